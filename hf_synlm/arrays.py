@@ -1,0 +1,107 @@
+"""Ragged integer arrays, and the decorator for compiled loops over them."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+Ints = NDArray[np.integer[Any]]
+Floats = NDArray[np.floating[Any]]
+Bools = NDArray[np.bool_]
+FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
+
+
+def compiled(function: FunctionT) -> FunctionT:
+    return numba.njit(cache=True, nogil=True, error_model="numpy")(function)
+
+
+def inlined(function: FunctionT) -> FunctionT:
+    """For small helpers of a hot loop, where a call's reference counting would cost more than the work."""
+    return numba.njit(cache=True, nogil=True, error_model="numpy", inline="always")(function)
+
+
+def offsets_of(lengths: Ints | Sequence[int]) -> Ints:
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, dtype=np.int64, out=offsets[1:])
+    return offsets
+
+
+def select_rows(offsets: Ints, rows: Ints) -> tuple[Ints, Ints]:
+    """The flat positions of the given rows of a ragged array, and the rows' new offsets."""
+    lengths = offsets[rows + 1] - offsets[rows]
+    selected = offsets_of(lengths)
+    return np.repeat(offsets[rows] - selected[:-1], lengths) + np.arange(selected[-1]), selected
+
+
+@dataclass(frozen=True, eq=False)
+class Sequences:
+    """Sequence i is `tokens[offsets[i]:offsets[i + 1]]`."""
+
+    tokens: Ints
+    offsets: Ints
+
+    @classmethod
+    def of(cls, rows: Iterable[Sequence[int] | Ints]) -> "Sequences":
+        listed = list(rows)
+        return cls(np.fromiter(chain.from_iterable(listed), np.int32), offsets_of([len(row) for row in listed]))
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __getitem__(self, row: int) -> Ints:
+        return self.tokens[self.offsets[row] : self.offsets[row + 1]]
+
+    def __iter__(self) -> Iterator[Ints]:
+        return (self[row] for row in range(len(self)))
+
+    @property
+    def lengths(self) -> Ints:
+        return np.diff(self.offsets)
+
+    def take(self, rows: Ints) -> "Sequences":
+        positions, offsets = select_rows(self.offsets, rows)
+        return Sequences(self.tokens[positions], offsets)
+
+    def ended_by(self, token: int) -> "Sequences":
+        return Sequences(np.insert(self.tokens, self.offsets[1:], token), self.offsets + np.arange(len(self.offsets)))
+
+    def started_by(self, token: int) -> "Sequences":
+        return Sequences(np.insert(self.tokens, self.offsets[:-1], token), self.offsets + np.arange(len(self.offsets)))
+
+    def totals(self, values: Floats) -> Floats:
+        """The sum of a value a token over each sequence. No sequence may be empty."""
+        return np.add.reduceat(values, self.offsets[:-1])
+
+    def expanded(self, table: "Sequences") -> "Sequences":
+        """These sequences with each token t replaced by row t of the table."""
+        return Sequences(*_expand(self.tokens, self.offsets, table.tokens, table.offsets))
+
+
+@compiled
+def _expand(tokens: Ints, offsets: Ints, pieces: Ints, piece_offsets: Ints) -> tuple[Ints, Ints]:
+    total = 0
+    for token in tokens:
+        total += piece_offsets[token + 1] - piece_offsets[token]
+    expanded = np.empty(total, np.int32)
+    new_offsets = np.zeros(len(offsets), np.int64)
+    used = 0
+    for row in range(len(offsets) - 1):
+        for position in range(offsets[row], offsets[row + 1]):
+            token = tokens[position]
+            for piece in range(piece_offsets[token], piece_offsets[token + 1]):
+                expanded[used] = pieces[piece]
+                used += 1
+        new_offsets[row + 1] = used
+    return expanded, new_offsets
+
+
+@compiled
+def grown(array: NDArray[Any], size: int) -> NDArray[Any]:
+    larger = np.empty(size, array.dtype)
+    for position in range(len(array)):
+        larger[position] = array[position]
+    return larger

@@ -1,0 +1,1 @@
+"""Folds, tokenizers, minimal pairs and the Datasets builders."""

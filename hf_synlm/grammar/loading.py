@@ -1,0 +1,61 @@
+"""Finding a grammar by file or by built-in name."""
+
+from pathlib import Path
+
+from hf_synlm.grammar.gr_format import format_gr, parse_gr
+from hf_synlm.grammar.nltk_format import format_nltk, parse_nltk
+from hf_synlm.grammar.pcfg import Grammar
+from hf_synlm.grammar.perfect import perfect_grammar
+from hf_synlm.grammar.yaml_format import read_yaml_grammar
+from hf_synlm.inputs.errors import error_at
+from hf_synlm.inputs.files import read_text, write_atomically
+
+BUILTIN_NAMES = ("wordorder", "sixorders", "memory")
+_MOST_BASES = 8
+
+
+def load_grammar(name: str | Path = "wordorder") -> Grammar:
+    """A built-in grammar, or a `.gr`, NLTK or YAML file. `NAME:ORDER` fixes the switches."""
+    return _load(str(name), Path(), _MOST_BASES)
+
+
+def split_order(name: str, folder: Path = Path()) -> tuple[str, str | None]:
+    """The two parts of `NAME:ORDER`."""
+    stem, _, order = name.rpartition(":")
+    if not (folder / name).is_file() and (stem in BUILTIN_NAMES or (folder / stem).is_file()):
+        return stem, order
+    return name, None
+
+
+def _load(name: str, folder: Path, bases_left: int) -> Grammar:
+    name, order = split_order(name, folder)
+    if order is not None:
+        return _load(name, folder, bases_left).in_order(order)
+    if name == "memory":
+        return perfect_grammar()
+    builtin = name in BUILTIN_NAMES
+    path = Path(__file__).parent / "builtin" / f"{name}.yaml" if builtin else folder / name
+    source = name if builtin else str(path)
+    if not path.exists():
+        raise error_at(source, None, f"no such file, and the built-in grammars are {', '.join(BUILTIN_NAMES)}")
+    if path.suffix.lower() in (".yaml", ".yml"):
+        if not bases_left:
+            raise error_at(source, None, f"`base` forms a cycle, or a chain of over {_MOST_BASES} files")
+        return read_yaml_grammar(path, source, lambda base: _load(base, path.parent, bases_left - 1))
+    text = read_text(path)
+    return parse_nltk(text, source) if _is_nltk(path, text) else parse_gr(text, source)
+
+
+def _is_nltk(path: Path, text: str) -> bool:
+    if path.suffix.lower() in (".gr", ".pcfg"):
+        return path.suffix.lower() == ".pcfg"
+    return any("->" in line.partition("#")[0] for line in text.split("\n"))
+
+
+def save_grammar(grammar: Grammar, path: Path) -> None:
+    """Write one language's grammar as `.gr` or as NLTK's `.pcfg`."""
+    if grammar.switches:
+        raise grammar.error(f"choose one order to write, as in {grammar.source}:{grammar.orders.names[0]}")
+    if path.suffix not in (".gr", ".pcfg"):
+        raise error_at(path, None, "the name must end in .gr or .pcfg")
+    write_atomically(path, format_gr(grammar) if path.suffix == ".gr" else format_nltk(grammar))

@@ -1,0 +1,166 @@
+"""The one grammar type."""
+
+import hashlib
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from hf_synlm.arrays import Floats, Ints, Sequences
+from hf_synlm.grammar.switches import Orders, Switch
+from hf_synlm.inputs import limits
+from hf_synlm.inputs.documents import Schema
+from hf_synlm.inputs.errors import InputError, error_at
+
+
+@dataclass(frozen=True, slots=True)
+class Word:
+    """A terminal. Nonterminals are plain strings, so the two may be spelt alike."""
+
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    left: str
+    right: tuple[str | Word, ...]
+    weight: float = 1.0
+    switch: str | None = None
+    line: int | None = field(default=None, compare=False)
+
+
+class Agreement(Schema):
+    """How symbols mark number (`Noun_S`, `Noun_P`), and how the categories that head a subject begin."""
+
+    numbers: tuple[str, str] = ("S", "P")
+    subjects: tuple[str, ...] = ("Noun", "Pronoun")
+
+
+class RuleArrays(NamedTuple):
+    """The rules in file order. In `right`, nonterminal i is i and word i is ~i."""
+
+    left: Ints
+    right: Sequences
+    probability: Floats
+    switch: Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Grammar:
+    """A probabilistic context-free grammar whose switches reorder the children of some rules.
+
+    Weights are normalised for each left-hand side. `source` names the grammar in messages.
+    """
+
+    start: str
+    rules: tuple[Rule, ...]
+    switches: tuple[Switch, ...] = ()
+    source: str = "grammar"
+    agreement: Agreement = field(default_factory=Agreement)
+
+    def __post_init__(self) -> None:
+        self._check_sizes()
+        switches = {switch.name: switch for switch in self.switches}
+        for rule in self.rules:
+            self._check_rule(rule, switches)
+        if not any(rule.left == self.start for rule in self.rules):
+            raise self.error(f"the start symbol {self.start} has no rule")
+        if unused := sorted(switches.keys() - {rule.switch for rule in self.rules}):
+            raise self.error(f"no rule uses the switch {unused[0]}")
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Grammar) and self.digest == other.digest
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+    def error(self, cause: str, line: int | None = None) -> InputError:
+        return error_at(self.source, line, cause)
+
+    @cached_property
+    def nonterminals(self) -> tuple[str, ...]:
+        """The start symbol first."""
+        used = (symbol for rule in self.rules for symbol in (rule.left, *rule.right) if isinstance(symbol, str))
+        return tuple(dict.fromkeys([self.start, *used]))
+
+    @cached_property
+    def words(self) -> tuple[str, ...]:
+        return tuple(sorted({symbol.text for rule in self.rules for symbol in rule.right if isinstance(symbol, Word)}))
+
+    @cached_property
+    def orders(self) -> Orders:
+        return Orders(self.switches)
+
+    @cached_property
+    def digest(self) -> str:
+        """SHA-256 of all that decides the corpora. Layout, comments and database codes do not count."""
+        rules = [
+            [rule.left, [[item.text] if isinstance(item, Word) else item for item in rule.right], rule.switch]
+            for rule in self.rules
+        ]
+        weights = [float(rule.weight) for rule in self.rules]
+        switches = [[item.name, item.values, item.permutations, item.in_name, item.follows] for item in self.switches]
+        return hashlib.sha256(json.dumps([self.start, rules, weights, switches]).encode()).hexdigest()
+
+    @cached_property
+    def arrays(self) -> RuleArrays:
+        code: dict[str | Word, int] = {name: index for index, name in enumerate(self.nonterminals)}
+        code.update({Word(text): ~index for index, text in enumerate(self.words)})
+        switch_index = {switch.name: index for index, switch in enumerate(self.switches)}
+        left = np.array([code[rule.left] for rule in self.rules], np.int32)
+        weight = np.array([rule.weight for rule in self.rules], np.float64)
+        return RuleArrays(
+            left,
+            Sequences.of([code[symbol] for symbol in rule.right] for rule in self.rules),
+            weight / np.bincount(left, weight)[left],
+            np.array([switch_index.get(rule.switch or "", -1) for rule in self.rules], np.int8),
+        )
+
+    def in_order(self, order: str, comp: str | None = None) -> "Grammar":
+        """The grammar of one language, which has no switches."""
+        return self.with_setting(self.orders.setting(order, comp))
+
+    def with_setting(self, setting: Mapping[str, str]) -> "Grammar":
+        switches = {switch.name: switch for switch in self.switches}
+
+        def reordered(rule: Rule) -> Rule:
+            if rule.switch is None:
+                return rule
+            places = switches[rule.switch].permutation(setting[rule.switch], len(rule.right))
+            return replace(rule, right=tuple(rule.right[place] for place in places), switch=None)
+
+        return replace(self, rules=tuple(reordered(rule) for rule in self.rules), switches=())
+
+    def _check_sizes(self) -> None:
+        if not self.rules:
+            raise self.error("the grammar has no rules")
+        for what, size, limit in (
+            ("rules", len(self.rules), limits.RULES),
+            ("nonterminals", len(self.nonterminals), limits.NONTERMINALS),
+            ("switches", len(self.switches), limits.SWITCHES),
+            ("combinations of switch values", math.prod(len(item.values) for item in self.switches), limits.LANGUAGES),
+        ):
+            if size > limit:
+                raise self.error(f"{size:,} {what} is past the limit of {limit:,}")
+
+    def _check_rule(self, rule: Rule, switches: Mapping[str, Switch]) -> None:
+        cause = None
+        switch = switches.get(rule.switch or "")
+        if not rule.right:
+            cause = "has an empty right-hand side, which is not supported"
+        elif len(rule.right) > limits.RULE_LENGTH:
+            cause = f"has {len(rule.right):,} children, past the limit of {limits.RULE_LENGTH:,}"
+        elif not 1e-100 <= rule.weight <= 1e100:
+            cause = f"has the weight {rule.weight}; weights must be positive, between 1e-100 and 1e100"
+        elif any(isinstance(symbol, Word) and symbol.text.split() != [symbol.text] for symbol in rule.right):
+            cause = "has a word that is empty or holds a space"
+        elif rule.switch is not None and switch is None:
+            cause = f"names the switch {rule.switch}, which is not declared"
+        elif switch and switch.permutations and len(switch.permutations[0]) != len(rule.right):
+            cause = f"has {len(rule.right)} children, but its switch {switch.name} orders {len(switch.permutations[0])}"
+        if cause:
+            raise self.error(f"a rule for {rule.left} {cause}", rule.line)

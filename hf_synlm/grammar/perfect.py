@@ -1,0 +1,29 @@
+"""The memory study's grammars, whose trees are perfect and binary."""
+
+from hf_synlm.grammar.pcfg import Grammar, Rule, Word
+from hf_synlm.grammar.switches import Switch
+from hf_synlm.inputs import limits
+from hf_synlm.inputs.errors import InputError
+
+DEFAULT_HEIGHT = 6
+FIRST_WORD, LAST_WORD = "bos", "eos"
+_PHRASES = (("VP", "NP", "VP", "VP"), ("NP", "VP", "NP", "VP"), ("PP", "NP", "PP", "PP"), ("NP", "PP", "NP", "PP"))
+
+
+def perfect_grammar(height: int = DEFAULT_HEIGHT) -> Grammar:
+    """The grammar whose orders 000 to 111 are the paper's eight, with 2^(height-1) words between bos and eos."""
+    if not 2 <= height <= limits.PERFECT_HEIGHT:
+        raise InputError(f"the height must be from 2 to {limits.PERFECT_HEIGHT}, not {height}")
+    rules = [
+        Rule("START", ("B", f"S_{height}", "E")),
+        Rule("B", (Word(FIRST_WORD),)),
+        Rule("E", (Word(LAST_WORD),)),
+        Rule(f"S_{height}", (f"NP_{height - 1}", f"VP_{height - 1}"), switch="S"),
+    ]
+    # Height 2 has no such phrases; an unreachable layer keeps all three switches, and so the eight names.
+    for level in range(max(height - 1, 2), 1, -1):
+        for parent, first, second, switch in _PHRASES:
+            rules.append(Rule(f"{parent}_{level}", (f"{first}_{level - 1}", f"{second}_{level - 1}"), switch=switch))
+    rules += [Rule(f"{phrase}_1", (Word(phrase[0].lower()),)) for phrase in ("NP", "VP", "PP")]
+    switches = tuple(Switch(name=name, values=("0", "1")) for name in ("S", "VP", "PP"))
+    return Grammar("START", tuple(rules), switches, "memory")

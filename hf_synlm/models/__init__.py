@@ -1,0 +1,1 @@
+"""The model families. Only their `modeling` side imports torch."""

@@ -1,0 +1,1 @@
+"""LSTM and simple recurrent language models."""

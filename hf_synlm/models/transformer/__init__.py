@@ -1,0 +1,1 @@
+"""The paper's Transformer, which is the stock XGLM class."""

@@ -1,0 +1,1 @@
+"""Perplexity, surprisal, few-shot prompts and parse quality."""

@@ -1,0 +1,1 @@
+"""Fitting one model, and many at once."""

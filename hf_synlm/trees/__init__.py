@@ -1,0 +1,1 @@
+"""A corpus of trees as flat arrays: sampling, treebanks, reordering, actions and memory tokens."""

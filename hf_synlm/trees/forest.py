@@ -1,0 +1,152 @@
+"""The one tree type: a corpus of trees in preorder, as flat arrays."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from hf_synlm.arrays import Ints, Sequences, compiled, offsets_of, select_rows
+from hf_synlm.grammar.switches import Switch
+
+ROOT = "ROOT"
+_AS_WRITTEN, _REVERSED, _PERMUTED = 0, 1, 2
+
+
+@dataclass(frozen=True, eq=False)
+class Forest:
+    """Tree i is the nodes `offsets[i]` to `offsets[i + 1]`, each parent before its children.
+
+    A node's symbol is an index into `labels`, or ~i for word i. Its size counts its subtree, so its first child
+    is the next node and a child's sibling is `size` further on. Its switch is an index into the grammar's, or -1.
+    """
+
+    symbols: Ints
+    sizes: Ints
+    switches: Ints
+    offsets: Ints
+    labels: tuple[str, ...]
+    words: tuple[str, ...]
+
+    @classmethod
+    def flat(cls, sentences: Iterable[Sequence[str]]) -> "Forest":
+        """Plain sentences, each directly under a root."""
+        index: dict[str, int] = {}
+        rows = Sequences.of([0, *(~index.setdefault(word, len(index)) for word in words)] for words in sentences)
+        sizes = np.ones(len(rows.tokens), np.int32)
+        sizes[rows.offsets[:-1]] = rows.lengths
+        return cls(rows.tokens, sizes, np.full(len(sizes), -1, np.int8), rows.offsets, (ROOT,), tuple(index))
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def take(self, rows: Ints) -> "Forest":
+        return self._gathered(*select_rows(self.offsets, rows))
+
+    def followed_by(self, other: "Forest") -> "Forest":
+        """These trees and then the other's, which must have the same labels and words."""
+        return replace(
+            self,
+            symbols=np.concatenate([self.symbols, other.symbols]),
+            sizes=np.concatenate([self.sizes, other.sizes]),
+            switches=np.concatenate([self.switches, other.switches]),
+            offsets=np.concatenate([self.offsets, other.offsets[1:] + self.offsets[-1]]),
+        )
+
+    def children(self, node: int) -> Iterator[int]:
+        child = node + 1
+        while child < node + self.sizes[node]:
+            yield child
+            child += int(self.sizes[child])
+
+    @cached_property
+    def sentences(self) -> Sequences:
+        """The word indices of each tree."""
+        return Sequences(*_leaves(self.symbols, self.offsets))
+
+    def word_lists(self) -> list[list[str]]:
+        words = np.array(self.words, dtype=object)
+        return [words[sentence].tolist() for sentence in self.sentences]
+
+    def texts(self) -> list[str]:
+        return [" ".join(words) for words in self.word_lists()]
+
+    def reordered(self, switches: Sequence[Switch], setting: Mapping[str, str]) -> "Forest":
+        """These trees, as written by a grammar with those switches, in the language of that setting."""
+        modes = np.zeros(len(switches) + 1, np.int8)  # the last entry serves nodes with no switch
+        permutations: list[tuple[int, ...]] = []
+        for index, switch in enumerate(switches):
+            value = switch.values.index(setting[switch.name])
+            modes[index] = _PERMUTED if switch.permutations else _REVERSED if value else _AS_WRITTEN
+            permutations.append(switch.permutations[value] if switch.permutations else ())
+        if not modes.any():
+            return self
+        table = Sequences.of(permutations)
+        return self._gathered(_reorder(self.sizes, self.switches, self.offsets, modes, table.tokens, table.offsets))
+
+    def simplified(self) -> "Forest":
+        """The trees that models see: labels cut at `_` and upper-cased, equal unary chains merged, no preterminals."""
+        names = [(label.partition("_")[0] or label).upper() for label in self.labels]
+        labels = tuple(sorted(set(names)))
+        index = {name: position for position, name in enumerate(labels)}
+        renamed = np.array([index[name] for name in names], np.int32)
+        symbols = np.where(self.symbols < 0, self.symbols, renamed[np.maximum(self.symbols, 0)])
+        # The lowest node of a chain stays, since it carries the switch.
+        repeats_child = (symbols[:-1] == symbols[1:]) & (self.sizes[:-1] == self.sizes[1:] + 1)
+        merged = replace(self, symbols=symbols, labels=labels)._without(np.append(repeats_child, False))
+        is_preterminal = merged.sizes == 2
+        is_preterminal[merged.offsets[:-1]] = False
+        return merged._without(is_preterminal)
+
+    def _without(self, dropped: np.ndarray) -> "Forest":
+        """These trees with the children of each dropped node given to its parent."""
+        kept = np.flatnonzero(~dropped)
+        kept_before = offsets_of(~dropped)
+        sizes = (kept_before[kept + self.sizes[kept]] - kept_before[kept]).astype(np.int32)
+        return replace(self._gathered(kept, kept_before[self.offsets]), sizes=sizes)
+
+    def _gathered(self, nodes: Ints, offsets: Ints | None = None) -> "Forest":
+        arrays = self.symbols.take(nodes), self.sizes.take(nodes), self.switches.take(nodes)
+        return Forest(*arrays, self.offsets if offsets is None else offsets, self.labels, self.words)
+
+
+@compiled
+def _leaves(symbols: Ints, offsets: Ints) -> tuple[Ints, Ints]:
+    words = np.empty(len(symbols) + 1, np.int32)
+    word_offsets = np.zeros(len(offsets), np.int64)
+    used = 0
+    for tree in range(len(offsets) - 1):
+        for node in range(offsets[tree], offsets[tree + 1]):
+            words[used] = ~symbols[node]
+            used += symbols[node] < 0
+        word_offsets[tree + 1] = used
+    return words[:used].copy(), word_offsets
+
+
+@compiled
+def _reorder(sizes: Ints, switches: Ints, offsets: Ints, modes: Ints, orders: Ints, order_offsets: Ints) -> Ints:
+    """The old node that lands in each place."""
+    place = np.empty(len(sizes), np.int64)
+    source = np.empty(len(sizes), np.int64)
+    children = np.empty(len(orders) + 1, np.int64)
+    for tree in range(len(offsets) - 1):
+        place[offsets[tree]] = offsets[tree]
+    for node in range(len(sizes)):
+        source[place[node]] = node
+        mode, end = modes[switches[node]], node + sizes[node]
+        child, count = node + 1, 0
+        while child < end:
+            if mode == _PERMUTED:
+                children[count] = child
+                count += 1
+            elif mode == _REVERSED:
+                place[child] = place[node] + 1 + end - child - sizes[child]
+            else:
+                place[child] = place[node] + child - node
+            child += sizes[child]
+        free = place[node] + 1
+        for rank in range(count):
+            child = children[orders[order_offsets[switches[node]] + rank]]
+            place[child] = free
+            free += sizes[child]
+    return source

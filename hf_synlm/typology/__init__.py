@@ -1,0 +1,1 @@
+"""How common each order is, the five scores and their significance."""
