@@ -19,8 +19,8 @@ _EMPTY_ELEMENT = "-NONE-"
 
 def bracketed(forest: Forest) -> list[str]:
     """One line a tree. Parentheses in words and labels become -LRB- and -RRB-, as in the Penn Treebank."""
-    words = [_escaped(word) for word in forest.words]
-    labels = ["(" + _escaped(label) for label in forest.labels]
+    words = [escaped(word) for word in forest.words]
+    labels = ["(" + escaped(label) for label in forest.labels]
     closed_here = np.bincount((np.arange(len(forest.sizes)) + forest.sizes - 1)[forest.symbols >= 0])
     spelling = np.array([*labels, *reversed(words)], dtype=object)
     closers = np.array([")" * count for count in range(closed_here.max() + 1)], dtype=object)
@@ -28,7 +28,7 @@ def bracketed(forest: Forest) -> list[str]:
     return [" ".join(tree) for tree in np.split(parts, forest.offsets[1:-1])]
 
 
-def _escaped(text: str) -> str:
+def escaped(text: str) -> str:
     return text.replace("(", "-LRB-").replace(")", "-RRB-")
 
 

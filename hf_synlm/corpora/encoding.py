@@ -1,0 +1,87 @@
+"""From trees to the token ids that a model reads, and the Hugging Face tokenizer that gives the same ids."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from tokenizers import AddedToken, Regex, Tokenizer, decoders, normalizers, pre_tokenizers, processors
+
+from hf_synlm.arrays import Sequences
+from hf_synlm.corpora.subwords import END, PAD, SPECIAL_TOKENS, START, UNKNOWN, WORD_END, Subwords
+from hf_synlm.inputs.errors import InputError, some
+from hf_synlm.trees.actions import ACTION_PATTERN, Strategy, linearise
+from hf_synlm.trees.forest import Forest
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """Ids are the subwords and then the actions."""
+
+    subwords: Subwords
+    strategy: Strategy = "words"
+    actions: tuple[str, ...] = ()
+
+    @classmethod
+    def covering(cls, subwords: Subwords, strategy: Strategy, *forests: Forest) -> "Encoding":
+        names = {name for forest in forests for name in linearise(forest, strategy).names}
+        return cls(subwords, strategy, tuple(sorted(names)))
+
+    @classmethod
+    def of_tokenizer(cls, tokenizer: Any, strategy: Strategy) -> "Encoding":
+        subwords = Subwords(tokenizer.backend_tokenizer.model)
+        actions = tokenizer.convert_ids_to_tokens(range(len(subwords.pieces), len(tokenizer)))
+        return cls(subwords, strategy, tuple(actions))
+
+    @property
+    def tokens(self) -> tuple[str, ...]:
+        return self.subwords.pieces + self.actions
+
+    @property
+    def labels(self) -> list[str]:
+        """The phrase labels that the actions name."""
+        inside = [action[action.index("(") + 1 : -1] for action in self.actions if "(" in action]
+        return sorted({label.partition("_")[2] if self.strategy == "bu" else label for label in inside})
+
+    def encode(self, forest: Forest) -> Sequences:
+        """Each tree's ids, without a start or an end."""
+        sequences, table = self.steps(forest)
+        return sequences.expanded(table)
+
+    def steps(self, forest: Forest) -> tuple[Sequences, Sequences]:
+        """Each tree's words and actions, and the ids of every word and action."""
+        sequences, names = linearise(forest, self.strategy)
+        if unknown := sorted(set(names) - set(self.actions)):
+            raise InputError(f"the trees need {some(unknown)}, which the model lacks; its labels are {some(self.labels)}")
+        words = self.subwords.split(forest.words)
+        action_ids = np.array([len(self.subwords.pieces) + self.actions.index(name) for name in names], np.int32)
+        offsets = np.concatenate([words.offsets, words.offsets[-1] + 1 + np.arange(len(names))])
+        return sequences, Sequences(np.concatenate([words.tokens, action_ids]), offsets)
+
+    def hf_tokenizer(self) -> Any:
+        """It puts `</s>` in front, as fairseq does: joined texts give the training stream, and a prompt goes on."""
+        from transformers import PreTrainedTokenizerFast  # count-based studies never import torch
+
+        end = SPECIAL_TOKENS[END]
+        tokenizer = Tokenizer(self.subwords.model)
+        tokenizer.normalizer = normalizers.Sequence(
+            [
+                normalizers.Replace(Regex(r"(?<=\S)(?!\S)"), WORD_END),
+            ]
+        )
+        tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+        tokenizer.post_processor = processors.TemplateProcessing(single=f"{end} $A", special_tokens=[(end, END)])
+        tokenizer.decoder = decoders.Sequence(
+            [
+                decoders.Replace(Regex(rf"\A(?:{ACTION_PATTERN}|</s>)\z\K"), " "),
+                decoders.Replace(WORD_END, " "),
+                decoders.Fuse(),
+                decoders.Replace(Regex(r" \z"), ""),
+            ]
+        )
+        tokenizer.add_special_tokens(list(SPECIAL_TOKENS))
+        tokenizer.add_tokens([AddedToken(action, single_word=True, normalized=False) for action in self.actions])
+        return PreTrainedTokenizerFast(
+            tokenizer_object=tokenizer, bos_token=end, eos_token=end, pad_token=SPECIAL_TOKENS[PAD],
+            unk_token=SPECIAL_TOKENS[UNKNOWN], extra_special_tokens=[SPECIAL_TOKENS[START]],
+            model_input_names=["input_ids", "attention_mask"],
+        )  # fmt: skip

@@ -1,0 +1,124 @@
+"""One LSTM or tanh layer over rows arranged in levels, each row continuing a row of the level before.
+
+Time steps of sequences are such levels, and so are the depths of a stack. The backward pass is written out
+because autograd would add up a weight gradient at every level; here it is one matrix product.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from hf_synlm.models.grouped import Weights, fused
+
+
+class Level(NamedTuple):
+    """`rows` a member. Row i continues row `parents[i]` of the flattened level before, or by default its row i."""
+
+    rows: int
+    parents: Tensor | None = None
+
+
+def recur(inputs: Tensor, weights: Weights, name: str, levels: Sequence[Level]) -> Tensor:
+    """Hidden states [members, rows, hidden]. `name` has {} where PyTorch's layers say `weight_ih` and the like."""
+    bias = weights[name.format("bias_ih")] + weights[name.format("bias_hh")]
+    projected = torch.baddbmm(bias[:, None], inputs, weights[name.format("weight_ih")].mT)
+    return _Recurrence.apply(projected, weights[name.format("weight_hh")], levels)
+
+
+def lstm_step(gates: Tensor, memory: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
+    """The hidden state, the cell and its tanh. The gates, in PyTorch's order, are activated in place."""
+    write, keep, content, show = gates.chunk(4, -1)
+    gates[..., : 2 * write.shape[-1]].sigmoid_()
+    content.tanh_()
+    show.sigmoid_()
+    cell = write.to(torch.promote_types(gates.dtype, torch.float32)) * content
+    if memory is not None:
+        cell.addcmul_(keep, memory)
+    squashed = cell.tanh().to(gates.dtype)
+    return show * squashed, cell, squashed
+
+
+def _lstm_gradients(
+    gates: Tensor, memory: Tensor | None, squashed: Tensor, to_hidden: Tensor, to_cell: Tensor | None
+) -> tuple[Tensor, Tensor]:
+    """Gradients of the gates before activation, and of the previous cell."""
+    aten = torch.ops.aten
+    write, keep, content, show = gates.chunk(4, -1)
+    total = aten.tanh_backward(to_hidden * show, squashed)
+    if to_cell is not None:
+        total += to_cell
+    parts = [
+        aten.sigmoid_backward(total * content, write),
+        torch.zeros_like(keep) if memory is None else aten.sigmoid_backward(total * memory.to(total.dtype), keep),
+        aten.tanh_backward(total * write, content),
+        aten.sigmoid_backward(to_hidden * squashed, show),
+    ]
+    return torch.cat(parts, -1), total * keep
+
+
+def _inherit(values: Tensor, level: Level) -> Tensor:
+    if level.parents is None:
+        return values[:, : level.rows]
+    return values.flatten(0, 1).index_select(0, level.parents).view(len(values), level.rows, -1)
+
+
+def _hand_back(gradient: Tensor, level: Level, parent_rows: int) -> Tensor:
+    if level.parents is None:
+        return gradient if level.rows == parent_rows else torch.nn.functional.pad(gradient, (0, 0, 0, parent_rows - level.rows))
+    total = gradient.new_zeros(len(gradient) * parent_rows, gradient.shape[-1])
+    return total.index_add_(0, level.parents, gradient.flatten(0, 1)).view(len(gradient), parent_rows, -1)
+
+
+class _Recurrence(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, projected: Tensor, weight: Tensor, levels: Sequence[Level]) -> Tensor:
+        is_lstm = weight.shape[1] != weight.shape[2]
+        step = fused(lstm_step, projected)
+        hiddens: list[Tensor] = []
+        previous, kept = [], []
+        cell = None
+        for level, gates in zip(levels, projected.split([level.rows for level in levels], 1), strict=True):
+            if hiddens:
+                previous.append(_inherit(hiddens[-1], level))
+                gates = torch.baddbmm(gates, previous[-1], weight.mT)
+            else:
+                gates = gates.clone()
+            if is_lstm:
+                memory = None if cell is None else _inherit(cell, level)
+                hidden, cell, squashed = step(gates, memory)
+                if any(ctx.needs_input_grad):
+                    kept.append((gates, memory, squashed))
+            else:
+                hidden = gates.tanh_()
+            hiddens.append(hidden)
+        output = torch.cat(hiddens, 1)
+        ctx.levels, ctx.is_lstm = levels, is_lstm
+        ctx.save_for_backward(weight, output, *previous, *(tensor for tensors in kept for tensor in tensors))
+        return output
+
+    @staticmethod
+    def backward(ctx: Any, to_output: Tensor) -> tuple[Tensor, Tensor, None]:  # type: ignore[override]
+        levels = ctx.levels
+        weight, output, *rest = ctx.saved_tensors
+        previous, kept = rest[: len(levels) - 1], rest[len(levels) - 1 :]
+        sizes = [level.rows for level in levels]
+        gradients_of = fused(_lstm_gradients, output)
+        hiddens, to_hiddens = output.split(sizes, 1), to_output.split(sizes, 1)
+        to_gates = []
+        from_above = to_cell = None
+        for index in reversed(range(len(levels))):
+            to_hidden = to_hiddens[index] if from_above is None else to_hiddens[index] + from_above
+            if ctx.is_lstm:
+                gradient, to_cell = gradients_of(*kept[3 * index : 3 * index + 3], to_hidden, to_cell)
+            else:
+                gradient = torch.ops.aten.tanh_backward(to_hidden, hiddens[index])
+            to_gates.append(gradient)
+            if index:
+                from_above = _hand_back(torch.bmm(gradient, weight), levels[index], sizes[index - 1])
+                to_cell = None if to_cell is None else _hand_back(to_cell, levels[index], sizes[index - 1])
+        to_projected = torch.cat(to_gates[::-1], 1)
+        if not previous:
+            return to_projected, torch.zeros_like(weight), None
+        return to_projected, torch.bmm(to_projected[:, sizes[0] :].mT, torch.cat(previous, 1)), None

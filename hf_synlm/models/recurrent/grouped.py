@@ -1,0 +1,21 @@
+"""RecurrentForCausalLM's forward pass for many members at once."""
+
+import torch
+from torch import Tensor
+
+from hf_synlm.models.grouped import Dropout, Weights, linear, rows_of
+from hf_synlm.models.recurrence import Level, recur
+from hf_synlm.models.recurrent.modeling import RecurrentForCausalLM
+
+
+def recurrent_logits(model: RecurrentForCausalLM, weights: Weights, inputs: Tensor, dropout: Dropout) -> Tensor:
+    """[members, blocks, time] to [members, blocks, time, vocabulary]."""
+    members, blocks, time = inputs.shape
+    rate = model.config.dropout
+    hidden = dropout(rows_of(weights["embedding.weight"], inputs.mT.flatten(1)), rate)
+    for layer in range(model.config.num_hidden_layers):
+        hidden = dropout(recur(hidden, weights, f"layers.{{}}_l{layer}", [Level(blocks)] * time), rate)
+    if model.projection is not None:
+        hidden = dropout(linear(hidden, weights, "projection"), rate)
+    hidden = hidden.view(members, time, blocks, -1).transpose(1, 2).flatten(1, 2)
+    return torch.bmm(hidden, weights["embedding.weight"].mT).view(members, blocks, time, -1)

@@ -1,0 +1,75 @@
+"""The stock XGLM's forward pass for many members at once, and fairseq's initialisation of it."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from hf_synlm.models.grouped import Dropout, Weights, fused, linear, rows_of
+
+
+def initialise_like_fairseq(model: Any) -> None:
+    nn.init.normal_(model.get_input_embeddings().weight, std=model.config.d_model**-0.5)
+    for layer in model.model.layers:
+        attention = layer.self_attn
+        for projection in (attention.q_proj, attention.k_proj, attention.v_proj):
+            projection.reset_parameters()
+            nn.init.xavier_uniform_(projection.weight, gain=2**-0.5)
+        nn.init.xavier_uniform_(attention.out_proj.weight)
+        layer.fc1.reset_parameters()
+        layer.fc2.reset_parameters()
+
+
+def can_group(config: Any) -> bool:
+    """Whether `transformer_logits` covers this XGLM's options."""
+    unusual = config.activation_dropout or config.layerdrop or config.add_cross_attention
+    return config.activation_function == "gelu" and config.tie_word_embeddings and not unusual
+
+
+def transformer_logits(model: Any, weights: Weights, inputs: Tensor, dropout: Dropout) -> Tensor:
+    """[members, blocks, time] to [members, blocks, time, vocabulary]."""
+    config = model.config
+    members, blocks, time = inputs.shape
+    embedding = weights["model.embed_tokens.weight"]
+    positions = model.model.embed_positions(torch.arange(time)[None]).to(embedding)
+    hidden = rows_of(embedding, inputs) * (math.sqrt(config.d_model) if config.scale_embedding else 1) + positions
+    hidden = dropout(hidden.flatten(1, 2), config.dropout)
+    future = torch.full((time, time), -math.inf).triu(1).to(embedding)
+    for layer in range(config.num_layers):
+        prefix = f"model.layers.{layer}."
+        own = {name.removeprefix(prefix): weight for name, weight in weights.items() if name.startswith(prefix)}
+        masks = (
+            dropout.mask((blocks, config.attention_heads, time, time), config.attention_dropout, hidden),
+            dropout.mask(hidden.shape[1:], config.dropout, hidden),
+            dropout.mask(hidden.shape[1:], config.dropout, hidden),
+        )
+        hidden = fused(_layer, hidden, dynamic=False)(hidden, own, future, config.attention_heads, masks)
+    return torch.bmm(_normalised(hidden, weights, "model.layer_norm"), embedding.mT).view(members, blocks, time, -1)
+
+
+def _normalised(hidden: Tensor, weights: Weights, name: str) -> Tensor:
+    standard = nn.functional.layer_norm(hidden, hidden.shape[-1:])
+    return torch.addcmul(weights[f"{name}.bias"][:, None], standard, weights[f"{name}.weight"][:, None])
+
+
+def _layer(hidden: Tensor, weights: Weights, future: Tensor, heads: int, masks: tuple[Tensor | None, ...]) -> Tensor:
+    members, rows, width = hidden.shape
+    time = len(future)
+    attention_mask, *residual_masks = masks
+
+    def added(update: Tensor, mask: Tensor | None) -> Tensor:
+        return hidden + update if mask is None else torch.addcmul(hidden, update, mask)
+
+    normal = _normalised(hidden, weights, "self_attn_layer_norm")
+    query, key, value = (
+        linear(normal, weights, f"self_attn.{part}_proj").view(-1, time, heads, width // heads).transpose(1, 2).flatten(0, 1)
+        for part in "qkv"
+    )
+    attention = torch.baddbmm(future, query, key.mT, alpha=(width // heads) ** -0.5).softmax(-1)
+    if attention_mask is not None:
+        attention = (attention.view(members, *attention_mask.shape) * attention_mask).view(-1, time, time)
+    mixed = torch.bmm(attention, value).view(-1, heads, time, width // heads).transpose(1, 2)
+    hidden = added(linear(mixed.reshape(members, rows, width), weights, "self_attn.out_proj"), residual_masks[0])
+    inner = nn.functional.gelu(linear(_normalised(hidden, weights, "final_layer_norm"), weights, "fc1"))
+    return added(linear(inner, weights, "fc2"), residual_masks[1])

@@ -1,0 +1,89 @@
+"""Models of one architecture with their weights stacked on a leading axis."""
+
+import copy
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hf_synlm.arrays import Ints
+from hf_synlm.corpora.subwords import END
+from hf_synlm.models.grouped import Dropout, Weights
+from hf_synlm.models.recurrent.grouped import recurrent_logits
+from hf_synlm.models.recurrent.modeling import RecurrentForCausalLM
+from hf_synlm.models.rnng import network
+from hf_synlm.models.rnng.plan import make_plan
+from hf_synlm.models.transformer.grouped import can_group, transformer_logits
+from hf_synlm.training.recipe import Precision
+
+
+class Group:
+    """`size` copies of a model, which train apart. `stock` runs a lone model through its own forward pass."""
+
+    def __init__(
+        self, model: Any, size: int = 1, device: str = "cpu", precision: Precision = "auto", stock: bool = False
+    ) -> None:
+        self.model, self.config, self.size, self.device = model, model.config, size, torch.device(device)
+        self.stock = stock or (self._grouped_logits is None and not hasattr(model.config, "num_subwords"))
+        if self.stock and size > 1:
+            raise ValueError(f"{model.config.model_type} models train one at a time")
+        self.reduced = precision == "bfloat16" or (precision == "auto" and self.device.type == "cuda")
+        if self.stock:
+            self.weights: dict[str, Tensor] = dict(model.to(self.device).named_parameters())
+        else:
+            self.weights = {
+                name: parameter.detach().to(self.device).expand(size, *parameter.shape).clone().requires_grad_()
+                for name, parameter in model.named_parameters()
+            }
+
+    def member(self, index: int) -> Any:
+        """One member as an ordinary model, on the CPU."""
+        model = copy.deepcopy(self.model).cpu().eval()
+        if not self.stock:
+            with torch.no_grad():
+                for name, parameter in model.named_parameters():
+                    parameter.copy_(self.weights[name][index])
+        return model
+
+    def tensor(self, array: Ints) -> Tensor:
+        return torch.from_numpy(np.asarray(array, np.int64)).to(self.device)
+
+    def block_nats(self, inputs: Ints, targets: Ints, dropout: Dropout) -> Tensor:
+        """The cost of each of [members, blocks, time] targets."""
+        if self.stock or self._grouped_logits is None:
+            with torch.autocast(self.device.type, torch.bfloat16, enabled=self.reduced and dropout.training):
+                logits = self.model.train(dropout.training)(self.tensor(inputs[0]), use_cache=False).logits
+        else:
+            logits = self._grouped_logits(self.model, self._working(dropout), self.tensor(inputs), dropout)
+        flat = logits.flatten(0, -2).to(torch.promote_types(logits.dtype, torch.float32))
+        return torch.nn.functional.cross_entropy(flat, self.tensor(targets).flatten(), reduction="none").view(targets.shape)
+
+    def tree_nats(self, streams: Ints, dropout: Dropout) -> Tensor:
+        """The cost of the token after each of an RNNG's [members, positions] tokens; `</s>` starts every tree."""
+        tokens, weights = self.tensor(streams), self._working(dropout)
+        plan = make_plan(self.config, streams, self.device)
+        tops = network.stack_tops(self.config, weights, tokens, plan, dropout)
+        return network.target_nats(self.config, weights, tops, torch.nn.functional.pad(tokens[:, 1:], (0, 1), value=END), plan)
+
+    def clip_gradients(self, most: float) -> None:
+        """Clip each member's gradient by its own norm."""
+        gradients = [weight.grad.view(self.size, -1) for weight in self.weights.values() if weight.grad is not None]
+        norms = torch.stack([gradient.norm(dim=1) for gradient in gradients]).norm(dim=0)
+        scales = (most / (norms + 1e-6)).clamp(max=1)[:, None]
+        for gradient in gradients:
+            gradient.mul_(scales)
+
+    def _working(self, dropout: Dropout) -> Weights:
+        """Training may run in bfloat16 on a copy of the weights. Scoring never does."""
+        if self.reduced and dropout.training:
+            return {name: weight.bfloat16() for name, weight in self.weights.items()}
+        return self.weights
+
+    @cached_property
+    def _grouped_logits(self) -> Callable[[Any, Weights, Tensor, Dropout], Tensor] | None:
+        if isinstance(self.model, RecurrentForCausalLM) and self.config.tie_word_embeddings:
+            return recurrent_logits
+        return transformer_logits if self.config.model_type == "xglm" and can_group(self.config) else None

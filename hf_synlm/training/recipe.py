@@ -1,0 +1,35 @@
+"""How a neural model is trained. The defaults are the paper's."""
+
+import math
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from hf_synlm.inputs.documents import Schema
+
+Precision = Literal["auto", "float32", "bfloat16"]
+_FIRST_RATE = 1e-7
+
+
+class Recipe(Schema):
+    """`batch_size` counts blocks of `block_size` tokens, or for RNNGs sentences at most."""
+
+    epochs: Annotated[int, Field(ge=1)] = 10
+    batch_size: Annotated[int, Field(ge=1)] = 16
+    block_size: Annotated[int, Field(ge=2)] = 128
+    learning_rate: Annotated[float, Field(gt=0)] = 5e-4
+    warmup_steps: Annotated[int, Field(ge=0)] = 400
+    adam_beta2: Annotated[float, Field(ge=0, lt=1)] = 0.98
+    weight_decay: Annotated[float, Field(ge=0)] = 0.01
+    max_grad_norm: Annotated[float, Field(ge=0)] = 0
+
+    def rate(self, step: int) -> float:
+        """Linear warm-up and then inverse square root; constant when there is no warm-up."""
+        if not self.warmup_steps:
+            return self.learning_rate
+        if step < self.warmup_steps:
+            return _FIRST_RATE + step * (self.learning_rate - _FIRST_RATE) / self.warmup_steps
+        return self.learning_rate * math.sqrt(self.warmup_steps / step)
+
+
+RNNG_RECIPE = Recipe(batch_size=512, learning_rate=1e-3, warmup_steps=0, adam_beta2=0.999, weight_decay=0, max_grad_norm=5)
