@@ -1,1 +1,43 @@
+"""What language models find easy to learn, on artificial languages whose true grammar is known.
+
+Importing this package registers its datasets, its metric and its models with the Hugging Face libraries, each as
+soon as that library is imported. The names below are the whole public API; they load on first use.
+"""
+
+from importlib import import_module
+from typing import Any
+
+from hf_synlm import registration
+
 __version__ = "0.1.0"
+
+_HOMES = {
+    "InputError": "inputs.errors",
+    "NgramConfig": "models.ngram.modeling",
+    "NgramForCausalLM": "models.ngram.modeling",
+    "Oracle": "grammar.oracle",
+    "RNNGConfig": "models.rnng.configuration",
+    "RNNGForCausalLM": "models.rnng.modeling",
+    "RecurrentConfig": "models.recurrent.modeling",
+    "RecurrentForCausalLM": "models.recurrent.modeling",
+    "WindowedConfig": "models.windowed.modeling",
+    "WindowedForCausalLM": "models.windowed.modeling",
+    "load_dataset": "corpora.builders",
+    "load_grammar": "grammar.loading",
+    "load_run": "studies.runs",
+    "register_model": "studies.families.custom",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
+
+
+registration.register_on_import()

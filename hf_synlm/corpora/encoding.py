@@ -63,11 +63,7 @@ class Encoding:
 
         end = SPECIAL_TOKENS[END]
         tokenizer = Tokenizer(self.subwords.model)
-        tokenizer.normalizer = normalizers.Sequence(
-            [
-                normalizers.Replace(Regex(r"(?<=\S)(?!\S)"), WORD_END),
-            ]
-        )
+        tokenizer.normalizer = normalizers.Replace(Regex(r"(?<=\S)(?!\S)"), WORD_END)
         tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
         tokenizer.post_processor = processors.TemplateProcessing(single=f"{end} $A", special_tokens=[(end, END)])
         tokenizer.decoder = decoders.Sequence(

@@ -4,6 +4,7 @@ import io
 import json
 import re
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -45,10 +46,11 @@ class Subwords:
             self._last_split = words, Sequences.of(rows)
         return self._last_split[1]
 
-    def inner_pieces(self) -> list[int]:
+    @cached_property
+    def inner_pieces(self) -> frozenset[int]:
         """The ids after which a word goes on."""
         inner = [index for index, piece in enumerate(self.pieces) if index > END and not piece.endswith(WORD_END)]
-        return [UNKNOWN, *inner] if isinstance(self.model, models.BPE) else inner
+        return frozenset([UNKNOWN, *inner] if isinstance(self.model, models.BPE) else inner)
 
 
 def train_subwords(kind: TokenizerKind, train: Forest, size: int = DEFAULT_PIECES) -> Subwords:

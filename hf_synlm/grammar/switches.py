@@ -76,6 +76,11 @@ class Orders:
     def names(self) -> list[str]:
         return list(self.values)
 
+    @cached_property
+    def indices(self) -> list[tuple[int, ...]]:
+        """For each order, the place of its value in each named switch."""
+        return list(product(*(range(len(switch.values)) for switch in self.named)))
+
     def order(self, typed: str) -> str:
         """The order that the user means, in any letter case."""
         if name := self._by_folded_name.get(typed.strip().casefold()):

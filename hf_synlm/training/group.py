@@ -1,8 +1,6 @@
 """Models of one architecture with their weights stacked on a leading axis."""
 
 import copy
-from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,24 +11,37 @@ from hf_synlm.arrays import Ints
 from hf_synlm.corpora.subwords import END
 from hf_synlm.models.grouped import Dropout, Weights
 from hf_synlm.models.recurrent.grouped import recurrent_logits
-from hf_synlm.models.recurrent.modeling import RecurrentForCausalLM
 from hf_synlm.models.rnng import network
 from hf_synlm.models.rnng.plan import make_plan
 from hf_synlm.models.transformer.grouped import can_group, transformer_logits
+from hf_synlm.training.architectures import RNNG_TYPE
 from hf_synlm.training.recipe import Precision
+
+
+_LOGITS = {"xglm": transformer_logits, "synlm_recurrent": recurrent_logits}
+_WIDE_LSTM = 256
+
+
+def can_train_together(config: Any) -> bool:
+    if config.model_type == "xglm":
+        return can_group(config)
+    return config.model_type == RNNG_TYPE or (config.model_type in _LOGITS and config.tie_word_embeddings)
 
 
 class Group:
     """`size` copies of a model, which train apart. `stock` runs a lone model through its own forward pass."""
 
     def __init__(
-        self, model: Any, size: int = 1, device: str = "cpu", precision: Precision = "auto", stock: bool = False
+        self, model: Any, size: int = 1, device: str = "cpu", precision: Precision = "auto", stock: bool | None = None
     ) -> None:
         self.model, self.config, self.size, self.device = model, model.config, size, torch.device(device)
-        self.stock = stock or (self._grouped_logits is None and not hasattr(model.config, "num_subwords"))
-        if self.stock and size > 1:
-            raise ValueError(f"{model.config.model_type} models train one at a time")
         self.reduced = precision == "bfloat16" or (precision == "auto" and self.device.type == "cuda")
+        # PyTorch's own kernel is the faster for one wide LSTM.
+        is_wide_lstm = self.config.model_type == "synlm_recurrent" and self.config.hidden_size >= _WIDE_LSTM
+        prefers_stock = size == 1 and is_wide_lstm and not self.reduced if stock is None else stock
+        self.stock = prefers_stock or not can_train_together(self.config)
+        if self.stock and size > 1:
+            raise ValueError(f"{self.config.model_type} models train one at a time")
         if self.stock:
             self.weights: dict[str, Tensor] = dict(model.to(self.device).named_parameters())
         else:
@@ -53,11 +64,11 @@ class Group:
 
     def block_nats(self, inputs: Ints, targets: Ints, dropout: Dropout) -> Tensor:
         """The cost of each of [members, blocks, time] targets."""
-        if self.stock or self._grouped_logits is None:
+        if self.stock:
             with torch.autocast(self.device.type, torch.bfloat16, enabled=self.reduced and dropout.training):
                 logits = self.model.train(dropout.training)(self.tensor(inputs[0]), use_cache=False).logits
         else:
-            logits = self._grouped_logits(self.model, self._working(dropout), self.tensor(inputs), dropout)
+            logits = _LOGITS[self.config.model_type](self.model, self._working(dropout), self.tensor(inputs), dropout)
         flat = logits.flatten(0, -2).to(torch.promote_types(logits.dtype, torch.float32))
         return torch.nn.functional.cross_entropy(flat, self.tensor(targets).flatten(), reduction="none").view(targets.shape)
 
@@ -81,9 +92,3 @@ class Group:
         if self.reduced and dropout.training:
             return {name: weight.bfloat16() for name, weight in self.weights.items()}
         return self.weights
-
-    @cached_property
-    def _grouped_logits(self) -> Callable[[Any, Weights, Tensor, Dropout], Tensor] | None:
-        if isinstance(self.model, RecurrentForCausalLM) and self.config.tie_word_embeddings:
-            return recurrent_logits
-        return transformer_logits if self.config.model_type == "xglm" and can_group(self.config) else None

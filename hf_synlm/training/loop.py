@@ -9,6 +9,7 @@ from torch import Tensor
 from hf_synlm.arrays import Ints, Sequences
 from hf_synlm.corpora.subwords import END
 from hf_synlm.models.grouped import Dropout
+from hf_synlm.training.architectures import RNNG_TYPE
 from hf_synlm.training.batches import blocks, shuffled_batches, similar_length_batches
 from hf_synlm.training.group import Group
 from hf_synlm.training.recipe import Recipe
@@ -21,7 +22,7 @@ def train(group: Group, corpora: Sequence[Sequences], recipe: Recipe, seed: int)
     the dropout masks that it would see alone, so languages differ in their data and in nothing else.
     """
     random = np.random.RandomState(seed)
-    prepare = _trees if hasattr(group.config, "num_subwords") else _blocks
+    prepare = _trees if group.config.model_type == RNNG_TYPE else _blocks
     batches, losses = prepare(group, corpora, recipe, random)
     dropout = Dropout(True, torch.Generator(group.device).manual_seed(seed))
     optimiser = torch.optim.AdamW(

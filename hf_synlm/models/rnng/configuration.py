@@ -51,6 +51,6 @@ def data_settings(encoding: Encoding, train: Forest) -> dict[str, Any]:
     return {
         "strategy": encoding.strategy.removeprefix("rnng-"),
         "num_subwords": len(encoding.subwords.pieces),
-        "inner_subwords": encoding.subwords.inner_pieces(),
+        "inner_subwords": sorted(encoding.subwords.inner_pieces),
         "unary_chain": chain,
     }

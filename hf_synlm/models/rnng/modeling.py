@@ -9,7 +9,7 @@ from transformers import initialization
 from transformers.modeling_outputs import CausalLMOutput
 
 from hf_synlm.corpora.encoding import Encoding
-from hf_synlm.corpora.subwords import END, PAD, START, UNKNOWN
+from hf_synlm.corpora.subwords import END, PAD, START
 from hf_synlm.inputs.errors import InputError
 from hf_synlm.models.base import StatelessModel, real_tokens, scored_labels
 from hf_synlm.models.grouped import Dropout, Weights
@@ -55,7 +55,7 @@ class RNNGForCausalLM(StatelessModel):
     def get_input_embeddings(self) -> nn.Embedding:
         return self.embedding
 
-    def _as_group(self) -> Weights:
+    def as_group(self) -> Weights:
         return {name: parameter[None] for name, parameter in self.named_parameters()}
 
     def forward(
@@ -69,7 +69,7 @@ class RNNGForCausalLM(StatelessModel):
         return_dict: bool | None = None,
     ) -> CausalLMOutput:
         """`loss_only` skips the logits. `legal_only` renormalises over what can continue a tree."""
-        config, weights = self.config, self._as_group()
+        config, weights = self.config, self.as_group()
         real = real_tokens(input_ids, attention_mask)
         # A row that does not open with </s> gets one, so that it starts on an empty stack.
         first = input_ids.gather(1, real.byte().argmax(1, keepdim=True))
@@ -120,18 +120,10 @@ class RNNGForCausalLM(StatelessModel):
 
     def _legal(self, tokens: Tensor, plan: Plan) -> Tensor:
         """[positions, vocabulary]."""
-        config = self.config
-        is_open, is_empty = plan.open_nodes[0] > 0, plan.depth[0] == 0
-        in_word = torch.isin(tokens, tokens.new_tensor(config.inner_subwords or []))
-        after_nt = (tokens >= config.num_subwords) & (tokens < config.vocab_size - 1)
-        can_end = ~is_open & (tokens == config.vocab_size - 1)
-        if config.strategy == "td":
-            can_shift, can_open, can_reduce = is_open, (is_open | is_empty) & ~in_word, is_open & ~in_word & ~after_nt
-        else:
-            can_shift, can_open, can_reduce = is_open | is_empty | in_word, ~(is_empty | in_word | after_nt), is_open & ~in_word
-        legal = can_open[:, None].repeat(1, config.vocab_size)
-        legal[:, : config.num_subwords] = can_shift[:, None]
-        legal[:, [PAD, UNKNOWN, START]] = False
-        legal[:, -1] = can_reduce
-        legal[:, END] = can_end | network.must_end(config, plan)[0] | ~legal.any(1)
+        allowed = network.allowed_actions(self.config, tokens, plan.open_nodes[0])
+        legal = allowed.open[:, None].repeat(1, self.config.vocab_size)
+        legal[:, : self.config.num_subwords] = allowed.shift[:, None]
+        legal[:, [PAD, START, END]] = False
+        legal[:, -1] = allowed.reduce
+        legal[:, END] = allowed.end | network.must_end(self.config, plan)[0]
         return legal

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -53,7 +53,8 @@ def compose(
     dropout: Dropout,
 ) -> Tensor:
     """[members, directions, rows, hidden] to [members, nodes, hidden]."""
-    final = recur(items.flatten(0, 1), directions, "{}", levels).index_select(1, last_rows)
+    hidden = recur(items.flatten(0, 1), directions, "{}", levels)
+    final = rows_of(hidden, last_rows.repeat_interleave(items.shape[1], 0))
     joined = final.unflatten(0, items.shape[:2]).transpose(1, 2).flatten(2)
     return linear(dropout(joined, config.dropout), weights, "composed").relu()
 
@@ -91,6 +92,25 @@ def target_nats(config: RNNGConfig, weights: Weights, tops: Tensor, targets: Ten
 
 def must_end(config: RNNGConfig, plan: Plan) -> Tensor:
     return (plan.open_nodes == 0) & (plan.depth > 0) & (config.strategy == "td")
+
+
+class Allowed(NamedTuple):
+    shift: Tensor
+    open: Tensor
+    reduce: Tensor
+    end: Tensor
+
+
+def allowed_actions(config: RNNGConfig, last_tokens: Tensor, open_nodes: Tensor) -> Allowed:
+    """What can continue a tree, given each stack's last token and its number of open nodes."""
+    is_open, is_empty = open_nodes > 0, last_tokens == END
+    in_word = torch.isin(last_tokens, last_tokens.new_tensor(config.inner_subwords or []))
+    after_reduce = last_tokens == config.vocab_size - 1
+    after_nt = (last_tokens >= config.num_subwords) & ~after_reduce
+    end = after_reduce & ~is_open
+    if config.strategy == "td":
+        return Allowed(is_open, (is_open | is_empty) & ~in_word, is_open & ~in_word & ~after_nt, end)
+    return Allowed(is_open | is_empty | in_word, ~(is_empty | in_word | after_nt), is_open & ~in_word, end)
 
 
 class _Shelf:

@@ -1,0 +1,181 @@
+"""Prefix probabilities by a probabilistic Earley parser (Stolcke 1995).
+
+Chains of left corners and of unary rules are summed beforehand. Inner probabilities are divided by the
+probabilities of their words, so they stay near 1. Should a reading still drift towards underflow, the same code
+runs again on logarithms.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hf_synlm.arrays import Floats, Ints, compiled, inlined
+
+DONE, CHART_FULL, OUT_OF_RANGE = range(3)
+NO_WORD, ANY_WORD = -1, -2
+SMALLEST_PARAMETER = 1e-40
+_SMALLEST, _LARGEST = 1e-100, 1e100
+
+
+class Rows(NamedTuple):
+    """A sparse matrix: row i has `columns` and `values` from `offsets[i]` to `offsets[i + 1]`."""
+
+    offsets: Ints
+    columns: Ints
+    values: Floats
+
+
+class Tables(NamedTuple):
+    """Symbols are the nonterminals and then the words. A state is a left side and the start of a right side."""
+
+    corners: Rows  # nonterminal → the left corners it predicts, with the chains' probability
+    above_word: Rows  # word → the nonterminals that can begin with it
+    unary_parents: Rows  # nonterminal → those that rewrite to it alone, with the chains' probability
+    starts: Rows  # symbol → the states that it begins, with the probability of their rules
+    edges: Rows  # state → the states one symbol on, with the probability of their rules
+    last_symbol: Ints
+    left: Ints
+    finish: Floats  # the probability of the rule that ends in each state
+
+
+@inlined
+def _times(first: float, second: float, logs: bool) -> float:
+    return first + second if logs else first * second
+
+
+@inlined
+def _plus(first: float, second: float, logs: bool) -> float:
+    return np.logaddexp(first, second) if logs else first + second
+
+
+@inlined
+def _accumulate(values: Floats, touched: Ints, count: int, index: int, value: float, logs: bool) -> int:
+    """Add to a sparse vector; returns its new number of entries."""
+    if values[index] == (-np.inf if logs else 0.0):
+        values[index], touched[count] = value, index
+        return count + 1
+    values[index] = _plus(values[index], value, logs)
+    return count
+
+
+@compiled
+def parse(tables: Tables, words: Ints, after: int, capacity: int, logs: bool) -> tuple[int, Floats, Floats, Floats]:
+    """The status; the nats of each word and of the end; and which symbols are awaited and predicted after them.
+
+    A word outside the grammar is NO_WORD. The last two are complete only when `after` is ANY_WORD.
+    """
+    corners, above_word, unary_parents, starts, edges, last_symbol, left, finish = tables
+    zero, one = (-np.inf, 0.0) if logs else (0.0, 1.0)
+    length, nonterminals = len(words), len(corners.offsets) - 1
+    symbols, states = len(starts.offsets) - 1, len(left)
+    nats = np.full(length + 1, np.inf)
+    predicted = np.full((length + 1, nonterminals), zero)
+    inside = np.full((length + 1, nonterminals + 1), zero)  # of spans to the current column; the last is the word
+    awaited, reached, finished = np.full(symbols, zero), np.full(states, zero), np.full(nonterminals, zero)
+    awaited_list, reached_list = np.empty(symbols, np.int64), np.empty(states, np.int64)
+    finished_list, inside_list = np.empty((2, nonterminals), np.int64)
+    can_begin_at = np.full(symbols, -1, np.int64)
+    # An item waits in a column for one symbol. A column's items are in descending order of origin.
+    item_origin, item_symbol, item_state = np.empty((3, capacity), np.int32)
+    item_inner = np.empty(capacity)
+    first_item = np.zeros(length + 2, np.int64)
+    cursor, next_column, spans = np.empty((3, length + 1), np.int64)
+    columns_at = np.full(length + 1, -1, np.int64)  # linked lists of the columns whose next item has this origin
+    items = span_count = 0
+    awaited_count = _accumulate(awaited, awaited_list, 0, 0, one, logs)
+
+    for column in range(length + 1):
+        expected = predicted[column]
+        for symbol in awaited_list[:awaited_count]:
+            if symbol < nonterminals:
+                for entry in range(corners.offsets[symbol], corners.offsets[symbol + 1]):
+                    mass = _times(awaited[symbol], corners.values[entry], logs)
+                    expected[corners.columns[entry]] = _plus(expected[corners.columns[entry]], mass, logs)
+        if column == length:
+            nats[length] = -inside[0, 0] if logs else -np.log(inside[0, 0])
+            break
+        if words[column] == NO_WORD:
+            break
+        word = nonterminals + words[column]
+        probability = awaited[word]
+        for entry in range(starts.offsets[word], starts.offsets[word + 1]):
+            probability = _plus(probability, _times(expected[left[starts.columns[entry]]], starts.values[entry], logs), logs)
+        if probability == zero:
+            break
+        nats[column] = -probability if logs else -np.log(probability)
+
+        for symbol in awaited_list[:awaited_count]:
+            awaited[symbol] = zero
+        for origin in spans[:span_count]:
+            inside[origin] = zero
+        awaited_count = span_count = 0
+        following = words[column + 1] if column + 1 < length else after
+        if following == ANY_WORD:
+            can_begin_at[:] = column
+        elif following != NO_WORD:
+            can_begin_at[nonterminals + following] = column
+            for entry in range(above_word.offsets[following], above_word.offsets[following + 1]):
+                can_begin_at[above_word.columns[entry]] = column
+
+        for origin in range(column, -1, -1):
+            if origin < column and columns_at[origin] < 0:
+                continue
+            here, spanned = predicted[origin], inside[origin]
+            reached_count = finished_count = inside_count = 0
+            if origin == column:
+                spanned[nonterminals] = -probability if logs else 1 / probability
+                for state in starts.columns[starts.offsets[word] : starts.offsets[word + 1]]:
+                    if here[left[state]] != zero:
+                        reached_count = _accumulate(reached, reached_list, reached_count, state, spanned[nonterminals], logs)
+            while (middle := columns_at[origin]) >= 0:
+                columns_at[origin], item, stop = next_column[middle], cursor[middle], first_item[middle + 1]
+                while item < stop and item_origin[item] == origin:
+                    if (child := inside[middle, item_symbol[item]]) != zero:
+                        inner = _times(item_inner[item], child, logs)
+                        reached_count = _accumulate(reached, reached_list, reached_count, item_state[item], inner, logs)
+                    item += 1
+                if item < stop:
+                    cursor[middle], next_column[middle] = item, columns_at[item_origin[item]]
+                    columns_at[item_origin[item]] = middle
+
+            for state in reached_list[:reached_count]:
+                if finish[state] != zero:
+                    inner = _times(reached[state], finish[state], logs)
+                    finished_count = _accumulate(finished, finished_list, finished_count, left[state], inner, logs)
+            for symbol in finished_list[:finished_count]:
+                for entry in range(unary_parents.offsets[symbol], unary_parents.offsets[symbol + 1]):
+                    if here[unary_parents.columns[entry]] != zero:
+                        inner = _times(finished[symbol], unary_parents.values[entry], logs)
+                        inside_count = _accumulate(spanned, inside_list, inside_count, unary_parents.columns[entry], inner, logs)
+                finished[symbol] = zero
+            for symbol in inside_list[:inside_count]:
+                if not logs and not _SMALLEST < spanned[symbol] < _LARGEST:
+                    return OUT_OF_RANGE, nats, awaited, expected
+                for state in starts.columns[starts.offsets[symbol] : starts.offsets[symbol + 1]]:
+                    if here[left[state]] != zero:
+                        reached_count = _accumulate(reached, reached_list, reached_count, state, spanned[symbol], logs)
+
+            for state in reached_list[:reached_count]:
+                inner, reached[state] = reached[state], zero
+                for entry in range(edges.offsets[state], edges.offsets[state + 1]):
+                    symbol = last_symbol[edges.columns[entry]]
+                    if can_begin_at[symbol] != column:
+                        continue
+                    forward = _times(_times(here[left[state]], inner, logs), edges.values[entry], logs)
+                    if not logs and not (forward > _SMALLEST and _SMALLEST < inner < _LARGEST):
+                        return OUT_OF_RANGE, nats, awaited, expected
+                    if items == capacity:
+                        return CHART_FULL, nats, awaited, expected
+                    awaited_count = _accumulate(awaited, awaited_list, awaited_count, symbol, forward, logs)
+                    item_origin[items], item_symbol[items] = origin, min(symbol, nonterminals)
+                    item_state[items], item_inner[items] = edges.columns[entry], inner
+                    items += 1
+
+            if inside_count or origin == column:
+                spans[span_count] = origin
+                span_count += 1
+                if (item := first_item[origin]) < first_item[origin + 1]:
+                    cursor[origin], next_column[origin] = item, columns_at[item_origin[item]]
+                    columns_at[item_origin[item]] = origin
+        first_item[column + 2] = items
+    return DONE, nats, awaited, predicted[length]

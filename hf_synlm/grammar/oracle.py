@@ -1,0 +1,142 @@
+"""The true grammar as a language model."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import sparse
+
+from hf_synlm.arrays import Floats, Ints, Sequences
+from hf_synlm.grammar import earley
+from hf_synlm.grammar.analysis import analyse, require_finite
+from hf_synlm.grammar.pcfg import Grammar
+from hf_synlm.inputs import limits
+from hf_synlm.inputs.errors import InputError
+
+_FIRST_CAPACITY = 1 << 14
+
+
+class Oracle:
+    """Exact probabilities of strings under a PCFG of finite expected length, summed over all their trees.
+
+    Switches keep their written order. Sentences are lists of words, or strings to split at spaces.
+    """
+
+    def __init__(self, grammar: Grammar) -> None:
+        require_finite(grammar)
+        self._grammar, self._index = grammar, {word: index for index, word in enumerate(grammar.words)}
+        self._tables = _tables(grammar)
+        self._needs_logs = grammar.arrays.probability.min() < earley.SMALLEST_PARAMETER or any(
+            part.values.min() < earley.SMALLEST_PARAMETER for part in (self._tables.corners, self._tables.unary_parents)
+        )
+
+    def surprisals(self, sentence: str | Sequence[str]) -> Floats:
+        """The bits of each word and then of the end; infinite from the first that cannot follow."""
+        return self._parse(self._ids(sentence), earley.NO_WORD)[0] / math.log(2)
+
+    def sentence_log_probability(self, sentence: str | Sequence[str]) -> float:
+        """The natural log of the probability of exactly this sentence."""
+        return -float(self._parse(self._ids(sentence), earley.NO_WORD)[0].sum())
+
+    def prefix_log_probability(self, prefix: str | Sequence[str]) -> float:
+        """The natural log of the probability that a sentence starts with, or is, these words."""
+        return -float(self._parse(self._ids(prefix), earley.NO_WORD)[0][:-1].sum())
+
+    def next_word_probabilities(self, prefix: str | Sequence[str]) -> dict[str | None, float]:
+        """The probability of each word that can follow the prefix; that of the end is under None."""
+        nats, awaited, predicted = self._parse(self._ids(prefix), earley.ANY_WORD)
+        if np.isinf(nats[:-1]).any():
+            raise InputError("no sentence of the grammar starts with these words")
+        starts, nonterminals = self._tables.starts, len(predicted)
+        symbols = np.repeat(np.arange(len(awaited)), np.diff(starts.offsets))
+        total = awaited + np.bincount(symbols, predicted[self._tables.left[starts.columns]] * starts.values, len(awaited))
+        found = zip([*self._grammar.words, None], [*total[nonterminals:].tolist(), math.exp(-nats[-1])], strict=True)
+        return {word: probability for word, probability in found if probability > 0}
+
+    def sentence_nats(self, sentences: Sequences) -> Floats:
+        """The cost of each sentence of indices into the grammar's words."""
+        return np.array([self._parse(sentence, earley.NO_WORD)[0].sum() for sentence in sentences])
+
+    def _ids(self, sentence: str | Sequence[str]) -> Ints:
+        words = sentence.split() if isinstance(sentence, str) else sentence
+        return np.array([self._index.get(word, earley.NO_WORD) for word in words], np.int32)
+
+    def _parse(self, words: Ints, after: int) -> tuple[Floats, Floats, Floats]:
+        if len(words) > limits.SENTENCE_WORDS:
+            raise self._grammar.error(f"a sentence of {len(words):,} words is past the limit of {limits.SENTENCE_WORDS:,}")
+        logs, capacity = bool(self._needs_logs), _FIRST_CAPACITY
+        while True:
+            tables = _logarithms(self._tables) if logs else self._tables
+            status, nats, awaited, predicted = earley.parse(tables, words, after, capacity, logs)
+            if status == earley.DONE:
+                # Rounding can lift a certain word's probability just over 1.
+                return np.maximum(nats, 0), np.exp(awaited) if logs else awaited, np.exp(predicted) if logs else predicted
+            if status == earley.OUT_OF_RANGE:
+                logs = True
+            elif capacity < limits.CHART_ITEMS:
+                capacity = min(8 * capacity, limits.CHART_ITEMS)
+            else:
+                cause = f"a sentence of {len(words)} words needs more than the limit of {limits.CHART_ITEMS:,} chart items"
+                raise self._grammar.error(cause)
+
+
+def _logarithms(tables: earley.Tables) -> earley.Tables:
+    with np.errstate(divide="ignore"):
+        matrices = [rows._replace(values=np.log(rows.values)) for rows in tables[:5]]
+        return earley.Tables(*matrices, tables.last_symbol, tables.left, np.log(tables.finish))  # type: ignore[call-arg]
+
+
+def _tables(grammar: Grammar) -> earley.Tables:
+    nonterminals = len(grammar.nonterminals)
+    symbols = nonterminals + len(grammar.words)
+    parents, right, probability, _ = grammar.arrays
+    rules = np.flatnonzero(~np.isin(grammar.nonterminals, analyse(grammar).unreachable)[parents])
+    parents, right, probability = parents[rules], right.take(rules), probability[rules]
+    right = Sequences(np.where(right.tokens < 0, nonterminals + ~right.tokens, right.tokens), right.offsets)
+    first = right.tokens[right.offsets[:-1]]
+    is_unary = (right.lengths == 1) & (first < nonterminals)
+
+    # Rules of one symbol that begin alike share states. The state before a first symbol is ~left.
+    state_of: dict[tuple[int, int], int] = {}
+    left, mass, finish = [], [], []
+    for rule in np.flatnonzero(~is_unary):
+        state = ~int(parents[rule])
+        for symbol in right[rule].tolist():
+            state = state_of.setdefault((state, symbol), len(state_of))
+            if state == len(left):
+                left.append(parents[rule])
+                mass.append(0.0)
+                finish.append(0.0)
+            mass[state] += probability[rule]
+        finish[state] += probability[rule]
+    before, last_symbol = np.array(list(state_of), np.int64).T
+    states, masses, is_first = np.arange(len(left)), np.array(mass), before < 0
+
+    first_symbols = sparse.csr_array((probability, (parents, first)), (nonterminals, symbols))
+    unary = sparse.csr_array((probability[is_unary], (parents[is_unary], first[is_unary])), (nonterminals,) * 2)
+    corners = _closure(first_symbols[:, :nonterminals])
+    return earley.Tables(
+        _rows(corners),
+        _rows((corners.astype(bool) @ first_symbols[:, nonterminals:].astype(bool)).T),
+        _rows(_closure(unary).T),
+        _rows(sparse.csr_array((masses[is_first], (last_symbol[is_first], states[is_first])), (symbols, len(states)))),
+        _rows(sparse.csr_array((masses[~is_first], (before[~is_first], states[~is_first])), (len(states),) * 2)),
+        np.ascontiguousarray(last_symbol),
+        np.array(left, np.int64),
+        np.array(finish),
+    )
+
+
+def _closure(step: sparse.csr_array) -> sparse.csr_array:
+    """The sum of all powers of the matrix.
+
+    The transpose is diagonally dominant by columns, so elimination does not pivot and zeros stay exact. The mask
+    guards against ties in that dominance.
+    """
+    inverse = np.linalg.inv(np.eye(step.shape[0]) - step.toarray().T).T
+    return sparse.csr_array(np.where(np.isfinite(sparse.csgraph.shortest_path(step, "D", unweighted=True)), inverse, 0))
+
+
+def _rows(matrix: sparse.sparray) -> earley.Rows:
+    rows = sparse.csr_array(matrix)
+    return earley.Rows(rows.indptr.astype(np.int64), rows.indices.astype(np.int64), rows.data.astype(np.float64))

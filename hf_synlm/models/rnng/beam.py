@@ -1,0 +1,16 @@
+"""The settings of the beam search."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from hf_synlm.inputs.documents import Schema
+
+
+class Beam(Schema):
+    """`max_nt_run` caps the NT actions in a row of a top-down model; the paper's authors used 8."""
+
+    size: Annotated[int, Field(ge=1, le=1_000_000)] = 100
+    word_size: Annotated[int, Field(ge=1, le=1_000_000)] = 10
+    fast_track: Annotated[int, Field(ge=0)] = 1
+    max_nt_run: Annotated[int, Field(ge=1)] | None = None

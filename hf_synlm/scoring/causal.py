@@ -1,0 +1,66 @@
+"""The cost of each token under any causal language model."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from hf_synlm.arrays import Bools, Floats, Sequences
+
+_LOGITS_AT_ONCE = 50_000_000
+
+
+class TokenCosts(NamedTuple):
+    """Aligned with the scored sequences' tokens; a sequence's first token is given, and costs 0.
+
+    `boundary_nats` is the cost, at the same place, of any token of a given set.
+    """
+
+    nats: Floats
+    boundary_nats: Floats
+
+
+def context_size(config: Any) -> int | None:
+    """How many tokens the model can read: the block it was trained on, if it has positions at all."""
+    positions = getattr(config.get_text_config(), "max_position_embeddings", None)
+    trained_on = getattr(config, "synlm", {}).get("block_size")
+    return min(positions, trained_on or positions) if positions else None
+
+
+@torch.no_grad()
+def token_costs(model: Any, sequences: Sequences, batch_size: int = 32, boundary: Bools | None = None) -> TokenCosts:
+    """A sequence longer than the model's context is read in windows that overlap by half."""
+    model.eval()
+    costs = TokenCosts(*np.zeros((2, len(sequences.tokens))))
+    windows = sorted(_windows(sequences, context_size(model.config)), key=lambda window: window[0] - window[2])
+    vocabulary = model.config.get_text_config().vocab_size
+    while windows:
+        longest = windows[0][2] - windows[0][0] - 1
+        count = max(1, min(batch_size, _LOGITS_AT_ONCE // (longest * vocabulary)))
+        batch, windows = np.array(windows[:count]), windows[count:]
+        positions = batch[:, :1] + np.arange(longest)
+        real = positions < batch[:, 2:] - 1
+        inputs = torch.from_numpy(np.where(real, sequences.tokens[np.where(real, positions, 0)], 0)).long()
+        mask = torch.from_numpy(real).long().to(model.device)
+        logits = model(input_ids=inputs.to(model.device), attention_mask=mask, use_cache=False).logits
+        scored = real & (positions + 1 >= batch[:, 1:2])
+        logits = logits[torch.from_numpy(scored).to(model.device)]
+        log_probabilities = logits.to(torch.promote_types(logits.dtype, torch.float32)).log_softmax(-1)
+        places = positions[scored] + 1
+        targets = torch.from_numpy(sequences.tokens[places]).long().to(model.device)
+        costs.nats[places] = -log_probabilities.gather(1, targets[:, None])[:, 0].cpu().numpy()
+        if boundary is not None:
+            chosen = log_probabilities[:, torch.from_numpy(np.flatnonzero(boundary[:vocabulary])).to(model.device)]
+            costs.boundary_nats[places] = -chosen.logsumexp(-1).cpu().numpy()
+    return costs
+
+
+def _windows(sequences: Sequences, size: int | None) -> Iterator[tuple[int, int, int]]:
+    """The first position read, the first scored, and the end of each window."""
+    for first, end in zip(sequences.offsets[:-1].tolist(), sequences.offsets[1:].tolist(), strict=True):
+        start, scored = first, first + 1
+        while scored < end:
+            stop = end if size is None else min(end, start + size + 1)
+            yield start, scored, stop
+            start, scored = stop - 1 - (size or 0) // 2, stop

@@ -1,0 +1,115 @@
+"""Running independent jobs on this machine's cores or GPUs, or on a Dask cluster."""
+
+import multiprocessing
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from typing import Any, TypeVar
+
+import joblib
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
+
+from hf_synlm.inputs.errors import InputError
+
+JobT = TypeVar("JobT")
+ResultT = TypeVar("ResultT")
+# A job function takes what all jobs share, one job, and the device to use.
+Work = Callable[[Any, JobT, str], ResultT]
+
+_WORKER_ENVIRONMENT = {
+    # One process a core: libraries must not start a thread a core in each.
+    "OPENBLAS_NUM_THREADS": "1",
+    "RAYON_NUM_THREADS": "1",
+    # glibc would return every large array to the system and fault its pages in again.
+    "MALLOC_MMAP_THRESHOLD_": str(2**30),
+    "MALLOC_TRIM_THRESHOLD_": str(2**30),
+}
+_CONNECT_SECONDS = 15
+_worker: dict[str, Any] = {}
+
+
+def core_count() -> int:
+    return int(joblib.cpu_count())
+
+
+def progress_bar() -> Progress:
+    return Progress(*Progress.get_default_columns(), MofNCompleteColumn(), TimeElapsedColumn(), console=Console(stderr=True))
+
+
+def run_locally(work: Work[JobT, ResultT], shared: Any, jobs: Sequence[JobT], devices: Sequence[str]) -> Iterator[ResultT]:
+    """Results as they end, from one process for each entry of `devices`."""
+    devices = devices[: len(jobs)]
+    if len(devices) <= 1:
+        yield from (work(shared, job, devices[0]) for job in jobs)
+        return
+    context = multiprocessing.get_context("spawn")
+    free_devices = context.SimpleQueue()
+    for device in devices:
+        free_devices.put(device)
+    added = _WORKER_ENVIRONMENT.keys() - os.environ.keys()
+    os.environ.update({name: _WORKER_ENVIRONMENT[name] for name in added})
+    others = set(multiprocessing.active_children())
+    pool = ProcessPoolExecutor(len(devices), context, _start_worker, (shared, free_devices))
+    try:
+        # `as_completed` drops each future that it yields, so results do not pile up in memory.
+        for future in as_completed([pool.submit(_run_in_worker, work, job) for job in jobs]):
+            yield future.result()
+    except BaseException:
+        for process in set(multiprocessing.active_children()) - others:
+            process.kill()
+        raise
+    finally:
+        pool.shutdown(cancel_futures=True)
+        for name in added:
+            del os.environ[name]
+
+
+def _start_worker(shared: Any, free_devices: Any) -> None:
+    _worker.update(shared=shared, device=free_devices.get())
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+
+
+def _exit_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
+def _run_in_worker(work: Work[JobT, ResultT], job: JobT) -> ResultT:
+    return work(_worker["shared"], job, _worker["device"])
+
+
+def run_on_cluster(work: Work[JobT, ResultT], shared: Any, jobs: Sequence[JobT], address: str, device: str) -> Iterator[ResultT]:
+    """Everything travels through the scheduler, which also gives a lost worker's jobs to the others."""
+    try:
+        import distributed
+    except ImportError as error:
+        raise InputError("--scheduler needs an extra: pip install '.[cluster]'") from error
+    try:
+        client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot reach a Dask scheduler at {address} ({error})") from error
+    with client:
+        # As a task's result, unlike scattered data, this can be made again when its worker dies.
+        common = client.submit(_Sealed.open, _Sealed(shared), pure=False)
+        submitted = [client.submit(_run_sealed, work, common, _Sealed(job), device, pure=False) for job in jobs]
+        finished = distributed.as_completed(submitted, loop=client.loop)
+        del submitted
+        for future in finished:
+            yield future.result()
+
+
+class _Sealed:
+    """Keeps Dask from searching a value for tasks and rebuilding it."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def open(self) -> "_Sealed":
+        return self
+
+
+def _run_sealed(work: Work[Any, ResultT], shared: _Sealed, job: _Sealed, device: str) -> ResultT:
+    return work(shared.value, job.value, device)

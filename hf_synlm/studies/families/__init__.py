@@ -1,0 +1,1 @@
+"""The model families as the word-order study sees them."""

@@ -1,0 +1,144 @@
+"""Sequence models and RNNGs, trained a group at a time. torch is imported only once one is named."""
+
+import re
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import TYPE_CHECKING, Any, cast
+
+from hf_synlm.corpora.folds import Corpus
+from hf_synlm.inputs.documents import validated
+from hf_synlm.inputs.errors import InputError
+from hf_synlm.studies.config import WordOrderConfig
+from hf_synlm.studies.families.protocol import Family, Stages
+from hf_synlm.training.architectures import ARCHITECTURES, RNNG_TYPE, build_model, make_config
+from hf_synlm.training.recipe import RNNG_RECIPE, Recipe
+from hf_synlm.trees.actions import Strategy
+
+if TYPE_CHECKING:
+    from hf_synlm.studies.families.trained import Trained
+
+_GPU_GROUP = 128
+# benchmarks/groups.py: on a CPU only the smallest recurrent models, which wait on Python, gain from a group.
+_CPU_GROUP, _SMALL_HIDDEN_SIZE = 16, 64
+# A first guess at a member's memory, from the activations of its largest batch. A wrong guess only costs a retry.
+_BYTES_PER_UNIT, _RNNG_BATCH_TOKENS = 100, 30_000
+_TRIAL_UPDATES, _TRIAL_SENTENCES = 6, 32
+# Initialisation and stock dropout use torch's global generator, which a Dask worker's threads would share.
+_ONE_AT_A_TIME = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Design:
+    """What a model's name means under a configuration."""
+
+    name: str
+    architecture: dict[str, Any]
+    strategy: Strategy
+    recipe: Recipe
+
+    @property
+    def is_rnng(self) -> bool:
+        return self.architecture["model_type"] == RNNG_TYPE
+
+
+def design_of(name: str, config: WordOrderConfig) -> Design | None:
+    match = re.fullmatch(r"(.+?)(?:-(td|lc|bu))?", name)
+    if not match or match[1] not in ARCHITECTURES | config.architectures:
+        return None
+    built_in, given = ARCHITECTURES.get(match[1], {}), config.architectures.get(match[1], {})
+    architecture = given if "model_type" in given else built_in | given
+    if "model_type" not in architecture:
+        raise InputError(f"the architecture {match[1]} needs a model_type")
+    is_rnng = architecture["model_type"] == RNNG_TYPE
+    if is_rnng and match[2] not in ("td", "lc"):
+        raise InputError(f"an RNNG is top-down or left-corner: write {match[1]}-td or {match[1]}-lc")
+    fields = (RNNG_RECIPE.model_dump() | config.rnng_recipe) if is_rnng else config.recipe
+    recipe = validated(Recipe, fields | ({"epochs": config.epochs} if config.epochs else {}), "recipe")
+    return Design(name, architecture, cast(Strategy, f"rnng-{match[2]}" if is_rnng else match[2] or "words"), recipe)
+
+
+class NeuralFamily(Family):
+    placement = "accelerators"
+    saves_models = True
+
+    def name(self, typed: str, config: WordOrderConfig) -> str | None:
+        name = typed.lower().removesuffix("-joint")
+        design = design_of(name, config)
+        return name if design and (design.is_rnng or name == typed.lower()) else None
+
+    def settings(self, model: str, config: WordOrderConfig) -> dict[str, Any]:
+        design = self._design(model, config)
+        positions = getattr(make_config(design.architecture), "max_position_embeddings", None)
+        if positions and positions < design.recipe.block_size:
+            raise InputError(f"{model} has {positions} positions, fewer than a block's {design.recipe.block_size}")
+        settings = {"architecture": design.architecture, **design.recipe.model_dump(), "precision": config.precision}
+        search = {"beam": config.beam.model_dump(), "search_sentences": config.search_sentences}
+        return settings | search if design.is_rnng else settings
+
+    def group_size(self, model: str, config: WordOrderConfig, on_gpu: bool) -> int:
+        from hf_synlm.training.group import can_train_together
+
+        architecture = make_config(self._design(model, config).architecture)
+        if not can_train_together(architecture):
+            return 1
+        is_small = architecture.model_type != "xglm" and architecture.hidden_size <= _SMALL_HIDDEN_SIZE
+        return config.group_size or (_GPU_GROUP if on_gpu else _CPU_GROUP if is_small else 1)
+
+    def most_at_once(self, model: str, config: WordOrderConfig, device: str) -> int:
+        import torch
+
+        if device == "cpu":
+            return self.group_size(model, config, on_gpu=False)
+        design = self._design(model, config)
+        architecture = make_config(design.architecture)
+        tokens = _RNNG_BATCH_TOKENS if design.is_rnng else design.recipe.batch_size * design.recipe.block_size
+        member_bytes = _BYTES_PER_UNIT * tokens * architecture.hidden_size * architecture.num_hidden_layers
+        torch.cuda.empty_cache()
+        return max(1, torch.cuda.mem_get_info(device)[0] // member_bytes)
+
+    def fit(self, models: Sequence[str], corpora: Sequence[Corpus], config: WordOrderConfig, device: str) -> Stages:
+        with _ONE_AT_A_TIME:
+            trained, updates = self._start(models[0], corpora, config, device)
+            stages = config.stages
+            for done, total in updates:
+                while stages and done >= stages[0] * total - 1e-9:
+                    trained.stage = stages.pop(0)
+                    yield trained
+
+    def trial_seconds(self, model: str, corpora: Sequence[Corpus], config: WordOrderConfig, device: str) -> float:
+        trained, updates = self._start(model, corpora, config, device)
+        _, total = next(updates)
+        trained.wait()
+        start = time.perf_counter()
+        timed = len(list(islice(updates, _TRIAL_UPDATES)))
+        trained.wait()
+        training = (time.perf_counter() - start) / max(timed, 1) * total
+        start = time.perf_counter()
+        trained.measure(_TRIAL_SENTENCES)
+        searched = min(len(corpora[0].test), (trained.design.is_rnng and config.search_sentences) or len(corpora[0].test))
+        return training + (time.perf_counter() - start) * max(1, searched / _TRIAL_SENTENCES) * len(config.stages)
+
+    def _design(self, model: str, config: WordOrderConfig) -> Design:
+        return cast(Design, design_of(model, config))
+
+    def _start(
+        self, model: str, corpora: Sequence[Corpus], config: WordOrderConfig, device: str
+    ) -> tuple["Trained", Iterator[tuple[int, int]]]:
+        import torch
+
+        from hf_synlm.studies.families.trained import Trained
+        from hf_synlm.training.group import Group
+        from hf_synlm.training.loop import train
+
+        design, fold = self._design(model, config), corpora[0].fold
+        seed = (fold.seed + 1_000_003 * fold.index) % 2**32
+        torch.set_num_threads(1)  # sums in a fixed order, whatever the number of jobs
+        torch.manual_seed(seed)
+        encoding = fold.encoding(design.strategy)
+        group = Group(build_model(design.architecture, encoding, fold.trees("train")), len(corpora), device, config.precision)
+        # Reordered trees are not kept: a large group's would take gigabytes.
+        streams = [encoding.encode(corpus.reorder(fold.trees("train"))) for corpus in corpora]
+        return Trained(design, group, encoding, corpora, config), train(group, streams, design.recipe, seed)

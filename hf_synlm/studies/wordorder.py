@@ -1,0 +1,157 @@
+"""The word-order study: which jobs are missing, and running them."""
+
+import shutil
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import product
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from hf_synlm.grammar.analysis import require_finite
+from hf_synlm.grammar.loading import load_grammar
+from hf_synlm.inputs.files import write_atomically
+from hf_synlm.studies.config import WordOrderConfig
+from hf_synlm.studies.executors import core_count, progress_bar, run_locally, run_on_cluster
+from hf_synlm.studies.families.protocol import Family, Placement
+from hf_synlm.studies.families.registry import Plugin, family_of
+from hf_synlm.studies.store import Key, RunFolder
+from hf_synlm.studies.wordorder_jobs import Job, Outcome, Shared, prepare, run_job
+from hf_synlm.training.devices import devices_named
+from hf_synlm.typology.sources import votes_for
+
+STUDY = "wordorder"
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Missing work that is alike, and how long it should take here."""
+
+    name: str
+    jobs: int
+    models: int
+    seconds: float
+
+
+class WordOrderStudy:
+    """Building one checks every setting and file, and writes nothing."""
+
+    def __init__(self, config: WordOrderConfig, out: Path) -> None:
+        self.config, self.folder = config, RunFolder(out)
+        grammar = load_grammar(config.grammar)
+        require_finite(grammar)
+        self.shared = Shared(config, grammar, tuple(map(Plugin.named, config.plugins or ())))
+        for plugin in self.shared.plugins:
+            plugin.load()
+        self.families = {name: family for family, name in (family_of(typed, config) for typed in config.models)}
+        orders = grammar.orders
+        names = sorted(set(map(orders.order, config.orders)), key=orders.names.index) if config.orders else orders.names
+        variants = list(orders.variants) if config.comp.lower() == "both" else [orders.variant(config.comp, names[0])]
+        self.languages = list(product(names, variants))
+        self.votes = votes_for(orders, config.frequencies, config.weighting)
+        self.settings = {"grammar_digest": grammar.digest} | config.model_dump(
+            include={"tokenizer", "sentences", "seed", "max_train_length"}
+        )
+        self.model_settings = {
+            name: family.settings(name, config) | {"pairs": config.pairs, "curve": config.stages}
+            for name, family in self.families.items()
+        }
+        self.folder.check(STUDY, self.settings, self.model_settings)
+
+    def run(self) -> None:
+        """Do what is missing. The caller holds the folder's lock."""
+        self.folder.begin(
+            STUDY, f"synlm {STUDY} {self.config.flags()}".strip(), self.settings, self.model_settings,
+            config=self.config.stored(), grammar_digest=self.shared.grammar.digest,
+            switches=[switch.model_dump() for switch in self.shared.grammar.switches],
+        )  # fmt: skip
+        write_atomically(self.folder.path / "typology.json", self.votes.model_dump_json() + "\n")
+        missing = self.missing()
+        with progress_bar() as progress:
+            total = sum(len(job.keys) for jobs in missing.values() for job in jobs)
+            bar = progress.add_task("Models", total=total, visible=total > 0)
+            for outcome in self._outcomes(missing):
+                for key, files in outcome.checkpoints.items():
+                    self._save(key, files)
+                self.folder.add(outcome.results)
+                progress.advance(bar, len(outcome.results))
+        self.folder.tidy()
+
+    def missing(self) -> dict[Placement, list[Job]]:
+        """Groups are cut before finished work is taken out, so a restart forms the groups of an unbroken run."""
+        together: dict[object, list[str]] = defaultdict(list)
+        for name, family in self.families.items():
+            together[family if family.shares_jobs else name].append(name)
+        jobs: dict[Placement, list[Job]] = defaultdict(list)
+        sizes = {names[0]: self._group_size(names[0]) for names in together.values()}
+        for fold, names in product(self.config.folds, together.values()):
+            size = sizes[names[0]]
+            for start in range(0, len(self.languages), size):
+                group = self.languages[start : start + size]
+                lacking = [key for key in product(names, [fold], group) if not self._has((key[0], fold, *key[2]))]
+                if lacking:
+                    models, _, languages = (tuple(dict.fromkeys(part)) for part in zip(*lacking, strict=True))
+                    jobs[self.families[names[0]].placement].append(Job(models, fold, languages))
+        return {placement: jobs[placement] for placement in ("cores", "accelerators", "whole") if jobs[placement]}
+
+    def estimates(self) -> Iterator[Estimate]:
+        for placement, jobs in self.missing().items():
+            devices = self._devices(placement) if self.config.scheduler is None else devices_named("auto")[:1]
+            alike: dict[tuple[str, ...], list[Job]] = defaultdict(list)
+            for job in jobs:
+                alike[job.models].append(job)
+            for models, own in alike.items():
+                trial = own[0]
+                family, corpora, device = prepare(self.shared, trial, devices[0])
+                corpora = corpora[: family.most_at_once(models[0], self.config, device)]
+                seconds = family.trial_seconds(models[0], corpora, self.config, device) or self._timed(trial, device)
+                languages = sum(len(job.languages) for job in own)
+                seconds *= languages / len(corpora) / min(len(devices), len(jobs))
+                yield Estimate(",".join(models), len(own), languages * len(models), seconds)
+
+    def _timed(self, job: Job, device: str) -> float:
+        shared = replace(self.shared, config=self.config.model_copy(update={"save_models": False}))
+        run_job(shared, job, device)  # samples the fold and compiles the kernels, which later jobs need not do
+        start = time.perf_counter()
+        run_job(shared, job, device)
+        return time.perf_counter() - start
+
+    def _group_size(self, model: str) -> int:
+        family: Family = self.families[model]
+        if family.placement == "cores":
+            return 1
+        # A cluster's devices are not known here, so they count as GPUs only when the user says so.
+        device = self.config.device if self.config.scheduler else devices_named(self.config.device)[0]
+        return family.group_size(model, self.config, on_gpu=device.startswith("cuda"))
+
+    def _devices(self, placement: Placement) -> list[str]:
+        devices = ["cpu"] if placement == "cores" else devices_named(self.config.device)
+        if devices != ["cpu"]:
+            return devices[: self.config.jobs]
+        return devices if placement == "whole" else devices * (self.config.jobs or core_count())
+
+    def _outcomes(self, missing: dict[Placement, list[Job]]) -> Iterator[Outcome]:
+        if self.config.scheduler and missing:
+            jobs = [job for own in missing.values() for job in own]
+            yield from run_on_cluster(run_job, self.shared, jobs, self.config.scheduler, self.config.device)
+        else:
+            for placement, jobs in missing.items():
+                yield from run_locally(run_job, self.shared, jobs, self._devices(placement))
+
+    def _has(self, key: Key) -> bool:
+        needs_checkpoint = self.config.save_models and self.families[key[0]].saves_models
+        return key in self.folder.results and (not needs_checkpoint or self._checkpoint(key).exists())
+
+    def _checkpoint(self, key: Key) -> Path:
+        model, fold, order, comp = key
+        return self.folder.path / "models" / quote(model, safe="").replace(".", "%2E") / f"fold{fold}" / f"{order}-{comp}".removesuffix("--")
+
+    def _save(self, key: Key, files: dict[str, Any]) -> None:
+        target = self._checkpoint(key)
+        draft = target.with_name(f".{target.name}.partial")
+        for name, content in files.items():
+            write_atomically(draft / name, content)
+        shutil.rmtree(target, ignore_errors=True)
+        draft.rename(target)
