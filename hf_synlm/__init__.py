@@ -16,7 +16,7 @@ _HOMES = {
     "NgramConfig": "models.ngram.modeling",
     "NgramForCausalLM": "models.ngram.modeling",
     "Oracle": "grammar.oracle",
-    "RNNGConfig": "models.rnng.configuration",
+    "RNNGConfig": "models.rnng.modeling",
     "RNNGForCausalLM": "models.rnng.modeling",
     "RecurrentConfig": "models.recurrent.modeling",
     "RecurrentForCausalLM": "models.recurrent.modeling",

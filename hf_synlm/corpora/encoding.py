@@ -51,7 +51,9 @@ class Encoding:
         """Each tree's words and actions, and the ids of every word and action."""
         sequences, names = linearise(forest, self.strategy)
         if unknown := sorted(set(names) - set(self.actions)):
-            raise InputError(f"the trees need {some(unknown)}, which the model lacks; its labels are {some(self.labels)}")
+            raise InputError(
+                f"the trees need {some(unknown)}, which the model lacks; its labels are {some(self.labels)}"
+            )
         words = self.subwords.split(forest.words)
         action_ids = np.array([len(self.subwords.pieces) + self.actions.index(name) for name in names], np.int32)
         offsets = np.concatenate([words.offsets, words.offsets[-1] + 1 + np.arange(len(names))])

@@ -82,7 +82,9 @@ class Fold:
         is_long = self._derivations.sentences.lengths[rows] > self.max_train_length
         rows = rows[is_long if split == "test" else ~is_long]
         if not len(rows):
-            raise InputError(f"max_train_length {self.max_train_length} leaves no {split} sentence in fold {self.index}")
+            raise InputError(
+                f"max_train_length {self.max_train_length} leaves no {split} sentence in fold {self.index}"
+            )
         return rows
 
 

@@ -31,7 +31,10 @@ class Pairs:
         good, bad = nats.reshape(2, -1)
         wins = np.where(np.isclose(good, bad, rtol=0, atol=_TIE_NATS), 0.5, good < bad)
         conditions = np.array(self.conditions)
-        return {name: [float(wins[conditions == name].sum()), self.conditions.count(name)] for name in dict.fromkeys(self.conditions)}
+        return {
+            name: [float(wins[conditions == name].sum()), self.conditions.count(name)]
+            for name in dict.fromkeys(self.conditions)
+        }
 
 
 def minimal_pairs(corpus: Corpus, count: int) -> Pairs:
@@ -74,7 +77,11 @@ def _candidates(corpus: Corpus, trees: Forest, most: int) -> Iterator[tuple[str,
     for index, switch in enumerate(switches):
         chosen = np.unique(np.searchsorted(trees.offsets, np.flatnonzero(trees.switches == index), "right") - 1)[:most]
         other = switch.values[(switch.values.index(corpus.setting[switch.name]) + 1) % len(switch.values)]
-        yield f"switch {switch.name}", chosen, trees.take(chosen).reordered(switches, corpus.setting | {switch.name: other})
+        yield (
+            f"switch {switch.name}",
+            chosen,
+            trees.take(chosen).reordered(switches, corpus.setting | {switch.name: other}),
+        )
 
 
 @lru_cache(maxsize=1)
@@ -108,7 +115,10 @@ def _agreement_sites(fold: Fold) -> Ints:
         if sorted(map(len, nouns)) != [0, 1] or _is_coordinated(trees, marked[len(nouns[1])], numbers):
             continue
         [subject], verbs = nouns[0] or nouns[1], heads(marked[len(nouns[0])])
-        if len(verbs) == 1 and (wrong := other_form.get((trees.symbols[verbs[0]], ~trees.symbols[verbs[0] + 1]))) is not None:
+        if (
+            len(verbs) == 1
+            and (wrong := other_form.get((trees.symbols[verbs[0]], ~trees.symbols[verbs[0] + 1]))) is not None
+        ):
             sites.append((row, subject + 1, verbs[0] + 1, wrong))
     return np.array(sites, np.int64).reshape(-1, 4).T
 

@@ -99,7 +99,9 @@ def parse(tables: Tables, words: Ints, after: int, capacity: int, logs: bool) ->
         word = nonterminals + words[column]
         probability = awaited[word]
         for entry in range(starts.offsets[word], starts.offsets[word + 1]):
-            probability = _plus(probability, _times(expected[left[starts.columns[entry]]], starts.values[entry], logs), logs)
+            probability = _plus(
+                probability, _times(expected[left[starts.columns[entry]]], starts.values[entry], logs), logs
+            )
         if probability == zero:
             break
         nats[column] = -probability if logs else -np.log(probability)
@@ -126,11 +128,15 @@ def parse(tables: Tables, words: Ints, after: int, capacity: int, logs: bool) ->
                 spanned[nonterminals] = -probability if logs else 1 / probability
                 for state in starts.columns[starts.offsets[word] : starts.offsets[word + 1]]:
                     if here[left[state]] != zero:
-                        reached_count = _accumulate(reached, reached_list, reached_count, state, spanned[nonterminals], logs)
-            while (middle := columns_at[origin]) >= 0:
+                        reached_count = _accumulate(
+                            reached, reached_list, reached_count, state, spanned[nonterminals], logs
+                        )
+            while columns_at[origin] >= 0:
+                middle = columns_at[origin]
                 columns_at[origin], item, stop = next_column[middle], cursor[middle], first_item[middle + 1]
                 while item < stop and item_origin[item] == origin:
-                    if (child := inside[middle, item_symbol[item]]) != zero:
+                    child = inside[middle, item_symbol[item]]
+                    if child != zero:
                         inner = _times(item_inner[item], child, logs)
                         reached_count = _accumulate(reached, reached_list, reached_count, item_state[item], inner, logs)
                     item += 1
@@ -146,7 +152,9 @@ def parse(tables: Tables, words: Ints, after: int, capacity: int, logs: bool) ->
                 for entry in range(unary_parents.offsets[symbol], unary_parents.offsets[symbol + 1]):
                     if here[unary_parents.columns[entry]] != zero:
                         inner = _times(finished[symbol], unary_parents.values[entry], logs)
-                        inside_count = _accumulate(spanned, inside_list, inside_count, unary_parents.columns[entry], inner, logs)
+                        inside_count = _accumulate(
+                            spanned, inside_list, inside_count, unary_parents.columns[entry], inner, logs
+                        )
                 finished[symbol] = zero
             for symbol in inside_list[:inside_count]:
                 if not logs and not _SMALLEST < spanned[symbol] < _LARGEST:
@@ -174,7 +182,8 @@ def parse(tables: Tables, words: Ints, after: int, capacity: int, logs: bool) ->
             if inside_count or origin == column:
                 spans[span_count] = origin
                 span_count += 1
-                if (item := first_item[origin]) < first_item[origin + 1]:
+                item = first_item[origin]
+                if item < first_item[origin + 1]:
                     cursor[origin], next_column[origin] = item, columns_at[item_origin[item]]
                     columns_at[item_origin[item]] = origin
         first_item[column + 2] = items

@@ -49,7 +49,9 @@ class Oracle:
             raise InputError("no sentence of the grammar starts with these words")
         starts, nonterminals = self._tables.starts, len(predicted)
         symbols = np.repeat(np.arange(len(awaited)), np.diff(starts.offsets))
-        total = awaited + np.bincount(symbols, predicted[self._tables.left[starts.columns]] * starts.values, len(awaited))
+        total = awaited + np.bincount(
+            symbols, predicted[self._tables.left[starts.columns]] * starts.values, len(awaited)
+        )
         found = zip([*self._grammar.words, None], [*total[nonterminals:].tolist(), math.exp(-nats[-1])], strict=True)
         return {word: probability for word, probability in found if probability > 0}
 
@@ -63,20 +65,28 @@ class Oracle:
 
     def _parse(self, words: Ints, after: int) -> tuple[Floats, Floats, Floats]:
         if len(words) > limits.SENTENCE_WORDS:
-            raise self._grammar.error(f"a sentence of {len(words):,} words is past the limit of {limits.SENTENCE_WORDS:,}")
+            raise self._grammar.error(
+                f"a sentence of {len(words):,} words is past the limit of {limits.SENTENCE_WORDS:,}"
+            )
         logs, capacity = bool(self._needs_logs), _FIRST_CAPACITY
         while True:
             tables = _logarithms(self._tables) if logs else self._tables
             status, nats, awaited, predicted = earley.parse(tables, words, after, capacity, logs)
             if status == earley.DONE:
                 # Rounding can lift a certain word's probability just over 1.
-                return np.maximum(nats, 0), np.exp(awaited) if logs else awaited, np.exp(predicted) if logs else predicted
+                return (
+                    np.maximum(nats, 0),
+                    np.exp(awaited) if logs else awaited,
+                    np.exp(predicted) if logs else predicted,
+                )
             if status == earley.OUT_OF_RANGE:
                 logs = True
             elif capacity < limits.CHART_ITEMS:
                 capacity = min(8 * capacity, limits.CHART_ITEMS)
             else:
-                cause = f"a sentence of {len(words)} words needs more than the limit of {limits.CHART_ITEMS:,} chart items"
+                cause = (
+                    f"a sentence of {len(words)} words needs more than the limit of {limits.CHART_ITEMS:,} chart items"
+                )
                 raise self._grammar.error(cause)
 
 

@@ -45,7 +45,9 @@ def read_yaml_grammar(path: Path, source: str, load_base: Callable[[str], Gramma
     base = load_base(document.base) if document.base else None
     try:
         switches, new_names = _switches(document, base.switches if base else ())
-        rules = [replace(rule, switch=new_names.get(rule.switch or ""), line=None) for rule in base.rules] if base else []
+        rules = (
+            [replace(rule, switch=new_names.get(rule.switch or ""), line=None) for rule in base.rules] if base else []
+        )
         rules += _rules(document, rules)
     except InputError as error:
         raise error_at(source, None, str(error)) from error

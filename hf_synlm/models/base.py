@@ -1,17 +1,24 @@
 """What the package's Hugging Face models share."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
-from transformers import GenerationMixin, PreTrainedConfig, PreTrainedModel
+from transformers import AutoConfig, AutoModelForCausalLM, GenerationMixin, PreTrainedConfig, PreTrainedModel
 from transformers.modeling_outputs import CausalLMOutput
 
 from hf_synlm.corpora.subwords import END, IGNORED, PAD
 from hf_synlm.inputs.errors import InputError
 
 CHECKPOINT_FORMAT = 1
+ModelT = TypeVar("ModelT", bound=PreTrainedModel)
 
+
+def registered(model_class: type[ModelT]) -> type[ModelT]:
+    """Make the Auto classes find a model. Its module must also be listed in `registration.MODELS`."""
+    AutoConfig.register(model_class.config_class.model_type, model_class.config_class, exist_ok=True)
+    AutoModelForCausalLM.register(model_class.config_class, model_class, exist_ok=True)
+    return model_class
 
 
 class SynlmConfig(PreTrainedConfig):
@@ -51,7 +58,9 @@ class StatelessModel(PreTrainedModel, GenerationMixin):
         return {"input_ids": input_ids, "attention_mask": attention_mask}
 
     def _output(self, logits: Tensor, labels: Tensor | None, attention_mask: Tensor | None) -> CausalLMOutput:
-        return CausalLMOutput(loss=None if labels is None else causal_loss(logits, labels, attention_mask), logits=logits)
+        return CausalLMOutput(
+            loss=None if labels is None else causal_loss(logits, labels, attention_mask), logits=logits
+        )
 
 
 def scored_labels(labels: Tensor, attention_mask: Tensor | None) -> Tensor:

@@ -66,7 +66,11 @@ def _inherit(values: Tensor, level: Level) -> Tensor:
 
 def _hand_back(gradient: Tensor, level: Level, parent_rows: int) -> Tensor:
     if level.parents is None:
-        return gradient if level.rows == parent_rows else torch.nn.functional.pad(gradient, (0, 0, 0, parent_rows - level.rows))
+        return (
+            gradient
+            if level.rows == parent_rows
+            else torch.nn.functional.pad(gradient, (0, 0, 0, parent_rows - level.rows))
+        )
     total = gradient.new_zeros(len(gradient) * parent_rows, gradient.shape[-1])
     return total.index_add_(0, level.parents, gradient.flatten(0, 1)).view(len(gradient), parent_rows, -1)
 

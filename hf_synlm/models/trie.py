@@ -72,7 +72,9 @@ def count_ngrams(stream: Ints, start: int, end: int, longest: int) -> tuple[Trie
 
 
 def walk(model: BackoffModel, stream: Ints, end: int) -> Walk:
-    return Walk(*_walk(*model.trie, model.probability, model.backoff, model.unseen, model.context, model.choice, stream, end))
+    return Walk(
+        *_walk(*model.trie, model.probability, model.backoff, model.unseen, model.context, model.choice, stream, end)
+    )
 
 
 def next_probabilities(model: BackoffModel, states: Ints, vocabulary: int) -> Floats:
@@ -97,6 +99,11 @@ def _slot(key: Ints, table: Ints, wanted: int) -> int:
 @inlined
 def _key(context: int, token: int) -> int:
     return np.int64(context) << TOKEN_BITS | token  # type: ignore[return-value]
+
+
+@inlined
+def _find(key: Ints, table: Ints, context: int, token: int) -> int:
+    return table[_slot(key, table, _key(context, token))]
 
 
 @compiled
@@ -127,15 +134,23 @@ def _count(
     missing = np.empty(longest, np.int64)
     while position < len(stream) and nodes + longest <= len(key):
         token, context, new = stream[position], state, 0
-        while not (node := table[_slot(key, table, _key(context, token))]):
+        node = _find(key, table, context, token)
+        while not node:
             missing[new] = context
             new += 1
             if context == ROOT:
                 break
             context = suffix[context]
+            node = _find(key, table, context, token)
         for index in range(new - 1, -1, -1):
-            key[nodes], suffix[nodes], depth[nodes], counts[nodes] = _key(missing[index], token), node, depth[node] + 1, 0
-            table[_slot(key, table, key[nodes])] = node = nodes
+            key[nodes], suffix[nodes], depth[nodes], counts[nodes] = (
+                _key(missing[index], token),
+                node,
+                depth[node] + 1,
+                0,
+            )
+            slot = _slot(key, table, key[nodes])
+            table[slot], node = nodes, nodes
             nodes += 1
         counts[node] += 1
         if token == end:
@@ -152,12 +167,15 @@ def _add_to_suffixes(suffix: Ints, counts: Ints) -> None:
 
 
 @inlined
-def _longest_match(key: Ints, suffix: Ints, table: Ints, backoff: Floats, context: int, token: int) -> tuple[int, float]:
+def _longest_match(
+    key: Ints, suffix: Ints, table: Ints, backoff: Floats, context: int, token: int
+) -> tuple[int, float]:
     """The longest n-gram that ends the context and the token, or ROOT, and the back-off weight paid to reach it."""
-    weight = 1.0
-    while not (node := table[_slot(key, table, _key(context, token))]) and context != ROOT:
+    weight, node = 1.0, _find(key, table, context, token)
+    while not node and context != ROOT:
         weight *= backoff[context]
         context = suffix[context]
+        node = _find(key, table, context, token)
     return node, weight
 
 

@@ -38,14 +38,20 @@ def tokenise(tokenizer: Any, shots: Sequence[str], sentences: Sequence[str]) -> 
     return given + alone[:shared], Sequences.of(ids[shared:] for ids in joined)
 
 
-def fewshot_nats(model: Any, tokenizer: Any, shots: Sequence[str], sentences: Sequence[str], batch_size: int = 16) -> tuple[Floats, int]:
+def fewshot_nats(
+    model: Any, tokenizer: Any, shots: Sequence[str], sentences: Sequence[str], batch_size: int = 16
+) -> tuple[Floats, int]:
     """Each sentence's cost, its full stop included, and their number of tokens."""
     prompt, tests = tokenise(tokenizer, shots, sentences)
-    _require_fit(model, tokenizer, shots, sentences[int(tests.lengths.argmax())], len(prompt) + int(tests.lengths.max()))
+    _require_fit(
+        model, tokenizer, shots, sentences[int(tests.lengths.argmax())], len(prompt) + int(tests.lengths.max())
+    )
     nats = np.empty(len(tests))
     with torch.no_grad():
         # The prompt's last token is read again with each batch, so that one pass gives all of a sentence's scores.
-        cache = getattr(model.base_model(torch.tensor([prompt[:-1]], device=model.device), use_cache=True), "cache", None)
+        cache = getattr(
+            model.base_model(torch.tensor([prompt[:-1]], device=model.device), use_cache=True), "cache", None
+        )
         given = prompt if cache is None else prompt[-1:]
         for rows in _batches(tests.lengths, batch_size):
             batch = [torch.tensor([*given, *tests[row].tolist()], device=model.device) for row in rows]
@@ -70,7 +76,9 @@ def _batch_nats(model: Any, cache: Any, cached: int, rows: list[Tensor], given: 
         arguments["cache"] = copy.deepcopy(cache)  # the model would extend the prompt's own in place
         arguments["cache"].reorder_cache(tokens.new_zeros(len(rows)))
     logits = model(input_ids=tokens[:, :-1].clamp(min=0), attention_mask=mask, **arguments).logits[:, given - 1 :]
-    nats = torch.nn.functional.cross_entropy(logits.flatten(0, 1).float(), tokens[:, given:].flatten(), ignore_index=-1, reduction="none")
+    nats = torch.nn.functional.cross_entropy(
+        logits.flatten(0, 1).float(), tokens[:, given:].flatten(), ignore_index=-1, reduction="none"
+    )
     return nats.view(len(rows), -1).double().sum(1).cpu().numpy()
 
 

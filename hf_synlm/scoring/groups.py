@@ -29,7 +29,9 @@ def block_measurements(group: Group, tests: Sequence[Sequences], block_size: int
     inputs, targets = map(np.stack, zip(*(blocks(test, block_size) for test in tests), strict=True))
     step = max(1, _TOKENS_AT_ONCE // block_size)
     nats = sum(
-        group.block_nats(inputs[:, start : start + step], targets[:, start : start + step], Dropout(False)).double().sum((1, 2))
+        group.block_nats(inputs[:, start : start + step], targets[:, start : start + step], Dropout(False))
+        .double()
+        .sum((1, 2))
         for start in range(0, inputs.shape[1], step)
     )
     tokens = int((targets[0] >= 0).sum())
@@ -57,7 +59,9 @@ def joint_units(config: RNNGConfig, derivations: Sequences) -> int:
 
 def joint_measurements(group: Group, derivations: Sequence[Sequences]) -> list[Measurement]:
     units = joint_units(group.config, derivations[0])
-    return [Measurement(perplexity(total, units), total) for total in derivation_nats(group, derivations).sum(1).tolist()]
+    return [
+        Measurement(perplexity(total, units), total) for total in derivation_nats(group, derivations).sum(1).tolist()
+    ]
 
 
 def parse_words(group: Group, encoding: Encoding, forests: Sequence[Forest], beam: Beam) -> list[list[Parse]]:

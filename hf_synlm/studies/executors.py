@@ -35,10 +35,14 @@ def core_count() -> int:
 
 
 def progress_bar() -> Progress:
-    return Progress(*Progress.get_default_columns(), MofNCompleteColumn(), TimeElapsedColumn(), console=Console(stderr=True))
+    return Progress(
+        *Progress.get_default_columns(), MofNCompleteColumn(), TimeElapsedColumn(), console=Console(stderr=True)
+    )
 
 
-def run_locally(work: Work[JobT, ResultT], shared: Any, jobs: Sequence[JobT], devices: Sequence[str]) -> Iterator[ResultT]:
+def run_locally(
+    work: Work[JobT, ResultT], shared: Any, jobs: Sequence[JobT], devices: Sequence[str]
+) -> Iterator[ResultT]:
     """Results as they end, from one process for each entry of `devices`."""
     devices = devices[: len(jobs)]
     if len(devices) <= 1:
@@ -81,7 +85,9 @@ def _run_in_worker(work: Work[JobT, ResultT], job: JobT) -> ResultT:
     return work(_worker["shared"], job, _worker["device"])
 
 
-def run_on_cluster(work: Work[JobT, ResultT], shared: Any, jobs: Sequence[JobT], address: str, device: str) -> Iterator[ResultT]:
+def run_on_cluster(
+    work: Work[JobT, ResultT], shared: Any, jobs: Sequence[JobT], address: str, device: str
+) -> Iterator[ResultT]:
     """Everything travels through the scheduler, which also gives a lost worker's jobs to the others."""
     try:
         import distributed

@@ -68,7 +68,9 @@ class RunFolder:
             ),
         ]
         if differences:
-            raise error_at(self.path, None, f"made with other settings ({'; '.join(differences[:5])}); choose another --out")
+            raise error_at(
+                self.path, None, f"made with other settings ({'; '.join(differences[:5])}); choose another --out"
+            )
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -81,7 +83,9 @@ class RunFolder:
             self._load()
             yield
 
-    def begin(self, study: str, command: str, settings: Mapping[str, Any], model_settings: Mapping[str, Any], **rest: Any) -> None:
+    def begin(
+        self, study: str, command: str, settings: Mapping[str, Any], model_settings: Mapping[str, Any], **rest: Any
+    ) -> None:
         """Record a run's settings, under the lock."""
         self.check(study, settings, model_settings)
         old = self.description if self.results else {}

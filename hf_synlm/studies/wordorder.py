@@ -146,7 +146,13 @@ class WordOrderStudy:
 
     def _checkpoint(self, key: Key) -> Path:
         model, fold, order, comp = key
-        return self.folder.path / "models" / quote(model, safe="").replace(".", "%2E") / f"fold{fold}" / f"{order}-{comp}".removesuffix("--")
+        return (
+            self.folder.path
+            / "models"
+            / quote(model, safe="").replace(".", "%2E")
+            / f"fold{fold}"
+            / f"{order}-{comp}".removesuffix("--")
+        )
 
     def _save(self, key: Key, files: dict[str, Any]) -> None:
         target = self._checkpoint(key)

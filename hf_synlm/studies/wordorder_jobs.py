@@ -63,7 +63,9 @@ def prepare(shared: Shared, job: Job, device: str) -> tuple[Family, list[Corpus]
     config = shared.config
     for plugin in shared.plugins:
         plugin.load()
-    fold = _kept(Fold(shared.grammar, job.fold, config.sentences, config.seed, config.tokenizer, config.max_train_length))
+    fold = _kept(
+        Fold(shared.grammar, job.fold, config.sentences, config.seed, config.tokenizer, config.max_train_length)
+    )
     family, _ = family_of(job.models[0], config)
     device = "cpu" if family.placement == "cores" else devices_named(device)[0]
     return family, [Corpus(fold, *language) for language in job.languages], device
@@ -125,7 +127,9 @@ def _row(row: str, stage: float, corpus: Corpus, found: Measurement) -> dict[str
     return values | found.extras
 
 
-def _checkpoint(fitted: Fitted, member: int, name: str, corpus: Corpus, rows: list[Mapping[str, Any]]) -> dict[str, bytes]:
+def _checkpoint(
+    fitted: Fitted, member: int, name: str, corpus: Corpus, rows: list[Mapping[str, Any]]
+) -> dict[str, bytes]:
     from hf_synlm.training.checkpoints import Provenance, save_checkpoint, silence_progress_bars
 
     silence_progress_bars()

@@ -70,14 +70,18 @@ class Group:
         else:
             logits = _LOGITS[self.config.model_type](self.model, self._working(dropout), self.tensor(inputs), dropout)
         flat = logits.flatten(0, -2).to(torch.promote_types(logits.dtype, torch.float32))
-        return torch.nn.functional.cross_entropy(flat, self.tensor(targets).flatten(), reduction="none").view(targets.shape)
+        return torch.nn.functional.cross_entropy(flat, self.tensor(targets).flatten(), reduction="none").view(
+            targets.shape
+        )
 
     def tree_nats(self, streams: Ints, dropout: Dropout) -> Tensor:
         """The cost of the token after each of an RNNG's [members, positions] tokens; `</s>` starts every tree."""
         tokens, weights = self.tensor(streams), self._working(dropout)
         plan = make_plan(self.config, streams, self.device)
         tops = network.stack_tops(self.config, weights, tokens, plan, dropout)
-        return network.target_nats(self.config, weights, tops, torch.nn.functional.pad(tokens[:, 1:], (0, 1), value=END), plan)
+        return network.target_nats(
+            self.config, weights, tops, torch.nn.functional.pad(tokens[:, 1:], (0, 1), value=END), plan
+        )
 
     def clip_gradients(self, most: float) -> None:
         """Clip each member's gradient by its own norm."""

@@ -37,7 +37,9 @@ def votes_for(orders: Orders, path: str | Path | None = None, weighting: Weighti
     features = [feature for switch in orders.named for feature in _codes(switch)]
 
     def is_header(header: Sequence[str]) -> bool:
-        return {"order", "frequency"}.issubset(header) or (len(header) > 1 and any(_column(header, name) for name in features))
+        return {"order", "frequency"}.issubset(header) or (
+            len(header) > 1 and any(_column(header, name) for name in features)
+        )
 
     table = read_table(path, is_header, f"the columns order and frequency, or one for each feature ({some(features)})")
     if {"order", "frequency"}.issubset(table.columns):
@@ -93,7 +95,9 @@ def _voted(orders: Orders, languages: list[_Language], weighting: Weighting, sou
         if set(values) != {UNKNOWN}:
             # A language with no family or genus is an isolate, and so a group of its own.
             family = families.setdefault(language.family or number, len(families))
-            ballots[family, genera.setdefault((family, language.genus or number), len(genera)), values] += language.languages
+            ballots[family, genera.setdefault((family, language.genus or number), len(genera)), values] += (
+                language.languages
+            )
     for index, switch in enumerate(orders.named):
         if all(values[index] == UNKNOWN for _, _, values in ballots):
             wanted = "; ".join(f"{feature} = {' or '.join(sorted(codes))}" for feature, codes in _codes(switch).items())
@@ -129,7 +133,10 @@ def _column(header: Iterable[str], feature: str) -> str | None:
 
 def _groups(table: Table) -> list[tuple[str, str]]:
     family = next((name for name in _FAMILY_COLUMNS if name in table.columns), "family")
-    return [(first.casefold(), second.casefold()) for first, second in zip(table.texts(family), table.texts("genus"), strict=True)]
+    return [
+        (first.casefold(), second.casefold())
+        for first, second in zip(table.texts(family), table.texts("genus"), strict=True)
+    ]
 
 
 def _require_features(source: object, missing: list[str]) -> None:
@@ -186,5 +193,7 @@ def _listed(orders: Orders, table: Table, weighting: Weighting) -> Votes:
         raise error_at(table.path, None, f"orders are missing: {some(missing)}; give 0 for an unattested order")
     if len(set(frequencies.values())) == 1:
         raise error_at(table.path, None, "all the frequencies are equal, so nothing can correlate with them")
-    exact = dict(zip(frequencies, table.numbers("exact_matches"), strict=True)) if "exact_matches" in table.columns else {}
+    exact = (
+        dict(zip(frequencies, table.numbers("exact_matches"), strict=True)) if "exact_matches" in table.columns else {}
+    )
     return Votes(credit=f"the table {table.path}", frequencies=frequencies, exact_matches=exact)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from transformers import GenerationMixin, PreTrainedModel, initialization
 from transformers.modeling_outputs import CausalLMOutputWithPast
 
-from hf_synlm.models.base import SynlmConfig, causal_loss, real_tokens
+from hf_synlm.models.base import SynlmConfig, causal_loss, real_tokens, registered
 
 
 class RecurrentConfig(SynlmConfig):
@@ -45,6 +45,7 @@ class RecurrentCache:
         self.states = tuple(state.index_select(1, beam_idx) for state in self.states)
 
 
+@registered
 class RecurrentForCausalLM(PreTrainedModel, GenerationMixin):
     config_class = RecurrentConfig
     _tied_weights_keys = {"lm_head.weight": "embedding.weight"}  # noqa: RUF012
@@ -88,7 +89,9 @@ class RecurrentForCausalLM(PreTrainedModel, GenerationMixin):
     ) -> CausalLMOutputWithPast:
         """Logits of the next token after each position. Padding, on either side, leaves the state alone."""
         hidden, states = self._read(
-            self.dropout(self.embedding(input_ids)), real_tokens(input_ids, attention_mask), cache.states if cache else ()
+            self.dropout(self.embedding(input_ids)),
+            real_tokens(input_ids, attention_mask),
+            cache.states if cache else (),
         )
         hidden = self.dropout(hidden)
         logits = self.lm_head(hidden if self.projection is None else self.dropout(self.projection(hidden)))
@@ -101,7 +104,9 @@ class RecurrentForCausalLM(PreTrainedModel, GenerationMixin):
     def _read(self, inputs: Tensor, real: Tensor, states: tuple[Tensor, ...]) -> tuple[Tensor, tuple[Tensor, ...]]:
         config = self.config
         is_lstm = config.cell == "lstm"
-        states = states or (inputs.new_zeros(config.num_hidden_layers, len(inputs), config.hidden_size),) * (1 + is_lstm)
+        states = states or (inputs.new_zeros(config.num_hidden_layers, len(inputs), config.hidden_size),) * (
+            1 + is_lstm
+        )
         initial = states if is_lstm else states[0]
         if real.all():
             hidden, final = self.layers(inputs, initial)

@@ -11,7 +11,7 @@ from transformers.modeling_outputs import CausalLMOutput
 from hf_synlm.corpora.encoding import Encoding
 from hf_synlm.corpora.subwords import END, PAD, START
 from hf_synlm.inputs.errors import InputError
-from hf_synlm.models.base import StatelessModel, real_tokens, scored_labels
+from hf_synlm.models.base import StatelessModel, real_tokens, registered, scored_labels
 from hf_synlm.models.grouped import Dropout, Weights
 from hf_synlm.models.rnng import network
 from hf_synlm.models.rnng.configuration import FINISH, FIRST_NT, SHIFT, RNNGConfig
@@ -21,6 +21,7 @@ from hf_synlm.models.rnng.plan import Plan, make_plan
 _SAMPLES_AT_ONCE = 64
 
 
+@registered
 class RNNGForCausalLM(StatelessModel):
     """`input_ids` are actions and subwords in order, and the logits are log probabilities over both.
 
@@ -84,7 +85,9 @@ class RNNGForCausalLM(StatelessModel):
             tops = network.stack_tops(config, weights, tokens, plan, Dropout(self.training))
             if loss_only and labels is not None:
                 targets = nn.functional.pad(scored_labels(labels, attention_mask), (1, 0), value=-1)[kept][None]
-                return CausalLMOutput(loss=network.target_nats(config, weights, tops, targets, plan).sum() / (targets >= 0).sum())
+                return CausalLMOutput(
+                    loss=network.target_nats(config, weights, tops, targets, plan).sum() / (targets >= 0).sum()
+                )
             flat = self._log_probabilities(weights, tops, plan)
         if legal_only:
             flat = flat.masked_fill(~self._legal(tokens[0], plan), -math.inf).log_softmax(-1)

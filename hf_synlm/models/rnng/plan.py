@@ -78,7 +78,9 @@ def make_plan(config: RNNGConfig, streams: Ints, device: torch.device) -> Plan:
     levels = [Level(int(size), rows.flatten()) for size, rows in zip(sizes, parents, strict=True)]
 
     storeys = [
-        Storey(tensor(nodes), tensor(items), [Level(int(size)) for size in steps], tensor(last_rows).expand(members, -1))
+        Storey(
+            tensor(nodes), tensor(items), [Level(int(size)) for size in steps], tensor(last_rows).expand(members, -1)
+        )
         for nodes, items, steps, last_rows in _storeys(traces, 2 if config.cell == "lstm" else 1)
     ]
     open_nodes = tensor([trace.open_nodes for trace in traces])

@@ -71,8 +71,12 @@ class Stacks:
 
         def step(vectors: Tensor) -> Tensor:
             for layer in range(layers):
-                inputs, (weight_ih, weight_hh, bias_ih, bias_hh) = vectors[:, :, layer], (
-                    self.weights[f"stack.{name}_l{layer}"] for name in ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
+                inputs, (weight_ih, weight_hh, bias_ih, bias_hh) = (
+                    vectors[:, :, layer],
+                    (
+                        self.weights[f"stack.{name}_l{layer}"]
+                        for name in ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
+                    ),
                 )
                 gates = torch.baddbmm((bias_ih + bias_hh)[:, None], inputs, weight_ih.mT)
                 gates.baddbmm_(vectors[:, :, 1 + layer], weight_hh.mT)

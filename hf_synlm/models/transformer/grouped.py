@@ -63,7 +63,10 @@ def _layer(hidden: Tensor, weights: Weights, future: Tensor, heads: int, masks: 
 
     normal = _normalised(hidden, weights, "self_attn_layer_norm")
     query, key, value = (
-        linear(normal, weights, f"self_attn.{part}_proj").view(-1, time, heads, width // heads).transpose(1, 2).flatten(0, 1)
+        linear(normal, weights, f"self_attn.{part}_proj")
+        .view(-1, time, heads, width // heads)
+        .transpose(1, 2)
+        .flatten(0, 1)
         for part in "qkv"
     )
     attention = torch.baddbmm(future, query, key.mT, alpha=(width // heads) ** -0.5).softmax(-1)

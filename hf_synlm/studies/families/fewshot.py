@@ -79,7 +79,9 @@ class _Prompted(Fitted):
         from hf_synlm.scoring.fewshot import fewshot_nats
 
         if self.settings.shots > len(self.corpus.train):
-            raise InputError(f"{self.settings.shots} shots is more than the {len(self.corpus.train)} training sentences")
+            raise InputError(
+                f"{self.settings.shots} shots is more than the {len(self.corpus.train)} training sentences"
+            )
         torch.set_num_threads(core_count())
         model, tokenizer = _loaded(self.model.removeprefix(_PREFIX), self.device, self.settings.dtype)
         shots = first_sentences(self.corpus.train, self.settings.shots).texts()

@@ -118,7 +118,9 @@ class NeuralFamily(Family):
         training = (time.perf_counter() - start) / max(timed, 1) * total
         start = time.perf_counter()
         trained.measure(_TRIAL_SENTENCES)
-        searched = min(len(corpora[0].test), (trained.design.is_rnng and config.search_sentences) or len(corpora[0].test))
+        searched = min(
+            len(corpora[0].test), (trained.design.is_rnng and config.search_sentences) or len(corpora[0].test)
+        )
         return training + (time.perf_counter() - start) * max(1, searched / _TRIAL_SENTENCES) * len(config.stages)
 
     def _design(self, model: str, config: WordOrderConfig) -> Design:
@@ -138,7 +140,9 @@ class NeuralFamily(Family):
         torch.set_num_threads(1)  # sums in a fixed order, whatever the number of jobs
         torch.manual_seed(seed)
         encoding = fold.encoding(design.strategy)
-        group = Group(build_model(design.architecture, encoding, fold.trees("train")), len(corpora), device, config.precision)
+        group = Group(
+            build_model(design.architecture, encoding, fold.trees("train")), len(corpora), device, config.precision
+        )
         # Reordered trees are not kept: a large group's would take gigabytes.
         streams = [encoding.encode(corpus.reorder(fold.trees("train"))) for corpus in corpora]
         return Trained(design, group, encoding, corpora, config), train(group, streams, design.recipe, seed)

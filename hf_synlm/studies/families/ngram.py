@@ -68,7 +68,12 @@ class _Ngrams(Fitted):
         scored = stream != END
         costs = {name: walk(model, stream, END).nats for name, model in self.models.items()}
         tokens = int(scored.sum())
-        return [{name: Measurement(perplexity(nats[scored].sum(), tokens), float(nats.sum())) for name, nats in costs.items()}]
+        return [
+            {
+                name: Measurement(perplexity(nats[scored].sum(), tokens), float(nats.sum()))
+                for name, nats in costs.items()
+            }
+        ]
 
     def sentence_nats(self, member: int, sentences: Forest) -> dict[str, Floats]:
         ended = self.encoding.encode(sentences).ended_by(END)

@@ -72,7 +72,9 @@ class Family(ABC):
     def fit(self, models: Sequence[str], corpora: Sequence[Corpus], config: WordOrderConfig, device: str) -> Stages:
         """Each yielded value is used up before the next is asked for."""
 
-    def trial_seconds(self, model: str, corpora: Sequence[Corpus], config: WordOrderConfig, device: str) -> float | None:
+    def trial_seconds(
+        self, model: str, corpora: Sequence[Corpus], config: WordOrderConfig, device: str
+    ) -> float | None:
         """A job's time, judged from a small part of it; None if the job is short enough to time whole."""
         return None
 

@@ -24,7 +24,9 @@ from hf_synlm.trees.forest import Forest
 
 
 class Trained(Fitted):
-    def __init__(self, design: Design, group: Group, encoding: Encoding, corpora: Sequence[Corpus], config: WordOrderConfig) -> None:
+    def __init__(
+        self, design: Design, group: Group, encoding: Encoding, corpora: Sequence[Corpus], config: WordOrderConfig
+    ) -> None:
         self.design, self.group, self.encoding, self.corpora, self.config = design, group, encoding, corpora, config
         self.stage, self.joint = 0.0, f"{design.name}-joint"
         self.rows = dict.fromkeys([design.name, self.joint] if design.is_rnng else [design.name], design.name)
@@ -39,7 +41,9 @@ class Trained(Fitted):
         tests = [first_sentences(corpus.test, sentences) for corpus in self.corpora]
         streams = [self.encoding.encode(test) for test in tests]
         if not self.design.is_rnng:
-            return [{name: found} for found in groups.block_measurements(self.group, streams, self.design.recipe.block_size)]
+            return [
+                {name: found} for found in groups.block_measurements(self.group, streams, self.design.recipe.block_size)
+            ]
         strategy: Literal["td", "lc"] = self.group.config.strategy
         searched = [first_sentences(test, self.config.search_sentences) for test in tests]
         return [
