@@ -13,6 +13,8 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "InputError": "inputs.errors",
+    "NeuralWindowedConfig": "models.windowed.neural",
+    "NeuralWindowedForCausalLM": "models.windowed.neural",
     "NgramConfig": "models.ngram.modeling",
     "NgramForCausalLM": "models.ngram.modeling",
     "Oracle": "grammar.oracle",

@@ -42,6 +42,11 @@ class Fold:
         if not 0 <= self.index < limits.FOLDS:
             raise InputError(f"the fold must be from 0 to {limits.FOLDS - 1}, not {self.index}")
 
+    @property
+    def training_seed(self) -> int:
+        """One for all languages of the fold, so that their models differ in their data and in nothing else."""
+        return (self.seed + 1_000_003 * self.index) % 2**32
+
     def derivations(self, split: Split) -> Forest:
         return self._derivations.take(self._rows(split))
 

@@ -31,6 +31,7 @@ class Pairs:
         good, bad = nats.reshape(2, -1)
         wins = np.where(np.isclose(good, bad, rtol=0, atol=_TIE_NATS), 0.5, good < bad)
         conditions = np.array(self.conditions)
+        wins[np.isnan(good) | np.isnan(bad)] = np.nan
         return {
             name: [float(wins[conditions == name].sum()), self.conditions.count(name)]
             for name in dict.fromkeys(self.conditions)
@@ -75,7 +76,7 @@ def _candidates(corpus: Corpus, trees: Forest, most: int) -> Iterator[tuple[str,
 
     switches = corpus.fold.grammar.switches
     for index, switch in enumerate(switches):
-        chosen = np.unique(np.searchsorted(trees.offsets, np.flatnonzero(trees.switches == index), "right") - 1)[:most]
+        chosen = trees.rows_with_switch(index)[:most]
         other = switch.values[(switch.values.index(corpus.setting[switch.name]) + 1) % len(switch.values)]
         yield (
             f"switch {switch.name}",

@@ -6,6 +6,7 @@ from hf_synlm.inputs import limits
 from hf_synlm.inputs.errors import InputError
 
 DEFAULT_HEIGHT = 6
+PERFECT_SENTENCES = 30_000
 FIRST_WORD, LAST_WORD = "bos", "eos"
 _PHRASES = (("VP", "NP", "VP", "VP"), ("NP", "VP", "NP", "VP"), ("PP", "NP", "PP", "PP"), ("NP", "PP", "NP", "PP"))
 

@@ -1,5 +1,6 @@
 """YAML and JSON documents, checked against a schema."""
 
+import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -29,6 +30,7 @@ class Schema(pydantic.BaseModel):
 
 
 SchemaT = TypeVar("SchemaT", bound=Schema)
+AnyCase = pydantic.BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 
 
 def field_name(key: object) -> str:
@@ -72,6 +74,16 @@ def _check_structure(path: str | Path, text: str) -> None:
                     raise error_at(path, key.start_mark.line + 1, f"the key {key.value!r} appears twice")
                 seen.add(str(key.value))
                 pending.append(value)
+
+
+def parse_json(path: Path, line: int | None, text: str, required: str) -> dict[str, Any]:
+    try:
+        parsed = json.loads(text)
+    except ValueError as error:
+        raise error_at(path, line, f"damaged: not valid JSON ({error})") from error
+    if not isinstance(parsed, dict) or required not in parsed:
+        raise error_at(path, line, f"not written by hf_synlm: it has no {required}")
+    return parsed
 
 
 def validated(schema: type[SchemaT], values: Mapping[str, Any], source: object) -> SchemaT:

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 from hf_synlm.inputs import limits
@@ -26,16 +27,16 @@ def read_text(path: str | Path) -> str:
     return text
 
 
-def read_sentences(path: str | Path) -> dict[int, list[str]]:
-    """The words of each line that has any, by line number."""
-    sentences = {number: words for number, line in enumerate(read_text(path).split("\n"), 1) if (words := line.split())}
+def split_sentences(lines: Iterable[str], path: object) -> list[list[str]]:
+    """The words of each line that has any."""
+    sentences = {number: words for number, line in enumerate(lines, 1) if (words := line.split())}
     if not sentences:
         raise error_at(path, None, "the file has no sentences")
     for number, words in sentences.items():
         if len(words) > limits.SENTENCE_WORDS:
             cause = f"{len(words):,} words is past the limit of {limits.SENTENCE_WORDS:,}; put one sentence on a line"
             raise error_at(path, number, cause)
-    return sentences
+    return list(sentences.values())
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:

@@ -7,6 +7,7 @@ from torch import Tensor
 from transformers import AutoConfig, AutoModelForCausalLM, GenerationMixin, PreTrainedConfig, PreTrainedModel
 from transformers.modeling_outputs import CausalLMOutput
 
+from hf_synlm.corpora.encoding import Encoding
 from hf_synlm.corpora.subwords import END, IGNORED, PAD
 from hf_synlm.inputs.errors import InputError
 
@@ -61,6 +62,11 @@ class StatelessModel(PreTrainedModel, GenerationMixin):
         return CausalLMOutput(
             loss=None if labels is None else causal_loss(logits, labels, attention_mask), logits=logits
         )
+
+
+def label_model(model: Any, encoding: Encoding, block_size: int | None) -> None:
+    """Note in the config, of any class, what the model reads."""
+    model.config.synlm = {"format_version": CHECKPOINT_FORMAT, "strategy": encoding.strategy, "block_size": block_size}
 
 
 def scored_labels(labels: Tensor, attention_mask: Tensor | None) -> Tensor:

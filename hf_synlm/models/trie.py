@@ -82,6 +82,21 @@ def next_probabilities(model: BackoffModel, states: Ints, vocabulary: int) -> Fl
     return _distributions(*model.trie, model.probability, model.backoff, model.unseen, states, vocabulary)
 
 
+def pruned(model: BackoffModel) -> BackoffModel:
+    """The model without the longer n-grams that it shares with others."""
+    key, suffix, depth, _ = model.trie
+    kept = depth <= model.context + 1
+    number = np.cumsum(kept) - 1
+    new_key = number[key[kept] >> TOKEN_BITS] << TOKEN_BITS | key[kept] & TOKEN_MASK
+    new_key[ROOT] = key[ROOT]
+    return model._replace(
+        trie=Trie.of(new_key, number[suffix[kept]].astype(np.int32)),
+        probability=model.probability[kept],
+        backoff=model.backoff[kept],
+        choice=model.choice[kept] if len(model.choice) else model.choice,
+    )
+
+
 def _table_size(nodes: int) -> int:
     return 1 << (3 * nodes // 2).bit_length()
 

@@ -9,8 +9,9 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 
 from hf_synlm.grammar.loading import BUILTIN_NAMES, split_order
+from hf_synlm.grammar.perfect import DEFAULT_HEIGHT, PERFECT_SENTENCES
 from hf_synlm.inputs import limits
-from hf_synlm.inputs.documents import Schema, field_name, read_yaml, validated
+from hf_synlm.inputs.documents import AnyCase, Schema, field_name, read_yaml, validated
 from hf_synlm.inputs.errors import InputError
 from hf_synlm.models.rnng.beam import Beam
 from hf_synlm.training.recipe import Precision
@@ -27,16 +28,11 @@ def _listed(value: Any) -> Any:
     return [value] if isinstance(value, int | float) else value
 
 
-def _lowered(value: Any) -> Any:
-    return value.strip().lower() if isinstance(value, str) else value
-
-
 ItemT = TypeVar("ItemT")
 CommaList = Annotated[
     list[ItemT], BeforeValidator(_listed), AfterValidator(lambda items: list(dict.fromkeys(items))), Field(min_length=1)
 ]
 Positive = Annotated[int, Field(ge=1)]
-AnyCase = BeforeValidator(_lowered)
 
 
 class StudyConfig(Schema):
@@ -120,10 +116,10 @@ class MemoryConfig(StudyConfig):
     grammars: CommaList[str] | None = None
     grammar: str | None = None
     treebank: str | None = None
-    height: int = 6
+    height: int = DEFAULT_HEIGHT
     windows: CommaList[Annotated[int, Field(ge=1, lt=limits.NGRAM_ORDER)]] = [2, 3, 4, 5, 6, 7, 8]  # noqa: RUF012
     mem: CommaList[Annotated[int | str, BeforeValidator(_memory_interval)]] = [2, 3, 4, 5, 6, 7, 8, TEXT_ONLY]  # noqa: RUF012
-    sentences: Annotated[int, Field(ge=10, le=limits.SENTENCES)] = 30_000
+    sentences: Annotated[int, Field(ge=10, le=limits.SENTENCES)] = PERFECT_SENTENCES
     held_out: Annotated[int, Field(ge=2, le=limits.SENTENCES)] = 2_000
     models: CommaList[Annotated[Literal["count", "neural"], AnyCase]] = ["count"]  # noqa: RUF012
     steps: Positive = 1_000

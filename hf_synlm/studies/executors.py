@@ -3,8 +3,10 @@
 import multiprocessing
 import os
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import joblib
@@ -28,6 +30,23 @@ _WORKER_ENVIRONMENT = {
 }
 _CONNECT_SECONDS = 15
 _worker: dict[str, Any] = {}
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Missing jobs that are alike, and how long they should take here."""
+
+    name: str
+    jobs: list[str]
+    models: int
+    seconds: float
+
+
+def seconds_when_warm(work: Work[JobT, Any], shared: Any, job: JobT, device: str) -> float:
+    work(shared, job, device)  # samples the corpus and compiles the kernels, which later jobs need not do
+    start = time.perf_counter()
+    work(shared, job, device)
+    return time.perf_counter() - start
 
 
 def core_count() -> int:

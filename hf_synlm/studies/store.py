@@ -10,13 +10,15 @@ from typing import Any
 
 import filelock
 
+from hf_synlm.inputs.documents import parse_json
 from hf_synlm.inputs.errors import InputError, error_at
 from hf_synlm.inputs.files import read_text, write_atomically
 
 RUN_FORMAT = 1
 Key = tuple[Any, ...]
 _LIBRARIES = ("hf_synlm", "numpy", "numba", "tokenizers", "torch", "transformers")
-_OUTPUTS = ("results.jsonl", "perplexities.csv", "scores.csv", "kl.csv", "report.html", "typology.json", "models")
+TABLE_NAMES = ("perplexities", "scores", "effects", "links", "distance_scores", "curves", "curve_scores", "pairs", "kl")
+_OUTPUTS = ("results.jsonl", "report.html", "typology.json", "models", *(f"{name}.csv" for name in TABLE_NAMES))
 
 
 class RunFolder:
@@ -40,13 +42,13 @@ class RunFolder:
         description = self.path / "run.json"
         if not description.is_file():
             return
-        self.description = _parsed(description, None, read_text(description), "format_version")
+        self.description = parse_json(description, None, read_text(description), "format_version")
         if self.description["format_version"] > RUN_FORMAT:
             raise error_at(description, None, f"format {self.description['format_version']} needs a newer hf_synlm")
         if self._journal.exists():
             # What follows the last newline is a write that a kill or a full disk cut short.
             for number, line in enumerate(read_text(self._journal).split("\n")[:-1], 1):
-                entry = _parsed(self._journal, number, line, "key")
+                entry = parse_json(self._journal, number, line, "key")
                 self.results[tuple(entry["key"])] = entry["result"]
 
     def check(self, study: str, settings: Mapping[str, Any], model_settings: Mapping[str, Any]) -> None:
@@ -117,16 +119,6 @@ class RunFolder:
 
 def _lines(results: Mapping[Key, Any]) -> str:
     return "".join(sorted(json.dumps({"key": key, "result": result}) + "\n" for key, result in results.items()))
-
-
-def _parsed(path: Path, line: int | None, text: str, required: str) -> dict[str, Any]:
-    try:
-        parsed = json.loads(text)
-    except ValueError as error:
-        raise error_at(path, line, f"damaged: not valid JSON ({error})") from error
-    if not isinstance(parsed, dict) or required not in parsed:
-        raise error_at(path, line, f"not written by hf_synlm: it has no {required}")
-    return parsed
 
 
 def _differences(prefix: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:

@@ -1,10 +1,9 @@
 """The word-order study: which jobs are missing, and running them."""
 
 import shutil
-import time
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,14 @@ from hf_synlm.grammar.analysis import require_finite
 from hf_synlm.grammar.loading import load_grammar
 from hf_synlm.inputs.files import write_atomically
 from hf_synlm.studies.config import WordOrderConfig
-from hf_synlm.studies.executors import core_count, progress_bar, run_locally, run_on_cluster
+from hf_synlm.studies.executors import (
+    Estimate,
+    core_count,
+    progress_bar,
+    run_locally,
+    run_on_cluster,
+    seconds_when_warm,
+)
 from hf_synlm.studies.families.protocol import Family, Placement
 from hf_synlm.studies.families.registry import Plugin, family_of
 from hf_synlm.studies.store import Key, RunFolder
@@ -23,16 +29,6 @@ from hf_synlm.training.devices import devices_named
 from hf_synlm.typology.sources import votes_for
 
 STUDY = "wordorder"
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """Missing work that is alike, and how long it should take here."""
-
-    name: str
-    jobs: int
-    models: int
-    seconds: float
 
 
 class WordOrderStudy:
@@ -97,6 +93,7 @@ class WordOrderStudy:
         return {placement: jobs[placement] for placement in ("cores", "accelerators", "whole") if jobs[placement]}
 
     def estimates(self) -> Iterator[Estimate]:
+        shared = replace(self.shared, config=self.config.model_copy(update={"save_models": False}))
         for placement, jobs in self.missing().items():
             devices = self._devices(placement) if self.config.scheduler is None else devices_named("auto")[:1]
             alike: dict[tuple[str, ...], list[Job]] = defaultdict(list)
@@ -106,17 +103,13 @@ class WordOrderStudy:
                 trial = own[0]
                 family, corpora, device = prepare(self.shared, trial, devices[0])
                 corpora = corpora[: family.most_at_once(models[0], self.config, device)]
-                seconds = family.trial_seconds(models[0], corpora, self.config, device) or self._timed(trial, device)
+                seconds = family.trial_seconds(models[0], corpora, self.config, device) or seconds_when_warm(
+                    run_job, shared, trial, device
+                )
                 languages = sum(len(job.languages) for job in own)
                 seconds *= languages / len(corpora) / min(len(devices), len(jobs))
-                yield Estimate(",".join(models), len(own), languages * len(models), seconds)
-
-    def _timed(self, job: Job, device: str) -> float:
-        shared = replace(self.shared, config=self.config.model_copy(update={"save_models": False}))
-        run_job(shared, job, device)  # samples the fold and compiles the kernels, which later jobs need not do
-        start = time.perf_counter()
-        run_job(shared, job, device)
-        return time.perf_counter() - start
+                listed = [f"fold {job.fold}, {', '.join(map(' '.join, job.languages))}" for job in own]
+                yield Estimate(",".join(models), listed, languages * len(models), seconds)
 
     def _group_size(self, model: str) -> int:
         family: Family = self.families[model]

@@ -19,7 +19,7 @@ from hf_synlm.grammar.oracle import Oracle
 from hf_synlm.grammar.pcfg import Grammar
 from hf_synlm.scoring.measurement import Measurement
 from hf_synlm.studies.config import WordOrderConfig
-from hf_synlm.studies.families.protocol import Family, Fitted, first_sentences
+from hf_synlm.studies.families.protocol import Family, Fitted
 from hf_synlm.studies.families.registry import Plugin, family_of
 from hf_synlm.studies.store import Key
 from hf_synlm.training.devices import devices_named
@@ -117,7 +117,7 @@ def _run_group(shared: Shared, job: Job, device: str) -> Outcome:
 
 
 def _row(row: str, stage: float, corpus: Corpus, found: Measurement) -> dict[str, Any]:
-    test = first_sentences(corpus.test, found.sentences)
+    test = corpus.test.first(found.sentences)
     words = len(test.sentences.tokens)
     values = {"row": row, "stage": stage, "perplexity": found.perplexity, "bits_per_word": found.bits_per_word(words)}
     if len(test) < len(corpus.test):

@@ -5,7 +5,6 @@ import numpy as np
 from hf_synlm.arrays import Ints, Sequences
 from hf_synlm.corpora.subwords import END, IGNORED, PAD
 
-
 # rnng-pytorch's limits on a batch, which give the paper's 43 or so updates an epoch.
 _PADDED_SUBWORDS = 15_000
 _LENGTH_SPREAD = 20

@@ -30,11 +30,6 @@ def silence_progress_bars() -> None:
     logging.disable_progress_bar()
 
 
-def label_model(model: Any, encoding: Encoding, block_size: int | None) -> None:
-    """Note in the config, of any class, what the model reads."""
-    model.config.synlm = {"format_version": CHECKPOINT_FORMAT, "strategy": encoding.strategy, "block_size": block_size}
-
-
 def save_checkpoint(model: Any, tokenizer: Any, provenance: Provenance, folder: Path) -> None:
     model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)

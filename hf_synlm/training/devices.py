@@ -1,8 +1,25 @@
 """Choosing where neural models run."""
 
 import re
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from hf_synlm.inputs.errors import InputError
+
+# Initialisation and stock dropout use torch's global generator, which a Dask worker's threads would share.
+_ONE_AT_A_TIME = threading.RLock()
+
+
+@contextmanager
+def seeded_torch(seed: int) -> Iterator[None]:
+    """Training whose result does not depend on what else runs, or on the number of jobs."""
+    import torch
+
+    with _ONE_AT_A_TIME:
+        torch.set_num_threads(1)  # sums in a fixed order
+        torch.manual_seed(seed)
+        yield
 
 
 def devices_named(name: str) -> list[str]:

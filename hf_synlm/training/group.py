@@ -17,7 +17,6 @@ from hf_synlm.models.transformer.grouped import can_group, transformer_logits
 from hf_synlm.training.architectures import RNNG_TYPE
 from hf_synlm.training.recipe import Precision
 
-
 _LOGITS = {"xglm": transformer_logits, "synlm_recurrent": recurrent_logits}
 _WIDE_LSTM = 256
 

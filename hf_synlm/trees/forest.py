@@ -43,6 +43,12 @@ class Forest:
     def take(self, rows: Ints) -> "Forest":
         return self._gathered(*select_rows(self.offsets, rows))
 
+    def first(self, count: int | None) -> "Forest":
+        return self if count is None or count >= len(self) else self.take(np.arange(count))
+
+    def rows_with_switch(self, switch: int) -> Ints:
+        return np.unique(np.searchsorted(self.offsets, np.flatnonzero(self.switches == switch), "right") - 1)
+
     def followed_by(self, other: "Forest") -> "Forest":
         """These trees and then the other's, which must have the same labels and words."""
         return replace(

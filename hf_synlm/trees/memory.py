@@ -59,9 +59,13 @@ def memories(forest: Forest, m: int | None) -> Memories:
 def memory_texts(forest: Forest, m: int) -> list[str]:
     """Space-separated mem_m sequences. A word spelt like a memory token gets a backslash in front."""
     found = memories(forest, m)
-    words = ["\\" + word if word.lstrip("\\")[:1] == "[" and word[-1] == "]" else word for word in forest.words]
+    words = ["\\" + word if is_memory_token(word.lstrip("\\")) else word for word in forest.words]
     spelling = np.array([*words, *found.names], dtype=object)
     return [" ".join(spelling[row]) for row in found.interleaved(forest.sentences, len(words))]
+
+
+def is_memory_token(token: str) -> bool:
+    return token.startswith("[") and token.endswith("]")
 
 
 def is_framed(forest: Forest) -> bool:

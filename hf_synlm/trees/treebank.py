@@ -9,11 +9,13 @@ import numpy as np
 from hf_synlm.arrays import Sequences
 from hf_synlm.inputs import limits
 from hf_synlm.inputs.errors import error_at
-from hf_synlm.inputs.files import read_text
+from hf_synlm.inputs.files import read_text, split_sentences
 from hf_synlm.trees.forest import ROOT, Forest
 
 _TOKEN = re.compile(r"[()]|[^\s()]+")
 _FUNCTION_TAGS = re.compile(r"(?<=[^-=])[-=].*")
+# A second bracket opens after at most a label, or the whole first line is one labelled bracket.
+_STARTS_LIKE_TREES = re.compile(r"\s*\((\s*[^\s()]*\s*\(|[A-Z][^\s()]* [^\n]*\)[ \t]*(\n|$))")
 _EMPTY_ELEMENT = "-NONE-"
 
 
@@ -34,6 +36,14 @@ def escaped(text: str) -> str:
 
 def read_treebank(path: str | Path) -> Forest:
     return parse_trees(read_text(path).split("\n"), path)
+
+
+def read_sentences_or_trees(path: str | Path) -> tuple[Forest, bool]:
+    """The file's trees if it starts like a treebank, or else its lines as flat trees; and whether it held trees."""
+    text = read_text(path)
+    if _STARTS_LIKE_TREES.match(text):
+        return parse_trees(text.split("\n"), path), True
+    return Forest.flat(split_sentences(text.split("\n"), path)), False
 
 
 def parse_trees(lines: Iterable[str], source: object) -> Forest:

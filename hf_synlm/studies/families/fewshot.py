@@ -12,7 +12,7 @@ from hf_synlm.inputs.errors import InputError
 from hf_synlm.scoring.measurement import Measurement, perplexity
 from hf_synlm.studies.config import FewShot, WordOrderConfig
 from hf_synlm.studies.executors import core_count
-from hf_synlm.studies.families.protocol import Family, Fitted, Stages, first_sentences
+from hf_synlm.studies.families.protocol import Family, Fitted, Stages
 from hf_synlm.trees.forest import Forest
 
 _PREFIX = "fewshot:"
@@ -44,11 +44,11 @@ class FewShotFamily(Family):
 
     def trial_seconds(self, model: str, corpora: Sequence[Corpus], config: WordOrderConfig, device: str) -> float:
         prompted = _Prompted(model, corpora[0], config.fewshot, device)
-        test = first_sentences(corpora[0].test, config.fewshot.sentences)
+        test = corpora[0].test.first(config.fewshot.sentences)
         seconds = []
         for count in (1, 1, _TRIAL_SENTENCES):  # the first loads the model; the second times the prompt
             start = time.perf_counter()
-            prompted.sentence_nats(0, first_sentences(test, count))
+            prompted.sentence_nats(0, test.first(count))
             seconds.append(time.perf_counter() - start)
         return seconds[1] + max(seconds[2] - seconds[1], 0) * max(1, len(test) / _TRIAL_SENTENCES)
 
@@ -66,7 +66,7 @@ class _Prompted(Fitted):
 
     def measure(self) -> list[dict[str, Measurement]]:
         """Per token of the model's own tokenizer. The full stop stands for the end of the sentence."""
-        test = first_sentences(self.corpus.test, self.settings.sentences)
+        test = self.corpus.test.first(self.settings.sentences)
         nats, tokens = self._score(test)
         return [{self.model: Measurement(perplexity(nats.sum(), tokens), float(nats.sum()), len(test))}]
 
@@ -84,5 +84,5 @@ class _Prompted(Fitted):
             )
         torch.set_num_threads(core_count())
         model, tokenizer = _loaded(self.model.removeprefix(_PREFIX), self.device, self.settings.dtype)
-        shots = first_sentences(self.corpus.train, self.settings.shots).texts()
+        shots = self.corpus.train.first(self.settings.shots).texts()
         return fewshot_nats(model, tokenizer, shots, sentences.texts(), self.settings.batch_size)

@@ -1,7 +1,6 @@
 """Sequence models and RNNGs, trained a group at a time. torch is imported only once one is named."""
 
 import re
-import threading
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from hf_synlm.inputs.errors import InputError
 from hf_synlm.studies.config import WordOrderConfig
 from hf_synlm.studies.families.protocol import Family, Stages
 from hf_synlm.training.architectures import ARCHITECTURES, RNNG_TYPE, build_model, make_config
+from hf_synlm.training.devices import seeded_torch
 from hf_synlm.training.recipe import RNNG_RECIPE, Recipe
 from hf_synlm.trees.actions import Strategy
 
@@ -26,8 +26,6 @@ _CPU_GROUP, _SMALL_HIDDEN_SIZE = 16, 64
 # A first guess at a member's memory, from the activations of its largest batch. A wrong guess only costs a retry.
 _BYTES_PER_UNIT, _RNNG_BATCH_TOKENS = 100, 30_000
 _TRIAL_UPDATES, _TRIAL_SENTENCES = 6, 32
-# Initialisation and stock dropout use torch's global generator, which a Dask worker's threads would share.
-_ONE_AT_A_TIME = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -100,7 +98,7 @@ class NeuralFamily(Family):
         return max(1, torch.cuda.mem_get_info(device)[0] // member_bytes)
 
     def fit(self, models: Sequence[str], corpora: Sequence[Corpus], config: WordOrderConfig, device: str) -> Stages:
-        with _ONE_AT_A_TIME:
+        with seeded_torch(corpora[0].fold.training_seed):
             trained, updates = self._start(models[0], corpora, config, device)
             stages = config.stages
             for done, total in updates:
@@ -109,7 +107,8 @@ class NeuralFamily(Family):
                     yield trained
 
     def trial_seconds(self, model: str, corpora: Sequence[Corpus], config: WordOrderConfig, device: str) -> float:
-        trained, updates = self._start(model, corpora, config, device)
+        with seeded_torch(0):
+            trained, updates = self._start(model, corpora, config, device)
         _, total = next(updates)
         trained.wait()
         start = time.perf_counter()
@@ -129,20 +128,17 @@ class NeuralFamily(Family):
     def _start(
         self, model: str, corpora: Sequence[Corpus], config: WordOrderConfig, device: str
     ) -> tuple["Trained", Iterator[tuple[int, int]]]:
-        import torch
-
         from hf_synlm.studies.families.trained import Trained
         from hf_synlm.training.group import Group
         from hf_synlm.training.loop import train
 
         design, fold = self._design(model, config), corpora[0].fold
-        seed = (fold.seed + 1_000_003 * fold.index) % 2**32
-        torch.set_num_threads(1)  # sums in a fixed order, whatever the number of jobs
-        torch.manual_seed(seed)
         encoding = fold.encoding(design.strategy)
         group = Group(
             build_model(design.architecture, encoding, fold.trees("train")), len(corpora), device, config.precision
         )
         # Reordered trees are not kept: a large group's would take gigabytes.
         streams = [encoding.encode(corpus.reorder(fold.trees("train"))) for corpus in corpora]
-        return Trained(design, group, encoding, corpora, config), train(group, streams, design.recipe, seed)
+        return Trained(design, group, encoding, corpora, config), train(
+            group, streams, design.recipe, fold.training_seed
+        )

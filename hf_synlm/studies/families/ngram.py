@@ -81,8 +81,6 @@ class _Ngrams(Fitted):
 
     def saveable(self, member: int, model: str) -> Saveable:
         from hf_synlm.models.ngram.modeling import NgramForCausalLM
-        from hf_synlm.training.checkpoints import label_model
 
-        wrapped = NgramForCausalLM.of(self.models[model], len(self.encoding.tokens))
-        label_model(wrapped, self.encoding, None)
+        wrapped = NgramForCausalLM._of(self.models[model], self.encoding)
         return Saveable(wrapped, self.encoding, {"smoothing": "modified Kneser-Ney", "order": wrapped.config.order})

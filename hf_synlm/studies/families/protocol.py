@@ -4,8 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Generator, Sequence
 from typing import Any, Literal, NamedTuple
 
-import numpy as np
-
 from hf_synlm.arrays import Floats
 from hf_synlm.corpora.encoding import Encoding
 from hf_synlm.corpora.folds import Corpus
@@ -79,10 +77,6 @@ class Family(ABC):
         return None
 
 
-def first_sentences(forest: Forest, count: int | None) -> Forest:
-    return forest if count is None or count >= len(forest) else forest.take(np.arange(count))
-
-
 def training_share(corpus: Corpus, stage: float) -> Forest:
     """The learning curve of a model without updates runs over the size of its corpus."""
-    return first_sentences(corpus.train, max(1, round(stage * len(corpus.train))))
+    return corpus.train.first(max(1, round(stage * len(corpus.train))))

@@ -11,13 +11,13 @@ from hf_synlm.arrays import Floats
 from hf_synlm.corpora.encoding import Encoding
 from hf_synlm.corpora.folds import Corpus
 from hf_synlm.corpora.subwords import END
+from hf_synlm.models.base import label_model
 from hf_synlm.scoring import groups
 from hf_synlm.scoring.causal import token_costs
 from hf_synlm.scoring.measurement import Measurement
 from hf_synlm.studies.config import WordOrderConfig
 from hf_synlm.studies.families.neural import Design
-from hf_synlm.studies.families.protocol import Fitted, Saveable, first_sentences
-from hf_synlm.training.checkpoints import label_model
+from hf_synlm.studies.families.protocol import Fitted, Saveable
 from hf_synlm.training.group import Group
 from hf_synlm.trees.actions import mean_stack_depth
 from hf_synlm.trees.forest import Forest
@@ -38,14 +38,14 @@ class Trained(Fitted):
 
     def measure(self, sentences: int | None = None) -> list[dict[str, Measurement]]:
         name = self.design.name
-        tests = [first_sentences(corpus.test, sentences) for corpus in self.corpora]
+        tests = [corpus.test.first(sentences) for corpus in self.corpora]
         streams = [self.encoding.encode(test) for test in tests]
         if not self.design.is_rnng:
             return [
                 {name: found} for found in groups.block_measurements(self.group, streams, self.design.recipe.block_size)
             ]
         strategy: Literal["td", "lc"] = self.group.config.strategy
-        searched = [first_sentences(test, self.config.search_sentences) for test in tests]
+        searched = [test.first(self.config.search_sentences) for test in tests]
         return [
             {name: by_beam, self.joint: replace(joint, extras={"stack_depth": mean_stack_depth(test, strategy)})}
             for test, by_beam, joint in zip(

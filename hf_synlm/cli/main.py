@@ -1,0 +1,37 @@
+"""The `synlm` command. Commands import the package's heavy parts only when they run, so that --help is instant."""
+
+import os
+import sys
+
+import typer
+
+from hf_synlm.cli import corpora, models, studies
+from hf_synlm.inputs.errors import InputError
+
+app = typer.Typer(
+    help="What language models find easy to learn, on artificial languages whose true grammar is known.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (
+    studies.wordorder, studies.memory, studies.score, studies.compare, studies.report,
+    corpora.sample, corpora.grammar, corpora.export, models.surprisal, models.parse,
+):  # fmt: skip
+    app.command()(command)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="synlm")
+    except InputError as error:
+        print(f"synlm: {error}", file=sys.stderr)
+        sys.exit(2)
+    except OSError as error:
+        place = f"{os.fsdecode(error.filename)}: " if error.filename else ""
+        print(f"synlm: {place}{error.strerror or error}", file=sys.stderr)
+        sys.exit(
+            2 if isinstance(error, FileExistsError | NotADirectoryError | IsADirectoryError | PermissionError) else 1
+        )

@@ -1,0 +1,101 @@
+"""A back-off model over a trie of counts, as a Hugging Face model."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+from transformers.modeling_outputs import CausalLMOutput
+
+from hf_synlm.arrays import Floats, Ints
+from hf_synlm.corpora.subwords import END
+from hf_synlm.inputs.errors import InputError
+from hf_synlm.models.base import StatelessModel, SynlmConfig, real_tokens
+from hf_synlm.models.trie import BackoffModel, Trie, next_probabilities, pruned, walk
+
+_ARRAYS = ("key", "suffix", "probability", "backoff", "choice")
+
+
+class CountedConfig(SynlmConfig):
+    """`nodes` and `unseen`, the probability of a token with no unigram, are set by fitting."""
+
+    nodes: int = 0
+    unseen: float = 0.0
+
+
+@dataclass(frozen=True)
+class _Opened:
+    key: Tensor
+    model: BackoffModel
+
+
+class CountedModel(StatelessModel):
+    """The logits are float64 log probabilities. `</s>` starts a sentence afresh.
+
+    Probabilities are stored as the bits of float64 in int64 buffers, so that no `dtype` or `half()` rounds them.
+    """
+
+    def __init__(self, config: CountedConfig) -> None:
+        super().__init__(config)
+        for name in _ARRAYS:
+            self.register_buffer(name, torch.zeros(config.nodes, dtype=torch.int64))
+        self._opened: _Opened | None = None
+        self.post_init()
+
+    def _init_weights(self, module: torch.nn.Module) -> None:
+        """There is nothing to draw."""
+
+    @property
+    def device(self) -> torch.device:
+        return self.key.device
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return torch.float32
+
+    @classmethod
+    def _holding(cls, counted: BackoffModel, **settings: Any) -> Self:
+        counted = pruned(counted)
+        nodes = len(counted.probability)
+        model = cls(cls.config_class(nodes=nodes, unseen=float(counted.unseen), **settings))
+        choice = counted.choice if len(counted.choice) else np.full(nodes, -1)
+        arrays = (
+            counted.trie.key,
+            counted.trie.suffix,
+            counted.probability.view(np.int64),
+            counted.backoff.view(np.int64),
+        )
+        for name, array in zip(_ARRAYS, (*arrays, choice), strict=True):
+            getattr(model, name).copy_(torch.from_numpy(array))
+        return model.eval()
+
+    def _counts(self) -> BackoffModel:
+        if not self.config.nodes:
+            raise InputError(f"this model has no counts yet: make one with {type(self).__name__}.fit")
+        if self._opened is None or self._opened.key is not self.key:
+            key, suffix, probability, backoff, choice = (getattr(self, name).cpu().numpy() for name in _ARRAYS)
+            arrays = Trie.of(key, suffix.astype(np.int32)), probability.view(np.float64), backoff.view(np.float64)
+            model = BackoffModel(*arrays, self.config.unseen, self.config.context, choice.astype(np.int32))
+            self._opened = _Opened(self.key, model)
+        return self._opened.model
+
+    def forward(
+        self,
+        input_ids: Tensor,
+        attention_mask: Tensor | None = None,
+        labels: Tensor | None = None,
+        use_cache: bool | None = None,
+        return_dict: bool | None = None,
+    ) -> CausalLMOutput:
+        real = real_tokens(input_ids, attention_mask).cpu().numpy()
+        logits = np.zeros((*input_ids.shape, self.config.vocab_size))
+        for row, (tokens, kept) in enumerate(zip(input_ids.cpu().numpy().astype(np.int32), real, strict=True)):
+            with np.errstate(divide="ignore"):
+                logits[row, kept] = np.log(self._distributions(tokens[kept]))
+        return self._output(torch.from_numpy(logits).to(input_ids.device), labels, attention_mask)
+
+    def _distributions(self, tokens: Ints) -> Floats:
+        """[tokens, vocabulary]: what follows each."""
+        counted = self._counts()
+        return next_probabilities(counted, walk(counted, tokens, END).states, self.config.vocab_size)

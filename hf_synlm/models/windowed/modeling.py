@@ -1,0 +1,40 @@
+"""The count-based windowed model as a Hugging Face model."""
+
+from collections.abc import Iterable
+from typing import Any, Self
+
+from hf_synlm.arrays import Floats, Ints
+from hf_synlm.corpora.encoding import Encoding
+from hf_synlm.corpora.subwords import PAD, UNKNOWN
+from hf_synlm.models.base import label_model, registered
+from hf_synlm.models.counted import CountedConfig, CountedModel
+from hf_synlm.models.windowed.common import WindowConfig, settings_of, training_trees, with_frame, without_frame
+from hf_synlm.models.windowed.witten_bell import fit_windowed
+from hf_synlm.trees.forest import Forest
+
+
+class WindowedConfig(WindowConfig, CountedConfig):
+    model_type = "synlm_windowed"
+
+
+@registered
+class WindowedForCausalLM(CountedModel):
+    """It reads plain tokens and inserts its own memory tokens. The logits are the token head's."""
+
+    config_class = WindowedConfig
+
+    @classmethod
+    def fit(cls, trees: Iterable[str] | Forest, window: int = 4, mem: int | None = 4) -> tuple[Self, Any]:
+        """The model of these bracketed trees, and its tokenizer."""
+        WindowedConfig(window=window, mem=mem)
+        forest, symbols = training_trees(trees)
+        gold = symbols.memories(forest, mem)
+        [counted] = fit_windowed(symbols, symbols.tokens(forest), gold, [window])
+        model = cls._holding(counted, window=window, mem=mem, **settings_of(symbols, gold.names))
+        label_model(model, Encoding(symbols.subwords), None)
+        return model, Encoding(symbols.subwords).hf_tokenizer()
+
+    def _distributions(self, tokens: Ints) -> Floats:
+        rows = super()._distributions(without_frame(self.config, tokens))
+        rows[:, [PAD, UNKNOWN] if self.config.closed else PAD] = 0
+        return with_frame(self.config, tokens, rows, impossible=0, certain=1)

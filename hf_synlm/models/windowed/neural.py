@@ -1,0 +1,181 @@
+"""The neural windowed model: one hidden layer over the window, under a token head and a structure head."""
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from transformers import initialization
+from transformers.modeling_outputs import CausalLMOutput
+
+from hf_synlm.arrays import Floats, Ints, Sequences
+from hf_synlm.corpora.encoding import Encoding
+from hf_synlm.corpora.subwords import END, IGNORED, PAD, START, UNKNOWN
+from hf_synlm.models.base import StatelessModel, label_model, real_tokens, registered
+from hf_synlm.models.trie import NO_CHOICE
+from hf_synlm.models.windowed.common import WindowConfig, settings_of, training_trees, with_frame, without_frame
+from hf_synlm.models.windowed.symbols import Symbols
+from hf_synlm.trees.forest import Forest
+from hf_synlm.trees.memory import Memories
+
+_BATCH_SIZE, _LEARNING_RATE = 512, 1e-2
+_NOP = 0
+# A recursive grammar has endless memory tokens. Those past the commonest are one symbol, so the head stays small.
+_MOST_MEMORY_TOKENS, _OTHER = 1_000, "[other]"
+_SENTENCES_AT_ONCE = 8_192
+
+
+class NeuralWindowedConfig(WindowConfig):
+    model_type = "synlm_neural_windowed"
+
+    embedding_size: int = 32
+    hidden_size: int = 128
+
+    def __post_init__(self, **kwargs: Any) -> None:
+        super().__post_init__(**kwargs)
+        self._require_positive("embedding_size", "hidden_size")
+
+
+@registered
+class NeuralWindowedForCausalLM(StatelessModel):
+    """It reads plain tokens and inserts its own memory tokens. The logits are the token head's."""
+
+    config_class = NeuralWindowedConfig
+
+    def __init__(self, config: NeuralWindowedConfig) -> None:
+        super().__init__(config)
+        memories = len(config.memory_tokens or ())
+        self.embedding = nn.Embedding(config.vocab_size + memories, config.embedding_size)
+        self.hidden = nn.Linear(config.window * config.embedding_size, config.hidden_size)
+        self.token_head = nn.Linear(config.hidden_size, config.vocab_size)
+        self.structure_head = nn.Linear(config.hidden_size, 1 + memories)
+        self.post_init()
+
+    def _init_weights(self, module: nn.Module) -> None:
+        bound = getattr(module, "in_features", 1) ** -0.5
+        for parameter in module.parameters(recurse=False):
+            initialization.uniform_(parameter, -bound, bound)
+
+    @classmethod
+    def fit(
+        cls, trees: Iterable[str] | Forest, window: int = 4, mem: int | None = 4, steps: int = 1_000, **sizes: int
+    ) -> tuple[Self, Any]:
+        """The model of these bracketed trees, drawn from torch's generator, and its tokenizer."""
+        NeuralWindowedConfig(window=window, mem=mem)
+        forest, symbols = training_trees(trees)
+        model = train_windowed(
+            symbols, symbols.tokens(forest), symbols.memories(forest, mem), steps, window=window, mem=mem, **sizes
+        )
+        return model, Encoding(symbols.subwords).hf_tokenizer()
+
+    def forward(
+        self,
+        input_ids: Tensor,
+        attention_mask: Tensor | None = None,
+        labels: Tensor | None = None,
+        use_cache: bool | None = None,
+        return_dict: bool | None = None,
+    ) -> CausalLMOutput:
+        real = real_tokens(input_ids, attention_mask)
+        tokens = input_ids[real].cpu().numpy()
+        offsets = nn.functional.pad(real.sum(1).cumsum(0), (1, 0)).cpu().numpy()
+        windows = input_ids.new_zeros(len(tokens), self.config.window)
+        for positions, distinct, which, _ in self._read(Sequences(without_frame(self.config, tokens), offsets)):
+            windows[positions] = distinct[which]
+        rows = with_frame(self.config, tokens, self._token_scores(self._features(windows)).clone(), -math.inf, 0)
+        logits = rows.new_zeros(*input_ids.shape, self.config.vocab_size).masked_scatter(real[..., None], rows)
+        return self._output(logits, labels, attention_mask)
+
+    def _features(self, windows: Tensor) -> Tensor:
+        return self.hidden(self.embedding(windows).flatten(1)).relu()
+
+    def _token_scores(self, features: Tensor) -> Tensor:
+        config = self.config
+        never = torch.tensor([PAD, START, *[UNKNOWN] * config.closed, *(config.frame or [])], device=features.device)
+        return self.token_head(features).index_fill(1, never, -math.inf).log_softmax(-1)
+
+    @torch.no_grad()
+    def _read(self, sentences: Sequences) -> Iterator[tuple[Ints, Tensor, Ints, Ints]]:
+        """Step by step: the tokens read, the distinct windows after them, which is whose, and the choices made."""
+        start = torch.tensor([PAD] * (self.config.window - 1) + [START], device=self.device)
+        distinct, which, positions, ends = (
+            start[None],
+            np.zeros(len(sentences), np.int64),
+            sentences.offsets[:-1],
+            sentences.offsets[1:],
+        )
+        while (going := positions < ends).any():
+            which, positions, ends = which[going], positions[going], ends[going]
+            prefixes, which = np.unique(
+                which * self.config.vocab_size + sentences.tokens[positions], return_inverse=True
+            )
+            before, tokens = torch.from_numpy(np.stack(np.divmod(prefixes, self.config.vocab_size))).to(self.device)
+            distinct = _pushed(distinct[before], tokens)
+            choices = self.structure_head(self._features(distinct)).argmax(1).masked_fill(tokens == END, _NOP)
+            memories = self.config.vocab_size + choices - 1
+            distinct = torch.where(choices[:, None] == _NOP, distinct, _pushed(distinct, memories))
+            distinct[tokens == END] = start
+            yield positions, distinct, which, memories.masked_fill(choices == _NOP, NO_CHOICE).cpu().numpy()[which]
+            positions = positions + 1
+
+
+def _pushed(windows: Tensor, symbols: Tensor) -> Tensor:
+    return torch.cat([windows[:, 1:], symbols[:, None]], 1)
+
+
+@torch.no_grad()
+def run_windowed(model: NeuralWindowedForCausalLM, sentences: Sequences) -> tuple[Floats, Ints]:
+    """Each token's cost and the choice after it, for sentences that end with END."""
+    nats, choices = [], []
+    for rows in np.split(np.arange(len(sentences)), range(_SENTENCES_AT_ONCE, len(sentences), _SENTENCES_AT_ONCE)):
+        batch = sentences.take(rows).started_by(END)
+        costs, made = np.zeros(len(batch.tokens) + 1), np.zeros(len(batch.tokens), np.int32)
+        following = np.append(batch.tokens[1:], END).astype(np.int64)
+        for positions, distinct, which, chosen in model._read(batch):
+            costs[positions + 1] = (
+                -model._token_scores(model._features(distinct)).cpu().numpy()[which, following[positions]]
+            )
+            made[positions] = chosen
+        nats.append(np.delete(costs[:-1], batch.offsets[:-1]))
+        choices.append(np.delete(made, batch.offsets[:-1]))
+    return np.concatenate(nats), np.concatenate(choices)
+
+
+def train_windowed(
+    symbols: Symbols, tokens: Sequences, gold: Memories, steps: int, **settings: Any
+) -> NeuralWindowedForCausalLM:
+    """Adam on random positions of the gold sequences, with a rate that falls linearly to zero."""
+    gold = _commonest(gold)
+    model = NeuralWindowedForCausalLM(NeuralWindowedConfig(**settings, **settings_of(symbols, gold.names)))
+    label_model(model, Encoding(symbols.subwords), None)
+    sequences = gold.interleaved(tokens, symbols.size).started_by(START)
+    stream = torch.from_numpy(sequences.tokens).long()
+    firsts = torch.from_numpy(np.repeat(sequences.offsets[:-1], sequences.lengths))
+    usable = (stream != END).nonzero()[:, 0]
+    optimiser = torch.optim.Adam(model.parameters(), _LEARNING_RATE, fused=True)
+    for step in range(steps):
+        last = usable[torch.randint(len(usable), (_BATCH_SIZE,))]
+        places = last[:, None] + torch.arange(1 - model.config.window, 1)
+        features = model._features(stream[places.clamp(min=0)].masked_fill(places < firsts[last, None], PAD))
+        following = stream[last + 1]
+        is_memory = following >= symbols.size
+        structure = torch.where(is_memory, following - symbols.size + 1, _NOP).masked_fill(
+            stream[last] >= symbols.size, IGNORED
+        )
+        loss = nn.functional.nll_loss(model._token_scores(features), following.masked_fill(is_memory, IGNORED))
+        loss = loss + nn.functional.cross_entropy(model.structure_head(features), structure)
+        optimiser.param_groups[0]["lr"] = _LEARNING_RATE * (1 - step / steps)
+        loss.backward()
+        optimiser.step()
+        optimiser.zero_grad()
+    return model.eval()
+
+
+def _commonest(gold: Memories) -> Memories:
+    if len(gold.names) <= _MOST_MEMORY_TOKENS:
+        return gold
+    kept = np.sort(np.argsort(-np.bincount(gold.after[gold.after >= 0]), kind="stable")[:_MOST_MEMORY_TOKENS])
+    names = tuple(gold.names[index] for index in kept)
+    return Memories(gold.named_as(names), (*names, _OTHER))

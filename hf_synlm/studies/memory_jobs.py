@@ -1,0 +1,140 @@
+"""One job of the memory study: fit windowed models to one language with one m, and score them."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, lru_cache, partial
+from typing import Any
+
+import numpy as np
+
+from hf_synlm.arrays import Floats, Ints, Sequences
+from hf_synlm.corpora.subwords import END
+from hf_synlm.grammar.analysis import analyse
+from hf_synlm.grammar.oracle import Oracle
+from hf_synlm.grammar.pcfg import Grammar
+from hf_synlm.models.trie import NO_CHOICE, BackoffModel, walk
+from hf_synlm.models.windowed.symbols import Symbols
+from hf_synlm.models.windowed.witten_bell import fit_windowed
+from hf_synlm.studies.config import TEXT_ONLY, MemoryConfig
+from hf_synlm.studies.store import Key
+from hf_synlm.training.devices import seeded_torch
+from hf_synlm.trees.enumeration import all_perfect_trees
+from hf_synlm.trees.forest import Forest
+from hf_synlm.trees.memory import NO_MEMORY, Memories
+from hf_synlm.trees.sampling import sample_trees
+
+# The next height has 2^31 strings.
+HIGHEST_EXACT = 6
+# From plain tokens alone to each token's cost and the model's own choice after it.
+Scorer = Callable[[Sequences], tuple[Floats, Ints]]
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where trees come from. `digest` stands for the rest when sources are compared."""
+
+    digest: str
+    config: MemoryConfig
+    trees: Grammar | Forest
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Source) and (self.digest, self.config) == (other.digest, other.config)
+
+    @property
+    def is_perfect(self) -> bool:
+        return not (self.config.grammar or self.config.treebank)
+
+    @property
+    def is_exact(self) -> bool:
+        return self.is_perfect and self.config.height <= HIGHEST_EXACT
+
+
+@dataclass(frozen=True)
+class Job:
+    model: str
+    language: str
+    order: str | None
+    m: int | str
+    windows: tuple[int, ...]
+
+
+class _Language:
+    """The training and the test trees, with their plain tokens and their costs under the grammar."""
+
+    def __init__(self, source: Source, order: str | None) -> None:
+        self.source, trees, config = source, source.trees, source.config
+        if isinstance(trees, Forest):
+            rows = np.split(np.arange(len(trees)), [-min(config.held_out, max(2, len(trees) // 10))])
+            self.grammar, (self.train, self.test) = None, map(trees.take, rows)
+        else:
+            setting = trees.orders.setting(order or trees.orders.names[0])
+            self.grammar = trees.with_setting(setting)
+            self.train = sample_trees(trees, config.sentences, config.seed).reordered(trees.switches, setting)
+            if source.is_exact:
+                self.test = all_perfect_trees(self.grammar)
+            else:
+                self.test = sample_trees(trees, config.held_out, config.seed, config.sentences).reordered(
+                    trees.switches, setting
+                )
+        self.symbols = Symbols.of(self.train, closed=self.grammar is not None)
+        self.train_tokens, self.test_tokens = self.symbols.tokens(self.train), self.symbols.tokens(self.test)
+
+    @cached_property
+    def true_nats(self) -> tuple[Any, Any]:
+        """Of each training and each test sentence. A perfect grammar's strings are all equally likely."""
+        if self.grammar is None:
+            return math.nan, math.nan
+        if self.source.is_perfect:
+            return (analyse(self.grammar).entropy_bits * math.log(2),) * 2
+        oracle = Oracle(self.grammar)
+        return oracle.sentence_nats(self.train.sentences), oracle.sentence_nats(self.test.sentences)
+
+
+_language = lru_cache(maxsize=1)(_Language)
+
+
+def run_job(source: Source, job: Job, device: str) -> dict[Key, dict[str, float]]:
+    language = _language(source, job.order)
+    symbols, m = language.symbols, None if job.m == TEXT_ONLY else int(job.m)
+    gold, test_gold = symbols.memories(language.train, m), symbols.memories(language.test, m)
+    true_train, true_test = language.true_nats
+    results = {}
+    for window, (scorer, names) in zip(job.windows, _fitted(language, job, gold, m), strict=True):
+        nats, choices = scorer(language.test_tokens)
+        costs = language.test_tokens.totals(nats)
+        wanted = test_gold.named_as(names)
+        # No choice follows the end, so its entry stands for the choice after the start, which is always NOP.
+        right = np.count_nonzero(choices == np.where(wanted == NO_MEMORY, NO_CHOICE, symbols.size + wanted))
+        varying = costs if language.grammar is None else costs - true_test
+        results[job.model, job.language, window, job.m] = {
+            "kl": float(np.mean(costs - true_test)),
+            "kl_corpus": float(scorer(language.train_tokens)[0].sum() / len(language.train) - np.mean(true_train)),
+            "structure_accuracy": right / len(choices),
+            "standard_error": 0.0 if source.is_exact else float(np.std(varying, ddof=1) / math.sqrt(len(costs))),
+            "cross_entropy": float(costs.mean()),
+        }
+    return results
+
+
+def _fitted(language: _Language, job: Job, gold: Memories, m: int | None) -> Iterator[tuple[Scorer, tuple[str, ...]]]:
+    """For each window, the model and the names of its memory tokens."""
+    if job.model == "count":
+        for counted in fit_windowed(language.symbols, language.train_tokens, gold, job.windows):
+            yield partial(_walked, counted), gold.names
+        return
+    from hf_synlm.models.windowed.neural import run_windowed, train_windowed
+
+    config = language.source.config
+    for window in job.windows:
+        with seeded_torch(config.seed):
+            model = train_windowed(language.symbols, language.train_tokens, gold, config.steps, window=window, mem=m)
+        yield partial(run_windowed, model), tuple(model.config.memory_tokens)
+
+
+def _walked(model: BackoffModel, sentences: Sequences) -> tuple[Floats, Ints]:
+    nats, choices, _ = walk(model, sentences.tokens, END)
+    return nats, choices

@@ -1,0 +1,56 @@
+"""The `evaluate` module hf_synlm/typology."""
+
+from collections import Counter
+from importlib import resources
+from typing import Any
+
+import datasets
+import evaluate
+import pandas as pd
+
+from hf_synlm.grammar.loading import load_grammar
+from hf_synlm.inputs.errors import InputError, some
+from hf_synlm.typology.assessment import Assessment
+from hf_synlm.typology.perplexities import UNNAMED_MODEL
+from hf_synlm.typology.sources import votes_for
+from hf_synlm.typology.votes import Weighting
+
+
+class Typology(evaluate.Metric):
+    """How well the orders that a model finds easy match those that are common. metric_card.md describes it."""
+
+    def _info(self) -> evaluate.MetricInfo:
+        templates = resources.files("hf_synlm.report") / "templates"
+        return evaluate.MetricInfo(
+            description=(resources.files("hf_synlm.typology") / "metric_card.md").read_text(encoding="utf-8"),
+            citation=(templates / "citations.md").read_text(encoding="utf-8"),
+            inputs_description="orders: every order's name, once. perplexities: one for each order.",
+            # float32 would round away differences that decide ranks.
+            features=datasets.Features({"orders": datasets.Value("string"), "perplexities": datasets.Value("float64")}),
+        )
+
+    def _compute(
+        self,
+        orders: list[str],
+        perplexities: list[float],
+        grammar: str = "wordorder",
+        frequencies: str | None = None,
+        weighting: Weighting = "language",
+    ) -> dict[str, Any]:
+        known = load_grammar(grammar).orders
+        names = [known.order(order) for order in orders]
+        counts = Counter(names)
+        if repeated := [name for name, count in counts.items() if count > 1]:
+            raise InputError(f"orders are repeated: {some(repeated)}; give the mean of each order's perplexities")
+        if missing := [name for name in known.names if name not in counts]:
+            raise InputError(f"orders are missing: {some(missing)}")
+        runs = pd.DataFrame({"model": UNNAMED_MODEL, "fold": 0, "order": names, "comp": "", "perplexity": perplexities})
+        if len(wrong := runs[~runs["perplexity"].astype(float).between(0, float("inf"), inclusive="neither")]):
+            raise InputError(f"the perplexity of {some(wrong['order'])} is NaN, infinite or not positive")
+        assessment = Assessment(runs, known, votes_for(known, frequencies, weighting))
+        assessment.require_scores("hf_synlm/typology")
+        scores = assessment.scores(tests=False)
+        return {
+            **dict(zip(scores["metric"], scores["mean"].tolist(), strict=True)),
+            "top3": assessment.easiest(UNNAMED_MODEL),
+        }
