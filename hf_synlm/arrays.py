@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Ints = NDArray[np.integer[Any]]
-Floats = NDArray[np.floating[Any]]
+Floats = NDArray[np.float64]
 Bools = NDArray[np.bool_]
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 
@@ -52,7 +52,7 @@ class Sequences:
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
-    def __getitem__(self, row: int) -> Ints:
+    def __getitem__(self, row: int | np.integer[Any]) -> Ints:
         return self.tokens[self.offsets[row] : self.offsets[row + 1]]
 
     def __iter__(self) -> Iterator[Ints]:

@@ -108,7 +108,9 @@ def _print_estimates(estimates: list[Any]) -> None:
         emit("Nothing is missing.")
         return
     emit("\n".join(f"{estimate.name}: {job}" for estimate in estimates for job in estimate.jobs) + "\n\n")
-    rows = [(estimate.name, len(estimate.jobs), estimate.models, estimate.seconds) for estimate in estimates]
+    rows: list[tuple[Any, ...]] = [
+        (estimate.name, len(estimate.jobs), estimate.models, estimate.seconds) for estimate in estimates
+    ]
     rows.append(("all", *(sum(column) for column in list(zip(*rows, strict=True))[1:])))
     cells = [
         [name, str(jobs), str(models), str(timedelta(seconds=round(seconds)))] for name, jobs, models, seconds in rows

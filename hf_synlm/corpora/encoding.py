@@ -13,6 +13,12 @@ from hf_synlm.trees.actions import ACTION_PATTERN, Strategy, linearise
 from hf_synlm.trees.forest import Forest
 
 
+def is_own_tokenizer(tokenizer: Any) -> bool:
+    starts_alike = tuple(tokenizer.convert_ids_to_tokens(range(len(SPECIAL_TOKENS)))) == SPECIAL_TOKENS
+    normalizer = tokenizer.backend_tokenizer.normalizer if tokenizer.is_fast else None
+    return starts_alike and normalizer is not None and normalizer.normalize_str("a") == "a" + WORD_END
+
+
 @dataclass(frozen=True)
 class Encoding:
     """Ids are the subwords and then the actions."""

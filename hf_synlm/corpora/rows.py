@@ -53,7 +53,8 @@ class DatasetRows:
         if self.name not in ("wordorder", "memory"):
             raise InputError(f"unknown dataset {name!r}: choose wordorder or memory")
         given = {key: value for key, value in options.items() if value is not None}
-        self.options: Any = validated(_MemoryOptions if self.name == "memory" else _WordOrderOptions, given, name)
+        schema: Any = _MemoryOptions if self.name == "memory" else _WordOrderOptions
+        self.options = validated(schema, given, name)
         is_perfect = self.name == "memory" and not self.options.grammar
         self.grammar = (
             perfect_grammar(self.options.height) if is_perfect else load_grammar(self.options.grammar or self.name)

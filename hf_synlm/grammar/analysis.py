@@ -76,7 +76,7 @@ def _with_repeats_summed(grammar: Grammar) -> Floats:
     """Each rule's probability plus that of its copies, since they all give the same tree."""
     first_copy: dict[object, int] = {}
     copies = [first_copy.setdefault((rule.left, rule.right), index) for index, rule in enumerate(grammar.rules)]
-    return np.bincount(copies, grammar.arrays.probability)[copies]
+    return np.bincount(copies, grammar.arrays.probability).astype(float)[copies]
 
 
 def _productive(grammar: Grammar) -> Bools:

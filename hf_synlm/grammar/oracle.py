@@ -92,8 +92,10 @@ class Oracle:
 
 def _logarithms(tables: earley.Tables) -> earley.Tables:
     with np.errstate(divide="ignore"):
-        matrices = [rows._replace(values=np.log(rows.values)) for rows in tables[:5]]
-        return earley.Tables(*matrices, tables.last_symbol, tables.left, np.log(tables.finish))  # type: ignore[call-arg]
+        parts = (
+            part._replace(values=np.log(part.values)) if isinstance(part, earley.Rows) else part for part in tables
+        )
+        return earley.Tables._make(parts)._replace(finish=np.log(tables.finish))
 
 
 def _tables(grammar: Grammar) -> earley.Tables:
@@ -108,7 +110,8 @@ def _tables(grammar: Grammar) -> earley.Tables:
 
     # Rules of one symbol that begin alike share states. The state before a first symbol is ~left.
     state_of: dict[tuple[int, int], int] = {}
-    left, mass, finish = [], [], []
+    left: list[int] = []
+    mass, finish = [], []
     for rule in np.flatnonzero(~is_unary):
         state = ~int(parents[rule])
         for symbol in right[rule].tolist():

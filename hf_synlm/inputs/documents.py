@@ -57,11 +57,12 @@ def _check_structure(path: str | Path, text: str) -> None:
     """Refuse deep nesting and aliases, which can explode, and repeated keys, which PyYAML drops silently."""
     depth = 0
     for event in yaml.parse(text, Loader=yaml.BaseLoader):
+        line = event.start_mark.line + 1 if event.start_mark else None
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
         if depth > limits.YAML_DEPTH:
-            raise error_at(path, event.start_mark.line + 1, f"nesting is past the limit of {limits.YAML_DEPTH}")
+            raise error_at(path, line, f"nesting is past the limit of {limits.YAML_DEPTH}")
         if isinstance(event, yaml.AliasEvent):
-            raise error_at(path, event.start_mark.line + 1, "YAML aliases (*name) are not supported")
+            raise error_at(path, line, "YAML aliases (*name) are not supported")
     pending = [yaml.compose(text, Loader=yaml.BaseLoader)]
     while pending:
         node = pending.pop()

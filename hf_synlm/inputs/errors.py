@@ -1,6 +1,7 @@
 """The one error that users see."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class InputError(ValueError):
@@ -9,6 +10,16 @@ class InputError(ValueError):
 
 def error_at(source: object, line: int | None, cause: str) -> InputError:
     return InputError(f"{source}, line {line}: {cause}" if line else f"{source}: {cause}")
+
+
+@contextmanager
+def loading(what: str, *others: type[Exception]) -> Iterator[None]:
+    """Turn a library's refusal to load something that the user named into one line."""
+    refusals: tuple[type[Exception], ...] = (OSError, ValueError, *others)
+    try:
+        yield
+    except refusals as error:
+        raise InputError(f"cannot load {what}: {str(error).strip().splitlines()[0]}") from error
 
 
 def some(items: Iterable[object], most: int = 6) -> str:

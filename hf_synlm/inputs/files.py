@@ -15,7 +15,7 @@ def read_text(path: str | Path) -> str:
         source = sys.stdin.fileno() if path == "-" else path
         if os.stat(source).st_size > limits.FILE_BYTES:  # noqa: PTH116
             raise error_at(path, None, f"the file is larger than the limit of {limits.FILE_BYTES:,} bytes")
-        with open(source, encoding="utf-8-sig", closefd=path != "-") as file:  # noqa: PTH123
+        with open(source, encoding="utf-8-sig", closefd=path != "-") as file:
             text = file.read()
     except OSError as error:
         raise error_at(path, None, f"cannot be read ({error.strerror})") from error

@@ -82,7 +82,7 @@ class _Recurrence(torch.autograd.Function):
         step = fused(lstm_step, projected)
         hiddens: list[Tensor] = []
         previous, kept = [], []
-        cell = None
+        cell: Tensor | None = None
         for level, gates in zip(levels, projected.split([level.rows for level in levels], 1), strict=True):
             if hiddens:
                 previous.append(_inherit(hiddens[-1], level))
@@ -103,7 +103,7 @@ class _Recurrence(torch.autograd.Function):
         return output
 
     @staticmethod
-    def backward(ctx: Any, to_output: Tensor) -> tuple[Tensor, Tensor, None]:  # type: ignore[override]
+    def backward(ctx: Any, to_output: Tensor) -> tuple[Tensor, Tensor, None]:
         levels = ctx.levels
         weight, output, *rest = ctx.saved_tensors
         previous, kept = rest[: len(levels) - 1], rest[len(levels) - 1 :]

@@ -40,7 +40,8 @@ def write_outputs(run: WordOrderRun | MemoryRun, for_paper: bool = False) -> str
 def _memory_page(run: MemoryRun) -> Page:
     tables, chains = kl_tables(run.kl), run.description["chains"]
     text = (
-        f"The first words of one sentence of {chains['language']}. A box is one memory token: the roots of the finished "
+        f"The first words of one sentence of {chains['language']}. A "
+        "box is one memory token: the roots of the finished "
         "subtrees that cover the words so far. A model with k ≥ m always sees the last box and the words since."
     )
     sections = [Section("Memory tokens", text, figures={"chains": memory_figures.chains(chains["sequences"])})]

@@ -132,11 +132,13 @@ def kl_measure(kl: pd.DataFrame) -> tuple[str, str]:
     if kl["kl"].isna().all():
         return (
             "cross_entropy",
-            "Held-out cross-entropy in nats a sentence, ± standard error. A treebank has no true distribution, so no KL.",
+            "Held-out cross-entropy in nats a sentence, ± standard error. "
+            "A treebank has no true distribution, so no KL.",
         )
     if kl["exact"].all():
         return "kl", "Exact KL(grammar ‖ model) in nats a string. T is text only."
     return (
         "kl",
-        "KL(grammar ‖ model) in nats a string, ± standard error: an estimate on held-out samples, as there are too many strings to sum.",
+        "KL(grammar ‖ model) in nats a string, ± standard error: an estimate "
+        "on held-out samples, as there are too many strings to sum.",
     )

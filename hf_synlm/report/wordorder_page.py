@@ -64,7 +64,10 @@ def _search_errors(run: WordOrderRun) -> Iterator[str]:
 
 
 def _scores(run: WordOrderRun, table: TextTable) -> Section:
-    text = "Higher means that the orders a model finds easy are the common ones (global, local, mrr), the harmonic ones, or the left-branching ones."
+    text = (
+        "Higher means that the orders a model finds easy are the common ones (global, "
+        "local, mrr), the harmonic ones, or the left-branching ones."
+    )
     published = json.loads((resources.files("hf_synlm.report") / "published.json").read_text(encoding="utf-8"))
     if run.orders.switches == PAPER_SWITCHES:
         for row, model in enumerate(run.assessment.models):
@@ -72,7 +75,10 @@ def _scores(run: WordOrderRun, table: TextTable) -> Section:
                 if metric in table.header:
                     table.asides[row, 0], table.asides[row, table.header.index(metric)] = "published", f"{mean} ± {std}"
     if table.asides:
-        text += " Published figures are from Kuribayashi et al. (2024), Table 2: their lexicon and recipe, with one vote a language."
+        text += (
+            " Published figures are from Kuribayashi et al. (2024), Table 2: "
+            "their lexicon and recipe, with one vote a language."
+        )
     return Section("Scores", text, [table])
 
 
@@ -101,8 +107,10 @@ def _explanations(run: WordOrderRun) -> Iterator[Section]:
             figures={"against_frequency": figures.against_frequency(assessment, frequency)},
         )
     text = (
-        "Numbers are the change in perplexity, in percent, when a switch leaves its first value, averaged over the other "
-        "switches. An interaction is how much one switch changes another's effect: where it is negative, agreeing is easier."
+        "Numbers are the change in perplexity, in percent, when a switch "
+        "leaves its first value, averaged over the other "
+        "switches. An interaction is how much one switch changes another's "
+        "effect: where it is negative, agreeing is easier."
     )
     yield Section("Switch effects", text, figures={"effects": figures.effects(frames["effects"])})
     metric = frames["links"]["metric"].iloc[0]
@@ -116,7 +124,10 @@ def _explanations(run: WordOrderRun) -> Iterator[Section]:
         for row, model in enumerate(grid.index):
             for column, name in enumerate(grid.columns, 1):
                 table.asides[row, column] = number(raw.get((model, name), float("nan")), ".1f")
-        text = "Scores of bits per word less the true grammar's, which takes out what the orders' ambiguity alone explains."
+        text = (
+            "Scores of bits per word less the true grammar's, which takes "
+            "out what the orders' ambiguity alone explains."
+        )
         yield Section("Distance from the oracle", text, [table])
 
 
@@ -127,7 +138,10 @@ def _tests(scores: pd.DataFrame) -> TextTable:
         ]
     )
     grid = _grid(cells, "metric", "cell").fillna("–")
-    caption = "Uncorrected → after Holm's correction over the models. Brackets hold the score's 95% bootstrap interval over language families."
+    caption = (
+        "Uncorrected → after Holm's correction over the models. Brackets hold "
+        "the score's 95% bootstrap interval over language families."
+    )
     table = TextTable(["model", *grid.columns], [list(row) for row in grid.itertuples()], caption)
     for model, metric, low, high in scores[["model", "metric", "ci_low", "ci_high"]].dropna().itertuples(index=False):
         table.asides[list(grid.index).index(model), table.header.index(metric)] = f"[{low:z.1f}, {high:z.1f}]"
@@ -145,7 +159,10 @@ def _generalisation(run: WordOrderRun) -> Iterator[Section]:
         means = frames["curves"].groupby(["model", "stage"], sort=False)["perplexity"].mean(skipna=False).reset_index()
         grid = _grid(means, "stage", "perplexity").sort_index(axis=1).rename(columns=lambda stage: f"{100 * stage:g}%")
         drawn = {"curves": figures.curves(frames["curve_scores"])} if "curve_scores" in frames else {}
-        text = "Neural models are scored after a share of their updates; count models are fitted to a share of their corpus."
+        text = (
+            "Neural models are scored after a share of their updates; "
+            "count models are fitted to a share of their corpus."
+        )
         yield Section("Learning curves", text, [TextTable.of(grid, ".4g", "Mean perplexity.")], drawn)
     if "pairs" in frames:
         totals = (

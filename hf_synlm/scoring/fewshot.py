@@ -2,8 +2,8 @@
 
 import bisect
 import copy
-import os
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -32,7 +32,7 @@ def tokenise(tokenizer: Any, shots: Sequence[str], sentences: Sequence[str]) -> 
     prompt = prompt_text(shots)
     texts = [prompt, *(prompt + as_line(sentence) for sentence in sentences)]
     alone, *joined = tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"]
-    shared = len(os.path.commonprefix([alone, *joined]))
+    shared = len(list(takewhile(lambda ids: len(set(ids)) == 1, zip(alone, *joined, strict=False))))
     start = tokenizer("")["input_ids"][:1]
     given = start if start == [tokenizer.bos_token_id] else []
     return given + alone[:shared], Sequences.of(ids[shared:] for ids in joined)

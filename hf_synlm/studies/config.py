@@ -158,5 +158,11 @@ def _beside(config_path: Path, name: str, value: Any) -> Any:
     """Files that a config names are relative to it."""
     if name == "plugins" and value:
         return [_beside(config_path, "file", item) if item.endswith(".py") else item for item in _listed(value)]
+    if name == "architectures":
+        local = {key: config_path.parent / str(fields.get("config_name")) for key, fields in value.items()}
+        return {
+            key: fields | ({"config_name": str(local[key])} if local[key].exists() else {})
+            for key, fields in value.items()
+        }
     is_file = name in ("grammar", "treebank", "frequencies", "file") and value
     return str(config_path.parent / value) if is_file and split_order(value)[0] not in BUILTIN_NAMES else value

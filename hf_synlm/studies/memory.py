@@ -43,7 +43,9 @@ class MemoryStudy:
         self.settings = {"grammar_digest": self.source.digest, "exact": self.source.is_exact} | config.model_dump(
             include={"height", "sentences", "seed", "held_out"}
         )
-        self.model_settings = {model: {"steps": config.steps} if model == "neural" else {} for model in config.models}
+        self.model_settings = {
+            str(model): {"steps": config.steps} if model == "neural" else {} for model in config.models
+        }
         self.folder.check(STUDY, self.settings, self.model_settings)
 
     def _open_treebank(self, path: str) -> None:

@@ -130,7 +130,8 @@ class WordOrderRun:
         notes = []
         if unscored:
             notes.append(
-                f"No scores for {some(unscored)}: scores compare all {len(self.orders.names)} orders, and no fold has them all."
+                f"No scores for {some(unscored)}: scores compare all "
+                f"{len(self.orders.names)} orders, and no fold has them all."
             )
         if partial:
             notes.append(f"The scores of {some(partial)} leave out runs of a fold or comp that lacks some orders.")

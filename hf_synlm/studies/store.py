@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from importlib import metadata
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import filelock
 
@@ -111,6 +112,11 @@ class RunFolder:
             journal.flush()
             os.fsync(journal.fileno())
         self.results.update(results)
+
+    def checkpoint(self, key: Key) -> Path:
+        model, fold, order, comp = key
+        name = quote(model, safe="").replace(".", "%2E")
+        return self.path / "models" / name / f"fold{fold}" / f"{order}-{comp}".removesuffix("--")
 
     def tidy(self) -> None:
         """Rewrite the results in order, so that the file does not depend on which job ended first."""

@@ -7,7 +7,6 @@ from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 from hf_synlm.grammar.analysis import require_finite
 from hf_synlm.grammar.loading import load_grammar
@@ -21,6 +20,7 @@ from hf_synlm.studies.executors import (
     run_on_cluster,
     seconds_when_warm,
 )
+from hf_synlm.studies.families.neural import with_named_configs_read
 from hf_synlm.studies.families.protocol import Family, Placement
 from hf_synlm.studies.families.registry import Plugin, family_of
 from hf_synlm.studies.store import Key, RunFolder
@@ -35,6 +35,7 @@ class WordOrderStudy:
     """Building one checks every setting and file, and writes nothing."""
 
     def __init__(self, config: WordOrderConfig, out: Path) -> None:
+        config = with_named_configs_read(config)
         self.config, self.folder = config, RunFolder(out)
         grammar = load_grammar(config.grammar)
         require_finite(grammar)
@@ -135,20 +136,10 @@ class WordOrderStudy:
 
     def _has(self, key: Key) -> bool:
         needs_checkpoint = self.config.save_models and self.families[key[0]].saves_models
-        return key in self.folder.results and (not needs_checkpoint or self._checkpoint(key).exists())
-
-    def _checkpoint(self, key: Key) -> Path:
-        model, fold, order, comp = key
-        return (
-            self.folder.path
-            / "models"
-            / quote(model, safe="").replace(".", "%2E")
-            / f"fold{fold}"
-            / f"{order}-{comp}".removesuffix("--")
-        )
+        return key in self.folder.results and (not needs_checkpoint or self.folder.checkpoint(key).exists())
 
     def _save(self, key: Key, files: dict[str, Any]) -> None:
-        target = self._checkpoint(key)
+        target = self.folder.checkpoint(key)
         draft = target.with_name(f".{target.name}.partial")
         for name, content in files.items():
             write_atomically(draft / name, content)

@@ -4,7 +4,6 @@ import math
 import sys
 import tempfile
 from collections import defaultdict
-from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -127,9 +126,7 @@ def _row(row: str, stage: float, corpus: Corpus, found: Measurement) -> dict[str
     return values | found.extras
 
 
-def _checkpoint(
-    fitted: Fitted, member: int, name: str, corpus: Corpus, rows: list[Mapping[str, Any]]
-) -> dict[str, bytes]:
+def _checkpoint(fitted: Fitted, member: int, name: str, corpus: Corpus, rows: list[dict[str, Any]]) -> dict[str, bytes]:
     from hf_synlm.training.checkpoints import Provenance, save_checkpoint, silence_progress_bars
 
     silence_progress_bars()

@@ -5,7 +5,7 @@ from typing import Any
 
 from hf_synlm.corpora.encoding import Encoding
 from hf_synlm.corpora.subwords import END, PAD
-from hf_synlm.inputs.errors import InputError
+from hf_synlm.inputs.errors import InputError, loading
 from hf_synlm.trees.forest import Forest
 
 RNNG_TYPE = "synlm_rnng"
@@ -19,6 +19,16 @@ ARCHITECTURES: dict[str, dict[str, Any]] = {
     "rnng": {"model_type": RNNG_TYPE},
     "srnng": {"model_type": RNNG_TYPE, "cell": "tanh", "hidden_size": 64},
 }  # fmt: skip
+
+
+def architecture_named(name: str, **hub: Any) -> dict[str, Any]:
+    """The fields of a config file, folder or Hub model, less those that say how its weights were stored."""
+    from transformers import AutoConfig
+
+    with loading(f"the config {name}"):
+        config = AutoConfig.from_pretrained(name, **hub)
+    defaults, stored = type(config)(), ("transformers_version", "architectures", "dtype", "_name_or_path")
+    return {key: value for key, value in config.to_diff_dict().items() if hasattr(defaults, key) and key not in stored}
 
 
 def make_config(architecture: Mapping[str, Any], **from_data: Any) -> Any:

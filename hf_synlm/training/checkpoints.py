@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from hf_synlm.corpora.encoding import Encoding
-from hf_synlm.inputs.errors import InputError
+from hf_synlm.corpora.encoding import Encoding, is_own_tokenizer
+from hf_synlm.inputs.errors import InputError, loading
 from hf_synlm.inputs.files import write_atomically
 from hf_synlm.models.base import CHECKPOINT_FORMAT
 from hf_synlm.report.cards import model_card
+from hf_synlm.training.architectures import RNNG_TYPE
+from hf_synlm.trees.actions import Strategy
 
 
 @dataclass(frozen=True)
@@ -36,16 +38,27 @@ def save_checkpoint(model: Any, tokenizer: Any, provenance: Provenance, folder: 
     write_atomically(folder / "README.md", model_card(model.config, vars(provenance)))
 
 
-def load_checkpoint(name: str, device: str = "cpu", dtype: str = "float32") -> tuple[Any, Any, Encoding | None]:
+def load_checkpoint(
+    name: str, device: str = "cpu", dtype: str = "float32", tokenizer_name: str | None = None, **hub: Any
+) -> tuple[Any, Any, Encoding | None]:
     """A model, its tokenizer, and its encoding if this package made the tokenizer."""
-    from transformers import AutoModelForCausalLM, AutoTokenizer
+    from transformers import AutoModelForCausalLM
 
-    try:
-        model = AutoModelForCausalLM.from_pretrained(name, dtype=dtype)
-        tokenizer = AutoTokenizer.from_pretrained(name)
-    except (OSError, ValueError) as error:
-        raise InputError(f"cannot load the model {name}: {str(error).splitlines()[0]}") from error
-    notes = getattr(model.config, "synlm", None)
-    if notes and notes["format_version"] > CHECKPOINT_FORMAT:
+    with loading(f"the model {name}"):
+        model = AutoModelForCausalLM.from_pretrained(name, dtype=dtype, **hub)
+    tokenizer = load_tokenizer(tokenizer_name or name, **hub)
+    notes = getattr(model.config, "synlm", {})
+    if notes.get("format_version", 0) > CHECKPOINT_FORMAT:
         raise InputError(f"{name} has format {notes['format_version']}; upgrade hf_synlm to read it")
-    return model.to(device).eval(), tokenizer, Encoding.of_tokenizer(tokenizer, notes["strategy"]) if notes else None
+    strategy = (
+        f"rnng-{model.config.strategy}" if model.config.model_type == RNNG_TYPE else notes.get("strategy", "words")
+    )
+    encoding = Encoding.of_tokenizer(tokenizer, cast(Strategy, strategy)) if is_own_tokenizer(tokenizer) else None
+    return model.to(device).eval(), tokenizer, encoding
+
+
+def load_tokenizer(name: str, **hub: Any) -> Any:
+    from transformers import AutoTokenizer
+
+    with loading(f"the tokenizer {name}"):
+        return AutoTokenizer.from_pretrained(name, **hub)

@@ -32,8 +32,8 @@ def linearise(forest: Forest, strategy: Strategy) -> Actions:
     )  # fmt: skip
     words, labels = len(forest.words), len(forest.labels)
     name_of = {}
-    for close in np.flatnonzero(closes):
-        children, label = divmod(int(close), labels)
+    for close in np.flatnonzero(closes).tolist():
+        children, label = divmod(close, labels)
         name = forest.labels[label]
         if strategy == "bu":
             name_of[words + labels + close] = f"REDUCE({children}_{name})"

@@ -114,7 +114,7 @@ class Assessment:
 
     def references(self) -> dict[str, tuple[dict[str, float], list[str]]]:
         """The scores and top orders of a model that follows the frequencies, and of one that guesses."""
-        chance = {metric: 0.0 for metric in self.targets.values}
+        chance = dict.fromkeys(self.targets.values, 0.0)
         if "mrr" in chance:
             chance["mrr"] = 100 * float(np.mean(1 / np.arange(1, len(self.orders.names) + 1)))
         if self.tally is None:
@@ -140,7 +140,8 @@ class Assessment:
         for model, own in self.diverged.groupby("model", sort=False):
             if model not in self.faults:
                 notes.append(
-                    f"{model} has diverged runs, above twice their fold's median or not finite: {described(own)}. They are {fate}."
+                    f"{model} has diverged runs, above twice their fold's median "
+                    f"or not finite: {described(own)}. They are {fate}."
                 )
         return notes
 

@@ -49,7 +49,7 @@ def votes_for(orders: Orders, path: str | Path | None = None, weighting: Weighti
 
 def _codes(switch: Switch) -> dict[str, set[str]]:
     """The codes that a switch uses in each feature."""
-    codes = defaultdict(set)
+    codes: dict[str, set[str]] = defaultdict(set)
     for conditions in switch.database.values():
         for feature, accepted in conditions.items():
             codes[feature].update(accepted)
@@ -168,11 +168,11 @@ def _read_cldf(folder: Path, features: list[str]) -> list[_Language]:
         if feature and codes[language].setdefault(feature, _code(value)) != _code(value):
             raise values.error(row, f"the language {language} has two values for {feature}")
     _require_features(folder, [feature for feature in features if not any(feature in own for own in codes.values())])
-    groups = {}
+    groups: dict[str, tuple[str, str]] = {}
     if (folder / "languages.csv").exists():
         languages = read_columns(folder / "languages.csv", "id")
         groups = dict(zip(languages.columns["id"], _groups(languages), strict=True))
-    return [_Language(*groups.get(language, (None, None)), own) for language, own in codes.items()]
+    return [_Language(*groups.get(language, ("", "")), own) for language, own in codes.items()]
 
 
 def _listed(orders: Orders, table: Table, weighting: Weighting) -> Votes:

@@ -55,9 +55,9 @@ def _estimate(
     """Fill in the n-grams of the given depths, and their contexts' weights, on top of the depths beneath."""
     chosen = np.empty(len(key), np.uint32)
     size = 0
-    for node in range(START_NODE + 1, len(key)):
-        chosen[size] = node
-        size += (lowest <= depth[node]) & (depth[node] <= highest)
+    for candidate in range(START_NODE + 1, len(key)):
+        chosen[size] = candidate
+        size += (lowest <= depth[candidate]) & (depth[candidate] <= highest)
     chosen = chosen[:size]
 
     count_of_counts = np.zeros((highest + 2, 6), np.int64)

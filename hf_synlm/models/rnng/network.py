@@ -146,7 +146,7 @@ class _Put(torch.autograd.Function):
         return values.new_zeros(())
 
     @staticmethod
-    def backward(ctx: Any, to_ticket: Tensor) -> tuple[Tensor, None, None, Tensor | None]:  # type: ignore[override]
+    def backward(ctx: Any, to_ticket: Tensor) -> tuple[Tensor, None, None, Tensor | None]:
         shelf, gradients = ctx.shelf, ctx.shelf.gradients()
         if ctx.rows is None:
             shelf.gradient = None
@@ -163,6 +163,6 @@ class _Get(torch.autograd.Function):
         return shelf.values.index_select(0, ctx.rows).view(*positions.shape, -1)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:  # type: ignore[override]
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
         ctx.shelf.gradients().index_add_(0, ctx.rows, gradient.flatten(0, -2))
         return gradient.new_zeros(()), None, None

@@ -102,7 +102,7 @@ def _storeys(traces: Sequence[Trace], directions: int) -> list[tuple[Ints, Ints,
     firsts = np.stack([trace.first_child[own] for trace, own in zip(traces, ordered, strict=True)])
     children = np.stack([trace.children for trace in traces])
 
-    storeys = []
+    storeys: list[tuple[Ints, Ints, Ints, Ints]] = []
     bounds = offsets_of(np.bincount(heights)[1:])
     for start, stop in zip(bounds[:-1], bounds[1:], strict=True):  # noqa: RUF007
         arity = arities[start:stop]

@@ -12,7 +12,7 @@ from hf_synlm.inputs.documents import validated
 from hf_synlm.inputs.errors import InputError
 from hf_synlm.studies.config import WordOrderConfig
 from hf_synlm.studies.families.protocol import Family, Stages
-from hf_synlm.training.architectures import ARCHITECTURES, RNNG_TYPE, build_model, make_config
+from hf_synlm.training.architectures import ARCHITECTURES, RNNG_TYPE, architecture_named, build_model, make_config
 from hf_synlm.training.devices import seeded_torch
 from hf_synlm.training.recipe import RNNG_RECIPE, Recipe
 from hf_synlm.trees.actions import Strategy
@@ -40,6 +40,16 @@ class Design:
     @property
     def is_rnng(self) -> bool:
         return self.architecture["model_type"] == RNNG_TYPE
+
+
+def with_named_configs_read(config: WordOrderConfig) -> WordOrderConfig:
+    """Each architecture's `config_name` replaced by its fields, so that neither workers nor run.json need the file."""
+    architectures = {}
+    for name, given in config.architectures.items():
+        fields = dict(given)
+        named = architecture_named(str(fields.pop("config_name"))) if "config_name" in fields else {}
+        architectures[name] = named | fields
+    return config.model_copy(update={"architectures": architectures})
 
 
 def design_of(name: str, config: WordOrderConfig) -> Design | None:

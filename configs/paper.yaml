@@ -1,0 +1,6 @@
+# The 20 rows of the word-order paper. Add --grammar basic-grammar.gr for the authors' lexicon.
+# It needs a GPU, the sentencepiece extra, and access to the gated LLaMA 2 weights.
+tokenizer: sentencepiece
+models: [3gram, 4gram, 5gram, 3gram-td, 4gram-td, 5gram-td, 3gram-bu, 4gram-bu, 5gram-bu, 3gram-lc, 4gram-lc, 5gram-lc,
+         transformer, lstm, srn, rnng-td, rnng-lc, srnng-td, srnng-lc, "fewshot:meta-llama/Llama-2-7b-hf"]
+fewshot: {shots: 10, dtype: bfloat16}

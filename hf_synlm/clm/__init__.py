@@ -1,0 +1,1 @@
+"""run_clm.py: training and evaluating one model with the Trainer."""

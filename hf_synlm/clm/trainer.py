@@ -1,0 +1,89 @@
+"""A Trainer that scores every token exactly once, whatever the batch size or the number of processes."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from transformers import Trainer
+from transformers.trainer import TRAINING_ARGS_NAME
+
+from hf_synlm.arrays import Ints, Sequences
+from hf_synlm.corpora.subwords import IGNORED
+from hf_synlm.inputs.files import write_atomically
+from hf_synlm.training.architectures import RNNG_TYPE
+from hf_synlm.training.batches import blocks
+
+
+def examples(sentences: Sequences, end: int, block_size: int | None) -> list[dict[str, Ints]]:
+    """Each is a token that is given and then those to predict: a block of the stream, or one sentence."""
+    if block_size is None:
+        return [{"input_ids": ids} for ids in sentences.started_by(end).ended_by(end)]
+    inputs, targets = blocks(sentences, block_size, end)
+    return [
+        {"input_ids": np.append(given[0], wanted[wanted != IGNORED])}
+        for given, wanted in zip(inputs, targets, strict=True)
+    ]
+
+
+def _collate(batch: list[dict[str, Ints]]) -> dict[str, Tensor]:
+    rows = [torch.from_numpy(example["input_ids"]).long() for example in batch]
+    labels = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=IGNORED)
+    return {"input_ids": labels.clamp(min=0), "attention_mask": (labels != IGNORED).long(), "labels": labels}
+
+
+def _metrics(predictions: Any) -> dict[str, float]:
+    nats, right, tokens = predictions.predictions.sum(0).tolist()
+    return {"loss": nats / tokens, "accuracy": right / tokens, "tokens": int(tokens)}
+
+
+class ExactTrainer(Trainer):
+    """`card` gives the model card's text at the time of asking."""
+
+    def __init__(self, card: Callable[[], str], **arguments: Any) -> None:
+        arguments["args"].prediction_loss_only = arguments["args"].batch_eval_metrics = False
+        super().__init__(data_collator=_collate, compute_metrics=_metrics, **arguments)
+        self.card = card
+        self.model_accepts_loss_kwargs = False  # the loss is a mean, which the Trainer must divide when it accumulates
+
+    def _logits(self, model: Any, inputs: dict[str, Tensor]) -> Tensor:
+        """Of all but the last position, so that a block may fill the model's positions. Padding is on the right."""
+        return model(
+            input_ids=inputs["input_ids"][:, :-1], attention_mask=inputs["attention_mask"][:, 1:], use_cache=False
+        ).logits
+
+    def compute_loss(
+        self, model: Any, inputs: dict[str, Tensor], return_outputs: bool = False, num_items_in_batch: Any = None
+    ) -> Tensor:
+        if self.model.config.model_type == RNNG_TYPE:
+            return model(**inputs, loss_only=True).loss
+        return torch.nn.functional.cross_entropy(
+            self._logits(model, inputs).flatten(0, 1).float(), inputs["labels"][:, 1:].flatten()
+        )
+
+    @torch.no_grad()
+    def prediction_step(
+        self, model: Any, inputs: dict[str, Tensor], prediction_loss_only: bool, ignore_keys: Any = None
+    ) -> tuple[None, Tensor, Tensor]:
+        """Totals for each example. The Trainer's own loss is a mean of batch means, which depends on the batches."""
+        inputs = {name: values.to(self.args.device) for name, values in inputs.items()}
+        logits, targets = self._logits(model, inputs).float(), inputs["labels"][:, 1:]
+        nats = torch.nn.functional.cross_entropy(logits.flatten(0, 1), targets.flatten(), reduction="none").view_as(
+            targets
+        )
+        totals = torch.stack(
+            [values.double().sum(1) for values in (nats, logits.argmax(-1) == targets, targets != IGNORED)], 1
+        )
+        return None, totals, totals
+
+    def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
+        super().save_model(output_dir, _internal_call=True)
+        if self.args.should_save:
+            folder = Path(output_dir or self.args.output_dir)
+            (folder / TRAINING_ARGS_NAME).unlink(missing_ok=True)  # a pickle; the card has the recipe
+            write_atomically(folder / "README.md", self.card())
+
+    def create_model_card(self, **arguments: Any) -> None:
+        """`save_model` has written it."""

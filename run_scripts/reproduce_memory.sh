@@ -1,0 +1,6 @@
+#!/usr/bin/env bash
+# The memory paper's grid and figures.
+# Usage: reproduce_memory.sh OUT [more flags of synlm memory]
+set -euo pipefail
+synlm memory --config "$(dirname "$0")/../configs/memory.yaml" --out "${1:?a folder}" "${@:2}"
+synlm report "$1" > /dev/null

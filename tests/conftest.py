@@ -1,0 +1,124 @@
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+from hypothesis import settings
+
+from hf_synlm.cli.main import main
+
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # tests run one to a core
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
+settings.load_profile("seeded")
+
+ROOT = Path(__file__).parents[1]
+
+
+class Result(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+class Command:
+    """`synlm`, run in this process."""
+
+    def __init__(self, capsys):
+        self.capsys = capsys
+
+    def run(self, *arguments):
+        self.capsys.readouterr()
+        with pytest.raises(SystemExit) as stopped:
+            main([str(argument) for argument in arguments])
+        return Result(stopped.value.code, *self.capsys.readouterr())
+
+    def __call__(self, *arguments):
+        result = self.run(*arguments)
+        assert result.status == 0, result.err
+        return result.out
+
+    def refuses(self, *arguments):
+        """The one message of a refusal."""
+        result = self.run(*arguments)
+        assert result.status == 2
+        assert "Traceback" not in result.err
+        [message] = [line for line in result.err.splitlines() if line.startswith("synlm: ")]
+        return message
+
+
+@pytest.fixture
+def synlm(capsys):
+    return Command(capsys)
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = ROOT.parent / "shared"
+    if not (folder / "expected").is_dir():
+        pytest.skip("the reference data in ../shared is absent")
+    return folder
+
+
+@pytest.fixture
+def write(tmp_path):
+    def written(name, content):
+        path = tmp_path / name
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return written
+
+
+@pytest.fixture
+def datasets_cache(tmp_path, monkeypatch):
+    import datasets
+
+    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "cache")
+    monkeypatch.setattr(datasets.config, "HF_UPDATE_DOWNLOAD_COUNTS", False)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def pretrained():
+    """Loads a model from the Hub, or skips where it cannot be had."""
+    from hf_synlm import InputError
+    from hf_synlm.training.checkpoints import load_checkpoint
+
+    def load(name):
+        try:
+            return load_checkpoint(name)[:2]
+        except InputError as error:
+            pytest.skip(str(error))
+
+    return load
+
+
+@pytest.fixture(scope="session")
+def checkpoints(tmp_path_factory):
+    """The folder of a small model of any family, trained by run_clm.py when first asked for."""
+    from hf_synlm.clm.main import main as run_clm
+
+    root = tmp_path_factory.mktemp("checkpoints")
+    overrides = {
+        "transformer": "d_model=16,ffn_dim=23",
+        "lstm": "hidden_size=19,embedding_size=13",
+        "srn": "hidden_size=13,embedding_size=13",
+        "rnng": "hidden_size=17",
+        "srnng": "hidden_size=17",
+        "gpt2": "n_embd=16,n_layer=1,n_head=2,n_positions=128",
+        "llama": "hidden_size=16,num_hidden_layers=1,num_attention_heads=2,intermediate_size=23",
+    }
+
+    def trained(name):
+        if not (root / name).exists():
+            dataset = ["hf_synlm/memory", "111"] if "windowed" in name else ["hf_synlm/wordorder", "LLLLLL"]
+            run_clm([
+                "--dataset_name", dataset[0], "--dataset_config_name", dataset[1], "--dataset_options", "sentences=200",
+                "--model_type", name, "--config_overrides", overrides.get(name.partition("-")[0], ""),
+                "--do_train", "--do_eval", "--output_dir", str(root / name), "--max_steps", "40", "--warmup_steps", "0",
+                "--learning_rate", "0.02", "--lr_scheduler_type", "constant", "--per_device_train_batch_size", "4",
+                "--save_strategy", "no", "--disable_tqdm", "true", "--use_cpu",
+            ])  # fmt: skip
+        return root / name
+
+    return trained

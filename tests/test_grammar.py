@@ -1,0 +1,138 @@
+import hashlib
+import json
+import math
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from hf_synlm import InputError, Oracle, load_grammar
+from hf_synlm.corpora.folds import Corpus, Fold
+from hf_synlm.grammar.analysis import analyse
+from hf_synlm.trees.actions import mean_stack_depth
+from hf_synlm.trees.sampling import sample_trees
+
+CLEAN = "1\tROOT\tS\n1\tS\tNP VP\t1\n2\tNP\tshe\n1\tNP\tthe cat\n1\tVP\tsleeps\n0.5\tVP\tNP sees\t2\n"
+
+
+def test_the_authors_corpus_is_regenerated_bit_for_bit(shared, synlm):
+    text = synlm(
+        "sample", "-n", 20_000, "--order", "LLLLLL", "--comp", "L", "--grammar", shared / "data/basic-grammar.gr"
+    )
+    assert (
+        hashlib.sha256(text.encode()).hexdigest() == "aacd1071e6117e398b0176b29b70090df6f606c7fd116183beb01d69120b29ef"
+    )
+
+
+def test_stack_depths_of_the_authors_corpus(shared):
+    fold = Fold(load_grammar(shared / "data/basic-grammar.gr"))
+    depths = np.array(
+        [[mean_stack_depth(Corpus(fold, "LLLLLL", comp).test, kind) for kind in ("td", "lc")] for comp in "LR"]
+    )
+    assert depths[0] == pytest.approx([7.22550, 2.32293], abs=1e-5)
+    assert depths.mean(0) == pytest.approx([7.21304, 2.70344], abs=1e-5)
+
+
+def test_exact_values_of_the_authors_grammar(shared, synlm):
+    summary = json.loads(synlm("grammar", shared / "data/basic-grammar.gr", "--format", "json"))
+    assert summary["entropy_bits"] == pytest.approx(53.80, abs=0.005)
+    assert summary["words"] == 1_254
+    assert summary["switches"] == ["S", "VP", "Comp", "PP", "NP", "Rel", "Case"]
+
+
+def test_the_built_in_grammar_has_the_papers_shape():
+    grammar = load_grammar()
+    assert analyse(grammar).expected_length == pytest.approx(10.7669, abs=5e-5)
+    assert analyse(grammar).spectral_radius == pytest.approx(0.8812, abs=5e-5)
+    lexical = Counter(rule.left for rule in grammar.rules if not isinstance(rule.right[0], str))
+    sizes = {"Noun_S": 162, "IVerb_Past_P": 113, "TVerb_Pres_S": 113, "Verb_Comp_Pres_P": 22, "Adj": 42, "Prep": 4}
+    assert {name: lexical[name] for name in sizes} == sizes
+
+
+def test_the_built_in_lexicon_never_changes():
+    assert load_grammar().digest == "39d1ea9b13d1d3b6eaae9112d1d44ea91d96622485370f02f5996f2ae7b684cf"
+
+
+@pytest.mark.parametrize(("p", "length"), [(0.4, 3), (0.25, 1.5)])
+def test_a_subcritical_grammar_samples(write, p, length):
+    grammar = load_grammar(write("g.pcfg", f"S -> S S [{p}] | 'a' [{1 - p}]"))
+    assert analyse(grammar).expected_length == pytest.approx(length)
+    assert analyse(grammar).entropy_bits == pytest.approx(
+        -(p * math.log2(p) + (1 - p) * math.log2(1 - p)) / (1 - 2 * p)
+    )
+    assert sample_trees(grammar, 50_000).sentences.lengths.mean() == pytest.approx(length, rel=0.03)
+
+
+@pytest.mark.parametrize("p", [0.5, 0.6])
+@pytest.mark.parametrize("command", [["grammar"], ["sample", "--grammar"]])
+def test_an_infinite_expected_length_is_refused(write, synlm, p, command):
+    assert "length of S is infinite" in synlm.refuses(*command, write("g.pcfg", f"S -> S S [{p}] | 'a' [{1 - p}]"))
+
+
+@pytest.mark.parametrize("suffix", [".gr", ".pcfg"])
+def test_a_grammar_written_out_and_read_back_gives_the_same_probabilities(write, synlm, tmp_path, suffix):
+    path = write("g.pcfg", "S -> S 'and' S [0.2] | A [0.8]\nA -> A 'b' [0.3] | B [0.2] | 'a' [0.5]\nB -> 'c' 'a' A [1]")
+    synlm("grammar", path, "--save", tmp_path / f"copy{suffix}")
+    first, second = Oracle(load_grammar(path)), Oracle(load_grammar(tmp_path / f"copy{suffix}"))
+    for sentence in sample_trees(load_grammar(path), 20).texts():
+        assert second.sentence_log_probability(sentence) == pytest.approx(
+            first.sentence_log_probability(sentence), abs=1e-12
+        )
+
+
+def test_a_declared_start_symbol_may_come_last(write):
+    grammar = load_grammar(write("g.pcfg", "%start TOP\nA -> 'a' [1]\nTOP -> A A [1]"))
+    assert sample_trees(grammar, 1).texts() == ["a a"]
+
+
+@pytest.mark.parametrize(("name", "text"), [("g.pcfg", "S -> A 'a' [1]\nA -> [1]"), ("g.gr", "1\tROOT\tA a\n1\tA\n")])
+def test_an_empty_right_side_is_refused_with_its_line(write, name, text):
+    with pytest.raises(InputError, match=r"line 2.*empty right-hand side"):
+        load_grammar(write(name, text))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN.replace("\n", "\r\n"),
+        "\ufeff" + CLEAN,
+        CLEAN.replace("\n", "  # a comment\n\n"),
+        "# My grammar\n" + CLEAN.replace("0.5", "0,5"),
+        CLEAN.replace("\t", "  ").replace("NP sees  2", "NP sees\t2").replace("0.5  VP  ", "0.5\tVP\t"),
+    ],
+)
+def test_a_gr_file_as_people_save_it(write, text):
+    assert load_grammar(write("messy.gr", text)) == load_grammar(write("clean.gr", CLEAN))
+
+
+def test_the_authors_grammar_with_spaces_for_tabs(shared, write):
+    path = shared / "data/basic-grammar.gr"
+    assert load_grammar(write("spaces.gr", path.read_text().replace("\t", " "))) == load_grammar(path)
+
+
+def test_useless_symbols_are_named(write, synlm):
+    summary = json.loads(synlm("grammar", write("g.gr", "1 ROOT a\n1 Lost b\n1 Loop Loop c\n"), "--format", "json"))
+    assert (summary["unreachable"], summary["unproductive"]) == (["Lost", "Loop"], ["Loop"])
+    assert "unproductive: Loop" in synlm.refuses("grammar", write("g.gr", "1 ROOT a\n1 ROOT Loop\n1 Loop Loop c\n"))
+
+
+def test_one_switch_gives_all_six_orders(synlm):
+    samples = json.loads(synlm("grammar", "sixorders", "--format", "json"))["samples"]["Clause"]
+    subject, _, thing, _, verb = samples["SOV"].split()
+    phrases = {"S": f"{subject} sub", "O": f"{thing} ob", "V": verb}
+    assert len(samples) == 6
+    assert samples == {order: " ".join(phrases[letter] for letter in order) for order in samples}
+
+
+@pytest.mark.parametrize(("name", "order"), [("wordorder", "RLRRLR"), ("sixorders", "VOS"), ("memory", "101")])
+def test_reordered_trees_are_derivations_of_the_reordered_grammar(name, order):
+    grammar = load_grammar(name)
+    trees = sample_trees(grammar, 50).reordered(grammar.switches, grammar.orders.setting(order))
+    spelt = [trees.labels[symbol] if symbol >= 0 else trees.words[~symbol] for symbol in trees.symbols]
+    used = {
+        (spelt[node], *(spelt[child] for child in trees.children(node))) for node in np.flatnonzero(trees.symbols >= 0)
+    }
+    rules = {
+        (rule.left, *(getattr(item, "text", item) for item in rule.right)) for rule in grammar.in_order(order).rules
+    }
+    assert used <= rules

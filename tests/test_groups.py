@@ -1,0 +1,115 @@
+import numpy as np
+import pytest
+import torch
+
+from hf_synlm import load_grammar
+from hf_synlm.corpora.folds import Corpus, Fold
+from hf_synlm.models.grouped import Dropout
+from hf_synlm.models.rnng.beam import Beam
+from hf_synlm.scoring.groups import beam_measurements
+from hf_synlm.training.architectures import ARCHITECTURES, build_model
+from hf_synlm.training.batches import blocks
+from hf_synlm.training.group import Group
+from hf_synlm.training.loop import train
+from hf_synlm.training.recipe import RNNG_RECIPE, Recipe
+
+FOLD = Fold(load_grammar(), sentences=40)
+CORPORA = [Corpus(FOLD, order, "L") for order in ("LLLLLL", "RRRRRR", "LRLRRL")]
+SMALL = {
+    "transformer": {"d_model": 14, "ffn_dim": 19, "attention_dropout": 0.0},
+    "lstm": {"hidden_size": 17, "embedding_size": 13},
+    "srn": {"hidden_size": 13, "embedding_size": 13},
+    "rnng": {"hidden_size": 11},
+    "srnng": {"hidden_size": 11},
+}
+NAMES = ["transformer", "lstm", "srn", "rnng-td", "rnng-lc", "srnng-td", "srnng-lc"]
+
+
+def started(name, corpora, dropout=0.0, **options):
+    family, _, strategy = name.partition("-")
+    encoding = FOLD.encoding(f"rnng-{strategy}" if strategy else "words")
+    torch.manual_seed(0)
+    model = build_model(ARCHITECTURES[family] | SMALL[family] | {"dropout": dropout}, encoding, FOLD.trees("train"))
+    recipe = (RNNG_RECIPE if strategy else Recipe(warmup_steps=2, block_size=29)).model_copy(
+        update={"epochs": 1, "batch_size": 7}
+    )
+    group = Group(model, len(corpora), **options)
+    return group, encoding, train(group, [encoding.encode(corpus.train) for corpus in corpora], recipe, seed=1)
+
+
+def trained(*arguments, **options):
+    group, _, updates = started(*arguments, **options)
+    list(updates)
+    return group
+
+
+def weights_of(group, member):
+    # A key's bias cancels in the softmax. Its gradient is rounding alone, which Adam magnifies.
+    return {name: weight for name, weight in group.member(member).state_dict().items() if "k_proj.bias" not in name}
+
+
+@pytest.mark.parametrize("dropout", [0.0, 0.3])
+@pytest.mark.parametrize("name", NAMES)
+def test_each_member_ends_as_it_would_alone(name, dropout):
+    """Without dropout, a sequence model alone is the stock class with torch's own layers."""
+    group = trained(name, CORPORA, dropout)
+    for member, corpus in enumerate(CORPORA):
+        alone = trained(name, [corpus], dropout, stock=not dropout and "rnng" not in name)
+        torch.testing.assert_close(weights_of(group, member), weights_of(alone, 0), atol=2e-5, rtol=0)
+    with pytest.raises(AssertionError):
+        torch.testing.assert_close(weights_of(group, 0), weights_of(group, 1), atol=2e-4, rtol=0)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_member_that_turns_nan_leaves_the_others_untouched(name):
+    healthy = trained(name, CORPORA)
+    group, encoding, updates = started(name, CORPORA)
+    next(updates)
+    with torch.no_grad():
+        next(iter(group.weights.values()))[1] = torch.nan
+    list(updates)
+    assert any(weight.isnan().any() for weight in weights_of(group, 1).values())
+    for member in (0, 2):
+        torch.testing.assert_close(weights_of(group, member), weights_of(healthy, member), atol=0, rtol=0)
+    if "rnng" in name:
+        tests, beam = [corpus.test.first(2) for corpus in CORPORA], Beam(size=5, word_size=2)
+        found, expected = (beam_measurements(own, encoding, tests, beam) for own in (group, healthy))
+        assert np.isnan(found[1].perplexity)
+        assert found[2].nats == pytest.approx(expected[2].nats, rel=1e-5)
+
+
+@pytest.mark.parametrize("name", NAMES[3:])
+def test_searching_together_equals_searching_alone(name):
+    group, encoding, updates = started(name, CORPORA)
+    list(updates)
+    tests, beam = [corpus.test.first(3) for corpus in CORPORA], Beam(size=7, word_size=3)
+    for member, together in enumerate(beam_measurements(group, encoding, tests, beam)):
+        [alone] = beam_measurements(Group(group.member(member)), encoding, [tests[member]], beam)
+        assert together.nats == pytest.approx(alone.nats, rel=1e-5)
+
+
+@pytest.mark.parametrize("name", NAMES[:3])
+def test_a_member_scores_as_its_saved_model(name):
+    group = trained(name, CORPORA)
+    inputs, targets = map(
+        np.stack, zip(*(blocks(FOLD.encoding("words").encode(corpus.test), 23) for corpus in CORPORA), strict=True)
+    )
+    logits = group.member(2)(torch.from_numpy(inputs[2])).logits
+    expected = torch.nn.functional.cross_entropy(logits.mT, torch.from_numpy(targets[2]), reduction="none")
+    torch.testing.assert_close(group.block_nats(inputs, targets, Dropout(False))[2], expected)
+
+
+@pytest.mark.parametrize("name", ["transformer", "lstm", "rnng-lc"])
+def test_bfloat16_stays_close_to_float32(name):
+    exact, reduced = (
+        weights_of(trained(name, CORPORA, precision=precision), 1) for precision in ("float32", "bfloat16")
+    )
+    assert all(weight.dtype == torch.float32 for weight in reduced.values())
+    assert 0 < max((exact[key] - reduced[key]).abs().mean() for key in exact) < 5e-4
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("name", NAMES)
+def test_a_gpu_trains_as_the_cpu_does(name):
+    on_gpu = trained(name, CORPORA, device="cuda", precision="float32")
+    torch.testing.assert_close(weights_of(on_gpu, 1), weights_of(trained(name, CORPORA), 1), atol=2e-4, rtol=0)

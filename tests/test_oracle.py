@@ -1,0 +1,111 @@
+import math
+import random
+from itertools import product
+
+import numpy as np
+import pytest
+from genlm_peer import genlm_model, genlm_surprisals
+from references import string_probabilities
+
+from hf_synlm import Oracle, load_grammar
+from hf_synlm.grammar.analysis import analyse
+from hf_synlm.grammar.pcfg import Grammar, Rule, Word
+from hf_synlm.trees.sampling import sample_trees
+
+
+def random_grammar(seed, recursive=True):
+    """Left recursion, unary cycles, long rules and ambiguity all arise. Weights are probabilities."""
+    generator = random.Random(seed)
+    while True:
+        rules = []
+        for place, left in enumerate("SAB"):
+            symbols = [*("SAB" if recursive else "SAB"[place + 1 :]), "a", "b"]
+            rights = [
+                generator.choices(symbols, k=generator.choice([1, 1, 2, 2, 3, 4] if recursive else [1, 2]))
+                for _ in range(3)
+            ]
+            weights = [generator.random() + 0.1 for _ in range(4)]
+            rules += [
+                (left, tuple(right), weight / sum(weights))
+                for right, weight in zip([*rights, "ab"[place % 2]], weights, strict=True)
+            ]
+        grammar = Grammar(
+            "S",
+            tuple(
+                Rule(left, tuple(Word(item) if item.islower() else item for item in right), p)
+                for left, right, p in rules
+            ),
+        )
+        if analyse(grammar).spectral_radius < 0.9:
+            return rules, grammar
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_sentence_probabilities_equal_enumeration(seed):
+    rules, grammar = random_grammar(seed)
+    oracle, expected = Oracle(grammar), string_probabilities(rules, "S", 4)
+    for words in (words for length in range(1, 5) for words in product("ab", repeat=length)):
+        assert math.exp(oracle.sentence_log_probability(words)) == pytest.approx(expected.get(words, 0), rel=1e-9)
+        if math.isfinite(prefix := oracle.prefix_log_probability(words)):
+            following = oracle.next_word_probabilities(words)
+            assert sum(following.values()) == pytest.approx(1, abs=1e-10)
+            assert math.exp(oracle.prefix_log_probability([*words, "a"]) - prefix) == pytest.approx(
+                following.get("a", 0)
+            )
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_prefix_probabilities_equal_sums_over_a_finite_language(seed):
+    rules, grammar = random_grammar(seed, recursive=False)
+    oracle, language = Oracle(grammar), string_probabilities(rules, "S", 8)
+    assert sum(language.values()) == pytest.approx(1)
+    for prefix in (words for length in range(5) for words in product("ab", repeat=length)):
+        expected = sum(p for words, p in language.items() if words[: len(prefix)] == prefix)
+        assert math.exp(oracle.prefix_log_probability(prefix)) == pytest.approx(expected, rel=1e-9)
+
+
+@pytest.mark.parametrize("p", [0.4, 0.01])
+def test_the_catalan_closed_form_holds_without_underflow(write, p):
+    oracle = Oracle(load_grammar(write("g.pcfg", f"S -> S S [{p}] | 'a' [{1 - p}]")))
+
+    def log_probability(n):
+        return math.log(math.comb(2 * n - 2, n - 1) // n) + (n - 1) * math.log(p) + n * math.log(1 - p)
+
+    for n in (1, 2, 3, 10, 500):
+        assert oracle.sentence_log_probability(["a"] * n) == pytest.approx(log_probability(n), abs=1e-8)
+    shorter = sum(math.exp(log_probability(n)) for n in range(1, 4))
+    assert math.exp(oracle.prefix_log_probability("a a a a")) == pytest.approx(1 - shorter, abs=1e-12)
+
+
+def test_a_reading_far_below_float_range_can_still_win(write):
+    text = "1 ROOT A x\n1 ROOT B y\n1 A a A\n1 A a\n0.001 B a B\n0.999 B a\n"
+    expected = math.log(0.5) + 399 * math.log(0.001) + math.log(0.999)
+    assert Oracle(load_grammar(write("g.gr", text))).sentence_log_probability(["a"] * 400 + ["y"]) == pytest.approx(
+        expected, abs=1e-8
+    )
+
+
+@pytest.mark.parametrize("name", ["spanish2.pcfg", "wordorder:LLLLLL", "wordorder:RLRRLR"])
+def test_surprisals_equal_genlms(request, name):
+    grammar = load_grammar(request.getfixturevalue("shared") / "data" / name if name.endswith(".pcfg") else name)
+    oracle, peer = Oracle(grammar), genlm_model(grammar)
+    for words in sample_trees(grammar, 8, seed=3).word_lists():
+        np.testing.assert_allclose(oracle.surprisals(words), genlm_surprisals(peer, words), rtol=0, atol=1e-8)
+
+
+def test_a_sentence_outside_the_grammar_is_infinite_from_the_first_impossible_word(write, synlm):
+    grammar = write("g.pcfg", "S -> 'a' 'b' 'c' [0.25] | 'b' [0.75]")
+    result = synlm.run("surprisal", write("s.txt", "a c b\na b\nz\n"), "--grammar", grammar)
+    assert result.status == 0
+    assert [line.split("\t")[3] for line in result.out.splitlines()[1:8]] == [
+        "2.0",
+        "inf",
+        "inf",
+        "inf",
+        "2.0",
+        "0.0",
+        "inf",
+    ]
+    assert "sentence 1 is outside the grammar: word 2, 'c'" in result.err
+    assert "cannot end after 'b'" in result.err
+    assert "'z', is not one of its words" in result.err

@@ -1,0 +1,270 @@
+import json
+import math
+import random
+import subprocess
+import sys
+from collections import Counter
+
+import numpy as np
+import pytest
+import torch
+from nltk import Tree
+from stack_machine import all_trees, random_tree, tree_nats
+from transformers import DataCollatorForLanguageModeling, Trainer, TrainingArguments
+
+from hf_synlm import load_grammar
+from hf_synlm.clm.main import main as run_clm
+from hf_synlm.corpora.encoding import Encoding
+from hf_synlm.corpora.subwords import END, train_subwords
+from hf_synlm.models.grouped import Dropout
+from hf_synlm.models.rnng.beam import Beam
+from hf_synlm.models.rnng.derivations import bracket, bracket_f1
+from hf_synlm.models.rnng.search import search
+from hf_synlm.scoring.groups import derivation_nats
+from hf_synlm.training.architectures import build_model
+from hf_synlm.training.checkpoints import load_checkpoint
+from hf_synlm.training.group import Group
+from hf_synlm.training.loop import train
+from hf_synlm.training.recipe import RNNG_RECIPE
+from hf_synlm.trees.actions import action_texts
+from hf_synlm.trees.forest import Forest
+from hf_synlm.trees.sampling import sample_trees
+from hf_synlm.trees.treebank import bracketed, parse_trees, read_treebank
+
+every_kind = pytest.mark.parametrize(
+    ("strategy", "cell"), [("td", "lstm"), ("td", "tanh"), ("lc", "lstm"), ("lc", "tanh")]
+)
+
+
+def tiny(trees, strategy, cell):
+    """Few enough pieces that longer words split."""
+    forest = parse_trees([tree if isinstance(tree, str) else tree.pformat(margin=10**6) for tree in trees], "test")
+    encoding = Encoding.covering(train_subwords("bpe", forest, size=10), f"rnng-{strategy}", forest)
+    torch.manual_seed(0)
+    model = build_model({"model_type": "synlm_rnng", "cell": cell, "hidden_size": 7, "dropout": 0.0}, encoding, forest)
+    return model.double().eval(), encoding, forest
+
+
+def searched(model, encoding, forest, **beam):
+    return search(model.config, model.as_group(), [Encoding(encoding.subwords).encode(forest)], Beam(**beam))[0]
+
+
+@every_kind
+def test_batched_loss_and_gradients_equal_a_stack_machines(strategy, cell):
+    generator = random.Random(5)
+    trees = [random_tree(generator, ["a", "b", "abc", "cab"], "XYZ") for _ in range(11)]
+    model, encoding, forest = tiny(trees, strategy, cell)
+    expected = sum(tree_nats(model, encoding, tree) for tree in trees)
+    gradients = dict(
+        zip(dict(model.named_parameters()), torch.autograd.grad(expected, list(model.parameters())), strict=True)
+    )
+
+    group = Group(model)
+    total = group.tree_nats(encoding.encode(forest).started_by(END).tokens[None], Dropout(True)).sum()
+    total.backward()
+    torch.testing.assert_close(total, expected)
+    torch.testing.assert_close({name: weight.grad[0] for name, weight in group.weights.items()}, gradients)
+
+    rows = [torch.tensor([END, *ids, END]) for ids in encoding.encode(forest)]
+    labels = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=-100)
+    for loss_only in (False, True):
+        loss = model(labels.clamp(min=0), (labels >= 0).long(), labels, loss_only=loss_only).loss
+        assert loss.item() * (labels[:, 1:] >= 0).sum().item() == pytest.approx(expected.item(), rel=1e-6)
+
+
+@every_kind
+@pytest.mark.parametrize(("words", "labels"), [(["abc"], "XY"), (["a", "cab"], "X")])
+def test_a_wide_beam_sums_all_trees_within_its_limits(strategy, cell, words, labels):
+    """With a chain of 1, a run of NTs is at most the words to come (td) or the words so far and one more (lc)."""
+    trees = all_trees(words, labels, chain=5 if strategy == "lc" else 2)
+    model, encoding, forest = tiny(trees, strategy, cell)
+    model.config.unary_chain = 1
+
+    def within_limits(actions):
+        run = seen = 0
+        for action in actions.split():
+            if action.startswith("NT("):
+                run += 1
+                if run > (len(words) - seen if strategy == "td" else seen + 1):
+                    return False
+            elif action != "REDUCE":
+                run, seen = 0, seen + 1
+        return True
+
+    kept = [
+        tree
+        for tree, actions in zip(trees, action_texts(forest, encoding.strategy), strict=True)
+        if within_limits(actions)
+    ]
+    with torch.no_grad():
+        scores = torch.stack([-tree_nats(model, encoding, tree) for tree in kept])
+    [parse] = searched(model, encoding, Forest.flat([words]), size=100_000, word_size=100_000)
+    assert len(kept) > 1
+    assert parse.log_prefixes[-1] == pytest.approx(scores.logsumexp(0).item(), abs=1e-10)
+    assert Tree.fromstring(bracket(encoding, parse.best)) == kept[scores.argmax()]
+
+
+def plain_search(model, encoding, subwords, beam):
+    """One hypothesis at a time, with no pruning beyond the beams, through the model's forward pass."""
+    config, words = model.config, sum(token not in encoding.subwords.inner_pieces for token in subwords)
+    reduce, word_beam, totals, seen = config.vocab_size - 1, [(0.0, [END])], [], 0
+    for target in [*subwords, END]:
+        limit = config.unary_chain * (words - seen) if config.strategy == "td" else config.unary_chain * seen + 1
+        live, word_beam = [(score, ids, 0) for score, ids in word_beam], []
+        while live:
+            successors = []
+            for score, ids, run in live:
+                scores, legal = (model(torch.tensor([ids]), legal_only=only).logits[0, -1] for only in (False, True))
+                open_nodes = sum((token >= config.num_subwords) - 2 * (token == reduce) for token in ids)
+                may_close = open_nodes > 1 or target == END or (config.strategy == "lc" and run < limit)
+                tokens = [target, *range(config.num_subwords, reduce if run < limit else 0), *[reduce] * may_close]
+                successors += [
+                    (score + scores[token].item(), [*ids, token], run + (token != reduce))
+                    for token in tokens
+                    if legal[token] > -math.inf
+                ]
+            successors.sort(reverse=True)
+            reading = [item for item in successors if item[1][-1] == target]
+            word_beam += [
+                item[:2]
+                for rank, item in enumerate(reading)
+                if rank < beam.fast_track or item in successors[: beam.size]
+            ]
+            live = [item for item in successors[: beam.size] if item[1][-1] != target]
+        word_beam = sorted(word_beam, reverse=True)[: beam.word_size]
+        totals.append(np.logaddexp.reduce([score for score, _ in word_beam]))
+        seen += target not in encoding.subwords.inner_pieces
+    return totals
+
+
+@pytest.mark.parametrize("strategy", ["td", "lc"])
+@torch.no_grad()
+def test_a_narrow_batched_beam_equals_a_plain_one(strategy):
+    model, encoding, forest = tiny(["(X (Y a abc) b)", "(Y b (X cab))"], strategy, "lstm")
+    beam = Beam(size=3, word_size=2)
+    for subwords, parse in zip(
+        Encoding(encoding.subwords).encode(forest), searched(model, encoding, forest, **beam.model_dump()), strict=True
+    ):
+        np.testing.assert_allclose(
+            parse.log_prefixes, plain_search(model, encoding, subwords.tolist(), beam), atol=1e-9
+        )
+
+
+@pytest.mark.parametrize("strategy", ["td", "lc"])
+def test_extreme_trees_train_and_parse(strategy):
+    trees = [
+        "(X " * 149 + "a" + " b)" * 149,
+        "(X a " * 149 + "b" + ")" * 149,
+        "(X" + " a" * 150 + ")",
+        "(X a)",
+        "(X (Y (X (Y (X a)))))",
+    ]
+    model, encoding, forest = tiny(trees, strategy, "lstm")
+    group, derivations = Group(model.float()), encoding.encode(forest)
+    list(train(group, [derivations], RNNG_RECIPE.model_copy(update={"epochs": 1}), seed=0))
+    assert np.isfinite(derivation_nats(group, [derivations])).all()
+    for parse, words in zip(
+        searched(group.member(0), encoding, forest, size=10, word_size=3), forest.word_lists(), strict=True
+    ):
+        assert np.isfinite(parse.log_prefixes).all()
+        assert parse_trees([bracket(encoding, parse.best)], "parse").word_lists() == [words]
+
+
+def test_only_the_authors_limit_rules_out_a_left_branching_tree():
+    tree = "(X " * 10 + "a" + " b)" * 10
+    model, encoding, forest = tiny([tree], "td", "lstm")
+    group = Group(model)
+    list(
+        train(
+            group,
+            [encoding.encode(forest)],
+            RNNG_RECIPE.model_copy(update={"epochs": 150, "learning_rate": 0.02}),
+            seed=0,
+        )
+    )
+    gold = -derivation_nats(group, [encoding.encode(forest)]).item()
+    [free], [limited] = (searched(group.member(0), encoding, forest, max_nt_run=limit) for limit in (None, 8))
+    assert bracket(encoding, free.best) == tree
+    assert limited.log_prefixes[-1] < gold <= free.log_prefixes[-1] + 1e-9
+
+
+@pytest.mark.parametrize("strategy", ["td", "lc"])
+def test_bracket_f1_counts_labelled_spans(strategy):
+    _, encoding, forest = tiny(["(ROOT (X (Y abc b) (Y a)))", "(ROOT (X abc (Y b a)))"], strategy, "tanh")
+    gold, other = encoding.encode(forest)
+    assert bracket_f1(encoding, [gold], [other]) == pytest.approx(100 * 2 * 1 / (3 + 2))
+
+
+@pytest.mark.parametrize("name", ["rnng-td", "srnng-lc"])
+def test_samples_are_trees(checkpoints, name):
+    model, tokenizer, encoding = load_checkpoint(str(checkpoints(name)))
+    torch.manual_seed(0)
+    trees = [Tree.fromstring(text) for text in model.sample(tokenizer, count=3, max_tokens=150)]
+    assert len(trees) == 3
+    assert all(tree.leaves() and {node.label() for node in tree.subtrees()} <= set(encoding.labels) for tree in trees)
+
+
+def test_the_stock_trainer_and_collator_train_it(checkpoints, tmp_path):
+    model, tokenizer, _ = load_checkpoint(str(checkpoints("rnng-td")))
+    texts = action_texts(sample_trees(load_grammar(), 8, seed=9).simplified(), "rnng-td")
+    rows = [tokenizer(text) for text in texts]
+    arguments = TrainingArguments(tmp_path, max_steps=10, learning_rate=0.01, save_strategy="no", use_cpu=True)
+    trainer = Trainer(model, arguments, DataCollatorForLanguageModeling(tokenizer, mlm=False), rows, rows)
+    before = trainer.evaluate()["eval_loss"]
+    trainer.train()
+    assert trainer.evaluate()["eval_loss"] < before
+
+
+def test_an_rnng_learns_from_a_small_real_treebank(shared, tmp_path, write, synlm):
+    trees = read_treebank(shared / "data/dickens_valid.trees")
+    known, new = trees.first(300), trees.take(np.arange(300, 346))
+    assert set(new.sentences.tokens) - set(known.sentences.tokens)
+    run_clm([
+        "--model_type", "rnng-td", "--train_file", str(write("train.trees", "\n".join(bracketed(known)))), "--do_train",
+        "--output_dir", str(tmp_path / "model"), "--config_overrides", "hidden_size=64,num_hidden_layers=1,dropout=0.1",
+        "--per_device_train_batch_size", "16", "--learning_rate", "0.01", "--num_train_epochs", "15", "--save_strategy", "no",
+    ])  # fmt: skip
+    sentences = write("new.txt", "\n".join(new.texts()))
+    bits = sum(
+        float(line.split("\t")[3])
+        for line in synlm("surprisal", sentences, "--model", tmp_path / "model").splitlines()[1:]
+    )
+    subwords = Encoding(load_checkpoint(str(tmp_path / "model"))[2].subwords)
+    counts = Counter(subwords.encode(known).ended_by(END).tokens.tolist())
+    total = counts.total() + len(subwords.tokens)
+    unigram = -sum(
+        math.log2((counts[token] + 1) / total) for token in subwords.encode(new).ended_by(END).tokens.tolist()
+    )
+    print(
+        f"perplexity a word: RNNG {2 ** (bits / len(new.sentences.tokens)):.0f}, "
+        f"unigram {2 ** (unigram / len(new.sentences.tokens)):.0f}"
+    )
+    assert bits < unigram
+    parses = synlm("parse", sentences, "--model", tmp_path / "model", "--beam-size", 20).splitlines()
+    assert [Tree.fromstring(line).leaves() for line in parses] == new.word_lists()
+
+
+def test_memory_does_not_grow_with_the_number_of_lines(tmp_path, write):
+    """The paper's full size. A second batch of lines may not raise the peak much above the first's."""
+    trees = sample_trees(load_grammar(), 200).simplified()
+    encoding = Encoding.covering(train_subwords("word", trees), "rnng-td", trees)
+    torch.manual_seed(0)
+    group = Group(build_model({"model_type": "synlm_rnng"}, encoding, trees))
+    list(train(group, [encoding.encode(trees)], RNNG_RECIPE.model_copy(update={"epochs": 1, "batch_size": 8}), seed=0))
+    group.member(0).save_pretrained(tmp_path)
+    encoding.hf_tokenizer().save_pretrained(tmp_path)
+    words = " ".join(trees.texts()).split()
+    lines = [" ".join(words[start : start + 50]) for start in range(0, 55 * 20, 20)]
+    script = (
+        "import resource, sys; from hf_synlm.cli.main import app\n"
+        "for path in sys.argv[2:]:\n"
+        "    app(['surprisal', path, '--model', sys.argv[1], '--device', "
+        "'cpu', '--out', path + '.tsv'], standalone_mode=False)\n"
+        "    print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == 'darwin' else 1024))"
+    )
+    files = [write("some.txt", "\n".join(lines)), write("more.txt", "\n".join(lines * 3))]
+    printed = subprocess.run(
+        [sys.executable, "-c", script, tmp_path, *files], capture_output=True, text=True, check=True
+    )
+    some, more = map(json.loads, printed.stdout.split())
+    assert more < min(2e9, 1.25 * some)
