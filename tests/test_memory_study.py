@@ -1,4 +1,5 @@
 import math
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -50,9 +51,7 @@ def test_the_grid_equals_a_dictionary_model_summed_over_all_strings(synlm, tmp_p
         for tree in every:
             gold = with_memory(tree, m)
             wanted = [
-                after if isinstance(after, tuple) else ()
-                for word, after in zip(gold, gold[1:], strict=False)
-                if isinstance(word, str)
+                after if isinstance(after, tuple) else () for word, after in pairwise(gold) if isinstance(word, str)
             ]
             right += [choice == own for choice, own in zip(runs[tree][1], wanted, strict=True)]
         assert cell.structure_accuracy == pytest.approx(np.mean(right))

@@ -235,10 +235,6 @@ def test_an_rnng_learns_from_a_small_real_treebank(shared, tmp_path, write, synl
     unigram = -sum(
         math.log2((counts[token] + 1) / total) for token in subwords.encode(new).ended_by(END).tokens.tolist()
     )
-    print(
-        f"perplexity a word: RNNG {2 ** (bits / len(new.sentences.tokens)):.0f}, "
-        f"unigram {2 ** (unigram / len(new.sentences.tokens)):.0f}"
-    )
     assert bits < unigram
     parses = synlm("parse", sentences, "--model", tmp_path / "model", "--beam-size", 20).splitlines()
     assert [Tree.fromstring(line).leaves() for line in parses] == new.word_lists()

@@ -67,7 +67,7 @@ class Arguments:
 def parse_arguments(words: list[str]) -> tuple[Arguments, Any]:
     """Flags, or a JSON or YAML file and then any flags that override it."""
     if words and words[0].lower().endswith((".json", ".yaml", ".yml")):
-        words = [*_as_flags(read_yaml(words[0])), *words[1:]]
+        words = [*_as_flags(read_yaml(words[0], as_text=True)), *words[1:]]
     parser = HfArgumentParser((Arguments, TrainingArguments), prog="run_clm.py")
     given, unknown = parser.parse_known_args(words)
     if unknown:
@@ -85,14 +85,13 @@ def parse_arguments(words: list[str]) -> tuple[Arguments, Any]:
 
 
 def _as_flags(settings: dict[str, Any]) -> list[str]:
+    """Values stay as they were typed, so that the order 010 is not the number 8."""
     words = []
     for name, value in settings.items():
         flag = f"--{field_name(name)}"
         if isinstance(value, list):
             words += [flag, *map(str, value or ["none"])]
-        elif value is False and field_name(name).endswith("_strategy"):
-            words += [flag, "no"]  # which YAML reads as false
-        elif value is not None:
+        elif value not in ("", "null", "~"):
             words.append(f"{flag}={json.dumps(value) if isinstance(value, dict) else value}")
     return words
 

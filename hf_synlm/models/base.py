@@ -52,6 +52,10 @@ class SynlmConfig(PreTrainedConfig):
 class StatelessModel(PreTrainedModel, GenerationMixin):
     """A model that reads its whole input at every step of generation."""
 
+    @classmethod
+    def _supports_default_dynamic_cache(cls) -> bool:
+        return False
+
     def prepare_inputs_for_generation(
         self, input_ids: Tensor, attention_mask: Tensor | None = None, **kwargs: Any
     ) -> dict[str, Any]:

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -71,13 +72,13 @@ def run_locally(
     free_devices = context.SimpleQueue()
     for device in devices:
         free_devices.put(device)
-    added = _WORKER_ENVIRONMENT.keys() - os.environ.keys()
-    os.environ.update({name: _WORKER_ENVIRONMENT[name] for name in added})
     others = set(multiprocessing.active_children())
     pool = ProcessPoolExecutor(len(devices), context, _start_worker, (shared, free_devices))
     try:
         # `as_completed` drops each future that it yields, so results do not pile up in memory.
-        for future in as_completed([pool.submit(_run_in_worker, work, job) for job in jobs]):
+        with worker_environment():
+            finished = as_completed([pool.submit(_run_in_worker, work, job) for job in jobs])
+        for future in finished:
             yield future.result()
     except BaseException:
         for process in set(multiprocessing.active_children()) - others:
@@ -85,6 +86,16 @@ def run_locally(
         raise
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def worker_environment() -> Iterator[None]:
+    """Processes started within this get the settings, unless the user has their own."""
+    added = _WORKER_ENVIRONMENT.keys() - os.environ.keys()
+    os.environ.update({name: _WORKER_ENVIRONMENT[name] for name in added})
+    try:
+        yield
+    finally:
         for name in added:
             del os.environ[name]
 

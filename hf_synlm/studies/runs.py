@@ -42,7 +42,10 @@ def assess(
     exclude_diverged: bool | None,
     models: list[str] | None = None,
 ) -> Assessment:
-    """A table of perplexities or a run folder, whose own settings hold where none is given. All must be scorable."""
+    """A table of perplexities or a run folder, whose own settings hold where none is given.
+
+    A model that cannot be scored is an error in a table, and a note in a folder, as it was when the study ran.
+    """
     if Path(path).is_dir():
         run = open_run(Path(path))
         if not isinstance(run, WordOrderRun) or not run.assessment.models:
@@ -58,7 +61,8 @@ def assess(
     if unknown := [model for model in models or () if model not in set(runs["model"])]:
         raise error_at(path, None, f"there is no model {unknown[0]!r}; there are {some(runs['model'].unique(), 30)}")
     assessment = Assessment(runs[runs["model"].isin(models)] if models else runs, orders, votes, bool(exclude_diverged))
-    assessment.require_scores(path)
+    if models or not (Path(path).is_dir() and assessment.profiles):
+        assessment.require_scores(path)
     return assessment
 
 

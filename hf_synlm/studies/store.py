@@ -95,7 +95,7 @@ class RunFolder:
         description = {
             "format_version": RUN_FORMAT,
             "study": study,
-            "commands": list(dict.fromkeys([*old.get("commands", []), command])),
+            "commands": [*(earlier for earlier in old.get("commands", []) if earlier != command), command],
             "settings": settings,
             "model_settings": {**old.get("model_settings", {}), **model_settings},
             "versions": {name: metadata.version(name) for name in _LIBRARIES},

@@ -47,6 +47,8 @@ class WordOrderStudy:
         names = sorted(set(map(orders.order, config.orders)), key=orders.names.index) if config.orders else orders.names
         variants = list(orders.variants) if config.comp.lower() == "both" else [orders.variant(config.comp, names[0])]
         self.languages = list(product(names, variants))
+        if config.device != "auto" and not (config.scheduler and config.device == "cuda"):
+            devices_named(config.device)
         self.votes = votes_for(orders, config.frequencies, config.weighting)
         self.settings = {"grammar_digest": grammar.digest} | config.model_dump(
             include={"tokenizer", "sentences", "seed", "max_train_length"}

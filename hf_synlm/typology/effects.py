@@ -40,4 +40,4 @@ def switch_effects(orders: Orders, profiles: Mapping[str, Floats]) -> pd.DataFra
 def _fit(design: Floats, values: Floats) -> Floats:
     present = ~np.isnan(values)
     coefficients, _, rank, _ = np.linalg.lstsq(design[present], values[present])
-    return coefficients if rank == design.shape[1] else np.full(design.shape[1], np.nan)
+    return coefficients.astype(float) if rank == design.shape[1] else np.full(design.shape[1], np.nan)

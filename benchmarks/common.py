@@ -1,0 +1,44 @@
+"""What the benchmarks share. Run them on a machine that is doing nothing else."""
+
+import argparse
+import contextlib
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+
+# The slow references are those of the tests.
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+
+
+def parser_for(description):
+    return argparse.ArgumentParser(description=description, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
+
+
+def timed(function, *arguments):
+    start = time.perf_counter()
+    result = function(*arguments)
+    return time.perf_counter() - start, result
+
+
+def run_study(*arguments):
+    """The seconds of a whole `synlm` command, and the peak of its processes' memory together, in bytes."""
+    with tempfile.TemporaryDirectory() as folder:
+        start, peak = time.perf_counter(), 0
+        process = psutil.Popen(
+            [sys.executable, "-m", "hf_synlm", *map(str, arguments), "--out", folder], stdout=subprocess.DEVNULL
+        )
+        while process.poll() is None:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                peak = max(peak, sum(own.memory_info().rss for own in [process, *process.children(recursive=True)]))
+            time.sleep(0.1)
+        if process.returncode:
+            sys.exit(process.returncode)
+        return time.perf_counter() - start, peak
+
+
+def compare(what, ours, peer_name, peer):
+    print(f"{what}: ours {ours:.4g} s, {peer_name} {peer:.4g} s, {peer / ours:.1f} times faster", flush=True)

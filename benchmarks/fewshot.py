@@ -1,0 +1,46 @@
+"""Few-shot scoring with a cached prompt and batches, beside one plain forward pass a sentence."""
+
+import numpy as np
+import torch
+from common import compare, parser_for, timed
+
+from hf_synlm import load_grammar
+from hf_synlm.corpora.folds import Corpus, Fold
+from hf_synlm.scoring.fewshot import as_line, fewshot_nats, prompt_text
+from hf_synlm.training.checkpoints import load_checkpoint
+
+
+@torch.no_grad()
+def plain(model, tokenizer, shots, sentences):
+    prompt = prompt_text(shots)
+    given, totals = len(tokenizer(prompt).input_ids), []
+    for sentence in sentences:
+        ids = tokenizer(prompt + as_line(sentence), return_tensors="pt").input_ids.to(model.device)
+        logits = model(ids, use_cache=False).logits[0, given - 1 : -1]
+        totals.append(torch.nn.functional.cross_entropy(logits, ids[0, given:], reduction="none").double().sum().item())
+    return np.array(totals)
+
+
+def main():
+    parser = parser_for(__doc__)
+    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M")
+    parser.add_argument("--shots", type=int, default=10)
+    parser.add_argument("--sentences", type=int, default=100)
+    parser.add_argument("--device", default="cpu")
+    options = parser.parse_args()
+    model, tokenizer, _ = load_checkpoint(options.model, options.device)
+    corpus = Corpus(Fold(load_grammar()), "LLLLLL", "L")
+    shots, sentences = corpus.train.first(options.shots).texts(), corpus.test.first(options.sentences).texts()
+    plain(model, tokenizer, shots, sentences[:1])
+    ours, (found, tokens) = timed(fewshot_nats, model, tokenizer, shots, sentences)
+    peer, expected = timed(plain, model, tokenizer, shots, sentences)
+    compare(f"{len(sentences)} sentences, {options.shots} shots", ours, "plain", peer)
+    print(
+        f"the prompt has {len(tokenizer(prompt_text(shots)).input_ids)} "
+        f"tokens, and a sentence {tokens / len(sentences):.1f}"
+    )
+    print(f"largest difference in a sentence's cost: {abs(found - expected).max():.1e} nats")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,135 @@
+"""Training many models as a group beside training them one at a time, in seconds of a model's full training.
+
+On a CPU, one at a time is one process a core, and a group gets either one core or all of them. On a GPU, it is the
+stock class (XGLM, cuDNN's LSTM) or rnng-pytorch, and each group's share of the card's measured peak is given too.
+"""
+
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from itertools import islice, product
+from multiprocessing import get_context
+from pathlib import Path
+
+import torch
+from common import compare, parser_for
+from rnng_peer import Peer
+from torch.utils.flop_counter import FlopCounterMode
+
+from hf_synlm import load_grammar
+from hf_synlm.corpora.folds import Corpus, Fold
+from hf_synlm.studies.config import WordOrderConfig
+from hf_synlm.studies.executors import core_count, worker_environment
+from hf_synlm.studies.families.neural import NeuralFamily, design_of
+from hf_synlm.training.architectures import build_model
+from hf_synlm.training.group import Group
+from hf_synlm.training.loop import train
+
+MODELS = ("transformer", "lstm", "srn", "rnng-td", "srnng-td")
+CONFIG, FOLD = WordOrderConfig(), Fold(load_grammar())
+CORPORA = [Corpus(FOLD, *language) for language in product(FOLD.grammar.orders.names, "LR")]
+
+
+def updates_of(name, size, device, **options):
+    design = design_of(name, CONFIG)
+    encoding = FOLD.encoding(design.strategy)
+    group = Group(build_model(design.architecture, encoding, FOLD.trees("train")), size, device, **options)
+    return train(group, [encoding.encode(corpus.train) for corpus in CORPORA[:size]], design.recipe, seed=0)
+
+
+def seconds_of(steps, device):
+    wait = torch.cuda.synchronize if device != "cpu" else lambda device: None
+    wait(device)
+    start = time.perf_counter()
+    results = list(steps)
+    wait(device)
+    return (time.perf_counter() - start) / len(results), results[-1]
+
+
+def model_seconds(name, size, device, threads, count, **options):
+    """Every way of training sees the same batches, so their times compare even where batches differ in size."""
+    torch.set_num_threads(threads)
+    updates = updates_of(name, size, device, **options)
+    list(islice(updates, warm_up(device)))
+    each, (_, total) = seconds_of(islice(updates, count), device)
+    return each * total / size
+
+
+def warm_up(device):
+    return 1 if device == "cpu" else 5
+
+
+def on_cpu(models):
+    cores = core_count()
+    with worker_environment(), ProcessPoolExecutor(cores, get_context("spawn")) as pool:
+        for name in models:
+            size, count = (16 if name.startswith("sr") else 4), (3 if name == "rnng-td" else 12)
+            alone, grouped = (
+                max(
+                    job.result()
+                    for job in [pool.submit(model_seconds, name, members, "cpu", 1, count) for _ in range(cores)]
+                )
+                / cores
+                for members in (1, size)
+            )
+            threaded = pool.submit(model_seconds, name, size, "cpu", cores, count).result()
+            chosen = NeuralFamily().group_size(name, CONFIG, on_gpu=False)
+            print(
+                f"{name}: one model a core {alone:.0f} s; a group of {size} a core {grouped:.0f} s; "
+                f"one such group on {cores} cores {threaded:.0f} s. The study trains {chosen} a core.",
+                flush=True,
+            )
+
+
+def on_gpu(models, device, peer, most):
+    matrix = (
+        torch.randn(8_192, 8_192, device=device, dtype=torch.bfloat16) if device != "cpu" else torch.randn(512, 512)
+    )
+    peak = (
+        2
+        * len(matrix) ** 3
+        / min(seconds_of(((matrix @ matrix).shape for _ in range(20)), device)[0] for _ in range(2))
+    )
+    print(f"measured peak: {peak / 1e12:.3g} TFLOPS")
+    for name in models:
+        size, count = min(most, NeuralFamily().most_at_once(name, CONFIG, device)), 10
+        ours = model_seconds(name, size, device, 1, count)
+        if "rnng" not in name:
+            compare(
+                f"{name}, {size} together",
+                ours,
+                "stock",
+                model_seconds(name, 1, device, 1, 5 * count, stock=True, precision="float32"),
+            )
+        elif peer and name == "rnng-td":
+            recipe = design_of(name, CONFIG).recipe
+            with tempfile.TemporaryDirectory() as folder:
+                speed = Peer(peer, Path(folder), CORPORA[0].train, device, 1).train(
+                    "td", recipe.model_copy(update={"epochs": 1})
+                )
+            compare(f"{name}, {size} together", ours, "rnng-pytorch", recipe.epochs * len(CORPORA[0].train) / speed)
+        else:
+            compare(f"{name}, {size} together", ours, "ours alone", model_seconds(name, 1, device, 1, count))
+        updates = updates_of(name, 1, device, stock=False)
+        with torch.compiler.set_stance("force_eager"):
+            list(islice(updates, warm_up(device)))
+            with FlopCounterMode(display=False) as counter:
+                *_, (_, total) = islice(updates, count)
+        print(f"  {100 * counter.get_total_flops() / count * total / ours / peak:.1f}% of the peak", flush=True)
+
+
+def main():
+    parser = parser_for(__doc__)
+    parser.add_argument("--device", default="cpu", help="cpu, or cuda")
+    parser.add_argument("--models", default=",".join(MODELS))
+    parser.add_argument("--peer", type=Path, help="a checkout of rnng-pytorch, changed as rnng.py says; for a GPU")
+    parser.add_argument("--group-size", type=int, default=len(CORPORA), help="at most; for a GPU")
+    options = parser.parse_args()
+    if options.device == "cpu":
+        on_cpu(options.models.split(","))
+    else:
+        on_gpu(options.models.split(","), options.device, options.peer, options.group_size)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,71 @@
+"""RNNG training and beam search beside aistairc/rnng-pytorch, with the same trees, sizes, beam and cores.
+
+The peer needs tensorboard, and two one-line changes: shuffle the ragged list of batches in data.py without NumPy,
+and pass weights_only=False to torch.load in beam_search.py.
+"""
+
+import tempfile
+from pathlib import Path
+
+import torch
+from common import compare, parser_for, timed
+from rnng_peer import Peer
+
+from hf_synlm import load_grammar
+from hf_synlm.corpora.folds import Corpus, Fold
+from hf_synlm.models.rnng.beam import Beam
+from hf_synlm.scoring.groups import beam_measurements
+from hf_synlm.training.architectures import ARCHITECTURES, build_model
+from hf_synlm.training.group import Group
+from hf_synlm.training.loop import train
+from hf_synlm.training.recipe import RNNG_RECIPE
+
+# Search is timed on models that have learnt something, which small batches give in one epoch.
+QUICK_RECIPE = RNNG_RECIPE.model_copy(update={"epochs": 1, "batch_size": 32, "learning_rate": 3e-3})
+
+
+def trained(encoding, trees, recipe, device):
+    torch.manual_seed(0)
+    group = Group(build_model(ARCHITECTURES["rnng"], encoding, trees), device=device, precision="float32")
+    list(train(group, [encoding.encode(trees)], recipe, seed=0))
+    group.member(0)  # waits for a GPU
+    return group
+
+
+def main():
+    parser = parser_for(__doc__)
+    parser.add_argument("--peer", type=Path, required=True, help="a checkout of rnng-pytorch")
+    parser.add_argument("--strategy", choices=["td", "lc"], default="td")
+    parser.add_argument("--order", default="LLLLLL")
+    parser.add_argument("--train", type=int, default=4_000, help="training sentences")
+    parser.add_argument("--test", type=int, default=60, help="sentences to search")
+    parser.add_argument("--threads", type=int, default=1, help="a study gives each model one")
+    parser.add_argument("--device", default="cpu")
+    options = parser.parse_args()
+    torch.set_num_threads(options.threads)
+    corpus = Corpus(Fold(load_grammar()), options.order, options.order[1])
+    trees, test = corpus.train.first(options.train), corpus.test.first(options.test)
+    encoding, one_epoch = corpus.fold.encoding(f"rnng-{options.strategy}"), RNNG_RECIPE.model_copy(update={"epochs": 1})
+
+    with tempfile.TemporaryDirectory() as folder:
+        peer = Peer(options.peer, Path(folder), trees, options.device, options.threads)
+        group = trained(encoding, trees, QUICK_RECIPE, options.device)
+        ours, _ = timed(trained, encoding, trees, one_epoch, options.device)
+        compare(
+            f"an epoch of {len(trees):,} trees",
+            ours,
+            "rnng-pytorch",
+            len(trees) / peer.train(options.strategy, one_epoch),
+        )
+        peer.train(options.strategy, QUICK_RECIPE)
+        ours, [found] = timed(beam_measurements, group, encoding, [test], Beam())
+        theirs, their_perplexity = peer.search(test, Beam(), 10 if options.device == "cpu" else 100)
+    compare(f"search of {len(test)} sentences", ours, "rnng-pytorch", theirs)
+    print(
+        "perplexity a word of those briefly trained models: ours "
+        f"{found.perplexity:.0f}, rnng-pytorch {their_perplexity:.0f}"
+    )
+
+
+if __name__ == "__main__":
+    main()

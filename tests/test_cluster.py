@@ -1,0 +1,109 @@
+import json
+import subprocess
+import sys
+import time
+
+import pytest
+from conftest import ROOT
+from test_wordorder_study import files, journal_lines
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    """A scheduler and two workers on loopback, in a folder of their own."""
+    home = tmp_path / "cluster"
+    home.mkdir()
+    dask, address_file = [sys.executable, "-m", "dask"], home / "scheduler.json"
+    local = [
+        "--host",
+        "127.0.0.1",
+        "--no-dashboard",
+        "--dashboard-address",
+        "127.0.0.1:0",
+        "--scheduler-file",
+        address_file,
+    ]
+    processes = [subprocess.Popen([*dask, "scheduler", "--port", "0", *local], cwd=home)]
+    try:
+        processes += [
+            subprocess.Popen([*dask, "worker", "--nthreads", "1", "--no-nanny", *local], cwd=home) for _ in range(2)
+        ]
+        import distributed
+
+        with distributed.Client(scheduler_file=str(address_file), timeout=90, set_as_default=False) as client:
+            client.wait_for_workers(2, timeout=90)
+        yield json.loads(address_file.read_text())["address"], processes[1:]
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+
+
+def test_a_cluster_survives_a_lost_worker_and_a_lost_client(cluster, synlm, tmp_path, write, monkeypatch):
+    address, workers = cluster
+    monkeypatch.chdir(tmp_path)  # the workers are elsewhere, so they cannot read these two files
+    write("mine.yaml", "base: wordorder\n")
+    write(
+        "slow.py",
+        "import time, hf_synlm\nhf_synlm.register_model('slow', lambda train: "
+        "time.sleep(0.02) or (lambda words: len(words[0])))\n",
+    )
+    flags = [
+        "wordorder",
+        "--grammar",
+        "mine.yaml",
+        "--plugins",
+        "slow.py",
+        "--models",
+        "3gram,slow",
+        "--sentences",
+        "200",
+        "--folds",
+        "0",
+    ]
+    out = tmp_path / "remote"
+
+    def wait_for(lines):
+        while journal_lines(out) < lines:
+            assert client.poll() is None
+            time.sleep(0.005)
+
+    client = subprocess.Popen([sys.executable, "-m", "hf_synlm", *flags, "--out", out, "--scheduler", address])
+    try:
+        wait_for(10)
+        workers[0].kill()
+        wait_for(journal_lines(out) + 30)
+    finally:
+        client.kill()
+        client.wait()
+    kept = journal_lines(out)
+    assert 40 <= kept < 256
+    assert f"{256 - kept}/{256 - kept}" in synlm.run(*flags, "--out", out, "--scheduler", address).err
+    synlm(*flags, "--out", tmp_path / "local", "--jobs", 1)
+    assert files(out) == files(tmp_path / "local")
+
+    memory = ["memory", "--height", 4, "--sentences", 50, "--grammars", "010"]
+    assert synlm(*memory, "--out", "m1", "--scheduler", address) == synlm(*memory, "--out", "m2", "--jobs", 1)
+
+
+def test_the_slurm_launcher_writes_a_job_script():
+    import psutil
+
+    loopback = next(
+        name
+        for name, addresses in psutil.net_if_addrs().items()
+        if any(item.address == "127.0.0.1" for item in addresses)
+    )
+    command = [
+        sys.executable,
+        ROOT / "run_scripts/slurm.py",
+        "--interface",
+        loopback,
+        "--gpu",
+        "--show",
+        "--",
+        "wordorder",
+    ]
+    script = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert "#SBATCH --gres=gpu:1" in script
+    assert "tcp://127.0.0.1:" in script

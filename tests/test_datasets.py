@@ -1,0 +1,177 @@
+import json
+import subprocess
+import sys
+
+import datasets
+import pytest
+from conftest import ROOT
+from nltk import Tree
+
+import hf_synlm
+from hf_synlm import InputError, load_grammar
+from hf_synlm.corpora.encoding import Encoding
+from hf_synlm.corpora.folds import Fold
+from hf_synlm.corpora.subwords import END, train_subwords
+from hf_synlm.trees.actions import action_texts
+from hf_synlm.trees.forest import Forest
+
+pytestmark = pytest.mark.usefixtures("datasets_cache")
+
+
+def load(order="LLLLLL", **options):
+    return datasets.load_dataset("hf_synlm/wordorder", order, **{"sentences": 100} | options)
+
+
+def test_the_default_dataset():
+    dataset = datasets.load_dataset("hf_synlm/wordorder", "LLLLLL")
+    assert dataset.num_rows == {"train": 16_000, "validation": 2_000, "test": 2_000}
+    assert dataset["train"].column_names == ["text", "tree"]
+    assert all(Tree.fromstring(row["tree"]).leaves() == row["text"].split() for row in dataset["test"])
+    assert len(datasets.get_dataset_config_names("hf_synlm/wordorder")) == 64
+    assert len(datasets.get_dataset_config_names("hf_synlm/memory")) == 8
+
+
+def test_a_fold_is_train_then_test_then_validation(synlm):
+    dataset = load("LRRRRL", fold=2, comp="L", actions="lc", mem=4, seed=5)
+    for column, flags in (
+        ("text", []),
+        ("actions", ["--as", "lc"]),
+        ("memory", ["--mem", 4]),
+        ("tree", ["--as", "tree"]),
+    ):
+        stream = synlm("sample", "-n", 300, "--order", "LRRRRL", "--comp", "L", "--seed", 5, *flags).splitlines()
+        assert [line for split in ("train", "test", "validation") for line in dataset[split][column]] == stream[200:]
+
+
+def test_comp_follows_the_vp_switch():
+    default, left, right = (list(load("LRLLLL", comp=comp, split="train")["text"]) for comp in (None, "L", "R"))
+    assert default == right != left
+
+
+def test_streaming_slicing_and_the_public_loader_agree():
+    rows = list(load(split="test"))
+    assert list(load(split="test", streaming=True)) == rows
+    assert list(load(split="test[2:5]")) == rows[2:5]
+    assert list(hf_synlm.load_dataset("wordorder", "llllll", sentences=100, num_proc=2)["test"]) == rows
+
+
+def test_the_memory_dataset():
+    dataset = datasets.load_dataset("hf_synlm/memory", "111", mem=4, sentences=50)
+    assert dataset.num_rows == {"train": 50, "validation": 5, "test": 5}
+    tokens = dataset["train"][0]["memory"].split()
+    assert [token for token in tokens if token[0] != "["] == dataset["train"][0]["text"].split()
+    assert [place for place, token in enumerate(tokens) if token.startswith("[B,")] == list(range(4, 41, 4))
+
+
+def test_length_generalisation():
+    lengths = {split: [len(text.split()) for text in rows["text"]] for split, rows in load(max_train_length=6).items()}
+    assert max(lengths["train"] + lengths["validation"]) <= 6 < min(lengths["test"])
+
+
+def test_the_cache_follows_a_grammar_files_content(write):
+    for word in ("old", "new"):
+        assert load(None, grammar=str(write("g.gr", f"1 ROOT {word}")))["train"][0]["text"] == word
+
+
+def test_another_grammar_has_its_own_orders():
+    verbs = {rule.right[0].text for rule in load_grammar("sixorders").rules if "Verb" in rule.left}
+    assert {text.split()[0] for text in load("VSO", grammar="sixorders")["train"]["text"]} <= verbs
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [({"order": "LLLLLX"}, "unknown order"), ({"order": None}, "name an order"), ({"action": "td"}, "unknown setting"),
+     ({"actions": "xx"}, "actions"), ({"mem": 1}, "mem"), ({"comp": "X"}, "unknown comp"), ({"max_train_length": 1}, "leaves no")],
+)  # fmt: skip
+def test_wrong_options_are_refused(options, cause):
+    with pytest.raises(InputError, match=cause):
+        load(**options)
+
+
+def test_a_rewritten_export_gives_the_new_rows(synlm, tmp_path):
+    for seed in (1, 2):
+        synlm(
+            "export",
+            "wordorder",
+            "--out",
+            tmp_path / "hub",
+            "--orders",
+            "LLLLLL,RRRRRR",
+            "--sentences",
+            100,
+            "--seed",
+            seed,
+        )
+        assert list(datasets.load_dataset(str(tmp_path / "hub"), "RRRRRR")["test"]) == list(
+            load("RRRRRR", seed=seed)["test"]
+        )
+    synlm(
+        "export",
+        "wordorder",
+        "--out",
+        tmp_path / "hub",
+        "--orders",
+        "LLLLLL",
+        "--sentences",
+        100,
+        "--format",
+        "text",
+        "--actions",
+        "td",
+    )
+    assert (tmp_path / "hub/LLLLLL/train.txt").read_text().splitlines() == list(load(actions="td")["train"]["actions"])
+    assert not list(tmp_path.glob("hub/*/*.parquet"))
+
+
+def test_an_export_does_not_overwrite_other_files(synlm, write, tmp_path):
+    readme = write("README.md", "mine")
+    assert "README.md that no export wrote" in synlm.refuses("export", "memory", "--out", tmp_path, "--sentences", 10)
+    assert readme.read_text() == "mine"
+
+
+def test_the_dataset_script_writes_every_config(tmp_path):
+    subprocess.run(
+        [sys.executable, ROOT / "dataset_scripts/memory.py", "--out", tmp_path / "hub", "--sentences", "10"], check=True
+    )
+    assert len(datasets.get_dataset_config_names(str(tmp_path / "hub"))) == 8
+    assert json.loads((tmp_path / "hub/export.json").read_text())["grammar_digest"] == load_grammar("memory").digest
+
+
+@pytest.mark.parametrize("kind", ["bpe", "sentencepiece", "word"])
+@pytest.mark.parametrize("strategy", ["words", "bu"])
+def test_the_saved_tokenizer_gives_the_studys_ids(kind, strategy, tmp_path):
+    from transformers import AutoTokenizer
+
+    fold = Fold(load_grammar(), sentences=500, tokenizer=kind)
+    encoding, trees = fold.encoding(strategy), fold.trees("train").first(30)
+    encoding.hf_tokenizer().save_pretrained(tmp_path / "tokenizer")
+    tokenizer, texts = AutoTokenizer.from_pretrained(tmp_path / "tokenizer"), action_texts(trees, strategy)
+    ids = tokenizer(texts).input_ids
+    assert ids == [[END, *row] for row in encoding.encode(trees)]
+    assert tokenizer.batch_decode(ids, skip_special_tokens=True) == texts
+    assert kind == "word" or len(encoding.subwords.pieces) == 512
+
+
+def test_sentencepiece_splits_as_the_library_does():
+    import io
+
+    import sentencepiece
+
+    fold, written = Fold(load_grammar(), sentences=2_000, tokenizer="sentencepiece"), io.BytesIO()
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(fold.trees("train").texts()), model_writer=written, model_type="bpe", vocab_size=512,
+        treat_whitespace_as_suffix=True, pad_id=0, unk_id=1, bos_id=2, eos_id=3, minloglevel=2,
+    )  # fmt: skip
+    processor, words = sentencepiece.SentencePieceProcessor(model_proto=written.getvalue()), fold.grammar.words
+    assert [[fold.subwords.pieces[piece] for piece in row] for row in fold.subwords.split(words)] == processor.encode(
+        list(words), out_type=str
+    )
+
+
+@pytest.mark.parametrize("kind", ["bpe", "sentencepiece", "word"])
+def test_words_spelt_like_special_tokens_or_actions_get_ordinary_ids(kind):
+    trees = Forest.flat([["REDUCE", "NT(S)", "</s>", "nan", "<script>", "<pad>"]] * 20)
+    encoding = Encoding.covering(train_subwords(kind, trees), "rnng-td", trees)
+    spelt = "".join(encoding.tokens[token] for token in encoding.encode(trees)[0][1:-1])
+    assert spelt == "REDUCE▁NT(S)▁</s>▁nan▁<script>▁<pad>▁"
+    assert all(END < token < len(encoding.subwords.pieces) for token in encoding.encode(trees)[0][1:-1])

@@ -1,0 +1,109 @@
+import json
+import os
+import shutil
+
+import pandas as pd
+import pytest
+
+from hf_synlm import load_run
+from hf_synlm.cli.main import app
+
+ODD_NAME = "<script>alert(1)</script>$_&"
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    root = tmp_path_factory.mktemp("runs")
+    (root / "plugin.py").write_text(
+        f"import hf_synlm\nhf_synlm.register_model({ODD_NAME!r}, lambda train: lambda words: len(words[0]))"
+    )
+    wordorder = [
+        "--plugins",
+        f"{root}/plugin.py",
+        "--models",
+        f"3gram,{ODD_NAME},oracle",
+        "--folds",
+        "0,1",
+        "--comp",
+        "L",
+        "--curve",
+        "0.5",
+        "--pairs",
+        "1",
+    ]
+    for study, flags in (("wordorder", wordorder), ("memory", ["--grammars", "111", "--height", "5"])):
+        app([study, "--out", str(root / study), "--sentences", "50", "--jobs", "1", *flags], standalone_mode=False)
+    return root
+
+
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    from selenium import webdriver
+
+    if not (shutil.which("chromium") and shutil.which("chromedriver")):
+        pytest.skip("needs chromium and chromedriver on PATH")
+    options = webdriver.ChromeOptions()
+    options.binary_location = shutil.which("chromium")
+    quiet = [
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--disable-sync",
+        "--disable-quic",
+        "--no-first-run",
+    ]
+    as_root = ["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
+    for flag in [
+        "--headless",
+        "--disable-gpu",
+        f"--user-data-dir={tmp_path_factory.mktemp('profile')}",
+        *quiet,
+        *as_root,
+    ]:
+        options.add_argument(flag)
+    options.add_experimental_option("mobileEmulation", {"deviceMetrics": {"width": 375, "height": 700}})
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
+    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as driver:
+        yield driver
+
+
+@pytest.mark.parametrize(("study", "images"), [("wordorder", 5), ("memory", 2)])
+def test_the_report_opens_offline_on_a_phone(runs, browser, study, images):
+    address = (runs / study / "report.html").as_uri()
+    browser.get(address)
+    assert browser.get_log("browser") == []
+    events = [json.loads(entry["message"])["message"] for entry in browser.get_log("performance")]
+    requests = [event["params"] for event in events if event["method"] == "Network.requestWillBeSent"]
+    assert {
+        request["request"]["url"].partition(":")[0] for request in requests if request["documentURL"] == address
+    } == {"file", "data"}
+    assert browser.execute_script("return document.scripts.length") == 0
+    assert browser.execute_script("return [...document.images].map(image => image.naturalWidth > 0)") == [True] * images
+    assert browser.execute_script("return document.documentElement.scrollWidth") <= 375
+    text = browser.execute_script("return document.body.innerText")
+    assert f"synlm {study} " in text
+    if study == "wordorder":
+        assert all(part in text for part in (ODD_NAME, "too small to conclude from", "published", "8.8 ± 0.7"))
+
+
+def test_the_report_command_rebuilds_everything_and_adds_files_for_a_paper(runs, synlm, tmp_path):
+    folder = shutil.copytree(runs / "wordorder", tmp_path / "run", ignore=shutil.ignore_patterns("*.csv", "*.html"))
+    synlm("report", folder)
+    for name in ("report.html", "scores.csv", "perplexities.csv"):
+        assert (folder / name).read_bytes() == (runs / "wordorder" / name).read_bytes()
+    assert [path.read_bytes()[:4] for path in folder.glob("figures/*")] == [b"%PDF"] * 5
+    assert r"\textless{}/script\textgreater{}\$\_\& &" in (folder / "table.tex").read_text()
+    assert r"| \<script\>alert(1)\</script\>\$\_\& |" in (folder / "table.md").read_text()
+    assert "not a run folder" in synlm.refuses("report", tmp_path / "nothing")
+
+
+def test_load_run_gives_the_csv_files_and_score_agrees(runs, synlm):
+    frames = load_run(runs / "wordorder")
+    assert {f"{name}.csv" for name in frames} == {path.name for path in runs.glob("wordorder/*.csv")}
+    pd.testing.assert_frame_equal(frames["perplexities"], pd.read_csv(runs / "wordorder/perplexities.csv"))
+    assert set(frames["distance_scores"].model) == {"3gram", ODD_NAME}
+    frames["perplexities"].query("model != 'oracle'").to_csv(runs / "without_oracle.csv")
+    assert "oracle: the perplexities of fold 0 are constant" in synlm.refuses(
+        "score", runs / "wordorder/perplexities.csv"
+    )
+    for source in ("wordorder", "without_oracle.csv"):
+        assert synlm("score", runs / source, "--format", "csv") == (runs / "wordorder/scores.csv").read_text()

@@ -1,0 +1,146 @@
+import csv
+import io
+import math
+
+import pytest
+import torch
+
+from hf_synlm import InputError, load_grammar, load_run
+from hf_synlm.scoring.fewshot import fewshot_nats, prompt_text
+from hf_synlm.trees.actions import action_texts
+from hf_synlm.trees.sampling import sample_trees
+from hf_synlm.trees.treebank import bracketed
+
+GPT2, SMOL = "distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M"
+TREES = sample_trees(load_grammar(), 30).simplified()
+
+
+@pytest.fixture
+def surprisal(synlm, write):
+    def rows(text, *flags):
+        header, *body = csv.reader(io.StringIO(synlm("surprisal", write("input.txt", text), *flags)), delimiter="\t")
+        assert header == ["sentence_id", "token_id", "token", "surprisal"]
+        return [row[2] for row in body], [float(row[3]) for row in body]
+
+    return rows
+
+
+@torch.no_grad()
+def token_bits(model, ids):
+    ids = torch.tensor(ids)
+    return -model(ids[None]).logits[0, :-1].log_softmax(-1).gather(1, ids[1:, None])[:, 0] / math.log(2)
+
+
+@pytest.mark.parametrize("name", ["3gram", "transformer", "lstm", "gpt2", "srn-td", "4gram-lc"])
+def test_a_saved_models_words_sum_to_the_sentences_cost(checkpoints, surprisal, name):
+    from hf_synlm.training.checkpoints import load_checkpoint
+
+    model, tokenizer, encoding = load_checkpoint(str(checkpoints(name)))
+    trees = TREES.first(3)
+    lines = trees.texts() if encoding.strategy == "words" else bracketed(trees)
+    words, bits = surprisal("\n".join(lines), "--model", checkpoints(name))
+    assert words == [word for sentence in trees.word_lists() for word in [*sentence, "</s>"]]
+    expected = [token_bits(model, [*ids, 3]) for ids in tokenizer(action_texts(trees, encoding.strategy)).input_ids]
+    assert sum(bits) == pytest.approx(sum(map(sum, expected)).item(), rel=1e-5)
+    first_word = next(
+        place
+        for place, token in enumerate(tokenizer.tokenize(action_texts(trees, encoding.strategy)[0]), 1)
+        if token.endswith("▁")
+    )
+    assert bits[0] == pytest.approx(expected[0][:first_word].sum().item(), rel=1e-5)
+    assert surprisal("\n".join(lines), "--model", checkpoints(name), "--batch-size", 1)[1] == pytest.approx(
+        bits, abs=1e-4
+    )
+
+
+def test_an_action_model_says_that_it_needs_trees(checkpoints, synlm, write):
+    assert "scores trees, not text" in synlm.refuses(
+        "surprisal", write("s.txt", "a b"), "--model", checkpoints("srn-td")
+    )
+    assert "not an RNNG" in synlm.refuses("parse", write("s.txt", "a b"), "--model", checkpoints("3gram"))
+
+
+def test_a_sentence_longer_than_the_models_positions(checkpoints, surprisal):
+    words, bits = surprisal(" ".join(TREES.texts()), "--model", checkpoints("gpt2"))
+    assert len(words) > 128
+    assert all(0 < value < math.inf for value in bits)
+
+
+def test_a_sentence_file_as_people_save_it(surprisal, write):
+    grammar = write("g.gr", '1 ROOT </s> nan\n3 ROOT <script> "\n')
+    clean = surprisal('</s> nan\n<script> "\n', "--grammar", grammar)
+    assert clean == (["</s>", "nan", "</s>", "<script>", '"', "</s>"], pytest.approx([2, 0, 0, math.log2(4 / 3), 0, 0]))
+    assert surprisal('\ufeff </s>\tnan \r\n\r\n<script>  "', "--grammar", grammar) == clean
+
+
+@pytest.mark.parametrize("adds_start", [False, True])
+def test_the_first_word_is_scored(pretrained, surprisal, tmp_path, adds_start):
+    from tokenizers import processors
+
+    model, tokenizer = pretrained(GPT2)
+    if adds_start:
+        tokenizer.backend_tokenizer.post_processor = processors.TemplateProcessing(
+            single="<|endoftext|> $A", special_tokens=[("<|endoftext|>", 50256)]
+        )
+    assert (tokenizer("The").input_ids[0] == 50256) == adds_start
+    model.save_pretrained(tmp_path / "model")
+    tokenizer.save_pretrained(tmp_path / "model")
+    _, bits = surprisal("The\nZebra\n", "--model", tmp_path / "model")
+    assert 0 < bits[0] < bits[2] - 3
+    assert sum(bits[:2]) == pytest.approx(token_bits(model, [50256, 464, 50256]).sum().item(), abs=1e-3)
+
+
+def test_a_words_score_accounts_for_the_boundary_after_it(pretrained, surprisal):
+    model, tokenizer = pretrained(GPT2)
+    starts = [index for token, index in tokenizer.get_vocab().items() if token[0] in "ĠĊĉ" or index == 50256]
+
+    @torch.no_grad()
+    def whole_words(text):
+        """The bits of the text, and of its last word ending there."""
+        ids = [50256, *tokenizer(text).input_ids]
+        return token_bits(model, ids).sum().item() - math.log2(
+            model(torch.tensor([ids])).logits[0, -1].softmax(-1)[starts].sum()
+        )
+
+    words, bits = surprisal("Banana is a word.\n Banana is a word.\n", "--model", GPT2)
+    assert words == ["Banana", "is", "a", "word.", "</s>"] * 2
+    assert bits[:5] == pytest.approx(bits[5:], abs=1e-4)
+    assert bits[:2] == pytest.approx(
+        [whole_words("Banana"), whole_words("Banana is") - whole_words("Banana")], abs=1e-3
+    )
+    words, bits = surprisal(" Banana is a word.", "--model", GPT2, "--prompt", "I said:")
+    assert len(words) == 5
+    assert bits[0] == pytest.approx(whole_words("I said: Banana") - whole_words("I said:"), abs=1e-3)
+
+
+@pytest.mark.parametrize("name", [GPT2, SMOL])
+def test_few_shot_scores_equal_a_plain_forward_pass(pretrained, name):
+    model, tokenizer = pretrained(name)
+    short = sorted(TREES.texts(), key=len)
+    shots, tests = short[:3], short[3:9]
+    nats, count = fewshot_nats(model, tokenizer, shots, tests)
+    prompt = len(tokenizer(prompt_text(shots)).input_ids)
+    expected = [
+        token_bits(model, tokenizer(f"{prompt_text(shots)}{test} .").input_ids)[prompt - 1 :].double() for test in tests
+    ]
+    assert list(nats) == pytest.approx([math.log(2) * own.sum().item() for own in expected], abs=1e-4)
+    assert count == sum(map(len, expected))
+
+
+def test_a_prompt_that_does_not_fit_is_refused_with_the_shots_that_would(pretrained):
+    model, tokenizer = pretrained(GPT2)
+    shots = TREES.texts() * 3
+    with pytest.raises(InputError, match=r"has 1024 positions; at most \d+ shots would fit") as refused:
+        fewshot_nats(model, tokenizer, shots, ["a b"])
+    most = int(str(refused.value).split()[-4])
+    lengths = [len(tokenizer(prompt_text(shots[:count]) + "a b .").input_ids) for count in (most, most + 1)]
+    assert lengths[0] <= 1024 < lengths[1]
+
+
+def test_the_few_shot_row(pretrained, synlm, tmp_path):
+    pretrained(GPT2)
+    flags = ["--sentences", 100, "--folds", 0, "--orders", "LLLLLL", "--set", "fewshot={shots: 2, sentences: 3}"]
+    synlm("wordorder", "--out", tmp_path, "--models", f"fewshot:{GPT2}", *flags)
+    runs = load_run(tmp_path)["perplexities"]
+    assert list(runs.test_sentences) == [3, 3]
+    assert (runs.oracle_distance > 5).all()

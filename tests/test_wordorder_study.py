@@ -1,0 +1,331 @@
+import errno
+import json
+import math
+import os
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from conftest import ROOT
+from references import DictionaryKneserNey
+
+from hf_synlm import Oracle, load_grammar, load_run
+from hf_synlm.corpora.folds import Corpus, Fold
+from hf_synlm.studies import wordorder
+from hf_synlm.studies.families.neural import NeuralFamily
+from hf_synlm.studies.store import RunFolder
+
+SMALL = ["--sentences", 100, "--folds", 0, "--orders", "LLLLLL,RRLRRL", "--jobs", 1]
+TINY_MODELS = [
+    "--epochs", 1, "--search-sentences", 3, "--set", "beam={size: 5, word_size: 2}", "--set",
+    "architectures={rnng: {hidden_size: 8}, lstm: {hidden_size: 16, embedding_size: 8}, transformer: {d_model: 8, ffn_dim: 8}}",
+]  # fmt: skip
+
+
+def files(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.name != ".lock"}
+
+
+def test_the_authors_perplexities_of_some_orders(shared, synlm, tmp_path):
+    grammar = shared / "data/basic-grammar.gr"
+    synlm(
+        "wordorder",
+        "--out",
+        tmp_path,
+        "--grammar",
+        grammar,
+        "--tokenizer",
+        "sentencepiece",
+        "--folds",
+        0,
+        "--orders",
+        "LLLLLL,RLRRLL,LRRRRL",
+        "--jobs",
+        1,
+    )
+    both = pd.read_csv(tmp_path / "perplexities.csv").merge(
+        pd.read_csv(shared / "expected/ngram-perplexities-fold0.csv"), on=["model", "fold", "order", "comp"]
+    )
+    assert len(both) == 72
+    np.testing.assert_allclose(both.perplexity_x, both.perplexity_y, rtol=1e-3)
+
+
+def test_units_curves_and_distance_from_the_oracle(synlm, tmp_path):
+    printed = synlm(
+        "wordorder",
+        "--out",
+        tmp_path,
+        *SMALL,
+        "--models",
+        "2gram,oracle",
+        "--tokenizer",
+        "word",
+        "--curve",
+        0.5,
+        "--max-train-length",
+        6,
+    )
+    assert "No scores for 2gram, oracle: scores compare all 64 orders" in printed
+    assert not (tmp_path / "scores.csv").exists()
+    corpus = Corpus(Fold(load_grammar(), sentences=100), "RRLRRL", "R")
+    train = [words for words in corpus.train.word_lists() if len(words) <= 6]
+    test = [words for words in corpus.test.word_lists() if len(words) > 6]
+    count = sum(map(len, test))
+
+    def bits(sentences, ends):
+        model = DictionaryKneserNey(sentences, 2)
+        return (
+            -sum(
+                math.log2(model.probability(words[:place], word))
+                for words in test
+                for place, word in enumerate([*words, *ends])
+            )
+            / count
+        )
+
+    frames = load_run(tmp_path)
+    ngram, oracle = frames["perplexities"].query("order == 'RRLRRL' and comp == 'R'").itertuples()
+    floor = sum(Oracle(corpus.grammar).surprisals(words).sum() for words in test) / count
+    assert (ngram.perplexity, ngram.bits_per_word) == pytest.approx((2 ** bits(train, []), bits(train, ["</s>"])))
+    assert (oracle.bits_per_word, ngram.oracle_distance) == pytest.approx((floor, bits(train, ["</s>"]) - floor))
+    [halfway] = frames["curves"].query("order == 'RRLRRL' and comp == 'R' and stage == 0.5").perplexity
+    assert halfway == pytest.approx(2 ** bits(train[: round(len(train) / 2)], []))
+
+
+def journal_lines(folder):
+    return (folder / "results.jsonl").read_text().count("\n") if (folder / "results.jsonl").exists() else 0
+
+
+def test_a_killed_run_does_only_what_is_missing_and_any_jobs_give_the_same_files(synlm, tmp_path, monkeypatch):
+    flags = ["--sentences", "3000", "--folds", "0,1", "--models", "3gram,4gram-lc"]
+    process = subprocess.Popen(
+        [sys.executable, "-m", "hf_synlm", "wordorder", "--out", tmp_path / "killed", *flags, "--jobs", "2"]
+    )
+    while journal_lines(tmp_path / "killed") < 20 and process.poll() is None:
+        time.sleep(0.005)
+    process.kill()
+    process.wait()
+    done = journal_lines(tmp_path / "killed")
+    assert 20 <= done < 512
+    with (tmp_path / "killed/results.jsonl").open("a") as journal:
+        journal.write('{"key": ["3gram", 1, "RRR')
+    ran, run_job = [], wordorder.run_job
+    monkeypatch.setattr(
+        wordorder, "run_job", lambda shared, job, device: ran.extend(job.keys) or run_job(shared, job, device)
+    )
+    synlm("wordorder", "--out", tmp_path / "killed", *flags, "--jobs", 1)
+    assert len(ran) == 512 - done
+    synlm("wordorder", "--out", tmp_path / "whole", *flags, "--jobs", 1)
+    assert files(tmp_path / "killed") == files(tmp_path / "whole")
+
+
+def test_models_and_folds_can_be_added_but_settings_not_mixed(synlm, tmp_path):
+    synlm("wordorder", "--out", tmp_path, *SMALL, "--models", "3gram")
+    before = files(tmp_path)
+    assert "tokenizer was bpe, is now word" in synlm.refuses(
+        "wordorder", "--out", tmp_path, *SMALL, "--tokenizer", "word"
+    )
+    assert "study was wordorder, is now memory" in synlm.refuses("memory", "--out", tmp_path)
+    assert files(tmp_path) == before
+    synlm("wordorder", "--out", tmp_path, *SMALL, "--models", "4GRAM-td", "--folds", "0,3")
+    assert load_run(tmp_path)["perplexities"].groupby("model").size().to_dict() == {"3gram": 4, "4gram-td": 8}
+
+
+def test_a_second_run_in_the_same_folder_is_refused(synlm, tmp_path):
+    with RunFolder(tmp_path).locked():
+        assert "another run" in synlm.refuses("wordorder", "--out", tmp_path, *SMALL)
+    assert files(tmp_path) == {}
+
+
+@pytest.mark.parametrize("writes_left", [1, 4, 8])
+def test_a_full_disk_damages_nothing(synlm, tmp_path, monkeypatch, writes_left):
+    flags, budget = [*SMALL, "--models", "3gram"], iter(range(writes_left))
+
+    def half_written(descriptor):
+        if next(budget, None) is None:
+            os.ftruncate(descriptor, max(0, os.fstat(descriptor).st_size - 9))
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with monkeypatch.context() as patched:
+        patched.setattr(os, "fsync", half_written)
+        result = synlm.run("wordorder", "--out", tmp_path / "full", *flags)
+    assert (result.status, result.err.splitlines()[-1]) == (1, "synlm: No space left on device")
+    for name in ("full", "whole"):
+        synlm("wordorder", "--out", tmp_path / name, *flags)
+    assert files(tmp_path / "full") == files(tmp_path / "whole")
+
+
+def test_a_dry_run_lists_what_is_missing_and_writes_nothing(synlm, tmp_path):
+    synlm("wordorder", "--out", tmp_path, *SMALL, "--models", "3gram")
+    before = files(tmp_path)
+    printed = synlm(
+        "wordorder", "--out", tmp_path, *SMALL, *TINY_MODELS, "--models", "3gram,oracle,srnng-lc", "--dry-run"
+    )
+    assert "oracle: fold 0, RRLRRL R" in printed
+    assert "3gram" not in printed
+    assert printed.splitlines()[-2].split()[:3] == ["all", "5", "8"]
+    assert files(tmp_path) == before
+
+
+def test_every_neural_family_is_a_row_and_saves_its_members(synlm, tmp_path, write):
+    models = "transformer-td,lstm,srn-bu,rnng-td,srnng-lc,3gram"
+    synlm(
+        "wordorder",
+        "--out",
+        tmp_path,
+        *SMALL,
+        *TINY_MODELS,
+        "--models",
+        models,
+        "--save-models",
+        "--curve",
+        0.5,
+        "--pairs",
+        1,
+        "--comp",
+        "L",
+    )
+    frames = load_run(tmp_path)
+    runs = frames["perplexities"].set_index(["order", "model"]).loc["RRLRRL"]
+    assert list(runs.index) == [
+        "transformer-td",
+        "lstm",
+        "srn-bu",
+        "rnng-td",
+        "rnng-td-joint",
+        "srnng-lc",
+        "srnng-lc-joint",
+        "3gram",
+    ]
+    assert np.isfinite(runs.perplexity).all()
+    assert runs.loc["rnng-td", ["bracket_f1", "search_error"]].between(0, 100).all()
+    assert set(frames["pairs"].model) == set(frames["curves"].model) == set(runs.index)
+    test = Corpus(Fold(load_grammar(), sentences=100), "RRLRRL", "L").test.first(3)
+    beam = ["--beam-size", 5, "--word-beam-size", 2]
+    printed = synlm(
+        "surprisal",
+        write("s.txt", "\n".join(test.texts())),
+        "--model",
+        tmp_path / "models/rnng-td/fold0/RRLRRL-L",
+        *beam,
+    )
+    bits = sum(float(line.split("\t")[3]) for line in printed.splitlines()[1:])
+    assert bits / len(test.sentences.tokens) == pytest.approx(runs.bits_per_word["rnng-td"], rel=1e-5)
+    assert len(list(tmp_path.glob("models/*/fold0/*/model.safetensors"))) == 12
+    assert "lstm: epochs was 1, is now 2" in synlm.refuses(
+        "wordorder", "--out", tmp_path, *SMALL, *TINY_MODELS, "--models", "lstm", "--epochs", 2
+    )
+
+
+def test_neural_results_are_identical_for_any_jobs(synlm, tmp_path):
+    for jobs in (1, 2):
+        synlm(
+            "wordorder",
+            "--out",
+            tmp_path / str(jobs),
+            "--config",
+            ROOT / "configs/stock.yaml",
+            *SMALL,
+            "--comp",
+            "L",
+            "--epochs",
+            1,
+            "--models",
+            "gpt2,llama-lc,srn",
+            "--jobs",
+            jobs,
+        )
+    assert files(tmp_path / "1") == files(tmp_path / "2")
+    assert json.loads((tmp_path / "1/run.json").read_text())["model_settings"]["gpt2"]["architecture"]["n_embd"] == 128
+
+
+def test_a_group_shrinks_when_memory_runs_out(synlm, tmp_path, monkeypatch):
+    flags = [*SMALL, "--models", "srn", "--epochs", 1]
+    synlm("wordorder", "--out", tmp_path / "roomy", *flags)
+    sizes, start = [], NeuralFamily._start
+
+    def cramped(self, model, corpora, config, device):
+        sizes.append(len(corpora))
+        if len(corpora) > 2:
+            raise torch.OutOfMemoryError
+        return start(self, model, corpora, config, device)
+
+    monkeypatch.setattr(NeuralFamily, "_start", cramped)
+    synlm("wordorder", "--out", tmp_path / "cramped", *flags)
+    assert sizes == [4, 2, 2]
+    np.testing.assert_allclose(
+        *(load_run(tmp_path / name)["perplexities"].perplexity for name in ("roomy", "cramped")), rtol=1e-6
+    )
+
+
+def test_a_diverged_run_is_flagged_and_the_other_rows_are_scored(synlm, tmp_path, write):
+    plugin = write("broken.py", """
+import hf_synlm
+hf_synlm.register_model("broken", lambda train: lambda words: float("nan") if train[0][-1] == "sub" else len(words[0]))
+""")  # fmt: skip
+    printed = synlm(
+        "wordorder",
+        "--out",
+        tmp_path / "run",
+        "--sentences",
+        50,
+        "--folds",
+        0,
+        "--jobs",
+        1,
+        "--plugins",
+        plugin,
+        "--models",
+        "broken,1gram,2gram",
+    )
+    assert "broken †" in printed
+    assert "broken has no scores: diverged runs" in printed
+    assert "1gram has no scores: the perplexities of fold 0 are constant" in printed
+    assert set(load_run(tmp_path / "run")["scores"].model) == {"2gram"}
+
+
+def test_a_config_as_people_save_it_and_flags_win(synlm, tmp_path, write):
+    config = write(
+        "c.yaml",
+        "\ufeff# mine\r\n\r\nModels: [3gram]\r\nOrders: llllll\r\nsentences: "
+        "70\r\nFolds: 0\r\nTokenizer: Word\r\nmax-train-length: 3\r\n",
+    )
+    synlm("wordorder", "--out", tmp_path / "run", "--config", config, "--sentences", 50, "--jobs", 1)
+    [command] = json.loads((tmp_path / "run/run.json").read_text())["commands"]
+    assert "--tokenizer word --sentences 50 --max-train-length 3" in command
+    synlm(*command.split()[1:], "--out", tmp_path / "again", "--jobs", 1)
+    assert files(tmp_path / "again") == files(tmp_path / "run")
+
+
+@pytest.mark.parametrize("name", ["ngrams", "paper", "acl", "trial", "stock", "generalisation"])
+def test_the_shipped_configs_are_valid(name, tmp_path):
+    from hf_synlm.studies.config import WordOrderConfig, load_config
+
+    study = wordorder.WordOrderStudy(load_config(WordOrderConfig, ROOT / f"configs/{name}.yaml", {}), tmp_path)
+    assert (
+        len(study.families)
+        == {"ngrams": 13, "paper": 20, "acl": 6, "trial": 20, "stock": 2, "generalisation": 12}[name]
+    )
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--orders", "LLL"], "unknown order 'LLL'"),
+        (["--models", "3grams"], "unknown model '3grams'"),
+        (["--models", "rnng-bu"], "top-down or left-corner"),
+        (["--grammar", "absent.gr"], "absent.gr: no such file"),
+        (["--config", "absent.yaml"], "absent.yaml: cannot be read"),
+        (["--set", "epoch=3"], "unknown setting 'epoch'"),
+        (["--models", "lstm", "--set", "architectures.lstm.hiden_size=3"], "no field 'hiden_size'"),
+        (["--models", "lstm", "--device", "tpu"], "unknown device"),
+        (["--folds", "one"], "folds.0"),
+    ],
+)
+def test_wrong_settings_get_one_message_and_write_nothing(synlm, tmp_path, flags, cause):
+    assert cause in synlm.refuses("wordorder", "--out", tmp_path / "run", *flags)
+    assert not (tmp_path / "run").exists()
