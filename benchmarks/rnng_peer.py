@@ -32,9 +32,9 @@ class Peer:
     def train(self, strategy, recipe):
         """Sentences a second in the last epoch."""
         log = self._run(
-            "train.py", "--train_file", "data-train.json", "--val_file", "data-val.json", "--sp_model", "data-spm.model",
-            "--fixed_stack", "--strategy", "top_down" if strategy == "td" else "in_order", "--batch_size", recipe.batch_size,
-            "--lr", recipe.learning_rate, "--num_epochs", recipe.epochs, *self.device,
+            "train.py", "--train_file", "data-train.json", "--val_file", "data-val.json", "--fixed_stack",
+            "--sp_model", "data-spm.model", "--strategy", "top_down" if strategy == "td" else "in_order", *self.device,
+            "--batch_size", recipe.batch_size, "--lr", recipe.learning_rate, "--num_epochs", recipe.epochs,
         )  # fmt: skip
         return float(re.findall(r"Throughput: (\S+)", log)[-1])
 
@@ -43,7 +43,8 @@ class Peer:
         (self.folder / "test.txt").write_text("\n".join(test.texts()) + "\n")
         self._run(
             "beam_search.py", "--test_file", "test.txt", "--beam_size", beam.size, "--word_beam_size", beam.word_size,
-            "--shift_size", beam.fast_track, "--batch_size", batch_size, "--batch_token_size", 30 * batch_size, *self.device,
+            "--shift_size", beam.fast_track, "--batch_size", batch_size, "--batch_token_size", 30 * batch_size,
+            *self.device,
         )  # fmt: skip
         found = re.search(r"perplexity: (\S+) Time: (\S+)", (self.folder / "surprisals.txt").read_text())
         return float(found[2]), float(found[1])

@@ -80,8 +80,10 @@ def test_another_grammar_has_its_own_orders():
 
 @pytest.mark.parametrize(
     ("options", "cause"),
-    [({"order": "LLLLLX"}, "unknown order"), ({"order": None}, "name an order"), ({"action": "td"}, "unknown setting"),
-     ({"actions": "xx"}, "actions"), ({"mem": 1}, "mem"), ({"comp": "X"}, "unknown comp"), ({"max_train_length": 1}, "leaves no")],
+    [({"order": "LLLLLX"}, "unknown order"), ({"order": None}, "name an order"),
+     ({"action": "td"}, "unknown setting"),
+     ({"actions": "xx"}, "actions"), ({"mem": 1}, "mem"), ({"comp": "X"}, "unknown comp"),
+     ({"max_train_length": 1}, "leaves no")],
 )  # fmt: skip
 def test_wrong_options_are_refused(options, cause):
     with pytest.raises(InputError, match=cause):

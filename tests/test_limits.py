@@ -126,7 +126,7 @@ def test_a_500_word_sentence_is_within_the_limits():
         ("g.yaml", "rules: " + "[" * 1_000 + "]" * 1_000),
         (
             "g.yaml",
-            f"variables: {dict.fromkeys('abcdefg', list(range(10)))}\nrules: "
+            f"variables: { {name: [*range(10)] for name in 'abcdefg'} }\nrules: "
             f"['S -> {{a}} {{b}} {{c}} {{d}} {{e}} {{f}} {{g}}']",
         ),
         ("t.trees", "(X " * (limits.TREE_DEPTH + 1) + "a" + ")" * (limits.TREE_DEPTH + 1)),

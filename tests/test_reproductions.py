@@ -1,4 +1,4 @@
-"""Full-size reproductions of published figures: pytest -m reproduction. Together they take about two hours of a core."""
+"""Full-size reproductions of published figures: pytest -m reproduction. They take two hours of a core."""
 
 import numpy as np
 import pandas as pd

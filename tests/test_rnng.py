@@ -222,7 +222,8 @@ def test_an_rnng_learns_from_a_small_real_treebank(shared, tmp_path, write, synl
     run_clm([
         "--model_type", "rnng-td", "--train_file", str(write("train.trees", "\n".join(bracketed(known)))), "--do_train",
         "--output_dir", str(tmp_path / "model"), "--config_overrides", "hidden_size=64,num_hidden_layers=1,dropout=0.1",
-        "--per_device_train_batch_size", "16", "--learning_rate", "0.01", "--num_train_epochs", "15", "--save_strategy", "no",
+        "--per_device_train_batch_size", "16", "--learning_rate", "0.01", "--num_train_epochs", "15",
+        "--save_strategy", "no",
     ])  # fmt: skip
     sentences = write("new.txt", "\n".join(new.texts()))
     bits = sum(

@@ -156,9 +156,9 @@ def test_resuming_ends_with_the_weights_of_an_unbroken_run(tmp_path):
 @pytest.mark.parametrize("name", ["settings.json", "settings.yaml"])
 def test_a_file_of_settings_writes_the_stock_result_files(tmp_path, write, name):
     settings = {
-        "dataset_name": "hf_synlm/memory", "dataset_config_name": "010", "dataset_options": "sentences=50", "do_train": True,
-        "do_eval": True, "config_name": str(ROOT / "configs/gpt2.json"), "learning_rate": "1e-3", "max_steps": 1,
-        "save_strategy": "no", "report_to": [],
+        "dataset_name": "hf_synlm/memory", "dataset_config_name": "010", "dataset_options": "sentences=50",
+        "do_train": True, "do_eval": True, "config_name": str(ROOT / "configs/gpt2.json"), "learning_rate": "1e-3",
+        "max_steps": 1, "save_strategy": "no", "report_to": [],
     }  # fmt: skip
     text = (
         json.dumps(settings)

@@ -13,6 +13,7 @@ ROOT, START_NODE = 0, 1
 TOKEN_BITS = 32
 TOKEN_MASK = (1 << TOKEN_BITS) - 1
 NO_CHOICE = -1
+_FIRST_CAPACITY = 600_000
 
 
 class Trie(NamedTuple):
@@ -57,7 +58,7 @@ class Walk(NamedTuple):
 
 def count_ngrams(stream: Ints, start: int, end: int, longest: int) -> tuple[Trie, Ints]:
     """The trie of all n-grams up to `longest` tokens, and how often each occurs."""
-    capacity = max(len(stream) // 2, 4 * longest + 16)
+    capacity = max(min(2 * len(stream), _FIRST_CAPACITY), 4 * longest + 16)
     key, suffix = np.array([-1, start], np.int64), np.zeros(2, np.int32)
     depth, counts = np.array([0, 1], np.int8), np.zeros(2, np.int32)
     nodes, position, state = 2, 0, START_NODE if longest > 1 else ROOT
@@ -102,30 +103,29 @@ def _table_size(nodes: int) -> int:
 
 
 @inlined
-def _slot(key: Ints, table: Ints, wanted: int) -> int:
-    """Where the key is, or would go. A slot holds its node, and 0 when free."""
-    mask = np.uint64(len(table) - 1)
-    slot = (np.uint64(wanted) * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(32) & mask
-    while table[slot] and key[np.uint32(table[slot])] != wanted:
-        slot = (slot + np.uint64(1)) & mask
-    return slot  # type: ignore[return-value]
-
-
-@inlined
 def _key(context: int, token: int) -> int:
     return np.int64(context) << TOKEN_BITS | token  # type: ignore[return-value]
 
 
 @inlined
-def _find(key: Ints, table: Ints, context: int, token: int) -> int:
-    return table[_slot(key, table, _key(context, token))]
+def _home(wanted: int, size: int) -> np.uint64:
+    """The first slot to try. A slot holds its node, and 0 when free. Unsigned indices skip a check for negatives."""
+    return (np.uint64(wanted) * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(32) & np.uint64(size - 1)
+
+
+@inlined
+def _next(slot: np.uint64, size: int) -> np.uint64:
+    return (slot + np.uint64(1)) & np.uint64(size - 1)
 
 
 @compiled
 def _hashed(key: Ints, size: int) -> Ints:
     table = np.zeros(size, np.int32)
     for node in range(1, len(key)):
-        table[_slot(key, table, key[node])] = node
+        slot = _home(key[node], size)
+        while table[slot]:
+            slot = _next(slot, size)
+        table[slot] = node
     return table
 
 
@@ -146,31 +146,35 @@ def _count(
 
     Shorter ones are looked up only when the longest is new, so a token costs little over one lookup.
     """
-    missing = np.empty(longest, np.int64)
+    missing, size, first_new = np.empty(longest, np.int64), len(table), nodes
     while position < len(stream) and nodes + longest <= len(key):
-        token, context, new = stream[position], state, 0
-        node = _find(key, table, context, token)
-        while not node:
-            missing[new] = context
+        token, context, new, node = stream[position], state, 0, ROOT
+        while True:
+            wanted = _key(context, token)
+            if context < first_new:  # a context that the last token made has nothing after it yet
+                slot = _home(wanted, size)
+                while table[slot] and key[np.uint32(table[slot])] != wanted:
+                    slot = _next(slot, size)
+                node = table[slot]
+                if node:
+                    break
+            missing[new] = wanted
             new += 1
             if context == ROOT:
                 break
-            context = suffix[context]
-            node = _find(key, table, context, token)
+            context = suffix[np.uint32(context)]
+        first_new = nodes
         for index in range(new - 1, -1, -1):
-            key[nodes], suffix[nodes], depth[nodes], counts[nodes] = (
-                _key(missing[index], token),
-                node,
-                depth[node] + 1,
-                0,
-            )
-            slot = _slot(key, table, key[nodes])
+            key[nodes], suffix[nodes], depth[nodes], counts[nodes] = missing[index], node, depth[node] + 1, 0
+            slot = _home(missing[index], size)
+            while table[slot]:
+                slot = _next(slot, size)
             table[slot], node = nodes, nodes
             nodes += 1
-        counts[node] += 1
+        counts[np.uint32(node)] += 1
         if token == end:
             node = START_NODE
-        state = node if depth[node] < longest else suffix[node]
+        state = node if depth[np.uint32(node)] < longest else suffix[np.uint32(node)]
         position += 1
     return nodes, position, state
 
@@ -186,12 +190,17 @@ def _longest_match(
     key: Ints, suffix: Ints, table: Ints, backoff: Floats, context: int, token: int
 ) -> tuple[int, float]:
     """The longest n-gram that ends the context and the token, or ROOT, and the back-off weight paid to reach it."""
-    weight, node = 1.0, _find(key, table, context, token)
-    while not node and context != ROOT:
-        weight *= backoff[context]
-        context = suffix[context]
-        node = _find(key, table, context, token)
-    return node, weight
+    weight = 1.0
+    while True:
+        wanted = _key(context, token)
+        slot = _home(wanted, len(table))
+        while table[slot] and key[np.uint32(table[slot])] != wanted:
+            slot = _next(slot, len(table))
+        if table[slot] or context == ROOT:
+            break
+        weight *= backoff[np.uint32(context)]
+        context = suffix[np.uint32(context)]
+    return table[slot], weight
 
 
 @compiled

@@ -132,11 +132,8 @@ def _explanations(run: WordOrderRun) -> Iterator[Section]:
 
 
 def _tests(scores: pd.DataFrame) -> TextTable:
-    cells = scores.assign(
-        cell=[
-            f"{p:.4f} → {corrected:.4f}" for p, corrected in zip(scores["p_value"], scores["p_corrected"], strict=True)
-        ]
-    )
+    p_values = scores[["p_value", "p_corrected"]].map(lambda p: "<0.0001" if p < 1e-4 else f"{p:.4f}")
+    cells = scores.assign(cell=p_values["p_value"] + " → " + p_values["p_corrected"])
     grid = _grid(cells, "metric", "cell").fillna("–")
     caption = (
         "Uncorrected → after Holm's correction over the models. Brackets hold "
