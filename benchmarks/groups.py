@@ -26,7 +26,7 @@ from hf_synlm.training.group import Group
 from hf_synlm.training.loop import train
 
 MODELS = ("transformer", "lstm", "srn", "rnng-td", "srnng-td")
-CONFIG, FOLD = WordOrderConfig(), Fold(load_grammar())
+CONFIG, FOLD = WordOrderConfig(device="cpu"), Fold(load_grammar())
 CORPORA = [Corpus(FOLD, *language) for language in product(FOLD.grammar.orders.names, "LR")]
 
 
@@ -73,7 +73,7 @@ def on_cpu(models):
                 for members in (1, size)
             )
             threaded = pool.submit(model_seconds, name, size, "cpu", cores, count).result()
-            chosen = NeuralFamily().group_size(name, CONFIG, on_gpu=False)
+            chosen = NeuralFamily().group_size(name, CONFIG)
             print(
                 f"{name}: one model a core {alone:.0f} s; a group of {size} a core {grouped:.0f} s; "
                 f"one such group on {cores} cores {threaded:.0f} s. The study trains {chosen} a core.",

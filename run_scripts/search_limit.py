@@ -2,7 +2,8 @@
 
     python run_scripts/search_limit.py RUN_FOLDER --model rnng-td --sentences 300
 
-The folder comes from `synlm wordorder --save-models`. Every figure is of the same test trees.
+The folder comes from `synlm wordorder --save-models`. Every figure is of the same test trees. The third line of
+each model also renormalises over the allowed actions, as rnng-pytorch does.
 """
 
 import argparse
@@ -31,7 +32,7 @@ def main() -> None:
     folder = RunFolder.existing(options.run)
     config = folder.description["config"]
     grammar = load_grammar(config["grammar"])
-    print("fold\torder\tcomp\tlimit\tperplexity\tgold_perplexity\tsearch_error\tbracket_f1")
+    print("fold\torder\tcomp\tlimit\trenormalised\tperplexity\tgold_perplexity\tsearch_error\tbracket_f1")
     for key in (key for key in folder.results if key[0] == options.model):
         _, index, order, comp = key
         fold = Fold(
@@ -41,11 +42,22 @@ def main() -> None:
         model, _, encoding = load_checkpoint(str(folder.checkpoint(key)))
         group = Group(model)
         gold = perplexity(derivation_nats(group, [encoding.encode(test)]).sum(), len(test.sentences.tokens))
-        for limit in (None, options.limit):
-            beam = Beam(size=options.beam_size, word_size=options.word_beam_size, max_nt_run=limit)
+        for limit, renormalise in ((None, False), (options.limit, False), (options.limit, True)):
+            beam = Beam(
+                size=options.beam_size, word_size=options.word_beam_size, max_nt_run=limit, renormalise=renormalise
+            )
             [found] = beam_measurements(group, encoding, [test], beam)
             figures = (found.perplexity, gold, found.extras["search_error"], found.extras["bracket_f1"])
-            print(index, order, comp, limit or "none", *(f"{figure:.2f}" for figure in figures), sep="\t", flush=True)
+            print(
+                index,
+                order,
+                comp,
+                limit or "none",
+                renormalise,
+                *(f"{figure:.2f}" for figure in figures),
+                sep="\t",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

@@ -1,3 +1,6 @@
+from collections import Counter
+from functools import cache
+
 import numpy as np
 import pytest
 import torch
@@ -113,3 +116,24 @@ def test_bfloat16_stays_close_to_float32(name):
 def test_a_gpu_trains_as_the_cpu_does(name):
     on_gpu = trained(name, CORPORA, device="cuda", precision="float32")
     torch.testing.assert_close(weights_of(on_gpu, 1), weights_of(trained(name, CORPORA), 1), atol=2e-4, rtol=0)
+
+
+def test_the_compiled_path_trains_alike_in_a_few_graphs(monkeypatch):
+    """CUDA's path, traced on the CPU. Past eight graphs of one function, torch would stop compiling it."""
+    from hf_synlm.models import recurrence
+    from hf_synlm.models.transformer import grouped as transformer
+
+    names, graphs = ("rnng-td", "lstm", "transformer"), Counter()
+    expected = [weights_of(trained(name, CORPORA, 0.3), 1) for name in names]
+
+    @cache
+    def counted(function):
+        return torch.compile(function, backend=lambda graph, inputs: graphs.update([function]) or graph.forward)
+
+    for module in (recurrence, transformer):
+        monkeypatch.setattr(module, "compiles", lambda like: True)
+        monkeypatch.setattr(module, "compiled_step", counted)
+    for name, weights in zip(names, expected, strict=True):
+        torch.testing.assert_close(weights_of(trained(name, CORPORA, 0.3), 1), weights)
+    assert len(graphs) == 3
+    assert max(graphs.values()) <= 4

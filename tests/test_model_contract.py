@@ -121,3 +121,9 @@ def test_the_card_has_the_results_and_its_snippet_runs(folder, monkeypatch, caps
     capsys.readouterr()
     exec(re.search(r"```python\n(.*?)```", card.text, re.DOTALL)[1], {})
     assert capsys.readouterr().out.strip()
+
+
+def test_outputs_as_a_tuple_and_hidden_states(model, rows):
+    assert torch.equal(model(rows[0][None], return_dict=False)[0], model(rows[0][None]).logits)
+    if hasattr(model.config, "num_hidden_layers"):
+        assert model(rows[0][None], output_hidden_states=True).hidden_states[-1].shape[:2] == (1, len(rows[0]))

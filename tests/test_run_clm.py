@@ -211,3 +211,34 @@ def test_wrong_flags_get_one_message(tmp_path, capsys, flags, cause):
     with pytest.raises(SystemExit, match="2"):
         run(tmp_path, *flags, "--do_train")
     assert cause in capsys.readouterr().err
+
+
+def test_training_and_evaluation_read_the_same_form_of_a_tree(tmp_path, write):
+    """The tags here are phrase labels too."""
+    trees = write("t.trees", "(S (S a) (S (S a) (S b)))\n(S (S b) (S a))\n" * 25)
+    for tags, tokens in (([], 5 + 8), (["--tags", "false"], 9 + 14)):
+        flags = [
+            "--train_file",
+            trees,
+            "--validation_file",
+            trees,
+            "--model_type",
+            "5gram-td",
+            "--do_train",
+            "--do_eval",
+        ]
+        found = run(tmp_path / str(tokens), *flags, *tags)
+        assert found["eval_tokens"] == 25 * tokens
+        assert found["perplexity"] < 1.5
+
+
+def test_a_new_model_gets_its_familys_recipe(checkpoints):
+    from hf_synlm.clm.arguments import parse_arguments
+
+    def recipe(*flags):
+        training = parse_arguments([*DATA, "--do_train", *map(str, flags)])[1]
+        return training.learning_rate, training.per_device_train_batch_size, training.max_grad_norm
+
+    assert recipe("--model_type", "srn", "--tokenizer_name", checkpoints("3gram")) == (5e-4, 16, 0)
+    assert recipe("--config_name", checkpoints("rnng-td")) == (1e-3, 512, 5)
+    assert recipe("--model_type", "rnng-lc", "--learning_rate", 0.5) == (0.5, 512, 5)

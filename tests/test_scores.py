@@ -189,3 +189,10 @@ def test_a_table_as_people_save_it(synlm, write, change):
 )
 def test_a_wrong_table_gets_one_message(synlm, write, text, cause):
     assert cause in synlm.refuses("score", write("p.csv", text))
+
+
+def test_a_fold_that_diverged_whole_can_be_excluded(synlm, write):
+    path = write("p.csv", table(whole=[RANDOM_ROW, RANDOM_ROW], half=[RANDOM_ROW, RANDOM_ROW * np.nan]))
+    means = csv_of(synlm, "score", path, "--exclude-diverged").groupby("model")["mean"].agg(list)
+    assert means["half"] == pytest.approx(means["whole"])
+    assert "different data (whole: fold 0, 1; half: fold 0)" in synlm("score", path, "--exclude-diverged")

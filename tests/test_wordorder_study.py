@@ -329,3 +329,10 @@ def test_the_shipped_configs_are_valid(name, tmp_path):
 def test_wrong_settings_get_one_message_and_write_nothing(synlm, tmp_path, flags, cause):
     assert cause in synlm.refuses("wordorder", "--out", tmp_path / "run", *flags)
     assert not (tmp_path / "run").exists()
+
+
+def test_rows_of_different_comps_are_marked(synlm, tmp_path):
+    flags = ["--out", tmp_path, "--sentences", 50, "--folds", 0, "--jobs", 1]
+    synlm("wordorder", *flags, "--models", "3gram", "--comp", "L")
+    assert "(3gram: fold 0, comp L; 4gram: fold 0, comp L and R)" in synlm("wordorder", *flags, "--models", "4gram")
+    assert "different comps" in synlm.refuses("compare", tmp_path, "3gram", "4gram")

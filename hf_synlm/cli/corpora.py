@@ -24,6 +24,7 @@ def sample(
     mem: options.Memory = None,
     grammar: options.GrammarName = None,
     treebank: Annotated[str | None, option("Print this file's bracketed trees instead of sampling.", "FILE")] = None,
+    tags: options.Tags = None,
     out: options.OutFile = None,
 ) -> None:
     """Print sentences, trees, action sequences or memory sequences, one a line."""
@@ -31,7 +32,7 @@ def sample(
     from hf_synlm.trees.actions import action_texts
     from hf_synlm.trees.memory import memory_texts
     from hf_synlm.trees.sampling import sample_trees
-    from hf_synlm.trees.treebank import bracketed, read_treebank, without_tags
+    from hf_synlm.trees.treebank import bracketed, looks_tagged, read_treebank
 
     if mem is not None and form != "text":
         raise InputError("memory tokens go among plain words: give --mem or --as, not both")
@@ -40,8 +41,9 @@ def sample(
             raise InputError("a treebank is not sampled, so --grammar, --order, --comp and --seed do not apply")
         if count is not None and count < 1:
             raise InputError(f"the number of sentences must be at least 1, not {count}")
-        trees = read_treebank(treebank).first(count)
-        simplified = without_tags(trees)
+        trees = read_treebank(treebank)
+        has_tags, trees = looks_tagged(trees) if tags is None else tags, trees.first(count)
+        simplified = trees.simplified() if has_tags else trees
     else:
         name, named_order = split_order(grammar or "wordorder")
         if order and named_order:

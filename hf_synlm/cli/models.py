@@ -26,6 +26,7 @@ def surprisal(
     model: Annotated[str | None, option("A saved model's folder, or any causal LM on the Hub.", "NAME_OR_DIR")] = None,
     grammar: Annotated[str | None, option(options.GRAMMAR_HELP + " FILE:ORDER sets the switches.", "FILE")] = None,
     prompt: Annotated[str, option("Words that come before every sentence, and are not scored.", "TEXT")] = "",
+    tags: options.Tags = None,
     batch_size: Annotated[int, typer.Option(min=1, help="Sentences at once.")] = 32,
     dtype: Annotated[Literal["float32", "bfloat16", "float16"], option("Of the model's weights.")] = "float32",
     device: Device = "auto",
@@ -38,7 +39,7 @@ def surprisal(
     """Print each word's surprisal in bits, under a model or exactly under a grammar."""
     if (model is None) == (grammar is None):
         raise InputError("give either --model or --grammar")
-    from hf_synlm.trees.treebank import read_sentences_or_trees
+    from hf_synlm.trees.treebank import looks_tagged, read_sentences_or_trees
 
     forest, are_trees = read_sentences_or_trees(file)
     if model is None:
@@ -47,9 +48,10 @@ def surprisal(
         from hf_synlm.scoring.surprisal import model_surprisals
 
         beam = _beam(beam_size, word_beam_size, fast_track, max_nt_run)
-        bits = model_surprisals(
-            *_loaded(model, device, dtype, forest), forest, are_trees, prompt.split(), beam, batch_size
-        )
+        loaded, tokenizer, encoding = _loaded(model, device, dtype, forest)
+        if are_trees and encoding and (looks_tagged(forest, encoding.labels) if tags is None else tags):
+            forest = forest.simplified()
+        bits = model_surprisals(loaded, tokenizer, encoding, forest, are_trees, prompt.split(), beam, batch_size)
     written = io.StringIO()
     writer = csv.writer(written, delimiter="\t", lineterminator="\n")
     writer.writerow(["sentence_id", "token_id", "token", "surprisal"])

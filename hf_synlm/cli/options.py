@@ -32,6 +32,10 @@ ExcludeDiverged = Annotated[
     bool | None, option("Leave diverged runs' orders out of their folds.", None, "--exclude-diverged")
 ]
 MaxTrainLength = Annotated[int | None, option("Train on sentences of at most N words, and test on longer ones.", "N")]
+Tags = Annotated[
+    bool | None,
+    option("Whether the trees have part-of-speech tags to drop.  [default: a guess]", None, "--tags/--no-tags"),
+]
 Memory = Annotated[int | None, option("Insert a memory token after word M and then after every M - 1.", "M")]
 
 

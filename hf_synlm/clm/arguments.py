@@ -1,7 +1,6 @@
 """The stock run_clm.py's flags, ours, and the paper's recipe as the default for new models."""
 
 import json
-import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +9,7 @@ from transformers import HfArgumentParser, TrainingArguments
 
 from hf_synlm.inputs.documents import field_name, read_yaml
 from hf_synlm.inputs.errors import InputError
+from hf_synlm.training.architectures import architecture_named
 from hf_synlm.training.recipe import RNNG_RECIPE, Recipe
 
 
@@ -39,6 +39,7 @@ class Arguments:
     dataset_options: str | None = _flag(None, "Options of an hf_synlm dataset, as in fold=1,comp=R,sentences=2000.")
     train_file: str | None = _flag(None, "One sentence a line, bracketed trees, or CSV or JSON with a text column.")
     validation_file: str | None = _flag(None, "Likewise.")
+    tags: bool | None = _flag(None, "Whether the files' trees have part-of-speech tags to drop. By default, a guess.")
     validation_split_percentage: int = _flag(5, "The share of the training data to hold out when there is no other.")
     block_size: int | None = _flag(None, "Tokens a block. RNNGs, n-grams and windowed models read whole sentences.")
     max_train_samples: int | None = _flag(None, "Use only the first blocks or sentences.")
@@ -72,10 +73,11 @@ def parse_arguments(words: list[str]) -> tuple[Arguments, Any]:
     given, unknown = parser.parse_known_args(words)
     if unknown:
         raise InputError(f"unknown argument {unknown[0]}; --help lists them")
-    if not (given.model_name_or_path or given.tokenizer_name):
-        parser.set_defaults(
-            **_trainer_defaults(RNNG_RECIPE if "rnng" in (given.model_type or "").lower() else Recipe())
-        )
+    if not given.model_name_or_path:
+        kind = architecture_named(given.config_name)["model_type"] if given.config_name else given.model_type or ""
+        parser.set_defaults(**_trainer_defaults(RNNG_RECIPE if "rnng" in kind.lower() else Recipe()))
+    if (given.metric_for_best_model or "").endswith("perplexity"):
+        parser.set_defaults(greater_is_better=False)
     try:
         arguments, training = parser.parse_args_into_dataclasses(words, look_for_args_file=False)
     except ValueError as error:
@@ -113,6 +115,10 @@ def _check(arguments: Arguments, training: Any) -> None:
         raise InputError("--config_name and --config_overrides are for a new model, not with --model_name_or_path")
     if bool(arguments.dataset_name) == bool(arguments.train_file or arguments.validation_file):
         raise InputError("give either --dataset_name or --train_file and --validation_file")
+    if training.label_smoothing_factor:
+        raise InputError("--label_smoothing_factor is not supported")
+    if training.dataloader_drop_last and training.do_eval:
+        raise InputError("--dataloader_drop_last would leave sentences out of the evaluation; evaluate in another run")
     for name in ("block_size", "max_train_samples", "max_eval_samples"):
         if getattr(arguments, name) is not None and getattr(arguments, name) < 1:
             raise InputError(f"--{name} must be at least 1")
@@ -128,7 +134,7 @@ def assignments(text: str | None) -> dict[str, Any]:
         if not equals:
             raise InputError(f"expected NAME=VALUE, not {part!r}")
         try:
-            values[name] = float(value) if re.fullmatch(r"\d+e-?\d+", value) else yaml.safe_load(value)
+            values[name] = yaml.safe_load(value)
         except yaml.YAMLError:
             values[name] = value
     return values

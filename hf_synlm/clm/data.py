@@ -1,6 +1,7 @@
 """The corpus that run_clm.py's flags name, as trees."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,18 +14,23 @@ from hf_synlm.inputs.files import split_sentences
 from hf_synlm.inputs.tables import read_table
 from hf_synlm.registration import DATASETS
 from hf_synlm.trees.forest import Forest
-from hf_synlm.trees.treebank import parse_trees, read_sentences_or_trees
+from hf_synlm.trees.treebank import looks_tagged, parse_trees, read_sentences_or_trees
 
 
 @dataclass(frozen=True)
 class Data:
-    """Without `has_trees`, each sentence is flat under a root. The rest is for the model card."""
+    """Without `has_trees`, each sentence is flat under a root. The last three are for the model card."""
 
     splits: dict[str, Forest]
     has_trees: bool
+    has_tags: bool
     name: str
     grammar_digest: str | None = None
     settings: dict[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def simplified(self) -> dict[str, Forest]:
+        return {split: forest.simplified() if self.has_tags else forest for split, forest in self.splits.items()}
 
 
 def load_data(arguments: Arguments, needs_validation: bool) -> Data:
@@ -33,7 +39,7 @@ def load_data(arguments: Arguments, needs_validation: bool) -> Data:
         order = rows.order(arguments.dataset_config_name)
         splits = {"train": rows.derivations(order, "train"), "validation": rows.derivations(order, "validation")}
         settings = rows.settings | {"comp": rows.grammar.orders.variant(rows.options.comp, order)}
-        return Data(splits, True, str(arguments.dataset_name), rows.grammar.digest, settings)
+        return Data(splits, True, True, str(arguments.dataset_name), rows.grammar.digest, settings)
     if arguments.dataset_options:
         raise InputError("--dataset_options is for hf_synlm/wordorder and hf_synlm/memory")
     if arguments.dataset_name:
@@ -53,9 +59,10 @@ def load_data(arguments: Arguments, needs_validation: bool) -> Data:
         splits["validation"], splits["train"] = map(
             splits["train"].take, np.split(np.arange(len(splits["train"])), [held_out])
         )
-    return Data(
-        splits, all(has_trees for _, has_trees in read.values()), Path(name).name if Path(name).exists() else name
-    )
+    has_trees = all(has_trees for _, has_trees in read.values())
+    has_tags = has_trees and (looks_tagged(next(iter(splits.values()))) if arguments.tags is None else arguments.tags)
+    settings = {"tags": "dropped" if has_tags else "none"} if has_trees else {}
+    return Data(splits, has_trees, has_tags, Path(name).name if Path(name).exists() else name, settings=settings)
 
 
 def _from_file(path: str) -> tuple[Forest, bool]:

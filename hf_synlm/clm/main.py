@@ -14,7 +14,6 @@ from hf_synlm.clm.setup import FITTED_TYPES, Setup, set_up
 from hf_synlm.clm.trainer import ExactTrainer, examples
 from hf_synlm.inputs.errors import InputError
 from hf_synlm.report.cards import model_card
-from hf_synlm.scoring.measurement import perplexity
 from hf_synlm.training.checkpoints import Provenance
 
 _RECIPE_FLAGS = (
@@ -38,12 +37,17 @@ def run(arguments: Arguments, training: Any) -> None:
         raise InputError("--do_train needs training data: give --train_file")
     checkpoint = _checkpoint(training)
     setup = set_up(arguments, data, training)
+    is_fitted = setup.model.config.model_type in FITTED_TYPES
+    if training.gradient_checkpointing and not setup.model.supports_gradient_checkpointing:
+        raise InputError(f"{type(setup.model).__name__} does not support --gradient_checkpointing")
+    if not (training.do_train or arguments.model_name_or_path or is_fitted):
+        print("warning: without --do_train, this evaluates a model that has learnt nothing", file=sys.stderr)
     wanted = {
         "train": (training.do_train, arguments.max_train_samples),
         "validation": (training.do_eval, arguments.max_eval_samples),
     }
     sets = {
-        split: examples(setup.ids(data.splits[split]), setup.tokenizer.eos_token_id, setup.block_size)[:most]
+        split: examples(setup.ids(data.simplified[split]), setup.tokenizer.eos_token_id, setup.block_size)[:most]
         for split, (needed, most) in wanted.items()
         if needed
     }
@@ -60,13 +64,13 @@ def run(arguments: Arguments, training: Any) -> None:
         train_dataset=sets.get("train"), eval_dataset=sets.get("validation"), processing_class=setup.tokenizer,
     )  # fmt: skip
     if training.do_train:
-        metrics = {} if setup.model.config.model_type in FITTED_TYPES else trainer.train(checkpoint).metrics
+        metrics = {} if is_fitted else trainer.train(checkpoint).metrics
         trainer.save_model()
         trainer.save_state()
         _report(trainer, "train", metrics | {"train_samples": len(sets["train"])})
     if training.do_eval:
         metrics = trainer.evaluate()
-        provenance.results["perplexity"] = perplexity(metrics["eval_loss"], 1)
+        provenance.results["perplexity"] = metrics["eval_perplexity"]
         if arguments.max_eval_samples is None:
             words = len(data.splits["validation"].sentences.tokens)
             provenance.results["bits_per_word"] = metrics["eval_loss"] * metrics["eval_tokens"] / math.log(2) / words

@@ -25,7 +25,6 @@ from hf_synlm.training.checkpoints import load_checkpoint, load_tokenizer
 from hf_synlm.training.recipe import Recipe
 from hf_synlm.trees.actions import Strategy
 from hf_synlm.trees.forest import Forest
-from hf_synlm.trees.treebank import without_tags
 
 _NGRAM, _COUNTED, _NEURAL = "synlm_ngram", "synlm_windowed", "synlm_neural_windowed"
 # These are fitted in one go, not by the Trainer's loop.
@@ -49,9 +48,7 @@ class Setup:
                     "input_ids"
                 ]
             )
-        return self.encoding.encode(
-            forest if self.encoding.strategy == "words" else without_tags(forest, self.encoding.labels)
-        )
+        return self.encoding.encode(forest)
 
 
 def set_up(arguments: Arguments, data: Data, training: Any) -> Setup:
@@ -109,7 +106,7 @@ def _new(arguments: Arguments, data: Data, training: Any) -> Setup:
         if tokenizer
         else train_subwords(cast(TokenizerKind, arguments.tokenizer_type), train)
     )
-    trees = {split: without_tags(forest) for split, forest in data.splits.items()}
+    trees = data.simplified
     encoding = Encoding.covering(subwords, strategy, *trees.values())
     if kind == _NGRAM:
         [counted] = fit_kneser_ney(encoding.encode(trees["train"].first(arguments.max_train_samples)), [config.order])

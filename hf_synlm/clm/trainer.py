@@ -13,6 +13,7 @@ from transformers.trainer import TRAINING_ARGS_NAME
 from hf_synlm.arrays import Ints, Sequences
 from hf_synlm.corpora.subwords import IGNORED
 from hf_synlm.inputs.files import write_atomically
+from hf_synlm.scoring.measurement import perplexity
 from hf_synlm.training.architectures import RNNG_TYPE
 from hf_synlm.training.batches import blocks
 
@@ -36,7 +37,12 @@ def _collate(batch: list[dict[str, Ints]]) -> dict[str, Tensor]:
 
 def _metrics(predictions: Any) -> dict[str, float]:
     nats, right, tokens = predictions.predictions.sum(0).tolist()
-    return {"loss": nats / tokens, "accuracy": right / tokens, "tokens": int(tokens)}
+    return {
+        "loss": nats / tokens,
+        "perplexity": perplexity(nats, tokens),
+        "accuracy": right / tokens,
+        "tokens": int(tokens),
+    }
 
 
 class ExactTrainer(Trainer):

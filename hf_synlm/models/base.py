@@ -37,6 +37,8 @@ class SynlmConfig(PreTrainedConfig):
         if self.format_version > CHECKPOINT_FORMAT:
             raise InputError(f"this checkpoint has format {self.format_version}; upgrade hf_synlm to read it")
         self._require_positive("vocab_size")
+        if not (isinstance(rate := getattr(self, "dropout", 0), int | float) and 0 <= rate < 1):
+            raise InputError(f"dropout must be at least 0 and under 1, not {rate!r}")
 
     def _require_positive(self, *names: str) -> None:
         for name in names:

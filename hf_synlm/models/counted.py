@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 from transformers.modeling_outputs import CausalLMOutput
+from transformers.utils import can_return_tuple
 
 from hf_synlm.arrays import Floats, Ints
 from hf_synlm.corpora.subwords import END
@@ -80,13 +81,13 @@ class CountedModel(StatelessModel):
             self._opened = _Opened(self.key, model)
         return self._opened.model
 
+    @can_return_tuple
     def forward(
         self,
         input_ids: Tensor,
         attention_mask: Tensor | None = None,
         labels: Tensor | None = None,
         use_cache: bool | None = None,
-        return_dict: bool | None = None,
     ) -> CausalLMOutput:
         real = real_tokens(input_ids, attention_mask).cpu().numpy()
         logits = np.zeros((*input_ids.shape, self.config.vocab_size))

@@ -22,6 +22,11 @@ def rows_of(values: Tensor, rows: Tensor) -> Tensor:
     return values.flatten(0, 1).index_select(0, flat.flatten()).view(*rows.shape, values.shape[-1])
 
 
+def embedded(table: Tensor, tokens: Tensor) -> Tensor:
+    """A common token's gradient is a sum of thousands, which a GPU would round after each term in bfloat16."""
+    return rows_of(table.to(torch.promote_types(table.dtype, torch.float32)), tokens).to(table.dtype)
+
+
 class Dropout:
     """Dropout with one mask for all members, so that a member's training does not depend on its group."""
 
@@ -43,11 +48,12 @@ class Dropout:
         return (draws >= round(rate * 2**16) - 2**15).to(like.dtype).mul_(1 / (1 - rate))
 
 
+def compiles(like: Tensor) -> bool:
+    """Steps are compiled on CUDA, where their many small kernels would each cost a trip to memory."""
+    return like.is_cuda
+
+
 @cache
-def _compiled(function: Callable[..., Any], dynamic: bool) -> Callable[..., Any]:
-    return torch.compile(function, dynamic=dynamic)
-
-
-def fused(function: Callable[..., Any], like: Tensor, dynamic: bool = True) -> Callable[..., Any]:
-    """The function compiled on CUDA, where its many small kernels would each cost a trip to memory."""
-    return _compiled(function, dynamic) if like.is_cuda else function
+def compiled_step(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The first shapes get kernels of their own, and all later ones share a general set."""
+    return torch.compile(function)

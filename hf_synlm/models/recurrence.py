@@ -4,13 +4,13 @@ Time steps of sequences are such levels, and so are the depths of a stack. The b
 because autograd would add up a weight gradient at every level; here it is one matrix product.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from hf_synlm.models.grouped import Weights, fused
+from hf_synlm.models.grouped import Weights, compiled_step, compiles
 
 
 class Level(NamedTuple):
@@ -58,6 +58,23 @@ def _lstm_gradients(
     return torch.cat(parts, -1), total * keep
 
 
+def _activated(gates: Tensor, memory: Tensor) -> tuple[Tensor, ...]:
+    gates = gates.clone()
+    return gates, *lstm_step(gates, memory)
+
+
+def _or_zeros(cell: Tensor | None, gates: Tensor) -> Tensor:
+    dtype = torch.promote_types(gates.dtype, torch.float32)
+    return gates.new_zeros(*gates.shape[:2], gates.shape[2] // 4, dtype=dtype) if cell is None else cell.to(dtype)
+
+
+def _fused(step: Callable[..., Any], *arguments: Tensor) -> tuple[Tensor, ...]:
+    """The compiled step. It gets dense matrices alone, since each other layout would be compiled anew."""
+    matrices = [argument.contiguous().flatten(0, 1).detach() for argument in arguments]
+    results = (compiled_step(step) if len(matrices[0]) > 1 else step)(*matrices)
+    return tuple(result.unflatten(0, arguments[0].shape[:2]) for result in results)
+
+
 def _inherit(values: Tensor, level: Level) -> Tensor:
     if level.parents is None:
         return values[:, : level.rows]
@@ -79,7 +96,7 @@ class _Recurrence(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, projected: Tensor, weight: Tensor, levels: Sequence[Level]) -> Tensor:
         is_lstm = weight.shape[1] != weight.shape[2]
-        step = fused(lstm_step, projected)
+        is_compiled = compiles(projected) and any(ctx.needs_input_grad)
         hiddens: list[Tensor] = []
         previous, kept = [], []
         cell: Tensor | None = None
@@ -91,7 +108,10 @@ class _Recurrence(torch.autograd.Function):
                 gates = gates.clone()
             if is_lstm:
                 memory = None if cell is None else _inherit(cell, level)
-                hidden, cell, squashed = step(gates, memory)
+                if is_compiled:
+                    gates, hidden, cell, squashed = _fused(_activated, gates, _or_zeros(memory, gates))
+                else:
+                    hidden, cell, squashed = lstm_step(gates, memory)
                 if any(ctx.needs_input_grad):
                     kept.append((gates, memory, squashed))
             else:
@@ -108,14 +128,19 @@ class _Recurrence(torch.autograd.Function):
         weight, output, *rest = ctx.saved_tensors
         previous, kept = rest[: len(levels) - 1], rest[len(levels) - 1 :]
         sizes = [level.rows for level in levels]
-        gradients_of = fused(_lstm_gradients, output)
         hiddens, to_hiddens = output.split(sizes, 1), to_output.split(sizes, 1)
         to_gates = []
         from_above = to_cell = None
         for index in reversed(range(len(levels))):
             to_hidden = to_hiddens[index] if from_above is None else to_hiddens[index] + from_above
             if ctx.is_lstm:
-                gradient, to_cell = gradients_of(*kept[3 * index : 3 * index + 3], to_hidden, to_cell)
+                gates, memory, squashed = kept[3 * index : 3 * index + 3]
+                if compiles(gates):
+                    arguments = gates, _or_zeros(memory, gates), squashed, to_hidden, _or_zeros(to_cell, gates)
+                    gradient, to_cell = _fused(_lstm_gradients, *arguments)
+                else:
+                    gradient, to_cell = _lstm_gradients(gates, memory, squashed, to_hidden, to_cell)
+                gradient = gradient.to(weight.dtype)
             else:
                 gradient = torch.ops.aten.tanh_backward(to_hidden, hiddens[index])
             to_gates.append(gradient)

@@ -15,7 +15,6 @@ from hf_synlm.models.rnng.beam import Beam
 from hf_synlm.models.rnng.search import Parse, search
 from hf_synlm.scoring.causal import token_costs
 from hf_synlm.trees.forest import Forest
-from hf_synlm.trees.treebank import without_tags
 
 # How byte-level and SentencePiece vocabularies spell a token that starts with white space.
 _STARTS_A_WORD = re.compile(r"[ĠĊĉ▁\s]|<0x(0A|09|20)>")
@@ -43,7 +42,7 @@ def model_surprisals(
     if not are_trees:
         cause = f"this model reads {encoding.strategy} action sequences, so it scores trees, not text"
         raise InputError(f"{cause}: give it bracketed trees, as `synlm sample --as tree` prints")
-    return _encoded(model, encoding, without_tags(forest, encoding.labels), prompt, batch_size)
+    return _encoded(model, encoding, forest, prompt, batch_size)
 
 
 def _by_word(nats: Floats, word_of_token: Ints, words: int) -> Floats:

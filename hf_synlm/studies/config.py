@@ -14,6 +14,7 @@ from hf_synlm.inputs import limits
 from hf_synlm.inputs.documents import AnyCase, Schema, field_name, read_yaml, validated
 from hf_synlm.inputs.errors import InputError
 from hf_synlm.models.rnng.beam import Beam
+from hf_synlm.training.devices import devices_named
 from hf_synlm.training.recipe import Precision
 
 NGRAM_ROWS = [f"{order}gram{actions}" for actions in ("", "-td", "-bu", "-lc") for order in (3, 4, 5)]
@@ -97,6 +98,11 @@ class WordOrderConfig(StudyConfig):
     def stages(self) -> list[float]:
         """The shares of training at which models are scored."""
         return sorted({*(self.curve or ()), 1.0})
+
+    @property
+    def on_gpu(self) -> bool:
+        """A cluster's devices are not known here, so they count as GPUs only when the user says so."""
+        return (self.device if self.scheduler else devices_named(self.device)[0]).startswith("cuda")
 
     @field_validator("architectures")
     @classmethod

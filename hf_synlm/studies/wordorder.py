@@ -21,7 +21,7 @@ from hf_synlm.studies.executors import (
     seconds_when_warm,
 )
 from hf_synlm.studies.families.neural import with_named_configs_read
-from hf_synlm.studies.families.protocol import Family, Placement
+from hf_synlm.studies.families.protocol import Placement
 from hf_synlm.studies.families.registry import Plugin, family_of
 from hf_synlm.studies.store import Key, RunFolder
 from hf_synlm.studies.wordorder_jobs import Job, Outcome, Shared, prepare, run_job
@@ -84,7 +84,7 @@ class WordOrderStudy:
         for name, family in self.families.items():
             together[family if family.shares_jobs else name].append(name)
         jobs: dict[Placement, list[Job]] = defaultdict(list)
-        sizes = {names[0]: self._group_size(names[0]) for names in together.values()}
+        sizes = {names[0]: self.families[names[0]].group_size(names[0], self.config) for names in together.values()}
         for fold, names in product(self.config.folds, together.values()):
             size = sizes[names[0]]
             for start in range(0, len(self.languages), size):
@@ -93,7 +93,8 @@ class WordOrderStudy:
                 if lacking:
                     models, _, languages = (tuple(dict.fromkeys(part)) for part in zip(*lacking, strict=True))
                     jobs[self.families[names[0]].placement].append(Job(models, fold, languages))
-        return {placement: jobs[placement] for placement in ("cores", "accelerators", "whole") if jobs[placement]}
+        # Pretrained models go first, since a wrong name or a missing licence shows only when they load.
+        return {placement: jobs[placement] for placement in ("whole", "cores", "accelerators") if jobs[placement]}
 
     def estimates(self) -> Iterator[Estimate]:
         shared = replace(self.shared, config=self.config.model_copy(update={"save_models": False}))
@@ -114,14 +115,6 @@ class WordOrderStudy:
                 listed = [f"fold {job.fold}, {', '.join(map(' '.join, job.languages))}" for job in own]
                 yield Estimate(",".join(models), listed, languages * len(models), seconds)
 
-    def _group_size(self, model: str) -> int:
-        family: Family = self.families[model]
-        if family.placement == "cores":
-            return 1
-        # A cluster's devices are not known here, so they count as GPUs only when the user says so.
-        device = self.config.device if self.config.scheduler else devices_named(self.config.device)[0]
-        return family.group_size(model, self.config, on_gpu=device.startswith("cuda"))
-
     def _devices(self, placement: Placement) -> list[str]:
         devices = ["cpu"] if placement == "cores" else devices_named(self.config.device)
         if devices != ["cpu"]:
@@ -131,7 +124,8 @@ class WordOrderStudy:
     def _outcomes(self, missing: dict[Placement, list[Job]]) -> Iterator[Outcome]:
         if self.config.scheduler and missing:
             jobs = [job for own in missing.values() for job in own]
-            yield from run_on_cluster(run_job, self.shared, jobs, self.config.scheduler, self.config.device)
+            device = self.config.device if self.config.on_gpu else "cpu"
+            yield from run_on_cluster(run_job, self.shared, jobs, self.config.scheduler, device)
         else:
             for placement, jobs in missing.items():
                 yield from run_locally(run_job, self.shared, jobs, self._devices(placement))

@@ -1,5 +1,6 @@
 """The paper's neural architectures by name, and building one for a corpus."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -42,7 +43,9 @@ def make_config(architecture: Mapping[str, Any], **from_data: Any) -> Any:
         raise InputError(f"model_type {model_type!r} is not a causal language model that transformers knows")
     config_class = CONFIG_MAPPING[model_type]
     defaults = config_class()
-    for name in fields:
+    for name, value in fields.items():
+        if isinstance(value, str) and re.fullmatch(r"\d+e-?\d+", value):
+            fields[name] = float(value)  # YAML reads 1e-5 as text
         if not hasattr(defaults, name):
             raise InputError(f"{config_class.__name__} has no field {name!r}")
     try:

@@ -119,13 +119,12 @@ def parse_trees(lines: Iterable[str], source: object) -> Forest:
     )  # fmt: skip
 
 
-def without_tags(forest: Forest, phrase_labels: Collection[str] = ()) -> Forest:
-    """The trees simplified, unless they already are, since simplifying twice would take (VP sleeps) for a tag.
+def looks_tagged(forest: Forest, phrase_labels: Collection[str] = ()) -> bool:
+    """Whether the trees still need simplifying, which would take (VP sleeps) for a tag if done twice.
 
-    They are taken to have tags when most trees have every word alone under its parent, and some label is not
-    among the `phrase_labels` that a model knows.
+    They do when most have every word alone under its parent, and some label is not among the `phrase_labels`
+    that a model knows.
     """
     nodes = Sequences(forest.symbols, forest.offsets)
     all_tagged = nodes.totals((forest.sizes == 2).astype(float)) == forest.sentences.lengths
-    has_tags = all_tagged.mean() >= 0.5 and not set(forest.labels).issubset(phrase_labels)
-    return forest.simplified() if has_tags else forest
+    return bool(all_tagged.mean() >= 0.5) and not set(forest.labels).issubset(phrase_labels)

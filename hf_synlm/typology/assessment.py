@@ -9,7 +9,7 @@ import pandas as pd
 
 from hf_synlm.arrays import Floats
 from hf_synlm.grammar.switches import Orders
-from hf_synlm.inputs.errors import InputError
+from hf_synlm.inputs.errors import InputError, some
 from hf_synlm.typology import significance
 from hf_synlm.typology.perplexities import described, has_diverged
 from hf_synlm.typology.scores import Targets
@@ -42,10 +42,14 @@ class Assessment:
         self.models: list[str] = list(runs["model"].unique())
         self.profiles: dict[str, Floats] = {}
         self.folds: dict[str, list[object]] = {}
+        self.comps: dict[str, list[str]] = {}
         self.faults: dict[str, str] = {}
         values = runs[column].mask(is_diverged) if exclude_diverged else runs[column]
         for model, own in runs.assign(value=values).groupby("model", sort=False):
             means = own.groupby(["fold", "order"])["value"].mean(skipna=False).unstack()[orders.names]
+            if exclude_diverged:
+                means = means[means.count(axis=1) > 1]
+            self.comps[str(model)] = sorted(set(own["comp"]))
             if fault := self._fault(own, means):
                 self.faults[str(model)] = fault
             else:
@@ -55,6 +59,8 @@ class Assessment:
         broken = runs[~np.isfinite(runs["value"])]
         if len(broken) and not self.exclude_diverged:
             return f"diverged runs have no finite perplexity: {described(broken)}; --exclude-diverged scores the rest"
+        if means.empty:
+            return "its runs diverged, and no fold is left to score"
         is_constant = ~(means.max(axis=1) - means.min(axis=1) > _ROUNDING * means.abs().max(axis=1))
         if is_constant.any():
             return f"the perplexities of fold {is_constant.idxmax()} are constant, so no order is easier than another"
@@ -92,6 +98,8 @@ class Assessment:
 
     def compare(self, first: str, second: str) -> pd.DataFrame:
         """The two models' scores on the folds that both have, and whether they differ."""
+        if self.comps[first] != self.comps[second]:
+            raise InputError(f"{first} and {second} were trained on different comps, so their scores do not compare")
         shared = [fold for fold in self.folds[first] if fold in self.folds[second]]
         if not shared:
             raise InputError(f"{first} and {second} have no fold in common")
@@ -136,6 +144,13 @@ class Assessment:
                 notes.append(
                     f"{model} has no {' or '.join(undefined)} score: the orders that it compares do not differ."
                 )
+        by_basis = defaultdict(list)
+        for model, folds in self.folds.items():
+            comps = f", comp {' and '.join(self.comps[model])}" if any(self.comps[model]) else ""
+            by_basis[f"fold {some(folds, 10)}{comps}"].append(model)
+        if len(by_basis) > 1:
+            bases = "; ".join(f"{some(models)}: {basis}" for basis, models in by_basis.items())
+            notes.append(f"The rows are of different data ({bases}).")
         fate = "left out" if self.exclude_diverged else "kept; --exclude-diverged leaves them out"
         for model, own in self.diverged.groupby("model", sort=False):
             if model not in self.faults:

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from hf_synlm.models.grouped import Dropout, Weights, linear, rows_of
+from hf_synlm.models.grouped import Dropout, Weights, embedded, linear
 from hf_synlm.models.recurrence import Level, recur
 from hf_synlm.models.recurrent.modeling import RecurrentForCausalLM
 
@@ -12,7 +12,7 @@ def recurrent_logits(model: RecurrentForCausalLM, weights: Weights, inputs: Tens
     """[members, blocks, time] to [members, blocks, time, vocabulary]."""
     members, blocks, time = inputs.shape
     rate = model.config.dropout
-    hidden = dropout(rows_of(weights["embedding.weight"], inputs.mT.flatten(1)), rate)
+    hidden = dropout(embedded(weights["embedding.weight"], inputs.mT.flatten(1)), rate)
     for layer in range(model.config.num_hidden_layers):
         hidden = dropout(recur(hidden, weights, f"layers.{{}}_l{layer}", [Level(blocks)] * time), rate)
     if model.projection is not None:

@@ -5,6 +5,7 @@ from typing import Any
 from torch import Tensor, nn
 from transformers import GenerationMixin, PreTrainedModel, initialization
 from transformers.modeling_outputs import CausalLMOutputWithPast
+from transformers.utils import can_return_tuple
 
 from hf_synlm.models.base import SynlmConfig, causal_loss, real_tokens, registered
 
@@ -77,6 +78,7 @@ class RecurrentForCausalLM(PreTrainedModel, GenerationMixin):
     def set_input_embeddings(self, value: nn.Embedding) -> None:
         self.embedding = value
 
+    @can_return_tuple
     def forward(
         self,
         input_ids: Tensor,
@@ -84,21 +86,25 @@ class RecurrentForCausalLM(PreTrainedModel, GenerationMixin):
         labels: Tensor | None = None,
         cache: RecurrentCache | None = None,
         use_cache: bool | None = None,
-        return_dict: bool | None = None,
+        output_hidden_states: bool | None = None,
     ) -> CausalLMOutputWithPast:
-        """Logits of the next token after each position. Padding, on either side, leaves the state alone."""
+        """Logits of the next token after each position. Padding, on either side, leaves the state alone.
+
+        The hidden states are the embeddings and the top layer's.
+        """
         hidden, states = self._read(
             self.dropout(self.embedding(input_ids)),
             real_tokens(input_ids, attention_mask),
             cache.states if cache else (),
         )
+        hidden_states = (self.embedding(input_ids), hidden) if output_hidden_states else None
         hidden = self.dropout(hidden)
         logits = self.lm_head(hidden if self.projection is None else self.dropout(self.projection(hidden)))
         if use_cache or cache is not None or (use_cache is None and self.config.use_cache and labels is None):
             cache = cache or RecurrentCache()
             cache.states, cache.length = states, cache.length + input_ids.shape[1]
         loss = None if labels is None else causal_loss(logits, labels, attention_mask)
-        return CausalLMOutputWithPast(loss=loss, logits=logits, cache=cache)
+        return CausalLMOutputWithPast(loss=loss, logits=logits, cache=cache, hidden_states=hidden_states)
 
     def _read(self, inputs: Tensor, real: Tensor, states: tuple[Tensor, ...]) -> tuple[Tensor, tuple[Tensor, ...]]:
         config = self.config

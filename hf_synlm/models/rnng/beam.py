@@ -8,9 +8,14 @@ from hf_synlm.inputs.documents import Schema
 
 
 class Beam(Schema):
-    """`max_nt_run` caps the NT actions in a row of a top-down model; the paper's authors used 8."""
+    """`max_nt_run` caps the NT actions in a row of a top-down model; the paper's authors used 8.
+
+    `renormalise` shares the probability of actions that the search forbids among the others, as rnng-pytorch does.
+    What is forbidden depends on the words to come, so the totals are then no longer the model's probabilities.
+    """
 
     size: Annotated[int, Field(ge=1, le=1_000_000)] = 100
     word_size: Annotated[int, Field(ge=1, le=1_000_000)] = 10
     fast_track: Annotated[int, Field(ge=0)] = 1
     max_nt_run: Annotated[int, Field(ge=1)] | None = None
+    renormalise: bool = False

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from transformers import initialization
 from transformers.modeling_outputs import CausalLMOutput
+from transformers.utils import can_return_tuple
 
 from hf_synlm.corpora.encoding import Encoding
 from hf_synlm.corpora.subwords import END, PAD, START
@@ -59,6 +60,7 @@ class RNNGForCausalLM(StatelessModel):
     def as_group(self) -> Weights:
         return {name: parameter[None] for name, parameter in self.named_parameters()}
 
+    @can_return_tuple
     def forward(
         self,
         input_ids: Tensor,
@@ -67,9 +69,12 @@ class RNNGForCausalLM(StatelessModel):
         loss_only: bool = False,
         legal_only: bool = False,
         use_cache: bool | None = None,
-        return_dict: bool | None = None,
+        output_hidden_states: bool | None = None,
     ) -> CausalLMOutput:
-        """`loss_only` skips the logits. `legal_only` renormalises over what can continue a tree."""
+        """`loss_only` skips the logits. `legal_only` renormalises over what can continue a tree.
+
+        The one hidden state is what the heads see of the stack.
+        """
         config, weights = self.config, self.as_group()
         real = real_tokens(input_ids, attention_mask)
         # A row that does not open with </s> gets one, so that it starts on an empty stack.
@@ -91,8 +96,13 @@ class RNNGForCausalLM(StatelessModel):
             flat = self._log_probabilities(weights, tops, plan)
         if legal_only:
             flat = flat.masked_fill(~self._legal(tokens[0], plan), -math.inf).log_softmax(-1)
-        logits = flat.new_zeros(*kept.shape, config.vocab_size).masked_scatter(kept[..., None], flat)[:, 1:]
-        return self._output(logits, labels, attention_mask)
+
+        def in_rows(values: Tensor) -> Tensor:
+            return values.new_zeros(*kept.shape, values.shape[-1]).masked_scatter(kept[..., None], values)[:, 1:]
+
+        output = self._output(in_rows(flat), labels, attention_mask)
+        output.hidden_states = (in_rows(tops[0]),) if output_hidden_states else None
+        return output
 
     def prepare_inputs_for_generation(
         self, input_ids: Tensor, attention_mask: Tensor | None = None, **kwargs: Any

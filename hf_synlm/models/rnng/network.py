@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from hf_synlm.corpora.subwords import END, PAD, START
-from hf_synlm.models.grouped import Dropout, Weights, linear, rows_of
+from hf_synlm.models.grouped import Dropout, Weights, embedded, linear, rows_of
 from hf_synlm.models.recurrence import Level, recur
 from hf_synlm.models.rnng.configuration import FINISH, FIRST_NT, SHIFT, RNNGConfig
 from hf_synlm.models.rnng.plan import Plan
@@ -16,7 +16,7 @@ from hf_synlm.models.rnng.plan import Plan
 
 def stack_tops(config: RNNGConfig, weights: Weights, tokens: Tensor, plan: Plan, dropout: Dropout) -> Tensor:
     """What the heads see after each of [members, positions] tokens."""
-    items = dropout(rows_of(weights["embedding.weight"], tokens), config.dropout)
+    items = dropout(embedded(weights["embedding.weight"], tokens), config.dropout)
     shelf = _Shelf(items)
     ticket = _Put.apply(items, shelf, None, None)
     directions = direction_weights(config, weights)

@@ -22,7 +22,9 @@ from hf_synlm.models.rnng.configuration import FINISH, FIRST_NT, SHIFT, RNNGConf
 from hf_synlm.models.rnng.network import allowed_actions
 from hf_synlm.models.rnng.stacks import OPEN_NODES, TOKEN, Stacks, ranks_within
 
-_HYPOTHESES_AT_ONCE = {"cpu": 12_800, "cuda": 400_000}
+_CPU_HYPOTHESES, _GPU_HYPOTHESES = 12_800, 400_000
+# The pool holds about five states a hypothesis, and growing it and stepping need as much again, twice.
+_STATES_PER_HYPOTHESIS = 20
 _SUBWORDS_PER_SENTENCE = 32
 
 
@@ -36,7 +38,7 @@ class Parse(NamedTuple):
 def search(config: RNNGConfig, weights: Weights, sentences: Sequence[Sequences], beam: Beam) -> list[list[Parse]]:
     """The parses of member i's sentences of subword ids. All members have equally many sentences."""
     parses: list[dict[int, Parse]] = [{} for _ in sentences]
-    for rows in _batches(sentences, beam, weights["embedding.weight"].device):
+    for rows in _batches(sentences, _hypotheses_at_once(config, weights["embedding.weight"]) / beam.size):
         batch = Sequences.of(own[row] for own in sentences for row in rows)
         with torch.no_grad():
             found = iter(_Search(config, weights, batch, beam).run())
@@ -45,11 +47,19 @@ def search(config: RNNGConfig, weights: Weights, sentences: Sequence[Sequences],
     return [[own[row] for row in range(len(own))] for own in parses]
 
 
-def _batches(sentences: Sequence[Sequences], beam: Beam, device: torch.device) -> list[Ints]:
+def _hypotheses_at_once(config: RNNGConfig, like: Tensor) -> int:
+    if not like.is_cuda:
+        return _CPU_HYPOTHESES
+    torch.cuda.empty_cache()
+    state_bytes = like.element_size() * config.hidden_size * (1 + 2 * config.num_hidden_layers)
+    return min(_GPU_HYPOTHESES, 1 + torch.cuda.mem_get_info(like.device)[0] // (_STATES_PER_HYPOTHESIS * state_bytes))
+
+
+def _batches(sentences: Sequence[Sequences], at_once: float) -> list[Ints]:
     """Sentences of like length, so few at once that memory does not grow with their number."""
     lengths = np.max([own.lengths for own in sentences], 0)
     by_length = np.argsort(lengths, kind="stable")
-    room = _HYPOTHESES_AT_ONCE.get(device.type, _HYPOTHESES_AT_ONCE["cpu"]) / beam.size / len(sentences)
+    room = at_once / len(sentences)
     batch_of = np.cumsum(np.maximum(lengths[by_length] / _SUBWORDS_PER_SENTENCE, 1)) // room
     return np.split(by_length, np.flatnonzero(np.diff(batch_of)) + 1)
 
@@ -134,7 +144,8 @@ class _Search:
         pointer = self.pointer[live.sentence]
         subwords, links = self.subwords[pointer], self.stacks.links[live.state]
         at_end, within_limit = subwords == END, live.run < self.run_limit[pointer]
-        actions, words = self.stacks.successors(live.state, subwords)
+        tops = self.stacks.tops(live.state)
+        actions = self.stacks.action_scores(live.state, tops)
         allowed = allowed_actions(self.config, links[:, TOKEN], links[:, OPEN_NODES])
         is_top_down = self.config.strategy == "td"
         # The last open node may close early only where a left-corner NT can still take it as a first child.
@@ -142,8 +153,15 @@ class _Search:
         legal = (allowed.open & within_limit)[:, None].repeat(1, actions.shape[1])
         legal[:, SHIFT] = torch.where(at_end, allowed.end, allowed.shift)
         legal[:, FINISH], legal[:, -1] = False, allowed.reduce & may_close
-        actions[:, SHIFT] = torch.where(at_end, 0 if is_top_down else actions[:, FINISH], actions[:, SHIFT] + words)
+        actions[:, SHIFT] = torch.where(at_end, 0 if is_top_down else actions[:, FINISH], actions[:, SHIFT])
+        if self.beam.renormalise:
+            actions = actions.masked_fill(~legal, -math.inf).log_softmax(1)
         scores = live.score[:, None] + actions
+        may_read = (legal[:, SHIFT] & ~at_end & (scores[:, SHIFT] > self.cutoff[live.sentence])).nonzero()[:, 0]
+        if len(may_read):
+            scores[may_read, SHIFT] += self.stacks.subword_scores(
+                live.state[may_read], tops[may_read], subwords[may_read]
+            )
         parents, columns = (legal & (scores > self.cutoff[live.sentence, None])).nonzero().T
         order = _best_first(live.sentence[parents], scores[parents, columns])
         parents, columns = parents[order], columns[order]

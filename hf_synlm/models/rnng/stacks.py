@@ -1,6 +1,7 @@
 """The RNNG one action at a time, for search. Stacks share their lower states, so a stack is one index."""
 
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -34,18 +35,22 @@ class Stacks:
         own = torch.arange(self.members, device=embedding.device)
         self.links = torch.stack([own, own, own, own * 0, own * 0 + END, own], 1)
         self.free = own[:0]
-        self.vectors = self._advanced(embedding[:, END], own)
+        # A token's share of the first layer's gates is the same on every stack.
+        self.token_gates = torch.bmm(embedding, weights["stack.weight_ih_l0"].mT)
+        self._advance(own, own, self.token_gates[:, END])
 
-    def successors(self, states: Tensor, next_words: Tensor) -> tuple[Tensor, Tensor]:
-        """Log probabilities of each action, and of the given subword if the action is SHIFT."""
+    def tops(self, states: Tensor) -> Tensor:
+        """What the heads see."""
+        hidden = self.vectors[states, self.config.num_hidden_layers]
+        return self._by_member(lambda rows: linear(rows, self.weights, "top").relu_(), hidden, states)
 
-        def heads(hidden: Tensor) -> Tensor:
-            tops = linear(hidden, self.weights, "top").relu_()
-            actions = network.action_log_probabilities(self.config, self.weights, tops)
-            return torch.cat([network.word_log_probabilities(self.config, self.weights, tops), actions], -1)
+    def action_scores(self, states: Tensor, tops: Tensor) -> Tensor:
+        return self._by_member(partial(network.action_log_probabilities, self.config, self.weights), tops, states)
 
-        both = self._by_member(heads, self.vectors[states, self.config.num_hidden_layers], self.links[states, MEMBER])
-        return both[:, self.config.num_subwords :], both.gather(1, next_words[:, None])[:, 0]
+    def subword_scores(self, states: Tensor, tops: Tensor, subwords: Tensor) -> Tensor:
+        """The log probability of each stack's given subword, if its action is SHIFT."""
+        scores = self._by_member(partial(network.word_log_probabilities, self.config, self.weights), tops, states)
+        return scores.gather(1, subwords[:, None])[:, 0]
 
     def push(self, states: Tensor, tokens: Tensor, inner: Tensor, in_use: Tensor) -> Tensor:
         """The stacks after one token each. Only they, and the stacks `in_use`, stay valid."""
@@ -55,45 +60,49 @@ class Stacks:
         is_reduce = tokens == config.vocab_size - 1
         is_nt = (tokens >= config.num_subwords) & ~is_reduce
         items = self.weights["embedding.weight"][links[:, MEMBER], tokens]
-        items[is_reduce] = self._composed(states[is_reduce])
+        gates = self.token_gates[links[:, MEMBER], tokens]
+        if len(reducing := is_reduce.nonzero()[:, 0]):
+            items[reducing] = self._composed(states[reducing])
+            gates[reducing] = self._times("stack.weight_ih_l0", items[reducing], states[reducing])
         beneath = torch.where(is_reduce, self.links[links[:, OPENER], FLOOR], states)
         keeps_floor = inner[links[:, TOKEN]] | (is_nt & (config.strategy == "lc"))
         floor = torch.where(keeps_floor, links[:, FLOOR], beneath)
         opener = torch.where(is_nt, new, self.links[beneath, OPENER])
-        self.vectors[new] = self._advanced(items, beneath)
+        self.vectors[new, 0] = items
+        self._advance(new, beneath, gates)
         self.links[new] = torch.stack(
             [beneath, opener, floor, self.links[beneath, OPEN_NODES] + is_nt, tokens, links[:, MEMBER]], 1
         )
         return new
 
-    def _advanced(self, items: Tensor, beneath: Tensor) -> Tensor:
-        layers = self.config.num_hidden_layers
+    def _advance(self, new: Tensor, beneath: Tensor, gates: Tensor) -> None:
+        """Fill in the new states' layers, given their items' share of the first layer's gates."""
+        layers, size = self.config.num_hidden_layers, len(self.links)
+        # Siblings share the state beneath them, and so its share of the gates.
+        keys, which = (self.links[beneath, MEMBER] * size + beneath).unique(return_inverse=True)
+        distinct = keys % size
+        for layer in range(layers):
+            carried = self._times(f"stack.weight_hh_l{layer}", self.vectors[distinct, 1 + layer], distinct)
+            bias = self.weights[f"stack.bias_ih_l{layer}"] + self.weights[f"stack.bias_hh_l{layer}"]
+            carried += bias if self.members == 1 else bias[keys // size]
+            gates = carried.index_select(0, which).add_(gates)
+            if self.config.cell == "lstm":
+                hidden, cell, _ = lstm_step(gates, self.vectors[beneath, 1 + layers + layer])
+                self.vectors[new, 1 + layers + layer] = cell
+            else:
+                hidden = gates.tanh_()
+            self.vectors[new, 1 + layer] = hidden
+            if layer + 1 < layers:
+                gates = self._times(f"stack.weight_ih_l{layer + 1}", hidden, beneath)
 
-        def step(vectors: Tensor) -> Tensor:
-            for layer in range(layers):
-                inputs, (weight_ih, weight_hh, bias_ih, bias_hh) = (
-                    vectors[:, :, layer],
-                    (
-                        self.weights[f"stack.{name}_l{layer}"]
-                        for name in ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
-                    ),
-                )
-                gates = torch.baddbmm((bias_ih + bias_hh)[:, None], inputs, weight_ih.mT)
-                gates.baddbmm_(vectors[:, :, 1 + layer], weight_hh.mT)
-                if self.config.cell == "lstm":
-                    hidden, cell, _ = lstm_step(gates, vectors[:, :, 1 + layers + layer])
-                    vectors[:, :, 1 + layer], vectors[:, :, 1 + layers + layer] = hidden, cell
-                else:
-                    vectors[:, :, 1 + layer] = gates.tanh_()
-            return vectors
+    def _times(self, name: str, rows: Tensor, states: Tensor) -> Tensor:
+        return self._by_member(lambda padded: torch.bmm(padded, self.weights[name].mT), rows, states)
 
-        vectors = self.vectors[beneath]
-        vectors[:, 0] = items
-        return self._by_member(step, vectors, self.links[beneath, MEMBER])
-
-    def _by_member(self, function: Callable[[Tensor], Tensor], rows: Tensor, members: Tensor) -> Tensor:
+    def _by_member(self, function: Callable[[Tensor], Tensor], rows: Tensor, states: Tensor) -> Tensor:
+        """Apply a function of [members, rows, ...] to a row for each state."""
         if self.members == 1:
             return function(rows[None])[0]
+        members = self.links[states, MEMBER]
         slots = ranks_within(members)
         padded = rows.new_zeros(self.members, int(slots.max()) + 1, *rows.shape[1:])
         padded[members, slots] = rows
@@ -102,8 +111,6 @@ class Stacks:
     def _composed(self, tops: Tensor) -> Tensor:
         """The item that closing each stack's open node makes."""
         composed = self.vectors.new_empty(len(tops), self.config.hidden_size)
-        if not len(tops):
-            return composed
         openers = self.links[tops, OPENER]
         floors, beneath = self.links[openers, FLOOR], self.links[:, BENEATH]
         from_right, current = [], tops

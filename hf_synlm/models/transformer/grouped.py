@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from hf_synlm.models.grouped import Dropout, Weights, fused, linear, rows_of
+from hf_synlm.models.grouped import Dropout, Weights, compiled_step, compiles, embedded, linear
 
 
 def initialise_like_fairseq(model: Any) -> None:
@@ -24,6 +24,7 @@ def initialise_like_fairseq(model: Any) -> None:
 def can_group(config: Any) -> bool:
     """Whether `transformer_logits` covers this XGLM's options."""
     unusual = config.activation_dropout or config.layerdrop or config.add_cross_attention
+    unusual = unusual or not (0 <= config.dropout < 1 and 0 <= config.attention_dropout < 1)
     return config.activation_function == "gelu" and config.tie_word_embeddings and not unusual
 
 
@@ -33,9 +34,10 @@ def transformer_logits(model: Any, weights: Weights, inputs: Tensor, dropout: Dr
     members, blocks, time = inputs.shape
     embedding = weights["model.embed_tokens.weight"]
     positions = model.model.embed_positions(torch.arange(time)[None]).to(embedding)
-    hidden = rows_of(embedding, inputs) * (math.sqrt(config.d_model) if config.scale_embedding else 1) + positions
+    hidden = embedded(embedding, inputs) * (math.sqrt(config.d_model) if config.scale_embedding else 1) + positions
     hidden = dropout(hidden.flatten(1, 2), config.dropout)
     future = torch.full((time, time), -math.inf).triu(1).to(embedding)
+    step = compiled_step(_layer) if dropout.training and compiles(hidden) and min(members, blocks) > 1 else _layer
     for layer in range(config.num_layers):
         prefix = f"model.layers.{layer}."
         own = {name.removeprefix(prefix): weight for name, weight in weights.items() if name.startswith(prefix)}
@@ -44,7 +46,7 @@ def transformer_logits(model: Any, weights: Weights, inputs: Tensor, dropout: Dr
             dropout.mask(hidden.shape[1:], config.dropout, hidden),
             dropout.mask(hidden.shape[1:], config.dropout, hidden),
         )
-        hidden = fused(_layer, hidden, dynamic=False)(hidden, own, future, config.attention_heads, masks)
+        hidden = step(hidden, own, future, config.attention_heads, masks)
     return torch.bmm(_normalised(hidden, weights, "model.layer_norm"), embedding.mT).view(members, blocks, time, -1)
 
 

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from transformers import initialization
 from transformers.modeling_outputs import CausalLMOutput
+from transformers.utils import can_return_tuple
 
 from hf_synlm.arrays import Floats, Ints, Sequences
 from hf_synlm.corpora.encoding import Encoding
@@ -70,13 +71,13 @@ class NeuralWindowedForCausalLM(StatelessModel):
         )
         return model, Encoding(symbols.subwords).hf_tokenizer()
 
+    @can_return_tuple
     def forward(
         self,
         input_ids: Tensor,
         attention_mask: Tensor | None = None,
         labels: Tensor | None = None,
         use_cache: bool | None = None,
-        return_dict: bool | None = None,
     ) -> CausalLMOutput:
         real = real_tokens(input_ids, attention_mask)
         tokens = input_ids[real].cpu().numpy()

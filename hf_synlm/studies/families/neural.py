@@ -82,24 +82,27 @@ class NeuralFamily(Family):
         positions = getattr(make_config(design.architecture), "max_position_embeddings", None)
         if positions and positions < design.recipe.block_size:
             raise InputError(f"{model} has {positions} positions, fewer than a block's {design.recipe.block_size}")
-        settings = {"architecture": design.architecture, **design.recipe.model_dump(), "precision": config.precision}
+        # A GPU draws other dropout masks, so one row may not mix the two kinds of device.
+        device, usual = ("cuda", "bfloat16") if config.on_gpu else ("cpu", "float32")
+        hardware = {"device": device, "precision": usual if config.precision == "auto" else config.precision}
+        settings = {"architecture": design.architecture, **design.recipe.model_dump(), **hardware}
         search = {"beam": config.beam.model_dump(), "search_sentences": config.search_sentences}
         return settings | search if design.is_rnng else settings
 
-    def group_size(self, model: str, config: WordOrderConfig, on_gpu: bool) -> int:
+    def group_size(self, model: str, config: WordOrderConfig) -> int:
         from hf_synlm.training.group import can_train_together
 
         architecture = make_config(self._design(model, config).architecture)
         if not can_train_together(architecture):
             return 1
         is_small = architecture.model_type != "xglm" and architecture.hidden_size <= _SMALL_HIDDEN_SIZE
-        return config.group_size or (_GPU_GROUP if on_gpu else _CPU_GROUP if is_small else 1)
+        return config.group_size or (_GPU_GROUP if config.on_gpu else _CPU_GROUP if is_small else 1)
 
     def most_at_once(self, model: str, config: WordOrderConfig, device: str) -> int:
         import torch
 
         if device == "cpu":
-            return self.group_size(model, config, on_gpu=False)
+            return self.group_size(model, config)
         design = self._design(model, config)
         architecture = make_config(design.architecture)
         tokens = _RNNG_BATCH_TOKENS if design.is_rnng else design.recipe.batch_size * design.recipe.block_size

@@ -58,7 +58,7 @@ class Family(ABC):
         """What decides the model's results, beyond its corpus. Wrong settings are refused here."""
         return {}
 
-    def group_size(self, model: str, config: WordOrderConfig, on_gpu: bool) -> int:
+    def group_size(self, model: str, config: WordOrderConfig) -> int:
         """How many languages of one fold a job should take."""
         return 1
 
