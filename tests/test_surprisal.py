@@ -144,3 +144,7 @@ def test_the_few_shot_row(pretrained, synlm, tmp_path):
     runs = load_run(tmp_path)["perplexities"]
     assert list(runs.test_sentences) == [3, 3]
     assert (runs.oracle_distance > 5).all()
+
+
+def test_accents_match_however_they_are_composed(surprisal, write):
+    assert surprisal("cafe\u0301\n", "--grammar", write("g.gr", "1 ROOT caf\u00e9\n"))[1] == [0, 0]

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from hf_synlm.inputs.errors import error_at
 
 
 def read_text(path: str | Path) -> str:
-    """A UTF-8 file, or standard input for `-`, with newlines as `\\n`."""
+    """A UTF-8 file, or standard input for `-`, with newlines as `\\n` and accents composed."""
     try:
         source = sys.stdin.fileno() if path == "-" else path
         if os.stat(source).st_size > limits.FILE_BYTES:  # noqa: PTH116
@@ -24,7 +25,7 @@ def read_text(path: str | Path) -> str:
         raise error_at(path, line, "this is not UTF-8 text; save the file as UTF-8") from error
     if "\0" in text:
         raise error_at(path, None, "this is not UTF-8 text (it has NUL bytes); save the file as UTF-8")
-    return text
+    return unicodedata.normalize("NFC", text)
 
 
 def split_sentences(lines: Iterable[str], path: object) -> list[list[str]]:

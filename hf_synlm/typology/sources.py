@@ -122,8 +122,8 @@ def _value(switch: Switch, codes: Mapping[str, str]) -> int:
 
 
 def _code(cell: str) -> str:
-    """WALS exports write `1 SV`, and a spreadsheet may write 1 as `1.0`."""
-    match = re.match(r"(\d+)(?:[.,]0+)?(?:\s|$)", cell)
+    """WALS exports write `1 SV`, and a spreadsheet may write 1 as `1.0` or `1.00E+00`."""
+    match = re.match(r"(\d+)(?:[.,]0+)?(?:[eE]\+?0+)?(?:\s|$)", cell)
     return match[1] if match else cell
 
 
