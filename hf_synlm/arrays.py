@@ -13,6 +13,7 @@ Ints = NDArray[np.integer[Any]]
 Floats = NDArray[np.float64]
 Bools = NDArray[np.bool_]
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
+_SHORT_ROW = 4
 
 
 def compiled(function: FunctionT) -> FunctionT:
@@ -67,10 +68,10 @@ class Sequences:
         return Sequences(self.tokens[positions], offsets)
 
     def ended_by(self, token: int) -> "Sequences":
-        return Sequences(np.insert(self.tokens, self.offsets[1:], token), self.offsets + np.arange(len(self.offsets)))
+        return Sequences(_inserted(self.tokens, self.offsets[1:], token), self.offsets + np.arange(len(self.offsets)))
 
     def started_by(self, token: int) -> "Sequences":
-        return Sequences(np.insert(self.tokens, self.offsets[:-1], token), self.offsets + np.arange(len(self.offsets)))
+        return Sequences(_inserted(self.tokens, self.offsets[:-1], token), self.offsets + np.arange(len(self.offsets)))
 
     def totals(self, values: Floats) -> Floats:
         """The sum of a value a token over each sequence. No sequence may be empty."""
@@ -83,20 +84,36 @@ class Sequences:
 
 @compiled
 def _expand(tokens: Ints, offsets: Ints, pieces: Ints, piece_offsets: Ints) -> tuple[Ints, Ints]:
-    total = 0
+    lengths, total, used = np.diff(piece_offsets), 0, 0
     for token in tokens:
-        total += piece_offsets[token + 1] - piece_offsets[token]
-    expanded = np.empty(total, np.int32)
+        total += lengths[np.uint32(token)]
+    # Most rows are short, and a loop whose length must be guessed costs more than copying too much.
+    padded = np.concatenate((pieces, np.zeros(_SHORT_ROW, pieces.dtype)))
+    expanded = np.empty(total + _SHORT_ROW, np.int32)
     new_offsets = np.zeros(len(offsets), np.int64)
-    used = 0
     for row in range(len(offsets) - 1):
-        for position in range(offsets[row], offsets[row + 1]):
-            token = tokens[position]
-            for piece in range(piece_offsets[token], piece_offsets[token + 1]):
-                expanded[used] = pieces[piece]
-                used += 1
+        for token in tokens[offsets[row] : offsets[row + 1]]:
+            first, length = piece_offsets[np.uint32(token)], lengths[np.uint32(token)]
+            for piece in range(_SHORT_ROW):
+                expanded[np.uint64(used + piece)] = padded[np.uint64(first + piece)]
+            for piece in range(_SHORT_ROW, length):
+                expanded[used + piece] = padded[first + piece]
+            used += length
         new_offsets[row + 1] = used
-    return expanded, new_offsets
+    return expanded[:total], new_offsets
+
+
+@compiled
+def _inserted(tokens: Ints, places: Ints, token: int) -> Ints:
+    """np.insert for sorted places, at a fraction of its cost."""
+    longer, copied = np.empty(len(tokens) + len(places), tokens.dtype), 0
+    for count in range(len(places) + 1):
+        stop = places[count] if count < len(places) else len(tokens)
+        for position in range(copied, stop):
+            longer[np.uint64(position + count)] = tokens[np.uint64(position)]
+        if count < len(places):
+            longer[stop + count], copied = token, stop
+    return longer
 
 
 @compiled

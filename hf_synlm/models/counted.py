@@ -13,9 +13,9 @@ from hf_synlm.arrays import Floats, Ints
 from hf_synlm.corpora.subwords import END
 from hf_synlm.inputs.errors import InputError
 from hf_synlm.models.base import StatelessModel, SynlmConfig, real_tokens
-from hf_synlm.models.trie import BackoffModel, Trie, next_probabilities, pruned, walk
+from hf_synlm.models.trie import NO_CHOICE, BackoffModel, Trie, next_probabilities, walk
 
-_ARRAYS = ("key", "suffix", "probability", "backoff", "choice")
+_ARRAYS = ("key", "probability", "backoff", "choice")
 
 
 class CountedConfig(SynlmConfig):
@@ -57,26 +57,20 @@ class CountedModel(StatelessModel):
 
     @classmethod
     def _holding(cls, counted: BackoffModel, **settings: Any) -> Self:
-        counted = pruned(counted)
-        nodes = len(counted.probability)
+        nodes = counted.trie.nodes_up_to(counted.context + 1)
         model = cls(cls.config_class(nodes=nodes, unseen=float(counted.unseen), **settings))
-        choice = counted.choice if len(counted.choice) else np.full(nodes, -1)
-        arrays = (
-            counted.trie.key,
-            counted.trie.suffix,
-            counted.probability.view(np.int64),
-            counted.backoff.view(np.int64),
-        )
-        for name, array in zip(_ARRAYS, (*arrays, choice), strict=True):
-            getattr(model, name).copy_(torch.from_numpy(array))
+        choice = counted.choice if len(counted.choice) else np.full(nodes, NO_CHOICE)
+        arrays = counted.trie.key, counted.probability.view(np.int64), counted.backoff.view(np.int64), choice
+        for name, array in zip(_ARRAYS, arrays, strict=True):
+            getattr(model, name).copy_(torch.from_numpy(array[:nodes]))
         return model.eval()
 
     def _counts(self) -> BackoffModel:
         if not self.config.nodes:
             raise InputError(f"this model has no counts yet: make one with {type(self).__name__}.fit")
         if self._opened is None or self._opened.key is not self.key:
-            key, suffix, probability, backoff, choice = (getattr(self, name).cpu().numpy() for name in _ARRAYS)
-            arrays = Trie.of(key, suffix.astype(np.int32)), probability.view(np.float64), backoff.view(np.float64)
+            key, probability, backoff, choice = (getattr(self, name).cpu().numpy() for name in _ARRAYS)
+            arrays = Trie.of(key), probability.view(np.float64), backoff.view(np.float64)
             model = BackoffModel(*arrays, self.config.unseen, self.config.context, choice.astype(np.int32))
             self._opened = _Opened(self.key, model)
         return self._opened.model

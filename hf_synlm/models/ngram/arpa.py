@@ -10,15 +10,15 @@ from hf_synlm.corpora.subwords import SPECIAL_TOKENS, START, UNKNOWN
 from hf_synlm.inputs import limits
 from hf_synlm.inputs.errors import InputError, error_at
 from hf_synlm.inputs.files import read_text
-from hf_synlm.models.trie import ROOT, START_NODE, TOKEN_BITS, TOKEN_MASK, BackoffModel, Trie
+from hf_synlm.models.trie import START_NODE, TOKEN_BITS, TOKEN_MASK, BackoffModel, Trie
 
 _LOG_OF_ZERO = -99
 
 
 def format_arpa(model: BackoffModel, spellings: Sequence[str]) -> str:
     """`model.unseen` goes to <unk>, unless that has a unigram of its own."""
-    key, _, depth, _ = model.trie
-    order = model.context + 1
+    key, order = model.trie.key, model.context + 1
+    depth = np.searchsorted([model.trie.nodes_up_to(length) for length in range(order)], np.arange(len(key)), "right")
     with np.errstate(divide="ignore"):
         probability, backoff, unseen = (
             np.maximum(np.log10(values), _LOG_OF_ZERO) for values in (model.probability, model.backoff, model.unseen)
@@ -38,30 +38,30 @@ def format_arpa(model: BackoffModel, spellings: Sequence[str]) -> str:
 
 
 def read_arpa(path: str | Path, token_id: Callable[[str], int]) -> BackoffModel:
-    nodes: dict[tuple[int, ...], int] = {(): ROOT, (START,): START_NODE}
-    key, suffix, probability, backoff = [-1, START], [ROOT, ROOT], [0.0, 0.0], [1.0, 1.0]
+    entries: dict[tuple[int, ...], tuple[float, float]] = {(): (0, 1), (START,): (0, 1)}
 
-    def node_of(ngram: tuple[int, ...]) -> int:
+    def entry(ngram: tuple[int, ...]) -> tuple[float, float]:
         """A pruned file may lack an n-gram's context or suffix, which then gets its backed-off probability."""
-        if ngram not in nodes:
-            context, shorter = node_of(ngram[:-1]), node_of(ngram[1:])
-            nodes[ngram] = len(key)
-            key.append(context << TOKEN_BITS | ngram[-1])
-            suffix.append(shorter)
-            probability.append(backoff[context] * probability[shorter])
-            backoff.append(1.0)
-        return nodes[ngram]
+        if ngram not in entries:
+            entries[ngram] = entry(ngram[:-1])[1] * entry(ngram[1:])[0], 1
+        return entries[ngram]
 
     order = 0
-    for number, words, own_probability, own_backoff in _entries(path):
+    for number, words, *values in _entries(path):
         try:
-            node = node_of(tuple(map(token_id, words)))
+            ngram = tuple(map(token_id, words))
         except InputError as error:
             raise error_at(path, number, str(error)) from error
-        probability[node], backoff[node], order = own_probability, own_backoff, len(words)
+        if START not in ngram[1:]:  # some tools list <s> <s>, which can never be scored
+            entry(ngram)
+            entries[ngram] = values[0], values[1]
+        order = len(words)
+    ngrams = sorted(entries, key=lambda ngram: (len(ngram), ngram[:1] != (START,), ngram))
+    node_of = {ngram: node for node, ngram in enumerate(ngrams)}
+    key = np.array([-1, *(node_of[ngram[:-1]] << TOKEN_BITS | ngram[-1] for ngram in ngrams[1:])], np.int64)
+    probability, backoff = np.array([entries[ngram] for ngram in ngrams], float).T.copy()
     probability[START_NODE] = 0  # KenLM writes log 1 here, as <s> is given
-    trie = Trie.of(np.array(key, np.int64), np.array(suffix, np.int32))
-    return BackoffModel(trie, np.array(probability), np.array(backoff), 0.0, order - 1)
+    return BackoffModel(Trie.of(key), probability, backoff, 0.0, order - 1)
 
 
 def _entries(path: str | Path) -> Iterator[tuple[int, list[str], float, float]]:

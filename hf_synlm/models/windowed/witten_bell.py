@@ -5,15 +5,15 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from hf_synlm.arrays import Floats, Ints, Sequences, compiled
-from hf_synlm.corpora.subwords import END, START
-from hf_synlm.models.trie import NO_CHOICE, ROOT, START_NODE, TOKEN_BITS, TOKEN_MASK, BackoffModel, count_ngrams
+from hf_synlm.models.counting import count_ngrams
+from hf_synlm.models.trie import NO_CHOICE, ROOT, START_NODE, TOKEN_BITS, TOKEN_MASK, BackoffModel
 from hf_synlm.models.windowed.symbols import Symbols
 from hf_synlm.trees.memory import Memories
 
 
 def fit_windowed(symbols: Symbols, tokens: Sequences, gold: Memories, windows: Sequence[int]) -> Iterator[BackoffModel]:
     """A model for each window. They share everything, since a shorter window is a lower level of a longer one."""
-    trie, counts = count_ngrams(gold.interleaved(tokens, symbols.size).tokens, START, END, max(windows) + 1)
+    trie, counts = count_ngrams(gold.interleaved(tokens, symbols.size), max(windows) + 1)
     uniform = 1 / len(symbols.outcomes)
     probability, backoff, choice = _estimate(trie.key, trie.suffix, counts, symbols.size, uniform)
     for window in windows:
