@@ -37,8 +37,8 @@ def main():
     parser.add_argument("--peer", type=Path, required=True, help="a checkout of rnng-pytorch")
     parser.add_argument("--strategy", choices=["td", "lc"], default="td")
     parser.add_argument("--order", default="LLLLLL")
-    parser.add_argument("--train", type=int, default=4_000, help="training sentences")
-    parser.add_argument("--test", type=int, default=60, help="sentences to search")
+    parser.add_argument("--train", type=int, default=2_500, help="training sentences")
+    parser.add_argument("--test", type=int, default=30, help="sentences to search; 0 times training alone")
     parser.add_argument("--threads", type=int, default=1, help="a study gives each model one")
     parser.add_argument("--device", default="cpu")
     options = parser.parse_args()
@@ -49,7 +49,7 @@ def main():
 
     with tempfile.TemporaryDirectory() as folder:
         peer = Peer(options.peer, Path(folder), trees, options.device, options.threads)
-        group = trained(encoding, trees, QUICK_RECIPE, options.device)
+        trained(encoding, trees.first(10), one_epoch, options.device)  # compiles the kernels
         ours, _ = timed(trained, encoding, trees, one_epoch, options.device)
         compare(
             f"an epoch of {len(trees):,} trees",
@@ -57,6 +57,9 @@ def main():
             "rnng-pytorch",
             len(trees) / peer.train(options.strategy, one_epoch),
         )
+        if not options.test:
+            return
+        group = trained(encoding, trees, QUICK_RECIPE, options.device)
         peer.train(options.strategy, QUICK_RECIPE)
         ours, [found] = timed(beam_measurements, group, encoding, [test], Beam())
         theirs, their_perplexity = peer.search(test, Beam(), 10 if options.device == "cpu" else 100)

@@ -76,7 +76,9 @@ def _nodes(windows: Ints, repeats: Ints, bits: int, per_word: int, longest: int)
         for row in range(len(repeats)):
             code = own[row] >> shift & (1 << bits) - 1
             if code:
-                wanted = np.int64(context[row]) << TOKEN_BITS | (START if code == _START_CODE else code - _FIRST_CODE)
+                wanted = int(np.int64(context[row])) << TOKEN_BITS | (
+                    START if code == _START_CODE else code - _FIRST_CODE
+                )
                 node, count, last = node + (wanted != last), count * (wanted == last) + repeats[row], wanted
                 key[np.uint32(node)], counts[np.uint32(node)], context[row] = wanted, count, node
     return key[: node + 1], counts[: node + 1]

@@ -41,21 +41,33 @@ def lstm_step(gates: Tensor, memory: Tensor | None) -> tuple[Tensor, Tensor, Ten
 
 
 def _lstm_gradients(
-    gates: Tensor, memory: Tensor | None, squashed: Tensor, to_hidden: Tensor, to_cell: Tensor | None
-) -> tuple[Tensor, Tensor]:
-    """Gradients of the gates before activation, and of the previous cell."""
+    gates: Tensor, memory: Tensor | None, squashed: Tensor, to_hidden: Tensor, to_cell: Tensor | None, to_gates: Tensor
+) -> Tensor:
+    """Write the gradient of the gates before activation into `to_gates`, and return that of the previous cell."""
     aten = torch.ops.aten
     write, keep, content, show = gates.chunk(4, -1)
     total = aten.tanh_backward(to_hidden * show, squashed)
     if to_cell is not None:
         total += to_cell
-    parts = [
-        aten.sigmoid_backward(total * content, write),
-        torch.zeros_like(keep) if memory is None else aten.sigmoid_backward(total * memory.to(total.dtype), keep),
-        aten.tanh_backward(total * write, content),
-        aten.sigmoid_backward(to_hidden * squashed, show),
-    ]
-    return torch.cat(parts, -1), total * keep
+    steps = (
+        (aten.sigmoid_backward, total * content, write),
+        (aten.sigmoid_backward, total * (0 if memory is None else memory.to(total.dtype)), keep),
+        (aten.tanh_backward, total * write, content),
+        (aten.sigmoid_backward, to_hidden * squashed, show),
+    )
+    for (backward, to_gate, gate), place in zip(steps, to_gates.chunk(4, -1), strict=True):
+        if torch.compiler.is_compiling():
+            place.copy_(backward(to_gate, gate))  # the compiler fuses the copy, and cannot trace `grad_input`
+        else:
+            backward(to_gate, gate, grad_input=place)
+    return total.mul_(keep)
+
+
+def _new_gradients(
+    gates: Tensor, memory: Tensor, squashed: Tensor, to_hidden: Tensor, to_cell: Tensor
+) -> tuple[Tensor, Tensor]:
+    to_gates = torch.empty_like(gates)
+    return to_gates, _lstm_gradients(gates, memory, squashed, to_hidden, to_cell, to_gates)
 
 
 def _activated(gates: Tensor, memory: Tensor) -> tuple[Tensor, ...]:
@@ -100,12 +112,12 @@ class _Recurrence(torch.autograd.Function):
         hiddens: list[Tensor] = []
         previous, kept = [], []
         cell: Tensor | None = None
-        for level, gates in zip(levels, projected.split([level.rows for level in levels], 1), strict=True):
+        # Nothing else reads the projection, so it becomes the gates in place.
+        by_level = projected.detach().unsafe_split_with_sizes([level.rows for level in levels], 1)
+        for level, gates in zip(levels, by_level, strict=True):
             if hiddens:
                 previous.append(_inherit(hiddens[-1], level))
-                gates = torch.baddbmm(gates, previous[-1], weight.mT)
-            else:
-                gates = gates.clone()
+                gates = gates.contiguous().baddbmm_(previous[-1], weight.mT)
             if is_lstm:
                 memory = None if cell is None else _inherit(cell, level)
                 if is_compiled:
@@ -129,7 +141,8 @@ class _Recurrence(torch.autograd.Function):
         previous, kept = rest[: len(levels) - 1], rest[len(levels) - 1 :]
         sizes = [level.rows for level in levels]
         hiddens, to_hiddens = output.split(sizes, 1), to_output.split(sizes, 1)
-        to_gates = []
+        to_projected = output.new_empty(len(output), sum(sizes), weight.shape[1])
+        to_gates = to_projected.split(sizes, 1)
         from_above = to_cell = None
         for index in reversed(range(len(levels))):
             to_hidden = to_hiddens[index] if from_above is None else to_hiddens[index] + from_above
@@ -137,17 +150,15 @@ class _Recurrence(torch.autograd.Function):
                 gates, memory, squashed = kept[3 * index : 3 * index + 3]
                 if compiles(gates):
                     arguments = gates, _or_zeros(memory, gates), squashed, to_hidden, _or_zeros(to_cell, gates)
-                    gradient, to_cell = _fused(_lstm_gradients, *arguments)
+                    gradient, to_cell = _fused(_new_gradients, *arguments)
+                    to_gates[index].copy_(gradient)
                 else:
-                    gradient, to_cell = _lstm_gradients(gates, memory, squashed, to_hidden, to_cell)
-                gradient = gradient.to(weight.dtype)
+                    to_cell = _lstm_gradients(gates, memory, squashed, to_hidden, to_cell, to_gates[index])
             else:
-                gradient = torch.ops.aten.tanh_backward(to_hidden, hiddens[index])
-            to_gates.append(gradient)
+                torch.ops.aten.tanh_backward(to_hidden, hiddens[index], grad_input=to_gates[index])
             if index:
-                from_above = _hand_back(torch.bmm(gradient, weight), levels[index], sizes[index - 1])
+                from_above = _hand_back(torch.bmm(to_gates[index], weight), levels[index], sizes[index - 1])
                 to_cell = None if to_cell is None else _hand_back(to_cell, levels[index], sizes[index - 1])
-        to_projected = torch.cat(to_gates[::-1], 1)
         if not previous:
             return to_projected, torch.zeros_like(weight), None
         return to_projected, torch.bmm(to_projected[:, sizes[0] :].mT, torch.cat(previous, 1)), None

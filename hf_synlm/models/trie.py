@@ -91,7 +91,7 @@ def _child(key: Ints, first_child: Ints, context: int, token: int) -> int:
         half = size >> 1
         low += half * (key[np.uint32(low + half)] <= wanted)
         size -= half
-    return low * (key[np.uint32(low * size)] == wanted)  # type: ignore[return-value]
+    return low * (key[np.uint32(low * size)] == wanted)
 
 
 @compiled

@@ -15,6 +15,7 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 
 from hf_synlm.inputs.errors import InputError
+from hf_synlm.training.devices import keep_freed_memory
 
 JobT = TypeVar("JobT")
 ResultT = TypeVar("ResultT")
@@ -25,9 +26,6 @@ _WORKER_ENVIRONMENT = {
     # One process a core: libraries must not start a thread a core in each.
     "OPENBLAS_NUM_THREADS": "1",
     "RAYON_NUM_THREADS": "1",
-    # glibc would return every large array to the system and fault its pages in again.
-    "MALLOC_MMAP_THRESHOLD_": str(2**30),
-    "MALLOC_TRIM_THRESHOLD_": str(2**30),
 }
 _CONNECT_SECONDS = 15
 _worker: dict[str, Any] = {}
@@ -66,6 +64,7 @@ def run_locally(
     """Results as they end, from one process for each entry of `devices`."""
     devices = devices[: len(jobs)]
     if len(devices) <= 1:
+        keep_freed_memory()
         yield from (work(shared, job, devices[0]) for job in jobs)
         return
     context = multiprocessing.get_context("spawn")
@@ -101,6 +100,7 @@ def worker_environment() -> Iterator[None]:
 
 
 def _start_worker(shared: Any, free_devices: Any) -> None:
+    keep_freed_memory()
     _worker.update(shared=shared, device=free_devices.get())
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 

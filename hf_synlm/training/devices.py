@@ -1,5 +1,7 @@
 """Choosing where neural models run."""
 
+import ctypes
+import platform
 import re
 import threading
 from collections.abc import Iterator
@@ -9,6 +11,7 @@ from hf_synlm.inputs.errors import InputError
 
 # Initialisation and stock dropout use torch's global generator, which a Dask worker's threads would share.
 _ONE_AT_A_TIME = threading.RLock()
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from malloc.h
 
 
 @contextmanager
@@ -20,6 +23,14 @@ def seeded_torch(seed: int) -> Iterator[None]:
         torch.set_num_threads(1)  # sums in a fixed order
         torch.manual_seed(seed)
         yield
+
+
+def keep_freed_memory() -> None:
+    """glibc would return every large array to the system, and fault its pages in again at the next step."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_MAX, 0)
+        mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
 
 
 def devices_named(name: str) -> list[str]:

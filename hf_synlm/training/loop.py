@@ -11,6 +11,7 @@ from hf_synlm.corpora.subwords import END
 from hf_synlm.models.grouped import Dropout
 from hf_synlm.training.architectures import RNNG_TYPE
 from hf_synlm.training.batches import blocks, shuffled_batches, similar_length_batches
+from hf_synlm.training.devices import keep_freed_memory
 from hf_synlm.training.group import Group
 from hf_synlm.training.recipe import Recipe
 
@@ -21,6 +22,7 @@ def train(group: Group, corpora: Sequence[Sequences], recipe: Recipe, seed: int)
     The corpora are one set of sentences in different word orders. With one seed, every member sees the batches and
     the dropout masks that it would see alone, so languages differ in their data and in nothing else.
     """
+    keep_freed_memory()
     random = np.random.RandomState(seed)
     prepare = _trees if group.config.model_type == RNNG_TYPE else _blocks
     batches, losses = prepare(group, corpora, recipe, random)

@@ -1,0 +1,59 @@
+"""What earlier releases stored must open, whole. Add a folder of samples for each new format; never remake one."""
+
+import io
+import json
+import shutil
+from pathlib import Path
+
+import datasets
+import pandas as pd
+import pytest
+
+from hf_synlm import load_run
+
+SAMPLES = Path(__file__).parent / "samples"
+
+
+def each(pattern):
+    return pytest.mark.parametrize("folder", sorted(SAMPLES.glob(pattern)), ids=lambda path: path.name)
+
+
+@each("format*/runs/*")
+def test_a_run_folder_opens_and_grows(folder, synlm, tmp_path):
+    frames = load_run(folder)
+    assert set(frames) >= {path.stem for path in folder.glob("*.csv")} != set()
+    for path in folder.glob("*.csv"):
+        stored, now = pd.read_csv(path), pd.read_csv(io.StringIO(frames[path.stem].to_csv(index=False)))
+        pd.testing.assert_frame_equal(now[stored.columns], stored)
+    [command] = json.loads((folder / "run.json").read_text())["commands"]
+    copy = shutil.copytree(folder, tmp_path / "run")
+    synlm(*command.split()[1:], "--out", copy, "--jobs", 1)
+    assert (copy / "results.jsonl").read_bytes() == (folder / "results.jsonl").read_bytes()
+
+
+@each("format*/models/*")
+def test_a_checkpoint_gives_the_same_surprisals(folder, synlm):
+    printed = synlm("surprisal", folder.parents[1] / "sentence.txt", "--model", folder)
+    pd.testing.assert_frame_equal(
+        pd.read_table(io.StringIO(printed)), pd.read_table(folder / "surprisal.tsv"), atol=1e-4
+    )
+
+
+@each("format*/export")
+def test_an_export_loads_and_has_todays_rows(folder, datasets_cache):
+    settings = json.loads((folder / "export.json").read_text())["settings"]
+    stored, now = datasets.load_dataset(str(folder), "111"), datasets.load_dataset("hf_synlm/memory", "111", **settings)
+    assert {split: list(rows) for split, rows in stored.items()} == {split: list(rows) for split, rows in now.items()}
+
+
+@pytest.mark.parametrize("name", ["runs/memory/run.json", "models/lstm/config.json", "models/transformer/config.json"])
+def test_a_newer_format_is_refused(name, synlm, tmp_path):
+    source = SAMPLES / "format1" / name
+    copy = shutil.copytree(source.parent, tmp_path / "copy")
+    (copy / source.name).write_text(source.read_text().replace('"format_version": 1', '"format_version": 99'))
+    command = (
+        ["report", copy]
+        if source.name == "run.json"
+        else ["surprisal", SAMPLES / "format1/sentence.txt", "--model", copy]
+    )
+    assert "format 99" in synlm.refuses(*command)
