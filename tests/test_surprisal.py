@@ -113,12 +113,14 @@ def test_a_words_score_accounts_for_the_boundary_after_it(pretrained, surprisal)
     assert bits[0] == pytest.approx(whole_words("I said: Banana") - whole_words("I said:"), abs=1e-3)
 
 
-@pytest.mark.parametrize("name", [GPT2, SMOL])
-def test_few_shot_scores_equal_a_plain_forward_pass(pretrained, name):
+@pytest.mark.parametrize(("name", "packed"), [(GPT2, True), (GPT2, False), (SMOL, True), (SMOL, False)])
+def test_few_shot_scores_equal_a_plain_forward_pass(pretrained, name, packed, monkeypatch):
+    if not packed:
+        monkeypatch.setattr("hf_synlm.scoring.fewshot._PACKABLE", ())
     model, tokenizer = pretrained(name)
     short = sorted(TREES.texts(), key=len)
     shots, tests = short[:3], short[3:9]
-    nats, count = fewshot_nats(model, tokenizer, shots, tests)
+    nats, count = fewshot_nats(model, tokenizer, shots, tests, batch_size=2)
     prompt = len(tokenizer(prompt_text(shots)).input_ids)
     expected = [
         token_bits(model, tokenizer(f"{prompt_text(shots)}{test} .").input_ids)[prompt - 1 :].double() for test in tests

@@ -17,6 +17,10 @@ from hf_synlm.scoring.causal import context_size
 INSTRUCTION = "These sentences are in a newly made artificial language:"
 # Padding costs as much as text, so a batch holds sentences of nearly one length.
 _LENGTH_RATIO_IN_BATCH = 1.3
+# These take any attention mask and positions, so their sentences can share one row, with one copy of the prompt's
+# cache and no padding. Others may have sliding windows, distance biases or a recurrent state.
+_PACKABLE = ("llama", "gpt2")
+_PACKED_TOKENS_PER_SENTENCE = 32
 
 
 def prompt_text(shots: Sequence[str]) -> str:
@@ -52,11 +56,33 @@ def fewshot_nats(
         cache = getattr(
             model.base_model(torch.tensor([prompt[:-1]], device=model.device), use_cache=True), "cache", None
         )
+        if model.config.model_type in _PACKABLE:
+            pack_of = tests.offsets[:-1] // (batch_size * _PACKED_TOKENS_PER_SENTENCE)
+            for pack in np.split(np.arange(len(tests)), np.flatnonzero(np.diff(pack_of)) + 1):
+                nats[pack] = _packed_nats(model, cache, prompt, tests.take(pack))
+            return nats, len(tests.tokens)
         given = prompt if cache is None else prompt[-1:]
         for rows in _batches(tests.lengths, batch_size):
             batch = [torch.tensor([*given, *tests[row].tolist()], device=model.device) for row in rows]
             nats[rows] = _batch_nats(model, cache, len(prompt) - len(given), batch, len(given))
     return nats, len(tests.tokens)
+
+
+def _packed_nats(model: Any, cache: Any, prompt: list[int], sentences: Sequences) -> Floats:
+    """Each token sees the prompt and its own sentence so far."""
+    cached, starts = len(prompt) - 1, np.repeat(sentences.offsets[:-1], sentences.lengths)
+    targets, first = (torch.from_numpy(array).long().to(model.device) for array in (sentences.tokens, starts))
+    places = torch.arange(len(targets), device=model.device)
+    sees = torch.nn.functional.pad((first[:, None] <= places) & (places <= places[:, None]), (cached, 0), value=True)
+    logits = model(
+        input_ids=targets.roll(1).masked_fill(places == first, prompt[-1])[None],
+        attention_mask=torch.where(sees, 0, -torch.inf).to(model.dtype)[None, None],
+        position_ids=(cached + places - first)[None],
+        cache=copy.deepcopy(cache),
+    ).logits[0]
+    return sentences.totals(
+        torch.nn.functional.cross_entropy(logits.float(), targets, reduction="none").double().cpu().numpy()
+    )
 
 
 def _batches(lengths: np.ndarray, size: int) -> list[list[int]]:
