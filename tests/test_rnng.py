@@ -241,13 +241,15 @@ def test_an_rnng_learns_from_a_small_real_treebank(shared, tmp_path, write, synl
     assert [Tree.fromstring(line).leaves() for line in parses] == new.word_lists()
 
 
-def test_memory_does_not_grow_with_the_number_of_lines(tmp_path, write):
-    """The paper's full size. A second batch of lines may not raise the peak much above the first's."""
+@pytest.mark.parametrize("hidden_size", [16, pytest.param(256, marks=pytest.mark.reproduction)])
+def test_memory_does_not_grow_with_the_number_of_lines(tmp_path, write, hidden_size):
+    """Lines of 50 words at beam 100. Three times the lines may not raise the peak much."""
     trees = sample_trees(load_grammar(), 200).simplified()
     encoding = Encoding.covering(train_subwords("word", trees), "rnng-td", trees)
     torch.manual_seed(0)
-    group = Group(build_model({"model_type": "synlm_rnng"}, encoding, trees))
-    list(train(group, [encoding.encode(trees)], RNNG_RECIPE.model_copy(update={"epochs": 1, "batch_size": 8}), seed=0))
+    group = Group(build_model({"model_type": "synlm_rnng", "hidden_size": hidden_size}, encoding, trees))
+    recipe = RNNG_RECIPE.model_copy(update={"epochs": 1, "batch_size": 8})
+    list(train(group, [encoding.encode(trees)], recipe, seed=0))
     group.member(0).save_pretrained(tmp_path)
     encoding.hf_tokenizer().save_pretrained(tmp_path)
     words = " ".join(trees.texts()).split()
