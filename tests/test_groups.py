@@ -1,4 +1,3 @@
-from collections import Counter
 from functools import cache
 
 import numpy as np
@@ -120,20 +119,15 @@ def test_a_gpu_trains_as_the_cpu_does(name):
 
 def test_the_compiled_path_trains_alike_in_a_few_graphs(monkeypatch):
     """CUDA's path, traced on the CPU. Past eight graphs of one function, torch would stop compiling it."""
-    from hf_synlm.models import recurrence
     from hf_synlm.models.transformer import grouped as transformer
 
-    names, graphs = ("rnng-td", "lstm", "transformer"), Counter()
-    expected = [weights_of(trained(name, CORPORA, 0.3), 1) for name in names]
+    expected, graphs = weights_of(trained("transformer", CORPORA, 0.3), 1), []
 
     @cache
     def counted(function):
-        return torch.compile(function, backend=lambda graph, inputs: graphs.update([function]) or graph.forward)
+        return torch.compile(function, backend=lambda graph, inputs: graphs.append(graph) or graph.forward)
 
-    for module in (recurrence, transformer):
-        monkeypatch.setattr(module, "compiles", lambda like: True)
-        monkeypatch.setattr(module, "compiled_step", counted)
-    for name, weights in zip(names, expected, strict=True):
-        torch.testing.assert_close(weights_of(trained(name, CORPORA, 0.3), 1), weights)
-    assert len(graphs) == 3
-    assert max(graphs.values()) <= 4
+    monkeypatch.setattr(transformer, "compiles", lambda like: True)
+    monkeypatch.setattr(transformer, "compiled_step", counted)
+    torch.testing.assert_close(weights_of(trained("transformer", CORPORA, 0.3), 1), expected)
+    assert 1 <= len(graphs) <= 4

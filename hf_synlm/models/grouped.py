@@ -7,24 +7,46 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from hf_synlm.arrays import Ints
+from hf_synlm.models.products import product
+
 Weights = Mapping[str, Tensor]
+
+
+def on_device(array: Ints, device: torch.device) -> Tensor:
+    """From pinned memory, the copy waits in the GPU's queue, and the CPU goes on to prepare what follows."""
+    tensor = torch.from_numpy(array)
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
+
+
+def widened_type(like: Tensor) -> torch.dtype:
+    """For what 16 bits would round too much."""
+    return torch.promote_types(like.dtype, torch.float32)
 
 
 def linear(inputs: Tensor, weights: Weights, name: str) -> Tensor:
     """[members, rows, in] to [members, rows, out]."""
-    return torch.baddbmm(weights[f"{name}.bias"][:, None], inputs, weights[f"{name}.weight"].mT)
+    return product(inputs, weights[f"{name}.weight"].mT, weights[f"{name}.bias"])
+
+
+def flat_rows(rows: Tensor, count: int) -> Tensor:
+    """[members, ...] places among each member's own `count` rows, as places among the rows of all."""
+    if len(rows) == 1:
+        return rows.flatten()
+    return (rows.flatten(1) + torch.arange(0, len(rows) * count, count, device=rows.device)[:, None]).flatten()
 
 
 def rows_of(values: Tensor, rows: Tensor) -> Tensor:
     """Each member's own rows: [members, n, width] and [members, ...] to [members, ..., width]."""
-    first_rows = torch.arange(len(values), device=rows.device) * values.shape[1]
-    flat = rows.flatten(1) + first_rows[:, None]
-    return values.flatten(0, 1).index_select(0, flat.flatten()).view(*rows.shape, values.shape[-1])
+    return values.flatten(0, 1).index_select(0, flat_rows(rows, values.shape[1])).view(*rows.shape, values.shape[-1])
 
 
 def embedded(table: Tensor, tokens: Tensor) -> Tensor:
-    """A common token's gradient is a sum of thousands, which a GPU would round after each term in bfloat16."""
-    return rows_of(table.to(torch.promote_types(table.dtype, torch.float32)), tokens).to(table.dtype)
+    """A common token's gradient is a sum of thousands, which must not be rounded to bfloat16 after each term."""
+    if not table.is_cuda:
+        return rows_of(table.to(widened_type(table)), tokens).to(table.dtype)
+    # CUDA's own kernel sums in float32.
+    return torch.nn.functional.embedding(flat_rows(tokens, table.shape[1]).view(tokens.shape), table.flatten(0, 1))
 
 
 class Dropout:

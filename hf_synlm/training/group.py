@@ -9,7 +9,7 @@ from torch import Tensor
 
 from hf_synlm.arrays import Ints
 from hf_synlm.corpora.subwords import END
-from hf_synlm.models.grouped import Dropout, Weights
+from hf_synlm.models.grouped import Dropout, Weights, on_device, widened_type
 from hf_synlm.models.recurrent.grouped import recurrent_logits
 from hf_synlm.models.rnng import network
 from hf_synlm.models.rnng.plan import make_plan
@@ -59,7 +59,7 @@ class Group:
         return model
 
     def tensor(self, array: Ints) -> Tensor:
-        return torch.from_numpy(np.asarray(array, np.int64)).to(self.device)
+        return on_device(np.ascontiguousarray(array), self.device).long()
 
     def block_nats(self, inputs: Ints, targets: Ints, dropout: Dropout) -> Tensor:
         """The cost of each of [members, blocks, time] targets."""
@@ -68,7 +68,7 @@ class Group:
                 logits = self.model.train(dropout.training)(self.tensor(inputs[0]), use_cache=False).logits
         else:
             logits = _LOGITS[self.config.model_type](self.model, self._working(dropout), self.tensor(inputs), dropout)
-        flat = logits.flatten(0, -2).to(torch.promote_types(logits.dtype, torch.float32))
+        flat = logits.flatten(0, -2).to(widened_type(logits))
         return torch.nn.functional.cross_entropy(flat, self.tensor(targets).flatten(), reduction="none").view(
             targets.shape
         )
@@ -78,9 +78,9 @@ class Group:
         tokens, weights = self.tensor(streams), self._working(dropout)
         plan = make_plan(self.config, streams, self.device)
         tops = network.stack_tops(self.config, weights, tokens, plan, dropout)
-        return network.target_nats(
-            self.config, weights, tops, torch.nn.functional.pad(tokens[:, 1:], (0, 1), value=END), plan
-        )
+        targets = torch.nn.functional.pad(tokens[:, 1:], (0, 1), value=END)
+        subwords = int(network.is_subword(self.config, streams[0, 1:]).sum())
+        return network.target_nats(self.config, weights, tops, targets, plan, subwords)
 
     def clip_gradients(self, most: float) -> None:
         """Clip each member's gradient by its own norm."""

@@ -1,10 +1,11 @@
 """RecurrentForCausalLM's forward pass for many members at once."""
 
-import torch
 from torch import Tensor
 
 from hf_synlm.models.grouped import Dropout, Weights, embedded, linear
-from hf_synlm.models.recurrence import Level, recur
+from hf_synlm.models.products import product
+from hf_synlm.models.recurrence.layer import recur
+from hf_synlm.models.recurrence.levels import Levels
 from hf_synlm.models.recurrent.modeling import RecurrentForCausalLM
 
 
@@ -14,8 +15,8 @@ def recurrent_logits(model: RecurrentForCausalLM, weights: Weights, inputs: Tens
     rate = model.config.dropout
     hidden = dropout(embedded(weights["embedding.weight"], inputs.mT.flatten(1)), rate)
     for layer in range(model.config.num_hidden_layers):
-        hidden = dropout(recur(hidden, weights, f"layers.{{}}_l{layer}", [Level(blocks)] * time), rate)
+        hidden = dropout(recur(hidden, weights, f"layers.{{}}_l{layer}", Levels([blocks] * time)), rate)
     if model.projection is not None:
         hidden = dropout(linear(hidden, weights, "projection"), rate)
     hidden = hidden.view(members, time, blocks, -1).transpose(1, 2).flatten(1, 2)
-    return torch.bmm(hidden, weights["embedding.weight"].mT).view(members, blocks, time, -1)
+    return product(hidden, weights["embedding.weight"].mT).view(members, blocks, time, -1)

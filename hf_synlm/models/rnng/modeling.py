@@ -90,9 +90,9 @@ class RNNGForCausalLM(StatelessModel):
             tops = network.stack_tops(config, weights, tokens, plan, Dropout(self.training))
             if loss_only and labels is not None:
                 targets = nn.functional.pad(scored_labels(labels, attention_mask), (1, 0), value=-1)[kept][None]
-                return CausalLMOutput(
-                    loss=network.target_nats(config, weights, tops, targets, plan).sum() / (targets >= 0).sum()
-                )
+                subwords = int(network.is_subword(config, targets).sum())
+                nats = network.target_nats(config, weights, tops, targets, plan, subwords)
+                return CausalLMOutput(loss=nats.sum() / (targets >= 0).sum())
             flat = self._log_probabilities(weights, tops, plan)
         if legal_only:
             flat = flat.masked_fill(~self._legal(tokens[0], plan), -math.inf).log_softmax(-1)

@@ -1,15 +1,16 @@
 """The RNNG on known actions, for any number of members. One model is a group of one."""
 
 import math
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from hf_synlm.corpora.subwords import END, PAD, START
-from hf_synlm.models.grouped import Dropout, Weights, embedded, linear, rows_of
-from hf_synlm.models.recurrence import Level, recur
+from hf_synlm.models.grouped import Dropout, Weights, embedded, flat_rows, linear, rows_of, widened_type
+from hf_synlm.models.products import product
+from hf_synlm.models.recurrence.layer import recur
+from hf_synlm.models.recurrence.levels import Levels
 from hf_synlm.models.rnng.configuration import FINISH, FIRST_NT, SHIFT, RNNGConfig
 from hf_synlm.models.rnng.plan import Plan
 
@@ -24,14 +25,10 @@ def stack_tops(config: RNNGConfig, weights: Weights, tokens: Tensor, plan: Plan,
         read = _Get.apply(ticket, shelf, storey.items)
         composed = compose(config, weights, directions, read, storey.levels, storey.last_rows, dropout)
         ticket = _Put.apply(composed, shelf, storey.nodes, ticket)
-    hidden = _Get.apply(ticket, shelf, plan.position_of_row)
+    hidden = _GetAll.apply(ticket, shelf)
     for layer in range(config.num_hidden_layers):
-        # Masks are drawn by position, not by row, since a member's rows depend on the rest of its group.
-        mask = dropout.mask((tokens.shape[1], config.hidden_size), config.dropout, hidden) if layer else None
-        if mask is not None:
-            hidden = hidden * torch.nn.functional.embedding(plan.position_of_row, mask)
-        hidden = recur(hidden, weights, f"stack.{{}}_l{layer}", plan.levels)
-    return linear(dropout(rows_of(hidden, plan.row_of_position), config.dropout), weights, "top").relu()
+        hidden = dropout(recur(hidden, weights, f"stack.{{}}_l{layer}", plan.levels), config.dropout)
+    return linear(hidden, weights, "top").relu()
 
 
 def direction_weights(config: RNNGConfig, weights: Weights) -> Weights:
@@ -48,14 +45,14 @@ def compose(
     weights: Weights,
     directions: Weights,
     items: Tensor,
-    levels: Sequence[Level],
+    levels: Levels,
     last_rows: Tensor,
     dropout: Dropout,
 ) -> Tensor:
     """[members, directions, rows, hidden] to [members, nodes, hidden]."""
-    hidden = recur(items.flatten(0, 1), directions, "{}", levels)
-    final = rows_of(hidden, last_rows.repeat_interleave(items.shape[1], 0))
-    joined = final.unflatten(0, items.shape[:2]).transpose(1, 2).flatten(2)
+    hidden = recur(items.flatten(0, 1), directions, "{}", levels).view(len(items), -1, items.shape[-1])
+    direction_starts = torch.arange(0, hidden.shape[1], items.shape[2], device=items.device)
+    joined = rows_of(hidden, last_rows[..., None] + direction_starts).flatten(2)
     return linear(dropout(joined, config.dropout), weights, "composed").relu()
 
 
@@ -63,31 +60,38 @@ def action_log_probabilities(config: RNNGConfig, weights: Weights, tops: Tensor)
     """Over SHIFT, FINISH, the NTs and REDUCE. Top-down order has no FINISH: it ends when its root closes."""
     logits = _widened(linear(tops, weights, "action_head"))
     if config.strategy == "td":
-        logits = logits.index_fill(-1, torch.tensor(FINISH, device=tops.device), -math.inf)
+        logits[..., FINISH] = -math.inf
     return logits.log_softmax(-1)
 
 
 def word_log_probabilities(config: RNNGConfig, weights: Weights, tops: Tensor) -> Tensor:
-    bias = weights["word_bias"].index_fill(-1, torch.tensor([PAD, START, END], device=tops.device), -math.inf)
-    logits = torch.baddbmm(bias[:, None], tops, weights["embedding.weight"][:, : config.num_subwords].mT)
+    bias = weights["word_bias"].clone()
+    bias[:, PAD] = bias[:, START] = bias[:, END] = -math.inf
+    logits = product(tops, weights["embedding.weight"][:, : config.num_subwords].mT, bias)
     return _widened(logits).log_softmax(-1)
 
 
 def _widened(logits: Tensor) -> Tensor:
-    return logits.to(torch.promote_types(logits.dtype, torch.float32))
+    return logits.to(widened_type(logits))
 
 
-def target_nats(config: RNNGConfig, weights: Weights, tops: Tensor, targets: Tensor, plan: Plan) -> Tensor:
-    """The cost of each of [members, positions] next tokens; a negative target costs nothing."""
-    is_word = (targets >= 0) & (targets < config.num_subwords) & (targets != END)
+def target_nats(
+    config: RNNGConfig, weights: Weights, tops: Tensor, targets: Tensor, plan: Plan, subwords: int
+) -> Tensor:
+    """The cost of each of [members, positions] next tokens, `subwords` of them subwords. Negative ones are free."""
+    is_word = is_subword(config, targets)
     columns = torch.where(targets == END, FINISH, (targets - config.num_subwords + FIRST_NT).clamp(min=0))
     columns = columns.masked_fill(is_word, SHIFT)
     nats = -action_log_probabilities(config, weights, tops).gather(-1, columns[..., None])[..., 0]
-    # Members hold the same words, in different places.
-    word_positions = is_word.nonzero()[:, 1].view(len(targets), -1)
+    # Members hold the same words, in different places. To count them here, the CPU would have to wait for a GPU.
+    word_positions = is_word.byte().argsort(dim=1, descending=True, stable=True)[:, :subwords]
     words = word_log_probabilities(config, weights, rows_of(tops, word_positions))
     nats = nats.scatter_add(1, word_positions, -words.gather(-1, targets.gather(1, word_positions)[..., None])[..., 0])
     return nats.masked_fill((targets < 0) | (must_end(config, plan) & (targets == END)), 0)
+
+
+def is_subword(config: RNNGConfig, tokens: Any) -> Any:
+    return (tokens >= 0) & (tokens < config.num_subwords) & (tokens != END)
 
 
 def must_end(config: RNNGConfig, plan: Plan) -> Tensor:
@@ -122,17 +126,8 @@ class _Shelf:
 
     def __init__(self, items: Tensor) -> None:
         self.values = items.detach().flatten(0, 1).clone()
-        self.first_rows = torch.arange(len(items), device=items.device) * items.shape[1]
         self.shape = items.shape
-        self.gradient: Tensor | None = None
-
-    def rows(self, positions: Tensor) -> Tensor:
-        return (positions.flatten(1) + self.first_rows[:, None]).flatten()
-
-    def gradients(self) -> Tensor:
-        if self.gradient is None:
-            self.gradient = torch.zeros_like(self.values)
-        return self.gradient
+        self.gradient = items.new_empty(0)
 
 
 class _Put(torch.autograd.Function):
@@ -140,16 +135,16 @@ class _Put(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, values: Tensor, shelf: _Shelf, positions: Tensor | None, ticket: Tensor | None) -> Tensor:
-        ctx.shelf, ctx.rows = shelf, None if positions is None else shelf.rows(positions)
+        ctx.shelf, ctx.rows = shelf, None if positions is None else flat_rows(positions, shelf.shape[1])
         if ctx.rows is not None:
             shelf.values.index_copy_(0, ctx.rows, values.flatten(0, 1))
         return values.new_zeros(())
 
     @staticmethod
     def backward(ctx: Any, to_ticket: Tensor) -> tuple[Tensor, None, None, Tensor | None]:
-        shelf, gradients = ctx.shelf, ctx.shelf.gradients()
+        shelf, gradients = ctx.shelf, ctx.shelf.gradient
         if ctx.rows is None:
-            shelf.gradient = None
+            shelf.gradient = gradients.new_empty(0)
             return gradients.view(shelf.shape), None, None, None
         own = gradients.index_select(0, ctx.rows).view(shelf.shape[0], -1, shelf.shape[2])
         gradients.index_fill_(0, ctx.rows, 0)
@@ -157,12 +152,30 @@ class _Put(torch.autograd.Function):
 
 
 class _Get(torch.autograd.Function):
+    """Read [members, directions, rows] positions."""
+
     @staticmethod
     def forward(ctx: Any, ticket: Tensor, shelf: _Shelf, positions: Tensor) -> Tensor:
-        ctx.shelf, ctx.rows = shelf, shelf.rows(positions)
-        return shelf.values.index_select(0, ctx.rows).view(*positions.shape, -1)
+        ctx.shelf, ctx.rows = shelf, flat_rows(positions, shelf.shape[1]).view(positions.shape)
+        return shelf.values.index_select(0, ctx.rows.flatten()).view(*positions.shape, -1)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        ctx.shelf.gradients().index_add_(0, ctx.rows, gradient.flatten(0, -2))
+        # A direction reads no item twice, so a GPU adds in a fixed order.
+        for rows, own in zip(ctx.rows.unbind(1), gradient.unbind(1), strict=True):
+            ctx.shelf.gradient.index_add_(0, rows.flatten(), own.flatten(0, 1))
         return gradient.new_zeros(()), None, None
+
+
+class _GetAll(torch.autograd.Function):
+    """The last read, whose gradient therefore comes first."""
+
+    @staticmethod
+    def forward(ctx: Any, ticket: Tensor, shelf: _Shelf) -> Tensor:
+        ctx.shelf = shelf
+        return shelf.values.detach().view(shelf.shape)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        ctx.shelf.gradient = gradient.flatten(0, 1).clone()
+        return gradient.new_zeros(()), None

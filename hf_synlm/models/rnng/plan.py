@@ -5,7 +5,6 @@ new stack. A state depends only on its item and the state beneath it, and a comp
 so all nodes of one height can be composed together, and all states of one depth advanced together.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,12 +13,13 @@ from torch import Tensor
 
 from hf_synlm.arrays import Bools, Ints, compiled, offsets_of
 from hf_synlm.corpora.subwords import END
-from hf_synlm.models.recurrence import Level
+from hf_synlm.models.grouped import on_device
+from hf_synlm.models.recurrence.levels import Levels, Links
 from hf_synlm.models.rnng.configuration import RNNGConfig
 
 
 class Trace(NamedTuple):
-    """For each position. A REDUCE has a height from 1, the position of its NT, and `arity` children."""
+    """For each of [members, positions]. A REDUCE has a height from 1, the position of its NT, and `arity` children."""
 
     beneath: Ints
     depth: Ints
@@ -36,15 +36,13 @@ class Storey(NamedTuple):
 
     nodes: Tensor  # [members, nodes]
     items: Tensor  # [members, directions, rows]
-    levels: list[Level]
+    levels: Levels
     last_rows: Tensor  # [members, nodes]
 
 
 class Plan(NamedTuple):
     storeys: list[Storey]
-    levels: list[Level]
-    position_of_row: Tensor  # [members, rows]; padding rows repeat position 0
-    row_of_position: Tensor  # [members, positions]
+    levels: Levels  # of the stack, whose rows are the positions
     open_nodes: Tensor  # [members, positions]
     depth: Tensor  # [members, positions]
 
@@ -53,72 +51,113 @@ def make_plan(config: RNNGConfig, streams: Ints, device: torch.device) -> Plan:
     """The plan of [members, positions] ids. Members must hold the same trees, up to the order of children."""
     is_inner = np.zeros(config.vocab_size, bool)
     is_inner[config.inner_subwords or []] = True
-    traces = [Trace(*_trace(stream, is_inner, config.num_subwords, config.strategy == "lc")) for stream in streams]
-
-    def tensor(array: Ints | Sequence[Ints]) -> Tensor:
-        return torch.from_numpy(np.asarray(array, np.int64)).to(device)
-
-    members, positions = streams.shape
-    depths = np.stack([trace.depth for trace in traces])
-    counts = np.stack([np.bincount(depth, minlength=depths.max() + 1) for depth in depths])
-    sizes = counts.max(0)
-    first_rows = offsets_of(sizes)
-    row_of_position = np.empty((members, positions), np.int64)
-    position_of_row = np.zeros((members, first_rows[-1]), np.int64)
-    parent = np.zeros_like(position_of_row)
-    for member, trace in enumerate(traces):
-        rank = np.empty(positions, np.int64)
-        rank[np.argsort(trace.depth, kind="stable")] = np.arange(positions)
-        rank -= offsets_of(counts[member])[trace.depth]
-        rows = row_of_position[member] = first_rows[trace.depth] + rank
-        position_of_row[member, rows] = np.arange(positions)
-        parent[member, rows] = rank[trace.beneath]
-    parent[:, sizes[0] :] += np.arange(members)[:, None] * np.repeat(sizes[:-1], sizes[1:])
-    parents = tensor(parent).split(sizes.tolist(), 1)
-    levels = [Level(int(size), rows.flatten()) for size, rows in zip(sizes, parents, strict=True)]
-
-    storeys = [
-        Storey(
-            tensor(nodes), tensor(items), [Level(int(size)) for size in steps], tensor(last_rows).expand(members, -1)
-        )
-        for nodes, items, steps, last_rows in _storeys(traces, 2 if config.cell == "lstm" else 1)
-    ]
-    open_nodes = tensor([trace.open_nodes for trace in traces])
-    return Plan(storeys, levels, tensor(position_of_row), tensor(row_of_position), open_nodes, tensor(depths))
+    fields = np.zeros((len(streams), len(Trace._fields), streams.shape[1]), np.int32)
+    for stream, own in zip(streams.astype(np.int32, order="C", copy=False), fields, strict=True):
+        _trace(stream, is_inner, config.num_subwords, config.strategy == "lc", own)
+    trace = Trace(*fields.swapaxes(0, 1))
+    sizes, *links = _stack_links(trace.beneath, trace.depth)
+    levels = Levels(sizes.tolist(), Links(*(on_device(link, device) for link in links)))
+    storeys = _storeys(trace, 2 if config.cell == "lstm" else 1, device)
+    return Plan(storeys, levels, on_device(trace.open_nodes.copy(), device), on_device(trace.depth.copy(), device))
 
 
-def _storeys(traces: Sequence[Trace], directions: int) -> list[tuple[Ints, Ints, Ints, Ints]]:
+def _storeys(trace: Trace, directions: int, device: torch.device) -> list[Storey]:
     """Each direction reads the label and then the children. Wider nodes come first, so each step is a prefix."""
-    ordered, shapes = [], []
-    for trace in traces:
-        nodes = np.flatnonzero(trace.height)
-        ordered.append(nodes[np.lexsort((-trace.arity[nodes], trace.height[nodes]))])
-        shapes.append(np.stack([trace.height[ordered[-1]], trace.arity[ordered[-1]]]))
-    if not all(np.array_equal(shape, shapes[0]) for shape in shapes):
-        raise ValueError("the members of a group must hold the same trees, up to the order of children")
-    heights, arities = shapes[0]
-    nodes = np.stack(ordered)
-    openers = np.stack([trace.opener[own] for trace, own in zip(traces, ordered, strict=True)])
-    firsts = np.stack([trace.first_child[own] for trace, own in zip(traces, ordered, strict=True)])
-    children = np.stack([trace.children for trace in traces])
-
-    storeys: list[tuple[Ints, Ints, Ints, Ints]] = []
-    bounds = offsets_of(np.bincount(heights)[1:])
-    for start, stop in zip(bounds[:-1], bounds[1:], strict=True):  # noqa: RUF007
-        arity = arities[start:stop]
+    nodes = _sorted_nodes(trace.height, trace.arity)
+    heights, arities = trace.height[0, nodes[0]], trace.arity[0, nodes[0]]
+    if not len(heights):
+        return []
+    counts = np.bincount(heights)[1:]
+    steps, read_nodes, sizes, last_rows = [], [], [], []
+    for start, arity in zip(offsets_of(counts), np.split(arities, np.cumsum(counts[:-1])), strict=False):
         step, node = np.nonzero(np.arange(arity[0] + 1)[:, None] <= arity)
-        ranks = np.stack([step - 1, arity[node] - step][:directions]).clip(0, arity[node] - 1)
-        places = firsts[:, None, start + node] + ranks
-        items = np.where(step > 0, np.take_along_axis(children[:, None], places, 2), openers[:, None, start + node])
-        steps = np.bincount(step)
-        storeys.append((nodes[:, start:stop], items, steps, offsets_of(steps)[arity] + np.arange(len(arity))))
-    return storeys
+        steps.append(step)
+        read_nodes.append(start + node)
+        sizes.append(np.bincount(step))
+        last_rows.append(offsets_of(sizes[-1])[arity] + np.arange(len(arity)))
+    items = _items(trace, nodes, np.concatenate(read_nodes), np.concatenate(steps), directions)
+    return list(
+        map(
+            Storey,
+            on_device(nodes, device).long().split(counts.tolist(), 1),
+            on_device(items, device).long().split([len(step) for step in steps], 2),
+            [Levels(own.tolist()) for own in sizes],
+            on_device(np.concatenate(last_rows), device).expand(len(nodes), -1).split(counts.tolist(), 1),
+        )
+    )
 
 
 @compiled
-def _trace(tokens: Ints, is_inner: Bools, subwords: int, left_corner: bool) -> tuple[Ints, ...]:
-    """An action that the stack does not allow is pushed like a word, so that any ids have an answer."""
-    beneath, depth, open_nodes, height, opener, arity, first_child, children = np.zeros((8, len(tokens)), np.int64)
+def _sorted_nodes(height: Ints, arity: Ints) -> Ints:
+    """The positions of each member's nodes, by height and then widest first."""
+    # No array is as large as the greatest height times the greatest arity, which one long sentence can make huge.
+    widest = np.zeros(height.max() + 1, np.int64)
+    for member in range(len(height)):
+        for position in range(height.shape[1]):
+            widest[height[member, position]] = max(widest[height[member, position]], arity[member, position])
+    ends = np.cumsum(widest)
+    counts = np.zeros((len(height), ends[-1] + 1), np.int64)
+    for member in range(len(height)):
+        for position in np.flatnonzero(height[member]):
+            counts[member, ends[height[member, position]] - arity[member, position] + 1] += 1
+    if (counts != counts[0]).any():
+        raise ValueError("the members of a group must hold the same trees, up to the order of children")
+    nodes = np.empty((len(height), counts[0].sum()), np.int32)
+    for member in range(len(height)):
+        places = np.cumsum(counts[0])
+        for position in np.flatnonzero(height[member]):
+            shape = ends[height[member, position]] - arity[member, position]
+            nodes[member, places[shape]] = position
+            places[shape] += 1
+    return nodes
+
+
+@compiled
+def _items(trace: Trace, nodes: Ints, read_nodes: Ints, steps: Ints, directions: int) -> Ints:
+    items = np.empty((len(nodes), directions, len(steps)), np.int32)
+    for member in range(len(nodes)):
+        for row, step in enumerate(steps):
+            node = nodes[member, read_nodes[row]]
+            for direction in range(directions):
+                rank = trace.arity[member, node] - step if direction else step - 1
+                child = trace.first_child[member, node] + rank
+                items[member, direction, row] = trace.children[member, child] if step else trace.opener[member, node]
+    return items
+
+
+@compiled
+def _stack_links(beneath: Ints, depth: Ints) -> tuple[Ints, Ints, Ints, Ints]:
+    """The sizes of the levels, and their `Links`. Each empty stack continues a zero state of its own."""
+    members, positions = depth.shape
+    counts = np.zeros((members, depth.max() + 1), np.int64)
+    slot = np.full((members, positions), -1, np.int32)
+    for member in range(members):
+        for row in range(positions):
+            if not depth[member, row]:
+                counts[member, 0] += 1
+            elif slot[member, beneath[member, row]] < 0:
+                slot[member, beneath[member, row]] = counts[member, depth[member, row]]
+                counts[member, depth[member, row]] += 1
+    sizes = np.array([counts[:, level].max() for level in range(counts.shape[1])])
+    starts = np.cumsum(sizes)
+    first_row, next_row = np.full((members, starts[-1]), -1, np.int32), np.empty_like(slot)
+    for member in range(members):
+        empty_stacks = 0
+        for row in range(positions):
+            if slot[member, row] >= 0:
+                slot[member, row] += starts[depth[member, row]]
+            continued = slot[member, beneath[member, row]] if depth[member, row] else empty_stacks
+            empty_stacks += not depth[member, row]
+            next_row[member, row], first_row[member, continued] = first_row[member, continued], row
+    return sizes, first_row, next_row, slot
+
+
+@compiled
+def _trace(tokens: Ints, is_inner: Bools, subwords: int, left_corner: bool, zeros: Ints) -> None:
+    """Fill in one member's `Trace`. An action that the stack does not allow is pushed like a word, so that any
+    ids have an answer.
+    """
+    beneath, depth, open_nodes, height, opener, arity, first_child, children = zeros
     stack, open_at, open_from = np.empty((3, len(tokens) + 1), np.int64)
     size = opened = used = 0
     constituent_from = 1  # where on the stack the last word or finished node begins
@@ -145,4 +184,3 @@ def _trace(tokens: Ints, is_inner: Bools, subwords: int, left_corner: bool) -> t
         beneath[position] = stack[size - 1] if size else position
         depth[position], open_nodes[position], stack[size] = size, opened, position
         size += 1
-    return beneath, depth, open_nodes, height, opener, arity, first_child, children

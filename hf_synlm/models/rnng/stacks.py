@@ -8,7 +8,9 @@ from torch import Tensor
 
 from hf_synlm.corpora.subwords import END
 from hf_synlm.models.grouped import Dropout, Weights, linear
-from hf_synlm.models.recurrence import Level, lstm_step
+from hf_synlm.models.products import product
+from hf_synlm.models.recurrence.levels import Levels
+from hf_synlm.models.recurrence.plain_cells import lstm_step
 from hf_synlm.models.rnng import network
 from hf_synlm.models.rnng.configuration import RNNGConfig
 
@@ -36,7 +38,7 @@ class Stacks:
         self.links = torch.stack([own, own, own, own * 0, own * 0 + END, own], 1)
         self.free = own[:0]
         # A token's share of the first layer's gates is the same on every stack.
-        self.token_gates = torch.bmm(embedding, weights["stack.weight_ih_l0"].mT)
+        self.token_gates = product(embedding, weights["stack.weight_ih_l0"].mT)
         self._advance(own, own, self.token_gates[:, END])
 
     def tops(self, states: Tensor) -> Tensor:
@@ -87,7 +89,7 @@ class Stacks:
             carried += bias if self.members == 1 else bias[keys // size]
             gates = carried.index_select(0, which).add_(gates)
             if self.config.cell == "lstm":
-                hidden, cell, _ = lstm_step(gates, self.vectors[beneath, 1 + layers + layer])
+                hidden, cell = lstm_step(gates, self.vectors[beneath, 1 + layers + layer])
                 self.vectors[new, 1 + layers + layer] = cell
             else:
                 hidden = gates.tanh_()
@@ -96,7 +98,7 @@ class Stacks:
                 gates = self._times(f"stack.weight_ih_l{layer + 1}", hidden, beneath)
 
     def _times(self, name: str, rows: Tensor, states: Tensor) -> Tensor:
-        return self._by_member(lambda padded: torch.bmm(padded, self.weights[name].mT), rows, states)
+        return self._by_member(lambda padded: product(padded, self.weights[name].mT), rows, states)
 
     def _by_member(self, function: Callable[[Tensor], Tensor], rows: Tensor, states: Tensor) -> Tensor:
         """Apply a function of [members, rows, ...] to a row for each state."""
@@ -142,7 +144,7 @@ class Stacks:
         read = torch.where(step > 0, from_right[nodes, ranks.clamp(min=0)], openers[nodes])
         sizes = step.bincount()
         last_rows = (sizes.cumsum(0) - sizes)[widths] + torch.arange(widths.shape[1], device=slots.device)
-        levels = [Level(size) for size in sizes.tolist()]
+        levels = Levels(sizes.tolist())
         items = self.vectors[read, 0]
         return network.compose(self.config, self.weights, self.directions, items, levels, last_rows, Dropout(False))[
             members, slots

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from hf_synlm.models.grouped import Dropout, Weights, compiled_step, compiles, embedded, linear
+from hf_synlm.models.products import product
 
 
 def initialise_like_fairseq(model: Any) -> None:
@@ -33,10 +34,10 @@ def transformer_logits(model: Any, weights: Weights, inputs: Tensor, dropout: Dr
     config = model.config
     members, blocks, time = inputs.shape
     embedding = weights["model.embed_tokens.weight"]
-    positions = model.model.embed_positions(torch.arange(time)[None]).to(embedding)
+    positions = model.model.embed_positions(torch.arange(time)[None]).to(embedding, non_blocking=True)
     hidden = embedded(embedding, inputs) * (math.sqrt(config.d_model) if config.scale_embedding else 1) + positions
     hidden = dropout(hidden.flatten(1, 2), config.dropout)
-    future = torch.full((time, time), -math.inf).triu(1).to(embedding)
+    future = embedding.new_full((time, time), -math.inf).triu(1)
     step = compiled_step(_layer) if dropout.training and compiles(hidden) and min(members, blocks) > 1 else _layer
     for layer in range(config.num_layers):
         prefix = f"model.layers.{layer}."
@@ -47,7 +48,7 @@ def transformer_logits(model: Any, weights: Weights, inputs: Tensor, dropout: Dr
             dropout.mask(hidden.shape[1:], config.dropout, hidden),
         )
         hidden = step(hidden, own, future, config.attention_heads, masks)
-    return torch.bmm(_normalised(hidden, weights, "model.layer_norm"), embedding.mT).view(members, blocks, time, -1)
+    return product(_normalised(hidden, weights, "model.layer_norm"), embedding.mT).view(members, blocks, time, -1)
 
 
 def _normalised(hidden: Tensor, weights: Weights, name: str) -> Tensor:

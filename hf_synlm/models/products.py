@@ -1,0 +1,50 @@
+"""Batched matrix products. On one CPU thread the large ones go to NumPy.
+
+PyTorch's x86 builds call MKL, which on AMD processors is slower than NumPy's OpenBLAS and leaves AVX-512 unused. With
+several threads, the two libraries' pools would compete for the cores.
+"""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+from threadpoolctl import ThreadpoolController
+from torch import Tensor
+
+# Below this many multiplications a matrix, the detour costs what it gains.
+_LARGE = 2**22
+
+
+def product(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
+    """[members, rows, inner] times [members, inner, columns], plus [members, columns]."""
+    if not _goes_to_numpy(left, right):
+        return torch.bmm(left, right) if bias is None else torch.baddbmm(bias[:, None], left, right)
+    result = _NumpyProduct.apply(left, right)
+    return result if bias is None else result.add_(bias[:, None])
+
+
+def _goes_to_numpy(left: Tensor, right: Tensor) -> bool:
+    if not left.is_cpu or left.dtype != torch.float32 or torch.compiler.is_compiling():
+        return False
+    return left.shape[1] * right.shape[1] * right.shape[2] >= _LARGE and torch.get_num_threads() == 1
+
+
+@cache
+def _blas() -> Any:
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _NumpyProduct(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, left: Tensor, right: Tensor) -> Tensor:
+        ctx.save_for_backward(left, right)
+        with _blas().limit(limits=1), np.errstate(all="ignore"):
+            return torch.from_numpy(left.detach().numpy() @ right.detach().numpy())
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        left, right = ctx.saved_tensors
+        gradient = gradient.contiguous()
+        # `right` is a transposed weight, whose gradient should be laid out as it is.
+        return product(gradient, right.mT), product(gradient.mT, left).mT

@@ -1,0 +1,71 @@
+"""One LSTM or tanh layer, a level at a time.
+
+The backward pass is written out because autograd would add up a weight gradient at every level; here it is one
+matrix product.
+"""
+
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
+from types import ModuleType
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from hf_synlm.models.grouped import Weights, widened_type
+from hf_synlm.models.products import product
+from hf_synlm.models.recurrence.levels import Levels
+
+
+def recur(inputs: Tensor, weights: Weights, name: str, levels: Levels) -> Tensor:
+    """Hidden states [members, rows, hidden]. `name` has {} where PyTorch's layers say `weight_ih` and the like."""
+    bias = weights[name.format("bias_ih")] + weights[name.format("bias_hh")]
+    gates = product(inputs, weights[name.format("weight_ih")].mT)
+    return _Recurrence.apply(gates, bias, weights[name.format("weight_hh")], levels)
+
+
+@cache
+def cells_for(device_type: str, dtype: torch.dtype) -> ModuleType:
+    """Each module has `advance` and `retreat`, which `plain_cells` describes."""
+    if device_type == "cpu" and dtype == torch.float32:
+        kind = "numba"
+    else:
+        kind = "triton" if device_type == "cuda" and dtype != torch.float64 and find_spec("triton") else "plain"
+    return import_module(f"{__package__}.{kind}_cells")
+
+
+class _Recurrence(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, gates: Tensor, bias: Tensor, weight: Tensor, levels: Levels) -> Tensor:
+        # Nothing else reads the projection, so it is activated in place.
+        gates, bias = gates.detach().contiguous(), bias.detach().contiguous()
+        members, width, hidden_size = weight.shape
+        is_lstm = width != hidden_size
+        output = gates.new_empty(*gates.shape[:2], hidden_size) if is_lstm else gates
+        hiddens = gates.new_zeros(members, sum(levels.sizes), hidden_size)
+        memories = torch.zeros_like(hiddens, dtype=widened_type(gates)) if is_lstm else None
+        cells, transposed = cells_for(gates.device.type, gates.dtype), weight.detach().mT
+        with torch.cuda.device_of(gates):
+            for level, previous in zip(levels.each(), hiddens.split(list(levels.sizes), 1), strict=True):
+                carried = product(previous, transposed) if level.start else None
+                cells.advance(gates, bias, carried, output, hiddens, memories, levels.links, level)
+        ctx.levels = levels
+        ctx.save_for_backward(weight, gates, hiddens, memories)
+        return output
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, to_output: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
+        weight, gates, hiddens, memories = (kept if kept is None else kept.detach() for kept in ctx.saved_tensors)
+        levels, cells = ctx.levels, cells_for(gates.device.type, gates.dtype)
+        to_output, to_gates = to_output.detach().contiguous(), torch.empty_like(gates)
+        to_carried = to_gates if levels.links is None else gates.new_empty(*hiddens.shape[:2], gates.shape[2])
+        to_hidden = to_memory = None
+        for level, own in reversed(list(zip(levels.each(), to_carried.split(list(levels.sizes), 1), strict=True))):
+            to_memory = cells.retreat(
+                gates, memories, to_output, to_hidden, to_memory, to_gates, to_carried, levels.links, level
+            )
+            to_hidden = product(own, weight) if level.start else None
+        first = levels.sizes[0]
+        return to_gates, to_carried.sum(1), product(to_carried[:, first:].mT, hiddens[:, first:]), None
