@@ -57,7 +57,8 @@ class _Recurrence(torch.autograd.Function):
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, to_output: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
-        weight, gates, hiddens, memories = (kept if kept is None else kept.detach() for kept in ctx.saved_tensors)
+        weight, gates, hiddens, memories = ctx.saved_tensors
+        weight, gates = weight.detach(), gates.detach()
         levels, cells = ctx.levels, cells_for(gates.device.type, gates.dtype)
         to_output, to_gates = to_output.detach().contiguous(), torch.empty_like(gates)
         to_carried = to_gates if levels.links is None else gates.new_empty(*hiddens.shape[:2], gates.shape[2])

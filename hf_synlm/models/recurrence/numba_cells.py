@@ -14,9 +14,9 @@ Array = NDArray[Any]
 # Fusing a product with a sum is allowed, and nothing else: `_expm1` relies on the order of sums, and NaN must spread.
 _vectorised = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
 
-_ONE, _TWO, _LARGEST, _LOG2_E = np.float32([1, 2, 80, math.log2(math.e)])
+_ONE, _TWO, _LARGEST, _LOG2_E = map(np.float32, [1, 2, 80, math.log2(math.e)])
 _ROUNDER = np.float32(1.5 * 2**23)  # a sum with this is a whole number, which its lowest bits hold
-_LN2_HIGH, _LN2_LOW = np.float32([355 / 512, math.log(2) - 355 / 512])  # multiples of the first are exact
+_LN2_HIGH, _LN2_LOW = map(np.float32, [355 / 512, math.log(2) - 355 / 512])  # multiples of the first are exact
 _TAYLOR = tuple(np.float32(1 / math.factorial(power)) for power in range(7, 0, -1))
 # Stand-ins for what a layer or level lacks, so that each kernel is compiled once.
 _NO_VALUES, _NO_LINKS = np.empty((0, 0, 0), np.float32), (np.empty((0, 0), np.int32),) * 3

@@ -93,7 +93,7 @@ def _sorted_nodes(height: Ints, arity: Ints) -> Ints:
     # No array is as large as the greatest height times the greatest arity, which one long sentence can make huge.
     widest = np.zeros(height.max() + 1, np.int64)
     for member in range(len(height)):
-        for position in range(height.shape[1]):
+        for position in np.flatnonzero(height[member]):
             widest[height[member, position]] = max(widest[height[member, position]], arity[member, position])
     ends = np.cumsum(widest)
     counts = np.zeros((len(height), ends[-1] + 1), np.int64)
