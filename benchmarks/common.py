@@ -24,6 +24,15 @@ def timed(function, *arguments):
     return time.perf_counter() - start, result
 
 
+def now(device):
+    """The time, once a GPU has done all that it was given."""
+    if device != "cpu":
+        import torch
+
+        torch.cuda.synchronize(device)
+    return time.perf_counter()
+
+
 def run_study(*arguments):
     """The seconds of a whole `synlm` command, and the peak of its processes' memory together, in bytes."""
     with tempfile.TemporaryDirectory() as folder:

@@ -5,14 +5,13 @@ stock class (XGLM, cuDNN's LSTM) or rnng-pytorch, and each group's share of the 
 """
 
 import tempfile
-import time
 from concurrent.futures import ProcessPoolExecutor
 from itertools import islice, product
 from multiprocessing import get_context
 from pathlib import Path
 
 import torch
-from common import compare, parser_for
+from common import compare, now, parser_for
 from rnng_peer import Peer
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -38,12 +37,9 @@ def updates_of(name, size, device, **options):
 
 
 def seconds_of(steps, device):
-    wait = torch.cuda.synchronize if device != "cpu" else lambda device: None
-    wait(device)
-    start = time.perf_counter()
+    start = now(device)
     results = list(steps)
-    wait(device)
-    return (time.perf_counter() - start) / len(results), results[-1]
+    return (now(device) - start) / len(results), results[-1]
 
 
 def model_seconds(name, size, device, threads, count, **options):

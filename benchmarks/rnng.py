@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 import torch
-from common import compare, parser_for, timed
+from common import compare, now, parser_for, timed
 from rnng_peer import Peer
 
 from hf_synlm import load_grammar
@@ -25,11 +25,13 @@ QUICK_RECIPE = RNNG_RECIPE.model_copy(update={"epochs": 1, "batch_size": 32, "le
 
 
 def trained(encoding, trees, recipe, device):
+    """The group, and the seconds of its last epoch."""
     torch.manual_seed(0)
     group = Group(build_model(ARCHITECTURES["rnng"], encoding, trees), device=device, precision="float32")
-    list(train(group, [encoding.encode(trees)], recipe, seed=0))
-    group.member(0)  # waits for a GPU
-    return group
+    updates = train(group, [encoding.encode(trees)], recipe, seed=0)
+    epoch_ends = [now(device)]
+    epoch_ends += [now(device) for done, total in updates if done * recipe.epochs % total == 0]
+    return group, epoch_ends[-1] - epoch_ends[-2]
 
 
 def main():
@@ -45,22 +47,22 @@ def main():
     torch.set_num_threads(options.threads)
     corpus = Corpus(Fold(load_grammar()), options.order, options.order[1])
     trees, test = corpus.train.first(options.train), corpus.test.first(options.test)
-    encoding, one_epoch = corpus.fold.encoding(f"rnng-{options.strategy}"), RNNG_RECIPE.model_copy(update={"epochs": 1})
+    encoding = corpus.fold.encoding(f"rnng-{options.strategy}")
+    # On a GPU, each side's first epoch would be mostly the start of CUDA.
+    recipe = RNNG_RECIPE.model_copy(update={"epochs": 1 if options.device == "cpu" else 2})
 
     with tempfile.TemporaryDirectory() as folder:
         peer = Peer(options.peer, Path(folder), trees, options.device, options.threads)
-        trained(encoding, trees.first(10), one_epoch, options.device)  # compiles the kernels
-        ours, _ = timed(trained, encoding, trees, one_epoch, options.device)
+        trained(encoding, trees.first(10), recipe, options.device)  # compiles the kernels
+        _, ours = trained(encoding, trees, recipe, options.device)
         compare(
-            f"an epoch of {len(trees):,} trees",
-            ours,
-            "rnng-pytorch",
-            len(trees) / peer.train(options.strategy, one_epoch),
+            f"an epoch of {len(trees):,} trees", ours, "rnng-pytorch", len(trees) / peer.train(options.strategy, recipe)
         )
         if not options.test:
             return
-        group = trained(encoding, trees, QUICK_RECIPE, options.device)
+        group, _ = trained(encoding, trees, QUICK_RECIPE, options.device)
         peer.train(options.strategy, QUICK_RECIPE)
+        beam_measurements(group, encoding, [test.first(1)], Beam())  # compiles the kernels
         ours, [found] = timed(beam_measurements, group, encoding, [test], Beam())
         theirs, their_perplexity = peer.search(test, Beam(), 10 if options.device == "cpu" else 100)
     compare(f"search of {len(test)} sentences", ours, "rnng-pytorch", theirs)
