@@ -48,8 +48,8 @@ def main():
     corpus = Corpus(Fold(load_grammar()), options.order, options.order[1])
     trees, test = corpus.train.first(options.train), corpus.test.first(options.test)
     encoding = corpus.fold.encoding(f"rnng-{options.strategy}")
-    # On a GPU, each side's first epoch would be mostly the start of CUDA.
-    recipe = RNNG_RECIPE.model_copy(update={"epochs": 1 if options.device == "cpu" else 2})
+    # The second epoch is timed. The first also pays for starting CUDA or claiming memory, which a training does once.
+    recipe = RNNG_RECIPE.model_copy(update={"epochs": 2})
 
     with tempfile.TemporaryDirectory() as folder:
         peer = Peer(options.peer, Path(folder), trees, options.device, options.threads)
