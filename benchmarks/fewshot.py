@@ -39,7 +39,20 @@ def main():
         f"the prompt has {len(tokenizer(prompt_text(shots)).input_ids)} "
         f"tokens, and a sentence {tokens / len(sentences):.1f}"
     )
-    print(f"largest difference in a sentence's cost: {abs(found - expected).max():.1e} nats")
+    differences = abs(found - expected)
+    worst = differences.argmax()
+    print(
+        f"sentences whose costs differ by over 1e-4 nats: {(differences > 1e-4).sum()}; "
+        f"the largest difference is {differences[worst]:.1e}, of {expected[worst]:.0f}"
+    )
+    # Rounding goes away in float64, and a wrong mask or position would not.
+    precise = model.double(), tokenizer, shots
+    exact = plain(*precise, [sentences[worst]])[0]
+    print(
+        f"against a plain pass in float64, that sentence is off by {abs(expected[worst] - exact):.1e} (plain), "
+        f"{abs(found[worst] - exact):.1e} (ours), {abs(fewshot_nats(*precise, sentences)[0][worst] - exact):.1e} "
+        "(ours in float64)"
+    )
 
 
 if __name__ == "__main__":

@@ -38,6 +38,11 @@ def select_rows(offsets: Ints, rows: Ints) -> tuple[Ints, Ints]:
     return np.repeat(offsets[rows] - selected[:-1], lengths) + np.arange(selected[-1]), selected
 
 
+def runs_of(labels: Ints | Floats) -> list[Ints]:
+    """The positions of each run of equal labels."""
+    return np.split(np.arange(len(labels)), np.flatnonzero(np.diff(labels)) + 1)
+
+
 @dataclass(frozen=True, eq=False)
 class Sequences:
     """Sequence i is `tokens[offsets[i]:offsets[i + 1]]`."""

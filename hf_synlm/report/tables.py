@@ -90,12 +90,15 @@ def score_table(assessment: Assessment, scores: pd.DataFrame) -> TextTable:
     return TextTable(["model", *metrics, "easiest orders"], rows, caption + " † has diverged runs." * bool(diverged))
 
 
+def model_grid(frame: pd.DataFrame, columns: str, values: str) -> pd.DataFrame:
+    """Models by `columns`, both in order of first appearance."""
+    grid = frame.pivot(index="model", columns=columns, values=values)
+    return grid.loc[frame["model"].unique(), frame[columns].unique()].rename_axis("model")
+
+
 def effect_table(effects: pd.DataFrame) -> TextTable:
-    grid = effects.pivot(index="term", columns="model", values="effect").loc[
-        effects["term"].unique(), effects["model"].unique()
-    ]
     return TextTable.of(
-        grid.rename_axis("term"),
+        model_grid(effects, "term", "effect").T.rename_axis("term"),
         ".4f",
         "The change in perplexity from each switch's first value, averaged over the others.",
     )

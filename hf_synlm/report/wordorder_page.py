@@ -9,7 +9,7 @@ import pandas as pd
 from hf_synlm.grammar.switches import PAPER_SWITCHES
 from hf_synlm.report import wordorder_figures as figures
 from hf_synlm.report.page import Page, Section
-from hf_synlm.report.tables import TextTable, mean_table, number, score_table
+from hf_synlm.report.tables import TextTable, mean_table, model_grid, number, score_table
 from hf_synlm.studies.runs import WordOrderRun
 from hf_synlm.training.recipe import Recipe
 
@@ -114,12 +114,12 @@ def _explanations(run: WordOrderRun) -> Iterator[Section]:
     )
     yield Section("Switch effects", text, figures={"effects": figures.effects(frames["effects"])})
     metric = frames["links"]["metric"].iloc[0]
-    links = _grid(frames["links"][frames["links"]["metric"] == metric], "link", "mean")
+    links = model_grid(frames["links"][frames["links"]["metric"] == metric], "link", "mean")
     text = f"The {metric} score of the log of perplexity, and of its powers. links.csv has the other scores."
     yield Section("Linking functions", text, [TextTable.of(links, ".1f")])
     if "distance_scores" in frames:
         raw = frames["scores"].set_index(["model", "metric"])["mean"]
-        grid = _grid(frames["distance_scores"], "metric", "mean")
+        grid = model_grid(frames["distance_scores"], "metric", "mean")
         table = TextTable.of(grid, ".1f", "Under each is the score of the raw perplexity.")
         for row, model in enumerate(grid.index):
             for column, name in enumerate(grid.columns, 1):
@@ -134,7 +134,7 @@ def _explanations(run: WordOrderRun) -> Iterator[Section]:
 def _tests(scores: pd.DataFrame) -> TextTable:
     p_values = scores[["p_value", "p_corrected"]].map(lambda p: "<0.0001" if p < 1e-4 else f"{p:.4f}")
     cells = scores.assign(cell=p_values["p_value"] + " → " + p_values["p_corrected"])
-    grid = _grid(cells, "metric", "cell").fillna("–")
+    grid = model_grid(cells, "metric", "cell").fillna("–")
     caption = (
         "Uncorrected → after Holm's correction over the models. Brackets hold "
         "the score's 95% bootstrap interval over language families."
@@ -154,7 +154,11 @@ def _generalisation(run: WordOrderRun) -> Iterator[Section]:
         )
     if "curves" in frames:
         means = frames["curves"].groupby(["model", "stage"], sort=False)["perplexity"].mean(skipna=False).reset_index()
-        grid = _grid(means, "stage", "perplexity").sort_index(axis=1).rename(columns=lambda stage: f"{100 * stage:g}%")
+        grid = (
+            model_grid(means, "stage", "perplexity")
+            .sort_index(axis=1)
+            .rename(columns=lambda stage: f"{100 * stage:g}%")
+        )
         drawn = {"curves": figures.curves(frames["curve_scores"])} if "curve_scores" in frames else {}
         text = (
             "Neural models are scored after a share of their updates; "
@@ -168,7 +172,7 @@ def _generalisation(run: WordOrderRun) -> Iterator[Section]:
             .sum(skipna=False)
             .reset_index()
         )
-        grid = _grid(totals.assign(accuracy=100 * totals["correct"] / totals["pairs"]), "condition", "accuracy")
+        grid = model_grid(totals.assign(accuracy=100 * totals["correct"] / totals["pairs"]), "condition", "accuracy")
         text = "How often, in percent, the string in the language costs less than the one outside it. Chance is 50."
         tables = [
             TextTable.of(part.rename(columns=lambda name: name.partition(" ")[2]), ".1f", caption)
@@ -182,12 +186,3 @@ def _generalisation(run: WordOrderRun) -> Iterator[Section]:
             if part.size
         ]
         yield Section("Minimal pairs", text, tables)
-
-
-def _grid(frame: pd.DataFrame, columns: str, values: str) -> pd.DataFrame:
-    """Models by `columns`, both in order of first appearance."""
-    return (
-        frame.pivot(index="model", columns=columns, values=values)
-        .loc[frame["model"].unique(), frame[columns].unique()]
-        .rename_axis("model")
-    )

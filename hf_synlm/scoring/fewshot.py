@@ -10,8 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hf_synlm.arrays import Floats, Sequences
+from hf_synlm.arrays import Floats, Sequences, runs_of
 from hf_synlm.inputs.errors import InputError
+from hf_synlm.models.grouped import widened_type
 from hf_synlm.scoring.causal import context_size
 
 INSTRUCTION = "These sentences are in a newly made artificial language:"
@@ -57,8 +58,7 @@ def fewshot_nats(
             model.base_model(torch.tensor([prompt[:-1]], device=model.device), use_cache=True), "cache", None
         )
         if model.config.model_type in _PACKABLE:
-            pack_of = tests.offsets[:-1] // (batch_size * _PACKED_TOKENS_PER_SENTENCE)
-            for pack in np.split(np.arange(len(tests)), np.flatnonzero(np.diff(pack_of)) + 1):
+            for pack in runs_of(tests.offsets[:-1] // (batch_size * _PACKED_TOKENS_PER_SENTENCE)):
                 nats[pack] = _packed_nats(model, cache, prompt, tests.take(pack))
             return nats, len(tests.tokens)
         given = prompt if cache is None else prompt[-1:]
@@ -80,9 +80,15 @@ def _packed_nats(model: Any, cache: Any, prompt: list[int], sentences: Sequences
         position_ids=(cached + places - first)[None],
         cache=copy.deepcopy(cache),
     ).logits[0]
-    return sentences.totals(
-        torch.nn.functional.cross_entropy(logits.float(), targets, reduction="none").double().cpu().numpy()
+    return sentences.totals(_token_nats(logits, targets))
+
+
+def _token_nats(logits: Tensor, targets: Tensor) -> Floats:
+    """A target of -1 is padding, and costs nothing."""
+    nats = torch.nn.functional.cross_entropy(
+        logits.to(widened_type(logits)), targets, ignore_index=-1, reduction="none"
     )
+    return nats.double().cpu().numpy()
 
 
 def _batches(lengths: np.ndarray, size: int) -> list[list[int]]:
@@ -102,10 +108,7 @@ def _batch_nats(model: Any, cache: Any, cached: int, rows: list[Tensor], given: 
         arguments["cache"] = copy.deepcopy(cache)  # the model would extend the prompt's own in place
         arguments["cache"].reorder_cache(tokens.new_zeros(len(rows)))
     logits = model(input_ids=tokens[:, :-1].clamp(min=0), attention_mask=mask, **arguments).logits[:, given - 1 :]
-    nats = torch.nn.functional.cross_entropy(
-        logits.flatten(0, 1).float(), tokens[:, given:].flatten(), ignore_index=-1, reduction="none"
-    )
-    return nats.view(len(rows), -1).double().sum(1).cpu().numpy()
+    return _token_nats(logits.flatten(0, 1), tokens[:, given:].flatten()).reshape(len(rows), -1).sum(1)
 
 
 def _require_fit(model: Any, tokenizer: Any, shots: Sequence[str], longest: str, needed: int) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from hf_synlm.arrays import Floats, Sequences
+from hf_synlm.arrays import Floats, Sequences, runs_of
 from hf_synlm.corpora.encoding import Encoding
 from hf_synlm.corpora.subwords import END
 from hf_synlm.models.grouped import Dropout
@@ -42,9 +42,8 @@ def block_measurements(group: Group, tests: Sequence[Sequences], block_size: int
 def derivation_nats(group: Group, derivations: Sequence[Sequences]) -> Floats:
     """An RNNG's cost of each of [members, trees]."""
     started = [own.started_by(END) for own in derivations]
-    batch_of = started[0].offsets[1:] // _TOKENS_AT_ONCE
     parts = []
-    for rows in np.split(np.arange(len(batch_of)), np.flatnonzero(np.diff(batch_of)) + 1):
+    for rows in runs_of(started[0].offsets[1:] // _TOKENS_AT_ONCE):
         batch = [own.take(rows) for own in started]
         nats = group.tree_nats(np.stack([own.tokens for own in batch]), Dropout(False)).double().cpu().numpy()
         parts.append(np.add.reduceat(nats, batch[0].offsets[:-1], axis=1))

@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hf_synlm.arrays import Floats, Ints, Sequences
+from hf_synlm.arrays import Floats, Ints, Sequences, runs_of
 from hf_synlm.corpora.subwords import END
 from hf_synlm.models.grouped import Weights
 from hf_synlm.models.rnng.beam import Beam
@@ -61,7 +61,7 @@ def _batches(sentences: Sequence[Sequences], at_once: float) -> list[Ints]:
     by_length = np.argsort(lengths, kind="stable")
     room = at_once / len(sentences)
     batch_of = np.cumsum(np.maximum(lengths[by_length] / _SUBWORDS_PER_SENTENCE, 1)) // room
-    return np.split(by_length, np.flatnonzero(np.diff(batch_of)) + 1)
+    return [by_length[batch] for batch in runs_of(batch_of)]
 
 
 @dataclass
