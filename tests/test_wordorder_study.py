@@ -167,7 +167,7 @@ def test_a_dry_run_lists_what_is_missing_and_writes_nothing(synlm, tmp_path):
     )
     assert "oracle: fold 0, RRLRRL R" in printed
     assert "3gram" not in printed
-    assert printed.splitlines()[-2].split()[:3] == ["all", "8", "8"]
+    assert printed.splitlines()[-2].split()[:3] == ["all", "5", "8"]
     assert files(tmp_path) == before
 
 

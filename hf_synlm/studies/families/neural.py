@@ -95,7 +95,7 @@ class NeuralFamily(Family):
         architecture = make_config(self._design(model, config).architecture)
         if not can_train_together(architecture):
             return 1
-        is_small = architecture.model_type == "synlm_recurrent" and architecture.hidden_size <= _SMALL_HIDDEN_SIZE
+        is_small = architecture.model_type != "xglm" and architecture.hidden_size <= _SMALL_HIDDEN_SIZE
         return config.group_size or (_GPU_GROUP if config.on_gpu else _CPU_GROUP if is_small else 1)
 
     def most_at_once(self, model: str, config: WordOrderConfig, device: str) -> int:
