@@ -9,6 +9,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from hf_synlm.arrays import Floats
 from hf_synlm.report.drawing import BLUE, GREEN, GREY, ORANGE, PURPLE, VERMILION, heat_map, panels, shortened
+from hf_synlm.report.tables import model_grid
 from hf_synlm.typology.assessment import Assessment
 from hf_synlm.typology.scores import standardised
 
@@ -78,9 +79,7 @@ def against_frequency(assessment: Assessment, frequency: Floats) -> Figure:
 
 
 def effects(frame: pd.DataFrame) -> Figure:
-    grid = frame.pivot(index="model", columns="term", values="percent").loc[
-        frame["model"].unique(), frame["term"].unique()
-    ]
+    grid = model_grid(frame, "term", "percent")
     figure, [axes] = panels(1, 1, max(5.5, 2 + 0.42 * grid.shape[1]), 2 + 0.24 * len(grid))
     values = grid.to_numpy()
     largest = np.fmax.reduce(np.abs(values), axis=1, keepdims=True)
