@@ -17,8 +17,8 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from hf_synlm import load_grammar
 from hf_synlm.corpora.folds import Corpus, Fold
+from hf_synlm.runs.executors import core_count, worker_environment
 from hf_synlm.studies.config import WordOrderConfig
-from hf_synlm.studies.executors import core_count, worker_environment
 from hf_synlm.studies.families.neural import NeuralFamily, design_of
 from hf_synlm.training.architectures import build_model
 from hf_synlm.training.group import Group

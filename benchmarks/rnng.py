@@ -13,12 +13,12 @@ from rnng_peer import Peer
 
 from hf_synlm import load_grammar
 from hf_synlm.corpora.folds import Corpus, Fold
-from hf_synlm.models.rnng.beam import Beam
+from hf_synlm.models.recipe import RNNG_RECIPE
 from hf_synlm.scoring.groups import beam_measurements
+from hf_synlm.search.beam import Beam
 from hf_synlm.training.architectures import ARCHITECTURES, build_model
 from hf_synlm.training.group import Group
 from hf_synlm.training.loop import train
-from hf_synlm.training.recipe import RNNG_RECIPE
 
 # Search is timed on models that have learnt something, which small batches give in one epoch.
 QUICK_RECIPE = RNNG_RECIPE.model_copy(update={"epochs": 1, "batch_size": 32, "learning_rate": 3e-3})

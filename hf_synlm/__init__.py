@@ -13,6 +13,7 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "InputError": "inputs.errors",
+    "InputWarning": "inputs.notes",
     "NeuralWindowedConfig": "models.windowed.neural",
     "NeuralWindowedForCausalLM": "models.windowed.neural",
     "NgramConfig": "models.ngram.modeling",

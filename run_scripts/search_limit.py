@@ -11,10 +11,10 @@ from pathlib import Path
 
 from hf_synlm.corpora.folds import Corpus, Fold
 from hf_synlm.grammar.loading import load_grammar
-from hf_synlm.models.rnng.beam import Beam
+from hf_synlm.runs.store import RunFolder
 from hf_synlm.scoring.groups import beam_measurements, derivation_nats
 from hf_synlm.scoring.measurement import perplexity
-from hf_synlm.studies.store import RunFolder
+from hf_synlm.search.beam import Beam
 from hf_synlm.training.checkpoints import load_checkpoint, silence_progress_bars
 from hf_synlm.training.group import Group
 

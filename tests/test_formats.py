@@ -2,6 +2,7 @@
 
 import io
 import json
+import shlex
 import shutil
 from pathlib import Path
 
@@ -27,7 +28,7 @@ def test_a_run_folder_opens_and_grows(folder, synlm, tmp_path):
         pd.testing.assert_frame_equal(now[stored.columns], stored)
     [command] = json.loads((folder / "run.json").read_text())["commands"]
     copy = shutil.copytree(folder, tmp_path / "run")
-    synlm(*command.split()[1:], "--out", copy, "--jobs", 1)
+    synlm(*shlex.split(command)[1:], "--out", copy, "--jobs", 1)
     assert (copy / "results.jsonl").read_bytes() == (folder / "results.jsonl").read_bytes()
 
 

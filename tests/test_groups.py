@@ -6,14 +6,14 @@ import torch
 
 from hf_synlm import load_grammar
 from hf_synlm.corpora.folds import Corpus, Fold
-from hf_synlm.models.grouped import Dropout
-from hf_synlm.models.rnng.beam import Beam
+from hf_synlm.kernels.grouped import Dropout
+from hf_synlm.models.recipe import RNNG_RECIPE, Recipe
 from hf_synlm.scoring.groups import beam_measurements
+from hf_synlm.search.beam import Beam
 from hf_synlm.training.architectures import ARCHITECTURES, build_model
 from hf_synlm.training.batches import blocks
 from hf_synlm.training.group import Group
 from hf_synlm.training.loop import train
-from hf_synlm.training.recipe import RNNG_RECIPE, Recipe
 
 FOLD = Fold(load_grammar(), sentences=40)
 CORPORA = [Corpus(FOLD, order, "L") for order in ("LLLLLL", "RRRRRR", "LRLRRL")]

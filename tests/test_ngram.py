@@ -9,8 +9,8 @@ from references import DictionaryKneserNey
 from hf_synlm import InputError, NgramForCausalLM
 from hf_synlm.arrays import Sequences
 from hf_synlm.corpora.subwords import END
+from hf_synlm.kernels.trie import walk
 from hf_synlm.models.ngram.kneser_ney import fit_kneser_ney
-from hf_synlm.models.trie import walk
 
 
 def next_tokens(model, tokenizer, prefix):

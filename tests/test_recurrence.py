@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import torch
 
+from hf_synlm.kernels.recurrence import layer
+from hf_synlm.kernels.recurrence.levels import Levels, Links
 from hf_synlm.models import products
-from hf_synlm.models.recurrence import layer
-from hf_synlm.models.recurrence.levels import Levels, Links
 from hf_synlm.models.rnng.plan import _stack_links
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -46,7 +46,7 @@ def one_row_at_a_time(cell, inputs, weights, beneath):
 @pytest.mark.parametrize(("width", "scale"), [(7, 1), (150, 1), (7, 200)], ids=["narrow", "wide", "saturated"])
 @pytest.mark.parametrize(("kind", "device"), KERNELS)
 def test_cells_and_their_gradients_equal_torchs_own(monkeypatch, kind, device, width, scale, cell_class, shape):
-    cells = import_module(f"hf_synlm.models.recurrence.{kind}_cells")
+    cells = import_module(f"hf_synlm.kernels.recurrence.{kind}_cells")
     monkeypatch.setattr(layer, "cells_for", lambda *arguments: cells)
     torch.manual_seed(0)
     cell, (beneath, levels) = cell_class(INPUTS, width), shape(device)

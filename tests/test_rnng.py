@@ -13,19 +13,19 @@ from stack_machine import all_trees, random_tree, tree_nats
 from transformers import DataCollatorForLanguageModeling, Trainer, TrainingArguments
 
 from hf_synlm import load_grammar
-from hf_synlm.clm.main import main as run_clm
 from hf_synlm.corpora.encoding import Encoding
 from hf_synlm.corpora.subwords import END, train_subwords
-from hf_synlm.models.grouped import Dropout
-from hf_synlm.models.rnng.beam import Beam
+from hf_synlm.kernels.grouped import Dropout
+from hf_synlm.models.recipe import RNNG_RECIPE
 from hf_synlm.models.rnng.derivations import bracket, bracket_f1
 from hf_synlm.models.rnng.search import search
 from hf_synlm.scoring.groups import derivation_nats
+from hf_synlm.search.beam import Beam
 from hf_synlm.training.architectures import build_model
 from hf_synlm.training.checkpoints import load_checkpoint
+from hf_synlm.training.clm.main import main as run_clm
 from hf_synlm.training.group import Group
 from hf_synlm.training.loop import train
-from hf_synlm.training.recipe import RNNG_RECIPE
 from hf_synlm.trees.actions import action_texts
 from hf_synlm.trees.forest import Forest
 from hf_synlm.trees.sampling import sample_trees

@@ -13,7 +13,7 @@ from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from hf_synlm import load_grammar
-from hf_synlm.clm.main import main
+from hf_synlm.training.clm.main import main
 from hf_synlm.trees.sampling import sample_trees
 
 DATA = ["--dataset_name", "hf_synlm/wordorder", "--dataset_config_name", "LLLLLL", "--dataset_options", "sentences=100"]
@@ -233,7 +233,7 @@ def test_training_and_evaluation_read_the_same_form_of_a_tree(tmp_path, write):
 
 
 def test_a_new_model_gets_its_familys_recipe(checkpoints):
-    from hf_synlm.clm.arguments import parse_arguments
+    from hf_synlm.training.clm.arguments import parse_arguments
 
     def recipe(*flags):
         training = parse_arguments([*DATA, "--do_train", *map(str, flags)])[1]

@@ -15,9 +15,9 @@ from references import DictionaryKneserNey
 
 from hf_synlm import Oracle, load_grammar, load_run
 from hf_synlm.corpora.folds import Corpus, Fold
-from hf_synlm.studies import wordorder
+from hf_synlm.runs.store import RunFolder
 from hf_synlm.studies.families.neural import NeuralFamily
-from hf_synlm.studies.store import RunFolder
+from hf_synlm.studies.wordorder import study as wordorder
 
 SMALL = ["--sentences", 100, "--folds", 0, "--orders", "LLLLLL,RRLRRL", "--jobs", 1]
 TINY_MODELS = [

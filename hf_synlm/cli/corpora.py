@@ -1,7 +1,5 @@
-"""Commands that show grammars and write their corpora."""
+"""Commands that print and write corpora."""
 
-import json
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
@@ -67,23 +65,6 @@ def sample(
     emit("\n".join(lines), out)
 
 
-def grammar(
-    file: Annotated[str, typer.Argument(metavar="FILE", help=options.GRAMMAR_HELP + " FILE:ORDER sets the switches.")],
-    summary_format: Annotated[Literal["text", "json"], option("How to print the summary.", None, "--format")] = "text",
-    save: Annotated[Path | None, option("Also write one order's grammar, as .gr or .pcfg.", "FILE")] = None,
-    out: options.OutFile = None,
-) -> None:
-    """Check a grammar and describe it."""
-    from hf_synlm.grammar.loading import load_grammar, save_grammar
-    from hf_synlm.report.grammar_summary import summarise, summary_text
-
-    loaded = load_grammar(file)
-    summary = summarise(loaded)
-    if save:
-        save_grammar(loaded, save)
-    emit(json.dumps(summary, indent=1, ensure_ascii=False) if summary_format == "json" else summary_text(summary), out)
-
-
 def export(
     dataset: Annotated[str, typer.Argument(metavar="wordorder|memory")],
     out: options.OutFolder,
@@ -105,9 +86,9 @@ def export(
     settings: dict[str, Any] = {
         name: value for name, value in locals().items() if name not in ("dataset", "out", "kind", "orders")
     }
+    from hf_synlm.corpora.export import export_dataset
     from hf_synlm.corpora.rows import DatasetRows
-    from hf_synlm.report.export import export_dataset
-    from hf_synlm.studies.executors import progress_bar
+    from hf_synlm.runs.executors import progress_bar
 
     rows = DatasetRows(dataset, **settings)
     names = list(dict.fromkeys(map(rows.order, orders.split(",")))) if orders else rows.grammar.orders.names
@@ -115,3 +96,6 @@ def export(
         bar = progress.add_task("Orders", total=len(names), visible=False)
         for _ in export_dataset(rows, names, out, kind):
             progress.update(bar, advance=1, visible=True)
+
+
+COMMANDS = (sample, export)

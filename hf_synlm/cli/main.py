@@ -5,8 +5,9 @@ import sys
 
 import typer
 
-from hf_synlm.cli import corpora, models, studies
+from hf_synlm.cli import corpora, grammars, models, scores, studies
 from hf_synlm.inputs.errors import InputError
+from hf_synlm.inputs.notes import printed_notes
 
 app = typer.Typer(
     help="What language models find easy to learn, on artificial languages whose true grammar is known.",
@@ -16,16 +17,15 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (
-    studies.wordorder, studies.memory, studies.score, studies.compare, studies.report,
-    corpora.sample, corpora.grammar, corpora.export, models.surprisal, models.parse,
-):  # fmt: skip
-    app.command()(command)
+for module in (studies, scores, corpora, grammars, models):
+    for command in module.COMMANDS:
+        app.command()(command)
 
 
 def main(arguments: list[str] | None = None) -> None:
     try:
-        app(arguments, prog_name="synlm")
+        with printed_notes():
+            app(arguments, prog_name="synlm")
     except InputError as error:
         print(f"synlm: {error}", file=sys.stderr)
         sys.exit(2)

@@ -8,8 +8,9 @@ from typing import Annotated, Any, Literal
 import typer
 
 from hf_synlm.cli import options
-from hf_synlm.cli.options import emit, option, warn
+from hf_synlm.cli.options import emit, option
 from hf_synlm.inputs.errors import InputError, some
+from hf_synlm.inputs.notes import note
 
 Sentences = Annotated[
     str, typer.Argument(metavar="FILE", help="One sentence a line, or bracketed trees; - is standard input.")
@@ -81,7 +82,7 @@ def _exact_surprisals(grammar: str, sentences: list[list[str]], prompt: list[str
                 cause = f"word {first + 1}, {words[first]!r}, " + (
                     "cannot come there" if words[first] in loaded.words else "is not one of its words"
                 )
-            warn(f"sentence {number} is outside the grammar: {cause}; surprisal is infinite from there")
+            note(f"sentence {number} is outside the grammar: {cause}; surprisal is infinite from there")
         yield bits
 
 
@@ -113,20 +114,23 @@ def parse(
 def _beam(size: int, word_size: int, fast_track: int, max_nt_run: int | None) -> Any:
     settings = dict(locals())
     from hf_synlm.inputs.documents import validated
-    from hf_synlm.models.rnng.beam import Beam
+    from hf_synlm.search.beam import Beam
 
     return validated(Beam, settings, "the beam")
 
 
 def _loaded(name: str, device: str, dtype: str, forest: Any) -> tuple[Any, Any, Any]:
     from hf_synlm.corpora.subwords import UNKNOWN
+    from hf_synlm.kernels.devices import devices_named
     from hf_synlm.training.checkpoints import load_checkpoint, silence_progress_bars
-    from hf_synlm.training.devices import devices_named
 
     silence_progress_bars()
     model, tokenizer, encoding = load_checkpoint(name, devices_named(device)[0], dtype)
     if encoding:
         pieces = zip(forest.words, encoding.subwords.split(forest.words), strict=True)
         if unknown := [repr(word) for word, ids in pieces if UNKNOWN in ids]:
-            warn(f"the model reads all or part of {some(unknown)} as <unk>")
+            note(f"the model reads all or part of {some(unknown)} as <unk>")
     return model, tokenizer, encoding
+
+
+COMMANDS = (surprisal, parse)

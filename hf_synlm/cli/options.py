@@ -1,6 +1,5 @@
 """Options that several commands share, and where results go."""
 
-import sys
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -61,7 +60,3 @@ def emit(text: str, out: Path | None = None) -> None:
         typer.echo(text, nl=False)
     else:
         write_atomically(out, text)
-
-
-def warn(message: str) -> None:
-    print(f"warning: {message}", file=sys.stderr)

@@ -1,22 +1,12 @@
-"""Commands that run the studies and score their results."""
+"""Commands that run the studies."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 
 from hf_synlm.cli import options
-from hf_synlm.cli.options import emit, option, warn
-
-Perplexities = Annotated[
-    str,
-    typer.Argument(
-        metavar="FILE", help="Columns order and perplexity; optional model, fold and comp. Or a run folder."
-    ),
-]
-TableFormat = Annotated[
-    Literal["table", "csv", "markdown", "latex"], option("How to print the result.", None, "--format")
-]
+from hf_synlm.cli.options import emit, option
 
 
 def wordorder(
@@ -53,7 +43,7 @@ def wordorder(
     """Run the word-order study and print its table."""
     flags = options.given_settings(locals())
     from hf_synlm.studies.config import WordOrderConfig, load_config
-    from hf_synlm.studies.wordorder import WordOrderStudy
+    from hf_synlm.studies.wordorder.study import WordOrderStudy
 
     _run(WordOrderStudy(load_config(WordOrderConfig, config, flags), out), dry_run)
 
@@ -82,7 +72,7 @@ def memory(
     """Run the memory study and print its grid."""
     flags = options.given_settings(locals())
     from hf_synlm.studies.config import MemoryConfig, load_config
-    from hf_synlm.studies.memory import MemoryStudy
+    from hf_synlm.studies.memory.study import MemoryStudy
 
     _run(MemoryStudy(load_config(MemoryConfig, config, flags), out), dry_run)
 
@@ -93,7 +83,7 @@ def _run(study: Any, dry_run: bool) -> None:
         return
     with study.folder.locked():
         study.run()
-        from hf_synlm.report.outputs import write_outputs
+        from hf_synlm.studies.outputs import write_outputs
         from hf_synlm.studies.runs import open_run
 
         emit(write_outputs(open_run(study.folder.path)))
@@ -122,69 +112,14 @@ def _print_estimates(estimates: list[Any]) -> None:
     )
 
 
-def score(
-    file: Perplexities,
-    grammar: options.GrammarName = None,
-    frequencies: options.Frequencies = None,
-    weighting: options.Weighting = None,
-    link: Annotated[str, option("Score the log of perplexity, or this power of it.", "log|POWER")] = "1",
-    exclude_diverged: options.ExcludeDiverged = None,
-    effects: Annotated[bool, option("Print the switches' effects instead of the scores.", None, "--effects")] = False,
-    table_format: TableFormat = "table",
-    out: options.OutFile = None,
-) -> None:
-    """Score anyone's perplexities against how common each order is."""
-    from hf_synlm.report.tables import effect_table, score_table
-    from hf_synlm.studies.runs import assess
-    from hf_synlm.typology.effects import switch_effects
-
-    assessment = assess(file, grammar, frequencies, weighting, exclude_diverged)
-    if effects:
-        frame = switch_effects(assessment.orders, assessment.profiles)
-        _print(frame, effect_table(frame), assessment.notes, table_format, out)
-    else:
-        frame = assessment.scores(link)
-        _print(frame, score_table(assessment, frame), assessment.notes, table_format, out)
-
-
-def compare(
-    file: Perplexities,
-    first: Annotated[str, typer.Argument(help="A model's name.")],
-    second: Annotated[str, typer.Argument(help="Another model's name.")],
-    grammar: options.GrammarName = None,
-    frequencies: options.Frequencies = None,
-    weighting: options.Weighting = None,
-    exclude_diverged: options.ExcludeDiverged = None,
-    table_format: TableFormat = "table",
-    out: options.OutFile = None,
-) -> None:
-    """Test whether two models' scores differ."""
-    from hf_synlm.report.tables import TextTable
-    from hf_synlm.studies.runs import assess
-
-    frame = assess(file, grammar, frequencies, weighting, exclude_diverged, [first, second]).compare(first, second)
-    caption = (
-        f"{first} less {second}. p is two-sided, from trading orders between them; the interval is 95% over families."
-    )
-    _print(frame, TextTable.of(frame.set_index("metric"), ".3f", caption), [], table_format, out)
-
-
-def _print(frame: Any, table: Any, notes: list[str], table_format: str, out: Path | None) -> None:
-    if table_format == "table":
-        emit("\n".join([table.text(), *notes]), out)
-        return
-    emit(
-        frame.to_csv(index=False, lineterminator="\n") if table_format == "csv" else getattr(table, table_format)(), out
-    )
-    for note in notes:
-        warn(note)
-
-
 def report(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run folder of either study.")]) -> None:
     """Rebuild a run's report, and write its figures as PDF and its table as LaTeX and Markdown."""
-    from hf_synlm.report.outputs import write_outputs
+    from hf_synlm.runs.store import RunFolder
+    from hf_synlm.studies.outputs import write_outputs
     from hf_synlm.studies.runs import open_run
-    from hf_synlm.studies.store import RunFolder
 
     with RunFolder.existing(folder).locked():
         emit(write_outputs(open_run(folder), for_paper=True))
+
+
+COMMANDS = (wordorder, memory, report)

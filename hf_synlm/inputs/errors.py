@@ -8,8 +8,12 @@ class InputError(ValueError):
     """A file, name or setting is wrong. The message names the place and the cause."""
 
 
+def placed(source: object, line: int | None, text: str) -> str:
+    return f"{source}, line {line}: {text}" if line else f"{source}: {text}"
+
+
 def error_at(source: object, line: int | None, cause: str) -> InputError:
-    return InputError(f"{source}, line {line}: {cause}" if line else f"{source}: {cause}")
+    return InputError(placed(source, line, cause))
 
 
 @contextmanager

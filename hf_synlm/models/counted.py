@@ -12,8 +12,8 @@ from transformers.utils import can_return_tuple
 from hf_synlm.arrays import Floats, Ints
 from hf_synlm.corpora.subwords import END
 from hf_synlm.inputs.errors import InputError
+from hf_synlm.kernels.trie import NO_CHOICE, BackoffModel, Trie, next_probabilities, walk
 from hf_synlm.models.base import StatelessModel, SynlmConfig, real_tokens
-from hf_synlm.models.trie import NO_CHOICE, BackoffModel, Trie, next_probabilities, walk
 
 _ARRAYS = ("key", "probability", "backoff", "choice")
 

@@ -1,1 +1,1 @@
-"""Tables, figures and pages."""
+"""Pages, tables, figures and cards in general."""

@@ -8,12 +8,12 @@ import torch
 from hf_synlm.arrays import Floats, Sequences, runs_of
 from hf_synlm.corpora.encoding import Encoding
 from hf_synlm.corpora.subwords import END
-from hf_synlm.models.grouped import Dropout
-from hf_synlm.models.rnng.beam import Beam
+from hf_synlm.kernels.grouped import Dropout
 from hf_synlm.models.rnng.configuration import RNNGConfig
 from hf_synlm.models.rnng.derivations import bracket_f1
 from hf_synlm.models.rnng.search import Parse, search
 from hf_synlm.scoring.measurement import Measurement, perplexity
+from hf_synlm.search.beam import Beam
 from hf_synlm.training.batches import blocks
 from hf_synlm.training.group import Group
 from hf_synlm.trees.forest import Forest

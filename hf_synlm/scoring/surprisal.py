@@ -11,9 +11,9 @@ from hf_synlm.arrays import Bools, Floats, Ints, Sequences
 from hf_synlm.corpora.encoding import Encoding
 from hf_synlm.corpora.subwords import END
 from hf_synlm.inputs.errors import InputError
-from hf_synlm.models.rnng.beam import Beam
 from hf_synlm.models.rnng.search import Parse, search
 from hf_synlm.scoring.causal import token_costs
+from hf_synlm.search.beam import Beam
 from hf_synlm.trees.forest import Forest
 
 # How byte-level and SentencePiece vocabularies spell a token that starts with white space.

@@ -1,1 +1,1 @@
-"""The two experiments as lists of independent jobs, their store and their executors."""
+"""One folder a study."""

@@ -13,9 +13,9 @@ from hf_synlm.grammar.perfect import DEFAULT_HEIGHT, PERFECT_SENTENCES
 from hf_synlm.inputs import limits
 from hf_synlm.inputs.documents import AnyCase, Schema, field_name, read_yaml, validated
 from hf_synlm.inputs.errors import InputError
-from hf_synlm.models.rnng.beam import Beam
-from hf_synlm.training.devices import devices_named
-from hf_synlm.training.recipe import Precision
+from hf_synlm.kernels.devices import devices_named
+from hf_synlm.models.recipe import Precision
+from hf_synlm.search.beam import Beam
 
 NGRAM_ROWS = [f"{order}gram{actions}" for actions in ("", "-td", "-bu", "-lc") for order in (3, 4, 5)]
 TEXT_ONLY = "T"

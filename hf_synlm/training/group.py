@@ -9,13 +9,13 @@ from torch import Tensor
 
 from hf_synlm.arrays import Ints
 from hf_synlm.corpora.subwords import END
-from hf_synlm.models.grouped import Dropout, Weights, on_device, widened_type
+from hf_synlm.kernels.grouped import Dropout, Weights, on_device, widened_type
+from hf_synlm.models.recipe import Precision
 from hf_synlm.models.recurrent.grouped import recurrent_logits
 from hf_synlm.models.rnng import network
 from hf_synlm.models.rnng.plan import make_plan
 from hf_synlm.models.transformer.grouped import can_group, transformer_logits
 from hf_synlm.training.architectures import RNNG_TYPE
-from hf_synlm.training.recipe import Precision
 
 _LOGITS = {"xglm": transformer_logits, "synlm_recurrent": recurrent_logits}
 _WIDE_LSTM = 256

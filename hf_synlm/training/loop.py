@@ -8,12 +8,12 @@ from torch import Tensor
 
 from hf_synlm.arrays import Ints, Sequences
 from hf_synlm.corpora.subwords import END
-from hf_synlm.models.grouped import Dropout
+from hf_synlm.kernels.devices import keep_freed_memory
+from hf_synlm.kernels.grouped import Dropout
+from hf_synlm.models.recipe import Recipe
 from hf_synlm.training.architectures import RNNG_TYPE
 from hf_synlm.training.batches import blocks, shuffled_batches, similar_length_batches
-from hf_synlm.training.devices import keep_freed_memory
 from hf_synlm.training.group import Group
-from hf_synlm.training.recipe import Recipe
 
 
 def train(group: Group, corpora: Sequence[Sequences], recipe: Recipe, seed: int) -> Iterator[tuple[int, int]]:

@@ -10,7 +10,7 @@ from hf_synlm.corpora.subwords import SPECIAL_TOKENS, START, UNKNOWN
 from hf_synlm.inputs import limits
 from hf_synlm.inputs.errors import InputError, error_at
 from hf_synlm.inputs.files import read_text
-from hf_synlm.models.trie import START_NODE, TOKEN_BITS, TOKEN_MASK, BackoffModel, Trie
+from hf_synlm.kernels.trie import START_NODE, TOKEN_BITS, TOKEN_MASK, BackoffModel, Trie
 
 _LOG_OF_ZERO = -99
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from hf_synlm.arrays import Floats, Ints, Sequences, compiled
 from hf_synlm.corpora.subwords import END
-from hf_synlm.models.counting import count_ngrams
-from hf_synlm.models.trie import ROOT, START_NODE, TOKEN_BITS, BackoffModel, Trie
+from hf_synlm.kernels.counting import count_ngrams
+from hf_synlm.kernels.trie import ROOT, START_NODE, TOKEN_BITS, BackoffModel, Trie
 
 _FALLBACK_DISCOUNTS = (0.0, 0.5, 1.0, 1.5)
 

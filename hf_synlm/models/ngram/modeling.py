@@ -13,11 +13,11 @@ from hf_synlm.corpora.subwords import END, PAD, SPECIAL_TOKENS, WORD_END, Subwor
 from hf_synlm.inputs import limits
 from hf_synlm.inputs.errors import InputError
 from hf_synlm.inputs.files import write_atomically
+from hf_synlm.kernels.trie import BackoffModel
 from hf_synlm.models.base import label_model, registered
 from hf_synlm.models.counted import CountedConfig, CountedModel
 from hf_synlm.models.ngram.arpa import format_arpa, read_arpa
 from hf_synlm.models.ngram.kneser_ney import fit_kneser_ney
-from hf_synlm.models.trie import BackoffModel
 from hf_synlm.trees.forest import Forest
 
 

@@ -2,10 +2,10 @@
 
 from torch import Tensor
 
-from hf_synlm.models.grouped import Dropout, Weights, embedded, linear
-from hf_synlm.models.products import product
-from hf_synlm.models.recurrence.layer import recur
-from hf_synlm.models.recurrence.levels import Levels
+from hf_synlm.kernels.grouped import Dropout, Weights, embedded, linear
+from hf_synlm.kernels.products import product
+from hf_synlm.kernels.recurrence.layer import recur
+from hf_synlm.kernels.recurrence.levels import Levels
 from hf_synlm.models.recurrent.modeling import RecurrentForCausalLM
 
 

@@ -12,8 +12,8 @@ from transformers.utils import can_return_tuple
 from hf_synlm.corpora.encoding import Encoding
 from hf_synlm.corpora.subwords import END, PAD, START
 from hf_synlm.inputs.errors import InputError
+from hf_synlm.kernels.grouped import Dropout, Weights
 from hf_synlm.models.base import StatelessModel, real_tokens, registered, scored_labels
-from hf_synlm.models.grouped import Dropout, Weights
 from hf_synlm.models.rnng import network
 from hf_synlm.models.rnng.configuration import FINISH, FIRST_NT, SHIFT, RNNGConfig
 from hf_synlm.models.rnng.derivations import bracket

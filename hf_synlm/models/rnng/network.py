@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 from hf_synlm.corpora.subwords import END, PAD, START
-from hf_synlm.models.grouped import Dropout, Weights, embedded, flat_rows, linear, rows_of, widened_type
-from hf_synlm.models.products import product
-from hf_synlm.models.recurrence.layer import recur
-from hf_synlm.models.recurrence.levels import Levels
+from hf_synlm.kernels.grouped import Dropout, Weights, embedded, flat_rows, linear, rows_of, widened_type
+from hf_synlm.kernels.products import product
+from hf_synlm.kernels.recurrence.layer import recur
+from hf_synlm.kernels.recurrence.levels import Levels
 from hf_synlm.models.rnng.configuration import FINISH, FIRST_NT, SHIFT, RNNGConfig
 from hf_synlm.models.rnng.plan import Plan
 

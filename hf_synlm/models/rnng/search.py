@@ -16,11 +16,11 @@ from torch import Tensor
 
 from hf_synlm.arrays import Floats, Ints, Sequences, runs_of
 from hf_synlm.corpora.subwords import END
-from hf_synlm.models.grouped import Weights
-from hf_synlm.models.rnng.beam import Beam
+from hf_synlm.kernels.grouped import Weights
 from hf_synlm.models.rnng.configuration import FINISH, FIRST_NT, SHIFT, RNNGConfig
 from hf_synlm.models.rnng.network import allowed_actions
 from hf_synlm.models.rnng.stacks import OPEN_NODES, TOKEN, Stacks, ranks_within
+from hf_synlm.search.beam import Beam
 
 _CPU_HYPOTHESES, _GPU_HYPOTHESES = 12_800, 400_000
 # The pool holds about five states a hypothesis, and growing it and stepping need as much again, twice.

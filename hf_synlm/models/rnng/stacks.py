@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 from hf_synlm.corpora.subwords import END
-from hf_synlm.models.grouped import Dropout, Weights, linear
-from hf_synlm.models.products import product
-from hf_synlm.models.recurrence.levels import Levels
-from hf_synlm.models.recurrence.plain_cells import lstm_step
+from hf_synlm.kernels.grouped import Dropout, Weights, linear
+from hf_synlm.kernels.products import product
+from hf_synlm.kernels.recurrence.levels import Levels
+from hf_synlm.kernels.recurrence.plain_cells import lstm_step
 from hf_synlm.models.rnng import network
 from hf_synlm.models.rnng.configuration import RNNGConfig
 

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from hf_synlm.models.grouped import Dropout, Weights, compiled_step, compiles, embedded, linear
-from hf_synlm.models.products import product
+from hf_synlm.kernels.grouped import Dropout, Weights, compiled_step, compiles, embedded, linear
+from hf_synlm.kernels.products import product
 
 
 def initialise_like_fairseq(model: Any) -> None:

@@ -14,8 +14,8 @@ from transformers.utils import can_return_tuple
 from hf_synlm.arrays import Floats, Ints, Sequences
 from hf_synlm.corpora.encoding import Encoding
 from hf_synlm.corpora.subwords import END, IGNORED, PAD, START, UNKNOWN
+from hf_synlm.kernels.trie import NO_CHOICE
 from hf_synlm.models.base import StatelessModel, label_model, real_tokens, registered
-from hf_synlm.models.trie import NO_CHOICE
 from hf_synlm.models.windowed.common import WindowConfig, settings_of, training_trees, with_frame, without_frame
 from hf_synlm.models.windowed.symbols import Symbols
 from hf_synlm.trees.forest import Forest

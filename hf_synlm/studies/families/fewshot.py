@@ -9,9 +9,9 @@ from typing import Any
 from hf_synlm.arrays import Floats
 from hf_synlm.corpora.folds import Corpus
 from hf_synlm.inputs.errors import InputError
+from hf_synlm.runs.executors import core_count
 from hf_synlm.scoring.measurement import Measurement, perplexity
 from hf_synlm.studies.config import FewShot, WordOrderConfig
-from hf_synlm.studies.executors import core_count
 from hf_synlm.studies.families.protocol import Family, Fitted, Stages
 from hf_synlm.trees.forest import Forest
 

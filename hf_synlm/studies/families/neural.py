@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, cast
 from hf_synlm.corpora.folds import Corpus
 from hf_synlm.inputs.documents import validated
 from hf_synlm.inputs.errors import InputError
+from hf_synlm.kernels.devices import seeded_torch
+from hf_synlm.models.recipe import RNNG_RECIPE, Recipe
 from hf_synlm.studies.config import WordOrderConfig
 from hf_synlm.studies.families.protocol import Family, Stages
 from hf_synlm.training.architectures import ARCHITECTURES, RNNG_TYPE, architecture_named, build_model, make_config
-from hf_synlm.training.devices import seeded_torch
-from hf_synlm.training.recipe import RNNG_RECIPE, Recipe
 from hf_synlm.trees.actions import Strategy
 
 if TYPE_CHECKING:

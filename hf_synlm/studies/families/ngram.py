@@ -12,8 +12,8 @@ from hf_synlm.corpora.folds import Corpus
 from hf_synlm.corpora.subwords import END
 from hf_synlm.inputs import limits
 from hf_synlm.inputs.errors import InputError
+from hf_synlm.kernels.trie import BackoffModel, walk
 from hf_synlm.models.ngram.kneser_ney import fit_kneser_ney
-from hf_synlm.models.trie import BackoffModel, walk
 from hf_synlm.scoring.measurement import Measurement, perplexity
 from hf_synlm.studies.config import WordOrderConfig
 from hf_synlm.studies.families.protocol import Family, Fitted, Saveable, Stages, training_share

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from hf_synlm.models.recurrence.levels import Level, Links
+from hf_synlm.kernels.recurrence.levels import Level, Links
 
 Array = NDArray[Any]
 # Fusing a product with a sum is allowed, and nothing else: `_expm1` relies on the order of sums, and NaN must spread.

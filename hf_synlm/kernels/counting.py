@@ -8,7 +8,7 @@ import numpy as np
 
 from hf_synlm.arrays import Ints, Sequences, compiled
 from hf_synlm.corpora.subwords import START
-from hf_synlm.models.trie import TOKEN_BITS, Trie
+from hf_synlm.kernels.trie import TOKEN_BITS, Trie
 
 # A token's code is its id plus two, so that nothing sorts before the start and 0 can follow the end.
 _START_CODE, _FIRST_CODE = 1, 2

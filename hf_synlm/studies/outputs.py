@@ -3,13 +3,13 @@
 from urllib.parse import quote
 
 from hf_synlm.inputs.files import write_atomically
-from hf_synlm.report import memory_figures
 from hf_synlm.report.drawing import saved, styled
 from hf_synlm.report.page import Page, Section
-from hf_synlm.report.tables import kl_tables
-from hf_synlm.report.wordorder_page import wordorder_page
+from hf_synlm.runs.store import TABLE_NAMES
+from hf_synlm.studies.memory import figures as memory_figures
+from hf_synlm.studies.memory.tables import kl_tables
 from hf_synlm.studies.runs import MemoryRun, WordOrderRun
-from hf_synlm.studies.store import TABLE_NAMES
+from hf_synlm.studies.wordorder.page import wordorder_page
 
 
 def write_outputs(run: WordOrderRun | MemoryRun, for_paper: bool = False) -> str:

@@ -9,8 +9,7 @@ from hf_synlm.grammar.analysis import require_finite
 from hf_synlm.grammar.loading import load_grammar, split_order
 from hf_synlm.grammar.perfect import perfect_grammar
 from hf_synlm.inputs.errors import InputError, error_at
-from hf_synlm.studies.config import TEXT_ONLY, MemoryConfig
-from hf_synlm.studies.executors import (
+from hf_synlm.runs.executors import (
     Estimate,
     core_count,
     progress_bar,
@@ -18,8 +17,9 @@ from hf_synlm.studies.executors import (
     run_on_cluster,
     seconds_when_warm,
 )
-from hf_synlm.studies.memory_jobs import Job, Source, run_job
-from hf_synlm.studies.store import RunFolder
+from hf_synlm.runs.store import RunFolder
+from hf_synlm.studies.config import TEXT_ONLY, MemoryConfig
+from hf_synlm.studies.memory.jobs import Job, Source, run_job
 from hf_synlm.trees.forest import Forest
 from hf_synlm.trees.memory import framed, is_framed, memory_texts
 from hf_synlm.trees.sampling import sample_trees

@@ -9,8 +9,8 @@ from transformers import HfArgumentParser, TrainingArguments
 
 from hf_synlm.inputs.documents import field_name, read_yaml
 from hf_synlm.inputs.errors import InputError
+from hf_synlm.models.recipe import RNNG_RECIPE, Recipe
 from hf_synlm.training.architectures import architecture_named
-from hf_synlm.training.recipe import RNNG_RECIPE, Recipe
 
 
 def _flag(default: Any, text: str, **metadata: Any) -> Any:

@@ -11,8 +11,8 @@ from typing import Any
 from hf_synlm.grammar.analysis import require_finite
 from hf_synlm.grammar.loading import load_grammar
 from hf_synlm.inputs.files import write_atomically
-from hf_synlm.studies.config import WordOrderConfig
-from hf_synlm.studies.executors import (
+from hf_synlm.kernels.devices import devices_named
+from hf_synlm.runs.executors import (
     Estimate,
     core_count,
     progress_bar,
@@ -20,12 +20,12 @@ from hf_synlm.studies.executors import (
     run_on_cluster,
     seconds_when_warm,
 )
+from hf_synlm.runs.store import Key, RunFolder
+from hf_synlm.studies.config import WordOrderConfig
 from hf_synlm.studies.families.neural import with_named_configs_read
 from hf_synlm.studies.families.protocol import Placement
 from hf_synlm.studies.families.registry import Plugin, family_of
-from hf_synlm.studies.store import Key, RunFolder
-from hf_synlm.studies.wordorder_jobs import Job, Outcome, Shared, prepare, run_job
-from hf_synlm.training.devices import devices_named
+from hf_synlm.studies.wordorder.jobs import Job, Outcome, Shared, prepare, run_job
 from hf_synlm.typology.sources import votes_for
 
 STUDY = "wordorder"

@@ -13,9 +13,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from hf_synlm.models.grouped import Weights, widened_type
-from hf_synlm.models.products import product
-from hf_synlm.models.recurrence.levels import Levels
+from hf_synlm.kernels.grouped import Weights, widened_type
+from hf_synlm.kernels.products import product
+from hf_synlm.kernels.recurrence.levels import Levels
 
 
 def recur(inputs: Tensor, weights: Weights, name: str, levels: Levels) -> Tensor:

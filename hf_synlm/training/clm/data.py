@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from hf_synlm.clm.arguments import Arguments, assignments
 from hf_synlm.corpora.rows import DatasetRows
 from hf_synlm.inputs.errors import InputError, loading
 from hf_synlm.inputs.files import split_sentences
 from hf_synlm.inputs.tables import read_table
 from hf_synlm.registration import DATASETS
+from hf_synlm.training.clm.arguments import Arguments, assignments
 from hf_synlm.trees.forest import Forest
 from hf_synlm.trees.treebank import looks_tagged, parse_trees, read_sentences_or_trees
 

@@ -16,12 +16,12 @@ from hf_synlm.corpora.folds import Corpus, Fold
 from hf_synlm.corpora.pairs import minimal_pairs
 from hf_synlm.grammar.oracle import Oracle
 from hf_synlm.grammar.pcfg import Grammar
+from hf_synlm.kernels.devices import devices_named
+from hf_synlm.runs.store import Key
 from hf_synlm.scoring.measurement import Measurement
 from hf_synlm.studies.config import WordOrderConfig
 from hf_synlm.studies.families.protocol import Family, Fitted
 from hf_synlm.studies.families.registry import Plugin, family_of
-from hf_synlm.studies.store import Key
-from hf_synlm.training.devices import devices_named
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from hf_synlm.models.grouped import widened_type
-from hf_synlm.models.recurrence.levels import Level, Links
+from hf_synlm.kernels.grouped import widened_type
+from hf_synlm.kernels.recurrence.levels import Level, Links
 
 
 def lstm_step(gates: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:

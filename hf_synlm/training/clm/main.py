@@ -8,13 +8,13 @@ from typing import Any
 from transformers import set_seed
 from transformers.trainer_utils import get_last_checkpoint
 
-from hf_synlm.clm.arguments import Arguments, parse_arguments
-from hf_synlm.clm.data import load_data
-from hf_synlm.clm.setup import FITTED_TYPES, Setup, set_up
-from hf_synlm.clm.trainer import ExactTrainer, examples
 from hf_synlm.inputs.errors import InputError
 from hf_synlm.report.cards import model_card
 from hf_synlm.training.checkpoints import Provenance
+from hf_synlm.training.clm.arguments import Arguments, parse_arguments
+from hf_synlm.training.clm.data import load_data
+from hf_synlm.training.clm.setup import FITTED_TYPES, Setup, set_up
+from hf_synlm.training.clm.trainer import ExactTrainer, examples
 
 _RECIPE_FLAGS = (
     "num_train_epochs", "max_steps", "per_device_train_batch_size", "gradient_accumulation_steps", "world_size",

@@ -7,11 +7,12 @@ from importlib import resources
 import pandas as pd
 
 from hf_synlm.grammar.switches import PAPER_SWITCHES
-from hf_synlm.report import wordorder_figures as figures
+from hf_synlm.models.recipe import Recipe
 from hf_synlm.report.page import Page, Section
-from hf_synlm.report.tables import TextTable, mean_table, model_grid, number, score_table
-from hf_synlm.studies.runs import WordOrderRun
-from hf_synlm.training.recipe import Recipe
+from hf_synlm.report.tables import TextTable, model_grid, number
+from hf_synlm.studies.wordorder import figures
+from hf_synlm.studies.wordorder.results import WordOrderRun
+from hf_synlm.typology.tables import score_table
 
 _FEW_SENTENCES, _FEW_TEST_SENTENCES = 5_000, 200
 _NOTABLE_SEARCH_ERROR = 1
@@ -34,6 +35,12 @@ def wordorder_page(run: WordOrderRun) -> Page:
     return Page(
         "Word-order study", [*_too_small(run), *run.notes, *_search_errors(run)], {"": main}, sections, run.description
     )
+
+
+def mean_table(perplexities: pd.DataFrame) -> TextTable:
+    means = perplexities.drop(columns=["fold", "order", "comp"]).groupby("model", sort=False).mean(skipna=False)
+    means.insert(0, "runs", perplexities.groupby("model").size())
+    return TextTable.of(means.rename(columns=lambda name: name.replace("_", " ")), ".5g", "Means over all runs.")
 
 
 def _too_small(run: WordOrderRun) -> Iterator[str]:
@@ -68,7 +75,9 @@ def _scores(run: WordOrderRun, table: TextTable) -> Section:
         "Higher means that the orders a model finds easy are the common ones (global, "
         "local, mrr), the harmonic ones, or the left-branching ones."
     )
-    published = json.loads((resources.files("hf_synlm.report") / "published.json").read_text(encoding="utf-8"))
+    published = json.loads(
+        (resources.files("hf_synlm.studies.wordorder") / "published.json").read_text(encoding="utf-8")
+    )
     if run.orders.switches == PAPER_SWITCHES:
         for row, model in enumerate(run.assessment.models):
             for metric, (mean, std) in zip(published["metrics"], published["models"].get(model, ()), strict=False):

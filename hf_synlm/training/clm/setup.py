@@ -9,20 +9,20 @@ import numpy as np
 from transformers import AutoModelForCausalLM
 
 from hf_synlm.arrays import Sequences
-from hf_synlm.clm.arguments import Arguments, assignments
-from hf_synlm.clm.data import Data
 from hf_synlm.corpora.encoding import Encoding, is_own_tokenizer
 from hf_synlm.corpora.subwords import TokenizerKind, train_subwords
 from hf_synlm.inputs.errors import InputError
 from hf_synlm.models.base import label_model
 from hf_synlm.models.ngram.kneser_ney import fit_kneser_ney
 from hf_synlm.models.ngram.modeling import NgramForCausalLM
+from hf_synlm.models.recipe import Recipe
 from hf_synlm.models.windowed.modeling import WindowedForCausalLM
 from hf_synlm.models.windowed.neural import NeuralWindowedForCausalLM
 from hf_synlm.scoring.causal import context_size
 from hf_synlm.training.architectures import ARCHITECTURES, RNNG_TYPE, architecture_named, build_model, make_config
 from hf_synlm.training.checkpoints import load_checkpoint, load_tokenizer
-from hf_synlm.training.recipe import Recipe
+from hf_synlm.training.clm.arguments import Arguments, assignments
+from hf_synlm.training.clm.data import Data
 from hf_synlm.trees.actions import Strategy
 from hf_synlm.trees.forest import Forest
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from hf_synlm.arrays import Ints
-from hf_synlm.models.products import product
+from hf_synlm.kernels.products import product
 
 Weights = Mapping[str, Tensor]
 

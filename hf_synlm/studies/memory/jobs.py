@@ -13,12 +13,12 @@ from hf_synlm.corpora.subwords import END
 from hf_synlm.grammar.analysis import analyse
 from hf_synlm.grammar.oracle import Oracle
 from hf_synlm.grammar.pcfg import Grammar
-from hf_synlm.models.trie import NO_CHOICE, BackoffModel, walk
+from hf_synlm.kernels.devices import seeded_torch
+from hf_synlm.kernels.trie import NO_CHOICE, BackoffModel, walk
 from hf_synlm.models.windowed.symbols import Symbols
 from hf_synlm.models.windowed.witten_bell import fit_windowed
+from hf_synlm.runs.store import Key
 from hf_synlm.studies.config import TEXT_ONLY, MemoryConfig
-from hf_synlm.studies.store import Key
-from hf_synlm.training.devices import seeded_torch
 from hf_synlm.trees.enumeration import all_perfect_trees
 from hf_synlm.trees.forest import Forest
 from hf_synlm.trees.memory import NO_MEMORY, Memories

@@ -6,7 +6,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from hf_synlm.models.recurrence.levels import Level, Links
+from hf_synlm.kernels.recurrence.levels import Level, Links
 
 # These change from launch to launch. Triton would compile again whenever one became 1 or a multiple of 16.
 _kernel = triton.jit(do_not_specialize=["rows", "slot_count", "start", "size", "following"])

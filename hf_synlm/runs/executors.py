@@ -15,7 +15,7 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 
 from hf_synlm.inputs.errors import InputError
-from hf_synlm.training.devices import keep_freed_memory
+from hf_synlm.kernels.devices import keep_freed_memory
 
 JobT = TypeVar("JobT")
 ResultT = TypeVar("ResultT")

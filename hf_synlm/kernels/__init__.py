@@ -1,0 +1,1 @@
+"""Tries, recurrent cells, grouped products, and the devices that they run on."""

@@ -1,0 +1,1 @@
+"""The runner of any study, its store and its executors."""

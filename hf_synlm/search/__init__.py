@@ -1,0 +1,1 @@
+"""The beam, its guides, and sums over trees."""

@@ -1,0 +1,1 @@
+"""The word-order study."""
