@@ -1,46 +1,59 @@
-"""One fold of sampled trees, and its corpus in each language."""
+"""One fold of a source's trees, and its corpus in each language."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 
-from hf_synlm.arrays import Ints
+from hf_synlm.arrays import Ints, Sequences
 from hf_synlm.corpora.encoding import Encoding
+from hf_synlm.corpora.sources import SPLITS, Split, TreeSource, as_source
 from hf_synlm.corpora.subwords import Subwords, TokenizerKind, train_subwords
 from hf_synlm.grammar.pcfg import Grammar
 from hf_synlm.inputs import limits
 from hf_synlm.inputs.errors import InputError
 from hf_synlm.trees.actions import Strategy
 from hf_synlm.trees.forest import Forest
-from hf_synlm.trees.sampling import sample_trees
 
-Split = Literal["train", "test", "validation"]
-SPLITS: tuple[Split, ...] = ("train", "validation", "test")
 DEFAULT_SENTENCES = 20_000
 FEWEST_SENTENCES = 10
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True)
 class Fold:
-    """Trees `sentences * index` onward of the seed's stream: 80% train, then 10% test, then 10% validation.
+    """The train, validation and test trees that a source gives for one index, and their tokenizer.
 
     With `max_train_length`, train and validation keep the sentences of at most that many words, test the others.
     """
 
-    grammar: Grammar
-    index: int = 0
-    sentences: int = DEFAULT_SENTENCES
-    seed: int = 1
-    tokenizer: TokenizerKind = "bpe"
-    max_train_length: int | None = None
+    source: TreeSource
+    index: int
+    sentences: int
+    seed: int
+    tokenizer: TokenizerKind
+    max_train_length: int | None
 
-    def __post_init__(self) -> None:
-        if self.sentences < FEWEST_SENTENCES:
-            raise InputError(f"a fold needs at least {FEWEST_SENTENCES} sentences, not {self.sentences}")
-        if not 0 <= self.index < limits.FOLDS:
-            raise InputError(f"the fold must be from 0 to {limits.FOLDS - 1}, not {self.index}")
+    def __init__(
+        self,
+        source: TreeSource | Grammar,
+        index: int = 0,
+        sentences: int = DEFAULT_SENTENCES,
+        seed: int = 1,
+        tokenizer: TokenizerKind = "bpe",
+        max_train_length: int | None = None,
+    ) -> None:
+        if sentences < FEWEST_SENTENCES:
+            raise InputError(f"a fold needs at least {FEWEST_SENTENCES} sentences, not {sentences}")
+        if not 0 <= index < limits.FOLDS:
+            raise InputError(f"the fold must be from 0 to {limits.FOLDS - 1}, not {index}")
+        self.source, self.index, self.sentences, self.seed = as_source(source), index, sentences, seed
+        self.tokenizer, self.max_train_length = tokenizer, max_train_length
+        self._trees: dict[Split, Forest] = {}
+        self._encodings: dict[Strategy, Encoding] = {}
+
+    @property
+    def grammar(self) -> Grammar | None:
+        return self.source.grammar
 
     @property
     def training_seed(self) -> int:
@@ -48,13 +61,27 @@ class Fold:
         return (self.seed + 1_000_003 * self.index) % 2**32
 
     def derivations(self, split: Split) -> Forest:
-        return self._derivations.take(self._rows(split))
+        """With their tags, in the source's written order."""
+        return self._derivations.take(self.rows(split))
 
     def trees(self, split: Split) -> Forest:
-        """Simplified, in the grammar's written order."""
+        """Simplified, in the source's written order."""
         if split not in self._trees:
-            self._trees[split] = self.derivations(split).simplified()
+            self._trees[split] = self.source.simplified(self.derivations(split))
         return self._trees[split]
+
+    def rows(self, split: Split) -> Ints:
+        """The split's places among all the trees that the source gives for this fold."""
+        rows = self.source.splits(self.index, len(self._derivations))[split]
+        if self.max_train_length is None:
+            return rows
+        is_long = self._derivations.sentences.lengths[rows] > self.max_train_length
+        rows = rows[is_long if split == "test" else ~is_long]
+        if not len(rows):
+            raise InputError(
+                f"max_train_length {self.max_train_length} leaves no {split} sentence in fold {self.index}"
+            )
+        return rows
 
     @cached_property
     def subwords(self) -> Subwords:
@@ -68,29 +95,7 @@ class Fold:
 
     @cached_property
     def _derivations(self) -> Forest:
-        return sample_trees(self.grammar, self.sentences, self.seed, skip=self.index * self.sentences)
-
-    @cached_property
-    def _trees(self) -> dict[Split, Forest]:
-        return {}
-
-    @cached_property
-    def _encodings(self) -> dict[Strategy, Encoding]:
-        return {}
-
-    def _rows(self, split: Split) -> Ints:
-        held_out = self.sentences // 10
-        train, test, validation = np.split(np.arange(self.sentences), [-2 * held_out, -held_out])
-        rows = {"train": train, "test": test, "validation": validation}[split]
-        if self.max_train_length is None:
-            return rows
-        is_long = self._derivations.sentences.lengths[rows] > self.max_train_length
-        rows = rows[is_long if split == "test" else ~is_long]
-        if not len(rows):
-            raise InputError(
-                f"max_train_length {self.max_train_length} leaves no {split} sentence in fold {self.index}"
-            )
-        return rows
+        return self.source.derivations(self.index, self.sentences, self.seed)
 
 
 @dataclass(frozen=True)
@@ -103,19 +108,42 @@ class Corpus:
 
     @cached_property
     def setting(self) -> dict[str, str]:
-        return self.fold.grammar.orders.setting(self.order, self.comp)
+        """Every switch's value. A reference language has none."""
+        source = self.fold.source
+        return {} if self.order in source.references else source.orders.setting(self.order, self.comp)
 
     def reorder(self, forest: Forest) -> Forest:
-        return forest.reordered(self.fold.grammar.switches, self.setting)
+        return self.fold.source.arranged(forest, self.order, self.comp)
+
+    def trees(self, split: Split) -> Forest:
+        """Simplified, and not kept: a group of many languages would hold them all."""
+        return self.reorder(self.fold.trees(split))
+
+    def derivations(self, split: Split) -> Forest:
+        """With their tags."""
+        return self.reorder(self.fold.derivations(split))
+
+    def word_ids(self, split: Split) -> Sequences:
+        """For each word, in this language's order, its place among the split's words in the written order."""
+        written = self.fold.trees(split)
+        is_word = written.symbols < 0
+        numbered = np.where(is_word, -np.cumsum(is_word, dtype=np.int32), written.symbols)
+        return self.reorder(replace(written, symbols=numbered)).sentences
 
     @cached_property
     def train(self) -> Forest:
-        return self.reorder(self.fold.trees("train"))
+        return self.trees("train")
+
+    @cached_property
+    def validation(self) -> Forest:
+        return self.trees("validation")
 
     @cached_property
     def test(self) -> Forest:
-        return self.reorder(self.fold.trees("test"))
+        return self.trees("test")
 
     @cached_property
-    def grammar(self) -> Grammar:
-        return self.fold.grammar.with_setting(self.setting)
+    def grammar(self) -> Grammar | None:
+        """The true grammar of this language, where there is one."""
+        grammar = self.fold.source.grammar
+        return None if grammar is None else grammar.with_setting(self.setting)

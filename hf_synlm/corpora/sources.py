@@ -1,0 +1,101 @@
+"""Where a study's trees come from."""
+
+from abc import ABC, abstractmethod
+from pathlib import PurePath
+from typing import Any, Literal
+
+import numpy as np
+
+from hf_synlm.arrays import Ints
+from hf_synlm.grammar.pcfg import Grammar
+from hf_synlm.grammar.switches import NO_VARIANT, Orders
+from hf_synlm.trees.forest import Forest
+from hf_synlm.trees.sampling import sample_trees
+
+Split = Literal["train", "test", "validation"]
+SPLITS: tuple[Split, ...] = ("train", "validation", "test")
+
+
+class TreeSource(ABC):
+    """Gives each fold's trees in one written order, and puts them in any of its languages.
+
+    A subclass needs `digest`, `orders` and `derivations`. If its languages are more than its nodes' switches can
+    say, it also overrides `arranged`. It is pickled for worker processes, so it holds no open file.
+    """
+
+    grammar: Grammar | None = None
+    """The true grammar, where there is one."""
+    references: tuple[str, ...] = ()
+    """Languages that are measured beside the orders, but never scored."""
+
+    @property
+    @abstractmethod
+    def digest(self) -> str:
+        """Changes whenever the trees do."""
+
+    @property
+    @abstractmethod
+    def orders(self) -> Orders: ...
+
+    @abstractmethod
+    def derivations(self, fold: int, sentences: int, seed: int) -> Forest:
+        """All the trees of a fold, with their tags."""
+
+    def splits(self, fold: int, trees: int) -> dict[Split, Ints]:
+        """The rows of each split among a fold's trees: 80% train, then 10% test, then 10% validation."""
+        train, test, validation = np.split(np.arange(trees), [trees - 2 * (trees // 10), trees - trees // 10])
+        return {"train": train, "test": test, "validation": validation}
+
+    def simplified(self, derivations: Forest) -> Forest:
+        """The trees that models see."""
+        return derivations.simplified()
+
+    def arranged(self, trees: Forest, order: str, comp: str) -> Forest:
+        """Written trees, simplified or not, in one language. Nodes move, whatever their symbols are."""
+        return trees.reordered(self.orders.switches, self.orders.setting(order, comp))
+
+    def language(self, order: str, comp: str | None = None) -> tuple[str, str]:
+        """The order and Comp variant that the user means. A reference language has no variants."""
+        if (reference := order.strip().casefold()) in self.references:
+            return reference, NO_VARIANT
+        name = self.orders.order(order)
+        return name, self.orders.variant(comp, name)
+
+    @property
+    def description(self) -> dict[str, Any]:
+        """For reports and cards: `name`, and where known `licence`, `sentences`, `words` and `moved`."""
+        return {"name": type(self).__name__}
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, TreeSource) and self.digest == other.digest
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+
+class GrammarSource(TreeSource):
+    """Fold i is the trees `sentences * i` onward of the seed's stream."""
+
+    grammar: Grammar
+
+    def __init__(self, grammar: Grammar) -> None:
+        self.grammar = grammar
+
+    @property
+    def digest(self) -> str:
+        return self.grammar.digest
+
+    @property
+    def orders(self) -> Orders:
+        return self.grammar.orders
+
+    def derivations(self, fold: int, sentences: int, seed: int) -> Forest:
+        return sample_trees(self.grammar, sentences, seed, skip=fold * sentences)
+
+    @property
+    def description(self) -> dict[str, Any]:
+        return {"name": PurePath(self.grammar.source).name}
+
+
+def as_source(source: TreeSource | Grammar) -> TreeSource:
+    return GrammarSource(source) if isinstance(source, Grammar) else source
