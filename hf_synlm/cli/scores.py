@@ -68,12 +68,12 @@ def compare(
 
 
 def _print(frame: Any, table: Any, notes: list[str], table_format: str, out: Path | None) -> None:
+    from hf_synlm.report.tables import csv_text
+
     if table_format == "table":
         emit("\n".join([table.text(), *notes]), out)
         return
-    emit(
-        frame.to_csv(index=False, lineterminator="\n") if table_format == "csv" else getattr(table, table_format)(), out
-    )
+    emit(csv_text(frame) if table_format == "csv" else getattr(table, table_format)(), out)
     for text in notes:
         note(text)
 

@@ -1,65 +1,126 @@
 """Delimited tables as spreadsheets save them."""
 
-import csv
-import io
-import re
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
+from hf_synlm.inputs import cells
 from hf_synlm.inputs.errors import InputError, error_at
 from hf_synlm.inputs.files import read_text
+from hf_synlm.inputs.notes import note_at
+from hf_synlm.inputs.records import Record, records, without_swallowed_rows
 
 _SEPARATORS = ",;\t|"
 _LINES_ABOVE_HEADER = 50
-_COULD_BE_THOUSANDS = re.compile(r"[1-9]\d{0,2}(,\d{3})+")
+_HALFWAY_TO_A_THOUSAND = math.sqrt(1000)
 
 
 @dataclass(frozen=True)
 class Table:
-    """Cells as text under lower-case headers, with the line of each row."""
+    """`header` and `rows` are as typed and equally wide. `names` are the headers as `column_name` spells them."""
 
     path: str | Path
     separator: str
+    header: list[str]
+    names: list[str]
+    rows: list[list[str]]
     lines: list[int]
-    columns: dict[str, list[str]]
+
+    @cached_property
+    def columns(self) -> dict[str, list[str]]:
+        """The stripped cells of each column that has a name."""
+        return {
+            name: [cells.from_spreadsheet_text(row[place].strip()) for row in self.rows]
+            for place, name in enumerate(self.names)
+            if name
+        }
 
     def error(self, row: int, cause: str) -> InputError:
         return error_at(self.path, self.lines[row], cause)
+
+    def note(self, rows: Sequence[int], text: str) -> None:
+        """One note for all the rows, if there are any. `text` is about the first."""
+        if rows:
+            note_at(self.path, self.lines[rows[0]], text + (f" ({len(rows):,} such rows)" if rows[1:] else ""))
 
     def texts(self, column: str, default: str = "") -> list[str]:
         return self.columns.get(column, [default] * len(self.lines))
 
     def numbers(self, column: str) -> list[float]:
-        cells = self.columns[column]
-        with_comma = [row for row, cell in enumerate(cells) if "," in cell]
-        if with_comma:
-            doubtful = self.separator != ";" and all(_COULD_BE_THOUSANDS.fullmatch(cells[row]) for row in with_comma)
-            if doubtful or any("." in cell for cell in cells):
-                cause = f"the comma in the {column} {cells[with_comma[0]]!r} could mark decimals or thousands"
-                raise self.error(with_comma[0], f"{cause}; write numbers like 1234.5")
         numbers = []
-        for row, cell in enumerate(cells):
-            try:
-                numbers.append(float(cell.replace(",", ".")))
-            except ValueError:
-                cause = f"the {column} {cell!r} is not a number" if cell else f"the {column} is empty"
-                raise self.error(row, cause) from None
+        for row, number in enumerate(self.optional_numbers(column)):
+            if number is None:
+                raise self._not_a_number(column, row)
+            numbers.append(number)
         return numbers
+
+    def optional_numbers(self, column: str) -> list[float | None]:
+        """None where a cell says that there is no value. `nan` and `inf` are numbers."""
+        numbers: list[float | None] = []
+        for row, cell in enumerate(self._with_decimal_points(column)):
+            try:
+                numbers.append(float(cell))
+            except ValueError:
+                if not cells.is_missing(self.columns[column][row]):
+                    raise self._not_a_number(column, row) from None
+                numbers.append(None)
+        return numbers
+
+    def _not_a_number(self, column: str, row: int) -> InputError:
+        cell = self.columns[column][row]
+        return self.error(row, f"the {column} {cell!r} is not a number" if cell else f"the {column} is empty")
+
+    def _with_decimal_points(self, column: str) -> list[str]:
+        typed = [cells.plain_digits(cell) for cell in self.columns[column]]
+        numerals = [cell if cell[-1:].isdigit() else "" for cell in typed]
+        for mark in ",.":
+            if cells.must_mark_thousands(mark, numerals):
+                return [cell.replace(mark, "").replace(",", ".") for cell in typed]
+        marked = {mark: [row for row, cell in enumerate(numerals) if mark in cell] for mark in ",."}
+        mark, name = (",", "comma") if marked[","] else (".", "point")
+        if rows := marked[mark]:
+            is_doubtful = cells.could_mark_thousands(mark, numerals)
+            wholes = [float(cell) for cell in numerals if cell.isdecimal() and float(cell)] if is_doubtful else []
+            cause = f"the {name} in the {column} {typed[rows[0]]!r} could mark decimals or thousands"
+            if mark == "," and (marked["."] or (is_doubtful and self.separator != ";")):
+                raise self.error(rows[0], f"{cause}; write numbers like 1234.5")
+            if wholes:
+                cause += f", as another row has {max(wholes):.0f}"
+                units = min(float(numerals[row].partition(mark)[0].lstrip("+-")) for row in rows)
+                if self.separator != "," and _HALFWAY_TO_A_THOUSAND * units < max(wholes) < 1000:
+                    raise self.error(rows[0], f"{cause}; write numbers like 1234.5")
+                self.note(rows, f"{cause}; it was read as decimals")
+        return [cell.replace(",", ".") for cell in typed]
+
+
+def column_name(header: str) -> str:
+    """How `Table.columns` spells a header: in lower case, with `_` between words."""
+    return cells.folded(cells.from_spreadsheet_text(header)).replace(" ", "_")
 
 
 def read_table(path: str | Path, is_header: Callable[[Sequence[str]], bool], expected: str) -> Table:
     """The table under the first line that `is_header` accepts; `expected` describes that line to the user."""
-    lines = io.StringIO(read_text(path)).readlines()
-    try:
-        for start, line in enumerate(lines[:_LINES_ABOVE_HEADER]):
-            for separator in _SEPARATORS:
-                cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-                header = ["_".join(cell.lower().split()) for cell in cells]
-                if is_header(header):
-                    return _read_rows(path, lines, start + 1, separator, header)
-    except csv.Error as error:
-        raise error_at(path, None, f"not a readable table ({error})") from error
+    text, start = read_text(path), 0
+    separators = "\t" + _SEPARATORS if str(path).lower().endswith((".tsv", ".tab")) else _SEPARATORS
+    for line, typed in enumerate(text.split("\n", _LINES_ABOVE_HEADER)[:_LINES_ABOVE_HEADER], 1):
+        # The line alone comes first, lest a stray quote in it reach into the rows; a header may also wrap.
+        for source, offset in ((typed, 0), (text, start)):
+            headers = [
+                (separator, header)
+                for separator in separators
+                if (header := next(records(source, separator, line, offset), None))
+                and is_header([column_name(cell) for cell in header.cells])
+            ]
+            if headers:
+                separator, header = max(headers, key=lambda found: len(found[1].cells))
+                wrapped = next(records(text, separator, line, start))
+                if len(wrapped.cells) >= len(header.cells) and wrapped.text.count(separator) < len(wrapped.cells):
+                    header = wrapped
+                below = records(text, separator, line + header.text.count("\n") + 1, start + len(header.text) + 1)
+                return _table(path, separator, header, list(below))
+        start += len(typed) + 1
     raise error_at(path, None, f"found no header line with {expected}, separated by commas, semicolons or tabs")
 
 
@@ -67,24 +128,27 @@ def read_columns(path: str | Path, *required: str) -> Table:
     return read_table(path, set(required).issubset, "the columns " + " and ".join(required))
 
 
-def _read_rows(path: str | Path, lines: list[str], header_line: int, separator: str, header: list[str]) -> Table:
-    named = [name for name in header if name]
+def _table(path: str | Path, separator: str, header: Record, below: list[Record]) -> Table:
+    names, width = [column_name(cell) for cell in header.cells], len(header.cells)
+    if len(set(filter(None, names))) < width - names.count(""):
+        names = ["_".join(cell.lower().split()) for cell in header.cells]
+    named = [name for name in names if name]
     if len(set(named)) < len(named):
-        raise error_at(path, header_line, f"the column {max(named, key=named.count)!r} appears twice")
-    table = Table(path, separator, [], {name: [] for name in named})
-    reader = csv.reader(lines[header_line:], delimiter=separator, skipinitialspace=True)
-    for raw_cells in reader:
-        cells = [cell.strip() for cell in raw_cells]
-        if not any(cells):
+        raise error_at(path, header.line, f"the column {max(named, key=named.count)!r} appears twice")
+    rows, lines, repeats = [], [], []
+    for line, _, row, _ in without_swallowed_rows(path, below, separator, width):
+        if not "".join(row).strip():
             continue
-        line = header_line + reader.line_num
-        if any(cells[len(header) :]):
-            cause = f"{len(cells)} cells under {len(header)} headers; is there an unquoted {separator!r} in a cell?"
-            raise error_at(path, line, cause)
-        table.lines.append(line)
-        for position, name in enumerate(header):
-            if name:
-                table.columns[name].append(cells[position] if position < len(cells) else "")
-    if not table.lines:
-        raise error_at(path, header_line, "there are no rows under the header")
-    return table
+        if "".join(row[width:]).strip():
+            cause = f"{len(row)} cells under {width} headers; is there an unquoted {separator!r} in a cell"
+            raise error_at(path, line, cause + (', or a stray "?' if '"' in "".join(row) else "?"))
+        if width > 1 and row == header.cells:
+            repeats.append(line)
+            continue
+        rows.append(row[:width] + [""] * (width - len(row)))
+        lines.append(line)
+    if repeats:
+        note_at(path, repeats[0], "the header stands here again, and was skipped")
+    if not rows:
+        raise error_at(path, header.line, "there are no rows under the header")
+    return Table(path, separator, header.cells, names, rows, lines)

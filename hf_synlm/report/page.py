@@ -1,22 +1,34 @@
 """A report as sections, written as one HTML file that needs nothing else."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import jinja2
-from matplotlib.figure import Figure
 
-from hf_synlm.report.drawing import data_address
 from hf_synlm.report.tables import TextTable
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass
 class Section:
-    """`figures` are keyed by the names of their PDF files."""
+    """`figures` are keyed by the names of their PDF files. One given as a function is drawn when first asked for."""
 
     title: str
     text: str = ""
     tables: list[TextTable] = field(default_factory=list)
-    figures: dict[str, Figure] = field(default_factory=dict)
+    figures: "dict[str, Figure | Callable[[], Figure]]" = field(default_factory=dict)
+
+    def figure(self, name: str) -> "Figure":
+        from hf_synlm.report.drawing import styled
+
+        figure = self.figures[name]
+        if callable(figure):
+            with styled():
+                figure = self.figures[name] = figure()
+        return figure
 
 
 @dataclass
@@ -30,12 +42,15 @@ class Page:
     description: dict[str, object]
 
     def html(self) -> str:
+        from hf_synlm.report.drawing import data_address, styled
+
         loader = jinja2.PackageLoader("hf_synlm.report")
         environment = jinja2.Environment(
             loader=loader, autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined
         )
         environment.filters["data_address"] = data_address
-        return environment.get_template("report.html").render(vars(self)) + "\n"
+        with styled():
+            return environment.get_template("report.html").render(vars(self)) + "\n"
 
     def text(self) -> str:
         tables = [f"{title}\n{table.text()}".strip() for title, table in self.tables.items()]

@@ -1,10 +1,13 @@
-"""Tables of text, and their spellings for a terminal, Markdown and LaTeX."""
+"""Tables of text, and their spellings for a terminal, Markdown, LaTeX and spreadsheets."""
 
 import math
 import re
 from dataclasses import dataclass, field
+from typing import Any
 
 import pandas as pd
+
+from hf_synlm.inputs.cells import as_spreadsheet_text
 
 _LATEX = {
     "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}",
@@ -54,6 +57,19 @@ class TextTable:
         return "\n".join(
             [r"% Needs \usepackage{booktabs}. " + " ".join(self.caption.split()), start, *body, r"\end{tabular}", ""]
         )
+
+
+def csv_text(frame: pd.DataFrame, separator: str = ",") -> str:
+    """A text that a spreadsheet would run as a formula gets an apostrophe in front, which `read_table` takes off."""
+
+    def guarded(cell: Any) -> Any:
+        return as_spreadsheet_text(cell) if isinstance(cell, str) else cell
+
+    frame = frame.rename(columns=guarded)
+    for place, (_, column) in enumerate(frame.items()):
+        if not pd.api.types.is_numeric_dtype(column) and any(guarded(cell) is not cell for cell in column.tolist()):
+            frame.isetitem(place, column.astype(object).map(guarded).to_numpy())
+    return frame.to_csv(index=False, sep=separator, lineterminator="\n")
 
 
 def number(value: float, spec: str) -> str:
