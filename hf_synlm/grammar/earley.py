@@ -10,19 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from hf_synlm.arrays import Floats, Ints, compiled, inlined
+from hf_synlm.grammar.states import Rows
 
 DONE, CHART_FULL, OUT_OF_RANGE = range(3)
 NO_WORD, ANY_WORD = -1, -2
 SMALLEST_PARAMETER = 1e-40
 _SMALLEST, _LARGEST = 1e-100, 1e100
-
-
-class Rows(NamedTuple):
-    """A sparse matrix: row i has `columns` and `values` from `offsets[i]` to `offsets[i + 1]`."""
-
-    offsets: Ints
-    columns: Ints
-    values: Floats
 
 
 class Tables(NamedTuple):

@@ -8,8 +8,9 @@ from scipy import sparse
 
 from hf_synlm.arrays import Floats, Ints, Sequences
 from hf_synlm.grammar import earley
-from hf_synlm.grammar.analysis import analyse, require_finite
+from hf_synlm.grammar.analysis import require_finite
 from hf_synlm.grammar.pcfg import Grammar
+from hf_synlm.grammar.states import Rows, reachable_rules, rule_states
 from hf_synlm.inputs import limits
 from hf_synlm.inputs.errors import InputError
 
@@ -92,64 +93,46 @@ class Oracle:
 
 def _logarithms(tables: earley.Tables) -> earley.Tables:
     with np.errstate(divide="ignore"):
-        parts = (
-            part._replace(values=np.log(part.values)) if isinstance(part, earley.Rows) else part for part in tables
-        )
+        parts = (part._replace(values=np.log(part.values)) if isinstance(part, Rows) else part for part in tables)
         return earley.Tables._make(parts)._replace(finish=np.log(tables.finish))
 
 
 def _tables(grammar: Grammar) -> earley.Tables:
     nonterminals = len(grammar.nonterminals)
-    symbols = nonterminals + len(grammar.words)
-    parents, right, probability, _ = grammar.arrays
-    rules = np.flatnonzero(~np.isin(grammar.nonterminals, analyse(grammar).unreachable)[parents])
-    parents, right, probability = parents[rules], right.take(rules), probability[rules]
-    right = Sequences(np.where(right.tokens < 0, nonterminals + ~right.tokens, right.tokens), right.offsets)
+    parents, right, probability = reachable_rules(grammar)
     first = right.tokens[right.offsets[:-1]]
-    is_unary = (right.lengths == 1) & (first < nonterminals)
-
-    # Rules of one symbol that begin alike share states. The state before a first symbol is ~left.
-    state_of: dict[tuple[int, int], int] = {}
-    left: list[int] = []
-    mass, finish = [], []
-    for rule in np.flatnonzero(~is_unary):
-        state = ~int(parents[rule])
-        for symbol in right[rule].tolist():
-            state = state_of.setdefault((state, symbol), len(state_of))
-            if state == len(left):
-                left.append(parents[rule])
-                mass.append(0.0)
-                finish.append(0.0)
-            mass[state] += probability[rule]
-        finish[state] += probability[rule]
-    before, last_symbol = np.array(list(state_of), np.int64).T
-    states, masses, is_first = np.arange(len(left)), np.array(mass), before < 0
-
-    first_symbols = sparse.csr_array((probability, (parents, first)), (nonterminals, symbols))
-    unary = sparse.csr_array((probability[is_unary], (parents[is_unary], first[is_unary])), (nonterminals,) * 2)
-    corners = _closure(first_symbols[:, :nonterminals])
+    is_corner = first < nonterminals
+    is_unary = is_corner & (right.lengths == 1)
+    others = np.flatnonzero(~is_unary)
+    states = rule_states(parents[others], right.take(others), probability[others], nonterminals + len(grammar.words))
+    corners = closure(parents[is_corner], first[is_corner], probability[is_corner], nonterminals)
+    first_words = sparse.csr_array(
+        (probability[~is_corner], (parents[~is_corner], first[~is_corner] - nonterminals)),
+        (nonterminals, len(grammar.words)),
+    )
     return earley.Tables(
         _rows(corners),
-        _rows((corners.astype(bool) @ first_symbols[:, nonterminals:].astype(bool)).T),
-        _rows(_closure(unary).T),
-        _rows(sparse.csr_array((masses[is_first], (last_symbol[is_first], states[is_first])), (symbols, len(states)))),
-        _rows(sparse.csr_array((masses[~is_first], (before[~is_first], states[~is_first])), (len(states),) * 2)),
-        np.ascontiguousarray(last_symbol),
-        np.array(left, np.int64),
-        np.array(finish),
+        _rows((corners.astype(bool) @ first_words.astype(bool)).T),
+        _rows(closure(parents[is_unary], first[is_unary], probability[is_unary], nonterminals).T),
+        states.starts,
+        states.edges,
+        states.last_symbol,
+        states.left,
+        states.finish,
     )
 
 
-def _closure(step: sparse.csr_array) -> sparse.csr_array:
+def closure(parents: Ints, children: Ints, probability: Floats, size: int) -> sparse.csr_array:
     """The sum of all powers of the matrix.
 
     The transpose is diagonally dominant by columns, so elimination does not pivot and zeros stay exact. The mask
     guards against ties in that dominance.
     """
+    step = sparse.csr_array((probability, (parents, children)), (size, size))
     inverse = np.linalg.inv(np.eye(step.shape[0]) - step.toarray().T).T
     return sparse.csr_array(np.where(np.isfinite(sparse.csgraph.shortest_path(step, "D", unweighted=True)), inverse, 0))
 
 
-def _rows(matrix: sparse.sparray) -> earley.Rows:
+def _rows(matrix: sparse.sparray) -> Rows:
     rows = sparse.csr_array(matrix)
-    return earley.Rows(rows.indptr.astype(np.int64), rows.indices.astype(np.int64), rows.data.astype(np.float64))
+    return Rows(rows.indptr.astype(np.int64), rows.indices.astype(np.int64), rows.data.astype(np.float64))

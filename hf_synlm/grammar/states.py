@@ -1,0 +1,66 @@
+"""A grammar's rules as the states that a chart parser moves through."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hf_synlm.arrays import Floats, Ints, Sequences, offsets_of
+from hf_synlm.grammar.analysis import analyse
+from hf_synlm.grammar.pcfg import Grammar
+
+
+class Rows(NamedTuple):
+    """A sparse matrix: row i has `columns` and `values` from `offsets[i]` to `offsets[i + 1]`."""
+
+    offsets: Ints
+    columns: Ints
+    values: Floats
+
+
+class States(NamedTuple):
+    """Symbols are the nonterminals and then the words. A state is a left side and the start of a right side."""
+
+    starts: Rows  # symbol → the states that it begins, with the probability of their rules
+    edges: Rows  # state → the states one symbol on, with the probability of their rules
+    before: Ints  # the state one symbol back, or ~left
+    last_symbol: Ints
+    left: Ints
+    finish: Floats  # the probability of the rule that ends in each state
+
+
+def rows_of(rows: Ints, columns: Ints, values: Floats, count: int) -> Rows:
+    order = np.argsort(rows, kind="stable")
+    return Rows(offsets_of(np.bincount(rows, minlength=count)), columns[order].astype(np.int64), values[order])
+
+
+def reachable_rules(grammar: Grammar) -> tuple[Ints, Sequences, Floats]:
+    """The left sides, right sides and probabilities. Words are numbered after the nonterminals."""
+    parents, right, probability, _ = grammar.arrays
+    rules = np.flatnonzero(~np.isin(grammar.nonterminals, analyse(grammar).unreachable)[parents])
+    right = right.take(rules)
+    symbols = np.where(right.tokens < 0, len(grammar.nonterminals) + ~right.tokens, right.tokens)
+    return parents[rules], Sequences(symbols, right.offsets), probability[rules]
+
+
+def rule_states(parents: Ints, right: Sequences, probability: Floats, symbols: int) -> States:
+    """Rules of one symbol that begin alike share states, and copies of a rule are summed."""
+    state_of: dict[tuple[int, int], int] = {}
+    path, tokens, offsets = [], right.tokens.tolist(), right.offsets.tolist()
+    for rule, parent in enumerate(parents.tolist()):
+        state = ~parent
+        for symbol in tokens[offsets[rule] : offsets[rule + 1]]:
+            state = state_of.setdefault((state, symbol), len(state_of))
+            path.append(state)
+    before, last_symbol = np.array(list(state_of), np.int64).T.copy()
+    visited, states, is_first = np.array(path), np.arange(len(before)), before < 0
+    left = np.empty(len(states), np.int64)
+    left[visited] = np.repeat(parents, right.lengths)
+    mass = np.bincount(visited, np.repeat(probability, right.lengths)).astype(float)
+    return States(
+        rows_of(last_symbol[is_first], states[is_first], mass[is_first], symbols),
+        rows_of(before[~is_first], states[~is_first], mass[~is_first], len(states)),
+        before,
+        last_symbol,
+        left,
+        np.bincount(visited[right.offsets[1:] - 1], probability, len(states)).astype(float),
+    )

@@ -1,0 +1,85 @@
+"""The true grammar's parses of sentences."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from hf_synlm.arrays import Floats, Ints, Sequences, offsets_of
+from hf_synlm.grammar.earley import NO_WORD
+from hf_synlm.grammar.oracle import Oracle, closure
+from hf_synlm.grammar.pcfg import Grammar
+from hf_synlm.grammar.states import Rows, States, reachable_rules, rows_of, rule_states
+from hf_synlm.inputs import limits
+from hf_synlm.inputs.errors import InputError
+from hf_synlm.trees.best_parses import parse_all
+from hf_synlm.trees.forest import Forest
+
+
+@dataclass(frozen=True, eq=False)
+class Parses:
+    """Sentence i has the trees `offsets[i]` to `offsets[i + 1]`: simplified, distinct, and the likeliest first.
+
+    A tree's log probability (natural) is that of all the derivations that simplify to it. `kept` is the share of each
+    sentence's probability that its trees hold. A sentence outside the grammar has no trees, and keeps 0.
+    """
+
+    trees: Forest
+    offsets: Ints
+    log_probabilities: Floats
+    kept: Floats
+
+
+def grammar_parses(grammar: Grammar, sentences: Forest, most: int = 100) -> Parses:
+    """Up to `most` parses of each sentence. Words are matched by spelling, and switches keep their written order.
+
+    The trees have the sentences' `words`, and the `labels` of the grammar's simplified samples.
+    """
+    if most < 1:
+        raise InputError(f"the number of parses to keep must be at least 1, not {most}")
+    index = {word: position for position, word in enumerate(grammar.words)}
+    known = np.array([index.get(word, NO_WORD) for word in sentences.words], np.int32)
+    leaves = sentences.sentences
+    nats = Oracle(grammar).sentence_nats(Sequences(known[leaves.tokens], leaves.offsets))
+    parsable = np.flatnonzero(np.isfinite(nats))
+    leaves = leaves.take(parsable)
+
+    labels, names = _simplified_labels(grammar)
+    symbols, sizes, tree_offsets, logs, found = parse_all(
+        *_tables(grammar, labels), labels, known[leaves.tokens], leaves.tokens, leaves.offsets, most, limits.CHART_ITEMS
+    )
+    if (found < 0).any():
+        length = leaves.lengths[found.argmin()]
+        raise grammar.error(f"a sentence of {length} words needs over the limit of {limits.CHART_ITEMS:,} chart items")
+    counts = np.zeros(len(sentences), np.int64)
+    counts[parsable] = found
+    sentence_of = np.repeat(np.arange(len(counts)), counts)
+    kept = np.bincount(sentence_of, np.exp(logs + nats[sentence_of]), len(counts))
+    trees = Forest(symbols, sizes, np.full(len(sizes), -1, np.int8), tree_offsets, names, sentences.words)
+    return Parses(trees, offsets_of(counts), logs, np.minimum(kept, 1.0))
+
+
+def _simplified_labels(grammar: Grammar) -> tuple[Ints, tuple[str, ...]]:
+    """Each nonterminal's index among the simplified labels, and those."""
+    count = len(grammar.nonterminals)
+    ones = np.ones(count, np.int32)
+    roots = Forest(np.arange(count), ones, -ones, np.arange(count + 1), grammar.nonterminals, ()).simplified()
+    return roots.symbols.astype(np.int64), roots.labels
+
+
+def _tables(grammar: Grammar, labels: Ints) -> tuple[States, Rows]:
+    """The rules, with the unary chains that simplifying merges summed into the rule below them."""
+    nonterminals = len(labels)
+    parents, right, probability = reachable_rules(grammar)
+    first = right.tokens[right.offsets[:-1]]
+    merges = (right.lengths == 1) & (first < nonterminals)
+    merges[merges] = labels[first[merges]] == labels[parents[merges]]
+    chains = closure(parents[merges], first[merges], probability[merges], nonterminals)
+    others = np.flatnonzero(~merges)
+    below = sparse.csr_array((probability[others], (parents[others], others)), (nonterminals, len(parents)))
+    rules = (chains @ below).tocoo()
+    states = rule_states(rules.row, right.take(rules.col), rules.data, nonterminals + len(grammar.words))
+    begun = np.flatnonzero((states.before < 0) & (states.last_symbol < nonterminals))
+    corners = rows_of(states.left[begun], states.last_symbol[begun], np.ones(len(begun)), nonterminals)
+    with np.errstate(divide="ignore"):
+        return states._replace(finish=np.log(states.finish)), corners
