@@ -6,8 +6,8 @@ from common import compare, parser_for, timed
 
 from hf_synlm import load_grammar
 from hf_synlm.corpora.folds import Corpus, Fold
+from hf_synlm.models.loading import load_checkpoint
 from hf_synlm.scoring.fewshot import as_line, fewshot_nats, prompt_text
-from hf_synlm.training.checkpoints import load_checkpoint
 
 
 @torch.no_grad()

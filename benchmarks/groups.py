@@ -20,7 +20,6 @@ from hf_synlm.corpora.folds import Corpus, Fold
 from hf_synlm.runs.executors import core_count, worker_environment
 from hf_synlm.studies.config import WordOrderConfig
 from hf_synlm.studies.families.neural import NeuralFamily, design_of
-from hf_synlm.training.architectures import build_model
 from hf_synlm.training.group import Group
 from hf_synlm.training.loop import train
 
@@ -32,7 +31,7 @@ CORPORA = [Corpus(FOLD, *language) for language in product(FOLD.grammar.orders.n
 def updates_of(name, size, device, **options):
     design = design_of(name, CONFIG)
     encoding = FOLD.encoding(design.strategy)
-    group = Group(build_model(design.architecture, encoding, FOLD.trees("train")), size, device, **options)
+    group = Group(design.family.build(design.architecture, encoding, FOLD.trees("train")), size, device, **options)
     return train(group, [encoding.encode(corpus.train) for corpus in CORPORA[:size]], design.recipe, seed=0)
 
 

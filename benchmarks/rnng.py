@@ -13,21 +13,20 @@ from rnng_peer import Peer
 
 from hf_synlm import load_grammar
 from hf_synlm.corpora.folds import Corpus, Fold
-from hf_synlm.models.recipe import RNNG_RECIPE
-from hf_synlm.scoring.groups import beam_measurements
+from hf_synlm.models.rnng.architecture import RNNG
+from hf_synlm.scoring.syntactic import beam_measurements
 from hf_synlm.search.beam import Beam
-from hf_synlm.training.architectures import ARCHITECTURES, build_model
 from hf_synlm.training.group import Group
 from hf_synlm.training.loop import train
 
 # Search is timed on models that have learnt something, which small batches give in one epoch.
-QUICK_RECIPE = RNNG_RECIPE.model_copy(update={"epochs": 1, "batch_size": 32, "learning_rate": 3e-3})
+QUICK_RECIPE = RNNG.recipe.model_copy(update={"epochs": 1, "batch_size": 32, "learning_rate": 3e-3})
 
 
 def trained(encoding, trees, recipe, device):
     """The group, and the seconds of its last epoch."""
     torch.manual_seed(0)
-    group = Group(build_model(ARCHITECTURES["rnng"], encoding, trees), device=device, precision="float32")
+    group = Group(RNNG().build({"model_type": RNNG.model_type}, encoding, trees), device=device, precision="float32")
     updates = train(group, [encoding.encode(trees)], recipe, seed=0)
     epoch_ends = [now(device)]
     epoch_ends += [now(device) for done, total in updates if done * recipe.epochs % total == 0]
@@ -49,7 +48,7 @@ def main():
     trees, test = corpus.train.first(options.train), corpus.test.first(options.test)
     encoding = corpus.fold.encoding(f"rnng-{options.strategy}")
     # The second epoch is timed. The first also pays for starting CUDA or claiming memory, which a training does once.
-    recipe = RNNG_RECIPE.model_copy(update={"epochs": 2})
+    recipe = RNNG.recipe.model_copy(update={"epochs": 2})
 
     with tempfile.TemporaryDirectory() as folder:
         peer = Peer(options.peer, Path(folder), trees, options.device, options.threads)

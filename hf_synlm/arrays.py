@@ -127,3 +127,8 @@ def grown(array: NDArray[Any], size: int) -> NDArray[Any]:
     for position in range(len(array)):
         larger[position] = array[position]
     return larger
+
+
+def perplexity(nats: float, units: int) -> float:
+    with np.errstate(over="ignore"):
+        return float(np.exp(nats / units))

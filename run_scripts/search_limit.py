@@ -9,13 +9,14 @@ each model also renormalises over the allowed actions, as rnng-pytorch does.
 import argparse
 from pathlib import Path
 
+from hf_synlm.arrays import perplexity
 from hf_synlm.corpora.folds import Corpus, Fold
 from hf_synlm.grammar.loading import load_grammar
+from hf_synlm.models.loading import load_checkpoint, silence_progress_bars
 from hf_synlm.runs.store import RunFolder
-from hf_synlm.scoring.groups import beam_measurements, derivation_nats
-from hf_synlm.scoring.measurement import perplexity
+from hf_synlm.scoring.groups import derivation_nats
+from hf_synlm.scoring.syntactic import beam_measurements
 from hf_synlm.search.beam import Beam
-from hf_synlm.training.checkpoints import load_checkpoint, silence_progress_bars
 from hf_synlm.training.group import Group
 
 

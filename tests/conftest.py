@@ -82,7 +82,7 @@ def datasets_cache(tmp_path, monkeypatch):
 def pretrained():
     """Loads a model from the Hub, or skips where it cannot be had."""
     from hf_synlm import InputError
-    from hf_synlm.training.checkpoints import load_checkpoint
+    from hf_synlm.models.loading import load_checkpoint
 
     def load(name):
         try:

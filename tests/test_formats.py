@@ -58,3 +58,18 @@ def test_a_newer_format_is_refused(name, synlm, tmp_path):
         else ["surprisal", SAMPLES / "format1/sentence.txt", "--model", copy]
     )
     assert "format 99" in synlm.refuses(*command)
+
+
+@pytest.mark.parametrize("name", ["wordorder", "memory", "every_family", "both_models", "fewshot"])
+def test_the_first_releases_commands_give_its_results(name, synlm, tmp_path, pretrained):
+    folder = SAMPLES / "format1/runs" / name
+    if name == "fewshot":
+        pretrained("distilbert/distilgpt2")
+    [command] = json.loads((folder / "run.json").read_text())["commands"]
+    synlm(*shlex.split(command)[1:], "--out", tmp_path, "--jobs", 1)
+    then, now = load_run(folder), load_run(tmp_path)
+    for table in then.keys() & {"perplexities", "curves", "pairs", "kl"}:
+        is_counted = then[table].model.str.contains("gram|oracle|count")
+        for rows, tolerance in ((is_counted, 1e-13), (~is_counted, 1e-4)):
+            found = now[table].loc[rows, then[table].columns]
+            pd.testing.assert_frame_equal(found, then[table][rows], rtol=tolerance, atol=0)

@@ -7,11 +7,11 @@ import torch
 from hf_synlm import load_grammar
 from hf_synlm.corpora.folds import Corpus, Fold
 from hf_synlm.kernels.grouped import Dropout
-from hf_synlm.models.recipe import RNNG_RECIPE, Recipe
-from hf_synlm.scoring.groups import beam_measurements
+from hf_synlm.models.batches import blocks
+from hf_synlm.models.recipe import Recipe
+from hf_synlm.models.registry import Registry
+from hf_synlm.scoring.syntactic import beam_measurements
 from hf_synlm.search.beam import Beam
-from hf_synlm.training.architectures import ARCHITECTURES, build_model
-from hf_synlm.training.batches import blocks
 from hf_synlm.training.group import Group
 from hf_synlm.training.loop import train
 
@@ -28,11 +28,11 @@ NAMES = ["transformer", "lstm", "srn", "rnng-td", "rnng-lc", "srnng-td", "srnng-
 
 
 def started(name, corpora, dropout=0.0, **options):
-    family, _, strategy = name.partition("-")
-    encoding = FOLD.encoding(f"rnng-{strategy}" if strategy else "words")
+    design = Registry().design(name)
+    architecture, encoding = design.architecture, FOLD.encoding(design.strategy)
     torch.manual_seed(0)
-    model = build_model(ARCHITECTURES[family] | SMALL[family] | {"dropout": dropout}, encoding, FOLD.trees("train"))
-    recipe = (RNNG_RECIPE if strategy else Recipe(warmup_steps=2, block_size=29)).model_copy(
+    model = architecture.build(design.fields | SMALL[design.stem] | {"dropout": dropout}, encoding, FOLD.trees("train"))
+    recipe = (architecture.recipe if design.actions else Recipe(warmup_steps=2, block_size=29)).model_copy(
         update={"epochs": 1, "batch_size": 7}
     )
     group = Group(model, len(corpora), **options)

@@ -143,9 +143,9 @@ def test_the_neural_model_also_lets_structure_stand_in_for_memory(synlm, tmp_pat
 
 
 def test_the_neural_models_two_ways_of_scoring_agree(checkpoints):
+    from hf_synlm.models.loading import load_checkpoint
     from hf_synlm.models.windowed.neural import run_windowed
     from hf_synlm.models.windowed.symbols import Symbols
-    from hf_synlm.training.checkpoints import load_checkpoint
 
     model, tokenizer, _ = load_checkpoint(str(checkpoints("neural_windowed")))
     trees = sample_trees(load_grammar("memory:111"), 5, seed=4)

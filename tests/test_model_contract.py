@@ -10,7 +10,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, pipeline
 
 from hf_synlm import load_grammar
 from hf_synlm.corpora.subwords import END
-from hf_synlm.training.checkpoints import load_checkpoint
+from hf_synlm.models.loading import load_checkpoint
 from hf_synlm.trees.sampling import sample_trees
 
 MODELS = [

@@ -16,14 +16,11 @@ from hf_synlm import load_grammar
 from hf_synlm.corpora.encoding import Encoding
 from hf_synlm.corpora.subwords import END, train_subwords
 from hf_synlm.kernels.grouped import Dropout
-from hf_synlm.models.recipe import RNNG_RECIPE
+from hf_synlm.models.rnng.architecture import RNNG
 from hf_synlm.models.rnng.derivations import bracket, bracket_f1
 from hf_synlm.models.rnng.search import search
 from hf_synlm.scoring.groups import derivation_nats
 from hf_synlm.search.beam import Beam
-from hf_synlm.training.architectures import build_model
-from hf_synlm.training.checkpoints import load_checkpoint
-from hf_synlm.training.clm.main import main as run_clm
 from hf_synlm.training.group import Group
 from hf_synlm.training.loop import train
 from hf_synlm.trees.actions import action_texts
@@ -41,7 +38,7 @@ def tiny(trees, strategy, cell):
     forest = parse_trees([tree if isinstance(tree, str) else tree.pformat(margin=10**6) for tree in trees], "test")
     encoding = Encoding.covering(train_subwords("bpe", forest, size=10), f"rnng-{strategy}", forest)
     torch.manual_seed(0)
-    model = build_model({"model_type": "synlm_rnng", "cell": cell, "hidden_size": 7, "dropout": 0.0}, encoding, forest)
+    model = RNNG().build({"model_type": "synlm_rnng", "cell": cell, "hidden_size": 7, "dropout": 0.0}, encoding, forest)
     return model.double().eval(), encoding, forest
 
 
@@ -60,7 +57,7 @@ def test_batched_loss_and_gradients_equal_a_stack_machines(strategy, cell):
     )
 
     group = Group(model)
-    total = group.tree_nats(encoding.encode(forest).started_by(END).tokens[None], Dropout(True)).sum()
+    total = group.sentence_nats([encoding.encode(forest)], Dropout(True)).sum()
     total.backward()
     torch.testing.assert_close(total, expected)
     torch.testing.assert_close({name: weight.grad[0] for name, weight in group.weights.items()}, gradients)
@@ -161,7 +158,7 @@ def test_extreme_trees_train_and_parse(strategy):
     ]
     model, encoding, forest = tiny(trees, strategy, "lstm")
     group, derivations = Group(model.float()), encoding.encode(forest)
-    list(train(group, [derivations], RNNG_RECIPE.model_copy(update={"epochs": 1}), seed=0))
+    list(train(group, [derivations], RNNG.recipe.model_copy(update={"epochs": 1}), seed=0))
     assert np.isfinite(derivation_nats(group, [derivations])).all()
     for parse, words in zip(
         searched(group.member(0), encoding, forest, size=10, word_size=3), forest.word_lists(), strict=True
@@ -178,7 +175,7 @@ def test_only_the_authors_limit_rules_out_a_left_branching_tree():
         train(
             group,
             [encoding.encode(forest)],
-            RNNG_RECIPE.model_copy(update={"epochs": 150, "learning_rate": 0.02}),
+            RNNG.recipe.model_copy(update={"epochs": 150, "learning_rate": 0.02}),
             seed=0,
         )
     )
@@ -247,8 +244,8 @@ def test_memory_does_not_grow_with_the_number_of_lines(tmp_path, write, hidden_s
     trees = sample_trees(load_grammar(), 200).simplified()
     encoding = Encoding.covering(train_subwords("word", trees), "rnng-td", trees)
     torch.manual_seed(0)
-    group = Group(build_model({"model_type": "synlm_rnng", "hidden_size": hidden_size}, encoding, trees))
-    recipe = RNNG_RECIPE.model_copy(update={"epochs": 1, "batch_size": 8})
+    group = Group(RNNG().build({"model_type": "synlm_rnng", "hidden_size": hidden_size}, encoding, trees))
+    recipe = RNNG.recipe.model_copy(update={"epochs": 1, "batch_size": 8})
     list(train(group, [encoding.encode(trees)], recipe, seed=0))
     group.member(0).save_pretrained(tmp_path)
     encoding.hf_tokenizer().save_pretrained(tmp_path)

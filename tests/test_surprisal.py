@@ -33,7 +33,7 @@ def token_bits(model, ids):
 
 @pytest.mark.parametrize("name", ["3gram", "transformer", "lstm", "gpt2", "srn-td", "4gram-lc"])
 def test_a_saved_models_words_sum_to_the_sentences_cost(checkpoints, surprisal, name):
-    from hf_synlm.training.checkpoints import load_checkpoint
+    from hf_synlm.models.loading import load_checkpoint
 
     model, tokenizer, encoding = load_checkpoint(str(checkpoints(name)))
     trees = TREES.first(3)

@@ -2,10 +2,10 @@
 
 import os
 import sys
+from importlib import import_module
 
 import typer
 
-from hf_synlm.cli import corpora, grammars, models, scores, studies
 from hf_synlm.inputs.errors import InputError
 from hf_synlm.inputs.notes import printed_notes
 
@@ -17,8 +17,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in (studies, scores, corpora, grammars, models):
-    for command in module.COMMANDS:
+for module in ("studies", "scores", "corpora", "grammars", "models", "parsing"):
+    for command in import_module(f"{__package__}.{module}").COMMANDS:
         app.command()(command)
 
 

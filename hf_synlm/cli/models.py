@@ -86,31 +86,6 @@ def _exact_surprisals(grammar: str, sentences: list[list[str]], prompt: list[str
         yield bits
 
 
-def parse(
-    file: Sentences,
-    model: Annotated[str, option("A saved RNNG or SRNNG.", "NAME_OR_DIR")],
-    device: Device = "auto",
-    beam_size: BeamSize = 100,
-    word_beam_size: WordBeamSize = 10,
-    fast_track: FastTrack = 1,
-    max_nt_run: MaxRun = None,
-    out: options.OutFile = None,
-) -> None:
-    """Print an RNNG's best tree for each sentence, one a line."""
-    from hf_synlm.trees.treebank import read_sentences_or_trees
-
-    forest, _ = read_sentences_or_trees(file)
-    beam = _beam(beam_size, word_beam_size, fast_track, max_nt_run)
-    from hf_synlm.models.rnng.derivations import bracket
-    from hf_synlm.scoring.surprisal import parses_of
-
-    loaded, _, encoding = _loaded(model, device, "float32", forest)
-    if encoding is None or not encoding.strategy.startswith("rnng"):
-        raise InputError(f"{model} is not an RNNG or SRNNG, and only those can parse")
-    parses = zip(parses_of(loaded, encoding, forest, beam), forest.word_lists(), strict=True)
-    emit("\n".join(bracket(encoding, found.best, words) for found, words in parses), out)
-
-
 def _beam(size: int, word_size: int, fast_track: int, max_nt_run: int | None) -> Any:
     settings = dict(locals())
     from hf_synlm.inputs.documents import validated
@@ -122,7 +97,7 @@ def _beam(size: int, word_size: int, fast_track: int, max_nt_run: int | None) ->
 def _loaded(name: str, device: str, dtype: str, forest: Any) -> tuple[Any, Any, Any]:
     from hf_synlm.corpora.subwords import UNKNOWN
     from hf_synlm.kernels.devices import devices_named
-    from hf_synlm.training.checkpoints import load_checkpoint, silence_progress_bars
+    from hf_synlm.models.loading import load_checkpoint, silence_progress_bars
 
     silence_progress_bars()
     model, tokenizer, encoding = load_checkpoint(name, devices_named(device)[0], dtype)
@@ -133,4 +108,4 @@ def _loaded(name: str, device: str, dtype: str, forest: Any) -> tuple[Any, Any, 
     return model, tokenizer, encoding
 
 
-COMMANDS = (surprisal, parse)
+COMMANDS = (surprisal,)

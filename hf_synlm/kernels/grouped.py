@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -17,6 +18,16 @@ def on_device(array: Ints, device: torch.device) -> Tensor:
     """From pinned memory, the copy waits in the GPU's queue, and the CPU goes on to prepare what follows."""
     tensor = torch.from_numpy(array)
     return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
+
+
+def ids_beside(weights: Weights, ids: Ints) -> Tensor:
+    return on_device(np.ascontiguousarray(ids), next(iter(weights.values())).device).long()
+
+
+def target_nats(logits: Tensor, targets: Tensor) -> Tensor:
+    """The cost of each target, in their shape. Ignored ones are free."""
+    flat = logits.flatten(0, -2).to(widened_type(logits))
+    return torch.nn.functional.cross_entropy(flat, targets.flatten(), reduction="none").view(targets.shape)
 
 
 def widened_type(like: Tensor) -> torch.dtype:

@@ -30,8 +30,3 @@ class Recipe(Schema):
         if step < self.warmup_steps:
             return _FIRST_RATE + step * (self.learning_rate - _FIRST_RATE) / self.warmup_steps
         return self.learning_rate * math.sqrt(self.warmup_steps / step)
-
-
-RNNG_RECIPE = Recipe(
-    batch_size=512, learning_rate=1e-3, warmup_steps=0, adam_beta2=0.999, weight_decay=0, max_grad_norm=5
-)

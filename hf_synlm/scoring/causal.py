@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from hf_synlm.arrays import Bools, Floats, Sequences
+from hf_synlm.models.configs import context_size
 
 _LOGITS_AT_ONCE = 50_000_000
 
@@ -19,13 +20,6 @@ class TokenCosts(NamedTuple):
 
     nats: Floats
     boundary_nats: Floats
-
-
-def context_size(config: Any) -> int | None:
-    """How many tokens the model can read: the block it was trained on, if it has positions at all."""
-    positions = getattr(config.get_text_config(), "max_position_embeddings", None)
-    trained_on = getattr(config, "synlm", {}).get("block_size")
-    return min(positions, trained_on or positions) if positions else None
 
 
 @torch.no_grad()

@@ -13,7 +13,7 @@ from torch import Tensor
 from hf_synlm.arrays import Floats, Sequences, runs_of
 from hf_synlm.inputs.errors import InputError
 from hf_synlm.kernels.grouped import widened_type
-from hf_synlm.scoring.causal import context_size
+from hf_synlm.models.configs import context_size
 
 INSTRUCTION = "These sentences are in a newly made artificial language:"
 # Padding costs as much as text, so a batch holds sentences of nearly one length.

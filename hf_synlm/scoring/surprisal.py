@@ -11,8 +11,9 @@ from hf_synlm.arrays import Bools, Floats, Ints, Sequences
 from hf_synlm.corpora.encoding import Encoding
 from hf_synlm.corpora.subwords import END
 from hf_synlm.inputs.errors import InputError
-from hf_synlm.models.rnng.search import Parse, search
+from hf_synlm.models.registry import architecture_of
 from hf_synlm.scoring.causal import token_costs
+from hf_synlm.scoring.parsing import searched_surprisals
 from hf_synlm.search.beam import Beam
 from hf_synlm.trees.forest import Forest
 
@@ -37,8 +38,8 @@ def model_surprisals(
         return _encoded(model, encoding, forest, prompt, batch_size)
     if prompt:
         raise InputError("a syntactic model scores whole sentences, so it takes no --prompt")
-    if encoding.strategy.startswith("rnng"):
-        return _searched(model, encoding, forest, beam)
+    if architecture_of(model.config.model_type).searches:
+        return iter(searched_surprisals(model, encoding, forest, beam))
     if not are_trees:
         cause = f"this model reads {encoding.strategy} action sequences, so it scores trees, not text"
         raise InputError(f"{cause}: give it bracketed trees, as `synlm sample --as tree` prints")
@@ -63,22 +64,6 @@ def _encoded(
     costs = np.split(token_costs(model, sequences, batch_size).nats, sequences.offsets[1:-1])
     for ids, nats, words in zip(sequences, costs, forest.sentences.lengths, strict=True):
         yield _by_word(nats[len(given) :], _words_before(encoding, ids[len(given) :]), words)
-
-
-def parses_of(model: Any, encoding: Encoding, forest: Forest, beam: Beam) -> list[Parse]:
-    [parses] = search(model.config, model.as_group(), [Encoding(encoding.subwords).encode(forest)], beam)
-    if not all(parse.best for parse in parses):
-        raise InputError("the search found no parse: the model's weights are not finite, or max_nt_run is too low")
-    return parses
-
-
-def _searched(model: Any, encoding: Encoding, forest: Forest, beam: Beam) -> Iterator[Floats]:
-    """From the fall of the probability that an RNNG's beam holds."""
-    subwords = Encoding(encoding.subwords).encode(forest).ended_by(END)
-    for ids, parse, words in zip(
-        subwords, parses_of(model, encoding, forest, beam), forest.sentences.lengths, strict=True
-    ):
-        yield _by_word(-np.diff(parse.log_prefixes, prepend=0), _words_before(encoding, ids), words)
 
 
 def _pretrained(model: Any, tokenizer: Any, forest: Forest, prompt: Sequence[str], batch_size: int) -> Iterator[Floats]:

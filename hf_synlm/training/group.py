@@ -1,44 +1,39 @@
 """Models of one architecture with their weights stacked on a leading axis."""
 
 import copy
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from hf_synlm.arrays import Ints
-from hf_synlm.corpora.subwords import END
-from hf_synlm.kernels.grouped import Dropout, Weights, on_device, widened_type
+from hf_synlm.arrays import Ints, Sequences
+from hf_synlm.corpora.subwords import END, IGNORED, PAD
+from hf_synlm.kernels.grouped import Dropout, Weights, ids_beside
+from hf_synlm.models.architecture import Neural
 from hf_synlm.models.recipe import Precision
-from hf_synlm.models.recurrent.grouped import recurrent_logits
-from hf_synlm.models.rnng import network
-from hf_synlm.models.rnng.plan import make_plan
-from hf_synlm.models.transformer.grouped import can_group, transformer_logits
-from hf_synlm.training.architectures import RNNG_TYPE
-
-_LOGITS = {"xglm": transformer_logits, "synlm_recurrent": recurrent_logits}
-_WIDE_LSTM = 256
-
-
-def can_train_together(config: Any) -> bool:
-    if config.model_type == "xglm":
-        return can_group(config)
-    return config.model_type == RNNG_TYPE or (config.model_type in _LOGITS and config.tie_word_embeddings)
+from hf_synlm.models.registry import architecture_of
 
 
 class Group:
     """`size` copies of a model, which train apart. `stock` runs a lone model through its own forward pass."""
 
     def __init__(
-        self, model: Any, size: int = 1, device: str = "cpu", precision: Precision = "auto", stock: bool | None = None
+        self,
+        model: Any,
+        size: int = 1,
+        device: str = "cpu",
+        precision: Precision = "auto",
+        stock: bool | None = None,
+        architecture: Neural | None = None,
     ) -> None:
         self.model, self.config, self.size, self.device = model, model.config, size, torch.device(device)
+        self.architecture = architecture or cast(Neural, architecture_of(self.config.model_type))
         self.reduced = precision == "bfloat16" or (precision == "auto" and self.device.type == "cuda")
-        # PyTorch's own kernel is the faster for one wide LSTM.
-        is_wide_lstm = self.config.model_type == "synlm_recurrent" and self.config.hidden_size >= _WIDE_LSTM
-        prefers_stock = size == 1 and is_wide_lstm and not self.reduced if stock is None else stock
-        self.stock = prefers_stock or not can_train_together(self.config)
+        if stock is None:
+            stock = size == 1 and not self.reduced and self.architecture.is_faster_alone(self.config)
+        self.stock = stock or not self.architecture.can_group(self.config)
         if self.stock and size > 1:
             raise ValueError(f"{self.config.model_type} models train one at a time")
         if self.stock:
@@ -58,29 +53,30 @@ class Group:
                     parameter.copy_(self.weights[name][index])
         return model
 
-    def tensor(self, array: Ints) -> Tensor:
-        return on_device(np.ascontiguousarray(array), self.device).long()
+    def alone(self, index: int) -> "Group":
+        """One member as a group of its own, for scoring."""
+        if self.size == 1:
+            return self
+        return Group(self.member(index), device=str(self.device), stock=False, architecture=self.architecture)
 
     def block_nats(self, inputs: Ints, targets: Ints, dropout: Dropout) -> Tensor:
         """The cost of each of [members, blocks, time] targets."""
-        if self.stock:
-            with torch.autocast(self.device.type, torch.bfloat16, enabled=self.reduced and dropout.training):
-                logits = self.model.train(dropout.training)(self.tensor(inputs[0]), use_cache=False).logits
-        else:
-            logits = _LOGITS[self.config.model_type](self.model, self._working(dropout), self.tensor(inputs), dropout)
-        flat = logits.flatten(0, -2).to(widened_type(logits))
-        return torch.nn.functional.cross_entropy(flat, self.tensor(targets).flatten(), reduction="none").view(
-            targets.shape
-        )
+        if not self.stock:
+            return self.architecture.grouped_nats(self.model, self._working(dropout), inputs, targets, dropout)
+        given, wanted = ids_beside(self.weights, inputs[0]), ids_beside(self.weights, targets[0])
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.reduced and dropout.training):
+            return self.architecture.own_nats(self.model.train(dropout.training), given, wanted)[None]
 
-    def tree_nats(self, streams: Ints, dropout: Dropout) -> Tensor:
-        """The cost of the token after each of an RNNG's [members, positions] tokens; `</s>` starts every tree."""
-        tokens, weights = self.tensor(streams), self._working(dropout)
-        plan = make_plan(self.config, streams, self.device)
-        tops = network.stack_tops(self.config, weights, tokens, plan, dropout)
-        targets = torch.nn.functional.pad(tokens[:, 1:], (0, 1), value=END)
-        subwords = int(network.is_subword(self.config, streams[0, 1:]).sum())
-        return network.target_nats(self.config, weights, tops, targets, plan, subwords)
+    def sentence_nats(self, sentences: Sequence[Sequences], dropout: Dropout) -> Tensor:
+        """[members, positions]: the cost of each token and each end, for a model that reads whole sentences."""
+        inputs = np.stack([own.started_by(END).tokens for own in sentences])
+        targets = np.stack([own.ended_by(END).tokens for own in sentences])
+        if not self.stock:
+            return self.block_nats(inputs[:, None], targets[:, None], dropout)[:, 0]
+        real = np.arange(sentences[0].lengths.max() + 1) <= sentences[0].lengths[:, None]
+        rows, wanted = np.full(real.shape, PAD), np.full(real.shape, IGNORED)
+        rows[real], wanted[real] = inputs[0], targets[0]
+        return self.block_nats(rows[None], wanted[None], dropout)[:, torch.from_numpy(real).to(self.device)]
 
     def clip_gradients(self, most: float) -> None:
         """Clip each member's gradient by its own norm."""

@@ -7,12 +7,9 @@ import torch
 from torch import Tensor
 
 from hf_synlm.arrays import Ints, Sequences
-from hf_synlm.corpora.subwords import END
-from hf_synlm.kernels.devices import keep_freed_memory
 from hf_synlm.kernels.grouped import Dropout
+from hf_synlm.models.batches import blocks, shuffled_batches
 from hf_synlm.models.recipe import Recipe
-from hf_synlm.training.architectures import RNNG_TYPE
-from hf_synlm.training.batches import blocks, shuffled_batches, similar_length_batches
 from hf_synlm.training.group import Group
 
 
@@ -22,9 +19,8 @@ def train(group: Group, corpora: Sequence[Sequences], recipe: Recipe, seed: int)
     The corpora are one set of sentences in different word orders. With one seed, every member sees the batches and
     the dropout masks that it would see alone, so languages differ in their data and in nothing else.
     """
-    keep_freed_memory()
     random = np.random.RandomState(seed)
-    prepare = _trees if group.config.model_type == RNNG_TYPE else _blocks
+    prepare = _sentences if group.architecture.whole_sentences else _blocks
     batches, losses = prepare(group, corpora, recipe, random)
     dropout = Dropout(True, torch.Generator(group.device).manual_seed(seed))
     optimiser = torch.optim.AdamW(
@@ -46,20 +42,21 @@ _Prepared = tuple[list[Ints], Callable[[Ints, Dropout], Tensor]]
 def _blocks(group: Group, corpora: Sequence[Sequences], recipe: Recipe, random: np.random.RandomState) -> _Prepared:
     inputs, targets = map(np.stack, zip(*(blocks(corpus, recipe.block_size) for corpus in corpora), strict=True))
 
-    def mean_over_tokens(rows: Ints, dropout: Dropout) -> Tensor:
+    def losses(rows: Ints, dropout: Dropout) -> Tensor:
         wanted = targets[:, rows]
-        return group.block_nats(inputs[:, rows], wanted, dropout).sum((1, 2)) / int((wanted[0] >= 0).sum())
+        nats = group.block_nats(inputs[:, rows], wanted, dropout).sum((1, 2))
+        return group.architecture.loss(nats, int((wanted[0] >= 0).sum()), len(rows))
 
     epochs = [shuffled_batches(inputs.shape[1], recipe.batch_size, random) for _ in range(recipe.epochs)]
-    return [batch for epoch in epochs for batch in epoch], mean_over_tokens
+    return [batch for epoch in epochs for batch in epoch], losses
 
 
-def _trees(group: Group, corpora: Sequence[Sequences], recipe: Recipe, random: np.random.RandomState) -> _Prepared:
-    started = [corpus.started_by(END) for corpus in corpora]
-    subwords = corpora[0].totals((corpora[0].tokens < group.config.num_subwords).astype(np.int64)).astype(np.int64)
+def _sentences(group: Group, corpora: Sequence[Sequences], recipe: Recipe, random: np.random.RandomState) -> _Prepared:
+    def losses(rows: Ints, dropout: Dropout) -> Tensor:
+        nats = group.sentence_nats([corpus.take(rows) for corpus in corpora], dropout)
+        return group.architecture.loss(nats.sum(1), nats.shape[1], len(rows))
 
-    def mean_over_sentences(rows: Ints, dropout: Dropout) -> Tensor:
-        return group.tree_nats(np.stack([corpus.take(rows).tokens for corpus in started]), dropout).sum(1) / len(rows)
-
-    epochs = [similar_length_batches(subwords, recipe.batch_size, random) for _ in range(recipe.epochs)]
-    return [batch for epoch in epochs for batch in epoch], mean_over_sentences
+    epochs = [
+        group.architecture.sentence_batches(group.config, corpora[0], recipe, random) for _ in range(recipe.epochs)
+    ]
+    return [batch for epoch in epochs for batch in epoch], losses

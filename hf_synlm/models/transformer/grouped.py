@@ -22,13 +22,6 @@ def initialise_like_fairseq(model: Any) -> None:
         layer.fc2.reset_parameters()
 
 
-def can_group(config: Any) -> bool:
-    """Whether `transformer_logits` covers this XGLM's options."""
-    unusual = config.activation_dropout or config.layerdrop or config.add_cross_attention
-    unusual = unusual or not (0 <= config.dropout < 1 and 0 <= config.attention_dropout < 1)
-    return config.activation_function == "gelu" and config.tie_word_embeddings and not unusual
-
-
 def transformer_logits(model: Any, weights: Weights, inputs: Tensor, dropout: Dropout) -> Tensor:
     """[members, blocks, time] to [members, blocks, time, vocabulary]."""
     config = model.config

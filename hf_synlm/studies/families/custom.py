@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from hf_synlm.arrays import Floats
+from hf_synlm.arrays import Floats, perplexity
 from hf_synlm.corpora.folds import Corpus
 from hf_synlm.inputs.errors import InputError
-from hf_synlm.scoring.measurement import Measurement, perplexity
+from hf_synlm.scoring.measurement import Measurement
 from hf_synlm.studies.config import WordOrderConfig
 from hf_synlm.studies.families.protocol import Family, Fitted, Stages, training_share
 from hf_synlm.trees.forest import Forest

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from hf_synlm.arrays import Floats
+from hf_synlm.arrays import Floats, perplexity
 from hf_synlm.corpora.folds import Corpus
 from hf_synlm.inputs.errors import InputError
 from hf_synlm.runs.executors import core_count
-from hf_synlm.scoring.measurement import Measurement, perplexity
+from hf_synlm.scoring.measurement import Measurement
 from hf_synlm.studies.config import FewShot, WordOrderConfig
 from hf_synlm.studies.families.protocol import Family, Fitted, Stages
 from hf_synlm.trees.forest import Forest
@@ -21,7 +21,7 @@ _TRIAL_SENTENCES = 32
 
 @lru_cache(maxsize=1)
 def _loaded(name: str, device: str, dtype: str) -> tuple[Any, Any]:
-    from hf_synlm.training.checkpoints import load_checkpoint, silence_progress_bars
+    from hf_synlm.models.loading import load_checkpoint, silence_progress_bars
 
     silence_progress_bars()
     return load_checkpoint(name, device, dtype)[:2]

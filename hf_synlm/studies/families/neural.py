@@ -1,6 +1,5 @@
 """Sequence models and RNNGs, trained a group at a time. torch is imported only once one is named."""
 
-import re
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,10 +10,11 @@ from hf_synlm.corpora.folds import Corpus
 from hf_synlm.inputs.documents import validated
 from hf_synlm.inputs.errors import InputError
 from hf_synlm.kernels.devices import seeded_torch
-from hf_synlm.models.recipe import RNNG_RECIPE, Recipe
+from hf_synlm.models.configs import fields_named, make_config
+from hf_synlm.models.recipe import Recipe
+from hf_synlm.models.registry import Registry
 from hf_synlm.studies.config import WordOrderConfig
 from hf_synlm.studies.families.protocol import Family, Stages
-from hf_synlm.training.architectures import ARCHITECTURES, RNNG_TYPE, architecture_named, build_model, make_config
 from hf_synlm.trees.actions import Strategy
 
 if TYPE_CHECKING:
@@ -36,10 +36,11 @@ class Design:
     architecture: dict[str, Any]
     strategy: Strategy
     recipe: Recipe
+    family: Any
 
     @property
     def is_rnng(self) -> bool:
-        return self.architecture["model_type"] == RNNG_TYPE
+        return self.family.searches
 
 
 def with_named_configs_read(config: WordOrderConfig) -> WordOrderConfig:
@@ -47,25 +48,19 @@ def with_named_configs_read(config: WordOrderConfig) -> WordOrderConfig:
     architectures = {}
     for name, given in config.architectures.items():
         fields = dict(given)
-        named = architecture_named(str(fields.pop("config_name"))) if "config_name" in fields else {}
+        named = fields_named(str(fields.pop("config_name"))) if "config_name" in fields else {}
         architectures[name] = named | fields
     return config.model_copy(update={"architectures": architectures})
 
 
 def design_of(name: str, config: WordOrderConfig) -> Design | None:
-    match = re.fullmatch(r"(.+?)(?:-(td|lc|bu))?", name)
-    if not match or match[1] not in ARCHITECTURES | config.architectures:
+    found = Registry((), config.architectures).find(name)
+    if not found or found.architecture.learning != "gradients":
         return None
-    built_in, given = ARCHITECTURES.get(match[1], {}), config.architectures.get(match[1], {})
-    architecture = given if "model_type" in given else built_in | given
-    if "model_type" not in architecture:
-        raise InputError(f"the architecture {match[1]} needs a model_type")
-    is_rnng = architecture["model_type"] == RNNG_TYPE
-    if is_rnng and match[2] not in ("td", "lc"):
-        raise InputError(f"an RNNG is top-down or left-corner: write {match[1]}-td or {match[1]}-lc")
-    fields = (RNNG_RECIPE.model_dump() | config.rnng_recipe) if is_rnng else config.recipe
+    family: Any = found.architecture
+    fields = family.recipe.model_dump() | getattr(config, family.recipe_setting)
     recipe = validated(Recipe, fields | ({"epochs": config.epochs} if config.epochs else {}), "recipe")
-    return Design(name, architecture, cast(Strategy, f"rnng-{match[2]}" if is_rnng else match[2] or "words"), recipe)
+    return Design(name, found.fields, found.strategy, recipe, family)
 
 
 class NeuralFamily(Family):
@@ -90,13 +85,10 @@ class NeuralFamily(Family):
         return settings | search if design.is_rnng else settings
 
     def group_size(self, model: str, config: WordOrderConfig) -> int:
-        from hf_synlm.training.group import can_train_together
-
-        architecture = make_config(self._design(model, config).architecture)
-        if not can_train_together(architecture):
+        design = self._design(model, config)
+        if not design.family.can_group(own := make_config(design.architecture)):
             return 1
-        is_small = architecture.model_type != "xglm" and architecture.hidden_size <= _SMALL_HIDDEN_SIZE
-        return config.group_size or (_GPU_GROUP if config.on_gpu else _CPU_GROUP if is_small else 1)
+        return config.group_size or (_GPU_GROUP if config.on_gpu else design.family.cpu_group(own))
 
     def most_at_once(self, model: str, config: WordOrderConfig, device: str) -> int:
         import torch
@@ -148,7 +140,10 @@ class NeuralFamily(Family):
         design, fold = self._design(model, config), corpora[0].fold
         encoding = fold.encoding(design.strategy)
         group = Group(
-            build_model(design.architecture, encoding, fold.trees("train")), len(corpora), device, config.precision
+            design.family.build(design.architecture, encoding, fold.trees("train")),
+            len(corpora),
+            device,
+            config.precision,
         )
         # Reordered trees are not kept: a large group's would take gigabytes.
         streams = [encoding.encode(corpus.reorder(fold.trees("train"))) for corpus in corpora]

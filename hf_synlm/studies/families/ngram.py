@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import cast
 
-from hf_synlm.arrays import Floats
+from hf_synlm.arrays import Floats, perplexity
 from hf_synlm.corpora.encoding import Encoding
 from hf_synlm.corpora.folds import Corpus
 from hf_synlm.corpora.subwords import END
@@ -14,7 +14,7 @@ from hf_synlm.inputs import limits
 from hf_synlm.inputs.errors import InputError
 from hf_synlm.kernels.trie import BackoffModel, walk
 from hf_synlm.models.ngram.kneser_ney import fit_kneser_ney
-from hf_synlm.scoring.measurement import Measurement, perplexity
+from hf_synlm.scoring.measurement import Measurement
 from hf_synlm.studies.config import WordOrderConfig
 from hf_synlm.studies.families.protocol import Family, Fitted, Saveable, Stages, training_share
 from hf_synlm.trees.actions import Strategy

@@ -7,12 +7,12 @@ from typing import Literal
 import numpy as np
 import torch
 
-from hf_synlm.arrays import Floats
+from hf_synlm.arrays import Floats, perplexity
 from hf_synlm.corpora.encoding import Encoding
 from hf_synlm.corpora.folds import Corpus
 from hf_synlm.corpora.subwords import END
 from hf_synlm.models.base import label_model
-from hf_synlm.scoring import groups
+from hf_synlm.scoring import groups, syntactic
 from hf_synlm.scoring.causal import token_costs
 from hf_synlm.scoring.measurement import Measurement
 from hf_synlm.studies.config import WordOrderConfig
@@ -41,17 +41,20 @@ class Trained(Fitted):
         tests = [corpus.test.first(sentences) for corpus in self.corpora]
         streams = [self.encoding.encode(test) for test in tests]
         if not self.design.is_rnng:
-            return [
-                {name: found} for found in groups.block_measurements(self.group, streams, self.design.recipe.block_size)
-            ]
+            nats = groups.stream_nats(self.group, streams, self.design.recipe.block_size)
+            return [{name: Measurement(perplexity(own.sum(), len(own)), float(own.sum()))} for own in nats]
+        units = self.design.family.joint_units(self.group.config, streams[0])
+        joints = [
+            Measurement(perplexity(own, units), own) for own in groups.token_nats(self.group, streams).sum(1).tolist()
+        ]
         strategy: Literal["td", "lc"] = self.group.config.strategy
         searched = [test.first(self.config.search_sentences) for test in tests]
         return [
             {name: by_beam, self.joint: replace(joint, extras={"stack_depth": mean_stack_depth(test, strategy)})}
             for test, by_beam, joint in zip(
                 tests,
-                groups.beam_measurements(self.group, self.encoding, searched, self.config.beam),
-                groups.joint_measurements(self.group, streams),
+                syntactic.beam_measurements(self.group, self.encoding, searched, self.config.beam),
+                joints,
                 strict=True,
             )
         ]
@@ -62,7 +65,7 @@ class Trained(Fitted):
             framed = streams.ended_by(END).started_by(END)
             return {self.design.name: framed.totals(token_costs(model, framed).nats)}
         alone = Group(model, device=str(self.group.device))
-        [parses] = groups.parse_words(alone, self.encoding, [sentences], self.config.beam)
+        [parses] = syntactic.parse_words(alone, self.encoding, [sentences], self.config.beam)
         by_beam = -np.array([parse.log_prefixes[-1] for parse in parses])
         return {self.design.name: by_beam, self.joint: groups.derivation_nats(alone, [streams])[0]}
 

@@ -127,7 +127,8 @@ def _row(row: str, stage: float, corpus: Corpus, found: Measurement) -> dict[str
 
 
 def _checkpoint(fitted: Fitted, member: int, name: str, corpus: Corpus, rows: list[dict[str, Any]]) -> dict[str, bytes]:
-    from hf_synlm.training.checkpoints import Provenance, save_checkpoint, silence_progress_bars
+    from hf_synlm.models.loading import silence_progress_bars
+    from hf_synlm.training.checkpoints import Provenance, save_checkpoint
 
     silence_progress_bars()
     model, encoding, recipe = fitted.saveable(member, name)

@@ -9,8 +9,9 @@ from transformers import HfArgumentParser, TrainingArguments
 
 from hf_synlm.inputs.documents import field_name, read_yaml
 from hf_synlm.inputs.errors import InputError
-from hf_synlm.models.recipe import RNNG_RECIPE, Recipe
-from hf_synlm.training.architectures import architecture_named
+from hf_synlm.models.architecture import Neural
+from hf_synlm.models.recipe import Recipe
+from hf_synlm.training.clm.naming import design_named
 
 
 def _flag(default: Any, text: str, **metadata: Any) -> Any:
@@ -73,9 +74,9 @@ def parse_arguments(words: list[str]) -> tuple[Arguments, Any]:
     given, unknown = parser.parse_known_args(words)
     if unknown:
         raise InputError(f"unknown argument {unknown[0]}; --help lists them")
-    if not given.model_name_or_path:
-        kind = architecture_named(given.config_name)["model_type"] if given.config_name else given.model_type or ""
-        parser.set_defaults(**_trainer_defaults(RNNG_RECIPE if "rnng" in kind.lower() else Recipe()))
+    if not given.model_name_or_path and (given.model_type or given.config_name):
+        architecture = design_named(given.model_type, given.config_name, given.actions, {}).architecture
+        parser.set_defaults(**_trainer_defaults(architecture.recipe if isinstance(architecture, Neural) else Recipe()))
     if (given.metric_for_best_model or "").endswith("perplexity"):
         parser.set_defaults(greater_is_better=False)
     try:

@@ -1,6 +1,5 @@
 """The model and tokenizer that run_clm.py's flags name, and the corpus as they read it."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, cast
@@ -12,17 +11,19 @@ from hf_synlm.arrays import Sequences
 from hf_synlm.corpora.encoding import Encoding, is_own_tokenizer
 from hf_synlm.corpora.subwords import TokenizerKind, train_subwords
 from hf_synlm.inputs.errors import InputError
+from hf_synlm.models.architecture import Neural
 from hf_synlm.models.base import label_model
+from hf_synlm.models.configs import context_size, make_config
+from hf_synlm.models.loading import load_checkpoint, load_tokenizer
 from hf_synlm.models.ngram.kneser_ney import fit_kneser_ney
 from hf_synlm.models.ngram.modeling import NgramForCausalLM
 from hf_synlm.models.recipe import Recipe
+from hf_synlm.models.registry import architecture_of
 from hf_synlm.models.windowed.modeling import WindowedForCausalLM
 from hf_synlm.models.windowed.neural import NeuralWindowedForCausalLM
-from hf_synlm.scoring.causal import context_size
-from hf_synlm.training.architectures import ARCHITECTURES, RNNG_TYPE, architecture_named, build_model, make_config
-from hf_synlm.training.checkpoints import load_checkpoint, load_tokenizer
 from hf_synlm.training.clm.arguments import Arguments, assignments
 from hf_synlm.training.clm.data import Data
+from hf_synlm.training.clm.naming import design_named
 from hf_synlm.trees.actions import Strategy
 from hf_synlm.trees.forest import Forest
 
@@ -56,7 +57,7 @@ def set_up(arguments: Arguments, data: Data, training: Any) -> Setup:
     if setup.tokenizer.eos_token_id is None:
         raise InputError("the tokenizer has no end token")
     config = setup.model.config
-    if config.model_type not in (RNNG_TYPE, *FITTED_TYPES):
+    if not architecture_of(config.model_type).whole_sentences:
         positions = getattr(config.get_text_config(), "max_position_embeddings", None) or np.inf
         usual = getattr(config, "synlm", {}).get("block_size") or (
             Recipe().block_size if setup.encoding else _STOCK_BLOCK_SIZE
@@ -73,7 +74,7 @@ def _opened(arguments: Arguments, data: Data, training: Any) -> Setup:
     name = str(arguments.model_name_or_path)
     setup = Setup(*load_checkpoint(name, "cpu", arguments.dtype, arguments.tokenizer_name, **arguments.hub))
     strategy = setup.encoding.strategy if setup.encoding else "words"
-    if arguments.actions not in (None, strategy.removeprefix("rnng-")):
+    if arguments.actions and architecture_of(setup.model.config.model_type).strategy(arguments.actions) != strategy:
         raise InputError(f"{name} reads {strategy}, so it cannot take --actions {arguments.actions}")
     if training.do_train and setup.model.config.model_type in FITTED_TYPES:
         raise InputError(f"{name} is fitted in one go and cannot be trained further; use --model_type for a new one")
@@ -84,7 +85,9 @@ def _opened(arguments: Arguments, data: Data, training: Any) -> Setup:
 def _new(arguments: Arguments, data: Data, training: Any) -> Setup:
     if "train" not in data.splits:
         raise InputError("a new model needs training data: give --train_file")
-    architecture, strategy = _architecture(arguments)
+    overrides = assignments(arguments.config_overrides)
+    design = design_named(arguments.model_type, arguments.config_name, arguments.actions, overrides, **arguments.hub)
+    architecture, strategy = design.fields, design.strategy
     config = make_config(architecture)
     kind, train = config.model_type, data.splits["train"]
     _require_trees(data, strategy != "words" or (kind in (_COUNTED, _NEURAL) and config.mem is not None))
@@ -111,7 +114,11 @@ def _new(arguments: Arguments, data: Data, training: Any) -> Setup:
     if kind == _NGRAM:
         [counted] = fit_kneser_ney(encoding.encode(trees["train"].first(arguments.max_train_samples)), [config.order])
         return Setup(NgramForCausalLM._of(counted, encoding), encoding.hf_tokenizer(), encoding)
-    return Setup(build_model(architecture, encoding, trees["train"]), encoding.hf_tokenizer(), encoding)
+    return Setup(
+        cast(Neural, design.architecture).build(architecture, encoding, trees["train"]),
+        encoding.hf_tokenizer(),
+        encoding,
+    )
 
 
 def _windowed(
@@ -127,28 +134,6 @@ def _windowed(
     fit: Callable[..., Any] = NeuralWindowedForCausalLM.fit if is_neural else WindowedForCausalLM.fit
     model, tokenizer = fit(train, **settings)
     return Setup(model, tokenizer, Encoding.of_tokenizer(tokenizer, "words"))
-
-
-def _architecture(arguments: Arguments) -> tuple[dict[str, Any], Strategy]:
-    name, actions = (arguments.model_type or "").lower(), arguments.actions
-    if suffixed := re.fullmatch(r"(.+)-(td|lc|bu)", name):
-        if actions not in (None, suffixed[2]):
-            raise InputError(f"--model_type {name} disagrees with --actions {actions}")
-        name, actions = suffixed.groups()
-    if arguments.config_name:
-        architecture = architecture_named(arguments.config_name, **arguments.hub)
-    elif ngram := re.fullmatch(r"(\d{1,9}|n)-?gram", name):
-        architecture = {"model_type": _NGRAM} | ({} if ngram[1] == "n" else {"order": int(ngram[1])})
-    else:
-        own = f"synlm_{name.replace('-', '_')}"
-        architecture = ARCHITECTURES.get(name, {"model_type": own if own in FITTED_TYPES else name})
-    architecture = architecture | assignments(arguments.config_overrides)
-    if architecture["model_type"] == RNNG_TYPE:
-        actions = actions or architecture.get("strategy", "td")
-        if actions not in ("td", "lc"):
-            raise InputError(f"an RNNG is top-down (td) or left-corner (lc), not {actions}")
-        actions = f"rnng-{actions}"
-    return architecture, cast(Strategy, actions or "words")
 
 
 def _require_trees(data: Data, needed: bool) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -10,12 +10,12 @@ from torch import Tensor
 from transformers import Trainer
 from transformers.trainer import TRAINING_ARGS_NAME
 
-from hf_synlm.arrays import Ints, Sequences
+from hf_synlm.arrays import Ints, Sequences, perplexity
 from hf_synlm.corpora.subwords import IGNORED
 from hf_synlm.inputs.files import write_atomically
-from hf_synlm.scoring.measurement import perplexity
-from hf_synlm.training.architectures import RNNG_TYPE
-from hf_synlm.training.batches import blocks
+from hf_synlm.models.architecture import Neural
+from hf_synlm.models.batches import blocks
+from hf_synlm.models.registry import architecture_of
 
 
 def examples(sentences: Sequences, end: int, block_size: int | None) -> list[dict[str, Ints]]:
@@ -63,11 +63,9 @@ class ExactTrainer(Trainer):
     def compute_loss(
         self, model: Any, inputs: dict[str, Tensor], return_outputs: bool = False, num_items_in_batch: Any = None
     ) -> Tensor:
-        if self.model.config.model_type == RNNG_TYPE:
-            return model(**inputs, loss_only=True).loss
-        return torch.nn.functional.cross_entropy(
-            self._logits(model, inputs).flatten(0, 1).float(), inputs["labels"][:, 1:].flatten()
-        )
+        architecture = cast(Neural, architecture_of(self.model.config.model_type))
+        tokens = (inputs["labels"][:, 1:] != IGNORED).sum()
+        return architecture.loss(architecture.total_nats(model, **inputs), tokens, len(inputs["labels"]))
 
     @torch.no_grad()
     def prediction_step(

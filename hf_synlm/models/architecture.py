@@ -1,0 +1,129 @@
+"""All that the rest of the package knows of a family of models. No architecture imports torch until it is used."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, cast
+
+import numpy as np
+
+from hf_synlm.arrays import Ints, Sequences
+from hf_synlm.corpora.encoding import Encoding
+from hf_synlm.corpora.subwords import END, PAD
+from hf_synlm.models.batches import shuffled_batches
+from hf_synlm.models.configs import make_config
+from hf_synlm.models.recipe import Recipe
+from hf_synlm.trees.actions import Strategy
+from hf_synlm.trees.forest import Forest
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from hf_synlm.kernels.grouped import Dropout, Weights
+
+Fields = dict[str, Any]
+# By gradient updates; by counting n-grams; in one go from whole words and their trees; or not at all.
+Learning = Literal["gradients", "counts", "trees", "function", "prompt", "grammar"]
+
+
+class Architecture:
+    """`presets` gives the config fields that each name stands for. `actions` are the suffixes that a name may take,
+    with None for plain words. Raise `version` when a correction changes results: run folders then compute its rows again.
+    """
+
+    learning: Learning
+    model_type = ""
+    version = "1"
+    presets: Mapping[str, Fields] = {}
+    actions: tuple[str | None, ...] = (None, "td", "lc", "bu")
+    # Whether it reads each sentence alone, and not blocks that cross sentences.
+    whole_sentences = True
+    # Whether its row scores plain text by beam search, with the gold tree's cost in a row NAME-joint.
+    searches = False
+
+    def preset(self, name: str) -> tuple[str, Fields] | None:
+        """The spelling and the config fields of a name without suffixes, if it is of this family."""
+        for spelling, fields in self.presets.items():
+            if spelling.casefold() == name.casefold():
+                return spelling, {"model_type": self.model_type} | fields
+        return None
+
+    def strategy(self, actions: str | None) -> Strategy:
+        """How trees become the sequences that it reads."""
+        return cast(Strategy, actions or "words")
+
+    def strategy_of(self, config: Any) -> Strategy:
+        """The same, of a saved model."""
+        return cast(Strategy, getattr(config, "synlm", {}).get("strategy", "words"))
+
+    def actions_refusal(self, name: str) -> str:
+        return f"write {' or '.join(f'{name}-{suffix}' if suffix else name for suffix in self.actions)}"
+
+
+class Neural(Architecture):
+    """Trained by gradient. As it stands, this is any causal language model that transformers knows."""
+
+    learning: Learning = "gradients"
+    whole_sentences = False
+    recipe = Recipe()
+    recipe_setting: ClassVar[str] = "recipe"  # the key of a study's settings that changes the recipe
+    averages_over: Literal["tokens", "sentences"] = "tokens"
+
+    def config(self, fields: Fields, **from_data: Any) -> Any:
+        return make_config(fields, **from_data)
+
+    def build(self, fields: Fields, encoding: Encoding, train: Forest) -> Any:
+        """A new model, initialised from torch's global generator."""
+        from transformers import AutoModelForCausalLM
+
+        return AutoModelForCausalLM.from_config(self.config(fields, **self.data_fields(encoding, train)))
+
+    def data_fields(self, encoding: Encoding, train: Forest) -> Fields:
+        """The config fields that come from the corpus."""
+        return {"vocab_size": len(encoding.tokens), "pad_token_id": PAD, "bos_token_id": END, "eos_token_id": END}
+
+    def loss(self, nats: "Tensor", tokens: Any, sentences: Any) -> "Tensor":
+        """What an update minimises, from its batch's total cost and size. Studies and the Trainer both use this."""
+        return nats / (tokens if self.averages_over == "tokens" else sentences)
+
+    def own_nats(self, model: Any, inputs: "Tensor", targets: "Tensor", mask: "Tensor | None" = None) -> "Tensor":
+        """The cost of each of [rows, time] targets, by the model's own forward pass. Ignored ones are free."""
+        from hf_synlm.kernels.grouped import target_nats
+
+        return target_nats(model(input_ids=inputs, attention_mask=mask, use_cache=False).logits, targets)
+
+    def total_nats(self, model: Any, input_ids: "Tensor", attention_mask: "Tensor", labels: "Tensor") -> "Tensor":
+        """The cost of a Trainer's batch. Its last position is not read, so that a block may fill the positions."""
+        return self.own_nats(model, input_ids[:, :-1], labels[:, 1:], attention_mask[:, 1:]).sum()
+
+    def can_group(self, config: Any) -> bool:
+        """Whether `grouped_nats` covers this config."""
+        return False
+
+    def grouped_nats(self, model: Any, weights: "Weights", inputs: Ints, targets: Ints, dropout: "Dropout") -> "Tensor":
+        """The cost of each of [members, rows, time] targets, under weights with a leading axis of members.
+
+        With `whole_sentences` there is one row, in which `</s>` starts each sentence. The members then hold the same
+        trees, up to the order of children.
+        """
+        raise NotImplementedError("an architecture that can group must say how")
+
+    def cpu_group(self, config: Any) -> int:
+        """How many models one core should train together, as benchmarks/groups.py measures."""
+        return 1
+
+    def is_faster_alone(self, config: Any) -> bool:
+        """Whether a lone model's own forward pass beats `grouped_nats` in float32."""
+        return False
+
+    def largest_batch(self, recipe: Recipe) -> int:
+        """In tokens, for a first guess at a member's memory."""
+        return recipe.batch_size * recipe.block_size
+
+    def sentence_batches(
+        self, config: Any, sentences: Sequences, recipe: Recipe, random: np.random.RandomState
+    ) -> list[Ints]:
+        """With `whole_sentences`, the sentences of each update of one epoch."""
+        return shuffled_batches(len(sentences), recipe.batch_size, random)
+
+    def joint_units(self, config: Any, derivations: Sequences) -> int:
+        """With `whole_sentences`, what the perplexity of the gold sequences is per."""
+        return len(derivations.tokens) + len(derivations)

@@ -1,0 +1,42 @@
+"""The paper's LSTM and SRN."""
+
+from typing import TYPE_CHECKING, Any
+
+from hf_synlm.arrays import Ints
+from hf_synlm.models.architecture import Neural
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from hf_synlm.kernels.grouped import Dropout, Weights
+
+_WIDE_LAYER = 256
+
+
+def small_models_group(config: Any) -> int:
+    """On a CPU only the smallest recurrent models, which wait on Python, gain from a group."""
+    return 16 if config.hidden_size <= 64 else 1
+
+
+class Recurrent(Neural):
+    model_type = "synlm_recurrent"
+    presets = {"lstm": {}, "srn": {"cell": "tanh", "embedding_size": 64, "hidden_size": 64}}  # noqa: RUF012
+
+    def can_group(self, config: Any) -> bool:
+        return bool(config.tie_word_embeddings)
+
+    def grouped_nats(self, model: Any, weights: "Weights", inputs: Ints, targets: Ints, dropout: "Dropout") -> "Tensor":
+        from hf_synlm.kernels.grouped import ids_beside, target_nats
+        from hf_synlm.models.recurrent.grouped import recurrent_logits
+
+        logits = recurrent_logits(model, weights, ids_beside(weights, inputs), dropout)
+        return target_nats(logits, ids_beside(weights, targets))
+
+    def cpu_group(self, config: Any) -> int:
+        return small_models_group(config)
+
+    def is_faster_alone(self, config: Any) -> bool:
+        return bool(config.hidden_size >= _WIDE_LAYER)
+
+
+ARCHITECTURES = (Recurrent(),)

@@ -1,0 +1,103 @@
+"""The one list of architectures, and the one parser of model names."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache
+from importlib import import_module
+
+from hf_synlm.inputs.errors import InputError
+from hf_synlm.models.architecture import Architecture, Fields, Neural
+from hf_synlm.registration import MODELS
+from hf_synlm.trees.actions import Strategy
+
+JOINT, MARGINAL = "-joint", "-marginal"
+
+
+@cache
+def built_in() -> tuple[Architecture, ...]:
+    """A family is registered by its line in `registration.MODELS`. The Transformer's class is a stock one."""
+    folders = dict.fromkeys(["hf_synlm.models.transformer", *(home.rpartition(".")[0] for home in MODELS.values())])
+    homes = ["hf_synlm.models.given", *(f"{folder}.architecture" for folder in folders)]
+    return tuple(architecture for home in homes for architecture in import_module(home).ARCHITECTURES)
+
+
+def architecture_of(model_type: str) -> Architecture:
+    return next((known for known in built_in() if model_type and known.model_type == model_type), Neural())
+
+
+@dataclass(frozen=True)
+class Design:
+    """What a model's name means. `stem` is the name without suffixes, and `fields` are those of its config."""
+
+    stem: str
+    architecture: Architecture
+    fields: Fields
+    actions: str | None = None
+    is_marginal: bool = False
+
+    @property
+    def trained_as(self) -> str:
+        """Names that agree in this can share one training."""
+        return f"{self.stem}-{self.actions}" if self.actions else self.stem
+
+    @property
+    def name(self) -> str:
+        return self.trained_as + MARGINAL * self.is_marginal
+
+    @property
+    def strategy(self) -> Strategy:
+        return self.architecture.strategy(self.actions)
+
+
+@dataclass(frozen=True)
+class Registry:
+    """The built-in architectures, after users' `own`. `configured` changes a stem's fields, or defines a new stem."""
+
+    own: tuple[Architecture, ...] = ()
+    configured: Mapping[str, Fields] = field(default_factory=dict)
+
+    def design(self, typed: str) -> Design:
+        if found := self.find(typed):
+            return found
+        stems = [stem for known in (*self.own, *built_in()) if known.learning == "gradients" for stem in known.presets]
+        raise InputError(
+            f"unknown model {typed!r}: choose from 3gram (any order), {', '.join(stems)}, with -td, -lc or -bu for "
+            "actions and then perhaps -marginal; fewshot:HUB_ID; oracle; or one that the config or a plugin adds"
+        )
+
+    def find(self, typed: str) -> Design | None:
+        """STEM, STEM-ACTIONS, and that with -joint or -marginal. A name that is a stem as a whole wins."""
+        view = next((suffix for suffix in (JOINT, MARGINAL) if typed.lower().endswith(suffix)), "")
+        name = typed[: len(typed) - len(view)]
+        stem, _, actions = name.rpartition("-")
+        if design := self.stem(typed):
+            return _checked(design, "")
+        if (design := self.stem(stem)) and actions.lower() in (*Architecture.actions, *design.architecture.actions):
+            return _checked(replace(design, actions=actions.lower()), view)
+        return _checked(design, view) if (design := self.stem(name)) else None
+
+    def stem(self, name: str) -> Design | None:
+        """A name without suffixes, whose actions are still to be chosen."""
+        given = self.configured.get(name.lower(), {})
+        for architecture in (*self.own, *built_in()):
+            if preset := architecture.preset(name):
+                if "model_type" not in given:
+                    return Design(preset[0], architecture, preset[1] | given)
+                if given["model_type"] == architecture.model_type:
+                    return Design(preset[0], architecture, dict(given))
+        if name.lower() not in self.configured:
+            return None
+        if "model_type" not in given:
+            raise InputError(f"the architecture {name} needs a model_type")
+        return Design(name.lower(), architecture_of(given["model_type"]), dict(given))
+
+
+def _checked(design: Design, view: str) -> Design:
+    architecture = design.architecture
+    if design.actions not in architecture.actions:
+        raise InputError(architecture.actions_refusal(design.stem))
+    if view == JOINT and not architecture.searches:
+        raise InputError(f"{design.name} has no {JOINT} row: its own row is that of the gold sequence")
+    if view == MARGINAL and not design.actions:
+        raise InputError(f"{design.name} reads no trees, so there are none to sum over in a {MARGINAL} row")
+    return replace(design, is_marginal=view == MARGINAL)

@@ -1,0 +1,96 @@
+"""The paper's RNNG and SRNNG."""
+
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+
+from hf_synlm.arrays import Ints, Sequences
+from hf_synlm.corpora.encoding import Encoding
+from hf_synlm.models.architecture import Fields, Neural
+from hf_synlm.models.batches import shuffled_batches
+from hf_synlm.models.recipe import Recipe
+from hf_synlm.models.recurrent.architecture import small_models_group
+from hf_synlm.trees.actions import Strategy
+from hf_synlm.trees.forest import Forest
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from hf_synlm.kernels.grouped import Dropout, Weights
+
+# rnng-pytorch's limits on a batch, which give the paper's 43 or so updates an epoch.
+_PADDED_SUBWORDS = 15_000
+_LENGTH_SPREAD = 20
+_SHUFFLED_TOGETHER = 1_024
+
+
+class RNNG(Neural):
+    model_type = "synlm_rnng"
+    presets = {"rnng": {}, "srnng": {"cell": "tanh", "hidden_size": 64}}  # noqa: RUF012
+    actions = ("td", "lc")
+    whole_sentences = searches = True
+    recipe = Recipe(
+        batch_size=512, learning_rate=1e-3, warmup_steps=0, adam_beta2=0.999, weight_decay=0, max_grad_norm=5
+    )
+    recipe_setting = "rnng_recipe"
+    averages_over = "sentences"
+
+    def strategy(self, actions: str | None) -> Strategy:
+        return cast(Strategy, f"rnng-{actions}")
+
+    def strategy_of(self, config: Any) -> Strategy:
+        return self.strategy(config.strategy)
+
+    def actions_refusal(self, name: str) -> str:
+        return f"an RNNG is top-down or left-corner: {super().actions_refusal(name)}"
+
+    def data_fields(self, encoding: Encoding, train: Forest) -> Fields:
+        from hf_synlm.models.rnng.configuration import data_settings
+
+        return super().data_fields(encoding, train) | data_settings(encoding, train)
+
+    def total_nats(self, model: Any, input_ids: "Tensor", attention_mask: "Tensor", labels: "Tensor") -> "Tensor":
+        mean = model(input_ids=input_ids, attention_mask=attention_mask, labels=labels, loss_only=True).loss
+        return mean * attention_mask[:, 1:].sum()
+
+    def can_group(self, config: Any) -> bool:
+        return True
+
+    def grouped_nats(self, model: Any, weights: "Weights", inputs: Ints, targets: Ints, dropout: "Dropout") -> "Tensor":
+        from hf_synlm.kernels.grouped import ids_beside
+        from hf_synlm.models.rnng import network
+        from hf_synlm.models.rnng.plan import make_plan
+
+        config, tokens = model.config, ids_beside(weights, inputs[:, 0])
+        plan = make_plan(config, inputs[:, 0], tokens.device)
+        tops = network.stack_tops(config, weights, tokens, plan, dropout)
+        subwords = int(network.is_subword(config, targets[0]).sum())
+        return network.target_nats(config, weights, tops, ids_beside(weights, targets[:, 0]), plan, subwords)[:, None]
+
+    def cpu_group(self, config: Any) -> int:
+        return small_models_group(config)
+
+    def largest_batch(self, recipe: Recipe) -> int:
+        return 2 * _PADDED_SUBWORDS
+
+    def sentence_batches(
+        self, config: Any, sentences: Sequences, recipe: Recipe, random: np.random.RandomState
+    ) -> list[Ints]:
+        """Sentences shuffled among their neighbours in length, cut into batches, and those shuffled."""
+        lengths = sentences.totals((sentences.tokens < config.num_subwords).astype(float)).astype(np.int64)
+        by_length = np.argsort(lengths, kind="stable")
+        batches = []
+        while len(by_length):
+            near = np.searchsorted(lengths[by_length[:_SHUFFLED_TOGETHER]], lengths[by_length[0]] + _LENGTH_SPREAD)
+            group, by_length = by_length[:near], by_length[near:]
+            most = max(1, min(recipe.batch_size, _PADDED_SUBWORDS // int(lengths[group[-1]])))
+            batches += [group[rows] for rows in shuffled_batches(len(group), most, random)]
+        return [batches[index] for index in random.permutation(len(batches))]
+
+    def joint_units(self, config: Any, derivations: Sequences) -> int:
+        """The paper counts each action, with a SHIFT for each subword and a left-corner FINISH, and each subword."""
+        subwords = int((derivations.tokens < config.num_subwords).sum())
+        return len(derivations.tokens) + subwords + (len(derivations) if config.strategy == "lc" else 0)
+
+
+ARCHITECTURES = (RNNG(),)
