@@ -25,6 +25,8 @@ def test_a_run_folder_opens_and_grows(folder, synlm, tmp_path):
     assert set(frames) >= {path.stem for path in folder.glob("*.csv")} != set()
     for path in folder.glob("*.csv"):
         stored, now = pd.read_csv(path), pd.read_csv(io.StringIO(frames[path.stem].to_csv(index=False)))
+        if "p_value" in stored and "p_shuffled" in now and "p_shuffled" not in stored:  # format 1 shuffled the orders
+            stored = stored.drop(columns="p_corrected").rename(columns={"p_value": "p_shuffled"})
         pd.testing.assert_frame_equal(now[stored.columns], stored)
     [command] = json.loads((folder / "run.json").read_text())["commands"]
     copy = shutil.copytree(folder, tmp_path / "run")

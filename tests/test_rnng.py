@@ -16,11 +16,13 @@ from hf_synlm import load_grammar
 from hf_synlm.corpora.encoding import Encoding
 from hf_synlm.corpora.subwords import END, train_subwords
 from hf_synlm.kernels.grouped import Dropout
+from hf_synlm.models.loading import load_checkpoint
 from hf_synlm.models.rnng.architecture import RNNG
 from hf_synlm.models.rnng.derivations import bracket, bracket_f1
 from hf_synlm.models.rnng.search import search
 from hf_synlm.scoring.groups import derivation_nats
 from hf_synlm.search.beam import Beam
+from hf_synlm.training.clm.main import main as run_clm
 from hf_synlm.training.group import Group
 from hf_synlm.training.loop import train
 from hf_synlm.trees.actions import action_texts

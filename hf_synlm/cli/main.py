@@ -17,9 +17,10 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in ("studies", "scores", "corpora", "grammars", "models", "parsing"):
-    for command in import_module(f"{__package__}.{module}").COMMANDS:
-        app.command()(command)
+for name in ("studies", "scores", "corpora", "grammars", "training", "models", "parsing"):
+    module = import_module(f"{__package__}.{name}")
+    for command in module.COMMANDS:
+        app.command(context_settings=getattr(module, "SETTINGS", None))(command)
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -26,7 +26,7 @@ Learning = Literal["gradients", "counts", "trees", "function", "prompt", "gramma
 
 class Architecture:
     """`presets` gives the config fields that each name stands for. `actions` are the suffixes that a name may take,
-    with None for plain words. Raise `version` when a correction changes results: run folders then compute its rows again.
+    with None for plain words. Raise `version` when a correction changes results, so that its rows are redone.
     """
 
     learning: Learning
