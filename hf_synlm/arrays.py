@@ -16,13 +16,16 @@ FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 _SHORT_ROW = 4
 
 
-def compiled(function: FunctionT) -> FunctionT:
-    return numba.njit(cache=True, nogil=True, error_model="numpy")(function)
+def compiled(function: FunctionT, **options: Any) -> FunctionT:
+    try:
+        return numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function)
+    except RuntimeError:  # neither the install nor the home folder can hold a cache, so each process compiles
+        return numba.njit(nogil=True, error_model="numpy", **options)(function)
 
 
 def inlined(function: FunctionT) -> FunctionT:
     """For small helpers of a hot loop, where a call's reference counting would cost more than the work."""
-    return numba.njit(cache=True, nogil=True, error_model="numpy", inline="always")(function)
+    return compiled(function, inline="always")
 
 
 def offsets_of(lengths: Ints | Sequence[int]) -> Ints:

@@ -1,6 +1,7 @@
 """YAML and JSON documents, checked against a schema."""
 
 import json
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,6 +12,33 @@ import yaml
 from hf_synlm.inputs import limits
 from hf_synlm.inputs.errors import error_at
 from hf_synlm.inputs.files import read_text
+
+
+class _Dotted(float):
+    """A number like 20.000, which is twenty to some users and twenty thousand to others."""
+
+
+class _AsMeantLoader(yaml.SafeLoader):
+    """YAML 1.1 reads 010 as 8, 1:2 as 62 and 1e-5 as text. Here the first two are text, and the last a number."""
+
+    yaml_implicit_resolvers = {  # noqa: RUF012
+        first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":bool", ":null"))]
+        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+
+for _tag, _pattern, _read in (
+    ("!whole", r"[-+]?(0|[1-9]\d*(_\d+)*|0x[\da-fA-F]+)", lambda text: int(text, 0)),
+    ("!dotted", r"[1-9]\d{0,2}\.000", _Dotted),
+    ("!real", r"[-+]?((\d+\.\d*|\.\d+)([eE][-+]?\d+)?|\d+[eE][-+]?\d+)", float),
+):
+    _AsMeantLoader.add_implicit_resolver(_tag, re.compile(f"(?:{_pattern})$"), list("-+.0123456789"))
+    _AsMeantLoader.add_constructor(_tag, lambda loader, node, read=_read: read(node.value))  # type: ignore[misc]
+
+
+def parse_value(text: str) -> Any:
+    """One YAML value, as in `--set KEY=VALUE`."""
+    return _parse_yaml(repr(text), text, _AsMeantLoader)
 
 
 class Schema(pydantic.BaseModel):
@@ -26,7 +54,18 @@ class Schema(pydantic.BaseModel):
         respelt = {field_name(key): value for key, value in values.items()}
         if len(respelt) < len(values):
             raise ValueError("two keys differ only in letter case or dashes")
+        for name in respelt.keys() & cls.model_fields.keys():
+            _require_meant(name, respelt[name], str(cls.model_fields[name].annotation))
         return respelt
+
+
+def _require_meant(name: str, given: Any, annotation: str) -> None:
+    """pydantic would take both `yes` and 20.000 for whole numbers."""
+    for value in given if isinstance(given, list) else [given]:
+        if isinstance(value, _Dotted) and "float" not in annotation:
+            raise ValueError(f"{name}: {value:.3f} could mean {value:.0f} or {1000 * value:.0f}; write one of those")
+        if isinstance(value, bool) and "bool" not in annotation:
+            raise ValueError(f"{name}: this setting takes no yes or no")
 
 
 SchemaT = TypeVar("SchemaT", bound=Schema)
@@ -39,18 +78,21 @@ def field_name(key: object) -> str:
 
 def read_yaml(path: str | Path, *, as_text: bool = False) -> dict[Any, Any]:
     """A YAML mapping. With `as_text` every scalar is a string, so the word `no` and the name `010` survive."""
-    text = read_text(path)
+    document = _parse_yaml(path, read_text(path), yaml.BaseLoader if as_text else _AsMeantLoader)
+    if not isinstance(document, dict):
+        raise error_at(path, None, "expected lines of the form `key: value`")
+    return document
+
+
+def _parse_yaml(path: str | Path, text: str, loader: Any) -> Any:
     try:
         _check_structure(path, text)
-        document = yaml.load(text, Loader=yaml.BaseLoader if as_text else yaml.SafeLoader)
+        return yaml.load(text, Loader=loader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else None
         raise error_at(path, line, f"not valid YAML ({error.problem})") from error
     except yaml.YAMLError as error:
         raise error_at(path, None, f"not valid YAML ({str(error).splitlines()[0]})") from error
-    if not isinstance(document, dict):
-        raise error_at(path, None, "expected lines of the form `key: value`")
-    return document
 
 
 def _check_structure(path: str | Path, text: str) -> None:

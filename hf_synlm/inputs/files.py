@@ -1,8 +1,12 @@
 """Reading text files, and writing files whole or not at all."""
 
+import gzip
+import io
 import os
+import shutil
 import sys
 import unicodedata
+import zlib
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -10,22 +14,38 @@ from hf_synlm.inputs import limits
 from hf_synlm.inputs.errors import error_at
 
 
-def read_text(path: str | Path) -> str:
-    """A UTF-8 file, or standard input for `-`, with newlines as `\\n` and accents composed."""
+def read_text(path: str | Path, *, composed: bool = True) -> str:
+    """A UTF-8 file, gzipped if it is named so, or standard input for `-`. Newlines are `\\n`, and accents composed."""
+    too_large = error_at(path, None, f"the file is larger than the limit of {limits.FILE_BYTES:,} bytes")
     try:
         source = sys.stdin.fileno() if path == "-" else path
         if os.stat(source).st_size > limits.FILE_BYTES:  # noqa: PTH116
-            raise error_at(path, None, f"the file is larger than the limit of {limits.FILE_BYTES:,} bytes")
-        with open(source, encoding="utf-8-sig", closefd=path != "-") as file:
-            text = file.read()
-    except OSError as error:
-        raise error_at(path, None, f"cannot be read ({error.strerror})") from error
+            raise too_large
+        with open(source, "rb", closefd=path != "-") as file:
+            content = gzip.open(file).read(limits.FILE_BYTES + 1) if str(path).lower().endswith(".gz") else file.read()  # noqa: SIM115
+        if len(content) > limits.FILE_BYTES:
+            raise too_large
+        text = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig").read()
+    except (OSError, EOFError, zlib.error) as error:
+        raise error_at(path, None, f"cannot be read ({getattr(error, 'strerror', None) or error})") from error
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise error_at(path, line, "this is not UTF-8 text; save the file as UTF-8") from error
     if "\0" in text:
         raise error_at(path, None, "this is not UTF-8 text (it has NUL bytes); save the file as UTF-8")
-    return unicodedata.normalize("NFC", text)
+    return unicodedata.normalize("NFC", text) if composed else text
+
+
+def shipped_configs() -> Path:
+    """The folder `configs`: inside an installed package, and beside it in a checkout."""
+    package = Path(__file__).parents[1]
+    return package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
+
+
+def shipped_config(name: str | Path) -> Path | None:
+    """The file of `configs` that a name such as `paper` or `gpt2.json` means, unless the user has such a file."""
+    named = (path for path in shipped_configs().glob("*") if str(name).lower() in (path.name, path.stem))
+    return None if Path(name).is_file() else next(named, None)
 
 
 def split_sentences(lines: Iterable[str], path: object) -> list[list[str]]:
@@ -41,13 +61,21 @@ def split_sentences(lines: Iterable[str], path: object) -> list[list[str]]:
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:
+    """A link stays a link, a file keeps its permissions, and a device or pipe is simply written to."""
+    data = content.encode() if isinstance(content, str) else content
+    if path.exists() and not path.is_file():
+        path.write_bytes(data)
+        return
+    path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.partial")
     try:
         with draft.open("wb") as file:
-            file.write(content.encode() if isinstance(content, str) else content)
+            file.write(data)
             file.flush()
             os.fsync(file.fileno())
+        if path.exists():
+            shutil.copymode(path, draft)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

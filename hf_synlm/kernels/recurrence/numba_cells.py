@@ -1,18 +1,19 @@
 """`plain_cells` for float32 on a CPU, in one pass over each row while it is in the cache."""
 
 import math
+from functools import partial
 from typing import Any
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
+from hf_synlm.arrays import compiled
 from hf_synlm.kernels.recurrence.levels import Level, Links
 
 Array = NDArray[Any]
 # Fusing a product with a sum is allowed, and nothing else: `_expm1` relies on the order of sums, and NaN must spread.
-_vectorised = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
+_vectorised = partial(compiled, fastmath={"contract"})
 
 _ONE, _TWO, _LARGEST, _LOG2_E = map(np.float32, [1, 2, 80, math.log2(math.e)])
 _ROUNDER = np.float32(1.5 * 2**23)  # a sum with this is a whole number, which its lowest bits hold
