@@ -8,7 +8,7 @@ import numpy as np
 from hf_synlm.arrays import Ints, Sequences
 from hf_synlm.corpora.encoding import Encoding
 from hf_synlm.corpora.sources import SPLITS, Split, TreeSource, as_source
-from hf_synlm.corpora.subwords import Subwords, TokenizerKind, train_subwords
+from hf_synlm.corpora.subwords import UNKNOWN, Subwords, TokenizerKind, train_subwords
 from hf_synlm.grammar.pcfg import Grammar
 from hf_synlm.inputs import limits
 from hf_synlm.inputs.errors import InputError
@@ -72,7 +72,7 @@ class Fold:
 
     def rows(self, split: Split) -> Ints:
         """The split's places among all the trees that the source gives for this fold."""
-        rows = self.source.splits(self.index, len(self._derivations))[split]
+        rows = self._splits[split]
         if self.max_train_length is None:
             return rows
         is_long = self._derivations.sentences.lengths[rows] > self.max_train_length
@@ -92,6 +92,16 @@ class Fold:
         if strategy not in self._encodings:
             self._encodings[strategy] = Encoding.covering(self.subwords, strategy, *map(self.trees, SPLITS))
         return self._encodings[strategy]
+
+    def unknown_words(self, split: Split) -> int:
+        """How many of the split's words the tokenizer cannot spell. They are the same in every language."""
+        trees = self.trees(split)
+        pieces = self.subwords.split(trees.words)
+        return int((pieces.totals((pieces.tokens == UNKNOWN) * 1.0) > 0)[trees.sentences.tokens].sum())
+
+    @cached_property
+    def _splits(self) -> dict[Split, Ints]:
+        return self.source.splits(self.index, len(self._derivations))
 
     @cached_property
     def _derivations(self) -> Forest:
@@ -117,18 +127,25 @@ class Corpus:
 
     def trees(self, split: Split) -> Forest:
         """Simplified, and not kept: a group of many languages would hold them all."""
-        return self.reorder(self.fold.trees(split))
+        return self._arranged(self.fold.trees(split), split)
 
     def derivations(self, split: Split) -> Forest:
         """With their tags."""
-        return self.reorder(self.fold.derivations(split))
+        return self._arranged(self.fold.derivations(split), split)
 
     def word_ids(self, split: Split) -> Sequences:
         """For each word, in this language's order, its place among the split's words in the written order."""
         written = self.fold.trees(split)
         is_word = written.symbols < 0
         numbered = np.where(is_word, -np.cumsum(is_word, dtype=np.int32), written.symbols)
-        return self.reorder(replace(written, symbols=numbered)).sentences
+        return self._arranged(replace(written, symbols=numbered), split).sentences
+
+    def dependency_length(self, split: Split) -> int | None:
+        """Summed over the split. None where the source's trees have no heads."""
+        return self.fold.source.dependency_length(self.trees(split))
+
+    def _arranged(self, written: Forest, split: Split) -> Forest:
+        return self.fold.source.arranged_rows(written, self.fold.rows(split), self.order, self.comp)
 
     @cached_property
     def train(self) -> Forest:

@@ -7,8 +7,11 @@ from typing import Any, Literal
 import numpy as np
 
 from hf_synlm.arrays import Ints
+from hf_synlm.grammar.loading import BUILTIN_NAMES, split_order
 from hf_synlm.grammar.pcfg import Grammar
 from hf_synlm.grammar.switches import NO_VARIANT, Orders
+from hf_synlm.inputs import limits
+from hf_synlm.inputs.errors import InputError
 from hf_synlm.trees.forest import Forest
 from hf_synlm.trees.sampling import sample_trees
 
@@ -37,6 +40,11 @@ class TreeSource(ABC):
     @abstractmethod
     def orders(self) -> Orders: ...
 
+    @property
+    def folds(self) -> int:
+        """How many different folds there are."""
+        return limits.FOLDS
+
     @abstractmethod
     def derivations(self, fold: int, sentences: int, seed: int) -> Forest:
         """All the trees of a fold, with their tags."""
@@ -54,16 +62,27 @@ class TreeSource(ABC):
         """Written trees, simplified or not, in one language. Nodes move, whatever their symbols are."""
         return trees.reordered(self.orders.switches, self.orders.setting(order, comp))
 
+    def arranged_rows(self, trees: Forest, rows: Ints, order: str, comp: str) -> Forest:
+        """As `arranged`, for a source that must know which of the fold's trees these are."""
+        return self.arranged(trees, order, comp)
+
+    def dependency_length(self, trees: Forest) -> int | None:
+        """The sum of the distances between each word and its head, where the trees have heads."""
+        return None
+
     def language(self, order: str, comp: str | None = None) -> tuple[str, str]:
         """The order and Comp variant that the user means. A reference language has no variants."""
         if (reference := order.strip().casefold()) in self.references:
             return reference, NO_VARIANT
-        name = self.orders.order(order)
+        try:
+            name = self.orders.order(order)
+        except InputError as error:
+            raise InputError(", or ".join([str(error), *self.references])) from None
         return name, self.orders.variant(comp, name)
 
     @property
     def description(self) -> dict[str, Any]:
-        """For reports and cards: `name`, and where known `licence`, `sentences`, `words` and `moved`."""
+        """For reports: `name`, and where known `kind`, `licence`, `sentences`, `words` and `moved`."""
         return {"name": type(self).__name__}
 
     def __eq__(self, other: object) -> bool:
@@ -94,7 +113,8 @@ class GrammarSource(TreeSource):
 
     @property
     def description(self) -> dict[str, Any]:
-        return {"name": PurePath(self.grammar.source).name}
+        is_built_in = split_order(self.grammar.source)[0] in BUILTIN_NAMES
+        return {"kind": "grammar", "name": PurePath(self.grammar.source).name, "built_in": is_built_in}
 
 
 def as_source(source: TreeSource | Grammar) -> TreeSource:

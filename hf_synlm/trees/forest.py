@@ -41,7 +41,7 @@ class Forest:
         return len(self.offsets) - 1
 
     def take(self, rows: Ints) -> "Forest":
-        return self._gathered(*select_rows(self.offsets, rows))
+        return self.gathered(*select_rows(self.offsets, rows))
 
     def first(self, count: int | None) -> "Forest":
         return self if count is None or count >= len(self) else self.take(np.arange(count))
@@ -88,7 +88,7 @@ class Forest:
         if not modes.any():
             return self
         table = Sequences.of(permutations)
-        return self._gathered(_reorder(self.sizes, self.switches, self.offsets, modes, table.tokens, table.offsets))
+        return self.gathered(_reorder(self.sizes, self.switches, self.offsets, modes, table.tokens, table.offsets))
 
     def simplified(self) -> "Forest":
         """The trees that models see: labels cut at `_` and upper-cased, equal unary chains merged, no preterminals."""
@@ -109,9 +109,10 @@ class Forest:
         kept = np.flatnonzero(~dropped)
         kept_before = offsets_of(~dropped)
         sizes = (kept_before[kept + self.sizes[kept]] - kept_before[kept]).astype(np.int32)
-        return replace(self._gathered(kept, kept_before[self.offsets]), sizes=sizes)
+        return replace(self.gathered(kept, kept_before[self.offsets]), sizes=sizes)
 
-    def _gathered(self, nodes: Ints, offsets: Ints | None = None) -> "Forest":
+    def gathered(self, nodes: Ints, offsets: Ints | None = None) -> "Forest":
+        """The given nodes, in that order."""
         arrays = self.symbols.take(nodes), self.sizes.take(nodes), self.switches.take(nodes)
         return Forest(*arrays, self.offsets if offsets is None else offsets, self.labels, self.words)
 

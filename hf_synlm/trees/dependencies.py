@@ -1,0 +1,238 @@
+"""Dependency trees as flat phrases, in any word order.
+
+Each word that has dependents heads one phrase, labelled with its tag. Where a grammar's nodes carry a switch, a
+dependent here carries its role, an index into `Relations.roles`. Heads and roots carry -1.
+"""
+
+from array import array
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from hf_synlm.arrays import Bools, Ints, compiled, offsets_of
+from hf_synlm.inputs import limits
+from hf_synlm.inputs.errors import error_at
+from hf_synlm.trees.conllu import EMPTY, Sentence, as_token
+from hf_synlm.trees.forest import ROOT, Forest
+from hf_synlm.trees.relations import AFTER, ATTESTED, BEFORE, Relations
+
+PUNCTUATION = "punct"
+_UNTAGGED = "X"
+_CYCLE, _ON_PATH, _UNSEEN = -3, -2, -1
+
+
+class Numbering(dict[str, int]):
+    """Numbers strings as it meets them."""
+
+    def __missing__(self, key: str) -> int:
+        self[key] = len(self)
+        return self[key]
+
+
+@dataclass
+class Dependencies:
+    """Gathers sentences a column at a time. A head counts from 1 within its sentence, and 0 is the root."""
+
+    forms: Numbering = field(default_factory=Numbering)
+    tags: Numbering = field(default_factory=Numbering)
+    relations: Numbering = field(default_factory=Numbering)
+    columns: tuple["array[int]", ...] = field(default_factory=lambda: tuple(array("i") for _ in range(4)))
+    lengths: list[int] = field(default_factory=list)
+
+    def add(self, sentences: Iterable[Sentence], source: object) -> list[bool]:
+        """Returns whether each sentence starts a document."""
+        forms, tags, relations, heads = self.columns
+        first_word, first_sentence = len(heads), len(self.lengths)
+        lines, starts = array("i"), []
+        for sentence in sentences:
+            forms.extend(map(self.forms.__getitem__, sentence.forms))
+            tags.extend(map(self.tags.__getitem__, sentence.tags))
+            relations.extend(map(self.relations.__getitem__, sentence.relations))
+            heads.extend(_heads(sentence, source))
+            lines.extend(sentence.lines)
+            self.lengths.append(len(sentence.forms))
+            starts.append(sentence.starts_document)
+        depths = _depths(np.array(heads[first_word:]), offsets_of(self.lengths[first_sentence:]))
+        if depths.min() == _CYCLE:
+            raise error_at(source, lines[depths.argmin()], "the heads form a cycle through this word")
+        if depths.max() >= limits.TREE_DEPTH:
+            raise error_at(
+                source, lines[depths.argmax()], f"the tree is deeper than the limit of {limits.TREE_DEPTH:,}"
+            )
+        return starts
+
+    def relation_counts(self) -> Counter[str]:
+        counts: Counter[str] = Counter()
+        for name, count in zip(self.relations, np.bincount(self.columns[2]).tolist(), strict=True):
+            counts[name.strip().lower()] += count
+        return counts
+
+    def forest(self, table: Relations) -> tuple[Forest, Bools]:
+        """The tagged trees, in lower case and without punctuation, and which sentences had anything else.
+
+        Every dependent keeps its side, so only crossing arcs change the order.
+        """
+        forms, tags, relations, heads = (np.array(column) for column in self.columns)
+        words, labels = Numbering(), Numbering({ROOT: 0})
+        names = [name.strip().lower() for name in self.relations]
+        is_dropped = np.array([name.partition(":")[0] == PUNCTUATION for name in names])[relations]
+        word_of = np.array([words[as_token(form.strip().lower()) or EMPTY] for form in self.forms], np.int32)
+        label_of = np.array([labels[as_token(tag.strip(" _")) or _UNTAGGED] for tag in self.tags], np.int32)
+        roles = np.array([table.role_index(name) for name in names], np.int8)[relations]
+        offsets = offsets_of(self.lengths)
+        symbols, sizes, node_roles, node_offsets = _phrases(
+            word_of[forms], label_of[tags], roles, heads, _depths(heads, offsets), is_dropped, offsets
+        )
+        is_kept = np.diff(node_offsets) > 0
+        return Forest(symbols, sizes, node_roles, np.unique(node_offsets), tuple(labels), tuple(words)), is_kept
+
+
+def _heads(sentence: Sentence, source: object) -> list[int]:
+    heads = [int(head) if head.isdecimal() and len(head) < 9 else -1 for head in map(str.strip, sentence.heads)]
+    if min(heads) < 0 or max(heads) > len(heads):
+        word = next(word for word, head in enumerate(heads) if not 0 <= head <= len(heads))
+        typed = sentence.heads[word].strip()
+        cause = (
+            "the word has no head; only a parsed corpus can be reordered"
+            if typed in ("", EMPTY)
+            else f"the head {typed[:20]} is missing: the sentence has the words 1 to {len(heads)}"
+        )
+        raise error_at(source, sentence.lines[word], cause)
+    return heads
+
+
+def in_word_order(trees: Forest, table: Relations, setting: Mapping[str, str]) -> Forest:
+    """Trees in their attested order, with or without tags, in the language of that setting."""
+    return trees.gathered(_arrange(trees.sizes, trees.switches, trees.offsets, table.layers, table.sides(setting)))
+
+
+def dependency_length(trees: Forest) -> int:
+    """The sum of the distances, in words, between each dependent and its head."""
+    return int(_dependency_length(trees.sizes, trees.switches))
+
+
+@compiled
+def _depths(heads: Ints, offsets: Ints) -> Ints:
+    """Each word's distance from its root. The first cycle ends the work, and one of its words is marked."""
+    depths = np.full(len(heads), _UNSEEN, np.int32)
+    path = np.empty(len(heads), np.int32)
+    for sentence in range(len(offsets) - 1):
+        first = offsets[sentence]
+        for start in range(first, offsets[sentence + 1]):
+            word, length = start, 0
+            while word >= first and depths[word] == _UNSEEN:
+                depths[word], path[length] = _ON_PATH, word
+                word, length = first + heads[word] - 1, length + 1
+            if word >= first and depths[word] == _ON_PATH:
+                depths[word] = _CYCLE
+                return depths
+            above = depths[word] if word >= first else -1
+            for step in range(length):
+                depths[path[step]] = above + length - step
+    return depths
+
+
+@compiled
+def _phrases(
+    words: Ints, tags: Ints, roles: Ints, heads: Ints, depths: Ints, is_dropped: Bools, offsets: Ints
+) -> tuple[Ints, Ints, Ints, Ints]:
+    """The arrays of a forest, in which a sentence of dropped words has no nodes.
+
+    A ROOT (label 0) stands only over several roots, or over a lone word.
+    """
+    most = 3 * len(words)
+    symbols, sizes, node_roles = np.zeros(most, np.int32), np.empty(most, np.int32), np.full(most, -1, np.int8)
+    node_offsets = np.zeros(len(offsets), np.int64)
+    for sentence in range(len(offsets) - 1):
+        before, length = offsets[sentence] - 1, offsets[sentence + 1] - offsets[sentence]
+        # By ID, so that entry 0 is the sentence's.
+        head, below, start, own, used = np.zeros((5, length + 1), np.int64)
+        downward = np.argsort(depths[before + 1 : before + 1 + length]) + 1
+        for word in downward:
+            typed = heads[before + word]
+            head[word] = head[typed] if typed and is_dropped[before + typed] else typed
+        downward = downward[~is_dropped[before + downward]]
+        for word in downward[::-1]:
+            below[head[word]] += 2 + below[word] + (below[word] > 0)
+        has_root = len(downward) == 1 or (head[downward] == 0).sum() > 1
+        used[:], used[0] = below > 0, has_root
+        for word in np.sort(downward):
+            own[word], start[word] = used[word], used[head[word]]
+            used[word] += 2
+            used[head[word]] += 2 + below[word] + (below[word] > 0)
+        start[0] = node_offsets[sentence]
+        node_offsets[sentence + 1] = start[0] + used[0]
+        if has_root:
+            sizes[start[0]] = used[0]
+        for word in downward:
+            start[word] += start[head[word]]
+            phrase, tag = start[word], start[word] + own[word]
+            symbols[phrase], sizes[phrase] = tags[before + word], used[word]
+            symbols[tag], sizes[tag] = tags[before + word], 2
+            symbols[tag + 1], sizes[tag + 1] = ~words[before + word], 1
+            if head[word]:
+                # A lone word carries its role too, and so keeps it when its tag is dropped.
+                node_roles[phrase : phrase + (1 if below[word] else 2)] = roles[before + word]
+    total = node_offsets[-1]
+    return symbols[:total].copy(), sizes[:total].copy(), node_roles[:total].copy(), node_offsets
+
+
+@compiled
+def _arrange(sizes: Ints, roles: Ints, offsets: Ints, layers: Ints, sides: Ints) -> Ints:
+    """The old node that lands in each place. A phrase grows from its head outward."""
+    place = np.empty(len(sizes), np.int64)
+    source = np.empty(len(sizes), np.int64)
+    children = np.empty(len(sizes), np.int64)
+    for tree in range(len(offsets) - 1):
+        place[offsets[tree]] = offsets[tree]
+    for node in range(len(sizes)):
+        source[place[node]] = node
+        child, count, head, heads = node + 1, 0, 0, 0
+        while child < node + sizes[node]:
+            place[child] = place[node] + child - node
+            if roles[child] < 0:
+                head, heads = count, heads + 1
+            children[count] = child
+            child, count = child + sizes[child], count + 1
+        if heads != 1:
+            continue
+        left, right = head - 1, head + 1
+        low, high = 0, np.int64(sizes[children[head]])
+        place[children[head]] = 0
+        while left >= 0 or right < count:
+            if right == count or (left >= 0 and layers[roles[children[left]]] <= layers[roles[children[right]]]):
+                child, side, left = children[left], BEFORE, left - 1
+            else:
+                child, side, right = children[right], AFTER, right + 1
+            if sides[roles[child]] != ATTESTED:
+                side = sides[roles[child]]
+            if side == BEFORE:
+                low -= sizes[child]
+                place[child] = low
+            else:
+                place[child] = high
+                high += sizes[child]
+        for index in range(count):
+            place[children[index]] += place[node] + 1 - low
+    return source
+
+
+@compiled
+def _dependency_length(sizes: Ints, roles: Ints) -> int:
+    head_place = np.cumsum(sizes == 1)
+    total = 0
+    for node in range(len(sizes) - 1, -1, -1):
+        end = node + sizes[node]
+        child = node + 1
+        while child < end:
+            if roles[child] < 0 or sizes[node] == 2:
+                head_place[node] = head_place[child]
+            child += sizes[child]
+        child = node + 1
+        while child < end:
+            if roles[child] >= 0:
+                total += abs(head_place[child] - head_place[node])
+            child += sizes[child]
+    return total

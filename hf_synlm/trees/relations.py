@@ -1,0 +1,102 @@
+"""The table that says, for each dependency relation, how near its head it stands and which switch moves it."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from hf_synlm.arrays import Ints
+from hf_synlm.grammar.switches import PAPER_SWITCHES, Orders, Switch
+from hf_synlm.inputs import limits
+from hf_synlm.inputs.errors import error_at
+from hf_synlm.inputs.tables import Table, read_columns
+
+BEFORE, ATTESTED, AFTER = -1, 0, 1
+OTHERS = "*"
+_SIDES = {"before": BEFORE, "after": AFTER}
+_OTHERS_LAYER = 2
+_MOST_ROLES = 127  # a node's role is a byte
+_BUILT_IN = Path(__file__).with_name("relations.csv")
+_PAPER_NAMES = {switch.name.casefold(): switch.name for switch in PAPER_SWITCHES}
+
+
+class Role(NamedTuple):
+    """`side` is where the switch's value L puts the dependent."""
+
+    layer: float
+    switch: str = ""
+    side: int = ATTESTED
+
+
+@dataclass(frozen=True)
+class Relations:
+    """`path` is None for the built-in table."""
+
+    by_name: dict[str, Role]
+    path: str | Path | None = None
+
+    @cached_property
+    def roles(self) -> tuple[Role, ...]:
+        return tuple(sorted(set(self.by_name.values())))
+
+    @cached_property
+    def orders(self) -> Orders:
+        """The paper's switches come first and keep their WALS features. Others follow as the table names them."""
+        used = dict.fromkeys(role.switch for role in self.by_name.values() if role.switch)
+        known = [switch for switch in PAPER_SWITCHES if switch.name in used]
+        return Orders((*known, *(Switch(name=name) for name in used if name.casefold() not in _PAPER_NAMES)))
+
+    def row_for(self, relation: str) -> str:
+        """A subtype such as `obl:tmod` goes with `obl`, unless it has a row of its own."""
+        while relation and relation not in self.by_name:
+            relation = relation.rpartition(":")[0]
+        return relation or OTHERS
+
+    def role_index(self, relation: str) -> int:
+        return self.roles.index(self.by_name[self.row_for(relation)])
+
+    @cached_property
+    def layers(self) -> Ints:
+        """Each role's layer, as a rank."""
+        return np.unique([role.layer for role in self.roles], return_inverse=True)[1]
+
+    def sides(self, setting: Mapping[str, str]) -> Ints:
+        """Where each role's dependents stand in one language."""
+        return np.array([-role.side if setting.get(role.switch) == "R" else role.side for role in self.roles])
+
+
+def read_relations(path: str | Path | None = None) -> Relations:
+    table = read_columns(path or _BUILT_IN, "relation", "layer", "switch", "side")
+    by_name: dict[str, Role] = {}
+    spellings = dict(_PAPER_NAMES)
+    for row, layer in enumerate(table.numbers("layer")):
+        role = _role(table, row, layer, spellings)
+        names = re.findall(r"[^\s,;]+", table.texts("relation")[row].lower())
+        if not names:
+            raise table.error(row, "the relation is empty")
+        for name in names:
+            if by_name.setdefault(name, role) != role:
+                raise table.error(row, f"the relation {name} is given twice, and differently")
+    relations = Relations({OTHERS: Role(float(_OTHERS_LAYER))} | by_name, path)
+    if len(relations.roles) > _MOST_ROLES:
+        raise error_at(table.path, None, f"the combinations of layer, switch and side pass the limit of {_MOST_ROLES}")
+    if 2 ** len(relations.orders.switches) > limits.LANGUAGES:
+        raise error_at(table.path, None, f"its switches make more than the limit of {limits.LANGUAGES:,} languages")
+    return relations
+
+
+def _role(table: Table, row: int, layer: float, spellings: dict[str, str]) -> Role:
+    switch, side = table.texts("switch")[row], table.texts("side")[row].lower()
+    if not np.isfinite(layer):
+        raise table.error(row, f"the layer must be a number, not {layer}")
+    if switch.casefold() in ("", "-", "_", "na", "n/a", "none"):
+        if side in _SIDES:
+            raise table.error(row, f"the side {side} needs a switch; a relation without one keeps its own side")
+        return Role(layer)
+    if side not in _SIDES:
+        raise table.error(row, f"the side must say where {switch}'s value L puts the dependent: before or after")
+    return Role(layer, spellings.setdefault(switch.casefold(), switch), _SIDES[side])
