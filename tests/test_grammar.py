@@ -1,6 +1,7 @@
 import hashlib
 import json
 import math
+import re
 from collections import Counter
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 from hf_synlm import InputError, Oracle, load_grammar
 from hf_synlm.corpora.folds import Corpus, Fold
 from hf_synlm.grammar.analysis import analyse
+from hf_synlm.grammar.pcfg import Grammar, Rule, Word
 from hf_synlm.trees.actions import mean_stack_depth
 from hf_synlm.trees.sampling import sample_trees
 
@@ -64,9 +66,65 @@ def test_a_subcritical_grammar_samples(write, p, length):
 
 
 @pytest.mark.parametrize("p", [0.5, 0.6])
-@pytest.mark.parametrize("command", [["grammar"], ["sample", "--grammar"]])
-def test_an_infinite_expected_length_is_refused(write, synlm, p, command):
-    assert "length of S is infinite" in synlm.refuses(*command, write("g.pcfg", f"S -> S S [{p}] | 'a' [{1 - p}]"))
+def test_an_infinite_expected_length_is_described_but_not_sampled_or_scored(write, synlm, p):
+    path = write("g.pcfg", f"S -> S S [{p}] | 'a' [{1 - p}]")
+    assert re.search(r"length of S is infinite.*--max-length", synlm.refuses("sample", "--grammar", path))
+    with pytest.raises(InputError, match="length of S is infinite"):
+        Oracle(load_grammar(path))
+    result = synlm.run("grammar", path, "--format", "json")
+    summary = json.loads(result.out)
+    assert (result.status, summary["expected_length"], summary["entropy_bits"]) == (0, None, None)
+    assert (summary["spectral_radius"], set(summary["sample"].split())) == (pytest.approx(2 * p), {"a"})
+    assert "length of S is infinite" in result.err
+    assert "expected length   infinite" in synlm("grammar", path)
+
+
+@pytest.mark.parametrize("p", [0.3, 0.5, 0.8])
+def test_a_maximum_length_gives_the_conditional_distribution(write, p):
+    grammar = load_grammar(write("g.pcfg", f"S -> S S [{p}] | 'a' 'b' [{1 - p}]"))
+    trees = sample_trees(grammar, 40_000, max_length=9)
+    shares = np.array([catalan * p**n * (1 - p) ** (n + 1) for n, catalan in enumerate([1, 1, 2, 5])])
+    assert np.bincount(trees.sentences.lengths)[2::2] / 40_000 == pytest.approx(shares / shares.sum(), abs=0.007)
+    assert sample_trees(grammar, 9, skip=500, max_length=9).texts() == trees.take(np.arange(500, 509)).texts()
+
+
+def test_a_maximum_length_that_almost_nothing_meets_is_refused(write):
+    grammar = load_grammar(write("g.gr", "1e-12 ROOT a a\n1 ROOT a a a a\n"))
+    with pytest.raises(InputError, match="no sentence has at most 1 words: the shortest has 2"):
+        sample_trees(grammar, 1, max_length=1)
+    with pytest.raises(InputError, match="almost no sentence has at most 3 words"):
+        sample_trees(grammar, 1, max_length=3)
+
+
+@pytest.mark.parametrize("shape", ["even", "halves", "random", "certain"])
+def test_a_cycle_of_4999_symbols_has_its_closed_form_without_dense_algebra(monkeypatch, shape):
+    for name in ("eigvals", "solve", "inv"):
+        monkeypatch.delattr(np.linalg, name)
+    count = 4_999
+    going_on = {
+        "even": np.full(count, 0.5),
+        "halves": np.where(np.arange(count) < 2_500, 0.99, 0.1),
+        "random": np.random.RandomState(0).uniform(0.1, 0.9, count),
+        "certain": np.where(np.arange(count) < count - 1, 1, 0.5),
+    }[shape]
+    rules = [Rule(f"N{n}", (Word("a"), f"N{(n + 1) % count}"), p) for n, p in enumerate(going_on)]
+    grammar = Grammar("N0", (*rules, *(Rule(f"N{n}", (Word("b"),), 1 - p) for n, p in enumerate(going_on) if p < 1)))
+    reached = np.cumprod([1, *going_on])
+    assert analyse(grammar).spectral_radius == pytest.approx(np.exp(np.log(going_on).mean()), rel=1e-10)
+    assert analyse(grammar).expected_length == pytest.approx(reached[:-1].sum() / (1 - reached[-1]), rel=1e-10)
+    assert Oracle(grammar).prefix_log_probability("a a a") == pytest.approx(math.log(reached[3]))
+
+
+@pytest.mark.parametrize("reach", [3, 300])
+def test_a_large_grammar_has_the_values_of_dense_algebra(reach):
+    random, count = np.random.RandomState(reach), 300
+    below = (np.arange(count)[:, None] + [[1, 0, 0]] + random.randint(reach, size=(count, 3)) * [[0, 1, -1]]) % count
+    going_on, matrix = random.uniform(0.2, 0.33, count), np.zeros((count, count))
+    np.add.at(matrix, (np.arange(count)[:, None], below), going_on[:, None])
+    rules = [Rule(f"N{n}", tuple(f"N{child}" for child in below[n]), p) for n, p in enumerate(going_on)]
+    analysis = analyse(Grammar("N0", (*rules, *(Rule(f"N{n}", (Word("a"),), 1 - p) for n, p in enumerate(going_on)))))
+    assert analysis.spectral_radius == pytest.approx(abs(np.linalg.eigvals(matrix)).max(), rel=1e-9)
+    assert analysis.expected_length == pytest.approx(np.linalg.solve(np.eye(count) - matrix, 1 - going_on)[0])
 
 
 @pytest.mark.parametrize("suffix", [".gr", ".pcfg"])

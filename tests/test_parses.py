@@ -82,7 +82,7 @@ def listed(parses, sentence):
 @pytest.mark.parametrize("seed", range(15))
 def test_parses_equal_enumeration_and_sum_to_the_oracles_probability(seed):
     grammar = random_grammar(seed, cycles=False)
-    sentences = [*(words for length in (1, 2, 3) for words in product("yx", repeat=length)), "xyxx", "yyxy"]
+    sentences = [*(words for length in (1, 2, 3) for words in product("yx", repeat=length)), [*"xyxx"], [*"yyxy"]]
     parses, capped = (grammar_parses(grammar, Forest.flat(sentences), most) for most in (10_000, 3))
     oracle = Oracle(grammar)
     for row, words in enumerate(sentences):

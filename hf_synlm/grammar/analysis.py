@@ -1,30 +1,37 @@
 """What can be known of a grammar without sampling from it."""
 
+import heapq
 from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse import csgraph
 
-from hf_synlm.arrays import Bools, Floats
+from hf_synlm.arrays import Bools, Floats, Ints
 from hf_synlm.grammar.pcfg import Grammar
-from hf_synlm.inputs.errors import some
+from hf_synlm.inputs.errors import InputError, some
 
 # Rounding cannot tell a radius this close to 1 from 1 itself.
 _CRITICAL_RADIUS = 1 - 1e-9
+# Up to this many symbols, dense matrices take less time than importing the sparse ones.
+_FEW_SYMBOLS = 128
+_LONGEST = 2.0**40
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Analysis:
-    """`entropy_bits` is that of derivations, a sentence. `fault` says why the expected length is infinite."""
+    """`entropy_bits` is that of derivations, a sentence. `shortest` is each nonterminal's fewest words.
+
+    `fault` says why the expected length is infinite. With `dead_end`, that is a symbol which never becomes words.
+    """
 
     expected_length: float
     entropy_bits: float
     spectral_radius: float
     unreachable: tuple[str, ...]
     unproductive: tuple[str, ...]
+    shortest: Floats
     fault: str | None
+    dead_end: bool
 
 
 @lru_cache(maxsize=8)
@@ -33,43 +40,45 @@ def analyse(grammar: Grammar) -> Analysis:
     names = np.array(grammar.nonterminals, dtype=object)
     rule_of = np.repeat(np.arange(len(left)), right.lengths)
     is_word = right.tokens < 0
-    children = sparse.csr_array(
-        (probability[rule_of[~is_word]], (left[rule_of[~is_word]], right.tokens[~is_word])), (len(names), len(names))
-    )
-    reachable = np.zeros(len(names), bool)
-    reachable[csgraph.breadth_first_order(children, 0, return_predecessors=False)] = True
-    productive = _productive(grammar)
-    children = children[reachable][:, reachable]
-    radius, culprit = _spectral_radius(children)
+    rules, children = rule_of[~is_word], right.tokens[~is_word]
+    reachable, shortest = _reachable(left[rules], children, len(names)), _shortest(grammar, rules, children)
+    live, place = reachable[left[rules]], np.cumsum(reachable) - 1
+    radii, visits = _radii_and_visits(place[left[rules[live]]], place[children[live]], probability[rules[live]])
 
     fault = None
-    if (reachable & ~productive).any():
-        stuck = np.flatnonzero(reachable & ~productive)
+    if len(stuck := np.flatnonzero(reachable & np.isinf(shortest))):
         without_rules = stuck[~np.isin(stuck, left)]
         fault = (
             f"no rule rewrites {some(names[without_rules])}"
             if len(without_rules)
             else f"the expected length of {some(names[stuck])} is infinite: no derivation of theirs ends in words"
         )
-    elif radius >= _CRITICAL_RADIUS:
+    elif visits is None:
         fault = (
-            f"the expected length of {names[reachable][culprit]} is infinite (spectral radius {radius:.4f}, "
-            "which must be under 1); lower the weights of its recursive rules"
+            f"the expected length of {names[reachable][radii.argmax()]} is infinite (spectral radius "
+            f"{radii.max():.4f}, which must be under 1); lower the weights of its recursive rules, or draw short "
+            "sentences with `sample --max-length`"
         )
     length = entropy = float("inf")
-    if fault is None:
-        size = children.shape[0]
-        visits = np.zeros(len(names))
-        visits[reachable] = np.linalg.solve(np.eye(size) - children.toarray().T, np.eye(size)[0])
-        uses = visits[left] * probability
+    if fault is None and visits is not None:
+        uses = np.where(reachable, visits[place], 0)[left] * probability
         length = float(uses[rule_of[is_word]].sum())
         entropy = float(uses @ -np.log2(_with_repeats_summed(grammar))) + 0.0
-    return Analysis(length, entropy, radius, tuple(names[~reachable]), tuple(names[~productive]), fault)
+    useless = tuple(names[~reachable]), tuple(names[np.isinf(shortest)])
+    return Analysis(length, entropy, float(radii.max()), *useless, shortest, fault, len(stuck) > 0)
 
 
 def require_finite(grammar: Grammar) -> None:
-    if fault := analyse(grammar).fault:
-        raise grammar.error(fault)
+    if analyse(grammar).fault:
+        raise refusal(grammar)
+
+
+def refusal(grammar: Grammar, *remarks: str) -> InputError:
+    """The grammar's fault, at the first use of a symbol that has no rules if there is one."""
+    analysis = analyse(grammar)
+    undefined = set(analysis.unproductive) - set(analysis.unreachable) - {rule.left for rule in grammar.rules}
+    line = next((rule.line for rule in grammar.rules if not undefined.isdisjoint(rule.right)), None)
+    return grammar.error("; ".join([str(analysis.fault), *remarks]), line)
 
 
 def _with_repeats_summed(grammar: Grammar) -> Floats:
@@ -79,27 +88,68 @@ def _with_repeats_summed(grammar: Grammar) -> Floats:
     return np.bincount(copies, grammar.arrays.probability).astype(float)[copies]
 
 
-def _productive(grammar: Grammar) -> Bools:
+def _reachable(parents: Ints, children: Ints, count: int) -> Bools:
+    below: list[list[int]] = [[] for _ in range(count)]
+    for parent, child in zip(parents.tolist(), children.tolist(), strict=True):
+        below[parent].append(child)
+    reachable, pending = np.zeros(count, bool), [0]
+    while pending:
+        if not reachable[symbol := pending.pop()]:
+            reachable[symbol] = True
+            pending += below[symbol]
+    return reachable
+
+
+def _shortest(grammar: Grammar, rules: Ints, children: Ints) -> Floats:
+    """Knuth's (1977) form of Dijkstra's algorithm. Rule `rules[i]` has the nonterminal `children[i]`."""
     left, right, _, _ = grammar.arrays
-    count = len(grammar.nonterminals)
-    productive = np.zeros(count + 1, bool)
-    productive[count] = True  # stands for every word
-    symbols = np.where(right.tokens < 0, count, right.tokens)
-    while True:
-        found = left[np.logical_and.reduceat(productive[symbols], right.offsets[:-1])]
-        if productive[found].all():
-            return productive[:count]
-        productive[found] = True
+    shortest = np.full(len(grammar.nonterminals), np.inf)
+    users: list[list[int]] = [[] for _ in shortest]
+    for rule, child in zip(rules.tolist(), children.tolist(), strict=True):
+        users[child].append(rule)
+    open_children = np.bincount(rules, minlength=len(left))
+    missing, words, lefts = open_children.tolist(), (right.lengths - open_children).tolist(), left.tolist()
+    ready = sorted({(words[rule], lefts[rule]) for rule in np.flatnonzero(open_children == 0).tolist()})
+    while ready:
+        length, symbol = heapq.heappop(ready)
+        if shortest[symbol] == np.inf:
+            shortest[symbol] = length
+            for rule in users[symbol]:
+                words[rule] += length
+                missing[rule] -= 1
+                if not missing[rule]:
+                    heapq.heappush(ready, (min(words[rule], _LONGEST), lefts[rule]))
+    return shortest
 
 
-def _spectral_radius(children: sparse.csr_array) -> tuple[float, int]:
-    """The largest eigenvalue and a symbol that causes it.
+def _radii_and_visits(parents: Ints, children: Ints, probability: Floats) -> tuple[Floats, Floats | None]:
+    """The spectral radius of each reachable symbol's strong component, and its expected count if all are finite.
 
-    Each strong component is solved alone: repeated eigenvalues of the whole matrix are ill-conditioned.
+    Each component is solved alone: repeated eigenvalues of the whole matrix are ill-conditioned.
     """
-    _, component = csgraph.connected_components(children, connection="strong")
-    radii: Floats = children.diagonal()
+    size = int(children.max(initial=0)) + 1
+    if size <= _FEW_SYMBOLS:
+        matrix = np.zeros((size, size))
+        np.add.at(matrix, (parents, children), probability)
+        linked = np.eye(size) + matrix > 0
+        for _ in range(size.bit_length()):
+            linked = linked @ linked
+        component = (linked & linked.T).argmax(axis=1)
+    else:
+        from hf_synlm.grammar import large_matrices
+
+        matrix = large_matrices.matrix_of(parents, children, probability, size)
+        component = large_matrices.strong_components(matrix)
+    radii = matrix.diagonal().copy()
     for label in np.flatnonzero(np.bincount(component) > 1):
         members = np.flatnonzero(component == label)
-        radii[members] = np.abs(np.linalg.eigvals(children[members][:, members].toarray())).max()
-    return float(radii.max()), int(radii.argmax())
+        block = matrix[members][:, members]
+        if len(members) > _FEW_SYMBOLS:
+            radii[members] = large_matrices.perron_root(block)
+        else:
+            radii[members] = np.abs(np.linalg.eigvals(block if size <= _FEW_SYMBOLS else block.toarray())).max()
+    if radii.max() >= _CRITICAL_RADIUS:
+        return radii, None
+    if size > _FEW_SYMBOLS:
+        return radii, large_matrices.expected_visits(matrix)
+    return radii, np.linalg.solve(np.eye(size) - matrix.T, np.eye(size)[0])

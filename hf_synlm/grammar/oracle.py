@@ -9,6 +9,7 @@ from scipy import sparse
 from hf_synlm.arrays import Floats, Ints, Sequences
 from hf_synlm.grammar import earley
 from hf_synlm.grammar.analysis import require_finite
+from hf_synlm.grammar.large_matrices import closure
 from hf_synlm.grammar.pcfg import Grammar
 from hf_synlm.grammar.states import Rows, reachable_rules, rule_states
 from hf_synlm.inputs import limits
@@ -120,17 +121,6 @@ def _tables(grammar: Grammar) -> earley.Tables:
         states.left,
         states.finish,
     )
-
-
-def closure(parents: Ints, children: Ints, probability: Floats, size: int) -> sparse.csr_array:
-    """The sum of all powers of the matrix.
-
-    The transpose is diagonally dominant by columns, so elimination does not pivot and zeros stay exact. The mask
-    guards against ties in that dominance.
-    """
-    step = sparse.csr_array((probability, (parents, children)), (size, size))
-    inverse = np.linalg.inv(np.eye(step.shape[0]) - step.toarray().T).T
-    return sparse.csr_array(np.where(np.isfinite(sparse.csgraph.shortest_path(step, "D", unweighted=True)), inverse, 0))
 
 
 def _rows(matrix: sparse.sparray) -> Rows:

@@ -7,7 +7,8 @@ from scipy import sparse
 
 from hf_synlm.arrays import Floats, Ints, Sequences, offsets_of
 from hf_synlm.grammar.earley import NO_WORD
-from hf_synlm.grammar.oracle import Oracle, closure
+from hf_synlm.grammar.large_matrices import closure
+from hf_synlm.grammar.oracle import Oracle
 from hf_synlm.grammar.pcfg import Grammar
 from hf_synlm.grammar.states import Rows, States, reachable_rules, rows_of, rule_states
 from hf_synlm.inputs import limits

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hf_synlm.arrays import Floats, Ints, compiled, grown, offsets_of
-from hf_synlm.grammar.analysis import analyse, require_finite
+from hf_synlm.grammar.analysis import analyse, refusal
 from hf_synlm.grammar.pcfg import Grammar
 from hf_synlm.inputs import limits
 from hf_synlm.inputs.errors import InputError
@@ -11,17 +11,28 @@ from hf_synlm.trees.forest import Forest
 
 _DRAWS_AT_ONCE = 1 << 18
 _MOST_NODES = 2**31 - 1
+_DRAWS_BEFORE_GIVING_UP, _WASTED_DRAWS_A_TREE = 10_000_000, 100_000
 
 
-def sample_trees(grammar: Grammar, count: int, seed: int = 1, skip: int = 0) -> Forest:
-    """Derivations `skip` to `skip + count` of the seed's stream, in the grammar's written order."""
+def sample_trees(
+    grammar: Grammar, count: int, seed: int = 1, skip: int = 0, *, max_length: int | None = None
+) -> Forest:
+    """Derivations `skip` to `skip + count` of the seed's stream, in the grammar's written order.
+
+    With `max_length` they follow the grammar's distribution over sentences of at most that many words, and the
+    expected length may be infinite. A derivation is abandoned as soon as it cannot end in time.
+    """
     if not 1 <= count <= limits.SENTENCES:
         raise InputError(f"the number of sentences must be from 1 to {limits.SENTENCES:,}, not {count}")
     if not 0 <= seed < 2**32:
         raise InputError(f"the seed must be from 0 to {2**32 - 1}, not {seed}")
-    require_finite(grammar)
-    if 4 * count * analyse(grammar).expected_length > _MOST_NODES:
-        raise grammar.error(f"{count:,} sentences of this grammar would be over 500 million words; ask for fewer")
+    analysis = analyse(grammar)
+    if analysis.fault and (max_length is None or analysis.dead_end):
+        raise refusal(grammar)
+    too_many = grammar.error(f"{count:,} sentences of this grammar would be over 500 million words; ask for fewer")
+    if 4 * count * (analysis.expected_length if max_length is None else analysis.shortest[0]) > _MOST_NODES:
+        raise too_many
+    growth, slack = _length_budget(grammar, max_length)
     left, right, probability, switch = grammar.arrays
     rules = np.argsort(left, kind="stable")
     first_rule = offsets_of(np.bincount(left, minlength=len(grammar.nonterminals)))
@@ -30,21 +41,39 @@ def sample_trees(grammar: Grammar, count: int, seed: int = 1, skip: int = 0) -> 
     random = np.random.RandomState(seed)
     draws: Floats = np.empty(0)
     parts = []
-    done = 0
+    done = wasted = nodes = 0
     while done < skip + count:
         draws = np.concatenate([draws, random.random_sample(_DRAWS_AT_ONCE)])
         wanted = (skip if done < skip else skip + count) - done
         symbols, sizes, switches, used, trees = _derive(
-            draws, wanted, first_rule, rules, cumulative, right.tokens, right.offsets, switch, limits.SAMPLED_TREE_NODES
-        )
+            draws, wanted, first_rule, rules, cumulative, right.tokens, right.offsets, switch, growth, slack,
+            limits.SAMPLED_TREE_NODES,
+        )  # fmt: skip
         if trees < 0:
             cause = f"a sampled tree is past the limit of {limits.SAMPLED_TREE_NODES:,} nodes"
             raise grammar.error(f"{cause}; lower the weights of the recursive rules")
         if done >= skip:
             parts.append((symbols, sizes, switches))
-        draws, done = draws[used:], done + trees
+            if (nodes := nodes + len(symbols)) > _MOST_NODES:
+                raise too_many
+        draws, done, wasted = draws[used:], done + trees, wasted + used - np.count_nonzero(symbols >= 0)
+        if done < skip + count and wasted > _DRAWS_BEFORE_GIVING_UP + _WASTED_DRAWS_A_TREE * done:
+            found = f"{done:,} were found in {wasted:,} steps"
+            raise grammar.error(f"almost no sentence has at most {max_length:,} words ({found}); raise --max-length")
     symbols, sizes, switches = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
     return Forest(symbols, sizes, switches, _tree_offsets(sizes, count), grammar.nonterminals, grammar.words)
+
+
+def _length_budget(grammar: Grammar, max_length: int | None) -> tuple[Floats, float]:
+    """How many words each rule adds to the shortest way of ending a derivation, and how many may be added in all."""
+    left, right, _, _ = grammar.arrays
+    if max_length is None:
+        return np.zeros(len(left)), 0.0
+    shortest = analyse(grammar).shortest
+    if max_length < shortest[0]:
+        raise grammar.error(f"no sentence has at most {max_length:,} words: the shortest has {shortest[0]:,.0f}")
+    lengths = right.totals(np.where(right.tokens < 0, 1, shortest[np.maximum(right.tokens, 0)]))
+    return lengths - np.nan_to_num(shortest[left]), float(min(max_length, _MOST_NODES) - shortest[0])
 
 
 @compiled
@@ -57,6 +86,8 @@ def _derive(
     right: Ints,
     right_offsets: Ints,
     rule_switch: Ints,
+    growth: Floats,
+    slack: float,
     node_limit: int,
 ) -> tuple[Ints, Ints, Ints, int, int]:
     """As many whole trees as the draws allow, with the number of draws and of trees; -1 trees past the limit."""
@@ -64,7 +95,7 @@ def _derive(
     open_node, next_child, last_child = np.empty((3, len(draws) + 1), np.int64)
     nodes = used = trees = 0
     while trees < wanted:
-        node, draw, depth, symbol = nodes, used, 0, 0
+        node, draw, depth, symbol, spare = nodes, used, 0, 0, slack
         while True:
             if node - nodes >= node_limit:
                 return symbols[:0], sizes[:0], switches[:0], 0, -1
@@ -82,7 +113,9 @@ def _derive(
                 switches[node] = rule_switch[rule]
                 open_node[depth], next_child[depth] = node, right_offsets[rule]
                 last_child[depth] = right_offsets[rule + 1]
-                draw, depth = draw + 1, depth + 1
+                draw, depth, spare = draw + 1, depth + 1, spare - growth[rule]
+                if spare < 0:
+                    break
             node += 1
             while depth and next_child[depth - 1] == last_child[depth - 1]:
                 depth -= 1
@@ -91,7 +124,9 @@ def _derive(
                 break
             symbol = right[next_child[depth - 1]]
             next_child[depth - 1] += 1
-        nodes, used, trees = node, draw, trees + 1
+        used = draw
+        if spare >= 0:
+            nodes, trees = node, trees + 1
     return symbols[:nodes], sizes[:nodes], switches[:nodes], used, trees
 
 
