@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from hf_synlm.kernels.grouped import Dropout, Weights
+    from hf_synlm.search.stepper import Stepper
 
 Fields = dict[str, Any]
 # By gradient updates; by counting n-grams; in one go from whole words and their trees; or not at all.
@@ -53,6 +54,12 @@ class Architecture:
     def strategy_of(self, config: Any) -> Strategy:
         """The same, of a saved model."""
         return cast(Strategy, getattr(config, "synlm", {}).get("strategy", "words"))
+
+    def stepper(self, model: Any, weights: "Weights | None" = None) -> "Stepper":
+        """How search reads the model a token at a time. Where it `can_group`, `weights` may hold several members."""
+        from hf_synlm.models.stepper import RereadingStepper
+
+        return RereadingStepper(model)
 
     def actions_refusal(self, name: str) -> str:
         return f"write {' or '.join(f'{name}-{suffix}' if suffix else name for suffix in self.actions)}"

@@ -23,8 +23,13 @@ class Actions(NamedTuple):
 
 def linearise(forest: Forest, strategy: Strategy) -> Actions:
     """The action sequences of simplified trees. The names do not depend on the order of children."""
-    if strategy == "words":
-        return Actions(forest.sentences, ())
+    from hf_synlm.trees.transitions import SYSTEMS
+
+    return Actions(forest.sentences, ()) if strategy == "words" else SYSTEMS[strategy].linearise(forest)
+
+
+def bracket_actions(forest: Forest, strategy: Strategy) -> Actions:
+    """The same for the built-in systems, which differ only in where a node opens and what its closing says."""
     skipped_root = forest.labels.index(ROOT) if strategy in ("td", "lc") and ROOT in forest.labels else -1
     codes, offsets, closes = _linearise(
         forest.symbols, forest.sizes, forest.offsets, len(forest.words), len(forest.labels), skipped_root,

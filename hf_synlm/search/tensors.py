@@ -1,0 +1,95 @@
+"""What the steppers of neural models share. Their links are NumPy's, and only vectors are on the device."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hf_synlm.arrays import Floats, Ints, offsets_of
+from hf_synlm.corpora.subwords import END
+from hf_synlm.kernels.grouped import Weights, widened_type
+from hf_synlm.kernels.products import product
+from hf_synlm.search.stepper import LogProbabilities, Pool, Stepper
+
+_GPU_HYPOTHESES = 400_000
+# The pool holds about five states a hypothesis, and growing it and stepping need as much again, twice.
+_STATES_PER_HYPOTHESIS = 20
+
+
+def own_weights(model: Any) -> Weights:
+    """A model as a group of one."""
+    return {name: parameter[None] for name, parameter in model.named_parameters()}
+
+
+class TensorStepper(Stepper):
+    """`weights` have a leading axis of members. `vectors[state]` is what a state keeps, of the given shape."""
+
+    def __init__(self, weights: Weights, *state_shape: int) -> None:
+        self.weights = {name: weight.detach() for name, weight in weights.items()}
+        like = next(iter(self.weights.values()))
+        self.members, self.device = len(like), like.device
+        self.pool = Pool(self.members)
+        self.vectors = like.new_zeros(self.members, *state_shape)
+
+    @abstractmethod
+    def logits(self, states: Ints) -> Tensor:
+        """[states, vocabulary], of the next token."""
+
+    def start(self) -> Ints:
+        return np.arange(self.members)
+
+    def log_probabilities(self, states: Ints) -> LogProbabilities:
+        return self._normalised(states).cpu().numpy()
+
+    def scores(self, states: Ints, subwords: Ints, first_action: int, floors: Floats) -> LogProbabilities:
+        rows = self._normalised(states)
+        read, actions = rows.gather(1, self.ids(subwords)[:, None]), rows[:, first_action:]
+        rows[:, END] = -torch.inf
+        return torch.cat([read, rows[:, :first_action].exp_().sum(1, keepdim=True).log_(), actions], 1).cpu().numpy()
+
+    def hypotheses_at_once(self) -> int:
+        if self.device.type != "cuda":
+            return super().hypotheses_at_once()
+        torch.cuda.empty_cache()
+        room = torch.cuda.mem_get_info(self.device)[0] // (_STATES_PER_HYPOTHESIS * self.vectors[0].nbytes)
+        return min(_GPU_HYPOTHESES, 1 + room)
+
+    def put_on(self, beneath: Ints, *in_use: Ints) -> Ints:
+        """As the pool's, with room in `vectors`."""
+        new = self.pool.put_on(beneath, *in_use)
+        if len(self.pool) > len(self.vectors):
+            held, self.vectors = self.vectors, self.vectors.new_empty(len(self.pool), *self.vectors.shape[1:])
+            self.vectors[: len(held)] = held
+        return new
+
+    def ids(self, array: Ints) -> Tensor:
+        return torch.from_numpy(np.ascontiguousarray(array, np.int64)).to(self.device)
+
+    def looked_up(self, table: Tensor, members: Ints, rows: Ints) -> Tensor:
+        """Of a table [members, rows, ...], one row for each of `members`."""
+        return table.flatten(0, 1).index_select(0, self.ids(members * table.shape[1] + rows))
+
+    def by_member(self, function: Callable[[Tensor], Tensor], rows: Tensor, members: Ints) -> Tensor:
+        """Apply a function of [members, rows, ...] to rows of the given members, in any order."""
+        if self.members == 1:
+            return function(rows[None])[0]
+        counts, order = np.bincount(members, minlength=self.members), np.argsort(members, kind="stable")
+        widest = int(counts.max())
+        places = np.empty(len(members), np.int64)
+        places[order] = np.arange(len(members)) + np.repeat(
+            np.arange(self.members) * widest - offsets_of(counts)[:-1], counts
+        )
+        slots = self.ids(places)
+        padded = rows.new_zeros(self.members * widest, *rows.shape[1:]).index_copy_(0, slots, rows)
+        return function(padded.unflatten(0, (self.members, widest))).flatten(0, 1).index_select(0, slots)
+
+    def times(self, weight: Tensor, rows: Tensor, members: Ints, bias: Tensor | None = None) -> Tensor:
+        """Each row through its member's linear map, [members, out, in]."""
+        return self.by_member(lambda padded: product(padded, weight.mT, bias), rows, members)
+
+    def _normalised(self, states: Ints) -> Tensor:
+        logits = self.logits(states)
+        return logits.to(widened_type(logits)).log_softmax(1)
