@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from hf_synlm import InputError, load_grammar
+from hf_synlm.inputs.notes import kept_notes
 from hf_synlm.typology.sources import votes_for
 
 PAPER, SIX = load_grammar().orders, load_grammar("sixorders").orders
@@ -61,3 +62,69 @@ def test_a_plain_table_as_a_spreadsheet_saves_it(write):
     assert list(frequencies(SIX, write("f.csv", text)).values()) == pytest.approx([0.45, 0.35, 0.1, 0.1, 0, 0])
     with pytest.raises(InputError, match="orders are missing: OSV"):
         votes_for(SIX, write("f.csv", text.replace("OSV;0", "")))
+
+
+LANGUAGES = """Name,family,81A Order
+Ainu,Ainu,1 SOV
+Basque,Basque,1 SOV
+Irish,Indo-European,3 VSO
+Hindi,Indo-European,1 SOV
+English,Indo-European,2 SVO
+German,Indo-European,7 No dominant order
+Zulu,Niger-Congo,2 SVO
+"""
+
+
+def votes_and_notes(path, weighting="family"):
+    with kept_notes(passed_on=False) as notes:
+        return list(votes_for(SIX, path, weighting).tally(SIX).votes.sum(0)[:3]), notes
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "said"),
+    [
+        ("1 SOV", "1: SOV", None),
+        ("1 SOV", "(１) SOV", None),
+        ("1 SOV", "81A-1", None),
+        ("1 SOV", "1.0", None),
+        ("7 No dominant order", "NA", None),
+        ("7 No dominant order", "1 SOV; 2 SVO", "line 7: 1 cell of 81A, '1 SOV; 2 SVO', was not understood"),
+        ("7 No dominant order", "1/2", "not understood"),
+        ("7 No dominant order", "1 or 2", "not understood"),
+        ("Ainu,1 SOV\nBasque,Basque", "NA,1 SOV\nBasque,NA", None),
+        ("Ainu,1 SOV\nBasque,Basque", "Isolate,1 SOV\nBasque,isolate", None),
+        ("Irish,Indo-European", "Irish,indo-european.", None),
+        ("Irish,Indo-European", 'Irish,"Indo-European', "line 4: a cell opens"),
+        ("Zulu,", "IRISH.,Indo-European,3\nZulu,", "line 8: the language IRISH. appears twice; its rows share"),
+        ("Zulu,", "Name,family,81A Order\nZulu,", "line 8: the header stands here again"),
+    ],
+)
+def test_a_table_of_languages_gives_the_clean_tables_votes(write, old, new, said):
+    votes, notes = votes_and_notes(write("l.csv", LANGUAGES.replace(old, new)))
+    assert votes == pytest.approx([7 / 3, 4 / 3, 1 / 3])
+    assert [said in note for note in notes] == ([True] if said else [])
+
+
+def test_cells_that_are_not_codes_are_counted(write):
+    votes, [said] = votes_and_notes(write("l.csv", LANGUAGES.replace("2 SVO", "SVO")), "language")
+    assert votes == [3, 0, 1]
+    assert "line 6: 2 cells of 81A, such as 'SVO', were not understood" in said
+
+
+@pytest.mark.parametrize(("source", "noted"), [("Dryer 2013", False), ("2 grammars", True)])
+def test_a_column_of_sources_is_not_the_feature(write, source, noted):
+    text = LANGUAGES.replace("family,", "81A source,").replace("Ainu,Ainu", f"Ainu,{source}")
+    votes, notes = votes_and_notes(write("l.csv", text), "language")
+    assert (votes, bool(notes)) == ([3, 2, 1], noted)
+
+
+def test_cldf_with_several_values_and_an_unlisted_language(write, tmp_path):
+    rows = ["a,81A,1,", "a,81A,2,", "a,81A,2,", "b,81A,SOV,81A-1", "c,81A,3,", "d,81A,VSO,", "e,81A,?,"]
+    write("values.csv", "\n".join(["Language_ID,Parameter_ID,Value,Code_ID", *rows]))
+    write("languages.csv", "ID,Family\na,X\nb,X\nd,Y\ne,Y")
+    assert votes_and_notes(tmp_path, "language")[0] == [1.5, 0.5, 1]
+    votes, (unclear, unlisted, split) = votes_and_notes(tmp_path)
+    assert votes == [0.75, 0.25, 1]
+    assert "line 7: 1 cell of 81A, 'VSO'" in unclear
+    assert "line 6: languages.csv lacks the language c" in unlisted
+    assert "line 2: the vote of a is split" in split

@@ -6,15 +6,14 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from hf_synlm import InputError, load_grammar
-from hf_synlm.typology import significance
-from hf_synlm.typology.scores import Targets
+from hf_synlm import InputError, InputWarning, load_grammar
+from hf_synlm.inputs.notes import kept_notes
+from hf_synlm.studies.wordorder.scoring import assess, score
 from hf_synlm.typology.sources import votes_for
 
 ORDERS = load_grammar().orders
 NAMES = ORDERS.names
 TALLY = votes_for(ORDERS).tally(ORDERS)
-TARGETS = Targets.of(ORDERS, votes_for(ORDERS))
 RANDOM_ROW = 10 + np.random.RandomState(0).rand(64)
 
 
@@ -52,11 +51,12 @@ def test_the_published_perplexities(shared, synlm):
     expected = pd.read_csv(shared / "expected/scores-of-published-perplexities.csv").set_index(["model", "metric"])
     assert len(scores) == len(expected)
     np.testing.assert_allclose(scores.loc[expected.index, ["mean", "std"]], expected, atol=0.01)
-    p_values = [scores.p_value[model, "global"] for model in ("4gram-td", "3gram-lc", "transformer", "3gram")]
+    p_values = [scores.p_shuffled[model, "global"] for model in ("4gram-td", "3gram-lc", "transformer", "3gram")]
     assert p_values == pytest.approx([0.009, 0.079, 0.168, 0.248], abs=0.01)
-    by_family = csv_of(synlm, "score", path, "--weighting", "family").set_index(["model", "metric"])
+    assert list(scores.p_value["4gram-td"][:2]) == pytest.approx([0.0571, 0.0344], abs=5e-5)
+    by_family = assess(path, None, None, "family", None).assessment.scores(tests=False).set_index(["model", "metric"])
     assert by_family["mean"]["transformer", "global"] == pytest.approx(22.59, abs=0.005)
-    flagged = [line for line in synlm("score", path).splitlines() if "above twice" in line]
+    flagged = assess(path, None, None, None, None).notes
     assert [(line.split()[0], line.split("finite: ")[1][:16]) for line in flagged] == [
         ("lstm", "LLLLRL in fold 0"),
         ("srn", "LLLLLR in fold 0"),
@@ -108,18 +108,6 @@ def test_comps_are_averaged_before_scoring(synlm, write):
     )
 
 
-def test_p_values_are_uniform_on_random_perplexities_with_dependent_folds():
-    random = np.random.RandomState(1)
-    profiles = list(random.randn(150, 1, 64) + 0.3 * random.randn(150, 2, 64))
-    for metric, values in significance.p_values(TARGETS, profiles).items():
-        assert stats.kstest(values, "uniform").pvalue > 0.01, metric
-
-
-def test_holms_correction():
-    corrected = significance.holm(np.array([0.04, np.nan, 0.01, 0.03, 0.9]))
-    np.testing.assert_allclose(corrected, [0.09, np.nan, 0.04, 0.09, 0.9])
-
-
 def test_the_bootstrap_equals_a_plain_one_over_families(synlm, write):
     random, families = np.random.RandomState(7), len(TALLY.votes)
     draws = [
@@ -138,7 +126,7 @@ def test_a_paired_comparison(synlm, write):
     assert left.difference == pytest.approx(
         plain_scores(RANDOM_ROW - lefts / 3, slice(None))["left"] - plain_scores(RANDOM_ROW, slice(None))["left"]
     )
-    assert left.p_value < 0.001
+    assert left.p_value == pytest.approx(2 / 64)  # the direction of each switch, and the opposite
     assert "no model 'b'" in synlm.refuses("compare", path, "a", "b")
 
 
@@ -196,3 +184,95 @@ def test_a_fold_that_diverged_whole_can_be_excluded(synlm, write):
     means = csv_of(synlm, "score", path, "--exclude-diverged").groupby("model")["mean"].agg(list)
     assert means["half"] == pytest.approx(means["whole"])
     assert "different data (whole: fold 0, 1; half: fold 0)" in synlm("score", path, "--exclude-diverged")
+
+
+def scores_of(frame):
+    return dict(zip(frame.metric, frame["mean"], strict=True))
+
+
+def with_cell(text, line, cell):
+    lines = text.split("\n")
+    lines[line - 1] = lines[line - 1].rpartition(",")[0] + "," + cell
+    return "\n".join(lines)
+
+
+@pytest.mark.parametrize("cell", ["NA", "", "#N/A"])
+def test_a_failed_run_is_missing_with_a_note(synlm, write, cell):
+    path = write("p.csv", with_cell(table(m=RANDOM_ROW), 2, cell))
+    result = synlm.run("score", path, "--format", "csv")
+    assert scores_of(pd.read_csv(io.StringIO(result.out))) == pytest.approx(plain_scores(RANDOM_ROW, slice(1, None)))
+    [said] = result.err.splitlines()
+    assert f"{path}, line 2: the perplexity of LLLLLL is" in said and "missing" in said
+
+
+def read(write, text):
+    with kept_notes(passed_on=False) as notes:
+        scoring = assess(write("p.csv", text), None, None, None, None)
+    return scoring, notes
+
+
+def test_a_failed_comp_takes_its_order_out_and_a_failed_fold_goes_whole(write):
+    rows = [
+        f"{fold},{order},{comp},{'NA' if fold or (order, comp) == ('LLLLLL', 'R') else value}"
+        for order, value in zip(NAMES, RANDOM_ROW, strict=True)
+        for comp in "LR"
+        for fold in (0, 1)
+    ]
+    scoring, notes = read(write, "\n".join(["fold,order,comp,perplexity", *rows]))
+    np.testing.assert_allclose(scoring.assessment.profiles["model"], [[np.nan, *RANDOM_ROW[1:]]])
+    assert "(129 such rows)" in notes[0] and "fold 1 of model" in notes[1]
+    assert scoring.notes == []
+
+
+def test_values_that_are_no_perplexities_get_a_note(write):
+    scoring, [said] = read(write, with_cell(table(m=RANDOM_ROW), 4, "0.93"))
+    assert "line 4: 0.93 is no perplexity" in said
+    assert scoring.notes == ["m has runs below half their fold's median: LLLLRL in fold 0 (0.93). They are kept."]
+
+
+def test_other_spellings_of_a_name_are_the_same_name(write):
+    clean = table(lstm=[RANDOM_ROW, RANDOM_ROW[::-1]])
+    messy = clean.replace("lstm,1,", "LSTM.,1,").replace("lstm,0,LLLLLR", "ｌｓｔｍ,0.0,ＬＬＬＬＬＲ.")
+    scoring, notes = read(write, messy)
+    [profile] = scoring.assessment.profiles.values()
+    np.testing.assert_array_equal(profile, [RANDOM_ROW, RANDOM_ROW[::-1]])
+    assert len(notes) == 2 and "line 3: the fold '0.0' was read as '0'" in notes[0]
+    scoring, [said] = read(write, table(lstm=RANDOM_ROW, LSTM=RANDOM_ROW))
+    assert scoring.assessment.models == ["lstm", "LSTM"] and "kept apart" in said
+
+
+def test_a_fold_in_which_most_runs_diverged(synlm, write):
+    values = RANDOM_ROW + 490 * (np.arange(64) % 8 < 5)
+    path = write("p.csv", table(a=values, b=RANDOM_ROW))
+    scored = synlm.run("score", path, "--exclude-diverged", "--format", "csv")
+    frame = pd.read_csv(io.StringIO(scored.out))
+    assert scores_of(frame[frame.model == "a"]) == pytest.approx(plain_scores(values, slice(None)))
+    assert f"{path}: a has a median over twice its lowest tenth in fold 0 (500" in scored.err
+    compared = synlm.run("compare", path, "a", "b")
+    assert compared.err == scored.err and "twice its lowest tenth" in compared.out
+
+
+def test_the_link_also_holds_for_effects_and_comparisons(synlm, write):
+    path = write("p.csv", table(a=np.exp(2 + 0.3 * np.char.endswith(NAMES, "R")), b=RANDOM_ROW - 9))
+    result = synlm.run("score", path, "--effects", "--link", "log", "--weighting", "genus", "--format", "csv")
+    assert pd.read_csv(io.StringIO(result.out)).set_index(["model", "term"]).effect["a", "Case=R"] == pytest.approx(0.3)
+    assert "no effect on --effects" in result.err
+    expected = plain_scores(np.log(RANDOM_ROW - 9), slice(None))
+    assert list(csv_of(synlm, "compare", path, "a", "b", "--link", "log").second) == pytest.approx([*expected.values()])
+
+
+def test_score_in_python(synlm, write):
+    frame = pd.DataFrame({"Order": NAMES, "Perplexity": RANDOM_ROW})
+    path = write("p.csv", frame.to_csv(index=False))
+    expected = csv_of(synlm, "score", path, "--weighting", "genus")
+    pd.testing.assert_frame_equal(score(frame.set_index("Order"), weighting="genus"), expected)
+    frame.loc[0, "Perplexity"] = None
+    with pytest.warns(InputWarning, match="row 0 .* is missing"):
+        assert scores_of(score(frame)) == pytest.approx(plain_scores(RANDOM_ROW, slice(1, None)))
+    for source, settings, cause in (
+        (path, {"weighting": "genera"}, "one of language, genus, family"),
+        (frame[["Order"]], {}, "no column perplexity"),
+        ({"order": NAMES}, {}, "give a data frame"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            score(source, **settings)

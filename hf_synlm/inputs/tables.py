@@ -1,16 +1,21 @@
 """Delimited tables as spreadsheets save them."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from hf_synlm.inputs import cells
-from hf_synlm.inputs.errors import InputError, error_at
+from hf_synlm.inputs.errors import InputError, error_at, some
 from hf_synlm.inputs.files import read_text
 from hf_synlm.inputs.notes import note_at
 from hf_synlm.inputs.records import Record, records, without_swallowed_rows
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _SEPARATORS = ",;\t|"
 _LINES_ABOVE_HEADER = 50
@@ -37,13 +42,16 @@ class Table:
             if name
         }
 
+    def place(self, row: int) -> tuple[object, int | None]:
+        return self.path, self.lines[row]
+
     def error(self, row: int, cause: str) -> InputError:
-        return error_at(self.path, self.lines[row], cause)
+        return error_at(*self.place(row), cause)
 
     def note(self, rows: Sequence[int], text: str) -> None:
         """One note for all the rows, if there are any. `text` is about the first."""
         if rows:
-            note_at(self.path, self.lines[rows[0]], text + (f" ({len(rows):,} such rows)" if rows[1:] else ""))
+            note_at(*self.place(rows[0]), text + (f" ({len(rows):,} such rows)" if rows[1:] else ""))
 
     def texts(self, column: str, default: str = "") -> list[str]:
         return self.columns.get(column, [default] * len(self.lines))
@@ -95,6 +103,26 @@ class Table:
         return [cell.replace(",", ".") for cell in typed]
 
 
+class _FrameTable(Table):
+    def place(self, row: int) -> tuple[object, int | None]:
+        return f"{self.path}, row {row} (from 0)", None
+
+
+def frame_table(frame: "pd.DataFrame", *required: str) -> Table:
+    """A data frame as a table, so that it is checked as a file is. Named index levels count as columns."""
+    source = "the data frame"
+    if levels := [name for name in frame.index.names if name is not None and name not in frame.columns]:
+        frame = frame.reset_index(levels)
+    header = [str(name) for name in frame.columns]
+    names = _names(source, None, header)
+    if lacking := [name for name in required if name not in names]:
+        raise error_at(source, None, f"there is no column {lacking[0]}; there are {some(header, 12)}")
+    if frame.empty:
+        raise error_at(source, None, "there are no rows")
+    rows = [[str(cell) for cell in row] for row in frame.astype(object).where(frame.notna(), "").to_numpy()]
+    return _FrameTable(source, ",", header, names, rows, list(range(len(rows))))
+
+
 def column_name(header: str) -> str:
     """How `Table.columns` spells a header: in lower case, with `_` between words."""
     return cells.folded(cells.from_spreadsheet_text(header)).replace(" ", "_")
@@ -128,13 +156,16 @@ def read_columns(path: str | Path, *required: str) -> Table:
     return read_table(path, set(required).issubset, "the columns " + " and ".join(required))
 
 
+def _names(source: object, line: int | None, header: list[str]) -> list[str]:
+    for names in ([column_name(cell) for cell in header], ["_".join(cell.lower().split()) for cell in header]):
+        named = [name for name in names if name]
+        if len(set(named)) == len(named):
+            return names
+    raise error_at(source, line, f"the column {Counter(named).most_common(1)[0][0]!r} appears twice")
+
+
 def _table(path: str | Path, separator: str, header: Record, below: list[Record]) -> Table:
-    names, width = [column_name(cell) for cell in header.cells], len(header.cells)
-    if len(set(filter(None, names))) < width - names.count(""):
-        names = ["_".join(cell.lower().split()) for cell in header.cells]
-    named = [name for name in names if name]
-    if len(set(named)) < len(named):
-        raise error_at(path, header.line, f"the column {max(named, key=named.count)!r} appears twice")
+    names, width = _names(path, header.line, header.cells), len(header.cells)
     rows, lines, repeats = [], [], []
     for line, _, row, _ in without_swallowed_rows(path, below, separator, width):
         if not "".join(row).strip():

@@ -2,7 +2,9 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Mapping
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,12 +13,13 @@ from hf_synlm.arrays import Floats
 from hf_synlm.grammar.switches import Orders
 from hf_synlm.inputs.errors import InputError, some
 from hf_synlm.typology import significance
-from hf_synlm.typology.perplexities import described, has_diverged
+from hf_synlm.typology.effects import switch_effects
+from hf_synlm.typology.perplexities import described, doubts, has_diverged
 from hf_synlm.typology.scores import Targets
 from hf_synlm.typology.votes import Votes
 
 SCORE_COLUMNS = ["model", "metric", "mean", "std"]
-TEST_COLUMNS = ["p_value", "p_corrected", "ci_low", "ci_high"]
+TEST_COLUMNS = ["p_value", "p_corrected", "ci_low", "ci_high", "p_shuffled", "testable"]
 # Summing the same costs in another order moves a perplexity by less than this share.
 _ROUNDING = 1e-12
 
@@ -24,7 +27,8 @@ _ROUNDING = 1e-12
 class Assessment:
     """`runs` has the columns of perplexities.csv, with every order in every fold. `column` is what is scored.
 
-    `faults` says why a model has no scores. Excluding a diverged run leaves its order out of that fold.
+    `faults` says why a model has no scores. A run that is marked `failed`, or diverged and is excluded, leaves its
+    order out of that fold. Without a column `perplexity`, no run counts as diverged.
     """
 
     def __init__(
@@ -36,34 +40,43 @@ class Assessment:
         column: str = "perplexity",
     ) -> None:
         self.orders, self.votes, self.exclude_diverged = orders, votes, exclude_diverged
+        self.runs, self.column = runs, column
         self.targets, self.tally = Targets.of(orders, votes), votes.tally(orders)
-        is_diverged = has_diverged(runs)
+        is_diverged = has_diverged(runs) if "perplexity" in runs else pd.Series(False, runs.index)
         self.diverged = runs[is_diverged]
         self.models: list[str] = list(runs["model"].unique())
         self.profiles: dict[str, Floats] = {}
         self.folds: dict[str, list[object]] = {}
-        self.comps: dict[str, list[str]] = {}
+        self.comps = {str(model): sorted(own) for model, own in runs.groupby("model")["comp"].unique().items()}
         self.faults: dict[str, str] = {}
         values = runs[column].mask(is_diverged) if exclude_diverged else runs[column]
-        for model, own in runs.assign(value=values).groupby("model", sort=False):
-            means = own.groupby(["fold", "order"])["value"].mean(skipna=False).unstack()[orders.names]
-            if exclude_diverged:
-                means = means[means.count(axis=1) > 1]
-            self.comps[str(model)] = sorted(set(own["comp"]))
-            if fault := self._fault(own, means):
-                self.faults[str(model)] = fault
+        broken = runs[~(np.isfinite(values) | runs.get("failed", False) | exclude_diverged)]
+        means = self.order_means(values)
+        for model in self.models:
+            own = means.loc[model]
+            own = own[own.count(axis=1) > 1]
+            if fault := self._fault(broken[broken["model"] == model], own):
+                self.faults[model] = fault
             else:
-                self.profiles[str(model)], self.folds[str(model)] = means.to_numpy(float), list(means.index)
+                self.profiles[model], self.folds[model] = own.to_numpy(float), list(own.index)
 
-    def _fault(self, runs: pd.DataFrame, means: pd.DataFrame) -> str | None:
-        broken = runs[~np.isfinite(runs["value"])]
-        if len(broken) and not self.exclude_diverged:
+    def order_means(self, values: pd.Series) -> pd.DataFrame:
+        """A value for each run, as the means over comps by model and fold. One comp's NaN is its order's."""
+        groups = values.groupby([self.runs["model"], self.runs["fold"], self.runs["order"]])
+        means = groups.mean().where(groups.count() == groups.size())
+        return means.unstack().reindex(columns=self.orders.names)
+
+    def _fault(self, broken: pd.DataFrame, means: pd.DataFrame) -> str | None:
+        is_model = "perplexity" in broken
+        if len(broken) and is_model:
             return f"diverged runs have no finite perplexity: {described(broken)}; --exclude-diverged scores the rest"
-        if means.empty:
-            return "its runs diverged, and no fold is left to score"
-        is_constant = ~(means.max(axis=1) - means.min(axis=1) > _ROUNDING * means.abs().max(axis=1))
+        if means.empty or len(broken):
+            return "its runs diverged, and no fold is left to score" if is_model else "some values are not finite"
+        values = means.to_numpy(float)
+        is_constant = ~(np.nanmax(values, 1) - np.nanmin(values, 1) > _ROUNDING * np.nanmax(np.abs(values), 1))
         if is_constant.any():
-            return f"the perplexities of fold {is_constant.idxmax()} are constant, so no order is easier than another"
+            what, fold = "perplexities" if is_model else "values", means.index[is_constant.argmax()]
+            return f"the {what} of fold {fold} are constant, so no order is easier than another"
         return None
 
     def require_scores(self, source: object) -> None:
@@ -72,31 +85,48 @@ class Assessment:
         if not self.targets.values:
             raise InputError(f"{source}: {' '.join(self.notes)}")
 
+    def effects(self, link: str = "1") -> pd.DataFrame:
+        """The rows of effects.csv."""
+        with np.errstate(over="ignore"):
+            linked = {model: _linked(profile, link, scaled=False) for model, profile in self.profiles.items()}
+        if any(np.isinf(profile).any() for profile in linked.values()):
+            raise InputError(f"these perplexities to the power {link} are too large to compute with")
+        return with_parameters(switch_effects(self.orders, linked), self.runs)
+
+    def fold_scores(self, link: str = "1") -> dict[str, dict[str, Floats]]:
+        """By model and metric, the score of each of the model's `folds`."""
+        if not self.profiles:
+            return {}
+        scores = self.targets.score(_linked(np.concatenate(list(self.profiles.values())), link))
+        ends = np.cumsum([len(profile) for profile in self.profiles.values()])
+        return {
+            model: {metric: values[0, end - len(profile) : end] for metric, values in scores.items()}
+            for (model, profile), end in zip(self.profiles.items(), ends, strict=True)
+        }
+
     def scores(self, link: str = "1", tests: bool = True) -> pd.DataFrame:
         """The rows of scores.csv. `link` is `log`, or the power to which perplexities are raised."""
-        linked = [_linked(profile, link) for profile in self.profiles.values()]
-        rows = []
-        for model, profile in zip(self.profiles, linked, strict=True):
-            for metric, values in self.targets.score(profile).items():
-                rows.append((model, metric, values.mean(), values.std(ddof=1) if values.size > 1 else np.nan))
-        frame = pd.DataFrame(rows, columns=SCORE_COLUMNS)
+        frame = summary(self.fold_scores(link))
         if tests:
-            frame[TEST_COLUMNS] = np.nan
-            if rows:
-                self._add_tests(frame, linked)
-        return frame.dropna(subset="mean").reset_index(drop=True)
+            frame = frame.assign(**self._tests([_linked(profile, link) for profile in self.profiles.values()]))
+        return with_parameters(frame.dropna(subset="mean").reset_index(drop=True), self.runs)
 
-    def _add_tests(self, frame: pd.DataFrame, profiles: list[Floats]) -> None:
-        for metric, values in significance.p_values(self.targets, profiles).items():
-            frame.loc[frame["metric"] == metric, ["p_value", "p_corrected"]] = np.c_[values, significance.holm(values)]
-        for metric, draws in self._bootstrap(profiles).items():
-            frame.loc[frame["metric"] == metric, ["ci_low", "ci_high"]] = significance.interval(draws).T
+    def _tests(self, profiles: list[Floats]) -> dict[str, Any]:
+        if not (profiles and self.targets.values):
+            return dict.fromkeys(TEST_COLUMNS, np.nan)
+        shuffled, draws = significance.shuffled(self.targets, profiles), self._bootstrap(profiles)
+        by_metric = []
+        for metric, test in significance.relabelled(self.targets, profiles).items():
+            bounds = significance.interval(draws[metric]) if metric in draws else np.full((2, len(profiles)), np.nan)
+            testable = np.full(len(profiles), significance.is_testable(test))
+            by_metric.append([test.p_values, significance.holm(test.p_values), *bounds, shuffled[metric], testable])
+        return {name: np.ravel(own, "F") for name, *own in zip(TEST_COLUMNS, *by_metric, strict=True)}
 
     def _bootstrap(self, profiles: list[Floats]) -> dict[str, Floats]:
         has_families = self.tally is not None and self.votes.has_families
         return significance.bootstrap(self.targets, self.tally, profiles) if self.tally and has_families else {}
 
-    def compare(self, first: str, second: str) -> pd.DataFrame:
+    def compare(self, first: str, second: str, link: str = "1") -> pd.DataFrame:
         """The two models' scores on the folds that both have, and whether they differ."""
         if self.comps[first] != self.comps[second]:
             raise InputError(f"{first} and {second} were trained on different comps, so their scores do not compare")
@@ -104,12 +134,15 @@ class Assessment:
         if not shared:
             raise InputError(f"{first} and {second} have no fold in common")
         pair = [self.profiles[model][[self.folds[model].index(fold) for fold in shared]] for model in (first, second)]
-        p_values, draws = significance.paired_p_values(self.targets, *pair), self._bootstrap(pair)
+        pair = [_linked(profile, link) for profile in pair]
+        tests, draws = significance.relabelled_difference(self.targets, pair[:1], pair[1:]), self._bootstrap(pair)
         rows = []
-        for metric, [[one, other]] in significance.mean_scores(self.targets, pair).items():
+        for metric, [[one, other]] in self.targets.mean_scores(pair).items():
             bounds = significance.interval(np.subtract(*draws[metric].T)) if metric in draws else [np.nan] * 2
-            rows.append((metric, one, other, one - other, p_values[metric], *bounds))
-        return pd.DataFrame(rows, columns=["metric", "first", "second", "difference", "p_value", "ci_low", "ci_high"])
+            test = tests[metric]
+            rows.append((metric, one, other, one - other, test.p_values[0], *bounds, significance.is_testable(test)))
+        columns = ["metric", "first", "second", "difference", "p_value", "ci_low", "ci_high", "testable"]
+        return pd.DataFrame(rows, columns=columns)
 
     def mean_profile(self, model: str) -> Floats:
         return pd.DataFrame(self.profiles[model]).mean().to_numpy()
@@ -137,10 +170,8 @@ class Assessment:
             by_reason[reason].append(metric)
         notes = [f"No {' or '.join(metrics)} score: {reason}." for reason, metrics in by_reason.items()]
         notes += [f"{model} has no scores: {fault}." for model, fault in self.faults.items()]
-        for model, profile in self.profiles.items():
-            if undefined := [
-                metric for metric, values in self.targets.score(profile).items() if np.isnan(values).any()
-            ]:
+        for model, scores in self.fold_scores().items():
+            if undefined := [metric for metric, values in scores.items() if np.isnan(values).any()]:
                 notes.append(
                     f"{model} has no {' or '.join(undefined)} score: the orders that it compares do not differ."
                 )
@@ -151,6 +182,12 @@ class Assessment:
         if len(by_basis) > 1:
             bases = "; ".join(f"{some(models)}: {basis}" for basis, models in by_basis.items())
             notes.append(f"The rows are of different data ({bases}).")
+        return notes + self.warnings
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        """Those of the notes that cast doubt on the perplexities themselves."""
+        notes = []
         fate = "left out" if self.exclude_diverged else "kept; --exclude-diverged leaves them out"
         for model, own in self.diverged.groupby("model", sort=False):
             if model not in self.faults:
@@ -158,11 +195,29 @@ class Assessment:
                     f"{model} has diverged runs, above twice their fold's median "
                     f"or not finite: {described(own)}. They are {fate}."
                 )
-        return notes
+        return notes + (doubts(self.runs) if "perplexity" in self.runs else [])
 
 
-def _linked(profile: Floats, link: str) -> Floats:
-    if link.lower() == "log":
+def summary(fold_scores: Mapping[str, Mapping[str, Floats]]) -> pd.DataFrame:
+    rows = [
+        (model, metric, values.mean(), values.std(ddof=1) if values.size > 1 else np.nan)
+        for model, scores in fold_scores.items()
+        for metric, values in scores.items()
+    ]
+    return pd.DataFrame(rows, columns=SCORE_COLUMNS)
+
+
+def with_parameters(frame: pd.DataFrame, runs: pd.DataFrame) -> pd.DataFrame:
+    """With each model's mean count of parameters, if any of the frame's models has one."""
+    if "parameters" not in runs or "model" not in frame or "parameters" in frame:
+        return frame
+    counts = frame["model"].map(runs.groupby("model")["parameters"].mean().round()).astype(float)
+    return frame.assign(parameters=counts if counts.hasnans else counts.astype(int)) if counts.count() else frame
+
+
+def _linked(profile: Floats, link: str, scaled: bool = True) -> Floats:
+    """Scaling each fold to at most 1 changes no score, and lets no power overflow."""
+    if link.strip().lower() == "log":
         return np.log(profile)
     try:
         power = float(link)
@@ -170,4 +225,6 @@ def _linked(profile: Floats, link: str) -> Floats:
         power = math.nan
     if not 0 < power <= 100:
         raise InputError(f"the link must be log, or a power above 0 and at most 100, not {link!r}")
-    return profile if power == 1 else (profile / np.nanmax(profile, axis=1, keepdims=True)) ** power
+    return (
+        profile if power == 1 else (profile / np.nanmax(profile, axis=1, keepdims=True) if scaled else profile) ** power
+    )

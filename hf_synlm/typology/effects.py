@@ -31,9 +31,10 @@ def switch_effects(orders: Orders, profiles: Mapping[str, Floats]) -> pd.DataFra
     rows = []
     for model, profile in profiles.items():
         fits = pd.DataFrame([_fit(design, fold) for fold in profile])
+        means, deviations = fits.mean().to_numpy(), fits.std().to_numpy()
         for column, term in enumerate(terms, 1):
-            effect, kind = fits[column].mean(), "main" if column <= len(mains) else "interaction"
-            rows.append((model, term, kind, effect, fits[column].std(), 100 * effect / fits[0].mean()))
+            kind = "main" if column <= len(mains) else "interaction"
+            rows.append((model, term, kind, means[column], deviations[column], 100 * means[column] / means[0]))
     return pd.DataFrame(rows, columns=["model", "term", "kind", "effect", "std", "percent"])
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 
 from hf_synlm.grammar.loading import load_grammar
 from hf_synlm.inputs.errors import InputError, some
+from hf_synlm.inputs.notes import note
 from hf_synlm.typology.assessment import Assessment
 from hf_synlm.typology.perplexities import UNNAMED_MODEL
 from hf_synlm.typology.sources import votes_for
@@ -49,6 +50,10 @@ class Typology(evaluate.Metric):
             raise InputError(f"the perplexity of {some(wrong['order'])} is NaN, infinite or not positive")
         assessment = Assessment(runs, known, votes_for(known, frequencies, weighting))
         assessment.require_scores("hf_synlm/typology")
+        if len(low := runs[runs["perplexity"] < 1]):
+            note(f"hf_synlm/typology: the value of {some(low['order'])} is no perplexity, which is at least 1")
+        for text in assessment.warnings:
+            note(f"hf_synlm/typology: {text}")
         scores = assessment.scores(tests=False)
         return {
             **dict(zip(scores["metric"], scores["mean"].tolist(), strict=True)),

@@ -1,63 +1,157 @@
 """Tables of perplexities: reading anyone's, and finding the runs that diverged."""
 
+import re
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from hf_synlm.grammar.switches import Orders
+from hf_synlm.inputs.cells import folded
 from hf_synlm.inputs.errors import InputError, error_at, some
-from hf_synlm.inputs.tables import Table, read_columns
+from hf_synlm.inputs.notes import note_at
+from hf_synlm.inputs.tables import Table, frame_table, read_columns
 
 RUN_COLUMNS = ["model", "fold", "order", "comp"]
 UNNAMED_MODEL = "model"
 
 
-def read_perplexities(path: str | Path, orders: Orders) -> pd.DataFrame:
-    """Every fold of every model must have each order equally often."""
-    table = read_columns(path, "order", "perplexity")
-    runs: dict[tuple[str, str, str, str], float] = {}
-    for row, perplexity in enumerate(table.numbers("perplexity")):
-        try:
-            order = orders.order(table.columns["order"][row])
-        except InputError as error:
-            raise table.error(row, str(error)) from error
-        run = (
-            _cell(table, row, "model", UNNAMED_MODEL),
-            _cell(table, row, "fold", "0"),
-            order,
-            _cell(table, row, "comp", "").upper(),
-        )
-        if run in runs:
-            raise table.error(row, f"the order {order} is repeated for one model, fold and comp")
-        if perplexity <= 0:
-            raise table.error(row, f"the perplexity of {order} is {perplexity:g}, and must be positive")
-        runs[run] = perplexity
-    frame = pd.DataFrame(list(runs), columns=RUN_COLUMNS).assign(perplexity=list(runs.values()))
-    for (model, fold), own in frame.groupby(["model", "fold"], sort=False):
-        counts = own["order"].value_counts().reindex(orders.names, fill_value=0)
-        place = f" for {model}, fold {fold}" if len(own) < len(frame) else ""
-        if (counts == 0).any():
-            raise error_at(path, None, f"orders are missing{place}: {some(counts.index[counts == 0])}")
-        if counts.nunique() > 1:
-            raise error_at(
-                path, None, f"a comp is missing{place}: {some(counts.index[counts < counts.max()])} have fewer rows"
+def read_perplexities(source: str | Path | pd.DataFrame, orders: Orders) -> pd.DataFrame:
+    """Every fold of every model must have each order equally often. `failed` marks the runs that have no value."""
+    required = ("order", "perplexity")
+    table = frame_table(source, *required) if isinstance(source, pd.DataFrame) else read_columns(source, *required)
+    values = table.optional_numbers("perplexity")
+    runs = pd.DataFrame(
+        {
+            "model": _labels(table, "model", UNNAMED_MODEL),
+            "fold": _labels(table, "fold", "0"),
+            "order": order_names(table, orders),
+            "comp": [comp.upper() for comp in _labels(table, "comp", "")],
+            "perplexity": np.array(values, float),
+            "failed": [value is None for value in values],
+        }
+    )
+    # A column `run` is as likely to name each row, so it counts only where rows need it to differ.
+    if "run" in table.columns and runs.duplicated(RUN_COLUMNS).any() and len(set(table.columns["run"])) * 2 < len(runs):
+        runs = by_replicate(runs.assign(run=_labels(table, "run", "")))
+    for column in ("comp", "fold", "model"):
+        _merge_spellings(table, runs, column)
+    for row in runs.index[runs.duplicated(RUN_COLUMNS)][:1]:
+        raise table.error(row, f"the order {runs['order'][row]} is repeated for one model, fold and comp")
+    _check_values(table, runs)
+    _require_every_order(table.path, runs, orders)
+    if "parameters" in table.columns:
+        runs["parameters"] = pd.to_numeric(pd.Series(table.columns["parameters"]), errors="coerce")
+    return _without_failed_folds(table, runs)
+
+
+def order_names(table: Table, orders: Orders) -> list[str]:
+    names: dict[str, str] = {}
+    for row, typed in enumerate(table.columns["order"]):
+        if typed not in names:
+            known = (
+                [name for name in orders.names if folded(name) == folded(typed)] if typed not in orders.values else []
             )
-    return frame
+            try:
+                names[typed] = orders.order(known[0] if len(known) == 1 else typed)
+            except InputError as error:
+                raise table.error(row, str(error)) from error
+    return [names[typed] for typed in table.columns["order"]]
 
 
-def _cell(table: Table, row: int, column: str, default: str) -> str:
-    if column not in table.columns:
-        return default
-    if not table.columns[column][row] and any(table.columns[column]):
-        raise table.error(row, f"the {column} is empty")
-    return table.columns[column][row] or default
+def by_replicate(runs: pd.DataFrame) -> pd.DataFrame:
+    """With each fold of each pooled run as a fold of its own."""
+    if "run" not in runs:
+        return runs
+    return runs.assign(fold=runs["fold"].astype(str) + " of " + runs["run"]).drop(columns="run")
+
+
+def _labels(table: Table, column: str, default: str) -> list[str]:
+    cells = table.texts(column)
+    if "" in cells and any(cells):
+        raise table.error(cells.index(""), f"the {column} is empty")
+    return [cell or default for cell in cells]
+
+
+def _merge_spellings(table: Table, runs: pd.DataFrame, column: str) -> None:
+    """Names that differ only in spelling are one, unless both have a row for the same run."""
+    alike = defaultdict(list)
+    for name in runs[column].value_counts(sort=False).sort_values(ascending=False, kind="stable").index:
+        alike[re.sub(r"^0*(\d+)([.,]0+)?$", r"\1", folded(name)) if column == "fold" else folded(name)].append(name)
+    for usual, *others in (names for names in alike.values() if names[1:]):
+        merged = runs[column].replace(others, usual)
+        repeats = runs.assign(**{column: merged}).duplicated(RUN_COLUMNS).sum()
+        is_one = repeats == runs.duplicated(RUN_COLUMNS).sum()
+        fate = f"was read as {usual!r}" if is_one else f"was kept apart from {usual!r}, as both have the same runs"
+        rows = list(runs.index[runs[column].isin(others)])
+        table.note(rows, f"the {column} {runs[column][rows[0]]!r} {fate}")
+        if is_one:
+            runs[column] = merged
+
+
+def _check_values(table: Table, runs: pd.DataFrame) -> None:
+    values = runs["perplexity"]
+    for row in runs.index[values <= 0][:1]:
+        raise table.error(row, f"the perplexity of {runs['order'][row]} is {values[row]:g}, and must be positive")
+    if rows := list(runs.index[values < 1]):
+        cause = "a perplexity is at least 1, so is this a loss, a probability or an accuracy? Lower was taken as easier"
+        table.note(rows, f"{values[rows[0]]:g} is no perplexity: {cause}")
+    if rows := list(runs.index[runs["failed"]]):
+        cell = table.columns["perplexity"][rows[0]]
+        cause = f"the perplexity of {runs['order'][rows[0]]} is {repr(cell) if cell else 'empty'}"
+        table.note(rows, f"{cause}, so this run is missing, and its order is left out of its fold")
+
+
+def _require_every_order(source: object, runs: pd.DataFrame, orders: Orders) -> None:
+    counts = runs.groupby(["model", "fold", "order"], sort=False).size().unstack(fill_value=0)
+    counts = counts.reindex(columns=orders.names, fill_value=0)
+    for (model, fold), own in zip(counts.index, counts.to_numpy(), strict=True):
+        place = f" for {model}, fold {fold}" if len(counts) > 1 else ""
+        if not own.all():
+            raise error_at(source, None, f"orders are missing{place}: {some(counts.columns[own == 0])}")
+        if np.ptp(own):
+            cause = f"a comp is missing{place}: {some(counts.columns[own < own.max()])} have fewer rows"
+            raise error_at(source, None, cause)
+
+
+def _without_failed_folds(table: Table, runs: pd.DataFrame) -> pd.DataFrame:
+    if not runs["failed"].any():
+        return runs
+    left_out = runs.groupby(["model", "fold", "order"])["failed"].transform("any")
+    is_lost = left_out.groupby([runs["model"], runs["fold"]]).transform("mean") > 0.5
+    if is_lost.all():
+        raise error_at(table.path, None, "no fold has perplexities for even half of the orders")
+    if is_lost.any():
+        folds = (f"fold {fold} of {model}" for model, fold in runs[is_lost][["model", "fold"]].drop_duplicates().values)
+        note_at(*table.place(is_lost.idxmax()), f"left out, as most orders are missing there: {some(folds)}")
+    return runs[~is_lost]
 
 
 def has_diverged(runs: pd.DataFrame) -> pd.Series:
     """Whether each run is not finite, or above twice the median of its model's fold."""
     finite = runs["perplexity"].where(np.isfinite(runs["perplexity"]))
-    return ~(finite <= 2 * finite.groupby([runs["model"], runs["fold"]]).transform("median"))
+    is_usual = finite <= 2 * finite.groupby([runs["model"], runs["fold"]]).transform("median")
+    return ~(is_usual | runs.get("failed", False))
+
+
+def doubts(runs: pd.DataFrame) -> list[str]:
+    """What the rule of twice the median cannot see: a fold in which most runs diverged, or a few are far too low."""
+    finite = runs["perplexity"].where(np.isfinite(runs["perplexity"]))
+    folds = finite.groupby([runs["model"], runs["fold"]], sort=False)
+    median, lowest = folds.transform("median"), folds.transform("quantile", 0.1)
+    is_split = median > 2 * lowest
+    found = []
+    split = runs.assign(median=median, lowest=lowest)[is_split].drop_duplicates(["model", "fold"])
+    for model, own in split.groupby("model", sort=False):
+        places = some(f"fold {row.fold} ({row.median:.4g} against {row.lowest:.4g})" for row in own.itertuples())
+        found.append(
+            f"{model} has a median over twice its lowest tenth in {places}. Most of these runs may have diverged; "
+            "they are scored, and --exclude-diverged does not leave them out."
+        )
+    for model, own in runs[~is_split & (2 * finite < median)].groupby("model", sort=False):
+        found.append(f"{model} has runs below half their fold's median: {described(own)}. They are kept.")
+    return found
 
 
 def described(runs: pd.DataFrame) -> str:

@@ -1,9 +1,9 @@
 """The five scores, for many rows of perplexities against many versions of the typology at once."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.stats import rankdata
 
 from hf_synlm.arrays import Floats, Ints
 from hf_synlm.grammar.switches import Orders
@@ -11,20 +11,23 @@ from hf_synlm.typology.votes import POSSIBLE_FROM, Tally, Votes
 
 METRICS = ("global", "local", "mrr", "harmony", "left")
 _FEWEST_POINTS = 3
+_POSSIBLE = POSSIBLE_FROM - 1e-9  # split votes are fractions
 # Values are scaled to a variance near 1, so less than this is rounding.
-_NO_VARIANCE = 1e-13
+NO_VARIANCE = 1e-13
 
 
 @dataclass(frozen=True)
 class Targets:
     """For each score that makes sense, [versions, orders] values to compare with; for the others, why not.
 
-    `basic_order` numbers the groups of orders that share their first two switches.
+    `basic_order` numbers the groups of orders that share their first two switches. `sizes` are the switches' numbers
+    of values.
     """
 
     values: dict[str, Floats]
     basic_order: Ints
     omitted: dict[str, str]
+    sizes: tuple[int, ...]
 
     @classmethod
     def of(cls, orders: Orders, votes: Votes) -> "Targets":
@@ -37,7 +40,21 @@ class Targets:
             values = _from_tally(tally, np.ones((1, len(tally.votes))))
         left = (indices == 0).sum(1)[None].astype(float)
         values |= {"harmony": np.maximum(left, len(orders.named) - left), "left": left}
-        return cls({metric: values[metric] for metric in METRICS if metric not in omitted}, basic_order, omitted)
+        kept = {metric: values[metric] for metric in METRICS if metric not in omitted}
+        return cls(kept, basic_order, omitted, tuple(len(switch.values) for switch in orders.named))
+
+    def groups(self, metric: str) -> Ints:
+        """[versions, orders]: the groups within which a score correlates."""
+        return self.basic_order if metric == "local" else np.zeros_like(self.basic_order[:1])
+
+    def count_unchanged(self, metric: str, permutations: Ints) -> int:
+        """How many of the permutations change the score of no model."""
+        [target], [groups] = self.values[metric], self.groups(metric)
+        for order in (0, 1, -1, slice(None)):  # a few orders rule out most
+            same = target[permutations[:, order]] == target[order]
+            permutations = permutations[same.reshape(len(same), -1).all(1)] if len(same) else permutations
+        regrouped, firsts = groups[permutations], np.unique(groups, return_index=True)[1]
+        return int((regrouped == regrouped[:, firsts[groups]]).all(1).sum())
 
     def shuffled(self, permutations: Ints) -> "Targets":
         values = {metric: target[0, permutations] for metric, target in self.values.items()}
@@ -56,15 +73,35 @@ class Targets:
         with np.errstate(invalid="ignore", divide="ignore"):
             for metric, target in self.values.items():
                 if metric == "mrr":
-                    reciprocal = present / rankdata(np.where(present, perplexities, np.inf), axis=1)
+                    reciprocal = present / ranks(np.where(present, perplexities, np.inf))
                     scores[metric] = 100 * (target @ reciprocal.T) / (target @ present.T)
                 else:
-                    groups = self.basic_order if metric == "local" else np.zeros_like(self.basic_order[:1])
+                    groups = self.groups(metric)
                     parts = [
                         _correlation(standard, present, target, groups == group) for group in range(groups.max() + 1)
                     ]
                     scores[metric] = -100 * np.mean(parts, axis=0)
         return scores
+
+    def mean_scores(self, profiles: Sequence[Floats]) -> dict[str, Floats]:
+        """[versions, profiles]: the means over each profile's rows."""
+        folds = np.array([len(profile) for profile in profiles])
+        scores = self.score(np.concatenate(profiles))
+        return {metric: np.add.reduceat(own, folds.cumsum() - folds, axis=1) / folds for metric, own in scores.items()}
+
+
+def ranks(rows: Floats) -> Floats:
+    """Within each row, from 1; ties share their mean rank."""
+    pairs = zip(np.sort(rows), rows, strict=True)
+    return np.array([(own.searchsorted(row) + own.searchsorted(row, "right") + 1) / 2 for own, row in pairs])
+
+
+def normalised(values: Floats, groups: Ints) -> Floats:
+    """Centred and of length 1 within each group of orders, or NaN where they do not differ."""
+    members = (groups[:, None] == np.arange(groups.max() + 1)).astype(float)
+    centred = values - (values @ members / members.sum(0))[..., groups]
+    spread = centred**2 @ members
+    return centred / np.sqrt(np.where(spread > NO_VARIANCE, spread, np.nan))[..., groups]
 
 
 def standardised(values: Floats) -> Floats:
@@ -79,7 +116,7 @@ def _correlation(values: Floats, present: np.ndarray, target: Floats, chosen: np
     target = target / target.max(1, keepdims=True) * inside
     count, sum_x, sum_y = inside @ weights, inside @ values.T, target @ weights
     spread_x, spread_y = inside @ (values**2).T - sum_x**2 / count, target**2 @ weights - sum_y**2 / count
-    is_defined = (spread_x > _NO_VARIANCE) & (spread_y > _NO_VARIANCE)
+    is_defined = (spread_x > NO_VARIANCE) & (spread_y > NO_VARIANCE)
     return np.where(is_defined, (target @ values.T - sum_x * sum_y / count) / np.sqrt(spread_x * spread_y), np.nan)
 
 
@@ -87,7 +124,7 @@ def _from_tally(tally: Tally, family_counts: Floats) -> dict[str, Floats]:
     votes = family_counts @ tally.votes
     values = {"global": votes, "local": votes}
     if tally.exact_matches is not None:
-        values["mrr"] = (family_counts @ tally.exact_matches >= POSSIBLE_FROM).astype(float)
+        values["mrr"] = (family_counts @ tally.exact_matches > _POSSIBLE).astype(float)
     return values
 
 
@@ -106,7 +143,7 @@ def _omitted(orders: Orders, tally: Tally | None, absent_because: str | None, ba
             omitted["local"] = "for some values of the first two switches, all orders are equally frequent"
         if tally.exact_matches is None:
             omitted["mrr"] = "the frequencies do not say which orders are possible; add a column exact_matches"
-        elif len(set(possible := tally.exact_matches.sum(0) >= POSSIBLE_FROM)) == 1:
+        elif len(set(possible := tally.exact_matches.sum(0) > _POSSIBLE)) == 1:
             omitted["mrr"] = f"{'every' if possible[0] else 'no'} order has {POSSIBLE_FROM} or more matching languages"
     if any(switch.values != ("L", "R") for switch in orders.named):
         omitted |= dict.fromkeys(("harmony", "left"), "not every switch has just the values L and R")

@@ -5,46 +5,79 @@ applies to all folds alike, and its statistic is the mean score over them.
 """
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from hf_synlm.arrays import Floats, offsets_of
-from hf_synlm.typology.scores import Targets, standardised
+from hf_synlm.arrays import Floats, Ints
+from hf_synlm.typology.permuted import PermutedScores
+from hf_synlm.typology.relabelling import relabellings
+from hf_synlm.typology.scores import Targets
 from hf_synlm.typology.votes import Tally
 
+SIGNIFICANT = 0.05
 SHUFFLES = 50_000
 RESAMPLES = 2_000
 _SEED = 0
-_CELLS_AT_ONCE = 200_000
-_TIE = 1e-9
+_CELLS_AT_ONCE = 50_000
+_TIE = 1e-10
 
 
-def mean_scores(targets: Targets, profiles: Sequence[Floats]) -> dict[str, Floats]:
-    """[versions, profiles]."""
-    starts, folds = offsets_of([len(profile) for profile in profiles])[:-1], [len(profile) for profile in profiles]
-    scores = targets.score(np.concatenate(profiles))
-    return {metric: np.add.reduceat(values, starts, axis=1) / folds for metric, values in scores.items()}
+class Test(NamedTuple):
+    """`least` is the share of the maps that leave the score as it is, whatever the model: no p can be smaller."""
+
+    p_values: Floats
+    least: float
 
 
-def _chunks(draws: int, orders: int) -> Iterator[int]:
-    step = max(1, _CELLS_AT_ONCE // orders)
-    return (min(step, draws - start) for start in range(0, draws, step))
+def relabelled(targets: Targets, profiles: Sequence[Floats]) -> dict[str, Test]:
+    """How often each profile scores at least as high with the switches relabelled."""
+    return _relabelled(targets, profiles, lambda scores: scores)
 
 
-def p_values(targets: Targets, profiles: Sequence[Floats]) -> dict[str, Floats]:
-    """How often shuffled orders score at least as high as the true ones."""
-    random, orders = np.random.RandomState(_SEED), profiles[0].shape[1]
-    observed = mean_scores(targets, profiles)
-    as_high = {metric: np.ones(len(profiles)) for metric in observed}
-    for count in _chunks(SHUFFLES, orders):
-        shuffled = targets.shuffled(random.random_sample((count, orders)).argsort(1))
-        for metric, values in mean_scores(shuffled, profiles).items():
-            as_high[metric] += (~(values < observed[metric] - _TIE)).sum(0)
+def relabelled_difference(targets: Targets, first: Sequence[Floats], second: Sequence[Floats]) -> dict[str, Test]:
+    """Two-sided: how often each pair's scores differ at least as much, with one relabelling applied to both."""
+    return _relabelled(targets, [*first, *second], lambda scores: np.abs(np.subtract(*np.split(scores, 2, axis=1))))
+
+
+def _relabelled(targets: Targets, profiles: Sequence[Floats], statistic: Callable[[Floats], Floats]) -> dict[str, Test]:
+    observed = {metric: statistic(values) for metric, values in targets.mean_scores(profiles).items()}
+    as_high, defined = ({metric: np.zeros(own.shape[1]) for metric, own in observed.items()} for _ in range(2))
+    unchanged, count = dict.fromkeys(observed, 0), 0
+    scorer = PermutedScores(targets, profiles)
+    for maps in relabellings(targets.sizes):
+        count += len(maps)
+        for metric, values in scorer.under(maps, share_groups=True).items():
+            drawn = statistic(values)
+            as_high[metric] += np.count_nonzero(drawn >= observed[metric] - _TIE, axis=0)
+            defined[metric] += len(maps) - np.count_nonzero(np.isnan(drawn), axis=0)
+            unchanged[metric] += targets.count_unchanged(metric, maps)
     return {
-        metric: np.where(np.isnan(observed[metric][0]), np.nan, count / (SHUFFLES + 1))
-        for metric, count in as_high.items()
+        metric: Test(
+            np.where(np.isnan(own[0]), np.nan, as_high[metric] / defined[metric].clip(1)), unchanged[metric] / count
+        )
+        for metric, own in observed.items()
     }
+
+
+def shuffled(targets: Targets, profiles: Sequence[Floats]) -> dict[str, Floats]:
+    """How often each profile scores at least as high with the orders shuffled, as if they were exchangeable."""
+    observed, scorer = targets.mean_scores(profiles), PermutedScores(targets, profiles)
+    lower = {metric: np.zeros(len(profiles)) for metric in observed}
+    for shuffles in _shuffles(profiles[0].shape[1]):
+        for metric, values in scorer.under(shuffles).items():
+            lower[metric] += np.count_nonzero(values < observed[metric] - _TIE, axis=0)
+    return {
+        metric: np.where(np.isnan(observed[metric][0]), np.nan, (SHUFFLES + 1 - count) / (SHUFFLES + 1))
+        for metric, count in lower.items()
+    }
+
+
+def _shuffles(orders: int) -> Iterator[Ints]:
+    random, step = np.random.RandomState(_SEED), max(1, _CELLS_AT_ONCE // orders)
+    for start in range(0, SHUFFLES, step):
+        yield random.random_sample((min(step, SHUFFLES - start), orders)).argsort(1)
 
 
 def holm(uncorrected: Floats) -> Floats:
@@ -54,37 +87,19 @@ def holm(uncorrected: Floats) -> Floats:
     return corrected
 
 
+def is_testable(test: Test) -> bool:
+    """Whether any model could be significant after Holm's correction over the test's models."""
+    return bool(test.least * np.count_nonzero(~np.isnan(test.p_values)) < SIGNIFICANT)
+
+
 def bootstrap(targets: Targets, tally: Tally, profiles: Sequence[Floats]) -> dict[str, Floats]:
     """[resamples, profiles] scores, with the families drawn with replacement."""
     families = len(tally.votes)
     counts = np.random.RandomState(_SEED).multinomial(families, np.full(families, 1 / families), RESAMPLES)
-    return mean_scores(targets.resampled(tally, counts.astype(float)), profiles)
+    return targets.resampled(tally, counts.astype(float)).mean_scores(profiles)
 
 
 def interval(draws: Floats) -> Floats:
     """The middle 95% of the draws in which the score is defined."""
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # a score that is never defined
         return np.nanpercentile(draws, [2.5, 97.5], axis=0)
-
-
-def paired_p_values(targets: Targets, first: Floats, second: Floats) -> dict[str, float]:
-    """Two-sided: how often the scores differ as much when the two models trade a random half of the orders.
-
-    Each fold is standardised first, which changes no score and puts the models on one scale.
-    """
-    random, (folds, orders) = np.random.RandomState(_SEED), first.shape
-    first, second = standardised(first), standardised(second)
-
-    def differences(traded: np.ndarray) -> dict[str, Floats]:
-        sides = np.stack([np.where(traded[:, None], second, first), np.where(traded[:, None], first, second)])
-        scores = targets.score(sides.reshape(-1, orders))
-        return {metric: np.abs(np.subtract(*values.reshape(2, -1, folds).mean(2))) for metric, values in scores.items()}
-
-    observed = differences(np.zeros((1, orders), bool))
-    as_far = dict.fromkeys(observed, 1)
-    for count in _chunks(SHUFFLES, orders * folds):
-        for metric, values in differences(random.random_sample((count, orders)) < 0.5).items():
-            as_far[metric] += int((~(values < observed[metric] - _TIE)).sum())
-    return {
-        metric: np.nan if np.isnan(observed[metric][0]) else count / (SHUFFLES + 1) for metric, count in as_far.items()
-    }

@@ -14,12 +14,15 @@ POSSIBLE_FROM = 3
 
 
 class Ballot(NamedTuple):
-    """So many languages of one genus have these value indices, or UNKNOWN, for the named switches."""
+    """So many languages of one genus have these value indices, or UNKNOWN, for the named switches.
+
+    A language that has several values of a feature counts as a fraction on several ballots.
+    """
 
     family: int
     genus: int
     values: tuple[int, ...]
-    languages: int
+    languages: int | float
 
 
 class Tally(NamedTuple):

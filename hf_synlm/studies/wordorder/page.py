@@ -12,7 +12,7 @@ from hf_synlm.report.page import Page, Section
 from hf_synlm.report.tables import TextTable, model_grid, number
 from hf_synlm.studies.wordorder import figures
 from hf_synlm.studies.wordorder.results import WordOrderRun
-from hf_synlm.typology.tables import score_table
+from hf_synlm.typology.tables import score_table, significance_table
 
 _FEW_SENTENCES, _FEW_TEST_SENTENCES = 5_000, 200
 _NOTABLE_SEARCH_ERROR = 1
@@ -95,8 +95,8 @@ def _explanations(run: WordOrderRun) -> Iterator[Section]:
     assessment, frames = run.assessment, run.frames
     yield Section(
         "Significance",
-        "One-sided p-values from shuffling the orders, one shuffle for all folds.",
-        [_tests(frames["scores"])],
+        "One-sided p-values from relabelling the switches, one map for all folds.",
+        [significance_table(frames["scores"])],
     )
     frequency = None if assessment.tally is None else assessment.tally.frequency
     switches = ", ".join(switch.name for switch in run.orders.named)
@@ -138,20 +138,6 @@ def _explanations(run: WordOrderRun) -> Iterator[Section]:
             "out what the orders' ambiguity alone explains."
         )
         yield Section("Distance from the oracle", text, [table])
-
-
-def _tests(scores: pd.DataFrame) -> TextTable:
-    p_values = scores[["p_value", "p_corrected"]].map(lambda p: "<0.0001" if p < 1e-4 else f"{p:.4f}")
-    cells = scores.assign(cell=p_values["p_value"] + " → " + p_values["p_corrected"])
-    grid = model_grid(cells, "metric", "cell").fillna("–")
-    caption = (
-        "Uncorrected → after Holm's correction over the models. Brackets hold "
-        "the score's 95% bootstrap interval over language families."
-    )
-    table = TextTable(["model", *grid.columns], [list(row) for row in grid.itertuples()], caption)
-    for model, metric, low, high in scores[["model", "metric", "ci_low", "ci_high"]].dropna().itertuples(index=False):
-        table.asides[list(grid.index).index(model), table.header.index(metric)] = f"[{low:z.1f}, {high:z.1f}]"
-    return table
 
 
 def _generalisation(run: WordOrderRun) -> Iterator[Section]:

@@ -5,63 +5,98 @@ from typing import Any
 
 import pandas as pd
 
-from hf_synlm.grammar.switches import Orders, Switch
-from hf_synlm.inputs.documents import parse_json, validated
+from hf_synlm.grammar.switches import Orders
 from hf_synlm.inputs.errors import some
-from hf_synlm.inputs.files import read_text
 from hf_synlm.runs.store import RunFolder
-from hf_synlm.studies.families.oracle import ORACLE
-from hf_synlm.typology.assessment import Assessment
-from hf_synlm.typology.effects import switch_effects
-from hf_synlm.typology.perplexities import RUN_COLUMNS, described, has_diverged
+from hf_synlm.studies.wordorder import pooling
+from hf_synlm.studies.wordorder.journal import ORACLE, Journal
+from hf_synlm.typology.assessment import Assessment, with_parameters
+from hf_synlm.typology.partial import partial_scores
+from hf_synlm.typology.perplexities import RUN_COLUMNS, by_replicate, described, has_diverged
+from hf_synlm.typology.spread import spread
 from hf_synlm.typology.votes import Votes
 
 LINKS = ("log", "0.5", "1", "2", "3")
-_EXTRAS = ["oracle_distance", "test_sentences", "bracket_f1", "search_error", "stack_depth"]
+_EXTRAS = [
+    "oracle_distance", "test_sentences", "bracket_f1", "search_error", "stack_depth",
+    "parameters", "validation_loss", "kept_share", "unknown_words",
+]  # fmt: skip
 
 
 class WordOrderRun:
-    def __init__(self, folder: RunFolder) -> None:
-        self.folder, self.description = folder, folder.description
-        self.orders = Orders(tuple(Switch(**switch) for switch in self.description["switches"]))
-        typology = folder.path / "typology.json"
-        self.votes = validated(Votes, parse_json(typology, None, read_text(typology), "weighting"), typology)
-        models, places = (
-            list(self.description["model_settings"]),
-            {name: place for place, name in enumerate(self.orders.names)},
-        )
-        keys = sorted(folder.results, key=lambda key: (key[1], places[key[2]], key[3]))
-        rows = [
-            {"model": row["row"], "owner": key[0], "fold": key[1], "order": key[2], "comp": key[3]} | row
-            for key in keys
-            for row in folder.results[key]
-        ]
-        self._rows = pd.DataFrame(
-            sorted(rows, key=lambda row: (models.index(row["owner"]), row["model"], row["stage"]))
-        )
+    """One run folder, or several that are pooled: each fold of each is then a replicate, and rows have a column `run`.
+
+    Scoring follows the first folder's settings.
+    """
+
+    def __init__(self, folder: RunFolder, *others: RunFolder) -> None:
+        self.journals = pooling.named([Journal(own) for own in (folder, *others)])
+        first = next(iter(self.journals.values()))
+        self.folder, self.description = folder, pooling.description(self.journals)
+        self.orders, self.votes, self.exclude_diverged = first.orders, first.votes, first.exclude_diverged
+        self._chosen: set[str] = set()
+        self.is_pooled = len(self.journals) > 1
+        self._run = ["run"] * self.is_pooled
+        self._rows = self._joined({name: journal.rows for name, journal in self.journals.items()})
+        self.measures = self._joined({name: journal.measures for name, journal in self.journals.items()})
+
+    def choose(self, orders: Orders, votes: Votes | None, exclude_diverged: bool | None) -> None:
+        """Score by other settings than the stored ones, before any result is asked for."""
+        self.orders = orders
+        if votes is not None:
+            self.votes = votes
+            self._chosen.add("votes")
+        if exclude_diverged is not None:
+            self.exclude_diverged = exclude_diverged
+            self._chosen.add("exclude_diverged")
+
+    def _joined(self, frames: dict[str, pd.DataFrame]) -> pd.DataFrame:
+        if not self.is_pooled:
+            return next(iter(frames.values()))
+        parts = [frame.assign(run=name) for name, frame in frames.items()]
+        return pd.concat([part for part in parts if len(part)] or parts, ignore_index=True)
 
     @cached_property
     def perplexities(self) -> pd.DataFrame:
         runs = self._rows[self._rows["stage"] == 1].reset_index(drop=True)
-        oracle = runs[runs["model"] == ORACLE].set_index(RUN_COLUMNS[1:])["bits_per_word"].rename("floor")
-        floor = runs.join(oracle, on=RUN_COLUMNS[1:])["floor"]
+        language = [*RUN_COLUMNS[1:], *self._run]
+        oracle = runs[runs["model"] == ORACLE].set_index(language)["bits_per_word"].rename("floor")
+        floor = runs.join(oracle, on=language)["floor"]
         if "oracle_bits_per_word" in runs:
             floor = runs["oracle_bits_per_word"].fillna(floor)
         runs["oracle_distance"] = runs["bits_per_word"] - floor
         extras = [name for name in _EXTRAS if name in runs and runs[name].notna().any()]
-        return runs[[*RUN_COLUMNS, "perplexity", "bits_per_word", *extras]]
+        return runs[[*RUN_COLUMNS, "perplexity", "bits_per_word", *extras, *self._run]]
+
+    @cached_property
+    def replicates(self) -> pd.DataFrame:
+        """The perplexities of the grammar's orders, without reference rows, and with each replicate as a fold."""
+        return self._of_orders(self.perplexities)
 
     @cached_property
     def assessment(self) -> Assessment:
-        return self._assessed(self.perplexities)
+        return self.assessed(self.perplexities)
+
+    @cached_property
+    def measure_assessment(self) -> Assessment:
+        return self.assessed(self.measures.rename(columns={"measure": "model"}), "value")
+
+    def spread(self, link: str = "1") -> pd.DataFrame:
+        return spread(self.assessment, pooling.designs(self.journals), link)
 
     @cached_property
     def notes(self) -> list[str]:
         """Why some results are not in the scores, and what is wrong with those that are."""
-        runs, whole = self.perplexities, self.whole_folds(self.perplexities)
-        unscored = [model for model in runs["model"].unique() if model not in self.assessment.models]
+        return self.data_notes + self.assessment.notes
+
+    @cached_property
+    def data_notes(self) -> list[str]:
+        """The notes on what is pooled, and on the runs that are not scored."""
+        runs, whole = self.replicates, self.assessment.runs
+        unscored = [model for model in self.perplexities["model"].unique() if model not in self.assessment.models]
         partial = [model for model in runs["model"].drop(whole.index).unique() if model not in unscored]
-        notes = []
+        notes = list(pooling.differences(self.journals))
+        notes += [text for setting, text in pooling.scoring_differences(self.journals) if setting not in self._chosen]
         if unscored:
             notes.append(
                 f"No scores for {some(unscored)}: scores compare all "
@@ -72,7 +107,7 @@ class WordOrderRun:
         outside_scores = runs[has_diverged(runs)].drop(whole.index, errors="ignore")
         for model, own in outside_scores.groupby("model", sort=False):
             notes.append(f"{model} has diverged runs: {described(own)}.")
-        return notes + self.assessment.notes
+        return notes
 
     @cached_property
     def frames(self) -> dict[str, pd.DataFrame]:
@@ -82,50 +117,69 @@ class WordOrderRun:
         frames = {
             "perplexities": self.perplexities,
             "scores": assessment.scores(),
-            "effects": switch_effects(self.orders, assessment.profiles),
+            "effects": assessment.effects(),
             "links": pd.concat(links, ignore_index=True),
             "distance_scores": self._distance_scores(),
             **self._curves(),
             "pairs": self._pairs(),
+            **self._measures(),
+            "spread": self.spread() if self.is_pooled else pd.DataFrame(),
         }
-        return {name: frame for name, frame in frames.items() if len(frame)}
+        return {
+            name: frame if name == "measure_scores" else with_parameters(frame, self.perplexities)
+            for name, frame in frames.items()
+            if len(frame)
+        }
 
-    def _assessed(self, runs: pd.DataFrame, column: str = "perplexity") -> Assessment:
-        exclude = self.description["config"]["exclude_diverged"]
-        return Assessment(self.whole_folds(runs), self.orders, self.votes, exclude, column)
+    def assessed(self, runs: pd.DataFrame, column: str = "perplexity") -> Assessment:
+        return Assessment(self.whole_folds(runs), self.orders, self.votes, self.exclude_diverged, column)
+
+    def _of_orders(self, runs: pd.DataFrame) -> pd.DataFrame:
+        return by_replicate(runs[runs["order"].isin(self.orders.names)])
 
     def whole_folds(self, runs: pd.DataFrame) -> pd.DataFrame:
-        """Of each model, the folds that have every order in the same comps, and in as many as any fold has."""
+        """Of each model, the replicates that have every order in the same comps, and in as many as any has."""
+        runs = self._of_orders(runs)
         whole = runs[runs.groupby(["model", "fold", "comp"])["order"].transform("size") == len(self.orders.names)]
-        kept: list[Any] = []
-        for _, own in whole.groupby("model", sort=False):
-            comps = own.groupby("fold")["comp"].agg(frozenset)
-            kept += list(own.index[own["fold"].map(comps) == max(comps, key=len)])
-        return whole.loc[kept]
+        comps: dict[Any, dict[Any, set[str]]] = {}
+        for model, fold, comp in whole[["model", "fold", "comp"]].drop_duplicates().itertuples(index=False):
+            comps.setdefault(model, {}).setdefault(fold, set()).add(comp)
+        kept = [
+            (model, fold)
+            for model, folds in comps.items()
+            for fold, own in folds.items()
+            if own == max(folds.values(), key=len)
+        ]
+        return whole[pd.MultiIndex.from_frame(whole[["model", "fold"]]).isin(kept)] if kept else whole
 
     def _distance_scores(self) -> pd.DataFrame:
         runs = self.perplexities
         if "oracle_distance" not in runs:
             return pd.DataFrame()
         has_floor = runs["oracle_distance"].notna() | runs["bits_per_word"].isna()
-        return self._assessed(runs[has_floor & (runs["model"] != ORACLE)], "oracle_distance").scores()
+        return self.assessed(runs[has_floor & (runs["model"] != ORACLE)], "oracle_distance").scores()
 
     def _curves(self) -> dict[str, pd.DataFrame]:
         rows = self._rows[self._rows.groupby("model")["stage"].transform("min") < 1]
         if rows.empty:
             return {}
-        scores = [self._assessed(own).scores(tests=False).assign(stage=stage) for stage, own in rows.groupby("stage")]
-        return {
-            "curves": rows[[*RUN_COLUMNS, "stage", "perplexity", "bits_per_word"]].reset_index(drop=True),
-            "curve_scores": pd.concat(scores, ignore_index=True),
-        }
+        rows = rows[[*RUN_COLUMNS, "stage", "perplexity", "bits_per_word", *self._run]]
+        scores = [self.assessed(own).scores(tests=False).assign(stage=stage) for stage, own in rows.groupby("stage")]
+        return {"curves": rows.reset_index(drop=True), "curve_scores": pd.concat(scores, ignore_index=True)}
 
     def _pairs(self) -> pd.DataFrame:
         if "pairs" not in self._rows:
             return pd.DataFrame()
         rows = [
             (*run, condition, correct, count, correct / count)
-            for *run, tallies in self._rows[[*RUN_COLUMNS, "pairs"]].dropna().itertuples(index=False)
+            for *run, tallies in self._rows[[*RUN_COLUMNS, *self._run, "pairs"]].dropna().itertuples(index=False)
             for condition, (correct, count) in tallies.items()
         ]
-        return pd.DataFrame(rows, columns=[*RUN_COLUMNS, "condition", "correct", "pairs", "accuracy"])
+        return pd.DataFrame(rows, columns=[*RUN_COLUMNS, *self._run, "condition", "correct", "pairs", "accuracy"])
+
+    def _measures(self) -> dict[str, pd.DataFrame]:
+        if self.measures.empty:
+            return {}
+        scores = self.measure_assessment.scores().rename(columns={"model": "measure"})
+        partial = partial_scores(self.assessment, by_replicate(self.measures))
+        return {"measures": self.measures, "measure_scores": scores, "partial_scores": partial}

@@ -1,45 +1,164 @@
-"""Scoring a table of perplexities, or a run folder, against typology."""
+"""Scoring tables of perplexities, or run folders, against typology."""
 
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from hf_synlm.grammar.loading import load_grammar
-from hf_synlm.inputs.errors import error_at, some
+import pandas as pd
+
+from hf_synlm.grammar.switches import Orders
+from hf_synlm.inputs.errors import InputError, error_at, some
+from hf_synlm.inputs.notes import note, note_at
 from hf_synlm.runs.store import RunFolder
+from hf_synlm.studies.wordorder.pooling import named_switches
 from hf_synlm.studies.wordorder.results import WordOrderRun
 from hf_synlm.typology.assessment import Assessment
-from hf_synlm.typology.perplexities import read_perplexities
+from hf_synlm.typology.perplexities import by_replicate, read_perplexities
 from hf_synlm.typology.sources import votes_for
+from hf_synlm.typology.spread import spread
 from hf_synlm.typology.votes import Weighting
+
+Source = str | Path | pd.DataFrame
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """The assessment of the input `name`, with the notes on which of its runs are scored."""
+
+    name: str
+    assessment: Assessment
+    data_notes: list[str]
+    is_pooled: bool
+    spread: Callable[[str], pd.DataFrame]
+
+    @property
+    def notes(self) -> list[str]:
+        return self.data_notes + self.assessment.notes
+
+    def tell(self, doubts_only: bool = False) -> None:
+        for text in self.notes:
+            if text in self.data_notes or text in self.assessment.warnings:
+                note_at(self.name, None, text)
+            elif not doubts_only:
+                note(text)
+
+
+def score(
+    source: Source | Sequence[Source],
+    *,
+    grammar: str | Path | None = None,
+    frequencies: str | Path | None = None,
+    weighting: Weighting | None = None,
+    link: str | float = 1,
+    exclude_diverged: bool | None = None,
+) -> pd.DataFrame:
+    """How well the orders that models find easy match the common ones, with the columns of scores.csv.
+
+    `source` is a data frame or a table with the columns order and perplexity (and model, fold and comp, if needed),
+    or a run folder, whose own settings hold where none is given. A list of them is pooled, each fold of each as one
+    replicate. `link` is `log`, or the power of perplexity to score. Notes on the input are `InputWarning`s.
+    """
+    scoring = assess(source, grammar, frequencies, weighting, exclude_diverged)
+    frame = scoring.assessment.scores(str(link))
+    scoring.tell()
+    return frame
 
 
 def assess(
-    path: str,
-    grammar: str | None,
-    frequencies: str | None,
+    source: Source | Sequence[Source],
+    grammar: str | Path | None,
+    frequencies: str | Path | None,
     weighting: Weighting | None,
     exclude_diverged: bool | None,
     models: list[str] | None = None,
-) -> Assessment:
-    """A table of perplexities or a run folder, whose own settings hold where none is given.
-
-    A model that cannot be scored is an error in a table, and a note in a folder, as it was when the study ran.
-    """
-    if Path(path).is_dir():
-        folder = RunFolder.existing(Path(path))
-        run = WordOrderRun(folder) if folder.description["study"] == "wordorder" else None
-        if run is None or not run.assessment.models:
-            raise error_at(path, None, "this folder has no fold of the word-order study with every order")
-        config, orders, runs = run.description["config"], run.orders, run.whole_folds(run.perplexities)
-        votes = run.votes
-        if frequencies or weighting:
-            votes = votes_for(orders, frequencies or config["frequencies"], weighting or votes.weighting)
-        exclude_diverged = exclude_diverged or config["exclude_diverged"]
+) -> Scoring:
+    """A model that cannot be scored is an error in a table, and a note in a folder, as it was when the study ran."""
+    sources = list(source) if isinstance(source, list | tuple) else [source]
+    if not sources or not all(isinstance(own, Source) for own in sources):
+        raise InputError("give a data frame, the path of a table or of a run folder, or a list of these")
+    named = {}
+    for place, own in enumerate(sources, 1):
+        label = (
+            (f"data frame {place}" if sources[1:] else "the data frame") if isinstance(own, pd.DataFrame) else str(own)
+        )
+        if label in named:
+            note_at(label, None, "this is given twice, and counts once")
+        named[label] = own
+    name = some(named, 3)
+    folders = [label for label, own in named.items() if not isinstance(own, pd.DataFrame) and Path(own).is_dir()]
+    if not folders:
+        scoring = _of_tables(name, named, _orders(grammar or "wordorder"), frequencies, weighting, exclude_diverged)
+    elif other := next((label for label in named if label not in folders), None):
+        raise error_at(other, None, "this is no run folder, so it cannot be pooled with run folders")
     else:
-        orders = load_grammar(grammar or "wordorder").orders
-        runs, votes = read_perplexities(path, orders), votes_for(orders, frequencies, weighting or "language")
-    if unknown := [model for model in models or () if model not in set(runs["model"])]:
-        raise error_at(path, None, f"there is no model {unknown[0]!r}; there are {some(runs['model'].unique(), 30)}")
-    assessment = Assessment(runs[runs["model"].isin(models)] if models else runs, orders, votes, bool(exclude_diverged))
-    if models or not (Path(path).is_dir() and assessment.profiles):
-        assessment.require_scores(path)
-    return assessment
+        run = _run([Path(folder) for folder in folders], grammar, frequencies, weighting, exclude_diverged)
+        if not run.assessment.models:
+            raise error_at(name, None, "there is no fold of the word-order study with every order")
+        scoring = Scoring(name, run.assessment, run.data_notes, run.is_pooled, run.spread)
+    if models:
+        scoring = replace(scoring, assessment=_only(scoring.assessment, models, name))
+    if models or not (folders and scoring.assessment.profiles):
+        scoring.assessment.require_scores(name)
+    return scoring
+
+
+def _of_tables(
+    name: str,
+    tables: dict[str, Source],
+    orders: Orders,
+    frequencies: str | Path | None,
+    weighting: Weighting | None,
+    exclude_diverged: bool | None,
+) -> Scoring:
+    parts = [read_perplexities(table, orders).assign(run=label) for label, table in tables.items()]
+    runs = pd.concat(parts, ignore_index=True)
+    # Tables of different models share their folds, so that the models can be compared.
+    is_pooled = bool((runs.groupby("model")["run"].nunique() > 1).any())
+    pooled = by_replicate(runs) if is_pooled else runs.drop(columns="run")
+    assessment = Assessment(
+        pooled, orders, votes_for(orders, frequencies, weighting or "language"), bool(exclude_diverged)
+    )
+
+    def table_spread(link: str) -> pd.DataFrame:
+        replicates = set(zip(pooled["fold"], runs["fold"], runs["run"], strict=True))
+        designs = {label: {"fold": fold, "table": is_pooled and table} for label, fold, table in replicates}
+        return spread(assessment, dict.fromkeys(assessment.models, designs), link)
+
+    return Scoring(name, assessment, [], is_pooled, table_spread)
+
+
+def _only(assessment: Assessment, models: list[str], name: str) -> Assessment:
+    if unknown := [model for model in models if model not in assessment.models]:
+        raise error_at(name, None, f"there is no model {unknown[0]!r}; there are {some(assessment.models, 30)}")
+    runs = assessment.runs[assessment.runs["model"].isin(models)]
+    return Assessment(runs, assessment.orders, assessment.votes, assessment.exclude_diverged)
+
+
+def _orders(grammar: str | Path) -> Orders:
+    from hf_synlm.grammar.loading import load_grammar  # a run folder seldom needs it, and it is slow to import
+
+    return load_grammar(grammar).orders
+
+
+def _run(
+    folders: list[Path],
+    grammar: str | Path | None,
+    frequencies: str | Path | None,
+    weighting: Weighting | None,
+    exclude_diverged: bool | None,
+) -> WordOrderRun:
+    """Another grammar can give the run's switches other database features, but no other names or values."""
+    run = WordOrderRun(*map(RunFolder.existing, folders))
+    orders = _orders(grammar) if grammar else run.orders
+    if named_switches(orders) != named_switches(run.orders):
+        found, wanted = (some((switch.name for switch in own.named), 16) or "none" for own in (orders, run.orders))
+        cause = f"its switches ({found}) or their values are not those of {folders[0]} ({wanted}); leave out --grammar"
+        raise error_at(grammar, None, cause)
+    votes = None
+    if frequencies or weighting or [own.database for own in orders.named] != [own.database for own in run.orders.named]:
+        stored = run.description["config"].get("frequencies")
+        votes = votes_for(orders, frequencies or stored, weighting or run.votes.weighting)
+    elif grammar:
+        note(f"--grammar has no effect: {grammar} has the switches that {folders[0]} was run with")
+    run.choose(orders, votes, exclude_diverged)
+    return run

@@ -1,0 +1,109 @@
+"""Pooling run folders: their names, what differs between their replicates, and what should not."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations
+from typing import Any
+
+from hf_synlm.grammar.switches import Orders
+from hf_synlm.inputs.errors import error_at, some
+from hf_synlm.inputs.notes import note_at
+from hf_synlm.studies.wordorder.journal import Journal
+from hf_synlm.typology.spread import Design
+
+Journals = Mapping[str, Journal]
+_SEEDS = ("seed", "lexicon_seed", "training_seed")
+# These add rows to a model's result, and change no perplexity.
+_ADDITIONS = ("pairs", "curve", "words")
+
+
+def named(journals: Sequence[Journal]) -> dict[str, Journal]:
+    """By the shortest ends of their paths that differ."""
+    by_path: dict[tuple[str, ...], Journal] = {}
+    for journal in journals:
+        if by_path.setdefault(journal.folder.path.resolve().parts, journal) is not journal:
+            note_at(journal.folder.path, None, "this folder is given twice, and counts once")
+        if named_switches(journal.orders) != named_switches(journals[0].orders):
+            cause = f"its switches are not those of {journals[0].folder.path}, so the two cannot be pooled"
+            raise error_at(journal.folder.path, None, cause)
+    length = 1
+    while len({parts[-length:] for parts in by_path}) < len(by_path):
+        length += 1
+    return {"/".join(parts[-length:]): journal for parts, journal in by_path.items()}
+
+
+def named_switches(orders: Orders) -> list[tuple[str, tuple[str, ...]]]:
+    """What an order's name means."""
+    return [(switch.name, switch.values) for switch in orders.named]
+
+
+def description(journals: Journals) -> dict[str, Any]:
+    """The first run's, with every run's models, and under `runs` each one's commands."""
+    first, *others = (journal.description for journal in journals.values())
+    if not others:
+        return first
+    models = {name: settings for own in (first, *others) for name, settings in own["model_settings"].items()}
+    commands = {name: journal.description["commands"] for name, journal in journals.items()}
+    return first | {"model_settings": models, "runs": commands}
+
+
+def is_trained(model_settings: Mapping[str, Any]) -> bool:
+    return "epochs" in model_settings
+
+
+def designs(journals: Journals) -> dict[str, dict[object, Design]]:
+    """By row and replicate, its level of each source of spread."""
+    found: dict[str, dict[object, Design]] = defaultdict(dict)
+    unlike = {frozenset(pair) for pair in combinations(journals, 2) if _changed(*map(journals.__getitem__, pair))}
+    for name, journal in journals.items():
+        lexicon, training = journal.settings.get("lexicon_seed"), journal.settings.get("training_seed")
+        first_alike = next(other for other in journals if frozenset((name, other)) not in unlike)
+        for model, settings in journal.model_settings().items():
+            for fold in journal.rows.loc[journal.rows["model"] == model, "fold"].unique():
+                found[model][f"{fold} of {name}" if len(journals) > 1 else fold] = {
+                    "fold": (journal.settings["seed"], fold),
+                    "lexicon seed": (lexicon, fold) if lexicon == "fold" else lexicon,
+                    "training seed": training if is_trained(settings) else None,
+                    "other settings": first_alike,
+                }
+    return found
+
+
+def differences(journals: Journals) -> Iterator[str]:
+    """Notes on pooled runs that are not replicates of one experiment."""
+    (first_name, first), *others = journals.items()
+    for name, journal in others:
+        if changed := _changed(first, journal):
+            yield f"{name} is pooled with {first_name}, but they differ in more than seeds: {some(changed)}."
+    repeated = [
+        model
+        for model, own in (designs(journals) if others else {}).items()
+        if len({tuple(design.values()) for design in own.values()}) < len(own)
+    ]
+    if repeated:
+        yield f"Some replicates of {some(repeated)} differ in no seed that they use, so the deviations are too small."
+
+
+def scoring_differences(journals: Journals) -> Iterator[tuple[str, str]]:
+    """The settings of scoring in which a run differs from the first, each with a note."""
+    (first_name, first), *others = journals.items()
+    for name, journal in others:
+        if journal.votes.model_dump(exclude={"credit"}) != first.votes.model_dump(exclude={"credit"}):
+            yield "votes", f"{name} has other frequencies or another weighting; those of {first_name} are used."
+        if journal.exclude_diverged != first.exclude_diverged:
+            fate = "left out" if first.exclude_diverged else "kept"
+            yield "exclude_diverged", f"Diverged runs are {fate}, as in {first_name} and unlike in {name}."
+
+
+def _changed(one: Journal, other: Journal) -> list[str]:
+    """A setting that only one of them records came with a later release, and counts only if it is set."""
+    same_words = one.settings.get("lexicon_seed") == other.settings.get("lexicon_seed")
+    ignored = (*_SEEDS, *_ADDITIONS, *(() if same_words else ("grammar_digest",)))
+
+    def keys(first: Mapping[str, Any], second: Mapping[str, Any]) -> list[str]:
+        differing = (key for key in {**first, **second} if (first.get(key) or None) != (second.get(key) or None))
+        return [key for key in differing if key not in ignored]
+
+    models, others = one.description["model_settings"], other.description["model_settings"]
+    own = [f"{model}'s {key}" for model in models if model in others for key in keys(models[model], others[model])]
+    return keys(one.settings, other.settings) + own
