@@ -59,6 +59,8 @@ class Architecture:
         """How search reads the model a token at a time. Where it `can_group`, `weights` may hold several members."""
         from hf_synlm.models.stepper import RereadingStepper
 
+        if weights is not None:
+            raise NotImplementedError("an architecture that can group must say how its members step")
         return RereadingStepper(model)
 
     def actions_refusal(self, name: str) -> str:

@@ -93,4 +93,13 @@ class CountedModel(StatelessModel):
     def _distributions(self, tokens: Ints) -> Floats:
         """[tokens, vocabulary]: what follows each."""
         counted = self._counts()
-        return next_probabilities(counted, walk(counted, tokens, END).states, self.config.vocab_size)
+        states = walk(counted, self.read_as(tokens), END).states
+        return self.adjusted(tokens, next_probabilities(counted, states, self.config.vocab_size))
+
+    def read_as(self, tokens: Ints) -> Ints:
+        """The tokens that the trie is walked with."""
+        return tokens
+
+    def adjusted(self, tokens: Ints, rows: Floats) -> Floats:
+        """The model's probabilities after each token, from the trie's [tokens, vocabulary]."""
+        return rows

@@ -58,6 +58,9 @@ class SteppingModel(StatelessModel):
 
     _is_stateful = True
 
+    def stepper(self) -> Stepper:
+        return architecture_of(self.config.model_type).stepper(self)
+
     def rules(self) -> Rules | None:
         """Those that generation must follow."""
         return None
@@ -68,8 +71,7 @@ class SteppingModel(StatelessModel):
         # The first release's checkpoints say `use_cache: false`, which no user chose, so the state is always kept.
         cache = kwargs.get("cache")
         if cache is None:
-            stepper = architecture_of(self.config.model_type).stepper(self)
-            cache = StepperCache(stepper, self.rules(), len(input_ids))
+            cache = StepperCache(self.stepper(), self.rules(), len(input_ids))
         new = kwargs.get("next_sequence_length") or input_ids.shape[1] - cache.length
         return {"input_ids": input_ids[:, -new:], "attention_mask": attention_mask, "cache": cache}
 
