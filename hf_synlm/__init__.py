@@ -23,6 +23,8 @@ _HOMES = {
     "RNNGForCausalLM": "models.rnng.modeling",
     "RecurrentConfig": "models.recurrent.modeling",
     "RecurrentForCausalLM": "models.recurrent.modeling",
+    "TransformerGrammarConfig": "models.tg.modeling",
+    "TransformerGrammarForCausalLM": "models.tg.modeling",
     "WindowedConfig": "models.windowed.modeling",
     "WindowedForCausalLM": "models.windowed.modeling",
     "load_dataset": "corpora.builders",

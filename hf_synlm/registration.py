@@ -18,6 +18,7 @@ MODELS = {
     "synlm_ngram": "hf_synlm.models.ngram.modeling",
     "synlm_recurrent": "hf_synlm.models.recurrent.modeling",
     "synlm_rnng": "hf_synlm.models.rnng.modeling",
+    "synlm_tg": "hf_synlm.models.tg.modeling",
     "synlm_windowed": "hf_synlm.models.windowed.modeling",
     "synlm_neural_windowed": "hf_synlm.models.windowed.neural",
 }

@@ -1,0 +1,1 @@
+"""The Transformer Grammar of Sartran et al. (2022)."""

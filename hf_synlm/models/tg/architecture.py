@@ -1,0 +1,64 @@
+"""The Transformer Grammar, with the Transformer's size and recipe."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hf_synlm.arrays import Ints, Sequences, runs_of
+from hf_synlm.corpora.encoding import Encoding
+from hf_synlm.models.architecture import Fields, Neural
+from hf_synlm.models.recipe import Recipe
+from hf_synlm.trees.actions import Strategy
+from hf_synlm.trees.forest import Forest
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from hf_synlm.kernels.grouped import Dropout, Weights
+
+
+class TransformerGrammar(Neural):
+    model_type = "synlm_tg"
+    presets = {"tg": {}}  # noqa: RUF012
+    actions = ("td",)
+    whole_sentences = searches = True
+
+    def strategy_of(self, config: Any) -> Strategy:
+        return "td"
+
+    def actions_refusal(self, name: str) -> str:
+        return f"a Transformer Grammar is top-down: {super().actions_refusal(name)}"
+
+    def data_fields(self, encoding: Encoding, train: Forest) -> Fields:
+        from hf_synlm.models.rnng.configuration import data_settings
+
+        settings = data_settings(encoding, train)
+        del settings["strategy"]
+        return super().data_fields(encoding, train) | settings
+
+    def total_nats(self, model: Any, input_ids: "Tensor", attention_mask: "Tensor", labels: "Tensor") -> "Tensor":
+        mean = model(input_ids=input_ids, attention_mask=attention_mask, labels=labels, loss_only=True).loss
+        return mean * attention_mask[:, 1:].sum()
+
+    def can_group(self, config: Any) -> bool:
+        return True
+
+    def grouped_nats(self, model: Any, weights: "Weights", inputs: Ints, targets: Ints, dropout: "Dropout") -> "Tensor":
+        from hf_synlm.models.tg.network import costs
+
+        return costs(model.config, weights, inputs[:, 0], targets[:, 0], dropout)[:, None]
+
+    def largest_batch(self, recipe: Recipe) -> int:
+        return 2 * super().largest_batch(recipe)  # closings stand twice, and a batch ends with a whole sentence
+
+    def sentence_batches(
+        self, config: Any, sentences: Sequences, recipe: Recipe, random: np.random.RandomState
+    ) -> list[Ints]:
+        """Shuffled sentences in even shares, each with about as many tokens to predict as a batch of blocks."""
+        order = random.permutation(len(sentences))
+        ends = np.cumsum(sentences.lengths[order] + 1)
+        count = -(-ends[-1] // (recipe.batch_size * recipe.block_size))
+        return [order[run] for run in runs_of((ends - 1) * count // ends[-1])]
+
+
+ARCHITECTURES = (TransformerGrammar(),)

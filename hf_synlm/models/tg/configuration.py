@@ -1,0 +1,43 @@
+"""The Transformer Grammar's config."""
+
+from typing import Any
+
+from hf_synlm.inputs.errors import InputError
+from hf_synlm.models.base import SynlmConfig
+
+
+class TransformerGrammarConfig(SynlmConfig):
+    """The defaults are the size of the paper's Transformer.
+
+    Ids are `num_subwords` subwords, each label's opening, and each label's closing. `inner_subwords` are those that do
+    not end a word. `unary_chain` is the most nodes over one span in the training trees; it bounds the search.
+    `children_visible` gives the control for composition: the same input and depths under the plain causal mask.
+    """
+
+    model_type = "synlm_tg"
+
+    hidden_size: int = 128
+    intermediate_size: int = 512
+    num_hidden_layers: int = 2
+    num_attention_heads: int = 2
+    dropout: float = 0.3
+    attention_dropout: float = 0.1
+    children_visible: bool = False
+    num_subwords: int = 500
+    inner_subwords: list[int] | None = None
+    unary_chain: int = 3
+
+    def __post_init__(self, **kwargs: Any) -> None:
+        super().__post_init__(**kwargs)
+        self._require_positive("hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads")
+        self._require_positive("num_subwords", "unary_chain")
+        if self.hidden_size % self.num_attention_heads:
+            raise InputError(f"{self.num_attention_heads} heads cannot share a hidden_size of {self.hidden_size}")
+        if not 0 <= self.attention_dropout < 1:
+            raise InputError(f"attention_dropout must be at least 0 and under 1, not {self.attention_dropout!r}")
+        if self.vocab_size <= self.num_subwords or (self.vocab_size - self.num_subwords) % 2:
+            raise InputError("vocab_size must leave room after the subwords for each label's opening and closing")
+
+    @property
+    def first_closing(self) -> int:
+        return (self.num_subwords + self.vocab_size) // 2

@@ -1,0 +1,211 @@
+import math
+import random
+
+import numpy as np
+import pytest
+import torch
+from nltk import Tree
+from stack_machine import random_tree
+
+from hf_synlm import InputError, TransformerGrammarConfig, load_grammar
+from hf_synlm.corpora.encoding import Encoding
+from hf_synlm.corpora.folds import Corpus, Fold
+from hf_synlm.corpora.subwords import END, IGNORED, PAD, START, train_subwords
+from hf_synlm.kernels.grouped import Dropout
+from hf_synlm.models.recipe import Recipe
+from hf_synlm.models.registry import Registry
+from hf_synlm.models.tg.layout import make_layout
+from hf_synlm.training.group import Group
+from hf_synlm.training.loop import train
+from hf_synlm.trees.treebank import parse_trees
+
+TG = Registry().design("tg-td").architecture
+SMALL = {"model_type": "synlm_tg", "hidden_size": 15, "num_attention_heads": 3, "intermediate_size": 19}
+FOLD = Fold(load_grammar(), sentences=40)
+CORPORA = [Corpus(FOLD, order, "L") for order in ("LLLLLL", "RRRRRR", "LRLRRL")]
+with_and_without_composition = pytest.mark.parametrize("visible", [False, True], ids=["composed", "control"])
+
+
+def tiny(trees, **fields):
+    """Few enough pieces that longer words split, and no weight at 0 or 1, where a fault could hide."""
+    forest = parse_trees([tree if isinstance(tree, str) else tree.pformat(margin=10**6) for tree in trees], "test")
+    encoding = Encoding.covering(train_subwords("bpe", forest, size=10), "td", forest)
+    torch.manual_seed(0)
+    model = TG.build(SMALL | fields, encoding, forest).eval()
+    with torch.no_grad():
+        for parameter in model.parameters():
+            parameter += 0.2 * torch.randn_like(parameter)
+    return model, encoding, forest
+
+
+def some_trees(count):
+    generator = random.Random(5)
+    return [random_tree(generator, ["a", "b", "abc", "cab"], "XYZ") for _ in range(count)]
+
+
+def spelt_out(tree, encoding, visible):
+    """Each position's id, its depth, and the positions that it sees; and those that predict. By recursion."""
+    positions, predicting = [(END, 0, [0])], [0]
+
+    def add(token, depth, seen, predicts=True):
+        at = len(positions)
+        positions.append((token, depth, list(range(at + 1)) if visible else [*seen, at]))
+        predicting.extend([at] * predicts)
+        return at
+
+    def visit(node, depth, outside):
+        inside = [add(encoding.tokens.index(f"NT({node.label()})"), depth, outside)]
+        for child in node:
+            if isinstance(child, Tree):
+                inside.append(visit(child, depth + 1, outside + inside))
+            else:
+                for piece in encoding.subwords.split([child])[0].tolist():
+                    inside.append(add(piece, depth + 1, outside + inside))
+        closing = encoding.tokens.index(f"REDUCE({node.label()})")
+        phrase = add(closing, depth, inside, predicts=False)
+        add(closing, depth, [*outside, phrase])
+        return phrase
+
+    visit(tree, 1, [0])
+    return positions, predicting
+
+
+def slow_nats(model, encoding, tree):
+    """Transformer-XL's four terms, one position at a time, with torch's own layers."""
+    positions, predicting = spelt_out(tree, encoding, model.config.children_visible)
+    tokens, depths = (torch.tensor([position[field] for position in positions]) for field in (0, 1))
+    width, heads = model.config.hidden_size, model.config.num_attention_heads
+    hidden = model.embedding(tokens) * math.sqrt(width)
+    for layer in model.layers:
+        normal, mixed = layer.attention_norm(hidden), []
+        queries = (normal @ layer.query.weight.T).view(len(normal), heads, -1)
+        u, v = layer.query.bias.view(heads, -1), (layer.query.bias + layer.relative_query).view(heads, -1)
+        for query, (_, depth, seen) in zip(queries, positions, strict=True):
+            keys, values = layer.key_value(normal[seen]).view(len(seen), 2, heads, -1).unbind(1)
+            angles = (depth - depths[seen, None]).clamp(-1, 62) / 10_000 ** (torch.arange(0, width, 2).double() / width)
+            relative = layer.relative(torch.cat([angles.sin(), angles.cos()], 1)[:, :width]).view_as(keys)
+            scores = ((query + u) * keys + (query + v) * relative).sum(-1) / math.sqrt(width / heads)
+            mixed.append((scores.softmax(0)[..., None] * values).sum(0).flatten())
+        hidden = hidden + layer.attention_output(torch.stack(mixed))
+        hidden = hidden + layer.contract(torch.nn.functional.gelu(layer.expand(layer.feed_forward_norm(hidden))))
+    logits = model.norm(hidden[predicting[:-1]]) @ model.embedding.weight.T  # the end is certain
+    logits = logits.index_fill(1, torch.tensor([PAD, START, END]), -math.inf)
+    return torch.nn.functional.cross_entropy(logits, tokens[predicting[1:]], reduction="sum")
+
+
+def padded(sentences):
+    rows = [torch.tensor([END, *ids, END]) for ids in sentences]
+    labels = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=IGNORED)
+    return labels.clamp(min=0), (labels >= 0).long(), labels
+
+
+@with_and_without_composition
+def test_the_mask_and_depths_are_the_published_ones(visible):
+    """The example of the tests of google-deepmind/transformer_grammars."""
+    the, hungry, cat, meows, s, np_, vp, s_end, np_end, vp_end = range(4, 14)
+    config = TransformerGrammarConfig(vocab_size=14, num_subwords=8, children_visible=visible)
+    layout = make_layout(config, np.array([[END, s, np_, the, hungry, cat, np_end, vp, meows, vp_end, s_end]]))
+    tokens, depth, first_seen, last_seer, predictors, must_end = (field[0].tolist() for field in layout)
+    causal = [list(range(position + 1)) for position in range(14)]
+    published = [
+        *causal[:6], [2, 3, 4, 5, 6], [0, 1, 6, 7], [0, 1, 6, 8], [0, 1, 6, 8, 9], [8, 9, 10], [0, 1, 6, 10, 11],
+        [1, 6, 10, 12], [0, 12, 13],
+    ]  # fmt: skip
+    seen = [[key for key in range(first_seen[query], query + 1) if query <= last_seer[key]] for query in range(14)]
+    assert seen == (causal if visible else published)
+    assert tokens == [END, s, np_, the, hungry, cat, np_end, np_end, vp, meows, vp_end, vp_end, s_end, s_end]
+    assert depth == [0, 1, 2, 3, 3, 3, 2, 2, 2, 3, 2, 2, 1, 1]
+    assert predictors == [0, 1, 2, 3, 4, 5, 7, 8, 9, 11, 13]
+    assert must_end == [False] * 10 + [True]
+
+
+@with_and_without_composition
+def test_batched_costs_and_gradients_equal_a_slow_reference(visible):
+    """In float64 by the plain kernel and in float32 by the sparse one, with a kept ROOT and depths past the clip."""
+    trees = [*some_trees(5), *map(Tree.fromstring, ["(ROOT (X a) b)", "(X " * 65 + "a b" + ")" * 64 + " a)"])]
+    model, encoding, forest = tiny(trees, children_visible=visible)
+    sentences = encoding.encode(forest)
+    expected = torch.stack([slow_nats(model.double(), encoding, tree) for tree in trees])
+    names, parameters = zip(*model.named_parameters(), strict=True)
+    gradients = dict(zip(names, torch.autograd.grad(expected.sum(), parameters), strict=True))
+    for dtype, tolerance in [(torch.float64, 1e-9), (torch.float32, 1e-3)]:
+        close = {"atol": tolerance, "rtol": tolerance / 100, "check_dtype": False}
+        group = Group(model.to(dtype))
+        nats = group.sentence_nats([sentences], Dropout(False))[0]
+        nats.sum().backward()
+        totals = torch.stack([own.sum() for own in nats.split((sentences.lengths + 1).tolist())])
+        torch.testing.assert_close(totals, expected, **close)
+        torch.testing.assert_close({name: own.grad[0] for name, own in group.weights.items()}, gradients, **close)
+    for loss_only in (False, True):
+        loss = model(*padded(sentences), loss_only=loss_only).loss
+        assert loss.item() == pytest.approx(expected.sum().item() / len(nats), rel=1e-6)
+
+
+def test_any_ids_cost_what_the_logits_say_and_only_the_end_follows_a_root():
+    model, encoding, _ = tiny(["(X (Y a) b)"])
+    x, x_end, a = map(encoding.tokens.index, ["NT(X)", "REDUCE(X)", "a▁"])
+    ids = [END, x, a, x_end, END, x, a, x_end, a, END, x_end, a, END]
+    ids += np.random.RandomState(0).randint(len(encoding.tokens), size=301).tolist()
+    inputs, targets = np.array([[ids[:-1]]]), np.array([[ids[1:]]])
+    nats = TG.grouped_nats(model, model.as_group(), inputs, targets, Dropout(False))[0, 0]
+    logits = model(torch.tensor([ids[:-1]])).logits[0]
+    torch.testing.assert_close(nats, -logits[range(len(logits)), ids[1:]])
+    torch.testing.assert_close(logits.exp().sum(-1), torch.ones(len(logits)))
+    assert (nats[3], nats[:12].isinf().nonzero().flatten().tolist()) == (0, [7, 8, 11])
+    torch.testing.assert_close(logits[4:8], logits[:4])
+
+
+def started(corpora, **fields):
+    encoding = FOLD.encoding("td")
+    torch.manual_seed(0)
+    group = Group(TG.build(SMALL | fields, encoding, FOLD.trees("train")), len(corpora))
+    return group, [encoding.encode(corpus.train) for corpus in corpora]
+
+
+@with_and_without_composition
+def test_both_kernels_drop_the_same_attention(visible):
+    results = []
+    for dtype in (torch.float32, torch.float64):
+        group, sentences = started(CORPORA, children_visible=visible, dropout=0.0, attention_dropout=0.5)
+        group.weights = {name: own.detach().to(dtype).requires_grad_() for name, own in group.weights.items()}
+        few = [own.take(np.arange(5)) for own in sentences]
+        nats = group.sentence_nats(few, Dropout(True, torch.Generator().manual_seed(1)))
+        results.append([nats, *torch.autograd.grad(nats.mean(), list(group.weights.values()))])
+    torch.testing.assert_close(*results, atol=1e-5, rtol=1e-5, check_dtype=False)
+    assert (nats - group.sentence_nats(few, Dropout(False))).abs().max() > 0.1
+
+
+@with_and_without_composition
+def test_each_member_ends_as_it_would_alone(visible):
+    def trained(corpora):
+        group, sentences = started(corpora, children_visible=visible)
+        list(train(group, sentences, Recipe(epochs=1, warmup_steps=2, batch_size=3, block_size=101), seed=1))
+        return [group.member(member).state_dict() for member in range(len(corpora))]
+
+    together = trained(CORPORA)
+    for member, corpus in zip(together, CORPORA, strict=True):
+        torch.testing.assert_close(member, trained([corpus])[0], atol=2e-5, rtol=0)
+    with pytest.raises(AssertionError):
+        torch.testing.assert_close(together[0], together[1], atol=2e-4, rtol=0)
+
+
+def test_an_epoch_has_each_sentence_once_in_as_many_updates_as_blocks_take():
+    sentences = FOLD.encoding("td").encode(FOLD.trees("train"))
+    batches = TG.sentence_batches(None, sentences, Recipe(batch_size=3, block_size=101), np.random.RandomState(0))
+    tokens = sentences.lengths + 1
+    assert sorted(np.concatenate(batches)) == list(range(len(sentences))) != np.concatenate(batches).tolist()
+    assert len(batches) == math.ceil(tokens.sum() / 303) > 3
+    assert all(abs(tokens[batch].sum() - tokens.sum() / len(batches)) < tokens.max() for batch in batches)
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"num_attention_heads": 3}, "3 heads cannot share"),
+        ({"attention_dropout": 1.0}, "attention_dropout must be"),
+        ({"num_subwords": 501}, "opening and closing"),
+    ],
+)
+def test_impossible_configs_are_refused(fields, message):
+    with pytest.raises(InputError, match=message):
+        TransformerGrammarConfig(**fields)
