@@ -1,24 +1,39 @@
 """What the package's Hugging Face models share."""
 
+from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
-from transformers import AutoConfig, AutoModelForCausalLM, GenerationMixin, PreTrainedConfig, PreTrainedModel
+from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, GenerationMixin, PreTrainedConfig, PreTrainedModel
 from transformers.modeling_outputs import CausalLMOutput
 
 from hf_synlm.corpora.encoding import Encoding
-from hf_synlm.corpora.subwords import END, IGNORED, PAD
+from hf_synlm.corpora.subwords import END, PAD
 from hf_synlm.inputs.errors import InputError
+from hf_synlm.inputs.files import write_atomically
+from hf_synlm.models.calling import headless, scored_labels, taking_stock_keywords
 
 CHECKPOINT_FORMAT = 1
+LOADER = "import_hf_synlm"
+_LOADER_CODE = """# This model's classes are in the package hf_synlm. After `import hf_synlm` this file is not needed.
+import hf_synlm
+from transformers import CONFIG_MAPPING
+
+Config = CONFIG_MAPPING[{model_type!r}]
+"""
 ModelT = TypeVar("ModelT", bound=PreTrainedModel)
 
 
 def registered(model_class: type[ModelT]) -> type[ModelT]:
-    """Make the Auto classes find a model. Its module must also be listed in `registration.MODELS`."""
+    """Make the Auto classes find a model, and let its `forward` take the keywords that stock models take.
+
+    Its module must also be listed in `registration.MODELS`.
+    """
+    model_class.forward = taking_stock_keywords(model_class.forward)  # type: ignore[method-assign]
     AutoConfig.register(model_class.config_class.model_type, model_class.config_class, exist_ok=True)
     AutoModelForCausalLM.register(model_class.config_class, model_class, exist_ok=True)
+    AutoModel.register(model_class.config_class, headless(model_class), exist_ok=True)
     return model_class
 
 
@@ -40,10 +55,20 @@ class SynlmConfig(PreTrainedConfig):
         if not (isinstance(rate := getattr(self, "dropout", 0), int | float) and 0 <= rate < 1):
             raise InputError(f"dropout must be at least 0 and under 1, not {rate!r}")
 
+    def save_pretrained(self, save_directory: Any, push_to_hub: bool = False, **kwargs: Any) -> None:
+        """With a file that imports the package, so that one who forgot to is not told to upgrade transformers."""
+        self.auto_map = {"AutoConfig": f"{LOADER}.Config"}
+        write_atomically(Path(save_directory) / f"{LOADER}.py", _LOADER_CODE.format(model_type=self.model_type))
+        super().save_pretrained(save_directory, push_to_hub, **kwargs)
+
+    @classmethod
+    def register_for_auto_class(cls, auto_class: Any = None) -> None:
+        """Loading through that file asks for this, after which saving would copy the package's source."""
+
     def _require_positive(self, *names: str) -> None:
         for name in names:
             value = getattr(self, name)
-            if not isinstance(value, int) or value < 1:
+            if isinstance(value, bool) or not isinstance(value, int) or value < 1:
                 raise InputError(f"{name} must be a positive whole number, not {value!r}")
 
     def _require_one_of(self, name: str, *choices: str) -> None:
@@ -51,12 +76,37 @@ class SynlmConfig(PreTrainedConfig):
             raise InputError(f"{name} must be {' or '.join(choices)}, not {getattr(self, name)!r}")
 
 
-class StatelessModel(PreTrainedModel, GenerationMixin):
-    """A model that reads its whole input at every step of generation."""
+class SynlmModel(PreTrainedModel, GenerationMixin):
+    """A model whose `forward` makes its own `cache`, such as a `calling.StateCache`."""
+
+    _is_stateful = True
 
     @classmethod
     def _supports_default_dynamic_cache(cls) -> bool:
         return False
+
+    def named_weights(self) -> dict[str, Tensor]:
+        """As `named_parameters`, which is empty in the replicas that DataParallel runs."""
+        if not getattr(self, "_is_replica", False):
+            return dict(self.named_parameters())
+        return {
+            f"{place}.{name}".lstrip("."): weight
+            for place, module in self.named_modules()
+            for name, weight in module._former_parameters.items()
+        }
+
+    def _cache(self, cache: Any, use_cache: bool | None, labels: Tensor | None, kind: type) -> Any:
+        """The caller's cache, a new one of this kind if one is wanted, or None."""
+        if cache is not None and not isinstance(cache, kind):
+            raise InputError(f"{type(self).__name__} takes only the cache that it returns, not {type(cache).__name__}")
+        is_wanted = self.config.use_cache and labels is None if use_cache is None else use_cache
+        return kind() if cache is None and is_wanted else cache
+
+
+class StatelessModel(SynlmModel):
+    """A model that reads its whole input at every step of generation."""
+
+    _is_stateful = False
 
     def prepare_inputs_for_generation(
         self, input_ids: Tensor, attention_mask: Tensor | None = None, **kwargs: Any
@@ -73,15 +123,6 @@ class StatelessModel(PreTrainedModel, GenerationMixin):
 def label_model(model: Any, encoding: Encoding, block_size: int | None) -> None:
     """Note in the config, of any class, what the model reads."""
     model.config.synlm = {"format_version": CHECKPOINT_FORMAT, "strategy": encoding.strategy, "block_size": block_size}
-
-
-def scored_labels(labels: Tensor, attention_mask: Tensor | None) -> Tensor:
-    """Each position's next label, ignoring padding and a first token that only padding precedes."""
-    following = labels[:, 1:]
-    if attention_mask is not None:
-        real = attention_mask[:, -labels.shape[1] :].bool()
-        following = following.masked_fill(~(real[:, 1:] & real[:, :-1]), IGNORED)
-    return torch.nn.functional.pad(following, (0, 1), value=IGNORED)
 
 
 def causal_loss(logits: Tensor, labels: Tensor, attention_mask: Tensor | None) -> Tensor:

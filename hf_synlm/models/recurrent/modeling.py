@@ -3,11 +3,12 @@
 from typing import Any
 
 from torch import Tensor, nn
-from transformers import GenerationMixin, PreTrainedModel, initialization
+from transformers import initialization
 from transformers.modeling_outputs import CausalLMOutputWithPast
 from transformers.utils import can_return_tuple
 
-from hf_synlm.models.base import SynlmConfig, causal_loss, real_tokens, registered
+from hf_synlm.models.base import SynlmConfig, SynlmModel, causal_loss, real_tokens, registered
+from hf_synlm.models.calling import StateCache, causal_output
 
 
 class RecurrentConfig(SynlmConfig):
@@ -29,27 +30,16 @@ class RecurrentConfig(SynlmConfig):
         self._require_positive("embedding_size", "hidden_size", "num_hidden_layers")
 
 
-class RecurrentCache:
-    """The layers' states [layers, batch, hidden] after the tokens read so far. It is changed in place."""
+class RecurrentCache(StateCache):
+    """The layers' states [layers, batch, hidden]."""
 
-    is_compileable = False
-
-    def __init__(self) -> None:
-        self.states: tuple[Tensor, ...] = ()
-        self.length = 0
-
-    def get_seq_length(self, layer_idx: int = 0) -> int:
-        return self.length
-
-    def reorder_cache(self, beam_idx: Tensor) -> None:
-        self.states = tuple(state.index_select(1, beam_idx) for state in self.states)
+    batch_axis = 1
 
 
 @registered
-class RecurrentForCausalLM(PreTrainedModel, GenerationMixin):
+class RecurrentForCausalLM(SynlmModel):
     config_class = RecurrentConfig
     _tied_weights_keys = {"lm_head.weight": "embedding.weight"}  # noqa: RUF012
-    _is_stateful = True
 
     def __init__(self, config: RecurrentConfig) -> None:
         super().__init__(config)
@@ -67,10 +57,6 @@ class RecurrentForCausalLM(PreTrainedModel, GenerationMixin):
     def _init_weights(self, module: nn.Module) -> None:
         for parameter in module.parameters(recurse=False):
             initialization.uniform_(parameter, -0.1, 0.1)
-
-    @classmethod
-    def _supports_default_dynamic_cache(cls) -> bool:
-        return False
 
     def get_input_embeddings(self) -> nn.Embedding:
         return self.embedding
@@ -92,19 +78,16 @@ class RecurrentForCausalLM(PreTrainedModel, GenerationMixin):
 
         The hidden states are the embeddings and the top layer's.
         """
-        hidden, states = self._read(
-            self.dropout(self.embedding(input_ids)),
-            real_tokens(input_ids, attention_mask),
-            cache.states if cache else (),
-        )
-        hidden_states = (self.embedding(input_ids), hidden) if output_hidden_states else None
+        cache, embedded = self._cache(cache, use_cache, labels, RecurrentCache), self.embedding(input_ids)
+        real = real_tokens(input_ids, attention_mask)
+        hidden, states = self._read(self.dropout(embedded), real, cache.states if cache else ())
+        hidden_states = (embedded, hidden) if output_hidden_states else None
         hidden = self.dropout(hidden)
         logits = self.lm_head(hidden if self.projection is None else self.dropout(self.projection(hidden)))
-        if use_cache or cache is not None or (use_cache is None and self.config.use_cache and labels is None):
-            cache = cache or RecurrentCache()
-            cache.states, cache.length = states, cache.length + input_ids.shape[1]
+        if cache:
+            cache.advance(states, input_ids.shape[1])
         loss = None if labels is None else causal_loss(logits, labels, attention_mask)
-        return CausalLMOutputWithPast(loss=loss, logits=logits, cache=cache, hidden_states=hidden_states)
+        return causal_output(loss, logits, cache, hidden_states)
 
     def _read(self, inputs: Tensor, real: Tensor, states: tuple[Tensor, ...]) -> tuple[Tensor, tuple[Tensor, ...]]:
         config = self.config

@@ -8,14 +8,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from transformers import initialization
-from transformers.modeling_outputs import CausalLMOutput
+from transformers.modeling_outputs import CausalLMOutputWithPast
 from transformers.utils import can_return_tuple
 
 from hf_synlm.arrays import Floats, Ints, Sequences
 from hf_synlm.corpora.encoding import Encoding
 from hf_synlm.corpora.subwords import END, IGNORED, PAD, START, UNKNOWN
 from hf_synlm.kernels.trie import NO_CHOICE
-from hf_synlm.models.base import StatelessModel, label_model, real_tokens, registered
+from hf_synlm.models.base import SynlmModel, causal_loss, label_model, real_tokens, registered
+from hf_synlm.models.calling import StateCache, causal_output
 from hf_synlm.models.windowed.common import WindowConfig, settings_of, training_trees, with_frame, without_frame
 from hf_synlm.models.windowed.symbols import Symbols
 from hf_synlm.trees.forest import Forest
@@ -33,6 +34,7 @@ class NeuralWindowedConfig(WindowConfig):
 
     embedding_size: int = 32
     hidden_size: int = 128
+    use_cache: bool = True
 
     def __post_init__(self, **kwargs: Any) -> None:
         super().__post_init__(**kwargs)
@@ -40,7 +42,7 @@ class NeuralWindowedConfig(WindowConfig):
 
 
 @registered
-class NeuralWindowedForCausalLM(StatelessModel):
+class NeuralWindowedForCausalLM(SynlmModel):
     """It reads plain tokens and inserts its own memory tokens. The logits are the token head's."""
 
     config_class = NeuralWindowedConfig
@@ -77,17 +79,34 @@ class NeuralWindowedForCausalLM(StatelessModel):
         input_ids: Tensor,
         attention_mask: Tensor | None = None,
         labels: Tensor | None = None,
+        cache: StateCache | None = None,
         use_cache: bool | None = None,
-    ) -> CausalLMOutput:
-        real = real_tokens(input_ids, attention_mask)
-        tokens = input_ids[real].cpu().numpy()
-        offsets = nn.functional.pad(real.sum(1).cumsum(0), (1, 0)).cpu().numpy()
+        output_hidden_states: bool | None = None,
+    ) -> CausalLMOutputWithPast:
+        """The cache holds each row's window. The one hidden state is what both heads see."""
+        cache, real = self._cache(cache, use_cache, labels, StateCache), real_tokens(input_ids, attention_mask)
+        tokens, lengths = input_ids[real].cpu().numpy(), real.sum(1)
+        offsets = nn.functional.pad(lengths.cumsum(0), (1, 0))
+        before = cache.states[0] if cache and cache.states else self._start().expand(len(input_ids), -1)
         windows = input_ids.new_zeros(len(tokens), self.config.window)
-        for positions, distinct, which, _ in self._read(Sequences(without_frame(self.config, tokens), offsets)):
+        rows = Sequences(without_frame(self.config, tokens), offsets.cpu().numpy())
+        for positions, distinct, which, _ in self._read(rows, before):
             windows[positions] = distinct[which]
-        rows = with_frame(self.config, tokens, self._token_scores(self._features(windows)).clone(), -math.inf, 0)
-        logits = rows.new_zeros(*input_ids.shape, self.config.vocab_size).masked_scatter(real[..., None], rows)
-        return self._output(logits, labels, attention_mask)
+        if cache:
+            after = before.masked_scatter((lengths > 0)[:, None], windows[offsets[1:][lengths > 0] - 1])
+            cache.advance((after,), input_ids.shape[1])
+
+        def in_rows(values: Tensor) -> Tensor:
+            return values.new_zeros(*input_ids.shape, values.shape[1]).masked_scatter(real[..., None], values)
+
+        features = self._features(windows)
+        logits = in_rows(with_frame(self.config, tokens, self._token_scores(features).clone(), -math.inf, 0))
+        loss = None if labels is None else causal_loss(logits, labels, attention_mask)
+        return causal_output(loss, logits, cache, (in_rows(features),) if output_hidden_states else None)
+
+    def _start(self) -> Tensor:
+        """The first window of a sentence. `self.device` would fail in the replicas that DataParallel runs."""
+        return torch.tensor([[PAD] * (self.config.window - 1) + [START]], device=self.hidden.weight.device)
 
     def _features(self, windows: Tensor) -> Tensor:
         return self.hidden(self.embedding(windows).flatten(1)).relu()
@@ -98,22 +117,22 @@ class NeuralWindowedForCausalLM(StatelessModel):
         return self.token_head(features).index_fill(1, never, -math.inf).log_softmax(-1)
 
     @torch.no_grad()
-    def _read(self, sentences: Sequences) -> Iterator[tuple[Ints, Tensor, Ints, Ints]]:
-        """Step by step: the tokens read, the distinct windows after them, which is whose, and the choices made."""
-        start = torch.tensor([PAD] * (self.config.window - 1) + [START], device=self.device)
-        distinct, which, positions, ends = (
-            start[None],
-            np.zeros(len(sentences), np.int64),
-            sentences.offsets[:-1],
-            sentences.offsets[1:],
-        )
+    def _read(self, sentences: Sequences, before: Tensor | None = None) -> Iterator[tuple[Ints, Tensor, Ints, Ints]]:
+        """Step by step: the tokens read, the distinct windows after them, which is whose, and the choices made.
+
+        `before` has each row's window, if it does not open a sentence.
+        """
+        start, positions, ends = self._start(), sentences.offsets[:-1], sentences.offsets[1:]
+        distinct, which = start, np.zeros(len(sentences), np.int64)
+        if before is not None:
+            distinct, which = before, np.arange(len(sentences))
         while (going := positions < ends).any():
             which, positions, ends = which[going], positions[going], ends[going]
             prefixes, which = np.unique(
                 which * self.config.vocab_size + sentences.tokens[positions], return_inverse=True
             )
-            before, tokens = torch.from_numpy(np.stack(np.divmod(prefixes, self.config.vocab_size))).to(self.device)
-            distinct = _pushed(distinct[before], tokens)
+            earlier, tokens = torch.from_numpy(np.stack(np.divmod(prefixes, self.config.vocab_size))).to(start.device)
+            distinct = _pushed(distinct[earlier], tokens)
             choices = self.structure_head(self._features(distinct)).argmax(1).masked_fill(tokens == END, _NOP)
             memories = self.config.vocab_size + choices - 1
             distinct = torch.where(choices[:, None] == _NOP, distinct, _pushed(distinct, memories))
