@@ -189,6 +189,32 @@ def test_each_member_ends_as_it_would_alone(visible):
         torch.testing.assert_close(together[0], together[1], atol=2e-4, rtol=0)
 
 
+@pytest.mark.parametrize(("dtype", "layers"), [(torch.float32, 1), (torch.float32, 3), (torch.float64, 2)], ids=str)
+@with_and_without_composition
+def test_stepwise_costs_equal_batched_ones(visible, dtype, layers, monkeypatch):
+    """Three members' sentences step together, out of order, while the pool gives spent states out again."""
+    monkeypatch.setattr("hf_synlm.models.tg.stepper._DENSE_PAIRS", 101)
+    group, sentences = started(CORPORA, children_visible=visible, num_hidden_layers=layers)
+    group.weights = {
+        name: (own + 0.2 * torch.randn_like(own)).detach().to(dtype) for name, own in group.weights.items()
+    }
+    sentences = [own.take(np.argsort(own.lengths)[:23:5]) for own in sentences]
+    rows = [[*own[index], END] for index in range(5) for own in sentences]
+    stepper = TG.stepper(group.model, group.weights)
+    states, nats = np.tile(stepper.start(), 5), [[] for _ in rows]
+    for step in range(max(map(len, rows))):
+        live = np.array([row for row, ids in enumerate(rows) if step < len(ids)])
+        tokens = np.array([rows[row][step] for row in live])
+        for row, token, own in zip(live, tokens, stepper.log_probabilities(states[live]), strict=True):
+            nats[row].append(-own[token])
+        if len(going := live[tokens != END]):
+            states[going] = stepper.advance(states[going], tokens[tokens != END], states[live])
+    expected = group.sentence_nats(sentences, Dropout(False))
+    stepped = np.array([np.concatenate(nats[member::3]) for member in range(3)])
+    np.testing.assert_allclose(stepped, expected, atol=100 * torch.finfo(dtype).eps, rtol=0)
+    assert visible or len(stepper.pool) < expected.numel()
+
+
 def test_an_epoch_has_each_sentence_once_in_as_many_updates_as_blocks_take():
     sentences = FOLD.encoding("td").encode(FOLD.trees("train"))
     batches = TG.sentence_batches(None, sentences, Recipe(batch_size=3, block_size=101), np.random.RandomState(0))

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from hf_synlm.kernels.grouped import Dropout, Weights
+    from hf_synlm.search.stepper import Stepper
 
 
 class TransformerGrammar(Neural):
@@ -39,6 +40,12 @@ class TransformerGrammar(Neural):
     def total_nats(self, model: Any, input_ids: "Tensor", attention_mask: "Tensor", labels: "Tensor") -> "Tensor":
         mean = model(input_ids=input_ids, attention_mask=attention_mask, labels=labels, loss_only=True).loss
         return mean * attention_mask[:, 1:].sum()
+
+    def stepper(self, model: Any, weights: "Weights | None" = None) -> "Stepper":
+        from hf_synlm.models.tg.stepper import TransformerGrammarStepper
+        from hf_synlm.search.tensors import own_weights
+
+        return TransformerGrammarStepper(model.config, weights or own_weights(model))
 
     def can_group(self, config: Any) -> bool:
         return True

@@ -54,7 +54,7 @@ def dense_attention(
         part.unflatten(-1, (heads, -1)).transpose(2, 3)
         for part in (queries, *keys_values.chunk(2, -1), relative[:, None])
     )
-    by_distance = queries @ relative.mT + bias.mT[:, None, :, None]
+    by_distance = torch.einsum("mbhqd,mhrd->mbhqr", queries, relative[:, 0]) + bias.mT[:, None, :, None]
     scores = queries @ keys.mT + by_distance.gather(-1, distances[:, :, None].expand(-1, -1, heads, -1, -1))
     scores = (scores * queries.shape[-1] ** -0.5).masked_fill(~visible[:, :, None], -math.inf)
     shares = scores.softmax(-1, dtype=widened_type(scores)).to(values.dtype)

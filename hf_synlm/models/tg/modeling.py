@@ -9,7 +9,7 @@ from transformers.modeling_outputs import CausalLMOutput
 from transformers.utils import can_return_tuple
 
 from hf_synlm.corpora.subwords import END, IGNORED
-from hf_synlm.kernels.grouped import Dropout, Weights, on_device
+from hf_synlm.kernels.grouped import Dropout, Weights, ids_beside, widened_type
 from hf_synlm.models.base import StatelessModel, real_tokens, registered, scored_labels
 from hf_synlm.models.tg import network
 from hf_synlm.models.tg.configuration import TransformerGrammarConfig
@@ -104,7 +104,10 @@ class TransformerGrammarForCausalLM(StatelessModel):
                 return CausalLMOutput(loss=nats.sum() / (targets != IGNORED).sum())
             layout = make_layout(self.config, tokens)
             states = network.predicting_states(self.config, weights, layout, Dropout(self.training))
-            flat = network.log_probabilities(weights, states, on_device(layout.must_end, device))[0]
+            logits = network.end_at(
+                network.logits_of(weights, states)[0], ids_beside(weights, layout.must_end[0].nonzero()[0])
+            )
+            flat = logits.log_softmax(-1, dtype=widened_type(logits))
 
         def in_rows(values: Tensor) -> Tensor:
             return values.new_zeros(*kept.shape, values.shape[-1]).masked_scatter(kept[..., None], values)[:, 1:]

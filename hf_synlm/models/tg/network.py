@@ -9,17 +9,7 @@ from torch import Tensor, nn
 
 from hf_synlm.arrays import Ints
 from hf_synlm.corpora.subwords import END, IGNORED, PAD, START
-from hf_synlm.kernels.grouped import (
-    Dropout,
-    Weights,
-    embedded,
-    ids_beside,
-    linear,
-    on_device,
-    rows_of,
-    target_nats,
-    widened_type,
-)
+from hf_synlm.kernels.grouped import Dropout, Weights, embedded, ids_beside, linear, on_device, rows_of, target_nats
 from hf_synlm.kernels.products import product
 from hf_synlm.models.tg.attention import attention_over
 from hf_synlm.models.tg.configuration import TransformerGrammarConfig
@@ -88,32 +78,32 @@ def normalised(hidden: Tensor, weights: Weights, name: str) -> Tensor:
     return torch.addcmul(bias[:, None], nn.functional.layer_norm(hidden, hidden.shape[-1:]), gain[:, None])
 
 
-def log_probabilities(weights: Weights, states: Tensor, must_end: Tensor) -> Tensor:
-    """[members, rows, vocabulary]. The end has all the probability once the root has closed, and none before."""
-    logits = _logits(weights, states)
-    only_end = logits.new_full(logits.shape[-1:], -math.inf)
-    only_end[END] = 0
-    return torch.where(must_end[..., None], only_end, logits.log_softmax(-1, dtype=widened_type(logits)))
+def logits_of(weights: Weights, states: Tensor) -> Tensor:
+    """[members, rows, vocabulary], while the root is open."""
+    embedding = weights["embedding.weight"]
+    never = embedding.new_zeros(embedding.shape[:2])
+    never[:, PAD] = never[:, START] = never[:, END] = -math.inf
+    return product(states, embedding.mT, never)
+
+
+def end_at(logits: Tensor, rows: Tensor) -> Tensor:
+    """Give the end all the probability in these of [rows, vocabulary], in place."""
+    logits[rows] = -math.inf
+    logits[rows, END] = 0
+    return logits
 
 
 def costs(config: TransformerGrammarConfig, weights: Weights, inputs: Ints, targets: Ints, dropout: Dropout) -> Tensor:
-    """The nats under `log_probabilities` of each of [members, tokens] next tokens. Ignored ones are free."""
+    """The nats of each of [members, tokens] next tokens. Ignored ones are free."""
     must_end = make_layout(config, inputs).must_end
     # A root's closing that ends its sentence is seen by nothing, and what follows is certain, so it is not read.
     ends_sentence = np.append(inputs[0, 1:] == END, True)
     read = np.flatnonzero(~(ends_sentence & must_end.all(0)))
     states = predicting_states(config, weights, make_layout(config, inputs[:, read]), dropout)
     wanted = ids_beside(weights, np.where(must_end, IGNORED, targets)[:, read])
-    nats = target_nats(_logits(weights, states), wanted)
+    nats = target_nats(logits_of(weights, states), wanted)
     impossible = np.where(must_end & (targets != END) & (targets != IGNORED), np.inf, 0)
     return on_device(impossible, nats.device).to(nats.dtype).index_add(1, ids_beside(weights, read), nats)
-
-
-def _logits(weights: Weights, states: Tensor) -> Tensor:
-    embedding = weights["embedding.weight"]
-    never = embedding.new_zeros(embedding.shape[:2])
-    never[:, PAD] = never[:, START] = never[:, END] = -math.inf
-    return product(states, embedding.mT, never)
 
 
 @cache

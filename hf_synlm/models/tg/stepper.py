@@ -1,0 +1,144 @@
+"""The Transformer Grammar a token at a time. A state is the top of a linked stack of pooled keys and values."""
+
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hf_synlm.arrays import Ints, compiled, offsets_of
+from hf_synlm.corpora.subwords import END
+from hf_synlm.kernels.grouped import Dropout, Weights
+from hf_synlm.models.tg import network, sparse
+from hf_synlm.models.tg.attention import dense_attention
+from hf_synlm.models.tg.configuration import TransformerGrammarConfig
+from hf_synlm.models.tg.layout import DISTANCES, distance_rows
+from hf_synlm.search.stepper import NO_STATE, lengthened
+from hf_synlm.search.tensors import TensorStepper
+
+# The columns of `places`: a state's depth, how many phrases are open, the innermost one's opening, and what the next
+# token is pushed on. That is the state itself, unless it is a closing's second copy.
+_DEPTH, _OPEN, _OPENING, _TOP = range(4)
+_DENSE_PAIRS = 2**20
+
+
+class TransformerGrammarStepper(TensorStepper):
+    """A state's vectors are each layer's key beside its value, and then what the output layer sees."""
+
+    def __init__(self, config: TransformerGrammarConfig, weights: Weights) -> None:
+        super().__init__(weights, config.num_hidden_layers + 1, 2 * config.hidden_size)
+        self.config = config
+        self.layers = [network.Layer(config, self.weights, index) for index in range(config.num_hidden_layers)]
+        self.tables = [layer.tables() for layer in self.layers]
+        # With no linear positions, the first layer's projections depend on the token alone.
+        vocabulary = torch.arange(config.vocab_size, device=self.device).expand(self.members, -1)
+        self.inputs = network.inputs_of(config, self.weights, vocabulary)
+        normal = self.layers[0].normalised(self.inputs)
+        self.first_queries, self.first_keys_values = self.layers[0].queries(normal), self.layers[0].keys_values(normal)
+
+        starts, nothing = self.start(), np.full(self.members, NO_STATE)
+        self.places = np.column_stack([0 * starts, 0 * starts, nothing, starts])
+        self._read(starts, np.full(self.members, END), nothing, nothing, self.members)
+
+    def advance(self, states: Ints, tokens: Ints, in_use: Ints) -> Ints:
+        config, (_, open_count, opening, top) = self.config, self.places[states].T
+        closes = np.flatnonzero(tokens >= config.first_closing)
+        opens = (tokens >= config.num_subwords) & (tokens < config.first_closing)
+        pushed = self.put_on(top, states, in_use)
+        seconds = self.put_on(pushed[closes], pushed, states, in_use)
+        self.places = places = lengthened(self.places, len(self.pool))
+        places[pushed] = np.column_stack([open_count + 1, open_count + opens, np.where(opens, pushed, opening), pushed])
+
+        firsts, outside = pushed[closes], self.pool.beneath[opening[closes]]
+        places[firsts, _DEPTH], places[firsts, _OPEN] = open_count[closes], open_count[closes] - 1
+        places[firsts, _OPENING] = places[outside, _OPENING]
+        places[seconds] = places[firsts]
+        if config.children_visible:
+            places[seconds, _TOP] = seconds
+        else:
+            self.pool.beneath[firsts] = outside
+
+        following, below = pushed.copy(), top.copy()
+        following[closes], below[closes] = seconds, firsts
+        unseen = np.full(len(states) + len(closes), NO_STATE)
+        unseen[len(states) :] = NO_STATE if config.children_visible else outside
+        new, new_tokens = np.append(following, firsts), np.append(tokens, tokens[closes])
+        self._read(new, new_tokens, np.append(below, top[closes]), unseen, len(states))
+        return following
+
+    def logits(self, states: Ints) -> Tensor:
+        seen = self.vectors[self.ids(states), -1, : self.config.hidden_size]
+        logits = self.by_member(partial(network.logits_of, self.weights), seen, self.pool.member[states])
+        ended = np.flatnonzero((self.places[states, _OPEN] == 0) & (states >= self.members))
+        return network.end_at(logits, self.ids(ended))
+
+    def _read(self, new: Ints, tokens: Ints, below: Ints, unseen: Ints, predicting: int) -> None:
+        """Fill in new states, each of which sees itself and the stack from `below` down to just above `unseen`.
+
+        Only the first so many predict.
+        """
+        members, rows = self.pool.member[new], self.ids(new)
+        lengths, keys = _stacks(self.pool.beneath, new, below, unseen)
+        depth = self.places[:, _DEPTH]
+        offsets, distances = offsets_of(lengths), distance_rows(depth[new].repeat(lengths), depth[keys])
+        hidden = self.looked_up(self.inputs, members, tokens)
+        for index, layer in enumerate(self.layers):
+            live = slice(predicting if layer.is_last else len(new))
+            if index:
+                normal = self.by_member(layer.normalised, hidden, members)
+                keys_values = self.by_member(layer.keys_values, normal, members)
+                queries = self.by_member(layer.queries, normal[live], members[live])
+            else:
+                keys_values = self.looked_up(self.first_keys_values, members, tokens)
+                queries = self.looked_up(self.first_queries, members[live], tokens[live])
+            self.vectors[:, index].index_copy_(0, rows, keys_values)
+            hidden, members = hidden[live], members[live]
+            pairs = sparse.Pairs(offsets[: live.stop + 1], keys[: offsets[live.stop]], distances[: offsets[live.stop]])
+            mixed = self._attended(index, queries, members, pairs)
+            hidden = self.by_member(partial(_output, layer), torch.stack([hidden, mixed], 1), members)
+        seen = self.by_member(partial(network.normalised, weights=self.weights, name="norm"), hidden, members)
+        self.vectors[:, -1, : self.config.hidden_size].index_copy_(0, rows[:predicting], seen)
+
+    def _attended(self, layer: int, queries: Tensor, members: Ints, pairs: sparse.Pairs) -> Tensor:
+        offsets, lengths = pairs.offsets, np.diff(pairs.offsets)
+        keys, pooled = pairs.keys * self.vectors.shape[1] + layer, self.vectors.flatten(0, 1)
+        if sparse.applies_to(queries):
+            distances = pairs.distances + (members * DISTANCES).repeat(lengths)
+            own = sparse.Pairs(offsets, keys.astype(np.uint32), distances.astype(np.uint32))
+            return sparse.sparse_attention(own, None, queries, pooled, *self.tables[layer])
+        starts, stops, key_rows, distance_ids = map(self.ids, (offsets[:-1], offsets[1:], keys, pairs.distances))
+        ranks = torch.arange(int(lengths.max()), device=self.device)
+
+        def padded(rows: Tensor) -> Tensor:
+            """Each query is a block of its own."""
+            at, stop = starts[rows, None] + ranks, stops[rows, None]
+            visible, at = (at < stop)[:, :, None], at.minimum(stop - 1)
+            seen, distances = pooled[key_rows[at]], distance_ids[at][:, :, None]
+            return dense_attention(queries[rows, None], seen, *self.tables[layer], distances, visible)[:, :, 0]
+
+        parts = np.array_split(
+            np.arange(len(queries)), min(len(queries), 1 + len(queries) * len(ranks) // _DENSE_PAIRS)
+        )
+        return torch.cat([self.by_member(padded, self.ids(rows), members[rows]) for rows in parts])
+
+
+def _output(layer: network.Layer, hidden_and_mixed: Tensor) -> Tensor:
+    hidden, mixed = hidden_and_mixed.unbind(2)
+    return layer.output(hidden, mixed, Dropout(False))
+
+
+@compiled
+def _stacks(beneath: Ints, new: Ints, below: Ints, unseen: Ints) -> tuple[Ints, Ints]:
+    """How many states each new one sees, and all those states."""
+    lengths = np.ones(len(new), np.int64)
+    for row, state in enumerate(below):
+        while state != unseen[row]:
+            state = beneath[state]
+            lengths[row] += 1
+    keys, used = np.empty(lengths.sum(), np.int64), 0
+    for row, state in enumerate(below):
+        keys[used] = new[row]
+        for rank in range(1, lengths[row]):
+            keys[used + rank], state = state, beneath[state]
+        used += lengths[row]
+    return lengths, keys
