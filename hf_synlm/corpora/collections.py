@@ -1,10 +1,11 @@
 """A user's corpus files: finding them, their name and licence, and dealing their sentences into folds."""
 
+import glob
 import hashlib
 import json
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,8 @@ from hf_synlm.inputs.errors import InputError, error_at, some
 from hf_synlm.inputs.notes import note, note_at
 from hf_synlm.trees.conllu import has_conllu_name
 
-Paths = str | Path | Sequence[str | Path]
+Files = str | Path | Sequence[str | Path]
+Paths = Files | Mapping[str, Files]  # by split, as `datasets` takes them
 _PARTS, _RUN, _FEWEST_DOCUMENTS = 10, 10, 50
 _FEWEST_UNITS = len(SPLITS)
 _TEST, _VALIDATION, _TRAIN = 0, 1, 2  # the parts that fold 0 takes for them
@@ -27,18 +29,24 @@ _LICENCE_LINE = re.compile(r"^Licen[cs]e:[ \t]*(\S.*)", re.MULTILINE | re.IGNORE
 
 @dataclass(frozen=True)
 class Collection:
-    """`files` are in the order given, and a folder's in the order of their names."""
+    """`files` are in the order given, and a folder's in the order of their names.
+
+    `parts` is each file's split, where the corpus's own are kept.
+    """
 
     files: tuple[str | Path, ...]
     name: str
     licence: str | None
+    parts: tuple[int, ...] | None = None
 
     @classmethod
-    def at(cls, paths: Paths, licence: str | None = None) -> "Collection":
-        given = [paths] if isinstance(paths, str | Path) else list(paths)
+    def at(cls, paths: Paths, licence: str | None = None, keep_splits: bool = False) -> "Collection":
+        groups = {key: _listed(group) for key, group in (paths if isinstance(paths, Mapping) else {"": paths}).items()}
+        given = [path for group in groups.values() for path in group]
         if not given:
             raise InputError("name at least one file")
-        files = [file for path in given for file in _files_at(path)]
+        split_and_file = [(key, file) for key, group in groups.items() for path in group for file in _files_at(path)]
+        files = [file for _, file in split_and_file]
         if len({os.path.realpath(file) for file in files}) < len(files):
             note(f"{some(given)}: a file is given twice, so test sentences may also be trained on")
         homes = [_home(path) for path in given]
@@ -47,24 +55,33 @@ class Collection:
             names = [f"{homes[0].name} ({some(Path(path).name for path in given)})"]
         licences = dict.fromkeys(_licence_in(home) if home else None for home in homes)
         found = "; ".join(text or "unknown" for text in licences) if any(licences) else None
-        return cls(tuple(files), some(dict.fromkeys(names)), licence or found)
+        name = some(dict.fromkeys(names))
+        parts = _own_parts(name, [key or file for key, file in split_and_file]) if keep_splits or groups.keys() - {"", "train"} else None
+        return cls(tuple(files), name, licence or found, parts)
 
     @property
     def description(self) -> dict[str, Any]:
         return {"name": self.name} | ({"licence": self.licence} if self.licence else {})
 
-    def own_parts(self) -> list[int]:
-        """Each file's part, by the last word of its name that is train, dev or test."""
-        parts = []
-        for file in self.files:
-            words = [word for word in re.findall("[a-z]+", Path(file).name.lower()) if word in _PART_BY_NAME]
-            if not words:
-                raise error_at(file, None, "to keep a corpus's splits, each file's name must hold train, dev or test")
-            parts.append(_PART_BY_NAME[words[-1]])
-        for split, part in (("train", _TRAIN), ("test", _TEST)):
-            if part not in parts:
-                raise error_at(self.name, None, f"there is no {split} file, so its own splits cannot be kept")
-        return parts
+
+def _listed(paths: Files) -> list[str | Path]:
+    """With patterns such as `*.txt` filled in, for callers that have no shell."""
+    given = [paths] if isinstance(paths, str | Path) else paths
+    return [found for path in given for found in ([] if Path(path).exists() else sorted(glob.glob(str(path)))) or [path]]  # noqa: PTH207
+
+
+def _own_parts(name: str, files: Sequence[str | Path]) -> tuple[int, ...]:
+    """Each file's part, by the last word of its name that is train, dev or test."""
+    parts = []
+    for file in files:
+        words = [word for word in re.findall("[a-z]+", Path(file).name.lower()) if word in _PART_BY_NAME]
+        if not words:
+            raise error_at(file, None, "to keep a corpus's own splits, each one's name must hold train, dev or test")
+        parts.append(_PART_BY_NAME[words[-1]])
+    for split, part in (("train", _TRAIN), ("test", _TEST)):
+        if part not in parts:
+            raise error_at(name, None, f"there is no {split} file, so its own splits cannot be kept")
+    return tuple(parts)
 
 
 def _files_at(path: str | Path) -> list[str | Path]:
@@ -144,7 +161,7 @@ class Parts:
 
 
 def parts_of(
-    collection: Collection, starts: Sequence[Sequence[bool]], is_kept: Bools, keep_splits: bool, most: int | None
+    collection: Collection, starts: Sequence[Sequence[bool]], is_kept: Bools, most: int | None
 ) -> tuple[Ints, Parts]:
     """The rows to use among the kept sentences, and their parts. `starts` marks new documents in each file.
 
@@ -153,11 +170,11 @@ def parts_of(
     rows = np.arange(is_kept.sum())
     if most is not None and most > len(rows):
         note_at(collection.name, None, f"has {len(rows):,} sentences, fewer than the {most:,} asked for")
-    if keep_splits:
-        parts = np.repeat(collection.own_parts(), [len(marks) for marks in starts])[is_kept]
+    if collection.parts:
+        parts = np.repeat(collection.parts, [len(marks) for marks in starts])[is_kept]
         rows = rows[(parts != _TRAIN) | (np.cumsum(parts == _TRAIN) <= (most or len(rows)))]
         return rows, Parts.kept(collection.name, parts[rows])
-    documents = np.cumsum(np.concatenate([[True, *marks[1:]] for marks in starts]))
+    documents = np.cumsum(np.concatenate([np.append(True, marks[1:]) for marks in starts]))
     is_marked = np.concatenate([np.logical_or.accumulate(marks) for marks in starts])
     return rows[:most], Parts.dealt(collection.name, documents[is_kept][:most], is_marked[is_kept][:most])
 

@@ -21,6 +21,7 @@ PAD, UNKNOWN, START, END = range(4)
 IGNORED = -100  # the label that losses skip
 WORD_END = "▁"
 DEFAULT_PIECES = 512
+_LONGEST_WORD = 1_000  # letters; SentencePiece skips lines of over 4,192 bytes
 _RESERVED = re.compile("|".join([ACTION_PATTERN, *SPECIAL_TOKENS]))
 
 
@@ -55,12 +56,16 @@ class Subwords:
 
 def train_subwords(kind: TokenizerKind, train: Forest, size: int = DEFAULT_PIECES) -> Subwords:
     """A tokenizer of at most `size` pieces, special tokens included, or of more if the alphabet alone is larger."""
-    counts = np.bincount(train.sentences.tokens, minlength=len(train.words))
-    seen = {word: int(count) for word, count in zip(train.words, counts, strict=True) if count}
+    counts = np.bincount(train.sentences.tokens, minlength=len(train.words)).tolist()
+    return subwords_for(kind, {word: count for word, count in zip(train.words, counts, strict=True) if count}, size)
+
+
+def subwords_for(kind: TokenizerKind, seen: dict[str, int], size: int = DEFAULT_PIECES) -> Subwords:
+    """As `train_subwords`, from each word's count."""
     _refuse_word_end(seen)
     if kind == "word":
         return Subwords.of_words(sorted(seen))
-    pieces, merges = _train_bpe(seen, size) if kind == "bpe" else _train_sentencepiece(train, seen, size)
+    pieces, merges = _train_bpe(seen, size) if kind == "bpe" else _train_sentencepiece(seen, size)
     # A piece spelt like a special token or an action would share its id, so such words stay in smaller pieces.
     kept = [piece for piece in pieces if not _RESERVED.fullmatch(piece)]
     vocabulary = {piece: index for index, piece in enumerate([*SPECIAL_TOKENS, *kept])}
@@ -85,20 +90,27 @@ def _train_bpe(counts: dict[str, int], size: int) -> tuple[Sequence[str], list[t
     return sorted(model["vocab"], key=model["vocab"].get), [tuple(merge) for merge in model["merges"]]
 
 
-def _train_sentencepiece(train: Forest, words: Iterable[str], size: int) -> tuple[list[str], list[tuple[str, str]]]:
+def _train_sentencepiece(counts: dict[str, int], size: int) -> tuple[list[str], list[tuple[str, str]]]:
     """SentencePiece's pieces, with the merges that make `tokenizers` split as it does."""
     try:
         import sentencepiece
     except ImportError as error:
         raise InputError("the sentencepiece tokenizer needs an extra: pip install '.[sentencepiece]'") from error
-    written = io.BytesIO()
-    sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=iter(train.texts()), model_writer=written, model_type="bpe", vocab_size=size,
-        treat_whitespace_as_suffix=True, pad_id=PAD, unk_id=UNKNOWN, bos_id=START, eos_id=END,
-        hard_vocab_limit=False, num_threads=1, minloglevel=2,
-    )  # fmt: skip
+    letters, written = set("".join(counts)), io.BytesIO()
+    try:
+        # By default it would skip long lines, and learn the pieces of NFKC's spellings instead of the words'.
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=(f"{word[:_LONGEST_WORD]}\t{count}" for word, count in counts.items()),
+            input_format="tsv", normalization_rule_name="identity", model_writer=written, model_type="bpe",
+            vocab_size=size, treat_whitespace_as_suffix=True, pad_id=PAD, unk_id=UNKNOWN, bos_id=START, eos_id=END,
+            hard_vocab_limit=False, num_threads=1, minloglevel=2,
+        )  # fmt: skip
+    except RuntimeError as error:
+        if "required_chars" not in str(error):
+            raise InputError(f"SentencePiece cannot be trained on these words ({error})") from error
+        return [WORD_END, *sorted(letters)], []  # as with `bpe`, an alphabet this large leaves no room for a merge
     processor = sentencepiece.SentencePieceProcessor(model_proto=written.getvalue())
     pieces = [processor.id_to_piece(index) for index in range(len(SPECIAL_TOKENS), processor.get_piece_size())]
     merges = [(piece[:cut], piece[cut:]) for piece in pieces for cut in range(1, len(piece))]
     # It drops the rarest letters but prints them as themselves, which is how the authors' models saw them.
-    return pieces + sorted(set("".join(words)) - set(pieces)), merges
+    return pieces + sorted(letters - set(pieces)), merges

@@ -92,11 +92,9 @@ def open_treebank(
     licence: str | None = None,
 ) -> TreebankSource:
     """CoNLL-U files, gzipped or not, or folders of them, dealt into five folds or split as their names say."""
-    collection, table = Collection.at(paths, licence), read_relations(relations)
-    if keep_splits:
-        collection.own_parts()  # a refusal should not wait for the reading
+    collection, table = Collection.at(paths, licence, keep_splits), read_relations(relations)
     read = _read(collection, table, map(read_lines, collection.files))
-    rows, parts = parts_of(collection, read.starts, read.is_kept, keep_splits, sentences)
+    rows, parts = parts_of(collection, read.starts, read.is_kept, sentences)
     source = TreebankSource(read.trees.take(rows), table, collection, int((~read.is_kept).sum()), parts)
     if idle := [name for name, count in source.moved.items() if not count]:
         note_at(collection.name, None, f"no dependent is under the switch {some(idle)}, which so changes nothing")

@@ -15,20 +15,12 @@ from hf_synlm.arrays import Bools, Ints, compiled, offsets_of
 from hf_synlm.inputs import limits
 from hf_synlm.inputs.errors import error_at
 from hf_synlm.trees.conllu import EMPTY, Sentence, as_token
-from hf_synlm.trees.forest import ROOT, Forest
+from hf_synlm.trees.forest import ROOT, Forest, Numbering
 from hf_synlm.trees.relations import AFTER, ATTESTED, BEFORE, Relations
 
 PUNCTUATION = "punct"
 _UNTAGGED = "X"
 _CYCLE, _ON_PATH, _UNSEEN = -3, -2, -1
-
-
-class Numbering(dict[str, int]):
-    """Numbers strings as it meets them."""
-
-    def __missing__(self, key: str) -> int:
-        self[key] = len(self)
-        return self[key]
 
 
 @dataclass

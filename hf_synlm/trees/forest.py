@@ -1,5 +1,6 @@
 """The one tree type: a corpus of trees in preorder, as flat arrays."""
 
+from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,12 +14,21 @@ ROOT = "ROOT"
 _AS_WRITTEN, _REVERSED, _PERMUTED = 0, 1, 2
 
 
+class Numbering(dict[str, int]):
+    """Numbers strings as it meets them."""
+
+    def __missing__(self, key: str) -> int:
+        self[key] = len(self)
+        return self[key]
+
+
 @dataclass(frozen=True, eq=False)
 class Forest:
     """Tree i is the nodes `offsets[i]` to `offsets[i + 1]`, each parent before its children.
 
     A node's symbol is an index into `labels`, or ~i for word i. Its size counts its subtree, so its first child
-    is the next node and a child's sibling is `size` further on. Its switch is an index into the grammar's, or -1.
+    is the next node and a child's sibling is `size` further on. Its switch is an index into the grammar's, or -1;
+    in a dependency tree it is the node's role.
     """
 
     symbols: Ints
@@ -31,11 +41,15 @@ class Forest:
     @classmethod
     def flat(cls, sentences: Iterable[Sequence[str]]) -> "Forest":
         """Plain sentences, each directly under a root."""
-        index: dict[str, int] = {}
-        rows = Sequences.of([0, *(~index.setdefault(word, len(index)) for word in words)] for words in sentences)
-        sizes = np.ones(len(rows.tokens), np.int32)
-        sizes[rows.offsets[:-1]] = rows.lengths
-        return cls(rows.tokens, sizes, np.full(len(sizes), -1, np.int8), rows.offsets, (ROOT,), tuple(index))
+        words, symbols, lengths = Numbering(), array("i"), array("i")
+        for sentence in sentences:
+            symbols.append(~0)
+            symbols.extend(map(words.__getitem__, sentence))
+            lengths.append(len(sentence) + 1)
+        offsets = offsets_of(lengths)
+        sizes = np.ones(len(symbols), np.int32)
+        sizes[offsets[:-1]] = lengths
+        return cls(~np.asarray(symbols), sizes, np.full(len(sizes), -1, np.int8), offsets, (ROOT,), tuple(words))
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
