@@ -1,4 +1,4 @@
-"""What the two Datasets builders share. The library finds a builder by its module, so each has its own."""
+"""What the Datasets builders share. The library finds a builder by its module, so each has its own."""
 
 import inspect
 from abc import abstractmethod
@@ -7,24 +7,24 @@ from importlib import import_module
 from typing import Any
 
 import datasets
-import numpy as np
 import pyarrow
 from datasets.builder import Key
 
-from hf_synlm.corpora.folds import SPLITS, Split
 from hf_synlm.corpora.rows import DatasetRows
+from hf_synlm.corpora.sources import SPLITS, Split
 from hf_synlm.inputs.errors import InputError
 from hf_synlm.registration import DATASETS
 
 _ROWS_AT_ONCE = 4_000
-_LIBRARY_ARGUMENTS = set(inspect.signature(datasets.DatasetBuilder.__init__).parameters)
+# The library would only put these two in the cache's name, so the rows must use them or refuse them.
+_LIBRARY_ARGUMENTS = set(inspect.signature(datasets.DatasetBuilder.__init__).parameters) - {"data_files", "data_dir"}
 
 
-class SampledBuilder(datasets.ArrowBasedBuilder):
+class RowsBuilder(datasets.ArrowBasedBuilder):
     @staticmethod
     @abstractmethod
     def dataset() -> str:
-        """`wordorder` or `memory`."""
+        """`wordorder`, `memory` or `impossible`."""
 
     def __init__(self, config_name: str | None = None, **arguments: Any) -> None:
         options = {name: arguments.pop(name) for name in list(arguments) if name not in _LIBRARY_ARGUMENTS}
@@ -33,15 +33,15 @@ class SampledBuilder(datasets.ArrowBasedBuilder):
         # A config made on the spot, since a user's grammar has orders that BUILDER_CONFIGS does not list.
         arguments |= {
             "dataset_name": f"hf_synlm_{self.dataset()}",
-            "config_id": f"{self.order}-{self.rows.digest[:32]}",
+            "config_id": f"{self.order}-{self.rows.digest(self.order)[:32]}",
         }
         super().__init__(name=self.order, **arguments)
 
     def _info(self) -> datasets.DatasetInfo:
         features = datasets.Features({name: datasets.Value("string") for name in self.rows.column_names})
-        return datasets.DatasetInfo(
-            description=f"Sampled from the grammar {self.rows.grammar.digest}", features=features
-        )
+        source = self.rows.provenance
+        description = f"Made from the {source['kind']} {source['name']}, with digest {source['digest']}"
+        return datasets.DatasetInfo(description=description, license=source.get("licence", ""), features=features)
 
     def _split_generators(self, dl_manager: Any) -> list[datasets.SplitGenerator]:
         for split in SPLITS:
@@ -49,13 +49,12 @@ class SampledBuilder(datasets.ArrowBasedBuilder):
         return [datasets.SplitGenerator(split, {"split": split}) for split in SPLITS]
 
     def _generate_tables(self, split: Split) -> Iterator[tuple[Key, pyarrow.Table]]:
-        trees = self.rows.derivations(self.order, split)
-        for index, rows in enumerate(np.split(np.arange(len(trees)), range(_ROWS_AT_ONCE, len(trees), _ROWS_AT_ONCE))):
-            yield Key(0, index), pyarrow.table(self.rows.columns(trees.take(rows)))
+        for index, trees in enumerate(self.rows.derivations(self.order, split).batches(_ROWS_AT_ONCE)):
+            yield Key(0, index), pyarrow.table(self.rows.columns(trees))
 
 
 def configs_of(dataset: str) -> list[datasets.BuilderConfig]:
-    return [datasets.BuilderConfig(name) for name in DatasetRows(dataset).grammar.orders.names]
+    return [datasets.BuilderConfig(name) for name in DatasetRows(dataset).content.names]
 
 
 def load_dataset(
@@ -70,7 +69,9 @@ def load_dataset(
     """Like `datasets.load_dataset("hf_synlm/" + dataset, name, ...)`, on the library's public API alone."""
     home = DATASETS.get("hf_synlm/" + dataset.lower().removeprefix("hf_synlm/"))
     if home is None:
-        raise InputError(f"unknown dataset {dataset!r}: choose wordorder or memory")
+        raise InputError(f"unknown dataset {dataset!r}: choose wordorder, memory or impossible")
+    if streaming and num_proc is not None:
+        raise InputError("num_proc does not apply to a streamed dataset")
     builder = import_module(home).Builder(config_name=name, **options)
     if streaming:
         return builder.as_streaming_dataset(split)

@@ -1,6 +1,7 @@
-"""Writing a dataset as a Hub repository, or as plain split files."""
+"""Writing a dataset as a Hub repository, as plain split files, or as minimal pairs in BLiMP's format."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Literal
@@ -8,69 +9,85 @@ from typing import Literal
 import pyarrow
 from pyarrow import parquet
 
-from hf_synlm.corpora.folds import SPLITS
+from hf_synlm.corpora.cards import dataset_card
+from hf_synlm.corpora.folds import Corpus, Fold
+from hf_synlm.corpora.manifest import ExportFolder
+from hf_synlm.corpora.pairs import minimal_pairs
 from hf_synlm.corpora.rows import DatasetRows
-from hf_synlm.inputs.documents import parse_json
-from hf_synlm.inputs.errors import InputError, error_at
-from hf_synlm.inputs.files import read_text, write_atomically
-from hf_synlm.report.cards import dataset_card
+from hf_synlm.corpora.sources import SPLITS
+from hf_synlm.inputs.errors import InputError
+from hf_synlm.inputs.notes import note
 
-EXPORT_FORMAT = 1
-ExportKind = Literal["parquet", "text"]
-_SUFFIXES = {"parquet": "parquet", "text": "txt"}
+ExportKind = Literal["parquet", "text", "blimp"]
+DEFAULT_PAIRS = 1_000  # as in a paradigm of BLiMP
 
 
-def export_dataset(rows: DatasetRows, orders: Sequence[str], out: Path, kind: ExportKind) -> Iterator[str]:
-    """Yields each order as it is written. An earlier export in the folder is replaced; other files are kept."""
-    if kind == "text" and rows.options.actions and rows.options.mem:
-        raise InputError("a text export holds one column: give --actions or --mem, not both")
-    files = {order: {split: f"{order}/{split}.{_SUFFIXES[kind]}" for split in SPLITS} for order in orders}
-    for split in SPLITS:
-        rows.derivations(orders[0], split)  # any refusal comes before the old export is touched
-    _make_room(out, ["README.md", *(name for splits in files.values() for name in splits.values())], rows)
-    for order, splits in files.items():
-        for split, name in splits.items():
-            trees = rows.derivations(order, split)
-            if kind == "text":
-                column = "actions" if rows.options.actions else "memory" if rows.options.mem else "text"
-                write_atomically(out / name, "".join(f"{line}\n" for line in rows.column(trees, column)))
-            else:
-                written = pyarrow.BufferOutputStream()
-                parquet.write_table(pyarrow.table(rows.columns(trees)), written)
-                write_atomically(out / name, written.getvalue().to_pybytes())
-        yield order
-    configs = [
-        {
-            "config_name": order,
+def export_dataset(
+    rows: DatasetRows, orders: Sequence[str], out: Path, kind: ExportKind, pairs: int | None = None
+) -> Iterator[str]:
+    """Yields each order as it is made. An earlier export in the folder is replaced; other files are kept."""
+    _check(rows, kind, pairs)
+    configs = []
+    description = {"dataset": rows.name, "grammar_digest": rows.grammar and rows.grammar.digest}
+    with ExportFolder(out, description | {"source": rows.provenance, "settings": rows.settings}) as folder:
+        for order in orders:
+            files = _paradigms(rows, order, pairs or DEFAULT_PAIRS) if kind == "blimp" else _splits(rows, order, kind)
+            data_files = []
+            for name, content in files:
+                folder.add(f"{order}/{name}", content)
+                data_files.append({"split": Path(name).stem, "path": f"{order}/{name}"})
             # Datasets caches a local folder by its card, not by its files, so the card must change with them.
-            "description": f"content {rows.digest}",
-            "data_files": [{"split": split, "path": name} for split, name in splits.items()],
-        }
-        for order, splits in files.items()
-    ]
-    switches = [switch.name for switch in rows.grammar.orders.named]
-    card = dataset_card(
-        rows.name, configs, switches=switches, settings=rows.settings, grammar_digest=rows.grammar.digest
-    )
-    write_atomically(out / "README.md", card)
+            content_digest = folder.digest_of([file["path"] for file in data_files])
+            if data_files:
+                configs.append({"config_name": order, "description": f"content {content_digest}", "data_files": data_files})
+            yield order
+        if not configs:
+            raise InputError("the held-out trees give no minimal pair: that takes agreement, or a switch that matters")
+        folder.add("README.md", dataset_card(rows, configs, kind).encode())
 
 
-def _make_room(out: Path, files: list[str], rows: DatasetRows) -> None:
-    manifest = out / "export.json"
-    old = parse_json(manifest, None, read_text(manifest), "files") if manifest.exists() else {"files": []}
-    if old.get("format_version", 0) > EXPORT_FORMAT:
-        raise error_at(manifest, None, f"format {old['format_version']} needs a newer hf_synlm")
-    if foreign := [name for name in files if (out / name).exists() and name not in old["files"]]:
-        raise error_at(out, None, f"holds a {foreign[0]} that no export wrote; choose another --out")
-    for path in [out / "README.md", *(path for split in SPLITS for path in out.glob(f"*/{split}.*"))]:
-        if path.relative_to(out).as_posix() in old["files"]:
-            path.unlink(missing_ok=True)
-            if not any(path.parent.iterdir()):
-                path.parent.rmdir()
-    description = {
-        "dataset": rows.name,
-        "grammar_digest": rows.grammar.digest,
-        "settings": rows.settings,
-        "files": files,
-    }
-    write_atomically(manifest, json.dumps({"format_version": EXPORT_FORMAT} | description, indent=1) + "\n")
+def _check(rows: DatasetRows, kind: ExportKind, pairs: int | None) -> None:
+    if kind == "text" and rows.actions and rows.mem:
+        raise InputError("a text export holds one column: give --actions or --mem, not both")
+    if kind != "blimp":
+        if pairs is not None:
+            raise InputError("--pairs applies only to --format blimp")
+    elif rows.name != "wordorder" or rows.grammar is None:
+        raise InputError("minimal pairs need a true grammar to judge them: export wordorder, without --treebank")
+    elif rows.actions or rows.mem:
+        raise InputError("minimal pairs are plain sentences, so --actions and --mem do not apply")
+    elif pairs is not None and pairs < 1:
+        raise InputError(f"--pairs must be at least 1, not {pairs}")
+
+
+def _splits(rows: DatasetRows, order: str, kind: ExportKind) -> Iterator[tuple[str, bytes]]:
+    for split in SPLITS:
+        trees = rows.derivations(order, split)
+        if kind == "text":
+            column = "actions" if rows.actions else "memory" if rows.mem else "text"
+            yield f"{split}.txt", "".join(f"{line}\n" for line in rows.column(trees, column)).encode()
+        else:
+            written = pyarrow.BufferOutputStream()
+            parquet.write_table(pyarrow.table(rows.columns(trees)), written)
+            yield f"{split}.parquet", written.getvalue().to_pybytes()
+
+
+def _paradigms(rows: DatasetRows, order: str, count: int) -> Iterator[tuple[str, bytes]]:
+    """One file for each condition of the study's minimal pairs."""
+    options = rows.options
+    fold = Fold(rows.content.origin, options.fold, options.sentences, options.seed, "bpe", options.max_train_length)
+    pairs = minimal_pairs(Corpus(fold, order, str(rows.comp(order))), count)
+    texts, lines = pairs.sentences.texts() if pairs.conditions else [], defaultdict(list)
+    for condition, good, bad in zip(pairs.conditions, texts, texts[len(pairs.conditions) :], strict=False):
+        name = "".join(letter if letter.isalnum() else "_" for letter in condition.replace("+", "_or_more"))
+        is_agreement = condition.startswith("agreement")
+        pair = {
+            "sentence_good": good, "sentence_bad": bad, "field": "morphology" if is_agreement else "syntax",
+            "linguistics_term": "subject_verb_agreement" if is_agreement else "word_order", "UID": f"{order}_{name}",
+            "simple_LM_method": True, "one_prefix_method": False, "two_prefix_method": False,
+            "lexically_identical": sorted(good.split()) == sorted(bad.split()), "pairID": str(len(lines[name])),
+        }  # fmt: skip
+        lines[name].append(json.dumps(pair, ensure_ascii=False) + "\n")
+    if not lines:
+        note(f"{order} has no minimal pair, and is left out")
+    return ((f"{name}.jsonl", "".join(own).encode()) for name, own in lines.items())

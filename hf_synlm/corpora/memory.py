@@ -1,9 +1,9 @@
 """The builder of hf_synlm/memory."""
 
-from hf_synlm.corpora.builders import SampledBuilder, configs_of
+from hf_synlm.corpora.builders import RowsBuilder, configs_of
 
 
-class Builder(SampledBuilder):
+class Builder(RowsBuilder):
     BUILDER_CONFIGS = configs_of("memory")
 
     @staticmethod

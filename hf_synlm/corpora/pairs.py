@@ -11,6 +11,7 @@ from hf_synlm.arrays import Floats, Ints
 from hf_synlm.corpora.folds import Corpus, Fold
 from hf_synlm.grammar.oracle import Oracle
 from hf_synlm.grammar.pcfg import Grammar, Word
+from hf_synlm.inputs.errors import InputError
 from hf_synlm.trees.forest import Forest
 
 _DISTANCES = {"0": (0, 0), "1": (1, 1), "2": (2, 2), "3-4": (3, 4), "5-8": (5, 8), "9+": (9, np.inf)}
@@ -40,6 +41,8 @@ class Pairs:
 
 def minimal_pairs(corpus: Corpus, count: int) -> Pairs:
     """Up to `count` pairs for agreement at each distance, and for each switch."""
+    if corpus.grammar is None:
+        raise InputError(f"minimal pairs need a true grammar to judge them, which {corpus.fold.source.description['name']} lacks")
     oracle = Oracle(corpus.grammar)
     held_out = _held_out(corpus.fold)
     good = corpus.reorder(held_out)
@@ -74,7 +77,7 @@ def _candidates(corpus: Corpus, trees: Forest, most: int) -> Iterator[tuple[str,
         chosen = rows[(fewest <= between) & (between <= furthest)][:most]
         yield f"agreement {name}", chosen, corpus.reorder(replace(trees, symbols=symbols).take(chosen))
 
-    switches = corpus.fold.grammar.switches
+    switches = corpus.fold.source.orders.switches
     for index, switch in enumerate(switches):
         chosen = trees.rows_with_switch(index)[:most]
         other = switch.values[(switch.values.index(corpus.setting[switch.name]) + 1) % len(switch.values)]
@@ -89,6 +92,7 @@ def _candidates(corpus: Corpus, trees: Forest, most: int) -> Iterator[tuple[str,
 def _agreement_sites(fold: Fold) -> Ints:
     """For trees with a plain main clause: the row, the subject's word node, the verb's, and its other-number form."""
     trees, grammar = _held_out(fold), fold.grammar
+    assert grammar is not None
     numbers = [label.rpartition("_")[2] if "_" in label else "" for label in trees.labels]
     other_form = _other_forms(grammar)
 

@@ -45,6 +45,8 @@ class Perturbation(NamedTuple):
         """The tokens of each sentence, or None where the language's family leaves it out."""
         if self.change is None:
             return (hopped(self.name, *line, spell) for line in lines)
+        if not 0 <= seed < 2**32:
+            raise InputError(f"the seed must be from 0 to {2**32 - 1}, not {seed}")
         random = default_rng(seed)
         return (self.change(spell(line.words), random) for line in lines)
 

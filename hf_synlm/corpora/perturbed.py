@@ -1,9 +1,10 @@
 """A text held in memory, and each family of its impossible languages as a source of flat trees."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +17,14 @@ from hf_synlm.corpora.hops import Spelling, Verb
 from hf_synlm.corpora.perturbations import HOPS, PUBLISHED, Line, Perturbation, perturbation_named, registered_names
 from hf_synlm.corpora.sources import GrammarSource, Split, TreeSource
 from hf_synlm.corpora.texts import NO_VERBS, Tokens, read_text_lines, subword_spelling
+from hf_synlm.grammar.loading import load_grammar
 from hf_synlm.grammar.pcfg import Grammar
 from hf_synlm.grammar.switches import Orders, Switch
 from hf_synlm.inputs import limits
 from hf_synlm.inputs.errors import InputError, error_at
 from hf_synlm.trees.forest import Forest
 
-_ROWS_AT_ONCE = 10_000
+_GRAMMAR_FILE = re.compile(r"\.(gr|pcfg|cfg|ya?ml)(:[\w-]+)?$", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,10 +150,8 @@ class Text:
         return [*(name for name in PUBLISHED if self.verbs or name not in HOPS), *added]
 
     def lines(self) -> Iterator[Line]:
-        for first in range(0, len(self.sentences), _ROWS_AT_ONCE):
-            rows = np.arange(first, min(first + _ROWS_AT_ONCE, len(self.sentences)))
-            for row, words in enumerate(self.sentences.take(rows).word_lists(), first):
-                yield Line(words, self.verbs.get(row, ()))
+        word_lists = chain.from_iterable(batch.word_lists() for batch in self.sentences.batches())
+        return (Line(words, self.verbs.get(row, ())) for row, words in enumerate(word_lists))
 
     def source(self, names: Sequence[str], seed: int) -> PerturbedSource:
         """Languages that hold the same tokens as the first of them."""
@@ -176,6 +176,29 @@ class Text:
                     yield tokens
 
         return Forest.flat(kept()), is_kept
+
+
+def open_text(
+    paths: Paths | None,
+    grammar: str | Path | None = None,
+    *,
+    keep_splits: bool = False,
+    sentences: int | None = None,
+    seed: int = 1,
+    tokens: Tokens = "words",
+    licence: str | None = None,
+) -> Text:
+    """The first `sentences` of some files, or so many of a grammar. A grammar's file may stand for either."""
+    alone = paths[0] if isinstance(paths, list | tuple) and len(paths) == 1 else paths
+    if not grammar and isinstance(alone, str | Path) and _GRAMMAR_FILE.search(str(alone)):
+        paths, grammar = None, alone
+    if bool(paths) == bool(grammar):
+        raise InputError("name either the files of a text or a grammar to sample" + ", not both" * bool(paths))
+    if paths:
+        return Text.read(paths, keep_splits=keep_splits, sentences=sentences, tokens=tokens, licence=licence)
+    if keep_splits or licence:
+        raise InputError("keep_splits and licence apply to files, not to a grammar's sample")
+    return Text.sampled(load_grammar(str(grammar)), sentences, seed, tokens)
 
 
 def _moves(control: Perturbation, written: Forest, language: Perturbation, moved: Forest) -> Ints:

@@ -1,94 +1,68 @@
-"""The rows of the two datasets, for the Datasets builders and for exports."""
+"""The rows of the datasets, for the Datasets builders, exports and training."""
 
-import hashlib
-import json
-from functools import cached_property
-from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any
 
-from pydantic import Field
-
-from hf_synlm.corpora.folds import DEFAULT_SENTENCES, FEWEST_SENTENCES, Fold, Split
-from hf_synlm.grammar.analysis import require_finite
-from hf_synlm.grammar.loading import load_grammar
-from hf_synlm.grammar.perfect import DEFAULT_HEIGHT, PERFECT_SENTENCES, perfect_grammar
-from hf_synlm.inputs import limits
-from hf_synlm.inputs.documents import AnyCase, Schema, validated
+from hf_synlm.corpora.collections import digest_of
+from hf_synlm.corpora.contents import content_of
+from hf_synlm.corpora.sources import Split
+from hf_synlm.grammar.pcfg import Grammar
 from hf_synlm.inputs.errors import InputError
 from hf_synlm.trees.actions import action_texts
 from hf_synlm.trees.forest import Forest
 from hf_synlm.trees.memory import memory_texts
-from hf_synlm.trees.sampling import sample_trees
 from hf_synlm.trees.treebank import bracketed
 
 # Raise this whenever the same options give other rows, so that caches are not reused.
 GENERATOR_VERSION = 1
-Size = Annotated[int, Field(ge=FEWEST_SENTENCES, le=limits.SENTENCES)]
-
-
-class _Options(Schema):
-    seed: Annotated[int, Field(ge=0, lt=2**32)] = 1
-    actions: Annotated[Literal["td", "lc", "bu"], AnyCase] | None = None
-    mem: Annotated[int, Field(ge=2)] | None = None
-    comp: str | None = None
-    grammar: str | Path | None = None
-
-
-class _WordOrderOptions(_Options):
-    sentences: Size = DEFAULT_SENTENCES
-    fold: Annotated[int, Field(ge=0, lt=limits.FOLDS)] = 0
-    max_train_length: Annotated[int, Field(ge=1)] | None = None
-
-
-class _MemoryOptions(_Options):
-    sentences: Size = PERFECT_SENTENCES
-    height: int = DEFAULT_HEIGHT
+# The provenance says what these name, without the user's paths.
+_NOT_SETTINGS = {"grammar", "treebank", "data_files", "relations", "licence"}
 
 
 class DatasetRows:
-    """One dataset under one set of options, in any of its orders."""
+    """One dataset under one set of options, in any of its languages. Without `has_trees`, its trees are flat."""
 
     def __init__(self, name: str, **options: Any) -> None:
         self.name = name.lower().removeprefix("hf_synlm/")
-        if self.name not in ("wordorder", "memory"):
-            raise InputError(f"unknown dataset {name!r}: choose wordorder or memory")
-        given = {key: value for key, value in options.items() if value is not None}
-        schema: Any = _MemoryOptions if self.name == "memory" else _WordOrderOptions
-        self.options = validated(schema, given, name)
-        is_perfect = self.name == "memory" and not self.options.grammar
-        self.grammar = (
-            perfect_grammar(self.options.height) if is_perfect else load_grammar(self.options.grammar or self.name)
-        )
-        require_finite(self.grammar)
-        self.grammar.orders.variant(self.options.comp, self.grammar.orders.names[0])
-        self._derivations: dict[Split, Forest] = {}
+        self.content = content_of(self.name, {key: value for key, value in options.items() if value is not None})
+        self.options, self.has_trees = self.content.options, self.content.has_trees
+        self.actions, self.mem = (getattr(self.options, name, None) for name in ("actions", "mem"))
+
+    @property
+    def grammar(self) -> Grammar | None:
+        """The true grammar of its languages, where there is one."""
+        return getattr(self.content.origin, "grammar", None)
 
     @property
     def settings(self) -> dict[str, Any]:
-        return self.options.model_dump(exclude={"grammar"})
+        return self.options.model_dump(exclude=_NOT_SETTINGS)
 
-    @cached_property
-    def digest(self) -> str:
-        content = [GENERATOR_VERSION, self.name, self.grammar.digest, self.settings]
-        return hashlib.sha256(json.dumps(content).encode()).hexdigest()
+    @property
+    def provenance(self) -> dict[str, Any]:
+        """`kind` (grammar, treebank or text), `name` and `digest`, and where known `licence` and sizes."""
+        return {"digest": self.content.origin.digest} | self.content.origin.description
+
+    def digest(self, order: str) -> str:
+        """Of all that decides one language's rows."""
+        return digest_of(GENERATOR_VERSION, self.name, self.content.digest(order), self.settings)
 
     @property
     def column_names(self) -> list[str]:
-        return ["text", "tree", *["actions"] * bool(self.options.actions), *["memory"] * bool(self.options.mem)]
+        wanted = {"text": True, "tree": self.has_trees, "actions": self.actions, "memory": self.mem}
+        return [name for name, is_wanted in wanted.items() if is_wanted]
 
     def order(self, typed: str | None) -> str:
-        names = self.grammar.orders.names
+        names = self.content.names
         if typed is None and len(names) > 1:
-            raise InputError(f"name an order, as in load_dataset('hf_synlm/{self.name}', '{names[0]}')")
-        return self.grammar.orders.order(typed or names[0])
+            what = "an order" if self.has_trees else "a language"
+            raise InputError(f"name {what}, as in load_dataset('hf_synlm/{self.name}', '{names[0]}')")
+        return self.content.language(typed or names[0])[0]
+
+    def comp(self, order: str) -> str | None:
+        return self.content.language(order)[1]
 
     def derivations(self, order: str, split: Split) -> Forest:
-        if split not in self._derivations:
-            self._derivations[split] = (
-                self._fold.derivations(split) if self.name == "wordorder" else self._sampled(split)
-            )
-        setting = self.grammar.orders.setting(order, self.options.comp)
-        return self._derivations[split].reordered(self.grammar.switches, setting)
+        """With their tags."""
+        return self.content.derivations(order, split)
 
     def column(self, derivations: Forest, name: str) -> list[str]:
         if name == "text":
@@ -102,16 +76,3 @@ class DatasetRows:
 
     def columns(self, derivations: Forest) -> dict[str, list[str]]:
         return {name: self.column(derivations, name) for name in self.column_names}
-
-    @cached_property
-    def _fold(self) -> Fold:
-        options = self.options
-        return Fold(
-            self.grammar, options.fold, options.sentences, options.seed, max_train_length=options.max_train_length
-        )
-
-    def _sampled(self, split: Split) -> Forest:
-        """The memory study trains on all its `sentences`, so held-out ones come after them in the stream."""
-        size, tenth = self.options.sentences, self.options.sentences // 10
-        count, skip = {"train": (size, 0), "test": (tenth, size), "validation": (tenth, size + tenth)}[split]
-        return sample_trees(self.grammar, count, self.options.seed, skip)

@@ -60,6 +60,10 @@ class Forest:
     def first(self, count: int | None) -> "Forest":
         return self if count is None or count >= len(self) else self.take(np.arange(count))
 
+    def batches(self, size: int = 10_000) -> Iterator["Forest"]:
+        """For spelling out a large corpus, whose strings would not fit in memory at once."""
+        return (self.take(np.arange(first, min(first + size, len(self)))) for first in range(0, len(self), size))
+
     def rows_with_switch(self, switch: int) -> Ints:
         return np.unique(np.searchsorted(self.offsets, np.flatnonzero(self.switches == switch), "right") - 1)
 
