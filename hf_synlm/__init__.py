@@ -31,6 +31,7 @@ _HOMES = {
     "load_grammar": "grammar.loading",
     "load_run": "studies.runs",
     "register_model": "studies.families.custom",
+    "register_perturbation": "corpora.perturbations",
 }
 __all__ = list(_HOMES)
 

@@ -83,7 +83,9 @@ def test_another_grammar_has_its_own_orders():
     [({"order": "LLLLLX"}, "unknown order"), ({"order": None}, "name an order"),
      ({"action": "td"}, "unknown setting"),
      ({"actions": "xx"}, "actions"), ({"mem": 1}, "mem"), ({"comp": "X"}, "unknown comp"),
-     ({"max_train_length": 1}, "leaves no")],
+     ({"max_train_length": 1}, "leaves no"), ({"height": 3}, "height does not apply"),
+     ({"data_files": "a.txt"}, "data_files does not apply"), ({"data_dir": "a"}, "unknown setting 'data_dir'"),
+     ({"relations": "a.csv"}, "relations does not apply")],
 )  # fmt: skip
 def test_wrong_options_are_refused(options, cause):
     with pytest.raises(InputError, match=cause):
@@ -129,6 +131,62 @@ def test_an_export_does_not_overwrite_other_files(synlm, write, tmp_path):
     readme = write("README.md", "mine")
     assert "README.md that no export wrote" in synlm.refuses("export", "memory", "--out", tmp_path, "--sentences", 10)
     assert readme.read_text() == "mine"
+
+
+def test_an_export_keeps_what_the_user_changed_and_what_a_failed_one_would_replace(synlm, write, tmp_path):
+    def files():
+        return {path: path.read_bytes() for path in (tmp_path / "hub").rglob("*") if path.is_file()}
+
+    export = ["export", "memory", "--out", tmp_path / "hub", "--sentences", 10, "--format", "text", "--orders"]
+    synlm(*export, "111,000")
+    mine = [write("hub/111/test.txt", "corrected"), write("hub/111/train.csv", "notes")]
+    before = files()
+    assert "111/test.txt that no export wrote, or that was changed" in synlm.refuses(*export, "000,111", "--seed", 2)
+    assert files() == before
+    synlm(*export, "001")
+    assert [path.read_text() for path in mine] == ["corrected", "notes"]
+    assert {path.parent.name for path in files().keys() - mine} == {"hub", "001"}
+    write("hub/export.json", '{"files": ["111/train.csv"]}')
+    assert "not written by hf_synlm" in synlm.refuses(*export, "001")
+
+
+def test_a_card_says_whose_grammar_it_was(synlm, write, tmp_path):
+    def card(*flags):
+        synlm("export", "memory", "--out", tmp_path / "hub", "--sentences", 10, "--format", "text", *flags)
+        return (tmp_path / "hub/README.md").read_text()
+
+    built_in, own = card("--orders", "111"), card("--grammar", write("mine.gr", "1 ROOT a b c"))
+    for fact in ("perfect and binary", "its built-in grammar `memory`", "| height |", "Miyao"):
+        assert fact in built_in
+        assert fact not in own
+    assert "from the grammar file `mine.gr`" in own
+    assert "`tree`" not in own
+
+
+def test_no_option_is_taken_and_then_ignored(synlm, write, tmp_path):
+    export = ["export", "memory", "--out", tmp_path / "hub", "--sentences", 10]
+    assert "height does not apply" in synlm.refuses(*export, "--grammar", write("a.gr", "1 ROOT a"), "--height", 3)
+    assert "--pairs applies only" in synlm.refuses(*export, "--pairs", 3)
+    assert "--tags does not apply" in synlm.refuses("sample", "--tags")
+    assert "--tokens does not apply" in synlm.refuses("sample", "--tokens", "subwords")
+    assert "--order" in synlm.refuses("sample", "--treebank", write("a.mrg", "(S a b)"), "--order", "LLLLL")
+    low = hf_synlm.load_dataset("memory", "111", grammar="memory", height=2, sentences=10, split="test")
+    assert len(low[0]["text"].split()) < len(
+        hf_synlm.load_dataset("memory", "111", sentences=10)["test"][0]["text"].split()
+    )
+
+
+def test_a_grammar_of_infinite_expected_length_is_sampled_up_to_a_length(synlm, write):
+    grammar = write("a.pcfg", "S -> S S [0.6] | 'a' [0.4]")
+    assert "infinite" in synlm.refuses("sample", "--grammar", grammar)
+    lines = synlm("sample", "--grammar", grammar, "--max-length", 2, "-n", 2_000).splitlines()
+    assert set(lines) == {"a", "a a"}
+    assert lines.count("a") / 2_000 == pytest.approx(0.4 / (0.4 + 0.6 * 0.4**2), abs=0.03)
+
+
+def test_sentencepiece_learns_from_long_lines_and_from_words_as_they_are_spelt():
+    subwords = train_subwords("sentencepiece", Forest.flat([["ﬁnal", "ｶｷ"] * 1_000]))
+    assert [[subwords.pieces[piece] for piece in row] for row in subwords.split(("ﬁnal", "ｶｷ"))] == [["ﬁnal▁"], ["ｶｷ▁"]]
 
 
 def test_the_dataset_script_writes_every_config(tmp_path):

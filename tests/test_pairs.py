@@ -1,3 +1,4 @@
+import json
 import math
 
 import nltk
@@ -73,3 +74,19 @@ def test_accuracy_in_a_study(synlm, tmp_path):
             if own == name
         ]
         assert found == pytest.approx(sum((good > bad) + (good == bad) / 2 for good, bad in compared) / len(compared))
+
+
+def test_pairs_are_exported_in_blimps_format(synlm, tmp_path):
+    flags = ["--format", "blimp", "--orders", "LRRRRL", "--sentences", 1_000, "--pairs", 3, "--out", tmp_path]
+    synlm("export", "wordorder", *flags)
+    pairs = minimal_pairs(Corpus(Fold(load_grammar(), sentences=1_000), "LRRRRL", "R"), 3)
+    texts = pairs.sentences.texts()
+    for condition, name in (("agreement 1", "agreement_1"), ("switch VP", "switch_VP")):
+        rows = [json.loads(line) for line in (tmp_path / f"LRRRRL/{name}.jsonl").read_text().splitlines()]
+        places = [place for place, own in enumerate(pairs.conditions) if own == condition]
+        assert [(row["sentence_good"], row["sentence_bad"], row["UID"], row["pairID"]) for row in rows] == [
+            (texts[place], texts[place + len(texts) // 2], f"LRRRRL_{name}", str(rank))
+            for rank, place in enumerate(places)
+        ]
+        assert [row["lexically_identical"] for row in rows] == [name == "switch_VP"] * 3
+    assert "need a true grammar" in synlm.refuses("export", "memory", *flags[:2], *flags[4:])

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from hf_synlm.corpora.rows import DatasetRows
-from hf_synlm.report.cards import render_card
+from hf_synlm.report.cards import dataset_card
 
 # Only a plain statement of one of these becomes the Hub's identifier. The card quotes any other.
 _HUB_LICENCES = {
@@ -14,7 +14,7 @@ _HUB_LICENCES = {
 }  # fmt: skip
 
 
-def dataset_card(rows: DatasetRows, configs: list[dict[str, Any]], form: str) -> str:
+def card_of(rows: DatasetRows, configs: list[dict[str, Any]], form: str) -> str:
     source = rows.provenance
     is_synthetic = source["kind"] == "grammar"
     metadata: dict[str, Any] = {"pretty_name": f"hf_synlm {rows.name}"}
@@ -26,8 +26,8 @@ def dataset_card(rows: DatasetRows, configs: list[dict[str, Any]], form: str) ->
         spelt = re.sub(r"[\s_]+", "-", source.get("licence", "").strip().lower())
         metadata["license"] = spelt if spelt in _HUB_LICENCES else "other" if spelt else "unknown"
     metadata |= {"task_categories": ["text-generation"], "tags": ["hf_synlm", *["synthetic"] * is_synthetic]}
-    return render_card(
-        "dataset_card.md", metadata | {"configs": configs}, name=rows.name, source=source, form=form,
+    return dataset_card(
+        metadata | {"configs": configs}, name=rows.name, source=source, form=form,
         switches=rows.content.origin.orders.named if rows.has_trees else (), settings=rows.settings,
         columns=rows.column_names,
     )  # fmt: skip

@@ -56,7 +56,11 @@ class Collection:
         licences = dict.fromkeys(_licence_in(home) if home else None for home in homes)
         found = "; ".join(text or "unknown" for text in licences) if any(licences) else None
         name = some(dict.fromkeys(names))
-        parts = _own_parts(name, [key or file for key, file in split_and_file]) if keep_splits or groups.keys() - {"", "train"} else None
+        parts = (
+            _own_parts(name, [key or file for key, file in split_and_file])
+            if keep_splits or groups.keys() - {"", "train"}
+            else None
+        )
         return cls(tuple(files), name, licence or found, parts)
 
     @property
@@ -66,8 +70,11 @@ class Collection:
 
 def _listed(paths: Files) -> list[str | Path]:
     """With patterns such as `*.txt` filled in, for callers that have no shell."""
-    given = [paths] if isinstance(paths, str | Path) else paths
-    return [found for path in given for found in ([] if Path(path).exists() else sorted(glob.glob(str(path)))) or [path]]  # noqa: PTH207
+    listed: list[str | Path] = []
+    for path in [paths] if isinstance(paths, str | Path) else paths:
+        matches = [] if Path(path).exists() else sorted(glob.glob(str(path)))  # noqa: PTH207
+        listed.extend(matches or [path])
+    return listed
 
 
 def _own_parts(name: str, files: Sequence[str | Path]) -> tuple[int, ...]:

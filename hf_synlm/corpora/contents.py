@@ -135,7 +135,11 @@ class _Memory(_Reordered):
     @cached_property
     def _sampled(self) -> dict[Split, Forest]:
         size, tenth = self.options.sentences, self.options.sentences // 10
-        spans: dict[Split, tuple[int, int]] = {"train": (size, 0), "test": (tenth, size), "validation": (tenth, size + tenth)}
+        spans: dict[Split, tuple[int, int]] = {
+            "train": (size, 0),
+            "test": (tenth, size),
+            "validation": (tenth, size + tenth),
+        }
         grammar, seed = self.origin.grammar, self.options.seed
         return {split: sample_trees(grammar, count, seed, skip) for split, (count, skip) in spans.items()}
 

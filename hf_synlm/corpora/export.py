@@ -9,7 +9,7 @@ from typing import Literal
 import pyarrow
 from pyarrow import parquet
 
-from hf_synlm.corpora.cards import dataset_card
+from hf_synlm.corpora.cards import card_of
 from hf_synlm.corpora.folds import Corpus, Fold
 from hf_synlm.corpora.manifest import ExportFolder
 from hf_synlm.corpora.pairs import minimal_pairs
@@ -39,11 +39,13 @@ def export_dataset(
             # Datasets caches a local folder by its card, not by its files, so the card must change with them.
             content_digest = folder.digest_of([file["path"] for file in data_files])
             if data_files:
-                configs.append({"config_name": order, "description": f"content {content_digest}", "data_files": data_files})
+                configs.append(
+                    {"config_name": order, "description": f"content {content_digest}", "data_files": data_files}
+                )
             yield order
         if not configs:
             raise InputError("the held-out trees give no minimal pair: that takes agreement, or a switch that matters")
-        folder.add("README.md", dataset_card(rows, configs, kind).encode())
+        folder.add("README.md", card_of(rows, configs, kind).encode())
 
 
 def _check(rows: DatasetRows, kind: ExportKind, pairs: int | None) -> None:

@@ -42,7 +42,9 @@ class Pairs:
 def minimal_pairs(corpus: Corpus, count: int) -> Pairs:
     """Up to `count` pairs for agreement at each distance, and for each switch."""
     if corpus.grammar is None:
-        raise InputError(f"minimal pairs need a true grammar to judge them, which {corpus.fold.source.description['name']} lacks")
+        raise InputError(
+            f"minimal pairs need a true grammar to judge them, which {corpus.fold.source.description['name']} lacks"
+        )
     oracle = Oracle(corpus.grammar)
     held_out = _held_out(corpus.fold)
     good = corpus.reorder(held_out)

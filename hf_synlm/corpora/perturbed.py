@@ -17,8 +17,7 @@ from hf_synlm.corpora.hops import Spelling, Verb
 from hf_synlm.corpora.perturbations import HOPS, PUBLISHED, Line, Perturbation, perturbation_named, registered_names
 from hf_synlm.corpora.sources import GrammarSource, Split, TreeSource
 from hf_synlm.corpora.texts import NO_VERBS, Tokens, read_text_lines, subword_spelling
-from hf_synlm.grammar.loading import load_grammar
-from hf_synlm.grammar.pcfg import Grammar
+from hf_synlm.grammar.loading import load_grammar, split_order
 from hf_synlm.grammar.switches import Orders, Switch
 from hf_synlm.inputs import limits
 from hf_synlm.inputs.errors import InputError, error_at
@@ -127,11 +126,16 @@ class Text:
         return cls(forest, verbs, parts, {"kind": "text"} | collection.description, tokens)
 
     @classmethod
-    def sampled(cls, grammar: Grammar, sentences: int | None, seed: int, tokens: Tokens = "words") -> "Text":
-        source = GrammarSource(grammar)
-        forest = Forest.flat(source.derivations(0, sentences or DEFAULT_SENTENCES, seed).word_lists())
-        parts = Parts.dealt(grammar.source, np.zeros(len(forest), int), np.zeros(len(forest), bool))
-        return cls(forest, {}, parts, source.description | {"grammar_digest": grammar.digest}, tokens)
+    def sampled(cls, grammar: str, sentences: int | None, seed: int, tokens: Tokens = "words") -> "Text":
+        """What `synlm sample` prints. `NAME:ORDER` chooses the order."""
+        name, typed = split_order(grammar)
+        source = GrammarSource(load_grammar(name))
+        order, comp = source.language(typed or source.orders.names[0])
+        trees = source.arranged(source.derivations(0, sentences or DEFAULT_SENTENCES, seed), order, comp)
+        forest = Forest.flat(chain.from_iterable(batch.word_lists() for batch in trees.batches()))
+        parts = Parts.dealt(grammar, np.zeros(len(forest), int), np.zeros(len(forest), bool))
+        origin = source.description | {"grammar_digest": source.digest}
+        return cls(forest, {}, parts, origin | {"name": origin["name"] + f":{order}" * bool(typed)}, tokens)
 
     @cached_property
     def digest(self) -> str:
@@ -198,7 +202,7 @@ def open_text(
         return Text.read(paths, keep_splits=keep_splits, sentences=sentences, tokens=tokens, licence=licence)
     if keep_splits or licence:
         raise InputError("keep_splits and licence apply to files, not to a grammar's sample")
-    return Text.sampled(load_grammar(str(grammar)), sentences, seed, tokens)
+    return Text.sampled(str(grammar), sentences, seed, tokens)
 
 
 def _moves(control: Perturbation, written: Forest, language: Perturbation, moved: Forest) -> Ints:

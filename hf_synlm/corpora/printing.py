@@ -48,7 +48,12 @@ def sampled_trees(
 
 
 def treebank_trees(
-    paths: Sequence[str], count: int | None, order: str | None, comp: str | None, relations: Path | None, tags: bool | None
+    paths: Sequence[str],
+    count: int | None,
+    order: str | None,
+    comp: str | None,
+    relations: Path | None,
+    tags: bool | None,
 ) -> Trees:
     """Dependency trees in an order, or one file's bracketed trees as they are."""
     collection = Collection.at(paths)

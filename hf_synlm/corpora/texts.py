@@ -33,7 +33,9 @@ def looked_into(path: str | Path, *, streamed: bool = False) -> tuple[list[str],
     return first, chain(first, lines)
 
 
-def read_text_lines(path: str | Path, *, streamed: bool = False, needs_verbs: bool = False) -> Iterator[tuple[bool, Line]]:
+def read_text_lines(
+    path: str | Path, *, streamed: bool = False, needs_verbs: bool = False
+) -> Iterator[tuple[bool, Line]]:
     """Each sentence, and whether it starts a document."""
     if str(path).lower().removesuffix(".gz").endswith(_OTHER_FORMATS):
         raise error_at(path, None, "this is a table, not running text; give one sentence a line, or CoNLL-U")

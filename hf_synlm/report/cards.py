@@ -50,12 +50,5 @@ def model_card(config: Any, provenance: Mapping[str, Any]) -> str:
     return _render("model_card.md", metadata, model_type=config.model_type, reads=reads, **provenance)
 
 
-def dataset_card(name: str, configs: list[dict[str, Any]], **values: Any) -> str:
-    metadata = {
-        "pretty_name": f"hf_synlm {name}",
-        "language": ["art"],
-        "task_categories": ["text-generation"],
-        "tags": ["hf_synlm", "synthetic"],
-        "configs": configs,
-    }
-    return _render("dataset_card.md", metadata, name=name, **values)
+def dataset_card(metadata: Mapping[str, Any], **values: Any) -> str:
+    return _render("dataset_card.md", metadata, **values)
