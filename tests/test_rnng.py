@@ -18,10 +18,12 @@ from hf_synlm.corpora.subwords import END, train_subwords
 from hf_synlm.kernels.grouped import Dropout
 from hf_synlm.models.loading import load_checkpoint
 from hf_synlm.models.rnng.architecture import RNNG
-from hf_synlm.models.rnng.derivations import bracket, bracket_f1
-from hf_synlm.models.rnng.search import search
 from hf_synlm.scoring.groups import derivation_nats
+from hf_synlm.scoring.parsing import parses_of
+from hf_synlm.scoring.syntactic import bracket_f1
 from hf_synlm.search.beam import Beam
+from hf_synlm.search.rules import Rules
+from hf_synlm.search.rules import bracketed_derivation as bracket
 from hf_synlm.training.clm.main import main as run_clm
 from hf_synlm.training.group import Group
 from hf_synlm.training.loop import train
@@ -45,7 +47,7 @@ def tiny(trees, strategy, cell):
 
 
 def searched(model, encoding, forest, **beam):
-    return search(model.config, model.as_group(), [Encoding(encoding.subwords).encode(forest)], Beam(**beam))[0]
+    return parses_of(model, encoding, forest, Beam(**beam))
 
 
 @every_kind
@@ -191,7 +193,7 @@ def test_only_the_authors_limit_rules_out_a_left_branching_tree():
 def test_bracket_f1_counts_labelled_spans(strategy):
     _, encoding, forest = tiny(["(ROOT (X (Y abc b) (Y a)))", "(ROOT (X abc (Y b a)))"], strategy, "tanh")
     gold, other = encoding.encode(forest)
-    assert bracket_f1(encoding, [gold], [other]) == pytest.approx(100 * 2 * 1 / (3 + 2))
+    assert bracket_f1(Rules.of(encoding), [gold], [other]) == pytest.approx(100 * 2 * 1 / (3 + 2))
 
 
 @pytest.mark.parametrize("name", ["rnng-td", "srnng-lc"])

@@ -23,14 +23,12 @@ def parse(
 
     forest, _ = read_sentences_or_trees(file)
     beam = _beam(beam_size, word_beam_size, fast_track, max_nt_run)
-    from hf_synlm.models.rnng.derivations import bracket
-    from hf_synlm.scoring.parsing import parses_of
+    from hf_synlm.scoring.parsing import best_trees, can_search
 
     loaded, _, encoding = _loaded(model, device, "float32", forest)
-    if encoding is None or not encoding.strategy.startswith("rnng"):
-        raise InputError(f"{model} is not an RNNG or SRNNG, and only those can parse")
-    parses = zip(parses_of(loaded, encoding, forest, beam), forest.word_lists(), strict=True)
-    emit("\n".join(bracket(encoding, found.best, words) for found, words in parses), out)
+    if encoding is None or not can_search(encoding):
+        raise InputError(f"{model} is not an RNNG or another model of parser actions, so it cannot parse")
+    emit("\n".join(best_trees(loaded, encoding, forest, beam)), out)
 
 
 COMMANDS = (parse,)

@@ -6,14 +6,18 @@ from typing import Any, Self
 import numpy as np
 import torch
 from torch import Tensor
-from transformers.modeling_outputs import CausalLMOutput
+from transformers.modeling_outputs import CausalLMOutput, CausalLMOutputWithPast
 from transformers.utils import can_return_tuple
 
 from hf_synlm.arrays import Floats, Ints
 from hf_synlm.corpora.subwords import END
 from hf_synlm.inputs.errors import InputError
 from hf_synlm.kernels.trie import NO_CHOICE, BackoffModel, Trie, next_probabilities, walk
-from hf_synlm.models.base import StatelessModel, SynlmConfig, real_tokens
+from hf_synlm.models.base import SynlmConfig, real_tokens
+from hf_synlm.models.calling import widest_float
+from hf_synlm.models.ngram.stepper import NgramStepper
+from hf_synlm.models.stepping import StepperCache, SteppingModel
+from hf_synlm.search.stepper import Stepper
 
 _ARRAYS = ("key", "probability", "backoff", "choice")
 
@@ -31,7 +35,7 @@ class _Opened:
     model: BackoffModel
 
 
-class CountedModel(StatelessModel):
+class CountedModel(SteppingModel):
     """The logits are float64 log probabilities. `</s>` starts a sentence afresh.
 
     Probabilities are stored as the bits of float64 in int64 buffers, so that no `dtype` or `half()` rounds them.
@@ -82,13 +86,21 @@ class CountedModel(StatelessModel):
         attention_mask: Tensor | None = None,
         labels: Tensor | None = None,
         use_cache: bool | None = None,
-    ) -> CausalLMOutput:
+        cache: StepperCache | None = None,
+    ) -> CausalLMOutput | CausalLMOutputWithPast:
+        if cache is not None:
+            return self.stepped(input_ids, attention_mask, cache)
         real = real_tokens(input_ids, attention_mask).cpu().numpy()
         logits = np.zeros((*input_ids.shape, self.config.vocab_size))
         for row, (tokens, kept) in enumerate(zip(input_ids.cpu().numpy().astype(np.int32), real, strict=True)):
             with np.errstate(divide="ignore"):
                 logits[row, kept] = np.log(self._distributions(tokens[kept]))
-        return self._output(torch.from_numpy(logits).to(input_ids.device), labels, attention_mask)
+        return self._output(
+            torch.from_numpy(logits).to(input_ids.device, widest_float(input_ids.device)), labels, attention_mask
+        )
+
+    def stepper(self) -> Stepper:
+        return _CountedStepper(self)
 
     def _distributions(self, tokens: Ints) -> Floats:
         """[tokens, vocabulary]: what follows each."""
@@ -103,3 +115,24 @@ class CountedModel(StatelessModel):
     def adjusted(self, tokens: Ints, rows: Floats) -> Floats:
         """The model's probabilities after each token, from the trie's [tokens, vocabulary]."""
         return rows
+
+
+class _CountedStepper(Stepper):
+    """A state is a node of the trie and the last token, on which a model's adjustments may depend."""
+
+    def __init__(self, model: CountedModel) -> None:
+        self.model, self.vocabulary = model, model.config.vocab_size
+        self.trie = NgramStepper(model._counts(), self.vocabulary)
+
+    def start(self) -> Ints:
+        return self.trie.start() * self.vocabulary + END
+
+    def advance(self, states: Ints, tokens: Ints, in_use: Ints) -> Ints:
+        return (
+            self.trie.advance(states // self.vocabulary, self.model.read_as(tokens), in_use) * self.vocabulary + tokens
+        )
+
+    def log_probabilities(self, states: Ints) -> Floats:
+        nodes, tokens = np.divmod(states, self.vocabulary)
+        with np.errstate(divide="ignore"):
+            return np.log(self.model.adjusted(tokens, self.trie.probabilities(nodes)))

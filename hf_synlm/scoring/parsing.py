@@ -8,21 +8,51 @@ import numpy as np
 from hf_synlm.arrays import Floats
 from hf_synlm.corpora.encoding import Encoding
 from hf_synlm.inputs.errors import InputError
-from hf_synlm.models.rnng.search import Parse, search
+from hf_synlm.inputs.notes import note
+from hf_synlm.models.registry import architecture_of
+from hf_synlm.scoring.guides import Guide, guide_derivations
+from hf_synlm.scoring.syntactic import chain_of
 from hf_synlm.scoring.words import word_nats
 from hf_synlm.search.beam import Beam
+from hf_synlm.search.guided import search
+from hf_synlm.search.rules import Rules, bracketed_derivation
+from hf_synlm.search.sums import falls
+from hf_synlm.search.wordsync import Parse
 from hf_synlm.trees.forest import Forest
+from hf_synlm.trees.transitions import SYSTEMS
 
 
-def parses_of(model: Any, encoding: Encoding, forest: Forest, beam: Beam) -> list[Parse]:
-    [parses] = search(model.config, model.as_group(), [Encoding(encoding.subwords).encode(forest)], beam)
-    if not all(parse.best for parse in parses):
-        raise InputError("the search found no parse: the model's weights are not finite, or max_nt_run is too low")
+def can_search(encoding: Encoding | None) -> bool:
+    """Whether a model that reads this can parse, and score plain text."""
+    return encoding is not None and encoding.strategy in SYSTEMS
+
+
+def parses_of(model: Any, encoding: Encoding, forest: Forest, beam: Beam, guide: Guide | None = None) -> list[Parse]:
+    guides = None if guide is None else [guide_derivations(guide, encoding, forest)]
+    stepper, sentences = (
+        architecture_of(model.config.model_type).stepper(model),
+        Encoding(encoding.subwords).encode(forest),
+    )
+    [parses] = search(stepper, Rules.of(encoding), [sentences], beam, chain_of(model.config), guides)
+    if failed := [number for number, parse in enumerate(parses, 1) if not parse.best]:
+        raise InputError(
+            f"the search found no parse of sentence {failed[0]}: the model's weights are not finite, max_nt_run or "
+            "fast_track is too low, or the model's actions make no tree of that many words"
+        )
     return parses
 
 
-def searched_surprisals(model: Any, encoding: Encoding, forest: Forest, beam: Beam) -> list[Floats]:
+def best_trees(model: Any, encoding: Encoding, forest: Forest, beam: Beam, guide: Guide | None = None) -> list[str]:
+    parses = zip(parses_of(model, encoding, forest, beam, guide), forest.word_lists(), strict=True)
+    return [bracketed_derivation(encoding, found.best, words) for found, words in parses]
+
+
+def searched_surprisals(
+    model: Any, encoding: Encoding, forest: Forest, beam: Beam, guide: Guide | None = None
+) -> list[Floats]:
     """Each sentence's bits, of each word and then of the end, from the fall of the probability that the beam holds."""
-    falls = [-np.diff(parse.log_prefixes, prepend=0) for parse in parses_of(model, encoding, forest, beam)]
-    bits = word_nats(Encoding(encoding.subwords), forest, np.concatenate(falls)) / math.log(2)
-    return np.split(bits, np.cumsum(forest.sentences.lengths + 1)[:-1])
+    held, plain = parses_of(model, encoding, forest, beam, guide), Encoding(encoding.subwords)
+    if guide is not None:
+        note("guides come from the whole sentence, so these word surprisals look ahead, and shrink a garden path")
+    nats = falls(np.concatenate([parse.log_prefixes for parse in held]), plain.encode(forest))
+    return np.split(word_nats(plain, forest, nats) / math.log(2), np.cumsum(forest.sentences.lengths + 1)[:-1])

@@ -21,7 +21,8 @@ _STATES_PER_HYPOTHESIS = 20
 
 def own_weights(model: Any) -> Weights:
     """A model as a group of one."""
-    return {name: parameter[None] for name, parameter in model.named_parameters()}
+    named = model.named_weights().items() if hasattr(model, "named_weights") else model.named_parameters()
+    return {name: parameter[None] for name, parameter in named}
 
 
 class TensorStepper(Stepper):

@@ -225,6 +225,15 @@ class BottomUp(TransitionSystem):
         return np.array(reducible)
 
 
+def longest_chain(forest: Forest) -> int:
+    """The most nodes over one span."""
+    is_unary = (forest.symbols[:-1] >= 0) & (forest.symbols[1:] >= 0) & (forest.sizes[:-1] == forest.sizes[1:] + 1)
+    chain = 1
+    while is_unary.any():
+        chain, is_unary = chain + 1, is_unary[:-1] & is_unary[1:]
+    return chain
+
+
 SYSTEMS: dict[str, type[TransitionSystem]] = {
     system.name: system for system in (TopDown, LeftCorner, BottomUp, RNNGTopDown, RNNGLeftCorner)
 }

@@ -1,10 +1,18 @@
 """N-grams of any order."""
 
 import re
+from typing import TYPE_CHECKING, Any
 
+from hf_synlm.arrays import Sequences
+from hf_synlm.corpora.encoding import Encoding
 from hf_synlm.inputs import limits
 from hf_synlm.inputs.errors import InputError
 from hf_synlm.models.architecture import Architecture, Fields, Learning
+from hf_synlm.models.configs import make_config
+
+if TYPE_CHECKING:
+    from hf_synlm.kernels.grouped import Weights
+    from hf_synlm.search.stepper import Stepper
 
 
 class Ngram(Architecture):
@@ -16,6 +24,19 @@ class Ngram(Architecture):
         if match and int(match[1]) > limits.NGRAM_ORDER:
             raise InputError(f"{name} is past the limit of order {limits.NGRAM_ORDER}")
         return (f"{match[1]}gram", {"model_type": self.model_type, "order": int(match[1])}) if match else None
+
+    def fitted(self, fields: Fields, encoding: Encoding, sentences: Sequences) -> Any:
+        """The Hugging Face model of these sentences."""
+        from hf_synlm.models.ngram.kneser_ney import fit_kneser_ney
+        from hf_synlm.models.ngram.modeling import NgramForCausalLM
+
+        [counted] = fit_kneser_ney(sentences, [make_config(fields).order])
+        return NgramForCausalLM._of(counted, encoding)
+
+    def stepper(self, model: Any, weights: "Weights | None" = None) -> "Stepper":
+        from hf_synlm.models.ngram.stepper import NgramStepper
+
+        return NgramStepper.of(model)
 
 
 ARCHITECTURES = (Ngram(),)

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from hf_synlm.kernels.grouped import Dropout, Weights
+    from hf_synlm.search.stepper import Stepper
 
 _WIDE_LAYER = 256
 
@@ -21,6 +22,11 @@ def small_models_group(config: Any) -> int:
 class Recurrent(Neural):
     model_type = "synlm_recurrent"
     presets = {"lstm": {}, "srn": {"cell": "tanh", "embedding_size": 64, "hidden_size": 64}}  # noqa: RUF012
+
+    def stepper(self, model: Any, weights: "Weights | None" = None) -> "Stepper":
+        from hf_synlm.models.recurrent.stepper import RecurrentStepper
+
+        return RecurrentStepper(model, weights)
 
     def can_group(self, config: Any) -> bool:
         return bool(config.tie_word_embeddings)

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from hf_synlm.kernels.grouped import Dropout, Weights
+    from hf_synlm.search.stepper import Stepper
 
 # rnng-pytorch's limits on a batch, which give the paper's 43 or so updates an epoch.
 _PADDED_SUBWORDS = 15_000
@@ -52,6 +53,11 @@ class RNNG(Neural):
     def total_nats(self, model: Any, input_ids: "Tensor", attention_mask: "Tensor", labels: "Tensor") -> "Tensor":
         mean = model(input_ids=input_ids, attention_mask=attention_mask, labels=labels, loss_only=True).loss
         return mean * attention_mask[:, 1:].sum()
+
+    def stepper(self, model: Any, weights: "Weights | None" = None) -> "Stepper":
+        from hf_synlm.models.rnng.stepper import RNNGStepper
+
+        return RNNGStepper(model, weights)
 
     def can_group(self, config: Any) -> bool:
         return True

@@ -6,6 +6,7 @@ from hf_synlm.corpora.encoding import Encoding
 from hf_synlm.inputs.errors import InputError
 from hf_synlm.models.base import SynlmConfig
 from hf_synlm.trees.forest import Forest
+from hf_synlm.trees.transitions import longest_chain
 
 # Columns of the action head; then come the NTs, and REDUCE is last, as in the vocabulary.
 SHIFT, FINISH, FIRST_NT = 0, 1, 2
@@ -44,13 +45,9 @@ class RNNGConfig(SynlmConfig):
 
 def data_settings(encoding: Encoding, train: Forest) -> dict[str, Any]:
     """The fields of an RNNGConfig that come from its corpus."""
-    is_unary = (train.symbols[:-1] >= 0) & (train.symbols[1:] >= 0) & (train.sizes[:-1] == train.sizes[1:] + 1)
-    chain = 1
-    while is_unary.any():
-        chain, is_unary = chain + 1, is_unary[:-1] & is_unary[1:]
     return {
         "strategy": encoding.strategy.removeprefix("rnng-"),
         "num_subwords": len(encoding.subwords.pieces),
         "inner_subwords": sorted(encoding.subwords.inner_pieces),
-        "unary_chain": chain,
+        "unary_chain": longest_chain(train),
     }

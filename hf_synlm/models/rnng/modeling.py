@@ -1,29 +1,25 @@
 """The RNNG and SRNNG as Hugging Face models."""
 
-import math
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 from transformers import initialization
-from transformers.modeling_outputs import CausalLMOutput
+from transformers.modeling_outputs import CausalLMOutput, CausalLMOutputWithPast
 from transformers.utils import can_return_tuple
 
-from hf_synlm.corpora.encoding import Encoding
-from hf_synlm.corpora.subwords import END, PAD, START
-from hf_synlm.inputs.errors import InputError
-from hf_synlm.kernels.grouped import Dropout, Weights
-from hf_synlm.models.base import StatelessModel, real_tokens, registered, scored_labels
+from hf_synlm.corpora.subwords import END
+from hf_synlm.kernels.grouped import Dropout
+from hf_synlm.models.base import real_tokens, registered, scored_labels
 from hf_synlm.models.rnng import network
-from hf_synlm.models.rnng.configuration import FINISH, FIRST_NT, SHIFT, RNNGConfig
-from hf_synlm.models.rnng.derivations import bracket
-from hf_synlm.models.rnng.plan import Plan, make_plan
-
-_SAMPLES_AT_ONCE = 64
+from hf_synlm.models.rnng.configuration import RNNGConfig
+from hf_synlm.models.rnng.plan import make_plan
+from hf_synlm.models.stepping import StepperCache, TreeModel
+from hf_synlm.search.rules import Rules
+from hf_synlm.search.tensors import own_weights
+from hf_synlm.trees.actions import REDUCE
 
 
 @registered
-class RNNGForCausalLM(StatelessModel):
+class RNNGForCausalLM(TreeModel):
     """`input_ids` are actions and subwords in order, and the logits are log probabilities over both.
 
     A subword's probability includes that of SHIFT, and `</s>` is FINISH.
@@ -57,9 +53,6 @@ class RNNGForCausalLM(StatelessModel):
     def get_input_embeddings(self) -> nn.Embedding:
         return self.embedding
 
-    def as_group(self) -> Weights:
-        return {name: parameter[None] for name, parameter in self.named_parameters()}
-
     @can_return_tuple
     def forward(
         self,
@@ -70,12 +63,15 @@ class RNNGForCausalLM(StatelessModel):
         legal_only: bool = False,
         use_cache: bool | None = None,
         output_hidden_states: bool | None = None,
-    ) -> CausalLMOutput:
+        cache: StepperCache | None = None,
+    ) -> CausalLMOutput | CausalLMOutputWithPast:
         """`loss_only` skips the logits. `legal_only` renormalises over what can continue a tree.
 
         The one hidden state is what the heads see of the stack.
         """
-        config, weights = self.config, self.as_group()
+        if cache is not None:
+            return self.stepped(input_ids, attention_mask, cache)
+        config, weights = self.config, own_weights(self)
         real = real_tokens(input_ids, attention_mask)
         # A row that does not open with </s> gets one, so that it starts on an empty stack.
         first = input_ids.gather(1, real.byte().argmax(1, keepdim=True))
@@ -93,50 +89,21 @@ class RNNGForCausalLM(StatelessModel):
                 subwords = int(network.is_subword(config, targets).sum())
                 nats = network.target_nats(config, weights, tops, targets, plan, subwords)
                 return CausalLMOutput(loss=nats.sum() / (targets >= 0).sum())
-            flat = self._log_probabilities(weights, tops, plan)
-        if legal_only:
-            flat = flat.masked_fill(~self._legal(tokens[0], plan), -math.inf).log_softmax(-1)
+            flat = network.token_log_probabilities(config, weights, tops)
+            flat = network.ended_where(network.must_end(config, plan), flat)[0]
 
         def in_rows(values: Tensor) -> Tensor:
             return values.new_zeros(*kept.shape, values.shape[-1]).masked_scatter(kept[..., None], values)[:, 1:]
 
-        output = self._output(in_rows(flat), labels, attention_mask)
+        logits = in_rows(flat)
+        output = self._output(
+            self.only_legal(logits, input_ids, real) if legal_only else logits, labels, attention_mask
+        )
         output.hidden_states = (in_rows(tops[0]),) if output_hidden_states else None
         return output
 
-    def prepare_inputs_for_generation(
-        self, input_ids: Tensor, attention_mask: Tensor | None = None, **kwargs: Any
-    ) -> dict[str, Any]:
-        return super().prepare_inputs_for_generation(input_ids, attention_mask) | {"legal_only": True}
-
-    def sample(self, tokenizer: Any, count: int = 1, max_tokens: int = 1_000) -> list[str]:
-        """Bracketed trees drawn from the model with torch's generator. Draws past `max_tokens` are replaced."""
-        encoding = Encoding.of_tokenizer(tokenizer, "rnng-td" if self.config.strategy == "td" else "rnng-lc")
-        trees: list[str] = []
-        for _ in range(10 + 10 * count // _SAMPLES_AT_ONCE):
-            start = torch.full((min(count - len(trees), _SAMPLES_AT_ONCE), 1), END, device=self.device)
-            drawn = self.generate(
-                start, attention_mask=torch.ones_like(start), do_sample=True, top_k=0, max_new_tokens=max_tokens
-            )
-            trees += [bracket(encoding, row[: row.index(END)]) for row in drawn[:, 1:].tolist() if END in row]
-            if len(trees) == count:
-                return trees
-        raise InputError(f"the model rarely finishes a tree within {max_tokens} tokens; train it or raise max_tokens")
-
-    def _log_probabilities(self, weights: Weights, tops: Tensor, plan: Plan) -> Tensor:
-        actions = network.action_log_probabilities(self.config, weights, tops)[0]
-        words = network.word_log_probabilities(self.config, weights, tops)[0] + actions[:, SHIFT, None]
-        joined = torch.cat([words[:, :END], actions[:, FINISH, None], words[:, END + 1 :], actions[:, FIRST_NT:]], 1)
-        only_end = torch.full_like(joined[0], -math.inf)
-        only_end[END] = 0
-        return torch.where(network.must_end(self.config, plan)[0, :, None], only_end, joined)
-
-    def _legal(self, tokens: Tensor, plan: Plan) -> Tensor:
-        """[positions, vocabulary]."""
-        allowed = network.allowed_actions(self.config, tokens, plan.open_nodes[0])
-        legal = allowed.open[:, None].repeat(1, self.config.vocab_size)
-        legal[:, : self.config.num_subwords] = allowed.shift[:, None]
-        legal[:, [PAD, START, END]] = False
-        legal[:, -1] = allowed.reduce
-        legal[:, END] = allowed.end | network.must_end(self.config, plan)[0]
-        return legal
+    def rules(self) -> Rules:
+        config = self.config
+        # Legality does not depend on the labels, which only the tokenizer knows.
+        actions = [*(f"NT({label})" for label in range(config.vocab_size - config.num_subwords - 1)), REDUCE]
+        return Rules(f"rnng-{config.strategy}", actions, config.num_subwords, config.inner_subwords or [])

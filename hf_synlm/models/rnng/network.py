@@ -1,7 +1,7 @@
 """The RNNG on known actions, for any number of members. One model is a group of one."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -71,6 +71,19 @@ def word_log_probabilities(config: RNNGConfig, weights: Weights, tops: Tensor) -
     return _widened(logits).log_softmax(-1)
 
 
+def token_log_probabilities(config: RNNGConfig, weights: Weights, tops: Tensor) -> Tensor:
+    """Over the vocabulary. A subword's probability includes that of SHIFT, and `</s>` is FINISH."""
+    actions = action_log_probabilities(config, weights, tops)
+    words = word_log_probabilities(config, weights, tops) + actions[..., SHIFT, None]
+    return torch.cat([words[..., :END], actions[..., FINISH, None], words[..., END + 1 :], actions[..., FIRST_NT:]], -1)
+
+
+def ended_where(must_end: Tensor, log_probabilities: Tensor) -> Tensor:
+    only_end = log_probabilities.new_full(log_probabilities.shape[-1:], -math.inf)
+    only_end[END] = 0
+    return torch.where(must_end[..., None], only_end, log_probabilities)
+
+
 def _widened(logits: Tensor) -> Tensor:
     return logits.to(widened_type(logits))
 
@@ -96,25 +109,6 @@ def is_subword(config: RNNGConfig, tokens: Any) -> Any:
 
 def must_end(config: RNNGConfig, plan: Plan) -> Tensor:
     return (plan.open_nodes == 0) & (plan.depth > 0) & (config.strategy == "td")
-
-
-class Allowed(NamedTuple):
-    shift: Tensor
-    open: Tensor
-    reduce: Tensor
-    end: Tensor
-
-
-def allowed_actions(config: RNNGConfig, last_tokens: Tensor, open_nodes: Tensor) -> Allowed:
-    """What can continue a tree, given each stack's last token and its number of open nodes."""
-    is_open, is_empty = open_nodes > 0, last_tokens == END
-    in_word = torch.isin(last_tokens, last_tokens.new_tensor(config.inner_subwords or []))
-    after_reduce = last_tokens == config.vocab_size - 1
-    after_nt = (last_tokens >= config.num_subwords) & ~after_reduce
-    end = after_reduce & ~is_open
-    if config.strategy == "td":
-        return Allowed(is_open, (is_open | is_empty) & ~in_word, is_open & ~in_word & ~after_nt, end)
-    return Allowed(is_open | is_empty | in_word, ~(is_empty | in_word | after_nt), is_open & ~in_word, end)
 
 
 class _Shelf:

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from hf_synlm.kernels.grouped import Dropout, Weights
+    from hf_synlm.search.stepper import Stepper
 
 
 class Transformer(Neural):
@@ -28,6 +29,11 @@ class Transformer(Neural):
         model = super().build(fields, encoding, train)
         initialise_like_fairseq(model)
         return model
+
+    def stepper(self, model: Any, weights: "Weights | None" = None) -> "Stepper":
+        from hf_synlm.models.transformer.stepper import TransformerStepper
+
+        return TransformerStepper(model, weights) if self.can_group(model.config) else super().stepper(model, weights)
 
     def can_group(self, config: Any) -> bool:
         unusual = config.activation_dropout or config.layerdrop or config.add_cross_attention

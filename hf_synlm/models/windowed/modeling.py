@@ -34,7 +34,9 @@ class WindowedForCausalLM(CountedModel):
         label_model(model, Encoding(symbols.subwords), None)
         return model, Encoding(symbols.subwords).hf_tokenizer()
 
-    def _distributions(self, tokens: Ints) -> Floats:
-        rows = super()._distributions(without_frame(self.config, tokens))
+    def read_as(self, tokens: Ints) -> Ints:
+        return without_frame(self.config, tokens)
+
+    def adjusted(self, tokens: Ints, rows: Floats) -> Floats:
         rows[:, [PAD, UNKNOWN] if self.config.closed else PAD] = 0
         return with_frame(self.config, tokens, rows, impossible=0, certain=1)

@@ -1,0 +1,71 @@
+"""A back-off model a token at a time, without torch. A state is a node of its trie."""
+
+from typing import Any
+
+import numpy as np
+
+from hf_synlm.arrays import Floats, Ints
+from hf_synlm.corpora.subwords import END
+from hf_synlm.kernels.trie import NO_CHOICE, ROOT, START_NODE, TOKEN_BITS, BackoffModel, next_probabilities
+from hf_synlm.search.stepper import Stepper
+
+
+class NgramStepper(Stepper):
+    """`shares` are what each token gets of the trie's probability for it, where unseen tokens divide one mass."""
+
+    def __init__(self, counted: BackoffModel, vocabulary: int, shares: Floats | None = None) -> None:
+        self.counted, self.shares = counted, np.ones(vocabulary) if shares is None else shares
+        self.contexts = counted.trie.nodes_up_to(counted.context)
+
+    @classmethod
+    def of(cls, model: Any) -> "NgramStepper":
+        vocabulary = model.config.vocab_size
+        return cls(model._counts(), vocabulary, model.adjusted(np.array([END]), np.ones((1, vocabulary)))[0])
+
+    def start(self) -> Ints:
+        return self._shortened(np.array([START_NODE]))
+
+    def advance(self, states: Ints, tokens: Ints, in_use: Ints) -> Ints:
+        states = self._shortened(np.where(tokens == END, START_NODE, self._found(states, tokens)[0]))
+        if len(self.counted.choice):
+            chooses = self.counted.choice[states] != NO_CHOICE
+            states[chooses] = self._shortened(self._found(states[chooses], self.counted.choice[states[chooses]])[0])
+        return states
+
+    def probabilities(self, states: Ints) -> Floats:
+        return next_probabilities(self.counted, states.astype(np.int32), len(self.shares)) * self.shares
+
+    def log_probabilities(self, states: Ints) -> Floats:
+        with np.errstate(divide="ignore"):
+            return np.log(self.probabilities(states))
+
+    def scores(self, states: Ints, subwords: Ints, first_action: int, floors: Floats) -> Floats:
+        """Only the tokens that are asked for are looked up, so the vocabulary may be large."""
+        distinct, which = np.unique(states, return_inverse=True)
+        others = np.array([END, *range(first_action, len(self.shares))])
+        found = self._found(distinct.repeat(len(others)), np.tile(others, len(distinct)))[1]
+        rows = found.reshape(-1, len(others)) * self.shares[others]
+        rows[:, 0] = np.maximum(1 - rows.sum(1), 0)
+        with np.errstate(divide="ignore"):
+            return np.column_stack(
+                [np.log(self._found(states, subwords)[1] * self.shares[subwords]), np.log(rows)[which]]
+            )
+
+    def _shortened(self, nodes: Ints) -> Ints:
+        return np.where(nodes < self.contexts, nodes, self.counted.trie.suffix[nodes]).astype(np.int64)
+
+    def _found(self, states: Ints, tokens: Ints) -> tuple[Ints, Floats]:
+        """The longest n-gram that ends in each token, or ROOT, and the token's probability."""
+        counted, key = self.counted, self.counted.trie.key
+        nodes, probabilities = np.full(len(states), ROOT), np.ones(len(states))
+        rows, contexts = np.arange(len(states)), states.astype(np.int64)
+        while len(rows):
+            wanted = contexts << TOKEN_BITS | tokens[rows]
+            places = (np.searchsorted(key[START_NODE + 1 :], wanted) + START_NODE + 1).clip(max=len(key) - 1)
+            is_seen = key[places] == wanted
+            nodes[rows[is_seen]] = places[is_seen]
+            missed = np.where(contexts == ROOT, counted.unseen, counted.backoff[contexts])
+            probabilities[rows] *= np.where(is_seen, counted.probability[places], missed)
+            goes_on = ~is_seen & (contexts != ROOT)
+            rows, contexts = rows[goes_on], counted.trie.suffix[contexts[goes_on]].astype(np.int64)
+        return nodes, probabilities

@@ -1,0 +1,71 @@
+"""The RNNG's composition in a search, where many hypotheses close the same node or nodes that begin alike."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hf_synlm.arrays import Ints
+from hf_synlm.kernels.products import product
+from hf_synlm.search.cells import Rows, step_cells
+from hf_synlm.search.tensors import TensorStepper
+
+
+class Gates:
+    """Items' shares of a layer's gates. Item m * vocabulary + t is member m's token t, whose share is computed once."""
+
+    def __init__(self, stepper: TensorStepper, weight: Tensor) -> None:
+        self.stepper, self.weight = stepper, weight
+        self.table = product(stepper.weights["embedding.weight"], weight.mT).flatten(0, 1)
+        self.tokens = len(self.table)
+
+    def followed_by(self, items: Tensor, members: Ints) -> Tensor:
+        """The table, with these items' shares after the tokens'."""
+        end = self.tokens + len(items)
+        if end > len(self.table):
+            spare = self.table.new_empty(2 * len(items), self.table.shape[1])
+            self.table = torch.cat([self.table[: self.tokens], spare])
+        if len(items):
+            self.table[self.tokens : end] = self.stepper.times(self.weight, items, members)
+        return self.table
+
+
+class Reader:
+    """One direction, which reads a node's label and then its children."""
+
+    def __init__(self, stepper: TensorStepper, suffix: str, labels: range) -> None:
+        self.stepper, self.labels, weights = stepper, labels, stepper.weights
+        self.gates = Gates(stepper, weights[f"composition.weight_ih_l0{suffix}"])
+        self.weight = weights[f"composition.weight_hh_l0{suffix}"]
+        self.bias = weights[f"composition.bias_ih_l0{suffix}"] + weights[f"composition.bias_hh_l0{suffix}"]
+        _, width, size = self.weight.shape
+        members, tokens = np.repeat(stepper.start(), len(labels)), np.tile(labels, stepper.members)
+        inputs = Rows(self.gates.table, members * (self.gates.tokens // stepper.members) + tokens)
+        zeros = self.bias.new_zeros(stepper.members, int(width != size), size)
+        self.after_labels = self._carried(step_cells(Rows(self.bias, members), zeros, inputs), members)
+
+    def read(
+        self, members: Ints, labels: Ints, children: Ints, phrases: Tensor, phrase_members: Ints
+    ) -> tuple[Tensor, Ints]:
+        """The distinct last hidden states, and which is each node's.
+
+        `children` is [nodes, widest], ended by -1. A child is a token's row of `Gates`; `phrases` follow those.
+        """
+        table = self.gates.followed_by(phrases, phrase_members)
+        (carried, memories), before = self.after_labels, members * len(self.labels) + labels - self.labels.start
+        nodes, results, result_of, count = np.arange(len(labels)), [], np.empty(len(labels), np.int64), 0
+        for place in range(children.shape[1] - 1):
+            steps, first, which = np.unique(before * len(table) + children[nodes, place], True, True)
+            states = step_cells(Rows(carried, steps // len(table)), memories, Rows(table, steps % len(table)))
+            is_done = children[nodes, place + 1] < 0
+            done, rows = np.unique(which[is_done], return_inverse=True)
+            results.append(states[:, 0].index_select(0, self.stepper.ids(done)))
+            result_of[nodes[is_done]], count = count + rows, count + len(done)
+            if is_done.all():
+                break
+            going, before = np.unique(which[~is_done], return_inverse=True)
+            carried, memories = self._carried(states[self.stepper.ids(going)], members[nodes[first[going]]])
+            nodes = nodes[~is_done]
+        return torch.cat(results), result_of
+
+    def _carried(self, states: Tensor, members: Ints) -> tuple[Tensor, Tensor]:
+        return self.stepper.times(self.weight, states[:, 0], members, self.bias), states[:, 1:]

@@ -1,0 +1,131 @@
+"""The RNNG one action at a time. Stacks share their lower states, so a stack is one number."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hf_synlm.arrays import Floats, Ints, compiled
+from hf_synlm.corpora.subwords import END
+from hf_synlm.kernels.grouped import Weights
+from hf_synlm.models.rnng import network
+from hf_synlm.models.rnng.composition import Gates, Reader
+from hf_synlm.models.rnng.configuration import FINISH, SHIFT
+from hf_synlm.search.cells import Rows, step_layers
+from hf_synlm.search.stepper import ANY_SUBWORD, NO_STATE, READ, LogProbabilities, lengthened
+from hf_synlm.search.tensors import TensorStepper, own_weights
+
+# A state's links. Its opener is the nearest open NT's state, or the start. Its floor is the state beneath its word or
+# finished node; for an NT, beneath the node that it opens. Equal item numbers mean equal items.
+_OPENER, _FLOOR, _TOKEN, _ITEM = range(4)
+# After the layers' states, a state's vectors have its item, if that is a phrase.
+_PHRASE = -1
+
+
+class RNNGStepper(TensorStepper):
+    def __init__(self, model: Any, weights: Weights | None = None) -> None:
+        self.config = config = model.config
+        self.parts = 1 + (config.cell == "lstm")
+        super().__init__(weights or own_weights(model), config.num_hidden_layers * self.parts + 1, config.hidden_size)
+        self.is_inner = np.isin(np.arange(config.vocab_size), config.inner_subwords or [])
+        labels = range(config.num_subwords, config.vocab_size - 1)
+        self.readers = [Reader(self, suffix, labels) for suffix in ("", "_reverse")[: self.parts]]
+        self.gates = Gates(self, self.weights["stack.weight_ih_l0"])
+        self.items = self.gates.tokens
+        own = self.start()
+        self.links = np.column_stack([own, own, np.full(self.members, END), own * config.vocab_size + END])
+        # The start's vectors are still zeros, which is what it is computed from.
+        self.pool.beneath[own] = own
+        step_layers(
+            self, "stack.{}", config.num_hidden_layers, own, Rows(self.gates.table, self.links[:, _ITEM].copy())
+        )
+        self.pool.beneath[own] = NO_STATE
+
+    def advance(self, states: Ints, tokens: Ints, in_use: Ints) -> Ints:
+        config, new = self.config, self.put_on(states, in_use)
+        links = self.links = lengthened(self.links, len(self.pool))
+        is_reduce = tokens == config.vocab_size - 1
+        is_nt = (tokens >= config.num_subwords) & ~is_reduce
+        rows = self.pool.member[new] * config.vocab_size + tokens
+        items, table = rows.copy(), self.gates.table
+        if is_reduce.any():
+            phrases, members, which = self._composed(states[is_reduce])
+            self.vectors[:, _PHRASE].index_copy_(0, self.ids(new[is_reduce]), phrases[self.ids(which)])
+            table = self.gates.followed_by(phrases, members)
+            rows[is_reduce], items[is_reduce] = self.gates.tokens + which, self.items + which
+            self.items += len(phrases)
+        beneath = self.pool.beneath[new] = np.where(is_reduce, links[links[states, _OPENER], _FLOOR], states)
+        keeps_floor = self.is_inner[links[states, _TOKEN]] | (is_nt & (config.strategy == "lc"))
+        floors = np.where(keeps_floor, links[states, _FLOOR], beneath)
+        links[new] = np.column_stack([np.where(is_nt, new, links[beneath, _OPENER]), floors, tokens, items])
+        step_layers(self, "stack.{}", config.num_hidden_layers, new, Rows(table, rows))
+        return new
+
+    def logits(self, states: Ints) -> Tensor:
+        rows = self._through(network.token_log_probabilities, self._tops(states), states)
+        return network.ended_where(torch.from_numpy(self._must_end(states)).to(self.device), rows)
+
+    def scores(self, states: Ints, subwords: Ints, first_action: int, floors: Floats) -> LogProbabilities:
+        """The word head runs only where the probability of SHIFT leaves a chance."""
+        distinct, which = np.unique(states, return_inverse=True)
+        tops = self._tops(distinct)
+        scores = self._through(network.action_log_probabilities, tops, distinct).cpu().numpy()[which]
+        shift, finish, must_end = scores[:, SHIFT].copy(), scores[:, FINISH].copy(), self._must_end(states)
+        scores[:, READ], scores[:, ANY_SUBWORD] = np.where(subwords == END, finish, -np.inf), shift
+        if len(reading := np.flatnonzero((subwords != END) & (shift > floors))):
+            rows, row_of = np.unique(which[reading], return_inverse=True)
+            words = self._through(network.word_log_probabilities, tops[self.ids(rows)], distinct[rows])
+            scores[reading, READ] = shift[reading] + words[self.ids(row_of), self.ids(subwords[reading])].cpu().numpy()
+        scores[must_end] = -np.inf
+        scores[must_end & (subwords == END), READ] = 0
+        return scores
+
+    def _must_end(self, states: Ints) -> np.ndarray:
+        return (self.links[states, _OPENER] < self.members) & (states >= self.members) & (self.config.strategy == "td")
+
+    def _tops(self, states: Ints) -> Tensor:
+        """What the heads see."""
+        hidden = self.vectors[:, _PHRASE - self.parts].index_select(0, self.ids(states))
+        return self.times(
+            self.weights["top.weight"], hidden, self.pool.member[states], self.weights["top.bias"]
+        ).relu_()
+
+    def _through(self, head: Any, tops: Tensor, states: Ints) -> Tensor:
+        return self.by_member(partial(head, self.config, self.weights), tops, self.pool.member[states])
+
+    def _composed(self, tops: Ints) -> tuple[Tensor, Ints, Ints]:
+        """The distinct items that closing each stack's open node makes, their members, and which is each stack's."""
+        openers, members = self.links[tops, _OPENER], self.pool.member[tops]
+        children = _children(self.pool.beneath, tops, openers, self.links[openers, _FLOOR])
+        items = np.where(children == NO_STATE, -1, self.links[children, _ITEM])
+        are_phrases = items >= self.gates.tokens
+        _, first, which = np.unique(items[are_phrases], return_index=True, return_inverse=True)
+        items[are_phrases], holders = self.gates.tokens + which, children[are_phrases][first]
+        phrases = self.vectors[:, _PHRASE].index_select(0, self.ids(holders)), self.pool.member[holders]
+        labels = self.links[openers, _TOKEN]
+        hidden, which = self.readers[0].read(members, labels, items[0], *phrases)
+        nodes = np.unique(which, return_index=True)[1]
+        for reader in self.readers[1:]:
+            backward, rows = reader.read(members[nodes], labels[nodes], items[1, nodes], *phrases)
+            hidden = torch.cat([hidden, backward[self.ids(rows)]], 1)
+        composed = self.times(self.weights["composed.weight"], hidden, members[nodes], self.weights["composed.bias"])
+        return composed.relu_(), members[nodes], which
+
+
+@compiled
+def _children(beneath: Ints, tops: Ints, openers: Ints, floors: Ints) -> Ints:
+    """[2, nodes, widest + 1]: the states above each floor but for the opener, from the left and from the right."""
+    counts = np.full(len(tops), -1)
+    for node, state in enumerate(tops):
+        while state != floors[node]:
+            state = beneath[state]
+            counts[node] += 1
+    children = np.full((2, len(tops), counts.max() + 1), NO_STATE)
+    for node, state in enumerate(tops):
+        for place in range(counts[node]):
+            state = beneath[state] if state == openers[node] else state
+            children[0, node, counts[node] - 1 - place] = children[1, node, place] = state
+            state = beneath[state]
+    return children

@@ -1,0 +1,126 @@
+"""The stock XGLM a token at a time. A state holds one position's keys and values, on top of the position before."""
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from hf_synlm.arrays import Ints, compiled
+from hf_synlm.corpora.subwords import END
+from hf_synlm.kernels.grouped import Weights
+from hf_synlm.models.configs import context_size
+from hf_synlm.search.stepper import NO_STATE, lengthened
+from hf_synlm.search.tensors import TensorStepper, own_weights
+
+_TOKEN, _POSITION = range(2)
+_GATHERED_AT_ONCE = 2**25
+
+
+class TransformerStepper(TensorStepper):
+    """A state's vectors are each layer's key and value, and then what the head sees.
+
+    As in scoring, a prefix that outgrows the training block is read again from the block's second half.
+    """
+
+    def __init__(self, model: Any, weights: Weights | None = None) -> None:
+        self.config = config = model.config
+        super().__init__(weights or own_weights(model), 2 * config.num_layers + 1, config.d_model)
+        self.size = context_size(config) or config.max_position_embeddings
+        self.positions = model.model.embed_positions(torch.arange(self.size)[None])[0].to(self.vectors)
+        self.links = np.zeros((self.members, 2), np.int64)
+        self._read(self.start(), np.full(self.members, END), np.zeros(self.members, np.int64))
+
+    def advance(self, states: Ints, tokens: Ints, in_use: Ints) -> Ints:
+        beneath, is_full = states.copy(), self.links[states, _POSITION] == self.size - 1
+        if is_full.any():
+            beneath[is_full] = self._halved(states[is_full], states, in_use)
+        return self._put(beneath, self.pool.member[states], tokens, states, in_use)
+
+    def logits(self, states: Ints) -> Tensor:
+        hidden = self.vectors[:, -1].index_select(0, self.ids(states))
+        return self.times(self.weights["model.embed_tokens.weight"], hidden, self.pool.member[states])
+
+    def _halved(self, full: Ints, *in_use: Ints) -> Ints:
+        states, members = np.full(len(full), NO_STATE), self.pool.member[full]
+        for tokens in self.links[self.pool.chains(full)[:, : self.size // 2], _TOKEN].T[::-1]:
+            steps, which = np.unique(np.column_stack([states, members, tokens]), axis=0, return_inverse=True)
+            states = self._put(*steps.T, *in_use)[which.ravel()]
+        return states
+
+    def _put(self, beneath: Ints, members: Ints, tokens: Ints, *in_use: Ints) -> Ints:
+        """Beneath the first position of a block there is NO_STATE."""
+        is_first = beneath == NO_STATE
+        new = self.put_on(np.where(is_first, members, beneath), *in_use)
+        self.pool.beneath[new] = beneath
+        return self._read(new, tokens, np.where(is_first, 0, self.links[beneath, _POSITION] + 1))
+
+    def _read(self, new: Ints, tokens: Ints, positions: Ints) -> Ints:
+        config, members, places = self.config, self.pool.member[new], self.ids(new)
+        self.links = lengthened(self.links, len(self.pool))
+        self.links[new, _TOKEN], self.links[new, _POSITION] = tokens, positions
+
+        def linear(rows: Tensor, name: str) -> Tensor:
+            return self.times(self.weights[f"{name}.weight"], rows, members, self.weights[f"{name}.bias"])
+
+        def normalised(rows: Tensor, name: str) -> Tensor:
+            scale, shift = (self.weights[f"{name}.{part}"] for part in ("weight", "bias"))
+            if self.members > 1:
+                scale, shift = scale[self.ids(members)], shift[self.ids(members)]
+            return torch.addcmul(shift, nn.functional.layer_norm(rows, rows.shape[1:]), scale)
+
+        hidden = self.looked_up(self.weights["model.embed_tokens.weight"], members, tokens)
+        hidden = (
+            hidden * (math.sqrt(config.d_model) if config.scale_embedding else 1) + self.positions[self.ids(positions)]
+        )
+        chains = self.pool.chains(new)
+        for layer in range(config.num_layers):
+            name = f"model.layers.{layer}"
+            normal = normalised(hidden, f"{name}.self_attn_layer_norm")
+            query, key, value = (linear(normal, f"{name}.self_attn.{part}_proj") for part in "qkv")
+            self.vectors[places, 2 * layer], self.vectors[places, 2 * layer + 1] = key, value
+            query = query.unflatten(1, (config.attention_heads, -1))
+            mixed = self._attended(query * query.shape[2] ** -0.5, chains, 2 * layer)
+            hidden += linear(mixed.flatten(1), f"{name}.self_attn.out_proj")
+            inner = linear(normalised(hidden, f"{name}.final_layer_norm"), f"{name}.fc1")
+            hidden += linear(nn.functional.gelu(inner), f"{name}.fc2")
+        self.vectors[places, -1] = normalised(hidden, "model.layer_norm")
+        return new
+
+    def _attended(self, queries: Tensor, chains: Ints, keys_at: int) -> Tensor:
+        """[rows, heads, width]. On a CPU the keys and values are read where they lie."""
+        pool = self.vectors.unflatten(2, queries.shape[1:])
+        if queries.is_cpu and queries.dtype == torch.float32:
+            return torch.from_numpy(_attend(queries.numpy(), pool.numpy(), chains, keys_at))
+        mixed, rows = [], 1 + _GATHERED_AT_ONCE // (chains.shape[1] * self.config.d_model)
+        for query, seen in zip(queries.split(rows), self.ids(chains).split(rows), strict=True):
+            keys, values = (pool[:, place][seen] for place in (keys_at, keys_at + 1))
+            scores = torch.einsum("rhw,rthw->rht", query, keys).masked_fill(seen[:, None] == NO_STATE, -math.inf)
+            mixed.append(
+                torch.einsum("rht,rthw->rhw", scores.softmax(2), values.masked_fill_(seen[..., None, None] < 0, 0))
+            )
+        return torch.cat(mixed)
+
+
+@partial(compiled, fastmath={"reassoc", "contract"})
+def _attend(queries: np.ndarray, pool: np.ndarray, chains: Ints, keys_at: int) -> np.ndarray:
+    mixed, scores = np.zeros_like(queries), np.empty(chains.shape[1], np.float32)
+    for row, chain in enumerate(chains):
+        length = (chain != NO_STATE).sum()
+        for head in range(queries.shape[1]):
+            query, own, total = queries[row, head], mixed[row, head], np.float32(0)
+            for place in range(length):
+                key, score = pool[chain[place], keys_at, head], np.float32(0)
+                for unit in range(len(query)):
+                    score += query[unit] * key[unit]
+                scores[place] = score
+            highest = scores[:length].max()
+            for place in range(length):
+                value, weight = pool[chain[place], keys_at + 1, head], np.exp(scores[place] - highest)
+                total += weight
+                for unit in range(len(own)):
+                    own[unit] += weight * value[unit]
+            own /= total
+    return mixed
