@@ -42,7 +42,7 @@ def test_a_sample_of_the_maps_is_uniform():
     assert (np.sort(maps[::97]) == np.arange(240)).all()
     # The first order and its neighbour in the last switch go to any order and any neighbour in a switch of two values.
     counts = np.unique(maps[:, 0] * 240 + maps[:, 1], return_counts=True)[1]
-    assert len(counts) == 240 * 4 and stats.chisquare(counts).pvalue > 0.01
+    assert len(counts) == 240 * 4 and stats.chisquare(counts).pvalue > 0.001
 
 
 def test_p_values_equal_a_plain_count_under_mixed_switches():

@@ -128,10 +128,12 @@ def column_name(header: str) -> str:
     return cells.folded(cells.from_spreadsheet_text(header)).replace(" ", "_")
 
 
-def read_table(path: str | Path, is_header: Callable[[Sequence[str]], bool], expected: str) -> Table:
+def read_table(
+    path: str | Path, is_header: Callable[[Sequence[str]], bool], expected: str, *, composed: bool = True
+) -> Table:
     """The table under the first line that `is_header` accepts; `expected` describes that line to the user."""
-    text, start = read_text(path), 0
-    separators = "\t" + _SEPARATORS if str(path).lower().endswith((".tsv", ".tab")) else _SEPARATORS
+    text, start = read_text(path, composed=composed), 0
+    separators = "\t" + _SEPARATORS if str(path).lower().endswith((".tsv", ".tab", ".tsv.gz")) else _SEPARATORS
     for line, typed in enumerate(text.split("\n", _LINES_ABOVE_HEADER)[:_LINES_ABOVE_HEADER], 1):
         # The line alone comes first, lest a stray quote in it reach into the rows; a header may also wrap.
         for source, offset in ((typed, 0), (text, start)):

@@ -4,6 +4,7 @@ import json
 import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from functools import cache
 from itertools import product
 from pathlib import Path
 from typing import get_args
@@ -93,10 +94,14 @@ def _voted(orders: Orders, languages: list[Language], weighting: Weighting, sour
     families: dict[object, int] = {}
     genera: dict[object, int] = {}
     ballots: dict[tuple[int, int, tuple[int, ...]], float] = defaultdict(int)
+
+    @cache
+    def values_of(codes: tuple[tuple[str, str], ...]) -> tuple[int, ...]:
+        return tuple(_value(switch, dict(codes)) for switch in orders.named)
+
     for number, language in enumerate(languages):
         readings = [
-            tuple(_value(switch, dict(zip(language.codes, codes, strict=True))) for switch in orders.named)
-            for codes in product(*language.codes.values())
+            values_of(tuple(zip(language.codes, codes, strict=True))) for codes in product(*language.codes.values())
         ]
         if any(set(values) != {UNKNOWN} for values in readings):
             # A language with no family or genus is an isolate, and so a group of its own.

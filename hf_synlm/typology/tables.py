@@ -1,6 +1,7 @@
 """The scores, their tests and spread, and the switches' effects as tables of text."""
 
 import math
+from collections.abc import Sequence
 from itertools import zip_longest
 
 import pandas as pd
@@ -49,10 +50,14 @@ def untestable(scores: pd.DataFrame) -> str:
     metrics = list(scores.loc[~scores["testable"].astype(bool), "metric"].unique())
     if not metrics:
         return ""
-    names = " and ".join(filter(None, [", ".join(metrics[:-1]), metrics[-1]]))
+    names = listed(metrics)
     return (
         f" The {names} score{'s' * bool(metrics[1:])} {UNTESTABLE}: too few relabellings differ to reach {SIGNIFICANT}."
     )
+
+
+def listed(names: Sequence[str], joint: str = "and") -> str:
+    return f" {joint} ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def p_text(p_value: float) -> str:

@@ -1,86 +1,133 @@
 """The figures of the word-order report."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from hf_synlm.arrays import Floats
-from hf_synlm.report.drawing import BLUE, GREEN, GREY, ORANGE, PURPLE, VERMILION, heat_map, panels, shortened
+from hf_synlm.report.drawing import (
+    BLUE,
+    GREEN,
+    GREY,
+    ORANGE,
+    PURPLE,
+    VERMILION,
+    Margins,
+    fixed_panels,
+    heat_map,
+    label_points,
+    shortened,
+    text_inches,
+)  # fmt: skip
 from hf_synlm.report.tables import model_grid
 from hf_synlm.typology.assessment import Assessment
 from hf_synlm.typology.scores import standardised
+from hf_synlm.typology.significance import SIGNIFICANT
+from hf_synlm.typology.votes import POSSIBLE_FROM
 
 _MOST_NAMED_ORDERS = 80
-_METRIC_STYLES = {
-    "global": (BLUE, "o"),
-    "local": (ORANGE, "s"),
-    "mrr": (GREEN, "^"),
-    "harmony": (VERMILION, "D"),
-    "left": (PURPLE, "v"),
-}
+_MOST_LABELS, _MOST_LABELS_IN_A_PANEL = 20, 8
+_MONOSPACE_INCHES = 0.067  # of a letter of 8 points
+_STYLES = ((BLUE, "o"), (ORANGE, "s"), (GREEN, "^"), (VERMILION, "D"), (PURPLE, "v"))
+_METRIC_STYLES = dict(zip(("global", "local", "mrr", "harmony", "left"), _STYLES, strict=True))
 
 
-def _name_orders(axes: Any, names: list[str]) -> None:
-    step = -(-len(names) // _MOST_NAMED_ORDERS)
-    axes.set_xticks(
-        range(0, len(names), step), names[::step], rotation=90 * (len(names) > 12), family="monospace", size=8
-    )
-    axes.set_xlim(-0.6, len(names) - 0.4)
-
-
-def _width(orders: int) -> float:
-    return 9.5 if orders > 12 else 5.5
+def scores(assessment: Assessment, frame: pd.DataFrame) -> Figure:
+    """A panel for each score, and in it a row for each model."""
+    models, metrics = list(frame["model"].unique()), list(frame["metric"].unique())
+    names, chance = shortened(models), assessment.references()["chance"][0]
+    margins = Margins(text_inches(names) + 0.2, 0.75, top=0.3)
+    size = (max(1.05, 4.6 / len(metrics)), 0.2 * len(models) + 0.2)
+    figure, all_axes = fixed_panels(len(metrics), len(metrics), size, margins, (0.2, 0))
+    for axes, metric in zip(all_axes, metrics, strict=True):
+        own = frame[frame["metric"] == metric]
+        rows, means = own["model"].map(models.index).to_numpy(), own["mean"].to_numpy()
+        axes.hlines(rows, 0, 1, color="#e6e6e6", linewidth=0.6, transform=axes.get_yaxis_transform(), zorder=0)
+        axes.axvline(chance[metric], color=GREY, linewidth=0.7, linestyle=":")
+        axes.errorbar(means, rows, xerr=own["std"].fillna(0), fmt="none", color="black", linewidth=0.8, capsize=2)
+        is_significant = (own["p_corrected"] < SIGNIFICANT).to_numpy()
+        axes.scatter(means, rows, 14, np.where(is_significant, BLUE, "none"), edgecolors=BLUE, linewidths=0.9, zorder=3)
+        axes.set(ylim=(len(models) - 0.4, -0.6), title=metric)
+        axes.set_yticks(*((range(len(models)), names) if axes is all_axes[0] else ([],)))
+        axes.xaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5, 10]))
+        axes.margins(x=0.1)
+    keys = {
+        "mean ± deviation" if frame["std"].count() else "score": _marker(BLUE, fillstyle="none"),
+        f"corrected p < {SIGNIFICANT}": _marker(BLUE),
+        "chance": Line2D([], [], color=GREY, linewidth=0.7, linestyle=":"),
+    }
+    figure.legend(keys.values(), keys, loc="lower center", ncols=3, frameon=False)
+    return figure
 
 
 def frequencies(assessment: Assessment, frequency: Floats) -> Figure:
-    figure, [axes] = panels(1, 1, _width(len(frequency)), 2.4)
+    figure, axes = _by_order(assessment.orders.names, 1.8, 0.75, 0.4)
     possible = assessment.targets.values.get("mrr", np.ones((1, len(frequency))))[0] > 0
-    for chosen, colour, label in (
-        (possible, BLUE, "possible: 3 or more languages match in full"),
-        (~possible, ORANGE, "other"),
-    ):
-        axes.bar(np.flatnonzero(chosen), frequency[chosen], color=colour, label=label)
+    label = f"possible: {POSSIBLE_FROM} or more languages match in full"
+    for chosen, colour, name in ((possible, BLUE, label), (~possible, ORANGE, "other")):
+        # One outline for all bars draws much faster than a patch for each.
+        heights = np.c_[np.where(chosen, frequency, 0), np.zeros(len(frequency))].ravel()[:-1]
+        edges = (np.arange(len(frequency))[:, None] + [-0.4, 0.4]).ravel()
+        axes.stairs(heights, edges, fill=True, color=colour, label=name)
     if not possible.all():
-        figure.legend(loc="outside upper right", ncols=2, frameon=False)
-    _name_orders(axes, assessment.orders.names)
+        figure.legend(loc="upper right", ncols=2, frameon=False)
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.set_ylabel(f"share of votes, by {assessment.votes.weighting}" if assessment.votes.ballots else "frequency")
     return figure
 
 
 def orders_by_models(assessment: Assessment) -> Figure:
-    models, names = list(assessment.profiles), assessment.orders.names
-    figure, [axes] = panels(1, 1, _width(len(names)), 1.2 + 0.22 * len(models))
+    models = list(assessment.profiles)
+    left = text_inches(shortened(models)) + 0.2
+    figure, axes = _by_order(assessment.orders.names, 0.2 + 0.2 * len(models), left, 0.65)
     values = standardised(np.array([assessment.mean_profile(model) for model in models]))
     heat_map(figure, axes, values, models, 3, "perplexity, in deviations from the model's mean (blue is easier)")
-    _name_orders(axes, names)
     return figure
 
 
-def against_frequency(assessment: Assessment, frequency: Floats) -> Figure:
-    models = list(assessment.profiles)
-    figure, all_axes = panels(len(models), 4 if len(models) > 9 else 3, 2.4, 1.8, sharex=True)
-    for axes, model, title in zip(all_axes, models, shortened(models), strict=True):
-        values = assessment.mean_profile(model)
-        axes.plot(frequency, values, "o", color=BLUE, markersize=3, alpha=0.7)
+def against_frequency(assessment: Assessment, frequency: Floats, models: Sequence[str]) -> Figure:
+    """Attested orders are marked, and the most common of them are labelled: in a large panel, up to twenty."""
+    matches = assessment.tally.exact_matches if assessment.tally else None
+    weight = frequency if matches is None else matches.sum(0)
+    attested, is_single = weight > 0, len(models) == 1
+    most = _MOST_LABELS if is_single else _MOST_LABELS_IN_A_PANEL
+    labelled = [order for order in np.lexsort((-frequency, -weight))[:most] if attested[order]]
+    size, columns = ((4.6, 3.2), 1) if is_single else ((2.15, 1.6), 2 if len(models) == 4 else 3)
+    profiles = [assessment.mean_profile(model) for model in models]
+    figure, all_axes = _model_panels(models, columns, size, "frequency of the order", "perplexity", 0.55)
+    for axes, values in zip(all_axes, profiles, strict=True):
         known = np.isfinite(values)
+        axes.plot(frequency[~attested], values[~attested], "o", color="#b0b0b0", markersize=2.5, markeredgewidth=0)
+        axes.plot(frequency[attested], values[attested], "o", color=BLUE, markersize=3)
         if np.ptp(frequency[known]) > 0:
-            axes.plot(*np.polynomial.Polynomial.fit(frequency[known], values[known], 1).linspace(2), color=VERMILION)
-        axes.set_title(title, size=8 if len(title) > 24 else 9)
+            line = np.polynomial.Polynomial.fit(frequency[known], values[known], 1).linspace(2)
+            axes.plot(*line, color=VERMILION, linewidth=1, zorder=1)
+        axes.margins(0.08, 0.14)
         axes.ticklabel_format(axis="y", useOffset=False)
-        axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-        axes.yaxis.set_major_locator(MaxNLocator(4))
-    figure.supxlabel("frequency of the order", size=10)
-    figure.supylabel("perplexity", size=10)
+        axes.xaxis.set(
+            major_formatter=PercentFormatter(1, decimals=None), major_locator=MaxNLocator(4, steps=[1, 2, 5])
+        )
+        axes.yaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5]))
+        labels = {order: assessment.orders.names[order] for order in labelled if known[order]}
+        label_points(axes, np.c_[frequency, values], labels, 7.5 if is_single else 6)
+    keys = {
+        "attested": _marker(BLUE),
+        "not attested": _marker("#b0b0b0"),
+        "least squares": Line2D([], [], color=VERMILION),
+    }
+    figure.legend(keys.values(), keys, loc="upper center", ncols=3, frameon=False)
     return figure
 
 
 def effects(frame: pd.DataFrame) -> Figure:
     grid = model_grid(frame, "term", "percent")
-    figure, [axes] = panels(1, 1, max(5.5, 2 + 0.42 * grid.shape[1]), 2 + 0.24 * len(grid))
+    margins = Margins(text_inches(shortened(list(grid.index))) + 0.2, text_inches(grid.columns) + 0.2, top=0.65)
+    figure, [axes] = fixed_panels(1, 1, (max(4.2, 0.38 * grid.shape[1]), 0.1 + 0.23 * len(grid)), margins)
     values = grid.to_numpy()
     largest = np.fmax.reduce(np.abs(values), axis=1, keepdims=True)
     shades = values / np.where(largest > 0, largest, 1)
@@ -88,27 +135,75 @@ def effects(frame: pd.DataFrame) -> Figure:
     for (row, column), value in np.ndenumerate(values):
         colour = "white" if abs(shades[row, column]) > 0.6 else "black"
         text = format(value, "z.2f" if abs(value) < 10 else ".0f")
-        axes.text(column, row, text, ha="center", va="center", size=7, color=colour, in_layout=False)
-    axes.set_xticks(range(grid.shape[1]), grid.columns, rotation=60, ha="right", rotation_mode="anchor")
+        axes.text(column, row, text, ha="center", va="center", size=7, color=colour)
+    axes.set_xticks(range(grid.shape[1]), grid.columns, rotation=90)
     if (mains := frame.loc[frame["kind"] == "main", "term"].nunique()) < grid.shape[1]:
         axes.axvline(mains - 0.5, color="black")
     return figure
 
 
-def curves(scores: pd.DataFrame) -> Figure:
-    models = list(scores["model"].unique())
-    figure, all_axes = panels(
-        len(models), 4 if len(models) > 9 else 3, 2.4 if len(models) > 1 else 5, 1.9, sharex=True, sharey=True
-    )
-    lines = {}
-    for axes, model, title in zip(all_axes, models, shortened(models), strict=True):
+def curves(frame: pd.DataFrame) -> Figure:
+    models, lines = list(frame["model"].unique()), {}
+    size = (4.6, 2.4) if len(models) == 1 else (2.1, 1.4)
+    figure, all_axes = _model_panels(models, 3, size, "share of the updates or of the corpus", "score", 0.4)
+    low, high = min(frame["mean"].min(), 0), max(frame["mean"].max(), 0)
+    for axes, model in zip(all_axes, models, strict=True):
         axes.axhline(0, color=GREY, linewidth=0.6)
-        for metric, own in scores[scores["model"] == model].groupby("metric", sort=False):
+        for metric, own in frame[frame["model"] == model].groupby("metric", sort=False):
             colour, marker = _METRIC_STYLES[str(metric)]
             [lines[metric]] = axes.plot(own["stage"], own["mean"], color=colour, marker=marker, markersize=4)
-        axes.set_title(title)
+        axes.set(
+            xlim=(0, 1.05), xticks=[0, 0.5, 1], ylim=(low - 0.06 * (high - low) - 1, high + 0.06 * (high - low) + 1)
+        )
         axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    figure.legend(lines.values(), lines.keys(), loc="outside upper center", ncols=5, frameon=False)
-    figure.supxlabel("share of the updates or of the corpus", size=10)
-    figure.supylabel("score", size=10)
+    figure.legend(lines.values(), lines.keys(), loc="upper center", ncols=5, frameon=False)
     return figure
+
+
+def pairs_by_distance(accuracy: pd.DataFrame, errors: pd.DataFrame) -> Figure:
+    """Both are models by distances, in percent."""
+    models = list(accuracy.index)
+    size = (4.6, 2.4) if len(models) == 1 else (2.1, 1.2)
+    figure, all_axes = _model_panels(models, 3, size, "words between subject and verb", "agreement accuracy, %", 0.4)
+    places, low = np.arange(accuracy.shape[1]), min(40, np.nanmin(accuracy - errors.fillna(0)) - 3)
+    for axes, model in zip(all_axes, models, strict=True):
+        chance = axes.axhline(50, color=GREY, linewidth=0.7, linestyle=":")
+        bars = errors.loc[model].fillna(0)
+        line = axes.errorbar(places, accuracy.loc[model], bars, color=BLUE, marker="o", markersize=3, capsize=2)
+        axes.set_xticks(places, [name.replace("-", "–") for name in accuracy.columns])
+        axes.set(
+            xlim=(-0.4, len(places) - 0.6), ylim=(low, 104), yticks=[tick for tick in range(0, 101, 25) if tick > low]
+        )
+    mean = "mean ± deviation over folds" if errors.count().any() else "mean"
+    figure.legend([line, chance], [mean, "chance"], loc="upper center", ncols=2, frameon=False)
+    return figure
+
+
+def _marker(colour: str, **style: Any) -> Line2D:
+    return Line2D([], [], color=colour, marker="o", markersize=4, linestyle="", **style)
+
+
+def _by_order(names: list[str], height: float, left: float, top: float) -> tuple[Figure, Any]:
+    step, letters = -(-len(names) // _MOST_NAMED_ORDERS), _MONOSPACE_INCHES * max(map(len, names))
+    width = max(4.6, 0.13 * len(names[::step]))
+    is_upright = (letters + 0.1) * len(names) < width
+    figure, [axes] = fixed_panels(1, 1, (width, height), Margins(left, 0.35 if is_upright else letters + 0.2, top=top))
+    axes.set_xticks(
+        range(0, len(names), step), names[::step], rotation=90 * (not is_upright), family="monospace", size=8
+    )
+    axes.set_xlim(-0.6, len(names) - 0.4)
+    return figure, axes
+
+
+def _model_panels(
+    models: Sequence[str], columns: int, size: tuple[float, float], x_label: str, y_label: str, tick_inches: float
+) -> tuple[Figure, list[Any]]:
+    """A titled panel for each model, with room above for a legend."""
+    margins = Margins(0.3 + tick_inches, 0.55, top=0.6)
+    figure, all_axes = fixed_panels(len(models), columns, size, margins, (tick_inches + 0.08, 0.55))
+    for axes, title in zip(all_axes, shortened(models), strict=True):
+        axes.set_title(title, size=8 if len(title) > 24 else 9)
+        axes.tick_params(labelsize=8)
+    figure.supxlabel(x_label, size=10, y=0.06 / figure.get_figheight())
+    figure.supylabel(y_label, size=10, x=0.06 / figure.get_figwidth())
+    return figure, all_axes

@@ -1,73 +1,62 @@
-"""The report of the word-order study."""
+"""The report of the word-order study. Figures are drawn only when they are asked for."""
 
 import json
-from collections.abc import Iterator
-from importlib import resources
+from collections.abc import Callable, Iterator
+from importlib import import_module, resources
+from typing import Any
 
 import pandas as pd
 
 from hf_synlm.grammar.switches import PAPER_SWITCHES
-from hf_synlm.models.recipe import Recipe
 from hf_synlm.report.page import Page, Section
 from hf_synlm.report.tables import TextTable, model_grid, number
-from hf_synlm.studies.wordorder import figures
+from hf_synlm.studies.wordorder.cautions import cautions
+from hf_synlm.studies.wordorder.findings import findings
+from hf_synlm.studies.wordorder.journal import MARGINAL
 from hf_synlm.studies.wordorder.results import WordOrderRun
-from hf_synlm.typology.tables import score_table, significance_table
-
-_FEW_SENTENCES, _FEW_TEST_SENTENCES = 5_000, 200
-_NOTABLE_SEARCH_ERROR = 1
+from hf_synlm.typology.perplexities import by_replicate
+from hf_synlm.typology.tables import score_table, significance_table, spread_table
 
 
 def wordorder_page(run: WordOrderRun) -> Page:
-    means = mean_table(run.perplexities)
-    sections = [
-        Section(
-            "Perplexities",
-            "Perplexity is in the paper's unit for each model; bits per word is one unit for all.",
-            [means],
-        )
+    frames, tables, sections = run.frames, {}, []
+    means = mean_table(run.replicates if len(run.replicates) else by_replicate(run.perplexities))
+    if "scores" in frames:
+        tables[""] = score_table(run.assessment, frames["scores"])
+        sections += [_scores(run, tables[""]), *_tests(run), *_pictures(run), *_other_scales(run)]
+    elif means.rows:
+        tables[""] = means
+    if "spread" in frames:
+        tables["Spread"] = spread_table(frames["spread"])
+    if "measure_scores" in frames:
+        scores = frames["measure_scores"].rename(columns={"measure": "model"})
+        tables["Measures"] = score_table(run.measure_assessment, scores, "measure")
+    if means.rows:
+        text = "Perplexity is in the paper's unit for each model; bits per word is one unit for all."
+        sections.append(Section("Perplexities", text, [means]))
+    sections += [
+        *_sums_over_trees(run),
+        *_references(run),
+        *_measures(run, tables),
+        *_generalisation(run),
+        *_source(run),
     ]
-    main = means
-    if "scores" in run.frames:
-        main = score_table(run.assessment, run.frames["scores"])
-        sections = [_scores(run, main), *_explanations(run), *sections]
-    sections += _generalisation(run)
-    return Page(
-        "Word-order study", [*_too_small(run), *run.notes, *_search_errors(run)], {"": main}, sections, run.description
-    )
+    return Page("Word-order study", cautions(run), tables, sections, run.description, findings(run))
 
 
-def mean_table(perplexities: pd.DataFrame) -> TextTable:
-    means = perplexities.drop(columns=["fold", "order", "comp"]).groupby("model", sort=False).mean(skipna=False)
-    means.insert(0, "runs", perplexities.groupby("model").size())
-    return TextTable.of(means.rename(columns=lambda name: name.replace("_", " ")), ".5g", "Means over all runs.")
+def _figure(name: str, *arguments: Any) -> Callable[[], Any]:
+    """Matplotlib is slow to import, and tables do not need it."""
+    return lambda: getattr(import_module(f"{__package__}.figures"), name)(*arguments)
 
 
-def _too_small(run: WordOrderRun) -> Iterator[str]:
-    runs, sentences = run.perplexities, run.description["settings"]["sentences"]
-    epochs = min((own["epochs"] for own in run.description["model_settings"].values() if "epochs" in own), default=None)
-    causes = []
-    if sentences < _FEW_SENTENCES:
-        causes.append(f"{sentences:,} sentences a fold (the paper has 20,000)")
-    if epochs and epochs < Recipe().epochs:
-        causes.append(f"{epochs} of the paper's {Recipe().epochs} epochs")
-    if "test_sentences" in runs and runs["test_sentences"].min() < _FEW_TEST_SENTENCES:
-        causes.append(f"as few as {runs['test_sentences'].min():.0f} test sentences for some models")
-    if causes:
-        yield f"This run is too small to conclude from: it has {', '.join(causes)}."
-
-
-def _search_errors(run: WordOrderRun) -> Iterator[str]:
-    if "search_error" not in run.perplexities:
-        return
-    for model, own in run.perplexities.dropna(subset="search_error").groupby("model", sort=False):
-        by_order = own.groupby("order")["search_error"].mean()
-        if by_order.max() >= _NOTABLE_SEARCH_ERROR:
-            yield (
-                f"{model} has search error: the beam holds less than the gold tree in {by_order.min():.1f}% "
-                f"({by_order.idxmin()}) to {by_order.max():.1f}% ({by_order.idxmax()}) of sentences. "
-                f"Its perplexities are upper bounds; compare {model}-joint, or widen the beam."
-            )
+def mean_table(runs: pd.DataFrame) -> TextTable:
+    means = runs.drop(columns=["fold", "order", "comp"]).groupby("model", sort=False).mean(skipna=False)
+    means.insert(0, "runs", runs.groupby("model").size())
+    table = TextTable.of(means.rename(columns=lambda name: name.replace("_", " ")), ".5g", "Means over all runs.")
+    if "parameters" in means:
+        for row, count in zip(table.rows, means["parameters"], strict=True):
+            row[table.header.index("parameters")] = number(count, ",.0f")
+    return table
 
 
 def _scores(run: WordOrderRun, table: TextTable) -> Section:
@@ -75,9 +64,7 @@ def _scores(run: WordOrderRun, table: TextTable) -> Section:
         "Higher means that the orders a model finds easy are the common ones (global, "
         "local, mrr), the harmonic ones, or the left-branching ones."
     )
-    published = json.loads(
-        (resources.files("hf_synlm.studies.wordorder") / "published.json").read_text(encoding="utf-8")
-    )
+    published = json.loads((resources.files(__package__) / "published.json").read_text(encoding="utf-8"))
     if run.orders.switches == PAPER_SWITCHES:
         for row, model in enumerate(run.assessment.models):
             for metric, (mean, std) in zip(published["metrics"], published["models"].get(model, ()), strict=False):
@@ -88,65 +75,140 @@ def _scores(run: WordOrderRun, table: TextTable) -> Section:
             " Published figures are from Kuribayashi et al. (2024), Table 2: "
             "their lexicon and recipe, with one vote a language."
         )
-    return Section("Scores", text, [table])
+    if run.is_pooled:
+        text += f" Each fold of each of the {len(run.journals)} runs is one replicate."
+    return Section("Scores", text, [table], {"scores": _figure("scores", run.assessment, run.frames["scores"])})
 
 
-def _explanations(run: WordOrderRun) -> Iterator[Section]:
-    assessment, frames = run.assessment, run.frames
-    yield Section(
-        "Significance",
-        "One-sided p-values from relabelling the switches, one map for all folds.",
-        [significance_table(frames["scores"])],
+def _tests(run: WordOrderRun) -> Iterator[Section]:
+    text = (
+        "One-sided p-values: how often a model scores as high when the switches are permuted and their values swapped, "
+        "alike in all folds. That keeps the shape of its preferences and points them elsewhere."
     )
+    yield Section("Significance", text, [significance_table(run.frames["scores"])])
+    if "spread" in run.frames:
+        text = "From the pairs of replicates that differ in one source. Sources that never change alone stand together."
+        yield Section("Where the spread comes from", text, [spread_table(run.frames["spread"])])
+
+
+def _pictures(run: WordOrderRun) -> Iterator[Section]:
+    assessment, models = run.assessment, list(run.assessment.profiles)
     frequency = None if assessment.tally is None else assessment.tally.frequency
-    switches = ", ".join(switch.name for switch in run.orders.named)
     if frequency is not None:
+        switches = ", ".join(switch.name for switch in run.orders.named)
         text = f"An order's name gives the switches {switches}. The source is {run.votes.credit}."
         yield Section(
-            "How common each order is", text, figures={"frequencies": figures.frequencies(assessment, frequency)}
+            "How common each order is", text, [], {"frequencies": _figure("frequencies", assessment, frequency)}
         )
     yield Section(
-        "Models by orders", "Means over folds and comps.", figures={"heat_map": figures.orders_by_models(assessment)}
+        "Models by orders", "Means over folds and comps.", [], {"heat_map": _figure("orders_by_models", assessment)}
     )
     if frequency is not None:
-        text = "A point is an order. A line that falls means that common orders are easier."
-        yield Section(
-            "Perplexity against frequency",
-            text,
-            figures={"against_frequency": figures.against_frequency(assessment, frequency)},
+        text = (
+            "A point is an order. A line that falls means that common orders are easier. An order is attested if a "
+            "language matches it in every switch, and the best attested are labelled."
         )
+        drawn = {"against_frequency": _figure("against_frequency", assessment, frequency, models)}
+        single = {
+            f"against_frequency_{own}": _figure("against_frequency", assessment, frequency, [own]) for own in models
+        }
+        yield Section("Perplexity against frequency", text, [], drawn | single, files_only=single)
     text = (
-        "Numbers are the change in perplexity, in percent, when a switch "
-        "leaves its first value, averaged over the other "
-        "switches. An interaction is how much one switch changes another's "
-        "effect: where it is negative, agreeing is easier."
+        "Numbers are the change in perplexity, in percent, when a switch leaves its first value, averaged over the "
+        "other switches. An interaction is how much one switch changes another's effect: where it is negative, "
+        "agreeing is easier."
     )
-    yield Section("Switch effects", text, figures={"effects": figures.effects(frames["effects"])})
+    yield Section("Switch effects", text, [], {"effects": _figure("effects", run.frames["effects"])})
+
+
+def _other_scales(run: WordOrderRun) -> Iterator[Section]:
+    frames = run.frames
     metric = frames["links"]["metric"].iloc[0]
     links = model_grid(frames["links"][frames["links"]["metric"] == metric], "link", "mean")
     text = f"The {metric} score of the log of perplexity, and of its powers. links.csv has the other scores."
     yield Section("Linking functions", text, [TextTable.of(links, ".1f")])
     if "distance_scores" in frames:
-        raw = frames["scores"].set_index(["model", "metric"])["mean"]
+        raw = frames["scores"].set_index(["model", "metric"])["mean"].to_dict()
         grid = model_grid(frames["distance_scores"], "metric", "mean")
         table = TextTable.of(grid, ".1f", "Under each is the score of the raw perplexity.")
         for row, model in enumerate(grid.index):
             for column, name in enumerate(grid.columns, 1):
                 table.asides[row, column] = number(raw.get((model, name), float("nan")), ".1f")
-        text = (
-            "Scores of bits per word less the true grammar's, which takes "
-            "out what the orders' ambiguity alone explains."
-        )
+        text = "Scores of bits per word less the true grammar's, which takes out what ambiguity alone explains."
         yield Section("Distance from the oracle", text, [table])
+
+
+def _sums_over_trees(run: WordOrderRun) -> Iterator[Section]:
+    runs, rows = run.replicates, {}
+    for model in runs.dropna(subset="search_error")["model"].unique() if "search_error" in runs else ():
+        own = runs[runs["model"].isin([model, model + MARGINAL])]
+        bits = own.pivot(index=["fold", "order", "comp"], columns="model", values="bits_per_word").dropna()
+        if model + MARGINAL in bits and len(bits):
+            gaps = (bits[model] - bits[model + MARGINAL]).groupby("order").mean()
+            is_partial = "test_sentences" in own and own.groupby("model")["test_sentences"].min().nunique(False) > 1
+            rows[model + " †" * is_partial] = [
+                bits[model].mean(),
+                bits[model + MARGINAL].mean(),
+                gaps.min(),
+                gaps.max(),
+            ]
+    if rows:
+        text = (
+            f"A model's own row sums the trees that its beam finds, and its {MARGINAL} row the true grammar's parses. "
+            f"Both are upper bounds on its cost. To compare orders, trust the {MARGINAL} row: a beam loses more in "
+            "some orders than in others, which can reverse their ranks. The beam row is what the paper reports."
+        )
+        columns = ["beam", "marginal", "least gap", "greatest gap"]
+        frame = pd.DataFrame(rows.values(), pd.Index(rows, name="model"), columns)
+        caption = "Bits per word, on the corpora that both rows have. A gap is beam less marginal, in one order."
+        if any(name.endswith("†") for name in rows):
+            caption += " † The two rows are of different numbers of test sentences, which shifts the gaps."
+        yield Section("Beam search against the sum over parses", text, [TextTable.of(frame, ".3f", caption)])
+
+
+def _references(run: WordOrderRun) -> Iterator[Section]:
+    runs = by_replicate(run.perplexities)
+    for name, reference in runs[~runs["order"].isin(run.orders.names)].groupby("order"):
+        rows = []
+        for model, own in reference.groupby("model", sort=False):
+            others = run.replicates[(run.replicates["model"] == model) & run.replicates["fold"].isin(own["fold"])]
+            bits = others.groupby("order")["bits_per_word"].mean(skipna=False).dropna().sort_values()
+            ends = [f"{bits.iloc[end]:.3f} ({bits.index[end]})" if len(bits) else "–" for end in (0, -1)]
+            rows.append([str(model), number(own["bits_per_word"].mean(skipna=False), ".3f"), *ends])
+        text = f"The order {name} is a reference, and is not scored: no fixed order is quite the real one."
+        header = ["model", str(name), "easiest order", "hardest order"]
+        yield Section(f"The {name} order", text, [TextTable(header, rows, "Bits per word.")])
+
+
+def _measures(run: WordOrderRun, main: dict[str, TextTable]) -> Iterator[Section]:
+    if "measures" not in run.frames:
+        return
+    text = "Each measure is scored as a model's perplexity is: higher means that it is low in the common orders."
+    notes = [f"{name} has no scores: {fault}." for name, fault in run.measure_assessment.faults.items()]
+    if "Measures" in main:
+        yield Section("Measures of the corpora", " ".join([text, *notes]), [main["Measures"]])
+    else:
+        means = run.measures.groupby("measure", sort=False)["value"].agg(["mean", "min", "max"])
+        yield Section("Measures of the corpora", " ".join(notes), [TextTable.of(means, ".4g", "Over all corpora.")])
+    if "partial_scores" in run.frames:
+        both = pd.concat([run.frames["scores"].assign(measure="nothing"), run.frames["partial_scores"]])
+        tables = [
+            TextTable.of(model_grid(both[both["metric"] == metric], "measure", "mean"), ".1f", f"The {metric} score.")
+            for metric in both["metric"].unique()[:2]
+        ]
+        text = (
+            "Partial correlations: each model's score once what is linear in a measure is taken out of both its "
+            "perplexities and the frequencies. A score that falls to 0 adds nothing to that measure. "
+            "partial_scores.csv has every score."
+        )
+        yield Section("Scores with a measure partialled out", text, tables)
 
 
 def _generalisation(run: WordOrderRun) -> Iterator[Section]:
     frames = run.frames
-    if longest := run.description["settings"]["max_train_length"]:
-        yield Section(
-            "Length generalisation",
-            f"Models were trained on sentences of at most {longest} words. Every figure here is of longer ones.",
-        )
+    if longest := run.description["settings"].get("max_train_length"):
+        text = f"Models were trained on sentences of at most {longest} words. Every figure here is of longer ones."
+        yield Section("Length generalisation", text)
     if "curves" in frames:
         means = frames["curves"].groupby(["model", "stage"], sort=False)["perplexity"].mean(skipna=False).reset_index()
         grid = (
@@ -154,30 +216,45 @@ def _generalisation(run: WordOrderRun) -> Iterator[Section]:
             .sort_index(axis=1)
             .rename(columns=lambda stage: f"{100 * stage:g}%")
         )
-        drawn = {"curves": figures.curves(frames["curve_scores"])} if "curve_scores" in frames else {}
-        text = (
-            "Neural models are scored after a share of their updates; "
-            "count models are fitted to a share of their corpus."
-        )
-        yield Section("Learning curves", text, [TextTable.of(grid, ".4g", "Mean perplexity.")], drawn)
+        drawn = {"curves": _figure("curves", frames["curve_scores"])} if "curve_scores" in frames else {}
+        text = "Neural models are scored after a share of their updates; count models get a share of their corpus."
+        yield Section("Learning curves", text, [TextTable.of(grid, ".4g", "Mean perplexity.")], {**drawn})
     if "pairs" in frames:
-        totals = (
-            frames["pairs"]
-            .groupby(["model", "condition"], sort=False)[["correct", "pairs"]]
-            .sum(skipna=False)
-            .reset_index()
+        yield _minimal_pairs(by_replicate(frames["pairs"]))
+
+
+def _minimal_pairs(pairs: pd.DataFrame) -> Section:
+    def accuracy(*keys: str) -> pd.Series:
+        totals = pairs.groupby(["model", "condition", *keys], sort=False)[["correct", "pairs"]].sum(skipna=False)
+        return 100 * totals["correct"] / totals["pairs"]
+
+    def part(values: pd.Series, kind: str) -> pd.DataFrame:
+        grid = model_grid(values.reset_index(name="value"), "condition", "value").filter(regex=f"^{kind}")
+        return (grid.sort_index(axis=1) if kind == "agreement" else grid).rename(
+            columns=lambda name: name.partition(" ")[2]
         )
-        grid = model_grid(totals.assign(accuracy=100 * totals["correct"] / totals["pairs"]), "condition", "accuracy")
-        text = "How often, in percent, the string in the language costs less than the one outside it. Chance is 50."
-        tables = [
-            TextTable.of(part.rename(columns=lambda name: name.partition(" ")[2]), ".1f", caption)
-            for part, caption in (
-                (
-                    grid.filter(regex="^agreement").sort_index(axis=1),
-                    "Subject-verb agreement, by the number of words between them.",
-                ),
-                (grid.filter(regex="^switch"), "One switch's order flipped."),
-            )
-            if part.size
-        ]
-        yield Section("Minimal pairs", text, tables)
+
+    text = "How often, in percent, the string in the language costs less than the one outside it. Chance is 50."
+    section, means = Section("Minimal pairs", text), accuracy()
+    if (agreement := part(means, "agreement")).size:
+        caption = "Subject-verb agreement, by the number of words between them."
+        section.tables.append(TextTable.of(agreement, ".1f", caption))
+        errors = part(accuracy("fold").groupby(["model", "condition"], sort=False).std(), "agreement")
+        if agreement.count().any():
+            section.figures["minimal_pairs"] = _figure("pairs_by_distance", agreement, errors)
+    if (flipped := part(means, "switch")).size:
+        section.tables.append(TextTable.of(flipped, ".1f", "One switch's order flipped."))
+    return section
+
+
+def _source(run: WordOrderRun) -> Iterator[Section]:
+    source = run.description.get("source") or {}
+    sizes = " and ".join(f"{source[unit]:,} {unit}" for unit in ("sentences", "words") if source.get(unit))
+    facts = [source.get("name") and f"The text is from {source['name']}.", sizes and f"It has {sizes}."]
+    facts.append(source.get("licence") and f"Its licence is {source['licence']}.")
+    moved = [[switch, f"{count:,}"] for switch, count in (source.get("moved") or {}).items()]
+    if any(facts) or moved:
+        table = TextTable(
+            ["switch", "dependents"], moved, "How many each switch moves. One that moves few matters little."
+        )
+        yield Section("The corpus", " ".join(filter(None, facts)), [table] * bool(moved))

@@ -1,0 +1,80 @@
+"""What a reader should know before concluding anything from a word-order run."""
+
+from collections.abc import Iterator
+
+from hf_synlm.inputs.errors import some
+from hf_synlm.models.recipe import Recipe
+from hf_synlm.studies.wordorder.journal import MARGINAL
+from hf_synlm.studies.wordorder.pooling import designs, is_trained
+from hf_synlm.studies.wordorder.results import WordOrderRun
+
+_FEW_SENTENCES, _FEW_TEST_SENTENCES = 5_000, 200
+_NOTABLE_SEARCH_ERROR = 1
+_MOST_OF_THE_PARSES = 99
+
+
+def cautions(run: WordOrderRun) -> list[str]:
+    return [*_too_small(run), *_one_seed(run), *run.notes, *_search_errors(run), *_lost_parses(run)]
+
+
+def _too_small(run: WordOrderRun) -> Iterator[str]:
+    runs = run.perplexities
+    descriptions = [journal.description for journal in run.journals.values()]
+    sizes = [((own.get("source") or {}).get("sentences"), own["settings"].get("sentences")) for own in descriptions]
+    sentences = min(min(filter(None, own), default=_FEW_SENTENCES) for own in sizes)
+    models = [settings for own in descriptions for settings in own["model_settings"].values()]
+    epochs = min((own["epochs"] for own in models if is_trained(own)), default=None)
+    causes = []
+    if sentences < _FEW_SENTENCES:
+        causes.append(f"{sentences:,} sentences a fold (the paper has 20,000)")
+    if epochs and epochs < Recipe().epochs:
+        causes.append(f"{epochs} of the paper's {Recipe().epochs} epochs")
+    if "test_sentences" in runs and runs["test_sentences"].min() < _FEW_TEST_SENTENCES:
+        causes.append(f"as few as {runs['test_sentences'].min():.0f} test sentences for some models")
+    if causes:
+        yield f"This run is too small to conclude from: it has {', '.join(causes)}."
+
+
+def _one_seed(run: WordOrderRun) -> Iterator[str]:
+    trained = {
+        model for journal in run.journals.values() for model, own in journal.model_settings().items() if is_trained(own)
+    }
+    lonely = []
+    for model, own in designs(run.journals).items() if trained else ():
+        seeds = {(own[fold]["fold"], own[fold]["training seed"]) for fold in run.assessment.folds.get(model, own)}
+        if model in trained and len(seeds) == 1 and seeds.pop()[1] != "corpus":
+            lonely.append(model)
+    if lonely:
+        yield (
+            f"The results of {some(lonely)} rest on one seed, which all orders share, so another seed may rank the "
+            "orders otherwise. Add folds, give --training-seed corpus, or pool runs with other training seeds."
+        )
+
+
+def _search_errors(run: WordOrderRun) -> Iterator[str]:
+    runs = run.perplexities
+    if "search_error" not in runs:
+        return
+    for model, own in runs.dropna(subset="search_error").groupby("model", sort=False):
+        by_order, marginal = own.groupby("order")["search_error"].mean(), f"{model}{MARGINAL}"
+        if by_order.max() >= _NOTABLE_SEARCH_ERROR:
+            advice = f"compare {model}-joint, or widen the beam"
+            if (runs["model"] == marginal).any():
+                advice = f"trust {marginal}, which needs no search"
+            elif "moved" not in (run.description.get("source") or {}):  # a treebank has no grammar whose parses to sum
+                advice = f"add {marginal}, which needs no search, {advice}"
+            yield (
+                f"{model} has search error: the beam holds less than the gold tree in {by_order.min():.1f}% "
+                f"({by_order.idxmin()}) to {by_order.max():.1f}% ({by_order.idxmax()}) of sentences. "
+                f"Its perplexities are upper bounds; {advice}."
+            )
+
+
+def _lost_parses(run: WordOrderRun) -> Iterator[str]:
+    if "kept_share" in run.perplexities:
+        for model, share in run.perplexities.groupby("model", sort=False)["kept_share"].min().items():
+            if share < _MOST_OF_THE_PARSES:
+                yield (
+                    f"{model} sums parses that hold as little as {share:.1f}% of the grammar's probability, "
+                    "so its perplexities may be loose upper bounds."
+                )

@@ -1,0 +1,194 @@
+"""Scores and reports of run folders whose results are planted, so that the right answers are known."""
+
+import io
+import json
+from itertools import combinations
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from test_scores import NAMES, ORDERS, RANDOM_ROW, TALLY, plain_scores
+
+from hf_synlm import InputError, InputWarning
+from hf_synlm.inputs.notes import kept_notes
+from hf_synlm.runs.store import RunFolder
+from hf_synlm.studies.wordorder.cautions import cautions
+from hf_synlm.studies.wordorder.page import wordorder_page
+from hf_synlm.studies.wordorder.results import WordOrderRun
+from hf_synlm.studies.wordorder.scoring import assess, score
+from hf_synlm.typology.sources import votes_for
+
+SAMPLE = json.loads((Path(__file__).parent / "samples/format1/runs/every_family/run.json").read_text())
+NOISE = np.random.RandomState(1).rand(12, 64)
+VOTES = votes_for(ORDERS).model_dump_json()
+
+
+def rows(name, values, fold=0, **fields):
+    return {
+        (name, fold, order, "L"): [{"row": name, "stage": 1, "perplexity": value, "bits_per_word": value} | fields]
+        for order, value in zip(NAMES, map(float, values), strict=True)
+    }
+
+
+def folder(path, results, source=None, **settings):
+    path.mkdir()
+    models = {key[0]: {"epochs": 10} if "gram" not in key[0] else {} for key in results if key[0] != "measures"}
+    description = SAMPLE | {"settings": SAMPLE["settings"] | {"sentences": 20_000} | settings, "model_settings": models}
+    (path / "run.json").write_text(json.dumps(description | ({"source": source} if source else {})))
+    (path / "typology.json").write_text(VOTES)
+    lines = (json.dumps({"key": key, "result": result}) + "\n" for key, result in results.items())
+    (path / "results.jsonl").write_text("".join(lines))
+    return path
+
+
+def opened(*paths):
+    return WordOrderRun(*map(RunFolder.existing, paths))
+
+
+def global_score(values):
+    return plain_scores(values, slice(None))["global"]
+
+
+def test_pooled_runs_are_replicates_and_their_spread_is_split_by_source(tmp_path, synlm):
+    seeds = [(lexicon, training) for lexicon in (0, 1) for training in (0, 1)]
+    values = np.array([
+        [RANDOM_ROW + 0.2 * NOISE[fold] + NOISE[2 + lexicon] + 0.05 * NOISE[4 + training] for fold in (0, 1)]
+        for lexicon, training in seeds
+    ])  # fmt: skip
+    paths = [
+        folder(
+            tmp_path / f"r{run}", rows("lstm", own[0]) | rows("lstm", own[1], 1), lexicon_seed=one, training_seed=other
+        )
+        for run, (own, (one, other)) in enumerate(zip(values, seeds, strict=True))
+    ]
+    expected = np.apply_along_axis(global_score, 2, values).reshape(2, 2, 2)
+    run = opened(*paths)
+    first = run.frames["scores"].iloc[0]
+    assert [first["mean"], first["std"]] == pytest.approx([expected.mean(), expected.std(ddof=1)])
+    variances = {
+        name: expected.var(axis, ddof=1).mean() for axis, name in enumerate(["lexicon seed", "training seed", "fold"])
+    }
+    spread = pd.read_csv(io.StringIO(synlm("score", *paths, "--spread", "--format", "csv"))).query("metric == 'global'")
+    assert dict(zip(spread.source, spread["std"] ** 2, strict=True)) == pytest.approx(variances)
+    assert list(spread.share) == pytest.approx(
+        [100 * variances[name] / sum(variances.values()) for name in spread.source]
+    )
+    page = wordorder_page(run)
+    assert page.warnings == []
+    assert f"varies by about {variances['lexicon seed'] ** 0.5:.1f} with the lexicon seed" in page.findings[-1]
+    pd.testing.assert_frame_equal(score(run.frames["perplexities"]), run.frames["scores"])
+
+
+def test_pooling_says_what_is_no_replicate(tmp_path):
+    results = rows("3gram", RANDOM_ROW) | rows("3gram", RANDOM_ROW + NOISE[0], 1)
+    one, other = (folder(tmp_path / str(seed), results, training_seed=seed, lexicon_seed="fold") for seed in (1, 2))
+    run = opened(one, other)
+    assert ["Some replicates of 3gram differ in no seed" in said for said in run.notes] == [True]
+    assert set(run.spread().source) == {"fold and lexicon seed"}
+    words = folder(tmp_path / "words", results, tokenizer="word", lexicon_seed="fold")
+    assert opened(one, words).notes == ["words is pooled with 1, but they differ in more than seeds: tokenizer."]
+    with pytest.warns(InputWarning, match="given twice"):
+        assert assess([one, one / "."], None, None, None, None).assessment.folds == {"3gram": [0, 1]}
+
+
+def test_a_grammar_given_with_a_folder_is_used_or_refused(tmp_path, write):
+    path = folder(tmp_path / "run", rows("3gram", RANDOM_ROW))
+    with pytest.raises(InputError, match=r"sixorders: its switches \(Clause\)"):
+        assess(path, "sixorders", None, None, None)
+    with kept_notes(passed_on=False) as notes:
+        assess(path, "wordorder", None, None, None)
+    assert ["has no effect" in said for said in notes] == [True]
+    swapped = write("g.yaml", "base: wordorder\nswitches:\n  Case: {database: {L: {51A: 2}, R: {51A: 1}}}\n")
+    found = assess(path, swapped, None, None, None).assessment.scores(tests=False)["mean"][0]
+    assert found == pytest.approx(global_score(RANDOM_ROW.reshape(32, 2)[:, ::-1].ravel()))
+
+
+@pytest.mark.parametrize(
+    ("folds", "seed", "warned"), [(1, None, True), (1, 7, True), (1, "corpus", False), (2, 7, False)]
+)
+def test_a_neural_result_from_one_seed_gets_a_warning(tmp_path, folds, seed, warned):
+    results = rows("3gram", RANDOM_ROW)
+    for fold in range(folds):
+        results |= rows("lstm", RANDOM_ROW, fold)
+    said = [
+        text for text in cautions(opened(folder(tmp_path / "run", results, training_seed=seed))) if "one seed" in text
+    ]
+    assert [text[:31] for text in said] == ["The results of lstm rest on one"] * warned
+
+
+@pytest.fixture(scope="module")
+def full_run(tmp_path_factory):
+    """Beam, joint and marginal rows, measures, minimal pairs and a reference order."""
+    pairs = {"agreement 0": [9, 10], "agreement 3-4": [6, 10], "agreement 1": [8, 10]}
+    results = rows("rnng-td", RANDOM_ROW + 0.5, search_error=20.0, parameters=1_234_567)
+    results |= rows("3gram", 12 - 20 * TALLY.frequency + NOISE[0] / 9, pairs=pairs)
+    results |= rows("rnng-td-marginal", RANDOM_ROW, kept_share=90.0, parameters=1_234_567)
+    for (_, *language), joint in rows("rnng-td-joint", RANDOM_ROW - 1, parameters=1_234_567).items():
+        results["rnng-td", *language] += joint
+        results["rnng-td-marginal", *language] += joint
+    results["3gram", 0, "attested", "-"] = [{"row": "3gram", "stage": 1, "perplexity": 99.0, "bits_per_word": 7.0}]
+    for order, value in zip(NAMES, RANDOM_ROW + NOISE[1] - 9 * TALLY.frequency, strict=True):
+        results["measures", 0, order, "L"] = {"length": value, "flat": 3}
+    source = {"name": "UD Toy", "licence": "CC0", "sentences": 6_000, "moved": {"S": 1_200}}
+    return opened(folder(tmp_path_factory.mktemp("runs") / "full", results, source, training_seed="corpus"))
+
+
+def test_marginal_rows_stand_beside_beam_rows_and_a_joint_row_counts_once(full_run):
+    counts = full_run.perplexities.groupby("model", sort=False).size()
+    assert list(counts.items()) == [("rnng-td", 64), ("rnng-td-marginal", 64), ("rnng-td-joint", 64), ("3gram", 65)]
+    scores = full_run.frames["scores"].groupby("model", sort=False).parameters.first()
+    np.testing.assert_array_equal(scores, [1_234_567] * 3 + [np.nan])
+    page = wordorder_page(full_run)
+    tables = {section.title: section.tables for section in page.sections}
+    assert tables["Beam search against the sum over parses"][0].rows[0][3:] == ["0.500", "0.500"]
+    assert tables["The attested order"][0].rows[0][:2] == ["3gram", "7.000"]
+    assert tables["The corpus"][0].rows == [["S", "1,200"]]
+    assert page.tables[""].rows[0][-1] == "1,234,567"
+    search, parses = page.warnings
+    assert "trust rnng-td-marginal" in search and "90.0%" in parses
+    assert page.findings[0].startswith("3gram leans most, of the 4 models, towards the common orders (global score 99.")
+    assert "the global score of 3gram;" in page.findings[2]
+
+
+def test_measures_are_scored_and_partialled_out(full_run):
+    frames, measure = full_run.frames, RANDOM_ROW + NOISE[1] - 9 * TALLY.frequency
+    assert list(frames["measures"]) == ["measure", "fold", "order", "comp", "value"]
+    assert set(frames["measure_scores"].measure) == {"length"}
+    assert list(frames["measure_scores"]["mean"]) == pytest.approx([*plain_scores(measure, slice(None)).values()])
+
+    def partial(orders):
+        precision = np.linalg.inv(np.corrcoef(np.array([RANDOM_ROW, TALLY.frequency, measure])[:, orders]))
+        return 100 * precision[0, 1] / np.sqrt(precision[0, 0] * precision[1, 1])
+
+    found = frames["partial_scores"].query("model == 'rnng-td-marginal'").groupby("measure")["mean"].agg(list)
+    residuals = RANDOM_ROW - np.polyval(np.polyfit(measure, RANDOM_ROW, 1), measure)
+    local = np.mean([partial(block) for block in np.split(np.arange(64), 4)])
+    assert found["length"][:3] == pytest.approx(
+        [partial(slice(None)), local, plain_scores(residuals, slice(None))["mrr"]]
+    )
+    assert found["flat"] == pytest.approx([*plain_scores(RANDOM_ROW, slice(None)).values()])
+
+
+def test_measures_alone_make_a_report(tmp_path):
+    path = folder(tmp_path / "run", {("measures", 0, order, "L"): {"length": 2.0} for order in NAMES[:2]})
+    run = opened(path)
+    assert list(run.frames) == ["measures"]
+    assert "<td>length</td><td>2</td>" in wordorder_page(run).html()
+
+
+@pytest.mark.parametrize("name", ["scores", "effects", "against_frequency", "against_frequency_3gram", "minimal_pairs"])
+def test_no_text_of_a_figure_overlaps_another_or_leaves_it(full_run, name):
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+
+    [figure] = [section.figure(name) for section in wordorder_page(full_run).sections if name in section.figures]
+    drawn, renderer = [], FigureCanvasAgg(figure).get_renderer()
+    renderer.draw_text = lambda *arguments, mtext, **settings: drawn.append(mtext)
+    figure.draw(renderer)
+    boxes = [(text.get_text(), text.get_window_extent(renderer).padded(-0.5)) for text in drawn]
+    assert [(one, other) for (one, a), (other, b) in combinations(boxes, 2) if a.overlaps(b)] == []
+    assert [text for text, box in boxes if figure.bbox.count_contains(box.corners()) < 4] == []
+    if name == "against_frequency_3gram":
+        assert {text for text, _ in boxes} & set(NAMES) == set(np.array(NAMES)[TALLY.exact_matches.sum(0) > 0])
+    if name == "minimal_pairs":
+        assert list(figure.axes[0].containers[0][0].get_ydata()) == [90, 80, 60]
