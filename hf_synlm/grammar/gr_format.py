@@ -2,25 +2,22 @@
 
 import re
 
+from hf_synlm.grammar.doubts import BareWords, Doubts, notation_like
 from hf_synlm.grammar.pcfg import Grammar, Rule, Word
 from hf_synlm.grammar.switches import PAPER_SWITCHES, Switch
 from hf_synlm.inputs.errors import error_at
 
 _SWITCH_NUMBER = re.compile(r"[0-9]{1,9}")
+_START = re.compile(r"%\s*start\s+(.*)")
+_BEFORE_COMMENT = re.compile(r"""(?:(?<!\S)(?:'[^\s']+'|"[^\s"]+")(?!\S)|[^#])*""")
 
 
 def parse_gr(text: str, source: str) -> Grammar:
-    start = "ROOT"
-    lines = {}
-    for number, line in enumerate(text.split("\n"), 1):
-        content = line.partition("#")[0].strip()
-        if content.split()[:1] == ["%start"]:
-            start = content.removeprefix("%start").strip()
-        elif content:
-            lines[number] = content
+    doubts = Doubts(source)
+    start, lines = _contents(text, doubts)
     nonterminals = {fields[1] for content in lines.values() if len(fields := content.split()) > 1}
 
-    rules = []
+    written = []
     switches: dict[int, Switch] = {}
     for number, content in lines.items():
         written_weight, *symbols = content.split()
@@ -31,13 +28,65 @@ def parse_gr(text: str, source: str) -> Grammar:
         if right[:1] in (["->"], ["→"]):
             raise error_at(source, number, "a .gr rule has no arrow; write the weight, the left side, the right side")
         switch = None
-        if _ends_in_switch(content, right, nonterminals, source, number):
+        fields = [field.strip() for field in content.split("\t") if field.strip()]
+        if _ends_in_switch(fields, right, nonterminals, source, number):
             index = int(right.pop())
             default = PAPER_SWITCHES[index - 1] if 1 <= index <= len(PAPER_SWITCHES) else Switch(name=str(index))
             switch = switches.setdefault(index, default).name
-        children = tuple(symbol if symbol in nonterminals else Word(symbol) for symbol in right)
-        rules.append(Rule(left, children, weight, switch, number))
-    return Grammar(start, tuple(rules), tuple(switches[index] for index in sorted(switches)), source)
+        elif len(fields) > 3 and " " in fields[2]:
+            doubts.add(number, fields[3], "stands where a switch number would, but was read as part of the right side")
+        if len(fields) > 2 and " " in fields[1]:
+            doubts.add(number, f"the left side {fields[1]!r}", "was cut at its space, and the rest put on the right")
+        written.append((left, right, weight, switch, number))
+
+    bare_words = BareWords(nonterminals, (rule[:2] for rule in written))
+
+    def symbol(left: str, right: list[str], place: int, line: int) -> str | Word:
+        if (text := right[place]) in nonterminals:
+            return text
+        if _is_shielded(text):
+            return Word(text[1:-1])
+        if like := bare_words.resemblance(left, right, place):
+            way = "put it in quotes" if _needs_quotes(text) else "give it a category of its own"
+            advice = f"A line is a weight, a left side, a right side and a switch number; if it is a word, {way}"
+            doubts.add(line, text, f"was read as a word, but looks like {like}" + f". {advice}" * ("quot" not in like))
+        return Word(text)
+
+    rules = doubts.possible(
+        Rule(left, tuple(symbol(left, right, place, line) for place in range(len(right))), weight, switch, line)
+        for left, right, weight, switch, line in written
+    )
+    grammar = Grammar(start or "ROOT", rules, tuple(switches[index] for index in sorted(switches)), source)
+    doubts.report()
+    return grammar
+
+
+def _contents(text: str, doubts: Doubts) -> tuple[str | None, dict[int, str]]:
+    """The declared start symbol, and each line that holds a rule, without its comment."""
+    start, lines = None, {}
+    for number, line in enumerate(text.split("\n"), 1):
+        content = line
+        if "#" in line and (kept := _BEFORE_COMMENT.match(line)):
+            content = kept[0]
+            if content != line and content[-1:].strip():
+                cut = content.split()[-1] + line[len(content) :].split()[0]
+                doubts.add(number, cut, "was cut at its #, which starts a comment; if it is a word, put it in quotes")
+        if declared := _START.fullmatch(content := content.strip()):
+            if start:
+                doubts.add(number, f"the start symbol {start}", "is replaced by a second one")
+            start = declared[1]
+        elif content:
+            lines[number] = content
+    return start, lines
+
+
+def _needs_quotes(word: str) -> bool:
+    return "#" in word or notation_like(word, alone=False) is not None
+
+
+def _is_shielded(text: str) -> bool:
+    """The format has no quoting, and `'n'` is a word, so quotes count only around what would be taken for notation."""
+    return len(text) > 2 and text[0] == text[-1] in "'\"" and (_needs_quotes(text[1:-1]) or _is_shielded(text[1:-1]))
 
 
 def _weight(written: str, source: str, line: int) -> float:
@@ -50,12 +99,11 @@ def _weight(written: str, source: str, line: int) -> float:
         raise error_at(source, line, cause) from None
 
 
-def _ends_in_switch(content: str, right: list[str], nonterminals: set[str], source: str, line: int) -> bool:
+def _ends_in_switch(fields: list[str], right: list[str], nonterminals: set[str], source: str, line: int) -> bool:
     if len(right) < 2 or not _SWITCH_NUMBER.fullmatch(right[-1]) or right[-1] in nonterminals:
         return False
-    fields = [field for field in content.split("\t") if field.strip()]
     if len(fields) > 2:
-        return len(fields) > 3 and fields[-1].strip() == right[-1]
+        return len(fields) > 3 and fields[-1] == right[-1]
     # Spaces in place of tabs: only several nonterminals before the number make its role plain.
     if len(right) == 2:
         return False
@@ -66,13 +114,20 @@ def _ends_in_switch(content: str, right: list[str], nonterminals: set[str], sour
 
 def format_gr(grammar: Grammar) -> str:
     """The text of a grammar with no switches."""
-    for name in (*grammar.nonterminals, *grammar.words):
+    for name in (*grammar.nonterminals, *(word for word in grammar.words if "'" in word)):
         if "#" in name:
             raise grammar.error(f"{name!r} cannot be written in a .gr file, where # starts a comment")
     if clash := set(grammar.nonterminals) & set(grammar.words):
         raise grammar.error(f"{min(clash)!r} is both a word and a nonterminal, which a .gr file cannot express")
     lines = [] if grammar.start == "ROOT" else [f"%start {grammar.start}"]
     for rule in grammar.rules:
-        right = " ".join(symbol.text if isinstance(symbol, Word) else symbol for symbol in rule.right)
+        right = " ".join(_written(symbol, alone=len(rule.right) == 1) for symbol in rule.right)
         lines.append(f"{rule.weight!r}\t{rule.left}\t{right}")
     return "\n".join(lines) + "\n"
+
+
+def _written(symbol: str | Word, *, alone: bool) -> str:
+    if isinstance(symbol, str):
+        return symbol
+    text = symbol.text
+    return f"'{text}'" if "#" in text or _is_shielded(text) or notation_like(text, alone=alone) else text

@@ -1,22 +1,38 @@
 """Finding a grammar by file or by built-in name."""
 
+import re
 from pathlib import Path
 
 from hf_synlm.grammar.gr_format import format_gr, parse_gr
 from hf_synlm.grammar.nltk_format import format_nltk, parse_nltk
 from hf_synlm.grammar.pcfg import Grammar
 from hf_synlm.grammar.perfect import perfect_grammar
+from hf_synlm.grammar.pseudowords import Respelling
 from hf_synlm.grammar.yaml_format import read_yaml_grammar
-from hf_synlm.inputs.errors import error_at
+from hf_synlm.inputs.errors import InputError, error_at
 from hf_synlm.inputs.files import read_text, write_atomically
 
-BUILTIN_NAMES = ("wordorder", "sixorders", "memory")
+_RESERVED_NAMES = ("wordorder", "sixorders", "memory")
+BUILTIN_NAMES = (*_RESERVED_NAMES, "marked")
 _MOST_BASES = 8
 
 
-def load_grammar(name: str | Path = "wordorder") -> Grammar:
-    """A built-in grammar, or a `.gr`, NLTK or YAML file. `NAME:ORDER` fixes the switches."""
-    return _load(str(name), Path(), _MOST_BASES)
+def load_grammar(name: str | Path = "wordorder", lexicon_seed: int | None = None) -> Grammar:
+    """A built-in grammar, or a `.gr`, NLTK or YAML file. `NAME:ORDER` fixes the switches.
+
+    `lexicon_seed` draws all the pseudo-words again, in place of the `seed` of the file and of its bases.
+    """
+    if lexicon_seed is not None and not 0 <= lexicon_seed < 2**32:
+        raise InputError(f"the lexicon seed must be from 0 to {2**32 - 1}, not {lexicon_seed}")
+    grammar = _load(str(name), Path(), _MOST_BASES, Respelling(lexicon_seed))
+    if lexicon_seed is not None and not grammar.word_classes:
+        raise grammar.error("a lexicon seed draws the `pseudowords` of a YAML grammar, and this grammar has none")
+    return grammar
+
+
+def is_builtin(name: str, folder: Path = Path()) -> bool:
+    """A user's file wins over any built-in name but the first three."""
+    return name in _RESERVED_NAMES or (name in BUILTIN_NAMES and not (folder / name).is_file())
 
 
 def split_order(name: str, folder: Path = Path()) -> tuple[str, str | None]:
@@ -27,13 +43,13 @@ def split_order(name: str, folder: Path = Path()) -> tuple[str, str | None]:
     return name, None
 
 
-def _load(name: str, folder: Path, bases_left: int) -> Grammar:
+def _load(name: str, folder: Path, bases_left: int, respelling: Respelling) -> Grammar:
     name, order = split_order(name, folder)
     if order is not None:
-        return _load(name, folder, bases_left).in_order(order)
+        return _load(name, folder, bases_left, respelling).in_order(order)
     if name == "memory":
         return perfect_grammar()
-    builtin = name in BUILTIN_NAMES
+    builtin = is_builtin(name, folder)
     path = Path(__file__).parent / "builtin" / f"{name}.yaml" if builtin else folder / name
     source = name if builtin else str(path)
     if not path.exists():
@@ -41,7 +57,9 @@ def _load(name: str, folder: Path, bases_left: int) -> Grammar:
     if path.suffix.lower() in (".yaml", ".yml"):
         if not bases_left:
             raise error_at(source, None, f"`base` forms a cycle, or a chain of over {_MOST_BASES} files")
-        return read_yaml_grammar(path, source, lambda base: _load(base, path.parent, bases_left - 1))
+        return read_yaml_grammar(
+            path, source, lambda base, changes: _load(base, path.parent, bases_left - 1, changes), respelling
+        )
     text = read_text(path)
     return parse_nltk(text, source) if _is_nltk(path, text) else parse_gr(text, source)
 
@@ -49,7 +67,7 @@ def _load(name: str, folder: Path, bases_left: int) -> Grammar:
 def _is_nltk(path: Path, text: str) -> bool:
     if path.suffix.lower() in (".gr", ".pcfg"):
         return path.suffix.lower() == ".pcfg"
-    return any("->" in line.partition("#")[0] for line in text.split("\n"))
+    return re.search(r"^[^#\n]*->|^ *[^#\s]+ +→", text, re.MULTILINE) is not None
 
 
 def save_grammar(grammar: Grammar, path: Path) -> None:

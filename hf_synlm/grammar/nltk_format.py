@@ -1,62 +1,118 @@
-"""NLTK's PCFG text: `S -> NP VP [0.7] | 'word' [0.3]`."""
+"""NLTK's grammar text, as NLTK reads it or prints it: `S -> NP VP [0.7] | 'word' [0.3]`."""
 
+import re
 from collections import defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import replace
 
 import numpy as np
 
+from hf_synlm.grammar.doubts import Doubts
 from hf_synlm.grammar.pcfg import Grammar, Rule, Word
 from hf_synlm.inputs.errors import error_at
 
 _NLTK_TOLERANCE = 0.01
+_NLTK_NONTERMINAL = re.compile(r"[\w/][\w/^<>-]*")
+_START = re.compile(r"%\s*start\s*(\S+)(?:\s+#.*)?|Grammar with \d+ productions \(start state = (\S+)\)")
+_ARROW = r"(?:-?->|→)"
+_RULE = re.compile(rf"(\S+)\s+{_ARROW}(.*)|(\S+?){_ARROW}(.*)")
+_POUND_TAG = re.compile(r"#\s+->\s+'#'.*")
+_PROBABILITY = r"\[\s*(?P<probability>(?:\d+[.,]?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*\]"
+_TOKEN = re.compile(rf"""{_PROBABILITY}|(?P<words>"[^"]*"|'[^']*')|(?P<bar>\|)|(?P<label>[^\s'"|\[\]#]+)""")
+_UNSPACED = re.compile(r"[^\s\[]+")
+_UNWEIGHTED = -1.0
 
 
 def parse_nltk(text: str, source: str) -> Grammar:
-    from nltk.grammar import read_grammar, standard_nonterm_parser  # takes a second to import
+    doubts, start = Doubts(source), None
+    written: list[tuple[int, str, str]] = []
+    for number, line in _lines(text):
+        if declared := _START.fullmatch(line):
+            if start:
+                doubts.add(number, f"the start symbol {start}", "is replaced by a second one")
+            start = declared[1] or declared[2]
+        elif line.startswith("|") and written:
+            written.append((number, written[-1][1], line[1:]))
+        elif parts := _RULE.fullmatch(line):
+            written.append((number, parts[1] or parts[3], parts[2] or parts[4] or ""))
+        else:
+            raise error_at(source, number, "not a rule like S -> NP 'word' [0.5]; start comments with #")
+    labels = {left for _, left, _ in written}
+    rules = [rule for line in written for rule in _alternatives(*line, labels, source, doubts)]
+    start = start or (rules[0].left if rules else "")
+    grammar = Grammar(start, doubts.possible(_weighted(rules, source, doubts)), source=source)
+    doubts.report()
+    return grammar
 
-    start = None
-    rules: list[Rule] = []
+
+def _lines(text: str) -> Iterator[tuple[int, str]]:
     continued = ""
-    # NLTK reads one line at a time here, so that each rule keeps its line for later messages.
     for number, raw_line in enumerate([*text.split("\n"), ""], 1):
         line, continued = (continued + raw_line.strip()).strip(), ""
-        if not line or line.startswith("#"):
+        if line.startswith("#") and not _POUND_TAG.fullmatch(line):
             continue
         if line.endswith("\\"):
             continued = line[:-1] + " "
-        elif line.startswith("%start"):
-            start = line.removeprefix("%start").strip()
-        else:
-            try:
-                _, productions = read_grammar([line], standard_nonterm_parser, probabilistic=True)
-            except ValueError as error:
-                cause = str(error).splitlines()[-1]
-                raise error_at(source, number, f"not a rule like S -> NP 'word' [0.5] ({cause[:100]})") from error
-            for production in productions:
-                if not production.prob():
-                    raise error_at(source, number, "each alternative needs a probability above 0, as in [0.5]")
-                right = tuple(Word(item) if isinstance(item, str) else item.symbol() for item in production.rhs())
-                rules.append(Rule(production.lhs().symbol(), right, production.prob(), line=number))
+        elif line:
+            yield number, line
 
-    grammar = Grammar(start or (rules[0].left if rules else ""), tuple(rules), source=source)
+
+def _alternatives(
+    line: int, left: str, text: str, labels: Collection[str], source: str, doubts: Doubts
+) -> Iterator[Rule]:
+    """A treebank's labels hold any character, as in `''`, `#` and `S|<NP-VP>`, so those with rules are tried first."""
+    right: list[str | Word] = []
+    weight = _UNWEIGHTED
+    while text := text.lstrip():
+        if (token := _UNSPACED.match(text)) and token[0] in labels:
+            right.append(token[0])
+        elif text.startswith("#"):
+            break
+        elif not (token := _TOKEN.match(text)) or re.fullmatch(_ARROW, token[0]):
+            raise error_at(source, line, f"not a rule like S -> NP 'word' [0.5] (at {text[:40]!r})")
+        elif token["bar"]:
+            yield Rule(left, tuple(right), weight, line=line)
+            right, weight = [], _UNWEIGHTED
+        elif token["probability"]:
+            if weight != _UNWEIGHTED:
+                doubts.add(line, f"a rule for {left}", "has two probabilities, and took the last; is a | missing?")
+            weight = float(token["probability"].replace(",", "."))
+        elif token["words"]:
+            words = token[0][1:-1].split()
+            if len(words) > 1:
+                doubts.add(line, token[0], "was split at its spaces, since no word can hold one")
+            right += map(Word, words or [""])
+        elif token[0][0] in "‘“" or re.fullmatch(r"\(?\d*[.,]\d+\)?", token[0]):
+            cause = "put words in straight quotes and probabilities in square brackets, as in S -> NP 'word' [0.5]"
+            raise error_at(source, line, f"no rule rewrites {token[0]}; {cause}")
+        else:
+            right.append(token[0])
+        text = text[token.end() :]
+    yield Rule(left, tuple(right), weight, line=line)
+
+
+def _weighted(rules: list[Rule], source: str, doubts: Doubts) -> Iterator[Rule]:
     totals: dict[str, float] = defaultdict(float)
     for rule in rules:
-        totals[rule.left] += rule.weight
+        if rule.weight != _UNWEIGHTED:
+            totals[rule.left] += rule.weight
     for rule in rules:
-        if abs(totals[rule.left] - 1) > _NLTK_TOLERANCE:
-            raise grammar.error(f"the probabilities of {rule.left} sum to {totals[rule.left]:g}, not 1", rule.line)
-    return grammar
+        if rule.left not in totals:
+            doubts.add(rule.line, rule.left, "has no probabilities, so its rules are equally likely")
+            yield replace(rule, weight=1.0)
+        elif rule.weight == _UNWEIGHTED:
+            cause = f"some rules for {rule.left} have a probability, so each needs one, as in [0.5]"
+            raise error_at(source, rule.line, cause)
+        elif abs(totals[rule.left] - 1) > _NLTK_TOLERANCE:
+            raise error_at(source, rule.line, f"the probabilities of {rule.left} sum to {totals[rule.left]:g}, not 1")
+        else:
+            yield rule
 
 
 def format_nltk(grammar: Grammar) -> str:
     """The text of a grammar with no switches."""
-    from nltk.grammar import standard_nonterm_parser
-
     for name in grammar.nonterminals:
-        try:
-            whole = standard_nonterm_parser(name, 0)[1] == len(name)
-        except ValueError:
-            whole = False
-        if not whole:
+        if not _NLTK_NONTERMINAL.fullmatch(name):
             raise grammar.error(f"NLTK's format cannot express the nonterminal {name!r}")
 
     def written(symbol: str | Word) -> str:

@@ -53,7 +53,8 @@ class RuleArrays(NamedTuple):
 class Grammar:
     """A probabilistic context-free grammar whose switches reorder the children of some rules.
 
-    Weights are normalised for each left-hand side. `source` names the grammar in messages.
+    Weights are normalised for each left-hand side. `source` names the grammar in messages, and `word_classes` the
+    classes of its pseudo-words.
     """
 
     start: str
@@ -61,6 +62,7 @@ class Grammar:
     switches: tuple[Switch, ...] = ()
     source: str = "grammar"
     agreement: Agreement = field(default_factory=Agreement)
+    word_classes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         self._check_sizes()

@@ -1,10 +1,12 @@
 """Seeded, pronounceable pseudo-words with inflected forms."""
 
+import re
 from collections.abc import Iterable, Mapping
-from typing import Annotated
+from dataclasses import dataclass, field
+from typing import Annotated, Any
 
 import numpy as np
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from hf_synlm.inputs.documents import Schema
 from hf_synlm.inputs.errors import InputError
@@ -17,16 +19,47 @@ _SYLLABLE_SHARES = [0.2, 0.4, 0.3, 0.1]
 _TRIES_PER_STEM = 1_000
 
 
+def _undotted(written: Any) -> Any:
+    if re.fullmatch(r"[1-9]\d{0,2}\.000", str(written)):
+        raise ValueError(f"the point could mark decimals or thousands; write {written[:-4]} or {written[:-4]}000")
+    return written
+
+
+WholeNumber = Annotated[int, BeforeValidator(_undotted)]
+
+
 class WordClass(Schema):
     """`forms` gives each category its suffix. `shares` reuses that many stems of earlier classes."""
 
-    stems: Annotated[int, Field(ge=1, le=20_000)]
+    stems: Annotated[WholeNumber, Field(ge=1, le=20_000)]
     forms: Annotated[dict[str, str], Field(min_length=1, max_length=100)]
-    shares: dict[str, Annotated[int, Field(ge=1)]] = {}  # noqa: RUF012
+    shares: dict[str, Annotated[WholeNumber, Field(ge=1)]] = {}  # noqa: RUF012
     short: bool = False
 
 
-def generate_lexicon(classes: Mapping[str, WordClass], seed: int, taken: Iterable[str]) -> dict[str, list[str]]:
+class Endings(Schema):
+    """That `share` of each class's stems has `one_of` the endings in place of its last vowel and coda."""
+
+    classes: Annotated[list[str], Field(min_length=1)]
+    one_of: Annotated[list[Annotated[str, Field(pattern=r"^\S+$")]], Field(min_length=1)]
+    share: Annotated[float, Field(ge=0, le=1)] = 1.0
+
+    def for_stem(self, index: int) -> list[str]:
+        """Marked stems are evenly spaced, so the first few, which another class may share, have the share too."""
+        return self.one_of if round((index + 1) * self.share) > round(index * self.share) else []
+
+
+@dataclass(frozen=True)
+class Respelling:
+    """What a caller, or a file that has this one as its `base`, changes in the pseudo-words."""
+
+    seed: int | None = None
+    endings: Mapping[str, Endings] = field(default_factory=dict)
+
+
+def generate_lexicon(
+    classes: Mapping[str, WordClass], seed: int, taken: Iterable[str], endings: Mapping[str, Endings]
+) -> dict[str, list[str]]:
     """The words of each category. Forms of different stems never coincide, nor equal a word in `taken`."""
     random = np.random.RandomState(seed)
     used = set(taken)
@@ -40,14 +73,17 @@ def generate_lexicon(classes: Mapping[str, WordClass], seed: int, taken: Iterabl
             stems += stems_of[other][:count]
         used.update(_inflect(stem, suffix) for stem in stems for suffix in word_class.forms.values())
         while len(stems) < word_class.stems:
-            stems.append(_new_stem(name, word_class, random, used))
+            choices = endings[name].for_stem(len(stems)) if name in endings else []
+            stems.append(_new_stem(name, word_class, choices, random, used))
         stems_of[name] = stems
         for category, suffix in word_class.forms.items():
             lexicon.setdefault(category, []).extend(_inflect(stem, suffix) for stem in stems)
     return lexicon
 
 
-def _new_stem(name: str, word_class: WordClass, random: np.random.RandomState, used: set[str]) -> str:
+def _new_stem(
+    name: str, word_class: WordClass, endings: list[str], random: np.random.RandomState, used: set[str]
+) -> str:
     def pick(choices: list[str]) -> str:
         return choices[random.randint(len(choices))]
 
@@ -58,6 +94,8 @@ def _new_stem(name: str, word_class: WordClass, random: np.random.RandomState, u
             later_syllables = random.choice(len(_SYLLABLE_SHARES), p=_SYLLABLE_SHARES)
             stem = pick(_ONSETS) + pick(_VOWELS)
             stem += "".join(pick(_INNER_ONSETS) + pick(_VOWELS) for _ in range(later_syllables)) + pick(_CODAS)
+        if endings:
+            stem = stem[: max(map(stem.rfind, _VOWELS))] + pick(endings)
         forms = {_inflect(stem, suffix) for suffix in word_class.forms.values()}
         if used.isdisjoint(forms):
             used.update(forms)

@@ -2,120 +2,178 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
+import yaml
 from pydantic import Field
 
+from hf_synlm.grammar.doubts import BareWords, Doubts, notation_like
 from hf_synlm.grammar.pcfg import Agreement, Grammar, Rule, Word
-from hf_synlm.grammar.pseudowords import WordClass, generate_lexicon
+from hf_synlm.grammar.pseudowords import Endings, Respelling, WholeNumber, WordClass, generate_lexicon
 from hf_synlm.grammar.switches import Switch
+from hf_synlm.grammar.yaml_switches import SwitchEntry, idle_switch_keys, merged_switches
 from hf_synlm.inputs import limits
-from hf_synlm.inputs.documents import Schema, read_yaml, validated
-from hf_synlm.inputs.errors import InputError, error_at
+from hf_synlm.inputs.documents import Schema, field_name, read_yaml, validated
+from hf_synlm.inputs.errors import InputError, error_at, some
+from hf_synlm.inputs.files import read_text
 
+_Place = tuple[str | int, ...]
 _VARIABLE = re.compile(r"\{(\w+)\}")
-
-
-class _SwitchEntry(Schema):
-    values: list[str] | dict[str, list[int]] | None = None
-    in_name: bool | None = None
-    follows: str | None = None
-    database: dict[str, dict[str, str | list[str]]] | None = None
-    renames: str | None = None
 
 
 class _Document(Schema):
     base: str | None = None
     start: str | None = None
     variables: dict[str, Annotated[list[str], Field(min_length=1)]] = {}  # noqa: RUF012
-    switches: dict[str, _SwitchEntry] = {}  # noqa: RUF012
+    switches: dict[str, SwitchEntry] = {}  # noqa: RUF012
     rules: list[str] = []  # noqa: RUF012
     words: dict[str, list[str]] = {}  # noqa: RUF012
     pseudowords: dict[str, WordClass] = {}  # noqa: RUF012
-    seed: Annotated[int, Field(ge=0, lt=2**32)] = 1
+    endings: list[Endings] = []  # noqa: RUF012
+    seed: Annotated[WholeNumber, Field(ge=0, lt=2**32)] | None = None
     agreement: Agreement | None = None
 
 
-def read_yaml_grammar(path: Path, source: str, load_base: Callable[[str], Grammar]) -> Grammar:
+class _Written(NamedTuple):
+    left: str
+    right: list[str]
+    weight: float
+    switch: str | None
+    line: int | None
+
+
+def read_yaml_grammar(
+    path: Path, source: str, load_base: Callable[[str, Respelling], Grammar], respelling: Respelling
+) -> Grammar:
     document = validated(_Document, read_yaml(path, as_text=True), source)
-    base = load_base(document.base) if document.base else None
-    try:
-        switches, new_names = _switches(document, base.switches if base else ())
-        rules = (
-            [replace(rule, switch=new_names.get(rule.switch or ""), line=None) for rule in base.rules] if base else []
-        )
-        rules += _rules(document, rules)
-    except InputError as error:
-        raise error_at(source, None, str(error)) from error
+    lines, doubts = _lines(path), Doubts(source)
+    own_endings = {name: entry for entry in document.endings for name in entry.classes}
+    endings = own_endings | dict(respelling.endings)
+    seed = document.seed if respelling.seed is None else respelling.seed
+    # A file's seed is for its own pseudo-words, and for its base's if it has none.
+    base_seed = respelling.seed if document.pseudowords else seed
+    base = load_base(document.base, Respelling(base_seed, endings)) if document.base else None
+    classes = (*(base.word_classes if base else ()), *document.pseudowords)
+    _check_endings(document, classes, source, lines)
+
+    with _placed(source, lines.get(("switches",))):
+        switches, new_names = merged_switches(document.switches, base.switches if base else ())
+    inherited = base.rules if base else ()
+    rules = [replace(rule, switch=new_names.get(rule.switch or ""), line=None) for rule in inherited]
+    rules += _rules(document, {rule.left for rule in rules}, source, lines, doubts)
+    taken = {item.text for rule in rules for item in rule.right if isinstance(item, Word)}
+    with _placed(source, lines.get(("pseudowords",))):
+        lexicon = generate_lexicon(document.pseudowords, 1 if seed is None else seed, taken, endings)
+    rules += [Rule(category, (Word(word),)) for category, words in lexicon.items() for word in words]
+
+    for place, example, kind in _idle_settings(document, base, switches):
+        doubts.add(lines.get(place), example, kind)
     start = document.start or (base.start if base else rules[0].left if rules else "ROOT")
     agreement = document.agreement or (base.agreement if base else Agreement())
-    return Grammar(start, tuple(rules), switches, source, agreement)
+    grammar = Grammar(start, doubts.possible(rules), switches, source, agreement, classes)
+    doubts.report()
+    return grammar
 
 
-def _switches(document: _Document, inherited: tuple[Switch, ...]) -> tuple[tuple[Switch, ...], dict[str, str]]:
-    """The switches, and the new name of each inherited one."""
-    switches = {switch.name: switch for switch in inherited}
-    for name, entry in document.switches.items():
-        if entry.renames and entry.renames not in switches:
-            raise InputError(f"the switch {name} renames {entry.renames}, which the base grammar lacks")
-        key = entry.renames or name
-        # A renamed switch means something else, so it inherits neither codes nor role.
-        switches[key] = _updated(Switch(name=name) if entry.renames else switches.get(key, Switch(name=name)), entry)
-    names = [switch.name for switch in switches.values()]
-    if len(set(names)) < len(names):
-        raise InputError(f"two switches are named {max(names, key=names.count)}")
-    for name, entry in document.switches.items():
-        if entry.follows and entry.follows not in names:
-            raise InputError(f"the switch {name} follows {entry.follows}, which is not declared")
-    return tuple(switches.values()), {key: switch.name for key, switch in switches.items()}
+def _lines(path: Path) -> dict[_Place, int]:
+    """The line of each key and list item, by the keys and indices that lead to it."""
+    lines: dict[_Place, int] = {}
+    pending: list[tuple[_Place, yaml.Node]] = [((), yaml.compose(read_text(path), Loader=yaml.BaseLoader))]
+    while pending:
+        place, node = pending.pop()
+        for index, item in enumerate(node.value if isinstance(node, yaml.CollectionNode) else ()):
+            key, value = item if isinstance(node, yaml.MappingNode) else (item, item)
+            step = index if key is value else key.value if place else field_name(key.value)
+            lines[*place, step] = key.start_mark.line + 1
+            pending.append(((*place, step), value))
+    return lines
 
 
-def _updated(switch: Switch, entry: _SwitchEntry) -> Switch:
-    fields = switch.model_dump() | entry.model_dump(include={"in_name", "follows"}, exclude_none=True)
-    if entry.values is not None:
-        fields |= {"values": tuple(entry.values), "permutations": None, "database": {}}
-    if isinstance(entry.values, dict):
-        fields["permutations"] = [[place - 1 for place in places] for places in entry.values.values()]
-        if any(sorted(places) != list(range(len(fields["permutations"][0]))) for places in fields["permutations"]):
-            raise InputError(f"each value of the switch {switch.name} must list the same children 1, 2, … once each")
-    values = fields["values"]
-    if len({value.casefold() for value in values}) < max(len(values), 2) or not all(map(str.isalnum, values)):
-        raise InputError(f"the switch {switch.name} needs two or more different values, of letters and digits")
-    if len(values) > 2 and fields["permutations"] is None:
-        raise InputError(f"the switch {switch.name} has over two values, so each needs an order, as in SVO: [1, 3, 2]")
-    if entry.database is not None:
-        if entry.database and (set(entry.database) != set(values) or not all(entry.database.values())):
-            raise InputError(f"the database of the switch {switch.name} needs codes for each of {', '.join(values)}")
-        fields["database"] = {
-            value: {feature: [codes] if isinstance(codes, str) else codes for feature, codes in features.items()}
-            for value, features in entry.database.items()
-        }
-    return Switch(**fields)
+@contextmanager
+def _placed(source: str, line: int | None) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise error_at(source, line, str(error)) from error
 
 
-def _rules(document: _Document, inherited: list[Rule]) -> list[Rule]:
-    size = sum(math.prod(map(len, _variables(rule, document).values())) for rule in document.rules)
-    size += sum(word_class.stems * len(word_class.forms) for word_class in document.pseudowords.values())
+def _check_endings(document: _Document, classes: Sequence[str], source: str, lines: Mapping[_Place, int]) -> None:
+    seen = set()
+    for index, entry in enumerate(document.endings):
+        for name in entry.classes:
+            if name not in classes:
+                cause = f"{name} is not a class of pseudo-words; this grammar has {some(classes, 20) or 'none'}"
+                raise error_at(source, lines["endings", index], cause)
+            if name in seen:
+                raise error_at(source, lines["endings", index], f"the class {name} is given endings twice")
+            seen.add(name)
+
+
+def _idle_settings(
+    document: _Document, base: Grammar | None, switches: Sequence[Switch]
+) -> Iterator[tuple[_Place, str, str]]:
+    """The settings that do less than they seem to."""
+    if document.seed is not None and not document.pseudowords and not (base and base.word_classes):
+        yield ("seed",), "the seed", "does nothing, since there are no pseudo-words; --seed chooses the sentences"
+    if document.seed is not None and document.pseudowords and base and base.word_classes:
+        yield ("seed",), "the seed", f"draws this file's pseudo-words, and leaves those of {document.base} as they are"
+    used = {name for rule in document.rules for name in _VARIABLE.findall(rule)}
+    for name in document.variables:
+        if name not in used:
+            yield ("variables", name), f"the variable {name}", "is in none of this file's rules, so it does nothing"
+    categories = [(("words", name), name) for name in document.words]
+    categories += [(("pseudowords", key), name) for key, entry in document.pseudowords.items() for name in entry.forms]
+    for place, name in categories:
+        if _VARIABLE.search(name):
+            yield place, f"the category {name}", "keeps its braces, since variables are filled in only under `rules`"
+    for name, kind in idle_switch_keys(document.switches, switches):
+        yield ("switches", name), f"the switch {name}", kind
+
+
+def _rules(
+    document: _Document, inherited: set[str], source: str, lines: Mapping[_Place, int], doubts: Doubts
+) -> list[Rule]:
+    size = sum(word_class.stems * len(word_class.forms) for word_class in document.pseudowords.values())
+    for index, template in enumerate(document.rules):
+        with _placed(source, lines["rules", index]):
+            size += math.prod(map(len, _variables(template, document).values()))
     if size > limits.RULES:
-        raise InputError(f"{size:,} rules is past the limit of {limits.RULES:,}")
-    written = [_split_rule(text) for template in document.rules for text in _instances(template, document)]
+        raise error_at(source, None, f"{size:,} rules is past the limit of {limits.RULES:,}")
+    written = [
+        _split_rule(text, source, lines["rules", index], doubts)
+        for index, template in enumerate(document.rules)
+        for text in _instances(template, document)
+    ]
     categories = {*document.words, *(name for entry in document.pseudowords.values() for name in entry.forms)}
-    nonterminals = categories | {left for left, *_ in written} | {rule.left for rule in inherited}
+    nonterminals = categories | {rule.left for rule in written} | inherited
+    bare_words = BareWords(nonterminals, (rule[:2] for rule in written))
 
-    def symbol(text: str) -> str | Word:
+    def symbol(rule: _Written, place: int) -> str | Word:
+        text = rule.right[place]
         if len(text) > 2 and text[0] == text[-1] == "'":
             return Word(text[1:-1])
-        return text if text in nonterminals else Word(text)
+        if text in nonterminals:
+            return text
+        if like := bare_words.resemblance(rule.left, rule.right, place):
+            advice = "Write `LEFT -> RIGHT [weight] @Switch`, and put a word in 'single quotes' if it is one"
+            doubts.add(rule.line, text, f"was read as a word, but looks like {like}. {advice}")
+        return Word(text)
 
-    rules = [Rule(left, tuple(map(symbol, right)), weight, switch) for left, right, weight, switch in written]
-    rules += [Rule(category, (Word(word),)) for category, words in document.words.items() for word in words]
-    taken = {item.text for rule in inherited + rules for item in rule.right if isinstance(item, Word)}
-    lexicon = generate_lexicon(document.pseudowords, document.seed, taken)
-    return rules + [Rule(category, (Word(word),)) for category, words in lexicon.items() for word in words]
+    rules = [
+        Rule(rule.left, tuple(symbol(rule, place) for place in range(len(rule.right))), *rule[2:]) for rule in written
+    ]
+    for category, words in document.words.items():
+        for index, word in enumerate(words):
+            rules.append(Rule(category, (Word(word),), line=lines["words", category, index]))
+            if like := notation_like(word, alone=True):
+                advice = "Under `words` all weigh 1; under `rules` a word can have a weight, or 'single quotes'"
+                doubts.add(rules[-1].line, word, f"was read as a word, but looks like {like}. {advice}")
+    return rules
 
 
 def _variables(template: str, document: _Document) -> dict[str, list[str]]:
@@ -134,18 +192,20 @@ def _instances(template: str, document: _Document) -> Iterator[str]:
         yield text
 
 
-def _split_rule(text: str) -> tuple[str, list[str], float, str | None]:
+def _split_rule(text: str, source: str, line: int, doubts: Doubts) -> _Written:
     parts = text.split()
     if len(parts) < 2 or parts[1] not in ("->", "→") or "|" in parts:
-        raise InputError(f"{text!r} is not one rule of the form `LEFT -> RIGHT ... [weight] @Switch`")
-    right, weight, switch = [], 1.0, None
+        raise error_at(source, line, f"{text!r} is not one rule of the form `LEFT -> RIGHT ... [weight] @Switch`")
+    right, weights, switches = [], [], []
     for part in parts[2:]:
         if part.startswith("@") and len(part) > 1:
-            switch = part[1:]
+            switches.append(part[1:])
         elif part.startswith("["):
-            if not re.fullmatch(r"\[(\d+\.?\d*|\.\d+)(e[-+]?\d+)?\]", part):
-                raise InputError(f"the weight {part} in the rule {text!r} is not a number like [0.2]")
-            weight = float(part[1:-1])
+            if not re.fullmatch(r"\[(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\]", part):
+                raise error_at(source, line, f"the weight {part} in the rule {text!r} is not a number like [0.2]")
+            weights.append(float(part[1:-1]))
         else:
             right.append(part)
-    return parts[0], right, weight, switch
+    if len(weights) > 1 or len(switches) > 1:
+        doubts.add(line, f"the rule {text!r}", "has several weights or switches, and took only the last")
+    return _Written(parts[0], right, weights[-1] if weights else 1.0, switches[-1] if switches else None, line)
