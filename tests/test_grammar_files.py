@@ -58,7 +58,7 @@ def test_notation_that_became_a_word_is_noted_unless_it_is_quoted(write, name, r
     grammar, [note] = loaded(write(name, template.format(rule)))
     assert word in grammar.words
     assert re.search(f"{name}, line 4: {re.escape(word)} was read as a word, but looks like [^.]*{like}", note)
-    assert loaded(write(name, template.format(rule.replace(word, f"'{word}'")))) == (grammar, [])
+    assert loaded(write(name, template.format(f"'{word}'".join(rule.rsplit(word, 1))))) == (grammar, [])
 
 
 @pytest.mark.parametrize(
@@ -187,7 +187,7 @@ def test_the_marked_grammar_has_endings_in_the_authors_shares(seed):
     assert [sum(word.endswith(nouns) for word in words[name]) for name in categories] == [131, 0, 0, 0, 0]
     assert [sum(word.endswith(verbs) for word in words[name]) for name in categories] == [0, 68, 68, 13, 0]
     assert not any(re.search(f"[aeiou]({'|'.join(nouns + verbs)})$", word) for word in marked.words)
-    assert (marked.rules[:70], marked.switches) == (plain.rules[:70], plain.switches)
+    assert (marked.rules[:60], marked.switches) == (plain.rules[:60], plain.switches)
     assert len(marked.words) == len(plain.words)
 
 

@@ -8,6 +8,7 @@ from genlm_peer import genlm_model, genlm_surprisals
 from references import string_probabilities
 
 from hf_synlm import Oracle, load_grammar
+from hf_synlm.grammar import earley
 from hf_synlm.grammar.analysis import analyse
 from hf_synlm.grammar.pcfg import Grammar, Rule, Word
 from hf_synlm.trees.sampling import sample_trees
@@ -75,6 +76,40 @@ def test_the_catalan_closed_form_holds_without_underflow(write, p):
         assert oracle.sentence_log_probability(["a"] * n) == pytest.approx(log_probability(n), abs=1e-8)
     shorter = sum(math.exp(log_probability(n)) for n in range(1, 4))
     assert math.exp(oracle.prefix_log_probability("a a a a")) == pytest.approx(1 - shorter, abs=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("rules", "expected"),
+    [
+        ("S -> 'a' S [0.9] | 'a' [0.1]", lambda n: (n - 1) * math.log(0.9) + math.log(0.1)),
+        ("S -> 'a' S [0.5] | 'a' S 'b' [0.2] | 'a' [0.3]", lambda n: (n - 1) * math.log(0.5) + math.log(0.3)),
+        (
+            "S -> N [0.5] | 'b' N 'a' [0.5]\nN -> 'a' P [0.6] | 'a' [0.4]\nP -> N [1]",
+            lambda n: math.log(0.5) + (n - 1) * math.log(0.6) + math.log(0.4),
+        ),
+        (
+            "S -> X [0.5] | 'b' X 'a' [0.5]\nX -> 'a' X [0.3] | 'a' Y [0.5] | 'a' [0.2]\n"
+            "Y -> 'a' X [0.7] | 'a' Y [0.1] | 'a' [0.2]",
+            lambda n: math.log(0.5) + (n - 1) * math.log(0.8) + math.log(0.2),
+        ),
+    ],
+    ids=["plain", "dangling", "through a unary rule", "ambiguous"],
+)
+def test_right_recursion_takes_linear_work(write, rules, expected):
+    oracle = Oracle(load_grammar(write("g.pcfg", rules)))
+    assert oracle.sentence_log_probability(["a"] * 5_000) == pytest.approx(expected(5_000), rel=1e-11)
+    *_, spans = earley.parse(oracle._tables, np.zeros(1_000, np.int32), earley.NO_WORD, 10**6, False)
+    assert 1_000 <= spans <= 5_000
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_the_shortcuts_for_long_sentences_change_no_surprisal(seed):
+    _, grammar = random_grammar(seed)
+    oracle, generator, words = Oracle(grammar), random.Random(seed), []
+    while len(words) < 40 and (following := sorted(filter(None, oracle.next_word_probabilities(words)))):
+        words.append(generator.choice(following))
+    padded = oracle.surprisals([*words, *["unknown"] * 200])
+    assert padded[: len(words)] == pytest.approx(oracle.surprisals(words)[:-1], abs=1e-9)
 
 
 def test_a_reading_far_below_float_range_can_still_win(write):

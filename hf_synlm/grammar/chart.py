@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hf_synlm.arrays import Ints, compiled, inlined
-from hf_synlm.grammar.states import Rows, States
+from hf_synlm.arrays import Ints, compiled
+from hf_synlm.grammar.states import Rows, States, row
 
 
 class Chart(NamedTuple):
@@ -18,11 +18,6 @@ class Chart(NamedTuple):
     origins: list[np.int32]
     scores: list[float]
     first_node: Ints
-
-
-@inlined
-def row(rows: Rows, index: int) -> Ints:
-    return rows.columns[rows.offsets[index] : rows.offsets[index + 1]]
 
 
 @compiled

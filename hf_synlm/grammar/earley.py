@@ -5,40 +5,18 @@ probabilities of their words, so they stay near 1. Should a reading still drift 
 runs again on logarithms.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from hf_synlm.arrays import Floats, Ints, compiled, inlined
-from hf_synlm.grammar.states import Rows
+from hf_synlm.grammar.recursion import MOST_ITEMS, mark_endings, shorten_chains
+from hf_synlm.grammar.states import Tables, plus, times
 
 DONE, CHART_FULL, OUT_OF_RANGE = range(3)
 NO_WORD, ANY_WORD = -1, -2
 SMALLEST_PARAMETER = 1e-40
 _SMALLEST, _LARGEST = 1e-100, 1e100
-
-
-class Tables(NamedTuple):
-    """Symbols are the nonterminals and then the words. A state is a left side and the start of a right side."""
-
-    corners: Rows  # nonterminal → the left corners it predicts, with the chains' probability
-    above_word: Rows  # word → the nonterminals that can begin with it
-    unary_parents: Rows  # nonterminal → those that rewrite to it alone, with the chains' probability
-    starts: Rows  # symbol → the states that it begins, with the probability of their rules
-    edges: Rows  # state → the states one symbol on, with the probability of their rules
-    last_symbol: Ints
-    left: Ints
-    finish: Floats  # the probability of the rule that ends in each state
-
-
-@inlined
-def _times(first: float, second: float, logs: bool) -> float:
-    return first + second if logs else first * second
-
-
-@inlined
-def _plus(first: float, second: float, logs: bool) -> float:
-    return np.logaddexp(first, second) if logs else first + second
+_LONG_SENTENCE = 200
+_BLOCK = 64
 
 
 @inlined
@@ -47,17 +25,20 @@ def _accumulate(values: Floats, touched: Ints, count: int, index: int, value: fl
     if values[index] == (-np.inf if logs else 0.0):
         values[index], touched[count] = value, index
         return count + 1
-    values[index] = _plus(values[index], value, logs)
+    values[index] = plus(values[index], value, logs)
     return count
 
 
 @compiled
-def parse(tables: Tables, words: Ints, after: int, capacity: int, logs: bool) -> tuple[int, Floats, Floats, Floats]:
-    """The status; the nats of each word and of the end; and which symbols are awaited and predicted after them.
+def parse(
+    tables: Tables, words: Ints, after: int, capacity: int, logs: bool
+) -> tuple[int, Floats, Floats, Floats, int]:
+    """The status; the nats of each word and of the end; which symbols are awaited and predicted after them; and the
+    number of spans visited, which measures the work.
 
-    A word outside the grammar is NO_WORD. The last two are complete only when `after` is ANY_WORD.
+    A word outside the grammar is NO_WORD. The symbols are complete only when `after` is ANY_WORD.
     """
-    corners, above_word, unary_parents, starts, edges, last_symbol, left, finish = tables
+    corners, above_word, unary_parents, starts, edges, last_symbol, left, finish, preceding, last_children = tables
     zero, one = (-np.inf, 0.0) if logs else (0.0, 1.0)
     length, nonterminals = len(words), len(corners.offsets) - 1
     symbols, states = len(starts.offsets) - 1, len(left)
@@ -67,14 +48,16 @@ def parse(tables: Tables, words: Ints, after: int, capacity: int, logs: bool) ->
     awaited, reached, finished = np.full(symbols, zero), np.full(states, zero), np.full(nonterminals, zero)
     awaited_list, reached_list = np.empty(symbols, np.int64), np.empty(states, np.int64)
     finished_list, inside_list = np.empty((2, nonterminals), np.int64)
-    can_begin_at = np.full(symbols, -1, np.int64)
+    can_begin_at, can_end_at = np.full(symbols, -1, np.int64), np.full(nonterminals, -1, np.int64)
     # An item waits in a column for one symbol. A column's items are in descending order of origin.
-    item_origin, item_symbol, item_state = np.empty((3, capacity), np.int32)
+    all_items = np.empty((3, capacity), np.int32)
+    item_origin, item_symbol, item_state = all_items[0], all_items[1], all_items[2]
     item_inner = np.empty(capacity)
     first_item = np.zeros(length + 2, np.int64)
     cursor, next_column, spans = np.empty((3, length + 1), np.int64)
     columns_at = np.full(length + 1, -1, np.int64)  # linked lists of the columns whose next item has this origin
-    items = span_count = 0
+    queued_at = np.full(length // _BLOCK + 1, -1, np.int64)  # lets the search for such lists skip blocks of origins
+    items = span_count = work = 0
     awaited_count = _accumulate(awaited, awaited_list, 0, 0, one, logs)
 
     for column in range(length + 1):
@@ -82,8 +65,8 @@ def parse(tables: Tables, words: Ints, after: int, capacity: int, logs: bool) ->
         for symbol in awaited_list[:awaited_count]:
             if symbol < nonterminals:
                 for entry in range(corners.offsets[symbol], corners.offsets[symbol + 1]):
-                    mass = _times(awaited[symbol], corners.values[entry], logs)
-                    expected[corners.columns[entry]] = _plus(expected[corners.columns[entry]], mass, logs)
+                    mass = times(awaited[symbol], corners.values[entry], logs)
+                    expected[corners.columns[entry]] = plus(expected[corners.columns[entry]], mass, logs)
         if column == length:
             nats[length] = -inside[0, 0] if logs else -np.log(inside[0, 0])
             break
@@ -92,8 +75,8 @@ def parse(tables: Tables, words: Ints, after: int, capacity: int, logs: bool) ->
         word = nonterminals + words[column]
         probability = awaited[word]
         for entry in range(starts.offsets[word], starts.offsets[word + 1]):
-            probability = _plus(
-                probability, _times(expected[left[starts.columns[entry]]], starts.values[entry], logs), logs
+            probability = plus(
+                probability, times(expected[left[starts.columns[entry]]], starts.values[entry], logs), logs
             )
         if probability == zero:
             break
@@ -111,10 +94,18 @@ def parse(tables: Tables, words: Ints, after: int, capacity: int, logs: bool) ->
             can_begin_at[nonterminals + following] = column
             for entry in range(above_word.offsets[following], above_word.offsets[following + 1]):
                 can_begin_at[above_word.columns[entry]] = column
+        shortcuts = length > _LONG_SENTENCE and following >= 0
+        if shortcuts:
+            mark_endings(preceding, last_children, can_begin_at, nonterminals + following, can_end_at, column)
 
-        for origin in range(column, -1, -1):
+        origin = column + 1
+        while origin > 0:
+            origin -= 1
             if origin < column and columns_at[origin] < 0:
+                if queued_at[origin // _BLOCK] != column:
+                    origin -= origin % _BLOCK
                 continue
+            work += 1
             here, spanned = predicted[origin], inside[origin]
             reached_count = finished_count = inside_count = 0
             if origin == column:
@@ -130,28 +121,28 @@ def parse(tables: Tables, words: Ints, after: int, capacity: int, logs: bool) ->
                 while item < stop and item_origin[item] == origin:
                     child = inside[middle, item_symbol[item]]
                     if child != zero:
-                        inner = _times(item_inner[item], child, logs)
+                        inner = times(item_inner[item], child, logs)
                         reached_count = _accumulate(reached, reached_list, reached_count, item_state[item], inner, logs)
                     item += 1
                 if item < stop:
                     cursor[middle], next_column[middle] = item, columns_at[item_origin[item]]
-                    columns_at[item_origin[item]] = middle
+                    columns_at[item_origin[item]], queued_at[item_origin[item] // _BLOCK] = middle, column
 
             for state in reached_list[:reached_count]:
-                if finish[state] != zero:
-                    inner = _times(reached[state], finish[state], logs)
+                if finish[state] != zero and (not shortcuts or can_end_at[left[state]] == column):
+                    inner = times(reached[state], finish[state], logs)
                     finished_count = _accumulate(finished, finished_list, finished_count, left[state], inner, logs)
             for symbol in finished_list[:finished_count]:
                 for entry in range(unary_parents.offsets[symbol], unary_parents.offsets[symbol + 1]):
                     if here[unary_parents.columns[entry]] != zero:
-                        inner = _times(finished[symbol], unary_parents.values[entry], logs)
+                        inner = times(finished[symbol], unary_parents.values[entry], logs)
                         inside_count = _accumulate(
                             spanned, inside_list, inside_count, unary_parents.columns[entry], inner, logs
                         )
                 finished[symbol] = zero
             for symbol in inside_list[:inside_count]:
                 if not logs and not _SMALLEST < spanned[symbol] < _LARGEST:
-                    return OUT_OF_RANGE, nats, awaited, expected
+                    return OUT_OF_RANGE, nats, awaited, expected, work
                 for state in starts.columns[starts.offsets[symbol] : starts.offsets[symbol + 1]]:
                     if here[left[state]] != zero:
                         reached_count = _accumulate(reached, reached_list, reached_count, state, spanned[symbol], logs)
@@ -162,11 +153,11 @@ def parse(tables: Tables, words: Ints, after: int, capacity: int, logs: bool) ->
                     symbol = last_symbol[edges.columns[entry]]
                     if can_begin_at[symbol] != column:
                         continue
-                    forward = _times(_times(here[left[state]], inner, logs), edges.values[entry], logs)
+                    forward = times(times(here[left[state]], inner, logs), edges.values[entry], logs)
                     if not logs and not (forward > _SMALLEST and _SMALLEST < inner < _LARGEST):
-                        return OUT_OF_RANGE, nats, awaited, expected
+                        return OUT_OF_RANGE, nats, awaited, expected, work
                     if items == capacity:
-                        return CHART_FULL, nats, awaited, expected
+                        return CHART_FULL, nats, awaited, expected, work
                     awaited_count = _accumulate(awaited, awaited_list, awaited_count, symbol, forward, logs)
                     item_origin[items], item_symbol[items] = origin, min(symbol, nonterminals)
                     item_state[items], item_inner[items] = edges.columns[entry], inner
@@ -178,6 +169,13 @@ def parse(tables: Tables, words: Ints, after: int, capacity: int, logs: bool) ->
                 item = first_item[origin]
                 if item < first_item[origin + 1]:
                     cursor[origin], next_column[origin] = item, columns_at[item_origin[item]]
-                    columns_at[item_origin[item]] = origin
+                    columns_at[item_origin[item]], queued_at[item_origin[item] // _BLOCK] = origin, column
         first_item[column + 2] = items
-    return DONE, nats, awaited, predicted[length]
+
+        if shortcuts and items + MOST_ITEMS <= capacity:
+            items = shorten_chains(tables, all_items, item_inner, first_item, predicted, column + 1, logs)
+            first_item[column + 2] = items
+            for item in range(first_item[column + 1], items):
+                if not logs and not _SMALLEST < item_inner[item] < _LARGEST:
+                    return OUT_OF_RANGE, nats, awaited, expected, work
+    return DONE, nats, awaited, predicted[length], work

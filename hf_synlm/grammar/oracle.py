@@ -11,7 +11,7 @@ from hf_synlm.grammar import earley
 from hf_synlm.grammar.analysis import require_finite
 from hf_synlm.grammar.large_matrices import closure
 from hf_synlm.grammar.pcfg import Grammar
-from hf_synlm.grammar.states import Rows, reachable_rules, rule_states
+from hf_synlm.grammar.states import Rows, Tables, reachable_rules, rule_states
 from hf_synlm.inputs import limits
 from hf_synlm.inputs.errors import InputError
 
@@ -73,7 +73,7 @@ class Oracle:
         logs, capacity = bool(self._needs_logs), _FIRST_CAPACITY
         while True:
             tables = _logarithms(self._tables) if logs else self._tables
-            status, nats, awaited, predicted = earley.parse(tables, words, after, capacity, logs)
+            status, nats, awaited, predicted, _ = earley.parse(tables, words, after, capacity, logs)
             if status == earley.DONE:
                 # Rounding can lift a certain word's probability just over 1.
                 return (
@@ -92,13 +92,13 @@ class Oracle:
                 raise self._grammar.error(cause)
 
 
-def _logarithms(tables: earley.Tables) -> earley.Tables:
+def _logarithms(tables: Tables) -> Tables:
     with np.errstate(divide="ignore"):
         parts = (part._replace(values=np.log(part.values)) if isinstance(part, Rows) else part for part in tables)
-        return earley.Tables._make(parts)._replace(finish=np.log(tables.finish))
+        return Tables._make(parts)._replace(finish=np.log(tables.finish))
 
 
-def _tables(grammar: Grammar) -> earley.Tables:
+def _tables(grammar: Grammar) -> Tables:
     nonterminals = len(grammar.nonterminals)
     parents, right, probability = reachable_rules(grammar)
     first = right.tokens[right.offsets[:-1]]
@@ -111,7 +111,13 @@ def _tables(grammar: Grammar) -> earley.Tables:
         (probability[~is_corner], (parents[~is_corner], first[~is_corner] - nonterminals)),
         (nonterminals, len(grammar.words)),
     )
-    return earley.Tables(
+    last, seconds = right.tokens[right.offsets[1:] - 1], np.delete(np.arange(len(right.tokens)), right.offsets[:-1])
+
+    def relation(sources: Ints, targets: Ints, count: int) -> Rows:
+        kept = targets < nonterminals
+        return _rows(sparse.csr_array((np.ones(kept.sum()), (sources[kept], targets[kept])), (count, nonterminals)))
+
+    return Tables(
         _rows(corners),
         _rows((corners.astype(bool) @ first_words.astype(bool)).T),
         _rows(closure(parents[is_unary], first[is_unary], probability[is_unary], nonterminals).T),
@@ -120,6 +126,8 @@ def _tables(grammar: Grammar) -> earley.Tables:
         states.last_symbol,
         states.left,
         states.finish,
+        relation(right.tokens[seconds], right.tokens[seconds - 1], nonterminals + len(grammar.words)),
+        relation(parents, last, nonterminals),
     )
 
 

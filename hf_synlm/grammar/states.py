@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hf_synlm.arrays import Floats, Ints, Sequences, offsets_of
+from hf_synlm.arrays import Floats, Ints, Sequences, inlined, offsets_of
 from hf_synlm.grammar.analysis import analyse
 from hf_synlm.grammar.pcfg import Grammar
 
@@ -26,6 +26,36 @@ class States(NamedTuple):
     last_symbol: Ints
     left: Ints
     finish: Floats  # the probability of the rule that ends in each state
+
+
+class Tables(NamedTuple):
+    """What the Earley parser needs: the states of the rules that are not unary, and chains summed beforehand."""
+
+    corners: Rows  # nonterminal → the left corners it predicts, with the chains' probability
+    above_word: Rows  # word → the nonterminals that can begin with it
+    unary_parents: Rows  # nonterminal → those that rewrite to it alone, with the chains' probability
+    starts: Rows
+    edges: Rows
+    last_symbol: Ints
+    left: Ints
+    finish: Floats
+    preceding: Rows  # symbol → the nonterminals that stand just before it in a rule
+    last_children: Rows  # nonterminal → the nonterminals that end its rules
+
+
+@inlined
+def times(first: float, second: float, logs: bool) -> float:
+    return first + second if logs else first * second
+
+
+@inlined
+def plus(first: float, second: float, logs: bool) -> float:
+    return np.logaddexp(first, second) if logs else first + second
+
+
+@inlined
+def row(rows: Rows, index: int) -> Ints:
+    return rows.columns[rows.offsets[index] : rows.offsets[index + 1]]
 
 
 def rows_of(rows: Ints, columns: Ints, values: Floats, count: int) -> Rows:

@@ -11,9 +11,9 @@ import heapq
 
 import numpy as np
 
-from hf_synlm.arrays import Floats, Ints, compiled, inlined
-from hf_synlm.grammar.chart import Chart, fill_chart, find_node, row, span_nodes
-from hf_synlm.grammar.states import Rows, States
+from hf_synlm.arrays import Bools, Floats, Ints, compiled, inlined
+from hf_synlm.grammar.chart import Chart, fill_chart, find_node, span_nodes
+from hf_synlm.grammar.states import Rows, States, row
 
 Shapes = list[tuple[int, int]]
 _NONE, _UNASKED, _ASKED = -1, -2, -3
@@ -22,14 +22,14 @@ _NONE, _UNASKED, _ASKED = -1, -2, -3
 @compiled
 def parse_all(
     states: States, corners: Rows, labels: Ints, words: Ints, leaves: Ints, offsets: Ints, most: int, most_nodes: int
-) -> tuple[Ints, Ints, Ints, Floats, Ints]:
-    """The trees' symbols, sizes and offsets; their log probabilities; and how many each sentence has.
+) -> tuple[Ints, Ints, Ints, Floats, Ints, Bools]:
+    """The trees' symbols, sizes, offsets and log probabilities; how many each sentence has; and whether that is all.
 
     `words` are the grammar's indices, and `leaves` those that the trees get. A sentence whose chart is past
     `most_nodes` ends the work, with a count of -1.
     """
     symbols, sizes, tree_offsets, logs = [np.int32(0)][:0], [np.int32(0)][:0], [0], [0.0][:0]
-    counts = np.zeros(len(offsets) - 1, np.int64)
+    counts, complete = np.zeros(len(offsets) - 1, np.int64), np.zeros(len(offsets) - 1, np.bool_)
     for sentence in range(len(counts)):
         own = words[offsets[sentence] : offsets[sentence + 1]]
         chart = fill_chart(states, corners, own, most_nodes)
@@ -37,7 +37,7 @@ def parse_all(
             counts[sentence] = -1
             break
         # Summing can reorder the trees, so more are drawn than are kept.
-        shapes, roots = _best_shapes(states, labels, chart, 2 * most + 20)
+        shapes, roots, passed_over = _best_shapes(states, labels, chart, 2 * most + 20)
         totals = _summed(states, labels, own, shapes, roots)
         ranked = [(-totals[rank], rank) for rank in range(len(roots))]
         heapq.heapify(ranked)
@@ -45,13 +45,13 @@ def parse_all(
         for shape in range(len(own), len(shapes)):
             extended, child = shapes[shape]
             shape_sizes[shape] = (1 if extended < 0 else shape_sizes[extended]) + shape_sizes[child]
-        counts[sentence] = min(most, len(roots))
+        counts[sentence], complete[sentence] = min(most, len(roots)), len(roots) <= most and not passed_over
         for _ in range(counts[sentence]):
             rank = heapq.heappop(ranked)[1]
             _write(roots[rank], shapes, shape_sizes, leaves[offsets[sentence] : offsets[sentence + 1]], symbols, sizes)
             tree_offsets.append(len(symbols))
             logs.append(totals[rank])
-    return np.array(symbols), np.array(sizes), np.array(tree_offsets), np.array(logs), counts
+    return np.array(symbols), np.array(sizes), np.array(tree_offsets), np.array(logs), counts, complete
 
 
 @inlined
@@ -88,8 +88,11 @@ def _ways(states: States, nonterminals: int, chart: Chart, node: int) -> list[tu
 
 
 @compiled
-def _best_shapes(states: States, labels: Ints, chart: Chart, wanted: int) -> tuple[Shapes, list[int]]:
-    """All the shapes that were made, and those of the best whole trees."""
+def _best_shapes(states: States, labels: Ints, chart: Chart, wanted: int) -> tuple[Shapes, list[int], bool]:
+    """All the shapes that were made, those of the best whole trees, and whether any candidate was passed over.
+
+    That happens only where a unary cycle runs through symbols that share a label, and a cell comes to wait for itself.
+    """
     length, nonterminals = len(chart.first_node) - 2, len(labels)
     shapes, roots = [(_NONE, _NONE)] * length, [0][:0]
     # A node's subtrees are a linked list of cells, each filled only when asked for. The first cells are the words.
@@ -129,9 +132,9 @@ def _best_shapes(states: States, labels: Ints, chart: Chart, wanted: int) -> tup
             shapes.append((extended, child))
         return shape
 
-    root = find_node(chart, 0, 0, length)
+    root, passed_over = find_node(chart, 0, 0, length), False
     if root < 0:
-        return shapes, roots
+        return shapes, roots, passed_over
     root_cell = best_cell(root)
     must_wait(root_cell)
     while asked:
@@ -153,6 +156,7 @@ def _best_shapes(states: States, labels: Ints, chart: Chart, wanted: int) -> tup
             next_head, next_tail = next_cell(head) if moves_head else _NONE, next_cell(tail)
             if must_wait(next_head) or must_wait(next_tail):
                 continue
+            passed_over |= next_tail >= 0 and cell_shape[next_tail] == _ASKED
             if next_head >= 0 and cell_shape[next_head] >= 0:
                 heapq.heappush(heap, (cost + cell_score[head] - cell_score[next_head], next_head, tail))
             if next_tail >= 0 and cell_shape[next_tail] >= 0:
@@ -183,7 +187,7 @@ def _best_shapes(states: States, labels: Ints, chart: Chart, wanted: int) -> tup
             if len(roots) < wanted:
                 root_cell = next_cell(root_cell)
                 must_wait(root_cell)
-    return shapes, roots
+    return shapes, roots, passed_over
 
 
 @compiled

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from hf_synlm.arrays import Floats, Ints, Sequences, offsets_of
+from hf_synlm.grammar.analysis import require_finite
 from hf_synlm.grammar.earley import NO_WORD
 from hf_synlm.grammar.large_matrices import closure
 from hf_synlm.grammar.oracle import Oracle
@@ -38,15 +39,18 @@ def grammar_parses(grammar: Grammar, sentences: Forest, most: int = 100) -> Pars
     """
     if most < 1:
         raise InputError(f"the number of parses to keep must be at least 1, not {most}")
+    require_finite(grammar)
     index = {word: position for position, word in enumerate(grammar.words)}
     known = np.array([index.get(word, NO_WORD) for word in sentences.words], np.int32)
-    leaves = sentences.sentences
-    nats = Oracle(grammar).sentence_nats(Sequences(known[leaves.tokens], leaves.offsets))
-    parsable = np.flatnonzero(np.isfinite(nats))
-    leaves = leaves.take(parsable)
+    words = Sequences(known[sentences.sentences.tokens], sentences.sentences.offsets)
+    if (longest := words.lengths.max(initial=0)) > limits.SENTENCE_WORDS:
+        raise grammar.error(f"a sentence of {longest:,} words is past the limit of {limits.SENTENCE_WORDS:,}")
+    unknown = np.diff(offsets_of(words.tokens == NO_WORD)[words.offsets])
+    parsable = np.flatnonzero((words.lengths > 0) & (unknown == 0))
+    leaves = sentences.sentences.take(parsable)
 
     labels, names = _simplified_labels(grammar)
-    symbols, sizes, tree_offsets, logs, found = parse_all(
+    symbols, sizes, tree_offsets, logs, found, complete = parse_all(
         *_tables(grammar, labels), labels, known[leaves.tokens], leaves.tokens, leaves.offsets, most, limits.CHART_ITEMS
     )
     if (found < 0).any():
@@ -54,10 +58,12 @@ def grammar_parses(grammar: Grammar, sentences: Forest, most: int = 100) -> Pars
         raise grammar.error(f"a sentence of {length} words needs over the limit of {limits.CHART_ITEMS:,} chart items")
     counts = np.zeros(len(sentences), np.int64)
     counts[parsable] = found
-    sentence_of = np.repeat(np.arange(len(counts)), counts)
-    kept = np.bincount(sentence_of, np.exp(logs + nats[sentence_of]), len(counts))
+    offsets, kept = offsets_of(counts), (counts > 0).astype(float)
+    if len(capped := parsable[~complete]):
+        for sentence, nats in zip(capped, Oracle(grammar).sentence_nats(words.take(capped)), strict=True):
+            kept[sentence] = min(1, np.exp(logs[offsets[sentence] : offsets[sentence + 1]] + nats).sum())
     trees = Forest(symbols, sizes, np.full(len(sizes), -1, np.int8), tree_offsets, names, sentences.words)
-    return Parses(trees, offsets_of(counts), logs, np.minimum(kept, 1.0))
+    return Parses(trees, offsets, logs, kept)
 
 
 def _simplified_labels(grammar: Grammar) -> tuple[Ints, tuple[str, ...]]:

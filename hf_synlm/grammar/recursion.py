@@ -1,0 +1,98 @@
+"""Two shortcuts that keep right recursion linear in the Earley parser. Neither changes a probability.
+
+Without them, each word of `S -> a S | a` finishes every S that is open. They pay only on long sentences.
+"""
+
+import numpy as np
+
+from hf_synlm.arrays import Floats, Ints, compiled, inlined
+from hf_synlm.grammar.states import Rows, Tables, plus, times
+
+MOST_ITEMS = 256
+
+
+@compiled
+def mark_endings(
+    preceding: Rows, last_children: Rows, can_begin_at: Ints, word: int, can_end_at: Ints, column: int
+) -> None:
+    """Mark the nonterminals that the word can follow. No other is worth finishing before it."""
+    nonterminals = len(can_end_at)
+    marked, count = np.empty(nonterminals, np.int64), 0
+    for symbol in range(nonterminals + 1):
+        if symbol == nonterminals or can_begin_at[symbol] == column:
+            count = _mark_row(preceding, word if symbol == nonterminals else symbol, can_end_at, column, marked, count)
+    done = 0
+    while done < count:
+        count, done = _mark_row(last_children, marked[done], can_end_at, column, marked, count), done + 1
+
+
+@inlined
+def _mark_row(rows: Rows, index: int, can_end_at: Ints, column: int, marked: Ints, count: int) -> int:
+    for entry in range(rows.offsets[index], rows.offsets[index + 1]):
+        symbol = rows.columns[entry]
+        if can_end_at[symbol] != column:
+            can_end_at[symbol], marked[count] = column, symbol
+            count += 1
+    return count
+
+
+@compiled
+def shorten_chains(
+    tables: Tables, items: Ints, inners: Floats, first_item: Ints, predicted: Floats, column: int, logs: bool
+) -> int:
+    """Rewrite the last column's items ([origin, symbol, state] by item) unless they would be many; returns their end.
+
+    An item that can only finish its rule is replaced by the items which that would move on. This is Leo's (1991)
+    shortcut, with sums where the way up is ambiguous. There must be room for MOST_ITEMS more items.
+    """
+    _, _, parents, starts, edges, _, left, finish, _, _ = tables
+    start, end = first_item[column], first_item[column + 1]
+    if end - start > MOST_ITEMS:
+        return end
+    keys, values, count = np.empty(MOST_ITEMS + 1, np.int64), np.empty(MOST_ITEMS + 1), np.int64(0)
+    symbols, states, zero = predicted.shape[1] + 1, len(left), -np.inf if logs else 0.0
+
+    def key(origin: int, symbol: int, state: int) -> int:
+        return ((column - origin) * symbols + symbol) * states + state
+
+    for item in range(start, end):
+        origin, symbol, state = items[0, item], items[1, item], items[2, item]
+        first, stop = first_item[origin], first_item[origin + 1]
+        goes_on = edges.offsets[state] < edges.offsets[state + 1]
+        if goes_on or origin == 0 or symbol == symbols - 1 or stop - first > MOST_ITEMS:
+            count = _add(keys, values, count, key(origin, symbol, state), inners[item], logs)
+            continue
+        for entry in range(parents.offsets[left[state]], parents.offsets[left[state] + 1]):
+            parent = parents.columns[entry]
+            inner = times(inners[item], times(finish[state], parents.values[entry], logs), logs)
+            for begun in range(starts.offsets[parent], starts.offsets[parent + 1]):
+                if predicted[origin, left[starts.columns[begun]]] != zero:
+                    count = _add(keys, values, count, key(origin, symbol, starts.columns[begun]), inner, logs)
+            for above in range(first, stop):
+                if items[1, above] == parent:
+                    through = times(inners[above], inner, logs)
+                    count = _add(keys, values, count, key(items[0, above], symbol, items[2, above]), through, logs)
+    if count > MOST_ITEMS:
+        return end
+    for place in range(count):
+        items[0, start + place] = column - keys[place] // (states * symbols)
+        items[1, start + place] = keys[place] // states % symbols
+        items[2, start + place], inners[start + place] = keys[place] % states, values[place]
+    return start + count
+
+
+@compiled
+def _add(keys: Ints, values: Floats, count: int, key: int, value: float, logs: bool) -> int:
+    """Add to a sparse vector with sorted keys, unless it is full; returns its new number of entries."""
+    if count == len(keys):
+        return count
+    place = count
+    while place and keys[place - 1] > key:
+        place -= 1
+    if place and keys[place - 1] == key:
+        values[place - 1] = plus(values[place - 1], value, logs)
+        return count
+    for later in range(count, place, -1):
+        keys[later], values[later] = keys[later - 1], values[later - 1]
+    keys[place], values[place] = key, value
+    return count + 1
