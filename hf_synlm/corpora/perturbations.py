@@ -3,6 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import lru_cache, partial
 from typing import NamedTuple
 
@@ -123,6 +124,17 @@ def register_perturbation(name: str, function: Callable[..., Iterable[str]], con
         return changed
 
     _registered[name] = Perturbation(name, _spelt(control), change, is_random)
+
+
+@contextmanager
+def separate_registrations() -> Iterator[None]:
+    """What is registered within, as by one study's plugins, is forgotten afterwards."""
+    before = dict(_registered)
+    try:
+        yield
+    finally:
+        _registered.clear()
+        _registered.update(before)
 
 
 def registered_names() -> list[str]:

@@ -30,7 +30,8 @@ _GRAMMAR_FILE = re.compile(r"\.(gr|pcfg|cfg|ya?ml)(:[\w-]+)?$", re.IGNORECASE)
 class PerturbedSource(TreeSource):
     """The languages of one family. Its trees are the first language's sentences, each flat under a root.
 
-    For each other language, `moves` says how far from each place the node stands that lands there.
+    For each other language, `moves` says how far from each place the node stands that lands there. With
+    `only_fold`, every fold has that one's split.
     """
 
     trees: Forest
@@ -38,10 +39,11 @@ class PerturbedSource(TreeSource):
     moves: dict[str, Ints]
     parts: Parts
     text_description: dict[str, Any]
+    only_fold: int | None = None
 
     @cached_property
     def digest(self) -> str:
-        return digest_of([self.digest_of(name) for name in self.names], self.names)
+        return digest_of([self.digest_of(name) for name in self.names], self.names, self.only_fold)
 
     def digest_of(self, name: str) -> str:
         """Of one language, whichever others are beside it."""
@@ -53,13 +55,13 @@ class PerturbedSource(TreeSource):
 
     @property
     def folds(self) -> int:
-        return self.parts.folds
+        return self.parts.folds if self.only_fold is None else limits.FOLDS
 
     def derivations(self, fold: int, sentences: int, seed: int) -> Forest:
         return self.trees
 
     def splits(self, fold: int, trees: int) -> dict[Split, Ints]:
-        return self.parts.splits(self.text_description["name"], fold)
+        return self.parts.splits(self.text_description["name"], fold if self.only_fold is None else self.only_fold)
 
     def simplified(self, derivations: Forest) -> Forest:
         return derivations

@@ -86,7 +86,6 @@ class TreebankSource(TreeSource):
 def open_treebank(
     paths: Paths,
     relations: str | Path | None = None,
-    *,
     keep_splits: bool = False,
     sentences: int | None = None,
     licence: str | None = None,
