@@ -15,8 +15,12 @@ from hf_synlm.kernels.grouped import Dropout
 from hf_synlm.models.recipe import Recipe
 from hf_synlm.models.registry import Registry
 from hf_synlm.models.tg.layout import make_layout
+from hf_synlm.scoring.groups import derivation_nats
+from hf_synlm.scoring.parsing import parses_of
+from hf_synlm.search.beam import Beam
 from hf_synlm.training.group import Group
 from hf_synlm.training.loop import train
+from hf_synlm.trees.forest import Forest
 from hf_synlm.trees.treebank import parse_trees
 
 TG = Registry().design("tg-td").architecture
@@ -147,7 +151,7 @@ def test_any_ids_cost_what_the_logits_say_and_only_the_end_follows_a_root():
     ids = [END, x, a, x_end, END, x, a, x_end, a, END, x_end, a, END]
     ids += np.random.RandomState(0).randint(len(encoding.tokens), size=301).tolist()
     inputs, targets = np.array([[ids[:-1]]]), np.array([[ids[1:]]])
-    nats = TG.grouped_nats(model, model.as_group(), inputs, targets, Dropout(False))[0, 0]
+    nats = TG.grouped_nats(model, Group(model).weights, inputs, targets, Dropout(False))[0, 0]
     logits = model(torch.tensor([ids[:-1]])).logits[0]
     torch.testing.assert_close(nats, -logits[range(len(logits)), ids[1:]])
     torch.testing.assert_close(logits.exp().sum(-1), torch.ones(len(logits)))
@@ -213,6 +217,44 @@ def test_stepwise_costs_equal_batched_ones(visible, dtype, layers, monkeypatch):
     stepped = np.array([np.concatenate(nats[member::3]) for member in range(3)])
     np.testing.assert_allclose(stepped, expected, atol=100 * torch.finfo(dtype).eps, rtol=0)
     assert visible or len(stepper.pool) < expected.numel()
+
+
+def searchable_trees(words, written="", depth=0, run=0):
+    """Every tree in which no more nodes open together than there are words to come."""
+    if written and not depth:
+        yield from [] if words else [written]
+        return
+    for label in "XY" * (run < len(words)):
+        yield from searchable_trees(words, f"{written} ({label}", depth + 1, run + 1)
+    if depth and words:
+        yield from searchable_trees(words[1:], f"{written} {words[0]}", depth)
+    if depth and not run:
+        yield from searchable_trees(words, f"{written})", depth - 1)
+
+
+@with_and_without_composition
+def test_a_wide_beam_equals_enumeration(visible):
+    model, encoding, _ = tiny(["(X (Y a) abc)", "(Y b a)"], children_visible=visible)
+    forest = Forest.flat([["a", "abc", "b"], ["abc"]])
+    parses = parses_of(model, encoding, forest, Beam(size=10_000, word_size=10_000))
+    for words, parse in zip(forest.word_lists(), parses, strict=True):
+        derivations = encoding.encode(parse_trees(list(searchable_trees(words)), "test"))
+        scores = -derivation_nats(Group(model), [derivations])[0]
+        assert parse.best == derivations[scores.argmax()].tolist()
+        assert parse.log_prefixes[-1] == pytest.approx(np.logaddexp.reduce(scores), abs=1e-5)
+
+
+def test_generation_keeps_its_state_and_samples_the_trees_it_was_trained_on(monkeypatch):
+    trees = ["(X (Y abc a) (Z b))", "(Y (Z (X a)) b)"]
+    model, encoding, forest = tiny(trees, dropout=0.0, attention_dropout=0.0)
+    group = Group(model)
+    list(train(group, [encoding.encode(forest)], Recipe(epochs=100, warmup_steps=0, learning_rate=0.02), seed=1))
+    model, prompts = group.member(0), padded(encoding.encode(forest))[0][:, :3]
+    drawn = model.generate(prompts, max_new_tokens=5, output_logits=True, return_dict_in_generate=True)
+    reread = model(drawn.sequences, legal_only=True).logits[:, 2:-1]
+    torch.testing.assert_close(torch.stack(drawn.logits, 1), reread, atol=1e-4, rtol=0)
+    monkeypatch.delattr("hf_synlm.models.tg.network.predicting_states")
+    assert set(model.sample(encoding.hf_tokenizer(), 11)) == {f"(ROOT {tree})" for tree in trees}
 
 
 def test_an_epoch_has_each_sentence_once_in_as_many_updates_as_blocks_take():

@@ -8,17 +8,13 @@ from torch import Tensor
 from transformers.modeling_outputs import CausalLMOutputWithPast
 
 from hf_synlm.arrays import Bools, Ints
-from hf_synlm.corpora.encoding import Encoding
 from hf_synlm.corpora.subwords import END
-from hf_synlm.inputs.errors import InputError
 from hf_synlm.inputs.notes import note
 from hf_synlm.models.base import StatelessModel, real_tokens
 from hf_synlm.models.calling import causal_output, widest_float
 from hf_synlm.models.registry import architecture_of
-from hf_synlm.search.rules import Rules, bracketed_derivation
+from hf_synlm.search.rules import Rules
 from hf_synlm.search.stepper import LogProbabilities, Stepper
-
-_SAMPLES_AT_ONCE = 64
 
 
 class StepperCache:
@@ -51,7 +47,7 @@ class StepperCache:
         return self.stepper.log_probabilities(self.states)
 
 
-def _renormalised(log_probabilities: Tensor, legal: Bools) -> Tensor:
+def renormalised(log_probabilities: Tensor, legal: Bools) -> Tensor:
     """Renormalised over the legal tokens. Where only one is legal it is certain, whatever the model thinks."""
     mask = torch.from_numpy(legal).to(log_probabilities.device)
     free = log_probabilities.masked_fill(mask.sum(-1, keepdim=True) == 1, 0)
@@ -88,41 +84,10 @@ class SteppingModel(StatelessModel):
         is_prompt, columns = not cache.length, []
         for tokens, real in zip(input_ids.T.cpu(), real_tokens(input_ids, attention_mask).T.cpu(), strict=True):
             column = torch.from_numpy(cache.read(tokens.numpy(), real.numpy()))
-            columns.append(_renormalised(column, cache.rules.legal_tokens(cache.positions)) if cache.rules else column)
+            columns.append(renormalised(column, cache.rules.legal_tokens(cache.positions)) if cache.rules else column)
         if is_prompt and cache.rules and cache.rules.are_lost(cache.positions).any():
             note("a prompt is not the start of any tree's actions, so nothing can follow it")
         logits = torch.stack(columns, 1)
         if logits.dtype == torch.float64:
             logits = logits.to(widest_float(input_ids.device))
         return causal_output(None, logits.to(input_ids.device), cache)
-
-
-class TreeModel(SteppingModel):
-    """One that generates nothing but trees."""
-
-    def rules(self) -> Rules:
-        raise NotImplementedError("a model of trees must give the rules of its actions")
-
-    def sample(self, tokenizer: Any, count: int = 1, max_tokens: int = 1_000) -> list[str]:
-        """Bracketed trees drawn from the model with torch's generator. Draws past `max_tokens` are replaced."""
-        encoding = Encoding.of_tokenizer(tokenizer, self.rules().system.name)
-        trees: list[str] = []
-        for _ in range(10 + 10 * count // _SAMPLES_AT_ONCE):
-            start = torch.full((min(count - len(trees), _SAMPLES_AT_ONCE), 1), END, device=self.device)
-            drawn = self.generate(
-                start, attention_mask=torch.ones_like(start), do_sample=True, top_k=0, max_new_tokens=max_tokens
-            )
-            whole = (row[: row.index(END)] for row in drawn[:, 1:].tolist() if END in row)
-            trees += [bracketed_derivation(encoding, ids) for ids in whole]
-            if len(trees) == count:
-                return trees
-        raise InputError(f"the model rarely finishes a tree within {max_tokens} tokens; train it or raise max_tokens")
-
-    def only_legal(self, log_probabilities: Tensor, input_ids: Tensor, real: Tensor) -> Tensor:
-        """[rows, time, vocabulary], renormalised over what can continue a tree."""
-        rules, legal = self.rules(), []
-        positions = rules.start(len(input_ids))
-        for tokens, kept in zip(input_ids.T.cpu().numpy(), real.T.cpu().numpy(), strict=True):
-            positions[kept] = rules.after_any(positions[kept], tokens[kept])
-            legal.append(rules.legal_tokens(positions))
-        return _renormalised(log_probabilities, np.stack(legal, 1))

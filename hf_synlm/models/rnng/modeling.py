@@ -3,18 +3,14 @@
 import torch
 from torch import Tensor, nn
 from transformers import initialization
-from transformers.modeling_outputs import CausalLMOutput, CausalLMOutputWithPast
-from transformers.utils import can_return_tuple
 
-from hf_synlm.corpora.subwords import END
-from hf_synlm.kernels.grouped import Dropout
-from hf_synlm.models.base import real_tokens, registered, scored_labels
+from hf_synlm.kernels.grouped import Dropout, Weights
+from hf_synlm.models.base import registered
 from hf_synlm.models.rnng import network
 from hf_synlm.models.rnng.configuration import RNNGConfig
-from hf_synlm.models.rnng.plan import make_plan
-from hf_synlm.models.stepping import StepperCache, TreeModel
+from hf_synlm.models.rnng.plan import Plan, make_plan
+from hf_synlm.models.tree_model import TreeModel
 from hf_synlm.search.rules import Rules
-from hf_synlm.search.tensors import own_weights
 from hf_synlm.trees.actions import REDUCE
 
 
@@ -53,54 +49,19 @@ class RNNGForCausalLM(TreeModel):
     def get_input_embeddings(self) -> nn.Embedding:
         return self.embedding
 
-    @can_return_tuple
-    def forward(
-        self,
-        input_ids: Tensor,
-        attention_mask: Tensor | None = None,
-        labels: Tensor | None = None,
-        loss_only: bool = False,
-        legal_only: bool = False,
-        use_cache: bool | None = None,
-        output_hidden_states: bool | None = None,
-        cache: StepperCache | None = None,
-    ) -> CausalLMOutput | CausalLMOutputWithPast:
-        """`loss_only` skips the logits. `legal_only` renormalises over what can continue a tree.
+    def _stream_nats(self, weights: Weights, tokens: Tensor, targets: Tensor) -> Tensor:
+        subwords = int(network.is_subword(self.config, targets).sum())
+        tops, plan = self._tops(weights, tokens)
+        return network.target_nats(self.config, weights, tops, targets, plan, subwords)
 
-        The one hidden state is what the heads see of the stack.
-        """
-        if cache is not None:
-            return self.stepped(input_ids, attention_mask, cache)
-        config, weights = self.config, own_weights(self)
-        real = real_tokens(input_ids, attention_mask)
-        # A row that does not open with </s> gets one, so that it starts on an empty stack.
-        first = input_ids.gather(1, real.byte().argmax(1, keepdim=True))
-        kept = torch.cat([first != END, real], 1)
-        tokens = nn.functional.pad(input_ids, (1, 0), value=END)[kept][None]
-        plan = make_plan(config, tokens.cpu().numpy(), tokens.device)
-        # The kernels choose their own types, so a Trainer's autocast is applied to the weights instead.
-        device = tokens.device.type
-        if torch.is_autocast_enabled(device):
-            weights = {name: weight.to(torch.get_autocast_dtype(device)) for name, weight in weights.items()}
-        with torch.autocast(device, enabled=False):
-            tops = network.stack_tops(config, weights, tokens, plan, Dropout(self.training))
-            if loss_only and labels is not None:
-                targets = nn.functional.pad(scored_labels(labels, attention_mask), (1, 0), value=-1)[kept][None]
-                subwords = int(network.is_subword(config, targets).sum())
-                nats = network.target_nats(config, weights, tops, targets, plan, subwords)
-                return CausalLMOutput(loss=nats.sum() / (targets >= 0).sum())
-            flat = network.token_log_probabilities(config, weights, tops)
-            flat = network.ended_where(network.must_end(config, plan), flat)[0]
+    def _stream_outputs(self, weights: Weights, tokens: Tensor) -> tuple[Tensor, Tensor]:
+        tops, plan = self._tops(weights, tokens)
+        log_probabilities = network.token_log_probabilities(self.config, weights, tops)
+        return network.ended_where(network.must_end(self.config, plan), log_probabilities)[0], tops[0]
 
-        def in_rows(values: Tensor) -> Tensor:
-            return values.new_zeros(*kept.shape, values.shape[-1]).masked_scatter(kept[..., None], values)[:, 1:]
-
-        logits = in_rows(flat)
-        output = self._output(
-            self.only_legal(logits, input_ids, real) if legal_only else logits, labels, attention_mask
-        )
-        output.hidden_states = (in_rows(tops[0]),) if output_hidden_states else None
-        return output
+    def _tops(self, weights: Weights, tokens: Tensor) -> tuple[Tensor, Plan]:
+        plan = make_plan(self.config, tokens.cpu().numpy(), tokens.device)
+        return network.stack_tops(self.config, weights, tokens, plan, Dropout(self.training)), plan
 
     def rules(self) -> Rules:
         config = self.config

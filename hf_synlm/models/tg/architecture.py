@@ -10,6 +10,7 @@ from hf_synlm.models.architecture import Fields, Neural
 from hf_synlm.models.recipe import Recipe
 from hf_synlm.trees.actions import Strategy
 from hf_synlm.trees.forest import Forest
+from hf_synlm.trees.transitions import longest_chain
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -31,11 +32,11 @@ class TransformerGrammar(Neural):
         return f"a Transformer Grammar is top-down: {super().actions_refusal(name)}"
 
     def data_fields(self, encoding: Encoding, train: Forest) -> Fields:
-        from hf_synlm.models.rnng.configuration import data_settings
-
-        settings = data_settings(encoding, train)
-        del settings["strategy"]
-        return super().data_fields(encoding, train) | settings
+        return super().data_fields(encoding, train) | {
+            "num_subwords": len(encoding.subwords.pieces),
+            "inner_subwords": sorted(encoding.subwords.inner_pieces),
+            "unary_chain": longest_chain(train),
+        }
 
     def total_nats(self, model: Any, input_ids: "Tensor", attention_mask: "Tensor", labels: "Tensor") -> "Tensor":
         mean = model(input_ids=input_ids, attention_mask=attention_mask, labels=labels, loss_only=True).loss

@@ -2,18 +2,18 @@
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from transformers import initialization
-from transformers.modeling_outputs import CausalLMOutput
-from transformers.utils import can_return_tuple
 
-from hf_synlm.corpora.subwords import END, IGNORED
 from hf_synlm.kernels.grouped import Dropout, Weights, ids_beside, widened_type
-from hf_synlm.models.base import StatelessModel, real_tokens, registered, scored_labels
+from hf_synlm.models.base import registered
 from hf_synlm.models.tg import network
 from hf_synlm.models.tg.configuration import TransformerGrammarConfig
 from hf_synlm.models.tg.layout import make_layout
+from hf_synlm.models.tree_model import TreeModel
+from hf_synlm.search.rules import Rules
 
 
 class _Projection(nn.Linear):
@@ -44,7 +44,7 @@ class _LayerWeights(nn.Module):
 
 
 @registered
-class TransformerGrammarForCausalLM(StatelessModel):
+class TransformerGrammarForCausalLM(TreeModel):
     """`input_ids` are top-down actions and subwords in order, each closing once, and the logits are log probabilities
     over both. `</s>` has all the probability once the root has closed, and none before.
     """
@@ -75,43 +75,19 @@ class TransformerGrammarForCausalLM(StatelessModel):
     def get_input_embeddings(self) -> nn.Embedding:
         return self.embedding
 
-    def as_group(self) -> Weights:
-        return {name: parameter[None] for name, parameter in self.named_parameters()}
+    def rules(self) -> Rules:
+        config = self.config
+        # Only the tokenizer knows the labels' names, and the closings are in the order of the openings.
+        labels = range(config.first_closing - config.num_subwords)
+        actions = [f"{kind}({label})" for kind in ("NT", "REDUCE") for label in labels]
+        return Rules("td", actions, config.num_subwords, config.inner_subwords or [])
 
-    @can_return_tuple
-    def forward(
-        self,
-        input_ids: Tensor,
-        attention_mask: Tensor | None = None,
-        labels: Tensor | None = None,
-        loss_only: bool = False,
-        use_cache: bool | None = None,
-        output_hidden_states: bool | None = None,
-    ) -> CausalLMOutput:
-        """`loss_only` skips the logits. The one hidden state is what the output layer sees."""
-        weights, real, device = self.as_group(), real_tokens(input_ids, attention_mask), input_ids.device
-        # A row that does not open with </s> gets one, so that it starts on an empty stack.
-        first = input_ids.gather(1, real.byte().argmax(1, keepdim=True))
-        kept = torch.cat([(first != END) | ~real.any(1, keepdim=True), real], 1)
-        tokens = nn.functional.pad(input_ids, (1, 0), value=END)[kept][None].cpu().numpy()
-        # The kernels choose their own types, so a Trainer's autocast is applied to the weights instead.
-        if torch.is_autocast_enabled(device.type):
-            weights = {name: weight.to(torch.get_autocast_dtype(device.type)) for name, weight in weights.items()}
-        with torch.autocast(device.type, enabled=False):
-            if loss_only and labels is not None:
-                targets = nn.functional.pad(scored_labels(labels, attention_mask), (1, 0), value=IGNORED)[kept][None]
-                nats = network.costs(self.config, weights, tokens, targets.cpu().numpy(), Dropout(self.training))
-                return CausalLMOutput(loss=nats.sum() / (targets != IGNORED).sum())
-            layout = make_layout(self.config, tokens)
-            states = network.predicting_states(self.config, weights, layout, Dropout(self.training))
-            logits = network.end_at(
-                network.logits_of(weights, states)[0], ids_beside(weights, layout.must_end[0].nonzero()[0])
-            )
-            flat = logits.log_softmax(-1, dtype=widened_type(logits))
+    def _stream_nats(self, weights: Weights, tokens: Tensor, targets: Tensor) -> Tensor:
+        return network.costs(self.config, weights, tokens.cpu().numpy(), targets.cpu().numpy(), Dropout(self.training))
 
-        def in_rows(values: Tensor) -> Tensor:
-            return values.new_zeros(*kept.shape, values.shape[-1]).masked_scatter(kept[..., None], values)[:, 1:]
-
-        output = self._output(in_rows(flat), labels, attention_mask)
-        output.hidden_states = (in_rows(states[0]),) if output_hidden_states else None
-        return output
+    def _stream_outputs(self, weights: Weights, tokens: Tensor) -> tuple[Tensor, Tensor]:
+        layout = make_layout(self.config, tokens.cpu().numpy())
+        states = network.predicting_states(self.config, weights, layout, Dropout(self.training))
+        ended = ids_beside(weights, np.flatnonzero(layout.must_end))
+        logits = network.end_at(network.logits_of(weights, states)[0], ended)
+        return logits.log_softmax(-1, dtype=widened_type(logits)), states[0]
