@@ -1,4 +1,4 @@
-"""Train and evaluate one causal language model. docs/models.md describes the flags, and --help lists them."""
+"""Train and evaluate one causal language model. docs/training.md describes the flags, and --help lists them."""
 
 from hf_synlm.training.clm.main import main
 

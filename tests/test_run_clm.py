@@ -1,23 +1,53 @@
+import hashlib
 import json
 import math
+import shutil
 import socket
 import subprocess
 import sys
+from operator import itemgetter
 from pathlib import Path
+from types import SimpleNamespace
 from unittest import mock
 
+import numpy as np
 import pytest
 import torch
 from conftest import ROOT
+from huggingface_hub import HfApi, ModelCard
+from huggingface_hub.utils import filter_repo_objects
 from safetensors.torch import load_file
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoTokenizer, TrainingArguments
 
-from hf_synlm import load_grammar
+from hf_synlm import InputError, InputWarning, load_grammar
+from hf_synlm.corpora.encoding import Encoding
+from hf_synlm.corpora.rows import DatasetRows
+from hf_synlm.corpora.subwords import END, Subwords
+from hf_synlm.kernels.grouped import Dropout
+from hf_synlm.models.batches import blocks
+from hf_synlm.models.loading import load_checkpoint
+from hf_synlm.models.registry import architecture_of
+from hf_synlm.training.clm.arguments import parse_flags
 from hf_synlm.training.clm.main import main
+from hf_synlm.training.clm.reading import read_rows
+from hf_synlm.training.clm.trainer import ExactTrainer, examples
+from hf_synlm.training.group import Group
+from hf_synlm.trees.memory import memories
 from hf_synlm.trees.sampling import sample_trees
+from hf_synlm.trees.treebank import parse_trees
 
 DATA = ["--dataset_name", "hf_synlm/wordorder", "--dataset_config_name", "LLLLLL", "--dataset_options", "sentences=100"]
 TINY_LSTM = ["--model_type", "lstm", "--config_overrides", "hidden_size=8,embedding_size=8"]
+TINY_GPT2 = ["--model_type", "gpt2", "--config_overrides", "n_embd=8,n_layer=1,n_head=1,n_positions=128"]
+BRIEFLY = ["--do_train", "--do_eval", "--max_steps", 1, "--save_strategy", "no"]
+
+
+def own_data(options="", name="memory", language="111"):
+    return ["--dataset_name", f"hf_synlm/{name}", "--dataset_config_name", language, "--dataset_options", options]
+
+
+def card(folder):
+    return (folder / "README.md").read_text()
 
 
 def results(folder):
@@ -29,17 +59,17 @@ def run(out, *flags):
     return results(out)
 
 
-def launch(processes, out, *flags):
+def launch_two(out, *flags):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     # `--cpu --num_processes 2` would silently start one process.
-    several = ["--multi_gpu", "--main_process_ip", "127.0.0.1", "--main_process_port", port] if processes > 1 else []
+    several = ["--multi_gpu", "--main_process_ip", "127.0.0.1", "--main_process_port", port]
     command = [
         Path(sys.executable).with_name("accelerate"),
         "launch",
         "--num_processes",
-        processes,
+        2,
         *several,
         ROOT / "run_scripts/run_clm.py",
     ]
@@ -55,8 +85,7 @@ def sentences(write):
 
 def test_accelerate_trains_on_two_processes_and_evaluates_alike_on_one_and_two(tmp_path, sentences):
     evaluation = ["--validation_file", sentences, "--do_eval", "--block_size", 16]
-    trained = launch(
-        2,
+    trained = launch_two(
         tmp_path / "model",
         *TINY_LSTM,
         "--train_file",
@@ -69,8 +98,7 @@ def test_accelerate_trains_on_two_processes_and_evaluates_alike_on_one_and_two(t
         2,
     )
     assert "| world_size | `2` |" in (tmp_path / "model/README.md").read_text()
-    alone = launch(
-        1,
+    alone = run(
         tmp_path / "alone",
         "--model_name_or_path",
         tmp_path / "model",
@@ -128,73 +156,107 @@ def test_a_pad_token_that_is_the_end_token_keeps_one_end_label_a_sentence(pretra
     assert found["eval_tokens"] == sum(len(ids) + 1 for ids in tokenizer(sentences.read_text().splitlines()).input_ids)
 
 
-def test_resuming_ends_with_the_weights_of_an_unbroken_run(tmp_path):
-    flags = [
-        *DATA,
-        *TINY_LSTM,
-        "--do_train",
-        "--max_steps",
-        6,
-        "--save_steps",
-        3,
-        "--warmup_steps",
-        2,
-        "--per_device_train_batch_size",
-        4,
-    ]
-    run(tmp_path / "whole", *flags)
-    run(tmp_path / "resumed", *flags, "--resume_from_checkpoint", tmp_path / "whole/checkpoint-3")
-    whole, resumed, halfway = (
-        load_file(tmp_path / name / "model.safetensors") for name in ("whole", "resumed", "whole/checkpoint-3")
+RESUMABLE = [*DATA, *TINY_LSTM, "--do_train", "--max_steps", 6, "--save_steps", 2, "--warmup_steps", 2]
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("unbroken")
+    run(folder, *RESUMABLE)
+    return folder
+
+
+def test_resuming_ends_with_the_weights_of_an_unbroken_run(tmp_path, unbroken):
+    run(tmp_path, *RESUMABLE, "--resume_from_checkpoint", unbroken / "checkpoint-2")
+    whole, resumed, early = (
+        load_file(folder / "model.safetensors") for folder in (unbroken, tmp_path, unbroken / "checkpoint-2")
     )
     torch.testing.assert_close(resumed, whole)
-    assert not torch.allclose(halfway["embedding.weight"], whole["embedding.weight"])
-    assert not (tmp_path / "resumed/checkpoint-3").exists()
-    assert (tmp_path / "whole/checkpoint-3/README.md").exists()
+    assert not torch.allclose(early["embedding.weight"], whole["embedding.weight"])
+    assert not (tmp_path / "checkpoint-2").exists()
+    assert (unbroken / "checkpoint-2/README.md").exists()
+
+
+@pytest.mark.parametrize("name", ["model.safetensors", "optimizer.pt", "rng_state.pth", "trainer_state.json"])
+def test_a_damaged_checkpoint_is_named_or_passed_over(synlm, tmp_path, unbroken, name):
+    for step in (2, 4):
+        shutil.copytree(unbroken / f"checkpoint-{step}", tmp_path / f"checkpoint-{step}")
+    damaged = tmp_path / "checkpoint-4" / name
+    damaged.write_bytes(damaged.read_bytes()[:-40])
+    flags = ["train", *RESUMABLE, "--output_dir", tmp_path, "--use_cpu", "--resume_from_checkpoint"]
+    assert f"{damaged} is damaged" in synlm.refuses(*flags, damaged.parent)
+    if name == "optimizer.pt":
+        assert "resuming from checkpoint-2 instead" in synlm.run(*flags, "latest").err
+        torch.testing.assert_close(*(load_file(folder / "model.safetensors") for folder in (tmp_path, unbroken)))
+
+
+def test_another_models_checkpoint_is_not_resumed(synlm, tmp_path, unbroken):
+    flags = ["train", *RESUMABLE, "--output_dir", tmp_path, "--resume_from_checkpoint", unbroken / "checkpoint-2"]
+    assert "its model_type is synlm_recurrent, and these flags give gpt2" in synlm.refuses(*flags, *TINY_GPT2)
+    assert "its cell is lstm" in synlm.refuses(*flags, "--model_type", "srn")
 
 
 @pytest.mark.parametrize("name", ["settings.json", "settings.yaml"])
-def test_a_file_of_settings_writes_the_stock_result_files(tmp_path, write, name):
+def test_a_file_of_settings_writes_the_stock_result_files(tmp_path, write, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
     settings = {
-        "dataset_name": "hf_synlm/memory", "dataset_config_name": "010", "dataset_options": "sentences=50",
-        "do_train": True, "do_eval": True, "config_name": str(ROOT / "configs/gpt2.json"), "learning_rate": "1e-3",
+        "dataset_name": "hf_synlm/memory", "dataset_config_name": "010", "dataset_options": {"sentences": 50},
+        "do_train": True, "do_eval": True, "config_name": "gpt2.json", "learning_rate": "1e-3",
         "max_steps": 1, "save_strategy": "no", "report_to": [],
     }  # fmt: skip
     text = (
-        json.dumps(settings)
+        json.dumps(settings, indent="\t")
         if name.endswith("json")
         else "".join(f"{key}: {value}\n" for key, value in settings.items())
     )
     found = run(tmp_path / "out", write(name, text))
     assert found["perplexity"] == pytest.approx(math.exp(found["eval_loss"]))
+    assert "language `010`" in card(tmp_path / "out")
+    assert "| sentences | `50` |" in card(tmp_path / "out")
+    assert json.loads((tmp_path / "out/config.json").read_text())["n_inner"] == 512
     assert {"train_results.json", "eval_results.json", "trainer_state.json"} <= {
         path.name for path in (tmp_path / "out").iterdir()
     }
 
 
-def test_pushing_uses_the_librarys_own_calls(tmp_path):
+@pytest.mark.parametrize("strategy", ["every_save", "all_checkpoints"])
+def test_pushing_uploads_the_model_and_no_token_pickle_or_file_of_the_users(tmp_path, write, checkpoints, strategy):
+    uploads, tokens = [], set()
+
+    def upload_folder(self, *, repo_id, folder_path, path_in_repo, allow_patterns, ignore_patterns, token, **others):
+        files = [path.relative_to(folder_path).as_posix() for path in Path(folder_path).rglob("*") if path.is_file()]
+        kept = filter_repo_objects(files, allow_patterns=allow_patterns, ignore_patterns=ignore_patterns)
+        uploads.append((repo_id, path_in_repo, {name: Path(folder_path, name).read_bytes() for name in kept}))
+        tokens.add(token)
+
+    settings = write("settings.json", json.dumps({"hub_token": "not-for-others", "token": "nor-for-others"}))
+    write("corpus.txt", "private")
     with (
-        mock.patch("huggingface_hub.HfApi.create_repo") as create,
-        mock.patch("huggingface_hub.HfApi.upload_folder") as upload,
+        mock.patch.object(HfApi, "create_repo", return_value=SimpleNamespace(repo_id="someone/model")) as create,
+        mock.patch.object(HfApi, "upload_folder", upload_folder),
     ):
-        create.return_value.repo_id = "someone/model"
         run(
-            tmp_path,
-            *DATA,
-            "--model_type",
-            "3gram",
-            "--do_train",
-            "--do_eval",
-            "--push_to_hub",
-            "--hub_model_id",
-            "someone/model",
-        )
-    assert create.call_args.args[0] == "someone/model"
-    assert (upload.call_args.kwargs["repo_id"], upload.call_args.kwargs["folder_path"]) == (
-        "someone/model",
-        str(tmp_path),
-    )
-    assert "model-index" in (tmp_path / "README.md").read_text()
+            tmp_path, settings, *DATA, "--model_name_or_path", checkpoints("lstm"), "--do_train", "--do_eval",
+            "--max_steps", 2, "--save_steps", 1, "--push_to_hub", "--hub_model_id", "model", "--hub_strategy", strategy,
+        )  # fmt: skip
+    assert (create.call_args.args[0], tokens) == ("model", {"not-for-others"})
+    places = [None, "checkpoint-1", None, "checkpoint-2", None] if strategy == "all_checkpoints" else [None] * 3
+    assert [upload[:2] for upload in uploads] == [("someone/model", place) for place in places]
+    for _, _, files in uploads:
+        assert {"config.json", "model.safetensors", "tokenizer.json", "README.md", "import_hf_synlm.py"} <= set(files)
+        assert {Path(name).suffix for name in files} == {".json", ".safetensors", ".md", ".py"}
+        assert not any(b"for-others" in content for content in files.values())
+    assert b"model-index" in uploads[-1][2]["README.md"]
+    assert b"starting from `lstm`" in uploads[-1][2]["README.md"]
+    assert [path for path in tmp_path.rglob("*.*") if b"for-others" in path.read_bytes()] == [settings]
+    assert not list(tmp_path.rglob("training_args.bin"))
+
+
+def test_a_refusal_of_the_hub_is_one_message_before_any_training(synlm, tmp_path):
+    with mock.patch.object(HfApi, "create_repo", side_effect=OSError("401 for not-for-others")):
+        flags = [*DATA, *TINY_LSTM, "--do_train", "--push_to_hub", "--hub_token", "not-for-others"]
+        assert synlm.refuses("train", *flags, "--output_dir", tmp_path / "m").endswith("upload to m: 401 for TOKEN")
+    assert not list(tmp_path.rglob("*.safetensors"))
 
 
 @pytest.mark.parametrize(
@@ -205,12 +267,211 @@ def test_pushing_uses_the_librarys_own_calls(tmp_path):
         ([*DATA, "--model_type", "lstm", "--epochs", 3], "unknown argument --epochs"),
         (["--train_file", __file__, "--model_type", "rnng-lc"], "learns from trees"),
         (["--train_file", "absent.txt", "--model_type", "3gram"], "absent.txt: cannot be read"),
+        ([*DATA, "--model_type", "rnng-td-marginal"], "a row of a study"),
+        ([*DATA, "--model_type", "lstm", "--config_overrides", "hidden_size=010"], "not '010'"),
+        ([*DATA, "--model_type", "lstm", "--config_overrides", "tie_word_embeddings=flase"], "true or false"),
+        ([*DATA, "--model_type", "srn", "--config_overrides", "vocab_size=77"], "vocab_size=77 cannot be used"),
+        ([*DATA, "--model_type", "srnng-td", "--config_overrides", "strategy=lc"], "strategy=lc cannot be used"),
+        ([*DATA, "--model_type", "lstm", "--warmup_steps", "4.000"], "could mean 4 or 4000"),
+        ([*DATA, "--model_type", "lstm", "--learning_rate", "0,001"], "--learning_rate"),
+        ([*own_data("sentences=20.000"), "--model_type", "3gram"], "could mean 20 or 20000"),
+        ([*own_data("seed=1,seed=2"), "--model_type", "3gram"], "seed is given twice"),
+        ([*own_data("sentences=20,mem=3"), "--model_type", "rnng-td"], "cannot take the memory tokens"),
+        ([*own_data("sentences=20,actions=lc"), "--model_type", "lstm-td"], "disagrees with the actions lc"),
+        ([*own_data("sentences=20,actions=lc"), "--model_type", "windowed"], "write windowed"),
+        ([*own_data("sentences=20,mem=3"), "--model_type", "windowed", "--config_overrides", "mem=5"], "mem=5 cannot"),
+        (["--train_file", __file__, "--dataset_options", "fold=1", "--model_type", "3gram"], "only mem and actions"),
     ],
 )
-def test_wrong_flags_get_one_message(tmp_path, capsys, flags, cause):
+def test_wrong_flags_get_one_message(synlm, tmp_path, flags, cause):
+    assert cause in synlm.refuses("train", *flags, "--do_train", "--output_dir", tmp_path)
+
+
+def test_the_script_reports_a_refusal_too(capsys):
     with pytest.raises(SystemExit, match="2"):
-        run(tmp_path, *flags, "--do_train")
-    assert cause in capsys.readouterr().err
+        main(["--do_train"])
+    assert capsys.readouterr().err.startswith("run_clm.py: name a model")
+
+
+def test_help_lists_the_flags(synlm):
+    assert "--dataset_options" in synlm("train", "--help")
+    assert "--adam_epsilon" in synlm("train", "--help_all")
+
+
+@pytest.mark.parametrize(
+    ("flags", "warning"),
+    [
+        ([*TINY_LSTM, "--max_steps", 2], "all 2 updates are inside the warm-up of 400"),
+        ([*TINY_LSTM, "--max_steps", 2, "--warmup_steps", 1], None),
+        ([*TINY_LSTM, "--max_steps", 1, "--warmup_steps", 9, "--lr_scheduler_type", "constant"], "--warmup_steps had"),
+        (["--model_type", "2gram", "--learning_rate", 1, "--max_steps", 9], "--max_steps, --learning_rate had no"),
+        (["--model_type", "2gram", "--block_size", 9], "--block_size had no effect"),
+        (["--model_type", "2gram", "--streaming"], "--streaming had no effect"),
+        (["--model_type", "neural_windowed", "--max_steps", 2], None),
+    ],
+)
+def test_flags_that_do_not_do_what_they_say_get_a_warning(synlm, tmp_path, flags, warning):
+    result = synlm.run("train", *own_data("sentences=20"), *flags, "--do_train", "--output_dir", tmp_path, "--use_cpu")
+    warnings = [line for line in result.err.replace("\r", "\n").splitlines() if "warning: " in line]
+    assert (result.status, len(warnings)) == (0, bool(warning))
+    assert not warning or warning in warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("option", "column", "model"),
+    [
+        ("mem=4", "memory", TINY_GPT2),
+        ("actions=lc", "actions", TINY_GPT2),
+        ("mem=3", "memory", ["--model_type", "2gram"]),
+    ],
+)
+def test_a_datasets_memory_tokens_or_actions_are_what_the_model_reads(synlm, tmp_path, option, column, model):
+    data = own_data(f"sentences=050,seed=010,{option}", "wordorder", "LRRRRL")
+    found = run(tmp_path, *data, *model, *BRIEFLY, "--tokenizer_type", "word")
+    rows = DatasetRows("wordorder", sentences=50, seed=10, **dict([option.split("=")]))
+    trees = rows.derivations("LRRRRL", "validation")
+    lines, words = rows.column(trees, column), len(trees.sentences.tokens)
+    assert found["eval_tokens"] == sum(len(line.split()) + 1 for line in lines) > words + len(lines)
+    assert found["bits_per_word"] == pytest.approx(found["eval_tokens"] * math.log2(found["perplexity"]) / words)
+    assert ("gold memory token" if column == "memory" else "left-corner parser actions") in card(tmp_path)
+    _, tokenizer, encoding = load_checkpoint(str(tmp_path))
+    train = rows.derivations("LRRRRL", "train")
+    for ids, line in zip(
+        encoding.encode(train if encoding.mem else train.simplified()), rows.column(train, column), strict=True
+    ):
+        assert (tokenizer.decode(ids), tokenizer(line).input_ids) == (line, [END, *ids])
+
+    opened = ["--model_name_or_path", tmp_path, "--do_eval"]
+    again = run(tmp_path / "again", *opened, *own_data("sentences=50,seed=10", "wordorder", "LRRRRL"))
+    assert again["perplexity"] == pytest.approx(found["perplexity"], rel=1e-6)
+    assert "cannot take mem=2" in synlm.refuses("train", *opened, *own_data("sentences=20,mem=2"))
+
+
+def test_a_windowed_model_takes_the_datasets_mem(tmp_path):
+    run(tmp_path, *own_data("sentences=20,mem=3"), "--model_type", "windowed", "--do_train")
+    assert json.loads((tmp_path / "config.json").read_text())["mem"] == 3
+
+
+def test_an_export_trains_as_the_dataset_that_it_came_from(synlm, tmp_path, datasets_cache):
+    """Its trees have lost the tags that its memory tokens name."""
+    model, expected = ["--model_type", "3gram", "--do_train", "--do_eval"], {}
+    export = ["export", "wordorder", "--orders", "LLLLLL", "--sentences", 50, "--mem", 3]
+    synlm(*export, "--actions", "td", "--out", "hub")
+    synlm(*export, "--format", "text", "--out", "text")
+    hub = ["--dataset_name", "hub", "--dataset_config_name", "LLLLLL"]
+    for option in ("mem=3", "actions=td", ""):
+        expected[option] = run(tmp_path / "out", *own_data(f"sentences=50,{option}", "wordorder", "LLLLLL"), *model)
+        result = synlm.run("train", *hub, *model, "--dataset_options", option, "--output_dir", "out")
+        assert results(tmp_path / "out")["perplexity"] == expected[option]["perplexity"]
+        assert ("the column memory was not read" in result.err) == (not option)
+        assert ("| mem |" in card(tmp_path / "out")) == (option == "mem=3")
+    files = ["--train_file", "text/LLLLLL/train.txt", "--validation_file", "text/LLLLLL/validation.txt"]
+    found = run(tmp_path / "out", *files, *model, "--dataset_options", "mem=3")
+    assert (found["perplexity"], found["bits_per_word"]) == itemgetter("perplexity", "bits_per_word")(expected["mem=3"])
+    assert "the first follows word 3" in synlm.refuses("train", *hub, *model, "--dataset_options", "mem=4")
+
+
+def test_memory_tokens_that_a_model_lacks_are_counted_or_refused():
+    trees = parse_trees(["(S (A a) (B b) (C c))", "(S (A a) (C c) (C c))", "(S (a a) (b b) (c c))"], "trees")
+    encoding = Encoding.of_memories(Subwords.of_words("abc"), 2, memories(trees.first(1), 2))
+    with pytest.warns(InputWarning, match=r"1 of the 2 memory tokens, such as \[A,C\]"):
+        ids = encoding.encode(trees.first(2))
+    assert [encoding.tokens[token] for token in ids.tokens[[2, 6]]] == ["[A,B]", "[other]"]
+    with pytest.raises(InputError, match="2 of the 3"):
+        encoding.encode(trees)
+
+
+def test_a_card_says_where_the_data_came_from(tmp_path, write, sentences):
+    def card_of(*flags):
+        run(tmp_path / "out", *flags, "--model_type", "2gram", "--do_train", "--do_eval")
+        assert str(tmp_path) not in card(tmp_path / "out")
+        return ModelCard.load(tmp_path / "out/README.md")
+
+    own = card_of("--train_file", sentences, "--tokenizer_type", "word")
+    assert hashlib.sha256(sentences.read_bytes()).hexdigest() in own.text
+    assert "the first 1 of 5 training sentences" in own.text
+    assert " per word, ends included, each sentence alone" in own.text
+    grammar = write("mine.gr", "1\tROOT\tS\n1\tS\tN V\n1\tN\tcats\n1\tN\tdogs\n1\tV\tsleep\n")
+    sampled = card_of("--dataset_name", "hf_synlm/wordorder", "--dataset_options", f"grammar={grammar},sentences=20")
+    assert "the grammar `mine.gr`, which does not come with hf_synlm" in sampled.text
+    assert (sampled.data.eval_results[0].dataset_type, sampled.data.language) == ("mine.gr", ["art"])
+    text = write("novel.txt", "".join(f"a b c d {number}\n" for number in range(30)))
+    perturbed = card_of(*own_data(f"data_files={text},licence=CC0-1.0", "impossible", "local-3"))
+    assert "The text `novel.txt`, rewritten as the language `local-3`" in perturbed.text
+    assert "| licence of the data | `CC0-1.0` |" in perturbed.text
+    tree = "1\tcats\t_\tNOUN\t_\t_\t2\tnsubj\t_\t_\n2\tsleep\t_\tVERB\t_\t_\t0\troot\t_\t_\n\n"
+    treebank = card_of(*own_data(f"treebank={write('en.conllu', tree * 30)},actions=lc", "wordorder", "LRRLR"))
+    assert "the treebank `en.conllu`" in treebank.text
+    assert own.data.language is perturbed.data.language is treebank.data.language is None
+
+
+def test_a_second_run_keeps_the_users_readme_and_none_of_the_first_runs_results(tmp_path, write, sentences):
+    flags = ["--train_file", sentences, "--model_type", "2gram", "--do_train"]
+    assert "perplexity" in run(tmp_path, *flags, "--do_eval")
+    write("README.md", "My notes")
+    assert "perplexity" not in run(tmp_path, *flags)
+    assert not (tmp_path / "eval_results.json").exists()
+    assert (card(tmp_path), "Not measured" in (tmp_path / "model_card.md").read_text()) == ("My notes", True)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", "Stimuli\r\nID;Text\r\n1;é b\r\n\r\n2;c\r\n"),
+        ("a.jsonl", '\ufeff{"id": 1, "Text": "e\\u0301 b"}\n\n{"id": 2, "text": null}\n{"id": 3, "text": "c"}'),
+        ("a.json", '[{"id": "x", "sentence": "é b"}, {"id": "y", "sentence": "c"}]'),
+        ("a.json", '{"data": [{"text": ["é", "b"]}, {"text": ["c"]}]}'),
+        ("a.json", '{"id": [1, 2], "text": ["é b", "c"]}'),
+        ("a.json", '["é b", "c"]'),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*those of 'sentence'")
+def test_a_training_file_gives_its_sentences_however_it_was_saved(write, name, content):
+    assert read_rows(str(write(name, content))).forest.texts() == ["é b", "c"]
+
+
+@pytest.mark.parametrize("name", ["transformer", "lstm", "gpt2", "rnng-td", "srnng-lc", "tg-td"])
+def test_the_trainers_loss_is_the_studys(checkpoints, tmp_path, name):
+    model, _, encoding = load_checkpoint(str(checkpoints(name)))
+    family, sentences = (
+        architecture_of(model.config.model_type),
+        encoding.encode(sample_trees(load_grammar(), 5).simplified()),
+    )
+    block_size = None if family.whole_sentences else 23
+    trainer = ExactTrainer(str, "README.md", model, TrainingArguments(tmp_path, use_cpu=True))
+    loss = trainer.compute_loss(model, trainer.data_collator(examples(sentences, END, block_size))).item()
+    group = Group(model, stock=False)
+    if block_size is None:
+        nats = group.sentence_nats([sentences], Dropout(False))
+    else:
+        nats = group.block_nats(*(np.stack([ids]) for ids in blocks(sentences, block_size)), Dropout(False))
+    tokens = len(sentences.tokens) + len(sentences)
+    assert loss == pytest.approx(family.loss(nats.sum(), tokens, len(sentences)).item(), rel=1e-5)
+    assert loss == pytest.approx(nats.sum().item() / (len(sentences) if "rnng" in name else tokens), rel=1e-5)
+
+
+def test_the_trainers_ways_of_gathering_change_no_result(checkpoints, tmp_path, sentences):
+    flags = [
+        "--model_name_or_path",
+        checkpoints("lstm"),
+        "--validation_file",
+        sentences,
+        "--do_eval",
+        "--block_size",
+        9,
+    ]
+    expected = run(tmp_path, *flags)["perplexity"]
+    assert run(tmp_path, *flags, "--eval_do_concat_batches", "false")["perplexity"] == expected
+    with mock.patch("hf_synlm.training.clm.trainer.widest_float", return_value=torch.float32):
+        assert run(tmp_path, *flags)["perplexity"] == pytest.approx(expected, rel=1e-6)
+
+
+@pytest.mark.parametrize(("name", "gpus"), [("rnng-td", 1), ("neural_windowed", 1), ("lstm", 2)])
+@pytest.mark.filterwarnings("ignore:this model runs on one of the 2 GPUs")
+def test_models_of_whole_sentences_keep_out_of_data_parallel(checkpoints, tmp_path, name, gpus):
+    training = TrainingArguments(tmp_path, use_cpu=True)
+    training._n_gpu = 2
+    assert ExactTrainer(str, "README.md", load_checkpoint(str(checkpoints(name)))[0], training).args.n_gpu == gpus
 
 
 def test_training_and_evaluation_read_the_same_form_of_a_tree(tmp_path, write):
@@ -233,12 +494,12 @@ def test_training_and_evaluation_read_the_same_form_of_a_tree(tmp_path, write):
 
 
 def test_a_new_model_gets_its_familys_recipe(checkpoints):
-    from hf_synlm.training.clm.arguments import parse_arguments
-
     def recipe(*flags):
-        training = parse_arguments([*DATA, "--do_train", *map(str, flags)])[1]
+        training = parse_flags([*DATA, "--do_train", *map(str, flags)]).training
         return training.learning_rate, training.per_device_train_batch_size, training.max_grad_norm
 
     assert recipe("--model_type", "srn", "--tokenizer_name", checkpoints("3gram")) == (5e-4, 16, 0)
     assert recipe("--config_name", checkpoints("rnng-td")) == (1e-3, 512, 5)
     assert recipe("--model_type", "rnng-lc", "--learning_rate", 0.5) == (0.5, 512, 5)
+    warming = parse_flags([*DATA, "--do_train", "--model_type", "rnng", "--warmup_steps", "9"])
+    assert warming.training.lr_scheduler_type == "inverse_sqrt"

@@ -1,16 +1,25 @@
 """From trees to the token ids that a model reads, and the Hugging Face tokenizer that gives the same ids."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, normalizers, pre_tokenizers, processors
 
-from hf_synlm.arrays import Sequences
+from hf_synlm.arrays import Ints, Sequences
 from hf_synlm.corpora.subwords import END, PAD, SPECIAL_TOKENS, START, UNKNOWN, WORD_END, Subwords
 from hf_synlm.inputs.errors import InputError, some
+from hf_synlm.inputs.notes import note
 from hf_synlm.trees.actions import ACTION_PATTERN, Strategy, linearise
 from hf_synlm.trees.forest import Forest
+from hf_synlm.trees.memory import NO_MEMORY, OTHER_MEMORY, Memories, memories
+
+_MEMORY = "mem"
+
+
+def memory_strategy(mem: int) -> Strategy:
+    """What a checkpoint calls reading words and the gold memory tokens of mem_m."""
+    return cast(Strategy, f"{_MEMORY}{mem}")
 
 
 def is_own_tokenizer(tokenizer: Any) -> bool:
@@ -21,7 +30,7 @@ def is_own_tokenizer(tokenizer: Any) -> bool:
 
 @dataclass(frozen=True)
 class Encoding:
-    """Ids are the subwords and then the actions."""
+    """Ids are the subwords and then the actions, or in their place the memory tokens."""
 
     subwords: Subwords
     strategy: Strategy = "words"
@@ -31,6 +40,13 @@ class Encoding:
     def covering(cls, subwords: Subwords, strategy: Strategy, *forests: Forest) -> "Encoding":
         names = {name for forest in forests for name in linearise(forest, strategy).names}
         return cls(subwords, strategy, tuple(sorted(names)))
+
+    @classmethod
+    def of_memories(cls, subwords: Subwords, mem: int, *found: Memories) -> "Encoding":
+        names = {OTHER_MEMORY}.union(*(own.names for own in found))
+        if clashes := sorted(names.intersection(subwords.pieces)):
+            raise InputError(f"{some(clashes)} would be both a memory token and part of a word; keep words whole")
+        return cls(subwords, memory_strategy(mem), tuple(sorted(names)))
 
     @classmethod
     def of_tokenizer(cls, tokenizer: Any, strategy: Strategy) -> "Encoding":
@@ -43,6 +59,12 @@ class Encoding:
         return self.subwords.pieces + self.actions
 
     @property
+    def mem(self) -> int | None:
+        """The m of a model that reads memory tokens. These name tags too, so its trees are not simplified."""
+        digits = self.strategy.removeprefix(_MEMORY)
+        return int(digits) if digits.isdecimal() else None
+
+    @property
     def labels(self) -> list[str]:
         """The phrase labels that the actions name."""
         inside = [action[action.index("(") + 1 : -1] for action in self.actions if "(" in action]
@@ -50,8 +72,24 @@ class Encoding:
 
     def encode(self, forest: Forest) -> Sequences:
         """Each tree's ids, without a start or an end."""
+        if self.mem:
+            return self.with_memories(forest, memories(forest, self.mem))
         sequences, table = self.steps(forest)
         return sequences.expanded(table)
+
+    def with_memories(self, forest: Forest, found: Memories) -> Sequences:
+        """The ids of each sentence's words, with these memory tokens among them."""
+        after = found.named_as(self.actions)
+        unknown, placed = after == len(self.actions), int((after != NO_MEMORY).sum())
+        if unknown.any():
+            example = found.names[found.after[unknown][0]]
+            cause = f"{unknown.sum():,} of the {placed:,} memory tokens, such as {example}, are new to the model"
+            if 2 * unknown.sum() > placed:
+                raise InputError(f"{cause}; give it trees like those that it learnt from, with their tags")
+            note(f"{cause}; they were read as {OTHER_MEMORY}")
+            after[unknown] = self.actions.index(OTHER_MEMORY)
+        sequences = Memories(after, self.actions).interleaved(forest.sentences, len(forest.words))
+        return sequences.expanded(self._table(forest, np.arange(len(self.actions))))
 
     def steps(self, forest: Forest) -> tuple[Sequences, Sequences]:
         """Each tree's words and actions, and the ids of every word and action."""
@@ -60,23 +98,27 @@ class Encoding:
             raise InputError(
                 f"the trees need {some(unknown)}, which the model lacks; its labels are {some(self.labels)}"
             )
+        return sequences, self._table(forest, np.array([self.actions.index(name) for name in names]))
+
+    def _table(self, forest: Forest, actions: Ints) -> Sequences:
         words = self.subwords.split(forest.words)
-        action_ids = np.array([len(self.subwords.pieces) + self.actions.index(name) for name in names], np.int32)
-        offsets = np.concatenate([words.offsets, words.offsets[-1] + 1 + np.arange(len(names))])
-        return sequences, Sequences(np.concatenate([words.tokens, action_ids]), offsets)
+        offsets = np.concatenate([words.offsets, words.offsets[-1] + 1 + np.arange(len(actions))])
+        return Sequences(
+            np.concatenate([words.tokens, (len(self.subwords.pieces) + actions).astype(np.int32)]), offsets
+        )
 
     def hf_tokenizer(self) -> Any:
         """It puts `</s>` in front, as fairseq does: joined texts give the training stream, and a prompt goes on."""
         from transformers import PreTrainedTokenizerFast  # count-based studies never import torch
 
-        end = SPECIAL_TOKENS[END]
+        end, added = SPECIAL_TOKENS[END], r"\[\S*\]" if self.mem else ACTION_PATTERN
         tokenizer = Tokenizer(self.subwords.model)
         tokenizer.normalizer = normalizers.Replace(Regex(r"(?<=\S)(?!\S)"), WORD_END)
         tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
         tokenizer.post_processor = processors.TemplateProcessing(single=f"{end} $A", special_tokens=[(end, END)])
         tokenizer.decoder = decoders.Sequence(
             [
-                decoders.Replace(Regex(rf"\A(?:{ACTION_PATTERN}|</s>)\z\K"), " "),
+                decoders.Replace(Regex(rf"\A(?:{added}|</s>)\z\K"), " "),
                 decoders.Replace(WORD_END, " "),
                 decoders.Fuse(),
                 decoders.Replace(Regex(r" \z"), ""),

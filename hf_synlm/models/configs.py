@@ -2,19 +2,33 @@
 
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
-from hf_synlm.inputs.errors import InputError, loading
+from hf_synlm.inputs.errors import InputError, loading, some
+from hf_synlm.inputs.files import shipped_config
+from hf_synlm.inputs.notes import note_at
+
+_OF_STORAGE = {"transformers_version", "architectures", "dtype", "_name_or_path", "auto_map", "synlm"}
 
 
 def fields_named(name: str, **hub: Any) -> dict[str, Any]:
-    """The fields of a config file, folder or Hub model, less those that say how its weights were stored."""
+    """The fields of a config file, folder, shipped file or Hub model, less those that say how weights were stored."""
+    from huggingface_hub.errors import StrictDataclassError
     from transformers import AutoConfig
 
-    with loading(f"the config {name}"):
-        config = AutoConfig.from_pretrained(name, **hub)
-    defaults, stored = type(config)(), ("transformers_version", "architectures", "dtype", "_name_or_path")
-    return {key: value for key, value in config.to_diff_dict().items() if hasattr(defaults, key) and key not in stored}
+    # Without its suffix, `gpt2` is the model on the Hub.
+    place = name.lower().endswith(".json") and (shipped_config(name) or shipped_config(name.removeprefix("configs/")))
+    if name.lower().endswith(".json") and not place and not Path(name).exists():
+        raise InputError(f"there is no config file {name}; gpt2.json and llama.json come with the package")
+    with loading(f"the config {name}", StrictDataclassError):
+        config = AutoConfig.from_pretrained(name if Path(name).exists() else place or name, **hub)
+    defaults = type(config)()
+    fields = {key: value for key, value in config.to_diff_dict().items() if key not in _OF_STORAGE}
+    # Published configs are full of fields from older versions, but in a user's own file such a field is a slip.
+    if (unknown := [key for key in fields if not hasattr(defaults, key)]) and Path(name).is_file():
+        note_at(name, None, f"left out {some(unknown)}, which {type(config).__name__} does not have")
+    return {key: value for key, value in fields.items() if key not in unknown}
 
 
 def make_config(architecture: Mapping[str, Any], **from_data: Any) -> Any:
@@ -33,9 +47,11 @@ def make_config(architecture: Mapping[str, Any], **from_data: Any) -> Any:
             fields[name] = float(value)  # YAML reads 1e-5 as text
         if not hasattr(defaults, name):
             raise InputError(f"{config_class.__name__} has no field {name!r}")
+        if isinstance(getattr(defaults, name), bool) and value not in (True, False, None):
+            raise InputError(f"{config_class.__name__}: {name} must be true or false, not {value!r}")
     try:
         return config_class(**(fields | from_data))
-    except (StrictDataclassError, ValueError) as error:
+    except (StrictDataclassError, ValueError, AttributeError) as error:
         raise InputError(f"{config_class.__name__}: {' '.join(str(error).split())}") from error
 
 

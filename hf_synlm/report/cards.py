@@ -8,14 +8,9 @@ from typing import Any
 import jinja2
 import yaml
 
-_READS = {
-    "words": "plain sentences",
-    "td": "words and top-down parser actions",
-    "lc": "words and arc-standard left-corner parser actions",
-    "bu": "words and bottom-up parser actions",
-    "rnng-td": "top-down derivations, and plain sentences by beam search",
-    "rnng-lc": "left-corner derivations, and plain sentences by beam search",
-}
+MODEL_TAG = "hf_synlm"
+_ORDERS = {"td": "top-down", "lc": "arc-standard left-corner", "bu": "bottom-up"}
+_UNITS = dict.fromkeys(["bits_per_word", "oracle_bits_per_word"], "word, with the cost of the sentences' ends included")
 
 
 def markdown_code(value: object) -> str:
@@ -33,21 +28,34 @@ def _render(template: str, metadata: Mapping[str, Any], **values: Any) -> str:
     return f"---\n{yaml.safe_dump(dict(metadata), sort_keys=False, allow_unicode=True)}---\n\n{body}\n"
 
 
-def model_card(config: Any, provenance: Mapping[str, Any]) -> str:
-    metadata: dict[str, Any] = {"library_name": "transformers", "pipeline_tag": "text-generation", "tags": ["hf_synlm"]}
-    if provenance["grammar_digest"]:
+def model_card(model: Any, provenance: Mapping[str, Any]) -> str:
+    config, source = model.config, provenance["source"]
+    metadata: dict[str, Any] = {"library_name": "transformers", "pipeline_tag": "text-generation", "tags": [MODEL_TAG]}
+    kind = source.get("kind", "grammar" if provenance["grammar_digest"] else None)
+    if kind == "grammar":
         metadata["language"] = ["art"]  # ISO 639 for artificial languages
+    # Results on a user's own grammar or treebank must not be filed with those on the built-in one.
+    data = provenance["dataset"] if source.get("built_in") else source.get("name", provenance["dataset"])
     results = {name: float(value) for name, value in provenance["results"].items() if math.isfinite(value)}
     if results:
-        dataset = {"type": provenance["dataset"], "name": provenance["dataset"], "split": provenance["split"]}
+        dataset = {"type": data, "name": data, "split": provenance["split"]}
         result = {
             "task": {"type": "text-generation"},
             "dataset": dataset | ({"config": provenance["language"]} if provenance["language"] else {}),
             "metrics": [{"type": name, "value": value} for name, value in results.items()],
         }
         metadata["model-index"] = [{"name": config.model_type, "results": [result]}]
-    reads = _READS[getattr(config, "synlm", {}).get("strategy", "words")]
-    return _render("model_card.md", metadata, model_type=config.model_type, reads=reads, **provenance)
+    values = {"model_type": config.model_type, "data": data, "kind": kind, "units": _UNITS | provenance["units"]}
+    reads = _reads(getattr(config, "synlm", {}).get("strategy", "words"))
+    return _render("model_card.md", metadata, reads=reads, samples=hasattr(model, "sample"), **{**provenance, **values})
+
+
+def _reads(strategy: str) -> str:
+    if strategy == "words":
+        return "plain sentences"
+    if memory := re.fullmatch(r"mem(\d+)", strategy):
+        return f"words and gold memory tokens, one after word {memory[1]} and then after every {int(memory[1]) - 1}"
+    return f"words and {_ORDERS.get(strategy.rpartition('-')[2], markdown_code(strategy))} parser actions"
 
 
 def dataset_card(metadata: Mapping[str, Any], **values: Any) -> str:

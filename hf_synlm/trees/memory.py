@@ -10,6 +10,7 @@ from hf_synlm.inputs.errors import InputError
 from hf_synlm.trees.forest import Forest
 
 NO_MEMORY = -1
+OTHER_MEMORY = "[other]"  # stands for every memory token that a model has no id for
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +63,18 @@ def memory_texts(forest: Forest, m: int) -> list[str]:
     words = ["\\" + word if is_memory_token(word.lstrip("\\")) else word for word in forest.words]
     spelling = np.array([*words, *found.names], dtype=object)
     return [" ".join(spelling[row]) for row in found.interleaved(forest.sentences, len(words))]
+
+
+def parse_memory_texts(marked: Forest) -> tuple[Forest, Memories]:
+    """The sentences and memory tokens of what `memory_texts` wrote, from its lines as flat trees."""
+    names = tuple(sorted(filter(is_memory_token, marked.words)))
+    index = {name: position for position, name in enumerate(names)}
+    tokens = np.array([index.get(word, NO_MEMORY) for word in marked.words], np.int32)[marked.sentences.tokens]
+    plain = Forest.flat(
+        [word[1:] if is_memory_token(word.lstrip("\\")) else word for word in words if word not in index]
+        for words in marked.word_lists()
+    )
+    return plain, Memories(np.append(tokens[1:], NO_MEMORY)[tokens == NO_MEMORY].astype(np.int32), names)
 
 
 def is_memory_token(token: str) -> bool:

@@ -20,12 +20,12 @@ from hf_synlm.models.calling import StateCache, causal_output
 from hf_synlm.models.windowed.common import WindowConfig, settings_of, training_trees, with_frame, without_frame
 from hf_synlm.models.windowed.symbols import Symbols
 from hf_synlm.trees.forest import Forest
-from hf_synlm.trees.memory import Memories
+from hf_synlm.trees.memory import OTHER_MEMORY, Memories
 
 _BATCH_SIZE, _LEARNING_RATE = 512, 1e-2
 _NOP = 0
 # A recursive grammar has endless memory tokens. Those past the commonest are one symbol, so the head stays small.
-_MOST_MEMORY_TOKENS, _OTHER = 1_000, "[other]"
+_MOST_MEMORY_TOKENS = 1_000
 _SENTENCES_AT_ONCE = 8_192
 
 
@@ -34,7 +34,6 @@ class NeuralWindowedConfig(WindowConfig):
 
     embedding_size: int = 32
     hidden_size: int = 128
-    use_cache: bool = True
 
     def __post_init__(self, **kwargs: Any) -> None:
         super().__post_init__(**kwargs)
@@ -103,6 +102,14 @@ class NeuralWindowedForCausalLM(SynlmModel):
         logits = in_rows(with_frame(self.config, tokens, self._token_scores(features).clone(), -math.inf, 0))
         loss = None if labels is None else causal_loss(logits, labels, attention_mask)
         return causal_output(loss, logits, cache, (in_rows(features),) if output_hidden_states else None)
+
+    def prepare_inputs_for_generation(
+        self, input_ids: Tensor, attention_mask: Tensor | None = None, **kwargs: Any
+    ) -> dict[str, Any]:
+        # Checkpoints of format 1 say `use_cache: false`, which no user chose, so the window is always kept.
+        cache = kwargs.get("cache") or kwargs.get("past_key_values") or StateCache()
+        new = kwargs.get("next_sequence_length") or input_ids.shape[1] - cache.get_seq_length()
+        return {"input_ids": input_ids[:, -new:], "attention_mask": attention_mask, "cache": cache}
 
     def _start(self) -> Tensor:
         """The first window of a sentence. `self.device` would fail in the replicas that DataParallel runs."""
@@ -198,4 +205,4 @@ def _commonest(gold: Memories) -> Memories:
         return gold
     kept = np.sort(np.argsort(-np.bincount(gold.after[gold.after >= 0]), kind="stable")[:_MOST_MEMORY_TOKENS])
     names = tuple(gold.names[index] for index in kept)
-    return Memories(gold.named_as(names), (*names, _OTHER))
+    return Memories(gold.named_as(names), (*names, OTHER_MEMORY))

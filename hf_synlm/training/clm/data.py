@@ -1,103 +1,157 @@
-"""The corpus that run_clm.py's flags name, as trees."""
+"""The corpus that run_clm.py's flags name, and what a card says of it."""
 
-from dataclasses import dataclass, field
-from functools import cached_property
+import hashlib
+import re
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
+from pydantic import Field
 
 from hf_synlm.corpora.rows import DatasetRows
+from hf_synlm.corpora.sources import Split
+from hf_synlm.inputs.documents import AnyCase, Schema, field_name, parse_json, validated
 from hf_synlm.inputs.errors import InputError, loading
-from hf_synlm.inputs.files import split_sentences
-from hf_synlm.inputs.tables import read_table
+from hf_synlm.inputs.files import read_text
+from hf_synlm.inputs.notes import note_at
 from hf_synlm.registration import DATASETS
-from hf_synlm.training.clm.arguments import Arguments, assignments
+from hf_synlm.training.checkpoints import Provenance
+from hf_synlm.training.clm.flags import Arguments
+from hf_synlm.training.clm.reading import Rows, read_rows, rows_of
+from hf_synlm.training.clm.spelling import assignments
+from hf_synlm.trees.actions import ACTION_PATTERN
 from hf_synlm.trees.forest import Forest
-from hf_synlm.trees.treebank import looks_tagged, parse_trees, read_sentences_or_trees
+from hf_synlm.trees.memory import NO_MEMORY, Memories, memories, parse_memory_texts
+from hf_synlm.trees.treebank import looks_tagged
+
+_SPLITS: tuple[Split, ...] = ("train", "validation")
+_FLAG = "--dataset_options"
+HELD_OUT = "held out for validation"
+
+
+class Tokens(Schema):
+    """The options that any data takes: what the model reads among the words."""
+
+    actions: Annotated[Literal["td", "lc", "bu"], AnyCase] | None = None
+    mem: Annotated[int, Field(ge=2)] | None = None
 
 
 @dataclass(frozen=True)
 class Data:
-    """Without `has_trees`, each sentence is flat under a root. The last three are for the model card."""
+    """`trees` are those of `splits` as action models see them."""
 
-    splits: dict[str, Forest]
-    has_trees: bool
-    has_tags: bool
-    name: str
-    grammar_digest: str | None = None
-    settings: dict[str, Any] = field(default_factory=dict)
+    splits: dict[str, Rows]
+    trees: dict[str, Forest]
+    provenance: Provenance
+    tokens: Tokens
 
-    @cached_property
-    def simplified(self) -> dict[str, Forest]:
-        return {split: forest.simplified() if self.has_tags else forest for split, forest in self.splits.items()}
+    @property
+    def name(self) -> str:
+        return str(self.provenance.source["name"])
+
+    @property
+    def has_trees(self) -> bool:
+        return all(rows.has_trees for rows in self.splits.values())
+
+    def require_trees(self) -> None:
+        if not self.has_trees:
+            raise InputError(f"this model learns from trees, but {self.name} has plain text; give it bracketed trees")
+
+    def with_memories(self, split: str, mem: int) -> tuple[Forest, Memories]:
+        """Stored memory tokens come first: an export's trees may have lost the tags that its tokens name."""
+        rows = self.splits[split]
+        if rows.marked is None:
+            self.require_trees()
+            return rows.forest, memories(rows.forest, mem)
+        plain, found = parse_memory_texts(rows.marked)
+        lengths = plain.sentences.lengths
+        places = np.arange(len(found.after)) - np.repeat(plain.sentences.offsets[:-1], lengths)
+        expected = (places > 0) & (places % (mem - 1) == 0) & (places < np.repeat(lengths - 1, lengths))
+        if not np.array_equal(found.after != NO_MEMORY, expected):
+            first = places[found.after != NO_MEMORY][:1] + 1
+            where = f"the first follows word {first[0]}" if len(first) else "none follows a word"
+            raise InputError(f"the memory tokens in {self.name} are not those of mem={mem}: {where}")
+        return plain, found
+
+    def note_unread_tokens(self) -> None:
+        """For a model that reads words alone."""
+        rows = next(iter(self.splits.values()))
+        for column, option in (("memory", "mem=M"), ("actions", "actions=td, lc or bu")):
+            if column in rows.columns:
+                note_at(self.name, None, f"the column {column} was not read; to train on it give {_FLAG} {option}")
+        if rows.marked is not None and any("," in word and word[0] + word[-1] == "[]" for word in rows.forest.words):
+            note_at(self.name, None, f"its memory tokens were read as words; to keep them whole give {_FLAG} mem=M")
+        if any("(" in word and re.fullmatch(ACTION_PATTERN, word) for word in rows.forest.words):
+            note_at(self.name, None, "its parser actions were read as words; to train on them give trees and --actions")
 
 
 def load_data(arguments: Arguments, needs_validation: bool) -> Data:
+    options = {field_name(name): value for name, value in assignments(arguments.dataset_options, _FLAG).items()}
+    tokens = validated(Tokens, {name: options.pop(name, None) for name in Tokens.model_fields}, _FLAG)
+    if arguments.actions and tokens.actions not in (None, arguments.actions):
+        raise InputError(f"--actions {arguments.actions} disagrees with {_FLAG} actions={tokens.actions}")
+    tokens = Tokens(actions=arguments.actions or tokens.actions, mem=tokens.mem)
     if arguments.dataset_name in DATASETS:
-        rows = DatasetRows(str(arguments.dataset_name), **assignments(arguments.dataset_options))
-        order = rows.order(arguments.dataset_config_name)
-        splits = {"train": rows.derivations(order, "train"), "validation": rows.derivations(order, "validation")}
-        settings = rows.settings | {"comp": rows.grammar.orders.variant(rows.options.comp, order)}
-        return Data(splits, True, True, str(arguments.dataset_name), rows.grammar.digest, settings)
-    if arguments.dataset_options:
-        raise InputError("--dataset_options is for hf_synlm/wordorder and hf_synlm/memory")
-    if arguments.dataset_name:
-        name, read = arguments.dataset_name, _from_dataset(arguments)
-    else:
-        files = {"train": arguments.train_file, "validation": arguments.validation_file}
-        name, read = (
-            str(arguments.train_file or arguments.validation_file),
-            {split: _from_file(path) for split, path in files.items() if path},
-        )
-    splits = {split: forest for split, (forest, _) in read.items()}
+        return _own(str(arguments.dataset_name), arguments.dataset_config_name, options, tokens)
+    if options:
+        raise InputError(f"{_FLAG} {min(options)} is for {', '.join(DATASETS)}; other data takes only mem and actions")
+    splits, provenance = _dataset(arguments) if arguments.dataset_name else _files(arguments)
+    settings = dict(provenance.data_settings)
     if needs_validation and "validation" not in splits:
         # The first rows, as in the stock script.
-        held_out = max(1, round(len(splits["train"]) * arguments.validation_split_percentage / 100))
-        if held_out >= len(splits["train"]):
-            raise InputError(f"{name} has too few sentences to hold some out; give --validation_file")
-        splits["validation"], splits["train"] = map(
-            splits["train"].take, np.split(np.arange(len(splits["train"])), [held_out])
-        )
-    has_trees = all(has_trees for _, has_trees in read.values())
-    has_tags = has_trees and (looks_tagged(next(iter(splits.values()))) if arguments.tags is None else arguments.tags)
-    settings = {"tags": "dropped" if has_tags else "none"} if has_trees else {}
-    return Data(splits, has_trees, has_tags, Path(name).name if Path(name).exists() else name, settings=settings)
+        count = len(splits["train"].forest)
+        held_out = max(1, round(count * arguments.validation_split_percentage / 100))
+        if held_out >= count:
+            raise InputError(f"{provenance.dataset} has too few sentences to hold some out; give --validation_file")
+        splits["validation"], splits["train"] = map(splits["train"].take, np.split(np.arange(count), [held_out]))
+        settings[HELD_OUT] = f"the first {held_out:,} of {count:,} training sentences"
+    trees = {split: rows.forest for split, rows in splits.items()}
+    if all(rows.has_trees for rows in splits.values()):
+        has_tags = looks_tagged(next(iter(trees.values()))) if arguments.tags is None else arguments.tags
+        settings["tags"] = "dropped" if has_tags else "none"
+        trees = {split: forest.simplified() if has_tags else forest for split, forest in trees.items()}
+    return Data(splits, trees, replace(provenance, data_settings=settings), tokens)
 
 
-def _from_file(path: str) -> tuple[Forest, bool]:
-    suffix = Path(path).suffix.lower()
-    if suffix in (".csv", ".tsv"):
-        return _from_columns(
-            read_table(path, lambda header: "text" in header or "tree" in header, "a column text or tree").columns, path
-        )
-    if suffix in (".json", ".jsonl", ".parquet"):
-        [split] = _loaded(path, "parquet" if suffix == ".parquet" else "json", data_files=path).values()
-        return _from_columns(split.to_dict(), path)
-    return read_sentences_or_trees(path)
+def _own(name: str, language: str | None, options: dict[str, Any], tokens: Tokens) -> Data:
+    rows = DatasetRows(name, **options)
+    order = rows.order(language)
+    splits = {split: Rows(rows.derivations(order, split), rows.has_trees) for split in _SPLITS}
+    trees = {split: own.forest.simplified() if rows.has_trees else own.forest for split, own in splits.items()}
+    digest = rows.grammar.digest if rows.grammar else rows.provenance.get("grammar_digest")
+    settings = rows.settings | {"comp": rows.comp(order)}
+    return Data(splits, trees, Provenance(name, order, digest, settings, source=rows.provenance), tokens)
 
 
-def _from_dataset(arguments: Arguments) -> dict[str, tuple[Forest, bool]]:
-    name = str(arguments.dataset_name)
-    dataset = _loaded(
-        name, name, name=arguments.dataset_config_name, cache_dir=arguments.cache_dir, token=arguments.token
-    )
-    if "train" not in dataset and "validation" not in dataset:
-        raise InputError(f"{name} has neither a train nor a validation split")
-    return {
-        split: _from_columns(dataset[split].to_dict(), name) for split in ("train", "validation") if split in dataset
-    }
+def _files(arguments: Arguments) -> tuple[dict[str, Rows], Provenance]:
+    splits = {split: read_rows(path) for split, path in arguments.files.items()}
+    settings = {}
+    for split, path in arguments.files.items():
+        settings[f"{split} file"] = Path(path).name
+        if Path(path).is_file():
+            with Path(path).open("rb") as file:
+                settings[f"{split} file's SHA-256"] = hashlib.file_digest(file, "sha256").hexdigest()
+    name = next(iter(settings.values()))
+    return splits, Provenance(name, data_settings=settings, source={"name": name, "kind": "files"})
 
 
-def _loaded(source: str, path: str, /, **options: Any) -> Any:
+def _dataset(arguments: Arguments) -> tuple[dict[str, Rows], Provenance]:
     import datasets
 
-    with loading(source, datasets.exceptions.DatasetsError):
-        return datasets.load_dataset(path, **options)
+    place, language = str(arguments.dataset_name), arguments.dataset_config_name
+    with loading(place, datasets.exceptions.DatasetsError):
+        dataset = datasets.load_dataset(place, language, cache_dir=arguments.cache_dir, token=arguments.token)
+    splits = {split: rows_of(dataset[split].to_dict(), place) for split in _SPLITS if split in dataset}
+    if not splits:
+        raise InputError(f"{place} has neither a train nor a validation split")
+    name, manifest = local_name(place), Path(place) / "export.json"
+    export = parse_json(manifest, None, read_text(manifest), "files") if manifest.is_file() else {}
+    settings = {key: value for key, value in export.get("settings", {}).items() if key not in Tokens.model_fields}
+    source = {"name": name, "kind": "dataset", "licence": dataset[next(iter(splits))].info.license}
+    return splits, Provenance(name, language, export.get("grammar_digest"), settings, source=source)
 
 
-def _from_columns(columns: dict[str, list[Any]], source: str) -> tuple[Forest, bool]:
-    if "tree" in columns:
-        return parse_trees(map(str, columns["tree"]), source), True
-    texts = columns.get("text", next(iter(columns.values())))
-    return Forest.flat(split_sentences((str(text or "") for text in texts), source)), False
+def local_name(place: str) -> str:
+    """A Hub name as it is, and a path without the user's folders."""
+    return Path(place).resolve().name if Path(place).exists() else place

@@ -1,105 +1,134 @@
 """run_clm.py from its flags to its result files."""
 
+import json
 import math
+import os
 import sys
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
+import numpy as np
 from transformers import set_seed
-from transformers.trainer_utils import get_last_checkpoint
 
+from hf_synlm.arrays import Ints, Sequences
 from hf_synlm.inputs.errors import InputError
-from hf_synlm.report.cards import model_card
-from hf_synlm.training.checkpoints import Provenance
-from hf_synlm.training.clm.arguments import Arguments, parse_arguments
-from hf_synlm.training.clm.data import load_data
-from hf_synlm.training.clm.setup import FITTED_TYPES, Setup, set_up
+from hf_synlm.inputs.files import write_atomically
+from hf_synlm.inputs.notes import kept_notes, note, note_at, printed_notes
+from hf_synlm.models.architecture import Neural
+from hf_synlm.report.cards import MODEL_TAG, model_card
+from hf_synlm.training.clm.arguments import Flags, parse_flags
+from hf_synlm.training.clm.data import Data, load_data
+from hf_synlm.training.clm.describing import provenance_of
+from hf_synlm.training.clm.ignored import note_ignored
+from hf_synlm.training.clm.publishing import Publisher
+from hf_synlm.training.clm.resuming import checkpoint_to_resume
+from hf_synlm.training.clm.setup import Setup, set_up
 from hf_synlm.training.clm.trainer import ExactTrainer, examples
-
-_RECIPE_FLAGS = (
-    "num_train_epochs", "max_steps", "per_device_train_batch_size", "gradient_accumulation_steps", "world_size",
-    "learning_rate", "warmup_steps", "adam_beta1", "adam_beta2", "weight_decay", "max_grad_norm", "seed", "bf16",
-)  # fmt: skip
 
 
 def main(words: list[str] | None = None) -> None:
+    """The script."""
     try:
-        run(*parse_arguments(sys.argv[1:] if words is None else words))
-    except InputError as error:
+        with printed_notes():
+            train(sys.argv[1:] if words is None else words, "run_clm.py")
+    except (InputError, OSError) as error:
         print(f"run_clm.py: {error}", file=sys.stderr)
         sys.exit(2)
 
 
-def run(arguments: Arguments, training: Any) -> None:
-    set_seed(training.seed)
-    data = load_data(arguments, training.do_eval)
-    if training.do_train and "train" not in data.splits:
-        raise InputError("--do_train needs training data: give --train_file")
-    checkpoint = _checkpoint(training)
-    setup = set_up(arguments, data, training)
-    is_fitted = setup.model.config.model_type in FITTED_TYPES
-    if training.gradient_checkpointing and not setup.model.supports_gradient_checkpointing:
-        raise InputError(f"{type(setup.model).__name__} does not support --gradient_checkpointing")
-    if not (training.do_train or arguments.model_name_or_path or is_fitted):
-        print("warning: without --do_train, this evaluates a model that has learnt nothing", file=sys.stderr)
+def train(words: list[str], program: str) -> None:
+    with kept_notes(passed_on=os.environ.get("RANK", "0") == "0"):
+        flags = parse_flags(words, program)
+        arguments, training = flags.arguments, flags.training
+        set_seed(training.seed)
+        data = load_data(arguments, training.do_eval)
+        if training.do_train and "train" not in data.splits:
+            raise InputError("--do_train needs training data: give --train_file")
+        setup = set_up(arguments, data, training)
+        checkpointing = training.gradient_checkpointing or getattr(training, "activation_checkpointing", False)
+        if checkpointing and not setup.model.supports_gradient_checkpointing:
+            raise InputError(f"{type(setup.model).__name__} does not support --gradient_checkpointing")
+        if not (training.do_train or arguments.model_name_or_path or setup.is_fitted):
+            note("without --do_train, this evaluates a model that has learnt nothing")
+        note_ignored(flags, data, setup)
+        _run(flags, data, setup)
+
+
+def _run(flags: Flags, data: Data, setup: Setup) -> None:
+    arguments, training, pushes = flags.arguments, flags.training, flags.training.push_to_hub
+    loops = training.do_train and not setup.is_fitted
+    checkpoint = checkpoint_to_resume(training, setup) if loops else None
     wanted = {
         "train": (training.do_train, arguments.max_train_samples),
         "validation": (training.do_eval, arguments.max_eval_samples),
     }
-    sets = {
-        split: examples(setup.ids(data.simplified[split]), setup.tokenizer.eos_token_id, setup.block_size)[:most]
-        for split, (needed, most) in wanted.items()
+    whole = {
+        split: examples(setup.ids(data, split), setup.tokenizer.eos_token_id, setup.block_size)
+        for split, (needed, _) in wanted.items()
         if needed
     }
-    provenance = Provenance(
-        data.name,
-        arguments.dataset_config_name,
-        data.grammar_digest,
-        data.settings,
-        _recipe(setup, training),
-        "validation",
-    )
+    sets = {split: rows[: wanted[split][1]] for split, rows in whole.items()}
+    if loops and setup.block_size is None and not arguments.model_name_or_path:
+        _default_batch_size(flags, setup, sets["train"])
+    results: dict[str, float] = {}
+    out = Path(training.output_dir)
+    card_name = _card_name(out) if training.do_train or pushes else "README.md"
     trainer = ExactTrainer(
-        lambda: model_card(setup.model.config, vars(provenance)), model=setup.model, args=training,
+        lambda: model_card(setup.model, vars(replace(provenance_of(flags, data, setup), results=results))),
+        card_name, setup.model, training,
         train_dataset=sets.get("train"), eval_dataset=sets.get("validation"), processing_class=setup.tokenizer,
     )  # fmt: skip
+    publisher = None
+    if pushes and trainer.is_world_process_zero():
+        trainer.add_callback(publisher := Publisher(training, flags.hub_token, setup.tokenizer, card_name))
     if training.do_train:
-        metrics = {} if is_fitted else trainer.train(checkpoint).metrics
+        metrics = trainer.train(checkpoint).metrics if loops else {}
         trainer.save_model()
         trainer.save_state()
         _report(trainer, "train", metrics | {"train_samples": len(sets["train"])})
     if training.do_eval:
         metrics = trainer.evaluate()
-        provenance.results["perplexity"] = metrics["eval_perplexity"]
-        if arguments.max_eval_samples is None:
-            words = len(data.splits["validation"].sentences.tokens)
-            provenance.results["bits_per_word"] = metrics["eval_loss"] * metrics["eval_tokens"] / math.log(2) / words
-        _report(trainer, "eval", metrics | provenance.results | {"eval_samples": len(sets["validation"])})
-    if training.push_to_hub:
-        trainer.push_to_hub()
-    elif training.do_train and training.do_eval:
-        trainer.save_model()  # the card now has results
+        results["perplexity"] = metrics["eval_perplexity"]
+        if len(sets["validation"]) == len(whole["validation"]):
+            mem = setup.encoding and setup.encoding.mem
+            plain = data.with_memories("validation", mem)[0] if mem else data.trees["validation"]
+            bits = metrics["eval_loss"] * metrics["eval_tokens"] / math.log(2)
+            results["bits_per_word"] = bits / len(plain.sentences.tokens)
+        _report(trainer, "eval", metrics | results | {"eval_samples": len(sets["validation"])})
+        if training.do_train or pushes:
+            trainer.save_model()  # the card now has results
+    if publisher:
+        publisher.upload("End of training")
 
 
-def _checkpoint(training: Any) -> str | None:
-    named = training.resume_from_checkpoint
-    if named and named.lower() in ("true", "latest"):
-        named = get_last_checkpoint(training.output_dir) if Path(training.output_dir).is_dir() else None
-        if named is None:
-            raise InputError(f"{training.output_dir} has no checkpoint to resume from")
-    if named and not (Path(named) / "trainer_state.json").is_file():
-        raise InputError(f"{named} is not a checkpoint of the Trainer")
-    return named
+def _default_batch_size(flags: Flags, setup: Setup, sentences: list[dict[str, Ints]]) -> None:
+    """A recipe may count a batch in blocks though the model reads sentences. It then gets as many as in a study."""
+    if "per_device_train_batch_size" not in flags.given:
+        family, ids = cast(Neural, setup.architecture), Sequences.of(row["input_ids"][1:-1] for row in sentences)
+        batches = family.sentence_batches(setup.model.config, ids, family.recipe, np.random.RandomState(0))
+        flags.training.per_device_train_batch_size = max(family.recipe.batch_size, round(len(ids) / len(batches)))
 
 
-def _recipe(setup: Setup, training: Any) -> dict[str, Any]:
-    config = setup.model.config
-    if config.model_type in FITTED_TYPES:
-        return {name: getattr(config, name) for name in ("order", "window", "mem") if hasattr(config, name)}
-    schedule = {"lr_scheduler_type": training.lr_scheduler_type.value, "block_size": setup.block_size}
-    return {name: getattr(training, name) for name in _RECIPE_FLAGS} | schedule
+def _card_name(out: Path) -> str:
+    readme = out / "README.md"
+    if readme.is_file() and f"\n- {MODEL_TAG}\n".encode() not in readme.read_bytes().replace(b"\r", b""):
+        note_at(readme, None, "this is not a card of ours, so it stays, and the card is model_card.md")
+        return "model_card.md"
+    return readme.name
 
 
 def _report(trainer: ExactTrainer, split: str, metrics: dict[str, Any]) -> None:
+    """The Trainer would merge these with the results of whatever ran in the folder before."""
     trainer.log_metrics(split, metrics)
-    trainer.save_metrics(split, metrics)
+    trainer.save_metrics(split, metrics, combined=False)
+    if not trainer.is_world_process_zero():
+        return
+    out, earlier = Path(trainer.args.output_dir), {}
+    if split == "train":
+        (out / "eval_results.json").unlink(missing_ok=True)
+    else:
+        with suppress(OSError, ValueError):
+            earlier = json.loads((out / "train_results.json").read_bytes())
+    write_atomically(out / "all_results.json", json.dumps(earlier | metrics, indent=4, sort_keys=True))

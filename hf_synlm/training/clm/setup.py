@@ -1,55 +1,61 @@
 """The model and tokenizer that run_clm.py's flags name, and the corpus as they read it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
 import numpy as np
 from transformers import AutoModelForCausalLM
 
 from hf_synlm.arrays import Sequences
-from hf_synlm.corpora.encoding import Encoding, is_own_tokenizer
+from hf_synlm.corpora.encoding import Encoding, is_own_tokenizer, memory_strategy
 from hf_synlm.corpora.subwords import TokenizerKind, train_subwords
 from hf_synlm.inputs.errors import InputError
-from hf_synlm.models.architecture import Neural
+from hf_synlm.models.architecture import Architecture, Fields, Neural
 from hf_synlm.models.base import label_model
 from hf_synlm.models.configs import context_size, make_config
 from hf_synlm.models.loading import load_checkpoint, load_tokenizer
-from hf_synlm.models.ngram.kneser_ney import fit_kneser_ney
-from hf_synlm.models.ngram.modeling import NgramForCausalLM
 from hf_synlm.models.recipe import Recipe
-from hf_synlm.models.registry import architecture_of
-from hf_synlm.models.windowed.modeling import WindowedForCausalLM
-from hf_synlm.models.windowed.neural import NeuralWindowedForCausalLM
-from hf_synlm.training.clm.arguments import Arguments, assignments
+from hf_synlm.models.registry import Design, architecture_of
 from hf_synlm.training.clm.data import Data
+from hf_synlm.training.clm.flags import Arguments
 from hf_synlm.training.clm.naming import design_named
-from hf_synlm.trees.actions import Strategy
-from hf_synlm.trees.forest import Forest
+from hf_synlm.training.clm.spelling import assignments
 
-_NGRAM, _COUNTED, _NEURAL = "synlm_ngram", "synlm_windowed", "synlm_neural_windowed"
-# These are fitted in one go, not by the Trainer's loop.
-FITTED_TYPES = (_NGRAM, _COUNTED, _NEURAL)
 _STOCK_BLOCK_SIZE = 1_024
 
 
 @dataclass
 class Setup:
-    """`encoding` is None under a tokenizer that this package did not make. `block_size` is None for whole sentences."""
+    """`encoding` is None under a tokenizer that this package did not make. `block_size` is None for whole sentences.
+
+    `fitted_with` is the recipe of a model that was fitted in one go, outside the Trainer's loop.
+    """
 
     model: Any
     tokenizer: Any
     encoding: Encoding | None
+    fitted_with: Fields = field(default_factory=dict)
     block_size: int | None = None
 
-    def ids(self, forest: Forest) -> Sequences:
-        if self.encoding is None:
-            return Sequences.of(
-                self.tokenizer(forest.texts(), add_special_tokens=False, split_special_tokens=True, verbose=False)[
-                    "input_ids"
-                ]
-            )
-        return self.encoding.encode(forest)
+    @property
+    def architecture(self) -> Architecture:
+        return architecture_of(self.model.config.model_type)
+
+    @property
+    def is_fitted(self) -> bool:
+        return self.architecture.learning != "gradients"
+
+    def ids(self, data: Data, split: str) -> Sequences:
+        if self.encoding:
+            return _encoded(self.encoding, data, split)
+        options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
+        return Sequences.of(self.tokenizer(data.trees[split].texts(), **options)["input_ids"])
+
+
+def _encoded(encoding: Encoding, data: Data, split: str) -> Sequences:
+    if encoding.mem:
+        return encoding.with_memories(*data.with_memories(split, encoding.mem))
+    return encoding.encode(data.trees[split])
 
 
 def set_up(arguments: Arguments, data: Data, training: Any) -> Setup:
@@ -57,7 +63,7 @@ def set_up(arguments: Arguments, data: Data, training: Any) -> Setup:
     if setup.tokenizer.eos_token_id is None:
         raise InputError("the tokenizer has no end token")
     config = setup.model.config
-    if not architecture_of(config.model_type).whole_sentences:
+    if not setup.architecture.whole_sentences:
         positions = getattr(config.get_text_config(), "max_position_embeddings", None) or np.inf
         usual = getattr(config, "synlm", {}).get("block_size") or (
             Recipe().block_size if setup.encoding else _STOCK_BLOCK_SIZE
@@ -67,75 +73,93 @@ def set_up(arguments: Arguments, data: Data, training: Any) -> Setup:
             raise InputError(f"--block_size {setup.block_size} is more than the model's {positions} positions")
     if setup.encoding:
         label_model(setup.model, setup.encoding, setup.block_size)
+    if (setup.encoding is None or setup.encoding.strategy == "words") and setup.architecture.learning != "trees":
+        data.note_unread_tokens()
     return setup
 
 
 def _opened(arguments: Arguments, data: Data, training: Any) -> Setup:
-    name = str(arguments.model_name_or_path)
+    name, wanted = str(arguments.model_name_or_path), data.tokens
     setup = Setup(*load_checkpoint(name, "cpu", arguments.dtype, arguments.tokenizer_name, **arguments.hub))
-    strategy = setup.encoding.strategy if setup.encoding else "words"
-    if arguments.actions and architecture_of(setup.model.config.model_type).strategy(arguments.actions) != strategy:
-        raise InputError(f"{name} reads {strategy}, so it cannot take --actions {arguments.actions}")
-    if training.do_train and setup.model.config.model_type in FITTED_TYPES:
+    config = setup.model.config
+    strategy = setup.architecture.strategy_of(config)
+    if wanted.actions and setup.architecture.strategy(wanted.actions) != strategy:
+        raise InputError(f"{name} reads {strategy}, so it cannot take the actions {wanted.actions}")
+    if setup.architecture.learning == "trees" and wanted.mem not in (None, config.mem):
+        raise InputError(f"{name} was fitted with mem={config.mem}, so it cannot take mem={wanted.mem}")
+    if setup.architecture.learning != "trees" and wanted.mem and memory_strategy(wanted.mem) != strategy:
+        raise InputError(f"{name} reads {strategy}, so it cannot take mem={wanted.mem}")
+    if training.do_train and setup.is_fitted:
         raise InputError(f"{name} is fitted in one go and cannot be trained further; use --model_type for a new one")
-    _require_trees(data, strategy != "words")
+    may_differ = arguments.tokenizer_name and hasattr(config, "synlm")
+    if may_differ and load_tokenizer(name, **arguments.hub).get_vocab() != setup.tokenizer.get_vocab():
+        raise InputError(f"{name} was trained with another tokenizer than {arguments.tokenizer_name}")
+    if len(setup.tokenizer) > (size := config.get_text_config().vocab_size):
+        raise InputError(f"the tokenizer has {len(setup.tokenizer):,} tokens, but {name} has only {size:,}")
+    if setup.encoding and strategy != "words" and not setup.encoding.mem:
+        data.require_trees()
     return setup
 
 
 def _new(arguments: Arguments, data: Data, training: Any) -> Setup:
     if "train" not in data.splits:
         raise InputError("a new model needs training data: give --train_file")
-    overrides = assignments(arguments.config_overrides)
-    design = design_named(arguments.model_type, arguments.config_name, arguments.actions, overrides, **arguments.hub)
-    architecture, strategy = design.fields, design.strategy
-    config = make_config(architecture)
-    kind, train = config.model_type, data.splits["train"]
-    _require_trees(data, strategy != "words" or (kind in (_COUNTED, _NEURAL) and config.mem is not None))
-    if kind in (_COUNTED, _NEURAL):
-        return _windowed(architecture, strategy, train.first(arguments.max_train_samples), arguments, training)
-
-    tokenizer = load_tokenizer(arguments.tokenizer_name, **arguments.hub) if arguments.tokenizer_name else None
-    if tokenizer and not is_own_tokenizer(tokenizer):
-        if strategy != "words" or kind == _NGRAM:
-            raise InputError("n-gram and syntactic models need a tokenizer of this package; leave out --tokenizer_name")
-        ids = {f"{name}_token_id": getattr(tokenizer, f"{name}_token_id") for name in ("pad", "bos", "eos")}
-        return Setup(
-            AutoModelForCausalLM.from_config(make_config(architecture, vocab_size=len(tokenizer), **ids)),
-            tokenizer,
-            None,
-        )
-    subwords = (
-        Encoding.of_tokenizer(tokenizer, "words").subwords
-        if tokenizer
-        else train_subwords(cast(TokenizerKind, arguments.tokenizer_type), train)
-    )
-    trees = data.simplified
-    encoding = Encoding.covering(subwords, strategy, *trees.values())
-    if kind == _NGRAM:
-        [counted] = fit_kneser_ney(encoding.encode(trees["train"].first(arguments.max_train_samples)), [config.order])
-        return Setup(NgramForCausalLM._of(counted, encoding), encoding.hf_tokenizer(), encoding)
-    return Setup(
-        cast(Neural, design.architecture).build(architecture, encoding, trees["train"]),
-        encoding.hf_tokenizer(),
-        encoding,
-    )
+    design, overrides = design_named(arguments, data.tokens.actions), assignments(arguments.config_overrides, "")
+    asked = make_config(design.fields)
+    if design.actions and data.tokens.mem:
+        raise InputError(f"{design.name} reads parser actions, so it cannot take the memory tokens of mem= too")
+    if design.architecture.learning == "trees":
+        setup = _of_trees(design, arguments, data, training.max_steps if training.max_steps > 0 else None)
+    else:
+        setup = _of_tokens(design, arguments, data)
+    for name, value in overrides.items():
+        if (actual := getattr(setup.model.config, name)) != getattr(asked, name):
+            cause = f"the data and the other flags make this model's {name} {actual}"
+            raise InputError(f"--config_overrides {name}={value} cannot be used: {cause}")
+    return setup
 
 
-def _windowed(
-    architecture: dict[str, Any], strategy: Strategy, train: Forest, arguments: Arguments, training: Any
-) -> Setup:
-    if strategy != "words" or arguments.tokenizer_name:
-        raise InputError("a windowed model reads whole words, so it takes neither --actions nor --tokenizer_name")
-    is_neural = architecture["model_type"] == _NEURAL
-    names = ("window", "mem", "embedding_size", "hidden_size")
-    settings = {name: architecture[name] for name in names if name in architecture}
-    if is_neural and training.max_steps > 0:
-        settings["steps"] = training.max_steps
-    fit: Callable[..., Any] = NeuralWindowedForCausalLM.fit if is_neural else WindowedForCausalLM.fit
-    model, tokenizer = fit(train, **settings)
-    return Setup(model, tokenizer, Encoding.of_tokenizer(tokenizer, "words"))
+def _of_trees(design: Design, arguments: Arguments, data: Data, steps: int | None) -> Setup:
+    """Such a model inserts its own memory tokens, so the data's mem= is its own."""
+    if arguments.tokenizer_name:
+        raise InputError(f"{design.name} reads whole words, so it takes no --tokenizer_name")
+    if mem := data.tokens.mem:
+        design = replace(design, fields=design.fields | {"mem": mem})
+    if make_config(design.fields).mem is not None:
+        data.require_trees()
+    train = data.splits["train"].forest.first(arguments.max_train_samples)
+    model, tokenizer, recipe = cast(Any, design.architecture).fitted(design.fields, train, steps)
+    return Setup(model, tokenizer, Encoding.of_tokenizer(tokenizer, "words"), recipe)
 
 
-def _require_trees(data: Data, needed: bool) -> None:
-    if needed and not data.has_trees:
-        raise InputError(f"this model learns from trees, but {data.name} has plain text; give it bracketed trees")
+def _of_tokens(design: Design, arguments: Arguments, data: Data) -> Setup:
+    architecture, mem = design.architecture, data.tokens.mem
+    if design.actions:
+        data.require_trees()
+    given = load_tokenizer(arguments.tokenizer_name, **arguments.hub) if arguments.tokenizer_name else None
+    if given and not is_own_tokenizer(given):
+        if design.actions or mem or not isinstance(architecture, Neural):
+            cause = "n-grams, actions and memory tokens need a tokenizer of this package"
+            raise InputError(f"{cause}; leave out --tokenizer_name")
+        ids = {f"{name}_token_id": getattr(given, f"{name}_token_id") for name in ("pad", "bos", "eos")}
+        config = architecture.config(design.fields, vocab_size=len(given), **ids)
+        return Setup(AutoModelForCausalLM.from_config(config), given, None)
+    marked = {split: data.with_memories(split, mem) for split in data.splits} if mem else {}
+    train = marked["train"][0] if mem else data.splits["train"].forest
+    kind = cast(TokenizerKind, arguments.tokenizer_type)
+    subwords = Encoding.of_tokenizer(given, "words").subwords if given else train_subwords(kind, train)
+    if mem:
+        encoding = Encoding.of_memories(subwords, mem, *(found for _, found in marked.values()))
+    else:
+        encoding = Encoding.covering(subwords, design.strategy, *data.trees.values())
+    if isinstance(architecture, Neural):
+        try:
+            model = architecture.build(design.fields, encoding, data.trees["train"])
+        except (ValueError, RuntimeError, ZeroDivisionError) as error:
+            raise InputError(f"cannot build {design.name}: {' '.join(str(error).split())}") from error
+        return Setup(model, encoding.hf_tokenizer(), encoding)
+    sentences = _encoded(encoding, data, "train")
+    sentences = sentences.take(np.arange(len(sentences))[: arguments.max_train_samples])
+    model = cast(Any, architecture).fitted(design.fields, encoding, sentences)
+    recipe = {name: value for name, value in design.fields.items() if name != "model_type"}
+    return Setup(model, encoding.hf_tokenizer(), encoding, recipe)

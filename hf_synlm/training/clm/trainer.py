@@ -7,14 +7,16 @@ from typing import Any, cast
 import numpy as np
 import torch
 from torch import Tensor
-from transformers import Trainer
+from transformers import Trainer, TrainerCallback
 from transformers.trainer import TRAINING_ARGS_NAME
 
 from hf_synlm.arrays import Ints, Sequences, perplexity
 from hf_synlm.corpora.subwords import IGNORED
 from hf_synlm.inputs.files import write_atomically
+from hf_synlm.inputs.notes import note
 from hf_synlm.models.architecture import Neural
 from hf_synlm.models.batches import blocks
+from hf_synlm.models.calling import widest_float
 from hf_synlm.models.registry import architecture_of
 
 
@@ -36,7 +38,7 @@ def _collate(batch: list[dict[str, Ints]]) -> dict[str, Tensor]:
 
 
 def _metrics(predictions: Any) -> dict[str, float]:
-    nats, right, tokens = predictions.predictions.sum(0).tolist()
+    nats, right, tokens = predictions.predictions.sum(0, dtype=np.float64).tolist()
     return {
         "loss": nats / tokens,
         "perplexity": perplexity(nats, tokens),
@@ -45,13 +47,29 @@ def _metrics(predictions: Any) -> dict[str, float]:
     }
 
 
-class ExactTrainer(Trainer):
-    """`card` gives the model card's text at the time of asking."""
+class _WarmUpWatch(TrainerCallback):
+    def on_train_begin(self, args: Any, state: Any, control: Any, **others: Any) -> None:
+        warm_up = args.get_warmup_steps(state.max_steps)
+        if 0 < state.max_steps <= warm_up and args.lr_scheduler_type not in ("constant", "reduce_lr_on_plateau"):
+            note(
+                f"all {state.max_steps:,} updates are inside the warm-up of {warm_up:,}, so the learning rate never "
+                f"reaches {args.learning_rate:g}; train for longer, or lower --warmup_steps"
+            )
 
-    def __init__(self, card: Callable[[], str], **arguments: Any) -> None:
-        arguments["args"].prediction_loss_only = arguments["args"].batch_eval_metrics = False
-        super().__init__(data_collator=_collate, compute_metrics=_metrics, **arguments)
-        self.card = card
+
+class ExactTrainer(Trainer):
+    """`card` gives the model card's text at the time of asking, and `card_name` is its file."""
+
+    def __init__(self, card: Callable[[], str], card_name: str, model: Any, args: Any, **arguments: Any) -> None:
+        args.prediction_loss_only = args.batch_eval_metrics = args.push_to_hub = False
+        args.eval_do_concat_batches = True
+        if args.n_gpu > 1 and architecture_of(model.config.model_type).whole_sentences:
+            # DataParallel would average its replicas' mean costs. This is how the Trainer itself turns it off.
+            note(f"this model runs on one of the {args.n_gpu} GPUs; start it with `accelerate launch` to use them all")
+            args._n_gpu = 1
+        super().__init__(model, args, data_collator=_collate, compute_metrics=_metrics, **arguments)
+        self.add_callback(_WarmUpWatch())
+        self.card, self.card_name = card, card_name
         self.model_accepts_loss_kwargs = False  # the loss is a mean, which the Trainer must divide when it accumulates
 
     def _logits(self, model: Any, inputs: dict[str, Tensor]) -> Tensor:
@@ -77,9 +95,8 @@ class ExactTrainer(Trainer):
         nats = torch.nn.functional.cross_entropy(logits.flatten(0, 1), targets.flatten(), reduction="none").view_as(
             targets
         )
-        totals = torch.stack(
-            [values.double().sum(1) for values in (nats, logits.argmax(-1) == targets, targets != IGNORED)], 1
-        )
+        counted = nats, logits.argmax(-1) == targets, targets != IGNORED
+        totals = torch.stack([values.sum(1, dtype=widest_float(values.device)) for values in counted], 1)
         return None, totals, totals
 
     def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
@@ -87,7 +104,4 @@ class ExactTrainer(Trainer):
         if self.args.should_save:
             folder = Path(output_dir or self.args.output_dir)
             (folder / TRAINING_ARGS_NAME).unlink(missing_ok=True)  # a pickle; the card has the recipe
-            write_atomically(folder / "README.md", self.card())
-
-    def create_model_card(self, **arguments: Any) -> None:
-        """`save_model` has written it."""
+            write_atomically(folder / self.card_name, self.card())

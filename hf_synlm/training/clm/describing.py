@@ -1,0 +1,57 @@
+"""What the card says of a run of run_clm.py."""
+
+from dataclasses import replace
+from typing import Any
+
+from tokenizers import models
+
+from hf_synlm.training.checkpoints import Provenance
+from hf_synlm.training.clm.arguments import Flags
+from hf_synlm.training.clm.data import Data, local_name
+from hf_synlm.training.clm.setup import Setup
+
+_RECIPE_FLAGS = (
+    "per_device_train_batch_size", "gradient_accumulation_steps", "world_size", "learning_rate", "warmup_steps",
+    "adam_beta1", "adam_beta2", "weight_decay", "max_grad_norm", "seed", "bf16",
+)  # fmt: skip
+
+
+def provenance_of(flags: Flags, data: Data, setup: Setup) -> Provenance:
+    arguments, training = flags.arguments, flags.training
+    opened = arguments.model_name_or_path
+    is_trained = bool(training.do_train or (setup.is_fitted and not opened))
+    tokenizer = arguments.tokenizer_name or opened
+    read = "blocks" if setup.block_size else "sentences"
+    settings = data.provenance.data_settings | data.tokens.model_dump()
+    if setup.architecture.learning != "trees":
+        settings["tokenizer"] = f"that of {local_name(tokenizer)}" if tokenizer else arguments.tokenizer_type
+    if is_trained and arguments.max_train_samples:
+        settings["trained on"] = f"at most the first {arguments.max_train_samples:,} {read}"
+    if training.do_eval and arguments.max_eval_samples:
+        settings["evaluated on"] = f"at most the first {arguments.max_eval_samples:,} {read}"
+    return replace(
+        data.provenance, data_settings=settings, recipe=_recipe(setup, training) if is_trained else {},
+        split="validation", units=_units(setup), base_model=opened and local_name(opened), is_trained=is_trained,
+    )  # fmt: skip
+
+
+def _recipe(setup: Setup, training: Any) -> dict[str, Any]:
+    if setup.is_fitted:
+        return setup.fitted_with | ({"seed": training.seed} if "steps" in setup.fitted_with else {})
+    length = "max_steps" if training.max_steps > 0 else "num_train_epochs"
+    schedule = {"lr_scheduler_type": training.lr_scheduler_type.value}
+    blocks = {"block_size": setup.block_size} if setup.block_size else {}
+    return {name: getattr(training, name) for name in (length, *_RECIPE_FLAGS)} | schedule | blocks
+
+
+def _units(setup: Setup) -> dict[str, str]:
+    encoding, gold = setup.encoding, ""
+    token = "token of the model's own tokenizer"
+    if encoding:
+        token = "word" if isinstance(encoding.subwords.model, models.WordLevel) else "subword"
+    if encoding and encoding.strategy != "words":
+        added = "memory token" if encoding.mem else "parser action"
+        token += f" or {added} of the gold sequence"
+        gold = f"word, with the cost of the sentences' ends and of the gold {added}s included"
+    read = f"in blocks of {setup.block_size} that cross sentences" if setup.block_size else "each sentence alone"
+    return {"perplexity": f"{token}, ends included, {read}"} | ({"bits_per_word": gold} if gold else {})

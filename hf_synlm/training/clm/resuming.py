@@ -1,0 +1,86 @@
+"""Finding the checkpoint to resume from. The Trainer itself crashes on a damaged one, and takes another model's."""
+
+import json
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError, safe_open
+
+from hf_synlm.inputs.errors import InputError
+from hf_synlm.inputs.notes import note, note_at
+from hf_synlm.models.loading import load_tokenizer
+from hf_synlm.training.clm.setup import Setup
+
+_STATE = "trainer_state.json"
+# Fields of a config that saving or the Trainer sets.
+_OF_THE_RUN = {
+    "architectures", "dtype", "transformers_version", "use_cache", "_name_or_path", "auto_map",
+    "pad_token_id", "bos_token_id", "eos_token_id",
+}  # fmt: skip
+
+
+def checkpoint_to_resume(training: Any, setup: Setup) -> str | None:
+    named = training.resume_from_checkpoint
+    if not named or named.lower() == "false":
+        return None
+    if named.lower() in ("true", "latest"):
+        folder = _latest(Path(training.output_dir))
+    elif not ((folder := Path(named)) / "config.json").is_file() and not (folder / _STATE).is_file():
+        raise InputError(f"{named} is not a checkpoint of the Trainer")
+    elif damage := _damage(folder):
+        raise InputError(f"cannot resume: {damage}; name an earlier checkpoint, or `latest` for the last whole one")
+    _require_same_model(folder, setup)
+    if not all((folder / name).is_file() for name in ("optimizer.pt", "scheduler.pt")):
+        note_at(folder, None, "it has no state of the optimiser, so that and the schedule of rates start afresh")
+    else:
+        rate = torch.load(folder / "scheduler.pt", weights_only=True).get("base_lrs", [training.learning_rate])[0]
+        if rate != training.learning_rate:
+            note_at(folder, None, f"its learning rate {rate:g} goes on, in place of {training.learning_rate:g}")
+            training.learning_rate = rate
+    return str(folder)
+
+
+def _latest(out: Path) -> Path:
+    steps = {int(step): path for path in out.glob("checkpoint-*") if (step := path.name.partition("-")[2]).isdecimal()}
+    damages = []
+    for step in sorted(steps, reverse=True):
+        if damage := _damage(steps[step]):
+            damages.append(damage)
+            continue
+        if damages:
+            note(f"{damages[0]}; resuming from {steps[step].name} instead")
+        return steps[step]
+    raise InputError(f"{out} has no checkpoint to resume from" + (f": {damages[0]}" if damages else ""))
+
+
+def _damage(folder: Path) -> str | None:
+    """What a killed process or a full disk left unfinished."""
+    if not any(folder.glob("*.safetensors")):
+        return f"{folder / 'model.safetensors'} is missing"
+    for path in sorted({folder / _STATE, folder / "config.json", *folder.iterdir()}):
+        try:
+            if path.suffix == ".json":
+                json.loads(path.read_bytes())
+            elif path.suffix == ".safetensors":
+                safe_open(path, "pt")
+            elif path.suffix in (".pt", ".pth"):
+                with zipfile.ZipFile(path) as archive:
+                    if archive.testzip():
+                        return f"{path} is damaged"
+        except FileNotFoundError:
+            return f"{path} is missing"
+        except (ValueError, OSError, SafetensorError, zipfile.BadZipFile):
+            return f"{path} is damaged"
+    return None
+
+
+def _require_same_model(folder: Path, setup: Setup) -> None:
+    own, config = setup.model.config.to_dict(), json.loads((folder / "config.json").read_bytes())
+    for name in sorted((config.keys() & own.keys()) - _OF_THE_RUN, key=lambda name: (name != "model_type", name)):
+        if config[name] != json.loads(json.dumps(own[name])):
+            cause = f"its {name} is {str(config[name])[:80]}, and these flags give {str(own[name])[:80]}"
+            raise InputError(f"{folder} holds another model: {cause}")
+    if load_tokenizer(str(folder)).get_vocab() != setup.tokenizer.get_vocab():
+        raise InputError(f"{folder} has another tokenizer than these flags give; resume with the same data")
