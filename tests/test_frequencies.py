@@ -89,6 +89,7 @@ def votes_and_notes(path, weighting="family"):
         ("1 SOV", "1.0", None),
         ("7 No dominant order", "NA", None),
         ("7 No dominant order", "1 SOV; 2 SVO", "line 7: 1 cell of 81A, '1 SOV; 2 SVO', was not understood"),
+        ("7 No dominant order", "#VALUE!", "not understood"),
         ("7 No dominant order", "1/2", "not understood"),
         ("7 No dominant order", "1 or 2", "not understood"),
         ("Ainu,1 SOV\nBasque,Basque", "NA,1 SOV\nBasque,NA", None),

@@ -68,7 +68,7 @@ def test_headers_and_cells_are_also_kept_as_typed(write, notes):
         (";", ["987", "1\u202f241,5", "1'300"], [987, 1241.5, 1300]),
         (";", ["1.241", "1.000.000"], [1241, 1e6]),
         (";", ["987", "1.241", "1.24"], [987, 1.241, 1.24]),
-        (";", ["9,25", "NA", "", "#N/A", "–", ".", "１２"], [9.25, None, None, None, None, None, 12]),
+        (";", ["9,25", "NA", "", "#DIV/0!", "–", ".", "１２"], [9.25, None, None, None, None, None, 12]),
         (";", ["987", "1.241"], "line 3: the point in the x '1.241' could mark decimals or thousands"),
         (";", ["987", "1,241"], "line 3: the comma in the x '1,241' could mark decimals or thousands"),
         ("\t", ["1.241", "987"], "line 2: the point"),

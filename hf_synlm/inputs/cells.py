@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 _MISSING = frozenset({
     "", "na", "n/a", "n.a", "<na>", "nan", "null", "none", "nil", "missing", "unknown", "failed", "\\n",
-    "-", "--", "---", "–", "—", "?", "??", "#n/a", "#na", "#nv", "#num!", "#value!", "#div/0!", "#null!",
+    "-", "--", "---", "–", "—", "?", "??", "#n/a", "#na", "#nv",
 })  # fmt: skip
 # Apostrophes in front count too, so that a text that begins with one can be told from the one that we add.
 _FORMULA = re.compile(r"'*\s*[=+\-@＝＋－＠]")
@@ -27,6 +27,10 @@ def folded(name: str) -> str:
 
 def is_missing(cell: str) -> bool:
     return folded(cell) in _MISSING
+
+
+def is_spreadsheet_error(cell: str) -> bool:
+    return bool(re.fullmatch(r"#[A-Z/0]+[!?]", cell))
 
 
 def as_spreadsheet_text(text: str) -> str:

@@ -71,7 +71,7 @@ class Table:
             try:
                 numbers.append(float(cell))
             except ValueError:
-                if not cells.is_missing(self.columns[column][row]):
+                if not (cells.is_missing(cell) or cells.is_spreadsheet_error(cell)):
                     raise self._not_a_number(column, row) from None
                 numbers.append(None)
         return numbers

@@ -97,7 +97,8 @@ def label_points(axes: Any, points: np.ndarray, labels: Mapping[int, str], size:
     crowding = np.linalg.norm(spots[list(labels), None] - spots[list(labels)], axis=2).clip(max=0.5).sum(1)
     for _, index in sorted(zip(crowding, labels, strict=True)):
         centres = spots[index] + offsets
-        hidden = (np.abs(centres[:, None] - spots) < half + 0.02).all(2)
+        apart = np.abs(centres[:, None] - spots) - half
+        hidden = np.maximum(apart[..., 0], apart[..., 1]) < 0.025
         cost = 10 * reaches.repeat(len(angles)) + 1.5 * hidden.sum(1) + 20 * hidden[:, list(labels)].sum(1)
         cost += 100 * (np.abs(centres[:, None] - taken) < 2 * half).all(2).sum(1)
         cost += 1000 * ((centres < half) | (centres > inches - half)).any(1)

@@ -66,9 +66,14 @@ class PermutedScores:
         total = np.zeros((len(target), self.columns.shape[1]))
         for group, size in enumerate(np.bincount(self.groups)):
             inside = (groups == group).astype(float)
-            spread = inside @ self.squares - (inside @ self.columns) ** 2 / size
-            spread[spread <= NO_VARIANCE] = np.nan
-            total += (inside * target) @ self.columns / np.sqrt(spread)
+            spread, products = inside @ self.columns, (inside * target) @ self.columns
+            spread *= spread
+            spread *= -1 / size
+            spread += inside @ self.squares
+            if spread.min() <= NO_VARIANCE:
+                spread[spread <= NO_VARIANCE] = np.nan
+            products /= np.sqrt(spread, out=spread)
+            total += products
         return self._over_folds(total)
 
     def _over_folds(self, values: Floats) -> Floats:

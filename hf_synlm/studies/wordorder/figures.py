@@ -49,15 +49,17 @@ def scores(assessment: Assessment, frame: pd.DataFrame) -> Figure:
         rows, means = own["model"].map(models.index).to_numpy(), own["mean"].to_numpy()
         axes.hlines(rows, 0, 1, color="#e6e6e6", linewidth=0.6, transform=axes.get_yaxis_transform(), zorder=0)
         axes.axvline(chance[metric], color=GREY, linewidth=0.7, linestyle=":")
-        axes.errorbar(means, rows, xerr=own["std"].fillna(0), fmt="none", color="black", linewidth=0.8, capsize=2)
+        axes.errorbar(means, rows, xerr=own["std"].fillna(0), fmt="none", color="black", linewidth=0.8, capsize=1.5)
         is_significant = (own["p_corrected"] < SIGNIFICANT).to_numpy()
-        axes.scatter(means, rows, 14, np.where(is_significant, BLUE, "none"), edgecolors=BLUE, linewidths=0.9, zorder=3)
+        axes.scatter(
+            means, rows, 14, np.where(is_significant, BLUE, "white"), edgecolors=BLUE, linewidths=0.9, zorder=3
+        )
         axes.set(ylim=(len(models) - 0.4, -0.6), title=metric)
         axes.set_yticks(*((range(len(models)), names) if axes is all_axes[0] else ([],)))
-        axes.xaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5, 10]))
+        axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5]))
         axes.margins(x=0.1)
     keys = {
-        "mean ± deviation" if frame["std"].count() else "score": _marker(BLUE, fillstyle="none"),
+        "mean ± deviation" if frame["std"].count() else "score": _marker(BLUE, markerfacecolor="white"),
         f"corrected p < {SIGNIFICANT}": _marker(BLUE),
         "chance": Line2D([], [], color=GREY, linewidth=0.7, linestyle=":"),
     }
@@ -99,22 +101,25 @@ def against_frequency(assessment: Assessment, frequency: Floats, models: Sequenc
     labelled = [order for order in np.lexsort((-frequency, -weight))[:most] if attested[order]]
     size, columns = ((4.6, 3.2), 1) if is_single else ((2.15, 1.6), 2 if len(models) == 4 else 3)
     profiles = [assessment.mean_profile(model) for model in models]
-    figure, all_axes = _model_panels(models, columns, size, "frequency of the order", "perplexity", 0.55)
+    figure, all_axes = _model_panels(
+        models, columns, size, "frequency of the order", "perplexity", _tick_inches(profiles)
+    )
     for axes, values in zip(all_axes, profiles, strict=True):
-        known = np.isfinite(values)
+        known, points = np.isfinite(values), np.c_[frequency, values]
         axes.plot(frequency[~attested], values[~attested], "o", color="#b0b0b0", markersize=2.5, markeredgewidth=0)
         axes.plot(frequency[attested], values[attested], "o", color=BLUE, markersize=3)
         if np.ptp(frequency[known]) > 0:
-            line = np.polynomial.Polynomial.fit(frequency[known], values[known], 1).linspace(2)
+            line = np.polynomial.Polynomial.fit(frequency[known], values[known], 1).linspace(40)
+            points = np.r_[points, np.transpose(line)]
             axes.plot(*line, color=VERMILION, linewidth=1, zorder=1)
         axes.margins(0.08, 0.14)
-        axes.ticklabel_format(axis="y", useOffset=False)
+        axes.ticklabel_format(axis="y", useOffset=False, scilimits=(-5, 9))
         axes.xaxis.set(
-            major_formatter=PercentFormatter(1, decimals=None), major_locator=MaxNLocator(4, steps=[1, 2, 5])
+            major_formatter=lambda share, _: f"{100 * share:zg}%", major_locator=MaxNLocator(5, steps=[1, 2, 5])
         )
-        axes.yaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5]))
+        axes.yaxis.set_major_locator(MaxNLocator(7 if is_single else 4, steps=[1, 2, 5]))
         labels = {order: assessment.orders.names[order] for order in labelled if known[order]}
-        label_points(axes, np.c_[frequency, values], labels, 7.5 if is_single else 6)
+        label_points(axes, points, labels, 7.5 if is_single else 6)
     keys = {
         "attested": _marker(BLUE),
         "not attested": _marker("#b0b0b0"),
@@ -181,6 +186,13 @@ def pairs_by_distance(accuracy: pd.DataFrame, errors: pd.DataFrame) -> Figure:
 
 def _marker(colour: str, **style: Any) -> Line2D:
     return Line2D([], [], color=colour, marker="o", markersize=4, linestyle="", **style)
+
+
+def _tick_inches(profiles: list[Floats]) -> float:
+    """Room for as many digits as tell a profile's values apart."""
+    whole = np.log10(np.nanmax(profiles, axis=1).clip(1, 1e9)) // 1 + 1
+    decimals = -(np.log10((np.nanmax(profiles, axis=1) - np.nanmin(profiles, axis=1)).clip(1e-12) / 6) // 1)
+    return 0.16 + 0.07 * float(np.max(whole + decimals.clip(0)))
 
 
 def _by_order(names: list[str], height: float, left: float, top: float) -> tuple[Figure, Any]:
