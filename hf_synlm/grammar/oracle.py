@@ -61,6 +61,10 @@ class Oracle:
         """The cost of each sentence of indices into the grammar's words."""
         return np.array([self._parse(sentence, earley.NO_WORD)[0].sum() for sentence in sentences])
 
+    def word_nats(self, sentences: Sequences) -> Floats:
+        """As `sentence_nats`, but the cost of each word and each end, in one row."""
+        return np.concatenate([self._parse(sentence, earley.NO_WORD)[0] for sentence in sentences])
+
     def _ids(self, sentence: str | Sequence[str]) -> Ints:
         words = sentence.split() if isinstance(sentence, str) else sentence
         return np.array([self._index.get(word, earley.NO_WORD) for word in words], np.int32)
