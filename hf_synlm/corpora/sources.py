@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from hf_synlm.arrays import Ints
-from hf_synlm.grammar.loading import BUILTIN_NAMES, split_order
+from hf_synlm.grammar.loading import is_builtin, split_order
 from hf_synlm.grammar.pcfg import Grammar
 from hf_synlm.grammar.switches import NO_VARIANT, Orders
 from hf_synlm.inputs import limits
@@ -113,7 +113,7 @@ class GrammarSource(TreeSource):
 
     @property
     def description(self) -> dict[str, Any]:
-        is_built_in = split_order(self.grammar.source)[0] in BUILTIN_NAMES
+        is_built_in = is_builtin(split_order(self.grammar.source)[0])
         return {"kind": "grammar", "name": PurePath(self.grammar.source).name, "built_in": is_built_in}
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from hf_synlm.arrays import Ints
 from hf_synlm.grammar.switches import PAPER_SWITCHES, Orders, Switch
 from hf_synlm.inputs import limits
+from hf_synlm.inputs.cells import folded, is_missing
 from hf_synlm.inputs.errors import error_at
 from hf_synlm.inputs.tables import Table, read_columns
 
@@ -75,7 +76,7 @@ def read_relations(path: str | Path | None = None) -> Relations:
     spellings = dict(_PAPER_NAMES)
     for row, layer in enumerate(table.numbers("layer")):
         role = _role(table, row, layer, spellings)
-        names = re.findall(r"[^\s,;]+", table.texts("relation")[row].lower())
+        names = re.findall(r"[^\s,;]+", folded(table.texts("relation")[row]))
         if not names:
             raise table.error(row, "the relation is empty")
         for name in names:
@@ -90,13 +91,13 @@ def read_relations(path: str | Path | None = None) -> Relations:
 
 
 def _role(table: Table, row: int, layer: float, spellings: dict[str, str]) -> Role:
-    switch, side = table.texts("switch")[row], table.texts("side")[row].lower()
+    switch, side = table.texts("switch")[row], folded(table.texts("side")[row])
     if not np.isfinite(layer):
         raise table.error(row, f"the layer must be a number, not {layer}")
-    if switch.casefold() in ("", "-", "_", "na", "n/a", "none"):
+    if is_missing(switch) or switch == "_":
         if side in _SIDES:
             raise table.error(row, f"the side {side} needs a switch; a relation without one keeps its own side")
         return Role(layer)
     if side not in _SIDES:
         raise table.error(row, f"the side must say where {switch}'s value L puts the dependent: before or after")
-    return Role(layer, spellings.setdefault(switch.casefold(), switch), _SIDES[side])
+    return Role(layer, spellings.setdefault(folded(switch), switch), _SIDES[side])
