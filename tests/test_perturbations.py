@@ -96,12 +96,13 @@ def test_a_reversal_can_be_turned_back_into_its_control(lines):
         assert [token for token in control if token != "🅁"] == words
 
 
-@given(st.lists(st.sampled_from(["a", "b", "c", "V", ",", "n't"]), min_size=1, max_size=23))
-def test_a_hop_can_be_turned_back_into_its_control(words):
+@given(st.lists(st.sampled_from(["a", "b", "c", "V", ",", "n't"]), min_size=1, max_size=23), st.integers(0, 5))
+def test_a_hop_can_be_turned_back_into_its_control(words, room):
+    words = ["V", *words, *"a" * room]
     line = Line(words, [Verb(place, "v", "🅂") for place, word in enumerate(words) if word == "V"])
     control, *hops = (next(perturbation_named(name).applied([line], 1)) for name in HOPS)
     after_last_verb = "".join(words).rpartition("V")[2]
-    if line.verbs and sum(map(after_last_verb.count, "abc")) < 4:
+    if sum(map(after_last_verb.count, "abc")) < 4:
         assert [control, *hops] == [None] * 3
         return
     for tokens, skipped in zip(hops, ((), (",", "n't")), strict=True):
