@@ -9,6 +9,7 @@ from torch import Tensor
 from hf_synlm.arrays import Ints, compiled
 from hf_synlm.kernels.recurrence.numba_cells import Array, _lstm, _squash
 from hf_synlm.kernels.recurrence.plain_cells import lstm_step
+from hf_synlm.search.sharing import distinct
 from hf_synlm.search.tensors import TensorStepper
 
 
@@ -50,7 +51,8 @@ def step_layers(stepper: TensorStepper, name: str, layers: int, new: Ints, input
     first = weights[name.format("weight_hh_l0")]
     parts = 1 + (first.shape[1] != first.shape[2])
     # Siblings share the state beneath them, and so its share of the gates.
-    beneath, which = np.unique(pool.beneath[new], return_inverse=True)
+    firsts, which = distinct(pool.beneath[new])
+    beneath = pool.beneath[new[firsts]]
     sources, targets = stepper.ids(beneath), stepper.ids(new)
     for layer in range(layers):
         vectors = stepper.vectors[:, layer * parts : (layer + 1) * parts]

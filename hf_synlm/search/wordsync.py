@@ -14,6 +14,7 @@ from hf_synlm.arrays import Bools, Floats, Ints, Sequences, compiled
 from hf_synlm.corpora.subwords import END
 from hf_synlm.search.beam import Beam
 from hf_synlm.search.rules import Rules
+from hf_synlm.search.sharing import distinct
 from hf_synlm.search.stepper import ANY_SUBWORD, FIRST_ACTION, READ, Stepper
 from hf_synlm.search.sums import Prefixes, children
 from hf_synlm.trees.transitions import FINISH, WORD, Outlook
@@ -65,7 +66,7 @@ class Batch:
                 self.cutoff, self.pointer, self.log_prefixes, beam.size, beam.word_size, beam.fast_track,
             )  # fmt: skip
             both = np.concatenate([live, waiting])
-            live, waiting = both[sources], both[stays]
+            live, waiting = both.take(sources, 0), both.take(stays, 0)
             reads = columns == READ
             read = self.subwords[self.pointer[live[:, _SENTENCE]] - 1]
             tokens = np.where(reads, read, columns - FIRST_ACTION + self.rules.first_action)
@@ -87,7 +88,7 @@ class Batch:
         legal = self.rules.legal(live[:, _POSITION:], outlook)
         legal[:, READ], legal[:, ANY_SUBWORD] = np.where(subwords == END, legal[:, FINISH], legal[:, WORD]), False
         floors = np.where(legal[:, READ], -np.inf if beam.renormalise else self.cutoff[sentences] - scores, np.inf)
-        steps = self.stepper.scores(live[:, _STATE], subwords, self.rules.first_action, floors)
+        steps = self.stepper.scores(live[:, _STATE].copy(), subwords, self.rules.first_action, floors)
         if beam.renormalise:
             shared = np.where(legal, steps, -np.inf)
             shared[:, READ] = np.where(legal[:, READ] & (subwords != END), steps[:, ANY_SUBWORD], shared[:, READ])
@@ -105,9 +106,8 @@ class Batch:
         self.trail_length += len(live)
         live[:, _POSITION:] = self.rules.after(live[:, _POSITION:], tokens)
         # Sentences share their states until their words differ.
-        vocabulary = len(self.rules.moves)
-        steps, which = np.unique(live[:, _STATE] * vocabulary + tokens, return_inverse=True)
-        live[:, _STATE] = self.stepper.advance(steps // vocabulary, steps % vocabulary, in_use)[which]
+        firsts, which = distinct(live[:, _STATE] * len(self.rules.moves) + tokens)
+        live[:, _STATE] = self.stepper.advance(live[firsts, _STATE], tokens[firsts], in_use)[which]
 
     def _parses(self) -> list[Parse]:
         trails = np.concatenate([*self.trails, np.empty((0, 2), np.int32)])

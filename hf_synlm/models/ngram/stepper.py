@@ -7,6 +7,7 @@ import numpy as np
 from hf_synlm.arrays import Floats, Ints
 from hf_synlm.corpora.subwords import END
 from hf_synlm.kernels.trie import NO_CHOICE, ROOT, START_NODE, TOKEN_BITS, BackoffModel, next_probabilities
+from hf_synlm.search.sharing import distinct
 from hf_synlm.search.stepper import Stepper
 
 
@@ -41,9 +42,9 @@ class NgramStepper(Stepper):
 
     def scores(self, states: Ints, subwords: Ints, first_action: int, floors: Floats) -> Floats:
         """Only the tokens that are asked for are looked up, so the vocabulary may be large."""
-        distinct, which = np.unique(states, return_inverse=True)
+        firsts, which = distinct(states)
         others = np.array([END, *range(first_action, len(self.shares))])
-        found = self._found(distinct.repeat(len(others)), np.tile(others, len(distinct)))[1]
+        found = self._found(states[firsts].repeat(len(others)), np.tile(others, len(firsts)))[1]
         rows = found.reshape(-1, len(others)) * self.shares[others]
         rows[:, 0] = np.maximum(1 - rows.sum(1), 0)
         with np.errstate(divide="ignore"):

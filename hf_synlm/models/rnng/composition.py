@@ -7,6 +7,7 @@ from torch import Tensor
 from hf_synlm.arrays import Ints
 from hf_synlm.kernels.products import product
 from hf_synlm.search.cells import Rows, step_cells
+from hf_synlm.search.sharing import distinct
 from hf_synlm.search.tensors import TensorStepper
 
 
@@ -54,17 +55,18 @@ class Reader:
         (carried, memories), before = self.after_labels, members * len(self.labels) + labels - self.labels.start
         nodes, results, result_of, count = np.arange(len(labels)), [], np.empty(len(labels), np.int64), 0
         for place in range(children.shape[1] - 1):
-            steps, first, which = np.unique(before * len(table) + children[nodes, place], True, True)
-            states = step_cells(Rows(carried, steps // len(table)), memories, Rows(table, steps % len(table)))
+            first, which = distinct(before * len(table) + children[nodes, place])
+            states = step_cells(Rows(carried, before[first]), memories, Rows(table, children[nodes[first], place]))
             is_done = children[nodes, place + 1] < 0
-            done, rows = np.unique(which[is_done], return_inverse=True)
-            results.append(states[:, 0].index_select(0, self.stepper.ids(done)))
+            done, rows = distinct(which[is_done])
+            results.append(states[:, 0].index_select(0, self.stepper.ids(which[is_done][done])))
             result_of[nodes[is_done]], count = count + rows, count + len(done)
             if is_done.all():
                 break
-            going, before = np.unique(which[~is_done], return_inverse=True)
-            carried, memories = self._carried(states[self.stepper.ids(going)], members[nodes[first[going]]])
-            nodes = nodes[~is_done]
+            nodes, which = nodes[~is_done], which[~is_done]
+            going, before = distinct(which)
+            states = states.index_select(0, self.stepper.ids(which[going]))
+            carried, memories = self._carried(states, members[nodes[going]])
         return torch.cat(results), result_of
 
     def _carried(self, states: Tensor, members: Ints) -> tuple[Tensor, Tensor]:

@@ -14,6 +14,7 @@ from hf_synlm.models.rnng import network
 from hf_synlm.models.rnng.composition import Gates, Reader
 from hf_synlm.models.rnng.configuration import FINISH, SHIFT
 from hf_synlm.search.cells import Rows, step_layers
+from hf_synlm.search.sharing import distinct
 from hf_synlm.search.stepper import ANY_SUBWORD, NO_STATE, READ, LogProbabilities, lengthened
 from hf_synlm.search.tensors import TensorStepper, own_weights
 
@@ -69,14 +70,15 @@ class RNNGStepper(TensorStepper):
 
     def scores(self, states: Ints, subwords: Ints, first_action: int, floors: Floats) -> LogProbabilities:
         """The word head runs only where the probability of SHIFT leaves a chance."""
-        distinct, which = np.unique(states, return_inverse=True)
-        tops = self._tops(distinct)
-        scores = self._through(network.action_log_probabilities, tops, distinct).cpu().numpy()[which]
+        firsts, which = distinct(states)
+        tops = self._tops(states[firsts])
+        scores = self._through(network.action_log_probabilities, tops, states[firsts]).cpu().numpy().take(which, 0)
         shift, finish, must_end = scores[:, SHIFT].copy(), scores[:, FINISH].copy(), self._must_end(states)
         scores[:, READ], scores[:, ANY_SUBWORD] = np.where(subwords == END, finish, -np.inf), shift
         if len(reading := np.flatnonzero((subwords != END) & (shift > floors))):
-            rows, row_of = np.unique(which[reading], return_inverse=True)
-            words = self._through(network.word_log_probabilities, tops[self.ids(rows)], distinct[rows])
+            rows, row_of = distinct(which[reading])
+            tops = tops.index_select(0, self.ids(which[reading[rows]]))
+            words = self._through(network.word_log_probabilities, tops, states[reading[rows]])
             scores[reading, READ] = shift[reading] + words[self.ids(row_of), self.ids(subwords[reading])].cpu().numpy()
         scores[must_end] = -np.inf
         scores[must_end & (subwords == END), READ] = 0
@@ -101,12 +103,13 @@ class RNNGStepper(TensorStepper):
         children = _children(self.pool.beneath, tops, openers, self.links[openers, _FLOOR])
         items = np.where(children == NO_STATE, -1, self.links[children, _ITEM])
         are_phrases = items >= self.gates.tokens
-        _, first, which = np.unique(items[are_phrases], return_index=True, return_inverse=True)
+        first, which = distinct(items[are_phrases])
         items[are_phrases], holders = self.gates.tokens + which, children[are_phrases][first]
         phrases = self.vectors[:, _PHRASE].index_select(0, self.ids(holders)), self.pool.member[holders]
         labels = self.links[openers, _TOKEN]
         hidden, which = self.readers[0].read(members, labels, items[0], *phrases)
-        nodes = np.unique(which, return_index=True)[1]
+        nodes = np.empty(len(hidden), np.int64)
+        nodes[which] = np.arange(len(which))
         for reader in self.readers[1:]:
             backward, rows = reader.read(members[nodes], labels[nodes], items[1, nodes], *phrases)
             hidden = torch.cat([hidden, backward[self.ids(rows)]], 1)
