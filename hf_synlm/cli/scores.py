@@ -45,6 +45,8 @@ def score(
         shown = [tables.effect_table(frame)]
     elif spread:
         frame = scoring.spread(link)
+        if frame.empty:
+            raise InputError(f"{scoring.name}: --spread needs a model with two or more replicates that differ")
         shown = [tables.spread_table(frame)]
     else:
         frame = scoring.assessment.scores(link)

@@ -42,7 +42,7 @@ def read_perplexities(source: str | Path | pd.DataFrame, orders: Orders) -> pd.D
     _check_values(table, runs)
     _require_every_order(table.path, runs, orders)
     if "parameters" in table.columns:
-        runs["parameters"] = pd.to_numeric(pd.Series(table.columns["parameters"]), errors="coerce")
+        runs["parameters"] = pd.to_numeric(pd.Series(table.columns["parameters"]), errors="coerce").where(np.isfinite)
     return _without_failed_folds(table, runs)
 
 

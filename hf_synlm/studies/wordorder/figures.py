@@ -125,6 +125,8 @@ def against_frequency(assessment: Assessment, frequency: Floats, models: Sequenc
         "not attested": _marker("#b0b0b0"),
         "least squares": Line2D([], [], color=VERMILION),
     }
+    if attested.all():
+        del keys["not attested"]
     figure.legend(keys.values(), keys, loc="upper center", ncols=3, frameon=False)
     return figure
 

@@ -49,6 +49,9 @@ def _best(run: WordOrderRun, scores: pd.DataFrame) -> Iterator[str]:
         else:
             most = "" if count == 1 else " most" if place else f" most, of the {count} models,"
             yield f"{best['model']} leans{most} towards {_MEANINGS[metric]} ({figure})."
+    if len(learners) < len(scores):
+        floor = scores[scores["model"] == ORACLE].iloc[0]
+        yield f"The true grammar itself has a {floor['metric']} score of {floor['mean']:z.1f}."
 
 
 def _significant(scores: pd.DataFrame) -> Iterator[str]:

@@ -61,7 +61,7 @@ def designs(journals: Journals) -> dict[str, dict[object, Design]]:
         for model, settings in journal.model_settings().items():
             for fold in journal.rows.loc[journal.rows["model"] == model, "fold"].unique():
                 found[model][f"{fold} of {name}" if len(journals) > 1 else fold] = {
-                    "fold": (journal.settings["seed"], fold),
+                    "fold": (journal.settings.get("seed"), fold),
                     "lexicon seed": (lexicon, fold) if lexicon == "fold" else lexicon,
                     "training seed": training if is_trained(settings) else None,
                     "other settings": first_alike,

@@ -103,7 +103,7 @@ class WordOrderRun:
                 f"{len(self.orders.names)} orders, and no fold has them all."
             )
         if partial:
-            notes.append(f"The scores of {some(partial)} leave out runs of a fold or comp that lacks some orders.")
+            notes.append(f"The scores of {some(partial)} leave out runs of a fold that lacks some orders or comps.")
         outside_scores = runs[has_diverged(runs)].drop(whole.index, errors="ignore")
         for model, own in outside_scores.groupby("model", sort=False):
             notes.append(f"{model} has diverged runs: {described(own)}.")
