@@ -66,7 +66,7 @@ def browser(tmp_path_factory):
         yield driver
 
 
-@pytest.mark.parametrize(("study", "images"), [("wordorder", 5), ("memory", 2)])
+@pytest.mark.parametrize(("study", "images"), [("wordorder", 7), ("memory", 2)])
 def test_the_report_opens_offline_on_a_phone(runs, browser, study, images):
     address = (runs / study / "report.html").as_uri()
     browser.get(address)
@@ -82,7 +82,9 @@ def test_the_report_opens_offline_on_a_phone(runs, browser, study, images):
     text = browser.execute_script("return document.body.innerText")
     assert f"synlm {study} " in text
     if study == "wordorder":
-        assert all(part in text for part in (ODD_NAME, "too small to conclude from", "published", "8.8 ± 0.7"))
+        assert all(
+            part in text for part in (ODD_NAME, "Findings", "too small to conclude from", "published", "8.8 ± 0.7")
+        )
 
 
 def test_the_report_command_rebuilds_everything_and_adds_files_for_a_paper(runs, synlm, tmp_path):
@@ -90,7 +92,9 @@ def test_the_report_command_rebuilds_everything_and_adds_files_for_a_paper(runs,
     synlm("report", folder)
     for name in ("report.html", "scores.csv", "perplexities.csv"):
         assert (folder / name).read_bytes() == (runs / "wordorder" / name).read_bytes()
-    assert [path.read_bytes()[:4] for path in folder.glob("figures/*")] == [b"%PDF"] * 5
+    starts = {path.stem: path.read_bytes()[:4] for path in folder.glob("figures/*")}
+    assert set(starts.values()) == {b"%PDF"} and len(starts) == 9
+    assert {"scores", "effects", "minimal_pairs", "curves", "against_frequency_3gram"} < set(starts)
     assert r"\textless{}/script\textgreater{}\$\_\& &" in (folder / "table.tex").read_text()
     assert r"| \<script\>alert(1)\</script\>\$\_\& |" in (folder / "table.md").read_text()
     assert "not a run folder" in synlm.refuses("report", tmp_path / "nothing")

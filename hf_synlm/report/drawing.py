@@ -67,7 +67,8 @@ def fixed_panels(
     rows, steps = -(-count // columns), np.add(size, gaps)
     width = margins.left + columns * steps[0] - gaps[0] + margins.right
     height = margins.top + rows * steps[1] - gaps[1] + margins.bottom
-    figure = Figure(figsize=(width, height), layout="none")
+    figure = Figure(figsize=(width, height))
+    figure.set_layout_engine("none")  # whatever the user's matplotlibrc says
     corners = (
         (margins.left + place % columns * steps[0], height - margins.top - size[1] - place // columns * steps[1])
         for place in range(count)

@@ -112,7 +112,7 @@ def _pictures(run: WordOrderRun) -> Iterator[Section]:
         single = {
             f"against_frequency_{own}": _figure("against_frequency", assessment, frequency, [own]) for own in models
         }
-        yield Section("Perplexity against frequency", text, [], drawn | single, files_only=single)
+        yield Section("Perplexity against frequency", text, [], {**drawn, **single}, files_only=single)
     text = (
         "Numbers are the change in perplexity, in percent, when a switch leaves its first value, averaged over the "
         "other switches. An interaction is how much one switch changes another's effect: where it is negative, "

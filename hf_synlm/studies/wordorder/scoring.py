@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, TypeAlias
 
 import pandas as pd
 
@@ -18,7 +19,7 @@ from hf_synlm.typology.sources import votes_for
 from hf_synlm.typology.spread import spread
 from hf_synlm.typology.votes import Weighting
 
-Source = str | Path | pd.DataFrame
+Source: TypeAlias = str | Path | pd.DataFrame
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ def assess(
     models: list[str] | None = None,
 ) -> Scoring:
     """A model that cannot be scored is an error in a table, and a note in a folder, as it was when the study ran."""
-    sources = list(source) if isinstance(source, list | tuple) else [source]
+    sources: list[Any] = list(source) if isinstance(source, list | tuple) else [source]
     if not sources or not all(isinstance(own, Source) for own in sources):
         raise InputError("give a data frame, the path of a table or of a run folder, or a list of these")
     named = {}
