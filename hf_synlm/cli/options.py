@@ -14,7 +14,7 @@ def option(text: str, metavar: str | None = None, *names: str) -> Any:
 
 
 GRAMMAR_HELP = "A .gr, NLTK or YAML file, or a built-in name: wordorder, sixorders, memory."
-Config = Annotated[Path | None, option("A YAML file of settings; flags win.", "FILE")]
+Config = Annotated[Path | None, option("A YAML file of settings, or a name such as paper; flags win.", "FILE")]
 Settings = Annotated[
     list[str] | None, option("Any setting of the YAML file, as in beam.size=50.", "KEY=VALUE", "--set")
 ]
@@ -40,17 +40,15 @@ Memory = Annotated[int | None, option("Insert a memory token after word M and th
 
 def given_settings(arguments: dict[str, Any]) -> dict[str, Any]:
     """A study command's flags, and those of --set, by the names of its settings."""
-    import yaml
+    from hf_synlm.inputs.documents import parse_value
 
-    flags = {name: value for name, value in arguments.items() if name not in ("out", "config", "dry_run", "settings")}
+    others = ("out", "config", "dry_run", "settings")
+    flags = {name: value for name, value in arguments.items() if name not in others and value is not None}
     for setting in arguments["settings"] or ():
-        name, equals, value = setting.partition("=")
-        try:
-            if not equals:
-                raise ValueError
-            flags[name] = yaml.safe_load(value)
-        except (ValueError, yaml.YAMLError):
-            raise InputError(f"--set takes KEY=VALUE with a YAML value, not {setting!r}") from None
+        name, equals, value = map(str.strip, setting.partition("="))
+        if not equals:
+            raise InputError(f"--set takes KEY=VALUE with a YAML value, not {setting!r}")
+        flags[name] = parse_value(value)
     return flags
 
 

@@ -7,6 +7,7 @@ import typer
 
 from hf_synlm.cli import options
 from hf_synlm.cli.options import emit, option
+from hf_synlm.inputs.errors import InputError
 
 
 def wordorder(
@@ -17,10 +18,20 @@ def wordorder(
     orders: Annotated[str | None, option("Comma list.  [default: all]", "NAMES")] = None,
     comp: Annotated[str | None, option("The Comp variants to train.  [default: both]", "both|L|R")] = None,
     grammar: options.GrammarName = None,
+    lexicon_seed: Annotated[str | None, option("Other pseudo-words, or others in each fold.", "N|fold")] = None,
+    treebank: Annotated[list[str] | None, option("CoNLL-U files or a UD folder, in place of a grammar.", "FILE...")] = None,
+    more_treebanks: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
+    relations: Annotated[str | None, option("Your own table of a treebank's relations and layers.", "FILE")] = None,
+    keep_splits: Annotated[bool | None, option("One fold, of the treebank's own splits.", None, "--keep-splits")] = None,
+    licence: Annotated[str | None, option("The treebank's, for cards and the report.", "TEXT")] = None,
     tokenizer: Annotated[str | None, option("[default: bpe]", "bpe|sentencepiece|word")] = None,
     sentences: Annotated[int | None, option("Sentences a fold, 80% of them for training.  [default: 20000]")] = None,
     seed: options.Seed = None,
     epochs: Annotated[int | None, option("Epochs of neural models.  [default: 10]")] = None,
+    training_seed: Annotated[
+        str | None, option("Of weights and batches; corpus gives each its own.  [default: --seed]", "N|corpus")
+    ] = None,
+    parameters: Annotated[int | None, option("Widen or narrow neural models to this count.", "N")] = None,
     precision: Annotated[str | None, option("Of training; auto is bfloat16 on a GPU.", "auto|float32|bfloat16")] = None,
     max_train_length: options.MaxTrainLength = None,
     curve: Annotated[str | None, option("Also score at these shares of training, as in 0.1,0.3.", "SHARES")] = None,
@@ -28,6 +39,10 @@ def wordorder(
     search_sentences: Annotated[
         int | None, option("Test sentences of an RNNG's beam search.  [default: all]", "N")
     ] = None,
+    guide: Annotated[bool | None, option("Keep the true parses in the beam.", None, "--guide")] = None,
+    parses: Annotated[int | None, option("The most of a sentence, for -marginal and --guide.  [default: 100]", "N")] = None,
+    words: Annotated[bool | None, option("Keep each test word's surprisal, for explain.", None, "--words")] = None,
+    measures: Annotated[bool | None, option("Also measure each corpus itself.", None, "--measures")] = None,
     frequencies: options.Frequencies = None,
     weighting: options.Weighting = None,
     exclude_diverged: options.ExcludeDiverged = None,
@@ -42,10 +57,11 @@ def wordorder(
 ) -> None:
     """Run the word-order study and print its table."""
     flags = options.given_settings(locals())
-    from hf_synlm.studies.config import WordOrderConfig, load_config
-    from hf_synlm.studies.wordorder.study import WordOrderStudy
-
-    _run(WordOrderStudy(load_config(WordOrderConfig, config, flags), out), dry_run)
+    if more := flags.pop("more_treebanks", None):
+        if not treebank:
+            raise InputError(f"unexpected argument {more[0]!r}; lists take commas, as in --models 3gram,4gram")
+        flags["treebank"] = [*treebank, *more]
+    run_from_flags("wordorder", out, config, flags, dry_run)
 
 
 def memory(
@@ -71,22 +87,20 @@ def memory(
 ) -> None:
     """Run the memory study and print its grid."""
     flags = options.given_settings(locals())
-    from hf_synlm.studies.config import MemoryConfig, load_config
-    from hf_synlm.studies.memory.study import MemoryStudy
-
-    _run(MemoryStudy(load_config(MemoryConfig, config, flags), out), dry_run)
+    run_from_flags("memory", out, config, flags, dry_run)
 
 
-def _run(study: Any, dry_run: bool) -> None:
+def run_from_flags(study: str, out: Path, config: Path | None, flags: dict[str, Any], dry_run: bool) -> None:
+    from hf_synlm.kernels.devices import keep_freed_memory
+    from hf_synlm.runs.runner import Runner
+    from hf_synlm.studies.registry import study_named
+
+    keep_freed_memory()
+    runner = Runner(study_named(study), out, config, flags)
     if dry_run:
-        _print_estimates(list(study.estimates()))
-        return
-    with study.folder.locked():
-        study.run()
-        from hf_synlm.studies.outputs import write_outputs
-        from hf_synlm.studies.runs import open_run
-
-        emit(write_outputs(open_run(study.folder.path)))
+        _print_estimates(list(runner.estimates()))
+    else:
+        emit(runner.run()[1])
 
 
 def _print_estimates(estimates: list[Any]) -> None:
@@ -112,14 +126,11 @@ def _print_estimates(estimates: list[Any]) -> None:
     )
 
 
-def report(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run folder of either study.")]) -> None:
+def report(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run folder of any study.")]) -> None:
     """Rebuild a run's report, and write its figures as PDF and its table as LaTeX and Markdown."""
-    from hf_synlm.runs.store import RunFolder
-    from hf_synlm.studies.outputs import write_outputs
-    from hf_synlm.studies.runs import open_run
+    from hf_synlm.studies.api import write_report
 
-    with RunFolder.existing(folder).locked():
-        emit(write_outputs(open_run(folder), for_paper=True))
+    emit(write_report(folder))
 
 
 COMMANDS = (wordorder, memory, report)

@@ -2,10 +2,14 @@
 
 import ctypes
 import platform
+import random
 import re
+import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+
+import numpy as np
 
 from hf_synlm.inputs.errors import InputError
 
@@ -14,19 +18,58 @@ _ONE_AT_A_TIME = threading.RLock()
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from malloc.h
 
 
+def core_count() -> int:
+    import joblib
+
+    return int(joblib.cpu_count())
+
+
 @contextmanager
-def seeded_torch(seed: int) -> Iterator[None]:
-    """Training whose result does not depend on what else runs, or on the number of jobs."""
+def torch_threads(count: int) -> Iterator[None]:
     import torch
 
     with _ONE_AT_A_TIME:
-        torch.set_num_threads(1)  # sums in a fixed order
-        torch.manual_seed(seed)
+        before = torch.get_num_threads()
+        torch.set_num_threads(count)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(before)
+
+
+@contextmanager
+def seeded_torch(seed: int, device: str = "cpu") -> Iterator[None]:
+    """Training whose result does not depend on what else runs, and which leaves the caller's generators alone."""
+    import torch
+
+    gpus = [torch.device(device)] if device.startswith("cuda") else []
+    with torch_threads(1), torch.random.fork_rng(gpus):  # one thread sums in a fixed order
+        torch.default_generator.manual_seed(seed)
+        for gpu in gpus:
+            with torch.cuda.device(gpu):
+                torch.cuda.manual_seed(seed)
         yield
 
 
+@contextmanager
+def seeded_globals(seed: int) -> Iterator[None]:
+    """The same for a user's code, which may draw from Python, NumPy or, if it has been imported, torch."""
+    with _ONE_AT_A_TIME, seeded_torch(seed) if "torch" in sys.modules else nullcontext():
+        before = random.getstate(), np.random.get_state()
+        random.seed(seed)
+        np.random.seed(seed)
+        try:
+            yield
+        finally:
+            random.setstate(before[0])
+            np.random.set_state(before[1])
+
+
 def keep_freed_memory() -> None:
-    """glibc would return every large array to the system, and fault its pages in again at the next step."""
+    """glibc would return every large array to the system, and fault its pages in again at the next step.
+
+    This cannot be undone, so it is only for processes that are ours: the command's and its workers.
+    """
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_MAX, 0)

@@ -1,9 +1,12 @@
-"""Rows whose model we do not train: the true grammar, a prompted language model, and a user's function."""
+"""Rows whose model is not ours: the true grammar, a prompted language model, and a user's function or class."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from hf_synlm.inputs.errors import InputError
-from hf_synlm.models.architecture import Architecture, Fields, Learning
+from hf_synlm.models.architecture import Architecture, Fields, Learning, Neural
+from hf_synlm.corpora.encoding import Encoding
+from hf_synlm.trees.forest import Forest
 
 ORACLE = "oracle"
 _PROMPTED = "fewshot:"
@@ -34,6 +37,24 @@ class Function(Architecture):
 
     def __init__(self, name: str, fit: Fit) -> None:
         self.presets, self.fit = {name: {}}, fit
+
+
+class OwnClass(Neural):
+    """A user's `PreTrainedModel`, which the Auto classes need not know."""
+
+    def __init__(self, name: str, model_class: Any, fields: Fields) -> None:
+        self.presets, self.model_class = {name: fields}, model_class
+        self.model_type = model_class.config_class.model_type or name
+
+    def config(self, fields: Fields, **from_data: Any) -> Any:
+        config_class = self.model_class.config_class
+        own = {name: value for name, value in fields.items() if name != "model_type"}
+        if unknown := [name for name in own if not hasattr(config_class(), name)]:
+            raise InputError(f"{config_class.__name__} has no field {unknown[0]!r}")
+        return config_class(**(own | from_data))
+
+    def build(self, fields: Fields, encoding: Encoding, train: Forest) -> Any:
+        return self.model_class(self.config(fields, **self.data_fields(encoding, train)))
 
 
 ARCHITECTURES = (TrueGrammar(), Prompted())

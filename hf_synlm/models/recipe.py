@@ -22,6 +22,7 @@ class Recipe(Schema):
     adam_beta2: Annotated[float, Field(ge=0, lt=1)] = 0.98
     weight_decay: Annotated[float, Field(ge=0)] = 0.01
     max_grad_norm: Annotated[float, Field(ge=0)] = 0
+    curriculum: Annotated[int, Field(ge=1)] | None = None  # so many first epochs go from short sentences to long
 
     def rate(self, step: int) -> float:
         """Linear warm-up and then inverse square root; constant when there is no warm-up."""

@@ -1,123 +1,115 @@
-"""Running independent jobs on this machine's cores or GPUs, or on a Dask cluster."""
+"""Running a study's jobs on this machine's cores or GPUs, or on a Dask cluster."""
 
-import multiprocessing
 import os
+import pickle
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor, as_completed
-from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any, TypeVar
-
-import joblib
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from concurrent.futures import BrokenExecutor, Future
+from queue import Empty, SimpleQueue
+from typing import Any
 
 from hf_synlm.inputs.errors import InputError
+from hf_synlm.inputs.notes import kept_notes, note
 from hf_synlm.kernels.devices import keep_freed_memory
+from hf_synlm.runs.study import Job, Outcome, Study
 
-JobT = TypeVar("JobT")
-ResultT = TypeVar("ResultT")
-# A job function takes what all jobs share, one job, and the device to use.
-Work = Callable[[Any, JobT, str], ResultT]
-
-_WORKER_ENVIRONMENT = {
-    # One process a core: libraries must not start a thread a core in each.
-    "OPENBLAS_NUM_THREADS": "1",
-    "RAYON_NUM_THREADS": "1",
-}
+# One process a core: libraries must not start a thread a core in each.
+_ONE_THREAD = ("OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS")
 _CONNECT_SECONDS = 15
-_worker: dict[str, Any] = {}
+_PATIENCE_SECONDS = 30.0
+_RESUME = "Finished results are kept, and the same command goes on from them"
+# In a worker process of ours, and only there: the one study that it was started for.
+_own_study: list[Study[Any]] = []
 
 
-@dataclass(frozen=True)
-class Estimate:
-    """Missing jobs that are alike, and how long they should take here."""
+def progress_bar() -> Any:
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 
-    name: str
-    jobs: list[str]
-    models: int
-    seconds: float
+    columns = *Progress.get_default_columns(), MofNCompleteColumn(), TimeElapsedColumn()
+    return Progress(*columns, console=Console(stderr=True), refresh_per_second=2)
 
 
-def seconds_when_warm(work: Work[JobT, Any], shared: Any, job: JobT, device: str) -> float:
-    work(shared, job, device)  # samples the corpus and compiles the kernels, which later jobs need not do
-    start = time.perf_counter()
-    work(shared, job, device)
-    return time.perf_counter() - start
+def _work(study: Study[Any], job: Job, device: str) -> Outcome:
+    with kept_notes(passed_on=False) as notes:
+        outcome = study.work(job, device)
+    outcome.notes += notes
+    return outcome
 
 
-def core_count() -> int:
-    return int(joblib.cpu_count())
+def _packed(study: Study[Any]) -> bytes:
+    """What a notebook defined travels as code, since a worker cannot import it."""
+    import cloudpickle
+
+    try:
+        return bytes(cloudpickle.dumps(study))
+    except (pickle.PicklingError, TypeError) as error:
+        raise InputError(
+            f"a model of yours cannot be sent to other processes ({error}); put it in a plugin file, or give jobs=1"
+        ) from error
 
 
-def progress_bar() -> Progress:
-    return Progress(
-        *Progress.get_default_columns(), MofNCompleteColumn(), TimeElapsedColumn(), console=Console(stderr=True)
-    )
+def worker_pool(workers: int, **options: Any) -> Any:
+    """Unlike multiprocessing's, these workers do not run the user's script again."""
+    from joblib.externals.loky import ProcessPoolExecutor
+
+    return ProcessPoolExecutor(workers, env={name: os.environ.get(name, "1") for name in _ONE_THREAD}, **options)
 
 
-def run_locally(
-    work: Work[JobT, ResultT], shared: Any, jobs: Sequence[JobT], devices: Sequence[str]
-) -> Iterator[ResultT]:
-    """Results as they end, from one process for each entry of `devices`."""
+def run_locally(study: Study[Any], jobs: Sequence[Job], devices: Sequence[str]) -> Iterator[Outcome]:
+    """Outcomes as they end, from one process for each entry of `devices`."""
     devices = devices[: len(jobs)]
-    if len(devices) <= 1:
-        keep_freed_memory()
-        yield from (work(shared, job, devices[0]) for job in jobs)
+    if len(devices) == 1:
+        yield from (_work(study, job, devices[0]) for job in jobs)
         return
-    context = multiprocessing.get_context("spawn")
-    free_devices = context.SimpleQueue()
-    for device in devices:
-        free_devices.put(device)
-    others = set(multiprocessing.active_children())
-    pool = ProcessPoolExecutor(len(devices), context, _start_worker, (shared, free_devices))
+    arguments = _packed(study), os.getpid()
+    pools = {
+        device: worker_pool(count, initializer=_start_worker, initargs=arguments)
+        for device, count in Counter(devices).items()
+    }
+    waiting = list(reversed(jobs))
+    finished: SimpleQueue[tuple[str, Future[Outcome]]] = SimpleQueue()
+
+    def submit(device: str) -> None:
+        if waiting:
+            future = pools[device].submit(_work_in_worker, waiting.pop(), device)
+            future.add_done_callback(lambda done: finished.put((device, done)))
+
     try:
-        # `as_completed` drops each future that it yields, so results do not pile up in memory.
-        with worker_environment():
-            finished = as_completed([pool.submit(_run_in_worker, work, job) for job in jobs])
-        for future in finished:
+        # Workers that share a pool always find a job in its queue. One with a GPU of its own takes them one by one.
+        for device in [*devices] * (3 if len(pools) == 1 else 1):
+            submit(device)
+        for _ in jobs:
+            device, future = finished.get()
             yield future.result()
-    except BaseException:
-        for process in set(multiprocessing.active_children()) - others:
-            process.kill()
-        raise
+            submit(device)
+    except BrokenExecutor as error:
+        cause = "a worker process was killed, perhaps for lack of memory"
+        raise ChildProcessError(f"{cause}. {_RESUME}; fewer --jobs or a smaller --group-size need less") from error
     finally:
-        pool.shutdown(cancel_futures=True)
+        for pool in pools.values():
+            pool.shutdown(kill_workers=True)
 
 
-@contextmanager
-def worker_environment() -> Iterator[None]:
-    """Processes started within this get the settings, unless the user has their own."""
-    added = _WORKER_ENVIRONMENT.keys() - os.environ.keys()
-    os.environ.update({name: _WORKER_ENVIRONMENT[name] for name in added})
-    try:
-        yield
-    finally:
-        for name in added:
-            del os.environ[name]
-
-
-def _start_worker(shared: Any, free_devices: Any) -> None:
+def _start_worker(study: bytes, parent: int) -> None:
+    threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
     keep_freed_memory()
-    _worker.update(shared=shared, device=free_devices.get())
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    _own_study.append(pickle.loads(study))
 
 
-def _exit_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
+def _exit_with(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    os._exit(1)
 
 
-def _run_in_worker(work: Work[JobT, ResultT], job: JobT) -> ResultT:
-    return work(_worker["shared"], job, _worker["device"])
+def _work_in_worker(job: Job, device: str) -> Outcome:
+    return _work(_own_study[0], job, device)
 
 
-def run_on_cluster(
-    work: Work[JobT, ResultT], shared: Any, jobs: Sequence[JobT], address: str, device: str
-) -> Iterator[ResultT]:
+def run_on_cluster(study: Study[Any], jobs: Sequence[Job], address: str) -> Iterator[Outcome]:
     """Everything travels through the scheduler, which also gives a lost worker's jobs to the others."""
     try:
         import distributed
@@ -128,24 +120,25 @@ def run_on_cluster(
     except (OSError, ValueError) as error:
         raise InputError(f"cannot reach a Dask scheduler at {address} ({error})") from error
     with client:
-        # As a task's result, unlike scattered data, this can be made again when its worker dies.
-        common = client.submit(_Sealed.open, _Sealed(shared), pure=False)
-        submitted = [client.submit(_run_sealed, work, common, _Sealed(job), device, pure=False) for job in jobs]
-        finished = distributed.as_completed(submitted, loop=client.loop)
-        del submitted
-        for future in finished:
-            yield future.result()
+        finished: SimpleQueue[Any] = SimpleQueue()
+        # As a task's result, unlike scattered data, this can be made again when its worker dies. As bytes, nothing
+        # is searched for tasks and rebuilt.
+        common = client.submit(pickle.loads, _packed(study), pure=False)
+        running = {client.submit(_work_on_cluster, common, pickle.dumps(job), pure=False) for job in jobs}
+        for future in running:
+            future.add_done_callback(finished.put)
+        while running:
+            try:
+                running.remove(future := finished.get(timeout=_PATIENCE_SECONDS))
+                yield future.result()
+            except Empty:
+                if not client.nthreads():
+                    note(f"the scheduler at {address} has no workers; the run waits for some")
+            except distributed.KilledWorker as error:
+                cause = "one job was on several workers as they died: it may need more memory or a longer wall time"
+                raise ChildProcessError(f"{cause}. {_RESUME}") from error
 
 
-class _Sealed:
-    """Keeps Dask from searching a value for tasks and rebuilding it."""
-
-    def __init__(self, value: Any) -> None:
-        self.value = value
-
-    def open(self) -> "_Sealed":
-        return self
-
-
-def _run_sealed(work: Work[Any, ResultT], shared: _Sealed, job: _Sealed, device: str) -> ResultT:
-    return work(shared.value, job.value, device)
+def _work_on_cluster(study: Study[Any], packed_job: bytes) -> Outcome:
+    job = pickle.loads(packed_job)
+    return _work(study, job, job.device)

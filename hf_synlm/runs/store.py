@@ -2,28 +2,31 @@
 
 import json
 import os
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from importlib import metadata
 from pathlib import Path
-from typing import Any
-from urllib.parse import quote
-
-import filelock
+from typing import Any, NamedTuple
 
 from hf_synlm.inputs.documents import parse_json
 from hf_synlm.inputs.errors import InputError, error_at
 from hf_synlm.inputs.files import read_text, write_atomically
 
-RUN_FORMAT = 1
+RUN_FORMAT = 2
+# A model's name, and then what its study needs to tell its results apart.
 Key = tuple[Any, ...]
-_LIBRARIES = ("hf_synlm", "numpy", "numba", "tokenizers", "torch", "transformers")
-TABLE_NAMES = ("perplexities", "scores", "effects", "links", "distance_scores", "curves", "curve_scores", "pairs", "kl")
-_OUTPUTS = ("results.jsonl", "report.html", "typology.json", "models", *(f"{name}.csv" for name in TABLE_NAMES))
+_REQUIRED = ("study", "commands", "settings", "model_settings", "config")
+
+
+class Entry(NamedTuple):
+    """`version` is that of the code that computed the result."""
+
+    result: Any
+    version: str
 
 
 class RunFolder:
-    """What a folder holds. Reading changes nothing; `writing` makes this process its only writer."""
+    """What a folder holds. Reading changes nothing; `locked` makes this process its only writer."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -33,50 +36,66 @@ class RunFolder:
     @classmethod
     def existing(cls, path: Path) -> "RunFolder":
         folder = cls(path)
-        if not folder.results:
+        if not folder.has_results:
             raise error_at(path, None, "this is not a run folder with results: it needs run.json and results.jsonl")
         return folder
 
+    @property
+    def has_results(self) -> bool:
+        return bool(self.entries)
+
+    @property
+    def results(self) -> dict[Key, Any]:
+        """Of each model, the results of one version of its code: the latest that has any."""
+        if self._results is None:
+            versions = self.versions()
+            self._results = {key: own.result for key, own in self.entries.items() if own.version == versions[key[0]]}
+        return self._results
+
+    def versions(self) -> dict[str, str]:
+        """The version of each model's `results`."""
+        counts = Counter((key[0], entry.version) for key, entry in self.entries.items())
+        latest = self.description.get("code_versions", {})
+        return dict(sorted(counts, key=lambda pair: (pair[1] == latest.get(pair[0]), counts[pair])))
+
+    def stored_settings(self) -> dict[str, dict[str, Any]]:
+        """Of the models that have results."""
+        finished = self.versions()
+        return {model: own for model, own in self.description.get("model_settings", {}).items() if model in finished}
+
     def _load(self) -> None:
         self.description: dict[str, Any] = {}
-        self.results: dict[Key, Any] = {}
+        self.entries: dict[Key, Entry] = {}
+        self._results: dict[Key, Any] | None = None
         description = self.path / "run.json"
         if not description.is_file():
             return
         self.description = parse_json(description, None, read_text(description), "format_version")
-        if self.description["format_version"] > RUN_FORMAT:
+        if self.description["format_version"] not in range(RUN_FORMAT + 1):
             raise error_at(description, None, f"format {self.description['format_version']} needs a newer hf_synlm")
-        if self._journal.exists():
-            # What follows the last newline is a write that a kill or a full disk cut short.
-            for number, line in enumerate(read_text(self._journal).split("\n")[:-1], 1):
-                entry = parse_json(self._journal, number, line, "key")
-                self.results[tuple(entry["key"])] = entry["result"]
+        if missing := [name for name in _REQUIRED if name not in self.description]:
+            raise error_at(description, None, f"damaged: it has no {missing[0]}")
+        for number, line in self._lines():
+            entry = parse_json(self._journal, number, line, "key")
+            model = entry["key"][0] if isinstance(entry["key"], list) and entry["key"] else None
+            if "result" not in entry or model not in self.description["model_settings"]:
+                raise error_at(self._journal, number, "this is no result of a model that run.json lists")
+            # Format 1 had versions only for users' models, among their settings.
+            version = entry.get("version") or self.description["model_settings"][model].get("version", "1")
+            self.entries[tuple(entry["key"])] = Entry(entry["result"], str(version))
 
-    def check(self, study: str, settings: Mapping[str, Any], model_settings: Mapping[str, Any]) -> None:
-        """Refuse to add work that was set up otherwise than what is here."""
-        if not self.description:
-            if foreign := [name for name in _OUTPUTS if (self.path / name).exists()]:
-                raise error_at(self.path, None, f"holds {foreign[0]} but no run.json; choose another --out")
-            return
-        if not self.results:
-            return
-        old, finished = self.description, {key[0] for key in self.results}
-        differences = list(_differences("", {"study": old["study"]}, {"study": study})) or [
-            *_differences("", old["settings"], settings),
-            *(
-                difference
-                for model, new in model_settings.items()
-                if model in finished
-                for difference in _differences(f"{model}: ", old["model_settings"][model], new)
-            ),
-        ]
-        if differences:
-            raise error_at(
-                self.path, None, f"made with other settings ({'; '.join(differences[:5])}); choose another --out"
-            )
+    def _lines(self) -> Iterator[tuple[int, str]]:
+        """A kill, a full disk or a power cut leaves a last line short, or NUL bytes where lines were to be."""
+        text = self._journal.read_text("utf-8-sig", "replace") if self._journal.exists() else ""
+        *lines, last = text.split("\n")
+        for number, line in enumerate([*lines, last] if _is_json(last) else lines, 1):
+            if "\0" not in line and line.strip():
+                yield number, line
 
     @contextmanager
     def locked(self) -> Iterator[None]:
+        import filelock
+
         self.path.mkdir(parents=True, exist_ok=True)
         try:
             lock = filelock.FileLock(self.path / ".lock").acquire(blocking=False)
@@ -86,52 +105,39 @@ class RunFolder:
             self._load()
             yield
 
-    def begin(
-        self, study: str, command: str, settings: Mapping[str, Any], model_settings: Mapping[str, Any], **rest: Any
-    ) -> None:
-        """Record a run's settings, under the lock."""
-        self.check(study, settings, model_settings)
-        old = self.description if self.results else {}
-        description = {
-            "format_version": RUN_FORMAT,
-            "study": study,
-            "commands": [*(earlier for earlier in old.get("commands", []) if earlier != command), command],
-            "settings": settings,
-            "model_settings": {**old.get("model_settings", {}), **model_settings},
-            "versions": {name: metadata.version(name) for name in _LIBRARIES},
-            **rest,
-        }
-        text = json.dumps(description, indent=1, ensure_ascii=False) + "\n"
-        write_atomically(self.path / "run.json", text)
-        self.description = json.loads(text)
-        self.tidy()
+    def describe(self, **fields: Any) -> None:
+        """Change run.json, under the lock."""
+        text = json.dumps(self.description | {"format_version": RUN_FORMAT} | fields, indent=1, ensure_ascii=False)
+        write_atomically(self.path / "run.json", text + "\n")
+        self.description, self._results = json.loads(text), None
 
-    def add(self, results: Mapping[Key, Any]) -> None:
-        with self._journal.open("ab") as journal:
-            journal.write(_lines(results).encode())
-            journal.flush()
-            os.fsync(journal.fileno())
-        self.results.update(results)
-
-    def checkpoint(self, key: Key) -> Path:
-        model, fold, order, comp = key
-        name = quote(model, safe="").replace(".", "%2E")
-        return self.path / "models" / name / f"fold{fold}" / f"{order}-{comp}".removesuffix("--")
+    def add(self, entries: Mapping[Key, Entry]) -> None:
+        """Results of older code are not thrown away, but move to superseded.jsonl."""
+        known = entries.keys() & self.entries.keys()
+        if older := {key: self.entries[key] for key in known if self.entries[key].version != entries[key].version}:
+            _append(self.path / "superseded.jsonl", _as_lines(older))
+        _append(self._journal, _as_lines(entries))
+        self.entries.update(entries)
+        self._results = None
 
     def tidy(self) -> None:
         """Rewrite the results in order, so that the file does not depend on which job ended first."""
-        write_atomically(self._journal, _lines(self.results))
+        write_atomically(self._journal, _as_lines(self.entries))
 
 
-def _lines(results: Mapping[Key, Any]) -> str:
-    return "".join(sorted(json.dumps({"key": key, "result": result}) + "\n" for key, result in results.items()))
+def _is_json(line: str) -> bool:
+    try:
+        return isinstance(json.loads(line), dict)
+    except ValueError:
+        return False
 
 
-def _differences(prefix: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:
-    new = json.loads(json.dumps(new))
-    for name in {**old, **new}:
-        before, after = old.get(name), new.get(name)
-        if isinstance(before, dict) and isinstance(after, dict):
-            yield from _differences(f"{prefix}{name}.", before, after)
-        elif before != after:
-            yield f"{prefix}{name} was {before}, is now {after}"
+def _as_lines(entries: Mapping[Key, Entry]) -> str:
+    return "".join(sorted(json.dumps({"key": key, **entry._asdict()}) + "\n" for key, entry in entries.items()))
+
+
+def _append(path: Path, text: str) -> None:
+    with path.open("ab") as file:
+        file.write(text.encode())
+        file.flush()
+        os.fsync(file.fileno())

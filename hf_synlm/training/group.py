@@ -53,6 +53,11 @@ class Group:
                     parameter.copy_(self.weights[name][index])
         return model
 
+    def replace_member(self, index: int, model: Any) -> None:
+        with torch.no_grad():
+            for name, parameter in model.named_parameters():
+                self.weights[name][index].copy_(parameter)
+
     def alone(self, index: int) -> "Group":
         """One member as a group of its own, for scoring."""
         if self.size == 1:

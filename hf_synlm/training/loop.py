@@ -6,22 +6,25 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hf_synlm.arrays import Ints, Sequences
-from hf_synlm.kernels.grouped import Dropout
+from hf_synlm.arrays import Ints, Sequences, runs_of
+from hf_synlm.kernels.grouped import Dropout, on_device
 from hf_synlm.models.batches import blocks, shuffled_batches
 from hf_synlm.models.recipe import Recipe
 from hf_synlm.training.group import Group
 
 
-def train(group: Group, corpora: Sequence[Sequences], recipe: Recipe, seed: int) -> Iterator[tuple[int, int]]:
+def train(
+    group: Group, corpora: Sequence[Sequences], recipe: Recipe, seed: int, own_seeds: Sequence[int] | None = None
+) -> Iterator[tuple[int, int]]:
     """Train member i on corpus i, yielding the updates done and their total after each one.
 
-    The corpora are one set of sentences in different word orders. With one seed, every member sees the batches and
-    the dropout masks that it would see alone, so languages differ in their data and in nothing else.
+    The corpora are one set of sentences in different word orders. Every member sees the batches and the dropout masks
+    that it would see alone. With `own_seeds`, each shuffles its blocks in its own way; whole sentences stay in step.
     """
-    random = np.random.RandomState(seed)
-    prepare = _sentences if group.architecture.whole_sentences else _blocks
-    batches, losses = prepare(group, corpora, recipe, random)
+    if group.architecture.whole_sentences:
+        batches, losses = _sentences(group, corpora, recipe, np.random.RandomState(seed))
+    else:
+        batches, losses = _blocks(group, corpora, recipe, own_seeds or [seed])
     dropout = Dropout(True, torch.Generator(group.device).manual_seed(seed))
     optimiser = torch.optim.AdamW(
         group.weights.values(), betas=(0.9, recipe.adam_beta2), weight_decay=recipe.weight_decay, fused=True
@@ -39,16 +42,24 @@ def train(group: Group, corpora: Sequence[Sequences], recipe: Recipe, seed: int)
 _Prepared = tuple[list[Ints], Callable[[Ints, Dropout], Tensor]]
 
 
-def _blocks(group: Group, corpora: Sequence[Sequences], recipe: Recipe, random: np.random.RandomState) -> _Prepared:
-    inputs, targets = map(np.stack, zip(*(blocks(corpus, recipe.block_size) for corpus in corpora), strict=True))
+def _blocks(group: Group, corpora: Sequence[Sequences], recipe: Recipe, seeds: Sequence[int]) -> _Prepared:
+    """A batch is [seeds, blocks]. A curriculum's blocks, of the sentences sorted by length, follow the usual ones."""
+    by_length, ordered = np.argsort(corpora[0].lengths, kind="stable"), min(recipe.curriculum or 0, recipe.epochs)
+    streams = [[corpus, corpus.take(by_length)] if ordered else [corpus] for corpus in corpora]
+    cut = np.array([[blocks(stream, recipe.block_size) for stream in own] for own in streams])
+    count, members = cut.shape[3], np.arange(len(corpora))[:, None]
+    inputs, targets = (cut[:, :, side].reshape(len(corpora), -1, recipe.block_size) for side in (0, 1))
 
     def losses(rows: Ints, dropout: Dropout) -> Tensor:
-        wanted = targets[:, rows]
-        nats = group.block_nats(inputs[:, rows], wanted, dropout).sum((1, 2))
-        return group.architecture.loss(nats, int((wanted[0] >= 0).sum()), len(rows))
+        wanted = targets[members, rows]
+        nats = group.block_nats(inputs[members, rows], wanted, dropout).sum((1, 2))
+        return group.architecture.loss(nats, on_device((wanted >= 0).sum((1, 2)), group.device), rows.shape[1])
 
-    epochs = [shuffled_batches(inputs.shape[1], recipe.batch_size, random) for _ in range(recipe.epochs)]
-    return [batch for epoch in epochs for batch in epoch], losses
+    randoms = [np.random.RandomState(seed) for seed in seeds]
+    epochs = [count + np.arange(count)[None]] * ordered
+    epochs += [np.stack([random.permutation(count) for random in randoms]) for _ in range(ordered, recipe.epochs)]
+    starts = range(recipe.batch_size, count, recipe.batch_size)
+    return [batch for epoch in epochs for batch in np.split(epoch, starts, axis=1)], losses
 
 
 def _sentences(group: Group, corpora: Sequence[Sequences], recipe: Recipe, random: np.random.RandomState) -> _Prepared:
@@ -56,7 +67,15 @@ def _sentences(group: Group, corpora: Sequence[Sequences], recipe: Recipe, rando
         nats = group.sentence_nats([corpus.take(rows) for corpus in corpora], dropout)
         return group.architecture.loss(nats.sum(1), nats.shape[1], len(rows))
 
-    epochs = [
-        group.architecture.sentence_batches(group.config, corpora[0], recipe, random) for _ in range(recipe.epochs)
-    ]
-    return [batch for epoch in epochs for batch in epoch], losses
+    batches = []
+    for epoch in range(recipe.epochs):
+        usual = group.architecture.sentence_batches(group.config, corpora[0], recipe, random)
+        batches += _short_to_long(corpora[0].lengths, len(usual)) if epoch < (recipe.curriculum or 0) else usual
+    return batches, losses
+
+
+def _short_to_long(lengths: Ints, count: int) -> list[Ints]:
+    """At most `count` batches, of about equally many tokens."""
+    by_length = np.argsort(lengths, kind="stable")
+    before = np.cumsum(lengths[by_length]) - lengths[by_length]
+    return [by_length[run] for run in runs_of(before * count // lengths.sum())]

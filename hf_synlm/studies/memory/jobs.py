@@ -18,7 +18,7 @@ from hf_synlm.kernels.trie import NO_CHOICE, BackoffModel, walk
 from hf_synlm.models.windowed.symbols import Symbols
 from hf_synlm.models.windowed.witten_bell import fit_windowed
 from hf_synlm.runs.store import Key
-from hf_synlm.studies.config import TEXT_ONLY, MemoryConfig
+from hf_synlm.studies.memory.settings import TEXT_ONLY, MemorySettings
 from hf_synlm.trees.enumeration import all_perfect_trees
 from hf_synlm.trees.forest import Forest
 from hf_synlm.trees.memory import NO_MEMORY, Memories
@@ -32,17 +32,11 @@ Scorer = Callable[[Sequences], tuple[Floats, Ints]]
 
 @dataclass(frozen=True)
 class Source:
-    """Where trees come from. `digest` stands for the rest when sources are compared."""
+    """Where trees come from."""
 
     digest: str
-    config: MemoryConfig
+    config: MemorySettings
     trees: Grammar | Forest
-
-    def __hash__(self) -> int:
-        return hash(self.digest)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Source) and (self.digest, self.config) == (other.digest, other.config)
 
     @property
     def is_perfect(self) -> bool:
@@ -54,7 +48,7 @@ class Source:
 
 
 @dataclass(frozen=True)
-class Job:
+class Task:
     model: str
     language: str
     order: str | None
@@ -62,11 +56,11 @@ class Job:
     windows: tuple[int, ...]
 
 
-class _Language:
+class Language:
     """The training and the test trees, with their plain tokens and their costs under the grammar."""
 
     def __init__(self, source: Source, order: str | None) -> None:
-        self.source, trees, config = source, source.trees, source.config
+        self.source, self.order, trees, config = source, order, source.trees, source.config
         if isinstance(trees, Forest):
             rows = np.split(np.arange(len(trees)), [-min(config.held_out, max(2, len(trees) // 10))])
             self.grammar, (self.train, self.test) = None, map(trees.take, rows)
@@ -94,42 +88,38 @@ class _Language:
         return oracle.sentence_nats(self.train.sentences), oracle.sentence_nats(self.test.sentences)
 
 
-_language = lru_cache(maxsize=1)(_Language)
-
-
-def run_job(source: Source, job: Job, device: str) -> dict[Key, dict[str, float]]:
-    language = _language(source, job.order)
-    symbols, m = language.symbols, None if job.m == TEXT_ONLY else int(job.m)
+def run_task(language: Language, task: Task) -> dict[Key, dict[str, float]]:
+    symbols, m = language.symbols, None if task.m == TEXT_ONLY else int(task.m)
     gold, test_gold = symbols.memories(language.train, m), symbols.memories(language.test, m)
     true_train, true_test = language.true_nats
     results = {}
-    for window, (scorer, names) in zip(job.windows, _fitted(language, job, gold, m), strict=True):
+    for window, (scorer, names) in zip(task.windows, _fitted(language, task, gold, m), strict=True):
         nats, choices = scorer(language.test_tokens)
         costs = language.test_tokens.totals(nats)
         wanted = test_gold.named_as(names)
         # No choice follows the end, so its entry stands for the choice after the start, which is always NOP.
         right = np.count_nonzero(choices == np.where(wanted == NO_MEMORY, NO_CHOICE, symbols.size + wanted))
         varying = costs if language.grammar is None else costs - true_test
-        results[job.model, job.language, window, job.m] = {
+        results[task.model, task.language, window, task.m] = {
             "kl": float(np.mean(costs - true_test)),
             "kl_corpus": float(scorer(language.train_tokens)[0].sum() / len(language.train) - np.mean(true_train)),
             "structure_accuracy": right / len(choices),
-            "standard_error": 0.0 if source.is_exact else float(np.std(varying, ddof=1) / math.sqrt(len(costs))),
+            "standard_error": 0.0 if language.source.is_exact else float(np.std(varying, ddof=1) / math.sqrt(len(costs))),
             "cross_entropy": float(costs.mean()),
         }
     return results
 
 
-def _fitted(language: _Language, job: Job, gold: Memories, m: int | None) -> Iterator[tuple[Scorer, tuple[str, ...]]]:
+def _fitted(language: Language, task: Task, gold: Memories, m: int | None) -> Iterator[tuple[Scorer, tuple[str, ...]]]:
     """For each window, the model and the names of its memory tokens."""
-    if job.model == "count":
-        for counted in fit_windowed(language.symbols, language.train_tokens, gold, job.windows):
+    if task.model == "count":
+        for counted in fit_windowed(language.symbols, language.train_tokens, gold, task.windows):
             yield partial(_walked, counted), gold.names
         return
     from hf_synlm.models.windowed.neural import run_windowed, train_windowed
 
     config = language.source.config
-    for window in job.windows:
+    for window in task.windows:
         with seeded_torch(config.seed):
             model = train_windowed(language.symbols, language.train_tokens, gold, config.steps, window=window, mem=m)
         yield partial(run_windowed, model), tuple(model.config.memory_tokens)

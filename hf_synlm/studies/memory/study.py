@@ -1,52 +1,61 @@
-"""The memory study: which jobs are missing, and running them."""
+"""The memory study: windowed models of every k and m, on each language."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import product
-from pathlib import Path
+from typing import Any
 
 from hf_synlm.grammar.analysis import require_finite
 from hf_synlm.grammar.loading import load_grammar, split_order
 from hf_synlm.grammar.perfect import perfect_grammar
 from hf_synlm.inputs.errors import InputError, error_at
-from hf_synlm.runs.executors import (
-    Estimate,
-    core_count,
-    progress_bar,
-    run_locally,
-    run_on_cluster,
-    seconds_when_warm,
-)
-from hf_synlm.runs.store import RunFolder
-from hf_synlm.studies.config import TEXT_ONLY, MemoryConfig
-from hf_synlm.studies.memory.jobs import Job, Source, run_job
+from hf_synlm.models.windowed.architecture import COUNTED, NEURAL
+from hf_synlm.runs.inheritance import say_taken, settled
+from hf_synlm.runs.store import Key, RunFolder
+from hf_synlm.runs.study import Job, Outcome, Results, Study
+from hf_synlm.studies.memory.jobs import Language, Source, Task, run_task
+from hf_synlm.studies.memory.settings import MemorySettings
 from hf_synlm.trees.forest import Forest
 from hf_synlm.trees.memory import framed, is_framed, memory_texts
 from hf_synlm.trees.sampling import sample_trees
 from hf_synlm.trees.treebank import bracketed, read_treebank
 
-STUDY = "memory"
+_ARCHITECTURES = {"count": COUNTED, "neural": NEURAL}
 _FEWEST_TREES = 10
 _CHAIN_INTERVALS, _CHAIN_WORDS = (2, 3, 4), 12
 
 
-class MemoryStudy:
-    """Building one checks every setting and file, and writes nothing. `languages` maps a row's name to its order."""
+class MemoryStudy(Study[MemorySettings]):
+    """Its results are keyed by model, language, k and m. `languages` maps a row's name to its order."""
 
-    def __init__(self, config: MemoryConfig, out: Path) -> None:
-        self.config, self.folder = config, RunFolder(out)
-        self.languages: dict[str, str | None]
-        if config.treebank:
-            self._open_treebank(config.treebank)
+    name = "memory"
+    schema = MemorySettings
+
+    def __init__(self, config: MemorySettings, folder: RunFolder) -> None:
+        super().__init__(config, folder)
+        self.model_settings = {model: {} for model in config.models}
+        if "neural" in config.models:
+            defaults, stored = MemorySettings().model_dump(include={"steps"}), folder.stored_settings().get("neural")
+            own = self.model_settings["neural"] = settled(folder, "neural", defaults, stored, config.given("steps"))
+            if own["steps"] != config.steps:
+                say_taken(folder, "neural's ", own)
+                self.config = config.model_copy(update=own)
         else:
-            self._open_grammar()
-        self.settings = {"grammar_digest": self.source.digest, "exact": self.source.is_exact} | config.model_dump(
-            include={"height", "sentences", "seed", "held_out"}
-        )
-        self.model_settings = {
-            str(model): {"steps": config.steps} if model == "neural" else {} for model in config.models
-        }
-        self.folder.check(STUDY, self.settings, self.model_settings)
+            self.ignores(["steps"], "it is for the neural model")
+        self.languages: dict[str, str | None]
+        with self.reading("source"):
+            if config.treebank:
+                self._open_treebank(config.treebank)
+            else:
+                self._open_grammar(folder)
+        if self.source.is_exact:
+            self.ignores(["held_out"], "KL is summed over all strings")
+        elif not self.source.is_perfect:
+            self.ignores(["height", *["sentences"] * bool(config.treebank)], "it is for sampled perfect trees")
+        self.settings = {"grammar_digest": self.source.digest, "exact": self.source.is_exact} | self.settings
+        chains = folder.description["chains"] if folder.has_results else self._chains()
+        self.description = {"grammar_digest": self.source.digest, "chains": chains}
+        self._language: Language | None = None
 
     def _open_treebank(self, path: str) -> None:
         if self.config.grammar or self.config.grammars:
@@ -57,10 +66,11 @@ class MemoryStudy:
         self.source = Source(hashlib.sha256("\n".join(bracketed(trees)).encode()).hexdigest(), self.config, trees)
         self.languages = {"treebank": None}
 
-    def _open_grammar(self) -> None:
+    def _open_grammar(self, folder: RunFolder) -> None:
         config = self.config
         name, order = split_order(config.grammar or "")
-        if order and config.grammars:
+        is_folders = config.grammar == folder.description.get("config", {}).get("grammar")
+        if order and config.grammars and not is_folders:
             raise InputError(f"give the order after {name}: or in --grammars, not in both")
         grammar = load_grammar(name) if name else perfect_grammar(config.height)
         require_finite(grammar)
@@ -68,43 +78,36 @@ class MemoryStudy:
         typed = config.grammars or ([order] if order else grammar.orders.names[: 1 if name else None])
         self.languages = {order: order for order in map(grammar.orders.order, typed)}
 
-    def run(self) -> None:
-        """Do what is missing. The caller holds the folder's lock."""
-        chains = self.folder.description.get("chains") if self.folder.results else self._chains()
-        self.folder.begin(
-            STUDY, f"synlm {STUDY} {self.config.flags()}".strip(), self.settings, self.model_settings,
-            config=self.config.stored(), grammar_digest=self.source.digest, chains=chains,
-        )  # fmt: skip
-        jobs, config = self.missing(), self.config
-        if config.scheduler and jobs:
-            outcomes = run_on_cluster(run_job, self.source, jobs, config.scheduler, "cpu")
-        else:
-            outcomes = run_locally(run_job, self.source, jobs, ["cpu"] * (config.jobs or core_count()))
-        with progress_bar() as progress:
-            bar = progress.add_task("Models", total=sum(len(job.windows) for job in jobs), visible=bool(jobs))
-            for results in outcomes:
-                self.folder.add(results)
-                progress.advance(bar, len(results))
-        self.folder.tidy()
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_language": None}
 
-    def missing(self) -> list[Job]:
+    def version(self, model: str) -> str:
+        return _ARCHITECTURES[model].version
+
+    @classmethod
+    def installed_version(cls, folder: RunFolder, model: str) -> str:
+        return _ARCHITECTURES[model].version
+
+    def jobs(self, folder: RunFolder, is_done: Callable[[Key], bool]) -> Iterator[Job]:
         """One count serves every window. A neural model is a job by itself."""
-        jobs = []
         for (language, order), model, m in product(self.languages.items(), self.config.models, self.config.mem):
-            lacking = tuple(k for k in self.config.windows if (model, language, k, m) not in self.folder.results)
-            groups = [lacking] if model == "count" else [(k,) for k in lacking]
-            jobs += [Job(model, language, order, m, windows) for windows in groups if windows]
-        return jobs
+            lacking = tuple(k for k in self.config.windows if not is_done((model, language, k, m)))
+            for windows in filter(None, [lacking] if model == "count" else [(k,) for k in lacking]):
+                keys, label = [(model, language, k, m) for k in windows], ",".join(map(str, windows))
+                yield Job(tuple(keys), Task(model, language, order, m, windows), model, f"{language}, m {m}, k {label}")
 
-    def estimates(self) -> Iterator[Estimate]:
-        missing = self.missing()
-        for model in self.config.models:
-            if jobs := [job for job in missing if job.model == model]:
-                trial = next((job for job in jobs if job.m != TEXT_ONLY), jobs[0])
-                models = sum(len(job.windows) for job in jobs)
-                seconds = seconds_when_warm(run_job, self.source, trial, "cpu") * models / len(trial.windows)
-                listed = [f"{job.language}, m {job.m}, k {','.join(map(str, job.windows))}" for job in jobs]
-                yield Estimate(model, listed, models, seconds / min(self.config.jobs or core_count(), len(jobs)))
+    def work(self, job: Job, device: str) -> Outcome:
+        """Jobs come sorted by language, so a process samples each once."""
+        if (language := self._language) is None or language.order != job.task.order:
+            language = self._language = Language(self.source, job.task.order)
+        return Outcome(run_task(language, job.task))
+
+    @classmethod
+    def results(cls, folder: RunFolder) -> Results:
+        from hf_synlm.studies.memory.results import kl_frame, memory_page
+
+        kl = kl_frame(folder)
+        return Results(lambda: {"kl": kl}, lambda: memory_page(folder, kl))
 
     def _chains(self) -> dict[str, object]:
         """One sentence with its memory tokens, for the report: of the last language, and not too short to show them."""

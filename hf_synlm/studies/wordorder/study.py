@@ -1,143 +1,149 @@
-"""The word-order study: which jobs are missing, and running them."""
+"""The word-order study: every model on every order of one source of trees."""
 
-import shutil
-from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import product
-from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
+from hf_synlm.corpora.sources import GrammarSource, TreeSource
 from hf_synlm.grammar.analysis import require_finite
 from hf_synlm.grammar.loading import load_grammar
-from hf_synlm.inputs.files import write_atomically
-from hf_synlm.kernels.devices import devices_named
-from hf_synlm.runs.executors import (
-    Estimate,
-    core_count,
-    progress_bar,
-    run_locally,
-    run_on_cluster,
-    seconds_when_warm,
-)
+from hf_synlm.inputs.errors import InputError
+from hf_synlm.runs.inheritance import say_taken
 from hf_synlm.runs.store import Key, RunFolder
-from hf_synlm.studies.config import WordOrderConfig
-from hf_synlm.studies.families.neural import with_named_configs_read
-from hf_synlm.studies.families.protocol import Placement
-from hf_synlm.studies.families.registry import Plugin, family_of
-from hf_synlm.studies.wordorder.jobs import Job, Outcome, Shared, prepare, run_job
-from hf_synlm.typology.sources import votes_for
+from hf_synlm.runs.study import Job, Outcome, Results
+from hf_synlm.studies.rows.files import words_file
+from hf_synlm.studies.rows.study import Language, RowStudy
+from hf_synlm.studies.wordorder.settings import WordOrderSettings
 
-STUDY = "wordorder"
+MEASURES = "measures"
+_OF_TREEBANKS = ("relations", "keep_splits", "licence")
+_OF_SCORING = ("frequencies", "weighting", "exclude_diverged")
 
 
-class WordOrderStudy:
-    """Building one checks every setting and file, and writes nothing."""
+class _CorpusTask(NamedTuple):
+    """What is asked of a corpus itself, and of no model."""
 
-    def __init__(self, config: WordOrderConfig, out: Path) -> None:
-        config = with_named_configs_read(config)
-        self.config, self.folder = config, RunFolder(out)
-        grammar = load_grammar(config.grammar)
-        require_finite(grammar)
-        self.shared = Shared(config, grammar, tuple(map(Plugin.named, config.plugins or ())))
-        for plugin in self.shared.plugins:
-            plugin.load()
-        self.families = {name: family for family, name in (family_of(typed, config) for typed in config.models)}
-        orders = grammar.orders
-        names = sorted(set(map(orders.order, config.orders)), key=orders.names.index) if config.orders else orders.names
-        variants = list(orders.variants) if config.comp.lower() == "both" else [orders.variant(config.comp, names[0])]
-        self.languages = list(product(names, variants))
-        if config.device != "auto" and not (config.scheduler and config.device == "cuda"):
-            devices_named(config.device)
-        self.votes = votes_for(orders, config.frequencies, config.weighting)
-        self.settings = {"grammar_digest": grammar.digest} | config.model_dump(
-            include={"tokenizer", "sentences", "seed", "max_train_length"}
-        )
-        self.model_settings = {
-            name: family.settings(name, config) | {"pairs": config.pairs, "curve": config.stages}
-            for name, family in self.families.items()
+    fold: int
+    language: Language
+    measures: bool
+    words: bool
+
+
+class WordOrderStudy(RowStudy[WordOrderSettings]):
+    name = "wordorder"
+    schema = WordOrderSettings
+
+    def __init__(self, config: WordOrderSettings, folder: RunFolder) -> None:
+        said = config.model_fields_set
+        super().__init__(_with_folders_choices(config, folder), folder)
+        with self.reading("source"):
+            self._source = self._open_source()
+        source, orders = self._source, self._source.orders
+        self._lexicons = {fold: self._with_lexicon(fold) for fold in self.folds if config.lexicon_seed is not None}
+        self.cohorts, self.keeps_words = [self._languages()], config.words
+        self.settings = {"grammar_digest": source.digest} | self.settings
+        self.description |= {
+            "grammar_digest": source.digest,
+            "source": source.description,
+            "switches": [switch.model_dump() for switch in orders.switches],
         }
-        self.folder.check(STUDY, self.settings, self.model_settings)
+        if source.grammar is None:
+            self.leave_out_rows_that_need_a_grammar("these trees come from none")
+            if any(own["pairs"] for own in self.model_settings.values()):
+                raise InputError("minimal pairs are checked against a true grammar, and these trees come from none")
+        if config.measures:
+            if MEASURES in self.model_settings or folder.stored_settings().get(MEASURES):
+                raise InputError(f"a model is named {MEASURES}, so --measures cannot keep its results under that name")
+            self.model_settings[MEASURES] = {}
+        if said & {"frequencies", "weighting"} or not (folder.has_results and (folder.path / "typology.json").exists()):
+            from hf_synlm.typology.sources import votes_for
 
-    def run(self) -> None:
-        """Do what is missing. The caller holds the folder's lock."""
-        self.folder.begin(
-            STUDY, f"synlm {STUDY} {self.config.flags()}".strip(), self.settings, self.model_settings,
-            config=self.config.stored(), grammar_digest=self.shared.grammar.digest,
-            switches=[switch.model_dump() for switch in self.shared.grammar.switches],
-        )  # fmt: skip
-        write_atomically(self.folder.path / "typology.json", self.votes.model_dump_json() + "\n")
-        missing = self.missing()
-        with progress_bar() as progress:
-            total = sum(len(job.keys) for jobs in missing.values() for job in jobs)
-            bar = progress.add_task("Models", total=total, visible=total > 0)
-            for outcome in self._outcomes(missing):
-                for key, files in outcome.checkpoints.items():
-                    self._save(key, files)
-                self.folder.add(outcome.results)
-                progress.advance(bar, len(outcome.results))
-        self.folder.tidy()
+            with self.reading("frequencies"):
+                votes = votes_for(orders, self.config.frequencies, self.config.weighting)
+            self.files["typology.json"] = (votes.model_dump_json() + "\n").encode()
 
-    def missing(self) -> dict[Placement, list[Job]]:
-        """Groups are cut before finished work is taken out, so a restart forms the groups of an unbroken run."""
-        together: dict[object, list[str]] = defaultdict(list)
-        for name, family in self.families.items():
-            together[family if family.shares_jobs else name].append(name)
-        jobs: dict[Placement, list[Job]] = defaultdict(list)
-        sizes = {names[0]: self.families[names[0]].group_size(names[0], self.config) for names in together.values()}
-        for fold, names in product(self.config.folds, together.values()):
-            size = sizes[names[0]]
-            for start in range(0, len(self.languages), size):
-                group = self.languages[start : start + size]
-                lacking = [key for key in product(names, [fold], group) if not self._has((key[0], fold, *key[2]))]
-                if lacking:
-                    models, _, languages = (tuple(dict.fromkeys(part)) for part in zip(*lacking, strict=True))
-                    jobs[self.families[names[0]].placement].append(Job(models, fold, languages))
-        # Pretrained models go first, since a wrong name or a missing licence shows only when they load.
-        return {placement: jobs[placement] for placement in ("whole", "cores", "accelerators") if jobs[placement]}
+    def _open_source(self) -> TreeSource:
+        config = self.config
+        if len(named := [name for name in config.SOURCES if name in config.model_fields_set and getattr(config, name)]) > 1:
+            raise InputError(f"give {' or '.join(named)}, not both")
+        if config.lexicon_seed is not None and (config.treebank or config.source):
+            raise InputError("lexicon_seed draws a grammar's pseudo-words, and these trees have words of their own")
+        if config.treebank:
+            from hf_synlm.corpora.treebanks import open_treebank
 
-    def estimates(self) -> Iterator[Estimate]:
-        shared = replace(self.shared, config=self.config.model_copy(update={"save_models": False}))
-        for placement, jobs in self.missing().items():
-            devices = self._devices(placement) if self.config.scheduler is None else devices_named("auto")[:1]
-            alike: dict[tuple[str, ...], list[Job]] = defaultdict(list)
-            for job in jobs:
-                alike[job.models].append(job)
-            for models, own in alike.items():
-                trial = own[0]
-                family, corpora, device = prepare(self.shared, trial, devices[0])
-                corpora = corpora[: family.most_at_once(models[0], self.config, device)]
-                seconds = family.trial_seconds(models[0], corpora, self.config, device) or seconds_when_warm(
-                    run_job, shared, trial, device
-                )
-                languages = sum(len(job.languages) for job in own)
-                seconds *= languages / len(corpora) / min(len(devices), len(jobs))
-                listed = [f"fold {job.fold}, {', '.join(map(' '.join, job.languages))}" for job in own]
-                yield Estimate(",".join(models), listed, languages * len(models), seconds)
-
-    def _devices(self, placement: Placement) -> list[str]:
-        devices = ["cpu"] if placement == "cores" else devices_named(self.config.device)
-        if devices != ["cpu"]:
-            return devices[: self.config.jobs]
-        return devices if placement == "whole" else devices * (self.config.jobs or core_count())
-
-    def _outcomes(self, missing: dict[Placement, list[Job]]) -> Iterator[Outcome]:
-        if self.config.scheduler and missing:
-            jobs = [job for own in missing.values() for job in own]
-            device = self.config.device if self.config.on_gpu else "cpu"
-            yield from run_on_cluster(run_job, self.shared, jobs, self.config.scheduler, device)
+            first = config.sentences if "sentences" in config.model_fields_set else None
+            source = open_treebank(config.treebank, config.relations, config.keep_splits, first, config.licence)
+            self.settings["sentences"] = first or source.description["sentences"]
         else:
-            for placement, jobs in missing.items():
-                yield from run_locally(run_job, self.shared, jobs, self._devices(placement))
+            self.ignores(_OF_TREEBANKS, "it is for a treebank")
+            source = config.source or GrammarSource(load_grammar(config.grammar))
+        if source.grammar:
+            require_finite(source.grammar)
+        if "folds" not in config.model_fields_set:
+            self.folds = self.folds[: source.folds]
+        elif max(self.folds) >= source.folds:
+            raise InputError(f"there is no fold {max(self.folds)}: these trees give {source.folds}, counted from 0")
+        return source
 
-    def _has(self, key: Key) -> bool:
-        needs_checkpoint = self.config.save_models and self.families[key[0]].saves_models
-        return key in self.folder.results and (not needs_checkpoint or self.folder.checkpoint(key).exists())
+    def _with_lexicon(self, fold: int) -> TreeSource:
+        seed = self.config.lexicon_seed
+        return GrammarSource(load_grammar(self.config.grammar, lexicon_seed=fold + 1 if seed == "fold" else seed))
 
-    def _save(self, key: Key, files: dict[str, Any]) -> None:
-        target = self.folder.checkpoint(key)
-        draft = target.with_name(f".{target.name}.partial")
-        for name, content in files.items():
-            write_atomically(draft / name, content)
-        shutil.rmtree(target, ignore_errors=True)
-        draft.rename(target)
+    def _languages(self) -> list[Language]:
+        source, config = self._source, self.config
+        every = [*source.orders.names, *source.references]
+        names = sorted({source.language(order)[0] for order in config.orders or every}, key=every.index)
+        comps = list(source.orders.variants) if config.comp.lower() == "both" else [config.comp]
+        return list(dict.fromkeys(source.language(name, comp) for name, comp in product(names, comps)))
+
+    def source(self, fold: int, language: Language) -> TreeSource:
+        return self._lexicons.get(fold, self._source)
+
+    def jobs(self, folder: RunFolder, is_done: Callable[[Key], bool]) -> Iterator[Job]:
+        yield from super().jobs(folder, is_done)
+        for fold, language in product(self.folds, self.cohorts[0]):
+            measures = self.config.measures and not is_done((MEASURES, fold, *language))
+            words = self.keeps_words and not (folder.path / words_file(fold, *language)).exists()
+            if measures or words:
+                keys = ((MEASURES, fold, *language),) * measures
+                task = _CorpusTask(fold, language, measures, words)
+                yield Job(keys, task, MEASURES if measures else "words", f"fold {fold}, {' '.join(language)}")
+
+    def work(self, job: Job, device: str) -> Outcome:
+        if not isinstance(task := job.task, _CorpusTask):
+            return super().work(job, device)
+        corpus, outcome = self.corpus(task.fold, task.language), Outcome()
+        if task.measures:
+            from hf_synlm.scoring.measures import corpus_measures
+
+            outcome.results[job.keys[0]] = corpus_measures(corpus)
+        if task.words:
+            from hf_synlm.studies.wordorder.words import words_bytes
+
+            outcome.files[words_file(task.fold, *task.language)] = words_bytes(corpus)
+        return outcome
+
+    def trial_seconds(self, job: Job, device: str) -> float | None:
+        return None if isinstance(job.task, _CorpusTask) else super().trial_seconds(job, device)
+
+    @classmethod
+    def results(cls, folder: RunFolder) -> Results:
+        from hf_synlm.studies.wordorder.page import wordorder_page
+        from hf_synlm.studies.wordorder.results import WordOrderRun
+
+        run = WordOrderRun(folder)
+        return Results(lambda: run.frames, partial(wordorder_page, run))
+
+
+def _with_folders_choices(config: WordOrderSettings, folder: RunFolder) -> WordOrderSettings:
+    """How the folder is scored, and how its treebank is read, stay as they are until a command says otherwise."""
+    stored = folder.description["config"] if folder.has_results else {}
+    names = (*_OF_SCORING, *_OF_TREEBANKS * bool(config.treebank))
+    taken = {
+        name: stored[name]
+        for name in names
+        if name not in config.model_fields_set and stored.get(name, getattr(config, name)) != getattr(config, name)
+    }
+    say_taken(folder, "", taken)
+    return config.model_copy(update=taken)

@@ -1,0 +1,130 @@
+"""The files that a run folder derives from its results. The folder is the user's too, so only ours are touched."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
+
+from hf_synlm.inputs.documents import parse_json
+from hf_synlm.inputs.files import read_text, write_atomically
+from hf_synlm.inputs.notes import note, note_at
+from hf_synlm.runs.store import RunFolder
+from hf_synlm.runs.study import Results, Study
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from hf_synlm.report.page import Page
+
+_MANIFEST = ".written.json"
+_MARKS = {
+    ".html": b"<h2>Reproduce this run</h2>",
+    ".tex": rb"% Needs \usepackage{booktabs}.",
+    ".md": b"| --- | --: |",
+    ".pdf": b"/Creator (Matplotlib",
+}
+
+
+def write_outputs(kind: type[Study[Any]], folder: RunFolder, for_paper: bool = False) -> tuple[Results, str]:
+    """Renew the CSV files and report.html, and the files for a paper if they are asked for or are there."""
+    results, outdated = kind.results(folder), kind.outdated(folder)
+    kept = [text for texts in folder.description.get("notes", {}).values() for text in texts]
+    page = results.page()
+    for text in outdated + kept * for_paper:
+        note(text)
+    publish(folder.path, results.frames(), replace(page, warnings=[*page.warnings, *outdated, *kept]), for_paper)
+    return results, page.text()
+
+
+def publish(out: Path, frames: Mapping[str, "pd.DataFrame"], page: "Page", for_paper: bool) -> None:
+    """Everything is made before anything is written, so that a failure leaves the old files together."""
+    from hf_synlm.report.tables import csv_text
+
+    files = {f"{name}.csv": csv_text(frame).encode() for name, frame in frames.items()}
+    files["report.html"] = page.html().encode()
+    written = _Written(out)
+    if for_paper or written.has_paper_files():
+        files |= _paper_files(page)
+    written.renew(files)
+
+
+def _paper_files(page: "Page") -> dict[str, bytes]:
+    from hf_synlm.report.drawing import saved, styled
+
+    with styled():
+        files = {
+            f"figures/{quote(name, safe='')}.pdf": saved(section.figure(name), "pdf")
+            for section in page.sections
+            for name in section.figures
+        }
+    titled = [(f"{title}\n" if title else "", table) for title, table in page.tables.items()]
+    return files | {
+        "table.md": "\n".join(f"{title}\n{table.markdown()}".lstrip() for title, table in titled).encode(),
+        "table.tex": "\n".join(f"{title and '% '}{title}{table.latex()}" for title, table in titled).encode(),
+    }
+
+
+class _Written:
+    """The digests of the files that we wrote. One that the user has changed since is theirs."""
+
+    def __init__(self, out: Path) -> None:
+        self.out, self.manifest = out, out / _MANIFEST
+        self.is_listed = self.manifest.exists()
+        self.digests: dict[str, list[str]] = (
+            parse_json(self.manifest, None, read_text(self.manifest), "files")["files"] if self.is_listed else {}
+        )
+
+    def has_paper_files(self) -> bool:
+        if self.is_listed:
+            return any(name.startswith(("figures/", "table.")) and (self.out / name).exists() for name in self.digests)
+        return any(self._is_ours(name, b"") for name in ("table.md", "table.tex"))
+
+    def renew(self, files: Mapping[str, bytes]) -> None:
+        placed = {self._free_name(name, content): content for name, content in files.items()}
+        stale = [name for name in self.digests if name not in placed and self._is_ours(name, b"")]
+        digests = {name: [_digest(content)] for name, content in placed.items()}
+        # Should this be cut short, each file is the old one or the new, and both are known for ours.
+        present = {name: [_digest((self.out / name).read_bytes())] for name in placed if (self.out / name).exists()}
+        self._list(self.digests | {name: own + present.get(name, []) for name, own in digests.items()})
+        for name, content in placed.items():
+            write_atomically(self.out / name, content)
+        for name in stale:
+            (self.out / name).unlink()
+        self._list(digests)
+
+    def _list(self, digests: Mapping[str, list[str]]) -> None:
+        write_atomically(self.manifest, json.dumps({"files": digests}, indent=1, sort_keys=True) + "\n")
+
+    def _free_name(self, name: str, content: bytes) -> str:
+        path, free = PurePosixPath(name), name
+        while (self.out / free).exists() and not self._is_ours(free, content):
+            free = str(PurePosixPath(free).with_suffix(f".new{path.suffix}"))
+        if free != name:
+            note_at(self.out / name, None, f"this is not as hf_synlm wrote it, so it is kept, and the new one is {free}")
+        return free
+
+    def _is_ours(self, name: str, renewed: bytes) -> bool:
+        path = self.out / name
+        if not path.is_file() or ".." in PurePosixPath(name).parts or PurePosixPath(name).is_absolute():
+            return False
+        content = path.read_bytes()
+        if self.is_listed:
+            return content == renewed or _digest(content) in self.digests.get(name, ())
+        # Format 1 kept no list, so its files are known by their looks.
+        if path.suffix != ".csv":
+            return _MARKS[path.suffix] in content
+        old, new = (text.partition(b"\n")[0].split(b",") for text in (content, renewed))
+        return old[:4] == new[:4] and set(old) <= set(new)
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def write_job_files(folder: RunFolder, files: Mapping[str, bytes]) -> None:
+    """A checkpoint's config goes last, since it says that the rest is there."""
+    for name in sorted(files, key=lambda name: name.endswith("/config.json")):
+        write_atomically(folder.path / name, files[name])

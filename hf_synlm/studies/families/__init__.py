@@ -1,1 +1,0 @@
-"""The model families as the word-order study sees them."""

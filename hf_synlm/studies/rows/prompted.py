@@ -1,0 +1,70 @@
+"""A pretrained causal language model as a row, prompted with a few training sentences."""
+
+import time
+from functools import partial
+from typing import Any
+
+from hf_synlm.arrays import Floats, perplexity
+from hf_synlm.inputs.errors import InputError
+from hf_synlm.kernels.devices import core_count, torch_threads
+from hf_synlm.models.architecture import Fields
+from hf_synlm.models.registry import Design
+from hf_synlm.scoring.measurement import Measurement
+from hf_synlm.studies.rows.learner import Fitted, Learner, Row, Stages, Workload
+from hf_synlm.studies.rows.settings import FewShot, RowSettings
+from hf_synlm.trees.forest import Forest
+
+_TRIAL_SENTENCES = 32
+
+
+class FewShotRow(Learner):
+    placement = "whole"
+
+    def reads(self, design: Design) -> set[str]:
+        return {"pairs", "fewshot", "device"}
+
+    def defaults(self, design: Design, config: RowSettings) -> Fields:
+        return FewShot().model_dump(exclude={"batch_size"}) | super().defaults(design, config)
+
+    def given(self, design: Design, config: RowSettings) -> Fields:
+        return config.fewshot.model_dump(exclude={"batch_size"}, exclude_unset=True) | super().given(design, config)
+
+    def device(self, row: Row, config: RowSettings) -> str:
+        return "cpu" if config.scheduler and config.device == "auto" else config.device
+
+    def fit(self, work: Workload) -> Stages:
+        [row], [corpus] = work.rows, work.corpora
+
+        def measure() -> list[dict[str, Measurement]]:
+            """Per token of the model's own tokenizer. The full stop stands for the end of the sentence."""
+            test = corpus.test.first(row.settings["sentences"])
+            nats, tokens = _score(work, test)
+            return [{row.name: Measurement(perplexity(nats.sum(), tokens), float(nats.sum()), len(test))}]
+
+        yield Fitted(1.0, measure, lambda member, sentences: {row.name: _score(work, sentences)[0]})
+
+    def trial_seconds(self, work: Workload) -> float:
+        test = work.corpora[0].test.first(work.rows[0].settings["sentences"])
+        seconds = []
+        for count in (1, 1, _TRIAL_SENTENCES):  # the first loads the model; the second times the prompt
+            start = time.perf_counter()
+            _score(work, test.first(count))
+            seconds.append(time.perf_counter() - start)
+        return seconds[1] + max(seconds[2] - seconds[1], 0) * max(1, len(test) / _TRIAL_SENTENCES)
+
+
+def _score(work: Workload, sentences: Forest) -> tuple[Floats, int]:
+    from hf_synlm.models.loading import load_checkpoint, silence_progress_bars
+    from hf_synlm.scoring.fewshot import fewshot_nats
+
+    [row], [corpus] = work.rows, work.corpora
+    if (shots := row.settings["shots"]) > len(corpus.train):
+        raise InputError(f"{shots} shots is more than the {len(corpus.train)} training sentences")
+    if row.name not in work.kept:
+        work.kept.clear()  # two models may not fit
+        silence_progress_bars()
+        work.kept[row.name] = load_checkpoint(row.design.fields["pretrained"], work.device, row.settings["dtype"])[:2]
+    with torch_threads(core_count()):
+        model, tokenizer = work.kept[row.name]
+        prompt = corpus.train.first(shots).texts()
+        return fewshot_nats(model, tokenizer, prompt, sentences.texts(), work.config.fewshot.batch_size)

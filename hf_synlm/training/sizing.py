@@ -1,0 +1,47 @@
+"""Widening or narrowing a model until it has a given number of parameters."""
+
+import bisect
+from functools import cache
+from typing import Any
+
+import torch
+
+from hf_synlm.corpora.encoding import Encoding
+from hf_synlm.inputs.errors import InputError
+from hf_synlm.inputs.notes import note
+from hf_synlm.models.architecture import Fields, Neural
+from hf_synlm.trees.forest import Forest
+
+# What configs call their widths. The first that one has leads, and the others keep their ratio to it.
+_WIDTHS = ("hidden_size", "d_model", "n_embd", "embedding_size", "ffn_dim", "n_inner", "intermediate_size", "head_dim")
+_WIDEST, _CLOSE = 16_384, 0.1
+
+
+def parameter_count(model: Any) -> int:
+    """Tied weights count once."""
+    return sum(parameter.numel() for parameter in model.parameters())
+
+
+def sized_fields(architecture: Neural, fields: Fields, encoding: Encoding, train: Forest, wanted: int, name: str) -> Fields:
+    """The fields whose model comes nearest to the count, with the same depth and proportions."""
+    config = architecture.config(fields)
+    widths = {field: value for field in _WIDTHS if isinstance(value := vars(config).get(field), int)}
+    if not widths:
+        raise InputError(f"{name} cannot be sized: its config has none of the fields {', '.join(_WIDTHS)}")
+    leading = next(iter(widths.values()))
+    step = 2 * heads if (heads := getattr(config, "num_attention_heads", 0)) else 1  # a head's width must be even
+
+    def at(width: int) -> Fields:
+        return fields | {field: max(1, round(value * width / leading)) for field, value in widths.items()}
+
+    @cache
+    def count(width: int) -> int:
+        with torch.device("meta"), torch.random.fork_rng([]):
+            return parameter_count(architecture.build(at(width), encoding, train))
+
+    choices = range(step, _WIDEST, step)
+    place = bisect.bisect_left(choices, wanted, key=count)
+    best = min(choices[max(place - 1, 0) : place + 1], key=lambda width: abs(count(width) - wanted))
+    if abs(count(best) / wanted - 1) > _CLOSE:
+        note(f"{name} comes no nearer to {wanted:,} parameters than {count(best):,}")
+    return at(best)
