@@ -5,9 +5,7 @@ stock class (XGLM, cuDNN's LSTM) or rnng-pytorch, and each group's share of the 
 """
 
 import tempfile
-from concurrent.futures import ProcessPoolExecutor
 from itertools import islice, product
-from multiprocessing import get_context
 from pathlib import Path
 
 import torch
@@ -17,22 +15,33 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from hf_synlm import load_grammar
 from hf_synlm.corpora.folds import Corpus, Fold
-from hf_synlm.runs.executors import core_count, worker_environment
-from hf_synlm.studies.config import WordOrderConfig
-from hf_synlm.studies.families.neural import NeuralFamily, design_of
+from hf_synlm.kernels.devices import core_count, keep_freed_memory
+from hf_synlm.models.registry import Registry
+from hf_synlm.runs.executors import worker_pool
+from hf_synlm.studies.rows.gradient import Gradient
+from hf_synlm.studies.rows.learner import Row
+from hf_synlm.studies.rows.settings import RowSettings
 from hf_synlm.training.group import Group
 from hf_synlm.training.loop import train
 
 MODELS = ("transformer", "lstm", "srn", "rnng-td", "srnng-td")
-CONFIG, FOLD = WordOrderConfig(device="cpu"), Fold(load_grammar())
+FOLD = Fold(load_grammar())
 CORPORA = [Corpus(FOLD, *language) for language in product(FOLD.grammar.orders.names, "LR")]
 
 
+def planned(name, device):
+    """A row and the settings of a study that names it on this device."""
+    design, config = Registry().design(name), RowSettings(device=device)
+    return Row(design, Gradient().defaults(design, config)), config
+
+
 def updates_of(name, size, device, **options):
-    design = design_of(name, CONFIG)
+    design = Registry().design(name)
     encoding = FOLD.encoding(design.strategy)
-    group = Group(design.family.build(design.architecture, encoding, FOLD.trees("train")), size, device, **options)
-    return train(group, [encoding.encode(corpus.train) for corpus in CORPORA[:size]], design.recipe, seed=0)
+    group = Group(design.architecture.build(design.fields, encoding, FOLD.trees("train")), size, device, **options)
+    return train(
+        group, [encoding.encode(corpus.train) for corpus in CORPORA[:size]], design.architecture.recipe, seed=0
+    )
 
 
 def seconds_of(steps, device):
@@ -43,6 +52,7 @@ def seconds_of(steps, device):
 
 def model_seconds(name, size, device, threads, count, **options):
     """Every way of training sees the same batches, so their times compare even where batches differ in size."""
+    keep_freed_memory()
     torch.set_num_threads(threads)
     updates = updates_of(name, size, device, **options)
     list(islice(updates, warm_up(device)))
@@ -56,7 +66,7 @@ def warm_up(device):
 
 def on_cpu(models):
     cores = core_count()
-    with worker_environment(), ProcessPoolExecutor(cores, get_context("spawn")) as pool:
+    with worker_pool(cores) as pool:
         for name in models:
             size, count = (16 if name.startswith("sr") else 4), (3 if name == "rnng-td" else 12)
             alone, grouped = (
@@ -68,7 +78,7 @@ def on_cpu(models):
                 for members in (1, size)
             )
             threaded = pool.submit(model_seconds, name, size, "cpu", cores, count).result()
-            chosen = NeuralFamily().group_size(name, CONFIG)
+            chosen = Gradient().group_size(*planned(name, "cpu"))
             print(
                 f"{name}: one model a core {alone:.0f} s; a group of {size} a core {grouped:.0f} s; "
                 f"one such group on {cores} cores {threaded:.0f} s. The study trains {chosen} a core.",
@@ -87,7 +97,7 @@ def on_gpu(models, device, peer, most):
     )
     print(f"measured peak: {peak / 1e12:.3g} TFLOPS")
     for name in models:
-        size, count = min(most, NeuralFamily().most_at_once(name, CONFIG, device)), 10
+        size, count = min(most, Gradient().most_at_once(*planned(name, device), device)), 10
         ours = model_seconds(name, size, device, 1, count)
         if "rnng" not in name:
             compare(
@@ -97,7 +107,7 @@ def on_gpu(models, device, peer, most):
                 model_seconds(name, 1, device, 1, 5 * count, stock=True, precision="float32"),
             )
         elif peer and name == "rnng-td":
-            recipe = design_of(name, CONFIG).recipe
+            recipe = Registry().design(name).architecture.recipe
             with tempfile.TemporaryDirectory() as folder:
                 speed = Peer(peer, Path(folder), CORPORA[0].train, device, 1).train(
                     "td", recipe.model_copy(update={"epochs": 1})

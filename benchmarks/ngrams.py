@@ -12,9 +12,9 @@ from hf_synlm import load_grammar
 from hf_synlm.arrays import perplexity
 from hf_synlm.corpora.folds import Corpus, Fold
 from hf_synlm.corpora.subwords import END
+from hf_synlm.kernels.devices import core_count
 from hf_synlm.kernels.trie import walk
 from hf_synlm.models.ngram.kneser_ney import fit_kneser_ney
-from hf_synlm.runs.executors import core_count
 
 MODELS = 7_680
 SAMPLED_ORDERS = ("LLLLLL", "RRRRRR", "LRRRRL", "RLLRLR")

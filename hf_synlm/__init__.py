@@ -29,9 +29,12 @@ _HOMES = {
     "WindowedForCausalLM": "models.windowed.modeling",
     "load_dataset": "corpora.builders",
     "load_grammar": "grammar.loading",
-    "load_run": "studies.runs",
-    "register_model": "studies.families.custom",
+    "load_run": "studies.api",
+    "plot": "studies.api",
+    "register_model": "studies.rows.plugins",
     "register_perturbation": "corpora.perturbations",
+    "run_study": "studies.api",
+    "score": "studies.wordorder.scoring",
 }
 __all__ = list(_HOMES)
 

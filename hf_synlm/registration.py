@@ -28,6 +28,8 @@ def register_on_import() -> None:
     wrapt.register_post_import_hook(_patch_datasets, "datasets")
     wrapt.register_post_import_hook(_patch_evaluate, "evaluate")
     wrapt.register_post_import_hook(_patch_transformers, "transformers.models.auto.configuration_auto")
+    wrapt.register_post_import_hook("hf_synlm.models.stock:patch_models", "transformers.modeling_utils")
+    wrapt.register_post_import_hook("hf_synlm.models.stock:patch_pipeline", "transformers.pipelines.text_generation")
 
 
 def _answering(names: dict[str, str], answer: Callable[[str, str], Any]) -> Callable[..., Any]:

@@ -105,6 +105,7 @@ def checkpoints(tmp_path_factory):
         "srn": "hidden_size=13,embedding_size=13",
         "rnng": "hidden_size=17",
         "srnng": "hidden_size=17",
+        "tg": "hidden_size=16,intermediate_size=23",
         "gpt2": "n_embd=16,n_layer=1,n_head=2,n_positions=128",
         "llama": "hidden_size=16,num_hidden_layers=1,num_attention_heads=2,intermediate_size=23",
     }

@@ -10,7 +10,9 @@ import datasets
 import pandas as pd
 import pytest
 
-from hf_synlm import load_run
+from hf_synlm import InputWarning, load_run, run_study
+from hf_synlm.runs import executors
+from hf_synlm.runs.store import RunFolder
 
 SAMPLES = Path(__file__).parent / "samples"
 
@@ -20,7 +22,7 @@ def each(pattern):
 
 
 @each("format*/runs/*")
-def test_a_run_folder_opens_and_grows(folder, synlm, tmp_path):
+def test_a_run_folder_opens_whole_and_lacks_nothing(folder, synlm, tmp_path, monkeypatch):
     frames = load_run(folder)
     assert set(frames) >= {path.stem for path in folder.glob("*.csv")} != set()
     for path in folder.glob("*.csv"):
@@ -28,10 +30,35 @@ def test_a_run_folder_opens_and_grows(folder, synlm, tmp_path):
         if "p_value" in stored and "p_shuffled" in now and "p_shuffled" not in stored:  # format 1 shuffled the orders
             stored = stored.drop(columns="p_corrected").rename(columns={"p_value": "p_shuffled"})
         pd.testing.assert_frame_equal(now[stored.columns], stored)
-    [command] = json.loads((folder / "run.json").read_text())["commands"]
+    command = json.loads((folder / "run.json").read_text())["commands"][-1]
     copy = shutil.copytree(folder, tmp_path / "run")
-    synlm(*shlex.split(command)[1:], "--out", copy, "--jobs", 1)
-    assert (copy / "results.jsonl").read_bytes() == (folder / "results.jsonl").read_bytes()
+    monkeypatch.setattr(executors, "_work", None)  # nothing is computed again
+    assert "warning" not in synlm.run(*shlex.split(command)[1:], "--out", copy, "--jobs", 1).err
+    assert RunFolder(copy).results == RunFolder(folder).results
+    assert {path.name for path in copy.glob("*.csv")} == {f"{name}.csv" for name in frames}
+
+
+@pytest.mark.parametrize(
+    ("name", "more", "table", "count"),
+    [
+        ("wordorder", {"models": ["2gram", "3gram-td"], "folds": [0, 1]}, "perplexities", 18),
+        (
+            "every_family",
+            {"models": ["srn", "gpt2", "srnng-lc"], "folds": 1, "orders": "LLLLLL", "comp": "L"},
+            "perplexities",
+            4,
+        ),
+        ("both_models", {"models": "count,neural", "grammars": "010", "windows": 4, "mem": 3}, "kl", 2),
+    ],
+)
+def test_a_folder_of_the_first_release_grows_as_a_new_one_would(name, more, table, count, synlm, tmp_path):
+    folder = SAMPLES / "format1/runs" / name
+    description, old = json.loads((folder / "run.json").read_text()), load_run(folder)[table]
+    with pytest.warns(InputWarning, match="took what the command left out"):
+        grown = run_study(description["study"], shutil.copytree(folder, tmp_path / "old"), jobs=1, **more)[table]
+    assert len(grown) == len(old) + count == len(grown.merge(old)) + count
+    fresh = run_study(description["study"], tmp_path / "new", jobs=1, **(description["config"] | more))[table]
+    assert len(fresh.merge(grown)) == len(fresh)
 
 
 @each("format*/models/*")

@@ -13,7 +13,8 @@ from hf_synlm import InputError, Oracle, load_grammar
 from hf_synlm.corpora.grammar_summary import summarise
 from hf_synlm.inputs import limits
 from hf_synlm.models.ngram.arpa import read_arpa
-from hf_synlm.studies.config import WordOrderConfig, load_config
+from hf_synlm.runs.settings import given_values
+from hf_synlm.studies.wordorder.settings import WordOrderSettings
 from hf_synlm.trees.actions import action_texts
 from hf_synlm.trees.sampling import sample_trees
 from hf_synlm.trees.treebank import read_sentences_or_trees, read_treebank
@@ -53,7 +54,7 @@ READERS = {
     ),
     "c.yaml": (
         "models: [3gram]\nbeam: {size: 3}\ngrammar: g.gr\narchitectures: {a: {b: 1}}\n",
-        lambda path: load_config(WordOrderConfig, path, {}),
+        lambda path: given_values(WordOrderSettings, path, {}),
     ),
     "m.arpa": (ARPA, lambda path: read_arpa(path, lambda word: 4 + len(word))),
 }

@@ -15,9 +15,10 @@ from references import DictionaryKneserNey
 
 from hf_synlm import Oracle, load_grammar, load_run
 from hf_synlm.corpora.folds import Corpus, Fold
+from hf_synlm.runs.runner import Runner
 from hf_synlm.runs.store import RunFolder
-from hf_synlm.studies.families.neural import NeuralFamily
-from hf_synlm.studies.wordorder import study as wordorder
+from hf_synlm.studies.rows.gradient import Gradient
+from hf_synlm.studies.wordorder.study import WordOrderStudy
 
 SMALL = ["--sentences", 100, "--folds", 0, "--orders", "LLLLLL,RRLRRL", "--jobs", 1]
 TINY_MODELS = [
@@ -51,7 +52,7 @@ def test_the_authors_perplexities_of_some_orders(shared, synlm, tmp_path):
         pd.read_csv(shared / "expected/ngram-perplexities-fold0.csv"), on=["model", "fold", "order", "comp"]
     )
     assert len(both) == 72
-    np.testing.assert_allclose(both.perplexity_x, both.perplexity_y, rtol=1e-3)
+    np.testing.assert_allclose(both.perplexity_x, both.perplexity_y, rtol=1e-12)
 
 
 def test_units_curves_and_distance_from_the_oracle(synlm, tmp_path):
@@ -113,9 +114,9 @@ def test_a_killed_run_does_only_what_is_missing_and_any_jobs_give_the_same_files
     assert 20 <= done < 512
     with (tmp_path / "killed/results.jsonl").open("a") as journal:
         journal.write('{"key": ["3gram", 1, "RRR')
-    ran, run_job = [], wordorder.run_job
+    ran, work = [], WordOrderStudy.work
     monkeypatch.setattr(
-        wordorder, "run_job", lambda shared, job, device: ran.extend(job.keys) or run_job(shared, job, device)
+        WordOrderStudy, "work", lambda self, job, device: ran.extend(job.keys) or work(self, job, device)
     )
     synlm("wordorder", "--out", tmp_path / "killed", *flags, "--jobs", 1)
     assert len(ran) == 512 - done
@@ -246,15 +247,15 @@ def test_neural_results_are_identical_for_any_jobs(synlm, tmp_path):
 def test_a_group_shrinks_when_memory_runs_out(synlm, tmp_path, monkeypatch):
     flags = [*SMALL, "--models", "srn", "--epochs", 1]
     synlm("wordorder", "--out", tmp_path / "roomy", *flags)
-    sizes, start = [], NeuralFamily._start
+    sizes, start = [], Gradient._start
 
-    def cramped(self, model, corpora, config, device):
-        sizes.append(len(corpora))
-        if len(corpora) > 2:
+    def cramped(self, work):
+        sizes.append(len(work.corpora))
+        if len(work.corpora) > 2:
             raise torch.OutOfMemoryError
-        return start(self, model, corpora, config, device)
+        return start(self, work)
 
-    monkeypatch.setattr(NeuralFamily, "_start", cramped)
+    monkeypatch.setattr(Gradient, "_start", cramped)
     synlm("wordorder", "--out", tmp_path / "cramped", *flags)
     assert sizes == [4, 2, 2]
     np.testing.assert_allclose(
@@ -303,11 +304,9 @@ def test_a_config_as_people_save_it_and_flags_win(synlm, tmp_path, write):
 
 @pytest.mark.parametrize("name", ["ngrams", "paper", "acl", "trial", "stock", "generalisation"])
 def test_the_shipped_configs_are_valid(name, tmp_path):
-    from hf_synlm.studies.config import WordOrderConfig, load_config
-
-    study = wordorder.WordOrderStudy(load_config(WordOrderConfig, ROOT / f"configs/{name}.yaml", {}), tmp_path)
+    study = Runner(WordOrderStudy, tmp_path, name, {}).study
     assert (
-        len(study.families)
+        len(study.model_settings)
         == {"ngrams": 13, "paper": 20, "acl": 6, "trial": 20, "stock": 2, "generalisation": 12}[name]
     )
 

@@ -104,7 +104,7 @@ def _print(lines: Iterable[str], out: Path | None) -> None:
 
 def load_plugins(names: list[str] | None) -> None:
     if names:
-        from hf_synlm.studies.families.registry import Plugin
+        from hf_synlm.studies.rows.plugins import Plugin
 
         for name in names:
             Plugin.named(name).load()

@@ -19,10 +19,14 @@ def wordorder(
     comp: Annotated[str | None, option("The Comp variants to train.  [default: both]", "both|L|R")] = None,
     grammar: options.GrammarName = None,
     lexicon_seed: Annotated[str | None, option("Other pseudo-words, or others in each fold.", "N|fold")] = None,
-    treebank: Annotated[list[str] | None, option("CoNLL-U files or a UD folder, in place of a grammar.", "FILE...")] = None,
+    treebank: Annotated[
+        list[str] | None, option("CoNLL-U files or a UD folder, in place of a grammar.", "FILE...")
+    ] = None,
     more_treebanks: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
     relations: Annotated[str | None, option("Your own table of a treebank's relations and layers.", "FILE")] = None,
-    keep_splits: Annotated[bool | None, option("One fold, of the treebank's own splits.", None, "--keep-splits")] = None,
+    keep_splits: Annotated[
+        bool | None, option("One fold, of the treebank's own splits.", None, "--keep-splits")
+    ] = None,
     licence: Annotated[str | None, option("The treebank's, for cards and the report.", "TEXT")] = None,
     tokenizer: Annotated[str | None, option("[default: bpe]", "bpe|sentencepiece|word")] = None,
     sentences: Annotated[int | None, option("Sentences a fold, 80% of them for training.  [default: 20000]")] = None,
@@ -40,7 +44,9 @@ def wordorder(
         int | None, option("Test sentences of an RNNG's beam search.  [default: all]", "N")
     ] = None,
     guide: Annotated[bool | None, option("Keep the true parses in the beam.", None, "--guide")] = None,
-    parses: Annotated[int | None, option("The most of a sentence, for -marginal and --guide.  [default: 100]", "N")] = None,
+    parses: Annotated[
+        int | None, option("The most of a sentence, for -marginal and --guide.  [default: 100]", "N")
+    ] = None,
     words: Annotated[bool | None, option("Keep each test word's surprisal, for explain.", None, "--words")] = None,
     measures: Annotated[bool | None, option("Also measure each corpus itself.", None, "--measures")] = None,
     frequencies: options.Frequencies = None,

@@ -103,7 +103,9 @@ class _Written:
         while (self.out / free).exists() and not self._is_ours(free, content):
             free = str(PurePosixPath(free).with_suffix(f".new{path.suffix}"))
         if free != name:
-            note_at(self.out / name, None, f"this is not as hf_synlm wrote it, so it is kept, and the new one is {free}")
+            note_at(
+                self.out / name, None, f"this is not as hf_synlm wrote it, so it is kept, and the new one is {free}"
+            )
         return free
 
     def _is_ours(self, name: str, renewed: bytes) -> bool:

@@ -147,7 +147,9 @@ class Runner:
 
     def _outcomes(self, missing: list[list[Job]]) -> Iterator[Outcome]:
         if self.study.config.scheduler and missing:
-            yield from run_on_cluster(self.study, [job for jobs in missing for job in jobs], self.study.config.scheduler)
+            yield from run_on_cluster(
+                self.study, [job for jobs in missing for job in jobs], self.study.config.scheduler
+            )
         else:
             for jobs in missing:
                 yield from run_locally(self.study, jobs, self._devices(jobs[0]))

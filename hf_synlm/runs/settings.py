@@ -98,5 +98,7 @@ def given_values(schema: type[StudySettings], config: str | Path | None, flags: 
     fields = schema.model_fields
     # None is a value only where it is the default. Elsewhere it stands for a setting that was left out.
     return {
-        name: value for name, value in values.items() if value is not None or name not in fields or fields[name].default is None
+        name: value
+        for name, value in values.items()
+        if value is not None or name not in fields or fields[name].default is None
     }

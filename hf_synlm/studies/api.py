@@ -16,7 +16,9 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-def run_study(study: str, out: str | Path, *, config: str | Path | None = None, **settings: Any) -> dict[str, "pd.DataFrame"]:
+def run_study(
+    study: str, out: str | Path, *, config: str | Path | None = None, **settings: Any
+) -> dict[str, "pd.DataFrame"]:
     """Compute what the folder lacks, write its tables and report, and return the tables as `load_run` does.
 
     `settings` are the keys of the study's config file, and win over those of `config`.

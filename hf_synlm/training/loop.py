@@ -8,7 +8,7 @@ from torch import Tensor
 
 from hf_synlm.arrays import Ints, Sequences, runs_of
 from hf_synlm.kernels.grouped import Dropout, on_device
-from hf_synlm.models.batches import blocks, shuffled_batches
+from hf_synlm.models.batches import blocks
 from hf_synlm.models.recipe import Recipe
 from hf_synlm.training.group import Group
 

@@ -22,7 +22,9 @@ def parameter_count(model: Any) -> int:
     return sum(parameter.numel() for parameter in model.parameters())
 
 
-def sized_fields(architecture: Neural, fields: Fields, encoding: Encoding, train: Forest, wanted: int, name: str) -> Fields:
+def sized_fields(
+    architecture: Neural, fields: Fields, encoding: Encoding, train: Forest, wanted: int, name: str
+) -> Fields:
     """The fields whose model comes nearest to the count, with the same depth and proportions."""
     config = architecture.config(fields)
     widths = {field: value for field in _WIDTHS if isinstance(value := vars(config).get(field), int)}

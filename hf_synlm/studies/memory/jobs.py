@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -104,7 +104,9 @@ def run_task(language: Language, task: Task) -> dict[Key, dict[str, float]]:
             "kl": float(np.mean(costs - true_test)),
             "kl_corpus": float(scorer(language.train_tokens)[0].sum() / len(language.train) - np.mean(true_train)),
             "structure_accuracy": right / len(choices),
-            "standard_error": 0.0 if language.source.is_exact else float(np.std(varying, ddof=1) / math.sqrt(len(costs))),
+            "standard_error": 0.0
+            if language.source.is_exact
+            else float(np.std(varying, ddof=1) / math.sqrt(len(costs))),
             "cross_entropy": float(costs.mean()),
         }
     return results

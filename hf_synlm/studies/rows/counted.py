@@ -31,7 +31,9 @@ class Counted(Learner):
             for strategy, rows in by_strategy.items():
                 encoding = corpus.fold.encoding(strategy)
                 fitted = fit_kneser_ney(encoding.encode(train), [row.design.fields["order"] for row in rows])
-                models = _Ngrams(work, rows, {row.name: model for row, model in zip(rows, fitted, strict=True)}, encoding)
+                models = _Ngrams(
+                    work, rows, {row.name: model for row, model in zip(rows, fitted, strict=True)}, encoding
+                )
                 yield Fitted(stage, models.measure, models.sentence_nats, models.saveable)
 
 

@@ -45,7 +45,9 @@ class Exact(Learner):
 
         oracle = Oracle(cast(Any, work.corpora[0].grammar))
         yield _fitted(
-            work, 1.0, lambda forest: (oracle.sentence_nats(forest.sentences), partial(oracle_word_nats, oracle, forest))
+            work,
+            1.0,
+            lambda forest: (oracle.sentence_nats(forest.sentences), partial(oracle_word_nats, oracle, forest)),
         )
 
 

@@ -76,7 +76,9 @@ def _source_of(code: Any, seen: set[int]) -> str:
         cells = [cell.cell_contents for cell in code.__closure__ or ()]
         named = [code.__globals__.get(name) for name in _names(code.__code__)] if is_local else []
         used = (*cells, *named, *(code.__defaults__ or ()))
-        parts += [_source_of(item, seen) for item in used if isinstance(item, int | float | str | type | types.FunctionType)]
+        parts += [
+            _source_of(item, seen) for item in used if isinstance(item, int | float | str | type | types.FunctionType)
+        ]
     return " ".join(parts)
 
 

@@ -1,8 +1,6 @@
 """A pretrained causal language model as a row, prompted with a few training sentences."""
 
 import time
-from functools import partial
-from typing import Any
 
 from hf_synlm.arrays import Floats, perplexity
 from hf_synlm.inputs.errors import InputError

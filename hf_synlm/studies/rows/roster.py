@@ -83,7 +83,11 @@ class Roster:
     def of_plugins(self) -> dict[str, list[str]]:
         """The plugins that each of users' models may need."""
         own = self._from_plugins.values()
-        return {name: [plugin.name for plugin in self.plugins] for name, row in self.rows.items() if row.design.architecture in own}
+        return {
+            name: [plugin.name for plugin in self.plugins]
+            for name, row in self.rows.items()
+            if row.design.architecture in own
+        }
 
     def __getstate__(self) -> dict[str, Any]:
         names = {architecture: name for name, architecture in self._from_plugins.items()}
@@ -111,13 +115,17 @@ class Roster:
 
 def _stored(folder: RunFolder, trained_as: str) -> Fields | None:
     """The settings of the folder's rows that come from this training."""
-    own = [fields for name, fields in folder.stored_settings().items() if name.lower().removesuffix(MARGINAL) == trained_as]
+    own = [
+        fields for name, fields in folder.stored_settings().items() if name.lower().removesuffix(MARGINAL) == trained_as
+    ]
     return {name: value for fields in own for name, value in fields.items()} if own else None
 
 
 def _has_changed(design: Design, folder: RunFolder, trained_as: str) -> bool:
     """Whether a user has edited the model, whose config is then no longer the folder's."""
-    versions = {version for name, version in folder.versions().items() if name.lower().removesuffix(MARGINAL) == trained_as}
+    versions = {
+        version for name, version in folder.versions().items() if name.lower().removesuffix(MARGINAL) == trained_as
+    }
     return "+" in design.architecture.version and design.architecture.version not in versions
 
 

@@ -77,9 +77,11 @@ class RowSettings(StudySettings):
         return super().beside(folder, name, value)
 
     def with_named_configs_read(self) -> Any:
-        """Each architecture's `config_name` replaced by its fields, so that neither workers nor run.json need the file."""
+        """Each architecture's `config_name` replaced by its fields, so that no worker or run.json needs the file."""
         architectures = {}
         for name, given in self.architectures.items():
             fields = dict(given)
-            architectures[name] = (fields_named(str(fields.pop("config_name"))) if "config_name" in fields else {}) | fields
+            architectures[name] = (
+                fields_named(str(fields.pop("config_name"))) if "config_name" in fields else {}
+            ) | fields
         return self.model_copy(update={"architectures": architectures}) if architectures else self

@@ -59,7 +59,11 @@ class RowStudy(Study[RowSettingsT]):
 
     def leave_out_rows_that_need_a_grammar(self, why: str) -> None:
         rows = self.roster.rows
-        absent = [name for name, row in rows.items() if row.design.is_marginal or row.design.architecture.learning == "grammar"]
+        absent = [
+            name
+            for name, row in rows.items()
+            if row.design.is_marginal or row.design.architecture.learning == "grammar"
+        ]
         if len(absent) == len(rows):
             raise InputError(f"{some(absent)} cannot be computed without a true grammar, and {why}")
         if absent:
@@ -88,7 +92,9 @@ class RowStudy(Study[RowSettingsT]):
         together: dict[Hashable, list[Row]] = defaultdict(list)
         for row in self.roster.rows.values():
             together[learner_of(row.design).fitting(row)].append(row)
-        sizes = {fitting: learner_of(own[0].design).group_size(own[0], self.config) for fitting, own in together.items()}
+        sizes = {
+            fitting: learner_of(own[0].design).group_size(own[0], self.config) for fitting, own in together.items()
+        }
         for fold, fitting, cohort in product(self.folds, together, self.cohorts):
             for start in range(0, len(cohort), sizes[fitting]):
                 cells = product(together[fitting], [fold], cohort[start : start + sizes[fitting]])
@@ -99,12 +105,17 @@ class RowStudy(Study[RowSettingsT]):
         if not is_done((row.name, fold, *language)):
             return False
         wanted = self.config.save_models and learner_of(row.design).saves_models, self.keeps_words
-        return not any(wanted) or all(there or not needed for there, needed in zip(_files_there(folder, row, fold, language), wanted, strict=True))
+        return not any(wanted) or all(
+            there or not needed for there, needed in zip(_files_there(folder, row, fold, language), wanted, strict=True)
+        )
 
     def _job(self, folder: RunFolder, cells: list[tuple[Row, int, Language]]) -> Job:
         row, fold, _ = cells[0]
         learner = learner_of(row.design)
-        models, languages = tuple(dict.fromkeys(cell[0].name for cell in cells)), tuple(dict.fromkeys(cell[2] for cell in cells))
+        models, languages = (
+            tuple(dict.fromkeys(cell[0].name for cell in cells)),
+            tuple(dict.fromkeys(cell[2] for cell in cells)),
+        )
         # A result that is computed again takes its files with it.
         again = [_files_there(folder, *cell) for cell in cells if (cell[0].name, fold, *cell[2]) in folder.entries]
         saves = learner.saves_models and (self.config.save_models or any(there[0] for there in again))
@@ -116,7 +127,9 @@ class RowStudy(Study[RowSettingsT]):
     def corpus(self, fold: int, language: Language) -> Corpus:
         """Jobs come sorted by fold, so a process samples and tokenises each fold once."""
         config = self.config
-        wanted = Fold(self.source(fold, language), fold, config.sentences, config.seed, config.tokenizer, config.max_train_length)
+        wanted = Fold(
+            self.source(fold, language), fold, config.sentences, config.seed, config.tokenizer, config.max_train_length
+        )
         if (kept := self._kept.get("fold")) != wanted:
             kept = self._kept["fold"] = wanted
         return Corpus(kept, *language)
@@ -124,7 +137,10 @@ class RowStudy(Study[RowSettingsT]):
     def _workload(self, task: Task, languages: Sequence[Language], device: str) -> Workload:
         rows, chosen = [self.roster.rows[model] for model in task.models], self.config.training_seed
         shared = ((chosen if isinstance(chosen, int) else self.config.seed) + _FOLD_STRIDE * task.fold) % 2**32
-        seeds = [zlib.crc32(f"{shared} {order} {comp}".encode()) if chosen == "corpus" else shared for order, comp in languages]
+        seeds = [
+            zlib.crc32(f"{shared} {order} {comp}".encode()) if chosen == "corpus" else shared
+            for order, comp in languages
+        ]
         if self._kept.get("learning") != rows[0].design.architecture.learning:
             self._kept |= {"learning": rows[0].design.architecture.learning, "models": {}}
         corpora = [self.corpus(task.fold, language) for language in languages]
@@ -138,7 +154,9 @@ class RowStudy(Study[RowSettingsT]):
         size = min(len(remaining), learner.most_at_once(row, self.config, device))
         while remaining:
             try:
-                part = measured(learner, self._workload(task, remaining[:size], device), task.saves_models, task.keeps_words)
+                part = measured(
+                    learner, self._workload(task, remaining[:size], device), task.saves_models, task.keeps_words
+                )
             except Exception as error:
                 if size == 1 or not _is_out_of_memory(error):
                     raise

@@ -45,11 +45,13 @@ class Trained:
             searched = [test.first(row.settings["search_sentences"]) for test in tests]
             guides = [self._guides(member, own, row) for member, own in enumerate(searched)]
             lines[row.name] = syntactic.beam_measurements(
-                self.group, self.encoding, searched, Beam(**row.settings["beam"]), guides if row.settings["guide"] else None
+                self.group, self.encoding, searched, Beam(**row.settings["beam"]), *[guides] * row.settings["guide"]
             )
         for row in self.summing:
             lines[row.name] = [
-                syntactic.marginal_measurement(self._costs(member), self.encoding, test, self.work.parses(member, test, row))
+                syntactic.marginal_measurement(
+                    self._costs(member), self.encoding, test, self.work.parses(member, test, row)
+                )
                 for member, test in enumerate(tests)
             ]
         losses = self._token_nats([corpus.trees("validation").first(sentences) for corpus in self.work.corpora]).mean(1)

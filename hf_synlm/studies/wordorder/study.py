@@ -65,7 +65,10 @@ class WordOrderStudy(RowStudy[WordOrderSettings]):
 
     def _open_source(self) -> TreeSource:
         config = self.config
-        if len(named := [name for name in config.SOURCES if name in config.model_fields_set and getattr(config, name)]) > 1:
+        if (
+            len(named := [name for name in config.SOURCES if name in config.model_fields_set and getattr(config, name)])
+            > 1
+        ):
             raise InputError(f"give {' or '.join(named)}, not both")
         if config.lexicon_seed is not None and (config.treebank or config.source):
             raise InputError("lexicon_seed draws a grammar's pseudo-words, and these trees have words of their own")
