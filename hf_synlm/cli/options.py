@@ -13,7 +13,7 @@ def option(text: str, metavar: str | None = None, *names: str) -> Any:
     return typer.Option(*names, help=text, metavar=metavar, case_sensitive=False)
 
 
-GRAMMAR_HELP = "A .gr, NLTK or YAML file, or a built-in name: wordorder, sixorders, memory."
+GRAMMAR_HELP = "A .gr, NLTK or YAML file, or a built-in name: wordorder, marked, sixorders, memory."
 Config = Annotated[Path | None, option("A YAML file of settings, or a name such as paper; flags win.", "FILE")]
 Settings = Annotated[
     list[str] | None, option("Any setting of the YAML file, as in beam.size=50.", "KEY=VALUE", "--set")

@@ -9,7 +9,7 @@ from typing import Annotated, Any, ClassVar, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from hf_synlm.grammar.loading import BUILTIN_NAMES, split_order
+from hf_synlm.grammar.loading import is_builtin, split_order
 from hf_synlm.inputs.documents import Schema, field_name, read_yaml, validated
 from hf_synlm.inputs.errors import InputError, error_at, some
 from hf_synlm.inputs.files import shipped_config, shipped_configs
@@ -71,8 +71,7 @@ class StudySettings(Schema):
             return value
         if isinstance(value, list):
             return [cls.beside(folder, name, item) for item in value]
-        is_built_in = split_order(value)[0] in BUILTIN_NAMES and not (folder / value.partition(":")[0]).is_file()
-        return value if is_built_in else str(folder / value)
+        return value if is_builtin(split_order(value, folder)[0], folder) else str(folder / value)
 
 
 def given_values(schema: type[StudySettings], config: str | Path | None, flags: Mapping[str, Any]) -> dict[str, Any]:

@@ -27,7 +27,7 @@ def memory_page(folder: RunFolder, kl: pd.DataFrame) -> Page:
     tables, chains = kl_tables(kl), folder.description["chains"]
     text = (
         f"The first words of one sentence of {chains['language']}. A box is one memory token: the roots of the "
-        "finished subtrees that cover the words so far. A model with k ≥ m always sees the last box and the words since."
+        "finished subtrees that cover the words so far. With k ≥ m a model sees the last box and the words since."
     )
     sections = [Section("Memory tokens", text, figures={"chains": partial(figures.chains, chains["sequences"])})]
     grids = kl.groupby(["model", "grammar"], sort=False)
