@@ -96,7 +96,7 @@ def _print(lines: Iterable[str], out: Path | None) -> None:
             yield "\n".join([*some, ""]).encode()
 
     if out is not None:
-        write_atomically(out, b"".join(chunks(iter(lines))))
+        write_atomically(out, chunks(iter(lines)))
         return
     for chunk in chunks(iter(lines)):
         typer.echo(chunk, nl=False)

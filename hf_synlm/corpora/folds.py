@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from hf_synlm.arrays import Ints, Sequences
+from hf_synlm.arrays import Bools, Ints, Sequences
 from hf_synlm.corpora.encoding import Encoding
 from hf_synlm.corpora.sources import SPLITS, Split, TreeSource, as_source
 from hf_synlm.corpora.subwords import UNKNOWN, Subwords, TokenizerKind, train_subwords
@@ -55,11 +55,6 @@ class Fold:
     def grammar(self) -> Grammar | None:
         return self.source.grammar
 
-    @property
-    def training_seed(self) -> int:
-        """One for all languages of the fold, so that their models differ in their data and in nothing else."""
-        return (self.seed + 1_000_003 * self.index) % 2**32
-
     def derivations(self, split: Split) -> Forest:
         """With their tags, in the source's written order."""
         return self._derivations.take(self.rows(split))
@@ -95,9 +90,12 @@ class Fold:
 
     def unknown_words(self, split: Split) -> int:
         """How many of the split's words the tokenizer cannot spell. They are the same in every language."""
-        trees = self.trees(split)
-        pieces = self.subwords.split(trees.words)
-        return int((pieces.totals((pieces.tokens == UNKNOWN) * 1.0) > 0)[trees.sentences.tokens].sum())
+        return int(self._is_unknown[self.trees(split).sentences.tokens].sum())
+
+    @cached_property
+    def _is_unknown(self) -> Bools:
+        pieces = self.subwords.split(self._derivations.words)
+        return pieces.totals((pieces.tokens == UNKNOWN) * 1.0) > 0
 
     @cached_property
     def _splits(self) -> dict[Split, Ints]:

@@ -10,6 +10,7 @@ from hf_synlm.runs.study import Study
 _STUDIES: dict[str, str | type[Study[Any]]] = {
     "wordorder": "hf_synlm.studies.wordorder.study:WordOrderStudy",
     "memory": "hf_synlm.studies.memory.study:MemoryStudy",
+    "impossible": "hf_synlm.studies.impossible.study:ImpossibleStudy",
 }
 
 

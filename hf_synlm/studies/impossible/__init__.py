@@ -1,0 +1,1 @@
+"""The impossible-language study, after Kallini et al. (2024)."""

@@ -1,0 +1,77 @@
+"""A run's tables: every result, and each language's difference from its control."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from hf_synlm.corpora.perturbations import PUBLISHED
+from hf_synlm.runs.store import RunFolder
+
+CONFIDENCE = 0.95
+_COLUMNS = ["model", "fold", "replicate", "language", "control", "stage", "perplexity", "bits_per_word"]
+_SUMMARY = ["model", "stage", "language", "control", "bits_per_word", "difference", "low", "high", "replicates"]
+_ROUNDING = 1e-12
+
+
+class ImpossibleRun:
+    def __init__(self, folder: RunFolder) -> None:
+        self.description = folder.description
+        self.split: int | None = self.description["settings"]["seeds_on_fold"]
+        known = self.description["languages"]
+
+        def place(name: str) -> tuple[Any, ...]:
+            control = known[name]["control"]
+            return _rank(control), name != control, _rank(name)
+
+        self.languages: dict[str, dict[str, Any]] = {name: known[name] for name in sorted(known, key=place)}
+        models = list(self.description["model_settings"])
+        keys = sorted(folder.results, key=lambda key: (models.index(key[0]), place(key[2]), key[1]))
+        rows = [self._row(*key[1:3], line) for key in keys for line in folder.results[key]]
+        extras = list(dict.fromkeys(name for row in rows for name in row if name not in _COLUMNS))
+        self.rows = pd.DataFrame(rows, columns=_COLUMNS + extras).astype(dict.fromkeys(_COLUMNS[-3:], float))
+
+    def _row(self, replicate: int, language: str, line: dict[str, Any]) -> dict[str, Any]:
+        fold = replicate if self.split is None else self.split
+        place = {"model": line["row"], "fold": fold, "replicate": replicate, "language": language}
+        return (
+            place
+            | {"control": self.languages[language]["control"]}
+            | {name: line[name] for name in line if name != "row"}
+        )
+
+    @cached_property
+    def curves(self) -> pd.DataFrame:
+        """Means over the replicates in which both a language and its control have a finite result."""
+        finite = self.rows[np.isfinite(self.rows["bits_per_word"])]
+        paired_by = ["model", "replicate", "stage", "control"]
+        controls = finite.loc[finite["language"] == finite["control"], [*paired_by, "bits_per_word"]]
+        pairs = finite.merge(controls, on=paired_by, suffixes=("", "_of_control"))
+        summaries = []
+        for key, own in pairs.groupby(_SUMMARY[:4], sort=False):
+            differences = (own["bits_per_word"] - own["bits_per_word_of_control"]).to_numpy()
+            mean, margin = differences.mean(), _margin(differences)
+            summaries.append((*key, own["bits_per_word"].mean(), mean, mean - margin, mean + margin, len(own)))
+        return pd.DataFrame(summaries, columns=_SUMMARY)
+
+    @cached_property
+    def frames(self) -> dict[str, pd.DataFrame]:
+        def final(frame: pd.DataFrame) -> pd.DataFrame:
+            return frame[frame["stage"] == 1].drop(columns="stage").reset_index(drop=True)
+
+        curves = {"curves": self.curves} if (self.rows["stage"] < 1).any() else {}
+        return {"perplexities": final(self.rows), "differences": final(self.curves)} | curves
+
+
+def _rank(name: str) -> tuple[int, str]:
+    return PUBLISHED.index(name) if name in PUBLISHED else len(PUBLISHED), name
+
+
+def _margin(differences: np.ndarray) -> float:
+    """Half of Student's interval. Replicates that cannot differ, as an n-gram's seeds, give none."""
+    if np.ptp(differences) < _ROUNDING:
+        return np.nan
+    quantile = special.stdtrit(len(differences) - 1, (1 + CONFIDENCE) / 2)
+    return float(quantile * differences.std(ddof=1) / np.sqrt(len(differences)))

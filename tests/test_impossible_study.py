@@ -1,0 +1,111 @@
+import json
+import math
+
+import numpy as np
+import pytest
+from references import DictionaryKneserNey
+from scipy import stats
+from treebanks import OWL, conllu
+
+import hf_synlm
+from hf_synlm import InputError
+from hf_synlm.corpora.perturbations import PUBLISHED, registered_names
+
+TINY = {"srn": {"hidden_size": 7, "embedding_size": 7}}
+
+
+@pytest.fixture
+def text(synlm, write):
+    return write("text.txt", synlm("sample", "-n", 113))
+
+
+def run(out, **settings):
+    return hf_synlm.run_study("impossible", out, **{"jobs": 1, "models": "2gram"} | settings)
+
+
+def test_each_language_is_measured_as_printed_and_compared_with_its_own_control(synlm, text, tmp_path):
+    flags = ["--languages", "shuffle,full-reverse", "--models", "2gram", "--tokenizer", "word", "--seed", 3]
+    printed = synlm("impossible", text, *flags, "--jobs", 1, "--out", tmp_path / "run")
+    bits = {}
+    for name in ("original", "shuffle", "no-reverse", "full-reverse"):
+        lines = [line.split() for line in synlm("sample", "--text", text, "--perturb", name, "--seed", 3).splitlines()]
+        for fold in range(5):
+            test = [words for row, words in enumerate(lines) if row // 10 % 10 == 2 * fold]
+            model = DictionaryKneserNey([words for row, words in enumerate(lines) if row // 20 % 5 != fold], 2)
+            steps = [(words[:place], word) for words in test for place, word in enumerate([*words, "</s>"])]
+            total = -sum(math.log2(model.probability(*step)) for step in steps)
+            bits.setdefault(name, []).append(total / sum(map(len, test)))
+    frames = hf_synlm.load_run(tmp_path / "run")
+    assert list(frames["perplexities"]["bits_per_word"]) == pytest.approx(np.concatenate(list(bits.values())))
+    differences = frames["differences"].set_index("language")
+    for name, control in (("shuffle", "original"), ("full-reverse", "no-reverse")):
+        low, high = stats.ttest_rel(bits[name], bits[control]).confidence_interval(0.95)
+        assert list(differences.loc[name, ["control", "low", "high", "replicates"]]) == pytest.approx(
+            [control, low, high, 5]
+        )
+        assert f"{(low + high) / 2:+.3f} ± {(high - low) / 2:.3f}" in printed
+    assert sorted(set(frames["curves"]["stage"])) == [0.1, 0.25, 0.5, 1]
+    assert (tmp_path / "run/report.html").read_text().count("<img") == 2
+
+
+def test_conllu_adds_the_hops_and_the_report_counts_what_they_leave_out(write, tmp_path):
+    path = write("a.conllu", (conllu("it X _ _", "is X _ _ be Sing") + OWL * 4) * 7)
+    frames = run(tmp_path / "run", text=path, folds=0, curve=1, licence="<CC0>")
+    assert list(frames["differences"]["language"]) == list(PUBLISHED)
+    assert "curves" not in frames
+    report = (tmp_path / "run/report.html").read_text()
+    assert "<td>no-hop</td><td>28</td><td>7</td><td>336</td>" in report
+    assert "Licence: &lt;CC0&gt;" in report
+
+
+def test_seeds_repeat_the_training_on_one_split_and_a_folder_grows(text, tmp_path):
+    settings = {"architectures": TINY, "epochs": 1, "curve": 1, "languages": "even-odd", "models": "2gram,srn"}
+    one_fold = run(tmp_path / "fold", text=text, folds=1, curve=1, languages="even-odd")["perplexities"]
+    run(tmp_path / "seeds", text=text, folds=1, seeds=2, **settings)
+    frames = run(tmp_path / "seeds", languages="local-2")
+    rows = frames["perplexities"].query("language != 'local-2'").set_index("model")
+    assert set(frames["perplexities"]["fold"]) == {1}
+    assert list(rows.loc["2gram", "bits_per_word"]) == list(one_fold["bits_per_word"].repeat(2))
+    assert rows.loc["srn", "bits_per_word"].nunique() == 4
+    intervals = frames["differences"].query("language != control").set_index(["model", "language"])["low"].notna()
+    assert intervals.to_dict() == {("2gram", "local-2"): False, ("2gram", "even-odd"): False, ("srn", "even-odd"): True}
+    with pytest.raises(InputError, match="seed was 1, is now 2"):
+        run(tmp_path / "seeds", seed=2, languages="shuffle")
+
+
+def test_a_plugins_language_is_its_studys_alone_and_cannot_change_under_its_name(write, tmp_path):
+    def plugin(step):
+        return write("mine.py", f"import hf_synlm\nhf_synlm.register_perturbation('mine', lambda x: x[::{step}])")
+
+    settings = {"grammar": "wordorder:LRRRRL", "sentences": 50, "folds": 0, "curve": 1, "languages": "mine"}
+    frames = run(tmp_path / "run", plugins=plugin(1), **settings)
+    assert list(frames["differences"]["difference"]) == [0, 0]
+    assert registered_names() == []
+    with pytest.raises(InputError, match="the language mine has changed"):
+        run(tmp_path / "run", plugins=plugin(-1), **settings)
+
+
+def test_the_stock_gpt2_on_subwords_and_rows_that_need_trees_or_a_grammar(synlm, text, tmp_path):
+    result = synlm.run(
+        "impossible", text, "--models", "gpt2,2gram-td,oracle", "--languages", "original", "--tokens", "subwords",
+        "--folds", 0, "--epochs", 1, "--curve", 1, "--set", "architectures.gpt2.n_layer=1", "--jobs", 1,
+        "--out", tmp_path / "run",
+    )  # fmt: skip
+    assert result.out.split()[:3] == ["language", "gpt2", "2gram-td"]
+    assert all(fact in result.out + result.err for fact in ("No row for oracle", "one flat phrase", "bits a subword"))
+    description = json.loads((tmp_path / "run/run.json").read_text())
+    assert {"model_type": "gpt2", "n_layer": 1}.items() <= description["model_settings"]["gpt2"]["architecture"].items()
+    pieces = synlm("sample", "--text", text, "--tokens", "subwords").split()
+    assert description["languages"]["original"]["words"] == len(pieces) > len(text.read_text().split())
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [(["--languages", "word-hop"], "need CoNLL-U"), (["--folds", 5], "only the folds 0 to 4"),
+     (["--grammar", "wordorder"], "not both"), (["--seeds", 2, "--folds", "0,1"], "at most one"),
+     (["--tokens", "subwords", "--tokenizer", "bpe"], "no tokenizer applies"),
+     (["--keep-splits"], "train, dev or test")],
+)  # fmt: skip
+def test_wrong_settings_are_refused_before_anything_is_written(synlm, text, tmp_path, flags, cause):
+    assert cause in synlm.refuses("impossible", text, *flags, "--out", tmp_path / "run")
+    assert not (tmp_path / "run").exists()
