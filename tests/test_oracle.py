@@ -11,6 +11,7 @@ from hf_synlm import Oracle, load_grammar
 from hf_synlm.grammar import earley
 from hf_synlm.grammar.analysis import analyse
 from hf_synlm.grammar.pcfg import Grammar, Rule, Word
+from hf_synlm.grammar.recursion import LONG_SENTENCE
 from hf_synlm.trees.sampling import sample_trees
 
 
@@ -95,11 +96,13 @@ def test_the_catalan_closed_form_holds_without_underflow(write, p):
     ],
     ids=["plain", "dangling", "through a unary rule", "ambiguous"],
 )
-def test_right_recursion_takes_linear_work(write, rules, expected):
+def test_right_recursion_takes_linear_work(write, monkeypatch, rules, expected):
     oracle = Oracle(load_grammar(write("g.pcfg", rules)))
-    assert oracle.sentence_log_probability(["a"] * 5_000) == pytest.approx(expected(5_000), rel=1e-11)
-    *_, spans = earley.parse(oracle._tables, np.zeros(1_000, np.int32), earley.NO_WORD, 10**6, False)
-    assert 1_000 <= spans <= 5_000
+    calls, parse = [], earley.parse
+    monkeypatch.setattr(earley, "parse", lambda *arguments: calls.append(parse(*arguments)) or calls[-1])
+    for length in (500, 5_000):
+        assert oracle.sentence_log_probability(["a"] * length) == pytest.approx(expected(length), rel=1e-11)
+        assert length <= calls[-1][-1] <= 5 * length
 
 
 @pytest.mark.parametrize("seed", range(25))
@@ -108,7 +111,7 @@ def test_the_shortcuts_for_long_sentences_change_no_surprisal(seed):
     oracle, generator, words = Oracle(grammar), random.Random(seed), []
     while len(words) < 40 and (following := sorted(filter(None, oracle.next_word_probabilities(words)))):
         words.append(generator.choice(following))
-    padded = oracle.surprisals([*words, *["unknown"] * 200])
+    padded = oracle.surprisals([*words, *["unknown"] * LONG_SENTENCE])
     assert padded[: len(words)] == pytest.approx(oracle.surprisals(words)[:-1], abs=1e-9)
 
 

@@ -8,14 +8,13 @@ runs again on logarithms.
 import numpy as np
 
 from hf_synlm.arrays import Floats, Ints, compiled, inlined
-from hf_synlm.grammar.recursion import MOST_ITEMS, mark_endings, shorten_chains
+from hf_synlm.grammar.recursion import MOST_ITEMS, Followers, mark_endings, shorten_chains
 from hf_synlm.grammar.states import Tables, plus, times
 
 DONE, CHART_FULL, OUT_OF_RANGE = range(3)
 NO_WORD, ANY_WORD = -1, -2
 SMALLEST_PARAMETER = 1e-40
 _SMALLEST, _LARGEST = 1e-100, 1e100
-_LONG_SENTENCE = 200
 _BLOCK = 64
 
 
@@ -31,14 +30,15 @@ def _accumulate(values: Floats, touched: Ints, count: int, index: int, value: fl
 
 @compiled
 def parse(
-    tables: Tables, words: Ints, after: int, capacity: int, logs: bool
+    tables: Tables, followers: Followers | None, words: Ints, after: int, capacity: int, logs: bool
 ) -> tuple[int, Floats, Floats, Floats, int]:
     """The status; the nats of each word and of the end; which symbols are awaited and predicted after them; and the
     number of spans visited, which measures the work.
 
-    A word outside the grammar is NO_WORD. The symbols are complete only when `after` is ANY_WORD.
+    A word outside the grammar is NO_WORD. The symbols are complete only when `after` is ANY_WORD. With
+    `followers`, the shortcuts for right recursion are taken.
     """
-    corners, above_word, unary_parents, starts, edges, last_symbol, left, finish, preceding, last_children = tables
+    corners, above_word, unary_parents, starts, edges, last_symbol, left, finish = tables
     zero, one = (-np.inf, 0.0) if logs else (0.0, 1.0)
     length, nonterminals = len(words), len(corners.offsets) - 1
     symbols, states = len(starts.offsets) - 1, len(left)
@@ -48,15 +48,17 @@ def parse(
     awaited, reached, finished = np.full(symbols, zero), np.full(states, zero), np.full(nonterminals, zero)
     awaited_list, reached_list = np.empty(symbols, np.int64), np.empty(states, np.int64)
     finished_list, inside_list = np.empty((2, nonterminals), np.int64)
-    can_begin_at, can_end_at = np.full(symbols, -1, np.int64), np.full(nonterminals, -1, np.int64)
+    can_begin_at = np.full(symbols, -1, np.int64)
     # An item waits in a column for one symbol. A column's items are in descending order of origin.
     all_items = np.empty((3, capacity), np.int32)
-    item_origin, item_symbol, item_state = all_items[0], all_items[1], all_items[2]
+    item_origin, item_symbol, item_state = all_items
     item_inner = np.empty(capacity)
     first_item = np.zeros(length + 2, np.int64)
     cursor, next_column, spans = np.empty((3, length + 1), np.int64)
     columns_at = np.full(length + 1, -1, np.int64)  # linked lists of the columns whose next item has this origin
-    queued_at = np.full(length // _BLOCK + 1, -1, np.int64)  # lets the search for such lists skip blocks of origins
+    if followers is not None:
+        can_end_at = np.full(nonterminals, -1, np.int64)
+        queued_at = np.full(length // _BLOCK + 1, -1, np.int64)  # lets the search for those lists skip whole blocks
     items = span_count = work = 0
     awaited_count = _accumulate(awaited, awaited_list, 0, 0, one, logs)
 
@@ -94,15 +96,14 @@ def parse(
             can_begin_at[nonterminals + following] = column
             for entry in range(above_word.offsets[following], above_word.offsets[following + 1]):
                 can_begin_at[above_word.columns[entry]] = column
-        shortcuts = length > _LONG_SENTENCE and following >= 0
-        if shortcuts:
-            mark_endings(preceding, last_children, can_begin_at, nonterminals + following, can_end_at, column)
+        if followers is not None and following >= 0:
+            mark_endings(followers, can_begin_at, nonterminals + following, can_end_at, column)
 
         origin = column + 1
         while origin > 0:
             origin -= 1
             if origin < column and columns_at[origin] < 0:
-                if queued_at[origin // _BLOCK] != column:
+                if followers is not None and queued_at[origin // _BLOCK] != column:
                     origin -= origin % _BLOCK
                 continue
             work += 1
@@ -126,10 +127,14 @@ def parse(
                     item += 1
                 if item < stop:
                     cursor[middle], next_column[middle] = item, columns_at[item_origin[item]]
-                    columns_at[item_origin[item]], queued_at[item_origin[item] // _BLOCK] = middle, column
+                    columns_at[item_origin[item]] = middle
+                    if followers is not None:
+                        queued_at[item_origin[item] // _BLOCK] = column
 
             for state in reached_list[:reached_count]:
-                if finish[state] != zero and (not shortcuts or can_end_at[left[state]] == column):
+                if followers is not None and following >= 0 and can_end_at[left[state]] != column:
+                    continue
+                if finish[state] != zero:
                     inner = times(reached[state], finish[state], logs)
                     finished_count = _accumulate(finished, finished_list, finished_count, left[state], inner, logs)
             for symbol in finished_list[:finished_count]:
@@ -169,10 +174,12 @@ def parse(
                 item = first_item[origin]
                 if item < first_item[origin + 1]:
                     cursor[origin], next_column[origin] = item, columns_at[item_origin[item]]
-                    columns_at[item_origin[item]], queued_at[item_origin[item] // _BLOCK] = origin, column
+                    columns_at[item_origin[item]] = origin
+                    if followers is not None:
+                        queued_at[item_origin[item] // _BLOCK] = column
         first_item[column + 2] = items
 
-        if shortcuts and items + MOST_ITEMS <= capacity:
+        if followers is not None and following >= 0 and items + MOST_ITEMS <= capacity:
             items = shorten_chains(tables, all_items, item_inner, first_item, predicted, column + 1, logs)
             first_item[column + 2] = items
             for item in range(first_item[column + 1], items):

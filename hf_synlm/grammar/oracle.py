@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -11,6 +12,7 @@ from hf_synlm.grammar import earley
 from hf_synlm.grammar.analysis import require_finite
 from hf_synlm.grammar.large_matrices import closure
 from hf_synlm.grammar.pcfg import Grammar
+from hf_synlm.grammar.recursion import LONG_SENTENCE, Followers
 from hf_synlm.grammar.states import Rows, Tables, reachable_rules, rule_states
 from hf_synlm.inputs import limits
 from hf_synlm.inputs.errors import InputError
@@ -65,6 +67,10 @@ class Oracle:
         """As `sentence_nats`, but the cost of each word and each end, in one row."""
         return np.concatenate([self._parse(sentence, earley.NO_WORD)[0] for sentence in sentences])
 
+    @cached_property
+    def _followers(self) -> Followers:
+        return _followers(self._grammar)
+
     def _ids(self, sentence: str | Sequence[str]) -> Ints:
         words = sentence.split() if isinstance(sentence, str) else sentence
         return np.array([self._index.get(word, earley.NO_WORD) for word in words], np.int32)
@@ -75,9 +81,10 @@ class Oracle:
                 f"a sentence of {len(words):,} words is past the limit of {limits.SENTENCE_WORDS:,}"
             )
         logs, capacity = bool(self._needs_logs), _FIRST_CAPACITY
+        followers = self._followers if len(words) > LONG_SENTENCE else None
         while True:
             tables = _logarithms(self._tables) if logs else self._tables
-            status, nats, awaited, predicted, _ = earley.parse(tables, words, after, capacity, logs)
+            status, nats, awaited, predicted, _ = earley.parse(tables, followers, words, after, capacity, logs)
             if status == earley.DONE:
                 # Rounding can lift a certain word's probability just over 1.
                 return (
@@ -115,12 +122,6 @@ def _tables(grammar: Grammar) -> Tables:
         (probability[~is_corner], (parents[~is_corner], first[~is_corner] - nonterminals)),
         (nonterminals, len(grammar.words)),
     )
-    last, seconds = right.tokens[right.offsets[1:] - 1], np.delete(np.arange(len(right.tokens)), right.offsets[:-1])
-
-    def relation(sources: Ints, targets: Ints, count: int) -> Rows:
-        kept = targets < nonterminals
-        return _rows(sparse.csr_array((np.ones(kept.sum()), (sources[kept], targets[kept])), (count, nonterminals)))
-
     return Tables(
         _rows(corners),
         _rows((corners.astype(bool) @ first_words.astype(bool)).T),
@@ -130,8 +131,21 @@ def _tables(grammar: Grammar) -> Tables:
         states.last_symbol,
         states.left,
         states.finish,
+    )
+
+
+def _followers(grammar: Grammar) -> Followers:
+    nonterminals = len(grammar.nonterminals)
+    parents, right, _ = reachable_rules(grammar)
+    seconds = np.delete(np.arange(len(right.tokens)), right.offsets[:-1])
+
+    def relation(sources: Ints, targets: Ints, count: int) -> Rows:
+        kept = targets < nonterminals
+        return _rows(sparse.csr_array((np.ones(kept.sum()), (sources[kept], targets[kept])), (count, nonterminals)))
+
+    return Followers(
         relation(right.tokens[seconds], right.tokens[seconds - 1], nonterminals + len(grammar.words)),
-        relation(parents, last, nonterminals),
+        relation(parents, right.tokens[right.offsets[1:] - 1], nonterminals),
     )
 
 

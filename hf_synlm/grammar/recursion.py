@@ -1,22 +1,29 @@
 """Two shortcuts that keep right recursion linear in the Earley parser. Neither changes a probability.
 
-Without them, each word of `S -> a S | a` finishes every S that is open. They pay only on long sentences.
+Without them, each word of `S -> a S | a` finishes every S that is open. They pay only on long sentences, so
+the parser is compiled without them for the others.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
 from hf_synlm.arrays import Floats, Ints, compiled, inlined
 from hf_synlm.grammar.states import Rows, Tables, plus, times
 
+LONG_SENTENCE = 300
 MOST_ITEMS = 256
 
 
+class Followers(NamedTuple):
+    preceding: Rows  # symbol → the nonterminals that stand just before it in a rule
+    last_children: Rows  # nonterminal → the nonterminals that end its rules
+
+
 @compiled
-def mark_endings(
-    preceding: Rows, last_children: Rows, can_begin_at: Ints, word: int, can_end_at: Ints, column: int
-) -> None:
+def mark_endings(followers: Followers, can_begin_at: Ints, word: int, can_end_at: Ints, column: int) -> None:
     """Mark the nonterminals that the word can follow. No other is worth finishing before it."""
-    nonterminals = len(can_end_at)
+    (preceding, last_children), nonterminals = followers, len(can_end_at)
     marked, count = np.empty(nonterminals, np.int64), 0
     for symbol in range(nonterminals + 1):
         if symbol == nonterminals or can_begin_at[symbol] == column:
@@ -45,7 +52,7 @@ def shorten_chains(
     An item that can only finish its rule is replaced by the items which that would move on. This is Leo's (1991)
     shortcut, with sums where the way up is ambiguous. There must be room for MOST_ITEMS more items.
     """
-    _, _, parents, starts, edges, _, left, finish, _, _ = tables
+    _, _, parents, starts, edges, _, left, finish = tables
     start, end = first_item[column], first_item[column + 1]
     if end - start > MOST_ITEMS:
         return end

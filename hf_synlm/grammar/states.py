@@ -39,8 +39,6 @@ class Tables(NamedTuple):
     last_symbol: Ints
     left: Ints
     finish: Floats
-    preceding: Rows  # symbol → the nonterminals that stand just before it in a rule
-    last_children: Rows  # nonterminal → the nonterminals that end its rules
 
 
 @inlined
