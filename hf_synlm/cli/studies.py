@@ -132,11 +132,16 @@ def _print_estimates(estimates: list[Any]) -> None:
     )
 
 
-def report(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run folder of any study.")]) -> None:
+def report(
+    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="A run folder. Several are pooled.")],
+    out: Annotated[Path | None, option("Where the report of pooled runs goes.", "DIR")] = None,
+) -> None:
     """Rebuild a run's report, and write its figures as PDF and its table as LaTeX and Markdown."""
-    from hf_synlm.studies.api import write_report
+    from hf_synlm.studies.api import write_pooled_report, write_report
 
-    emit(write_report(folder))
+    if len(folders) > 1 and out is None:
+        raise InputError("pooled runs get a report of their own: give --out")
+    emit(write_pooled_report(folders, out) if out else write_report(folders[0]))
 
 
 COMMANDS = (wordorder, memory, report)

@@ -15,8 +15,6 @@ from hf_synlm.runs.store import RunFolder
 from hf_synlm.runs.study import Results, Study
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from hf_synlm.report.page import Page
 
 _MANIFEST = ".written.json"
@@ -30,25 +28,31 @@ _MARKS = {
 
 def write_outputs(kind: type[Study[Any]], folder: RunFolder, for_paper: bool = False) -> tuple[Results, str]:
     """Renew the CSV files and report.html, and the files for a paper if they are asked for or are there."""
-    results, outdated = kind.results(folder), kind.outdated(folder)
-    kept = [text for texts in folder.description.get("notes", {}).values() for text in texts]
-    page = results.page()
-    for text in outdated + kept * for_paper:
-        note(text)
-    publish(folder.path, results.frames(), replace(page, warnings=[*page.warnings, *outdated, *kept]), for_paper)
-    return results, page.text()
+    results = kind.results(folder)
+    return results, publish(folder.path, results, notes_of(kind, folder), for_paper)
 
 
-def publish(out: Path, frames: Mapping[str, "pd.DataFrame"], page: "Page", for_paper: bool) -> None:
-    """Everything is made before anything is written, so that a failure leaves the old files together."""
+def notes_of(kind: type[Study[Any]], folder: RunFolder) -> list[str]:
+    """What was noted as the results were made, and what has changed since."""
+    return [*kind.outdated(folder), *(text for texts in folder.description.get("notes", {}).values() for text in texts)]
+
+
+def publish(out: Path, results: Results, notes: list[str], for_paper: bool) -> str:
+    """Everything is made before anything is written, so that a failure leaves the old files together.
+
+    Returns the main table as text.
+    """
     from hf_synlm.report.tables import csv_text
 
-    files = {f"{name}.csv": csv_text(frame).encode() for name, frame in frames.items()}
-    files["report.html"] = page.html().encode()
-    written = _Written(out)
+    page, written = results.page(), _Written(out)
+    files = {f"{name}.csv": csv_text(frame).encode() for name, frame in results.frames().items()}
+    files["report.html"] = replace(page, warnings=list(dict.fromkeys([*page.warnings, *notes]))).html().encode()
     if for_paper or written.has_paper_files():
         files |= _paper_files(page)
     written.renew(files)
+    for text in notes:
+        note(text)
+    return page.text()
 
 
 def _paper_files(page: "Page") -> dict[str, bytes]:

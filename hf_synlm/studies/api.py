@@ -1,11 +1,12 @@
 """Running any study, and opening its folder, from Python."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hf_synlm.inputs.errors import error_at
-from hf_synlm.inputs.notes import note
-from hf_synlm.runs.outputs import write_outputs
+from hf_synlm.inputs.notes import kept_notes, note
+from hf_synlm.runs.outputs import notes_of, publish, write_outputs
 from hf_synlm.runs.runner import Runner
 from hf_synlm.runs.store import RunFolder
 from hf_synlm.runs.study import Results
@@ -23,8 +24,9 @@ def run_study(
 
     `settings` are the keys of the study's config file, and win over those of `config`.
     """
-    results, _ = Runner(study_named(study), Path(out), config, settings).run()
-    return results.frames()
+    with kept_notes():  # each is given once
+        results, _ = Runner(study_named(study), Path(out), config, settings).run()
+        return results.frames()
 
 
 def load_run(folder: str | Path) -> dict[str, "pd.DataFrame"]:
@@ -46,6 +48,17 @@ def write_report(folder: str | Path) -> str:
     opened = RunFolder.existing(Path(folder))
     with opened.locked():
         return write_outputs(study_named(opened.description["study"]), opened, for_paper=True)[1]
+
+
+def write_pooled_report(folders: Sequence[str | Path], out: Path) -> str:
+    """The same for several runs of the word-order study, each fold of each as one replicate."""
+    from hf_synlm.studies.wordorder.study import WordOrderStudy
+
+    if (out / "run.json").exists():
+        raise error_at(out, None, "this is a run folder, whose report is its own; choose another --out")
+    opened = [RunFolder.existing(Path(folder)) for folder in folders]
+    results = WordOrderStudy.results(*opened)
+    return publish(out, results, [text for own in opened for text in notes_of(WordOrderStudy, own)], for_paper=True)
 
 
 def _results(folder: str | Path) -> Results:

@@ -64,6 +64,8 @@ class Gradient(Learner):
         recipe = getattr(config, _neural(design).recipe_setting).model_dump(exclude_unset=True)
         if config.epochs and recipe.get("epochs", config.epochs) != config.epochs:
             note(f"the setting epochs ({config.epochs}) wins over the recipe's ({recipe['epochs']})")
+        if "block_size" in recipe and _neural(design).averages_over == "sentences":
+            note(f"the recipe's block_size changes nothing for {design.trained_as}, whose batches count sentences")
         given = {"architecture": design.fields} | recipe | ({"epochs": config.epochs} if config.epochs else {})
         given |= config.given("parameters", *(*_SEARCH, "parses") * _searches(design))
         if config.device != "auto":
@@ -76,7 +78,8 @@ class Gradient(Learner):
         positions, block = getattr(_config_of(row), "max_position_embeddings", None), recipe_of(row).block_size
         if positions and positions < block and not row.design.architecture.whole_sentences:
             raise InputError(f"{row.name} has {positions} positions, fewer than a block's {block}")
-        Beam(**row.settings.get("beam", {}))
+        if row.settings.get("guide") and Beam(**row.settings["beam"]).renormalise:
+            raise InputError("guides need the model's own probabilities, so they cannot go with beam.renormalise")
 
     def fitting(self, row: Row) -> Hashable:
         return row.design.trained_as

@@ -43,10 +43,9 @@ class Trained:
         lines = {self.gold_line: self._gold(tests)} if self.gold_line else {}
         for row in self.searching:
             searched = [test.first(row.settings["search_sentences"]) for test in tests]
-            guides = [self._guides(member, own, row) for member, own in enumerate(searched)]
-            lines[row.name] = syntactic.beam_measurements(
-                self.group, self.encoding, searched, Beam(**row.settings["beam"]), *[guides] * row.settings["guide"]
-            )
+            guides = self._guides(row, dict(enumerate(searched)))
+            beam = Beam(**row.settings["beam"])
+            lines[row.name] = syntactic.beam_measurements(self.group, self.encoding, searched, beam, guides)
         for row in self.summing:
             lines[row.name] = [
                 syntactic.marginal_measurement(
@@ -84,15 +83,17 @@ class Trained:
         alone = self.group.alone(member)
         return lambda sequences: groups.token_nats(alone, [sequences])[0]
 
-    def _guides(self, member: int, sentences: Forest, row: Row) -> Any:
-        return self.work.parses(member, sentences, row) if row.settings["guide"] else None
+    def _guides(self, row: Row, sentences: dict[int, Forest]) -> list[Any] | None:
+        """For the sentences of each of these members."""
+        return [self.work.parses(*own, row) for own in sentences.items()] if row.settings["guide"] else None
 
     def sentence_nats(self, member: int, sentences: Forest) -> dict[str, Floats]:
         alone, found = self.group.alone(member), {}
         if self.gold_line:
             found[self.gold_line] = groups.derivation_nats(alone, [self.encoding.encode(sentences)])[0]
         for row in self.searching:
-            [parses] = syntactic.parse_words(alone, self.encoding, [sentences], Beam(**row.settings["beam"]))
+            beam, guides = Beam(**row.settings["beam"]), self._guides(row, {member: sentences})
+            [parses] = syntactic.parse_words(alone, self.encoding, [sentences], beam, guides)
             found[row.name] = -np.array([parse.log_prefixes[-1] for parse in parses])
         for row in self.summing:
             trees = self.work.parses(member, sentences, row)

@@ -1,9 +1,8 @@
 """The word-order study: every model on every order of one source of trees."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
 from itertools import product
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from hf_synlm.corpora.sources import GrammarSource, TreeSource
 from hf_synlm.grammar.analysis import require_finite
@@ -15,6 +14,9 @@ from hf_synlm.runs.study import Job, Outcome, Results
 from hf_synlm.studies.rows.files import words_file
 from hf_synlm.studies.rows.study import Language, RowStudy
 from hf_synlm.studies.wordorder.settings import WordOrderSettings
+
+if TYPE_CHECKING:
+    from hf_synlm.report.page import Page
 
 MEASURES = "measures"
 _OF_TREEBANKS = ("relations", "keep_splits", "licence")
@@ -131,12 +133,21 @@ class WordOrderStudy(RowStudy[WordOrderSettings]):
         return None if isinstance(job.task, _CorpusTask) else super().trial_seconds(job, device)
 
     @classmethod
-    def results(cls, folder: RunFolder) -> Results:
+    def results(cls, folder: RunFolder, *pooled: RunFolder) -> Results:
         from hf_synlm.studies.wordorder.page import wordorder_page
         from hf_synlm.studies.wordorder.results import WordOrderRun
 
-        run = WordOrderRun(folder)
-        return Results(lambda: run.frames, partial(wordorder_page, run))
+        run = WordOrderRun(folder, *pooled)
+
+        def page() -> "Page":
+            whole = wordorder_page(run)
+            if not pooled and (folder.path / "words").is_dir():
+                from hf_synlm.studies.wordorder.explanation_figure import explanation_sections
+
+                whole.sections += explanation_sections(run)
+            return whole
+
+        return Results(lambda: run.frames, page)
 
 
 def _with_folders_choices(config: WordOrderSettings, folder: RunFolder) -> WordOrderSettings:

@@ -1,0 +1,213 @@
+"""Where the bits between orders go. Every figure is in bits over all test words, so the groups' figures add up."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, get_args
+
+import numpy as np
+import pandas as pd
+
+from hf_synlm.inputs.errors import InputError, error_at
+from hf_synlm.inputs.notes import note
+from hf_synlm.report.tables import TextTable
+from hf_synlm.runs.store import RunFolder
+from hf_synlm.studies.wordorder.words import END_WORD, KeptWords
+from hf_synlm.typology.scores import Targets
+
+Grouping = Literal["category", "parent", "depth", "position", "length"]
+# Past 10, a group is a range that starts at one of these.
+_RANGES = np.array([*range(11), 11, 16, 21, 31, 51, 101])
+_CORRELATIONS = ("global", "local", "harmony", "left")
+
+
+class Explanation(NamedTuple):
+    """`column` is the one whose parts are explained."""
+
+    frame: pd.DataFrame
+    title: str
+    column: str = "difference"
+
+    def table(self) -> TextTable:
+        frame = self.frame.set_index("group")
+        frame.loc["all"] = frame.sum(min_count=1)
+        is_bits = self.column == "difference"
+        unit = "Bits over all test words" if is_bits else "Points of the score of bits per word"
+        caption = f"{self.title}. {unit}; oracle is the true grammar's share, and excess the rest."
+        table = TextTable.of(
+            frame.dropna(axis=1, how="all").rename(columns=_heading), ".4f" if is_bits else ".1f", caption
+        )
+        for row, count in zip(table.rows, frame["words"], strict=True):
+            row[1] = f"{count:,.0f}"
+        return table
+
+
+def _heading(column: str) -> str:
+    return column.partition("_")[0] if column.startswith(("oracle", "excess")) else column.replace("_", " ")
+
+
+def explain(
+    folder: str | Path,
+    first: str | None = None,
+    second: str | None = None,
+    *,
+    model: str | None = None,
+    by: Grouping = "category",
+    switch: str | None = None,
+    score: str | None = None,
+) -> pd.DataFrame:
+    """Split a difference in bits per word over groups of words, for a run with `--words`.
+
+    The difference is the second order's less the first's, or else a `switch`'s second value's less its first's. With
+    `score`, that correlation with typology is split instead.
+    """
+    return explanation(folder, first, second, model, by, switch, score).frame
+
+
+def explanation(
+    folder: str | Path,
+    first: str | None,
+    second: str | None,
+    model: str | None,
+    by: str,
+    switch: str | None,
+    score: str | None,
+) -> Explanation:
+    if by not in get_args(Grouping):
+        raise InputError(f"words are grouped by {', '.join(get_args(Grouping))}, not by {by!r}")
+    if (first is None) != (second is None) or (not (first or switch or score)) or (score and (first or switch)):
+        raise InputError("give two orders, or a switch and perhaps two of its values, or a score")
+    kept = KeptWords(RunFolder.existing(Path(folder)), model)
+    if score:
+        return _of_score(kept, kept.model, by, score.lower())
+    if switch:
+        return _across(kept, kept.model, by, switch, first, second)
+    return between_orders(kept, kept.model, by, kept.order(str(first)), kept.order(str(second)))
+
+
+def _across(kept: KeptWords, model: str, by: str, typed: str, first: str | None, second: str | None) -> Explanation:
+    orders = kept.journal.orders
+    switch = next((own for own in orders.switches if own.name.casefold() == typed.casefold()), None)
+    if switch is None:
+        raise InputError(f"unknown switch {typed!r}: choose from {', '.join(own.name for own in orders.switches)}")
+    spellings = {value.casefold(): value for value in switch.values}
+    values = [spellings.get(value.casefold()) for value in (first, second) if value] or list(switch.values)
+    if len(values) != 2 or None in values:
+        raise InputError(f"name two values of {switch.name}, from {', '.join(switch.values)}")
+    title = f"{switch.name}={values[1]} less {switch.name}={values[0]}"
+    languages = {
+        tuple(orders.setting(order, comp).items()): (order, comp) for order in orders.names for comp in orders.variants
+    }
+    pairs = [
+        (language, languages[tuple((dict(setting) | {switch.name: values[1]}).items())])
+        for setting, language in languages.items()
+        if dict(setting)[switch.name] == values[0]
+    ]
+    there = set(kept.corpora_of[model])
+    folds = sorted({fold for fold, _, _ in there})
+    places = [((fold, *one), (fold, *other)) for fold in folds for one, other in pairs]
+    return _contrast(kept, model, by, [pair for pair in places if there.issuperset(pair)], title)
+
+
+def between_orders(kept: KeptWords, model: str, by: str, first: str, second: str) -> Explanation:
+    """Over the folds and comps that both orders have. A reference order has no comp, and so serves each."""
+    there, title = kept.corpora_of[model], f"{second} less {first}"
+    ones, others = ([place for place in there if place[1] == order] for order in (first, second))
+    places = [
+        (one, other) for one in ones for other in others if one[0] == other[0] and len({one[2], other[2]} - {"-"}) < 2
+    ]
+    if places and len({place for pair in places for place in pair}) < len({*ones, *others}):
+        note(f"{model}: the folds and comps that only one of {first} and {second} has are left out")
+    return _contrast(kept, model, by, places, title)
+
+
+def _contrast(kept: KeptWords, model: str, by: str, pairs: Sequence[tuple[Any, Any]], title: str) -> Explanation:
+    if not pairs:
+        raise error_at(kept.folder.path, None, f"{model} has no fold and comp with the words of both sides of {title}")
+    first, second = (_mean(_totals(kept, model, place, by) for place in side) for side in zip(*pairs, strict=True))
+    first, second = first.align(second, fill_value=0)
+    frame = pd.DataFrame(
+        {"words": (first["words"] + second["words"]) / 2, "bits_a": first["bits"], "bits_b": second["bits"]}
+    )
+    parts = _with_excess("difference", second["bits"] - first["bits"], second["oracle"] - first["oracle"])
+    return Explanation(_named(frame.join(parts), by), f"{model}, {title}, by {by}")
+
+
+def _of_score(kept: KeptWords, model: str, by: str, metric: str) -> Explanation:
+    """A correlation is a weighted sum of the orders' bits once their spread is fixed, and so a sum over groups."""
+    orders, targets = kept.journal.orders, Targets.of(kept.journal.orders, kept.journal.votes)
+    if metric not in _CORRELATIONS or metric not in targets.values:
+        why = targets.omitted.get(metric, f"choose from {', '.join(_CORRELATIONS)}")
+        raise InputError(f"the score {metric} cannot be split: {why}")
+    [target], [blocks], there = targets.values[metric], targets.groups(metric), set(kept.corpora_of[model])
+    whole = {
+        fold: comps
+        for fold in sorted({fold for fold, _, _ in there})
+        if (
+            comps := [
+                comp for comp in orders.variants if there.issuperset((fold, order, comp) for order in orders.names)
+            ]
+        )
+    }
+    if not whole:
+        raise error_at(
+            kept.folder.path, None, f"{model} has no fold with the words of every order, which a score needs"
+        )
+
+    def of_fold(fold: int) -> pd.DataFrame:
+        totals = [
+            _mean(_totals(kept, model, (fold, order, comp), by) for comp in whole[fold]) for order in orders.names
+        ]
+        bits, weights = np.array([own["bits"].sum() for own in totals]), np.zeros(len(totals))
+        for block in np.unique(blocks):
+            common, cost = (values[blocks == block] - values[blocks == block].mean() for values in (target, bits))
+            weights[blocks == block] = -100 * common / np.sqrt(common @ common * (cost @ cost)) / (blocks.max() + 1)
+        shares = _mean(own * weight * len(totals) for own, weight in zip(totals, weights, strict=True))
+        return shares.assign(words=_mean(iter(totals))["words"])
+
+    shares = _mean(map(of_fold, whole))
+    frame = shares[["words"]].join(_with_excess("score", shares["bits"], shares["oracle"]))
+    return Explanation(_named(frame, by), f"{model}, the {metric} score, by {by}", "score")
+
+
+def _with_excess(name: str, whole: pd.Series, oracle: pd.Series) -> pd.DataFrame:
+    oracle = oracle if oracle.notna().all() else oracle * np.nan
+    return pd.DataFrame({name: whole, f"oracle_{name}": oracle, f"excess_{name}": whole - oracle})
+
+
+def _totals(kept: KeptWords, model: str, place: tuple[int, str, str], by: str) -> pd.DataFrame:
+    """Of one corpus: each group's words, and its bits over all the words."""
+    source = {"position": "token_id", "length": "sentence_id"}.get(by, by)
+    rows = kept.read(model, place, list(dict.fromkeys([source, "sentence_id", "oracle"])))
+    sentences, values = rows["sentence_id"].to_numpy(), rows[source]
+    is_end = np.append(np.diff(sentences) > 0, True)
+    if by == "length":
+        values = np.bincount(sentences)[sentences] - 1
+    if by not in ("category", "parent"):
+        ranges = _RANGES[np.searchsorted(_RANGES, values, "right") - 1]
+        values = ranges if by == "length" else np.where(is_end, -1, ranges)
+    codes, groups = pd.factorize(values)
+    words = len(rows) - is_end.sum()
+    bits, oracle = (np.bincount(codes, rows[name]) / words for name in ("surprisal", "oracle"))
+    return pd.DataFrame({"words": np.bincount(codes), "bits": bits, "oracle": oracle}, groups)
+
+
+def _mean(frames: Iterator[pd.DataFrame]) -> pd.DataFrame:
+    """One frame at a time. A group that a corpus lacks has no bits in it."""
+    total, count = next(frames), 1
+    for frame in frames:
+        total, count = pd.DataFrame.add(*total.align(frame, fill_value=0)), count + 1
+    return total / count
+
+
+def _named(frame: pd.DataFrame, by: str) -> pd.DataFrame:
+    """Categories come largest change first, and numbers in order."""
+    if by in ("category", "parent"):
+        frame = frame.sort_index().sort_values(frame.columns[-3], key=abs, ascending=False, kind="stable")
+    else:
+        ends = dict(zip(_RANGES.tolist(), [*(_RANGES[1:] - 1).tolist(), None], strict=True))
+        names = {
+            start: str(start) if end == start else f"{start}–{end}" if end else f"{start}+"
+            for start, end in ends.items()
+        }
+        frame = frame.sort_index(key=lambda starts: starts % (_RANGES[-1] + 2)).rename(index=names | {-1: END_WORD})
+    return frame.rename_axis("group").reset_index()

@@ -1,0 +1,134 @@
+"""Word surprisals, and the explanations that are made of them."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from hf_synlm import InputError, Oracle, explain, load_grammar, load_run, load_words, plot, run_study
+
+pytestmark = pytest.mark.filterwarnings("ignore::hf_synlm.InputWarning")
+# A 2-gram can tell a noun from the word before it, but not from the one before that. Only R puts `of` in between.
+TOY = """
+variables: {n: [a, b, c, d]}
+switches: {Link: {}, Mark: {}}
+rules:
+  - S -> Hint_{n} Rest_{n}
+  - Rest_{n} -> Phrase_{n} Tail
+  - Phrase_{n} -> Noun_{n} Of @Link
+  - Noun_{n} -> noun{n}
+  - Hint_{n} -> hint{n}
+  - Tail -> Verb Mark @Mark
+words: {Of: [of], Verb: [sleeps], Mark: [ne]}
+"""
+EVERY_KIND = (
+    "3gram,3gram-bu,2gram-lc-marginal,oracle,srn,srn-td-marginal,srnng-td,srnng-td-marginal,tg-td-marginal,by-word"
+)
+BY_WORD = "import hf_synlm\nhf_synlm.register_model('by-word', lambda train: lambda words: [*map(len, words), 1])"
+
+
+@pytest.fixture(scope="module")
+def toy(tmp_path_factory):
+    root = tmp_path_factory.mktemp("toy")
+    (root / "toy.yaml").write_text(TOY)
+    (root / "common.csv").write_text("order,frequency\nLL,7\nLR,4\nRL,2\nRR,0\n")
+    settings = {"grammar": root / "toy.yaml", "frequencies": root / "common.csv", "tokenizer": "word", "jobs": 1}
+    run_study("wordorder", root / "run", models="2gram", sentences=400, folds=[0, 1], words=True, **settings)
+    return root / "run"
+
+
+@pytest.fixture(scope="module")
+def every_kind(tmp_path_factory):
+    root = tmp_path_factory.mktemp("every_kind")
+    (root / "plugin.py").write_text(BY_WORD)
+    sizes = {"srn": {"hidden_size": 5}, "srnng": {"hidden_size": 5}, "tg": {"hidden_size": 8, "intermediate_size": 7}}
+    run_study(
+        "wordorder", root / "run", models=EVERY_KIND, plugins=root / "plugin.py", sentences=50, folds=0, epochs=1,
+        orders="LLLLLL,RLRRRL", words=True, jobs=1, architectures=sizes, search_sentences=2, beam={"size": 4},
+    )  # fmt: skip
+    return root / "run"
+
+
+def test_the_words_of_every_kind_of_model_sum_to_its_row(every_kind):
+    runs = load_run(every_kind)["perplexities"]
+    assert runs.model.nunique() == 12
+    for run in runs.query("comp == 'R'").itertuples():
+        words = load_words(every_kind, run.model, run.order, run.comp)
+        assert words.surprisal.sum() / (words.token != "</s>").sum() == pytest.approx(run.bits_per_word, rel=1e-6)
+
+
+def test_each_surprisal_stands_beside_its_own_word(every_kind):
+    words = load_words(every_kind, "by-word", "rlrrrl", "r")
+    assert words.surprisal.tolist() == [1 if token == "</s>" else len(token) for token in words.token]
+    oracle = Oracle(load_grammar().in_order("RLRRRL", "R"))
+    for _, sentence in words.groupby("sentence_id"):
+        assert sentence.token_id.tolist() == list(range(1, len(sentence) + 1))
+        np.testing.assert_allclose(sentence.oracle, oracle.surprisals(sentence.token.tolist()[:-1]), atol=1e-5)
+
+
+def test_a_word_can_be_followed_from_order_to_order(every_kind):
+    one, other = (load_words(every_kind, "3gram", order).set_index("word_id") for order in ("LLLLLL", "RLRRRL"))
+    assert one.index.is_unique
+    assert one.token.tolist() != other.token.tolist()
+    same = ["sentence_id", "token", "category", "parent", "depth"]
+    pd.testing.assert_frame_equal(one[same], other.loc[one.index, same])
+
+
+def test_a_words_place_in_its_tree(toy):
+    sentence = load_words(toy, "2gram", "RL").query("sentence_id == 1")
+    assert sentence[["category", "parent", "depth"]].to_numpy().tolist() == [
+        ["Hint", "S", 1], ["Of", "PHRASE", 3], ["Noun", "PHRASE", 3], ["Verb", "TAIL", 3], ["Mark", "TAIL", 3],
+        ["</s>", "</s>", 0],
+    ]  # fmt: skip
+
+
+@pytest.mark.parametrize("contrast", [["LL", "RL"], ["--switch", "link"]])
+def test_the_one_harder_category_is_named(toy, contrast, synlm):
+    parts = pd.read_csv(io.StringIO(synlm("explain", toy, *contrast, "--format", "csv")))
+    assert parts.group[0] == "Noun"
+    assert parts.difference[0] == pytest.approx(2 / 5, abs=0.02)  # one noun of four, in five words
+    assert parts.difference[1:].abs().max() < 0.02
+    assert parts.oracle_difference.abs().max() < 1e-6
+
+
+@pytest.mark.parametrize("by", ["category", "parent", "depth", "position", "length"])
+def test_the_parts_sum_to_the_difference(every_kind, by):
+    bits = load_run(every_kind)["perplexities"].groupby(["model", "order"]).bits_per_word.mean()
+    parts = explain(every_kind, "LLLLLL", "RLRRRL", model="3gram-bu", by=by)
+    assert [parts.bits_a.sum(), parts.bits_b.sum()] == pytest.approx(bits["3gram-bu"].tolist(), rel=1e-6)
+    assert parts.difference.sum() == pytest.approx(bits["3gram-bu"].diff().iloc[1], abs=1e-6)
+    assert parts.excess_difference.sum() == pytest.approx((bits["3gram-bu"] - bits["oracle"]).diff().iloc[1], abs=1e-6)
+
+
+def test_a_switch_outside_the_name_and_a_score_are_split_too(every_kind, toy):
+    bits = load_run(every_kind)["perplexities"].query("model == '3gram'").groupby("comp").bits_per_word.mean()
+    assert explain(every_kind, switch="Comp", model="3gram").difference.sum() == pytest.approx(
+        bits.R - bits.L, abs=1e-6
+    )
+    folds = load_run(toy)["perplexities"].groupby("fold").bits_per_word
+    expected = np.mean([-100 * np.corrcoef(own, [7, 4, 2, 0])[0, 1] for _, own in folds])
+    assert explain(toy, score="global").score.sum() == pytest.approx(expected, rel=1e-5)
+
+
+def test_the_figure_and_the_reports_section(toy, synlm, tmp_path):
+    printed = synlm("explain", toy, "LL", "RL", "--plot", tmp_path / "parts.png")
+    assert printed.splitlines()[-2].split()[:2] == ["all", "240"]
+    assert (tmp_path / "parts.png").read_bytes()[1:4] == b"PNG"
+    assert plot(toy, "explanation").axes[0].get_yticklabels()[0].get_text() == "Noun"
+    assert "Where the bits go" in (toy / "report.html").read_text()
+
+
+def test_what_is_missing_is_named(every_kind, tmp_path):
+    run_study("wordorder", tmp_path, models="2gram", sentences=20, folds=0, orders="LLLLLL", jobs=1)
+    for call, cause in [
+        (lambda: load_words(tmp_path, "2gram", "LLLLLL"), "run the study again with --words"),
+        (lambda: load_words(every_kind, "3gram", "LLLLLL", fold=3), "no words of LLLLLL in fold 3"),
+        (lambda: explain(every_kind, "LLLLLL", "RLRRRL"), "name a model"),
+        (lambda: explain(every_kind, "LLLLLL", "RRRRRR", model="3gram"), "no fold and comp with the words of both"),
+        (lambda: explain(every_kind, score="local", model="3gram"), "no fold with the words of every order"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            call()
+    run_study("wordorder", tmp_path, models="2gram", folds=0, orders="LLLLLL", words=True, jobs=1)
+    assert len(load_words(tmp_path, "2gram", "LLLLLL").query("token == '</s>'")) == 2

@@ -1,0 +1,56 @@
+"""A new model, source or study is one file, which need not be in the package."""
+
+import re
+import runpy
+
+import pytest
+from conftest import ROOT
+
+from hf_synlm import InputError, load_run, load_words, run_study
+
+OUTSIDE = ROOT / "tests/outside"
+pytestmark = pytest.mark.filterwarnings("ignore::hf_synlm.InputWarning")
+
+
+def test_a_syntactic_model_gets_every_kind_of_row(tmp_path):
+    def bits(rate):
+        frames = run_study(
+            "wordorder", tmp_path / str(rate), plugins=OUTSIDE / "toy_model.py", models="depth-td,depth-td-marginal",
+            grammar="sixorders", orders="SOV", folds=0, sentences=40, jobs=1, epochs=3, guide=True, search_sentences=4,
+            recipe={"warmup_steps": 0, "learning_rate": rate}, beam={"size": 3, "word_size": 2}, tokenizer="word",
+        )  # fmt: skip
+        return frames["perplexities"].set_index("model").bits_per_word
+
+    trained = bits(0.3)
+    assert trained["depth-td"] <= trained["depth-td-marginal"] + 1e-5 <= trained["depth-td-joint"] + 2e-5
+    assert trained["depth-td-joint"] < 0.7 * bits(1e-9)["depth-td-joint"]
+
+
+def test_a_source_of_trees_enters_the_word_order_study(tmp_path):
+    source = runpy.run_path(OUTSIDE / "toy_source.py")["Counting"]()
+    settings = {"source": source, "sentences": 200, "folds": 0, "tokenizer": "word", "words": True, "jobs": 1}
+    runs = run_study("wordorder", tmp_path, models="2gram,2gram-lc,oracle", **settings)["perplexities"]
+    assert runs[["model", "order"]].agg(" ".join, axis=1).tolist() == ["2gram L", "2gram R", "2gram-lc L", "2gram-lc R"]
+    assert "No row for oracle: it needs a true grammar" in (tmp_path / "report.html").read_text()
+    # Counting down, only the first word is a surprise: one of four.
+    words = load_words(tmp_path, "2gram", "R")
+    assert words.query("token_id == 1").surprisal.mean() == pytest.approx(2, abs=0.15)
+    assert words.query("token_id > 1").surprisal.max() < 0.1
+
+
+def test_a_study_is_run_resumed_and_reported(synlm, tmp_path):
+    runpy.run_path(OUTSIDE / "toy_study.py")
+    assert run_study("lengths", tmp_path, seed=3, jobs=1)["lengths"].to_numpy().tolist() == [["memory", 34]]
+    run_study("lengths", tmp_path, grammars="memory,sixorders", jobs=1)
+    assert list(load_run(tmp_path)["lengths"].grammar) == ["memory", "sixorders"]
+    assert "34.0" in synlm("report", tmp_path)
+    with pytest.raises(InputError, match="seed was 3, is now 4"):
+        run_study("lengths", tmp_path, seed=4)
+
+
+def test_outside_its_folder_no_code_asks_whether_a_model_is_an_rnng():
+    asks = re.compile(r"""is_rnng|RNNG_TYPE|synlm_rnng|isinstance\(.*RNNG|["']rnng-?["']""")
+    files = [
+        path for path in (ROOT / "hf_synlm").rglob("*") if path.suffix in (".py", ".md") and path.parent.name != "rnng"
+    ]
+    assert [path.name for path in files if asks.search(path.read_text())] == ["registration.py"]

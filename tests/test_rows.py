@@ -1,0 +1,119 @@
+"""The study's settings for neural and syntactic rows."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+from transformers import AutoModelForCausalLM
+
+from hf_synlm import load_grammar, run_study
+from hf_synlm.corpora.folds import Corpus, Fold
+from hf_synlm.corpora.subwords import END, IGNORED
+from hf_synlm.models.batches import blocks
+from hf_synlm.models.loading import load_checkpoint
+from hf_synlm.studies.rows.gradient import Gradient
+from hf_synlm.training.group import Group
+
+SMALL = {
+    "sentences": 40, "folds": 0, "orders": "LLLLLL,RRLRRL", "comp": "L", "jobs": 1, "epochs": 1,
+    "recipe": {"warmup_steps": 0, "learning_rate": 0.05, "batch_size": 3, "block_size": 29},
+    "rnng_recipe": {"batch_size": 7, "learning_rate": 0.05}, "beam": {"size": 3, "word_size": 1},
+    "architectures": {"srn": {"hidden_size": 7, "embedding_size": 7}, "srnng": {"hidden_size": 5}},
+}  # fmt: skip
+pytestmark = pytest.mark.filterwarnings("ignore::hf_synlm.InputWarning")
+
+
+def rows(folder, **settings):
+    return run_study("wordorder", folder, **(SMALL | settings))["perplexities"].set_index(["model", "order"])
+
+
+def test_each_language_is_scored_by_its_own_model_and_on_its_validation_set(tmp_path):
+    found = rows(tmp_path, models="srn", save_models=True).loc["srn"]
+    for order in found.index:
+        model, _, encoding = load_checkpoint(str(tmp_path / f"models/srn/fold0/{order}-L"))
+        corpus, losses = Corpus(Fold(load_grammar(), sentences=40), order, "L"), []
+        for trees in (corpus.test, corpus.validation):
+            inputs, targets = map(torch.from_numpy, blocks(encoding.encode(trees), 29))
+            losses.append(torch.nn.functional.cross_entropy(model(inputs).logits.mT, targets).item())
+        assert [math.log(found.perplexity[order]), found.validation_loss[order]] == pytest.approx(losses, rel=1e-5)
+        assert found.parameters[order] == model.num_parameters()
+    assert found.perplexity.iloc[0] != pytest.approx(found.perplexity.iloc[1], rel=1e-3)
+
+
+def test_rows_of_one_model_share_a_training_and_a_sum_alone_runs_no_beam(tmp_path, monkeypatch):
+    trainings, start = [], Gradient._start
+    monkeypatch.setattr(Gradient, "_start", lambda self, work: trainings.append(1) or start(self, work))
+    both = rows(tmp_path / "both", models="srnng-td,srnng-td-marginal", guide=True)
+    assert len(trainings) == 1
+    assert (both.search_error["srnng-td"] == 0).all()
+    bits = both.bits_per_word
+    assert (bits["srnng-td"] <= bits["srnng-td-marginal"] + 1e-5).all()
+    assert (bits["srnng-td-marginal"] <= bits["srnng-td-joint"] + 1e-5).all()
+    np.testing.assert_allclose(both.perplexity["srnng-td-marginal"], 2 ** bits["srnng-td-marginal"])
+    monkeypatch.delattr("hf_synlm.scoring.syntactic.beam_measurements")
+    alone = rows(tmp_path / "alone", models="srnng-td-marginal").bits_per_word
+    assert alone.to_dict() == pytest.approx(bits.drop("srnng-td").to_dict())
+
+
+def test_a_sum_added_later_is_of_the_folders_own_model(tmp_path):
+    first = rows(tmp_path, models="srnng-lc").bits_per_word
+    later = {name: SMALL[name] for name in ("folds", "orders", "comp", "jobs")}
+    bits = run_study("wordorder", tmp_path, models="srnng-lc-marginal", **later)["perplexities"].set_index(
+        ["model", "order"]
+    )
+    assert len(bits) == 6
+    np.testing.assert_allclose(bits.bits_per_word["srnng-lc-marginal"], first["srnng-lc-joint"], rtol=0.02)
+
+
+@pytest.mark.parametrize("model", ["srn", "srnng-lc-marginal"])
+def test_a_seed_for_each_corpus_does_not_depend_on_the_group(model, tmp_path):
+    together, alone = (
+        rows(tmp_path / str(size), models=model, training_seed="corpus", group_size=size) for size in (2, 1)
+    )
+    np.testing.assert_allclose(together.perplexity, alone.perplexity, rtol=1e-4)
+
+
+def test_training_seeds_change_the_weights_and_not_the_data(tmp_path):
+    still = {"models": "srn,2gram", "save_models": False, "recipe": {"learning_rate": 1e-30}}
+    usual, same, other = (rows(tmp_path / str(seed), training_seed=seed, **still).perplexity for seed in (None, 1, 2))
+    assert usual.equals(same)
+    assert usual["2gram"].equals(other["2gram"])
+    assert (usual["srn"] != other["srn"]).all()
+    rows(tmp_path / "own", training_seed="corpus", **(still | {"models": "srn", "save_models": True}))
+    first, second = (AutoModelForCausalLM.from_pretrained(own) for own in tmp_path.glob("own/models/srn/fold0/*"))
+    assert abs(np.corrcoef(*(own.embedding.weight.detach().flatten() for own in (first, second)))[0, 1]) < 0.2
+
+
+def test_each_fold_can_have_its_own_lexicon(tmp_path):
+    def bits(seed):
+        settings = {"sentences": 40, "folds": "0,1", "orders": "LLLLLL", "comp": "L", "models": "2gram", "jobs": 1}
+        return run_study("wordorder", tmp_path / str(seed), lexicon_seed=seed, **settings)["perplexities"].bits_per_word
+
+    usual, second, own = bits(None), bits(2), bits("fold")
+    assert own.tolist() == [usual[0], second[1]] != usual.tolist()
+
+
+def test_a_model_is_sized_to_a_count(tmp_path):
+    found = rows(tmp_path, models="lstm,transformer,srnng-td-marginal", parameters=20_000, orders="LLLLLL")
+    assert found.parameters.between(17_000, 23_000).all()
+
+
+@pytest.mark.parametrize("model", ["srn", "srnng-td-marginal"])
+def test_a_curriculum_goes_from_short_to_long_and_then_shuffles(model, tmp_path, monkeypatch):
+    seen, block_nats = [], Group.block_nats
+
+    def watched(self, inputs, targets, dropout):
+        if dropout.training:
+            seen.extend(targets[0][targets[0] != IGNORED].tolist())
+        return block_nats(self, inputs, targets, dropout)
+
+    monkeypatch.setattr(Group, "block_nats", watched)
+    recipes = {name: SMALL[name] | {"curriculum": 1} for name in ("recipe", "rnng_recipe")}
+    rows(tmp_path, models=model, epochs=2, orders="LLLLLL", **recipes)
+    first, second = np.array(seen).reshape(2, -1)
+    lengths, later = (np.diff(np.flatnonzero(own == END), prepend=-1).tolist() for own in (first, second))
+    assert len(lengths) == 32
+    assert lengths == sorted(lengths)
+    assert later != sorted(later)
+    assert sorted(first) == sorted(second)
