@@ -15,8 +15,8 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 @pytest.mark.parametrize(
     ("page", "printed"),
     [
-        ("docs/quickstart.md", ["sentence_id", "3gram-lc less 3gram", "Exact KL", "p_corrected"]),
-        ("docs/extending.md", ["Clause=VSO", "give --frequencies", "easiest orders", "add-one", "cross-entropy"]),
+        ("docs/quickstart.md", ["sentence_id", "3gram-lc less 3gram", "Exact KL", "p_corrected", "surprisal\n0 "]),
+        ("docs/extending.md", ["Clause=VSO", "give --frequencies", "easiest orders", "add-one", "0   gru ", "cross-entropy"]),
         ("hf_synlm/typology/metric_card.md", ["'top3': ['LLLLLL'"]),
     ],
 )
@@ -28,12 +28,13 @@ def test_examples_run(page, printed, synlm, capsys, datasets_cache):
         if name:
             Path(name).write_text(code)
         elif language == "python":
-            exec(code, {})
+            exec(code, {"__name__": "__main__"})
             output += capsys.readouterr().out
         else:
             for _, *words in map(shlex.split, code.splitlines()):
                 output += synlm(*words, *["--jobs", 1] * (words[0] in ("wordorder", "memory")))
     assert [part for part in printed if part not in output] == []
+    assert "savefig" not in (ROOT / page).read_text() or list(Path().glob("*.png"))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -103,11 +103,14 @@ def test_a_member_scores_as_its_saved_model(name):
 
 @pytest.mark.parametrize("name", ["transformer", "lstm", "rnng-lc"])
 def test_bfloat16_stays_close_to_float32(name):
-    exact, reduced = (
-        weights_of(trained(name, CORPORA, precision=precision), 1) for precision in ("float32", "bfloat16")
-    )
-    assert all(weight.dtype == torch.float32 for weight in reduced.values())
-    assert 0 < max((exact[key] - reduced[key]).abs().mean() for key in exact) < 5e-4
+    """Much closer than the model of another language is."""
+    exact, reduced = (trained(name, CORPORA, precision=precision) for precision in ("float32", "bfloat16"))
+    assert all(weight.dtype == torch.float32 for weight in weights_of(reduced, 1).values())
+    distances = [
+        sum((weight - weights_of(reduced, member)[key]).abs().sum() for key, weight in weights_of(exact, 1).items())
+        for member in range(3)
+    ]
+    assert 0 < distances[1] < 0.25 * min(distances[0], distances[2])
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
