@@ -16,7 +16,10 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
     ("page", "printed"),
     [
         ("docs/quickstart.md", ["sentence_id", "3gram-lc less 3gram", "Exact KL", "p_corrected", "surprisal\n0 "]),
-        ("docs/extending.md", ["Clause=VSO", "give --frequencies", "easiest orders", "add-one", "0   gru ", "cross-entropy"]),
+        (
+            "docs/extending.md",
+            ["Clause=VSO", "give --frequencies", "easiest orders", "add-one", "0   gru ", "cross-entropy"],
+        ),
         ("hf_synlm/typology/metric_card.md", ["'top3': ['LLLLLL'"]),
     ],
 )

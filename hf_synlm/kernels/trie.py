@@ -83,7 +83,7 @@ def next_probabilities(model: BackoffModel, states: Ints, vocabulary: int) -> Fl
 
 
 @inlined
-def _child(key: Ints, first_child: Ints, context: int, token: int) -> int:
+def child_of(key: Ints, first_child: Ints, context: int, token: int) -> int:
     """ROOT if there is none. Unsigned indices skip a check for negatives, and the search has no branch to guess."""
     wanted, low = np.int64(context) << TOKEN_BITS | token, np.int64(first_child[np.uint32(context)])
     size = first_child[np.uint32(context + 1)] - low
@@ -103,7 +103,7 @@ def _links(key: Ints) -> tuple[Ints, Ints]:
     for node in range(len(key)):
         first_child[node + 1] += first_child[node]
     for node in range(first_child[START_NODE], len(key)):
-        suffix[node] = _child(key, first_child, suffix[np.uint32(key[node] >> TOKEN_BITS)], key[node] & TOKEN_MASK)
+        suffix[node] = child_of(key, first_child, suffix[np.uint32(key[node] >> TOKEN_BITS)], key[node] & TOKEN_MASK)
     return suffix, first_child
 
 
@@ -117,10 +117,10 @@ def _walk(
     choices = np.full(len(stream), NO_CHOICE, np.int32)
     state = START_NODE if contexts > START_NODE else ROOT
     for position, token in enumerate(stream):
-        weight, node = 1.0, _child(key, first_child, state, token)
+        weight, node = 1.0, child_of(key, first_child, state, token)
         while not node and state != ROOT:
             weight, state = weight * backoff[np.uint32(state)], suffix[np.uint32(state)]
-            node = _child(key, first_child, state, token)
+            node = child_of(key, first_child, state, token)
         found[position] = weight * (probability[np.uint32(node)] if node else unseen)
         if token == end:
             node = START_NODE
@@ -128,7 +128,7 @@ def _walk(
         if len(choice) and choice[np.uint32(state)] != NO_CHOICE:
             # A context chooses only what it has been seen with.
             choices[position] = choice[np.uint32(state)]
-            node = _child(key, first_child, state, choices[position])
+            node = child_of(key, first_child, state, choices[position])
             state = node if node < contexts else suffix[np.uint32(node)]
         states[position] = state
     return found, choices, states

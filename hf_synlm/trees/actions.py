@@ -44,7 +44,7 @@ def bracket_actions(forest: Forest, strategy: Strategy) -> Actions:
             name_of[words + labels + close] = f"REDUCE({children}_{name})"
         else:
             name_of[words + label] = f"NT({name})"
-            name_of[words + labels + close] = REDUCE if strategy.startswith("rnng") else f"REDUCE({name})"
+            name_of[words + labels + close] = f"REDUCE({name})" if strategy in ("td", "lc") else REDUCE
     names = tuple(sorted(set(name_of.values())))
     compact = np.arange(words + labels + len(closes), dtype=np.int32)
     compact[list(name_of)] = [words + names.index(name) for name in name_of.values()]

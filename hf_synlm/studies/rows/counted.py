@@ -8,7 +8,8 @@ from functools import partial
 from hf_synlm.arrays import Floats, Sequences, perplexity
 from hf_synlm.corpora.encoding import Encoding
 from hf_synlm.corpora.subwords import END
-from hf_synlm.kernels.trie import BackoffModel, walk
+from hf_synlm.kernels.matching import nested_nats
+from hf_synlm.kernels.trie import BackoffModel
 from hf_synlm.models.ngram.kneser_ney import fit_kneser_ney
 from hf_synlm.scoring.measurement import Measurement
 from hf_synlm.scoring.words import word_nats
@@ -38,7 +39,7 @@ class Counted(Learner):
 
 
 def _token_nats(model: BackoffModel, sequences: Sequences) -> Floats:
-    return walk(model, sequences.ended_by(END).tokens, END).nats
+    return nested_nats([model], sequences)[0]
 
 
 @dataclass
@@ -51,8 +52,9 @@ class _Ngrams:
     def measure(self) -> list[dict[str, Measurement]]:
         """Per token. The paper trains on the end of sentence but leaves it out of the perplexity."""
         test, found = self.work.corpora[0].test, {}
-        stream = self.encoding.encode(test).ended_by(END).tokens
-        scored = stream != END
+        sequences = self.encoding.encode(test)
+        scored = sequences.ended_by(END).tokens != END
+        costs_of = dict(zip(self.models, nested_nats(list(self.models.values()), sequences), strict=True))
         for row in self.rows:
             if row.design.is_marginal:
                 from hf_synlm.scoring.syntactic import marginal_measurement
@@ -60,8 +62,8 @@ class _Ngrams:
                 costs = partial(_token_nats, self.models[row.name])
                 found[row.name] = marginal_measurement(costs, self.encoding, test, self.work.parses(0, test, row))
             else:
-                nats = walk(self.models[row.name], stream, END).nats
-                by_token = perplexity(nats[scored].sum(), len(stream) - len(test))
+                nats = costs_of[row.name]
+                by_token = perplexity(nats[scored].sum(), len(sequences.tokens))
                 by_word = partial(word_nats, self.encoding, test, nats)
                 found[row.name] = Measurement(by_token, float(nats.sum()), word_nats=by_word)
         return [found]

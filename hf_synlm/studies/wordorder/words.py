@@ -134,4 +134,6 @@ def load_words(folder: str | Path, model: str, order: str, comp: str | None = No
         there = [place for place in there if place[2] == orders.variant(comp, order)]
     if not there:
         raise error_at(folder, None, f"{model} has no words of {order} {comp or ''} in fold {fold}".replace("  ", " "))
-    return kept.read(model, there[0])[COLUMNS]
+    return kept.read(model, there[0])[COLUMNS].astype(
+        dict.fromkeys(["sentence_id", "token_id", "depth", "word_id"], int)
+    )
