@@ -17,21 +17,12 @@ def runs(tmp_path_factory):
     (root / "plugin.py").write_text(
         f"import hf_synlm\nhf_synlm.register_model({ODD_NAME!r}, lambda train: lambda words: len(words[0]))"
     )
-    wordorder = [
-        "--plugins",
-        f"{root}/plugin.py",
-        "--models",
-        f"3gram,{ODD_NAME},oracle",
-        "--folds",
-        "0,1",
-        "--comp",
-        "L",
-        "--curve",
-        "0.5",
-        "--pairs",
-        "1",
-    ]
-    for study, flags in (("wordorder", wordorder), ("memory", ["--grammars", "111", "--height", "5"])):
+    common = ["--plugins", f"{root}/plugin.py", "--folds", "0", "--comp", "L"]
+    for study, flags in (
+        ("wordorder", [*common, "--models", f"3gram,{ODD_NAME},oracle", "--curve", "0.5"]),
+        ("wordorder", [*common, "--models", "4gram", "--orders", "LLLLLL", "--pairs", "2"]),
+        ("memory", ["--grammars", "111", "--height", "5", "--windows", "2,3", "--mem", "2,3,T"]),
+    ):
         app([study, "--out", str(root / study), "--sentences", "50", "--jobs", "1", *flags], standalone_mode=False)
     return root
 
@@ -105,9 +96,8 @@ def test_load_run_gives_the_csv_files_and_score_agrees(runs, synlm):
     assert {f"{name}.csv" for name in frames} == {path.name for path in runs.glob("wordorder/*.csv")}
     pd.testing.assert_frame_equal(frames["perplexities"], pd.read_csv(runs / "wordorder/perplexities.csv"))
     assert set(frames["distance_scores"].model) == {"3gram", ODD_NAME}
-    frames["perplexities"].query("model != 'oracle'").to_csv(runs / "without_oracle.csv")
-    assert "oracle: the perplexities of fold 0 are constant" in synlm.refuses(
-        "score", runs / "wordorder/perplexities.csv"
-    )
+    frames["perplexities"].query("model not in ('oracle', '4gram')").to_csv(runs / "without_oracle.csv")
+    frames["perplexities"].query("model != '4gram'").to_csv(runs / "with_oracle.csv")
+    assert "oracle: the perplexities of fold 0 are constant" in synlm.refuses("score", runs / "with_oracle.csv")
     for source in ("wordorder", "without_oracle.csv"):
         assert synlm("score", runs / source, "--format", "csv") == (runs / "wordorder/scores.csv").read_text()

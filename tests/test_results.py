@@ -2,6 +2,7 @@
 
 import io
 import json
+import shutil
 from itertools import combinations
 from pathlib import Path
 
@@ -33,7 +34,7 @@ def rows(name, values, fold=0, **fields):
 
 def folder(path, results, source=None, **settings):
     path.mkdir()
-    models = {key[0]: {"epochs": 10} if "gram" not in key[0] else {} for key in results if key[0] != "measures"}
+    models = {key[0]: {"epochs": 10} if key[0] not in ("3gram", "measures") else {} for key in results}
     description = SAMPLE | {"settings": SAMPLE["settings"] | {"sentences": 20_000} | settings, "model_settings": models}
     (path / "run.json").write_text(json.dumps(description | ({"source": source} if source else {})))
     (path / "typology.json").write_text(VOTES)
@@ -84,12 +85,24 @@ def test_pooling_says_what_is_no_replicate(tmp_path):
     results = rows("3gram", RANDOM_ROW) | rows("3gram", RANDOM_ROW + NOISE[0], 1)
     one, other = (folder(tmp_path / str(seed), results, training_seed=seed, lexicon_seed="fold") for seed in (1, 2))
     run = opened(one, other)
-    assert ["Some replicates of 3gram differ in no seed" in said for said in run.notes] == [True]
-    assert set(run.spread().source) == {"fold and lexicon seed"}
+    assert ["Some replicates of 3gram are identical" in said for said in run.notes] == [True]
+    shares = run.spread().groupby("source").share.mean().to_dict()
+    assert shares == {"fold and lexicon seed": 100, "training seed": 0}
     words = folder(tmp_path / "words", results, tokenizer="word", lexicon_seed="fold")
-    assert opened(one, words).notes == ["words is pooled with 1, but they differ in more than seeds: tokenizer."]
+    assert opened(one, words).notes[:1] == ["words is pooled with 1, but they differ in more than seeds: tokenizer."]
     with pytest.warns(InputWarning, match="given twice"):
         assert assess([one, one / "."], None, None, None, None).assessment.folds == {"3gram": [0, 1]}
+
+
+def test_score_says_which_results_are_from_older_code(tmp_path):
+    path = folder(tmp_path / "run", rows("3gram", RANDOM_ROW))
+    current = shutil.copytree(path, tmp_path / "current")
+    (path / "results.jsonl").write_text(
+        (path / "results.jsonl").read_text().replace('{"key"', '{"version": "0", "key"')
+    )
+    changed, _, outdated = assess([current, path], None, None, None, None).notes
+    assert changed.endswith("the version of 3gram's code.")
+    assert outdated.startswith("run: 3gram was computed by version 0")
 
 
 def test_a_grammar_given_with_a_folder_is_used_or_refused(tmp_path, write):

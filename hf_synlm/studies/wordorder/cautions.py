@@ -20,8 +20,7 @@ def cautions(run: WordOrderRun) -> list[str]:
 def _too_small(run: WordOrderRun) -> Iterator[str]:
     runs = run.perplexities
     descriptions = [journal.description for journal in run.journals.values()]
-    sizes = [((own.get("source") or {}).get("sentences"), own["settings"].get("sentences")) for own in descriptions]
-    sentences = min(min(filter(None, own), default=_FEW_SENTENCES) for own in sizes)
+    sentences = min(own["settings"]["sentences"] for own in descriptions)
     models = [settings for own in descriptions for settings in own["model_settings"].values()]
     epochs = min((own["epochs"] for own in models if is_trained(own)), default=None)
     causes = []
@@ -61,7 +60,9 @@ def _search_errors(run: WordOrderRun) -> Iterator[str]:
             advice = f"compare {model}-joint, or widen the beam"
             if (runs["model"] == marginal).any():
                 advice = f"trust {marginal}, which needs no search"
-            elif "moved" not in (run.description.get("source") or {}):  # a treebank has no grammar whose parses to sum
+            elif (
+                run.description.get("source", {}).get("kind", "grammar") == "grammar"
+            ):  # a treebank has no grammar whose parses to sum
                 advice = f"add {marginal}, which needs no search, {advice}"
             yield (
                 f"{model} has search error: the beam holds less than the gold tree in {by_order.min():.1f}% "

@@ -87,7 +87,10 @@ def _measure(run: WordOrderRun, metric: str) -> Iterator[str]:
 
 def _spread(run: WordOrderRun, metric: str) -> Iterator[str]:
     spread = run.frames.get("spread")
-    if spread is not None and (own := spread[spread["metric"] == metric])["source"].nunique() > 1:
+    if (
+        spread is not None
+        and (own := spread[(spread["metric"] == metric) & (spread["std"] > 0)])["source"].nunique() > 1
+    ):
         deviations = (own["std"] ** 2).groupby(own["source"]).mean().sort_values(ascending=False) ** 0.5
         parts = [f"{deviation:.1f} with the {source}" for source, deviation in deviations.items()]
         yield f"Over the pooled runs, a {metric} score varies by about {listed(parts)}."

@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterator
 from importlib import import_module, resources
 from typing import Any
+from urllib.parse import quote
 
 import pandas as pd
 
@@ -16,6 +17,8 @@ from hf_synlm.studies.wordorder.journal import MARGINAL
 from hf_synlm.studies.wordorder.results import WordOrderRun
 from hf_synlm.typology.perplexities import by_replicate
 from hf_synlm.typology.tables import score_table, significance_table, spread_table
+
+_LONGEST_IN_A_FILE_NAME = 200
 
 
 def wordorder_page(run: WordOrderRun) -> Page:
@@ -110,7 +113,9 @@ def _pictures(run: WordOrderRun) -> Iterator[Section]:
         )
         drawn = {"against_frequency": _figure("against_frequency", assessment, frequency, models)}
         single = {
-            f"against_frequency_{own}": _figure("against_frequency", assessment, frequency, [own]) for own in models
+            f"against_frequency_{model}": _figure("against_frequency", assessment, frequency, [model])
+            for model in models
+            if len(quote(model, safe="")) <= _LONGEST_IN_A_FILE_NAME
         }
         yield Section("Perplexity against frequency", text, [], {**drawn, **single}, files_only=single)
     text = (
@@ -249,9 +254,12 @@ def _minimal_pairs(pairs: pd.DataFrame) -> Section:
 
 def _source(run: WordOrderRun) -> Iterator[Section]:
     source = run.description.get("source") or {}
+    if source.get("kind") == "grammar":
+        return
     sizes = " and ".join(f"{source[unit]:,} {unit}" for unit in ("sentences", "words") if source.get(unit))
     facts = [source.get("name") and f"The text is from {source['name']}.", sizes and f"It has {sizes}."]
     facts.append(source.get("licence") and f"Its licence is {source['licence']}.")
+    facts.append(source.get("dropped") and f"Another {source['dropped']:,} sentences were dropped.")
     moved = [[switch, f"{count:,}"] for switch, count in (source.get("moved") or {}).items()]
     if any(facts) or moved:
         table = TextTable(

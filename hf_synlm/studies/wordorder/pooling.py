@@ -58,12 +58,12 @@ def designs(journals: Journals) -> dict[str, dict[object, Design]]:
     for name, journal in journals.items():
         lexicon, training = journal.settings.get("lexicon_seed"), journal.settings.get("training_seed")
         first_alike = next(other for other in journals if frozenset((name, other)) not in unlike)
-        for model, settings in journal.model_settings().items():
+        for model in journal.rows["model"].unique():
             for fold in journal.rows.loc[journal.rows["model"] == model, "fold"].unique():
                 found[model][f"{fold} of {name}" if len(journals) > 1 else fold] = {
                     "fold": (journal.settings.get("seed"), fold),
-                    "lexicon seed": (lexicon, fold) if lexicon == "fold" else lexicon,
-                    "training seed": training if is_trained(settings) else None,
+                    "lexicon seed": fold + 1 if lexicon == "fold" else lexicon,
+                    "training seed": training,
                     "other settings": first_alike,
                 }
     return found
@@ -75,13 +75,6 @@ def differences(journals: Journals) -> Iterator[str]:
     for name, journal in others:
         if changed := _changed(first, journal):
             yield f"{name} is pooled with {first_name}, but they differ in more than seeds: {some(changed)}."
-    repeated = [
-        model
-        for model, own in (designs(journals) if others else {}).items()
-        if len({tuple(design.values()) for design in own.values()}) < len(own)
-    ]
-    if repeated:
-        yield f"Some replicates of {some(repeated)} differ in no seed that they use, so the deviations are too small."
 
 
 def scoring_differences(journals: Journals) -> Iterator[tuple[str, str]]:
@@ -106,4 +99,8 @@ def _changed(one: Journal, other: Journal) -> list[str]:
 
     models, others = one.description["model_settings"], other.description["model_settings"]
     own = [f"{model}'s {key}" for model in models if model in others for key in keys(models[model], others[model])]
+    versions, later = one.folder.versions(), other.folder.versions()
+    own += [
+        f"the version of {model}'s code" for model, version in versions.items() if later.get(model, version) != version
+    ]
     return keys(one.settings, other.settings) + own

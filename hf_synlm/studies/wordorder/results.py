@@ -97,6 +97,12 @@ class WordOrderRun:
         partial = [model for model in runs["model"].drop(whole.index).unique() if model not in unscored]
         notes = list(pooling.differences(self.journals))
         notes += [text for setting, text in pooling.scoring_differences(self.journals) if setting not in self._chosen]
+        profiles = self.assessment.profiles.items() if self.is_pooled else ()
+        if repeated := [model for model, own in profiles if pd.DataFrame(own).duplicated().any()]:
+            notes.append(
+                f"Some replicates of {some(repeated)} are identical, as their runs differ in no seed that matters "
+                "to them. The deviations are therefore too small."
+            )
         if unscored:
             notes.append(
                 f"No scores for {some(unscored)}: scores compare all "

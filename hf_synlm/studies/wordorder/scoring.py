@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
+from hf_synlm.grammar.loading import load_grammar
 from hf_synlm.grammar.switches import Orders
 from hf_synlm.inputs.errors import InputError, error_at, some
 from hf_synlm.inputs.notes import note, note_at
@@ -88,14 +89,16 @@ def assess(
     name = some(named, 3)
     folders = [label for label, own in named.items() if not isinstance(own, pd.DataFrame) and Path(own).is_dir()]
     if not folders:
-        scoring = _of_tables(name, named, _orders(grammar or "wordorder"), frequencies, weighting, exclude_diverged)
+        scoring = _of_tables(
+            name, named, load_grammar(grammar or "wordorder").orders, frequencies, weighting, exclude_diverged
+        )
     elif other := next((label for label in named if label not in folders), None):
         raise error_at(other, None, "this is no run folder, so it cannot be pooled with run folders")
     else:
         run = _run([Path(folder) for folder in folders], grammar, frequencies, weighting, exclude_diverged)
         if not run.assessment.models:
             raise error_at(name, None, "there is no fold of the word-order study with every order")
-        scoring = Scoring(name, run.assessment, run.data_notes, run.is_pooled, run.spread)
+        scoring = Scoring(name, run.assessment, run.data_notes + outdated(run), run.is_pooled, run.spread)
     if models:
         scoring = replace(scoring, assessment=_only(scoring.assessment, models, name))
     if models or not (folders and scoring.assessment.profiles):
@@ -128,17 +131,21 @@ def _of_tables(
     return Scoring(name, assessment, [], is_pooled, table_spread)
 
 
+def outdated(run: WordOrderRun) -> list[str]:
+    from hf_synlm.studies.wordorder.study import WordOrderStudy  # a table needs none of what this imports
+
+    return [
+        f"{name}: {text}" if run.is_pooled else text
+        for name, journal in run.journals.items()
+        for text in WordOrderStudy.outdated(journal.folder)
+    ]
+
+
 def _only(assessment: Assessment, models: list[str], name: str) -> Assessment:
     if unknown := [model for model in models if model not in assessment.models]:
         raise error_at(name, None, f"there is no model {unknown[0]!r}; there are {some(assessment.models, 30)}")
     runs = assessment.runs[assessment.runs["model"].isin(models)]
     return Assessment(runs, assessment.orders, assessment.votes, assessment.exclude_diverged)
-
-
-def _orders(grammar: str | Path) -> Orders:
-    from hf_synlm.grammar.loading import load_grammar  # a run folder seldom needs it, and it is slow to import
-
-    return load_grammar(grammar).orders
 
 
 def _run(
@@ -150,7 +157,7 @@ def _run(
 ) -> WordOrderRun:
     """Another grammar can give the run's switches other database features, but no other names or values."""
     run = WordOrderRun(*map(RunFolder.existing, folders))
-    orders = _orders(grammar) if grammar else run.orders
+    orders = load_grammar(grammar).orders if grammar else run.orders
     if named_switches(orders) != named_switches(run.orders):
         found, wanted = (some((switch.name for switch in own.named), 16) or "none" for own in (orders, run.orders))
         cause = f"its switches ({found}) or their values are not those of {folders[0]} ({wanted}); leave out --grammar"
