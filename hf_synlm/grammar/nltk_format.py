@@ -13,7 +13,7 @@ from hf_synlm.inputs.errors import error_at
 
 _NLTK_TOLERANCE = 0.01
 _NLTK_NONTERMINAL = re.compile(r"[\w/][\w/^<>-]*")
-_START = re.compile(r"%\s*start\s*(\S+)(?:\s+#.*)?|Grammar with \d+ productions \(start state = (\S+)\)")
+_START = re.compile(r"%\s*start\s*(\S*)(?:\s+#.*)?|Grammar with \d+ productions \(start state = (\S+)\)")
 _ARROW = r"(?:-?->|→)"
 _RULE = re.compile(rf"(\S+)\s+{_ARROW}(.*)|(\S+?){_ARROW}(.*)")
 _POUND_TAG = re.compile(r"#\s+->\s+'#'.*")
