@@ -173,6 +173,12 @@ def folder(tmp_path, write):
     return tmp_path / "UD_Toy"
 
 
+def test_a_folder_prints_as_its_files_do(synlm, folder):
+    printed = synlm("sample", "--treebank", *sorted(folder.glob("*.gz")))
+    assert printed == synlm("sample", "--treebank", folder)
+    assert [line.partition("w")[0] for line in printed.splitlines()] == [f"s{row % 131}" for row in range(101, 232)]
+
+
 def test_a_folder_can_keep_its_own_splits(folder):
     fold = Fold(open_treebank(folder, keep_splits=True, sentences=53))
     assert [rows_of(fold.trees(split)) for split in SPLITS] == [[*range(53)], [*range(101, 114)], [*range(114, 131)]]

@@ -15,7 +15,7 @@ from hf_synlm.inputs.notes import note
 
 Comp = Annotated[str | None, option("[default: it follows the VP switch]", "L|R")]
 Relations = Annotated[Path | None, option("Your own table of a treebank's relations, layers and switches.", "FILE")]
-Text = Annotated[list[str] | None, option("Text to perturb: one sentence a line, or CoNLL-U. Repeatable.", "FILE")]
+Text = Annotated[list[str] | None, option("Text to perturb: one sentence a line, or CoNLL-U.", "FILE...")]
 Tokens = Annotated[Literal["words", "subwords"] | None, option("What a perturbation moves.  [default: words]")]
 Plugins = Annotated[list[str] | None, option("A Python file that registers perturbations. Repeatable.", "FILE")]
 KeepSplits = Annotated[
@@ -24,6 +24,7 @@ KeepSplits = Annotated[
 Licence = Annotated[
     str | None, option("The corpus's licence.  [default: what its folder says]", "TEXT", "--licence", "--license")
 ]
+MoreFiles = Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")]
 _LINES_AT_ONCE = 10_000
 
 
@@ -39,7 +40,7 @@ def sample(
     grammar: options.GrammarName = None,
     max_length: Annotated[int | None, option("Sample only sentences of at most N words.", "N")] = None,
     treebank: Annotated[
-        list[str] | None, option("Print this CoNLL-U file or folder, or these bracketed trees. Repeatable.", "FILE")
+        list[str] | None, option("Print CoNLL-U files or a UD folder, or bracketed trees.", "FILE...")
     ] = None,
     relations: Relations = None,
     tags: options.Tags = None,
@@ -48,6 +49,7 @@ def sample(
     tokens: Tokens = None,
     plugins: Plugins = None,
     out: options.OutFile = None,
+    more: MoreFiles = None,
 ) -> None:
     """Print sentences, trees, action sequences or memory sequences, one a line."""
     given = {name for name, value in locals().items() if value is not None}
@@ -59,6 +61,7 @@ def sample(
         if unused := [name for name in names.split() if name in given]:
             raise InputError(f"--{unused[0].replace('_', '-')} does not apply: {cause}")
 
+    treebank, text = _with_more(treebank, text, more)
     if mem is not None and form != "text":
         raise InputError("memory tokens go among plain words: give --mem or --as, not both")
     if count is not None and count < 1:
@@ -88,6 +91,15 @@ def sample(
     if seed is not None and not language.is_random:
         note(f"{language.name} draws nothing at random, so --seed changes nothing")
     return _print(printing.perturbed_text(text, language, count, stream, tokens or "words"), out)
+
+
+def _with_more(
+    treebank: list[str] | None, text: list[str] | None, more: list[str] | None
+) -> tuple[list[str] | None, list[str] | None]:
+    """A shell's `--treebank *.conllu` leaves all but the first file as arguments."""
+    if more and not (treebank or text):
+        raise InputError(f"unexpected argument {more[0]!r}; a file follows --grammar, --treebank or --text")
+    return treebank and treebank + (more or []), text and text + (more or [])
 
 
 def _print(lines: Iterable[str], out: Path | None) -> None:
@@ -128,16 +140,18 @@ def export(
     height: Annotated[int | None, option("Of memory's trees.  [default: 6]")] = None,
     max_train_length: options.MaxTrainLength = None,
     pairs: Annotated[int | None, option("The most pairs in a file of --format blimp.  [default: 1000]", "N")] = None,
-    treebank: Annotated[list[str] | None, option("A CoNLL-U file or folder to reorder. Repeatable.", "FILE")] = None,
+    treebank: Annotated[list[str] | None, option("CoNLL-U files or a UD folder to reorder.", "FILE...")] = None,
     relations: Relations = None,
     text: Text = None,
     tokens: Tokens = None,
     plugins: Plugins = None,
     keep_splits: KeepSplits = None,
     licence: Licence = None,
+    more: MoreFiles = None,
 ) -> None:
     """Write a dataset as a repository ready for the Hub, as text for fairseq and KenLM, or as minimal pairs."""
-    own = ("dataset", "out", "kind", "orders", "pairs", "plugins", "text", "own")
+    treebank, text = _with_more(treebank, text, more)
+    own = ("dataset", "out", "kind", "orders", "pairs", "plugins", "text", "more", "own")
     settings: dict[str, Any] = {name: value for name, value in locals().items() if name not in own}
     from hf_synlm.corpora.export import export_dataset
     from hf_synlm.corpora.rows import DatasetRows

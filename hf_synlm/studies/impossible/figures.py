@@ -8,11 +8,11 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from hf_synlm.report.drawing import BLUE, GREEN, GREY, ORANGE, PURPLE, VERMILION, panels, shortened
 
-_COLOURS = (VERMILION, ORANGE, BLUE, GREEN, PURPLE)
+_KINDS = ((VERMILION, "s"), (BLUE, "x"), (GREEN, "^"), (ORANGE, "+"), (PURPLE, "v"))
 _DASHES = ("-", "--", ":", "-.")
 
 
-def differences(frame: pd.DataFrame) -> Figure:
+def differences(frame: pd.DataFrame, unit: str) -> Figure:
     frame = frame[frame["language"] != frame["control"]]
     models, languages = list(frame["model"].unique()), list(frame["language"].unique())
     width = 2.6 if len(models) > 1 else 4.5
@@ -30,11 +30,11 @@ def differences(frame: pd.DataFrame) -> Figure:
         axes.set_yticks(range(len(languages)), shortened(languages))
         axes.set_ylim(len(languages) - 0.5, -0.5)
         axes.set_title(title)
-    figure.supxlabel("bits a token above the family's control", size=10)
+    figure.supxlabel(f"bits a {unit} above the family's control", size=10)
     return figure
 
 
-def curves(frame: pd.DataFrame) -> Figure:
+def curves(frame: pd.DataFrame, unit: str) -> Figure:
     """A row for each model and a column for each family. Bands are the intervals of the differences."""
     models, controls = list(frame["model"].unique()), list(frame["control"].unique())
     figure, all_axes = panels(len(models) * len(controls), len(controls), 3.1 if controls[1:] else 5, 2.3, sharex=True)
@@ -43,7 +43,7 @@ def curves(frame: pd.DataFrame) -> Figure:
     for axes, (model, control) in zip(all_axes, product(models, controls), strict=True):
         family = frame[(frame["model"] == model) & (frame["control"] == control)]
         for name, own in family.sort_values("stage", kind="stable").groupby("language", sort=False):
-            colour, dashes = styles[name]
+            colour, marker, dashes = styles[name]
             of_control = own["bits_per_word"] - own["difference"]
             band = of_control + own["low"], of_control + own["high"]
             axes.fill_between(own["stage"], *band, color=colour, alpha=0.2, linewidth=0)
@@ -52,7 +52,8 @@ def curves(frame: pd.DataFrame) -> Figure:
                 own["bits_per_word"],
                 color=colour,
                 linestyle=dashes,
-                marker=".",
+                marker=marker,
+                fillstyle="none",
                 markersize=4,
                 linewidth=1.2,
             )
@@ -66,16 +67,16 @@ def curves(frame: pd.DataFrame) -> Figure:
         )  # fmt: skip
     figure.set_figheight(figure.get_figheight() + 0.5)
     figure.supxlabel("share of the updates or of the corpus", size=10)
-    figure.supylabel("bits a token", size=10)
+    figure.supylabel(f"bits a {unit}", size=10)
     return figure
 
 
-def _styles(languages: pd.DataFrame) -> dict[str, tuple[str, str]]:
-    """Languages that differ only in a number share a colour."""
+def _styles(languages: pd.DataFrame) -> dict[str, tuple[str, str, str]]:
+    """Languages that differ only in a number share a colour and a marker."""
     styles = {}
     for control, family in languages.groupby("control"):
         others = family.loc[family["language"] != control, "language"]
-        styles[str(control)] = "black", "-"
-        for (_, names), colour in zip(others.groupby(others.str.rstrip("0123456789"), sort=False), cycle(_COLOURS)):
-            styles |= {name: (colour, dashes) for name, dashes in zip(names, cycle(_DASHES))}
+        styles[str(control)] = "black", "o", "-"
+        for (_, names), kind in zip(others.groupby(others.str.rstrip("0123456789"), sort=False), cycle(_KINDS)):
+            styles |= {name: (*kind, dashes) for name, dashes in zip(names, cycle(_DASHES))}
     return styles

@@ -24,10 +24,12 @@ def impossible_page(run: ImpossibleRun) -> Page:
     table = _main_table(run, differences)
     sections = [Section("Each language against its control", _PUBLISHED, [table])]
     if (differences["language"] != differences["control"]).any():
-        sections[0].figures["differences"] = partial(figures.differences, differences)
+        sections[0].figures["differences"] = partial(figures.differences, differences, run.unit)
     if "curves" in run.frames and len(run.curves):
         text = "A neural model is scored after a share of its updates, and a counted one on a share of its corpus."
-        sections.append(Section("Learning curves", text, figures={"curves": partial(figures.curves, run.curves)}))
+        sections.append(
+            Section("Learning curves", text, figures={"curves": partial(figures.curves, run.curves, run.unit)})
+        )
     sections.append(_corpus_section(run))
     return Page("Impossible languages", _warnings(run), {"": table}, sections, run.description)
 
@@ -48,11 +50,10 @@ def _main_table(run: ImpossibleRun, differences: pd.DataFrame) -> TextTable:
     counts = sorted(set(differences["replicates"])) or [0]
     kind = ("fold" if run.split is None else "seed") + "s" * (counts != [1])
     over = f"{counts[0]}{f' to {counts[-1]}' * (len(counts) > 1)} {kind}"
-    unit = "subword" if run.description["settings"]["tokens"] == "subwords" else "word"
     interval = f", ± the {CONFIDENCE:.0%} interval of the paired differences" * bool(differences["low"].notna().any())
     caption = (
-        f"A control's bits a {unit}, and how many more each language of its family takes; a marker counts as a {unit}. "
-        f"Mean of {over}{interval}."
+        f"A control's bits a {run.unit}, and how many more each language of its family takes; "
+        f"a marker counts as a {run.unit}. Mean of {over}{interval}."
     )
     return TextTable(["language", *models], rows, caption)
 

@@ -20,6 +20,7 @@ class ImpossibleRun:
     def __init__(self, folder: RunFolder) -> None:
         self.description = folder.description
         self.split: int | None = self.description["settings"]["seeds_on_fold"]
+        self.unit = "subword" if self.description["settings"]["tokens"] == "subwords" else "word"
         known = self.description["languages"]
 
         def place(name: str) -> tuple[Any, ...]:
