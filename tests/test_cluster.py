@@ -7,6 +7,9 @@ import pytest
 from conftest import ROOT
 from test_wordorder_study import files, journal_lines
 
+from hf_synlm import run_study
+from hf_synlm.runs import executors
+
 
 @pytest.fixture
 def cluster(tmp_path):
@@ -107,3 +110,17 @@ def test_the_slurm_launcher_writes_a_job_script():
     script = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert "#SBATCH --gres=gpu:1" in script
     assert "tcp://127.0.0.1:" in script
+    assert "--lifetime 12960s" in script
+
+
+def test_a_run_says_when_it_has_no_workers_and_goes_on_when_one_comes(tmp_path, monkeypatch):
+    import distributed
+
+    monkeypatch.setattr(executors, "_PATIENCE_SECONDS", 0.05)
+    local = {"host": "127.0.0.1", "dashboard_address": None, "processes": False, "protocol": "tcp://"}
+    with distributed.LocalCluster(n_workers=0, threads_per_worker=1, **local) as idle:
+        heard = []
+        monkeypatch.setattr(executors, "note", lambda text: heard.append(text) or idle.scale(1))
+        settings = {"height": 3, "sentences": 20, "grammars": "000", "windows": 2, "mem": 2}
+        assert len(run_study("memory", tmp_path, scheduler=idle.scheduler_address, **settings)["kl"]) == 1
+    assert "has no workers" in heard[0]

@@ -17,7 +17,18 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for name in ("studies", "impossible", "scores", "explain", "corpora", "grammars", "training", "models", "parsing"):
+for name in (
+    "studies",
+    "impossible",
+    "scores",
+    "explain",
+    "corpora",
+    "grammars",
+    "training",
+    "models",
+    "parsing",
+    "check",
+):
     module = import_module(f"{__package__}.{name}")
     for command in module.COMMANDS:
         app.command(context_settings=getattr(module, "SETTINGS", None))(command)

@@ -1,20 +1,27 @@
-"""Choosing where neural models run."""
+"""The one place that decides the device, the precision and whether kernels are compiled."""
 
 import ctypes
+import os
 import platform
 import random
 import re
+import shutil
 import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from functools import cache
+from importlib.util import find_spec
+from typing import Literal
 
 import numpy as np
 
 from hf_synlm.inputs.errors import InputError
+from hf_synlm.inputs.notes import note
 
 # Initialisation and stock dropout use torch's global generator, which a Dask worker's threads would share.
 _ONE_AT_A_TIME = threading.RLock()
+PLAIN_PATH = "HF_SYNLM_PLAIN"
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from malloc.h
 
 
@@ -38,12 +45,24 @@ def torch_threads(count: int) -> Iterator[None]:
 
 
 @contextmanager
+def whole_float32() -> Iterator[None]:
+    """cuDNN's recurrent layers would round float32 to TF32's ten bits."""
+    import torch
+
+    before, torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.allow_tf32, False
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.allow_tf32 = before
+
+
+@contextmanager
 def seeded_torch(seed: int, device: str = "cpu") -> Iterator[None]:
     """Training whose result does not depend on what else runs, and which leaves the caller's generators alone."""
     import torch
 
     gpus = [torch.device(device)] if device.startswith("cuda") else []
-    with torch_threads(1), torch.random.fork_rng(gpus):  # one thread sums in a fixed order
+    with torch_threads(1), torch.random.fork_rng(gpus), whole_float32():  # one thread sums in a fixed order
         torch.default_generator.manual_seed(seed)
         for gpu in gpus:
             with torch.cuda.device(gpu):
@@ -89,3 +108,21 @@ def devices_named(name: str) -> list[str]:
     if not chosen and name != "auto":
         raise InputError(f"the device {name} is not available: torch sees {len(gpus)} GPUs")
     return chosen or ["cpu"]
+
+
+def usual_precision(device: str) -> Literal["float32", "bfloat16"]:
+    """Of training. `is_bf16_supported` is true of a T4 or V100 too, which emulate it slowly."""
+    import torch
+
+    return "bfloat16" if device.startswith("cuda") and torch.cuda.get_device_capability(device)[0] >= 8 else "float32"
+
+
+@cache
+def can_compile(device_type: str) -> bool:
+    """On CUDA, many small kernels would each cost a trip to memory, so Triton joins them."""
+    if device_type != "cuda" or os.environ.get(PLAIN_PATH):
+        return False
+    has_compiler = any(shutil.which(name) for name in filter(None, [os.environ.get("CC"), "gcc", "clang"]))
+    if missing := "Triton" if not find_spec("triton") else "" if has_compiler else "a C compiler":
+        note(f"{missing} is missing, so the GPU takes the plain and slower path")
+    return not missing

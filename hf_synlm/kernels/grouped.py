@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from hf_synlm.arrays import Ints
+from hf_synlm.kernels.devices import can_compile
 from hf_synlm.kernels.products import product
 
 Weights = Mapping[str, Tensor]
@@ -74,6 +75,8 @@ class Dropout:
     def mask(self, shape: torch.Size | tuple[int, ...], rate: float, like: Tensor) -> Tensor | None:
         if not self.training or not rate:
             return None
+        if like.device.type not in ("cpu", "cuda"):  # Apple's MPS cannot draw 64 bits
+            return (torch.rand(shape, device=like.device, generator=self.generator) >= rate).to(like.dtype) / (1 - rate)
         # Four 16-bit draws from each 64-bit one: `bernoulli_` takes a third of a small model's time on a CPU.
         count = torch.Size(shape).numel()
         bits = torch.empty(-(-count // 4), dtype=torch.int64, device=like.device)
@@ -82,8 +85,7 @@ class Dropout:
 
 
 def compiles(like: Tensor) -> bool:
-    """Steps are compiled on CUDA, where their many small kernels would each cost a trip to memory."""
-    return like.is_cuda
+    return can_compile(like.device.type)
 
 
 @cache

@@ -32,7 +32,7 @@ def _sort_keys(stream: Ints, token_bits: int, place_bits: int) -> Ints:
     """As many tokens from each place on as fit above the place itself."""
     keys, window, top = np.empty(len(stream), np.int64), 0, 63 - place_bits - token_bits
     for place in range(len(stream) - 1, -1, -1):
-        window = np.int64(stream[place]) << top | window >> token_bits
+        window = int(np.int64(stream[place])) << top | window >> token_bits
         keys[place] = window << place_bits | place
     return keys
 

@@ -31,6 +31,7 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._journal = path / "results.jsonl"
+        self._results: dict[Key, Any] | None = None
         self._load()
 
     @classmethod
@@ -66,7 +67,7 @@ class RunFolder:
     def _load(self) -> None:
         self.description: dict[str, Any] = {}
         self.entries: dict[Key, Entry] = {}
-        self._results: dict[Key, Any] | None = None
+        self._results = None
         description = self.path / "run.json"
         if not description.is_file():
             return

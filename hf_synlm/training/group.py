@@ -10,6 +10,7 @@ from torch import Tensor
 
 from hf_synlm.arrays import Ints, Sequences
 from hf_synlm.corpora.subwords import END, IGNORED, PAD
+from hf_synlm.kernels.devices import usual_precision
 from hf_synlm.kernels.grouped import Dropout, Weights, ids_beside
 from hf_synlm.models.architecture import Neural
 from hf_synlm.models.recipe import Precision
@@ -30,7 +31,7 @@ class Group:
     ) -> None:
         self.model, self.config, self.size, self.device = model, model.config, size, torch.device(device)
         self.architecture = architecture or cast(Neural, architecture_of(self.config.model_type))
-        self.reduced = precision == "bfloat16" or (precision == "auto" and self.device.type == "cuda")
+        self.reduced = (usual_precision(device) if precision == "auto" else precision) == "bfloat16"
         if stock is None:
             stock = size == 1 and not self.reduced and self.architecture.is_faster_alone(self.config)
         self.stock = stock or not self.architecture.can_group(self.config)

@@ -1,12 +1,14 @@
 """The training loop of a group. Loss, clipping and optimiser state are each member's own."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from hf_synlm.arrays import Ints, Sequences, runs_of
+from hf_synlm.kernels.devices import can_compile
 from hf_synlm.kernels.grouped import Dropout, on_device
 from hf_synlm.models.batches import blocks
 from hf_synlm.models.recipe import Recipe
@@ -52,7 +54,10 @@ def _blocks(group: Group, corpora: Sequence[Sequences], recipe: Recipe, seeds: S
 
     def losses(rows: Ints, dropout: Dropout) -> Tensor:
         wanted = targets[members, rows]
-        nats = group.block_nats(inputs[members, rows], wanted, dropout).sum((1, 2))
+        # To compile again for an epoch's short last batch would take longer than it could ever save.
+        is_short = rows.shape[1] < recipe.batch_size and can_compile(group.device.type)
+        with torch.compiler.set_stance("force_eager") if is_short else nullcontext():
+            nats = group.block_nats(inputs[members, rows], wanted, dropout).sum((1, 2))
         return group.architecture.loss(nats, on_device((wanted >= 0).sum((1, 2)), group.device), rows.shape[1])
 
     randoms = [np.random.RandomState(seed) for seed in seeds]

@@ -6,13 +6,13 @@ matrix product.
 
 from functools import cache
 from importlib import import_module
-from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from hf_synlm.kernels.devices import can_compile
 from hf_synlm.kernels.grouped import Weights, widened_type
 from hf_synlm.kernels.products import product
 from hf_synlm.kernels.recurrence.levels import Levels
@@ -31,7 +31,7 @@ def cells_for(device_type: str, dtype: torch.dtype) -> ModuleType:
     if device_type == "cpu" and dtype == torch.float32:
         kind = "numba"
     else:
-        kind = "triton" if device_type == "cuda" and dtype != torch.float64 and find_spec("triton") else "plain"
+        kind = "triton" if dtype != torch.float64 and can_compile(device_type) else "plain"
     return import_module(f"{__package__}.{kind}_cells")
 
 

@@ -13,7 +13,7 @@ from hf_synlm.kernels.recurrence.levels import Level, Links
 
 Array = NDArray[Any]
 # Fusing a product with a sum is allowed, and nothing else: `_expm1` relies on the order of sums, and NaN must spread.
-_vectorised = partial(compiled, fastmath={"contract"})
+_vectorised: Any = partial(compiled, fastmath={"contract"})
 
 _ONE, _TWO, _LARGEST, _LOG2_E = map(np.float32, [1, 2, 80, math.log2(math.e)])
 _ROUNDER = np.float32(1.5 * 2**23)  # a sum with this is a whole number, which its lowest bits hold

@@ -1,15 +1,16 @@
 """Neural models as rows, trained a group at a time. torch is imported only once one is named."""
 
 import time
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, Any, cast
 
+from hf_synlm.corpora.folds import Corpus
 from hf_synlm.inputs.errors import InputError
 from hf_synlm.inputs.notes import note
-from hf_synlm.kernels.devices import devices_named, seeded_torch
+from hf_synlm.kernels.devices import PLAIN_PATH, devices_named, seeded_torch, usual_precision
 from hf_synlm.models.architecture import Fields, Neural
-from hf_synlm.models.recipe import Recipe
+from hf_synlm.models.recipe import Precision, Recipe
 from hf_synlm.models.registry import Design
 from hf_synlm.search.beam import Beam
 from hf_synlm.studies.rows.learner import Fitted, Learner, Row, Stages, Workload
@@ -41,6 +42,18 @@ def _config_of(row: Row) -> Any:
     return _neural(row.design).config(row.design.fields)
 
 
+def require_agreement(design: Design, corpora: Sequence[Corpus], device: str, precision: Precision) -> None:
+    from hf_synlm.scoring.check import check_model
+
+    for found in check_model(design, corpora, device, [precision]):
+        if not found.agrees:
+            raise InputError(
+                f"on {device}, {design.name}'s {found.path} in {found.precision} and those of the plain path differ by "
+                f"{found.difference:.2g} of their size, so nothing was trained. Try --precision float32, or set "
+                f"{PLAIN_PATH}=1 to leave out compiled kernels; synlm check shows what agrees"
+            )
+
+
 class Gradient(Learner):
     placement = "accelerators"
     saves_models = True
@@ -55,7 +68,8 @@ class Gradient(Learner):
         device = config.device if config.scheduler else devices_named(config.device)[0]
         # A GPU draws other dropout masks, so one row may not mix the two kinds of device.
         kind = "cuda" if device.startswith("cuda") else "cpu"
-        hardware = {"device": kind, "precision": "bfloat16" if kind == "cuda" else "float32"}
+        is_unseen_gpu = kind == "cuda" and config.scheduler
+        hardware = {"device": kind, "precision": "bfloat16" if is_unseen_gpu else usual_precision(device)}
         search = RowSettings().model_dump(include={*_SEARCH, "parses"} if _searches(design) else set())
         training = {"architecture": design.fields, "parameters": None, **_neural(design).recipe.model_dump()}
         return training | hardware | search | super().defaults(design, config)
@@ -105,6 +119,9 @@ class Gradient(Learner):
 
     def fit(self, work: Workload) -> Stages:
         row = work.rows[0]
+        if work.device != "cpu" and row.design.trained_as not in work.kept:
+            require_agreement(row.design, work.corpora[:2], work.device, row.settings["precision"])
+            work.kept[row.design.trained_as] = "checked"
         with seeded_torch(work.seeds[0], work.device):
             trained, updates = self._start(work)
             stages, warm_up = row.stages, recipe_of(row).warmup_steps

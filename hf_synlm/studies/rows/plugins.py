@@ -115,13 +115,14 @@ class Plugin:
                 raise InputError(f"cannot import the plugin {self.name}: {error}") from error
             return registered_here()
         try:
-            code, registered = compile(self.source, self.name, "exec"), {}
+            code = compile(self.source, self.name, "exec")
         except SyntaxError as error:
             raise error_at(self.name, error.lineno, f"not valid Python ({error.msg})") from error
         module = types.ModuleType(f"hf_synlm_plugin_{Path(self.name).stem}")
         module.__file__, sys.modules[module.__name__] = self.name, module
         # A worker may not have the file, whose lines tracebacks and transformers both look up.
         linecache.cache[self.name] = len(self.source), None, self.source.splitlines(keepends=True), self.name
+        registered: dict[str, Architecture] = {}
         token = _loading.set((registered, _without_comments(self.source)))
         try:
             exec(code, vars(module))

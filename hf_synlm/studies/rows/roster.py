@@ -131,7 +131,8 @@ def _has_changed(design: Design, folder: RunFolder, trained_as: str) -> bool:
 
 def _rows(designs: list[Design], config: RowSettings, folder: RunFolder) -> dict[str, Row]:
     """A new model takes after those that it is named with, where they took a setting from the folder."""
-    rows, taken = {}, {}
+    rows = {}
+    taken: dict[str, tuple[Any, Any]] = {}  # a setting's default, and the folder's value
     known = {design.name: _stored(folder, design.trained_as.lower()) for design in designs}
     for design in sorted(designs, key=lambda design: known[design.name] is None):
         learner, stored = learner_of(design), known[design.name]

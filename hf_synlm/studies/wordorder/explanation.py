@@ -98,7 +98,7 @@ def _across(kept: KeptWords, model: str, by: str, typed: str, first: str | None,
         tuple(orders.setting(order, comp).items()): (order, comp) for order in orders.names for comp in orders.variants
     }
     pairs = [
-        (language, languages[tuple((dict(setting) | {switch.name: values[1]}).items())])
+        (language, languages[tuple((dict(setting) | {switch.name: str(values[1])}).items())])
         for setting, language in languages.items()
         if dict(setting)[switch.name] == values[0]
     ]

@@ -74,6 +74,7 @@ class WordOrderStudy(RowStudy[WordOrderSettings]):
             raise InputError(f"give {' or '.join(named)}, not both")
         if config.lexicon_seed is not None and (config.treebank or config.source):
             raise InputError("lexicon_seed draws a grammar's pseudo-words, and these trees have words of their own")
+        source: TreeSource
         if config.treebank:
             from hf_synlm.corpora.treebanks import open_treebank
 

@@ -1,0 +1,56 @@
+"""What is decided for each kind of device, and the check of its fast paths."""
+
+import pytest
+import torch
+
+from hf_synlm import InputError, InputWarning, load_grammar
+from hf_synlm.corpora.folds import Corpus, Fold
+from hf_synlm.kernels import devices
+from hf_synlm.kernels.grouped import Dropout
+from hf_synlm.kernels.recurrence import numba_cells
+from hf_synlm.models.registry import Registry
+from hf_synlm.studies.rows.gradient import require_agreement
+
+
+def test_the_check_passes_here_and_finds_a_wrong_kernel(synlm, monkeypatch):
+    lines = synlm("check", "--device", "cpu", "--models", "srn,srnng-lc").splitlines()
+    assert [line.split()[1:4:2] for line in lines[1:-2]] == [
+        [path, "yes"] for path in ["loss", "gradients"] * 2 + ["search"]
+    ]
+    assert torch.__version__ in lines[-1]
+    retreat = numba_cells.retreat
+    monkeypatch.setattr(numba_cells, "retreat", lambda gates, *rest: retreat(0.9 * gates, *rest))
+    result = synlm.run("check", "--device", "cpu", "--models", "srn")
+    assert (result.status, [line.split()[3] for line in result.out.splitlines()[1:3]]) == (1, ["yes", "NO"])
+    corpora = [Corpus(Fold(load_grammar(), sentences=30), "LLLLLL", "L")]
+    with pytest.raises(InputError, match=r"srn's gradients .* nothing was trained"):
+        require_agreement(Registry().design("srn"), corpora, "cpu", "float32")
+
+
+@pytest.mark.parametrize(("capability", "precision"), [((7, 0), "float32"), ((7, 5), "float32"), ((8, 0), "bfloat16")])
+def test_bfloat16_is_only_for_cards_that_have_it(capability, precision, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: capability)
+    assert (devices.usual_precision("cuda:0"), devices.usual_precision("cpu")) == (precision, "float32")
+
+
+@pytest.mark.parametrize("missing", ["Triton", "a C compiler"])
+def test_without_triton_or_a_compiler_the_plain_path_is_taken_and_said_once(missing, monkeypatch):
+    monkeypatch.setattr(devices, "find_spec", lambda name: missing != "Triton")
+    monkeypatch.setattr(devices.shutil, "which", lambda name: missing == "Triton")
+    monkeypatch.delenv("CC", raising=False)
+    devices.can_compile.cache_clear()
+    with pytest.warns(InputWarning, match=f"{missing} is missing") as heard:
+        assert not any(devices.can_compile(kind) for kind in ("cpu", "cuda", "cuda"))
+    devices.can_compile.cache_clear()
+    assert len(heard) == 1
+
+
+def test_float32_is_not_rounded_to_tf32_within_a_study():
+    with devices.seeded_torch(0):
+        assert not torch.backends.cudnn.allow_tf32
+    assert torch.backends.cudnn.allow_tf32
+
+
+def test_other_devices_draw_masks_without_64_bit_integers(monkeypatch):
+    monkeypatch.setattr(torch.Tensor, "random_", None, raising=False)
+    assert Dropout(True).mask((3, 5), 0.3, torch.empty(1, device="meta")).shape == (3, 5)
