@@ -56,7 +56,7 @@ READERS = {
         "models: [3gram]\nbeam: {size: 3}\ngrammar: g.gr\narchitectures: {a: {b: 1}}\n",
         lambda path: given_values(WordOrderSettings, path, {}),
     ),
-    "m.arpa": (ARPA, lambda path: read_arpa(path, lambda word: 4 + len(word))),
+    "m.arpa": (ARPA, read_arpa),
 }
 SCRAPS = [
     *"\n\t ()[]{},;:'\"#-|@\\0.&*!",

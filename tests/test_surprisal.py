@@ -116,7 +116,7 @@ def test_a_words_score_accounts_for_the_boundary_after_it(pretrained, surprisal)
 @pytest.mark.parametrize(("name", "packed"), [(GPT2, True), (GPT2, False), (SMOL, True), (SMOL, False)])
 def test_few_shot_scores_equal_a_plain_forward_pass(pretrained, name, packed, monkeypatch):
     if not packed:
-        monkeypatch.setattr("hf_synlm.scoring.fewshot._PACKABLE", ())
+        monkeypatch.setattr("hf_synlm.scoring.prefixes.PACKABLE", ())
     model, tokenizer = pretrained(name)
     short = sorted(TREES.texts(), key=len)
     shots, tests = short[:3], short[3:9]

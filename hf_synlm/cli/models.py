@@ -1,111 +1,97 @@
-"""Commands that apply a model, or the true grammar, to a file of sentences."""
+"""The command that gives words their surprisal, and the options of all that apply a model to sentences."""
 
 import csv
 import io
-from collections.abc import Iterable
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 
 from hf_synlm.cli import options
 from hf_synlm.cli.options import emit, option
-from hf_synlm.inputs.errors import InputError, some
-from hf_synlm.inputs.notes import note
+from hf_synlm.inputs.errors import InputError
 
+MODEL_HELP = "A saved model's folder, an ARPA file, or any causal LM on the Hub."
+GRAMMAR_HELP = options.GRAMMAR_HELP + " FILE:ORDER sets the switches."
 Sentences = Annotated[
-    str, typer.Argument(metavar="FILE", help="One sentence a line, or bracketed trees; - is standard input.")
+    str, typer.Argument(metavar="FILE", help="One sentence a line, bracketed trees or CoNLL-U; - is standard input.")
 ]
 Device = Annotated[str, option("Where the model runs.", "auto|cpu|cuda:N")]
-BeamSize = Annotated[int, option("Hypotheses that an RNNG's search keeps at each step.")]
+Dtype = Annotated[Literal["float32", "bfloat16", "float16"], option("Of the model's weights.")]
+BatchSize = Annotated[int, typer.Option(min=1, help="About so many sentences at once.")]
+BeamSize = Annotated[int, option("Hypotheses that a syntactic model's search keeps at each step.")]
 WordBeamSize = Annotated[int, option("Those that it keeps at each subword.")]
 FastTrack = Annotated[int, option("Hypotheses that read the next subword whatever their rank.")]
 MaxRun = Annotated[int | None, option("At most N top-down NT actions in a row; the paper's authors used 8.", "N")]
+StartToken = Annotated[bool, option("Without it, a pretrained model's first token costs 0, as in Hu et al. (2020).")]
+Tokenize = Annotated[bool, option("Split off punctuation and English clitics, as treebanks do.", None, "--tokenize")]
+Lowercase = Annotated[bool, option("The model reads the text in lower case.", None, "--lowercase")]
+DropPunctuation = Annotated[bool, option("Tokenize, and leave the punctuation out.", None, "--drop-punctuation")]
 
 
 def surprisal(
     file: Sentences,
-    model: Annotated[str | None, option("A saved model's folder, or any causal LM on the Hub.", "NAME_OR_DIR")] = None,
-    grammar: Annotated[str | None, option(options.GRAMMAR_HELP + " FILE:ORDER sets the switches.", "FILE")] = None,
+    model: Annotated[str | None, option(MODEL_HELP, "NAME_OR_DIR")] = None,
+    grammar: Annotated[str | None, option(GRAMMAR_HELP, "FILE")] = None,
+    column: Annotated[str | None, option("A table's column of text, or several for regions.", "NAME")] = None,
+    group: Annotated[str | None, option("Rows that agree in these columns are one sentence.", "NAMES")] = None,
+    position: Annotated[str | None, option("The column that orders such rows.  [default: the file]", "NAME")] = None,
+    by: Annotated[Literal["word", "region", "sentence"], option("What each printed row sums.")] = "word",
+    context: Annotated[bool, option("Read each sentence after all those before it.", None, "--context")] = False,
+    story: Annotated[str | None, option("The same, among rows that agree in these columns.", "NAMES")] = None,
     prompt: Annotated[str, option("Words that come before every sentence, and are not scored.", "TEXT")] = "",
+    tokenize: Tokenize = False,
+    lowercase: Lowercase = False,
+    drop_punctuation: DropPunctuation = False,
+    mark_unknown: Annotated[bool, option("Add the column unknown to plain output.", None, "--mark-unknown")] = False,
+    start_token: StartToken = True,
+    word_ends: Annotated[bool, option("Charge a word for ending where it does (pretrained models).")] = True,
     tags: options.Tags = None,
-    batch_size: Annotated[int, typer.Option(min=1, help="Sentences at once.")] = 32,
-    dtype: Annotated[Literal["float32", "bfloat16", "float16"], option("Of the model's weights.")] = "float32",
+    guide: Annotated[str | None, option("Trees that search keeps; scores look ahead.", "GRAMMAR_OR_TREES")] = None,
+    batch_size: BatchSize = 32,
+    dtype: Dtype = "float32",
     device: Device = "auto",
     beam_size: BeamSize = 100,
     word_beam_size: WordBeamSize = 10,
     fast_track: FastTrack = 1,
     max_nt_run: MaxRun = None,
+    table_format: Annotated[
+        Literal["tsv", "csv"] | None, option("[default: tsv, or csv from a table to a .csv]", None, "--format")
+    ] = None,
     out: options.OutFile = None,
 ) -> None:
     """Print each word's surprisal in bits, under a model or exactly under a grammar."""
-    if (model is None) == (grammar is None):
-        raise InputError("give either --model or --grammar")
-    from hf_synlm.trees.treebank import looks_tagged, read_sentences_or_trees
+    arguments = {name: value for name, value in locals().items() if name not in ("file", "table_format", "out")}
+    from hf_synlm.scoring.surprisal import surprisal_rows
 
-    forest, are_trees = read_sentences_or_trees(file)
-    if model is None:
-        bits = _exact_surprisals(str(grammar), forest.word_lists(), prompt.split())
-    else:
-        from hf_synlm.scoring.surprisal import model_surprisals
-
-        beam = _beam(beam_size, word_beam_size, fast_track, max_nt_run)
-        loaded, tokenizer, encoding = _loaded(model, device, dtype, forest)
-        if are_trees and encoding and (looks_tagged(forest, encoding.labels) if tags is None else tags):
-            forest = forest.simplified()
-        bits = model_surprisals(loaded, tokenizer, encoding, forest, are_trees, prompt.split(), beam, batch_size)
+    refuse_overwriting([file], out)
+    header, rows, _ = surprisal_rows(Path(file), **arguments)
+    is_csv = table_format == "csv" if table_format else column and out and out.suffix.lower() == ".csv"
+    # Not `csv_text`, whose apostrophes would change the user's own cells.
     written = io.StringIO()
-    writer = csv.writer(written, delimiter="\t", lineterminator="\n")
-    writer.writerow(["sentence_id", "token_id", "token", "surprisal"])
-    for sentence, (words, own) in enumerate(zip(forest.word_lists(), bits, strict=True), 1):
-        scored = zip([*words, "</s>"], (own + 0.0).tolist(), strict=True)
-        writer.writerows((sentence, token, word, value) for token, (word, value) in enumerate(scored, 1))
+    csv.writer(written, delimiter="," if is_csv else "\t", lineterminator="\n").writerows([header, *rows])
     emit(written.getvalue(), out)
 
 
-def _exact_surprisals(grammar: str, sentences: list[list[str]], prompt: list[str]) -> Iterable[Any]:
-    import numpy as np
-
-    from hf_synlm.grammar.loading import load_grammar
-    from hf_synlm.grammar.oracle import Oracle
-
-    loaded = load_grammar(grammar)
-    oracle = Oracle(loaded)
-    if np.isinf(oracle.prefix_log_probability(prompt)):
-        raise InputError("no sentence of the grammar starts with the prompt")
-    for number, words in enumerate(sentences, 1):
-        bits = oracle.surprisals([*prompt, *words])[len(prompt) :]
-        if np.isinf(bits[-1]):
-            first = int(np.isinf(bits).argmax())
-            if first == len(words):
-                cause = f"it cannot end after {words[-1]!r}"
-            else:
-                cause = f"word {first + 1}, {words[first]!r}, " + (
-                    "cannot come there" if words[first] in loaded.words else "is not one of its words"
-                )
-            note(f"sentence {number} is outside the grammar: {cause}; surprisal is infinite from there")
-        yield bits
+def refuse_overwriting(inputs: Sequence[str], *outputs: Path | None) -> None:
+    taken = {Path(path).resolve() for path in inputs}
+    for output in filter(None, outputs):
+        if output.resolve() in taken:
+            raise InputError(f"{output} is named twice, and would be overwritten; write to another file")
+        taken.add(output.resolve())
 
 
 def _beam(size: int, word_size: int, fast_track: int, max_nt_run: int | None) -> Any:
-    settings = dict(locals())
-    from hf_synlm.inputs.documents import validated
-    from hf_synlm.search.beam import Beam
+    from hf_synlm.scoring.opening import beam_of
 
-    return validated(Beam, settings, "the beam")
+    return beam_of(size, word_size, fast_track, max_nt_run)
 
 
 def _loaded(name: str, device: str, dtype: str, forest: Any) -> tuple[Any, Any, Any]:
-    from hf_synlm.corpora.subwords import UNKNOWN
-    from hf_synlm.kernels.devices import devices_named
-    from hf_synlm.models.loading import load_checkpoint, silence_progress_bars
+    from hf_synlm.scoring.opening import open_model
 
-    silence_progress_bars()
-    model, tokenizer, encoding = load_checkpoint(name, devices_named(device)[0], dtype)
-    if encoding:
-        pieces = zip(forest.words, encoding.subwords.split(forest.words), strict=True)
-        if unknown := [repr(word) for word, ids in pieces if UNKNOWN in ids]:
-            note(f"the model reads all or part of {some(unknown)} as <unk>")
-    return model, tokenizer, encoding
+    return open_model(name, device, dtype, forest.words)
 
 
 COMMANDS = (surprisal,)

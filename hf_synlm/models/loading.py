@@ -1,11 +1,19 @@
-"""Opening a saved or pretrained model."""
+"""Opening a saved or pretrained model, and refusing one whose scores would mean nothing."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
+import torch
+
 from hf_synlm.corpora.encoding import Encoding, is_own_tokenizer
-from hf_synlm.inputs.errors import InputError, loading
+from hf_synlm.inputs.errors import InputError, loading, some
+from hf_synlm.inputs.notes import note
 from hf_synlm.models.base import CHECKPOINT_FORMAT
 from hf_synlm.models.registry import architecture_of
+
+_SEES_AHEAD = "it would see the word that it scores; use a causal one, such as openai-community/gpt2"
+_ROUNDINGS = 100
 
 
 def silence_progress_bars() -> None:
@@ -15,24 +23,104 @@ def silence_progress_bars() -> None:
 
 
 def load_checkpoint(
-    name: str, device: str = "cpu", dtype: str = "float32", tokenizer_name: str | None = None, **hub: Any
+    name: str,
+    device: str = "cpu",
+    dtype: str = "float32",
+    tokenizer_name: str | None = None,
+    *,
+    to_train: bool = False,
+    **hub: Any,
 ) -> tuple[Any, Any, Encoding | None]:
-    """A model, its tokenizer, and its encoding if this package made the tokenizer."""
-    from transformers import AutoModelForCausalLM
+    """A model, its tokenizer, and its encoding if this package made the tokenizer. One `to_train` may lack weights."""
+    from transformers import AutoConfig, AutoModelForCausalLM
 
-    with loading(f"the model {name}"):
-        model = AutoModelForCausalLM.from_pretrained(name, dtype=dtype, **hub)
-    tokenizer = load_tokenizer(tokenizer_name or name, **hub)
-    notes = getattr(model.config, "synlm", {})
-    if notes.get("format_version", 0) > CHECKPOINT_FORMAT:
-        raise InputError(f"{name} has format {notes['format_version']}; upgrade hf_synlm to read it")
-    strategy = architecture_of(model.config.model_type).strategy_of(model.config)
-    encoding = Encoding.of_tokenizer(tokenizer, strategy) if is_own_tokenizer(tokenizer) else None
-    return model.to(device).eval(), tokenizer, encoding
+    # Damaged files raise errors of every type, from transformers, safetensors, tokenizers and torch.
+    with loading(f"the model {name}", Exception):
+        config = AutoConfig.from_pretrained(name, **hub)
+    _require_causal_config(name, config)
+    with loading(f"the model {name}", Exception), _without_load_report():
+        model, found = AutoModelForCausalLM.from_pretrained(
+            name, dtype=dtype, output_loading_info=True, ignore_mismatched_sizes=True, **hub
+        )
+    _require_weights(name, config, found, to_train)
+    return checked(name, model.to(device), load_tokenizer(tokenizer_name or name, **hub))
 
 
 def load_tokenizer(name: str, **hub: Any) -> Any:
     from transformers import AutoTokenizer
 
-    with loading(f"the tokenizer {name}"):
-        return AutoTokenizer.from_pretrained(name, **hub)
+    with loading(f"the tokenizer {name}", Exception):
+        tokenizer = AutoTokenizer.from_pretrained(name, **hub)
+    # Where the files are missing, transformers makes a tokenizer of the special tokens alone.
+    if len(tokenizer) <= len(set(tokenizer.all_special_ids)):
+        raise InputError(f"cannot load the tokenizer {name}: it has no vocabulary; is tokenizer.json missing?")
+    return tokenizer
+
+
+def checked(name: str, model: Any, tokenizer: Any) -> tuple[Any, Any, Encoding | None]:
+    """What `load_checkpoint` returns, of a model and a tokenizer that are already open."""
+    config = model.eval().config
+    _require_causal_config(name, config)
+    architecture = architecture_of(config.model_type)
+    encoding = (
+        Encoding.of_tokenizer(tokenizer, architecture.strategy_of(config)) if is_own_tokenizer(tokenizer) else None
+    )
+    tokens = config.get_text_config().vocab_size
+    is_ours = hasattr(config, "synlm")
+    if (encoding is None or len(tokenizer) != tokens) if is_ours else tokenizer.vocab_size > tokens:
+        cause = f"it has {len(tokenizer):,} tokens, and the model {tokens:,}"
+        raise InputError(f"the tokenizer is not the one that {name} was trained with: {cause}")
+    if not (is_ours or config.model_type.startswith("synlm")) and _sees_ahead(model, tokens):
+        raise InputError(f"{name} attends in both directions, so {_SEES_AHEAD}")
+    return model, tokenizer, encoding
+
+
+def _require_causal_config(name: str, config: Any) -> None:
+    from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
+
+    notes = getattr(config, "synlm", {})
+    if not (isinstance(notes, dict) and isinstance(notes.get("format_version", 0), int)):
+        raise InputError(f"cannot load the model {name}: the field synlm of config.json is damaged")
+    if notes.get("format_version", 0) > CHECKPOINT_FORMAT:
+        raise InputError(f"{name} has format {notes['format_version']}; upgrade hf_synlm to read it")
+    if getattr(config, "is_encoder_decoder", False):
+        raise InputError(f"{name} is an encoder-decoder, which scores text only given other text; use a causal model")
+    is_decoder = getattr(config, "is_decoder", False) or getattr(config, "causal", False)
+    if config.model_type == "xlnet" or (config.model_type in MODEL_FOR_MASKED_LM_MAPPING_NAMES and not is_decoder):
+        raise InputError(f"{name} is a masked language model, so {_SEES_AHEAD}")
+
+
+def _require_weights(name: str, config: Any, found: dict[str, Any], to_train: bool) -> None:
+    absent = sorted([*found["missing_keys"], *(key for key, *_ in found["mismatched_keys"])])
+    unused = sorted(found["unexpected_keys"])
+    if absent:
+        cause = f"{name} lacks weights of the shapes that its config.json asks for ({some(absent, 3)})"
+        if not to_train or found["mismatched_keys"]:
+            raise InputError(f"{cause}; they would be random, so the checkpoint is damaged or is no language model")
+        note(f"{cause}; they start at random")
+    if unused:
+        cause = f"{name} has weights that its config.json has no place for ({some(unused, 3)})"
+        if hasattr(config, "synlm"):
+            raise InputError(f"{cause}, so the checkpoint is damaged")
+        note(f"{cause}; they were not used")
+
+
+@torch.no_grad()
+def _sees_ahead(model: Any, tokens: int) -> bool:
+    """Whether the first position's scores depend on the tokens after it, beyond rounding."""
+    inputs = torch.tensor([[0, 1, 2], [0, 3, 4]], device=model.device) * (tokens // 7) + tokens // 5
+    first, second = model(input_ids=inputs, attention_mask=torch.ones_like(inputs), use_cache=False).logits[:, 0]
+    return bool((first - second).abs().max() > _ROUNDINGS * torch.finfo(model.dtype).eps * first.abs().max())
+
+
+@contextmanager
+def _without_load_report() -> Iterator[None]:
+    """transformers prints a table of the weights that `_require_weights` speaks of."""
+    from transformers.utils import logging
+
+    before = logging.get_verbosity()
+    logging.set_verbosity_error()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(before)

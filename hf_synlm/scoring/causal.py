@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from hf_synlm.arrays import Bools, Floats, Sequences
+from hf_synlm.arrays import Bools, Floats, Ints, Sequences
 from hf_synlm.models.configs import context_size
 
 _LOGITS_AT_ONCE = 50_000_000
+_LOGITS_IN_CACHE = 500_000
 
 
 class TokenCosts(NamedTuple):
@@ -39,15 +40,28 @@ def token_costs(model: Any, sequences: Sequences, batch_size: int = 32, boundary
         mask = torch.from_numpy(real).long().to(model.device)
         logits = model(input_ids=inputs.to(model.device), attention_mask=mask, use_cache=False).logits
         scored = real & (positions + 1 >= batch[:, 1:2])
-        logits = logits[torch.from_numpy(scored).to(model.device)]
-        log_probabilities = logits.to(torch.promote_types(logits.dtype, torch.float32)).log_softmax(-1)
         places = positions[scored] + 1
-        targets = torch.from_numpy(sequences.tokens[places]).long().to(model.device)
-        costs.nats[places] = -log_probabilities.gather(1, targets[:, None])[:, 0].cpu().numpy()
-        if boundary is not None:
-            chosen = log_probabilities[:, torch.from_numpy(np.flatnonzero(boundary[:vocabulary])).to(model.device)]
-            costs.boundary_nats[places] = -chosen.logsumexp(-1).cpu().numpy()
+        found = costs_at(logits.flatten(0, 1), np.flatnonzero(scored), sequences.tokens[places], boundary)
+        costs.nats[places], costs.boundary_nats[places] = found
     return costs
+
+
+def costs_at(logits: torch.Tensor, rows: Ints, targets: Ints, boundary: Bools | None = None) -> TokenCosts:
+    """Of each target, under its row of [positions, vocabulary] logits."""
+    wide, vocabulary = torch.promote_types(logits.dtype, torch.float32), logits.shape[1]
+    is_boundary = torch.zeros(vocabulary, dtype=wide, device=logits.device)
+    if boundary is not None:
+        is_boundary[: len(boundary)] = torch.from_numpy(boundary[:vocabulary])
+    parts = []
+    for block in logits.split(max(1, _LOGITS_IN_CACHE // vocabulary) if logits.is_cpu else len(logits)):
+        largest = block.amax(1).to(wide)
+        odds = (block - largest[:, None]).exp_()
+        total = odds.sum(1)
+        parts.append(torch.stack([largest, total, total if boundary is None else (odds * is_boundary).sum(1)]))
+    largest, total, at_boundary = torch.cat(parts, 1).cpu().double().numpy()[:, rows]
+    places = torch.from_numpy(np.stack([rows, targets])).long().to(logits.device)
+    own = logits[places[0], places[1]].cpu().double().numpy()
+    return TokenCosts(largest - own + np.log(total), np.log(total / np.maximum(at_boundary, torch.finfo(wide).tiny)))
 
 
 def _windows(sequences: Sequences, size: int | None) -> Iterator[tuple[int, int, int]]:

@@ -8,20 +8,17 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from hf_synlm.arrays import Floats, Sequences, runs_of
+from hf_synlm.arrays import Bools, Floats, Sequences, select_rows
 from hf_synlm.inputs.errors import InputError
-from hf_synlm.kernels.grouped import widened_type
 from hf_synlm.models.configs import context_size
+from hf_synlm.scoring.causal import TokenCosts, costs_at
+from hf_synlm.scoring.prefixes import packable_length, packed_costs
+from hf_synlm.scoring.scorers.pretrained import owners_of, word_costs, word_starts
 
 INSTRUCTION = "These sentences are in a newly made artificial language:"
 # Padding costs as much as text, so a batch holds sentences of nearly one length.
 _LENGTH_RATIO_IN_BATCH = 1.3
-# These take any attention mask and positions, so their sentences can share one row, with one copy of the prompt's
-# cache and no padding. Others may have sliding windows, distance biases or a recurrent state.
-_PACKABLE = ("llama", "gpt2")
-_PACKED_TOKENS_PER_SENTENCE = 32
 
 
 def prompt_text(shots: Sequence[str]) -> str:
@@ -47,48 +44,50 @@ def fewshot_nats(
     model: Any, tokenizer: Any, shots: Sequence[str], sentences: Sequence[str], batch_size: int = 16
 ) -> tuple[Floats, int]:
     """Each sentence's cost, its full stop included, and their number of tokens."""
+    tests, costs = _token_costs(model, tokenizer, shots, sentences, batch_size)
+    return tests.totals(costs.nats), len(tests.tokens)
+
+
+def fewshot_word_nats(
+    model: Any, tokenizer: Any, shots: Sequence[str], sentences: Sequence[str], batch_size: int = 16
+) -> tuple[Floats, int]:
+    """The same by word: each word's cost and then the full stop's, sentence after sentence."""
+    if not tokenizer.is_fast:
+        raise InputError(f"the tokenizer of {model.config.name_or_path} gives no offsets, so words cannot be scored")
+    tests, costs = _token_costs(model, tokenizer, shots, sentences, batch_size, word_starts(tokenizer))
+    prompt, found = prompt_text(shots), []
+    for sentence, start, stop in zip(sentences, tests.offsets[:-1], tests.offsets[1:], strict=True):
+        text = prompt + as_line(sentence)
+        spans = tokenizer(text, add_special_tokens=False, return_offsets_mapping=True, verbose=False)["offset_mapping"]
+        words = sentence.split(" ")
+        owners = owners_of(words, [end - len(prompt) for _, end in spans[start - stop :]])
+        found.append(word_costs(costs.nats[start:stop], costs.boundary_nats[start:stop], owners, len(words)))
+    return np.concatenate(found), len(tests.tokens)
+
+
+@torch.no_grad()
+def _token_costs(
+    model: Any,
+    tokenizer: Any,
+    shots: Sequence[str],
+    sentences: Sequence[str],
+    batch_size: int,
+    boundary: Bools | None = None,
+) -> tuple[Sequences, TokenCosts]:
     prompt, tests = tokenise(tokenizer, shots, sentences)
-    _require_fit(
-        model, tokenizer, shots, sentences[int(tests.lengths.argmax())], len(prompt) + int(tests.lengths.max())
-    )
-    nats = np.empty(len(tests))
-    with torch.no_grad():
-        # The prompt's last token is read again with each batch, so that one pass gives all of a sentence's scores.
-        cache = getattr(
-            model.base_model(torch.tensor([prompt[:-1]], device=model.device), use_cache=True), "cache", None
-        )
-        if model.config.model_type in _PACKABLE:
-            for pack in runs_of(tests.offsets[:-1] // (batch_size * _PACKED_TOKENS_PER_SENTENCE)):
-                nats[pack] = _packed_nats(model, cache, prompt, tests.take(pack))
-            return nats, len(tests.tokens)
-        given = prompt if cache is None else prompt[-1:]
-        for rows in _batches(tests.lengths, batch_size):
-            batch = [torch.tensor([*given, *tests[row].tolist()], device=model.device) for row in rows]
-            nats[rows] = _batch_nats(model, cache, len(prompt) - len(given), batch, len(given))
-    return nats, len(tests.tokens)
-
-
-def _packed_nats(model: Any, cache: Any, prompt: list[int], sentences: Sequences) -> Floats:
-    """Each token sees the prompt and its own sentence so far."""
-    cached, starts = len(prompt) - 1, np.repeat(sentences.offsets[:-1], sentences.lengths)
-    targets, first = (torch.from_numpy(array).long().to(model.device) for array in (sentences.tokens, starts))
-    places = torch.arange(len(targets), device=model.device)
-    sees = torch.nn.functional.pad((first[:, None] <= places) & (places <= places[:, None]), (cached, 0), value=True)
-    logits = model(
-        input_ids=targets.roll(1).masked_fill(places == first, prompt[-1])[None],
-        attention_mask=torch.where(sees, 0, -torch.inf).to(model.dtype)[None, None],
-        position_ids=(cached + places - first)[None],
-        cache=copy.deepcopy(cache),
-    ).logits[0]
-    return sentences.totals(_token_nats(logits, targets))
-
-
-def _token_nats(logits: Tensor, targets: Tensor) -> Floats:
-    """A target of -1 is padding, and costs nothing."""
-    nats = torch.nn.functional.cross_entropy(
-        logits.to(widened_type(logits)), targets, ignore_index=-1, reduction="none"
-    )
-    return nats.double().cpu().numpy()
+    needed = len(prompt) + int(tests.lengths.max())
+    _require_fit(model, tokenizer, shots, sentences[int(tests.lengths.argmax())], needed)
+    # The prompt's last token is read again with each batch, so that one pass gives all of a sentence's scores.
+    cache = getattr(model.base_model(torch.tensor([prompt[:-1]], device=model.device), use_cache=True), "cache", None)
+    if needed <= packable_length(model.config):
+        started = tests.started_by(prompt[-1])
+        costs = packed_costs(model, started, 2 * batch_size, boundary, cache)
+        return tests, TokenCosts(*np.delete(costs, started.offsets[:-1], axis=1))
+    costs = TokenCosts(*np.zeros((2, len(tests.tokens))))
+    for rows in map(np.array, _batches(tests.lengths, batch_size)):
+        places, _ = select_rows(tests.offsets, rows)
+        costs.nats[places], costs.boundary_nats[places] = _batch_costs(model, cache, prompt, tests.take(rows), boundary)
+    return tests, costs
 
 
 def _batches(lengths: np.ndarray, size: int) -> list[list[int]]:
@@ -100,15 +99,18 @@ def _batches(lengths: np.ndarray, size: int) -> list[list[int]]:
     return batches
 
 
-def _batch_nats(model: Any, cache: Any, cached: int, rows: list[Tensor], given: int) -> Floats:
+def _batch_costs(model: Any, cache: Any, prompt: list[int], tests: Sequences, boundary: Bools | None) -> TokenCosts:
+    given = prompt if cache is None else prompt[-1:]
+    rows = [torch.tensor([*given, *tokens[:-1].tolist()], device=model.device) for tokens in tests]
     tokens = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=-1)
-    mask = torch.nn.functional.pad(tokens[:, :-1] >= 0, (cached, 0), value=True).long()
+    mask = torch.nn.functional.pad(tokens >= 0, (len(prompt) - len(given), 0), value=True).long()
     arguments = {}
     if cache is not None:
         arguments["cache"] = copy.deepcopy(cache)  # the model would extend the prompt's own in place
         arguments["cache"].reorder_cache(tokens.new_zeros(len(rows)))
-    logits = model(input_ids=tokens[:, :-1].clamp(min=0), attention_mask=mask, **arguments).logits[:, given - 1 :]
-    return _token_nats(logits.flatten(0, 1), tokens[:, given:].flatten()).reshape(len(rows), -1).sum(1)
+    logits = model(input_ids=tokens.clamp(min=0), attention_mask=mask, **arguments).logits[:, len(given) - 1 :]
+    real = np.flatnonzero(np.arange(logits.shape[1]) < tests.lengths[:, None])
+    return costs_at(logits.flatten(0, 1), real, tests.tokens, boundary)
 
 
 def _require_fit(model: Any, tokenizer: Any, shots: Sequence[str], longest: str, needed: int) -> None:

@@ -1,112 +1,199 @@
-"""Word-by-word surprisal under a saved or pretrained model: bits for each word, and then for the end."""
+"""Word-by-word surprisal in bits, of sentences, trees or a table of stimuli, under a model or a grammar."""
 
-import math
-import re
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 
-from hf_synlm.arrays import Bools, Floats, Ints, Sequences
-from hf_synlm.corpora.encoding import Encoding
-from hf_synlm.corpora.subwords import END
-from hf_synlm.inputs.errors import InputError
-from hf_synlm.models.registry import architecture_of
-from hf_synlm.scoring.causal import token_costs
-from hf_synlm.scoring.parsing import searched_surprisals
-from hf_synlm.search.beam import Beam
+from hf_synlm.arrays import Floats
+from hf_synlm.inputs import limits
+from hf_synlm.inputs.errors import InputError, error_at
+from hf_synlm.inputs.notes import note
+from hf_synlm.scoring.opening import Model, Sentences, beam_of, grammar_scorer, lines_or_trees, model_scorer, path_of
+from hf_synlm.scoring.scorers.base import Method, Scorer
+from hf_synlm.scoring.stimuli.results import Rows, Scored, Unit, scored_rows
+from hf_synlm.scoring.stimuli.tables import Names, Region, Stimuli
+from hf_synlm.scoring.stimuli.typed import Preparation, note_unknown, prepared
 from hf_synlm.trees.forest import Forest
+from hf_synlm.trees.treebank import trees_if_any
 
-# How byte-level and SentencePiece vocabularies spell a token that starts with white space.
-_STARTS_A_WORD = re.compile(r"[ĠĊĉ▁\s]|<0x(0A|09|20)>")
+if TYPE_CHECKING:
+    import pandas as pd
 
-
-def model_surprisals(
-    model: Any,
-    tokenizer: Any,
-    encoding: Encoding | None,
-    forest: Forest,
-    are_trees: bool,
-    prompt: Sequence[str],
-    beam: Beam,
-    batch_size: int,
-) -> Iterator[Floats]:
-    """Only action models read the trees; the others read their words."""
-    if encoding is None:
-        return _pretrained(model, tokenizer, forest, prompt, batch_size)
-    if encoding.strategy == "words":
-        return _encoded(model, encoding, forest, prompt, batch_size)
-    if prompt:
-        raise InputError("a syntactic model scores whole sentences, so it takes no --prompt")
-    if architecture_of(model.config.model_type).searches:
-        return iter(searched_surprisals(model, encoding, forest, beam))
-    if not are_trees:
-        cause = f"this model reads {encoding.strategy} action sequences, so it scores trees, not text"
-        raise InputError(f"{cause}: give it bracketed trees, as `synlm sample --as tree` prints")
-    return _encoded(model, encoding, forest, prompt, batch_size)
+_EXPLAINED = 10
 
 
-def _by_word(nats: Floats, word_of_token: Ints, words: int) -> Floats:
-    return np.bincount(word_of_token, nats, words + 1) / math.log(2)
+def surprisal(
+    sentences: "Sentences | pd.DataFrame",
+    model: Model | None = None,
+    *,
+    grammar: Any = None,
+    column: Names = None,
+    group: Names = None,
+    position: str | None = None,
+    by: Unit = "word",
+    context: bool = False,
+    story: Names = None,
+    prompt: str = "",
+    tokenize: bool = False,
+    lowercase: bool = False,
+    drop_punctuation: bool = False,
+    mark_unknown: bool = False,
+    start_token: bool = True,
+    word_ends: bool = True,
+    tags: bool | None = None,
+    guide: Any = None,
+    batch_size: int = 32,
+    dtype: Literal["float32", "bfloat16", "float16"] = "float32",
+    device: str = "auto",
+    beam_size: int = 100,
+    word_beam_size: int = 10,
+    fast_track: int = 1,
+    max_nt_run: int | None = None,
+) -> "pd.DataFrame":
+    """The table that `synlm surprisal` prints; each keyword is one of its flags.
 
-
-def _words_before(encoding: Encoding, ids: Ints) -> Ints:
-    ends_word = (ids < len(encoding.subwords.pieces)) & ~np.isin(ids, list(encoding.subwords.inner_pieces))
-    return np.cumsum(ends_word) - ends_word
-
-
-def _encoded(
-    model: Any, encoding: Encoding, forest: Forest, prompt: Sequence[str], batch_size: int
-) -> Iterator[Floats]:
-    """For the package's own tokenizers. A word's cost includes that of the actions since the word before."""
-    given = [END, *encoding.subwords.split(tuple(prompt)).tokens]
-    sequences = Sequences.of([*given, *ids, END] for ids in encoding.encode(forest))
-    costs = np.split(token_costs(model, sequences, batch_size).nats, sequences.offsets[1:-1])
-    for ids, nats, words in zip(sequences, costs, forest.sentences.lengths, strict=True):
-        yield _by_word(nats[len(given) :], _words_before(encoding, ids[len(given) :]), words)
-
-
-def _pretrained(model: Any, tokenizer: Any, forest: Forest, prompt: Sequence[str], batch_size: int) -> Iterator[Floats]:
-    """For any other tokenizer.
-
-    Where tokens carry the space before them, a word is only known to be over when the next token starts a word or
-    ends the text. So the cost of that event moves to the word that it closes (Pimentel and Meister 2024; Oh and
-    Schuler 2024), and the sentence's total stays the same.
+    `sentences` is a file, a list of sentences or bracketed trees, or a data frame whose `column` holds them.
+    `model` is a folder, an ARPA file, a name on the Hub, or a model and its tokenizer as a pair.
     """
-    end = tokenizer.eos_token_id
-    if end is None or not tokenizer.is_fast:
-        raise InputError(
-            f"the tokenizer of {model.config.name_or_path} must have an end token and give character offsets"
+    arguments = dict(locals())
+    import pandas as pd
+
+    header, rows, kept = surprisal_rows(**arguments)
+    columns = [pd.Series(cells, dtype=object) for cells in zip(*rows, strict=True)]
+    types = _flat(sentences).dtypes.iloc[list(kept)] if isinstance(sentences, pd.DataFrame) else ["str"] * len(kept)
+    for place, own in enumerate(columns):
+        if place >= len(kept):
+            columns[place] = pd.Series(own.tolist())
+        elif own.notna().all() or pd.api.types.pandas_dtype(list(types)[place]).kind not in "iubU":
+            columns[place] = own.astype(list(types)[place])
+    return pd.concat(columns, axis=1).set_axis(header, axis=1)
+
+
+def surprisal_rows(
+    sentences: Any, model: Model | None, *, grammar: Any, column: Names, group: Names, position: str | None, by: Unit,
+    context: bool, story: Names, prompt: str, tokenize: bool, lowercase: bool, drop_punctuation: bool,
+    mark_unknown: bool, start_token: bool, word_ends: bool, tags: bool | None, guide: Any, batch_size: int, dtype: str,
+    device: str, beam_size: int, word_beam_size: int, fast_track: int, max_nt_run: int | None,
+) -> Rows:  # fmt: skip
+    """The same without pandas, which takes longer to import than an n-gram takes to score."""
+    if (model is None) == (grammar is None):
+        raise InputError("give either --model or --grammar")
+    if by not in get_args(Unit) or batch_size < 1:
+        raise InputError("--by is word, region or sentence, and --batch-size is at least 1")
+    if column is None and (group or story or by == "region"):
+        raise InputError("--group, --story and --by region are for a table: name its text with --column")
+    if position and not group:
+        raise InputError("--position orders the rows of a sentence, so it needs --group")
+    how = Preparation(tokenize, lowercase, drop_punctuation)
+    stimuli, cells, trees = _read(sentences, column, group, position, story)
+    stories = stimuli.grouped([own[0].row for own in cells], stimuli.columns(story)) if context or story else None
+    beam = beam_of(beam_size, word_beam_size, fast_track, max_nt_run)
+    scorer = grammar_scorer(grammar) if model is None else model_scorer(model, device, dtype)
+    if guide is not None and not scorer.can_search:
+        raise InputError(f"--guide is for a model that searches over trees, and {scorer.name} does not")
+    if not (start_token or scorer.is_pretrained):
+        raise InputError(f"--no-start-token is for pretrained models; {scorer.name} always starts a sentence")
+    [given] = prepared(scorer, [scorer.split(prompt)], how).tokens
+    note_unknown(scorer, sorted(scorer.unknown(given)), len(given), how, ", in the prompt")
+    method = Method(given, start_token, word_ends, True, batch_size, beam, guide)
+
+    is_marked = mark_unknown or column is not None or how != Preparation() or by != "word"
+    scores = _scores(scorer, stimuli, cells, trees, stories, tags, how, method)
+    unknown = [word for own in scores for word, is_unknown in zip(own.words, own.unknown, strict=True) if is_unknown]
+    total = sum(len(own.words) for own in scores)
+    note_unknown(scorer, unknown, total, how, "" if is_marked else "; --mark-unknown shows where")
+    header, rows, kept = scored_rows(stimuli, cells, scores, by)
+    if column is None and by == "word":
+        own = slice(1, None if is_marked else -1)
+        header, rows, kept = header[own], [row[own] for row in rows], ()
+    if guide is not None:
+        header, rows = [*header, "looks_ahead"], [[*row, 1] for row in rows]
+    return Rows(header, rows, kept)
+
+
+def _flat(frame: "pd.DataFrame") -> "pd.DataFrame":
+    """A named index holds columns of the user's."""
+    return frame.reset_index(drop=all(name is None or name in frame.columns for name in frame.index.names))
+
+
+def _read(
+    sentences: Any, column: Names, group: Names, position: str | None, story: Names
+) -> tuple[Stimuli, list[list[Region]], Forest | None]:
+    """Plain sentences become a table of one column."""
+    if column is None:
+        read, source = lines_or_trees(sentences)
+        lines = read.texts() if isinstance(read, Forest) else read
+        numbers = [number for number, line in enumerate(lines, 1) if line.strip()]
+        stimuli = Stimuli(source, ["sentence"], [[lines[number - 1].strip()] for number in numbers], numbers)
+        cells = [[Region(row, 0, text)] for row, [text] in enumerate(stimuli.rows)]
+        trees = read if isinstance(read, Forest) else None
+    else:
+        if path := path_of(sentences):
+            stimuli = Stimuli.read(path, column)
+        elif hasattr(sentences, "columns"):
+            frame = _flat(sentences).astype(object)
+            stimuli = Stimuli("the table", list(frame.columns), frame.where(frame.notna(), None).to_numpy().tolist())
+        else:
+            raise InputError("a column is one of a file or a data frame, and these sentences are neither")
+        keys = [*stimuli.columns(story), *stimuli.columns(group)] if group else []
+        cells = stimuli.sentences(stimuli.columns(column), keys, stimuli.columns(position))
+        texts = [" ".join(cell.text for cell in own) for own in cells]
+        could_be_trees = all(len(own) == 1 and own[0].text.startswith("(") for own in cells)
+        trees = trees_if_any(texts, f"the column {column} of {stimuli.source}") if could_be_trees else None
+        if trees is not None:
+            if len(trees) != len(cells):
+                raise error_at(stimuli.source, None, f"each cell of {column} must hold one whole tree")
+            cells = [[own._replace(text=text)] for [own], text in zip(cells, trees.texts(), strict=True)]
+    empty = [own[0].row for own in cells if not any(cell.text for cell in own)]
+    if len(empty) == len(cells):
+        raise error_at(
+            stimuli.source, None, "the file has no sentences" if stimuli.lines is not None else "no sentences"
         )
-    start = end if tokenizer.bos_token_id is None else tokenizer.bos_token_id
-    tokenised = [_tokenised(tokenizer, [*prompt, *words]) for words in forest.word_lists()]
-    sequences = Sequences.of([start, *ids, end] for ids, _ in tokenised)
-    costs = token_costs(model, sequences, batch_size, _word_starts(tokenizer))
-    for (_, owners), first, words in zip(
-        tokenised, sequences.offsets, forest.sentences.lengths + len(prompt), strict=False
-    ):
-        owners = np.append(owners, words)
-        own = slice(first + 1, first + 1 + len(owners))
-        boundaries = costs.boundary_nats[own][np.searchsorted(owners, np.arange(1, words + 1))] / math.log(2)
-        bits = _by_word(costs.nats[own], owners, words) + np.append(boundaries, 0) - np.append(0, boundaries)
-        yield np.maximum(bits[len(prompt) :], 0)
+    stimuli.note(empty, "the sentence is empty, and has no score")
+    return stimuli, cells, trees
 
 
-def _tokenised(tokenizer: Any, words: Sequence[str]) -> tuple[list[int], Ints]:
-    """The ids, and the word that each belongs to. A word spelt like a special token stays a word."""
-    encoded = tokenizer(
-        " ".join(words), add_special_tokens=False, return_offsets_mapping=True, split_special_tokens=True, verbose=False
-    )
-    word_ends = np.cumsum([len(word) + 1 for word in words]) - 1
-    return encoded["input_ids"], np.searchsorted(word_ends, [end for _, end in encoded["offset_mapping"]])
+def _scores(
+    scorer: Scorer, stimuli: Stimuli, cells: list[list[Region]], trees: Forest | None,
+    stories: list[list[int]] | None, tags: bool | None, how: Preparation, method: Method,
+) -> list[Scored]:  # fmt: skip
+    regions = [[scorer.split(cell.text) for cell in own] for own in cells]
+    typed = [list(chain(*own)) for own in regions]
+    for own, words in zip(cells, typed, strict=True):
+        if len(words) > limits.SENTENCE_WORDS:
+            cause = f"{len(words):,} words is past the limit of {limits.SENTENCE_WORDS:,}; put one sentence on a line"
+            raise stimuli.error(own[0].row, cause)
+    order = [number for number in (chain(*stories) if stories else range(len(typed))) if typed[number]]
+    text = prepared(scorer, [typed[number] for number in order], how, trees is not None)
+    bits = None
+    if trees is not None and [len(own) for own in text.tokens] == [len(own) for own in text.words]:
+        spelling = dict(zip(chain(*text.words), chain(*text.tokens), strict=True))
+        respelt = replace(trees, words=tuple(spelling.get(word, word) for word in trees.words))
+        bits = scorer.tree_bits(respelt.take(np.array(order)), tags, method)
+        if bits is not None and stories:
+            note(f"{scorer.name} reads each tree alone, so the context changes nothing")
+    elif trees is not None and scorer.can_search:
+        raise InputError("--tokenize and --drop-punctuation would change the words of these trees; give their text")
+    if bits is None and stories:
+        tokens = dict(zip(order, text.tokens, strict=True))
+        told = ([tokens[number] for number in story if number in tokens] for story in stories)
+        bits = scorer.story_bits([story for story in told if story], method)
+    elif bits is None:
+        bits = scorer.sentence_bits(text.tokens, method)
+    _explain_infinite(scorer, order, text.tokens, bits)
+    found = dict(zip(order, zip(text.by_word(bits, scorer.name), text.unknown, strict=True), strict=True))
+    return [
+        Scored(words, [len(region) for region in own], *found.get(number, (np.array([np.nan]), [])))
+        for number, (words, own) in enumerate(zip(typed, regions, strict=True))
+    ]
 
 
-def _word_starts(tokenizer: Any) -> Bools | None:
-    starts = np.array(
-        [bool(_STARTS_A_WORD.match(token or "")) for token in tokenizer.convert_ids_to_tokens(range(len(tokenizer)))]
-    )
-    ids, owners = _tokenised(tokenizer, ["a", "a"])
-    if not starts[ids[np.searchsorted(owners, 1)]]:
-        return None
-    starts[tokenizer.eos_token_id] = True
-    return starts
+def _explain_infinite(scorer: Scorer, order: Sequence[int], tokens: Sequence[list[str]], bits: list[Floats]) -> None:
+    infinite = [place for place, own in enumerate(bits) if np.isinf(own).any()]
+    for place in infinite[:_EXPLAINED]:
+        note(f"sentence {order[place] + 1} {scorer.why_infinite(tokens[place], int(np.isinf(bits[place]).argmax()))}")
+    if infinite[_EXPLAINED:]:
+        note(f"{len(infinite) - _EXPLAINED:,} more sentences have an infinite surprisal")

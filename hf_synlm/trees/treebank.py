@@ -1,22 +1,28 @@
 """Trees in Penn bracket form."""
 
 import re
-from collections.abc import Collection, Iterable
+import unicodedata
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from hf_synlm.arrays import Sequences
 from hf_synlm.inputs import limits
-from hf_synlm.inputs.errors import error_at
+from hf_synlm.inputs.errors import InputError, error_at, some
 from hf_synlm.inputs.files import read_text, split_sentences
+from hf_synlm.inputs.notes import kept_notes, note, note_at
+from hf_synlm.inputs.prose import require_prose
+from hf_synlm.trees import annotations
+from hf_synlm.trees.conllu import as_token, is_conllu, parse_conllu
 from hf_synlm.trees.forest import ROOT, Forest
 
 _TOKEN = re.compile(r"[()]|[^\s()]+")
 _FUNCTION_TAGS = re.compile(r"(?<=[^-=])[-=].*")
-# A second bracket opens after at most a label, or the whole first line is one labelled bracket.
-_STARTS_LIKE_TREES = re.compile(r"\s*\((\s*[^\s()]*\s*\(|[A-Z][^\s()]* [^\n]*\)[ \t]*(\n|$))")
 _EMPTY_ELEMENT = "-NONE-"
+_LINES_ABOVE_TREES = 200
+_SENTENCE_IN_BRACKETS = re.compile(r"\s*\((I|A|[A-Z][a-z'’]+,?) .*\w[.?!]+[\"'”’]?\)\s*")
+_TAGGED_WORD_IN_PHRASE = re.compile(r"\([A-Z][^\s()]*\s*\([A-Z][^\s()]*[\s(]")
 
 
 def bracketed(forest: Forest) -> list[str]:
@@ -39,15 +45,60 @@ def read_treebank(path: str | Path) -> Forest:
 
 
 def read_sentences_or_trees(path: str | Path) -> tuple[Forest, bool]:
-    """The file's trees if it starts like a treebank, or else its lines as flat trees; and whether it held trees."""
-    text = read_text(path)
-    if _STARTS_LIKE_TREES.match(text):
-        return parse_trees(text.split("\n"), path), True
-    return Forest.flat(split_sentences(text.split("\n"), path)), False
+    """The file's trees if it is a treebank, or else its sentences as flat trees; and whether it held trees."""
+    return as_forest(read_lines_or_trees(path), path)
+
+
+def as_forest(read: Forest | Sequence[str], source: object) -> tuple[Forest, bool]:
+    if isinstance(read, Forest):
+        return read, True
+    return Forest.flat(split_sentences((unicodedata.normalize("NFC", line) for line in read), source)), False
+
+
+def read_lines_or_trees(path: str | Path) -> Forest | list[str]:
+    """The file's trees, or else its lines as typed. CoNLL-U gives a line a sentence, and a table is refused."""
+    text = read_text(path, composed=False)
+    lines = text.split("\n")
+    if is_conllu(path, lines):
+        sentences = [" ".join(map(as_token, sentence.forms)) for sentence in parse_conllu(lines, path)]
+        note_at(path, None, "this is CoNLL-U; each sentence was read as the forms of its words")
+        return sentences
+    if (trees := trees_if_any(lines, path)) is not None:
+        return trees
+    require_prose(path, text)
+    return lines
+
+
+def trees_if_any(lines: Sequence[str], source: object) -> Forest | None:
+    """None for prose, even if it starts with a bracket. What can only be a damaged treebank is refused."""
+    top = [annotations.without_leading_tags(line) for line in lines[:_LINES_ABOVE_TREES]]
+    filled = [line for line in top if line.strip()]
+    first = next((row for row, line in enumerate(top) if annotations.opens_a_tree(line)), None)
+    surely = next((row for row, line in enumerate(top) if _TAGGED_WORD_IN_PHRASE.search(line)), None)
+    if surely is not None and (first is None or surely < first) and not annotations.COMMENT.match(top[surely].lstrip()):
+        raise error_at(source, surely + 1, "something stands in front of the tree on this line; take it out")
+    if first is None or (surely is None and _SENTENCE_IN_BRACKETS.fullmatch(top[first])):
+        return None
+    is_nested = bool(annotations.NESTED.search(" ".join(top[first:])))
+    if not is_nested and not all(annotations.COMMENT.match(line.lstrip()) for line in top[:first] if line.strip()):
+        return None
+    try:
+        with kept_notes(passed_on=False) as notes:
+            trees = parse_trees((unicodedata.normalize("NFC", line) for line in lines), source)
+    except InputError:
+        if surely is not None or all(line.lstrip().startswith("(") and line.rstrip()[-1] in "()" for line in filled):
+            raise
+        return None
+    for text in notes:
+        note(text)
+    root = trees.labels[trees.symbols[0]]
+    if surely is None and not (is_nested and root.isupper()):
+        note_at(source, first + 1, f"this was read as a tree, so {root!r} is its label and not a word")
+    return trees
 
 
 def parse_trees(lines: Iterable[str], source: object) -> Forest:
-    """The trees with their part-of-speech tags, less function tags, -NONE- leaves and what those leave empty.
+    """The trees with their part-of-speech tags, less function tags, all that is no word and what that leaves empty.
 
     NLTK's reader is recursive and names no line, so it cannot serve here.
     """
@@ -57,8 +108,11 @@ def parse_trees(lines: Iterable[str], source: object) -> Forest:
     sizes: list[int] = []
     offsets = [0]
     open_nodes: list[tuple[int, str]] = []
+    skipped_lines: list[int] = []
+    no_words: list[tuple[int, str]] = []
     expects_label = False
-    first_line = length = 0
+    first_line = length = dropped_before = 0
+    aside_depth = limits.TREE_DEPTH + 1  # of the open node under which nothing is a word
 
     def open_node(label: str) -> None:
         open_nodes.append((len(symbols), label))
@@ -66,29 +120,42 @@ def parse_trees(lines: Iterable[str], source: object) -> Forest:
         sizes.append(0)
 
     for number, line in enumerate(lines, 1):
+        if not (open_nodes or expects_label) and line.strip():
+            line = annotations.without_leading_tags(line)
+            if not line or annotations.COMMENT.match(line.lstrip()):
+                continue
+            if not first_line and number <= _LINES_ABOVE_TREES and annotations.could_be_header(line):
+                skipped_lines.append(number)
+                continue
         for token in _TOKEN.findall(line):
             if expects_label:
                 expects_label = False
                 if token == ")":
                     raise error_at(source, number, "there is an empty pair of brackets")
                 if token != "(":
-                    open_node(token if token.startswith("-") else _FUNCTION_TAGS.sub("", token))
+                    open_node(token)
+                    if token[0] in "CM" and annotations.is_about_the_text(token):
+                        aside_depth = min(aside_depth, len(open_nodes))
                     continue
                 if open_nodes:
                     cause = f"the tree that starts here is not closed, or a bracket on line {number} has no label"
                     raise error_at(source, first_line, cause)
-                open_node(ROOT)
+                open_node("")
             if token == "(":
                 if not open_nodes:
-                    first_line, length = number, 0
+                    first_line, length, dropped_before = number, 0, len(no_words)
                 if len(open_nodes) >= limits.TREE_DEPTH:
                     cause = f"the tree is unbalanced, or deeper than the limit of {limits.TREE_DEPTH:,}"
                     raise error_at(source, first_line, cause)
                 expects_label = True
             elif not open_nodes:
+                if annotations.COMMENT.match(token) and not annotations.NESTED.search(line.rpartition(token)[2]):
+                    break
                 cause = "a ) closes nothing" if token == ")" else f"{token[:40]!r} stands outside any tree"
                 raise error_at(source, number, f"{cause}; expected trees like (S (NP she) (VP sleeps))")
             elif token == ")":
+                if len(open_nodes) == aside_depth:
+                    aside_depth = limits.TREE_DEPTH + 1
                 node, label = open_nodes.pop()
                 if label == _EMPTY_ELEMENT or node + 1 == len(symbols):
                     if symbols[node + 1 :] == [] and label != _EMPTY_ELEMENT and not sizes[node]:
@@ -97,12 +164,21 @@ def parse_trees(lines: Iterable[str], source: object) -> Forest:
                     if open_nodes:
                         sizes[open_nodes[-1][0]] = 1  # marks that it had a child, though an empty one
                 else:
+                    label = label if label.startswith("-") else _FUNCTION_TAGS.sub("", label) or ROOT
                     symbols[node], sizes[node] = labels.setdefault(label, len(labels)), len(symbols) - node
-                if not open_nodes:
-                    if len(symbols) == offsets[-1]:
-                        raise error_at(source, first_line, "the tree has no words")
+                if not open_nodes and len(symbols) > offsets[-1]:
                     offsets.append(len(symbols))
-            elif open_nodes[-1][1] != _EMPTY_ELEMENT:
+                elif not open_nodes and len(no_words) == dropped_before:
+                    raise error_at(source, first_line, "the tree has no words")
+            elif (parent := open_nodes[-1][1]) == _EMPTY_ELEMENT:
+                continue
+            elif len(open_nodes) >= aside_depth or (
+                (token[0] in "*0" or parent == "ID")
+                and annotations.is_no_word(token, parent, len(open_nodes), not open_nodes[0][1])
+            ):
+                no_words.append((number, f"({parent} {token[:40]})"))
+                sizes[open_nodes[-1][0]] = 1
+            else:
                 length += 1
                 if length > limits.SENTENCE_WORDS:
                     cause = f"the tree is unbalanced, or longer than the limit of {limits.SENTENCE_WORDS:,} words"
@@ -112,7 +188,13 @@ def parse_trees(lines: Iterable[str], source: object) -> Forest:
     if open_nodes or expects_label:
         raise error_at(source, first_line, "the tree that starts here is not closed: a ) is missing")
     if not symbols:
-        raise error_at(source, None, "the file has no trees")
+        place = skipped_lines[0] if skipped_lines else None
+        raise error_at(source, place, "the file has no trees; expected trees like (S (NP she) (VP sleeps))")
+    if skipped_lines:
+        note_at(source, skipped_lines[0], f"the text above the first tree was skipped, to line {skipped_lines[-1]}")
+    if no_words:
+        examples = some(dict.fromkeys(leaf for _, leaf in no_words), 3)
+        note_at(source, no_words[0][0], f"identifiers, codes and traces are no words, and were left out: {examples}")
     return Forest(
         np.array(symbols, np.int32), np.array(sizes, np.int32), np.full(len(sizes), -1, np.int8),
         np.array(offsets, np.int64), tuple(labels), tuple(words),

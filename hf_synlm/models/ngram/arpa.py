@@ -1,18 +1,34 @@
 """The ARPA text format of back-off models."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from hf_synlm.corpora.subwords import SPECIAL_TOKENS, START, UNKNOWN
+from hf_synlm.arrays import Floats, Ints
+from hf_synlm.corpora.subwords import END, SPECIAL_TOKENS, START, UNKNOWN
 from hf_synlm.inputs import limits
-from hf_synlm.inputs.errors import InputError, error_at
+from hf_synlm.inputs.errors import error_at
 from hf_synlm.inputs.files import read_text
-from hf_synlm.kernels.trie import START_NODE, TOKEN_BITS, TOKEN_MASK, BackoffModel, Trie
+from hf_synlm.inputs.notes import note_at
+from hf_synlm.kernels.trie import ROOT, START_NODE, TOKEN_BITS, TOKEN_MASK, BackoffModel
+from hf_synlm.models.ngram.table import ABSENT, NgramTable, children
 
 _LOG_OF_ZERO = -99
+_MISSING_UNKNOWN = 1e-100  # as in KenLM
+_HEADING = re.compile(r"\n[ \t]*\\(?:(\d{1,9})-grams:|end\\)[ \t]*(?=\n|\Z)", re.IGNORECASE)
+_COUNT = re.compile(r"^[ \t]*ngram[ \t]+(\d{1,9})[ \t]*=[ \t]*(\d{1,18})[ \t]*$", re.IGNORECASE | re.MULTILINE)
+
+
+class _Section(NamedTuple):
+    """The n-grams of one length. One that the file lacks has line 0 and no probability yet."""
+
+    lines: Ints
+    tokens: Ints
+    probability: Floats
+    backoff: Floats
 
 
 def format_arpa(model: BackoffModel, spellings: Sequence[str]) -> str:
@@ -37,62 +53,114 @@ def format_arpa(model: BackoffModel, spellings: Sequence[str]) -> str:
     return "\n".join([*lines, "", "\\end\\", ""])
 
 
-def read_arpa(path: str | Path, token_id: Callable[[str], int]) -> BackoffModel:
-    entries: dict[tuple[int, ...], tuple[float, float]] = {(): (0, 1), (START,): (0, 1)}
+def read_arpa(path: str | Path, spellings: Sequence[str] | None = None) -> tuple[NgramTable, dict[str, int]]:
+    """The model, and the id of each token as the file spells it. Only spaces and tabs part words, as in KenLM.
 
-    def entry(ngram: tuple[int, ...]) -> tuple[float, float]:
-        """A pruned file may lack an n-gram's context or suffix, which then gets its backed-off probability."""
-        if ngram not in entries:
-            entries[ngram] = entry(ngram[:-1])[1] * entry(ngram[1:])[0], 1
-        return entries[ngram]
-
-    order = 0
-    for number, words, *values in _entries(path):
+    With `spellings`, those are the tokens.
+    """
+    sections: list[_Section] = []
+    ids = {spelling: index for index, spelling in enumerate(spellings or SPECIAL_TOKENS)}
+    for length, lines, words, probability, backoff in _sections(path):
+        if length == 1 and not spellings:
+            _add_unigrams(path, ids, dict(zip(words, lines, strict=True)))
         try:
-            ngram = tuple(map(token_id, words))
-        except InputError as error:
-            raise error_at(path, number, str(error)) from error
-        if START not in ngram[1:]:  # some tools list <s> <s>, which can never be scored
-            entry(ngram)
-            entries[ngram] = values[0], values[1]
-        order = len(words)
-    ngrams = sorted(entries, key=lambda ngram: (len(ngram), ngram[:1] != (START,), ngram))
-    node_of = {ngram: node for node, ngram in enumerate(ngrams)}
-    key = np.array([-1, *(node_of[ngram[:-1]] << TOKEN_BITS | ngram[-1] for ngram in ngrams[1:])], np.int64)
-    probability, backoff = np.array([entries[ngram] for ngram in ngrams], float).T.copy()
+            tokens = np.array([ids[word] for word in words], np.int32).reshape(-1, length)
+        except KeyError as error:
+            [word] = error.args
+            cause = f"the tokenizer has no token {word!r}" if spellings else f"{word!r} is not among the 1-grams"
+            raise error_at(path, lines[words.index(word) // length], cause) from None
+        kept = (tokens[:, 1:] != START).all(1)  # some tools list <s> <s>, which can never be scored
+        parts = np.array(lines, np.int64), tokens, 10 ** np.array(probability), 10 ** np.array(backoff)
+        sections.append(_Section(*(part[kept] for part in parts)))
+    if START not in sections[0].tokens:
+        sections[0] = _extended(sections[0], np.array([[START]]))
+    return _table(path, sections), ids
+
+
+def _add_unigrams(path: str | Path, ids: dict[str, int], line_of: dict[str, int]) -> None:
+    for special in (UNKNOWN, START, END):
+        spelling = SPECIAL_TOKENS[special]
+        if spelling not in line_of and spelling.upper() in line_of:
+            ids[spelling.upper()] = special
+        elif spelling.upper() in line_of:
+            note_at(path, line_of[spelling.upper()], f"the file has {spelling} too, so {spelling.upper()} is a word")
+        elif spelling not in line_of and special != START:
+            cost = f"{'an unknown word' if special == UNKNOWN else 'the end'} has next to no probability"
+            note_at(path, None, f"there is no {spelling} among the 1-grams, so {cost}")
+    words = [word for word in line_of if word not in ids]
+    ids.update(zip(words, range(len(SPECIAL_TOKENS), len(SPECIAL_TOKENS) + len(words)), strict=True))
+
+
+def _table(path: str | Path, sections: list[_Section]) -> NgramTable:
+    """A pruned file may lack an n-gram's context or suffix, which is then added with its backed-off probability."""
+    unseen = 0.0 if UNKNOWN in sections[0].tokens else _MISSING_UNKNOWN
+    levels = [(np.array([-1]), np.zeros(1), np.ones(1))]
+    while len(levels) <= len(sections):
+        length, section = len(levels), sections[len(levels) - 1]
+        key, probability, backoff = map(np.concatenate, zip(*levels, strict=True))
+        shorter = section.tokens[:, :-1], section.tokens[:, 1:]
+        contexts, suffixes = (_nodes(key, ngrams) for ngrams in shorter)
+        if (contexts == ABSENT).any() or (suffixes == ABSENT).any():
+            missing = np.concatenate([shorter[0][contexts == ABSENT], shorter[1][suffixes == ABSENT]])
+            sections[length - 2] = _extended(sections[length - 2], np.unique(missing, axis=0))
+            levels.pop()
+            continue
+        own = contexts << TOKEN_BITS | section.tokens[:, -1]
+        order = np.argsort(np.where(own == START, -1, own), kind="stable")
+        if len(twice := np.flatnonzero(np.diff(own[order]) == 0)):
+            first, again = section.lines[order[twice[0] : twice[0] + 2]].tolist()
+            raise error_at(path, again, f"this {length}-gram is also on line {first}, so it has two probabilities")
+        filled = np.where(section.lines, section.probability, backoff[contexts] * probability[suffixes])
+        levels.append((own[order], filled[order], section.backoff[order]))
+    key, probability, backoff = map(np.concatenate, zip(*levels, strict=True))
     probability[START_NODE] = 0  # KenLM writes log 1 here, as <s> is given
-    return BackoffModel(Trie.of(key), probability, backoff, 0.0, order - 1)
+    return NgramTable(key, probability, backoff, unseen, len(sections))
 
 
-def _entries(path: str | Path) -> Iterator[tuple[int, list[str], float, float]]:
-    """Each n-gram's line, words, probability and back-off weight."""
-    promised: dict[int, int] = {}
-    found: dict[int, int] = {}
-    for number, line in enumerate(read_text(path).split("\n"), 1):
-        line, length = line.strip(), len(found)
-        if line.lower() == "\\end\\" and found:
-            if promised != found or not found[1]:
-                raise error_at(
-                    path, number, f"the header promises {promised} n-grams of each length, but there are {found}"
-                )
-            return
-        if heading := re.fullmatch(r"\\(\d{1,9})-grams:", line, re.IGNORECASE):
-            if int(heading[1]) != length + 1 or length == limits.NGRAM_ORDER:
-                raise error_at(path, number, f"expected \\{length + 1}-grams:, up to order {limits.NGRAM_ORDER}")
-            found[length + 1] = 0
-        elif not found:
-            if count := re.fullmatch(r"ngram\s+(\d{1,9})\s*=\s*(\d{1,18})", line, re.IGNORECASE):
-                promised[int(count[1])] = int(count[2])
-        elif line:
-            first, *rest = line.split()
+def _nodes(key: Ints, ngrams: Ints) -> Ints:
+    nodes = np.full(len(ngrams), ROOT, np.int64)
+    for tokens in ngrams.T:
+        nodes = np.where(tokens == START, START_NODE, children(key, nodes, tokens))
+    return nodes
+
+
+def _extended(section: _Section, ngrams: Ints) -> _Section:
+    added = np.zeros(len(ngrams), np.int64), ngrams, np.zeros(len(ngrams)), np.ones(len(ngrams))
+    return _Section(*map(np.concatenate, zip(section, added, strict=True)))
+
+
+def _sections(path: str | Path) -> Iterator[tuple[int, list[int], list[str], list[float], list[float]]]:
+    """For each length: the n-grams' lines, their words end to end, and the logs of their two values."""
+    header, *parts = _HEADING.split("\n" + read_text(path, composed=False))
+    if not parts or None not in parts[2::2]:
+        raise error_at(path, None, "not a whole ARPA file: it needs \\1-grams: and ends with \\end\\")
+    if header.lstrip().startswith(("iARPA", "qARPA")):
+        raise error_at(path, 1, "this is IRSTLM's own format, whose numbers mean something else; run compile-lm --text")
+    counts = _COUNT.findall(re.split(r"(?im)^[ \t]*\\data\\", header)[-1])
+    promised, found = {int(length): int(count) for length, count in counts}, {}
+    number = header.count("\n") + 1
+    for length, (heading, body) in enumerate(zip(parts[::2], parts[1::2], strict=True), 1):
+        if heading is None:
+            break
+        if int(heading) != length or length > limits.NGRAM_ORDER:
+            raise error_at(path, number, f"expected \\{length}-grams:, up to order {limits.NGRAM_ORDER}")
+        lines, words, probability, backoff = [], [], [], []
+        for line, text in enumerate(body.replace("\t", " ").split("\n"), number):
+            cells = text.split(" ")
+            if "" in cells and not (cells := list(filter(None, cells))):
+                continue
             try:
-                [weight] = rest[length:] or ["0"]
-                if len(rest) < length or not (float(first) <= 0 and float(weight) < 100):
+                [weight] = cells[length + 1 :] or ["0"]
+                probability.append(float(cells[0]))
+                backoff.append(float(weight))
+                if len(cells) <= length or not (probability[-1] <= 0 and backoff[-1] < 100):
                     raise ValueError
             except ValueError:
-                raise error_at(
-                    path, number, f"expected a log probability, {length} words and perhaps a back-off weight"
-                ) from None
-            found[length] += 1
-            yield number, rest[:length], 10 ** float(first), 10 ** float(weight)
-    raise error_at(path, None, "not a whole ARPA file: it needs \\1-grams: and ends with \\end\\")
+                cause = f"expected a log probability, {length} words and perhaps a back-off weight"
+                raise error_at(path, line, cause) from None
+            lines.append(line)
+            words += cells[1 : length + 1]
+        number, found[length] = number + body.count("\n") + 1, len(lines)
+        yield length, lines, words, probability, backoff
+    if promised != found or not found.get(1):
+        raise error_at(path, number, f"the header promises {promised} n-grams of each length, but there are {found}")

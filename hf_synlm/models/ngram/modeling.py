@@ -9,16 +9,20 @@ from tokenizers import models
 
 from hf_synlm.arrays import Floats, Ints
 from hf_synlm.corpora.encoding import Encoding
-from hf_synlm.corpora.subwords import END, PAD, SPECIAL_TOKENS, WORD_END, Subwords, TokenizerKind, train_subwords
+from hf_synlm.corpora.subwords import END, PAD, WORD_END, Subwords, TokenizerKind, train_subwords
 from hf_synlm.inputs import limits
-from hf_synlm.inputs.errors import InputError
+from hf_synlm.inputs.errors import InputError, some
 from hf_synlm.inputs.files import write_atomically
-from hf_synlm.kernels.trie import BackoffModel
+from hf_synlm.inputs.notes import note_at
+from hf_synlm.kernels.trie import BackoffModel, Trie
 from hf_synlm.models.base import label_model, registered
 from hf_synlm.models.counted import CountedConfig, CountedModel
 from hf_synlm.models.ngram.arpa import format_arpa, read_arpa
 from hf_synlm.models.ngram.kneser_ney import fit_kneser_ney
+from hf_synlm.models.ngram.table import NgramTable, unseen_tokens
 from hf_synlm.trees.forest import Forest
+
+_ROUNDING = 1e-9
 
 
 class NgramConfig(CountedConfig):
@@ -57,16 +61,19 @@ class NgramForCausalLM(CountedModel):
     def from_arpa(cls, path: str | Path, tokenizer: Any = None) -> tuple[Self, Any]:
         """The file's model and tokenizer. Without one given, each of the file's tokens is a word."""
         given = Encoding.of_tokenizer(tokenizer, "words") if tokenizer else None
-        ids = {spelling: index for index, spelling in enumerate(_spellings(given) if given else SPECIAL_TOKENS)}
-
-        def token_id(spelling: str) -> int:
-            if given and spelling not in ids:
-                raise InputError(f"the tokenizer has no token {spelling!r}")
-            return ids.setdefault(spelling, len(ids))
-
-        counted = read_arpa(path, token_id)
-        encoding = given or Encoding(Subwords.of_words(word.removesuffix(WORD_END) for word in list(ids)[END + 1 :]))
-        return cls._of(counted, encoding), encoding.hf_tokenizer()
+        table, ids = read_arpa(path, _spellings(given) if given else None)
+        # A token may already have its end mark, as `write_arpa` leaves it.
+        listed = {word: word.removesuffix(WORD_END) for word, index in ids.items() if index > END}
+        words = [word if bare in listed else bare for word, bare in listed.items()]
+        encoding = given or Encoding(Subwords.of_words(words))
+        if not given and (parted := [repr(word) for word in words if len(word.split()) > 1]):
+            note_at(
+                path, None, f"the tokenizer splits {some(parted)} at white space; `surprisal --model FILE` does not"
+            )
+        counted = BackoffModel(Trie.of(table.key), table.probability, table.backoff, table.unseen, table.order - 1)
+        model = cls._of(counted, encoding)
+        model.generation_config.suppress_tokens = [PAD]
+        return model, encoding.hf_tokenizer()
 
     def write_arpa(self, path: str | Path, tokenizer: Any) -> None:
         write_atomically(Path(path), format_arpa(self._counts(), _spellings(Encoding.of_tokenizer(tokenizer, "words"))))
@@ -77,13 +84,19 @@ class NgramForCausalLM(CountedModel):
         label_model(model, encoding, None)
         return model
 
-    def _distributions(self, tokens: Ints) -> Floats:
-        rows, key = super()._distributions(tokens), self._counts().trie.key
-        # A unigram's key is its token. Padding takes the unknown's mass only when no other token is left to.
-        unseen = np.setdiff1d(np.arange(self.config.vocab_size), key[key < self.config.vocab_size])
+    def table(self) -> NgramTable:
+        counted = self._counts()
+        return NgramTable(counted.trie.key, counted.probability, counted.backoff, counted.unseen, self.config.order)
+
+    def adjusted(self, tokens: Ints, rows: Floats) -> Floats:
+        # Padding takes the unknown's mass only when no other token is left to.
+        unseen = unseen_tokens(self._counts().trie.key, self.config.vocab_size)
         if len(unseen) > 1:
             rows[:, unseen] /= (unseen != PAD).sum()
             rows[:, PAD] = 0
+        # It also takes what pruning left over, so that a softmax gives the file's own probabilities back.
+        spare = 1 - rows.sum(1)
+        rows[:, PAD] += np.where(spare > _ROUNDING, spare, 0)
         return rows
 
 

@@ -1,0 +1,1 @@
+"""Experimental items, as researchers type and keep them."""

@@ -1,0 +1,1 @@
+"""Targeted syntactic test suites: SyntaxGym and BLiMP."""
