@@ -53,10 +53,7 @@ def test_a_saved_models_words_sum_to_the_sentences_cost(checkpoints, surprisal, 
     )
 
 
-def test_an_action_model_says_that_it_needs_trees(checkpoints, synlm, write):
-    assert "scores trees, not text" in synlm.refuses(
-        "surprisal", write("s.txt", "a b"), "--model", checkpoints("srn-td")
-    )
+def test_a_model_of_words_cannot_parse(checkpoints, synlm, write):
     assert "not an RNNG" in synlm.refuses("parse", write("s.txt", "a b"), "--model", checkpoints("3gram"))
 
 

@@ -161,6 +161,8 @@ def _sections(path: str | Path) -> Iterator[tuple[int, list[int], list[str], lis
             lines.append(line)
             words += cells[1 : length + 1]
         number, found[length] = number + body.count("\n") + 1, len(lines)
+        if promised.get(length) != len(lines):
+            break
         yield length, lines, words, probability, backoff
     if promised != found or not found.get(1):
         raise error_at(path, number, f"the header promises {promised} n-grams of each length, but there are {found}")

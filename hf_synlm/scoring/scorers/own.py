@@ -92,8 +92,13 @@ class OwnScorer(TokenScorer):
         if self.can_search and (looks_tagged(trees, self.encoding.labels) if tags is None else tags):
             trees = trees.simplified()
         framed = self.encoding.encode(trees).started_by(END).ended_by(END)
-        nats = np.delete(self.token_nats(framed, method.batch_size), framed.offsets[:-1])
-        bits = word_nats(self.encoding, trees, nats) / math.log(2)
+        ids, nats = (
+            np.delete(own, framed.offsets[:-1]) for own in (framed.tokens, self.token_nats(framed, method.batch_size))
+        )
+        # An action or a memory token goes with the next subword or end.
+        is_subword = ids < len(self.encoding.subwords.pieces)
+        by_subword = np.bincount(np.cumsum(is_subword) - is_subword, nats).astype(float)
+        bits = word_nats(Encoding(self.encoding.subwords), trees, by_subword) / math.log(2)
         return np.split(bits, np.cumsum(trees.sentences.lengths + 1)[:-1])
 
 
