@@ -37,6 +37,7 @@ _HOMES = {
     "register_perturbation": "corpora.perturbations",
     "run_study": "studies.api",
     "score": "studies.wordorder.scoring",
+    "surprisal": "scoring.surprisal",
 }
 __all__ = list(_HOMES)
 

@@ -26,6 +26,7 @@ for name in (
     "grammars",
     "training",
     "models",
+    "suites",
     "parsing",
     "check",
 ):

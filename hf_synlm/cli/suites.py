@@ -61,11 +61,10 @@ def suite(
     if regions:
         write_atomically(regions, csv_text(region_table(results), "\t" if regions.suffix.lower() == ".tsv" else ","))
     if plot:
-        from hf_synlm.report.drawing import saved, styled
+        from hf_synlm.report.figure_files import write_figure
         from hf_synlm.scoring.suites.figure import regions_figure
 
-        with styled():
-            write_atomically(plot, saved(regions_figure(results), plot.suffix[1:].lower()))
+        write_figure(partial(regions_figure, results), plot)
 
 
 COMMANDS = (suite,)

@@ -50,6 +50,8 @@ def outcomes_of(
         correct, kept = np.zeros((len(suite.predictions), len(suite.items)), bool), []
         for first in range(0, len(suite.items), _ITEMS_AT_ONCE):
             items = suite.items[first : first + _ITEMS_AT_ONCE]
+            if scorer.is_pretrained and how == Preparation() and not keeps_regions:
+                items = _as_far_as_needed(items, suite)
             regions, words, strange = _scored(scorer, items, first, own, how)
             bits = _by_reference(regions, first, len(items))
             holds, is_tied = zip(*(formula.holds(bits.__getitem__) for formula in suite.predictions), strict=True)
@@ -66,6 +68,18 @@ def outcomes_of(
         note(f"{scorer.name} ties, or nearly, on {_count(tied)}; {cause}")
     if impossible:
         note(f"{scorer.name} gives no probability to any region compared in {_count(impossible)}")
+
+
+def _as_far_as_needed(items: Sequence[Item], suite: Suite) -> list[Item]:
+    """Without what follows the last region that a prediction names. Search and tokenizing do depend on that."""
+    last: dict[str, float] = {}
+    for region, condition in chain(*(formula.references for formula in suite.predictions)):
+        last[condition] = max(last.get(condition, 0), np.inf if region is None else region)
+
+    def cut(item: Item, condition: str) -> dict[int, str]:
+        return {region: text for region, text in item.conditions[condition].items() if region <= last[condition]}
+
+    return [Item(item.name, {condition: cut(item, condition) for condition in last}) for item in items]
 
 
 def _count(items: list[str]) -> str:

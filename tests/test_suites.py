@@ -1,0 +1,218 @@
+import csv
+import io
+import json
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from scipy.stats import binomtest
+
+from hf_synlm import InputError
+from hf_synlm.arrays import Sequences
+from hf_synlm.scoring import prefixes
+from hf_synlm.scoring.suites.formulas import Formula
+
+GPT2 = "openai-community/gpt2"
+# After `a`, b has 3/4 and c 1/4. After `d` they are even.
+GRAMMAR = "3 ROOT a b e\n1 ROOT a c e\n2 ROOT d b e\n2 ROOT d c e\n"
+LIKELIER = "(2;%good-one%) < (2;%bad%)"
+
+
+def item(number, **conditions):
+    return {
+        "item_number": number,
+        "conditions": [
+            {
+                "condition_name": name.replace("_", "-"),
+                "regions": [{"region_number": place, "content": text} for place, text in enumerate(regions, 1)],
+            }
+            for name, regions in conditions.items()
+        ],
+    }
+
+
+def suite_text(*formulas, items=None, **meta):
+    items = items or [
+        item(1, good_one=["a", " b ", "", "e"], bad=["a", "c", "", "e"]),
+        item(2, good_one=["a", "c", "", "e"], bad=["a", "b", "", "e"]),
+        item(7, good_one=["d", "b", "", "e"], bad=["d", "c", "", "e"]),
+    ]
+    predictions = [{"type": "formula", "formula": formula} for formula in formulas or [LIKELIER]]
+    return json.dumps(
+        {"meta": {"name": "toy", **meta}, "region_meta": {"2": "verb"}, "predictions": predictions, "items": items}
+    )
+
+
+def pairs_text(*pairs):
+    return "".join(
+        json.dumps({"sentence_good": good, "sentence_bad": bad, "UID": "pairs"}) + "\n" for good, bad in pairs
+    )
+
+
+def table(text):
+    return pd.read_csv(io.StringIO(text)).set_index("suite")
+
+
+@pytest.mark.parametrize(
+    ("formula", "expected"),
+    [
+        ("(1;%a%) - (2;%a%) - 1 = -4", True),
+        ("(1;%a%) - [(2;%a%) - 1] = -2", True),
+        ("( (1;%a%) + (2;%a%) ) = (*;%a%)", True),
+        ("(1;%a%) = 2.0009", True),
+        ("(1;%a%) = 2.0012", False),
+        ("(1;%a%) < 2", False),
+        ("(1;%a%) < 3 | (1;%a%) > 3 & (2;%a%) > 9", False),
+        ("(1;%a%) < 3 | [(1;%a%) > 3 & (2;%a%) > 9]", True),
+        ("-(1;%a%) + 3 > 0", True),
+        ("[" * 5_000 + "(1;%a%) > 1" + "]" * 5_000, True),
+    ],
+    ids=range(10),
+)
+def test_formulas(formula, expected):
+    values = {1: 2.0, 2: 5.0, None: 7.0}
+    assert Formula.parse(formula).holds(lambda reference: np.array([values[reference.region]]))[0] == [expected]
+
+
+@pytest.mark.parametrize(
+    ("formula", "cause"),
+    [
+        ("__import__('os').getcwd()", "at character 1"),
+        ("(1;%a%) <", "it ends where"),
+        ("[(1;%a%) < 2", "never closed"),
+        ("[(1;%a%) < 2)", "closes nothing"),
+        ("(1;%a%) * 2 > 1", "at character 9"),
+        ("(1;%a%) <= 1", "not '='"),
+        ("(1;%a%) + 2", "must compare"),
+        ("1 < (1;%a%) < 3", "not a comparison"),
+        ("(1;%a%) & (2;%a%) < 1", "needs a comparison"),
+    ],
+)
+def test_a_malformed_formula_is_refused(formula, cause):
+    with pytest.raises(InputError) as refused:
+        Formula.parse(formula)
+    assert cause in str(refused.value)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (suite_text("(2;%bad%) >"), "suite toy, prediction 1, '(2;%bad%) >': it ends"),
+        (suite_text(LIKELIER, "(9;%bad%) > 1"), "suite toy, item 1: prediction 2 names region 9"),
+        (suite_text(items=[item(4, bad=["a", "b"])]), "suite toy, item 4: prediction 1 names the condition good-one"),
+        (suite_text(items=[item(4, good_one=["a", None])]), "item 4: content is missing"),
+        (suite_text().replace('"region_number": 3', '"region_number": 2'), "has region 2 twice"),
+        (suite_text(metric="mean"), "only the sum"),
+        (suite_text()[:-9], "line 1: not valid JSON"),
+        ("[" * 200_000, "too deep"),
+        (pairs_text(("a", "b"), ("a", " ")), "line 2: pair 2: sentence_bad is empty"),
+        ('{"a": 1}', "no test suite"),
+    ],
+    ids=range(10),
+)
+def test_a_faulty_suite_is_refused_before_any_model_is_opened(synlm, write, text, message):
+    assert message in synlm.refuses("suite", write("s.json", text), "--model", "absent")
+
+
+def test_accuracies_regions_and_plot_under_two_grammars(synlm, write, tmp_path):
+    write("toy.json", suite_text(LIKELIER, "(*;%good-one%) = (*;%bad%)"))
+    write(
+        "pairs.jsonl",
+        pairs_text(("a b e", "a c e"), ("d b e", "a c e"), ("a c e", "e"), ("a c e", "d b e"), ("a b", "d")),
+    )
+    write("export.json", "{}")
+    first, second = write("first.gr", GRAMMAR), write("second.gr", GRAMMAR.replace("2 ROOT d b", "4 ROOT d b"))
+    flags = ["--grammar", first, "--grammar", second, "--regions", tmp_path / "r.csv"]
+    result = synlm.run("suite", tmp_path, *flags, "--format", "csv")
+    found = table(result.out)
+    own = found[found.model == str(first)]
+    expected = {"pairs": 3, "toy": 1, "overall": 4, "mean of suites": 4, "toy, prediction 2": 1}
+    assert own.correct.to_dict() == expected
+    assert list(found.loc["toy"].correct) == [1, 2]
+    assert list(own.accuracy) == pytest.approx([3 / 5, 1 / 3, 1 / 2, 7 / 15, 1 / 3])
+    for row in own.drop("mean of suites").itertuples():
+        assert (row.low, row.high) == pytest.approx(binomtest(row.correct, row.items).proportion_ci(method="wilson"))
+    assert own.high["mean of suites"] == pytest.approx(7 / 15 + math.hypot(*(own.high - own.accuracy)[:2]) / 2)
+    assert "first.gr ties, or nearly, on 1 item (toy 7)" in result.err
+    regions = pd.read_csv(tmp_path / "r.csv").query("suite == 'toy' and item == 1").head(8)
+    assert list(regions.surprisal) == pytest.approx([1, math.log2(4 / 3), 0, 0, 1, 2, 0, 0])
+    assert list(regions.region_name.dropna()) == ["verb", "verb"]
+    printed = synlm("suite", tmp_path / "toy.json", "--grammar", first, "--plot", tmp_path / "p.svg")
+    assert "0.333 [0.06, 0.79]" in printed
+    assert "after the start token" in printed
+    assert "toy: 1 of 3 right" in (tmp_path / "p.svg").read_text()
+
+
+def test_items_keep_their_places_across_batches(synlm, write, monkeypatch):
+    monkeypatch.setattr("hf_synlm.scoring.suites.outcomes._ITEMS_AT_ONCE", 2)
+    right, wrong = ("A b e.", "A c e."), ("A c e.", "A b e.")
+    path = write("p.jsonl", pairs_text(wrong, right, right, wrong, right))
+    flags = [
+        "--grammar",
+        write("g.gr", GRAMMAR),
+        "--lowercase",
+        "--drop-punctuation",
+        "--regions",
+        path.parent / "r.tsv",
+    ]
+    synlm("suite", path, *flags)
+    assert list(pd.read_table(path.parent / "r.tsv").correct[::2]) == [0, 1, 1, 0, 1]
+
+
+@pytest.mark.parametrize("model_type", [*prefixes.PACKABLE, "bloom"])
+def test_shared_beginnings_give_the_costs_of_one_pass_a_sentence(model_type):
+    from transformers import AutoConfig, AutoModelForCausalLM
+
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "num_key_value_heads": 2}
+    sizes |= {"intermediate_size": 23, "ffn_dim": 23, "word_embed_proj_dim": 16, "vocab_size": 11, "pad_token_id": 0}
+    window = {"sliding_window": 7} if model_type == "mistral" else {}
+    model = AutoModelForCausalLM.from_config(AutoConfig.for_model(model_type, **sizes, **window)).eval()
+    random = np.random.default_rng(0)
+    rows = [random.integers(1, 3, length).tolist() for length in [1, 2, 2, 3, 5, 5, 5, 7, 7, 13, 19]]
+    rows += [rows[-1][:6], rows[4]]
+    boundary = np.arange(11) % 3 == 0
+    with torch.no_grad():
+        for weights in model.parameters():
+            weights.normal_(std=0.5)
+        plain = [model(torch.tensor([row])).logits[0, :-1].softmax(-1).numpy() for row in rows]
+    read = []
+    model.get_input_embeddings().register_forward_hook(lambda _, inputs, __: read.append(inputs[0].numel()))
+    for batch_size in (1, 32):
+        read.clear()
+        costs = prefixes.shared_costs(model, Sequences.of(rows), batch_size, boundary)
+        expected = [[1, *own[range(len(own)), row[1:]]] for own, row in zip(plain, rows, strict=True)]
+        np.testing.assert_allclose(costs.nats, -np.log(np.concatenate(expected)), atol=1e-4)
+        expected = [[1, *own[:, boundary].sum(1)] for own in plain]
+        np.testing.assert_allclose(costs.boundary_nats, -np.log(np.concatenate(expected)), atol=1e-4)
+    if model_type not in ("bloom", "mistral"):
+        assert read == [len({tuple(row[:end]) for row in rows for end in range(1, len(row))})]
+
+
+def counts(synlm, shared, paths, *flags):
+    result = synlm.run("suite", *paths, "--model", GPT2, "--format", "csv", *flags)
+    assert result.status == 0, result.err
+    found = table(result.out)
+    with (shared / "expected/suites-gpt2.csv").open() as file:
+        column = "correct_without_start" if flags else "correct"
+        expected = {row["suite"]: int(row[column]) for row in csv.DictReader(file) if row[column]}
+    assert set(found.start_token) == {"no" if flags else "yes"}
+    return found.correct[found.index.isin(expected)].to_dict(), expected
+
+
+@pytest.mark.parametrize("flags", [[], ["--no-start-token"]])
+def test_gpt2_on_one_suite(synlm, shared, pretrained, flags):
+    pretrained(GPT2)
+    found, expected = counts(synlm, shared, [shared / "data/syntaxgym/number_prep.json"], *flags)
+    assert found == {"number_prep": expected["number_prep"]}
+
+
+@pytest.mark.reproduction
+@pytest.mark.parametrize("flags", [[], ["--no-start-token"]])
+def test_gpt2_has_the_published_counts(synlm, shared, pretrained, flags):
+    pretrained(GPT2)
+    blimp = [] if flags else [shared / "data/blimp-anaphor_number_agreement.jsonl"]
+    found, expected = counts(synlm, shared, [shared / "data/syntaxgym", *blimp], *flags)
+    assert found == expected
