@@ -13,6 +13,7 @@ from hf_synlm.models.configs import make_config
 from hf_synlm.models.recipe import Recipe
 from hf_synlm.trees.actions import Strategy
 from hf_synlm.trees.forest import Forest
+from hf_synlm.trees.transitions import SUFFIXES
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -34,7 +35,7 @@ class Architecture:
     model_type = ""
     version = "1"
     presets: Mapping[str, Fields] = {}
-    actions: tuple[str | None, ...] = (None, "td", "lc", "bu")
+    actions: tuple[str | None, ...] = (None, *SUFFIXES)
     # Whether it reads each sentence alone, and not blocks that cross sentences.
     whole_sentences = True
     # Whether its row scores plain text by beam search, with the gold tree's cost in a row NAME-joint.

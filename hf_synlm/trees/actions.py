@@ -28,23 +28,23 @@ def linearise(forest: Forest, strategy: Strategy) -> Actions:
     return Actions(forest.sentences, ()) if strategy == "words" else SYSTEMS[strategy].linearise(forest)
 
 
-def bracket_actions(forest: Forest, strategy: Strategy) -> Actions:
-    """The same for the built-in systems, which differ only in where a node opens and what its closing says."""
-    skipped_root = forest.labels.index(ROOT) if strategy in ("td", "lc") and ROOT in forest.labels else -1
+def bracket_actions(forest: Forest, order: str, skips_root: bool = False, labels_closings: bool = True) -> Actions:
+    """The same where a node opens before its children (td), after the first (lc), or never (bu)."""
+    skipped_root = forest.labels.index(ROOT) if skips_root and ROOT in forest.labels else -1
     codes, offsets, closes = _linearise(
         forest.symbols, forest.sizes, forest.offsets, len(forest.words), len(forest.labels), skipped_root,
-        strategy.endswith("td"), strategy.endswith("lc"),
+        order == "td", order == "lc",
     )  # fmt: skip
     words, labels = len(forest.words), len(forest.labels)
     name_of = {}
     for close in np.flatnonzero(closes).tolist():
         children, label = divmod(close, labels)
         name = forest.labels[label]
-        if strategy == "bu":
+        if order == "bu":
             name_of[words + labels + close] = f"REDUCE({children}_{name})"
         else:
             name_of[words + label] = f"NT({name})"
-            name_of[words + labels + close] = f"REDUCE({name})" if strategy in ("td", "lc") else REDUCE
+            name_of[words + labels + close] = f"REDUCE({name})" if labels_closings else REDUCE
     names = tuple(sorted(set(name_of.values())))
     compact = np.arange(words + labels + len(closes), dtype=np.int32)
     compact[list(name_of)] = [words + names.index(name) for name in name_of.values()]

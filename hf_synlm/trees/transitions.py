@@ -47,8 +47,9 @@ class TransitionSystem(ABC):
         self.actions = tuple(actions)
 
     @classmethod
+    @abstractmethod
     def linearise(cls, forest: Forest) -> Actions:
-        return bracket_actions(forest, cls.name)
+        """Each tree's words and actions."""
 
     @abstractmethod
     def legal(self, configurations: Ints, outlook: Outlook | None = None) -> Bools:
@@ -76,18 +77,22 @@ class _Bracketing(TransitionSystem):
     takes_corner: ClassVar[bool]
     # Whether `linearise` leaves out a ROOT that has one phrase under it.
     skips_root: ClassVar[bool] = True
+    labels_closings: ClassVar[bool] = True
 
     def __init__(self, actions: Sequence[str]) -> None:
         super().__init__(actions)
         self._names = ["", "", *(action.partition("(")[2][:-1] for action in actions)]
         self._kinds = np.array([_WORD, _NOTHING, *(_OPENING if act.startswith("NT(") else _CLOSING for act in actions)])
         self._deepens = (self._kinds == _OPENING).astype(np.int64) - (self._kinds == _CLOSING)
-        self._are_labelled = "REDUCE" not in actions
         names = np.array(self._names)
         # [the move that opened a node, moves]
         self._closes = (self._kinds == _CLOSING) & ((names[:, None] == names) | (names == ""))
         # Every opening so far, and the entry of the one around it. Entry 0 stands for none.
         self._opened, self._entries = np.zeros((1, 2), np.int32), 1
+
+    @classmethod
+    def linearise(cls, forest: Forest) -> Actions:
+        return bracket_actions(forest, "lc" if cls.takes_corner else "td", cls.skips_root, cls.labels_closings)
 
     def after(self, configurations: Ints, moves: Ints) -> Ints:
         following, kinds = configurations.copy(), self._kinds[moves]
@@ -95,7 +100,7 @@ class _Bracketing(TransitionSystem):
         following[:, _LAST] = kinds
         following[:, _DEPTH] += self._deepens[moves]
         following[:, _RUN] = (configurations[:, _RUN] + opens) * (moves != WORD)
-        if self._are_labelled:
+        if self.labels_closings:
             entries, closes = following[:, _LABELS], kinds == _CLOSING
             entries[closes] = self._opened[entries[closes], 1]
             new = self._entries + np.arange(opens.sum())
@@ -124,7 +129,7 @@ class _Bracketing(TransitionSystem):
         return spans
 
     def _moves(self, configurations: Ints, reads: Bools, opens: Bools, closes: Bools) -> Bools:
-        closable = self._closes[self._opened[configurations[:, _LABELS], 0] if self._are_labelled else WORD]
+        closable = self._closes[self._opened[configurations[:, _LABELS], 0] if self.labels_closings else WORD]
         legal = (opens[:, None] & (self._kinds == _OPENING)) | (closes[:, None] & closable)
         legal[:, WORD] = reads
         legal[:, FINISH] = (configurations[:, _LAST] == _CLOSING) & (configurations[:, _DEPTH] == 0)
@@ -167,12 +172,12 @@ class LeftCorner(_Bracketing):
 
 class RNNGTopDown(TopDown):
     name: ClassVar[Strategy] = "rnng-td"
-    skips_root = False
+    skips_root = labels_closings = False
 
 
 class RNNGLeftCorner(LeftCorner):
     name: ClassVar[Strategy] = "rnng-lc"
-    skips_root = False
+    skips_root = labels_closings = False
 
 
 class BottomUp(TransitionSystem):
@@ -187,14 +192,18 @@ class BottomUp(TransitionSystem):
         self._names = ["", "", *(label for _, _, label in parts)]
         self._children = np.array([0, 0, *(int(count) for count, _, _ in parts)])
 
+    @classmethod
+    def linearise(cls, forest: Forest) -> Actions:
+        return bracket_actions(forest, "bu")
+
     def legal(self, configurations: Ints, outlook: Outlook | None = None) -> Bools:
         last, items, chain = configurations.T
         legal = self._children <= items[:, None]
         if outlook:
             legal &= (self._children != 1) | (chain < outlook.chain)[:, None]
-            at_end = np.flatnonzero(outlook.to_come == 0)
-            left = (items[at_end, None] - self._children + 1).clip(min=0)
-            legal[at_end] &= self._reducible(int(left.max(initial=1)))[left]
+            if 2 not in self._children:
+                left = ((items + outlook.to_come + 1)[:, None] - self._children[FIRST_ACTION:]).clip(min=0)
+                legal[:, FIRST_ACTION:] &= self._reducible(int(left.max(initial=1)))[left]
         legal[:, FINISH] = (last == _CLOSING) & (items == 1)
         return legal
 
@@ -237,3 +246,5 @@ def longest_chain(forest: Forest) -> int:
 SYSTEMS: dict[str, type[TransitionSystem]] = {
     system.name: system for system in (TopDown, LeftCorner, BottomUp, RNNGTopDown, RNNGLeftCorner)
 }
+# Those that any model can read, as NAME-td and so on. A name with a hyphen belongs to one family.
+SUFFIXES = tuple(name for name in SYSTEMS if "-" not in name)
