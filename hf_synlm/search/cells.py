@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from hf_synlm.arrays import Ints, compiled
-from hf_synlm.kernels.recurrence.numba_cells import Array, _lstm, _squash
+from hf_synlm.kernels.recurrence.numba_cells import Array, lstm, squash
 from hf_synlm.kernels.recurrence.plain_cells import lstm_step
 from hf_synlm.search.sharing import distinct
 from hf_synlm.search.tensors import TensorStepper
@@ -76,6 +76,6 @@ def _step(carried: Array, before: Ints, memories: Array, inputs: Array, given: I
         for unit in range(len(gates)):
             gates[unit] = first[unit] + second[unit]
         if memories.shape[1]:
-            _lstm(gates, memories[before[row], 0], states[row, 0], states[row, 1])
+            lstm(gates, memories[before[row], 0], states[row, 0], states[row, 1])
         else:
-            _squash(gates)
+            squash(gates)

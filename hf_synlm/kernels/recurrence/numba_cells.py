@@ -99,7 +99,7 @@ def _copy(target: Array, values: Array) -> None:
 
 
 @_vectorised
-def _squash(values: Array) -> None:
+def squash(values: Array) -> None:
     for unit in range(len(values)):
         values[unit] = _tanh(values[unit])
 
@@ -111,11 +111,11 @@ def _open(values: Array) -> None:
 
 
 @_vectorised
-def _lstm(gates: Array, memory: Array, hidden: Array, new_memory: Array) -> None:
+def lstm(gates: Array, memory: Array, hidden: Array, new_memory: Array) -> None:
     size = len(hidden)
     write, keep, content, show = gates[:size], gates[size : 2 * size], gates[2 * size : 3 * size], gates[3 * size :]
     _open(gates[: 2 * size])
-    _squash(content)
+    squash(content)
     _open(show)
     for unit in range(size):
         cell = keep[unit] * memory[unit] + write[unit] * content[unit]
@@ -160,9 +160,9 @@ def _advance(
                     _add(own, carried[member, place])
                 if len(memories):
                     new_memory = memories[member, slot] if slot >= 0 else unkept
-                    _lstm(own, memories[member, start + place], output[member, row], new_memory)
+                    lstm(own, memories[member, start + place], output[member, row], new_memory)
                 else:
-                    _squash(own)
+                    squash(own)
                 if slot >= 0:
                     _copy(hiddens[member, slot], output[member, row])
                 row = next_row[member, row] if is_linked else -1

@@ -1,0 +1,61 @@
+"""The sum over the grammar's parses beside the beam, and what guides add to the beam. Both include the parsing."""
+
+import time
+
+import torch
+from common import parser_for
+
+from hf_synlm import load_grammar
+from hf_synlm.corpora.folds import Corpus, Fold
+from hf_synlm.models.registry import Registry
+from hf_synlm.scoring.groups import token_nats
+from hf_synlm.scoring.syntactic import beam_measurements, marginal_measurement
+from hf_synlm.search.beam import Beam
+from hf_synlm.training.group import Group
+from hf_synlm.training.loop import train
+from hf_synlm.trees.parses import grammar_parses
+
+# Search is timed on a model that has learnt something, which small batches give in one epoch.
+QUICK = {"epochs": 1, "batch_size": 32, "learning_rate": 3e-3}
+
+
+def main():
+    parser = parser_for(__doc__)
+    parser.add_argument("--model", default="srnng-td", help="a neural model of actions")
+    parser.add_argument("--order", default="RRRRRR")
+    parser.add_argument("--train", type=int, default=16_000, help="training sentences")
+    parser.add_argument("--test", type=int, default=2_000, help="sentences to score")
+    options = parser.parse_args()
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+    corpus, design = Corpus(Fold(load_grammar()), options.order, options.order[1]), Registry().design(options.model)
+    trees, test = corpus.train.first(options.train), corpus.test.first(options.test)
+    encoding, architecture = corpus.fold.encoding(design.strategy), design.architecture
+    group = Group(architecture.build(design.fields, encoding, trees))
+    list(train(group, [encoding.encode(trees)], architecture.recipe.model_copy(update=QUICK), seed=0))
+
+    def beam(own):
+        return beam_measurements(group, encoding, [own], Beam())[0]
+
+    def guided(own):
+        return beam_measurements(group, encoding, [own], Beam(), [grammar_parses(corpus.grammar, own)])[0]
+
+    def marginal(own):
+        parses = grammar_parses(corpus.grammar, own)
+        return marginal_measurement(lambda sequences: token_nats(group, [sequences])[0], encoding, own, parses)
+
+    seconds = {}
+    for score in (beam, guided, marginal):
+        score(test.first(1))  # compiles the kernels
+        start = time.process_time()
+        bits = score(test).bits_per_word(len(test.sentences.tokens))
+        seconds[score] = time.process_time() - start
+        print(
+            f"{design.name}, {score.__name__}, {len(test):,} sentences: {seconds[score]:.3g} CPU seconds, "
+            f"{seconds[score] / seconds[beam]:.1%} of the beam's; {bits:.3f} bits a word",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()
