@@ -2,11 +2,13 @@
 
 import math
 import random
+import re
 import subprocess
 import sys
 from collections import defaultdict
 from functools import cache
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -66,15 +68,17 @@ def forest_of(trees):
 
 
 def built(name, forest, seed=0):
-    """An untrained model, with few enough pieces that longer words split."""
+    """An untrained model, with few enough pieces that longer words split, and few enough trees to list."""
     design = Registry(configured=SMALL).design(name)
     encoding = Encoding.covering(train_subwords("bpe", forest, size=10), design.strategy, forest)
     if design.architecture.learning == "counts":
         seen = forest.take(np.arange(0, len(forest), 7))
-        return design.architecture.fitted(design.fields, encoding, encoding.encode(seen)), encoding
-    torch.manual_seed(seed)
-    model = design.architecture.build(design.fields, encoding, forest).eval()
+        model = design.architecture.fitted(design.fields, encoding, encoding.encode(seen))
+    else:
+        torch.manual_seed(seed)
+        model = design.architecture.build(design.fields, encoding, forest).eval()
     label_model(model, encoding, BLOCK)
+    model.config.unary_chain = 1
     return model, encoding
 
 
@@ -142,7 +146,6 @@ def test_a_system_allows_every_tree_and_gives_it_back(strategy):
 def test_a_wide_beam_equals_enumeration(name):
     forest = trees_within_limits(name[-2:])
     model, encoding = built(name, forest)
-    model.config.unary_chain = 1
     expected, totals = summed_prefixes(model, encoding, forest)
     [parse] = parses_of(model, encoding, Forest.flat(forest.word_lists()[:1]), WIDE)
     assert len(forest) >= 30
@@ -187,7 +190,7 @@ def test_a_renormalised_beam_leaves_only_the_cost_of_the_words(name):
     """The legal derivations of a sentence then share probability 1, so equally likely subwords give a closed form."""
     forest = trees_within_limits(name[-2:])
     model, encoding = built(name, forest)
-    model.config.unary_chain, pieces = 1, len(encoding.subwords.pieces)
+    pieces = len(encoding.subwords.pieces)
     with torch.no_grad():
         model.embedding.weight[:pieces] = 0
         getattr(model, "word_bias", torch.zeros(0)).zero_()
@@ -214,8 +217,10 @@ def test_a_bottom_up_beam_never_strands_its_items():
 @pytest.fixture(scope="module")
 def corpus():
     trees = sample_trees(AMBIGUOUS, 60, seed=1).simplified()
-    trees = trees.take(np.flatnonzero(trees.sentences.lengths <= 9)[:17])
-    return trees, grammar_parses(AMBIGUOUS, trees)
+    trees = trees.take(np.flatnonzero(trees.sentences.lengths <= 7)[:13])
+    parses = grammar_parses(AMBIGUOUS, trees)
+    assert len(parses.trees) > len(trees)
+    return trees, parses
 
 
 @pytest.mark.parametrize("name", ["rnng-td", "lstm-lc", "srn-bu"])
@@ -249,7 +254,6 @@ def test_search_error_counts_the_sentences_whose_gold_tree_beats_the_beam():
     """Each of one sentence's trees is the gold tree once."""
     forest = trees_within_limits("bu")
     model, encoding = built("lstm-bu", forest)
-    model.config.unary_chain = 1
     _, totals = summed_prefixes(model, encoding, forest)
     [parse] = parses_of(model, encoding, forest.first(1), GREEDY)
     better = (totals > parse.log_prefixes[-1] + 1e-3).sum()
@@ -261,7 +265,7 @@ def test_search_error_counts_the_sentences_whose_gold_tree_beats_the_beam():
 def test_a_guide_that_the_beam_finds_counts_once():
     forest = trees_within_limits("lc")
     model, encoding = built("3gram-lc", forest)
-    model.config.unary_chain, sentence = 1, forest.first(1)
+    sentence = forest.first(1)
     [plain], [guided] = (parses_of(model, encoding, sentence, WIDE, guide) for guide in (None, bracketed(forest) * 2))
     np.testing.assert_array_equal(guided.log_prefixes, plain.log_prefixes)
     with pytest.raises(hf_synlm.InputError, match="renormalised"):
@@ -400,3 +404,34 @@ def test_generation_reads_each_token_once_and_scores_as_a_whole_pass_does(name):
         found = torch.stack(drawn.logits)[:steps, row]
         assert len(found) > 2
         torch.testing.assert_close(found.exp(), whole[:steps].exp().float())
+
+
+def test_parse_gives_a_saved_ngrams_trees_from_python_and_the_command(tmp_path, write, synlm):
+    trees = [ATTACHMENTS[0], "(ROOT (S cab (VP v cab)))"]
+    forest = forest_of(trees * 7)
+    model, encoding = built("9gram-lc", forest)
+    model.save_pretrained(tmp_path / "model")
+    encoding.hf_tokenizer().save_pretrained(tmp_path / "model")
+    texts, saved = forest.texts()[:2], tmp_path / "model"
+    assert hf_synlm.parse(texts, model=saved) == trees
+    sentences, guides = write("sentences.txt", "\n".join(texts)), write("guides.trees", "\n".join(ATTACHMENTS + trees))
+    assert synlm("parse", sentences, "--model", saved).splitlines() == trees
+    # A limit that rules out every tree shows that these come from the guides.
+    model, encoding = built("9gram-td", forest)
+    model.config.unary_chain = 0
+    with pytest.raises(hf_synlm.InputError, match="no parse of sentence 1"):
+        hf_synlm.parse(texts, model=(model, encoding.hf_tokenizer()))
+    model.save_pretrained(saved)
+    encoding.hf_tokenizer().save_pretrained(saved)
+    assert synlm("parse", sentences, "--model", saved, "--guide", guides).splitlines() == trees
+    assert "no such file" in synlm.refuses("parse", sentences, "--model", saved, "--guide", "absent.trees")
+    assert "overwritten" in synlm.refuses("parse", sentences, "--model", saved, "--guide", guides, "--out", guides)
+
+
+def test_only_its_own_folder_asks_whether_a_model_is_an_rnng():
+    package = Path(hf_synlm.__file__).parent
+    asks = re.compile(r"is_rnng|models\.rnng|synlm_rnng|(with\(|[=!]= |\bin [(\[{])\(?.s?rnng|.rnng-?. (not )?in\b")
+    for question in ('name.startswith("rnng")', 'stem in ("rnng", "srnng")', '"rnng" in name', 'stem == "srnng"'):
+        assert asks.search(question)
+    askers = {path.relative_to(package).as_posix() for path in package.rglob("*.py") if asks.search(path.read_text())}
+    assert {path for path in askers if not path.startswith("models/rnng/")} == {"__init__.py", "registration.py"}

@@ -1,16 +1,17 @@
 """The command that parses a file of sentences."""
 
+from pathlib import Path
 from typing import Annotated
 
 from hf_synlm.cli import options
-from hf_synlm.cli.models import BeamSize, Device, FastTrack, MaxRun, Sentences, WordBeamSize, _beam, _loaded
+from hf_synlm.cli.models import BeamSize, Device, FastTrack, MaxRun, Sentences, WordBeamSize, refuse_overwriting
 from hf_synlm.cli.options import emit, option
-from hf_synlm.inputs.errors import InputError
 
 
 def parse(
     file: Sentences,
-    model: Annotated[str, option("A saved RNNG or SRNNG.", "NAME_OR_DIR")],
+    model: Annotated[str, option("A saved model of parser actions, such as rnng-td or 5gram-lc.", "NAME_OR_DIR")],
+    guide: Annotated[str | None, option("Trees that the search never prunes.", "GRAMMAR_OR_TREES")] = None,
     device: Device = "auto",
     beam_size: BeamSize = 100,
     word_beam_size: WordBeamSize = 10,
@@ -18,17 +19,12 @@ def parse(
     max_nt_run: MaxRun = None,
     out: options.OutFile = None,
 ) -> None:
-    """Print an RNNG's best tree for each sentence, one a line."""
-    from hf_synlm.trees.treebank import read_sentences_or_trees
+    """Print a syntactic model's best tree for each sentence, one a line."""
+    arguments = {name: value for name, value in locals().items() if name not in ("file", "out")}
+    from hf_synlm.scoring import parsing
 
-    forest, _ = read_sentences_or_trees(file)
-    beam = _beam(beam_size, word_beam_size, fast_track, max_nt_run)
-    from hf_synlm.scoring.parsing import best_trees, can_search
-
-    loaded, _, encoding = _loaded(model, device, "float32", forest)
-    if encoding is None or not can_search(encoding):
-        raise InputError(f"{model} is not an RNNG or another model of parser actions, so it cannot parse")
-    emit("\n".join(best_trees(loaded, encoding, forest, beam)), out)
+    refuse_overwriting([file, guide or file], out)
+    emit("\n".join(parsing.parse(Path(file), **arguments)), out)
 
 
 COMMANDS = (parse,)

@@ -11,6 +11,7 @@ from hf_synlm.inputs.errors import InputError
 from hf_synlm.inputs.notes import note
 from hf_synlm.models.registry import architecture_of
 from hf_synlm.scoring.guides import Guide, guide_derivations
+from hf_synlm.scoring.opening import Model, Sentences, beam_of, forest_of, name_of, open_model
 from hf_synlm.scoring.syntactic import chain_of
 from hf_synlm.scoring.words import word_nats
 from hf_synlm.search.beam import Beam
@@ -22,9 +23,27 @@ from hf_synlm.trees.forest import Forest
 from hf_synlm.trees.transitions import SYSTEMS
 
 
-def can_search(encoding: Encoding | None) -> bool:
-    """Whether a model that reads this can parse, and score plain text."""
-    return encoding is not None and encoding.strategy in SYSTEMS
+def parse(
+    sentences: Sentences,
+    model: Model,
+    *,
+    guide: Guide | None = None,
+    device: str = "auto",
+    beam_size: int = 100,
+    word_beam_size: int = 10,
+    fast_track: int = 1,
+    max_nt_run: int | None = None,
+) -> list[str]:
+    """Each sentence's likeliest tree among those that the beam and the guides hold, in brackets.
+
+    `sentences` is a file, or strings or lists of words. `model` reads parser actions. `guide` is a grammar or trees.
+    """
+    forest, _ = forest_of(sentences)
+    beam = beam_of(beam_size, word_beam_size, fast_track, max_nt_run)
+    loaded, _, encoding = open_model(model, device, words=forest.words)
+    if encoding is None or encoding.strategy not in SYSTEMS:
+        raise InputError(f"{name_of(model)} is not an RNNG or another model of parser actions, so it cannot parse")
+    return best_trees(loaded, encoding, forest, beam, guide)
 
 
 def parses_of(model: Any, encoding: Encoding, forest: Forest, beam: Beam, guide: Guide | None = None) -> list[Parse]:
@@ -34,7 +53,7 @@ def parses_of(model: Any, encoding: Encoding, forest: Forest, beam: Beam, guide:
         Encoding(encoding.subwords).encode(forest),
     )
     [parses] = search(stepper, Rules.of(encoding), [sentences], beam, chain_of(model.config), guides)
-    if failed := [number for number, parse in enumerate(parses, 1) if not parse.best]:
+    if failed := [number for number, found in enumerate(parses, 1) if not found.best]:
         raise InputError(
             f"the search found no parse of sentence {failed[0]}: the model's weights are not finite, max_nt_run or "
             "fast_track is too low, or the model's actions make no tree of that many words"
@@ -54,5 +73,5 @@ def searched_surprisals(
     held, plain = parses_of(model, encoding, forest, beam, guide), Encoding(encoding.subwords)
     if guide is not None:
         note("guides come from the whole sentence, so these word surprisals look ahead, and shrink a garden path")
-    nats = falls(np.concatenate([parse.log_prefixes for parse in held]), plain.encode(forest))
+    nats = falls(np.concatenate([found.log_prefixes for found in held]), plain.encode(forest))
     return np.split(word_nats(plain, forest, nats) / math.log(2), np.cumsum(forest.sentences.lengths + 1)[:-1])
