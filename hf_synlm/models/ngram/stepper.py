@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from hf_synlm.arrays import Floats, Ints
+from hf_synlm.arrays import Floats, Ints, compiled
 from hf_synlm.corpora.subwords import END
-from hf_synlm.kernels.trie import NO_CHOICE, ROOT, START_NODE, TOKEN_BITS, BackoffModel, next_probabilities
+from hf_synlm.kernels.trie import NO_CHOICE, ROOT, START_NODE, BackoffModel, child_of, next_probabilities
 from hf_synlm.search.sharing import distinct
 from hf_synlm.search.stepper import Stepper
 
@@ -57,16 +57,20 @@ class NgramStepper(Stepper):
 
     def _found(self, states: Ints, tokens: Ints) -> tuple[Ints, Floats]:
         """The longest n-gram that ends in each token, or ROOT, and the token's probability."""
-        counted, key = self.counted, self.counted.trie.key
-        nodes, probabilities = np.full(len(states), ROOT), np.ones(len(states))
-        rows, contexts = np.arange(len(states)), states.astype(np.int64)
-        while len(rows):
-            wanted = contexts << TOKEN_BITS | tokens[rows]
-            places = (np.searchsorted(key[START_NODE + 1 :], wanted) + START_NODE + 1).clip(max=len(key) - 1)
-            is_seen = key[places] == wanted
-            nodes[rows[is_seen]] = places[is_seen]
-            missed = np.where(contexts == ROOT, counted.unseen, counted.backoff[contexts])
-            probabilities[rows] *= np.where(is_seen, counted.probability[places], missed)
-            goes_on = ~is_seen & (contexts != ROOT)
-            rows, contexts = rows[goes_on], counted.trie.suffix[contexts[goes_on]].astype(np.int64)
-        return nodes, probabilities
+        counted, tokens = self.counted, tokens.astype(np.int64)
+        return _look_up(*counted.trie, counted.probability, counted.backoff, counted.unseen, states, tokens)
+
+
+@compiled
+def _look_up(
+    key: Ints, suffix: Ints, first_child: Ints, probability: Floats, backoff: Floats, unseen: float,
+    states: Ints, tokens: Ints,
+) -> tuple[Ints, Floats]:  # fmt: skip
+    nodes, probabilities = np.empty(len(states), np.int64), np.empty(len(states))
+    for row, state in enumerate(states):
+        weight, node = 1.0, child_of(key, first_child, state, tokens[row])
+        while not node and state != ROOT:
+            weight, state = weight * backoff[state], suffix[state]
+            node = child_of(key, first_child, state, tokens[row])
+        nodes[row], probabilities[row] = node, weight * (probability[node] if node else unseen)
+    return nodes, probabilities
