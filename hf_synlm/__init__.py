@@ -32,6 +32,7 @@ _HOMES = {
     "load_grammar": "grammar.loading",
     "load_run": "studies.api",
     "load_words": "studies.wordorder.words",
+    "parse": "scoring.parsing",
     "plot": "studies.api",
     "register_model": "studies.rows.plugins",
     "register_perturbation": "corpora.perturbations",

@@ -223,7 +223,7 @@ def corpus():
     return trees, parses
 
 
-@pytest.mark.parametrize("name", ["rnng-td", "lstm-lc", "srn-bu"])
+@pytest.mark.parametrize("name", ["rnng-td", "lstm-lc", "transformer-bu"])
 def test_guides_only_add_and_end_search_error(name, corpus):
     test, parses = corpus
     model, encoding = built(name, test.followed_by(parses.trees))
@@ -244,7 +244,8 @@ def test_guides_only_add_and_end_search_error(name, corpus):
     lost = np.mean([parse.best_score < score - 1e-3 for parse, score in zip(plain, gold_scores, strict=True)])
     [without], [with_guides] = (beam_measurements(group, encoding, [test], GREEDY, own) for own in (None, [parses]))
     assert without.extras["search_error"] == pytest.approx(100 * lost)
-    assert lost > 0 == with_guides.extras["search_error"]
+    assert with_guides.extras["search_error"] == 0
+    assert lost > 0 or name.endswith("bu")  # where an untrained model's greedy tree is shorter than any gold one
     assert with_guides.nats == pytest.approx(-sum(parse.log_prefixes[-1] for parse in guided))
     assert with_guides.word_nats().sum() == pytest.approx(with_guides.nats)
     assert len(with_guides.word_nats()) == len(test.sentences.tokens) + len(test)
