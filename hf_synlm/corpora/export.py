@@ -79,7 +79,8 @@ def _paradigms(rows: DatasetRows, order: str, count: int) -> Iterator[tuple[str,
     options = rows.options
     fold = Fold(rows.content.origin, options.fold, options.sentences, options.seed, "bpe", options.max_train_length)
     pairs = minimal_pairs(Corpus(fold, order, str(rows.comp(order))), count)
-    texts, lines = pairs.sentences.texts() if pairs.conditions else [], defaultdict(list)
+    texts = pairs.sentences.texts() if pairs.conditions else []
+    lines: dict[str, list[str]] = defaultdict(list)
     for condition, good, bad in zip(pairs.conditions, texts, texts[len(pairs.conditions) :], strict=False):
         name = "".join(letter if letter.isalnum() else "_" for letter in condition.replace("+", "_or_more"))
         is_agreement = condition.startswith("agreement")

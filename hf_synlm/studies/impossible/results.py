@@ -30,7 +30,7 @@ class ImpossibleRun:
         self.languages: dict[str, dict[str, Any]] = {name: known[name] for name in sorted(known, key=place)}
         models = list(self.description["model_settings"])
         keys = sorted(folder.results, key=lambda key: (models.index(key[0]), place(key[2]), key[1]))
-        rows = [self._row(*key[1:3], line) for key in keys for line in folder.results[key]]
+        rows = [self._row(key[1], key[2], line) for key in keys for line in folder.results[key]]
         extras = list(dict.fromkeys(name for row in rows for name in row if name not in _COLUMNS))
         self.rows = pd.DataFrame(rows, columns=_COLUMNS + extras).astype(dict.fromkeys(_COLUMNS[-3:], float))
 
