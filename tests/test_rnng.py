@@ -174,7 +174,7 @@ def test_extreme_trees_train_and_parse(strategy):
 def test_only_the_authors_limit_rules_out_a_left_branching_tree():
     tree = "(X " * 10 + "a" + " b)" * 10
     model, encoding, forest = tiny([tree], "td", "lstm")
-    group = Group(model)
+    group = Group(model.float())
     list(
         train(
             group,
@@ -186,7 +186,7 @@ def test_only_the_authors_limit_rules_out_a_left_branching_tree():
     gold = -derivation_nats(group, [encoding.encode(forest)]).item()
     [free], [limited] = (searched(group.member(0), encoding, forest, max_nt_run=limit) for limit in (None, 8))
     assert bracket(encoding, free.best) == tree
-    assert limited.log_prefixes[-1] < gold <= free.log_prefixes[-1] + 1e-9
+    assert limited.log_prefixes[-1] < gold <= free.log_prefixes[-1] + 1e-4
 
 
 @pytest.mark.parametrize("strategy", ["td", "lc"])

@@ -4,7 +4,7 @@ import csv
 import io
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 
@@ -80,18 +80,6 @@ def refuse_overwriting(inputs: Sequence[str], *outputs: Path | None) -> None:
         if output.resolve() in taken:
             raise InputError(f"{output} is named twice, and would be overwritten; write to another file")
         taken.add(output.resolve())
-
-
-def _beam(size: int, word_size: int, fast_track: int, max_nt_run: int | None) -> Any:
-    from hf_synlm.scoring.opening import beam_of
-
-    return beam_of(size, word_size, fast_track, max_nt_run)
-
-
-def _loaded(name: str, device: str, dtype: str, forest: Any) -> tuple[Any, Any, Any]:
-    from hf_synlm.scoring.opening import open_model
-
-    return open_model(name, device, dtype, forest.words)
 
 
 COMMANDS = (surprisal,)

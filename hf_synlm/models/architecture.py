@@ -76,6 +76,7 @@ class Neural(Architecture):
     recipe = Recipe()
     recipe_setting: ClassVar[str] = "recipe"  # the key of a study's settings that changes the recipe
     averages_over: Literal["tokens", "sentences"] = "tokens"
+    joint_unit: ClassVar[str | None] = None  # what `joint_units` counts, if not tokens and ends
 
     def config(self, fields: Fields, **from_data: Any) -> Any:
         return make_config(fields, **from_data)

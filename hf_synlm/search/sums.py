@@ -41,7 +41,8 @@ class Derivations:
         """Sentence i has the trees from `offsets[i]`. Also which stay: those that the model has the actions for."""
         lacking = sorted(set(linearise(trees, encoding.strategy).names) - set(encoding.actions))
         ids = replace(encoding, actions=(*encoding.actions, *lacking)).encode(trees)
-        usable = np.diff(offsets_of(ids.tokens >= len(encoding.tokens))[ids.offsets]) == 0
+        lacking_before = offsets_of((ids.tokens >= len(encoding.tokens)).view(np.int8))
+        usable = lacking_before[ids.offsets[1:]] == lacking_before[ids.offsets[:-1]]
         sentence = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
         return cls(ids, sentence, len(offsets) - 1).take(np.flatnonzero(usable)), usable
 
@@ -74,7 +75,7 @@ class Derivations:
         """
         ended, prefixes = self.ended, self.prefixes
         reads = ended.tokens < first_action
-        read_before = offsets_of(reads)
+        read_before = offsets_of(reads.view(np.int8))
         firsts = subwords.offsets[self.sentence] + self.sentence - read_before[ended.offsets[:-1]]
         places = np.repeat(firsts, ended.lengths) + read_before[:-1]
         summed = reads & prefixes.are_new & (True if counted is None else ~counted[prefixes.nodes])

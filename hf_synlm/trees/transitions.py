@@ -147,7 +147,9 @@ class TopDown(_Bracketing):
         opens, closes = (depth > 0) | (last == _NOTHING), (depth > 0) & (last != _OPENING)
         if outlook:
             # Nodes that open together have different ends or stand in a chain, whatever the word order.
-            opens &= run < (outlook.chain * outlook.to_come).clip(max=outlook.run)
+            opens &= run < outlook.chain * outlook.to_come
+            if outlook.run is not None:
+                opens &= run < outlook.run
             closes &= (depth > 1) | (outlook.to_come == 0)
         return self._moves(configurations, depth > 0, opens, closes)
 

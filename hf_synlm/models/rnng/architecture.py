@@ -35,6 +35,7 @@ class RNNG(Neural):
     )
     recipe_setting = "rnng_recipe"
     averages_over = "sentences"
+    joint_unit = "subword or parser action of the gold derivation, with a SHIFT for each subword"
 
     def strategy(self, actions: str | None) -> Strategy:
         return cast(Strategy, f"rnng-{actions}")

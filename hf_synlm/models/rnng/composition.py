@@ -58,15 +58,16 @@ class Reader:
             first, which = distinct(before * len(table) + children[nodes, place])
             states = step_cells(Rows(carried, before[first]), memories, Rows(table, children[nodes[first], place]))
             is_done = children[nodes, place + 1] < 0
-            done, rows = distinct(which[is_done])
-            results.append(states[:, 0].index_select(0, self.stepper.ids(which[is_done][done])))
-            result_of[nodes[is_done]], count = count + rows, count + len(done)
-            if is_done.all():
-                break
-            nodes, which = nodes[~is_done], which[~is_done]
-            going, before = distinct(which)
-            states = states.index_select(0, self.stepper.ids(which[going]))
-            carried, memories = self._carried(states, members[nodes[going]])
+            if is_done.any():
+                done, rows = distinct(which[is_done])
+                results.append(states[:, 0].index_select(0, self.stepper.ids(which[is_done][done])))
+                result_of[nodes[is_done]], count = count + rows, count + len(done)
+                if is_done.all():
+                    break
+                nodes, left = nodes[~is_done], which[~is_done]
+                first, which = distinct(left)
+                states = states.index_select(0, self.stepper.ids(left[first]))
+            (carried, memories), before = self._carried(states, members[nodes[first]]), which
         return torch.cat(results), result_of
 
     def _carried(self, states: Tensor, members: Ints) -> tuple[Tensor, Tensor]:
