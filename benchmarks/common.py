@@ -33,20 +33,22 @@ def now(device):
     return time.perf_counter()
 
 
-def run_study(*arguments):
+def run_command(*arguments):
     """The seconds of a whole `synlm` command, and the peak of its processes' memory together, in bytes."""
+    start, peak = time.perf_counter(), 0
+    process = psutil.Popen([sys.executable, "-m", "hf_synlm", *map(str, arguments)], stdout=subprocess.DEVNULL)
+    while process.poll() is None:
+        with contextlib.suppress(psutil.NoSuchProcess, psutil.TimeoutExpired):
+            peak = max(peak, sum(own.memory_info().rss for own in [process, *process.children(recursive=True)]))
+            process.wait(0.3)
+    if process.returncode:
+        sys.exit(process.returncode)
+    return time.perf_counter() - start, peak
+
+
+def run_study(*arguments):
     with tempfile.TemporaryDirectory() as folder:
-        start, peak = time.perf_counter(), 0
-        process = psutil.Popen(
-            [sys.executable, "-m", "hf_synlm", *map(str, arguments), "--out", folder], stdout=subprocess.DEVNULL
-        )
-        while process.poll() is None:
-            with contextlib.suppress(psutil.NoSuchProcess):
-                peak = max(peak, sum(own.memory_info().rss for own in [process, *process.children(recursive=True)]))
-            time.sleep(0.1)
-        if process.returncode:
-            sys.exit(process.returncode)
-        return time.perf_counter() - start, peak
+        return run_command(*arguments, "--out", folder)
 
 
 def compare(what, ours, peer_name, peer):

@@ -5,6 +5,7 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
+from conftest import ROOT
 
 from hf_synlm import InputError, Oracle, explain, load_grammar, load_run, load_words, plot, run_study
 
@@ -56,6 +57,15 @@ def test_the_words_of_every_kind_of_model_sum_to_its_row(every_kind):
     for run in runs.query("comp == 'R'").itertuples():
         words = load_words(every_kind, run.model, run.order, run.comp)
         assert words.surprisal.sum() / (words.token != "</s>").sum() == pytest.approx(run.bits_per_word, rel=1e-6)
+
+
+def test_a_prompted_models_words_sum_to_its_row(pretrained, tmp_path):
+    pretrained("distilbert/distilgpt2")
+    sample = load_run(ROOT / "tests/samples/format1/runs/fewshot")["perplexities"].iloc[0]
+    settings = {"sentences": 20, "folds": 0, "orders": "LLLLLL", "comp": "L", "fewshot": {"shots": 2}, "words": True}
+    run_study("wordorder", tmp_path, models=sample.model, **settings)
+    words = load_words(tmp_path, sample.model, "LLLLLL")
+    assert words.surprisal.sum() / (words.token != "</s>").sum() == pytest.approx(sample.bits_per_word, rel=1e-5)
 
 
 def test_each_surprisal_stands_beside_its_own_word(every_kind):

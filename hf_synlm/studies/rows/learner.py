@@ -53,6 +53,7 @@ class Workload:
     seeds: Sequence[int]
     shared_seed: int
     kept: dict[Hashable, Any]
+    keeps_words: bool
     _parses: dict[Hashable, Any] = field(default_factory=dict)
 
     def parses(self, member: int, sentences: Forest, row: Row) -> Any:

@@ -13,7 +13,7 @@ from hf_synlm.studies.rows import files
 from hf_synlm.studies.rows.learner import Fitted, Learner, Workload
 
 
-def measured(learner: Learner, work: Workload, saves_models: bool, keeps_words: bool) -> Outcome:
+def measured(learner: Learner, work: Workload, saves_models: bool) -> Outcome:
     outcome, pairs = Outcome(defaultdict(list)), []
     if count := work.rows[0].settings["pairs"]:
         from hf_synlm.corpora.pairs import minimal_pairs
@@ -29,7 +29,7 @@ def measured(learner: Learner, work: Workload, saves_models: bool, keeps_words: 
                 for row in work.rows:
                     if row.name in lines:
                         outcome.results[row.name, *_place(corpus)] += [lines[line] for line in row.lines]
-                if fitted.stage == 1 and keeps_words:
+                if fitted.stage == 1 and work.keeps_words:
                     outcome.files |= _surprisals(corpus, measurements)
                 if fitted.stage == 1 and saves_models:
                     outcome.files |= _checkpoints(work, fitted, member, lines)

@@ -36,8 +36,9 @@ class FewShotRow(Learner):
         def measure() -> list[dict[str, Measurement]]:
             """Per token of the model's own tokenizer. The full stop stands for the end of the sentence."""
             test = corpus.test.first(row.settings["sentences"])
-            nats, tokens = _score(work, test)
-            return [{row.name: Measurement(perplexity(nats.sum(), tokens), float(nats.sum()), len(test))}]
+            nats, tokens = _score(work, test, by_word=work.keeps_words)
+            total, by_word = float(nats.sum()), nats.copy if work.keeps_words else None
+            return [{row.name: Measurement(perplexity(total, tokens), total, len(test), word_nats=by_word)}]
 
         yield Fitted(1.0, measure, lambda member, sentences: {row.name: _score(work, sentences)[0]})
 
@@ -51,9 +52,10 @@ class FewShotRow(Learner):
         return seconds[1] + max(seconds[2] - seconds[1], 0) * max(1, len(test) / _TRIAL_SENTENCES)
 
 
-def _score(work: Workload, sentences: Forest) -> tuple[Floats, int]:
+def _score(work: Workload, sentences: Forest, by_word: bool = False) -> tuple[Floats, int]:
+    """The cost of each sentence, or of each word and end, and the number of tokens."""
     from hf_synlm.models.loading import load_checkpoint, silence_progress_bars
-    from hf_synlm.scoring.fewshot import fewshot_nats
+    from hf_synlm.scoring.fewshot import fewshot_nats, fewshot_word_nats
 
     [row], [corpus] = work.rows, work.corpora
     if (shots := row.settings["shots"]) > len(corpus.train):
@@ -65,4 +67,5 @@ def _score(work: Workload, sentences: Forest) -> tuple[Floats, int]:
     with torch_threads(core_count()):
         model, tokenizer = work.kept[row.name]
         prompt = corpus.train.first(shots).texts()
-        return fewshot_nats(model, tokenizer, prompt, sentences.texts(), work.config.fewshot.batch_size)
+        score = fewshot_word_nats if by_word else fewshot_nats
+        return score(model, tokenizer, prompt, sentences.texts(), work.config.fewshot.batch_size)

@@ -144,7 +144,7 @@ class RowStudy(Study[RowSettingsT]):
         if self._kept.get("learning") != rows[0].design.architecture.learning:
             self._kept |= {"learning": rows[0].design.architecture.learning, "models": {}}
         corpora = [self.corpus(task.fold, language) for language in languages]
-        return Workload(rows, corpora, self.config, device, seeds, shared, self._kept["models"])
+        return Workload(rows, corpora, self.config, device, seeds, shared, self._kept["models"], task.keeps_words)
 
     def work(self, job: Job, device: str) -> Outcome:
         """In groups that fit the device's memory, halved whenever it runs out."""
@@ -154,9 +154,7 @@ class RowStudy(Study[RowSettingsT]):
         size = min(len(remaining), learner.most_at_once(row, self.config, device))
         while remaining:
             try:
-                part = measured(
-                    learner, self._workload(task, remaining[:size], device), task.saves_models, task.keeps_words
-                )
+                part = measured(learner, self._workload(task, remaining[:size], device), task.saves_models)
             except Exception as error:
                 if size == 1 or not _is_out_of_memory(error):
                     raise
