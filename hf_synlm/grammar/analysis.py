@@ -3,6 +3,7 @@
 import heapq
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -129,7 +130,7 @@ def _radii_and_visits(parents: Ints, children: Ints, probability: Floats) -> tup
     """
     size = int(children.max(initial=0)) + 1
     if size <= _FEW_SYMBOLS:
-        matrix = np.zeros((size, size))
+        matrix: Any = np.zeros((size, size))
         np.add.at(matrix, (parents, children), probability)
         linked = np.eye(size) + matrix > 0
         for _ in range(size.bit_length()):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hf_synlm.arrays import Ints, compiled
-from hf_synlm.grammar.states import Rows, States, row
+from hf_synlm.grammar.states import Rows, States, int32, int64, row
 
 
 class Chart(NamedTuple):
@@ -14,8 +14,8 @@ class Chart(NamedTuple):
     The nodes that end after j words are `first_node[j]` to `first_node[j + 1]`, in descending order of origin.
     """
 
-    keys: list[np.int32]
-    origins: list[np.int32]
+    keys: list[int]
+    origins: list[int]
     scores: list[float]
     first_node: Ints
 
@@ -28,7 +28,7 @@ def fill_chart(states: States, corners: Rows, words: Ints, most_nodes: int) -> C
     """
     starts, edges, _, last_symbol, left, finish = states
     length, nonterminals = len(words), len(corners.offsets) - 1
-    keys, origins, scores = [np.int32(0)][:0], [np.int32(0)][:0], [0.0][:0]
+    keys, origins, scores = [int32(0)][:0], [int32(0)][:0], [0.0][:0]
     first_node = np.zeros(length + 2, np.int64)
     node_of = np.full(nonterminals + len(left), -1, np.int64)
     can_begin_at = np.full(len(starts.offsets) - 1, -1, np.int64)
@@ -39,7 +39,7 @@ def fill_chart(states: States, corners: Rows, words: Ints, most_nodes: int) -> C
     stack, improved = [0][:0], [(0, 0.0)][:0]
 
     def advance(column: int, symbol: int, score: float) -> None:
-        link = np.int64(first_waiting[column, symbol])
+        link = int64(first_waiting[column, symbol])
         while link >= 0:
             node, state, link = waiting[link]
             arrivals.append((state, scores[node] + score, first_arrival[origins[node]]))
@@ -48,8 +48,8 @@ def fill_chart(states: States, corners: Rows, words: Ints, most_nodes: int) -> C
     def offer(key: int, score: float, origin: int, span_start: int) -> None:
         if node_of[key] < span_start:
             node_of[key] = len(keys)
-            keys.append(np.int32(key))
-            origins.append(np.int32(origin))
+            keys.append(int32(key))
+            origins.append(int32(origin))
             scores.append(-np.inf)
         if score > scores[node_of[key]]:
             scores[node_of[key]] = score
@@ -77,7 +77,7 @@ def fill_chart(states: States, corners: Rows, words: Ints, most_nodes: int) -> C
             for state in row(edges, keys[node] - nonterminals):
                 if can_begin_at[last_symbol[state]] == column:
                     awaited = min(last_symbol[state], nonterminals)
-                    waiting.append((node, state, np.int64(first_waiting[column, awaited])))
+                    waiting.append((node, state, int64(first_waiting[column, awaited])))
                     first_waiting[column, awaited] = len(waiting) - 1
                     if awaited < nonterminals:
                         predict(column, awaited)

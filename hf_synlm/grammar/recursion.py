@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hf_synlm.arrays import Floats, Ints, compiled, inlined
-from hf_synlm.grammar.states import Rows, Tables, plus, times
+from hf_synlm.grammar.states import Rows, Tables, int64, plus, times
 
 LONG_SENTENCE = 300
 MOST_ITEMS = 256
@@ -56,7 +56,7 @@ def shorten_chains(
     start, end = first_item[column], first_item[column + 1]
     if end - start > MOST_ITEMS:
         return end
-    keys, values, count = np.empty(MOST_ITEMS + 1, np.int64), np.empty(MOST_ITEMS + 1), np.int64(0)
+    keys, values, count = np.empty(MOST_ITEMS + 1, np.int64), np.empty(MOST_ITEMS + 1), int64(0)
     symbols, states, zero = predicted.shape[1] + 1, len(left), -np.inf if logs else 0.0
 
     def key(origin: int, symbol: int, state: int) -> int:

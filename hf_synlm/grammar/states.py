@@ -1,12 +1,16 @@
 """A grammar's rules as the states that a chart parser moves through."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from hf_synlm.arrays import Floats, Ints, Sequences, inlined, offsets_of
 from hf_synlm.grammar.analysis import analyse
 from hf_synlm.grammar.pcfg import Grammar
+
+# A kernel's lists and tuples need integers of one width. To a type checker they are all plain.
+int32, int64 = cast(Callable[[Any], int], np.int32), cast(Callable[[Any], int], np.int64)
 
 
 class Rows(NamedTuple):

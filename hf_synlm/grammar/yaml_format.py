@@ -83,7 +83,7 @@ def read_yaml_grammar(
 def _lines(path: Path) -> dict[_Place, int]:
     """The line of each key and list item, by the keys and indices that lead to it."""
     lines: dict[_Place, int] = {}
-    pending: list[tuple[_Place, yaml.Node]] = [((), yaml.compose(read_text(path), Loader=yaml.BaseLoader))]
+    pending: list[tuple[_Place, yaml.Node | None]] = [((), yaml.compose(read_text(path), Loader=yaml.BaseLoader))]
     while pending:
         place, node = pending.pop()
         for index, item in enumerate(node.value if isinstance(node, yaml.CollectionNode) else ()):

@@ -13,7 +13,7 @@ import numpy as np
 
 from hf_synlm.arrays import Bools, Floats, Ints, compiled, inlined
 from hf_synlm.grammar.chart import Chart, fill_chart, find_node, span_nodes
-from hf_synlm.grammar.states import Rows, States, row
+from hf_synlm.grammar.states import Rows, States, int32, int64, row
 
 Shapes = list[tuple[int, int]]
 _NONE, _UNASKED, _ASKED = -1, -2, -3
@@ -28,7 +28,7 @@ def parse_all(
     `words` are the grammar's indices, and `leaves` those that the trees get. A sentence whose chart is past
     `most_nodes` ends the work, with a count of -1.
     """
-    symbols, sizes, tree_offsets, logs = [np.int32(0)][:0], [np.int32(0)][:0], [0], [0.0][:0]
+    symbols, sizes, tree_offsets, logs = [int32(0)][:0], [int32(0)][:0], [0], [0.0][:0]
     counts, complete = np.zeros(len(offsets) - 1, np.int64), np.zeros(len(offsets) - 1, np.bool_)
     for sentence in range(len(counts)):
         own = words[offsets[sentence] : offsets[sentence + 1]]
@@ -63,8 +63,8 @@ def _is_lexical(states: States, state: int, nonterminals: int) -> bool:
 @compiled
 def _ways(states: States, nonterminals: int, chart: Chart, node: int) -> list[tuple[float, int, int]]:
     """Each way to make a node: its rule's score, the node that it extends or -1, and its child node or ~word."""
-    end = np.searchsorted(chart.first_node, node, "right") - 1
-    key, origin = np.int64(chart.keys[node]), np.int64(chart.origins[node])
+    end = int64(np.searchsorted(chart.first_node, node, "right")) - 1
+    key, origin = int64(chart.keys[node]), int64(chart.origins[node])
     ways = [(0.0, 0, 0)][:0]
     if key < nonterminals:
         first, stop = span_nodes(chart, origin, end)
@@ -81,7 +81,7 @@ def _ways(states: States, nonterminals: int, chart: Chart, node: int) -> list[tu
     else:
         for child in range(chart.first_node[end], node):
             if chart.keys[child] == symbol:
-                extended = find_node(chart, nonterminals + before, origin, np.int64(chart.origins[child]))
+                extended = find_node(chart, nonterminals + before, origin, int64(chart.origins[child]))
                 if extended >= 0:
                     ways.append((0.0, extended, child))
     return ways
@@ -112,7 +112,7 @@ def _best_shapes(states: States, labels: Ints, chart: Chart, wanted: int) -> tup
     def best_cell(node: int) -> int:
         if first_cell[node] == _NONE:
             first_cell[node] = new_cell(node)
-        return np.int64(first_cell[node])
+        return int64(first_cell[node])
 
     def next_cell(cell: int) -> int:
         if cell_next[cell] == _UNASKED:
@@ -173,7 +173,7 @@ def _best_shapes(states: States, labels: Ints, chart: Chart, wanted: int) -> tup
             label = labels[states.left[chart.keys[node] - nonterminals]]
             shape = shape_for(~label if head < 0 else cell_shape[head], cell_shape[tail])
         elif _is_lexical(states, chart.keys[cell_node[tail]] - nonterminals, nonterminals):
-            shape = np.int64(chart.origins[node])
+            shape = int64(chart.origins[node])
         else:
             shape = cell_shape[tail]
         if listed.setdefault((node, shape), cell) != cell:
@@ -240,18 +240,16 @@ def _summed(states: States, labels: Ints, words: Ints, shapes: Shapes, roots: li
 
 
 @compiled
-def _write(
-    root: int, shapes: Shapes, shape_sizes: Ints, leaves: Ints, symbols: list[np.int32], sizes: list[np.int32]
-) -> None:
+def _write(root: int, shapes: Shapes, shape_sizes: Ints, leaves: Ints, symbols: list[int], sizes: list[int]) -> None:
     """Append a tree in preorder."""
     stack = [root]
     while stack:
         shape = stack.pop()
-        sizes.append(np.int32(shape_sizes[shape]))
+        sizes.append(int32(shape_sizes[shape]))
         if shape < len(leaves):
-            symbols.append(np.int32(~leaves[shape]))
+            symbols.append(int32(~leaves[shape]))
             continue
         while shape >= 0:
             shape, child = shapes[shape]
             stack.append(child)
-        symbols.append(np.int32(~shape))
+        symbols.append(int32(~shape))

@@ -56,7 +56,7 @@ def sample_trees(
             parts.append((symbols, sizes, switches))
             if (nodes := nodes + len(symbols)) > _MOST_NODES:
                 raise too_many
-        draws, done, wasted = draws[used:], done + trees, wasted + used - np.count_nonzero(symbols >= 0)
+        draws, done, wasted = draws[used:], done + trees, wasted + used - int((symbols >= 0).sum())
         if done < skip + count and wasted > _DRAWS_BEFORE_GIVING_UP + _WASTED_DRAWS_A_TREE * done:
             found = f"{done:,} were found in {wasted:,} steps"
             raise grammar.error(f"almost no sentence has at most {max_length:,} words ({found}); raise --max-length")
