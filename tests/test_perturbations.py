@@ -134,7 +134,7 @@ def test_a_grammars_sample_and_bracketed_trees_can_be_perturbed(synlm, write):
     plain = [line.split() for line in synlm("sample", "--order", "RRRRRR").splitlines()]
     expected = "".join(" ".join(words[::2] + words[1::2]) + "\n" for words in plain)
     assert synlm("sample", "--order", "RRRRRR", "--perturb", "even-odd") == expected
-    trees = write("a.txt", synlm("sample", "--order", "RRRRRR", "--as", "tree"))
+    trees = write("a.txt", "Copyright\n" + synlm("sample", "--order", "RRRRRR", "--as", "tree").replace(" ", "\n "))
     assert synlm("sample", "--text", trees, "--perturb", "even-odd") == expected
     assert open_text(None, "wordorder:RRRRRR", sentences=10).sentences.word_lists() == plain
 

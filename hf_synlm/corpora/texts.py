@@ -1,10 +1,9 @@
 """Running text to perturb: plain lines, CoNLL-U, bracketed trees or a grammar's sample."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
-from itertools import chain, islice
+from itertools import accumulate, chain, islice
 from pathlib import Path
 from typing import Literal
 
@@ -14,15 +13,15 @@ from hf_synlm.corpora.subwords import UNKNOWN, WORD_END, subwords_for
 from hf_synlm.inputs import limits
 from hf_synlm.inputs.errors import error_at
 from hf_synlm.inputs.lines import read_lines
-from hf_synlm.inputs.notes import note_at
+from hf_synlm.inputs.notes import kept_notes, note_at
+from hf_synlm.inputs.prose import require_prose
 from hf_synlm.trees.conllu import EMPTY, as_token, is_conllu, parse_conllu
-from hf_synlm.trees.treebank import parse_trees
+from hf_synlm.trees.treebank import parse_trees, trees_if_any
 
 Tokens = Literal["words", "subwords"]
 NO_VERBS = "the hop languages need CoNLL-U with lemmas and the features Person, Number, Tense and VerbForm"
 CONTINUED = "@@"  # ends a subword that is not its word's last, as in subword-nmt
 _LINES_LOOKED_AT = 200
-_STARTS_LIKE_TREES = re.compile(r"\s*\(\s*[^\s()]*\s*\([^\s()]+\s")
 _OTHER_FORMATS = (".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx")
 
 
@@ -46,11 +45,20 @@ def read_text_lines(
             yield sentence.starts_document, Line(words, marked_verbs(sentence))
     elif needs_verbs:
         raise error_at(path, None, NO_VERBS)
-    elif _STARTS_LIKE_TREES.match("".join(first)):
+    elif _holds_trees(first, path):
         note_at(path, None, "read as bracketed trees, of which only the words are used")
         yield from ((False, Line(words)) for words in parse_trees(lines, path).word_lists())
     else:
+        require_prose(path, "".join(first))
         yield from _plain_lines(lines, path)
+
+
+def _holds_trees(first: list[str], path: object) -> bool:
+    """Judged by the first lines, less the tree in which they may break off."""
+    depths = list(accumulate(line.count("(") - line.count(")") for line in first))
+    whole = max((row + 1 for row, depth in enumerate(depths) if depth == 0), default=len(first))
+    with kept_notes(passed_on=False):
+        return trees_if_any([line.rstrip("\n") for line in first[:whole]], path) is not None
 
 
 def _plain_lines(lines: Iterable[str], path: object) -> Iterator[tuple[bool, Line]]:
