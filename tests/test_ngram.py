@@ -1,3 +1,4 @@
+import gzip
 import math
 import random
 
@@ -6,7 +7,7 @@ import pytest
 import torch
 from references import DictionaryKneserNey
 
-from hf_synlm import InputError, NgramForCausalLM
+from hf_synlm import InputError, InputWarning, NgramForCausalLM
 from hf_synlm.arrays import Sequences
 from hf_synlm.corpora.subwords import END
 from hf_synlm.kernels.trie import walk
@@ -94,3 +95,77 @@ def test_a_lower_precision_does_not_round_the_counts():
     model, tokenizer = NgramForCausalLM.fit(["a a b a", "b a a b"])
     before = next_tokens(model, tokenizer, "a")
     assert torch.equal(next_tokens(model.half(), tokenizer, "a"), before)
+
+
+# Pruned: the 1-grams sum to 0.71, and `a b` is missing under `<s> a b`. A no-break space joins New York.
+ARPA = """\\data\\
+ngram 1=8
+ngram 2=2
+ngram 3=1
+
+\\1-grams:
+-2\t<unk>
+-99\t<s>\t-0.1
+-0.7\t</s>
+-0.8\ta\t-0.2
+-0.9\tb\t-0.25
+-1.1\tNew\u00a0York
+-1.2\tcaf\u00e9
+-1.3\tcafe\u0301
+
+\\2-grams:
+-0.3\t<s> a\t-0.4
+-0.35\t<unk> b
+
+\\3-grams:
+-0.05\t<s> a b
+
+\\end\\
+"""
+SENTENCES = "a b New\u00a0York\ncafe\u0301 caf\u00e9 zed b\n"
+LOGS = [-0.3, -0.05, -0.25 - 1.1, -0.7, -0.1 - 1.3, -1.2, -2, -0.35, -0.25 - 0.7]
+
+
+def printed_logs(text):
+    return [-float(line.split("\t")[3]) * math.log10(2) for line in text.split("\n")[1:-1]]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("lm.arpa", ARPA),
+        ("lm.arpa", "Made with\nngram 4=9\n\\2-grams: were pruned\n\n" + ARPA),
+        ("lm.arpa.gz", gzip.compress(ARPA.encode())),
+        ("lm.txt", ARPA.replace("<unk>", "<UNK>").replace("s>", "S>").replace("\n", " \r\n").replace("\t", "  ")),
+    ],
+    ids=range(4),
+)
+def test_an_arpa_file_gives_its_own_probabilities(synlm, write, name, content):
+    printed = synlm("surprisal", write("s.txt", SENTENCES), "--model", write(name, content))
+    assert printed_logs(printed) == pytest.approx(LOGS, abs=1e-12)
+
+
+def test_a_pruned_model_keeps_its_probabilities_as_a_checkpoint(synlm, write, tmp_path):
+    with pytest.warns(InputWarning, match="York"):
+        model, tokenizer = NgramForCausalLM.from_arpa(write("lm.arpa", ARPA))
+    ids = tokenizer("a", return_tensors="pt").input_ids
+    assert model(ids, labels=ids).loss.item() == pytest.approx(0.3 * math.log(10), rel=1e-6)
+    model.save_pretrained(tmp_path / "lm")
+    tokenizer.save_pretrained(tmp_path / "lm")
+    printed = synlm("surprisal", write("s.txt", "a b zed"), "--model", tmp_path / "lm")
+    assert printed_logs(printed) == pytest.approx([-0.3, -0.05, -0.25 - 2, -0.7])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("<unk> b", "<s> a", "line 18: this 2-gram is also on line 17"),
+        ("\tb\t", "\ta\t", "is not among the 1-grams"),
+        ("caf\u00e9", "a", "line 13: this 1-gram is also on line 10"),
+        ("\\end\\", "", "not a whole ARPA file"),
+        ("-0.7", "nan", "line 9: expected a log probability"),
+        ("\\data\\", "iARPA\n\\data\\", "IRSTLM"),
+    ],
+)
+def test_a_faulty_arpa_file_is_refused(synlm, write, old, new, message):
+    assert message in synlm.refuses("surprisal", write("s.txt", "a"), "--model", write("m", ARPA.replace(old, new)))

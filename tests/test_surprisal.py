@@ -5,8 +5,9 @@ import math
 import pytest
 import torch
 
-from hf_synlm import InputError, load_grammar, load_run
-from hf_synlm.scoring.fewshot import fewshot_nats, prompt_text
+import hf_synlm
+from hf_synlm import InputError, InputWarning, load_grammar, load_run
+from hf_synlm.scoring.fewshot import fewshot_nats, fewshot_word_nats, prompt_text
 from hf_synlm.trees.actions import action_texts
 from hf_synlm.trees.sampling import sample_trees
 from hf_synlm.trees.treebank import bracketed
@@ -147,3 +148,38 @@ def test_the_few_shot_row(pretrained, synlm, tmp_path):
 
 def test_accents_match_however_they_are_composed(surprisal, write):
     assert surprisal("cafe\u0301\n", "--grammar", write("g.gr", "1 ROOT caf\u00e9\n"))[1] == [0, 0]
+
+
+def test_a_pretrained_model_sees_a_trees_brackets(pretrained):
+    model = pretrained(GPT2)
+    tree = hf_synlm.surprisal(["(S (NP (-LRB- -LRB-) (N cats) (-RRB- -RRB-)) (`` ``))"], model)
+    assert list(tree.token[:3]) == ["-LRB-", "cats", "-RRB-"]
+    assert list(tree.surprisal) == list(hf_synlm.surprisal(['( cats ) "'], model).surprisal)
+    plain = hf_synlm.surprisal(["The cat"], model, word_ends=False, start_token=False).surprisal
+    assert list(plain) == pytest.approx([0, *token_bits(model[0], [464, 3797, 50256]).tolist()], abs=1e-3)
+
+
+def test_few_shot_words_sum_to_their_sentences(pretrained):
+    model, tokenizer = pretrained(GPT2)
+    shots, tests = ["blick wug"], ["wug blicket dax", "wug"]
+    nats, _ = fewshot_word_nats(model, tokenizer, shots, tests)
+    assert [nats[:4].sum(), nats[4:].sum()] == pytest.approx(fewshot_nats(model, tokenizer, shots, tests)[0], abs=1e-4)
+    assert nats[0] == pytest.approx(nats[4], abs=1e-4)
+    spaced = [index for token, index in tokenizer.get_vocab().items() if token[0] in "ĠĊĉ" or index == 50256]
+    with torch.no_grad():
+        after = model(tokenizer(prompt_text(shots) + "wug", return_tensors="pt").input_ids).logits[0, -1].softmax(-1)
+    assert nats[5] == pytest.approx(-math.log(after[tokenizer(" .").input_ids[0]] / after[spaced].sum()), abs=1e-3)
+
+
+def test_an_action_model_searches_text_and_labels_guided_scores(checkpoints):
+    model, trees = checkpoints("srn-td"), TREES.first(2)
+    gold = hf_synlm.surprisal(bracketed(trees), model, by="sentence")
+    beam = {"beam_size": 2, "word_beam_size": 1, "by": "sentence"}
+    with pytest.warns(InputWarning, match="look ahead"):
+        guided = hf_synlm.surprisal(trees.texts(), model, guide=bracketed(trees), **beam)
+    plain = hf_synlm.surprisal(trees.texts(), model, **beam)
+    assert list(guided.looks_ahead) == [1, 1]
+    assert "looks_ahead" not in plain
+    assert (guided.surprisal <= gold.surprisal.clip(upper=plain.surprisal) + 1e-3).all()
+    with pytest.raises(InputError, match="--guide is for"):
+        hf_synlm.surprisal(["a"], checkpoints("3gram"), guide="wordorder")

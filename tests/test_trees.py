@@ -5,11 +5,11 @@ from nltk import Tree
 from references import with_memory
 from stack_machine import random_tree
 
-from hf_synlm import InputError, load_grammar
+from hf_synlm import InputError, InputWarning, load_grammar
 from hf_synlm.trees.actions import action_texts
 from hf_synlm.trees.memory import memories, memory_texts
 from hf_synlm.trees.sampling import sample_trees
-from hf_synlm.trees.treebank import bracketed, parse_trees, read_treebank
+from hf_synlm.trees.treebank import bracketed, parse_trees, read_sentences_or_trees, read_treebank
 
 DERIVATION = "(ROOT (S (NP_Subj_P (NP_P (Adj old) (Noun_P cats)) (Subj sub)) (VP_P (VP_Pres_P (IVerb_Pres_P nap)))))"
 
@@ -85,3 +85,82 @@ def test_words_spelt_like_actions_or_memory_stay_words(write, synlm):
 def test_a_treebank_gives_action_sequences(write, synlm):
     path = write("t.trees", "(S (NP (DT the) (NN cat)) (VP (VBZ naps)))")
     assert synlm("sample", "--treebank", path, "--as", "bu") == "the cat REDUCE(2_NP) naps REDUCE(1_VP) REDUCE(2_S)\n"
+
+
+TREE = "( (S (NP (D the) (N cat)) (VP (V naps))))"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "( (CODE <p>))\n( (S (CODE {COM:x}) (NP (D the) (N cat)) (VP (V naps)))\n  (ID story,12))",
+        "( (S (NP (D the) (N cat)) (VP (V naps))) (METADATA (AUTHOR (NAME x))) (ID story))",
+        "( (S (NP-SBJ *pro*) (WNP-1 0) (C 0) (NP (D the) (N cat)) (VP (V naps) (NP *T*-1) (NP-OB1 *) (X *ICH*-2))))",
+        f"<DOC>\n<DATE> 1996 (May) </DATE>\n<S ID=7>\n{TREE}\n</S>\n</DOC>",
+        f"<S ID=7>{TREE}</S>",
+        f"*x* Copyright (C) 1990 *x*\n\nAll rights reserved (see 1)\n(c) 2020 A University\n{TREE}",
+        f"# sent_id = 1\n;; (S (NP old))\n{TREE} # checked",
+    ],
+    ids=range(7),
+)
+def test_what_is_no_word_is_left_out_of_a_treebank(write, text):
+    trees, are_trees = read_sentences_or_trees(write("t.txt", text))
+    assert are_trees
+    assert bracketed(trees) == ["(ROOT (S (NP (D the) (N cat)) (VP (V naps))))"]
+
+
+def test_words_that_only_look_like_traces_stay():
+    tree = "(S (E (ID x) (OP *) (C 0)) (UH *sigh*) (ID y))"
+    assert bracketed(parse_trees([tree], "test")) == [tree]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "(He left at noon.)",
+        "(I left.)\n(She came, too!)",
+        "(He left)\nShe came.",
+        "((laughs)) he said",
+        "Well, yes.\nOh, no.",
+        "It cost 1,000 pounds.\nIt cost 2,000 pounds.",
+        "Word, he said\nthe item, a word, came",
+    ],
+)
+def test_prose_is_neither_a_tree_nor_a_table(write, text):
+    forest, are_trees = read_sentences_or_trees(write("s.txt", text))
+    assert (forest.texts(), are_trees) == (text.split("\n"), False)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("(He left at noon)", "read as a tree"), ("sentence\na b", "whole line"), ("a\n2. b c", "line 2.*a number")],
+)
+def test_a_doubtful_reading_gets_a_note(write, text, message):
+    with pytest.warns(InputWarning, match=message):
+        read_sentences_or_trees(write("s.txt", text))
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("s.txt", 'item,condition,sentence\n1,a,"He left, she said."\n', "a table, with commas"),
+        ("s.txt", "Experiment 2\n\nItem; Sentence\n1; He left.\n2; She came.\n", "a table, with semicolons"),
+        ("s.txt", "good\tHe left.\nbad\tHe leave.\n", "a table, with tabs"),
+        ("s.txt", "good,He left.\nbad,He leave.\n", "a table"),
+        ("s.txt", "1, He left.\n2, He leave.\n", "a table"),
+        ("s.csv", "sentence\nHe left.\n", "a table"),
+        ("s.csv", '"He left, she said."\nShe came.\n', "a table"),
+        ("s.txt", '{"text": "He left."}\n', "JSON"),
+        ("s.txt", f"1 {TREE}\n", "in front of the tree"),
+    ],
+)
+def test_other_files_are_never_read_as_prose(write, name, text, message):
+    with pytest.raises(InputError, match=message):
+        read_sentences_or_trees(write(name, text))
+
+
+def test_conllu_gives_its_words(write):
+    rows = ["1-2 Don't _ _ _ _ _ _ _ _", "1 Do do AUX _ _ 0 root _ _", "2 n't not PART _ _ 1 advmod _ _"]
+    with pytest.warns(InputWarning, match="CoNLL-U"):
+        forest, _ = read_sentences_or_trees(write("s.txt", "# text = Don't\n" + "\n".join(rows).replace(" ", "\t")))
+    assert forest.texts() == ["Do n't"]

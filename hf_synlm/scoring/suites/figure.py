@@ -31,7 +31,7 @@ def _draw(axes: Any, outcome: Outcome) -> None:
     place = {region: index for index, region in enumerate(sorted(set(frame.region)))}
     is_filled = [bool(suite.items[own.item].conditions[own.condition][own.region]) for own in outcome.regions]
     conditions, infinite = list(frame.condition.unique()), int(np.isinf(frame.surprisal).sum())
-    frame = frame[np.isfinite(frame.surprisal) & is_filled]
+    frame = frame[np.isfinite(frame.surprisal) & np.array(is_filled)]
     shifts = (np.arange(len(conditions)) - (len(conditions) - 1) / 2) * _SIDE_BY_SIDE / len(conditions)
     lines = []
     for condition, shift, colour, marker in zip(conditions, shifts, cycle(_COLOURS), cycle(_MARKERS)):

@@ -1,0 +1,112 @@
+"""Models whose scores would mean nothing are refused, and an n-gram opens without the heavy libraries."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from conftest import ROOT
+from safetensors.numpy import load_file, save_file
+
+from hf_synlm import InputError, InputWarning, NgramForCausalLM
+from hf_synlm.models.loading import load_checkpoint
+
+SAMPLES = ROOT / "tests/samples/format1"
+
+
+def truncate(name):
+    return lambda folder: (folder / name).write_bytes((folder / name).read_bytes()[:-40])
+
+
+def configure(**fields):
+    def change(folder):
+        (folder / "config.json").write_text(json.dumps(json.loads((folder / "config.json").read_text()) | fields))
+
+    return change
+
+
+def reweigh(change):
+    def damage(folder):
+        arrays = {name: array.copy() for name, array in load_file(folder / "model.safetensors").items()}
+        save_file(change(arrays), folder / "model.safetensors", {"format": "pt"})
+
+    return damage
+
+
+def without_first(arrays):
+    return dict(sorted(arrays.items())[1:])
+
+
+def another_tokenizer(folder):
+    NgramForCausalLM.fit(["x y"])[1].save_pretrained(folder)
+
+
+@pytest.mark.parametrize(
+    ("name", "damage", "message"),
+    [
+        *((name, truncate("model.safetensors"), "cannot load the model") for name in ("3gram", "lstm")),
+        *((name, truncate("tokenizer.json"), "cannot load the tokenizer") for name in ("3gram", "lstm")),
+        *((name, another_tokenizer, "not the one") for name in ("3gram", "lstm")),
+        ("3gram", truncate("config.json"), "cannot load the model"),
+        ("3gram", configure(nodes=3), "counts are damaged"),
+        ("3gram", reweigh(without_first), "cannot load the model"),
+        ("lstm", lambda folder: (folder / "tokenizer.json").unlink(), "cannot load the tokenizer"),
+        ("lstm", configure(hidden_size="x"), "cannot load the model"),
+        ("lstm", configure(hidden_size=101), "would be random"),
+        ("lstm", reweigh(lambda arrays: {name: own * float("nan") for name, own in arrays.items()}), "no numbers"),
+        ("transformer", reweigh(without_first), "would be random"),
+        ("transformer", reweigh(lambda arrays: arrays | {"extra.weight": np.ones(2, np.float32)}), "no place for"),
+    ],
+)
+def test_a_damaged_checkpoint_gets_one_message(synlm, tmp_path, name, damage, message):
+    damage(folder := shutil.copytree(SAMPLES / "models" / name, tmp_path / name))
+    assert message in synlm.refuses("surprisal", SAMPLES / "sentence.txt", "--model", folder)
+
+
+def test_missing_weights_may_be_trained(tmp_path):
+    reweigh(without_first)(folder := shutil.copytree(SAMPLES / "models/transformer", tmp_path / "model"))
+    with pytest.warns(InputWarning, match="start at random"):
+        load_checkpoint(str(folder), to_train=True)
+
+
+@pytest.mark.parametrize(
+    ("model_type", "message"), [("roberta", "masked"), ("distilbert", "masked"), ("bart", "encoder-decoder")]
+)
+def test_a_model_that_sees_ahead_is_refused_by_its_config_alone(synlm, write, tmp_path, model_type, message):
+    write("config.json", json.dumps({"model_type": model_type}))
+    assert message in synlm.refuses("surprisal", SAMPLES / "sentence.txt", "--model", tmp_path)
+    flags = ["--sentences", 100, "--folds", 0, "--orders", "LLLLLL", "--jobs", 1, "--out", tmp_path / "run"]
+    assert message in synlm.refuses("wordorder", "--models", f"fewshot:{tmp_path}", *flags)
+
+
+def test_a_decoder_that_attends_both_ways_is_refused(tmp_path):
+    import torch
+    from transformers import LlamaConfig, LlamaForCausalLM
+
+    torch.manual_seed(0)
+    config = LlamaConfig(hidden_size=8, num_hidden_layers=1, num_attention_heads=2, intermediate_size=7, vocab_size=23)
+    LlamaForCausalLM(config).save_pretrained(tmp_path)
+    another_tokenizer(tmp_path)
+    load_checkpoint(str(tmp_path))
+    configure(is_causal=False)(tmp_path)
+    with pytest.raises(InputError, match="both directions"):
+        load_checkpoint(str(tmp_path))
+
+
+def test_surprisal_under_an_ngram_imports_nothing_heavy(write):
+    arpa = write("m.arpa", "\\data\\\nngram 1=2\n\\1-grams:\n-1 </s>\n-1 <unk>\n\\end\\\n")
+    script = f"""
+import contextlib, sys
+from hf_synlm.cli.main import main
+for model in sys.argv[1:]:
+    with contextlib.suppress(SystemExit):
+        main(["surprisal", {str(SAMPLES / "sentence.txt")!r}, "--model", model])
+# numba imports the last when it first runs compiled code, which takes longer than all the rest.
+print(sorted({{"torch", "transformers", "pandas", "datasets", "scipy.sparse", "numba.np.linalg"}} & set(sys.modules)))
+"""
+    command = [sys.executable, "-c", script, SAMPLES / "models/3gram", arpa]
+    printed = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stdout
+    assert printed.count("sentence_id") == 2
+    assert printed.endswith("\n[]\n")
