@@ -94,7 +94,7 @@ def test_the_future_does_not_change_the_past(model, rows):
     whole = probabilities(model, rows[1][None])
     for length in (1, 2, 7, 13):
         torch.testing.assert_close(probabilities(model, rows[1][None, :length]), whole[:, :length])
-    assert not torch.allclose(whole[0, 1], whole[0, 2], rtol=1e-3)
+    assert not torch.allclose(whole[0, :1], whole[0, 1:], rtol=1e-3)
 
 
 @pytest.mark.parametrize("side", ["left", "right"])
