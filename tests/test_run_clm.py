@@ -425,7 +425,7 @@ def test_a_second_run_keeps_the_users_readme_and_none_of_the_first_runs_results(
         ("a.json", '["é b", "c"]'),
     ],
 )
-@pytest.mark.filterwarnings("ignore:.*those of 'sentence'")
+@pytest.mark.filterwarnings("ignore:.*those of 'sentence'", "ignore:.*line 3. left out 1 of the rows")
 def test_a_training_file_gives_its_sentences_however_it_was_saved(write, name, content):
     assert read_rows(str(write(name, content))).forest.texts() == ["é b", "c"]
 

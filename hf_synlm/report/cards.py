@@ -10,7 +10,6 @@ import yaml
 
 MODEL_TAG = "hf_synlm"
 _ORDERS = {"td": "top-down", "lc": "arc-standard left-corner", "bu": "bottom-up"}
-_UNITS = dict.fromkeys(["bits_per_word", "oracle_bits_per_word"], "word, with the cost of the sentences' ends included")
 
 
 def markdown_code(value: object) -> str:
@@ -45,7 +44,7 @@ def model_card(model: Any, provenance: Mapping[str, Any]) -> str:
             "metrics": [{"type": name, "value": value} for name, value in results.items()],
         }
         metadata["model-index"] = [{"name": config.model_type, "results": [result]}]
-    values = {"model_type": config.model_type, "data": data, "kind": kind, "units": _UNITS | provenance["units"]}
+    values = {"model_type": config.model_type, "data": data, "kind": kind}
     reads = _reads(getattr(config, "synlm", {}).get("strategy", "words"))
     return _render("model_card.md", metadata, reads=reads, samples=hasattr(model, "sample"), **{**provenance, **values})
 

@@ -4,8 +4,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from tokenizers import models
+
+from hf_synlm.corpora.encoding import Encoding
 from hf_synlm.inputs.files import write_atomically
 from hf_synlm.report.cards import model_card
+
+PER_WORD = "word, with the cost of the sentences' ends included"
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,18 @@ class Provenance:
     units: dict[str, str] = field(default_factory=dict)
     base_model: str | None = None
     is_trained: bool = True
+
+
+def gold_units(encoding: Encoding | None, block_size: int | None, scores_ends: bool = True) -> dict[str, str]:
+    """What `perplexity` and `bits_per_word` are per, for a model that is given its whole sequence."""
+    token, word = "token of the model's own tokenizer", PER_WORD
+    if encoding:
+        token = "word" if isinstance(encoding.subwords.model, models.WordLevel) else "subword"
+    if encoding and encoding.strategy != "words":
+        added = "memory token" if encoding.mem else "parser action"
+        token, word = f"{token} or {added} of the gold sequence", f"{word}, and that of the gold {added}s"
+    read = f"in blocks of {block_size} that cross sentences" if block_size else "each sentence alone"
+    return {"perplexity": f"{token}, ends {'included' if scores_ends else 'not scored'}, {read}", "bits_per_word": word}
 
 
 def save_checkpoint(model: Any, tokenizer: Any, provenance: Provenance, folder: Path) -> None:

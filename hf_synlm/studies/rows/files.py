@@ -10,6 +10,8 @@ import numpy as np
 
 from hf_synlm.arrays import Floats
 from hf_synlm.corpora.folds import Corpus
+from hf_synlm.grammar.switches import NO_VARIANT
+from hf_synlm.models.registry import Design
 from hf_synlm.studies.rows.learner import Row, Saveable
 
 
@@ -49,12 +51,16 @@ def surprisals_bytes(word_nats: Floats) -> bytes:
 
 
 def checkpoint_files(saveable: Saveable, row: Row, corpus: Corpus, lines: list[dict[str, Any]]) -> dict[str, bytes]:
+    from hf_synlm.corpora.perturbed import PerturbedSource
     from hf_synlm.models.loading import silence_progress_bars
     from hf_synlm.training.checkpoints import Provenance, save_checkpoint
 
     silence_progress_bars()
     fold = corpus.fold
-    settings = {name: getattr(fold, name) for name in ("sentences", "seed", "tokenizer", "max_train_length")}
+    unused = () if fold.grammar else ("sentences",)
+    names = [name for name in ("sentences", "seed", "tokenizer", "max_train_length") if name not in unused]
+    settings = {"comp": None if corpus.comp == NO_VARIANT else corpus.comp, "fold": fold.index}
+    source = {"digest": fold.source.digest} | fold.source.description
     results = {
         f"{line['row'].removeprefix(row.design.trained_as)}_{measure}".lstrip("-_"): value
         for line in lines
@@ -62,10 +68,26 @@ def checkpoint_files(saveable: Saveable, row: Row, corpus: Corpus, lines: list[d
         if isinstance(value, float) and measure != "stage"
     }
     provenance = Provenance(
-        "hf_synlm/wordorder", corpus.order, fold.source.digest, {"comp": corpus.comp, "fold": fold.index} | settings,
-        saveable.recipe, results=results,
+        "hf_synlm/impossible" if isinstance(fold.source, PerturbedSource) else "hf_synlm/wordorder", corpus.order,
+        fold.grammar.digest if fold.grammar else source.get("grammar_digest"),
+        settings | {name: getattr(fold, name) for name in names}, saveable.recipe,
+        results=results, source=source, units=_units(saveable, row.design),
     )  # fmt: skip
     target = checkpoint_folder(row.design.trained_as, fold.index, corpus.order, corpus.comp)
     with tempfile.TemporaryDirectory() as folder:
         save_checkpoint(saveable.model, saveable.encoding.hf_tokenizer(), provenance, Path(folder))
         return {f"{target}/{path.name}": path.read_bytes() for path in Path(folder).iterdir()}
+
+
+def _units(saveable: Saveable, design: Design) -> dict[str, str]:
+    """A study's perplexities are in the paper's unit for each model."""
+    from hf_synlm.training.checkpoints import PER_WORD, gold_units
+
+    family = design.architecture
+    gold = gold_units(saveable.encoding, saveable.model.config.synlm["block_size"], family.learning != "counts")
+    summed = {f"marginal_{name}": f"{PER_WORD}, summed over parses" for name in ("perplexity", "bits_per_word")}
+    if not family.searches:
+        return gold | summed
+    joint = gold | {"perplexity": getattr(family, "joint_unit", None) or gold["perplexity"]}
+    searched = {"perplexity": "word, ends not scored, by beam search", "bits_per_word": f"{PER_WORD}, by beam search"}
+    return searched | summed | {f"joint_{name}": unit for name, unit in joint.items()}

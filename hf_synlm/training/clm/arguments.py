@@ -1,6 +1,7 @@
 """Parsing run_clm.py's flags, with the paper's recipe as the default for new models."""
 
 import argparse
+import math
 import re
 from dataclasses import dataclass
 from typing import Any, NoReturn
@@ -82,8 +83,8 @@ def _trainer_defaults(arguments: Arguments, given: dict[str, Any]) -> dict[str, 
 def _check_ranges(given: dict[str, Any]) -> None:
     for least, names in _AT_LEAST.items():
         for name in names:
-            if not given.get(name, least) >= least:
-                raise InputError(f"--{name} must be at least {least}")
+            if not least <= given.get(name, least) < math.inf:
+                raise InputError(f"--{name} must be a number of at least {least}")
     for name, bound in _UNDER.items():
         if given.get(name, 0) >= bound:
             raise InputError(f"--{name} must be under {bound}")

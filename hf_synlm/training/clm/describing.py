@@ -3,9 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from tokenizers import models
-
-from hf_synlm.training.checkpoints import Provenance
+from hf_synlm.training.checkpoints import Provenance, gold_units
 from hf_synlm.training.clm.arguments import Flags
 from hf_synlm.training.clm.data import Data, local_name
 from hf_synlm.training.clm.setup import Setup
@@ -31,7 +29,8 @@ def provenance_of(flags: Flags, data: Data, setup: Setup) -> Provenance:
         settings["evaluated on"] = f"at most the first {arguments.max_eval_samples:,} {read}"
     return replace(
         data.provenance, data_settings=settings, recipe=_recipe(setup, training) if is_trained else {},
-        split="validation", units=_units(setup), base_model=opened and local_name(opened), is_trained=is_trained,
+        split="validation", units=gold_units(setup.encoding, setup.block_size),
+        base_model=opened and local_name(opened), is_trained=is_trained,
     )  # fmt: skip
 
 
@@ -42,16 +41,3 @@ def _recipe(setup: Setup, training: Any) -> dict[str, Any]:
     schedule = {"lr_scheduler_type": training.lr_scheduler_type.value}
     blocks = {"block_size": setup.block_size} if setup.block_size else {}
     return {name: getattr(training, name) for name in (length, *_RECIPE_FLAGS)} | schedule | blocks
-
-
-def _units(setup: Setup) -> dict[str, str]:
-    encoding, gold = setup.encoding, ""
-    token = "token of the model's own tokenizer"
-    if encoding:
-        token = "word" if isinstance(encoding.subwords.model, models.WordLevel) else "subword"
-    if encoding and encoding.strategy != "words":
-        added = "memory token" if encoding.mem else "parser action"
-        token += f" or {added} of the gold sequence"
-        gold = f"word, with the cost of the sentences' ends and of the gold {added}s included"
-    read = f"in blocks of {setup.block_size} that cross sentences" if setup.block_size else "each sentence alone"
-    return {"perplexity": f"{token}, ends included, {read}"} | ({"bits_per_word": gold} if gold else {})

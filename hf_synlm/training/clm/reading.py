@@ -65,10 +65,9 @@ def rows_of(named: dict[str, list[Any]], source: str, lines: Sequence[int] | Non
         if len(columns) > 1:
             note_at(source, None, f"there is no column text or tree, so the sentences are those of {name!r}")
     places = lines or range(1, len(columns[name]) + 1)
-    if name == "tree" and "text" in columns:
-        pairs = zip(places, columns["tree"], columns["text"], strict=True)
-        if lost := [line for line, tree, text in pairs if _text(text) and not _text(tree)]:
-            note_at(source, lost[0], f"left out {len(lost):,} of the rows, which have text but no tree")
+    rows = zip(places, columns[name], *columns.values(), strict=True)
+    if lost := [line for line, cell, *cells in rows if not _text(cell) and any(map(_text, cells))]:
+        note_at(source, lost[0], f"left out {len(lost):,} of the rows, whose {name} is empty")
 
     def on_their_lines(cells: list[Any]) -> list[str]:
         texts = [""] * max(places)

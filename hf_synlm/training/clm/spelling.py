@@ -28,7 +28,7 @@ def flags_in(path: str) -> list[str]:
         if isinstance(value, list):
             words += [f"--{name}", *map(str, value or ["none"])]
         elif value not in _NOTHING:
-            words.append(f"--{name}={json.dumps(value) if isinstance(value, dict) else value}")
+            words.append(f"--{name}={json.dumps(value) if isinstance(value, dict) else str(value).strip()}")
     return words
 
 
