@@ -30,7 +30,7 @@ def registered(model_class: type[ModelT]) -> type[ModelT]:
 
     Its module must also be listed in `registration.MODELS`.
     """
-    model_class.forward = taking_stock_keywords(model_class.forward)  # type: ignore[method-assign]
+    model_class.forward = taking_stock_keywords(model_class.forward)
     AutoConfig.register(model_class.config_class.model_type, model_class.config_class, exist_ok=True)
     AutoModelForCausalLM.register(model_class.config_class, model_class, exist_ok=True)
     AutoModel.register(model_class.config_class, headless(model_class), exist_ok=True)

@@ -91,7 +91,7 @@ def load_data(arguments: Arguments, needs_validation: bool) -> Data:
     tokens = validated(Tokens, {name: options.pop(name, None) for name in Tokens.model_fields}, _FLAG)
     if arguments.actions and tokens.actions not in (None, arguments.actions):
         raise InputError(f"--actions {arguments.actions} disagrees with {_FLAG} actions={tokens.actions}")
-    tokens = Tokens(actions=arguments.actions or tokens.actions, mem=tokens.mem)
+    tokens = tokens.model_copy(update={"actions": arguments.actions or tokens.actions})
     if arguments.dataset_name in DATASETS:
         return _own(str(arguments.dataset_name), arguments.dataset_config_name, options, tokens)
     if options:
@@ -117,7 +117,7 @@ def load_data(arguments: Arguments, needs_validation: bool) -> Data:
 def _own(name: str, language: str | None, options: dict[str, Any], tokens: Tokens) -> Data:
     rows = DatasetRows(name, **options)
     order = rows.order(language)
-    splits = {split: Rows(rows.derivations(order, split), rows.has_trees) for split in _SPLITS}
+    splits = {str(split): Rows(rows.derivations(order, split), rows.has_trees) for split in _SPLITS}
     trees = {split: own.forest.simplified() if rows.has_trees else own.forest for split, own in splits.items()}
     digest = rows.grammar.digest if rows.grammar else rows.provenance.get("grammar_digest")
     settings = rows.settings | {"comp": rows.comp(order)}
@@ -142,7 +142,7 @@ def _dataset(arguments: Arguments) -> tuple[dict[str, Rows], Provenance]:
     place, language = str(arguments.dataset_name), arguments.dataset_config_name
     with loading(place, datasets.exceptions.DatasetsError):
         dataset = datasets.load_dataset(place, language, cache_dir=arguments.cache_dir, token=arguments.token)
-    splits = {split: rows_of(dataset[split].to_dict(), place) for split in _SPLITS if split in dataset}
+    splits = {str(split): rows_of(dataset[split].to_dict(), place) for split in _SPLITS if split in dataset}
     if not splits:
         raise InputError(f"{place} has neither a train nor a validation split")
     name, manifest = local_name(place), Path(place) / "export.json"

@@ -41,7 +41,7 @@ def _idle(flags: Flags, data: Data, setup: Setup) -> Iterator[tuple[object, Iter
         named = model_named(arguments.model_type)
         config = setup.model.config
         differs = any(getattr(config, name, None) != value for name, value in named.fields.items())
-        differs = differs or (named.actions and named.strategy != architecture.strategy_of(config))
+        differs = differs or bool(named.actions and named.strategy != architecture.strategy_of(config))
         yield differs, ["model_type"], f"the model is that of {arguments.model_name_or_path}"
     yield not is_opened and arguments.dtype != "float32", ["dtype"], "a new model is float32; see --bf16"
     yield is_opened or arguments.tokenizer_name, ["tokenizer_type"], "no tokenizer is trained"

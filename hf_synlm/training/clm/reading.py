@@ -54,8 +54,8 @@ def rows_of(named: dict[str, list[Any]], source: str, lines: Sequence[int] | Non
     """From the column `tree`, or else `text`, or else the first that holds text. `lines` are those of the rows."""
     columns = {column_name(name): cells for name, cells in named.items()}
     usable = [name for name, cells in columns.items() if any(map(_text, cells))]
-    name = next((name for name in ("tree", "text") if name in usable), None)
-    if name is None:
+    name: str = next((name for name in ("tree", "text") if name in usable), "")
+    if not name:
         worded = [name for name in usable if any(isinstance(cell, str | list) for cell in columns[name])]
         if not worded or columns.keys() & {"tree", "text"}:
             raise error_at(

@@ -43,7 +43,7 @@ def checkpoint_to_resume(training: Any, setup: Setup) -> str | None:
 
 
 def _latest(out: Path) -> Path:
-    steps = {int(step): path for path in out.glob("checkpoint-*") if (step := path.name.partition("-")[2]).isdecimal()}
+    steps = {int(end): path for path in out.glob("checkpoint-*") if (end := path.name.partition("-")[2]).isdecimal()}
     damages = []
     for step in sorted(steps, reverse=True):
         if damage := _damage(steps[step]):
