@@ -80,7 +80,8 @@ def set_up(arguments: Arguments, data: Data, training: Any) -> Setup:
 
 def _opened(arguments: Arguments, data: Data, training: Any) -> Setup:
     name, wanted = str(arguments.model_name_or_path), data.tokens
-    setup = Setup(*load_checkpoint(name, "cpu", arguments.dtype, arguments.tokenizer_name, **arguments.hub))
+    options = arguments.hub | {"to_train": training.do_train}
+    setup = Setup(*load_checkpoint(name, "cpu", arguments.dtype, arguments.tokenizer_name, **options))
     config = setup.model.config
     strategy = setup.architecture.strategy_of(config)
     if wanted.actions and setup.architecture.strategy(wanted.actions) != strategy:
