@@ -82,7 +82,7 @@ def main():
     parser = parser_for(__doc__)
     parser.add_argument("paths", nargs="+", help="SyntaxGym or BLiMP files, or folders")
     parser.add_argument("--model", default="openai-community/gpt2")
-    parser.add_argument("--items", type=int, default=3, help="of each suite; fewer share less, which favours the peer")
+    parser.add_argument("--items", type=int, default=4, help="of each suite; fewer share less, which favours the peer")
     parser.add_argument("--batch-sizes", type=int, nargs="*", default=[8, 32, 128])
     options = parser.parse_args()
     whole = read_suites(options.paths)

@@ -50,7 +50,9 @@ def lines_or_trees(sentences: Sentences) -> tuple[Forest | list[str], str]:
 
 
 def _line(number: int, sentence: object) -> str:
-    words = [sentence] if isinstance(sentence, str) else list(sentence) if isinstance(sentence, Iterable) else [None]
+    words: list[Any] = (
+        list(sentence) if isinstance(sentence, Iterable) and not isinstance(sentence, str) else [sentence]
+    )
     if not all(isinstance(word, str) for word in words) or not "".join(words).strip():
         raise InputError(
             f"sentence {number} is {sentence!r}: expected a string or a list of words, and not an empty one"

@@ -125,8 +125,8 @@ def _nodes(key: Ints, ngrams: Ints) -> Ints:
 
 
 def _extended(section: _Section, ngrams: Ints) -> _Section:
-    added = np.zeros(len(ngrams), np.int64), ngrams, np.zeros(len(ngrams)), np.ones(len(ngrams))
-    return _Section(*map(np.concatenate, zip(section, added, strict=True)))
+    added: tuple[np.ndarray, ...] = np.zeros(len(ngrams), np.int64), ngrams, np.zeros(len(ngrams)), np.ones(len(ngrams))
+    return _Section._make(map(np.concatenate, zip(section, added, strict=True)))
 
 
 def _sections(path: str | Path) -> Iterator[tuple[int, list[int], list[str], list[float], list[float]]]:
@@ -144,7 +144,7 @@ def _sections(path: str | Path) -> Iterator[tuple[int, list[int], list[str], lis
             break
         if int(heading) != length or length > limits.NGRAM_ORDER:
             raise error_at(path, number, f"expected \\{length}-grams:, up to order {limits.NGRAM_ORDER}")
-        lines, words, probability, backoff = [], [], [], []
+        lines, words, probability, backoff = [], list[str](), [], []
         for line, text in enumerate(body.replace("\t", " ").split("\n"), number):
             cells = text.split(" ")
             if "" in cells and not (cells := list(filter(None, cells))):

@@ -49,7 +49,7 @@ class Prepared:
         if any(np.isnan(own[:-1]).any() for own in bits):
             raise InputError(f"{name} gives no numbers: its weights are damaged, or overflow in this --dtype")
         return [
-            np.bincount([*owners, len(words)], own, len(words) + 1)
+            np.bincount([*owners, len(words)], own, len(words) + 1).astype(float)
             for words, owners, own in zip(self.words, self.owners, bits, strict=True)
         ]
 

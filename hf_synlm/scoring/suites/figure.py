@@ -35,17 +35,20 @@ def _draw(axes: Any, outcome: Outcome) -> None:
     shifts = (np.arange(len(conditions)) - (len(conditions) - 1) / 2) * _SIDE_BY_SIDE / len(conditions)
     lines = []
     for condition, shift, colour, marker in zip(conditions, shifts, cycle(_COLOURS), cycle(_MARKERS)):
-        bits = frame[frame.condition == condition].groupby("region").surprisal.agg(["mean", "sem"]).reindex(list(place))
+        bits = frame[frame.condition == condition].groupby("region").surprisal.agg(["mean", "sem"])
         style = {"color": colour, "marker": marker, "markersize": 4, "linewidth": 1}
-        lines.append(axes.errorbar(np.arange(len(place)) + shift, bits["mean"], bits["sem"].fillna(0), **style))
-    for region in {reference.region for reference in suite.predictions[0].references} & place.keys():
+        lines.append(
+            axes.errorbar(bits.index.map(place).to_numpy() + shift, bits["mean"], bits["sem"].fillna(0), **style)
+        )
+    compared = {reference.region for reference in suite.predictions[0].references}
+    for region in place if None in compared else compared & place.keys():
         axes.axvspan(place[region] - 0.5, place[region] + 0.5, color="#eeeeee", linewidth=0, zorder=0)
     names = [
         textwrap.shorten(f"{region} {suite.region_names.get(region, '')}", 24, placeholder="…") for region in place
     ]
     axes.set_xticks(range(len(place)), names, rotation=30, ha="right", rotation_mode="anchor")
     axes.set(xlim=(-0.5, len(place) - 0.5), ylabel="Surprisal (bits)")
-    axes.set_ylim(bottom=0)
+    axes.set_ylim(0, 1.06 * axes.get_ylim()[1])
     asides = ["no start token"] * (not outcome.start_token) + [f"{infinite} infinite left out"] * bool(infinite)
     title = f"{shortened([suite.name])[0]}: {outcome.correct[0].sum()} of {len(suite.items)} right"
     axes.set_title(f"{title}\n{', '.join([*shortened([outcome.model]), *asides])}")

@@ -16,7 +16,7 @@ _TOKEN = re.compile(
 _NEGATION = "negation"
 _PRECEDENCE = {"&": 1, "|": 1, "<": 2, ">": 2, "=": 2, "+": 3, "-": 3, _NEGATION: 4}
 _CLOSERS = {"(": ")", "[": "]"}
-_EQUAL_WITHIN = {"atol": 1e-3, "rtol": 1e-5}
+_EQUAL_SHARE, _EQUAL_BITS = 1e-5, 1e-3
 # In bits. Sums of the same numbers in another order differ by less than the first, and a model's rounding the second.
 _SAME, _NEARLY_THE_SAME = 1e-9, 1e-4
 
@@ -67,7 +67,7 @@ class Formula:
             "-": np.subtract,
             "<": lambda left, right: right - left > margin,
             ">": lambda left, right: left - right > margin,
-            "=": lambda left, right: np.isclose(left, right, **_EQUAL_WITHIN),  # type: ignore[arg-type]
+            "=": lambda left, right: np.isclose(left, right, _EQUAL_SHARE, _EQUAL_BITS),
             "&": np.logical_and,
             "|": np.logical_or,
         }

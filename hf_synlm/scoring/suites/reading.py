@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -49,8 +49,7 @@ def read_suites(paths: Sequence[str | Path]) -> list[Suite]:
         raise InputError(f"{some(paths)}: found no SyntaxGym or BLiMP file, whose name ends in .json or .jsonl")
     counts = Counter(suite.name for _, suite in found)
     return [
-        suite if counts[suite.name] == 1 else Suite(**vars(suite) | {"name": f"{suite.name} ({file})"})
-        for file, suite in found
+        suite if counts[suite.name] == 1 else replace(suite, name=f"{suite.name} ({file})") for file, suite in found
     ]
 
 
