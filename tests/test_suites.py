@@ -117,7 +117,7 @@ def test_a_faulty_suite_is_refused_before_any_model_is_opened(synlm, write, text
 
 
 def test_accuracies_regions_and_plot_under_two_grammars(synlm, write, tmp_path):
-    write("toy.json", suite_text(LIKELIER, "(*;%good-one%) = (*;%bad%)"))
+    write("toy.json", suite_text(LIKELIER, "(*;%good-one%) = (*;%bad%)").replace(": 2,", ": 2.0,"))
     write(
         "pairs.jsonl",
         pairs_text(("a b e", "a c e"), ("d b e", "a c e"), ("a c e", "e"), ("a c e", "d b e"), ("a b", "d")),

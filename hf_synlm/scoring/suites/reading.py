@@ -75,7 +75,7 @@ def _read(path: str | Path, may_be_other: bool) -> list[Suite]:
 
 def _values(path: str | Path, text: str) -> Iterator[tuple[int | None, Any]]:
     """One JSON value after another, each with its line."""
-    decoder, line, start = json.JSONDecoder(object_pairs_hook=_record), 1, 0
+    decoder, line, start = json.JSONDecoder(object_pairs_hook=_record, parse_float=_number), 1, 0
     while True:
         while text[start : start + 1].isspace():
             line, start = line + (text[start] == "\n"), start + 1
@@ -90,6 +90,11 @@ def _values(path: str | Path, text: str) -> Iterator[tuple[int | None, Any]]:
             raise error_at(path, line, f"not a valid suite: {cause}") from error
         yield line, value
         line, start = line + text.count("\n", start, end), end
+
+
+def _number(text: str) -> float:
+    """pandas and R write region 5 as 5.0."""
+    return int(float(text)) if float(text).is_integer() else float(text)
 
 
 def _record(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
