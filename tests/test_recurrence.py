@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import torch
 
+from hf_synlm.kernels import products
 from hf_synlm.kernels.recurrence import layer
 from hf_synlm.kernels.recurrence.levels import Levels, Links
-from hf_synlm.models import products
 from hf_synlm.models.rnng.plan import _stack_links
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
