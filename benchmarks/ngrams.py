@@ -11,10 +11,8 @@ from common import compare, parser_for, run_study, timed
 from hf_synlm import load_grammar
 from hf_synlm.arrays import perplexity
 from hf_synlm.corpora.folds import Corpus, Fold
-from hf_synlm.corpora.subwords import END
 from hf_synlm.kernels.devices import core_count
-from hf_synlm.kernels.trie import walk
-from hf_synlm.models.ngram.kneser_ney import fit_kneser_ney
+from hf_synlm.models.ngram.held_out import held_out
 
 MODELS = 7_680
 SAMPLED_ORDERS = ("LLLLLL", "RRRRRR", "LRRRRL", "RLLRLR")
@@ -53,9 +51,9 @@ def sample_for_kenlm(folder):
                 stem.with_suffix(suffix).write_text(
                     "".join(" ".join(tokens[token] for token in row) + "\n" for row in sentences)
                 )
-            for order, model in zip((3, 4, 5), fit_kneser_ney(train, (3, 4, 5)), strict=True):
-                nats = walk(model, test.ended_by(END).tokens, END).nats
-                models[stem, order] = perplexity(nats.sum(), len(nats))
+            found = held_out(train, test, (3, 4, 5), len(tokens))
+            for order in (3, 4, 5):
+                models[stem, order] = perplexity(found.totals(order)[1], len(test.tokens) + len(test))
     return models
 
 

@@ -100,12 +100,15 @@ def _expand(tokens: Ints, offsets: Ints, pieces: Ints, piece_offsets: Ints) -> t
     expanded = np.empty(total + _SHORT_ROW, np.int32)
     new_offsets = np.zeros(len(offsets), np.int64)
     for row in range(len(offsets) - 1):
-        for token in tokens[offsets[row] : offsets[row + 1]]:
-            first, length = piece_offsets[np.uint32(token)], lengths[np.uint32(token)]
+        for place in range(offsets[row], offsets[row + 1]):
+            token = np.uint32(tokens[np.uint64(place)])
+            first, length = piece_offsets[token], lengths[token]
             for piece in range(_SHORT_ROW):
                 expanded[np.uint64(used + piece)] = padded[np.uint64(first + piece)]
-            for piece in range(_SHORT_ROW, length):
-                expanded[used + piece] = padded[first + piece]
+            piece = _SHORT_ROW
+            while piece < length:  # a range would be set up for vector copies, even when it is empty
+                expanded[np.uint64(used + piece)] = padded[np.uint64(first + piece)]
+                piece += 1
             used += length
         new_offsets[row + 1] = used
     return expanded[:total], new_offsets

@@ -7,10 +7,12 @@ import pytest
 import torch
 from references import DictionaryKneserNey
 
-from hf_synlm import InputError, InputWarning, NgramForCausalLM
+from hf_synlm import InputError, InputWarning, NgramForCausalLM, load_grammar, run_study
 from hf_synlm.arrays import Sequences
+from hf_synlm.corpora.folds import Corpus, Fold
 from hf_synlm.corpora.subwords import END
 from hf_synlm.kernels.trie import walk
+from hf_synlm.models.ngram.held_out import fits_a_key, held_out
 from hf_synlm.models.ngram.kneser_ney import fit_kneser_ney
 
 
@@ -38,6 +40,37 @@ def test_every_order_from_one_count_equals_a_dictionary_model(seed):
         np.testing.assert_allclose(
             np.exp(-walk(model, Sequences.of(tests).ended_by(END).tokens, END).nats), expected, rtol=1e-10
         )
+
+
+@pytest.mark.parametrize(("seed", "orders"), list(enumerate([[1], [2], [1, 2, 3, 5], [3, 4, 5], [9, 2], [4]])))
+def test_costs_straight_from_the_counts_equal_a_dictionary_models(seed, orders):
+    generator = random.Random(seed)
+    words, weights = range(4, 40), [1 / rank**1.3 for rank in range(1, 37)]
+    sentences = [generator.choices(words, weights, k=generator.randint(0, 11)) for _ in range(20 + 90 * seed)]
+    tests = [*sentences[:7], *([*generator.choices(words, weights, k=6), 126, 4] for _ in range(10)), [], [126]]
+    found = held_out(Sequences.of(sentences), Sequences.of(tests), orders, vocabulary=127)
+    is_token = np.array([place < len(test) for test in tests for place in range(len(test) + 1)])
+    for order in orders:
+        reference = DictionaryKneserNey(sentences, order)
+        expected = -np.log(
+            [reference.probability(test[:place], word) for test in tests for place, word in enumerate([*test, "</s>"])]
+        )
+        np.testing.assert_allclose(found.token_nats(order), expected, rtol=1e-10)
+        assert found.totals(order) == pytest.approx((expected[is_token].sum(), expected.sum()), rel=1e-12)
+
+
+def test_an_order_too_long_for_one_key_is_scored_by_its_trie(tmp_path):
+    """Orders on both sides of the limit, in one job."""
+    settings = {"sentences": 200, "folds": 0, "orders": "LRLRLR", "comp": "L", "jobs": 1}
+    found = run_study("wordorder", tmp_path, models="6gram-td,9gram-td", **settings)["perplexities"].set_index("model")
+    corpus = Corpus(Fold(load_grammar(), sentences=200), "LRLRLR", "L")
+    encoding = corpus.fold.encoding("td")
+    assert fits_a_key(len(encoding.tokens), 6) and not fits_a_key(len(encoding.tokens), 9)
+    train, test = ([row.tolist() for row in encoding.encode(trees)] for trees in (corpus.train, corpus.test))
+    for order in (6, 9):
+        reference = DictionaryKneserNey(train, order)
+        costs = -np.log([reference.probability(row[:place], token) for row in test for place, token in enumerate(row)])
+        assert found.perplexity[f"{order}gram-td"] == pytest.approx(np.exp(costs.mean()), rel=1e-12)
 
 
 def test_the_toy_model_is_kenlms(shared, tmp_path):

@@ -48,7 +48,8 @@ def bracket_actions(forest: Forest, order: str, skips_root: bool = False, labels
     names = tuple(sorted(set(name_of.values())))
     compact = np.arange(words + labels + len(closes), dtype=np.int32)
     compact[list(name_of)] = [words + names.index(name) for name in name_of.values()]
-    return Actions(Sequences(compact.take(codes), offsets), names)
+    _renumber(codes, compact)
+    return Actions(Sequences(codes, offsets), names)
 
 
 def action_texts(forest: Forest, strategy: Strategy) -> list[str]:
@@ -113,6 +114,13 @@ def _linearise(
                 used += 1
         new_offsets[tree + 1] = used
     return codes[:used], new_offsets, closes
+
+
+@compiled
+def _renumber(codes: Ints, numbers: Ints) -> None:
+    """In place. NumPy would first copy the codes to wider integers."""
+    for place in range(len(codes)):
+        codes[place] = numbers[np.uint32(codes[place])]
 
 
 @compiled

@@ -43,7 +43,7 @@ def _continuation_counts(suffix: Ints, counts: Ints, shorter: int) -> Ints:
 
 
 @compiled
-def _discounts(count_of_counts: Ints) -> tuple[float, float, float, float]:
+def discounts_of(count_of_counts: Ints) -> tuple[float, float, float, float]:
     """The discount of a count of 0, 1, 2 and more."""
     once, twice, thrice, four_times = count_of_counts
     if not (once and twice and thrice):
@@ -60,7 +60,7 @@ def _estimate(
     """Fill in the n-grams of one length, and their contexts' weights, on top of the shorter ones."""
     key, suffix, own = trie.key[first:end], trie.suffix[first:end], counts[first:end]
     count_of_counts = np.array([(own == 1).sum(), (own == 2).sum(), (own == 3).sum(), (own == 4).sum()])
-    discounts = np.array(_discounts(count_of_counts))
+    discounts = np.array(discounts_of(count_of_counts))
     # Running sums, which end as a context's totals at its last child. A loop over each one's few children is slower.
     totals, last, total, spare = np.empty(first, np.int32), -1, 0, 0.0
     for place in range(len(own)):

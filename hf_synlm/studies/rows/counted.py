@@ -1,15 +1,17 @@
 """N-grams as rows. All orders on one kind of sequence come from one count."""
 
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
+
+import numpy as np
 
 from hf_synlm.arrays import Floats, Sequences, perplexity
 from hf_synlm.corpora.encoding import Encoding
 from hf_synlm.corpora.subwords import END
-from hf_synlm.kernels.matching import nested_nats
-from hf_synlm.kernels.trie import BackoffModel
+from hf_synlm.kernels.trie import BackoffModel, walk
+from hf_synlm.models.ngram.held_out import fits_a_key, held_out
 from hf_synlm.models.ngram.kneser_ney import fit_kneser_ney
 from hf_synlm.scoring.measurement import Measurement
 from hf_synlm.scoring.words import word_nats
@@ -31,47 +33,60 @@ class Counted(Learner):
             train = training_share(corpus, stage)
             for strategy, rows in by_strategy.items():
                 encoding = corpus.fold.encoding(strategy)
-                fitted = fit_kneser_ney(encoding.encode(train), [row.design.fields["order"] for row in rows])
-                models = _Ngrams(
-                    work, rows, {row.name: model for row, model in zip(rows, fitted, strict=True)}, encoding
-                )
+                models = _Ngrams(work, rows, encoding.encode(train), encoding)
                 yield Fitted(stage, models.measure, models.sentence_nats, models.saveable)
 
 
-def _token_nats(model: BackoffModel, sequences: Sequences) -> Floats:
-    return nested_nats([model], sequences)[0]
+def _order(row: Row) -> int:
+    return int(row.design.fields["order"])
 
 
 @dataclass
 class _Ngrams:
     work: Workload
     rows: list[Row]
-    models: dict[str, BackoffModel]
+    train: Sequences
     encoding: Encoding
+
+    @cached_property
+    def models(self) -> dict[int, BackoffModel]:
+        orders = [_order(row) for row in self.rows]
+        return dict(zip(orders, fit_kneser_ney(self.train, orders), strict=True))
+
+    def _token_nats(self, order: int, sequences: Sequences) -> Floats:
+        return walk(self.models[order], sequences.ended_by(END).tokens, END).nats
 
     def measure(self) -> list[dict[str, Measurement]]:
         """Per token. The paper trains on the end of sentence but leaves it out of the perplexity."""
-        test, found = self.work.corpora[0].test, {}
+        test, found, vocabulary = self.work.corpora[0].test, {}, len(self.encoding.tokens)
         sequences = self.encoding.encode(test)
-        scored = sequences.ended_by(END).tokens != END
-        costs_of = dict(zip(self.models, nested_nats(list(self.models.values()), sequences), strict=True))
+        packed = [order for order in map(_order, self.rows) if fits_a_key(vocabulary, order)]
+        counted = held_out(self.train, sequences, packed, vocabulary) if packed else None
         for row in self.rows:
+            order = _order(row)
             if row.design.is_marginal:
                 from hf_synlm.scoring.syntactic import marginal_measurement
 
-                costs = partial(_token_nats, self.models[row.name])
+                costs = partial(self._token_nats, order)
                 found[row.name] = marginal_measurement(costs, self.encoding, test, self.work.parses(0, test, row))
+                continue
+            if counted and order in packed:
+                (scored, total), token_nats = counted.totals(order), partial(counted.token_nats, order)
             else:
-                nats = costs_of[row.name]
-                by_token = perplexity(nats[scored].sum(), len(sequences.tokens))
-                by_word = partial(word_nats, self.encoding, test, nats)
-                found[row.name] = Measurement(by_token, float(nats.sum()), word_nats=by_word)
+                nats = self._token_nats(order, sequences)
+                scored, total = nats[sequences.ended_by(END).tokens != END].sum(), float(nats.sum())
+                token_nats = partial(np.asarray, nats)
+            by_word = partial(self._word_nats, test, token_nats)
+            found[row.name] = Measurement(perplexity(scored, len(sequences.tokens)), total, word_nats=by_word)
         return [found]
+
+    def _word_nats(self, test: Forest, token_nats: Callable[[], Floats]) -> Floats:
+        return word_nats(self.encoding, test, token_nats())
 
     def sentence_nats(self, member: int, sentences: Forest) -> dict[str, Floats]:
         sequences, found = self.encoding.encode(sentences), {}
         for row in self.rows:
-            costs = partial(_token_nats, self.models[row.name])
+            costs = partial(self._token_nats, _order(row))
             if row.design.is_marginal:
                 from hf_synlm.scoring.syntactic import marginal_nats
 
@@ -83,5 +98,5 @@ class _Ngrams:
     def saveable(self, member: int, row: Row) -> Saveable:
         from hf_synlm.models.ngram.modeling import NgramForCausalLM
 
-        wrapped = NgramForCausalLM._of(self.models[row.name], self.encoding)
+        wrapped = NgramForCausalLM._of(self.models[_order(row)], self.encoding)
         return Saveable(wrapped, self.encoding, {"smoothing": "modified Kneser-Ney", "order": wrapped.config.order})

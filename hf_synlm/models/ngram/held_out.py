@@ -1,0 +1,163 @@
+"""Kneser-Ney costs of a test set straight from the counts, for a study that keeps no model.
+
+A key packs a token's context above the token itself, the nearest word highest. Sorted, the n-grams of every context
+stand together at every length. So counting and scoring read memory in order, where building a trie and walking it
+wait on the cache at each n-gram.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from hf_synlm.arrays import Floats, Ints, Sequences, compiled
+from hf_synlm.corpora.subwords import END, START
+from hf_synlm.models.ngram.kneser_ney import discounts_of
+
+_KEY_BITS = 63
+# What a context holds before its start. No token has this code, since a code is an id plus one.
+_NOTHING = 0
+
+
+class _Level(NamedTuple):
+    """The distinct n-grams of one length. One whose context reaches before the start stands for a shorter one."""
+
+    keys: Ints
+    counts: Ints
+    continuations: Ints
+
+
+@dataclass
+class HeldOut:
+    """`keys` are those of the test set's tokens. The other arrays have an entry for each distinct one."""
+
+    keys: Ints
+    repeats: Ints
+    is_end: np.ndarray
+    nats: dict[int, Floats]
+
+    def totals(self, order: int) -> tuple[float, float]:
+        """The cost of all tokens, without the ends and with them."""
+        weighted = self.nats[order] * self.repeats
+        return float(weighted[~self.is_end].sum()), float(weighted.sum())
+
+    def token_nats(self, order: int) -> Floats:
+        """The cost of each token and each end."""
+        return self.nats[order][self._places]
+
+    @cached_property
+    def _places(self) -> Ints:
+        return np.unique(self.keys, return_inverse=True)[1]
+
+
+def fits_a_key(vocabulary: int, order: int) -> bool:
+    return vocabulary.bit_length() * order <= _KEY_BITS
+
+
+def held_out(train: Sequences, test: Sequences, orders: Sequence[int], vocabulary: int) -> HeldOut:
+    """What the models of `fit_kneser_ney` give. The longest order must pass `fits_a_key`."""
+    bits, longest = vocabulary.bit_length(), max(orders)
+    keys = _keys(train.tokens, train.offsets, bits, longest)
+    keys.sort()
+    keys, counts = _merged(keys)
+    levels = [_Level(keys, counts, counts)]
+    while len(levels) < longest:
+        levels.insert(0, _Level(*_shortened(levels[0].keys, levels[0].counts, bits)))
+
+    asked = _keys(test.tokens, test.offsets, bits, longest)
+    distinct, repeats = _merged(np.sort(asked))
+    lower, nats = np.full(len(distinct), 1 / (len(levels[0].keys) + 1)), {}  # the seen types and one unknown
+    for length, level in enumerate(levels, 1):
+        discounts = [discounts_of(_count_of_counts(level.keys, own, bits, length)) for own in level[1:]]
+        top, lower = _interpolated(*level, np.array(discounts), distinct, lower, bits, length, longest)
+        if length in orders:
+            with np.errstate(divide="ignore"):
+                nats[length] = -np.log(top)
+    return HeldOut(asked, repeats, distinct & (1 << bits) - 1 == END + 1, nats)
+
+
+@compiled
+def _keys(tokens: Ints, offsets: Ints, bits: int, length: int) -> Ints:
+    """Of each token and each end."""
+    keys, nearest, contexts = np.empty(len(tokens) + len(offsets) - 1, np.int64), bits * (length - 1), -1 << bits
+    for row in range(len(offsets) - 1):
+        context = (START + 1) << nearest
+        for place in range(offsets[row], offsets[row + 1]):
+            code = int(np.int64(tokens[np.uint64(place)])) + 1
+            keys[np.uint64(place + row)] = context & contexts | code
+            context = code << nearest | context >> bits
+        keys[offsets[row + 1] + row] = context & contexts | END + 1
+    return keys
+
+
+@compiled
+def _merged(keys: Ints) -> tuple[Ints, Ints]:
+    """Move the distinct ones of sorted keys to the front. Returns them, and how often each occurs."""
+    counts, used, count, last = np.empty(len(keys), np.int32), -1, 0, -1
+    for key in keys:
+        used, count, last = used + (key != last), count * (key == last) + 1, key
+        keys[np.uint64(used)], counts[np.uint64(used)] = key, count
+    return keys[: used + 1], counts[: used + 1]
+
+
+@compiled
+def _shortened(keys: Ints, counts: Ints, bits: int) -> tuple[Ints, Ints, Ints]:
+    """The level below: the n-grams without their furthest token. Those that begin at the start keep their counts."""
+    shorter = np.empty(len(keys), np.int64)
+    totals, continuations = np.zeros(len(keys), np.int32), np.zeros(len(keys), np.int32)
+    latest, mask = np.full(1 << bits, -1, np.int32), (1 << bits) - 1
+    used, first, last = 0, 0, -1
+    for place in range(len(keys)):
+        key, count = keys[place], counts[place]
+        context, code = key >> bits >> bits, np.uint64(key & mask)
+        first, last = max(first, used * (context != last)), context
+        is_new = latest[code] < first
+        node = np.uint32(max(latest[code], used * is_new))
+        latest[code], shorter[node], used = node, context << bits | key & mask, used + is_new
+        totals[node] += count
+        continuations[node] += max(1, count * (key >> bits & mask == _NOTHING))
+    return shorter[:used], totals[:used], continuations[:used]
+
+
+@compiled
+def _count_of_counts(keys: Ints, counts: Ints, bits: int, length: int) -> Ints:
+    furthest, once, twice, thrice, four_times = (1 << bits) - 1 << bits * (length > 1), 0, 0, 0, 0
+    for place in range(len(keys)):
+        count = counts[place] * (keys[place] & furthest != _NOTHING)
+        once, twice = once + (count == 1), twice + (count == 2)
+        thrice, four_times = thrice + (count == 3), four_times + (count == 4)
+    return np.array([once, twice, thrice, four_times])
+
+
+@compiled
+def _interpolated(
+    keys: Ints, counts: Ints, continuations: Ints, discounts: Floats, asked: Ints, lower: Floats,
+    bits: int, length: int, longest: int,
+) -> tuple[Floats, Floats]:  # fmt: skip
+    """The probabilities with this level on top of the lower ones: as the highest order, and as one below it."""
+    top, below = lower.copy(), lower.copy()
+    node_of, mask = np.full(1 << bits, -1, np.int32), (1 << bits) - 1
+    first, end, last = 0, 0, -1
+    top_total, top_spare, total, spare = 0, 0.0, 0, 0.0
+    for place in range(len(asked)):
+        context = asked[place] >> bits * (longest - length + 1)
+        if context != last:
+            last, top_total, top_spare, total, spare = context, 0, 0.0, 0, 0.0
+            while end < len(keys) and keys[np.uint64(end)] >> bits < context:
+                end += 1
+            first = end
+            while end < len(keys) and keys[np.uint64(end)] >> bits == context:
+                count, continued = counts[np.uint64(end)], continuations[np.uint64(end)]
+                top_total, top_spare = top_total + count, top_spare + discounts[0, np.uint32(min(count, 3))]
+                total, spare = total + continued, spare + discounts[1, np.uint32(min(continued, 3))]
+                node_of[np.uint64(keys[np.uint64(end)] & mask)] = end
+                end += 1
+        if total and (length == 1 or context & mask != _NOTHING):
+            node = node_of[np.uint64(asked[place] & mask)]
+            is_seen, safe = node >= first, np.uint64(max(node, first))
+            count, continued = counts[safe] * is_seen, continuations[safe] * is_seen
+            top[place] = (count - discounts[0, np.uint32(min(count, 3))] + top_spare * lower[place]) / top_total
+            below[place] = (continued - discounts[1, np.uint32(min(continued, 3))] + spare * lower[place]) / total
+    return top, below
