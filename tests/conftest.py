@@ -8,6 +8,7 @@ from hypothesis import settings
 from hf_synlm.cli.main import main
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # tests run one to a core
+os.environ["PYTHONSAFEPATH"] = "1"  # or a child process imports the checkout, and compiles every kernel again
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
 
