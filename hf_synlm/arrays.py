@@ -87,16 +87,17 @@ class Sequences:
 
     def expanded(self, table: "Sequences") -> "Sequences":
         """These sequences with each token t replaced by row t of the table."""
-        return Sequences(*_expand(self.tokens, self.offsets, table.tokens, table.offsets))
+        # Most rows are short, and a loop whose length must be guessed costs more than copying too much.
+        padded = np.pad(table.tokens, (0, _SHORT_ROW))
+        return Sequences(*_expand(self.tokens, self.offsets, padded, table.offsets, table.lengths))
 
 
 @compiled
-def _expand(tokens: Ints, offsets: Ints, pieces: Ints, piece_offsets: Ints) -> tuple[Ints, Ints]:
-    lengths, total, used = np.diff(piece_offsets), 0, 0
+def _expand(tokens: Ints, offsets: Ints, padded: Ints, piece_offsets: Ints, lengths: Ints) -> tuple[Ints, Ints]:
+    """`np.diff` or `np.concatenate` in here would take longer to compile than all the rest."""
+    total, used = 0, 0
     for token in tokens:
         total += lengths[np.uint32(token)]
-    # Most rows are short, and a loop whose length must be guessed costs more than copying too much.
-    padded = np.concatenate((pieces, np.zeros(_SHORT_ROW, pieces.dtype)))
     expanded = np.empty(total + _SHORT_ROW, np.int32)
     new_offsets = np.zeros(len(offsets), np.int64)
     for row in range(len(offsets) - 1):

@@ -12,11 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hf_synlm.arrays import Floats, Ints, Sequences, compiled
+from hf_synlm.arrays import Floats, Ints, Sequences, compiled, inlined
 from hf_synlm.corpora.subwords import END, START
 from hf_synlm.models.ngram.kneser_ney import discounts_of
 
 _KEY_BITS = 63
+_GRID = 2.0**22
 # What a context holds before its start. No token has this code, since a code is an id plus one.
 _NOTHING = 0
 
@@ -39,9 +40,14 @@ class HeldOut:
     nats: dict[int, Floats]
 
     def totals(self, order: int) -> tuple[float, float]:
-        """The cost of all tokens, without the ends and with them."""
-        weighted = self.nats[order] * self.repeats
-        return float(weighted[~self.is_end].sum()), float(weighted.sum())
+        """The cost of all tokens, without the ends and with them.
+
+        How tokens merge depends on the longest order, and a result must not, even by rounding. So most of each cost
+        is summed on a grid, where sums are exact.
+        """
+        coarse = np.rint(np.minimum(self.nats[order], _GRID) * _GRID) / _GRID
+        parts = np.array([coarse, self.nats[order] - coarse]) * self.repeats
+        return float(parts.sum(1, where=~self.is_end).sum()), float(parts.sum(1).sum())
 
     def token_nats(self, order: int) -> Floats:
         """The cost of each token and each end."""
@@ -131,6 +137,11 @@ def _count_of_counts(keys: Ints, counts: Ints, bits: int, length: int) -> Ints:
     return np.array([once, twice, thrice, four_times])
 
 
+@inlined
+def _spare(discounts: Floats, row: int, once: int, twice: int, seen: int) -> float:
+    return discounts[row, 1] * once + discounts[row, 2] * twice + discounts[row, 3] * (seen - once - twice)
+
+
 @compiled
 def _interpolated(
     keys: Ints, counts: Ints, continuations: Ints, discounts: Floats, asked: Ints, lower: Floats,
@@ -144,16 +155,18 @@ def _interpolated(
     for place in range(len(asked)):
         context = asked[place] >> bits * (longest - length + 1)
         if context != last:
-            last, top_total, top_spare, total, spare = context, 0, 0.0, 0, 0.0
             while end < len(keys) and keys[np.uint64(end)] >> bits < context:
                 end += 1
-            first = end
+            last, first, top_total, total = context, end, 0, 0
+            top_once = top_twice = once = twice = 0
             while end < len(keys) and keys[np.uint64(end)] >> bits == context:
                 count, continued = counts[np.uint64(end)], continuations[np.uint64(end)]
-                top_total, top_spare = top_total + count, top_spare + discounts[0, np.uint32(min(count, 3))]
-                total, spare = total + continued, spare + discounts[1, np.uint32(min(continued, 3))]
+                top_total, top_once, top_twice = top_total + count, top_once + (count == 1), top_twice + (count == 2)
+                total, once, twice = total + continued, once + (continued == 1), twice + (continued == 2)
                 node_of[np.uint64(keys[np.uint64(end)] & mask)] = end
                 end += 1
+            top_spare = _spare(discounts, 0, top_once, top_twice, end - first)
+            spare = _spare(discounts, 1, once, twice, end - first)
         if total and (length == 1 or context & mask != _NOTHING):
             node = node_of[np.uint64(asked[place] & mask)]
             is_seen, safe = node >= first, np.uint64(max(node, first))

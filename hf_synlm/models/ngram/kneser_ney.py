@@ -39,7 +39,9 @@ def _continuation_counts(suffix: Ints, counts: Ints, shorter: int) -> Ints:
     continuations = np.zeros(shorter, np.int32)
     for node in suffix:
         continuations[np.uint32(node)] += 1
-    return np.where(continuations > 0, continuations, counts[:shorter])
+    for node in range(shorter):
+        continuations[node] = continuations[node] or counts[node]
+    return continuations
 
 
 @compiled
