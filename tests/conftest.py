@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 from typing import NamedTuple
@@ -9,6 +10,7 @@ from hf_synlm.cli.main import main
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # tests run one to a core
 os.environ["PYTHONSAFEPATH"] = "1"  # or a child process imports the checkout, and compiles every kernel again
+gc.set_threshold(100_000)  # imports, compiling and figures make many objects, and little garbage
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
 

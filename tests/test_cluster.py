@@ -64,7 +64,10 @@ def test_a_cluster_survives_a_lost_worker_and_a_lost_client(cluster, synlm, tmp_
         "--folds",
         "0",
     ]
-    out = tmp_path / "remote"
+    out, memory = tmp_path / "remote", ["memory", "--height", 4, "--sentences", 50, "--grammars", "010"]
+    # These go first, or each worker would compile the kernels too.
+    synlm(*flags, "--out", tmp_path / "local", "--jobs", 1)
+    local_memory = synlm(*memory, "--out", "m2", "--jobs", 1)
 
     def wait_for(lines):
         while journal_lines(out) < lines:
@@ -82,11 +85,8 @@ def test_a_cluster_survives_a_lost_worker_and_a_lost_client(cluster, synlm, tmp_
     kept = journal_lines(out)
     assert 40 <= kept < 256
     assert f"{256 - kept}/{256 - kept}" in synlm.run(*flags, "--out", out, "--scheduler", address).err
-    synlm(*flags, "--out", tmp_path / "local", "--jobs", 1)
     assert files(out) == files(tmp_path / "local")
-
-    memory = ["memory", "--height", 4, "--sentences", 50, "--grammars", "010"]
-    assert synlm(*memory, "--out", "m1", "--scheduler", address) == synlm(*memory, "--out", "m2", "--jobs", 1)
+    assert synlm(*memory, "--out", "m1", "--scheduler", address) == local_memory
 
 
 def test_the_slurm_launcher_writes_a_job_script():

@@ -58,7 +58,9 @@ def test_a_folder_of_the_first_release_grows_as_a_new_one_would(name, more, tabl
         grown = run_study(description["study"], shutil.copytree(folder, tmp_path / "old"), jobs=1, **more)[table]
     assert len(grown) == len(old) + count == len(grown.merge(old)) + count
     fresh = run_study(description["study"], tmp_path / "new", jobs=1, **(description["config"] | more))[table]
-    assert len(fresh.merge(grown)) == len(fresh)
+    assert len(fresh.merge(grown)) >= count  # the old rows may differ by rounding
+    matched = fresh.select_dtypes(exclude=float).merge(grown, how="left")[fresh.columns]
+    pd.testing.assert_frame_equal(matched, fresh, rtol=1e-13, atol=0)
 
 
 @each("format*/models/*")

@@ -57,10 +57,11 @@ def test_the_grid_equals_a_dictionary_model_summed_over_all_strings(synlm, tmp_p
         assert cell.structure_accuracy == pytest.approx(np.mean(right))
 
 
-def test_the_papers_findings_on_all_eight_grammars(synlm, tmp_path):
-    kl = study(synlm, tmp_path)
+@pytest.mark.parametrize("flags", [["--grammars", "111"], pytest.param([], marks=pytest.mark.reproduction)], ids=str)
+def test_the_papers_findings(synlm, tmp_path, flags):
+    kl, grammars = study(synlm, tmp_path, *flags), 1 if flags else 8
     enough = kl[kl.m.replace("T", "99").astype(int) <= kl.k]
-    assert (len(kl), len(enough)) == (448, 8 * 28)
+    assert (len(kl), len(enough)) == (grammars * 56, grammars * 28)
     assert enough.kl.between(0, 0.01).all()
     assert (enough.structure_accuracy == 1).all()
     assert np.isfinite(kl[["kl", "kl_corpus"]]).all(axis=None)

@@ -57,6 +57,7 @@ def test_costs_straight_from_the_counts_equal_a_dictionary_models(seed, orders):
         )
         np.testing.assert_allclose(found.token_nats(order), expected, rtol=1e-10)
         assert found.totals(order) == pytest.approx((expected[is_token].sum(), expected.sum()), rel=1e-12)
+        assert found.totals(order) == held_out(Sequences.of(sentences), Sequences.of(tests), [order], 127).totals(order)
 
 
 def test_an_order_too_long_for_one_key_is_scored_by_its_trie(tmp_path):

@@ -58,7 +58,7 @@ words: {Noun_S: [cat], Noun_P: [cats], Verb_S: [naps], Verb_P: [nap]}
 
 def test_accuracy_in_a_study(synlm, tmp_path):
     flags = ["--sentences", 1_000, "--folds", 0, "--orders", "LRRRRL", "--comp", "R", "--tokenizer", "word"]
-    synlm("wordorder", "--out", tmp_path, "--models", "2gram,oracle", "--pairs", 10, *flags)
+    synlm("wordorder", "--out", tmp_path, "--models", "2gram,oracle", "--pairs", 10, "--jobs", 1, *flags)
     accuracy = load_run(tmp_path)["pairs"].set_index(["model", "condition"]).accuracy
     assert (accuracy["oracle"] == 1).all()
     corpus = Corpus(Fold(load_grammar(), sentences=1_000), "LRRRRL", "R")

@@ -24,6 +24,7 @@ from hf_synlm.scoring.syntactic import bracket_f1
 from hf_synlm.search.beam import Beam
 from hf_synlm.search.rules import Rules
 from hf_synlm.search.rules import bracketed_derivation as bracket
+from hf_synlm.search.stepper import Pool, Stepper
 from hf_synlm.training.clm.main import main as run_clm
 from hf_synlm.training.group import Group
 from hf_synlm.training.loop import train
@@ -242,7 +243,20 @@ def test_an_rnng_learns_from_a_small_real_treebank(shared, tmp_path, write, synl
     assert [Tree.fromstring(line).leaves() for line in parses] == new.word_lists()
 
 
-@pytest.mark.parametrize("hidden_size", [16, pytest.param(256, marks=pytest.mark.reproduction)])
+def test_the_states_that_a_search_holds_do_not_grow_with_the_number_of_lines(monkeypatch):
+    model, encoding, forest = tiny(["(X (Y a b) (Y b (X a b)) a)"] * 60, "td", "lstm")
+    held, put_on = [], Pool.put_on
+    monkeypatch.setattr(Stepper, "hypotheses_at_once", lambda self: 50)
+    monkeypatch.setattr(Pool, "put_on", lambda self, *rest: held.append(len(self)) or put_on(self, *rest))
+    most = []
+    for lines in (10, 60):
+        searched(model, encoding, forest.first(lines), size=10, word_size=3)
+        most.append(max(held))
+    assert most[0] == most[1] > 50
+
+
+@pytest.mark.reproduction
+@pytest.mark.parametrize("hidden_size", [16, 256])
 def test_memory_does_not_grow_with_the_number_of_lines(tmp_path, write, hidden_size):
     """Lines of 50 words at beam 100. Three times the lines may not raise the peak much."""
     trees = sample_trees(load_grammar(), 200).simplified()

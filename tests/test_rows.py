@@ -53,7 +53,7 @@ def test_rows_of_one_model_share_a_training_and_a_sum_alone_runs_no_beam(tmp_pat
     np.testing.assert_allclose(both.perplexity["srnng-td-marginal"], 2 ** bits["srnng-td-marginal"])
     monkeypatch.delattr("hf_synlm.scoring.syntactic.beam_measurements")
     alone = rows(tmp_path / "alone", models="srnng-td-marginal").bits_per_word
-    assert alone.to_dict() == pytest.approx(bits.drop("srnng-td").to_dict())
+    assert alone.to_dict() == pytest.approx(bits.sort_index().drop("srnng-td").to_dict())
 
 
 def test_a_sum_added_later_is_of_the_folders_own_model(tmp_path):
