@@ -2,11 +2,14 @@
 
 import re
 import runpy
+from dataclasses import replace
 
+import numpy as np
 import pytest
 from conftest import ROOT
 
-from hf_synlm import InputError, load_run, load_words, run_study
+from hf_synlm import InputError, load_grammar, load_run, load_words, run_study
+from hf_synlm.corpora.sources import GrammarSource
 
 OUTSIDE = ROOT / "tests/outside"
 pytestmark = pytest.mark.filterwarnings("ignore::hf_synlm.InputWarning")
@@ -36,6 +39,19 @@ def test_a_source_of_trees_enters_the_word_order_study(tmp_path):
     words = load_words(tmp_path, "2gram", "R")
     assert words.query("token_id == 1").surprisal.mean() == pytest.approx(2, abs=0.15)
     assert words.query("token_id > 1").surprisal.max() < 0.1
+
+
+def test_a_source_may_number_its_words_unlike_its_grammar(tmp_path):
+    class Backwards(GrammarSource):
+        def derivations(self, fold, sentences, seed):
+            trees = super().derivations(fold, sentences, seed)
+            symbols = np.where(trees.symbols < 0, -len(trees.words) - 1 - trees.symbols, trees.symbols)
+            return replace(trees, symbols=symbols, words=trees.words[::-1])
+
+    settings = {"models": "oracle", "sentences": 50, "folds": 0, "orders": "LRLRLR", "words": True, "jobs": 1}
+    own = run_study("wordorder", tmp_path / "own", source=Backwards(load_grammar()), **settings)["perplexities"]
+    assert own.equals(run_study("wordorder", tmp_path / "usual", **settings)["perplexities"])
+    assert load_words(tmp_path / "own", "oracle", "LRLRLR").equals(load_words(tmp_path / "usual", "oracle", "LRLRLR"))
 
 
 def test_a_study_is_run_resumed_and_reported(synlm, tmp_path):

@@ -51,8 +51,10 @@ def minimal_pairs(corpus: Corpus, count: int) -> Pairs:
     conditions: list[str] = []
     good_rows, bad_parts = [], []
     for condition, rows, bad in _candidates(corpus, held_out, _CANDIDATES_PER_PAIR * count):
-        checked = np.flatnonzero(np.isinf(oracle.sentence_nats(bad.sentences)))[:count]
-        checked = checked[np.isfinite(oracle.sentence_nats(good.sentences.take(rows[checked])))]
+        checked = np.flatnonzero(np.isinf(oracle.sentence_nats(bad.sentences_over(corpus.grammar.words))))[:count]
+        checked = checked[
+            np.isfinite(oracle.sentence_nats(good.sentences_over(corpus.grammar.words).take(rows[checked])))
+        ]
         conditions += [condition] * len(checked)
         good_rows.append(rows[checked])
         bad_parts.append(bad.take(checked))

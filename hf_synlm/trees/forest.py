@@ -88,6 +88,12 @@ class Forest:
         """The word indices of each tree."""
         return Sequences(*_leaves(self.symbols, self.offsets))
 
+    def sentences_over(self, words: Sequence[str]) -> Sequences:
+        """As `sentences`, but indices into these words, or -1. A source may number them unlike its grammar."""
+        index = {word: place for place, word in enumerate(words)}
+        places = np.array([index.get(word, -1) for word in self.words], np.int32)
+        return Sequences(places[self.sentences.tokens], self.sentences.offsets)
+
     def word_lists(self) -> list[list[str]]:
         words = np.array(self.words, dtype=object)
         return [words[sentence].tolist() for sentence in self.sentences]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from hf_synlm.arrays import Floats, Ints, Sequences, offsets_of
+from hf_synlm.arrays import Floats, Ints, offsets_of
 from hf_synlm.grammar.analysis import require_finite
 from hf_synlm.grammar.earley import NO_WORD
 from hf_synlm.grammar.large_matrices import closure
@@ -40,9 +40,7 @@ def grammar_parses(grammar: Grammar, sentences: Forest, most: int = 100) -> Pars
     if most < 1:
         raise InputError(f"the number of parses to keep must be at least 1, not {most}")
     require_finite(grammar)
-    index = {word: position for position, word in enumerate(grammar.words)}
-    known = np.array([index.get(word, NO_WORD) for word in sentences.words], np.int32)
-    words = Sequences(known[sentences.sentences.tokens], sentences.sentences.offsets)
+    words = sentences.sentences_over(grammar.words)
     if (longest := words.lengths.max(initial=0)) > limits.SENTENCE_WORDS:
         raise grammar.error(f"a sentence of {longest:,} words is past the limit of {limits.SENTENCE_WORDS:,}")
     unknown = np.diff(offsets_of(words.tokens == NO_WORD)[words.offsets])
@@ -51,8 +49,9 @@ def grammar_parses(grammar: Grammar, sentences: Forest, most: int = 100) -> Pars
 
     labels, names = _simplified_labels(grammar)
     symbols, sizes, tree_offsets, logs, found, complete = parse_all(
-        *_tables(grammar, labels), labels, known[leaves.tokens], leaves.tokens, leaves.offsets, most, limits.CHART_ITEMS
-    )
+        *_tables(grammar, labels), labels, words.take(parsable).tokens, leaves.tokens, leaves.offsets, most,
+        limits.CHART_ITEMS,
+    )  # fmt: skip
     if (found < 0).any():
         length = leaves.lengths[found.argmin()]
         raise grammar.error(f"a sentence of {length} words needs over the limit of {limits.CHART_ITEMS:,} chart items")

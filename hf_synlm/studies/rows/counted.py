@@ -7,14 +7,14 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from hf_synlm.arrays import Floats, Sequences, perplexity
+from hf_synlm.arrays import Floats, Ints, Sequences, perplexity
 from hf_synlm.corpora.encoding import Encoding
 from hf_synlm.corpora.subwords import END
 from hf_synlm.kernels.trie import BackoffModel, walk
 from hf_synlm.models.ngram.held_out import fits_a_key, held_out
 from hf_synlm.models.ngram.kneser_ney import fit_kneser_ney
 from hf_synlm.scoring.measurement import Measurement
-from hf_synlm.scoring.words import word_nats
+from hf_synlm.scoring.words import token_owners
 from hf_synlm.studies.rows.learner import Fitted, Learner, Row, Saveable, Stages, Workload, training_share
 from hf_synlm.trees.forest import Forest
 
@@ -76,12 +76,16 @@ class _Ngrams:
                 nats = self._token_nats(order, sequences)
                 scored, total = nats[sequences.ended_by(END).tokens != END].sum(), float(nats.sum())
                 token_nats = partial(np.asarray, nats)
-            by_word = partial(self._word_nats, test, token_nats)
+            by_word = partial(self._word_nats, token_nats)
             found[row.name] = Measurement(perplexity(scored, len(sequences.tokens)), total, word_nats=by_word)
         return [found]
 
-    def _word_nats(self, test: Forest, token_nats: Callable[[], Floats]) -> Floats:
-        return word_nats(self.encoding, test, token_nats())
+    @cached_property
+    def _owners(self) -> Ints:
+        return token_owners(self.encoding, self.work.corpora[0].test)
+
+    def _word_nats(self, token_nats: Callable[[], Floats]) -> Floats:
+        return np.bincount(self._owners, token_nats()).astype(float)
 
     def sentence_nats(self, member: int, sentences: Forest) -> dict[str, Floats]:
         sequences, found = self.encoding.encode(sentences), {}

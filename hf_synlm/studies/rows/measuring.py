@@ -50,7 +50,7 @@ def _line(line: str, stage: float, corpus: Corpus, found: Measurement) -> dict[s
             from hf_synlm.grammar.oracle import Oracle
 
             # The oracle's row covers the whole test set, so it cannot serve as this one's floor.
-            floor = float(Oracle(corpus.grammar).sentence_nats(test.sentences).sum())
+            floor = float(Oracle(corpus.grammar).sentence_nats(test.sentences_over(corpus.grammar.words)).sum())
             values["oracle_bits_per_word"] = floor / math.log(2) / words
     if corpus.fold.grammar is None:
         values["unknown_words"] = corpus.fold.unknown_words("test")

@@ -32,10 +32,6 @@ def _fitted(work: Workload, stage: float, costs: _Costs) -> Fitted:
     return Fitted(stage, measure, lambda member, sentences: {row.name: costs(sentences)[0]})
 
 
-def oracle_word_nats(oracle: Any, sentences: Forest) -> Floats:
-    return np.concatenate([oracle.surprisals(words) for words in sentences.word_lists()]) * math.log(2)
-
-
 class Exact(Learner):
     def reads(self, design: Design) -> set[str]:
         return {"pairs"}
@@ -43,12 +39,14 @@ class Exact(Learner):
     def fit(self, work: Workload) -> Stages:
         from hf_synlm.grammar.oracle import Oracle
 
-        oracle = Oracle(cast(Any, work.corpora[0].grammar))
-        yield _fitted(
-            work,
-            1.0,
-            lambda forest: (oracle.sentence_nats(forest.sentences), partial(oracle_word_nats, oracle, forest)),
-        )
+        grammar = cast(Any, work.corpora[0].grammar)
+        oracle = Oracle(grammar)
+
+        def costs(forest: Forest) -> tuple[Floats, Callable[[], Floats]]:
+            sentences = forest.sentences_over(grammar.words)
+            return oracle.sentence_nats(sentences), partial(oracle.word_nats, sentences)
+
+        yield _fitted(work, 1.0, costs)
 
 
 class UsersFunction(Learner):

@@ -36,9 +36,8 @@ def words_bytes(corpus: Corpus) -> bytes:
     oracle = np.full(len(sentences), np.nan)
     if corpus.grammar:
         from hf_synlm.grammar.oracle import Oracle
-        from hf_synlm.studies.rows.per_word import oracle_word_nats
 
-        oracle = oracle_word_nats(Oracle(corpus.grammar), test) / math.log(2)
+        oracle = Oracle(corpus.grammar).word_nats(test.sentences_over(corpus.grammar.words)) / math.log(2)
     columns = {
         "sentence_id": sentences + 1,
         "token_id": (places + 1).astype(np.int32),
