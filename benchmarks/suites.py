@@ -8,6 +8,7 @@ import math
 import re
 import threading
 from dataclasses import replace
+from itertools import cycle, islice
 from unittest import mock
 
 import numpy as np
@@ -82,8 +83,8 @@ def main():
     parser = parser_for(__doc__)
     parser.add_argument("paths", nargs="+", help="SyntaxGym or BLiMP files, or folders")
     parser.add_argument("--model", default="openai-community/gpt2")
-    parser.add_argument("--items", type=int, default=4, help="of each suite; fewer share less, which favours the peer")
-    parser.add_argument("--batch-sizes", type=int, nargs="*", default=[8, 32, 128])
+    parser.add_argument("--items", type=int, default=6, help="of each suite; fewer share less, which favours the peer")
+    parser.add_argument("--batch-sizes", type=int, nargs="*", default=[8, 16, 32])
     options = parser.parse_args()
     whole = read_suites(options.paths)
     suites = [replace(suite, items=suite.items[: options.items]) for suite in whole]
@@ -93,8 +94,8 @@ def main():
     if not options.batch_sizes:
         return
     largest = max(whole, key=lambda suite: len(suite.items))
-    for count in sorted({min(count, len(largest.items)) for count in (100, 1_000)}):
-        peak = peak_megabytes(ours, scorer, [replace(largest, items=largest.items[:count])], False)
+    for count in (1_000, 3_000):  # one batch of items, and three
+        peak = peak_megabytes(ours, scorer, [replace(largest, items=list(islice(cycle(largest.items), count)))], False)
         print(f"{count} items of {largest.name}: at most {peak:.0f} MB", flush=True)
     seconds = {size: timed(theirs, peer, sentences, size)[0] for size in options.batch_sizes}
     print("minicons:", *(f"{own:.1f} s in batches of {size};" for size, own in seconds.items()))
