@@ -244,7 +244,9 @@ def test_an_rnng_learns_from_a_small_real_treebank(shared, tmp_path, write, synl
 
 
 def test_the_states_that_a_search_holds_do_not_grow_with_the_number_of_lines(monkeypatch):
-    model, encoding, forest = tiny(["(X (Y a b) (Y b (X a b)) a)"] * 60, "td", "lstm")
+    generator = random.Random(0)  # lines that began alike would share their states
+    trees = ["(X (Y {} {}) (Y {} (X {} {})) {} {})".format(*generator.choices("ab", k=7)) for _ in range(60)]
+    model, encoding, forest = tiny(trees, "td", "lstm")
     held, put_on = [], Pool.put_on
     monkeypatch.setattr(Stepper, "hypotheses_at_once", lambda self: 50)
     monkeypatch.setattr(Pool, "put_on", lambda self, *rest: held.append(len(self)) or put_on(self, *rest))
@@ -252,7 +254,7 @@ def test_the_states_that_a_search_holds_do_not_grow_with_the_number_of_lines(mon
     for lines in (10, 60):
         searched(model, encoding, forest.first(lines), size=10, word_size=3)
         most.append(max(held))
-    assert most[0] == most[1] > 50
+    assert most[1] < 2 * most[0]
 
 
 @pytest.mark.reproduction
