@@ -48,13 +48,12 @@ def minimal_pairs(corpus: Corpus, count: int) -> Pairs:
     oracle = Oracle(corpus.grammar)
     held_out = _held_out(corpus.fold)
     good = corpus.reorder(held_out)
+    good_sentences = good.sentences_over(corpus.grammar.words)
     conditions: list[str] = []
     good_rows, bad_parts = [], []
     for condition, rows, bad in _candidates(corpus, held_out, _CANDIDATES_PER_PAIR * count):
         checked = np.flatnonzero(np.isinf(oracle.sentence_nats(bad.sentences_over(corpus.grammar.words))))[:count]
-        checked = checked[
-            np.isfinite(oracle.sentence_nats(good.sentences_over(corpus.grammar.words).take(rows[checked])))
-        ]
+        checked = checked[np.isfinite(oracle.sentence_nats(good_sentences.take(rows[checked])))]
         conditions += [condition] * len(checked)
         good_rows.append(rows[checked])
         bad_parts.append(bad.take(checked))

@@ -60,7 +60,8 @@ class _Ngrams:
         """Per token. The paper trains on the end of sentence but leaves it out of the perplexity."""
         test, found, vocabulary = self.work.corpora[0].test, {}, len(self.encoding.tokens)
         sequences = self.encoding.encode(test)
-        packed = [order for order in map(_order, self.rows) if fits_a_key(vocabulary, order)]
+        gold_orders = [_order(row) for row in self.rows if not row.design.is_marginal]
+        packed = [order for order in gold_orders if fits_a_key(vocabulary, order)]
         counted = held_out(self.train, sequences, packed, vocabulary) if packed else None
         for row in self.rows:
             order = _order(row)
