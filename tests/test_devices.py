@@ -1,5 +1,7 @@
 """What is decided for each kind of device, and the check of its fast paths."""
 
+from functools import partial
+
 import pytest
 import torch
 
@@ -7,9 +9,13 @@ from hf_synlm import InputError, InputWarning, load_grammar
 from hf_synlm.corpora.folds import Corpus, Fold
 from hf_synlm.kernels import devices
 from hf_synlm.kernels.grouped import Dropout
-from hf_synlm.kernels.recurrence import numba_cells
+from hf_synlm.kernels.recurrence import numba_cells, tiled
 from hf_synlm.models.registry import Registry
 from hf_synlm.studies.rows.gradient import require_agreement
+
+
+def spoilt(kernel, first, *rest):
+    kernel(0.9 * first, *rest)
 
 
 def test_the_check_passes_here_and_finds_a_wrong_kernel(synlm, monkeypatch):
@@ -18,8 +24,8 @@ def test_the_check_passes_here_and_finds_a_wrong_kernel(synlm, monkeypatch):
         [path, "yes"] for path in ["loss", "gradients"] * 2 + ["search"]
     ]
     assert torch.__version__ in lines[-1]
-    retreat = numba_cells.retreat
-    monkeypatch.setattr(numba_cells, "retreat", lambda gates, *rest: retreat(0.9 * gates, *rest))
+    for module, name in [(numba_cells, "retreat_level"), (tiled, "_backward")]:  # which one runs depends on the CPU
+        monkeypatch.setattr(module, name, partial(spoilt, getattr(module, name)))
     result = synlm.run("check", "--device", "cpu", "--models", "srn")
     assert (result.status, [line.split()[3] for line in result.out.splitlines()[1:3]]) == (1, ["yes", "NO"])
     corpora = [Corpus(Fold(load_grammar(), sentences=30), "LLLLLL", "L")]

@@ -1,12 +1,17 @@
-"""Each kind of cell kernel, and the matrix product, against autograd in float64."""
+"""Each kind of cell kernel, the matrix products and the softmax, against autograd in float64."""
 
+import itertools
+import os
+import subprocess
+import sys
 from importlib import import_module
 
 import numpy as np
 import pytest
 import torch
 
-from hf_synlm.kernels import products
+from hf_synlm.kernels import head, products, tiles
+from hf_synlm.kernels.devices import torch_threads
 from hf_synlm.kernels.recurrence import layer
 from hf_synlm.kernels.recurrence.levels import Levels, Links
 from hf_synlm.models.rnng.plan import _stack_links
@@ -14,6 +19,13 @@ from hf_synlm.models.rnng.plan import _stack_links
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 KERNELS = [("plain", "cpu"), ("numba", "cpu"), pytest.param("triton", "cuda", marks=needs_gpu)]
 MEMBERS, INPUTS = 3, 5
+needs_tiles = pytest.mark.skipif(not torch.backends.cpu.get_cpu_capability().startswith("AVX"), reason="needs AVX2")
+
+
+@pytest.fixture
+def one_thread():
+    with torch_threads(1):
+        yield
 
 
 def sequences(device):
@@ -48,10 +60,23 @@ def one_row_at_a_time(cell, inputs, weights, beneath):
 def test_cells_and_their_gradients_equal_torchs_own(monkeypatch, kind, device, width, scale, cell_class, shape):
     cells = import_module(f"hf_synlm.kernels.recurrence.{kind}_cells")
     monkeypatch.setattr(layer, "cells_for", lambda *arguments: cells)
+    assert_layer_equals(cell_class(INPUTS, width), shape, device, scale)
+
+
+@needs_tiles
+@pytest.mark.parametrize("shape", [sequences, stacks])
+@pytest.mark.parametrize("cell_class", [torch.nn.LSTMCell, torch.nn.RNNCell])
+@pytest.mark.parametrize("widths", [(64, 64), (128, 64), (64, 128)])
+def test_a_tiled_layer_equals_torchs_own(one_thread, monkeypatch, widths, cell_class, shape):
+    monkeypatch.delattr(layer, "_Recurrence")
+    assert_layer_equals(cell_class(*widths), shape, "cpu", 1)
+
+
+def assert_layer_equals(cell, shape, device, scale):
     torch.manual_seed(0)
-    cell, (beneath, levels) = cell_class(INPUTS, width), shape(device)
+    width, (beneath, levels) = cell.hidden_size, shape(device)
     leaves = {name: torch.randn(MEMBERS, *weight.shape) / width**0.5 for name, weight in cell.named_parameters()}
-    leaves["inputs"] = scale * torch.randn(*beneath.shape, INPUTS)
+    leaves["inputs"] = scale * torch.randn(*beneath.shape, cell.input_size)
     to_output = torch.randn(*beneath.shape, width)
 
     def with_gradients(function, **conversion):
@@ -66,15 +91,72 @@ def test_cells_and_their_gradients_equal_torchs_own(monkeypatch, kind, device, w
         torch.testing.assert_close(own, reference, rtol=0, atol=5e-6 * scale * max(1, reference.abs().max().item()))
 
 
-def test_a_large_product_on_one_thread_equals_torchs_own(monkeypatch):
-    monkeypatch.setattr(torch, "get_num_threads", lambda: 1)
+@pytest.mark.parametrize(
+    ("path", "rows", "inner", "columns"),
+    [("Numpy", 300, 130, 140), pytest.param("Tiled", 517, 128, 64, marks=needs_tiles)],
+)
+def test_a_large_product_on_one_thread_equals_torchs_own(one_thread, monkeypatch, path, rows, inner, columns):
+    monkeypatch.setattr(products, "_IS_AMD", True)
     torch.manual_seed(0)
-    leaves = [torch.randn(shape, requires_grad=True) for shape in [(2, 300, 130), (2, 140, 130), (2, 140)]]
+    leaves = [torch.randn(shape, requires_grad=True) for shape in [(2, rows, inner), (2, columns, inner), (2, columns)]]
     left, weight, bias = leaves
-    assert products._goes_to_numpy(left, weight.mT)
-    to_output = torch.randn(2, 300, 140)
+    assert path in products.product(left, weight.mT).grad_fn.name()
+    to_output = torch.randn(2, rows, columns)
     found, expected = (
         (output, *torch.autograd.grad(output, leaves, to_output))
         for output in (products.product(left, weight.mT, bias), left @ weight.mT + bias[:, None])
     )
     torch.testing.assert_close(found, expected, rtol=0, atol=2e-4)
+
+
+def test_tiles_are_exact_on_whole_numbers():
+    random = np.random.RandomState(0)
+    for rows, depth, columns, adds in itertools.product(range(15), [0, 1, 128, 131], [64, 192], [False, True]):
+        result, left, right = (
+            random.randint(-9, 9, shape).astype(np.float32)
+            for shape in [(rows + 2, columns), (depth, rows), (depth, columns)]
+        )
+        expected = result.copy()
+        expected[1:-1] = left.T @ right + adds * result[1:-1]
+        tiles.multiply(result[1:-1], left.T, right, adds)
+        np.testing.assert_array_equal(result, expected)
+
+
+@needs_tiles
+def test_tiles_are_right_without_avx512(tmp_path):
+    haswell = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma", "NUMBA_CACHE_DIR": str(tmp_path)}
+    call = f"import runpy; runpy.run_path({__file__!r})['{test_tiles_are_exact_on_whole_numbers.__name__}']()"
+    subprocess.run([sys.executable, "-c", call], env=os.environ | haswell, check=True)
+
+
+@needs_tiles
+@pytest.mark.parametrize("weighs_alike", [True, False])
+@pytest.mark.parametrize(("rows", "width", "scale"), [(150, 64, 0.3), (64, 128, 0.3), (1, 64, 0.3), (70, 64, 10)])
+def test_the_fused_softmax_equals_cross_entropy(one_thread, monkeypatch, rows, width, scale, weighs_alike):
+    monkeypatch.delattr(head, "target_nats")
+    torch.manual_seed(0)
+    leaves = [scale * torch.randn(2, rows, width), torch.randn(2, 141, width), torch.randn(2, 141)]
+    leaves[2][:, :2] = -torch.inf
+    leaves = [leaf.requires_grad_() for leaf in leaves]
+    targets = torch.randint(2, 141, (2, rows))
+    targets[1, 3::5] = -100
+    to_nats = torch.randn(2, 1 if weighs_alike else rows).expand(2, rows)
+    hidden, table, bias = (leaf.double() for leaf in leaves)
+    plain = torch.nn.functional.cross_entropy(table @ hidden.mT + bias[..., None], targets, reduction="none").float()
+    found, expected = (
+        (nats, *torch.autograd.grad(nats, leaves, to_nats)) for nats in (head.head_nats(*leaves, targets), plain)
+    )
+    for own, reference in zip(found, expected, strict=True):
+        torch.testing.assert_close(own, reference, rtol=0, atol=2e-6 * max(1, scale) * reference.abs().max().item())
+    assert not found[2][:, :2].any()
+    with torch.no_grad():
+        assert torch.equal(head.head_nats(*leaves, targets), found[0])
+
+
+@needs_tiles
+def test_the_fused_softmax_hides_no_fault(one_thread):
+    hidden, table, targets = torch.ones(1, 3, 64), torch.ones(1, 5, 64), torch.tensor([[0, 1, 2]])
+    with pytest.raises(IndexError, match="outside a vocabulary of 5"):
+        head.head_nats(hidden, table, None, targets + 3)
+    table[0, 4, 0] = torch.nan
+    assert head.head_nats(hidden, table, None, targets).isnan().all()

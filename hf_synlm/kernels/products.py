@@ -1,6 +1,6 @@
-"""Batched matrix products. On one CPU thread the large ones go to NumPy.
+"""Batched matrix products. On one CPU thread, narrow ones go to our own tiles, and on AMD large ones to NumPy.
 
-PyTorch's x86 builds call MKL, which on AMD processors is slower than NumPy's OpenBLAS and leaves AVX-512 unused. With
+PyTorch's x86 builds call MKL, which on AMD processors is slower than NumPy's OpenBLAS, and on Intel's faster. With
 several threads, the two libraries' pools would compete for the cores.
 """
 
@@ -9,23 +9,31 @@ from typing import Any
 
 import numpy as np
 import torch
+from llvmlite.binding import get_host_cpu_name
 from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
+from hf_synlm.kernels.tiles import multiply, packed, suits_tiles
+
+_IS_AMD = get_host_cpu_name().startswith("znver")
 # Below this many multiplications a matrix, the detour costs what it gains.
 _LARGE = 2**22
+_TALL = 512  # rows, for the same reason
 
 
 def product(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
     """[members, rows, inner] times [members, inner, columns], plus [members, columns]."""
-    if not _goes_to_numpy(left, right):
+    if left.shape[1] >= _TALL and left.is_contiguous() and suits_tiles(left, *right.shape[1:]):
+        result = _TiledProduct.apply(left, right)
+    elif _goes_to_numpy(left, right):
+        result = _NumpyProduct.apply(left, right)
+    else:
         return torch.bmm(left, right) if bias is None else torch.baddbmm(bias[:, None], left, right)
-    result = _NumpyProduct.apply(left, right)
     return result if bias is None else result.add_(bias[:, None])
 
 
 def _goes_to_numpy(left: Tensor, right: Tensor) -> bool:
-    if not left.is_cpu or left.dtype != torch.float32 or torch.compiler.is_compiling():
+    if not _IS_AMD or not left.is_cpu or left.dtype != torch.float32 or torch.compiler.is_compiling():
         return False
     return left.shape[1] * right.shape[1] * right.shape[2] >= _LARGE and torch.get_num_threads() == 1
 
@@ -48,3 +56,24 @@ class _NumpyProduct(torch.autograd.Function):
         gradient = gradient.contiguous()
         # `right` is a transposed weight, whose gradient should be laid out as it is.
         return product(gradient, right.mT), product(gradient.mT, left).mT
+
+
+class _TiledProduct(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, left: Tensor, right: Tensor) -> Tensor:
+        ctx.save_for_backward(left, right)
+        return _tiled(left, right)
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        left, right = ctx.saved_tensors
+        gradient = gradient.contiguous()
+        return _tiled(gradient, right.mT), _tiled(gradient.mT, left).mT
+
+
+def _tiled(left: Tensor, right: Tensor) -> Tensor:
+    result = left.new_empty(*left.shape[:2], right.shape[2])
+    for arrays in zip(result.numpy(), left.detach().numpy(), packed(right), strict=True):
+        multiply(*arrays, False)
+    return result

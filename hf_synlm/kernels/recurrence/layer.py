@@ -16,13 +16,17 @@ from hf_synlm.kernels.devices import can_compile
 from hf_synlm.kernels.grouped import Weights, widened_type
 from hf_synlm.kernels.products import product
 from hf_synlm.kernels.recurrence.levels import Levels
+from hf_synlm.kernels.recurrence.tiled import TiledLayer
+from hf_synlm.kernels.tiles import suits_tiles
 
 
 def recur(inputs: Tensor, weights: Weights, name: str, levels: Levels) -> Tensor:
     """Hidden states [members, rows, hidden]. `name` has {} where PyTorch's layers say `weight_ih` and the like."""
     bias = weights[name.format("bias_ih")] + weights[name.format("bias_hh")]
-    gates = product(inputs, weights[name.format("weight_ih")].mT)
-    return _Recurrence.apply(gates, bias, weights[name.format("weight_hh")], levels)
+    reading, carrying = weights[name.format("weight_ih")], weights[name.format("weight_hh")]
+    if suits_tiles(inputs, reading.shape[2], carrying.shape[2]):
+        return TiledLayer.apply(inputs, reading, bias, carrying, levels)
+    return _Recurrence.apply(product(inputs, reading.mT), bias, carrying, levels)
 
 
 @cache

@@ -32,11 +32,10 @@ class Recurrent(Neural):
         return bool(config.tie_word_embeddings)
 
     def grouped_nats(self, model: Any, weights: "Weights", inputs: Ints, targets: Ints, dropout: "Dropout") -> "Tensor":
-        from hf_synlm.kernels.grouped import ids_beside, target_nats
-        from hf_synlm.models.recurrent.grouped import recurrent_logits
+        from hf_synlm.kernels.grouped import ids_beside
+        from hf_synlm.models.recurrent.grouped import recurrent_nats
 
-        logits = recurrent_logits(model, weights, ids_beside(weights, inputs), dropout)
-        return target_nats(logits, ids_beside(weights, targets))
+        return recurrent_nats(model, weights, ids_beside(weights, inputs), ids_beside(weights, targets), dropout)
 
     def cpu_group(self, config: Any) -> int:
         return small_models_group(config)

@@ -3,14 +3,16 @@
 from torch import Tensor
 
 from hf_synlm.kernels.grouped import Dropout, Weights, embedded, linear
-from hf_synlm.kernels.products import product
+from hf_synlm.kernels.head import head_nats
 from hf_synlm.kernels.recurrence.layer import recur
 from hf_synlm.kernels.recurrence.levels import Levels
 from hf_synlm.models.recurrent.modeling import RecurrentForCausalLM
 
 
-def recurrent_logits(model: RecurrentForCausalLM, weights: Weights, inputs: Tensor, dropout: Dropout) -> Tensor:
-    """[members, blocks, time] to [members, blocks, time, vocabulary]."""
+def recurrent_nats(
+    model: RecurrentForCausalLM, weights: Weights, inputs: Tensor, targets: Tensor, dropout: Dropout
+) -> Tensor:
+    """The cost of each of [members, blocks, time] targets."""
     members, blocks, time = inputs.shape
     rate = model.config.dropout
     hidden = dropout(embedded(weights["embedding.weight"], inputs.mT.flatten(1)), rate)
@@ -18,5 +20,4 @@ def recurrent_logits(model: RecurrentForCausalLM, weights: Weights, inputs: Tens
         hidden = dropout(recur(hidden, weights, f"layers.{{}}_l{layer}", Levels([blocks] * time)), rate)
     if model.projection is not None:
         hidden = dropout(linear(hidden, weights, "projection"), rate)
-    hidden = hidden.view(members, time, blocks, -1).transpose(1, 2).flatten(1, 2)
-    return product(hidden, weights["embedding.weight"].mT).view(members, blocks, time, -1)
+    return head_nats(hidden, weights["embedding.weight"], None, targets.mT.flatten(1)).view(members, time, blocks).mT

@@ -6,8 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from hf_synlm.corpora.subwords import END, PAD, START
+from hf_synlm.corpora.subwords import END, IGNORED, PAD, START
 from hf_synlm.kernels.grouped import Dropout, Weights, embedded, flat_rows, linear, rows_of, widened_type
+from hf_synlm.kernels.head import head_nats
 from hf_synlm.kernels.products import product
 from hf_synlm.kernels.recurrence.layer import recur
 from hf_synlm.kernels.recurrence.levels import Levels
@@ -58,17 +59,26 @@ def compose(
 
 def action_log_probabilities(config: RNNGConfig, weights: Weights, tops: Tensor) -> Tensor:
     """Over SHIFT, FINISH, the NTs and REDUCE. Top-down order has no FINISH: it ends when its root closes."""
-    logits = _widened(linear(tops, weights, "action_head"))
+    table, bias = _action_head(config, weights)
+    return _widened(product(tops, table.mT, bias)).log_softmax(-1)
+
+
+def _action_head(config: RNNGConfig, weights: Weights) -> tuple[Tensor, Tensor]:
+    bias = weights["action_head.bias"].clone()
     if config.strategy == "td":
-        logits[..., FINISH] = -math.inf
-    return logits.log_softmax(-1)
+        bias[:, FINISH] = -math.inf
+    return weights["action_head.weight"], bias
 
 
 def word_log_probabilities(config: RNNGConfig, weights: Weights, tops: Tensor) -> Tensor:
+    table, bias = _word_head(config, weights)
+    return _widened(product(tops, table.mT, bias)).log_softmax(-1)
+
+
+def _word_head(config: RNNGConfig, weights: Weights) -> tuple[Tensor, Tensor]:
     bias = weights["word_bias"].clone()
     bias[:, PAD] = bias[:, START] = bias[:, END] = -math.inf
-    logits = product(tops, weights["embedding.weight"][:, : config.num_subwords].mT, bias)
-    return _widened(logits).log_softmax(-1)
+    return weights["embedding.weight"][:, : config.num_subwords], bias
 
 
 def token_log_probabilities(config: RNNGConfig, weights: Weights, tops: Tensor) -> Tensor:
@@ -95,12 +105,12 @@ def target_nats(
     is_word = is_subword(config, targets)
     columns = torch.where(targets == END, FINISH, (targets - config.num_subwords + FIRST_NT).clamp(min=0))
     columns = columns.masked_fill(is_word, SHIFT)
-    nats = -action_log_probabilities(config, weights, tops).gather(-1, columns[..., None])[..., 0]
+    is_free = (targets < 0) | (must_end(config, plan) & (targets == END))
+    nats = head_nats(tops, *_action_head(config, weights), columns.masked_fill(is_free, IGNORED))
     # Members hold the same words, in different places. To count them here, the CPU would have to wait for a GPU.
     word_positions = is_word.byte().argsort(dim=1, descending=True, stable=True)[:, :subwords]
-    words = word_log_probabilities(config, weights, rows_of(tops, word_positions))
-    nats = nats.scatter_add(1, word_positions, -words.gather(-1, targets.gather(1, word_positions)[..., None])[..., 0])
-    return nats.masked_fill((targets < 0) | (must_end(config, plan) & (targets == END)), 0)
+    words = head_nats(rows_of(tops, word_positions), *_word_head(config, weights), targets.gather(1, word_positions))
+    return nats.scatter_add(1, word_positions, words)
 
 
 def is_subword(config: RNNGConfig, tokens: Any) -> Any:

@@ -41,11 +41,10 @@ class Transformer(Neural):
         return config.activation_function == "gelu" and config.tie_word_embeddings and not unusual
 
     def grouped_nats(self, model: Any, weights: "Weights", inputs: Ints, targets: Ints, dropout: "Dropout") -> "Tensor":
-        from hf_synlm.kernels.grouped import ids_beside, target_nats
-        from hf_synlm.models.transformer.grouped import transformer_logits
+        from hf_synlm.kernels.grouped import ids_beside
+        from hf_synlm.models.transformer.grouped import transformer_nats
 
-        logits = transformer_logits(model, weights, ids_beside(weights, inputs), dropout)
-        return target_nats(logits, ids_beside(weights, targets))
+        return transformer_nats(model, weights, ids_beside(weights, inputs), ids_beside(weights, targets), dropout)
 
 
 ARCHITECTURES = (Transformer(),)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from hf_synlm.kernels.grouped import Dropout, Weights, compiled_step, compiles, embedded, linear
-from hf_synlm.kernels.products import product
+from hf_synlm.kernels.head import head_nats
 
 
 def initialise_like_fairseq(model: Any) -> None:
@@ -22,8 +22,8 @@ def initialise_like_fairseq(model: Any) -> None:
         layer.fc2.reset_parameters()
 
 
-def transformer_logits(model: Any, weights: Weights, inputs: Tensor, dropout: Dropout) -> Tensor:
-    """[members, blocks, time] to [members, blocks, time, vocabulary]."""
+def transformer_nats(model: Any, weights: Weights, inputs: Tensor, targets: Tensor, dropout: Dropout) -> Tensor:
+    """The cost of each of [members, blocks, time] targets."""
     config = model.config
     members, blocks, time = inputs.shape
     embedding = weights["model.embed_tokens.weight"]
@@ -41,7 +41,8 @@ def transformer_logits(model: Any, weights: Weights, inputs: Tensor, dropout: Dr
             dropout.mask(hidden.shape[1:], config.dropout, hidden),
         )
         hidden = step(hidden, own, future, config.attention_heads, masks)
-    return product(_normalised(hidden, weights, "model.layer_norm"), embedding.mT).view(members, blocks, time, -1)
+    hidden = _normalised(hidden, weights, "model.layer_norm")
+    return head_nats(hidden, embedding, None, targets.flatten(1)).view(targets.shape)
 
 
 def _normalised(hidden: Tensor, weights: Weights, name: str) -> Tensor:

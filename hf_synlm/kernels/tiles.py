@@ -1,0 +1,115 @@
+"""Matrix products inside Numba kernels, for matrices that fit the cache.
+
+A BLAS call first copies its operands into its own layout, which at these sizes costs a third of the time, and it cannot
+be joined to the work on either side. Here a tile of the result stays in registers while the operands are read in place.
+"""
+
+from typing import Any
+
+import torch
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+from numpy.typing import NDArray
+from torch import Tensor
+
+from hf_synlm.arrays import compiled
+
+Array = NDArray[Any]
+# A product's columns must be a multiple of this.
+COLUMNS = 64
+_WIDEST = 128  # beyond it, BLAS earns back its copying
+_DEPTH = 128  # rows of the right operand that stay in the first cache
+
+
+def suits_tiles(like: Tensor, *widths: int) -> bool:
+    """These kernels use one thread, and the registers of x86."""
+    if not like.is_cpu or like.dtype != torch.float32 or torch.compiler.is_compiling():
+        return False
+    if torch.get_num_threads() > 1 or torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"):
+        return False
+    return all(0 < width <= _WIDEST and width % COLUMNS == 0 for width in widths)
+
+
+def packed(tensor: Tensor) -> Array:
+    return tensor.detach().contiguous().numpy()
+
+
+def _tile_shape(context: Any) -> tuple[int, int]:
+    """The floats in a register, and the registers in a tile's row: as many as leave room for the operands."""
+    _, _, features = context.codegen().magic_tuple()
+    return (16, 4) if "+avx512f" in features.split(",") else (8, 2)
+
+
+@intrinsic
+def _tile_columns(typing: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        lanes, across = _tile_shape(context)
+        return context.get_constant(types.intp, lanes * across)
+
+    return types.intp(), generate
+
+
+@intrinsic
+def _tile(typing: Any, result: Any, left: Any, right: Any, place: Any, adds: Any, height: Any) -> Any:
+    """`place` is the tile's first row and column, and the range of the inner index."""
+    if not isinstance(height, types.IntegerLiteral):
+        return None
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        lanes, across = _tile_shape(context)
+        vector = ir.VectorType(ir.FloatType(), lanes)
+        fused = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(vector, [vector] * 3), f"llvm.fmuladd.v{lanes}f32"
+        )
+        arrays = [
+            context.make_array(kind)(context, builder, value)
+            for kind, value in zip(signature.args[:3], arguments[:3], strict=True)
+        ]
+        row, column, start, stop = cgutils.unpack_tuple(builder, arguments[3])
+
+        def address(which: int, *index: Any) -> Any:
+            return cgutils.get_item_pointer(context, builder, signature.args[which], arrays[which], index)
+
+        def vectors(which: int, own_row: Any) -> list[Any]:
+            first = builder.bitcast(address(which, own_row, column), vector.as_pointer())
+            return [builder.gep(first, [row.type(step)]) for step in range(across)]
+
+        # Past the end, the last row is computed again and stored again.
+        last = builder.sub(builder.extract_value(arrays[0].shape, 0), row.type(1))
+        rows = [builder.add(row, row.type(step)) for step in range(height.literal_value)]
+        rows = [builder.select(builder.icmp_signed("<", own, last), own, last) for own in rows]
+        targets = [target for own in rows for target in vectors(0, own)]
+        sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in targets]
+        with builder.if_then(arguments[4]):
+            for total, target in zip(sums, targets, strict=True):
+                builder.store(builder.load(target, align=4), total)
+        with cgutils.for_range(builder, stop, start) as loop:
+            factors = [builder.load(pointer, align=4) for pointer in vectors(2, loop.index)]
+            for step, own in enumerate(rows):
+                one = builder.insert_element(vector(None), builder.load(address(1, own, loop.index)), row.type(0))
+                spread = builder.shuffle_vector(one, one, ir.VectorType(ir.IntType(32), lanes)(None))
+                for total, factor in zip(sums[step * across :], factors, strict=False):
+                    builder.store(builder.call(fused, [spread, factor, builder.load(total)]), total)
+        for total, target in zip(sums, targets, strict=True):
+            builder.store(builder.load(total), target, align=4)
+
+    return types.none(result, left, right, types.UniTuple(types.intp, 4), types.boolean, height), generate
+
+
+@compiled
+def multiply(result: Array, left: Array, right: Array, adds: bool) -> None:
+    """Set `result` to the product, or add the product to it. The rows of `result` and `right` must be contiguous."""
+    rows, depth = left.shape
+    for start in range(0, max(depth, 1), _DEPTH):
+        stop = min(start + _DEPTH, depth)
+        for column in range(0, result.shape[1], _tile_columns()):
+            row = 0
+            while row < rows:
+                if rows - row <= 4 or 6 < rows - row <= 8:
+                    _tile(result, left, right, (row, column, start, stop), adds or start > 0, 4)
+                    row += 4
+                else:
+                    _tile(result, left, right, (row, column, start, stop), adds or start > 0, 6)
+                    row += 6
