@@ -1,5 +1,3 @@
-from functools import cache
-
 import numpy as np
 import pytest
 import torch
@@ -118,19 +116,3 @@ def test_bfloat16_stays_close_to_float32(name):
 def test_a_gpu_trains_as_the_cpu_does(name):
     on_gpu = trained(name, CORPORA, device="cuda", precision="float32")
     torch.testing.assert_close(weights_of(on_gpu, 1), weights_of(trained(name, CORPORA), 1), atol=2e-4, rtol=0)
-
-
-def test_the_compiled_path_trains_alike_in_a_few_graphs(monkeypatch):
-    """CUDA's path, traced on the CPU. Past eight graphs of one function, torch would stop compiling it."""
-    from hf_synlm.models.transformer import grouped as transformer
-
-    expected, graphs = weights_of(trained("transformer", CORPORA, 0.3), 1), []
-
-    @cache
-    def counted(function):
-        return torch.compile(function, backend=lambda graph, inputs: graphs.append(graph) or graph.forward)
-
-    monkeypatch.setattr(transformer, "compiles", lambda like: True)
-    monkeypatch.setattr(transformer, "compiled_step", counted)
-    torch.testing.assert_close(weights_of(trained("transformer", CORPORA, 0.3), 1), expected)
-    assert 1 <= len(graphs) <= 4

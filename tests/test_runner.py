@@ -249,16 +249,18 @@ def test_a_killed_worker_gives_one_message(synlm, write, tmp_path):
     assert result.err.splitlines()[-1].startswith("synlm: a worker process was killed")
 
 
-def test_kernels_run_where_no_cache_can_be_written(monkeypatch):
-    from numba.core.caching import CacheImpl
-
-    from hf_synlm.arrays import compiled
-
-    def doubled(value):
-        return 2 * value
-
-    monkeypatch.setattr(CacheImpl, "_locator_classes", [])
-    assert compiled(doubled)(21) == 42
+def test_kernels_import_and_run_where_no_cache_can_be_written():
+    script = """
+import importlib, numpy, pkgutil
+from numba.core.caching import CacheImpl
+CacheImpl._locator_classes = []
+import hf_synlm
+for module in pkgutil.walk_packages(hf_synlm.__path__, "hf_synlm."):
+    if module.name.split(".")[1] in ("grammar", "trees", "kernels", "search", "models") and "triton" not in module.name:
+        importlib.import_module(module.name)
+assert hf_synlm.kernels.exponentials.sigmoid(numpy.float32(0)) == 0.5
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 NOTEBOOK = """

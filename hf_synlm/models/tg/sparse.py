@@ -1,18 +1,18 @@
 """Attention over each query's own list of keys, for float32 on a CPU. A stack is much shorter than its sentence."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from hf_synlm.arrays import Ints
+from hf_synlm.arrays import Ints, compiled
 
 Array = NDArray[np.float32]
 # Sums may be reordered, so that they vectorise. NaN must still spread.
-_vectorised = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc"})
+_vectorised: Any = partial(compiled, fastmath={"contract", "reassoc"})
 _NO_DROPOUT = np.empty((0, 0), np.float32)
 
 

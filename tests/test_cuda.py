@@ -1,0 +1,155 @@
+"""The CUDA code, as far as it can be tested without a card. The tests that need Triton skip where it is absent."""
+
+import os
+import subprocess
+import sys
+from importlib.util import find_spec
+from itertools import islice, product
+from unittest import mock
+
+import numpy as np
+import pytest
+import test_groups
+import test_recurrence
+import torch
+from fake_card import fake_card
+
+from hf_synlm import load_run
+from hf_synlm.kernels import devices
+from hf_synlm.kernels.recurrence import layer
+
+needs_triton = pytest.mark.skipif(not find_spec("triton"), reason="needs Triton")
+LAYERS = list(product([torch.nn.LSTMCell, torch.nn.RNNCell], [test_recurrence.sequences, test_recurrence.stacks]))
+
+
+@pytest.fixture
+def card(monkeypatch):
+    monkeypatch.setenv(devices.PLAIN_PATH, "1")
+    monkeypatch.setattr(layer, "cells_for", layer.cells_for.__wrapped__)
+    devices.can_compile.cache_clear()
+    with fake_card() as pretended:
+        yield pretended
+    devices.can_compile.cache_clear()
+
+
+def test_the_pretended_card_refuses_what_a_real_one_would(card):
+    there = torch.ones(3, device="cuda")
+    assert (there * torch.tensor(2))[torch.tensor([0])].is_cuda
+    assert there.cpu().numpy().sum() == 3
+    assert card.waits == ["cpu"]
+    for mistake in (lambda: there + torch.ones(3), lambda: torch.ones(3)[there.long()], there[1:].numpy):
+        with pytest.raises((RuntimeError, TypeError), match="on the card"):
+            mistake()
+
+
+def test_the_check_passes_on_a_pretended_card(card, synlm):
+    lines = synlm("check", "--device", "cuda", "--models", "transformer,srn,srnng-lc,tg-td").splitlines()
+    assert {tuple(line.split()[2:4]) for line in lines[1:-2]} == {("float32", "yes"), ("bfloat16", "yes")}
+    assert "a pretended card" in lines[-1]
+
+
+def test_a_study_leaves_no_tensor_behind(card, synlm, write, tmp_path):
+    """Without dropout, whose masks differ, a card must give the CPU's numbers."""
+    small = {name: fields | {"dropout": 0.0} for name, fields in test_groups.SMALL.items()}
+    small["tg"] = {"hidden_size": 16, "intermediate_size": 23, "dropout": 0.0}
+    settings = {
+        "models": "transformer,lstm,srn-lc-marginal,rnng-td,srnng-lc,srnng-lc-marginal,tg-td",
+        "architectures": small, "orders": "LLLLLL,RRRRRR", "comp": "L", "folds": "0", "sentences": 30, "epochs": 1,
+        "recipe": {"warmup_steps": 0, "block_size": 29}, "beam": {"size": 4, "word_size": 2}, "search_sentences": 1,
+        "precision": "float32", "training_seed": "corpus", "save_models": True, "words": True, "jobs": 1,
+    }  # fmt: skip
+    found = {}
+    for device in ("cpu", "cuda"):
+        assert not card.calls
+        synlm("wordorder", "--config", write("own.yaml", str(settings)), "--device", device, "--out", tmp_path / device)
+        found[device] = load_run(tmp_path / device)["perplexities"].set_index(["model", "order"]).perplexity
+    assert card.calls
+    np.testing.assert_allclose(found["cuda"], found["cpu"][found["cuda"].index], rtol=1e-3, equal_nan=False)
+
+
+@pytest.mark.parametrize("name", ["lstm", "rnng-td", "tg-td", "transformer", "3gram"])
+def test_a_saved_model_reads_on_a_card_as_on_the_cpu(name, checkpoints, request, synlm, write):
+    stimuli, model = write("own.txt", "ba da\nda ba ba\n"), checkpoints(name)
+    card = request.getfixturevalue("card")
+    found, expected = (synlm("surprisal", stimuli, "--model", model, "--device", own) for own in ("cuda", "cpu"))
+    assert card.calls or name == "3gram"
+    found, expected = ([float(line.split()[-1]) for line in own.splitlines()[1:]] for own in (found, expected))
+    assert found == pytest.approx(expected, abs=2e-3)
+
+
+@pytest.mark.parametrize("name", ["transformer", "srn", "srnng-td"])
+def test_an_update_never_waits_for_the_card(card, name, monkeypatch):
+    """But in the plain cells, which Triton's replace."""
+    monkeypatch.setattr(layer, "cells_for", lambda *arguments: mock.Mock())
+    *_, updates = test_groups.started(name, test_groups.CORPORA, 0.3, device="cuda")
+    next(updates)
+    card.waits.clear()
+    assert len(list(islice(updates, 2))) == 2
+    assert card.waits == []
+
+
+def in_own_process(function, **environment):
+    """Triton reads its settings when it is imported."""
+    call = f"import test_cuda; test_cuda.{function.__name__}()"
+    path = os.pathsep.join(sys.path)
+    subprocess.run([sys.executable, "-c", call], env=os.environ | {"PYTHONPATH": path} | environment, check=True)
+
+
+def interpret_cells():
+    from hf_synlm.kernels.recurrence import triton_cells
+
+    with mock.patch.object(layer, "cells_for", return_value=triton_cells):
+        for (cell, shape), scale in product(LAYERS, [1, 200]):
+            test_recurrence.assert_layer_equals(cell(5, 7), shape, "cpu", scale)
+
+
+@needs_triton
+def test_tritons_interpreter_gives_torchs_own_cells():
+    in_own_process(interpret_cells, TRITON_INTERPRET="1")
+
+
+@needs_triton
+@pytest.mark.parametrize(("capability", "dtype"), [(90, torch.bfloat16), (75, torch.float32)], ids=["H100", "T4"])
+def test_every_launch_of_the_cells_compiles_for_a_card(capability, dtype, monkeypatch, tmp_path):
+    from triton.backends.compiler import GPUTarget
+    from triton.runtime import driver
+
+    from hf_synlm.kernels.recurrence import triton_cells
+
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
+    stub = mock.Mock(
+        get_current_device=lambda: capability, get_current_target=lambda: GPUTarget("cuda", capability, 32)
+    )
+    monkeypatch.setattr(driver, "_active", stub)
+    monkeypatch.setattr(layer, "cells_for", lambda *arguments: triton_cells)
+    built = set()
+    for kernel in (triton_cells._advance, triton_cells._retreat):
+
+        def build(*arguments, run=kernel.run, **options):
+            built.add(run(*arguments, **options | {"warmup": True}))
+
+        monkeypatch.setattr(kernel, "run", build)
+    for cell, shape in LAYERS:
+        beneath, levels = shape("cpu")
+        weights = {name: own.expand(len(beneath), *own.shape).to(dtype) for name, own in cell(5, 64).named_parameters()}
+        layer.recur(torch.zeros(*beneath.shape, 5, dtype=dtype), weights, "{}", levels).sum().backward()
+    assert all(f".target sm_{capability}" in own.asm["ptx"] and own.asm["cubin"] for own in built)
+    # For each layer and direction, the level at one end and all the others. Any more would stall a first update.
+    assert len(built) == 4 * len(LAYERS)
+
+
+def test_inductor_trains_the_transformer_alike_in_one_graph(monkeypatch, tmp_path):
+    """The last batch of the epoch is short."""
+    from hf_synlm.kernels import grouped
+    from hf_synlm.training import loop
+
+    def weights():
+        return test_groups.weights_of(test_groups.trained("transformer", test_groups.CORPORA, 0.3), 1)
+
+    expected, counters = weights(), torch._dynamo.utils.counters
+    for module in (grouped, loop):
+        monkeypatch.setattr(module, "can_compile", lambda kind: True)
+    torch.compiler.reset()
+    counters.clear()
+    torch.testing.assert_close(weights(), expected, atol=2e-5, rtol=0)
+    assert (counters["stats"]["unique_graphs"], dict(counters["graph_break"])) == (1, {})
