@@ -18,22 +18,21 @@ _MAY_MIX = {"copy_", "_has_compatible_shallow_copy_type", "__set__"}
 _PACKING = {"_pack_padded_sequence", "_pad_packed_sequence"}
 _WAITS = {"item", "tolist", "cpu", "nonzero", "__bool__", "__int__", "__float__", "__index__"}
 _Generator = torch.Generator
+_storages = weakref.WeakSet()  # of all pretended cards, since cached tensors outlive a test
 
 
 class FakeCard(TorchFunctionMode):
     """`waits` names each call at which the CPU would have stood still until the card was done."""
-
-    storages = weakref.WeakSet()  # cached tensors outlive a test
 
     def __init__(self):
         super().__init__()
         self.waits, self.calls = [], 0
 
     def holds(self, value):
-        return isinstance(value, Tensor) and value.untyped_storage() in self.storages
+        return isinstance(value, Tensor) and value.untyped_storage() in _storages
 
     def placed(self, result):
-        self.storages.update(own.untyped_storage() for own in tree_leaves(result) if isinstance(own, Tensor))
+        _storages.update(own.untyped_storage() for own in tree_leaves(result) if isinstance(own, Tensor))
         return result
 
     def __torch_function__(self, function, types, arguments=(), keywords=None):

@@ -15,7 +15,7 @@ from hf_synlm.corpora.subwords import IGNORED
 from hf_synlm.inputs.errors import InputError
 
 _OLD_CACHE = "past_key_values"
-_CACHE = "cache" if "cache" in {field.name for field in fields(CausalLMOutputWithPast)} else _OLD_CACHE
+CACHE_NAME = "cache" if "cache" in {field.name for field in fields(CausalLMOutputWithPast)} else _OLD_CACHE
 
 
 class StateCache:
@@ -40,7 +40,7 @@ class StateCache:
 
 def causal_output(loss: Any, logits: Any, cache: Any = None, hidden_states: Any = None) -> CausalLMOutputWithPast:
     """With the cache under the name that this version's `generate` looks for."""
-    return CausalLMOutputWithPast(loss=loss, logits=logits, hidden_states=hidden_states, **{_CACHE: cache})
+    return CausalLMOutputWithPast(loss=loss, logits=logits, hidden_states=hidden_states, **{CACHE_NAME: cache})
 
 
 def widest_float(device: torch.device) -> torch.dtype:

@@ -11,6 +11,7 @@ import torch
 
 from hf_synlm.arrays import Bools, Floats, Sequences, select_rows
 from hf_synlm.inputs.errors import InputError
+from hf_synlm.models.calling import CACHE_NAME
 from hf_synlm.models.configs import context_size
 from hf_synlm.scoring.causal import TokenCosts, costs_at
 from hf_synlm.scoring.prefixes import packable_length, packed_costs
@@ -78,8 +79,9 @@ def _token_costs(
     needed = len(prompt) + int(tests.lengths.max())
     _require_fit(model, tokenizer, shots, sentences[int(tests.lengths.argmax())], needed)
     # The prompt's last token is read again with each batch, so that one pass gives all of a sentence's scores.
-    cache = getattr(model.base_model(torch.tensor([prompt[:-1]], device=model.device), use_cache=True), "cache", None)
-    if needed <= packable_length(model.config):
+    prompted = model.base_model(torch.tensor([prompt[:-1]], device=model.device), use_cache=True)
+    cache = getattr(prompted, CACHE_NAME, None)
+    if cache is not None and needed <= packable_length(model.config):
         started = tests.started_by(prompt[-1])
         costs = packed_costs(model, started, 2 * batch_size, boundary, cache)
         return tests, TokenCosts(*np.delete(costs, started.offsets[:-1], axis=1))
@@ -106,8 +108,8 @@ def _batch_costs(model: Any, cache: Any, prompt: list[int], tests: Sequences, bo
     mask = torch.nn.functional.pad(tokens >= 0, (len(prompt) - len(given), 0), value=True).long()
     arguments = {}
     if cache is not None:
-        arguments["cache"] = copy.deepcopy(cache)  # the model would extend the prompt's own in place
-        arguments["cache"].reorder_cache(tokens.new_zeros(len(rows)))
+        arguments[CACHE_NAME] = copy.deepcopy(cache)  # the model would extend the prompt's own in place
+        arguments[CACHE_NAME].reorder_cache(tokens.new_zeros(len(rows)))
     logits = model(input_ids=tokens.clamp(min=0), attention_mask=mask, **arguments).logits[:, len(given) - 1 :]
     real = np.flatnonzero(np.arange(logits.shape[1]) < tests.lengths[:, None])
     return costs_at(logits.flatten(0, 1), real, tests.tokens, boundary)

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 
 from hf_synlm.arrays import Bools, Sequences, select_rows
+from hf_synlm.models.calling import CACHE_NAME
 from hf_synlm.models.configs import context_size
 from hf_synlm.scoring.causal import TokenCosts, costs_at, token_costs
 
@@ -66,7 +67,7 @@ def packed_costs(
             attention_mask=torch.where(sees, 0, -torch.inf).to(model.dtype)[None, None],
             position_ids=cached + depths[None],
             # The model would extend the cache in place.
-            **({"use_cache": False} if cache is None else {"cache": copy.deepcopy(cache)}),
+            **({"use_cache": False} if cache is None else {CACHE_NAME: copy.deepcopy(cache)}),
         ).logits[0]
         found = costs_at(logits, np.array(pack.predictors), sequences.tokens[pack.places], boundary)
         costs.nats[pack.places], costs.boundary_nats[pack.places] = found
