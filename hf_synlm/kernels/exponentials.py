@@ -10,6 +10,8 @@ from hf_synlm.arrays import compiled
 
 # Fusing a product with a sum is allowed, and nothing else: `_parts` relies on the order of sums, and NaN must spread.
 vectorised: Any = partial(compiled, fastmath={"contract"})
+# For loops that make no array. Numba would count references, atomically, to each row that they pass on.
+uncounted: Any = partial(vectorised, _nrt=False)
 
 _ZERO, _ONE, _TWO, _LARGEST, _LOG2_E = map(np.float32, [0, 1, 2, 80, math.log2(math.e)])
 _NEGLIGIBLE = np.float32(-60)

@@ -14,7 +14,7 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 from torch import Tensor
 
-from hf_synlm.arrays import compiled
+from hf_synlm.kernels.exponentials import uncounted
 
 Array = NDArray[Any]
 # A product's columns must be a multiple of this.
@@ -98,7 +98,7 @@ def _tile(typing: Any, result: Any, left: Any, right: Any, place: Any, adds: Any
     return types.none(result, left, right, types.UniTuple(types.intp, 4), types.boolean, height), generate
 
 
-@compiled
+@uncounted
 def multiply(result: Array, left: Array, right: Array, adds: bool) -> None:
     """Set `result` to the product, or add the product to it. The rows of `result` and `right` must be contiguous."""
     rows, depth = left.shape

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from hf_synlm.kernels.exponentials import sigmoid, tanh, vectorised
+from hf_synlm.kernels.exponentials import sigmoid, tanh, uncounted
 from hf_synlm.kernels.recurrence.levels import Level, Links
 
 Array = NDArray[Any]
@@ -25,7 +25,9 @@ def advance(
     links: Links | None,
     level: Level,
 ) -> None:
-    advance_level(*arrays_of(gates, bias, carried, output, hiddens, memories), *linked(links), *level)
+    advance_level(
+        *arrays_of(gates, bias, carried, output, hiddens, memories), *linked(links), *level, spare_rows(hiddens)
+    )
 
 
 def retreat(
@@ -41,8 +43,12 @@ def retreat(
 ) -> Tensor | None:
     to_memory = None if memories is None else memories.new_empty(len(gates), level.size, memories.shape[2])
     arrays = arrays_of(gates, memories, to_output, to_next_hidden, to_next_memory, to_gates, to_carried, to_memory)
-    retreat_level(*arrays, *linked(links), *level)
+    retreat_level(*arrays, *linked(links), *level, spare_rows(to_output))
     return to_memory
+
+
+def spare_rows(like: Tensor) -> Array:
+    return np.empty((2, like.shape[2]), np.float32)
 
 
 def arrays_of(*tensors: Tensor | None) -> list[Array]:
@@ -53,31 +59,31 @@ def linked(links: Links | None) -> tuple[Array, ...]:
     return _NO_LINKS if links is None else tuple(link.numpy() for link in links)
 
 
-@vectorised
+@uncounted
 def _add(total: Array, values: Array) -> None:
     for unit in range(len(total)):
         total[unit] += values[unit]
 
 
-@vectorised
+@uncounted
 def _clear(values: Array) -> None:
     for unit in range(len(values)):
         values[unit] = 0
 
 
-@vectorised
+@uncounted
 def squash(values: Array) -> None:
     for unit in range(len(values)):
         values[unit] = tanh(values[unit])
 
 
-@vectorised
+@uncounted
 def _open(values: Array) -> None:
     for unit in range(len(values)):
         values[unit] = sigmoid(values[unit])
 
 
-@vectorised
+@uncounted
 def lstm(gates: Array, memory: Array, hidden: Array, new_memory: Array) -> None:
     size = len(hidden)
     write, keep, content, show = gates[:size], gates[size : 2 * size], gates[2 * size : 3 * size], gates[3 * size :]
@@ -89,7 +95,7 @@ def lstm(gates: Array, memory: Array, hidden: Array, new_memory: Array) -> None:
         new_memory[unit], hidden[unit] = cell, show[unit] * tanh(cell)
 
 
-@vectorised
+@uncounted
 def _lstm_gradients(gates: Array, memory: Array, to_hidden: Array, to_cell: Array, to_gates: Array) -> None:
     """`to_cell` comes as the gradient of the new memory, and leaves as that of the old."""
     size = len(memory)
@@ -110,13 +116,12 @@ def _lstm_gradients(gates: Array, memory: Array, to_hidden: Array, to_cell: Arra
         to_keep[unit] = to_cell[unit] * memory[unit] * (_ONE - keep[unit])
 
 
-@vectorised
+@uncounted
 def advance_level(
     gates: Array, bias: Array, carried: Array, output: Array, hiddens: Array, memories: Array,
-    first_row: Array, next_row: Array, slots: Array, start: int, size: int, following: int,
+    first_row: Array, next_row: Array, slots: Array, start: int, size: int, following: int, spare: Array,
 ) -> None:  # fmt: skip
     is_linked, width = len(slots) > 0, output.shape[2]
-    unkept = np.empty(width, np.float32)
     for member in range(len(gates)):
         for place in range(size):
             row = first_row[member, start + place] if is_linked else start + place
@@ -127,7 +132,7 @@ def advance_level(
                 for unit in range(carried.shape[2] if len(carried) else 0):
                     gates[member, row, unit] += carried[member, place, unit]
                 if len(memories):
-                    new_memory = memories[member, slot] if slot >= 0 else unkept
+                    new_memory = memories[member, slot] if slot >= 0 else spare[0]
                     lstm(gates[member, row], memories[member, start + place], output[member, row], new_memory)
                 else:
                     for unit in range(width):
@@ -137,20 +142,20 @@ def advance_level(
                 row = next_row[member, row] if is_linked else -1
 
 
-@vectorised
+@uncounted
 def retreat_level(
     gates: Array, memories: Array, to_output: Array, to_next_hidden: Array, to_next_memory: Array, to_gates: Array,
     to_carried: Array, to_memory: Array, first_row: Array, next_row: Array, slots: Array,
-    start: int, size: int, following: int,
+    start: int, size: int, following: int, spare: Array,
 ) -> None:  # fmt: skip
     is_linked, stop, width = len(slots) > 0, start + size, to_output.shape[2]
-    to_hidden, to_cell = np.empty(width, np.float32), np.empty(width, np.float32)
+    to_hidden, to_cell = spare[0], spare[1]
     for member in range(len(gates)):
-        if is_linked:
-            _clear(to_carried[member, start:stop].reshape(-1))
-        if len(memories):
-            _clear(to_memory[member, :size].reshape(-1))
         for place in range(size):
+            if is_linked:
+                _clear(to_carried[member, start + place])
+            if len(memories):
+                _clear(to_memory[member, place])
             row = first_row[member, start + place] if is_linked else start + place
             while row >= 0:
                 slot = slots[member, row] if is_linked else row + size if place < following else -1

@@ -50,6 +50,7 @@ def _forward(
     memories: Array, first_row: Array, next_row: Array, slots: Array, sizes: Array,
 ) -> None:  # fmt: skip
     carried = np.empty((1, sizes.max(), gates.shape[2]), np.float32)
+    spare = np.empty((2, hiddens.shape[2]), np.float32)
     for member in range(len(inputs)):
         own, start = slice(member, member + 1), 0
         multiply(gates[member], inputs[member], reading[member], False)
@@ -59,7 +60,7 @@ def _forward(
                 multiply(carried[0, :size], hiddens[member, start : start + size], carrying[member], False)
             advance_level(
                 gates[own], bias[own], carried[: min(level, 1)], output[own], hiddens[own], memories[own],
-                first_row[own], next_row[own], slots[own], start, size, sizes[level + 1],
+                first_row[own], next_row[own], slots[own], start, size, sizes[level + 1], spare,
             )  # fmt: skip
             start += size
 
@@ -74,7 +75,7 @@ def _backward(
     to_carried = np.empty((1, hiddens.shape[1], gates.shape[2]), np.float32) if len(slots) else to_gates
     to_hidden = np.empty((1, sizes.max(), hiddens.shape[2]), np.float32)
     to_memory, to_next_memory = np.empty_like(to_hidden), np.empty_like(to_hidden)
-    sums = np.empty(gates.shape[2])
+    sums, spare = np.empty(gates.shape[2]), np.empty((2, hiddens.shape[2]), np.float32)
     for member in range(len(inputs)):
         own, start = slice(member, member + 1), hiddens.shape[1]
         sums[:] = 0
@@ -83,7 +84,7 @@ def _backward(
             start -= size
             retreat_level(
                 gates[own], memories[own], to_output[own], to_hidden, to_next_memory, to_gates, to_carried, to_memory,
-                first_row[own], next_row[own], slots[own], start, size, sizes[level + 1],
+                first_row[own], next_row[own], slots[own], start, size, sizes[level + 1], spare,
             )  # fmt: skip
             to_memory, to_next_memory = to_next_memory, to_memory
             if level:
