@@ -4,6 +4,10 @@ On a CPU, one at a time is one process a core, and a group gets either one core 
 stock class (XGLM, cuDNN's LSTM) or rnng-pytorch, and each group's share of the card's measured peak is given too.
 """
 
+import os
+import re
+import subprocess
+import sys
 import tempfile
 from itertools import islice, product
 from pathlib import Path
@@ -64,11 +68,20 @@ def warm_up(device):
     return 1 if device == "cpu" else 5
 
 
-def on_cpu(models):
+def best_of(checkout, name):
+    """Another version's own benchmark, at the fastest of its three ways."""
+    command = [sys.executable, checkout / "benchmarks" / "groups.py", "--models", name]
+    environment = os.environ | {"PYTHONPATH": str(checkout)}
+    printed = subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE, text=True).stdout
+    return min(map(float, re.findall(r"([\d.]+) s[;.]", printed)))
+
+
+def on_cpu(models, checkout):
     cores = core_count()
     with worker_pool(cores) as pool:
         for name in models:
-            size, count = (16 if name.startswith("sr") else 4), (3 if name == "rnng-td" else 12)
+            chosen = Gradient().group_size(*planned(name, "cpu"))
+            size, count = max(chosen, 4), (3 if name == "rnng-td" else 12)
             alone, grouped = (
                 max(
                     job.result()
@@ -78,12 +91,13 @@ def on_cpu(models):
                 for members in (1, size)
             )
             threaded = pool.submit(model_seconds, name, size, "cpu", cores, count).result()
-            chosen = Gradient().group_size(*planned(name, "cpu"))
             print(
-                f"{name}: one model a core {alone:.0f} s; a group of {size} a core {grouped:.0f} s; "
-                f"one such group on {cores} cores {threaded:.0f} s. The study trains {chosen} a core.",
+                f"{name}: one model a core {alone:.1f} s; a group of {size} a core {grouped:.1f} s; "
+                f"one such group on {cores} cores {threaded:.1f} s. The study trains {chosen} a core.",
                 flush=True,
             )
+            if checkout:
+                compare(name, grouped if chosen > 1 else alone, checkout.name, best_of(checkout.resolve(), name))
 
 
 def on_gpu(models, device, peer, most):
@@ -129,9 +143,10 @@ def main():
     parser.add_argument("--models", default=",".join(MODELS))
     parser.add_argument("--peer", type=Path, help="a checkout of rnng-pytorch, changed as rnng.py says; for a GPU")
     parser.add_argument("--group-size", type=int, default=len(CORPORA), help="at most; for a GPU")
+    parser.add_argument("--checkout", type=Path, help="another version of hf_synlm to compare with; for a CPU")
     options = parser.parse_args()
     if options.device == "cpu":
-        on_cpu(options.models.split(","))
+        on_cpu(options.models.split(","), options.checkout)
     else:
         on_gpu(options.models.split(","), options.device, options.peer, options.group_size)
 
