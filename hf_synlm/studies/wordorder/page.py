@@ -52,8 +52,13 @@ def _figure(name: str, *arguments: Any) -> Callable[[], Any]:
     return lambda: getattr(import_module(f"{__package__}.figures"), name)(*arguments)
 
 
+def _mean(values: pd.Series) -> float:
+    """A diverged run must show. Before pandas 3, a group's own `mean` always skips NaN."""
+    return float(values.mean(skipna=False))
+
+
 def mean_table(runs: pd.DataFrame) -> TextTable:
-    means = runs.drop(columns=["fold", "order", "comp"]).groupby("model", sort=False).mean(skipna=False)
+    means = runs.drop(columns=["fold", "order", "comp"]).groupby("model", sort=False).agg(_mean)
     means.insert(0, "runs", runs.groupby("model").size())
     table = TextTable.of(means.rename(columns=lambda name: name.replace("_", " ")), ".5g", "Means over all runs.")
     if "parameters" in means:
@@ -177,9 +182,9 @@ def _references(run: WordOrderRun) -> Iterator[Section]:
         rows = []
         for model, own in reference.groupby("model", sort=False):
             others = run.replicates[(run.replicates["model"] == model) & run.replicates["fold"].isin(own["fold"])]
-            bits = others.groupby("order")["bits_per_word"].mean(skipna=False).dropna().sort_values()
+            bits = others.groupby("order")["bits_per_word"].agg(_mean).dropna().sort_values()
             ends = [f"{bits.iloc[end]:.3f} ({bits.index[end]})" if len(bits) else "–" for end in (0, -1)]
-            rows.append([str(model), number(own["bits_per_word"].mean(skipna=False), ".3f"), *ends])
+            rows.append([str(model), number(_mean(own["bits_per_word"]), ".3f"), *ends])
         text = f"The order {name} is a reference, and is not scored: no fixed order is quite the real one."
         header = ["model", str(name), "easiest order", "hardest order"]
         yield Section(f"The {name} order", text, [TextTable(header, rows, "Bits per word.")])
@@ -215,7 +220,7 @@ def _generalisation(run: WordOrderRun) -> Iterator[Section]:
         text = f"Models were trained on sentences of at most {longest} words. Every figure here is of longer ones."
         yield Section("Length generalisation", text)
     if "curves" in frames:
-        means = frames["curves"].groupby(["model", "stage"], sort=False)["perplexity"].mean(skipna=False).reset_index()
+        means = frames["curves"].groupby(["model", "stage"], sort=False)["perplexity"].agg(_mean).reset_index()
         grid = (
             model_grid(means, "stage", "perplexity")
             .sort_index(axis=1)
@@ -230,8 +235,8 @@ def _generalisation(run: WordOrderRun) -> Iterator[Section]:
 
 def _minimal_pairs(pairs: pd.DataFrame) -> Section:
     def accuracy(*keys: str) -> pd.Series:
-        totals = pairs.groupby(["model", "condition", *keys], sort=False)[["correct", "pairs"]].sum(skipna=False)
-        return 100 * totals["correct"] / totals["pairs"]
+        groups = pairs.groupby(["model", "condition", *keys], sort=False)
+        return 100 * groups["correct"].agg(lambda own: own.sum(skipna=False)) / groups["pairs"].sum()
 
     def part(values: pd.Series, kind: str) -> pd.DataFrame:
         grid = model_grid(values.reset_index(name="value"), "condition", "value").filter(regex=f"^{kind}")
