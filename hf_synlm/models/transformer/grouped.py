@@ -50,14 +50,14 @@ def _normalised(hidden: Tensor, weights: Weights, name: str) -> Tensor:
     return torch.addcmul(weights[f"{name}.bias"][:, None], standard, weights[f"{name}.weight"][:, None])
 
 
+def _added(hidden: Tensor, update: Tensor, mask: Tensor | None) -> Tensor:
+    return hidden + update if mask is None else torch.addcmul(hidden, update, mask)
+
+
 def _layer(hidden: Tensor, weights: Weights, future: Tensor, heads: int, masks: tuple[Tensor | None, ...]) -> Tensor:
     members, rows, width = hidden.shape
     time = len(future)
     attention_mask, *residual_masks = masks
-
-    def added(update: Tensor, mask: Tensor | None) -> Tensor:
-        return hidden + update if mask is None else torch.addcmul(hidden, update, mask)
-
     normal = _normalised(hidden, weights, "self_attn_layer_norm")
     query, key, value = (
         linear(normal, weights, f"self_attn.{part}_proj")
@@ -70,6 +70,8 @@ def _layer(hidden: Tensor, weights: Weights, future: Tensor, heads: int, masks: 
     if attention_mask is not None:
         attention = (attention.view(members, *attention_mask.shape) * attention_mask).view(-1, time, time)
     mixed = torch.bmm(attention, value).view(-1, heads, time, width // heads).transpose(1, 2)
-    hidden = added(linear(mixed.reshape(members, rows, width), weights, "self_attn.out_proj"), residual_masks[0])
+    hidden = _added(
+        hidden, linear(mixed.reshape(members, rows, width), weights, "self_attn.out_proj"), residual_masks[0]
+    )
     inner = nn.functional.gelu(linear(_normalised(hidden, weights, "final_layer_norm"), weights, "fc1"))
-    return added(linear(inner, weights, "fc2"), residual_masks[1])
+    return _added(hidden, linear(inner, weights, "fc2"), residual_masks[1])
