@@ -51,6 +51,7 @@ class FakeCard(TorchFunctionMode):
         if keywords.get("device") is not None and name != "_parse_to":
             if torch.device(keywords["device"]).type != "cuda":
                 return function(*arguments, **keywords)
+            self.waits += [name] * (name in ("tensor", "as_tensor") and not is_there)
             return self.placed(function(*arguments, **keywords | {"device": HOST}).clone())
         if not is_there:
             return function(*arguments, **keywords)
@@ -69,6 +70,8 @@ class FakeCard(TorchFunctionMode):
         if arguments and self.holds(arguments[0]):
             device = CARD
         goes_there = self.holds(tensor) if device is None else device.type == "cuda"
+        if goes_there and not self.holds(tensor) and not keywords.get("non_blocking"):
+            self.waits.append(name)
         result = tensor.to(dtype or tensor.dtype, copy=goes_there != self.holds(tensor))
         return self.placed(result) if goes_there else result
 
