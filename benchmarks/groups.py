@@ -78,10 +78,10 @@ def best_of(checkout, name):
 
 def on_cpu(models, checkout):
     cores = core_count()
-    with worker_pool(cores) as pool:
-        for name in models:
-            chosen = Gradient().group_size(*planned(name, "cpu"))
-            size, count = max(chosen, 4), (3 if name == "rnng-td" else 12)
+    for name in models:
+        chosen = Gradient().group_size(*planned(name, "cpu"))
+        size, count = max(chosen, 4), (3 if name == "rnng-td" else 12)
+        with worker_pool(cores) as pool:
             alone, grouped = (
                 max(
                     job.result()
@@ -91,13 +91,13 @@ def on_cpu(models, checkout):
                 for members in (1, size)
             )
             threaded = pool.submit(model_seconds, name, size, "cpu", cores, count).result()
-            print(
-                f"{name}: one model a core {alone:.1f} s; a group of {size} a core {grouped:.1f} s; "
-                f"one such group on {cores} cores {threaded:.1f} s. The study trains {chosen} a core.",
-                flush=True,
-            )
-            if checkout:
-                compare(name, grouped if chosen > 1 else alone, checkout.name, best_of(checkout.resolve(), name))
+        print(
+            f"{name}: one model a core {alone:.1f} s; a group of {size} a core {grouped:.1f} s; "
+            f"one such group on {cores} cores {threaded:.1f} s. The study trains {chosen} a core.",
+            flush=True,
+        )
+        if checkout:
+            compare(name, grouped if chosen > 1 else alone, checkout.name, best_of(checkout.resolve(), name))
 
 
 def on_gpu(models, device, peer, most):
