@@ -1,0 +1,37 @@
+"""A plugin that adds `srn-seed-one`: the SRN, from the initial weights that fairseq draws with its default seed.
+
+The word-order paper's script gives fairseq no seed, so all its SRNs start from these, in every order and fold.
+Use it with the authors' grammar and --tokenizer sentencepiece, whose pieces then have fairseq's ids.
+"""
+
+from typing import Any
+
+import torch
+from torch import nn
+
+import hf_synlm
+from hf_synlm.models.recurrent.architecture import Recurrent
+
+PIECES, WIDTH = 512, 64
+START, PAD, END, UNKNOWN = range(4)  # fairseq's ids
+
+
+class SeedOneSRN(Recurrent):
+    presets = {"srn-seed-one": Recurrent.presets["srn"]}  # noqa: RUF012
+
+    def build(self, *arguments: Any) -> Any:
+        model = super().build(*arguments)
+        with torch.random.fork_rng([]), torch.no_grad():
+            torch.manual_seed(1)
+            # Each layer draws its usual weights before they are replaced, which moves the generator on.
+            table = nn.Embedding(PIECES, WIDTH).weight.uniform_(-0.1, 0.1)
+            table[PAD] = 0
+            rare_letters = [UNKNOWN] * (model.config.vocab_size - PIECES)
+            model.embedding.weight.copy_(table[[PAD, UNKNOWN, START, END, *range(4, PIECES), *rare_letters]])
+            for layer in range(2):
+                for name, weight in nn.RNNCell(WIDTH, WIDTH).named_parameters():
+                    getattr(model.layers, f"{name}_l{layer}").copy_(weight.uniform_(-0.1, 0.1))
+        return model
+
+
+hf_synlm.register_model("srn-seed-one", SeedOneSRN())
