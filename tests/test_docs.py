@@ -2,8 +2,10 @@
 
 import re
 import shlex
+import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from conftest import ROOT
 
@@ -55,3 +57,14 @@ def test_links_lead_somewhere(page):
 def test_the_reference_lists_the_public_api():
     text = (ROOT / "docs/reference.md").read_text()
     assert [name for name in hf_synlm.__all__ if f"`{name}" not in text] == []
+
+
+def test_the_stored_neural_run_rebuilds_from_a_copy(synlm, tmp_path):
+    stored = ROOT / "docs/runs/neural"
+    assert {path.name for path in stored.iterdir()} == {"run.json", "results.jsonl", "typology.json"}
+    synlm("report", shutil.copytree(stored, tmp_path / "neural"))
+    scores = pd.read_csv(tmp_path / "neural/scores.csv").pivot(index="model", columns="metric", values="mean")
+    manual = (ROOT / "docs/neural.md").read_text()
+    assert len(scores)
+    for model, own in scores[["global", "local", "mrr", "harmony", "left"]].iterrows():
+        assert f"| {model} | ours | {' | '.join(f'{score:.1f}' for score in own)} |" in manual.replace("−", "-")
