@@ -14,11 +14,13 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import hf_synlm
+from hf_synlm.grammar.switches import PAPER_SWITCHES
 from hf_synlm.report.drawing import BLUE, GREY, panels
 from hf_synlm.report.figure_files import write_figure
+from hf_synlm.typology.perplexities import has_diverged
+from hf_synlm.typology.scores import METRICS
 
-SWITCHES = ("S", "VP", "PP", "NP", "Rel", "Case")
-METRICS = ["global", "local", "mrr", "harmony", "left"]
+SWITCHES = [switch.name for switch in PAPER_SWITCHES if switch.in_name]
 
 
 def by_order(rows: pd.DataFrame) -> pd.DataFrame:
@@ -37,9 +39,10 @@ def effects_of(perplexities: pd.Series) -> np.ndarray:
     return 100 * np.linalg.lstsq(np.array(signs), np.log(perplexities))[0][1:]
 
 
-def without_diverged(ours: pd.Series, theirs: pd.DataFrame) -> tuple[pd.Series, pd.DataFrame]:
+def without_diverged(ours: pd.Series, published: pd.DataFrame) -> tuple[pd.Series, pd.DataFrame]:
     """Only the published runs decide what is left out."""
-    sound = theirs.index[(theirs <= 2 * theirs.median()).all(axis=1)].intersection(ours.index)
+    theirs = by_order(published).drop(published.order[has_diverged(published)])
+    sound = theirs.index.intersection(ours.index)
     return ours[sound], theirs.loc[sound]
 
 
@@ -48,7 +51,7 @@ def show(header: list[str], rows: list[list[str]]) -> None:
 
 
 def scatter(pairs: dict[str, tuple[pd.Series, pd.DataFrame]]) -> Figure:
-    figure, axes = panels(len(pairs), min(len(pairs), 4), 2.7, 2.7)
+    figure, axes = panels(len(pairs), 4, 2.7, 2.7)
     for own, (model, (ours, theirs)) in zip(axes, pairs.items(), strict=False):
         mean = theirs.mean(axis=1)
         own.axline((mean.mean(),) * 2, slope=1, color=GREY, linewidth=0.7)
@@ -71,10 +74,10 @@ def main() -> None:
         if whole.empty:
             continue
         ours = by_order(whole)[options.fold]
-        theirs = by_order(published[published.model == model.removesuffix("-seed-one")])
+        theirs = published[published.model == model.removesuffix("-seed-one")]
         if len(ours) == 2 ** len(SWITCHES):
             scores.append([model, "ours", *scores_of(ours)])
-            scores += [["", "published", *scores_of(theirs[options.fold])]] if len(theirs) else []
+            scores += [["", "published", *scores_of(by_order(theirs)[options.fold])]] if len(theirs) else []
         if theirs.empty:
             continue
         kept, folds = pairs[model] = without_diverged(ours, theirs)

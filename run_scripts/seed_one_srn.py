@@ -10,6 +10,7 @@ import torch
 from torch import nn
 
 import hf_synlm
+from hf_synlm.kernels.devices import seeded_torch
 from hf_synlm.models.recurrent.architecture import Recurrent
 
 PIECES, WIDTH = 512, 64
@@ -21,8 +22,7 @@ class SeedOneSRN(Recurrent):
 
     def build(self, *arguments: Any) -> Any:
         model = super().build(*arguments)
-        with torch.random.fork_rng([]), torch.no_grad():
-            torch.manual_seed(1)
+        with seeded_torch(1, "cpu"), torch.no_grad():
             # Each layer draws its usual weights before they are replaced, which moves the generator on.
             table = nn.Embedding(PIECES, WIDTH).weight.uniform_(-0.1, 0.1)
             table[PAD] = 0
