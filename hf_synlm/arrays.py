@@ -1,7 +1,8 @@
-"""Ragged integer arrays, and the decorator for compiled loops over them."""
+"""Ragged integer arrays, and the decorators for compiled loops over them."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from typing import Any, TypeVar
 
@@ -21,6 +22,14 @@ def compiled(function: FunctionT, **options: Any) -> FunctionT:
         return numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function)
     except RuntimeError:  # neither the install nor the home folder can hold a cache, so each process compiles
         return numba.njit(nogil=True, error_model="numpy", **options)(function)
+
+
+# Only fusing a product with a sum is allowed: our exponentials rely on the order of sums, and NaN must spread.
+vectorised: Any = partial(compiled, fastmath={"contract"})
+# For loops that make no array. Numba would count references, atomically, to each row that they pass on.
+uncounted: Any = partial(vectorised, _nrt=False)
+# A sum along a row is vectorised only if its terms may be taken in any order.
+in_any_order: Any = partial(uncounted, fastmath={"contract", "reassoc"})
 
 
 def inlined(function: FunctionT) -> FunctionT:

@@ -1,23 +1,20 @@
 """Exponentials in float32 for Numba's loops. A call to the C library would keep a loop from vectorising."""
 
 import math
-from functools import partial
-from typing import Any
 
 import numpy as np
 
-from hf_synlm.arrays import compiled
-
-# Fusing a product with a sum is allowed, and nothing else: `_parts` relies on the order of sums, and NaN must spread.
-vectorised: Any = partial(compiled, fastmath={"contract"})
-# For loops that make no array. Numba would count references, atomically, to each row that they pass on.
-uncounted: Any = partial(vectorised, _nrt=False)
+from hf_synlm.arrays import uncounted, vectorised
+from hf_synlm.kernels.tiles import Array
 
 _ZERO, _ONE, _TWO, _LARGEST, _LOG2_E = map(np.float32, [0, 1, 2, 80, math.log2(math.e)])
 _NEGLIGIBLE = np.float32(-60)
 _ROUNDER = np.float32(1.5 * 2**23)  # a sum with this is a whole number, which its lowest bits hold
 _LN2_HIGH, _LN2_LOW = map(np.float32, [355 / 512, math.log(2) - 355 / 512])  # multiples of the first are exact
 _TAYLOR = tuple(np.float32(1 / math.factorial(power)) for power in range(7, 0, -1))
+# The normal tail as a series in 1 / (1 + _TAIL_RATE |x|), within 7.5e-8: Abramowitz and Stegun, 26.2.17.
+_TAIL = tuple(map(np.float32, [1.330274429, -1.821255978, 1.781477937, -0.356563782, 0.319381530]))
+_TAIL_RATE, _NORMAL_PEAK = map(np.float32, [0.2316419, (2 * math.pi) ** -0.5])
 
 
 @vectorised
@@ -54,3 +51,28 @@ def sigmoid(x: np.float32) -> np.float32:
 def tanh(x: np.float32) -> np.float32:
     excess = _expm1(_TWO * x)
     return excess / (excess + _TWO)
+
+
+@vectorised
+def gelu(x: np.float32) -> tuple[np.float32, np.float32]:
+    """Its value and its slope."""
+    density = _NORMAL_PEAK * share(-x * x / _TWO)
+    step, series = _ONE / (_ONE + _TAIL_RATE * abs(x)), _ZERO
+    for coefficient in _TAIL:
+        series = (series + coefficient) * step
+    below = density * series if x < _ZERO else _ONE - density * series
+    return x * below, below + x * density
+
+
+@uncounted
+def exponentiate(logits: Array, largest: Array, totals: Array) -> None:
+    """A softmax down each column, in place, but for the division by `totals`."""
+    largest[:], totals[:] = -np.inf, 0
+    for row in range(len(logits)):
+        for column in range(logits.shape[1]):
+            logit = logits[row, column]
+            largest[column] = logit if logit > largest[column] else largest[column]
+    for row in range(len(logits)):
+        for column in range(logits.shape[1]):
+            logits[row, column] = found = share(logits[row, column] - largest[column])
+            totals[column] += found

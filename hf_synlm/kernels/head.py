@@ -4,20 +4,17 @@ The logits of a batch are far larger than the cache. On a CPU, a few dozen token
 states to their costs and gradients, and the logits are never stored.
 """
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from hf_synlm.arrays import compiled
-from hf_synlm.kernels.exponentials import share, vectorised
+from hf_synlm.arrays import in_any_order, vectorised
+from hf_synlm.kernels.exponentials import exponentiate
 from hf_synlm.kernels.grouped import target_nats
 from hf_synlm.kernels.products import product
-from hf_synlm.kernels.tiles import COLUMNS, Array, multiply, packed, suits_tiles
-
-_in_any_order: Any = partial(compiled, fastmath={"contract", "reassoc"})
+from hf_synlm.kernels.tiles import COLUMNS, Array, multiply, packed, scratch, suits_tiles, transpose
 
 
 def head_nats(hidden: Tensor, table: Tensor, bias: Tensor | None, targets: Tensor) -> Tensor:
@@ -74,20 +71,22 @@ def _costs(
 ) -> None:  # fmt: skip
     """Tokens lie along the columns of `shares`, so that the softmax is the same steps for all of them."""
     width = hidden.shape[1]
-    across, scaled = np.zeros((width, COLUMNS), np.float32), np.empty((COLUMNS, width), np.float32)
-    shares = np.empty((len(table), COLUMNS), np.float32)
+    across, scaled = scratch(1, width, COLUMNS)[0], scratch(1, COLUMNS, width)[0]
+    shares = scratch(1, len(table), COLUMNS)[0]
     largest, totals = np.empty(COLUMNS, np.float32), np.empty(COLUMNS, np.float32)
     scales = np.empty(COLUMNS, np.float32)
     for start in range(0, len(hidden), COLUMNS):
         count = min(COLUMNS, len(hidden) - start)
-        for token in range(count):
-            for unit in range(width):
-                across[unit, token] = hidden[start + token, unit]
+        transpose(across, hidden[start : start + count])
         multiply(shares, table, across, False)
+        for word in range(len(table)):
+            own = bias[word]
+            for token in range(shares.shape[1]):
+                shares[word, token] += own
         for token in range(count):
             target = targets[start + token]
-            nats[start + token] = shares[target, token] + bias[target] if target >= 0 else 0
-        _exponentiate(shares, bias, largest, totals)
+            nats[start + token] = shares[target, token] if target >= 0 else 0
+        exponentiate(shares, largest, totals)
         for token in range(count):
             if targets[start + token] >= 0:
                 nats[start + token] = largest[token] - nats[start + token] + np.log(totals[token])
@@ -110,23 +109,7 @@ def _costs(
             _add_weighted(to_bias, shares, scales)
 
 
-@vectorised
-def _exponentiate(logits: Array, bias: Array, largest: Array, totals: Array) -> None:
-    largest[:], totals[:] = -np.inf, 0
-    for word in range(len(logits)):
-        own = bias[word]
-        for token in range(logits.shape[1]):
-            logit = logits[word, token] + own
-            largest[token] = logit if logit > largest[token] else largest[token]
-    for word in range(len(logits)):
-        own = bias[word]
-        for token in range(logits.shape[1]):
-            found = share(logits[word, token] + own - largest[token])
-            logits[word, token] = found
-            totals[token] += found
-
-
-@_in_any_order
+@in_any_order
 def _add_weighted(sums: Array, shares: Array, scales: Array) -> None:
     for word in range(len(shares)):
         total = np.float32(0)

@@ -6,6 +6,7 @@ be joined to the work on either side. Here a tile of the result stays in registe
 
 from typing import Any
 
+import numpy as np
 import torch
 from llvmlite import ir
 from numba import types
@@ -14,13 +15,14 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 from torch import Tensor
 
-from hf_synlm.kernels.exponentials import uncounted
+from hf_synlm.arrays import compiled, inlined, uncounted
 
 Array = NDArray[Any]
 # A product's columns must be a multiple of this.
 COLUMNS = 64
 _WIDEST = 128  # beyond it, BLAS earns back its copying
 _DEPTH = 128  # rows of the right operand that stay in the first cache
+_LINE = 16  # floats in a line of the cache
 
 
 def suits_tiles(like: Tensor, *widths: int) -> bool:
@@ -34,6 +36,25 @@ def suits_tiles(like: Tensor, *widths: int) -> bool:
 
 def packed(tensor: Tensor) -> Array:
     return tensor.detach().contiguous().numpy()
+
+
+@compiled
+def scratch(count: int, rows: int, columns: int) -> Array:
+    """An array that begins on a line of the cache, as torch's do. Numba's may not, which slows a product by a fifth."""
+    size = count * rows * columns
+    room = np.empty(size + _LINE, np.float32)
+    start = -np.int64(room.ctypes.data // 4) % _LINE
+    return room[start : start + size].reshape(count, rows, columns)
+
+
+@uncounted
+def transpose(result: Array, source: Array) -> None:
+    """As many columns of `source` as `result` has rows. Its columns past the rows of `source` become zero."""
+    for column in range(len(result)):
+        for row in range(len(source)):
+            result[column, row] = source[row, column]
+        for row in range(len(source), result.shape[1]):
+            result[column, row] = 0
 
 
 def _tile_shape(context: Any) -> tuple[int, int]:
@@ -98,9 +119,14 @@ def _tile(typing: Any, result: Any, left: Any, right: Any, place: Any, adds: Any
     return types.none(result, left, right, types.UniTuple(types.intp, 4), types.boolean, height), generate
 
 
-@uncounted
+@inlined
 def multiply(result: Array, left: Array, right: Array, adds: bool) -> None:
     """Set `result` to the product, or add the product to it. The rows of `result` and `right` must be contiguous."""
+    _multiply(result, left, right, np.bool_(adds))  # Numba would compile it again for each literal
+
+
+@uncounted
+def _multiply(result: Array, left: Array, right: Array, adds: np.bool_) -> None:
     rows, depth = left.shape
     for start in range(0, max(depth, 1), _DEPTH):
         stop = min(start + _DEPTH, depth)

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from hf_synlm.kernels.exponentials import sigmoid, tanh, uncounted
+from hf_synlm.arrays import uncounted
+from hf_synlm.kernels.exponentials import sigmoid, tanh
 from hf_synlm.kernels.recurrence.levels import Level, Links
 
 Array = NDArray[Any]

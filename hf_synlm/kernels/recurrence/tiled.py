@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hf_synlm.kernels.exponentials import vectorised
+from hf_synlm.arrays import vectorised
 from hf_synlm.kernels.recurrence.levels import Levels
 from hf_synlm.kernels.recurrence.numba_cells import advance_level, arrays_of, linked, retreat_level
-from hf_synlm.kernels.tiles import Array, multiply, packed
+from hf_synlm.kernels.tiles import Array, multiply, packed, scratch
 
 
 class TiledLayer(torch.autograd.Function):
@@ -49,7 +49,7 @@ def _forward(
     inputs: Array, reading: Array, bias: Array, carrying: Array, gates: Array, output: Array, hiddens: Array,
     memories: Array, first_row: Array, next_row: Array, slots: Array, sizes: Array,
 ) -> None:  # fmt: skip
-    carried = np.empty((1, sizes.max(), gates.shape[2]), np.float32)
+    carried = scratch(1, sizes.max(), gates.shape[2])
     spare = np.empty((2, hiddens.shape[2]), np.float32)
     for member in range(len(inputs)):
         own, start = slice(member, member + 1), 0
@@ -71,9 +71,9 @@ def _backward(
     to_inputs: Array, to_reading: Array, to_bias: Array, to_carrying: Array,
     first_row: Array, next_row: Array, slots: Array, sizes: Array,
 ) -> None:  # fmt: skip
-    to_gates = np.empty((1, gates.shape[1], gates.shape[2]), np.float32)
-    to_carried = np.empty((1, hiddens.shape[1], gates.shape[2]), np.float32) if len(slots) else to_gates
-    to_hidden = np.empty((1, sizes.max(), hiddens.shape[2]), np.float32)
+    to_gates = scratch(1, gates.shape[1], gates.shape[2])
+    to_carried = scratch(1, hiddens.shape[1], gates.shape[2]) if len(slots) else to_gates
+    to_hidden = scratch(1, sizes.max(), hiddens.shape[2])
     to_memory, to_next_memory = np.empty_like(to_hidden), np.empty_like(to_hidden)
     sums, spare = np.empty(gates.shape[2]), np.empty((2, hiddens.shape[2]), np.float32)
     for member in range(len(inputs)):

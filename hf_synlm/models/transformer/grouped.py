@@ -8,6 +8,8 @@ from torch import Tensor, nn
 
 from hf_synlm.kernels.grouped import Dropout, Weights, compiled_step, compiles, embedded, linear
 from hf_synlm.kernels.head import head_nats
+from hf_synlm.kernels.sublayers.residual import Affine, attention_sublayer, feed_forward_sublayer
+from hf_synlm.kernels.tiles import COLUMNS, suits_tiles
 
 
 def initialise_like_fairseq(model: Any) -> None:
@@ -32,6 +34,9 @@ def transformer_nats(model: Any, weights: Weights, inputs: Tensor, targets: Tens
     hidden = dropout(hidden.flatten(1, 2), config.dropout)
     future = embedding.new_full((time, time), -math.inf).triu(1)
     step = compiled_step(_layer) if dropout.training and compiles(hidden) and min(members, blocks) > 1 else _layer
+    has_panels = config.d_model == config.attention_heads * COLUMNS and config.ffn_dim % COLUMNS == 0
+    if has_panels and suits_tiles(hidden, config.d_model):
+        step = _tiled_layer
     for layer in range(config.num_layers):
         prefix = f"model.layers.{layer}."
         own = {name.removeprefix(prefix): weight for name, weight in weights.items() if name.startswith(prefix)}
@@ -75,3 +80,14 @@ def _layer(hidden: Tensor, weights: Weights, future: Tensor, heads: int, masks: 
     )
     inner = nn.functional.gelu(linear(_normalised(hidden, weights, "final_layer_norm"), weights, "fc1"))
     return _added(hidden, linear(inner, weights, "fc2"), residual_masks[1])
+
+
+def _tiled_layer(
+    hidden: Tensor, weights: Weights, future: Tensor, heads: int, masks: tuple[Tensor | None, ...]
+) -> Tensor:
+    def affine(name: str) -> Affine:
+        return weights[f"{name}.weight"], weights[f"{name}.bias"]
+
+    *projections, down = (affine(f"self_attn.{part}_proj") for part in ("q", "k", "v", "out"))
+    hidden = attention_sublayer(hidden, affine("self_attn_layer_norm"), projections, down, len(future), *masks[:2])
+    return feed_forward_sublayer(hidden, affine("final_layer_norm"), affine("fc1"), affine("fc2"), masks[2])

@@ -1,0 +1,1 @@
+"""A narrow Transformer's attention and feed-forward sublayers on one CPU thread."""
