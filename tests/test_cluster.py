@@ -124,3 +124,28 @@ def test_a_run_says_when_it_has_no_workers_and_goes_on_when_one_comes(tmp_path, 
         settings = {"height": 3, "sentences": 20, "grammars": "000", "windows": 2, "mem": 2}
         assert len(run_study("memory", tmp_path, scheduler=idle.scheduler_address, **settings)["kl"]) == 1
     assert "has no workers" in heard[0]
+
+
+@pytest.mark.parametrize(("retirements", "warns"), [(2, False), (3, True)])
+def test_a_run_says_when_a_job_keeps_outliving_its_workers(tmp_path, monkeypatch, retirements, warns):
+    import distributed
+
+    heard, retired, work = [], [], executors._work
+
+    def outlive_the_first_workers(*arguments):
+        time.sleep(0.5)
+        if len(retired) < retirements:
+            retired.append(worker := distributed.get_worker())
+            worker.loop.add_callback(worker.close_gracefully)
+            while worker.status not in (distributed.Status.closing, distributed.Status.closed):
+                time.sleep(0.01)
+        return work(*arguments)
+
+    monkeypatch.setattr(executors, "_PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr(executors, "note", heard.append)
+    monkeypatch.setattr(executors, "_work", outlive_the_first_workers)
+    local = {"host": "127.0.0.1", "dashboard_address": None, "processes": False, "protocol": "tcp://"}
+    with distributed.LocalCluster(n_workers=4, threads_per_worker=1, **local) as cluster:
+        settings = {"height": 3, "sentences": 20, "grammars": "000", "windows": 2, "mem": 2}
+        assert len(run_study("memory", tmp_path, scheduler=cluster.scheduler_address, **settings)["kl"]) == 1
+    assert any("started 4 times" in text for text in heard) == warns

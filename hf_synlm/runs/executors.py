@@ -19,6 +19,7 @@ from hf_synlm.runs.study import Job, Outcome, Study
 _ONE_THREAD = ("OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS")
 _CONNECT_SECONDS = 15
 _PATIENCE_SECONDS = 30.0
+_MANY_STARTS = 4
 _RESUME = "Finished results are kept, and the same command goes on from them"
 # In a worker process of ours, and only there: the one study that it was started for.
 _own_study: list[Study[Any]] = []
@@ -124,7 +125,8 @@ def run_on_cluster(study: Study[Any], jobs: Sequence[Job], address: str) -> Iter
         # As a task's result, unlike scattered data, this can be made again when its worker dies. As bytes, nothing
         # is searched for tasks and rebuilt.
         common = client.submit(pickle.loads, _packed(study), pure=False)
-        running = {client.submit(_work_on_cluster, common, pickle.dumps(job), pure=False) for job in jobs}
+        topic = f"starts of {client.id}"
+        running = {client.submit(_work_on_cluster, common, pickle.dumps(job), topic, pure=False) for job in jobs}
         for future in running:
             future.add_done_callback(finished.put)
         while running:
@@ -134,11 +136,22 @@ def run_on_cluster(study: Study[Any], jobs: Sequence[Job], address: str) -> Iter
             except Empty:
                 if not client.nthreads():
                     note(f"the scheduler at {address} has no workers; the run waits for some")
+                # The scheduler counts a worker that dies against its job, but not one that retires.
+                starts = Counter(key for _, key in client.get_events(topic))
+                if any(starts[own.key] >= _MANY_STARTS for own in running):
+                    note(
+                        f"a job has been started {_MANY_STARTS} times, on workers that left before it ended; "
+                        "if it never ends, give a longer wall time or a smaller --group-size"
+                    )
             except distributed.KilledWorker as error:
                 cause = "one job was on several workers as they died: it may need more memory or a longer wall time"
                 raise ChildProcessError(f"{cause}. {_RESUME}") from error
 
 
-def _work_on_cluster(study: Study[Any], packed_job: bytes) -> Outcome:
+def _work_on_cluster(study: Study[Any], packed_job: bytes, topic: str) -> Outcome:
+    import distributed
+
+    worker = distributed.get_worker()
+    worker.log_event(topic, worker.get_current_task())
     job = pickle.loads(packed_job)
     return _work(study, job, job.device)
