@@ -21,6 +21,7 @@ from hf_synlm.typology.perplexities import has_diverged
 from hf_synlm.typology.scores import METRICS
 
 SWITCHES = [switch.name for switch in PAPER_SWITCHES if switch.in_name]
+LLAMA = "llama2-7b"  # another model than a few-shot row's, so only their scores are set side by side
 
 
 def by_order(rows: pd.DataFrame) -> pd.DataFrame:
@@ -78,6 +79,8 @@ def main() -> None:
         if len(ours) == 2 ** len(SWITCHES):
             scores.append([model, "ours", *scores_of(ours)])
             scores += [["", "published", *scores_of(by_order(theirs)[options.fold])]] if len(theirs) else []
+            if model.startswith("fewshot:") and len(llama := published[published.model == LLAMA]):
+                scores.append([LLAMA, "published", *scores_of(by_order(llama)[options.fold])])
         if theirs.empty:
             continue
         kept, folds = pairs[model] = without_diverged(ours, theirs)
