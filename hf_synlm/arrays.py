@@ -10,6 +10,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
+Array = NDArray[Any]
 Ints = NDArray[np.integer[Any]]
 Floats = NDArray[np.float64]
 Bools = NDArray[np.bool_]
@@ -138,7 +139,7 @@ def _inserted(tokens: Ints, places: Ints, token: int) -> Ints:
 
 
 @compiled
-def grown(array: NDArray[Any], size: int) -> NDArray[Any]:
+def grown(array: Array, size: int) -> Array:
     larger = np.empty(size, array.dtype)
     for position in range(len(array)):
         larger[position] = array[position]

@@ -75,12 +75,13 @@ def main() -> None:
         if whole.empty:
             continue
         ours = by_order(whole)[options.fold]
-        theirs = published[published.model == model.removesuffix("-seed-one")]
+        name = model.removesuffix("-seed-one")
+        theirs = published[published.model == name]
         if len(ours) == 2 ** len(SWITCHES):
             scores.append([model, "ours", *scores_of(ours)])
-            scores += [["", "published", *scores_of(by_order(theirs)[options.fold])]] if len(theirs) else []
-            if model.startswith("fewshot:") and len(llama := published[published.model == LLAMA]):
-                scores.append([LLAMA, "published", *scores_of(by_order(llama)[options.fold])])
+            peer = LLAMA if model.startswith("fewshot:") else name
+            if len(scored := published[published.model == peer]):
+                scores.append(["" if peer == name else peer, "published", *scores_of(by_order(scored)[options.fold])])
         if theirs.empty:
             continue
         kept, folds = pairs[model] = without_diverged(ours, theirs)

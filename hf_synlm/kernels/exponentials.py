@@ -4,8 +4,7 @@ import math
 
 import numpy as np
 
-from hf_synlm.arrays import uncounted, vectorised
-from hf_synlm.kernels.tiles import Array
+from hf_synlm.arrays import Array, uncounted, vectorised
 
 _ZERO, _ONE, _TWO, _LARGEST, _LOG2_E = map(np.float32, [0, 1, 2, 80, math.log2(math.e)])
 _NEGLIGIBLE = np.float32(-60)

@@ -10,11 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hf_synlm.arrays import in_any_order, vectorised
+from hf_synlm.arrays import Array, in_any_order, vectorised
 from hf_synlm.kernels.exponentials import exponentiate
 from hf_synlm.kernels.grouped import target_nats
 from hf_synlm.kernels.products import product
-from hf_synlm.kernels.tiles import COLUMNS, Array, multiply, packed, scratch, suits_tiles, transpose
+from hf_synlm.kernels.tiles import COLUMNS, multiply, packed, scratch, suits_tiles, transpose
 
 
 def head_nats(hidden: Tensor, table: Tensor, bias: Tensor | None, targets: Tensor) -> Tensor:

@@ -12,12 +12,10 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
-from numpy.typing import NDArray
 from torch import Tensor
 
-from hf_synlm.arrays import compiled, inlined, uncounted
+from hf_synlm.arrays import Array, compiled, inlined, uncounted
 
-Array = NDArray[Any]
 # A product's columns must be a multiple of this.
 COLUMNS = 64
 _WIDEST = 128  # beyond it, BLAS earns back its copying

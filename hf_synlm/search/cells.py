@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hf_synlm.arrays import Ints, compiled
-from hf_synlm.kernels.recurrence.numba_cells import Array, lstm, squash
+from hf_synlm.arrays import Array, Ints, compiled
+from hf_synlm.kernels.recurrence.numba_cells import lstm, squash
 from hf_synlm.kernels.recurrence.plain_cells import lstm_step
 from hf_synlm.search.sharing import distinct
 from hf_synlm.search.tensors import TensorStepper

@@ -1,16 +1,12 @@
 """`plain_cells` for float32 on a CPU, in one pass over each row while it is in the cache."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 from torch import Tensor
 
-from hf_synlm.arrays import uncounted
+from hf_synlm.arrays import Array, uncounted
 from hf_synlm.kernels.exponentials import sigmoid, tanh
 from hf_synlm.kernels.recurrence.levels import Level, Links
 
-Array = NDArray[Any]
 _ONE = np.float32(1)
 # Stand-ins for what a layer or level lacks, so that each kernel is compiled once.
 _NO_VALUES, _NO_LINKS = np.empty((0, 0, 0), np.float32), (np.empty((0, 0), np.int32),) * 3

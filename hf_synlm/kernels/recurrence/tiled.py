@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hf_synlm.arrays import vectorised
+from hf_synlm.arrays import Array, vectorised
 from hf_synlm.kernels.recurrence.levels import Levels
 from hf_synlm.kernels.recurrence.numba_cells import advance_level, arrays_of, linked, retreat_level
-from hf_synlm.kernels.tiles import Array, multiply, packed, scratch
+from hf_synlm.kernels.tiles import multiply, packed, scratch
 
 
 class TiledLayer(torch.autograd.Function):

@@ -6,9 +6,9 @@ the scores, so that the softmax is the same steps for all of them.
 
 import numpy as np
 
-from hf_synlm.arrays import uncounted
+from hf_synlm.arrays import Array, uncounted
 from hf_synlm.kernels.exponentials import exponentiate, gelu
-from hf_synlm.kernels.tiles import COLUMNS, Array, multiply, transpose
+from hf_synlm.kernels.tiles import COLUMNS, multiply, transpose
 
 SPARES = 6  # arrays of at least [time, COLUMNS] and [COLUMNS, COLUMNS] that attention works in
 _ACROSS, _SHARES, _KEPT, _MASK, _TO_SHARES, _TOTALS = range(SPARES)

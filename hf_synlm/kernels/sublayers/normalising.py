@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from hf_synlm.arrays import in_any_order
-from hf_synlm.kernels.tiles import Array
+from hf_synlm.arrays import Array, in_any_order
 
 _EPSILON = np.float32(1e-5)  # torch's
 

@@ -11,10 +11,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hf_synlm.arrays import uncounted, vectorised
+from hf_synlm.arrays import Array, uncounted, vectorised
 from hf_synlm.kernels.sublayers.mixing import SPARES, activate, attend, back_through_activation, back_through_attention
 from hf_synlm.kernels.sublayers.normalising import back_through_norm, normalise
-from hf_synlm.kernels.tiles import COLUMNS, Array, multiply, packed, scratch
+from hf_synlm.kernels.tiles import COLUMNS, multiply, packed, scratch
 
 Affine = tuple[Tensor, Tensor]  # a weight and its bias, each with a leading axis of members
 _FEED_FORWARD_ROWS = 192
