@@ -23,7 +23,7 @@ from hf_synlm.corpora.encoding import Encoding
 from hf_synlm.corpora.folds import Corpus, Fold
 from hf_synlm.grammar.loading import load_grammar
 from hf_synlm.grammar.pcfg import Grammar
-from hf_synlm.models.loading import load_checkpoint, silence_progress_bars
+from hf_synlm.models.loading import load_checkpoint
 from hf_synlm.runs.store import RunFolder
 from hf_synlm.scoring.groups import derivation_nats, token_nats
 from hf_synlm.scoring.measurement import Measurement
@@ -76,7 +76,6 @@ def main() -> None:
     parser.add_argument("--word-beam-size", type=int, default=10)
     parser.add_argument("--sums", action="store_true", help="compare gold, beam, guided and marginal")
     options = parser.parse_args()
-    silence_progress_bars()
     if options.sums:
         torch.set_num_threads(1)
     beam = Beam(size=options.beam_size, word_size=options.word_beam_size)

@@ -26,7 +26,7 @@ from hf_synlm.models.base import label_model
 from hf_synlm.models.registry import Registry, architecture_of
 from hf_synlm.scoring.causal import token_costs
 from hf_synlm.scoring.groups import token_nats
-from hf_synlm.scoring.parsing import best_trees, parses_of, searched_surprisals
+from hf_synlm.scoring.parsing import best_trees, parses_of, searched_nats
 from hf_synlm.scoring.syntactic import beam_measurements, marginal_measurement, marginal_nats, parse_words
 from hf_synlm.search.beam import Beam
 from hf_synlm.search.guided import stepped_nats
@@ -345,15 +345,16 @@ def test_guides_come_from_a_grammar_or_from_trees_in_any_order(write):
         write("tagged.mrg", "\n".join(Tree.fromstring(tree).pformat(margin=20) for tree in tagged)),
         [*ATTACHMENTS, "(ROOT (Q cab v cab p cab))"],
     ]
-    plain, results = searched_surprisals(model, encoding, sentences, GREEDY), []
+    plain, results = searched_nats(model, encoding, sentences, GREEDY), []
+    first = Encoding(encoding.subwords).encode(sentences).lengths[0] + 1
     for guide in guides:
         with kept_notes(passed_on=False) as notes:
-            results.append(searched_surprisals(model, encoding, sentences, GREEDY, guide))
-        np.testing.assert_allclose(results[-1][0], results[0][0])
-        np.testing.assert_array_equal(results[-1][1], plain[1])
+            results.append(searched_nats(model, encoding, sentences, GREEDY, guide))
+        np.testing.assert_allclose(results[-1][:first], results[0][:first])
+        np.testing.assert_array_equal(results[-1][first:], plain[first:])
         assert "1 of 2 sentences have no guide, as sentence 2" in notes[-2] and "look ahead" in notes[-1]
     assert "1 of 3 guide trees are left out: the model lacks NT(Q)" in notes[0]
-    assert results[0][0].sum() < plain[0].sum()
+    assert results[0][:first].sum() < plain[:first].sum()
 
 
 def test_an_ngram_searches_without_torch():

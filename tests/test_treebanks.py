@@ -33,9 +33,9 @@ def rows_of(trees):
 @pytest.mark.parametrize(
     ("order", "comp", "sentence", "length", "digest"),
     [("attested", "R", ATTESTED.strip(), 50_914, "14bdd91b9221af43"),
-     ("LLLLL", "L", "the old owl that barns in sleep mice seen has", 61_228, "5018585a1486c643"),
-     ("LRRLR", "R", ATTESTED.strip(), 51_489, "409dcd122ad9e5f6"),
-     ("RRRRR", "R", "has seen mice sleep in barns that the owl old", 53_986, "8d7de28408229574")],
+     ("LLLLL", "L", "the old owl that barns in sleep mice seen has", 63_063, "362f35fb928f3efa"),
+     ("LRRLR", "R", ATTESTED.strip(), 51_981, "cdc9c0077fdeec8f"),
+     ("RRRRR", "R", "has seen mice sleep in barns that the owl old", 54_774, "4eee11777d20ef7f")],
 )  # fmt: skip
 def test_english_in_four_orders(synlm, write, shared, order, comp, sentence, length, digest):
     flags, path = ["--order", order, "--comp", comp], shared / "data/ewt/dev.conllu.gz"

@@ -63,11 +63,10 @@ def slowly_reordered(words, setting):
         return next((rank for rank, names in enumerate(LAYERS) if relation[word] in names.split()), 2)
 
     def phrase(head):
-        left = [word for word in heads if heads[word] == head and word < head]
-        right = [word for word in heads if heads[word] == head and word > head]
+        siblings = sorted([head, *(word for word in heads if heads[word] == head)])
+        between = {word: abs(siblings.index(word) - siblings.index(head)) for word in siblings if word != head}
         built = [head]
-        while left or right:
-            word = left.pop() if left and (not right or layer(left[-1]) <= layer(right[0])) else right.pop(0)
+        for word in sorted(between, key=lambda word: (layer(word), between[word], word)):
             is_before = word < head
             for switch, value in setting.items():
                 for side, names in enumerate(MOVED[switch]):

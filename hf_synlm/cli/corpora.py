@@ -75,7 +75,7 @@ def sample(
     if text:
         refuse("grammar order comp max_length", "a text is neither sampled nor reordered")
     else:
-        trees = printing.sampled_trees(grammar or "wordorder", count or 10, order, comp, stream, max_length)
+        trees = printing.sampled_trees(grammar, count or 10, order, comp, stream, max_length)
         if not perturb:
             refuse("tokens plugins", "it is for --perturb")
             return _print(trees.lines(form, mem), out)

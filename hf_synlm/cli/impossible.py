@@ -30,12 +30,15 @@ def impossible(
     sentences: Annotated[int | None, option("The first N.  [default: all, or 20000 of a grammar]", "N")] = None,
     seed: Annotated[int | None, option("Of random perturbations, a sample and training.  [default: 1]")] = None,
     epochs: Annotated[int | None, option("Epochs of neural models.  [default: 10]")] = None,
-    training_seed: Annotated[str | None, option("Of weights and batches.  [default: --seed]", "N|corpus")] = None,
+    training_seed: Annotated[
+        str | None, option("One seed for all languages.  [default: corpus, one for each]", "N|corpus")
+    ] = None,
     parameters: Annotated[int | None, option("Widen or narrow neural models to this count.", "N")] = None,
     precision: Annotated[str | None, option("Of training; auto is bfloat16 on a GPU.", "auto|float32|bfloat16")] = None,
     max_train_length: options.MaxTrainLength = None,
     curve: Annotated[str | None, option("Also score at these shares.  [default: 0.1,0.25,0.5]", "SHARES")] = None,
     search_sentences: Annotated[int | None, option("Test sentences of a beam search.  [default: all]", "N")] = None,
+    keep_diverged: options.KeepDiverged = None,
     save_models: Annotated[bool | None, option("Keep every model as a checkpoint.", None, "--save-models")] = None,
     plugins: Annotated[str | None, option("Python files that register perturbations or models.", "NAMES")] = None,
     settings: options.Settings = None,

@@ -2,12 +2,16 @@
 
 import os
 import sys
+from collections.abc import Callable
+from functools import wraps
 from importlib import import_module
+from typing import Any
 
 import typer
 
 from hf_synlm.inputs.errors import InputError
 from hf_synlm.inputs.notes import printed_notes
+from hf_synlm.inputs.overwriting import writing_to
 
 app = typer.Typer(
     help="What language models find easy to learn, on artificial languages whose true grammar is known.",
@@ -17,6 +21,18 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+_OUTPUTS = ("out", "plot", "regions", "save")
+
+
+def _sparing_its_inputs(command: Callable[..., None]) -> Callable[..., None]:
+    @wraps(command)
+    def run(**arguments: Any) -> None:
+        with writing_to({f"--{name}": arguments[name] for name in _OUTPUTS if arguments.get(name)}):
+            command(**arguments)
+
+    return run
+
+
 for name in (
     "studies",
     "impossible",
@@ -32,7 +48,7 @@ for name in (
 ):
     module = import_module(f"{__package__}.{name}")
     for command in module.COMMANDS:
-        app.command(context_settings=getattr(module, "SETTINGS", None))(command)
+        app.command(context_settings=getattr(module, "SETTINGS", None))(_sparing_its_inputs(command))
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -2,7 +2,6 @@
 
 import csv
 import io
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -10,7 +9,6 @@ import typer
 
 from hf_synlm.cli import options
 from hf_synlm.cli.options import emit, option
-from hf_synlm.inputs.errors import InputError
 
 MODEL_HELP = "A saved model's folder, an ARPA file, or any causal LM on the Hub."
 GRAMMAR_HELP = options.GRAMMAR_HELP + " FILE:ORDER sets the switches."
@@ -53,7 +51,7 @@ def surprisal(
     dtype: Dtype = "float32",
     device: Device = "auto",
     beam_size: BeamSize = 100,
-    word_beam_size: WordBeamSize = 10,
+    word_beam_size: WordBeamSize = 100,
     fast_track: FastTrack = 1,
     max_nt_run: MaxRun = None,
     table_format: Annotated[
@@ -65,21 +63,12 @@ def surprisal(
     arguments = {name: value for name, value in locals().items() if name not in ("file", "table_format", "out")}
     from hf_synlm.scoring.surprisal import surprisal_rows
 
-    refuse_overwriting([file], out)
     header, rows, _ = surprisal_rows(Path(file), **arguments)
     is_csv = table_format == "csv" if table_format else column and out and out.suffix.lower() == ".csv"
     # Not `csv_text`, whose apostrophes would change the user's own cells.
     written = io.StringIO()
     csv.writer(written, delimiter="," if is_csv else "\t", lineterminator="\n").writerows([header, *rows])
     emit(written.getvalue(), out)
-
-
-def refuse_overwriting(inputs: Sequence[str], *outputs: Path | None) -> None:
-    taken = {Path(path).resolve() for path in inputs}
-    for output in filter(None, outputs):
-        if output.resolve() in taken:
-            raise InputError(f"{output} is named twice, and would be overwritten; write to another file")
-        taken.add(output.resolve())
 
 
 COMMANDS = (surprisal,)

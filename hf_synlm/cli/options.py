@@ -13,7 +13,7 @@ def option(text: str, metavar: str | None = None, *names: str) -> Any:
     return typer.Option(*names, help=text, metavar=metavar, case_sensitive=False)
 
 
-GRAMMAR_HELP = "A .gr, NLTK or YAML file, or a built-in name: wordorder, marked, sixorders, memory."
+GRAMMAR_HELP = "A .gr, NLTK or YAML file, or a built-in name: wordorder, unmarked, sixorders, memory."
 Config = Annotated[Path | None, option("A YAML file of settings, or a name such as paper; flags win.", "FILE")]
 Settings = Annotated[
     list[str] | None, option("Any setting of the YAML file, as in beam.size=50.", "KEY=VALUE", "--set")
@@ -27,8 +27,9 @@ Scheduler = Annotated[str | None, option("Run the jobs on this Dask scheduler.",
 DryRun = Annotated[bool, option("List the missing jobs and estimate their time; write nothing.", None, "--dry-run")]
 Frequencies = Annotated[str | None, option("A CLDF folder, a WALS table, or a table of order and frequency.", "PATH")]
 Weighting = Annotated[Literal["language", "genus", "family"] | None, option("Who has one vote.  [default: language]")]
-ExcludeDiverged = Annotated[
-    bool | None, option("Leave diverged runs' orders out of their folds.", None, "--exclude-diverged")
+KeepDiverged = Annotated[
+    bool | None,
+    option("Score diverged runs too, as the paper does.  [default: no]", None, "--keep-diverged/--exclude-diverged"),
 ]
 MaxTrainLength = Annotated[int | None, option("Train on sentences of at most N words, and test on longer ones.", "N")]
 Tags = Annotated[

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated
 
 from hf_synlm.cli import options
-from hf_synlm.cli.models import BeamSize, Device, FastTrack, MaxRun, Sentences, WordBeamSize, refuse_overwriting
+from hf_synlm.cli.models import BeamSize, Device, FastTrack, MaxRun, Sentences, WordBeamSize
 from hf_synlm.cli.options import emit, option
 
 
@@ -14,7 +14,7 @@ def parse(
     guide: Annotated[str | None, option("Trees that the search never prunes.", "GRAMMAR_OR_TREES")] = None,
     device: Device = "auto",
     beam_size: BeamSize = 100,
-    word_beam_size: WordBeamSize = 10,
+    word_beam_size: WordBeamSize = 100,
     fast_track: FastTrack = 1,
     max_nt_run: MaxRun = None,
     out: options.OutFile = None,
@@ -23,7 +23,6 @@ def parse(
     arguments = {name: value for name, value in locals().items() if name not in ("file", "out")}
     from hf_synlm.scoring import parsing
 
-    refuse_overwriting([file, guide or file], out)
     emit("\n".join(parsing.parse(Path(file), **arguments)), out)
 
 

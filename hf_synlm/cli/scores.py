@@ -25,7 +25,7 @@ def score(
     frequencies: options.Frequencies = None,
     weighting: options.Weighting = None,
     link: Link = "1",
-    exclude_diverged: options.ExcludeDiverged = None,
+    keep_diverged: options.KeepDiverged = None,
     effects: Annotated[bool, option("Print the switches' effects instead of the scores.", None, "--effects")] = False,
     spread: Annotated[bool, option("Print only where the scores' spread comes from.", None, "--spread")] = False,
     table_format: TableFormat = "table",
@@ -37,7 +37,7 @@ def score(
     from hf_synlm.studies.wordorder.scoring import assess
     from hf_synlm.typology import tables
 
-    scoring = assess(files, grammar, frequencies, weighting, exclude_diverged)
+    scoring = assess(files, grammar, frequencies, weighting, keep_diverged)
     if effects:
         if frequencies or weighting:
             note("--frequencies and --weighting have no effect on --effects")
@@ -64,7 +64,7 @@ def compare(
     frequencies: options.Frequencies = None,
     weighting: options.Weighting = None,
     link: Link = "1",
-    exclude_diverged: options.ExcludeDiverged = None,
+    keep_diverged: options.KeepDiverged = None,
     table_format: TableFormat = "table",
     out: options.OutFile = None,
 ) -> None:
@@ -72,7 +72,7 @@ def compare(
     from hf_synlm.studies.wordorder.scoring import assess
     from hf_synlm.typology.tables import comparison_table
 
-    scoring = assess(files, grammar, frequencies, weighting, exclude_diverged, [first, second])
+    scoring = assess(files, grammar, frequencies, weighting, keep_diverged, [first, second])
     frame = scoring.assessment.compare(first, second, link)
     _print(frame, [comparison_table(frame, first, second)], scoring, link, table_format, out)
 
@@ -81,9 +81,10 @@ def _print(frame: Any, tables: list[Any], scoring: Any, link: str, table_format:
     from hf_synlm.report.tables import csv_text
 
     if link != "1":
+        taken = "as its log" if link.lower() == "log" else f"to the power {link}"
         tables[
             0
-        ].caption += f" Perplexity is taken {'as its log' if link.lower() == 'log' else f'to the power {link}'}."
+        ].caption += f" Perplexity is taken {taken}{', which changes no rank, and so not mrr' * ('metric' in frame)}."
     if table_format == "table":
         emit("\n".join(["\n\n".join(table.text() for table in tables), *scoring.notes]), out)
         if out or not sys.stdout.isatty():  # nobody may be reading the notes under the table

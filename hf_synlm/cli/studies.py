@@ -33,7 +33,8 @@ def wordorder(
     seed: options.Seed = None,
     epochs: Annotated[int | None, option("Epochs of neural models.  [default: 10]")] = None,
     training_seed: Annotated[
-        str | None, option("Of weights and batches; corpus gives each its own.  [default: --seed]", "N|corpus")
+        str | None,
+        option("One seed of weights and batches for all corpora.  [default: corpus, one for each]", "N|corpus"),
     ] = None,
     parameters: Annotated[int | None, option("Widen or narrow neural models to this count.", "N")] = None,
     precision: Annotated[str | None, option("Of training; auto is bfloat16 on a GPU.", "auto|float32|bfloat16")] = None,
@@ -43,7 +44,9 @@ def wordorder(
     search_sentences: Annotated[
         int | None, option("Test sentences of an RNNG's beam search.  [default: all]", "N")
     ] = None,
-    guide: Annotated[bool | None, option("Keep the true parses in the beam.", None, "--guide")] = None,
+    guide: Annotated[
+        bool | None, option("Keep the true parses in the beam.  [default: yes]", None, "--guide/--no-guide")
+    ] = None,
     parses: Annotated[
         int | None, option("The most of a sentence, for -marginal and --guide.  [default: 100]", "N")
     ] = None,
@@ -51,7 +54,7 @@ def wordorder(
     measures: Annotated[bool | None, option("Also measure each corpus itself.", None, "--measures")] = None,
     frequencies: options.Frequencies = None,
     weighting: options.Weighting = None,
-    exclude_diverged: options.ExcludeDiverged = None,
+    keep_diverged: options.KeepDiverged = None,
     save_models: Annotated[bool | None, option("Keep every model as a checkpoint.", None, "--save-models")] = None,
     plugins: Annotated[str | None, option("Python files or modules that register models.", "NAMES")] = None,
     settings: options.Settings = None,

@@ -30,7 +30,7 @@ def suite(
     dtype: models.Dtype = "float32",
     device: models.Device = "auto",
     beam_size: models.BeamSize = 100,
-    word_beam_size: models.WordBeamSize = 10,
+    word_beam_size: models.WordBeamSize = 100,
     fast_track: models.FastTrack = 1,
     max_nt_run: models.MaxRun = None,
     out: options.OutFile = None,
@@ -47,7 +47,6 @@ def suite(
     from hf_synlm.scoring.suites.reading import read_suites
     from hf_synlm.scoring.suites.results import accuracies, accuracy_table, region_table, run_suites
 
-    models.refuse_overwriting(paths, out, regions, plot)
     beam = beam_of(beam_size, word_beam_size, fast_track, max_nt_run)
     names = [part for name in model or () for part in ([name] if Path(name).exists() else name.split(","))]
     openers = [partial(model_scorer, name, device, dtype) for name in dict.fromkeys(names)]

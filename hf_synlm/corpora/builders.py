@@ -10,10 +10,12 @@ import datasets
 import pyarrow
 from datasets.builder import Key
 
+from hf_synlm.corpora.cards import licence_of
 from hf_synlm.corpora.rows import DatasetRows
 from hf_synlm.corpora.sources import SPLITS, Split
 from hf_synlm.inputs.errors import InputError
 from hf_synlm.registration import DATASETS
+from hf_synlm.report.cards import citations
 
 _ROWS_AT_ONCE = 4_000
 # The library would only put these two in the cache's name, so the rows must use them or refuse them.
@@ -41,7 +43,9 @@ class RowsBuilder(datasets.ArrowBasedBuilder):
         features = datasets.Features({name: datasets.Value("string") for name in self.rows.column_names})
         source = self.rows.provenance
         description = f"Made from the {source['kind']} {source['name']}, with digest {source['digest']}"
-        return datasets.DatasetInfo(description=description, license=source.get("licence", ""), features=features)
+        return datasets.DatasetInfo(
+            description=description, citation=citations(self.dataset()), license=licence_of(source), features=features
+        )
 
     def _split_generators(self, dl_manager: Any) -> list[datasets.SplitGenerator]:
         for split in SPLITS:

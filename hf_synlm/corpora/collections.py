@@ -6,17 +6,20 @@ import json
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from hf_synlm.arrays import Bools, Ints
+from hf_synlm.corpora.copies import Copies, removal
 from hf_synlm.corpora.sources import SPLITS, Split
 from hf_synlm.inputs.errors import InputError, error_at, some
 from hf_synlm.inputs.notes import note, note_at
+from hf_synlm.inputs.overwriting import require_not_output
 from hf_synlm.trees.conllu import has_conllu_name
+from hf_synlm.trees.forest import Forest
 
 Files = str | Path | Sequence[str | Path]
 Paths = Files | Mapping[str, Files]  # by split, as `datasets` takes them
@@ -46,9 +49,11 @@ class Collection:
         if not given:
             raise InputError("name at least one file")
         split_and_file = [(key, file) for key, group in groups.items() for path in group for file in _files_at(path)]
+        distinct = {(key, os.path.realpath(file)): (key, file) for key, file in split_and_file}
+        if len(distinct) < len(split_and_file):
+            note(f"{some(given)}: a file is given twice, and counts once")
+        split_and_file = list(distinct.values())
         files = [file for _, file in split_and_file]
-        if len({os.path.realpath(file) for file in files}) < len(files):
-            note(f"{some(given)}: a file is given twice, so test sentences may also be trained on")
         homes = [_home(path) for path in given]
         names = [home.name if home else Path(path).name for path, home in zip(given, homes, strict=True)]
         if len(set(homes)) == 1 and homes[0] and not Path(given[0]).is_dir():
@@ -94,6 +99,7 @@ def _own_parts(name: str, files: Sequence[str | Path]) -> tuple[int, ...]:
 def _files_at(path: str | Path) -> list[str | Path]:
     if path == "-" or not Path(path).is_dir():
         return [path]
+    require_not_output(path)
     files = sorted(file for file in Path(path).iterdir() if has_conllu_name(file) and not file.name.startswith("."))
     if not files:
         raise error_at(path, None, "the folder has no .conllu or .conllu.gz file")
@@ -119,11 +125,15 @@ def _licence_in(folder: Path) -> str | None:
 
 @dataclass(frozen=True, eq=False)
 class Parts:
-    """Each sentence's part. Fold i tests on part 2i, validates on part 2i + 1, and trains on the rest."""
+    """Each sentence's part. Fold i tests on part 2i, validates on part 2i + 1, and trains on the rest.
+
+    With `copies`, it does not train on a copy of a sentence that it holds out.
+    """
 
     of_sentence: Ints
     folds: int
     how: str
+    copies: Copies | None = None
 
     @classmethod
     def dealt(cls, name: str, documents: Ints, is_marked: Bools) -> "Parts":
@@ -153,18 +163,44 @@ class Parts:
         return cls(parts, 1, "the corpus's own splits")
 
     def take(self, rows: Ints | Bools) -> "Parts":
-        return Parts(self.of_sentence[rows], self.folds, self.how)
+        copies = self.copies and Copies(self.copies.firsts[rows])
+        return Parts(self.of_sentence[rows], self.folds, self.how, copies)
+
+    def without_copies(self, name: str, trees: Forest) -> "Parts":
+        """`copies` stays None if no fold has any to remove."""
+        copies = Copies.among(name, trees)
+        removed = []
+        for fold in range(self.folds):
+            is_held_out = self.of_sentence // 2 == fold
+            train = np.flatnonzero(~is_held_out)
+            removed.append(len(train) - len(copies.not_held_out(train, np.flatnonzero(is_held_out))))
+        if not any(removed):
+            return self
+        by_fold = f" (by fold: {', '.join(map(str, removed))})" * (self.folds > 1)
+        note_at(name, None, removal(sum(removed)) + by_fold)
+        return replace(self, copies=copies)
 
     def splits(self, name: str, fold: int) -> dict[Split, Ints]:
         if fold >= self.folds:
             there = f"only the folds 0 to {self.folds - 1}" if self.folds > 1 else "only fold 0"
             raise error_at(name, None, f"there is no fold {fold}: {self.how} give {there}")
         is_test, is_validation = self.of_sentence == 2 * fold, self.of_sentence == 2 * fold + 1
-        masks: dict[Split, Bools] = {"train": ~is_test & ~is_validation, "validation": is_validation, "test": is_test}
-        for split, mask in masks.items():
-            if not mask.any():
+        rows: dict[Split, Ints] = {
+            "train": np.flatnonzero(~is_test & ~is_validation),
+            "validation": np.flatnonzero(is_validation),
+            "test": np.flatnonzero(is_test),
+        }
+        if self.copies:
+            rows["train"] = self.copies.not_held_out(rows["train"], np.flatnonzero(is_test | is_validation))
+        for split, found in rows.items():
+            if not len(found):
                 raise error_at(name, None, f"too few sentences: none is left for the {split} set of fold {fold}")
-        return {split: np.flatnonzero(mask) for split, mask in masks.items()}
+        return rows
+
+    def test_over_train(self, name: str) -> float:
+        """The number of test sentences over that of training sentences, in all folds."""
+        folds = [self.splits(name, fold) for fold in range(self.folds)]
+        return sum(len(fold["test"]) for fold in folds) / sum(len(fold["train"]) for fold in folds)
 
 
 def parts_of(

@@ -14,7 +14,7 @@ from hf_synlm.corpora.sources import GrammarSource, Split, TreeSource
 from hf_synlm.corpora.texts import Tokens
 from hf_synlm.corpora.treebanks import open_treebank
 from hf_synlm.grammar.analysis import require_finite
-from hf_synlm.grammar.loading import load_grammar
+from hf_synlm.grammar.loading import is_builtin, load_grammar
 from hf_synlm.grammar.perfect import DEFAULT_HEIGHT, PERFECT_SENTENCES, perfect_grammar
 from hf_synlm.inputs import limits
 from hf_synlm.inputs.documents import AnyCase, Schema, field_name, validated
@@ -188,7 +188,7 @@ def content_of(dataset: str, given: dict[str, Any]) -> Content:
         options = options_for(_TreebankOptions, "a treebank, which is read and not sampled")
         limited = options.model_dump(include={"keep_splits", "sentences", "licence"})
         return _Reordered(options, open_treebank(options.treebank, options.relations, **limited))
-    if dataset == "memory" and values.get("grammar", "memory") == "memory":
+    if dataset == "memory" and ("grammar" not in values or (values["grammar"] == "memory" and is_builtin("memory"))):
         options = options_for(_PerfectOptions, "the memory dataset")
         return _Memory(options, GrammarSource(perfect_grammar(options.height)))
     if dataset == "memory":
@@ -197,6 +197,6 @@ def content_of(dataset: str, given: dict[str, Any]) -> Content:
         options = options_for(_WordOrderOptions, "a grammar's word orders; a treebank's need `treebank`")
     else:
         raise InputError(f"unknown dataset {dataset!r}: choose wordorder, memory or impossible")
-    grammar = load_grammar(options.grammar or dataset)
+    grammar = load_grammar(options.grammar)
     require_finite(grammar)
     return (_Memory if dataset == "memory" else _Reordered)(options, GrammarSource(grammar))

@@ -10,8 +10,8 @@ from hf_synlm.arrays import Ints, Sequences
 from hf_synlm.corpora.subwords import END, PAD, SPECIAL_TOKENS, START, UNKNOWN, WORD_END, Subwords
 from hf_synlm.inputs.errors import InputError, some
 from hf_synlm.inputs.notes import note
-from hf_synlm.trees.actions import ACTION_PATTERN, Strategy, linearise
-from hf_synlm.trees.forest import Forest
+from hf_synlm.trees.actions import ACTION_PATTERN, REDUCE, Strategy, linearise
+from hf_synlm.trees.forest import ROOT, Forest
 from hf_synlm.trees.memory import NO_MEMORY, OTHER_MEMORY, Memories, memories
 
 _MEMORY = "mem"
@@ -30,16 +30,21 @@ def is_own_tokenizer(tokenizer: Any) -> bool:
 
 @dataclass(frozen=True)
 class Encoding:
-    """Ids are the subwords and then the actions, or in their place the memory tokens."""
+    """Ids are the subwords and then the actions, or in their place the memory tokens.
+
+    `is_rooted` says that most of the trees that it was made for are under a ROOT.
+    """
 
     subwords: Subwords
     strategy: Strategy = "words"
     actions: tuple[str, ...] = ()
+    is_rooted: bool = False
 
     @classmethod
     def covering(cls, subwords: Subwords, strategy: Strategy, *forests: Forest) -> "Encoding":
         names = {name for forest in forests for name in linearise(forest, strategy).names}
-        return cls(subwords, strategy, tuple(sorted(names)))
+        tops = np.concatenate([np.array(forest.labels)[forest.symbols[forest.offsets[:-1]]] for forest in forests])
+        return cls(subwords, strategy, tuple(sorted(names)), bool(np.mean(tops == ROOT) > 0.5))
 
     @classmethod
     def of_memories(cls, subwords: Subwords, mem: int, *found: Memories) -> "Encoding":
@@ -107,13 +112,28 @@ class Encoding:
             np.concatenate([words.tokens, (len(self.subwords.pieces) + actions).astype(np.int32)]), offsets
         )
 
+    def _respellings(self) -> list[Any]:
+        """So that an RNNG reads a dataset's column `actions`, which labels its closings and leaves out ROOT."""
+        if REDUCE not in self.actions:
+            return []
+        opening, unrooted_end = f"NT({ROOT})", rf"(?<!\S)REDUCE\((?!{ROOT}\))\S*\)\s*\z"
+        patterns = {}
+        if self.is_rooted and self.strategy == "rnng-td":
+            first = rf"\A\s*NT\((?=[\s\S]*{unrooted_end})"
+            patterns = {first: f"{opening} NT(", unrooted_end: f"{REDUCE} {REDUCE}"}
+        elif self.is_rooted:
+            patterns = {unrooted_end: f"{REDUCE} {opening} {REDUCE}"}
+        patterns[r"(?<!\S)REDUCE\(\S*\)(?!\S)"] = REDUCE
+        return [normalizers.Replace(Regex(pattern), text) for pattern, text in patterns.items()]
+
     def hf_tokenizer(self) -> Any:
         """It puts `</s>` in front, as fairseq does: joined texts give the training stream, and a prompt goes on."""
         from transformers import PreTrainedTokenizerFast  # count-based studies never import torch
 
         end, added = SPECIAL_TOKENS[END], r"\[\S*\]" if self.mem else ACTION_PATTERN
         tokenizer = Tokenizer(self.subwords.model)
-        tokenizer.normalizer = normalizers.Replace(Regex(r"(?<=\S)(?!\S)"), WORD_END)
+        marks_ends, respellings = normalizers.Replace(Regex(r"(?<=\S)(?!\S)"), WORD_END), self._respellings()
+        tokenizer.normalizer = normalizers.Sequence([*respellings, marks_ends]) if respellings else marks_ends
         tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
         tokenizer.post_processor = processors.TemplateProcessing(single=f"{end} $A", special_tokens=[(end, END)])
         tokenizer.decoder = decoders.Sequence(
@@ -125,7 +145,9 @@ class Encoding:
             ]
         )
         tokenizer.add_special_tokens(list(SPECIAL_TOKENS))
-        tokenizer.add_tokens([AddedToken(action, single_word=True, normalized=False) for action in self.actions])
+        tokenizer.add_tokens(
+            [AddedToken(action, single_word=True, normalized=bool(respellings)) for action in self.actions]
+        )
         return PreTrainedTokenizerFast(
             tokenizer_object=tokenizer, bos_token=end, eos_token=end, pad_token=SPECIAL_TOKENS[PAD],
             unk_token=SPECIAL_TOKENS[UNKNOWN], extra_special_tokens=[SPECIAL_TOKENS[START]],

@@ -12,6 +12,7 @@ from typing import Any, Self
 from hf_synlm.inputs.documents import parse_json
 from hf_synlm.inputs.errors import error_at
 from hf_synlm.inputs.files import read_text, write_atomically
+from hf_synlm.inputs.overwriting import require_not_read
 
 EXPORT_FORMAT = 1
 _MANIFEST, _CARD = "export.json", "README.md"
@@ -25,6 +26,7 @@ class ExportFolder:
         self.digests: dict[str, str] = {}
         self.earlier = _written_earlier(out)
         self._refuse_foreign(_CARD)
+        require_not_read(out / name for name in self.earlier)
 
     def __enter__(self) -> Self:
         self._is_new = not self.out.exists()

@@ -125,6 +125,7 @@ class Text:
         if len(rows) < len(forest):
             forest = forest.take(rows)
             verbs = {place: verbs[row] for place, row in enumerate(rows.tolist()) if row in verbs}
+        parts = parts.without_copies(collection.name, forest)
         return cls(forest, verbs, parts, {"kind": "text"} | collection.description, tokens)
 
     @classmethod

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from hf_synlm.corpora.collections import Collection
 from hf_synlm.corpora.perturbations import HOPS, Line, Perturbation
 from hf_synlm.corpora.texts import NO_VERBS, Tokens, looked_into, read_text_lines, subword_spelling
-from hf_synlm.corpora.treebanks import ATTESTED, whole_treebank
+from hf_synlm.corpora.treebanks import whole_treebank
 from hf_synlm.grammar.loading import load_grammar, split_order
 from hf_synlm.inputs.errors import InputError, error_at
 from hf_synlm.inputs.lines import read_lines
@@ -17,6 +17,7 @@ from hf_synlm.trees.actions import action_texts
 from hf_synlm.trees.conllu import is_conllu
 from hf_synlm.trees.forest import Forest
 from hf_synlm.trees.memory import memory_texts
+from hf_synlm.trees.relations import ATTESTED_ORDER
 from hf_synlm.trees.sampling import sample_trees
 from hf_synlm.trees.treebank import bracketed, looks_tagged, parse_trees
 
@@ -37,9 +38,9 @@ class Trees(NamedTuple):
 
 
 def sampled_trees(
-    grammar: str, count: int, order: str | None, comp: str | None, seed: int, max_length: int | None
+    grammar: str | None, count: int, order: str | None, comp: str | None, seed: int, max_length: int | None
 ) -> Trees:
-    name, named_order = split_order(grammar)
+    name, named_order = split_order(grammar) if grammar else (None, None)
     if order and named_order:
         raise InputError(f"give the order after {name}: or in --order, not in both")
     source = load_grammar(name)
@@ -68,9 +69,11 @@ def treebank_trees(
     if tags is False:
         raise error_at(path, None, "--no-tags is for bracketed trees; CoNLL-U always has a column of tags")
     source = whole_treebank(collection, relations, chain([lines], map(read_lines, others)))
-    language = source.language(order or ATTESTED, comp)
-    if language[0] == ATTESTED and (comp or relations):
-        note(f"{ATTESTED} keeps every dependent on its side, so {'--comp' if comp else '--relations'} changes nothing")
+    language = source.language(order or ATTESTED_ORDER, comp)
+    if language[0] == ATTESTED_ORDER and (comp or relations):
+        note(
+            f"{language[0]} keeps every dependent on its side, so {'--comp' if comp else '--relations'} changes nothing"
+        )
     return Trees(source.arranged(source.trees.first(count), *language))
 
 

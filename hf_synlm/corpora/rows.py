@@ -13,7 +13,7 @@ from hf_synlm.trees.memory import memory_texts
 from hf_synlm.trees.treebank import bracketed
 
 # Raise this whenever the same options give other rows, so that caches are not reused.
-GENERATOR_VERSION = 1
+GENERATOR_VERSION = 2
 # The provenance says what these name, without the user's paths.
 _NOT_SETTINGS = {"grammar", "treebank", "data_files", "relations", "licence"}
 

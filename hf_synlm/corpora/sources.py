@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from hf_synlm.arrays import Ints
-from hf_synlm.grammar.loading import is_builtin, split_order
+from hf_synlm.grammar.loading import BUILTIN_NAMES
 from hf_synlm.grammar.pcfg import Grammar
 from hf_synlm.grammar.switches import NO_VARIANT, Orders
 from hf_synlm.inputs import limits
@@ -30,6 +30,8 @@ class TreeSource(ABC):
     """The true grammar, where there is one."""
     references: tuple[str, ...] = ()
     """Languages that are measured beside the orders, but never scored."""
+    version = 1
+    """Raised when a correction gives other corpora from the same trees. Stored results are then computed again."""
 
     @property
     @abstractmethod
@@ -113,7 +115,7 @@ class GrammarSource(TreeSource):
 
     @property
     def description(self) -> dict[str, Any]:
-        is_built_in = is_builtin(split_order(self.grammar.source)[0])
+        is_built_in = self.grammar.source.partition(":")[0] in BUILTIN_NAMES
         return {"kind": "grammar", "name": PurePath(self.grammar.source).name, "built_in": is_built_in}
 
 

@@ -19,9 +19,8 @@ from hf_synlm.inputs.notes import note_at
 from hf_synlm.trees.conllu import parse_conllu
 from hf_synlm.trees.dependencies import PUNCTUATION, Dependencies, dependency_length, in_word_order
 from hf_synlm.trees.forest import Forest
-from hf_synlm.trees.relations import OTHERS, Relations, read_relations
+from hf_synlm.trees.relations import ATTESTED_ORDER, OTHERS, Relations, read_relations
 
-ATTESTED = "attested"
 # The relations of Universal Dependencies 2 that the built-in table leaves to its row for all others.
 _UNLISTED = frozenset({
     "advmod", "appos", "clf", "dep", "det", "dislocated", "list", "orphan", PUNCTUATION, "reparandum", "root"
@@ -37,7 +36,8 @@ class TreebankSource(TreeSource):
     collection: Collection
     dropped: int
     parts: Parts | None = None
-    references = (ATTESTED,)
+    references = (ATTESTED_ORDER,)
+    version = 2
 
     @cached_property
     def digest(self) -> str:
@@ -62,7 +62,9 @@ class TreebankSource(TreeSource):
         return self.parts.splits(self.collection.name, fold)
 
     def arranged(self, trees: Forest, order: str, comp: str) -> Forest:
-        return trees if order == ATTESTED else in_word_order(trees, self.relations, self.orders.setting(order, comp))
+        return (
+            trees if order == ATTESTED_ORDER else in_word_order(trees, self.relations, self.orders.setting(order, comp))
+        )
 
     def dependency_length(self, trees: Forest) -> int:
         return dependency_length(trees)
@@ -94,7 +96,8 @@ def open_treebank(
     collection, table = Collection.at(paths, licence, keep_splits), read_relations(relations)
     read = _read(collection, table, map(read_lines, collection.files))
     rows, parts = parts_of(collection, read.starts, read.is_kept, sentences)
-    source = TreebankSource(read.trees.take(rows), table, collection, int((~read.is_kept).sum()), parts)
+    trees, dropped = read.trees.take(rows), int((~read.is_kept).sum())
+    source = TreebankSource(trees, table, collection, dropped, parts.without_copies(collection.name, trees))
     if idle := [name for name, count in source.moved.items() if not count]:
         note_at(collection.name, None, f"no dependent is under the switch {some(idle)}, which so changes nothing")
     return source

@@ -1,6 +1,9 @@
 """Finding a grammar by file or by built-in name."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 from hf_synlm.grammar.gr_format import format_gr, parse_gr
@@ -12,27 +15,39 @@ from hf_synlm.grammar.yaml_format import read_yaml_grammar
 from hf_synlm.inputs.errors import InputError, error_at
 from hf_synlm.inputs.files import read_text, write_atomically
 
-_RESERVED_NAMES = ("wordorder", "sixorders", "memory")
-BUILTIN_NAMES = (*_RESERVED_NAMES, "marked")
+BUILTIN_NAMES = ("wordorder", "marked", "unmarked", "sixorders", "memory")
+_BUILTIN_FOLDER = Path(__file__).parent / "builtin"
 _MOST_BASES = 8
+_wordorder: ContextVar[str] = ContextVar("wordorder", default="wordorder")
 
 
-def load_grammar(name: str | Path = "wordorder", lexicon_seed: int | None = None) -> Grammar:
-    """A built-in grammar, or a `.gr`, NLTK or YAML file. `NAME:ORDER` fixes the switches.
+def load_grammar(name: str | Path | None = None, lexicon_seed: int | None = None) -> Grammar:
+    """A `.gr`, NLTK or YAML file, or else a built-in grammar; by default `wordorder`. `NAME:ORDER` fixes the switches.
 
     `lexicon_seed` draws all the pseudo-words again, in place of the `seed` of the file and of its bases.
     """
     if lexicon_seed is not None and not 0 <= lexicon_seed < 2**32:
         raise InputError(f"the lexicon seed must be from 0 to {2**32 - 1}, not {lexicon_seed}")
-    grammar = _load(str(name), Path(), _MOST_BASES, Respelling(lexicon_seed))
+    folder = _BUILTIN_FOLDER if name is None else Path()  # no file of the user's stands in for the default
+    grammar = _load("wordorder" if name is None else str(name), folder, _MOST_BASES, Respelling(lexicon_seed))
     if lexicon_seed is not None and not grammar.word_classes:
         raise grammar.error("a lexicon seed draws the `pseudowords` of a YAML grammar, and this grammar has none")
     return grammar
 
 
 def is_builtin(name: str, folder: Path = Path()) -> bool:
-    """A user's file wins over any built-in name but the first three."""
-    return name in _RESERVED_NAMES or (name in BUILTIN_NAMES and not (folder / name).is_file())
+    """A user's file wins over a built-in name."""
+    return name in BUILTIN_NAMES and not (folder / name).is_file()
+
+
+@contextmanager
+def wordorder_meaning(builtin: str) -> Iterator[None]:
+    """Within, the name `wordorder` stands for this grammar, as it does in a run folder that was made with it."""
+    token = _wordorder.set(builtin)
+    try:
+        yield
+    finally:
+        _wordorder.reset(token)
 
 
 def split_order(name: str, folder: Path = Path()) -> tuple[str, str | None]:
@@ -47,11 +62,14 @@ def _load(name: str, folder: Path, bases_left: int, respelling: Respelling) -> G
     name, order = split_order(name, folder)
     if order is not None:
         return _load(name, folder, bases_left, respelling).in_order(order)
-    if name == "memory":
+    if not is_builtin(name, folder):
+        path = folder / name
+        source = f"./{path}" if str(path) in BUILTIN_NAMES else str(path)
+    elif name == "memory":
         return perfect_grammar()
-    builtin = is_builtin(name, folder)
-    path = Path(__file__).parent / "builtin" / f"{name}.yaml" if builtin else folder / name
-    source = name if builtin else str(path)
+    else:
+        source = _wordorder.get() if name == "wordorder" else name
+        path = _BUILTIN_FOLDER / f"{source}.yaml"
     if not path.exists():
         raise error_at(source, None, f"no such file, and the built-in grammars are {', '.join(BUILTIN_NAMES)}")
     if path.suffix.lower() in (".yaml", ".yml"):

@@ -7,15 +7,18 @@ import shutil
 import sys
 import unicodedata
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from hf_synlm.inputs import limits
 from hf_synlm.inputs.errors import error_at
+from hf_synlm.inputs.overwriting import require_not_output
 
 
 def read_text(path: str | Path, *, composed: bool = True) -> str:
     """A UTF-8 file, gzipped if it is named so, or standard input for `-`. Newlines are `\\n`, and accents composed."""
+    require_not_output(path)
     too_large = error_at(path, None, f"the file is larger than the limit of {limits.FILE_BYTES:,} bytes")
     try:
         source = sys.stdin.fileno() if path == "-" else path
@@ -78,5 +81,23 @@ def write_atomically(path: Path, content: str | bytes | Iterable[bytes]) -> None
         if path.exists():
             shutil.copymode(path, draft)
         draft.replace(path)
+    except OSError as error:
+        if error.filename in (None, str(draft)):  # a full disk names no file
+            error.filename = str(path)
+        raise
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Make the folder, and be its only writer."""
+    import filelock
+
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(folder / ".lock").acquire(blocking=False)
+    except filelock.Timeout:
+        raise error_at(folder, None, "another run is writing to this folder") from None
+    with lock:
+        yield

@@ -10,12 +10,14 @@ from typing import TextIO
 
 from hf_synlm.inputs import limits
 from hf_synlm.inputs.errors import error_at
+from hf_synlm.inputs.overwriting import require_not_output
 
 _LONGEST_LINE = 1_000 * limits.SENTENCE_WORDS
 
 
 def read_lines(path: str | Path, *, streamed: bool = False) -> Iterator[str]:
     """The lines of `read_text`, with their ends. Where the caller keeps nothing, the file may have any size."""
+    require_not_output(path)
     number = size = 0
     try:
         with _opened(path) as file:

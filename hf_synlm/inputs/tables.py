@@ -105,7 +105,7 @@ class Table:
 
 class _FrameTable(Table):
     def place(self, row: int) -> tuple[object, int | None]:
-        return f"{self.path}, row {row} (from 0)", None
+        return f"{self.path}, row {self.lines[row]} (from 0)", None
 
 
 def frame_table(frame: "pd.DataFrame", *required: str) -> Table:

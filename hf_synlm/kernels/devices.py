@@ -9,10 +9,10 @@ import shutil
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import cache
 from importlib.util import find_spec
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -46,14 +46,18 @@ def torch_threads(count: int) -> Iterator[None]:
 
 @contextmanager
 def whole_float32() -> Iterator[None]:
-    """cuDNN's recurrent layers would round float32 to TF32's ten bits."""
+    """cuDNN's recurrent layers would round float32 to TF32's ten bits, and so would products if a user allows it."""
     import torch
 
-    before, torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.allow_tf32, False
-    try:
+    backends: Any = torch.backends
+    # One that is set by itself does not follow the general setting, which comes first.
+    settings = backends, backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn, backends.mkldnn.matmul
+    with ExitStack() as restoring:
+        for setting in settings:
+            if (before := setting.fp32_precision) != "ieee":
+                restoring.callback(setattr, setting, "fp32_precision", before)
+                setting.fp32_precision = "ieee"
         yield
-    finally:
-        torch.backends.cudnn.allow_tf32 = before
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """All that the rest of the package knows of a family of models. No architecture imports torch until it is used."""
 
+import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, cast
 
@@ -124,6 +125,12 @@ class Neural(Architecture):
     def is_faster_alone(self, config: Any) -> bool:
         """Whether a lone model's own forward pass beats `grouped_nats` in float32."""
         return False
+
+    def examples(self, sentences: Sequences, recipe: Recipe) -> int:
+        """How many a corpus has of what the recipe's `batch_size` counts: sentences, or blocks of tokens."""
+        if self.averages_over == "sentences":
+            return len(sentences)
+        return math.ceil((len(sentences.tokens) + len(sentences)) / recipe.block_size)
 
     def largest_batch(self, recipe: Recipe) -> int:
         """In tokens, for a first guess at a member's memory."""

@@ -4,22 +4,27 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import torch
-
 from hf_synlm.corpora.encoding import Encoding, is_own_tokenizer
 from hf_synlm.inputs.errors import InputError, loading, some
 from hf_synlm.inputs.notes import note
+from hf_synlm.inputs.overwriting import require_model_not_output
 from hf_synlm.models.base import CHECKPOINT_FORMAT
+from hf_synlm.models.causality import SEES_AHEAD, require_causal
 from hf_synlm.models.registry import architecture_of
 
-_SEES_AHEAD = "it would see the word that it scores; use a causal one, such as openai-community/gpt2"
-_ROUNDINGS = 100
 
-
-def silence_progress_bars() -> None:
+@contextmanager
+def without_progress_bars() -> Iterator[None]:
+    """transformers draws one even for a model that loads or saves in a moment."""
     from transformers.utils import logging
 
-    logging.disable_progress_bar()
+    hook = logging.set_tqdm_hook(
+        lambda factory, arguments, keywords: factory(*arguments, **keywords | {"disable": True})
+    )
+    try:
+        yield
+    finally:
+        logging.set_tqdm_hook(hook)
 
 
 def load_checkpoint(
@@ -34,11 +39,12 @@ def load_checkpoint(
     """A model, its tokenizer, and its encoding if this package made the tokenizer. One `to_train` may lack weights."""
     from transformers import AutoConfig, AutoModelForCausalLM
 
+    require_model_not_output(name)
     # Damaged files raise errors of every type, from transformers, safetensors, tokenizers and torch.
     with loading(f"the model {name}", Exception):
         config = AutoConfig.from_pretrained(name, **hub)
     _require_causal_config(name, config)
-    with loading(f"the model {name}", Exception), _without_load_report():
+    with loading(f"the model {name}", Exception), _without_load_report(), without_progress_bars():
         model, found = AutoModelForCausalLM.from_pretrained(
             name, dtype=dtype, output_loading_info=True, ignore_mismatched_sizes=True, **hub
         )
@@ -70,8 +76,7 @@ def checked(name: str, model: Any, tokenizer: Any) -> tuple[Any, Any, Encoding |
     if (encoding is None or len(tokenizer) != tokens) if is_ours else tokenizer.vocab_size > tokens:
         cause = f"it has {len(tokenizer):,} tokens, and the model {tokens:,}"
         raise InputError(f"the tokenizer is not the one that {name} was trained with: {cause}")
-    if not (is_ours or config.model_type.startswith("synlm")) and _sees_ahead(model, tokens):
-        raise InputError(f"{name} attends in both directions, so {_SEES_AHEAD}")
+    require_causal(name, model)
     return model, tokenizer, encoding
 
 
@@ -87,7 +92,7 @@ def _require_causal_config(name: str, config: Any) -> None:
         raise InputError(f"{name} is an encoder-decoder, which scores text only given other text; use a causal model")
     is_decoder = getattr(config, "is_decoder", False) or getattr(config, "causal", False)
     if config.model_type == "xlnet" or (config.model_type in MODEL_FOR_MASKED_LM_MAPPING_NAMES and not is_decoder):
-        raise InputError(f"{name} is a masked language model, so {_SEES_AHEAD}")
+        raise InputError(f"{name} is a masked language model, so {SEES_AHEAD}; use a causal one, such as gpt2")
 
 
 def _require_weights(name: str, config: Any, found: dict[str, Any], to_train: bool) -> None:
@@ -103,14 +108,6 @@ def _require_weights(name: str, config: Any, found: dict[str, Any], to_train: bo
         if hasattr(config, "synlm"):
             raise InputError(f"{cause}, so the checkpoint is damaged")
         note(f"{cause}; they were not used")
-
-
-@torch.no_grad()
-def _sees_ahead(model: Any, tokens: int) -> bool:
-    """Whether the first position's scores depend on the tokens after it, beyond rounding."""
-    inputs = torch.tensor([[0, 1, 2], [0, 3, 4]], device=model.device) * (tokens // 7) + tokens // 5
-    first, second = model(input_ids=inputs, attention_mask=torch.ones_like(inputs), use_cache=False).logits[:, 0]
-    return bool((first - second).abs().max() > _ROUNDINGS * torch.finfo(model.dtype).eps * first.abs().max())
 
 
 @contextmanager

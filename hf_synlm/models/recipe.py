@@ -6,9 +6,11 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from hf_synlm.inputs.documents import Schema
+from hf_synlm.inputs.notes import note
 
 Precision = Literal["auto", "float32", "bfloat16"]
 _FIRST_RATE = 1e-7
+_UPDATES_AN_EPOCH = 30  # the paper's RNNGs have 43, and its other models more
 
 
 class Recipe(Schema):
@@ -31,3 +33,16 @@ class Recipe(Schema):
         if step < self.warmup_steps:
             return _FIRST_RATE + step * (self.learning_rate - _FIRST_RATE) / self.warmup_steps
         return self.learning_rate * math.sqrt(self.warmup_steps / step)
+
+
+def suitable_batch(usual: int, examples: int) -> int:
+    """The usual batch, or a smaller one where that would leave an epoch too few updates to learn from."""
+    return max(1, min(usual, examples // _UPDATES_AN_EPOCH))
+
+
+def suitable_warm_up(usual: int, updates: int, model: str) -> int:
+    """The usual warm-up, but at most half of the training."""
+    if usual <= updates // 2:
+        return usual
+    note(f"{model} has too few updates for the usual warm-up of {usual}, so it warms up for half of them")
+    return updates // 2

@@ -11,6 +11,8 @@ from hf_synlm.registration import MODELS
 from hf_synlm.trees.actions import Strategy
 
 JOINT, MARGINAL = "-joint", "-marginal"
+# A run folder keeps the measures of its corpora under this name, as if they were a model's results.
+MEASURES = "measures"
 
 
 @cache
@@ -51,7 +53,7 @@ class Design:
 
 @dataclass(frozen=True)
 class Registry:
-    """The built-in architectures, after users' `own`. `configured` changes a stem's fields, or defines a new stem."""
+    """The built-in architectures, and users' `own`. `configured` changes a stem's fields, or defines a new stem."""
 
     own: tuple[Architecture, ...] = ()
     configured: Mapping[str, Fields] = field(default_factory=dict)
@@ -87,9 +89,19 @@ class Registry:
                     return Design(preset[0], architecture, dict(given))
         if name.lower() not in self.configured:
             return None
+        if name.lower() == MEASURES:
+            raise InputError(f"{MEASURES} cannot name a model, as --measures keeps its results under that name")
         if "model_type" not in given:
             raise InputError(f"the architecture {name} needs a model_type")
         return Design(name.lower(), architecture_of(given["model_type"]), dict(given))
+
+
+def is_built_in(name: str) -> bool:
+    """Whether a table's reader would take the name for that of one of our models."""
+    try:
+        return name.lower() == MEASURES or Registry().find(name) is not None
+    except InputError:  # ours, with suffixes that it does not take
+        return True
 
 
 def _checked(design: Design, view: str) -> Design:

@@ -35,7 +35,9 @@ def _past_padding(model: Any, arguments: tuple[Any, ...], keywords: dict[str, An
     if inputs is None or getattr(mask, "ndim", None) != 2:
         return None
     read = mask.long().cumsum(1)[:, -inputs.shape[1] :]  # type: ignore[union-attr]
-    if given.get("position_ids") is None:
+    # The RoBERTa family counts real tokens by itself, and not from 0.
+    counts_itself = any(hasattr(module, "create_position_ids_from_input_ids") for module in model.modules())
+    if given.get("position_ids") is None and not counts_itself:
         given["position_ids"] = (read - 1).clamp(min=0)
     if given.get("labels") is not None:
         given["labels"] = given["labels"].masked_fill(read <= 1, IGNORED)

@@ -54,6 +54,8 @@ class TreeModel(SteppingModel):
         if cache is not None:
             return self.stepped(input_ids, attention_mask, cache)
         weights, real = own_weights(self), real_tokens(input_ids, attention_mask)
+        if labels is not None:
+            self._require_derivations(input_ids, real, labels)
         # A row that does not open with </s> gets one, so that it starts on an empty stack.
         first = input_ids.gather(1, real.byte().argmax(1, keepdim=True))
         kept = torch.cat([first != END, real], 1)
@@ -90,6 +92,22 @@ class TreeModel(SteppingModel):
             if len(trees) == count:
                 return trees
         raise InputError(f"the model rarely finishes a tree within {max_tokens} tokens; train it or raise max_tokens")
+
+    def _require_derivations(self, input_ids: Tensor, real: Tensor, labels: Tensor) -> None:
+        """The loss of other ids is infinite or meaningless, and the Trainer would log an infinite one as 0."""
+        rules = self.rules()
+        positions, has_begun = rules.start(len(input_ids)), np.zeros(len(input_ids), bool)
+        columns = (values.T.cpu().numpy() for values in (input_ids, real, labels != IGNORED))
+        for place, (tokens, kept, is_scored) in enumerate(zip(*columns, strict=True)):
+            is_legal = rules.legal_tokens(positions)[np.arange(len(tokens)), tokens] & ~rules.are_lost(positions)
+            if len(rows := np.flatnonzero(kept & is_scored & ~is_legal & (has_begun | (tokens != END)))):
+                raise InputError(
+                    f"row {rows[0]} of input_ids is no derivation: no tree goes on with the id {tokens[rows[0]]} at "
+                    f"position {place}. Each row must be sentences' words and {rules.system.name} actions from their "
+                    "start, under this model's own tokenizer"
+                )
+            positions[kept] = rules.after_any(positions[kept], tokens[kept])
+            has_begun |= kept
 
     def _only_legal(self, log_probabilities: Tensor, input_ids: Tensor, real: Tensor) -> Tensor:
         """[rows, time, vocabulary], renormalised over what can continue a tree."""

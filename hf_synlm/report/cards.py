@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Mapping
+from importlib import resources
 from typing import Any
 
 import jinja2
@@ -37,7 +38,8 @@ def model_card(model: Any, provenance: Mapping[str, Any]) -> str:
     data = provenance["dataset"] if source.get("built_in") else source.get("name", provenance["dataset"])
     results = {name: float(value) for name, value in provenance["results"].items() if math.isfinite(value)}
     if results:
-        dataset = {"type": data, "name": data, "split": provenance["split"]}
+        evaluated_on = source.get("evaluated_on", data)
+        dataset = {"type": evaluated_on, "name": evaluated_on, "split": provenance["split"]}
         result = {
             "task": {"type": "text-generation"},
             "dataset": dataset | ({"config": provenance["language"]} if provenance["language"] else {}),
@@ -47,6 +49,22 @@ def model_card(model: Any, provenance: Mapping[str, Any]) -> str:
     values = {"model_type": config.model_type, "data": data, "kind": kind}
     reads = _reads(getattr(config, "synlm", {}).get("strategy", "words"))
     return _render("model_card.md", metadata, reads=reads, samples=hasattr(model, "sample"), **{**provenance, **values})
+
+
+def settings_in(card: str) -> dict[str, str]:
+    """The rows of a model card's tables, as they are spelt there."""
+    return dict(re.findall(r"^\| (.+?) \| `+ ?(.*?) ?`+ \|$", card, re.MULTILINE))
+
+
+def citations(dataset: str = "wordorder") -> str:
+    """Of the papers behind a dataset."""
+    name = "kallini.md" if dataset == "impossible" else "citations.md"
+    return (
+        (resources.files(__package__) / "templates" / name)
+        .read_text(encoding="utf-8")
+        .removeprefix("## Citations")
+        .strip()
+    )
 
 
 def _reads(strategy: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from hf_synlm.grammar.loading import BUILTIN_NAMES, split_order
+from hf_synlm.grammar.loading import BUILTIN_NAMES, is_builtin, split_order
 from hf_synlm.inputs.errors import error_at, some
 from hf_synlm.inputs.notes import note_at
 from hf_synlm.runs.settings import StudySettings
@@ -25,8 +25,17 @@ def with_folders_settings(schema: type[StudySettings], values: Fields, folder: R
     }
     # A file that is gone may have held the default. If not, the digests will differ.
     taken = {name: value for name, value in taken.items() if name not in sources or _is_there(value)}
+    name, colon, order = str(values.get("grammar")).partition(":")
+    if name == "wordorder" != wordorder_in(folder) and is_builtin(name):
+        values = values | {"grammar": wordorder_in(folder) + colon + order}
+        note_at(folder.path, None, f"it was made when wordorder was the grammar {wordorder_in(folder)}, and keeps that")
     say_taken(folder, "", taken)
     return taken | values
+
+
+def wordorder_in(folder: RunFolder) -> str:
+    """The built-in grammar that the name `wordorder` stands for there."""
+    return str(folder.description.get("wordorder_means", "wordorder")) if folder.has_results else "wordorder"
 
 
 def _is_there(source: str | list[str]) -> bool:

@@ -18,18 +18,13 @@ if TYPE_CHECKING:
     from hf_synlm.report.page import Page
 
 _MANIFEST = ".written.json"
-_MARKS = {
-    ".html": b"<h2>Reproduce this run</h2>",
-    ".tex": rb"% Needs \usepackage{booktabs}.",
-    ".md": b"| --- | --: |",
-    ".pdf": b"/Creator (Matplotlib",
-}
+Digests = dict[str, list[str]]
 
 
 def write_outputs(kind: type[Study[Any]], folder: RunFolder, for_paper: bool = False) -> tuple[Results, str]:
     """Renew the CSV files and report.html, and the files for a paper if they are asked for or are there."""
     results = kind.results(folder)
-    return results, publish(folder.path, results, notes_of(kind, folder), for_paper)
+    return results, publish(folder.path, results, notes_of(kind, folder), for_paper, folder.description.get("files"))
 
 
 def notes_of(kind: type[Study[Any]], folder: RunFolder) -> list[str]:
@@ -37,14 +32,14 @@ def notes_of(kind: type[Study[Any]], folder: RunFolder) -> list[str]:
     return [*kind.outdated(folder), *(text for texts in folder.description.get("notes", {}).values() for text in texts)]
 
 
-def publish(out: Path, results: Results, notes: list[str], for_paper: bool) -> str:
+def publish(out: Path, results: Results, notes: list[str], for_paper: bool, known: Digests | None = None) -> str:
     """Everything is made before anything is written, so that a failure leaves the old files together.
 
-    Returns the main table as text.
+    `known` are our files, where the folder has no list of them. Returns the main table as text.
     """
     from hf_synlm.report.tables import csv_text
 
-    page, written = results.page(), _Written(out)
+    page, written = results.page(), _Written(out, known or {})
     files = {f"{name}.csv": csv_text(frame).encode() for name, frame in results.frames().items()}
     files["report.html"] = replace(page, warnings=list(dict.fromkeys([*page.warnings, *notes]))).html().encode()
     if for_paper or written.has_paper_files():
@@ -74,21 +69,17 @@ def _paper_files(page: "Page") -> dict[str, bytes]:
 class _Written:
     """The digests of the files that we wrote. One that the user has changed since is theirs."""
 
-    def __init__(self, out: Path) -> None:
-        self.out, self.manifest = out, out / _MANIFEST
-        self.is_listed = self.manifest.exists()
-        self.digests: dict[str, list[str]] = (
-            parse_json(self.manifest, None, read_text(self.manifest), "files")["files"] if self.is_listed else {}
-        )
+    def __init__(self, out: Path, known: Digests) -> None:
+        self.out, self.manifest, self.digests = out, out / _MANIFEST, known
+        if self.manifest.exists():
+            self.digests = parse_json(self.manifest, None, read_text(self.manifest), "files")["files"]
 
     def has_paper_files(self) -> bool:
-        if self.is_listed:
-            return any(name.startswith(("figures/", "table.")) and (self.out / name).exists() for name in self.digests)
-        return any(self._is_ours(name, b"") for name in ("table.md", "table.tex"))
+        return any(name.startswith(("figures/", "table.")) and (self.out / name).exists() for name in self.digests)
 
     def renew(self, files: Mapping[str, bytes]) -> None:
         placed = {self._free_name(name, content): content for name, content in files.items()}
-        stale = [name for name in self.digests if name not in placed and self._is_ours(name, b"")]
+        stale = [name for name in self.digests if name not in placed and self._is_ours(name, None)]
         digests = {name: [_digest(content)] for name, content in placed.items()}
         # Should this be cut short, each file is the old one or the new, and both are known for ours.
         present = {name: [_digest((self.out / name).read_bytes())] for name in placed if (self.out / name).exists()}
@@ -112,18 +103,12 @@ class _Written:
             )
         return free
 
-    def _is_ours(self, name: str, renewed: bytes) -> bool:
+    def _is_ours(self, name: str, renewed: bytes | None) -> bool:
         path = self.out / name
         if not path.is_file() or ".." in PurePosixPath(name).parts or PurePosixPath(name).is_absolute():
             return False
         content = path.read_bytes()
-        if self.is_listed:
-            return content == renewed or _digest(content) in self.digests.get(name, ())
-        # Format 1 kept no list, so its files are known by their looks.
-        if path.suffix != ".csv":
-            return _MARKS[path.suffix] in content
-        old, new = (text.partition(b"\n")[0].split(b",") for text in (content, renewed))
-        return old[:4] == new[:4] and set(old) <= set(new)
+        return content == renewed or _digest(content) in self.digests.get(name, ())
 
 
 def _digest(content: bytes) -> str:

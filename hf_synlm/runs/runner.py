@@ -9,12 +9,13 @@ from time import perf_counter
 from typing import Any
 
 import hf_synlm
+from hf_synlm.grammar.loading import wordorder_meaning
 from hf_synlm.inputs.documents import validated
 from hf_synlm.inputs.errors import error_at
 from hf_synlm.inputs.notes import note, note_at
 from hf_synlm.kernels.devices import core_count, devices_named
 from hf_synlm.runs.executors import progress_bar, run_locally, run_on_cluster
-from hf_synlm.runs.inheritance import require_same, with_folders_settings
+from hf_synlm.runs.inheritance import require_same, with_folders_settings, wordorder_in
 from hf_synlm.runs.outputs import write_job_files, write_outputs
 from hf_synlm.runs.settings import given_values
 from hf_synlm.runs.store import Entry, Key, RunFolder
@@ -50,7 +51,8 @@ class Runner:
             cause = f"made with other settings (study was {folder.description['study']}, is now {kind.name})"
             raise error_at(folder.path, None, f"{cause}; choose another --out")
         config = validated(kind.schema, with_folders_settings(kind.schema, self._values, folder), "options")
-        study = kind(config, folder)
+        with wordorder_meaning(wordorder_in(folder)):
+            study = kind(config, folder)
         require_same(folder, kind.schema, study.settings)
         if config.scheduler:
             study.ignores(["jobs"], "the scheduler's workers run the jobs")
@@ -71,6 +73,7 @@ class Runner:
                     self._store(outcome)
                     progress.advance(bar, len(outcome.results))
             self.folder.tidy()
+            self.folder.describe(corrections=[])  # what they speak of is now renewed, or left out with a note
             return write_outputs(self._kind, self.folder)
 
     def estimates(self) -> Iterator[Estimate]:
@@ -99,13 +102,15 @@ class Runner:
         old, command = folder.description, f"synlm {study.name} {study.config.flags()}".strip()
         commands = old.get("commands", [])
         versions = {model: study.version(model) for model in study.model_settings}
-        for key, entry in folder.entries.items():
-            if self._is_current(key):
-                folder.entries[key] = entry._replace(version=versions[key[0]])
-        for model in sorted({key[0] for key in folder.entries if key[0] in versions and not self._is_current(key)}):
+        older = {
+            key[0] for key, entry in folder.entries.items() if entry.version != versions.get(key[0], entry.version)
+        }
+        for model in sorted(older):
             note_at(folder.path, None, f"the code of {model} has changed, so its results are computed again")
+        if any(entry.corpus != study.corpus_version for entry in folder.entries.values()):
+            note_at(folder.path, None, "its corpora have been corrected, so their results are computed again")
         libraries = {"hf_synlm": hf_synlm.__version__} | {name: metadata.version(name) for name in _LIBRARIES}
-        # The journal goes first: format 1 keeps some versions in the settings that are about to be replaced.
+        # The journal goes first: upgrading its lines needs the run.json that is about to be replaced.
         if old:
             folder.tidy()
         folder.describe(
@@ -124,12 +129,10 @@ class Runner:
         write_job_files(folder, study.files)
 
     def _is_current(self, key: Key) -> bool:
-        """After a + comes the digest of a user's source, which format 1 did not record."""
         entry = self.folder.entries.get(key)
         if entry is None or key[0] not in self.study.model_settings:
             return False
-        version = self.study.version(key[0])
-        return entry.version in (version, version.rpartition("+")[0])
+        return (entry.version, entry.corpus) == (self.study.version(key[0]), self.study.corpus_version)
 
     def _missing(self) -> list[list[Job]]:
         """The jobs, in lists that run on the same processes."""
@@ -161,4 +164,5 @@ class Runner:
                 note(text)
                 self.folder.describe(notes=(notes := notes | {"jobs": sorted([*notes.get("jobs", []), text])}))
         write_job_files(self.folder, outcome.files)
-        self.folder.add({key: Entry(result, self.study.version(key[0])) for key, result in outcome.results.items()})
+        study, results = self.study, outcome.results.items()
+        self.folder.add({key: Entry(result, study.version(key[0]), study.corpus_version) for key, result in results})

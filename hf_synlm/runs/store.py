@@ -9,20 +9,23 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hf_synlm.inputs.documents import parse_json
-from hf_synlm.inputs.errors import InputError, error_at
-from hf_synlm.inputs.files import read_text, write_atomically
+from hf_synlm.inputs.errors import error_at
+from hf_synlm.inputs.files import locked, read_text, write_atomically
+from hf_synlm.inputs.overwriting import require_not_output
+from hf_synlm.runs.upgrade import upgrade
 
-RUN_FORMAT = 2
+RUN_FORMAT = 3
 # A model's name, and then what its study needs to tell its results apart.
 Key = tuple[Any, ...]
 _REQUIRED = ("study", "commands", "settings", "model_settings", "config")
 
 
 class Entry(NamedTuple):
-    """`version` is that of the code that computed the result."""
+    """`version` is that of the model's code, and `corpus` that of the code that made its corpus."""
 
     result: Any
     version: str
+    corpus: int = 1
 
 
 class RunFolder:
@@ -46,11 +49,20 @@ class RunFolder:
         return bool(self.entries)
 
     @property
+    def corpus_version(self) -> int:
+        """That of all `results`: the latest that has any."""
+        return max((entry.corpus for entry in self.entries.values()), default=1)
+
+    @property
     def results(self) -> dict[Key, Any]:
         """Of each model, the results of one version of its code: the latest that has any."""
         if self._results is None:
-            versions = self.versions()
-            self._results = {key: own.result for key, own in self.entries.items() if own.version == versions[key[0]]}
+            versions, corpus = self.versions(), self.corpus_version
+            self._results = {
+                key: entry.result
+                for key, entry in self.entries.items()
+                if (entry.version, entry.corpus) == (versions[key[0]], corpus)
+            }
         return self._results
 
     def versions(self) -> dict[str, str]:
@@ -76,17 +88,21 @@ class RunFolder:
             raise error_at(description, None, f"format {self.description['format_version']} needs a newer hf_synlm")
         if missing := [name for name in _REQUIRED if name not in self.description]:
             raise error_at(description, None, f"damaged: it has no {missing[0]}")
-        for number, line in self._lines():
-            entry = parse_json(self._journal, number, line, "key")
-            model = entry["key"][0] if isinstance(entry["key"], list) and entry["key"] else None
-            if "result" not in entry or model not in self.description["model_settings"]:
+        lines = []
+        for number, text in self._lines():
+            lines.append(line := parse_json(self._journal, number, text, "key"))
+            model = line["key"][0] if isinstance(line["key"], list) and line["key"] else None
+            if "result" not in line or model not in self.description["model_settings"]:
                 raise error_at(self._journal, number, "this is no result of a model that run.json lists")
-            # Format 1 had versions only for users' models, among their settings.
-            version = entry.get("version") or self.description["model_settings"][model].get("version", "1")
-            self.entries[tuple(entry["key"])] = Entry(entry["result"], str(version))
+        try:
+            upgrade(self.path, self.description, lines)
+            self.entries = {tuple(line["key"]): Entry(*map(line.__getitem__, Entry._fields)) for line in lines}
+        except KeyError as error:
+            raise error_at(self.path, None, f"damaged: run.json or results.jsonl has no {error}") from error
 
     def _lines(self) -> Iterator[tuple[int, str]]:
         """A kill, a full disk or a power cut leaves a last line short, or NUL bytes where lines were to be."""
+        require_not_output(self._journal)
         text = self._journal.read_text("utf-8-sig", "replace") if self._journal.exists() else ""
         *lines, last = text.split("\n")
         for number, line in enumerate([*lines, last] if _is_json(last) else lines, 1):
@@ -95,14 +111,7 @@ class RunFolder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        import filelock
-
-        self.path.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = filelock.FileLock(self.path / ".lock").acquire(blocking=False)
-        except filelock.Timeout:
-            raise InputError(f"{self.path}: another run is writing to this folder") from None
-        with lock:
+        with locked(self.path):
             self._load()
             yield
 
@@ -115,7 +124,7 @@ class RunFolder:
     def add(self, entries: Mapping[Key, Entry]) -> None:
         """Results of older code are not thrown away, but move to superseded.jsonl."""
         known = entries.keys() & self.entries.keys()
-        if older := {key: self.entries[key] for key in known if self.entries[key].version != entries[key].version}:
+        if older := {key: self.entries[key] for key in known if self.entries[key][1:] != entries[key][1:]}:
             _append(self.path / "superseded.jsonl", _as_lines(older))
         _append(self._journal, _as_lines(entries))
         self.entries.update(entries)

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
+from hf_synlm.inputs.errors import some
 from hf_synlm.inputs.notes import kept_notes, note
 from hf_synlm.runs.inheritance import Fields
 from hf_synlm.runs.settings import StudySettings
@@ -54,7 +55,8 @@ class Study(ABC, Generic[SettingsT]):
     """Building one checks every setting and file, and writes nothing. It then travels whole to the workers.
 
     `settings` decide all results, and `model_settings` those of each model. `description` is more for run.json, and
-    `files` are what the folder needs beside its results.
+    `files` are what the folder needs beside its results. `corpus_version` is raised where a correction changes the
+    corpora, so that all their results are computed again.
     """
 
     name: ClassVar[str]
@@ -64,6 +66,7 @@ class Study(ABC, Generic[SettingsT]):
         self.config = config
         self.settings: Fields = config.model_dump(mode="json", include=set(config.FIXED))
         self.model_settings: dict[str, Fields] = {}
+        self.corpus_version = 1
         self.description: Fields = {}
         self.files: dict[str, bytes] = {}
         self.notes: dict[str, list[str]] = {}
@@ -86,7 +89,7 @@ class Study(ABC, Generic[SettingsT]):
 
     @classmethod
     def installed_version(cls, folder: RunFolder, model: str) -> str | None:
-        """The same, as far as it is known without a command's settings."""
+        """The installed code's version for this model, or None if it depends on the settings."""
         return None
 
     def trial_seconds(self, job: Job, device: str) -> float | None:
@@ -109,8 +112,15 @@ class Study(ABC, Generic[SettingsT]):
     @classmethod
     def outdated(cls, folder: RunFolder) -> list[str]:
         """What a reader must know of results that older code computed."""
-        versions, notes = folder.versions(), []
-        left_out = Counter(key[0] for key in folder.entries.keys() - folder.results.keys())
+        versions, notes = folder.versions(), list(folder.description.get("corrections", ()))
+        corpus = folder.corpus_version
+        uncorrected = [key for key, entry in folder.entries.items() if entry.corpus < corpus]
+        if uncorrected:
+            notes.append(
+                f"{len(uncorrected):,} results of {some(dict.fromkeys(key[0] for key in uncorrected))} are from before "
+                "a correction of the corpora, and are left out. Run their models, folds and languages to renew them."
+            )
+        left_out = Counter(key[0] for key in folder.entries.keys() - folder.results.keys() - set(uncorrected))
         for model, version in versions.items():
             current = cls.installed_version(folder, model) or folder.description.get("code_versions", {}).get(model)
             if current not in (None, version):

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from hf_synlm.arrays import Bools, Floats, Ints, Sequences
+from hf_synlm.kernels.devices import whole_float32
 from hf_synlm.models.configs import context_size
 
 _LOGITS_AT_ONCE = 50_000_000
@@ -24,6 +25,7 @@ class TokenCosts(NamedTuple):
 
 
 @torch.no_grad()
+@whole_float32()
 def token_costs(model: Any, sequences: Sequences, batch_size: int = 32, boundary: Bools | None = None) -> TokenCosts:
     """A sequence longer than the model's context is read in windows that overlap by half."""
     model.eval()

@@ -11,6 +11,7 @@ import torch
 
 from hf_synlm.arrays import Bools, Floats, Sequences, select_rows
 from hf_synlm.inputs.errors import InputError
+from hf_synlm.kernels.devices import whole_float32
 from hf_synlm.models.calling import CACHE_NAME
 from hf_synlm.models.configs import context_size
 from hf_synlm.scoring.causal import TokenCosts, costs_at
@@ -67,6 +68,7 @@ def fewshot_word_nats(
 
 
 @torch.no_grad()
+@whole_float32()
 def _token_costs(
     model: Any,
     tokenizer: Any,
@@ -79,8 +81,7 @@ def _token_costs(
     needed = len(prompt) + int(tests.lengths.max())
     _require_fit(model, tokenizer, shots, sentences[int(tests.lengths.argmax())], needed)
     # The prompt's last token is read again with each batch, so that one pass gives all of a sentence's scores.
-    prompted = model.base_model(torch.tensor([prompt[:-1]], device=model.device), use_cache=True)
-    cache = getattr(prompted, CACHE_NAME, None)
+    cache = _prompt_cache(model, prompt[:-1])
     if cache is not None and needed <= packable_length(model.config):
         started = tests.started_by(prompt[-1])
         costs = packed_costs(model, started, 2 * batch_size, boundary, cache)
@@ -90,6 +91,17 @@ def _token_costs(
         places, _ = select_rows(tests.offsets, rows)
         costs.nats[places], costs.boundary_nats[places] = _batch_costs(model, cache, prompt, tests.take(rows), boundary)
     return tests, costs
+
+
+def _prompt_cache(model: Any, prompt: list[int]) -> Any:
+    """None unless it holds plain keys and values. Mamba's state, for one, is right only for one token at a time."""
+    from transformers.cache_utils import DynamicCache, DynamicLayer, DynamicSlidingWindowLayer
+
+    if getattr(model, "_is_stateful", False):
+        return None
+    cache = getattr(model.base_model(torch.tensor([prompt], device=model.device), use_cache=True), CACHE_NAME, None)
+    is_plain = type(cache) is DynamicCache and {*map(type, cache.layers)} <= {DynamicLayer, DynamicSlidingWindowLayer}
+    return cache if is_plain and cache.get_seq_length() == len(prompt) else None
 
 
 def _batches(lengths: np.ndarray, size: int) -> list[list[int]]:
@@ -106,7 +118,7 @@ def _batch_costs(model: Any, cache: Any, prompt: list[int], tests: Sequences, bo
     rows = [torch.tensor([*given, *tokens[:-1].tolist()], device=model.device) for tokens in tests]
     tokens = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=-1)
     mask = torch.nn.functional.pad(tokens >= 0, (len(prompt) - len(given), 0), value=True).long()
-    arguments = {}
+    arguments: dict[str, Any] = {"use_cache": cache is not None}
     if cache is not None:
         arguments[CACHE_NAME] = copy.deepcopy(cache)  # the model would extend the prompt's own in place
         arguments[CACHE_NAME].reorder_cache(tokens.new_zeros(len(rows)))

@@ -73,12 +73,11 @@ def open_model(
     model: Model, device: str = "auto", dtype: str = "float32", words: Sequence[str] = ()
 ) -> tuple[Any, Any, Encoding | None]:
     """The model, its tokenizer, and its encoding if this package made the tokenizer. Unknown `words` get a note."""
-    from hf_synlm.models.loading import checked, load_checkpoint, silence_progress_bars
+    from hf_synlm.models.loading import checked, load_checkpoint
 
     if isinstance(model, tuple):
         loaded, tokenizer, encoding = checked(name_of(model), *model)
     else:
-        silence_progress_bars()
         loaded, tokenizer, encoding = load_checkpoint(os.fspath(model), devices_named(device)[0], dtype)
     if encoding and (unknown := OwnScorer("", encoding, loaded).unknown(words)):
         note(f"the model reads all or part of {some(repr(word) for word in words if word in unknown)} as <unk>")

@@ -1,6 +1,5 @@
 """Parsing and scoring plain text under a saved syntactic model."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -9,12 +8,12 @@ from hf_synlm.arrays import Floats
 from hf_synlm.corpora.encoding import Encoding
 from hf_synlm.inputs.errors import InputError
 from hf_synlm.inputs.notes import note
+from hf_synlm.kernels.devices import whole_float32
 from hf_synlm.models.registry import architecture_of
 from hf_synlm.scoring.guides import Guide, guide_derivations
 from hf_synlm.scoring.opening import Model, Sentences, beam_of, forest_of, name_of, open_model
 from hf_synlm.scoring.syntactic import chain_of
-from hf_synlm.scoring.words import word_nats
-from hf_synlm.search.beam import Beam
+from hf_synlm.search.beam import WIDE_WORD_BEAM, Beam
 from hf_synlm.search.guided import search
 from hf_synlm.search.rules import Rules, bracketed_derivation
 from hf_synlm.search.sums import falls
@@ -30,7 +29,7 @@ def parse(
     guide: Guide | None = None,
     device: str = "auto",
     beam_size: int = 100,
-    word_beam_size: int = 10,
+    word_beam_size: int = WIDE_WORD_BEAM,
     fast_track: int = 1,
     max_nt_run: int | None = None,
 ) -> list[str]:
@@ -46,6 +45,7 @@ def parse(
     return best_trees(loaded, encoding, forest, beam, guide)
 
 
+@whole_float32()
 def parses_of(model: Any, encoding: Encoding, forest: Forest, beam: Beam, guide: Guide | None = None) -> list[Parse]:
     guides = None if guide is None else [guide_derivations(guide, encoding, forest)]
     stepper, sentences = (
@@ -66,12 +66,9 @@ def best_trees(model: Any, encoding: Encoding, forest: Forest, beam: Beam, guide
     return [bracketed_derivation(encoding, found.best, words) for found, words in parses]
 
 
-def searched_surprisals(
-    model: Any, encoding: Encoding, forest: Forest, beam: Beam, guide: Guide | None = None
-) -> list[Floats]:
-    """Each sentence's bits, of each word and then of the end, from the fall of the probability that the beam holds."""
+def searched_nats(model: Any, encoding: Encoding, forest: Forest, beam: Beam, guide: Guide | None = None) -> Floats:
+    """The cost of each subword and each end, from the fall of the probability that the beam holds."""
     held, plain = parses_of(model, encoding, forest, beam, guide), Encoding(encoding.subwords)
     if guide is not None:
         note("guides come from the whole sentence, so these word surprisals look ahead, and shrink a garden path")
-    nats = falls(np.concatenate([found.log_prefixes for found in held]), plain.encode(forest))
-    return np.split(word_nats(plain, forest, nats) / math.log(2), np.cumsum(forest.sentences.lengths + 1)[:-1])
+    return falls(np.concatenate([found.log_prefixes for found in held]), plain.encode(forest))

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 
 from hf_synlm.arrays import Bools, Sequences, select_rows
+from hf_synlm.kernels.devices import whole_float32
 from hf_synlm.models.calling import CACHE_NAME
 from hf_synlm.models.configs import context_size
 from hf_synlm.scoring.causal import TokenCosts, costs_at, token_costs
@@ -51,6 +52,7 @@ def shared_costs(model: Any, sequences: Sequences, batch_size: int = 32, boundar
 
 
 @torch.no_grad()
+@whole_float32()
 def packed_costs(
     model: Any, sequences: Sequences, batch_size: int, boundary: Bools | None = None, cache: Any = None
 ) -> TokenCosts:

@@ -16,6 +16,7 @@ from hf_synlm.scoring.scorers.base import Method, Scorer
 from hf_synlm.scoring.stimuli.results import Rows, Scored, Unit, scored_rows
 from hf_synlm.scoring.stimuli.tables import Names, Region, Stimuli
 from hf_synlm.scoring.stimuli.typed import Preparation, note_unknown, prepared
+from hf_synlm.search.beam import WIDE_WORD_BEAM
 from hf_synlm.trees.forest import Forest
 from hf_synlm.trees.treebank import trees_if_any
 
@@ -49,7 +50,7 @@ def surprisal(
     dtype: Literal["float32", "bfloat16", "float16"] = "float32",
     device: str = "auto",
     beam_size: int = 100,
-    word_beam_size: int = 10,
+    word_beam_size: int = WIDE_WORD_BEAM,
     fast_track: int = 1,
     max_nt_run: int | None = None,
 ) -> "pd.DataFrame":

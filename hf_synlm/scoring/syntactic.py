@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 # One model's cost of each token and each end of the sequences, each read alone.
 TokenNats = Callable[[Sequences], Floats]
+# For each member, the true grammar's parses, or None where there is no grammar.
+Guides: TypeAlias = "Sequence[Parses | None] | None"
 # The beam and the gold tree are scored by different kernels, whose float32 sums differ by less than this.
 _ROUNDING_NATS = 1e-3
 
@@ -68,24 +70,31 @@ def chain_of(config: Any) -> int:
 
 
 def parse_words(
-    group: "Group", encoding: Encoding, forests: Sequence[Forest], beam: Beam, guides: "Sequence[Parses] | None" = None
+    group: "Group", encoding: Encoding, forests: Sequence[Forest], beam: Beam, guides: Guides = None
 ) -> list[list[Parse]]:
     """The beam sees each forest's words and nothing of its trees. With `guides`, both those and its trees are added."""
     given = None
     if guides is not None:
-        given = [
-            Derivations.of(encoding, own.trees, own.offsets)[0].with_own(encoding.encode(forest))
-            for own, forest in zip(guides, forests, strict=True)
-        ]
+        given = [_with_parses(encoding, *pair) for pair in zip(forests, guides, strict=True)]
     stepper = group.architecture.stepper(group.model, None if group.stock else group.weights)
     sentences = [Encoding(encoding.subwords).encode(forest) for forest in forests]
     return search(stepper, Rules.of(encoding), sentences, beam, chain_of(group.config), given)
 
 
+def _with_parses(encoding: Encoding, trees: Forest, parses: "Parses | None") -> Derivations:
+    gold = encoding.encode(trees)
+    if parses is None:
+        return Derivations(gold, np.arange(len(gold)), len(gold))
+    return Derivations.of(encoding, parses.trees, parses.offsets)[0].with_own(gold)
+
+
 def beam_measurements(
-    group: "Group", encoding: Encoding, tests: Sequence[Forest], beam: Beam, guides: "Sequence[Parses] | None" = None
+    group: "Group", encoding: Encoding, tests: Sequence[Forest], beam: Beam, guides: Guides = None
 ) -> list[Measurement]:
-    """Per word, from the prefix probability of the last word, with bracket F1 and search error in percent."""
+    """Per word, from the prefix probability of the last word, with bracket F1 and search error in percent.
+
+    The gold tree is among the guides, so F1 is of the parses that the beam finds without them.
+    """
     from hf_synlm.scoring.groups import derivation_nats
 
     plain, rules, gold = Encoding(encoding.subwords), Rules.of(encoding), [encoding.encode(test) for test in tests]
@@ -95,7 +104,7 @@ def beam_measurements(
     ):
         before_end, total = -np.array([parse.log_prefixes[-2:] for parse in parses]).T
         extras = {
-            "bracket_f1": bracket_f1(rules, own_gold, (parse.best for parse in parses)),
+            "bracket_f1": bracket_f1(rules, own_gold, (parse.unguided_best for parse in parses)),
             "search_error": 100 * float(np.mean(~(total <= gold_nats + _ROUNDING_NATS))),
         }
         nats = falls(np.concatenate([parse.log_prefixes for parse in parses]), plain.encode(test))

@@ -58,7 +58,7 @@ def search(
             parses[row] = parses[row]._replace(log_prefixes=both)
         for row, ids, score in zip(given.sentence, given.ids, -given.ended.totals(nats), strict=True):
             if score > parses[row].best_score:
-                parses[row] = Parse(parses[row].log_prefixes, ids.tolist(), score)
+                parses[row] = parses[row]._replace(best=ids.tolist(), best_score=score)
     return [parses[first:end] for first, end in pairwise(firsts)]
 
 

@@ -27,12 +27,14 @@ _SENTENCE, _STATE, _TRAIL, _NODE, _POSITION = range(5)
 class Parse(NamedTuple):
     """The log probability held after each subword and after the end, and the best derivation with its own.
 
-    Where nothing is found, as under weights that are NaN, the prefixes are NaN and the derivation is empty.
+    `unguided_best` is the best that the beam found by itself. Where nothing is found, as under weights that are NaN,
+    the prefixes are NaN and the derivation is empty.
     """
 
     log_prefixes: Floats
     best: list[int]
     best_score: float
+    unguided_best: list[int]
 
 
 class Batch:
@@ -118,7 +120,7 @@ class Batch:
             while entry >= 0:
                 entry, token = trails[entry].tolist()
                 tokens.append(token)
-            parses.append(Parse(log_prefixes, tokens[::-1], score))
+            parses.append(Parse(log_prefixes, tokens[::-1], score, tokens[::-1]))
         return parses
 
 

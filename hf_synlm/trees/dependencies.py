@@ -70,7 +70,10 @@ class Dependencies:
         words, labels = Numbering(), Numbering({ROOT: 0})
         names = [name.strip().lower() for name in self.relations]
         is_dropped = np.array([name.partition(":")[0] == PUNCTUATION for name in names])[relations]
-        word_of = np.array([words[as_token(form.strip().lower()) or EMPTY] for form in self.forms], np.int32)
+        # Python's lower case of İ keeps a combining dot, which would give the capital away.
+        word_of = np.array(
+            [words[as_token(form.strip().replace("İ", "i").lower()) or EMPTY] for form in self.forms], np.int32
+        )
         label_of = np.array([labels[as_token(tag.strip(" _")) or _UNTAGGED] for tag in self.tags], np.int32)
         roles = np.array([table.role_index(name) for name in names], np.int8)[relations]
         offsets = offsets_of(self.lengths)
@@ -173,10 +176,13 @@ def _phrases(
 
 @compiled
 def _arrange(sizes: Ints, roles: Ints, offsets: Ints, layers: Ints, sides: Ints) -> Ints:
-    """The old node that lands in each place. A phrase grows from its head outward."""
+    """The old node that lands in each place. A phrase grows from its head outward.
+
+    It takes its dependents by layer, then by the number of siblings between them and the head, and then the left one.
+    """
     place = np.empty(len(sizes), np.int64)
     source = np.empty(len(sizes), np.int64)
-    children = np.empty(len(sizes), np.int64)
+    children, ranks = np.empty((2, len(sizes)), np.int64)
     for tree in range(len(offsets) - 1):
         place[offsets[tree]] = offsets[tree]
     for node in range(len(sizes)):
@@ -190,14 +196,13 @@ def _arrange(sizes: Ints, roles: Ints, offsets: Ints, layers: Ints, sides: Ints)
             child, count = child + sizes[child], count + 1
         if heads != 1:
             continue
-        left, right = head - 1, head + 1
+        for index in range(count):
+            nearness = 2 * abs(index - head) + (index > head)
+            ranks[index] = -1 if index == head else layers[roles[children[index]]] * 2 * count + nearness
         low, high = 0, np.int64(sizes[children[head]])
         place[children[head]] = 0
-        while left >= 0 or right < count:
-            if right == count or (left >= 0 and layers[roles[children[left]]] <= layers[roles[children[right]]]):
-                child, side, left = children[left], BEFORE, left - 1
-            else:
-                child, side, right = children[right], AFTER, right + 1
+        for index in np.argsort(ranks[:count])[1:]:
+            child, side = children[index], BEFORE if index < head else AFTER
             if sides[roles[child]] != ATTESTED:
                 side = sides[roles[child]]
             if side == BEFORE:

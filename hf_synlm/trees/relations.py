@@ -18,6 +18,7 @@ from hf_synlm.inputs.tables import Table, read_columns
 
 BEFORE, ATTESTED, AFTER = -1, 0, 1
 OTHERS = "*"
+ATTESTED_ORDER = "attested"  # every dependent on its own side
 _SIDES = {"before": BEFORE, "after": AFTER}
 _OTHERS_LAYER = 2
 _MOST_ROLES = 127  # a node's role is a byte

@@ -11,7 +11,7 @@ import pandas as pd
 
 from hf_synlm.arrays import Floats
 from hf_synlm.grammar.switches import Orders
-from hf_synlm.inputs.errors import InputError, some
+from hf_synlm.inputs.errors import InputError, listed, some
 from hf_synlm.typology import significance
 from hf_synlm.typology.effects import switch_effects
 from hf_synlm.typology.perplexities import described, doubts, has_diverged
@@ -19,15 +19,19 @@ from hf_synlm.typology.scores import Targets
 from hf_synlm.typology.votes import Votes
 
 SCORE_COLUMNS = ["model", "metric", "mean", "std"]
-TEST_COLUMNS = ["p_value", "p_corrected", "ci_low", "ci_high", "p_shuffled", "testable"]
+TEST_COLUMNS = ["p_value", "p_corrected", "threshold", "testable", "ci_low", "ci_high"]
 # Summing the same costs in another order moves a perplexity by less than this share.
 _ROUNDING = 1e-12
+_UNWEIGHTED = {
+    "mrr": "the possible orders are counted in languages",
+    **dict.fromkeys(("harmony", "left"), "harmony and left use no frequencies"),
+}
 
 
 class Assessment:
     """`runs` has the columns of perplexities.csv, with every order in every fold. `column` is what is scored.
 
-    `faults` says why a model has no scores. A run that is marked `failed`, or diverged and is excluded, leaves its
+    `faults` says why a model has no scores. A run that is marked `failed`, or diverged and is not kept, leaves its
     order out of that fold. Without a column `perplexity`, no run counts as diverged.
     """
 
@@ -36,10 +40,10 @@ class Assessment:
         runs: pd.DataFrame,
         orders: Orders,
         votes: Votes,
-        exclude_diverged: bool = False,
+        keep_diverged: bool = False,
         column: str = "perplexity",
     ) -> None:
-        self.orders, self.votes, self.exclude_diverged = orders, votes, exclude_diverged
+        self.orders, self.votes, self.keep_diverged = orders, votes, keep_diverged
         self.runs, self.column = runs, column
         self.targets, self.tally = Targets.of(orders, votes), votes.tally(orders)
         is_diverged = has_diverged(runs) if "perplexity" in runs else pd.Series(False, runs.index)
@@ -49,8 +53,9 @@ class Assessment:
         self.folds: dict[str, list[object]] = {}
         self.comps = {str(model): sorted(own) for model, own in runs.groupby("model")["comp"].unique().items()}
         self.faults: dict[str, str] = {}
-        values = runs[column].mask(is_diverged) if exclude_diverged else runs[column]
-        broken = runs[~(np.isfinite(values) | runs.get("failed", False) | exclude_diverged)]
+        values = runs[column] if keep_diverged else runs[column].mask(is_diverged)
+        is_left_out = runs.get("failed", False) | (is_diverged & (not keep_diverged))
+        broken = runs[~(np.isfinite(values) | is_left_out)]
         means = self.order_means(values)
         for model in self.models:
             own = means.loc[model]
@@ -68,8 +73,10 @@ class Assessment:
 
     def _fault(self, broken: pd.DataFrame, means: pd.DataFrame) -> str | None:
         is_model = "perplexity" in broken
+        if len(self.orders.names) == 1:
+            return "there is only one order"
         if len(broken) and is_model:
-            return f"diverged runs have no finite perplexity: {described(broken)}; --exclude-diverged scores the rest"
+            return f"diverged runs have no finite perplexity, so they cannot be kept: {described(broken)}"
         if means.empty or len(broken):
             return "its runs diverged, and no fold is left to score" if is_model else "some values are not finite"
         values = means.to_numpy(float)
@@ -80,10 +87,10 @@ class Assessment:
         return None
 
     def require_scores(self, source: object) -> None:
-        for model, fault in self.faults.items():
-            raise InputError(f"{source}: {model}: {fault}" if len(self.models) > 1 else f"{source}: {fault}")
         if not self.targets.values:
             raise InputError(f"{source}: {' '.join(self.notes)}")
+        for model, fault in self.faults.items():
+            raise InputError(f"{source}: {model}: {fault}" if len(self.models) > 1 else f"{source}: {fault}")
 
     def effects(self, link: str = "1") -> pd.DataFrame:
         """The rows of effects.csv."""
@@ -114,12 +121,11 @@ class Assessment:
     def _tests(self, profiles: list[Floats]) -> dict[str, Any]:
         if not (profiles and self.targets.values):
             return dict.fromkeys(TEST_COLUMNS, np.nan)
-        shuffled, draws = significance.shuffled(self.targets, profiles), self._bootstrap(profiles)
-        by_metric = []
+        draws, by_metric = self._bootstrap(profiles), []
         for metric, test in significance.relabelled(self.targets, profiles).items():
             bounds = significance.interval(draws[metric]) if metric in draws else np.full((2, len(profiles)), np.nan)
-            testable = np.full(len(profiles), significance.is_testable(test))
-            by_metric.append([test.p_values, significance.holm(test.p_values), *bounds, shuffled[metric], testable])
+            testable = np.full(len(profiles), test.is_testable)
+            by_metric.append([test.p_values, test.p_corrected, test.thresholds, testable, *bounds])
         return {name: np.ravel(own, "F") for name, *own in zip(TEST_COLUMNS, *by_metric, strict=True)}
 
     def _bootstrap(self, profiles: list[Floats]) -> dict[str, Floats]:
@@ -135,12 +141,12 @@ class Assessment:
             raise InputError(f"{first} and {second} have no fold in common")
         pair = [self.profiles[model][[self.folds[model].index(fold) for fold in shared]] for model in (first, second)]
         pair = [_linked(profile, link) for profile in pair]
-        tests, draws = significance.relabelled_difference(self.targets, pair[:1], pair[1:]), self._bootstrap(pair)
+        tests, draws = significance.relabelled_difference(self.targets, *pair), self._bootstrap(pair)
         rows = []
         for metric, [[one, other]] in self.targets.mean_scores(pair).items():
             bounds = significance.interval(np.subtract(*draws[metric].T)) if metric in draws else [np.nan] * 2
             test = tests[metric]
-            rows.append((metric, one, other, one - other, test.p_values[0], *bounds, significance.is_testable(test)))
+            rows.append((metric, one, other, one - other, test.p_values[0], *bounds, test.is_testable))
         columns = ["metric", "first", "second", "difference", "p_value", "ci_low", "ci_high", "testable"]
         return pd.DataFrame(rows, columns=columns)
 
@@ -168,8 +174,13 @@ class Assessment:
         by_reason = defaultdict(list)
         for metric, reason in self.targets.omitted.items():
             by_reason[reason].append(metric)
-        notes = [f"No {' or '.join(metrics)} score: {reason}." for reason, metrics in by_reason.items()]
-        notes += [f"{model} has no scores: {fault}." for model, fault in self.faults.items()]
+        notes = [f"No {listed(metrics, 'or')} score: {reason}." for reason, metrics in by_reason.items()]
+        if self.targets.values:
+            notes += [f"{model} has no scores: {fault}." for model, fault in self.faults.items()]
+        unweighted = [metric for metric in self.targets.values if metric in _UNWEIGHTED]
+        if unweighted and self.votes.weighting != "language":
+            causes = "; ".join(dict.fromkeys(_UNWEIGHTED[metric] for metric in unweighted))
+            notes.append(f"Weighting by {self.votes.weighting} cannot change {listed(unweighted, 'or')}: {causes}.")
         for model, scores in self.fold_scores().items():
             if undefined := [metric for metric, values in scores.items() if np.isnan(values).any()]:
                 notes.append(
@@ -188,7 +199,7 @@ class Assessment:
     def warnings(self) -> list[str]:
         """Those of the notes that cast doubt on the perplexities themselves."""
         notes = []
-        fate = "left out" if self.exclude_diverged else "kept; --exclude-diverged leaves them out"
+        fate = "kept" if self.keep_diverged else "left out"
         for model, own in self.diverged.groupby("model", sort=False):
             if model not in self.faults:
                 notes.append(

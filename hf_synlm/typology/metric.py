@@ -11,6 +11,7 @@ import pandas as pd
 from hf_synlm.grammar.loading import load_grammar
 from hf_synlm.inputs.errors import InputError, some
 from hf_synlm.inputs.notes import note
+from hf_synlm.report.cards import citations
 from hf_synlm.typology.assessment import Assessment
 from hf_synlm.typology.perplexities import UNNAMED_MODEL
 from hf_synlm.typology.sources import votes_for
@@ -21,10 +22,9 @@ class Typology(evaluate.Metric):
     """How well the orders that a model finds easy match those that are common. metric_card.md describes it."""
 
     def _info(self) -> evaluate.MetricInfo:
-        templates = resources.files("hf_synlm.report") / "templates"
         return evaluate.MetricInfo(
             description=(resources.files("hf_synlm.typology") / "metric_card.md").read_text(encoding="utf-8"),
-            citation=(templates / "citations.md").read_text(encoding="utf-8"),
+            citation=citations(),
             inputs_description="orders: every order's name, once. perplexities: one for each order.",
             # float32 would round away differences that decide ranks.
             features=datasets.Features({"orders": datasets.Value("string"), "perplexities": datasets.Value("float64")}),
@@ -34,9 +34,10 @@ class Typology(evaluate.Metric):
         self,
         orders: list[str],
         perplexities: list[float],
-        grammar: str = "wordorder",
+        grammar: str | None = None,
         frequencies: str | None = None,
         weighting: Weighting = "language",
+        keep_diverged: bool = False,
     ) -> dict[str, Any]:
         known = load_grammar(grammar).orders
         names = [known.order(order) for order in orders]
@@ -48,7 +49,7 @@ class Typology(evaluate.Metric):
         runs = pd.DataFrame({"model": UNNAMED_MODEL, "fold": 0, "order": names, "comp": "", "perplexity": perplexities})
         if len(wrong := runs[~runs["perplexity"].astype(float).between(0, float("inf"), inclusive="neither")]):
             raise InputError(f"the perplexity of {some(wrong['order'])} is NaN, infinite or not positive")
-        assessment = Assessment(runs, known, votes_for(known, frequencies, weighting))
+        assessment = Assessment(runs, known, votes_for(known, frequencies, weighting), keep_diverged)
         assessment.require_scores("hf_synlm/typology")
         if len(low := runs[runs["perplexity"] < 1]):
             note(f"hf_synlm/typology: the value of {some(low['order'])} is no perplexity, which is at least 1")

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from hf_synlm.arrays import Floats, Ints
-from hf_synlm.typology.scores import NO_VARIANCE, Targets, normalised, ranks, standardised
+from hf_synlm.typology.scores import Targets, normalised, ranks, standardised
 
 
 class PermutedScores:
@@ -26,8 +26,6 @@ class PermutedScores:
         self.starts = self.folds.cumsum() - self.folds
         rows = np.concatenate(whole)
         self.standard = standardised(rows)
-        self.columns = np.ascontiguousarray(self.standard.T)
-        self.squares = self.columns**2
         self.groups = targets.basic_order[0]
         self.sides: dict[str, tuple[Floats, Floats]] = {}
         for metric, [target] in targets.values.items():
@@ -38,43 +36,25 @@ class PermutedScores:
                 scaled = -100 * normalised(target / target.max(), groups) / (groups.max() + 1)
                 self.sides[metric] = scaled, self._over_folds(normalised(self.standard, groups).T)
 
-    def under(self, permutations: Ints, share_groups: bool = False) -> dict[str, Floats]:
-        """[permutations, profiles]. `share_groups` promises that all of them group the orders alike."""
+    def under(self, permutations: Ints) -> dict[str, Floats]:
+        """[permutations, profiles]. All the permutations must group the orders alike."""
         if not self.gapped:
-            return self._whole(permutations, share_groups)
+            return self._whole(permutations)
         scores = {metric: np.empty((len(permutations), len(self.is_whole))) for metric in self.targets.values}
         for metric, values in self.targets.shuffled(permutations).mean_scores(self.gapped).items():
             scores[metric][:, ~self.is_whole] = values
         if self.is_whole.any():
-            for metric, values in self._whole(permutations, share_groups).items():
+            for metric, values in self._whole(permutations).items():
                 scores[metric][:, self.is_whole] = values
         return scores
 
-    def _whole(self, permutations: Ints, share_groups: bool) -> dict[str, Floats]:
+    def _whole(self, permutations: Ints) -> dict[str, Floats]:
         scores = {}
         for metric, (target, models) in self.sides.items():
-            permuted = target.take(permutations)
-            if metric != "local":
-                scores[metric] = permuted @ models
-            elif share_groups:
-                scores[metric] = permuted @ self._over_folds(normalised(self.standard, self.groups[permutations[0]]).T)
-            else:
-                scores[metric] = self._regrouped(permuted, self.groups.take(permutations))
+            if metric == "local":
+                models = self._over_folds(normalised(self.standard, self.groups[permutations[0]]).T)
+            scores[metric] = target.take(permutations) @ models
         return scores
-
-    def _regrouped(self, target: Floats, groups: Ints) -> Floats:
-        total = np.zeros((len(target), self.columns.shape[1]))
-        for group, size in enumerate(np.bincount(self.groups)):
-            inside = (groups == group).astype(float)
-            spread, products = inside @ self.columns, (inside * target) @ self.columns
-            spread *= spread
-            spread *= -1 / size
-            spread += inside @ self.squares
-            if spread.min() <= NO_VARIANCE:
-                spread[spread <= NO_VARIANCE] = np.nan
-            products /= np.sqrt(spread, out=spread)
-            total += products
-        return self._over_folds(total)
 
     def _over_folds(self, values: Floats) -> Floats:
         return np.add.reduceat(values, self.starts, axis=1) / self.folds

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,15 +13,24 @@ from hf_synlm.inputs.cells import folded
 from hf_synlm.inputs.errors import InputError, error_at, some
 from hf_synlm.inputs.notes import note_at
 from hf_synlm.inputs.tables import Table, frame_table, read_columns
+from hf_synlm.trees.relations import ATTESTED_ORDER
 
 RUN_COLUMNS = ["model", "fold", "order", "comp"]
 UNNAMED_MODEL = "model"
 
 
-def read_perplexities(source: str | Path | pd.DataFrame, orders: Orders) -> pd.DataFrame:
-    """Every fold of every model must have each order equally often. `failed` marks the runs that have no value."""
+def perplexity_table(source: str | Path | pd.DataFrame) -> Table:
+    """Without a treebank's attested order, which is a reference and is not scored."""
     required = ("order", "perplexity")
     table = frame_table(source, *required) if isinstance(source, pd.DataFrame) else read_columns(source, *required)
+    rows = [row for row, order in enumerate(table.columns["order"]) if folded(order) != ATTESTED_ORDER]
+    if not rows:
+        raise error_at(table.path, None, f"it has only the order {ATTESTED_ORDER}, which is not scored")
+    return replace(table, rows=[table.rows[row] for row in rows], lines=[table.lines[row] for row in rows])
+
+
+def read_perplexities(table: Table, orders: Orders) -> pd.DataFrame:
+    """Every fold of every model must have each order equally often. `failed` marks the runs that have no value."""
     values = table.optional_numbers("perplexity")
     runs = pd.DataFrame(
         {
@@ -129,10 +139,16 @@ def _without_failed_folds(table: Table, runs: pd.DataFrame) -> pd.DataFrame:
 
 
 def has_diverged(runs: pd.DataFrame) -> pd.Series:
-    """Whether each run is not finite, or above twice the median of its model's fold."""
+    """Whether each run is not finite, or above twice the median of its model's fold.
+
+    An order that is that high in most other folds too is hard, and has not diverged.
+    """
     finite = runs["perplexity"].where(np.isfinite(runs["perplexity"]))
-    is_usual = finite <= 2 * finite.groupby([runs["model"], runs["fold"]]).transform("median")
-    return ~(is_usual | runs.get("failed", False))
+    is_high = finite > 2 * finite.groupby([runs["model"], runs["fold"]]).transform("median")
+    folds = runs["fold"].groupby([runs["model"], runs["order"]]).transform("nunique")
+    high_folds = runs["fold"].where(is_high).groupby([runs["model"], runs["order"]]).transform("nunique")
+    is_hard = 2 * (high_folds - 1) > folds - 1
+    return (finite.isna() | (is_high & ~is_hard)) & ~runs.get("failed", pd.Series(False, runs.index))
 
 
 def doubts(runs: pd.DataFrame) -> list[str]:
@@ -147,15 +163,19 @@ def doubts(runs: pd.DataFrame) -> list[str]:
         places = some(f"fold {row.fold} ({row.median:.4g} against {row.lowest:.4g})" for row in own.itertuples())
         found.append(
             f"{model} has a median over twice its lowest tenth in {places}. Most of these runs may have diverged; "
-            "they are scored, and --exclude-diverged does not leave them out."
+            "they are scored, since the median no longer tells which."
         )
     for model, own in runs[~is_split & (2 * finite < median)].groupby("model", sort=False):
         found.append(f"{model} has runs below half their fold's median: {described(own)}. They are kept.")
     return found
 
 
+def corpus_name(order: str, comp: str) -> str:
+    return f"{order} {comp.strip('-')}".strip()
+
+
 def described(runs: pd.DataFrame) -> str:
     return some(
-        f"{' '.join(filter(None, [order, comp.strip('-')]))} in fold {fold} ({perplexity:.4g})"
+        f"{corpus_name(order, comp)} in fold {fold} ({perplexity:.4g})"
         for fold, order, comp, perplexity in runs[["fold", "order", "comp", "perplexity"]].itertuples(index=False)
     )

@@ -47,15 +47,6 @@ class Targets:
         """[versions, orders]: the groups within which a score correlates."""
         return self.basic_order if metric == "local" else np.zeros_like(self.basic_order[:1])
 
-    def count_unchanged(self, metric: str, permutations: Ints) -> int:
-        """How many of the permutations change the score of no model."""
-        [target], [groups] = self.values[metric], self.groups(metric)
-        for order in (0, 1, -1, slice(None)):  # a few orders rule out most
-            same = target[permutations[:, order]] == target[order]
-            permutations = permutations[same.reshape(len(same), -1).all(1)] if len(same) else permutations
-        regrouped, firsts = groups[permutations], np.unique(groups, return_index=True)[1]
-        return int((regrouped == regrouped[:, firsts[groups]]).all(1).sum())
-
     def shuffled(self, permutations: Ints) -> "Targets":
         values = {metric: target[0, permutations] for metric, target in self.values.items()}
         return replace(self, values=values, basic_order=self.basic_order[0, permutations])
@@ -129,6 +120,8 @@ def _from_tally(tally: Tally, family_counts: Floats) -> dict[str, Floats]:
 
 
 def _omitted(orders: Orders, tally: Tally | None, absent_because: str | None, basic_order: Ints) -> dict[str, str]:
+    if not orders.named:
+        return dict.fromkeys(METRICS, "the grammar has no switches, so there is only one order")
     if len(orders.names) < _FEWEST_POINTS:
         return dict.fromkeys(METRICS, f"the grammar has fewer than {_FEWEST_POINTS} orders")
     omitted = {}

@@ -1,95 +1,89 @@
-"""Permutation tests over orders, and bootstrap intervals over language families.
+"""Tests by relabelling the switches, and bootstrap intervals over language families.
 
 A profile is one model's [folds, orders] values. Folds are not independent evidence about orders, so every draw
 applies to all folds alike, and its statistic is the mean score over them.
 """
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from hf_synlm.arrays import Floats, Ints
+from hf_synlm.arrays import Floats
 from hf_synlm.typology.permuted import PermutedScores
 from hf_synlm.typology.relabelling import relabellings
 from hf_synlm.typology.scores import Targets
 from hf_synlm.typology.votes import Tally
 
 SIGNIFICANT = 0.05
-SHUFFLES = 50_000
 RESAMPLES = 2_000
 _SEED = 0
-_CELLS_AT_ONCE = 50_000
 _TIE = 1e-10
 
 
 class Test(NamedTuple):
-    """`least` is the share of the maps that leave the score as it is, whatever the model: no p can be smaller."""
+    """One score of several models. A model is significant just where its score is above its threshold.
+
+    `is_testable` is false where no relabelling of these models would make any of them significant.
+    """
 
     p_values: Floats
-    least: float
+    p_corrected: Floats
+    thresholds: Floats
+    is_testable: bool
 
 
 def relabelled(targets: Targets, profiles: Sequence[Floats]) -> dict[str, Test]:
     """How often each profile scores at least as high with the switches relabelled."""
-    return _relabelled(targets, profiles, lambda scores: scores)
+    observed, drawn = targets.mean_scores(profiles), relabelled_scores(targets, profiles)
+    return {metric: step_down(observed[metric][0], drawn[metric]) for metric in observed}
 
 
-def relabelled_difference(targets: Targets, first: Sequence[Floats], second: Sequence[Floats]) -> dict[str, Test]:
-    """Two-sided: how often each pair's scores differ at least as much, with one relabelling applied to both."""
-    return _relabelled(targets, [*first, *second], lambda scores: np.abs(np.subtract(*np.split(scores, 2, axis=1))))
+def relabelled_difference(targets: Targets, first: Floats, second: Floats) -> dict[str, Test]:
+    """Two-sided: how often two profiles' scores differ at least as much, with one relabelling applied to both."""
+    observed, drawn = targets.mean_scores([first, second]), relabelled_scores(targets, [first, second])
+    return {metric: step_down(abs(np.diff(observed[metric][0])), abs(np.diff(drawn[metric]))) for metric in observed}
 
 
-def _relabelled(targets: Targets, profiles: Sequence[Floats], statistic: Callable[[Floats], Floats]) -> dict[str, Test]:
-    observed = {metric: statistic(values) for metric, values in targets.mean_scores(profiles).items()}
-    as_high, defined = ({metric: np.zeros(own.shape[1]) for metric, own in observed.items()} for _ in range(2))
-    unchanged, count = dict.fromkeys(observed, 0), 0
+def relabelled_scores(targets: Targets, profiles: Sequence[Floats]) -> dict[str, Floats]:
+    """[maps, profiles] scores."""
     scorer = PermutedScores(targets, profiles)
-    for maps in relabellings(targets.sizes):
-        count += len(maps)
-        for metric, values in scorer.under(maps, share_groups=True).items():
-            drawn = statistic(values)
-            as_high[metric] += np.count_nonzero(drawn >= observed[metric] - _TIE, axis=0)
-            defined[metric] += len(maps) - np.count_nonzero(np.isnan(drawn), axis=0)
-            unchanged[metric] += targets.count_unchanged(metric, maps)
-    return {
-        metric: Test(
-            np.where(np.isnan(own[0]), np.nan, as_high[metric] / defined[metric].clip(1)), unchanged[metric] / count
-        )
-        for metric, own in observed.items()
-    }
+    chunks = [scorer.under(maps) for maps in relabellings(targets.sizes)]
+    return {metric: np.concatenate([chunk.pop(metric) for chunk in chunks]) for metric in targets.values}
 
 
-def shuffled(targets: Targets, profiles: Sequence[Floats]) -> dict[str, Floats]:
-    """How often each profile scores at least as high with the orders shuffled, as if they were exchangeable."""
-    observed, scorer = targets.mean_scores(profiles), PermutedScores(targets, profiles)
-    lower = {metric: np.zeros(len(profiles)) for metric in observed}
-    for shuffles in _shuffles(profiles[0].shape[1]):
-        for metric, values in scorer.under(shuffles).items():
-            lower[metric] += np.count_nonzero(values < observed[metric] - _TIE, axis=0)
-    return {
-        metric: np.where(np.isnan(observed[metric][0]), np.nan, (SHUFFLES + 1 - count) / (SHUFFLES + 1))
-        for metric, count in lower.items()
-    }
+def step_down(observed: Floats, drawn: Floats) -> Test:
+    """Westfall and Young's correction, from each model's score and its [maps, models] scores.
+
+    One map serves all models, so models that resemble each other cost little more than one.
+    """
+    p_values, corrected, thresholds = np.full((3, len(observed)), np.nan)
+    models = np.flatnonzero(~np.isnan(observed))
+    if not len(models):
+        return Test(p_values, corrected, thresholds, False)
+    map_p = {}
+    for model in models:
+        p_values[model], map_p[model] = _p_values(observed[model], drawn[:, model])
+    models = models[np.argsort(p_values[models], kind="stable")]
+    # Row i holds each map's least p over the i-th best model and those after it.
+    least = np.minimum.accumulate([map_p[model] for model in models[::-1]])[::-1]
+    shares = (least <= p_values[models, None]).mean(1)
+    corrected[models] = np.maximum.accumulate(np.maximum(shares, p_values[models]))
+    # The step at which the procedure stops sets the p that every model had to be under.
+    stop = min(int((corrected < SIGNIFICANT).sum()), len(models) - 1)
+    level = min(np.quantile(least[stop], SIGNIFICANT, method="inverted_cdf"), SIGNIFICANT)
+    for model in models:
+        thresholds[model] = np.nanmax(drawn[map_p[model] >= level, model])
+    return Test(p_values, corrected, thresholds, bool(np.mean(least[0] == least[0].min()) < SIGNIFICANT))
 
 
-def _shuffles(orders: int) -> Iterator[Ints]:
-    random, step = np.random.RandomState(_SEED), max(1, _CELLS_AT_ONCE // orders)
-    for start in range(0, SHUFFLES, step):
-        yield random.random_sample((min(step, SHUFFLES - start), orders)).argsort(1)
-
-
-def holm(uncorrected: Floats) -> Floats:
-    tested = np.argsort(uncorrected)[: (~np.isnan(uncorrected)).sum()]
-    corrected = np.full(len(uncorrected), np.nan)
-    corrected[tested] = np.maximum.accumulate(uncorrected[tested] * np.arange(len(tested), 0, -1)).clip(max=1)
-    return corrected
-
-
-def is_testable(test: Test) -> bool:
-    """Whether any model could be significant after Holm's correction over the test's models."""
-    return bool(test.least * np.count_nonzero(~np.isnan(test.p_values)) < SIGNIFICANT)
+def _p_values(observed: float, drawn: Floats) -> tuple[float, Floats]:
+    """The share of maps that score at least as high as the model, and as each map. Undefined scores do not count."""
+    ascending = np.argsort(drawn)[: np.count_nonzero(~np.isnan(drawn))]
+    scores, map_p = drawn[ascending], np.ones(len(drawn))
+    map_p[ascending] = (len(scores) - scores.searchsorted(scores - _TIE)) / len(scores)
+    return (len(scores) - scores.searchsorted(observed - _TIE)) / len(scores), map_p
 
 
 def bootstrap(targets: Targets, tally: Tally, profiles: Sequence[Floats]) -> dict[str, Floats]:

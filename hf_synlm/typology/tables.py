@@ -1,48 +1,40 @@
 """The scores, their tests and spread, and the switches' effects as tables of text."""
 
 import math
-from collections.abc import Sequence
 from itertools import zip_longest
 
 import pandas as pd
 
+from hf_synlm.inputs.errors import listed
 from hf_synlm.report.tables import TextTable, model_grid, number
 from hf_synlm.typology.assessment import Assessment
-from hf_synlm.typology.significance import SIGNIFICANT
-
-UNTESTABLE = "cannot be tested"
+from hf_synlm.typology.significance import RESAMPLES, SIGNIFICANT
 
 
 def score_table(assessment: Assessment, scores: pd.DataFrame, kind: str = "model") -> TextTable:
-    metrics = list(assessment.targets.values)
-    cells = {
-        (row.model, row.metric): number(row.mean, ".1f")
-        + ("" if math.isnan(row.std) else f" ± {row.std:.1f}")
-        + ("*" if row.p_corrected < SIGNIFICANT else " ")
-        for row in scores.itertuples()
-    }
+    """Each score, and beside it its corrected p if it can be tested."""
+    names, references = assessment.models, assessment.references()
     diverged = set(assessment.diverged["model"])
-    rows = [
-        [
-            model + " †" * (model in diverged),
-            *(cells.get((model, metric), "– ") for metric in metrics),
-            " ".join(assessment.easiest(model)) if model in assessment.profiles else "",
-        ]
-        for model in assessment.models
-    ]
-    for name, (values, orders) in assessment.references().items():
-        rows.append([name, *(number(values[metric], ".1f") + " " for metric in metrics), " ".join(orders)])
-    header = [kind, *metrics, "easiest orders" if kind == "model" else "lowest orders"]
+    columns = [[kind, *(name + " †" * (name in diverged) for name in names), *references]]
+    for metric in assessment.targets.values:
+        rows = scores[scores["metric"] == metric].set_index("model").reindex(names)
+        deviations = rows["std"].map(lambda std: "" if math.isnan(std) else f" ± {std:.1f}")
+        means = rows["mean"].map(lambda mean: number(mean, ".1f")) + deviations
+        columns.append([metric, *means, *(number(values[metric], ".1f") for values, _ in references.values())])
+        if rows["testable"].any():
+            columns.append(["p", *(p_text(p) + ("*" if p < SIGNIFICANT else " ") for p in rows["p_corrected"])])
+    easiest = [assessment.easiest(name) if name in assessment.profiles else [] for name in names]
+    easiest += [orders for _, orders in references.values()]
+    columns.append(["easiest orders" if kind == "model" else "lowest orders", *map(" ".join, easiest)])
     if "parameters" in scores:
-        counts = scores.groupby("model")["parameters"].first().reindex(assessment.models)
-        header.append("parameters")
-        for row, count in zip_longest(rows, counts):
-            row.append("" if count is None else number(count, ",.0f"))
-    caption = (
-        f"Mean ± deviation over folds. * p < {SIGNIFICANT} by relabelling the switches, "
-        f"after Holm's correction over the {kind}s."
-    )
-    return TextTable(header, rows, caption + " † has diverged runs." * bool(diverged) + untestable(scores))
+        counts = scores.groupby("model")["parameters"].first().reindex(names)
+        columns.append(["parameters", *(number(count, ",.0f") for count in counts)])
+    header, *lines = map(list, zip_longest(*columns, fillvalue=""))
+    caption = "Mean ± deviation over folds."
+    if "p" in header:
+        corrected = f", corrected over the {kind}s" * (len(names) > 1)
+        caption += f" p tests the score against chance, by relabelling the switches{corrected}. * p < {SIGNIFICANT}."
+    return TextTable(header, lines, caption + " † has diverged runs." * bool(diverged) + untestable(scores))
 
 
 def untestable(scores: pd.DataFrame) -> str:
@@ -50,41 +42,30 @@ def untestable(scores: pd.DataFrame) -> str:
     metrics = list(scores.loc[~scores["testable"].astype(bool), "metric"].unique())
     if not metrics:
         return ""
-    names = listed(metrics)
-    return (
-        f" The {names} score{'s' * bool(metrics[1:])} {UNTESTABLE}: too few relabellings differ to reach {SIGNIFICANT}."
-    )
-
-
-def listed(names: Sequence[str], joint: str = "and") -> str:
-    return f" {joint} ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+    subject = f"The {listed(metrics)} score{'s' * bool(metrics[1:])}"
+    return f" {subject} cannot be tested: too few relabellings differ to reach {SIGNIFICANT}."
 
 
 def p_text(p_value: float) -> str:
-    return "<0.0001" if p_value < 1e-4 else f"{p_value:.4f}"
+    return "<0.001" if p_value < 0.001 else number(p_value, ".3f")
 
 
-def significance_table(scores: pd.DataFrame) -> TextTable:
-    corrected = scores["p_corrected"].map(p_text).where(scores["testable"], UNTESTABLE)
-    grid = model_grid(scores.assign(cell=scores["p_value"].map(p_text) + " → " + corrected), "metric", "cell")
-    caption = (
-        "Uncorrected → after Holm's correction over the models. Brackets hold "
-        "the score's 95% bootstrap interval over language families."
-    )
-    rows = [list(row) for row in grid.fillna("–").itertuples()]
-    table = TextTable(["model", *grid.columns], rows, caption + untestable(scores))
-    for model, metric, low, high in scores[["model", "metric", "ci_low", "ci_high"]].dropna().itertuples(index=False):
-        table.asides[list(grid.index).index(model), table.header.index(metric)] = f"[{low:z.1f}, {high:z.1f}]"
-    return table
+def family_table(scores: pd.DataFrame) -> TextTable:
+    """The range of each score that depends on the languages, as their families are resampled."""
+    scores = scores.dropna(subset=["ci_low", "ci_high"])
+    ranges = [f"{low:z.1f} to {high:z.1f}" for low, high in zip(scores["ci_low"], scores["ci_high"], strict=True)]
+    grid = model_grid(scores.assign(cell=ranges), "metric", "cell").fillna("–")
+    caption = f"The middle 95% of {RESAMPLES:,} resamples of the families."
+    return TextTable(["model", *grid.columns], [list(row) for row in grid.itertuples()], caption)
 
 
 def comparison_table(comparison: pd.DataFrame, first: str, second: str) -> TextTable:
-    caption = (
-        f"{first} less {second}. p is two-sided, from relabelling the switches of both alike; "
-        "the interval is 95% over families."
-    )
-    frame = comparison.drop(columns="testable").set_index("metric")
-    return TextTable.of(frame, ".3f", caption + untestable(comparison))
+    rows = [
+        [row.metric, *(number(score, ".1f") for score in (row.first, row.second, row.difference)), p_text(row.p_value)]
+        for row in comparison.assign(p_value=comparison["p_value"].where(comparison["testable"])).itertuples()
+    ]
+    caption = f"{first} less {second}. p is two-sided, from relabelling the switches of both alike."
+    return TextTable(["metric", first, second, "difference", "p"], rows, caption + untestable(comparison))
 
 
 def spread_table(spread: pd.DataFrame) -> TextTable:

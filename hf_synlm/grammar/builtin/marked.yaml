@@ -1,6 +1,6 @@
 # The word-order grammar, with endings that mark a stem's class. The shares are those of the lexicon of White and
 # Cotterell (2021), and the endings are invented.
-base: wordorder
+base: unmarked
 endings:
   - classes: [noun]
     one_of: [oth, ung, erv, alm]

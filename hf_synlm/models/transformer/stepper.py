@@ -29,7 +29,9 @@ class TransformerStepper(TensorStepper):
         self.config = config = model.config
         super().__init__(weights or own_weights(model), 2 * config.num_layers + 1, config.d_model)
         self.size = context_size(config) or config.max_position_embeddings
-        self.positions = model.model.embed_positions(torch.arange(self.size)[None])[0].to(self.vectors)
+        self.positions = model.model.embed_positions(torch.arange(self.size, device=model.device)[None])[0].to(
+            self.vectors
+        )
         self.links = np.zeros((self.members, 2), np.int64)
         self._read(self.start(), np.full(self.members, END), np.zeros(self.members, np.int64))
 

@@ -3,9 +3,11 @@
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
-from hf_synlm.arrays import Floats
+import numpy as np
+
+from hf_synlm.arrays import Floats, Ints
 from hf_synlm.inputs.notes import note
 from hf_synlm.search.beam import Beam
 from hf_synlm.trees.forest import Forest
@@ -27,6 +29,13 @@ class Method:
     guide: Any = None
 
 
+class TokenBits(NamedTuple):
+    """The bits of each of a model's tokens in one sentence, without the end, and the word that each is part of."""
+
+    bits: Floats
+    words: Ints
+
+
 class Scorer:
     """Its results are, for each sentence, the bits of each word and then of the end."""
 
@@ -43,6 +52,10 @@ class Scorer:
 
     def sentence_bits(self, sentences: Sequence[Words], method: Method) -> list[Floats]:
         raise NotImplementedError
+
+    def token_bits(self, sentences: Sequence[Words], method: Method) -> list[TokenBits]:
+        """As it stands, for a model whose tokens are the words."""
+        return [TokenBits(bits[:-1], np.arange(len(bits) - 1)) for bits in self.sentence_bits(sentences, method)]
 
     def story_bits(self, stories: Sequence[Story], method: Method) -> list[Floats]:
         """Each sentence after those before it in its story. An end that the model never sees is NaN."""

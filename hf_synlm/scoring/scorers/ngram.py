@@ -14,6 +14,7 @@ from hf_synlm.arrays import Floats, Sequences
 from hf_synlm.corpora.encoding import Encoding
 from hf_synlm.corpora.subwords import END, SPECIAL_TOKENS, UNKNOWN, WORD_END, Subwords
 from hf_synlm.inputs.errors import InputError, loading
+from hf_synlm.inputs.overwriting import require_model_not_output
 from hf_synlm.kernels.trie import START_NODE
 from hf_synlm.models.ngram.architecture import Ngram
 from hf_synlm.models.ngram.arpa import read_arpa
@@ -41,6 +42,7 @@ class NgramScorer(OwnScorer):
             return None
         if not (is_known and (folder / "model.safetensors").is_file()):
             return None
+        require_model_not_output(folder)
         with loading(f"the tokenizer {folder}", Exception):  # `tokenizers` raises nothing narrower
             tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
             subwords = Subwords(tokenizer.model)

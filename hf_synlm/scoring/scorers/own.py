@@ -11,7 +11,7 @@ from hf_synlm.arrays import Floats, Sequences, offsets_of
 from hf_synlm.corpora.encoding import Encoding
 from hf_synlm.corpora.subwords import END, UNKNOWN
 from hf_synlm.inputs.errors import InputError
-from hf_synlm.scoring.scorers.base import Method, Scorer, Story, Words
+from hf_synlm.scoring.scorers.base import Method, Scorer, Story, TokenBits, Words
 from hf_synlm.scoring.words import word_nats
 from hf_synlm.trees.forest import Forest
 from hf_synlm.trees.transitions import SYSTEMS
@@ -33,6 +33,21 @@ class TokenScorer(Scorer):
 
     def sentence_bits(self, sentences: Sequence[Words], method: Method) -> list[Floats]:
         return self._joined_bits([[words] for words in sentences], method)
+
+    def token_bits(self, sentences: Sequence[Words], method: Method) -> list[TokenBits]:
+        vocabulary = list(dict.fromkeys(chain(*sentences)))
+        pieces = dict(zip(vocabulary, self.pieces(vocabulary), strict=True))
+        ids = Sequences.of([token for word in words for token in pieces[word]] for words in sentences)
+        bits = np.split(self._subword_nats(sentences, ids, method) / math.log(2), np.cumsum(ids.lengths + 1)[:-1])
+        return [
+            TokenBits(ended[:-1], np.repeat(np.arange(len(words)), [len(pieces[word]) for word in words]))
+            for ended, words in zip(bits, sentences, strict=True)
+        ]
+
+    def _subword_nats(self, sentences: Sequence[Words], ids: Sequences, method: Method) -> Floats:
+        """Of each of the sentences' `ids`, and of each end."""
+        framed = ids.started_by(END).ended_by(END)
+        return np.delete(self.token_nats(framed, method.batch_size), framed.offsets[:-1])
 
     def _joined_bits(self, stories: Sequence[Story], method: Method) -> list[Floats]:
         vocabulary = list(dict.fromkeys(chain(method.prompt, *chain(*stories))))
@@ -72,13 +87,23 @@ class OwnScorer(TokenScorer):
     def sentence_bits(self, sentences: Sequence[Words], method: Method) -> list[Floats]:
         if self.encoding.strategy == "words":
             return super().sentence_bits(sentences, method)
+        forest = Forest.flat(sentences)
+        bits = word_nats(Encoding(self.encoding.subwords), forest, self._searched_nats(forest, method)) / math.log(2)
+        return np.split(bits, np.cumsum(forest.sentences.lengths + 1)[:-1])
+
+    def _subword_nats(self, sentences: Sequence[Words], ids: Sequences, method: Method) -> Floats:
+        if self.encoding.strategy == "words":
+            return super()._subword_nats(sentences, ids, method)
+        return self._searched_nats(Forest.flat(sentences), method)
+
+    def _searched_nats(self, sentences: Forest, method: Method) -> Floats:
         if not self.can_search:
             cause = f"{self.name} reads gold memory tokens, so it scores trees, not text"
             raise InputError(f"{cause}: give it bracketed trees with their tags")
-        from hf_synlm.scoring.parsing import searched_surprisals
+        from hf_synlm.scoring.parsing import searched_nats
 
         _refuse_prompt(method)
-        return searched_surprisals(self.model(), self.encoding, Forest.flat(sentences), method.beam, method.guide)
+        return searched_nats(self.model(), self.encoding, sentences, method.beam, method.guide)
 
     def story_bits(self, stories: Sequence[Story], method: Method) -> list[Floats]:
         if self.encoding.strategy == "words" and not self.architecture().whole_sentences:

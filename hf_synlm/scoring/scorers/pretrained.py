@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import chain
 from typing import Any
@@ -11,8 +12,9 @@ import numpy as np
 
 from hf_synlm.arrays import Bools, Floats, Ints, Sequences
 from hf_synlm.inputs.errors import InputError
+from hf_synlm.scoring.causal import TokenCosts
 from hf_synlm.scoring.prefixes import shared_costs
-from hf_synlm.scoring.scorers.base import Method, Scorer, Story, Words
+from hf_synlm.scoring.scorers.base import Method, Scorer, Story, TokenBits, Words
 
 # How byte-level and SentencePiece vocabularies spell a token that starts with white space.
 _STARTS_A_WORD = re.compile(r"[ĠĊĉ▁\s]|<0x(0A|09|20)>")
@@ -38,21 +40,29 @@ class PretrainedScorer(Scorer):
         return {word for word, (ids, _) in zip(words, pieces, strict=True) if unknown in ids}
 
     def sentence_bits(self, sentences: Sequence[Words], method: Method) -> list[Floats]:
+        bits = []
+        for (costs, owners), words in zip(self._token_costs(sentences, method), sentences, strict=True):
+            nats = word_costs(*costs, owners, len(method.prompt) + len(words))
+            nats[-1] = nats[-1] if method.ends or method.word_ends else np.nan
+            bits.append(nats[len(method.prompt) :] / math.log(2))
+        return bits
+
+    def token_bits(self, sentences: Sequence[Words], method: Method) -> list[TokenBits]:
+        plain = replace(method, prompt=(), ends=False, word_ends=False)
+        return [TokenBits(costs.nats / math.log(2), owners) for costs, owners in self._token_costs(sentences, plain)]
+
+    def _token_costs(self, sentences: Sequence[Words], method: Method) -> Iterator[tuple[TokenCosts, Ints]]:
+        """Of each sentence's tokens, the prompt's and the end included, with the word of each."""
         end, start = self._tokenizer.eos_token_id, self._tokenizer.bos_token_id
         before = [end if start is None else start] * method.start_token
         after = [end] * (method.ends or method.word_ends)
         tokenised = _tokenised(self._tokenizer, [[*method.prompt, *words] for words in sentences])
         sequences = Sequences.of([*before, *ids, *after] for ids, _ in tokenised)
         costs = shared_costs(self._model, sequences, method.batch_size, self._word_starts if method.word_ends else None)
-        bits = []
         for (_, owners), words, stop in zip(tokenised, sentences, sequences.offsets[1:], strict=True):
-            count = len(method.prompt) + len(words)
-            owners = np.append(owners, [count] * len(after)).astype(int)
-            own = slice(stop - len(owners), stop)
-            nats = word_costs(costs.nats[own], costs.boundary_nats[own], owners, count)
-            nats[-1] = nats[-1] if after else np.nan
-            bits.append(nats[len(method.prompt) :] / math.log(2))
-        return bits
+            owners = np.append(owners, [len(method.prompt) + len(words)] * len(after)).astype(int)
+            tokens = slice(stop - len(owners), stop)
+            yield TokenCosts(costs.nats[tokens], costs.boundary_nats[tokens]), owners
 
     def story_bits(self, stories: Sequence[Story], method: Method) -> list[Floats]:
         """A story is one text, with spaces between its sentences and one end."""

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
@@ -11,7 +11,7 @@ import numpy as np
 from hf_synlm.arrays import Floats
 from hf_synlm.inputs.errors import InputError, some
 from hf_synlm.inputs.notes import note
-from hf_synlm.scoring.scorers.base import Scorer, Words
+from hf_synlm.scoring.scorers.base import Scorer, TokenBits, Words
 
 _ESCAPES = {"-LRB-": "(", "-RRB-": ")", "-LCB-": "{", "-RCB-": "}", "-LSB-": "[", "-RSB-": "]"}
 _BRACKETS = _ESCAPES | {bracket: escape for escape, bracket in _ESCAPES.items()}
@@ -46,15 +46,25 @@ class Prepared:
 
     def by_word(self, bits: Sequence[Floats], name: str) -> list[Floats]:
         """From the bits of each sentence's tokens and end. A word that was dropped costs nothing."""
-        if any(np.isnan(own[:-1]).any() for own in bits):
-            raise InputError(f"{name} gives no numbers: its weights are damaged, or overflow in this --dtype")
+        _require_numbers((sentence[:-1] for sentence in bits), name)
         return [
             np.bincount([*owners, len(words)], own, len(words) + 1).astype(float)
             for words, owners, own in zip(self.words, self.owners, bits, strict=True)
         ]
 
+    def tokens_by_word(self, scored: Sequence[TokenBits], name: str) -> list[TokenBits]:
+        """With each of the model's tokens under the typed word that it is part of."""
+        _require_numbers((sentence.bits for sentence in scored), name)
+        pairs = zip(scored, self.owners, strict=True)
+        return [TokenBits(bits, np.array(owners, int)[words]) for (bits, words), owners in pairs]
+
     def unknown_words(self) -> list[str]:
         return [word for word, is_unknown in zip(chain(*self.words), chain(*self.unknown), strict=True) if is_unknown]
+
+
+def _require_numbers(bits: Iterable[Floats], name: str) -> None:
+    if any(np.isnan(sentence).any() for sentence in bits):
+        raise InputError(f"{name} gives no numbers: its weights are damaged, or overflow in this --dtype")
 
 
 def prepared(scorer: Scorer, sentences: Sequence[Words], how: Preparation, from_trees: bool = False) -> Prepared:

@@ -11,7 +11,8 @@ from hf_synlm.arrays import Bools, Floats
 from hf_synlm.inputs.errors import InputError
 
 _TOKEN = re.compile(
-    r"\s*(?:\(\s*(?P<region>\d{1,9}|\*)\s*;\s*%(?P<condition>[^%]+)%\s*\)|(?P<number>\d+\.?\d*|\.\d+)|(?P<mark>\S))"
+    r"\s*(?:\(\s*(?P<region>\d{1,9}|\*)\s*;\s*%(?P<condition>[^%]+)%\s*\)|"
+    r"(?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)|(?P<mark>\S))"
 )
 _NEGATION = "negation"
 _PRECEDENCE = {"&": 1, "|": 1, "<": 2, ">": 2, "=": 2, "+": 3, "-": 3, _NEGATION: 4}
@@ -90,10 +91,12 @@ def _postfix(text: str) -> Iterator[Reference | float | str]:
             region = int(token["region"]) if token["region"] not in (None, "*") else None
             yield float(token["number"]) if token["number"] else Reference(region, token["condition"].strip())
             expects_value = False
-        elif expects_value:
+        elif expects_value and mark != "+":
             if mark not in "([-":
                 raise InputError(f"expected a number or a region such as (5;%name%) {place}, not {mark!r}")
             waiting.append(_NEGATION if mark == "-" else mark)
+        elif expects_value:  # a sign
+            continue
         elif mark in _PRECEDENCE or mark in _CLOSERS.values():
             while waiting and _PRECEDENCE.get(waiting[-1], -1) >= _PRECEDENCE.get(mark, 0):
                 yield waiting.pop()

@@ -13,7 +13,7 @@ from hf_synlm.inputs.notes import note
 from hf_synlm.scoring.scorers.base import Method, Scorer
 from hf_synlm.scoring.stimuli.typed import Preparation, note_unknown, prepared
 from hf_synlm.scoring.suites.formulas import Reference
-from hf_synlm.scoring.suites.reading import Item, Suite
+from hf_synlm.scoring.suites.reading import METRICS, Item, Suite
 
 _ITEMS_AT_ONCE = 1_000
 
@@ -41,7 +41,7 @@ class Outcome:
 def outcomes_of(
     scorer: Scorer, suites: Sequence[Suite], method: Method, how: Preparation, keeps_regions: bool = False
 ) -> Iterator[Outcome]:
-    """Regions sum plain token surprisals, with no end token and no correction for a word's end."""
+    """Regions are of plain token surprisals, with no end token and no correction for a word's end."""
     method = replace(method, word_ends=False, ends=False)
     unknown: list[str] = []
     tied, impossible, total = [], [], 0
@@ -52,7 +52,7 @@ def outcomes_of(
             items = suite.items[first : first + _ITEMS_AT_ONCE]
             if scorer.is_pretrained and how == Preparation() and not keeps_regions:
                 items = _as_far_as_needed(items, suite)
-            regions, words, strange = _scored(scorer, items, first, own, how)
+            regions, words, strange = _scored(scorer, items, first, own, how, suite.metric)
             bits = _by_reference(regions, first, len(items))
             holds, is_tied = zip(*(formula.holds(bits.__getitem__) for formula in suite.predictions), strict=True)
             correct[:, first : first + len(items)] = holds
@@ -87,7 +87,7 @@ def _count(items: list[str]) -> str:
 
 
 def _scored(
-    scorer: Scorer, items: Sequence[Item], first: int, method: Method, how: Preparation
+    scorer: Scorer, items: Sequence[Item], first: int, method: Method, how: Preparation, metric: str
 ) -> tuple[list[RegionScore], int, list[str]]:
     """Also the number of words, and those that the model does not know. A repeated sentence is scored once."""
     split = {
@@ -97,14 +97,16 @@ def _scored(
     }
     sentences = list(dict.fromkeys(tuple(chain(*regions.values())) for regions in split.values()))
     text = prepared(scorer, sentences, how)
-    bits = text.by_word(scorer.sentence_bits(text.tokens, method), scorer.name)
-    scored = dict(zip(sentences, zip(bits, text.unknown, strict=True), strict=True))
+    tokens = text.tokens_by_word(scorer.token_bits(text.tokens, method), scorer.name)
+    scored = dict(zip(sentences, zip(tokens, text.unknown, strict=True), strict=True))
     found = []
     for (place, condition), regions in split.items():
-        (own, unknown), start = scored[tuple(chain(*regions.values()))], 0
+        ((bits, word_of), unknown), end = scored[tuple(chain(*regions.values()))], 0
         for region, words in regions.items():
-            span = slice(start, start := start + len(words))
-            found.append(RegionScore(place, condition, region, float(own[span].sum()), sum(unknown[span])))
+            start, end = end, end + len(words)
+            inside = bits[slice(*word_of.searchsorted([start, end]))]
+            value = float(METRICS[metric](inside)) if len(inside) else 0.0
+            found.append(RegionScore(place, condition, region, value, sum(unknown[start:end])))
     return found, sum(map(len, sentences)), text.unknown_words()
 
 

@@ -2,17 +2,24 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from hf_synlm.arrays import Floats
 from hf_synlm.inputs import limits
 from hf_synlm.inputs.errors import InputError, error_at, some
 from hf_synlm.inputs.files import read_text
 from hf_synlm.inputs.notes import note_at
 from hf_synlm.scoring.suites.formulas import Formula
 
+# What a region's value is, of the surprisals of the model's tokens in it.
+METRICS: dict[str, Callable[[Floats], Any]] = {
+    "sum": np.sum, "mean": np.mean, "median": np.median, "range": np.ptp, "min": np.min, "max": np.max,
+}  # fmt: skip
 _SUFFIXES = (".json", ".jsonl", ".json.gz", ".jsonl.gz")
 _PAIR = {"good": "sentence_good", "bad": "sentence_bad"}
 _GOOD_IS_LIKELIER = Formula.parse("(*;%good%) < (*;%bad%)")
@@ -34,6 +41,7 @@ class Suite:
     predictions: list[Formula]
     region_names: dict[int, str]
     is_pairs: bool = False
+    metric: str = "sum"
 
 
 def read_suites(paths: Sequence[str | Path]) -> list[Suite]:
@@ -145,8 +153,9 @@ def _syntaxgym(path: str | Path, document: Any) -> Suite:
     name = str(meta.get("name") or _stem(path)).strip()
     place, predictions, items = "", [], []
     try:
-        if str(metric := meta.get("metric") or "sum").strip().lower() not in ("sum", "['sum']"):
-            raise InputError(f"its metric is {metric!r}, but only the sum over a region is supported")
+        metric = str(meta.get("metric") or "sum").lower().strip(" []'")  # it may be a list of one
+        if metric not in METRICS:
+            raise InputError(f"its metric is {meta['metric']!r}; predictions need one of {some(METRICS)}")
         for number, given in enumerate(_field(document, "predictions", list), 1):
             place = f", prediction {number}"
             text = given if isinstance(given, str) else _field(given, "formula", str)
@@ -165,7 +174,8 @@ def _syntaxgym(path: str | Path, document: Any) -> Suite:
         raise error_at(path, None, f"suite {name}{place}: {error}") from error
     if repeated := [label for label, count in Counter(item.name for item in items).items() if count > 1]:
         note_at(path, None, f"suite {name} has item {some(repeated)} more than once; each was counted")
-    return Suite(name, items, predictions, {int(key): str(own) for key, own in names.items() if _is_number(key)})
+    region_names = {int(key): str(text) for key, text in names.items() if _is_number(key)}
+    return Suite(name, items, predictions, region_names, metric=metric)
 
 
 def _is_number(value: object) -> bool:

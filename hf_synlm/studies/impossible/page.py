@@ -50,7 +50,9 @@ def _main_table(run: ImpossibleRun, differences: pd.DataFrame) -> TextTable:
     counts = sorted(set(differences["replicates"])) or [0]
     kind = ("fold" if run.split is None else "seed") + "s" * (counts != [1])
     over = f"{counts[0]}{f' to {counts[-1]}' * (len(counts) > 1)} {kind}"
-    interval = f", ± the {CONFIDENCE:.0%} interval of the paired differences" * bool(differences["low"].notna().any())
+    scope = "widened for the text that folds share" if run.split is None else "on this one split of the text"
+    interval = f", ± the {CONFIDENCE:.0%} interval of the paired differences, {scope}"
+    interval *= bool(differences["low"].notna().any())
     caption = (
         f"A control's bits a {run.unit}, and how many more each language of its family takes; "
         f"a marker counts as a {run.unit}. Mean of {over}{interval}."
@@ -86,9 +88,8 @@ def _corpus_section(run: ImpossibleRun) -> Section:
 
 
 def _warnings(run: ImpossibleRun) -> list[str]:
-    final = run.frames["perplexities"]
-    failed = final[~np.isfinite(final["bits_per_word"])]
+    failed = run.rows[run.is_left_out & (run.rows["stage"] == 1)]
     if not len(failed):
         return []
     names = some(f"{row.model} on {row.language}" for row in failed.itertuples())
-    return [f"{len(failed)} runs have no finite result, and are left out with what is compared to them: {names}."]
+    return [f"{len(failed)} runs have diverged, and are left out with what is compared to them: {names}."]

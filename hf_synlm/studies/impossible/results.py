@@ -44,16 +44,25 @@ class ImpossibleRun:
         )
 
     @cached_property
+    def is_left_out(self) -> pd.Series:
+        """Languages may differ manyfold, so a run has diverged above twice the median of its own replicates."""
+        perplexity = self.rows["perplexity"].where(np.isfinite(self.rows["bits_per_word"]))
+        medians = perplexity.groupby([self.rows[name] for name in ("model", "language", "stage")]).transform("median")
+        return perplexity.isna() | ((perplexity > 2 * medians) & (not self.description["config"]["keep_diverged"]))
+
+    @cached_property
     def curves(self) -> pd.DataFrame:
-        """Means over the replicates in which both a language and its control have a finite result."""
-        finite = self.rows[np.isfinite(self.rows["bits_per_word"])]
+        """Means over the replicates in which neither a language nor its control is left out."""
+        finite = self.rows[~self.is_left_out]
+        # Folds share most of their training text (Nadeau and Bengio 2003). Seeds share all, and say nothing of text.
+        overlap = self.description["test_over_train"] if self.split is None else 0
         paired_by = ["model", "replicate", "stage", "control"]
         controls = finite.loc[finite["language"] == finite["control"], [*paired_by, "bits_per_word"]]
         pairs = finite.merge(controls, on=paired_by, suffixes=("", "_of_control"))
         summaries = []
         for key, own in pairs.groupby(_SUMMARY[:4], sort=False):
             differences = (own["bits_per_word"] - own["bits_per_word_of_control"]).to_numpy()
-            mean, margin = differences.mean(), _margin(differences)
+            mean, margin = differences.mean(), _margin(differences, overlap)
             summaries.append((*key, own["bits_per_word"].mean(), mean, mean - margin, mean + margin, len(own)))
         return pd.DataFrame(summaries, columns=_SUMMARY)
 
@@ -70,9 +79,9 @@ def _rank(name: str) -> tuple[int, str]:
     return PUBLISHED.index(name) if name in PUBLISHED else len(PUBLISHED), name
 
 
-def _margin(differences: np.ndarray) -> float:
+def _margin(differences: np.ndarray, overlap: float) -> float:
     """Half of Student's interval. Replicates that cannot differ, as an n-gram's seeds, give none."""
     if np.ptp(differences) < _ROUNDING:
         return np.nan
     quantile = special.stdtrit(len(differences) - 1, (1 + CONFIDENCE) / 2)
-    return float(quantile * differences.std(ddof=1) / np.sqrt(len(differences)))
+    return float(quantile * differences.std(ddof=1) * np.sqrt(1 / len(differences) + overlap))

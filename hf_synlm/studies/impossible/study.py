@@ -46,11 +46,13 @@ class ImpossibleStudy(RowStudy[ImpossibleSettings]):
             for fold in self.folds if split is None else [split]:
                 family.splits(fold, len(family.trees))  # the hops can leave a small text's split empty
         self.cohorts = [[(name, NO_VARIANT) for name in family.names] for family in families]
+        self.corpus_version = 2 if text.parts.copies else 1  # a text without copies has the corpora that it had
         self.settings = {"text_digest": text.digest} | self.settings
         self.settings |= {"sentences": len(text.sentences), "seeds_on_fold": split}
         require_same(folder, self.schema, self.settings)  # another text or seed also changes every language
         self.description |= {
             "source": text.description,
+            "test_over_train": text.parts.test_over_train(text.description["name"]),
             "languages": _languages(families, folder),
         }
 
@@ -95,7 +97,9 @@ class ImpossibleStudy(RowStudy[ImpossibleSettings]):
 def _completed(config: ImpossibleSettings, folder: RunFolder) -> ImpossibleSettings:
     """With what follows from the other settings, or from the folder's last run."""
     said, stored = config.model_fields_set, folder.description["config"] if folder.has_results else {}
-    taken = {name: stored[name] for name in ("seeds", "licence") if name not in said and stored.get(name)}
+    taken = {
+        name: stored[name] for name in ("seeds", "licence", "keep_diverged") if name not in said and stored.get(name)
+    }
     if stored.get("seeds") and "folds" not in said and (split := folder.description["settings"]["seeds_on_fold"]):
         taken["folds"] = [split]
     say_taken(folder, "", taken)

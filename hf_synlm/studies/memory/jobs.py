@@ -30,13 +30,14 @@ HIGHEST_EXACT = 6
 Scorer = Callable[[Sequences], tuple[Floats, Ints]]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Source:
     """Where trees come from."""
 
     digest: str
     config: MemorySettings
     trees: Grammar | Forest
+    rows: tuple[Ints, Ints] | None = None  # a treebank's training and test trees
 
     @property
     def is_perfect(self) -> bool:
@@ -62,8 +63,7 @@ class Language:
     def __init__(self, source: Source, order: str | None) -> None:
         self.source, self.order, trees, config = source, order, source.trees, source.config
         if isinstance(trees, Forest):
-            rows = np.split(np.arange(len(trees)), [-min(config.held_out, max(2, len(trees) // 10))])
-            self.grammar, (self.train, self.test) = None, map(trees.take, rows)
+            self.grammar, (self.train, self.test) = None, map(trees.take, source.rows or ())
         else:
             setting = trees.orders.setting(order or trees.orders.names[0])
             self.grammar = trees.with_setting(setting)

@@ -5,10 +5,14 @@ from collections.abc import Callable, Iterator
 from itertools import product
 from typing import Any
 
+import numpy as np
+
+from hf_synlm.corpora.copies import Copies, removal
 from hf_synlm.grammar.analysis import require_finite
 from hf_synlm.grammar.loading import load_grammar, split_order
 from hf_synlm.grammar.perfect import perfect_grammar
 from hf_synlm.inputs.errors import InputError, error_at
+from hf_synlm.inputs.notes import note_at
 from hf_synlm.models.windowed.architecture import COUNTED, NEURAL
 from hf_synlm.runs.inheritance import say_taken, settled
 from hf_synlm.runs.store import Key, RunFolder
@@ -63,7 +67,13 @@ class MemoryStudy(Study[MemorySettings]):
         trees = read_treebank(path)
         if len(trees) < _FEWEST_TREES:
             raise error_at(path, None, f"has {len(trees)} trees; holding some out needs at least {_FEWEST_TREES}")
-        self.source = Source(hashlib.sha256("\n".join(bracketed(trees)).encode()).hexdigest(), self.config, trees)
+        train, test = np.split(np.arange(len(trees)), [-min(self.config.held_out, max(2, len(trees) // 10))])
+        kept = Copies.among(path, trees).not_held_out(train, test)
+        if len(kept) < len(train):
+            note_at(path, None, removal(len(train) - len(kept)))
+            self.corpus_version = 2
+        digest = hashlib.sha256("\n".join(bracketed(trees)).encode()).hexdigest()
+        self.source = Source(digest, self.config, trees, (kept, test))
         self.languages = {"treebank": None}
 
     def _open_grammar(self, folder: RunFolder) -> None:

@@ -21,6 +21,7 @@ from hf_synlm.trees.forest import Forest
 
 class Counted(Learner):
     saves_models = True
+    could_cheat = False
 
     def fitting(self, row: Row) -> Hashable:
         return "counts", row.settings["pairs"], tuple(row.stages)

@@ -52,10 +52,9 @@ def surprisals_bytes(word_nats: Floats) -> bytes:
 
 def checkpoint_files(saveable: Saveable, row: Row, corpus: Corpus, lines: list[dict[str, Any]]) -> dict[str, bytes]:
     from hf_synlm.corpora.perturbed import PerturbedSource
-    from hf_synlm.models.loading import silence_progress_bars
+    from hf_synlm.models.loading import without_progress_bars
     from hf_synlm.training.checkpoints import Provenance, save_checkpoint
 
-    silence_progress_bars()
     fold = corpus.fold
     unused = () if fold.grammar else ("sentences",)
     names = [name for name in ("sentences", "seed", "tokenizer", "max_train_length") if name not in unused]
@@ -74,7 +73,7 @@ def checkpoint_files(saveable: Saveable, row: Row, corpus: Corpus, lines: list[d
         results=results, source=source, units=_units(saveable, row.design),
     )  # fmt: skip
     target = checkpoint_folder(row.design.trained_as, fold.index, corpus.order, corpus.comp)
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, without_progress_bars():
         save_checkpoint(saveable.model, saveable.encoding.hf_tokenizer(), provenance, Path(folder))
         return {f"{target}/{path.name}": path.read_bytes() for path in Path(folder).iterdir()}
 

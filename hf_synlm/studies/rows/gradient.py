@@ -1,16 +1,18 @@
 """Neural models as rows, trained a group at a time. torch is imported only once one is named."""
 
+import math
 import time
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, Any, cast
 
+from hf_synlm.arrays import Sequences
 from hf_synlm.corpora.folds import Corpus
 from hf_synlm.inputs.errors import InputError
 from hf_synlm.inputs.notes import note
 from hf_synlm.kernels.devices import PLAIN_PATH, devices_named, seeded_torch, usual_precision
 from hf_synlm.models.architecture import Fields, Neural
-from hf_synlm.models.recipe import Precision, Recipe
+from hf_synlm.models.recipe import Precision, Recipe, suitable_batch, suitable_warm_up
 from hf_synlm.models.registry import Design
 from hf_synlm.search.beam import Beam
 from hf_synlm.studies.rows.learner import Fitted, Learner, Row, Stages, Workload
@@ -35,7 +37,20 @@ def _searches(design: Design) -> bool:
 
 
 def recipe_of(row: Row) -> Recipe:
-    return Recipe(**{name: row.settings[name] for name in Recipe.model_fields})
+    """With the paper's batch and warm-up where the corpus is to decide them."""
+    chosen = {name: row.settings[name] for name in Recipe.model_fields if row.settings[name] is not None}
+    return _neural(row.design).recipe.model_copy(update=chosen)
+
+
+def _recipe_for(row: Row, sentences: Sequences) -> Recipe:
+    recipe = recipe_of(row)
+    examples = _neural(row.design).examples(sentences, recipe)
+    batch_size = row.settings["batch_size"] or suitable_batch(recipe.batch_size, examples)
+    warm_up = row.settings["warmup_steps"]
+    if warm_up is None:
+        updates = recipe.epochs * math.ceil(examples / batch_size)
+        warm_up = suitable_warm_up(recipe.warmup_steps, updates, row.design.trained_as)
+    return recipe.model_copy(update={"batch_size": batch_size, "warmup_steps": warm_up})
 
 
 def _config_of(row: Row) -> Any:
@@ -71,7 +86,11 @@ class Gradient(Learner):
         is_unseen_gpu = kind == "cuda" and config.scheduler
         hardware = {"device": kind, "precision": "bfloat16" if is_unseen_gpu else usual_precision(device)}
         search = RowSettings().model_dump(include={*_SEARCH, "parses"} if _searches(design) else set())
-        training = {"architecture": design.fields, "parameters": None, **_neural(design).recipe.model_dump()}
+        if "guide" in search and config.beam.renormalise:
+            search["guide"] = False
+        recipe = _neural(design).recipe
+        by_corpus = {"batch_size": None, "warmup_steps": None if recipe.warmup_steps else 0}
+        training = {"architecture": design.fields, "parameters": None, **recipe.model_dump(), **by_corpus}
         return training | hardware | search | super().defaults(design, config)
 
     def given(self, design: Design, config: RowSettings) -> Fields:
@@ -124,7 +143,7 @@ class Gradient(Learner):
             work.kept[row.design.trained_as] = "checked"
         with seeded_torch(work.seeds[0], work.device):
             trained, updates = self._start(work)
-            stages, warm_up = row.stages, recipe_of(row).warmup_steps
+            stages, warm_up = row.stages, trained.recipe.warmup_steps
             for done, total in updates:
                 if done == 1 and total <= warm_up:
                     note(
@@ -150,21 +169,24 @@ class Gradient(Learner):
         return training + (time.perf_counter() - start) * max(1, scored / _TRIAL_SENTENCES) * len(work.rows[0].stages)
 
     def _start(self, work: Workload) -> tuple["Trained", Iterator[tuple[int, int]]]:
+        from hf_synlm.models.causality import require_causal
         from hf_synlm.studies.rows.trained import Trained
         from hf_synlm.training.group import Group
         from hf_synlm.training.loop import train
         from hf_synlm.training.sizing import sized_fields
 
-        row, fold, recipe = work.rows[0], work.corpora[0].fold, recipe_of(work.rows[0])
+        row, fold = work.rows[0], work.corpora[0].fold
         architecture, encoding, fields = _neural(row.design), fold.encoding(row.design.strategy), row.design.fields
         if wanted := row.settings["parameters"]:
             fields = sized_fields(architecture, fields, encoding, fold.trees("train"), wanted, row.design.trained_as)
         model = architecture.build(fields, encoding, fold.trees("train"))
+        require_causal(row.design.trained_as, model)
         group = Group(model, len(work.corpora), work.device, row.settings["precision"], architecture=architecture)
         for member, seed in enumerate(work.seeds):
             if seed != work.seeds[0]:
                 with seeded_torch(seed, work.device):
                     group.replace_member(member, architecture.build(fields, encoding, fold.trees("train")))
         streams = [encoding.encode(corpus.trees("train")) for corpus in work.corpora]
+        recipe = _recipe_for(row, streams[0])
         own_seeds = None if work.shared_seed in work.seeds else work.seeds
         return Trained(work, group, encoding, recipe), train(group, streams, recipe, work.shared_seed, own_seeds)

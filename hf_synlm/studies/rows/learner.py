@@ -75,8 +75,8 @@ class Saveable(NamedTuple):
 class Fitted(NamedTuple):
     """Models after the share `stage` of their training. Answers are by line of the table.
 
-    `measure` scores each corpus's test set. `sentence_nats` gives the cost of some sentences, with their ends, under
-    the models of one corpus.
+    `measure` scores each corpus's test set. `sentence_nats` gives the cost of minimal pairs' sentences, the good
+    and then the bad, with their ends, under the models of one corpus.
     """
 
     stage: float
@@ -91,6 +91,8 @@ Stages = Generator[Fitted, None, None]
 class Learner(ABC):
     placement: Placement = "cores"
     saves_models = False
+    # Whether its results are checked against the oracle's, which takes far longer than an n-gram does.
+    could_cheat = True
 
     def reads(self, design: Design) -> set[str]:
         """The study's settings that matter to this model, beyond those of its corpus."""

@@ -5,12 +5,18 @@ from collections import defaultdict
 from contextlib import closing
 from typing import Any
 
+from hf_synlm.arrays import Floats
 from hf_synlm.corpora.folds import Corpus
+from hf_synlm.grammar.pcfg import Grammar
+from hf_synlm.inputs.errors import InputError
 from hf_synlm.inputs.notes import note
 from hf_synlm.runs.study import Outcome
 from hf_synlm.scoring.measurement import Measurement
 from hf_synlm.studies.rows import files
 from hf_synlm.studies.rows.learner import Fitted, Learner, Workload
+from hf_synlm.trees.forest import Forest
+
+_LUCKY_BITS = 40
 
 
 def measured(learner: Learner, work: Workload, saves_models: bool) -> Outcome:
@@ -22,6 +28,8 @@ def measured(learner: Learner, work: Workload, saves_models: bool) -> Outcome:
     with closing(learner.fit(work)) as stages:
         for fitted in stages:
             for member, (corpus, measurements) in enumerate(zip(work.corpora, fitted.measure(), strict=True)):
+                if learner.could_cheat:
+                    _require_above_oracle(corpus, measurements)
                 lines = {line: _line(line, fitted.stage, corpus, found) for line, found in measurements.items()}
                 if pairs and fitted.stage == 1 and len(pairs[member].sentences):
                     for line, nats in fitted.sentence_nats(member, pairs[member].sentences).items():
@@ -40,6 +48,27 @@ def _place(corpus: Corpus) -> tuple[int, str, str]:
     return corpus.fold.index, corpus.order, corpus.comp
 
 
+def _oracle_bits(grammar: Grammar, sentences: Forest) -> Floats:
+    from hf_synlm.grammar.oracle import Oracle
+
+    return Oracle(grammar).sentence_nats(sentences.sentences_over(grammar.words)) / math.log(2)
+
+
+def _require_above_oracle(corpus: Corpus, measurements: dict[str, Measurement]) -> None:
+    """On the grammar's own samples, any model saves k bits in all with a probability of at most 2^-k."""
+    if corpus.grammar is None or corpus.fold.max_train_length:  # the long sentences alone are no such sample
+        return
+    floors = _oracle_bits(corpus.grammar, corpus.test)
+    for line, found in measurements.items():
+        floor, words = floors[: found.sentences].sum(), corpus.test.sentences.lengths[: found.sentences].sum()
+        if found.nats / math.log(2) < floor - _LUCKY_BITS < math.inf:
+            raise InputError(
+                f"{line} takes {found.bits_per_word(words):.2f} bits a word on {corpus.order}, where the true grammar "
+                f"takes {floor / words:.2f}. No model can: it sees the words that it scores, or its costs are not "
+                "minus the logs to base 2 of probabilities that sum to 1"
+            )
+
+
 def _line(line: str, stage: float, corpus: Corpus, found: Measurement) -> dict[str, Any]:
     test = corpus.test.first(found.sentences)
     words = len(test.sentences.tokens)
@@ -47,11 +76,8 @@ def _line(line: str, stage: float, corpus: Corpus, found: Measurement) -> dict[s
     if len(test) < len(corpus.test):
         values["test_sentences"] = len(test)
         if corpus.grammar:
-            from hf_synlm.grammar.oracle import Oracle
-
             # The oracle's row covers the whole test set, so it cannot serve as this one's floor.
-            floor = float(Oracle(corpus.grammar).sentence_nats(test.sentences_over(corpus.grammar.words)).sum())
-            values["oracle_bits_per_word"] = floor / math.log(2) / words
+            values["oracle_bits_per_word"] = _oracle_bits(corpus.grammar, test).sum() / words
     if corpus.fold.grammar is None:
         values["unknown_words"] = corpus.fold.unknown_words("test")
     return values | found.extras

@@ -33,6 +33,8 @@ def _fitted(work: Workload, stage: float, costs: _Costs) -> Fitted:
 
 
 class Exact(Learner):
+    could_cheat = False
+
     def reads(self, design: Design) -> set[str]:
         return {"pairs"}
 

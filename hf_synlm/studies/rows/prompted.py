@@ -2,6 +2,8 @@
 
 import time
 
+import numpy as np
+
 from hf_synlm.arrays import Floats, perplexity
 from hf_synlm.inputs.errors import InputError
 from hf_synlm.kernels.devices import core_count, torch_threads
@@ -40,32 +42,45 @@ class FewShotRow(Learner):
             total, by_word = float(nats.sum()), nats.copy if work.keeps_words else None
             return [{row.name: Measurement(perplexity(total, tokens), total, len(test), word_nats=by_word)}]
 
-        yield Fitted(1.0, measure, lambda member, sentences: {row.name: _score(work, sentences)[0]})
+        yield Fitted(1.0, measure, lambda member, pairs: {row.name: _score(work, pairs, cycle=len(pairs) // 2)[0]})
 
     def trial_seconds(self, work: Workload) -> float:
         test = work.corpora[0].test.first(work.rows[0].settings["sentences"])
-        seconds = []
-        for count in (1, 1, _TRIAL_SENTENCES):  # the first loads the model; the second times the prompt
+        seconds, prompts = [], work.rows[0].settings["prompts"]
+        for count in (1, prompts, prompts + _TRIAL_SENTENCES):  # the first loads the model; the second times prompts
             start = time.perf_counter()
             _score(work, test.first(count))
             seconds.append(time.perf_counter() - start)
         return seconds[1] + max(seconds[2] - seconds[1], 0) * max(1, len(test) / _TRIAL_SENTENCES)
 
 
-def _score(work: Workload, sentences: Forest, by_word: bool = False) -> tuple[Floats, int]:
-    """The cost of each sentence, or of each word and end, and the number of tokens."""
-    from hf_synlm.models.loading import load_checkpoint, silence_progress_bars
+def _score(work: Workload, sentences: Forest, by_word: bool = False, cycle: int | None = None) -> tuple[Floats, int]:
+    """The cost of each sentence, or of each word and end, and the number of tokens.
+
+    The prompts are dealt over the sentences in turn, and again from the first after `cycle` of them. So both
+    sentences of a minimal pair get the same one.
+    """
+    from hf_synlm.models.loading import load_checkpoint
     from hf_synlm.scoring.fewshot import fewshot_nats, fewshot_word_nats
 
     [row], [corpus] = work.rows, work.corpora
-    if (shots := row.settings["shots"]) > len(corpus.train):
-        raise InputError(f"{shots} shots is more than the {len(corpus.train)} training sentences")
+    shots, prompts = row.settings["shots"], row.settings["prompts"]
+    if shots * prompts > len(corpus.train):
+        raise InputError(f"{prompts} prompts of {shots} shots is more than the {len(corpus.train)} training sentences")
     if row.name not in work.kept:
         work.kept.clear()  # two models may not fit
-        silence_progress_bars()
         work.kept[row.name] = load_checkpoint(row.design.fields["pretrained"], work.device, row.settings["dtype"])[:2]
+    model, tokenizer = work.kept[row.name]
+    score, examples = fewshot_word_nats if by_word else fewshot_nats, corpus.train.first(shots * prompts).texts()
+    prompt_of = np.arange(len(sentences)) % (cycle or len(sentences)) % prompts
+    prompt_of_cost = np.repeat(prompt_of, sentences.sentences.lengths + 1) if by_word else prompt_of
+    nats, tokens = np.empty(len(prompt_of_cost)), 0
     with torch_threads(core_count()):
-        model, tokenizer = work.kept[row.name]
-        prompt = corpus.train.first(shots).texts()
-        score = fewshot_word_nats if by_word else fewshot_nats
-        return score(model, tokenizer, prompt, sentences.texts(), work.config.fewshot.batch_size)
+        for prompt in np.unique(prompt_of):
+            texts = sentences.take(np.flatnonzero(prompt_of == prompt)).texts()
+            given = examples[prompt * shots : (prompt + 1) * shots]
+            nats[prompt_of_cost == prompt], count = score(
+                model, tokenizer, given, texts, work.config.fewshot.batch_size
+            )
+            tokens += count
+    return nats, tokens

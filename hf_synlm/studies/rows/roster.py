@@ -1,12 +1,13 @@
 """The rows that a command names, each with its settings as the command and the run folder decide them."""
 
 import re
+import shlex
 from collections.abc import Mapping
 from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
-from hf_synlm.inputs.errors import InputError
+from hf_synlm.inputs.errors import InputError, error_at
 from hf_synlm.inputs.notes import note
 from hf_synlm.models.architecture import Architecture, Fields
 from hf_synlm.models.registry import JOINT, MARGINAL, Design, Registry
@@ -16,6 +17,7 @@ from hf_synlm.studies.rows.learner import Learner, Row
 from hf_synlm.studies.rows.plugins import Plugin, registered_here
 from hf_synlm.studies.rows.settings import RowSettings
 
+_OF_SCORING = ("beam", "guide", "prompts")
 _LEARNERS = {
     "counts": ("counted", "Counted"),
     "gradients": ("gradient", "Gradient"),
@@ -38,9 +40,7 @@ class Roster:
     def __init__(self, config: RowSettings, folder: RunFolder) -> None:
         self.plugins = [Plugin.named(name) for name in config.plugins or ()]
         self._from_plugins = self._load_plugins()
-        stored = folder.stored_settings()
-        if config.plugins is None and (unknown := self._unknown(config, stored)):
-            self._take_plugins(folder, unknown)
+        self._require_plugins(config, folder)
         designs = {design.name: design for design in (self._design(typed, config, folder) for typed in config.models)}
         self.rows = _rows(list(designs.values()), config, folder)
         for stem in config.architectures.keys() - {design.stem.lower() for design in designs.values()}:
@@ -54,18 +54,13 @@ class Roster:
     def _registry(self, configured: Mapping[str, Fields]) -> Registry:
         return Registry(tuple((registered_here() | self._from_plugins).values()), configured)
 
-    def _unknown(self, config: RowSettings, stored: Mapping[str, Fields]) -> list[str]:
-        """The named models that the folder has from a plugin, and that nothing here defines."""
-        named = {typed.casefold() for typed in config.models}
-        return [model for model in stored if model.casefold() in named and not self._registry({}).find(model)]
-
-    def _take_plugins(self, folder: RunFolder, models: list[str]) -> None:
-        earlier = folder.description.get("plugins", {})
-        latest = folder.description["config"].get("plugins") or []
-        if names := list(dict.fromkeys(name for model in models for name in earlier.get(model, latest))):
-            say_taken(folder, "", {"plugins": names})
-            self.plugins = [Plugin.named(name) for name in names]
-            self._from_plugins = self._load_plugins()
+    def _require_plugins(self, config: RowSettings, folder: RunFolder) -> None:
+        """A folder may be somebody else's, so the code that it names runs only if the command names it too."""
+        named, defined = {typed.casefold() for typed in config.models}, registered_here() | self._from_plugins
+        for model, plugins in folder.description.get("plugins", {}).items():
+            if plugins and model.casefold() in named and not Registry(tuple(defined.values())).find(model):
+                flag = shlex.join(["--plugins", ",".join(plugins)])
+                raise error_at(folder.path, None, f"{model} is from a plugin; if you trust its code, add {flag}")
 
     def _design(self, typed: str, config: RowSettings, folder: RunFolder) -> Design:
         """The fields that the folder's model had are the base for those that the command changes."""
@@ -130,13 +125,17 @@ def _has_changed(design: Design, folder: RunFolder, trained_as: str) -> bool:
 
 
 def _rows(designs: list[Design], config: RowSettings, folder: RunFolder) -> dict[str, Row]:
-    """A new model takes after those that it is named with, where they took a setting from the folder."""
+    """A new model is scored as the folder's are, and takes after those that it is named with in all else."""
     rows = {}
+    models = folder.stored_settings().values()
+    scoring = {name: settings[name] for settings in models for name in _OF_SCORING if name in settings}
     taken: dict[str, tuple[Any, Any]] = {}  # a setting's default, and the folder's value
     known = {design.name: _stored(folder, design.trained_as.lower()) for design in designs}
     for design in sorted(designs, key=lambda design: known[design.name] is None):
         learner, stored = learner_of(design), known[design.name]
         defaults, given = learner.defaults(design, config), learner.given(design, config)
+        if design.name not in folder.stored_settings():
+            given = merged({name: value for name, value in scoring.items() if name in defaults}, given)
         if stored is None:
             alike = {name: value for name, (default, value) in taken.items() if defaults.get(name, ()) == default}
             given = merged(alike, given)

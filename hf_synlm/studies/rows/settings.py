@@ -18,6 +18,7 @@ FoldIndex = Annotated[int, Field(ge=0, lt=limits.FOLDS)]
 
 class FewShot(Schema):
     shots: Annotated[int, Field(ge=0)] = 10
+    prompts: Positive = 5
     sentences: Positive | None = None
     dtype: Annotated[Literal["float32", "bfloat16", "float16"], AnyCase] = "float32"
     batch_size: Positive = 16
@@ -31,7 +32,7 @@ class RowSettings(StudySettings):
     tokenizer: Annotated[Literal["bpe", "sentencepiece", "word"], AnyCase] = "bpe"
     sentences: Annotated[int, Field(ge=10, le=limits.SENTENCES)] = 20_000
     max_train_length: Positive | None = None
-    training_seed: Annotated[Seed | Literal["corpus"] | None, AnyCase] = None
+    training_seed: Annotated[Seed | Literal["corpus"], AnyCase] = "corpus"
     models: CommaList[str] = NGRAM_ROWS
     folds: CommaList[FoldIndex] = [0, 1, 2, 3, 4]  # noqa: RUF012
     epochs: Positive | None = None
@@ -41,12 +42,13 @@ class RowSettings(StudySettings):
     parameters: Positive | None = None
     precision: Annotated[Precision, AnyCase] = "auto"
     beam: Beam = Beam()
-    guide: bool = False
+    guide: bool = True
     parses: Annotated[int, Field(ge=1, le=100_000)] = 100
     search_sentences: Positive | None = None
     fewshot: FewShot = FewShot()
     pairs: Annotated[int, Field(ge=0, le=10_000)] = 0
     curve: CommaList[Annotated[float, Field(gt=0, le=1)]] | None = None
+    keep_diverged: bool = False
     save_models: bool = False
     plugins: CommaList[File] | None = None
     device: Annotated[str, AnyCase] = "auto"

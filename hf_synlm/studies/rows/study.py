@@ -50,7 +50,9 @@ class RowStudy(Study[RowSettingsT]):
         self.model_settings = {name: row.settings for name, row in self.roster.rows.items()}
         self.description["plugins"] = folder.description.get("plugins", {}) | self.roster.of_plugins()
         read = {name for row in self.roster.rows.values() for name in learner_of(row.design).reads(row.design)}
-        unread = {*_OF_SOME_MODELS, "training_seed"} - read - {"plugins", "architectures", "device"}
+        unread = {*_OF_SOME_MODELS, "training_seed"} - read - {"plugins", "architectures", "device", "keep_diverged"}
+        if folder.has_results:  # the seed is the folder's, whichever models are named
+            unread.discard("training_seed")
         self.ignores(sorted(unread), "no model of this run has a use for it")
         self._kept: dict[str, Any] = {}
 
@@ -80,11 +82,7 @@ class RowStudy(Study[RowSettingsT]):
 
     @classmethod
     def installed_version(cls, folder: RunFolder, model: str) -> str | None:
-        is_users = "+" in folder.versions()[model] or "version" in folder.description["model_settings"][model]
-        try:
-            design = None if is_users else Registry().find(model)
-        except InputError:  # a name of the user's that looks like one of ours
-            return None
+        design = None if "+" in folder.versions()[model] else Registry().find(model)  # + comes before a user's digest
         return design.architecture.version if design else None
 
     def jobs(self, folder: RunFolder, is_done: Callable[[Key], bool]) -> Iterator[Job]:

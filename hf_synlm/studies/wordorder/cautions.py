@@ -4,17 +4,24 @@ from collections.abc import Iterator
 
 from hf_synlm.inputs.errors import some
 from hf_synlm.models.recipe import Recipe
-from hf_synlm.studies.wordorder.journal import MARGINAL
 from hf_synlm.studies.wordorder.pooling import designs, is_trained
 from hf_synlm.studies.wordorder.results import WordOrderRun
 
 _FEW_SENTENCES, _FEW_TEST_SENTENCES = 5_000, 200
 _NOTABLE_SEARCH_ERROR = 1
 _MOST_OF_THE_PARSES = 99
+_FAR_UNDER_THE_ORACLE = 0.5
 
 
 def cautions(run: WordOrderRun) -> list[str]:
-    return [*_too_small(run), *_one_seed(run), *run.notes, *_search_errors(run), *_lost_parses(run)]
+    return [
+        *_under_the_oracle(run),
+        *_too_small(run),
+        *_one_seed(run),
+        *run.notes,
+        *_search_errors(run),
+        *_lost_parses(run),
+    ]
 
 
 def _too_small(run: WordOrderRun) -> Iterator[str]:
@@ -46,7 +53,7 @@ def _one_seed(run: WordOrderRun) -> Iterator[str]:
     if lonely:
         yield (
             f"The results of {some(lonely)} rest on one seed, which all orders share, so another seed may rank the "
-            "orders otherwise. Add folds, give --training-seed corpus, or pool runs with other training seeds."
+            "orders otherwise. Add folds, leave out --training-seed, or pool runs with other training seeds."
         )
 
 
@@ -55,20 +62,21 @@ def _search_errors(run: WordOrderRun) -> Iterator[str]:
     if "search_error" not in runs:
         return
     for model, own in runs.dropna(subset="search_error").groupby("model", sort=False):
-        by_order, marginal = own.groupby("order")["search_error"].mean(), f"{model}{MARGINAL}"
+        by_order = own.groupby("order")["search_error"].mean()
         if by_order.max() >= _NOTABLE_SEARCH_ERROR:
-            advice = f"compare {model}-joint, or widen the beam"
-            if (runs["model"] == marginal).any():
-                advice = f"trust {marginal}, which needs no search"
-            elif (
-                run.description.get("source", {}).get("kind", "grammar") == "grammar"
-            ):  # a treebank has no grammar whose parses to sum
-                advice = f"add {marginal}, which needs no search, {advice}"
             yield (
-                f"{model} has search error: the beam holds less than the gold tree in {by_order.min():.1f}% "
-                f"({by_order.idxmin()}) to {by_order.max():.1f}% ({by_order.idxmax()}) of sentences. "
-                f"Its perplexities are upper bounds; {advice}."
+                f"{model} was searched without guides, as in the paper. Its beam holds less than the gold tree in "
+                f"{by_order.min():.1f}% ({by_order.idxmin()}) to {by_order.max():.1f}% ({by_order.idxmax()}) of "
+                f"sentences, which can reverse the orders' ranks. {model}-joint is free of that."
             )
+
+
+def _under_the_oracle(run: WordOrderRun) -> Iterator[str]:
+    """A study stops at such a result, but a folder may hold one from a release that did not."""
+    if "oracle_distance" in run.perplexities:
+        distances = run.perplexities.groupby("model", sort=False)["oracle_distance"].mean()
+        for model, distance in distances[distances < -_FAR_UNDER_THE_ORACLE].items():
+            yield f"{model} is {-distance:.2f} bits a word under the true grammar, so its results are wrong."
 
 
 def _lost_parses(run: WordOrderRun) -> Iterator[str]:

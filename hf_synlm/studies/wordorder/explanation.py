@@ -1,6 +1,7 @@
 """Where the bits between orders go. Every figure is in bits over all test words, so the groups' figures add up."""
 
 from collections.abc import Iterator, Sequence
+from itertools import compress
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, get_args
 
@@ -121,7 +122,12 @@ def between_orders(kept: KeptWords, model: str, by: str, first: str, second: str
 
 
 def _contrast(kept: KeptWords, model: str, by: str, pairs: Sequence[tuple[Any, Any]], title: str) -> Explanation:
-    if not pairs:
+    usable = [pair for pair in pairs if not any((model, *place[:2]) in kept.left_out for place in pair)]
+    if len(usable) < len(pairs):
+        note(
+            f"{model}: {len(pairs) - len(usable)} of the {len(pairs)} pairs of corpora are left out, as a run diverged"
+        )
+    if not (pairs := usable):
         raise error_at(kept.folder.path, None, f"{model} has no fold and comp with the words of both sides of {title}")
     first, second = (_mean(_totals(kept, model, place, by) for place in side) for side in zip(*pairs, strict=True))
     first, second = first.align(second, fill_value=0)
@@ -129,7 +135,7 @@ def _contrast(kept: KeptWords, model: str, by: str, pairs: Sequence[tuple[Any, A
         {"words": (first["words"] + second["words"]) / 2, "bits_a": first["bits"], "bits_b": second["bits"]}
     )
     parts = _with_excess("difference", second["bits"] - first["bits"], second["oracle"] - first["oracle"])
-    return Explanation(_named(frame.join(parts), by), f"{model}, {title}, by {by}")
+    return Explanation(_named(frame.join(parts), by), f"{_labelled(kept, model)}, {title}, by {by}")
 
 
 def _of_score(kept: KeptWords, model: str, by: str, metric: str) -> Explanation:
@@ -154,19 +160,28 @@ def _of_score(kept: KeptWords, model: str, by: str, metric: str) -> Explanation:
         )
 
     def of_fold(fold: int) -> pd.DataFrame:
+        is_scored = np.array([(model, fold, order) not in kept.left_out for order in orders.names])
+        if not is_scored.all():
+            note(f"{model}: the orders whose runs diverged are left out of their folds, as they are of its scores")
         totals = [
-            _mean(_totals(kept, model, (fold, order, comp), by) for comp in whole[fold]) for order in orders.names
+            _mean(_totals(kept, model, (fold, order, comp), by) for comp in whole[fold])
+            for order in compress(orders.names, is_scored)
         ]
         bits, weights = np.array([own["bits"].sum() for own in totals]), np.zeros(len(totals))
         for block in np.unique(blocks):
-            common, cost = (values[blocks == block] - values[blocks == block].mean() for values in (target, bits))
-            weights[blocks == block] = -100 * common / np.sqrt(common @ common * (cost @ cost)) / (blocks.max() + 1)
+            inside = blocks[is_scored] == block
+            common, cost = (values[inside] - values[inside].mean() for values in (target[is_scored], bits))
+            weights[inside] = -100 * common / np.sqrt(common @ common * (cost @ cost)) / (blocks.max() + 1)
         shares = _mean(own * weight * len(totals) for own, weight in zip(totals, weights, strict=True))
         return shares.assign(words=_mean(iter(totals))["words"])
 
     shares = _mean(map(of_fold, whole))
     frame = shares[["words"]].join(_with_excess("score", shares["bits"], shares["oracle"]))
-    return Explanation(_named(frame, by), f"{model}, the {metric} score, by {by}", "score")
+    return Explanation(_named(frame, by), f"{_labelled(kept, model)}, the {metric} score, by {by}", "score")
+
+
+def _labelled(kept: KeptWords, model: str) -> str:
+    return model + " (looks ahead)" * kept.looks_ahead(model)
 
 
 def _with_excess(name: str, whole: pd.Series, oracle: pd.Series) -> pd.DataFrame:

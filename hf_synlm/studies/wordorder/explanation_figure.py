@@ -38,7 +38,7 @@ def explanation_figure(explanations: Sequence[Explanation]) -> Figure:
 def explanation_sections(run: WordOrderRun) -> list[Section]:
     """What sets each model's hardest order apart from its easiest."""
     kept, found = KeptWords(run.folder, None), []
-    for model, own in run.replicates.groupby("model", sort=False):
+    for model, own in run.without_diverged(run.replicates).groupby("model", sort=False):
         bits = own.groupby("order")["bits_per_word"].mean().dropna()
         if model in kept.corpora_of and bits.nunique() > 1:
             with suppress(InputError):  # the model has no words of those two orders

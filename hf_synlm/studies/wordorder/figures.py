@@ -28,42 +28,49 @@ from hf_synlm.report.tables import model_grid
 from hf_synlm.typology.assessment import Assessment
 from hf_synlm.typology.scores import standardised
 from hf_synlm.typology.significance import SIGNIFICANT
+from hf_synlm.typology.tables import p_text
 from hf_synlm.typology.votes import POSSIBLE_FROM
 
 _MOST_NAMED_ORDERS = 80
 _MOST_LABELS, _MOST_LABELS_IN_A_PANEL = 20, 8
 _MONOSPACE_INCHES = 0.067  # of a letter of 8 points
+_P_INCHES = 0.45
+_WITHIN_CHANCE = "#dddddd"
 _STYLES = ((BLUE, "o"), (ORANGE, "s"), (GREEN, "^"), (VERMILION, "D"), (PURPLE, "v"))
 _METRIC_STYLES = dict(zip(("global", "local", "mrr", "harmony", "left"), _STYLES, strict=True))
 
 
 def scores(assessment: Assessment, frame: pd.DataFrame) -> Figure:
-    """A panel for each score, and in it a row for each model."""
+    """A panel for each score, and in it a row for each model: the score, what chance reaches, and the corrected p."""
     models, metrics = list(frame["model"].unique()), list(frame["metric"].unique())
     names, chance = shortened(models), assessment.references()["chance"][0]
-    margins = Margins(text_inches(names) + 0.2, 0.75, top=0.3)
-    size = (max(1.05, 4.6 / len(metrics)), 0.2 * len(models) + 0.2)
-    figure, all_axes = fixed_panels(len(metrics), len(metrics), size, margins, (0.2, 0))
+    margins = Margins(text_inches(names) + 0.2, 0.75, right=_P_INCHES, top=0.3)
+    size = (max(1.0, 4.6 / len(metrics)), 0.2 * len(models) + 0.2)
+    figure, all_axes = fixed_panels(len(metrics), len(metrics), size, margins, (_P_INCHES, 0))
     for axes, metric in zip(all_axes, metrics, strict=True):
-        own = frame[frame["metric"] == metric]
-        rows, means = own["model"].map(models.index).to_numpy(), own["mean"].to_numpy()
-        axes.hlines(rows, 0, 1, color="#e6e6e6", linewidth=0.6, transform=axes.get_yaxis_transform(), zorder=0)
+        panel = frame[frame["metric"] == metric]
+        rows, means = panel["model"].map(models.index).to_numpy(), panel["mean"].to_numpy()
         axes.axvline(chance[metric], color=GREY, linewidth=0.7, linestyle=":")
-        axes.errorbar(means, rows, xerr=own["std"].fillna(0), fmt="none", color="black", linewidth=0.8, capsize=1.5)
-        is_significant = (own["p_corrected"] < SIGNIFICANT).to_numpy()
-        axes.scatter(
-            means, rows, 14, np.where(is_significant, BLUE, "white"), edgecolors=BLUE, linewidths=0.9, zorder=3
-        )
+        faces = np.where(panel["p_corrected"] < SIGNIFICANT, BLUE, "white")
+        axes.scatter(means, rows, 14, faces, edgecolors=BLUE, linewidths=0.9, zorder=3)
         axes.set(ylim=(len(models) - 0.4, -0.6), title=metric)
         axes.set_yticks(*((range(len(models)), names) if axes is all_axes[0] else ([],)))
-        axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5]))
+        axes.xaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 2.5, 5]))
         axes.margins(x=0.1)
-    keys = {
-        "mean ± deviation" if frame["std"].count() else "score": _marker(BLUE, markerfacecolor="white"),
-        f"corrected p < {SIGNIFICANT}": _marker(BLUE),
-        "chance": Line2D([], [], color=GREY, linewidth=0.7, linestyle=":"),
-    }
-    figure.legend(keys.values(), keys, loc="lower center", ncols=3, frameon=False)
+        if panel["testable"].any():
+            lowest = min(means.min(), chance[metric])
+            start = lowest - 0.1 * (max(means.max(), panel["threshold"].max()) - lowest)
+            axes.barh(rows, panel["threshold"] - start, 0.6, start, color=_WITHIN_CHANCE, zorder=0)
+            beside = {"size": 7, "va": "center", "transform": axes.get_yaxis_transform()}
+            axes.text(1.02, -1, "p", style="italic", **beside)
+            for row, p_value in zip(rows, panel["p_corrected"], strict=True):
+                axes.text(1.02, row, p_text(p_value), **beside)
+    keys = {"score": _marker(BLUE, markerfacecolor="white")}
+    if frame["testable"].any():
+        keys[f"corrected p < {SIGNIFICANT}"] = _marker(BLUE)
+        keys["within reach of chance"] = Line2D([], [], color=_WITHIN_CHANCE, linewidth=7)
+    keys["mean of chance"] = Line2D([], [], color=GREY, linewidth=0.7, linestyle=":")
+    figure.legend(keys.values(), keys, loc="lower center", ncols=4, frameon=False, columnspacing=1)
     return figure
 
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from hf_synlm.inputs.errors import some
+from hf_synlm.inputs.errors import listed, some
 from hf_synlm.studies.wordorder.journal import ORACLE
 from hf_synlm.studies.wordorder.results import WordOrderRun
 from hf_synlm.typology.significance import SIGNIFICANT
-from hf_synlm.typology.tables import listed, untestable
+from hf_synlm.typology.tables import p_text, untestable
 
 _MEANINGS = {
     "global": "the common orders",
@@ -25,46 +25,40 @@ def findings(run: WordOrderRun) -> list[str]:
     scores = run.frames["scores"]
     metric = scores["metric"].iloc[0]
     return [
-        *_best(run, scores),
         *_significant(scores),
+        *_highest(run, scores),
         *_strongest_switch(run),
         *_measure(run, metric),
         *_spread(run, metric),
     ]
 
 
-def _best(run: WordOrderRun, scores: pd.DataFrame) -> Iterator[str]:
+def _significant(scores: pd.DataFrame) -> Iterator[str]:
+    passed = scores[scores["p_corrected"] < SIGNIFICANT].groupby("metric", sort=False)["model"]
+    failed = [name for name in scores.loc[scores["testable"], "metric"].unique() if name not in passed.groups]
+    level = f"p < {SIGNIFICANT}" + ", corrected over the models" * (scores["model"].nunique() > 1)
+    for metric, models in passed:
+        yield f"{some(models)} lean{'s' * (len(models) == 1)} towards {_MEANINGS[metric]} ({metric} score, {level})."
+    if failed:
+        yield f"No {listed(failed, 'or')} score is beyond chance{f' ({level})' * (not passed.ngroups)}."
+    if sentence := untestable(scores).strip():
+        yield sentence
+
+
+def _highest(run: WordOrderRun, scores: pd.DataFrame) -> Iterator[str]:
     learners = scores[scores["model"] != ORACLE] if (scores["model"] != ORACLE).any() else scores
-    chance, count = run.assessment.references()["chance"][0], learners["model"].nunique()
-    for place, metric in enumerate(learners["metric"].unique()):
-        if place and metric != "local":
-            break
-        best = learners[learners["metric"] == metric].nlargest(1, "mean").iloc[0]
-        figure = f"{metric} score {best['mean']:z.1f}"
-        if not place:
-            figure += f", where chance is {chance[metric]:.3g}" + " and full agreement 100" * (metric != "mrr")
-        if best["mean"] <= chance[metric]:
-            subject = f"{best['model']} does not lean" if count == 1 else "No model leans"
-            yield f"{subject} towards {_MEANINGS[metric]} ({'at best a ' * (count > 1)}{figure})."
-        else:
-            most = "" if count == 1 else " most" if place else f" most, of the {count} models,"
-            yield f"{best['model']} leans{most} towards {_MEANINGS[metric]} ({figure})."
+    chance, metric = run.assessment.references()["chance"][0], scores["metric"].iloc[0]
+    for _, best in learners[learners["metric"] == metric].nlargest(1, "mean").iterrows():
+        which = "highest " * (learners["model"].nunique() > 1)
+        scale = f"chance is {chance[metric]:.3g}" + " and full agreement 100" * (metric != "mrr")
+        yield f"The {which}{metric} score is {best['model']}'s {best['mean']:z.1f}{_p_of(best)}, where {scale}."
     if len(learners) < len(scores):
         floor = scores[scores["model"] == ORACLE].iloc[0]
         yield f"The true grammar itself has a {floor['metric']} score of {floor['mean']:z.1f}."
 
 
-def _significant(scores: pd.DataFrame) -> Iterator[str]:
-    passed = scores[scores["p_corrected"] < SIGNIFICANT].groupby("metric", sort=False)["model"]
-    failed = [name for name in scores.loc[scores["testable"], "metric"].unique() if name not in passed.groups]
-    level = f"p < {SIGNIFICANT}" + ", corrected over the models" * (scores["model"].nunique() > 1)
-    if passed.ngroups:
-        found = "; ".join(f"the {metric} score of {some(models)}" for metric, models in passed)
-        yield f"Significant ({level}): {found}."
-    if failed:
-        yield f"No {listed(failed, 'or')} score is significant{f' ({level})' * (not passed.ngroups)}."
-    if sentence := untestable(scores).strip():
-        yield sentence
+def _p_of(score: pd.Series) -> str:
+    return f" (p = {p_text(score['p_corrected'])})".replace("= <", "< ") if score["testable"] else ""
 
 
 def _strongest_switch(run: WordOrderRun) -> Iterator[str]:
@@ -82,7 +76,8 @@ def _measure(run: WordOrderRun, metric: str) -> Iterator[str]:
     scores = run.frames.get("measure_scores")
     if scores is not None and len(own := scores[scores["metric"] == metric]):
         best = own.nlargest(1, "mean").iloc[0]
-        yield f"Of the measures of the corpora, {best['measure']} has the highest {metric} score ({best['mean']:z.1f})."
+        figure = f"{best['mean']:z.1f}{_p_of(best)}"
+        yield f"Of the measures of the corpora, {best['measure']} has the highest {metric} score, {figure}."
 
 
 def _spread(run: WordOrderRun, metric: str) -> Iterator[str]:

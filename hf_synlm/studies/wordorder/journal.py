@@ -8,6 +8,7 @@ from hf_synlm.grammar.switches import Orders, Switch
 from hf_synlm.inputs.documents import parse_json, validated
 from hf_synlm.inputs.errors import error_at
 from hf_synlm.inputs.files import read_text
+from hf_synlm.models.registry import MEASURES
 from hf_synlm.runs.store import RunFolder
 from hf_synlm.typology.perplexities import RUN_COLUMNS
 from hf_synlm.typology.votes import Votes
@@ -28,14 +29,11 @@ class Journal:
         typology = folder.path / "typology.json"
         self.votes = validated(Votes, parse_json(typology, None, read_text(typology), "weighting"), typology)
         self.settings: dict[str, Any] = self.description["settings"]
-        self.exclude_diverged = bool(self.description["config"].get("exclude_diverged"))
+        self.keep_diverged: bool = self.description["config"]["keep_diverged"]
         places = {name: place for place, name in enumerate(self.orders.names)}
         entries = sorted(folder.results.items(), key=lambda item: (item[0][1], places.get(item[0][2], -1), item[0][3]))
-        # A user's model may also be called `measures`, but a model's result is a list of rows.
-        self.rows = self._rows([entry for entry in entries if isinstance(entry[1], list)])
-        values = [
-            (name, *key[1:], value) for key, own in entries if isinstance(own, dict) for name, value in own.items()
-        ]
+        self.rows = self._rows([entry for entry in entries if entry[0][0] != MEASURES])
+        values = [(name, *key[1:], value) for key, own in entries if key[0] == MEASURES for name, value in own.items()]
         first = {name: place for place, name in enumerate(dict.fromkeys(row[0] for row in values))}
         values.sort(key=lambda row: first[row[0]])
         self.measures = pd.DataFrame(values, columns=["measure", *RUN_COLUMNS[1:], "value"]).astype({"value": float})

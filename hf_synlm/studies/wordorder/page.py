@@ -15,18 +15,18 @@ from hf_synlm.studies.wordorder.cautions import cautions
 from hf_synlm.studies.wordorder.findings import findings
 from hf_synlm.studies.wordorder.journal import MARGINAL
 from hf_synlm.studies.wordorder.results import WordOrderRun
-from hf_synlm.typology.perplexities import by_replicate
-from hf_synlm.typology.tables import score_table, significance_table, spread_table
+from hf_synlm.typology.perplexities import RUN_COLUMNS, by_replicate, corpus_name
+from hf_synlm.typology.tables import family_table, score_table, spread_table
 
 _LONGEST_IN_A_FILE_NAME = 200
 
 
 def wordorder_page(run: WordOrderRun) -> Page:
     frames, tables, sections = run.frames, {}, []
-    means = mean_table(run.replicates if len(run.replicates) else by_replicate(run.perplexities))
+    means = mean_table(run.without_diverged(run.replicates if len(run.replicates) else by_replicate(run.perplexities)))
     if "scores" in frames:
         tables[""] = score_table(run.assessment, frames["scores"])
-        sections += [_scores(run, tables[""]), *_tests(run), *_pictures(run), *_other_scales(run)]
+        sections += [_scores(run, tables[""]), *_pictures(run), *_robustness(run), *_other_scales(run)]
     elif means.rows:
         tables[""] = means
     if "spread" in frames:
@@ -53,14 +53,14 @@ def _figure(name: str, *arguments: Any) -> Callable[[], Any]:
 
 
 def _mean(values: pd.Series) -> float:
-    """A diverged run must show. Before pandas 3, a group's own `mean` always skips NaN."""
+    """A diverged run that is kept must show. Before pandas 3, a group's own `mean` always skips NaN."""
     return float(values.mean(skipna=False))
 
 
 def mean_table(runs: pd.DataFrame) -> TextTable:
     means = runs.drop(columns=["fold", "order", "comp"]).groupby("model", sort=False).agg(_mean)
     means.insert(0, "runs", runs.groupby("model").size())
-    table = TextTable.of(means.rename(columns=lambda name: name.replace("_", " ")), ".5g", "Means over all runs.")
+    table = TextTable.of(means.rename(columns=lambda name: name.replace("_", " ")), ".5g", "Means over runs.")
     if "parameters" in means:
         for row, count in zip(table.rows, means["parameters"], strict=True):
             row[table.header.index("parameters")] = number(count, ",.0f")
@@ -70,7 +70,9 @@ def mean_table(runs: pd.DataFrame) -> TextTable:
 def _scores(run: WordOrderRun, table: TextTable) -> Section:
     text = (
         "Higher means that the orders a model finds easy are the common ones (global, "
-        "local, mrr), the harmonic ones, or the left-branching ones."
+        "local, mrr), the harmonic ones, or the left-branching ones. Even a model with arbitrary preferences often "
+        "scores far from 0, so read p: how often a model scores as high when the switches are permuted and their "
+        "values swapped, which keeps the shape of its preferences and points them elsewhere."
     )
     published = json.loads((resources.files(__package__) / "published.json").read_text(encoding="utf-8"))
     if run.orders.switches == PAPER_SWITCHES:
@@ -88,12 +90,13 @@ def _scores(run: WordOrderRun, table: TextTable) -> Section:
     return Section("Scores", text, [table], {"scores": _figure("scores", run.assessment, run.frames["scores"])})
 
 
-def _tests(run: WordOrderRun) -> Iterator[Section]:
-    text = (
-        "One-sided p-values: how often a model scores as high when the switches are permuted and their values swapped, "
-        "alike in all folds. That keeps the shape of its preferences and points them elsewhere."
-    )
-    yield Section("Significance", text, [significance_table(run.frames["scores"])])
+def _robustness(run: WordOrderRun) -> Iterator[Section]:
+    if run.frames["scores"]["ci_low"].notna().any():
+        text = (
+            "Would a score be the same with another sample of the world's language families? These ranges answer "
+            "that alone. They do not test a score against chance: an arbitrary model's range often leaves out 0 too."
+        )
+        yield Section("With other language families", text, [family_table(run.frames["scores"])])
     if "spread" in run.frames:
         text = "From the pairs of replicates that differ in one source. Sources that never change alone stand together."
         yield Section("Where the spread comes from", text, [spread_table(run.frames["spread"])])
@@ -149,7 +152,7 @@ def _other_scales(run: WordOrderRun) -> Iterator[Section]:
 
 
 def _sums_over_trees(run: WordOrderRun) -> Iterator[Section]:
-    runs, rows = run.replicates, {}
+    runs, rows = run.without_diverged(run.replicates), {}
     for model in runs.dropna(subset="search_error")["model"].unique() if "search_error" in runs else ():
         own = runs[runs["model"].isin([model, model + MARGINAL])]
         bits = own.pivot(index=["fold", "order", "comp"], columns="model", values="bits_per_word").dropna()
@@ -164,9 +167,9 @@ def _sums_over_trees(run: WordOrderRun) -> Iterator[Section]:
             ]
     if rows:
         text = (
-            f"A model's own row sums the trees that its beam finds, and its {MARGINAL} row the true grammar's parses. "
-            f"Both are upper bounds on its cost. To compare orders, trust the {MARGINAL} row: a beam loses more in "
-            "some orders than in others, which can reverse their ranks. The beam row is what the paper reports."
+            f"A model's own row sums the trees that its search holds, and its {MARGINAL} row the true grammar's "
+            "parses. Both are upper bounds on its cost. A gap above 0 is what a search without guides has lost, and "
+            "one below 0 what it found outside the grammar."
         )
         columns = ["beam", "marginal", "least gap", "greatest gap"]
         frame = pd.DataFrame(rows.values(), pd.Index(rows, name="model"), columns)
@@ -177,17 +180,21 @@ def _sums_over_trees(run: WordOrderRun) -> Iterator[Section]:
 
 
 def _references(run: WordOrderRun) -> Iterator[Section]:
-    runs = by_replicate(run.perplexities)
-    for name, reference in runs[~runs["order"].isin(run.orders.names)].groupby("order"):
+    """A real order has one Comp, so it stands beside single corpora, and not beside means over Comp."""
+    runs = run.without_diverged(by_replicate(run.perplexities))
+    is_order = runs["order"].isin(run.orders.names)
+    for name, reference in runs[~is_order].groupby("order"):
         rows = []
-        for model, own in reference.groupby("model", sort=False):
-            others = run.replicates[(run.replicates["model"] == model) & run.replicates["fold"].isin(own["fold"])]
-            bits = others.groupby("order")["bits_per_word"].agg(_mean).dropna().sort_values()
-            ends = [f"{bits.iloc[end]:.3f} ({bits.index[end]})" if len(bits) else "–" for end in (0, -1)]
-            rows.append([str(model), number(_mean(own["bits_per_word"]), ".3f"), *ends])
+        for model, attested in reference.groupby("model", sort=False):
+            others = runs[is_order & (runs["model"] == model) & runs["fold"].isin(attested["fold"])]
+            by_corpus = others.pivot(index=["order", "comp"], columns="fold", values="bits_per_word")
+            bits = by_corpus.reindex(columns=attested["fold"]).dropna().mean(axis=1).sort_values()
+            cells = [f"{value:.3f} ({corpus_name(*corpus)})" for corpus, value in bits.items()] or ["–"]
+            rows.append([str(model), number(_mean(attested["bits_per_word"]), ".3f"), cells[0], cells[-1]])
         text = f"The order {name} is a reference, and is not scored: no fixed order is quite the real one."
-        header = ["model", str(name), "easiest order", "hardest order"]
-        yield Section(f"The {name} order", text, [TextTable(header, rows, "Bits per word.")])
+        header = ["model", str(name), "easiest corpus", "hardest corpus"]
+        caption = "Bits per word, on the same folds. A corpus is one order with one comp."
+        yield Section(f"The {name} order", text, [TextTable(header, rows, caption)])
 
 
 def _measures(run: WordOrderRun, main: dict[str, TextTable]) -> Iterator[Section]:
@@ -220,7 +227,8 @@ def _generalisation(run: WordOrderRun) -> Iterator[Section]:
         text = f"Models were trained on sentences of at most {longest} words. Every figure here is of longer ones."
         yield Section("Length generalisation", text)
     if "curves" in frames:
-        means = frames["curves"].groupby(["model", "stage"], sort=False)["perplexity"].agg(_mean).reset_index()
+        stages = (run.without_diverged(stage) for _, stage in by_replicate(frames["curves"]).groupby("stage"))
+        means = pd.concat(stages).groupby(["model", "stage"], sort=False)["perplexity"].agg(_mean).reset_index()
         grid = (
             model_grid(means, "stage", "perplexity")
             .sort_index(axis=1)
@@ -230,7 +238,8 @@ def _generalisation(run: WordOrderRun) -> Iterator[Section]:
         text = "Neural models are scored after a share of their updates; count models get a share of their corpus."
         yield Section("Learning curves", text, [TextTable.of(grid, ".4g", "Mean perplexity.")], {**drawn})
     if "pairs" in frames:
-        yield _minimal_pairs(by_replicate(frames["pairs"]))
+        scored = run.without_diverged(by_replicate(run.perplexities))[RUN_COLUMNS]
+        yield _minimal_pairs(by_replicate(frames["pairs"]).merge(scored))
 
 
 def _minimal_pairs(pairs: pd.DataFrame) -> Section:

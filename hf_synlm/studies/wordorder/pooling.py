@@ -23,13 +23,25 @@ def named(journals: Sequence[Journal]) -> dict[str, Journal]:
     for journal in journals:
         if by_path.setdefault(journal.folder.path.resolve().parts, journal) is not journal:
             note_at(journal.folder.path, None, "this folder is given twice, and counts once")
-        if named_switches(journal.orders) != named_switches(journals[0].orders):
-            cause = f"its switches are not those of {journals[0].folder.path}, so the two cannot be pooled"
-            raise error_at(journal.folder.path, None, cause)
+        if cause := _mismatch(journals[0], journal):
+            raise error_at(journal.folder.path, None, f"{cause}, so the two cannot be pooled")
     length = 1
     while len({parts[-length:] for parts in by_path}) < len(by_path):
         length += 1
     return {"/".join(parts[-length:]): journal for parts, journal in by_path.items()}
+
+
+def _mismatch(first: Journal, other: Journal) -> str | None:
+    """Grammars may differ, as in their words. The perplexities of two real texts have no common scale."""
+    if named_switches(other.orders) != named_switches(first.orders):
+        return f"its switches are not those of {first.folder.path}"
+    sources = first.description["source"], other.description["source"]
+    is_real = any(source.get("kind") != "grammar" for source in sources)
+    if is_real and first.settings["grammar_digest"] != other.settings["grammar_digest"]:
+        return f"its text ({sources[1].get('name')}) is not that of {first.folder.path} ({sources[0].get('name')})"
+    if first.folder.corpus_version != other.folder.corpus_version:
+        return f"it and {first.folder.path} are from before and after a correction of their corpora"
+    return None
 
 
 def named_switches(orders: Orders) -> list[tuple[str, tuple[str, ...]]]:
@@ -83,13 +95,12 @@ def scoring_differences(journals: Journals) -> Iterator[tuple[str, str]]:
     for name, journal in others:
         if journal.votes.model_dump(exclude={"credit"}) != first.votes.model_dump(exclude={"credit"}):
             yield "votes", f"{name} has other frequencies or another weighting; those of {first_name} are used."
-        if journal.exclude_diverged != first.exclude_diverged:
-            fate = "left out" if first.exclude_diverged else "kept"
-            yield "exclude_diverged", f"Diverged runs are {fate}, as in {first_name} and unlike in {name}."
+        if journal.keep_diverged != first.keep_diverged:
+            fate = "kept" if first.keep_diverged else "left out"
+            yield "keep_diverged", f"Diverged runs are {fate}, as in {first_name} and unlike in {name}."
 
 
 def _changed(one: Journal, other: Journal) -> list[str]:
-    """A setting that only one of them records came with a later release, and counts only if it is set."""
     same_words = one.settings.get("lexicon_seed") == other.settings.get("lexicon_seed")
     ignored = (*_SEEDS, *_ADDITIONS, *(() if same_words else ("grammar_digest",)))
 

@@ -33,22 +33,22 @@ class WordOrderRun:
         self.journals = pooling.named([Journal(own) for own in (folder, *others)])
         first = next(iter(self.journals.values()))
         self.folder, self.description = folder, pooling.description(self.journals)
-        self.orders, self.votes, self.exclude_diverged = first.orders, first.votes, first.exclude_diverged
+        self.orders, self.votes, self.keep_diverged = first.orders, first.votes, first.keep_diverged
         self._chosen: set[str] = set()
         self.is_pooled = len(self.journals) > 1
         self._run = ["run"] * self.is_pooled
         self._rows = self._joined({name: journal.rows for name, journal in self.journals.items()})
         self.measures = self._joined({name: journal.measures for name, journal in self.journals.items()})
 
-    def choose(self, orders: Orders, votes: Votes | None, exclude_diverged: bool | None) -> None:
+    def choose(self, orders: Orders, votes: Votes | None, keep_diverged: bool | None) -> None:
         """Score by other settings than the stored ones, before any result is asked for."""
         self.orders = orders
         if votes is not None:
             self.votes = votes
             self._chosen.add("votes")
-        if exclude_diverged is not None:
-            self.exclude_diverged = exclude_diverged
-            self._chosen.add("exclude_diverged")
+        if keep_diverged is not None:
+            self.keep_diverged = keep_diverged
+            self._chosen.add("keep_diverged")
 
     def _joined(self, frames: dict[str, pd.DataFrame]) -> pd.DataFrame:
         if not self.is_pooled:
@@ -112,7 +112,8 @@ class WordOrderRun:
             notes.append(f"The scores of {some(partial)} leave out runs of a fold that lacks some orders or comps.")
         outside_scores = runs[has_diverged(runs)].drop(whole.index, errors="ignore")
         for model, own in outside_scores.groupby("model", sort=False):
-            notes.append(f"{model} has diverged runs: {described(own)}.")
+            fate = "kept" if self.keep_diverged else "left out"
+            notes.append(f"{model} has diverged runs: {described(own)}. They are {fate}.")
         return notes
 
     @cached_property
@@ -138,7 +139,11 @@ class WordOrderRun:
         }
 
     def assessed(self, runs: pd.DataFrame, column: str = "perplexity") -> Assessment:
-        return Assessment(self.whole_folds(runs), self.orders, self.votes, self.exclude_diverged, column)
+        return Assessment(self.whole_folds(runs), self.orders, self.votes, self.keep_diverged, column)
+
+    def without_diverged(self, runs: pd.DataFrame) -> pd.DataFrame:
+        """Of rows that have each replicate as a fold."""
+        return runs if self.keep_diverged else runs[~has_diverged(runs)]
 
     def _of_orders(self, runs: pd.DataFrame) -> pd.DataFrame:
         return by_replicate(runs[runs["order"].isin(self.orders.names)])

@@ -9,13 +9,17 @@ import pandas as pd
 
 from hf_synlm.grammar.loading import load_grammar
 from hf_synlm.grammar.switches import Orders
+from hf_synlm.inputs.cells import folded
 from hf_synlm.inputs.errors import InputError, error_at, some
 from hf_synlm.inputs.notes import note, note_at
+from hf_synlm.inputs.tables import Table
 from hf_synlm.runs.store import RunFolder
-from hf_synlm.studies.wordorder.pooling import named_switches
+from hf_synlm.studies.wordorder import pooling
+from hf_synlm.studies.wordorder.journal import Journal
 from hf_synlm.studies.wordorder.results import WordOrderRun
+from hf_synlm.trees.relations import read_relations
 from hf_synlm.typology.assessment import Assessment
-from hf_synlm.typology.perplexities import by_replicate, read_perplexities
+from hf_synlm.typology.perplexities import by_replicate, perplexity_table, read_perplexities
 from hf_synlm.typology.sources import votes_for
 from hf_synlm.typology.spread import spread
 from hf_synlm.typology.votes import Weighting
@@ -52,15 +56,19 @@ def score(
     frequencies: str | Path | None = None,
     weighting: Weighting | None = None,
     link: str | float = 1,
+    keep_diverged: bool | None = None,
     exclude_diverged: bool | None = None,
 ) -> pd.DataFrame:
     """How well the orders that models find easy match the common ones, with the columns of scores.csv.
 
     `source` is a data frame or a table with the columns order and perplexity (and model, fold and comp, if needed),
     or a run folder, whose own settings hold where none is given. A list of them is pooled, each fold of each as one
-    replicate. `link` is `log`, or the power of perplexity to score. Notes on the input are `InputWarning`s.
+    replicate. `link` is `log`, or the power of perplexity to score. Diverged runs are left out unless
+    `keep_diverged` is on, or its opposite `exclude_diverged` off. Notes on the input are `InputWarning`s.
     """
-    scoring = assess(source, grammar, frequencies, weighting, exclude_diverged)
+    if keep_diverged is None and exclude_diverged is not None:
+        keep_diverged = not exclude_diverged
+    scoring = assess(source, grammar, frequencies, weighting, keep_diverged)
     frame = scoring.assessment.scores(str(link))
     scoring.tell()
     return frame
@@ -71,7 +79,7 @@ def assess(
     grammar: str | Path | None,
     frequencies: str | Path | None,
     weighting: Weighting | None,
-    exclude_diverged: bool | None,
+    keep_diverged: bool | None,
     models: list[str] | None = None,
 ) -> Scoring:
     """A model that cannot be scored is an error in a table, and a note in a folder, as it was when the study ran."""
@@ -89,13 +97,11 @@ def assess(
     name = some(named, 3)
     folders = [label for label, own in named.items() if not isinstance(own, pd.DataFrame) and Path(own).is_dir()]
     if not folders:
-        scoring = _of_tables(
-            name, named, load_grammar(grammar or "wordorder").orders, frequencies, weighting, exclude_diverged
-        )
+        scoring = _of_tables(name, named, grammar, frequencies, weighting, keep_diverged)
     elif other := next((label for label in named if label not in folders), None):
         raise error_at(other, None, "this is no run folder, so it cannot be pooled with run folders")
     else:
-        run = _run([Path(folder) for folder in folders], grammar, frequencies, weighting, exclude_diverged)
+        run = _run([Path(folder) for folder in folders], grammar, frequencies, weighting, keep_diverged)
         if not run.assessment.models:
             raise error_at(name, None, "there is no fold of the word-order study with every order")
         scoring = Scoring(name, run.assessment, run.data_notes + outdated(run), run.is_pooled, run.spread)
@@ -108,19 +114,21 @@ def assess(
 
 def _of_tables(
     name: str,
-    tables: dict[str, Source],
-    orders: Orders,
+    sources: dict[str, Source],
+    grammar: str | Path | None,
     frequencies: str | Path | None,
     weighting: Weighting | None,
-    exclude_diverged: bool | None,
+    keep_diverged: bool | None,
 ) -> Scoring:
+    tables = {label: perplexity_table(source) for label, source in sources.items()}
+    orders = load_grammar(grammar).orders if grammar else _orders_of(list(tables.values()))
     parts = [read_perplexities(table, orders).assign(run=label) for label, table in tables.items()]
     runs = pd.concat(parts, ignore_index=True)
     # Tables of different models share their folds, so that the models can be compared.
     is_pooled = bool((runs.groupby("model")["run"].nunique() > 1).any())
     pooled = by_replicate(runs) if is_pooled else runs.drop(columns="run")
     assessment = Assessment(
-        pooled, orders, votes_for(orders, frequencies, weighting or "language"), bool(exclude_diverged)
+        pooled, orders, votes_for(orders, frequencies, weighting or "language"), bool(keep_diverged)
     )
 
     def table_spread(link: str) -> pd.DataFrame:
@@ -129,6 +137,17 @@ def _of_tables(
         return spread(assessment, dict.fromkeys(assessment.models, designs), link)
 
     return Scoring(name, assessment, [], is_pooled, table_spread)
+
+
+def _orders_of(tables: list[Table]) -> Orders:
+    """Those of the runs that wrote the tables, or else a treebank's or the default grammar's, as the names show."""
+    paths = [Path(table.path) for table in tables]
+    folders = [path.parent for path in paths if path.name == "perplexities.csv" and (path.parent / "run.json").exists()]
+    if folders:
+        return next(iter(pooling.named([Journal(RunFolder(folder)) for folder in folders]).values())).orders
+    treebank = read_relations().orders
+    is_treebank = all(folded(order).upper() in treebank.values for order in tables[0].columns["order"])
+    return treebank if is_treebank else load_grammar().orders
 
 
 def outdated(run: WordOrderRun) -> list[str]:
@@ -145,7 +164,7 @@ def _only(assessment: Assessment, models: list[str], name: str) -> Assessment:
     if unknown := [model for model in models if model not in assessment.models]:
         raise error_at(name, None, f"there is no model {unknown[0]!r}; there are {some(assessment.models, 30)}")
     runs = assessment.runs[assessment.runs["model"].isin(models)]
-    return Assessment(runs, assessment.orders, assessment.votes, assessment.exclude_diverged)
+    return Assessment(runs, assessment.orders, assessment.votes, assessment.keep_diverged)
 
 
 def _run(
@@ -153,12 +172,12 @@ def _run(
     grammar: str | Path | None,
     frequencies: str | Path | None,
     weighting: Weighting | None,
-    exclude_diverged: bool | None,
+    keep_diverged: bool | None,
 ) -> WordOrderRun:
     """Another grammar can give the run's switches other database features, but no other names or values."""
     run = WordOrderRun(*map(RunFolder.existing, folders))
     orders = load_grammar(grammar).orders if grammar else run.orders
-    if named_switches(orders) != named_switches(run.orders):
+    if pooling.named_switches(orders) != pooling.named_switches(run.orders):
         found, wanted = (some((switch.name for switch in own.named), 16) or "none" for own in (orders, run.orders))
         cause = f"its switches ({found}) or their values are not those of {folders[0]} ({wanted}); leave out --grammar"
         raise error_at(grammar, None, cause)
@@ -168,5 +187,5 @@ def _run(
         votes = votes_for(orders, frequencies or stored, weighting or run.votes.weighting)
     elif grammar:
         note(f"--grammar has no effect: {grammar} has the switches that {folders[0]} was run with")
-    run.choose(orders, votes, exclude_diverged)
+    run.choose(orders, votes, keep_diverged)
     return run

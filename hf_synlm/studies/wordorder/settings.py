@@ -30,4 +30,3 @@ class WordOrderSettings(RowSettings):
     measures: bool = False
     frequencies: File | None = None
     weighting: Annotated[Literal["language", "genus", "family"], AnyCase] = "language"
-    exclude_diverged: bool = False

@@ -8,6 +8,7 @@ from hf_synlm.corpora.sources import GrammarSource, TreeSource
 from hf_synlm.grammar.analysis import require_finite
 from hf_synlm.grammar.loading import load_grammar
 from hf_synlm.inputs.errors import InputError
+from hf_synlm.models.registry import MEASURES
 from hf_synlm.runs.inheritance import say_taken
 from hf_synlm.runs.store import Key, RunFolder
 from hf_synlm.runs.study import Job, Outcome, Results
@@ -18,9 +19,8 @@ from hf_synlm.studies.wordorder.settings import WordOrderSettings
 if TYPE_CHECKING:
     from hf_synlm.report.page import Page
 
-MEASURES = "measures"
 _OF_TREEBANKS = ("relations", "keep_splits", "licence")
-_OF_SCORING = ("frequencies", "weighting", "exclude_diverged")
+_OF_SCORING = ("frequencies", "weighting", "keep_diverged")
 
 
 class _CorpusTask(NamedTuple):
@@ -44,6 +44,8 @@ class WordOrderStudy(RowStudy[WordOrderSettings]):
         source, orders = self._source, self._source.orders
         self._lexicons = {fold: self._with_lexicon(fold) for fold in self.folds if config.lexicon_seed is not None}
         self.cohorts, self.keeps_words = [self._languages()], config.words
+        self.corpus_version = source.version
+        self._renews_words = any(entry.corpus != source.version for entry in folder.entries.values())
         self.settings = {"grammar_digest": source.digest} | self.settings
         self.description |= {
             "grammar_digest": source.digest,
@@ -55,8 +57,6 @@ class WordOrderStudy(RowStudy[WordOrderSettings]):
             if any(own["pairs"] for own in self.model_settings.values()):
                 raise InputError("minimal pairs are checked against a true grammar, and these trees come from none")
         if config.measures:
-            if MEASURES in self.model_settings or folder.stored_settings().get(MEASURES):
-                raise InputError(f"a model is named {MEASURES}, so --measures cannot keep its results under that name")
             self.model_settings[MEASURES] = {}
         if said & {"frequencies", "weighting"} or not (folder.has_results and (folder.path / "typology.json").exists()):
             from hf_synlm.typology.sources import votes_for
@@ -83,7 +83,7 @@ class WordOrderStudy(RowStudy[WordOrderSettings]):
             self.settings["sentences"] = first or source.description["sentences"]
         else:
             self.ignores(_OF_TREEBANKS, "it is for a treebank")
-            source = config.source or GrammarSource(load_grammar(config.grammar))
+            source = config.source or GrammarSource(load_grammar(self._grammar_name))
         if source.grammar:
             require_finite(source.grammar)
         if "folds" not in config.model_fields_set:
@@ -92,9 +92,13 @@ class WordOrderStudy(RowStudy[WordOrderSettings]):
             raise InputError(f"there is no fold {max(self.folds)}: these trees give {source.folds}, counted from 0")
         return source
 
+    @property
+    def _grammar_name(self) -> str | None:
+        return self.config.grammar if "grammar" in self.config.model_fields_set else None
+
     def _with_lexicon(self, fold: int) -> TreeSource:
         seed = self.config.lexicon_seed
-        return GrammarSource(load_grammar(self.config.grammar, lexicon_seed=fold + 1 if seed == "fold" else seed))
+        return GrammarSource(load_grammar(self._grammar_name, lexicon_seed=fold + 1 if seed == "fold" else seed))
 
     def _languages(self) -> list[Language]:
         source, config = self._source, self.config
@@ -118,17 +122,21 @@ class WordOrderStudy(RowStudy[WordOrderSettings]):
 
     def work(self, job: Job, device: str) -> Outcome:
         if not isinstance(task := job.task, _CorpusTask):
-            return super().work(job, device)
-        corpus, outcome = self.corpus(task.fold, task.language), Outcome()
+            outcome = super().work(job, device)
+            for language in task.languages if task.keeps_words and self._renews_words else ():
+                outcome.files |= self._words(task.fold, language)
+            return outcome
+        outcome = Outcome(files=self._words(task.fold, task.language) if task.words else {})
         if task.measures:
             from hf_synlm.scoring.measures import corpus_measures
 
-            outcome.results[job.keys[0]] = corpus_measures(corpus)
-        if task.words:
-            from hf_synlm.studies.wordorder.words import words_bytes
-
-            outcome.files[words_file(task.fold, *task.language)] = words_bytes(corpus)
+            outcome.results[job.keys[0]] = corpus_measures(self.corpus(task.fold, task.language))
         return outcome
+
+    def _words(self, fold: int, language: Language) -> dict[str, bytes]:
+        from hf_synlm.studies.wordorder.words import words_bytes
+
+        return {words_file(fold, *language): words_bytes(self.corpus(fold, language))}
 
     def trial_seconds(self, job: Job, device: str) -> float | None:
         return None if isinstance(job.task, _CorpusTask) else super().trial_seconds(job, device)

@@ -9,6 +9,8 @@ import numpy as np
 from hf_synlm.arrays import Ints, compiled
 from hf_synlm.corpora.folds import Corpus
 from hf_synlm.inputs.errors import error_at, loading, some
+from hf_synlm.inputs.overwriting import require_not_output
+from hf_synlm.models.registry import MARGINAL
 from hf_synlm.runs.store import RunFolder
 from hf_synlm.studies.rows.files import parquet_bytes, surprisals_file, words_file
 from hf_synlm.trees.forest import Forest
@@ -73,13 +75,20 @@ def _climb(sizes: Ints) -> tuple[Ints, Ints]:
 
 
 class KeptWords:
-    """The corpora of a run folder for which a line of the table has its words' surprisals."""
+    """The corpora of a run folder for which a line of the table has its words' surprisals.
+
+    `left_out` holds the model, fold and order of the diverged runs that the folder does not score.
+    """
 
     def __init__(self, folder: RunFolder, model: str | None) -> None:
         from hf_synlm.studies.wordorder.journal import Journal
+        from hf_synlm.typology.perplexities import has_diverged
 
         self.folder, self.journal = folder, Journal(folder)
         self.corpora_of: dict[str, list[tuple[int, str, str]]] = {}
+        final = self.journal.rows[self.journal.rows["stage"] == 1]
+        diverged = final[has_diverged(final) & (not self.journal.keep_diverged)]
+        self.left_out = set(diverged[["model", "fold", "order"]].itertuples(index=False, name=None))
         runs = self.journal.rows[["model", "fold", "order", "comp"]].drop_duplicates()
         for line, own in runs.groupby("model", sort=False):
             if model is None or str(line).casefold() == model.casefold():
@@ -99,6 +108,10 @@ class KeptWords:
             raise error_at(self.folder.path, None, f"name a model: one of {some(self.corpora_of, 30)}")
         return next(iter(self.corpora_of))
 
+    def looks_ahead(self, model: str) -> bool:
+        """Whether its words' surprisals are sums over trees that were chosen with the whole sentence in view."""
+        return model.endswith(MARGINAL) or bool(self.folder.description["model_settings"].get(model, {}).get("guide"))
+
     def order(self, typed: str) -> str:
         references = {order for places in self.corpora_of.values() for _, order, _ in places}
         return typed.lower() if typed.lower() in references else self.journal.orders.order(typed)
@@ -108,6 +121,7 @@ class KeptWords:
         from pyarrow import parquet
 
         def table(name: str, columns: list[str] | None) -> Any:
+            require_not_output(self.folder.path / name)
             with loading(str(self.folder.path / name)):
                 return parquet.ParquetFile(self.folder.path / name).read(columns, use_threads=False)
 
@@ -133,6 +147,6 @@ def load_words(folder: str | Path, model: str, order: str, comp: str | None = No
         there = [place for place in there if place[2] == orders.variant(comp, order)]
     if not there:
         raise error_at(folder, None, f"{model} has no words of {order} {comp or ''} in fold {fold}".replace("  ", " "))
-    return kept.read(model, there[0])[COLUMNS].astype(
-        dict.fromkeys(["sentence_id", "token_id", "depth", "word_id"], int)
-    )
+    whole_numbers = dict.fromkeys(["sentence_id", "token_id", "depth", "word_id"], int)
+    frame = kept.read(model, there[0])[COLUMNS].astype(whole_numbers)
+    return frame.assign(looks_ahead=True) if kept.looks_ahead(model) else frame

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field
 
+from hf_synlm.corpora.copies import FEWEST_WORDS, Copies, removal
 from hf_synlm.corpora.rows import DatasetRows
 from hf_synlm.corpora.sources import Split
 from hf_synlm.inputs.documents import AnyCase, Schema, field_name, parse_json, validated
@@ -104,14 +105,29 @@ def load_data(arguments: Arguments, needs_validation: bool) -> Data:
         held_out = max(1, round(count * arguments.validation_split_percentage / 100))
         if held_out >= count:
             raise InputError(f"{provenance.dataset} has too few sentences to hold some out; give --validation_file")
-        splits["validation"], splits["train"] = map(splits["train"].take, np.split(np.arange(count), [held_out]))
+        first, rest = np.split(np.arange(count), [held_out])
+        kept = Copies.among(provenance.dataset, splits["train"].forest).not_held_out(rest, first)
+        if len(kept) < len(rest):
+            note_at(provenance.dataset, None, removal(len(rest) - len(kept)))
+        splits["validation"], splits["train"] = splits["train"].take(first), splits["train"].take(kept)
         settings[HELD_OUT] = f"the first {held_out:,} of {count:,} training sentences"
+    elif needs_validation and "train" in splits:
+        _note_copies(splits, provenance.dataset)
     trees = {split: rows.forest for split, rows in splits.items()}
     if all(rows.has_trees for rows in splits.values()):
         has_tags = looks_tagged(next(iter(trees.values()))) if arguments.tags is None else arguments.tags
         settings["tags"] = "dropped" if has_tags else "none"
         trees = {split: forest.simplified() if has_tags else forest for split, forest in trees.items()}
     return Data(splits, trees, replace(provenance, data_settings=settings), tokens)
+
+
+def _note_copies(splits: dict[str, Rows], name: str) -> None:
+    """Splits that the user made stay as they are: they may be a grammar's samples, which repeat by right."""
+    trained_on = set(splits["train"].forest.texts())
+    long = [text for text in splits["validation"].forest.texts() if text.count(" ") + 1 >= FEWEST_WORDS]
+    if copies := sum(text in trained_on for text in long):
+        cause = f"{copies:,} of the {len(long):,} validation sentences of {FEWEST_WORDS} or more words"
+        note_at(name, None, f"{cause} are in the training data too")
 
 
 def _own(name: str, language: str | None, options: dict[str, Any], tokens: Tokens) -> Data:

@@ -1,6 +1,7 @@
 """What the card says of a run of run_clm.py."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from hf_synlm.training.checkpoints import Provenance, gold_units
@@ -14,7 +15,7 @@ _RECIPE_FLAGS = (
 )  # fmt: skip
 
 
-def provenance_of(flags: Flags, data: Data, setup: Setup) -> Provenance:
+def provenance_of(flags: Flags, data: Data, setup: Setup, tokens_digest: str | None) -> Provenance:
     arguments, training = flags.arguments, flags.training
     opened = arguments.model_name_or_path
     is_trained = bool(training.do_train or (setup.is_fitted and not opened))
@@ -25,10 +26,15 @@ def provenance_of(flags: Flags, data: Data, setup: Setup) -> Provenance:
         settings["tokenizer"] = f"that of {local_name(tokenizer)}" if tokenizer else arguments.tokenizer_type
     if is_trained and arguments.max_train_samples:
         settings["trained on"] = f"at most the first {arguments.max_train_samples:,} {read}"
+    if tokens_digest:
+        settings["training tokens' SHA-256"] = tokens_digest
     if training.do_eval and arguments.max_eval_samples:
         settings["evaluated on"] = f"at most the first {arguments.max_eval_samples:,} {read}"
+    source = data.provenance.source
+    if arguments.validation_file and training.do_eval:  # the results are of that file, and not of the training file
+        source = source | {"evaluated_on": Path(arguments.validation_file).name}
     return replace(
-        data.provenance, data_settings=settings, recipe=_recipe(setup, training) if is_trained else {},
+        data.provenance, source=source, data_settings=settings, recipe=_recipe(setup, training) if is_trained else {},
         split="validation", units=gold_units(setup.encoding, setup.block_size),
         base_model=opened and local_name(opened), is_trained=is_trained,
     )  # fmt: skip
@@ -40,4 +46,5 @@ def _recipe(setup: Setup, training: Any) -> dict[str, Any]:
     length = "max_steps" if training.max_steps > 0 else "num_train_epochs"
     schedule = {"lr_scheduler_type": training.lr_scheduler_type.value}
     blocks = {"block_size": setup.block_size} if setup.block_size else {}
-    return {name: getattr(training, name) for name in (length, *_RECIPE_FLAGS)} | schedule | blocks
+    shuffling = {"data_seed": training.data_seed} if training.data_seed is not None else {}
+    return {name: getattr(training, name) for name in (length, *_RECIPE_FLAGS)} | shuffling | schedule | blocks

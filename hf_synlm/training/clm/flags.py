@@ -16,7 +16,8 @@ Flags of the model and the data:
 {flags}
 
 Every flag of transformers' Trainer works too, and --help_all lists them. A new model gets the
-paper's recipe for those that are left out. The usual ones:
+paper's recipe for those that are left out, with a smaller batch and warm-up on a small corpus.
+The usual ones:
   --do_train  --do_eval  --output_dir  --num_train_epochs  --max_steps  --learning_rate
   --warmup_steps  --per_device_train_batch_size  --seed  --resume_from_checkpoint DIR|latest
   --use_cpu  --bf16  --push_to_hub  --hub_model_id"""
@@ -58,6 +59,7 @@ class Arguments:
     block_size: int | None = _flag(None, "Tokens a block. Some models read whole sentences instead.")
     max_train_samples: int | None = _flag(None, "Use only the first blocks or sentences.")
     max_eval_samples: int | None = _flag(None, "The same, in evaluation.")
+    overwrite_output_dir: bool = _flag(False, "Replace the model that --output_dir holds.")
     dtype: str = _flag("float32", "Of a checkpoint's weights.", choices=["auto", "bfloat16", "float16", "float32"])
     cache_dir: str | None = _flag(None, "Where downloads go.")
     model_revision: str = _flag("main", "The version of a Hub model.")

@@ -4,7 +4,7 @@ import json
 import math
 import os
 import sys
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
@@ -13,14 +13,17 @@ import numpy as np
 from transformers import set_seed
 
 from hf_synlm.arrays import Ints, Sequences
+from hf_synlm.corpora.collections import digest_of
 from hf_synlm.inputs.errors import InputError
-from hf_synlm.inputs.files import write_atomically
+from hf_synlm.inputs.files import locked, write_atomically
 from hf_synlm.inputs.notes import kept_notes, note, note_at, printed_notes
 from hf_synlm.models.architecture import Neural
+from hf_synlm.models.recipe import suitable_batch, suitable_warm_up
 from hf_synlm.report.cards import MODEL_TAG, model_card
 from hf_synlm.training.clm.arguments import Flags, parse_flags
 from hf_synlm.training.clm.data import Data, load_data
 from hf_synlm.training.clm.describing import provenance_of
+from hf_synlm.training.clm.folder import require_free
 from hf_synlm.training.clm.ignored import note_ignored
 from hf_synlm.training.clm.publishing import Publisher
 from hf_synlm.training.clm.resuming import checkpoint_to_resume
@@ -42,6 +45,9 @@ def train(words: list[str], program: str) -> None:
     with kept_notes(passed_on=os.environ.get("RANK", "0") == "0"):
         flags = parse_flags(words, program)
         arguments, training = flags.arguments, flags.training
+        is_main = training.should_save
+        if is_main and not training.resume_from_checkpoint:  # at once, and again under the lock
+            require_free(flags, None)
         set_seed(training.seed)
         data = load_data(arguments, training.do_eval)
         if training.do_train and "train" not in data.splits:
@@ -53,13 +59,13 @@ def train(words: list[str], program: str) -> None:
         if not (training.do_train or arguments.model_name_or_path or setup.is_fitted):
             note("without --do_train, this evaluates a model that has learnt nothing")
         note_ignored(flags, data, setup)
-        _run(flags, data, setup)
+        with locked(Path(training.output_dir)) if is_main else nullcontext():
+            _run(flags, data, setup)
 
 
 def _run(flags: Flags, data: Data, setup: Setup) -> None:
     arguments, training, pushes = flags.arguments, flags.training, flags.training.push_to_hub
     loops = training.do_train and not setup.is_fitted
-    checkpoint = checkpoint_to_resume(training, setup) if loops else None
     wanted = {
         "train": (training.do_train, arguments.max_train_samples),
         "validation": (training.do_eval, arguments.max_eval_samples),
@@ -70,14 +76,21 @@ def _run(flags: Flags, data: Data, setup: Setup) -> None:
         if needed
     }
     sets = {split: rows[: wanted[split][1]] for split, rows in whole.items()}
-    if loops and setup.block_size is None and not arguments.model_name_or_path:
-        _default_batch_size(flags, setup, sets["train"])
+    if loops and not arguments.model_name_or_path:
+        _suit_the_corpus(flags, setup, sets["train"])
+    seen = digest_of(*(example["input_ids"].astype(np.int32) for example in sets["train"])) if loops else None
     results: dict[str, float] = {}
+
+    def card() -> str:
+        return model_card(setup.model, vars(replace(provenance_of(flags, data, setup, seen), results=results)))
+
+    checkpoint = checkpoint_to_resume(flags, setup, card) if loops else None
+    if training.should_save:
+        require_free(flags, checkpoint)
     out = Path(training.output_dir)
     card_name = _card_name(out) if training.do_train or pushes else "README.md"
     trainer = ExactTrainer(
-        lambda: model_card(setup.model, vars(replace(provenance_of(flags, data, setup), results=results))),
-        card_name, setup.model, training,
+        card, card_name, setup.model, training,
         train_dataset=sets.get("train"), eval_dataset=sets.get("validation"), processing_class=setup.tokenizer,
     )  # fmt: skip
     publisher = None
@@ -103,12 +116,21 @@ def _run(flags: Flags, data: Data, setup: Setup) -> None:
         publisher.upload("End of training")
 
 
-def _default_batch_size(flags: Flags, setup: Setup, sentences: list[dict[str, Ints]]) -> None:
-    """A recipe may count a batch in blocks though the model reads sentences. It then gets as many as in a study."""
+def _suit_the_corpus(flags: Flags, setup: Setup, examples: list[dict[str, Ints]]) -> None:
+    """The batch and the warm-up that a study would take, unless they are given."""
+    training, family = flags.training, cast(Neural, setup.architecture)
+    together = training.gradient_accumulation_steps * training.world_size * max(1, training.n_gpu)
     if "per_device_train_batch_size" not in flags.given:
-        family, ids = cast(Neural, setup.architecture), Sequences.of(row["input_ids"][1:-1] for row in sentences)
-        batches = family.sentence_batches(setup.model.config, ids, family.recipe, np.random.RandomState(0))
-        flags.training.per_device_train_batch_size = max(family.recipe.batch_size, round(len(ids) / len(batches)))
+        size = suitable_batch(family.recipe.batch_size, len(examples) // together)
+        if setup.block_size is None and family.averages_over == "tokens":  # it reads sentences, and counts blocks
+            ids = Sequences.of(example["input_ids"][1:-1] for example in examples)
+            blocks = family.examples(ids, family.recipe)
+            size = max(1, round(suitable_batch(family.recipe.batch_size, blocks // together) * len(ids) / blocks))
+        training.per_device_train_batch_size = size
+    if "warmup_steps" not in flags.given and training.lr_scheduler_type != "constant":
+        an_epoch = math.ceil(len(examples) / (training.per_device_train_batch_size * together))
+        updates = training.max_steps if training.max_steps > 0 else math.ceil(training.num_train_epochs * an_epoch)
+        training.warmup_steps = suitable_warm_up(training.warmup_steps, updates, "the model")
 
 
 def _card_name(out: Path) -> str:

@@ -15,13 +15,8 @@ from transformers import TrainerCallback
 
 from hf_synlm.inputs.errors import InputError
 from hf_synlm.inputs.notes import note
-from hf_synlm.models.base import LOADER
+from hf_synlm.inputs.overwriting import MODEL_FILES
 
-_MODEL_FILES = (
-    "config.json", "generation_config.json", "model.safetensors", "model-*-of-*.safetensors",
-    "model.safetensors.index.json", f"{LOADER}.py", "tokenizer.json", "tokenizer_config.json",
-    "special_tokens_map.json", "added_tokens.json", "chat_template.jinja",
-)  # fmt: skip
 _RESULT_FILES = (
     "all_results.json", "train_results.json", "eval_results.json", "trainer_state.json", "runs/*/events.out.tfevents.*",
 )  # fmt: skip
@@ -34,7 +29,7 @@ class Publisher(TrainerCallback):
 
     def __init__(self, training: Any, token: str | None, tokenizer: Any, card_name: str) -> None:
         self.training, self.token, self.out = training, token, Path(training.output_dir)
-        self.model_files = [*_MODEL_FILES, *tokenizer.vocab_files_names.values(), card_name]
+        self.model_files = [*MODEL_FILES, *tokenizer.vocab_files_names.values(), card_name]
         self.repository = training.hub_model_id or self.out.absolute().name
         with self._reaching():
             private = training.hub_private_repo

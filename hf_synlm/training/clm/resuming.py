@@ -1,19 +1,26 @@
 """Finding the checkpoint to resume from. The Trainer itself crashes on a damaged one, and takes another model's."""
 
 import json
+import re
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
 
 from hf_synlm.inputs.errors import InputError
+from hf_synlm.inputs.files import read_text
 from hf_synlm.inputs.notes import note, note_at
 from hf_synlm.models.loading import load_tokenizer
+from hf_synlm.report.cards import settings_in
+from hf_synlm.training.clm.arguments import Flags
 from hf_synlm.training.clm.setup import Setup
 
 _STATE = "trainer_state.json"
+# Their defaults depend on the length of the training, which may grow.
+_BY_CORPUS = ("per_device_train_batch_size", "warmup_steps")
+_MAY_CHANGE = re.compile(r"max_steps|num_train_epochs|learning_rate|bf16|train file$|validation file|evaluated on")
 # Fields of a config that saving or the Trainer sets.
 _OF_THE_RUN = {
     "architectures", "dtype", "transformers_version", "use_cache", "_name_or_path", "auto_map",
@@ -21,7 +28,9 @@ _OF_THE_RUN = {
 }  # fmt: skip
 
 
-def checkpoint_to_resume(training: Any, setup: Setup) -> str | None:
+def checkpoint_to_resume(flags: Flags, setup: Setup, card: Callable[[], str]) -> str | None:
+    """`card` gives the model card of this run."""
+    training = flags.training
     named = training.resume_from_checkpoint
     if not named or named.lower() == "false":
         return None
@@ -39,6 +48,7 @@ def checkpoint_to_resume(training: Any, setup: Setup) -> str | None:
         if rate != training.learning_rate:
             note_at(folder, None, f"its learning rate {rate:g} goes on, in place of {training.learning_rate:g}")
             training.learning_rate = rate
+    _require_same_run(folder, flags, card)
     return str(folder)
 
 
@@ -84,3 +94,23 @@ def _require_same_model(folder: Path, setup: Setup) -> None:
             raise InputError(f"{folder} holds another model: {cause}")
     if load_tokenizer(str(folder)).get_vocab() != setup.tokenizer.get_vocab():
         raise InputError(f"{folder} has another tokenizer than these flags give; resume with the same data")
+
+
+def _require_same_run(folder: Path, flags: Flags, card: Callable[[], str]) -> None:
+    """By the checkpoint's card, since the new one must be true of all the training."""
+    cards = [path for path in (folder / "README.md", folder / "model_card.md") if path.is_file()]
+    if not (before := {name: value for path in cards for name, value in settings_in(read_text(path)).items()}):
+        note_at(folder, None, "it has no model card, so its data and seed cannot be compared with these")
+        return
+    for name in _BY_CORPUS:
+        if name in before and name not in flags.given:
+            setattr(flags.training, name, json.loads(before[name]))
+    now = settings_in(card())
+    for name in now:
+        if not _MAY_CHANGE.match(name) and not _are_same(before.get(name, now[name]), now[name]):
+            cause = f"its {name} is {before[name]}, and these flags give {now[name]}"
+            raise InputError(f"{folder} is of another training: {cause}")
+
+
+def _are_same(before: str, now: str) -> bool:
+    return before.removesuffix(".0") == now.removesuffix(".0")

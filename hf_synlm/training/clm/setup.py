@@ -12,6 +12,7 @@ from hf_synlm.corpora.subwords import TokenizerKind, train_subwords
 from hf_synlm.inputs.errors import InputError
 from hf_synlm.models.architecture import Architecture, Fields, Neural
 from hf_synlm.models.base import label_model
+from hf_synlm.models.causality import require_causal
 from hf_synlm.models.configs import context_size, make_config
 from hf_synlm.models.loading import load_checkpoint, load_tokenizer
 from hf_synlm.models.recipe import Recipe
@@ -60,6 +61,8 @@ def _encoded(encoding: Encoding, data: Data, split: str) -> Sequences:
 
 def set_up(arguments: Arguments, data: Data, training: Any) -> Setup:
     setup = _opened(arguments, data, training) if arguments.model_name_or_path else _new(arguments, data, training)
+    if not arguments.model_name_or_path:  # one that is opened has been tried
+        require_causal(arguments.model_type or setup.model.config.model_type, setup.model)
     if setup.tokenizer.eos_token_id is None:
         raise InputError("the tokenizer has no end token")
     config = setup.model.config

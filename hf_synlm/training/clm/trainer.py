@@ -14,10 +14,13 @@ from hf_synlm.arrays import Ints, Sequences, perplexity
 from hf_synlm.corpora.subwords import IGNORED
 from hf_synlm.inputs.files import write_atomically
 from hf_synlm.inputs.notes import note
+from hf_synlm.kernels.devices import whole_float32
 from hf_synlm.models.architecture import Neural
 from hf_synlm.models.batches import blocks
 from hf_synlm.models.calling import widest_float
+from hf_synlm.models.loading import without_progress_bars
 from hf_synlm.models.registry import architecture_of
+from hf_synlm.training.clm.folder import naming_the_file, replacing_model
 
 
 def examples(sentences: Sequences, end: int, block_size: int | None) -> list[dict[str, Ints]]:
@@ -86,6 +89,7 @@ class ExactTrainer(Trainer):
         return architecture.loss(architecture.total_nats(model, **inputs), tokens, len(inputs["labels"]))
 
     @torch.no_grad()
+    @whole_float32()
     def prediction_step(
         self, model: Any, inputs: dict[str, Tensor], prediction_loss_only: bool, ignore_keys: Any = None
     ) -> tuple[None, Tensor, Tensor]:
@@ -100,8 +104,15 @@ class ExactTrainer(Trainer):
         return None, totals, totals
 
     def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
-        super().save_model(output_dir, _internal_call=True)
-        if self.args.should_save:
-            folder = Path(output_dir or self.args.output_dir)
-            (folder / TRAINING_ARGS_NAME).unlink(missing_ok=True)  # a pickle; the card has the recipe
-            write_atomically(folder / self.card_name, self.card())
+        folder = Path(output_dir or self.args.output_dir)
+        if not self.args.should_save:  # other processes may have to take part
+            super().save_model(str(folder), _internal_call=True)
+            return
+        with replacing_model(folder) as draft, without_progress_bars():
+            super().save_model(str(draft), _internal_call=True)
+            (draft / TRAINING_ARGS_NAME).unlink(missing_ok=True)  # a pickle; the card has the recipe
+            write_atomically(draft / self.card_name, self.card())
+
+    def _save_optimizer_and_scheduler(self, output_dir: str) -> None:
+        with naming_the_file(Path(output_dir), Path(output_dir)):
+            super()._save_optimizer_and_scheduler(output_dir)

@@ -1,0 +1,125 @@
+"""Bringing a run folder of an older format to today's, as it loads. No other code knows of older formats."""
+
+import hashlib
+import re
+import shlex
+from pathlib import Path
+from typing import Any
+
+Json = dict[str, Any]
+
+# Format 1 kept no list of the files that it derived, so they are known by their looks.
+_FORMAT_1_FILES = {
+    "perplexities.csv": rb"\Amodel,fold,order,comp,perplexity,bits_per_word",
+    "*scores.csv": rb"\Amodel,metric,mean,std,(p_value,p_corrected,ci_low,ci_high|stage)\n",
+    "links.csv": rb"\Amodel,metric,mean,std,link\n",
+    "effects.csv": rb"\Amodel,term,kind,effect,std,percent\n",
+    "curves.csv": rb"\Amodel,fold,order,comp,stage,perplexity,bits_per_word\n",
+    "pairs.csv": rb"\Amodel,fold,order,comp,condition,correct,pairs,accuracy\n",
+    "kl.csv": rb"\Agrammar,k,m,kl,kl_corpus,structure_accuracy,model,exact,standard_error,cross_entropy\n",
+    "report.html": rb"<h2>Reproduce this run</h2>",
+    "table.tex": rb"% Needs \\usepackage\{booktabs\}\.",
+    "table.md": rb"\| --- \| --: \|",
+}
+_FORMAT_1_FIGURES = re.compile(
+    r"scores|frequencies|heat_map|against_frequency|effects|curves|minimal_pairs|chains|kl_.*"
+)
+_WRONG_ORDERS = (
+    "Results that hf_synlm 0.1 computed on this treebank are wrong: it misplaced dependents, most of all in "
+    "verb-initial languages, and could train on copies of test sentences. Run the study again to renew them."
+)
+_COPIES = (
+    "Results that hf_synlm 0.1 computed on this text are too good if it repeats sentences, since copies of test "
+    "sentences were trained on. Run the study again: it renews them if so."
+)
+
+
+def upgrade(folder: Path, description: Json, lines: list[Json]) -> None:
+    """Fill in what an older format's defaults were, in the contents of run.json and results.jsonl. No file changes."""
+    if description["format_version"] < 2:
+        _from_format_1(folder, description, lines)
+    if description["format_version"] < 3:
+        _from_format_2(description, lines)
+
+
+def _from_format_1(folder: Path, description: Json, lines: list[Json]) -> None:
+    # Only users' models had versions, and those lack the digest that would tell whether the code is the same.
+    models = description["model_settings"]
+    versions = {name: f"{models[name].pop('version')}+unknown" for name in models if "version" in models[name]}
+    for line in lines:
+        line.setdefault("version", versions.get(line["key"][0], "1"))
+    description["plugins"] = dict.fromkeys(versions, description["config"].get("plugins") or [])
+    if description["study"] == "wordorder":
+        description.setdefault("source", {"kind": "grammar", "name": Path(description["config"]["grammar"]).name})
+    found = [path for name, looks in _FORMAT_1_FILES.items() for path in folder.glob(name) if _has(path, looks)]
+    figures = (path for path in folder.glob("figures/*.pdf") if _FORMAT_1_FIGURES.fullmatch(path.stem))
+    found += [path for path in figures if _has(path, rb"/Creator \(Matplotlib")]
+    description["files"] = {
+        path.relative_to(folder).as_posix(): [hashlib.sha256(path.read_bytes()).hexdigest()] for path in found
+    }
+
+
+def _has(path: Path, pattern: bytes) -> bool:
+    return path.is_file() and re.search(pattern, path.read_bytes()) is not None
+
+
+def _from_format_2(description: Json, lines: list[Json]) -> None:
+    study, config, settings = description["study"], description["config"], description["settings"]
+    for line in lines:
+        line.setdefault("version", "1")
+        line.setdefault("corpus", 1)
+        if line["key"][0] == "measures" and isinstance(line["result"], list):  # a user's model of that name
+            line["key"][0] = "measures-model"
+            line["result"] = [row | {"row": "measures-model"} for row in line["result"]]
+            description["model_settings"].setdefault("measures-model", description["model_settings"]["measures"])
+    if config.get("treebank") or config.get("text"):
+        description["corrections"] = [_WRONG_ORDERS if study == "wordorder" else _COPIES]
+    _keep_grammar(description)
+    if study in ("wordorder", "impossible"):
+        if settings.get("training_seed") is None:
+            settings["training_seed"] = config["training_seed"] = settings["seed"]
+        config["keep_diverged"] = not config.pop("exclude_diverged", False)
+        for model in description["model_settings"].values():
+            if "beam" in model:
+                model.setdefault("guide", False)
+            if "shots" in model:
+                model["prompts"] = 1
+        description["commands"] = [_spelt_out(command, description) for command in description["commands"]]
+    if study == "impossible":
+        description["test_over_train"] = 1 / 8
+
+
+def _keep_grammar(description: Json) -> None:
+    """The name `wordorder` meant today's `unmarked`, in a setting and as the `base` of a user's file."""
+    config = description["config"]
+    name, colon, order = (config.get("grammar") or "").partition(":")
+    source = description.get("source") or {"kind": "grammar", "name": name}
+    if not name or name == "marked" or source.get("kind") != "grammar":
+        return
+    description["wordorder_means"] = "unmarked"
+    if name == "wordorder" and source["name"].startswith(name):
+        config["grammar"] = source["name"] = f"unmarked{colon}{order}"
+        flag = f" --grammar {config['grammar']}"
+        description["commands"] = [re.sub(r" --grammar \S+", "", text) + flag for text in description["commands"]]
+
+
+def _spelt_out(command: str, description: Json) -> str:
+    """With the flags that a new folder needs to give the same results."""
+    words, config = shlex.split(command), description["config"]
+    named = words[words.index("--models") + 1].lower().split(",") if "--models" in words else []
+    models = [settings for name, settings in description["model_settings"].items() if name.lower() in named]
+
+    def has(**values: Any) -> bool:
+        return any(values.items() <= settings.items() for settings in models)
+
+    is_rnng = [settings["architecture"]["model_type"] == "synlm_rnng" for settings in models if "epochs" in settings]
+    flags = {
+        f"--training-seed {config['training_seed']}": "--training-seed" not in words,
+        "--keep-diverged": config["keep_diverged"] and "--exclude-diverged" not in words,
+        "--set guide=false": has(guide=False) and "guide=false" not in words,
+        "--set fewshot.prompts=1": has(prompts=1),
+        "--set recipe.warmup_steps=400": has(warmup_steps=400) and not all(is_rnng),
+        "--set recipe.batch_size=16": has(batch_size=16) and not all(is_rnng),
+        "--set rnng_recipe.batch_size=512": has(batch_size=512) and any(is_rnng),
+    }
+    return " ".join([command, *(flag for flag, is_needed in flags.items() if is_needed)])
