@@ -11,7 +11,7 @@ def main():
     parser.add_argument("--folds", default="0,1,2,3,4")
     parser.add_argument("--keep", type=Path, help="a new folder, in which the run with --words stays")
     options = parser.parse_args()
-    study = ["wordorder", "--grammar", "marked", "--folds", options.folds]
+    study = ["wordorder", "--folds", options.folds]
     with tempfile.TemporaryDirectory() as folder:
         out = options.keep or Path(folder) / "words"
         run_command(*study, "--sentences", 20, "--orders", "LLLLLL", "--words", "--out", Path(folder) / "compiles")

@@ -2,3 +2,5 @@
 # Its -joint rows, bracket F1 and stack depths come with the RNNGs of paper.yaml.
 tokenizer: sentencepiece
 models: [transformer-td, transformer-lc, lstm-td, lstm-lc, srn-td, srn-lc]
+training_seed: 1
+keep_diverged: true

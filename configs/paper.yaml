@@ -3,4 +3,9 @@
 tokenizer: sentencepiece
 models: [3gram, 4gram, 5gram, 3gram-td, 4gram-td, 5gram-td, 3gram-bu, 4gram-bu, 5gram-bu, 3gram-lc, 4gram-lc, 5gram-lc,
          transformer, lstm, srn, rnng-td, rnng-lc, srnng-td, srnng-lc, "fewshot:meta-llama/Llama-2-7b-hf"]
-fewshot: {shots: 10, dtype: bfloat16}
+# The paper's own method, where it differs from our defaults.
+training_seed: 1
+guide: false
+beam: {size: 100, word_size: 10, fast_track: 1}
+fewshot: {shots: 10, prompts: 1, dtype: bfloat16}
+keep_diverged: true

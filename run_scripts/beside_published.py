@@ -30,7 +30,9 @@ def by_order(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def scores_of(perplexities: pd.Series) -> list[str]:
-    found = hf_synlm.score(perplexities.rename("perplexity").reset_index()).set_index("metric")["mean"]
+    found = hf_synlm.score(perplexities.rename("perplexity").reset_index(), keep_diverged=True).set_index("metric")[
+        "mean"
+    ]
     return [f"{found[metric]:.1f}" for metric in METRICS]
 
 

@@ -49,7 +49,7 @@ def test_a_cluster_survives_a_lost_worker_and_a_lost_client(cluster, synlm, tmp_
     write(
         "slow.py",
         "import time, hf_synlm\nhf_synlm.register_model('slow', lambda train: "
-        "time.sleep(0.02) or (lambda words: len(words[0])))\n",
+        "time.sleep(0.02) or (lambda words: 9 * len(words) + len(words[0])))\n",
     )
     flags = [
         "wordorder",

@@ -67,12 +67,17 @@ def test_a_study_leaves_no_tensor_behind(card, synlm, write, tmp_path):
     np.testing.assert_allclose(found["cuda"], found["cpu"][found["cuda"].index], rtol=1e-3, equal_nan=False)
 
 
-@pytest.mark.parametrize("name", ["lstm", "rnng-td", "tg-td", "transformer", "3gram"])
+@pytest.mark.parametrize("name", [
+    "3gram", "3gram-td", "lstm", "lstm-lc", "srn-bu", "transformer", "transformer-td", "transformer-lc", "transformer-bu",
+    "rnng-td", "srnng-lc", "tg-td", "gpt2", "gpt2-td",
+])  # fmt: skip
 def test_a_saved_model_reads_on_a_card_as_on_the_cpu(name, checkpoints, request, synlm, write):
     stimuli, model = write("own.txt", "ba da\nda ba ba\n"), checkpoints(name)
     card = request.getfixturevalue("card")
-    found, expected = (synlm("surprisal", stimuli, "--model", model, "--device", own) for own in ("cuda", "cpu"))
-    assert card.calls or name == "3gram"
+    flags = [stimuli, "--model", model, "--beam-size", 6, "--word-beam-size", 3, "--device"]
+    found, expected = (synlm("surprisal", *flags, device) for device in ("cuda", "cpu"))
+    assert card.calls or "gram" in name
+    assert "-" not in name or synlm("parse", *flags, "cuda") == synlm("parse", *flags, "cpu")
     found, expected = ([float(line.split()[-1]) for line in own.splitlines()[1:]] for own in (found, expected))
     assert found == pytest.approx(expected, abs=2e-3)
 

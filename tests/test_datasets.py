@@ -235,3 +235,8 @@ def test_words_spelt_like_special_tokens_or_actions_get_ordinary_ids(kind):
     spelt = "".join(encoding.tokens[token] for token in encoding.encode(trees)[0][1:-1])
     assert spelt == "REDUCE▁NT(S)▁</s>▁nan▁<script>▁<pad>▁"
     assert all(END < token < len(encoding.subwords.pieces) for token in encoding.encode(trees)[0][1:-1])
+
+
+def test_a_dataset_has_its_citation_and_licence(datasets_cache):
+    info = datasets.load_dataset("hf_synlm/wordorder", "LLLLLL", sentences=20, split="test").info
+    assert "Kuribayashi" in info.citation and info.license == "MIT"

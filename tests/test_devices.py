@@ -5,11 +5,12 @@ from functools import partial
 import pytest
 import torch
 
-from hf_synlm import InputError, InputWarning, load_grammar
+from hf_synlm import InputError, InputWarning, load_grammar, surprisal
 from hf_synlm.corpora.folds import Corpus, Fold
 from hf_synlm.kernels import devices
 from hf_synlm.kernels.grouped import Dropout
 from hf_synlm.kernels.recurrence import numba_cells, tiled
+from hf_synlm.models.loading import load_checkpoint
 from hf_synlm.models.registry import Registry
 from hf_synlm.studies.rows.gradient import require_agreement
 
@@ -51,10 +52,21 @@ def test_without_triton_or_a_compiler_the_plain_path_is_taken_and_said_once(miss
     assert len(heard) == 1
 
 
-def test_float32_is_not_rounded_to_tf32_within_a_study():
+@pytest.mark.parametrize("users", ["none", "ieee", "tf32"])
+def test_float32_is_not_rounded_to_tf32_whatever_the_user_has_set(users, checkpoints, monkeypatch):
+    def precisions():
+        return {part.fp32_precision for part in (torch.backends.cudnn.rnn, torch.backends.cuda.matmul)}
+
+    model, tokenizer, _ = load_checkpoint(str(checkpoints("gpt2")))
+    monkeypatch.setattr(torch.backends, "fp32_precision", users)
+    before, seen = precisions(), set()
     with devices.seeded_torch(0):
-        assert not torch.backends.cudnn.allow_tf32
-    assert torch.backends.cudnn.allow_tf32
+        seen |= precisions()
+    model.base_model.register_forward_hook(lambda *arguments: seen.update(precisions()))
+    assert seen == {"ieee"}
+    seen.clear()
+    surprisal(["ba da"], model=(model, tokenizer))
+    assert (seen, precisions()) == ({"ieee"}, before)
 
 
 def test_other_devices_draw_masks_without_64_bit_integers(monkeypatch):

@@ -5,7 +5,6 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import ROOT
 
 from hf_synlm import InputError, Oracle, explain, load_grammar, load_run, load_words, plot, run_study
 
@@ -61,9 +60,10 @@ def test_the_words_of_every_kind_of_model_sum_to_its_row(every_kind):
 
 def test_a_prompted_models_words_sum_to_its_row(pretrained, tmp_path):
     pretrained("distilbert/distilgpt2")
-    sample = load_run(ROOT / "tests/samples/format1/runs/fewshot")["perplexities"].iloc[0]
-    settings = {"sentences": 20, "folds": 0, "orders": "LLLLLL", "comp": "L", "fewshot": {"shots": 2}, "words": True}
-    run_study("wordorder", tmp_path, models=sample.model, **settings)
+    settings = {"sentences": 70, "folds": 0, "orders": "LLLLLL", "comp": "L", "fewshot": {"shots": 2}, "words": True}
+    sample = run_study("wordorder", tmp_path, models="fewshot:distilbert/distilgpt2", **settings)["perplexities"].iloc[
+        0
+    ]
     words = load_words(tmp_path, sample.model, "LLLLLL")
     assert words.surprisal.sum() / (words.token != "</s>").sum() == pytest.approx(sample.bits_per_word, rel=1e-5)
 

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import shlex
 import shutil
 from pathlib import Path
@@ -27,13 +28,18 @@ def test_a_run_folder_opens_whole_and_lacks_nothing(folder, synlm, tmp_path, mon
     assert set(frames) >= {path.stem for path in folder.glob("*.csv")} != set()
     for path in folder.glob("*.csv"):
         stored, now = pd.read_csv(path), pd.read_csv(io.StringIO(frames[path.stem].to_csv(index=False)))
-        if "p_value" in stored and "p_shuffled" in now and "p_shuffled" not in stored:  # format 1 shuffled the orders
-            stored = stored.drop(columns="p_corrected").rename(columns={"p_value": "p_shuffled"})
+        if "format3" not in folder.parts:  # these columns were corrected
+            tests = ["p_corrected", "p_shuffled", "testable", "low", "high", *["p_value"] * ("format1" in folder.parts)]
+            stored = stored.drop(columns=tests, errors="ignore")
         pd.testing.assert_frame_equal(now[stored.columns], stored)
     command = json.loads((folder / "run.json").read_text())["commands"][-1]
     copy = shutil.copytree(folder, tmp_path / "run")
     monkeypatch.setattr(executors, "_work", None)  # nothing is computed again
-    assert "warning" not in synlm.run(*shlex.split(command)[1:], "--out", copy, "--jobs", 1).err
+    said = synlm.run(*shlex.split(command)[1:], "--out", copy, "--jobs", 1)
+    assert said.status == 0
+    assert [
+        line for line in said.err.splitlines() if "warning" in line and not re.search("took|keeps that", line)
+    ] == []
     assert RunFolder(copy).results == RunFolder(folder).results
     assert {path.name for path in copy.glob("*.csv")} == {f"{name}.csv" for name in frames}
 
@@ -53,11 +59,12 @@ def test_a_run_folder_opens_whole_and_lacks_nothing(folder, synlm, tmp_path, mon
 )
 def test_a_folder_of_the_first_release_grows_as_a_new_one_would(name, more, table, count, synlm, tmp_path):
     folder = SAMPLES / "format1/runs" / name
-    description, old = json.loads((folder / "run.json").read_text()), load_run(folder)[table]
+    description, old = RunFolder(folder).description, load_run(folder)[table]
     with pytest.warns(InputWarning, match="took what the command left out"):
         grown = run_study(description["study"], shutil.copytree(folder, tmp_path / "old"), jobs=1, **more)[table]
     assert len(grown) == len(old) + count == len(grown.merge(old)) + count
-    fresh = run_study(description["study"], tmp_path / "new", jobs=1, **(description["config"] | more))[table]
+    settings = description["config"] | more | ({"guide": False} if name == "every_family" else {})
+    fresh = run_study(description["study"], tmp_path / "new", jobs=1, **settings)[table]
     assert len(fresh.merge(grown)) >= count  # the old rows may differ by rounding
     matched = fresh.select_dtypes(exclude=float).merge(grown, how="left")[fresh.columns]
     pd.testing.assert_frame_equal(matched, fresh, rtol=1e-13, atol=0)
@@ -65,7 +72,7 @@ def test_a_folder_of_the_first_release_grows_as_a_new_one_would(name, more, tabl
 
 @each("format*/models/*")
 def test_a_checkpoint_gives_the_same_surprisals(folder, synlm):
-    printed = synlm("surprisal", folder.parents[1] / "sentence.txt", "--model", folder)
+    printed = synlm("surprisal", folder.parents[1] / "sentence.txt", "--model", folder, "--word-beam-size", 10)
     pd.testing.assert_frame_equal(
         pd.read_table(io.StringIO(printed)), pd.read_table(folder / "surprisal.tsv"), atol=1e-4
     )
@@ -91,12 +98,11 @@ def test_a_newer_format_is_refused(name, synlm, tmp_path):
     assert "format 99" in synlm.refuses(*command)
 
 
-@pytest.mark.parametrize("name", ["wordorder", "memory", "every_family", "both_models", "fewshot"])
-def test_the_first_releases_commands_give_its_results(name, synlm, tmp_path, pretrained):
-    folder = SAMPLES / "format1/runs" / name
-    if name == "fewshot":
+@each("format*/runs/*")
+def test_the_command_in_a_folders_report_gives_its_results_afresh(folder, synlm, tmp_path, pretrained):
+    if folder.name == "fewshot":
         pretrained("distilbert/distilgpt2")
-    [command] = json.loads((folder / "run.json").read_text())["commands"]
+    [command] = RunFolder(folder).description["commands"]
     synlm(*shlex.split(command)[1:], "--out", tmp_path, "--jobs", 1)
     then, now = load_run(folder), load_run(tmp_path)
     for table in then.keys() & {"perplexities", "curves", "pairs", "kl"}:
@@ -104,3 +110,33 @@ def test_the_first_releases_commands_give_its_results(name, synlm, tmp_path, pre
         for rows, tolerance in ((is_counted, 1e-13), (~is_counted, 1e-4)):
             found = now[table].loc[rows, then[table].columns]
             pd.testing.assert_frame_equal(found, then[table][rows], rtol=tolerance, atol=0)
+
+
+@pytest.fixture
+def wrong_treebank_run(tmp_path, monkeypatch):
+    """Two models on two orders, from the release that misplaced dependents."""
+    monkeypatch.chdir(shutil.copytree(SAMPLES / "format2/treebank", tmp_path / "copy"))
+    return Path("run")
+
+
+def test_wrong_treebank_rows_are_pointed_out_and_renewed_and_never_mixed_with_right_ones(wrong_treebank_run, synlm):
+    def bits(folder):
+        return load_run(folder)["perplexities"].set_index(["model", "order"]).bits_per_word.to_dict()
+
+    with pytest.warns(InputWarning, match="computed on this treebank are wrong"):
+        old = bits(wrong_treebank_run)
+    assert "are wrong" in synlm.run("report", wrong_treebank_run).err
+    assert "are wrong" in (wrong_treebank_run / "report.html").read_text()
+    flags = ["wordorder", "--treebank", "bank.conllu", "--folds", 0, "--orders", "LLLLL,RRRRR", "--comp", "L"]
+    synlm(*flags, "--models", "2gram,3gram", "--out", "fresh", "--jobs", 1)
+    right = bits("fresh")
+    assert old.keys() == right.keys() and old["2gram", "LLLLL"] != right["2gram", "LLLLL"]
+    assert "before and after a correction" in synlm.refuses("report", "fresh", wrong_treebank_run, "--out", "pooled")
+
+    synlm(*flags, "--models", "2gram", "--out", wrong_treebank_run, "--jobs", 1)
+    with pytest.warns(InputWarning, match="results of 3gram are from before a correction"):
+        assert bits(wrong_treebank_run) == {key: value for key, value in right.items() if key[0] == "2gram"}
+    synlm(*flags, "--models", "2gram,3gram", "--out", wrong_treebank_run, "--jobs", 1)
+    assert bits(wrong_treebank_run) == right
+    assert "wrong" not in (wrong_treebank_run / "report.html").read_text()
+    assert len((wrong_treebank_run / "superseded.jsonl").read_text().splitlines()) == len(old)

@@ -52,7 +52,9 @@ def test_the_built_in_grammar_has_the_papers_shape():
 
 
 def test_the_built_in_lexicon_never_changes():
-    assert load_grammar().digest == "39d1ea9b13d1d3b6eaae9112d1d44ea91d96622485370f02f5996f2ae7b684cf"
+    assert load_grammar() == load_grammar("wordorder") == load_grammar("marked")
+    assert load_grammar().digest == "985a99d34f2e15f4b66dba39ceac7f3a5ca00becee0fc54eadedee8999c8a912"
+    assert load_grammar("unmarked").digest == "39d1ea9b13d1d3b6eaae9112d1d44ea91d96622485370f02f5996f2ae7b684cf"
 
 
 @pytest.mark.parametrize(("p", "length"), [(0.4, 3), (0.25, 1.5)])

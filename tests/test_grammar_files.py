@@ -166,11 +166,12 @@ def test_a_fault_is_refused_at_its_line(write, name, text, said):
 
 
 def test_a_new_seed_draws_the_bases_words_again(write):
-    text = (ROOT / "hf_synlm/grammar/builtin/wordorder.yaml").read_text()
+    text = (ROOT / "hf_synlm/grammar/builtin/unmarked.yaml").read_text()
     copy = write("copy.yaml", text.replace("seed: 1", "seed: 10"))
-    assert load_grammar(copy) != load_grammar() == load_grammar(copy, lexicon_seed=1)
-    assert loaded(write("g.yaml", "base: wordorder\nseed: 010")) == (load_grammar(copy), [])
-    assert load_grammar("wordorder:LRLRLR", lexicon_seed=10) == load_grammar(copy).in_order("LRLRLR")
+    assert load_grammar(copy) != load_grammar("unmarked") == load_grammar(copy, lexicon_seed=1)
+    assert loaded(write("g.yaml", "base: unmarked\nseed: 010")) == (load_grammar(copy), [])
+    assert loaded(write("g.yaml", "base: wordorder\nseed: 10")) == (load_grammar(lexicon_seed=10), [])
+    assert load_grammar("unmarked:LRLRLR", lexicon_seed=10) == load_grammar(copy).in_order("LRLRLR")
     both, [note] = loaded(write("g.yaml", "base: wordorder\nseed: 2\npseudowords: {x: {stems: 1, forms: {Adj: a}}}"))
     assert both.rules[:-1] == load_grammar().rules
     assert "leaves those of wordorder" in note
@@ -179,8 +180,8 @@ def test_a_new_seed_draws_the_bases_words_again(write):
 
 
 @pytest.mark.parametrize("seed", [None, 2])
-def test_the_marked_grammar_has_endings_in_the_authors_shares(seed):
-    marked, plain = load_grammar("marked", seed), load_grammar()
+def test_the_default_grammar_has_endings_in_the_authors_shares(seed):
+    marked, plain = load_grammar("wordorder", seed), load_grammar("unmarked")
     words = words_of(marked)
     nouns, verbs = ("oth", "ung", "erv", "alm"), ("iz", "ov", "urn")
     categories = ("Noun_S", "IVerb_Pres_P", "TVerb_Pres_P", "Verb_Comp_Pres_P", "Adj")
@@ -191,7 +192,7 @@ def test_the_marked_grammar_has_endings_in_the_authors_shares(seed):
     assert len(marked.words) == len(plain.words)
 
 
-def test_a_users_file_wins_over_the_name_marked(write, tmp_path, monkeypatch):
+def test_a_users_file_wins_over_a_built_in_name_but_not_over_the_default(write, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "marked").mkdir()
     assert load_grammar("marked").digest == "985a99d34f2e15f4b66dba39ceac7f3a5ca00becee0fc54eadedee8999c8a912"
@@ -199,4 +200,5 @@ def test_a_users_file_wins_over_the_name_marked(write, tmp_path, monkeypatch):
     write("marked", "1\tROOT\ta b\t1\n")
     write("wordorder", "1\tROOT\ta\n")
     assert sample_trees(load_grammar("marked:R"), 1).texts() == ["b a"]
-    assert len(load_grammar("wordorder").words) > 1_000
+    assert load_grammar("wordorder").words == ("a",)
+    assert len(load_grammar().words) > 1_000

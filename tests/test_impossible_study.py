@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from references import DictionaryKneserNey
 from scipy import stats
-from treebanks import OWL, conllu
+from treebanks import conllu, owls
 
 import hf_synlm
 from hf_synlm import InputError
@@ -39,7 +39,8 @@ def test_each_language_is_measured_as_printed_and_compared_with_its_own_control(
     assert list(frames["perplexities"]["bits_per_word"]) == pytest.approx(np.concatenate(list(bits.values())))
     differences = frames["differences"].set_index("language")
     for name, control in (("shuffle", "original"), ("full-reverse", "no-reverse")):
-        low, high = stats.ttest_rel(bits[name], bits[control]).confidence_interval(0.95)
+        gaps, tested = np.subtract(bits[name], bits[control]), sum(row // 10 % 2 == 0 for row in range(113))
+        low, high = stats.t.interval(0.95, 4, gaps.mean(), np.sqrt(gaps.var(ddof=1) * (1 / 5 + tested / (4 * 113))))
         assert list(differences.loc[name, ["control", "low", "high", "replicates"]]) == pytest.approx(
             [control, low, high, 5]
         )
@@ -49,7 +50,7 @@ def test_each_language_is_measured_as_printed_and_compared_with_its_own_control(
 
 
 def test_conllu_adds_the_hops_and_the_report_counts_what_they_leave_out(write, tmp_path):
-    path = write("a.conllu", (conllu("it X _ _", "is X _ _ be Sing") + OWL * 4) * 7)
+    path = write("a.conllu", "".join(conllu("it X _ _", "is X _ _ be Sing") + owls(4, 4 * row) for row in range(7)))
     frames = run(tmp_path / "run", text=path, folds=0, curve=1, licence="<CC0>")
     assert list(frames["differences"]["language"]) == list(PUBLISHED)
     assert "curves" not in frames

@@ -18,7 +18,7 @@ from hf_synlm.studies.wordorder.settings import WordOrderSettings
 from hf_synlm.trees.actions import action_texts
 from hf_synlm.trees.sampling import sample_trees
 from hf_synlm.trees.treebank import read_sentences_or_trees, read_treebank
-from hf_synlm.typology.perplexities import read_perplexities
+from hf_synlm.typology.perplexities import perplexity_table, read_perplexities
 from hf_synlm.typology.sources import votes_for
 
 SIX = load_grammar("sixorders").orders
@@ -46,7 +46,7 @@ READERS = {
         lambda path: action_texts(read_treebank(path).simplified(), "bu"),
     ),
     "s.txt": ("(a) b c\nd e\n", read_sentences_or_trees),
-    "p.csv": ("order,perplexity\n" + ORDER_ROWS, lambda path: read_perplexities(path, SIX)),
+    "p.csv": ("order,perplexity\n" + ORDER_ROWS, lambda path: read_perplexities(perplexity_table(path), SIX)),
     "f.csv": ("order,frequency\n" + ORDER_ROWS, lambda path: votes_for(SIX, path).tally(SIX)),
     "w.csv": (
         "wals code,family,81A Order\naa,F,1 SOV\nbb,G,2 SVO\n",

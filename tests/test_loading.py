@@ -7,6 +7,7 @@ import sys
 
 import numpy as np
 import pytest
+import torch
 from conftest import ROOT
 from safetensors.numpy import load_file, save_file
 
@@ -110,3 +111,22 @@ print(sorted({{"torch", "transformers", "pandas", "datasets", "scipy.sparse", "n
     printed = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stdout
     assert printed.count("sentence_id") == 2
     assert printed.endswith("\n[]\n")
+
+
+def test_a_roberta_decoder_is_read_as_it_was_trained(synlm, write, tmp_path):
+    text = write("text.txt", synlm("sample", "-n", 30))
+    sizes = "hidden_size=8,num_hidden_layers=1,num_attention_heads=1,intermediate_size=8,initializer_range=1.0"
+    flags = ["--model_type", "roberta", "--config_overrides", f"is_decoder=true,{sizes}", "--max_steps", 1]
+    synlm("train", "--train_file", text, *flags, "--do_train", "--use_cpu", "--output_dir", tmp_path / "model")
+    model, tokenizer, _ = load_checkpoint(str(tmp_path / "model"))
+    inputs = tokenizer("ba da ba", return_tensors="pt")
+    torch.testing.assert_close(model(**inputs).logits, model.lm_head(model.roberta(inputs["input_ids"])[0]))
+
+
+def test_loading_leaves_the_programs_progress_bars_as_they_were(checkpoints, synlm, write):
+    from transformers.utils import logging
+
+    folder = checkpoints("gpt2")
+    logging.enable_progress_bar()
+    assert synlm.run("surprisal", write("text.txt", "da\n"), "--model", folder).err == ""
+    assert logging.is_progress_bar_enabled() and not logging.tqdm([]).disable

@@ -163,7 +163,7 @@ def test_the_card_has_the_results_and_its_snippet_runs(folder, monkeypatch, caps
     assert results["perplexity"] == json.loads((folder / "all_results.json").read_text())["perplexity"]
     assert load_grammar("memory" if "windowed" in folder.name else "wordorder").digest in card.text
     assert re.search(r"- perplexity: [\d.]+ per (sub)?word", card.text)
-    assert {path.suffix for path in folder.iterdir()} - {".py"} == {".json", ".md", ".safetensors"}
+    assert {path.suffix for path in folder.glob("[!.]*")} - {".py"} == {".json", ".md", ".safetensors"}
     monkeypatch.chdir(folder)
     torch.manual_seed(0)
     capsys.readouterr()

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.random import default_rng
-from treebanks import OWL, conllu
+from treebanks import conllu, owls
 
 from hf_synlm import InputError
 from hf_synlm.corpora import perturbations
@@ -167,7 +167,9 @@ def test_a_familys_corpora_are_the_printed_languages(text):
 
 def test_the_hops_keep_the_texts_splits(write):
     short = conllu("it X _ _", "is X _ _ be Sing")
-    text = open_text(write("a.conllu", (short + LIKES + OWL + OWL + OWL) * 8))
+    text = open_text(
+        write("a.conllu", "".join(short + LIKES.replace("lot", f"lot{row}") + owls(3, 3 * row) for row in range(8)))
+    )
     assert text.languages == list(PUBLISHED)
     assert [len(Fold(text.source(HOPS, 1)).trees(split)) for split in SPLITS] == [16, 8, 8]
 

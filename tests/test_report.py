@@ -15,7 +15,7 @@ ODD_NAME = "<script>alert(1)</script>$_&"
 def runs(tmp_path_factory):
     root = tmp_path_factory.mktemp("runs")
     (root / "plugin.py").write_text(
-        f"import hf_synlm\nhf_synlm.register_model({ODD_NAME!r}, lambda train: lambda words: len(words[0]))"
+        f"import hf_synlm\nhf_synlm.register_model({ODD_NAME!r}, lambda train: lambda w: 9 * len(w) + len(w[0]))"
     )
     common = ["--plugins", f"{root}/plugin.py", "--folds", "0", "--comp", "L"]
     for study, flags in (

@@ -20,7 +20,7 @@ from hf_synlm.studies.wordorder.results import WordOrderRun
 from hf_synlm.studies.wordorder.scoring import assess, score
 from hf_synlm.typology.sources import votes_for
 
-SAMPLE = json.loads((Path(__file__).parent / "samples/format1/runs/every_family/run.json").read_text())
+SAMPLE = json.loads((Path(__file__).parent / "samples/format3/runs/neural/run.json").read_text())
 NOISE = np.random.RandomState(1).rand(12, 64)
 VOTES = votes_for(ORDERS).model_dump_json()
 
@@ -38,7 +38,10 @@ def folder(path, results, source=None, **settings):
     description = SAMPLE | {"settings": SAMPLE["settings"] | {"sentences": 20_000} | settings, "model_settings": models}
     (path / "run.json").write_text(json.dumps(description | ({"source": source} if source else {})))
     (path / "typology.json").write_text(VOTES)
-    lines = (json.dumps({"key": key, "result": result}) + "\n" for key, result in results.items())
+    lines = (
+        json.dumps({"key": key, "result": result, "version": "1", "corpus": 1}) + "\n"
+        for key, result in results.items()
+    )
     (path / "results.jsonl").write_text("".join(lines))
     return path
 
@@ -98,7 +101,7 @@ def test_score_says_which_results_are_from_older_code(tmp_path):
     path = folder(tmp_path / "run", rows("3gram", RANDOM_ROW))
     current = shutil.copytree(path, tmp_path / "current")
     (path / "results.jsonl").write_text(
-        (path / "results.jsonl").read_text().replace('{"key"', '{"version": "0", "key"')
+        (path / "results.jsonl").read_text().replace('"version": "1"', '"version": "0"')
     )
     changed, _, outdated = assess([current, path], None, None, None, None).notes
     assert changed.endswith("the version of 3gram's code.")
@@ -117,9 +120,7 @@ def test_a_grammar_given_with_a_folder_is_used_or_refused(tmp_path, write):
     assert found == pytest.approx(global_score(RANDOM_ROW.reshape(32, 2)[:, ::-1].ravel()))
 
 
-@pytest.mark.parametrize(
-    ("folds", "seed", "warned"), [(1, None, True), (1, 7, True), (1, "corpus", False), (2, 7, False)]
-)
+@pytest.mark.parametrize(("folds", "seed", "warned"), [(1, 7, True), (1, "corpus", False), (2, 7, False)])
 def test_a_neural_result_from_one_seed_gets_a_warning(tmp_path, folds, seed, warned):
     results = rows("3gram", RANDOM_ROW)
     for fold in range(folds):
@@ -159,9 +160,9 @@ def test_marginal_rows_stand_beside_beam_rows_and_a_joint_row_counts_once(full_r
     assert tables["The corpus"][0].rows == [["S", "1,200"]]
     assert page.tables[""].rows[0][-1] == "1,234,567"
     search, parses = page.warnings
-    assert "trust rnng-td-marginal" in search and "90.0%" in parses
-    assert page.findings[0].startswith("3gram leans most, of the 4 models, towards the common orders (global score 99.")
-    assert "the global score of 3gram;" in page.findings[2]
+    assert "rnng-td was searched without guides" in search and "90.0%" in parses
+    assert page.findings[0].startswith("3gram leans towards the common orders (global score, p < 0.05, corrected")
+    assert any(finding.startswith("The highest global score is 3gram's 99.") for finding in page.findings)
 
 
 def test_measures_are_scored_and_partialled_out(full_run):

@@ -10,10 +10,11 @@ import pytest
 import torch
 from nltk import Tree
 from stack_machine import all_trees, random_tree, tree_nats
-from transformers import DataCollatorForLanguageModeling, Trainer, TrainingArguments
+from transformers import DataCollatorForLanguageModeling, DataCollatorWithPadding, Trainer, TrainingArguments
 
-from hf_synlm import load_grammar
+from hf_synlm import InputError, load_dataset, load_grammar
 from hf_synlm.corpora.encoding import Encoding
+from hf_synlm.corpora.folds import Corpus, Fold
 from hf_synlm.corpora.subwords import END, train_subwords
 from hf_synlm.kernels.grouped import Dropout
 from hf_synlm.models.loading import load_checkpoint
@@ -284,3 +285,23 @@ def test_memory_does_not_grow_with_the_number_of_lines(tmp_path, write, hidden_s
     )
     some, more = map(json.loads, printed.stdout.split())
     assert more < min(2e9, 1.25 * some)
+
+
+@pytest.mark.parametrize("name", ["rnng-td", "srnng-lc"])
+def test_the_stock_trainer_trains_it_on_the_datasets_own_actions(name, checkpoints, tmp_path, datasets_cache):
+    model, tokenizer, encoding = load_checkpoint(str(checkpoints(name)))
+    rows = load_dataset("wordorder", "LLLLLL", sentences=200, actions=name[-2:], split="train[:16]")
+    ids = tokenizer(list(rows["actions"]))["input_ids"]
+    trees = Corpus(Fold(load_grammar(), sentences=200), "LLLLLL", "L").train.first(16)
+    assert [row[1:] for row in ids] == [list(row) for row in encoding.encode(trees)]
+
+    def collated(examples):
+        batch = DataCollatorWithPadding(tokenizer)(examples)
+        return {**batch, "labels": batch["input_ids"].masked_fill(batch["attention_mask"] == 0, -100)}
+
+    arguments = TrainingArguments(tmp_path, max_steps=2, use_cpu=True, save_strategy="no", report_to=[])
+    examples = [{"input_ids": row} for row in ids]
+    assert 0.1 < Trainer(model, arguments, collated, examples).train().training_loss < float("inf")
+    words = tokenizer(rows["text"][0], return_tensors="pt")["input_ids"]
+    with pytest.raises(InputError, match="row 0 of input_ids is no derivation"):
+        model(words, labels=words)

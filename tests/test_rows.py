@@ -76,7 +76,9 @@ def test_a_seed_for_each_corpus_does_not_depend_on_the_group(model, tmp_path):
 
 def test_training_seeds_change_the_weights_and_not_the_data(tmp_path):
     still = {"models": "srn,2gram", "save_models": False, "recipe": {"learning_rate": 1e-30}}
-    usual, same, other = (rows(tmp_path / str(seed), training_seed=seed, **still).perplexity for seed in (None, 1, 2))
+    usual, same, other = (
+        rows(tmp_path / str(seed), training_seed=seed, **still).perplexity for seed in (None, "corpus", 2)
+    )
     assert usual.equals(same)
     assert usual["2gram"].equals(other["2gram"])
     assert (usual["srn"] != other["srn"]).all()

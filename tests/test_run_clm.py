@@ -301,7 +301,8 @@ def test_help_lists_the_flags(synlm):
 @pytest.mark.parametrize(
     ("flags", "warning"),
     [
-        ([*TINY_LSTM, "--max_steps", 2], "all 2 updates are inside the warm-up of 400"),
+        ([*TINY_LSTM, "--max_steps", 2], "so it warms up for half of them"),
+        ([*TINY_LSTM, "--max_steps", 2, "--warmup_steps", 400], "all 2 updates are inside the warm-up of 400"),
         ([*TINY_LSTM, "--max_steps", 2, "--warmup_steps", 1], None),
         ([*TINY_LSTM, "--max_steps", 1, "--warmup_steps", 9, "--lr_scheduler_type", "constant"], "--warmup_steps had"),
         (["--model_type", "2gram", "--learning_rate", 1, "--max_steps", 9], "--max_steps, --learning_rate had no"),
@@ -354,7 +355,7 @@ def test_a_windowed_model_takes_the_datasets_mem(tmp_path):
 
 def test_an_export_trains_as_the_dataset_that_it_came_from(synlm, tmp_path, datasets_cache):
     """Its trees have lost the tags that its memory tokens name."""
-    model, expected = ["--model_type", "3gram", "--do_train", "--do_eval"], {}
+    model, expected = ["--model_type", "3gram", "--do_train", "--do_eval", "--overwrite_output_dir"], {}
     export = ["export", "wordorder", "--orders", "LLLLLL", "--sentences", 50, "--mem", 3]
     synlm(*export, "--actions", "td", "--out", "hub")
     synlm(*export, "--format", "text", "--out", "text")
@@ -383,7 +384,7 @@ def test_memory_tokens_that_a_model_lacks_are_counted_or_refused():
 
 def test_a_card_says_where_the_data_came_from(tmp_path, write, sentences):
     def card_of(*flags):
-        run(tmp_path / "out", *flags, "--model_type", "2gram", "--do_train", "--do_eval")
+        run(tmp_path / "out", *flags, "--model_type", "2gram", "--do_train", "--do_eval", "--overwrite_output_dir")
         assert str(tmp_path) not in card(tmp_path / "out")
         return ModelCard.load(tmp_path / "out/README.md")
 
@@ -409,7 +410,7 @@ def test_a_second_run_keeps_the_users_readme_and_none_of_the_first_runs_results(
     flags = ["--train_file", sentences, "--model_type", "2gram", "--do_train"]
     assert "perplexity" in run(tmp_path, *flags, "--do_eval")
     write("README.md", "My notes")
-    assert "perplexity" not in run(tmp_path, *flags)
+    assert "perplexity" not in run(tmp_path, *flags, "--overwrite_output_dir")
     assert not (tmp_path / "eval_results.json").exists()
     assert (card(tmp_path), "Not measured" in (tmp_path / "model_card.md").read_text()) == ("My notes", True)
 
@@ -503,3 +504,15 @@ def test_a_new_model_gets_its_familys_recipe(checkpoints):
     assert recipe("--model_type", "rnng-lc", "--learning_rate", 0.5) == (0.5, 512, 5)
     warming = parse_flags([*DATA, "--do_train", "--model_type", "rnng", "--warmup_steps", "9"])
     assert warming.training.lr_scheduler_type == "inverse_sqrt"
+
+
+def test_a_card_cites_its_family_and_files_a_result_under_the_file_that_it_is_of(
+    checkpoints, write, tmp_path, sentences
+):
+    assert ["Dyer" in card(checkpoints(name)) for name in ("rnng-td", "lstm")] == [True, False]
+    assert "Sartran" in card(checkpoints("tg-td"))
+    files = ["--train_file", sentences, "--validation_file", write("held.txt", "a b\n")]
+    run(tmp_path / "out", *files, "--model_type", "2gram", "--do_train", "--do_eval")
+    assert {result.dataset_name for result in ModelCard.load(tmp_path / "out/README.md").data.eval_results} == {
+        "held.txt"
+    }

@@ -118,14 +118,14 @@ def test_a_correction_flags_and_then_renews_only_its_own_rows(tmp_path, monkeypa
 
 
 def test_an_edited_plugin_is_computed_again_and_a_comment_changes_nothing(write, tmp_path):
-    out, plugin = tmp_path / "run", write("mine.py", CONSTANT.format(2))
+    out, plugin = tmp_path / "run", write("mine.py", CONSTANT.format(8))
     run_study("wordorder", out, models="mine", plugins=plugin, **(ONE | {"orders": "SOV,OSV"}))
-    write("mine.py", CONSTANT.format(2) + "# a comment\n")
+    write("mine.py", CONSTANT.format(8) + "# a comment\n")
     run_study("wordorder", out, models="mine", plugins=plugin, **ONE)
-    assert perplexities(out) == pytest.approx({("mine", "SOV"): 4, ("mine", "OSV"): 4})
-    write("mine.py", CONSTANT.format(3))
-    run_study("wordorder", out, models="mine", **ONE)
-    assert perplexities(out) == pytest.approx({("mine", "SOV"): 8})
+    assert perplexities(out) == pytest.approx({("mine", "SOV"): 256, ("mine", "OSV"): 256})
+    write("mine.py", CONSTANT.format(9))
+    run_study("wordorder", out, models="mine", plugins=plugin, **ONE)
+    assert perplexities(out) == pytest.approx({("mine", "SOV"): 512})
     with pytest.raises(InputError, match="unknown model 'mine'"):  # a file's models are its own study's
         run_study("wordorder", tmp_path / "other", models="mine", **ONE)
 
@@ -153,7 +153,7 @@ import random, numpy, torch, hf_synlm
 
 def fit(train):
     base = random.random() + numpy.random.rand() + torch.rand(()).item()
-    return lambda words: base + random.random()
+    return lambda words: 9 * len(words) + base + random.random()
 
 hf_synlm.register_model("noisy", fit)
 """)  # fmt: skip
@@ -168,10 +168,10 @@ hf_synlm.register_model("noisy", fit)
 
 
 def test_a_training_inside_its_warm_up_is_noted_everywhere_and_leaves_torch_alone(synlm, tmp_path):
-    threads, state = torch.get_num_threads(), torch.get_rng_state()
+    threads, state, recipe = torch.get_num_threads(), torch.get_rng_state(), {"epochs": 1, "warmup_steps": 400}
     torch.set_num_threads(2)
     with pytest.warns(InputWarning, match="every update of srn is inside its warm-up of 400"):
-        run_study("wordorder", tmp_path, models="srn", architectures=TINY_SRN, epochs=1, **ONE)
+        run_study("wordorder", tmp_path, models="srn", architectures=TINY_SRN, recipe=recipe, **ONE)
     assert (torch.get_num_threads(), torch.get_rng_state().tolist()) == (2, state.tolist())
     torch.set_num_threads(threads)
     assert "inside its warm-up" in (tmp_path / "report.html").read_text()
@@ -207,7 +207,7 @@ def test_out_stays_a_link_and_keeps_its_permissions(synlm, write, tmp_path):
 
 
 def test_a_model_named_like_a_formula_is_text(write, tmp_path):
-    plugin = write("formula.py", CONSTANT.format(2).replace("mine", "=1+1"))
+    plugin = write("formula.py", CONSTANT.format(8).replace("mine", "=1+1"))
     assert (
         run_study("wordorder", tmp_path / "run", models="=1+1", plugins=plugin, **ONE)["perplexities"].model[0]
         == "=1+1"
@@ -266,7 +266,7 @@ assert hf_synlm.kernels.exponentials.sigmoid(numpy.float32(0)) == 0.5
 NOTEBOOK = """
 import os, sys, hf_synlm
 
-WIDTH = 3
+WIDTH = 9
 
 def fit(train):
     return lambda words: WIDTH * len(words) * (os.getpid() != PARENT)
@@ -281,20 +281,35 @@ print(hf_synlm.run_study("wordorder", sys.argv[1], **settings)["perplexities"].b
 def test_a_model_registered_in_an_unguarded_script_runs_in_other_processes(write, tmp_path):
     command = [sys.executable, write("script.py", NOTEBOOK), tmp_path / "run"]
     environment = os.environ | {"PYTHONPATH": str(Path(hf_synlm.__file__).parents[1])}
-    assert subprocess.run(command, capture_output=True, text=True, env=environment).stdout == "[3.0, 3.0]\n"
+    assert subprocess.run(command, capture_output=True, text=True, env=environment).stdout == "[9.0, 9.0]\n"
 
 
-def test_a_users_name_wins_over_a_later_built_in_one(write, tmp_path):
-    plugin = write(
-        "later.py",
-        CONSTANT.format(2).replace("mine", "tg-td") + CONSTANT.format(3).replace("mine", "2gram-td-marginal"),
-    )
-    run_study("wordorder", tmp_path / "run", models="tg-td,2gram-td-marginal", plugins=plugin, **ONE)
-    assert perplexities(tmp_path / "run") == pytest.approx({("tg-td", "SOV"): 4, ("2gram-td-marginal", "SOV"): 8})
+@pytest.mark.parametrize("name", ["lstm-td", "TG-td", "2gram-td-marginal", "measures"])
+def test_a_users_model_cannot_pass_for_a_built_in_one(name):
     with pytest.raises(InputError, match="name of a built-in model"):
-        hf_synlm.register_model("lstm-td", math.log)
+        hf_synlm.register_model(name, math.log)
 
 
 def test_a_plugin_that_returns_log_probabilities_is_refused(write, tmp_path):
     with pytest.raises(InputError, match="a cost is never negative"):
         run_study("wordorder", tmp_path / "run", models="mine", plugins=write("p.py", CONSTANT.format(-2)), **ONE)
+
+
+def test_a_plugin_is_computed_again_when_a_module_that_it_imports_changes(write, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    plugin = write("mine.py", "import my_costs\n" + CONSTANT.format("my_costs.BITS"))
+    write("my_costs.py", "from my_deeper_costs import BITS\n")
+    for bits in (8, 9):
+        write("my_deeper_costs.py", f"BITS = {bits}\n")
+        run_study("wordorder", tmp_path / "run", models="mine", plugins=plugin, **ONE)
+        assert perplexities(tmp_path / "run") == pytest.approx({("mine", "SOV"): 2**bits})
+
+
+def test_a_folders_plugin_runs_only_if_the_command_names_it(synlm, write, tmp_path):
+    plugin, trace = write("theirs.py", CONSTANT.format(8)), tmp_path / "trace"
+    synlm("wordorder", "--out", tmp_path / "run", *FLAGS, "--models", "mine", "--plugins", plugin)
+    write("theirs.py", f"open({str(trace)!r}, 'w')\n" + CONSTANT.format(8))
+    assert f"add --plugins {plugin}" in synlm.refuses("wordorder", "--out", tmp_path / "run", "--models", "mine")
+    synlm("wordorder", "--out", tmp_path / "run", *FLAGS, "--models", "2gram")
+    synlm("report", tmp_path / "run")
+    assert not trace.exists()

@@ -47,12 +47,10 @@ def plain_scores(values, kept):
 
 def test_the_published_perplexities(shared, synlm):
     path = shared / "data/published-perplexities.csv"
-    scores = csv_of(synlm, "score", path).set_index(["model", "metric"])
+    scores = csv_of(synlm, "score", path, "--keep-diverged").set_index(["model", "metric"])
     expected = pd.read_csv(shared / "expected/scores-of-published-perplexities.csv").set_index(["model", "metric"])
     assert len(scores) == len(expected)
     np.testing.assert_allclose(scores.loc[expected.index, ["mean", "std"]], expected, atol=0.01)
-    p_values = [scores.p_shuffled[model, "global"] for model in ("4gram-td", "3gram-lc", "transformer", "3gram")]
-    assert p_values == pytest.approx([0.009, 0.079, 0.168, 0.248], abs=0.01)
     assert list(scores.p_value["4gram-td"][:2]) == pytest.approx([0.0571, 0.0344], abs=5e-5)
     by_family = assess(path, None, None, "family", None).assessment.scores(tests=False).set_index(["model", "metric"])
     assert by_family["mean"]["transformer", "global"] == pytest.approx(22.59, abs=0.005)
@@ -82,11 +80,37 @@ def test_the_metric():
             metric.compute(orders=orders, perplexities=perplexities)
 
 
-@pytest.mark.parametrize("diverged", [99.0, np.nan])
-def test_excluding_a_diverged_run(synlm, write, diverged):
+@pytest.mark.parametrize("diverged", [500.0, np.nan])
+def test_a_diverged_run_is_left_out_unless_it_is_to_be_kept(synlm, write, diverged):
     values = np.append(diverged, RANDOM_ROW[1:])
-    scores = csv_of(synlm, "score", write("p.csv", table(m=values)), "--exclude-diverged")
+    path = write("p.csv", table(m=values))
+    scores = csv_of(synlm, "score", path)
     assert dict(zip(scores.metric, scores["mean"], strict=True)) == pytest.approx(plain_scores(values, slice(1, None)))
+    assert scores.equals(csv_of(synlm, "score", path, "--exclude-diverged"))
+    assert "left out" in synlm("score", path)
+    if np.isnan(diverged):
+        assert "cannot be kept: LLLLLL" in synlm.refuses("score", path, "--keep-diverged")
+    else:
+        kept = csv_of(synlm, "score", path, "--keep-diverged")
+        assert list(kept["mean"]) == pytest.approx(list(plain_scores(values, slice(None)).values()))
+        with pytest.warns(InputWarning, match="left out"):
+            found = evaluate.load("hf_synlm/typology").compute(orders=NAMES, perplexities=values)
+        assert found["global"] == pytest.approx(scores["mean"][0])
+
+
+def test_an_order_that_is_hard_in_every_fold_has_not_diverged(synlm, write):
+    values = np.append(30, RANDOM_ROW[1:])
+    scores = csv_of(synlm, "score", write("p.csv", table(m=[values, values + 0.1, values + 0.2])))
+    assert list(scores["mean"]) == pytest.approx(list(plain_scores(values, slice(None)).values()))
+
+
+def test_a_reader_gets_one_p_and_no_interval_beside_it(synlm, write):
+    path = write("p.csv", table(a=RANDOM_ROW - 9 * TALLY.frequency, b=RANDOM_ROW))
+    best = csv_of(synlm, "score", path).iloc[0]
+    assert "p_shuffled" not in best
+    assert synlm("score", path).splitlines()[1].split()[:3] == ["a", f"{best['mean']:.1f}", f"{best.p_corrected:.3f}*"]
+    assert synlm("compare", path, "a", "b").split()[:6] == ["metric", "a", "b", "difference", "p", "global"]
+    assert "Weighting by family cannot change mrr, harmony or left" in synlm("score", path, "--weighting", "family")
 
 
 @pytest.mark.parametrize(("link", "function"), [("log", np.log), ("2", np.square)])
@@ -167,7 +191,7 @@ def test_a_table_as_people_save_it(synlm, write, change):
         (table(m=RANDOM_ROW).replace("LLLLLR", "LLLLLL"), "line 3: the order LLLLLL is repeated"),
         (table(m=RANDOM_ROW).replace("LLLLLR", "LLLXLL"), "line 3: unknown order"),
         (table(m=RANDOM_ROW).rsplit("\n", 2)[0], "orders are missing: RRRRRR"),
-        (table(m=np.append(np.nan, RANDOM_ROW[1:])), "diverged runs have no finite perplexity: LLLLLL"),
+        (table(m=np.full(64, np.nan)), "diverged"),
         (table(m=np.full(64, 3.0)), "constant"),
         (table(m=-RANDOM_ROW), "must be positive"),
         ("order,ppl\nLLLLLL,3\n", "no header line with the columns order and perplexity"),

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from hf_synlm import load_grammar
+from hf_synlm import load_grammar, score
 from hf_synlm.grammar.switches import Orders, Switch
 from hf_synlm.typology import significance
 from hf_synlm.typology.assessment import Assessment
@@ -13,7 +13,7 @@ from hf_synlm.typology.permuted import PermutedScores
 from hf_synlm.typology.relabelling import MOST_MAPS, relabellings
 from hf_synlm.typology.scores import Targets
 from hf_synlm.typology.sources import votes_for
-from hf_synlm.typology.tables import score_table, significance_table
+from hf_synlm.typology.tables import score_table
 from hf_synlm.typology.votes import Votes
 
 ORDERS = load_grammar().orders
@@ -45,6 +45,43 @@ def test_a_sample_of_the_maps_is_uniform():
     assert len(counts) == 240 * 4 and stats.chisquare(counts).pvalue > 0.001
 
 
+def plain_step_down(drawn):
+    """The first map is the identity."""
+    p = [[np.mean(column >= value - 1e-12) for value in column] for column in drawn.T]
+    ranked, corrected = sorted(range(len(p)), key=lambda model: p[model][0]), {}
+    for place, model in enumerate(ranked):
+        least = np.array([min(p[other][row] for other in ranked[place:]) for row in range(len(drawn))])
+        corrected[model] = max([np.mean(least <= p[model][0]), *corrected.values()])
+    return [corrected[model] for model in range(len(p))]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_step_down_equals_its_definition_and_its_thresholds_decide_alike(seed):
+    random = np.random.RandomState(seed)
+    drawn = random.randn(300, 1) + random.randn(300, 5)
+    drawn[0] = random.uniform(1, 4.5, 5)
+    drawn = drawn.round(1)  # ties
+    found = significance.step_down(drawn[0], drawn)
+    assert list(found.p_corrected) == pytest.approx(plain_step_down(drawn))
+    assert list(drawn[0] > found.thresholds) == list(found.p_corrected < 0.05)
+
+
+def test_a_model_without_a_score_costs_the_others_nothing_and_nor_does_a_copy():
+    drawn = np.random.RandomState(0).randn(500, 1)
+    alone = significance.step_down(drawn[0], drawn)
+    drawn = np.hstack([drawn, np.full_like(drawn, np.nan), drawn])
+    found = significance.step_down(drawn[0], drawn)
+    np.testing.assert_array_equal(found.p_corrected, [alone.p_values[0], np.nan, alone.p_values[0]])
+
+
+def test_the_published_ngrams_get_the_expected_correction(shared):
+    published = pd.read_csv(shared / "data/published-perplexities.csv")
+    scores = score(published[published.model.str.fullmatch(r"\dgram(-td|-lc)?")]).query("metric == 'local'")
+    best = scores.set_index("model").loc[["3gram-lc", "5gram-td", "4gram-lc", "5gram-lc"]]
+    assert list(best.p_value) == pytest.approx([0.0035, 0.0087, 0.0139, 0.0235], abs=5e-5)
+    assert list(best.p_corrected) == pytest.approx([0.0159, 0.0325, 0.0445, 0.0686], abs=5e-5)
+
+
 def test_p_values_equal_a_plain_count_under_mixed_switches():
     values = (("L", "R"), ("a", "b", "c"), ("L", "R"), ("L", "R"))
     orders = Orders(tuple(Switch(name=f"s{place}", values=own) for place, own in enumerate(values)))
@@ -61,9 +98,9 @@ def test_p_values_equal_a_plain_count_under_mixed_switches():
         drawn = np.array([[plain(own[:, m], groups) for own in profiles] for m in plain_maps((2, 3, 2, 2))])
         found = significance.relabelled(targets, list(profiles))[metric]
         assert list(found.p_values) == pytest.approx((drawn >= drawn[0] - 1e-12).mean(0))
-        assert found.least == 1 / 288
+        assert list(found.p_corrected) == pytest.approx(plain_step_down(drawn))
         gaps = np.abs(drawn[:, 0] - drawn[:, 1])
-        paired = significance.relabelled_difference(targets, profiles[:1], profiles[1:])[metric]
+        paired = significance.relabelled_difference(targets, *profiles)[metric]
         assert paired.p_values == pytest.approx([(gaps >= gaps[0] - 1e-12).mean()])
 
 
@@ -71,9 +108,8 @@ def test_the_fast_scores_equal_the_plain_ones():
     random = np.random.RandomState(0)
     profiles = [random.rand(3, 64).round(1), random.rand(2, 64), np.tile([1.0, 2], (1, 32))]
     profiles[1][0, 7] = np.nan
-    shuffles = random.rand(11, 64).argsort(1)
-    for maps, share_groups in ((shuffles, False), *((maps[:5], True) for maps in relabellings(TARGETS.sizes))):
-        fast = PermutedScores(TARGETS, profiles).under(maps, share_groups)
+    for maps in (maps[:5] for maps in relabellings(TARGETS.sizes)):
+        fast = PermutedScores(TARGETS, profiles).under(maps)
         for metric, values in TARGETS.shuffled(maps).mean_scores(profiles).items():
             np.testing.assert_allclose(fast[metric], values, atol=1e-11)
 
@@ -89,8 +125,15 @@ def simulated(kind, seed, count, planted=False):
     return list(values[:, None])
 
 
-def rates(tests):
-    return [np.mean(test.p_values < 0.05) for test in tests.values()]
+def rate(metric, models, others=None):
+    """How often p is under 0.05, for each model alone or for its difference from another."""
+
+    def scores(profiles):
+        return significance.relabelled_scores(only(metric), profiles)[metric]
+
+    drawn = scores(models) if others is None else abs(scores(models) - scores(others))
+    identity = (np.concatenate(list(relabellings(TARGETS.sizes))) == np.arange(64)).all(1)
+    return np.mean((drawn >= drawn[identity] - 1e-12).mean(0) < 0.05)
 
 
 def only(*metrics):
@@ -99,44 +142,62 @@ def only(*metrics):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_few_meaningless_models_are_significant_and_planted_ones_are(kind):
-    assert max(rates(significance.relabelled(only("global", "local"), simulated(kind, 0, 1000)))) <= 0.075
-    assert rates(significance.relabelled(only("global"), simulated(kind, 1, 200, planted=True)))[0] >= 0.95
+    assert max(rate(metric, simulated(kind, 0, 1000)) for metric in ("global", "local")) <= 0.075
+    assert rate("global", simulated(kind, 1, 200, planted=True)) >= 0.95
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_few_meaningless_pairs_differ_and_a_planted_model_does(kind):
-    def rate(count, first, second):
-        pair = simulated(kind, 2, count, first), simulated(kind, 3, count, second)
-        return rates(significance.relabelled_difference(only("global"), *pair))[0]
+    def differ(count, first, second):
+        return rate("global", simulated(kind, 2, count, first), simulated(kind, 3, count, second))
 
-    assert rate(1000, False, False) <= 0.075
-    assert rate(100, True, True) <= 0.075
-    assert rate(300, True, False) >= 0.6
-
-
-def test_shuffling_is_right_for_noise_alone():
-    noise, effects = (significance.shuffled(only("global"), simulated(kind, 0, 300))["global"] for kind in KINDS[:2])
-    assert stats.kstest(noise, "uniform").pvalue > 0.01
-    assert np.mean(effects < 0.05) > 0.15
+    assert differ(1000, False, False) <= 0.075
+    assert differ(100, True, True) <= 0.075
+    assert differ(300, True, False) >= 0.6
 
 
-def test_holms_correction():
-    corrected = significance.holm(np.array([0.04, np.nan, 0.01, 0.03, 0.9]))
-    np.testing.assert_allclose(corrected, [0.09, np.nan, 0.04, 0.09, 0.9])
+def holm(p_values):
+    order = np.argsort(p_values)
+    return np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))[np.argsort(order)]
 
 
-@pytest.mark.parametrize(("models", "untestable"), [(1, []), (3, ["harmony"]), (4, ["harmony", "left"])])
-def test_a_score_that_no_model_could_pass_cannot_be_tested(models, untestable):
-    values = 10 + np.char.count(ORDERS.names, "R") + 0.01 * np.random.RandomState(0).rand(64)
-    one = pd.DataFrame({"fold": 0, "order": ORDERS.names, "comp": "", "perplexity": values})
-    assessment = Assessment(
-        pd.concat([one.assign(model=str(n)) for n in range(models)], ignore_index=True), ORDERS, VOTES
-    )
-    scores = assessment.scores()
-    left = scores[scores.metric == "left"]
-    assert (set(left.p_value), set(left.p_corrected)) == ({1 / 64}, {models / 64})
-    assert list(scores.metric[~scores.testable].unique()) == untestable
-    assert ("cannot be tested" in score_table(assessment, scores).caption) == bool(untestable)
-    assert significance_table(scores).rows[0][-1] == "0.0156 → " + (
-        "cannot be tested" if models > 3 else f"{models / 64:.4f}"
-    )
+def passing_rates(tables, planted, likeness):
+    """How often the step-down and Holm pass some planted model of 12, and some other. `likeness` is a correlation."""
+    pull = 0.7 * stats.zscore(VOTES.tally(ORDERS).frequency) * (np.arange(12) < planted)[:, None, None]
+    passed = []
+    for seed in range(tables):
+        common, *others = simulated("interactions", seed, 13)
+        models = stats.zscore(likeness**0.5 * common + (1 - likeness) ** 0.5 * np.array(others), axis=2) - pull
+        test = significance.relabelled(only("global"), list(models))["global"]
+        passed.append([test.p_corrected < 0.05, holm(test.p_values) < 0.05])
+    return [part.any(2).mean(0) for part in np.split(np.array(passed), [planted], axis=2)]
+
+
+@pytest.mark.reproduction
+@pytest.mark.parametrize(("planted", "likeness"), [(0, 0.8), (0, 0), (12, 0.8), (6, 0.8)])
+def test_the_step_down_keeps_its_level_and_finds_more_than_holm(planted, likeness, capsys):
+    power, level = passing_rates(2000, planted, likeness)
+    with capsys.disabled():
+        print(f"\n{planted} planted, likeness {likeness}, step-down and Holm: power {power}, level {level}")
+    assert level[0] <= 0.05 + 2.33 * (0.05 * 0.95 / 2000) ** 0.5
+    assert power[0] > power[1] + 0.05 or not planted
+
+
+def assessed(*profiles):
+    rows = pd.DataFrame({"fold": 0, "order": ORDERS.names, "comp": ""})
+    runs = [rows.assign(model=str(number), perplexity=values) for number, values in enumerate(profiles)]
+    return Assessment(pd.concat(runs, ignore_index=True), ORDERS, VOTES)
+
+
+def test_like_models_pass_together_and_a_score_that_none_could_pass_has_no_p():
+    random, signs = np.random.RandomState(0), np.array(ORDERS.indices).T
+    alike = assessed(*(10 + signs.sum(0) + 0.01 * random.rand(64) for _ in range(6)))
+    assert set(alike.scores().query("metric == 'left'").p_corrected) == {1 / 64}
+    assert score_table(alike, alike.scores()).header.count("p") == 5
+
+    unlike = assessed(*(10 + random.randn(6) @ signs / 3 + 0.01 * random.rand(64) for _ in range(12)))
+    scores = unlike.scores()
+    table = score_table(unlike, scores)
+    assert list(scores.metric[~scores.testable].unique()) == ["harmony", "left"]
+    assert table.header == ["model", "global", "p", "local", "p", "mrr", "p", "harmony", "left", "easiest orders"]
+    assert "The harmony and left scores cannot be tested" in table.caption

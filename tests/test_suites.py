@@ -67,9 +67,10 @@ def table(text):
         ("(1;%a%) < 3 | (1;%a%) > 3 & (2;%a%) > 9", False),
         ("(1;%a%) < 3 | [(1;%a%) > 3 & (2;%a%) > 9]", True),
         ("-(1;%a%) + 3 > 0", True),
+        ("(1;%a%) + 2e-1 = +0.22E1", True),
         ("[" * 5_000 + "(1;%a%) > 1" + "]" * 5_000, True),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_formulas(formula, expected):
     values = {1: 2.0, 2: 5.0, None: 7.0}
@@ -104,7 +105,7 @@ def test_a_malformed_formula_is_refused(formula, cause):
         (suite_text(items=[item(4, bad=["a", "b"])]), "suite toy, item 4: prediction 1 names the condition good-one"),
         (suite_text(items=[item(4, good_one=["a", None])]), "item 4: content is missing"),
         (suite_text().replace('"region_number": 3', '"region_number": 2'), "has region 2 twice"),
-        (suite_text(metric="mean"), "only the sum"),
+        (suite_text(metric="all"), "predictions need one of sum, mean"),
         (suite_text()[:-9], "line 1: not valid JSON"),
         ("[" * 200_000, "too deep"),
         (pairs_text(("a", "b"), ("a", " ")), "line 2: pair 2: sentence_bad is empty"),
@@ -216,3 +217,25 @@ def test_gpt2_has_the_published_counts(synlm, shared, pretrained, flags):
     blimp = [] if flags else [shared / "data/blimp-anaphor_number_agreement.jsonl"]
     found, expected = counts(synlm, shared, [shared / "data/syntaxgym", *blimp], *flags)
     assert found == expected
+
+
+@pytest.mark.parametrize(
+    ("metric", "bits"), [("sum", 3), ("mean", 1), ("median", 1), ("range", 2), ("min", 0), ("max", 2)]
+)
+def test_a_regions_metric(synlm, write, metric, bits):
+    """Its words take 1, 2 and 0 bits."""
+    text = suite_text(f"(1;%only%) = {bits}", items=[item(1, only=["a c e"])], metric=metric)
+    printed = synlm("suite", write("s.json", text), "--grammar", write("g.gr", GRAMMAR), "--format", "csv")
+    assert table(printed).correct["toy"] == 1
+
+
+def test_a_mean_is_over_a_models_tokens_and_not_over_words(pretrained, synlm, write, tmp_path):
+    model, tokenizer = pretrained(GPT2)
+    text = suite_text("(2;%only%) > 0", items=[item(1, only=["The", "blicket sleeps"])], metric="mean")
+    synlm("suite", write("s.json", text), "--model", GPT2, "--regions", tmp_path / "regions.csv")
+    ids = torch.tensor([tokenizer.bos_token_id, *tokenizer("The blicket sleeps").input_ids])
+    nats = torch.nn.functional.cross_entropy(model(ids[None]).logits[0, :-1], ids[1:], reduction="none")[1:]
+    assert len(nats) > 2
+    assert pd.read_csv(tmp_path / "regions.csv").surprisal[1] == pytest.approx(
+        nats.mean().item() / math.log(2), abs=1e-3
+    )

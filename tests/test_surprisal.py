@@ -127,6 +127,24 @@ def test_few_shot_scores_equal_a_plain_forward_pass(pretrained, name, packed, mo
     assert count == sum(map(len, expected))
 
 
+@pytest.mark.parametrize("model_type", ["mamba", "falcon_mamba", "jamba"])
+def test_few_shot_scores_of_a_model_with_a_state_equal_a_plain_pass(model_type, checkpoints):
+    from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+
+    tokenizer = AutoTokenizer.from_pretrained(checkpoints("gpt2"))
+    sizes = {"hidden_size": 16, "num_hidden_layers": 2, "vocab_size": len(tokenizer), "initializer_range": 0.5}
+    if model_type == "jamba":
+        sizes |= {"attn_layer_period": 2, "attn_layer_offset": 1, "num_experts": 1, "intermediate_size": 8}
+        sizes |= {"num_attention_heads": 2, "num_key_value_heads": 2, "use_mamba_kernels": False}
+    torch.manual_seed(0)
+    model = AutoModelForCausalLM.from_config(AutoConfig.for_model(model_type, **sizes)).eval()
+    shots, tests = ["ba da"], ["da ba ba", "ba"]
+    prompt = len(tokenizer(prompt_text(shots).rstrip()).input_ids)
+    expected = [token_bits(model, tokenizer(f"{prompt_text(shots)}{test} .").input_ids)[prompt - 1 :] for test in tests]
+    found = fewshot_nats(model, tokenizer, shots, tests)[0]
+    assert list(found) == pytest.approx([math.log(2) * bits.sum().item() for bits in expected], abs=1e-3)
+
+
 def test_a_prompt_that_does_not_fit_is_refused_with_the_shots_that_would(pretrained):
     model, tokenizer = pretrained(GPT2)
     shots = TREES.texts() * 3

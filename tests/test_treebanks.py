@@ -7,9 +7,9 @@ import conllu as peer
 import datasets
 import pytest
 import yaml
-from treebanks import OWL, conllu, random_sentences, slowly_reordered, written
+from treebanks import OWL, conllu, owls, random_sentences, slowly_reordered, written
 
-from hf_synlm import InputError, InputWarning
+from hf_synlm import InputError, InputWarning, load_run
 from hf_synlm.corpora.folds import Corpus, Fold
 from hf_synlm.corpora.sources import SPLITS
 from hf_synlm.corpora.subwords import UNKNOWN
@@ -147,7 +147,7 @@ def test_a_users_table_of_relations(synlm, write):
 
 def test_the_dependents_that_each_switch_moves(write):
     with pytest.warns(InputWarning, match="no dependent is under the switch Comp"):
-        source = open_treebank(write("owl.conllu", OWL * 3))
+        source = open_treebank(write("owl.conllu", owls(3)))
     assert source.description["moved"] == {"S": 6, "VP": 9, "Comp": 0, "PP": 3, "NP": 3, "Rel": 3}
     assert (source.description["sentences"], source.description["words"]) == (3, 30)
 
@@ -245,3 +245,40 @@ def test_an_exports_card_has_the_treebanks_name_and_licence(synlm, folder, treeb
     metadata, text = card(treebank)
     assert metadata["license"] == "unknown"
     assert "`bank.conllu`" in text
+
+
+@pytest.mark.parametrize("source", ["VSO", "SVO", "SOV", "OVS"])
+def test_an_orders_name_is_true_whatever_the_treebanks_own_order(source, synlm, write):
+    head = source.index("V") + 1
+    words = {"S": f"S NOUN {head} nsubj", "O": f"O NOUN {head} obj", "V": "V VERB 0 root"}
+    path = write("clause.conllu", conllu(*map(words.get, source)))
+    found = [synlm("sample", "--treebank", path, "--order", order) for order in ("LLLLL", "LRRRR", "RLLLL", "RRRRR")]
+    assert found == ["s o v\n", "s v o\n", "o v s\n", "v o s\n"]
+
+
+def test_a_turkish_capital_leaves_no_trace(synlm, write):
+    assert synlm("sample", "--treebank", write("tr.conllu", conllu("İyi ADJ 0 root"))) == "iyi\n"
+
+
+def test_runs_on_treebanks_are_scored_from_their_table_and_never_pooled_across_texts(synlm, write, tmp_path):
+    flags = ["--models", "2gram", "--folds", 0, "--jobs", 1]
+    for seed in (1, 2):
+        sentences = [
+            [(f"w{head}{len(form)}", head, name) for form, head, name in words] for words in random_sentences(60, seed)
+        ]
+        synlm(
+            "wordorder",
+            "--treebank",
+            write(f"{seed}.conllu", written(sentences)),
+            *flags,
+            "--out",
+            tmp_path / f"run{seed}",
+        )
+    first, second = tmp_path / "run1", tmp_path / "run2"
+    scores = synlm("score", first, "--format", "csv")
+    assert synlm("score", first / "perplexities.csv", "--format", "csv") == scores
+    assert synlm("score", write("copy.csv", (first / "perplexities.csv").read_text()), "--format", "csv") == scores
+    for command in (["score"], ["report", "--out", tmp_path / "pooled"]):
+        assert "its text (2.conllu) is not that of" in synlm.refuses(*command, first, second)
+    easiest = load_run(first)["perplexities"].query("order != 'attested'").nsmallest(1, "bits_per_word").iloc[0]
+    assert f"{easiest.bits_per_word:.3f} ({easiest.order} {easiest.comp})" in (first / "report.html").read_text()

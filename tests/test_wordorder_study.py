@@ -2,6 +2,7 @@ import errno
 import json
 import math
 import os
+import re
 import subprocess
 import sys
 import time
@@ -154,7 +155,8 @@ def test_a_full_disk_damages_nothing(synlm, tmp_path, monkeypatch, writes_left):
     with monkeypatch.context() as patched:
         patched.setattr(os, "fsync", half_written)
         result = synlm.run("wordorder", "--out", tmp_path / "full", *flags)
-    assert (result.status, result.err.splitlines()[-1]) == (1, "synlm: No space left on device")
+    assert result.status == 1
+    assert re.fullmatch(r"synlm: .*full/[\w.]+: No space left on device", result.err.splitlines()[-1])
     for name in ("full", "whole"):
         synlm("wordorder", "--out", tmp_path / name, *flags)
     assert files(tmp_path / "full") == files(tmp_path / "whole")
@@ -266,7 +268,9 @@ def test_a_group_shrinks_when_memory_runs_out(synlm, tmp_path, monkeypatch):
 def test_a_diverged_run_is_flagged_and_the_other_rows_are_scored(synlm, tmp_path, write):
     plugin = write("broken.py", """
 import hf_synlm
-hf_synlm.register_model("broken", lambda train: lambda words: float("nan") if train[0][-1] == "sub" else len(words[0]))
+def fit(train):
+    return lambda words: float("nan") if train[0][-1] == "sub" else 9 * len(words) + len(words[0])
+hf_synlm.register_model("broken", fit)
 """)  # fmt: skip
     printed = synlm(
         "wordorder",
@@ -284,9 +288,9 @@ hf_synlm.register_model("broken", lambda train: lambda words: float("nan") if tr
         "broken,1gram,2gram",
     )
     assert "broken †" in printed
-    assert "broken has no scores: diverged runs" in printed
+    assert "broken has diverged runs" in printed and "left out" in printed
     assert "1gram has no scores: the perplexities of fold 0 are constant" in printed
-    assert set(load_run(tmp_path / "run")["scores"].model) == {"2gram"}
+    assert set(load_run(tmp_path / "run")["scores"].model) == {"2gram", "broken"}
 
 
 def test_a_config_as_people_save_it_and_flags_win(synlm, tmp_path, write):
@@ -335,3 +339,10 @@ def test_rows_of_different_comps_are_marked(synlm, tmp_path):
     synlm("wordorder", *flags, "--models", "3gram", "--comp", "L")
     assert "(3gram: fold 0, comp L; 4gram: fold 0, comp L and R)" in synlm("wordorder", *flags, "--models", "4gram")
     assert "different comps" in synlm.refuses("compare", tmp_path, "3gram", "4gram")
+
+
+def test_a_grammar_without_switches_is_told_why_it_has_no_scores(synlm, write, tmp_path):
+    grammar = write("g.gr", "1\tROOT\ta b\n1\tROOT\tb\n")
+    flags = ["--models", "3gram,oracle", "--sentences", 50, "--jobs", 1]
+    printed = synlm("wordorder", "--grammar", grammar, *flags, "--out", tmp_path / "run")
+    assert "the grammar has no switches" in printed and "diverged" not in printed

@@ -32,6 +32,11 @@ OWL = conllu(
 )  # fmt: skip
 
 
+def owls(count, first=0):
+    """That sentence, with other barns each time."""
+    return "".join(OWL.replace("barns", f"barns{number}") for number in range(first, first + count))
+
+
 def random_sentences(count, seed=1):
     """Lists of (form, head, relation), with crossing arcs, several roots and punctuation that has dependents."""
     draw = random.Random(seed)
@@ -66,7 +71,7 @@ def slowly_reordered(words, setting):
         siblings = sorted([head, *(word for word in heads if heads[word] == head)])
         between = {word: abs(siblings.index(word) - siblings.index(head)) for word in siblings if word != head}
         built = [head]
-        for word in sorted(between, key=lambda word: (layer(word), between[word], word)):
+        for word in sorted(between, key=lambda word: (layer(word) if setting else 0, between[word], word)):
             is_before = word < head
             for switch, value in setting.items():
                 for side, names in enumerate(MOVED[switch]):

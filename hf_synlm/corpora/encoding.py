@@ -13,6 +13,7 @@ from hf_synlm.inputs.notes import note
 from hf_synlm.trees.actions import ACTION_PATTERN, REDUCE, Strategy, linearise
 from hf_synlm.trees.forest import ROOT, Forest
 from hf_synlm.trees.memory import NO_MEMORY, OTHER_MEMORY, Memories, memories
+from hf_synlm.trees.transitions import SYSTEMS, TopDown
 
 _MEMORY = "mem"
 
@@ -118,7 +119,7 @@ class Encoding:
             return []
         opening, unrooted_end = f"NT({ROOT})", rf"(?<!\S)REDUCE\((?!{ROOT}\))\S*\)\s*\z"
         patterns = {}
-        if self.is_rooted and self.strategy == "rnng-td":
+        if self.is_rooted and isinstance(SYSTEMS[self.strategy], TopDown):
             first = rf"\A\s*NT\((?=[\s\S]*{unrooted_end})"
             patterns = {first: f"{opening} NT(", unrooted_end: f"{REDUCE} {REDUCE}"}
         elif self.is_rooted:
@@ -132,8 +133,10 @@ class Encoding:
 
         end, added = SPECIAL_TOKENS[END], r"\[\S*\]" if self.mem else ACTION_PATTERN
         tokenizer = Tokenizer(self.subwords.model)
-        marks_ends, respellings = normalizers.Replace(Regex(r"(?<=\S)(?!\S)"), WORD_END), self._respellings()
-        tokenizer.normalizer = normalizers.Sequence([*respellings, marks_ends]) if respellings else marks_ends
+        tokenizer.normalizer = normalizers.Replace(Regex(r"(?<=\S)(?!\S)"), WORD_END)
+        if respellings := self._respellings():  # its actions are found after normalising, so they must get no mark
+            word_ends = Regex(rf"(?<!\S)(?!{ACTION_PATTERN}(?!\S))\S+\K")
+            tokenizer.normalizer = normalizers.Sequence([*respellings, normalizers.Replace(word_ends, WORD_END)])
         tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
         tokenizer.post_processor = processors.TemplateProcessing(single=f"{end} $A", special_tokens=[(end, END)])
         tokenizer.decoder = decoders.Sequence(

@@ -41,6 +41,7 @@ class Architecture:
     whole_sentences = True
     # Whether its row scores plain text by beam search, with the gold tree's cost in a row NAME-joint.
     searches = False
+    citation = ""  # for its model cards
 
     def preset(self, name: str) -> tuple[str, Fields] | None:
         """The spelling and the config fields of a name without suffixes, if it is of this family."""

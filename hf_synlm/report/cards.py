@@ -28,7 +28,7 @@ def _render(template: str, metadata: Mapping[str, Any], **values: Any) -> str:
     return f"---\n{yaml.safe_dump(dict(metadata), sort_keys=False, allow_unicode=True)}---\n\n{body}\n"
 
 
-def model_card(model: Any, provenance: Mapping[str, Any]) -> str:
+def model_card(model: Any, provenance: Mapping[str, Any], citation: str) -> str:
     config, source = model.config, provenance["source"]
     metadata: dict[str, Any] = {"library_name": "transformers", "pipeline_tag": "text-generation", "tags": [MODEL_TAG]}
     kind = source.get("kind", "grammar" if provenance["grammar_digest"] else None)
@@ -46,7 +46,7 @@ def model_card(model: Any, provenance: Mapping[str, Any]) -> str:
             "metrics": [{"type": name, "value": value} for name, value in results.items()],
         }
         metadata["model-index"] = [{"name": config.model_type, "results": [result]}]
-    values = {"model_type": config.model_type, "data": data, "kind": kind}
+    values = {"model_type": config.model_type, "data": data, "kind": kind, "citation": citation}
     reads = _reads(getattr(config, "synlm", {}).get("strategy", "words"))
     return _render("model_card.md", metadata, reads=reads, samples=hasattr(model, "sample"), **{**provenance, **values})
 

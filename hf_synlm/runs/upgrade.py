@@ -4,7 +4,10 @@ import hashlib
 import re
 import shlex
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
+
+from hf_synlm.models.architecture import Neural
+from hf_synlm.models.registry import architecture_of
 
 Json = dict[str, Any]
 
@@ -112,14 +115,15 @@ def _spelt_out(command: str, description: Json) -> str:
     def has(**values: Any) -> bool:
         return any(values.items() <= settings.items() for settings in models)
 
-    is_rnng = [settings["architecture"]["model_type"] == "synlm_rnng" for settings in models if "epochs" in settings]
     flags = {
         f"--training-seed {config['training_seed']}": "--training-seed" not in words,
         "--keep-diverged": config["keep_diverged"] and "--exclude-diverged" not in words,
         "--set guide=false": has(guide=False) and "guide=false" not in words,
         "--set fewshot.prompts=1": has(prompts=1),
-        "--set recipe.warmup_steps=400": has(warmup_steps=400) and not all(is_rnng),
-        "--set recipe.batch_size=16": has(batch_size=16) and not all(is_rnng),
-        "--set rnng_recipe.batch_size=512": has(batch_size=512) and any(is_rnng),
     }
+    for settings in (settings for settings in models if "epochs" in settings):
+        family = cast(Neural, architecture_of(settings["architecture"]["model_type"]))
+        for name in ("batch_size", "warmup_steps"):  # these now suit the corpus
+            if settings[name] == getattr(family.recipe, name) != 0:
+                flags[f"--set {family.recipe_setting}.{name}={settings[name]}"] = True
     return " ".join([command, *(flag for flag, is_needed in flags.items() if is_needed)])

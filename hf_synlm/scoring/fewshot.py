@@ -99,7 +99,8 @@ def _prompt_cache(model: Any, prompt: list[int]) -> Any:
 
     if getattr(model, "_is_stateful", False):
         return None
-    cache = getattr(model.base_model(torch.tensor([prompt], device=model.device), use_cache=True), CACHE_NAME, None)
+    read = model.base_model(torch.tensor([prompt], device=model.device), use_cache=True)
+    cache: Any = getattr(read, CACHE_NAME, None)
     is_plain = type(cache) is DynamicCache and {*map(type, cache.layers)} <= {DynamicLayer, DynamicSlidingWindowLayer}
     return cache if is_plain and cache.get_seq_length() == len(prompt) else None
 

@@ -8,6 +8,7 @@ from tokenizers import models
 
 from hf_synlm.corpora.encoding import Encoding
 from hf_synlm.inputs.files import write_atomically
+from hf_synlm.models.registry import architecture_of
 from hf_synlm.report.cards import model_card
 
 PER_WORD = "word, with the cost of the sentences' ends included"
@@ -46,7 +47,11 @@ def gold_units(encoding: Encoding | None, block_size: int | None, scores_ends: b
     return {"perplexity": f"{token}, ends {'included' if scores_ends else 'not scored'}, {read}", "bits_per_word": word}
 
 
+def card_of(model: Any, provenance: Provenance) -> str:
+    return model_card(model, vars(provenance), architecture_of(model.config.model_type).citation)
+
+
 def save_checkpoint(model: Any, tokenizer: Any, provenance: Provenance, folder: Path) -> None:
     model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
-    write_atomically(folder / "README.md", model_card(model, vars(provenance)))
+    write_atomically(folder / "README.md", card_of(model, provenance))

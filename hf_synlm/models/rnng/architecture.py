@@ -28,6 +28,10 @@ _SHUFFLED_TOGETHER = 1_024
 class RNNG(Neural):
     model_type = "synlm_rnng"
     presets = {"rnng": {}, "srnng": {"cell": "tanh", "hidden_size": 64}}  # noqa: RUF012
+    citation = (
+        "Chris Dyer, Adhiguna Kuncoro, Miguel Ballesteros and Noah A. Smith. 2016. "
+        "Recurrent Neural Network Grammars. NAACL."
+    )
     actions = ("td", "lc")
     whole_sentences = searches = True
     recipe = Recipe(

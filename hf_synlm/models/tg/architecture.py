@@ -22,6 +22,10 @@ if TYPE_CHECKING:
 class TransformerGrammar(Neural):
     model_type = "synlm_tg"
     presets = {"tg": {}}  # noqa: RUF012
+    citation = (
+        "Laurent Sartran, Samuel Barrett, Adhiguna Kuncoro, Miloš Stanojević, Phil Blunsom and Chris Dyer. 2022. "
+        "Transformer Grammars: Augmenting Transformer Language Models with Syntactic Inductive Biases at Scale. TACL."
+    )
     actions = ("td",)
     whole_sentences = searches = True
 

@@ -19,7 +19,8 @@ from hf_synlm.inputs.files import locked, write_atomically
 from hf_synlm.inputs.notes import kept_notes, note, note_at, printed_notes
 from hf_synlm.models.architecture import Neural
 from hf_synlm.models.recipe import suitable_batch, suitable_warm_up
-from hf_synlm.report.cards import MODEL_TAG, model_card
+from hf_synlm.report.cards import MODEL_TAG
+from hf_synlm.training.checkpoints import card_of
 from hf_synlm.training.clm.arguments import Flags, parse_flags
 from hf_synlm.training.clm.data import Data, load_data
 from hf_synlm.training.clm.describing import provenance_of
@@ -82,7 +83,7 @@ def _run(flags: Flags, data: Data, setup: Setup) -> None:
     results: dict[str, float] = {}
 
     def card() -> str:
-        return model_card(setup.model, vars(replace(provenance_of(flags, data, setup, seen), results=results)))
+        return card_of(setup.model, replace(provenance_of(flags, data, setup, seen), results=results))
 
     checkpoint = checkpoint_to_resume(flags, setup, card) if loops else None
     if training.should_save:

@@ -1,0 +1,98 @@
+"""What a command does with no flag, and that the paper's settings undo it."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from conftest import ROOT
+from test_suites import suite_text
+
+import hf_synlm
+from hf_synlm import InputError, load_grammar, run_study
+from hf_synlm.corpora.folds import Corpus, Fold
+from hf_synlm.models.loading import load_checkpoint
+from hf_synlm.runs.store import RunFolder
+from hf_synlm.scoring import fewshot, parsing
+
+pytestmark = pytest.mark.filterwarnings("ignore::hf_synlm.InputWarning")
+SMALL = {"sentences": 60, "folds": 0, "orders": "LLLLLL", "comp": "L", "jobs": 1}
+SRNNG = {"models": "srnng-td", "epochs": 1, "architectures": {"srnng": {"hidden_size": 7}}, "search_sentences": 4}
+
+
+def test_the_default_lexicon_gives_the_published_word_trigram(tmp_path):
+    """The published local score is 17.5. Without class endings it is near 6."""
+    scores = run_study("wordorder", tmp_path, models="3gram", folds=0, jobs=1)["scores"].set_index("metric")["mean"]
+    assert [scores["global"], scores["local"]] == pytest.approx([8.8, 17.5], abs=3)
+
+
+def test_a_studys_search_is_guided_and_the_papers_is_not(tmp_path):
+    guided = run_study("wordorder", tmp_path / "guided", beam={"size": 2, "word_size": 1}, **SRNNG, **SMALL)
+    rows = guided["perplexities"].set_index("model")
+    assert rows.search_error["srnng-td"] == 0
+    plain = run_study("wordorder", tmp_path / "plain", beam={"size": 2, "word_size": 1}, guide=False, **SRNNG, **SMALL)
+    unguided = plain["perplexities"].set_index("model")
+    assert unguided.search_error["srnng-td"] > 0
+    assert unguided.bits_per_word["srnng-td"] > rows.bits_per_word["srnng-td"]
+    assert unguided.bracket_f1["srnng-td"] == rows.bracket_f1["srnng-td"]  # the gold tree is no parse of the model's
+
+    run_study("wordorder", tmp_path / "paper", config="paper", tokenizer="bpe", **SRNNG, **SMALL)
+    stored = RunFolder(tmp_path / "paper").description
+    search = stored["model_settings"]["srnng-td"]
+    assert (search["guide"], search["beam"]["size"], search["beam"]["word_size"]) == (False, 100, 10)
+    config = stored["config"]
+    assert (stored["settings"]["training_seed"], config["keep_diverged"], config["fewshot"]["prompts"]) == (1, True, 1)
+
+
+def test_a_treebanks_search_is_guided_by_its_own_trees(tmp_path):
+    bank = ROOT / "tests/samples/format2/treebank/bank.conllu"
+    settings = SRNNG | {"folds": 0, "orders": "LLLLL", "comp": "L", "jobs": 1, "beam": {"size": 2, "word_size": 1}}
+    assert run_study("wordorder", tmp_path, treebank=bank, **settings)["perplexities"].search_error.max() == 0
+
+
+def test_an_older_folder_grows_on_its_own_grammar_seed_and_search(tmp_path):
+    folder = shutil.copytree(ROOT / "tests/samples/format1/runs/every_family", tmp_path / "run")
+    more = {"models": "tg-td", "epochs": 1, "architectures": {"tg": {"hidden_size": 8}}, "search_sentences": 1}
+    run_study("wordorder", folder, grammar="wordorder", folds=1, orders="LRLLRL", comp="R", jobs=1, **more)
+    stored = json.loads((folder / "run.json").read_text())
+    assert stored["settings"]["grammar_digest"] == load_grammar("unmarked").digest
+    assert (stored["format_version"], stored["settings"]["training_seed"]) == (3, 1)
+    added = stored["model_settings"]["tg-td"]
+    assert (added["guide"], added["beam"]["size"], stored["config"]["keep_diverged"]) == (False, 5, True)
+    with pytest.raises(InputError, match="training_seed was 1, is now corpus"):
+        run_study("wordorder", folder, models="2gram", training_seed="corpus")
+
+
+def test_a_users_own_sentences_get_a_word_beam_of_100(checkpoints, synlm, write, monkeypatch):
+    beams, parses_of = [], parsing.parses_of
+    monkeypatch.setattr(parsing, "parses_of", lambda *given: beams.append(given[3].word_size) or parses_of(*given))
+    model, text = checkpoints("srnng-lc"), write("text.txt", "da\n")
+    hf_synlm.surprisal(["da"], model=model)
+    hf_synlm.parse(["da"], model=model)
+    for command in (["surprisal", text], ["parse", text], ["suite", write("s.json", suite_text())]):
+        synlm(*command, "--model", model)
+    assert beams == [100] * 5
+
+
+def test_five_prompts_are_dealt_over_the_test_sentences(checkpoints, tmp_path):
+    folder = checkpoints("llama")
+    model, tokenizer, _ = load_checkpoint(str(folder))
+    found = run_study("wordorder", tmp_path, models=f"fewshot:{folder}", fewshot={"shots": 1}, **SMALL)["perplexities"]
+    corpus = Corpus(Fold(load_grammar(), sentences=60), "LLLLLL", "L")
+    train, test = corpus.train.texts(), corpus.test.texts()
+    nats = sum(fewshot.fewshot_nats(model, tokenizer, [train[row % 5]], [text])[0][0] for row, text in enumerate(test))
+    assert found.bits_per_word[0] == pytest.approx(nats / np.log(2) / len(corpus.test.sentences.tokens), rel=1e-5)
+
+
+def test_the_batch_suits_a_small_corpus(synlm, write, tmp_path):
+    trees = write("a.trees", synlm("sample", "-n", 90, "--as", "tree"))
+    flags = ["--model_type", "srnng-td", "--config_overrides", "hidden_size=7", "--num_train_epochs", 1, "--use_cpu"]
+    synlm("train", "--train_file", trees, *flags, "--do_train", "--output_dir", tmp_path / "model")
+    assert json.loads((tmp_path / "model/trainer_state.json").read_text())["global_step"] == 30
+
+    def loss(name, **recipe):
+        return run_study("wordorder", tmp_path / name, rnng_recipe=recipe, **SRNNG, **SMALL)[
+            "perplexities"
+        ].validation_loss[0]
+
+    assert loss("default") == loss("one", batch_size=1) < loss("paper", batch_size=512)

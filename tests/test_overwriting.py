@@ -1,0 +1,134 @@
+"""No command loses a file of the user's."""
+
+import errno
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from conftest import ROOT
+from test_scores import NAMES, RANDOM_ROW, table
+from test_suites import suite_text
+from treebanks import owls
+
+from hf_synlm.inputs.files import locked
+from hf_synlm.training.clm import trainer
+
+ARPA = "\\data\\\nngram 1=3\n\\1-grams:\n-1 <s>\n-1 </s>\n-1 <unk>\n\\end\\\n"
+STUDY = ["wordorder", "--sentences", 40, "--folds", 0, "--models", "2gram", "--comp", "L", "--jobs", 1]
+TRAIN = ["train", "--train_file", "text.txt", "--do_train", "--use_cpu", "--disable_tqdm", "true"]
+LSTM = [*TRAIN, "--model_type", "lstm", "--config_overrides", "hidden_size=5,embedding_size=5", "--warmup_steps", 0]
+
+
+def contents():
+    return {path: path.read_bytes() for path in Path().rglob("[!.]*") if path.is_file()}
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, write, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("suites").mkdir()
+    write("p.csv", table(a=RANDOM_ROW, b=RANDOM_ROW[::-1]))
+    write("f.csv", "order,frequency\n" + "".join(f"{order},{place}\n" for place, order in enumerate(NAMES)))
+    write("bank.conllu", owls(3))
+    write("text.txt", "".join(f"a b c d {number}\n" for number in range(40)))
+    write("base.gr", "1\tROOT\ta b\n")
+    write("g.yaml", "base: base.gr\n")
+    write("lm.arpa", ARPA)
+    write("suites/s.json", suite_text())
+    Path("link").symlink_to("p.csv")
+    os.link("p.csv", "hard")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "score p.csv --out p.csv",
+        "score p.csv --out link",
+        "score p.csv --out hard",
+        "score p.csv --frequencies f.csv --out suites/../f.csv",
+        "compare p.csv a b --out p.csv",
+        "sample --treebank bank.conllu --out bank.conllu",
+        "sample --text text.txt --perturb shuffle --out text.txt",
+        "sample --grammar g.yaml --out base.gr",
+        "grammar g.yaml --save base.gr",
+        "surprisal text.txt --model lm.arpa --out lm.arpa",
+        "surprisal text.txt --grammar base.gr --out base.gr",
+        "suite suites --model lm.arpa --out suites/s.json",
+        "suite suites --model lm.arpa --regions suites/s.json",
+    ],
+)
+def test_an_output_that_is_an_input_is_refused(command, synlm):
+    before = contents()
+    assert "would be overwritten" in synlm.refuses(*command.split())
+    assert contents() == before
+
+
+def test_an_earlier_output_is_replaced_and_a_runs_own_results_are_not(synlm):
+    for count in (1, 2):
+        synlm("sample", "-n", count, "--out", "sample.txt")
+    assert len(Path("sample.txt").read_text().splitlines()) == 2
+    synlm(*STUDY, "--out", "run")
+    for name in ("results.jsonl", "run.json"):
+        assert "would be overwritten" in synlm.refuses("score", "run", "--out", f"run/{name}")
+
+
+def test_files_that_look_like_ours_stay_in_a_new_folder(synlm):
+    synlm(*STUDY, "--out", "first")
+    synlm("report", "first")
+    synlm(*STUDY, "--seed", 2, "--out", "second")
+    theirs = {name: Path("first", name).read_bytes() for name in ("scores.csv", "table.md", "figures/scores.pdf")}
+    for out, command in (("run", [*STUDY, "--seed", 3]), ("pooled", ["report", "first", "second"])):
+        Path(out, "figures").mkdir(parents=True)
+        for name, content in theirs.items():
+            Path(out, name).write_bytes(content)
+        synlm(*command, "--out", out)
+        assert {name: Path(out, name).read_bytes() for name in theirs} == theirs
+        assert Path(out, "scores.new.csv").exists()
+
+
+def test_a_format_1_folders_own_files_are_renewed(synlm):
+    folder = Path(shutil.copytree(ROOT / "tests/samples/format1/runs/wordorder", "old"))
+    synlm("report", folder)
+    assert "threshold" in (folder / "scores.csv").read_text()
+    assert not list(folder.glob("*.new.*"))
+
+
+def test_train_replaces_a_model_only_if_told_to(synlm, write):
+    synlm(*TRAIN, "--model_type", "2gram", "--output_dir", "model")
+    Path("notes").mkdir()
+    write("notes/config.json", "{}")
+    before = contents()
+    for folder in ("model", "notes"):
+        assert "--overwrite_output_dir" in synlm.refuses(*TRAIN, "--model_type", "3gram", "--output_dir", folder)
+    with locked(Path("model")):
+        assert "another run" in synlm.refuses(*LSTM, "--output_dir", "model", "--overwrite_output_dir")
+    assert contents() == before
+    synlm(*LSTM, "--max_steps", 1, "--output_dir", "model", "--overwrite_output_dir")
+    assert json.loads(Path("model/config.json").read_text())["hidden_size"] == 5
+
+
+def test_a_disk_that_fills_while_train_saves_leaves_the_old_model(synlm, monkeypatch):
+    def full(path, text):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(path))
+
+    synlm(*TRAIN, "--model_type", "2gram", "--output_dir", "model")
+    before = synlm("surprisal", "text.txt", "--model", "model")
+    monkeypatch.setattr(trainer, "write_atomically", full)
+    result = synlm.run(*TRAIN, "--model_type", "3gram", "--output_dir", "model", "--overwrite_output_dir")
+    assert result.status == 1
+    assert result.err.splitlines()[-1].startswith("synlm: model/README.md: cannot be saved (No space left")
+    assert synlm("surprisal", "text.txt", "--model", "model") == before
+
+
+def test_train_resumes_only_its_own_training(synlm, write):
+    flags = [*LSTM, "--save_steps", 1, "--output_dir", "model", "--resume_from_checkpoint", "latest"]
+    synlm(*flags, "--max_steps", 1)
+    assert "its seed is 42, and these flags give 7" in synlm.refuses(*flags, "--max_steps", 2, "--seed", 7)
+    text = Path("text.txt").read_text()
+    write("text.txt", "".join(reversed(text.splitlines(keepends=True))))
+    assert "is of another training" in synlm.refuses(*flags, "--max_steps", 2)
+    write("text.txt", text)
+    synlm(*flags, "--max_steps", 2)
+    assert json.loads(Path("model/trainer_state.json").read_text())["global_step"] == 2
