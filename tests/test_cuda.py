@@ -68,8 +68,8 @@ def test_a_study_leaves_no_tensor_behind(card, synlm, write, tmp_path):
 
 
 @pytest.mark.parametrize("name", [
-    "3gram", "3gram-td", "lstm", "lstm-lc", "srn-bu", "transformer", "transformer-td", "transformer-lc", "transformer-bu",
-    "rnng-td", "srnng-lc", "tg-td", "gpt2", "gpt2-td",
+    "3gram", "3gram-td", "lstm", "lstm-lc", "srn-bu", "transformer", "transformer-td", "transformer-lc",
+    "transformer-bu", "rnng-td", "srnng-lc", "tg-td", "gpt2", "gpt2-td",
 ])  # fmt: skip
 def test_a_saved_model_reads_on_a_card_as_on_the_cpu(name, checkpoints, request, synlm, write):
     stimuli, model = write("own.txt", "ba da\nda ba ba\n"), checkpoints(name)

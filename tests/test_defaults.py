@@ -17,7 +17,7 @@ from hf_synlm.scoring import fewshot, parsing
 
 pytestmark = pytest.mark.filterwarnings("ignore::hf_synlm.InputWarning")
 SMALL = {"sentences": 60, "folds": 0, "orders": "LLLLLL", "comp": "L", "jobs": 1}
-SRNNG = {"models": "srnng-td", "epochs": 1, "architectures": {"srnng": {"hidden_size": 7}}, "search_sentences": 4}
+SRNNG = {"models": "srnng-td", "epochs": 1, "architectures": {"srnng": {"hidden_size": 7}}}
 
 
 def test_the_default_lexicon_gives_the_published_word_trigram(tmp_path):
@@ -26,17 +26,21 @@ def test_the_default_lexicon_gives_the_published_word_trigram(tmp_path):
     assert [scores["global"], scores["local"]] == pytest.approx([8.8, 17.5], abs=3)
 
 
-def test_a_studys_search_is_guided_and_the_papers_is_not(tmp_path):
-    guided = run_study("wordorder", tmp_path / "guided", beam={"size": 2, "word_size": 1}, **SRNNG, **SMALL)
-    rows = guided["perplexities"].set_index("model")
-    assert rows.search_error["srnng-td"] == 0
-    plain = run_study("wordorder", tmp_path / "plain", beam={"size": 2, "word_size": 1}, guide=False, **SRNNG, **SMALL)
-    unguided = plain["perplexities"].set_index("model")
-    assert unguided.search_error["srnng-td"] > 0
-    assert unguided.bits_per_word["srnng-td"] > rows.bits_per_word["srnng-td"]
-    assert unguided.bracket_f1["srnng-td"] == rows.bracket_f1["srnng-td"]  # the gold tree is no parse of the model's
+def searched(folder, **settings):
+    """The search's row by default, with guides and without."""
+    narrow = SRNNG | {"beam": {"size": 1, "word_size": 1}, "rnng_recipe": {"learning_rate": 0.05}} | settings
+    return [
+        run_study("wordorder", folder / str(guide), guide=guide, **narrow)["perplexities"].iloc[0]
+        for guide in (None, True, False)
+    ]
 
-    run_study("wordorder", tmp_path / "paper", config="paper", tokenizer="bpe", **SRNNG, **SMALL)
+
+def test_a_studys_search_is_guided_and_the_papers_is_not(tmp_path):
+    usual, guided, plain = searched(tmp_path, **SMALL)
+    assert usual.bits_per_word == guided.bits_per_word < plain.bits_per_word
+    assert usual.bracket_f1 == plain.bracket_f1  # the gold tree is no parse of the model's
+
+    run_study("wordorder", tmp_path / "paper", config="paper", tokenizer="bpe", search_sentences=1, **SRNNG, **SMALL)
     stored = RunFolder(tmp_path / "paper").description
     search = stored["model_settings"]["srnng-td"]
     assert (search["guide"], search["beam"]["size"], search["beam"]["word_size"]) == (False, 100, 10)
@@ -46,8 +50,8 @@ def test_a_studys_search_is_guided_and_the_papers_is_not(tmp_path):
 
 def test_a_treebanks_search_is_guided_by_its_own_trees(tmp_path):
     bank = ROOT / "tests/samples/format2/treebank/bank.conllu"
-    settings = SRNNG | {"folds": 0, "orders": "LLLLL", "comp": "L", "jobs": 1, "beam": {"size": 2, "word_size": 1}}
-    assert run_study("wordorder", tmp_path, treebank=bank, **settings)["perplexities"].search_error.max() == 0
+    usual, guided, plain = searched(tmp_path, treebank=bank, folds=0, orders="LLLLL", comp="L", jobs=1)
+    assert usual.bits_per_word == guided.bits_per_word < plain.bits_per_word
 
 
 def test_an_older_folder_grows_on_its_own_grammar_seed_and_search(tmp_path):
@@ -91,7 +95,7 @@ def test_the_batch_suits_a_small_corpus(synlm, write, tmp_path):
     assert json.loads((tmp_path / "model/trainer_state.json").read_text())["global_step"] == 30
 
     def loss(name, **recipe):
-        return run_study("wordorder", tmp_path / name, rnng_recipe=recipe, **SRNNG, **SMALL)[
+        return run_study("wordorder", tmp_path / name, rnng_recipe=recipe, search_sentences=1, **SRNNG, **SMALL)[
             "perplexities"
         ].validation_loss[0]
 

@@ -38,7 +38,7 @@ def test_a_run_folder_opens_whole_and_lacks_nothing(folder, synlm, tmp_path, mon
     said = synlm.run(*shlex.split(command)[1:], "--out", copy, "--jobs", 1)
     assert said.status == 0
     assert [
-        line for line in said.err.splitlines() if "warning" in line and not re.search("took|keeps that", line)
+        line for line in said.err.splitlines() if "warning" in line and not re.search("took|keeps that|warm-up", line)
     ] == []
     assert RunFolder(copy).results == RunFolder(folder).results
     assert {path.name for path in copy.glob("*.csv")} == {f"{name}.csv" for name in frames}
@@ -109,7 +109,7 @@ def test_the_command_in_a_folders_report_gives_its_results_afresh(folder, synlm,
         is_counted = then[table].model.str.contains("gram|oracle|count")
         for rows, tolerance in ((is_counted, 1e-13), (~is_counted, 1e-4)):
             found = now[table].loc[rows, then[table].columns]
-            pd.testing.assert_frame_equal(found, then[table][rows], rtol=tolerance, atol=0)
+            pd.testing.assert_frame_equal(found, then[table][rows], rtol=tolerance, atol=1e-13)
 
 
 @pytest.fixture

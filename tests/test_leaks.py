@@ -50,7 +50,7 @@ for name, share in (("true", 1), ("peek", 0.9)):
 """)  # fmt: skip
     bits = run_study("wordorder", tmp_path / "run", models="true,oracle", plugins=plugin, **ONE)["perplexities"]
     assert bits.bits_per_word[0] == pytest.approx(bits.bits_per_word[1])
-    with pytest.raises(InputError, match="peek takes .* where the true grammar takes"):
+    with pytest.raises(InputError, match=r"peek takes .* where the true grammar takes"):
         run_study("wordorder", tmp_path / "run", models="peek", plugins=plugin, **ONE)
     assert set(load_run(tmp_path / "run")["perplexities"].model) == {"true", "oracle"}
 

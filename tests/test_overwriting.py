@@ -123,8 +123,9 @@ def test_a_disk_that_fills_while_train_saves_leaves_the_old_model(synlm, monkeyp
 
 
 def test_train_resumes_only_its_own_training(synlm, write):
-    flags = [*LSTM, "--save_steps", 1, "--output_dir", "model", "--resume_from_checkpoint", "latest"]
+    flags = [*LSTM, "--save_steps", 1, "--output_dir", "model"]
     synlm(*flags, "--max_steps", 1)
+    flags += ["--resume_from_checkpoint", "latest"]
     assert "its seed is 42, and these flags give 7" in synlm.refuses(*flags, "--max_steps", 2, "--seed", 7)
     text = Path("text.txt").read_text()
     write("text.txt", "".join(reversed(text.splitlines(keepends=True))))

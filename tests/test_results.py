@@ -141,7 +141,7 @@ def full_run(tmp_path_factory):
     for (_, *language), joint in rows("rnng-td-joint", RANDOM_ROW - 1, parameters=1_234_567).items():
         results["rnng-td", *language] += joint
         results["rnng-td-marginal", *language] += joint
-    results["3gram", 0, "attested", "-"] = [{"row": "3gram", "stage": 1, "perplexity": 99.0, "bits_per_word": 7.0}]
+    results["3gram", 0, "attested", "-"] = [{"row": "3gram", "stage": 1, "perplexity": 13.0, "bits_per_word": 7.0}]
     for order, value in zip(NAMES, RANDOM_ROW + NOISE[1] - 9 * TALLY.frequency, strict=True):
         results["measures", 0, order, "L"] = {"length": value, "flat": 3}
     source = {"name": "UD Toy", "licence": "CC0", "sentences": 6_000, "moved": {"S": 1_200}}

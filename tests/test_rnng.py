@@ -228,10 +228,10 @@ def test_an_rnng_learns_from_a_small_real_treebank(shared, tmp_path, write, synl
         "--per_device_train_batch_size", "16", "--learning_rate", "0.01", "--num_train_epochs", "15",
         "--save_strategy", "no",
     ])  # fmt: skip
-    sentences = write("new.txt", "\n".join(new.texts()))
+    sentences, narrow = write("new.txt", "\n".join(new.texts())), ["--beam-size", 30, "--word-beam-size", 10]
     bits = sum(
         float(line.split("\t")[3])
-        for line in synlm("surprisal", sentences, "--model", tmp_path / "model").splitlines()[1:]
+        for line in synlm("surprisal", sentences, "--model", tmp_path / "model", *narrow).splitlines()[1:]
     )
     subwords = Encoding(load_checkpoint(str(tmp_path / "model"))[2].subwords)
     counts = Counter(subwords.encode(known).ended_by(END).tokens.tolist())
@@ -240,7 +240,7 @@ def test_an_rnng_learns_from_a_small_real_treebank(shared, tmp_path, write, synl
         math.log2((counts[token] + 1) / total) for token in subwords.encode(new).ended_by(END).tokens.tolist()
     )
     assert bits < unigram
-    parses = synlm("parse", sentences, "--model", tmp_path / "model", "--beam-size", 20).splitlines()
+    parses = synlm("parse", sentences, "--model", tmp_path / "model", *narrow).splitlines()
     assert [Tree.fromstring(line).leaves() for line in parses] == new.word_lists()
 
 

@@ -105,7 +105,7 @@ def test_an_order_that_is_hard_in_every_fold_has_not_diverged(synlm, write):
 
 
 def test_a_reader_gets_one_p_and_no_interval_beside_it(synlm, write):
-    path = write("p.csv", table(a=RANDOM_ROW - 9 * TALLY.frequency, b=RANDOM_ROW))
+    path = write("p.csv", table(a=RANDOM_ROW - 7 * TALLY.frequency, b=RANDOM_ROW))
     best = csv_of(synlm, "score", path).iloc[0]
     assert "p_shuffled" not in best
     assert synlm("score", path).splitlines()[1].split()[:3] == ["a", f"{best['mean']:.1f}", f"{best.p_corrected:.3f}*"]

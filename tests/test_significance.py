@@ -193,7 +193,7 @@ def test_like_models_pass_together_and_a_score_that_none_could_pass_has_no_p():
     random, signs = np.random.RandomState(0), np.array(ORDERS.indices).T
     alike = assessed(*(10 + signs.sum(0) + 0.01 * random.rand(64) for _ in range(6)))
     assert set(alike.scores().query("metric == 'left'").p_corrected) == {1 / 64}
-    assert score_table(alike, alike.scores()).header.count("p") == 5
+    assert score_table(alike, alike.scores()).header[-3:] == ["left", "p", "easiest orders"]
 
     unlike = assessed(*(10 + random.randn(6) @ signs / 3 + 0.01 * random.rand(64) for _ in range(12)))
     scores = unlike.scores()

@@ -119,7 +119,7 @@ class Encoding:
             return []
         opening, unrooted_end = f"NT({ROOT})", rf"(?<!\S)REDUCE\((?!{ROOT}\))\S*\)\s*\z"
         patterns = {}
-        if self.is_rooted and isinstance(SYSTEMS[self.strategy], TopDown):
+        if self.is_rooted and issubclass(SYSTEMS[self.strategy], TopDown):
             first = rf"\A\s*NT\((?=[\s\S]*{unrooted_end})"
             patterns = {first: f"{opening} NT(", unrooted_end: f"{REDUCE} {REDUCE}"}
         elif self.is_rooted:

@@ -74,19 +74,32 @@ def write_atomically(path: Path, content: str | bytes | Iterable[bytes]) -> None
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.partial")
     try:
-        with draft.open("wb") as file:
+        with _naming(path), draft.open("wb") as file:
             file.writelines(parts)
             file.flush()
             os.fsync(file.fileno())
         if path.exists():
             shutil.copymode(path, draft)
         draft.replace(path)
-    except OSError as error:
-        if error.filename in (None, str(draft)):  # a full disk names no file
-            error.filename = str(path)
-        raise
     finally:
         draft.unlink(missing_ok=True)
+
+
+def append_durably(path: Path, text: str) -> None:
+    with _naming(path), path.open("ab") as file:
+        file.write(text.encode())
+        file.flush()
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    """A full disk's error names no file."""
+    try:
+        yield
+    except OSError as error:
+        error.filename = str(path)
+        raise
 
 
 @contextmanager

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 
 from hf_synlm.inputs.errors import InputError
+from hf_synlm.kernels.devices import whole_float32
 
 SEES_AHEAD = "it would see the word that it scores"
 _LENGTH, _CUTS = 12, (1, 4, 11)
@@ -12,6 +13,7 @@ _ROUNDINGS = 100
 
 
 @torch.no_grad()
+@whole_float32()
 def require_causal(name: str, model: Any) -> None:
     """By trying it: no position's scores may depend on later tokens, beyond rounding. A config does not always say."""
     config = model.config.get_text_config()

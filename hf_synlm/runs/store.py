@@ -1,7 +1,6 @@
 """A run folder: its settings in run.json, and one line of results.jsonl for each finished piece of work."""
 
 import json
-import os
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -10,7 +9,7 @@ from typing import Any, NamedTuple
 
 from hf_synlm.inputs.documents import parse_json
 from hf_synlm.inputs.errors import error_at
-from hf_synlm.inputs.files import locked, read_text, write_atomically
+from hf_synlm.inputs.files import append_durably, locked, read_text, write_atomically
 from hf_synlm.inputs.overwriting import require_not_output
 from hf_synlm.runs.upgrade import upgrade
 
@@ -125,8 +124,8 @@ class RunFolder:
         """Results of older code are not thrown away, but move to superseded.jsonl."""
         known = entries.keys() & self.entries.keys()
         if older := {key: self.entries[key] for key in known if self.entries[key][1:] != entries[key][1:]}:
-            _append(self.path / "superseded.jsonl", _as_lines(older))
-        _append(self._journal, _as_lines(entries))
+            append_durably(self.path / "superseded.jsonl", _as_lines(older))
+        append_durably(self._journal, _as_lines(entries))
         self.entries.update(entries)
         self._results = None
 
@@ -144,10 +143,3 @@ def _is_json(line: str) -> bool:
 
 def _as_lines(entries: Mapping[Key, Entry]) -> str:
     return "".join(sorted(json.dumps({"key": key, **entry._asdict()}) + "\n" for key, entry in entries.items()))
-
-
-def _append(path: Path, text: str) -> None:
-    with path.open("ab") as file:
-        file.write(text.encode())
-        file.flush()
-        os.fsync(file.fileno())

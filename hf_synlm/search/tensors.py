@@ -55,7 +55,7 @@ class TensorStepper(Stepper):
         if self.device.type != "cuda":
             return super().hypotheses_at_once()
         torch.cuda.empty_cache()
-        room = torch.cuda.mem_get_info(self.device)[0] // (_STATES_PER_HYPOTHESIS * self.vectors[0].nbytes)
+        room = torch.cuda.mem_get_info(self.device)[0] // max(1, _STATES_PER_HYPOTHESIS * self.vectors[0].nbytes)
         return min(_GPU_HYPOTHESES, 1 + room)
 
     def put_on(self, beneath: Ints, *in_use: Ints) -> Ints:

@@ -109,7 +109,7 @@ class Gradient(Learner):
 
     def check(self, row: Row) -> None:
         positions, block = getattr(_config_of(row), "max_position_embeddings", None), recipe_of(row).block_size
-        if positions and positions < block and not row.design.architecture.whole_sentences:
+        if 0 < (positions or 0) < block and not row.design.architecture.whole_sentences:
             raise InputError(f"{row.name} has {positions} positions, fewer than a block's {block}")
         if row.settings.get("guide") and Beam(**row.settings["beam"]).renormalise:
             raise InputError("guides need the model's own probabilities, so they cannot go with beam.renormalise")

@@ -37,7 +37,8 @@ def _significant(scores: pd.DataFrame) -> Iterator[str]:
     passed = scores[scores["p_corrected"] < SIGNIFICANT].groupby("metric", sort=False)["model"]
     failed = [name for name in scores.loc[scores["testable"], "metric"].unique() if name not in passed.groups]
     level = f"p < {SIGNIFICANT}" + ", corrected over the models" * (scores["model"].nunique() > 1)
-    for metric, models in passed:
+    for metric in filter(passed.groups.__contains__, _MEANINGS):
+        models = passed.get_group(metric)
         yield f"{some(models)} lean{'s' * (len(models) == 1)} towards {_MEANINGS[metric]} ({metric} score, {level})."
     if failed:
         yield f"No {listed(failed, 'or')} score is beyond chance{f' ({level})' * (not passed.ngroups)}."
