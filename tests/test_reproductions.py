@@ -20,6 +20,8 @@ def authors(shared, synlm, tmp_path):
             shared / "data/basic-grammar.gr",
             "--tokenizer",
             "sentencepiece",
+            "--training-seed",
+            1,
             *flags,
         )
         return load_run(tmp_path)
