@@ -97,8 +97,6 @@ def _prompt_cache(model: Any, prompt: list[int]) -> Any:
     """None unless it holds plain keys and values. Mamba's state, for one, is right only for one token at a time."""
     from transformers.cache_utils import DynamicCache, DynamicLayer, DynamicSlidingWindowLayer
 
-    if getattr(model, "_is_stateful", False):
-        return None
     read = model.base_model(torch.tensor([prompt], device=model.device), use_cache=True)
     cache: Any = getattr(read, CACHE_NAME, None)
     is_plain = type(cache) is DynamicCache and {*map(type, cache.layers)} <= {DynamicLayer, DynamicSlidingWindowLayer}

@@ -53,7 +53,7 @@ def scores(assessment: Assessment, frame: pd.DataFrame) -> Figure:
         axes.axvline(chance[metric], color=GREY, linewidth=0.7, linestyle=":")
         faces = np.where(panel["p_corrected"] < SIGNIFICANT, BLUE, "white")
         axes.scatter(means, rows, 14, faces, edgecolors=BLUE, linewidths=0.9, zorder=3)
-        axes.set(ylim=(len(models) - 0.4, -0.6), title=metric)
+        axes.set(ylim=(len(models) - 0.4, -0.6), title=metric if panel["testable"].any() else f"{metric} (no test)")
         axes.set_yticks(*((range(len(models)), names) if axes is all_axes[0] else ([],)))
         axes.xaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 2.5, 5]))
         axes.margins(x=0.1)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from hf_synlm.inputs.errors import listed, some
+from hf_synlm.inputs.errors import listed
 from hf_synlm.studies.wordorder.journal import ORACLE
 from hf_synlm.studies.wordorder.results import WordOrderRun
 from hf_synlm.typology.significance import SIGNIFICANT
@@ -38,8 +38,8 @@ def _significant(scores: pd.DataFrame) -> Iterator[str]:
     failed = [name for name in scores.loc[scores["testable"], "metric"].unique() if name not in passed.groups]
     level = f"p < {SIGNIFICANT}" + ", corrected over the models" * (scores["model"].nunique() > 1)
     for metric in filter(passed.groups.__contains__, _MEANINGS):
-        models = passed.get_group(metric)
-        yield f"{some(models)} lean{'s' * (len(models) == 1)} towards {_MEANINGS[metric]} ({metric} score, {level})."
+        models = list(passed.get_group(metric))
+        yield f"{listed(models)} lean{'s' * (len(models) == 1)} towards {_MEANINGS[metric]} ({metric} score, {level})."
     if failed:
         yield f"No {listed(failed, 'or')} score is beyond chance{f' ({level})' * (not passed.ngroups)}."
     if sentence := untestable(scores).strip():
