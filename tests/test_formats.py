@@ -140,3 +140,28 @@ def test_wrong_treebank_rows_are_pointed_out_and_renewed_and_never_mixed_with_ri
     assert bits(wrong_treebank_run) == right
     assert "wrong" not in (wrong_treebank_run / "report.html").read_text()
     assert len((wrong_treebank_run / "superseded.jsonl").read_text().splitlines()) == len(old)
+
+
+def test_every_reader_of_wrong_treebank_rows_says_so(wrong_treebank_run, synlm):
+    for command in (["score", "run/perplexities.csv"], ["explain", "run", "LLLLL", "RRRRR"]):
+        assert "on this treebank are wrong" in synlm.run(*command).err
+
+
+def test_a_stored_row_that_saw_ahead_is_pointed_out_for_good(synlm, tmp_path):
+    folder = shutil.copytree(SAMPLES / "format1/runs/every_family", tmp_path / "run")
+    (folder / "run.json").write_text(
+        (folder / "run.json").read_text().replace('"model_type": "gpt2"', '"model_type": "bert"')
+    )
+    synlm("wordorder", "--models", "2gram", "--folds", 1, "--orders", "RRRRRR", "--out", folder, "--jobs", 1)
+    with pytest.warns(InputWarning, match="The results of gpt2 are wrong: it attends in both directions"):
+        load_run(folder)
+
+
+def test_a_checkpoint_keeps_the_grammar_that_wordorder_named_when_it_was_trained(synlm, tmp_path):
+    data = ["--dataset_name", "hf_synlm/wordorder", "--dataset_config_name", "LLLLLL", "--do_eval", "--dataset_options"]
+    old, new, card = tmp_path / "old", tmp_path / "new", tmp_path / "old/README.md"
+    synlm("train", *data, "sentences=99,grammar=unmarked", "--model_type", "3gram", "--do_train", "--output_dir", old)
+    card.write_text(card.read_text().replace("unmarked", "wordorder"))
+    synlm("train", *data, "sentences=99", "--model_name_or_path", old, "--output_dir", new)
+    then, now = (json.loads((folder / "eval_results.json").read_text())["perplexity"] for folder in (old, new))
+    assert now == pytest.approx(then)

@@ -110,3 +110,13 @@ def test_the_stock_gpt2_on_subwords_and_rows_that_need_trees_or_a_grammar(synlm,
 def test_wrong_settings_are_refused_before_anything_is_written(synlm, text, tmp_path, flags, cause):
     assert cause in synlm.refuses("impossible", text, *flags, "--out", tmp_path / "run")
     assert not (tmp_path / "run").exists()
+
+
+def test_a_diverged_run_is_left_out_even_of_two_folds(text, tmp_path):
+    run(tmp_path / "run", text=text, folds="0,1", curve=1, languages="even-odd")
+    journal = tmp_path / "run/results.jsonl"
+    lines = [json.loads(line) for line in journal.read_text().splitlines()]
+    next(line for line in lines if "even-odd" in line["key"])["result"][0] |= {"perplexity": 5e4, "bits_per_word": 30}
+    journal.write_text("".join(json.dumps(line) + "\n" for line in lines))
+    found = hf_synlm.load_run(tmp_path / "run")["differences"].set_index("language").loc["even-odd"]
+    assert found.replicates == 1 and abs(found.difference) < 5

@@ -104,3 +104,19 @@ def test_train_holds_out_no_copy_of_what_it_trains_on(synlm, write, tmp_path):
         return json.loads((tmp_path / name / "all_results.json").read_text())["perplexity"]
 
     assert perplexity("copies", LINES + LINES[:5]) == perplexity("clean", LINES)
+
+
+def test_a_validation_file_of_training_sentences_is_refused_and_a_grammars_samples_are_not(synlm, write, tmp_path):
+    flags = ["--model_type", "3gram", "--do_train", "--do_eval", "--output_dir", tmp_path / "model"]
+
+    def files(train, validation):
+        return [
+            "--train_file",
+            write("a.txt", "\n".join(train)),
+            "--validation_file",
+            write("b.txt", "\n".join(validation)),
+        ]
+
+    assert "far more than by chance" in synlm.refuses("train", *files(LINES, LINES[:50]), *flags)
+    synlm("train", *files(LINES[:20] * 10, LINES[:20]), *flags)
+    assert "20 of the 20 validation sentences" in (tmp_path / "model/README.md").read_text()

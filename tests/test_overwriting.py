@@ -35,6 +35,7 @@ def files(tmp_path, write, monkeypatch):
     write("text.txt", "".join(f"a b c d {number}\n" for number in range(40)))
     write("base.gr", "1\tROOT\ta b\n")
     write("g.yaml", "base: base.gr\n")
+    write("LICENSE.txt", "CC0")
     write("lm.arpa", ARPA)
     write("suites/s.json", suite_text())
     Path("link").symlink_to("p.csv")
@@ -50,6 +51,7 @@ def files(tmp_path, write, monkeypatch):
         "score p.csv --frequencies f.csv --out suites/../f.csv",
         "compare p.csv a b --out p.csv",
         "sample --treebank bank.conllu --out bank.conllu",
+        "sample --treebank . --out LICENSE.txt",
         "sample --text text.txt --perturb shuffle --out text.txt",
         "sample --grammar g.yaml --out base.gr",
         "grammar g.yaml --save base.gr",
@@ -69,8 +71,8 @@ def test_an_earlier_output_is_replaced_and_a_runs_own_results_are_not(synlm):
     for count in (1, 2):
         synlm("sample", "-n", count, "--out", "sample.txt")
     assert len(Path("sample.txt").read_text().splitlines()) == 2
-    synlm(*STUDY, "--out", "run")
-    for name in ("results.jsonl", "run.json"):
+    synlm(*STUDY, "--orders", "LLLLLL", "--words", "--out", "run")
+    for name in ("results.jsonl", "run.json", "words/fold0/LLLLLL-L.parquet"):
         assert "would be overwritten" in synlm.refuses("score", "run", "--out", f"run/{name}")
 
 
@@ -133,3 +135,11 @@ def test_train_resumes_only_its_own_training(synlm, write):
     write("text.txt", text)
     synlm(*flags, "--max_steps", 2)
     assert json.loads(Path("model/trainer_state.json").read_text())["global_step"] == 2
+
+
+def test_a_training_that_was_replaced_is_kept_but_never_resumed(synlm):
+    flags = [*LSTM, "--save_steps", 1, "--output_dir", "model"]
+    synlm(*flags, "--max_steps", 3, "--learning_rate", 0.5)
+    synlm(*flags, "--max_steps", 1, "--overwrite_output_dir")
+    assert "warning" not in synlm.run(*flags, "--max_steps", 2, "--resume_from_checkpoint", "latest").err
+    assert [len(list(Path(folder).glob("checkpoint-*"))) for folder in ("model", "model/replaced-1")] == [2, 3]

@@ -313,3 +313,14 @@ def test_a_folders_plugin_runs_only_if_the_command_names_it(synlm, write, tmp_pa
     synlm("wordorder", "--out", tmp_path / "run", *FLAGS, "--models", "2gram")
     synlm("report", tmp_path / "run")
     assert not trace.exists()
+
+
+def test_a_new_model_takes_no_batch_from_a_model_that_counts_other_things(tmp_path):
+    tiny = {"architectures": TINY_SRN | {"srnng": {"hidden_size": 5}}, "search_sentences": 1} | ONE
+    run_study("wordorder", tmp_path, models="srnng-td", epochs=1, rnng_recipe={"batch_size": 256}, **tiny)
+    run_study("wordorder", tmp_path, models="srnng-td,srn,srnng-lc", **tiny)
+    stored = RunFolder(tmp_path).description["model_settings"]
+    assert [(stored[name]["batch_size"], stored[name]["epochs"]) for name in ("srn", "srnng-lc")] == [
+        (None, 1),
+        (256, 1),
+    ]

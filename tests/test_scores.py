@@ -100,7 +100,9 @@ def test_a_diverged_run_is_left_out_unless_it_is_to_be_kept(synlm, write, diverg
 
 def test_an_order_that_is_hard_in_every_fold_has_not_diverged(synlm, write):
     values = np.append(30, RANDOM_ROW[1:])
-    scores = csv_of(synlm, "score", write("p.csv", table(m=[values, values + 0.1, values + 0.2])))
+    path = write("p.csv", table(m=[values, values + 0.1, values + 0.2]))
+    assert "on LLLLLL in most folds" in synlm("score", path)
+    scores = csv_of(synlm, "score", path)
     assert list(scores["mean"]) == pytest.approx(list(plain_scores(values, slice(None)).values()))
 
 

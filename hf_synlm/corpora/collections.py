@@ -116,6 +116,8 @@ def _home(path: str | Path) -> Path | None:
 def _licence_in(folder: Path) -> str | None:
     def texts(stem: str) -> list[str]:
         found = sorted(file for file in folder.glob("*") if file.stem.lower() == stem and file.is_file())
+        for file in found:
+            require_not_output(file)
         return [file.read_text(encoding="utf-8-sig", errors="replace").strip() for file in found]
 
     stated = [line for text in texts("readme") for line in _LICENCE_LINE.findall(text)]

@@ -31,9 +31,8 @@ class Copies:
         if 2 * is_repeated.sum() > is_long.sum():
             example = " ".join(trees.take(np.flatnonzero(is_repeated)[:1]).word_lists()[0][:12])
             cause = f"{is_repeated.sum():,} of its {is_long.sum():,} sentences of {FEWEST_WORDS} or more words"
-            raise error_at(
-                name, None, f"{cause} stand more than once, such as {example!r}; take out the copies, of a file perhaps"
-            )
+            cure = "take out the copies, of a file perhaps; or if they are a grammar's samples, give the grammar itself"
+            raise error_at(name, None, f"{cause} stand more than once, such as {example!r}; {cure}")
         return cls(firsts)
 
     def not_held_out(self, train: Ints, held_out: Ints) -> Ints:

@@ -55,6 +55,14 @@ def require_model_not_output(name: str | Path) -> None:
         require_not_output(path)
 
 
+def require_no_output_in(folder: Path) -> None:
+    """For stored results that this command does not read, and that nothing can rebuild."""
+    if (command := _command.get()) and command[0]:
+        for path in folder.rglob("*"):
+            if flag := command[0].get(_identity(path) or (0, 0)):
+                raise error_at(path, None, f"this is a stored result, and would be overwritten; choose another {flag}")
+
+
 def require_not_read(paths: Iterable[Path]) -> None:
     """For the files inside an output folder that are about to be replaced."""
     for path in paths:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from hf_synlm.inputs.documents import parse_json
 from hf_synlm.inputs.errors import error_at
 from hf_synlm.inputs.files import append_durably, locked, read_text, write_atomically
-from hf_synlm.inputs.overwriting import require_not_output
+from hf_synlm.inputs.overwriting import require_no_output_in, require_not_output
 from hf_synlm.runs.upgrade import upgrade
 
 RUN_FORMAT = 3
@@ -102,6 +102,8 @@ class RunFolder:
     def _lines(self) -> Iterator[tuple[int, str]]:
         """A kill, a full disk or a power cut leaves a last line short, or NUL bytes where lines were to be."""
         require_not_output(self._journal)
+        for stored in ("words", "models"):
+            require_no_output_in(self.path / stored)
         text = self._journal.read_text("utf-8-sig", "replace") if self._journal.exists() else ""
         *lines, last = text.split("\n")
         for number, line in enumerate([*lines, last] if _is_json(last) else lines, 1):

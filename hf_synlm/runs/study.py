@@ -112,7 +112,8 @@ class Study(ABC, Generic[SettingsT]):
     @classmethod
     def outdated(cls, folder: RunFolder) -> list[str]:
         """What a reader must know of results that older code computed."""
-        versions, notes = folder.versions(), list(folder.description.get("corrections", ()))
+        versions = folder.versions()
+        notes = [*folder.description.get("faults", ()), *folder.description.get("corrections", ())]
         corpus = folder.corpus_version
         uncorrected = [key for key, entry in folder.entries.items() if entry.corpus < corpus]
         if uncorrected:

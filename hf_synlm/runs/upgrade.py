@@ -31,6 +31,11 @@ _WRONG_ORDERS = (
     "Results that hf_synlm 0.1 computed on this treebank are wrong: it misplaced dependents, most of all in "
     "verb-initial languages, and could train on copies of test sentences. Run the study again to renew them."
 )
+# Unless they are decoders, these attend in both directions, and format 2 took them.
+_SEEING_AHEAD = re.compile(
+    r"bert(-generation)?|big_bird|(camem|megatron-|rem|roc_)bert|cpmant|data2vec-text|electra|ernie|roformer|xlm|xlnet"
+    r"|(xlm-)?roberta.*"
+)
 _COPIES = (
     "Results that hf_synlm 0.1 computed on this text are too good if it repeats sentences, since copies of test "
     "sentences were trained on. Run the study again: it renews them if so."
@@ -82,7 +87,15 @@ def _from_format_2(description: Json, lines: list[Json]) -> None:
         if settings.get("training_seed") is None:
             settings["training_seed"] = config["training_seed"] = settings["seed"]
         config["keep_diverged"] = not config.pop("exclude_diverged", False)
-        for model in description["model_settings"].values():
+        for name, model in description["model_settings"].items():
+            fields = model.get("architecture", {})
+            if _SEEING_AHEAD.fullmatch(fields.get("model_type", "")) and not (
+                fields.get("is_decoder") or fields.get("causal")
+            ):
+                fault = (
+                    f"The results of {name} are wrong: it attends in both directions, and saw the words that it scored."
+                )
+                description.setdefault("faults", []).append(fault)
             if "beam" in model:
                 model.setdefault("guide", False)
             if "shots" in model:

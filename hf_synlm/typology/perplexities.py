@@ -165,6 +165,11 @@ def doubts(runs: pd.DataFrame) -> list[str]:
             f"{model} has a median over twice its lowest tenth in {places}. Most of these runs may have diverged; "
             "they are scored, since the median no longer tells which."
         )
+    for model, hard in runs[(finite > 2 * median) & ~has_diverged(runs)].groupby("model", sort=False):
+        found.append(
+            f"{model} is above twice the median on {some(hard['order'].unique())} in most folds, so those runs are "
+            "taken for hard and not for diverged, and are scored."
+        )
     for model, own in runs[~is_split & (2 * finite < median)].groupby("model", sort=False):
         found.append(f"{model} has runs below half their fold's median: {described(own)}. They are kept.")
     return found

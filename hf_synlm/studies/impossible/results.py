@@ -47,7 +47,8 @@ class ImpossibleRun:
     def is_left_out(self) -> pd.Series:
         """Languages may differ manyfold, so a run has diverged above twice the median of its own replicates."""
         perplexity = self.rows["perplexity"].where(np.isfinite(self.rows["bits_per_word"]))
-        medians = perplexity.groupby([self.rows[name] for name in ("model", "language", "stage")]).transform("median")
+        replicates = perplexity.groupby([self.rows[name] for name in ("model", "language", "stage")])
+        medians = replicates.transform("quantile", 0.5, interpolation="lower")  # or one of two could never stand out
         return perplexity.isna() | ((perplexity > 2 * medians) & (not self.description["config"]["keep_diverged"]))
 
     @cached_property

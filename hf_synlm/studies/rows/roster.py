@@ -10,6 +10,7 @@ from typing import Any
 from hf_synlm.inputs.errors import InputError, error_at
 from hf_synlm.inputs.notes import note
 from hf_synlm.models.architecture import Architecture, Fields
+from hf_synlm.models.recipe import Recipe
 from hf_synlm.models.registry import JOINT, MARGINAL, Design, Registry
 from hf_synlm.runs.inheritance import merged, say_taken, settled
 from hf_synlm.runs.store import RunFolder
@@ -129,7 +130,7 @@ def _rows(designs: list[Design], config: RowSettings, folder: RunFolder) -> dict
     rows = {}
     models = folder.stored_settings().values()
     scoring = {name: settings[name] for settings in models for name in _OF_SCORING if name in settings}
-    taken: dict[str, tuple[Any, Any]] = {}  # a setting's default, and the folder's value
+    taken: dict[tuple[str, str], tuple[Any, Any]] = {}  # a setting's default, and the folder's value
     known = {design.name: _stored(folder, design.trained_as.lower()) for design in designs}
     for design in sorted(designs, key=lambda design: known[design.name] is None):
         learner, stored = learner_of(design), known[design.name]
@@ -137,7 +138,11 @@ def _rows(designs: list[Design], config: RowSettings, folder: RunFolder) -> dict
         if design.name not in folder.stored_settings():
             given = merged({name: value for name, value in scoring.items() if name in defaults}, given)
         if stored is None:
-            alike = {name: value for name, (default, value) in taken.items() if defaults.get(name, ()) == default}
+            alike = {
+                name: value
+                for (key, name), (default, value) in taken.items()
+                if key == _key_of(design, name) and defaults.get(name, ()) == default
+            }
             given = merged(alike, given)
         else:
             if _has_changed(design, folder, design.trained_as.lower()):
@@ -148,5 +153,11 @@ def _rows(designs: list[Design], config: RowSettings, folder: RunFolder) -> dict
         unaided = merged(defaults, learner.given(design, config))
         own = {name: value for name, value in rows[design.name].settings.items() if value != unaided[name]}
         say_taken(folder, f"{design.name}'s ", own)
-        taken |= {name: (defaults[name], value) for name, value in own.items()}
+        taken |= {(_key_of(design, name), name): (defaults[name], value) for name, value in own.items()}
     return {design.name: rows[design.name] for design in designs}
+
+
+def _key_of(design: Design, setting: str) -> str:
+    """Where a user gives this setting. An RNNG's batch counts sentences, and must not become another model's blocks."""
+    is_of_recipe = setting in Recipe.model_fields and setting != "epochs"
+    return getattr(design.architecture, "recipe_setting", "") if is_of_recipe else ""

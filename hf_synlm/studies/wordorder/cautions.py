@@ -53,7 +53,7 @@ def _one_seed(run: WordOrderRun) -> Iterator[str]:
     if lonely:
         yield (
             f"The results of {some(lonely)} rest on one seed, which all orders share, so another seed may rank the "
-            "orders otherwise. Add folds, leave out --training-seed, or pool runs with other training seeds."
+            "orders otherwise. Add folds, or run a new folder without --training-seed."
         )
 
 

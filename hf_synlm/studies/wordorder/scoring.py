@@ -15,7 +15,6 @@ from hf_synlm.inputs.notes import note, note_at
 from hf_synlm.inputs.tables import Table
 from hf_synlm.runs.store import RunFolder
 from hf_synlm.studies.wordorder import pooling
-from hf_synlm.studies.wordorder.journal import Journal
 from hf_synlm.studies.wordorder.results import WordOrderRun
 from hf_synlm.trees.relations import read_relations
 from hf_synlm.typology.assessment import Assessment
@@ -144,7 +143,10 @@ def _orders_of(tables: list[Table]) -> Orders:
     paths = [Path(table.path) for table in tables]
     folders = [path.parent for path in paths if path.name == "perplexities.csv" and (path.parent / "run.json").exists()]
     if folders:
-        return next(iter(pooling.named([Journal(RunFolder(folder)) for folder in folders]).values())).orders
+        run = WordOrderRun(*map(RunFolder, folders))
+        for text in outdated(run):
+            note(text)
+        return run.orders
     treebank = read_relations().orders
     is_treebank = all(folded(order).upper() in treebank.values for order in tables[0].columns["order"])
     return treebank if is_treebank else load_grammar().orders

@@ -9,6 +9,7 @@ import numpy as np
 from hf_synlm.arrays import Ints, compiled
 from hf_synlm.corpora.folds import Corpus
 from hf_synlm.inputs.errors import error_at, loading, some
+from hf_synlm.inputs.notes import note
 from hf_synlm.inputs.overwriting import require_not_output
 from hf_synlm.models.registry import MARGINAL
 from hf_synlm.runs.store import RunFolder
@@ -82,8 +83,11 @@ class KeptWords:
 
     def __init__(self, folder: RunFolder, model: str | None) -> None:
         from hf_synlm.studies.wordorder.journal import Journal
+        from hf_synlm.studies.wordorder.study import WordOrderStudy
         from hf_synlm.typology.perplexities import has_diverged
 
+        for text in WordOrderStudy.outdated(folder):
+            note(text)
         self.folder, self.journal = folder, Journal(folder)
         self.corpora_of: dict[str, list[tuple[int, str, str]]] = {}
         final = self.journal.rows[self.journal.rows["stage"] == 1]

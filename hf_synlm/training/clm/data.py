@@ -1,7 +1,9 @@
 """The corpus that run_clm.py's flags name, and what a card says of it."""
 
 import hashlib
+import math
 import re
+from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -13,7 +15,7 @@ from hf_synlm.corpora.copies import FEWEST_WORDS, Copies, removal
 from hf_synlm.corpora.rows import DatasetRows
 from hf_synlm.corpora.sources import Split
 from hf_synlm.inputs.documents import AnyCase, Schema, field_name, parse_json, validated
-from hf_synlm.inputs.errors import InputError, loading
+from hf_synlm.inputs.errors import InputError, error_at, loading
 from hf_synlm.inputs.files import read_text
 from hf_synlm.inputs.notes import note_at
 from hf_synlm.registration import DATASETS
@@ -112,7 +114,7 @@ def load_data(arguments: Arguments, needs_validation: bool) -> Data:
         splits["validation"], splits["train"] = splits["train"].take(first), splits["train"].take(kept)
         settings[HELD_OUT] = f"the first {held_out:,} of {count:,} training sentences"
     elif needs_validation and "train" in splits:
-        _note_copies(splits, provenance.dataset)
+        settings |= _copies(splits, provenance.dataset)
     trees = {split: rows.forest for split, rows in splits.items()}
     if all(rows.has_trees for rows in splits.values()):
         has_tags = looks_tagged(next(iter(trees.values()))) if arguments.tags is None else arguments.tags
@@ -121,13 +123,24 @@ def load_data(arguments: Arguments, needs_validation: bool) -> Data:
     return Data(splits, trees, replace(provenance, data_settings=settings), tokens)
 
 
-def _note_copies(splits: dict[str, Rows], name: str) -> None:
-    """Splits that the user made stay as they are: they may be a grammar's samples, which repeat by right."""
-    trained_on = set(splits["train"].forest.texts())
-    long = [text for text in splits["validation"].forest.texts() if text.count(" ") + 1 >= FEWEST_WORDS]
-    if copies := sum(text in trained_on for text in long):
-        cause = f"{copies:,} of the {len(long):,} validation sentences of {FEWEST_WORDS} or more words"
-        note_at(name, None, f"{cause} are in the training data too")
+def _copies(splits: dict[str, Rows], name: str) -> dict[str, str]:
+    """For the card. The user's splits may be a grammar's samples, which repeat by right, so they stay as they are.
+
+    But a fresh sample is in the training data about as often as a training sentence is in the rest of it (Good 1953).
+    """
+    train, held_out = (
+        [text for text in splits[split].forest.texts() if text.count(" ") + 1 >= FEWEST_WORDS]
+        for split in ("train", "validation")
+    )
+    counts = Counter(train)
+    if not (copies := sum(text in counts for text in held_out)):
+        return {}
+    found = f"{copies:,} of the {len(held_out):,} validation sentences of {FEWEST_WORDS} or more words"
+    expected = sum(count for count in counts.values() if count > 1) / len(train)
+    if copies / len(held_out) > expected + 0.1 + 1.5 / math.sqrt(len(held_out)):  # three deviations at the most
+        raise error_at(name, None, f"{found} are in the training data, far more than by chance; take them out of it")
+    note_at(name, None, f"{found} are in the training data too")
+    return {"evaluated on sentences that are also trained on": found}
 
 
 def _own(name: str, language: str | None, options: dict[str, Any], tokens: Tokens) -> Data:

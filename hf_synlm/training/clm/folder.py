@@ -3,28 +3,44 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 
 from safetensors import SafetensorError
 
 from hf_synlm.inputs.errors import error_at
+from hf_synlm.inputs.notes import note_at
 from hf_synlm.inputs.overwriting import model_files
 from hf_synlm.training.clm.arguments import Flags
+
+
+def is_resuming(flags: Flags, resumed: str | None) -> bool:
+    """Whether the training goes on from a checkpoint of its own folder."""
+    return resumed is not None and Path(resumed).resolve().parent == Path(flags.training.output_dir).resolve()
 
 
 def require_free(flags: Flags, resumed: str | None) -> None:
     """`resumed` is the checkpoint that the training goes on from."""
     arguments, training = flags.arguments, flags.training
     out = Path(training.output_dir)
-    is_resuming = resumed is not None and Path(resumed).resolve().parent == out.resolve()
     opened = Path(arguments.model_name_or_path).resolve() if arguments.model_name_or_path else None
     is_evaluated = not training.do_train and opened is not None and out.resolve() in (opened, opened.parent)
     is_evaluated &= not training.push_to_hub or opened == out.resolve()  # to upload a model is to save it first
-    if arguments.overwrite_output_dir or is_resuming or is_evaluated:
+    if arguments.overwrite_output_dir or is_resuming(flags, resumed) or is_evaluated:
         return
     if found := [*model_files(out), *sorted(out.glob("checkpoint-*"))]:
         choices = "give --overwrite_output_dir" + ", or --resume_from_checkpoint latest" * any(out.glob("checkpoint-*"))
         raise error_at(out, None, f"holds {found[0].name} already; choose another --output_dir, or {choices}")
+
+
+def set_aside_checkpoints(out: Path) -> None:
+    """Those of a training that is replaced would pass for the new one's, when it is resumed."""
+    if checkpoints := sorted(out.glob("checkpoint-*")):
+        aside = next(path for number in count(1) if not (path := out / f"replaced-{number}").exists())
+        aside.mkdir()
+        for path in checkpoints:
+            path.rename(aside / path.name)
+        note_at(out, None, f"the checkpoints of the training before are now in {aside.name}")
 
 
 @contextmanager

@@ -14,6 +14,7 @@ from transformers import set_seed
 
 from hf_synlm.arrays import Ints, Sequences
 from hf_synlm.corpora.collections import digest_of
+from hf_synlm.grammar.loading import wordorder_meaning
 from hf_synlm.inputs.errors import InputError
 from hf_synlm.inputs.files import locked, write_atomically
 from hf_synlm.inputs.notes import kept_notes, note, note_at, printed_notes
@@ -24,10 +25,10 @@ from hf_synlm.training.checkpoints import card_of
 from hf_synlm.training.clm.arguments import Flags, parse_flags
 from hf_synlm.training.clm.data import Data, load_data
 from hf_synlm.training.clm.describing import provenance_of
-from hf_synlm.training.clm.folder import require_free
+from hf_synlm.training.clm.folder import is_resuming, require_free, set_aside_checkpoints
 from hf_synlm.training.clm.ignored import note_ignored
 from hf_synlm.training.clm.publishing import Publisher
-from hf_synlm.training.clm.resuming import checkpoint_to_resume
+from hf_synlm.training.clm.resuming import checkpoint_to_resume, wordorder_of_checkpoint
 from hf_synlm.training.clm.setup import Setup, set_up
 from hf_synlm.training.clm.trainer import ExactTrainer, examples
 
@@ -50,7 +51,8 @@ def train(words: list[str], program: str) -> None:
         if is_main and not training.resume_from_checkpoint:  # at once, and again under the lock
             require_free(flags, None)
         set_seed(training.seed)
-        data = load_data(arguments, training.do_eval)
+        with wordorder_meaning(wordorder_of_checkpoint(flags)):
+            data = load_data(arguments, training.do_eval)
         if training.do_train and "train" not in data.splits:
             raise InputError("--do_train needs training data: give --train_file")
         setup = set_up(arguments, data, training)
@@ -78,7 +80,8 @@ def _run(flags: Flags, data: Data, setup: Setup) -> None:
     }
     sets = {split: rows[: wanted[split][1]] for split, rows in whole.items()}
     if loops and not arguments.model_name_or_path:
-        _suit_the_corpus(flags, setup, sets["train"])
+        with kept_notes(passed_on=not training.resume_from_checkpoint):  # a checkpoint keeps its own
+            _suit_the_corpus(flags, setup, sets["train"])
     seen = digest_of(*(example["input_ids"].astype(np.int32) for example in sets["train"])) if loops else None
     results: dict[str, float] = {}
 
@@ -86,9 +89,11 @@ def _run(flags: Flags, data: Data, setup: Setup) -> None:
         return card_of(setup.model, replace(provenance_of(flags, data, setup, seen), results=results))
 
     checkpoint = checkpoint_to_resume(flags, setup, card) if loops else None
+    out = Path(training.output_dir)
     if training.should_save:
         require_free(flags, checkpoint)
-    out = Path(training.output_dir)
+        if training.do_train and not is_resuming(flags, checkpoint):
+            set_aside_checkpoints(out)
     card_name = _card_name(out) if training.do_train or pushes else "README.md"
     trainer = ExactTrainer(
         card, card_name, setup.model, training,

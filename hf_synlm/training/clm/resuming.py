@@ -9,10 +9,12 @@ from pathlib import Path
 import torch
 from safetensors import SafetensorError, safe_open
 
+from hf_synlm.grammar.loading import load_grammar
 from hf_synlm.inputs.errors import InputError
 from hf_synlm.inputs.files import read_text
 from hf_synlm.inputs.notes import note, note_at
 from hf_synlm.models.loading import load_tokenizer
+from hf_synlm.registration import DATASETS
 from hf_synlm.report.cards import settings_in
 from hf_synlm.training.clm.arguments import Flags
 from hf_synlm.training.clm.setup import Setup
@@ -98,8 +100,7 @@ def _require_same_model(folder: Path, setup: Setup) -> None:
 
 def _require_same_run(folder: Path, flags: Flags, card: Callable[[], str]) -> None:
     """By the checkpoint's card, since the new one must be true of all the training."""
-    cards = [path for path in (folder / "README.md", folder / "model_card.md") if path.is_file()]
-    if not (before := {name: value for path in cards for name, value in settings_in(read_text(path)).items()}):
+    if not (before := {name: value for path in _cards(folder) for name, value in settings_in(read_text(path)).items()}):
         note_at(folder, None, "it has no model card, so its data and seed cannot be compared with these")
         return
     for name in _BY_CORPUS:
@@ -114,3 +115,21 @@ def _require_same_run(folder: Path, flags: Flags, card: Callable[[], str]) -> No
 
 def _are_same(before: str, now: str) -> bool:
     return before.removesuffix(".0") == now.removesuffix(".0")
+
+
+def wordorder_of_checkpoint(flags: Flags) -> str:
+    """The grammar that `wordorder` named when the model that is opened or resumed was trained."""
+    opened, resumed = flags.arguments.model_name_or_path, flags.training.resume_from_checkpoint
+    folders = [Path(name) for name in (opened, resumed) if isinstance(name, str)]
+    if resumed and not Path(str(resumed)).is_dir():
+        folders += Path(flags.training.output_dir).glob("checkpoint-*")
+    for card in (path for folder in folders for path in _cards(folder) if flags.arguments.dataset_name in DATASETS):
+        text = read_text(card)
+        if "grammar `wordorder" in text and load_grammar("unmarked").digest in text:
+            note_at(card.parent, None, "it was trained when wordorder was the grammar unmarked, and keeps that")
+            return "unmarked"
+    return "wordorder"
+
+
+def _cards(folder: Path) -> list[Path]:
+    return [path for path in (folder / "README.md", folder / "model_card.md") if path.is_file()]
