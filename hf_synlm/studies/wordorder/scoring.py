@@ -148,8 +148,8 @@ def _orders_of(tables: list[Table]) -> Orders:
             note(text)
         return run.orders
     treebank = read_relations().orders
-    is_treebank = all(folded(order).upper() in treebank.values for order in tables[0].columns["order"])
-    return treebank if is_treebank else load_grammar().orders
+    fits = [folded(order).upper() in treebank.values for order in tables[0].columns["order"]]
+    return treebank if 2 * sum(fits) > len(fits) else load_grammar().orders
 
 
 def outdated(run: WordOrderRun) -> list[str]:
