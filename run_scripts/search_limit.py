@@ -74,11 +74,12 @@ def main() -> None:
     parser.add_argument("--limit", type=int, default=8)
     parser.add_argument("--beam-size", type=int, default=100)
     parser.add_argument("--word-beam-size", type=int, default=10)
+    parser.add_argument("--fast-track", type=int, default=1)
     parser.add_argument("--sums", action="store_true", help="compare gold, beam, guided and marginal")
     options = parser.parse_args()
     if options.sums:
         torch.set_num_threads(1)
-    beam = Beam(size=options.beam_size, word_size=options.word_beam_size)
+    beam = Beam(size=options.beam_size, word_size=options.word_beam_size, fast_track=options.fast_track)
     saved = [
         (folder, key[1:], path)
         for folder in map(RunFolder.existing, options.run)

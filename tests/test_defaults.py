@@ -69,13 +69,14 @@ def test_an_older_folder_grows_on_its_own_grammar_seed_and_search(tmp_path):
 
 def test_a_users_own_sentences_get_a_word_beam_of_100(checkpoints, synlm, write, monkeypatch):
     beams, parses_of = [], parsing.parses_of
-    monkeypatch.setattr(parsing, "parses_of", lambda *given: beams.append(given[3].word_size) or parses_of(*given))
+    monkeypatch.setattr(parsing, "parses_of", lambda *given: beams.append(given[3]) or parses_of(*given))
     model, text = checkpoints("srnng-lc"), write("text.txt", "da\n")
     hf_synlm.surprisal(["da"], model=model)
     hf_synlm.parse(["da"], model=model)
     for command in (["surprisal", text], ["parse", text], ["suite", write("s.json", suite_text())]):
         synlm(*command, "--model", model)
-    assert beams == [100] * 5
+    hf_synlm.parse(["da"], model=model, word_beam_size=10)
+    assert [(beam.word_size, beam.fast_track) for beam in beams] == [(100, 10)] * 5 + [(10, 1)]
 
 
 def test_five_prompts_are_dealt_over_the_test_sentences(checkpoints, tmp_path):

@@ -20,7 +20,10 @@ Dtype = Annotated[Literal["float32", "bfloat16", "float16"], option("Of the mode
 BatchSize = Annotated[int, typer.Option(min=1, help="About so many sentences at once.")]
 BeamSize = Annotated[int, option("Hypotheses that a syntactic model's search keeps at each step.")]
 WordBeamSize = Annotated[int, option("Those that it keeps at each subword.")]
-FastTrack = Annotated[int, option("Hypotheses that read the next subword whatever their rank.")]
+FastTrack = Annotated[
+    int | None,
+    option("Hypotheses that read the next subword whatever their rank.  [default: a tenth of the word beam]"),
+]
 MaxRun = Annotated[int | None, option("At most N top-down NT actions in a row; the paper's authors used 8.", "N")]
 StartToken = Annotated[bool, option("Without it, a pretrained model's first token costs 0, as in Hu et al. (2020).")]
 Tokenize = Annotated[bool, option("Split off punctuation and English clitics, as treebanks do.", None, "--tokenize")]
@@ -52,7 +55,7 @@ def surprisal(
     device: Device = "auto",
     beam_size: BeamSize = 100,
     word_beam_size: WordBeamSize = 100,
-    fast_track: FastTrack = 1,
+    fast_track: FastTrack = None,
     max_nt_run: MaxRun = None,
     table_format: Annotated[
         Literal["tsv", "csv"] | None, option("[default: tsv, or csv from a table to a .csv]", None, "--format")

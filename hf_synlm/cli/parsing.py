@@ -15,7 +15,7 @@ def parse(
     device: Device = "auto",
     beam_size: BeamSize = 100,
     word_beam_size: WordBeamSize = 100,
-    fast_track: FastTrack = 1,
+    fast_track: FastTrack = None,
     max_nt_run: MaxRun = None,
     out: options.OutFile = None,
 ) -> None:

@@ -31,7 +31,7 @@ def suite(
     device: models.Device = "auto",
     beam_size: models.BeamSize = 100,
     word_beam_size: models.WordBeamSize = 100,
-    fast_track: models.FastTrack = 1,
+    fast_track: models.FastTrack = None,
     max_nt_run: models.MaxRun = None,
     out: options.OutFile = None,
 ) -> None:

@@ -65,7 +65,9 @@ def forest_of(sentences: Sentences) -> tuple[Forest, bool]:
     return as_forest(*lines_or_trees(sentences))
 
 
-def beam_of(size: int, word_size: int, fast_track: int, max_nt_run: int | None) -> Beam:
+def beam_of(size: int, word_size: int, fast_track: int | None, max_nt_run: int | None) -> Beam:
+    """A wide word beam gains little unless its fast track grows with it."""
+    fast_track = max(1, word_size // 10) if fast_track is None else fast_track
     return validated(Beam, dict(locals()), "the beam")
 
 

@@ -30,7 +30,7 @@ def parse(
     device: str = "auto",
     beam_size: int = 100,
     word_beam_size: int = WIDE_WORD_BEAM,
-    fast_track: int = 1,
+    fast_track: int | None = None,
     max_nt_run: int | None = None,
 ) -> list[str]:
     """Each sentence's likeliest tree among those that the beam and the guides hold, in brackets.

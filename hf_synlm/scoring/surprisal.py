@@ -51,7 +51,7 @@ def surprisal(
     device: str = "auto",
     beam_size: int = 100,
     word_beam_size: int = WIDE_WORD_BEAM,
-    fast_track: int = 1,
+    fast_track: int | None = None,
     max_nt_run: int | None = None,
 ) -> "pd.DataFrame":
     """The table that `synlm surprisal` prints; each keyword is one of its flags.
@@ -77,7 +77,7 @@ def surprisal_rows(
     sentences: Any, model: Model | None, *, grammar: Any, column: Names, group: Names, position: str | None, by: Unit,
     context: bool, story: Names, prompt: str, tokenize: bool, lowercase: bool, drop_punctuation: bool,
     mark_unknown: bool, start_token: bool, word_ends: bool, tags: bool | None, guide: Any, batch_size: int, dtype: str,
-    device: str, beam_size: int, word_beam_size: int, fast_track: int, max_nt_run: int | None,
+    device: str, beam_size: int, word_beam_size: int, fast_track: int | None, max_nt_run: int | None,
 ) -> Rows:  # fmt: skip
     """The same without pandas, which takes longer to import than an n-gram takes to score."""
     if (model is None) == (grammar is None):
