@@ -36,7 +36,7 @@ def searched(folder, **settings):
 
 
 def test_a_studys_search_is_guided_and_the_papers_is_not(tmp_path):
-    usual, guided, plain = searched(tmp_path, **SMALL)
+    usual, guided, plain = searched(tmp_path, **SMALL | {"sentences": 300, "epochs": 2})
     assert usual.bits_per_word == guided.bits_per_word < plain.bits_per_word
     assert usual.bracket_f1 == plain.bracket_f1  # the gold tree is no parse of the model's
 

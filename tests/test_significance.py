@@ -163,7 +163,7 @@ def holm(p_values):
 
 def passing_rates(tables, planted, likeness):
     """How often the step-down and Holm pass some planted model of 12, and some other. `likeness` is a correlation."""
-    pull = 0.7 * stats.zscore(VOTES.tally(ORDERS).frequency) * (np.arange(12) < planted)[:, None, None]
+    pull = 0.4 * stats.zscore(VOTES.tally(ORDERS).frequency) * (np.arange(12) < planted)[:, None, None]
     passed = []
     for seed in range(tables):
         common, *others = simulated("interactions", seed, 13)
