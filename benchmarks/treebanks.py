@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -11,6 +12,8 @@ from pathlib import Path
 from common import parser_for, run_study, timed
 
 from hf_synlm.corpora.treebanks import open_treebank
+
+ROOT_FORM = re.compile(rb"^\d+\t[^\t\n]+(?=(?:\t[^\t\n]*){4}\t0\t)", re.MULTILINE)
 
 
 def table(folder, jobs):
@@ -23,7 +26,8 @@ def repeated(folder, times, scratch):
     files = sorted(folder.glob("*.conllu*"))
     text = b"".join(gzip.decompress(file.read_bytes()) if file.suffix == ".gz" else file.read_bytes() for file in files)
     with path.open("wb") as file:
-        file.writelines([text] * times)
+        # A corpus of copies is refused, so each sentence's root gets the number of its copy.
+        file.writelines(ROOT_FORM.sub(rb"\g<0>%d" % copy, text) if copy else text for copy in range(times))
     return path
 
 
