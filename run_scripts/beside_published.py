@@ -15,8 +15,8 @@ from matplotlib.figure import Figure
 
 import hf_synlm
 from hf_synlm.grammar.switches import PAPER_SWITCHES
-from hf_synlm.report.drawing import BLUE, GREY, panels
-from hf_synlm.report.figure_files import write_figure
+from hf_synlm.reporting.drawing import BLUE, GREY, panels
+from hf_synlm.reporting.figure_files import write_figure
 from hf_synlm.typology.perplexities import has_diverged
 from hf_synlm.typology.scores import METRICS
 

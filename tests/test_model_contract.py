@@ -3,6 +3,7 @@
 import inspect
 import json
 import math
+import pickle
 import re
 import runpy
 import sys
@@ -155,6 +156,13 @@ def test_a_transformer_of_format_1_may_be_padded_left_and_prompted():
     del model.config.synlm
     foreign = type(model)(model.config).eval()
     assert not torch.allclose(foreign(ids, mask).logits[0, 3:], foreign(ids[:1, 3:]).logits[0])
+
+
+def test_the_pipelines_postprocess_still_takes_keywords_and_pickles():
+    generator = pipeline("text-generation", model=str(FORMAT_1 / "transformer"))
+    outputs = generator.forward(generator.preprocess("a"), max_new_tokens=2)
+    assert generator.postprocess(model_outputs=outputs) == generator.postprocess(outputs)
+    assert pickle.loads(pickle.dumps(type(generator).postprocess)) is type(generator).postprocess
 
 
 def test_the_card_has_the_results_and_its_snippet_runs(folder, monkeypatch, capsys):

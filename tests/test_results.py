@@ -11,13 +11,13 @@ import pandas as pd
 import pytest
 from test_scores import NAMES, ORDERS, RANDOM_ROW, TALLY, plain_scores
 
-from hf_synlm import InputError, InputWarning
+from hf_synlm import InputError, InputWarning, score
 from hf_synlm.inputs.notes import kept_notes
 from hf_synlm.runs.store import RunFolder
 from hf_synlm.studies.wordorder.cautions import cautions
 from hf_synlm.studies.wordorder.page import wordorder_page
 from hf_synlm.studies.wordorder.results import WordOrderRun
-from hf_synlm.studies.wordorder.scoring import assess, score
+from hf_synlm.studies.wordorder.scoring import assess
 from hf_synlm.typology.sources import votes_for
 
 SAMPLE = json.loads((Path(__file__).parent / "samples/format3/runs/neural/run.json").read_text())

@@ -436,4 +436,4 @@ def test_only_its_own_folder_asks_whether_a_model_is_an_rnng():
     for question in ('name.startswith("rnng")', 'stem in ("rnng", "srnng")', '"rnng" in name', 'stem == "srnng"'):
         assert asks.search(question)
     askers = {path.relative_to(package).as_posix() for path in package.rglob("*.py") if asks.search(path.read_text())}
-    assert {path for path in askers if not path.startswith("models/rnng/")} == {"__init__.py", "registration.py"}
+    assert {path for path in askers if not path.startswith("models/rnng/")} == {"registration.py"}

@@ -10,7 +10,7 @@ from hf_synlm import InputError
 from hf_synlm.inputs.notes import kept_notes
 from hf_synlm.inputs.records import records
 from hf_synlm.inputs.tables import read_columns
-from hf_synlm.report.tables import csv_text
+from hf_synlm.reporting.tables import csv_text
 
 
 @pytest.fixture

@@ -1,17 +1,16 @@
-"""The `synlm` command. Commands import the package's heavy parts only when they run, so that --help is instant."""
+"""The `synlm` command. It only parses and prints: each command is a function in `api/`, or a study."""
 
 import os
 import sys
-from collections.abc import Callable
-from functools import wraps
-from importlib import import_module
-from typing import Any
 
 import typer
 
+import hf_synlm
+from hf_synlm.cli.impossible import impossible
+from hf_synlm.cli.shell import shell_command
+from hf_synlm.cli.studies import memory, wordorder
 from hf_synlm.inputs.errors import InputError
 from hf_synlm.inputs.notes import printed_notes
-from hf_synlm.inputs.overwriting import writing_to
 
 app = typer.Typer(
     help="What language models find easy to learn, on artificial languages whose true grammar is known.",
@@ -21,34 +20,39 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-_OUTPUTS = ("out", "plot", "regions", "save")
+_TABLE = ("table", "csv", "markdown", "latex")
+_COMMANDS = {
+    "wordorder": shell_command(wordorder),
+    "memory": shell_command(memory),
+    "impossible": shell_command(impossible),
+    "report": shell_command(hf_synlm.report),
+    "score": shell_command(hf_synlm.score, _TABLE, to_file=True),
+    "compare": shell_command(hf_synlm.compare, _TABLE, to_file=True),
+    "explain": shell_command(hf_synlm.explain, _TABLE, to_file=True),
+    "sample": shell_command(hf_synlm.sample, to_file=True),
+    "export": shell_command(hf_synlm.export),
+    "grammar": shell_command(hf_synlm.describe_grammar, ("text", "json"), to_file=True),
+    "surprisal": shell_command(hf_synlm.surprisal, ("tsv", "csv"), to_file=True),
+    "suite": shell_command(hf_synlm.suite, _TABLE, to_file=True),
+    "parse": shell_command(hf_synlm.parse, to_file=True),
+    "check": shell_command(hf_synlm.check),
+}
+for name, function in _COMMANDS.items():
+    app.command(name)(function)
 
 
-def _sparing_its_inputs(command: Callable[..., None]) -> Callable[..., None]:
-    @wraps(command)
-    def run(**arguments: Any) -> None:
-        with writing_to({f"--{name}": arguments[name] for name in _OUTPUTS if arguments.get(name)}):
-            command(**arguments)
+# The Trainer's own parser reads the flags.
+@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True, "help_option_names": []})
+def train(context: typer.Context) -> None:
+    """Train and evaluate one model, with the flags of run_clm.py."""
+    if {"-h", "--help"} & set(context.args):
+        from hf_synlm.training.clm.flags import short_help
 
-    return run
+        print(short_help("synlm train"))
+    else:
+        from hf_synlm.training.clm import main
 
-
-for name in (
-    "studies",
-    "impossible",
-    "scores",
-    "explain",
-    "corpora",
-    "grammars",
-    "training",
-    "models",
-    "suites",
-    "parsing",
-    "check",
-):
-    module = import_module(f"{__package__}.{name}")
-    for command in module.COMMANDS:
-        app.command(context_settings=getattr(module, "SETTINGS", None))(_sparing_its_inputs(command))
+        main.train(context.args, "synlm train")
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -15,7 +15,7 @@ from hf_synlm.corpora.rows import DatasetRows
 from hf_synlm.corpora.sources import SPLITS, Split
 from hf_synlm.inputs.errors import InputError
 from hf_synlm.registration import DATASETS
-from hf_synlm.report.cards import citations
+from hf_synlm.reporting.cards import citations
 
 _ROWS_AT_ONCE = 4_000
 # The library would only put these two in the cache's name, so the rows must use them or refuse them.

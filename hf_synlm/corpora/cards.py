@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from hf_synlm.corpora.rows import DatasetRows
-from hf_synlm.report.cards import dataset_card
+from hf_synlm.reporting.cards import dataset_card
 
 # Only a plain statement of one of these becomes the Hub's identifier. The card quotes any other.
 _HUB_LICENCES = {

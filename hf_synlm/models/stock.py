@@ -5,6 +5,7 @@
 
 import inspect
 from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 import wrapt
@@ -15,7 +16,16 @@ def patch_models(modeling_utils: Any) -> None:
 
 
 def patch_pipeline(text_generation: Any) -> None:
-    wrapt.wrap_function_wrapper(text_generation, "TextGenerationPipeline.postprocess", _postprocess)
+    pipeline_class = text_generation.TextGenerationPipeline
+    original = pipeline_class.postprocess
+
+    @wraps(original)  # a plain function, which pickles by name as the original does
+    def postprocess(self: Any, model_outputs: Any, *arguments: Any, **keywords: Any) -> Any:
+        records = original(self, model_outputs, *arguments, **keywords)
+        return_type = arguments[0] if arguments else keywords.get("return_type")
+        return _spaced(records, model_outputs["prompt_text"], self.tokenizer, return_type)
+
+    pipeline_class.postprocess = postprocess
 
 
 def _post_init(wrapped: Callable[..., Any], model: Any, arguments: Any, keywords: Any) -> Any:
@@ -44,13 +54,12 @@ def _past_padding(model: Any, arguments: tuple[Any, ...], keywords: dict[str, An
     return (), given
 
 
-def _postprocess(wrapped: Callable[..., Any], pipeline: Any, arguments: Any, keywords: Any) -> Any:
+def _spaced(records: Any, prompt: Any, tokenizer: Any, return_type: Any) -> Any:
     """Our tokens carry the space after a word, which the pipeline loses as it decodes the new ones alone."""
     from hf_synlm.corpora.encoding import is_own_tokenizer
 
-    records, prompt = wrapped(*arguments, **keywords), arguments[0]["prompt_text"]
-    if isinstance(prompt, str) and prompt[-1:].strip() and is_own_tokenizer(pipeline.tokenizer):
-        cut = 0 if getattr(keywords.get("return_type"), "name", "") == "NEW_TEXT" else len(prompt)
+    if isinstance(prompt, str) and prompt[-1:].strip() and is_own_tokenizer(tokenizer):
+        cut = 0 if getattr(return_type, "name", "") == "NEW_TEXT" else len(prompt)
         for record in records:
             if (text := record.get("generated_text", ""))[cut:]:
                 record["generated_text"] = f"{text[:cut]} {text[cut:]}"

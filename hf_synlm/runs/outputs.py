@@ -15,7 +15,7 @@ from hf_synlm.runs.store import RunFolder
 from hf_synlm.runs.study import Results, Study
 
 if TYPE_CHECKING:
-    from hf_synlm.report.page import Page
+    from hf_synlm.reporting.page import Page
 
 _MANIFEST = ".written.json"
 Digests = dict[str, list[str]]
@@ -37,7 +37,7 @@ def publish(out: Path, results: Results, notes: list[str], for_paper: bool, know
 
     `known` are our files, where the folder has no list of them. Returns the main table as text.
     """
-    from hf_synlm.report.tables import csv_text
+    from hf_synlm.reporting.tables import csv_text
 
     page, written = results.page(), _Written(out, known or {})
     files = {f"{name}.csv": csv_text(frame).encode() for name, frame in results.frames().items()}
@@ -51,7 +51,7 @@ def publish(out: Path, results: Results, notes: list[str], for_paper: bool, know
 
 
 def _paper_files(page: "Page") -> dict[str, bytes]:
-    from hf_synlm.report.drawing import saved, styled
+    from hf_synlm.reporting.drawing import saved, styled
 
     with styled():
         files = {

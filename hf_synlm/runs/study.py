@@ -16,7 +16,7 @@ from hf_synlm.runs.store import Key, RunFolder
 if TYPE_CHECKING:
     import pandas as pd
 
-    from hf_synlm.report.page import Page
+    from hf_synlm.reporting.page import Page
 
 # One process a core; one a GPU, or else a core; one a GPU, or else one for the whole machine.
 Placement = Literal["cores", "accelerators", "whole"]

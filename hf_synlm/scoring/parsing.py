@@ -11,38 +11,13 @@ from hf_synlm.inputs.notes import note
 from hf_synlm.kernels.devices import whole_float32
 from hf_synlm.models.registry import architecture_of
 from hf_synlm.scoring.guides import Guide, guide_derivations
-from hf_synlm.scoring.opening import Model, Sentences, beam_of, forest_of, name_of, open_model
 from hf_synlm.scoring.syntactic import chain_of
-from hf_synlm.search.beam import WIDE_WORD_BEAM, Beam
+from hf_synlm.search.beam import Beam
 from hf_synlm.search.guided import search
 from hf_synlm.search.rules import Rules, bracketed_derivation
 from hf_synlm.search.sums import falls
 from hf_synlm.search.wordsync import Parse
 from hf_synlm.trees.forest import Forest
-from hf_synlm.trees.transitions import SYSTEMS
-
-
-def parse(
-    sentences: Sentences,
-    model: Model,
-    *,
-    guide: Guide | None = None,
-    device: str = "auto",
-    beam_size: int = 100,
-    word_beam_size: int = WIDE_WORD_BEAM,
-    fast_track: int | None = None,
-    max_nt_run: int | None = None,
-) -> list[str]:
-    """Each sentence's likeliest tree among those that the beam and the guides hold, in brackets.
-
-    `sentences` is a file, or strings or lists of words. `model` reads parser actions. `guide` is a grammar or trees.
-    """
-    forest, _ = forest_of(sentences)
-    beam = beam_of(beam_size, word_beam_size, fast_track, max_nt_run)
-    loaded, _, encoding = open_model(model, device, words=forest.words)
-    if encoding is None or encoding.strategy not in SYSTEMS:
-        raise InputError(f"{name_of(model)} is not an RNNG or another model of parser actions, so it cannot parse")
-    return best_trees(loaded, encoding, forest, beam, guide)
 
 
 @whole_float32()

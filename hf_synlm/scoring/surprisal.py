@@ -1,9 +1,11 @@
 """Word-by-word surprisal in bits, of sentences, trees or a table of stimuli, under a model or a grammar."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+import csv
+import io
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from itertools import chain
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
 
@@ -11,12 +13,11 @@ from hf_synlm.arrays import Floats
 from hf_synlm.inputs import limits
 from hf_synlm.inputs.errors import InputError, error_at
 from hf_synlm.inputs.notes import note
-from hf_synlm.scoring.opening import Model, Sentences, beam_of, grammar_scorer, lines_or_trees, model_scorer, path_of
+from hf_synlm.scoring.opening import lines_or_trees, path_of
 from hf_synlm.scoring.scorers.base import Method, Scorer
 from hf_synlm.scoring.stimuli.results import Rows, Scored, Unit, scored_rows
 from hf_synlm.scoring.stimuli.tables import Names, Region, Stimuli
 from hf_synlm.scoring.stimuli.typed import Preparation, note_unknown, prepared
-from hf_synlm.search.beam import WIDE_WORD_BEAM
 from hf_synlm.trees.forest import Forest
 from hf_synlm.trees.treebank import trees_if_any
 
@@ -26,83 +27,77 @@ if TYPE_CHECKING:
 _EXPLAINED = 10
 
 
-def surprisal(
-    sentences: "Sentences | pd.DataFrame",
-    model: Model | None = None,
-    *,
-    grammar: Any = None,
-    column: Names = None,
-    group: Names = None,
-    position: str | None = None,
-    by: Unit = "word",
-    context: bool = False,
-    story: Names = None,
-    prompt: str = "",
-    tokenize: bool = False,
-    lowercase: bool = False,
-    drop_punctuation: bool = False,
-    mark_unknown: bool = False,
-    start_token: bool = True,
-    word_ends: bool = True,
-    tags: bool | None = None,
-    guide: Any = None,
-    batch_size: int = 32,
-    dtype: Literal["float32", "bfloat16", "float16"] = "float32",
-    device: str = "auto",
-    beam_size: int = 100,
-    word_beam_size: int = WIDE_WORD_BEAM,
-    fast_track: int | None = None,
-    max_nt_run: int | None = None,
-) -> "pd.DataFrame":
-    """The table that `synlm surprisal` prints; each keyword is one of its flags.
+@dataclass(frozen=True)
+class Layout:
+    """How the input's rows make sentences and stories, and what a row of the output sums."""
 
-    `sentences` is a file, a list of sentences or bracketed trees, or a data frame whose `column` holds them.
-    `model` is a folder, an ARPA file, a name on the Hub, or a model and its tokenizer as a pair.
-    """
-    arguments = dict(locals())
+    column: Names
+    group: Names
+    position: str | None
+    story: Names
+    context: bool
+    by: Unit
+    tags: bool | None
+
+    def __post_init__(self) -> None:
+        if self.by not in get_args(Unit):
+            raise InputError("--by is word, region or sentence")
+        if self.column is None and (self.group or self.story or self.by == "region"):
+            raise InputError("--group, --story and --by region are for a table: name its text with --column")
+        if self.position and not self.group:
+            raise InputError("--position orders the rows of a sentence, so it needs --group")
+
+
+def as_frame(table: Rows, sentences: Any) -> "pd.DataFrame":
+    """The columns that were kept from a data frame of `sentences` keep their types."""
     import pandas as pd
 
-    header, rows, kept = surprisal_rows(**arguments)
+    header, rows, kept = table
     columns = [pd.Series(cells, dtype=object) for cells in zip(*rows, strict=True)]
     types = _flat(sentences).dtypes.iloc[list(kept)] if isinstance(sentences, pd.DataFrame) else ["str"] * len(kept)
-    for place, own in enumerate(columns):
+    for place, column in enumerate(columns):
         if place >= len(kept):
-            columns[place] = pd.Series(own.tolist())
-        elif own.notna().all() or pd.api.types.pandas_dtype(list(types)[place]).kind not in "iubU":
-            columns[place] = own.astype(list(types)[place])
+            columns[place] = pd.Series(column.tolist())
+        elif column.notna().all() or pd.api.types.pandas_dtype(list(types)[place]).kind not in "iubU":
+            columns[place] = column.astype(list(types)[place])
     return pd.concat(columns, axis=1).set_axis(header, axis=1)
 
 
+def as_text(table: Rows, style: str) -> str:
+    """As csv or tsv. Not by `csv_text`, whose apostrophes would change the user's own cells."""
+    written = io.StringIO()
+    writer = csv.writer(written, delimiter="," if style == "csv" else "\t", lineterminator="\n")
+    writer.writerows([table.header, *table.rows])
+    return written.getvalue()
+
+
 def surprisal_rows(
-    sentences: Any, model: Model | None, *, grammar: Any, column: Names, group: Names, position: str | None, by: Unit,
-    context: bool, story: Names, prompt: str, tokenize: bool, lowercase: bool, drop_punctuation: bool,
-    mark_unknown: bool, start_token: bool, word_ends: bool, tags: bool | None, guide: Any, batch_size: int, dtype: str,
-    device: str, beam_size: int, word_beam_size: int, fast_track: int | None, max_nt_run: int | None,
-) -> Rows:  # fmt: skip
-    """The same without pandas, which takes longer to import than an n-gram takes to score."""
-    if (model is None) == (grammar is None):
-        raise InputError("give either --model or --grammar")
-    if by not in get_args(Unit) or batch_size < 1:
-        raise InputError("--by is word, region or sentence, and --batch-size is at least 1")
-    if column is None and (group or story or by == "region"):
-        raise InputError("--group, --story and --by region are for a table: name its text with --column")
-    if position and not group:
-        raise InputError("--position orders the rows of a sentence, so it needs --group")
-    how = Preparation(tokenize, lowercase, drop_punctuation)
-    stimuli, cells, trees = _read(sentences, column, group, position, story)
-    stories = stimuli.grouped([own[0].row for own in cells], stimuli.columns(story)) if context or story else None
-    beam = beam_of(beam_size, word_beam_size, fast_track, max_nt_run)
-    scorer = grammar_scorer(grammar) if model is None else model_scorer(model, device, dtype)
+    sentences: Any,
+    open_scorer: Callable[[], Scorer],
+    layout: Layout,
+    how: Preparation,
+    method: Method,
+    *,
+    prompt: str,
+    mark_unknown: bool,
+) -> Rows:
+    """Without pandas, which takes longer to import than an n-gram takes to score. The model opens last."""
+    column, by, guide = layout.column, layout.by, method.guide
+    stimuli, cells, trees = _read(sentences, column, layout.group, layout.position, layout.story)
+    stories = None
+    if layout.context or layout.story:
+        stories = stimuli.grouped([regions[0].row for regions in cells], stimuli.columns(layout.story))
+    scorer = open_scorer()
     if guide is not None and not scorer.can_search:
         raise InputError(f"--guide is for a model that searches over trees, and {scorer.name} does not")
-    if not (start_token or scorer.is_pretrained):
+    if not (method.start_token or scorer.is_pretrained):
         raise InputError(f"--no-start-token is for pretrained models; {scorer.name} always starts a sentence")
     [given] = prepared(scorer, [scorer.split(prompt)], how).tokens
     note_unknown(scorer, sorted(scorer.unknown(given)), len(given), how, ", in the prompt")
-    method = Method(given, start_token, word_ends, True, batch_size, beam, guide)
+    method = replace(method, prompt=given)
 
     is_marked = mark_unknown or column is not None or how != Preparation() or by != "word"
-    scores = _scores(scorer, stimuli, cells, trees, stories, tags, how, method)
+    scores = _scores(scorer, stimuli, cells, trees, stories, layout.tags, how, method)
     unknown = [word for own in scores for word, is_unknown in zip(own.words, own.unknown, strict=True) if is_unknown]
     total = sum(len(own.words) for own in scores)
     note_unknown(scorer, unknown, total, how, "" if is_marked else "; --mark-unknown shows where")

@@ -6,9 +6,6 @@ from pydantic import Field
 
 from hf_synlm.inputs.documents import Schema
 
-# On a user's own sentences no guide helps the search, and the paper's word beam of 10 loses left-branching trees.
-WIDE_WORD_BEAM = 100
-
 
 class Beam(Schema):
     """`max_nt_run` caps the NT actions in a row of a top-down model; the paper's authors used 8.

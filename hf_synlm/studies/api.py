@@ -43,14 +43,14 @@ def plot(folder: str | Path, name: str) -> "Figure":
     return sections[name].figure(name)
 
 
-def write_report(folder: str | Path) -> str:
-    """Renew a folder's tables and report, with the files for a paper. Returns the main table as text."""
+def write_report(folder: str | Path) -> tuple[Results, str]:
+    """Renew a folder's tables and report, with the files for a paper. Also returns the main table as text."""
     opened = RunFolder.existing(Path(folder))
     with opened.locked():
-        return write_outputs(study_named(opened.description["study"]), opened, for_paper=True)[1]
+        return write_outputs(study_named(opened.description["study"]), opened, for_paper=True)
 
 
-def write_pooled_report(folders: Sequence[str | Path], out: Path) -> str:
+def write_pooled_report(folders: Sequence[str | Path], out: Path) -> tuple[Results, str]:
     """The same for several runs of the word-order study, each fold of each as one replicate."""
     from hf_synlm.studies.wordorder.study import WordOrderStudy
 
@@ -58,7 +58,8 @@ def write_pooled_report(folders: Sequence[str | Path], out: Path) -> str:
         raise error_at(out, None, "this is a run folder, whose report is its own; choose another --out")
     opened = [RunFolder.existing(Path(folder)) for folder in folders]
     results = WordOrderStudy.results(*opened)
-    return publish(out, results, [text for own in opened for text in notes_of(WordOrderStudy, own)], for_paper=True)
+    notes = [text for folder in opened for text in notes_of(WordOrderStudy, folder)]
+    return results, publish(out, results, notes, for_paper=True)
 
 
 def _results(folder: str | Path) -> Results:

@@ -9,7 +9,7 @@ from tokenizers import models
 from hf_synlm.corpora.encoding import Encoding
 from hf_synlm.inputs.files import write_atomically
 from hf_synlm.models.registry import architecture_of
-from hf_synlm.report.cards import model_card
+from hf_synlm.reporting.cards import model_card
 
 PER_WORD = "word, with the cost of the sentences' ends included"
 

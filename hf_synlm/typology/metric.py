@@ -11,7 +11,7 @@ import pandas as pd
 from hf_synlm.grammar.loading import load_grammar
 from hf_synlm.inputs.errors import InputError, some
 from hf_synlm.inputs.notes import note
-from hf_synlm.report.cards import citations
+from hf_synlm.reporting.cards import citations
 from hf_synlm.typology.assessment import Assessment
 from hf_synlm.typology.perplexities import UNNAMED_MODEL
 from hf_synlm.typology.sources import votes_for

@@ -3,8 +3,8 @@
 import pandas as pd
 
 from hf_synlm import load_grammar
-from hf_synlm.report.page import Page, Section
-from hf_synlm.report.tables import TextTable
+from hf_synlm.reporting.page import Page, Section
+from hf_synlm.reporting.tables import TextTable
 from hf_synlm.runs.settings import CommaList, StudySettings
 from hf_synlm.runs.study import Job, Outcome, Results, Study
 from hf_synlm.studies.registry import register_study

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hf_synlm.arrays import Floats, Ints
+from hf_synlm.inputs.errors import InputError
 from hf_synlm.inputs.notes import note
 from hf_synlm.search.beam import Beam
 from hf_synlm.trees.forest import Forest
@@ -27,6 +28,10 @@ class Method:
     batch_size: int = 32
     beam: Beam = field(default_factory=Beam)
     guide: Any = None
+
+    def __post_init__(self) -> None:
+        if self.batch_size < 1:
+            raise InputError("--batch-size is at least 1")
 
 
 class TokenBits(NamedTuple):

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from hf_synlm.report.drawing import BLUE, GREEN, GREY, ORANGE, PURPLE, VERMILION, panels, shortened
+from hf_synlm.reporting.drawing import BLUE, GREEN, GREY, ORANGE, PURPLE, VERMILION, panels, shortened
 from hf_synlm.scoring.suites.outcomes import Outcome, RegionScore
 
 _COLOURS, _MARKERS = (BLUE, ORANGE, GREEN, VERMILION, PURPLE, GREY), "osD^vPX"

@@ -9,7 +9,7 @@ import pandas as pd
 
 from hf_synlm.arrays import Floats, Ints
 from hf_synlm.inputs.notes import note
-from hf_synlm.report.tables import TextTable
+from hf_synlm.reporting.tables import TextTable
 from hf_synlm.scoring.scorers.base import Method, Scorer
 from hf_synlm.scoring.stimuli.typed import Preparation
 from hf_synlm.scoring.suites.outcomes import Outcome, outcomes_of

@@ -6,7 +6,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from hf_synlm.report.drawing import BLUE, GREEN, GREY, ORANGE, PURPLE, VERMILION, panels, shortened
+from hf_synlm.reporting.drawing import BLUE, GREEN, GREY, ORANGE, PURPLE, VERMILION, panels, shortened
 
 _KINDS = ((VERMILION, "s"), (BLUE, "x"), (GREEN, "^"), (ORANGE, "+"), (PURPLE, "v"))
 _DASHES = ("-", "--", ":", "-.")

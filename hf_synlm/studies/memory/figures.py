@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter
 
-from hf_synlm.report.drawing import BLUE, GREY, ORANGE, panels
+from hf_synlm.reporting.drawing import BLUE, GREY, ORANGE, panels
 from hf_synlm.studies.memory.settings import TEXT_ONLY
 from hf_synlm.studies.memory.tables import intervals, kl_measure
 from hf_synlm.trees.memory import is_memory_token

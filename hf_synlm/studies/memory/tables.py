@@ -4,7 +4,7 @@ import math
 
 import pandas as pd
 
-from hf_synlm.report.tables import TextTable
+from hf_synlm.reporting.tables import TextTable
 
 
 def kl_tables(kl: pd.DataFrame) -> dict[str, TextTable]:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from hf_synlm.inputs.errors import InputError, error_at
 from hf_synlm.inputs.notes import note
-from hf_synlm.report.tables import TextTable
+from hf_synlm.reporting.tables import TextTable
 from hf_synlm.runs.store import RunFolder
 from hf_synlm.studies.wordorder.words import END_WORD, KeptWords
 from hf_synlm.typology.scores import Targets
@@ -44,24 +44,6 @@ class Explanation(NamedTuple):
 
 def _heading(column: str) -> str:
     return column.partition("_")[0] if column.startswith(("oracle", "excess")) else column.replace("_", " ")
-
-
-def explain(
-    folder: str | Path,
-    first: str | None = None,
-    second: str | None = None,
-    *,
-    model: str | None = None,
-    by: Grouping = "category",
-    switch: str | None = None,
-    score: str | None = None,
-) -> pd.DataFrame:
-    """Split a difference in bits per word over groups of words, for a run with `--words`.
-
-    The difference is the second order's less the first's, or else a `switch`'s second value's less its first's. With
-    `score`, that correlation with typology is split instead.
-    """
-    return explanation(folder, first, second, model, by, switch, score).frame
 
 
 def explanation(

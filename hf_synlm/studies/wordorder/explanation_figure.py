@@ -8,8 +8,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from hf_synlm.inputs.errors import InputError
-from hf_synlm.report.drawing import BLUE, GREY, ORANGE, Margins, fixed_panels, shortened, text_inches
-from hf_synlm.report.page import Section
+from hf_synlm.reporting.drawing import BLUE, GREY, ORANGE, Margins, fixed_panels, shortened, text_inches
+from hf_synlm.reporting.page import Section
 from hf_synlm.studies.wordorder.explanation import Explanation, between_orders
 from hf_synlm.studies.wordorder.results import WordOrderRun
 from hf_synlm.studies.wordorder.words import KeptWords

@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from hf_synlm.arrays import Floats
-from hf_synlm.report.drawing import (
+from hf_synlm.reporting.drawing import (
     BLUE,
     GREEN,
     GREY,
@@ -24,7 +24,7 @@ from hf_synlm.report.drawing import (
     shortened,
     text_inches,
 )  # fmt: skip
-from hf_synlm.report.tables import model_grid
+from hf_synlm.reporting.tables import model_grid
 from hf_synlm.typology.assessment import Assessment
 from hf_synlm.typology.scores import standardised
 from hf_synlm.typology.significance import SIGNIFICANT

@@ -9,8 +9,8 @@ from urllib.parse import quote
 import pandas as pd
 
 from hf_synlm.grammar.switches import PAPER_SWITCHES
-from hf_synlm.report.page import Page, Section
-from hf_synlm.report.tables import TextTable, model_grid, number
+from hf_synlm.reporting.page import Page, Section
+from hf_synlm.reporting.tables import TextTable, model_grid, number
 from hf_synlm.studies.wordorder.cautions import cautions
 from hf_synlm.studies.wordorder.findings import findings
 from hf_synlm.studies.wordorder.journal import MARGINAL

@@ -48,31 +48,6 @@ class Scoring:
                 note(text)
 
 
-def score(
-    source: Source | Sequence[Source],
-    *,
-    grammar: str | Path | None = None,
-    frequencies: str | Path | None = None,
-    weighting: Weighting | None = None,
-    link: str | float = 1,
-    keep_diverged: bool | None = None,
-    exclude_diverged: bool | None = None,
-) -> pd.DataFrame:
-    """How well the orders that models find easy match the common ones, with the columns of scores.csv.
-
-    `source` is a data frame or a table with the columns order and perplexity (and model, fold and comp, if needed),
-    or a run folder, whose own settings hold where none is given. A list of them is pooled, each fold of each as one
-    replicate. `link` is `log`, or the power of perplexity to score. Diverged runs are left out unless
-    `keep_diverged` is on, or its opposite `exclude_diverged` off. Notes on the input are `InputWarning`s.
-    """
-    if keep_diverged is None and exclude_diverged is not None:
-        keep_diverged = not exclude_diverged
-    scoring = assess(source, grammar, frequencies, weighting, keep_diverged)
-    frame = scoring.assessment.scores(str(link))
-    scoring.tell()
-    return frame
-
-
 def assess(
     source: Source | Sequence[Source],
     grammar: str | Path | None,

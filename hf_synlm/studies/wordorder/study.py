@@ -17,7 +17,7 @@ from hf_synlm.studies.rows.study import Language, RowStudy
 from hf_synlm.studies.wordorder.settings import WordOrderSettings
 
 if TYPE_CHECKING:
-    from hf_synlm.report.page import Page
+    from hf_synlm.reporting.page import Page
 
 _OF_TREEBANKS = ("relations", "keep_splits", "licence")
 _OF_SCORING = ("frequencies", "weighting", "keep_diverged")

@@ -20,7 +20,7 @@ from hf_synlm.inputs.files import locked, write_atomically
 from hf_synlm.inputs.notes import kept_notes, note, note_at, printed_notes
 from hf_synlm.models.architecture import Neural
 from hf_synlm.models.recipe import suitable_batch, suitable_warm_up
-from hf_synlm.report.cards import MODEL_TAG
+from hf_synlm.reporting.cards import MODEL_TAG
 from hf_synlm.training.checkpoints import card_of
 from hf_synlm.training.clm.arguments import Flags, parse_flags
 from hf_synlm.training.clm.data import Data, load_data
@@ -43,7 +43,8 @@ def main(words: list[str] | None = None) -> None:
         sys.exit(2)
 
 
-def train(words: list[str], program: str) -> None:
+def train(words: list[str], program: str) -> dict[str, float]:
+    """Returns what it measured in training and evaluation."""
     with kept_notes(passed_on=os.environ.get("RANK", "0") == "0"):
         flags = parse_flags(words, program)
         arguments, training = flags.arguments, flags.training
@@ -63,10 +64,10 @@ def train(words: list[str], program: str) -> None:
             note("without --do_train, this evaluates a model that has learnt nothing")
         note_ignored(flags, data, setup)
         with locked(Path(training.output_dir)) if is_main else nullcontext():
-            _run(flags, data, setup)
+            return _run(flags, data, setup)
 
 
-def _run(flags: Flags, data: Data, setup: Setup) -> None:
+def _run(flags: Flags, data: Data, setup: Setup) -> dict[str, float]:
     arguments, training, pushes = flags.arguments, flags.training, flags.training.push_to_hub
     loops = training.do_train and not setup.is_fitted
     wanted = {
@@ -83,7 +84,8 @@ def _run(flags: Flags, data: Data, setup: Setup) -> None:
         with kept_notes(passed_on=not training.resume_from_checkpoint):  # a checkpoint keeps its own
             _suit_the_corpus(flags, setup, sets["train"])
     seen = digest_of(*(example["input_ids"].astype(np.int32) for example in sets["train"])) if loops else None
-    results: dict[str, float] = {}
+    results: dict[str, float] = {}  # for the card
+    measured: dict[str, float] = {}
 
     def card() -> str:
         return card_of(setup.model, replace(provenance_of(flags, data, setup, seen), results=results))
@@ -106,7 +108,8 @@ def _run(flags: Flags, data: Data, setup: Setup) -> None:
         metrics = trainer.train(checkpoint).metrics if loops else {}
         trainer.save_model()
         trainer.save_state()
-        _report(trainer, "train", metrics | {"train_samples": len(sets["train"])})
+        measured = metrics | {"train_samples": len(sets["train"])}
+        _report(trainer, "train", measured)
     if training.do_eval:
         metrics = trainer.evaluate()
         results["perplexity"] = metrics["eval_perplexity"]
@@ -115,11 +118,14 @@ def _run(flags: Flags, data: Data, setup: Setup) -> None:
             plain = data.with_memories("validation", mem)[0] if mem else data.trees["validation"]
             bits = metrics["eval_loss"] * metrics["eval_tokens"] / math.log(2)
             results["bits_per_word"] = bits / len(plain.sentences.tokens)
-        _report(trainer, "eval", metrics | results | {"eval_samples": len(sets["validation"])})
+        evaluated = metrics | results | {"eval_samples": len(sets["validation"])}
+        _report(trainer, "eval", evaluated)
+        measured = measured | evaluated
         if training.do_train or pushes:
             trainer.save_model()  # the card now has results
     if publisher:
         publisher.upload("End of training")
+    return measured
 
 
 def _suit_the_corpus(flags: Flags, setup: Setup, examples: list[dict[str, Ints]]) -> None:

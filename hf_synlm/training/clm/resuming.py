@@ -15,7 +15,7 @@ from hf_synlm.inputs.files import read_text
 from hf_synlm.inputs.notes import note, note_at
 from hf_synlm.models.loading import load_tokenizer
 from hf_synlm.registration import DATASETS
-from hf_synlm.report.cards import settings_in
+from hf_synlm.reporting.cards import settings_in
 from hf_synlm.training.clm.arguments import Flags
 from hf_synlm.training.clm.setup import Setup
 

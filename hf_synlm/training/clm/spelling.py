@@ -17,12 +17,17 @@ _NOTHING = ("", "null", "Null", "NULL", "~", None)
 def flags_in(path: str) -> list[str]:
     """Values stay as they were typed, so that the order 010 is not the number 8."""
     settings = _read_json(path) if Path(path).suffix.lower() == ".json" else read_yaml(path, as_text=True)
+    return flags_of(_once_each([(field_name(key).lstrip("_"), value) for key, value in settings.items()], path))
+
+
+def flags_of(settings: dict[str, Any]) -> list[str]:
+    """As they would be typed on a command line."""
     words = []
-    for name, value in _once_each(
-        [(field_name(key).lstrip("_"), value) for key, value in settings.items()], path
-    ).items():
+    for name, value in settings.items():
         if name in _LISTS_OF_ASSIGNMENTS and isinstance(value, dict):
-            value = [f"{key}={own if isinstance(own, str) else json.dumps(own)}" for key, own in value.items()]
+            value = [
+                f"{key}={item if isinstance(item, str | Path) else json.dumps(item)}" for key, item in value.items()
+            ]
         if name in _LISTS_OF_ASSIGNMENTS and isinstance(value, list):
             value = ",".join(map(str, value))
         if isinstance(value, list):

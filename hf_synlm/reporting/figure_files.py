@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from hf_synlm.inputs.errors import error_at
 from hf_synlm.inputs.files import write_atomically
-from hf_synlm.report.drawing import saved, styled
+from hf_synlm.reporting.drawing import saved, styled
 
 
 def write_figure(draw: Callable[[], Figure], path: Path) -> None:

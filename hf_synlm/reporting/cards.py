@@ -21,7 +21,7 @@ def markdown_code(value: object) -> str:
 
 
 def _render(template: str, metadata: Mapping[str, Any], **values: Any) -> str:
-    loader = jinja2.PackageLoader("hf_synlm.report")
+    loader = jinja2.PackageLoader("hf_synlm.reporting")
     environment = jinja2.Environment(loader=loader, trim_blocks=True, undefined=jinja2.StrictUndefined)
     environment.filters["code"] = markdown_code
     body = environment.get_template(template).render(**values)

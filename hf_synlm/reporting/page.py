@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import jinja2
 
-from hf_synlm.report.tables import TextTable
+from hf_synlm.reporting.tables import TextTable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -27,7 +27,7 @@ class Section:
     files_only: Collection[str] = ()
 
     def figure(self, name: str) -> "Figure":
-        from hf_synlm.report.drawing import styled
+        from hf_synlm.reporting.drawing import styled
 
         figure = self.figures[name]
         if callable(figure):
@@ -51,9 +51,9 @@ class Page:
     findings: list[str] = field(default_factory=list)
 
     def html(self) -> str:
-        from hf_synlm.report.drawing import data_address, styled
+        from hf_synlm.reporting.drawing import data_address, styled
 
-        loader = jinja2.PackageLoader("hf_synlm.report")
+        loader = jinja2.PackageLoader("hf_synlm.reporting")
         environment = jinja2.Environment(
             loader=loader, autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined
         )

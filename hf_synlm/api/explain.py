@@ -1,0 +1,42 @@
+"""`synlm explain`"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from hf_synlm.api.command import Argument, Option, Result, command, table_result
+from hf_synlm.api.options import File
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@command
+def explain(
+    folder: Annotated[File, Argument("A run of wordorder with --words.", "DIR", shell=Path)],
+    first: Annotated[str | None, Argument("An order, or a value of --switch.", "[A]")] = None,
+    second: Annotated[str | None, Argument("Another. Differences are B minus A.", "[B]")] = None,
+    *,
+    model: Annotated[str | None, Option("A row of the table.  [default: the only one]", "NAME")] = None,
+    by: Annotated[
+        Literal["category", "parent", "depth", "position", "length"], Option("How to group the words.")
+    ] = "category",
+    switch: Annotated[str | None, Option("Compare this switch's values, over all other switches.", "NAME")] = None,
+    score: Annotated[str | None, Option("Split this score instead.", "global|local|harmony|left")] = None,
+    plot: Annotated[File | None, Option("Also draw it, as .pdf, .png or .svg.", "FILE", shell=Path)] = None,
+) -> "Result[pd.DataFrame]":
+    """Split the difference between two orders, or across a switch, over groups of words.
+
+    The difference is in bits per word: the second order's minus the first's, or a `switch`'s second value's minus its
+    first's. With `score`, that correlation with typology is split instead. Returns one row for each group.
+
+    >>> explain("results", "LRRRRL", "LRRRRR", model="3gram")
+    """
+    from hf_synlm.studies.wordorder.explanation import explanation
+
+    found = explanation(folder, first, second, model, by, switch, score)
+    if plot:
+        from hf_synlm.reporting.figure_files import write_figure
+        from hf_synlm.studies.wordorder.explanation_figure import explanation_figure
+
+        write_figure(lambda: explanation_figure([found]), Path(plot))
+    return table_result(found.frame, found.table)

@@ -1,0 +1,85 @@
+"""`synlm export`"""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Literal
+
+from hf_synlm.api import options
+from hf_synlm.api.command import Argument, Option, Result, command
+from hf_synlm.api.options import Files, file_names
+from hf_synlm.api.sample import load_plugins
+from hf_synlm.inputs.errors import InputError
+
+
+@command
+def export(
+    dataset: Annotated[str, Argument("The dataset.", "wordorder|memory|impossible")],
+    out: options.OutFolder,
+    *,
+    format: Annotated[
+        Literal["parquet", "text", "blimp"],
+        Option("A Hub repository, plain split files, or minimal pairs as in BLiMP."),
+    ] = "parquet",
+    orders: Annotated[
+        str | Sequence[str] | None, Option("Comma list.  [default: all]", "NAMES", "--orders --languages", shell=str)
+    ] = None,
+    actions: Annotated[str | None, Option("Add action sequences.", "td|lc|bu")] = None,
+    mem: options.Memory = None,
+    fold: Annotated[int | None, Option("Of wordorder or impossible.  [default: 0]")] = None,
+    comp: options.Comp = None,
+    grammar: options.GrammarName = None,
+    sentences: Annotated[int | None, Option("[default: 20000 a fold; 30000 for memory; all of a file]")] = None,
+    seed: options.Seed = None,
+    height: Annotated[int | None, Option("Of memory's trees.  [default: 6]")] = None,
+    max_train_length: options.MaxTrainLength = None,
+    pairs: Annotated[int | None, Option("The most pairs in a file of --format blimp.  [default: 1000]", "N")] = None,
+    treebank: Annotated[
+        Files | None, Option("CoNLL-U files or a UD folder to reorder.", "FILE...", shell=list[str])
+    ] = None,
+    relations: options.Relations = None,
+    text: options.Text = None,
+    tokens: options.Tokens = None,
+    plugins: options.Plugins = None,
+    keep_splits: options.KeepSplits = None,
+    licence: options.Licence = None,
+) -> Result[Path]:
+    """Write a dataset as a repository ready for the Hub, as text for fairseq and KenLM, or as minimal pairs.
+
+    Returns the folder `out`.
+
+    >>> export("wordorder", "hub", orders=["LLLLLL", "RRRRRR"], actions="lc")
+    """
+    from hf_synlm.corpora.export import export_dataset
+    from hf_synlm.corpora.rows import DatasetRows
+    from hf_synlm.runs.executors import progress_bar
+    from hf_synlm.runs.settings import listed
+
+    if format not in ("parquet", "text", "blimp"):
+        raise InputError(f"the format is parquet, text or blimp, not {format!r}")
+    if (text or plugins) and not dataset.lower().endswith("impossible"):
+        raise InputError("--text and --plugins apply only to `export impossible`")
+    load_plugins(plugins)
+    rows = DatasetRows(
+        dataset,
+        data_files=file_names(text) or None,
+        treebank=file_names(treebank) or None,
+        grammar=grammar,
+        relations=relations,
+        actions=actions,
+        mem=mem,
+        fold=fold,
+        comp=comp,
+        sentences=sentences,
+        seed=seed,
+        height=height,
+        max_train_length=max_train_length,
+        tokens=tokens,
+        keep_splits=keep_splits,
+        licence=licence,
+    )
+    names = list(dict.fromkeys(map(rows.order, listed(orders or ())))) or rows.content.names
+    with progress_bar() as progress:
+        bar = progress.add_task("Orders", total=len(names), visible=False)
+        for _ in export_dataset(rows, names, Path(out), format, pairs):
+            progress.update(bar, advance=1, visible=True)
+    return Result(lambda: Path(out), lambda style: [])

@@ -1,0 +1,88 @@
+"""The options that several commands share."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from hf_synlm.api.command import Argument, Option
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+GRAMMAR_HELP = "A .gr, NLTK or YAML file, or a built-in name: wordorder, unmarked, sixorders, memory."
+ORDERED_GRAMMAR_HELP = GRAMMAR_HELP + " FILE:ORDER sets the switches."
+MODEL_HELP = "A saved model's folder, an ARPA file, or any causal LM on the Hub."
+SENTENCES = Argument("One sentence a line, bracketed trees or CoNLL-U; - is standard input.", "FILE", shell=Path)
+
+File = str | Path
+Files = File | Sequence[File]
+
+OutFolder = Annotated[File, Option("The folder to write.", "DIR", shell=Path)]
+
+# Corpora
+GrammarName = Annotated[File | None, Option(GRAMMAR_HELP, "FILE", shell=str)]
+Seed = Annotated[int | None, Option("The seed of the sampled trees.  [default: 1]")]
+Comp = Annotated[str | None, Option("[default: it follows the VP switch]", "L|R")]
+Memory = Annotated[int | None, Option("Insert a memory token after word M and then after every M - 1.", "M")]
+MaxTrainLength = Annotated[int | None, Option("Train on sentences of at most N words, and test on longer ones.", "N")]
+Tags = Annotated[
+    bool | None,
+    Option("Whether the trees have part-of-speech tags to drop.  [default: a guess]", names="--tags/--no-tags"),
+]
+Relations = Annotated[
+    File | None, Option("Your own table of a treebank's relations, layers and switches.", "FILE", shell=Path)
+]
+Text = Annotated[Files | None, Option("Text to perturb: one sentence a line, or CoNLL-U.", "FILE...", shell=list[str])]
+Tokens = Annotated[Literal["words", "subwords"] | None, Option("What a perturbation moves.  [default: words]")]
+Plugins = Annotated[
+    Files | None, Option("A Python file that registers perturbations. Repeatable.", "FILE", shell=list[str])
+]
+KeepSplits = Annotated[
+    bool | None, Option("Split as the files' names say: train, dev and test.", names="--keep-splits")
+]
+Licence = Annotated[
+    str | None, Option("The corpus's licence.  [default: what its folder says]", "TEXT", "--licence --license")
+]
+
+# Scores against typology
+Perplexities = Annotated[
+    "File | pd.DataFrame | Sequence[File | pd.DataFrame]",
+    Argument(
+        "Columns order and perplexity; optional model, fold and comp. Or a run folder. Several are pooled.",
+        "FILE...",
+        shell=list[str],
+    ),
+]
+Frequencies = Annotated[
+    File | None, Option("A CLDF folder, a WALS table, or a table of order and frequency.", "PATH", shell=str)
+]
+Weighting = Annotated[Literal["language", "genus", "family"] | None, Option("Who has one vote.  [default: language]")]
+Link = Annotated[str | float, Option("Score the log of perplexity, or this power of it.", "log|POWER", shell=str)]
+KeepDiverged = Annotated[
+    bool | None,
+    Option("Score diverged runs too, as the paper does.  [default: no]", names="--keep-diverged/--exclude-diverged"),
+]
+
+# Applying a model to sentences
+Device = Annotated[str, Option("Where the model runs.", "auto|cpu|cuda:N")]
+Dtype = Annotated[Literal["float32", "bfloat16", "float16"], Option("Of the model's weights.")]
+BatchSize = Annotated[int, Option("About so many sentences at once.")]
+StartToken = Annotated[bool, Option("Without it, a pretrained model's first token costs 0, as in Hu et al. (2020).")]
+Tokenize = Annotated[bool, Option("Split off punctuation and English clitics, as treebanks do.", names="--tokenize")]
+Lowercase = Annotated[bool, Option("The model reads the text in lower case.", names="--lowercase")]
+DropPunctuation = Annotated[bool, Option("Tokenize, and leave the punctuation out.", names="--drop-punctuation")]
+
+# On a user's own sentences no guide helps the search, and the paper's word beam of 10 loses left-branching trees.
+BEAM_SIZE = WORD_BEAM_SIZE = 100
+BeamSize = Annotated[int, Option("Hypotheses that a syntactic model's search keeps at each step.")]
+WordBeamSize = Annotated[int, Option("Those that it keeps at each subword.")]
+FastTrack = Annotated[
+    int | None,
+    Option("Hypotheses that read the next subword whatever their rank.  [default: a tenth of the word beam]"),
+]
+MaxRun = Annotated[int | None, Option("At most N top-down NT actions in a row; the paper's authors used 8.", "N")]
+
+
+def file_names(files: Files | None) -> list[str]:
+    """One file or several, as a list."""
+    return [str(file) for file in ([files] if isinstance(files, str | Path) else files or ())]

@@ -1,0 +1,97 @@
+"""`synlm suite`"""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from hf_synlm.api import options
+from hf_synlm.api.command import Argument, Option, Result, command, table_result
+from hf_synlm.api.options import File, Files
+from hf_synlm.inputs.errors import InputError
+from hf_synlm.inputs.files import write_atomically
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from hf_synlm.grammar.pcfg import Grammar
+    from hf_synlm.scoring.opening import Model
+
+_PICTURES = (".pdf", ".svg", ".png")
+_SEVERAL = " Repeat it for several."
+
+
+@command
+def suite(
+    paths: Annotated[Files, Argument("SyntaxGym or BLiMP files, or folders.", "PATH...", shell=list[str])],
+    model: Annotated[
+        "Model | Sequence[Model] | None", Option(options.MODEL_HELP + _SEVERAL, "NAME_OR_DIR", shell=list[str])
+    ] = None,
+    *,
+    grammar: Annotated[
+        "File | Grammar | Sequence[File | Grammar] | None",
+        Option(options.ORDERED_GRAMMAR_HELP + _SEVERAL, "FILE", shell=list[str]),
+    ] = None,
+    regions: Annotated[
+        File | None, Option("Also write each item's regions, as CSV or TSV.", "FILE", shell=Path)
+    ] = None,
+    plot: Annotated[
+        File | None, Option("Also draw surprisal by region: .pdf, .svg or .png.", "FILE", shell=Path)
+    ] = None,
+    start_token: options.StartToken = True,
+    tokenize: options.Tokenize = False,
+    lowercase: options.Lowercase = False,
+    drop_punctuation: options.DropPunctuation = False,
+    batch_size: options.BatchSize = 32,
+    dtype: options.Dtype = "float32",
+    device: options.Device = "auto",
+    beam_size: options.BeamSize = options.BEAM_SIZE,
+    word_beam_size: options.WordBeamSize = options.WORD_BEAM_SIZE,
+    fast_track: options.FastTrack = None,
+    max_nt_run: options.MaxRun = None,
+) -> "Result[pd.DataFrame]":
+    """Give models' accuracy on SyntaxGym and BLiMP test suites.
+
+    `model` and `grammar` are each one, as for `surprisal`, or a list. Returns a data frame with one row for each
+    model, suite and prediction, and the totals.
+
+    >>> suite("syntaxgym", model=["openai-community/gpt2", "my-lstm"])
+    """
+    if not (model or grammar):
+        raise InputError("give --model or --grammar")
+    if plot and Path(plot).suffix.lower() not in _PICTURES:
+        raise InputError(f"{plot}: a plot's name must end in .pdf, .svg or .png")
+    from hf_synlm.reporting.tables import csv_text
+    from hf_synlm.scoring.opening import beam_of, grammar_scorer, model_scorer
+    from hf_synlm.scoring.scorers.base import Method
+    from hf_synlm.scoring.stimuli.typed import Preparation
+    from hf_synlm.scoring.suites.reading import read_suites
+    from hf_synlm.scoring.suites.results import accuracies, accuracy_table, region_table, run_suites
+
+    beam = beam_of(beam_size, word_beam_size, fast_track, max_nt_run)
+    openers = [partial(model_scorer, name, device, dtype) for name in _each_once(model)]
+    openers += [partial(grammar_scorer, name) for name in _each_once(grammar)]
+    method = Method(start_token=start_token, batch_size=batch_size, beam=beam)
+    preparation = Preparation(tokenize, lowercase, drop_punctuation)
+    outcomes = run_suites(read_suites(options.file_names(paths)), openers, method, preparation, bool(regions or plot))
+    if regions:
+        separator = "\t" if Path(regions).suffix.lower() == ".tsv" else ","
+        write_atomically(Path(regions), csv_text(region_table(outcomes), separator))
+    if plot:
+        from hf_synlm.reporting.figure_files import write_figure
+        from hf_synlm.scoring.suites.figure import regions_figure
+
+        write_figure(partial(regions_figure, outcomes), Path(plot))
+    frame = accuracies(outcomes)
+    return table_result(frame, partial(accuracy_table, frame))
+
+
+def _each_once(given: Any) -> list[Any]:
+    """Of one, a sequence or a comma list. A model and its tokenizer are one."""
+    is_pair = isinstance(given, tuple) and len(given) == 2 and hasattr(given[0], "config")
+    items = given if isinstance(given, list | tuple) and not is_pair else [] if given is None else [given]
+    found: list[Any] = []
+    for item in items:
+        is_comma_list = isinstance(item, str) and not Path(item.partition(":")[0]).exists()
+        found += [part for part in (item.split(",") if is_comma_list else [item]) if part not in found]
+    return found

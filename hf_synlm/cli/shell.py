@@ -1,0 +1,83 @@
+"""Turning a function's signature into flags, and its result into printed text."""
+
+from collections.abc import Callable, Iterable, Iterator
+from inspect import Parameter, Signature, getdoc, signature, unwrap
+from itertools import islice
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args, get_origin
+
+import typer
+
+from hf_synlm.api.command import Argument, Option, sparing_inputs
+from hf_synlm.inputs.errors import InputError
+from hf_synlm.inputs.files import write_atomically
+
+_LINES_AT_ONCE = 10_000
+_OUT = Annotated[Path | None, Option("Write here instead of to standard output.", "FILE")]
+_FILE_LISTS = ("treebank", "text")
+
+
+def shell_command(function: Callable[..., Any], styles: tuple[str, ...] = (), to_file: bool = False) -> Any:
+    """The function as typer takes it. `styles` are the choices of --format, the default first; `to_file` adds --out."""
+    function = unwrap(function)
+    parameters = [item for item in signature(function).parameters.values() if get_origin(item.annotation) is Annotated]
+    names = [parameter.name for parameter in parameters]
+    if styles:
+        usual = "tsv, or csv from a table to a .csv" if styles[0] == "tsv" else styles[0]
+        choices = Annotated[Literal[styles] | None, Option(f"How to print.  [default: {usual}]", names="--format")]  # type: ignore[valid-type]
+        parameters.append(Parameter("style", Parameter.KEYWORD_ONLY, default=None, annotation=choices))
+    if to_file:
+        parameters.append(Parameter("out", Parameter.KEYWORD_ONLY, default=None, annotation=_OUT))
+    flags = [_flag(parameter) for parameter in parameters]
+    if "treebank" in names and get_args(parameters[names.index("treebank")].annotation)[1].shell == list[str]:
+        more = Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")]
+        flags.append(Parameter("more_files", Parameter.KEYWORD_ONLY, default=None, annotation=more))
+
+    def run(**arguments: Any) -> None:
+        _add_more_files(arguments)
+        out = arguments["out"] if to_file else None
+        with sparing_inputs(arguments):
+            result = function(**{name: arguments[name] for name in names})
+            is_table_to_csv = arguments.get("column") and out and out.suffix.lower() == ".csv"
+            emit(
+                result.text(arguments.get("style") or ("csv" if is_table_to_csv else styles[0] if styles else "")), out
+            )
+        raise typer.Exit(result.exit_status)
+
+    run.__doc__ = (getdoc(function) or "").partition("\n\n")[0]
+    run.__signature__ = Signature(flags)  # type: ignore[attr-defined]
+    run.__annotations__ = {flag.name: flag.annotation for flag in flags}
+    return run
+
+
+def _flag(parameter: Parameter) -> Parameter:
+    python_type, option = get_args(parameter.annotation)
+    if isinstance(option, Argument):
+        info = typer.Argument(help=option.help, metavar=option.metavar)
+    else:
+        info = typer.Option(*option.names.split(), help=option.help, metavar=option.metavar, case_sensitive=False)
+    return parameter.replace(kind=Parameter.KEYWORD_ONLY, annotation=Annotated[option.shell or python_type, info])
+
+
+def _add_more_files(arguments: dict[str, Any]) -> None:
+    """A shell's `--treebank *.conllu` leaves all but the first file as arguments."""
+    if more := arguments.pop("more_files", None):
+        if not (lists := [name for name in _FILE_LISTS if arguments.get(name)]):
+            cause = "a file follows its flag, such as --grammar, and lists take commas, as in --models 3gram,4gram"
+            raise InputError(f"unexpected argument {more[0]!r}; {cause}")
+        arguments[lists[0]] = [*arguments[lists[0]], *more]
+
+
+def emit(text: str | Iterable[str], out: Path | None = None) -> None:
+    """A whole text, or lines without their ends."""
+
+    def chunks(lines: Iterator[str]) -> Iterator[bytes]:
+        while batch := list(islice(lines, _LINES_AT_ONCE)):
+            yield "\n".join([*batch, ""]).encode()
+
+    content = chunks(iter([text.removesuffix("\n")] if isinstance(text, str) else text))
+    if out is not None:
+        write_atomically(out, content)
+        return
+    for chunk in content:
+        typer.echo(chunk, nl=False)

@@ -1,0 +1,124 @@
+"""Each command is a Python function that gives what the command prints."""
+
+import io
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import jedi
+import pandas as pd
+import pytest
+from test_scores import RANDOM_ROW, table
+from test_suites import GRAMMAR, suite_text
+from treebanks import OWL
+
+import hf_synlm
+from hf_synlm import InputError
+
+PACKAGES = str(Path(hf_synlm.__file__).parents[1])
+
+
+def assert_printed(frame, printed):
+    pd.testing.assert_frame_equal(
+        pd.read_csv(io.StringIO(frame.to_csv(index=False))), pd.read_csv(io.StringIO(printed))
+    )
+
+
+def test_sample(synlm, write):
+    printed = synlm("sample", "-n", 3, "--order", "LRRRRL", "--as", "lc", "--seed", 2)
+    assert hf_synlm.sample(n=3, order="LRRRRL", form="lc", seed=2) == printed.splitlines()
+    path = write("owl.conllu", OWL)
+    assert hf_synlm.sample(treebank=path, order="RRRRR") == ["has seen mice sleep in barns that the owl old"]
+    with pytest.raises(InputError, match="--seed does not apply"):
+        hf_synlm.sample(treebank=[path], seed=2)
+    with pytest.raises(InputError, match="form is text"):
+        hf_synlm.sample(form="trees")
+
+
+def test_suite(synlm, write, checkpoints):
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    path, grammar, folder = write("s.json", suite_text()), write("g.gr", GRAMMAR), checkpoints("lstm")
+    printed = synlm("suite", path, "--model", folder, "--grammar", grammar, "--format", "csv")
+    assert_printed(hf_synlm.suite(path, model=folder, grammar=[grammar]), printed)
+    pair = AutoModelForCausalLM.from_pretrained(folder), AutoTokenizer.from_pretrained(folder)
+    opened = hf_synlm.suite([path], model=pair, grammar=hf_synlm.load_grammar(grammar))
+    assert list(opened.correct) == list(pd.read_csv(io.StringIO(printed)).correct)
+    with pytest.raises(InputError, match="would be overwritten"):
+        hf_synlm.suite(path, grammar=grammar, regions=str(path))
+
+
+def test_compare_and_effects(synlm, write):
+    path = write("p.csv", table(a=RANDOM_ROW, b=RANDOM_ROW[::-1]))
+    printed = synlm("compare", path, "a", "b", "--link", 2, "--format", "csv")
+    assert_printed(hf_synlm.compare(pd.read_csv(path), "a", "b", link=2), printed)
+    assert_printed(hf_synlm.score(path, effects=True), synlm("score", path, "--effects", "--format", "csv"))
+
+
+def test_report(tmp_path):
+    tables = hf_synlm.run_study("memory", tmp_path, grammars="111", height=3, windows=2, mem="T", sentences=20, jobs=1)
+    assert hf_synlm.report(tmp_path)["kl"].equals(tables["kl"])
+    assert (tmp_path / "table.tex").exists()
+
+
+def test_export_and_train(synlm, tmp_path):
+    folder = hf_synlm.export("wordorder", tmp_path / "text", format="text", orders=["LLLLLL"], sentences=50)
+    assert (folder / "LLLLLL/train.txt").read_text().splitlines()[:5] == hf_synlm.sample(5, order="LLLLLL")
+    found = hf_synlm.train(
+        model_type="3gram",
+        dataset_name="hf_synlm/wordorder",
+        dataset_config_name="LLLLLL",
+        dataset_options={"sentences": 50},
+        do_train=True,
+        do_eval=True,
+        push_to_hub=False,
+        output_dir=tmp_path / "model",
+    )
+    assert found == json.loads((tmp_path / "model/all_results.json").read_text())
+    assert (found["train_samples"], found["eval_samples"]) == (40, 5)
+    with pytest.raises(InputError, match="unknown argument --model_typo"):
+        hf_synlm.train(model_typo="lstm")
+
+
+def test_check():
+    assert hf_synlm.check(device="cpu", models=["srn"])[["model", "path", "agrees"]].to_numpy().tolist() == [
+        ["srn", "loss", True],
+        ["srn", "gradients", True],
+    ]
+
+
+def test_describe_grammar(synlm):
+    printed = json.loads(synlm("grammar", "sixorders", "--format", "json"))
+    assert (
+        hf_synlm.describe_grammar("sixorders")
+        == hf_synlm.describe_grammar(hf_synlm.load_grammar("sixorders"))
+        == printed
+    )
+
+
+def test_an_editor_completes_every_name_with_its_keywords(tmp_path):
+    def script(code):
+        return jedi.Script(f"import hf_synlm\n{code}", project=jedi.Project(tmp_path, added_sys_path=[PACKAGES]))
+
+    assert {completion.name for completion in script("hf_synlm.").complete()} >= set(hf_synlm.__all__)
+    for name, keyword in {"suite": "regions", "sample": "perturb", "surprisal": "prompt", "load_run": "folder"}.items():
+        [signature] = script(f"hf_synlm.{name}(").get_signatures()
+        assert keyword in [parameter.name for parameter in signature.params]
+
+
+def test_a_type_checker_rejects_a_wrong_keyword_or_type(write, tmp_path):
+    pytest.importorskip("mypy")
+    program = """import hf_synlm
+lines: list[str] = hf_synlm.sample(n=3, order="LLLLLL")
+hf_synlm.sample(n="3")
+hf_synlm.suite("suites", modle="gpt2")
+hf_synlm.surprisal(["a"], by="words")
+count: int = hf_synlm.parse(["a"], "rnng")
+hf_synlm.samples()
+"""
+    flags = ["--follow-imports=silent", "--no-site-packages", "--ignore-missing-imports"]
+    (tmp_path / "hf_synlm").symlink_to(Path(hf_synlm.__file__).parent)
+    command = [sys.executable, "-m", "mypy", *flags, write("program.py", program).name]
+    printed = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
+    assert [int(line.split(":")[1]) for line in printed.splitlines() if "error:" in line] == [3, 4, 5, 6, 7]
