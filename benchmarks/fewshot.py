@@ -5,9 +5,9 @@ import torch
 from common import compare, parser_for, timed
 
 from hf_synlm import load_grammar
-from hf_synlm.corpora.folds import Corpus, Fold
+from hf_synlm.data.folds import Corpus, Fold
 from hf_synlm.models.loading import load_checkpoint
-from hf_synlm.scoring.fewshot import as_line, fewshot_nats, prompt_text
+from hf_synlm.models.pretrained.fewshot import as_line, fewshot_nats, prompt_text
 
 
 @torch.no_grad()

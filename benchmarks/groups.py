@@ -18,13 +18,13 @@ from rnng_peer import Peer
 from torch.utils.flop_counter import FlopCounterMode
 
 from hf_synlm import load_grammar
-from hf_synlm.corpora.folds import Corpus, Fold
-from hf_synlm.kernels.devices import core_count, keep_freed_memory
+from hf_synlm.data.folds import Corpus, Fold
+from hf_synlm.devices import core_count, keep_freed_memory
 from hf_synlm.models.registry import Registry
-from hf_synlm.runs.executors import worker_pool
-from hf_synlm.studies.rows.gradient import Gradient
-from hf_synlm.studies.rows.learner import Row
-from hf_synlm.studies.rows.settings import RowSettings
+from hf_synlm.studies.comparison.gradient import Gradient
+from hf_synlm.studies.comparison.learner import Row
+from hf_synlm.studies.comparison.settings import RowSettings
+from hf_synlm.studies.executors import worker_pool
 from hf_synlm.training.group import Group
 from hf_synlm.training.loop import train
 

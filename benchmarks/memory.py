@@ -4,7 +4,7 @@ from common import compare, parser_for, run_study, timed
 from references import DictionaryWindowed, with_memory
 
 from hf_synlm import load_grammar
-from hf_synlm.kernels.devices import core_count
+from hf_synlm.devices import core_count
 from hf_synlm.trees.enumeration import all_perfect_trees
 from hf_synlm.trees.sampling import sample_trees
 from hf_synlm.trees.treebank import bracketed

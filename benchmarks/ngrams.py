@@ -10,8 +10,8 @@ from common import compare, parser_for, run_study, timed
 
 from hf_synlm import load_grammar
 from hf_synlm.arrays import perplexity
-from hf_synlm.corpora.folds import Corpus, Fold
-from hf_synlm.kernels.devices import core_count
+from hf_synlm.data.folds import Corpus, Fold
+from hf_synlm.devices import core_count
 from hf_synlm.models.ngram.held_out import held_out
 
 MODELS = 7_680

@@ -8,8 +8,8 @@ from common import compare, parser_for, timed
 from genlm_peer import genlm_model, genlm_surprisals
 
 from hf_synlm import Oracle, load_grammar
-from hf_synlm.corpora.folds import Corpus, Fold
-from hf_synlm.corpora.grammar_summary import summarise
+from hf_synlm.data.folds import Corpus, Fold
+from hf_synlm.evaluation.grammar_summary import summarise
 from hf_synlm.grammar.pcfg import Grammar, Rule, Word
 from hf_synlm.trees.parses import grammar_parses
 

@@ -12,9 +12,9 @@ from common import compare, now, parser_for, timed
 from rnng_peer import Peer
 
 from hf_synlm import load_grammar
-from hf_synlm.corpora.folds import Corpus, Fold
+from hf_synlm.data.folds import Corpus, Fold
+from hf_synlm.evaluation.syntactic import beam_measurements
 from hf_synlm.models.rnng.architecture import RNNG
-from hf_synlm.scoring.syntactic import beam_measurements
 from hf_synlm.search.beam import Beam
 from hf_synlm.training.group import Group
 from hf_synlm.training.loop import train

@@ -18,12 +18,12 @@ from common import compare, parser_for, timed
 from minicons.scorer import IncrementalLMScorer
 
 import hf_synlm
+from hf_synlm.evaluation.opening import model_scorer
+from hf_synlm.evaluation.scorers.base import Method
+from hf_synlm.evaluation.stimuli.typed import Preparation
+from hf_synlm.evaluation.suites.outcomes import outcomes_of
+from hf_synlm.evaluation.suites.reading import read_suites
 from hf_synlm.models.loading import load_checkpoint
-from hf_synlm.scoring.opening import model_scorer
-from hf_synlm.scoring.scorers.base import Method
-from hf_synlm.scoring.stimuli.typed import Preparation
-from hf_synlm.scoring.suites.outcomes import outcomes_of
-from hf_synlm.scoring.suites.reading import read_suites
 
 
 def sentences_of(suites):
@@ -75,7 +75,7 @@ def compare_words(pair, peer, sentences):
         with mock.patch.object(EnglishGpt2Small, "_initialise_model", return_value=pair):
             expected = [get_surprisal_per_word("\n".join(sentences), "gpt2-small").surprisal / math.log(2)]
         report("wordsprobability", sentences, words(), expected)
-        with mock.patch("hf_synlm.scoring.scorers.pretrained._STARTS_A_WORD", re.compile("Ġ")):
+        with mock.patch("hf_synlm.evaluation.scorers.pretrained._STARTS_A_WORD", re.compile("Ġ")):
             report("wordsprobability, were a line break no end of a word", sentences, words(), expected)
 
 

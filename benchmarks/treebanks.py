@@ -11,7 +11,7 @@ from pathlib import Path
 
 from common import parser_for, run_study, timed
 
-from hf_synlm.corpora.treebanks import open_treebank
+from hf_synlm.data.sources.treebank import open_treebank
 
 ROOT_FORM = re.compile(rb"^\d+\t[^\t\n]+(?=(?:\t[^\t\n]*){4}\t0\t)", re.MULTILINE)
 

@@ -1,6 +1,6 @@
 """Train and evaluate one causal language model. docs/training.md describes the flags, and --help lists them."""
 
-from hf_synlm.training.clm.main import main
+from hf_synlm.training.run_clm.main import main
 
 if __name__ == "__main__":
     main()

@@ -19,17 +19,17 @@ from pathlib import Path
 import torch
 
 from hf_synlm.arrays import perplexity
-from hf_synlm.corpora.encoding import Encoding
-from hf_synlm.corpora.folds import Corpus, Fold
+from hf_synlm.data.encoding import Encoding
+from hf_synlm.data.folds import Corpus, Fold
+from hf_synlm.evaluation.groups import derivation_nats, token_nats
+from hf_synlm.evaluation.measurement import Measurement
+from hf_synlm.evaluation.syntactic import beam_measurements, marginal_measurement
 from hf_synlm.grammar.loading import load_grammar
 from hf_synlm.grammar.pcfg import Grammar
 from hf_synlm.models.loading import load_checkpoint
-from hf_synlm.runs.store import RunFolder
-from hf_synlm.scoring.groups import derivation_nats, token_nats
-from hf_synlm.scoring.measurement import Measurement
-from hf_synlm.scoring.syntactic import beam_measurements, marginal_measurement
 from hf_synlm.search.beam import Beam
-from hf_synlm.studies.rows.files import checkpoint_folder
+from hf_synlm.studies.comparison.files import checkpoint_folder
+from hf_synlm.studies.folder import RunFolder
 from hf_synlm.training.group import Group
 from hf_synlm.trees.forest import Forest
 from hf_synlm.trees.parses import grammar_parses

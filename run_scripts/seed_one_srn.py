@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 import hf_synlm
-from hf_synlm.kernels.devices import seeded_torch
+from hf_synlm.devices import seeded_torch
 from hf_synlm.models.recurrent.architecture import Recurrent
 
 PIECES, WIDTH = 512, 64

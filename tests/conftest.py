@@ -99,7 +99,7 @@ def pretrained():
 @pytest.fixture(scope="session")
 def checkpoints(tmp_path_factory):
     """The folder of a small model of any family, trained by run_clm.py when first asked for."""
-    from hf_synlm.training.clm.main import main as run_clm
+    from hf_synlm.training.run_clm.main import main as run_clm
 
     root = tmp_path_factory.mktemp("checkpoints")
     overrides = {

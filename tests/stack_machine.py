@@ -5,7 +5,7 @@ import math
 import torch
 from nltk import Tree
 
-from hf_synlm.corpora.subwords import END, PAD, START
+from hf_synlm.data.subwords import END, PAD, START
 
 
 def random_tree(random, words, labels, depth=4):

@@ -8,7 +8,7 @@ from conftest import ROOT
 from test_wordorder_study import files, journal_lines
 
 from hf_synlm import run_study
-from hf_synlm.runs import executors
+from hf_synlm.studies import executors
 
 
 @pytest.fixture

@@ -14,8 +14,7 @@ import test_recurrence
 import torch
 from fake_card import fake_card
 
-from hf_synlm import load_run
-from hf_synlm.kernels import devices
+from hf_synlm import devices, load_run
 from hf_synlm.kernels.recurrence import layer
 
 needs_triton = pytest.mark.skipif(not find_spec("triton"), reason="needs Triton")

@@ -9,9 +9,9 @@ from nltk import Tree
 
 import hf_synlm
 from hf_synlm import InputError, load_grammar
-from hf_synlm.corpora.encoding import Encoding
-from hf_synlm.corpora.folds import Fold
-from hf_synlm.corpora.subwords import END, train_subwords
+from hf_synlm.data.encoding import Encoding
+from hf_synlm.data.folds import Fold
+from hf_synlm.data.subwords import END, train_subwords
 from hf_synlm.trees.actions import action_texts
 from hf_synlm.trees.forest import Forest
 

@@ -10,10 +10,11 @@ from test_suites import suite_text
 
 import hf_synlm
 from hf_synlm import InputError, load_grammar, run_study
-from hf_synlm.corpora.folds import Corpus, Fold
+from hf_synlm.data.folds import Corpus, Fold
+from hf_synlm.evaluation import parsing
 from hf_synlm.models.loading import load_checkpoint
-from hf_synlm.runs.store import RunFolder
-from hf_synlm.scoring import fewshot, parsing
+from hf_synlm.models.pretrained import fewshot
+from hf_synlm.studies.folder import RunFolder
 
 pytestmark = pytest.mark.filterwarnings("ignore::hf_synlm.InputWarning")
 SMALL = {"sentences": 60, "folds": 0, "orders": "LLLLLL", "comp": "L", "jobs": 1}

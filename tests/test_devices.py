@@ -5,14 +5,13 @@ from functools import partial
 import pytest
 import torch
 
-from hf_synlm import InputError, InputWarning, load_grammar, surprisal
-from hf_synlm.corpora.folds import Corpus, Fold
-from hf_synlm.kernels import devices
+from hf_synlm import InputError, InputWarning, devices, load_grammar, surprisal
+from hf_synlm.data.folds import Corpus, Fold
 from hf_synlm.kernels.grouped import Dropout
 from hf_synlm.kernels.recurrence import numba_cells, tiled
 from hf_synlm.models.loading import load_checkpoint
 from hf_synlm.models.registry import Registry
-from hf_synlm.studies.rows.gradient import require_agreement
+from hf_synlm.studies.comparison.gradient import require_agreement
 
 
 def spoilt(kernel, first, *rest):

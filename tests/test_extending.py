@@ -9,7 +9,7 @@ import pytest
 from conftest import ROOT
 
 from hf_synlm import InputError, load_grammar, load_run, load_words, run_study
-from hf_synlm.corpora.sources import GrammarSource
+from hf_synlm.data.sources.base import GrammarSource
 
 OUTSIDE = ROOT / "tests/outside"
 pytestmark = pytest.mark.filterwarnings("ignore::hf_synlm.InputWarning")

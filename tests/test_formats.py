@@ -12,8 +12,8 @@ import pandas as pd
 import pytest
 
 from hf_synlm import InputWarning, load_run, run_study
-from hf_synlm.runs import executors
-from hf_synlm.runs.store import RunFolder
+from hf_synlm.studies import executors
+from hf_synlm.studies.folder import RunFolder
 
 SAMPLES = Path(__file__).parent / "samples"
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from hf_synlm import InputError, load_grammar
-from hf_synlm.inputs.notes import kept_notes
+from hf_synlm.io.notes import kept_notes
 from hf_synlm.typology.sources import votes_for
 
 PAPER, SIX = load_grammar().orders, load_grammar("sixorders").orders

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from hf_synlm import InputError, Oracle, load_grammar
-from hf_synlm.corpora.folds import Corpus, Fold
+from hf_synlm.data.folds import Corpus, Fold
 from hf_synlm.grammar.analysis import analyse
 from hf_synlm.grammar.pcfg import Grammar, Rule, Word
 from hf_synlm.trees.actions import mean_stack_depth

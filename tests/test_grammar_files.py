@@ -10,7 +10,7 @@ from conftest import ROOT
 from hf_synlm import InputError, Oracle, load_grammar
 from hf_synlm.grammar.loading import BUILTIN_NAMES, save_grammar
 from hf_synlm.grammar.pcfg import Grammar, Rule, Word
-from hf_synlm.inputs.notes import kept_notes
+from hf_synlm.io.notes import kept_notes
 from hf_synlm.trees.sampling import sample_trees
 
 YAML = "words: {{NP: [n], VP: [v], Noun: [m], Verb: [w]}}\nrules:\n  - S -> NP VP\n  - {}\n"

@@ -3,12 +3,12 @@ import pytest
 import torch
 
 from hf_synlm import load_grammar
-from hf_synlm.corpora.folds import Corpus, Fold
+from hf_synlm.data.folds import Corpus, Fold
+from hf_synlm.evaluation.syntactic import beam_measurements
 from hf_synlm.kernels.grouped import Dropout
 from hf_synlm.models.batches import blocks
 from hf_synlm.models.recipe import Recipe
 from hf_synlm.models.registry import Registry
-from hf_synlm.scoring.syntactic import beam_measurements
 from hf_synlm.search.beam import Beam
 from hf_synlm.training.group import Group
 from hf_synlm.training.loop import train

@@ -9,7 +9,7 @@ from treebanks import conllu, owls
 
 import hf_synlm
 from hf_synlm import InputError
-from hf_synlm.corpora.perturbations import PUBLISHED, registered_names
+from hf_synlm.data.perturbations import PUBLISHED, registered_names
 
 TINY = {"srn": {"hidden_size": 7, "embedding_size": 7}}
 

@@ -6,8 +6,8 @@ import pytest
 from treebanks import conllu, owls, random_sentences, written
 
 from hf_synlm import InputError, InputWarning, load_dataset, load_run, run_study
-from hf_synlm.corpora.folds import Fold
-from hf_synlm.corpora.treebanks import open_treebank
+from hf_synlm.data.folds import Fold
+from hf_synlm.data.sources.treebank import open_treebank
 
 ONE = {"grammar": "sixorders", "sentences": 200, "folds": 0, "orders": "SOV", "jobs": 1}
 BERT = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 8}

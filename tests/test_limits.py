@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hf_synlm import InputError, Oracle, load_grammar
-from hf_synlm.corpora.grammar_summary import summarise
-from hf_synlm.inputs import limits
+from hf_synlm.evaluation.grammar_summary import summarise
+from hf_synlm.io import limits
 from hf_synlm.models.ngram.arpa import read_arpa
-from hf_synlm.runs.settings import given_values
+from hf_synlm.studies.settings import given_values
 from hf_synlm.studies.wordorder.settings import WordOrderSettings
 from hf_synlm.trees.actions import action_texts
 from hf_synlm.trees.sampling import sample_trees

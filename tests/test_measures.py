@@ -7,9 +7,9 @@ from references import DictionaryKneserNey
 
 from hf_synlm import load_grammar
 from hf_synlm.arrays import Sequences
-from hf_synlm.corpora.folds import Corpus, Fold
-from hf_synlm.corpora.treebanks import open_treebank
-from hf_synlm.scoring.measures import corpus_measures, memory_and_surprisal
+from hf_synlm.data.folds import Corpus, Fold
+from hf_synlm.data.sources.treebank import open_treebank
+from hf_synlm.evaluation.measures import corpus_measures, memory_and_surprisal
 
 
 def bits_of(model, words):

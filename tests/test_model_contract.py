@@ -16,8 +16,8 @@ from huggingface_hub import ModelCard
 from transformers import AutoModel, AutoModelForCausalLM, AutoTokenizer, pipeline
 
 from hf_synlm import InputError, load_grammar
-from hf_synlm.corpora.rows import DatasetRows
-from hf_synlm.corpora.subwords import END
+from hf_synlm.data.hub.rows import DatasetRows
+from hf_synlm.data.subwords import END
 from hf_synlm.models.loading import load_checkpoint
 from hf_synlm.trees.sampling import sample_trees
 

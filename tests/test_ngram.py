@@ -9,9 +9,9 @@ from references import DictionaryKneserNey
 
 from hf_synlm import InputError, InputWarning, NgramForCausalLM, load_grammar, run_study
 from hf_synlm.arrays import Sequences
-from hf_synlm.corpora.folds import Corpus, Fold
-from hf_synlm.corpora.subwords import END
-from hf_synlm.kernels.trie import walk
+from hf_synlm.data.folds import Corpus, Fold
+from hf_synlm.data.subwords import END
+from hf_synlm.models.counts.trie import walk
 from hf_synlm.models.ngram.held_out import fits_a_key, held_out
 from hf_synlm.models.ngram.kneser_ney import fit_kneser_ney
 

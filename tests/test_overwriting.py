@@ -12,8 +12,8 @@ from test_scores import NAMES, RANDOM_ROW, table
 from test_suites import suite_text
 from treebanks import owls
 
-from hf_synlm.inputs.files import locked
-from hf_synlm.training.clm import trainer
+from hf_synlm.io.files import locked
+from hf_synlm.training.run_clm import trainer
 
 ARPA = "\\data\\\nngram 1=3\n\\1-grams:\n-1 <s>\n-1 </s>\n-1 <unk>\n\\end\\\n"
 STUDY = ["wordorder", "--sentences", 40, "--folds", 0, "--models", "2gram", "--comp", "L", "--jobs", 1]

@@ -6,8 +6,8 @@ import pytest
 from references import DictionaryKneserNey
 
 from hf_synlm import load_grammar, load_run
-from hf_synlm.corpora.folds import Corpus, Fold
-from hf_synlm.corpora.pairs import minimal_pairs
+from hf_synlm.data.folds import Corpus, Fold
+from hf_synlm.data.pairs import minimal_pairs
 
 
 def recogniser(grammar):

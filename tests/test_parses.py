@@ -10,7 +10,7 @@ import pytest
 from hf_synlm import InputError, Oracle, load_grammar
 from hf_synlm.grammar.analysis import analyse
 from hf_synlm.grammar.pcfg import Grammar, Rule, Word
-from hf_synlm.inputs import limits
+from hf_synlm.io import limits
 from hf_synlm.trees.forest import Forest
 from hf_synlm.trees.parses import grammar_parses
 from hf_synlm.trees.sampling import sample_trees

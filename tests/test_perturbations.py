@@ -9,12 +9,12 @@ from numpy.random import default_rng
 from treebanks import conllu, owls
 
 from hf_synlm import InputError
-from hf_synlm.corpora import perturbations
-from hf_synlm.corpora.folds import Corpus, Fold
-from hf_synlm.corpora.hops import Verb
-from hf_synlm.corpora.perturbations import HOPS, PUBLISHED, Line, perturbation_named, register_perturbation
-from hf_synlm.corpora.perturbed import open_text
-from hf_synlm.corpora.sources import SPLITS
+from hf_synlm.data import perturbations
+from hf_synlm.data.folds import Corpus, Fold
+from hf_synlm.data.hops import Verb
+from hf_synlm.data.perturbations import HOPS, PUBLISHED, Line, perturbation_named, register_perturbation
+from hf_synlm.data.sources.base import SPLITS
+from hf_synlm.data.sources.perturbed import open_text
 
 
 def untagged(text):

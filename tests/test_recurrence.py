@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 import torch
 
+from hf_synlm.devices import torch_threads
 from hf_synlm.kernels import head, products, tiles
-from hf_synlm.kernels.devices import torch_threads
 from hf_synlm.kernels.recurrence import layer
 from hf_synlm.kernels.recurrence.levels import Levels, Links
 from hf_synlm.models.rnng.plan import _stack_links

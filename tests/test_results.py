@@ -12,8 +12,8 @@ import pytest
 from test_scores import NAMES, ORDERS, RANDOM_ROW, TALLY, plain_scores
 
 from hf_synlm import InputError, InputWarning, score
-from hf_synlm.inputs.notes import kept_notes
-from hf_synlm.runs.store import RunFolder
+from hf_synlm.io.notes import kept_notes
+from hf_synlm.studies.folder import RunFolder
 from hf_synlm.studies.wordorder.cautions import cautions
 from hf_synlm.studies.wordorder.page import wordorder_page
 from hf_synlm.studies.wordorder.results import WordOrderRun

@@ -13,22 +13,22 @@ from stack_machine import all_trees, random_tree, tree_nats
 from transformers import DataCollatorForLanguageModeling, DataCollatorWithPadding, Trainer, TrainingArguments
 
 from hf_synlm import InputError, load_dataset, load_grammar
-from hf_synlm.corpora.encoding import Encoding
-from hf_synlm.corpora.folds import Corpus, Fold
-from hf_synlm.corpora.subwords import END, train_subwords
+from hf_synlm.data.encoding import Encoding
+from hf_synlm.data.folds import Corpus, Fold
+from hf_synlm.data.subwords import END, train_subwords
+from hf_synlm.evaluation.groups import derivation_nats
+from hf_synlm.evaluation.parsing import parses_of
+from hf_synlm.evaluation.syntactic import bracket_f1
 from hf_synlm.kernels.grouped import Dropout
 from hf_synlm.models.loading import load_checkpoint
 from hf_synlm.models.rnng.architecture import RNNG
-from hf_synlm.scoring.groups import derivation_nats
-from hf_synlm.scoring.parsing import parses_of
-from hf_synlm.scoring.syntactic import bracket_f1
 from hf_synlm.search.beam import Beam
 from hf_synlm.search.rules import Rules
 from hf_synlm.search.rules import bracketed_derivation as bracket
 from hf_synlm.search.stepper import Pool, Stepper
-from hf_synlm.training.clm.main import main as run_clm
 from hf_synlm.training.group import Group
 from hf_synlm.training.loop import train
+from hf_synlm.training.run_clm.main import main as run_clm
 from hf_synlm.trees.actions import action_texts
 from hf_synlm.trees.forest import Forest
 from hf_synlm.trees.sampling import sample_trees

@@ -8,11 +8,11 @@ import torch
 from transformers import AutoModelForCausalLM
 
 from hf_synlm import load_grammar, run_study
-from hf_synlm.corpora.folds import Corpus, Fold
-from hf_synlm.corpora.subwords import END, IGNORED
+from hf_synlm.data.folds import Corpus, Fold
+from hf_synlm.data.subwords import END, IGNORED
 from hf_synlm.models.batches import blocks
 from hf_synlm.models.loading import load_checkpoint
-from hf_synlm.studies.rows.gradient import Gradient
+from hf_synlm.studies.comparison.gradient import Gradient
 from hf_synlm.training.group import Group
 
 SMALL = {
@@ -51,7 +51,7 @@ def test_rows_of_one_model_share_a_training_and_a_sum_alone_runs_no_beam(tmp_pat
     assert (bits["srnng-td"] <= bits["srnng-td-marginal"] + 1e-5).all()
     assert (bits["srnng-td-marginal"] <= bits["srnng-td-joint"] + 1e-5).all()
     np.testing.assert_allclose(both.perplexity["srnng-td-marginal"], 2 ** bits["srnng-td-marginal"])
-    monkeypatch.delattr("hf_synlm.scoring.syntactic.beam_measurements")
+    monkeypatch.delattr("hf_synlm.evaluation.syntactic.beam_measurements")
     alone = rows(tmp_path / "alone", models="srnng-td-marginal").bits_per_word
     assert alone.to_dict() == pytest.approx(bits.sort_index().drop("srnng-td").to_dict())
 

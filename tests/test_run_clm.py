@@ -20,18 +20,18 @@ from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM, AutoTokenizer, TrainingArguments
 
 from hf_synlm import InputError, InputWarning, load_grammar
-from hf_synlm.corpora.encoding import Encoding
-from hf_synlm.corpora.rows import DatasetRows
-from hf_synlm.corpora.subwords import END, Subwords
+from hf_synlm.data.encoding import Encoding
+from hf_synlm.data.hub.rows import DatasetRows
+from hf_synlm.data.subwords import END, Subwords
 from hf_synlm.kernels.grouped import Dropout
 from hf_synlm.models.batches import blocks
 from hf_synlm.models.loading import load_checkpoint
 from hf_synlm.models.registry import architecture_of
-from hf_synlm.training.clm.arguments import parse_flags
-from hf_synlm.training.clm.main import main
-from hf_synlm.training.clm.reading import read_rows
-from hf_synlm.training.clm.trainer import ExactTrainer, examples
 from hf_synlm.training.group import Group
+from hf_synlm.training.run_clm.arguments import parse_flags
+from hf_synlm.training.run_clm.main import main
+from hf_synlm.training.run_clm.reading import read_rows
+from hf_synlm.training.run_clm.trainer import ExactTrainer, examples
 from hf_synlm.trees.memory import memories
 from hf_synlm.trees.sampling import sample_trees
 from hf_synlm.trees.treebank import parse_trees
@@ -463,7 +463,7 @@ def test_the_trainers_ways_of_gathering_change_no_result(checkpoints, tmp_path, 
     ]
     expected = run(tmp_path, *flags)["perplexity"]
     assert run(tmp_path, *flags, "--eval_do_concat_batches", "false")["perplexity"] == expected
-    with mock.patch("hf_synlm.training.clm.trainer.widest_float", return_value=torch.float32):
+    with mock.patch("hf_synlm.training.run_clm.trainer.widest_float", return_value=torch.float32):
         assert run(tmp_path, *flags)["perplexity"] == pytest.approx(expected, rel=1e-6)
 
 

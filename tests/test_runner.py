@@ -18,7 +18,7 @@ from conftest import ROOT
 import hf_synlm
 from hf_synlm import InputError, InputWarning, load_run, run_study
 from hf_synlm.models.ngram.architecture import Ngram
-from hf_synlm.runs.store import RunFolder
+from hf_synlm.studies.folder import RunFolder
 
 # One order has no scores, and so no figures to draw.
 ONE = {"grammar": "sixorders", "sentences": 30, "folds": 0, "orders": "SOV", "jobs": 1}

@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 from hf_synlm import InputError, InputWarning, load_grammar, score
-from hf_synlm.inputs.notes import kept_notes
+from hf_synlm.io.notes import kept_notes
 from hf_synlm.studies.wordorder.scoring import assess
 from hf_synlm.typology.sources import votes_for
 

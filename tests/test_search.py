@@ -18,16 +18,16 @@ from stack_machine import all_trees, random_tree
 
 import hf_synlm
 from hf_synlm.arrays import Sequences
-from hf_synlm.corpora.encoding import Encoding
-from hf_synlm.corpora.subwords import END, train_subwords
+from hf_synlm.data.encoding import Encoding
+from hf_synlm.data.subwords import END, train_subwords
+from hf_synlm.evaluation.groups import token_nats
+from hf_synlm.evaluation.parsing import best_trees, parses_of, searched_nats
+from hf_synlm.evaluation.syntactic import beam_measurements, marginal_measurement, marginal_nats, parse_words
 from hf_synlm.grammar.pcfg import Grammar, Rule, Word
-from hf_synlm.inputs.notes import kept_notes
+from hf_synlm.io.notes import kept_notes
 from hf_synlm.models.base import label_model
+from hf_synlm.models.neural.costs import token_costs
 from hf_synlm.models.registry import Registry, architecture_of
-from hf_synlm.scoring.causal import token_costs
-from hf_synlm.scoring.groups import token_nats
-from hf_synlm.scoring.parsing import best_trees, parses_of, searched_nats
-from hf_synlm.scoring.syntactic import beam_measurements, marginal_measurement, marginal_nats, parse_words
 from hf_synlm.search.beam import Beam
 from hf_synlm.search.guided import stepped_nats
 from hf_synlm.search.rules import Rules, bracketed_derivation
@@ -360,11 +360,11 @@ def test_guides_come_from_a_grammar_or_from_trees_in_any_order(write):
 def test_an_ngram_searches_without_torch():
     script = """if True:
         import sys
-        from hf_synlm.corpora.encoding import Encoding
-        from hf_synlm.corpora.subwords import train_subwords
+        from hf_synlm.data.encoding import Encoding
+        from hf_synlm.data.subwords import train_subwords
         from hf_synlm.models.ngram.kneser_ney import fit_kneser_ney
         from hf_synlm.models.ngram.stepper import NgramStepper
-        from hf_synlm.scoring.syntactic import Beam, Rules, search
+        from hf_synlm.evaluation.syntactic import Beam, Rules, search
         from hf_synlm.search.rules import bracketed_derivation
         from hf_synlm.trees.treebank import parse_trees
         trees = parse_trees(["(S (A a b) c)"] * 3, "trees")

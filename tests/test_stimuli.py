@@ -11,7 +11,7 @@ from conftest import ROOT
 
 import hf_synlm
 from hf_synlm import InputError, InputWarning, NgramForCausalLM
-from hf_synlm.scoring.stimuli.typed import Preparation, _tokens
+from hf_synlm.evaluation.stimuli.typed import Preparation, _tokens
 
 # `a` costs 1 bit. After it b costs log2(4/3), and c 2 bits.
 GRAMMAR = "3 ROOT a b e\n1 ROOT a c e\n4 ROOT d\n"

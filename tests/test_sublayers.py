@@ -8,10 +8,10 @@ import torch
 from test_recurrence import needs_tiles
 from transformers import XGLMConfig, XGLMForCausalLM
 
-from hf_synlm.kernels.devices import torch_threads
+from hf_synlm.devices import torch_threads
 from hf_synlm.kernels.grouped import Dropout
-from hf_synlm.kernels.sublayers.mixing import back_through_activation
 from hf_synlm.models.transformer import grouped
+from hf_synlm.models.transformer.kernels.mixing import back_through_activation
 from hf_synlm.training.group import Group
 
 pytestmark = needs_tiles

@@ -11,8 +11,8 @@ from scipy.stats import binomtest
 
 from hf_synlm import InputError
 from hf_synlm.arrays import Sequences
-from hf_synlm.scoring import prefixes
-from hf_synlm.scoring.suites.formulas import Formula
+from hf_synlm.evaluation.suites.formulas import Formula
+from hf_synlm.models.neural import prefixes
 
 GPT2 = "openai-community/gpt2"
 # After `a`, b has 3/4 and c 1/4. After `d` they are even.
@@ -147,7 +147,7 @@ def test_accuracies_regions_and_plot_under_two_grammars(synlm, write, tmp_path):
 
 
 def test_items_keep_their_places_across_batches(synlm, write, monkeypatch):
-    monkeypatch.setattr("hf_synlm.scoring.suites.outcomes._ITEMS_AT_ONCE", 2)
+    monkeypatch.setattr("hf_synlm.evaluation.suites.outcomes._ITEMS_AT_ONCE", 2)
     right, wrong = ("A b e.", "A c e."), ("A c e.", "A b e.")
     path = write("p.jsonl", pairs_text(wrong, right, right, wrong, right))
     flags = [

@@ -7,7 +7,7 @@ import torch
 
 import hf_synlm
 from hf_synlm import InputError, InputWarning, load_grammar, load_run
-from hf_synlm.scoring.fewshot import fewshot_nats, fewshot_word_nats, prompt_text
+from hf_synlm.models.pretrained.fewshot import fewshot_nats, fewshot_word_nats, prompt_text
 from hf_synlm.trees.actions import action_texts
 from hf_synlm.trees.sampling import sample_trees
 from hf_synlm.trees.treebank import bracketed
@@ -114,7 +114,7 @@ def test_a_words_score_accounts_for_the_boundary_after_it(pretrained, surprisal)
 @pytest.mark.parametrize(("name", "packed"), [(GPT2, True), (GPT2, False), (SMOL, True), (SMOL, False)])
 def test_few_shot_scores_equal_a_plain_forward_pass(pretrained, name, packed, monkeypatch):
     if not packed:
-        monkeypatch.setattr("hf_synlm.scoring.prefixes.PACKABLE", ())
+        monkeypatch.setattr("hf_synlm.models.neural.prefixes.PACKABLE", ())
     model, tokenizer = pretrained(name)
     short = sorted(TREES.texts(), key=len)
     shots, tests = short[:3], short[3:9]

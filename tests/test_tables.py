@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hf_synlm import InputError
-from hf_synlm.inputs.notes import kept_notes
-from hf_synlm.inputs.records import records
-from hf_synlm.inputs.tables import read_columns
+from hf_synlm.io.notes import kept_notes
+from hf_synlm.io.records import records
+from hf_synlm.io.tables import read_columns
 from hf_synlm.reporting.tables import csv_text
 
 

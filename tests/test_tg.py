@@ -8,15 +8,15 @@ from nltk import Tree
 from stack_machine import random_tree
 
 from hf_synlm import InputError, TransformerGrammarConfig, load_grammar
-from hf_synlm.corpora.encoding import Encoding
-from hf_synlm.corpora.folds import Corpus, Fold
-from hf_synlm.corpora.subwords import END, IGNORED, PAD, START, train_subwords
+from hf_synlm.data.encoding import Encoding
+from hf_synlm.data.folds import Corpus, Fold
+from hf_synlm.data.subwords import END, IGNORED, PAD, START, train_subwords
+from hf_synlm.evaluation.groups import derivation_nats
+from hf_synlm.evaluation.parsing import parses_of
 from hf_synlm.kernels.grouped import Dropout
 from hf_synlm.models.recipe import Recipe
 from hf_synlm.models.registry import Registry
 from hf_synlm.models.tg.layout import make_layout
-from hf_synlm.scoring.groups import derivation_nats
-from hf_synlm.scoring.parsing import parses_of
 from hf_synlm.search.beam import Beam
 from hf_synlm.training.group import Group
 from hf_synlm.training.loop import train

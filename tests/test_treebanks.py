@@ -10,11 +10,11 @@ import yaml
 from treebanks import OWL, conllu, owls, random_sentences, slowly_reordered, written
 
 from hf_synlm import InputError, InputWarning, load_run
-from hf_synlm.corpora.folds import Corpus, Fold
-from hf_synlm.corpora.sources import SPLITS
-from hf_synlm.corpora.subwords import UNKNOWN
-from hf_synlm.corpora.treebanks import open_treebank
-from hf_synlm.inputs.lines import read_lines
+from hf_synlm.data.folds import Corpus, Fold
+from hf_synlm.data.sources.base import SPLITS
+from hf_synlm.data.sources.treebank import open_treebank
+from hf_synlm.data.subwords import UNKNOWN
+from hf_synlm.io.lines import read_lines
 from hf_synlm.trees.conllu import parse_conllu
 
 ATTESTED = "the old owl has seen mice that sleep in barns\n"

@@ -15,10 +15,10 @@ from conftest import ROOT
 from references import DictionaryKneserNey
 
 from hf_synlm import Oracle, load_grammar, load_run
-from hf_synlm.corpora.folds import Corpus, Fold
-from hf_synlm.runs.runner import Runner
-from hf_synlm.runs.store import RunFolder
-from hf_synlm.studies.rows.gradient import Gradient
+from hf_synlm.data.folds import Corpus, Fold
+from hf_synlm.studies.comparison.gradient import Gradient
+from hf_synlm.studies.folder import RunFolder
+from hf_synlm.studies.runner import Runner
 from hf_synlm.studies.wordorder.study import WordOrderStudy
 
 SMALL = ["--sentences", 100, "--folds", 0, "--orders", "LLLLLL,RRLRRL", "--jobs", 1]

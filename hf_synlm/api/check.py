@@ -26,10 +26,10 @@ def check(
     """
     import pandas as pd
 
-    from hf_synlm.kernels.devices import devices_named
+    from hf_synlm.devices import devices_named
+    from hf_synlm.evaluation.check import MODELS, check_device, versions
     from hf_synlm.reporting.tables import TextTable
-    from hf_synlm.runs.settings import listed
-    from hf_synlm.scoring.check import MODELS, check_device, versions
+    from hf_synlm.studies.settings import listed
 
     [where, *_] = devices_named(device.lower())
     findings = list(check_device(where, listed(models or MODELS)))

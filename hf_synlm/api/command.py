@@ -7,7 +7,7 @@ from inspect import signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
 
-from hf_synlm.inputs.overwriting import writing_to
+from hf_synlm.io.overwriting import writing_to
 
 if TYPE_CHECKING:
     import pandas as pd

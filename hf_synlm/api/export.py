@@ -8,7 +8,7 @@ from hf_synlm.api import options
 from hf_synlm.api.command import Argument, Option, Result, command
 from hf_synlm.api.options import Files, file_names
 from hf_synlm.api.sample import load_plugins
-from hf_synlm.inputs.errors import InputError
+from hf_synlm.io.errors import InputError
 
 
 @command
@@ -49,10 +49,10 @@ def export(
 
     >>> export("wordorder", "hub", orders=["LLLLLL", "RRRRRR"], actions="lc")
     """
-    from hf_synlm.corpora.export import export_dataset
-    from hf_synlm.corpora.rows import DatasetRows
-    from hf_synlm.runs.executors import progress_bar
-    from hf_synlm.runs.settings import listed
+    from hf_synlm.data.hub.export import export_dataset
+    from hf_synlm.data.hub.rows import DatasetRows
+    from hf_synlm.studies.executors import progress_bar
+    from hf_synlm.studies.settings import listed
 
     if format not in ("parquet", "text", "blimp"):
         raise InputError(f"the format is parquet, text or blimp, not {format!r}")

@@ -23,7 +23,7 @@ def describe_grammar(
 
     >>> describe_grammar("wordorder")["expected_length"]
     """
-    from hf_synlm.corpora.grammar_summary import summarise, summary_text
+    from hf_synlm.evaluation.grammar_summary import summarise, summary_text
     from hf_synlm.grammar.loading import load_grammar, save_grammar
 
     loaded = load_grammar(grammar) if isinstance(grammar, str | Path) else grammar

@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING, Annotated
 
 from hf_synlm.api import options
 from hf_synlm.api.command import Option, Result, command
-from hf_synlm.inputs.errors import InputError
+from hf_synlm.io.errors import InputError
 
 if TYPE_CHECKING:
-    from hf_synlm.scoring.guides import Guide
-    from hf_synlm.scoring.opening import Model, Sentences
+    from hf_synlm.evaluation.guides import Guide
+    from hf_synlm.evaluation.opening import Model, Sentences
 
 
 @command
@@ -34,8 +34,8 @@ def parse(
 
     >>> parse(["the owl sleeps"], model="my-parser")
     """
-    from hf_synlm.scoring.opening import beam_of, forest_of, name_of, open_model
-    from hf_synlm.scoring.parsing import best_trees
+    from hf_synlm.evaluation.opening import beam_of, forest_of, name_of, open_model
+    from hf_synlm.evaluation.parsing import best_trees
     from hf_synlm.trees.transitions import SYSTEMS
 
     forest, _ = forest_of(sentences)

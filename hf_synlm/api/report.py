@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from hf_synlm.api.command import Argument, Option, Result, command
 from hf_synlm.api.options import File, Files, file_names
-from hf_synlm.inputs.errors import InputError
+from hf_synlm.io.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -7,8 +7,8 @@ from typing import Annotated, Literal
 from hf_synlm.api import options
 from hf_synlm.api.command import Option, Result, command
 from hf_synlm.api.options import Files, file_names
-from hf_synlm.inputs.errors import InputError
-from hf_synlm.inputs.notes import note
+from hf_synlm.io.errors import InputError
+from hf_synlm.io.notes import note
 
 _USUAL_COUNT = 10
 
@@ -42,9 +42,9 @@ def sample(
 
     >>> sample(n=3, order="LRRRRL", form="tree")
     """
-    from hf_synlm.corpora import printing
-    from hf_synlm.corpora.perturbations import HOPS, ORIGINAL, Line, perturbation_named
-    from hf_synlm.corpora.texts import NO_VERBS
+    from hf_synlm.data import printing
+    from hf_synlm.data.perturbations import HOPS, ORIGINAL, Line, perturbation_named
+    from hf_synlm.data.sources.text import NO_VERBS
 
     if form not in ("text", "tree", "td", "lc", "bu") or tokens not in (None, "words", "subwords"):
         raise InputError("form is text, tree, td, lc or bu, and tokens is words or subwords")
@@ -95,7 +95,7 @@ def _result(lines: Iterable[str]) -> Result[list[str]]:
 
 def load_plugins(files: Files | None) -> None:
     if files:
-        from hf_synlm.studies.rows.plugins import Plugin
+        from hf_synlm.studies.comparison.plugins import Plugin
 
         for name in file_names(files):
             Plugin.named(name).load()

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from hf_synlm.api import options
 from hf_synlm.api.command import Option, Result, command, table_text
-from hf_synlm.inputs.errors import InputError
-from hf_synlm.inputs.notes import note
+from hf_synlm.io.errors import InputError
+from hf_synlm.io.notes import note
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 from hf_synlm.api import options
 from hf_synlm.api.command import Argument, Option, Result, command, table_result
 from hf_synlm.api.options import File, Files
-from hf_synlm.inputs.errors import InputError
-from hf_synlm.inputs.files import write_atomically
+from hf_synlm.io.errors import InputError
+from hf_synlm.io.files import write_atomically
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from hf_synlm.evaluation.opening import Model
     from hf_synlm.grammar.pcfg import Grammar
-    from hf_synlm.scoring.opening import Model
 
 _PICTURES = (".pdf", ".svg", ".png")
 _SEVERAL = " Repeat it for several."
@@ -61,12 +61,12 @@ def suite(
         raise InputError("give --model or --grammar")
     if plot and Path(plot).suffix.lower() not in _PICTURES:
         raise InputError(f"{plot}: a plot's name must end in .pdf, .svg or .png")
+    from hf_synlm.evaluation.opening import beam_of, grammar_scorer, model_scorer
+    from hf_synlm.evaluation.scorers.base import Method
+    from hf_synlm.evaluation.stimuli.typed import Preparation
+    from hf_synlm.evaluation.suites.reading import read_suites
+    from hf_synlm.evaluation.suites.results import accuracies, accuracy_table, region_table, run_suites
     from hf_synlm.reporting.tables import csv_text
-    from hf_synlm.scoring.opening import beam_of, grammar_scorer, model_scorer
-    from hf_synlm.scoring.scorers.base import Method
-    from hf_synlm.scoring.stimuli.typed import Preparation
-    from hf_synlm.scoring.suites.reading import read_suites
-    from hf_synlm.scoring.suites.results import accuracies, accuracy_table, region_table, run_suites
 
     beam = beam_of(beam_size, word_beam_size, fast_track, max_nt_run)
     openers = [partial(model_scorer, name, device, dtype) for name in _each_once(model)]
@@ -78,8 +78,8 @@ def suite(
         separator = "\t" if Path(regions).suffix.lower() == ".tsv" else ","
         write_atomically(Path(regions), csv_text(region_table(outcomes), separator))
     if plot:
+        from hf_synlm.evaluation.suites.figure import regions_figure
         from hf_synlm.reporting.figure_files import write_figure
-        from hf_synlm.scoring.suites.figure import regions_figure
 
         write_figure(partial(regions_figure, outcomes), Path(plot))
     frame = accuracies(outcomes)

@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from hf_synlm.api import options
 from hf_synlm.api.command import Option, Result, command
-from hf_synlm.inputs.errors import InputError
+from hf_synlm.io.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from hf_synlm.evaluation.guides import Guide
+    from hf_synlm.evaluation.opening import Model, Sentences
+    from hf_synlm.evaluation.stimuli.tables import Names
     from hf_synlm.grammar.pcfg import Grammar
-    from hf_synlm.scoring.guides import Guide
-    from hf_synlm.scoring.opening import Model, Sentences
-    from hf_synlm.scoring.stimuli.tables import Names
 
 
 @command
@@ -55,10 +55,10 @@ def surprisal(
 
     >>> surprisal(["The owl sleeps."], model="distilbert/distilgpt2")
     """
-    from hf_synlm.scoring.opening import beam_of, grammar_scorer, model_scorer
-    from hf_synlm.scoring.scorers.base import Method
-    from hf_synlm.scoring.stimuli.typed import Preparation
-    from hf_synlm.scoring.surprisal import Layout, as_frame, as_text, surprisal_rows
+    from hf_synlm.evaluation.opening import beam_of, grammar_scorer, model_scorer
+    from hf_synlm.evaluation.scorers.base import Method
+    from hf_synlm.evaluation.stimuli.typed import Preparation
+    from hf_synlm.evaluation.surprisal import Layout, as_frame, as_text, surprisal_rows
 
     if (model is None) == (grammar is None):
         raise InputError("give either --model or --grammar")

@@ -13,7 +13,7 @@ def train(config: File | None = None, **flags: Any) -> dict[str, float]:
 
     >>> train(model_type="lstm", train_file="text.txt", do_train=True, do_eval=True, output_dir="lstm")["perplexity"]
     """
-    from hf_synlm.training.clm import main
-    from hf_synlm.training.clm.spelling import flags_in, flags_of
+    from hf_synlm.training.run_clm import main
+    from hf_synlm.training.run_clm.spelling import flags_in, flags_of
 
     return main.train([*(flags_in(str(config)) if config else ()), *flags_of(flags)], "synlm train")

@@ -6,7 +6,7 @@ from typing import Annotated
 from hf_synlm.api import options
 from hf_synlm.api.command import Argument, Option, Result
 from hf_synlm.cli.studies import Config, DryRun, Jobs, Scheduler, Settings, given_settings, run_from_flags
-from hf_synlm.inputs.errors import InputError
+from hf_synlm.io.errors import InputError
 
 
 def impossible(

@@ -9,8 +9,8 @@ import hf_synlm
 from hf_synlm.cli.impossible import impossible
 from hf_synlm.cli.shell import shell_command
 from hf_synlm.cli.studies import memory, wordorder
-from hf_synlm.inputs.errors import InputError
-from hf_synlm.inputs.notes import printed_notes
+from hf_synlm.io.errors import InputError
+from hf_synlm.io.notes import printed_notes
 
 app = typer.Typer(
     help="What language models find easy to learn, on artificial languages whose true grammar is known.",
@@ -46,11 +46,11 @@ for name, function in _COMMANDS.items():
 def train(context: typer.Context) -> None:
     """Train and evaluate one model, with the flags of run_clm.py."""
     if {"-h", "--help"} & set(context.args):
-        from hf_synlm.training.clm.flags import short_help
+        from hf_synlm.training.run_clm.flags import short_help
 
         print(short_help("synlm train"))
     else:
-        from hf_synlm.training.clm import main
+        from hf_synlm.training.run_clm import main
 
         main.train(context.args, "synlm train")
 

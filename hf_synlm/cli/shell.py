@@ -9,8 +9,8 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 import typer
 
 from hf_synlm.api.command import Argument, Option, sparing_inputs
-from hf_synlm.inputs.errors import InputError
-from hf_synlm.inputs.files import write_atomically
+from hf_synlm.io.errors import InputError
+from hf_synlm.io.files import write_atomically
 
 _LINES_AT_ONCE = 10_000
 _OUT = Annotated[Path | None, Option("Write here instead of to standard output.", "FILE")]

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from hf_synlm.api import options
 from hf_synlm.api.command import Option, Result
-from hf_synlm.inputs.errors import InputError
+from hf_synlm.io.errors import InputError
 
 Config = Annotated[Path | None, Option("A YAML file of settings, or a name such as paper; flags win.", "FILE")]
 Settings = Annotated[
@@ -102,7 +102,7 @@ def memory(
 
 def given_settings(arguments: dict[str, Any]) -> dict[str, Any]:
     """A study command's flags, and those of --set, by the names of its settings."""
-    from hf_synlm.inputs.documents import parse_value
+    from hf_synlm.io.documents import parse_value
 
     others = ("out", "config", "dry_run", "settings")
     flags = {name: value for name, value in arguments.items() if name not in others and value is not None}
@@ -115,9 +115,9 @@ def given_settings(arguments: dict[str, Any]) -> dict[str, Any]:
 
 
 def run_from_flags(study: str, out: Path, config: Path | None, flags: dict[str, Any], dry_run: bool) -> Result[None]:
-    from hf_synlm.kernels.devices import keep_freed_memory
-    from hf_synlm.runs.runner import Runner
+    from hf_synlm.devices import keep_freed_memory
     from hf_synlm.studies.registry import study_named
+    from hf_synlm.studies.runner import Runner
 
     keep_freed_memory()
     runner = Runner(study_named(study), out, config, flags)

@@ -9,7 +9,7 @@ import numpy as np
 
 from hf_synlm.arrays import Bools, Floats, Ints
 from hf_synlm.grammar.pcfg import Grammar
-from hf_synlm.inputs.errors import InputError, some
+from hf_synlm.io.errors import InputError, some
 
 # Rounding cannot tell a radius this close to 1 from 1 itself.
 _CRITICAL_RADIUS = 1 - 1e-9

@@ -2,10 +2,10 @@
 
 import re
 
-from hf_synlm.grammar.doubts import BareWords, Doubts, notation_like
+from hf_synlm.grammar.likely_mistakes import BareWords, Doubts, notation_like
 from hf_synlm.grammar.pcfg import Grammar, Rule, Word
 from hf_synlm.grammar.switches import PAPER_SWITCHES, Switch
-from hf_synlm.inputs.errors import error_at
+from hf_synlm.io.errors import error_at
 
 _SWITCH_NUMBER = re.compile(r"[0-9]{1,9}")
 _START = re.compile(r"%\s*start\s+(.*)")

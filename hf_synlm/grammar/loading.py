@@ -12,8 +12,8 @@ from hf_synlm.grammar.pcfg import Grammar
 from hf_synlm.grammar.perfect import perfect_grammar
 from hf_synlm.grammar.pseudowords import Respelling
 from hf_synlm.grammar.yaml_format import read_yaml_grammar
-from hf_synlm.inputs.errors import InputError, error_at
-from hf_synlm.inputs.files import read_text, write_atomically
+from hf_synlm.io.errors import InputError, error_at
+from hf_synlm.io.files import read_text, write_atomically
 
 BUILTIN_NAMES = ("wordorder", "marked", "unmarked", "sixorders", "memory")
 _BUILTIN_FOLDER = Path(__file__).parent / "builtin"

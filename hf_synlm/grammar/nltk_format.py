@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from hf_synlm.grammar.doubts import Doubts
+from hf_synlm.grammar.likely_mistakes import Doubts
 from hf_synlm.grammar.pcfg import Grammar, Rule, Word
-from hf_synlm.inputs.errors import error_at
+from hf_synlm.io.errors import error_at
 
 _NLTK_TOLERANCE = 0.01
 _NLTK_NONTERMINAL = re.compile(r"[\w/][\w/^<>-]*")

@@ -14,8 +14,8 @@ from hf_synlm.grammar.large_matrices import closure
 from hf_synlm.grammar.pcfg import Grammar
 from hf_synlm.grammar.recursion import LONG_SENTENCE, Followers
 from hf_synlm.grammar.states import Rows, Tables, reachable_rules, rule_states
-from hf_synlm.inputs import limits
-from hf_synlm.inputs.errors import InputError
+from hf_synlm.io import limits
+from hf_synlm.io.errors import InputError
 
 _FIRST_CAPACITY = 1 << 14
 

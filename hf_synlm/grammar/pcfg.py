@@ -12,9 +12,9 @@ import numpy as np
 
 from hf_synlm.arrays import Floats, Ints, Sequences
 from hf_synlm.grammar.switches import Orders, Switch
-from hf_synlm.inputs import limits
-from hf_synlm.inputs.documents import Schema
-from hf_synlm.inputs.errors import InputError, error_at
+from hf_synlm.io import limits
+from hf_synlm.io.documents import Schema
+from hf_synlm.io.errors import InputError, error_at
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,8 +2,8 @@
 
 from hf_synlm.grammar.pcfg import Grammar, Rule, Word
 from hf_synlm.grammar.switches import Switch
-from hf_synlm.inputs import limits
-from hf_synlm.inputs.errors import InputError
+from hf_synlm.io import limits
+from hf_synlm.io.errors import InputError
 
 DEFAULT_HEIGHT = 6
 PERFECT_SENTENCES = 30_000

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import BeforeValidator, Field
 
-from hf_synlm.inputs.documents import Schema
-from hf_synlm.inputs.errors import InputError
+from hf_synlm.io.documents import Schema
+from hf_synlm.io.errors import InputError
 
 _ONSETS = [*"bdfghjklmnprstvwz", "bl", "br", "ch", "dr", "fl", "fr", "gl", "gr", "pl", "pr", "sh", "sk", "st", "tr"]
 _INNER_ONSETS = list("bdfgklmnprstv")

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
 
-from hf_synlm.inputs.documents import Schema
-from hf_synlm.inputs.errors import InputError
+from hf_synlm.io.documents import Schema
+from hf_synlm.io.errors import InputError
 
 NO_VARIANT = "-"
 

@@ -12,15 +12,15 @@ from typing import Annotated, NamedTuple
 import yaml
 from pydantic import Field
 
-from hf_synlm.grammar.doubts import BareWords, Doubts, notation_like
+from hf_synlm.grammar.likely_mistakes import BareWords, Doubts, notation_like
 from hf_synlm.grammar.pcfg import Agreement, Grammar, Rule, Word
 from hf_synlm.grammar.pseudowords import Endings, Respelling, WholeNumber, WordClass, generate_lexicon
 from hf_synlm.grammar.switches import Switch
 from hf_synlm.grammar.yaml_switches import SwitchEntry, idle_switch_keys, merged_switches
-from hf_synlm.inputs import limits
-from hf_synlm.inputs.documents import Schema, field_name, read_yaml, validated
-from hf_synlm.inputs.errors import InputError, error_at, some
-from hf_synlm.inputs.files import read_text
+from hf_synlm.io import limits
+from hf_synlm.io.documents import Schema, field_name, read_yaml, validated
+from hf_synlm.io.errors import InputError, error_at, some
+from hf_synlm.io.files import read_text
 
 _Place = tuple[str | int, ...]
 _VARIABLE = re.compile(r"\{(\w+)\}")

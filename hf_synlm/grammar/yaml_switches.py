@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from hf_synlm.grammar.switches import Switch
-from hf_synlm.inputs.documents import Schema
-from hf_synlm.inputs.errors import InputError
+from hf_synlm.io.documents import Schema
+from hf_synlm.io.errors import InputError
 
 
 class SwitchEntry(Schema):

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from hf_synlm.arrays import Ints
-from hf_synlm.kernels.devices import can_compile
+from hf_synlm.devices import can_compile
 from hf_synlm.kernels.products import product
 
 Weights = Mapping[str, Tensor]

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, cast
 import numpy as np
 
 from hf_synlm.arrays import Ints, Sequences
-from hf_synlm.corpora.encoding import Encoding
-from hf_synlm.corpora.subwords import END, PAD
+from hf_synlm.data.encoding import Encoding
+from hf_synlm.data.subwords import END, PAD
 from hf_synlm.models.batches import shuffled_batches
 from hf_synlm.models.configs import make_config
 from hf_synlm.models.recipe import Recipe

@@ -8,11 +8,11 @@ from torch import Tensor
 from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, GenerationMixin, PreTrainedConfig, PreTrainedModel
 from transformers.modeling_outputs import CausalLMOutput
 
-from hf_synlm.corpora.encoding import Encoding
-from hf_synlm.corpora.subwords import END, PAD
-from hf_synlm.inputs.errors import InputError
-from hf_synlm.inputs.files import write_atomically
-from hf_synlm.models.calling import headless, scored_labels, taking_stock_keywords
+from hf_synlm.data.encoding import Encoding
+from hf_synlm.data.subwords import END, PAD
+from hf_synlm.io.errors import InputError
+from hf_synlm.io.files import write_atomically
+from hf_synlm.models.forward import headless, scored_labels, taking_stock_keywords
 
 CHECKPOINT_FORMAT = 1
 LOADER = "import_hf_synlm"

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hf_synlm.arrays import Ints, Sequences
-from hf_synlm.corpora.subwords import END, IGNORED, PAD
+from hf_synlm.data.subwords import END, IGNORED, PAD
 
 
 def blocks(sentences: Sequences, size: int, end: int = END) -> tuple[Ints, Ints]:

@@ -4,8 +4,8 @@ from typing import Any
 
 import torch
 
-from hf_synlm.inputs.errors import InputError
-from hf_synlm.kernels.devices import whole_float32
+from hf_synlm.devices import whole_float32
+from hf_synlm.io.errors import InputError
 
 SEES_AHEAD = "it would see the word that it scores"
 _LENGTH, _CUTS = 12, (1, 4, 11)

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from hf_synlm.inputs.errors import InputError, loading, some
-from hf_synlm.inputs.files import shipped_config
-from hf_synlm.inputs.notes import note_at
+from hf_synlm.io.errors import InputError, loading, some
+from hf_synlm.io.files import shipped_config
+from hf_synlm.io.notes import note_at
 
 _OF_STORAGE = {"transformers_version", "architectures", "dtype", "_name_or_path", "auto_map", "synlm"}
 

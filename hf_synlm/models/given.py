@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from hf_synlm.corpora.encoding import Encoding
-from hf_synlm.inputs.errors import InputError
+from hf_synlm.data.encoding import Encoding
+from hf_synlm.io.errors import InputError
 from hf_synlm.models.architecture import Architecture, Fields, Learning, Neural
 from hf_synlm.trees.forest import Forest
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from hf_synlm.corpora.encoding import Encoding, is_own_tokenizer
-from hf_synlm.inputs.errors import InputError, loading, some
-from hf_synlm.inputs.notes import note
-from hf_synlm.inputs.overwriting import require_model_not_output
+from hf_synlm.data.encoding import Encoding, is_own_tokenizer
+from hf_synlm.io.errors import InputError, loading, some
+from hf_synlm.io.notes import note
+from hf_synlm.io.overwriting import require_model_not_output
 from hf_synlm.models.base import CHECKPOINT_FORMAT
 from hf_synlm.models.causality import SEES_AHEAD, require_causal
 from hf_synlm.models.registry import architecture_of

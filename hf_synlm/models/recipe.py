@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from hf_synlm.inputs.documents import Schema
-from hf_synlm.inputs.notes import note
+from hf_synlm.io.documents import Schema
+from hf_synlm.io.notes import note
 
 Precision = Literal["auto", "float32", "bfloat16"]
 _FIRST_RATE = 1e-7

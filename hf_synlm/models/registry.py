@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib import import_module
 
-from hf_synlm.inputs.errors import InputError
+from hf_synlm.io.errors import InputError
 from hf_synlm.models.architecture import Architecture, Fields, Neural
 from hf_synlm.registration import MODELS
 from hf_synlm.trees.actions import Strategy

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from hf_synlm.arrays import Ints
-from hf_synlm.corpora.subwords import END
+from hf_synlm.data.subwords import END
 from hf_synlm.models.configs import context_size
 from hf_synlm.search.stepper import lengthened
 from hf_synlm.search.tensors import TensorStepper

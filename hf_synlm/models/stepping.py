@@ -8,10 +8,10 @@ from torch import Tensor
 from transformers.modeling_outputs import CausalLMOutputWithPast
 
 from hf_synlm.arrays import Bools, Ints
-from hf_synlm.corpora.subwords import END
-from hf_synlm.inputs.notes import note
+from hf_synlm.data.subwords import END
+from hf_synlm.io.notes import note
 from hf_synlm.models.base import StatelessModel, real_tokens
-from hf_synlm.models.calling import causal_output, widest_float
+from hf_synlm.models.forward import causal_output, widest_float
 from hf_synlm.models.registry import architecture_of
 from hf_synlm.search.rules import Rules
 from hf_synlm.search.stepper import LogProbabilities, Stepper

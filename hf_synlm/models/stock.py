@@ -37,7 +37,7 @@ def _post_init(wrapped: Callable[..., Any], model: Any, arguments: Any, keywords
 
 def _past_padding(model: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     """Count positions from each row's first real token, and do not score that token from the padding before it."""
-    from hf_synlm.corpora.subwords import IGNORED
+    from hf_synlm.data.subwords import IGNORED
 
     given = dict(zip(inspect.signature(model.forward).parameters, arguments, strict=False)) | keywords
     mask = given.get("attention_mask")
@@ -56,7 +56,7 @@ def _past_padding(model: Any, arguments: tuple[Any, ...], keywords: dict[str, An
 
 def _spaced(records: Any, prompt: Any, tokenizer: Any, return_type: Any) -> Any:
     """Our tokens carry the space after a word, which the pipeline loses as it decodes the new ones alone."""
-    from hf_synlm.corpora.encoding import is_own_tokenizer
+    from hf_synlm.data.encoding import is_own_tokenizer
 
     if isinstance(prompt, str) and prompt[-1:].strip() and is_own_tokenizer(tokenizer):
         cut = 0 if getattr(return_type, "name", "") == "NEW_TEXT" else len(prompt)

@@ -8,12 +8,12 @@ from torch import Tensor, nn
 from transformers.modeling_outputs import CausalLMOutput, CausalLMOutputWithPast
 from transformers.utils import can_return_tuple
 
-from hf_synlm.corpora.encoding import Encoding
-from hf_synlm.corpora.subwords import END, IGNORED
-from hf_synlm.inputs.errors import InputError
+from hf_synlm.data.encoding import Encoding
+from hf_synlm.data.subwords import END, IGNORED
+from hf_synlm.io.errors import InputError
 from hf_synlm.kernels.grouped import Weights
 from hf_synlm.models.base import real_tokens
-from hf_synlm.models.calling import scored_labels
+from hf_synlm.models.forward import scored_labels
 from hf_synlm.models.stepping import StepperCache, SteppingModel, renormalised
 from hf_synlm.search.rules import Rules, bracketed_derivation
 from hf_synlm.search.tensors import own_weights

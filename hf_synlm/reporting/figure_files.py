@@ -6,8 +6,8 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from hf_synlm.inputs.errors import error_at
-from hf_synlm.inputs.files import write_atomically
+from hf_synlm.io.errors import error_at
+from hf_synlm.io.files import write_atomically
 from hf_synlm.reporting.drawing import saved, styled
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from hf_synlm.inputs.cells import as_spreadsheet_text
+from hf_synlm.io.cells import as_spreadsheet_text
 
 _LATEX = {
     "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}",

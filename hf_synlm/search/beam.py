@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from hf_synlm.inputs.documents import Schema
+from hf_synlm.io.documents import Schema
 
 
 class Beam(Schema):

@@ -10,8 +10,8 @@ from itertools import pairwise
 import numpy as np
 
 from hf_synlm.arrays import Floats, Ints, Sequences, offsets_of, runs_of
-from hf_synlm.corpora.subwords import END
-from hf_synlm.inputs.errors import InputError
+from hf_synlm.data.subwords import END
+from hf_synlm.io.errors import InputError
 from hf_synlm.search.beam import Beam
 from hf_synlm.search.rules import Rules
 from hf_synlm.search.stepper import FIRST_ACTION, READ, Stepper

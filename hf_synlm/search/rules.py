@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable, Sequence
 import numpy as np
 
 from hf_synlm.arrays import Bools, Ints
-from hf_synlm.corpora.encoding import Encoding
-from hf_synlm.corpora.subwords import END, PAD, START, WORD_END
+from hf_synlm.data.encoding import Encoding
+from hf_synlm.data.subwords import END, PAD, START, WORD_END
 from hf_synlm.trees.transitions import FINISH, FIRST_ACTION, SYSTEMS, WORD, Outlook
 
 _BETWEEN_WORDS, _IN_WORD, _NO_TREE = range(3)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hf_synlm.arrays import Bools, Floats, Ints, compiled
-from hf_synlm.corpora.subwords import END
+from hf_synlm.data.subwords import END
 
 LogProbabilities = NDArray[np.floating[Any]]
 # The columns of `Stepper.scores`. The actions follow, in the order of their ids.

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hf_synlm.arrays import Bools, Floats, Ints, Sequences, compiled, offsets_of
-from hf_synlm.corpora.encoding import Encoding
-from hf_synlm.corpora.subwords import END
+from hf_synlm.data.encoding import Encoding
+from hf_synlm.data.subwords import END
 from hf_synlm.trees.actions import linearise
 from hf_synlm.trees.forest import Forest
 

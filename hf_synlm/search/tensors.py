@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from hf_synlm.arrays import Floats, Ints, offsets_of
-from hf_synlm.corpora.subwords import END
+from hf_synlm.data.subwords import END
 from hf_synlm.kernels.grouped import Weights, widened_type
 from hf_synlm.kernels.products import product
 from hf_synlm.search.stepper import LogProbabilities, Pool, Stepper

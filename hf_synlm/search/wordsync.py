@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from hf_synlm.arrays import Bools, Floats, Ints, Sequences, compiled
-from hf_synlm.corpora.subwords import END
+from hf_synlm.data.subwords import END
 from hf_synlm.search.beam import Beam
 from hf_synlm.search.rules import Rules
 from hf_synlm.search.sharing import distinct

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hf_synlm.inputs.errors import error_at
-from hf_synlm.inputs.notes import kept_notes, note
-from hf_synlm.runs.outputs import notes_of, publish, write_outputs
-from hf_synlm.runs.runner import Runner
-from hf_synlm.runs.store import RunFolder
-from hf_synlm.runs.study import Results
+from hf_synlm.io.errors import error_at
+from hf_synlm.io.notes import kept_notes, note
+from hf_synlm.studies.folder import RunFolder
+from hf_synlm.studies.outputs import notes_of, publish, write_outputs
 from hf_synlm.studies.registry import study_named
+from hf_synlm.studies.runner import Runner
+from hf_synlm.studies.study import Results
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -3,8 +3,8 @@
 from importlib import import_module
 from typing import Any
 
-from hf_synlm.inputs.errors import InputError
-from hf_synlm.runs.study import Study
+from hf_synlm.io.errors import InputError
+from hf_synlm.studies.study import Study
 
 # Each is imported when it is first asked for.
 _STUDIES: dict[str, str | type[Study[Any]]] = {

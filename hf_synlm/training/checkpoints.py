@@ -6,8 +6,8 @@ from typing import Any
 
 from tokenizers import models
 
-from hf_synlm.corpora.encoding import Encoding
-from hf_synlm.inputs.files import write_atomically
+from hf_synlm.data.encoding import Encoding
+from hf_synlm.io.files import write_atomically
 from hf_synlm.models.registry import architecture_of
 from hf_synlm.reporting.cards import model_card
 

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from hf_synlm.arrays import Ints, Sequences
-from hf_synlm.corpora.subwords import END, IGNORED, PAD
-from hf_synlm.kernels.devices import usual_precision
+from hf_synlm.data.subwords import END, IGNORED, PAD
+from hf_synlm.devices import usual_precision
 from hf_synlm.kernels.grouped import Dropout, Weights, ids_beside
 from hf_synlm.models.architecture import Neural
 from hf_synlm.models.recipe import Precision

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from hf_synlm.arrays import Ints, Sequences, runs_of
-from hf_synlm.kernels.devices import can_compile
+from hf_synlm.devices import can_compile
 from hf_synlm.kernels.grouped import Dropout, on_device
 from hf_synlm.models.batches import blocks
 from hf_synlm.models.recipe import Recipe

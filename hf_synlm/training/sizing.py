@@ -6,9 +6,9 @@ from typing import Any
 
 import torch
 
-from hf_synlm.corpora.encoding import Encoding
-from hf_synlm.inputs.errors import InputError
-from hf_synlm.inputs.notes import note
+from hf_synlm.data.encoding import Encoding
+from hf_synlm.io.errors import InputError
+from hf_synlm.io.notes import note
 from hf_synlm.models.architecture import Fields, Neural
 from hf_synlm.trees.forest import Forest
 

@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from hf_synlm.inputs import limits
-from hf_synlm.inputs.errors import error_at
-from hf_synlm.inputs.notes import note_at
+from hf_synlm.io import limits
+from hf_synlm.io.errors import error_at
+from hf_synlm.io.notes import note_at
 
 EMPTY = "_"
 _COLUMNS = ("ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL", "DEPS", "MISC")

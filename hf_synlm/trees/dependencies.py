@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from hf_synlm.arrays import Bools, Ints, compiled, offsets_of
-from hf_synlm.inputs import limits
-from hf_synlm.inputs.errors import error_at
+from hf_synlm.io import limits
+from hf_synlm.io.errors import error_at
 from hf_synlm.trees.conllu import EMPTY, Sentence, as_token
 from hf_synlm.trees.forest import ROOT, Forest, Numbering
 from hf_synlm.trees.relations import AFTER, ATTESTED, BEFORE, Relations

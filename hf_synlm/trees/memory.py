@@ -6,7 +6,7 @@ import numpy as np
 
 from hf_synlm.arrays import Ints, Sequences, compiled
 from hf_synlm.grammar.perfect import FIRST_WORD, LAST_WORD
-from hf_synlm.inputs.errors import InputError
+from hf_synlm.io.errors import InputError
 from hf_synlm.trees.forest import Forest
 
 NO_MEMORY = -1

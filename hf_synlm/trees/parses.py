@@ -12,8 +12,8 @@ from hf_synlm.grammar.large_matrices import closure
 from hf_synlm.grammar.oracle import Oracle
 from hf_synlm.grammar.pcfg import Grammar
 from hf_synlm.grammar.states import Rows, States, reachable_rules, rows_of, rule_states
-from hf_synlm.inputs import limits
-from hf_synlm.inputs.errors import InputError
+from hf_synlm.io import limits
+from hf_synlm.io.errors import InputError
 from hf_synlm.trees.best_parses import parse_all
 from hf_synlm.trees.forest import Forest
 

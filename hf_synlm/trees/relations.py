@@ -11,10 +11,10 @@ import numpy as np
 
 from hf_synlm.arrays import Ints
 from hf_synlm.grammar.switches import PAPER_SWITCHES, Orders, Switch
-from hf_synlm.inputs import limits
-from hf_synlm.inputs.cells import folded, is_missing
-from hf_synlm.inputs.errors import error_at
-from hf_synlm.inputs.tables import Table, read_columns
+from hf_synlm.io import limits
+from hf_synlm.io.cells import folded, is_missing
+from hf_synlm.io.errors import error_at
+from hf_synlm.io.tables import Table, read_columns
 
 BEFORE, ATTESTED, AFTER = -1, 0, 1
 OTHERS = "*"

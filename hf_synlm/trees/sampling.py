@@ -5,8 +5,8 @@ import numpy as np
 from hf_synlm.arrays import Floats, Ints, compiled, grown, offsets_of
 from hf_synlm.grammar.analysis import analyse, refusal
 from hf_synlm.grammar.pcfg import Grammar
-from hf_synlm.inputs import limits
-from hf_synlm.inputs.errors import InputError
+from hf_synlm.io import limits
+from hf_synlm.io.errors import InputError
 from hf_synlm.trees.forest import Forest
 
 _DRAWS_AT_ONCE = 1 << 18

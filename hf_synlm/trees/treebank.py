@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from hf_synlm.arrays import Sequences
-from hf_synlm.inputs import limits
-from hf_synlm.inputs.errors import InputError, error_at, some
-from hf_synlm.inputs.files import read_text, split_sentences
-from hf_synlm.inputs.notes import kept_notes, note, note_at
-from hf_synlm.inputs.prose import require_prose
+from hf_synlm.io import limits
+from hf_synlm.io.errors import InputError, error_at, some
+from hf_synlm.io.files import read_text, split_sentences
+from hf_synlm.io.notes import kept_notes, note, note_at
+from hf_synlm.io.prose import require_prose
 from hf_synlm.trees import annotations
 from hf_synlm.trees.conllu import as_token, is_conllu, parse_conllu
 from hf_synlm.trees.forest import ROOT, Forest

@@ -11,7 +11,7 @@ import pandas as pd
 
 from hf_synlm.arrays import Floats
 from hf_synlm.grammar.switches import Orders
-from hf_synlm.inputs.errors import InputError, listed, some
+from hf_synlm.io.errors import InputError, listed, some
 from hf_synlm.typology import significance
 from hf_synlm.typology.effects import switch_effects
 from hf_synlm.typology.perplexities import described, doubts, has_diverged

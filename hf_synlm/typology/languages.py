@@ -8,10 +8,10 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from hf_synlm.inputs.cells import folded, is_missing
-from hf_synlm.inputs.errors import error_at, some
-from hf_synlm.inputs.notes import note_at
-from hf_synlm.inputs.tables import Table, read_columns
+from hf_synlm.io.cells import folded, is_missing
+from hf_synlm.io.errors import error_at, some
+from hf_synlm.io.notes import note_at
+from hf_synlm.io.tables import Table, read_columns
 
 Features = Mapping[str, Set[str]]  # the codes that the grammar uses in each feature
 _FAMILY_COLUMNS = ("family", "family_name", "language_family", "family_id")

@@ -9,8 +9,8 @@ import evaluate
 import pandas as pd
 
 from hf_synlm.grammar.loading import load_grammar
-from hf_synlm.inputs.errors import InputError, some
-from hf_synlm.inputs.notes import note
+from hf_synlm.io.errors import InputError, some
+from hf_synlm.io.notes import note
 from hf_synlm.reporting.cards import citations
 from hf_synlm.typology.assessment import Assessment
 from hf_synlm.typology.perplexities import UNNAMED_MODEL

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from hf_synlm.grammar.switches import Orders
-from hf_synlm.inputs.cells import folded
-from hf_synlm.inputs.errors import InputError, error_at, some
-from hf_synlm.inputs.notes import note_at
-from hf_synlm.inputs.tables import Table, frame_table, read_columns
+from hf_synlm.io.cells import folded
+from hf_synlm.io.errors import InputError, error_at, some
+from hf_synlm.io.notes import note_at
+from hf_synlm.io.tables import Table, frame_table, read_columns
 from hf_synlm.trees.relations import ATTESTED_ORDER
 
 RUN_COLUMNS = ["model", "fold", "order", "comp"]

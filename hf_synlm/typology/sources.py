@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import get_args
 
 from hf_synlm.grammar.switches import Orders, Switch
-from hf_synlm.inputs.errors import InputError, error_at, some
-from hf_synlm.inputs.notes import note
-from hf_synlm.inputs.tables import Table, read_table
+from hf_synlm.io.errors import InputError, error_at, some
+from hf_synlm.io.notes import note
+from hf_synlm.io.tables import Table, read_table
 from hf_synlm.typology.languages import Features, Language, feature_columns, read_cldf, read_export
 from hf_synlm.typology.perplexities import order_names
 from hf_synlm.typology.votes import UNKNOWN, Ballot, Votes, Weighting

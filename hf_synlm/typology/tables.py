@@ -5,7 +5,7 @@ from itertools import zip_longest
 
 import pandas as pd
 
-from hf_synlm.inputs.errors import listed
+from hf_synlm.io.errors import listed
 from hf_synlm.reporting.tables import TextTable, model_grid, number
 from hf_synlm.typology.assessment import Assessment
 from hf_synlm.typology.significance import RESAMPLES, SIGNIFICANT

@@ -6,7 +6,7 @@ import numpy as np
 
 from hf_synlm.arrays import Floats
 from hf_synlm.grammar.switches import Orders
-from hf_synlm.inputs.documents import Schema
+from hf_synlm.io.documents import Schema
 
 Weighting = Literal["language", "genus", "family"]
 UNKNOWN = -1

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from hf_synlm.corpora.sources import TreeSource
+from hf_synlm.data.sources.base import TreeSource
 from hf_synlm.grammar.switches import Orders, Switch
 from hf_synlm.trees.treebank import parse_trees
 

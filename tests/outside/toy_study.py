@@ -5,9 +5,9 @@ import pandas as pd
 from hf_synlm import load_grammar
 from hf_synlm.reporting.page import Page, Section
 from hf_synlm.reporting.tables import TextTable
-from hf_synlm.runs.settings import CommaList, StudySettings
-from hf_synlm.runs.study import Job, Outcome, Results, Study
 from hf_synlm.studies.registry import register_study
+from hf_synlm.studies.settings import CommaList, StudySettings
+from hf_synlm.studies.study import Job, Outcome, Results, Study
 from hf_synlm.trees.sampling import sample_trees
 
 

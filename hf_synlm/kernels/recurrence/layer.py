@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from hf_synlm.kernels.devices import can_compile
+from hf_synlm.devices import can_compile
 from hf_synlm.kernels.grouped import Weights, widened_type
 from hf_synlm.kernels.products import product
 from hf_synlm.kernels.recurrence.levels import Levels

@@ -4,9 +4,9 @@ import re
 from typing import TYPE_CHECKING, Any
 
 from hf_synlm.arrays import Sequences
-from hf_synlm.corpora.encoding import Encoding
-from hf_synlm.inputs import limits
-from hf_synlm.inputs.errors import InputError
+from hf_synlm.data.encoding import Encoding
+from hf_synlm.io import limits
+from hf_synlm.io.errors import InputError
 from hf_synlm.models.architecture import Architecture, Fields, Learning
 from hf_synlm.models.configs import make_config
 

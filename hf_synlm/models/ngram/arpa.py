@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from hf_synlm.arrays import Floats, Ints
-from hf_synlm.corpora.subwords import END, SPECIAL_TOKENS, START, UNKNOWN
-from hf_synlm.inputs import limits
-from hf_synlm.inputs.errors import error_at
-from hf_synlm.inputs.files import read_text
-from hf_synlm.inputs.notes import note_at
-from hf_synlm.kernels.trie import ROOT, START_NODE, TOKEN_BITS, TOKEN_MASK, BackoffModel
+from hf_synlm.data.subwords import END, SPECIAL_TOKENS, START, UNKNOWN
+from hf_synlm.io import limits
+from hf_synlm.io.errors import error_at
+from hf_synlm.io.files import read_text
+from hf_synlm.io.notes import note_at
+from hf_synlm.models.counts.trie import ROOT, START_NODE, TOKEN_BITS, TOKEN_MASK, BackoffModel
 from hf_synlm.models.ngram.table import ABSENT, NgramTable, children
 
 _LOG_OF_ZERO = -99

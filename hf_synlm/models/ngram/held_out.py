@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hf_synlm.arrays import Floats, Ints, Sequences, compiled, inlined
-from hf_synlm.corpora.subwords import END, START
+from hf_synlm.data.subwords import END, START
 from hf_synlm.models.ngram.kneser_ney import discounts_of
 
 _KEY_BITS = 63

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from hf_synlm.arrays import Floats, Ints, Sequences, compiled
-from hf_synlm.corpora.subwords import END
-from hf_synlm.kernels.counting import count_ngrams
-from hf_synlm.kernels.trie import ROOT, START_NODE, TOKEN_BITS, BackoffModel, Trie
+from hf_synlm.data.subwords import END
+from hf_synlm.models.counts.counting import count_ngrams
+from hf_synlm.models.counts.trie import ROOT, START_NODE, TOKEN_BITS, BackoffModel, Trie
 
 _FALLBACK_DISCOUNTS = (0.0, 0.5, 1.0, 1.5)
 

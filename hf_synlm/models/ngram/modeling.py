@@ -8,15 +8,15 @@ import numpy as np
 from tokenizers import models
 
 from hf_synlm.arrays import Floats, Ints
-from hf_synlm.corpora.encoding import Encoding
-from hf_synlm.corpora.subwords import END, PAD, WORD_END, Subwords, TokenizerKind, train_subwords
-from hf_synlm.inputs import limits
-from hf_synlm.inputs.errors import InputError, some
-from hf_synlm.inputs.files import write_atomically
-from hf_synlm.inputs.notes import note_at
-from hf_synlm.kernels.trie import BackoffModel, Trie
+from hf_synlm.data.encoding import Encoding
+from hf_synlm.data.subwords import END, PAD, WORD_END, Subwords, TokenizerKind, train_subwords
+from hf_synlm.io import limits
+from hf_synlm.io.errors import InputError, some
+from hf_synlm.io.files import write_atomically
+from hf_synlm.io.notes import note_at
 from hf_synlm.models.base import label_model, registered
-from hf_synlm.models.counted import CountedConfig, CountedModel
+from hf_synlm.models.counts.modeling import CountedConfig, CountedModel
+from hf_synlm.models.counts.trie import BackoffModel, Trie
 from hf_synlm.models.ngram.arpa import format_arpa, read_arpa
 from hf_synlm.models.ngram.kneser_ney import fit_kneser_ney
 from hf_synlm.models.ngram.table import NgramTable, unseen_tokens

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hf_synlm.arrays import Floats, Ints
-from hf_synlm.corpora.subwords import END, PAD
-from hf_synlm.kernels.trie import ROOT, START_NODE, TOKEN_BITS
+from hf_synlm.data.subwords import END, PAD
+from hf_synlm.models.counts.trie import ROOT, START_NODE, TOKEN_BITS
 
 ABSENT = -1
 

@@ -8,7 +8,7 @@ from transformers.modeling_outputs import CausalLMOutputWithPast
 from transformers.utils import can_return_tuple
 
 from hf_synlm.models.base import SynlmConfig, SynlmModel, causal_loss, real_tokens, registered
-from hf_synlm.models.calling import StateCache, causal_output
+from hf_synlm.models.forward import StateCache, causal_output
 
 
 class RecurrentConfig(SynlmConfig):

@@ -6,7 +6,7 @@ import numpy as np
 from torch import Tensor
 
 from hf_synlm.arrays import Ints
-from hf_synlm.corpora.subwords import END
+from hf_synlm.data.subwords import END
 from hf_synlm.kernels.grouped import Weights
 from hf_synlm.kernels.products import product
 from hf_synlm.search.cells import Rows, step_layers

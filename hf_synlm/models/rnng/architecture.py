@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from hf_synlm.arrays import Ints, Sequences
-from hf_synlm.corpora.encoding import Encoding
+from hf_synlm.data.encoding import Encoding
 from hf_synlm.models.architecture import Fields, Neural
 from hf_synlm.models.batches import shuffled_batches
 from hf_synlm.models.recipe import Recipe

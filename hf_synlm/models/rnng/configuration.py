@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from hf_synlm.corpora.encoding import Encoding
-from hf_synlm.inputs.errors import InputError
+from hf_synlm.data.encoding import Encoding
+from hf_synlm.io.errors import InputError
 from hf_synlm.models.base import SynlmConfig
 from hf_synlm.trees.forest import Forest
 from hf_synlm.trees.transitions import longest_chain

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from hf_synlm.corpora.subwords import END, IGNORED, PAD, START
+from hf_synlm.data.subwords import END, IGNORED, PAD, START
 from hf_synlm.kernels.grouped import Dropout, Weights, embedded, flat_rows, linear, rows_of, widened_type
 from hf_synlm.kernels.head import head_nats
 from hf_synlm.kernels.products import product

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from hf_synlm.arrays import Bools, Ints, compiled, offsets_of
-from hf_synlm.corpora.subwords import END
+from hf_synlm.data.subwords import END
 from hf_synlm.kernels.grouped import on_device
 from hf_synlm.kernels.recurrence.levels import Levels, Links
 from hf_synlm.models.rnng.configuration import RNNGConfig

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from hf_synlm.arrays import Floats, Ints, compiled
-from hf_synlm.corpora.subwords import END
+from hf_synlm.data.subwords import END
 from hf_synlm.kernels.grouped import Weights
 from hf_synlm.models.rnng import network
 from hf_synlm.models.rnng.composition import Gates, Reader

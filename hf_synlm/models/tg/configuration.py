@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from hf_synlm.inputs.errors import InputError
+from hf_synlm.io.errors import InputError
 from hf_synlm.models.base import SynlmConfig
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hf_synlm.arrays import Bools, Ints, compiled
-from hf_synlm.corpora.subwords import END
+from hf_synlm.data.subwords import END
 from hf_synlm.models.tg.configuration import TransformerGrammarConfig
 
 # The query's depth less the key's is clipped to these, and each value has a row in a table.

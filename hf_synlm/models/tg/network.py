@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from hf_synlm.arrays import Ints
-from hf_synlm.corpora.subwords import END, IGNORED, PAD, START
+from hf_synlm.data.subwords import END, IGNORED, PAD, START
 from hf_synlm.kernels.grouped import Dropout, Weights, embedded, ids_beside, linear, on_device, rows_of, target_nats
 from hf_synlm.kernels.products import product
 from hf_synlm.models.tg.attention import attention_over

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from hf_synlm.arrays import Ints, compiled, offsets_of
-from hf_synlm.corpora.subwords import END
+from hf_synlm.data.subwords import END
 from hf_synlm.kernels.grouped import Dropout, Weights
 from hf_synlm.models.tg import network, sparse
 from hf_synlm.models.tg.attention import dense_attention

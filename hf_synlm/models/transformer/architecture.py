@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from hf_synlm.arrays import Ints
-from hf_synlm.corpora.encoding import Encoding
+from hf_synlm.data.encoding import Encoding
 from hf_synlm.models.architecture import Fields, Neural
 from hf_synlm.trees.forest import Forest
 

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from hf_synlm.kernels.grouped import Dropout, Weights, compiled_step, compiles, embedded, linear
 from hf_synlm.kernels.head import head_nats
-from hf_synlm.kernels.sublayers.residual import Affine, attention_sublayer, feed_forward_sublayer
 from hf_synlm.kernels.tiles import COLUMNS, suits_tiles
+from hf_synlm.models.transformer.kernels.residual import Affine, attention_sublayer, feed_forward_sublayer
 
 
 def initialise_like_fairseq(model: Any) -> None:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from hf_synlm.arrays import Ints, compiled
-from hf_synlm.corpora.subwords import END
+from hf_synlm.data.subwords import END
 from hf_synlm.kernels.grouped import Weights
 from hf_synlm.models.configs import context_size
 from hf_synlm.search.stepper import NO_STATE, lengthened

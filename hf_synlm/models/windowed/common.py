@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from hf_synlm.arrays import Ints
-from hf_synlm.corpora.subwords import END
-from hf_synlm.inputs import limits
-from hf_synlm.inputs.errors import InputError
+from hf_synlm.data.subwords import END
+from hf_synlm.io import limits
+from hf_synlm.io.errors import InputError
 from hf_synlm.models.base import SynlmConfig
 from hf_synlm.models.windowed.symbols import Symbols
 from hf_synlm.trees.forest import Forest

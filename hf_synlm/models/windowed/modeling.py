@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from typing import Any, Self
 
 from hf_synlm.arrays import Floats, Ints
-from hf_synlm.corpora.encoding import Encoding
-from hf_synlm.corpora.subwords import PAD, UNKNOWN
+from hf_synlm.data.encoding import Encoding
+from hf_synlm.data.subwords import PAD, UNKNOWN
 from hf_synlm.models.base import label_model, registered
-from hf_synlm.models.counted import CountedConfig, CountedModel
+from hf_synlm.models.counts.modeling import CountedConfig, CountedModel
 from hf_synlm.models.windowed.common import WindowConfig, settings_of, training_trees, with_frame, without_frame
 from hf_synlm.models.windowed.witten_bell import fit_windowed
 from hf_synlm.trees.forest import Forest

@@ -12,11 +12,11 @@ from transformers.modeling_outputs import CausalLMOutputWithPast
 from transformers.utils import can_return_tuple
 
 from hf_synlm.arrays import Floats, Ints, Sequences
-from hf_synlm.corpora.encoding import Encoding
-from hf_synlm.corpora.subwords import END, IGNORED, PAD, START, UNKNOWN
-from hf_synlm.kernels.trie import NO_CHOICE
+from hf_synlm.data.encoding import Encoding
+from hf_synlm.data.subwords import END, IGNORED, PAD, START, UNKNOWN
 from hf_synlm.models.base import SynlmModel, causal_loss, label_model, real_tokens, registered
-from hf_synlm.models.calling import StateCache, causal_output
+from hf_synlm.models.counts.trie import NO_CHOICE
+from hf_synlm.models.forward import StateCache, causal_output
 from hf_synlm.models.windowed.common import WindowConfig, settings_of, training_trees, with_frame, without_frame
 from hf_synlm.models.windowed.symbols import Symbols
 from hf_synlm.trees.forest import Forest

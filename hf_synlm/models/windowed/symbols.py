@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hf_synlm.arrays import Ints, Sequences
-from hf_synlm.corpora.subwords import END, UNKNOWN, Subwords
+from hf_synlm.data.subwords import END, UNKNOWN, Subwords
 from hf_synlm.grammar.perfect import FIRST_WORD, LAST_WORD
 from hf_synlm.trees.forest import Forest
 from hf_synlm.trees.memory import Memories, framed, is_framed, memories

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from hf_synlm.arrays import Floats, Ints, Sequences, compiled
-from hf_synlm.kernels.counting import count_ngrams
-from hf_synlm.kernels.trie import NO_CHOICE, ROOT, START_NODE, TOKEN_BITS, TOKEN_MASK, BackoffModel
+from hf_synlm.models.counts.counting import count_ngrams
+from hf_synlm.models.counts.trie import NO_CHOICE, ROOT, START_NODE, TOKEN_BITS, TOKEN_MASK, BackoffModel
 from hf_synlm.models.windowed.symbols import Symbols
 from hf_synlm.trees.memory import Memories
 

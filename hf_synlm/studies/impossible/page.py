@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from hf_synlm.inputs.errors import some
+from hf_synlm.io.errors import some
 from hf_synlm.reporting.page import Page, Section
 from hf_synlm.reporting.tables import TextTable, number
 from hf_synlm.studies.impossible.results import CONFIDENCE, ImpossibleRun

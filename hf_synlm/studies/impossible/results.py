@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from hf_synlm.corpora.perturbations import PUBLISHED
-from hf_synlm.runs.store import RunFolder
+from hf_synlm.data.perturbations import PUBLISHED
+from hf_synlm.studies.folder import RunFolder
 
 CONFIDENCE = 0.95
 _COLUMNS = ["model", "fold", "replicate", "language", "control", "stage", "perplexity", "bits_per_word"]

@@ -5,18 +5,18 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from hf_synlm.corpora.perturbations import perturbation_named, separate_registrations
-from hf_synlm.corpora.perturbed import PerturbedSource, Text, open_text
-from hf_synlm.corpora.sources import TreeSource
+from hf_synlm.data.perturbations import perturbation_named, separate_registrations
+from hf_synlm.data.sources.base import TreeSource
+from hf_synlm.data.sources.perturbed import PerturbedSource, Text, open_text
 from hf_synlm.grammar.switches import NO_VARIANT
-from hf_synlm.inputs.errors import InputError, error_at, some
-from hf_synlm.inputs.notes import note
-from hf_synlm.runs.inheritance import require_same, say_taken
-from hf_synlm.runs.store import RunFolder
-from hf_synlm.runs.study import Results
+from hf_synlm.io.errors import InputError, error_at, some
+from hf_synlm.io.notes import note
+from hf_synlm.studies.comparison.plugins import Plugin
+from hf_synlm.studies.comparison.study import Language, RowStudy
+from hf_synlm.studies.folder import RunFolder
 from hf_synlm.studies.impossible.settings import ImpossibleSettings
-from hf_synlm.studies.rows.plugins import Plugin
-from hf_synlm.studies.rows.study import Language, RowStudy
+from hf_synlm.studies.inheritance import require_same, say_taken
+from hf_synlm.studies.study import Results
 
 _DEFAULT_CURVE = [0.1, 0.25, 0.5]
 _STOCK = ("gpt2", "llama")

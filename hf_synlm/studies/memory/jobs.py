@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from hf_synlm.arrays import Floats, Ints, Sequences
-from hf_synlm.corpora.subwords import END
+from hf_synlm.data.subwords import END
+from hf_synlm.devices import seeded_torch
 from hf_synlm.grammar.analysis import analyse
 from hf_synlm.grammar.oracle import Oracle
 from hf_synlm.grammar.pcfg import Grammar
-from hf_synlm.kernels.devices import seeded_torch
-from hf_synlm.kernels.trie import NO_CHOICE, BackoffModel, walk
+from hf_synlm.models.counts.trie import NO_CHOICE, BackoffModel, walk
 from hf_synlm.models.windowed.symbols import Symbols
 from hf_synlm.models.windowed.witten_bell import fit_windowed
-from hf_synlm.runs.store import Key
+from hf_synlm.studies.folder import Key
 from hf_synlm.studies.memory.settings import TEXT_ONLY, MemorySettings
 from hf_synlm.trees.enumeration import all_perfect_trees
 from hf_synlm.trees.forest import Forest

@@ -6,7 +6,7 @@ from functools import partial
 import pandas as pd
 
 from hf_synlm.reporting.page import Page, Section
-from hf_synlm.runs.store import RunFolder
+from hf_synlm.studies.folder import RunFolder
 from hf_synlm.studies.memory.settings import TEXT_ONLY
 from hf_synlm.studies.memory.tables import kl_tables
 

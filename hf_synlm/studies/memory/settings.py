@@ -5,9 +5,9 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import BeforeValidator, Field
 
 from hf_synlm.grammar.perfect import DEFAULT_HEIGHT, PERFECT_SENTENCES
-from hf_synlm.inputs import limits
-from hf_synlm.inputs.documents import AnyCase
-from hf_synlm.runs.settings import CommaList, File, Positive, StudySettings
+from hf_synlm.io import limits
+from hf_synlm.io.documents import AnyCase
+from hf_synlm.studies.settings import CommaList, File, Positive, StudySettings
 
 TEXT_ONLY = "T"
 

@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from hf_synlm.corpora.copies import Copies, removal
+from hf_synlm.data.sources.copies import Copies, removal
 from hf_synlm.grammar.analysis import require_finite
 from hf_synlm.grammar.loading import load_grammar, split_order
 from hf_synlm.grammar.perfect import perfect_grammar
-from hf_synlm.inputs.errors import InputError, error_at
-from hf_synlm.inputs.notes import note_at
+from hf_synlm.io.errors import InputError, error_at
+from hf_synlm.io.notes import note_at
 from hf_synlm.models.windowed.architecture import COUNTED, NEURAL
-from hf_synlm.runs.inheritance import say_taken, settled
-from hf_synlm.runs.store import Key, RunFolder
-from hf_synlm.runs.study import Job, Outcome, Results, Study
+from hf_synlm.studies.folder import Key, RunFolder
+from hf_synlm.studies.inheritance import say_taken, settled
 from hf_synlm.studies.memory.jobs import Language, Source, Task, run_task
 from hf_synlm.studies.memory.settings import MemorySettings
+from hf_synlm.studies.study import Job, Outcome, Results, Study
 from hf_synlm.trees.forest import Forest
 from hf_synlm.trees.memory import framed, is_framed, memory_texts
 from hf_synlm.trees.sampling import sample_trees

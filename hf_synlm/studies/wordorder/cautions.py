@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from hf_synlm.inputs.errors import some
+from hf_synlm.io.errors import some
 from hf_synlm.models.recipe import Recipe
 from hf_synlm.studies.wordorder.pooling import designs, is_trained
 from hf_synlm.studies.wordorder.results import WordOrderRun

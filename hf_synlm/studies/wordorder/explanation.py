@@ -8,10 +8,10 @@ from typing import Any, Literal, NamedTuple, get_args
 import numpy as np
 import pandas as pd
 
-from hf_synlm.inputs.errors import InputError, error_at
-from hf_synlm.inputs.notes import note
+from hf_synlm.io.errors import InputError, error_at
+from hf_synlm.io.notes import note
 from hf_synlm.reporting.tables import TextTable
-from hf_synlm.runs.store import RunFolder
+from hf_synlm.studies.folder import RunFolder
 from hf_synlm.studies.wordorder.words import END_WORD, KeptWords
 from hf_synlm.typology.scores import Targets
 

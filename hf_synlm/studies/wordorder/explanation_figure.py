@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from matplotlib.figure import Figure
 
-from hf_synlm.inputs.errors import InputError
+from hf_synlm.io.errors import InputError
 from hf_synlm.reporting.drawing import BLUE, GREY, ORANGE, Margins, fixed_panels, shortened, text_inches
 from hf_synlm.reporting.page import Section
 from hf_synlm.studies.wordorder.explanation import Explanation, between_orders

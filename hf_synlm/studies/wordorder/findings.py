@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from hf_synlm.inputs.errors import listed
+from hf_synlm.io.errors import listed
 from hf_synlm.studies.wordorder.journal import ORACLE
 from hf_synlm.studies.wordorder.results import WordOrderRun
 from hf_synlm.typology.significance import SIGNIFICANT

@@ -5,11 +5,11 @@ from typing import Any
 import pandas as pd
 
 from hf_synlm.grammar.switches import Orders, Switch
-from hf_synlm.inputs.documents import parse_json, validated
-from hf_synlm.inputs.errors import error_at
-from hf_synlm.inputs.files import read_text
+from hf_synlm.io.documents import parse_json, validated
+from hf_synlm.io.errors import error_at
+from hf_synlm.io.files import read_text
 from hf_synlm.models.registry import MEASURES
-from hf_synlm.runs.store import RunFolder
+from hf_synlm.studies.folder import RunFolder
 from hf_synlm.typology.perplexities import RUN_COLUMNS
 from hf_synlm.typology.votes import Votes
 

@@ -6,8 +6,8 @@ from itertools import combinations
 from typing import Any
 
 from hf_synlm.grammar.switches import Orders
-from hf_synlm.inputs.errors import error_at, some
-from hf_synlm.inputs.notes import note_at
+from hf_synlm.io.errors import error_at, some
+from hf_synlm.io.notes import note_at
 from hf_synlm.studies.wordorder.journal import Journal
 from hf_synlm.typology.spread import Design
 

@@ -6,8 +6,8 @@ from typing import Any
 import pandas as pd
 
 from hf_synlm.grammar.switches import Orders
-from hf_synlm.inputs.errors import some
-from hf_synlm.runs.store import RunFolder
+from hf_synlm.io.errors import some
+from hf_synlm.studies.folder import RunFolder
 from hf_synlm.studies.wordorder import pooling
 from hf_synlm.studies.wordorder.journal import ORACLE, Journal
 from hf_synlm.typology.assessment import Assessment, with_parameters

@@ -9,11 +9,11 @@ import pandas as pd
 
 from hf_synlm.grammar.loading import load_grammar
 from hf_synlm.grammar.switches import Orders
-from hf_synlm.inputs.cells import folded
-from hf_synlm.inputs.errors import InputError, error_at, some
-from hf_synlm.inputs.notes import note, note_at
-from hf_synlm.inputs.tables import Table
-from hf_synlm.runs.store import RunFolder
+from hf_synlm.io.cells import folded
+from hf_synlm.io.errors import InputError, error_at, some
+from hf_synlm.io.notes import note, note_at
+from hf_synlm.io.tables import Table
+from hf_synlm.studies.folder import RunFolder
 from hf_synlm.studies.wordorder import pooling
 from hf_synlm.studies.wordorder.results import WordOrderRun
 from hf_synlm.trees.relations import read_relations

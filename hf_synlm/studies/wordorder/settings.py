@@ -4,10 +4,10 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field, InstanceOf
 
-from hf_synlm.corpora.sources import TreeSource
-from hf_synlm.inputs.documents import AnyCase
-from hf_synlm.runs.settings import CommaList, File, Seed
-from hf_synlm.studies.rows.settings import RowSettings
+from hf_synlm.data.sources.base import TreeSource
+from hf_synlm.io.documents import AnyCase
+from hf_synlm.studies.comparison.settings import RowSettings
+from hf_synlm.studies.settings import CommaList, File, Seed
 
 
 class WordOrderSettings(RowSettings):

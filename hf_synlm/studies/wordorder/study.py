@@ -4,16 +4,16 @@ from collections.abc import Callable, Iterator
 from itertools import product
 from typing import TYPE_CHECKING, NamedTuple
 
-from hf_synlm.corpora.sources import GrammarSource, TreeSource
+from hf_synlm.data.sources.base import GrammarSource, TreeSource
 from hf_synlm.grammar.analysis import require_finite
 from hf_synlm.grammar.loading import load_grammar
-from hf_synlm.inputs.errors import InputError
+from hf_synlm.io.errors import InputError
 from hf_synlm.models.registry import MEASURES
-from hf_synlm.runs.inheritance import say_taken
-from hf_synlm.runs.store import Key, RunFolder
-from hf_synlm.runs.study import Job, Outcome, Results
-from hf_synlm.studies.rows.files import words_file
-from hf_synlm.studies.rows.study import Language, RowStudy
+from hf_synlm.studies.comparison.files import words_file
+from hf_synlm.studies.comparison.study import Language, RowStudy
+from hf_synlm.studies.folder import Key, RunFolder
+from hf_synlm.studies.inheritance import say_taken
+from hf_synlm.studies.study import Job, Outcome, Results
 from hf_synlm.studies.wordorder.settings import WordOrderSettings
 
 if TYPE_CHECKING:
@@ -76,7 +76,7 @@ class WordOrderStudy(RowStudy[WordOrderSettings]):
             raise InputError("lexicon_seed draws a grammar's pseudo-words, and these trees have words of their own")
         source: TreeSource
         if config.treebank:
-            from hf_synlm.corpora.treebanks import open_treebank
+            from hf_synlm.data.sources.treebank import open_treebank
 
             first = config.sentences if "sentences" in config.model_fields_set else None
             source = open_treebank(config.treebank, config.relations, config.keep_splits, first, config.licence)
@@ -128,7 +128,7 @@ class WordOrderStudy(RowStudy[WordOrderSettings]):
             return outcome
         outcome = Outcome(files=self._words(task.fold, task.language) if task.words else {})
         if task.measures:
-            from hf_synlm.scoring.measures import corpus_measures
+            from hf_synlm.evaluation.measures import corpus_measures
 
             outcome.results[job.keys[0]] = corpus_measures(self.corpus(task.fold, task.language))
         return outcome

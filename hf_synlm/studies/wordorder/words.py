@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hf_synlm.arrays import Ints, compiled
-from hf_synlm.corpora.folds import Corpus
-from hf_synlm.inputs.errors import error_at, loading, some
-from hf_synlm.inputs.notes import note
-from hf_synlm.inputs.overwriting import require_not_output
+from hf_synlm.data.folds import Corpus
+from hf_synlm.io.errors import error_at, loading, some
+from hf_synlm.io.notes import note
+from hf_synlm.io.overwriting import require_not_output
 from hf_synlm.models.registry import MARGINAL
-from hf_synlm.runs.store import RunFolder
-from hf_synlm.studies.rows.files import parquet_bytes, surprisals_file, words_file
+from hf_synlm.studies.comparison.files import parquet_bytes, surprisals_file, words_file
+from hf_synlm.studies.folder import RunFolder
 from hf_synlm.trees.forest import Forest
 
 if TYPE_CHECKING:

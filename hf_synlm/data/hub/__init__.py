@@ -1,0 +1,1 @@
+"""Datasets: the builders that `load_dataset` finds, and exports."""

@@ -1,0 +1,83 @@
+"""What the Datasets builders share. The library finds a builder by its module, so each has its own."""
+
+import inspect
+from abc import abstractmethod
+from collections.abc import Iterator
+from importlib import import_module
+from typing import Any
+
+import datasets
+import pyarrow
+from datasets.builder import Key
+
+from hf_synlm.data.hub.cards import licence_of
+from hf_synlm.data.hub.rows import DatasetRows
+from hf_synlm.data.sources.base import SPLITS, Split
+from hf_synlm.io.errors import InputError
+from hf_synlm.registration import DATASETS
+from hf_synlm.reporting.cards import citations
+
+_ROWS_AT_ONCE = 4_000
+# The library would only put these two in the cache's name, so the rows must use them or refuse them.
+_LIBRARY_ARGUMENTS = set(inspect.signature(datasets.DatasetBuilder.__init__).parameters) - {"data_files", "data_dir"}
+
+
+class RowsBuilder(datasets.ArrowBasedBuilder):
+    @staticmethod
+    @abstractmethod
+    def dataset() -> str:
+        """`wordorder`, `memory` or `impossible`."""
+
+    def __init__(self, config_name: str | None = None, **arguments: Any) -> None:
+        options = {name: arguments.pop(name) for name in list(arguments) if name not in _LIBRARY_ARGUMENTS}
+        self.rows = DatasetRows(self.dataset(), **options)
+        self.order = self.rows.order(config_name)
+        # A config made on the spot, since a user's grammar has orders that BUILDER_CONFIGS does not list.
+        arguments |= {
+            "dataset_name": f"hf_synlm_{self.dataset()}",
+            "config_id": f"{self.order}-{self.rows.digest(self.order)[:32]}",
+        }
+        super().__init__(name=self.order, **arguments)
+
+    def _info(self) -> datasets.DatasetInfo:
+        features = datasets.Features({name: datasets.Value("string") for name in self.rows.column_names})
+        source = self.rows.provenance
+        description = f"Made from the {source['kind']} {source['name']}, with digest {source['digest']}"
+        return datasets.DatasetInfo(
+            description=description, citation=citations(self.dataset()), license=licence_of(source), features=features
+        )
+
+    def _split_generators(self, dl_manager: Any) -> list[datasets.SplitGenerator]:
+        for split in SPLITS:
+            self.rows.derivations(self.order, split)  # the library would bury an error raised while it generates
+        return [datasets.SplitGenerator(split, {"split": split}) for split in SPLITS]
+
+    def _generate_tables(self, split: Split) -> Iterator[tuple[Key, pyarrow.Table]]:
+        for index, trees in enumerate(self.rows.derivations(self.order, split).batches(_ROWS_AT_ONCE)):
+            yield Key(0, index), pyarrow.table(self.rows.columns(trees))
+
+
+def configs_of(dataset: str) -> list[datasets.BuilderConfig]:
+    return [datasets.BuilderConfig(name) for name in DatasetRows(dataset).content.names]
+
+
+def load_dataset(
+    dataset: str,
+    name: str | None = None,
+    *,
+    split: Any = None,
+    streaming: bool = False,
+    num_proc: int | None = None,
+    **options: Any,
+) -> Any:
+    """Like `datasets.load_dataset("hf_synlm/" + dataset, name, ...)`, on the library's public API alone."""
+    home = DATASETS.get("hf_synlm/" + dataset.lower().removeprefix("hf_synlm/"))
+    if home is None:
+        raise InputError(f"unknown dataset {dataset!r}: choose wordorder, memory or impossible")
+    if streaming and num_proc is not None:
+        raise InputError("num_proc does not apply to a streamed dataset")
+    builder = import_module(home).Builder(config_name=name, **options)
+    if streaming:
+        return builder.as_streaming_dataset(split)
+    builder.download_and_prepare(num_proc=num_proc)
+    return builder.as_dataset(split)

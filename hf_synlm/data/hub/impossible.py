@@ -1,0 +1,14 @@
+"""The builder of hf_synlm/impossible."""
+
+import datasets
+
+from hf_synlm.data.hub.builders import RowsBuilder
+from hf_synlm.data.perturbations import PUBLISHED
+
+
+class Builder(RowsBuilder):
+    BUILDER_CONFIGS = [datasets.BuilderConfig(name) for name in PUBLISHED]  # noqa: RUF012
+
+    @staticmethod
+    def dataset() -> str:
+        return "impossible"

@@ -1,0 +1,116 @@
+"""Splitting words into pieces that never cross a word boundary."""
+
+import io
+import json
+import re
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from tokenizers import Tokenizer, models, pre_tokenizers, trainers
+
+from hf_synlm.arrays import Sequences
+from hf_synlm.io.errors import InputError
+from hf_synlm.trees.actions import ACTION_PATTERN
+from hf_synlm.trees.forest import Forest
+
+TokenizerKind = Literal["bpe", "sentencepiece", "word"]
+SPECIAL_TOKENS = ("<pad>", "<unk>", "<s>", "</s>")
+PAD, UNKNOWN, START, END = range(4)
+IGNORED = -100  # the label that losses skip
+WORD_END = "▁"
+DEFAULT_PIECES = 512
+_LONGEST_WORD = 1_000  # letters; SentencePiece skips lines of over 4,192 bytes
+_RESERVED = re.compile("|".join([ACTION_PATTERN, *SPECIAL_TOKENS]))
+
+
+class Subwords:
+    """A `tokenizers` model whose first ids are the special tokens and whose words end in ▁."""
+
+    def __init__(self, model: models.Model) -> None:
+        self.model = model
+        vocabulary = Tokenizer(model).get_vocab()
+        self.pieces = tuple(sorted(vocabulary, key=vocabulary.__getitem__))
+        self._last_split: tuple[tuple[str, ...], Sequences] | None = None
+
+    @classmethod
+    def of_words(cls, words: Iterable[str]) -> "Subwords":
+        pieces = [*SPECIAL_TOKENS, *(word + WORD_END for word in words)]
+        return cls(models.WordLevel({piece: index for index, piece in enumerate(pieces)}, SPECIAL_TOKENS[UNKNOWN]))
+
+    def split(self, words: tuple[str, ...]) -> Sequences:
+        """The piece ids of each word. The last answer is kept, as every language of a fold asks the same."""
+        if self._last_split is None or self._last_split[0] != words:
+            _refuse_word_end(words)
+            rows = ([token.id for token in self.model.tokenize(word + WORD_END)] for word in words)
+            self._last_split = words, Sequences.of(rows)
+        return self._last_split[1]
+
+    @cached_property
+    def inner_pieces(self) -> frozenset[int]:
+        """The ids after which a word goes on."""
+        inner = [index for index, piece in enumerate(self.pieces) if index > END and not piece.endswith(WORD_END)]
+        return frozenset([UNKNOWN, *inner] if isinstance(self.model, models.BPE) else inner)
+
+
+def train_subwords(kind: TokenizerKind, train: Forest, size: int = DEFAULT_PIECES) -> Subwords:
+    """A tokenizer of at most `size` pieces, special tokens included, or of more if the alphabet alone is larger."""
+    counts = np.bincount(train.sentences.tokens, minlength=len(train.words)).tolist()
+    return subwords_for(kind, {word: count for word, count in zip(train.words, counts, strict=True) if count}, size)
+
+
+def subwords_for(kind: TokenizerKind, seen: dict[str, int], size: int = DEFAULT_PIECES) -> Subwords:
+    """As `train_subwords`, from each word's count."""
+    _refuse_word_end(seen)
+    if kind == "word":
+        return Subwords.of_words(sorted(seen))
+    pieces, merges = _train_bpe(seen, size) if kind == "bpe" else _train_sentencepiece(seen, size)
+    # A piece spelt like a special token or an action would share its id, so such words stay in smaller pieces.
+    kept = [piece for piece in pieces if not _RESERVED.fullmatch(piece)]
+    vocabulary = {piece: index for index, piece in enumerate([*SPECIAL_TOKENS, *kept])}
+    usable = set(kept)
+    merges = [(left, right) for left, right in merges if usable.issuperset((left, right, left + right))]
+    return Subwords(models.BPE(vocabulary, merges, unk_token=SPECIAL_TOKENS[UNKNOWN]))
+
+
+def _refuse_word_end(words: Iterable[str]) -> None:
+    for word in words:
+        if WORD_END in word:
+            raise InputError(f"the word {word!r} holds {WORD_END}, the mark that tokenizers put at the end of a word")
+
+
+def _train_bpe(counts: dict[str, int], size: int) -> tuple[Sequence[str], list[tuple[str, str]]]:
+    # The mark is an ordinary character: with `end_of_word_suffix` the library's result differs on every run.
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    trainer = trainers.BpeTrainer(vocab_size=size - len(SPECIAL_TOKENS), show_progress=False)
+    tokenizer.train_from_iterator((f"{word}{WORD_END} " * count for word, count in sorted(counts.items())), trainer)
+    model = json.loads(tokenizer.to_str())["model"]
+    return sorted(model["vocab"], key=model["vocab"].get), [tuple(merge) for merge in model["merges"]]
+
+
+def _train_sentencepiece(counts: dict[str, int], size: int) -> tuple[list[str], list[tuple[str, str]]]:
+    """SentencePiece's pieces, with the merges that make `tokenizers` split as it does."""
+    try:
+        import sentencepiece
+    except ImportError as error:
+        raise InputError("the sentencepiece tokenizer needs an extra: pip install '.[sentencepiece]'") from error
+    letters, written = set("".join(counts)), io.BytesIO()
+    try:
+        # By default it would skip long lines, and learn the pieces of NFKC's spellings instead of the words'.
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=(f"{word[:_LONGEST_WORD]}\t{count}" for word, count in counts.items()),
+            input_format="tsv", normalization_rule_name="identity", model_writer=written, model_type="bpe",
+            vocab_size=size, treat_whitespace_as_suffix=True, pad_id=PAD, unk_id=UNKNOWN, bos_id=START, eos_id=END,
+            hard_vocab_limit=False, num_threads=1, minloglevel=2,
+        )  # fmt: skip
+    except RuntimeError as error:
+        if "required_chars" not in str(error):
+            raise InputError(f"SentencePiece cannot be trained on these words ({error})") from error
+        return [WORD_END, *sorted(letters)], []  # as with `bpe`, an alphabet this large leaves no room for a merge
+    processor = sentencepiece.SentencePieceProcessor(model_proto=written.getvalue())
+    pieces = [processor.id_to_piece(index) for index in range(len(SPECIAL_TOKENS), processor.get_piece_size())]
+    merges = [(piece[:cut], piece[cut:]) for piece in pieces for cut in range(1, len(piece))]
+    # It drops the rarest letters but prints them as themselves, which is how the authors' models saw them.
+    return pieces + sorted(letters - set(pieces)), merges

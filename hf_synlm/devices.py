@@ -1,0 +1,132 @@
+"""The one place that decides the device, the precision and whether kernels are compiled."""
+
+import ctypes
+import os
+import platform
+import random
+import re
+import shutil
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
+from functools import cache
+from importlib.util import find_spec
+from typing import Any, Literal
+
+import numpy as np
+
+from hf_synlm.io.errors import InputError
+from hf_synlm.io.notes import note
+
+# Initialisation and stock dropout use torch's global generator, which a Dask worker's threads would share.
+_ONE_AT_A_TIME = threading.RLock()
+PLAIN_PATH = "HF_SYNLM_PLAIN"
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from malloc.h
+
+
+def core_count() -> int:
+    import joblib
+
+    return int(joblib.cpu_count())
+
+
+@contextmanager
+def torch_threads(count: int) -> Iterator[None]:
+    import torch
+
+    with _ONE_AT_A_TIME:
+        before = torch.get_num_threads()
+        torch.set_num_threads(count)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(before)
+
+
+@contextmanager
+def whole_float32() -> Iterator[None]:
+    """cuDNN's recurrent layers would round float32 to TF32's ten bits, and so would products if a user allows it."""
+    import torch
+
+    backends: Any = torch.backends
+    # One that is set by itself does not follow the general setting, which comes first.
+    settings = backends, backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn, backends.mkldnn.matmul
+    with ExitStack() as restoring:
+        for setting in settings:
+            if (before := setting.fp32_precision) != "ieee":
+                restoring.callback(setattr, setting, "fp32_precision", before)
+                setting.fp32_precision = "ieee"
+        yield
+
+
+@contextmanager
+def seeded_torch(seed: int, device: str = "cpu") -> Iterator[None]:
+    """Training whose result does not depend on what else runs, and which leaves the caller's generators alone."""
+    import torch
+
+    gpus = [torch.device(device)] if device.startswith("cuda") else []
+    with torch_threads(1), torch.random.fork_rng(gpus), whole_float32():  # one thread sums in a fixed order
+        torch.default_generator.manual_seed(seed)
+        for gpu in gpus:
+            with torch.cuda.device(gpu):
+                torch.cuda.manual_seed(seed)
+        yield
+
+
+@contextmanager
+def seeded_globals(seed: int) -> Iterator[None]:
+    """The same for a user's code, which may draw from Python, NumPy or, if it has been imported, torch."""
+    with _ONE_AT_A_TIME, seeded_torch(seed) if "torch" in sys.modules else nullcontext():
+        before = random.getstate(), np.random.get_state()
+        random.seed(seed)
+        np.random.seed(seed)
+        try:
+            yield
+        finally:
+            random.setstate(before[0])
+            np.random.set_state(before[1])
+
+
+def keep_freed_memory() -> None:
+    """glibc would return every large array to the system, and fault its pages in again at the next step.
+
+    This cannot be undone, so it is only for processes that are ours: the command's and its workers.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_MAX, 0)
+        mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+
+
+def devices_named(name: str) -> list[str]:
+    """`auto` and `cuda` mean every GPU; `auto` falls back to the CPU."""
+    if name == "cpu":
+        return ["cpu"]
+    if not re.fullmatch(r"auto|cuda(:\d+)?", name):
+        raise InputError(f"unknown device {name!r}: choose auto, cpu, cuda or cuda:N")
+    import torch
+
+    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    chosen = [gpu for gpu in gpus if name in ("auto", "cuda", gpu)]
+    if not chosen and name != "auto":
+        raise InputError(f"the device {name} is not available: torch sees {len(gpus)} GPUs")
+    return chosen or ["cpu"]
+
+
+def usual_precision(device: str) -> Literal["float32", "bfloat16"]:
+    """Of training. `is_bf16_supported` is true of a T4 or V100 too, which emulate it slowly."""
+    import torch
+
+    return "bfloat16" if device.startswith("cuda") and torch.cuda.get_device_capability(device)[0] >= 8 else "float32"
+
+
+@cache
+def can_compile(device_type: str) -> bool:
+    """On CUDA, many small kernels would each cost a trip to memory, so Triton joins them."""
+    if device_type != "cuda" or os.environ.get(PLAIN_PATH):
+        return False
+    has_compiler = any(shutil.which(name) for name in filter(None, [os.environ.get("CC"), "gcc", "clang"]))
+    if missing := "Triton" if not find_spec("triton") else "" if has_compiler else "a C compiler":
+        note(f"{missing} is missing, so the GPU takes the plain and slower path")
+    return not missing

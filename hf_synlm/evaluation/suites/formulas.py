@@ -1,0 +1,113 @@
+"""SyntaxGym's predictions, such as `(5;%a%) > (5;%b%) & …`. They are parsed into steps, and never run as code."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from hf_synlm.arrays import Bools, Floats
+from hf_synlm.io.errors import InputError
+
+_TOKEN = re.compile(
+    r"\s*(?:\(\s*(?P<region>\d{1,9}|\*)\s*;\s*%(?P<condition>[^%]+)%\s*\)|"
+    r"(?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)|(?P<mark>\S))"
+)
+_NEGATION = "negation"
+_PRECEDENCE = {"&": 1, "|": 1, "<": 2, ">": 2, "=": 2, "+": 3, "-": 3, _NEGATION: 4}
+_CLOSERS = {"(": ")", "[": "]"}
+_EQUAL_SHARE, _EQUAL_BITS = 1e-5, 1e-3
+# In bits. Sums of the same numbers in another order differ by less than the first, and a model's rounding the second.
+_SAME, _NEARLY_THE_SAME = 1e-9, 1e-4
+
+
+class Reference(NamedTuple):
+    """A region of a condition, or with None its whole sentence."""
+
+    region: int | None
+    condition: str
+
+
+@dataclass(frozen=True)
+class Formula:
+    """`steps` are in postfix order."""
+
+    steps: tuple[Reference | float | str, ...]
+
+    @classmethod
+    def parse(cls, text: str) -> "Formula":
+        formula = cls(tuple(_postfix(text)))
+        are_truths: list[bool] = []
+        for step in formula.steps:
+            if isinstance(step, str):
+                operands = [are_truths.pop() for _ in range(1 if step == _NEGATION else 2)]
+                if step in "&|" and not all(operands):
+                    raise InputError(f"{step} needs a comparison on each side")
+                if step not in "&|" and any(operands):
+                    raise InputError(f"{step} needs a number on each side, not a comparison")
+            are_truths.append(isinstance(step, str) and step in "&|<>=")
+        if not (are_truths[0] and formula.references):
+            raise InputError("it must compare regions, with <, > or =")
+        return formula
+
+    @property
+    def references(self) -> list[Reference]:
+        return [step for step in self.steps if isinstance(step, Reference)]
+
+    def holds(self, bits: Callable[[Reference], Floats]) -> tuple[Bools, Bools]:
+        """For each item: whether it is true, and whether it is so near a tie that rounding could decide."""
+        strict, high, low = (self._value(bits, margin) for margin in (_SAME, _NEARLY_THE_SAME, -_NEARLY_THE_SAME))
+        return strict, high != low
+
+    @np.errstate(invalid="ignore")
+    def _value(self, bits: Callable[[Reference], Floats], margin: float) -> Bools:
+        stack: list[np.ndarray] = []
+        operations: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
+            "+": np.add,
+            "-": np.subtract,
+            "<": lambda left, right: right - left > margin,
+            ">": lambda left, right: left - right > margin,
+            "=": lambda left, right: np.isclose(left, right, _EQUAL_SHARE, _EQUAL_BITS),
+            "&": np.logical_and,
+            "|": np.logical_or,
+        }
+        for step in self.steps:
+            if not isinstance(step, str):
+                stack.append(bits(step) if isinstance(step, Reference) else np.array(step))
+            elif step == _NEGATION:
+                stack[-1] = -stack[-1]
+            else:
+                stack[-2:] = [operations[step](*stack[-2:])]
+        return stack[0]
+
+
+def _postfix(text: str) -> Iterator[Reference | float | str]:
+    waiting: list[str] = []
+    expects_value = True
+    for token in _TOKEN.finditer(text.rstrip()):
+        mark, place = token["mark"], f"at character {token.end() - len(token[0].lstrip()) + 1}"
+        if expects_value and not mark:
+            region = int(token["region"]) if token["region"] not in (None, "*") else None
+            yield float(token["number"]) if token["number"] else Reference(region, token["condition"].strip())
+            expects_value = False
+        elif expects_value and mark != "+":
+            if mark not in "([-":
+                raise InputError(f"expected a number or a region such as (5;%name%) {place}, not {mark!r}")
+            waiting.append(_NEGATION if mark == "-" else mark)
+        elif expects_value:  # a sign
+            continue
+        elif mark in _PRECEDENCE or mark in _CLOSERS.values():
+            while waiting and _PRECEDENCE.get(waiting[-1], -1) >= _PRECEDENCE.get(mark, 0):
+                yield waiting.pop()
+            if expects_value := mark in _PRECEDENCE:
+                waiting.append(mark)
+            elif not waiting or _CLOSERS[waiting.pop()] != mark:
+                raise InputError(f"the {mark} {place} closes nothing of its kind")
+        else:
+            raise InputError(f"expected one of + - < > = & | {place}, not {token[0].strip()[:40]!r}")
+    if expects_value:
+        raise InputError("it ends where a number or a region such as (5;%name%) should follow")
+    if unclosed := [mark for mark in waiting if mark in _CLOSERS]:
+        raise InputError(f"a {unclosed[-1]} is never closed")
+    yield from reversed(waiting)

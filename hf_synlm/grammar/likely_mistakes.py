@@ -1,0 +1,87 @@
+"""What a grammar's reader took literally, though its writer may have meant something else."""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+
+from hf_synlm.grammar.pcfg import Rule
+from hf_synlm.io.errors import some
+from hf_synlm.io.notes import note_at
+
+_NUMBER = r"(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?"
+_WEIGHT = re.compile(rf"(p=|w=|[:=*(\[{{<])?{_NUMBER}(/\d+|%)?[)\]}}>]?")
+_NOTHING = {"ε", "ϵ", "λ", "∅", "eps", "epsilon", "<eps>", "<epsilon>", "<empty>", "*empty*", "''", '""'}
+_PUNCTUATION = "()[]{}<>,.;:?*+"
+
+
+class Doubts:
+    """Each kind of doubt gets one note, with its first example and all its lines."""
+
+    def __init__(self, source: str) -> None:
+        self._source = source
+        self._found: dict[str, tuple[str, list[int | None]]] = {}
+
+    def add(self, line: int | None, example: str, kind: str) -> None:
+        self._found.setdefault(kind, (example, []))[1].append(line)
+
+    def report(self) -> None:
+        for kind, (example, lines) in self._found.items():
+            first, *others = dict.fromkeys(lines)
+            likewise = f" (likewise on line{'s' * (len(others) > 1)} {some(others)})" if others else ""
+            note_at(self._source, first, f"{example} {kind}{likewise}")
+
+    def possible(self, rules: Iterable[Rule]) -> tuple[Rule, ...]:
+        """The rules whose weight is not 0."""
+        kept = []
+        for rule in rules:
+            if rule.weight == 0:
+                self.add(rule.line, f"a rule for {rule.left}", "has the weight 0, and was left out")
+                continue
+            if rule.switch and len(rule.right) == 1:
+                self.add(rule.line, f"the switch {rule.switch}", "has nothing to reorder in a rule with one child")
+            kept.append(rule)
+        return tuple(kept)
+
+
+class BareWords:
+    """In `.gr` and YAML rules a symbol without rules is a word, so any slip of notation or spelling becomes one."""
+
+    def __init__(self, nonterminals: Collection[str], rules: Iterable[tuple[str, Sequence[str]]]) -> None:
+        self._nonterminals = nonterminals
+        self._folded = {name.casefold() for name in nonterminals}
+        self._phrases = {left for left, right in rules if len(right) > 1 or any(item in nonterminals for item in right)}
+
+    def resemblance(self, left: str, right: Sequence[str], place: int) -> str | None:
+        """What a word of a rule looks like, if not like a word."""
+        text, later = right[place], right[place + 1 :]
+        if text.casefold() in _NOTHING and not later and not place:
+            return "the empty string, which is not supported"
+        if text.isalpha() and text.islower():
+            return None
+        if notation := notation_like(text, alone=len(right) == 1):
+            return notation
+        if text in (";", "%", "--") and later and not any(item in self._nonterminals for item in later):
+            return "the start of a comment"
+        if text[0] in "'\"‘“" and any(item[-1] in "'\"’”" for item in [text[1:] or " ", *later]):
+            return "part of a quotation, and keeps its quotation marks"
+        if text.strip(_PUNCTUATION) in self._nonterminals:
+            return "a nonterminal with punctuation on it"
+        if left in self._phrases and text[0].isupper() and text != "I":
+            beside_nonterminal = any(item in self._nonterminals for item in right)
+            if beside_nonterminal or text.isupper() or "_" in text or text.casefold() in self._folded:
+                return "a nonterminal that is misspelt or has no rules"
+        return None
+
+
+def notation_like(text: str, *, alone: bool) -> str | None:
+    """What a word looks like in some notation for grammars. `alone` says that it is a whole right side."""
+    if re.search(rf"\[{_NUMBER}\]", text) or (not alone and _WEIGHT.fullmatch(text)):
+        return "a weight or a switch number" if text.isdigit() else "a weight"
+    if re.search(r"@\w", text):
+        return "a switch"
+    if alone and len(text) == 1:
+        return None
+    if "|" in text:
+        return "a choice, which needs one rule for each alternative"
+    if text in ("->", "→", "-->", "=>", "::="):
+        return "the arrow of a rule"
+    return "the start of a comment" if not alone and text.startswith(("#", "//", "/*")) else None

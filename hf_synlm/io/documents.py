@@ -1,0 +1,142 @@
+"""YAML and JSON documents, checked against a schema."""
+
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pydantic
+import yaml
+
+from hf_synlm.io import limits
+from hf_synlm.io.errors import error_at
+from hf_synlm.io.files import read_text
+
+
+class _Dotted(float):
+    """A number like 20.000, which is twenty to some users and twenty thousand to others."""
+
+
+class _AsMeantLoader(yaml.SafeLoader):
+    """YAML 1.1 reads 010 as 8, 1:2 as 62 and 1e-5 as text. Here the first two are text, and the last a number."""
+
+    yaml_implicit_resolvers = {  # noqa: RUF012
+        first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":bool", ":null"))]
+        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+
+for _tag, _pattern, _read in (
+    ("!whole", r"[-+]?(0|[1-9]\d*(_\d+)*|0x[\da-fA-F]+)", lambda text: int(text, 0)),
+    ("!dotted", r"[1-9]\d{0,2}\.000", _Dotted),
+    ("!real", r"[-+]?((\d+\.\d*|\.\d+)([eE][-+]?\d+)?|\d+[eE][-+]?\d+)", float),
+):
+    _AsMeantLoader.add_implicit_resolver(_tag, re.compile(f"(?:{_pattern})$"), list("-+.0123456789"))
+    _AsMeantLoader.add_constructor(_tag, lambda loader, node, read=_read: read(node.value))  # type: ignore[misc]
+
+
+def parse_value(text: str) -> Any:
+    """One YAML value, as in `--set KEY=VALUE`."""
+    return _parse_yaml(repr(text), text, _AsMeantLoader)
+
+
+class Schema(pydantic.BaseModel):
+    """A frozen record that refuses unknown keys, so that a misspelt setting is never ignored."""
+
+    model_config = pydantic.ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, protected_namespaces=())
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _spell_keys_as_fields(cls, values: Any) -> Any:
+        if not isinstance(values, Mapping):
+            return values
+        respelt = {field_name(key): value for key, value in values.items()}
+        if len(respelt) < len(values):
+            raise ValueError("two keys differ only in letter case or dashes")
+        for name in respelt.keys() & cls.model_fields.keys():
+            _require_meant(name, respelt[name], str(cls.model_fields[name].annotation))
+        return respelt
+
+
+def _require_meant(name: str, given: Any, annotation: str) -> None:
+    """pydantic would take both `yes` and 20.000 for whole numbers."""
+    for value in given if isinstance(given, list) else [given]:
+        if isinstance(value, _Dotted) and "float" not in annotation:
+            raise ValueError(f"{name}: {value:.3f} could mean {value:.0f} or {1000 * value:.0f}; write one of those")
+        if isinstance(value, bool) and "bool" not in annotation:
+            raise ValueError(f"{name}: this setting takes no yes or no")
+
+
+SchemaT = TypeVar("SchemaT", bound=Schema)
+AnyCase = pydantic.BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+
+
+def field_name(key: object) -> str:
+    return str(key).strip().lower().replace("-", "_")
+
+
+def read_yaml(path: str | Path, *, as_text: bool = False) -> dict[Any, Any]:
+    """A YAML mapping. With `as_text` every scalar is a string, so the word `no` and the name `010` survive."""
+    document = _parse_yaml(path, read_text(path), yaml.BaseLoader if as_text else _AsMeantLoader)
+    if not isinstance(document, dict):
+        raise error_at(path, None, "expected lines of the form `key: value`")
+    return document
+
+
+def _parse_yaml(path: str | Path, text: str, loader: Any) -> Any:
+    try:
+        _check_structure(path, text)
+        return yaml.load(text, Loader=loader)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else None
+        raise error_at(path, line, f"not valid YAML ({error.problem})") from error
+    except yaml.YAMLError as error:
+        raise error_at(path, None, f"not valid YAML ({str(error).splitlines()[0]})") from error
+
+
+def _check_structure(path: str | Path, text: str) -> None:
+    """Refuse deep nesting and aliases, which can explode, and repeated keys, which PyYAML drops silently."""
+    depth = 0
+    for event in yaml.parse(text, Loader=yaml.BaseLoader):
+        line = event.start_mark.line + 1 if event.start_mark else None
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if depth > limits.YAML_DEPTH:
+            raise error_at(path, line, f"nesting is past the limit of {limits.YAML_DEPTH}")
+        if isinstance(event, yaml.AliasEvent):
+            raise error_at(path, line, "YAML aliases (*name) are not supported")
+    pending = [yaml.compose(text, Loader=yaml.BaseLoader)]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, yaml.SequenceNode):
+            pending.extend(node.value)
+        elif isinstance(node, yaml.MappingNode):
+            seen = set()
+            for key, value in node.value:
+                if str(key.value) in seen:
+                    raise error_at(path, key.start_mark.line + 1, f"the key {key.value!r} appears twice")
+                seen.add(str(key.value))
+                pending.append(value)
+
+
+def parse_json(path: Path, line: int | None, text: str, required: str) -> dict[str, Any]:
+    try:
+        parsed = json.loads(text)
+    except ValueError as error:
+        raise error_at(path, line, f"damaged: not valid JSON ({error})") from error
+    if not isinstance(parsed, dict) or required not in parsed:
+        raise error_at(path, line, f"not written by hf_synlm: it has no {required}")
+    return parsed
+
+
+def validated(schema: type[SchemaT], values: Mapping[str, Any], source: object) -> SchemaT:
+    try:
+        return schema.model_validate(values)
+    except pydantic.ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(str(part) for part in first["loc"])
+        if first["type"] == "extra_forbidden":
+            raise error_at(source, None, f"unknown setting {place!r}") from error
+        cause = first["msg"].removeprefix("Value error, ")
+        got = f" (got {first['input']!r})" if isinstance(first["input"], str | int | float) else ""
+        raise error_at(source, None, f"{place}: {cause}{got}" if place else cause) from error

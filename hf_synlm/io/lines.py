@@ -1,0 +1,46 @@
+"""Reading a text file, gzipped or not, a line at a time."""
+
+import gzip
+import sys
+import unicodedata
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TextIO
+
+from hf_synlm.io import limits
+from hf_synlm.io.errors import error_at
+from hf_synlm.io.overwriting import require_not_output
+
+_LONGEST_LINE = 1_000 * limits.SENTENCE_WORDS
+
+
+def read_lines(path: str | Path, *, streamed: bool = False) -> Iterator[str]:
+    """The lines of `read_text`, with their ends. Where the caller keeps nothing, the file may have any size."""
+    require_not_output(path)
+    number = size = 0
+    try:
+        with _opened(path) as file:
+            while line := file.readline(_LONGEST_LINE):
+                number, size = number + 1, size + len(line)
+                if "\0" in line:
+                    raise error_at(path, None, "this is not UTF-8 text (it has NUL bytes); save the file as UTF-8")
+                if len(line) == _LONGEST_LINE:
+                    raise error_at(path, number, f"the line is past the limit of {_LONGEST_LINE:,} characters")
+                if size > limits.FILE_BYTES and not streamed:
+                    raise error_at(path, None, f"the text is larger than the limit of {limits.FILE_BYTES:,} bytes")
+                yield unicodedata.normalize("NFC", line)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise error_at(path, None, f"not a whole gzip file ({error})") from error
+    except OSError as error:
+        raise error_at(path, None, f"cannot be read ({error.strerror})") from error
+    except UnicodeDecodeError as error:
+        line_at_fault = number + error.object.count(b"\n", 0, error.start) + 1
+        cause = "this is not UTF-8 text; save the file as UTF-8, or end its name in .gz if it is gzipped"
+        raise error_at(path, line_at_fault, cause) from error
+
+
+def _opened(path: str | Path) -> TextIO:
+    if str(path).lower().endswith(".gz"):
+        return gzip.open(path, "rt", encoding="utf-8-sig")
+    return open(sys.stdin.fileno() if path == "-" else path, encoding="utf-8-sig", closefd=path != "-")

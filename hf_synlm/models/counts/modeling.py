@@ -1,0 +1,138 @@
+"""A back-off model over a trie of counts, as a Hugging Face model."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+from transformers.modeling_outputs import CausalLMOutput, CausalLMOutputWithPast
+from transformers.utils import can_return_tuple
+
+from hf_synlm.arrays import Floats, Ints
+from hf_synlm.data.subwords import END
+from hf_synlm.io.errors import InputError
+from hf_synlm.models.base import SynlmConfig, real_tokens
+from hf_synlm.models.counts.trie import NO_CHOICE, BackoffModel, Trie, next_probabilities, walk
+from hf_synlm.models.forward import widest_float
+from hf_synlm.models.ngram.stepper import NgramStepper
+from hf_synlm.models.stepping import StepperCache, SteppingModel
+from hf_synlm.search.stepper import Stepper
+
+_ARRAYS = ("key", "probability", "backoff", "choice")
+
+
+class CountedConfig(SynlmConfig):
+    """`nodes` and `unseen`, the probability of a token with no unigram, are set by fitting."""
+
+    nodes: int = 0
+    unseen: float = 0.0
+
+
+@dataclass(frozen=True)
+class _Opened:
+    key: Tensor
+    model: BackoffModel
+
+
+class CountedModel(SteppingModel):
+    """The logits are float64 log probabilities. `</s>` starts a sentence afresh.
+
+    Probabilities are stored as the bits of float64 in int64 buffers, so that no `dtype` or `half()` rounds them.
+    """
+
+    def __init__(self, config: CountedConfig) -> None:
+        super().__init__(config)
+        for name in _ARRAYS:
+            self.register_buffer(name, torch.zeros(config.nodes, dtype=torch.int64))
+        self._opened: _Opened | None = None
+        self.post_init()
+
+    def _init_weights(self, module: torch.nn.Module) -> None:
+        """There is nothing to draw."""
+
+    @property
+    def device(self) -> torch.device:
+        return self.key.device
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return torch.float32
+
+    @classmethod
+    def _holding(cls, counted: BackoffModel, **settings: Any) -> Self:
+        nodes = counted.trie.nodes_up_to(counted.context + 1)
+        model = cls(cls.config_class(nodes=nodes, unseen=float(counted.unseen), **settings))
+        choice = counted.choice if len(counted.choice) else np.full(nodes, NO_CHOICE)
+        arrays = counted.trie.key, counted.probability.view(np.int64), counted.backoff.view(np.int64), choice
+        for name, array in zip(_ARRAYS, arrays, strict=True):
+            getattr(model, name).copy_(torch.from_numpy(array[:nodes]))
+        return model.eval()
+
+    def _counts(self) -> BackoffModel:
+        if not self.config.nodes:
+            raise InputError(f"this model has no counts yet: make one with {type(self).__name__}.fit")
+        if self._opened is None or self._opened.key is not self.key:
+            key, probability, backoff, choice = (getattr(self, name).cpu().numpy() for name in _ARRAYS)
+            arrays = Trie.of(key), probability.view(np.float64), backoff.view(np.float64)
+            model = BackoffModel(*arrays, self.config.unseen, self.config.context, choice.astype(np.int32))
+            self._opened = _Opened(self.key, model)
+        return self._opened.model
+
+    @can_return_tuple
+    def forward(
+        self,
+        input_ids: Tensor,
+        attention_mask: Tensor | None = None,
+        labels: Tensor | None = None,
+        use_cache: bool | None = None,
+        cache: StepperCache | None = None,
+    ) -> CausalLMOutput | CausalLMOutputWithPast:
+        if cache is not None:
+            return self.stepped(input_ids, attention_mask, cache)
+        real = real_tokens(input_ids, attention_mask).cpu().numpy()
+        logits = np.zeros((*input_ids.shape, self.config.vocab_size))
+        for row, (tokens, kept) in enumerate(zip(input_ids.cpu().numpy().astype(np.int32), real, strict=True)):
+            with np.errstate(divide="ignore"):
+                logits[row, kept] = np.log(self._distributions(tokens[kept]))
+        return self._output(
+            torch.from_numpy(logits).to(input_ids.device, widest_float(input_ids.device)), labels, attention_mask
+        )
+
+    def stepper(self) -> Stepper:
+        return _CountedStepper(self)
+
+    def _distributions(self, tokens: Ints) -> Floats:
+        """[tokens, vocabulary]: what follows each."""
+        counted = self._counts()
+        states = walk(counted, self.read_as(tokens), END).states
+        return self.adjusted(tokens, next_probabilities(counted, states, self.config.vocab_size))
+
+    def read_as(self, tokens: Ints) -> Ints:
+        """The tokens that the trie is walked with."""
+        return tokens
+
+    def adjusted(self, tokens: Ints, rows: Floats) -> Floats:
+        """The model's probabilities after each token, from the trie's [tokens, vocabulary]."""
+        return rows
+
+
+class _CountedStepper(Stepper):
+    """A state is a node of the trie and the last token, on which a model's adjustments may depend."""
+
+    def __init__(self, model: CountedModel) -> None:
+        self.model, self.vocabulary = model, model.config.vocab_size
+        self.trie = NgramStepper(model._counts(), self.vocabulary)
+
+    def start(self) -> Ints:
+        return self.trie.start() * self.vocabulary + END
+
+    def advance(self, states: Ints, tokens: Ints, in_use: Ints) -> Ints:
+        return (
+            self.trie.advance(states // self.vocabulary, self.model.read_as(tokens), in_use) * self.vocabulary + tokens
+        )
+
+    def log_probabilities(self, states: Ints) -> Floats:
+        nodes, tokens = np.divmod(states, self.vocabulary)
+        with np.errstate(divide="ignore"):
+            return np.log(self.model.adjusted(tokens, self.trie.probabilities(nodes)))

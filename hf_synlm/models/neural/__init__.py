@@ -1,0 +1,1 @@
+"""What all models that learn by gradient share."""

@@ -1,0 +1,104 @@
+"""The cost of each token, where sequences that share a beginning share its computation.
+
+Their trie goes through the model as one row with no padding, in which each token attends to its ancestors.
+"""
+
+import copy
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+
+from hf_synlm.arrays import Bools, Sequences, select_rows
+from hf_synlm.devices import whole_float32
+from hf_synlm.models.configs import context_size
+from hf_synlm.models.forward import CACHE_NAME
+from hf_synlm.models.neural.costs import TokenCosts, costs_at, token_costs
+
+# These take any attention mask and positions. Others may have distance biases or a recurrent state.
+PACKABLE = ("gpt2", "gpt_neox", "llama", "mistral", "olmo2", "opt", "qwen2", "qwen3")
+_NODES_PER_SENTENCE = 16
+# Attention is quadratic in a row's length, and most of a long row is masked.
+_LONGEST_ROW = 1_024
+
+
+@dataclass
+class _Pack:
+    """Nodes in preorder; `ends` closes each one's subtree. Node `predictors[i]` predicts the token at `places[i]`."""
+
+    tokens: list[int] = field(default_factory=list)
+    depths: list[int] = field(default_factory=list)
+    ends: list[int] = field(default_factory=list)
+    predictors: list[int] = field(default_factory=list)
+    places: list[int] = field(default_factory=list)
+
+
+def packable_length(config: Any) -> int:
+    """The longest sequence that can share a row."""
+    bounds = (context_size(config), getattr(config, "sliding_window", None), 1 << 30)
+    return min(filter(None, bounds)) if config.model_type in PACKABLE else 0
+
+
+def shared_costs(model: Any, sequences: Sequences, batch_size: int = 32, boundary: Bools | None = None) -> TokenCosts:
+    """What `token_costs` gives, up to rounding."""
+    costs = TokenCosts(*np.zeros((2, len(sequences.tokens))))
+    fits = sequences.lengths <= min(packable_length(model.config), _LONGEST_ROW)
+    for rows, score in ((np.flatnonzero(fits), packed_costs), (np.flatnonzero(~fits), token_costs)):
+        places, _ = select_rows(sequences.offsets, rows)
+        costs.nats[places], costs.boundary_nats[places] = score(model, sequences.take(rows), batch_size, boundary)
+    return costs
+
+
+@torch.no_grad()
+@whole_float32()
+def packed_costs(
+    model: Any, sequences: Sequences, batch_size: int, boundary: Bools | None = None, cache: Any = None
+) -> TokenCosts:
+    """Every sequence follows the text whose keys and values are in `cache`."""
+    model.eval()
+    costs = TokenCosts(*np.zeros((2, len(sequences.tokens))))
+    cached = 0 if cache is None else cache.get_seq_length()
+    for pack in _packs(sequences, min(batch_size * _NODES_PER_SENTENCE, _LONGEST_ROW)):
+        tokens, depths, ends = torch.tensor([pack.tokens, pack.depths, pack.ends], device=model.device)
+        nodes = torch.arange(len(tokens), device=model.device)
+        sees = torch.nn.functional.pad((nodes <= nodes[:, None]) & (nodes[:, None] < ends), (cached, 0), value=True)
+        logits = model(
+            input_ids=tokens[None],
+            attention_mask=torch.where(sees, 0, -torch.inf).to(model.dtype)[None, None],
+            position_ids=cached + depths[None],
+            # The model would extend the cache in place.
+            **({"use_cache": False} if cache is None else {CACHE_NAME: copy.deepcopy(cache)}),
+        ).logits[0]
+        found = costs_at(logits, np.array(pack.predictors), sequences.tokens[pack.places], boundary)
+        costs.nats[pack.places], costs.boundary_nats[pack.places] = found
+    return costs
+
+
+def _packs(sequences: Sequences, size: int) -> Iterator[_Pack]:
+    """A last token predicts nothing, and needs no node."""
+    pack = _Pack()
+    path: list[int] = []
+    for read, first in sorted(zip(_inputs(sequences), sequences.offsets.tolist(), strict=False)):
+        shared = next(
+            (depth for depth, (node, token) in enumerate(zip(path, read, strict=False)) if pack.tokens[node] != token),
+            min(len(path), len(read)),
+        )
+        if pack.tokens and shared < len(read) and len(pack.tokens) + len(read) - shared > size:
+            yield pack
+            pack, shared = _Pack(), 0
+        path[shared:] = range(len(pack.tokens), len(pack.tokens) + len(read) - shared)
+        pack.tokens += read[shared:]
+        pack.depths += range(shared, len(read))
+        pack.ends += [0] * (len(read) - shared)
+        for node in path:
+            pack.ends[node] = len(pack.tokens)
+        pack.predictors += path
+        pack.places += range(first + 1, first + 1 + len(read))
+    if pack.tokens:
+        yield pack
+
+
+def _inputs(sequences: Sequences) -> Iterator[list[int]]:
+    return (tokens[:-1].tolist() for tokens in sequences)

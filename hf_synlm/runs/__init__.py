@@ -1,1 +1,0 @@
-"""The runner of any study, its store and its executors."""

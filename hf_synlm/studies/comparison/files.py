@@ -1,0 +1,92 @@
+"""Where a run folder keeps a row's checkpoints and word surprisals, and those files' bytes."""
+
+import math
+import tempfile
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import numpy as np
+
+from hf_synlm.arrays import Floats
+from hf_synlm.data.folds import Corpus
+from hf_synlm.grammar.switches import NO_VARIANT
+from hf_synlm.models.registry import Design
+from hf_synlm.studies.comparison.learner import Row, Saveable
+
+
+def _safe(name: str) -> str:
+    return quote(name, safe="").replace(".", "%2E")
+
+
+def _language(fold: int, order: str, comp: str) -> str:
+    return f"fold{fold}/{order}-{comp}".removesuffix("--")
+
+
+def checkpoint_folder(model: str, fold: int, order: str, comp: str) -> str:
+    return f"models/{_safe(model)}/{_language(fold, order, comp)}"
+
+
+def surprisals_file(line: str, fold: int, order: str, comp: str) -> str:
+    return f"words/{_language(fold, order, comp)}/{_safe(line)}.parquet"
+
+
+def words_file(fold: int, order: str, comp: str) -> str:
+    """What all models of a corpus share: its words, their places in their trees, and the oracle's surprisals."""
+    return f"words/{_language(fold, order, comp)}.parquet"
+
+
+def parquet_bytes(columns: dict[str, Any], **options: Any) -> bytes:
+    import pyarrow
+    from pyarrow import parquet
+
+    written = pyarrow.BufferOutputStream()
+    parquet.write_table(pyarrow.table(columns), written, compression="zstd", **options)
+    return bytes(written.getvalue().to_pybytes())
+
+
+def surprisals_bytes(word_nats: Floats) -> bytes:
+    bits = (word_nats / math.log(2)).astype(np.float32)
+    return parquet_bytes({"surprisal": bits}, use_dictionary=False, use_byte_stream_split=True)
+
+
+def checkpoint_files(saveable: Saveable, row: Row, corpus: Corpus, lines: list[dict[str, Any]]) -> dict[str, bytes]:
+    from hf_synlm.data.sources.perturbed import PerturbedSource
+    from hf_synlm.models.loading import without_progress_bars
+    from hf_synlm.training.checkpoints import Provenance, save_checkpoint
+
+    fold = corpus.fold
+    unused = () if fold.grammar else ("sentences",)
+    names = [name for name in ("sentences", "seed", "tokenizer", "max_train_length") if name not in unused]
+    settings = {"comp": None if corpus.comp == NO_VARIANT else corpus.comp, "fold": fold.index}
+    source = {"digest": fold.source.digest} | fold.source.description
+    results = {
+        f"{line['row'].removeprefix(row.design.trained_as)}_{measure}".lstrip("-_"): value
+        for line in lines
+        for measure, value in line.items()
+        if isinstance(value, float) and measure != "stage"
+    }
+    provenance = Provenance(
+        "hf_synlm/impossible" if isinstance(fold.source, PerturbedSource) else "hf_synlm/wordorder", corpus.order,
+        fold.grammar.digest if fold.grammar else source.get("grammar_digest"),
+        settings | {name: getattr(fold, name) for name in names}, saveable.recipe,
+        results=results, source=source, units=_units(saveable, row.design),
+    )  # fmt: skip
+    target = checkpoint_folder(row.design.trained_as, fold.index, corpus.order, corpus.comp)
+    with tempfile.TemporaryDirectory() as folder, without_progress_bars():
+        save_checkpoint(saveable.model, saveable.encoding.hf_tokenizer(), provenance, Path(folder))
+        return {f"{target}/{path.name}": path.read_bytes() for path in Path(folder).iterdir()}
+
+
+def _units(saveable: Saveable, design: Design) -> dict[str, str]:
+    """A study's perplexities are in the paper's unit for each model."""
+    from hf_synlm.training.checkpoints import PER_WORD, gold_units
+
+    family = design.architecture
+    gold = gold_units(saveable.encoding, saveable.model.config.synlm["block_size"], family.learning != "counts")
+    summed = {f"marginal_{name}": f"{PER_WORD}, summed over parses" for name in ("perplexity", "bits_per_word")}
+    if not family.searches:
+        return gold | summed
+    joint = gold | {"perplexity": getattr(family, "joint_unit", None) or gold["perplexity"]}
+    searched = {"perplexity": "word, ends not scored, by beam search", "bits_per_word": f"{PER_WORD}, by beam search"}
+    return searched | summed | {f"joint_{name}": unit for name, unit in joint.items()}

@@ -1,0 +1,163 @@
+"""The rows that a command names, each with its settings as the command and the run folder decide them."""
+
+import re
+import shlex
+from collections.abc import Mapping
+from dataclasses import replace
+from importlib import import_module
+from typing import Any
+
+from hf_synlm.io.errors import InputError, error_at
+from hf_synlm.io.notes import note
+from hf_synlm.models.architecture import Architecture, Fields
+from hf_synlm.models.recipe import Recipe
+from hf_synlm.models.registry import JOINT, MARGINAL, Design, Registry
+from hf_synlm.studies.comparison.learner import Learner, Row
+from hf_synlm.studies.comparison.plugins import Plugin, registered_here
+from hf_synlm.studies.comparison.settings import RowSettings
+from hf_synlm.studies.folder import RunFolder
+from hf_synlm.studies.inheritance import merged, say_taken, settled
+
+_OF_SCORING = ("beam", "guide", "prompts")
+_LEARNERS = {
+    "counts": ("counted", "Counted"),
+    "gradients": ("gradient", "Gradient"),
+    "grammar": ("per_word", "Exact"),
+    "function": ("per_word", "UsersFunction"),
+    "prompt": ("prompted", "FewShotRow"),
+}
+
+
+def learner_of(design: Design) -> Learner:
+    if design.architecture.learning not in _LEARNERS:
+        raise InputError(f"{design.name} is a model of the memory study, and cannot be a row here")
+    module, name = _LEARNERS[design.architecture.learning]
+    return getattr(import_module(f"{__package__}.{module}"), name)()
+
+
+class Roster:
+    """In another process, the plugins run again there, and a notebook's models arrive as code."""
+
+    def __init__(self, config: RowSettings, folder: RunFolder) -> None:
+        self.plugins = [Plugin.named(name) for name in config.plugins or ()]
+        self._from_plugins = self._load_plugins()
+        self._require_plugins(config, folder)
+        designs = {design.name: design for design in (self._design(typed, config, folder) for typed in config.models)}
+        self.rows = _rows(list(designs.values()), config, folder)
+        for stem in config.architectures.keys() - {design.stem.lower() for design in designs.values()}:
+            note(f"the architecture {stem} changes nothing here: no model of this run has that name")
+        for row in self.rows.values():
+            learner_of(row.design).check(row)
+
+    def _load_plugins(self) -> dict[str, Architecture]:
+        return {name: own for plugin in self.plugins for name, own in plugin.load().items()}
+
+    def _registry(self, configured: Mapping[str, Fields]) -> Registry:
+        return Registry(tuple((registered_here() | self._from_plugins).values()), configured)
+
+    def _require_plugins(self, config: RowSettings, folder: RunFolder) -> None:
+        """A folder may be somebody else's, so the code that it names runs only if the command names it too."""
+        named, defined = {typed.casefold() for typed in config.models}, registered_here() | self._from_plugins
+        for model, plugins in folder.description.get("plugins", {}).items():
+            if plugins and model.casefold() in named and not Registry(tuple(defined.values())).find(model):
+                flag = shlex.join(["--plugins", ",".join(plugins)])
+                raise error_at(folder.path, None, f"{model} is from a plugin; if you trust its code, add {flag}")
+
+    def _design(self, typed: str, config: RowSettings, folder: RunFolder) -> Design:
+        """The fields that the folder's model had are the base for those that the command changes."""
+        name = typed.lower().removesuffix(JOINT).removesuffix(MARGINAL)
+        stem = name if name in config.architectures else re.sub(r"-(td|lc|bu)$", "", name)
+        stored, plain = _stored(folder, name), self._registry({}).stem(stem)
+        if not stored or "architecture" not in stored or (plain and _has_changed(plain, folder, name)):
+            return self._registry(config.architectures).design(typed)
+        given = config.architectures.get(stem, {})
+        fields = merged(stored["architecture"], given)
+        if fields != merged(plain.fields if plain else {}, given):
+            say_taken(folder, f"{name}'s ", {"architecture": fields})
+        return self._registry({**config.architectures, stem: fields}).design(typed)
+
+    def of_plugins(self) -> dict[str, list[str]]:
+        """The plugins that each of users' models may need."""
+        own = self._from_plugins.values()
+        return {
+            name: [plugin.name for plugin in self.plugins]
+            for name, row in self.rows.items()
+            if row.design.architecture in own
+        }
+
+    def __getstate__(self) -> dict[str, Any]:
+        names = {architecture: name for name, architecture in self._from_plugins.items()}
+        rows = {
+            name: replace(row, design=replace(row.design, architecture=names[row.design.architecture]))  # type: ignore[arg-type]
+            if row.design.architecture in names and self._is_from_a_file(row)
+            else row
+            for name, row in self.rows.items()
+        }
+        return {"plugins": self.plugins, "rows": rows}
+
+    def _is_from_a_file(self, row: Row) -> bool:
+        return row.design.architecture not in registered_here().values()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.plugins = state["plugins"]
+        self._from_plugins = self._load_plugins()
+        self.rows = {
+            name: replace(row, design=replace(row.design, architecture=self._from_plugins[row.design.architecture]))
+            if isinstance(row.design.architecture, str)
+            else row
+            for name, row in state["rows"].items()
+        }
+
+
+def _stored(folder: RunFolder, trained_as: str) -> Fields | None:
+    """The settings of the folder's rows that come from this training."""
+    own = [
+        fields for name, fields in folder.stored_settings().items() if name.lower().removesuffix(MARGINAL) == trained_as
+    ]
+    return {name: value for fields in own for name, value in fields.items()} if own else None
+
+
+def _has_changed(design: Design, folder: RunFolder, trained_as: str) -> bool:
+    """Whether a user has edited the model, whose config is then no longer the folder's."""
+    versions = {
+        version for name, version in folder.versions().items() if name.lower().removesuffix(MARGINAL) == trained_as
+    }
+    return "+" in design.architecture.version and design.architecture.version not in versions
+
+
+def _rows(designs: list[Design], config: RowSettings, folder: RunFolder) -> dict[str, Row]:
+    """A new model is scored as the folder's are, and takes after those that it is named with in all else."""
+    rows = {}
+    models = folder.stored_settings().values()
+    scoring = {name: settings[name] for settings in models for name in _OF_SCORING if name in settings}
+    taken: dict[tuple[str, str], tuple[Any, Any]] = {}  # a setting's default, and the folder's value
+    known = {design.name: _stored(folder, design.trained_as.lower()) for design in designs}
+    for design in sorted(designs, key=lambda design: known[design.name] is None):
+        learner, stored = learner_of(design), known[design.name]
+        defaults, given = learner.defaults(design, config), learner.given(design, config)
+        if design.name not in folder.stored_settings():
+            given = merged({name: value for name, value in scoring.items() if name in defaults}, given)
+        if stored is None:
+            alike = {
+                name: value
+                for (key, name), (default, value) in taken.items()
+                if key == _key_of(design, name) and defaults.get(name, ()) == default
+            }
+            given = merged(alike, given)
+        else:
+            if _has_changed(design, folder, design.trained_as.lower()):
+                stored = {name: value for name, value in stored.items() if name != "architecture"}
+            if design.name not in folder.stored_settings():  # what only this row has is not in the folder yet
+                stored = given | stored
+        rows[design.name] = Row(design, settled(folder, design.name, defaults, stored, given))
+        unaided = merged(defaults, learner.given(design, config))
+        own = {name: value for name, value in rows[design.name].settings.items() if value != unaided[name]}
+        say_taken(folder, f"{design.name}'s ", own)
+        taken |= {(_key_of(design, name), name): (defaults[name], value) for name, value in own.items()}
+    return {design.name: rows[design.name] for design in designs}
+
+
+def _key_of(design: Design, setting: str) -> str:
+    """Where a user gives this setting. An RNNG's batch counts sentences, and must not become another model's blocks."""
+    is_of_recipe = setting in Recipe.model_fields and setting != "epochs"
+    return getattr(design.architecture, "recipe_setting", "") if is_of_recipe else ""

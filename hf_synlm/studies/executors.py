@@ -1,0 +1,157 @@
+"""Running a study's jobs on this machine's cores or GPUs, or on a Dask cluster."""
+
+import os
+import pickle
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from concurrent.futures import BrokenExecutor, Future
+from queue import Empty, SimpleQueue
+from typing import Any
+
+from hf_synlm.devices import keep_freed_memory
+from hf_synlm.io.errors import InputError
+from hf_synlm.io.notes import kept_notes, note
+from hf_synlm.studies.study import Job, Outcome, Study
+
+# One process a core: libraries must not start a thread a core in each.
+_ONE_THREAD = ("OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS")
+_CONNECT_SECONDS = 15
+_PATIENCE_SECONDS = 30.0
+_MANY_STARTS = 4
+_RESUME = "Finished results are kept, and the same command goes on from them"
+# In a worker process of ours, and only there: the one study that it was started for.
+_own_study: list[Study[Any]] = []
+
+
+def progress_bar() -> Any:
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
+
+    columns = *Progress.get_default_columns(), MofNCompleteColumn(), TimeElapsedColumn()
+    return Progress(*columns, console=Console(stderr=True), refresh_per_second=2)
+
+
+def _work(study: Study[Any], job: Job, device: str) -> Outcome:
+    with kept_notes(passed_on=False) as notes:
+        outcome = study.work(job, device)
+    outcome.notes += notes
+    return outcome
+
+
+def _packed(study: Study[Any]) -> bytes:
+    """What a notebook defined travels as code, since a worker cannot import it."""
+    import cloudpickle
+
+    try:
+        return bytes(cloudpickle.dumps(study))
+    except (pickle.PicklingError, TypeError) as error:
+        raise InputError(
+            f"a model of yours cannot be sent to other processes ({error}); put it in a plugin file, or give jobs=1"
+        ) from error
+
+
+def worker_pool(workers: int, **options: Any) -> Any:
+    """Unlike multiprocessing's, these workers do not run the user's script again."""
+    from joblib.externals.loky import ProcessPoolExecutor
+
+    return ProcessPoolExecutor(workers, env={name: os.environ.get(name, "1") for name in _ONE_THREAD}, **options)
+
+
+def run_locally(study: Study[Any], jobs: Sequence[Job], devices: Sequence[str]) -> Iterator[Outcome]:
+    """Outcomes as they end, from one process for each entry of `devices`."""
+    devices = devices[: len(jobs)]
+    if len(devices) == 1:
+        yield from (_work(study, job, devices[0]) for job in jobs)
+        return
+    arguments = _packed(study), os.getpid()
+    pools = {
+        device: worker_pool(count, initializer=_start_worker, initargs=arguments)
+        for device, count in Counter(devices).items()
+    }
+    waiting = list(reversed(jobs))
+    finished: SimpleQueue[tuple[str, Future[Outcome]]] = SimpleQueue()
+
+    def submit(device: str) -> None:
+        if waiting:
+            future = pools[device].submit(_work_in_worker, waiting.pop(), device)
+            future.add_done_callback(lambda done: finished.put((device, done)))
+
+    try:
+        # Workers that share a pool always find a job in its queue. One with a GPU of its own takes them one by one.
+        for device in [*devices] * (3 if len(pools) == 1 else 1):
+            submit(device)
+        for _ in jobs:
+            device, future = finished.get()
+            yield future.result()
+            submit(device)
+    except BrokenExecutor as error:
+        cause = "a worker process was killed, perhaps for lack of memory"
+        raise ChildProcessError(f"{cause}. {_RESUME}; fewer --jobs or a smaller --group-size need less") from error
+    finally:
+        for pool in pools.values():
+            pool.shutdown(kill_workers=True)
+
+
+def _start_worker(study: bytes, parent: int) -> None:
+    threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
+    keep_freed_memory()
+    _own_study.append(pickle.loads(study))
+
+
+def _exit_with(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    os._exit(1)
+
+
+def _work_in_worker(job: Job, device: str) -> Outcome:
+    return _work(_own_study[0], job, device)
+
+
+def run_on_cluster(study: Study[Any], jobs: Sequence[Job], address: str) -> Iterator[Outcome]:
+    """Everything travels through the scheduler, which also gives a lost worker's jobs to the others."""
+    try:
+        import distributed
+    except ImportError as error:
+        raise InputError("--scheduler needs an extra: pip install '.[cluster]'") from error
+    try:
+        client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot reach a Dask scheduler at {address} ({error})") from error
+    with client:
+        finished: SimpleQueue[Any] = SimpleQueue()
+        # As a task's result, unlike scattered data, this can be made again when its worker dies. As bytes, nothing
+        # is searched for tasks and rebuilt.
+        common = client.submit(pickle.loads, _packed(study), pure=False)
+        topic = f"starts of {client.id}"
+        running = {client.submit(_work_on_cluster, common, pickle.dumps(job), topic, pure=False) for job in jobs}
+        for future in running:
+            future.add_done_callback(finished.put)
+        while running:
+            try:
+                running.remove(future := finished.get(timeout=_PATIENCE_SECONDS))
+                yield future.result()
+            except Empty:
+                if not client.nthreads():
+                    note(f"the scheduler at {address} has no workers; the run waits for some")
+                # The scheduler counts a worker that dies against its job, but not one that retires.
+                starts = Counter(key for _, key in client.get_events(topic))
+                if any(starts[own.key] >= _MANY_STARTS for own in running):
+                    note(
+                        f"a job has been started {_MANY_STARTS} times, on workers that left before it ended; "
+                        "if it never ends, give a longer wall time or a smaller --group-size"
+                    )
+            except distributed.KilledWorker as error:
+                cause = "one job was on several workers as they died: it may need more memory or a longer wall time"
+                raise ChildProcessError(f"{cause}. {_RESUME}") from error
+
+
+def _work_on_cluster(study: Study[Any], packed_job: bytes, topic: str) -> Outcome:
+    import distributed
+
+    worker = distributed.get_worker()
+    worker.log_event(topic, worker.get_current_task())
+    job = pickle.loads(packed_job)
+    return _work(study, job, job.device)

@@ -1,0 +1,168 @@
+"""Running any study into a folder: only what is missing, and each result stored as it ends."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+import hf_synlm
+from hf_synlm.devices import core_count, devices_named
+from hf_synlm.grammar.loading import wordorder_meaning
+from hf_synlm.io.documents import validated
+from hf_synlm.io.errors import error_at
+from hf_synlm.io.notes import note, note_at
+from hf_synlm.studies.executors import progress_bar, run_locally, run_on_cluster
+from hf_synlm.studies.folder import Entry, Key, RunFolder
+from hf_synlm.studies.inheritance import require_same, with_folders_settings, wordorder_in
+from hf_synlm.studies.outputs import write_job_files, write_outputs
+from hf_synlm.studies.settings import given_values
+from hf_synlm.studies.study import Job, Outcome, Results, Study
+
+_LIBRARIES = ("numpy", "numba", "tokenizers", "torch", "transformers")
+# What only a run folder's own run.json could vouch for.
+_OURS = ("results.jsonl", "report.html", "typology.json", "models", "perplexities.csv", "kl.csv")
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Missing jobs that are alike, and how long they should take here."""
+
+    name: str
+    jobs: list[str]
+    models: int
+    seconds: float
+
+
+class Runner:
+    """Building one checks the settings against the folder, and writes nothing."""
+
+    def __init__(self, kind: type[Study[Any]], out: Path, config: str | Path | None, flags: Mapping[str, Any]) -> None:
+        self.folder, self._kind, self._values = RunFolder(out), kind, given_values(kind.schema, config, flags)
+        self.study = self._checked_study()
+
+    def _checked_study(self) -> Study[Any]:
+        folder, kind = self.folder, self._kind
+        if not folder.description and (foreign := [name for name in _OURS if (folder.path / name).exists()]):
+            raise error_at(folder.path, None, f"holds {foreign[0]} but no run.json; choose another --out")
+        if folder.has_results and folder.description["study"] != kind.name:
+            cause = f"made with other settings (study was {folder.description['study']}, is now {kind.name})"
+            raise error_at(folder.path, None, f"{cause}; choose another --out")
+        config = validated(kind.schema, with_folders_settings(kind.schema, self._values, folder), "options")
+        with wordorder_meaning(wordorder_in(folder)):
+            study = kind(config, folder)
+        require_same(folder, kind.schema, study.settings)
+        if config.scheduler:
+            study.ignores(["jobs"], "the scheduler's workers run the jobs")
+        return study
+
+    def run(self) -> tuple[Results, str]:
+        """The results, and the report's main table as text."""
+        seen = self.folder.description, len(self.folder.entries)
+        with self.folder.locked():
+            if (self.folder.description, len(self.folder.entries)) != seen:
+                self.study = self._checked_study()
+            self._begin()
+            missing = self._missing()
+            with progress_bar() as progress:
+                total = sum(len(job.keys) for jobs in missing for job in jobs)
+                bar = progress.add_task("Models", total=total, visible=total > 0)
+                for outcome in self._outcomes(missing):
+                    self._store(outcome)
+                    progress.advance(bar, len(outcome.results))
+            self.folder.tidy()
+            self.folder.describe(corrections=[])  # what they speak of is now renewed, or left out with a note
+            return write_outputs(self._kind, self.folder)
+
+    def estimates(self) -> Iterator[Estimate]:
+        for jobs in self._missing():
+            devices = devices_named("auto")[:1] if self.study.config.scheduler else self._devices(jobs[0])
+            alike = defaultdict(list)
+            for job in jobs:
+                alike[job.kind].append(job)
+            for kind, own in alike.items():
+                models = sum(len(job.keys) for job in own)
+                seconds = self._seconds(own[0], devices[0]) * (models / len(own[0].keys) if own[0].keys else len(own))
+                yield Estimate(kind, [job.label for job in own], models, seconds / min(len(devices), len(jobs)))
+
+    def _seconds(self, job: Job, device: str) -> float:
+        if seconds := self.study.trial_seconds(job, device):
+            return seconds
+        self.study.work(job, device)  # samples the corpus and compiles the kernels, which later jobs need not do
+        start = perf_counter()
+        self.study.work(job, device)
+        return perf_counter() - start
+
+    def _begin(self) -> None:
+        study, folder = self.study, self.folder
+        if not folder.has_results:
+            folder.description = {}
+        old, command = folder.description, f"synlm {study.name} {study.config.flags()}".strip()
+        commands = old.get("commands", [])
+        versions = {model: study.version(model) for model in study.model_settings}
+        older = {
+            key[0] for key, entry in folder.entries.items() if entry.version != versions.get(key[0], entry.version)
+        }
+        for model in sorted(older):
+            note_at(folder.path, None, f"the code of {model} has changed, so its results are computed again")
+        if any(entry.corpus != study.corpus_version for entry in folder.entries.values()):
+            note_at(folder.path, None, "its corpora have been corrected, so their results are computed again")
+        libraries = {"hf_synlm": hf_synlm.__version__} | {name: metadata.version(name) for name in _LIBRARIES}
+        # The journal goes first: upgrading its lines needs the run.json that is about to be replaced.
+        if old:
+            folder.tidy()
+        folder.describe(
+            study=study.name,
+            commands=commands if commands[-1:] == [command] else [*commands, command],
+            settings=study.settings,
+            model_settings=old.get("model_settings", {}) | study.model_settings,
+            code_versions=old.get("code_versions", {}) | versions,
+            versions=libraries,
+            config=study.config.stored(),
+            notes=old.get("notes", {}) | study.notes,
+            **study.description,
+        )
+        if not old:
+            folder.tidy()
+        write_job_files(folder, study.files)
+
+    def _is_current(self, key: Key) -> bool:
+        entry = self.folder.entries.get(key)
+        if entry is None or key[0] not in self.study.model_settings:
+            return False
+        return (entry.version, entry.corpus) == (self.study.version(key[0]), self.study.corpus_version)
+
+    def _missing(self) -> list[list[Job]]:
+        """The jobs, in lists that run on the same processes."""
+        jobs = defaultdict(list)
+        for job in self.study.jobs(self.folder, self._is_current):
+            jobs[job.placement, job.device].append(job)
+        # Pretrained models go first, since a wrong name or a missing licence shows only when they load.
+        return [jobs[place] for place in sorted(jobs, key=lambda place: place[0], reverse=True)]
+
+    def _devices(self, job: Job) -> list[str]:
+        devices, most = devices_named(job.device), self.study.config.jobs
+        if devices != ["cpu"]:
+            return devices[:most]
+        return devices if job.placement == "whole" else devices * (most or core_count())
+
+    def _outcomes(self, missing: list[list[Job]]) -> Iterator[Outcome]:
+        if self.study.config.scheduler and missing:
+            yield from run_on_cluster(
+                self.study, [job for jobs in missing for job in jobs], self.study.config.scheduler
+            )
+        else:
+            for jobs in missing:
+                yield from run_locally(self.study, jobs, self._devices(jobs[0]))
+
+    def _store(self, outcome: Outcome) -> None:
+        notes = self.folder.description["notes"]
+        for text in outcome.notes:
+            if text not in notes.get("jobs", []):
+                note(text)
+                self.folder.describe(notes=(notes := notes | {"jobs": sorted([*notes.get("jobs", []), text])}))
+        write_job_files(self.folder, outcome.files)
+        study, results = self.study, outcome.results.items()
+        self.folder.add({key: Entry(result, study.version(key[0]), study.corpus_version) for key, result in results})

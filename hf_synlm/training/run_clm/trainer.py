@@ -1,0 +1,118 @@
+"""A Trainer that scores every token exactly once, whatever the batch size or the number of processes."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+import torch
+from torch import Tensor
+from transformers import Trainer, TrainerCallback
+from transformers.trainer import TRAINING_ARGS_NAME
+
+from hf_synlm.arrays import Ints, Sequences, perplexity
+from hf_synlm.data.subwords import IGNORED
+from hf_synlm.devices import whole_float32
+from hf_synlm.io.files import write_atomically
+from hf_synlm.io.notes import note
+from hf_synlm.models.architecture import Neural
+from hf_synlm.models.batches import blocks
+from hf_synlm.models.forward import widest_float
+from hf_synlm.models.loading import without_progress_bars
+from hf_synlm.models.registry import architecture_of
+from hf_synlm.training.run_clm.folder import naming_the_file, replacing_model
+
+
+def examples(sentences: Sequences, end: int, block_size: int | None) -> list[dict[str, Ints]]:
+    """Each is a token that is given and then those to predict: a block of the stream, or one sentence."""
+    if block_size is None:
+        return [{"input_ids": ids} for ids in sentences.started_by(end).ended_by(end)]
+    inputs, targets = blocks(sentences, block_size, end)
+    return [
+        {"input_ids": np.append(given[0], wanted[wanted != IGNORED])}
+        for given, wanted in zip(inputs, targets, strict=True)
+    ]
+
+
+def _collate(batch: list[dict[str, Ints]]) -> dict[str, Tensor]:
+    rows = [torch.from_numpy(example["input_ids"]).long() for example in batch]
+    labels = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=IGNORED)
+    return {"input_ids": labels.clamp(min=0), "attention_mask": (labels != IGNORED).long(), "labels": labels}
+
+
+def _metrics(predictions: Any) -> dict[str, float]:
+    nats, right, tokens = predictions.predictions.sum(0, dtype=np.float64).tolist()
+    return {
+        "loss": nats / tokens,
+        "perplexity": perplexity(nats, tokens),
+        "accuracy": right / tokens,
+        "tokens": int(tokens),
+    }
+
+
+class _WarmUpWatch(TrainerCallback):
+    def on_train_begin(self, args: Any, state: Any, control: Any, **others: Any) -> None:
+        warm_up = args.get_warmup_steps(state.max_steps)
+        if 0 < state.max_steps <= warm_up and args.lr_scheduler_type not in ("constant", "reduce_lr_on_plateau"):
+            note(
+                f"all {state.max_steps:,} updates are inside the warm-up of {warm_up:,}, so the learning rate never "
+                f"reaches {args.learning_rate:g}; train for longer, or lower --warmup_steps"
+            )
+
+
+class ExactTrainer(Trainer):
+    """`card` gives the model card's text at the time of asking, and `card_name` is its file."""
+
+    def __init__(self, card: Callable[[], str], card_name: str, model: Any, args: Any, **arguments: Any) -> None:
+        args.prediction_loss_only = args.batch_eval_metrics = args.push_to_hub = False
+        args.eval_do_concat_batches = True
+        if args.n_gpu > 1 and architecture_of(model.config.model_type).whole_sentences:
+            # DataParallel would average its replicas' mean costs. This is how the Trainer itself turns it off.
+            note(f"this model runs on one of the {args.n_gpu} GPUs; start it with `accelerate launch` to use them all")
+            args._n_gpu = 1
+        super().__init__(model, args, data_collator=_collate, compute_metrics=_metrics, **arguments)
+        self.add_callback(_WarmUpWatch())
+        self.card, self.card_name = card, card_name
+        self.model_accepts_loss_kwargs = False  # the loss is a mean, which the Trainer must divide when it accumulates
+
+    def _logits(self, model: Any, inputs: dict[str, Tensor]) -> Tensor:
+        """Of all but the last position, so that a block may fill the model's positions. Padding is on the right."""
+        return model(
+            input_ids=inputs["input_ids"][:, :-1], attention_mask=inputs["attention_mask"][:, 1:], use_cache=False
+        ).logits
+
+    def compute_loss(
+        self, model: Any, inputs: dict[str, Tensor], return_outputs: bool = False, num_items_in_batch: Any = None
+    ) -> Tensor:
+        architecture = cast(Neural, architecture_of(self.model.config.model_type))
+        tokens = (inputs["labels"][:, 1:] != IGNORED).sum()
+        return architecture.loss(architecture.total_nats(model, **inputs), tokens, len(inputs["labels"]))
+
+    @torch.no_grad()
+    @whole_float32()
+    def prediction_step(
+        self, model: Any, inputs: dict[str, Tensor], prediction_loss_only: bool, ignore_keys: Any = None
+    ) -> tuple[None, Tensor, Tensor]:
+        """Totals for each example. The Trainer's own loss is a mean of batch means, which depends on the batches."""
+        inputs = {name: values.to(self.args.device) for name, values in inputs.items()}
+        logits, targets = self._logits(model, inputs).float(), inputs["labels"][:, 1:]
+        nats = torch.nn.functional.cross_entropy(logits.flatten(0, 1), targets.flatten(), reduction="none").view_as(
+            targets
+        )
+        counted = nats, logits.argmax(-1) == targets, targets != IGNORED
+        totals = torch.stack([values.sum(1, dtype=widest_float(values.device)) for values in counted], 1)
+        return None, totals, totals
+
+    def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
+        folder = Path(output_dir or self.args.output_dir)
+        if not self.args.should_save:  # other processes may have to take part
+            super().save_model(str(folder), _internal_call=True)
+            return
+        with replacing_model(folder) as draft, without_progress_bars():
+            super().save_model(str(draft), _internal_call=True)
+            (draft / TRAINING_ARGS_NAME).unlink(missing_ok=True)  # a pickle; the card has the recipe
+            write_atomically(draft / self.card_name, self.card())
+
+    def _save_optimizer_and_scheduler(self, output_dir: str) -> None:
+        with naming_the_file(Path(output_dir), Path(output_dir)):
+            super()._save_optimizer_and_scheduler(output_dir)
