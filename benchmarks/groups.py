@@ -23,7 +23,7 @@ from hf_synlm.devices import core_count, keep_freed_memory
 from hf_synlm.models.registry import Registry
 from hf_synlm.studies.comparison.gradient import Gradient
 from hf_synlm.studies.comparison.learner import Row
-from hf_synlm.studies.comparison.settings import RowSettings
+from hf_synlm.studies.comparison.settings import ComparisonSettings
 from hf_synlm.studies.executors import worker_pool
 from hf_synlm.training.group import Group
 from hf_synlm.training.loop import train
@@ -35,7 +35,7 @@ CORPORA = [Corpus(FOLD, *language) for language in product(FOLD.grammar.orders.n
 
 def planned(name, device):
     """A row and the settings of a study that names it on this device."""
-    design, config = Registry().design(name), RowSettings(device=device)
+    design, config = Registry().design(name), ComparisonSettings(device=device)
     return Row(design, Gradient().defaults(design, config)), config
 
 

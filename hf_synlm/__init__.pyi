@@ -10,14 +10,14 @@ from .api.score import score as score
 from .api.suite import suite as suite
 from .api.surprisal import surprisal as surprisal
 from .api.train import train as train
-from .corpora.builders import load_dataset as load_dataset
-from .corpora.perturbations import register_perturbation as register_perturbation
-from .corpora.sources import TreeSource as TreeSource
+from .data.hub.builders import load_dataset as load_dataset
+from .data.perturbations import register_perturbation as register_perturbation
+from .data.sources.base import TreeSource as TreeSource
 from .grammar.loading import load_grammar as load_grammar
 from .grammar.oracle import Oracle as Oracle
 from .grammar.pcfg import Grammar as Grammar
-from .inputs.errors import InputError as InputError
-from .inputs.notes import InputWarning as InputWarning
+from .io.errors import InputError as InputError
+from .io.notes import InputWarning as InputWarning
 from .models.ngram.modeling import NgramConfig as NgramConfig
 from .models.ngram.modeling import NgramForCausalLM as NgramForCausalLM
 from .models.recurrent.modeling import RecurrentConfig as RecurrentConfig
@@ -33,7 +33,7 @@ from .models.windowed.neural import NeuralWindowedForCausalLM as NeuralWindowedF
 from .studies.api import load_run as load_run
 from .studies.api import plot as plot
 from .studies.api import run_study as run_study
-from .studies.rows.plugins import register_model as register_model
+from .studies.comparison.plugins import register_model as register_model
 from .studies.wordorder.words import load_words as load_words
 
 __version__: str

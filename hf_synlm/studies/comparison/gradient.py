@@ -16,7 +16,7 @@ from hf_synlm.models.recipe import Precision, Recipe, suitable_batch, suitable_w
 from hf_synlm.models.registry import Design
 from hf_synlm.search.beam import Beam
 from hf_synlm.studies.comparison.learner import Fitted, Learner, Row, Stages, Workload
-from hf_synlm.studies.comparison.settings import RowSettings
+from hf_synlm.studies.comparison.settings import ComparisonSettings
 
 if TYPE_CHECKING:
     from hf_synlm.studies.comparison.trained import Trained
@@ -78,14 +78,14 @@ class Gradient(Learner):
         search = {*_SEARCH, "parses"} if _searches(design) else set()
         return super().reads(design) | training | {_neural(design).recipe_setting} | search
 
-    def defaults(self, design: Design, config: RowSettings) -> Fields:
+    def defaults(self, design: Design, config: ComparisonSettings) -> Fields:
         # A cluster's devices are not known here, so they count as GPUs only when the user says so.
         device = config.device if config.scheduler else devices_named(config.device)[0]
         # A GPU draws other dropout masks, so one row may not mix the two kinds of device.
         kind = "cuda" if device.startswith("cuda") else "cpu"
         is_unseen_gpu = kind == "cuda" and config.scheduler
         hardware = {"device": kind, "precision": "bfloat16" if is_unseen_gpu else usual_precision(device)}
-        search = RowSettings().model_dump(include={*_SEARCH, "parses"} if _searches(design) else set())
+        search = ComparisonSettings().model_dump(include={*_SEARCH, "parses"} if _searches(design) else set())
         if "guide" in search and config.beam.renormalise:
             search["guide"] = False
         recipe = _neural(design).recipe
@@ -93,7 +93,7 @@ class Gradient(Learner):
         training = {"architecture": design.fields, "parameters": None, **recipe.model_dump(), **by_corpus}
         return training | hardware | search | super().defaults(design, config)
 
-    def given(self, design: Design, config: RowSettings) -> Fields:
+    def given(self, design: Design, config: ComparisonSettings) -> Fields:
         recipe = getattr(config, _neural(design).recipe_setting).model_dump(exclude_unset=True)
         if config.epochs and recipe.get("epochs", config.epochs) != config.epochs:
             note(f"the setting epochs ({config.epochs}) wins over the recipe's ({recipe['epochs']})")
@@ -117,16 +117,16 @@ class Gradient(Learner):
     def fitting(self, row: Row) -> Hashable:
         return row.design.trained_as
 
-    def device(self, row: Row, config: RowSettings) -> str:
+    def device(self, row: Row, config: ComparisonSettings) -> str:
         return str(row.settings["device"]) if config.device == "auto" else config.device
 
-    def group_size(self, row: Row, config: RowSettings) -> int:
+    def group_size(self, row: Row, config: ComparisonSettings) -> int:
         architecture, own = _neural(row.design), _config_of(row)
         if not architecture.can_group(own):
             return 1
         return config.group_size or (_GPU_GROUP if row.settings["device"] == "cuda" else architecture.cpu_group(own))
 
-    def most_at_once(self, row: Row, config: RowSettings, device: str) -> int:
+    def most_at_once(self, row: Row, config: ComparisonSettings, device: str) -> int:
         import torch
 
         if device == "cpu" or self.group_size(row, config) == 1:

@@ -11,7 +11,7 @@ from hf_synlm.data.folds import Corpus
 from hf_synlm.evaluation.measurement import Measurement
 from hf_synlm.models.architecture import Fields
 from hf_synlm.models.registry import JOINT, Design
-from hf_synlm.studies.comparison.settings import RowSettings
+from hf_synlm.studies.comparison.settings import ComparisonSettings
 from hf_synlm.studies.study import Placement
 from hf_synlm.trees.forest import Forest
 
@@ -48,7 +48,7 @@ class Workload:
 
     rows: Sequence[Row]
     corpora: Sequence[Corpus]
-    config: RowSettings
+    config: ComparisonSettings
     device: str
     seeds: Sequence[int]
     shared_seed: int
@@ -98,11 +98,11 @@ class Learner(ABC):
         """The study's settings that matter to this model, beyond those of its corpus."""
         return {"pairs", "curve", *["save_models"] * self.saves_models, *["parses"] * design.is_marginal}
 
-    def defaults(self, design: Design, config: RowSettings) -> Fields:
+    def defaults(self, design: Design, config: ComparisonSettings) -> Fields:
         """What decides the model's results, with the values that hold when nothing is said."""
-        return {"pairs": 0, "curve": [1.0]} | ({"parses": RowSettings().parses} if design.is_marginal else {})
+        return {"pairs": 0, "curve": [1.0]} | ({"parses": ComparisonSettings().parses} if design.is_marginal else {})
 
-    def given(self, design: Design, config: RowSettings) -> Fields:
+    def given(self, design: Design, config: ComparisonSettings) -> Fields:
         """Those of them that the user set."""
         given = config.given("pairs", "curve", *["parses"] * design.is_marginal)
         return given | ({"curve": sorted({*(config.curve or ()), 1.0})} if "curve" in given else {})
@@ -114,14 +114,14 @@ class Learner(ABC):
         """Rows that agree in this are fitted together."""
         return row.name
 
-    def device(self, row: Row, config: RowSettings) -> str:
+    def device(self, row: Row, config: ComparisonSettings) -> str:
         return "cpu"
 
-    def group_size(self, row: Row, config: RowSettings) -> int:
+    def group_size(self, row: Row, config: ComparisonSettings) -> int:
         """How many languages of one fold a job should take."""
         return 1
 
-    def most_at_once(self, row: Row, config: RowSettings, device: str) -> int:
+    def most_at_once(self, row: Row, config: ComparisonSettings, device: str) -> int:
         """How many of those the device has room for now."""
         return 1
 

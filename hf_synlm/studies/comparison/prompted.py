@@ -11,7 +11,7 @@ from hf_synlm.io.errors import InputError
 from hf_synlm.models.architecture import Fields
 from hf_synlm.models.registry import Design
 from hf_synlm.studies.comparison.learner import Fitted, Learner, Row, Stages, Workload
-from hf_synlm.studies.comparison.settings import FewShot, RowSettings
+from hf_synlm.studies.comparison.settings import ComparisonSettings, FewShot
 from hf_synlm.trees.forest import Forest
 
 _TRIAL_SENTENCES = 32
@@ -23,13 +23,13 @@ class FewShotRow(Learner):
     def reads(self, design: Design) -> set[str]:
         return {"pairs", "fewshot", "device"}
 
-    def defaults(self, design: Design, config: RowSettings) -> Fields:
+    def defaults(self, design: Design, config: ComparisonSettings) -> Fields:
         return FewShot().model_dump(exclude={"batch_size"}) | super().defaults(design, config)
 
-    def given(self, design: Design, config: RowSettings) -> Fields:
+    def given(self, design: Design, config: ComparisonSettings) -> Fields:
         return config.fewshot.model_dump(exclude={"batch_size"}, exclude_unset=True) | super().given(design, config)
 
-    def device(self, row: Row, config: RowSettings) -> str:
+    def device(self, row: Row, config: ComparisonSettings) -> str:
         return "cpu" if config.scheduler and config.device == "auto" else config.device
 
     def fit(self, work: Workload) -> Stages:

@@ -14,7 +14,7 @@ from hf_synlm.models.recipe import Recipe
 from hf_synlm.models.registry import JOINT, MARGINAL, Design, Registry
 from hf_synlm.studies.comparison.learner import Learner, Row
 from hf_synlm.studies.comparison.plugins import Plugin, registered_here
-from hf_synlm.studies.comparison.settings import RowSettings
+from hf_synlm.studies.comparison.settings import ComparisonSettings
 from hf_synlm.studies.folder import RunFolder
 from hf_synlm.studies.inheritance import merged, say_taken, settled
 
@@ -38,7 +38,7 @@ def learner_of(design: Design) -> Learner:
 class Roster:
     """In another process, the plugins run again there, and a notebook's models arrive as code."""
 
-    def __init__(self, config: RowSettings, folder: RunFolder) -> None:
+    def __init__(self, config: ComparisonSettings, folder: RunFolder) -> None:
         self.plugins = [Plugin.named(name) for name in config.plugins or ()]
         self._from_plugins = self._load_plugins()
         self._require_plugins(config, folder)
@@ -55,7 +55,7 @@ class Roster:
     def _registry(self, configured: Mapping[str, Fields]) -> Registry:
         return Registry(tuple((registered_here() | self._from_plugins).values()), configured)
 
-    def _require_plugins(self, config: RowSettings, folder: RunFolder) -> None:
+    def _require_plugins(self, config: ComparisonSettings, folder: RunFolder) -> None:
         """A folder may be somebody else's, so the code that it names runs only if the command names it too."""
         named, defined = {typed.casefold() for typed in config.models}, registered_here() | self._from_plugins
         for model, plugins in folder.description.get("plugins", {}).items():
@@ -63,7 +63,7 @@ class Roster:
                 flag = shlex.join(["--plugins", ",".join(plugins)])
                 raise error_at(folder.path, None, f"{model} is from a plugin; if you trust its code, add {flag}")
 
-    def _design(self, typed: str, config: RowSettings, folder: RunFolder) -> Design:
+    def _design(self, typed: str, config: ComparisonSettings, folder: RunFolder) -> Design:
         """The fields that the folder's model had are the base for those that the command changes."""
         name = typed.lower().removesuffix(JOINT).removesuffix(MARGINAL)
         stem = name if name in config.architectures else re.sub(r"-(td|lc|bu)$", "", name)
@@ -125,7 +125,7 @@ def _has_changed(design: Design, folder: RunFolder, trained_as: str) -> bool:
     return "+" in design.architecture.version and design.architecture.version not in versions
 
 
-def _rows(designs: list[Design], config: RowSettings, folder: RunFolder) -> dict[str, Row]:
+def _rows(designs: list[Design], config: ComparisonSettings, folder: RunFolder) -> dict[str, Row]:
     """A new model is scored as the folder's are, and takes after those that it is named with in all else."""
     rows = {}
     models = folder.stored_settings().values()

@@ -24,7 +24,7 @@ class FewShot(Schema):
     batch_size: Positive = 16
 
 
-class RowSettings(StudySettings):
+class ComparisonSettings(StudySettings):
     """docs/reference.md describes each setting."""
 
     FIXED: ClassVar[tuple[str, ...]] = ("seed", "tokenizer", "sentences", "max_train_length", "training_seed")

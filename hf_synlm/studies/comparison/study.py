@@ -18,13 +18,19 @@ from hf_synlm.studies.comparison import files
 from hf_synlm.studies.comparison.learner import Row, Workload
 from hf_synlm.studies.comparison.measuring import measured
 from hf_synlm.studies.comparison.roster import Roster, learner_of
-from hf_synlm.studies.comparison.settings import RowSettings
+from hf_synlm.studies.comparison.settings import ComparisonSettings
 from hf_synlm.studies.folder import Key, RunFolder
 from hf_synlm.studies.study import Job, Outcome, Study
 
 Language = tuple[str, str]  # order and comp
-RowSettingsT = TypeVar("RowSettingsT", bound=RowSettings)
-_OF_SOME_MODELS = RowSettings.model_fields.keys() - {*RowSettings.FIXED, "jobs", "scheduler", "models", "folds"}
+ComparisonSettingsT = TypeVar("ComparisonSettingsT", bound=ComparisonSettings)
+_OF_SOME_MODELS = ComparisonSettings.model_fields.keys() - {
+    *ComparisonSettings.FIXED,
+    "jobs",
+    "scheduler",
+    "models",
+    "folds",
+}
 _FOLD_STRIDE = 1_000_003
 
 
@@ -36,13 +42,13 @@ class Task(NamedTuple):
     keeps_words: bool
 
 
-class RowStudy(Study[RowSettingsT]):
+class ComparisonStudy(Study[ComparisonSettingsT]):
     """Its results are keyed by model, fold, order and comp. `cohorts` are languages that can train as one group."""
 
     cohorts: list[list[Language]]
     keeps_words = False
 
-    def __init__(self, config: RowSettingsT, folder: RunFolder) -> None:
+    def __init__(self, config: ComparisonSettingsT, folder: RunFolder) -> None:
         super().__init__(config.with_named_configs_read(), folder)
         if config.device != "auto" and not (config.scheduler and config.device == "cuda"):
             devices_named(config.device)

@@ -6,14 +6,14 @@ from pydantic import Field
 
 from hf_synlm.io import limits
 from hf_synlm.io.documents import AnyCase
-from hf_synlm.studies.comparison.settings import RowSettings
+from hf_synlm.studies.comparison.settings import ComparisonSettings
 from hf_synlm.studies.settings import CommaList, File
 
 
-class ImpossibleSettings(RowSettings):
+class ImpossibleSettings(ComparisonSettings):
     """docs/impossible.md describes each setting."""
 
-    FIXED: ClassVar[tuple[str, ...]] = (*RowSettings.FIXED, "tokens", "keep_splits")
+    FIXED: ClassVar[tuple[str, ...]] = (*ComparisonSettings.FIXED, "tokens", "keep_splits")
     SOURCES: ClassVar[tuple[str, ...]] = ("text", "grammar")
     FILES: ClassVar[tuple[str, ...]] = ("text", "grammar")
 

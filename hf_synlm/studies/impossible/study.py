@@ -12,7 +12,7 @@ from hf_synlm.grammar.switches import NO_VARIANT
 from hf_synlm.io.errors import InputError, error_at, some
 from hf_synlm.io.notes import note
 from hf_synlm.studies.comparison.plugins import Plugin
-from hf_synlm.studies.comparison.study import Language, RowStudy
+from hf_synlm.studies.comparison.study import ComparisonStudy, Language
 from hf_synlm.studies.folder import RunFolder
 from hf_synlm.studies.impossible.settings import ImpossibleSettings
 from hf_synlm.studies.inheritance import require_same, say_taken
@@ -22,7 +22,7 @@ _DEFAULT_CURVE = [0.1, 0.25, 0.5]
 _STOCK = ("gpt2", "llama")
 
 
-class ImpossibleStudy(RowStudy[ImpossibleSettings]):
+class ImpossibleStudy(ComparisonStudy[ImpossibleSettings]):
     """With `seeds`, the place of a fold is taken by another training on one and the same split."""
 
     name = "impossible"

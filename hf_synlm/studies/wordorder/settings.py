@@ -6,14 +6,14 @@ from pydantic import Field, InstanceOf
 
 from hf_synlm.data.sources.base import TreeSource
 from hf_synlm.io.documents import AnyCase
-from hf_synlm.studies.comparison.settings import RowSettings
+from hf_synlm.studies.comparison.settings import ComparisonSettings
 from hf_synlm.studies.settings import CommaList, File, Seed
 
 
-class WordOrderSettings(RowSettings):
+class WordOrderSettings(ComparisonSettings):
     """docs/reference.md describes each setting."""
 
-    FIXED: ClassVar[tuple[str, ...]] = (*RowSettings.FIXED, "lexicon_seed")
+    FIXED: ClassVar[tuple[str, ...]] = (*ComparisonSettings.FIXED, "lexicon_seed")
     SOURCES: ClassVar[tuple[str, ...]] = ("grammar", "treebank", "source")
     FILES: ClassVar[tuple[str, ...]] = ("grammar", "treebank", "relations", "frequencies")
 

@@ -10,7 +10,7 @@ from hf_synlm.grammar.loading import load_grammar
 from hf_synlm.io.errors import InputError
 from hf_synlm.models.registry import MEASURES
 from hf_synlm.studies.comparison.files import words_file
-from hf_synlm.studies.comparison.study import Language, RowStudy
+from hf_synlm.studies.comparison.study import ComparisonStudy, Language
 from hf_synlm.studies.folder import Key, RunFolder
 from hf_synlm.studies.inheritance import say_taken
 from hf_synlm.studies.study import Job, Outcome, Results
@@ -32,7 +32,7 @@ class _CorpusTask(NamedTuple):
     words: bool
 
 
-class WordOrderStudy(RowStudy[WordOrderSettings]):
+class WordOrderStudy(ComparisonStudy[WordOrderSettings]):
     name = "wordorder"
     schema = WordOrderSettings
 
