@@ -15,7 +15,7 @@ from hf_synlm.data.sources.base import SPLITS
 from hf_synlm.data.sources.treebank import open_treebank
 from hf_synlm.data.subwords import UNKNOWN
 from hf_synlm.io.lines import read_lines
-from hf_synlm.trees.conllu import parse_conllu
+from hf_synlm.trees.conllu import lower_case, parse_conllu, surface_sentences
 
 ATTESTED = "the old owl has seen mice that sleep in barns\n"
 SENTENCES = random_sentences(131)
@@ -96,6 +96,53 @@ def test_conllu_as_it_comes(synlm, write, saved):
     assert printed == "has seen mice sleep in barns that the owl old\n" * 2
 
 
+@pytest.mark.parametrize(
+    "columns",
+    [
+        "ID FORM UPOS HEAD DEPREL",
+        "FORM DEPREL ID UPOS HEAD",
+        "ID FORM HEAD UPOS XPOS FEATS LEMMA DEPREL DEPS MISC",
+        "ID FORM LEMMA UPOS XPOS FEATS HEAD DEPREL DEPS MISC PARSEME:MWE",
+    ],
+)
+def test_conllu_plus_gives_the_same_trees(synlm, write, columns):
+    text = OWL.replace("barns", "#barns")
+    names = ["ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL", "DEPS", "MISC"]
+    words = [dict(zip(names, line.split("\t"), strict=True)) for line in text.strip().split("\n")]
+    lines = ["\t".join(word.get(name, "*") for name in columns.split()) for word in words]
+    plus = write("plus.txt", "\n".join([f"# global.columns = {columns}", "# text = a", *lines]))
+    flags = ["--order", "RRRRR", "--as", "tree"]
+    assert synlm("sample", "--treebank", plus, *flags) == synlm("sample", "--treebank", write("a.conllu", text), *flags)
+
+
+def test_the_surface_of_a_sentence_without_heads():
+    lines = [
+        "# global.columns = ID FORM UPOS MISC",
+        "1\tNew York\tPROPN\t_",
+        "2-3\tdidn't\t_\tGloss=x|SpaceAfter=No",
+        "2\tdid\tAUX\t_",
+        "3\tn't\tPART\t_",
+        "3.1\tgo\tVERB\t_",
+        "4\t.\tPUNCT\t_",
+        "1-2\tcafe\u0301s\t_\t_",
+        "1\tcafe\u0301\tNOUN\tSpaceAfter=No",
+        "2\ts\tX\t_",
+    ]
+    first, second = surface_sentences(lines, "a")
+    assert (first.text, second.text) == ("New York didn't.", "cafe\u0301s")
+    assert [first.text[token.start : token.end] for token in first.tokens] == ["New York", "didn't", "."]
+    assert first.tokens[1][2:] == (("did", "n't"), ("AUX", "PART"), ("_", "_"))
+    with pytest.raises(InputError, match="line 8: the range 1-2"):
+        list(surface_sentences(lines[:-1], "a"))
+
+
+def test_the_surface_is_the_text_that_the_treebank_states(shared):
+    for name in ("UD_Irish-IDT/ga_idt-ud-dev", "UD_Japanese-GSD/ja_gsd-ud-dev"):
+        lines = list(read_lines(shared / f"data/ud/{name}.conllu.gz"))
+        stated = [line.removeprefix("# text = ").strip() for line in lines if line.startswith("# text = ")]
+        assert [sentence.text for sentence in surface_sentences(lines, name)] == stated
+
+
 def test_spaces_in_a_form_and_sentences_of_punctuation(synlm, write):
     text = OWL.replace("\tbarns", "\tNew  York\u00a0City") + conllu("... PUNCT 0 punct") + conllu("# SYM 0 root")
     result = synlm.run("sample", "--treebank", write("a.conllu.gz", gzip.compress(text.encode())))
@@ -111,7 +158,8 @@ def test_spaces_in_a_form_and_sentences_of_punctuation(synlm, write):
      (conllu("a X 0 root", "b X _ _"), "line 14: the word has no head"),
      (OWL.replace("\n3\t", "\n4\t"), "line 15: expected the word with ID 3"),
      ("1\tthe\tDET\n", "line 13: a word of CoNLL-U has 10 columns"),
-     ("# global.columns = ID FORM HEAD\n", "line 13: the columns must begin with"),
+     ("# global.columns = ID HEAD\n", "line 13: global.columns must name ID and FORM"),
+     ("# global.columns = ID FORM HEAD\n1\ta\n", "line 14: by its global.columns, a word of this file has 3"),
      (conllu("_ NOUN 0 root", "_ PUNCT 1 punct") * 2,
       "2 of 3 sentences were removed (every form is _), as is done for copyright"),
      (conllu(*(f"a X {head} dep" for head in range(5_001))), "deeper than the limit of 5,000")],
@@ -258,6 +306,7 @@ def test_an_orders_name_is_true_whatever_the_treebanks_own_order(source, synlm, 
 
 def test_a_turkish_capital_leaves_no_trace(synlm, write):
     assert synlm("sample", "--treebank", write("tr.conllu", conllu("İyi ADJ 0 root"))) == "iyi\n"
+    assert lower_case("İnsanlar I\u0307yi") == "insanlar iyi"
 
 
 def test_runs_on_treebanks_are_scored_from_their_table_and_never_pooled_across_texts(synlm, write, tmp_path):

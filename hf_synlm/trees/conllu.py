@@ -1,4 +1,4 @@
-"""Sentences in CoNLL-U, the format of Universal Dependencies.
+"""Sentences in CoNLL-U, the format of Universal Dependencies, and in CoNLL-U Plus, which names its columns.
 
 The `conllu` package names no line, cuts a form at two spaces, and is ten times slower, so it cannot serve here.
 """
@@ -13,15 +13,27 @@ from hf_synlm.io.notes import note_at
 
 EMPTY = "_"
 _COLUMNS = ("ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL", "DEPS", "MISC")
-_USED_COLUMNS = 8
-_RANGE_OR_EMPTY_NODE = re.compile(r"\d+[-.]\d+")
+_FEWEST_COLUMNS = 8  # some tools write nothing after DEPREL
+_SUFFIXES = (".conllu", ".conllup")
+_RANGE_OR_EMPTY_NODE = re.compile(r"\d{1,9}[-.]\d{1,9}")
 _NEW_DOCUMENT = re.compile(r"#\s*newdoc\b", re.IGNORECASE)
+_DECLARED_COLUMNS = re.compile(r"#\s*global\.columns\s*=(.*)")
 _WORD_LINE = re.compile(r"\d+(-\d+)?((\t[^\t]*){7}|( +\S+){5} +(\d+|_)( +\S+){3}\s*$)")
 _SPACE = re.compile(r"\s")
 
 
+class MultiwordToken(NamedTuple):
+    """A line such as `3-4 didn't`: one written token for the words with the IDs `first` to `last`."""
+
+    line: int
+    first: int
+    last: int
+    form: str
+    misc: str
+
+
 class Sentence(NamedTuple):
-    """The columns of its words, as typed, and each word's line."""
+    """The columns of a sentence's syntactic words, as typed, and each word's line. Empty nodes are left out."""
 
     starts_document: bool
     lines: Sequence[int]
@@ -31,24 +43,96 @@ class Sentence(NamedTuple):
     features: Sequence[str]
     heads: Sequence[str]
     relations: Sequence[str]
+    misc: Sequence[str]
+    multiword_tokens: Sequence[MultiwordToken]
+
+
+class SurfaceToken(NamedTuple):
+    """The span `text[start:end]` of a written token, and the FORM, UPOS and DEPREL of each syntactic word in it."""
+
+    start: int
+    end: int
+    forms: tuple[str, ...]
+    tags: tuple[str, ...]
+    relations: tuple[str, ...]
+
+
+class SurfaceSentence(NamedTuple):
+    """A sentence as it was written, its tokens, and the line of its first word."""
+
+    text: str
+    tokens: list[SurfaceToken]
+    line: int
+    starts_document: bool
 
 
 def is_conllu(path: object, first_lines: Iterable[str]) -> bool:
-    """By the file's name, or else by its first line that is no comment."""
-    first = next((line for line in first_lines if line.strip() and not line.startswith("#")), "")
-    return has_conllu_name(path) or bool(_WORD_LINE.match(first))
+    """Whether a file is CoNLL-U, by its name, its declared columns or its first line that is no comment."""
+    if has_conllu_name(path):
+        return True
+    for line in first_lines:
+        if _DECLARED_COLUMNS.match(line):
+            return True
+        if line.strip() and not line.startswith("#"):
+            return bool(_WORD_LINE.match(line))
+    return False
 
 
 def has_conllu_name(path: object) -> bool:
-    return str(path).lower().removesuffix(".gz").endswith(".conllu")
+    return str(path).lower().removesuffix(".gz").endswith(_SUFFIXES)
 
 
 def as_token(form: str) -> str:
+    """A form with `_` for each white space, so that it stays one word."""
     return _SPACE.sub("_", form)
 
 
+def lower_case(text: str) -> str:
+    """The text in lower case. `str.lower` would leave a combining dot of `İ`, which gives the capital away."""
+    return text.replace("İ", "i").replace("I\u0307", "i").lower()
+
+
+def surface_sentences(lines: Iterable[str], source: object) -> Iterator[SurfaceSentence]:
+    """Each sentence as it was written: multiword tokens in place of their words, and `SpaceAfter=No` obeyed.
+
+    Nothing is normalised, spaces inside a form stay, and heads are not needed.
+    """
+    for sentence in parse_conllu(lines, source):
+        text, tokens, space = "", [], ""
+        for form, misc, words in _written_tokens(sentence, source):
+            start = len(text) + len(space)
+            text += space + _unpadded(form)
+            space = "" if "SpaceAfter=No" in misc.strip().split("|") else " "
+            forms, tags, relations = (
+                tuple(map(_unpadded, column[words])) for column in (sentence.forms, sentence.tags, sentence.relations)
+            )
+            tokens.append(SurfaceToken(start, len(text), forms, tags, relations))
+        yield SurfaceSentence(text, tokens, sentence.lines[0], sentence.starts_document)
+
+
+def _unpadded(cell: str) -> str:
+    return cell.strip() or cell
+
+
+def _written_tokens(sentence: Sentence, source: object) -> Iterator[tuple[str, str, slice]]:
+    """Each token's form, its MISC, and the slice of the words that it holds."""
+    done = 0
+    for token in sentence.multiword_tokens:
+        if not done < token.first <= token.last <= len(sentence.forms):
+            cause = f"the range {token.first}-{token.last} overlaps another, or is not within the sentence's words"
+            raise error_at(source, token.line, cause)
+        if token.form in ("", EMPTY):  # its words stand for themselves
+            continue
+        for word in range(done, token.first - 1):
+            yield sentence.forms[word], sentence.misc[word], slice(word, word + 1)
+        yield token.form, token.misc, slice(token.first - 1, token.last)
+        done = token.last
+    for word in range(done, len(sentence.forms)):
+        yield sentence.forms[word], sentence.misc[word], slice(word, word + 1)
+
+
 def parse_conllu(lines: Iterable[str], source: object) -> Iterator[Sentence]:
-    """Without ranges and empty nodes, and without the sentences whose words the publisher took out."""
+    """The sentences of a file, except those whose words the publisher removed. `source` names the file in messages."""
     kept, removed = 0, []
     for sentence in _sentences(lines, source):
         if sentence.forms.count(EMPTY) == len(sentence.forms) and not {"PUNCT", "SYM"}.issuperset(sentence.tags):
@@ -69,28 +153,33 @@ def parse_conllu(lines: Iterable[str], source: object) -> Iterator[Sentence]:
 def _sentences(lines: Iterable[str], source: object) -> Iterator[Sentence]:
     rows: list[list[str]] = []
     numbers: list[int] = []
+    multiword: list[MultiwordToken] = []
+    columns: tuple[str, ...] = _COLUMNS
     starts_document = is_announced = False
 
     def finished() -> Sentence:
-        _, forms, lemmas, tags, _, features, heads, relations, *_ = zip(*rows, strict=False)
-        return Sentence(starts_document, numbers, forms, lemmas, tags, features, heads, relations)
+        _, forms, lemmas, tags, _, features, heads, relations, _, misc = zip(*rows, strict=True)
+        return Sentence(starts_document, numbers, forms, lemmas, tags, features, heads, relations, misc, multiword)
 
     for number, line in enumerate(lines, 1):
         row = line.split("\t")
-        is_next_word = len(row) == len(_COLUMNS) and row[0] == str(len(rows) + 1) and row[1]
+        is_next_word = columns is _COLUMNS and len(row) == len(_COLUMNS) and row[0] == str(len(rows) + 1) and row[1]
         if not is_next_word:
             line = line.lstrip("\ufeff").strip()  # files joined by `cat` keep their byte-order marks
-            if line.startswith("#"):
+            if line.startswith("#") and (columns[0] == "ID" or line.count("\t") != len(columns) - 1):
                 is_announced |= bool(_NEW_DOCUMENT.match(line))
-                _check_declared_columns(line, source, number)
+                columns = _declared_columns(line, source, number) or columns
                 continue
-            row = _cells(line, source, number) if line else []
-            if row and _RANGE_OR_EMPTY_NODE.fullmatch(row[0]):
-                continue
-            if rows and (not row or row[0] == "1"):
+            row = _cells(line, columns, source, number) if line else []
+            if rows and (not row or row[0].partition("-")[0] == "1"):
                 yield finished()
-                rows, numbers = [], []
+                rows, numbers, multiword = [], [], []
             if not row:
+                continue
+            if _RANGE_OR_EMPTY_NODE.fullmatch(row[0]):
+                if "-" in row[0]:
+                    first, last = map(int, row[0].split("-"))
+                    multiword.append(MultiwordToken(number, first, last, form=row[1], misc=row[-1]))
                 continue
             if row[0] != str(len(rows) + 1):
                 raise error_at(source, number, f"expected the word with ID {len(rows) + 1}, not {row[0][:20]!r}")
@@ -104,21 +193,28 @@ def _sentences(lines: Iterable[str], source: object) -> Iterator[Sentence]:
         yield finished()
 
 
-def _cells(line: str, source: object, number: int) -> list[str]:
+def _cells(line: str, columns: tuple[str, ...], source: object, number: int) -> list[str]:
+    """A line's cells in the ten standard columns, with `_` in those that the file lacks."""
+    fewest = _FEWEST_COLUMNS if columns[:_FEWEST_COLUMNS] == _COLUMNS[:_FEWEST_COLUMNS] else len(columns)
     cells = [cell.strip() for cell in line.split("\t")]
-    if len(cells) < len(_COLUMNS) == len(line.split()) and len(cells) < _USED_COLUMNS:
+    if len(cells) < fewest and len(line.split()) == len(columns):
         cells = line.split()  # an editor turned the tabs into spaces
-    if _RANGE_OR_EMPTY_NODE.fullmatch(cells[0]):
-        return cells
-    if not _USED_COLUMNS <= len(cells) <= len(_COLUMNS):
-        cause = f"a word of CoNLL-U has {len(_COLUMNS)} columns with tabs between them, and this line has {len(cells)}"
-        raise error_at(source, number, cause)
-    if not cells[1]:
-        raise error_at(source, number, "the word has no form")
-    return cells
+    by_column = dict(zip(columns, cells, strict=False))
+    if not _RANGE_OR_EMPTY_NODE.fullmatch(by_column.get("ID", "")):
+        if not fewest <= len(cells) <= len(columns):
+            word = "a word of CoNLL-U" if columns is _COLUMNS else "by its global.columns, a word of this file"
+            cause = f"{word} has {len(columns)} columns with tabs between them, and this line has {len(cells)}"
+            raise error_at(source, number, cause)
+        if not by_column["FORM"]:
+            raise error_at(source, number, "the word has no form")
+    return [by_column.get(name, EMPTY) for name in _COLUMNS]
 
 
-def _check_declared_columns(comment: str, source: object, number: int) -> None:
-    key, _, names = comment[1:].partition("=")
-    if key.strip() == "global.columns" and tuple(names.upper().split()[:_USED_COLUMNS]) != _COLUMNS[:_USED_COLUMNS]:
-        raise error_at(source, number, f"the columns must begin with {' '.join(_COLUMNS[:_USED_COLUMNS])}")
+def _declared_columns(comment: str, source: object, number: int) -> tuple[str, ...] | None:
+    """The columns that a comment `# global.columns = ...` names, or None for any other comment."""
+    if not (match := _DECLARED_COLUMNS.match(comment)):
+        return None
+    names = tuple(match[1].upper().split())
+    if not {"ID", "FORM"}.issubset(names) or len(set(names)) < len(names):
+        raise error_at(source, number, "global.columns must name ID and FORM, and no column twice")
+    return _COLUMNS if names == _COLUMNS else names

@@ -14,7 +14,7 @@ import numpy as np
 from hf_synlm.arrays import Bools, Ints, compiled, offsets_of
 from hf_synlm.io import limits
 from hf_synlm.io.errors import error_at
-from hf_synlm.trees.conllu import EMPTY, Sentence, as_token
+from hf_synlm.trees.conllu import EMPTY, Sentence, as_token, lower_case
 from hf_synlm.trees.forest import ROOT, Forest, Numbering
 from hf_synlm.trees.relations import AFTER, ATTESTED, BEFORE, Relations
 
@@ -25,7 +25,7 @@ _CYCLE, _ON_PATH, _UNSEEN = -3, -2, -1
 
 @dataclass
 class Dependencies:
-    """Gathers sentences a column at a time. A head counts from 1 within its sentence, and 0 is the root."""
+    """The forms, tags, relations and heads of many sentences. Heads count from 1 in a sentence; 0 is the root."""
 
     forms: Numbering = field(default_factory=Numbering)
     tags: Numbering = field(default_factory=Numbering)
@@ -34,7 +34,7 @@ class Dependencies:
     lengths: list[int] = field(default_factory=list)
 
     def add(self, sentences: Iterable[Sentence], source: object) -> list[bool]:
-        """Returns whether each sentence starts a document."""
+        """Append the sentences of one file, and return whether each starts a document."""
         forms, tags, relations, heads = self.columns
         first_word, first_sentence = len(heads), len(self.lengths)
         lines, starts = array("i"), []
@@ -62,7 +62,7 @@ class Dependencies:
         return counts
 
     def forest(self, table: Relations) -> tuple[Forest, Bools]:
-        """The tagged trees, in lower case and without punctuation, and which sentences had anything else.
+        """The tagged trees, in lower case and without punctuation, and which sentences have a word left.
 
         Every dependent keeps its side, so only crossing arcs change the order.
         """
@@ -70,10 +70,7 @@ class Dependencies:
         words, labels = Numbering(), Numbering({ROOT: 0})
         names = [name.strip().lower() for name in self.relations]
         is_dropped = np.array([name.partition(":")[0] == PUNCTUATION for name in names])[relations]
-        # Python's lower case of İ keeps a combining dot, which would give the capital away.
-        word_of = np.array(
-            [words[as_token(form.strip().replace("İ", "i").lower()) or EMPTY] for form in self.forms], np.int32
-        )
+        word_of = np.array([words[as_token(lower_case(form.strip())) or EMPTY] for form in self.forms], np.int32)
         label_of = np.array([labels[as_token(tag.strip(" _")) or _UNTAGGED] for tag in self.tags], np.int32)
         roles = np.array([table.role_index(name) for name in names], np.int8)[relations]
         offsets = offsets_of(self.lengths)
@@ -99,7 +96,7 @@ def _heads(sentence: Sentence, source: object) -> list[int]:
 
 
 def in_word_order(trees: Forest, table: Relations, setting: Mapping[str, str]) -> Forest:
-    """Trees in their attested order, with or without tags, in the language of that setting."""
+    """The trees, with or without tags, moved from their attested order to the order that `setting` describes."""
     return trees.gathered(_arrange(trees.sizes, trees.switches, trees.offsets, table.layers, table.sides(setting)))
 
 
@@ -142,8 +139,8 @@ def _phrases(
     node_offsets = np.zeros(len(offsets), np.int64)
     for sentence in range(len(offsets) - 1):
         before, length = offsets[sentence] - 1, offsets[sentence + 1] - offsets[sentence]
-        # By ID, so that entry 0 is the sentence's.
-        head, below, start, own, used = np.zeros((5, length + 1), np.int64)
+        # By word ID, with the sentence at 0. `below` counts a word's dependents' nodes, and `used` its phrase's so far.
+        head, below, start, tag_offset, used = np.zeros((5, length + 1), np.int64)
         downward = np.argsort(depths[before + 1 : before + 1 + length]) + 1
         for word in downward:
             typed = heads[before + word]
@@ -154,7 +151,7 @@ def _phrases(
         has_root = len(downward) == 1 or (head[downward] == 0).sum() > 1
         used[:], used[0] = below > 0, has_root
         for word in np.sort(downward):
-            own[word], start[word] = used[word], used[head[word]]
+            tag_offset[word], start[word] = used[word], used[head[word]]
             used[word] += 2
             used[head[word]] += 2 + below[word] + (below[word] > 0)
         start[0] = node_offsets[sentence]
@@ -163,7 +160,7 @@ def _phrases(
             sizes[start[0]] = used[0]
         for word in downward:
             start[word] += start[head[word]]
-            phrase, tag = start[word], start[word] + own[word]
+            phrase, tag = start[word], start[word] + tag_offset[word]
             symbols[phrase], sizes[phrase] = tags[before + word], used[word]
             symbols[tag], sizes[tag] = tags[before + word], 2
             symbols[tag + 1], sizes[tag + 1] = ~words[before + word], 1
