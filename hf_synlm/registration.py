@@ -11,7 +11,7 @@ from typing import Any
 
 import wrapt
 
-DATASETS = {f"hf_synlm/{name}": f"hf_synlm.data.{name}" for name in ("wordorder", "memory", "impossible")}
+DATASETS = {f"hf_synlm/{name}": f"hf_synlm.data.hub.{name}" for name in ("wordorder", "memory", "impossible")}
 METRICS = {"hf_synlm/typology": "hf_synlm.typology.metric"}
 # Each module registers its classes with the Auto classes as it loads.
 MODELS = {
