@@ -21,8 +21,8 @@ import hf_synlm
 from hf_synlm.evaluation.opening import model_scorer
 from hf_synlm.evaluation.scorers.base import Method
 from hf_synlm.evaluation.stimuli.typed import Preparation
+from hf_synlm.evaluation.suites.files import read_suites
 from hf_synlm.evaluation.suites.outcomes import outcomes_of
-from hf_synlm.evaluation.suites.reading import read_suites
 from hf_synlm.models.loading import load_checkpoint
 
 

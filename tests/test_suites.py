@@ -9,6 +9,7 @@ import pytest
 import torch
 from scipy.stats import binomtest
 
+import hf_synlm
 from hf_synlm import InputError
 from hf_synlm.arrays import Sequences
 from hf_synlm.evaluation.suites.formulas import Formula
@@ -146,10 +147,72 @@ def test_accuracies_regions_and_plot_under_two_grammars(synlm, write, tmp_path):
     assert "toy: 1 of 3 right" in (tmp_path / "p.svg").read_text()
 
 
-def test_items_keep_their_places_across_batches(synlm, write, monkeypatch):
-    monkeypatch.setattr("hf_synlm.evaluation.suites.outcomes._ITEMS_AT_ONCE", 2)
+PAIRS = [("a b e", "a c e"), ("a c e", "d b e"), ("d c e", "a c e")]  # right, wrong, right
+
+
+def delimited(header, separator=",", rows=PAIRS):
+    return "".join(separator.join(row) + "\n" for row in [header.split(","), *rows])
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "flags"),
+    [
+        ("p.csv", delimited("sentence_good,sentence_bad"), []),
+        ("p.csv", "\ufeff" + delimited("Good sentence,Bad sentence", ";").replace("\n", "\r\n"), []),
+        ("p.tsv", delimited("wrong_sen,sen", "\t", [pair[::-1] for pair in PAIRS]), []),
+        ("p.csv", delimited("source_sentence,target_sentence,PID", rows=[(*pair, "x") for pair in PAIRS]), []),
+        ("p.csv", delimited("bad,good"), ["--good", "Bad", "--bad", "good"]),
+        ("p.json", json.dumps([{"good_sentence": good, "bad_sentence": bad} for good, bad in PAIRS]), []),
+        ("p.jsonl", "\n".join(json.dumps({"A": a, "B": b}) for a, b in PAIRS), ["--good", "A", "--bad", "B"]),
+        ("p.txt", "".join(f"True\t{good}\nFalse\t{bad}\n" for good, bad in PAIRS), []),
+    ],
+    ids=["BLiMP", "spreadsheet", "MultiBLiMP", "RuBLiMP", "named", "JBLiMP", "named keys", "CLAMS"],
+)
+def test_minimal_pairs_in_each_format(synlm, write, tmp_path, name, text, flags):
+    write(name, text)
+    write("README.txt", "The pairs are good, bad or worse.\n")
+    flags = ["--grammar", write("g.gr", GRAMMAR), "--regions", tmp_path / "r.csv", "--format", "csv", *flags]
+    for path in (tmp_path / name, tmp_path):  # the second time, the folder holds the regions of the first
+        assert table(synlm("suite", path, *flags)).correct.to_dict() == {"p": 2, "overall": 2}
+        regions = pd.read_csv(tmp_path / "r.csv")
+        assert list(regions.content) == [sentence for pair in PAIRS for sentence in pair]
+        assert list(regions.correct[::2]) == [1, 0, 1]
+
+
+def test_a_data_frame_of_pairs_is_grouped_by_a_column(write):
+    frame = pd.DataFrame(PAIRS, columns=["right", "wrong"]).assign(Kind=["x", "y", "x"])
+    found = hf_synlm.suite(frame, grammar=write("g.gr", GRAMMAR), good="right", bad="wrong", group="Kind")
+    assert found[["suite", "correct", "items"]][:3].to_numpy().tolist() == [["x", 2, 2], ["y", 0, 1], ["overall", 2, 3]]
+
+
+@pytest.mark.parametrize(
+    ("text", "flags", "message"),
+    [
+        (delimited("source_sentence,target_sentence"), [], "the columns that --good and --bad name"),
+        (delimited("good,bad"), ["--good", "right", "--bad", "bad"], "the columns right and bad"),
+        (delimited("good,bad"), ["--good", "good"], "give both --good and --bad"),
+        (delimited("good,bad"), ["--good", "good", "--bad", "Good"], "both name the column good"),
+        (delimited("good,bad"), ["--group", "kind"], "no column kind for --group"),
+        ("good,bad\na,b\nc,\n", [], "line 3: pair 2: bad is empty"),
+        ("True\ta\nFalse\tb\nFalse\tc\n", [], "line 3: expected True"),
+        ("True\ta\nFalse\tb\nTrue\tc\n", [], "line 3: this True line has no False line"),
+        ("True\t1\ta\nFalse\t1\tb\n", [], "line 1: expected only a label and a sentence"),
+    ],
+    ids=range(9),
+)
+def test_faulty_pairs_are_refused(synlm, write, text, flags, message):
+    assert message in synlm.refuses("suite", write("p.txt", text), "--model", "absent", *flags)
+
+
+def test_a_faulty_table_in_a_folder_is_not_skipped(synlm, write, tmp_path):
+    write("p.csv", delimited("good,bad"))
+    write("q.csv", "good,bad\nwell, a,b\n")
+    assert "q.csv, line 2" in synlm.refuses("suite", tmp_path, "--model", "absent")
+
+
+def test_items_keep_their_places_across_batches(synlm, write):
     right, wrong = ("A b e.", "A c e."), ("A c e.", "A b e.")
-    path = write("p.jsonl", pairs_text(wrong, right, right, wrong, right))
+    path = write("p.jsonl", pairs_text(*[wrong, right, right] * 700))
     flags = [
         "--grammar",
         write("g.gr", GRAMMAR),
@@ -159,7 +222,7 @@ def test_items_keep_their_places_across_batches(synlm, write, monkeypatch):
         path.parent / "r.tsv",
     ]
     synlm("suite", path, *flags)
-    assert list(pd.read_table(path.parent / "r.tsv").correct[::2]) == [0, 1, 1, 0, 1]
+    assert list(pd.read_table(path.parent / "r.tsv").correct[::2]) == [0, 1, 1] * 700
 
 
 @pytest.mark.parametrize("model_type", [*prefixes.PACKABLE, "bloom"])

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from hf_synlm.api import options
 from hf_synlm.api.command import Argument, Option, Result, command, table_result
-from hf_synlm.api.options import File, Files
+from hf_synlm.api.options import File
 from hf_synlm.io.errors import InputError
 from hf_synlm.io.files import write_atomically
 
@@ -23,7 +23,10 @@ _SEVERAL = " Repeat it for several."
 
 @command
 def suite(
-    paths: Annotated[Files, Argument("SyntaxGym or BLiMP files, or folders.", "PATH...", shell=list[str])],
+    paths: Annotated[
+        "File | pd.DataFrame | Sequence[File | pd.DataFrame]",
+        Argument("SyntaxGym files, minimal pairs as JSON or a table, or folders of them.", "PATH...", shell=list[str]),
+    ],
     model: Annotated[
         "Model | Sequence[Model] | None", Option(options.MODEL_HELP + _SEVERAL, "NAME_OR_DIR", shell=list[str])
     ] = None,
@@ -31,6 +34,11 @@ def suite(
     grammar: Annotated[
         "File | Grammar | Sequence[File | Grammar] | None",
         Option(options.ORDERED_GRAMMAR_HELP + _SEVERAL, "FILE", shell=list[str]),
+    ] = None,
+    good: Annotated[str | None, Option("The column or key of a pair's good sentence.", "COLUMN")] = None,
+    bad: Annotated[str | None, Option("That of its bad sentence.  [default: the usual names]", "COLUMN")] = None,
+    group: Annotated[
+        str | None, Option("Pairs make a suite for each value of this.  [default: UID, or else the file]", "COLUMN")
     ] = None,
     regions: Annotated[
         File | None, Option("Also write each item's regions, as CSV or TSV.", "FILE", shell=Path)
@@ -50,12 +58,16 @@ def suite(
     fast_track: options.FastTrack = None,
     max_nt_run: options.MaxRun = None,
 ) -> "Result[pd.DataFrame]":
-    """Give models' accuracy on SyntaxGym and BLiMP test suites.
+    """Give models' accuracy on SyntaxGym suites and on minimal pairs, such as BLiMP's.
 
-    `model` and `grammar` are each one, as for `surprisal`, or a list. Returns a data frame with one row for each
-    model, suite and prediction, and the totals.
+    `paths` is a file, a folder or a data frame of minimal pairs, or a list of them. `good` and `bad` name a pair's
+    columns, if the names are unusual, and `group` a column that divides the pairs into suites. `model` and `grammar`
+    are each one, as for `surprisal`, or a list.
+
+    Returns a data frame with one row for each model, suite and prediction, and the totals.
 
     >>> suite("syntaxgym", model=["openai-community/gpt2", "my-lstm"])
+    >>> suite("pairs.csv", model="openai-community/gpt2", good="correct", bad="violation", group="phenomenon")
     """
     if not (model or grammar):
         raise InputError("give --model or --grammar")
@@ -64,7 +76,8 @@ def suite(
     from hf_synlm.evaluation.opening import beam_of, grammar_scorer, model_scorer
     from hf_synlm.evaluation.scorers.base import Method
     from hf_synlm.evaluation.stimuli.typed import Preparation
-    from hf_synlm.evaluation.suites.reading import read_suites
+    from hf_synlm.evaluation.suites.files import read_suites
+    from hf_synlm.evaluation.suites.pairs import PairColumns
     from hf_synlm.evaluation.suites.results import accuracies, accuracy_table, region_table, run_suites
     from hf_synlm.reporting.tables import csv_text
 
@@ -73,7 +86,8 @@ def suite(
     openers += [partial(grammar_scorer, name) for name in _each_once(grammar)]
     method = Method(start_token=start_token, batch_size=batch_size, beam=beam)
     preparation = Preparation(tokenize, lowercase, drop_punctuation)
-    outcomes = run_suites(read_suites(options.file_names(paths)), openers, method, preparation, bool(regions or plot))
+    suites = read_suites(paths, PairColumns(good=good, bad=bad, group=group))
+    outcomes = run_suites(suites, openers, method, preparation, bool(regions or plot))
     if regions:
         separator = "\t" if Path(regions).suffix.lower() == ".tsv" else ","
         write_atomically(Path(regions), csv_text(region_table(outcomes), separator))

@@ -1,1 +1,1 @@
-"""Targeted syntactic test suites: SyntaxGym and BLiMP."""
+"""Targeted syntactic test suites: SyntaxGym files and minimal pairs."""

@@ -18,10 +18,10 @@ _SIDE_BY_SIDE = 0.4  # of the distance between two regions
 
 def regions_figure(results: Sequence[Sequence[Outcome]]) -> Figure:
     """A panel for each suite and model. Call it within `styled`."""
-    outcomes = [outcome for own in zip(*results, strict=True) for outcome in own]
+    outcomes = [outcome for by_model in zip(*results, strict=True) for outcome in by_model]
     figure, axes = panels(len(outcomes), len(results) if len(results) > 1 else 3, 5.2, 3.4)
-    for outcome, own in zip(outcomes, axes, strict=True):
-        _draw(own, outcome)
+    for outcome, panel in zip(outcomes, axes, strict=True):
+        _draw(panel, outcome)
     figure.supxlabel("Mean over items, with its standard error. The prediction compares the shaded regions.", size=9)
     return figure
 
@@ -29,7 +29,7 @@ def regions_figure(results: Sequence[Sequence[Outcome]]) -> Figure:
 def _draw(axes: Any, outcome: Outcome) -> None:
     suite, frame = outcome.suite, pd.DataFrame(outcome.regions, columns=RegionScore._fields)
     place = {region: index for index, region in enumerate(sorted(set(frame.region)))}
-    is_filled = [bool(suite.items[own.item].conditions[own.condition][own.region]) for own in outcome.regions]
+    is_filled = [bool(suite.items[row.item].conditions[row.condition][row.region]) for row in outcome.regions]
     conditions, infinite = list(frame.condition.unique()), int(np.isinf(frame.surprisal).sum())
     frame = frame[np.isfinite(frame.surprisal) & np.array(is_filled)]
     shifts = (np.arange(len(conditions)) - (len(conditions) - 1) / 2) * _SIDE_BY_SIDE / len(conditions)

@@ -17,9 +17,8 @@ _TOKEN = re.compile(
 _NEGATION = "negation"
 _PRECEDENCE = {"&": 1, "|": 1, "<": 2, ">": 2, "=": 2, "+": 3, "-": 3, _NEGATION: 4}
 _CLOSERS = {"(": ")", "[": "]"}
-_EQUAL_SHARE, _EQUAL_BITS = 1e-5, 1e-3
-# In bits. Sums of the same numbers in another order differ by less than the first, and a model's rounding the second.
-_SAME, _NEARLY_THE_SAME = 1e-9, 1e-4
+_TIE_BITS = 1e-9  # sums of the same numbers in another order differ by less
+_NEAR_TIE_BITS = 1e-4  # a model's rounding may be as large
 
 
 class Reference(NamedTuple):
@@ -31,7 +30,7 @@ class Reference(NamedTuple):
 
 @dataclass(frozen=True)
 class Formula:
-    """`steps` are in postfix order."""
+    """A prediction, as its operands and operators in postfix order."""
 
     steps: tuple[Reference | float | str, ...]
 
@@ -57,7 +56,7 @@ class Formula:
 
     def holds(self, bits: Callable[[Reference], Floats]) -> tuple[Bools, Bools]:
         """For each item: whether it is true, and whether it is so near a tie that rounding could decide."""
-        strict, high, low = (self._value(bits, margin) for margin in (_SAME, _NEARLY_THE_SAME, -_NEARLY_THE_SAME))
+        strict, high, low = (self._value(bits, margin) for margin in (_TIE_BITS, _NEAR_TIE_BITS, -_NEAR_TIE_BITS))
         return strict, high != low
 
     @np.errstate(invalid="ignore")
@@ -68,7 +67,7 @@ class Formula:
             "-": np.subtract,
             "<": lambda left, right: right - left > margin,
             ">": lambda left, right: left - right > margin,
-            "=": lambda left, right: np.isclose(left, right, _EQUAL_SHARE, _EQUAL_BITS),
+            "=": lambda left, right: np.isclose(left, right, rtol=1e-5, atol=1e-3),  # as in SyntaxGym
             "&": np.logical_and,
             "|": np.logical_or,
         }
@@ -83,6 +82,7 @@ class Formula:
 
 
 def _postfix(text: str) -> Iterator[Reference | float | str]:
+    """The shunting-yard algorithm, which needs no recursion however deep the brackets are."""
     waiting: list[str] = []
     expects_value = True
     for token in _TOKEN.finditer(text.rstrip()):
