@@ -11,7 +11,7 @@ from hf_synlm import Oracle, load_grammar
 from hf_synlm.grammar import earley
 from hf_synlm.grammar.analysis import analyse
 from hf_synlm.grammar.pcfg import Grammar, Rule, Word
-from hf_synlm.grammar.recursion import LONG_SENTENCE
+from hf_synlm.grammar.right_recursion import LONG_SENTENCE
 from hf_synlm.trees.sampling import sample_trees
 
 
@@ -98,8 +98,8 @@ def test_the_catalan_closed_form_holds_without_underflow(write, p):
 )
 def test_right_recursion_takes_linear_work(write, monkeypatch, rules, expected):
     oracle = Oracle(load_grammar(write("g.pcfg", rules)))
-    calls, parse = [], earley.parse
-    monkeypatch.setattr(earley, "parse", lambda *arguments: calls.append(parse(*arguments)) or calls[-1])
+    calls, parse = [], earley.parse_words
+    monkeypatch.setattr(earley, "parse_words", lambda *arguments: calls.append(parse(*arguments)) or calls[-1])
     for length in (500, 5_000):
         assert oracle.sentence_log_probability(["a"] * length) == pytest.approx(expected(length), rel=1e-11)
         assert length <= calls[-1][-1] <= 5 * length

@@ -1,1 +1,1 @@
-"""A PCFG with switches: reading, checking, the built-in grammars and prefix probabilities."""
+"""Probabilistic context-free grammars with word-order switches: file formats, analysis and the exact oracle."""

@@ -1,4 +1,4 @@
-"""What can be known of a grammar without sampling from it."""
+"""A grammar's expected length, entropy, spectral radius and useless symbols, all computed exactly."""
 
 import heapq
 from dataclasses import dataclass
@@ -20,9 +20,10 @@ _LONGEST = 2.0**40
 
 @dataclass(frozen=True, eq=False)
 class Analysis:
-    """`entropy_bits` is that of derivations, a sentence. `shortest` is each nonterminal's fewest words.
+    """The exact properties of a grammar.
 
-    `fault` says why the expected length is infinite. With `dead_end`, that is a symbol which never becomes words.
+    `entropy_bits` is the entropy of a sentence's derivation. `shortest` is each nonterminal's fewest words. `fault`
+    says why the expected length is infinite, if it is. `dead_end` says that a reachable symbol never becomes words.
     """
 
     expected_length: float
@@ -75,7 +76,7 @@ def require_finite(grammar: Grammar) -> None:
 
 
 def refusal(grammar: Grammar, *remarks: str) -> InputError:
-    """The grammar's fault, at the first use of a symbol that has no rules if there is one."""
+    """The error for a grammar of infinite expected length, at the first use of a symbol without rules, if any."""
     analysis = analyse(grammar)
     undefined = set(analysis.unproductive) - set(analysis.unreachable) - {rule.left for rule in grammar.rules}
     line = next((rule.line for rule in grammar.rules if not undefined.isdisjoint(rule.right)), None)
@@ -137,20 +138,20 @@ def _radii_and_visits(parents: Ints, children: Ints, probability: Floats) -> tup
             linked = linked @ linked
         component = (linked & linked.T).argmax(axis=1)
     else:
-        from hf_synlm.grammar import large_matrices
+        from hf_synlm.grammar import sparse_algebra
 
-        matrix = large_matrices.matrix_of(parents, children, probability, size)
-        component = large_matrices.strong_components(matrix)
+        matrix = sparse_algebra.matrix_of(parents, children, probability, size)
+        component = sparse_algebra.strong_components(matrix)
     radii = matrix.diagonal().copy()
     for label in np.flatnonzero(np.bincount(component) > 1):
         members = np.flatnonzero(component == label)
         block = matrix[members][:, members]
         if len(members) > _FEW_SYMBOLS:
-            radii[members] = large_matrices.perron_root(block)
+            radii[members] = sparse_algebra.perron_root(block)
         else:
             radii[members] = np.abs(np.linalg.eigvals(block if size <= _FEW_SYMBOLS else block.toarray())).max()
     if radii.max() >= _CRITICAL_RADIUS:
         return radii, None
     if size > _FEW_SYMBOLS:
-        return radii, large_matrices.expected_visits(matrix)
+        return radii, sparse_algebra.expected_visits(matrix)
     return radii, np.linalg.solve(np.eye(size) - matrix.T, np.eye(size)[0])

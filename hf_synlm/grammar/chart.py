@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hf_synlm.arrays import Ints, compiled
-from hf_synlm.grammar.states import Rows, States, int32, int64, row
+from hf_synlm.grammar.rule_states import RuleStates, SparseRows, columns_of, int32, int64
 
 
 class Chart(NamedTuple):
@@ -21,10 +21,10 @@ class Chart(NamedTuple):
 
 
 @compiled
-def fill_chart(states: States, corners: Rows, words: Ints, most_nodes: int) -> Chart:
-    """`states.finish` is in logarithms, and `corners` gives the nonterminals that begin each one's rules.
+def viterbi_chart(states: RuleStates, corners: SparseRows, words: Ints, max_nodes: int) -> Chart:
+    """The chart of one sentence. `states.finish` is in logarithms.
 
-    The chart is left unfinished once it has over `most_nodes` nodes.
+    `corners` gives the nonterminals that begin each one's rules. Work stops past `max_nodes` nodes.
     """
     starts, edges, _, last_symbol, left, finish = states
     length, nonterminals = len(words), len(corners.offsets) - 1
@@ -65,7 +65,7 @@ def fill_chart(states: States, corners: Rows, words: Ints, most_nodes: int) -> C
         can_begin_at[word] = column
         stack.append(word)
         while stack:
-            for state in row(starts, stack.pop()):
+            for state in columns_of(starts, stack.pop()):
                 if can_begin_at[left[state]] != column:
                     can_begin_at[left[state]] = column
                     stack.append(left[state])
@@ -74,7 +74,7 @@ def fill_chart(states: States, corners: Rows, words: Ints, most_nodes: int) -> C
         for node in range(first_node[column], first_node[column + 1]):
             if keys[node] < nonterminals:
                 continue
-            for state in row(edges, keys[node] - nonterminals):
+            for state in columns_of(edges, keys[node] - nonterminals):
                 if can_begin_at[last_symbol[state]] == column:
                     awaited = min(last_symbol[state], nonterminals)
                     waiting.append((node, state, int64(first_waiting[column, awaited])))
@@ -82,12 +82,12 @@ def fill_chart(states: States, corners: Rows, words: Ints, most_nodes: int) -> C
                     if awaited < nonterminals:
                         predict(column, awaited)
         while stack:
-            for symbol in row(corners, stack.pop()):
+            for symbol in columns_of(corners, stack.pop()):
                 predict(column, symbol)
 
         arrivals.clear()
         advance(column, nonterminals, 0.0)
-        for state in row(starts, word):
+        for state in columns_of(starts, word):
             if predicted[column, left[state]]:
                 arrivals.append((state, 0.0, first_arrival[column]))
                 first_arrival[column] = len(arrivals) - 1
@@ -106,7 +106,7 @@ def fill_chart(states: States, corners: Rows, words: Ints, most_nodes: int) -> C
                 if score < scores[node_of[key]]:
                     continue
                 if key < nonterminals:
-                    for state in row(starts, key):
+                    for state in columns_of(starts, key):
                         if predicted[origin, left[state]]:
                             offer(nonterminals + state, score, origin, span_start)
                 elif finish[key - nonterminals] > -np.inf:
@@ -116,7 +116,7 @@ def fill_chart(states: States, corners: Rows, words: Ints, most_nodes: int) -> C
                 if keys[node] < nonterminals:
                     advance(origin, keys[node], scores[node])
         first_node[column + 2] = len(keys)
-        if len(keys) > most_nodes:
+        if len(keys) > max_nodes:
             break
     return Chart(keys, origins, scores, first_node)
 
@@ -135,7 +135,7 @@ def span_nodes(chart: Chart, origin: int, end: int) -> tuple[int, int]:
 
 @compiled
 def find_node(chart: Chart, key: int, origin: int, end: int) -> int:
-    """-1 if there is none."""
+    """The node with this key over this span, or -1."""
     first, stop = span_nodes(chart, origin, end)
     for node in range(first, stop):
         if chart.keys[node] == key:

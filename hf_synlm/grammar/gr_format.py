@@ -2,7 +2,7 @@
 
 import re
 
-from hf_synlm.grammar.likely_mistakes import BareWords, Doubts, notation_like
+from hf_synlm.grammar.likely_mistakes import BareWords, MistakeLog, notation_like
 from hf_synlm.grammar.pcfg import Grammar, Rule, Word
 from hf_synlm.grammar.switches import PAPER_SWITCHES, Switch
 from hf_synlm.io.errors import error_at
@@ -13,8 +13,8 @@ _BEFORE_COMMENT = re.compile(r"""(?:(?<!\S)(?:'[^\s']+'|"[^\s"]+")(?!\S)|[^#])*"
 
 
 def parse_gr(text: str, source: str) -> Grammar:
-    doubts = Doubts(source)
-    start, lines = _contents(text, doubts)
+    mistakes = MistakeLog(source)
+    start, lines = _contents(text, mistakes)
     nonterminals = {fields[1] for content in lines.values() if len(fields := content.split()) > 1}
 
     written = []
@@ -34,9 +34,11 @@ def parse_gr(text: str, source: str) -> Grammar:
             default = PAPER_SWITCHES[index - 1] if 1 <= index <= len(PAPER_SWITCHES) else Switch(name=str(index))
             switch = switches.setdefault(index, default).name
         elif len(fields) > 3 and " " in fields[2]:
-            doubts.add(number, fields[3], "stands where a switch number would, but was read as part of the right side")
+            mistakes.add(
+                number, fields[3], "stands where a switch number would, but was read as part of the right side"
+            )
         if len(fields) > 2 and " " in fields[1]:
-            doubts.add(number, f"the left side {fields[1]!r}", "was cut at its space, and the rest put on the right")
+            mistakes.add(number, f"the left side {fields[1]!r}", "was cut at its space, and the rest put on the right")
         written.append((left, right, weight, switch, number))
 
     bare_words = BareWords(nonterminals, (rule[:2] for rule in written))
@@ -44,24 +46,26 @@ def parse_gr(text: str, source: str) -> Grammar:
     def symbol(left: str, right: list[str], place: int, line: int) -> str | Word:
         if (text := right[place]) in nonterminals:
             return text
-        if _is_shielded(text):
+        if _is_quoted(text):
             return Word(text[1:-1])
-        if like := bare_words.resemblance(left, right, place):
+        if like := bare_words.looks_like(left, right, place):
             way = "put it in quotes" if _needs_quotes(text) else "give it a category of its own"
             advice = f"A line is a weight, a left side, a right side and a switch number; if it is a word, {way}"
-            doubts.add(line, text, f"was read as a word, but looks like {like}" + f". {advice}" * ("quot" not in like))
+            mistakes.add(
+                line, text, f"was read as a word, but looks like {like}" + f". {advice}" * ("quot" not in like)
+            )
         return Word(text)
 
-    rules = doubts.possible(
+    rules = mistakes.without_zero_weights(
         Rule(left, tuple(symbol(left, right, place, line) for place in range(len(right))), weight, switch, line)
         for left, right, weight, switch, line in written
     )
     grammar = Grammar(start or "ROOT", rules, tuple(switches[index] for index in sorted(switches)), source)
-    doubts.report()
+    mistakes.report()
     return grammar
 
 
-def _contents(text: str, doubts: Doubts) -> tuple[str | None, dict[int, str]]:
+def _contents(text: str, mistakes: MistakeLog) -> tuple[str | None, dict[int, str]]:
     """The declared start symbol, and each line that holds a rule, without its comment."""
     start, lines = None, {}
     for number, line in enumerate(text.split("\n"), 1):
@@ -70,10 +74,10 @@ def _contents(text: str, doubts: Doubts) -> tuple[str | None, dict[int, str]]:
             content = kept[0]
             if content != line and content[-1:].strip():
                 cut = content.split()[-1] + line[len(content) :].split()[0]
-                doubts.add(number, cut, "was cut at its #, which starts a comment; if it is a word, put it in quotes")
+                mistakes.add(number, cut, "was cut at its #, which starts a comment; if it is a word, put it in quotes")
         if declared := _START.fullmatch(content := content.strip()):
             if start:
-                doubts.add(number, f"the start symbol {start}", "is replaced by a second one")
+                mistakes.add(number, f"the start symbol {start}", "is replaced by a second one")
             start = declared[1]
         elif content:
             lines[number] = content
@@ -84,9 +88,9 @@ def _needs_quotes(word: str) -> bool:
     return "#" in word or notation_like(word, alone=False) is not None
 
 
-def _is_shielded(text: str) -> bool:
-    """The format has no quoting, and `'n'` is a word, so quotes count only around what would be taken for notation."""
-    return len(text) > 2 and text[0] == text[-1] in "'\"" and (_needs_quotes(text[1:-1]) or _is_shielded(text[1:-1]))
+def _is_quoted(text: str) -> bool:
+    """Whether the quotes are no part of the word. `'n'` is a word, so they count only around notation."""
+    return len(text) > 2 and text[0] == text[-1] in "'\"" and (_needs_quotes(text[1:-1]) or _is_quoted(text[1:-1]))
 
 
 def _weight(written: str, source: str, line: int) -> float:
@@ -130,4 +134,4 @@ def _written(symbol: str | Word, *, alone: bool) -> str:
     if isinstance(symbol, str):
         return symbol
     text = symbol.text
-    return f"'{text}'" if "#" in text or _is_shielded(text) or notation_like(text, alone=alone) else text
+    return f"'{text}'" if "#" in text or _is_quoted(text) or notation_like(text, alone=alone) else text

@@ -1,4 +1,4 @@
-"""What a grammar's reader took literally, though its writer may have meant something else."""
+"""Warnings about likely mistakes in a grammar file, which is still read literally."""
 
 import re
 from collections.abc import Collection, Iterable, Sequence
@@ -13,8 +13,8 @@ _NOTHING = {"ε", "ϵ", "λ", "∅", "eps", "epsilon", "<eps>", "<epsilon>", "<e
 _PUNCTUATION = "()[]{}<>,.;:?*+"
 
 
-class Doubts:
-    """Each kind of doubt gets one note, with its first example and all its lines."""
+class MistakeLog:
+    """The likely mistakes in one file. Each kind gets one warning, with its first example and all its lines."""
 
     def __init__(self, source: str) -> None:
         self._source = source
@@ -29,8 +29,8 @@ class Doubts:
             likewise = f" (likewise on line{'s' * (len(others) > 1)} {some(others)})" if others else ""
             note_at(self._source, first, f"{example} {kind}{likewise}")
 
-    def possible(self, rules: Iterable[Rule]) -> tuple[Rule, ...]:
-        """The rules whose weight is not 0."""
+    def without_zero_weights(self, rules: Iterable[Rule]) -> tuple[Rule, ...]:
+        """The rules whose weight is not 0. Logs the others, and switches that have nothing to reorder."""
         kept = []
         for rule in rules:
             if rule.weight == 0:
@@ -43,15 +43,15 @@ class Doubts:
 
 
 class BareWords:
-    """In `.gr` and YAML rules a symbol without rules is a word, so any slip of notation or spelling becomes one."""
+    """A check of unquoted words. In `.gr` and YAML rules a symbol without rules is a word, so a typo becomes one."""
 
     def __init__(self, nonterminals: Collection[str], rules: Iterable[tuple[str, Sequence[str]]]) -> None:
         self._nonterminals = nonterminals
         self._folded = {name.casefold() for name in nonterminals}
         self._phrases = {left for left, right in rules if len(right) > 1 or any(item in nonterminals for item in right)}
 
-    def resemblance(self, left: str, right: Sequence[str], place: int) -> str | None:
-        """What a word of a rule looks like, if not like a word."""
+    def looks_like(self, left: str, right: Sequence[str], place: int) -> str | None:
+        """What the word `right[place]` was probably meant to be, or None if it looks like a word."""
         text, later = right[place], right[place + 1 :]
         if text.casefold() in _NOTHING and not later and not place:
             return "the empty string, which is not supported"
@@ -73,7 +73,7 @@ class BareWords:
 
 
 def notation_like(text: str, *, alone: bool) -> str | None:
-    """What a word looks like in some notation for grammars. `alone` says that it is a whole right side."""
+    """The piece of grammar notation that a word resembles, if any. `alone` says that it is a whole right side."""
     if re.search(rf"\[{_NUMBER}\]", text) or (not alone and _WEIGHT.fullmatch(text)):
         return "a weight or a switch number" if text.isdigit() else "a weight"
     if re.search(r"@\w", text):

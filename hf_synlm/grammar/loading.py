@@ -10,39 +10,48 @@ from hf_synlm.grammar.gr_format import format_gr, parse_gr
 from hf_synlm.grammar.nltk_format import format_nltk, parse_nltk
 from hf_synlm.grammar.pcfg import Grammar
 from hf_synlm.grammar.perfect import perfect_grammar
-from hf_synlm.grammar.pseudowords import Respelling
+from hf_synlm.grammar.pseudowords import LexiconChanges
 from hf_synlm.grammar.yaml_format import read_yaml_grammar
 from hf_synlm.io.errors import InputError, error_at
 from hf_synlm.io.files import read_text, write_atomically
 
 BUILTIN_NAMES = ("wordorder", "marked", "unmarked", "sixorders", "memory")
 _BUILTIN_FOLDER = Path(__file__).parent / "builtin"
-_MOST_BASES = 8
+_MAX_BASES = 8
 _wordorder: ContextVar[str] = ContextVar("wordorder", default="wordorder")
 
 
 def load_grammar(name: str | Path | None = None, lexicon_seed: int | None = None) -> Grammar:
-    """A `.gr`, NLTK or YAML file, or else a built-in grammar; by default `wordorder`. `NAME:ORDER` fixes the switches.
+    """Read a grammar.
 
-    `lexicon_seed` draws all the pseudo-words again, in place of the `seed` of the file and of its bases.
+    Args:
+        name: A `.gr`, NLTK or YAML file, or a built-in name; by default `wordorder`. `NAME:ORDER` sets the switches.
+        lexicon_seed: Draws all the pseudo-words again, in place of the `seed` of the file and of its bases.
+
+    Returns:
+        The grammar.
+
+    Example:
+        >>> load_grammar("wordorder:LRRRRL").start
+        'ROOT'
     """
     if lexicon_seed is not None and not 0 <= lexicon_seed < 2**32:
         raise InputError(f"the lexicon seed must be from 0 to {2**32 - 1}, not {lexicon_seed}")
     folder = _BUILTIN_FOLDER if name is None else Path()  # no file of the user's stands in for the default
-    grammar = _load("wordorder" if name is None else str(name), folder, _MOST_BASES, Respelling(lexicon_seed))
+    grammar = _load("wordorder" if name is None else str(name), folder, _MAX_BASES, LexiconChanges(lexicon_seed))
     if lexicon_seed is not None and not grammar.word_classes:
         raise grammar.error("a lexicon seed draws the `pseudowords` of a YAML grammar, and this grammar has none")
     return grammar
 
 
 def is_builtin(name: str, folder: Path = Path()) -> bool:
-    """A user's file wins over a built-in name."""
+    """Whether the name means a built-in grammar. A user's file of that name wins."""
     return name in BUILTIN_NAMES and not (folder / name).is_file()
 
 
 @contextmanager
 def wordorder_meaning(builtin: str) -> Iterator[None]:
-    """Within, the name `wordorder` stands for this grammar, as it does in a run folder that was made with it."""
+    """A context in which the name `wordorder` loads this built-in grammar, as an older run folder needs."""
     token = _wordorder.set(builtin)
     try:
         yield
@@ -58,10 +67,10 @@ def split_order(name: str, folder: Path = Path()) -> tuple[str, str | None]:
     return name, None
 
 
-def _load(name: str, folder: Path, bases_left: int, respelling: Respelling) -> Grammar:
+def _load(name: str, folder: Path, bases_left: int, changes: LexiconChanges) -> Grammar:
     name, order = split_order(name, folder)
     if order is not None:
-        return _load(name, folder, bases_left, respelling).in_order(order)
+        return _load(name, folder, bases_left, changes).in_order(order)
     if not is_builtin(name, folder):
         path = folder / name
         source = f"./{path}" if str(path) in BUILTIN_NAMES else str(path)
@@ -74,10 +83,12 @@ def _load(name: str, folder: Path, bases_left: int, respelling: Respelling) -> G
         raise error_at(source, None, f"no such file, and the built-in grammars are {', '.join(BUILTIN_NAMES)}")
     if path.suffix.lower() in (".yaml", ".yml"):
         if not bases_left:
-            raise error_at(source, None, f"`base` forms a cycle, or a chain of over {_MOST_BASES} files")
-        return read_yaml_grammar(
-            path, source, lambda base, changes: _load(base, path.parent, bases_left - 1, changes), respelling
-        )
+            raise error_at(source, None, f"`base` forms a cycle, or a chain of over {_MAX_BASES} files")
+
+        def load_base(base: str, base_changes: LexiconChanges) -> Grammar:
+            return _load(base, path.parent, bases_left - 1, base_changes)
+
+        return read_yaml_grammar(path, source, load_base, changes)
     text = read_text(path)
     return parse_nltk(text, source) if _is_nltk(path, text) else parse_gr(text, source)
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from hf_synlm.grammar.likely_mistakes import Doubts
+from hf_synlm.grammar.likely_mistakes import MistakeLog
 from hf_synlm.grammar.pcfg import Grammar, Rule, Word
 from hf_synlm.io.errors import error_at
 
@@ -24,12 +24,12 @@ _UNWEIGHTED = -1.0
 
 
 def parse_nltk(text: str, source: str) -> Grammar:
-    doubts, start = Doubts(source), None
+    mistakes, start = MistakeLog(source), None
     written: list[tuple[int, str, str]] = []
     for number, line in _lines(text):
         if declared := _START.fullmatch(line):
             if start:
-                doubts.add(number, f"the start symbol {start}", "is replaced by a second one")
+                mistakes.add(number, f"the start symbol {start}", "is replaced by a second one")
             start = declared[1] or declared[2]
         elif line.startswith("|") and written:
             written.append((number, written[-1][1], line[1:]))
@@ -38,10 +38,10 @@ def parse_nltk(text: str, source: str) -> Grammar:
         else:
             raise error_at(source, number, "not a rule like S -> NP 'word' [0.5]; start comments with #")
     labels = {left for _, left, _ in written}
-    rules = [rule for line in written for rule in _alternatives(*line, labels, source, doubts)]
+    rules = [rule for line in written for rule in _alternatives(*line, labels, source, mistakes)]
     start = start or (rules[0].left if rules else "")
-    grammar = Grammar(start, doubts.possible(_weighted(rules, source, doubts)), source=source)
-    doubts.report()
+    grammar = Grammar(start, mistakes.without_zero_weights(_weighted(rules, source, mistakes)), source=source)
+    mistakes.report()
     return grammar
 
 
@@ -58,7 +58,7 @@ def _lines(text: str) -> Iterator[tuple[int, str]]:
 
 
 def _alternatives(
-    line: int, left: str, text: str, labels: Collection[str], source: str, doubts: Doubts
+    line: int, left: str, text: str, labels: Collection[str], source: str, mistakes: MistakeLog
 ) -> Iterator[Rule]:
     """A treebank's labels hold any character, as in `''`, `#` and `S|<NP-VP>`, so those with rules are tried first."""
     right: list[str | Word] = []
@@ -75,12 +75,12 @@ def _alternatives(
             right, weight = [], _UNWEIGHTED
         elif token["probability"]:
             if weight != _UNWEIGHTED:
-                doubts.add(line, f"a rule for {left}", "has two probabilities, and took the last; is a | missing?")
+                mistakes.add(line, f"a rule for {left}", "has two probabilities, and took the last; is a | missing?")
             weight = float(token["probability"].replace(",", "."))
         elif token["words"]:
             words = token[0][1:-1].split()
             if len(words) > 1:
-                doubts.add(line, token[0], "was split at its spaces, since no word can hold one")
+                mistakes.add(line, token[0], "was split at its spaces, since no word can hold one")
             right += map(Word, words or [""])
         elif token[0][0] in "‘“" or re.fullmatch(r"\(?\d*[.,]\d+\)?", token[0]):
             cause = "put words in straight quotes and probabilities in square brackets, as in S -> NP 'word' [0.5]"
@@ -91,14 +91,14 @@ def _alternatives(
     yield Rule(left, tuple(right), weight, line=line)
 
 
-def _weighted(rules: list[Rule], source: str, doubts: Doubts) -> Iterator[Rule]:
+def _weighted(rules: list[Rule], source: str, mistakes: MistakeLog) -> Iterator[Rule]:
     totals: dict[str, float] = defaultdict(float)
     for rule in rules:
         if rule.weight != _UNWEIGHTED:
             totals[rule.left] += rule.weight
     for rule in rules:
         if rule.left not in totals:
-            doubts.add(rule.line, rule.left, "has no probabilities, so its rules are equally likely")
+            mistakes.add(rule.line, rule.left, "has no probabilities, so its rules are equally likely")
             yield replace(rule, weight=1.0)
         elif rule.weight == _UNWEIGHTED:
             cause = f"some rules for {rule.left} have a probability, so each needs one, as in [0.5]"

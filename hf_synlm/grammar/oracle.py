@@ -10,10 +10,10 @@ from scipy import sparse
 from hf_synlm.arrays import Floats, Ints, Sequences
 from hf_synlm.grammar import earley
 from hf_synlm.grammar.analysis import require_finite
-from hf_synlm.grammar.large_matrices import closure
 from hf_synlm.grammar.pcfg import Grammar
-from hf_synlm.grammar.recursion import LONG_SENTENCE, Followers
-from hf_synlm.grammar.states import Rows, Tables, reachable_rules, rule_states
+from hf_synlm.grammar.right_recursion import LONG_SENTENCE, Neighbours
+from hf_synlm.grammar.rule_states import EarleyTables, SparseRows, reachable_rules, rule_states
+from hf_synlm.grammar.sparse_algebra import closure
 from hf_synlm.io import limits
 from hf_synlm.io.errors import InputError
 
@@ -23,7 +23,15 @@ _FIRST_CAPACITY = 1 << 14
 class Oracle:
     """Exact probabilities of strings under a PCFG of finite expected length, summed over all their trees.
 
-    Switches keep their written order. Sentences are lists of words, or strings to split at spaces.
+    Each method takes a list of words, or a string to split at spaces.
+
+    Args:
+        grammar: The grammar. Switches that are not yet set keep the written order.
+
+    Example:
+        >>> oracle = Oracle(load_grammar("wordorder:LRRRRL"))
+        >>> round(sum(oracle.next_word_probabilities("").values()), 9)
+        1.0
     """
 
     def __init__(self, grammar: Grammar) -> None:
@@ -64,12 +72,12 @@ class Oracle:
         return np.array([self._parse(sentence, earley.NO_WORD)[0].sum() for sentence in sentences])
 
     def word_nats(self, sentences: Sequences) -> Floats:
-        """As `sentence_nats`, but the cost of each word and each end, in one row."""
+        """The cost of each word and each end, in one array, for sentences of indices into the grammar's words."""
         return np.concatenate([self._parse(sentence, earley.NO_WORD)[0] for sentence in sentences])
 
     @cached_property
-    def _followers(self) -> Followers:
-        return _followers(self._grammar)
+    def _neighbours(self) -> Neighbours:
+        return _neighbours(self._grammar)
 
     def _ids(self, sentence: str | Sequence[str]) -> Ints:
         words = sentence.split() if isinstance(sentence, str) else sentence
@@ -80,20 +88,22 @@ class Oracle:
             raise self._grammar.error(
                 f"a sentence of {len(words):,} words is past the limit of {limits.SENTENCE_WORDS:,}"
             )
-        logs, capacity = bool(self._needs_logs), _FIRST_CAPACITY
-        followers = self._followers if len(words) > LONG_SENTENCE else None
+        in_logs, capacity = bool(self._needs_logs), _FIRST_CAPACITY
+        neighbours = self._neighbours if len(words) > LONG_SENTENCE else None
         while True:
-            tables = _logarithms(self._tables) if logs else self._tables
-            status, nats, awaited, predicted, _ = earley.parse(tables, followers, words, after, capacity, logs)
+            tables = _logarithms(self._tables) if in_logs else self._tables
+            status, nats, awaited, predicted, _ = earley.parse_words(
+                tables, neighbours, words, after, capacity, in_logs
+            )
             if status == earley.DONE:
                 # Rounding can lift a certain word's probability just over 1.
                 return (
                     np.maximum(nats, 0),
-                    np.exp(awaited) if logs else awaited,
-                    np.exp(predicted) if logs else predicted,
+                    np.exp(awaited) if in_logs else awaited,
+                    np.exp(predicted) if in_logs else predicted,
                 )
             if status == earley.OUT_OF_RANGE:
-                logs = True
+                in_logs = True
             elif capacity < limits.CHART_ITEMS:
                 capacity = min(8 * capacity, limits.CHART_ITEMS)
             else:
@@ -103,13 +113,13 @@ class Oracle:
                 raise self._grammar.error(cause)
 
 
-def _logarithms(tables: Tables) -> Tables:
+def _logarithms(tables: EarleyTables) -> EarleyTables:
     with np.errstate(divide="ignore"):
-        parts = (part._replace(values=np.log(part.values)) if isinstance(part, Rows) else part for part in tables)
-        return Tables._make(parts)._replace(finish=np.log(tables.finish))
+        parts = (part._replace(values=np.log(part.values)) if isinstance(part, SparseRows) else part for part in tables)
+        return EarleyTables._make(parts)._replace(finish=np.log(tables.finish))
 
 
-def _tables(grammar: Grammar) -> Tables:
+def _tables(grammar: Grammar) -> EarleyTables:
     nonterminals = len(grammar.nonterminals)
     parents, right, probability = reachable_rules(grammar)
     first = right.tokens[right.offsets[:-1]]
@@ -122,7 +132,7 @@ def _tables(grammar: Grammar) -> Tables:
         (probability[~is_corner], (parents[~is_corner], first[~is_corner] - nonterminals)),
         (nonterminals, len(grammar.words)),
     )
-    return Tables(
+    return EarleyTables(
         _rows(corners),
         _rows((corners.astype(bool) @ first_words.astype(bool)).T),
         _rows(closure(parents[is_unary], first[is_unary], probability[is_unary], nonterminals).T),
@@ -134,21 +144,21 @@ def _tables(grammar: Grammar) -> Tables:
     )
 
 
-def _followers(grammar: Grammar) -> Followers:
+def _neighbours(grammar: Grammar) -> Neighbours:
     nonterminals = len(grammar.nonterminals)
     parents, right, _ = reachable_rules(grammar)
     seconds = np.delete(np.arange(len(right.tokens)), right.offsets[:-1])
 
-    def relation(sources: Ints, targets: Ints, count: int) -> Rows:
+    def relation(sources: Ints, targets: Ints, count: int) -> SparseRows:
         kept = targets < nonterminals
         return _rows(sparse.csr_array((np.ones(kept.sum()), (sources[kept], targets[kept])), (count, nonterminals)))
 
-    return Followers(
+    return Neighbours(
         relation(right.tokens[seconds], right.tokens[seconds - 1], nonterminals + len(grammar.words)),
         relation(parents, right.tokens[right.offsets[1:] - 1], nonterminals),
     )
 
 
-def _rows(matrix: sparse.sparray) -> Rows:
+def _rows(matrix: sparse.sparray) -> SparseRows:
     rows = sparse.csr_array(matrix)
-    return Rows(rows.indptr.astype(np.int64), rows.indices.astype(np.int64), rows.data.astype(np.float64))
+    return SparseRows(rows.indptr.astype(np.int64), rows.indices.astype(np.int64), rows.data.astype(np.float64))

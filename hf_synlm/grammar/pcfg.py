@@ -1,4 +1,4 @@
-"""The one grammar type."""
+"""`Grammar`: a probabilistic context-free grammar with word-order switches, and its rules."""
 
 import hashlib
 import json
@@ -26,6 +26,8 @@ class Word:
 
 @dataclass(frozen=True, slots=True)
 class Rule:
+    """One production. `line` is its place in the grammar's file, for messages."""
+
     left: str
     right: tuple[str | Word, ...]
     weight: float = 1.0
@@ -53,8 +55,20 @@ class RuleArrays(NamedTuple):
 class Grammar:
     """A probabilistic context-free grammar whose switches reorder the children of some rules.
 
-    Weights are normalised for each left-hand side. `source` names the grammar in messages, and `word_classes` the
-    classes of its pseudo-words.
+    `load_grammar` reads one from a file, or by its built-in name.
+
+    Args:
+        start: The start symbol.
+        rules: The rules. Weights are normalised for each left-hand side.
+        switches: The switches that the rules name.
+        source: The grammar's name in messages.
+        agreement: How its symbols mark number, for minimal pairs.
+        word_classes: The names of its classes of pseudo-words.
+
+    Example:
+        >>> grammar = load_grammar("wordorder")
+        >>> len(grammar.orders.names)
+        64
     """
 
     start: str
@@ -85,7 +99,7 @@ class Grammar:
 
     @cached_property
     def nonterminals(self) -> tuple[str, ...]:
-        """The start symbol first."""
+        """The nonterminals, with the start symbol first."""
         used = (symbol for rule in self.rules for symbol in (rule.left, *rule.right) if isinstance(symbol, str))
         return tuple(dict.fromkeys([self.start, *used]))
 
@@ -123,10 +137,23 @@ class Grammar:
         )
 
     def in_order(self, order: str, comp: str | None = None) -> "Grammar":
-        """The grammar of one language, which has no switches."""
+        """The grammar of one language.
+
+        Args:
+            order: The order's name, such as `LRRRRL`.
+            comp: The values of the switches outside the names. By default each copies the switch that it follows.
+
+        Returns:
+            A grammar without switches.
+
+        Example:
+            >>> load_grammar("wordorder").in_order("LRRRRL").switches
+            ()
+        """
         return self.with_setting(self.orders.setting(order, comp))
 
     def with_setting(self, setting: Mapping[str, str]) -> "Grammar":
+        """The grammar of the language that gives each switch, by name, this value."""
         switches = {switch.name: switch for switch in self.switches}
 
         def reordered(rule: Rule) -> Rule:

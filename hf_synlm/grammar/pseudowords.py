@@ -19,17 +19,17 @@ _SYLLABLE_SHARES = [0.2, 0.4, 0.3, 0.1]
 _TRIES_PER_STEM = 1_000
 
 
-def _undotted(written: Any) -> Any:
+def _without_ambiguous_point(written: Any) -> Any:
     if re.fullmatch(r"[1-9]\d{0,2}\.000", str(written)):
         raise ValueError(f"the point could mark decimals or thousands; write {written[:-4]} or {written[:-4]}000")
     return written
 
 
-WholeNumber = Annotated[int, BeforeValidator(_undotted)]
+WholeNumber = Annotated[int, BeforeValidator(_without_ambiguous_point)]
 
 
 class WordClass(Schema):
-    """`forms` gives each category its suffix. `shares` reuses that many stems of earlier classes."""
+    """A class of pseudo-words. `forms` gives each category its suffix. `shares` reuses stems of earlier classes."""
 
     stems: Annotated[WholeNumber, Field(ge=1, le=20_000)]
     forms: Annotated[dict[str, str], Field(min_length=1, max_length=100)]
@@ -38,19 +38,19 @@ class WordClass(Schema):
 
 
 class Endings(Schema):
-    """That `share` of each class's stems has `one_of` the endings in place of its last vowel and coda."""
+    """Endings that mark a class: a `share` of its stems has `one_of` them in place of its last vowel and coda."""
 
     classes: Annotated[list[str], Field(min_length=1)]
     one_of: Annotated[list[Annotated[str, Field(pattern=r"^\S+$")]], Field(min_length=1)]
     share: Annotated[float, Field(ge=0, le=1)] = 1.0
 
     def for_stem(self, index: int) -> list[str]:
-        """Marked stems are evenly spaced, so the first few, which another class may share, have the share too."""
+        """The endings that a stem may take. Marked stems are evenly spaced, since a class may share the first few."""
         return self.one_of if round((index + 1) * self.share) > round(index * self.share) else []
 
 
 @dataclass(frozen=True)
-class Respelling:
+class LexiconChanges:
     """What a caller, or a file that has this one as its `base`, changes in the pseudo-words."""
 
     seed: int | None = None

@@ -70,6 +70,7 @@ class Orders:
 
     @cached_property
     def variants(self) -> dict[str, tuple[str, ...]]:
+        """The unnamed switches' values in each variant."""
         return _combinations(self.unnamed, NO_VARIANT)
 
     @cached_property
@@ -82,7 +83,7 @@ class Orders:
         return list(product(*(range(len(switch.values)) for switch in self.named)))
 
     def order(self, typed: str) -> str:
-        """The order that the user means, in any letter case."""
+        """The order's name, from any letter case."""
         if name := self._by_folded_name.get(typed.strip().casefold()):
             return name
         switches = ", ".join(f"{switch.name} ({'/'.join(switch.values)})" for switch in self.named)
@@ -90,7 +91,7 @@ class Orders:
         raise InputError(f"unknown order {typed!r}: an order is {meaning}")
 
     def variant(self, typed: str | None, order: str) -> str:
-        """The variant that the user means; by default, each unnamed switch copies the one that it follows."""
+        """The variant's name, from any letter case. By default, each unnamed switch copies the one that it follows."""
         if typed is None:
             chosen = dict(zip((switch.name for switch in self.named), self.values[order], strict=True))
             followed = [(switch, chosen.get(switch.follows or "")) for switch in self.unnamed]
@@ -113,6 +114,7 @@ class Orders:
         return {name.casefold(): name for name in self.values}
 
 
-def _combinations(switches: Sequence[Switch], when_none: str) -> dict[str, tuple[str, ...]]:
-    joint = "" if all(len(value) == 1 for switch in switches for value in switch.values) else "-"
-    return {joint.join(values) or when_none: values for values in product(*(switch.values for switch in switches))}
+def _combinations(switches: Sequence[Switch], default_name: str) -> dict[str, tuple[str, ...]]:
+    separator = "" if all(len(value) == 1 for switch in switches for value in switch.values) else "-"
+    combinations = product(*(switch.values for switch in switches))
+    return {separator.join(values) or default_name: values for values in combinations}

@@ -12,17 +12,17 @@ from typing import Annotated, NamedTuple
 import yaml
 from pydantic import Field
 
-from hf_synlm.grammar.likely_mistakes import BareWords, Doubts, notation_like
+from hf_synlm.grammar.likely_mistakes import BareWords, MistakeLog, notation_like
 from hf_synlm.grammar.pcfg import Agreement, Grammar, Rule, Word
-from hf_synlm.grammar.pseudowords import Endings, Respelling, WholeNumber, WordClass, generate_lexicon
+from hf_synlm.grammar.pseudowords import Endings, LexiconChanges, WholeNumber, WordClass, generate_lexicon
 from hf_synlm.grammar.switches import Switch
-from hf_synlm.grammar.yaml_switches import SwitchEntry, idle_switch_keys, merged_switches
+from hf_synlm.grammar.yaml_switches import SwitchEntry, ineffective_switch_keys, merged_switches
 from hf_synlm.io import limits
 from hf_synlm.io.documents import Schema, field_name, read_yaml, validated
 from hf_synlm.io.errors import InputError, error_at, some
 from hf_synlm.io.files import read_text
 
-_Place = tuple[str | int, ...]
+_KeyPath = tuple[str | int, ...]
 _VARIABLE = re.compile(r"\{(\w+)\}")
 
 
@@ -39,7 +39,7 @@ class _Document(Schema):
     agreement: Agreement | None = None
 
 
-class _Written(NamedTuple):
+class _RuleText(NamedTuple):
     left: str
     right: list[str]
     weight: float
@@ -48,42 +48,42 @@ class _Written(NamedTuple):
 
 
 def read_yaml_grammar(
-    path: Path, source: str, load_base: Callable[[str, Respelling], Grammar], respelling: Respelling
+    path: Path, source: str, load_base: Callable[[str, LexiconChanges], Grammar], changes: LexiconChanges
 ) -> Grammar:
     document = validated(_Document, read_yaml(path, as_text=True), source)
-    lines, doubts = _lines(path), Doubts(source)
-    own_endings = {name: entry for entry in document.endings for name in entry.classes}
-    endings = own_endings | dict(respelling.endings)
-    seed = document.seed if respelling.seed is None else respelling.seed
+    lines, mistakes = _lines(path), MistakeLog(source)
+    file_endings = {name: entry for entry in document.endings for name in entry.classes}
+    endings = file_endings | dict(changes.endings)
+    seed = document.seed if changes.seed is None else changes.seed
     # A file's seed is for its own pseudo-words, and for its base's if it has none.
-    base_seed = respelling.seed if document.pseudowords else seed
-    base = load_base(document.base, Respelling(base_seed, endings)) if document.base else None
+    base_seed = changes.seed if document.pseudowords else seed
+    base = load_base(document.base, LexiconChanges(base_seed, endings)) if document.base else None
     classes = (*(base.word_classes if base else ()), *document.pseudowords)
     _check_endings(document, classes, source, lines)
 
-    with _placed(source, lines.get(("switches",))):
+    with _errors_at(source, lines.get(("switches",))):
         switches, new_names = merged_switches(document.switches, base.switches if base else ())
     inherited = base.rules if base else ()
     rules = [replace(rule, switch=new_names.get(rule.switch or ""), line=None) for rule in inherited]
-    rules += _rules(document, {rule.left for rule in rules}, source, lines, doubts)
+    rules += _rules(document, {rule.left for rule in rules}, source, lines, mistakes)
     taken = {item.text for rule in rules for item in rule.right if isinstance(item, Word)}
-    with _placed(source, lines.get(("pseudowords",))):
+    with _errors_at(source, lines.get(("pseudowords",))):
         lexicon = generate_lexicon(document.pseudowords, 1 if seed is None else seed, taken, endings)
     rules += [Rule(category, (Word(word),)) for category, words in lexicon.items() for word in words]
 
-    for place, example, kind in _idle_settings(document, base, switches):
-        doubts.add(lines.get(place), example, kind)
+    for place, example, kind in _ineffective_settings(document, base, switches):
+        mistakes.add(lines.get(place), example, kind)
     start = document.start or (base.start if base else rules[0].left if rules else "ROOT")
     agreement = document.agreement or (base.agreement if base else Agreement())
-    grammar = Grammar(start, doubts.possible(rules), switches, source, agreement, classes)
-    doubts.report()
+    grammar = Grammar(start, mistakes.without_zero_weights(rules), switches, source, agreement, classes)
+    mistakes.report()
     return grammar
 
 
-def _lines(path: Path) -> dict[_Place, int]:
+def _lines(path: Path) -> dict[_KeyPath, int]:
     """The line of each key and list item, by the keys and indices that lead to it."""
-    lines: dict[_Place, int] = {}
-    pending: list[tuple[_Place, yaml.Node | None]] = [((), yaml.compose(read_text(path), Loader=yaml.BaseLoader))]
+    lines: dict[_KeyPath, int] = {}
+    pending: list[tuple[_KeyPath, yaml.Node | None]] = [((), yaml.compose(read_text(path), Loader=yaml.BaseLoader))]
     while pending:
         place, node = pending.pop()
         for index, item in enumerate(node.value if isinstance(node, yaml.CollectionNode) else ()):
@@ -95,14 +95,14 @@ def _lines(path: Path) -> dict[_Place, int]:
 
 
 @contextmanager
-def _placed(source: str, line: int | None) -> Iterator[None]:
+def _errors_at(source: str, line: int | None) -> Iterator[None]:
     try:
         yield
     except InputError as error:
         raise error_at(source, line, str(error)) from error
 
 
-def _check_endings(document: _Document, classes: Sequence[str], source: str, lines: Mapping[_Place, int]) -> None:
+def _check_endings(document: _Document, classes: Sequence[str], source: str, lines: Mapping[_KeyPath, int]) -> None:
     seen = set()
     for index, entry in enumerate(document.endings):
         for name in entry.classes:
@@ -114,10 +114,10 @@ def _check_endings(document: _Document, classes: Sequence[str], source: str, lin
             seen.add(name)
 
 
-def _idle_settings(
+def _ineffective_settings(
     document: _Document, base: Grammar | None, switches: Sequence[Switch]
-) -> Iterator[tuple[_Place, str, str]]:
-    """The settings that do less than they seem to."""
+) -> Iterator[tuple[_KeyPath, str, str]]:
+    """The settings that have no effect, or less than they seem to: each one's place, name and warning."""
     if document.seed is not None and not document.pseudowords and not (base and base.word_classes):
         yield ("seed",), "the seed", "does nothing, since there are no pseudo-words; --seed chooses the sentences"
     if document.seed is not None and document.pseudowords and base and base.word_classes:
@@ -131,21 +131,21 @@ def _idle_settings(
     for place, name in categories:
         if _VARIABLE.search(name):
             yield place, f"the category {name}", "keeps its braces, since variables are filled in only under `rules`"
-    for name, kind in idle_switch_keys(document.switches, switches):
+    for name, kind in ineffective_switch_keys(document.switches, switches):
         yield ("switches", name), f"the switch {name}", kind
 
 
 def _rules(
-    document: _Document, inherited: set[str], source: str, lines: Mapping[_Place, int], doubts: Doubts
+    document: _Document, inherited: set[str], source: str, lines: Mapping[_KeyPath, int], mistakes: MistakeLog
 ) -> list[Rule]:
     size = sum(word_class.stems * len(word_class.forms) for word_class in document.pseudowords.values())
     for index, template in enumerate(document.rules):
-        with _placed(source, lines["rules", index]):
+        with _errors_at(source, lines["rules", index]):
             size += math.prod(map(len, _variables(template, document).values()))
     if size > limits.RULES:
         raise error_at(source, None, f"{size:,} rules is past the limit of {limits.RULES:,}")
     written = [
-        _split_rule(text, source, lines["rules", index], doubts)
+        _split_rule(text, source, lines["rules", index], mistakes)
         for index, template in enumerate(document.rules)
         for text in _instances(template, document)
     ]
@@ -153,15 +153,15 @@ def _rules(
     nonterminals = categories | {rule.left for rule in written} | inherited
     bare_words = BareWords(nonterminals, (rule[:2] for rule in written))
 
-    def symbol(rule: _Written, place: int) -> str | Word:
+    def symbol(rule: _RuleText, place: int) -> str | Word:
         text = rule.right[place]
         if len(text) > 2 and text[0] == text[-1] == "'":
             return Word(text[1:-1])
         if text in nonterminals:
             return text
-        if like := bare_words.resemblance(rule.left, rule.right, place):
+        if like := bare_words.looks_like(rule.left, rule.right, place):
             advice = "Write `LEFT -> RIGHT [weight] @Switch`, and put a word in 'single quotes' if it is one"
-            doubts.add(rule.line, text, f"was read as a word, but looks like {like}. {advice}")
+            mistakes.add(rule.line, text, f"was read as a word, but looks like {like}. {advice}")
         return Word(text)
 
     rules = [
@@ -172,7 +172,7 @@ def _rules(
             rules.append(Rule(category, (Word(word),), line=lines["words", category, index]))
             if like := notation_like(word, alone=True):
                 advice = "Under `words` all weigh 1; under `rules` a word can have a weight, or 'single quotes'"
-                doubts.add(rules[-1].line, word, f"was read as a word, but looks like {like}. {advice}")
+                mistakes.add(rules[-1].line, word, f"was read as a word, but looks like {like}. {advice}")
     return rules
 
 
@@ -192,7 +192,7 @@ def _instances(template: str, document: _Document) -> Iterator[str]:
         yield text
 
 
-def _split_rule(text: str, source: str, line: int, doubts: Doubts) -> _Written:
+def _split_rule(text: str, source: str, line: int, mistakes: MistakeLog) -> _RuleText:
     parts = text.split()
     if len(parts) < 2 or parts[1] not in ("->", "→") or "|" in parts:
         raise error_at(source, line, f"{text!r} is not one rule of the form `LEFT -> RIGHT ... [weight] @Switch`")
@@ -207,5 +207,5 @@ def _split_rule(text: str, source: str, line: int, doubts: Doubts) -> _Written:
         else:
             right.append(part)
     if len(weights) > 1 or len(switches) > 1:
-        doubts.add(line, f"the rule {text!r}", "has several weights or switches, and took only the last")
-    return _Written(parts[0], right, weights[-1] if weights else 1.0, switches[-1] if switches else None, line)
+        mistakes.add(line, f"the rule {text!r}", "has several weights or switches, and took only the last")
+    return _RuleText(parts[0], right, weights[-1] if weights else 1.0, switches[-1] if switches else None, line)

@@ -58,7 +58,9 @@ def _updated(switch: Switch, entry: SwitchEntry) -> Switch:
     return Switch(**fields)
 
 
-def idle_switch_keys(entries: Mapping[str, SwitchEntry], switches: Sequence[Switch]) -> Iterator[tuple[str, str]]:
+def ineffective_switch_keys(
+    entries: Mapping[str, SwitchEntry], switches: Sequence[Switch]
+) -> Iterator[tuple[str, str]]:
     """The switches with a key that has no effect, and why."""
     by_name = {switch.name: switch for switch in switches}
     for name, entry in entries.items():

@@ -15,7 +15,7 @@ _LOOKS_LIKE_ACTION = re.compile(rf"\\*{ACTION_PATTERN}")
 
 
 class Actions(NamedTuple):
-    """In `sequences`, i is the forest's word i, and len(words) + i is `names[i]`."""
+    """Trees as sequences. In `sequences`, i is the forest's word i, and len(words) + i is `names[i]`."""
 
     sequences: Sequences
     names: tuple[str, ...]
@@ -29,13 +29,19 @@ def linearise(forest: Forest, strategy: Strategy) -> Actions:
 
 
 def bracket_actions(forest: Forest, order: str, skips_root: bool = False, labels_closings: bool = True) -> Actions:
-    """The same where a node opens before its children (td), after the first (lc), or never (bu)."""
+    """The action sequences in which a node opens before its children (td), after the first (lc), or never (bu)."""
     skipped_root = forest.labels.index(ROOT) if skips_root and ROOT in forest.labels else -1
-    codes, offsets, closes = _linearise(
-        forest.symbols, forest.sizes, forest.offsets, len(forest.words), len(forest.labels), skipped_root,
-        order == "td", order == "lc",
-    )  # fmt: skip
     words, labels = len(forest.words), len(forest.labels)
+    codes, offsets, closes = _linearise(
+        forest.symbols,
+        forest.sizes,
+        forest.offsets,
+        words=words,
+        labels=labels,
+        skipped_root=skipped_root,
+        top_down=order == "td",
+        corner=order == "lc",
+    )
     name_of = {}
     for close in np.flatnonzero(closes).tolist():
         children, label = divmod(close, labels)
@@ -64,18 +70,18 @@ def mean_stack_depth(forest: Forest, strategy: Literal["td", "lc"]) -> float:
     """The stack's mean size after each action. In td an NT pushes, in lc a word does; the other merges."""
     sequences, names = linearise(forest, strategy)
     is_open = np.array([False] * len(forest.words) + [name.startswith("NT(") for name in names])
-    return _total_depth(sequences.tokens, sequences.offsets, is_open, len(forest.words), strategy == "td") / len(
-        sequences.tokens
-    )
+    total = _total_depth(sequences.tokens, sequences.offsets, is_open, len(forest.words), top_down=strategy == "td")
+    return total / len(sequences.tokens)
 
 
 @compiled
 def _linearise(
     symbols: Ints, sizes: Ints, offsets: Ints, words: int, labels: int, skipped_root: int, top_down: bool, corner: bool
 ) -> tuple[Ints, Ints, Ints]:
-    """Codes are a word, words + label for an NT, and words + labels + (children * labels + label) for a REDUCE.
+    """The trees' actions as codes, their offsets, and a mark for each REDUCE that occurs.
 
-    Only bottom-up order counts children. The last array marks the REDUCEs that occur.
+    Codes are a word, words + label for an NT, and words + labels + (children * labels + label) for a REDUCE.
+    Only bottom-up order counts children.
     """
     largest = 1
     for tree in range(len(offsets) - 1):
@@ -118,7 +124,7 @@ def _linearise(
 
 @compiled
 def _renumber(codes: Ints, numbers: Ints) -> None:
-    """In place. NumPy would first copy the codes to wider integers."""
+    """Replace each code by its number, in place. NumPy would first copy the codes to wider integers."""
     for place in range(len(codes)):
         codes[place] = numbers[np.uint32(codes[place])]
 

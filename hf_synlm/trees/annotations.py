@@ -8,7 +8,7 @@ COMMENT = re.compile(r"[#%]|;;|//|/\*|\*x\*|\*/|<")
 _LEADING_TAGS = re.compile(r"\s*(<[^<>]*>\s*)+")
 _OPENS_A_TREE = re.compile(r"\s*\((\s*[^\s()]*\s*(\(|$)|[A-Z][^\s()]*\s)")
 _NAMED_TRACE = re.compile(r"\*(T|ICH|EXP|RNR|PPA|NOT|U|\?|OP|CL|PRO|pro|con|exp|arb)\*|\*(\w+\*)?[-=]\d+")
-_ABOUT_THE_TEXT = re.compile(r"CODE|METADATA|COMMENT|CODING(-.*)?")
+_METADATA = re.compile(r"CODE|METADATA|COMMENT|CODING(-.*)?")
 _MAY_HOLD_ZERO = re.compile(r"C|W[A-Z]*P([-=].*)?")
 
 
@@ -30,13 +30,14 @@ def could_be_header(line: str) -> bool:
     return not (line.lstrip().startswith("(") or (is_fragment and re.search(r"\([A-Z][^\s()]* ", line)))
 
 
-def is_about_the_text(label: str) -> bool:
-    return bool(_ABOUT_THE_TEXT.fullmatch(label))
+def is_metadata(label: str) -> bool:
+    return bool(_METADATA.fullmatch(label))
 
 
-def is_no_word(leaf: str, label: str, depth: int, in_bare_bracket: bool) -> bool:
-    """`label` is the parent's, with its function tags, and `depth` the parent's, from 1 at the root.
+def is_annotation(leaf: str, label: str, depth: int, in_bare_bracket: bool) -> bool:
+    """Whether a leaf is an identifier or a trace.
 
+    `label` is the parent's, with its function tags, and `depth` the parent's, from 1 at the root.
     A toy grammar may have a symbol ID or the words 0 and *, so these go only where the Penn corpora put them.
     """
     if label == "ID":

@@ -12,37 +12,47 @@ import heapq
 import numpy as np
 
 from hf_synlm.arrays import Bools, Floats, Ints, compiled, inlined
-from hf_synlm.grammar.chart import Chart, fill_chart, find_node, span_nodes
-from hf_synlm.grammar.states import Rows, States, int32, int64, row
+from hf_synlm.grammar.chart import Chart, find_node, span_nodes, viterbi_chart
+from hf_synlm.grammar.rule_states import RuleStates, SparseRows, columns_of, int32, int64
 
 Shapes = list[tuple[int, int]]
 _NONE, _UNASKED, _ASKED = -1, -2, -3
 
 
 @compiled
-def parse_all(
-    states: States, corners: Rows, labels: Ints, words: Ints, leaves: Ints, offsets: Ints, most: int, most_nodes: int
+def best_trees(
+    states: RuleStates,
+    corners: SparseRows,
+    labels: Ints,
+    words: Ints,
+    leaves: Ints,
+    offsets: Ints,
+    most: int,
+    max_nodes: int,
 ) -> tuple[Ints, Ints, Ints, Floats, Ints, Bools]:
-    """The trees' symbols, sizes, offsets and log probabilities; how many each sentence has; and whether that is all.
+    """The best `most` trees of each sentence.
+
+    Returns the trees' symbols, sizes, offsets and log probabilities; how many each sentence has; and whether that
+    is all of them.
 
     `words` are the grammar's indices, and `leaves` those that the trees get. A sentence whose chart is past
-    `most_nodes` ends the work, with a count of -1.
+    `max_nodes` ends the work, with a count of -1.
     """
-    symbols, sizes, tree_offsets, logs = [int32(0)][:0], [int32(0)][:0], [0], [0.0][:0]
+    symbols, sizes, tree_offsets, log_probabilities = [int32(0)][:0], [int32(0)][:0], [0], [0.0][:0]
     counts, complete = np.zeros(len(offsets) - 1, np.int64), np.zeros(len(offsets) - 1, np.bool_)
     for sentence in range(len(counts)):
-        own = words[offsets[sentence] : offsets[sentence + 1]]
-        chart = fill_chart(states, corners, own, most_nodes)
-        if len(chart.keys) > most_nodes:
+        sentence_words = words[offsets[sentence] : offsets[sentence + 1]]
+        chart = viterbi_chart(states, corners, sentence_words, max_nodes)
+        if len(chart.keys) > max_nodes:
             counts[sentence] = -1
             break
         # Summing can reorder the trees, so more are drawn than are kept.
-        shapes, roots, passed_over = _best_shapes(states, labels, chart, 2 * most + 20)
-        totals = _summed(states, labels, own, shapes, roots)
+        shapes, roots, passed_over = _k_best_shapes(states, labels, chart, 2 * most + 20)
+        totals = _sum_over_derivations(states, labels, sentence_words, shapes, roots)
         ranked = [(-totals[rank], rank) for rank in range(len(roots))]
         heapq.heapify(ranked)
         shape_sizes = np.ones(len(shapes), np.int64)
-        for shape in range(len(own), len(shapes)):
+        for shape in range(len(sentence_words), len(shapes)):
             extended, child = shapes[shape]
             shape_sizes[shape] = (1 if extended < 0 else shape_sizes[extended]) + shape_sizes[child]
         counts[sentence], complete[sentence] = min(most, len(roots)), len(roots) <= most and not passed_over
@@ -50,18 +60,18 @@ def parse_all(
             rank = heapq.heappop(ranked)[1]
             _write(roots[rank], shapes, shape_sizes, leaves[offsets[sentence] : offsets[sentence + 1]], symbols, sizes)
             tree_offsets.append(len(symbols))
-            logs.append(totals[rank])
-    return np.array(symbols), np.array(sizes), np.array(tree_offsets), np.array(logs), counts, complete
+            log_probabilities.append(totals[rank])
+    return np.array(symbols), np.array(sizes), np.array(tree_offsets), np.array(log_probabilities), counts, complete
 
 
 @inlined
-def _is_lexical(states: States, state: int, nonterminals: int) -> bool:
+def _is_lexical(states: RuleStates, state: int, nonterminals: int) -> bool:
     """Whether a rule that ends here makes a preterminal, which simplifies to its word."""
     return states.before[state] < 0 and states.last_symbol[state] >= nonterminals
 
 
 @compiled
-def _ways(states: States, nonterminals: int, chart: Chart, node: int) -> list[tuple[float, int, int]]:
+def _back_pointers(states: RuleStates, nonterminals: int, chart: Chart, node: int) -> list[tuple[float, int, int]]:
     """Each way to make a node: its rule's score, the node that it extends or -1, and its child node or ~word."""
     end = int64(np.searchsorted(chart.first_node, node, "right")) - 1
     key, origin = int64(chart.keys[node]), int64(chart.origins[node])
@@ -88,7 +98,7 @@ def _ways(states: States, nonterminals: int, chart: Chart, node: int) -> list[tu
 
 
 @compiled
-def _best_shapes(states: States, labels: Ints, chart: Chart, wanted: int) -> tuple[Shapes, list[int], bool]:
+def _k_best_shapes(states: RuleStates, labels: Ints, chart: Chart, wanted: int) -> tuple[Shapes, list[int], bool]:
     """All the shapes that were made, those of the best whole trees, and whether any candidate was passed over.
 
     That happens only where a unary cycle runs through symbols that share a label, and a cell comes to wait for itself.
@@ -143,7 +153,7 @@ def _best_shapes(states: States, labels: Ints, chart: Chart, wanted: int) -> tup
         if heap_of[node] == _NONE:
             heap_of[node] = len(heaps)
             heap = [(0.0, 0, 0)][:0]
-            for score, extended, child in _ways(states, nonterminals, chart, node):
+            for score, extended, child in _back_pointers(states, nonterminals, chart, node):
                 head, tail = _NONE if extended < 0 else best_cell(extended), ~child if child < 0 else best_cell(child)
                 heapq.heappush(heap, (-score - cell_score[tail] - (0.0 if head < 0 else cell_score[head]), head, tail))
             heaps.append(heap)
@@ -191,7 +201,7 @@ def _best_shapes(states: States, labels: Ints, chart: Chart, wanted: int) -> tup
 
 
 @compiled
-def _summed(states: States, labels: Ints, words: Ints, shapes: Shapes, roots: list[int]) -> Floats:
+def _sum_over_derivations(states: RuleStates, labels: Ints, words: Ints, shapes: Shapes, roots: list[int]) -> Floats:
     """The log probability of all the derivations that simplify to each root."""
     starts, edges, _, last_symbol, left, finish = states
     length, nonterminals = len(words), len(labels)
@@ -211,7 +221,7 @@ def _summed(states: States, labels: Ints, words: Ints, shapes: Shapes, roots: li
         extended, child = shapes[shape]
         if child < length:
             add(nonterminals + words[child], 0.0)
-            for state in row(starts, nonterminals + words[child]):
+            for state in columns_of(starts, nonterminals + words[child]):
                 add(left[state], finish[state])
         for entry in range(offsets[child], offsets[child + 1]):
             state, score = reached[entry]
@@ -219,12 +229,12 @@ def _summed(states: States, labels: Ints, words: Ints, shapes: Shapes, roots: li
                 add(left[state], score + finish[state])
         if extended < 0:
             for symbol in touched:
-                for state in row(starts, symbol):
+                for state in columns_of(starts, symbol):
                     if labels[left[state]] == ~extended:
                         reached.append((state, inside[symbol]))
         else:
             for entry in range(offsets[extended], offsets[extended + 1]):
-                for state in row(edges, reached[entry][0]):
+                for state in columns_of(edges, reached[entry][0]):
                     if inside[last_symbol[state]] > -np.inf:
                         reached.append((state, reached[entry][1] + inside[last_symbol[state]]))
         offsets[shape + 1] = len(reached)

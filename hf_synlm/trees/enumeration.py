@@ -11,12 +11,12 @@ from hf_synlm.trees.sampling import sample_trees
 
 
 def all_perfect_trees(grammar: Grammar) -> Forest:
-    """The grammar must have no switches left to set. Its trees have one shape, so they differ only in symbols."""
+    """Every tree of a perfect grammar without switches. They have one shape, so they differ only in symbols."""
     left, right, _, _ = grammar.arrays
 
     @cache
     def subtrees(symbol: int) -> Ints:
-        """[trees, nodes]."""
+        """The symbols of all the subtrees under a symbol, as [trees, nodes]."""
         alternatives = []
         for rule in np.flatnonzero(left == symbol):
             rows = np.array([[symbol]], np.int32)

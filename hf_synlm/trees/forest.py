@@ -1,4 +1,4 @@
-"""The one tree type: a corpus of trees in preorder, as flat arrays."""
+"""`Forest`: a corpus of trees in preorder, as flat arrays."""
 
 from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -15,7 +15,7 @@ _AS_WRITTEN, _REVERSED, _PERMUTED = 0, 1, 2
 
 
 class Numbering(dict[str, int]):
-    """Numbers strings as it meets them."""
+    """A dictionary that gives each new string the next number."""
 
     def __missing__(self, key: str) -> int:
         self[key] = len(self)
@@ -24,7 +24,7 @@ class Numbering(dict[str, int]):
 
 @dataclass(frozen=True, eq=False)
 class Forest:
-    """Tree i is the nodes `offsets[i]` to `offsets[i + 1]`, each parent before its children.
+    """A corpus of trees. Tree i is the nodes `offsets[i]` to `offsets[i + 1]`, each parent before its children.
 
     A node's symbol is an index into `labels`, or ~i for word i. Its size counts its subtree, so its first child
     is the next node and a child's sibling is `size` further on. Its switch is an index into the grammar's, or -1;
@@ -61,7 +61,7 @@ class Forest:
         return self if count is None or count >= len(self) else self.take(np.arange(count))
 
     def batches(self, size: int = 10_000) -> Iterator["Forest"]:
-        """For spelling out a large corpus, whose strings would not fit in memory at once."""
+        """The trees in parts, for spelling out a corpus whose strings would not fit in memory at once."""
         return (self.take(np.arange(first, min(first + size, len(self)))) for first in range(0, len(self), size))
 
     def rows_with_switch(self, switch: int) -> Ints:
@@ -89,7 +89,7 @@ class Forest:
         return Sequences(*_leaves(self.symbols, self.offsets))
 
     def sentences_over(self, words: Sequence[str]) -> Sequences:
-        """As `sentences`, but indices into these words, or -1. A source may number them unlike its grammar."""
+        """Each tree's words as indices into these words, or -1. A source may number them unlike its grammar."""
         index = {word: place for place, word in enumerate(words)}
         places = np.array([index.get(word, -1) for word in self.words], np.int32)
         return Sequences(places[self.sentences.tokens], self.sentences.offsets)

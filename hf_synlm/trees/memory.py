@@ -27,13 +27,13 @@ class Memories:
         return Sequences(tokens, sentences.offsets + np.searchsorted(places, sentences.offsets))
 
     def named_as(self, names: tuple[str, ...]) -> Ints:
-        """`after` in terms of another corpus's names; a token that it lacks gets len(names)."""
+        """The memory tokens as indices into another corpus's names. One that it lacks gets len(names)."""
         index = {name: position for position, name in enumerate(names)}
         return np.array([*(index.get(name, len(names)) for name in self.names), NO_MEMORY], np.int32)[self.after]
 
 
 def memories(forest: Forest, m: int | None) -> Memories:
-    """mem_m: BUNodes after word m and then after every further m - 1, but never the last. None is text only."""
+    """The memory tokens after word m and after every further m - 1 words, but never the last. None gives none."""
     sentences = forest.sentences
     after = np.full(len(sentences.tokens), NO_MEMORY, np.int32)
     if m is None:

@@ -8,20 +8,21 @@ from scipy import sparse
 from hf_synlm.arrays import Floats, Ints, offsets_of
 from hf_synlm.grammar.analysis import require_finite
 from hf_synlm.grammar.earley import NO_WORD
-from hf_synlm.grammar.large_matrices import closure
 from hf_synlm.grammar.oracle import Oracle
 from hf_synlm.grammar.pcfg import Grammar
-from hf_synlm.grammar.states import Rows, States, reachable_rules, rows_of, rule_states
+from hf_synlm.grammar.rule_states import RuleStates, SparseRows, reachable_rules, rule_states, sparse_rows
+from hf_synlm.grammar.sparse_algebra import closure
 from hf_synlm.io import limits
 from hf_synlm.io.errors import InputError
-from hf_synlm.trees.best_parses import parse_all
+from hf_synlm.trees.best_parses import best_trees
 from hf_synlm.trees.forest import Forest
 
 
 @dataclass(frozen=True, eq=False)
 class Parses:
-    """Sentence i has the trees `offsets[i]` to `offsets[i + 1]`: simplified, distinct, and the likeliest first.
+    """The parses of several sentences.
 
+    Sentence i has the trees `offsets[i]` to `offsets[i + 1]`: simplified, distinct, and the likeliest first.
     A tree's log probability (natural) is that of all the derivations that simplify to it. `kept` is the share of each
     sentence's probability that its trees hold. A sentence outside the grammar has no trees, and keeps 0.
     """
@@ -48,10 +49,17 @@ def grammar_parses(grammar: Grammar, sentences: Forest, most: int = 100) -> Pars
     leaves = sentences.sentences.take(parsable)
 
     labels, names = _simplified_labels(grammar)
-    symbols, sizes, tree_offsets, logs, found, complete = parse_all(
-        *_tables(grammar, labels), labels, words.take(parsable).tokens, leaves.tokens, leaves.offsets, most,
-        limits.CHART_ITEMS,
-    )  # fmt: skip
+    states, corners = _tables(grammar, labels)
+    symbols, sizes, tree_offsets, logs, found, complete = best_trees(
+        states,
+        corners,
+        labels,
+        words=words.take(parsable).tokens,
+        leaves=leaves.tokens,
+        offsets=leaves.offsets,
+        most=most,
+        max_nodes=limits.CHART_ITEMS,
+    )
     if (found < 0).any():
         length = leaves.lengths[found.argmin()]
         raise grammar.error(f"a sentence of {length} words needs over the limit of {limits.CHART_ITEMS:,} chart items")
@@ -66,14 +74,14 @@ def grammar_parses(grammar: Grammar, sentences: Forest, most: int = 100) -> Pars
 
 
 def _simplified_labels(grammar: Grammar) -> tuple[Ints, tuple[str, ...]]:
-    """Each nonterminal's index among the simplified labels, and those."""
+    """Each nonterminal's index among the simplified labels, and those labels."""
     count = len(grammar.nonterminals)
     ones = np.ones(count, np.int32)
     roots = Forest(np.arange(count), ones, -ones, np.arange(count + 1), grammar.nonterminals, ()).simplified()
     return roots.symbols.astype(np.int64), roots.labels
 
 
-def _tables(grammar: Grammar, labels: Ints) -> tuple[States, Rows]:
+def _tables(grammar: Grammar, labels: Ints) -> tuple[RuleStates, SparseRows]:
     """The rules, with the unary chains that simplifying merges summed into the rule below them."""
     nonterminals = len(labels)
     parents, right, probability = reachable_rules(grammar)
@@ -86,6 +94,6 @@ def _tables(grammar: Grammar, labels: Ints) -> tuple[States, Rows]:
     rules = (chains @ below).tocoo()
     states = rule_states(rules.row, right.take(rules.col), rules.data, nonterminals + len(grammar.words))
     begun = np.flatnonzero((states.before < 0) & (states.last_symbol < nonterminals))
-    corners = rows_of(states.left[begun], states.last_symbol[begun], np.ones(len(begun)), nonterminals)
+    corners = sparse_rows(states.left[begun], states.last_symbol[begun], np.ones(len(begun)), nonterminals)
     with np.errstate(divide="ignore"):
         return states._replace(finish=np.log(states.finish)), corners

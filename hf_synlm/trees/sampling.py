@@ -1,5 +1,7 @@
 """Sampling trees from one seeded stream, draw for draw as the word-order paper's authors did."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from hf_synlm.arrays import Floats, Ints, compiled, grown, offsets_of
@@ -10,8 +12,19 @@ from hf_synlm.io.errors import InputError
 from hf_synlm.trees.forest import Forest
 
 _DRAWS_AT_ONCE = 1 << 18
-_MOST_NODES = 2**31 - 1
+_MAX_NODES = 2**31 - 1
 _DRAWS_BEFORE_GIVING_UP, _WASTED_DRAWS_A_TREE = 10_000_000, 100_000
+
+
+class _RuleTable(NamedTuple):
+    """Nonterminal i has the rules `rules[first_rule[i]:first_rule[i + 1]]`, with these cumulative probabilities."""
+
+    first_rule: Ints
+    rules: Ints
+    cumulative: Floats
+    right: Ints
+    right_offsets: Ints
+    switch: Ints
 
 
 def sample_trees(
@@ -30,13 +43,10 @@ def sample_trees(
     if analysis.fault and (max_length is None or analysis.dead_end):
         raise refusal(grammar)
     too_many = grammar.error(f"{count:,} sentences of this grammar would be over 500 million words; ask for fewer")
-    if 4 * count * (analysis.expected_length if max_length is None else analysis.shortest[0]) > _MOST_NODES:
+    if 4 * count * (analysis.expected_length if max_length is None else analysis.shortest[0]) > _MAX_NODES:
         raise too_many
     growth, slack = _length_budget(grammar, max_length)
-    left, right, probability, switch = grammar.arrays
-    rules = np.argsort(left, kind="stable")
-    first_rule = offsets_of(np.bincount(left, minlength=len(grammar.nonterminals)))
-    cumulative = np.concatenate([np.cumsum(part) for part in np.split(probability[rules], first_rule[1:-1])])
+    table = _rule_table(grammar)
 
     random = np.random.RandomState(seed)
     draws: Floats = np.empty(0)
@@ -45,16 +55,13 @@ def sample_trees(
     while done < skip + count:
         draws = np.concatenate([draws, random.random_sample(_DRAWS_AT_ONCE)])
         wanted = (skip if done < skip else skip + count) - done
-        symbols, sizes, switches, used, trees = _derive(
-            draws, wanted, first_rule, rules, cumulative, right.tokens, right.offsets, switch, growth, slack,
-            limits.SAMPLED_TREE_NODES,
-        )  # fmt: skip
+        symbols, sizes, switches, used, trees = _derive(table, draws, wanted, growth, slack, limits.SAMPLED_TREE_NODES)
         if trees < 0:
             cause = f"a sampled tree is past the limit of {limits.SAMPLED_TREE_NODES:,} nodes"
             raise grammar.error(f"{cause}; lower the weights of the recursive rules")
         if done >= skip:
             parts.append((symbols, sizes, switches))
-            if (nodes := nodes + len(symbols)) > _MOST_NODES:
+            if (nodes := nodes + len(symbols)) > _MAX_NODES:
                 raise too_many
         draws, done, wasted = draws[used:], done + trees, wasted + used - int((symbols >= 0).sum())
         if done < skip + count and wasted > _DRAWS_BEFORE_GIVING_UP + _WASTED_DRAWS_A_TREE * done:
@@ -62,6 +69,14 @@ def sample_trees(
             raise grammar.error(f"almost no sentence has at most {max_length:,} words ({found}); raise --max-length")
     symbols, sizes, switches = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
     return Forest(symbols, sizes, switches, _tree_offsets(sizes, count), grammar.nonterminals, grammar.words)
+
+
+def _rule_table(grammar: Grammar) -> _RuleTable:
+    left, right, probability, switch = grammar.arrays
+    rules = np.argsort(left, kind="stable")
+    first_rule = offsets_of(np.bincount(left, minlength=len(grammar.nonterminals)))
+    cumulative = np.concatenate([np.cumsum(part) for part in np.split(probability[rules], first_rule[1:-1])])
+    return _RuleTable(first_rule, rules, cumulative, right.tokens, right.offsets, switch)
 
 
 def _length_budget(grammar: Grammar, max_length: int | None) -> tuple[Floats, float]:
@@ -73,24 +88,15 @@ def _length_budget(grammar: Grammar, max_length: int | None) -> tuple[Floats, fl
     if max_length < shortest[0]:
         raise grammar.error(f"no sentence has at most {max_length:,} words: the shortest has {shortest[0]:,.0f}")
     lengths = right.totals(np.where(right.tokens < 0, 1, shortest[np.maximum(right.tokens, 0)]))
-    return lengths - np.nan_to_num(shortest[left]), float(min(max_length, _MOST_NODES) - shortest[0])
+    return lengths - np.nan_to_num(shortest[left]), float(min(max_length, _MAX_NODES) - shortest[0])
 
 
 @compiled
 def _derive(
-    draws: Floats,
-    wanted: int,
-    first_rule: Ints,
-    rules: Ints,
-    cumulative: Floats,
-    right: Ints,
-    right_offsets: Ints,
-    rule_switch: Ints,
-    growth: Floats,
-    slack: float,
-    node_limit: int,
+    table: _RuleTable, draws: Floats, wanted: int, growth: Floats, slack: float, node_limit: int
 ) -> tuple[Ints, Ints, Ints, int, int]:
     """As many whole trees as the draws allow, with the number of draws and of trees; -1 trees past the limit."""
+    first_rule, rules, cumulative, right, right_offsets, rule_switch = table
     symbols, sizes, switches = np.empty(1024, np.int32), np.empty(1024, np.int32), np.empty(1024, np.int8)
     open_node, next_child, last_child = np.empty((3, len(draws) + 1), np.int64)
     nodes = used = trees = 0

@@ -70,14 +70,18 @@ def read_lines_or_trees(path: str | Path) -> Forest | list[str]:
 
 
 def trees_if_any(lines: Sequence[str], source: object) -> Forest | None:
-    """None for prose, even if it starts with a bracket. What can only be a damaged treebank is refused."""
+    """The lines' trees, or None for prose, even if it starts with a bracket. A damaged treebank is refused."""
     top = [annotations.without_leading_tags(line) for line in lines[:_LINES_ABOVE_TREES]]
     filled = [line for line in top if line.strip()]
     first = next((row for row, line in enumerate(top) if annotations.opens_a_tree(line)), None)
-    surely = next((row for row, line in enumerate(top) if _TAGGED_WORD_IN_PHRASE.search(line)), None)
-    if surely is not None and (first is None or surely < first) and not annotations.COMMENT.match(top[surely].lstrip()):
-        raise error_at(source, surely + 1, "something stands in front of the tree on this line; take it out")
-    if first is None or (surely is None and _SENTENCE_IN_BRACKETS.fullmatch(top[first])):
+    certain = next((row for row, line in enumerate(top) if _TAGGED_WORD_IN_PHRASE.search(line)), None)
+    if (
+        certain is not None
+        and (first is None or certain < first)
+        and not annotations.COMMENT.match(top[certain].lstrip())
+    ):
+        raise error_at(source, certain + 1, "something stands in front of the tree on this line; take it out")
+    if first is None or (certain is None and _SENTENCE_IN_BRACKETS.fullmatch(top[first])):
         return None
     is_nested = bool(annotations.NESTED.search(" ".join(top[first:])))
     if not is_nested and not all(annotations.COMMENT.match(line.lstrip()) for line in top[:first] if line.strip()):
@@ -86,19 +90,19 @@ def trees_if_any(lines: Sequence[str], source: object) -> Forest | None:
         with kept_notes(passed_on=False) as notes:
             trees = parse_trees((unicodedata.normalize("NFC", line) for line in lines), source)
     except InputError:
-        if surely is not None or all(line.lstrip().startswith("(") and line.rstrip()[-1] in "()" for line in filled):
+        if certain is not None or all(line.lstrip().startswith("(") and line.rstrip()[-1] in "()" for line in filled):
             raise
         return None
     for text in notes:
         note(text)
     root = trees.labels[trees.symbols[0]]
-    if surely is None and not (is_nested and root.isupper()):
+    if certain is None and not (is_nested and root.isupper()):
         note_at(source, first + 1, f"this was read as a tree, so {root!r} is its label and not a word")
     return trees
 
 
 def parse_trees(lines: Iterable[str], source: object) -> Forest:
-    """The trees with their part-of-speech tags, less function tags, all that is no word and what that leaves empty.
+    """Read bracketed trees. Tags stay; function tags, leaves that are no words and nodes left empty are dropped.
 
     NLTK's reader is recursive and names no line, so it cannot serve here.
     """
@@ -109,10 +113,10 @@ def parse_trees(lines: Iterable[str], source: object) -> Forest:
     offsets = [0]
     open_nodes: list[tuple[int, str]] = []
     skipped_lines: list[int] = []
-    no_words: list[tuple[int, str]] = []
+    dropped_leaves: list[tuple[int, str]] = []
     expects_label = False
     first_line = length = dropped_before = 0
-    aside_depth = limits.TREE_DEPTH + 1  # of the open node under which nothing is a word
+    metadata_depth = limits.TREE_DEPTH + 1  # of the open node under which nothing is a word
 
     def open_node(label: str) -> None:
         open_nodes.append((len(symbols), label))
@@ -134,8 +138,8 @@ def parse_trees(lines: Iterable[str], source: object) -> Forest:
                     raise error_at(source, number, "there is an empty pair of brackets")
                 if token != "(":
                     open_node(token)
-                    if token[0] in "CM" and annotations.is_about_the_text(token):
-                        aside_depth = min(aside_depth, len(open_nodes))
+                    if token[0] in "CM" and annotations.is_metadata(token):
+                        metadata_depth = min(metadata_depth, len(open_nodes))
                     continue
                 if open_nodes:
                     cause = f"the tree that starts here is not closed, or a bracket on line {number} has no label"
@@ -143,7 +147,7 @@ def parse_trees(lines: Iterable[str], source: object) -> Forest:
                 open_node("")
             if token == "(":
                 if not open_nodes:
-                    first_line, length, dropped_before = number, 0, len(no_words)
+                    first_line, length, dropped_before = number, 0, len(dropped_leaves)
                 if len(open_nodes) >= limits.TREE_DEPTH:
                     cause = f"the tree is unbalanced, or deeper than the limit of {limits.TREE_DEPTH:,}"
                     raise error_at(source, first_line, cause)
@@ -154,8 +158,8 @@ def parse_trees(lines: Iterable[str], source: object) -> Forest:
                 cause = "a ) closes nothing" if token == ")" else f"{token[:40]!r} stands outside any tree"
                 raise error_at(source, number, f"{cause}; expected trees like (S (NP she) (VP sleeps))")
             elif token == ")":
-                if len(open_nodes) == aside_depth:
-                    aside_depth = limits.TREE_DEPTH + 1
+                if len(open_nodes) == metadata_depth:
+                    metadata_depth = limits.TREE_DEPTH + 1
                 node, label = open_nodes.pop()
                 if label == _EMPTY_ELEMENT or node + 1 == len(symbols):
                     if symbols[node + 1 :] == [] and label != _EMPTY_ELEMENT and not sizes[node]:
@@ -168,15 +172,15 @@ def parse_trees(lines: Iterable[str], source: object) -> Forest:
                     symbols[node], sizes[node] = labels.setdefault(label, len(labels)), len(symbols) - node
                 if not open_nodes and len(symbols) > offsets[-1]:
                     offsets.append(len(symbols))
-                elif not open_nodes and len(no_words) == dropped_before:
+                elif not open_nodes and len(dropped_leaves) == dropped_before:
                     raise error_at(source, first_line, "the tree has no words")
             elif (parent := open_nodes[-1][1]) == _EMPTY_ELEMENT:
                 continue
-            elif len(open_nodes) >= aside_depth or (
+            elif len(open_nodes) >= metadata_depth or (
                 (token[0] in "*0" or parent == "ID")
-                and annotations.is_no_word(token, parent, len(open_nodes), not open_nodes[0][1])
+                and annotations.is_annotation(token, parent, len(open_nodes), not open_nodes[0][1])
             ):
-                no_words.append((number, f"({parent} {token[:40]})"))
+                dropped_leaves.append((number, f"({parent} {token[:40]})"))
                 sizes[open_nodes[-1][0]] = 1
             else:
                 length += 1
@@ -192,13 +196,19 @@ def parse_trees(lines: Iterable[str], source: object) -> Forest:
         raise error_at(source, place, "the file has no trees; expected trees like (S (NP she) (VP sleeps))")
     if skipped_lines:
         note_at(source, skipped_lines[0], f"the text above the first tree was skipped, to line {skipped_lines[-1]}")
-    if no_words:
-        examples = some(dict.fromkeys(leaf for _, leaf in no_words), 3)
-        note_at(source, no_words[0][0], f"identifiers, codes and traces are no words, and were left out: {examples}")
+    if dropped_leaves:
+        examples = some(dict.fromkeys(leaf for _, leaf in dropped_leaves), 3)
+        note_at(
+            source, dropped_leaves[0][0], f"identifiers, codes and traces are no words, and were left out: {examples}"
+        )
     return Forest(
-        np.array(symbols, np.int32), np.array(sizes, np.int32), np.full(len(sizes), -1, np.int8),
-        np.array(offsets, np.int64), tuple(labels), tuple(words),
-    )  # fmt: skip
+        symbols=np.array(symbols, np.int32),
+        sizes=np.array(sizes, np.int32),
+        switches=np.full(len(sizes), -1, np.int8),
+        offsets=np.array(offsets, np.int64),
+        labels=tuple(labels),
+        words=tuple(words),
+    )
 
 
 def looks_tagged(forest: Forest, phrase_labels: Collection[str] = ()) -> bool:

@@ -13,7 +13,7 @@ from hf_synlm.grammar.pcfg import Grammar
 int32, int64 = cast(Callable[[Any], int], np.int32), cast(Callable[[Any], int], np.int64)
 
 
-class Rows(NamedTuple):
+class SparseRows(NamedTuple):
     """A sparse matrix: row i has `columns` and `values` from `offsets[i]` to `offsets[i + 1]`."""
 
     offsets: Ints
@@ -21,48 +21,48 @@ class Rows(NamedTuple):
     values: Floats
 
 
-class States(NamedTuple):
-    """Symbols are the nonterminals and then the words. A state is a left side and the start of a right side."""
+class RuleStates(NamedTuple):
+    """The rules as a trie. A state is a left side and a prefix of a right side. Words follow the nonterminals."""
 
-    starts: Rows  # symbol → the states that it begins, with the probability of their rules
-    edges: Rows  # state → the states one symbol on, with the probability of their rules
+    starts: SparseRows  # symbol → the states that it begins, with the probability of their rules
+    edges: SparseRows  # state → the states one symbol on, with the probability of their rules
     before: Ints  # the state one symbol back, or ~left
     last_symbol: Ints
     left: Ints
     finish: Floats  # the probability of the rule that ends in each state
 
 
-class Tables(NamedTuple):
+class EarleyTables(NamedTuple):
     """What the Earley parser needs: the states of the rules that are not unary, and chains summed beforehand."""
 
-    corners: Rows  # nonterminal → the left corners it predicts, with the chains' probability
-    above_word: Rows  # word → the nonterminals that can begin with it
-    unary_parents: Rows  # nonterminal → those that rewrite to it alone, with the chains' probability
-    starts: Rows
-    edges: Rows
+    corners: SparseRows  # nonterminal → the left corners it predicts, with the chains' probability
+    above_word: SparseRows  # word → the nonterminals that can begin with it
+    unary_parents: SparseRows  # nonterminal → those that rewrite to it alone, with the chains' probability
+    starts: SparseRows
+    edges: SparseRows
     last_symbol: Ints
     left: Ints
     finish: Floats
 
 
 @inlined
-def times(first: float, second: float, logs: bool) -> float:
-    return first + second if logs else first * second
+def times(first: float, second: float, in_logs: bool) -> float:
+    return first + second if in_logs else first * second
 
 
 @inlined
-def plus(first: float, second: float, logs: bool) -> float:
-    return np.logaddexp(first, second) if logs else first + second
+def plus(first: float, second: float, in_logs: bool) -> float:
+    return np.logaddexp(first, second) if in_logs else first + second
 
 
 @inlined
-def row(rows: Rows, index: int) -> Ints:
+def columns_of(rows: SparseRows, index: int) -> Ints:
     return rows.columns[rows.offsets[index] : rows.offsets[index + 1]]
 
 
-def rows_of(rows: Ints, columns: Ints, values: Floats, count: int) -> Rows:
+def sparse_rows(rows: Ints, columns: Ints, values: Floats, count: int) -> SparseRows:
     order = np.argsort(rows, kind="stable")
-    return Rows(offsets_of(np.bincount(rows, minlength=count)), columns[order].astype(np.int64), values[order])
+    return SparseRows(offsets_of(np.bincount(rows, minlength=count)), columns[order].astype(np.int64), values[order])
 
 
 def reachable_rules(grammar: Grammar) -> tuple[Ints, Sequences, Floats]:
@@ -74,8 +74,8 @@ def reachable_rules(grammar: Grammar) -> tuple[Ints, Sequences, Floats]:
     return parents[rules], Sequences(symbols, right.offsets), probability[rules]
 
 
-def rule_states(parents: Ints, right: Sequences, probability: Floats, symbols: int) -> States:
-    """Rules of one symbol that begin alike share states, and copies of a rule are summed."""
+def rule_states(parents: Ints, right: Sequences, probability: Floats, symbols: int) -> RuleStates:
+    """The trie of these rules. Those of one symbol that begin alike share states, and copies are summed."""
     state_of: dict[tuple[int, int], int] = {}
     path, tokens, offsets = [], right.tokens.tolist(), right.offsets.tolist()
     for rule, parent in enumerate(parents.tolist()):
@@ -88,9 +88,9 @@ def rule_states(parents: Ints, right: Sequences, probability: Floats, symbols: i
     left = np.empty(len(states), np.int64)
     left[visited] = np.repeat(parents, right.lengths)
     mass = np.bincount(visited, np.repeat(probability, right.lengths)).astype(float)
-    return States(
-        rows_of(last_symbol[is_first], states[is_first], mass[is_first], symbols),
-        rows_of(before[~is_first], states[~is_first], mass[~is_first], len(states)),
+    return RuleStates(
+        sparse_rows(last_symbol[is_first], states[is_first], mass[is_first], symbols),
+        sparse_rows(before[~is_first], states[~is_first], mass[~is_first], len(states)),
         before,
         last_symbol,
         left,

@@ -8,7 +8,7 @@ from hf_synlm.arrays import Floats, Ints
 
 _TOLERANCE = 1e-13
 _POWER_STEPS = 300
-_MOST_FACTORISATIONS = 5_000
+_MAX_FACTORISATIONS = 5_000
 
 
 def matrix_of(rows: Ints, columns: Ints, values: Floats, size: int) -> sparse.csr_array:
@@ -37,9 +37,9 @@ def perron_root(block: sparse.csr_array) -> float:
 
     # Scales along a cycle can pass the range of floats, so they are kept as logarithms.
     entries, scales, shift = block.tocoo(), np.zeros(size), (low + high) / 2
-    for _ in range(_MOST_FACTORISATIONS):
+    for _ in range(_MAX_FACTORISATIONS):
         scaled = np.exp(np.log(entries.data) + scales[entries.col] - scales[entries.row]) / shift
-        factors = _factorised(matrix_of(entries.row, entries.col, scaled, size))
+        factors = _lu_factors(matrix_of(entries.row, entries.col, scaled, size))
         if factors is None or (factors.U.diagonal() <= 0).any():
             low = shift
         elif np.isfinite(vector := factors.solve(np.ones(size))).all():
@@ -73,14 +73,14 @@ def closure(rows: Ints, columns: Ints, values: Floats, size: int) -> sparse.csr_
     step = matrix_of(rows, columns, values, size)
     total = sparse.eye_array(size) + step
     if len(inner := np.intersect1d(rows, columns)):
-        factors = _factorised(step[inner][:, inner])
+        factors = _lu_factors(step[inner][:, inner])
         assert factors is not None
         total += step[:, inner] @ sparse.csr_array(factors.solve(np.eye(len(inner)))) @ step[inner]
     return sparse.csr_array(total)
 
 
-def _factorised(matrix: sparse.csr_array) -> linalg.SuperLU | None:
-    """Of the identity less the matrix; None if that is singular.
+def _lu_factors(matrix: sparse.csr_array) -> linalg.SuperLU | None:
+    """The LU factors of the identity minus the matrix, or None if that is singular.
 
     Without pivoting, zeros stay exact, and the pivots are all positive just when the spectral radius is under 1.
     """
