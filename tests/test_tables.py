@@ -1,16 +1,14 @@
 import csv
-import io
 
-import pandas as pd
+import openpyxl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from hf_synlm import InputError
 from hf_synlm.io.notes import kept_notes
-from hf_synlm.io.records import records
+from hf_synlm.io.table_formats import write_table
 from hf_synlm.io.tables import read_columns
-from hf_synlm.reporting.tables import csv_text
 
 
 @pytest.fixture
@@ -19,11 +17,14 @@ def notes():
         yield heard
 
 
-@given(st.lists(st.lists(st.text('a ,"\n', max_size=5), min_size=2, max_size=3), max_size=4))
-def test_what_the_csv_module_writes_is_read_back(rows):
-    written = io.StringIO()
-    csv.writer(written, lineterminator="\n").writerows(rows)
-    assert [record.cells for record in records(written.getvalue(), ",")] == rows
+@given(st.lists(st.text('a "\n', max_size=5) | st.text('a ,"', max_size=5), min_size=1, max_size=4))
+def test_what_the_csv_module_writes_is_read_back(tmp_path_factory, texts):
+    rows = [[str(number), text, "x"] for number, text in enumerate(texts)]
+    path = tmp_path_factory.getbasetemp() / "written.csv"
+    with path.open("w", newline="") as file:
+        csv.writer(file).writerows([["id", "text", "x"], *rows])
+    with kept_notes(passed_on=False):
+        assert read_columns(path, "id").rows == rows
 
 
 @pytest.mark.parametrize("separator", ",;\t")
@@ -63,10 +64,10 @@ def test_headers_and_cells_are_also_kept_as_typed(write, notes):
 @pytest.mark.parametrize(
     ("separator", "cells", "expected"),
     [
-        (";", ["987,5", "1.241,25"], [987.5, 1241.25]),
-        ("\t", ["987.5", "1,241.25", "1,300"], [987.5, 1241.25, 1300]),
-        (";", ["987", "1\u202f241,5", "1'300"], [987, 1241.5, 1300]),
-        (";", ["1.241", "1.000.000"], [1241, 1e6]),
+        (";", ["987,5", "1.241,25"], "thousands"),
+        ("\t", ["987.5", "1,241.25", "1,300"], "line 3: .* thousands"),
+        (";", ["987", "1\u202f241,5", "1'300"], "line 3: .* thousands"),
+        (";", ["1.241", "1.000.000"], "line 3: .* thousands"),
         (";", ["987", "1.241", "1.24"], [987, 1.241, 1.24]),
         (";", ["9,25", "NA", "", "#DIV/0!", "–", ".", "１２"], [9.25, None, None, None, None, None, 12]),
         (";", ["987", "1.241"], "line 3: the point in the x '1.241' could mark decimals or thousands"),
@@ -91,12 +92,65 @@ def test_a_point_that_probably_marks_decimals_gets_a_note(write, notes):
     assert ["line 3" in said and "thousands" in said for said in notes] == [True]
 
 
-def test_a_spreadsheet_shows_formulas_as_text_and_we_read_them_back(write):
-    names = ["=1+1", "@x", "+a", "-2+3", "'=1", "'tis", "-", "-1.5", "a=b"]
-    frame = pd.DataFrame({"model": names, "=x": -1.5})
-    text = csv_text(frame)
-    assert text.splitlines() == [
-        "model,'=x",
-        *(f"{name},-1.5" for name in ["'=1+1", "'@x", "'+a", "'-2+3", "''=1", "'tis", "-", "-1.5", "a=b"]),
-    ]
-    assert read_columns(write("t.csv", text), "model", "=x").columns["model"] == names == list(frame.model)
+@pytest.mark.parametrize("others", ["", "2,He left.,a\n", "2,As he ate, it rang.,\n"])
+def test_a_sentence_that_a_comma_cut_in_two_is_named(write, others):
+    with pytest.raises(InputError, match="line 2: 4 cells under 3 headers"):
+        read_columns(write("t.csv", f"id,text,remark\n1,While he read, the book fell.,\n{others}"), "text")
+
+
+def test_a_separator_may_end_every_row_or_have_a_space_after_it(write):
+    assert read_columns(write("t.csv", "id,text\n1,a,\n2,b,\n"), "text").rows == [["1", "a"], ["2", "b"]]
+    assert read_columns(write("t.csv", 'id, text\n1, "a, b"\n'), "text").rows == [["1", "a, b"]]
+
+
+@pytest.mark.parametrize("header", ["text", "text,id", '"text","id"'])
+def test_the_header_of_a_second_file_is_skipped(write, notes, header):
+    table = read_columns(write("t.csv", f"\ufeff{header}\na\n\ufeff{header}\nb\n"), "text")
+    assert table.columns["text"] == ["a", "b"]
+    assert ["line 3: the header stands here again" in said for said in notes] == [True]
+
+
+FORMULAS = ["=1+1", "@x", "+a", "-2+3", "'=1", "'tis", "-", "-1.5", "a=b", "#N/A", "007", "猫"]
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.tsv", "t.xlsx", "T.XLSX"])
+def test_a_written_table_reads_back(tmp_path, name):
+    write_table(tmp_path / name, ["model", "=x"], [[text, -1.5] for text in FORMULAS] + [["1.50", None]])
+    table = read_columns(tmp_path / name, "model", "=x")
+    assert table.rows == [[text, "-1.5"] for text in FORMULAS] + [["1.50", ""]]
+
+
+def test_no_cell_runs_as_a_formula(tmp_path):
+    for name in ("t.csv", "t.tsv", "t.xlsx"):
+        write_table(tmp_path / name, ["=x"], [[text] for text in [*FORMULAS, float("inf")]])
+    guarded = ["'=x", "'=1+1", "'@x", "'+a", "'-2+3", "''=1", *FORMULAS[5:], "inf"]
+    assert (tmp_path / "t.csv").read_text("utf-8").splitlines() == guarded
+    assert (tmp_path / "t.tsv").read_text("utf-8").splitlines() == ["=x", *FORMULAS, "inf"]
+    cells = [cell for [cell] in openpyxl.load_workbook(tmp_path / "t.xlsx").active.iter_rows()]
+    assert [cell.value for cell in cells if cell.data_type != "s"] == [-1.5]
+
+
+def test_a_workbook_is_read_from_the_first_sheet_with_the_header(tmp_path, write, notes):
+    book = openpyxl.Workbook()
+    book.active.append(["Read me"])
+    for title in ("List 1", "List 2"):
+        sheet = book.create_sheet(title)
+        for row in (["Experiment 1"], [], ["Text", "RT"], ["a, b", 301.5, "remark"], [], ["c", "slow"]):
+            sheet.append(row)
+    book.save(path := tmp_path / "t.xlsx")
+    table = read_columns(path, "text", "rt")
+    assert table.columns == {"text": ["a, b", "c"], "rt": ["301.5", "slow"]}
+    assert notes == [f"{path}: only the sheet 'List 1' was read, and not 'List 2'"]
+    with pytest.raises(InputError, match="line 6: the rt 'slow' is not a number"):
+        table.numbers("rt")
+    with pytest.raises(InputError, match="found no sheet with the columns word"):
+        read_columns(path, "word")
+    with pytest.raises(InputError, match="cannot load the workbook"):
+        read_columns(write("text.xlsx", "text\na\n"), "text")
+
+
+@pytest.mark.parametrize("cell", ["a" * 40_000, "a\x01"], ids=["long", "control"])
+def test_a_cell_that_excel_cannot_hold_is_refused(tmp_path, cell):
+    with pytest.raises(InputError, match="line 2: an Excel cell holds"):
+        write_table(tmp_path / "t.xlsx", ["text"], [[cell]])
+    assert not list(tmp_path.iterdir())

@@ -1,8 +1,8 @@
-"""Delimited tables as spreadsheets save them."""
+"""A user's table, from a file or a data frame: its header, its columns and its numbers."""
 
-import math
+import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,19 +12,24 @@ from hf_synlm.io import cells
 from hf_synlm.io.errors import InputError, error_at, some
 from hf_synlm.io.files import read_text
 from hf_synlm.io.notes import note_at
-from hf_synlm.io.records import Record, records, without_swallowed_rows
+from hf_synlm.io.table_formats import Record, delimited_records, excel_sheets, frame_rows, table_suffix
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _SEPARATORS = ",;\t|"
 _LINES_ABOVE_HEADER = 50
-_HALFWAY_TO_A_THOUSAND = math.sqrt(1000)
+_COULD_BE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_HAS_THOUSANDS = re.compile(r"[+-]?\d{1,3}([., '’]\d{3})+([.,]\d*)?")
+_HALFWAY_TO_A_THOUSAND = 1000**0.5
 
 
 @dataclass(frozen=True)
 class Table:
-    """`header` and `rows` are as typed and equally wide. `names` are the headers as `column_name` spells them."""
+    """A table of text. `header` and `rows` are as typed and equally wide.
+
+    `names` are the headers as `column_name` spells them, and `lines` the rows' line numbers.
+    """
 
     path: str | Path
     separator: str
@@ -36,11 +41,7 @@ class Table:
     @cached_property
     def columns(self) -> dict[str, list[str]]:
         """The stripped cells of each column that has a name."""
-        return {
-            name: [cells.from_spreadsheet_text(row[place].strip()) for row in self.rows]
-            for place, name in enumerate(self.names)
-            if name
-        }
+        return {name: [row[place].strip() for row in self.rows] for place, name in enumerate(self.names) if name}
 
     def place(self, row: int) -> tuple[object, int | None]:
         return self.path, self.lines[row]
@@ -49,7 +50,7 @@ class Table:
         return error_at(*self.place(row), cause)
 
     def note(self, rows: Sequence[int], text: str) -> None:
-        """One note for all the rows, if there are any. `text` is about the first."""
+        """Give one note for all the rows, if there are any. `text` is about the first."""
         if rows:
             note_at(*self.place(rows[0]), text + (f" ({len(rows):,} such rows)" if rows[1:] else ""))
 
@@ -65,7 +66,7 @@ class Table:
         return numbers
 
     def optional_numbers(self, column: str) -> list[float | None]:
-        """None where a cell says that there is no value. `nan` and `inf` are numbers."""
+        """The column's numbers, with None where a cell says that there is no value. `nan` and `inf` are numbers."""
         numbers: list[float | None] = []
         for row, cell in enumerate(self._with_decimal_points(column)):
             try:
@@ -78,26 +79,25 @@ class Table:
 
     def _not_a_number(self, column: str, row: int) -> InputError:
         cell = self.columns[column][row]
+        if _HAS_THOUSANDS.fullmatch(cells.plain_digits(cell)):
+            return self.error(row, f"the {column} {cell!r} has marks for thousands; write numbers like 1234.5")
         return self.error(row, f"the {column} {cell!r} is not a number" if cell else f"the {column} is empty")
 
     def _with_decimal_points(self, column: str) -> list[str]:
+        """The cells with a point for a decimal comma. A mark that may stand for thousands is never guessed at."""
         typed = [cells.plain_digits(cell) for cell in self.columns[column]]
-        numerals = [cell if cell[-1:].isdigit() else "" for cell in typed]
-        for mark in ",.":
-            if cells.must_mark_thousands(mark, numerals):
-                return [cell.replace(mark, "").replace(",", ".") for cell in typed]
-        marked = {mark: [row for row, cell in enumerate(numerals) if mark in cell] for mark in ",."}
+        marked = {mark: [row for row, cell in enumerate(typed) if mark in cell and cell[-1].isdigit()] for mark in ",."}
         mark, name = (",", "comma") if marked[","] else (".", "point")
         if rows := marked[mark]:
-            is_doubtful = cells.could_mark_thousands(mark, numerals)
-            wholes = [float(cell) for cell in numerals if cell.isdecimal() and float(cell)] if is_doubtful else []
-            cause = f"the {name} in the {column} {typed[rows[0]]!r} could mark decimals or thousands"
+            first = typed[rows[0]]
+            cause = f"the {name} in the {column} {first!r} could mark decimals or thousands"
+            is_doubtful = all(_COULD_BE_THOUSANDS.fullmatch(typed[row]) for row in rows)
             if mark == "," and (marked["."] or (is_doubtful and self.separator != ";")):
                 raise self.error(rows[0], f"{cause}; write numbers like 1234.5")
-            if wholes:
-                cause += f", as another row has {max(wholes):.0f}"
-                units = min(float(numerals[row].partition(mark)[0].lstrip("+-")) for row in rows)
-                if self.separator != "," and _HALFWAY_TO_A_THOUSAND * units < max(wholes) < 1000:
+            if is_doubtful and (largest := max((float(cell) for cell in typed if cell.isdecimal()), default=0)):
+                cause += f", as another row has {largest:.0f}"
+                smallest = min(abs(float(typed[row].partition(mark)[0])) for row in rows)
+                if self.separator != "," and _HALFWAY_TO_A_THOUSAND * smallest < largest < 1000:
                     raise self.error(rows[0], f"{cause}; write numbers like 1234.5")
                 self.note(rows, f"{cause}; it was read as decimals")
         return [cell.replace(",", ".") for cell in typed]
@@ -119,42 +119,57 @@ def frame_table(frame: "pd.DataFrame", *required: str) -> Table:
         raise error_at(source, None, f"there is no column {lacking[0]}; there are {some(header, 12)}")
     if frame.empty:
         raise error_at(source, None, "there are no rows")
-    rows = [[str(cell) for cell in row] for row in frame.astype(object).where(frame.notna(), "").to_numpy()]
+    rows = [["" if cell is None else str(cell) for cell in row] for row in frame_rows(frame)[1]]
     return _FrameTable(source, ",", header, names, rows, list(range(len(rows))))
 
 
 def column_name(header: str) -> str:
-    """How `Table.columns` spells a header: in lower case, with `_` between words."""
+    """A header as `Table.columns` spells it: in lower case, with `_` between words."""
     return cells.folded(cells.from_spreadsheet_text(header)).replace(" ", "_")
 
 
 def read_table(
     path: str | Path, is_header: Callable[[Sequence[str]], bool], expected: str, *, composed: bool = True
 ) -> Table:
-    """The table under the first line that `is_header` accepts; `expected` describes that line to the user."""
-    text, start = read_text(path, composed=composed), 0
-    separators = "\t" + _SEPARATORS if str(path).lower().endswith((".tsv", ".tab", ".tsv.gz")) else _SEPARATORS
-    for line, typed in enumerate(text.split("\n", _LINES_ABOVE_HEADER)[:_LINES_ABOVE_HEADER], 1):
-        # The line alone comes first, lest a stray quote in it reach into the rows; a header may also wrap.
-        for source, offset in ((typed, 0), (text, start)):
-            headers = [
-                (separator, header)
-                for separator in separators
-                if (header := next(records(source, separator, line, offset), None))
-                and is_header([column_name(cell) for cell in header.cells])
-            ]
-            if headers:
-                separator, header = max(headers, key=lambda found: len(found[1].cells))
-                wrapped = next(records(text, separator, line, start))
-                if len(wrapped.cells) >= len(header.cells) and wrapped.text.count(separator) < len(wrapped.cells):
-                    header = wrapped
-                below = records(text, separator, line + header.text.count("\n") + 1, start + len(header.text) + 1)
-                return _table(path, separator, header, list(below))
-        start += len(typed) + 1
+    """The table under the first line of a CSV, TSV or Excel file whose column names `is_header` accepts.
+
+    `expected` describes that line to the user. `composed` is as for `read_text`.
+    """
+
+    def accepts(record: Record) -> bool:
+        return is_header([column_name(cell) for cell in record.cells])
+
+    if (suffix := table_suffix(path)) in (".xls", ".ods", ".numbers"):
+        raise error_at(path, None, f"a {suffix} file cannot be read; save it as .xlsx or .csv")
+    if suffix == ".xlsx":
+        return _excel_table(path, accepts, expected, composed)
+    lines = read_text(path, composed=composed).split("\n")
+    separators = "\t" + _SEPARATORS if suffix in (".tsv", ".tab") else _SEPARATORS
+    for start in range(min(len(lines), _LINES_ABOVE_HEADER)):
+        headers = {separator: next(delimited_records(lines, separator, start)) for separator in separators}
+        if widths := {separator: len(header.cells) for separator, header in headers.items() if accepts(header)}:
+            separator = max(widths, key=widths.__getitem__)
+            return _table(path, separator, delimited_records(lines, separator, start))
     raise error_at(path, None, f"found no header line with {expected}, separated by commas, semicolons or tabs")
 
 
+def _excel_table(path: str | Path, accepts: Callable[[Record], bool], expected: str, composed: bool) -> Table:
+    found = {}
+    for name, records in excel_sheets(path, composed=composed).items():
+        if header := next(filter(accepts, records[:_LINES_ABOVE_HEADER]), None):
+            found[name] = records[header.line - 1 :]
+    if not found:
+        raise error_at(path, None, f"found no sheet with {expected}")
+    first, *others = found
+    if others:
+        note_at(path, None, f"only the sheet {first!r} was read, and not {some(map(repr, others))}")
+    # A sheet has no short or long rows: a remark to the right of the table is a column without a name.
+    width = max(len(record.cells) for record in found[first])
+    return _table(path, ",", (Record(line, row + [""] * (width - len(row))) for line, row, _ in found[first]))
+
+
 def read_columns(path: str | Path, *required: str) -> Table:
+    """The table in a file whose header has the `required` columns."""
     return read_table(path, set(required).issubset, "the columns " + " and ".join(required))
 
 
@@ -166,22 +181,42 @@ def _names(source: object, line: int | None, header: list[str]) -> list[str]:
     raise error_at(source, line, f"the column {Counter(named).most_common(1)[0][0]!r} appears twice")
 
 
-def _table(path: str | Path, separator: str, header: Record, below: list[Record]) -> Table:
+def _table(path: str | Path, separator: str, records: Iterable[Record]) -> Table:
+    header, *below = records
     names, width = _names(path, header.line, header.cells), len(header.cells)
+    # Some programs end every row with a separator. In `1,While he read, the book fell.,` a sentence was cut in two.
+    filled = [record.cells for record in below if "".join(record.cells).strip()]
+    may_overhang = all(len(row) == len(filled[0]) and not _has_prose_comma(row) for row in filled)
     rows, lines, repeats = [], [], []
-    for line, _, row, _ in without_swallowed_rows(path, below, separator, width):
+    for line, row, _ in below:
         if not "".join(row).strip():
             continue
-        if "".join(row[width:]).strip():
+        if "".join(row[width:]).strip() or (len(row) > width and not may_overhang):
             cause = f"{len(row)} cells under {width} headers; is there an unquoted {separator!r} in a cell"
             raise error_at(path, line, cause + (', or a stray "?' if '"' in "".join(row) else "?"))
-        if width > 1 and row == header.cells:
+        # Files that were joined bring their headers and byte-order marks along.
+        if row[0].startswith("\ufeff"):
+            row[0] = row[0][1:].strip('"')
+            is_repeat = row == header.cells
+        else:
+            is_repeat = width > 1 and row == header.cells
+        if is_repeat:
             repeats.append(line)
             continue
         rows.append(row[:width] + [""] * (width - len(row)))
         lines.append(line)
+    if doubtful := [record for record in below if record.warning]:
+        others = f" ({len(doubtful):,} such rows)" if doubtful[1:] else ""
+        note_at(path, doubtful[0].line, doubtful[0].warning + others)
     if repeats:
         note_at(path, repeats[0], "the header stands here again, and was skipped")
     if not rows:
         raise error_at(path, header.line, "there are no rows under the header")
+    if table_suffix(path) == ".csv":
+        rows = [[cells.from_spreadsheet_text(cell) for cell in row] for row in rows]
     return Table(path, separator, header.cells, names, rows, lines)
+
+
+def _has_prose_comma(row: list[str]) -> bool:
+    """Whether a space follows one of the row's separators, as in prose."""
+    return any(cell.startswith(" ") for cell in row[1:])

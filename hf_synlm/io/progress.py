@@ -1,0 +1,89 @@
+"""Progress of long work, on standard error."""
+
+import multiprocessing
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from datetime import timedelta
+
+# Seconds before the first line, and between lines.
+TERMINAL_PAUSES = (2.0, 0.5)
+LOG_PAUSES = (15.0, 30.0)
+_ERASE_LINE = "\x1b[K"
+
+
+@dataclass
+class _Task:
+    name: str
+    total: int | None
+    done: int = 0
+    started: float = field(default_factory=time.monotonic)
+
+    def advance(self, steps: int = 1) -> None:
+        self.done += steps
+
+    def count(self) -> str:
+        return f"{self.name}: {self.done:,}" + (f" of {self.total:,}" if self.total else "")
+
+    def times(self) -> str:
+        seconds = time.monotonic() - self.started
+        text = f"{timedelta(seconds=round(seconds))} so far"
+        if self.total and 0 < self.done < self.total:
+            text += f", about {timedelta(seconds=round(seconds * (self.total / self.done - 1)))} left"
+        return text
+
+
+_open_tasks: ContextVar[list[_Task] | None] = ContextVar("open_tasks", default=None)
+
+
+@contextmanager
+def progress(name: str, total: int | None = None) -> Iterator[Callable[..., None]]:
+    """Show how far the work inside has come. Gives `advance(steps=1)`, which costs one addition.
+
+    A terminal gets one line that renews itself, and a log or a notebook an occasional plain line. Short work and worker
+    processes show nothing. A task opened inside another shares its line.
+
+    >>> with progress("Sentences", len(sentences)) as advance:
+    ...     for batch in batches:
+    ...         advance(len(batch))
+    """
+    task = _Task(name, total)
+    if multiprocessing.parent_process() is not None or total == 0:
+        yield task.advance
+    elif tasks := _open_tasks.get():
+        tasks.append(task)
+        try:
+            yield task.advance
+        finally:
+            tasks.remove(task)
+    else:
+        tasks, finished = [task], threading.Event()
+        token = _open_tasks.set(tasks)
+        # A thread, so that the line also appears while one step takes minutes.
+        printer = threading.Thread(target=_print_until, args=(finished, tasks), daemon=True)
+        printer.start()
+        try:
+            yield task.advance
+        finally:
+            finished.set()
+            printer.join()
+            _open_tasks.reset(token)
+
+
+def _print_until(finished: threading.Event, tasks: list[_Task]) -> None:
+    is_terminal = sys.stderr.isatty()
+    first_pause, pause = TERMINAL_PAUSES if is_terminal else LOG_PAUSES
+    if finished.wait(first_pause):
+        return
+    while True:
+        line = f"{'; '.join(task.count() for task in tasks)} ({tasks[0].times()})"
+        # The cursor goes back to the line's start, so that a warning is written over the line and not after it.
+        print(f"{_ERASE_LINE}{line}\r" if is_terminal else f"{line}\n", end="", file=sys.stderr, flush=True)
+        if finished.wait(pause):
+            break
+    if is_terminal:
+        print(_ERASE_LINE, end="", file=sys.stderr, flush=True)
