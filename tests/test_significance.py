@@ -9,8 +9,7 @@ from hf_synlm import load_grammar, score
 from hf_synlm.grammar.switches import Orders, Switch
 from hf_synlm.typology import significance
 from hf_synlm.typology.assessment import Assessment
-from hf_synlm.typology.permuted import PermutedScores
-from hf_synlm.typology.relabelling import MOST_MAPS, relabellings
+from hf_synlm.typology.relabelling import MOST_MAPS, PermutedScores, relabellings
 from hf_synlm.typology.scores import Targets
 from hf_synlm.typology.sources import votes_for
 from hf_synlm.typology.tables import score_table
@@ -84,18 +83,18 @@ def test_the_published_ngrams_get_the_expected_correction(shared):
 
 def test_p_values_equal_a_plain_count_under_mixed_switches():
     values = (("L", "R"), ("a", "b", "c"), ("L", "R"), ("L", "R"))
-    orders = Orders(tuple(Switch(name=f"s{place}", values=own) for place, own in enumerate(values)))
+    orders = Orders(tuple(Switch(name=f"s{place}", values=names) for place, names in enumerate(values)))
     random = np.random.RandomState(0)
     frequency, profiles = random.rand(24), random.rand(2, 2, 24)
     profiles[1, 0, 5] = np.nan
     targets = Targets.of(orders, Votes(frequencies=dict(zip(orders.names, frequency, strict=True))))
 
     def plain(profile, groups):
-        parts = [(row[own], frequency[own]) for row in profile for own in np.split(np.arange(24), groups)]
+        parts = [(row[group], frequency[group]) for row in profile for group in np.split(np.arange(24), groups)]
         return -np.mean([np.corrcoef(x[~np.isnan(x)], y[~np.isnan(x)])[0, 1] for x, y in parts])
 
     for metric, groups in (("global", 1), ("local", 6)):
-        drawn = np.array([[plain(own[:, m], groups) for own in profiles] for m in plain_maps((2, 3, 2, 2))])
+        drawn = np.array([[plain(profile[:, m], groups) for profile in profiles] for m in plain_maps((2, 3, 2, 2))])
         found = significance.relabelled(targets, list(profiles))[metric]
         assert list(found.p_values) == pytest.approx((drawn >= drawn[0] - 1e-12).mean(0))
         assert list(found.p_corrected) == pytest.approx(plain_step_down(drawn))

@@ -27,7 +27,7 @@ _PAPER_NAMES = {switch.name.casefold(): switch.name for switch in PAPER_SWITCHES
 
 
 class Role(NamedTuple):
-    """`side` is where the switch's value L puts the dependent."""
+    """How a dependent is placed: its layer (lower is nearer the head), its switch, and its side under the value L."""
 
     layer: float
     switch: str = ""
@@ -36,7 +36,7 @@ class Role(NamedTuple):
 
 @dataclass(frozen=True)
 class Relations:
-    """`path` is None for the built-in table."""
+    """The role of each relation, and under `*` of all others. `path` is None for the built-in table."""
 
     by_name: dict[str, Role]
     path: str | Path | None = None
@@ -47,13 +47,13 @@ class Relations:
 
     @cached_property
     def orders(self) -> Orders:
-        """The paper's switches come first and keep their WALS features. Others follow as the table names them."""
+        """The orders that the switches make. The paper's switches come first, with their WALS features."""
         used = dict.fromkeys(role.switch for role in self.by_name.values() if role.switch)
         known = [switch for switch in PAPER_SWITCHES if switch.name in used]
         return Orders((*known, *(Switch(name=name) for name in used if name.casefold() not in _PAPER_NAMES)))
 
     def row_for(self, relation: str) -> str:
-        """A subtype such as `obl:tmod` goes with `obl`, unless it has a row of its own."""
+        """The table's row for a relation. A subtype such as `obl:tmod` goes with `obl`, unless it is listed."""
         while relation and relation not in self.by_name:
             relation = relation.rpartition(":")[0]
         return relation or OTHERS

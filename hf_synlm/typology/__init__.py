@@ -1,1 +1,1 @@
-"""How common each order is, the five scores and their significance."""
+"""How common each word order is, and whether the orders that a model finds easy are the common ones."""

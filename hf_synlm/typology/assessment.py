@@ -1,4 +1,4 @@
-"""From the runs of some models to their scores, with all that a reader should be told of them."""
+"""`Assessment`: the typology scores of some models' perplexities, with their tests and notes."""
 
 import math
 from collections import defaultdict
@@ -14,7 +14,7 @@ from hf_synlm.grammar.switches import Orders
 from hf_synlm.io.errors import InputError, listed, some
 from hf_synlm.typology import significance
 from hf_synlm.typology.effects import switch_effects
-from hf_synlm.typology.perplexities import described, doubts, has_diverged
+from hf_synlm.typology.perplexities import described, divergence_warnings, has_diverged
 from hf_synlm.typology.scores import Targets
 from hf_synlm.typology.votes import Votes
 
@@ -29,10 +29,13 @@ _UNWEIGHTED = {
 
 
 class Assessment:
-    """`runs` has the columns of perplexities.csv, with every order in every fold. `column` is what is scored.
+    """The scores of each model in a table of runs.
 
-    `faults` says why a model has no scores. A run that is marked `failed`, or diverged and is not kept, leaves its
-    order out of that fold. Without a column `perplexity`, no run counts as diverged.
+    `runs` has the columns of perplexities.csv, with every order in every fold, and `column` is the one that is scored.
+    A run that is marked `failed`, or diverged and is not kept, leaves its order out of that fold. Without a column
+    `perplexity`, no run counts as diverged.
+
+    `profiles` holds each scored model's [folds, orders] values, and `faults` says why any other has no scores.
     """
 
     def __init__(
@@ -51,22 +54,22 @@ class Assessment:
         self.models: list[str] = list(runs["model"].unique())
         self.profiles: dict[str, Floats] = {}
         self.folds: dict[str, list[object]] = {}
-        self.comps = {str(model): sorted(own) for model, own in runs.groupby("model")["comp"].unique().items()}
+        self.comps = {str(model): sorted(comps) for model, comps in runs.groupby("model")["comp"].unique().items()}
         self.faults: dict[str, str] = {}
         values = runs[column] if keep_diverged else runs[column].mask(is_diverged)
         is_left_out = runs.get("failed", False) | (is_diverged & (not keep_diverged))
         broken = runs[~(np.isfinite(values) | is_left_out)]
         means = self.order_means(values)
         for model in self.models:
-            own = means.loc[model]
-            own = own[own.count(axis=1) > 1]
-            if fault := self._fault(broken[broken["model"] == model], own):
+            by_fold = means.loc[model]
+            by_fold = by_fold[by_fold.count(axis=1) > 1]
+            if fault := self._fault(broken[broken["model"] == model], by_fold):
                 self.faults[model] = fault
             else:
-                self.profiles[model], self.folds[model] = own.to_numpy(float), list(own.index)
+                self.profiles[model], self.folds[model] = by_fold.to_numpy(float), list(by_fold.index)
 
     def order_means(self, values: pd.Series) -> pd.DataFrame:
-        """A value for each run, as the means over comps by model and fold. One comp's NaN is its order's."""
+        """The runs' values averaged over comps: a row a model and fold, a column an order. NaN if any comp's is."""
         groups = values.groupby([self.runs["model"], self.runs["fold"], self.runs["order"]])
         means = groups.mean().where(groups.count() == groups.size())
         return means.unstack().reindex(columns=self.orders.names)
@@ -87,6 +90,7 @@ class Assessment:
         return None
 
     def require_scores(self, source: object) -> None:
+        """Raise an `InputError` unless every model has scores."""
         if not self.targets.values:
             raise InputError(f"{source}: {' '.join(self.notes)}")
         for model, fault in self.faults.items():
@@ -126,7 +130,7 @@ class Assessment:
             bounds = significance.interval(draws[metric]) if metric in draws else np.full((2, len(profiles)), np.nan)
             testable = np.full(len(profiles), test.is_testable)
             by_metric.append([test.p_values, test.p_corrected, test.thresholds, testable, *bounds])
-        return {name: np.ravel(own, "F") for name, *own in zip(TEST_COLUMNS, *by_metric, strict=True)}
+        return {name: np.ravel(values, "F") for name, *values in zip(TEST_COLUMNS, *by_metric, strict=True)}
 
     def _bootstrap(self, profiles: list[Floats]) -> dict[str, Floats]:
         has_families = self.tally is not None and self.votes.has_families
@@ -151,9 +155,11 @@ class Assessment:
         return pd.DataFrame(rows, columns=columns)
 
     def mean_profile(self, model: str) -> Floats:
+        """Each order's mean over the folds."""
         return pd.DataFrame(self.profiles[model]).mean().to_numpy()
 
     def easiest(self, model: str) -> list[str]:
+        """The three orders with the lowest mean, the lowest first."""
         return self._lowest(self.mean_profile(model))
 
     def _lowest(self, values: Floats) -> list[str]:
@@ -171,6 +177,7 @@ class Assessment:
 
     @cached_property
     def notes(self) -> list[str]:
+        """What a reader of the scores should know: which are missing and why, and the `warnings`."""
         by_reason = defaultdict(list)
         for metric, reason in self.targets.omitted.items():
             by_reason[reason].append(metric)
@@ -197,19 +204,20 @@ class Assessment:
 
     @cached_property
     def warnings(self) -> list[str]:
-        """Those of the notes that cast doubt on the perplexities themselves."""
+        """The notes that cast doubt on the perplexities themselves."""
         notes = []
         fate = "kept" if self.keep_diverged else "left out"
-        for model, own in self.diverged.groupby("model", sort=False):
+        for model, runs in self.diverged.groupby("model", sort=False):
             if model not in self.faults:
                 notes.append(
                     f"{model} has diverged runs, above twice their fold's median "
-                    f"or not finite: {described(own)}. They are {fate}."
+                    f"or not finite: {described(runs)}. They are {fate}."
                 )
-        return notes + (doubts(self.runs) if "perplexity" in self.runs else [])
+        return notes + (divergence_warnings(self.runs) if "perplexity" in self.runs else [])
 
 
 def summary(fold_scores: Mapping[str, Mapping[str, Floats]]) -> pd.DataFrame:
+    """The mean and standard deviation over folds, for each model and metric."""
     rows = [
         (model, metric, values.mean(), values.std(ddof=1) if values.size > 1 else np.nan)
         for model, scores in fold_scores.items()
@@ -219,7 +227,7 @@ def summary(fold_scores: Mapping[str, Mapping[str, Floats]]) -> pd.DataFrame:
 
 
 def with_parameters(frame: pd.DataFrame, runs: pd.DataFrame) -> pd.DataFrame:
-    """With each model's mean count of parameters, if any of the frame's models has one."""
+    """The frame with a column of each model's mean number of parameters, if any of its models has one."""
     if "parameters" not in runs or "model" not in frame or "parameters" in frame:
         return frame
     counts = frame["model"].map(runs.groupby("model")["parameters"].mean().round()).astype(float)
@@ -227,7 +235,7 @@ def with_parameters(frame: pd.DataFrame, runs: pd.DataFrame) -> pd.DataFrame:
 
 
 def _linked(profile: Floats, link: str, scaled: bool = True) -> Floats:
-    """Scaling each fold to at most 1 changes no score, and lets no power overflow."""
+    """The values' log, or their power. Scaling each fold to at most 1 changes no score, and prevents overflow."""
     if link.strip().lower() == "log":
         return np.log(profile)
     try:
@@ -236,6 +244,6 @@ def _linked(profile: Floats, link: str, scaled: bool = True) -> Floats:
         power = math.nan
     if not 0 < power <= 100:
         raise InputError(f"the link must be log, or a power above 0 and at most 100, not {link!r}")
-    return (
-        profile if power == 1 else (profile / np.nanmax(profile, axis=1, keepdims=True) if scaled else profile) ** power
-    )
+    if power == 1:
+        return profile
+    return (profile / np.nanmax(profile, axis=1, keepdims=True) if scaled else profile) ** power

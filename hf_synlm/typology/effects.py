@@ -11,9 +11,10 @@ from hf_synlm.grammar.switches import Orders
 
 
 def switch_effects(orders: Orders, profiles: Mapping[str, Floats]) -> pd.DataFrame:
-    """`effect` is the change from a switch's first value, averaged over the other switches and over folds.
+    """The rows of effects.csv, from a linear model of each fold's perplexities.
 
-    An interaction is how much one switch's effect changes with the other. `percent` is of the mean perplexity.
+    `effect` is the change from a switch's first value, averaged over the other switches and over folds. An
+    interaction is how much one switch's effect changes with the other. `percent` is of the mean perplexity.
     """
     indices = np.array(orders.indices)
     # Centred indicators make each coefficient an average over the other switches.

@@ -12,7 +12,7 @@ _ROUNDING = 1e-22
 
 
 def partial_scores(assessment: Assessment, measures: pd.DataFrame) -> pd.DataFrame:
-    """`measures` has the columns of measures.csv. A model is scored on its folds that have the measure throughout."""
+    """The scores with each measure of measures.csv partialled out, on the folds that have it for every order."""
     keys = ["fold", "order", "comp"]
     by_run = assessment.runs[keys].join(measures.pivot(index=keys, columns="measure", values="value"), on=keys)
     frames = []
@@ -58,11 +58,11 @@ def _sums(values: Floats, groups: Ints) -> Floats:
 
 
 def _residuals(values: Floats, control: Floats, present: np.ndarray, groups: Ints) -> Floats:
-    """[folds, orders], and 0 for an order that is left out. A constant control takes out nothing."""
+    """[folds, orders] residuals of regressing the values on the control in each group; 0 for an order left out."""
 
-    def centred(own: Floats) -> Floats:
-        means = _sums(np.where(present, own, 0), groups) / _sums(present.astype(float), groups)
-        return np.where(present, own - means[:, groups], 0)
+    def centred(array: Floats) -> Floats:
+        means = _sums(np.where(present, array, 0), groups) / _sums(present.astype(float), groups)
+        return np.where(present, array - means[:, groups], 0)
 
     values, control = centred(values), centred(control)
     spread = _sums(control**2, groups)

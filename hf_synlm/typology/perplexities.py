@@ -20,7 +20,7 @@ UNNAMED_MODEL = "model"
 
 
 def perplexity_table(source: str | Path | pd.DataFrame) -> Table:
-    """Without a treebank's attested order, which is a reference and is not scored."""
+    """A file or data frame of perplexities, without the rows of a treebank's attested order, which is not scored."""
     required = ("order", "perplexity")
     table = frame_table(source, *required) if isinstance(source, pd.DataFrame) else read_columns(source, *required)
     rows = [row for row, order in enumerate(table.columns["order"]) if folded(order) != ATTESTED_ORDER]
@@ -30,7 +30,7 @@ def perplexity_table(source: str | Path | pd.DataFrame) -> Table:
 
 
 def read_perplexities(table: Table, orders: Orders) -> pd.DataFrame:
-    """Every fold of every model must have each order equally often. `failed` marks the runs that have no value."""
+    """The table's runs, checked: each fold must have every order equally often. `failed` marks an empty value."""
     values = table.optional_numbers("perplexity")
     runs = pd.DataFrame(
         {
@@ -71,7 +71,7 @@ def order_names(table: Table, orders: Orders) -> list[str]:
 
 
 def by_replicate(runs: pd.DataFrame) -> pd.DataFrame:
-    """With each fold of each pooled run as a fold of its own."""
+    """The runs with the column `run` merged into `fold`, so that each fold of each pooled study counts apart."""
     if "run" not in runs:
         return runs
     return runs.assign(fold=runs["fold"].astype(str) + " of " + runs["run"]).drop(columns="run")
@@ -85,7 +85,7 @@ def _labels(table: Table, column: str, default: str) -> list[str]:
 
 
 def _merge_spellings(table: Table, runs: pd.DataFrame, column: str) -> None:
-    """Names that differ only in spelling are one, unless both have a row for the same run."""
+    """Merge the names that differ only in spelling, unless both have a row for the same run."""
     alike = defaultdict(list)
     for name in runs[column].value_counts(sort=False).sort_values(ascending=False, kind="stable").index:
         alike[re.sub(r"^0*(\d+)([.,]0+)?$", r"\1", folded(name)) if column == "fold" else folded(name)].append(name)
@@ -116,12 +116,12 @@ def _check_values(table: Table, runs: pd.DataFrame) -> None:
 def _require_every_order(source: object, runs: pd.DataFrame, orders: Orders) -> None:
     counts = runs.groupby(["model", "fold", "order"], sort=False).size().unstack(fill_value=0)
     counts = counts.reindex(columns=orders.names, fill_value=0)
-    for (model, fold), own in zip(counts.index, counts.to_numpy(), strict=True):
+    for (model, fold), by_order in zip(counts.index, counts.to_numpy(), strict=True):
         place = f" for {model}, fold {fold}" if len(counts) > 1 else ""
-        if not own.all():
-            raise error_at(source, None, f"orders are missing{place}: {some(counts.columns[own == 0])}")
-        if np.ptp(own):
-            cause = f"a comp is missing{place}: {some(counts.columns[own < own.max()])} have fewer rows"
+        if not by_order.all():
+            raise error_at(source, None, f"orders are missing{place}: {some(counts.columns[by_order == 0])}")
+        if np.ptp(by_order):
+            cause = f"a comp is missing{place}: {some(counts.columns[by_order < by_order.max()])} have fewer rows"
             raise error_at(source, None, cause)
 
 
@@ -151,16 +151,16 @@ def has_diverged(runs: pd.DataFrame) -> pd.Series:
     return (finite.isna() | (is_high & ~is_hard)) & ~runs.get("failed", pd.Series(False, runs.index))
 
 
-def doubts(runs: pd.DataFrame) -> list[str]:
-    """What the rule of twice the median cannot see: a fold in which most runs diverged, or a few are far too low."""
+def divergence_warnings(runs: pd.DataFrame) -> list[str]:
+    """Warnings of what `has_diverged` cannot see: a fold in which most runs diverged, or a few are far too low."""
     finite = runs["perplexity"].where(np.isfinite(runs["perplexity"]))
     folds = finite.groupby([runs["model"], runs["fold"]], sort=False)
     median, lowest = folds.transform("median"), folds.transform("quantile", 0.1)
     is_split = median > 2 * lowest
     found = []
     split = runs.assign(median=median, lowest=lowest)[is_split].drop_duplicates(["model", "fold"])
-    for model, own in split.groupby("model", sort=False):
-        places = some(f"fold {row.fold} ({row.median:.4g} against {row.lowest:.4g})" for row in own.itertuples())
+    for model, rows in split.groupby("model", sort=False):
+        places = some(f"fold {row.fold} ({row.median:.4g} against {row.lowest:.4g})" for row in rows.itertuples())
         found.append(
             f"{model} has a median over twice its lowest tenth in {places}. Most of these runs may have diverged; "
             "they are scored, since the median no longer tells which."
@@ -170,8 +170,8 @@ def doubts(runs: pd.DataFrame) -> list[str]:
             f"{model} is above twice the median on {some(hard['order'].unique())} in most folds, so those runs are "
             "taken for hard and not for diverged, and are scored."
         )
-    for model, own in runs[~is_split & (2 * finite < median)].groupby("model", sort=False):
-        found.append(f"{model} has runs below half their fold's median: {described(own)}. They are kept.")
+    for model, low in runs[~is_split & (2 * finite < median)].groupby("model", sort=False):
+        found.append(f"{model} has runs below half their fold's median: {described(low)}. They are kept.")
     return found
 
 
@@ -180,6 +180,7 @@ def corpus_name(order: str, comp: str) -> str:
 
 
 def described(runs: pd.DataFrame) -> str:
+    """The first few runs, for a message."""
     return some(
         f"{corpus_name(order, comp)} in fold {fold} ({perplexity:.4g})"
         for fold, order, comp, perplexity in runs[["fold", "order", "comp", "perplexity"]].itertuples(index=False)

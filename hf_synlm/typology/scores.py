@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from hf_synlm.arrays import Floats, Ints
 from hf_synlm.grammar.switches import Orders
@@ -18,8 +19,9 @@ NO_VARIANCE = 1e-13
 
 @dataclass(frozen=True)
 class Targets:
-    """For each score that makes sense, [versions, orders] values to compare with; for the others, why not.
+    """What perplexities are compared with: each order's frequency, possibility, harmony and number of Ls.
 
+    `values` has a [versions, orders] array for each score that makes sense, and `omitted` says why any other does not.
     `basic_order` numbers the groups of orders that share their first two switches. `sizes` are the switches' numbers
     of values.
     """
@@ -78,17 +80,17 @@ class Targets:
         """[versions, profiles]: the means over each profile's rows."""
         folds = np.array([len(profile) for profile in profiles])
         scores = self.score(np.concatenate(profiles))
-        return {metric: np.add.reduceat(own, folds.cumsum() - folds, axis=1) / folds for metric, own in scores.items()}
+        starts = folds.cumsum() - folds
+        return {metric: np.add.reduceat(values, starts, axis=1) / folds for metric, values in scores.items()}
 
 
 def ranks(rows: Floats) -> Floats:
-    """Within each row, from 1; ties share their mean rank."""
-    pairs = zip(np.sort(rows), rows, strict=True)
-    return np.array([(own.searchsorted(row) + own.searchsorted(row, "right") + 1) / 2 for own, row in pairs])
+    """The ranks within each row, from 1, with the mean rank for ties. `scipy.stats` would take long to import."""
+    return np.ascontiguousarray(pd.DataFrame(rows).rank(axis=1))
 
 
 def normalised(values: Floats, groups: Ints) -> Floats:
-    """Centred and of length 1 within each group of orders, or NaN where they do not differ."""
+    """The values centred and scaled to length 1 within each group of orders, or NaN where they do not differ."""
     members = (groups[:, None] == np.arange(groups.max() + 1)).astype(float)
     centred = values - (values @ members / members.sum(0))[..., groups]
     spread = centred**2 @ members

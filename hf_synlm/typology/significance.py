@@ -11,8 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hf_synlm.arrays import Floats
-from hf_synlm.typology.permuted import PermutedScores
-from hf_synlm.typology.relabelling import relabellings
+from hf_synlm.typology.relabelling import PermutedScores, relabellings
 from hf_synlm.typology.scores import Targets
 from hf_synlm.typology.votes import Tally
 
@@ -23,7 +22,7 @@ _TIE = 1e-10
 
 
 class Test(NamedTuple):
-    """One score of several models. A model is significant just where its score is above its threshold.
+    """The test of one score for several models. A model is significant just where its score is above its threshold.
 
     `is_testable` is false where no relabelling of these models would make any of them significant.
     """
@@ -47,7 +46,7 @@ def relabelled_difference(targets: Targets, first: Floats, second: Floats) -> di
 
 
 def relabelled_scores(targets: Targets, profiles: Sequence[Floats]) -> dict[str, Floats]:
-    """[maps, profiles] scores."""
+    """[maps, profiles] scores under every relabelling."""
     scorer = PermutedScores(targets, profiles)
     chunks = [scorer.under(maps) for maps in relabellings(targets.sizes)]
     return {metric: np.concatenate([chunk.pop(metric) for chunk in chunks]) for metric in targets.values}

@@ -13,7 +13,7 @@ from hf_synlm.grammar.switches import Orders, Switch
 from hf_synlm.io.errors import InputError, error_at, some
 from hf_synlm.io.notes import note
 from hf_synlm.io.tables import Table, read_table
-from hf_synlm.typology.languages import Features, Language, feature_columns, read_cldf, read_export
+from hf_synlm.typology.databases import Features, Language, feature_columns, read_cldf, read_language_table
 from hf_synlm.typology.perplexities import order_names
 from hf_synlm.typology.votes import UNKNOWN, Ballot, Votes, Weighting
 
@@ -33,7 +33,7 @@ def votes_for(orders: Orders, path: str | Path | None = None, weighting: Weighti
     folder = path.parent if path.name.endswith("-metadata.json") else path
     if folder.is_dir():
         languages = read_cldf(folder / "cldf" if (folder / "cldf").is_dir() else folder, _features(orders, path))
-        return _voted(orders, languages, weighting, path, f"the CLDF data in {path}")
+        return _count_votes(orders, languages, weighting, path, f"the CLDF data in {path}")
     features = [feature for switch in orders.named for feature in _codes(switch)]
 
     def is_header(header: Sequence[str]) -> bool:
@@ -43,8 +43,10 @@ def votes_for(orders: Orders, path: str | Path | None = None, weighting: Weighti
 
     table = read_table(path, is_header, f"the columns order and frequency, or one for each feature ({some(features)})")
     if {"order", "frequency"}.issubset(table.columns):
-        return _listed(orders, table, weighting)
-    return _voted(orders, read_export(table, _features(orders, path)), weighting, path, f"the table {path}")
+        return _read_order_table(orders, table, weighting)
+    return _count_votes(
+        orders, read_language_table(table, _features(orders, path)), weighting, path, f"the table {path}"
+    )
 
 
 def _codes(switch: Switch) -> dict[str, set[str]]:
@@ -56,7 +58,7 @@ def _codes(switch: Switch) -> dict[str, set[str]]:
     return codes
 
 
-def _uncoded(orders: Orders) -> str | None:
+def _why_uncoded(orders: Orders) -> str | None:
     if not orders.named:
         return "the grammar has no switches"
     if names := [switch.name for switch in orders.named if not switch.database]:
@@ -65,7 +67,7 @@ def _uncoded(orders: Orders) -> str | None:
 
 
 def _features(orders: Orders, path: Path) -> Features:
-    if cause := _uncoded(orders):
+    if cause := _why_uncoded(orders):
         raise error_at(path, None, cause)
     features: dict[str, set[str]] = defaultdict(set)
     for switch in orders.named:
@@ -75,7 +77,7 @@ def _features(orders: Orders, path: Path) -> Features:
 
 
 def _built_in(orders: Orders, weighting: Weighting) -> Votes:
-    if cause := _uncoded(orders):
+    if cause := _why_uncoded(orders):
         return Votes(absent_because=f"{cause}, and no --frequencies table was given")
     needed = [entry for switch in orders.named for entry in _codes(switch).items()]
     for counts in json.loads(_BUILT_IN.read_text(encoding="utf-8")):
@@ -86,11 +88,11 @@ def _built_in(orders: Orders, weighting: Weighting) -> Votes:
                 for genus, patterns in enumerate(genera)
                 for pattern, count in patterns.items()
             )
-            return _voted(orders, list(languages), weighting, "the built-in counts", counts["credit"])
+            return _count_votes(orders, list(languages), weighting, "the built-in counts", counts["credit"])
     return Votes(absent_because=f"the built-in counts do not cover {some(dict(needed))} together; give --frequencies")
 
 
-def _voted(orders: Orders, languages: list[Language], weighting: Weighting, source: object, credit: str) -> Votes:
+def _count_votes(orders: Orders, languages: list[Language], weighting: Weighting, source: object, credit: str) -> Votes:
     families: dict[object, int] = {}
     genera: dict[object, int] = {}
     ballots: dict[tuple[int, int, tuple[int, ...]], float] = defaultdict(int)
@@ -124,6 +126,7 @@ def _voted(orders: Orders, languages: list[Language], weighting: Weighting, sour
 
 
 def _value(switch: Switch, codes: Mapping[str, str]) -> int:
+    """The index of the switch's value that a language with these codes has, or UNKNOWN."""
     fitting = [
         index
         for index, value in enumerate(switch.values)
@@ -132,7 +135,7 @@ def _value(switch: Switch, codes: Mapping[str, str]) -> int:
     return fitting[0] if len(fitting) == 1 else UNKNOWN
 
 
-def _listed(orders: Orders, table: Table, weighting: Weighting) -> Votes:
+def _read_order_table(orders: Orders, table: Table, weighting: Weighting) -> Votes:
     if weighting != "language":
         raise error_at(table.path, None, f"a table of orders has no languages to weight by {weighting}")
     frequencies: dict[str, float] = {}

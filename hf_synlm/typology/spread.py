@@ -13,16 +13,16 @@ Design = Mapping[str, Hashable]  # a replicate's level of each source
 
 
 def spread(assessment: Assessment, designs: Mapping[str, Mapping[object, Design]], link: str = "1") -> pd.DataFrame:
-    """`designs` are by model and fold. `std` is the score's deviation when just that source changes.
+    """Each score's standard deviation (`std`) when just one source of randomness changes, such as the seed.
 
-    Half the mean squared difference of two replicates is their variance. Sources that never change alone are given
-    together. `share` is a source's percent of the sum of the variances.
+    `designs` are by model and fold. Half the mean squared difference of two replicates is their variance. Sources that
+    never change alone are given together. `share` is a source's percent of the sum of the variances.
     """
     rows = []
     for model, scores in assessment.fold_scores(link).items():
         pairs = _pairs_by_source([designs[model][fold] for fold in assessment.folds[model]])
         for metric, values in scores.items():
-            variances = {source: np.mean(np.diff(values[own]) ** 2) / 2 for source, own in pairs.items()}
+            variances = {source: np.mean(np.diff(values[folds]) ** 2) / 2 for source, folds in pairs.items()}
             if (total := sum(variances.values())) >= 0:
                 rows += [
                     (model, metric, source, np.sqrt(variance), 100 * variance / total if total else np.nan)

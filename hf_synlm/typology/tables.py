@@ -64,7 +64,7 @@ def comparison_table(comparison: pd.DataFrame, first: str, second: str) -> TextT
         [row.metric, *(number(score, ".1f") for score in (row.first, row.second, row.difference)), p_text(row.p_value)]
         for row in comparison.assign(p_value=comparison["p_value"].where(comparison["testable"])).itertuples()
     ]
-    caption = f"{first} less {second}. p is two-sided, from relabelling the switches of both alike."
+    caption = f"{first} minus {second}. p is two-sided, from relabelling the switches of both alike."
     return TextTable(["metric", first, second, "difference", "p"], rows, caption + untestable(comparison))
 
 
@@ -73,8 +73,8 @@ def spread_table(spread: pd.DataFrame) -> TextTable:
     cells = spread.assign(cell=spread["std"].map("{:.1f}".format) + shares)
     metrics = list(spread["metric"].unique())
     rows = [
-        [f"{model}: {source}", *own.set_index("metric")["cell"].reindex(metrics, fill_value="–")]
-        for (model, source), own in cells.groupby(["model", "source"], sort=False)
+        [f"{model}: {source}", *by_metric.set_index("metric")["cell"].reindex(metrics, fill_value="–")]
+        for (model, source), by_metric in cells.groupby(["model", "source"], sort=False)
     ]
     caption = "A score's deviation when just this source changes, and the source's share of the summed variances."
     return TextTable(["spread", *metrics], rows, caption)

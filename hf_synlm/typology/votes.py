@@ -14,7 +14,7 @@ POSSIBLE_FROM = 3
 
 
 class Ballot(NamedTuple):
-    """So many languages of one genus have these value indices, or UNKNOWN, for the named switches.
+    """The languages of one genus that have the same value index, or UNKNOWN, for each named switch.
 
     A language that has several values of a feature counts as a fraction on several ballots.
     """
@@ -37,7 +37,7 @@ class Tally(NamedTuple):
 
 
 class Votes(Schema):
-    """Either ballots, or a table by order, or neither and the reason why."""
+    """How common each order is: as languages' ballots, or as a table of frequencies, or else why it is unknown."""
 
     credit: str = ""
     weighting: Weighting = "language"
@@ -48,7 +48,7 @@ class Votes(Schema):
     absent_because: str | None = None
 
     def tally(self, orders: Orders) -> Tally | None:
-        """A ballot is split evenly over the orders that fit it. A genus or family may share one vote."""
+        """The votes for each order. A ballot is split evenly over the orders that fit it."""
         if self.frequencies:
             exact = np.array([[self.exact_matches[name] for name in orders.names]]) if self.exact_matches else None
             return Tally(np.array([[self.frequencies[name] for name in orders.names]]), exact)

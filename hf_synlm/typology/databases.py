@@ -26,7 +26,7 @@ _SECOND_CODE = re.compile(r"^\W*\d+$|([;/|&+,]|\bor|\band)\s*\d+($|[:\s])")
 
 
 class Language(NamedTuple):
-    """A feature may have several codes, which split the language's vote."""
+    """A language's groups, and its codes in each feature. Several codes in one feature split its vote."""
 
     family: str | None
     genus: str | None
@@ -38,7 +38,8 @@ def feature_columns(header: Iterable[str], feature: str) -> list[str]:
     return [name for name in header if re.match(rf"{re.escape(feature.lower())}(?![a-z0-9])", name)]
 
 
-def read_export(table: Table, features: Features) -> list[Language]:
+def read_language_table(table: Table, features: Features) -> list[Language]:
+    """The languages of a table that has a row a language and a column a feature, as WALS exports it."""
     _require_features(table.path, [feature for feature in features if not feature_columns(table.columns, feature)])
     identifier = _first(table, _ID_COLUMNS)
     seen = set()
@@ -46,17 +47,17 @@ def read_export(table: Table, features: Features) -> list[Language]:
         if folded(typed) in seen and (typed == "nan" or not is_missing(typed)):  # a real code in WALS
             raise table.error(row, f"the language {typed} appears twice")
         seen.add(folded(typed))
-    groups, owners = _groups(table), _owners(table, identifier, features)
-    codes: dict[int, dict[str, set[str]]] = {owner: defaultdict(set) for owner in owners}
+    groups, firsts = _groups(table), _first_rows_of_languages(table, identifier, features)
+    codes: dict[int, dict[str, set[str]]] = {first: defaultdict(set) for first in firsts}
     for feature, accepted in features.items():
         column, unclear = _code_column(table, feature, accepted), []
         for row, cell in enumerate(table.columns[column]):
             if code := _code(cell, feature, accepted):
-                codes[owners[row]][feature].add(code)
+                codes[firsts[row]][feature].add(code)
             elif not is_missing(cell):
                 unclear.append(row)
         _note_unclear(table, column, feature, accepted, unclear)
-    return [_language(table, owner, groups[owner], own) for owner, own in codes.items()]
+    return [_language(table, first, groups[first], by_feature) for first, by_feature in codes.items()]
 
 
 def read_cldf(folder: Path, features: Features) -> list[Language]:
@@ -75,10 +76,10 @@ def read_cldf(folder: Path, features: Features) -> list[Language]:
             raise values.error(row, "the Language_ID is empty")
         language = typed if typed in listed else spellings.setdefault(folded(typed), typed)
         first_rows.setdefault(language, row)
-        own, unclear_rows = codes[language], unclear.setdefault(feature, [])
+        by_feature, unclear_rows = codes[language], unclear.setdefault(feature, [])
         by_id = code_id if folded(code_id).startswith(folded(feature)) else ""
         if code := _code(value, feature, features[feature]) or _code(by_id, feature, features[feature]):
-            own[feature].add(code)
+            by_feature[feature].add(code)
         elif not is_missing(value):
             unclear_rows.append(row)
     _require_features(folder, [feature for feature in features if feature not in unclear])
@@ -87,16 +88,16 @@ def read_cldf(folder: Path, features: Features) -> list[Language]:
     if listed and (unlisted := [language for language in codes if language not in listed]):
         cause = f"languages.csv lacks the language {some(unlisted)}; each votes as a family of its own"
         note_at(*values.place(first_rows[unlisted[0]]), cause)
-    if split := [language for language, own in codes.items() if any(len(found) > 1 for found in own.values())]:
+    if split := [language for language in codes if any(len(found) > 1 for found in codes[language].values())]:
         cause = f"the vote of {some(split)} is split evenly, as there are several values of one feature"
         note_at(*values.place(first_rows[split[0]]), cause)
-    return [_language(values, first_rows[name], listed.get(name, ("", "")), own) for name, own in codes.items()]
+    return [_language(values, first_rows[name], listed.get(name, ("", "")), codes[name]) for name in codes]
 
 
 def _language(table: Table, row: int, group: tuple[str, str], codes: Mapping[str, set[str]]) -> Language:
     if math.prod(map(len, codes.values())) > _MOST_READINGS:
         raise table.error(row, f"this language's values combine in over {_MOST_READINGS:,} ways, which is the limit")
-    return Language(*group, {feature: tuple(sorted(own)) for feature, own in codes.items()})
+    return Language(*group, {feature: tuple(sorted(codes[feature])) for feature in codes})
 
 
 def _require_features(source: object, missing: list[str]) -> None:
@@ -134,7 +135,7 @@ def _note_unclear(table: Table, column: str, feature: str, accepted: Set[str], r
 
 
 def _code_column(table: Table, feature: str, accepted: Set[str]) -> str:
-    """Columns of sources or comments may also start with the feature's ID."""
+    """The column with a feature's codes. Columns of sources or comments may start with its ID too."""
     candidates = feature_columns(table.columns, feature)
     fits = {
         name: sum(_code(cell, feature, accepted) in accepted for cell in table.columns[name]) for name in candidates
@@ -147,22 +148,22 @@ def _code_column(table: Table, feature: str, accepted: Set[str]) -> str:
     return best
 
 
-def _owners(table: Table, identifier: str, features: Features) -> list[int]:
-    """Each row's first row of the same language. A name in another family, or with another ID, is another one."""
+def _first_rows_of_languages(table: Table, identifier: str, features: Features) -> list[int]:
+    """For each row, the first row of the same language. Another family or ID makes a namesake another one."""
     coded = {name for feature in features for name in feature_columns(table.columns, feature)}
     named = _first(table, _NAME_COLUMNS)
     if not named and not identifier:
         others = (name for name in table.columns if name not in {*coded, *_FAMILY_COLUMNS, *_GENUS_COLUMNS})
         named = next((name for name in others if len(set(table.columns[name])) > 0.8 * len(table.rows)), "")
     names, groups, identifiers = table.texts(named), _groups(table), table.texts(identifier)
-    owners, merged, namesakes = list(range(len(names))), [], []
+    firsts, merged, namesakes = list(range(len(names))), [], []
     first_rows: dict[str, int] = {}
     for row, name in enumerate(names):
         if not is_missing(name) and (first := first_rows.setdefault(folded(name), row)) != row:
             if (identifiers[row] and identifiers[first]) or len({groups[row][0], groups[first][0]} - {""}) > 1:
                 namesakes.append(row)
             else:
-                owners[row] = first
+                firsts[row] = first
                 merged.append(row)
     for rows, fate in (
         (merged, "its rows share one vote"),
@@ -170,7 +171,7 @@ def _owners(table: Table, identifier: str, features: Features) -> list[int]:
     ):
         if rows:
             table.note(rows, f"the language {names[rows[0]]} appears twice; {fate}")
-    return owners
+    return firsts
 
 
 def _groups(table: Table) -> list[tuple[str, str]]:
