@@ -11,7 +11,7 @@ from pathlib import Path
 
 from common import parser_for, run_study, timed
 
-from hf_synlm.data.sources.treebank import open_treebank
+from hf_synlm.data.sources.loading import open_source
 
 ROOT_FORM = re.compile(rb"^\d+\t[^\t\n]+(?=(?:\t[^\t\n]*){4}\t0\t)", re.MULTILINE)
 
@@ -33,7 +33,7 @@ def repeated(folder, times, scratch):
 
 def reordering(folder, scratch):
     def read_and_reorder(path):
-        source = open_treebank(path)
+        source = open_source("orders", treebank=path)
         return len(source.arranged(source.trees, "LLLLL", "L").texts()), source
 
     def every_order(source):
@@ -60,7 +60,7 @@ def large_study(folder, times, jobs, scratch):
 
 
 def large_text(folder, words, language, scratch):
-    source, path = open_treebank(folder), scratch / "text.txt"
+    source, path = open_source("orders", treebank=folder), scratch / "text.txt"
     times = -(-words // source.description["words"])
     with path.open("w", encoding="utf-8") as file:
         file.writelines(["".join(line + "\n" for line in source.trees.texts())] * times)

@@ -7,7 +7,7 @@ from treebanks import conllu, owls, random_sentences, written
 
 from hf_synlm import InputError, InputWarning, load_dataset, load_run, run_study
 from hf_synlm.data.folds import Fold
-from hf_synlm.data.sources.treebank import open_treebank
+from hf_synlm.data.sources.loading import open_source
 
 ONE = {"grammar": "sixorders", "sentences": 200, "folds": 0, "orders": "SOV", "jobs": 1}
 BERT = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 8}
@@ -75,7 +75,7 @@ def test_copies_of_held_out_sentences_leave_the_training_set_of_each_fold(write)
     thanks = conllu("thank VERB 0 root", "you PRON 1 obj")
     path = write("a.conllu", owls(100) + thanks * 50 + owls(3) + thanks * 47)
     with pytest.warns(InputWarning, match=r"6 training sentences .* removed.*by fold: 3, 0, 3, 0, 0"):
-        source = open_treebank(path)
+        source = open_source("orders", treebank=path)
     for index in range(5):
         train, validation, test = (
             Fold(source, index).trees(split).texts() for split in ("train", "validation", "test")

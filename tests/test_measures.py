@@ -8,7 +8,7 @@ from references import DictionaryKneserNey
 from hf_synlm import load_grammar
 from hf_synlm.arrays import Sequences
 from hf_synlm.data.folds import Corpus, Fold
-from hf_synlm.data.sources.treebank import open_treebank
+from hf_synlm.data.sources.loading import open_source
 from hf_synlm.evaluation.measures import corpus_measures, memory_and_surprisal
 
 
@@ -56,7 +56,7 @@ def test_a_tiny_grammar_has_the_values_worked_by_hand(write):
 def test_a_treebank_has_dependency_lengths_and_a_5grams_unevenness(write):
     rows = [("old", 2, "amod"), ("owl{}", 3, "nsubj"), ("sees", 0, "root"), ("mice", 3, "obj")]
     sentence = "".join(f"{n}\t{w}\t_\tX\t_\t_\t{head}\t{rel}\t_\t_\n" for n, (w, head, rel) in enumerate(rows, 1))
-    source = open_treebank([write("t.conllu", "\n".join(sentence.format(n % 7) for n in range(100)))])
+    source = open_source("orders", treebank=[write("t.conllu", "\n".join(sentence.format(n % 7) for n in range(100)))])
     for (order, comp), length in ((("attested", "-"), 3), (("LLLLL", "L"), 4)):
         corpus = Corpus(Fold(source), order, comp)
         found, train = corpus_measures(corpus), corpus.train.word_lists()

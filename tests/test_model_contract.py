@@ -16,7 +16,7 @@ from huggingface_hub import ModelCard
 from transformers import AutoModel, AutoModelForCausalLM, AutoTokenizer, pipeline
 
 from hf_synlm import InputError, load_grammar
-from hf_synlm.data.hub.rows import DatasetRows
+from hf_synlm.data.hub.rows import open_dataset
 from hf_synlm.data.subwords import END
 from hf_synlm.models.loading import load_checkpoint
 from hf_synlm.trees.sampling import sample_trees
@@ -80,7 +80,7 @@ def test_the_saved_model_is_the_one_that_was_evaluated(folder, model):
     """A model that lost its weights, or ignores its input, would pass the tests of equivalence."""
     reported = json.loads((folder / "all_results.json").read_text())
     name, language = ("memory", "111") if "windowed" in folder.name else ("wordorder", "LLLLLL")
-    trees = DatasetRows(name, sentences=200).derivations(language, "validation").simplified()
+    trees = open_dataset(name, sentences=200).derivations(language, "validation").simplified()
     pieces = [torch.tensor([END, *ids, END]) for ids in load_checkpoint(str(folder))[2].encode(trees)]
     if size := model.config.synlm["block_size"]:
         stream = torch.cat([pieces[0][:1], *(piece[1:] for piece in pieces)])

@@ -14,7 +14,7 @@ from hf_synlm.data.folds import Corpus, Fold
 from hf_synlm.data.hops import Verb
 from hf_synlm.data.perturbations import HOPS, PUBLISHED, Line, perturbation_named, register_perturbation
 from hf_synlm.data.sources.base import SPLITS
-from hf_synlm.data.sources.perturbed import open_text
+from hf_synlm.data.sources.loading import open_source
 
 
 def untagged(text):
@@ -136,7 +136,7 @@ def test_a_grammars_sample_and_bracketed_trees_can_be_perturbed(synlm, write):
     assert synlm("sample", "--order", "RRRRRR", "--perturb", "even-odd") == expected
     trees = write("a.txt", "Copyright\n" + synlm("sample", "--order", "RRRRRR", "--as", "tree").replace(" ", "\n "))
     assert synlm("sample", "--text", trees, "--perturb", "even-odd") == expected
-    assert open_text(None, "wordorder:RRRRRR", sentences=10).sentences.word_lists() == plain
+    assert open_source("text", grammar="wordorder:RRRRRR", sentences=10).trees.word_lists() == plain
 
 
 def test_a_user_adds_a_language_with_one_function(synlm, write, text):
@@ -152,7 +152,7 @@ def test_a_user_adds_a_language_with_one_function(synlm, write, text):
 def test_a_familys_corpora_are_the_printed_languages(text):
     register_perturbation("drawn", lambda tokens, random: random.permutation(tokens))
     names = ["original", "shuffle", "local-3", "drawn"]
-    fold = Fold(open_text(text).source(names, 5), 1)
+    fold = Fold(open_source("text", text=text).perturbed(names, 5), 1)
     for name in names:
         corpus, expected = Corpus(fold, name, "-"), perturbed(name, LINES, 5)
         assert corpus.test.word_lists() == expected[20:30]
@@ -162,16 +162,19 @@ def test_a_familys_corpora_are_the_printed_languages(text):
         )
     register_perturbation("shouted", lambda tokens: [*tokens[:-1], tokens[-1].upper()])
     with pytest.raises(InputError, match="does not hold the same tokens"):
-        open_text(text).source(["original", "shouted"], 1)
+        open_source("text", text=text).perturbed(["original", "shouted"], 1)
 
 
 def test_the_hops_keep_the_texts_splits(write):
     short = conllu("it X _ _", "is X _ _ be Sing")
-    text = open_text(
-        write("a.conllu", "".join(short + LIKES.replace("lot", f"lot{row}") + owls(3, 3 * row) for row in range(8)))
+    text = open_source(
+        "text",
+        text=write(
+            "a.conllu", "".join(short + LIKES.replace("lot", f"lot{row}") + owls(3, 3 * row) for row in range(8))
+        ),
     )
     assert text.languages == list(PUBLISHED)
-    assert [len(Fold(text.source(HOPS, 1)).trees(split)) for split in SPLITS] == [16, 8, 8]
+    assert [len(Fold(text.perturbed(HOPS, 1)).trees(split)) for split in SPLITS] == [16, 8, 8]
 
 
 @pytest.mark.usefixtures("datasets_cache")

@@ -21,7 +21,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, TrainingArguments
 
 from hf_synlm import InputError, InputWarning, load_grammar
 from hf_synlm.data.encoding import Encoding
-from hf_synlm.data.hub.rows import DatasetRows
+from hf_synlm.data.hub.rows import open_dataset
 from hf_synlm.data.subwords import END, Subwords
 from hf_synlm.kernels.grouped import Dropout
 from hf_synlm.models.batches import blocks
@@ -329,7 +329,7 @@ def test_flags_that_do_not_do_what_they_say_get_a_warning(synlm, tmp_path, flags
 def test_a_datasets_memory_tokens_or_actions_are_what_the_model_reads(synlm, tmp_path, option, column, model):
     data = own_data(f"sentences=050,seed=010,{option}", "wordorder", "LRRRRL")
     found = run(tmp_path, *data, *model, *BRIEFLY, "--tokenizer_type", "word")
-    rows = DatasetRows("wordorder", sentences=50, seed=10, **dict([option.split("=")]))
+    rows = open_dataset("wordorder", sentences=50, seed=10, **dict([option.split("=")]))
     trees = rows.derivations("LRRRRL", "validation")
     lines, words = rows.column(trees, column), len(trees.sentences.tokens)
     assert found["eval_tokens"] == sum(len(line.split()) + 1 for line in lines) > words + len(lines)

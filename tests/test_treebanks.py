@@ -12,7 +12,7 @@ from treebanks import OWL, conllu, owls, random_sentences, slowly_reordered, wri
 from hf_synlm import InputError, InputWarning, load_run
 from hf_synlm.data.folds import Corpus, Fold
 from hf_synlm.data.sources.base import SPLITS
-from hf_synlm.data.sources.treebank import open_treebank
+from hf_synlm.data.sources.loading import open_source
 from hf_synlm.data.subwords import UNKNOWN
 from hf_synlm.io.lines import read_lines
 from hf_synlm.trees.conllu import lower_case, parse_conllu, surface_sentences
@@ -41,12 +41,12 @@ def test_english_in_four_orders(synlm, write, shared, order, comp, sentence, len
     flags, path = ["--order", order, "--comp", comp], shared / "data/ewt/dev.conllu.gz"
     assert synlm("sample", "--treebank", write("owl.conllu", OWL), *flags) == sentence + "\n"
     assert hashlib.sha256(synlm("sample", "--treebank", path, *flags).encode()).hexdigest().startswith(digest)
-    fold = Fold(open_treebank(path))
+    fold = Fold(open_source("orders", treebank=path))
     assert sum(Corpus(fold, order, comp).dependency_length(split) for split in SPLITS) == length
 
 
 def test_every_order_is_the_slow_reorderings_and_holds_the_same_words(treebank):
-    source = open_treebank(treebank)
+    source = open_source("orders", treebank=treebank)
     fold = Fold(source)
     sentences = [SENTENCES[row] for row in rows_of(fold.trees("train"))]
     assert len(source.orders.names) == 32
@@ -195,7 +195,7 @@ def test_a_users_table_of_relations(synlm, write):
 
 def test_the_dependents_that_each_switch_moves(write):
     with pytest.warns(InputWarning, match="no dependent is under the switch Comp"):
-        source = open_treebank(write("owl.conllu", owls(3)))
+        source = open_source("orders", treebank=write("owl.conllu", owls(3)))
     assert source.description["moved"] == {"S": 6, "VP": 9, "Comp": 0, "PP": 3, "NP": 3, "Rel": 3}
     assert (source.description["sentences"], source.description["words"]) == (3, 30)
 
@@ -203,7 +203,7 @@ def test_the_dependents_that_each_switch_moves(write):
 @pytest.mark.parametrize(("size", "unit"), [(2, 2), (3, 10)])
 def test_folds_deal_documents_if_there_are_fifty_and_else_runs_of_ten(write, size, unit):
     documents = ("# newdoc id = a\n" + written(SENTENCES[first : first + size]) for first in range(0, 131, size))
-    source = open_treebank(write("a.conllu", "".join(documents)))
+    source = open_source("orders", treebank=write("a.conllu", "".join(documents)))
     for index in range(5):
         parts = {split: {row // unit % 10 for row in rows_of(Fold(source, index).trees(split))} for split in SPLITS}
         assert (parts["test"], parts["validation"]) == ({2 * index}, {2 * index + 1})
@@ -228,16 +228,20 @@ def test_a_folder_prints_as_its_files_do(synlm, folder):
 
 
 def test_a_folder_can_keep_its_own_splits(folder):
-    fold = Fold(open_treebank(folder, keep_splits=True, sentences=53))
+    fold = Fold(open_source("orders", treebank=folder, keep_splits=True, sentences=53))
     assert [rows_of(fold.trees(split)) for split in SPLITS] == [[*range(53)], [*range(101, 114)], [*range(114, 131)]]
     assert fold.source.folds == 1
-    assert open_treebank(sorted(folder.glob("*.gz"))) == pickle.loads(pickle.dumps(open_treebank(folder)))
-    assert open_treebank(folder) != open_treebank(folder, keep_splits=True)
+    assert open_source("orders", treebank=sorted(folder.glob("*.gz"))) == pickle.loads(
+        pickle.dumps(open_source("orders", treebank=folder))
+    )
+    assert open_source("orders", treebank=folder) != open_source("orders", treebank=folder, keep_splits=True)
     (folder / "xx_toy-ud-dev.conllu.gz").unlink()
     with pytest.warns(InputWarning, match="no dev file"):
-        assert rows_of(Fold(open_treebank(folder, keep_splits=True)).trees("validation")) == [*range(91, 101)]
+        assert rows_of(Fold(open_source("orders", treebank=folder, keep_splits=True)).trees("validation")) == [
+            *range(91, 101)
+        ]
     with pytest.raises(InputError, match="no train file"):
-        open_treebank(folder / "xx_toy-ud-test.conllu.gz", keep_splits=True)
+        open_source("orders", treebank=folder / "xx_toy-ud-test.conllu.gz", keep_splits=True)
 
 
 @pytest.mark.parametrize("kind", ["bpe", "sentencepiece", "word"])
@@ -248,7 +252,7 @@ def test_a_large_alphabet_and_its_unknown_words(write, kind):
     sentences = [
         [(letters(row, place), *word[1:]) for place, word in enumerate(words)] for row, words in enumerate(SENTENCES)
     ]
-    fold = Fold(open_treebank(write("a.conllu", written(sentences))), tokenizer=kind)
+    fold = Fold(open_source("orders", treebank=write("a.conllu", written(sentences))), tokenizer=kind)
     encoding, train = fold.encoding("words"), fold.trees("train")
     assert len(encoding.tokens) > 512
     assert "".join(encoding.tokens[token] for token in encoding.encode(train).tokens) == "".join(

@@ -45,12 +45,22 @@ def export(
 ) -> Result[Path]:
     """Write a dataset as a repository ready for the Hub, as text for fairseq and KenLM, or as minimal pairs.
 
-    Returns the folder `out`.
+    Args:
+        dataset: `wordorder`, `memory` or `impossible`.
+        out: The folder to write. An earlier export in it is replaced, and any other file is kept.
+        format: `parquet` for the Hub, `text` for one sentence a line, or `blimp` for minimal pairs.
+        orders: The word orders or impossible languages to write. By default, all.
+        grammar, treebank, text: The source. By default it is the dataset's built-in grammar.
+
+    The other keywords are the dataset's options, as in `load_dataset`; `synlm export --help` describes each.
+
+    Returns:
+        The folder `out`.
 
     >>> export("wordorder", "hub", orders=["LLLLLL", "RRRRRR"], actions="lc")
     """
     from hf_synlm.data.hub.export import export_dataset
-    from hf_synlm.data.hub.rows import DatasetRows
+    from hf_synlm.data.hub.rows import open_dataset
     from hf_synlm.studies.executors import progress_bar
     from hf_synlm.studies.settings import listed
 
@@ -59,7 +69,7 @@ def export(
     if (text or plugins) and not dataset.lower().endswith("impossible"):
         raise InputError("--text and --plugins apply only to `export impossible`")
     load_plugins(plugins)
-    rows = DatasetRows(
+    rows = open_dataset(
         dataset,
         data_files=file_names(text) or None,
         treebank=file_names(treebank) or None,
@@ -77,7 +87,7 @@ def export(
         keep_splits=keep_splits,
         licence=licence,
     )
-    names = list(dict.fromkeys(map(rows.order, listed(orders or ())))) or rows.content.names
+    names = list(dict.fromkeys(map(rows.language, listed(orders or ())))) or rows.languages
     with progress_bar() as progress:
         bar = progress.add_task("Orders", total=len(names), visible=False)
         for _ in export_dataset(rows, names, Path(out), format, pairs):

@@ -7,7 +7,7 @@ import numpy as np
 
 from hf_synlm.arrays import Bools, Ints, Sequences
 from hf_synlm.data.encoding import Encoding
-from hf_synlm.data.sources.base import SPLITS, Split, TreeSource, as_source
+from hf_synlm.data.sources.base import DEFAULT_SENTENCES, SPLITS, GrammarSource, Split, TreeSource
 from hf_synlm.data.subwords import UNKNOWN, Subwords, TokenizerKind, train_subwords
 from hf_synlm.grammar.pcfg import Grammar
 from hf_synlm.io import limits
@@ -15,7 +15,6 @@ from hf_synlm.io.errors import InputError
 from hf_synlm.trees.actions import Strategy
 from hf_synlm.trees.forest import Forest
 
-DEFAULT_SENTENCES = 20_000
 FEWEST_SENTENCES = 10
 
 
@@ -46,7 +45,8 @@ class Fold:
             raise InputError(f"a fold needs at least {FEWEST_SENTENCES} sentences, not {sentences}")
         if not 0 <= index < limits.FOLDS:
             raise InputError(f"the fold must be from 0 to {limits.FOLDS - 1}, not {index}")
-        self.source, self.index, self.sentences, self.seed = as_source(source), index, sentences, seed
+        self.source = GrammarSource(source) if isinstance(source, Grammar) else source
+        self.index, self.sentences, self.seed = index, sentences, seed
         self.tokenizer, self.max_train_length = tokenizer, max_train_length
         self._trees: dict[Split, Forest] = {}
         self._encodings: dict[Strategy, Encoding] = {}
@@ -56,11 +56,11 @@ class Fold:
         return self.source.grammar
 
     def derivations(self, split: Split) -> Forest:
-        """With their tags, in the source's written order."""
+        """The split's trees with their tags, in the source's written order."""
         return self._derivations.take(self.rows(split))
 
     def trees(self, split: Split) -> Forest:
-        """Simplified, in the source's written order."""
+        """The split's simplified trees, in the source's written order."""
         if split not in self._trees:
             self._trees[split] = self.source.simplified(self.derivations(split))
         return self._trees[split]
@@ -124,11 +124,11 @@ class Corpus:
         return self.fold.source.arranged(forest, self.order, self.comp)
 
     def trees(self, split: Split) -> Forest:
-        """Simplified, and not kept: a group of many languages would hold them all."""
+        """The split's simplified trees. They are not cached: a group of many languages would hold them all."""
         return self._arranged(self.fold.trees(split), split)
 
     def derivations(self, split: Split) -> Forest:
-        """With their tags."""
+        """The split's trees with their tags."""
         return self._arranged(self.fold.derivations(split), split)
 
     def word_ids(self, split: Split) -> Sequences:
@@ -139,7 +139,7 @@ class Corpus:
         return self._arranged(replace(written, symbols=numbered), split).sentences
 
     def dependency_length(self, split: Split) -> int | None:
-        """Summed over the split. None where the source's trees have no heads."""
+        """The split's total dependency length, or None if the source's trees have no heads."""
         return self.fold.source.dependency_length(self.trees(split))
 
     def _arranged(self, written: Forest, split: Split) -> Forest:

@@ -1,4 +1,4 @@
-"""What the Datasets builders share. The library finds a builder by its module, so each has its own."""
+"""The base of the three builders for `datasets`, which finds a builder by its module, so that each needs a file."""
 
 import inspect
 from abc import abstractmethod
@@ -11,7 +11,7 @@ import pyarrow
 from datasets.builder import Key
 
 from hf_synlm.data.hub.cards import licence_of
-from hf_synlm.data.hub.rows import DatasetRows
+from hf_synlm.data.hub.rows import open_dataset
 from hf_synlm.data.sources.base import SPLITS, Split
 from hf_synlm.io.errors import InputError
 from hf_synlm.registration import DATASETS
@@ -26,18 +26,18 @@ class RowsBuilder(datasets.ArrowBasedBuilder):
     @staticmethod
     @abstractmethod
     def dataset() -> str:
-        """`wordorder`, `memory` or `impossible`."""
+        """The dataset's name: `wordorder`, `memory` or `impossible`."""
 
     def __init__(self, config_name: str | None = None, **arguments: Any) -> None:
         options = {name: arguments.pop(name) for name in list(arguments) if name not in _LIBRARY_ARGUMENTS}
-        self.rows = DatasetRows(self.dataset(), **options)
-        self.order = self.rows.order(config_name)
+        self.rows = open_dataset(self.dataset(), **options)
+        self.language = self.rows.language(config_name)
         # A config made on the spot, since a user's grammar has orders that BUILDER_CONFIGS does not list.
         arguments |= {
             "dataset_name": f"hf_synlm_{self.dataset()}",
-            "config_id": f"{self.order}-{self.rows.digest(self.order)[:32]}",
+            "config_id": f"{self.language}-{self.rows.digest(self.language)[:32]}",
         }
-        super().__init__(name=self.order, **arguments)
+        super().__init__(name=self.language, **arguments)
 
     def _info(self) -> datasets.DatasetInfo:
         features = datasets.Features({name: datasets.Value("string") for name in self.rows.column_names})
@@ -49,16 +49,16 @@ class RowsBuilder(datasets.ArrowBasedBuilder):
 
     def _split_generators(self, dl_manager: Any) -> list[datasets.SplitGenerator]:
         for split in SPLITS:
-            self.rows.derivations(self.order, split)  # the library would bury an error raised while it generates
+            self.rows.derivations(self.language, split)  # the library would bury an error raised while it generates
         return [datasets.SplitGenerator(split, {"split": split}) for split in SPLITS]
 
     def _generate_tables(self, split: Split) -> Iterator[tuple[Key, pyarrow.Table]]:
-        for index, trees in enumerate(self.rows.derivations(self.order, split).batches(_ROWS_AT_ONCE)):
+        for index, trees in enumerate(self.rows.derivations(self.language, split).batches(_ROWS_AT_ONCE)):
             yield Key(0, index), pyarrow.table(self.rows.columns(trees))
 
 
 def configs_of(dataset: str) -> list[datasets.BuilderConfig]:
-    return [datasets.BuilderConfig(name) for name in DatasetRows(dataset).content.names]
+    return [datasets.BuilderConfig(name) for name in open_dataset(dataset).languages]
 
 
 def load_dataset(
@@ -70,13 +70,27 @@ def load_dataset(
     num_proc: int | None = None,
     **options: Any,
 ) -> Any:
-    """Like `datasets.load_dataset("hf_synlm/" + dataset, name, ...)`, on the library's public API alone."""
-    home = DATASETS.get("hf_synlm/" + dataset.lower().removeprefix("hf_synlm/"))
-    if home is None:
+    """Load a dataset as `datasets.load_dataset("hf_synlm/" + dataset, name, ...)` does, by its public API alone.
+
+    Args:
+        dataset: `wordorder`, `memory` or `impossible`.
+        name: The word order, or the impossible language.
+        split: `train`, `validation` or `test`, perhaps sliced as in `test[:10]`. By default, all three.
+        streaming: Make the rows as they are read, without a cache.
+        num_proc: The number of processes that fill the cache.
+        options: The dataset's options, such as `sentences`, `fold`, `actions`, `mem`, `grammar` or `treebank`.
+
+    Returns:
+        A `Dataset` for one split, or else a `DatasetDict`. With `streaming`, their iterable forms.
+
+    >>> load_dataset("wordorder", "LLLLLL", sentences=100, actions="td")["train"][0]["actions"]
+    """
+    module = DATASETS.get("hf_synlm/" + dataset.lower().removeprefix("hf_synlm/"))
+    if module is None:
         raise InputError(f"unknown dataset {dataset!r}: choose wordorder, memory or impossible")
     if streaming and num_proc is not None:
         raise InputError("num_proc does not apply to a streamed dataset")
-    builder = import_module(home).Builder(config_name=name, **options)
+    builder = import_module(module).BUILDER(config_name=name, **options)
     if streaming:
         return builder.as_streaming_dataset(split)
     builder.download_and_prepare(num_proc=num_proc)

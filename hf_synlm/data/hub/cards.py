@@ -7,19 +7,17 @@ from hf_synlm.data.hub.rows import DatasetRows
 from hf_synlm.reporting.cards import dataset_card
 
 # Only a plain statement of one of these becomes the Hub's identifier. The card quotes any other.
-_HUB_LICENCES = {
-    "cc-by-2.0", "cc-by-2.5", "cc-by-3.0", "cc-by-4.0", "cc-by-sa-3.0", "cc-by-sa-4.0", "cc-by-nc-3.0", "cc-by-nc-4.0",
-    "cc-by-nc-sa-3.0", "cc-by-nc-sa-4.0", "cc-by-nd-4.0", "cc-by-nc-nd-3.0", "cc-by-nc-nd-4.0", "cc0-1.0", "mit",
-    "apache-2.0", "gpl-2.0", "gpl-3.0", "lgpl-lr", "unknown",
-}  # fmt: skip
+_HUB_LICENCE = re.compile(
+    r"cc-by-2\.[05]|cc-by(-sa|-nc|-nc-sa|-nc-nd)?-[34]\.0|cc-by-nd-4\.0|cc0-1\.0|mit|apache-2\.0|gpl-[23]\.0|lgpl-lr|unknown"
+)
 
 
 def licence_of(source: dict[str, Any]) -> str:
-    """Samples of a built-in grammar are under the package's licence. Any other data keeps its source's."""
+    """The data's licence: the package's for samples of a built-in grammar, and otherwise that of its source."""
     return "MIT" if source.get("built_in") else source.get("licence", "unknown")
 
 
-def card_of(rows: DatasetRows, configs: list[dict[str, Any]], form: str) -> str:
+def export_card(rows: DatasetRows, configs: list[dict[str, Any]], form: str) -> str:
     source = rows.provenance
     is_synthetic = source["kind"] == "grammar"
     metadata: dict[str, Any] = {"pretty_name": f"hf_synlm {rows.name}"}
@@ -28,10 +26,14 @@ def card_of(rows: DatasetRows, configs: list[dict[str, Any]], form: str) -> str:
     if is_synthetic:
         metadata["language"] = ["art"]  # ISO 639 for artificial languages
     spelt = re.sub(r"[\s_]+", "-", licence_of(source).strip().lower())
-    metadata["license"] = spelt if spelt in _HUB_LICENCES else "other"
+    metadata["license"] = spelt if _HUB_LICENCE.fullmatch(spelt) else "other"
     metadata |= {"task_categories": ["text-generation"], "tags": ["hf_synlm", *["synthetic"] * is_synthetic]}
     return dataset_card(
-        metadata | {"configs": configs}, name=rows.name, source=source, form=form,
-        switches=rows.content.origin.orders.named if rows.has_trees else (), settings=rows.settings,
+        metadata | {"configs": configs},
+        name=rows.name,
+        source=source,
+        form=form,
+        switches=rows.source.orders.named,
+        settings=rows.settings,
         columns=rows.column_names,
-    )  # fmt: skip
+    )

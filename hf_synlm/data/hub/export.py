@@ -9,8 +9,7 @@ from typing import Literal
 import pyarrow
 from pyarrow import parquet
 
-from hf_synlm.data.folds import Corpus, Fold
-from hf_synlm.data.hub.cards import card_of
+from hf_synlm.data.hub.cards import export_card
 from hf_synlm.data.hub.manifest import ExportFolder
 from hf_synlm.data.hub.rows import DatasetRows
 from hf_synlm.data.pairs import minimal_pairs
@@ -25,10 +24,10 @@ DEFAULT_PAIRS = 1_000  # as in a paradigm of BLiMP
 def export_dataset(
     rows: DatasetRows, orders: Sequence[str], out: Path, kind: ExportKind, pairs: int | None = None
 ) -> Iterator[str]:
-    """Yields each order as it is made. An earlier export in the folder is replaced; other files are kept."""
+    """Write the export, and yield each order as it is made. It replaces an earlier one, and keeps other files."""
     _check(rows, kind, pairs)
     configs = []
-    description = {"dataset": rows.name, "grammar_digest": rows.grammar and rows.grammar.digest}
+    description = {"dataset": rows.name, "grammar_digest": rows.source.grammar and rows.source.grammar.digest}
     with ExportFolder(out, description | {"source": rows.provenance, "settings": rows.settings}) as folder:
         for order in orders:
             files = _paradigms(rows, order, pairs or DEFAULT_PAIRS) if kind == "blimp" else _splits(rows, order, kind)
@@ -45,7 +44,7 @@ def export_dataset(
             yield order
         if not configs:
             raise InputError("the held-out trees give no minimal pair: that takes agreement, or a switch that matters")
-        folder.add("README.md", card_of(rows, configs, kind).encode())
+        folder.add("README.md", export_card(rows, configs, kind).encode())
 
 
 def _check(rows: DatasetRows, kind: ExportKind, pairs: int | None) -> None:
@@ -54,7 +53,7 @@ def _check(rows: DatasetRows, kind: ExportKind, pairs: int | None) -> None:
     if kind != "blimp":
         if pairs is not None:
             raise InputError("--pairs applies only to --format blimp")
-    elif rows.name != "wordorder" or rows.grammar is None:
+    elif rows.name != "wordorder" or rows.source.grammar is None:
         raise InputError("minimal pairs need a true grammar to judge them: export wordorder, without --treebank")
     elif rows.actions or rows.mem:
         raise InputError("minimal pairs are plain sentences, so --actions and --mem do not apply")
@@ -76,21 +75,25 @@ def _splits(rows: DatasetRows, order: str, kind: ExportKind) -> Iterator[tuple[s
 
 def _paradigms(rows: DatasetRows, order: str, count: int) -> Iterator[tuple[str, bytes]]:
     """One file for each condition of the study's minimal pairs."""
-    options = rows.options
-    fold = Fold(rows.content.origin, options.fold, options.sentences, options.seed, "bpe", options.max_train_length)
-    pairs = minimal_pairs(Corpus(fold, order, str(rows.comp(order))), count)
+    pairs = minimal_pairs(rows.corpus(order), count)
     texts = pairs.sentences.texts() if pairs.conditions else []
     lines: dict[str, list[str]] = defaultdict(list)
     for condition, good, bad in zip(pairs.conditions, texts, texts[len(pairs.conditions) :], strict=False):
         name = "".join(letter if letter.isalnum() else "_" for letter in condition.replace("+", "_or_more"))
         is_agreement = condition.startswith("agreement")
         pair = {
-            "sentence_good": good, "sentence_bad": bad, "field": "morphology" if is_agreement else "syntax",
-            "linguistics_term": "subject_verb_agreement" if is_agreement else "word_order", "UID": f"{order}_{name}",
-            "simple_LM_method": True, "one_prefix_method": False, "two_prefix_method": False,
-            "lexically_identical": sorted(good.split()) == sorted(bad.split()), "pairID": str(len(lines[name])),
-        }  # fmt: skip
+            "sentence_good": good,
+            "sentence_bad": bad,
+            "field": "morphology" if is_agreement else "syntax",
+            "linguistics_term": "subject_verb_agreement" if is_agreement else "word_order",
+            "UID": f"{order}_{name}",
+            "simple_LM_method": True,
+            "one_prefix_method": False,
+            "two_prefix_method": False,
+            "lexically_identical": sorted(good.split()) == sorted(bad.split()),
+            "pairID": str(len(lines[name])),
+        }
         lines[name].append(json.dumps(pair, ensure_ascii=False) + "\n")
     if not lines:
         note(f"{order} has no minimal pair, and is left out")
-    return ((f"{name}.jsonl", "".join(own).encode()) for name, own in lines.items())
+    return ((f"{name}.jsonl", "".join(paradigm).encode()) for name, paradigm in lines.items())

@@ -6,9 +6,12 @@ from hf_synlm.data.hub.builders import RowsBuilder
 from hf_synlm.data.perturbations import PUBLISHED
 
 
-class Builder(RowsBuilder):
+class ImpossibleBuilder(RowsBuilder):
     BUILDER_CONFIGS = [datasets.BuilderConfig(name) for name in PUBLISHED]  # noqa: RUF012
 
     @staticmethod
     def dataset() -> str:
         return "impossible"
+
+
+BUILDER = ImpossibleBuilder

@@ -3,9 +3,12 @@
 from hf_synlm.data.hub.builders import RowsBuilder, configs_of
 
 
-class Builder(RowsBuilder):
+class MemoryBuilder(RowsBuilder):
     BUILDER_CONFIGS = configs_of("memory")
 
     @staticmethod
     def dataset() -> str:
         return "memory"
+
+
+BUILDER = MemoryBuilder

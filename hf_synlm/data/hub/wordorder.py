@@ -3,9 +3,12 @@
 from hf_synlm.data.hub.builders import RowsBuilder, configs_of
 
 
-class Builder(RowsBuilder):
+class WordOrderBuilder(RowsBuilder):
     BUILDER_CONFIGS = configs_of("wordorder")
 
     @staticmethod
     def dataset() -> str:
         return "wordorder"
+
+
+BUILDER = WordOrderBuilder

@@ -1,1 +1,1 @@
-"""Where trees come from: a grammar, a treebank or a text."""
+"""Sources of trees: a grammar, a treebank or a text. `loading.open_source` opens any of them."""

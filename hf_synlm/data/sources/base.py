@@ -1,5 +1,7 @@
-"""Where a study's trees come from."""
+"""The interface of a source of trees, and the source that samples a grammar."""
 
+import hashlib
+import json
 from abc import ABC, abstractmethod
 from pathlib import PurePath
 from typing import Any, Literal
@@ -17,13 +19,16 @@ from hf_synlm.trees.sampling import sample_trees
 
 Split = Literal["train", "test", "validation"]
 SPLITS: tuple[Split, ...] = ("train", "validation", "test")
+DEFAULT_SENTENCES = 20_000
 
 
 class TreeSource(ABC):
-    """Gives each fold's trees in one written order, and puts them in any of its languages.
+    """A source of trees. It gives each fold's trees in one written order, and puts them in any of its languages.
 
-    A subclass needs `digest`, `orders` and `derivations`. If its languages are more than its nodes' switches can
-    say, it also overrides `arranged`. It is pickled for worker processes, so it holds no open file.
+    A subclass needs `digest`, `orders` and `derivations`. If its nodes' switches cannot express its languages, it also
+    overrides `arranged`. It is pickled for worker processes, so it holds no open file.
+
+    >>> run_study("wordorder", "run", source=MySource())
     """
 
     grammar: Grammar | None = None
@@ -36,20 +41,26 @@ class TreeSource(ABC):
     @property
     @abstractmethod
     def digest(self) -> str:
-        """Changes whenever the trees do."""
+        """A string that changes whenever the trees do."""
 
     @property
     @abstractmethod
-    def orders(self) -> Orders: ...
+    def orders(self) -> Orders:
+        """The switches, and the word orders that they give."""
 
     @property
     def folds(self) -> int:
-        """How many different folds there are."""
+        """The number of different folds."""
         return limits.FOLDS
+
+    @property
+    def default_order(self) -> str:
+        """The language to use when the user names none."""
+        return [*self.references, *self.orders.names][0]
 
     @abstractmethod
     def derivations(self, fold: int, sentences: int, seed: int) -> Forest:
-        """All the trees of a fold, with their tags."""
+        """All the trees of a fold, with their part-of-speech tags."""
 
     def splits(self, fold: int, trees: int) -> dict[Split, Ints]:
         """The rows of each split among a fold's trees: 80% train, then 10% test, then 10% validation."""
@@ -57,23 +68,23 @@ class TreeSource(ABC):
         return {"train": train, "test": test, "validation": validation}
 
     def simplified(self, derivations: Forest) -> Forest:
-        """The trees that models see."""
+        """The trees as models see them, without tags."""
         return derivations.simplified()
 
     def arranged(self, trees: Forest, order: str, comp: str) -> Forest:
-        """Written trees, simplified or not, in one language. Nodes move, whatever their symbols are."""
+        """Trees in the written order, simplified or not, put in one language. Nodes move, whatever their symbols."""
         return trees.reordered(self.orders.switches, self.orders.setting(order, comp))
 
     def arranged_rows(self, trees: Forest, rows: Ints, order: str, comp: str) -> Forest:
-        """As `arranged`, for a source that must know which of the fold's trees these are."""
+        """Like `arranged`, for a source that must know which of the fold's trees these are."""
         return self.arranged(trees, order, comp)
 
     def dependency_length(self, trees: Forest) -> int | None:
-        """The sum of the distances between each word and its head, where the trees have heads."""
+        """The sum of the distances between each word and its head, or None if the trees have no heads."""
         return None
 
     def language(self, order: str, comp: str | None = None) -> tuple[str, str]:
-        """The order and Comp variant that the user means. A reference language has no variants."""
+        """The exact names of the order and Comp variant that the user typed. A reference language has no variants."""
         if (reference := order.strip().casefold()) in self.references:
             return reference, NO_VARIANT
         try:
@@ -84,7 +95,7 @@ class TreeSource(ABC):
 
     @property
     def description(self) -> dict[str, Any]:
-        """For reports: `name`, and where known `kind`, `licence`, `sentences`, `words` and `moved`."""
+        """Facts for reports and cards: `name`, and where known `kind`, `licence`, `sentences`, `words` and `moved`."""
         return {"name": type(self).__name__}
 
     def __eq__(self, other: object) -> bool:
@@ -95,23 +106,27 @@ class TreeSource(ABC):
 
 
 class GrammarSource(TreeSource):
-    """Fold i is the trees `sentences * i` onward of the seed's stream."""
+    """A grammar's samples. Fold i is the trees from `sentences * i` onward in the seed's stream."""
 
     grammar: Grammar
 
-    def __init__(self, grammar: Grammar) -> None:
-        self.grammar = grammar
+    def __init__(self, grammar: Grammar, max_length: int | None = None) -> None:
+        self.grammar, self.max_length = grammar, max_length
 
     @property
     def digest(self) -> str:
-        return self.grammar.digest
+        return self.grammar.digest if self.max_length is None else digest_of(self.grammar.digest, self.max_length)
 
     @property
     def orders(self) -> Orders:
         return self.grammar.orders
 
     def derivations(self, fold: int, sentences: int, seed: int) -> Forest:
-        return sample_trees(self.grammar, sentences, seed, skip=fold * sentences)
+        return self.sample(sentences, seed, skip=fold * sentences)
+
+    def sample(self, count: int, seed: int, skip: int = 0) -> Forest:
+        """The trees `skip` to `skip + count` of the seed's stream."""
+        return sample_trees(self.grammar, count, seed, skip, max_length=self.max_length)
 
     @property
     def description(self) -> dict[str, Any]:
@@ -119,5 +134,10 @@ class GrammarSource(TreeSource):
         return {"kind": "grammar", "name": PurePath(self.grammar.source).name, "built_in": is_built_in}
 
 
-def as_source(source: TreeSource | Grammar) -> TreeSource:
-    return GrammarSource(source) if isinstance(source, Grammar) else source
+def digest_of(*contents: Any) -> str:
+    """The SHA-256 of some arrays and JSON values."""
+    digest = hashlib.sha256()
+    for content in contents:
+        written = content.tobytes() if isinstance(content, np.ndarray) else json.dumps(content).encode()
+        digest.update(hashlib.sha256(written).digest())
+    return digest.hexdigest()

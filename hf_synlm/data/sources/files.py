@@ -1,99 +1,74 @@
-"""A user's corpus files: finding them, their name and licence, and dealing their sentences into folds."""
+"""The files of a user's corpus, with its name and licence."""
 
 import glob
-import hashlib
-import json
 import os
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-
-from hf_synlm.arrays import Bools, Ints
-from hf_synlm.data.sources.base import SPLITS, Split
-from hf_synlm.data.sources.copies import Copies, removal
 from hf_synlm.io.errors import InputError, error_at, some
-from hf_synlm.io.notes import note, note_at
+from hf_synlm.io.lines import read_lines
+from hf_synlm.io.notes import note
 from hf_synlm.io.overwriting import require_not_output
 from hf_synlm.trees.conllu import has_conllu_name
-from hf_synlm.trees.forest import Forest
 
 Files = str | Path | Sequence[str | Path]
 Paths = Files | Mapping[str, Files]  # by split, as `datasets` takes them
-_PARTS, _RUN, _FEWEST_DOCUMENTS = 10, 10, 50
-_FEWEST_UNITS = len(SPLITS)
-_TEST, _VALIDATION, _TRAIN = 0, 1, 2  # the parts that fold 0 takes for them
-_PART_BY_NAME = {"train": _TRAIN, "test": _TEST} | dict.fromkeys(("dev", "valid", "val", "validation"), _VALIDATION)
+TEST, VALIDATION, TRAIN = 0, 1, 2  # the parts that fold 0 takes for each split
+_PART_BY_NAME = {"train": TRAIN, "test": TEST} | dict.fromkeys(("dev", "valid", "val", "validation"), VALIDATION)
 _LICENCE_LINE = re.compile(r"^Licen[cs]e:[ \t]*(\S.*)", re.MULTILINE | re.IGNORECASE)
+_LINES_LOOKED_AT = 200
 
 
 @dataclass(frozen=True)
-class Collection:
-    """`files` are in the order given, and a folder's in the order of their names.
+class CorpusFiles:
+    """A corpus's files, in the order given. A folder stands for its CoNLL-U files, in the order of their names.
 
-    `parts` is each file's split, where the corpus's own are kept.
+    `parts` has TRAIN, VALIDATION or TEST for each file, if the corpus keeps the splits that it came with.
     """
 
-    files: tuple[str | Path, ...]
+    paths: tuple[str | Path, ...]
     name: str
     licence: str | None
     parts: tuple[int, ...] | None = None
 
     @classmethod
-    def at(cls, paths: Paths, licence: str | None = None, keep_splits: bool = False) -> "Collection":
-        groups = {key: _listed(group) for key, group in (paths if isinstance(paths, Mapping) else {"": paths}).items()}
-        given = [path for group in groups.values() for path in group]
+    def at(cls, paths: Paths, licence: str | None = None, keep_splits: bool = False) -> "CorpusFiles":
+        by_split = paths if isinstance(paths, Mapping) else {"": paths}
+        typed = [(split, path) for split, group in by_split.items() for path in _expanded(group)]
+        given = [path for _, path in typed]
         if not given:
             raise InputError("name at least one file")
-        split_and_file = [(key, file) for key, group in groups.items() for path in group for file in _files_at(path)]
-        distinct = {(key, os.path.realpath(file)): (key, file) for key, file in split_and_file}
-        if len(distinct) < len(split_and_file):
+        found = [(split, file) for split, path in typed for file in _files_at(path)]
+        distinct = list({(split, os.path.realpath(file)): (split, file) for split, file in found}.values())
+        if len(distinct) < len(found):
             note(f"{some(given)}: a file is given twice, and counts once")
-        split_and_file = list(distinct.values())
-        files = [file for _, file in split_and_file]
-        homes = [_home(path) for path in given]
-        names = [home.name if home else Path(path).name for path, home in zip(given, homes, strict=True)]
-        if len(set(homes)) == 1 and homes[0] and not Path(given[0]).is_dir():
-            names = [f"{homes[0].name} ({some(Path(path).name for path in given)})"]
-        licences = dict.fromkeys(_licence_in(home) if home else None for home in homes)
-        found = "; ".join(text or "unknown" for text in licences) if any(licences) else None
-        name = some(dict.fromkeys(names))
-        parts = (
-            _own_parts(name, [key or file for key, file in split_and_file])
-            if keep_splits or groups.keys() - {"", "train"}
-            else None
-        )
-        return cls(tuple(files), name, licence or found, parts)
+        name, licence_found = _name_and_licence(given)
+        parts = None
+        if keep_splits or by_split.keys() - {"", "train"}:
+            parts = _parts_by_name(name, [split or file for split, file in distinct])
+        return cls(tuple(file for _, file in distinct), name, licence or licence_found, parts)
 
-    @property
-    def description(self) -> dict[str, Any]:
-        return {"name": self.name} | ({"licence": self.licence} if self.licence else {})
+    def origin(self, kind: str) -> dict[str, str]:
+        return {"kind": kind, "name": self.name} | ({"licence": self.licence} if self.licence else {})
 
 
-def _listed(paths: Files) -> list[str | Path]:
-    """With patterns such as `*.txt` filled in, for callers that have no shell."""
-    listed: list[str | Path] = []
+def peeked_lines(path: str | Path, *, streamed: bool = False) -> tuple[list[str], Iterator[str]]:
+    """A file's first lines, and all of its lines. Standard input can be read only once."""
+    lines = read_lines(path, streamed=streamed)
+    first = list(islice(lines, _LINES_LOOKED_AT))
+    return first, chain(first, lines)
+
+
+def _expanded(paths: Files) -> list[str | Path]:
+    """The paths with patterns such as `*.txt` filled in, for callers that have no shell."""
+    expanded: list[str | Path] = []
     for path in [paths] if isinstance(paths, str | Path) else paths:
         matches = [] if Path(path).exists() else sorted(glob.glob(str(path)))  # noqa: PTH207
-        listed.extend(matches or [path])
-    return listed
-
-
-def _own_parts(name: str, files: Sequence[str | Path]) -> tuple[int, ...]:
-    """Each file's part, by the last word of its name that is train, dev or test."""
-    parts = []
-    for file in files:
-        words = [word for word in re.findall("[a-z]+", Path(file).name.lower()) if word in _PART_BY_NAME]
-        if not words:
-            raise error_at(file, None, "to keep a corpus's own splits, each one's name must hold train, dev or test")
-        parts.append(_PART_BY_NAME[words[-1]])
-    for split, part in (("train", _TRAIN), ("test", _TEST)):
-        if part not in parts:
-            raise error_at(name, None, f"there is no {split} file, so its own splits cannot be kept")
-    return tuple(parts)
+        expanded.extend(matches or [path])
+    return expanded
 
 
 def _files_at(path: str | Path) -> list[str | Path]:
@@ -107,10 +82,36 @@ def _files_at(path: str | Path) -> list[str | Path]:
     return [file for file in files if file.with_suffix("") not in files]
 
 
-def _home(path: str | Path) -> Path | None:
-    """The corpus's own folder. Any other that a file lies in has a README and a licence about something else."""
+def _parts_by_name(name: str, files: Sequence[str | Path]) -> tuple[int, ...]:
+    """Each file's part, by the last word of its name that is train, dev or test."""
+    parts = []
+    for file in files:
+        words = [word for word in re.findall("[a-z]+", Path(file).name.lower()) if word in _PART_BY_NAME]
+        if not words:
+            raise error_at(file, None, "to keep a corpus's own splits, each one's name must hold train, dev or test")
+        parts.append(_PART_BY_NAME[words[-1]])
+    for split in ("train", "test"):
+        if _PART_BY_NAME[split] not in parts:
+            raise error_at(name, None, f"there is no {split} file, so its own splits cannot be kept")
+    return tuple(parts)
+
+
+def _name_and_licence(paths: list[str | Path]) -> tuple[str, str | None]:
+    folders = [_corpus_folder(path) for path in paths]
+    names = [(folder or Path(path)).name for path, folder in zip(paths, folders, strict=True)]
+    if len(set(folders)) == 1 and folders[0] and not Path(paths[0]).is_dir():
+        names = [f"{folders[0].name} ({some(Path(path).name for path in paths)})"]
+    licences = dict.fromkeys(_licence_in(folder) if folder else None for folder in folders)
+    licence = "; ".join(text or "unknown" for text in licences) if any(licences) else None
+    return some(dict.fromkeys(names)), licence
+
+
+def _corpus_folder(path: str | Path) -> Path | None:
+    """The folder that was named, or that of a UD file. Any other has a README and a licence about something else."""
     place = Path(path).resolve()
-    return place if place.is_dir() else place.parent if "-ud-" in place.name else None
+    if place.is_dir():
+        return place
+    return place.parent if "-ud-" in place.name else None
 
 
 def _licence_in(folder: Path) -> str | None:
@@ -123,111 +124,3 @@ def _licence_in(folder: Path) -> str | None:
     stated = [line for text in texts("readme") for line in _LICENCE_LINE.findall(text)]
     stated += [text.partition("\n\n")[0] for text in texts("license") + texts("licence") if text]
     return " ".join(stated[0].split())[:300] if stated else None
-
-
-@dataclass(frozen=True, eq=False)
-class Parts:
-    """Each sentence's part. Fold i tests on part 2i, validates on part 2i + 1, and trains on the rest.
-
-    With `copies`, it does not train on a copy of a sentence that it holds out.
-    """
-
-    of_sentence: Ints
-    folds: int
-    how: str
-    copies: Copies | None = None
-
-    @classmethod
-    def dealt(cls, name: str, documents: Ints, is_marked: Bools) -> "Parts":
-        """Documents in turn, or runs of sentences where few are marked. `documents` numbers each sentence's."""
-        count = len(documents)
-        if count < _FEWEST_UNITS:
-            raise error_at(name, None, f"{count} sentences are too few for a train, a validation and a test set")
-        places = np.arange(count)
-        if len(np.unique(documents[is_marked])) >= _FEWEST_DOCUMENTS:
-            is_first = np.diff(documents, prepend=-1) != 0
-            within = places - np.maximum.accumulate(places * is_first)
-            units, how = np.cumsum(is_first | (~is_marked & (within % _RUN == 0))) - 1, "documents"
-        elif count > (_FEWEST_UNITS - 1) * _RUN:
-            units, how = places // _RUN, f"runs of {_RUN} sentences"
-        else:
-            units, how = places, "sentences"
-        folds = min(int(units[-1]) + 1, _PARTS) // 2
-        return cls((units % _PARTS).astype(np.int8), folds, f"{how} dealt in turn into {_PARTS} parts")
-
-    @classmethod
-    def kept(cls, name: str, parts: Ints) -> "Parts":
-        parts = parts.astype(np.int8)
-        if _VALIDATION not in parts:
-            train = np.flatnonzero(parts == _TRAIN)
-            parts[train[-max(1, len(train) // _PARTS) :]] = _VALIDATION
-            note_at(name, None, "there is no dev file, so the last tenth of the training sentences stands in for it")
-        return cls(parts, 1, "the corpus's own splits")
-
-    def take(self, rows: Ints | Bools) -> "Parts":
-        copies = self.copies and Copies(self.copies.firsts[rows])
-        return Parts(self.of_sentence[rows], self.folds, self.how, copies)
-
-    def without_copies(self, name: str, trees: Forest) -> "Parts":
-        """`copies` stays None if no fold has any to remove."""
-        copies = Copies.among(name, trees)
-        removed = []
-        for fold in range(self.folds):
-            is_held_out = self.of_sentence // 2 == fold
-            train = np.flatnonzero(~is_held_out)
-            removed.append(len(train) - len(copies.not_held_out(train, np.flatnonzero(is_held_out))))
-        if not any(removed):
-            return self
-        by_fold = f" (by fold: {', '.join(map(str, removed))})" * (self.folds > 1)
-        note_at(name, None, removal(sum(removed)) + by_fold)
-        return replace(self, copies=copies)
-
-    def splits(self, name: str, fold: int) -> dict[Split, Ints]:
-        if fold >= self.folds:
-            there = f"only the folds 0 to {self.folds - 1}" if self.folds > 1 else "only fold 0"
-            raise error_at(name, None, f"there is no fold {fold}: {self.how} give {there}")
-        is_test, is_validation = self.of_sentence == 2 * fold, self.of_sentence == 2 * fold + 1
-        rows: dict[Split, Ints] = {
-            "train": np.flatnonzero(~is_test & ~is_validation),
-            "validation": np.flatnonzero(is_validation),
-            "test": np.flatnonzero(is_test),
-        }
-        if self.copies:
-            rows["train"] = self.copies.not_held_out(rows["train"], np.flatnonzero(is_test | is_validation))
-        for split, found in rows.items():
-            if not len(found):
-                raise error_at(name, None, f"too few sentences: none is left for the {split} set of fold {fold}")
-        return rows
-
-    def test_over_train(self, name: str) -> float:
-        """The number of test sentences over that of training sentences, in all folds."""
-        folds = [self.splits(name, fold) for fold in range(self.folds)]
-        return sum(len(fold["test"]) for fold in folds) / sum(len(fold["train"]) for fold in folds)
-
-
-def parts_of(
-    collection: Collection, starts: Sequence[Sequence[bool]], is_kept: Bools, most: int | None
-) -> tuple[Ints, Parts]:
-    """The rows to use among the kept sentences, and their parts. `starts` marks new documents in each file.
-
-    `most` takes the first so many sentences, or of a corpus's own splits the first so many training ones.
-    """
-    rows = np.arange(is_kept.sum())
-    if most is not None and most > len(rows):
-        note_at(collection.name, None, f"has {len(rows):,} sentences, fewer than the {most:,} asked for")
-    if collection.parts:
-        parts = np.repeat(collection.parts, [len(marks) for marks in starts])[is_kept]
-        rows = rows[(parts != _TRAIN) | (np.cumsum(parts == _TRAIN) <= (most or len(rows)))]
-        return rows, Parts.kept(collection.name, parts[rows])
-    documents = np.cumsum(np.concatenate([np.append(True, marks[1:]) for marks in starts]))
-    is_marked = np.concatenate([np.logical_or.accumulate(marks) for marks in starts])
-    return rows[:most], Parts.dealt(collection.name, documents[is_kept][:most], is_marked[is_kept][:most])
-
-
-def digest_of(*contents: Any) -> str:
-    """SHA-256 of arrays and of what JSON can hold."""
-    digest = hashlib.sha256()
-    for content in contents:
-        written = content.tobytes() if isinstance(content, np.ndarray) else json.dumps(content).encode()
-        digest.update(hashlib.sha256(written).digest())
-    return digest.hexdigest()

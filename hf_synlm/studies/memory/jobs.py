@@ -9,20 +9,18 @@ from typing import Any
 import numpy as np
 
 from hf_synlm.arrays import Floats, Ints, Sequences
+from hf_synlm.data.sources.base import GrammarSource, TreeSource
 from hf_synlm.data.subwords import END
 from hf_synlm.devices import seeded_torch
 from hf_synlm.grammar.analysis import analyse
 from hf_synlm.grammar.oracle import Oracle
-from hf_synlm.grammar.pcfg import Grammar
 from hf_synlm.models.counts.trie import NO_CHOICE, BackoffModel, walk
 from hf_synlm.models.windowed.symbols import Symbols
 from hf_synlm.models.windowed.witten_bell import fit_windowed
 from hf_synlm.studies.folder import Key
 from hf_synlm.studies.memory.settings import TEXT_ONLY, MemorySettings
 from hf_synlm.trees.enumeration import all_perfect_trees
-from hf_synlm.trees.forest import Forest
 from hf_synlm.trees.memory import NO_MEMORY, Memories
-from hf_synlm.trees.sampling import sample_trees
 
 # The next height has 2^31 strings.
 HIGHEST_EXACT = 6
@@ -30,29 +28,21 @@ HIGHEST_EXACT = 6
 Scorer = Callable[[Sequences], tuple[Floats, Ints]]
 
 
-@dataclass(frozen=True, eq=False)
-class Source:
-    """Where trees come from."""
+def is_perfect(config: MemorySettings) -> bool:
+    """Whether the trees are the paper's perfect binary ones."""
+    return not (config.grammar or config.treebank)
 
-    digest: str
-    config: MemorySettings
-    trees: Grammar | Forest
-    rows: tuple[Ints, Ints] | None = None  # a treebank's training and test trees
 
-    @property
-    def is_perfect(self) -> bool:
-        return not (self.config.grammar or self.config.treebank)
-
-    @property
-    def is_exact(self) -> bool:
-        return self.is_perfect and self.config.height <= HIGHEST_EXACT
+def is_exact(config: MemorySettings) -> bool:
+    """Whether the test set is every string of the language."""
+    return is_perfect(config) and config.height <= HIGHEST_EXACT
 
 
 @dataclass(frozen=True)
 class Task:
     model: str
     language: str
-    order: str | None
+    order: str
     m: int | str
     windows: tuple[int, ...]
 
@@ -60,20 +50,20 @@ class Task:
 class Language:
     """The training and the test trees, with their plain tokens and their costs under the grammar."""
 
-    def __init__(self, source: Source, order: str | None) -> None:
-        self.source, self.order, trees, config = source, order, source.trees, source.config
-        if isinstance(trees, Forest):
-            self.grammar, (self.train, self.test) = None, map(trees.take, source.rows or ())
+    def __init__(
+        self, source: TreeSource, order: str, config: MemorySettings, treebank_rows: tuple[Ints, Ints] | None
+    ) -> None:
+        """`treebank_rows` are a treebank's training and test trees."""
+        self.order, self.config, language = order, config, source.language(order)
+        self.grammar = source.grammar and source.grammar.with_setting(source.orders.setting(*language))
+        trees = source.arranged(source.derivations(0, config.sentences, config.seed), *language)
+        if not isinstance(source, GrammarSource):
+            self.train, self.test = map(trees.take, treebank_rows or ())
+        elif self.grammar and is_exact(config):
+            self.train, self.test = trees, all_perfect_trees(self.grammar)
         else:
-            setting = trees.orders.setting(order or trees.orders.names[0])
-            self.grammar = trees.with_setting(setting)
-            self.train = sample_trees(trees, config.sentences, config.seed).reordered(trees.switches, setting)
-            if source.is_exact:
-                self.test = all_perfect_trees(self.grammar)
-            else:
-                self.test = sample_trees(trees, config.held_out, config.seed, config.sentences).reordered(
-                    trees.switches, setting
-                )
+            held_out = source.sample(config.held_out, config.seed, skip=config.sentences)
+            self.train, self.test = trees, source.arranged(held_out, *language)
         self.symbols = Symbols.of(self.train, closed=self.grammar is not None)
         self.train_tokens, self.test_tokens = self.symbols.tokens(self.train), self.symbols.tokens(self.test)
 
@@ -82,7 +72,7 @@ class Language:
         """Of each training and each test sentence. A perfect grammar's strings are all equally likely."""
         if self.grammar is None:
             return math.nan, math.nan
-        if self.source.is_perfect:
+        if is_perfect(self.config):
             return (analyse(self.grammar).entropy_bits * math.log(2),) * 2
         oracle = Oracle(self.grammar)
         return oracle.sentence_nats(self.train.sentences), oracle.sentence_nats(self.test.sentences)
@@ -105,7 +95,7 @@ def run_task(language: Language, task: Task) -> dict[Key, dict[str, float]]:
             "kl_corpus": float(scorer(language.train_tokens)[0].sum() / len(language.train) - np.mean(true_train)),
             "structure_accuracy": right / len(choices),
             "standard_error": 0.0
-            if language.source.is_exact
+            if is_exact(language.config)
             else float(np.std(varying, ddof=1) / math.sqrt(len(costs))),
             "cross_entropy": float(costs.mean()),
         }
@@ -120,7 +110,7 @@ def _fitted(language: Language, task: Task, gold: Memories, m: int | None) -> It
         return
     from hf_synlm.models.windowed.neural import run_windowed, train_windowed
 
-    config = language.source.config
+    config = language.config
     for window in task.windows:
         with seeded_torch(config.seed):
             model = train_windowed(language.symbols, language.train_tokens, gold, config.steps, window=window, mem=m)

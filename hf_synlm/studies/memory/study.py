@@ -1,28 +1,24 @@
 """The memory study: windowed models of every k and m, on each language."""
 
-import hashlib
 from collections.abc import Callable, Iterator
 from itertools import product
 from typing import Any
 
 import numpy as np
 
-from hf_synlm.data.sources.copies import Copies, removal
-from hf_synlm.grammar.analysis import require_finite
-from hf_synlm.grammar.loading import load_grammar, split_order
+from hf_synlm.arrays import Ints
+from hf_synlm.data.sources.loading import open_source
+from hf_synlm.data.sources.splits import rows_to_train_on
+from hf_synlm.grammar.loading import split_order
 from hf_synlm.grammar.perfect import perfect_grammar
 from hf_synlm.io.errors import InputError, error_at
-from hf_synlm.io.notes import note_at
 from hf_synlm.models.windowed.architecture import COUNTED, NEURAL
 from hf_synlm.studies.folder import Key, RunFolder
 from hf_synlm.studies.inheritance import say_taken, settled
-from hf_synlm.studies.memory.jobs import Language, Source, Task, run_task
+from hf_synlm.studies.memory.jobs import Language, Task, is_exact, is_perfect, run_task
 from hf_synlm.studies.memory.settings import MemorySettings
 from hf_synlm.studies.study import Job, Outcome, Results, Study
-from hf_synlm.trees.forest import Forest
 from hf_synlm.trees.memory import framed, is_framed, memory_texts
-from hf_synlm.trees.sampling import sample_trees
-from hf_synlm.trees.treebank import bracketed, read_treebank
 
 _ARCHITECTURES = {"count": COUNTED, "neural": NEURAL}
 _FEWEST_TREES = 10
@@ -46,17 +42,18 @@ class MemoryStudy(Study[MemorySettings]):
                 self.config = config.model_copy(update=own)
         else:
             self.ignores(["steps"], "it is for the neural model")
-        self.languages: dict[str, str | None]
+        self.languages: dict[str, str]
+        self._treebank_rows: tuple[Ints, Ints] | None = None
         with self.reading("source"):
             if config.treebank:
                 self._open_treebank(config.treebank)
             else:
                 self._open_grammar(folder)
-        if self.source.is_exact:
+        if is_exact(config):
             self.ignores(["held_out"], "KL is summed over all strings")
-        elif not self.source.is_perfect:
+        elif not is_perfect(config):
             self.ignores(["height", *["sentences"] * bool(config.treebank)], "it is for sampled perfect trees")
-        self.settings = {"grammar_digest": self.source.digest, "exact": self.source.is_exact} | self.settings
+        self.settings = {"grammar_digest": self.source.digest, "exact": is_exact(config)} | self.settings
         chains = folder.description["chains"] if folder.has_results else self._chains()
         self.description = {"grammar_digest": self.source.digest, "chains": chains}
         self._language: Language | None = None
@@ -64,17 +61,16 @@ class MemoryStudy(Study[MemorySettings]):
     def _open_treebank(self, path: str) -> None:
         if self.config.grammar or self.config.grammars:
             raise InputError("give --treebank or a grammar, not both")
-        trees = read_treebank(path)
+        self.source = open_source("trees", treebank=path)
+        trees = self.source.derivations(0, self.config.sentences, self.config.seed)
         if len(trees) < _FEWEST_TREES:
             raise error_at(path, None, f"has {len(trees)} trees; holding some out needs at least {_FEWEST_TREES}")
-        train, test = np.split(np.arange(len(trees)), [-min(self.config.held_out, max(2, len(trees) // 10))])
-        kept = Copies.among(path, trees).not_held_out(train, test)
-        if len(kept) < len(train):
-            note_at(path, None, removal(len(train) - len(kept)))
+        test = np.arange(len(trees))[-min(self.config.held_out, max(2, len(trees) // 10)) :]
+        train = rows_to_train_on(path, trees, test)
+        if len(train) + len(test) < len(trees):
             self.corpus_version = 2
-        digest = hashlib.sha256("\n".join(bracketed(trees)).encode()).hexdigest()
-        self.source = Source(digest, self.config, trees, (kept, test))
-        self.languages = {"treebank": None}
+        self._treebank_rows = train, test
+        self.languages = {"treebank": self.source.default_order}
 
     def _open_grammar(self, folder: RunFolder) -> None:
         config = self.config
@@ -82,11 +78,10 @@ class MemoryStudy(Study[MemorySettings]):
         is_folders = config.grammar == folder.description.get("config", {}).get("grammar")
         if order and config.grammars and not is_folders:
             raise InputError(f"give the order after {name}: or in --grammars, not in both")
-        grammar = load_grammar(name) if name else perfect_grammar(config.height)
-        require_finite(grammar)
-        self.source = Source(grammar.digest, config, grammar)
-        typed = config.grammars or ([order] if order else grammar.orders.names[: 1 if name else None])
-        self.languages = {order: order for order in map(grammar.orders.order, typed)}
+        self.source = open_source("trees", grammar=name or perfect_grammar(config.height))
+        orders = self.source.orders
+        typed = config.grammars or ([order] if order else orders.names[: 1 if name else None])
+        self.languages = {order: order for order in map(orders.order, typed)}
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_language": None}
@@ -109,7 +104,7 @@ class MemoryStudy(Study[MemorySettings]):
     def work(self, job: Job, device: str) -> Outcome:
         """Jobs come sorted by language, so a process samples each once."""
         if (language := self._language) is None or language.order != job.task.order:
-            language = self._language = Language(self.source, job.task.order)
+            language = self._language = Language(self.source, job.task.order, self.config, self._treebank_rows)
         return Outcome(run_task(language, job.task))
 
     @classmethod
@@ -122,11 +117,7 @@ class MemoryStudy(Study[MemorySettings]):
     def _chains(self) -> dict[str, object]:
         """One sentence with its memory tokens, for the report: of the last language, and not too short to show them."""
         language, order = list(self.languages.items())[-1]
-        trees = self.source.trees
-        if not isinstance(trees, Forest):
-            trees = sample_trees(trees, 100, self.config.seed).reordered(
-                trees.switches, trees.orders.setting(order or "")
-            )
+        trees = self.source.arranged(self.source.derivations(0, 100, self.config.seed), *self.source.language(order))
         tree = trees.take(abs(trees.sentences.lengths - _CHAIN_WORDS).argsort(kind="stable")[:1])
         tree = tree if is_framed(tree) else framed(tree)
         return {"language": language, "sequences": {str(m): memory_texts(tree, m)[0] for m in _CHAIN_INTERVALS}}

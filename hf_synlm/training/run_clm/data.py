@@ -11,9 +11,9 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field
 
-from hf_synlm.data.hub.rows import DatasetRows
+from hf_synlm.data.hub.rows import open_dataset
 from hf_synlm.data.sources.base import Split
-from hf_synlm.data.sources.copies import FEWEST_WORDS, Copies, removal
+from hf_synlm.data.sources.splits import FEWEST_WORDS, rows_to_train_on
 from hf_synlm.io.documents import AnyCase, Schema, field_name, parse_json, validated
 from hf_synlm.io.errors import InputError, error_at, loading
 from hf_synlm.io.files import read_text
@@ -107,10 +107,8 @@ def load_data(arguments: Arguments, needs_validation: bool) -> Data:
         held_out = max(1, round(count * arguments.validation_split_percentage / 100))
         if held_out >= count:
             raise InputError(f"{provenance.dataset} has too few sentences to hold some out; give --validation_file")
-        first, rest = np.split(np.arange(count), [held_out])
-        kept = Copies.among(provenance.dataset, splits["train"].forest).not_held_out(rest, first)
-        if len(kept) < len(rest):
-            note_at(provenance.dataset, None, removal(len(rest) - len(kept)))
+        first = np.arange(held_out)
+        kept = rows_to_train_on(provenance.dataset, splits["train"].forest, first)
         splits["validation"], splits["train"] = splits["train"].take(first), splits["train"].take(kept)
         settings[HELD_OUT] = f"the first {held_out:,} of {count:,} training sentences"
     elif needs_validation and "train" in splits:
@@ -144,11 +142,11 @@ def _copies(splits: dict[str, Rows], name: str) -> dict[str, str]:
 
 
 def _own(name: str, language: str | None, options: dict[str, Any], tokens: Tokens) -> Data:
-    rows = DatasetRows(name, **options)
-    order = rows.order(language)
+    rows = open_dataset(name, **options)
+    order = rows.language(language)
     splits = {str(split): Rows(rows.derivations(order, split), rows.has_trees) for split in _SPLITS}
     trees = {split: own.forest.simplified() if rows.has_trees else own.forest for split, own in splits.items()}
-    digest = rows.grammar.digest if rows.grammar else rows.provenance.get("grammar_digest")
+    digest = rows.source.grammar.digest if rows.source.grammar else rows.provenance.get("grammar_digest")
     settings = rows.settings | {"comp": rows.comp(order)}
     return Data(splits, trees, Provenance(name, order, digest, settings, source=rows.provenance), tokens)
 

@@ -13,7 +13,7 @@ import numpy as np
 from transformers import set_seed
 
 from hf_synlm.arrays import Ints, Sequences
-from hf_synlm.data.sources.files import digest_of
+from hf_synlm.data.sources.base import digest_of
 from hf_synlm.grammar.loading import wordorder_meaning
 from hf_synlm.io.errors import InputError
 from hf_synlm.io.files import locked, write_atomically

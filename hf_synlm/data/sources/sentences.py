@@ -1,0 +1,84 @@
+"""The sentences of a text that is to be perturbed, from plain lines, CoNLL-U or bracketed trees."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from itertools import accumulate, chain
+from pathlib import Path
+from typing import Literal
+
+from hf_synlm.data.hops import Spelling, marked_verbs
+from hf_synlm.data.perturbations import Line
+from hf_synlm.data.sources.files import peeked_lines
+from hf_synlm.data.subwords import UNKNOWN, WORD_END, subwords_for
+from hf_synlm.io import limits
+from hf_synlm.io.errors import error_at
+from hf_synlm.io.notes import kept_notes, note_at
+from hf_synlm.io.prose import require_prose
+from hf_synlm.trees.conllu import EMPTY, as_token, is_conllu, parse_conllu
+from hf_synlm.trees.treebank import parse_trees, trees_if_any
+
+Tokens = Literal["words", "subwords"]
+NO_VERBS = "the hop languages need CoNLL-U with lemmas and the features Person, Number, Tense and VerbForm"
+CONTINUED = "@@"  # ends a subword that is not its word's last, as in subword-nmt
+_OTHER_FORMATS = (".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx")
+
+
+def read_text_lines(
+    path: str | Path, *, streamed: bool = False, needs_verbs: bool = False
+) -> Iterator[tuple[bool, Line]]:
+    """Each sentence, and whether it starts a document."""
+    if str(path).lower().removesuffix(".gz").endswith(_OTHER_FORMATS):
+        raise error_at(path, None, "this is a table, not running text; give one sentence a line, or CoNLL-U")
+    first, lines = peeked_lines(path, streamed=streamed)
+    if is_conllu(path, first):
+        for sentence in parse_conllu(lines, path):
+            words = [as_token(form.strip()) or EMPTY for form in sentence.forms]
+            yield sentence.starts_document, Line(words, marked_verbs(sentence))
+    elif needs_verbs:
+        raise error_at(path, None, NO_VERBS)
+    elif _holds_trees(first, path):
+        note_at(path, None, "read as bracketed trees, of which only the words are used")
+        yield from ((False, Line(words)) for words in parse_trees(lines, path).word_lists())
+    else:
+        require_prose(path, "".join(first))
+        yield from _plain_lines(lines, path)
+
+
+def _holds_trees(first: list[str], path: object) -> bool:
+    """Whether a file is bracketed trees, judged by those that end within its first lines."""
+    depths = list(accumulate(line.count("(") - line.count(")") for line in first))
+    whole = max((row + 1 for row, depth in enumerate(depths) if depth == 0), default=len(first))
+    with kept_notes(passed_on=False):
+        return trees_if_any([line.rstrip("\n") for line in first[:whole]], path) is not None
+
+
+def _plain_lines(lines: Iterable[str], path: object) -> Iterator[tuple[bool, Line]]:
+    is_empty = True
+    for number, line in enumerate(lines, 1):
+        if words := line.split():
+            if len(words) > limits.SENTENCE_WORDS:
+                cause = f"{len(words):,} words is past the limit of {limits.SENTENCE_WORDS:,}"
+                raise error_at(path, number, f"{cause}; put one sentence on a line")
+            is_empty = False
+            yield False, Line(words)
+    if is_empty:
+        raise error_at(path, None, "the file has no sentences")
+
+
+def subword_spelling(lines: Iterable[Line]) -> Spelling:
+    """A function that cuts words into the pieces of a BPE that is trained on these lines."""
+    subwords = subwords_for("bpe", Counter(chain.from_iterable(line.words for line in lines)))
+
+    @cache
+    def pieces_of(word: str) -> list[str]:
+        found = subwords.model.tokenize(word + WORD_END)
+        if any(piece.id == UNKNOWN for piece in found):  # a lemma with a letter that no form has
+            return [word]
+        *inner, last = filter(None, (piece.value.removesuffix(WORD_END) for piece in found))
+        return [*(piece + CONTINUED for piece in inner), last]
+
+    def spell(words: Sequence[str]) -> list[str]:
+        return [piece for word in words for piece in pieces_of(word)]
+
+    return spell
