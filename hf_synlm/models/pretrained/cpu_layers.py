@@ -1,0 +1,51 @@
+"""Faster CPU forms of a pretrained model's layers, which give the same float32 values up to rounding."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers.activations import NewGELUActivation
+from transformers.pytorch_utils import Conv1D
+
+# Below this many weights, setting up oneDNN's product costs more than it saves.
+_LARGE_LAYER = 100_000
+
+
+def _linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`torch.nn.functional.linear`, by oneDNN where it can be. MKL, the default, is slow on AMD's processors."""
+    if not _suits_onednn(weight) or inputs.dtype != weight.dtype:
+        return nn.functional.linear(inputs, weight, bias)
+    return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
+
+
+def _suits_onednn(weight: Tensor) -> bool:
+    is_plain = type(weight) in (Tensor, nn.Parameter) and weight.is_cpu and weight.dtype == torch.float32
+    return is_plain and weight.numel() >= _LARGE_LAYER and torch.backends.mkldnn.is_available()
+
+
+@contextmanager
+def fast_cpu_layers(model: Any) -> Iterator[None]:
+    """For inference only. The model is as it was afterwards."""
+    forwards = {module: forward for module in model.modules() if (forward := _faster_forward(module))}
+    for module, forward in forwards.items():
+        module.forward = forward
+    try:
+        yield
+    finally:
+        for module in forwards:
+            del module.forward
+
+
+def _faster_forward(module: nn.Module) -> Any:
+    if "forward" in vars(module):  # another library, such as accelerate, has wrapped it
+        return None
+    if type(module) is nn.Linear and _suits_onednn(module.weight):
+        return partial(_linear, weight=module.weight, bias=module.bias)
+    if type(module) is Conv1D and _suits_onednn(module.weight):
+        return partial(_linear, weight=module.weight.T, bias=module.bias)
+    if type(module) is NewGELUActivation:  # GPT-2's, which makes eight passes over its input
+        return partial(nn.functional.gelu, approximate="tanh")
+    return None

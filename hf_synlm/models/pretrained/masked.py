@@ -1,0 +1,138 @@
+"""Pseudo-log-likelihood: each token's cost under a masked language model, with that token hidden.
+
+`original` hides only the token (Salazar et al. 2020). `word-l2r` also hides the later tokens of its word (Kauf and
+Ivanova 2023).
+"""
+
+from collections.abc import Iterator
+from contextlib import nullcontext
+from typing import Any, Literal
+
+import numpy as np
+import torch
+
+from hf_synlm.arrays import Floats, Ints, Sequences
+from hf_synlm.devices import whole_float32
+from hf_synlm.models.neural.costs import costs_at
+from hf_synlm.models.pretrained.cpu_layers import fast_cpu_layers
+
+Masking = Literal["word-l2r", "original"]
+NO_WORD = -1
+
+# The module from which a model treats each position by itself; `{last}` is the number of its last layer.
+AFTER_LAST_ATTENTION = {
+    "albert": "predictions",  # its layers are one module, used many times
+    "bert": "bert.encoder.layer.{last}.attention.output",
+    "camembert": "roberta.encoder.layer.{last}.attention.output",
+    "deberta-v2": "deberta.encoder.layer.{last}.attention.output",
+    "distilbert": "distilbert.transformer.layer.{last}.sa_layer_norm",
+    "electra": "electra.encoder.layer.{last}.attention.output",
+    "modernbert": "head",
+    "roberta": "roberta.encoder.layer.{last}.attention.output",
+    "xlm-roberta": "roberta.encoder.layer.{last}.attention.output",
+}
+_TOKENS_PER_SENTENCE = 32
+_LOGITS_AT_ONCE = 50_000_000
+
+# The tokens that the model reads, the masks among them, and the position that it predicts.
+_Input = tuple[tuple[int, ...], int]
+
+
+@torch.no_grad()
+@whole_float32()
+def pseudo_costs(
+    model: Any,
+    sequences: Sequences,
+    words: Ints,
+    *,
+    mask_token: int,
+    masking: Masking = "word-l2r",
+    batch_size: int = 32,
+) -> Floats:
+    """The nats of each of `sequences.tokens`.
+
+    `words` numbers each token's word. The special tokens around a text have `NO_WORD`, and cost 0. In a text that is
+    longer than the model's positions, each token is read in the window of which it is nearest the middle.
+    """
+    model.eval()
+    nats = np.zeros(len(sequences.tokens))
+    shortcut = _after_last_attention(model)
+    tokens_at_once = batch_size * _TOKENS_PER_SENTENCE
+    if shortcut is None:
+        tokens_at_once = min(tokens_at_once, _LOGITS_AT_ONCE // model.config.get_text_config().vocab_size)
+    inputs = _masked_inputs(sequences, words, mask_token, masking, readable_length(model))
+    with fast_cpu_layers(model):
+        for batch in _batches(inputs, tokens_at_once):
+            logits = _logits_at_masks(model, list(batch), shortcut)
+            rows = np.repeat(np.arange(len(batch)), [len(places) for places in batch.values()])
+            places = np.concatenate(list(batch.values()))
+            nats[places] = costs_at(logits, rows, sequences.tokens[places]).nats
+    return nats
+
+
+def readable_length(model: Any) -> int | None:
+    """How many tokens the model reads at once. RoBERTa's kind numbers its positions from after the padding's."""
+    positions = getattr(model.config.get_text_config(), "max_position_embeddings", None)
+    table = getattr(getattr(model.base_model, "embeddings", None), "position_embeddings", None)
+    padding = getattr(table, "padding_idx", None)
+    return positions - padding - 1 if positions and padding is not None else positions
+
+
+def _masked_inputs(
+    sequences: Sequences, words: Ints, mask_token: int, masking: Masking, longest: int | None
+) -> Iterator[tuple[_Input, int]]:
+    """The input for each token of a word, and that token's place in `sequences.tokens`. Short texts come first."""
+    for text in np.argsort(sequences.lengths, kind="stable"):
+        offset = int(sequences.offsets[text])
+        tokens, word_of = sequences[text].tolist(), words[offset : sequences.offsets[text + 1]].tolist()
+        scored = [place for place, word in enumerate(word_of) if word != NO_WORD]
+        if not scored:
+            continue
+        first, end = scored[0], scored[-1] + 1
+        before, after = tokens[:first], tokens[end:]
+        width = min(len(tokens), longest or len(tokens)) - len(before) - len(after)
+        for place in scored:
+            start = min(max(first, place - width // 2), end - width)
+            stop, hidden_end = start + width, place + 1
+            while masking == "word-l2r" and hidden_end < stop and word_of[hidden_end] == word_of[place]:
+                hidden_end += 1
+            masks = [mask_token] * (hidden_end - place)
+            read = (*before, *tokens[start:place], *masks, *tokens[hidden_end:stop], *after)
+            yield (read, first + place - start), offset + place
+
+
+def _batches(inputs: Iterator[tuple[_Input, int]], tokens_at_once: int) -> Iterator[dict[_Input, list[int]]]:
+    """Inputs of one length, so that none is padded. A minimal pair shares the input that hides its difference."""
+    batch: dict[_Input, list[int]] = {}
+    length = 0
+    for (read, position), place in inputs:
+        if batch and (len(read) != length or (len(batch) + 1) * length > tokens_at_once):
+            yield batch
+            batch = {}
+        length = len(read)
+        batch.setdefault((read, position), []).append(place)
+    if batch:
+        yield batch
+
+
+def _after_last_attention(model: Any) -> torch.nn.Module | None:
+    """None unless the model is transformers' own, and of a kind that is known."""
+    config = model.config
+    is_known = config.model_type in AFTER_LAST_ATTENTION and type(model).__module__.startswith("transformers.models.")
+    if not is_known or config.chunk_size_feed_forward:
+        return None
+    return model.get_submodule(AFTER_LAST_ATTENTION[config.model_type].format(last=config.num_hidden_layers - 1))
+
+
+def _logits_at_masks(model: Any, inputs: list[_Input], shortcut: torch.nn.Module | None) -> torch.Tensor:
+    """[inputs, vocabulary]. From `shortcut` on, the model computes only the position that is predicted."""
+    tokens = torch.tensor([read for read, _ in inputs], device=model.device)
+    rows = torch.arange(len(inputs), device=model.device)
+    positions = torch.tensor([position for _, position in inputs], device=model.device)
+
+    def keep_predicted(_: torch.nn.Module, states: tuple[torch.Tensor, ...]) -> tuple[torch.Tensor, ...]:
+        return tuple(state[rows, positions, None] for state in states)
+
+    with nullcontext() if shortcut is None else shortcut.register_forward_pre_hook(keep_predicted):
+        logits = model(input_ids=tokens, attention_mask=torch.ones_like(tokens)).logits
+    return logits[rows, positions] if shortcut is None else logits[:, 0]

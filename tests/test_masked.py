@@ -1,0 +1,69 @@
+"""Masked language models, by pseudo-log-likelihood."""
+
+import numpy as np
+import pytest
+import torch
+
+from hf_synlm.arrays import Sequences
+from hf_synlm.models.pretrained.masked import AFTER_LAST_ATTENTION, pseudo_costs
+
+START, END, MASK = 2, 3, 4
+
+
+def tiny_model(model_type, **fields):
+    from transformers import AutoConfig, AutoModelForMaskedLM
+
+    sizes = {"hidden_size": 16, "embedding_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
+    sizes |= {"intermediate_size": 24, "hidden_dim": 24, "vocab_size": 7_000, "max_position_embeddings": 12}
+    torch.manual_seed(0)
+    model = AutoModelForMaskedLM.from_config(AutoConfig.for_model(model_type, pad_token_id=1, **sizes | fields))
+    with torch.no_grad():
+        for weights in model.parameters():
+            weights.normal_(std=0.5)
+    return model.eval()
+
+
+@torch.no_grad()
+def plain_nats(model, tokens, hidden, mask=MASK):
+    """Of the first hidden token, by a whole pass."""
+    inputs = torch.tensor([tokens])
+    inputs[0, hidden] = mask
+    return -model(input_ids=inputs).logits[0, hidden[0]].log_softmax(0)[tokens[hidden[0]]].item()
+
+
+def plain_costs(model, tokens, words, masking, mask=MASK):
+    def hidden(place):
+        later = [other for other in range(place + 1, len(tokens)) if words[other] == words[place]]
+        return [place, *later] if masking == "word-l2r" else [place]
+
+    return [0 if word < 0 else plain_nats(model, tokens, hidden(place), mask) for place, word in enumerate(words)]
+
+
+@pytest.mark.parametrize("model_type", [*AFTER_LAST_ATTENTION, "mpnet", "xlm"])
+def test_costs_are_those_of_a_whole_pass_for_each_token(model_type):
+    model = tiny_model(model_type)
+    texts = [[2, 5, 6, 7, 8, 3], [2, 9, 3], [2, 5, 6, 9, 8, 3], [2, 3], [2, 7, 7, 5, 6, 8, 9, 3]]
+    words = [[-1, 0, 1, 1, 1, -1], [-1, 0, -1], [-1, 0, 1, 1, 2, -1], [-1, -1], [-1, 0, 0, 1, 2, 2, 3, -1]]
+    for masking, batch_size in (("original", 1), ("word-l2r", 32)):
+        options = {"mask_token": MASK, "masking": masking, "batch_size": batch_size}
+        found = pseudo_costs(model, Sequences.of(texts), np.concatenate(words), **options)
+        expected = [plain_costs(model, *text, masking) for text in zip(texts, words, strict=True)]
+        np.testing.assert_allclose(found, np.concatenate(expected), atol=2e-5)
+
+
+def test_the_last_layer_reads_one_place_and_a_pair_shares_an_input():
+    model, shapes = tiny_model("bert"), []
+    model.bert.encoder.layer[-1].intermediate.register_forward_hook(lambda *call: shapes.append(call[2].shape[:2]))
+    pair = Sequences.of([[2, 5, 6, 7, 3], [2, 5, 9, 7, 3]])
+    pseudo_costs(model, pair, np.array([-1, 0, 1, 2, -1] * 2), mask_token=MASK)
+    assert shapes == [(5, 1)]
+
+
+@pytest.mark.parametrize(("model_type", "width"), [("bert", 10), ("roberta", 8)])
+def test_a_long_text_is_read_in_a_window_around_each_token(model_type, width):
+    model, text = tiny_model(model_type), list(range(10, 35))
+    words = np.array([-1, *range(25), -1])
+    found = pseudo_costs(model, Sequences.of([[START, *text, END]]), words, mask_token=MASK)[1:-1]
+    for place, start in [(0, 0), (3, 0), (12, 12 - width // 2), (24, 25 - width)]:
+        window = [START, *text[start : start + width], END]
+        assert found[place] == pytest.approx(plain_nats(model, window, [1 + place - start]), abs=2e-5)
