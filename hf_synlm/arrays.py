@@ -6,9 +6,10 @@ from functools import partial
 from itertools import chain
 from typing import Any, TypeVar
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
+
+from hf_synlm.compiler import Kernel
 
 Array = NDArray[Any]
 Ints = NDArray[np.integer[Any]]
@@ -19,26 +20,31 @@ _SHORT_ROW = 4
 
 
 def compiled(function: FunctionT, **options: Any) -> FunctionT:
-    try:
-        return numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function)
-    except RuntimeError:  # neither the install nor the home folder can hold a cache, so each process compiles
-        return numba.njit(nogil=True, error_model="numpy", **options)(function)
+    """Make a function a Numba kernel. `options` are those of `numba.njit`.
+
+    Each NumPy function, `min`, `max` or slice assignment in a kernel compiles a helper of its own, which often takes
+    longer than the kernel. So prefer `in_place`, with plain loops.
+    """
+    usual = {"nopython": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    return Kernel(function, {}, usual | options)  # type: ignore[return-value]
 
 
+# A kernel that makes no array: its caller passes the outputs. Numba then need not count references.
+in_place: Any = partial(compiled, _nrt=False)
 # Only fusing a product with a sum is allowed: our exponentials rely on the order of sums, and NaN must spread.
 vectorised: Any = partial(compiled, fastmath={"contract"})
-# For loops that make no array. Numba would count references, atomically, to each row that they pass on.
 uncounted: Any = partial(vectorised, _nrt=False)
 # A sum along a row is vectorised only if its terms may be taken in any order.
 in_any_order: Any = partial(uncounted, fastmath={"contract", "reassoc"})
 
 
 def inlined(function: FunctionT) -> FunctionT:
-    """For small helpers of a hot loop, where a call's reference counting would cost more than the work."""
+    """A small helper of a hot loop, where a call's reference counting would cost more than the work."""
     return compiled(function, inline="always")
 
 
 def offsets_of(lengths: Ints | Sequence[int]) -> Ints:
+    """Where each row of these lengths starts, and where the last one ends."""
     offsets = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, dtype=np.int64, out=offsets[1:])
     return offsets
@@ -58,7 +64,7 @@ def runs_of(labels: Ints | Floats) -> list[Ints]:
 
 @dataclass(frozen=True, eq=False)
 class Sequences:
-    """Sequence i is `tokens[offsets[i]:offsets[i + 1]]`."""
+    """Sequences of integers, end to end in one array. Sequence i is `tokens[offsets[i]:offsets[i + 1]]`."""
 
     tokens: Ints
     offsets: Ints
@@ -86,56 +92,68 @@ class Sequences:
         return Sequences(self.tokens[positions], offsets)
 
     def ended_by(self, token: int) -> "Sequences":
-        return Sequences(_inserted(self.tokens, self.offsets[1:], token), self.offsets + np.arange(len(self.offsets)))
+        return self._with_token(token, self.offsets[1:])
 
     def started_by(self, token: int) -> "Sequences":
-        return Sequences(_inserted(self.tokens, self.offsets[:-1], token), self.offsets + np.arange(len(self.offsets)))
+        return self._with_token(token, self.offsets[:-1])
+
+    def _with_token(self, token: int, places: Ints) -> "Sequences":
+        tokens = np.empty(len(self.tokens) + len(places), self.tokens.dtype)
+        _insert(self.tokens, places, token, tokens)
+        return Sequences(tokens, self.offsets + np.arange(len(self.offsets)))
 
     def totals(self, values: Floats) -> Floats:
-        """The sum of a value a token over each sequence. No sequence may be empty."""
+        """Each sequence's sum, of `values` that have an entry for each token. No sequence may be empty."""
         return np.add.reduceat(values, self.offsets[:-1])
 
     def expanded(self, table: "Sequences") -> "Sequences":
         """These sequences with each token t replaced by row t of the table."""
         # Most rows are short, and a loop whose length must be guessed costs more than copying too much.
         padded = np.pad(table.tokens, (0, _SHORT_ROW))
-        return Sequences(*_expand(self.tokens, self.offsets, padded, table.offsets, table.lengths))
+        tokens = np.empty(_total(table.lengths, self.tokens) + _SHORT_ROW, np.int32)
+        offsets = np.zeros(len(self.offsets), np.int64)
+        _expand(self.tokens, self.offsets, padded, table.offsets, table.lengths, tokens, offsets)
+        return Sequences(tokens[: offsets[-1]], offsets)
 
 
-@compiled
-def _expand(tokens: Ints, offsets: Ints, padded: Ints, piece_offsets: Ints, lengths: Ints) -> tuple[Ints, Ints]:
-    """`np.diff` or `np.concatenate` in here would take longer to compile than all the rest."""
-    total, used = 0, 0
-    for token in tokens:
-        total += lengths[np.uint32(token)]
-    expanded = np.empty(total + _SHORT_ROW, np.int32)
-    new_offsets = np.zeros(len(offsets), np.int64)
+@in_place
+def _total(values: Ints, indices: Ints) -> int:
+    """`values[indices].sum()`, without the copy."""
+    total = 0
+    for index in indices:
+        total += values[np.uint32(index)]
+    return total
+
+
+@in_place
+def _expand(
+    tokens: Ints, offsets: Ints, pieces: Ints, piece_offsets: Ints, lengths: Ints, expanded: Ints, new_offsets: Ints
+) -> None:
+    used = 0
     for row in range(len(offsets) - 1):
         for place in range(offsets[row], offsets[row + 1]):
             token = np.uint32(tokens[np.uint64(place)])
             first, length = piece_offsets[token], lengths[token]
             for piece in range(_SHORT_ROW):
-                expanded[np.uint64(used + piece)] = padded[np.uint64(first + piece)]
+                expanded[np.uint64(used + piece)] = pieces[np.uint64(first + piece)]
             piece = _SHORT_ROW
             while piece < length:  # a range would be set up for vector copies, even when it is empty
-                expanded[np.uint64(used + piece)] = padded[np.uint64(first + piece)]
+                expanded[np.uint64(used + piece)] = pieces[np.uint64(first + piece)]
                 piece += 1
             used += length
         new_offsets[row + 1] = used
-    return expanded[:total], new_offsets
 
 
-@compiled
-def _inserted(tokens: Ints, places: Ints, token: int) -> Ints:
+@in_place
+def _insert(tokens: Ints, places: Ints, token: int, longer: Ints) -> None:
     """np.insert for sorted places, at a fraction of its cost."""
-    longer, copied = np.empty(len(tokens) + len(places), tokens.dtype), 0
+    copied = 0
     for count in range(len(places) + 1):
         stop = places[count] if count < len(places) else len(tokens)
         for position in range(copied, stop):
             longer[np.uint64(position + count)] = tokens[np.uint64(position)]
         if count < len(places):
             longer[stop + count], copied = token, stop
-    return longer
 
 
 @compiled

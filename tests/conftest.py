@@ -7,6 +7,7 @@ import pytest
 from hypothesis import settings
 
 from hf_synlm.cli.main import main
+from hf_synlm.compiler import NOTICE
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # tests run one to a core
 os.environ["PYTHONSAFEPATH"] = "1"  # or a child process imports the checkout, and compiles every kernel again
@@ -33,7 +34,8 @@ class Command:
         self.capsys.readouterr()
         with pytest.raises(SystemExit) as stopped:
             main([str(argument) for argument in arguments])
-        return Result(stopped.value.code, *self.capsys.readouterr())
+        out, err = self.capsys.readouterr()
+        return Result(stopped.value.code, out, err.replace(NOTICE + "\n", ""))  # any test may be the first to compile
 
     def __call__(self, *arguments):
         result = self.run(*arguments)

@@ -248,9 +248,9 @@ def test_the_states_that_a_search_holds_do_not_grow_with_the_number_of_lines(mon
     generator = random.Random(0)  # lines that began alike would share their states
     trees = ["(X (Y {} {}) (Y {} (X {} {})) {} {})".format(*generator.choices("ab", k=7)) for _ in range(60)]
     model, encoding, forest = tiny(trees, "td", "lstm")
-    held, put_on = [], Pool.put_on
+    held, push = [], Pool.push
     monkeypatch.setattr(Stepper, "hypotheses_at_once", lambda self: 50)
-    monkeypatch.setattr(Pool, "put_on", lambda self, *rest: held.append(len(self)) or put_on(self, *rest))
+    monkeypatch.setattr(Pool, "push", lambda self, *rest: held.append(len(self)) or push(self, *rest))
     most = []
     for lines in (10, 60):
         searched(model, encoding, forest.first(lines), size=10, word_size=3)

@@ -128,7 +128,7 @@ def test_a_system_allows_every_tree_and_gives_it_back(strategy):
         assert bracketed_derivation(encoding, ids.tolist()) == tree
         position = rules.start(1)
         for token in [*ids, END]:
-            assert rules.legal_tokens(position)[0, token] and not rules.are_lost(position)
+            assert rules.legal_tokens(position)[0, token] and not rules.are_invalid(position)
             position = rules.after_any(position, np.array([token]))
 
 

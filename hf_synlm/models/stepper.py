@@ -9,8 +9,8 @@ from torch import Tensor
 from hf_synlm.arrays import Ints
 from hf_synlm.data.subwords import END
 from hf_synlm.models.configs import context_size
-from hf_synlm.search.stepper import lengthened
-from hf_synlm.search.tensors import TensorStepper
+from hf_synlm.search.stepper import padded_to
+from hf_synlm.search.tensor_stepper import TensorStepper
 
 _TOKENS_AT_ONCE = 8_192
 
@@ -31,8 +31,8 @@ class RereadingStepper(TensorStepper):
         self.model, self.tokens = model.eval(), np.array([END])
 
     def advance(self, states: Ints, tokens: Ints, in_use: Ints) -> Ints:
-        new = self.put_on(states, in_use)
-        self.tokens = lengthened(self.tokens, len(self.pool))
+        new = self.push(states, in_use)
+        self.tokens = padded_to(self.tokens, len(self.pool))
         self.tokens[new] = tokens
         return new
 
@@ -45,8 +45,10 @@ class RereadingStepper(TensorStepper):
         # Prefixes of one length need no padding, which not every model can ignore.
         for length in np.unique(lengths).tolist():
             rows = np.flatnonzero(lengths == length)
-            for inputs in self.ids(self.tokens[chains[rows, length - 1 :: -1]]).split(1 + _TOKENS_AT_ONCE // length):
+            for inputs in self.indices(self.tokens[chains[rows, length - 1 :: -1]]).split(
+                1 + _TOKENS_AT_ONCE // length
+            ):
                 output = self.model(input_ids=inputs, attention_mask=torch.ones_like(inputs), use_cache=False)
                 parts.append(output.logits[:, -1].clone())
             order.append(rows)
-        return torch.cat(parts)[self.ids(np.concatenate(order).argsort())]
+        return torch.cat(parts)[self.indices(np.concatenate(order).argsort())]

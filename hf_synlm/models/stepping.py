@@ -39,7 +39,7 @@ class StepperCache:
         steps, ends = real & (tokens != END), real & (tokens == END)
         if self.rules:
             self.positions[real] = self.rules.after_any(self.positions[real], tokens[real])
-            steps &= ~self.rules.are_lost(self.positions)
+            steps &= ~self.rules.are_invalid(self.positions)
         if steps.any():
             self.states[steps] = self.stepper.advance(self.states[steps], tokens[steps], self.states)
         self.states[ends] = self.stepper.start()[0]
@@ -85,7 +85,7 @@ class SteppingModel(StatelessModel):
         for tokens, real in zip(input_ids.T.cpu(), real_tokens(input_ids, attention_mask).T.cpu(), strict=True):
             column = torch.from_numpy(cache.read(tokens.numpy(), real.numpy()))
             columns.append(renormalised(column, cache.rules.legal_tokens(cache.positions)) if cache.rules else column)
-        if is_prompt and cache.rules and cache.rules.are_lost(cache.positions).any():
+        if is_prompt and cache.rules and cache.rules.are_invalid(cache.positions).any():
             note("a prompt is not the start of any tree's actions, so nothing can follow it")
         logits = torch.stack(columns, 1)
         if logits.dtype == torch.float64:

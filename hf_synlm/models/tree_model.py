@@ -16,7 +16,7 @@ from hf_synlm.models.base import real_tokens
 from hf_synlm.models.forward import scored_labels
 from hf_synlm.models.stepping import StepperCache, SteppingModel, renormalised
 from hf_synlm.search.rules import Rules, bracketed_derivation
-from hf_synlm.search.tensors import own_weights
+from hf_synlm.search.tensor_stepper import group_of_one
 
 _SAMPLES_AT_ONCE = 64
 
@@ -53,7 +53,7 @@ class TreeModel(SteppingModel):
         """
         if cache is not None:
             return self.stepped(input_ids, attention_mask, cache)
-        weights, real = own_weights(self), real_tokens(input_ids, attention_mask)
+        weights, real = group_of_one(self), real_tokens(input_ids, attention_mask)
         if labels is not None:
             self._require_derivations(input_ids, real, labels)
         # A row that does not open with </s> gets one, so that it starts on an empty stack.
@@ -99,7 +99,7 @@ class TreeModel(SteppingModel):
         positions, has_begun = rules.start(len(input_ids)), np.zeros(len(input_ids), bool)
         columns = (values.T.cpu().numpy() for values in (input_ids, real, labels != IGNORED))
         for place, (tokens, kept, is_scored) in enumerate(zip(*columns, strict=True)):
-            is_legal = rules.legal_tokens(positions)[np.arange(len(tokens)), tokens] & ~rules.are_lost(positions)
+            is_legal = rules.legal_tokens(positions)[np.arange(len(tokens)), tokens] & ~rules.are_invalid(positions)
             if len(rows := np.flatnonzero(kept & is_scored & ~is_legal & (has_begun | (tokens != END)))):
                 raise InputError(
                     f"row {rows[0]} of input_ids is no derivation: no tree goes on with the id {tokens[rows[0]]} at "

@@ -1,1 +1,1 @@
-"""The beam, its guides, and sums over trees."""
+"""Beam search over the derivations of a syntactic model, and sums over given trees."""

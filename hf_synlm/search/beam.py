@@ -8,7 +8,9 @@ from hf_synlm.io.documents import Schema
 
 
 class Beam(Schema):
-    """`max_nt_run` caps the NT actions in a row of a top-down model; the paper's authors used 8.
+    """The sizes of the beam and of the word beam, and how many readers of the next word are fast-tracked.
+
+    `max_nt_run` caps the NT actions in a row of a top-down model; the paper's authors used 8.
 
     `renormalise` shares the probability of actions that the search forbids among the others, as rnng-pytorch does.
     What is forbidden depends on the words to come, so the totals are then no longer the model's probabilities.

@@ -16,13 +16,13 @@ from hf_synlm.search.beam import Beam
 from hf_synlm.search.rules import Rules
 from hf_synlm.search.stepper import FIRST_ACTION, READ, Stepper
 from hf_synlm.search.sums import Derivations
-from hf_synlm.search.wordsync import Batch, Parse
+from hf_synlm.search.wordsync import BeamSearch, Parse
 
 # For a model that does not know the most nodes over one span in its training trees.
 DEFAULT_CHAIN = 5
 _SUBWORDS_PER_SENTENCE, _TOKENS_PER_SUBWORD = 32, 3
-# What a guide keeps of the stepper's memory, in places of a beam.
-_PLACES_PER_GUIDE = 16
+# How much of the stepper's memory a guide takes, counted in hypotheses.
+_HYPOTHESES_PER_GUIDE = 16
 
 
 def search(
@@ -33,30 +33,30 @@ def search(
     chain: int = DEFAULT_CHAIN,
     guides: Sequence[Derivations] | None = None,
 ) -> list[list[Parse]]:
-    """The parses of member i's sentences of subword ids, with `guides[i]`."""
+    """Search sentences of subword ids. `sentences[i]`, `guides[i]` and item i of the result are member i's."""
     if guides is not None and beam.renormalise:
         raise InputError("a renormalised beam does not hold the model's probabilities, so guides cannot be added to it")
-    joined, firsts = _joined(sentences), offsets_of([len(own) for own in sentences])
+    joined, firsts = _joined(sentences), offsets_of([len(part) for part in sentences])
     members = np.repeat(np.arange(len(sentences)), np.diff(firsts))
-    given = Derivations(Sequences.of([]), members[:0], len(joined))
+    derivations = Derivations(Sequences.of([]), members[:0], len(joined))
     if guides is not None:
-        owners = np.concatenate([own.sentence + first for own, first in zip(guides, firsts, strict=False)])
-        given = Derivations(_joined([own.ids for own in guides]), owners, len(joined)).distinct()
-    counted, room = np.zeros(len(given.prefixes.token), bool), stepper.hypotheses_at_once()
+        owners = np.concatenate([part.sentence + first for part, first in zip(guides, firsts, strict=False)])
+        derivations = Derivations(_joined([part.ids for part in guides]), owners, len(joined)).distinct()
+    counted, room = np.zeros(len(derivations.prefixes.token), bool), stepper.hypotheses_at_once()
     found: dict[int, Parse] = {}
     for rows in _batches(joined.lengths, members, room / max(beam.size, beam.word_size)):
-        batch = Batch(stepper, rules, joined.take(rows), beam, chain)
-        found.update(zip(rows.tolist(), batch.search(members[rows], given.prefixes, rows, counted), strict=True))
+        batch = BeamSearch(stepper, rules, joined.take(rows), beam, chain)
+        found.update(zip(rows.tolist(), batch.search(members[rows], derivations.prefixes, rows, counted), strict=True))
     parses = [found[row] for row in range(len(joined))]
-    if len(given.ids):
-        nats = stepped_nats(stepper, given.ids, members[given.sentence], rules.first_action)
-        added = given.log_prefixes(nats, rules.first_action, joined, counted)
-        for row, own in enumerate(np.split(added, np.cumsum(joined.lengths + 1)[:-1])):
+    if len(derivations.ids):
+        nats = stepped_nats(stepper, derivations.ids, members[derivations.sentence], rules.first_action)
+        added = derivations.log_prefixes(nats, rules.first_action, joined, counted)
+        for row, guided in enumerate(np.split(added, np.cumsum(joined.lengths + 1)[:-1])):
             held = parses[row].log_prefixes
             with np.errstate(invalid="ignore"):
-                both = np.where(np.isnan(held) & (own > -np.inf), own, np.logaddexp(held, own))
+                both = np.where(np.isnan(held) & (guided > -np.inf), guided, np.logaddexp(held, guided))
             parses[row] = parses[row]._replace(log_prefixes=both)
-        for row, ids, score in zip(given.sentence, given.ids, -given.ended.totals(nats), strict=True):
+        for row, ids, score in zip(derivations.sentence, derivations.ids, -derivations.ended.totals(nats), strict=True):
             if score > parses[row].best_score:
                 parses[row] = parses[row]._replace(best=ids.tolist(), best_score=score)
     return [parses[first:end] for first, end in pairwise(firsts)]
@@ -67,7 +67,7 @@ def stepped_nats(stepper: Stepper, derivations: Sequences, members: Ints, first_
     ended = derivations.ended_by(END)
     nats = np.empty(len(ended.tokens))
     for rows in _batches(
-        ended.lengths // _TOKENS_PER_SUBWORD, members, stepper.hypotheses_at_once() / _PLACES_PER_GUIDE
+        ended.lengths // _TOKENS_PER_SUBWORD, members, stepper.hypotheses_at_once() / _HYPOTHESES_PER_GUIDE
     ):
         states, places = stepper.start()[members[rows]], ended.offsets[rows]
         while len(places):
@@ -87,7 +87,7 @@ def _joined(parts: Sequence[Sequences]) -> Sequences:
 
 
 def _batches(lengths: Ints, members: Ints, at_once: float) -> list[Ints]:
-    """Rows of like length, so few at once that memory does not grow with their number. Members take turns."""
+    """Batches of about `at_once` rows of similar length, or fewer if they are long. Members take turns."""
     by_length = np.lexsort([np.arange(len(members)) - np.searchsorted(members, members), lengths])
     batch_of = np.cumsum(np.maximum(lengths[by_length] / _SUBWORDS_PER_SENTENCE, 1)) // at_once
     return [by_length[batch] for batch in runs_of(batch_of) if len(batch)]

@@ -13,8 +13,9 @@ _BETWEEN_WORDS, _IN_WORD, _NO_TREE = range(3)
 
 
 class Rules:
-    """Ids are `subwords` subwords and then the actions. A word goes on after an `inner` subword.
+    """Which tokens may come next in a derivation.
 
+    Ids are `subwords` subwords and then the actions. A word goes on after an `inner` subword.
     A position is a row: the system's configuration, and whether a word is unfinished.
     """
 
@@ -32,7 +33,7 @@ class Rules:
         return np.zeros((count, self.system.width + 1), np.int64)
 
     def legal(self, positions: Ints, outlook: Outlook | None = None) -> Bools:
-        """[positions, the system's moves]."""
+        """[positions, the system's moves]: whether each move is legal."""
         legal, in_word = self.system.legal(positions[:, :-1], outlook), positions[:, -1] == _IN_WORD
         legal &= ~in_word[:, None]
         legal[:, WORD] |= in_word
@@ -45,21 +46,21 @@ class Rules:
         return np.column_stack([np.where(is_inner[:, None], configurations, moved), is_inner])
 
     def legal_tokens(self, positions: Ints) -> Bools:
-        """[positions, vocabulary], for generation. What is no longer the start of any tree can only end."""
+        """[positions, vocabulary], for generation. A prefix that starts no tree can only end."""
         legal = self.legal(positions)[:, self.moves]
         legal[:, [PAD, START]] = False
-        legal[self.are_lost(positions)] = self.moves == FINISH
+        legal[self.are_invalid(positions)] = self.moves == FINISH
         return legal
 
     def after_any(self, positions: Ints, tokens: Ints) -> Ints:
-        """As `after`, of any tokens. `</s>` starts afresh."""
+        """The positions after any token each, legal or not. `</s>` starts a new sentence."""
         following, ends = positions.copy(), tokens == END
         goes_on = self.legal_tokens(positions)[np.arange(len(tokens)), tokens] & ~ends
         following[:, -1] = _NO_TREE
         following[goes_on], following[ends] = self.after(positions[goes_on], tokens[goes_on]), 0
         return following
 
-    def are_lost(self, positions: Ints) -> Bools:
+    def are_invalid(self, positions: Ints) -> Bools:
         return positions[:, -1] == _NO_TREE
 
     def moves_of(self, ids: Iterable[int]) -> list[int]:

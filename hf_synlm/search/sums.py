@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hf_synlm.arrays import Bools, Floats, Ints, Sequences, compiled, offsets_of
+from hf_synlm.arrays import Bools, Floats, Ints, Sequences, in_place, offsets_of
 from hf_synlm.data.encoding import Encoding
 from hf_synlm.data.subwords import END
 from hf_synlm.trees.actions import linearise
@@ -15,7 +15,7 @@ from hf_synlm.trees.forest import Forest
 NO_NODE = -1
 
 
-class Prefixes(NamedTuple):
+class PrefixTrie(NamedTuple):
     """A trie for each sentence. Node i is the empty prefix of sentence i; the others are numbered as they are met.
 
     `nodes` has the node of each token and each end of the derivations, and `are_new` marks where it is first met.
@@ -27,10 +27,16 @@ class Prefixes(NamedTuple):
     first_child: Ints
     sibling: Ints
 
+    def children(self, nodes: Ints, tokens: Ints) -> Ints:
+        """The node that each token leads to from each node, or NO_NODE."""
+        found = nodes.copy()
+        _descend(self.token, self.first_child, self.sibling, tokens, found)
+        return found
+
 
 @dataclass(frozen=True, eq=False)
 class Derivations:
-    """The token ids of trees, and for each, which of `sentences` sentences it is a tree of."""
+    """Trees as a model's token ids. Tree i is of sentence `sentence[i]`, and there are `sentences` sentences."""
 
     ids: Sequences
     sentence: Ints
@@ -38,7 +44,7 @@ class Derivations:
 
     @classmethod
     def of(cls, encoding: Encoding, trees: Forest, offsets: Ints) -> tuple["Derivations", Bools]:
-        """Sentence i has the trees from `offsets[i]`. Also which stay: those that the model has the actions for."""
+        """The trees that the model has the actions for, and a mask of them. Sentence i's start at `offsets[i]`."""
         lacking = sorted(set(linearise(trees, encoding.strategy).names) - set(encoding.actions))
         ids = replace(encoding, actions=(*encoding.actions, *lacking)).encode(trees)
         lacking_before = offsets_of((ids.tokens >= len(encoding.tokens)).view(np.int8))
@@ -49,11 +55,11 @@ class Derivations:
     def take(self, rows: Ints) -> "Derivations":
         return Derivations(self.ids.take(rows), self.sentence[rows], self.sentences)
 
-    def with_own(self, own: Sequences) -> "Derivations":
-        """With one more derivation of each sentence."""
-        offsets = offsets_of(np.concatenate([own.lengths, self.ids.lengths]))
-        ids = Sequences(np.concatenate([own.tokens, self.ids.tokens]), offsets)
-        return Derivations(ids, np.concatenate([np.arange(len(own)), self.sentence]), self.sentences)
+    def with_own(self, gold: Sequences) -> "Derivations":
+        """These derivations after one more of each sentence."""
+        offsets = offsets_of(np.concatenate([gold.lengths, self.ids.lengths]))
+        ids = Sequences(np.concatenate([gold.tokens, self.ids.tokens]), offsets)
+        return Derivations(ids, np.concatenate([np.arange(len(gold)), self.sentence]), self.sentences)
 
     def distinct(self) -> "Derivations":
         return self.take(np.flatnonzero(self.prefixes.are_new[self.ended.offsets[1:] - 1]))
@@ -63,8 +69,12 @@ class Derivations:
         return self.ids.ended_by(END)
 
     @cached_property
-    def prefixes(self) -> Prefixes:
-        return Prefixes(*_tries(self.ended.tokens.astype(np.int64), self.ended.offsets, self.sentence, self.sentences))
+    def prefixes(self) -> PrefixTrie:
+        tokens = self.ended.tokens.astype(np.int64)
+        nodes, are_new = np.empty(len(tokens), np.int64), np.zeros(len(tokens), bool)
+        links = np.full((3, self.sentences + len(tokens)), NO_NODE)
+        size = _build_tries(tokens, self.ended.offsets, self.sentence, self.sentences, nodes, are_new, *links)
+        return PrefixTrie(nodes, are_new, *links[:, :size])
 
     def log_prefixes(
         self, token_nats: Floats, first_action: int, subwords: Sequences, counted: Bools | None = None
@@ -80,8 +90,10 @@ class Derivations:
         places = np.repeat(firsts, ended.lengths) + read_before[:-1]
         summed = reads & prefixes.are_new & (True if counted is None else ~counted[prefixes.nodes])
         totals = np.full(len(subwords.tokens) + len(subwords), -np.inf)
+        prefix_nats = token_nats.copy()
+        _accumulate_rows(prefix_nats, ended.offsets)
         with np.errstate(invalid="ignore"):
-            np.logaddexp.at(totals, places[summed], -_running_sums(token_nats, ended.offsets)[summed])
+            np.logaddexp.at(totals, places[summed], -prefix_nats[summed])
         return totals
 
 
@@ -93,40 +105,45 @@ def falls(log_prefixes: Floats, subwords: Sequences) -> Floats:
         return np.where(log_prefixes == -np.inf, np.inf, np.maximum(before - log_prefixes, 0))
 
 
-@compiled
-def children(token: Ints, first_child: Ints, sibling: Ints, nodes: Ints, tokens: Ints) -> Ints:
-    """The node that each token leads to, or NO_NODE."""
-    found = np.full(len(nodes), NO_NODE)
-    for row, node in enumerate(nodes):
-        if node != NO_NODE:
-            found[row] = first_child[node]
-            while found[row] != NO_NODE and token[found[row]] != tokens[row]:
-                found[row] = sibling[found[row]]
-    return found
+@in_place
+def _descend(token: Ints, first_child: Ints, sibling: Ints, tokens: Ints, nodes: Ints) -> None:
+    for row in range(len(nodes)):
+        if nodes[row] != NO_NODE:
+            node = first_child[nodes[row]]
+            while node != NO_NODE and token[node] != tokens[row]:
+                node = sibling[node]
+            nodes[row] = node
 
 
-@compiled
-def _tries(tokens: Ints, offsets: Ints, sentence: Ints, sentences: int) -> tuple[Ints, Bools, Ints, Ints, Ints]:
-    nodes, are_new = np.empty(len(tokens), np.int64), np.zeros(len(tokens), np.bool_)
-    token, first_child, sibling = np.full((3, sentences + len(tokens)), NO_NODE)
-    used = sentences
-    for row, parent in enumerate(sentence):
+@in_place
+def _build_tries(
+    tokens: Ints,
+    offsets: Ints,
+    roots: Ints,
+    size: int,
+    nodes: Ints,
+    are_new: Bools,
+    token: Ints,
+    first_child: Ints,
+    sibling: Ints,
+) -> int:
+    """Add each row of tokens under its root, in tries that have `size` nodes. Returns their new size."""
+    for row in range(len(roots)):
+        parent = roots[row]
         for position in range(offsets[row], offsets[row + 1]):
             node = first_child[parent]
             while node != NO_NODE and token[node] != tokens[position]:
                 node = sibling[node]
             if node == NO_NODE:
-                node, used, are_new[position] = used, used + 1, True
+                node, size, are_new[position] = size, size + 1, True
                 token[node], sibling[node], first_child[parent] = tokens[position], first_child[parent], node
             nodes[position] = parent = node
-    return nodes, are_new, token[:used], first_child[:used], sibling[:used]
+    return size
 
 
-@compiled
-def _running_sums(values: Floats, offsets: Ints) -> Floats:
-    """Within each row. A difference of sums over all rows would spread one infinite cost to the rest."""
-    sums = values.copy()
+@in_place
+def _accumulate_rows(values: Floats, offsets: Ints) -> None:
+    """Running sums within each row. A difference of sums over all rows would spread one infinite cost to the rest."""
     for row in range(len(offsets) - 1):
         for position in range(offsets[row] + 1, offsets[row + 1]):
-            sums[position] += sums[position - 1]
-    return sums
+            values[position] += values[position - 1]

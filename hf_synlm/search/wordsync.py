@@ -10,25 +10,26 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logsumexp
 
-from hf_synlm.arrays import Bools, Floats, Ints, Sequences, compiled
+from hf_synlm.arrays import Bools, Floats, Ints, Sequences, in_place
 from hf_synlm.data.subwords import END
 from hf_synlm.search.beam import Beam
 from hf_synlm.search.rules import Rules
-from hf_synlm.search.sharing import distinct
-from hf_synlm.search.stepper import ANY_SUBWORD, FIRST_ACTION, READ, Stepper
-from hf_synlm.search.sums import Prefixes, children
+from hf_synlm.search.stepper import ANY_SUBWORD, FIRST_ACTION, READ, Stepper, distinct
+from hf_synlm.search.sums import PrefixTrie
 from hf_synlm.trees.transitions import FINISH, WORD, Outlook
 
-# A hypothesis is a row: its sentence, the stepper's state, the last entry of its derivation, its node among the
+# A hypothesis is a row: its sentence, the stepper's state, its entry among the backpointers, its node among the
 # guides' prefixes, and then its position under the rules.
-_SENTENCE, _STATE, _TRAIL, _NODE, _POSITION = range(5)
+_SENTENCE, _STATE, _ENTRY, _NODE, _POSITION = range(5)
+_SORTED_RUN = 8
 
 
 class Parse(NamedTuple):
-    """The log probability held after each subword and after the end, and the best derivation with its own.
+    """What the search found for one sentence.
 
-    `unguided_best` is the best that the beam found by itself. Where nothing is found, as under weights that are NaN,
-    the prefixes are NaN and the derivation is empty.
+    `log_prefixes` is the log probability that the beam held after each subword and after the end. `best` is the best
+    derivation, and `best_score` its log probability. `unguided_best` is the best that the beam found by itself. Where
+    nothing is found, as under weights that are NaN, the prefixes are NaN and the derivation is empty.
     """
 
     log_prefixes: Floats
@@ -37,8 +38,11 @@ class Parse(NamedTuple):
     unguided_best: list[int]
 
 
-class Batch:
-    """Sentences of subword ids that are searched together. `counted` marks the guides' prefixes that the beam held."""
+class BeamSearch:
+    """The search of one batch of sentences of subword ids. `chain` is the most nodes that may cover one span.
+
+    `pointer` is the place of each sentence's next subword, and `cutoff` the lowest score in its word beam, once full.
+    """
 
     def __init__(self, stepper: Stepper, rules: Rules, sentences: Sequences, beam: Beam, chain: int) -> None:
         self.stepper, self.rules, self.beam, self.chain = stepper, rules, beam, chain
@@ -46,39 +50,40 @@ class Batch:
         self.subwords = self.ended.tokens.astype(np.int64)
         ends_word = ~rules.is_inner[self.subwords] & (self.subwords != END)
         before = np.cumsum(ends_word) - ends_word
-        self.read = before - np.repeat(before[self.ended.offsets[:-1]], self.ended.lengths)
-        self.to_come = np.repeat(before[self.ended.offsets[1:] - 1], self.ended.lengths) - before
+        self.words_read = before - np.repeat(before[self.ended.offsets[:-1]], self.ended.lengths)
+        self.words_left = np.repeat(before[self.ended.offsets[1:] - 1], self.ended.lengths) - before
         self.pointer = self.ended.offsets[:-1].copy()
         self.cutoff = np.full(len(sentences), -np.inf)
         self.log_prefixes = np.full(len(self.subwords), np.nan)
-        self.best_trail, self.best_score = np.full(len(sentences), -1), np.full(len(sentences), -np.inf)
-        self.trails: list[Ints] = []
-        self.trail_length = 0
+        self.best_entry = np.full(len(sentences), -1)
+        self.best_score = np.full(len(sentences), -np.inf)
+        self.backpointers: list[Ints] = []  # rows of (the entry before, the token)
+        self.entries = 0
 
-    def search(self, members: Ints, guides: Prefixes, roots: Ints, counted: Bools) -> list[Parse]:
-        """Sentence i is read by `members[i]`, and its guides start at the node `roots[i]`."""
-        count, beam = len(members), self.beam
+    def search(self, members: Ints, guides: PrefixTrie, roots: Ints, counted: Bools) -> list[Parse]:
+        """Sentence i is read by `members[i]`, and its guides start at the node `roots[i]`.
+
+        The guides' prefixes that the beam holds are marked in `counted`.
+        """
+        count = len(members)
         starts = np.arange(count), self.stepper.start()[members], np.full(count, -1), roots, self.rules.start(count)
         live, scores = np.column_stack(starts), np.zeros(count)
         waiting, waiting_scores = live[:0], scores[:0]
         while len(live):
             successors = self._successors(live, scores)
-            sources, columns, scores, stays, waiting_scores = _select(
-                live[:, _SENTENCE].copy(), successors, waiting[:, _SENTENCE].copy(), waiting_scores,
-                self.cutoff, self.pointer, self.log_prefixes, beam.size, beam.word_size, beam.fast_track,
-            )  # fmt: skip
+            sources, columns, scores, stays, waiting_scores = self._select(live, successors, waiting, waiting_scores)
             both = np.concatenate([live, waiting])
             live, waiting = both.take(sources, 0), both.take(stays, 0)
             reads = columns == READ
             read = self.subwords[self.pointer[live[:, _SENTENCE]] - 1]
             tokens = np.where(reads, read, columns - FIRST_ACTION + self.rules.first_action)
-            nodes = children(guides.token, guides.first_child, guides.sibling, live[:, _NODE].copy(), tokens)
+            nodes = guides.children(live[:, _NODE], tokens)
             live[:, _NODE], counted[nodes[reads & (nodes >= 0)]] = nodes, True
             if (ends := tokens == END).any():
                 self._finish(live[ends], scores[ends])
                 live, scores, tokens = live[~ends], scores[~ends], tokens[~ends]
             if len(live):
-                self._take(live, tokens, waiting[:, _STATE])
+                self._advance(live, tokens, waiting[:, _STATE])
         return self._parses()
 
     def _successors(self, live: Ints, scores: Floats) -> Floats:
@@ -86,7 +91,7 @@ class Batch:
         sentences, beam = live[:, _SENTENCE], self.beam
         pointer = self.pointer[sentences]
         subwords = self.subwords[pointer]
-        outlook = Outlook(self.read[pointer], self.to_come[pointer], self.chain, beam.max_nt_run)
+        outlook = Outlook(self.words_read[pointer], self.words_left[pointer], self.chain, beam.max_nt_run)
         legal = self.rules.legal(live[:, _POSITION:], outlook)
         legal[:, READ], legal[:, ANY_SUBWORD] = np.where(subwords == END, legal[:, FINISH], legal[:, WORD]), False
         floors = np.where(legal[:, READ], -np.inf if beam.renormalise else self.cutoff[sentences] - scores, np.inf)
@@ -97,81 +102,138 @@ class Batch:
             scores = scores - np.where(legal.any(1), logsumexp(shared, 1), 0)
         return np.where(legal, scores[:, None] + steps, -np.inf)
 
-    def _finish(self, ended: Ints, scores: Floats) -> None:
-        """Each sentence's hypotheses come best first."""
-        sentences, best = np.unique(ended[:, _SENTENCE], return_index=True)
-        self.best_trail[sentences], self.best_score[sentences] = ended[best, _TRAIL], scores[best]
+    def _select(
+        self, live: Ints, successors: Floats, waiting: Ints, waiting_scores: Floats
+    ) -> tuple[Ints, Ints, Floats, Ints, Floats]:
+        """Prune the successors of every sentence. One that moves on has its prefix recorded and its `pointer` raised.
 
-    def _take(self, live: Ints, tokens: Ints, in_use: Ints) -> None:
-        self.trails.append(np.column_stack([live[:, _TRAIL], tokens]).astype(np.int32))
-        live[:, _TRAIL] = self.trail_length + np.arange(len(live))
-        self.trail_length += len(live)
+        Returns the source, column and score of those that go on, and the source and score of those that wait in the
+        word beam. A source counts through the live hypotheses and then the waiting ones.
+        """
+        room = successors.size + len(waiting)
+        integers, floats = np.empty((6, room), np.int64), np.empty((5, room))
+        hypotheses = live[:, _SENTENCE].copy(), successors, waiting[:, _SENTENCE].copy(), waiting_scores
+        sizes = self.beam.size, self.beam.word_size, self.beam.fast_track
+        going, staying = _prune(*hypotheses, self.cutoff, self.pointer, self.log_prefixes, *sizes, integers, floats)
+        stays, stay_scores = integers[2, :staying], floats[1, :staying]
+        return integers[0, :going], integers[1, :going], floats[0, :going], stays, stay_scores
+
+    def _finish(self, ended: Ints, scores: Floats) -> None:
+        """Record each sentence's best complete hypothesis, which comes first among its others."""
+        sentences, best = np.unique(ended[:, _SENTENCE], return_index=True)
+        self.best_entry[sentences], self.best_score[sentences] = ended[best, _ENTRY], scores[best]
+
+    def _advance(self, live: Ints, tokens: Ints, in_use: Ints) -> None:
+        self.backpointers.append(np.column_stack([live[:, _ENTRY], tokens]).astype(np.int32))
+        live[:, _ENTRY] = self.entries + np.arange(len(live))
+        self.entries += len(live)
         live[:, _POSITION:] = self.rules.after(live[:, _POSITION:], tokens)
         # Sentences share their states until their words differ.
-        firsts, which = distinct(live[:, _STATE] * len(self.rules.moves) + tokens)
-        live[:, _STATE] = self.stepper.advance(live[firsts, _STATE], tokens[firsts], in_use)[which]
+        firsts, inverse = distinct(live[:, _STATE] * len(self.rules.moves) + tokens)
+        live[:, _STATE] = self.stepper.advance(live[firsts, _STATE], tokens[firsts], in_use)[inverse]
 
     def _parses(self) -> list[Parse]:
-        trails = np.concatenate([*self.trails, np.empty((0, 2), np.int32)])
+        backpointers = np.concatenate([*self.backpointers, np.empty((0, 2), np.int32)])
         prefixes = np.split(self.log_prefixes, self.ended.offsets[1:-1])
         parses = []
-        for log_prefixes, entry, score in zip(prefixes, self.best_trail, self.best_score.tolist(), strict=True):
+        for log_prefixes, entry, score in zip(prefixes, self.best_entry, self.best_score.tolist(), strict=True):
             tokens = []
             while entry >= 0:
-                entry, token = trails[entry].tolist()
+                entry, token = backpointers[entry].tolist()
                 tokens.append(token)
             parses.append(Parse(log_prefixes, tokens[::-1], score, tokens[::-1]))
         return parses
 
 
-@compiled
-def _select(
-    live: Ints, successors: Floats, waiting: Ints, waiting_scores: Floats,
-    cutoff: Floats, pointer: Ints, log_prefixes: Floats, size: int, word_size: int, fast_track: int,
-) -> tuple[Ints, Ints, Floats, Ints, Floats]:  # fmt: skip
-    """One step of every sentence. `live` and `waiting` are the hypotheses' sentences, in order.
+@in_place
+def _prune(
+    live: Ints,
+    successors: Floats,
+    waiting: Ints,
+    waiting_scores: Floats,
+    cutoff: Floats,
+    pointer: Ints,
+    log_prefixes: Floats,
+    size: int,
+    word_size: int,
+    fast_track: int,
+    integers: Ints,
+    floats: Floats,
+) -> tuple[int, int]:
+    """The loop of `BeamSearch._select`. `live` and `waiting` are the hypotheses' sentences, in order.
 
-    Returns the source, column and score of those that go on, and the source and score of those that wait. A source
-    counts through the live and then the waiting. A sentence that moves on has its prefix recorded and `pointer` raised.
+    The results fill the first rows of `integers` and `floats`. Returns how many hypotheses go on, and how many wait.
     """
-    width, room = successors.shape[1], successors.size + len(waiting)
-    sources, columns, stays, cells, readers = np.empty((5, room), np.int64)
-    scores, staying_scores, values, reader_scores = np.empty((4, room))
-    row = waiter = going = staying = 0
+    sources, columns, scores, stays, staying_scores = integers[0], integers[1], floats[0], integers[2], floats[1]
+    # One sentence's successors above its cutoff, as cells of the table, and the hypotheses that have read its subword.
+    cells, cell_scores, readers, reader_scores = integers[3], floats[2], integers[4], floats[3]
+    spare_items, spare_scores, width = integers[5], floats[4], successors.shape[1]
+    row = waiter = going = staying = np.int64(0)
     while row < len(live):
-        sentence, found, reading, first = live[row], 0, 0, going
+        sentence, first = live[row], going
+        found = reading = np.int64(0)
         while row < len(live) and live[row] == sentence:
             for column in range(width):
                 if successors[row, column] > cutoff[sentence]:
-                    cells[found], values[found] = row * width + column, -successors[row, column]
+                    cells[found], cell_scores[found] = row * width + column, successors[row, column]
                     found += 1
             row += 1
         while waiter < len(waiting) and waiting[waiter] == sentence:
             readers[reading], reader_scores[reading] = len(live) + waiter, waiting_scores[waiter]
             reading, waiter = reading + 1, waiter + 1
+
+        if found > size:
+            _sort_by_score(cells, cell_scores, found, spare_items, spare_scores)
         fast_until = reading + fast_track
-        ranked = np.argsort(values[:found], kind="mergesort") if found > size else np.arange(found)
-        for rank, place in enumerate(ranked):
-            if cells[place] % width == READ and (rank < size or reading < fast_until):
-                readers[reading], reader_scores[reading] = cells[place] // width, -values[place]
+        for rank in range(found):
+            if cells[rank] % width == READ and (rank < size or reading < fast_until):
+                readers[reading], reader_scores[reading] = cells[rank] // width, cell_scores[rank]
                 reading += 1
-        word_beam = np.argsort(-reader_scores[:reading], kind="mergesort")[:word_size]
-        if len(word_beam) == word_size:
-            cutoff[sentence] = reader_scores[word_beam[-1]]
-        for place in ranked[:size]:
-            if cells[place] % width != READ and -values[place] > cutoff[sentence]:
-                sources[going], columns[going] = divmod(cells[place], width)
-                scores[going] = -values[place]
+        _sort_by_score(readers, reader_scores, reading, spare_items, spare_scores)
+        if reading >= word_size:
+            reading, cutoff[sentence] = word_size, reader_scores[word_size - 1]
+        for rank in range(found if found < size else size):
+            if cells[rank] % width != READ and cell_scores[rank] > cutoff[sentence]:
+                sources[going], columns[going] = cells[rank] // width, cells[rank] % width
+                scores[going] = cell_scores[rank]
                 going += 1
+
         if going > first:
-            for place in word_beam:
-                stays[staying], staying_scores[staying] = readers[place], reader_scores[place]
+            for rank in range(reading):
+                stays[staying], staying_scores[staying] = readers[rank], reader_scores[rank]
                 staying += 1
         elif reading:
-            best, mass = reader_scores[word_beam[0]], 0.0
-            for place in word_beam:
-                sources[going], columns[going], scores[going] = readers[place], READ, reader_scores[place]
-                going, mass = going + 1, mass + np.exp(reader_scores[place] - best)
+            best, mass = reader_scores[0], 0.0
+            for rank in range(reading):
+                sources[going], columns[going], scores[going] = readers[rank], READ, reader_scores[rank]
+                going, mass = going + 1, mass + np.exp(reader_scores[rank] - best)
             log_prefixes[pointer[sentence]], cutoff[sentence] = best + np.log(mass), -np.inf
             pointer[sentence] += 1
-    return sources[:going], columns[:going], scores[:going], stays[:staying].copy(), staying_scores[:staying].copy()
+    return going, staying
+
+
+@in_place
+def _sort_by_score(items: Ints, scores: Floats, count: int, spare_items: Ints, spare_scores: Floats) -> None:
+    """A stable merge sort of the first `count` items and scores, best first. Numba's takes seconds to compile."""
+    for end in range(1, count):
+        item, score, place = items[end], scores[end], end
+        while place % _SORTED_RUN and scores[place - 1] < score:
+            items[place], scores[place] = items[place - 1], scores[place - 1]
+            place -= 1
+        items[place], scores[place] = item, score
+    run = _SORTED_RUN
+    while run < count:
+        for start in range(0, count - run, 2 * run):
+            for left in range(run):
+                spare_items[left], spare_scores[left] = items[start + left], scores[start + left]
+            left, right, place = 0, start + run, start
+            stop = right + run if right + run < count else count
+            while left < run:
+                if right < stop and scores[right] > spare_scores[left]:
+                    items[place], scores[place] = items[right], scores[right]
+                    right += 1
+                else:
+                    items[place], scores[place] = spare_items[left], spare_scores[left]
+                    left += 1
+                place += 1
+        run *= 2

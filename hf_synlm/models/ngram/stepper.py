@@ -7,8 +7,7 @@ import numpy as np
 from hf_synlm.arrays import Floats, Ints, compiled
 from hf_synlm.data.subwords import END
 from hf_synlm.models.counts.trie import NO_CHOICE, ROOT, START_NODE, BackoffModel, child_of, next_probabilities
-from hf_synlm.search.sharing import distinct
-from hf_synlm.search.stepper import Stepper
+from hf_synlm.search.stepper import Stepper, distinct
 
 
 class NgramStepper(Stepper):

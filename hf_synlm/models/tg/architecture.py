@@ -48,9 +48,9 @@ class TransformerGrammar(Neural):
 
     def stepper(self, model: Any, weights: "Weights | None" = None) -> "Stepper":
         from hf_synlm.models.tg.stepper import TransformerGrammarStepper
-        from hf_synlm.search.tensors import own_weights
+        from hf_synlm.search.tensor_stepper import group_of_one
 
-        return TransformerGrammarStepper(model.config, weights or own_weights(model))
+        return TransformerGrammarStepper(model.config, weights or group_of_one(model))
 
     def can_group(self, config: Any) -> bool:
         return True

@@ -6,15 +6,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hf_synlm.arrays import Ints, compiled, offsets_of
+from hf_synlm.arrays import Ints, in_place, offsets_of
 from hf_synlm.data.subwords import END
 from hf_synlm.kernels.grouped import Dropout, Weights
 from hf_synlm.models.tg import network, sparse
 from hf_synlm.models.tg.attention import dense_attention
 from hf_synlm.models.tg.configuration import TransformerGrammarConfig
 from hf_synlm.models.tg.layout import DISTANCES, distance_rows
-from hf_synlm.search.stepper import NO_STATE, lengthened
-from hf_synlm.search.tensors import TensorStepper
+from hf_synlm.search.stepper import NO_STATE, padded_to
+from hf_synlm.search.tensor_stepper import TensorStepper
 
 # The columns of `places`: a state's depth, how many phrases are open, the innermost one's opening, and what the next
 # token is pushed on. That is the state itself, unless it is a closing's second copy.
@@ -44,19 +44,19 @@ class TransformerGrammarStepper(TensorStepper):
         config, (_, open_count, opening, top) = self.config, self.places[states].T
         closes = np.flatnonzero(tokens >= config.first_closing)
         opens = (tokens >= config.num_subwords) & (tokens < config.first_closing)
-        pushed = self.put_on(top, states, in_use)
-        seconds = self.put_on(pushed[closes], pushed, states, in_use)
-        self.places = places = lengthened(self.places, len(self.pool))
+        pushed = self.push(top, states, in_use)
+        seconds = self.push(pushed[closes], pushed, states, in_use)
+        self.places = places = padded_to(self.places, len(self.pool))
         places[pushed] = np.column_stack([open_count + 1, open_count + opens, np.where(opens, pushed, opening), pushed])
 
-        firsts, outside = pushed[closes], self.pool.beneath[opening[closes]]
+        firsts, outside = pushed[closes], self.pool.parent[opening[closes]]
         places[firsts, _DEPTH], places[firsts, _OPEN] = open_count[closes], open_count[closes] - 1
         places[firsts, _OPENING] = places[outside, _OPENING]
         places[seconds] = places[firsts]
         if config.children_visible:
             places[seconds, _TOP] = seconds
         else:
-            self.pool.beneath[firsts] = outside
+            self.pool.parent[firsts] = outside
 
         following, below = pushed.copy(), top.copy()
         following[closes], below[closes] = seconds, firsts
@@ -67,21 +67,25 @@ class TransformerGrammarStepper(TensorStepper):
         return following
 
     def logits(self, states: Ints) -> Tensor:
-        seen = self.vectors[self.ids(states), -1, : self.config.hidden_size]
+        seen = self.vectors[self.indices(states), -1, : self.config.hidden_size]
         logits = self.by_member(partial(network.logits_of, self.weights), seen, self.pool.member[states])
         ended = np.flatnonzero((self.places[states, _OPEN] == 0) & (states >= self.members))
-        return network.end_at(logits, self.ids(ended))
+        return network.end_at(logits, self.indices(ended))
 
     def _read(self, new: Ints, tokens: Ints, below: Ints, unseen: Ints, predicting: int) -> None:
         """Fill in new states, each of which sees itself and the stack from `below` down to just above `unseen`.
 
-        Only the first so many predict.
+        Only the first `predicting` of them predict a token.
         """
-        members, rows = self.pool.member[new], self.ids(new)
-        lengths, keys = _stacks(self.pool.beneath, new, below, unseen)
+        members, rows = self.pool.member[new], self.indices(new)
+        lengths = np.ones(len(new), np.int64)
+        _count_visible(self.pool.parent, below, unseen, lengths)
+        offsets = offsets_of(lengths)
+        keys = np.empty(offsets[-1], np.int64)
+        _list_visible(self.pool.parent, new, below, offsets, keys)
         depth = self.places[:, _DEPTH]
-        offsets, distances = offsets_of(lengths), distance_rows(depth[new].repeat(lengths), depth[keys])
-        hidden = self.looked_up(self.inputs, members, tokens)
+        distances = distance_rows(depth[new].repeat(lengths), depth[keys])
+        hidden = self.look_up(self.inputs, members, tokens)
         for index, layer in enumerate(self.layers):
             live = slice(predicting if layer.is_last else len(new))
             if index:
@@ -89,8 +93,8 @@ class TransformerGrammarStepper(TensorStepper):
                 keys_values = self.by_member(layer.keys_values, normal, members)
                 queries = self.by_member(layer.queries, normal[live], members[live])
             else:
-                keys_values = self.looked_up(self.first_keys_values, members, tokens)
-                queries = self.looked_up(self.first_queries, members[live], tokens[live])
+                keys_values = self.look_up(self.first_keys_values, members, tokens)
+                queries = self.look_up(self.first_queries, members[live], tokens[live])
             self.vectors[:, index].index_copy_(0, rows, keys_values)
             hidden, members = hidden[live], members[live]
             pairs = sparse.Pairs(offsets[: live.stop + 1], keys[: offsets[live.stop]], distances[: offsets[live.stop]])
@@ -104,13 +108,13 @@ class TransformerGrammarStepper(TensorStepper):
         keys, pooled = pairs.keys * self.vectors.shape[1] + layer, self.vectors.flatten(0, 1)
         if sparse.applies_to(queries):
             distances = pairs.distances + (members * DISTANCES).repeat(lengths)
-            own = sparse.Pairs(offsets, keys.astype(np.uint32), distances.astype(np.uint32))
-            return sparse.sparse_attention(own, None, queries, pooled, *self.tables[layer])
-        starts, stops, key_rows, distance_ids = map(self.ids, (offsets[:-1], offsets[1:], keys, pairs.distances))
+            pooled_pairs = sparse.Pairs(offsets, keys.astype(np.uint32), distances.astype(np.uint32))
+            return sparse.sparse_attention(pooled_pairs, None, queries, pooled, *self.tables[layer])
+        starts, stops, key_rows, distance_ids = map(self.indices, (offsets[:-1], offsets[1:], keys, pairs.distances))
         ranks = torch.arange(int(lengths.max()), device=self.device)
 
         def padded(rows: Tensor) -> Tensor:
-            """Each query is a block of its own."""
+            """Each query is a separate block."""
             at, stop = starts[rows, None] + ranks, stops[rows, None]
             visible, at = (at < stop)[:, :, None], at.minimum(stop - 1)
             seen, distances = pooled[key_rows[at]], distance_ids[at][:, :, None]
@@ -119,7 +123,7 @@ class TransformerGrammarStepper(TensorStepper):
         parts = np.array_split(
             np.arange(len(queries)), min(len(queries), 1 + len(queries) * len(ranks) // _DENSE_PAIRS)
         )
-        return torch.cat([self.by_member(padded, self.ids(rows), members[rows]) for rows in parts])
+        return torch.cat([self.by_member(padded, self.indices(rows), members[rows]) for rows in parts])
 
 
 def _output(layer: network.Layer, hidden_and_mixed: Tensor) -> Tensor:
@@ -127,18 +131,18 @@ def _output(layer: network.Layer, hidden_and_mixed: Tensor) -> Tensor:
     return layer.output(hidden, mixed, Dropout(False))
 
 
-@compiled
-def _stacks(beneath: Ints, new: Ints, below: Ints, unseen: Ints) -> tuple[Ints, Ints]:
-    """How many states each new one sees, and all those states."""
-    lengths = np.ones(len(new), np.int64)
-    for row, state in enumerate(below):
+@in_place
+def _count_visible(parent: Ints, below: Ints, unseen: Ints, lengths: Ints) -> None:
+    for row in range(len(below)):
+        state = below[row]
         while state != unseen[row]:
-            state = beneath[state]
+            state = parent[state]
             lengths[row] += 1
-    keys, used = np.empty(lengths.sum(), np.int64), 0
-    for row, state in enumerate(below):
-        keys[used] = new[row]
-        for rank in range(1, lengths[row]):
-            keys[used + rank], state = state, beneath[state]
-        used += lengths[row]
-    return lengths, keys
+
+
+@in_place
+def _list_visible(parent: Ints, new: Ints, below: Ints, offsets: Ints, keys: Ints) -> None:
+    for row in range(len(new)):
+        keys[offsets[row]], state = new[row], below[row]
+        for place in range(offsets[row] + 1, offsets[row + 1]):
+            keys[place], state = state, parent[state]

@@ -1,19 +1,18 @@
 """The stock XGLM a token at a time. A state holds one position's keys and values, on top of the position before."""
 
 import math
-from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from hf_synlm.arrays import Ints, compiled
+from hf_synlm.arrays import Array, Ints, in_any_order
 from hf_synlm.data.subwords import END
 from hf_synlm.kernels.grouped import Weights
 from hf_synlm.models.configs import context_size
-from hf_synlm.search.stepper import NO_STATE, lengthened
-from hf_synlm.search.tensors import TensorStepper, own_weights
+from hf_synlm.search.stepper import NO_STATE, padded_to
+from hf_synlm.search.tensor_stepper import TensorStepper, group_of_one
 
 _TOKEN, _POSITION = range(2)
 _GATHERED_AT_ONCE = 2**25
@@ -27,7 +26,7 @@ class TransformerStepper(TensorStepper):
 
     def __init__(self, model: Any, weights: Weights | None = None) -> None:
         self.config = config = model.config
-        super().__init__(weights or own_weights(model), 2 * config.num_layers + 1, config.d_model)
+        super().__init__(weights or group_of_one(model), 2 * config.num_layers + 1, config.d_model)
         self.size = context_size(config) or config.max_position_embeddings
         self.positions = model.model.embed_positions(torch.arange(self.size, device=model.device)[None])[0].to(
             self.vectors
@@ -36,46 +35,47 @@ class TransformerStepper(TensorStepper):
         self._read(self.start(), np.full(self.members, END), np.zeros(self.members, np.int64))
 
     def advance(self, states: Ints, tokens: Ints, in_use: Ints) -> Ints:
-        beneath, is_full = states.copy(), self.links[states, _POSITION] == self.size - 1
+        parents, is_full = states.copy(), self.links[states, _POSITION] == self.size - 1
         if is_full.any():
-            beneath[is_full] = self._halved(states[is_full], states, in_use)
-        return self._put(beneath, self.pool.member[states], tokens, states, in_use)
+            parents[is_full] = self._halved(states[is_full], states, in_use)
+        return self._push_tokens(parents, self.pool.member[states], tokens, states, in_use)
 
     def logits(self, states: Ints) -> Tensor:
-        hidden = self.vectors[:, -1].index_select(0, self.ids(states))
-        return self.times(self.weights["model.embed_tokens.weight"], hidden, self.pool.member[states])
+        hidden = self.vectors[:, -1].index_select(0, self.indices(states))
+        return self.linear(self.weights["model.embed_tokens.weight"], hidden, self.pool.member[states])
 
     def _halved(self, full: Ints, *in_use: Ints) -> Ints:
         states, members = np.full(len(full), NO_STATE), self.pool.member[full]
         for tokens in self.links[self.pool.chains(full)[:, : self.size // 2], _TOKEN].T[::-1]:
             steps, which = np.unique(np.column_stack([states, members, tokens]), axis=0, return_inverse=True)
-            states = self._put(*steps.T, *in_use)[which.ravel()]
+            states = self._push_tokens(*steps.T, *in_use)[which.ravel()]
         return states
 
-    def _put(self, beneath: Ints, members: Ints, tokens: Ints, *in_use: Ints) -> Ints:
-        """Beneath the first position of a block there is NO_STATE."""
-        is_first = beneath == NO_STATE
-        new = self.put_on(np.where(is_first, members, beneath), *in_use)
-        self.pool.beneath[new] = beneath
-        return self._read(new, tokens, np.where(is_first, 0, self.links[beneath, _POSITION] + 1))
+    def _push_tokens(self, parents: Ints, members: Ints, tokens: Ints, *in_use: Ints) -> Ints:
+        """The parent of a block's first position is NO_STATE."""
+        is_first = parents == NO_STATE
+        new = self.push(np.where(is_first, members, parents), *in_use)
+        self.pool.parent[new] = parents
+        return self._read(new, tokens, np.where(is_first, 0, self.links[parents, _POSITION] + 1))
 
     def _read(self, new: Ints, tokens: Ints, positions: Ints) -> Ints:
-        config, members, places = self.config, self.pool.member[new], self.ids(new)
-        self.links = lengthened(self.links, len(self.pool))
+        config, members, places = self.config, self.pool.member[new], self.indices(new)
+        self.links = padded_to(self.links, len(self.pool))
         self.links[new, _TOKEN], self.links[new, _POSITION] = tokens, positions
 
         def linear(rows: Tensor, name: str) -> Tensor:
-            return self.times(self.weights[f"{name}.weight"], rows, members, self.weights[f"{name}.bias"])
+            return self.linear(self.weights[f"{name}.weight"], rows, members, self.weights[f"{name}.bias"])
 
         def normalised(rows: Tensor, name: str) -> Tensor:
             scale, shift = (self.weights[f"{name}.{part}"] for part in ("weight", "bias"))
             if self.members > 1:
-                scale, shift = scale[self.ids(members)], shift[self.ids(members)]
+                scale, shift = scale[self.indices(members)], shift[self.indices(members)]
             return torch.addcmul(shift, nn.functional.layer_norm(rows, rows.shape[1:]), scale)
 
-        hidden = self.looked_up(self.weights["model.embed_tokens.weight"], members, tokens)
+        hidden = self.look_up(self.weights["model.embed_tokens.weight"], members, tokens)
         hidden = (
-            hidden * (math.sqrt(config.d_model) if config.scale_embedding else 1) + self.positions[self.ids(positions)]
+            hidden * (math.sqrt(config.d_model) if config.scale_embedding else 1)
+            + self.positions[self.indices(positions)]
         )
         chains = self.pool.chains(new)
         for layer in range(config.num_layers):
@@ -95,9 +95,12 @@ class TransformerStepper(TensorStepper):
         """[rows, heads, width]. On a CPU the keys and values are read where they lie."""
         pool = self.vectors.unflatten(2, queries.shape[1:])
         if queries.is_cpu and queries.dtype == torch.float32:
-            return torch.from_numpy(_attend(queries.numpy(), pool.numpy(), chains, keys_at))
+            attended = torch.zeros_like(queries)
+            scratch = np.empty(chains.shape[1], np.float32)
+            _attend(queries.numpy(), pool.numpy(), chains, keys_at, scratch, attended.numpy())
+            return attended
         mixed, rows = [], 1 + _GATHERED_AT_ONCE // (chains.shape[1] * self.config.d_model)
-        for query, seen in zip(queries.split(rows), self.ids(chains).split(rows), strict=True):
+        for query, seen in zip(queries.split(rows), self.indices(chains).split(rows), strict=True):
             keys, values = (pool[:, place][seen] for place in (keys_at, keys_at + 1))
             scores = torch.einsum("rhw,rthw->rht", query, keys).masked_fill(seen[:, None] == NO_STATE, -math.inf)
             mixed.append(
@@ -106,23 +109,24 @@ class TransformerStepper(TensorStepper):
         return torch.cat(mixed)
 
 
-@partial(compiled, fastmath={"reassoc", "contract"})
-def _attend(queries: np.ndarray, pool: np.ndarray, chains: Ints, keys_at: int) -> np.ndarray:
-    mixed, scores = np.zeros_like(queries), np.empty(chains.shape[1], np.float32)
-    for row, chain in enumerate(chains):
-        length = (chain != NO_STATE).sum()
+@in_any_order
+def _attend(queries: Array, pool: Array, chains: Ints, keys_at: int, scores: Array, attended: Array) -> None:
+    for row in range(len(chains)):
+        chain, length = chains[row], 0
+        while length < len(chain) and chain[length] != NO_STATE:
+            length += 1
         for head in range(queries.shape[1]):
-            query, own, total = queries[row, head], mixed[row, head], np.float32(0)
+            query, output = queries[row, head], attended[row, head]
+            highest, total = np.float32(-np.inf), np.float32(0)
             for place in range(length):
                 key, score = pool[chain[place], keys_at, head], np.float32(0)
                 for unit in range(len(query)):
                     score += query[unit] * key[unit]
-                scores[place] = score
-            highest = scores[:length].max()
+                scores[place], highest = score, score if score > highest else highest
             for place in range(length):
                 value, weight = pool[chain[place], keys_at + 1, head], np.exp(scores[place] - highest)
                 total += weight
-                for unit in range(len(own)):
-                    own[unit] += weight * value[unit]
-            own /= total
-    return mixed
+                for unit in range(len(output)):
+                    output[unit] += weight * value[unit]
+            for unit in range(len(output)):
+                output[unit] /= total

@@ -1,4 +1,4 @@
-"""What the steppers of neural models share. Their links are NumPy's, and only vectors are on the device."""
+"""The base class of neural models' steppers. Links between states are in NumPy, and only vectors are on the device."""
 
 from abc import abstractmethod
 from collections.abc import Callable
@@ -19,21 +19,24 @@ _GPU_HYPOTHESES = 400_000
 _STATES_PER_HYPOTHESIS = 20
 
 
-def own_weights(model: Any) -> Weights:
-    """A model as a group of one."""
+def group_of_one(model: Any) -> Weights:
+    """A model's weights, with a leading axis of one member."""
     named = model.named_weights().items() if hasattr(model, "named_weights") else model.named_parameters()
     return {name: parameter[None] for name, parameter in named}
 
 
 class TensorStepper(Stepper):
-    """`weights` have a leading axis of members. `vectors[state]` is what a state keeps, of the given shape."""
+    """A stepper that keeps a tensor of `state_shape` for each state, in `vectors[state]`.
+
+    `weights` have a leading axis of members.
+    """
 
     def __init__(self, weights: Weights, *state_shape: int) -> None:
         self.weights = {name: weight.detach() for name, weight in weights.items()}
-        like = next(iter(self.weights.values()))
-        self.members, self.device = len(like), like.device
+        weight = next(iter(self.weights.values()))
+        self.members, self.device = len(weight), weight.device
         self.pool = Pool(self.members)
-        self.vectors = like.new_zeros(self.members, *state_shape)
+        self.vectors = weight.new_zeros(self.members, *state_shape)
 
     @abstractmethod
     def logits(self, states: Ints) -> Tensor:
@@ -43,11 +46,11 @@ class TensorStepper(Stepper):
         return np.arange(self.members)
 
     def log_probabilities(self, states: Ints) -> LogProbabilities:
-        return self._normalised(states).cpu().numpy()
+        return self._log_softmax(states).cpu().numpy()
 
     def scores(self, states: Ints, subwords: Ints, first_action: int, floors: Floats) -> LogProbabilities:
-        rows = self._normalised(states)
-        read, actions = rows.gather(1, self.ids(subwords)[:, None]), rows[:, first_action:]
+        rows = self._log_softmax(states)
+        read, actions = rows.gather(1, self.indices(subwords)[:, None]), rows[:, first_action:]
         rows[:, END] = -torch.inf
         return torch.cat([read, rows[:, :first_action].exp_().sum(1, keepdim=True).log_(), actions], 1).cpu().numpy()
 
@@ -58,20 +61,21 @@ class TensorStepper(Stepper):
         room = torch.cuda.mem_get_info(self.device)[0] // max(1, _STATES_PER_HYPOTHESIS * self.vectors[0].nbytes)
         return min(_GPU_HYPOTHESES, 1 + room)
 
-    def put_on(self, beneath: Ints, *in_use: Ints) -> Ints:
-        """As the pool's, with room in `vectors`."""
-        new = self.pool.put_on(beneath, *in_use)
+    def push(self, parents: Ints, *in_use: Ints) -> Ints:
+        """`Pool.push`, which also makes room in `vectors`."""
+        new = self.pool.push(parents, *in_use)
         if len(self.pool) > len(self.vectors):
             held, self.vectors = self.vectors, self.vectors.new_empty(len(self.pool), *self.vectors.shape[1:])
             self.vectors[: len(held)] = held
         return new
 
-    def ids(self, array: Ints) -> Tensor:
+    def indices(self, array: Ints) -> Tensor:
+        """The array as a tensor on the device."""
         return torch.from_numpy(np.ascontiguousarray(array, np.int64)).to(self.device)
 
-    def looked_up(self, table: Tensor, members: Ints, rows: Ints) -> Tensor:
-        """Of a table [members, rows, ...], one row for each of `members`."""
-        return table.flatten(0, 1).index_select(0, self.ids(members * table.shape[1] + rows))
+    def look_up(self, table: Tensor, members: Ints, rows: Ints) -> Tensor:
+        """`table[members, rows]`, for a table of [members, rows, ...]."""
+        return table.flatten(0, 1).index_select(0, self.indices(members * table.shape[1] + rows))
 
     def by_member(self, function: Callable[[Tensor], Tensor], rows: Tensor, members: Ints) -> Tensor:
         """Apply a function of [members, rows, ...] to rows of the given members, in any order."""
@@ -83,14 +87,14 @@ class TensorStepper(Stepper):
         places[order] = np.arange(len(members)) + np.repeat(
             np.arange(self.members) * widest - offsets_of(counts)[:-1], counts
         )
-        slots = self.ids(places)
+        slots = self.indices(places)
         padded = rows.new_zeros(self.members * widest, *rows.shape[1:]).index_copy_(0, slots, rows)
         return function(padded.unflatten(0, (self.members, widest))).flatten(0, 1).index_select(0, slots)
 
-    def times(self, weight: Tensor, rows: Tensor, members: Ints, bias: Tensor | None = None) -> Tensor:
+    def linear(self, weight: Tensor, rows: Tensor, members: Ints, bias: Tensor | None = None) -> Tensor:
         """Each row through its member's linear map, [members, out, in]."""
         return self.by_member(lambda padded: product(padded, weight.mT, bias), rows, members)
 
-    def _normalised(self, states: Ints) -> Tensor:
+    def _log_softmax(self, states: Ints) -> Tensor:
         logits = self.logits(states)
         return logits.to(widened_type(logits)).log_softmax(1)

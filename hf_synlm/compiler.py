@@ -1,0 +1,72 @@
+"""How Numba compiles this package's kernels: once for all processes, and with a notice on standard error."""
+
+import gc
+import hashlib
+import multiprocessing
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from numba.core.caching import FunctionCache
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import CPUDispatcher
+
+NOTICE = "Compiling kernels for this machine. Later runs will reuse them."
+NOTICE_WITHOUT_CACHE = "Compiling kernels. No folder can keep them for later runs: set NUMBA_CACHE_DIR to one that can."
+_LONGEST_WAIT_SECONDS = 120
+
+
+class Kernel(CPUDispatcher):
+    """A function that is compiled at its first call, as by `numba.njit(cache=True, **options)`."""
+
+    def __init__(self, py_func: Callable[..., Any], locals: dict[str, Any], targetoptions: dict[str, Any]) -> None:
+        super().__init__(py_func, locals, targetoptions)
+        self._cleanup = ExitStack()
+        with suppress(RuntimeError):  # neither the install nor the home folder is writable
+            self._cache = _SharedCache(py_func, self._cleanup)
+
+    def compile(self, signature: Any) -> Any:
+        with global_compiler_lock, self._cleanup:
+            # Numba makes many objects, and each full collection would walk all of torch's as well.
+            if gc.isenabled():
+                gc.disable()
+                self._cleanup.callback(gc.enable)
+            if not isinstance(self._cache, _SharedCache):
+                _announce()
+            return super().compile(signature)
+
+
+class _SharedCache(FunctionCache):
+    """Numba's cache on disk. On a miss, one process compiles while the others wait for its result."""
+
+    def __init__(self, function: Callable[..., Any], cleanup: ExitStack) -> None:
+        super().__init__(function)
+        self.lock_name, self.cleanup = f"{function.__module__}.{function.__name__}.lock", cleanup
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        if (cached := super().load_overload(signature, context)) is not None:
+            return cached
+        import filelock
+
+        _announce()
+        lock = filelock.FileLock(Path(self.cache_path, self.lock_name), _LONGEST_WAIT_SECONDS)
+        with suppress(OSError, NotImplementedError):  # without the lock, work is only repeated
+            self.cleanup.enter_context(lock)
+        return super().load_overload(signature, context)
+
+
+@cache
+def _announce() -> None:
+    """Print the notice, unless another process of this run has. Workers inherit their parent's key."""
+    run = hashlib.sha256(multiprocessing.current_process().authkey).hexdigest()[:16]
+    try:
+        Path(FunctionCache(_announce.__wrapped__).cache_path, f"announced-{run}").touch(exist_ok=False)
+    except FileExistsError:
+        return
+    except (RuntimeError, OSError):
+        print(NOTICE_WITHOUT_CACHE, file=sys.stderr, flush=True)
+    else:
+        print(NOTICE, file=sys.stderr, flush=True)
