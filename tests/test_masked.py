@@ -1,5 +1,7 @@
 """Masked language models, by pseudo-log-likelihood."""
 
+import json
+
 import numpy as np
 import pytest
 import torch
@@ -67,3 +69,34 @@ def test_a_long_text_is_read_in_a_window_around_each_token(model_type, width):
     for place, start in [(0, 0), (3, 0), (12, 12 - width // 2), (24, 25 - width)]:
         window = [START, *text[start : start + width], END]
         assert found[place] == pytest.approx(plain_nats(model, window, [1 + place - start]), abs=2e-5)
+
+
+@pytest.mark.reproduction
+@pytest.mark.parametrize(
+    ("name", "paradigm", "published"),
+    [
+        ("google-bert/bert-base-cased", "anaphor_number_agreement", [95.1, 95.2]),
+        ("google-bert/bert-base-cased", "causative", [80.4, 76.6]),
+        ("FacebookAI/roberta-base", "anaphor_number_agreement", [96.8, 97.0]),
+        ("FacebookAI/roberta-base", "causative", [86.1, 85.3]),
+    ],
+)
+def test_the_published_accuracies_on_blimp(shared, name, paradigm, published):
+    """Kauf and Ivanova (2023), `original` and `word-l2r`.
+
+    The first is the second with each token as a word. So one call gives both, and they share most of their inputs.
+    """
+    from transformers import AutoModelForMaskedLM, AutoTokenizer
+
+    model, tokenizer = AutoModelForMaskedLM.from_pretrained(name), AutoTokenizer.from_pretrained(name)
+    pairs = map(json.loads, (shared / f"data/blimp-{paradigm}.jsonl").read_text().splitlines())
+    tokens, words = [], []
+    for encoded in (tokenizer(pair[key]) for pair in pairs for key in ("sentence_good", "sentence_bad")):
+        tokens += [encoded.input_ids] * 2
+        words += [-1, *range(len(encoded.input_ids) - 2), -1, -1, *encoded.word_ids()[1:-1], -1]
+    sequences = Sequences.of(tokens)
+    nats = pseudo_costs(model, sequences, np.array(words), mask_token=tokenizer.mask_token_id)
+    good, bad = sequences.totals(nats).reshape(-1, 2, 2).transpose(1, 0, 2)
+    accuracies = 100 * (good < bad).mean(0)
+    print(name, paradigm, accuracies)
+    assert accuracies == pytest.approx(published, abs=0.3 + 1e-9)

@@ -179,9 +179,12 @@ def test_minimal_pairs_in_each_format(synlm, write, tmp_path, name, text, flags)
         assert list(regions.correct[::2]) == [1, 0, 1]
 
 
-def test_a_data_frame_of_pairs_is_grouped_by_a_column(write):
+@pytest.mark.parametrize("saved", [False, True], ids=["data frame", "Excel"])
+def test_pairs_are_grouped_by_a_column(write, tmp_path, saved):
     frame = pd.DataFrame(PAIRS, columns=["right", "wrong"]).assign(Kind=["x", "y", "x"])
-    found = hf_synlm.suite(frame, grammar=write("g.gr", GRAMMAR), good="right", bad="wrong", group="Kind")
+    frame.to_excel(tmp_path / "p.xlsx", index=False)
+    source = tmp_path / "p.xlsx" if saved else frame
+    found = hf_synlm.suite(source, grammar=write("g.gr", GRAMMAR), good="right", bad="wrong", group="Kind")
     assert found[["suite", "correct", "items"]][:3].to_numpy().tolist() == [["x", 2, 2], ["y", 0, 1], ["overall", 2, 3]]
 
 

@@ -18,10 +18,12 @@ from hf_synlm.io.errors import InputError, error_at, some
 from hf_synlm.io.files import read_text
 from hf_synlm.io.notes import note
 from hf_synlm.io.overwriting import require_not_output, writing_to
+from hf_synlm.io.table_formats import TABLE_SUFFIXES, table_suffix
 from hf_synlm.io.tables import Table, column_name, frame_table, read_table
 
 _JSON_SUFFIXES = (".json", ".jsonl")
-_SUFFIXES = (*_JSON_SUFFIXES, ".csv", ".tsv", ".txt", ".xlsx")
+_WORKBOOK_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers")
+_SUFFIXES = (*_JSON_SUFFIXES, *TABLE_SUFFIXES, ".txt")
 _STARTS_AS_JSON = re.compile(r'[\s\[]*\{\s*"')
 _key = lru_cache(maxsize=1_000)(column_name)  # every line of JSON repeats the same keys
 
@@ -61,12 +63,8 @@ def _files_under(folder: Path) -> Iterator[Path]:
     """Hidden files are left out, and so are the lock files of an open spreadsheet."""
     for path in sorted(folder.rglob("*")):
         is_hidden = any(part.startswith((".", "~$")) for part in path.relative_to(folder).parts)
-        if _unzipped(path).suffix.lower() in _SUFFIXES and path.is_file() and not is_hidden:
+        if table_suffix(path) in _SUFFIXES and path.is_file() and not is_hidden:
             yield path
-
-
-def _unzipped(path: str | Path) -> Path:
-    return Path(path).with_suffix("") if Path(path).suffix.lower() == ".gz" else Path(path)
 
 
 def _read_or_skip(path: str | Path, columns: PairColumns) -> list[Suite]:
@@ -81,13 +79,15 @@ def _read_or_skip(path: str | Path, columns: PairColumns) -> list[Suite]:
 
 
 def _read(path: str | Path, columns: PairColumns) -> list[Suite]:
-    name, suffix = _unzipped(path).stem, _unzipped(path).suffix.lower()
-    if suffix != ".xlsx":
+    name, suffix = Path(str(path).removesuffix(".gz")).stem, table_suffix(path)
+    if suffix not in _WORKBOOK_SUFFIXES:
         text = read_text(path, composed=False)
         if suffix in _JSON_SUFFIXES or _STARTS_AS_JSON.match(text):
             return _json_suites(text, path, columns, name)
         if is_clams(text):
             return [clams_suite(text, path, name)]
+        if not Path(path).is_file():
+            raise error_at(path, None, "a table of pairs cannot come from a pipe; save it as a file")
     return _table_suites(_pairs_table(path, columns), columns, name)
 
 

@@ -6,6 +6,7 @@ Ivanova 2023).
 
 from collections.abc import Iterator
 from contextlib import nullcontext
+from itertools import groupby, islice
 from typing import Any, Literal
 
 import numpy as np
@@ -13,6 +14,7 @@ import torch
 
 from hf_synlm.arrays import Floats, Ints, Sequences
 from hf_synlm.devices import whole_float32
+from hf_synlm.io.progress import progress
 from hf_synlm.models.neural.costs import costs_at
 from hf_synlm.models.pretrained.cpu_layers import fast_cpu_layers
 
@@ -32,6 +34,7 @@ AFTER_LAST_ATTENTION = {
     "xlm-roberta": "roberta.encoder.layer.{last}.attention.output",
 }
 _TOKENS_PER_SENTENCE = 32
+_TOKENS_COMPARED = 500_000
 _LOGITS_AT_ONCE = 50_000_000
 
 # The tokens that the model reads, the masks among them, and the position that it predicts.
@@ -61,12 +64,13 @@ def pseudo_costs(
     if shortcut is None:
         tokens_at_once = min(tokens_at_once, _LOGITS_AT_ONCE // model.config.get_text_config().vocab_size)
     inputs = _masked_inputs(sequences, words, mask_token, masking, readable_length(model))
-    with fast_cpu_layers(model):
+    with fast_cpu_layers(model), progress("Masked tokens", int((words != NO_WORD).sum())) as advance:
         for batch in _batches(inputs, tokens_at_once):
             logits = _logits_at_masks(model, list(batch), shortcut)
             rows = np.repeat(np.arange(len(batch)), [len(places) for places in batch.values()])
             places = np.concatenate(list(batch.values()))
             nats[places] = costs_at(logits, rows, sequences.tokens[places]).nats
+            advance(len(places))
     return nats
 
 
@@ -102,17 +106,18 @@ def _masked_inputs(
 
 
 def _batches(inputs: Iterator[tuple[_Input, int]], tokens_at_once: int) -> Iterator[dict[_Input, list[int]]]:
-    """Inputs of one length, so that none is padded. A minimal pair shares the input that hides its difference."""
-    batch: dict[_Input, list[int]] = {}
-    length = 0
-    for (read, position), place in inputs:
-        if batch and (len(read) != length or (len(batch) + 1) * length > tokens_at_once):
-            yield batch
-            batch = {}
-        length = len(read)
-        batch.setdefault((read, position), []).append(place)
-    if batch:
-        yield batch
+    """Inputs of one length, so that none is padded, each with the places of the tokens that it predicts.
+
+    Texts that differ in one word share the inputs that hide it.
+    """
+    for length, of_length in groupby(inputs, key=lambda pair: len(pair[0][0])):
+        while compared := list(islice(of_length, max(1, _TOKENS_COMPARED // length))):
+            places: dict[_Input, list[int]] = {}
+            for masked, place in compared:
+                places.setdefault(masked, []).append(place)
+            distinct = iter(places.items())
+            while batch := dict(islice(distinct, max(1, tokens_at_once // length))):
+                yield batch
 
 
 def _after_last_attention(model: Any) -> torch.nn.Module | None:
