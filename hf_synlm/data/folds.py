@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 
@@ -23,6 +24,7 @@ class Fold:
     """The train, validation and test trees that a source gives for one index, and their tokenizer.
 
     With `max_train_length`, train and validation keep the sentences of at most that many words, test the others.
+    Words are counted before any is dropped, so every language has the same trees.
     """
 
     source: TreeSource
@@ -85,8 +87,17 @@ class Fold:
     def encoding(self, strategy: Strategy) -> Encoding:
         """One vocabulary for every language and split of the fold."""
         if strategy not in self._encodings:
-            self._encodings[strategy] = Encoding.covering(self.subwords, strategy, *map(self.trees, SPLITS))
+            self._encodings[strategy] = Encoding.covering(self.subwords, strategy, *self._every_shape)
         return self._encodings[strategy]
+
+    @cached_property
+    def _every_shape(self) -> list[Forest]:
+        """Simplified trees with all the actions of all the languages. Only dropping words changes those."""
+        orders = self.source.orders
+        if not orders.differ_in_length:
+            return [self.trees(split) for split in SPLITS]
+        groups = orders.same_length_groups(product(orders.names, orders.variants))
+        return [Corpus(self, *group[0]).trees(split) for group in groups for split in SPLITS]
 
     def unknown_words(self, split: Split) -> int:
         """How many of the split's words the tokenizer cannot spell. They are the same in every language."""
@@ -125,6 +136,9 @@ class Corpus:
 
     def trees(self, split: Split) -> Forest:
         """The split's simplified trees. They are not cached: a group of many languages would hold them all."""
+        source = self.fold.source
+        if source.orders.differ_in_length:  # what is dropped decides which nodes are merged
+            return source.simplified(self.derivations(split))
         return self._arranged(self.fold.trees(split), split)
 
     def derivations(self, split: Split) -> Forest:

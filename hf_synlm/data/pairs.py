@@ -11,6 +11,7 @@ from hf_synlm.arrays import Floats, Ints
 from hf_synlm.data.folds import Corpus, Fold
 from hf_synlm.grammar.oracle import Oracle
 from hf_synlm.grammar.pcfg import Grammar, Word
+from hf_synlm.grammar.switches import Switch
 from hf_synlm.io.errors import InputError
 from hf_synlm.trees.forest import Forest
 
@@ -21,7 +22,7 @@ _TIE_NATS = 1e-9
 
 
 @dataclass(frozen=True)
-class Pairs:
+class MinimalPairs:
     """`sentences` holds the good tree of each pair and then the bad tree of each, simplified."""
 
     conditions: list[str]
@@ -39,7 +40,7 @@ class Pairs:
         }
 
 
-def minimal_pairs(corpus: Corpus, count: int) -> Pairs:
+def minimal_pairs(corpus: Corpus, count: int) -> MinimalPairs:
     """Up to `count` pairs for agreement at each distance, and for each switch."""
     if corpus.grammar is None:
         raise InputError(
@@ -58,7 +59,7 @@ def minimal_pairs(corpus: Corpus, count: int) -> Pairs:
         good_rows.append(rows[checked])
         bad_parts.append(bad.take(checked))
     sentences = reduce(Forest.followed_by, bad_parts, good.take(np.concatenate([np.empty(0, int), *good_rows])))
-    return Pairs(conditions, sentences.simplified() if conditions else sentences)
+    return MinimalPairs(conditions, sentences.simplified() if conditions else sentences)
 
 
 @lru_cache(maxsize=1)
@@ -71,7 +72,7 @@ def _candidates(corpus: Corpus, trees: Forest, most: int) -> Iterator[tuple[str,
     """Each condition with some of the trees' rows, and those trees spoilt."""
     rows, subjects, verbs, wrong_verbs = _agreement_sites(corpus.fold)
     source = corpus.reorder(replace(trees, symbols=np.arange(len(trees.symbols), dtype=np.int32))).symbols
-    word_place = np.empty(len(source), np.int64)
+    word_place = np.full(len(trees.symbols), np.nan)  # a dropped word has no place, and so no distance
     word_place[source] = np.cumsum(trees.symbols[source] < 0)
     between = np.abs(word_place[subjects] - word_place[verbs]) - 1
     symbols = trees.symbols.copy()
@@ -83,12 +84,19 @@ def _candidates(corpus: Corpus, trees: Forest, most: int) -> Iterator[tuple[str,
     switches = corpus.fold.source.orders.switches
     for index, switch in enumerate(switches):
         chosen = trees.rows_with_switch(index)[:most]
-        other = switch.values[(switch.values.index(corpus.setting[switch.name]) + 1) % len(switch.values)]
-        yield (
-            f"switch {switch.name}",
-            chosen,
-            trees.take(chosen).reordered(switches, corpus.setting | {switch.name: other}),
-        )
+        if other := _other_order(switch, corpus.setting[switch.name]):
+            spoilt = trees.take(chosen).reordered(switches, corpus.setting | {switch.name: other})
+            yield f"switch {switch.name}", chosen, spoilt
+
+
+def _other_order(switch: Switch, value: str) -> str | None:
+    """The next fixed value that keeps the same words in an order that this one never has."""
+    parts, place = switch.mixture(value), switch.values.index(value)
+    dropped = {switch.dropped_roles(part) for part in parts}
+    others = (
+        other for other in switch.values[place:] + switch.values[:place] if other not in (*parts, *switch.mixtures)
+    )
+    return next((other for other in others if {switch.dropped_roles(other)} == dropped), None)
 
 
 @lru_cache(maxsize=1)
@@ -115,10 +123,8 @@ def _agreement_sites(fold: Fold) -> Ints:
     for row, clause in enumerate(trees.offsets[:-1].tolist()):
         while trees.sizes[clause] > 2 and trees.sizes[clause + 1] + 1 == trees.sizes[clause]:
             clause += 1
-        marked = [
-            child for child in trees.children(clause)
-            if trees.symbols[child] >= 0 and numbers[trees.symbols[child]] in grammar.agreement.numbers
-        ]  # fmt: skip
+        phrases = (child for child in trees.children(clause) if trees.symbols[child] >= 0)
+        marked = [child for child in phrases if numbers[trees.symbols[child]] in grammar.agreement.numbers]
         nouns = [[head for head in heads(child) if is_subject(head)] for child in marked]
         if sorted(map(len, nouns)) != [0, 1] or _is_coordinated(trees, marked[len(nouns[1])], numbers):
             continue

@@ -32,6 +32,7 @@ def summarise(grammar: Grammar) -> dict[str, Any]:
         "words": len(grammar.words),
         "orders": len(grammar.orders.names),
         "expected_length": None if analysis.fault else analysis.expected_length,
+        "drops_words": grammar.orders.differ_in_length,
         "entropy_bits": None if analysis.fault else analysis.entropy_bits,
         "spectral_radius": analysis.spectral_radius,
         "unreachable": list(analysis.unreachable),
@@ -54,11 +55,13 @@ def _examples(grammar: Grammar) -> Forest | None:
 
 
 def _samples(grammar: Grammar, trees: Forest | None, index: int) -> dict[str, str | None]:
-    """The shortest sampled sentence that uses the switch, under each of its values."""
+    """The shortest sampled sentence that uses the switch and shows all its roles, under each of its values."""
     switch = grammar.switches[index]
     if trees is None or not len(rows := trees.rows_with_switch(index)):
         return dict.fromkeys(switch.values)
-    tree = trees.take(rows[[np.argmin(trees.sentences.lengths[rows])]])
+    roles = np.array([len(pattern.roles) * (pattern.switch == index) for pattern in trees.patterns] + [0])
+    most_roles = np.maximum.reduceat(roles[trees.switches], trees.offsets[:-1])[rows]
+    tree = trees.take(rows[np.lexsort((trees.sentences.lengths[rows], -most_roles))[:1]])
     written = {other.name: other.values[0] for other in grammar.switches}
     return {
         value: tree.reordered(grammar.switches, written | {switch.name: value}).texts()[0] for value in switch.values
@@ -69,7 +72,9 @@ def summary_text(summary: dict[str, Any]) -> str:
     length, entropy = summary["expected_length"], summary["entropy_bits"]
     lines = [
         "{rules:,} rules, {nonterminals:,} nonterminals, {words:,} words; start symbol {start}".format(**summary),
-        "expected length   " + ("infinite" if length is None else f"{length:.4f} words"),
+        "expected length   "
+        + ("infinite" if length is None else f"{length:.4f} words")
+        + ", before any is dropped" * summary["drops_words"],
         "entropy           " + ("infinite" if entropy is None else f"{entropy:.4f} bits a derivation"),
         f"spectral radius   {summary['spectral_radius']:.4f}",
         f"unreachable       {some(summary['unreachable'], 20) or 'none'}",

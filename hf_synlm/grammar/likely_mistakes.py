@@ -36,7 +36,7 @@ class MistakeLog:
             if rule.weight == 0:
                 self.add(rule.line, f"a rule for {rule.left}", "has the weight 0, and was left out")
                 continue
-            if rule.switch and len(rule.right) == 1:
+            if rule.switch and len(rule.right) == 1 and not rule.roles:
                 self.add(rule.line, f"the switch {rule.switch}", "has nothing to reorder in a rule with one child")
             kept.append(rule)
         return tuple(kept)
@@ -63,6 +63,8 @@ class BareWords:
             return "the start of a comment"
         if text[0] in "'\"‘“" and any(item[-1] in "'\"’”" for item in [text[1:] or " ", *later]):
             return "part of a quotation, and keeps its quotation marks"
+        if text.partition(":")[0].isidentifier() and text.partition(":")[2] in self._nonterminals:
+            return "a child with a role, which needs a switch whose values list roles"
         if text.strip(_PUNCTUATION) in self._nonterminals:
             return "a nonterminal with punctuation on it"
         if left in self._phrases and text[0].isupper() and text != "I":

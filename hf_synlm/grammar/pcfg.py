@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -14,7 +15,9 @@ from hf_synlm.arrays import Floats, Ints, Sequences
 from hf_synlm.grammar.switches import Orders, Switch
 from hf_synlm.io import limits
 from hf_synlm.io.documents import Schema
-from hf_synlm.io.errors import InputError, error_at
+from hf_synlm.io.errors import InputError, error_at, some
+
+_MAX_PATTERNS = 100  # with the switches, they are numbered in one byte a node
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,13 +29,21 @@ class Word:
 
 @dataclass(frozen=True, slots=True)
 class Rule:
-    """One production. `line` is its place in the grammar's file, for messages."""
+    """One production. Under a switch with roles, `roles` has each child's. `line` is its place in its file."""
 
     left: str
     right: tuple[str | Word, ...]
     weight: float = 1.0
     switch: str | None = None
     line: int | None = field(default=None, compare=False)
+    roles: tuple[str, ...] = ()
+
+
+class RolePattern(NamedTuple):
+    """A switch's index, and the roles of the children in some of its rules. Positions need none."""
+
+    switch: int
+    roles: tuple[str, ...] = ()
 
 
 class Agreement(Schema):
@@ -43,17 +54,17 @@ class Agreement(Schema):
 
 
 class RuleArrays(NamedTuple):
-    """The rules in file order. In `right`, nonterminal i is i and word i is ~i."""
+    """The rules in file order. In `right`, nonterminal i is i and word i is ~i. `pattern` is -1 without a switch."""
 
     left: Ints
     right: Sequences
     probability: Floats
-    switch: Ints
+    pattern: Ints
 
 
 @dataclass(frozen=True, eq=False)
 class Grammar:
-    """A probabilistic context-free grammar whose switches reorder the children of some rules.
+    """A probabilistic context-free grammar whose switches reorder or drop the children of some rules.
 
     `load_grammar` reads one from a file, or by its built-in name.
 
@@ -87,6 +98,8 @@ class Grammar:
             raise self.error(f"the start symbol {self.start} has no rule")
         if unused := sorted(switches.keys() - {rule.switch for rule in self.rules}):
             raise self.error(f"no rule uses the switch {unused[0]}")
+        if (patterns := len(self.patterns) - len(self.switches)) > _MAX_PATTERNS:
+            raise self.error(f"{patterns} different sequences of roles is past the limit of {_MAX_PATTERNS}")
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Grammar) and self.digest == other.digest
@@ -112,6 +125,13 @@ class Grammar:
         return Orders(self.switches)
 
     @cached_property
+    def patterns(self) -> tuple[RolePattern, ...]:
+        """The different ways in which rules use switches. The first are the switches themselves, without roles."""
+        index = {switch.name: place for place, switch in enumerate(self.switches)}
+        with_roles = (RolePattern(index[rule.switch], rule.roles) for rule in self.rules if rule.switch and rule.roles)
+        return tuple(dict.fromkeys([*map(RolePattern, index.values()), *with_roles]))
+
+    @cached_property
     def digest(self) -> str:
         """SHA-256 of all that decides the corpora. Layout, comments and database codes do not count."""
         rules = [
@@ -120,20 +140,25 @@ class Grammar:
         ]
         weights = [float(rule.weight) for rule in self.rules]
         switches = [[item.name, item.values, item.permutations, item.in_name, item.follows] for item in self.switches]
-        return hashlib.sha256(json.dumps([self.start, rules, weights, switches]).encode()).hexdigest()
+        parts: list[object] = [self.start, rules, weights, switches]
+        if any(item.roles or item.mixtures for item in self.switches):
+            parts += [[rule.roles for rule in self.rules], [[item.roles, item.mixtures] for item in self.switches]]
+        return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
     @cached_property
     def arrays(self) -> RuleArrays:
         code: dict[str | Word, int] = {name: index for index, name in enumerate(self.nonterminals)}
         code.update({Word(text): ~index for index, text in enumerate(self.words)})
-        switch_index = {switch.name: index for index, switch in enumerate(self.switches)}
+        patterns: dict[object, int] = {
+            (self.switches[switch].name, roles): index for index, (switch, roles) in enumerate(self.patterns)
+        }
         left = np.array([code[rule.left] for rule in self.rules], np.int32)
         weight = np.array([rule.weight for rule in self.rules], np.float64)
         return RuleArrays(
             left,
             Sequences.of([code[symbol] for symbol in rule.right] for rule in self.rules),
             weight / np.bincount(left, weight)[left],
-            np.array([switch_index.get(rule.switch or "", -1) for rule in self.rules], np.int8),
+            np.array([patterns.get((rule.switch, rule.roles), -1) for rule in self.rules], np.int8),
         )
 
     def in_order(self, order: str, comp: str | None = None) -> "Grammar":
@@ -156,13 +181,16 @@ class Grammar:
         """The grammar of the language that gives each switch, by name, this value."""
         switches = {switch.name: switch for switch in self.switches}
 
-        def reordered(rule: Rule) -> Rule:
+        def arranged(rule: Rule) -> list[Rule]:
             if rule.switch is None:
-                return rule
-            places = switches[rule.switch].permutation(setting[rule.switch], len(rule.right))
-            return replace(rule, right=tuple(rule.right[place] for place in places), switch=None)
+                return [rule]
+            switch, shares = switches[rule.switch], defaultdict[tuple[str | Word, ...], float](float)
+            for value, share in switch.mixture(setting[rule.switch]).items():
+                places = switch.arrangement(value, len(rule.right), rule.roles)
+                shares[tuple(rule.right[place] for place in places)] += share
+            return [Rule(rule.left, right, rule.weight * share, line=rule.line) for right, share in shares.items()]
 
-        return replace(self, rules=tuple(reordered(rule) for rule in self.rules), switches=())
+        return replace(self, rules=tuple(new for rule in self.rules for new in arranged(rule)), switches=())
 
     def _check_sizes(self) -> None:
         if not self.rules:
@@ -189,7 +217,29 @@ class Grammar:
             cause = "has a word that is empty or holds a space"
         elif rule.switch is not None and switch is None:
             cause = f"names the switch {rule.switch}, which is not declared"
-        elif switch and switch.permutations and len(switch.permutations[0]) != len(rule.right):
-            cause = f"has {len(rule.right)} children, but its switch {switch.name} orders {len(switch.permutations[0])}"
+        elif rule.roles or (switch and switch.roles):
+            cause = _role_fault(rule, switch)
+        elif switch and switch.positions not in (None, len(rule.right)):
+            cause = f"has {len(rule.right)} children, but its switch {switch.name} orders {switch.positions}"
         if cause:
             raise self.error(f"a rule for {rule.left} {cause}", rule.line)
+
+
+def _role_fault(rule: Rule, switch: Switch | None) -> str | None:
+    """What is wrong with the roles of a rule's children, if anything."""
+    if switch is None:
+        return "gives its children roles, but names no switch to order them; add one, as in @Clause"
+    if not switch.roles:
+        return f"gives its children roles, but its switch {switch.name} orders them by position"
+    known = some(switch.roles, 12)
+    if len(rule.roles) != len(rule.right) or not all(rule.roles):
+        return f"has a child without a role; under {switch.name} write each as ROLE:Child, with a role from {known}"
+    for role in rule.roles:
+        if role not in switch.roles:
+            return f"has the unknown role {role}: the values of {switch.name} list only {known}"
+        if rule.roles.count(role) > 1:
+            return f"has the role {role} twice"
+    for value in switch.fixed_values:
+        if switch.dropped_roles(value).issuperset(rule.roles):
+            return f"is left empty by {switch.name}={value}, which keeps none of its roles ({some(rule.roles)})"
+    return None

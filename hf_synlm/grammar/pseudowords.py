@@ -29,12 +29,17 @@ WholeNumber = Annotated[int, BeforeValidator(_without_ambiguous_point)]
 
 
 class WordClass(Schema):
-    """A class of pseudo-words. `forms` gives each category its suffix. `shares` reuses stems of earlier classes."""
+    """A class of pseudo-words.
+
+    `forms` gives each category its suffix. `shares` reuses stems of earlier classes. The stem of rank r has the weight
+    1 / r ** `zipf`.
+    """
 
     stems: Annotated[WholeNumber, Field(ge=1, le=20_000)]
     forms: Annotated[dict[str, str], Field(min_length=1, max_length=100)]
     shares: dict[str, Annotated[WholeNumber, Field(ge=1)]] = {}  # noqa: RUF012
     short: bool = False
+    zipf: Annotated[float, Field(ge=0, le=10)] = 0.0
 
 
 class Endings(Schema):
@@ -59,12 +64,12 @@ class LexiconChanges:
 
 def generate_lexicon(
     classes: Mapping[str, WordClass], seed: int, taken: Iterable[str], endings: Mapping[str, Endings]
-) -> dict[str, list[str]]:
-    """The words of each category. Forms of different stems never coincide, nor equal a word in `taken`."""
+) -> dict[str, list[tuple[str, float]]]:
+    """Each category's words and weights. Forms of different stems never coincide, nor equal a word in `taken`."""
     random = np.random.RandomState(seed)
     used = set(taken)
     stems_of: dict[str, list[str]] = {}
-    lexicon: dict[str, list[str]] = {}
+    lexicon: dict[str, list[tuple[str, float]]] = {}
     for name, word_class in classes.items():
         stems: list[str] = []
         for other, count in word_class.shares.items():
@@ -77,7 +82,9 @@ def generate_lexicon(
             stems.append(_new_stem(name, word_class, choices, random, used))
         stems_of[name] = stems
         for category, suffix in word_class.forms.items():
-            lexicon.setdefault(category, []).extend(_inflect(stem, suffix) for stem in stems)
+            lexicon.setdefault(category, []).extend(
+                (_inflect(stem, suffix), 1 / rank**word_class.zipf) for rank, stem in enumerate(stems, 1)
+            )
     return lexicon
 
 

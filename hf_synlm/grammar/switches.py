@@ -1,6 +1,6 @@
 """Switches, and the names of the languages that their values make."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -9,29 +9,63 @@ from hf_synlm.io.documents import Schema
 from hf_synlm.io.errors import InputError
 
 NO_VARIANT = "-"
+# The written positions of the children that a rule keeps, in their new order.
+Arrangement = tuple[int, ...]
 
 
 class Switch(Schema):
     """A choice of order for the children of some rules.
 
-    Without `permutations` there are two values: the rule as written, and reversed. `database` gives, for each
-    value, the codes that a language must have in each feature. A switch with `in_name` off is not part of an
-    order's name: studies average over it, and datasets let it copy the switch that it `follows`.
+    Each value has one of the `permutations`: the `roles` that it keeps, by index and in its order. Without `roles`, a
+    child's role is its position, and without `permutations` there are two values: as written, and reversed. A value
+    in `mixtures` has an empty permutation, and stands for other values with these probabilities.
+
+    `database` gives, for each value, the codes that a language must have in each feature. A switch with `in_name` off
+    is not part of an order's name: studies average over it, and datasets let it copy the switch that it `follows`.
     """
 
     name: str
     values: tuple[str, ...] = ("L", "R")
+    roles: tuple[str, ...] = ()
     permutations: tuple[tuple[int, ...], ...] | None = None
+    mixtures: dict[str, dict[str, float]] = {}  # noqa: RUF012
     in_name: bool = True
     follows: str | None = None
     database: dict[str, dict[str, tuple[str, ...]]] = {}  # noqa: RUF012
 
-    def permutation(self, value: str, children: int) -> tuple[int, ...]:
-        """The written position of the child that goes in each place."""
+    @property
+    def fixed_values(self) -> list[str]:
+        """The values that are no mixtures."""
+        return [value for value in self.values if value not in self.mixtures]
+
+    @property
+    def positions(self) -> int | None:
+        """How many children its rules must have, if it lists their positions."""
+        return max(map(len, self.permutations)) if self.permutations and not self.roles else None
+
+    @property
+    def drops_words(self) -> bool:
+        """Whether some value leaves out a role."""
+        return any(map(self.dropped_roles, self.fixed_values))
+
+    def dropped_roles(self, value: str) -> frozenset[str]:
+        """The roles that a fixed value leaves out."""
+        kept = self.permutations[self.values.index(value)] if self.permutations else ()
+        return frozenset(role for index, role in enumerate(self.roles) if index not in kept)
+
+    def mixture(self, value: str) -> dict[str, float]:
+        """The fixed values that a value stands for, with their probabilities."""
+        return self.mixtures.get(value, {value: 1.0})
+
+    def arrangement(self, value: str, children: int, roles: Sequence[str] = ()) -> Arrangement:
+        """What a fixed value does to a rule with so many children, which have these roles."""
         index = self.values.index(value)
-        if self.permutations is not None:
+        if self.permutations is None:
+            return tuple(range(children))[:: -1 if index else 1]
+        if not self.roles:
             return self.permutations[index]
-        return tuple(range(children))[:: -1 if index else 1]
+        kept = (self.roles[role] for role in self.permutations[index])
+        return tuple(roles.index(role) for role in kept if role in roles)
 
 
 def _wals(name: str, feature: str, left: str, right: str) -> Switch:
@@ -62,6 +96,11 @@ class Orders:
     @cached_property
     def unnamed(self) -> tuple[Switch, ...]:
         return tuple(switch for switch in self.switches if not switch.in_name)
+
+    @cached_property
+    def differ_in_length(self) -> bool:
+        """Whether some languages drop words. They then compare by bits a sentence, and never by bits a word."""
+        return any(switch.drops_words for switch in self.switches)
 
     @cached_property
     def values(self) -> dict[str, tuple[str, ...]]:
@@ -108,6 +147,14 @@ class Orders:
         order = self.order(order)
         values = self.values[order] + self.variants[self.variant(variant, order)]
         return {switch.name: value for switch, value in zip(self.named + self.unnamed, values, strict=True)}
+
+    def same_length_groups(self, languages: Iterable[tuple[str, str]]) -> list[list[tuple[str, str]]]:
+        """These orders and variants in groups that agree in every switch that drops words."""
+        dropping = [switch.name for switch in self.switches if switch.drops_words]
+        groups: dict[tuple[str, ...], list[tuple[str, str]]] = {}
+        for language in languages:
+            groups.setdefault(tuple(self.setting(*language)[name] for name in dropping), []).append(language)
+        return list(groups.values())
 
     @cached_property
     def _by_folded_name(self) -> dict[str, str]:

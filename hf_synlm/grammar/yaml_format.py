@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import yaml
 from pydantic import Field
@@ -16,7 +16,7 @@ from hf_synlm.grammar.likely_mistakes import BareWords, MistakeLog, notation_lik
 from hf_synlm.grammar.pcfg import Agreement, Grammar, Rule, Word
 from hf_synlm.grammar.pseudowords import Endings, LexiconChanges, WholeNumber, WordClass, generate_lexicon
 from hf_synlm.grammar.switches import Switch
-from hf_synlm.grammar.yaml_switches import SwitchEntry, ineffective_switch_keys, merged_switches
+from hf_synlm.grammar.yaml_switches import WEIGHT, SwitchEntry, SwitchReader
 from hf_synlm.io import limits
 from hf_synlm.io.documents import Schema, field_name, read_yaml, validated
 from hf_synlm.io.errors import InputError, error_at, some
@@ -32,7 +32,7 @@ class _Document(Schema):
     variables: dict[str, Annotated[list[str], Field(min_length=1)]] = {}  # noqa: RUF012
     switches: dict[str, SwitchEntry] = {}  # noqa: RUF012
     rules: list[str] = []  # noqa: RUF012
-    words: dict[str, list[str]] = {}  # noqa: RUF012
+    words: dict[str, Any] = {}  # noqa: RUF012
     pseudowords: dict[str, WordClass] = {}  # noqa: RUF012
     endings: list[Endings] = []  # noqa: RUF012
     seed: Annotated[WholeNumber, Field(ge=0, lt=2**32)] | None = None
@@ -45,13 +45,18 @@ class _RuleText(NamedTuple):
     weight: float
     switch: str | None
     line: int | None
+    roles: tuple[str, ...] = ()
 
 
 def read_yaml_grammar(
     path: Path, source: str, load_base: Callable[[str, LexiconChanges], Grammar], changes: LexiconChanges
 ) -> Grammar:
-    document = validated(_Document, read_yaml(path, as_text=True), source)
-    lines, mistakes = _lines(path), MistakeLog(source)
+    content, lines, mistakes = read_yaml(path, as_text=True), _lines(path), MistakeLog(source)
+    for place, line in lines.items():
+        if len(place) == 3 and place[0] == "rules" and isinstance(place[1], int):
+            cause = "YAML did not read this rule as text; write ROLE:Child without a space, or put the rule in quotes"
+            raise error_at(source, line, cause)
+    document = validated(_Document, content, source)
     file_endings = {name: entry for entry in document.endings for name in entry.classes}
     endings = file_endings | dict(changes.endings)
     seed = document.seed if changes.seed is None else changes.seed
@@ -61,21 +66,22 @@ def read_yaml_grammar(
     classes = (*(base.word_classes if base else ()), *document.pseudowords)
     _check_endings(document, classes, source, lines)
 
-    with _errors_at(source, lines.get(("switches",))):
-        switches, new_names = merged_switches(document.switches, base.switches if base else ())
+    switch_reader = SwitchReader(document.switches, source, lines, mistakes)
+    switches, new_names = switch_reader.merged(base.switches if base else ())
     inherited = base.rules if base else ()
     rules = [replace(rule, switch=new_names.get(rule.switch or ""), line=None) for rule in inherited]
-    rules += _rules(document, {rule.left for rule in rules}, source, lines, mistakes)
+    rules += _rules(document, {rule.left for rule in rules}, switches, source, lines, mistakes)
     taken = {item.text for rule in rules for item in rule.right if isinstance(item, Word)}
     with _errors_at(source, lines.get(("pseudowords",))):
         lexicon = generate_lexicon(document.pseudowords, 1 if seed is None else seed, taken, endings)
-    rules += [Rule(category, (Word(word),)) for category, words in lexicon.items() for word in words]
+    rules += [Rule(category, (Word(word),), weight) for category, words in lexicon.items() for word, weight in words]
 
-    for place, example, kind in _ineffective_settings(document, base, switches):
+    for place, example, kind in _ineffective_settings(document, base):
         mistakes.add(lines.get(place), example, kind)
     start = document.start or (base.start if base else rules[0].left if rules else "ROOT")
     agreement = document.agreement or (base.agreement if base else Agreement())
     grammar = Grammar(start, mistakes.without_zero_weights(rules), switches, source, agreement, classes)
+    switch_reader.check_use(grammar)
     mistakes.report()
     return grammar
 
@@ -114,9 +120,7 @@ def _check_endings(document: _Document, classes: Sequence[str], source: str, lin
             seen.add(name)
 
 
-def _ineffective_settings(
-    document: _Document, base: Grammar | None, switches: Sequence[Switch]
-) -> Iterator[tuple[_KeyPath, str, str]]:
+def _ineffective_settings(document: _Document, base: Grammar | None) -> Iterator[tuple[_KeyPath, str, str]]:
     """The settings that have no effect, or less than they seem to: each one's place, name and warning."""
     if document.seed is not None and not document.pseudowords and not (base and base.word_classes):
         yield ("seed",), "the seed", "does nothing, since there are no pseudo-words; --seed chooses the sentences"
@@ -131,12 +135,15 @@ def _ineffective_settings(
     for place, name in categories:
         if _VARIABLE.search(name):
             yield place, f"the category {name}", "keeps its braces, since variables are filled in only under `rules`"
-    for name, kind in ineffective_switch_keys(document.switches, switches):
-        yield ("switches", name), f"the switch {name}", kind
 
 
 def _rules(
-    document: _Document, inherited: set[str], source: str, lines: Mapping[_KeyPath, int], mistakes: MistakeLog
+    document: _Document,
+    inherited: set[str],
+    switches: Sequence[Switch],
+    source: str,
+    lines: Mapping[_KeyPath, int],
+    mistakes: MistakeLog,
 ) -> list[Rule]:
     size = sum(word_class.stems * len(word_class.forms) for word_class in document.pseudowords.values())
     for index, template in enumerate(document.rules):
@@ -151,6 +158,7 @@ def _rules(
     ]
     categories = {*document.words, *(name for entry in document.pseudowords.values() for name in entry.forms)}
     nonterminals = categories | {rule.left for rule in written} | inherited
+    written = [_with_roles(rule, switches, nonterminals) for rule in written]
     bare_words = BareWords(nonterminals, (rule[:2] for rule in written))
 
     def symbol(rule: _RuleText, place: int) -> str | Word:
@@ -168,12 +176,45 @@ def _rules(
         Rule(rule.left, tuple(symbol(rule, place) for place in range(len(rule.right))), *rule[2:]) for rule in written
     ]
     for category, words in document.words.items():
-        for index, word in enumerate(words):
-            rules.append(Rule(category, (Word(word),), line=lines["words", category, index]))
+        for word, weight, line in _listed_words(category, words, source, lines):
+            rules.append(Rule(category, (Word(word),), weight, line=line))
             if like := notation_like(word, alone=True):
-                advice = "Under `words` all weigh 1; under `rules` a word can have a weight, or 'single quotes'"
-                mistakes.add(rules[-1].line, word, f"was read as a word, but looks like {like}. {advice}")
+                advice = "Write weights as {cat: 3, dog: 1}; under `rules` a word can have 'single quotes'"
+                mistakes.add(line, word, f"was read as a word, but looks like {like}. {advice}")
     return rules
+
+
+def _with_roles(rule: _RuleText, switches: Sequence[Switch], nonterminals: set[str]) -> _RuleText:
+    """The rule with each `ROLE:Child` split. A symbol may hold a colon, so only a switch with roles makes it one."""
+    if not (known := {role for switch in switches for role in switch.roles}):
+        return rule
+    needs_roles = any(switch.name == rule.switch and switch.roles for switch in switches)
+    roles, right = [], []
+    for text in rule.right:
+        role, _, child = text.partition(":")
+        has_role = child and (role.isidentifier() if needs_roles else role in known and text not in nonterminals)
+        roles.append(role if has_role else "")
+        right.append(child if has_role else text)
+    return rule._replace(right=right, roles=tuple(roles)) if any(roles) else rule
+
+
+def _listed_words(
+    category: str, words: Any, source: str, lines: Mapping[_KeyPath, int]
+) -> Iterator[tuple[str, float, int]]:
+    """Each word of a list or of a mapping to weights, with its weight and line."""
+    shape = f"the words of {category} must be a list like [cat, dog], or have weights like {{cat: 3, dog: 1}}"
+    if isinstance(words, str):
+        raise error_at(source, lines["words", category], shape)
+    for key, item in words.items() if isinstance(words, dict) else enumerate(words):
+        line = lines["words", category, key]
+        if not isinstance(item, str):
+            raise error_at(source, line, shape)
+        if isinstance(words, list):
+            yield item, 1.0, line
+        elif re.fullmatch(WEIGHT, item):
+            yield key, float(item), line
+        else:
+            raise error_at(source, line, f"the weight of the word {key} is {item!r}, and must be a number like 0.2")
 
 
 def _variables(template: str, document: _Document) -> dict[str, list[str]]:
@@ -201,7 +242,7 @@ def _split_rule(text: str, source: str, line: int, mistakes: MistakeLog) -> _Rul
         if part.startswith("@") and len(part) > 1:
             switches.append(part[1:])
         elif part.startswith("["):
-            if not re.fullmatch(r"\[(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\]", part):
+            if not re.fullmatch(rf"\[{WEIGHT}\]", part):
                 raise error_at(source, line, f"the weight {part} in the rule {text!r} is not a number like [0.2]")
             weights.append(float(part[1:-1]))
         else:

@@ -1,75 +1,157 @@
 """The `switches` of a YAML grammar."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import math
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
 
+from hf_synlm.grammar.likely_mistakes import MistakeLog
+from hf_synlm.grammar.pcfg import Grammar
 from hf_synlm.grammar.switches import Switch
 from hf_synlm.io.documents import Schema
-from hf_synlm.io.errors import InputError
+from hf_synlm.io.errors import InputError, error_at, some
+
+WEIGHT = r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 
 
 class SwitchEntry(Schema):
-    values: list[str] | dict[str, list[int]] | None = None
+    """A switch as a file writes it. Under `values`, each name has a list of roles or positions, or else weights."""
+
+    values: list[str] | dict[str, Any] | None = None
     in_name: bool | None = None
     follows: str | None = None
     database: dict[str, dict[str, str | list[str]]] | None = None
     renames: str | None = None
 
 
-def merged_switches(
-    entries: Mapping[str, SwitchEntry], inherited: tuple[Switch, ...]
-) -> tuple[tuple[Switch, ...], dict[str, str]]:
-    """The switches, and the new name of each inherited one."""
-    switches = {switch.name: switch for switch in inherited}
-    for name, entry in entries.items():
-        if entry.renames and entry.renames not in switches:
-            raise InputError(f"the switch {name} renames {entry.renames}, which the base grammar lacks")
-        key = entry.renames or name
-        # A renamed switch means something else, so it inherits neither codes nor role.
-        switches[key] = _updated(Switch(name=name) if entry.renames else switches.get(key, Switch(name=name)), entry)
-    names = [switch.name for switch in switches.values()]
-    if len(set(names)) < len(names):
-        raise InputError(f"two switches are named {max(names, key=names.count)}")
-    for name, entry in entries.items():
-        if entry.follows and entry.follows not in names:
-            raise InputError(f"the switch {name} follows {entry.follows}, which is not declared")
-    return tuple(switches.values()), {key: switch.name for key, switch in switches.items()}
+class SwitchReader:
+    """Turns one file's entries into switches. `lines` gives the line of each key, by the keys that lead to it."""
 
+    def __init__(
+        self, entries: Mapping[str, SwitchEntry], source: str, lines: Mapping[Any, int], mistakes: MistakeLog
+    ) -> None:
+        self._entries, self._source, self._lines, self._mistakes = entries, source, lines, mistakes
 
-def _updated(switch: Switch, entry: SwitchEntry) -> Switch:
-    fields = switch.model_dump() | entry.model_dump(include={"in_name", "follows"}, exclude_none=True)
-    if entry.values is not None:
-        fields |= {"values": tuple(entry.values), "permutations": None, "database": {}}
-    if isinstance(entry.values, dict):
-        fields["permutations"] = [[place - 1 for place in places] for places in entry.values.values()]
-        if any(sorted(places) != list(range(len(fields["permutations"][0]))) for places in fields["permutations"]):
-            raise InputError(f"each value of the switch {switch.name} must list the same children 1, 2, … once each")
-    values = fields["values"]
-    if len({value.casefold() for value in values}) < max(len(values), 2) or not all(map(str.isalnum, values)):
-        raise InputError(f"the switch {switch.name} needs two or more different values, of letters and digits")
-    if len(values) > 2 and fields["permutations"] is None:
-        raise InputError(f"the switch {switch.name} has over two values, so each needs an order, as in SVO: [1, 3, 2]")
-    if entry.database is not None:
-        if entry.database and (set(entry.database) != set(values) or not all(entry.database.values())):
-            raise InputError(f"the database of the switch {switch.name} needs codes for each of {', '.join(values)}")
-        fields["database"] = {
-            value: {feature: [codes] if isinstance(codes, str) else codes for feature, codes in features.items()}
-            for value, features in entry.database.items()
-        }
-    return Switch(**fields)
+    def merged(self, inherited: Sequence[Switch]) -> tuple[tuple[Switch, ...], dict[str, str]]:
+        """The base's switches with this file's, and the new name of each inherited one."""
+        switches = {switch.name: switch for switch in inherited}
+        for name, entry in self._entries.items():
+            if entry.renames and entry.renames not in switches:
+                raise self._error(name, f"renames {entry.renames}, which the base grammar lacks")
+            key = entry.renames or name
+            # A renamed switch means something else, so it inherits nothing.
+            switch = Switch(name=name) if entry.renames else switches.get(key, Switch(name=name))
+            switches[key] = self._updated(switch, entry)
+        names = [switch.name for switch in switches.values()]
+        if len(set(names)) < len(names):
+            repeated = max(names, key=names.count)
+            raise error_at(self._source, self._line(repeated), f"two switches are named {repeated}")
+        for name, entry in self._entries.items():
+            if entry.follows and entry.follows not in names:
+                raise self._error(name, f"follows {entry.follows}, which is not declared")
+        return tuple(switches.values()), {key: switch.name for key, switch in switches.items()}
 
+    def check_use(self, grammar: Grammar) -> None:
+        """Refuse a role that only some values list and no rule has. Warn of keys that have no effect."""
+        by_name = {switch.name: switch for switch in grammar.switches}
+        for name, entry in self._entries.items():
+            if name not in by_name:  # a later entry renamed it
+                continue
+            switch, followed = by_name[name], by_name.get(entry.follows or "")
+            used = {role for rule in grammar.rules if rule.switch == name for role in rule.roles}
+            for role in (role for role in switch.roles if role not in used):
+                listing = [value for value in switch.fixed_values if role not in switch.dropped_roles(value)]
+                if listing != switch.fixed_values:
+                    cause = f"has the unknown role {role}: its rules have only {some(sorted(used), 12)}"
+                    raise self._error(name, cause, listing[0])
+                self._warn(name, f"lists the role {role}, which none of its rules has")
+            if followed and switch.in_name:
+                self._warn(name, "is part of the orders' names, so `follows` does nothing; add `in_name: false`")
+            elif followed and not (followed.in_name and set(followed.values) <= set(switch.values)):
+                cause = "can follow only a switch in the orders' names whose values it has; else it takes its first"
+                self._warn(name, cause)
+            if entry.database and not switch.in_name:
+                self._warn(name, "is not part of the orders' names, so its `database` does nothing")
 
-def ineffective_switch_keys(
-    entries: Mapping[str, SwitchEntry], switches: Sequence[Switch]
-) -> Iterator[tuple[str, str]]:
-    """The switches with a key that has no effect, and why."""
-    by_name = {switch.name: switch for switch in switches}
-    for name, entry in entries.items():
-        if name not in by_name:  # a later entry renamed it
-            continue
-        switch, followed = by_name[name], by_name.get(entry.follows or "")
-        if followed and switch.in_name:
-            yield name, "is part of the orders' names, so `follows` does nothing; add `in_name: false`"
-        elif followed and not (followed.in_name and set(followed.values) <= set(switch.values)):
-            yield name, "can follow only a switch in the orders' names whose values it has; else it takes its first"
-        if entry.database and not switch.in_name:
-            yield name, "is not part of the orders' names, so its `database` does nothing"
+    def _updated(self, switch: Switch, entry: SwitchEntry) -> Switch:
+        name = switch.name
+        fields = switch.model_dump() | entry.model_dump(include={"in_name", "follows"}, exclude_none=True)
+        if entry.values is not None:
+            fields |= {"values": tuple(entry.values), "roles": (), "permutations": None, "mixtures": {}, "database": {}}
+        values = fields["values"]
+        if len({value.casefold() for value in values}) < max(len(values), 2) or not all(map(str.isalnum, values)):
+            raise self._error(name, "needs two or more different values, of letters and digits")
+        if isinstance(entry.values, dict):
+            fields |= {"mixtures": self._mixtures(name, entry.values)} | self._orders(name, entry.values)
+        if len(values) > 2 and fields["permutations"] is None:
+            raise self._error(name, "has over two values, so each needs an order, as in SVO: [S, V, O]")
+        if entry.database is not None:
+            if entry.database and (set(entry.database) != set(values) or not all(entry.database.values())):
+                raise self._error(name, f"has a database, which needs codes for each of {', '.join(values)}")
+            fields["database"] = {
+                value: {feature: [codes] if isinstance(codes, str) else codes for feature, codes in features.items()}
+                for value, features in entry.database.items()
+            }
+        return Switch(**fields)
+
+    def _orders(self, name: str, values: Mapping[str, Any]) -> dict[str, Any]:
+        """The fields `roles` and `permutations`."""
+        orders = {value: order for value, order in values.items() if not isinstance(order, dict)}
+        for value, order in orders.items():
+            if not isinstance(order, list) or not all(isinstance(role, str) for role in order):
+                cause = "must be a list like [S, V, O] or [1, 3, 2], or a mixture of values like {SOV: 1, SVO: 1}"
+                raise self._error(name, cause, value)
+            if not order:
+                raise self._error(name, "keeps no child, so its rules would be left empty", value)
+        if by_position := any(role.isdecimal() for order in orders.values() for role in order):
+            roles = [str(place + 1) for place in range(len(next(iter(orders.values()))))]
+        else:
+            roles = list(dict.fromkeys(role for order in orders.values() for role in order))
+        for value, order in orders.items():
+            if by_position and sorted(order) != sorted(roles):
+                cause = "must list the same children 1, 2, … once each, as every value must; only roles can be dropped"
+                raise self._error(name, cause, value)
+            for role in order:
+                if not (by_position or role.isidentifier()):
+                    raise self._error(name, f"has {role!r}, which is no role; put commas between them: [S, V]", value)
+                if order.count(role) > 1:
+                    raise self._error(name, f"has the role {role} twice", value)
+        permutations = [[roles.index(role) for role in orders.get(value, ())] for value in values]
+        return {"roles": () if by_position else roles, "permutations": permutations}
+
+    def _mixtures(self, name: str, values: Mapping[str, Any]) -> dict[str, dict[str, float]]:
+        """Each mixture as the probabilities of fixed values, with mixtures of mixtures multiplied out."""
+        written = {value: weights for value, weights in values.items() if isinstance(weights, dict)}
+        for value, weights in written.items():
+            if not weights:
+                raise self._error(name, "mixes no values", value)
+            for other, weight in weights.items():
+                if other not in values:
+                    raise self._error(name, f"mixes in {other}, which is none of the values {some(values, 12)}", value)
+                if not (isinstance(weight, str) and re.fullmatch(WEIGHT, weight) and 1e-20 <= float(weight) <= 1e20):
+                    raise self._error(name, f"needs a positive weight for {other}, as in {{{other}: 1}}", value)
+        try:
+            parts_first = list(TopologicalSorter(written).static_order())
+        except CycleError as error:
+            cycle = error.args[1][::-1]
+            raise self._error(name, f"is a mixture that refers to itself ({' → '.join(cycle)})", cycle[0]) from None
+        mixtures: dict[str, dict[str, float]] = {}
+        for value in filter(written.__contains__, parts_first):
+            total, shares = math.fsum(map(float, written[value].values())), defaultdict[str, float](float)
+            for other, weight in written[value].items():
+                for fixed, share in mixtures.get(other, {other: 1.0}).items():
+                    shares[fixed] += share * float(weight) / total
+            mixtures[value] = {fixed: shares[fixed] for fixed in values if fixed in shares}
+        return {value: mixtures[value] for value in written}
+
+    def _line(self, name: str, value: str | None = None) -> int | None:
+        return self._lines.get(("switches", name, "values", value), self._lines.get(("switches", name)))
+
+    def _error(self, name: str, cause: str, value: str | None = None) -> InputError:
+        subject = f"the value {value} of the switch {name}" if value else f"the switch {name}"
+        return error_at(self._source, self._line(name, value), f"{subject} {cause}")
+
+    def _warn(self, name: str, cause: str) -> None:
+        self._mistakes.add(self._line(name), f"the switch {name}", cause)

@@ -7,11 +7,12 @@ from functools import cached_property
 
 import numpy as np
 
-from hf_synlm.arrays import Ints, Sequences, compiled, offsets_of, select_rows
+from hf_synlm.arrays import Array, Bools, Ints, Sequences, compiled, offsets_of, select_rows
+from hf_synlm.grammar.pcfg import RolePattern
 from hf_synlm.grammar.switches import Switch
+from hf_synlm.trees.arrangements import PERMUTED, REVERSED, arrangements
 
 ROOT = "ROOT"
-_AS_WRITTEN, _REVERSED, _PERMUTED = 0, 1, 2
 
 
 class Numbering(dict[str, int]):
@@ -29,6 +30,9 @@ class Forest:
     A node's symbol is an index into `labels`, or ~i for word i. Its size counts its subtree, so its first child
     is the next node and a child's sibling is `size` further on. Its switch is an index into the grammar's, or -1;
     in a dependency tree it is the node's role.
+
+    Trees from a grammar with roles have `patterns`, and a node's switch is then an index into those. Trees from a
+    grammar with mixtures have `draws`: a number from 0 to 1 for each node, which chooses its order in every language.
     """
 
     symbols: Ints
@@ -37,6 +41,8 @@ class Forest:
     offsets: Ints
     labels: tuple[str, ...]
     words: tuple[str, ...]
+    patterns: tuple[RolePattern, ...] = ()
+    draws: Array | None = None
 
     @classmethod
     def flat(cls, sentences: Iterable[Sequence[str]]) -> "Forest":
@@ -65,7 +71,9 @@ class Forest:
         return (self.take(np.arange(first, min(first + size, len(self)))) for first in range(0, len(self), size))
 
     def rows_with_switch(self, switch: int) -> Ints:
-        return np.unique(np.searchsorted(self.offsets, np.flatnonzero(self.switches == switch), "right") - 1)
+        """The trees that have a node with this switch."""
+        codes = [code for code, pattern in enumerate(self.patterns) if pattern.switch == switch] or [switch]
+        return np.unique(np.searchsorted(self.offsets, np.flatnonzero(np.isin(self.switches, codes)), "right") - 1)
 
     def followed_by(self, other: "Forest") -> "Forest":
         """These trees and then the other's, which must have the same labels and words."""
@@ -75,6 +83,7 @@ class Forest:
             sizes=np.concatenate([self.sizes, other.sizes]),
             switches=np.concatenate([self.switches, other.switches]),
             offsets=np.concatenate([self.offsets, other.offsets[1:] + self.offsets[-1]]),
+            draws=None if self.draws is None or other.draws is None else np.concatenate([self.draws, other.draws]),
         )
 
     def children(self, node: int) -> Iterator[int]:
@@ -102,17 +111,19 @@ class Forest:
         return [" ".join(words) for words in self.word_lists()]
 
     def reordered(self, switches: Sequence[Switch], setting: Mapping[str, str]) -> "Forest":
-        """These trees, as written by a grammar with those switches, in the language of that setting."""
-        modes = np.zeros(len(switches) + 1, np.int8)  # the last entry serves nodes with no switch
-        permutations: list[tuple[int, ...]] = []
-        for index, switch in enumerate(switches):
-            value = switch.values.index(setting[switch.name])
-            modes[index] = _PERMUTED if switch.permutations else _REVERSED if value else _AS_WRITTEN
-            permutations.append(switch.permutations[value] if switch.permutations else ())
-        if not modes.any():
+        """These trees, as written by a grammar with those switches, in the language of that setting.
+
+        If the language drops words, simplify afterwards: what is dropped decides which nodes are merged.
+        """
+        patterns = self.patterns or [RolePattern(index) for index in range(len(switches))]
+        table = arrangements(switches, setting, patterns, self.switches, self.draws)
+        if not table.modes.any():
             return self
-        table = Sequences.of(permutations)
-        return self.gathered(_reorder(self.sizes, self.switches, self.offsets, modes, table.tokens, table.offsets))
+        nodes = _reorder(
+            self.sizes, table.of_node, self.offsets, table.modes, table.orders.tokens, table.orders.offsets
+        )
+        dropped = table.dropped_nodes(self.sizes)
+        return self.gathered(nodes) if dropped is None else self.gathered(nodes)._without(dropped[nodes])
 
     def simplified(self) -> "Forest":
         """The trees that models see: labels cut at `_` and upper-cased, equal unary chains merged, no preterminals."""
@@ -128,7 +139,7 @@ class Forest:
         is_preterminal[merged.offsets[:-1]] = False
         return merged._without(is_preterminal)
 
-    def _without(self, dropped: np.ndarray) -> "Forest":
+    def _without(self, dropped: Bools) -> "Forest":
         """These trees with the children of each dropped node given to its parent."""
         kept = np.flatnonzero(~dropped)
         kept_before = offsets_of(~dropped)
@@ -137,8 +148,14 @@ class Forest:
 
     def gathered(self, nodes: Ints, offsets: Ints | None = None) -> "Forest":
         """The given nodes, in that order."""
-        arrays = self.symbols.take(nodes), self.sizes.take(nodes), self.switches.take(nodes)
-        return Forest(*arrays, self.offsets if offsets is None else offsets, self.labels, self.words)
+        return replace(
+            self,
+            symbols=self.symbols.take(nodes),
+            sizes=self.sizes.take(nodes),
+            switches=self.switches.take(nodes),
+            offsets=self.offsets if offsets is None else offsets,
+            draws=None if self.draws is None else self.draws.take(nodes),
+        )
 
 
 @compiled
@@ -167,10 +184,10 @@ def _reorder(sizes: Ints, switches: Ints, offsets: Ints, modes: Ints, orders: In
         mode, end = modes[switches[node]], node + sizes[node]
         child, count = node + 1, 0
         while child < end:
-            if mode == _PERMUTED:
+            if mode == PERMUTED:
                 children[count] = child
                 count += 1
-            elif mode == _REVERSED:
+            elif mode == REVERSED:
                 place[child] = place[node] + 1 + end - child - sizes[child]
             else:
                 place[child] = place[node] + child - node

@@ -106,6 +106,7 @@ def framed(forest: Forest) -> Forest:
         offsets=forest.offsets + 5 * np.arange(len(forest.offsets)),
         labels=(*forest.labels, "START", "B", "E"),
         words=(*forest.words, FIRST_WORD, LAST_WORD),
+        draws=None if forest.draws is None else np.insert(forest.draws, places, 0),
     )
 
 

@@ -1,10 +1,11 @@
 """Sampling trees from one seeded stream, draw for draw as the word-order paper's authors did."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from hf_synlm.arrays import Floats, Ints, compiled, grown, offsets_of
+from hf_synlm.arrays import Array, Bools, Floats, Ints, compiled, grown, offsets_of
 from hf_synlm.grammar.analysis import analyse, refusal
 from hf_synlm.grammar.pcfg import Grammar
 from hf_synlm.io import limits
@@ -32,8 +33,8 @@ def sample_trees(
 ) -> Forest:
     """Derivations `skip` to `skip + count` of the seed's stream, in the grammar's written order.
 
-    With `max_length` they follow the grammar's distribution over sentences of at most that many words, and the
-    expected length may be infinite. A derivation is abandoned as soon as it cannot end in time.
+    With `max_length` they follow the grammar's distribution over sentences of at most that many words, counted before
+    any is dropped, and the expected length may be infinite. A derivation is abandoned as soon as it cannot end in time.
     """
     if not 1 <= count <= limits.SENTENCES:
         raise InputError(f"the number of sentences must be from 1 to {limits.SENTENCES:,}, not {count}")
@@ -51,24 +52,41 @@ def sample_trees(
     random = np.random.RandomState(seed)
     draws: Floats = np.empty(0)
     parts = []
-    done = wasted = nodes = 0
+    done = wasted = nodes = skipped_switches = 0
     while done < skip + count:
         draws = np.concatenate([draws, random.random_sample(_DRAWS_AT_ONCE)])
         wanted = (skip if done < skip else skip + count) - done
-        symbols, sizes, switches, used, trees = _derive(table, draws, wanted, growth, slack, limits.SAMPLED_TREE_NODES)
-        if trees < 0:
+        symbols, sizes, switches, used, derived = _derive(
+            table, draws, wanted, growth, slack, limits.SAMPLED_TREE_NODES
+        )
+        if derived < 0:
             cause = f"a sampled tree is past the limit of {limits.SAMPLED_TREE_NODES:,} nodes"
             raise grammar.error(f"{cause}; lower the weights of the recursive rules")
         if done >= skip:
             parts.append((symbols, sizes, switches))
             if (nodes := nodes + len(symbols)) > _MAX_NODES:
                 raise too_many
-        draws, done, wasted = draws[used:], done + trees, wasted + used - int((symbols >= 0).sum())
+        else:
+            skipped_switches += np.count_nonzero(switches >= 0)
+        draws, done, wasted = draws[used:], done + derived, wasted + used - int((symbols >= 0).sum())
         if done < skip + count and wasted > _DRAWS_BEFORE_GIVING_UP + _WASTED_DRAWS_A_TREE * done:
             found = f"{done:,} were found in {wasted:,} steps"
             raise grammar.error(f"almost no sentence has at most {max_length:,} words ({found}); raise --max-length")
     symbols, sizes, switches = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
-    return Forest(symbols, sizes, switches, _tree_offsets(sizes, count), grammar.nonterminals, grammar.words)
+    trees = Forest(symbols, sizes, switches, _tree_offsets(sizes, count), grammar.nonterminals, grammar.words)
+    has_mixtures = any(switch.mixtures for switch in grammar.switches)
+    mixture_draws = _mixture_draws(switches >= 0, seed, int(skipped_switches)) if has_mixtures else None
+    return replace(trees, patterns=grammar.patterns, draws=mixture_draws)
+
+
+def _mixture_draws(has_switch: Bools, seed: int, skip: int) -> Array:
+    """A draw for each node with a switch. They have a stream to themselves, so that mixtures change no tree."""
+    random = np.random.RandomState([seed, 1])
+    for first in range(0, skip, _DRAWS_AT_ONCE):
+        random.random_sample(min(_DRAWS_AT_ONCE, skip - first))
+    draws = np.zeros(len(has_switch), np.float32)
+    draws[has_switch] = random.random_sample(np.count_nonzero(has_switch))
+    return draws
 
 
 def _rule_table(grammar: Grammar) -> _RuleTable:
