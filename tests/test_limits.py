@@ -21,6 +21,7 @@ from hf_synlm.trees.treebank import read_sentences_or_trees, read_treebank
 from hf_synlm.typology.perplexities import perplexity_table, read_perplexities
 from hf_synlm.typology.sources import votes_for
 
+pytestmark = pytest.mark.filterwarnings("ignore::hf_synlm.InputWarning")
 SIX = load_grammar("sixorders").orders
 ORDER_ROWS = "".join(f"{order},{place + 1}.5\n" for place, order in enumerate(SIX.names))
 YAML_GRAMMAR = """variables: {x: [S, P]}

@@ -86,8 +86,8 @@ def test_the_report_command_rebuilds_everything_and_adds_files_for_a_paper(runs,
     starts = {path.stem: path.read_bytes()[:4] for path in folder.glob("figures/*")}
     assert set(starts.values()) == {b"%PDF"} and len(starts) == 9
     assert {"scores", "effects", "minimal_pairs", "curves", "against_frequency_3gram"} < set(starts)
-    assert r"\textless{}/script\textgreater{}\$\_\& &" in (folder / "table.tex").read_text()
-    assert r"| \<script\>alert(1)\</script\>\$\_\& |" in (folder / "table.md").read_text()
+    assert r"\ensuremath{<}/script\ensuremath{>}\$\_\& " in (folder / "table.tex").read_text()
+    assert r"| \<script\>alert(1)\</script\>\$\_\& " in (folder / "table.md").read_text()
     assert "not a run folder" in synlm.refuses("report", tmp_path / "nothing")
 
 

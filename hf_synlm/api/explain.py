@@ -23,6 +23,7 @@ def explain(
     switch: Annotated[str | None, Option("Compare this switch's values, over all other switches.", "NAME")] = None,
     score: Annotated[str | None, Option("Split this score instead.", "global|local|harmony|left")] = None,
     plot: Annotated[File | None, Option("Also draw it, as .pdf, .png or .svg.", "FILE", shell=Path)] = None,
+    figure_width: Annotated[float | None, Option("The plot's width; 3.3 fits a column.", "INCHES")] = None,
 ) -> "Result[pd.DataFrame]":
     """Split the difference between two orders, or across a switch, over groups of words.
 
@@ -38,5 +39,5 @@ def explain(
         from hf_synlm.reporting.figure_files import write_figure
         from hf_synlm.studies.wordorder.explanation_figure import explanation_figure
 
-        write_figure(lambda: explanation_figure([found]), Path(plot))
+        write_figure(lambda: explanation_figure([found]), Path(plot), figure_width)
     return table_result(found.frame, found.table)

@@ -9,7 +9,7 @@ from hf_synlm.api import options
 from hf_synlm.api.command import Argument, Option, Result, command, table_result
 from hf_synlm.api.options import File
 from hf_synlm.io.errors import InputError
-from hf_synlm.io.files import write_atomically
+from hf_synlm.io.table_formats import frame_rows, write_table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from hf_synlm.evaluation.opening import Model
     from hf_synlm.grammar.pcfg import Grammar
 
-_PICTURES = (".pdf", ".svg", ".png")
 _SEVERAL = " Repeat it for several."
 
 
@@ -41,11 +40,12 @@ def suite(
         str | None, Option("Pairs make a suite for each value of this.  [default: UID, or else the file]", "COLUMN")
     ] = None,
     regions: Annotated[
-        File | None, Option("Also write each item's regions, as CSV or TSV.", "FILE", shell=Path)
+        File | None, Option("Also write each item's regions: .csv, .tsv or .xlsx.", "FILE", shell=Path)
     ] = None,
     plot: Annotated[
         File | None, Option("Also draw surprisal by region: .pdf, .svg or .png.", "FILE", shell=Path)
     ] = None,
+    figure_width: Annotated[float | None, Option("The plot's width; 3.3 fits a column.", "INCHES")] = None,
     start_token: options.StartToken = True,
     tokenize: options.Tokenize = False,
     lowercase: options.Lowercase = False,
@@ -71,15 +71,16 @@ def suite(
     """
     if not (model or grammar):
         raise InputError("give --model or --grammar")
-    if plot and Path(plot).suffix.lower() not in _PICTURES:
-        raise InputError(f"{plot}: a plot's name must end in .pdf, .svg or .png")
+    if plot:
+        from hf_synlm.reporting.figure_files import require_figure, write_figure
+
+        require_figure(Path(plot), figure_width)
     from hf_synlm.evaluation.opening import beam_of, grammar_scorer, model_scorer
     from hf_synlm.evaluation.scorers.base import Method
     from hf_synlm.evaluation.stimuli.typed import Preparation
     from hf_synlm.evaluation.suites.files import read_suites
     from hf_synlm.evaluation.suites.pairs import PairColumns
     from hf_synlm.evaluation.suites.results import accuracies, accuracy_table, region_table, run_suites
-    from hf_synlm.reporting.tables import csv_text
 
     beam = beam_of(beam_size, word_beam_size, fast_track, max_nt_run)
     openers = [partial(model_scorer, name, device, dtype) for name in _each_once(model)]
@@ -89,13 +90,11 @@ def suite(
     suites = read_suites(paths, PairColumns(good=good, bad=bad, group=group))
     outcomes = run_suites(suites, openers, method, preparation, bool(regions or plot))
     if regions:
-        separator = "\t" if Path(regions).suffix.lower() == ".tsv" else ","
-        write_atomically(Path(regions), csv_text(region_table(outcomes), separator))
+        write_table(regions, *frame_rows(region_table(outcomes)))
     if plot:
         from hf_synlm.evaluation.suites.figure import regions_figure
-        from hf_synlm.reporting.figure_files import write_figure
 
-        write_figure(partial(regions_figure, outcomes), Path(plot))
+        write_figure(partial(regions_figure, outcomes), Path(plot), figure_width)
     frame = accuracies(outcomes)
     return table_result(frame, partial(accuracy_table, frame))
 

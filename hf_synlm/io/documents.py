@@ -14,12 +14,12 @@ from hf_synlm.io.errors import error_at
 from hf_synlm.io.files import read_text
 
 
-class _Dotted(float):
+class _AmbiguousNumber(float):
     """A number like 20.000, which is twenty to some users and twenty thousand to others."""
 
 
-class _AsMeantLoader(yaml.SafeLoader):
-    """YAML 1.1 reads 010 as 8, 1:2 as 62 and 1e-5 as text. Here the first two are text, and the last a number."""
+class _SettingsLoader(yaml.SafeLoader):
+    """A YAML loader for which 010 and 1:2 are text, and 1e-5 a number. YAML 1.1 reads 8, 62 and text."""
 
     yaml_implicit_resolvers = {  # noqa: RUF012
         first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":bool", ":null"))]
@@ -29,16 +29,16 @@ class _AsMeantLoader(yaml.SafeLoader):
 
 for _tag, _pattern, _read in (
     ("!whole", r"[-+]?(0|[1-9]\d*(_\d+)*|0x[\da-fA-F]+)", lambda text: int(text, 0)),
-    ("!dotted", r"[1-9]\d{0,2}\.000", _Dotted),
+    ("!dotted", r"[1-9]\d{0,2}\.000", _AmbiguousNumber),
     ("!real", r"[-+]?((\d+\.\d*|\.\d+)([eE][-+]?\d+)?|\d+[eE][-+]?\d+)", float),
 ):
-    _AsMeantLoader.add_implicit_resolver(_tag, re.compile(f"(?:{_pattern})$"), list("-+.0123456789"))
-    _AsMeantLoader.add_constructor(_tag, lambda loader, node, read=_read: read(node.value))  # type: ignore[misc]
+    _SettingsLoader.add_implicit_resolver(_tag, re.compile(f"(?:{_pattern})$"), list("-+.0123456789"))
+    _SettingsLoader.add_constructor(_tag, lambda loader, node, read=_read: read(node.value))  # type: ignore[misc]
 
 
 def parse_value(text: str) -> Any:
     """One YAML value, as in `--set KEY=VALUE`."""
-    return _parse_yaml(repr(text), text, _AsMeantLoader)
+    return _parse_yaml(repr(text), text, _SettingsLoader)
 
 
 class Schema(pydantic.BaseModel):
@@ -55,14 +55,14 @@ class Schema(pydantic.BaseModel):
         if len(respelt) < len(values):
             raise ValueError("two keys differ only in letter case or dashes")
         for name in respelt.keys() & cls.model_fields.keys():
-            _require_meant(name, respelt[name], str(cls.model_fields[name].annotation))
+            _require_unambiguous(name, respelt[name], str(cls.model_fields[name].annotation))
         return respelt
 
 
-def _require_meant(name: str, given: Any, annotation: str) -> None:
-    """pydantic would take both `yes` and 20.000 for whole numbers."""
+def _require_unambiguous(name: str, given: Any, annotation: str) -> None:
+    """Refuse `yes` and 20.000 as whole numbers, for which pydantic would take them."""
     for value in given if isinstance(given, list) else [given]:
-        if isinstance(value, _Dotted) and "float" not in annotation:
+        if isinstance(value, _AmbiguousNumber) and "float" not in annotation:
             raise ValueError(f"{name}: {value:.3f} could mean {value:.0f} or {1000 * value:.0f}; write one of those")
         if isinstance(value, bool) and "bool" not in annotation:
             raise ValueError(f"{name}: this setting takes no yes or no")
@@ -73,12 +73,13 @@ AnyCase = pydantic.BeforeValidator(lambda value: value.strip().lower() if isinst
 
 
 def field_name(key: object) -> str:
+    """A key as a Python name: `Max-Length` is `max_length`."""
     return str(key).strip().lower().replace("-", "_")
 
 
 def read_yaml(path: str | Path, *, as_text: bool = False) -> dict[Any, Any]:
     """A YAML mapping. With `as_text` every scalar is a string, so the word `no` and the name `010` survive."""
-    document = _parse_yaml(path, read_text(path), yaml.BaseLoader if as_text else _AsMeantLoader)
+    document = _parse_yaml(path, read_text(path), yaml.BaseLoader if as_text else _SettingsLoader)
     if not isinstance(document, dict):
         raise error_at(path, None, "expected lines of the form `key: value`")
     return document
@@ -120,6 +121,7 @@ def _check_structure(path: str | Path, text: str) -> None:
 
 
 def parse_json(path: Path, line: int | None, text: str, required: str) -> dict[str, Any]:
+    """A JSON object that hf_synlm wrote, which has the key `required`."""
     try:
         parsed = json.loads(text)
     except ValueError as error:
@@ -130,6 +132,7 @@ def parse_json(path: Path, line: int | None, text: str, required: str) -> dict[s
 
 
 def validated(schema: type[SchemaT], values: Mapping[str, Any], source: object) -> SchemaT:
+    """The values as a `schema`, or an `InputError` about the first that does not fit. `source` is where they stood."""
     try:
         return schema.model_validate(values)
     except pydantic.ValidationError as error:

@@ -9,6 +9,7 @@ class InputError(ValueError):
 
 
 def placed(source: object, line: int | None, text: str) -> str:
+    """The text after its place: `file, line 3: text`."""
     return f"{source}, line {line}: {text}" if line else f"{source}: {text}"
 
 
@@ -33,4 +34,5 @@ def some(items: Iterable[object], most: int = 6) -> str:
 
 
 def listed(names: Sequence[str], joint: str = "and") -> str:
+    """The names as in prose: `a, b and c`."""
     return f" {joint} ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

@@ -17,8 +17,13 @@ from hf_synlm.io.overwriting import require_not_output
 
 
 def read_text(path: str | Path, *, composed: bool = True) -> str:
-    """A UTF-8 file, gzipped if it is named so, or standard input for `-`. Newlines are `\\n`, and accents composed."""
+    """The text of a UTF-8 file, which is gzipped if it is named so, or of standard input for `-`.
+
+    Line ends become `\\n`. With `composed`, a letter and its accent become one character (NFC).
+    """
     require_not_output(path)
+    if str(path).lower().endswith(".xlsx"):
+        raise error_at(path, None, "this is an Excel table, and not plain text; name its column of text with --column")
     too_large = error_at(path, None, f"the file is larger than the limit of {limits.FILE_BYTES:,} bytes")
     try:
         source = sys.stdin.fileno() if path == "-" else path
@@ -64,7 +69,7 @@ def split_sentences(lines: Iterable[str], path: object) -> list[list[str]]:
 
 
 def write_atomically(path: Path, content: str | bytes | Iterable[bytes]) -> None:
-    """A link stays a link, a file keeps its permissions, and a device or pipe is simply written to."""
+    """Write a file whole or not at all. A link stays a link, permissions are kept, and a pipe is just written to."""
     parts = [content.encode()] if isinstance(content, str) else [content] if isinstance(content, bytes) else content
     if path.exists() and not path.is_file():
         with path.open("wb") as device:
@@ -86,6 +91,7 @@ def write_atomically(path: Path, content: str | bytes | Iterable[bytes]) -> None
 
 
 def append_durably(path: Path, text: str) -> None:
+    """Append to a file, and wait until the text is on the disk."""
     with _naming(path), path.open("ab") as file:
         file.write(text.encode())
         file.flush()
@@ -94,7 +100,7 @@ def append_durably(path: Path, text: str) -> None:
 
 @contextmanager
 def _naming(path: Path) -> Iterator[None]:
-    """A full disk's error names no file."""
+    """Add the file's name to an error, such as a full disk's, that has none."""
     try:
         yield
     except OSError as error:

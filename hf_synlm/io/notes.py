@@ -25,34 +25,36 @@ _listener: ContextVar[Callable[[str], None]] = ContextVar("listener", default=_w
 
 
 def note(text: str) -> None:
+    """Tell the user something about their input."""
     _listener.get()(text)
 
 
 def note_at(source: object, line: int | None, text: str) -> None:
-    """A fault that recurs gets one note, with a count and its first line."""
+    """Give a note about a place. For a fault that recurs, give one, with a count and the first line."""
     note(placed(source, line, text))
 
 
 def printed_notes() -> AbstractContextManager[list[str]]:
-    return _heard_by(lambda text: print(f"warning: {text}", file=sys.stderr))
+    """A context in which notes are printed on standard error, each once."""
+    return _sent_to(lambda text: print(f"warning: {text}", file=sys.stderr))
 
 
 def kept_notes(*, passed_on: bool = True) -> AbstractContextManager[list[str]]:
-    """The notes made within, which also go where they would have gone unless `passed_on` is off."""
-    return _heard_by(_listener.get() if passed_on else lambda text: None)
+    """A context that gives the list of the notes made in it. With `passed_on`, the user still sees them."""
+    return _sent_to(_listener.get() if passed_on else lambda text: None)
 
 
 @contextmanager
-def _heard_by(listener: Callable[[str], None]) -> Iterator[list[str]]:
-    heard: list[str] = []
+def _sent_to(listener: Callable[[str], None]) -> Iterator[list[str]]:
+    seen: list[str] = []
 
-    def hear_once(text: str) -> None:
-        if text not in heard:
-            heard.append(text)
+    def send_once(text: str) -> None:
+        if text not in seen:
+            seen.append(text)
             listener(text)
 
-    token = _listener.set(hear_once)
+    token = _listener.set(send_once)
     try:
-        yield heard
+        yield seen
     finally:
         _listener.reset(token)

@@ -16,10 +16,18 @@ from hf_synlm.io.errors import InputError, error_at
 
 # The files of a saved model, which libraries read by themselves.
 MODEL_FILES = (
-    "config.json", "generation_config.json", "model.safetensors", "model-*-of-*.safetensors",
-    "model.safetensors.index.json", "import_hf_synlm.py", "tokenizer.json", "tokenizer_config.json",
-    "special_tokens_map.json", "added_tokens.json", "chat_template.jinja",
-)  # fmt: skip
+    "config.json",
+    "generation_config.json",
+    "model.safetensors",
+    "model-*-of-*.safetensors",
+    "model.safetensors.index.json",
+    "import_hf_synlm.py",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "chat_template.jinja",
+)
 _OF_OLDER_MODELS = ("pytorch_model*.bin", "tokenizer.model", "vocab.json", "merges.txt")
 
 _Identity = tuple[int, int]
@@ -29,7 +37,7 @@ _command: ContextVar[tuple[dict[_Identity, str], set[_Identity]] | None] = Conte
 
 @contextmanager
 def writing_to(outputs: Mapping[str, Path]) -> Iterator[None]:
-    """`outputs` are by their flags."""
+    """A context in which reading one of a command's `outputs`, which are keyed by their flags, is refused."""
     flags: dict[Path, str] = {}
     for flag, path in outputs.items():
         if (other := flags.setdefault(path.resolve(), flag)) != flag:
@@ -42,7 +50,7 @@ def writing_to(outputs: Mapping[str, Path]) -> Iterator[None]:
 
 
 def require_not_output(path: str | Path) -> None:
-    """Call this before reading a file, or `-` for standard input."""
+    """Refuse to read a file, or `-` for standard input, that the command will write. Every reader calls this."""
     if (command := _command.get()) and (identity := _identity(path)):
         outputs, read = command
         if identity in outputs:
@@ -56,7 +64,7 @@ def require_model_not_output(name: str | Path) -> None:
 
 
 def require_no_output_in(folder: Path) -> None:
-    """For stored results that this command does not read, and that nothing can rebuild."""
+    """Refuse an output among a folder's stored results, which nothing can rebuild."""
     if (command := _command.get()) and command[0]:
         for path in folder.rglob("*"):
             if flag := command[0].get(_identity(path) or (0, 0)):
@@ -64,7 +72,7 @@ def require_no_output_in(folder: Path) -> None:
 
 
 def require_not_read(paths: Iterable[Path]) -> None:
-    """For the files inside an output folder that are about to be replaced."""
+    """Refuse to replace files in an output folder that the command has read."""
     for path in paths:
         if (command := _command.get()) and _identity(path) in command[1]:
             raise _refusal(path, "--out")
@@ -79,7 +87,7 @@ def _refusal(path: object, flag: str) -> InputError:
 
 
 def _identity(path: str | Path) -> _Identity | None:
-    """The same for every name and link of a file or folder. A terminal or a pipe has nothing to lose."""
+    """The device and inode, which all names of a file or folder share. None for a terminal or a pipe."""
     try:
         status = os.fstat(sys.stdin.fileno()) if path == "-" else Path(path).stat()
     except (OSError, ValueError):

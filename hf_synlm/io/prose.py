@@ -8,6 +8,7 @@ from pathlib import Path
 from hf_synlm.io.cells import folded
 from hf_synlm.io.errors import error_at
 from hf_synlm.io.notes import note_at
+from hf_synlm.io.table_formats import table_suffix
 
 _LINES_SEEN = 200
 _LINES_ABOVE_HEADER = 5
@@ -35,24 +36,24 @@ def require_prose(path: str | Path, text: str) -> None:
     lines = {number: line for number, line in enumerate(text.split("\n", _LINES_SEEN)[:_LINES_SEEN], 1) if line.strip()}
     if not lines:
         return
-    is_named_so = str(path).lower().removesuffix(".gz").endswith((".csv", ".tsv", ".tab"))
+    has_table_suffix = table_suffix(path) in (".csv", ".tsv", ".tab")
     (first, top), *below = lines.items()
     has_title = bool(below and _TEXT_HEADER.fullmatch(folded(top)) and len(top.split()) == 1)
-    separators = [name for mark, name in _SEPARATORS.items() if _is_table(list(lines.values()), mark, is_named_so)]
+    separators = [name for mark, name in _SEPARATORS.items() if _is_table(list(lines.values()), mark, has_table_suffix)]
     is_quoted = any(re.fullmatch(r'"([^"]|"")*(,|;|"")([^"]|"")*"', line) for line in lines.values())
-    if separators or (is_named_so and (has_title or is_quoted)):
+    if separators or (has_table_suffix and (has_title or is_quoted)):
         cause = f"this is a table{f', with {separators[0]} between its columns' if separators else ''}"
         advice = "give one sentence a line, or a header and `synlm surprisal FILE --column NAME`"
         raise error_at(path, first, f"{cause}, and would be read as prose; {advice}")
-    if has_title or is_named_so or all("\t" in line.strip() for line in lines.values()):
+    if has_title or has_table_suffix or all("\t" in line.strip() for line in lines.values()):
         note_at(path, first, "each whole line was read as a sentence, this one too; a table needs --column NAME")
     for pattern, kind in _NOT_WORDS.items():
         if found := [number for number, line in lines.items() if re.match(pattern, line.lstrip())]:
             note_at(path, found[0], f"the line starts with {kind}, which was read as a word")
 
 
-def _is_table(lines: list[str], separator: str, is_named_so: bool) -> bool:
-    """Most lines have equally many cells, and something that prose with so many commas would not have."""
+def _is_table(lines: list[str], separator: str, has_table_suffix: bool) -> bool:
+    """Whether the lines have a header, or mostly equally many cells that do not look like prose with commas."""
     rows = [next(csv.reader([line[:10_000]], delimiter=separator)) for line in lines]
     [(width, count)] = Counter(len(row) for row in rows if len(row) > 1).most_common(1) or [(0, 0)]
     for row in rows[:_LINES_ABOVE_HEADER]:
@@ -69,7 +70,7 @@ def _is_table(lines: list[str], separator: str, is_named_so: bool) -> bool:
         return True
     if separator == "\t":
         filled = [column for column in columns if any(column)]
-        return len(filled) > 1 and (is_named_so or any(" " in cell for column in filled for cell in column))
+        return len(filled) > 1 and (has_table_suffix or any(" " in cell for column in filled for cell in column))
     # Prose has a space after its commas, except inside a number.
     tight = [all(cell[:1] != " " and not re.match(r"\d{3}\b|\d+ ", cell) for cell in row[1:]) for row in rows]
-    return (is_named_so or len(rows) > 1) and all(tight) and any(any(column) for column in columns[1:])
+    return (has_table_suffix or len(rows) > 1) and all(tight) and any(any(column) for column in columns[1:])

@@ -112,19 +112,23 @@ def delimited_text(header: Sequence[Any], rows: Iterable[Sequence[Any]], separat
     return written.getvalue()
 
 
-def write_table(path: str | Path, header: Sequence[Any], rows: Iterable[Sequence[Any]]) -> None:
-    """Write a table as its name says: `.csv`, `.xlsx`, or else TSV. None is an empty cell.
+def csv_for_spreadsheets(header: Sequence[Any], rows: Iterable[Sequence[Any]]) -> str:
+    """The table as CSV, with an apostrophe before each cell that a spreadsheet would run as a formula."""
+    return delimited_text(_guarded(header), map(_guarded, rows), ",")
 
-    No cell of a `.csv` or `.xlsx` file runs as a formula. In CSV such a cell gets an apostrophe in front, which
-    `read_table` takes off again.
+
+def write_table(path: str | Path, header: Sequence[Any], rows: Iterable[Sequence[Any]]) -> None:
+    """Write a table as its name says: `.xlsx`, `.tsv`, or else CSV. None is an empty cell.
+
+    No cell of a `.csv` or `.xlsx` file runs as a formula, and `read_table` gives each back as it was.
     """
     suffix = Path(path).suffix.lower()
     if suffix == ".xlsx":
         write_atomically(Path(path), _workbook(path, chain([header], rows)))
-    elif suffix == ".csv":
-        write_atomically(Path(path), delimited_text(_guarded(header), map(_guarded, rows), ","))
-    else:
+    elif suffix == ".tsv":
         write_atomically(Path(path), delimited_text(header, rows))
+    else:
+        write_atomically(Path(path), csv_for_spreadsheets(header, rows))
 
 
 def _guarded(row: Sequence[Any]) -> list[Any]:

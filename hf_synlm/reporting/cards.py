@@ -29,6 +29,7 @@ def _render(template: str, metadata: Mapping[str, Any], **values: Any) -> str:
 
 
 def model_card(model: Any, provenance: Mapping[str, Any], citation: str) -> str:
+    """The README.md of a trained model, with its results as Hub metadata."""
     config, source = model.config, provenance["source"]
     metadata: dict[str, Any] = {"library_name": "transformers", "pipeline_tag": "text-generation", "tags": [MODEL_TAG]}
     kind = source.get("kind", "grammar" if provenance["grammar_digest"] else None)
@@ -57,7 +58,7 @@ def settings_in(card: str) -> dict[str, str]:
 
 
 def citations(dataset: str = "wordorder") -> str:
-    """Of the papers behind a dataset."""
+    """BibTeX for the papers behind a dataset."""
     name = "kallini.md" if dataset == "impossible" else "citations.md"
     return (
         (resources.files(__package__) / "templates" / name)
@@ -68,6 +69,7 @@ def citations(dataset: str = "wordorder") -> str:
 
 
 def _reads(strategy: str) -> str:
+    """What a model of this strategy reads, in words."""
     if strategy == "words":
         return "plain sentences"
     if memory := re.fullmatch(r"mem(\d+)", strategy):
@@ -76,4 +78,5 @@ def _reads(strategy: str) -> str:
 
 
 def dataset_card(metadata: Mapping[str, Any], **values: Any) -> str:
+    """The README.md of an exported dataset."""
     return _render("dataset_card.md", metadata, **values)

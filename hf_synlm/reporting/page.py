@@ -15,9 +15,9 @@ if TYPE_CHECKING:
 
 @dataclass
 class Section:
-    """`figures` are keyed by the names of their PDF files. One given as a function is drawn when first asked for.
+    """A part of a report: a heading, a paragraph, figures and tables.
 
-    Those named in `files_only` are not in the page.
+    `figures` are functions that draw, by the names of their PDF files. Those in `files_only` are not in the page.
     """
 
     title: str
@@ -25,22 +25,23 @@ class Section:
     tables: list[TextTable] = field(default_factory=list)
     figures: "dict[str, Figure | Callable[[], Figure]]" = field(default_factory=dict)
     files_only: Collection[str] = ()
+    _drawn: "dict[tuple[str, float | None], Figure]" = field(default_factory=dict, init=False, repr=False)
 
-    def figure(self, name: str) -> "Figure":
-        from hf_synlm.reporting.drawing import styled
+    def figure(self, name: str, width: float | None = None) -> "Figure":
+        """One figure, drawn when it is first asked for. `width` is in inches."""
+        from hf_synlm.reporting.figure_files import drawn
 
-        figure = self.figures[name]
-        if callable(figure):
-            with styled():
-                figure = self.figures[name] = figure()
-        return figure
+        if (name, width) not in self._drawn:
+            draw = self.figures[name]
+            self._drawn[name, width] = drawn(draw, width) if callable(draw) else draw
+        return self._drawn[name, width]
 
 
 @dataclass
 class Page:
-    """`tables` are the main ones, by title: those that are printed, and written as LaTeX and Markdown.
+    """A study's report. It opens with the sentences of `findings`.
 
-    The page opens with the sentences of `findings`.
+    `tables` are the main ones, by title: those that are printed, and written as LaTeX and Markdown.
     """
 
     title: str
@@ -51,20 +52,19 @@ class Page:
     findings: list[str] = field(default_factory=list)
 
     def html(self) -> str:
-        from hf_synlm.reporting.drawing import data_address, styled
+        from hf_synlm.reporting.figure_files import data_address
 
         loader = jinja2.PackageLoader("hf_synlm.reporting")
         environment = jinja2.Environment(
             loader=loader, autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined
         )
         environment.filters["data_address"] = data_address
-        with styled():
-            return environment.get_template("report.html").render(vars(self), commands=self._commands()) + "\n"
+        return environment.get_template("report.html").render(vars(self), commands=self._commands()) + "\n"
 
     def _commands(self) -> list[str]:
-        """A pooled description has each folder's commands under `runs`."""
+        """The commands that repeat the run. A pooled description has each folder's commands under `runs`."""
         runs = self.description.get("runs") or {"results": self.description["commands"]}
-        commands = [f"{command} --out {shlex.quote(name)}" for name, own in runs.items() for command in own]
+        commands = [f"{command} --out {shlex.quote(name)}" for name, lines in runs.items() for command in lines]
         return commands + [f"synlm report {shlex.join(runs)} --out pooled"] * (len(runs) > 1)
 
     def text(self) -> str:

@@ -1,24 +1,22 @@
-"""Tables of text, and their spellings for a terminal, Markdown, LaTeX and spreadsheets."""
+"""Tables of text, as they are shown in a terminal, Markdown and LaTeX."""
 
 import math
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
 
 import pandas as pd
+from tabulate import tabulate
 
-from hf_synlm.io.cells import as_spreadsheet_text
+from hf_synlm.io.table_formats import csv_for_spreadsheets, frame_rows
 
-_LATEX = {
-    "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}",
-    ">": r"\textgreater{}", "|": r"\textbar{}", "±": r"$\pm$", "†": r"\dag{}", "[": "{[}", "]": "{]}", "*": "{*}",
-    **{character: "\\" + character for character in "&%$#_{}"},
-}  # fmt: skip
+# What tabulate does not escape. At the start of a row, `[` and `*` would belong to the line break before it.
+_LATEX = str.maketrans({"|": r"\textbar{}", "±": r"$\pm$", "†": r"\dag{}", "[": "{[}", "]": "{]}", "*": "{*}"})
 
 
 @dataclass
 class TextTable:
-    """`asides` are shown under their cells, by row and column, in a page alone."""
+    """A table whose cells are already text. `asides` stand under their cells, by row and column, in HTML only."""
 
     header: list[str]
     rows: list[list[str]]
@@ -27,56 +25,49 @@ class TextTable:
 
     @classmethod
     def of(cls, frame: pd.DataFrame, spec: str, caption: str = "") -> "TextTable":
+        """A frame of numbers, each in the format `spec`, with its index as the first column."""
         rows = [[str(name), *(number(value, spec) for value in values)] for name, *values in frame.itertuples()]
         return cls([str(frame.index.name), *map(str, frame.columns)], rows, caption)
 
     def text(self) -> str:
-        lines = [self.header, *self.rows]
-        first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
-        aligned = ("  ".join([name.ljust(first), *map(str.rjust, cells, widths)]).rstrip() for name, *cells in lines)
-        return "\n".join([*aligned, self.caption]).rstrip()
+        # As a row, the header gets no padding.
+        table = tabulate([self.header, *self.rows], tablefmt="plain", colalign=self._sides(), disable_numparse=True)
+        return f"{table}\n{self.caption}".rstrip()
 
     def markdown(self) -> str:
-        def escaped(text: str) -> str:
-            return re.sub(r"([\\`*_\[\]<>|&~$])", r"\\\1", " ".join(text.split()))
-
-        lines = [
-            map(escaped, self.header),
-            ["---"] + ["--:"] * (len(self.header) - 1),
-            *(map(escaped, row) for row in self.rows),
-        ]
-        return "".join(f"| {' | '.join(cells)} |\n" for cells in lines) + f"\n{escaped(self.caption)}\n"
+        return f"{self._formatted('pipe', _markdown_text)}\n\n{_markdown_text(self.caption)}\n"
 
     def latex(self) -> str:
-        def line(cells: list[str]) -> str:
-            spelt = (re.sub(r"^-(?=\d)", "$-$", cell.translate(str.maketrans(_LATEX))) for cell in cells)
-            return " & ".join(spelt) + r" \\"
+        table = re.sub(r"(?<= )-(?=\d)", "$-$", self._formatted("latex_booktabs", _one_line).translate(_LATEX))
+        return f"% Needs \\usepackage{{booktabs}}. {_one_line(self.caption)}\n{table}\n"
 
-        start = r"\begin{tabular}{l" + "r" * (len(self.header) - 1) + "}"
-        body = [r"\toprule", line(self.header), r"\midrule", *map(line, self.rows), r"\bottomrule"]
-        return "\n".join(
-            [r"% Needs \usepackage{booktabs}. " + " ".join(self.caption.split()), start, *body, r"\end{tabular}", ""]
-        )
+    def _formatted(self, style: str, escaped: Callable[[str], str]) -> str:
+        header, *rows = ([escaped(cell) for cell in row] for row in [self.header, *self.rows])
+        return tabulate(rows, header, style, colalign=self._sides() if rows else None, disable_numparse=True)
+
+    def _sides(self) -> list[str]:
+        return ["left", *["right"] * (len(self.header) - 1)]
 
 
-def csv_text(frame: pd.DataFrame, separator: str = ",") -> str:
-    """A text that a spreadsheet would run as a formula gets an apostrophe in front, which `read_table` takes off."""
+def _one_line(text: str) -> str:
+    return " ".join(text.split())
 
-    def guarded(cell: Any) -> Any:
-        return as_spreadsheet_text(cell) if isinstance(cell, str) else cell
 
-    frame = frame.rename(columns=guarded)
-    for place, (_, column) in enumerate(frame.items()):
-        if not pd.api.types.is_numeric_dtype(column) and any(guarded(cell) is not cell for cell in column.tolist()):
-            frame.isetitem(place, column.astype(object).map(guarded).to_numpy())
-    return frame.to_csv(index=False, sep=separator, lineterminator="\n")
+def _markdown_text(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|&~$])", r"\\\1", _one_line(text))
+
+
+def csv_text(frame: pd.DataFrame) -> str:
+    """The content of a frame's `.csv` file, in which no cell runs as a formula."""
+    return csv_for_spreadsheets(*frame_rows(frame))
 
 
 def number(value: float, spec: str) -> str:
+    """The value in a format such as `.2f`: a dash for NaN, and never a negative zero."""
     return "–" if math.isnan(value) else format(value, "z" + spec)
 
 
 def model_grid(frame: pd.DataFrame, columns: str, values: str) -> pd.DataFrame:
-    """Models by `columns`, both in order of first appearance."""
+    """A grid of `values`: models by `columns`, both in order of first appearance."""
     grid = frame.pivot(index="model", columns=columns, values=values)
     return grid.loc[frame["model"].unique(), frame[columns].unique()].rename_axis("model")

@@ -50,15 +50,14 @@ def publish(out: Path, results: Results, notes: list[str], for_paper: bool, know
     return page.text()
 
 
-def _paper_files(page: "Page") -> dict[str, bytes]:
-    from hf_synlm.reporting.drawing import saved, styled
+def _paper_files(page: "Page", figure_width: float | None = None) -> dict[str, bytes]:
+    from hf_synlm.reporting.figure_files import saved
 
-    with styled():
-        files = {
-            f"figures/{quote(name, safe='')}.pdf": saved(section.figure(name), "pdf")
-            for section in page.sections
-            for name in section.figures
-        }
+    files = {
+        f"figures/{quote(name, safe='')}.pdf": saved(section.figure(name, figure_width), "pdf")
+        for section in page.sections
+        for name in section.figures
+    }
     titled = [(f"{title}\n" if title else "", table) for title, table in page.tables.items()]
     return files | {
         "table.md": "\n".join(f"{title}\n{table.markdown()}".lstrip() for title, table in titled).encode(),

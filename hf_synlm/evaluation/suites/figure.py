@@ -1,5 +1,6 @@
 """The plot of surprisal by region and condition."""
 
+import math
 import textwrap
 from collections.abc import Sequence
 from itertools import cycle
@@ -10,7 +11,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from hf_synlm.evaluation.suites.outcomes import Outcome, RegionScore
-from hf_synlm.reporting.drawing import BLUE, GREEN, GREY, ORANGE, PURPLE, VERMILION, panels, shortened
+from hf_synlm.reporting.drawing import BLUE, GREEN, GREY, ORANGE, PURPLE, VERMILION, is_narrow, panels, shortened
 
 _COLOURS, _MARKERS = (BLUE, ORANGE, GREEN, VERMILION, PURPLE, GREY), "osD^vPX"
 _SIDE_BY_SIDE = 0.4  # of the distance between two regions
@@ -19,10 +20,11 @@ _SIDE_BY_SIDE = 0.4  # of the distance between two regions
 def regions_figure(results: Sequence[Sequence[Outcome]]) -> Figure:
     """A panel for each suite and model. Call it within `styled`."""
     outcomes = [outcome for by_model in zip(*results, strict=True) for outcome in by_model]
-    figure, axes = panels(len(outcomes), len(results) if len(results) > 1 else 3, 5.2, 3.4)
+    figure, axes = panels(len(outcomes), len(results) if len(results) > 1 else 3, 5.2, 2.7 if is_narrow() else 3.4)
     for outcome, panel in zip(outcomes, axes, strict=True):
         _draw(panel, outcome)
-    figure.supxlabel("Mean over items, with its standard error. The prediction compares the shaded regions.", size=9)
+    caption = ["Mean over items, with its standard error.", "The prediction compares the shaded regions."]
+    figure.supxlabel(("\n" if is_narrow() else " ").join(caption), size=9)
     return figure
 
 
@@ -52,4 +54,8 @@ def _draw(axes: Any, outcome: Outcome) -> None:
     asides = ["no start token"] * (not outcome.start_token) + [f"{infinite} infinite left out"] * bool(infinite)
     title = f"{shortened([suite.name])[0]}: {outcome.correct[0].sum()} of {len(suite.items)} right"
     axes.set_title(f"{title}\n{', '.join([*shortened([outcome.model]), *asides])}")
-    axes.legend(lines, shortened(conditions), frameon=False, fontsize=8, loc="upper left", bbox_to_anchor=(1, 1))
+    if is_narrow():  # there is no room beside the panel, so make some above the lines
+        axes.set_ylim(0, (1 + 0.12 * math.ceil(len(conditions) / 2)) * axes.get_ylim()[1])
+        axes.legend(lines, shortened(conditions), frameon=False, fontsize=6, loc="upper left", ncols=2, columnspacing=1)
+    else:
+        axes.legend(lines, shortened(conditions), frameon=False, fontsize=8, loc="upper left", bbox_to_anchor=(1, 1))

@@ -1,0 +1,75 @@
+"""What every command shares as it writes: tables by suffix, UTF-8, progress, and figures."""
+
+import json
+import re
+import time
+
+import pandas as pd
+import pytest
+from matplotlib.image import imread
+
+from hf_synlm.io import progress
+from hf_synlm.reporting.tables import TextTable
+
+
+@pytest.fixture
+def suite_named(write):
+    def written(condition):
+        conditions = [
+            {"condition_name": name, "regions": [{"region_number": 1, "content": word}]}
+            for name, word in (("good", "a"), (condition, "b"))
+        ]
+        suite = {
+            "meta": {"name": "toy", "metric": "sum"},
+            "region_meta": {"1": "word"},
+            "predictions": [{"type": "formula", "formula": "(1;%good%) < 9"}],
+            "items": [{"item_number": 1, "conditions": conditions}],
+        }
+        return write("toy.json", json.dumps(suite)), "--grammar", write("g.gr", "3\tROOT\ta\n1\tROOT\tb\n")
+
+    return written
+
+
+def test_a_plot_has_the_width_that_is_asked_for(synlm, suite_named, tmp_path):
+    command = "suite", *suite_named("bad"), "--plot", tmp_path / "plot.png", "--figure-width"
+    synlm(*command, "3.3")
+    assert imread(tmp_path / "plot.png").shape[1] == 660  # at 200 dots an inch
+    assert "in inches" in synlm.refuses(*command, "84")
+
+
+def test_a_plot_finds_a_font_for_its_words_or_says_that_there_is_none(synlm, suite_named, tmp_path):
+    # The usual font lacks this letter, and STIX, which comes with matplotlib, has it.
+    assert "font" not in synlm.run("suite", *suite_named("の"), "--plot", tmp_path / "plot.pdf").err
+    assert re.search(rb"/BaseFont /(?!\S*(DejaVu|LastResort))", (tmp_path / "plot.pdf").read_bytes())
+    rare_letter = "\U00012f90"
+    said = synlm.run("suite", *suite_named(rare_letter), "--plot", tmp_path / "none.pdf").err
+    assert f"no installed font has {rare_letter}" in said
+
+
+def test_long_work_writes_plain_lines_to_a_log_and_short_work_nothing(capsys, monkeypatch):
+    with progress.progress("Models", 2) as advance:
+        advance(2)
+    assert capsys.readouterr().err == ""
+    monkeypatch.setattr(progress, "LOG_PAUSES", (0.01, 0.01))
+    said, deadline = "", time.monotonic() + 20
+    with progress.progress("Models", 4) as advance, progress.progress("Sentences", 2000) as advance_inner:
+        advance()
+        advance_inner(1500)
+        while "1,500" not in said and time.monotonic() < deadline:
+            time.sleep(0.01)
+            said += capsys.readouterr().err
+    assert re.search(r"^Models: 1 of 4; Sentences: 1,500 of 2,000 \(0:00:\d\d so far, about .* left\)$", said, re.M)
+    assert "\r" not in said and "\x1b" not in said
+
+
+def test_a_tables_text_stays_text_in_markdown_and_latex():
+    table = TextTable.of(pd.DataFrame({"a_b": [-1.0, 0.5]}, pd.Index(["[x]|<y>", "007"], name="50%")), ".2f")
+
+    def cells(text, mark):
+        return [[cell.strip() for cell in re.split(mark, line)] for line in text.splitlines()]
+
+    assert cells(table.text(), "  +") == [["50%", "a_b"], ["[x]|<y>", "-1.00"], ["007", "0.50"]]
+    assert ["", r"\[x\]\|\<y\>", "-1.00", ""] in cells(table.markdown(), r"(?<!\\)\|")
+    latex = cells(table.latex(), "&")
+    assert [r"50\%", r"a\_b \\"] in latex
+    assert [r"{[}x{]}\textbar{}\ensuremath{<}y\ensuremath{>}", r"$-$1.00 \\"] in latex
