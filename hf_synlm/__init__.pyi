@@ -5,8 +5,14 @@ from .api.export import export as export
 from .api.grammar import describe_grammar as describe_grammar
 from .api.parse import parse as parse
 from .api.report import report as report
+from .api.runs import load_run as load_run
+from .api.runs import plot as plot
 from .api.sample import sample as sample
 from .api.score import score as score
+from .api.studies import impossible as impossible
+from .api.studies import memory as memory
+from .api.studies import run_study as run_study
+from .api.studies import wordorder as wordorder
 from .api.suite import suite as suite
 from .api.surprisal import surprisal as surprisal
 from .api.train import train as train
@@ -30,9 +36,6 @@ from .models.windowed.modeling import WindowedConfig as WindowedConfig
 from .models.windowed.modeling import WindowedForCausalLM as WindowedForCausalLM
 from .models.windowed.neural import NeuralWindowedConfig as NeuralWindowedConfig
 from .models.windowed.neural import NeuralWindowedForCausalLM as NeuralWindowedForCausalLM
-from .studies.api import load_run as load_run
-from .studies.api import plot as plot
-from .studies.api import run_study as run_study
 from .studies.comparison.plugins import register_model as register_model
 from .studies.wordorder.words import load_words as load_words
 

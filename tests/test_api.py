@@ -1,7 +1,9 @@
 """Each command is a Python function that gives what the command prints."""
 
+import inspect
 import io
 import json
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +11,7 @@ from pathlib import Path
 import jedi
 import pandas as pd
 import pytest
+from conftest import ROOT
 from test_scores import RANDOM_ROW, table
 from test_suites import GRAMMAR, suite_text
 from treebanks import OWL
@@ -62,6 +65,21 @@ def test_report(tmp_path):
     assert (tmp_path / "table.tex").exists()
 
 
+def test_a_study_is_a_function_a_command_and_a_config_file(synlm, write, tmp_path):
+    text = write("text.txt", synlm("sample", "-n", 60))
+    settings = {"models": "2gram", "languages": ["local-3"], "folds": 0, "curve": 1, "jobs": 1}
+    missing = hf_synlm.impossible(text, out=tmp_path / "python", dry_run=True, **settings)["missing"]
+    assert (missing.models.sum(), list(tmp_path.iterdir())) == (2, [text])
+    found = hf_synlm.impossible(text, out=tmp_path / "python", **settings)["perplexities"]
+    flags = ["--models", "2gram", "--languages", "local-3", "--folds", 0, "--curve", 1, "--jobs", 1]
+    config = write("c.yaml", json.dumps(settings | {"text": "text.txt"}))
+    for name, words in {"a": [text, *flags], "b": ["--text", text, *flags], "c": ["--config", config]}.items():
+        synlm("impossible", *words, "--out", tmp_path / name)
+        assert hf_synlm.load_run(tmp_path / name)["perplexities"].equals(found)
+    with pytest.raises(TypeError, match="modles"):
+        hf_synlm.impossible(text, out=tmp_path / "python", modles="2gram")
+
+
 def test_export_and_train(synlm, tmp_path):
     folder = hf_synlm.export("wordorder", tmp_path / "text", format="text", orders=["LLLLLL"], sentences=50)
     assert (folder / "LLLLLL/train.txt").read_text().splitlines()[:5] == hf_synlm.sample(5, order="LLLLLL")
@@ -102,9 +120,19 @@ def test_an_editor_completes_every_name_with_its_keywords(tmp_path):
         return jedi.Script(f"import hf_synlm\n{code}", project=jedi.Project(tmp_path, added_sys_path=[PACKAGES]))
 
     assert {completion.name for completion in script("hf_synlm.").complete()} >= set(hf_synlm.__all__)
-    for name, keyword in {"suite": "regions", "sample": "perturb", "surprisal": "prompt", "load_run": "folder"}.items():
-        [signature] = script(f"hf_synlm.{name}(").get_signatures()
-        assert keyword in [parameter.name for parameter in signature.params]
+    for name in hf_synlm.__all__:
+        signatures = script(f"hf_synlm.{name}(").get_signatures()
+        assert signatures, name
+        if name.islower() and name != "run_study":
+            expected = inspect.signature(getattr(hf_synlm, name)).parameters
+            assert [parameter.name for parameter in signatures[0].params] == list(expected), name
+    assert "lexicon_seed=" in [item.name for item in script('hf_synlm.run_study("wordorder", "out", lex').complete()]
+
+
+def test_the_stub_is_that_of_the_settings():
+    """If this fails, run `python run_scripts/write_stub.py`."""
+    script = runpy.run_path(ROOT / "run_scripts/write_stub.py")
+    assert script["stub"]() == (Path(hf_synlm.__file__).parent / "api/studies.pyi").read_text()
 
 
 def test_a_type_checker_rejects_a_wrong_keyword_or_type(write, tmp_path):
@@ -116,9 +144,16 @@ hf_synlm.suite("suites", modle="gpt2")
 hf_synlm.surprisal(["a"], by="words")
 count: int = hf_synlm.parse(["a"], "rnng")
 hf_synlm.samples()
+hf_synlm.run_study("wordorder", "out", models=["3gram"], folds=0, beam={"size": 3})
+hf_synlm.run_study("wordorder", "out", modles="3gram")
+hf_synlm.run_study("wordorder", "out", sentences="many")
+hf_synlm.run_study("memory", "out", tokenizer="word")
+hf_synlm.impossible("text.txt", out="out", tokens="subwords")
+hf_synlm.wordorder("out", tokenizer="words")
 """
     flags = ["--follow-imports=silent", "--no-site-packages", "--ignore-missing-imports"]
     (tmp_path / "hf_synlm").symlink_to(Path(hf_synlm.__file__).parent)
     command = [sys.executable, "-m", "mypy", *flags, write("program.py", program).name]
     printed = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
-    assert [int(line.split(":")[1]) for line in printed.splitlines() if "error:" in line] == [3, 4, 5, 6, 7]
+    wrong_lines = {int(line.split(":")[1]) for line in printed.splitlines() if "error:" in line}
+    assert wrong_lines == {3, 4, 5, 6, 7, 9, 10, 11, 13}

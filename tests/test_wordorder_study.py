@@ -162,13 +162,13 @@ def test_a_full_disk_damages_nothing(synlm, tmp_path, monkeypatch, writes_left):
     assert files(tmp_path / "full") == files(tmp_path / "whole")
 
 
-def test_a_dry_run_lists_what_is_missing_and_writes_nothing(synlm, tmp_path):
+def test_a_dry_run_summarises_what_is_missing_and_writes_nothing(synlm, tmp_path):
     synlm("wordorder", "--out", tmp_path, *SMALL, "--models", "3gram")
     before = files(tmp_path)
     printed = synlm(
         "wordorder", "--out", tmp_path, *SMALL, *TINY_MODELS, "--models", "3gram,oracle,srnng-lc", "--dry-run"
     )
-    assert "oracle: fold 0, RRLRRL R" in printed
+    assert [line.split()[:3] for line in printed.splitlines() if "oracle" in line] == [["oracle", "4", "4"]]
     assert "3gram" not in printed
     assert printed.splitlines()[-2].split()[:3] == ["all", "5", "8"]
     assert files(tmp_path) == before

@@ -7,6 +7,8 @@ from inspect import signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
 
+from hf_synlm.flags import Argument as Argument
+from hf_synlm.flags import Option as Option
 from hf_synlm.io.overwriting import writing_to
 
 if TYPE_CHECKING:
@@ -17,21 +19,6 @@ if TYPE_CHECKING:
 Value = TypeVar("Value")
 Parameters = ParamSpec("Parameters")
 _OUTPUTS = ("out", "plot", "regions", "save")
-
-
-@dataclass(frozen=True)
-class Option:
-    """Makes a parameter a flag. `shell` is its type there, if Python also takes what nobody can type."""
-
-    help: str
-    metavar: str | None = None
-    names: str = ""  # with spaces between them; by default the parameter's own
-    shell: Any = None
-
-
-@dataclass(frozen=True)
-class Argument(Option):
-    """Makes a parameter a positional argument of the command."""
 
 
 @dataclass(frozen=True)

@@ -61,7 +61,7 @@ def export(
     """
     from hf_synlm.data.hub.export import export_dataset
     from hf_synlm.data.hub.rows import open_dataset
-    from hf_synlm.studies.executors import progress_bar
+    from hf_synlm.io.progress import progress
     from hf_synlm.studies.settings import listed
 
     if format not in ("parquet", "text", "blimp"):
@@ -88,8 +88,7 @@ def export(
         licence=licence,
     )
     names = list(dict.fromkeys(map(rows.language, listed(orders or ())))) or rows.languages
-    with progress_bar() as progress:
-        bar = progress.add_task("Orders", total=len(names), visible=False)
+    with progress("Orders", len(names)) as advance:
         for _ in export_dataset(rows, names, Path(out), format, pairs):
-            progress.update(bar, advance=1, visible=True)
+            advance()
     return Result(lambda: Path(out), lambda style: [])

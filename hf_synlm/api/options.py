@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from hf_synlm.api.command import Argument, Option
+from hf_synlm import flags
+from hf_synlm.flags import GRAMMAR_HELP, Argument, Option
 
 if TYPE_CHECKING:
     import pandas as pd
 
-GRAMMAR_HELP = "A .gr, NLTK or YAML file, or a built-in name: wordorder, unmarked, sixorders, memory."
 ORDERED_GRAMMAR_HELP = GRAMMAR_HELP + " FILE:ORDER sets the switches."
 MODEL_HELP = "A saved model's folder, an ARPA file, or any causal LM on the Hub."
 SENTENCES = Argument("One sentence a line, bracketed trees or CoNLL-U; - is standard input.", "FILE", shell=Path)
@@ -20,11 +20,11 @@ Files = File | Sequence[File]
 OutFolder = Annotated[File, Option("The folder to write.", "DIR", shell=Path)]
 
 # Corpora
-GrammarName = Annotated[File | None, Option(GRAMMAR_HELP, "FILE", shell=str)]
+GrammarName = Annotated[File | None, flags.GRAMMAR]
 Seed = Annotated[int | None, Option("The seed of the sampled trees.  [default: 1]")]
 Comp = Annotated[str | None, Option("[default: it follows the VP switch]", "L|R")]
 Memory = Annotated[int | None, Option("Insert a memory token after word M and then after every M - 1.", "M")]
-MaxTrainLength = Annotated[int | None, Option("Train on sentences of at most N words, and test on longer ones.", "N")]
+MaxTrainLength = Annotated[int | None, flags.MAX_TRAIN_LENGTH]
 Tags = Annotated[
     bool | None,
     Option("Whether the trees have part-of-speech tags to drop.  [default: a guess]", names="--tags/--no-tags"),
@@ -33,16 +33,12 @@ Relations = Annotated[
     File | None, Option("Your own table of a treebank's relations, layers and switches.", "FILE", shell=Path)
 ]
 Text = Annotated[Files | None, Option("Text to perturb: one sentence a line, or CoNLL-U.", "FILE...", shell=list[str])]
-Tokens = Annotated[Literal["words", "subwords"] | None, Option("What a perturbation moves.  [default: words]")]
+Tokens = Annotated[Literal["words", "subwords"] | None, flags.TOKENS]
 Plugins = Annotated[
     Files | None, Option("A Python file that registers perturbations. Repeatable.", "FILE", shell=list[str])
 ]
-KeepSplits = Annotated[
-    bool | None, Option("Split as the files' names say: train, dev and test.", names="--keep-splits")
-]
-Licence = Annotated[
-    str | None, Option("The corpus's licence.  [default: what its folder says]", "TEXT", "--licence --license")
-]
+KeepSplits = Annotated[bool | None, flags.KEEP_SPLITS]
+Licence = Annotated[str | None, flags.LICENCE]
 
 # Scores against typology
 Perplexities = Annotated[
@@ -53,15 +49,10 @@ Perplexities = Annotated[
         shell=list[str],
     ),
 ]
-Frequencies = Annotated[
-    File | None, Option("A CLDF folder, a WALS table, or a table of order and frequency.", "PATH", shell=str)
-]
-Weighting = Annotated[Literal["language", "genus", "family"] | None, Option("Who has one vote.  [default: language]")]
+Frequencies = Annotated[File | None, flags.FREQUENCIES]
+Weighting = Annotated[str | None, flags.WEIGHTING]
 Link = Annotated[str | float, Option("Score the log of perplexity, or this power of it.", "log|POWER", shell=str)]
-KeepDiverged = Annotated[
-    bool | None,
-    Option("Score diverged runs too, as the paper does.  [default: no]", names="--keep-diverged/--exclude-diverged"),
-]
+KeepDiverged = Annotated[bool | None, flags.KEEP_DIVERGED]
 
 # Applying a model to sentences
 Device = Annotated[str, Option("Where the model runs.", "auto|cpu|cuda:N")]

@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING, Annotated
 
 from hf_synlm.api.command import Argument, Option, Result, command
 from hf_synlm.api.options import File, Files, file_names
-from hf_synlm.io.errors import InputError
+from hf_synlm.io.errors import InputError, error_at
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from hf_synlm.studies.study import Results
 
 
 @command
@@ -22,11 +24,32 @@ def report(
 
     >>> report("results")["scores"]
     """
-    from hf_synlm.studies.api import write_pooled_report, write_report
-
     if not (folders := file_names(folder)):
         raise InputError("name at least one run folder")
     if len(folders) > 1 and out is None:
         raise InputError("pooled runs get a report of their own: give --out")
-    results, table = write_pooled_report(folders, Path(out)) if out else write_report(folders[0])
+    results, table = _pooled_report(folders, Path(out)) if out else _report(Path(folders[0]))
     return Result(results.frames, lambda style: table)
+
+
+def _report(path: Path) -> "tuple[Results, str]":
+    from hf_synlm.studies.folder import RunFolder
+    from hf_synlm.studies.outputs import write_outputs
+    from hf_synlm.studies.registry import study_named
+
+    folder = RunFolder.existing(path)
+    with folder.locked():
+        return write_outputs(study_named(folder.description["study"]), folder, for_paper=True)
+
+
+def _pooled_report(folders: list[str], out: Path) -> "tuple[Results, str]":
+    from hf_synlm.studies.folder import RunFolder
+    from hf_synlm.studies.outputs import notes_of, publish
+    from hf_synlm.studies.wordorder.study import WordOrderStudy
+
+    if (out / "run.json").exists():
+        raise error_at(out, None, "this is a run folder, whose report is its own; choose another --out")
+    opened = [RunFolder.existing(Path(folder)) for folder in folders]
+    results = WordOrderStudy.results(*opened)
+    notes = [text for folder in opened for text in notes_of(WordOrderStudy, folder)]
+    return results, publish(out, results, notes, for_paper=True)

@@ -1,18 +1,32 @@
-"""The `synlm` command. It only parses and prints: each command is a function in `api/`, or a study."""
+"""The `synlm` command. It only parses and prints: each command is a function in `api/`."""
 
 import os
 import sys
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
 import hf_synlm
-from hf_synlm.cli.impossible import impossible
 from hf_synlm.cli.shell import shell_command
-from hf_synlm.cli.studies import memory, wordorder
 from hf_synlm.io.errors import InputError
 from hf_synlm.io.notes import printed_notes
+from hf_synlm.studies import registry
+
+
+class _Commands(TyperGroup):
+    """A study gets its flags only when it is called, since its settings class is slow to import."""
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        if args[0] in registry.BUILT_IN:
+            study = typer.Typer(add_completion=False, rich_markup_mode=None)
+            study.command(args[0])(shell_command(getattr(hf_synlm, args[0])))
+            self.add_command(typer.main.get_command(study))
+        return super().resolve_command(ctx, args)
+
 
 app = typer.Typer(
+    cls=_Commands,
     help="What language models find easy to learn, on artificial languages whose true grammar is known.",
     no_args_is_help=True,
     add_completion=False,
@@ -22,9 +36,6 @@ app = typer.Typer(
 )
 _TABLE = ("table", "csv", "markdown", "latex")
 _COMMANDS = {
-    "wordorder": shell_command(wordorder),
-    "memory": shell_command(memory),
-    "impossible": shell_command(impossible),
     "report": shell_command(hf_synlm.report),
     "score": shell_command(hf_synlm.score, _TABLE, to_file=True),
     "compare": shell_command(hf_synlm.compare, _TABLE, to_file=True),
@@ -37,6 +48,8 @@ _COMMANDS = {
     "parse": shell_command(hf_synlm.parse, to_file=True),
     "check": shell_command(hf_synlm.check),
 }
+for name in registry.BUILT_IN:
+    app.command(name, help=registry.docstring(name))(lambda: None)
 for name, function in _COMMANDS.items():
     app.command(name)(function)
 

@@ -8,13 +8,13 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 
 import typer
 
-from hf_synlm.api.command import Argument, Option, sparing_inputs
+from hf_synlm.api.command import sparing_inputs
+from hf_synlm.flags import Argument, Option
 from hf_synlm.io.errors import InputError
 from hf_synlm.io.files import write_atomically
 
 _LINES_AT_ONCE = 10_000
 _OUT = Annotated[Path | None, Option("Write here instead of to standard output.", "FILE")]
-_FILE_LISTS = ("treebank", "text")
 
 
 def shell_command(function: Callable[..., Any], styles: tuple[str, ...] = (), to_file: bool = False) -> Any:
@@ -29,12 +29,20 @@ def shell_command(function: Callable[..., Any], styles: tuple[str, ...] = (), to
     if to_file:
         parameters.append(Parameter("out", Parameter.KEYWORD_ONLY, default=None, annotation=_OUT))
     flags = [_flag(parameter) for parameter in parameters]
-    if "treebank" in names and get_args(parameters[names.index("treebank")].annotation)[1].shell == list[str]:
-        more = Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")]
-        flags.append(Parameter("more_files", Parameter.KEYWORD_ONLY, default=None, annotation=more))
+    options = {parameter.name: get_args(parameter.annotation)[1] for parameter in parameters}
+    either_way = {name: option for name, option in options.items() if isinstance(option, Argument) and option.names}
+    for name, option in either_way.items():
+        flags.append(_hidden(f"{name}_flag", str | None, typer.Option(option.names, hidden=True)))
+    lists = [name for name, option in options.items() if type(option) is Option and str(option.metavar).endswith("...")]
+    if lists:
+        flags.append(_hidden("more_values", list[str] | None, typer.Argument(hidden=True, metavar="")))
 
     def run(**arguments: Any) -> None:
-        _add_more_files(arguments)
+        _add_more_values(arguments, lists)
+        for name, option in either_way.items():
+            if arguments[name] and arguments[f"{name}_flag"]:
+                raise InputError(f"give the files as arguments or in {option.names}, not both")
+            arguments[name] = arguments[name] or arguments[f"{name}_flag"]
         out = arguments["out"] if to_file else None
         with sparing_inputs(arguments):
             result = function(**{name: arguments[name] for name in names})
@@ -59,13 +67,17 @@ def _flag(parameter: Parameter) -> Parameter:
     return parameter.replace(kind=Parameter.KEYWORD_ONLY, annotation=Annotated[option.shell or python_type, info])
 
 
-def _add_more_files(arguments: dict[str, Any]) -> None:
+def _hidden(name: str, shell_type: Any, info: Any) -> Parameter:
+    return Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[shell_type, info])
+
+
+def _add_more_values(arguments: dict[str, Any], lists: list[str]) -> None:
     """A shell's `--treebank *.conllu` leaves all but the first file as arguments."""
-    if more := arguments.pop("more_files", None):
-        if not (lists := [name for name in _FILE_LISTS if arguments.get(name)]):
+    if more := arguments.pop("more_values", None):
+        if len(given := [name for name in lists if arguments[name]]) != 1:
             cause = "a file follows its flag, such as --grammar, and lists take commas, as in --models 3gram,4gram"
             raise InputError(f"unexpected argument {more[0]!r}; {cause}")
-        arguments[lists[0]] = [*arguments[lists[0]], *more]
+        arguments[given[0]] = [*arguments[given[0]], *more]
 
 
 def emit(text: str | Iterable[str], out: Path | None = None) -> None:

@@ -25,14 +25,6 @@ _RESUME = "Finished results are kept, and the same command goes on from them"
 _own_study: list[Study[Any]] = []
 
 
-def progress_bar() -> Any:
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
-
-    columns = *Progress.get_default_columns(), MofNCompleteColumn(), TimeElapsedColumn()
-    return Progress(*columns, console=Console(stderr=True), refresh_per_second=2)
-
-
 def _work(study: Study[Any], job: Job, device: str) -> Outcome:
     with kept_notes(passed_on=False) as notes:
         outcome = study.work(job, device)

@@ -1,22 +1,32 @@
-"""A run folder: its settings in run.json, and one line of results.jsonl for each finished piece of work."""
+"""A run folder: its settings in run.json, and one line of results.jsonl for each finished piece of work.
+
+A folder can grow. What a later command leaves out comes from the folder, and what it contradicts is refused.
+"""
 
 import json
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
+from hf_synlm.grammar.loading import BUILTIN_NAMES, is_builtin, split_order
 from hf_synlm.io.documents import parse_json
-from hf_synlm.io.errors import error_at
+from hf_synlm.io.errors import error_at, some
 from hf_synlm.io.files import append_durably, locked, read_text, write_atomically
+from hf_synlm.io.notes import note_at
 from hf_synlm.io.overwriting import require_no_output_in, require_not_output
+from hf_synlm.studies.settings import Fields, StudySettings
 from hf_synlm.studies.upgrade import upgrade
 
 RUN_FORMAT = 3
 # A model's name, and then what its study needs to tell its results apart.
 Key = tuple[Any, ...]
 _REQUIRED = ("study", "commands", "settings", "model_settings", "config")
+# A new model is scored as the folder's other models are.
+_OF_SCORING = ("beam", "guide", "prompts")
+SettingsT = TypeVar("SettingsT", bound=StudySettings)
 
 
 class Entry(NamedTuple):
@@ -25,6 +35,22 @@ class Entry(NamedTuple):
     result: Any
     version: str
     corpus: int = 1
+
+
+@dataclass(frozen=True)
+class ModelRequest:
+    """A model that a command names, with the settings that decide its results.
+
+    `given` are those that the user set. `trained_with` names the models that come from the same training, and so share
+    its settings. `renewed` are settings that the folder's results no longer bind. `scopes` says under which key the
+    user gives a setting, where its meaning differs between models, as that of a batch size does.
+    """
+
+    defaults: Fields
+    given: Fields
+    trained_with: tuple[str, ...] = ()
+    renewed: tuple[str, ...] = ()
+    scopes: dict[str, str] = field(default_factory=dict)
 
 
 class RunFolder:
@@ -70,10 +96,99 @@ class RunFolder:
         latest = self.description.get("code_versions", {})
         return dict(sorted(counts, key=lambda pair: (pair[1] == latest.get(pair[0]), counts[pair])))
 
-    def stored_settings(self) -> dict[str, dict[str, Any]]:
-        """Of the models that have results."""
+    def stored_settings(self) -> dict[str, Fields]:
+        """The settings of each model that has results."""
         finished = self.versions()
-        return {model: own for model, own in self.description.get("model_settings", {}).items() if model in finished}
+        stored = self.description.get("model_settings", {})
+        return {model: settings for model, settings in stored.items() if model in finished}
+
+    def settings_of(self, *models: str) -> Fields | None:
+        """The joined settings of those of these models that have results, or None if none has."""
+        names = {model.lower() for model in models}
+        found = [settings for model, settings in self.stored_settings().items() if model.lower() in names]
+        return {name: value for settings in found for name, value in settings.items()} if found else None
+
+    @property
+    def default_grammar(self) -> str:
+        """The built-in grammar that the name `wordorder` stands for in this folder."""
+        return str(self.description.get("wordorder_means", "wordorder")) if self.has_results else "wordorder"
+
+    def resolve(self, settings: SettingsT) -> SettingsT:
+        """A command's settings, with the folder's values for the fixed and remembered ones that it left out."""
+        if not self.has_results:
+            return settings
+        stored, given = self.description["config"], settings.model_fields_set
+        names = [*settings.FIXED, *settings.remembered(stored, self.stored_settings())]
+        if not any(getattr(settings, name) for name in given.intersection(settings.SOURCES)):
+            # A file that is gone may have held the default. If not, the digests will differ.
+            names = [name for name in settings.SOURCES if stored.get(name) and _exists(stored[name])] + names
+        defaults = type(settings)().stored()
+        taken = {
+            name: stored[name] for name in names if name in stored.keys() - given and stored[name] != defaults[name]
+        }
+        grammar, colon, order = str(settings.given("grammar").get("grammar")).partition(":")
+        if grammar == "wordorder" != self.default_grammar and is_builtin(grammar):
+            settings = settings.model_copy(update={"grammar": self.default_grammar + colon + order})
+            note_at(
+                self.path, None, f"it was made when wordorder was the grammar {self.default_grammar}, and keeps that"
+            )
+        self.note_taken(taken)
+        return settings.inheriting(taken)
+
+    def resolve_models(self, requests: Mapping[str, ModelRequest]) -> dict[str, Fields]:
+        """Each model's settings: the given ones, over those of its results here, over its defaults.
+
+        A model that is new here takes after the models that the command names with it.
+        """
+        finished = self.stored_settings()
+        scoring = {name: settings[name] for settings in finished.values() for name in _OF_SCORING if name in settings}
+        stored = {model: self.settings_of(model, *request.trained_with) for model, request in requests.items()}
+        passed_on: dict[tuple[str, str], tuple[Any, Any]] = {}  # by scope and name: the default, and the folder's value
+        resolved = {}
+        for model in sorted(requests, key=lambda model: stored[model] is None):
+            request = requests[model]
+            defaults, given = request.defaults, request.given
+            if model not in finished:
+                given = merged({name: value for name, value in scoring.items() if name in defaults}, given)
+            if (old := stored[model]) is None:
+                alike = {
+                    name: value
+                    for (scope, name), (default, value) in passed_on.items()
+                    if scope == request.scopes.get(name, "") and defaults.get(name, ()) == default
+                }
+                resolved[model] = merged(defaults, merged(alike, given))
+            else:
+                old = {name: value for name, value in old.items() if name not in request.renewed}
+                if model not in finished:  # only its training is here, and not yet the settings of its own scoring
+                    old = given | old
+                before = merged(defaults, {name: value for name, value in old.items() if name in defaults})
+                resolved[model] = merged(before, given)
+                self._refuse_differences(before, resolved[model], prefix=f"{model}: ")
+            asked = merged(defaults, request.given)
+            taken = {name: value for name, value in resolved[model].items() if value != asked[name]}
+            self.note_taken(taken, model)
+            passed_on |= {(request.scopes.get(name, ""), name): (defaults[name], taken[name]) for name in taken}
+        return {model: resolved[model] for model in requests}
+
+    def require_same(self, schema: type[StudySettings], settings: Fields) -> None:
+        """Refuse a study whose `settings` are not those of the results here. A missing one counts as its default."""
+        if self.has_results:
+            defaults = {name: schema.model_fields[name].default for name in schema.FIXED}
+            config = self.description["config"]
+            source = "".join(f", on {name} {config[name]}" for name in schema.SOURCES if config.get(name))
+            self._refuse_differences(defaults | self.description["settings"], settings, source=source)
+
+    def note_taken(self, taken: Fields, model: str = "") -> None:
+        """Tell the user which settings came from the folder."""
+        if taken:
+            values = some((f"{name} {json.dumps(value, ensure_ascii=False)}" for name, value in taken.items()), 10)
+            whose = f"{model}'s " if model else ""
+            note_at(self.path, None, f"took what the command left out from this folder: {whose}{values}")
+
+    def _refuse_differences(self, old: Fields, new: Fields, prefix: str = "", source: str = "") -> None:
+        if found := list(_differences(prefix, old, json.loads(json.dumps(new)))):
+            cause = f"made with other settings ({'; '.join(found[:5])}){source}"
+            raise error_at(self.path, None, f"{cause}; choose another --out")
 
     def _load(self) -> None:
         self.description: dict[str, Any] = {}
@@ -134,6 +249,28 @@ class RunFolder:
     def tidy(self) -> None:
         """Rewrite the results in order, so that the file does not depend on which job ended first."""
         write_atomically(self._journal, _as_lines(self.entries))
+
+
+def merged(below: Mapping[str, Any], above: Mapping[str, Any]) -> Fields:
+    """Nested settings, one over the other. A model's config, known by its `model_type`, replaces the one below."""
+    if "model_type" in above:
+        return dict(above)
+    nested = {name for name, value in above.items() if isinstance(value, dict) and isinstance(below.get(name), dict)}
+    return {**below, **above} | {name: merged(below[name], above[name]) for name in nested}
+
+
+def _differences(prefix: str, old: Fields, new: Fields) -> Iterator[str]:
+    for name in {**old, **new}:
+        before, after = old.get(name), new.get(name)
+        if isinstance(before, dict) and isinstance(after, dict):
+            yield from _differences(f"{prefix}{name}.", before, after)
+        elif before != after:
+            yield f"{prefix}{name} was {before}, is now {after}"
+
+
+def _exists(source: str | list[str]) -> bool:
+    names = [split_order(source)[0]] if isinstance(source, str) else source
+    return all(name in BUILTIN_NAMES or Path(name).exists() for name in names)
 
 
 def _is_json(line: str) -> bool:

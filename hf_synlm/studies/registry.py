@@ -1,28 +1,51 @@
-"""The studies by name. A run folder names its study in run.json."""
+"""The studies by name. A run folder names its study in run.json.
+
+A built-in study is a folder here with the name of its command:
+
+- `__init__.py` has only a docstring. It is the Python function's, and its first line is the command's help.
+- `settings.py` has a `StudySettings` class, from which the flags, YAML keys and Python keywords all come.
+- `study.py` has a `Study` class.
+
+Add a line to `BUILT_IN` and one to hf_synlm/__init__.pyi, and run `python run_scripts/write_stub.py`.
+"""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hf_synlm.io.errors import InputError
-from hf_synlm.studies.study import Study
 
-# Each is imported when it is first asked for.
-_STUDIES: dict[str, str | type[Study[Any]]] = {
-    "wordorder": "hf_synlm.studies.wordorder.study:WordOrderStudy",
-    "memory": "hf_synlm.studies.memory.study:MemoryStudy",
-    "impossible": "hf_synlm.studies.impossible.study:ImpossibleStudy",
+if TYPE_CHECKING:
+    from hf_synlm.studies.settings import StudySettings
+    from hf_synlm.studies.study import Study
+
+# The folder, and how the names of its two classes begin: WordOrderSettings and WordOrderStudy.
+BUILT_IN = {
+    "wordorder": "WordOrder",
+    "memory": "Memory",
+    "impossible": "Impossible",
 }
+_REGISTERED: dict[str, "type[Study[Any]]"] = {}
 
 
-def register_study(study: type[Study[Any]]) -> None:
-    _STUDIES[study.name] = study
+def register_study(study: "type[Study[Any]]") -> None:
+    """Let `run_study` and `report` find a study from outside the package."""
+    _REGISTERED[study.name] = study
 
 
-def study_named(name: str) -> type[Study[Any]]:
-    found = _STUDIES.get(name.strip().lower())
-    if found is None:
-        raise InputError(f"unknown study {name!r}: choose from {', '.join(_STUDIES)}")
-    if isinstance(found, str):
-        module, _, attribute = found.partition(":")
-        return getattr(import_module(module), attribute)
-    return found
+def study_named(name: str) -> "type[Study[Any]]":
+    key = name.strip().lower()
+    if key in _REGISTERED:
+        return _REGISTERED[key]
+    if key not in BUILT_IN:
+        raise InputError(f"unknown study {name!r}: choose from {', '.join(BUILT_IN | _REGISTERED)}")
+    return getattr(import_module(f"{__package__}.{key}.study"), f"{BUILT_IN[key]}Study")
+
+
+def settings_class(name: str) -> "type[StudySettings]":
+    """A built-in study's settings, without the slow imports of the study itself."""
+    return getattr(import_module(f"{__package__}.{name}.settings"), f"{BUILT_IN[name]}Settings")
+
+
+def docstring(name: str) -> str:
+    """What a built-in study does. This imports no library."""
+    return import_module(f"{__package__}.{name}").__doc__ or ""

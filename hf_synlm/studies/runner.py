@@ -1,5 +1,6 @@
 """Running any study into a folder: only what is missing, and each result stored as it ends."""
 
+import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -14,9 +15,9 @@ from hf_synlm.grammar.loading import wordorder_meaning
 from hf_synlm.io.documents import validated
 from hf_synlm.io.errors import error_at
 from hf_synlm.io.notes import note, note_at
-from hf_synlm.studies.executors import progress_bar, run_locally, run_on_cluster
+from hf_synlm.io.progress import progress
+from hf_synlm.studies.executors import run_locally, run_on_cluster
 from hf_synlm.studies.folder import Entry, Key, RunFolder
-from hf_synlm.studies.inheritance import require_same, with_folders_settings, wordorder_in
 from hf_synlm.studies.outputs import write_job_files, write_outputs
 from hf_synlm.studies.settings import given_values
 from hf_synlm.studies.study import Job, Outcome, Results, Study
@@ -31,7 +32,7 @@ class Estimate:
     """Missing jobs that are alike, and how long they should take here."""
 
     name: str
-    jobs: list[str]
+    jobs: int
     models: int
     seconds: float
 
@@ -40,7 +41,8 @@ class Runner:
     """Building one checks the settings against the folder, and writes nothing."""
 
     def __init__(self, kind: type[Study[Any]], out: Path, config: str | Path | None, flags: Mapping[str, Any]) -> None:
-        self.folder, self._kind, self._values = RunFolder(out), kind, given_values(kind.schema, config, flags)
+        self.folder, self._kind = RunFolder(out), kind
+        self._given = validated(kind.schema, given_values(kind.schema, config, flags), "options")
         self.study = self._checked_study()
 
     def _checked_study(self) -> Study[Any]:
@@ -50,10 +52,10 @@ class Runner:
         if folder.has_results and folder.description["study"] != kind.name:
             cause = f"made with other settings (study was {folder.description['study']}, is now {kind.name})"
             raise error_at(folder.path, None, f"{cause}; choose another --out")
-        config = validated(kind.schema, with_folders_settings(kind.schema, self._values, folder), "options")
-        with wordorder_meaning(wordorder_in(folder)):
+        config = folder.resolve(self._given)
+        with wordorder_meaning(folder.default_grammar):
             study = kind(config, folder)
-        require_same(folder, kind.schema, study.settings)
+        folder.require_same(kind.schema, study.settings)
         if config.scheduler:
             study.ignores(["jobs"], "the scheduler's workers run the jobs")
         return study
@@ -64,28 +66,33 @@ class Runner:
         with self.folder.locked():
             if (self.folder.description, len(self.folder.entries)) != seen:
                 self.study = self._checked_study()
+            self._announce()
             self._begin()
             missing = self._missing()
-            with progress_bar() as progress:
-                total = sum(len(job.keys) for jobs in missing for job in jobs)
-                bar = progress.add_task("Models", total=total, visible=total > 0)
+            with progress("Models", sum(len(job.keys) for jobs in missing for job in jobs)) as advance:
                 for outcome in self._outcomes(missing):
                     self._store(outcome)
-                    progress.advance(bar, len(outcome.results))
+                    advance(len(outcome.results))
             self.folder.tidy()
             self.folder.describe(corrections=[])  # what they speak of is now renewed, or left out with a note
             return write_outputs(self._kind, self.folder)
 
     def estimates(self) -> Iterator[Estimate]:
+        """The missing work. One job of each kind is tried, and nothing is written."""
+        self._announce()
         for jobs in self._missing():
             devices = devices_named("auto")[:1] if self.study.config.scheduler else self._devices(jobs[0])
             alike = defaultdict(list)
             for job in jobs:
                 alike[job.kind].append(job)
-            for kind, own in alike.items():
-                models = sum(len(job.keys) for job in own)
-                seconds = self._seconds(own[0], devices[0]) * (models / len(own[0].keys) if own[0].keys else len(own))
-                yield Estimate(kind, [job.label for job in own], models, seconds / min(len(devices), len(jobs)))
+            for kind, similar in alike.items():
+                first, models = similar[0], sum(len(job.keys) for job in similar)
+                seconds = self._seconds(first, devices[0]) * (models / len(first.keys) if first.keys else len(similar))
+                yield Estimate(kind, len(similar), models, seconds / min(len(devices), len(jobs)))
+
+    def _announce(self) -> None:
+        if plan := self.study.plan():
+            print(plan, file=sys.stderr)
 
     def _seconds(self, job: Job, device: str) -> float:
         if seconds := self.study.trial_seconds(job, device):

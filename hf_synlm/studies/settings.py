@@ -1,24 +1,30 @@
-"""A study's settings, as config files, flags and keyword arguments give them."""
+"""The base class of a study's settings, which is the one definition of its flags, YAML keys and Python keywords.
+
+`synlm STUDY --help` imports this and the study's own settings.py, so they import heavy libraries inside functions.
+"""
 
 import json
 import os
+import re
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, TypeVar
+from typing import Annotated, Any, ClassVar, Self, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr
 
-from hf_synlm.grammar.loading import is_builtin, split_order
+from hf_synlm.flags import Option
 from hf_synlm.io.documents import Schema, field_name, read_yaml, validated
 from hf_synlm.io.errors import InputError, error_at, some
 from hf_synlm.io.files import shipped_config, shipped_configs
 
 # These say where a run happens, never what it finds, so run.json leaves them out.
 _PLACEMENT = {"jobs", "scheduler"}
+Fields = dict[str, Any]
 
 
 def listed(value: Any) -> Any:
+    """A comma list, a collection or a single value, as a list."""
     if isinstance(value, str):
         return [part.strip() for part in value.split(",") if part.strip()]
     return list(value) if isinstance(value, Iterable) and not isinstance(value, Mapping) else [value]
@@ -34,20 +40,52 @@ File = Annotated[str, BeforeValidator(lambda value: os.fspath(value) if isinstan
 
 
 class StudySettings(Schema):
-    """One folder has one value of each of the `FIXED` settings. Of the `SOURCES` of trees, a run has one."""
+    """Each field is a key of the config file and a keyword in Python. One that is annotated with an `Option` is also
+    a flag, and with an `Argument` also the command's positional argument. Every field has a default.
+
+    When a command adds to a run folder, what it leaves out of these three groups comes from the folder:
+    `FIXED` settings decide all results, so a folder has one value of each. Of the `SOURCES` of text or trees, a run
+    has one. `REMEMBERED` settings stay as they were until a command changes them.
+    `FILES` are the settings that hold paths, which in a config file are relative to that file.
+    """
 
     FIXED: ClassVar[tuple[str, ...]] = ("seed",)
     SOURCES: ClassVar[tuple[str, ...]] = ()
+    REMEMBERED: ClassVar[tuple[str, ...]] = ()
     FILES: ClassVar[tuple[str, ...]] = ()
 
-    seed: Seed = 1
-    jobs: Positive | None = None
-    scheduler: str | None = None
+    seed: Annotated[Seed, Option("The seed of all that is drawn at random.", "N")] = 1
+    jobs: Annotated[Positive | None, Option("Processes at once.  [default: one a core, or one a GPU]", "N")] = None
+    scheduler: Annotated[str | None, Option("Run the jobs on this Dask scheduler.", "ADDRESS")] = None
 
-    def stored(self) -> dict[str, Any]:
+    _inherited: frozenset[str] = PrivateAttr(frozenset())
+
+    @classmethod
+    def option(cls, name: str) -> Option | None:
+        """The setting's flag, if it has one."""
+        return next((item for item in cls.model_fields[name].metadata if isinstance(item, Option)), None)
+
+    def remembered(self, stored: Fields, stored_models: Collection[str]) -> tuple[str, ...]:
+        """`REMEMBERED`. A study overrides this where that depends on the folder's settings or models."""
+        return self.REMEMBERED
+
+    def inheriting(self, values: Fields) -> Self:
+        """These settings, with `values` from a run folder in place of their defaults."""
+        settings = validated(
+            type(self), values | {name: getattr(self, name) for name in self.model_fields_set}, "options"
+        )
+        settings._inherited = frozenset(values)
+        return settings
+
+    def is_from_command(self, name: str) -> bool:
+        """Whether the user gave this setting now. `model_fields_set` also has those that came from the folder."""
+        return name in self.model_fields_set - self._inherited
+
+    def stored(self) -> Fields:
+        """What run.json keeps."""
         return self.model_dump(mode="json", exclude=_PLACEMENT)
 
-    def given(self, *names: str) -> dict[str, Any]:
+    def given(self, *names: str) -> Fields:
         """Those of these settings, and of their parts, that were not left to their defaults."""
         return self.model_dump(mode="json", include=set(names), exclude_unset=True)
 
@@ -55,11 +93,13 @@ class StudySettings(Schema):
         """The flags that give these settings."""
         words = []
         for name, value in self.model_dump(mode="json", exclude=_PLACEMENT, exclude_unset=True).items():
-            flag = "--" + name.replace("_", "-")
-            if value is True:
-                words.append(flag)
-            elif isinstance(value, dict | bool | None) or (isinstance(value, list) and "," in "".join(map(str, value))):
+            option = self.option(name)
+            flag = re.split("[ /]", option.names)[0] if option and option.names else "--" + name.replace("_", "-")
+            has_commas = isinstance(value, list) and any("," in str(item) for item in value)
+            if option is None or has_commas or value is None or value is False or isinstance(value, dict):
                 words += ["--set", f"{name}={json.dumps(value)}"]
+            elif value is True:
+                words.append(flag)
             else:
                 words += [flag, ",".join(map(str, value)) if isinstance(value, list) else str(value)]
         return shlex.join(words)
@@ -67,6 +107,8 @@ class StudySettings(Schema):
     @classmethod
     def beside(cls, folder: Path, name: str, value: Any) -> Any:
         """A setting of a config file in that folder. The files that it names are relative to it."""
+        from hf_synlm.grammar.loading import is_builtin, split_order
+
         if name not in cls.FILES or not value:
             return value
         if isinstance(value, list):
@@ -82,8 +124,7 @@ def given_values(schema: type[StudySettings], config: str | Path | None, flags: 
         if not path.suffix and not path.is_file():
             names = some(sorted(known.stem for known in shipped_configs().glob("*.yaml")), 20)
             raise error_at(config, None, f"no such file, and the configs that come with hf_synlm are {names}")
-        written = read_yaml(path)
-        written = _by_one_name(written)
+        written = _by_one_name(read_yaml(path))
         validated(schema, written, path)
         values = {field_name(key): schema.beside(path.parent, field_name(key), value) for key, value in written.items()}
     for name, value in _by_one_name(flags).items():

@@ -1,4 +1,4 @@
-"""All that the runner knows of a study."""
+"""The base class of a study: all that the runner knows of one."""
 
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, NamedTuple, T
 from hf_synlm.io.errors import some
 from hf_synlm.io.notes import kept_notes, note
 from hf_synlm.studies.folder import Key, RunFolder
-from hf_synlm.studies.inheritance import Fields
-from hf_synlm.studies.settings import StudySettings
+from hf_synlm.studies.settings import Fields, StudySettings
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -54,8 +53,9 @@ class Results(NamedTuple):
 class Study(ABC, Generic[SettingsT]):
     """Building one checks every setting and file, and writes nothing. It then travels whole to the workers.
 
-    `settings` decide all results, and `model_settings` those of each model. `description` is more for run.json, and
-    `files` are what the folder needs beside its results. `corpus_version` is raised where a correction changes the
+    `config` is the command's settings, with what `RunFolder.resolve` took from the folder. `settings` are the values
+    that decide all results, and `model_settings` those that decide each model's. `description` is more for run.json,
+    and `files` are what the folder needs beside its results. `corpus_version` is raised where a correction changes the
     corpora, so that all their results are computed again.
     """
 
@@ -70,6 +70,10 @@ class Study(ABC, Generic[SettingsT]):
         self.description: Fields = {}
         self.files: dict[str, bytes] = {}
         self.notes: dict[str, list[str]] = {}
+
+    def plan(self) -> str:
+        """A sentence that the user reads first: how many languages will be trained, and which are averaged."""
+        return ""
 
     @abstractmethod
     def jobs(self, folder: RunFolder, is_done: Callable[[Key], bool]) -> Iterable[Job]:
@@ -106,7 +110,7 @@ class Study(ABC, Generic[SettingsT]):
         """No setting is taken and then ignored in silence."""
         fields = type(self.config).model_fields
         for name in names:
-            if getattr(self.config, name) != fields[name].default:
+            if self.config.is_from_command(name) and getattr(self.config, name) != fields[name].default:
                 note(f"the setting {name} changes nothing here: {why}")
 
     @classmethod
@@ -135,3 +139,8 @@ class Study(ABC, Generic[SettingsT]):
                     "Run their folds and languages again to renew them."
                 )
         return notes
+
+
+def counted(count: int, noun: str) -> str:
+    """As in "1 fold" and "1,024 languages"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -124,14 +124,3 @@ def _note_mismatches(name: str, table: Relations, counts: Counter[str]) -> None:
     ]:
         cause = f"the relations {some(foreign)} are not those of Universal Dependencies 2, so no switch moves them"
         note_at(name, None, f"{cause}; give a table of relations that names them")
-
-
-def open_treebank(
-    paths: Any, relations: Any = None, keep_splits: bool = False, sentences: Any = None, licence: Any = None
-) -> Any:
-    """For the word-order study, until it calls `open_source` itself."""
-    from hf_synlm.data.sources.loading import open_source
-
-    return open_source(
-        "orders", treebank=paths, relations=relations, keep_splits=keep_splits, sentences=sentences, licence=licence
-    )

@@ -51,7 +51,7 @@ def surprisals_bytes(word_nats: Floats) -> bytes:
 
 
 def checkpoint_files(saveable: Saveable, row: Row, corpus: Corpus, lines: list[dict[str, Any]]) -> dict[str, bytes]:
-    from hf_synlm.data.sources.perturbed import PerturbedSource
+    from hf_synlm.data.sources.text import PerturbedSource
     from hf_synlm.models.loading import without_progress_bars
     from hf_synlm.training.checkpoints import Provenance, save_checkpoint
 

@@ -15,10 +15,8 @@ from hf_synlm.models.registry import JOINT, MARGINAL, Design, Registry
 from hf_synlm.studies.comparison.learner import Learner, Row
 from hf_synlm.studies.comparison.plugins import Plugin, registered_here
 from hf_synlm.studies.comparison.settings import ComparisonSettings
-from hf_synlm.studies.folder import RunFolder
-from hf_synlm.studies.inheritance import merged, say_taken, settled
+from hf_synlm.studies.folder import ModelRequest, RunFolder, merged
 
-_OF_SCORING = ("beam", "guide", "prompts")
 _LEARNERS = {
     "counts": ("counted", "Counted"),
     "gradients": ("gradient", "Gradient"),
@@ -43,7 +41,8 @@ class Roster:
         self._from_plugins = self._load_plugins()
         self._require_plugins(config, folder)
         designs = {design.name: design for design in (self._design(typed, config, folder) for typed in config.models)}
-        self.rows = _rows(list(designs.values()), config, folder)
+        settings = folder.resolve_models({name: _request(design, config, folder) for name, design in designs.items()})
+        self.rows = {name: Row(design, settings[name]) for name, design in designs.items()}
         for stem in config.architectures.keys() - {design.stem.lower() for design in designs.values()}:
             note(f"the architecture {stem} changes nothing here: no model of this run has that name")
         for row in self.rows.values():
@@ -67,13 +66,13 @@ class Roster:
         """The fields that the folder's model had are the base for those that the command changes."""
         name = typed.lower().removesuffix(JOINT).removesuffix(MARGINAL)
         stem = name if name in config.architectures else re.sub(r"-(td|lc|bu)$", "", name)
-        stored, plain = _stored(folder, name), self._registry({}).stem(stem)
+        stored, plain = folder.settings_of(name, name + MARGINAL), self._registry({}).stem(stem)
         if not stored or "architecture" not in stored or (plain and _has_changed(plain, folder, name)):
             return self._registry(config.architectures).design(typed)
         given = config.architectures.get(stem, {})
         fields = merged(stored["architecture"], given)
         if fields != merged(plain.fields if plain else {}, given):
-            say_taken(folder, f"{name}'s ", {"architecture": fields})
+            folder.note_taken({"architecture": fields}, name)
         return self._registry({**config.architectures, stem: fields}).design(typed)
 
     def of_plugins(self) -> dict[str, list[str]]:
@@ -109,14 +108,6 @@ class Roster:
         }
 
 
-def _stored(folder: RunFolder, trained_as: str) -> Fields | None:
-    """The settings of the folder's rows that come from this training."""
-    own = [
-        fields for name, fields in folder.stored_settings().items() if name.lower().removesuffix(MARGINAL) == trained_as
-    ]
-    return {name: value for fields in own for name, value in fields.items()} if own else None
-
-
 def _has_changed(design: Design, folder: RunFolder, trained_as: str) -> bool:
     """Whether a user has edited the model, whose config is then no longer the folder's."""
     versions = {
@@ -125,39 +116,14 @@ def _has_changed(design: Design, folder: RunFolder, trained_as: str) -> bool:
     return "+" in design.architecture.version and design.architecture.version not in versions
 
 
-def _rows(designs: list[Design], config: ComparisonSettings, folder: RunFolder) -> dict[str, Row]:
-    """A new model is scored as the folder's are, and takes after those that it is named with in all else."""
-    rows = {}
-    models = folder.stored_settings().values()
-    scoring = {name: settings[name] for settings in models for name in _OF_SCORING if name in settings}
-    taken: dict[tuple[str, str], tuple[Any, Any]] = {}  # a setting's default, and the folder's value
-    known = {design.name: _stored(folder, design.trained_as.lower()) for design in designs}
-    for design in sorted(designs, key=lambda design: known[design.name] is None):
-        learner, stored = learner_of(design), known[design.name]
-        defaults, given = learner.defaults(design, config), learner.given(design, config)
-        if design.name not in folder.stored_settings():
-            given = merged({name: value for name, value in scoring.items() if name in defaults}, given)
-        if stored is None:
-            alike = {
-                name: value
-                for (key, name), (default, value) in taken.items()
-                if key == _key_of(design, name) and defaults.get(name, ()) == default
-            }
-            given = merged(alike, given)
-        else:
-            if _has_changed(design, folder, design.trained_as.lower()):
-                stored = {name: value for name, value in stored.items() if name != "architecture"}
-            if design.name not in folder.stored_settings():  # what only this row has is not in the folder yet
-                stored = given | stored
-        rows[design.name] = Row(design, settled(folder, design.name, defaults, stored, given))
-        unaided = merged(defaults, learner.given(design, config))
-        own = {name: value for name, value in rows[design.name].settings.items() if value != unaided[name]}
-        say_taken(folder, f"{design.name}'s ", own)
-        taken |= {(_key_of(design, name), name): (defaults[name], value) for name, value in own.items()}
-    return {design.name: rows[design.name] for design in designs}
-
-
-def _key_of(design: Design, setting: str) -> str:
-    """Where a user gives this setting. An RNNG's batch counts sentences, and must not become another model's blocks."""
-    is_of_recipe = setting in Recipe.model_fields and setting != "epochs"
-    return getattr(design.architecture, "recipe_setting", "") if is_of_recipe else ""
+def _request(design: Design, config: ComparisonSettings, folder: RunFolder) -> ModelRequest:
+    learner = learner_of(design)
+    # An RNNG's batch counts sentences, and must not become another model's blocks.
+    recipe = getattr(design.architecture, "recipe_setting", "")
+    return ModelRequest(
+        defaults=learner.defaults(design, config),
+        given=learner.given(design, config),
+        trained_with=(design.trained_as, design.trained_as + MARGINAL),
+        renewed=("architecture",) if _has_changed(design, folder, design.trained_as.lower()) else (),
+        scopes=dict.fromkeys(Recipe.model_fields.keys() - {"epochs"}, recipe),
+    )

@@ -1,10 +1,12 @@
-"""The settings that say which models are rows, and how each is trained and scored."""
+"""The settings that say which models are compared, and how each is trained and scored."""
 
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, field_validator
 
+from hf_synlm import flags
+from hf_synlm.flags import Option
 from hf_synlm.io import limits
 from hf_synlm.io.documents import AnyCase, Schema
 from hf_synlm.models.configs import fields_named
@@ -12,11 +14,17 @@ from hf_synlm.models.recipe import Precision, Recipe
 from hf_synlm.search.beam import Beam
 from hf_synlm.studies.settings import CommaList, File, Positive, Seed, StudySettings, listed
 
-NGRAM_ROWS = [f"{order}gram{actions}" for actions in ("", "-td", "-bu", "-lc") for order in (3, 4, 5)]
+NGRAM_MODELS = [f"{order}gram{actions}" for actions in ("", "-td", "-bu", "-lc") for order in (3, 4, 5)]
 FoldIndex = Annotated[int, Field(ge=0, lt=limits.FOLDS)]
+Sentences = Annotated[int, Field(ge=10, le=limits.SENTENCES)]
+Shares = CommaList[Annotated[float, Field(gt=0, le=1)]]
+PairCount = Annotated[int, Field(ge=0, le=10_000)]
+ParseCount = Annotated[int, Field(ge=1, le=100_000)]
 
 
 class FewShot(Schema):
+    """How a pretrained model is prompted with training sentences."""
+
     shots: Annotated[int, Field(ge=0)] = 10
     prompts: Positive = 5
     sentences: Positive | None = None
@@ -25,34 +33,44 @@ class FewShot(Schema):
 
 
 class ComparisonSettings(StudySettings):
-    """docs/reference.md describes each setting."""
+    """The settings of any study that trains several models on several languages."""
 
     FIXED: ClassVar[tuple[str, ...]] = ("seed", "tokenizer", "sentences", "max_train_length", "training_seed")
+    REMEMBERED: ClassVar[tuple[str, ...]] = ("keep_diverged",)
+    FILES: ClassVar[tuple[str, ...]] = ("plugins",)
 
-    tokenizer: Annotated[Literal["bpe", "sentencepiece", "word"], AnyCase] = "bpe"
-    sentences: Annotated[int, Field(ge=10, le=limits.SENTENCES)] = 20_000
-    max_train_length: Positive | None = None
-    training_seed: Annotated[Seed | Literal["corpus"], AnyCase] = "corpus"
-    models: CommaList[str] = NGRAM_ROWS
-    folds: CommaList[FoldIndex] = [0, 1, 2, 3, 4]  # noqa: RUF012
-    epochs: Positive | None = None
+    tokenizer: Annotated[Literal["bpe", "sentencepiece", "word"], AnyCase, Option("How words are split.")] = "bpe"
+    sentences: Annotated[Sentences, Option("Sentences a fold, 80% of them for training.", "N")] = 20_000
+    max_train_length: Annotated[Positive | None, flags.MAX_TRAIN_LENGTH] = None
+    training_seed: Annotated[
+        Seed | Literal["corpus"],
+        AnyCase,
+        Option("One seed of weights and batches for all corpora.  [default: corpus, one for each]", "N|corpus"),
+    ] = "corpus"
+    models: Annotated[CommaList[str], Option("Comma list.  [default: the 12 n-gram models]", "NAMES")] = NGRAM_MODELS
+    folds: Annotated[CommaList[FoldIndex], Option("Comma list.", "NUMBERS")] = [0, 1, 2, 3, 4]
+    epochs: Annotated[Positive | None, Option("Epochs of neural models.  [default: 10]", "N")] = None
     recipe: Recipe = Recipe()
     rnng_recipe: Recipe = Recipe()
-    architectures: dict[str, dict[str, Any]] = {}  # noqa: RUF012
-    parameters: Positive | None = None
-    precision: Annotated[Precision, AnyCase] = "auto"
+    architectures: dict[str, dict[str, Any]] = {}
+    parameters: Annotated[Positive | None, Option("Widen or narrow neural models to this count.", "N")] = None
+    precision: Annotated[Precision, AnyCase, Option("Of training; auto is bfloat16 on a GPU.")] = "auto"
     beam: Beam = Beam()
-    guide: bool = True
-    parses: Annotated[int, Field(ge=1, le=100_000)] = 100
-    search_sentences: Positive | None = None
+    guide: Annotated[bool, Option("Keep the true parses in the beam.")] = True
+    parses: Annotated[ParseCount, Option("The most parses of a sentence, for -marginal and --guide.", "N")] = 100
+    search_sentences: Annotated[Positive | None, Option("Test sentences of a beam search.  [default: all]", "N")] = None
     fewshot: FewShot = FewShot()
-    pairs: Annotated[int, Field(ge=0, le=10_000)] = 0
-    curve: CommaList[Annotated[float, Field(gt=0, le=1)]] | None = None
-    keep_diverged: bool = False
-    save_models: bool = False
-    plugins: CommaList[File] | None = None
-    device: Annotated[str, AnyCase] = "auto"
-    group_size: Positive | None = None
+    pairs: Annotated[PairCount, Option("Minimal pairs of each kind for each language.", "N")] = 0
+    curve: Annotated[Shares | None, Option("Also score at these shares of training, as in 0.1,0.3.", "SHARES")] = None
+    keep_diverged: Annotated[bool, flags.KEEP_DIVERGED] = False
+    save_models: Annotated[bool, Option("Keep every model as a checkpoint.")] = False
+    plugins: Annotated[
+        CommaList[File] | None, Option("Python files or modules that register models or perturbations.", "NAMES")
+    ] = None
+    device: Annotated[str, AnyCase, Option("[default: auto, every GPU or else the CPU]", "auto|cpu|cuda|cuda:N")] = (
+        "auto"
+    )
+    group_size: Annotated[Positive | None, Option("Neural models to train together.  [default: by device]", "N")] = None
 
     def stored(self) -> dict[str, Any]:
         """A recipe's defaults are each architecture's own, so only its given parts are kept."""

@@ -20,7 +20,7 @@ from hf_synlm.studies.comparison.measuring import measured
 from hf_synlm.studies.comparison.roster import Roster, learner_of
 from hf_synlm.studies.comparison.settings import ComparisonSettings
 from hf_synlm.studies.folder import Key, RunFolder
-from hf_synlm.studies.study import Job, Outcome, Study
+from hf_synlm.studies.study import Job, Outcome, Study, counted
 
 Language = tuple[str, str]  # order and comp
 ComparisonSettingsT = TypeVar("ComparisonSettingsT", bound=ComparisonSettings)
@@ -79,6 +79,11 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
                 note(f"No row for {some(absent)}: it needs a true grammar, and {why}.")
         for name in absent:
             del rows[name], self.model_settings[name]
+
+    def plan(self) -> str:
+        languages, models = sum(map(len, self.cohorts)), len(self.roster.rows)
+        counts = {"language": languages, "model": models, "fold": len(self.folds)}
+        return "This run has {}, {} and {}.".format(*(counted(count, noun) for noun, count in counts.items()))
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_kept": {}}

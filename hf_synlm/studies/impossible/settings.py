@@ -1,27 +1,49 @@
 """The settings of the impossible-language study."""
 
+from collections.abc import Collection
 from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
+from hf_synlm import flags
+from hf_synlm.flags import Argument, Option
 from hf_synlm.io import limits
 from hf_synlm.io.documents import AnyCase
-from hf_synlm.studies.comparison.settings import ComparisonSettings
-from hf_synlm.studies.settings import CommaList, File
+from hf_synlm.studies.comparison.settings import ComparisonSettings, PairCount, ParseCount, Sentences, Shares
+from hf_synlm.studies.settings import CommaList, Fields, File
+
+SeedCount = Annotated[int, Field(ge=1, le=limits.FOLDS)]
 
 
 class ImpossibleSettings(ComparisonSettings):
-    """docs/impossible.md describes each setting."""
-
     FIXED: ClassVar[tuple[str, ...]] = (*ComparisonSettings.FIXED, "tokens", "keep_splits")
     SOURCES: ClassVar[tuple[str, ...]] = ("text", "grammar")
-    FILES: ClassVar[tuple[str, ...]] = ("text", "grammar")
+    REMEMBERED: ClassVar[tuple[str, ...]] = (*ComparisonSettings.REMEMBERED, "seeds", "licence")
+    FILES: ClassVar[tuple[str, ...]] = (*ComparisonSettings.FILES, *SOURCES)
 
-    text: CommaList[File] | None = None
-    grammar: File | None = None
-    keep_splits: bool = False
-    licence: str | None = None
-    tokens: Annotated[Literal["words", "subwords"], AnyCase] = "words"
-    languages: CommaList[str] | None = None
-    models: CommaList[str] = ["3gram", "5gram"]  # noqa: RUF012
-    seeds: Annotated[int, Field(ge=1, le=limits.FOLDS)] | None = None
+    text: Annotated[
+        CommaList[File] | None, Argument("One sentence a line, CoNLL-U, or a UD folder.", "FILE...", shell=list[str])
+    ] = None
+    grammar: Annotated[File | None, Option("Perturb a sample of this grammar, as in wordorder:LRRRRL.", "FILE")] = None
+    keep_splits: Annotated[bool, flags.KEEP_SPLITS] = False
+    licence: Annotated[str | None, flags.LICENCE] = None
+    tokens: Annotated[Literal["words", "subwords"], AnyCase, flags.TOKENS] = "words"
+    languages: Annotated[CommaList[str] | None, Option("Comma list; controls are added.  [default: all]", "NAMES")] = (
+        None
+    )
+    models: Annotated[CommaList[str], Option("Comma list; gpt2 is the stock one.", "NAMES")] = ["3gram", "5gram"]
+    seeds: Annotated[SeedCount | None, Option("Train N times on one fold, in place of several folds.", "N")] = None
+    sentences: Annotated[Sentences, Option("The first N.  [default: all, or 20000 of a grammar]", "N")] = 20_000
+    curve: Annotated[Shares | None, Option("Also score at these shares.  [default: 0.1,0.25,0.5]", "SHARES")] = None
+    # These need a true grammar, so they have no flags here.
+    pairs: PairCount = 0
+    parses: ParseCount = 100
+
+    def remembered(self, stored: Fields, stored_models: Collection[str]) -> tuple[str, ...]:
+        """Seeds stay on their fold. A command with only new models gives them the folder's curve."""
+        names = self.REMEMBERED
+        if stored.get("seeds"):
+            names += ("folds",)
+        if not any(model.lower() in stored_models for model in self.models):
+            names += ("curve",)
+        return names

@@ -7,7 +7,8 @@ from typing import Any
 
 from hf_synlm.data.perturbations import perturbation_named, separate_registrations
 from hf_synlm.data.sources.base import TreeSource
-from hf_synlm.data.sources.perturbed import PerturbedSource, Text, open_text
+from hf_synlm.data.sources.loading import open_source
+from hf_synlm.data.sources.text import PerturbedSource, TextSource
 from hf_synlm.grammar.switches import NO_VARIANT
 from hf_synlm.io.errors import InputError, error_at, some
 from hf_synlm.io.notes import note
@@ -15,7 +16,6 @@ from hf_synlm.studies.comparison.plugins import Plugin
 from hf_synlm.studies.comparison.study import ComparisonStudy, Language
 from hf_synlm.studies.folder import RunFolder
 from hf_synlm.studies.impossible.settings import ImpossibleSettings
-from hf_synlm.studies.inheritance import require_same, say_taken
 from hf_synlm.studies.study import Results
 
 _DEFAULT_CURVE = [0.1, 0.25, 0.5]
@@ -39,20 +39,23 @@ class ImpossibleStudy(ComparisonStudy[ImpossibleSettings]):
                 perturbation_named(name)  # a refusal should not wait for the reading
             with self.reading("source"):
                 text = self._open_text()
-                families = [text.source(names, config.seed) for names in _families(config.languages or text.languages)]
+                families = [
+                    text.perturbed(names, config.seed) for names in _families(config.languages or text.languages)
+                ]
         split = self._choose_replicates(text)
         self._sources = {name: replace(family, only_fold=split) for family in families for name in family.names}
         for family in families:
             for fold in self.folds if split is None else [split]:
                 family.splits(fold, len(family.trees))  # the hops can leave a small text's split empty
         self.cohorts = [[(name, NO_VARIANT) for name in family.names] for family in families]
-        self.corpus_version = 2 if text.parts.copies else 1  # a text without copies has the corpora that it had
+        # A text without copies has the corpora that it had before copies were kept out of training.
+        self.corpus_version = 1 if text.partition.first_copies is None else 2
         self.settings = {"text_digest": text.digest} | self.settings
-        self.settings |= {"sentences": len(text.sentences), "seeds_on_fold": split}
-        require_same(folder, self.schema, self.settings)  # another text or seed also changes every language
+        self.settings |= {"sentences": len(text.trees), "seeds_on_fold": split}
+        folder.require_same(self.schema, self.settings)  # another text or seed also changes every language
         self.description |= {
             "source": text.description,
-            "test_over_train": text.parts.test_over_train(text.description["name"]),
+            "test_over_train": text.test_over_train,
             "languages": _languages(families, folder),
         }
 
@@ -64,17 +67,17 @@ class ImpossibleStudy(ComparisonStudy[ImpossibleSettings]):
             with self.reading(f"trees for {syntactic[0]}"):
                 note(f"Perturbed text has no trees, so each sentence is one flat phrase to {some(syntactic)}.")
 
-    def _open_text(self) -> Text:
+    def _open_text(self) -> TextSource:
         config = self.config
         first = config.sentences if "sentences" in config.model_fields_set else None
         given = config.model_dump(include={"keep_splits", "seed", "tokens", "licence"})
-        return open_text(config.text, config.grammar, sentences=first, **given)
+        return open_source("text", text=config.text, grammar=config.grammar, sentences=first, **given)
 
-    def _choose_replicates(self, text: Text) -> int | None:
+    def _choose_replicates(self, text: TextSource) -> int | None:
         """Sets `folds`. Returns the one fold whose split all seeds share, if there are seeds."""
         config, is_named = self.config, "folds" in self.config.model_fields_set
         if not is_named:
-            self.folds = self.folds[: 1 if config.seeds else text.parts.folds]
+            self.folds = self.folds[: 1 if config.seeds else text.folds]
         if config.seeds is None:
             return None
         if len(self.folds) > 1:
@@ -95,19 +98,13 @@ class ImpossibleStudy(ComparisonStudy[ImpossibleSettings]):
 
 
 def _completed(config: ImpossibleSettings, folder: RunFolder) -> ImpossibleSettings:
-    """With what follows from the other settings, or from the folder's last run."""
-    said, stored = config.model_fields_set, folder.description["config"] if folder.has_results else {}
-    taken = {
-        name: stored[name] for name in ("seeds", "licence", "keep_diverged") if name not in said and stored.get(name)
-    }
-    if stored.get("seeds") and "folds" not in said and (split := folder.description["settings"]["seeds_on_fold"]):
-        taken["folds"] = [split]
-    say_taken(folder, "", taken)
+    """The settings, with the defaults that depend on other settings."""
+    given = config.model_fields_set
     follows: dict[str, Any] = {}
-    if "curve" not in said and not folder.stored_settings().keys() & {model.lower() for model in config.models}:
-        follows["curve"] = stored.get("curve") or _DEFAULT_CURVE
+    if "curve" not in given and folder.settings_of(*config.models) is None:
+        follows["curve"] = _DEFAULT_CURVE
     if config.tokens == "subwords":
-        if "tokenizer" in said and config.tokenizer != "word":
+        if "tokenizer" in given and config.tokenizer != "word":
             raise InputError("the subwords that a language moves are the models' tokens, so no tokenizer applies")
         follows["tokenizer"] = "word"
     named = {model.lower().partition("-")[0] for model in config.models} - folder.stored_settings().keys()
@@ -116,7 +113,7 @@ def _completed(config: ImpossibleSettings, folder: RunFolder) -> ImpossibleSetti
         if "model_type" not in architectures.get(name, {}):
             architectures[name] = {"config_name": f"{name}.json"} | architectures.get(name, {})
             follows["architectures"] = architectures
-    return config.model_copy(update=taken | follows)
+    return config.model_copy(update=follows)
 
 
 def _families(typed: list[str]) -> list[list[str]]:

@@ -4,6 +4,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field
 
+from hf_synlm.flags import Option
 from hf_synlm.grammar.perfect import DEFAULT_HEIGHT, PERFECT_SENTENCES
 from hf_synlm.io import limits
 from hf_synlm.io.documents import AnyCase
@@ -20,18 +21,29 @@ def _memory_interval(value: Any) -> Any:
     return int(value)
 
 
+OrderName = Annotated[str, BeforeValidator(str)]
+Window = Annotated[int, Field(ge=1, lt=limits.NGRAM_ORDER)]
+Interval = Annotated[int | str, BeforeValidator(_memory_interval)]
+ModelName = Annotated[Literal["count", "neural"], AnyCase]
+
+
 class MemorySettings(StudySettings):
     FIXED: ClassVar[tuple[str, ...]] = ("seed", "height", "sentences", "held_out")
     SOURCES: ClassVar[tuple[str, ...]] = ("grammar", "treebank")
     FILES: ClassVar[tuple[str, ...]] = SOURCES
 
-    grammars: CommaList[Annotated[str, BeforeValidator(str)]] | None = None
-    grammar: File | None = None
-    treebank: File | None = None
-    height: int = DEFAULT_HEIGHT
-    windows: CommaList[Annotated[int, Field(ge=1, lt=limits.NGRAM_ORDER)]] = [2, 3, 4, 5, 6, 7, 8]  # noqa: RUF012
-    mem: CommaList[Annotated[int | str, BeforeValidator(_memory_interval)]] = [2, 3, 4, 5, 6, 7, 8, TEXT_ONLY]  # noqa: RUF012
-    sentences: Annotated[int, Field(ge=10, le=limits.SENTENCES)] = PERFECT_SENTENCES
-    held_out: Annotated[int, Field(ge=2, le=limits.SENTENCES)] = 2_000
-    models: CommaList[Annotated[Literal["count", "neural"], AnyCase]] = ["count"]  # noqa: RUF012
-    steps: Positive = 1_000
+    grammars: Annotated[
+        CommaList[OrderName] | None, Option("Comma list of orders.  [default: 000 to 111]", "NAMES")
+    ] = None
+    grammar: Annotated[File | None, Option("Any PCFG instead, as FILE or wordorder:LLLLLL.", "FILE")] = None
+    treebank: Annotated[File | None, Option("Bracketed trees instead; gives held-out cross-entropy.", "FILE")] = None
+    height: Annotated[int, Option("Of the perfect trees; above 6, KL is estimated.", "N")] = DEFAULT_HEIGHT
+    windows: Annotated[CommaList[Window], Option("Comma list of k.", "NUMBERS")] = [2, 3, 4, 5, 6, 7, 8]
+    mem: Annotated[CommaList[Interval], Option("Comma list of m, and T for text only.", "NUMBERS")] = [
+        *range(2, 9),
+        TEXT_ONLY,
+    ]
+    sentences: Annotated[int, Field(ge=10, le=limits.SENTENCES), Option("Training sentences.", "N")] = PERFECT_SENTENCES
+    held_out: Annotated[int, Field(ge=2, le=limits.SENTENCES), Option("Sentences for an estimate.", "N")] = 2_000
+    models: Annotated[CommaList[ModelName], Option("Comma list.", "count,neural")] = ["count"]
+    steps: Annotated[Positive, Option("Updates of the neural model.", "N")] = 1_000

@@ -13,8 +13,7 @@ from hf_synlm.grammar.loading import split_order
 from hf_synlm.grammar.perfect import perfect_grammar
 from hf_synlm.io.errors import InputError, error_at
 from hf_synlm.models.windowed.architecture import COUNTED, NEURAL
-from hf_synlm.studies.folder import Key, RunFolder
-from hf_synlm.studies.inheritance import say_taken, settled
+from hf_synlm.studies.folder import Key, ModelRequest, RunFolder
 from hf_synlm.studies.memory.jobs import Language, Task, is_exact, is_perfect, run_task
 from hf_synlm.studies.memory.settings import MemorySettings
 from hf_synlm.studies.study import Job, Outcome, Results, Study
@@ -35,11 +34,10 @@ class MemoryStudy(Study[MemorySettings]):
         super().__init__(config, folder)
         self.model_settings = {model: {} for model in config.models}
         if "neural" in config.models:
-            defaults, stored = MemorySettings().model_dump(include={"steps"}), folder.stored_settings().get("neural")
-            own = self.model_settings["neural"] = settled(folder, "neural", defaults, stored, config.given("steps"))
-            if own["steps"] != config.steps:
-                say_taken(folder, "neural's ", own)
-                self.config = config.model_copy(update=own)
+            request = ModelRequest(MemorySettings().model_dump(include={"steps"}), config.given("steps"))
+            self.model_settings |= folder.resolve_models({"neural": request})
+            if self.model_settings["neural"]["steps"] != config.steps:
+                self.config = config.model_copy(update=self.model_settings["neural"])
         else:
             self.ignores(["steps"], "it is for the neural model")
         self.languages: dict[str, str]

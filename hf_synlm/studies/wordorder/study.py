@@ -4,23 +4,19 @@ from collections.abc import Callable, Iterator
 from itertools import product
 from typing import TYPE_CHECKING, NamedTuple
 
-from hf_synlm.data.sources.base import GrammarSource, TreeSource
+from hf_synlm.data.sources.base import TreeSource
+from hf_synlm.data.sources.loading import open_source
 from hf_synlm.grammar.analysis import require_finite
-from hf_synlm.grammar.loading import load_grammar
 from hf_synlm.io.errors import InputError
 from hf_synlm.models.registry import MEASURES
 from hf_synlm.studies.comparison.files import words_file
 from hf_synlm.studies.comparison.study import ComparisonStudy, Language
 from hf_synlm.studies.folder import Key, RunFolder
-from hf_synlm.studies.inheritance import say_taken
 from hf_synlm.studies.study import Job, Outcome, Results
-from hf_synlm.studies.wordorder.settings import WordOrderSettings
+from hf_synlm.studies.wordorder.settings import OF_TREEBANKS, WordOrderSettings
 
 if TYPE_CHECKING:
     from hf_synlm.reporting.page import Page
-
-_OF_TREEBANKS = ("relations", "keep_splits", "licence")
-_OF_SCORING = ("frequencies", "weighting", "keep_diverged")
 
 
 class _CorpusTask(NamedTuple):
@@ -37,8 +33,7 @@ class WordOrderStudy(ComparisonStudy[WordOrderSettings]):
     schema = WordOrderSettings
 
     def __init__(self, config: WordOrderSettings, folder: RunFolder) -> None:
-        said = config.model_fields_set
-        super().__init__(_with_folders_choices(config, folder), folder)
+        super().__init__(config, folder)
         with self.reading("source"):
             self._source = self._open_source()
         source, orders = self._source, self._source.orders
@@ -58,7 +53,8 @@ class WordOrderStudy(ComparisonStudy[WordOrderSettings]):
                 raise InputError("minimal pairs are checked against a true grammar, and these trees come from none")
         if config.measures:
             self.model_settings[MEASURES] = {}
-        if said & {"frequencies", "weighting"} or not (folder.has_results and (folder.path / "typology.json").exists()):
+        has_new_votes = config.is_from_command("frequencies") or config.is_from_command("weighting")
+        if has_new_votes or not (folder.has_results and (folder.path / "typology.json").exists()):
             from hf_synlm.typology.sources import votes_for
 
             with self.reading("frequencies"):
@@ -76,14 +72,13 @@ class WordOrderStudy(ComparisonStudy[WordOrderSettings]):
             raise InputError("lexicon_seed draws a grammar's pseudo-words, and these trees have words of their own")
         source: TreeSource
         if config.treebank:
-            from hf_synlm.data.sources.treebank import open_treebank
-
             first = config.sentences if "sentences" in config.model_fields_set else None
-            source = open_treebank(config.treebank, config.relations, config.keep_splits, first, config.licence)
+            options = config.model_dump(include={"treebank", *OF_TREEBANKS})
+            source = open_source("orders", sentences=first, **options)
             self.settings["sentences"] = first or source.description["sentences"]
         else:
-            self.ignores(_OF_TREEBANKS, "it is for a treebank")
-            source = config.source or GrammarSource(load_grammar(self._grammar_name))
+            self.ignores(OF_TREEBANKS, "it is for a treebank")
+            source = config.source or open_source("orders", grammar=self._grammar_name)
         if source.grammar:
             require_finite(source.grammar)
         if "folds" not in config.model_fields_set:
@@ -98,7 +93,7 @@ class WordOrderStudy(ComparisonStudy[WordOrderSettings]):
 
     def _with_lexicon(self, fold: int) -> TreeSource:
         seed = self.config.lexicon_seed
-        return GrammarSource(load_grammar(self._grammar_name, lexicon_seed=fold + 1 if seed == "fold" else seed))
+        return open_source("orders", grammar=self._grammar_name, lexicon_seed=fold + 1 if seed == "fold" else seed)
 
     def _languages(self) -> list[Language]:
         source, config = self._source, self.config
@@ -157,16 +152,3 @@ class WordOrderStudy(ComparisonStudy[WordOrderSettings]):
             return whole
 
         return Results(lambda: run.frames, page)
-
-
-def _with_folders_choices(config: WordOrderSettings, folder: RunFolder) -> WordOrderSettings:
-    """How the folder is scored, and how its treebank is read, stay as they are until a command says otherwise."""
-    stored = folder.description["config"] if folder.has_results else {}
-    names = (*_OF_SCORING, *_OF_TREEBANKS * bool(config.treebank))
-    taken = {
-        name: stored[name]
-        for name in names
-        if name not in config.model_fields_set and stored.get(name, getattr(config, name)) != getattr(config, name)
-    }
-    say_taken(folder, "", taken)
-    return config.model_copy(update=taken)

@@ -1,0 +1,54 @@
+"""Write hf_synlm/api/studies.pyi from the studies' settings, for type checkers and editors.
+
+python run_scripts/write_stub.py
+"""
+
+import inspect
+import textwrap
+from pathlib import Path
+from typing import get_args
+
+from hf_synlm.api import studies
+from hf_synlm.api.study_command import OUT, RETURNS, keywords
+from hf_synlm.studies.registry import BUILT_IN, settings_class
+from hf_synlm.studies.settings import StudySettings
+
+STUB = Path(__file__).parents[1] / "hf_synlm/api/studies.pyi"
+HEADER = """\
+# Written by `python run_scripts/write_stub.py` from each study's settings.py. Do not edit it.
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, overload
+
+import pandas as pd
+"""
+
+
+def declared(parameter: inspect.Parameter) -> str:
+    annotation = parameter.annotation
+    python_type = annotation if isinstance(annotation, str) else get_args(annotation)[0].__forward_arg__
+    default = "" if parameter.default is parameter.empty else f" = {parameter.default}"
+    return f"{parameter.name}: {python_type}{default}".replace("'", '"')
+
+
+def definition(name: str, positional: list[str], keyword_only: list[inspect.Parameter], doc: str | None = None) -> str:
+    lines = "".join(f"    {text},\n" for text in [*positional, "*", *map(declared, keyword_only)])
+    body = "\n" + textwrap.indent(f'"""{doc}\n"""', "    ") + "\n" if doc else " ..."
+    return f"def {name}(\n{lines}) -> {RETURNS}:{body}\n"
+
+
+def stub() -> str:
+    parts = []
+    for name in BUILT_IN:
+        function = getattr(studies, name)
+        first, *others = inspect.signature(function).parameters.values()
+        parts.append(definition(name, [declared(first)], others, inspect.getdoc(function)))
+    # Of a study whose name is not spelt out, a checker knows only the settings that all studies have.
+    schemas = {f'Literal["{name}"]': settings_class(name) for name in BUILT_IN} | {"str": StudySettings}
+    for name_type, schema in schemas.items():
+        parts.append("@overload\n" + definition("run_study", [f"study: {name_type}", declared(OUT)], keywords(schema)))
+    return f"{HEADER}\n{''.join(parts)}"
+
+
+if __name__ == "__main__":
+    STUB.write_text(stub(), encoding="utf-8")
