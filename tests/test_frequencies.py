@@ -1,8 +1,12 @@
+import json
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
-from hf_synlm import InputError, load_grammar
+from hf_synlm import InputError, InputWarning, load_grammar, score
 from hf_synlm.io.notes import kept_notes
 from hf_synlm.typology.sources import votes_for
 
@@ -38,17 +42,111 @@ def test_weighted_by_family_lllrrl_comes_first():
 def test_a_cldf_folder(shared):
     for source in (shared / "data/wals-cldf", None):
         assert list(votes_for(SIX, source).tally(SIX).votes.sum(0)[:2]) == [564, 488]
-    with pytest.raises(InputError, match="feature 51A is missing"):
-        votes_for(PAPER, shared / "data/wals-cldf")
+    assert votes_for(PAPER, shared / "data/wals-cldf").unknown_switches(PAPER) == ["Case"]
+
+
+def test_each_macroarea_has_one_vote(shared):
+    path = shared / "data/wals-six-features.csv"
+    wals = pd.read_csv(path, keep_default_na=False)
+    features = wals.iloc[:, 5:].map(lambda cell: {"1": "L", "2": "R"}.get(cell.partition(" ")[0], "LR"))
+    features.iloc[:, 4] = features.iloc[:, 4].map({"L": "R", "R": "L", "LR": "LR"})
+    votes = pd.DataFrame(
+        dict.fromkeys(map("".join, product(*row)), 1 / len(list(product(*row)))) for row in features.to_numpy()
+    ).fillna(0)
+    votes = votes[(features != "LR").any(axis=1) & (wals.macroarea != "")]
+    expected = votes.groupby(wals.macroarea).mean().mean().to_dict()
+    for source in (path, None):
+        with pytest.warns(InputWarning, match="of 1,616 languages have no macroarea"):
+            assert frequencies(PAPER, source, "Macroarea") == pytest.approx(expected)
+    with pytest.raises(InputError, match="no column region to weight by; there are wals_code, name"):
+        votes_for(PAPER, path, "region")
+
+
+def test_an_area_keeps_one_vote_when_families_are_resampled(write):
+    rows = ["a,X,North,1", "b,Y,North,2", "c,Y,North;South,2", "d,Z,South,3"]
+    tally = votes_for(SIX, write("l.csv", "\n".join(["name,family,area,81A", *rows])), "area").tally(SIX)
+    assert list(tally.votes.sum(0)[:3]) == pytest.approx([0.4, 0.6 + 1 / 3, 2 / 3])
+    drawn = tally.resampled(np.array([[2.0, 1, 0], [0, 0, 3]]))
+    np.testing.assert_allclose(drawn[:, :3], [[2 / 3.5, 1.5 / 3.5 + 1, 0], [0, 0, 1]], atol=1e-12)
+
+
+GRAMBANK = ["GB130", "GB131", "GB132", "GB133", "GB074", "GB075", "GB193", "GB327", "GB328"]
+# Made-up answers, and the S, VP, PP, NP and Rel that they mean.
+ANSWERS = {
+    "1 001 01 1 01": "LLLLL",
+    "1 010 10 1 10": "LRRLR",
+    "2 100 10 2 10": "RRRRR",
+    "3 110 11 3 11": "?R???",
+    "2 010 00 0 00": "R????",
+    "? 010 ?1 2 ?1": "?R?R?",
+    "1 011 10 ? 1?": "L?R??",
+    "1 ?01 01 2 10": "L?LRR",
+}
+
+
+def grambank_rows():
+    return [answers.replace(" ", "") for copies, answers in enumerate(ANSWERS) for _ in range(3 + (copies == 1))]
+
+
+@pytest.fixture
+def grambank(write, tmp_path):
+    rows = [
+        f"{feature}-l{row},l{row},{feature},{code},{f'{feature}-{code}' * (code != '?')}"
+        for row, codes in enumerate(grambank_rows())
+        for feature, code in zip(GRAMBANK, codes, strict=True)
+    ]
+    write("values.csv", "\n".join(["ID,Language_ID,Parameter_ID,Value,Code_ID", *rows]))
+    return tmp_path
+
+
+def test_grambank_needs_no_mapping(grambank, write):
+    wide = write("wide.csv", "\n".join(map(",".join, [GRAMBANK, *grambank_rows()])))
+    for source in (grambank, wide):
+        values = ["".join("LR?"[value] for value in ballot.values) for ballot in votes_for(PAPER, source).ballots]
+        assert list(dict.fromkeys(values)) == [order + "?" for order in ANSWERS.values()]
+    with pytest.raises(InputError, match="feature 81A is missing"):
+        votes_for(SIX, grambank)
+
+
+def test_a_switch_that_the_database_lacks_is_averaged_over(grambank, synlm, write):
+    runs = pd.DataFrame({"order": PAPER.names, "perplexity": 10 + np.random.RandomState(0).rand(64)})
+    means = runs.groupby(runs.order.str[:5]).perplexity.mean()
+    votes = pd.Series(0.0, means.index)
+    for answers, order in ANSWERS.items():
+        fits = means.index.str.fullmatch(order.replace("?", "."))
+        votes[fits] += grambank_rows().count(answers.replace(" ", "")) / fits.sum()
+    with pytest.warns(InputWarning, match="no feature for Case, so the scores average over it"):
+        scores = score(runs, frequencies=grambank).set_index("metric")["mean"]
+    assert scores["global"] == pytest.approx(-100 * stats.pearsonr(means, votes)[0])
+    assert scores["mrr"] == pytest.approx(100 * (1 / means.rank()[["LLLLL", "LRRLR", "RRRRR"]]).mean())
+
+
+def test_cldf_metadata_names_the_files_and_columns(write, tmp_path):
+    def table(kind, url, **columns):
+        terms = "http://cldf.clld.org/v1.0/terms.rdf#"
+        schema = {"columns": [{"name": name, "propertyUrl": terms + term} for name, term in columns.items()]}
+        return {"url": url, "dc:conformsTo": terms + kind, "tableSchema": schema}
+
+    write("data.tsv", "Lect\tFeature\tAnswer\tValue\na\t81A\t1\t6\nb\t81A\t2\t6\nc\t81A\t2\t6\n")
+    write("lects.csv", "Key,Region,Family\na,North,X\nb,North,Y\nc,South,Y\n")
+    values = table("ValueTable", "data.tsv", Lect="languageReference", Feature="parameterReference", Answer="value")
+    languages = table("LanguageTable", "lects.csv", Key="id", Region="macroarea")
+    path = write("StructureDataset-metadata.json", json.dumps({"tables": [values, languages]}))
+    assert votes_and_notes(path) == ([1, 1, 0], [])
+    assert votes_and_notes(tmp_path, "macroarea") == votes_and_notes(path, "region") == ([0.5, 1.5, 0], [])
+    write(path.name, json.dumps({"tables": [{"dc:conformsTo": "#ValueTable"}]}))
+    with pytest.raises(InputError, match="each table needs a url"):
+        votes_for(SIX, path)
 
 
 def test_an_order_coded_as_two_yes_no_features(write, tmp_path):
-    grammar = write("g.yaml", """
+    text = """
 switches:
   A: {database: {L: {GB1: 1, GB2: 0}, R: {GB1: 0, GB2: 1}}}
   B: {database: {L: {GB3: 1}, R: {GB3: 2}}}
 rules: ["S -> a T @A", "T -> b c @B"]
-""")  # fmt: skip
+"""
+    grammar = write("g.yaml", text)
     languages = {"left": "101", "right": "012", "both": "112", "unknown": "?0?"}
     rows = [f"{name},GB{place},{code}" for name, codes in languages.items() for place, code in enumerate(codes, 1)]
     write("values.csv", "\n".join(["Language_ID,Parameter_ID,Value", *rows]))

@@ -1,3 +1,4 @@
+from functools import cache
 from itertools import combinations, permutations, product
 
 import numpy as np
@@ -131,28 +132,38 @@ def rate(metric, models, others=None):
         return significance.relabelled_scores(only(metric), profiles)[metric]
 
     drawn = scores(models) if others is None else abs(scores(models) - scores(others))
-    identity = (np.concatenate(list(relabellings(TARGETS.sizes))) == np.arange(64)).all(1)
-    return np.mean((drawn >= drawn[identity] - 1e-12).mean(0) < 0.05)
+    return np.mean((drawn >= drawn[identity()] - 1e-12).mean(0) < 0.05)
+
+
+@cache
+def identity():
+    return (np.concatenate(list(relabellings(TARGETS.sizes))) == np.arange(64)).all(1)
 
 
 def only(*metrics):
     return Targets({metric: TARGETS.values[metric] for metric in metrics}, TARGETS.basic_order, {}, TARGETS.sizes)
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_few_meaningless_models_are_significant_and_planted_ones_are(kind):
-    assert max(rate(metric, simulated(kind, 0, 1000)) for metric in ("global", "local")) <= 0.075
-    assert rate("global", simulated(kind, 1, 200, planted=True)) >= 0.95
+# The number of simulated models.
+COUNTS = [300, pytest.param(1000, marks=pytest.mark.reproduction)]
 
 
+@pytest.mark.parametrize("count", COUNTS)
 @pytest.mark.parametrize("kind", KINDS)
-def test_few_meaningless_pairs_differ_and_a_planted_model_does(kind):
+def test_few_meaningless_models_are_significant_and_planted_ones_are(kind, count):
+    assert max(rate(metric, simulated(kind, 0, count)) for metric in ("global", "local")) <= 0.075
+    assert rate("global", simulated(kind, 1, count // 5, planted=True)) >= 0.95
+
+
+@pytest.mark.parametrize("count", COUNTS)
+@pytest.mark.parametrize("kind", KINDS)
+def test_few_meaningless_pairs_differ_and_a_planted_model_does(kind, count):
     def differ(count, first, second):
         return rate("global", simulated(kind, 2, count, first), simulated(kind, 3, count, second))
 
-    assert differ(1000, False, False) <= 0.075
+    assert differ(count, False, False) <= 0.075
     assert differ(100, True, True) <= 0.075
-    assert differ(300, True, False) >= 0.6
+    assert differ(3 * count // 10, True, False) >= 0.6
 
 
 def holm(p_values):

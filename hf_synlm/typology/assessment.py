@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -35,7 +35,8 @@ class Assessment:
     A run that is marked `failed`, or diverged and is not kept, leaves its order out of that fold. Without a column
     `perplexity`, no run counts as diverged.
 
-    `profiles` holds each scored model's [folds, orders] values, and `faults` says why any other has no scores.
+    `profiles` holds each scored model's [folds, orders] values, and `faults` says why any other has no scores. A switch
+    that the votes do not cover is averaged over, as Comp is, and is then no part of `orders`.
     """
 
     def __init__(
@@ -46,9 +47,10 @@ class Assessment:
         keep_diverged: bool = False,
         column: str = "perplexity",
     ) -> None:
-        self.orders, self.votes, self.keep_diverged = orders, votes, keep_diverged
-        self.runs, self.column = runs, column
-        self.targets, self.tally = Targets.of(orders, votes), votes.tally(orders)
+        self.runs, self.column, self.keep_diverged = runs, column, keep_diverged
+        self._given_orders, self._given_votes = orders, votes
+        self.orders, self.votes, self._order_names = votes.on_known_switches(orders)
+        self.targets, self.tally = Targets.of(self.orders, self.votes), self.votes.tally(self.orders)
         is_diverged = has_diverged(runs) if "perplexity" in runs else pd.Series(False, runs.index)
         self.diverged = runs[is_diverged]
         self.models: list[str] = list(runs["model"].unique())
@@ -68,9 +70,14 @@ class Assessment:
             else:
                 self.profiles[model], self.folds[model] = by_fold.to_numpy(float), list(by_fold.index)
 
+    def only(self, models: Collection[str]) -> "Assessment":
+        """The assessment of just these models."""
+        runs = self.runs[self.runs["model"].isin(models)]
+        return Assessment(runs, self._given_orders, self._given_votes, self.keep_diverged, self.column)
+
     def order_means(self, values: pd.Series) -> pd.DataFrame:
         """The runs' values averaged over comps: a row a model and fold, a column an order. NaN if any comp's is."""
-        groups = values.groupby([self.runs["model"], self.runs["fold"], self.runs["order"]])
+        groups = values.groupby([self.runs["model"], self.runs["fold"], self.runs["order"].map(self._order_names)])
         means = groups.mean().where(groups.count() == groups.size())
         return means.unstack().reindex(columns=self.orders.names)
 
@@ -97,7 +104,9 @@ class Assessment:
             raise InputError(f"{source}: {model}: {fault}" if len(self.models) > 1 else f"{source}: {fault}")
 
     def effects(self, link: str = "1") -> pd.DataFrame:
-        """The rows of effects.csv."""
+        """The rows of effects.csv. They use no frequencies, and so have every switch."""
+        if self.orders != self._given_orders:
+            return Assessment(self.runs, self._given_orders, Votes(), self.keep_diverged, self.column).effects(link)
         with np.errstate(over="ignore"):
             linked = {model: _linked(profile, link, scaled=False) for model, profile in self.profiles.items()}
         if any(np.isinf(profile).any() for profile in linked.values()):
@@ -204,8 +213,14 @@ class Assessment:
 
     @cached_property
     def warnings(self) -> list[str]:
-        """The notes that cast doubt on the perplexities themselves."""
+        """The notes that change what the scores mean: a switch that is averaged over, and doubtful perplexities."""
         notes = []
+        if unknown := self._given_votes.unknown_switches(self._given_orders):
+            notes.append(
+                f"The frequencies have no feature for {listed(unknown)}, so the scores average over "
+                f"{'them' if unknown[1:] else 'it'}, and compare the {len(self.orders.names)} orders of "
+                f"{listed([switch.name for switch in self.orders.named])}."
+            )
         fate = "kept" if self.keep_diverged else "left out"
         for model, runs in self.diverged.groupby("model", sort=False):
             if model not in self.faults:

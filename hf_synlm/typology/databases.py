@@ -4,7 +4,9 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Set
+from dataclasses import replace
 from functools import lru_cache
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +14,8 @@ from hf_synlm.io.cells import folded, is_missing
 from hf_synlm.io.errors import error_at, some
 from hf_synlm.io.notes import note_at
 from hf_synlm.io.tables import Table, read_columns
+from hf_synlm.typology.cldf import CldfTable, cldf_tables
+from hf_synlm.typology.votes import WEIGHTINGS
 
 Features = Mapping[str, Set[str]]  # the codes that the grammar uses in each feature
 _FAMILY_COLUMNS = ("family", "family_name", "language_family", "family_id")
@@ -25,29 +29,44 @@ _NUMBERED = re.compile(r"\(?0*(\d+)(?:[.,]0+)?(?:e\+?0+)?(?:$|[\s:)]|[.=_–-](?
 _SECOND_CODE = re.compile(r"^\W*\d+$|([;/|&+,]|\bor|\band)\s*\d+($|[:\s])")
 
 
+class Groups(NamedTuple):
+    """A language's family, its genus, and its cell in any other column that weights the votes. Empty where unknown."""
+
+    family: str = ""
+    genus: str = ""
+    other: str = ""
+
+
 class Language(NamedTuple):
     """A language's groups, and its codes in each feature. Several codes in one feature split its vote."""
 
-    family: str | None
-    genus: str | None
+    groups: Groups
     codes: Mapping[str, tuple[str, ...]]
     languages: int = 1
+
+
+class Database(NamedTuple):
+    """The languages, and which of the features that were looked for the database has."""
+
+    languages: list[Language]
+    features: Set[str]
 
 
 def feature_columns(header: Iterable[str], feature: str) -> list[str]:
     return [name for name in header if re.match(rf"{re.escape(feature.lower())}(?![a-z0-9])", name)]
 
 
-def read_language_table(table: Table, features: Features) -> list[Language]:
-    """The languages of a table that has a row a language and a column a feature, as WALS exports it."""
-    _require_features(table.path, [feature for feature in features if not feature_columns(table.columns, feature)])
+def read_language_table(table: Table, features: Features, weighting: str) -> Database:
+    """A table that has a row a language and a column a feature, as WALS exports it."""
+    features = {feature: codes for feature, codes in features.items() if feature_columns(table.columns, feature)}
     identifier = _first(table, _ID_COLUMNS)
     seen = set()
     for row, typed in enumerate(table.texts(identifier)):
         if folded(typed) in seen and (typed == "nan" or not is_missing(typed)):  # a real code in WALS
             raise table.error(row, f"the language {typed} appears twice")
         seen.add(folded(typed))
-    groups, firsts = _groups(table), _first_rows_of_languages(table, identifier, features)
+    groups = _groups(table, weighting)
+    firsts = _first_rows_of_languages(table, identifier, features, groups)
     codes: dict[int, dict[str, set[str]]] = {first: defaultdict(set) for first in firsts}
     for feature, accepted in features.items():
         column, unclear = _code_column(table, feature, accepted), []
@@ -57,21 +76,22 @@ def read_language_table(table: Table, features: Features) -> list[Language]:
             elif not is_missing(cell):
                 unclear.append(row)
         _note_unclear(table, column, feature, accepted, unclear)
-    return [_language(table, first, groups[first], by_feature) for first, by_feature in codes.items()]
+    return Database([_language(table, first, groups[first], codes[first]) for first in codes], features.keys())
 
 
-def read_cldf(folder: Path, features: Features) -> list[Language]:
-    values = read_columns(folder / "values.csv", "language_id", "parameter_id", "value")
-    listed = _listed_groups(folder / "languages.csv")
-    spellings = {folded(language): language for language in listed}
+def read_cldf(path: Path, features: Features, weighting: str) -> Database:
+    """A CLDF dataset, from its folder or its metadata file."""
+    value_table, language_table = cldf_tables(path)
+    columns = [value_table.column(name) for name in ("language_id", "parameter_id", "value", "code_id")]
     wanted = {folded(feature): feature for feature in features}
+    values = _rows_of(read_columns(value_table.path, *columns[:3]), columns[1], wanted.keys())
+    listed = _listed_groups(language_table, weighting)
+    spellings = {folded(language): language for language in listed}
     codes: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
     first_rows: dict[str, int] = {}
     unclear: dict[str, list[int]] = {}
-    cells = zip(*map(values.texts, ("language_id", "parameter_id", "value", "code_id")), strict=True)
-    for row, (typed, parameter, value, code_id) in enumerate(cells):
-        if not (feature := wanted.get(folded(parameter))):
-            continue
+    for row, (typed, parameter, value, code_id) in enumerate(zip(*map(values.texts, columns), strict=True)):
+        feature = wanted[folded(parameter)]
         if not typed:
             raise values.error(row, "the Language_ID is empty")
         language = typed if typed in listed else spellings.setdefault(folded(typed), typed)
@@ -82,27 +102,29 @@ def read_cldf(folder: Path, features: Features) -> list[Language]:
             by_feature[feature].add(code)
         elif not is_missing(value):
             unclear_rows.append(row)
-    _require_features(folder, [feature for feature in features if feature not in unclear])
     for feature, rows in unclear.items():
-        _note_unclear(values, "value", feature, features[feature], rows)
+        _note_unclear(values, columns[2], feature, features[feature], rows)
     if listed and (unlisted := [language for language in codes if language not in listed]):
-        cause = f"languages.csv lacks the language {some(unlisted)}; each votes as a family of its own"
+        cause = f"{language_table.path.name} lacks the language {some(unlisted)}; each votes as a family of its own"
         note_at(*values.place(first_rows[unlisted[0]]), cause)
     if split := [language for language in codes if any(len(found) > 1 for found in codes[language].values())]:
         cause = f"the vote of {some(split)} is split evenly, as there are several values of one feature"
         note_at(*values.place(first_rows[split[0]]), cause)
-    return [_language(values, first_rows[name], listed.get(name, ("", "")), codes[name]) for name in codes]
+    languages = [_language(values, first_rows[name], listed.get(name, Groups()), codes[name]) for name in codes]
+    return Database(languages, unclear.keys())
 
 
-def _language(table: Table, row: int, group: tuple[str, str], codes: Mapping[str, set[str]]) -> Language:
+def _rows_of(table: Table, column: str, names: Set[str]) -> Table:
+    """The rows that have one of these folded names in a column. Most of a large database is about other things."""
+    place = table.names.index(column)
+    is_wanted = [folded(row[place]) in names for row in table.rows]
+    return replace(table, rows=list(compress(table.rows, is_wanted)), lines=list(compress(table.lines, is_wanted)))
+
+
+def _language(table: Table, row: int, groups: Groups, codes: Mapping[str, set[str]]) -> Language:
     if math.prod(map(len, codes.values())) > _MOST_READINGS:
         raise table.error(row, f"this language's values combine in over {_MOST_READINGS:,} ways, which is the limit")
-    return Language(*group, {feature: tuple(sorted(codes[feature])) for feature in codes})
-
-
-def _require_features(source: object, missing: list[str]) -> None:
-    if missing:
-        raise error_at(source, None, f"feature {some(missing)} is missing, and the grammar's switches need it")
+    return Language(groups, {feature: tuple(sorted(codes[feature])) for feature in codes})
 
 
 def _first(table: Table, names: Iterable[str]) -> str:
@@ -148,19 +170,19 @@ def _code_column(table: Table, feature: str, accepted: Set[str]) -> str:
     return best
 
 
-def _first_rows_of_languages(table: Table, identifier: str, features: Features) -> list[int]:
+def _first_rows_of_languages(table: Table, identifier: str, features: Features, groups: list[Groups]) -> list[int]:
     """For each row, the first row of the same language. Another family or ID makes a namesake another one."""
     coded = {name for feature in features for name in feature_columns(table.columns, feature)}
     named = _first(table, _NAME_COLUMNS)
     if not named and not identifier:
         others = (name for name in table.columns if name not in {*coded, *_FAMILY_COLUMNS, *_GENUS_COLUMNS})
         named = next((name for name in others if len(set(table.columns[name])) > 0.8 * len(table.rows)), "")
-    names, groups, identifiers = table.texts(named), _groups(table), table.texts(identifier)
+    names, identifiers = table.texts(named), table.texts(identifier)
     firsts, merged, namesakes = list(range(len(names))), [], []
     first_rows: dict[str, int] = {}
     for row, name in enumerate(names):
         if not is_missing(name) and (first := first_rows.setdefault(folded(name), row)) != row:
-            if (identifiers[row] and identifiers[first]) or len({groups[row][0], groups[first][0]} - {""}) > 1:
+            if (identifiers[row] and identifiers[first]) or len({groups[row].family, groups[first].family} - {""}) > 1:
                 namesakes.append(row)
             else:
                 firsts[row] = first
@@ -174,22 +196,27 @@ def _first_rows_of_languages(table: Table, identifier: str, features: Features) 
     return firsts
 
 
-def _groups(table: Table) -> list[tuple[str, str]]:
-    """Each row's family and genus, or nothing where it has none."""
+def _groups(table: Table, weighting: str) -> list[Groups]:
+    """Each row's groups. `weighting` is one of WEIGHTINGS, or else a column of the table."""
+    if weighting not in (*WEIGHTINGS, *table.columns):
+        cause = f"there is no column {weighting} to weight by; there are {some(table.columns, 20)}"
+        raise error_at(table.path, None, cause)
     columns = []
-    for names in (_FAMILY_COLUMNS, _GENUS_COLUMNS):
+    for names in (_FAMILY_COLUMNS, _GENUS_COLUMNS, () if weighting in WEIGHTINGS else (weighting,)):
         typed = table.texts(_first(table, names))
         spelt = {cell: "" if is_missing(cell) or folded(cell) in _NO_GROUP else folded(cell) for cell in set(typed)}
         columns.append([spelt[cell] for cell in typed])
-    return list(zip(*columns, strict=True))
+    return [Groups(*cells) for cells in zip(*columns, strict=True)]
 
 
-def _listed_groups(path: Path) -> dict[str, tuple[str, str]]:
-    if not path.exists():
+def _listed_groups(languages: CldfTable, weighting: str) -> dict[str, Groups]:
+    """The groups of each language in a CLDF dataset's table of languages, if it has one."""
+    if not languages.path.exists() and not languages.names:
         return {}
-    table = read_columns(path, "id")
-    listed: dict[str, tuple[str, str]] = {}
-    for row, (language, group) in enumerate(zip(table.columns["id"], _groups(table), strict=True)):
+    table = read_columns(languages.path, languages.column("id"))
+    groups = _groups(table, weighting if weighting in table.columns else languages.column(weighting))
+    listed: dict[str, Groups] = {}
+    for row, (language, group) in enumerate(zip(table.columns[languages.column("id")], groups, strict=True)):
         if listed.setdefault(language, group) != group:
-            raise table.error(row, f"the language {language} appears twice, in different families or genera")
+            raise table.error(row, f"the language {language} appears twice, in different families or other groups")
     return listed

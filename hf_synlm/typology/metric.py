@@ -15,7 +15,6 @@ from hf_synlm.reporting.cards import citations
 from hf_synlm.typology.assessment import Assessment
 from hf_synlm.typology.perplexities import UNNAMED_MODEL
 from hf_synlm.typology.sources import votes_for
-from hf_synlm.typology.votes import Weighting
 
 
 class Typology(evaluate.Metric):
@@ -36,7 +35,7 @@ class Typology(evaluate.Metric):
         perplexities: list[float],
         grammar: str | None = None,
         frequencies: str | None = None,
-        weighting: Weighting = "language",
+        weighting: str = "language",
         keep_diverged: bool = False,
     ) -> dict[str, Any]:
         known = load_grammar(grammar).orders

@@ -114,7 +114,7 @@ def _correlation(values: Floats, present: np.ndarray, target: Floats, chosen: np
 
 
 def _from_tally(tally: Tally, family_counts: Floats) -> dict[str, Floats]:
-    votes = family_counts @ tally.votes
+    votes = tally.resampled(family_counts)
     values = {"global": votes, "local": votes}
     if tally.exact_matches is not None:
         values["mrr"] = (family_counts @ tally.exact_matches > _POSSIBLE).astype(float)

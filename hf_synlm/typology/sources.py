@@ -7,34 +7,44 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from itertools import product
 from pathlib import Path
-from typing import get_args
 
 from hf_synlm.grammar.switches import Orders, Switch
 from hf_synlm.io.errors import InputError, error_at, some
-from hf_synlm.io.notes import note
-from hf_synlm.io.tables import Table, read_table
-from hf_synlm.typology.databases import Features, Language, feature_columns, read_cldf, read_language_table
+from hf_synlm.io.notes import note, note_at
+from hf_synlm.io.tables import Table, column_name, read_table
+from hf_synlm.typology.cldf import is_cldf
+from hf_synlm.typology.databases import (
+    Database,
+    Features,
+    Groups,
+    Language,
+    feature_columns,
+    read_cldf,
+    read_language_table,
+)
+from hf_synlm.typology.grambank import grambank_features, wals_code
 from hf_synlm.typology.perplexities import order_names
-from hf_synlm.typology.votes import UNKNOWN, Ballot, Votes, Weighting
+from hf_synlm.typology.votes import UNKNOWN, WEIGHTINGS, Ballot, Votes
 
 _BUILT_IN = Path(__file__).with_name("wals_counts.json")
+_BUILT_IN_WEIGHTINGS = (*WEIGHTINGS, "macroarea")
 
 
-def votes_for(orders: Orders, path: str | Path | None = None, weighting: Weighting = "language") -> Votes:
-    """The votes on a grammar's orders, from the given source or else from the built-in counts."""
-    if weighting not in get_args(Weighting):
-        raise InputError(f"the weighting must be one of {some(get_args(Weighting))}, not {weighting!r}")
+def votes_for(orders: Orders, path: str | Path | None = None, weighting: str = "language") -> Votes:
+    """The votes on a grammar's orders, from the given source or else from the built-in counts.
+
+    `weighting` says who has one vote: a language, a genus, a family, or each value of another column of the languages.
+    """
+    weighting = column_name(weighting)
     if path is None:
         votes = _built_in(orders, weighting)
         if votes.absent_because and weighting != "language":
             note(f"weighting by {weighting} has no effect: {votes.absent_because}")
         return votes
-    path = Path(path)
-    folder = path.parent if path.name.endswith("-metadata.json") else path
-    if folder.is_dir():
-        languages = read_cldf(folder / "cldf" if (folder / "cldf").is_dir() else folder, _features(orders, path))
-        return _count_votes(orders, languages, weighting, path, f"the CLDF data in {path}")
-    features = [feature for switch in orders.named for feature in _codes(switch)]
+    path, features = Path(path), _features(orders)
+    if is_cldf(path):
+        _require_codes(orders, path)
+        return _count_votes(orders, read_cldf(path, features, weighting), weighting, path, f"the CLDF data in {path}")
 
     def is_header(header: Sequence[str]) -> bool:
         return {"order", "frequency"}.issubset(header) or (
@@ -44,9 +54,8 @@ def votes_for(orders: Orders, path: str | Path | None = None, weighting: Weighti
     table = read_table(path, is_header, f"the columns order and frequency, or one for each feature ({some(features)})")
     if {"order", "frequency"}.issubset(table.columns):
         return _read_order_table(orders, table, weighting)
-    return _count_votes(
-        orders, read_language_table(table, _features(orders, path)), weighting, path, f"the table {path}"
-    )
+    _require_codes(orders, path)
+    return _count_votes(orders, read_language_table(table, features, weighting), weighting, path, f"the table {path}")
 
 
 def _codes(switch: Switch) -> dict[str, set[str]]:
@@ -66,66 +75,101 @@ def _why_uncoded(orders: Orders) -> str | None:
     return None
 
 
-def _features(orders: Orders, path: Path) -> Features:
+def _require_codes(orders: Orders, path: Path) -> None:
     if cause := _why_uncoded(orders):
         raise error_at(path, None, cause)
+
+
+def _features(orders: Orders) -> Features:
+    """The features to look for: those of the switches, and then those of Grambank that can stand in for them."""
     features: dict[str, set[str]] = defaultdict(set)
     for switch in orders.named:
         for feature, codes in _codes(switch).items():
             features[feature] |= codes
-    return features
+    stand_ins = {name: {"0", "1"} for feature in features for name in grambank_features(feature)}
+    return features | {name: codes for name, codes in stand_ins.items() if name not in features}
 
 
-def _built_in(orders: Orders, weighting: Weighting) -> Votes:
+def _built_in(orders: Orders, weighting: str) -> Votes:
+    if weighting not in _BUILT_IN_WEIGHTINGS:
+        choices = f"one of {some(_BUILT_IN_WEIGHTINGS)}, or a column of the languages in --frequencies"
+        raise InputError(f"the weighting must be {choices}, not {weighting!r}")
     if cause := _why_uncoded(orders):
         return Votes(absent_because=f"{cause}, and no --frequencies table was given")
     needed = [entry for switch in orders.named for entry in _codes(switch).items()]
     for counts in json.loads(_BUILT_IN.read_text(encoding="utf-8")):
-        if all(codes.issubset(counts["codes"].get(feature, "")) for feature, codes in needed):
-            languages = (
-                Language(str(family), str(genus), dict(zip(counts["codes"], zip(pattern), strict=True)), count)
+        features = counts["codes"]
+        if all(codes.issubset(features.get(feature, "")) for feature, codes in needed):
+            languages = [
+                Language(Groups(str(family), str(genus), area), dict(zip(features, zip(pattern), strict=True)), count)
                 for family, genera in enumerate(counts["families"])
                 for genus, patterns in enumerate(genera)
-                for pattern, count in patterns.items()
-            )
-            return _count_votes(orders, list(languages), weighting, "the built-in counts", counts["credit"])
+                for pattern, areas in patterns.items()
+                for area, count in areas.items()
+            ]
+            database = Database(languages, features.keys())
+            return _count_votes(orders, database, weighting, "the built-in counts", counts["credit"])
     return Votes(absent_because=f"the built-in counts do not cover {some(dict(needed))} together; give --frequencies")
 
 
-def _count_votes(orders: Orders, languages: list[Language], weighting: Weighting, source: object, credit: str) -> Votes:
-    families: dict[object, int] = {}
-    genera: dict[object, int] = {}
-    ballots: dict[tuple[int, int, tuple[int, ...]], float] = defaultdict(int)
+def _count_votes(orders: Orders, database: Database, weighting: str, source: object, credit: str) -> Votes:
+    lacking = [feature for switch in orders.named for feature in _codes(switch) if feature not in database.features]
+    derived = [name for name in lacking if (needed := grambank_features(name)) and set(needed) <= database.features]
+    missing = [feature for feature in lacking if feature not in derived]
+    coded = [switch for switch in orders.named if _codes(switch).keys().isdisjoint(missing)]
+    if not coded:
+        raise error_at(source, None, f"feature {some(missing)} is missing, and the grammar's switches need it")
 
     @cache
-    def values_of(codes: tuple[tuple[str, str], ...]) -> tuple[int, ...]:
-        return tuple(_value(switch, dict(codes)) for switch in orders.named)
+    def values_of(answers: tuple[tuple[str, str], ...]) -> tuple[int, ...]:
+        codes = dict(answers) | {feature: wals_code(feature, dict(answers)) for feature in derived}
+        return tuple(_value(switch, codes) if switch in coded else UNKNOWN for switch in orders.named)
 
-    for number, language in enumerate(languages):
+    families: dict[object, int] = {}
+    groups: dict[object, int] = {}
+    ballots: dict[tuple[int, int, tuple[int, ...]], float] = defaultdict(int)
+    for number, language in enumerate(database.languages):
         readings = [
             values_of(tuple(zip(language.codes, codes, strict=True))) for codes in product(*language.codes.values())
         ]
         if any(set(values) != {UNKNOWN} for values in readings):
-            # A language with no family or genus is an isolate, and so a group of its own.
-            family = families.setdefault(language.family or number, len(families))
-            genus = genera.setdefault((family, language.genus or number), len(genera))
-            for values, count in Counter(readings).items():
-                ballots[family, genus, values] += language.languages * (count / len(readings) if readings[1:] else 1)
-    for index, switch in enumerate(orders.named):
-        if all(values[index] == UNKNOWN for _, _, values in ballots):
-            wanted = "; ".join(f"{feature} = {' or '.join(sorted(codes))}" for feature, codes in _codes(switch).items())
-            raise error_at(source, None, f"no language has a value for the switch {switch.name} (looked for {wanted})")
-    if weighting != "language" and not any(getattr(language, weighting) for language in languages):
-        raise error_at(source, None, f"there is no {weighting} column, so votes cannot be weighted by {weighting}")
-    return Votes(
-        credit=credit,
+            # A language with no family or genus is an isolate, and so a group by itself.
+            family = families.setdefault(language.groups.family or number, len(families))
+            keys: list[object] = [(family, language.groups.genus or number)]
+            if weighting not in WEIGHTINGS:
+                keys = [name.strip() for name in language.groups.other.split(";") if name.strip()]
+            indices = [groups.setdefault(key, len(groups)) for key in keys] or [UNKNOWN]
+            parts = len(indices) * len(readings)
+            for (group, values), count in Counter(product(indices, readings)).items():
+                ballots[family, group, values] += language.languages * (count / parts if parts > 1 else 1)
+    votes = Votes(
+        credit=credit + (f", with WALS's {some(derived)} worked out from Grambank's features" if derived else ""),
         weighting=weighting,
         ballots=tuple(Ballot(*key, count) for key, count in ballots.items()),
-        has_families=any(language.family for language in languages),
+        has_families=any(language.groups.family for language in database.languages),
     )
+    unknown = votes.unknown_switches(orders)
+    for switch in coded:
+        if switch.name in unknown or not ballots:
+            wanted = "; ".join(f"{feature} = {' or '.join(sorted(codes))}" for feature, codes in _codes(switch).items())
+            raise error_at(source, None, f"no language has a value for the switch {switch.name} (looked for {wanted})")
+    _check_groups(votes, database, source)
+    return votes
 
 
-def _value(switch: Switch, codes: Mapping[str, str]) -> int:
+def _check_groups(votes: Votes, database: Database, source: object) -> None:
+    weighting = votes.weighting
+    if weighting in ("genus", "family"):
+        if not any(getattr(language.groups, weighting) for language in database.languages):
+            raise error_at(source, None, f"there is no {weighting} column, so votes cannot be weighted by {weighting}")
+    elif voteless := [ballot.languages for ballot in votes.ballots if ballot.group == UNKNOWN]:
+        if len(voteless) == len(votes.ballots):
+            raise error_at(source, None, f"no language has a {weighting}, so votes cannot be weighted by it")
+        total = sum(ballot.languages for ballot in votes.ballots)
+        note_at(source, None, f"{sum(voteless):,.0f} of {total:,.0f} languages have no {weighting}, and so no vote")
+
+
+def _value(switch: Switch, codes: Mapping[str, str | None]) -> int:
     """The index of the switch's value that a language with these codes has, or UNKNOWN."""
     fitting = [
         index
@@ -135,7 +179,7 @@ def _value(switch: Switch, codes: Mapping[str, str]) -> int:
     return fitting[0] if len(fitting) == 1 else UNKNOWN
 
 
-def _read_order_table(orders: Orders, table: Table, weighting: Weighting) -> Votes:
+def _read_order_table(orders: Orders, table: Table, weighting: str) -> Votes:
     if weighting != "language":
         raise error_at(table.path, None, f"a table of orders has no languages to weight by {weighting}")
     frequencies: dict[str, float] = {}

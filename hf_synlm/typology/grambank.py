@@ -1,0 +1,40 @@
+"""The word-order features of WALS, worked out from those of Grambank.
+
+Grambank asks whether an order is possible, and WALS which one is dominant. A language gets a WALS code only where
+Grambank allows it just that one order.
+"""
+
+from collections.abc import Mapping
+
+_ANY_BUT_VS = ("1", "3", None)
+# For each WALS feature, its codes, each with the Grambank answers that give it. None is an unknown answer.
+_RULES: dict[str, list[tuple[str, dict[str, tuple[str | None, ...]]]]] = {
+    # GB130: 1 is SV and 2 is VS, in intransitive clauses.
+    "82A": [("1", {"GB130": ("1",)}), ("2", {"GB130": ("2",)})],
+    # GB131, GB132 and GB133: the verb may stand first, between its arguments, last. Between them is SVO or OVS. In
+    # WALS it is SVO for 474 of 478 languages that are not VS, but for only 13 of the 20 that are, so those get no code.
+    "83A": [
+        ("1", {"GB131": ("0",), "GB132": ("0",), "GB133": ("1",)}),
+        ("2", {"GB131": ("1",), "GB133": ("0",)}),
+        ("2", {"GB132": ("1",), "GB133": ("0",), "GB130": _ANY_BUT_VS}),
+    ],
+    # GB074: there are prepositions. GB075: there are postpositions.
+    "85A": [("1", {"GB074": ("0",), "GB075": ("1",)}), ("2", {"GB074": ("1",), "GB075": ("0",)})],
+    # GB193: 1 is the property word before its noun, and 2 after it.
+    "87A": [("1", {"GB193": ("1",)}), ("2", {"GB193": ("2",)})],
+    # GB327: a relative clause can follow its noun. GB328: it can precede it.
+    "90A": [("1", {"GB327": ("1",), "GB328": ("0",)}), ("2", {"GB327": ("0",), "GB328": ("1",)})],
+}
+
+
+def grambank_features(wals_feature: str) -> list[str]:
+    """The Grambank features from which a WALS feature is worked out; none if it cannot be."""
+    return sorted({feature for _, answers in _RULES.get(wals_feature, []) for feature in answers})
+
+
+def wals_code(wals_feature: str, answers: Mapping[str, str]) -> str | None:
+    """The WALS code of a language with these Grambank answers, or None if they do not settle it."""
+    for code, wanted in _RULES[wals_feature]:
+        if all(answers.get(feature) in accepted for feature, accepted in wanted.items()):
+            return code
+    return None
