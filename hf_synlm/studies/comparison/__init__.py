@@ -1,1 +1,1 @@
-"""Any model as a row of a table over languages: what the word-order and impossible-language studies share."""
+"""Comparing models on languages: what the word-order and impossible-language studies share."""

@@ -18,7 +18,7 @@ from hf_synlm.io.files import read_text
 from hf_synlm.models.architecture import Architecture
 from hf_synlm.models.given import Fit, Function, OwnClass
 from hf_synlm.models.registry import is_built_in
-from hf_synlm.studies.comparison.digests import helper_sources, source_of, with_helpers
+from hf_synlm.studies.comparison.user_code import helper_sources, source_of, with_helpers
 
 # What `register_model` has been told outside a plugin file. A study copies the entries that it names.
 _OF_THIS_PROCESS: dict[str, Architecture] = {}
@@ -29,12 +29,15 @@ _HELPERS: dict[str, str] = {}
 
 
 def register_model(name: str, fit: Fit | type, version: str = "1", *, config: Mapping[str, Any] | None = None) -> None:
-    """Add a row to the studies.
+    """Add your own model to the studies, under `name`.
 
     `fit` takes the training sentences, as lists of words, and returns a function from a sentence to its cost in
     bits, end included. Or it is a `PreTrainedModel` class, which is then built with the fields of `config` and trained
-    like the LSTM. A run folder computes the row again when its source, that of a module of yours that it imports, or
-    `version` changes.
+    like the LSTM. A run folder computes the model's results again when its source, that of a module of yours that it
+    imports, or `version` changes.
+
+    >>> register_model("uniform", lambda train: lambda words: 10.0 * (len(words) + 1))
+    >>> run_study("wordorder", "results", models="uniform,3gram")
     """
     if not re.fullmatch(r"[^\s,]+", name):
         raise InputError(f"a model's name cannot be empty or hold spaces or commas: {name!r}")

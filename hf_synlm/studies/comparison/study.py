@@ -17,7 +17,7 @@ from hf_synlm.models.registry import Registry
 from hf_synlm.studies.comparison import files
 from hf_synlm.studies.comparison.learner import Row, Workload
 from hf_synlm.studies.comparison.measuring import measured
-from hf_synlm.studies.comparison.roster import Roster, learner_of
+from hf_synlm.studies.comparison.model_set import ModelSet, learner_of
 from hf_synlm.studies.comparison.settings import ComparisonSettings
 from hf_synlm.studies.folder import Key, RunFolder
 from hf_synlm.studies.study import Job, Outcome, Study, counted
@@ -35,6 +35,8 @@ _FOLD_STRIDE = 1_000_003
 
 
 class Task(NamedTuple):
+    """One job's work: models that are fitted together, on some languages of one fold."""
+
     models: tuple[str, ...]
     fold: int
     languages: tuple[Language, ...]
@@ -52,44 +54,50 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
         super().__init__(config.with_named_configs_read(), folder)
         if config.device != "auto" and not (config.scheduler and config.device == "cuda"):
             devices_named(config.device)
-        self.roster, self.folds = Roster(self.config, folder), config.folds
-        self.model_settings = {name: row.settings for name, row in self.roster.rows.items()}
-        self.description["plugins"] = folder.description.get("plugins", {}) | self.roster.of_plugins()
-        read = {name for row in self.roster.rows.values() for name in learner_of(row.design).reads(row.design)}
+        self.model_set, self.folds = ModelSet(self.config, folder), config.folds
+        self.model_settings = {name: model.settings for name, model in self.models.items()}
+        self.description["plugins"] = folder.description.get("plugins", {}) | self.model_set.of_plugins()
+        read = {name for model in self.models.values() for name in learner_of(model.design).reads(model.design)}
         unread = {*_OF_SOME_MODELS, "training_seed"} - read - {"plugins", "architectures", "device", "keep_diverged"}
         if folder.has_results:  # the seed is the folder's, whichever models are named
             unread.discard("training_seed")
         self.ignores(sorted(unread), "no model of this run has a use for it")
         self._kept: dict[str, Any] = {}
 
+    @property
+    def models(self) -> dict[str, Row]:
+        return self.model_set.models
+
     @abstractmethod
     def source(self, fold: int, language: Language) -> TreeSource: ...
 
-    def leave_out_rows_that_need_a_grammar(self, why: str) -> None:
-        rows = self.roster.rows
+    def leave_out_models_that_need_a_grammar(self, why: str) -> None:
         absent = [
             name
-            for name, row in rows.items()
-            if row.design.is_marginal or row.design.architecture.learning == "grammar"
+            for name, model in self.models.items()
+            if model.design.is_marginal or model.design.architecture.learning == "grammar"
         ]
-        if len(absent) == len(rows):
+        if len(absent) == len(self.models):
             raise InputError(f"{some(absent)} cannot be computed without a true grammar, and {why}")
         if absent:
             with self.reading("absent rows"):
                 note(f"No row for {some(absent)}: it needs a true grammar, and {why}.")
         for name in absent:
-            del rows[name], self.model_settings[name]
+            del self.models[name], self.model_settings[name]
 
     def plan(self) -> str:
-        languages, models = sum(map(len, self.cohorts)), len(self.roster.rows)
-        counts = {"language": languages, "model": models, "fold": len(self.folds)}
-        return "This run has {}, {} and {}.".format(*(counted(count, noun) for noun, count in counts.items()))
+        languages, models = counted(sum(map(len, self.cohorts)), "language"), counted(len(self.models), "model")
+        return f"This run trains {models} on {languages}, {self.replicates()}."
+
+    def replicates(self) -> str:
+        """How often each model is trained on each language, in words."""
+        return f"in {counted(len(self.folds), 'fold')}"
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_kept": {}}
 
     def version(self, model: str) -> str:
-        return self.roster.rows[model].design.architecture.version if model in self.roster.rows else "1"
+        return self.models[model].design.architecture.version if model in self.models else "1"
 
     @classmethod
     def installed_version(cls, folder: RunFolder, model: str) -> str | None:
@@ -99,10 +107,11 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
     def jobs(self, folder: RunFolder, is_done: Callable[[Key], bool]) -> Iterator[Job]:
         """Groups are cut before finished work is taken out, so a restart forms the groups of an unbroken run."""
         together: dict[Hashable, list[Row]] = defaultdict(list)
-        for row in self.roster.rows.values():
-            together[learner_of(row.design).fitting(row)].append(row)
+        for model in self.models.values():
+            together[learner_of(model.design).fitting(model)].append(model)
         sizes = {
-            fitting: learner_of(own[0].design).group_size(own[0], self.config) for fitting, own in together.items()
+            fitting: learner_of(first.design).group_size(first, self.config)
+            for fitting, (first, *_) in together.items()
         }
         for fold, fitting, cohort in product(self.folds, together, self.cohorts):
             for start in range(0, len(cohort), sizes[fitting]):
@@ -110,28 +119,29 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
                 if lacking := [cell for cell in cells if not self._has(folder, is_done, *cell)]:
                     yield self._job(folder, lacking)
 
-    def _has(self, folder: RunFolder, is_done: Callable[[Key], bool], row: Row, fold: int, language: Language) -> bool:
-        if not is_done((row.name, fold, *language)):
+    def _has(
+        self, folder: RunFolder, is_done: Callable[[Key], bool], model: Row, fold: int, language: Language
+    ) -> bool:
+        if not is_done((model.name, fold, *language)):
             return False
-        wanted = self.config.save_models and learner_of(row.design).saves_models, self.keeps_words
+        wanted = self.config.save_models and learner_of(model.design).saves_models, self.keeps_words
         return not any(wanted) or all(
-            there or not needed for there, needed in zip(_files_there(folder, row, fold, language), wanted, strict=True)
+            there or not needed
+            for there, needed in zip(_files_there(folder, model, fold, language), wanted, strict=True)
         )
 
     def _job(self, folder: RunFolder, cells: list[tuple[Row, int, Language]]) -> Job:
-        row, fold, _ = cells[0]
-        learner = learner_of(row.design)
-        models, languages = (
-            tuple(dict.fromkeys(cell[0].name for cell in cells)),
-            tuple(dict.fromkeys(cell[2] for cell in cells)),
-        )
+        model, fold, _ = cells[0]
+        learner = learner_of(model.design)
+        names = tuple(dict.fromkeys(cell[0].name for cell in cells))
+        languages = tuple(dict.fromkeys(cell[2] for cell in cells))
         # A result that is computed again takes its files with it.
         again = [_files_there(folder, *cell) for cell in cells if (cell[0].name, fold, *cell[2]) in folder.entries]
         saves = learner.saves_models and (self.config.save_models or any(there[0] for there in again))
-        task = Task(models, fold, languages, saves, self.keeps_words or any(there[1] for there in again))
-        keys = tuple((model, fold, *language) for model in models for language in languages)
+        task = Task(names, fold, languages, saves, self.keeps_words or any(there[1] for there in again))
+        keys = tuple((name, fold, *language) for name in names for language in languages)
         label = f"fold {fold}, {', '.join(map(' '.join, languages))}"
-        return Job(keys, task, ",".join(models), label, learner.placement, learner.device(row, self.config))
+        return Job(keys, task, ",".join(names), label, learner.placement, learner.device(model, self.config))
 
     def corpus(self, fold: int, language: Language) -> Corpus:
         """Jobs come sorted by fold, so a process samples and tokenises each fold once."""
@@ -144,23 +154,23 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
         return Corpus(kept, *language)
 
     def _workload(self, task: Task, languages: Sequence[Language], device: str) -> Workload:
-        rows, chosen = [self.roster.rows[model] for model in task.models], self.config.training_seed
+        models, chosen = [self.models[name] for name in task.models], self.config.training_seed
         shared = ((chosen if isinstance(chosen, int) else self.config.seed) + _FOLD_STRIDE * task.fold) % 2**32
         seeds = [
             zlib.crc32(f"{shared} {order} {comp}".encode()) if chosen == "corpus" else shared
             for order, comp in languages
         ]
-        if self._kept.get("learning") != rows[0].design.architecture.learning:
-            self._kept |= {"learning": rows[0].design.architecture.learning, "models": {}}
+        if self._kept.get("learning") != models[0].design.architecture.learning:
+            self._kept |= {"learning": models[0].design.architecture.learning, "models": {}}
         corpora = [self.corpus(task.fold, language) for language in languages]
-        return Workload(rows, corpora, self.config, device, seeds, shared, self._kept["models"], task.keeps_words)
+        return Workload(models, corpora, self.config, device, seeds, shared, self._kept["models"], task.keeps_words)
 
     def work(self, job: Job, device: str) -> Outcome:
         """In groups that fit the device's memory, halved whenever it runs out."""
         task, outcome, device = job.task, Outcome(), devices_named(device)[0]
-        row, remaining = self.roster.rows[task.models[0]], task.languages
-        learner = learner_of(row.design)
-        size = min(len(remaining), learner.most_at_once(row, self.config, device))
+        model, remaining = self.models[task.models[0]], task.languages
+        learner = learner_of(model.design)
+        size = min(len(remaining), learner.most_at_once(model, self.config, device))
         while remaining:
             try:
                 part = measured(learner, self._workload(task, remaining[:size], device), task.saves_models)
@@ -175,16 +185,16 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
         return outcome
 
     def trial_seconds(self, job: Job, device: str) -> float | None:
-        task, row = job.task, self.roster.rows[job.task.models[0]]
-        languages = task.languages[: learner_of(row.design).most_at_once(row, self.config, device)]
-        seconds = learner_of(row.design).trial_seconds(self._workload(task, languages, device))
+        task, model = job.task, self.models[job.task.models[0]]
+        languages = task.languages[: learner_of(model.design).most_at_once(model, self.config, device)]
+        seconds = learner_of(model.design).trial_seconds(self._workload(task, languages, device))
         return seconds and seconds * len(task.languages) / len(languages)
 
 
-def _files_there(folder: RunFolder, row: Row, fold: int, language: Language) -> tuple[bool, bool]:
-    """Whether the folder has the row's checkpoint, and its words' surprisals."""
-    checkpoint = folder.path / files.checkpoint_folder(row.design.trained_as, fold, *language) / "config.json"
-    return checkpoint.exists(), (folder.path / files.surprisals_file(row.name, fold, *language)).exists()
+def _files_there(folder: RunFolder, model: Row, fold: int, language: Language) -> tuple[bool, bool]:
+    """Whether the folder has the model's checkpoint, and its words' surprisals."""
+    checkpoint = folder.path / files.checkpoint_folder(model.design.trained_as, fold, *language) / "config.json"
+    return checkpoint.exists(), (folder.path / files.surprisals_file(model.name, fold, *language)).exists()
 
 
 def _is_out_of_memory(error: Exception) -> bool:

@@ -34,7 +34,7 @@ class ImpossibleStudy(ComparisonStudy[ImpossibleSettings]):
             Plugin.named(module).load()  # a module runs only once, so what it registers must last
         with separate_registrations():
             super().__init__(config, folder)
-            self._check_rows()
+            self._check_models()
             for name in config.languages or ():
                 perturbation_named(name)  # a refusal should not wait for the reading
             with self.reading("source"):
@@ -59,11 +59,18 @@ class ImpossibleStudy(ComparisonStudy[ImpossibleSettings]):
             "languages": _languages(families, folder),
         }
 
-    def _check_rows(self) -> None:
-        if any(own["pairs"] for own in self.model_settings.values()):
+    def plan(self) -> str:
+        if self.config.seeds is None:
+            return (
+                f"{super().plan()} Each is compared with its control, and the differences are averaged over the folds."
+            )
+        return f"{super().plan()} These are seeds on one split, and the differences from the controls are their means."
+
+    def _check_models(self) -> None:
+        if any(settings["pairs"] for settings in self.model_settings.values()):
             raise InputError("minimal pairs are checked against a true grammar, and a perturbed text has none")
-        self.leave_out_rows_that_need_a_grammar("a perturbed text has none")
-        if syntactic := [name for name, row in self.roster.rows.items() if row.design.strategy != "words"]:
+        self.leave_out_models_that_need_a_grammar("a perturbed text has none")
+        if syntactic := [name for name, model in self.models.items() if model.design.strategy != "words"]:
             with self.reading(f"trees for {syntactic[0]}"):
                 note(f"Perturbed text has no trees, so each sentence is one flat phrase to {some(syntactic)}.")
 
@@ -131,13 +138,13 @@ def _families(typed: list[str]) -> list[list[str]]:
 def _languages(families: list[PerturbedSource], folder: RunFolder) -> dict[str, dict[str, Any]]:
     """What run.json says of each language. A folder never mixes two under one name."""
     finished = {key[2] for key in folder.entries}
-    languages = {name: own for name, own in folder.description.get("languages", {}).items() if name in finished}
+    languages = {name: known for name, known in folder.description.get("languages", {}).items() if name in finished}
     for family in families:
         sizes = {key: family.description[key] for key in ("sentences", "words")}
         for name in family.names:
-            own = {"control": family.names[0], "digest": family.digest_of(name), **sizes}
-            if languages.get(name, own) != own:
+            current = {"control": family.names[0], "digest": family.digest_of(name), **sizes}
+            if languages.get(name, current) != current:
                 cause = f"the language {name} has changed since it was run here"
                 raise error_at(folder.path, None, f"{cause}; give it another name, or choose another --out")
-            languages[name] = own
+            languages[name] = current
     return languages

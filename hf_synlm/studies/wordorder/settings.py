@@ -32,7 +32,14 @@ class WordOrderSettings(ComparisonSettings):
     licence: Annotated[str | None, flags.LICENCE] = None
     source: Annotated[Any, Field(exclude=True)] = None  # a TreeSource, which only Python can give
     orders: Annotated[CommaList[str] | None, Option("Comma list.  [default: all]", "NAMES")] = None
-    comp: Annotated[str, Option("The Comp variants to train.", "both|L|R")] = "both"
+    comp: Annotated[
+        str,
+        Option(
+            "The values of the switches outside the names, such as Comp: all, one, or those of the switches that they "
+            "follow, as in the datasets.",
+            "both|follows|L|R",
+        ),
+    ] = "both"
     words: Annotated[bool, Option("Keep each test word's surprisal, for explain.")] = False
     measures: Annotated[bool, Option("Also measure each corpus itself.")] = False
     frequencies: Annotated[File | None, flags.FREQUENCIES] = None

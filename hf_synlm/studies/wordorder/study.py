@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, NamedTuple
 from hf_synlm.data.sources.base import TreeSource
 from hf_synlm.data.sources.loading import open_source
 from hf_synlm.grammar.analysis import require_finite
-from hf_synlm.io.errors import InputError
+from hf_synlm.io.errors import InputError, some
 from hf_synlm.models.registry import MEASURES
 from hf_synlm.studies.comparison.files import words_file
 from hf_synlm.studies.comparison.study import ComparisonStudy, Language
 from hf_synlm.studies.folder import Key, RunFolder
-from hf_synlm.studies.study import Job, Outcome, Results
+from hf_synlm.studies.study import Job, Outcome, Results, counted
 from hf_synlm.studies.wordorder.settings import OF_TREEBANKS, WordOrderSettings
 
 if TYPE_CHECKING:
@@ -48,8 +48,8 @@ class WordOrderStudy(ComparisonStudy[WordOrderSettings]):
             "switches": [switch.model_dump() for switch in orders.switches],
         }
         if source.grammar is None:
-            self.leave_out_rows_that_need_a_grammar("these trees come from none")
-            if any(own["pairs"] for own in self.model_settings.values()):
+            self.leave_out_models_that_need_a_grammar("these trees come from none")
+            if any(settings["pairs"] for settings in self.model_settings.values()):
                 raise InputError("minimal pairs are checked against a true grammar, and these trees come from none")
         if config.measures:
             self.model_settings[MEASURES] = {}
@@ -63,10 +63,8 @@ class WordOrderStudy(ComparisonStudy[WordOrderSettings]):
 
     def _open_source(self) -> TreeSource:
         config = self.config
-        if (
-            len(named := [name for name in config.SOURCES if name in config.model_fields_set and getattr(config, name)])
-            > 1
-        ):
+        named = [name for name in config.SOURCES if name in config.model_fields_set and getattr(config, name)]
+        if len(named) > 1:
             raise InputError(f"give {' or '.join(named)}, not both")
         if config.lexicon_seed is not None and (config.treebank or config.source):
             raise InputError("lexicon_seed draws a grammar's pseudo-words, and these trees have words of their own")
@@ -99,8 +97,23 @@ class WordOrderStudy(ComparisonStudy[WordOrderSettings]):
         source, config = self._source, self.config
         every = [*source.orders.names, *source.references]
         names = sorted({source.language(order)[0] for order in config.orders or every}, key=every.index)
-        comps = list(source.orders.variants) if config.comp.lower() == "both" else [config.comp]
+        comps: list[str | None] = [config.comp]
+        if config.comp.lower() == "both":
+            comps = [*source.orders.variants]
+        elif config.comp.lower() == "follows":
+            comps = [None]
         return list(dict.fromkeys(source.language(name, comp) for name, comp in product(names, comps)))
+
+    def plan(self) -> str:
+        orders = self._source.orders
+        scored = [language for language in self.cohorts[0] if language[0] in orders.values]
+        count = len({order for order, _ in scored})
+        if len(scored) == count:
+            return f"{super().plan()} Each order is one language."
+        return (
+            f"{super().plan()} Each of its {counted(count, 'order')} is the mean of {len(scored) // count} languages, "
+            f"which differ in {some(switch.name for switch in orders.unnamed)}. --comp follows trains only one."
+        )
 
     def source(self, fold: int, language: Language) -> TreeSource:
         return self._lexicons.get(fold, self._source)

@@ -1,4 +1,4 @@
-"""The rows that a command names, each with its settings as the command and the run folder decide them."""
+"""The models that a command names, each with its settings."""
 
 import re
 import shlex
@@ -28,13 +28,16 @@ _LEARNERS = {
 
 def learner_of(design: Design) -> Learner:
     if design.architecture.learning not in _LEARNERS:
-        raise InputError(f"{design.name} is a model of the memory study, and cannot be a row here")
+        raise InputError(f"{design.name} is a model of the memory study, and cannot be used here")
     module, name = _LEARNERS[design.architecture.learning]
     return getattr(import_module(f"{__package__}.{module}"), name)()
 
 
-class Roster:
-    """In another process, the plugins run again there, and a notebook's models arrive as code."""
+class ModelSet:
+    """A study's models by name, built in or the user's, with the settings that the command and the folder give them.
+
+    It can be pickled for a worker process: the plugins run again there, and a notebook's models arrive as code.
+    """
 
     def __init__(self, config: ComparisonSettings, folder: RunFolder) -> None:
         self.plugins = [Plugin.named(name) for name in config.plugins or ()]
@@ -42,14 +45,14 @@ class Roster:
         self._require_plugins(config, folder)
         designs = {design.name: design for design in (self._design(typed, config, folder) for typed in config.models)}
         settings = folder.resolve_models({name: _request(design, config, folder) for name, design in designs.items()})
-        self.rows = {name: Row(design, settings[name]) for name, design in designs.items()}
+        self.models = {name: Row(design, settings[name]) for name, design in designs.items()}
         for stem in config.architectures.keys() - {design.stem.lower() for design in designs.values()}:
             note(f"the architecture {stem} changes nothing here: no model of this run has that name")
-        for row in self.rows.values():
-            learner_of(row.design).check(row)
+        for model in self.models.values():
+            learner_of(model.design).check(model)
 
     def _load_plugins(self) -> dict[str, Architecture]:
-        return {name: own for plugin in self.plugins for name, own in plugin.load().items()}
+        return {name: found for plugin in self.plugins for name, found in plugin.load().items()}
 
     def _registry(self, configured: Mapping[str, Fields]) -> Registry:
         return Registry(tuple((registered_here() | self._from_plugins).values()), configured)
@@ -57,13 +60,13 @@ class Roster:
     def _require_plugins(self, config: ComparisonSettings, folder: RunFolder) -> None:
         """A folder may be somebody else's, so the code that it names runs only if the command names it too."""
         named, defined = {typed.casefold() for typed in config.models}, registered_here() | self._from_plugins
-        for model, plugins in folder.description.get("plugins", {}).items():
-            if plugins and model.casefold() in named and not Registry(tuple(defined.values())).find(model):
+        for name, plugins in folder.description.get("plugins", {}).items():
+            if plugins and name.casefold() in named and not Registry(tuple(defined.values())).find(name):
                 flag = shlex.join(["--plugins", ",".join(plugins)])
-                raise error_at(folder.path, None, f"{model} is from a plugin; if you trust its code, add {flag}")
+                raise error_at(folder.path, None, f"{name} is from a plugin; if you trust its code, add {flag}")
 
     def _design(self, typed: str, config: ComparisonSettings, folder: RunFolder) -> Design:
-        """The fields that the folder's model had are the base for those that the command changes."""
+        """The model that a name stands for. Its config is the folder's, with the command's changes."""
         name = typed.lower().removesuffix(JOINT).removesuffix(MARGINAL)
         stem = name if name in config.architectures else re.sub(r"-(td|lc|bu)$", "", name)
         stored, plain = folder.settings_of(name, name + MARGINAL), self._registry({}).stem(stem)
@@ -76,35 +79,36 @@ class Roster:
         return self._registry({**config.architectures, stem: fields}).design(typed)
 
     def of_plugins(self) -> dict[str, list[str]]:
-        """The plugins that each of users' models may need."""
-        own = self._from_plugins.values()
+        """By the name of each model that a plugin defines, the plugins that it may need."""
         return {
             name: [plugin.name for plugin in self.plugins]
-            for name, row in self.rows.items()
-            if row.design.architecture in own
+            for name, model in self.models.items()
+            if model.design.architecture in self._from_plugins.values()
         }
 
     def __getstate__(self) -> dict[str, Any]:
         names = {architecture: name for name, architecture in self._from_plugins.items()}
-        rows = {
-            name: replace(row, design=replace(row.design, architecture=names[row.design.architecture]))  # type: ignore[arg-type]
-            if row.design.architecture in names and self._is_from_a_file(row)
-            else row
-            for name, row in self.rows.items()
+        models = {
+            name: replace(model, design=replace(model.design, architecture=names[model.design.architecture]))  # type: ignore[arg-type]
+            if model.design.architecture in names and self._is_from_a_file(model)
+            else model
+            for name, model in self.models.items()
         }
-        return {"plugins": self.plugins, "rows": rows}
+        return {"plugins": self.plugins, "models": models}
 
-    def _is_from_a_file(self, row: Row) -> bool:
-        return row.design.architecture not in registered_here().values()
+    def _is_from_a_file(self, model: Row) -> bool:
+        return model.design.architecture not in registered_here().values()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.plugins = state["plugins"]
         self._from_plugins = self._load_plugins()
-        self.rows = {
-            name: replace(row, design=replace(row.design, architecture=self._from_plugins[row.design.architecture]))
-            if isinstance(row.design.architecture, str)
-            else row
-            for name, row in state["rows"].items()
+        self.models = {
+            name: replace(
+                model, design=replace(model.design, architecture=self._from_plugins[model.design.architecture])
+            )
+            if isinstance(model.design.architecture, str)
+            else model
+            for name, model in state["models"].items()
         }
 
 
