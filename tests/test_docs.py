@@ -1,15 +1,16 @@
-"""The manual's examples run, and its links lead somewhere."""
+"""The manual's examples run, its links lead somewhere, and its reference is the code's."""
 
 import re
+import runpy
 import shlex
 import shutil
 from pathlib import Path
 
-import pandas as pd
 import pytest
 from conftest import ROOT
 
 import hf_synlm
+from hf_synlm.studies.registry import study_named
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -17,7 +18,7 @@ PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob
 @pytest.mark.parametrize(
     ("page", "printed"),
     [
-        ("docs/quickstart.md", ["sentence_id", "3gram-lc less 3gram", "Exact KL", "p_corrected", "surprisal\n0 "]),
+        ("docs/quickstart.md", ["sentence_id", "3gram-lc minus 3gram", "Exact KL", "p_corrected", "surprisal\n0 "]),
         (
             "docs/extending.md",
             ["Clause=VSO", "give --frequencies", "easiest orders", "add-one", "0   gru ", "cross-entropy"],
@@ -54,17 +55,33 @@ def test_links_lead_somewhere(page):
             ]
 
 
-def test_the_reference_lists_the_public_api():
-    text = (ROOT / "docs/reference.md").read_text()
-    assert [name for name in hf_synlm.__all__ if f"`{name}" not in text] == []
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [page.name for page in (ROOT / "docs").glob("*.md") if f"(docs/{page.name})" not in readme] == []
 
 
-def test_the_stored_neural_run_rebuilds_from_a_copy(synlm, tmp_path):
+def test_the_reference_is_current():
+    script = runpy.run_path(str(ROOT / "run_scripts/write_reference.py"))
+    assert script["PAGE"].read_text() == script["reference"](), "run python run_scripts/write_reference.py"
+
+
+@pytest.mark.parametrize("study", ["wordorder", "impossible", "memory"])
+def test_every_setting_is_a_flag_or_on_the_page_of_models(study):
+    flags = (ROOT / "docs/reference.md").read_text()
+    models = (ROOT / "docs/models.md").read_text()
+    for name, field in study_named(study).schema.model_fields.items():
+        if f"--{name.replace('_', '-')}" not in flags:
+            assert f"| `{name}` |" in models
+            parts = getattr(field.annotation, "model_fields", [])
+            assert [part for part in parts if f"`{part}:" not in models] == []
+
+
+def test_the_stored_neural_run_has_the_scores_in_the_manual(tmp_path):
     stored = ROOT / "docs/runs/neural"
     assert {path.name for path in stored.iterdir()} == {"run.json", "results.jsonl", "typology.json"}
-    synlm("report", shutil.copytree(stored, tmp_path / "neural"))
-    scores = pd.read_csv(tmp_path / "neural/scores.csv").pivot(index="model", columns="metric", values="mean")
-    manual = (ROOT / "docs/neural.md").read_text()
+    tables = hf_synlm.load_run(shutil.copytree(stored, tmp_path / "neural"))
+    scores = tables["scores"].pivot(index="model", columns="metric", values="mean")
+    manual = (ROOT / "docs/results.md").read_text()
     assert len(scores)
-    for model, own in scores[["global", "local", "mrr", "harmony", "left"]].iterrows():
-        assert f"| {model} | ours | {' | '.join(f'{score:.1f}' for score in own)} |" in manual.replace("−", "-")
+    for model, values in scores[["global", "local", "mrr", "harmony", "left"]].iterrows():
+        assert f"| {model} | ours | {' | '.join(f'{score:.1f}' for score in values)} |" in manual.replace("−", "-")

@@ -19,7 +19,7 @@ _LONGEST_MEMORY = 5
 
 
 def corpus_measures(corpus: Corpus) -> dict[str, float]:
-    """Of the training set's whole words; docs/measures.md defines them. One that the corpus lacks is left out."""
+    """Of the training set's whole words; docs/explain.md defines them. One that the corpus lacks is left out."""
     train, test = _tokens(corpus.train), _tokens(corpus.test)
     models = dict(zip(_WINDOWS, fit_kneser_ney(train, _WINDOWS), strict=True))
     found: dict[str, float | None] = {
