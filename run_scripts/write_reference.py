@@ -34,7 +34,7 @@ PYTHON = """\
 ## Python
 
 A command is the function of its name, and its flags are that function's keywords, apart from `--format` and `--out`
-where those only print. The studies are `run_study`, and `synlm grammar` is `describe_grammar`. Tables are data frames.
+where those only print. `run_study` takes a study by its name, and `synlm grammar` is `describe_grammar`.
 `help(hf_synlm.NAME)` has each function's arguments and an example. `evaluate.load("hf_synlm/typology")` has its own
 [metric card](../hf_synlm/typology/metric_card.md).
 """
@@ -83,7 +83,8 @@ def python_row(name: str) -> list[str]:
 
 
 def reference() -> str:
-    commands = typer.main.get_group(app).commands
+    group = typer.main.get_group(app)
+    commands = {name: group.resolve_command(typer.Context(group), [name])[1] for name in list(group.commands)}
     overview = [[f"[`{name}`](#{name})", summary(command.help)] for name, command in commands.items()]
     sections = [train_section() if name == "train" else command_section(name, commands[name]) for name in commands]
     names = [python_row(name) for name in sorted(hf_synlm.__all__, key=lambda name: (name[0].isupper(), name))]

@@ -142,5 +142,5 @@ def test_past_a_limit_the_message_names_it(write, name, text):
 
 
 def test_the_docs_state_every_limit():
-    stated = re.findall(r"^\| .* \| ([\d,]+) \|$", (ROOT / "docs/limits.md").read_text(), re.MULTILINE)
+    stated = re.findall(r"^\| .* \| ([\d,]+) \|$", (ROOT / "docs/formats.md").read_text(), re.MULTILINE)
     assert stated == [f"{value:,}" for name, value in vars(limits).items() if name.isupper()]
