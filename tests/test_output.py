@@ -1,15 +1,63 @@
 """What every command shares as it writes: tables by suffix, UTF-8, progress, and figures."""
 
 import json
+import os
 import re
+import subprocess
+import sys
 import time
 
+import openpyxl
 import pandas as pd
 import pytest
 from matplotlib.image import imread
 
 from hf_synlm.io import progress
 from hf_synlm.reporting.tables import TextTable
+
+
+@pytest.fixture
+def formulas(write):
+    """The flags of a grammar whose one sentence looks like formulas, and a file of that sentence."""
+    return ["--grammar", write("g.pcfg", "S -> '=2+3' '-ing' '猫' [1]")], write("s.txt", "=2+3 -ing 猫\n")
+
+
+def test_surprisal_writes_what_the_name_of_out_says(synlm, formulas, tmp_path):
+    grammar, sentences = formulas
+    printed = synlm("surprisal", sentences, *grammar)
+    assert "\t=2+3\t" in printed and ",=2+3," in synlm("surprisal", sentences, *grammar, "--format", "csv")
+    for name in ("x.csv", "x.tsv", "x.xlsx"):
+        synlm("surprisal", sentences, *grammar, "--out", tmp_path / name)
+    assert (tmp_path / "x.tsv").read_text("utf-8") == printed
+    assert pd.read_csv(tmp_path / "x.csv")["token"].tolist() == ["'=2+3", "'-ing", "猫", "</s>"]
+    assert pd.read_excel(tmp_path / "x.xlsx")["token"].tolist() == ["=2+3", "-ing", "猫", "</s>"]
+    assert "cannot hold --format tsv" in synlm.refuses(
+        "surprisal", sentences, *grammar, "--format", "tsv", "--out", tmp_path / "x.csv"
+    )
+
+
+def test_lines_and_a_grammars_summary_become_tables_too(synlm, formulas, tmp_path):
+    grammar, _ = formulas
+    synlm("sample", "-n", 1, *grammar, "--out", tmp_path / "sample.csv")
+    assert (tmp_path / "sample.csv").read_text("utf-8") == "text\n'=2+3 -ing 猫\n"
+    synlm("grammar", grammar[1], "--out", tmp_path / "grammar.csv")
+    assert list(pd.read_csv(tmp_path / "grammar.csv")) == ["name", "value"]
+
+
+def test_stimuli_come_from_excel_and_go_back(synlm, formulas, tmp_path):
+    grammar, _ = formulas
+    synlm("sample", "-n", 1, *grammar, "--out", stimuli := tmp_path / "stimuli.xlsx")
+    assert "--column" in synlm.refuses("surprisal", stimuli, *grammar)
+    synlm("surprisal", stimuli, *grammar, "--column", "text", "--by", "sentence", "--out", tmp_path / "x.xlsx")
+    header, row = openpyxl.load_workbook(tmp_path / "x.xlsx").active.iter_rows()
+    cells = {name.value: (cell.value, cell.data_type) for name, cell in zip(header, row, strict=True)}
+    assert (cells["text"], cells["surprisal"]) == (("=2+3 -ing 猫", "s"), (0, "n"))
+
+
+def test_redirected_messages_are_utf8_under_any_code_page():
+    command = [sys.executable, "-m", "hf_synlm", "grammar", "猫.gr"]
+    finished = subprocess.run(command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert "猫" in finished.stderr.decode()
 
 
 @pytest.fixture

@@ -4,8 +4,9 @@ import shutil
 
 import pandas as pd
 import pytest
+from matplotlib.text import Text
 
-from hf_synlm import load_run
+from hf_synlm import load_run, plot
 from hf_synlm.cli.main import app
 
 ODD_NAME = "<script>alert(1)</script>$_&"
@@ -89,6 +90,18 @@ def test_the_report_command_rebuilds_everything_and_adds_files_for_a_paper(runs,
     assert r"\ensuremath{<}/script\ensuremath{>}\$\_\& " in (folder / "table.tex").read_text()
     assert r"| \<script\>alert(1)\</script\>\$\_\& " in (folder / "table.md").read_text()
     assert "not a run folder" in synlm.refuses("report", tmp_path / "nothing")
+
+
+@pytest.mark.parametrize("study", ["wordorder", "memory"])
+def test_figures_at_a_columns_width_stay_legible_and_whole(runs, synlm, tmp_path, study):
+    folder = shutil.copytree(runs / study, tmp_path / study)
+    synlm("report", folder, "--figure-width", 3.3)
+    for path in (folder / "figures").iterdir():
+        assert b"/MediaBox [ 0 0 237.6 " in path.read_bytes()  # in points
+    figure = plot(folder, "scores" if study == "wordorder" else "chains", figure_width=3.3)
+    box = figure.get_tightbbox()
+    assert box.x0 >= 0 and box.x1 <= 3.3
+    assert {text.get_fontsize() for text in figure.findobj(Text)} <= {6, 7}
 
 
 def test_load_run_gives_the_csv_files_and_score_agrees(runs, synlm):

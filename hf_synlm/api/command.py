@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
 from hf_synlm.flags import Argument as Argument
 from hf_synlm.flags import Option as Option
 from hf_synlm.io.overwriting import writing_to
+from hf_synlm.io.table_formats import delimited_text, frame_rows
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,10 +36,8 @@ def table_result(frame: "pd.DataFrame", table: Callable[[], "TextTable"]) -> "Re
 
 
 def table_text(frame: "pd.DataFrame", tables: Sequence["TextTable"], style: str) -> str:
-    from hf_synlm.reporting.tables import csv_text
-
     if style == "csv":
-        return csv_text(frame)
+        return delimited_text(*frame_rows(frame), ",")
     if style == "table":
         return "\n\n".join(table.text() for table in tables)
     return "\n".join(table.latex() if style == "latex" else table.markdown() for table in tables)

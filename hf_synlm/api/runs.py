@@ -24,10 +24,11 @@ def load_run(folder: str | Path) -> dict[str, "pd.DataFrame"]:
     return _results(folder).frames()
 
 
-def plot(folder: str | Path, name: str) -> "Figure":
+def plot(folder: str | Path, name: str, figure_width: float | None = None) -> "Figure":
     """Draw one figure of a run's report.
 
-    `name` is that of its PDF file; a wrong one lists the right ones. Returns a matplotlib figure.
+    `name` is that of its PDF file; a wrong one lists the right ones. `figure_width` is in inches: 3.3 fits a
+    journal's column. Returns a matplotlib figure.
 
     >>> plot("results", "heat_map").savefig("heat_map.png")
     """
@@ -35,7 +36,7 @@ def plot(folder: str | Path, name: str) -> "Figure":
     if name not in sections:
         known = f"it has {', '.join(sections)}" if sections else "it has none, as no fold has every language"
         raise error_at(folder, None, f"this run has no figure {name!r}; {known}")
-    return sections[name].figure(name)
+    return sections[name].figure(name, figure_width)
 
 
 def _results(folder: str | Path) -> Results:

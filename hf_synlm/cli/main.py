@@ -1,5 +1,6 @@
 """The `synlm` command. It only parses and prints: each command is a function in `api/`."""
 
+import io
 import os
 import sys
 from typing import Any
@@ -69,6 +70,9 @@ def train(context: typer.Context) -> None:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # Windows would give redirected output a code page that lacks 猫
+            stream.reconfigure(encoding="utf-8", errors=stream.errors)
     try:
         with printed_notes():
             app(arguments, prog_name="synlm")

@@ -1,6 +1,7 @@
 """Turning a function's signature into flags, and its result into printed text."""
 
-from collections.abc import Callable, Iterable, Iterator
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from inspect import Parameter, Signature, getdoc, signature, unwrap
 from itertools import islice
 from pathlib import Path
@@ -12,9 +13,10 @@ from hf_synlm.api.command import sparing_inputs
 from hf_synlm.flags import Argument, Option
 from hf_synlm.io.errors import InputError
 from hf_synlm.io.files import write_atomically
+from hf_synlm.io.table_formats import TABLE_SUFFIXES, frame_rows, write_table
 
 _LINES_AT_ONCE = 10_000
-_OUT = Annotated[Path | None, Option("Write here instead of to standard output.", "FILE")]
+_OUT = Annotated[Path | None, Option("Write here instead of printing; a .csv, .tsv or .xlsx gets a table.", "FILE")]
 
 
 def shell_command(function: Callable[..., Any], styles: tuple[str, ...] = (), to_file: bool = False) -> Any:
@@ -23,8 +25,7 @@ def shell_command(function: Callable[..., Any], styles: tuple[str, ...] = (), to
     parameters = [item for item in signature(function).parameters.values() if get_origin(item.annotation) is Annotated]
     names = [parameter.name for parameter in parameters]
     if styles:
-        usual = "tsv, or csv from a table to a .csv" if styles[0] == "tsv" else styles[0]
-        choices = Annotated[Literal[styles] | None, Option(f"How to print.  [default: {usual}]", names="--format")]  # type: ignore[valid-type]
+        choices = Annotated[Literal[styles] | None, Option(f"How to print.  [default: {styles[0]}]", names="--format")]  # type: ignore[valid-type]
         parameters.append(Parameter("style", Parameter.KEYWORD_ONLY, default=None, annotation=choices))
     if to_file:
         parameters.append(Parameter("out", Parameter.KEYWORD_ONLY, default=None, annotation=_OUT))
@@ -44,12 +45,14 @@ def shell_command(function: Callable[..., Any], styles: tuple[str, ...] = (), to
                 raise InputError(f"give the files as arguments or in {option.names}, not both")
             arguments[name] = arguments[name] or arguments[f"{name}_flag"]
         out = arguments["out"] if to_file else None
+        style = arguments.get("style")
+        table_file = out if out and _gets_table(out, style) else None
         with sparing_inputs(arguments):
             result = function(**{name: arguments[name] for name in names})
-            is_table_to_csv = arguments.get("column") and out and out.suffix.lower() == ".csv"
-            emit(
-                result.text(arguments.get("style") or ("csv" if is_table_to_csv else styles[0] if styles else "")), out
-            )
+            if table_file:
+                write_table(table_file, *_header_and_rows(result.value()))
+            else:
+                emit(result.text(style or (styles[0] if styles else "")), out)
         raise typer.Exit(result.exit_status)
 
     run.__doc__ = (getdoc(function) or "").partition("\n\n")[0]
@@ -78,6 +81,24 @@ def _add_more_values(arguments: dict[str, Any], lists: list[str]) -> None:
             cause = "a file follows its flag, such as --grammar, and lists take commas, as in --models 3gram,4gram"
             raise InputError(f"unexpected argument {more[0]!r}; {cause}")
         arguments[given[0]] = [*arguments[given[0]], *more]
+
+
+def _gets_table(out: Path, style: str | None) -> bool:
+    """Whether `write_table` writes this file. A file's name must not contradict --format."""
+    suffix = out.suffix.lower()
+    if suffix in TABLE_SUFFIXES and style not in (None, suffix[1:]):
+        raise InputError(f"{out} cannot hold --format {style}; leave out --format, or choose another --out")
+    return suffix in TABLE_SUFFIXES or style == "csv"
+
+
+def _header_and_rows(value: Any) -> tuple[list[Any], Iterable[Sequence[Any]]]:
+    """What a command returns, as a table. It is a data frame, a list of lines, or named values."""
+    if isinstance(value, list):
+        return ["text"], ([line] for line in value)
+    if isinstance(value, dict):
+        cells = (item if isinstance(item, str) else json.dumps(item, ensure_ascii=False) for item in value.values())
+        return ["name", "value"], zip(value, cells, strict=True)
+    return frame_rows(value)
 
 
 def emit(text: str | Iterable[str], out: Path | None = None) -> None:

@@ -21,10 +21,13 @@ _MANIFEST = ".written.json"
 Digests = dict[str, list[str]]
 
 
-def write_outputs(kind: type[Study[Any]], folder: RunFolder, for_paper: bool = False) -> tuple[Results, str]:
+def write_outputs(
+    kind: type[Study[Any]], folder: RunFolder, for_paper: bool = False, figure_width: float | None = None
+) -> tuple[Results, str]:
     """Renew the CSV files and report.html, and the files for a paper if they are asked for or are there."""
     results = kind.results(folder)
-    return results, publish(folder.path, results, notes_of(kind, folder), for_paper, folder.description.get("files"))
+    notes, known = notes_of(kind, folder), folder.description.get("files")
+    return results, publish(folder.path, results, notes, for_paper=for_paper, figure_width=figure_width, known=known)
 
 
 def notes_of(kind: type[Study[Any]], folder: RunFolder) -> list[str]:
@@ -32,7 +35,15 @@ def notes_of(kind: type[Study[Any]], folder: RunFolder) -> list[str]:
     return [*kind.outdated(folder), *(text for texts in folder.description.get("notes", {}).values() for text in texts)]
 
 
-def publish(out: Path, results: Results, notes: list[str], for_paper: bool, known: Digests | None = None) -> str:
+def publish(
+    out: Path,
+    results: Results,
+    notes: list[str],
+    *,
+    for_paper: bool,
+    figure_width: float | None,
+    known: Digests | None = None,
+) -> str:
     """Everything is made before anything is written, so that a failure leaves the old files together.
 
     `known` are our files, where the folder has no list of them. Returns the main table as text.
@@ -43,14 +54,14 @@ def publish(out: Path, results: Results, notes: list[str], for_paper: bool, know
     files = {f"{name}.csv": csv_text(frame).encode() for name, frame in results.frames().items()}
     files["report.html"] = replace(page, warnings=list(dict.fromkeys([*page.warnings, *notes]))).html().encode()
     if for_paper or written.has_paper_files():
-        files |= _paper_files(page)
+        files |= _paper_files(page, figure_width)
     written.renew(files)
     for text in notes:
         note(text)
     return page.text()
 
 
-def _paper_files(page: "Page", figure_width: float | None = None) -> dict[str, bytes]:
+def _paper_files(page: "Page", figure_width: float | None) -> dict[str, bytes]:
     from hf_synlm.reporting.figure_files import saved
 
     files = {

@@ -6,7 +6,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from hf_synlm.reporting.drawing import BLUE, GREEN, GREY, ORANGE, PURPLE, VERMILION, panels, shortened
+from hf_synlm.reporting.drawing import BLUE, GREEN, GREY, ORANGE, PURPLE, VERMILION, is_narrow, panels, shortened
 
 _KINDS = ((VERMILION, "s"), (BLUE, "x"), (GREEN, "^"), (ORANGE, "+"), (PURPLE, "v"))
 _DASHES = ("-", "--", ":", "-.")
@@ -19,11 +19,11 @@ def differences(frame: pd.DataFrame, unit: str) -> Figure:
     figure, all_axes = panels(len(models), 3, width, 0.7 + 0.2 * len(languages), sharex=True, sharey=True)
     controls = frame.drop_duplicates("language")["control"].tolist()
     for axes, model, title in zip(all_axes, models, shortened(models), strict=True):
-        own = frame[frame["model"] == model]
-        places = [languages.index(name) for name in own["language"]]
+        rows = frame[frame["model"] == model]
+        places = [languages.index(name) for name in rows["language"]]
         axes.axvline(0, color=GREY, linewidth=0.8)
-        axes.hlines(places, own["low"], own["high"], color=BLUE)
-        axes.plot(own["difference"], places, "o", color=BLUE, markersize=3.5)
+        axes.hlines(places, rows["low"], rows["high"], color=BLUE)
+        axes.plot(rows["difference"], places, "o", color=BLUE, markersize=3.5)
         for place in range(1, len(languages)):
             if controls[place] != controls[place - 1]:
                 axes.axhline(place - 0.5, color="#dddddd", linewidth=0.8)
@@ -42,14 +42,14 @@ def curves(frame: pd.DataFrame, unit: str) -> Figure:
     lines: dict[str, dict[str, object]] = {control: {} for control in controls}
     for axes, (model, control) in zip(all_axes, product(models, controls), strict=True):
         family = frame[(frame["model"] == model) & (frame["control"] == control)]
-        for name, own in family.sort_values("stage", kind="stable").groupby("language", sort=False):
+        for name, rows in family.sort_values("stage", kind="stable").groupby("language", sort=False):
             colour, marker, dashes = styles[name]
-            of_control = own["bits_per_word"] - own["difference"]
-            band = of_control + own["low"], of_control + own["high"]
-            axes.fill_between(own["stage"], *band, color=colour, alpha=0.2, linewidth=0)
+            of_control = rows["bits_per_word"] - rows["difference"]
+            band = of_control + rows["low"], of_control + rows["high"]
+            axes.fill_between(rows["stage"], *band, color=colour, alpha=0.2, linewidth=0)
             [lines[control][name]] = axes.plot(
-                own["stage"],
-                own["bits_per_word"],
+                rows["stage"],
+                rows["bits_per_word"],
                 color=colour,
                 linestyle=dashes,
                 marker=marker,
@@ -60,11 +60,18 @@ def curves(frame: pd.DataFrame, unit: str) -> Figure:
         axes.set_title(shortened([model])[0], loc="left")
         axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
         axes.yaxis.set_major_locator(MaxNLocator(5))
-    for axes, own_lines in zip(all_axes, lines.values(), strict=False):
+    for axes, family_lines in zip(all_axes, lines.values(), strict=False):
         axes.legend(
-            own_lines.values(), shortened(list(own_lines)), loc="lower center", bbox_to_anchor=(0.5, 1.12),
-            ncols=3 if len(own_lines) > 3 else 1, frameon=False, fontsize=7.5, columnspacing=0.8, handletextpad=0.4,
-        )  # fmt: skip
+            family_lines.values(),
+            shortened(list(family_lines)),
+            loc="lower center",
+            bbox_to_anchor=(0.5, 1.12),
+            ncols=1 if len(family_lines) <= 3 else 2 if is_narrow() else 3,
+            frameon=False,
+            fontsize=7.5,
+            columnspacing=0.8,
+            handletextpad=0.4,
+        )
     figure.set_figheight(figure.get_figheight() + 0.5)
     figure.supxlabel("share of the updates or of the corpus", size=10)
     figure.supylabel(f"bits a {unit}", size=10)

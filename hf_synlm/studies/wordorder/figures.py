@@ -18,12 +18,15 @@ from hf_synlm.reporting.drawing import (
     PURPLE,
     VERMILION,
     Margins,
+    add_legend,
     fixed_panels,
     heat_map,
+    is_narrow,
     label_points,
+    required_width,
     shortened,
     text_inches,
-)  # fmt: skip
+)
 from hf_synlm.reporting.tables import model_grid
 from hf_synlm.typology.assessment import Assessment
 from hf_synlm.typology.scores import standardised
@@ -46,7 +49,7 @@ def scores(assessment: Assessment, frame: pd.DataFrame) -> Figure:
     names, chance = shortened(models), assessment.references()["chance"][0]
     margins = Margins(text_inches(names) + 0.2, 0.75, right=_P_INCHES, top=0.3)
     size = (max(1.0, 4.6 / len(metrics)), 0.2 * len(models) + 0.2)
-    figure, all_axes = fixed_panels(len(metrics), len(metrics), size, margins, (_P_INCHES, 0))
+    figure, all_axes = fixed_panels(len(metrics), len(metrics), size, margins, (_P_INCHES, 0.55))
     for axes, metric in zip(all_axes, metrics, strict=True):
         panel = frame[frame["metric"] == metric]
         rows, means = panel["model"].map(models.index).to_numpy(), panel["mean"].to_numpy()
@@ -54,7 +57,8 @@ def scores(assessment: Assessment, frame: pd.DataFrame) -> Figure:
         faces = np.where(panel["p_corrected"] < SIGNIFICANT, BLUE, "white")
         axes.scatter(means, rows, 14, faces, edgecolors=BLUE, linewidths=0.9, zorder=3)
         axes.set(ylim=(len(models) - 0.4, -0.6), title=metric if panel["testable"].any() else f"{metric} (no test)")
-        axes.set_yticks(*((range(len(models)), names) if axes is all_axes[0] else ([],)))
+        starts_row = axes.get_position().x0 == all_axes[0].get_position().x0
+        axes.set_yticks(*((range(len(models)), names) if starts_row else ([],)))
         axes.xaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 2.5, 5]))
         axes.margins(x=0.1)
         if panel["testable"].any():
@@ -70,32 +74,36 @@ def scores(assessment: Assessment, frame: pd.DataFrame) -> Figure:
         keys[f"corrected p < {SIGNIFICANT}"] = _marker(BLUE)
         keys["within reach of chance"] = Line2D([], [], color=_WITHIN_CHANCE, linewidth=7)
     keys["mean of chance"] = Line2D([], [], color=GREY, linewidth=0.7, linestyle=":")
-    figure.legend(keys.values(), keys, loc="lower center", ncols=4, frameon=False, columnspacing=1)
+    add_legend(figure, keys, "lower center")
     return figure
 
 
 def frequencies(assessment: Assessment, frequency: Floats) -> Figure:
-    figure, axes = _by_order(assessment.orders.names, 1.8, 0.75, 0.4)
+    figure, strips = _by_order(assessment.orders.names, 0.9 if is_narrow() else 1.8, 0.75, 0.4)
     possible = assessment.targets.values.get("mrr", np.ones((1, len(frequency))))[0] > 0
     label = f"possible: {POSSIBLE_FROM} or more languages match in full"
-    for chosen, colour, name in ((possible, BLUE, label), (~possible, ORANGE, "other")):
-        # One outline for all bars draws much faster than a patch for each.
-        heights = np.c_[np.where(chosen, frequency, 0), np.zeros(len(frequency))].ravel()[:-1]
-        edges = (np.arange(len(frequency))[:, None] + [-0.4, 0.4]).ravel()
-        axes.stairs(heights, edges, fill=True, color=colour, label=name)
+    edges, keys = (np.arange(len(frequency))[:, None] + [-0.4, 0.4]).ravel(), {}
+    for axes in strips:
+        for chosen, colour, name in ((possible, BLUE, label), (~possible, ORANGE, "other")):
+            # One outline for all bars draws much faster than a patch for each.
+            heights = np.c_[np.where(chosen, frequency, 0), np.zeros(len(frequency))].ravel()[:-1]
+            keys[name] = axes.stairs(heights, edges, fill=True, color=colour)
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
     if not possible.all():
-        figure.legend(loc="upper right", ncols=2, frameon=False)
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
-    axes.set_ylabel(f"share of votes, by {assessment.votes.weighting}" if assessment.votes.ballots else "frequency")
+        add_legend(figure, keys, "upper right")
+    votes = assessment.votes
+    strips[len(strips) // 2].set_ylabel(f"share of votes, by {votes.weighting}" if votes.ballots else "frequency")
     return figure
 
 
 def orders_by_models(assessment: Assessment) -> Figure:
     models = list(assessment.profiles)
     left = text_inches(shortened(models)) + 0.2
-    figure, axes = _by_order(assessment.orders.names, 0.2 + 0.2 * len(models), left, 0.65)
+    figure, strips = _by_order(assessment.orders.names, 0.2 + 0.2 * len(models), left, 0.65)
     values = standardised(np.array([assessment.mean_profile(model) for model in models]))
-    heat_map(figure, axes, values, models, 3, "perplexity, in deviations from the model's mean (blue is easier)")
+    label = "perplexity, in deviations from the model's mean (blue is easier)"
+    for axes in strips:
+        heat_map(figure, axes, values, models, 3, label if axes is strips[0] else "")
     return figure
 
 
@@ -134,14 +142,16 @@ def against_frequency(assessment: Assessment, frequency: Floats, models: Sequenc
     }
     if attested.all():
         del keys["not attested"]
-    figure.legend(keys.values(), keys, loc="upper center", ncols=3, frameon=False)
+    add_legend(figure, keys, "upper center")
     return figure
 
 
 def effects(frame: pd.DataFrame) -> Figure:
     grid = model_grid(frame, "term", "percent")
     margins = Margins(text_inches(shortened(list(grid.index))) + 0.2, text_inches(grid.columns) + 0.2, top=0.65)
-    figure, [axes] = fixed_panels(1, 1, (max(4.2, 0.38 * grid.shape[1]), 0.1 + 0.23 * len(grid)), margins)
+    is_tight = (required_width() or np.inf) < margins.left + margins.right + 0.33 * grid.shape[1]
+    size = max(4.2, 0.38 * grid.shape[1]), 0.1 + (0.36 if is_tight else 0.23) * len(grid)
+    figure, [axes] = fixed_panels(1, 1, size, margins)
     values = grid.to_numpy()
     largest = np.fmax.reduce(np.abs(values), axis=1, keepdims=True)
     shades = values / np.where(largest > 0, largest, 1)
@@ -149,7 +159,7 @@ def effects(frame: pd.DataFrame) -> Figure:
     for (row, column), value in np.ndenumerate(values):
         colour = "white" if abs(shades[row, column]) > 0.6 else "black"
         text = format(value, "z.2f" if abs(value) < 10 else ".0f")
-        axes.text(column, row, text, ha="center", va="center", size=7, color=colour)
+        axes.text(column, row, text, ha="center", va="center", size=7, color=colour, rotation=90 * is_tight)
     axes.set_xticks(range(grid.shape[1]), grid.columns, rotation=90)
     if (mains := frame.loc[frame["kind"] == "main", "term"].nunique()) < grid.shape[1]:
         axes.axvline(mains - 0.5, color="black")
@@ -157,20 +167,21 @@ def effects(frame: pd.DataFrame) -> Figure:
 
 
 def curves(frame: pd.DataFrame) -> Figure:
-    models, lines = list(frame["model"].unique()), {}
+    models = list(frame["model"].unique())
+    lines: dict[str, Line2D] = {}
     size = (4.6, 2.4) if len(models) == 1 else (2.1, 1.4)
     figure, all_axes = _model_panels(models, 3, size, "share of the updates or of the corpus", "score", 0.4)
     low, high = min(frame["mean"].min(), 0), max(frame["mean"].max(), 0)
     for axes, model in zip(all_axes, models, strict=True):
         axes.axhline(0, color=GREY, linewidth=0.6)
-        for metric, own in frame[frame["model"] == model].groupby("metric", sort=False):
+        for metric, line in frame[frame["model"] == model].groupby("metric", sort=False):
             colour, marker = _METRIC_STYLES[str(metric)]
-            [lines[metric]] = axes.plot(own["stage"], own["mean"], color=colour, marker=marker, markersize=4)
+            [lines[str(metric)]] = axes.plot(line["stage"], line["mean"], color=colour, marker=marker, markersize=4)
         axes.set(
             xlim=(0, 1.05), xticks=[0, 0.5, 1], ylim=(low - 0.06 * (high - low) - 1, high + 0.06 * (high - low) + 1)
         )
         axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    figure.legend(lines.values(), lines.keys(), loc="upper center", ncols=5, frameon=False)
+    add_legend(figure, lines, "upper center")
     return figure
 
 
@@ -189,7 +200,7 @@ def pairs_by_distance(accuracy: pd.DataFrame, errors: pd.DataFrame) -> Figure:
             xlim=(-0.4, len(places) - 0.6), ylim=(low, 104), yticks=[tick for tick in range(0, 101, 25) if tick > low]
         )
     mean = "mean ± deviation over folds" if errors.count().any() else "mean"
-    figure.legend([line, chance], [mean, "chance"], loc="upper center", ncols=2, frameon=False)
+    add_legend(figure, {mean: line, "chance": chance}, "upper center")
     return figure
 
 
@@ -204,16 +215,22 @@ def _tick_inches(profiles: list[Floats]) -> float:
     return 0.16 + 0.07 * float(np.max(whole + decimals.clip(0)))
 
 
-def _by_order(names: list[str], height: float, left: float, top: float) -> tuple[Figure, Any]:
+def _by_order(names: list[str], height: float, left: float, top: float) -> tuple[Figure, list[Any]]:
+    """Axes with the orders along them. Where the width is given, they go on in further strips: draw all in each."""
     step, letters = -(-len(names) // _MOST_NAMED_ORDERS), _MONOSPACE_INCHES * max(map(len, names))
-    width = max(4.6, 0.13 * len(names[::step]))
-    is_upright = (letters + 0.1) * len(names) < width
-    figure, [axes] = fixed_panels(1, 1, (width, height), Margins(left, 0.35 if is_upright else letters + 0.2, top=top))
-    axes.set_xticks(
-        range(0, len(names), step), names[::step], rotation=90 * (not is_upright), family="monospace", size=8
-    )
-    axes.set_xlim(-0.6, len(names) - 0.4)
-    return figure, axes
+    named, required = len(names[::step]), required_width()
+    width = max(required - left - 0.15, 0.3) if required else max(4.6, 0.13 * named)
+    count = int(np.ceil(0.1 * named / width))
+    in_strip = -(-len(names) // count)
+    is_upright = (letters + 0.1) * in_strip < width
+    below = 0.35 if is_upright else letters + 0.2
+    figure, strips = fixed_panels(count, 1, (width, height), Margins(left, below, top=top), (0, below))
+    for number, axes in enumerate(strips):
+        axes.set_xticks(
+            range(0, len(names), step), names[::step], rotation=90 * (not is_upright), family="monospace", size=8
+        )
+        axes.set_xlim(number * in_strip - 0.5, (number + 1) * in_strip - 0.5)
+    return figure, strips
 
 
 def _model_panels(
