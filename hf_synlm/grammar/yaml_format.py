@@ -76,12 +76,12 @@ def read_yaml_grammar(
         lexicon = generate_lexicon(document.pseudowords, 1 if seed is None else seed, taken, endings)
     rules += [Rule(category, (Word(word),), weight) for category, words in lexicon.items() for word, weight in words]
 
+    switch_reader.check_use(switches, rules)
     for place, example, kind in _ineffective_settings(document, base):
         mistakes.add(lines.get(place), example, kind)
     start = document.start or (base.start if base else rules[0].left if rules else "ROOT")
     agreement = document.agreement or (base.agreement if base else Agreement())
     grammar = Grammar(start, mistakes.without_zero_weights(rules), switches, source, agreement, classes)
-    switch_reader.check_use(grammar)
     mistakes.report()
     return grammar
 
@@ -185,14 +185,16 @@ def _rules(
 
 
 def _with_roles(rule: _RuleText, switches: Sequence[Switch], nonterminals: set[str]) -> _RuleText:
-    """The rule with each `ROLE:Child` split. A symbol may hold a colon, so only a switch with roles makes it one."""
-    if not (known := {role for switch in switches for role in switch.roles}):
+    """The rule with each `ROLE:Child` split. In a grammar without roles, a colon is part of its symbol."""
+    if not any(switch.roles for switch in switches):
         return rule
     needs_roles = any(switch.name == rule.switch and switch.roles for switch in switches)
     roles, right = [], []
     for text in rule.right:
         role, _, child = text.partition(":")
-        has_role = child and (role.isidentifier() if needs_roles else role in known and text not in nonterminals)
+        has_role = (
+            child and role.isidentifier() and (needs_roles or (child in nonterminals and text not in nonterminals))
+        )
         roles.append(role if has_role else "")
         right.append(child if has_role else text)
     return rule._replace(right=right, roles=tuple(roles)) if any(roles) else rule

@@ -8,7 +8,7 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from hf_synlm.grammar.likely_mistakes import MistakeLog
-from hf_synlm.grammar.pcfg import Grammar
+from hf_synlm.grammar.pcfg import Rule
 from hf_synlm.grammar.switches import Switch
 from hf_synlm.io.documents import Schema
 from hf_synlm.io.errors import InputError, error_at, some
@@ -53,19 +53,22 @@ class SwitchReader:
                 raise self._error(name, f"follows {entry.follows}, which is not declared")
         return tuple(switches.values()), {key: switch.name for key, switch in switches.items()}
 
-    def check_use(self, grammar: Grammar) -> None:
+    def check_use(self, switches: Sequence[Switch], rules: Sequence[Rule]) -> None:
         """Refuse a role that only some values list and no rule has. Warn of keys that have no effect."""
-        by_name = {switch.name: switch for switch in grammar.switches}
+        by_name = {switch.name: switch for switch in switches}
         for name, entry in self._entries.items():
             if name not in by_name:  # a later entry renamed it
                 continue
             switch, followed = by_name[name], by_name.get(entry.follows or "")
-            used = {role for rule in grammar.rules if rule.switch == name for role in rule.roles}
-            for role in (role for role in switch.roles if role not in used):
+            used = {role for rule in rules if rule.switch == name for role in rule.roles}
+            # Where a rule's roles are wrong, the grammar says so, with that rule's line.
+            unused = [role for role in switch.roles if role not in used] if used and used <= set(switch.roles) else []
+            for role in unused:
                 listing = [value for value in switch.fixed_values if role not in switch.dropped_roles(value)]
                 if listing != switch.fixed_values:
                     cause = f"has the unknown role {role}: its rules have only {some(sorted(used), 12)}"
-                    raise self._error(name, cause, listing[0])
+                    advice = f"; a mixture gives weights, as in {{{role}: 1}}" if role in switch.values else ""
+                    raise self._error(name, cause + advice, listing[0])
                 self._warn(name, f"lists the role {role}, which none of its rules has")
             if followed and switch.in_name:
                 self._warn(name, "is part of the orders' names, so `follows` does nothing; add `in_name: false`")
