@@ -14,7 +14,7 @@ from hf_synlm.grammar.switches import Orders
 from hf_synlm.io.errors import InputError, listed, some
 from hf_synlm.typology import significance
 from hf_synlm.typology.effects import switch_effects
-from hf_synlm.typology.perplexities import described, divergence_warnings, has_diverged
+from hf_synlm.typology.perplexities import cost_column, described, divergence_warnings, has_diverged
 from hf_synlm.typology.scores import Targets
 from hf_synlm.typology.votes import Votes
 
@@ -31,9 +31,9 @@ _UNWEIGHTED = {
 class Assessment:
     """The scores of each model in a table of runs.
 
-    `runs` has the columns of perplexities.csv, with every order in every fold, and `column` is the one that is scored.
-    A run that is marked `failed`, or diverged and is not kept, leaves its order out of that fold. Without a column
-    `perplexity`, no run counts as diverged.
+    `runs` has the columns of perplexities.csv, with every order in every fold, and `column` is the one that is scored:
+    by default `bits_per_sentence` if it is there, and else `perplexity`. A run that is marked `failed`, or diverged and
+    is not kept, leaves its order out of that fold. Without either column, no run counts as diverged.
 
     `profiles` holds each scored model's [folds, orders] values, and `faults` says why any other has no scores. A switch
     that the votes do not cover is averaged over, as Comp is, and is then no part of `orders`.
@@ -45,20 +45,21 @@ class Assessment:
         orders: Orders,
         votes: Votes,
         keep_diverged: bool = False,
-        column: str = "perplexity",
+        column: str | None = None,
     ) -> None:
-        self.runs, self.column, self.keep_diverged = runs, column, keep_diverged
+        self.runs, self.column, self.keep_diverged = runs, column or cost_column(runs), keep_diverged
+        self._is_of_models = cost_column(runs) in runs
         self._given_orders, self._given_votes = orders, votes
         self.orders, self.votes, self._order_names = votes.on_known_switches(orders)
         self.targets, self.tally = Targets.of(self.orders, self.votes), self.votes.tally(self.orders)
-        is_diverged = has_diverged(runs) if "perplexity" in runs else pd.Series(False, runs.index)
+        is_diverged = has_diverged(runs) if self._is_of_models else pd.Series(False, runs.index)
         self.diverged = runs[is_diverged]
         self.models: list[str] = list(runs["model"].unique())
         self.profiles: dict[str, Floats] = {}
         self.folds: dict[str, list[object]] = {}
         self.comps = {str(model): sorted(comps) for model, comps in runs.groupby("model")["comp"].unique().items()}
         self.faults: dict[str, str] = {}
-        values = runs[column] if keep_diverged else runs[column].mask(is_diverged)
+        values = runs[self.column] if keep_diverged else runs[self.column].mask(is_diverged)
         is_left_out = runs.get("failed", False) | (is_diverged & (not keep_diverged))
         broken = runs[~(np.isfinite(values) | is_left_out)]
         means = self.order_means(values)
@@ -82,7 +83,7 @@ class Assessment:
         return means.unstack().reindex(columns=self.orders.names)
 
     def _fault(self, broken: pd.DataFrame, means: pd.DataFrame) -> str | None:
-        is_model = "perplexity" in broken
+        is_model = self._is_of_models
         if len(self.orders.names) == 1:
             return "there is only one order"
         if len(broken) and is_model:
@@ -92,7 +93,7 @@ class Assessment:
         values = means.to_numpy(float)
         is_constant = ~(np.nanmax(values, 1) - np.nanmin(values, 1) > _ROUNDING * np.nanmax(np.abs(values), 1))
         if is_constant.any():
-            what, fold = "perplexities" if is_model else "values", means.index[is_constant.argmax()]
+            what, fold = "perplexities" if self.column == "perplexity" else "values", means.index[is_constant.argmax()]
             return f"the {what} of fold {fold} are constant, so no order is easier than another"
         return None
 
@@ -228,7 +229,7 @@ class Assessment:
                     f"{model} has diverged runs, above twice their fold's median "
                     f"or not finite: {described(runs)}. They are {fate}."
                 )
-        return notes + (divergence_warnings(self.runs) if "perplexity" in self.runs else [])
+        return notes + (divergence_warnings(self.runs) if self._is_of_models else [])
 
 
 def summary(fold_scores: Mapping[str, Mapping[str, Floats]]) -> pd.DataFrame:

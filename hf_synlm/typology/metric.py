@@ -13,7 +13,7 @@ from hf_synlm.io.errors import InputError, some
 from hf_synlm.io.notes import note
 from hf_synlm.reporting.cards import citations
 from hf_synlm.typology.assessment import Assessment
-from hf_synlm.typology.perplexities import UNNAMED_MODEL
+from hf_synlm.typology.perplexities import NEEDS_BITS_PER_SENTENCE, UNNAMED_MODEL
 from hf_synlm.typology.sources import votes_for
 
 
@@ -37,8 +37,11 @@ class Typology(evaluate.Metric):
         frequencies: str | None = None,
         weighting: str = "language",
         keep_diverged: bool = False,
+        bits_per_sentence: bool = False,
     ) -> dict[str, Any]:
         known = load_grammar(grammar).orders
+        if known.differ_in_length and not bits_per_sentence:
+            raise InputError(f"{NEEDS_BITS_PER_SENTENCE}: give those as the perplexities, with bits_per_sentence=True")
         names = [known.order(order) for order in orders]
         counts = Counter(names)
         if repeated := [name for name, count in counts.items() if count > 1]:
@@ -50,7 +53,7 @@ class Typology(evaluate.Metric):
             raise InputError(f"the perplexity of {some(wrong['order'])} is NaN, infinite or not positive")
         assessment = Assessment(runs, known, votes_for(known, frequencies, weighting), keep_diverged)
         assessment.require_scores("hf_synlm/typology")
-        if len(low := runs[runs["perplexity"] < 1]):
+        if not bits_per_sentence and len(low := runs[runs["perplexity"] < 1]):
             note(f"hf_synlm/typology: the value of {some(low['order'])} is no perplexity, which is at least 1")
         for text in assessment.warnings:
             note(f"hf_synlm/typology: {text}")

@@ -17,11 +17,23 @@ from hf_synlm.trees.relations import ATTESTED_ORDER
 
 RUN_COLUMNS = ["model", "fold", "order", "comp"]
 UNNAMED_MODEL = "model"
+BITS_PER_SENTENCE = "bits_per_sentence"
+NEEDS_BITS_PER_SENTENCE = "the grammar's languages differ in length, so they are compared by bits a sentence"
 
 
-def perplexity_table(source: str | Path | pd.DataFrame) -> Table:
+def cost_column(runs: pd.DataFrame) -> str:
+    """The column by which languages are compared. Runs have bits a sentence only where languages differ in length."""
+    return BITS_PER_SENTENCE if BITS_PER_SENTENCE in runs else "perplexity"
+
+
+def cost_name(column: str) -> str:
+    """A column of costs in words."""
+    return column.replace("_per_", " a ")
+
+
+def perplexity_table(source: str | Path | pd.DataFrame, orders: Orders | None = None) -> Table:
     """A file or data frame of perplexities, without the rows of a treebank's attested order, which is not scored."""
-    required = ("order", "perplexity")
+    required = ("order",) if orders and orders.differ_in_length else ("order", "perplexity")
     table = frame_table(source, *required) if isinstance(source, pd.DataFrame) else read_columns(source, *required)
     rows = [row for row, order in enumerate(table.columns["order"]) if folded(order) != ATTESTED_ORDER]
     if not rows:
@@ -31,14 +43,17 @@ def perplexity_table(source: str | Path | pd.DataFrame) -> Table:
 
 def read_perplexities(table: Table, orders: Orders) -> pd.DataFrame:
     """The table's runs, checked: each fold must have every order equally often. `failed` marks an empty value."""
-    values = table.optional_numbers("perplexity")
+    cost = BITS_PER_SENTENCE if orders.differ_in_length else "perplexity"
+    if cost not in table.columns:
+        raise error_at(table.path, None, f"{NEEDS_BITS_PER_SENTENCE}, and not by perplexity; add a column {cost}")
+    values = table.optional_numbers(cost)
     runs = pd.DataFrame(
         {
             "model": _labels(table, "model", UNNAMED_MODEL),
             "fold": _labels(table, "fold", "0"),
             "order": order_names(table, orders),
             "comp": [comp.upper() for comp in _labels(table, "comp", "")],
-            "perplexity": np.array(values, float),
+            cost: np.array(values, float),
             "failed": [value is None for value in values],
         }
     )
@@ -51,8 +66,9 @@ def read_perplexities(table: Table, orders: Orders) -> pd.DataFrame:
         raise table.error(row, f"the order {runs['order'][row]} is repeated for one model, fold and comp")
     _check_values(table, runs)
     _require_every_order(table.path, runs, orders)
-    if "parameters" in table.columns:
-        runs["parameters"] = pd.to_numeric(pd.Series(table.columns["parameters"]), errors="coerce").where(np.isfinite)
+    for column in ("parameters", "bits_per_word") if orders.differ_in_length else ("parameters",):
+        if column in table.columns:
+            runs[column] = pd.to_numeric(pd.Series(table.columns[column]), errors="coerce").where(np.isfinite)
     return _without_failed_folds(table, runs)
 
 
@@ -101,15 +117,16 @@ def _merge_spellings(table: Table, runs: pd.DataFrame, column: str) -> None:
 
 
 def _check_values(table: Table, runs: pd.DataFrame) -> None:
-    values = runs["perplexity"]
+    cost = cost_column(runs)
+    values = runs[cost]
     for row in runs.index[values <= 0][:1]:
-        raise table.error(row, f"the perplexity of {runs['order'][row]} is {values[row]:g}, and must be positive")
-    if rows := list(runs.index[values < 1]):
+        raise table.error(row, f"the {cost} of {runs['order'][row]} is {values[row]:g}, and must be positive")
+    if cost == "perplexity" and (rows := list(runs.index[values < 1])):
         cause = "a perplexity is at least 1, so is this a loss, a probability or an accuracy? Lower was taken as easier"
         table.note(rows, f"{values[rows[0]]:g} is no perplexity: {cause}")
     if rows := list(runs.index[runs["failed"]]):
-        cell = table.columns["perplexity"][rows[0]]
-        cause = f"the perplexity of {runs['order'][rows[0]]} is {repr(cell) if cell else 'empty'}"
+        cell = table.columns[cost][rows[0]]
+        cause = f"the {cost} of {runs['order'][rows[0]]} is {repr(cell) if cell else 'empty'}"
         table.note(rows, f"{cause}, so this run is missing, and its order is left out of its fold")
 
 
@@ -138,12 +155,24 @@ def _without_failed_folds(table: Table, runs: pd.DataFrame) -> pd.DataFrame:
     return runs[~is_lost]
 
 
+def _finite_perplexities(runs: pd.DataFrame) -> pd.Series:
+    """Each run's perplexity, or NaN. Where languages differ in length, it is per word of the fold's median length.
+
+    Without `bits_per_word` that length is unknown, and the bits a sentence stand in.
+    """
+    values = runs[cost_column(runs)]
+    if BITS_PER_SENTENCE in runs and "bits_per_word" in runs:
+        words = (values / runs["bits_per_word"]).groupby([runs["model"], runs["fold"]]).transform("median")
+        values = (2 ** (values / words).clip(upper=1_000)).fillna(values).where(np.isfinite(values))
+    return values.where(np.isfinite(values))
+
+
 def has_diverged(runs: pd.DataFrame) -> pd.Series:
     """Whether each run is not finite, or above twice the median of its model's fold.
 
     An order that is that high in most other folds too is hard, and has not diverged.
     """
-    finite = runs["perplexity"].where(np.isfinite(runs["perplexity"]))
+    finite = _finite_perplexities(runs)
     is_high = finite > 2 * finite.groupby([runs["model"], runs["fold"]]).transform("median")
     folds = runs["fold"].groupby([runs["model"], runs["order"]]).transform("nunique")
     high_folds = runs["fold"].where(is_high).groupby([runs["model"], runs["order"]]).transform("nunique")
@@ -153,7 +182,7 @@ def has_diverged(runs: pd.DataFrame) -> pd.Series:
 
 def divergence_warnings(runs: pd.DataFrame) -> list[str]:
     """Warnings of what `has_diverged` cannot see: a fold in which most runs diverged, or a few are far too low."""
-    finite = runs["perplexity"].where(np.isfinite(runs["perplexity"]))
+    finite = _finite_perplexities(runs)
     folds = finite.groupby([runs["model"], runs["fold"]], sort=False)
     median, lowest = folds.transform("median"), folds.transform("quantile", 0.1)
     is_split = median > 2 * lowest
@@ -182,6 +211,6 @@ def corpus_name(order: str, comp: str) -> str:
 def described(runs: pd.DataFrame) -> str:
     """The first few runs, for a message."""
     return some(
-        f"{corpus_name(order, comp)} in fold {fold} ({perplexity:.4g})"
-        for fold, order, comp, perplexity in runs[["fold", "order", "comp", "perplexity"]].itertuples(index=False)
+        f"{corpus_name(order, comp)} in fold {fold} ({cost:.4g})"
+        for fold, order, comp, cost in runs[["fold", "order", "comp", cost_column(runs)]].itertuples(index=False)
     )

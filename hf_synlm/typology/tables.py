@@ -8,6 +8,7 @@ import pandas as pd
 from hf_synlm.io.errors import listed
 from hf_synlm.reporting.tables import TextTable, model_grid, number
 from hf_synlm.typology.assessment import Assessment
+from hf_synlm.typology.perplexities import BITS_PER_SENTENCE, cost_name
 from hf_synlm.typology.significance import RESAMPLES, SIGNIFICANT
 
 
@@ -31,6 +32,8 @@ def score_table(assessment: Assessment, scores: pd.DataFrame, kind: str = "model
         columns.append(["parameters", *(number(count, ",.0f") for count in counts)])
     header, *lines = map(list, zip_longest(*columns, fillvalue=""))
     caption = "Mean ± deviation over folds."
+    if assessment.column == BITS_PER_SENTENCE:
+        caption = f"Scores of bits a sentence, since the languages differ in length. {caption}"
     if "p" in header:
         corrected = f", corrected over the {kind}s" * (len(names) > 1)
         caption += f" p tests the score against chance, by relabelling the switches{corrected}. * p < {SIGNIFICANT}."
@@ -80,9 +83,9 @@ def spread_table(spread: pd.DataFrame) -> TextTable:
     return TextTable(["spread", *metrics], rows, caption)
 
 
-def effect_table(effects: pd.DataFrame) -> TextTable:
+def effect_table(effects: pd.DataFrame, column: str = "perplexity") -> TextTable:
     return TextTable.of(
         model_grid(effects, "term", "effect").T.rename_axis("term"),
         ".4f",
-        "The change in perplexity from each switch's first value, averaged over the others.",
+        f"The change in {cost_name(column)} from each switch's first value, averaged over the others.",
     )
