@@ -12,14 +12,31 @@ from hf_synlm.models.counts.counting import count_ngrams
 from hf_synlm.models.counts.trie import ROOT, START_NODE, TOKEN_BITS, BackoffModel, walk
 from hf_synlm.models.ngram.kneser_ney import fit_kneser_ney
 from hf_synlm.trees.actions import mean_stack_depth
+from hf_synlm.trees.derivations import derivation_nats
 from hf_synlm.trees.forest import Forest
 
 _WINDOWS = (2, 3, 4, 5)
 _LONGEST_MEMORY = 5
+_ROUNDING_NATS = 1e-9
 
 
 def corpus_measures(corpus: Corpus) -> dict[str, float]:
-    """Of the training set's whole words; docs/explain.md defines them. One that the corpus lacks is left out."""
+    """The measures of a training set, in whole words, as docs/explain.md defines them. Undefined ones are absent."""
+    grammar, train = corpus.grammar, corpus.train
+    true_nats = None if grammar is None else Oracle(grammar).word_nats(train.sentences_over(grammar.words))
+    # A cost for each word says nothing across languages that spread one message over more or fewer words.
+    found = {} if corpus.fold.source.orders.differ_in_length else _measures_of_words(corpus, true_nats)
+    found["stack_depth_td"] = mean_stack_depth(train, "td")
+    found["stack_depth_lc"] = mean_stack_depth(train, "lc")
+    found["dependency_length"] = corpus.dependency_length("train")
+    if grammar is not None and true_nats is not None:
+        nats = derivation_nats(grammar, corpus.derivations("train")) - train.sentences.ended_by(END).totals(true_nats)
+        found["ambiguity"] = np.where(nats > _ROUNDING_NATS, nats, 0).mean() / math.log(2)
+    return {name: float(value) for name, value in found.items() if value is not None}
+
+
+def _measures_of_words(corpus: Corpus, true_nats: Floats | None) -> dict[str, float | None]:
+    """The measures that rest on each word's cost. `true_nats` are the oracle's, on the training set."""
     train, test = _tokens(corpus.train), _tokens(corpus.test)
     models = dict(zip(_WINDOWS, fit_kneser_ney(train, _WINDOWS), strict=True))
     found: dict[str, float | None] = {
@@ -28,15 +45,9 @@ def corpus_measures(corpus: Corpus) -> dict[str, float]:
         for window, model in models.items()
     }
     found["excess_entropy"] = float(memory_and_surprisal(train, _LONGEST_MEMORY)[0][-1])
-    if corpus.grammar is None:
-        nats = walk(models[5], train.ended_by(END).tokens, END).nats
-    else:
-        nats = Oracle(corpus.grammar).word_nats(corpus.train.sentences)
+    nats = walk(models[5], train.ended_by(END).tokens, END).nats if true_nats is None else true_nats
     found["unevenness"] = _unevenness(nats / math.log(2), train)
-    found["stack_depth_td"] = mean_stack_depth(corpus.train, "td")
-    found["stack_depth_lc"] = mean_stack_depth(corpus.train, "lc")
-    found["dependency_length"] = corpus.dependency_length("train")
-    return {name: float(value) for name, value in found.items() if value is not None}
+    return found
 
 
 def memory_and_surprisal(sentences: Sequences, longest: int) -> tuple[Floats, Floats]:
