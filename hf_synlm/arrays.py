@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from hf_synlm.compiler import Kernel
+from hf_synlm.compiler import Kernel, Subroutine
 
 Array = NDArray[Any]
 Ints = NDArray[np.integer[Any]]
@@ -19,28 +19,29 @@ FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 _SHORT_ROW = 4
 
 
-def compiled(function: FunctionT, **options: Any) -> FunctionT:
+def compiled(function: FunctionT, signature: str | None = None, **options: Any) -> FunctionT:
     """Make a function a Numba kernel. `options` are those of `numba.njit`.
 
     Each NumPy function, `min`, `max` or slice assignment in a kernel compiles a helper of its own, which often takes
     longer than the kernel. So prefer `in_place`, with plain loops.
     """
     usual = {"nopython": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    return Kernel(function, {}, usual | options)  # type: ignore[return-value]
+    kernel = (Subroutine if options.get("no_cpython_wrapper") else Kernel)(function, {}, usual | options)
+    kernel.signature = signature
+    return kernel  # type: ignore[return-value]
 
 
 # A kernel that makes no array: its caller passes the outputs. Numba then need not count references.
-in_place: Any = partial(compiled, _nrt=False)
+in_place: Any = partial(compiled, _nrt=False, fastmath=False)
 # Only fusing a product with a sum is allowed: our exponentials rely on the order of sums, and NaN must spread.
-vectorised: Any = partial(compiled, fastmath={"contract"})
-uncounted: Any = partial(vectorised, _nrt=False)
+vectorised: Any = partial(in_place, fastmath={"contract"})
 # A sum along a row is vectorised only if its terms may be taken in any order.
-in_any_order: Any = partial(uncounted, fastmath={"contract", "reassoc"})
-
-
-def inlined(function: FunctionT) -> FunctionT:
-    """A small helper of a hot loop, where a call's reference counting would cost more than the work."""
-    return compiled(function, inline="always")
+in_any_order: Any = partial(in_place, fastmath={"contract", "reassoc"})
+# The last two, for functions that only other kernels call.
+subroutine: Any = partial(vectorised, no_cpython_wrapper=True)
+subroutine_in_any_order: Any = partial(in_any_order, no_cpython_wrapper=True)
+# A small helper of a hot loop. LLVM inlines it, which takes far less time to compile than when Numba does.
+inlined: Any = partial(in_place, no_cpython_wrapper=True, forceinline=True)
 
 
 def offsets_of(lengths: Ints | Sequence[int]) -> Ints:
@@ -154,14 +155,6 @@ def _insert(tokens: Ints, places: Ints, token: int, longer: Ints) -> None:
             longer[np.uint64(position + count)] = tokens[np.uint64(position)]
         if count < len(places):
             longer[stop + count], copied = token, stop
-
-
-@compiled
-def grown(array: Array, size: int) -> Array:
-    larger = np.empty(size, array.dtype)
-    for position in range(len(array)):
-        larger[position] = array[position]
-    return larger
 
 
 def perplexity(nats: float, units: int) -> float:

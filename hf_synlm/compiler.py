@@ -10,6 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from numba import types
 from numba.core.caching import FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
@@ -20,7 +21,12 @@ _LONGEST_WAIT_SECONDS = 120
 
 
 class Kernel(CPUDispatcher):
-    """A function that is compiled at its first call, as by `numba.njit(cache=True, **options)`."""
+    """A function that is compiled at its first call, as by `numba.njit(cache=True, **options)`.
+
+    With a `signature` it is compiled for those types alone, and other arguments are converted to them.
+    """
+
+    signature: str | None = None
 
     def __init__(self, py_func: Callable[..., Any], locals: dict[str, Any], targetoptions: dict[str, Any]) -> None:
         super().__init__(py_func, locals, targetoptions)
@@ -36,7 +42,17 @@ class Kernel(CPUDispatcher):
                 self._cleanup.callback(gc.enable)
             if not isinstance(self._cache, _SharedCache):
                 _announce()
-            return super().compile(signature)
+            # Numba would compile a kernel again for each constant that another one passes to it.
+            entry_point = super().compile(self.signature or tuple(map(types.unliteral, signature)))
+            self.disable_compile(self.signature is not None)
+            return entry_point
+
+
+class Subroutine(Kernel):
+    """A kernel for other kernels to call. It has no entry from Python to compile, so there it runs uncompiled."""
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.py_func(*arguments)
 
 
 class _SharedCache(FunctionCache):
@@ -47,8 +63,11 @@ class _SharedCache(FunctionCache):
         self.lock_name, self.cleanup = f"{function.__module__}.{function.__name__}.lock", cleanup
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        if (cached := super().load_overload(signature, context)) is not None:
-            return cached
+        try:
+            if (cached := super().load_overload(signature, context)) is not None:
+                return cached
+        except (ImportError, AttributeError):  # another version's index names a class that has since moved
+            self.flush()
         import filelock
 
         _announce()

@@ -127,7 +127,7 @@ def test_every_launch_of_the_cells_compiles_for_a_card(capability, dtype, monkey
     monkeypatch.setattr(driver, "_active", stub)
     monkeypatch.setattr(layer, "cells_for", lambda *arguments: triton_cells)
     built = set()
-    for kernel in (triton_cells._advance, triton_cells._retreat):
+    for kernel in (triton_cells.forward_kernel, triton_cells.backward_kernel):
 
         def build(*arguments, run=kernel.run, **options):
             built.add(run(*arguments, **options | {"warmup": True}))
@@ -136,7 +136,7 @@ def test_every_launch_of_the_cells_compiles_for_a_card(capability, dtype, monkey
     for cell, shape in LAYERS:
         beneath, levels = shape("cpu")
         weights = {name: own.expand(len(beneath), *own.shape).to(dtype) for name, own in cell(5, 64).named_parameters()}
-        layer.recur(torch.zeros(*beneath.shape, 5, dtype=dtype), weights, "{}", levels).sum().backward()
+        layer.recurrent_layer(torch.zeros(*beneath.shape, 5, dtype=dtype), weights, "{}", levels).sum().backward()
     assert all(f".target sm_{capability}" in own.asm["ptx"] and own.asm["cubin"] for own in built)
     # For each layer and direction, the level at one end and all the others. Any more would stall a first update.
     assert len(built) == 4 * len(LAYERS)

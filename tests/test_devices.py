@@ -24,7 +24,7 @@ def test_the_check_passes_here_and_finds_a_wrong_kernel(synlm, monkeypatch):
         [path, "yes"] for path in ["loss", "gradients"] * 2 + ["search"]
     ]
     assert torch.__version__ in lines[-1]
-    for module, name in [(numba_cells, "retreat_level"), (tiled, "_backward")]:  # which one runs depends on the CPU
+    for module, name in [(numba_cells, "backward_level"), (tiled, "_backward")]:  # which one runs depends on the CPU
         monkeypatch.setattr(module, name, partial(spoilt, getattr(module, name)))
     result = synlm.run("check", "--device", "cpu", "--models", "srn")
     assert (result.status, [line.split()[3] for line in result.out.splitlines()[1:3]]) == (1, ["yes", "NO"])

@@ -13,8 +13,8 @@ import torch
 from hf_synlm.devices import torch_threads
 from hf_synlm.kernels import head, products, tiles
 from hf_synlm.kernels.recurrence import layer
-from hf_synlm.kernels.recurrence.levels import Levels, Links
-from hf_synlm.models.rnng.plan import _stack_links
+from hf_synlm.kernels.recurrence.levels import Levels
+from hf_synlm.models.rnng.plan import stack_levels
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 KERNELS = [("plain", "cpu"), ("numba", "cpu"), pytest.param("triton", "cuda", marks=needs_gpu)]
@@ -39,8 +39,7 @@ def stacks(device):
     depth = np.zeros_like(beneath)
     for member, row in np.argwhere(beneath >= 0):
         depth[member, row] = depth[member, beneath[member, row]] + 1
-    sizes, *links = _stack_links(beneath, depth)
-    return beneath, Levels(sizes.tolist(), Links(*(torch.from_numpy(link).to(device) for link in links)))
+    return beneath, stack_levels(beneath, depth, torch.device(device))
 
 
 def one_row_at_a_time(cell, inputs, weights, beneath):
@@ -85,7 +84,7 @@ def assert_layer_equals(cell, shape, device, scale):
         gradients = torch.autograd.grad(output, list(own.values()), to_output.to(**conversion))
         return [result.cpu().double() for result in (output, *gradients)]
 
-    found = with_gradients(lambda inputs, weights: layer.recur(inputs, weights, "{}", levels), device=device)
+    found = with_gradients(lambda inputs, weights: layer.recurrent_layer(inputs, weights, "{}", levels), device=device)
     expected = with_gradients(lambda *both: one_row_at_a_time(cell, *both, beneath), dtype=torch.float64)
     for own, reference in zip(found, expected, strict=True):
         torch.testing.assert_close(own, reference, rtol=0, atol=5e-6 * scale * max(1, reference.abs().max().item()))

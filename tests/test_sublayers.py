@@ -2,6 +2,7 @@
 
 import copy
 
+import numba
 import numpy as np
 import pytest
 import torch
@@ -11,7 +12,7 @@ from transformers import XGLMConfig, XGLMForCausalLM
 from hf_synlm.devices import torch_threads
 from hf_synlm.kernels.grouped import Dropout
 from hf_synlm.models.transformer import grouped
-from hf_synlm.models.transformer.kernels.mixing import back_through_activation
+from hf_synlm.models.transformer.kernels.mixing import activate_backward
 from hf_synlm.training.group import Group
 
 pytestmark = needs_tiles
@@ -77,7 +78,7 @@ def test_other_shapes_take_the_plain_layer(monkeypatch, heads, head_width, ffn):
 def test_gelu_and_its_slope_are_right_to_rounding():
     points = torch.cat([torch.linspace(-15, 15, 6_396), torch.tensor([0, 1e-30, -1e18, 1e18])]).view(-1, 64)
     values, slopes = np.empty((2, *points.shape), np.float32)
-    back_through_activation(points.numpy(), np.ones_like(values), values, slopes)
+    numba.njit(lambda *arrays: activate_backward(*arrays))(points.numpy(), np.ones_like(values), values, slopes)
     exact = points.double().requires_grad_()
     expected = torch.nn.functional.gelu(exact)
     np.testing.assert_allclose(values, expected.detach(), rtol=2e-7, atol=5e-7)

@@ -109,13 +109,13 @@ def test_the_mask_and_depths_are_the_published_ones(visible):
     the, hungry, cat, meows, s, np_, vp, s_end, np_end, vp_end = range(4, 14)
     config = TransformerGrammarConfig(vocab_size=14, num_subwords=8, children_visible=visible)
     layout = make_layout(config, np.array([[END, s, np_, the, hungry, cat, np_end, vp, meows, vp_end, s_end]]))
-    tokens, depth, first_seen, last_seer, predictors, must_end = (field[0].tolist() for field in layout)
+    tokens, depth, first_seen, last_query, predictors, must_end = (field[0].tolist() for field in layout)
     causal = [list(range(position + 1)) for position in range(14)]
     published = [
         *causal[:6], [2, 3, 4, 5, 6], [0, 1, 6, 7], [0, 1, 6, 8], [0, 1, 6, 8, 9], [8, 9, 10], [0, 1, 6, 10, 11],
         [1, 6, 10, 12], [0, 12, 13],
     ]  # fmt: skip
-    seen = [[key for key in range(first_seen[query], query + 1) if query <= last_seer[key]] for query in range(14)]
+    seen = [[key for key in range(first_seen[query], query + 1) if query <= last_query[key]] for query in range(14)]
     assert seen == (causal if visible else published)
     assert tokens == [END, s, np_, the, hungry, cat, np_end, np_end, vp, meows, vp_end, vp_end, s_end, s_end]
     assert depth == [0, 1, 2, 3, 3, 3, 2, 2, 2, 3, 2, 2, 1, 1]

@@ -20,7 +20,7 @@ _BLOCK = 64
 
 @inlined
 def _accumulate(values: Floats, touched: Ints, count: int, index: int, value: float, in_logs: bool) -> int:
-    """Add to a sparse vector; returns its new number of entries."""
+    """Add to a sparse vector. Returns its new number of entries."""
     if values[index] == (-np.inf if in_logs else 0.0):
         values[index], touched[count] = value, index
         return count + 1
@@ -49,14 +49,15 @@ def parse_words(
     inside = np.full((length + 1, nonterminals + 1), zero)  # of spans to the current column; the last is the word
     awaited, reached, finished = np.full(symbols, zero), np.full(states, zero), np.full(nonterminals, zero)
     awaited_list, reached_list = np.empty(symbols, np.int64), np.empty(states, np.int64)
-    finished_list, inside_list = np.empty((2, nonterminals), np.int64)
+    finished_list, inside_list = np.empty(nonterminals, np.int64), np.empty(nonterminals, np.int64)
     can_begin_at = np.full(symbols, -1, np.int64)
     # An item waits in a column for one symbol. A column's items are in descending order of origin.
     all_items = np.empty((3, capacity), np.int32)
-    item_origin, item_symbol, item_state = all_items
+    item_origin, item_symbol, item_state = all_items[0], all_items[1], all_items[2]
     item_inner = np.empty(capacity)
-    first_item = np.zeros(length + 2, np.int64)
-    cursor, next_column, spans = np.empty((3, length + 1), np.int64)
+    first_item = np.full(length + 2, 0, np.int64)
+    cursor, next_column = np.empty(length + 1, np.int64), np.empty(length + 1, np.int64)
+    spans = np.empty(length + 1, np.int64)
     columns_at = np.full(length + 1, -1, np.int64)  # linked lists of the columns whose next item has this origin
     if neighbours is not None:
         can_end_at = np.full(nonterminals, -1, np.int64)

@@ -1,11 +1,12 @@
 """A grammar's rules as the states that a chart parser moves through."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from hf_synlm.arrays import Floats, Ints, Sequences, inlined, offsets_of
+from hf_synlm.arrays import Floats, Ints, Sequences, compiled, inlined, offsets_of
 from hf_synlm.grammar.analysis import analyse
 from hf_synlm.grammar.pcfg import Grammar
 
@@ -55,7 +56,7 @@ def plus(first: float, second: float, in_logs: bool) -> float:
     return np.logaddexp(first, second) if in_logs else first + second
 
 
-@inlined
+@partial(compiled, inline="always")  # its result is an array, whose references must be counted
 def columns_of(rows: SparseRows, index: int) -> Ints:
     return rows.columns[rows.offsets[index] : rows.offsets[index + 1]]
 

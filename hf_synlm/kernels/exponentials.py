@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from hf_synlm.arrays import Array, uncounted, vectorised
+from hf_synlm.arrays import Array, subroutine
 
 _ZERO, _ONE, _TWO, _LARGEST, _LOG2_E = map(np.float32, [0, 1, 2, 80, math.log2(math.e)])
 _NEGLIGIBLE = np.float32(-60)
@@ -16,7 +16,7 @@ _TAIL = tuple(map(np.float32, [1.330274429, -1.821255978, 1.781477937, -0.356563
 _TAIL_RATE, _NORMAL_PEAK = map(np.float32, [0.2316419, (2 * math.pi) ** -0.5])
 
 
-@vectorised
+@subroutine
 def _parts(x: np.float32) -> tuple[np.float32, np.float32]:
     """2^k and exp(r) - 1, where exp(x) is 2^k exp(r) and r is small."""
     rounded = np.float32(x * _LOG2_E + _ROUNDER)
@@ -28,34 +28,34 @@ def _parts(x: np.float32) -> tuple[np.float32, np.float32]:
     return np.int32((rounded.view(np.int32) + 127) << 23).view(np.float32), series
 
 
-@vectorised
+@subroutine
 def _expm1(x: np.float32) -> np.float32:
     power, series = _parts(_LARGEST if x > _LARGEST else -_LARGEST if x < -_LARGEST else x)
     return power * series + (power - _ONE)
 
 
-@vectorised
-def share(x: np.float32) -> np.float32:
+@subroutine
+def exp_of_negative(x: np.float32) -> np.float32:
     """exp(x) for x <= 0. The smallest are zero, since subnormal numbers slow every product that meets them."""
     power, series = _parts(_NEGLIGIBLE if x < _NEGLIGIBLE else x)
     return _ZERO if x < _NEGLIGIBLE else power * series + power
 
 
-@vectorised
+@subroutine
 def sigmoid(x: np.float32) -> np.float32:
     return _ONE / (_TWO + _expm1(-x))
 
 
-@vectorised
+@subroutine
 def tanh(x: np.float32) -> np.float32:
     excess = _expm1(_TWO * x)
     return excess / (excess + _TWO)
 
 
-@vectorised
+@subroutine
 def gelu(x: np.float32) -> tuple[np.float32, np.float32]:
-    """Its value and its slope."""
-    density = _NORMAL_PEAK * share(-x * x / _TWO)
+    """GELU's value and its derivative."""
+    density = _NORMAL_PEAK * exp_of_negative(-x * x / _TWO)
     step, series = _ONE / (_ONE + _TAIL_RATE * abs(x)), _ZERO
     for coefficient in _TAIL:
         series = (series + coefficient) * step
@@ -63,15 +63,16 @@ def gelu(x: np.float32) -> tuple[np.float32, np.float32]:
     return x * below, below + x * density
 
 
-@uncounted
+@subroutine
 def exponentiate(logits: Array, largest: Array, totals: Array) -> None:
     """A softmax down each column, in place, but for the division by `totals`."""
-    largest[:], totals[:] = -np.inf, 0
+    for column in range(len(totals)):
+        largest[column], totals[column] = -np.inf, 0
     for row in range(len(logits)):
         for column in range(logits.shape[1]):
             logit = logits[row, column]
             largest[column] = logit if logit > largest[column] else largest[column]
     for row in range(len(logits)):
         for column in range(logits.shape[1]):
-            logits[row, column] = found = share(logits[row, column] - largest[column])
-            totals[column] += found
+            logits[row, column] = weight = exp_of_negative(logits[row, column] - largest[column])
+            totals[column] += weight

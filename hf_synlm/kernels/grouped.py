@@ -16,23 +16,24 @@ Weights = Mapping[str, Tensor]
 
 
 def on_device(array: Ints, device: torch.device) -> Tensor:
-    """From pinned memory, the copy waits in the GPU's queue, and the CPU goes on to prepare what follows."""
+    """An array as a tensor on the device. A copy from pinned memory is queued, so the CPU does not wait for it."""
     tensor = torch.from_numpy(array)
     return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
 
 
 def ids_beside(weights: Weights, ids: Ints) -> Tensor:
+    """The ids as a tensor on the weights' device."""
     return on_device(np.ascontiguousarray(ids), next(iter(weights.values())).device).long()
 
 
 def target_nats(logits: Tensor, targets: Tensor) -> Tensor:
-    """The cost of each target, in their shape. Ignored ones are free."""
+    """The cost of each target, in their shape. Ignored targets cost 0."""
     flat = logits.flatten(0, -2).to(widened_type(logits))
     return torch.nn.functional.cross_entropy(flat, targets.flatten(), reduction="none").view(targets.shape)
 
 
 def widened_type(like: Tensor) -> torch.dtype:
-    """For what 16 bits would round too much."""
+    """The tensor's type, but at least float32: for sums that 16 bits would round too much."""
     return torch.promote_types(like.dtype, torch.float32)
 
 
@@ -42,22 +43,22 @@ def linear(inputs: Tensor, weights: Weights, name: str) -> Tensor:
 
 
 def flat_rows(rows: Tensor, count: int) -> Tensor:
-    """[members, ...] places among each member's own `count` rows, as places among the rows of all."""
+    """[members, ...] places among each member's `count` rows, as places among the rows of all."""
     if len(rows) == 1:
         return rows.flatten()
     return (rows.flatten(1) + torch.arange(0, len(rows) * count, count, device=rows.device)[:, None]).flatten()
 
 
 def rows_of(values: Tensor, rows: Tensor) -> Tensor:
-    """Each member's own rows: [members, n, width] and [members, ...] to [members, ..., width]."""
+    """Gather each member's rows: [members, n, width] and [members, ...] to [members, ..., width]."""
     return values.flatten(0, 1).index_select(0, flat_rows(rows, values.shape[1])).view(*rows.shape, values.shape[-1])
 
 
 def embedded(table: Tensor, tokens: Tensor) -> Tensor:
-    """A common token's gradient is a sum of thousands, which must not be rounded to bfloat16 after each term."""
+    """Each member's embeddings of its tokens. A common token's gradient has thousands of terms, summed in float32."""
     if not table.is_cuda:
         return rows_of(table.to(widened_type(table)), tokens).to(table.dtype)
-    # CUDA's own kernel sums in float32.
+    # CUDA's kernel sums in float32.
     return torch.nn.functional.embedding(flat_rows(tokens, table.shape[1]).view(tokens.shape), table.flatten(0, 1))
 
 
@@ -90,5 +91,5 @@ def compiles(like: Tensor) -> bool:
 
 @cache
 def compiled_step(function: Callable[..., Any]) -> Callable[..., Any]:
-    """The first shapes get kernels of their own, and all later ones share a general set."""
+    """`torch.compile`, once a function. The first shapes get special kernels, and later ones share a general set."""
     return torch.compile(function)

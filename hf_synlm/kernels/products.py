@@ -1,4 +1,4 @@
-"""Batched matrix products. On one CPU thread, narrow ones go to our own tiles, and on AMD large ones to NumPy.
+"""Batched matrix products. On one CPU thread, narrow ones go to `tiles`, and on AMD large ones to NumPy.
 
 PyTorch's x86 builds call MKL, which on AMD processors is slower than NumPy's OpenBLAS, and on Intel's faster. With
 several threads, the two libraries' pools would compete for the cores.

@@ -1,12 +1,12 @@
 """Matrix products inside Numba kernels, for matrices that fit the cache.
 
-A BLAS call first copies its operands into its own layout, which at these sizes costs a third of the time, and it cannot
-be joined to the work on either side. Here a tile of the result stays in registers while the operands are read in place.
+A BLAS call first copies its operands into another layout, which at these sizes costs a third of the time, and it
+cannot be fused with the work on either side. Here a tile of the result stays in registers, and nothing is copied.
 """
 
+from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
 from llvmlite import ir
 from numba import types
@@ -14,17 +14,16 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from torch import Tensor
 
-from hf_synlm.arrays import Array, compiled, inlined, uncounted
+from hf_synlm.arrays import Array, subroutine, vectorised
 
 # A product's columns must be a multiple of this.
 COLUMNS = 64
 _WIDEST = 128  # beyond it, BLAS earns back its copying
 _DEPTH = 128  # rows of the right operand that stay in the first cache
-_LINE = 16  # floats in a line of the cache
 
 
 def suits_tiles(like: Tensor, *widths: int) -> bool:
-    """These kernels use one thread, and the registers of x86."""
+    """Whether the tiled kernels apply to such tensors and widths. They use one thread, and the registers of x86."""
     if not like.is_cpu or like.dtype != torch.float32 or torch.compiler.is_compiling():
         return False
     if torch.get_num_threads() > 1 or torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"):
@@ -36,18 +35,14 @@ def packed(tensor: Tensor) -> Array:
     return tensor.detach().contiguous().numpy()
 
 
-@compiled
-def scratch(count: int, rows: int, columns: int) -> Array:
-    """An array that begins on a line of the cache, as torch's do. Numba's may not, which slows a product by a fifth."""
-    size = count * rows * columns
-    room = np.empty(size + _LINE, np.float32)
-    start = -np.int64(room.ctypes.data // 4) % _LINE
-    return room[start : start + size].reshape(count, rows, columns)
+def scratch(*shape: int) -> Array:
+    """Working memory that starts on a cache line. NumPy's may not, which slows a product by a fifth."""
+    return torch.empty(shape, dtype=torch.float32, device="cpu").numpy()
 
 
-@uncounted
+@subroutine
 def transpose(result: Array, source: Array) -> None:
-    """As many columns of `source` as `result` has rows. Its columns past the rows of `source` become zero."""
+    """Copy the first columns of `source` to the rows of `result`, and pad those rows with zeros."""
     for column in range(len(result)):
         for row in range(len(source)):
             result[column, row] = source[row, column]
@@ -91,23 +86,23 @@ def _tile(typing: Any, result: Any, left: Any, right: Any, place: Any, adds: Any
         def address(which: int, *index: Any) -> Any:
             return cgutils.get_item_pointer(context, builder, signature.args[which], arrays[which], index)
 
-        def vectors(which: int, own_row: Any) -> list[Any]:
-            first = builder.bitcast(address(which, own_row, column), vector.as_pointer())
+        def vectors(which: int, array_row: Any) -> list[Any]:
+            first = builder.bitcast(address(which, array_row, column), vector.as_pointer())
             return [builder.gep(first, [row.type(step)]) for step in range(across)]
 
         # Past the end, the last row is computed again and stored again.
         last = builder.sub(builder.extract_value(arrays[0].shape, 0), row.type(1))
         rows = [builder.add(row, row.type(step)) for step in range(height.literal_value)]
-        rows = [builder.select(builder.icmp_signed("<", own, last), own, last) for own in rows]
-        targets = [target for own in rows for target in vectors(0, own)]
+        rows = [builder.select(builder.icmp_signed("<", tile_row, last), tile_row, last) for tile_row in rows]
+        targets = [target for tile_row in rows for target in vectors(0, tile_row)]
         sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in targets]
         with builder.if_then(arguments[4]):
             for total, target in zip(sums, targets, strict=True):
                 builder.store(builder.load(target, align=4), total)
         with cgutils.for_range(builder, stop, start) as loop:
             factors = [builder.load(pointer, align=4) for pointer in vectors(2, loop.index)]
-            for step, own in enumerate(rows):
-                one = builder.insert_element(vector(None), builder.load(address(1, own, loop.index)), row.type(0))
+            for step, tile_row in enumerate(rows):
+                one = builder.insert_element(vector(None), builder.load(address(1, tile_row, loop.index)), row.type(0))
                 spread = builder.shuffle_vector(one, one, ir.VectorType(ir.IntType(32), lanes)(None))
                 for total, factor in zip(sums[step * across :], factors, strict=False):
                     builder.store(builder.call(fused, [spread, factor, builder.load(total)]), total)
@@ -117,14 +112,9 @@ def _tile(typing: Any, result: Any, left: Any, right: Any, place: Any, adds: Any
     return types.none(result, left, right, types.UniTuple(types.intp, 4), types.boolean, height), generate
 
 
-@inlined
+@partial(vectorised, signature="(float32[:, :], float32[:, :], float32[:, :], boolean)")
 def multiply(result: Array, left: Array, right: Array, adds: bool) -> None:
     """Set `result` to the product, or add the product to it. The rows of `result` and `right` must be contiguous."""
-    _multiply(result, left, right, np.bool_(adds))  # Numba would compile it again for each literal
-
-
-@uncounted
-def _multiply(result: Array, left: Array, right: Array, adds: np.bool_) -> None:
     rows, depth = left.shape
     for start in range(0, max(depth, 1), _DEPTH):
         stop = min(start + _DEPTH, depth)

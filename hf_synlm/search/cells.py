@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from hf_synlm.arrays import Array, Ints, in_place
-from hf_synlm.kernels.recurrence.numba_cells import lstm, squash
+from hf_synlm.kernels.recurrence.numba_cells import apply_tanh, lstm
 from hf_synlm.kernels.recurrence.plain_cells import lstm_step
 from hf_synlm.search.stepper import distinct
 from hf_synlm.search.tensor_stepper import TensorStepper
@@ -78,4 +78,4 @@ def _step(
         if memories.shape[1]:
             lstm(gates, memories[carried_rows[row], 0], states[row, 0], states[row, 1])
         else:
-            squash(gates)
+            apply_tanh(gates)

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from hf_synlm.arrays import Ints, Sequences, compiled
+from hf_synlm.arrays import Ints, Sequences, in_place
 from hf_synlm.trees.forest import ROOT, Forest
 
 Strategy = Literal["words", "td", "lc", "bu", "rnng-td", "rnng-lc"]
@@ -32,7 +32,10 @@ def bracket_actions(forest: Forest, order: str, skips_root: bool = False, labels
     """The action sequences in which a node opens before its children (td), after the first (lc), or never (bu)."""
     skipped_root = forest.labels.index(ROOT) if skips_root and ROOT in forest.labels else -1
     words, labels = len(forest.words), len(forest.labels)
-    codes, offsets, closes = _linearise(
+    largest = int(np.diff(forest.offsets).max(initial=1))
+    codes, offsets = np.empty(2 * len(forest.symbols), np.int32), np.zeros(len(forest.offsets), np.int64)
+    closes = np.zeros(labels * (largest if order == "bu" else 1), np.int8)
+    _linearise(
         forest.symbols,
         forest.sizes,
         forest.offsets,
@@ -41,7 +44,12 @@ def bracket_actions(forest: Forest, order: str, skips_root: bool = False, labels
         skipped_root=skipped_root,
         top_down=order == "td",
         corner=order == "lc",
+        stack=np.empty((2, largest), np.int64),
+        codes=codes,
+        new_offsets=offsets,
+        closes=closes,
     )
+    codes = codes[: offsets[-1]]
     name_of = {}
     for close in np.flatnonzero(closes).tolist():
         children, label = divmod(close, labels)
@@ -70,27 +78,32 @@ def mean_stack_depth(forest: Forest, strategy: Literal["td", "lc"]) -> float:
     """The stack's mean size after each action. In td an NT pushes, in lc a word does; the other merges."""
     sequences, names = linearise(forest, strategy)
     is_open = np.array([False] * len(forest.words) + [name.startswith("NT(") for name in names])
-    total = _total_depth(sequences.tokens, sequences.offsets, is_open, len(forest.words), top_down=strategy == "td")
+    stack = np.empty(len(sequences.tokens), np.int64)
+    total = _total_depth(sequences.tokens, sequences.offsets, is_open, len(forest.words), strategy == "td", stack)
     return total / len(sequences.tokens)
 
 
-@compiled
+@in_place
 def _linearise(
-    symbols: Ints, sizes: Ints, offsets: Ints, words: int, labels: int, skipped_root: int, top_down: bool, corner: bool
-) -> tuple[Ints, Ints, Ints]:
-    """The trees' actions as codes, their offsets, and a mark for each REDUCE that occurs.
+    symbols: Ints,
+    sizes: Ints,
+    offsets: Ints,
+    words: int,
+    labels: int,
+    skipped_root: int,
+    top_down: bool,
+    corner: bool,
+    stack: Ints,
+    codes: Ints,
+    new_offsets: Ints,
+    closes: Ints,
+) -> None:
+    """Fill in the trees' actions as codes, their offsets, and a mark for each REDUCE that occurs.
 
     Codes are a word, words + label for an NT, and words + labels + (children * labels + label) for a REDUCE.
     Only bottom-up order counts children.
     """
-    largest = 1
-    for tree in range(len(offsets) - 1):
-        largest = max(largest, offsets[tree + 1] - offsets[tree])
-    open_node, children = np.empty((2, largest), np.int64)
-    codes = np.empty(2 * len(symbols), np.int32)
-    new_offsets = np.zeros(len(offsets), np.int64)
-    closes = np.zeros(labels * (1 if top_down or corner else largest), np.int8)
-    used = 0
+    open_node, children, used = stack[0], stack[1], 0
     for tree in range(len(offsets) - 1):
         first, depth = offsets[tree], 0
         if symbols[first] == skipped_root and symbols[first + 1] >= 0 and sizes[first + 1] + 1 == sizes[first]:
@@ -119,19 +132,17 @@ def _linearise(
                 codes[used] = words + labels + close
                 used += 1
         new_offsets[tree + 1] = used
-    return codes[:used], new_offsets, closes
 
 
-@compiled
+@in_place
 def _renumber(codes: Ints, numbers: Ints) -> None:
     """Replace each code by its number, in place. NumPy would first copy the codes to wider integers."""
     for place in range(len(codes)):
         codes[place] = numbers[np.uint32(codes[place])]
 
 
-@compiled
-def _total_depth(codes: Ints, offsets: Ints, is_open: np.ndarray, words: int, top_down: bool) -> int:
-    opened_at = np.empty(len(codes), np.int64)
+@in_place
+def _total_depth(codes: Ints, offsets: Ints, is_open: np.ndarray, words: int, top_down: bool, opened_at: Ints) -> int:
     total = 0
     for row in range(len(offsets) - 1):
         size = depth = 0

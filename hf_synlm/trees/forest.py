@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from hf_synlm.arrays import Array, Bools, Ints, Sequences, compiled, offsets_of, select_rows
+from hf_synlm.arrays import Array, Bools, Ints, Sequences, in_place, offsets_of, select_rows
 from hf_synlm.grammar.pcfg import RolePattern
 from hf_synlm.grammar.switches import Switch
 from hf_synlm.trees.arrangements import PERMUTED, REVERSED, arrangements
@@ -95,7 +95,9 @@ class Forest:
     @cached_property
     def sentences(self) -> Sequences:
         """The word indices of each tree."""
-        return Sequences(*_leaves(self.symbols, self.offsets))
+        words, offsets = np.empty(len(self.symbols) + 1, np.int32), np.zeros(len(self.offsets), np.int64)
+        _leaves(self.symbols, self.offsets, words, offsets)
+        return Sequences(words[: offsets[-1]].copy(), offsets)
 
     def sentences_over(self, words: Sequence[str]) -> Sequences:
         """Each tree's words as indices into these words, or -1. A source may number them unlike its grammar."""
@@ -119,9 +121,10 @@ class Forest:
         table = arrangements(switches, setting, patterns, self.switches, self.draws)
         if not table.modes.any():
             return self
-        nodes = _reorder(
-            self.sizes, table.of_node, self.offsets, table.modes, table.orders.tokens, table.orders.offsets
-        )
+        orders, (places, nodes) = table.orders, np.empty((2, len(self.sizes)), np.int64)
+        places[self.offsets[:-1]] = self.offsets[:-1]
+        children = np.empty(len(orders.tokens) + 1, np.int64)
+        _reorder(self.sizes, table.of_node, table.modes, orders.tokens, orders.offsets, places, children, nodes)
         dropped = table.dropped_nodes(self.sizes)
         return self.gathered(nodes) if dropped is None else self.gathered(nodes)._without(dropped[nodes])
 
@@ -158,27 +161,28 @@ class Forest:
         )
 
 
-@compiled
-def _leaves(symbols: Ints, offsets: Ints) -> tuple[Ints, Ints]:
-    words = np.empty(len(symbols) + 1, np.int32)
-    word_offsets = np.zeros(len(offsets), np.int64)
+@in_place
+def _leaves(symbols: Ints, offsets: Ints, words: Ints, word_offsets: Ints) -> None:
     used = 0
     for tree in range(len(offsets) - 1):
         for node in range(offsets[tree], offsets[tree + 1]):
             words[used] = ~symbols[node]
             used += symbols[node] < 0
         word_offsets[tree + 1] = used
-    return words[:used].copy(), word_offsets
 
 
-@compiled
-def _reorder(sizes: Ints, switches: Ints, offsets: Ints, modes: Ints, orders: Ints, order_offsets: Ints) -> Ints:
-    """The old node that lands in each place."""
-    place = np.empty(len(sizes), np.int64)
-    source = np.empty(len(sizes), np.int64)
-    children = np.empty(len(orders) + 1, np.int64)
-    for tree in range(len(offsets) - 1):
-        place[offsets[tree]] = offsets[tree]
+@in_place
+def _reorder(
+    sizes: Ints,
+    switches: Ints,
+    modes: Ints,
+    orders: Ints,
+    order_offsets: Ints,
+    place: Ints,
+    children: Ints,
+    source: Ints,
+) -> None:
+    """Fill `source` with the old node that lands in each place. `place` comes with the places of the roots."""
     for node in range(len(sizes)):
         source[place[node]] = node
         mode, end = modes[switches[node]], node + sizes[node]
@@ -197,4 +201,3 @@ def _reorder(sizes: Ints, switches: Ints, offsets: Ints, modes: Ints, orders: In
             child = children[orders[order_offsets[switches[node]] + rank]]
             place[child] = free
             free += sizes[child]
-    return source

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hf_synlm.arrays import Array, Bools, Floats, Ints, compiled, grown, offsets_of
+from hf_synlm.arrays import Array, Bools, Floats, Ints, in_place, offsets_of
 from hf_synlm.grammar.analysis import analyse, refusal
 from hf_synlm.grammar.pcfg import Grammar
 from hf_synlm.io import limits
@@ -13,6 +13,7 @@ from hf_synlm.io.errors import InputError
 from hf_synlm.trees.forest import Forest
 
 _DRAWS_AT_ONCE = 1 << 18
+_NODES_PER_DRAW = 4
 _MAX_NODES = 2**31 - 1
 _DRAWS_BEFORE_GIVING_UP, _WASTED_DRAWS_A_TREE = 10_000_000, 100_000
 
@@ -73,7 +74,9 @@ def sample_trees(
             found = f"{done:,} were found in {wasted:,} steps"
             raise grammar.error(f"almost no sentence has at most {max_length:,} words ({found}); raise --max-length")
     symbols, sizes, switches = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
-    trees = Forest(symbols, sizes, switches, _tree_offsets(sizes, count), grammar.nonterminals, grammar.words)
+    offsets = np.zeros(count + 1, np.int64)
+    _fill_offsets(sizes, offsets)
+    trees = Forest(symbols, sizes, switches, offsets, grammar.nonterminals, grammar.words)
     has_mixtures = any(switch.mixtures for switch in grammar.switches)
     mixture_draws = _mixture_draws(switches >= 0, seed, int(skipped_switches)) if has_mixtures else None
     return replace(trees, patterns=grammar.patterns, draws=mixture_draws)
@@ -109,26 +112,45 @@ def _length_budget(grammar: Grammar, max_length: int | None) -> tuple[Floats, fl
     return lengths - np.nan_to_num(shortest[left]), float(min(max_length, _MAX_NODES) - shortest[0])
 
 
-@compiled
 def _derive(
     table: _RuleTable, draws: Floats, wanted: int, growth: Floats, slack: float, node_limit: int
 ) -> tuple[Ints, Ints, Ints, int, int]:
     """As many whole trees as the draws allow, with the number of draws and of trees; -1 trees past the limit."""
+    # Trees that outgrow this room wait for the next call, which has more draws and so more room.
+    room = _NODES_PER_DRAW * len(draws)
+    arrays = np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room, np.int8)
+    stack = np.empty((3, len(draws) + 1), np.int64)
+    nodes, used, trees = _fill_trees(table, draws, wanted, growth, slack, node_limit, stack, *arrays)
+    return arrays[0][:nodes], arrays[1][:nodes], arrays[2][:nodes], used, trees
+
+
+@in_place
+def _fill_trees(
+    table: _RuleTable,
+    draws: Floats,
+    wanted: int,
+    growth: Floats,
+    slack: float,
+    node_limit: int,
+    stack: Ints,
+    symbols: Ints,
+    sizes: Ints,
+    switches: Ints,
+) -> tuple[int, int, int]:
     first_rule, rules, cumulative, right, right_offsets, rule_switch = table
-    symbols, sizes, switches = np.empty(1024, np.int32), np.empty(1024, np.int32), np.empty(1024, np.int8)
-    open_node, next_child, last_child = np.empty((3, len(draws) + 1), np.int64)
+    open_node, next_child, last_child = stack[0], stack[1], stack[2]
     nodes = used = trees = 0
     while trees < wanted:
         node, draw, depth, symbol, spare = nodes, used, 0, 0, slack
         while True:
             if node - nodes >= node_limit:
-                return symbols[:0], sizes[:0], switches[:0], 0, -1
+                return 0, 0, -1
             if node == len(symbols):
-                symbols, sizes, switches = grown(symbols, 2 * node), grown(sizes, 2 * node), grown(switches, 2 * node)
+                return nodes, used, trees
             symbols[node], sizes[node], switches[node] = symbol, 1, -1
             if symbol >= 0:
                 if draw == len(draws):
-                    return symbols[:nodes], sizes[:nodes], switches[:nodes], used, trees
+                    return nodes, used, trees
                 low, high = first_rule[symbol], first_rule[symbol + 1] - 1
                 while low < high:
                     middle = (low + high) // 2
@@ -151,12 +173,10 @@ def _derive(
         used = draw
         if spare >= 0:
             nodes, trees = node, trees + 1
-    return symbols[:nodes], sizes[:nodes], switches[:nodes], used, trees
+    return nodes, used, trees
 
 
-@compiled
-def _tree_offsets(sizes: Ints, count: int) -> Ints:
-    offsets = np.zeros(count + 1, np.int64)
-    for tree in range(count):
+@in_place
+def _fill_offsets(sizes: Ints, offsets: Ints) -> None:
+    for tree in range(len(offsets) - 1):
         offsets[tree + 1] = offsets[tree] + sizes[offsets[tree]]
-    return offsets

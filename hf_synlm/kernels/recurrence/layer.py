@@ -20,18 +20,18 @@ from hf_synlm.kernels.recurrence.tiled import TiledLayer
 from hf_synlm.kernels.tiles import suits_tiles
 
 
-def recur(inputs: Tensor, weights: Weights, name: str, levels: Levels) -> Tensor:
+def recurrent_layer(inputs: Tensor, weights: Weights, name: str, levels: Levels) -> Tensor:
     """Hidden states [members, rows, hidden]. `name` has {} where PyTorch's layers say `weight_ih` and the like."""
     bias = weights[name.format("bias_ih")] + weights[name.format("bias_hh")]
-    reading, carrying = weights[name.format("weight_ih")], weights[name.format("weight_hh")]
-    if suits_tiles(inputs, reading.shape[2], carrying.shape[2]):
-        return TiledLayer.apply(inputs, reading, bias, carrying, levels)
-    return _Recurrence.apply(product(inputs, reading.mT), bias, carrying, levels)
+    weight_ih, weight_hh = weights[name.format("weight_ih")], weights[name.format("weight_hh")]
+    if suits_tiles(inputs, weight_ih.shape[2], weight_hh.shape[2]):
+        return TiledLayer.apply(inputs, weight_ih, bias, weight_hh, levels)
+    return _Recurrence.apply(product(inputs, weight_ih.mT), bias, weight_hh, levels)
 
 
 @cache
 def cells_for(device_type: str, dtype: torch.dtype) -> ModuleType:
-    """Each module has `advance` and `retreat`, which `plain_cells` describes."""
+    """The module of cells for a device. Each has `forward` and `backward`, which `plain_cells` describes."""
     if device_type == "cpu" and dtype == torch.float32:
         kind = "numba"
     else:
@@ -53,24 +53,26 @@ class _Recurrence(torch.autograd.Function):
         with torch.cuda.device_of(gates):
             for level, previous in zip(levels.each(), hiddens.split(list(levels.sizes), 1), strict=True):
                 carried = product(previous, transposed) if level.start else None
-                cells.advance(gates, bias, carried, output, hiddens, memories, levels.links, level)
+                cells.forward(gates, bias, carried, output, hiddens, memories, levels.links, level)
         ctx.levels = levels
         ctx.save_for_backward(weight, gates, hiddens, memories)
         return output
 
     @staticmethod
     @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, to_output: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
+    def backward(ctx: Any, grad_output: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
         weight, gates, hiddens, memories = ctx.saved_tensors
         weight, gates = weight.detach(), gates.detach()
         levels, cells = ctx.levels, cells_for(gates.device.type, gates.dtype)
-        to_output, to_gates = to_output.detach().contiguous(), torch.empty_like(gates)
-        to_carried = to_gates if levels.links is None else gates.new_empty(*hiddens.shape[:2], gates.shape[2])
-        to_hidden = to_memory = None
-        for level, own in reversed(list(zip(levels.each(), to_carried.split(list(levels.sizes), 1), strict=True))):
-            to_memory = cells.retreat(
-                gates, memories, to_output, to_hidden, to_memory, to_gates, to_carried, levels.links, level
+        grad_output, grad_gates = grad_output.detach().contiguous(), torch.empty_like(gates)
+        grad_carried = grad_gates if levels.links is None else gates.new_empty(*hiddens.shape[:2], gates.shape[2])
+        grad_hidden = grad_memory = None
+        for level, grad_level in reversed(
+            list(zip(levels.each(), grad_carried.split(list(levels.sizes), 1), strict=True))
+        ):
+            grad_memory = cells.backward(
+                gates, memories, grad_output, grad_hidden, grad_memory, grad_gates, grad_carried, levels.links, level
             )
-            to_hidden = product(own, weight) if level.start else None
+            grad_hidden = product(grad_level, weight) if level.start else None
         first = levels.sizes[0]
-        return to_gates, to_carried.sum(1), product(to_carried[:, first:].mT, hiddens[:, first:]), None
+        return grad_gates, grad_carried.sum(1), product(grad_carried[:, first:].mT, hiddens[:, first:]), None

@@ -28,7 +28,7 @@ class Level(NamedTuple):
 
 
 class Levels(NamedTuple):
-    """Without links, row i continues slot i, and fills the slot at its own place in the next level if there is one."""
+    """Without links, row i continues slot i, and fills the slot at the same place in the next level if there is one."""
 
     sizes: Sequence[int]
     links: Links | None = None

@@ -3,7 +3,7 @@
 import numpy as np
 from torch import Tensor
 
-from hf_synlm.arrays import Array, uncounted
+from hf_synlm.arrays import Array, subroutine, vectorised
 from hf_synlm.kernels.exponentials import sigmoid, tanh
 from hf_synlm.kernels.recurrence.levels import Level, Links
 
@@ -12,7 +12,7 @@ _ONE = np.float32(1)
 _NO_VALUES, _NO_LINKS = np.empty((0, 0, 0), np.float32), (np.empty((0, 0), np.int32),) * 3
 
 
-def advance(
+def forward(
     gates: Tensor,
     bias: Tensor,
     carried: Tensor | None,
@@ -22,26 +22,28 @@ def advance(
     links: Links | None,
     level: Level,
 ) -> None:
-    advance_level(
-        *arrays_of(gates, bias, carried, output, hiddens, memories), *linked(links), *level, spare_rows(hiddens)
+    forward_level(
+        *arrays_of(gates, bias, carried, output, hiddens, memories), *link_arrays(links), *level, spare_rows(hiddens)
     )
 
 
-def retreat(
+def backward(
     gates: Tensor,
     memories: Tensor | None,
-    to_output: Tensor,
-    to_next_hidden: Tensor | None,
-    to_next_memory: Tensor | None,
-    to_gates: Tensor,
-    to_carried: Tensor,
+    grad_output: Tensor,
+    grad_next_hidden: Tensor | None,
+    grad_next_memory: Tensor | None,
+    grad_gates: Tensor,
+    grad_carried: Tensor,
     links: Links | None,
     level: Level,
 ) -> Tensor | None:
-    to_memory = None if memories is None else memories.new_empty(len(gates), level.size, memories.shape[2])
-    arrays = arrays_of(gates, memories, to_output, to_next_hidden, to_next_memory, to_gates, to_carried, to_memory)
-    retreat_level(*arrays, *linked(links), *level, spare_rows(to_output))
-    return to_memory
+    grad_memory = None if memories is None else memories.new_empty(len(gates), level.size, memories.shape[2])
+    arrays = arrays_of(
+        gates, memories, grad_output, grad_next_hidden, grad_next_memory, grad_gates, grad_carried, grad_memory
+    )
+    backward_level(*arrays, *link_arrays(links), *level, spare_rows(grad_output))
+    return grad_memory
 
 
 def spare_rows(like: Tensor) -> Array:
@@ -52,72 +54,87 @@ def arrays_of(*tensors: Tensor | None) -> list[Array]:
     return [_NO_VALUES if tensor is None else tensor.numpy() for tensor in tensors]
 
 
-def linked(links: Links | None) -> tuple[Array, ...]:
+def link_arrays(links: Links | None) -> tuple[Array, ...]:
     return _NO_LINKS if links is None else tuple(link.numpy() for link in links)
 
 
-@uncounted
+@subroutine
 def _add(total: Array, values: Array) -> None:
     for unit in range(len(total)):
         total[unit] += values[unit]
 
 
-@uncounted
+@subroutine
 def _clear(values: Array) -> None:
     for unit in range(len(values)):
         values[unit] = 0
 
 
-@uncounted
-def squash(values: Array) -> None:
+@subroutine
+def apply_tanh(values: Array) -> None:
     for unit in range(len(values)):
         values[unit] = tanh(values[unit])
 
 
-@uncounted
-def _open(values: Array) -> None:
+@subroutine
+def _apply_sigmoid(values: Array) -> None:
     for unit in range(len(values)):
         values[unit] = sigmoid(values[unit])
 
 
-@uncounted
+@subroutine
 def lstm(gates: Array, memory: Array, hidden: Array, new_memory: Array) -> None:
+    """One row of an LSTM. The gates are activated in place."""
     size = len(hidden)
-    write, keep, content, show = gates[:size], gates[size : 2 * size], gates[2 * size : 3 * size], gates[3 * size :]
-    _open(gates[: 2 * size])
-    squash(content)
-    _open(show)
+    input_gate, forget_gate = gates[:size], gates[size : 2 * size]
+    cell_gate, output_gate = gates[2 * size : 3 * size], gates[3 * size :]
+    _apply_sigmoid(gates[: 2 * size])
+    apply_tanh(cell_gate)
+    _apply_sigmoid(output_gate)
     for unit in range(size):
-        cell = keep[unit] * memory[unit] + write[unit] * content[unit]
-        new_memory[unit], hidden[unit] = cell, show[unit] * tanh(cell)
+        cell = forget_gate[unit] * memory[unit] + input_gate[unit] * cell_gate[unit]
+        new_memory[unit], hidden[unit] = cell, output_gate[unit] * tanh(cell)
 
 
-@uncounted
-def _lstm_gradients(gates: Array, memory: Array, to_hidden: Array, to_cell: Array, to_gates: Array) -> None:
-    """`to_cell` comes as the gradient of the new memory, and leaves as that of the old."""
+@subroutine
+def _lstm_gradients(gates: Array, memory: Array, grad_hidden: Array, grad_cell: Array, grad_gates: Array) -> None:
+    """`grad_cell` comes as the gradient of the new memory, and leaves as that of the old."""
     size = len(memory)
-    write, keep, content, show = gates[:size], gates[size : 2 * size], gates[2 * size : 3 * size], gates[3 * size :]
-    to_keep, to_content, to_show = to_gates[size:], to_gates[2 * size :], to_gates[3 * size :]
+    input_gate, forget_gate = gates[:size], gates[size : 2 * size]
+    cell_gate, output_gate = gates[2 * size : 3 * size], gates[3 * size :]
+    grad_forget_gate, grad_cell_gate = grad_gates[size:], grad_gates[2 * size :]
+    grad_output_gate = grad_gates[3 * size :]
     # A loop over too many arrays is not vectorised, since each pair must be checked for overlap.
     for unit in range(size):
-        squashed = tanh(keep[unit] * memory[unit] + write[unit] * content[unit])
-        shown = to_hidden[unit] * show[unit]
-        to_show[unit] = shown * squashed * (_ONE - show[unit])
-        to_cell[unit] += shown * (_ONE - squashed * squashed)
+        squashed = tanh(forget_gate[unit] * memory[unit] + input_gate[unit] * cell_gate[unit])
+        grad_squashed = grad_hidden[unit] * output_gate[unit]
+        grad_output_gate[unit] = grad_squashed * squashed * (_ONE - output_gate[unit])
+        grad_cell[unit] += grad_squashed * (_ONE - squashed * squashed)
     for unit in range(size):
-        written = to_cell[unit] * write[unit]
-        to_gates[unit] = written * content[unit] * (_ONE - write[unit])
-        to_content[unit] = written * (_ONE - content[unit] * content[unit])
+        grad_candidate = grad_cell[unit] * input_gate[unit]
+        grad_gates[unit] = grad_candidate * cell_gate[unit] * (_ONE - input_gate[unit])
+        grad_cell_gate[unit] = grad_candidate * (_ONE - cell_gate[unit] * cell_gate[unit])
     for unit in range(size):
-        to_cell[unit] *= keep[unit]
-        to_keep[unit] = to_cell[unit] * memory[unit] * (_ONE - keep[unit])
+        grad_cell[unit] *= forget_gate[unit]
+        grad_forget_gate[unit] = grad_cell[unit] * memory[unit] * (_ONE - forget_gate[unit])
 
 
-@uncounted
-def advance_level(
-    gates: Array, bias: Array, carried: Array, output: Array, hiddens: Array, memories: Array,
-    first_row: Array, next_row: Array, slots: Array, start: int, size: int, following: int, spare: Array,
-) -> None:  # fmt: skip
+@vectorised
+def forward_level(
+    gates: Array,
+    bias: Array,
+    carried: Array,
+    output: Array,
+    hiddens: Array,
+    memories: Array,
+    first_row: Array,
+    next_row: Array,
+    slots: Array,
+    start: int,
+    size: int,
+    following: int,
+    spare: Array,
+) -> None:
     is_linked, width = len(slots) > 0, output.shape[2]
     for member in range(len(gates)):
         for place in range(size):
@@ -139,38 +156,50 @@ def advance_level(
                 row = next_row[member, row] if is_linked else -1
 
 
-@uncounted
-def retreat_level(
-    gates: Array, memories: Array, to_output: Array, to_next_hidden: Array, to_next_memory: Array, to_gates: Array,
-    to_carried: Array, to_memory: Array, first_row: Array, next_row: Array, slots: Array,
-    start: int, size: int, following: int, spare: Array,
-) -> None:  # fmt: skip
-    is_linked, stop, width = len(slots) > 0, start + size, to_output.shape[2]
-    to_hidden, to_cell = spare[0], spare[1]
+@vectorised
+def backward_level(
+    gates: Array,
+    memories: Array,
+    grad_output: Array,
+    grad_next_hidden: Array,
+    grad_next_memory: Array,
+    grad_gates: Array,
+    grad_carried: Array,
+    grad_memory: Array,
+    first_row: Array,
+    next_row: Array,
+    slots: Array,
+    start: int,
+    size: int,
+    following: int,
+    spare: Array,
+) -> None:
+    is_linked, stop, width = len(slots) > 0, start + size, grad_output.shape[2]
+    grad_hidden, grad_cell = spare[0], spare[1]
     for member in range(len(gates)):
         for place in range(size):
             if is_linked:
-                _clear(to_carried[member, start + place])
+                _clear(grad_carried[member, start + place])
             if len(memories):
-                _clear(to_memory[member, place])
+                _clear(grad_memory[member, place])
             row = first_row[member, start + place] if is_linked else start + place
             while row >= 0:
                 slot = slots[member, row] if is_linked else row + size if place < following else -1
                 for unit in range(width):
-                    to_hidden[unit] = to_output[member, row, unit]
+                    grad_hidden[unit] = grad_output[member, row, unit]
                 for unit in range(width if slot >= 0 else 0):
-                    to_hidden[unit] += to_next_hidden[member, slot - stop, unit]
+                    grad_hidden[unit] += grad_next_hidden[member, slot - stop, unit]
                 if len(memories):
-                    _clear(to_cell)
+                    _clear(grad_cell)
                     if slot >= 0:
-                        _add(to_cell, to_next_memory[member, slot - stop])
+                        _add(grad_cell, grad_next_memory[member, slot - stop])
                     memory = memories[member, start + place]
-                    _lstm_gradients(gates[member, row], memory, to_hidden, to_cell, to_gates[member, row])
-                    _add(to_memory[member, place], to_cell)
+                    _lstm_gradients(gates[member, row], memory, grad_hidden, grad_cell, grad_gates[member, row])
+                    _add(grad_memory[member, place], grad_cell)
                 else:
                     for unit in range(width):
                         hidden = gates[member, row, unit]
-                        to_gates[member, row, unit] = to_hidden[unit] * (_ONE - hidden * hidden)
+                        grad_gates[member, row, unit] = grad_hidden[unit] * (_ONE - hidden * hidden)
                 for unit in range(gates.shape[2] if is_linked else 0):
-                    to_carried[member, start + place, unit] += to_gates[member, row, unit]
+                    grad_carried[member, start + place, unit] += grad_gates[member, row, unit]
                 row = next_row[member, row] if is_linked else -1

@@ -8,35 +8,41 @@ from torch import Tensor
 
 from hf_synlm.arrays import Array, vectorised
 from hf_synlm.kernels.recurrence.levels import Levels
-from hf_synlm.kernels.recurrence.numba_cells import advance_level, arrays_of, linked, retreat_level
+from hf_synlm.kernels.recurrence.numba_cells import arrays_of, backward_level, forward_level, link_arrays, spare_rows
 from hf_synlm.kernels.tiles import multiply, packed, scratch
 
 
 class TiledLayer(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, inputs: Tensor, reading: Tensor, bias: Tensor, carrying: Tensor, levels: Levels) -> Tensor:
-        members, width, hidden_size = carrying.shape
+    def forward(ctx: Any, inputs: Tensor, weight_ih: Tensor, bias: Tensor, weight_hh: Tensor, levels: Levels) -> Tensor:
+        members, width, hidden_size = weight_hh.shape
         is_lstm = width != hidden_size
         gates = inputs.new_empty(members, inputs.shape[1], width)
         output = gates.new_empty(*gates.shape[:2], hidden_size) if is_lstm else gates
         hiddens = gates.new_zeros(members, sum(levels.sizes), hidden_size)
         memories = torch.zeros_like(hiddens) if is_lstm else None
-        given = map(packed, (inputs, reading.mT, bias, carrying.mT))
-        _forward(*given, *arrays_of(gates, output, hiddens, memories), *linked(levels.links), _sizes(levels))
+        arguments = map(packed, (inputs, weight_ih.mT, bias, weight_hh.mT))
+        results = arrays_of(gates, output, hiddens, memories)
+        work = scratch(1, max(levels.sizes), width), spare_rows(hiddens)
+        _forward(*arguments, *results, *link_arrays(levels.links), _sizes(levels), *work)
         ctx.levels = levels
-        ctx.save_for_backward(inputs, reading, carrying, gates, hiddens, memories)
+        ctx.save_for_backward(inputs, weight_ih, weight_hh, gates, hiddens, memories)
         return output
 
     @staticmethod
     @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, to_output: Tensor) -> tuple[Tensor | None, ...]:
-        *given, memories = ctx.saved_tensors
-        inputs, reading, carrying = given[:3]
+    def backward(ctx: Any, grad_output: Tensor) -> tuple[Tensor | None, ...]:
+        *saved, memories = ctx.saved_tensors
+        inputs, weight_ih, weight_hh, gates, hiddens = saved
         results = [
-            inputs.new_empty(shape) for shape in (inputs.shape, reading.shape, reading.shape[:2], carrying.shape)
+            inputs.new_empty(shape) for shape in (inputs.shape, weight_ih.shape, weight_ih.shape[:2], weight_hh.shape)
         ]
-        arrays = *map(packed, (*given, to_output)), *arrays_of(memories, *results)
-        _backward(*arrays, *linked(ctx.levels.links), _sizes(ctx.levels))
+        arrays = *map(packed, (*saved, grad_output)), *arrays_of(memories, *results)
+        levels, grad_gates = ctx.levels, scratch(1, *gates.shape[1:])
+        grad_carried = grad_gates if levels.links is None else scratch(1, hiddens.shape[1], gates.shape[2])
+        grad_states = scratch(3, 1, max(levels.sizes), hiddens.shape[2])
+        work = grad_gates, grad_carried, grad_states, np.zeros((len(inputs), gates.shape[2])), spare_rows(hiddens)
+        _backward(*arrays, *link_arrays(levels.links), _sizes(levels), *work)
         return *results, None
 
 
@@ -46,54 +52,102 @@ def _sizes(levels: Levels) -> Array:
 
 @vectorised
 def _forward(
-    inputs: Array, reading: Array, bias: Array, carrying: Array, gates: Array, output: Array, hiddens: Array,
-    memories: Array, first_row: Array, next_row: Array, slots: Array, sizes: Array,
-) -> None:  # fmt: skip
-    carried = scratch(1, sizes.max(), gates.shape[2])
-    spare = np.empty((2, hiddens.shape[2]), np.float32)
+    inputs: Array,
+    weight_ih: Array,
+    bias: Array,
+    weight_hh: Array,
+    gates: Array,
+    output: Array,
+    hiddens: Array,
+    memories: Array,
+    first_row: Array,
+    next_row: Array,
+    slots: Array,
+    sizes: Array,
+    carried: Array,
+    spare: Array,
+) -> None:
     for member in range(len(inputs)):
-        own, start = slice(member, member + 1), 0
-        multiply(gates[member], inputs[member], reading[member], False)
+        one, start = slice(member, member + 1), 0
+        multiply(gates[member], inputs[member], weight_ih[member], False)
         for level in range(len(sizes) - 1):
             size = sizes[level]
             if level:
-                multiply(carried[0, :size], hiddens[member, start : start + size], carrying[member], False)
-            advance_level(
-                gates[own], bias[own], carried[: min(level, 1)], output[own], hiddens[own], memories[own],
-                first_row[own], next_row[own], slots[own], start, size, sizes[level + 1], spare,
-            )  # fmt: skip
+                multiply(carried[0, :size], hiddens[member, start : start + size], weight_hh[member], False)
+            forward_level(
+                gates[one],
+                bias[one],
+                carried[: 1 if level else 0],
+                output[one],
+                hiddens[one],
+                memories[one],
+                first_row[one],
+                next_row[one],
+                slots[one],
+                start,
+                size,
+                sizes[level + 1],
+                spare,
+            )
             start += size
 
 
 @vectorised
 def _backward(
-    inputs: Array, reading: Array, carrying: Array, gates: Array, hiddens: Array, to_output: Array, memories: Array,
-    to_inputs: Array, to_reading: Array, to_bias: Array, to_carrying: Array,
-    first_row: Array, next_row: Array, slots: Array, sizes: Array,
-) -> None:  # fmt: skip
-    to_gates = scratch(1, gates.shape[1], gates.shape[2])
-    to_carried = scratch(1, hiddens.shape[1], gates.shape[2]) if len(slots) else to_gates
-    to_hidden = scratch(1, sizes.max(), hiddens.shape[2])
-    to_memory, to_next_memory = np.empty_like(to_hidden), np.empty_like(to_hidden)
-    sums, spare = np.empty(gates.shape[2]), np.empty((2, hiddens.shape[2]), np.float32)
+    inputs: Array,
+    weight_ih: Array,
+    weight_hh: Array,
+    gates: Array,
+    hiddens: Array,
+    grad_output: Array,
+    memories: Array,
+    grad_inputs: Array,
+    grad_weight_ih: Array,
+    grad_bias: Array,
+    grad_weight_hh: Array,
+    first_row: Array,
+    next_row: Array,
+    slots: Array,
+    sizes: Array,
+    grad_gates: Array,
+    grad_carried: Array,
+    grad_states: Array,
+    bias_sums: Array,
+    spare: Array,
+) -> None:
+    """The last five arrays are working memory. The bias's gradient is summed in float64."""
+    grad_hidden, grad_memory, grad_next_memory = grad_states[0], grad_states[1], grad_states[2]
     for member in range(len(inputs)):
-        own, start = slice(member, member + 1), hiddens.shape[1]
-        sums[:] = 0
+        one, start = slice(member, member + 1), hiddens.shape[1]
+        sums = bias_sums[member]
         for level in range(len(sizes) - 2, -1, -1):
             size = sizes[level]
             start -= size
-            retreat_level(
-                gates[own], memories[own], to_output[own], to_hidden, to_next_memory, to_gates, to_carried, to_memory,
-                first_row[own], next_row[own], slots[own], start, size, sizes[level + 1], spare,
-            )  # fmt: skip
-            to_memory, to_next_memory = to_next_memory, to_memory
+            backward_level(
+                gates[one],
+                memories[one],
+                grad_output[one],
+                grad_hidden,
+                grad_next_memory,
+                grad_gates,
+                grad_carried,
+                grad_memory,
+                first_row[one],
+                next_row[one],
+                slots[one],
+                start,
+                size,
+                sizes[level + 1],
+                spare,
+            )
+            grad_memory, grad_next_memory = grad_next_memory, grad_memory
             if level:
-                multiply(to_hidden[0, :size], to_carried[0, start : start + size], carrying[member], False)
+                multiply(grad_hidden[0, :size], grad_carried[0, start : start + size], weight_hh[member], False)
             for slot in range(start, start + size):
                 for unit in range(len(sums)):
-                    sums[unit] += to_carried[0, slot, unit]
+                    sums[unit] += grad_carried[0, slot, unit]
         for unit in range(len(sums)):
-            to_bias[member, unit] = sums[unit]
-        multiply(to_carrying[member], to_carried[0, sizes[0] :].T, hiddens[member, sizes[0] :], False)
-        multiply(to_reading[member], to_gates[0].T, inputs[member], False)
-        multiply(to_inputs[member], to_gates[0], reading[member], False)
+            grad_bias[member, unit] = sums[unit]
+        multiply(grad_weight_hh[member], grad_carried[0, sizes[0] :].T, hiddens[member, sizes[0] :], False)
+        multiply(grad_weight_ih[member], grad_gates[0].T, inputs[member], False)
+        multiply(grad_inputs[member], grad_gates[0], weight_ih[member], False)

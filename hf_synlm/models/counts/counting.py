@@ -34,15 +34,15 @@ def _windows(tokens: Ints, offsets: Ints, bits: int, per_word: int, words: int) 
     top = bits * (per_word - 1)
     for row in range(len(offsets) - 1):
         sentence, start, packed = tokens[offsets[row] : offsets[row + 1]], offsets[row] + row, 0
-        own = windows[0, start : start + len(sentence) + 1]
+        first_word = windows[0, start : start + len(sentence) + 1]
         for place in range(len(sentence), 0, -1):
             packed = (sentence[place - 1] + _FIRST_CODE) << top | packed >> bits
-            own[place] = packed
-        own[0] = _START_CODE << top | packed >> bits
+            first_word[place] = packed
+        first_word[0] = _START_CODE << top | packed >> bits
         for word in range(1, words):
-            for place in range(len(own)):
+            for place in range(len(first_word)):
                 later = place + word * per_word
-                windows[word, start + place] = own[later] if later < len(own) else 0
+                windows[word, start + place] = first_word[later] if later < len(first_word) else 0
     return windows
 
 
@@ -53,13 +53,13 @@ def _merge_repeats(windows: Ints) -> Ints:
     differs = np.zeros(windows.shape[1], np.bool_)
     differs[-1] = True
     for word in range(len(windows)):
-        own = windows[word]
-        for position in range(len(own) - 1):
-            differs[position] |= own[position] != own[position + 1]
+        codes = windows[word]
+        for position in range(len(codes) - 1):
+            differs[position] |= codes[position] != codes[position + 1]
     for word in range(len(windows)):
-        own, distinct = windows[word], 0
-        for position in range(len(own)):
-            own[np.uint32(distinct)], ends[np.uint32(distinct + 1)] = own[position], position + 1
+        codes, distinct = windows[word], 0
+        for position in range(len(codes)):
+            codes[np.uint32(distinct)], ends[np.uint32(distinct + 1)] = codes[position], position + 1
             distinct += differs[position]
     ends[0] = 0
     return ends[1 : distinct + 1] - ends[:distinct]
@@ -72,9 +72,9 @@ def _nodes(windows: Ints, repeats: Ints, bits: int, per_word: int, longest: int)
     node, last, count = 0, -1, 0
     key[0], counts[0] = last, count
     for level in range(longest):
-        own, shift = windows[level // per_word], bits * (per_word - 1 - level % per_word)
+        codes, shift = windows[level // per_word], bits * (per_word - 1 - level % per_word)
         for row in range(len(repeats)):
-            code = own[row] >> shift & (1 << bits) - 1
+            code = codes[row] >> shift & (1 << bits) - 1
             if code:
                 wanted = int(np.int64(context[row])) << TOKEN_BITS | (
                     START if code == _START_CODE else code - _FIRST_CODE

@@ -44,7 +44,7 @@ class Trie(NamedTuple):
 
 
 class BackoffModel(NamedTuple):
-    """As in an ARPA file: each n-gram's probability, and each context's weight on the next shorter one.
+    """A back-off n-gram model, as in an ARPA file: each n-gram's probability, and each context's weight.
 
     `unseen` is the probability of a token that has no unigram. `choice`, unless empty, is the memory token that
     the model inserts after each context.
@@ -67,6 +67,7 @@ class Walk(NamedTuple):
 
 
 def walk(model: BackoffModel, stream: Ints, end: int) -> Walk:
+    """Score a stream of tokens."""
     contexts = model.trie.nodes_up_to(model.context)
     found, choices, states = _walk(
         *model.trie, model.probability, model.backoff, model.unseen, contexts, model.choice, stream, end
@@ -76,7 +77,7 @@ def walk(model: BackoffModel, stream: Ints, end: int) -> Walk:
 
 
 def next_probabilities(model: BackoffModel, states: Ints, vocabulary: int) -> Floats:
-    """[states, vocabulary]."""
+    """[states, vocabulary]: the distribution of the next token."""
     rows = _distributions(*model.trie, model.probability, model.backoff, model.unseen, states, vocabulary)
     rows[:, START] = 0
     return rows
@@ -84,7 +85,7 @@ def next_probabilities(model: BackoffModel, states: Ints, vocabulary: int) -> Fl
 
 @inlined
 def child_of(key: Ints, first_child: Ints, context: int, token: int) -> int:
-    """ROOT if there is none. Unsigned indices skip a check for negatives, and the search has no branch to guess."""
+    """The node that extends a context by a token, or ROOT. The binary search has no branch to mispredict."""
     wanted, low = np.int64(context) << TOKEN_BITS | token, np.int64(first_child[np.uint32(context)])
     size = first_child[np.uint32(context + 1)] - low
     while size > 1:
@@ -109,9 +110,17 @@ def _links(key: Ints) -> tuple[Ints, Ints]:
 
 @compiled
 def _walk(
-    key: Ints, suffix: Ints, first_child: Ints, probability: Floats, backoff: Floats, unseen: float,
-    contexts: int, choice: Ints, stream: Ints, end: int,
-) -> tuple[Floats, Ints, Ints]:  # fmt: skip
+    key: Ints,
+    suffix: Ints,
+    first_child: Ints,
+    probability: Floats,
+    backoff: Floats,
+    unseen: float,
+    contexts: int,
+    choice: Ints,
+    stream: Ints,
+    end: int,
+) -> tuple[Floats, Ints, Ints]:
     """Nodes below `contexts` are short enough to be the state."""
     found, states = np.empty(len(stream)), np.empty(len(stream), np.int32)
     choices = np.full(len(stream), NO_CHOICE, np.int32)
@@ -136,9 +145,15 @@ def _walk(
 
 @compiled
 def _distributions(
-    key: Ints, suffix: Ints, first_child: Ints, probability: Floats, backoff: Floats, unseen: float,
-    states: Ints, vocabulary: int,
-) -> Floats:  # fmt: skip
+    key: Ints,
+    suffix: Ints,
+    first_child: Ints,
+    probability: Floats,
+    backoff: Floats,
+    unseen: float,
+    states: Ints,
+    vocabulary: int,
+) -> Floats:
     rows = np.full((len(states), vocabulary), unseen)
     for row, state in enumerate(states):
         contexts = [state]

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hf_synlm.arrays import Floats, Ints, Sequences, compiled, inlined
+from hf_synlm.arrays import Floats, Ints, Sequences, in_place
 from hf_synlm.data.subwords import END, START
 from hf_synlm.models.ngram.kneser_ney import discounts_of
 
@@ -32,7 +32,7 @@ class _Level(NamedTuple):
 
 @dataclass
 class HeldOut:
-    """`keys` are those of the test set's tokens. The other arrays have an entry for each distinct one."""
+    """A test set's costs under each order. `keys` has an entry for each token, and the rest for each distinct key."""
 
     keys: Ints
     repeats: Ints
@@ -63,93 +63,115 @@ def fits_a_key(vocabulary: int, order: int) -> bool:
 
 
 def held_out(train: Sequences, test: Sequences, orders: Sequence[int], vocabulary: int) -> HeldOut:
-    """What the models of `fit_kneser_ney` give. The longest order must pass `fits_a_key`."""
+    """The test set's costs under the models of `fit_kneser_ney`. The longest order must pass `fits_a_key`."""
     bits, longest = vocabulary.bit_length(), max(orders)
-    keys = _keys(train.tokens, train.offsets, bits, longest)
+    keys = _keys(train, bits, longest)
     keys.sort()
     keys, counts = _merged(keys)
     levels = [_Level(keys, counts, counts)]
     while len(levels) < longest:
-        levels.insert(0, _Level(*_shortened(levels[0].keys, levels[0].counts, bits)))
+        levels.insert(0, _shortened(levels[0], bits))
 
-    asked = _keys(test.tokens, test.offsets, bits, longest)
+    asked = _keys(test, bits, longest)
     distinct, repeats = _merged(np.sort(asked))
     lower, nats = np.full(len(distinct), 1 / (len(levels[0].keys) + 1)), {}  # the seen types and one unknown
     for length, level in enumerate(levels, 1):
-        discounts = [discounts_of(_count_of_counts(level.keys, own, bits, length)) for own in level[1:]]
-        top, lower = _interpolated(*level, np.array(discounts), distinct, lower, bits, length, longest)
+        discounts = [discounts_of(_count_of_counts(level.keys, counts, bits, length)) for counts in level[1:]]
+        top, node_of = lower.copy(), np.full(1 << bits, -1, np.int32)
+        _interpolate(*level, np.array(discounts), distinct, bits, length, longest, node_of, top, lower)
         if length in orders:
             with np.errstate(divide="ignore"):
                 nats[length] = -np.log(top)
     return HeldOut(asked, repeats, distinct & (1 << bits) - 1 == END + 1, nats)
 
 
-@compiled
-def _keys(tokens: Ints, offsets: Ints, bits: int, length: int) -> Ints:
-    """Of each token and each end."""
-    keys, nearest, contexts = np.empty(len(tokens) + len(offsets) - 1, np.int64), bits * (length - 1), -1 << bits
-    for row in range(len(offsets) - 1):
-        context = (START + 1) << nearest
-        for place in range(offsets[row], offsets[row + 1]):
-            code = int(np.int64(tokens[np.uint64(place)])) + 1
-            keys[np.uint64(place + row)] = context & contexts | code
-            context = code << nearest | context >> bits
-        keys[offsets[row + 1] + row] = context & contexts | END + 1
+def _keys(sentences: Sequences, bits: int, length: int) -> Ints:
+    """The key of each token and each end."""
+    keys = np.empty(len(sentences.tokens) + len(sentences), np.int64)
+    _pack_keys(sentences.tokens, sentences.offsets, bits, length, keys)
     return keys
 
 
-@compiled
 def _merged(keys: Ints) -> tuple[Ints, Ints]:
-    """Move the distinct ones of sorted keys to the front. Returns them, and how often each occurs."""
-    counts, used, count, last = np.empty(len(keys), np.int32), -1, 0, -1
+    """The distinct ones of sorted keys, which are overwritten, and how often each occurs."""
+    counts = np.empty(len(keys), np.int32)
+    size = _merge_repeats(keys, counts)
+    return keys[:size], counts[:size]
+
+
+def _shortened(level: _Level, bits: int) -> _Level:
+    """The level below: the n-grams without their furthest token. Those that begin at the start keep their counts."""
+    size = len(level.keys)
+    below = np.empty(size, np.int64), np.zeros(size, np.int32), np.zeros(size, np.int32)
+    size = _drop_furthest(level.keys, level.counts, bits, np.full(1 << bits, -1, np.int32), *below)
+    return _Level(*(array[:size] for array in below))
+
+
+@in_place
+def _pack_keys(tokens: Ints, offsets: Ints, bits: int, length: int, keys: Ints) -> None:
+    nearest, contexts = bits * (length - 1), -1 << bits
+    for row in range(len(offsets) - 1):
+        context = (START + 1) << nearest
+        for place in range(offsets[row], offsets[row + 1]):
+            code = tokens[np.uint64(place)] + 1
+            keys[np.uint64(place + row)] = context & contexts | code
+            context = code << nearest | context >> bits
+        keys[offsets[row + 1] + row] = context & contexts | END + 1
+
+
+@in_place
+def _merge_repeats(keys: Ints, counts: Ints) -> int:
+    used, count, last = -1, 0, -1
     for key in keys:
         used, count, last = used + (key != last), count * (key == last) + 1, key
         keys[np.uint64(used)], counts[np.uint64(used)] = key, count
-    return keys[: used + 1], counts[: used + 1]
+    return used + 1
 
 
-@compiled
-def _shortened(keys: Ints, counts: Ints, bits: int) -> tuple[Ints, Ints, Ints]:
-    """The level below: the n-grams without their furthest token. Those that begin at the start keep their counts."""
-    shorter = np.empty(len(keys), np.int64)
-    totals, continuations = np.zeros(len(keys), np.int32), np.zeros(len(keys), np.int32)
-    latest, mask = np.full(1 << bits, -1, np.int32), (1 << bits) - 1
+@in_place
+def _drop_furthest(
+    keys: Ints, counts: Ints, bits: int, latest: Ints, shorter: Ints, totals: Ints, continuations: Ints
+) -> int:
+    mask = (1 << bits) - 1
     used, first, last = 0, 0, -1
     for place in range(len(keys)):
         key, count = keys[place], counts[place]
         context, code = key >> bits >> bits, np.uint64(key & mask)
         first, last = max(first, used * (context != last)), context
         is_new = latest[code] < first
-        node = np.uint32(max(latest[code], used * is_new))
+        node = np.uint32(max(np.int64(latest[code]), used * is_new))
         latest[code], shorter[node], used = node, context << bits | key & mask, used + is_new
         totals[node] += count
         continuations[node] += max(1, count * (key >> bits & mask == _NOTHING))
-    return shorter[:used], totals[:used], continuations[:used]
+    return used
 
 
-@compiled
-def _count_of_counts(keys: Ints, counts: Ints, bits: int, length: int) -> Ints:
+@in_place
+def _count_of_counts(keys: Ints, counts: Ints, bits: int, length: int) -> tuple[int, int, int, int]:
     furthest, once, twice, thrice, four_times = (1 << bits) - 1 << bits * (length > 1), 0, 0, 0, 0
     for place in range(len(keys)):
         count = counts[place] * (keys[place] & furthest != _NOTHING)
         once, twice = once + (count == 1), twice + (count == 2)
         thrice, four_times = thrice + (count == 3), four_times + (count == 4)
-    return np.array([once, twice, thrice, four_times])
+    return once, twice, thrice, four_times
 
 
-@inlined
-def _spare(discounts: Floats, row: int, once: int, twice: int, seen: int) -> float:
-    return discounts[row, 1] * once + discounts[row, 2] * twice + discounts[row, 3] * (seen - once - twice)
-
-
-@compiled
-def _interpolated(
-    keys: Ints, counts: Ints, continuations: Ints, discounts: Floats, asked: Ints, lower: Floats,
-    bits: int, length: int, longest: int,
-) -> tuple[Floats, Floats]:  # fmt: skip
-    """The probabilities with this level on top of the lower ones: as the highest order, and as one below it."""
-    top, below = lower.copy(), lower.copy()
-    node_of, mask = np.full(1 << bits, -1, np.int32), (1 << bits) - 1
+@in_place
+def _interpolate(
+    keys: Ints,
+    counts: Ints,
+    continuations: Ints,
+    discounts: Floats,
+    asked: Ints,
+    bits: int,
+    length: int,
+    longest: int,
+    node_of: Ints,
+    top: Floats,
+    lower: Floats,
+) -> None:
+    """Add this level to the `lower` probabilities: in `top` as the highest order, and in `lower` as a lower one."""
+    mask = (1 << bits) - 1
     first, end, last = 0, 0, -1
     top_total, top_spare, total, spare = 0, 0.0, 0, 0.0
     for place in range(len(asked)):
@@ -165,12 +187,12 @@ def _interpolated(
                 total, once, twice = total + continued, once + (continued == 1), twice + (continued == 2)
                 node_of[np.uint64(keys[np.uint64(end)] & mask)] = end
                 end += 1
-            top_spare = _spare(discounts, 0, top_once, top_twice, end - first)
-            spare = _spare(discounts, 1, once, twice, end - first)
+            top_more, more = end - first - top_once - top_twice, end - first - once - twice
+            top_spare = discounts[0, 1] * top_once + discounts[0, 2] * top_twice + discounts[0, 3] * top_more
+            spare = discounts[1, 1] * once + discounts[1, 2] * twice + discounts[1, 3] * more
         if total and (length == 1 or context & mask != _NOTHING):
-            node = node_of[np.uint64(asked[place] & mask)]
+            node = np.int64(node_of[np.uint64(asked[place] & mask)])
             is_seen, safe = node >= first, np.uint64(max(node, first))
             count, continued = counts[safe] * is_seen, continuations[safe] * is_seen
             top[place] = (count - discounts[0, np.uint32(min(count, 3))] + top_spare * lower[place]) / top_total
-            below[place] = (continued - discounts[1, np.uint32(min(continued, 3))] + spare * lower[place]) / total
-    return top, below
+            lower[place] = (continued - discounts[1, np.uint32(min(continued, 3))] + spare * lower[place]) / total

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from hf_synlm.arrays import Floats, Ints, compiled
+from hf_synlm.arrays import Floats, Ints, in_place
 from hf_synlm.data.subwords import END
 from hf_synlm.models.counts.trie import NO_CHOICE, ROOT, START_NODE, BackoffModel, child_of, next_probabilities
 from hf_synlm.search.stepper import Stepper, distinct
 
 
 class NgramStepper(Stepper):
-    """`shares` are what each token gets of the trie's probability for it, where unseen tokens divide one mass."""
+    """Steps through a back-off model. `shares` scales each token's probability, so that unseen ones divide one mass."""
 
     def __init__(self, counted: BackoffModel, vocabulary: int, shares: Floats | None = None) -> None:
         self.counted, self.shares = counted, np.ones(vocabulary) if shares is None else shares
@@ -57,19 +57,28 @@ class NgramStepper(Stepper):
     def _found(self, states: Ints, tokens: Ints) -> tuple[Ints, Floats]:
         """The longest n-gram that ends in each token, or ROOT, and the token's probability."""
         counted, tokens = self.counted, tokens.astype(np.int64)
-        return _look_up(*counted.trie, counted.probability, counted.backoff, counted.unseen, states, tokens)
+        found = np.empty(len(states), np.int64), np.empty(len(states))
+        _look_up(*counted.trie, counted.probability, counted.backoff, counted.unseen, states, tokens, *found)
+        return found
 
 
-@compiled
+@in_place
 def _look_up(
-    key: Ints, suffix: Ints, first_child: Ints, probability: Floats, backoff: Floats, unseen: float,
-    states: Ints, tokens: Ints,
-) -> tuple[Ints, Floats]:  # fmt: skip
-    nodes, probabilities = np.empty(len(states), np.int64), np.empty(len(states))
-    for row, state in enumerate(states):
+    key: Ints,
+    suffix: Ints,
+    first_child: Ints,
+    probability: Floats,
+    backoff: Floats,
+    unseen: float,
+    states: Ints,
+    tokens: Ints,
+    nodes: Ints,
+    probabilities: Floats,
+) -> None:
+    for row in range(len(states)):
+        state = states[row]
         weight, node = 1.0, child_of(key, first_child, state, tokens[row])
         while not node and state != ROOT:
             weight, state = weight * backoff[state], suffix[state]
             node = child_of(key, first_child, state, tokens[row])
         nodes[row], probabilities[row] = node, weight * (probability[node] if node else unseen)
-    return nodes, probabilities

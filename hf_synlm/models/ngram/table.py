@@ -23,7 +23,7 @@ class NgramTable(NamedTuple):
     def nats(self, tokens: Ints, vocabulary: int) -> Floats:
         """The cost of each token of sentences that end in `</s>`.
 
-        `kernels.trie.walk` is faster on a corpus, but loading its compiled code takes longer than this does.
+        `counts.trie.walk` is faster on a corpus, but loading its compiled code takes longer than this does.
         """
         starts = np.roll(tokens == END, 1)
         found = np.full(len(tokens), self.unseen / max(1, (unseen_tokens(self.key, vocabulary) != PAD).sum()))
@@ -46,6 +46,6 @@ def children(key: Ints, contexts: Ints, tokens: Ints) -> Ints:
 
 
 def unseen_tokens(key: Ints, vocabulary: int) -> Ints:
-    """A unigram's key is its token, and unigrams come first."""
+    """The tokens that have no unigram. A unigram's key is its token, and unigrams come first."""
     first = key[: START_NODE + 1 + vocabulary]
     return np.setdiff1d(np.arange(vocabulary), first[first < vocabulary])

@@ -4,7 +4,7 @@ from torch import Tensor
 
 from hf_synlm.kernels.grouped import Dropout, Weights, embedded, linear
 from hf_synlm.kernels.head import head_nats
-from hf_synlm.kernels.recurrence.layer import recur
+from hf_synlm.kernels.recurrence.layer import recurrent_layer
 from hf_synlm.kernels.recurrence.levels import Levels
 from hf_synlm.models.recurrent.modeling import RecurrentForCausalLM
 
@@ -17,7 +17,7 @@ def recurrent_nats(
     rate = model.config.dropout
     hidden = dropout(embedded(weights["embedding.weight"], inputs.mT.flatten(1)), rate)
     for layer in range(model.config.num_hidden_layers):
-        hidden = dropout(recur(hidden, weights, f"layers.{{}}_l{layer}", Levels([blocks] * time)), rate)
+        hidden = dropout(recurrent_layer(hidden, weights, f"layers.{{}}_l{layer}", Levels([blocks] * time)), rate)
     if model.projection is not None:
         hidden = dropout(linear(hidden, weights, "projection"), rate)
     return head_nats(hidden, weights["embedding.weight"], None, targets.mT.flatten(1)).view(members, time, blocks).mT

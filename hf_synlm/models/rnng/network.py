@@ -10,7 +10,7 @@ from hf_synlm.data.subwords import END, IGNORED, PAD, START
 from hf_synlm.kernels.grouped import Dropout, Weights, embedded, flat_rows, linear, rows_of, widened_type
 from hf_synlm.kernels.head import head_nats
 from hf_synlm.kernels.products import product
-from hf_synlm.kernels.recurrence.layer import recur
+from hf_synlm.kernels.recurrence.layer import recurrent_layer
 from hf_synlm.kernels.recurrence.levels import Levels
 from hf_synlm.models.rnng.configuration import FINISH, FIRST_NT, SHIFT, RNNGConfig
 from hf_synlm.models.rnng.plan import Plan
@@ -22,13 +22,13 @@ def stack_tops(config: RNNGConfig, weights: Weights, tokens: Tensor, plan: Plan,
     shelf = _Shelf(items)
     ticket = _Put.apply(items, shelf, None, None)
     directions = direction_weights(config, weights)
-    for storey in plan.storeys:
-        read = _Get.apply(ticket, shelf, storey.items)
-        composed = compose(config, weights, directions, read, storey.levels, storey.last_rows, dropout)
-        ticket = _Put.apply(composed, shelf, storey.nodes, ticket)
+    for tier in plan.tiers:
+        read = _Get.apply(ticket, shelf, tier.items)
+        composed = compose(config, weights, directions, read, tier.levels, tier.last_rows, dropout)
+        ticket = _Put.apply(composed, shelf, tier.nodes, ticket)
     hidden = _GetAll.apply(ticket, shelf)
     for layer in range(config.num_hidden_layers):
-        hidden = dropout(recur(hidden, weights, f"stack.{{}}_l{layer}", plan.levels), config.dropout)
+        hidden = dropout(recurrent_layer(hidden, weights, f"stack.{{}}_l{layer}", plan.levels), config.dropout)
     return linear(hidden, weights, "top").relu()
 
 
@@ -51,7 +51,7 @@ def compose(
     dropout: Dropout,
 ) -> Tensor:
     """[members, directions, rows, hidden] to [members, nodes, hidden]."""
-    hidden = recur(items.flatten(0, 1), directions, "{}", levels).view(len(items), -1, items.shape[-1])
+    hidden = recurrent_layer(items.flatten(0, 1), directions, "{}", levels).view(len(items), -1, items.shape[-1])
     direction_starts = torch.arange(0, hidden.shape[1], items.shape[2], device=items.device)
     joined = rows_of(hidden, last_rows[..., None] + direction_starts).flatten(2)
     return linear(dropout(joined, config.dropout), weights, "composed").relu()

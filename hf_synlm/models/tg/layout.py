@@ -17,15 +17,15 @@ LEAST_DISTANCE, GREATEST_DISTANCE = -1, 62
 DISTANCES = GREATEST_DISTANCE - LEAST_DISTANCE + 1
 
 
-class Layout(NamedTuple):
-    """Position q sees k when `first_seen[q] <= k <= q <= last_seer[k]`. All but the last two are of the doubled
+class AttentionLayout(NamedTuple):
+    """Position q sees k when `first_seen[q] <= k <= q <= last_query[k]`. All but the last two are of the doubled
     input, [members, positions]; those are [members, tokens].
     """
 
     tokens: Ints
     depth: Ints
     first_seen: Ints
-    last_seer: Ints
+    last_query: Ints
     predictors: Ints  # the position that predicts what follows each token
     must_end: Bools  # whether the token closes a root
 
@@ -40,7 +40,7 @@ def distance_rows(query_depth: Any, key_depth: Any) -> Any:
     return (query_depth - key_depth).clip(LEAST_DISTANCE, GREATEST_DISTANCE) - LEAST_DISTANCE
 
 
-def make_layout(config: TransformerGrammarConfig, streams: Ints) -> Layout:
+def make_layout(config: TransformerGrammarConfig, streams: Ints) -> AttentionLayout:
     """The layout of [members, tokens] ids. Members must hold the same trees, up to the order of children."""
     traces = [
         _trace(stream, config.num_subwords, config.first_closing, config.children_visible)
@@ -48,7 +48,7 @@ def make_layout(config: TransformerGrammarConfig, streams: Ints) -> Layout:
     ]
     if any(not np.array_equal(trace[0] == END, traces[0][0] == END) for trace in traces[1:]):
         raise ValueError("the members of a group must hold the same trees, up to the order of children")
-    return Layout(*map(np.stack, zip(*traces, strict=True)))
+    return AttentionLayout(*map(np.stack, zip(*traces, strict=True)))
 
 
 @compiled
@@ -60,7 +60,7 @@ def _trace(
     """
     most = 2 * len(stream)
     tokens, depth, first_seen = np.empty(most, np.int32), np.empty(most, np.int32), np.empty(most, np.int32)
-    last_seer = np.full(most, most, np.int32)
+    last_query = np.full(most, most, np.int32)
     predictors, must_end = np.empty(len(stream), np.int32), np.zeros(len(stream), np.bool_)
     stack, openings = np.empty(most, np.int32), np.empty(most, np.int32)
     position = start = size = opened = 0
@@ -74,10 +74,10 @@ def _trace(
             tokens[position + 1], first_seen[position + 1] = token, start
             depth[position] = depth[position + 1] = opened + 1
             if not children_visible:
-                first_seen[position], last_seer[position + 1] = openings[opened], position + 1
+                first_seen[position], last_query[position + 1] = openings[opened], position + 1
                 while size and stack[size - 1] >= openings[opened]:
                     size -= 1
-                    last_seer[stack[size]] = position
+                    last_query[stack[size]] = position
         elif first_opening <= token < first_closing:
             openings[opened] = position
             opened += 1
@@ -85,4 +85,4 @@ def _trace(
         size += 1
         position += 2 if closes else 1
         predictors[index], must_end[index] = position - 1, closes and opened == 0
-    return tokens[:position], depth[:position], first_seen[:position], last_seer[:position], predictors, must_end
+    return tokens[:position], depth[:position], first_seen[:position], last_query[:position], predictors, must_end

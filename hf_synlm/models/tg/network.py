@@ -13,22 +13,26 @@ from hf_synlm.kernels.grouped import Dropout, Weights, embedded, ids_beside, lin
 from hf_synlm.kernels.products import product
 from hf_synlm.models.tg.attention import attention_over
 from hf_synlm.models.tg.configuration import TransformerGrammarConfig
-from hf_synlm.models.tg.layout import GREATEST_DISTANCE, LEAST_DISTANCE, Layout, make_layout
+from hf_synlm.models.tg.layout import GREATEST_DISTANCE, LEAST_DISTANCE, AttentionLayout, make_layout
 
 
-def predicting_states(config: TransformerGrammarConfig, weights: Weights, layout: Layout, dropout: Dropout) -> Tensor:
+def predicting_states(
+    config: TransformerGrammarConfig, weights: Weights, layout: AttentionLayout, dropout: Dropout
+) -> Tensor:
     """What the output layer sees after each of [members, tokens]. Sentences lie end to end, with no padding."""
     hidden = dropout(inputs_of(config, weights, ids_beside(weights, layout.tokens)), config.dropout)
     causal_pairs = int((layout.places + 1).sum())
     for index in range(config.num_hidden_layers):
-        layer, seers = Layer(config, weights, index), None
+        layer, query_positions = Layer(config, weights, index), None
         normal = layer.normalised(hidden)
         keys_values = layer.keys_values(normal)
         if layer.is_last:  # a closing's first copy is now needed only as a key and a value
-            seers, rows = layout.predictors, ids_beside(weights, layout.predictors)
+            query_positions, rows = layout.predictors, ids_beside(weights, layout.predictors)
             hidden, normal = rows_of(hidden, rows), rows_of(normal, rows)
         kept = dropout.mask((causal_pairs, config.num_attention_heads), config.attention_dropout, hidden)
-        mixed = attention_over(layout, seers, kept, hidden)(layer.queries(normal), keys_values, *layer.tables())
+        mixed = attention_over(layout, query_positions, kept, hidden)(
+            layer.queries(normal), keys_values, *layer.tables()
+        )
         hidden = layer.output(hidden, mixed, dropout)
     return normalised(hidden, weights, "norm")
 

@@ -39,13 +39,15 @@ def transformer_nats(model: Any, weights: Weights, inputs: Tensor, targets: Tens
         step = _tiled_layer
     for layer in range(config.num_layers):
         prefix = f"model.layers.{layer}."
-        own = {name.removeprefix(prefix): weight for name, weight in weights.items() if name.startswith(prefix)}
+        layer_weights = {
+            name.removeprefix(prefix): weight for name, weight in weights.items() if name.startswith(prefix)
+        }
         masks = (
             dropout.mask((blocks, config.attention_heads, time, time), config.attention_dropout, hidden),
             dropout.mask(hidden.shape[1:], config.dropout, hidden),
             dropout.mask(hidden.shape[1:], config.dropout, hidden),
         )
-        hidden = step(hidden, own, future, config.attention_heads, masks)
+        hidden = step(hidden, layer_weights, future, config.attention_heads, masks)
     hidden = _normalised(hidden, weights, "model.layer_norm")
     return head_nats(hidden, embedding, None, targets.flatten(1)).view(targets.shape)
 
