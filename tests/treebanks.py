@@ -3,14 +3,23 @@
 import random
 
 LAYERS = [
-    "fixed flat compound goeswith", "amod nummod obj iobj xcomp ccomp", "det advmod obl nmod acl", "aux cop",
-    "case nsubj csubj expl", "mark advcl", "cc conj parataxis discourse vocative",
-]  # fmt: skip
+    "fixed flat compound goeswith",
+    "amod nummod obj iobj xcomp ccomp",
+    "det advmod obl nmod acl",
+    "aux cop",
+    "case nsubj csubj expl",
+    "mark advcl",
+    "cc conj parataxis discourse vocative",
+]
 # Each switch's relations that L puts before the head, and those that it puts after.
 MOVED = {
-    "S": ("nsubj csubj", ""), "VP": ("obj iobj ccomp xcomp obl", "aux cop"), "PP": ("nmod", "case"),
-    "NP": ("amod", ""), "Rel": ("acl", ""), "Comp": ("", "mark"),
-}  # fmt: skip
+    "S": ("nsubj csubj", ""),
+    "VP": ("obj iobj ccomp xcomp obl", "aux cop"),
+    "PP": ("nmod", "case"),
+    "NP": ("amod", ""),
+    "Rel": ("acl", ""),
+    "Comp": ("", "mark"),
+}
 RELATIONS = [*" ".join(LAYERS).split(), "punct", "punct", "acl:relcl"]
 FINITE = "Number={}|Person=3|Tense=Pres|VerbForm=Fin"
 
@@ -26,10 +35,18 @@ def conllu(*words):
 
 
 OWL = conllu(
-    "The DET 3 det", "old ADJ 3 amod", "owl NOUN 5 nsubj", "has AUX 5 aux have Sing", "seen VERB 0 root",
-    "mice NOUN 5 obj", "that PRON 8 nsubj", "sleep VERB 6 acl:relcl", "in ADP 10 case", "barns NOUN 8 obl",
+    "The DET 3 det",
+    "old ADJ 3 amod",
+    "owl NOUN 5 nsubj",
+    "has AUX 5 aux have Sing",
+    "seen VERB 0 root",
+    "mice NOUN 5 obj",
+    "that PRON 8 nsubj",
+    "sleep VERB 6 acl:relcl",
+    "in ADP 10 case",
+    "barns NOUN 8 obl",
     ". PUNCT 5 punct",
-)  # fmt: skip
+)
 
 
 def owls(count, first=0):
@@ -37,7 +54,7 @@ def owls(count, first=0):
     return "".join(OWL.replace("barns", f"barns{number}") for number in range(first, first + count))
 
 
-def random_sentences(count, seed=1):
+def random_sentences(count, seed=1, names=RELATIONS):
     """Lists of (form, head, relation), with crossing arcs, several roots and punctuation that has dependents."""
     draw = random.Random(seed)
     sentences = []
@@ -45,7 +62,7 @@ def random_sentences(count, seed=1):
         ids = list(range(1, draw.randint(1, 13) + 1))
         draw.shuffle(ids)
         heads = {word: draw.choice(ids[:rank]) if rank and draw.random() > 0.05 else 0 for rank, word in enumerate(ids)}
-        relations = {word: draw.choice(RELATIONS) for word in ids} | {ids[-1]: "det"}
+        relations = {word: draw.choice(names) for word in ids} | {ids[-1]: "det"}
         sentences.append([(f"s{row}w{word}", heads[word], relations[word]) for word in sorted(ids)])
     return sentences
 
@@ -54,8 +71,8 @@ def written(sentences):
     return "".join(conllu(*(f"{form} X {head} {relation}" for form, head, relation in words)) for words in sentences)
 
 
-def slowly_reordered(words, setting):
-    """The forms and the dependency length."""
+def slowly_reordered(words, setting, positions=None):
+    """The forms and the dependency length, under the switches' values or an ordering grammar's positions."""
     relation = {number: word[2].partition(":")[0] for number, word in enumerate(words, 1)}
     heads = {}
     for number, (_, head, _) in enumerate(words, 1):
@@ -65,14 +82,16 @@ def slowly_reordered(words, setting):
             heads[number] = head
 
     def layer(word):
+        if positions:
+            return abs(positions[relation[word]])
         return next((rank for rank, names in enumerate(LAYERS) if relation[word] in names.split()), 2)
 
     def phrase(head):
         siblings = sorted([head, *(word for word in heads if heads[word] == head)])
         between = {word: abs(siblings.index(word) - siblings.index(head)) for word in siblings if word != head}
         built = [head]
-        for word in sorted(between, key=lambda word: (layer(word) if setting else 0, between[word], word)):
-            is_before = word < head
+        for word in sorted(between, key=lambda word: (layer(word) if setting or positions else 0, between[word], word)):
+            is_before = positions[relation[word]] < 0 if positions else word < head
             for switch, value in setting.items():
                 for side, names in enumerate(MOVED[switch]):
                     if relation[word] in names.split():
@@ -83,3 +102,15 @@ def slowly_reordered(words, setting):
     order = [word for root in heads if not heads[root] for word in phrase(root)]
     length = sum(abs(order.index(word) - order.index(head)) for word, head in heads.items() if head)
     return [words[word - 1][0] for word in order], length
+
+
+def planted(positions, count, seed=1, letter="w"):
+    """CoNLL-U in the order of an ordering grammar. A word's form tells its relation, so its order can be learned."""
+    draw, sentences = random.Random(seed), []
+    for words in random_sentences(count, seed, list(positions)):
+        forms = [form for form, _, _ in words]
+        old_ids = [forms.index(form) + 1 for form in slowly_reordered(words, {}, positions)[0]]
+        new_ids = {0: 0} | {old: new for new, old in enumerate(old_ids, 1)}
+        moved = [words[old - 1] for old in old_ids]
+        sentences.append([(f"{letter}{name}{draw.randrange(3)}", new_ids[head], name) for _, head, name in moved])
+    return written(sentences)

@@ -37,6 +37,9 @@ def export(
         Files | None, Option("CoNLL-U files or a UD folder to reorder.", "FILE...", shell=list[str])
     ] = None,
     relations: options.Relations = None,
+    ordering: Annotated[
+        Files | None, Option("A treebank's ordering grammars: fitted, random-3 or a file.", "NAME...", shell=list[str])
+    ] = None,
     text: options.Text = None,
     tokens: options.Tokens = None,
     plugins: options.Plugins = None,
@@ -75,6 +78,7 @@ def export(
         treebank=file_names(treebank) or None,
         grammar=grammar,
         relations=relations,
+        ordering=file_names(ordering) or None,
         actions=actions,
         mem=mem,
         fold=fold,

@@ -32,6 +32,9 @@ def sample(
         Files | None, Option("Print CoNLL-U files or a UD folder, or bracketed trees.", "FILE...", shell=list[str])
     ] = None,
     relations: options.Relations = None,
+    ordering: Annotated[
+        File | None, Option("A treebank's ordering grammar.", "fitted|reversed|shortest|random-N|FILE", shell=str)
+    ] = None,
     tags: options.Tags = None,
     text: options.Text = None,
     perturb: Annotated[str | None, Option("An impossible language, such as shuffle or local-3.", "NAME")] = None,
@@ -45,6 +48,7 @@ def sample(
         order: The word order, such as `LRRRRL`.
         form: `text`, `tree`, or the parser actions `td`, `lc` or `bu`. In the shell this is `--as`.
         grammar, treebank, text: The source. By default it is the grammar `wordorder`.
+        ordering: An ordering grammar for the treebank: `fitted`, `reversed`, `shortest`, `random-N` or a file.
         perturb: An impossible language to turn the sentences into, such as `shuffle`.
 
     `synlm sample --help` describes the other keywords.
@@ -70,9 +74,13 @@ def sample(
         _refuse("a treebank is not sampled", grammar=grammar, seed=seed, max_length=max_length)
         cause = "a treebank is reordered; to perturb its words, give it as --text"
         _refuse(cause, text=text, perturb=perturb, tokens=tokens, plugins=plugins)
-        trees, has_tags = _treebank_trees(treebank, n, order=order, comp=comp, relations=relations, tags=tags)
+        if ordering:
+            _refuse("--ordering gives the order", order=order, comp=comp)
+        trees, has_tags = _treebank_trees(
+            treebank, n, order=order, comp=comp, relations=relations, ordering=ordering, tags=tags
+        )
         return _result(printing.tree_lines(trees, form, mem, has_tags=has_tags))
-    _refuse("it is for --treebank", relations=relations, tags=tags)
+    _refuse("it is for --treebank", relations=relations, ordering=ordering, tags=tags)
     chosen_seed = 1 if seed is None else seed
     if text:
         cause = "a text is neither sampled nor reordered"
@@ -102,14 +110,21 @@ def sample(
 
 
 def _treebank_trees(
-    paths: Files, count: int | None, *, order: str | None, comp: str | None, relations: File | None, tags: bool | None
+    paths: Files,
+    count: int | None,
+    *,
+    order: str | None,
+    comp: str | None,
+    relations: File | None,
+    ordering: File | None,
+    tags: bool | None,
 ) -> tuple["Forest", bool]:
     """Dependency trees in an order, or bracketed trees as they are; and whether they have part-of-speech tags."""
     from hf_synlm.data.sources.loading import open_source
     from hf_synlm.data.sources.treebank import BracketedSource
     from hf_synlm.trees.treebank import looks_tagged
 
-    source = open_source("trees", treebank=file_names(paths), relations=relations)
+    source = open_source("trees", treebank=file_names(paths), relations=relations, ordering=ordering)
     trees = source.derivations(fold=0, sentences=0, seed=0)
     if isinstance(source, BracketedSource):
         _refuse(f"{source.name} is not CoNLL-U, and bracketed trees are printed as they are", order=order, comp=comp)

@@ -6,7 +6,7 @@ dependent here carries its role, an index into `Relations.roles`. Heads and root
 
 from array import array
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -95,9 +95,9 @@ def _heads(sentence: Sentence, source: object) -> list[int]:
     return heads
 
 
-def in_word_order(trees: Forest, table: Relations, setting: Mapping[str, str]) -> Forest:
-    """The trees, with or without tags, moved from their attested order to the order that `setting` describes."""
-    return trees.gathered(_arrange(trees.sizes, trees.switches, trees.offsets, table.layers, table.sides(setting)))
+def in_word_order(trees: Forest, layers: Ints, sides: Ints) -> Forest:
+    """The trees, with or without tags, moved from their attested order. Each role has a layer and a side."""
+    return trees.gathered(_arrange(trees.sizes, trees.switches, trees.offsets, layers, sides))
 
 
 def dependency_length(trees: Forest) -> int:

@@ -1,7 +1,7 @@
 """The table that says, for each dependency relation, how near its head it stands and which switch moves it."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -41,6 +41,15 @@ class Relations:
     by_name: dict[str, Role]
     path: str | Path | None = None
 
+    @classmethod
+    def one_role_each(cls, relations: Iterable[str], source: object) -> "Relations":
+        """A table that keeps all these relations apart, and has no switches. Its roles are in the order of its rows."""
+        names = sorted({OTHERS, *filter(None, relations)})
+        if len(names) > _MOST_ROLES:
+            cause = f"it has {len(names) - 1} relations, subtypes counted, and the limit is {_MOST_ROLES - 1}"
+            raise error_at(source, None, cause)
+        return cls({name: Role(layer) for layer, name in enumerate(names)})
+
     @cached_property
     def roles(self) -> tuple[Role, ...]:
         return tuple(sorted(set(self.by_name.values())))
@@ -53,10 +62,7 @@ class Relations:
         return Orders((*known, *(Switch(name=name) for name in used if name.casefold() not in _PAPER_NAMES)))
 
     def row_for(self, relation: str) -> str:
-        """The table's row for a relation. A subtype such as `obl:tmod` goes with `obl`, unless it is listed."""
-        while relation and relation not in self.by_name:
-            relation = relation.rpartition(":")[0]
-        return relation or OTHERS
+        return listed_as(relation, self.by_name)
 
     def role_index(self, relation: str) -> int:
         return self.roles.index(self.by_name[self.row_for(relation)])
@@ -69,6 +75,13 @@ class Relations:
     def sides(self, setting: Mapping[str, str]) -> Ints:
         """Where each role's dependents stand in one language."""
         return np.array([-role.side if setting.get(role.switch) == "R" else role.side for role in self.roles])
+
+
+def listed_as(relation: str, listed: Container[str]) -> str:
+    """The row of a table that a relation falls under: itself, or else `obl` for `obl:tmod`, or else `*`."""
+    while relation and relation not in listed:
+        relation = relation.rpartition(":")[0]
+    return relation or OTHERS
 
 
 def read_relations(path: str | Path | None = None) -> Relations:

@@ -61,6 +61,7 @@ class _FileOptions(Schema):
 class TreebankOptions(_FileOptions, _TreeOptions):
     treebank: _Paths
     relations: str | Path | None = None
+    ordering: _Files | None = None
 
 
 class TextOptions(_FileOptions):

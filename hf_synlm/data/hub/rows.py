@@ -8,6 +8,7 @@ from hf_synlm.data.hub import options as schemas
 from hf_synlm.data.perturbations import perturbation_named
 from hf_synlm.data.sources.base import DEFAULT_SENTENCES, GrammarSource, Split, TreeSource, digest_of
 from hf_synlm.data.sources.loading import SourceOptions, open_source
+from hf_synlm.data.sources.orderings import OrderingSource
 from hf_synlm.data.sources.text import TextSource
 from hf_synlm.grammar.loading import is_builtin
 from hf_synlm.grammar.perfect import perfect_grammar
@@ -21,7 +22,7 @@ from hf_synlm.trees.treebank import bracketed
 # Raise this whenever the same options give other rows, so that caches are not reused.
 GENERATOR_VERSION = 2
 # The provenance says what these name, without the user's paths.
-_NOT_SETTINGS = {"grammar", "treebank", "data_files", "relations", "licence"}
+_NOT_SETTINGS = {"grammar", "treebank", "data_files", "relations", "ordering", "licence"}
 
 
 class DatasetRows:
@@ -37,6 +38,8 @@ class DatasetRows:
     @property
     def languages(self) -> list[str]:
         """The languages that an export writes by default."""
+        if isinstance(self.source, OrderingSource):
+            return list(self.source.grammars)
         return [*self.source.orders.names, *self.source.references]
 
     def language(self, typed: str | None) -> str:

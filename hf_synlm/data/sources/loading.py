@@ -1,12 +1,14 @@
 """`open_source`: the one way to open a grammar, a treebank or a text."""
 
 import re
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Literal, TypedDict, Unpack, overload
 
 from hf_synlm.data.sources.base import DEFAULT_SENTENCES, GrammarSource, TreeSource
-from hf_synlm.data.sources.files import CorpusFiles, Paths, peeked_lines
+from hf_synlm.data.sources.files import CorpusFiles, Files, Paths, peeked_lines
+from hf_synlm.data.sources.orderings import OrderingSource, named_orderings
 from hf_synlm.data.sources.sentences import Tokens
 from hf_synlm.data.sources.text import TextSource
 from hf_synlm.data.sources.treebank import BracketedSource, TreebankSource
@@ -30,6 +32,8 @@ class SourceOptions(TypedDict, total=False):
     max_length: int | None  # the most words in a sampled sentence
     treebank: Paths | None
     relations: str | Path | None  # a table of a treebank's relations, layers and switches
+    ordering: Files | None  # ordering grammars for a treebank, by name or file, in place of the switches
+    fold: int  # whose training part they are fitted on
     text: Paths | None
     tokens: Tokens  # what a perturbation of the text moves
     seed: int  # of a grammar's sample, where that is the text
@@ -75,9 +79,15 @@ def _open_grammar(grammar: str | Path | Grammar | None, options: SourceOptions) 
 def _open_treebank(files: CorpusFiles, options: SourceOptions, *, in_folds: bool) -> TreeSource:
     path, *others = files.paths
     first, lines = peeked_lines(path)
+    contents, sentences = chain([lines], map(read_lines, others)), options.get("sentences")
+    if typed := options.get("ordering"):
+        if options.get("relations"):
+            raise InputError("an ordering grammar takes the place of a table of relations: give one, not both")
+        grammars = named_orderings([typed] if isinstance(typed, str | Path) else typed)
+        source = OrderingSource.read(files, contents, relations=None, in_folds=in_folds, sentences=sentences)
+        return replace(source.with_grammars(grammars), fold=options.get("fold", 0))
     if in_folds or is_conllu(path, first):
-        contents = chain([lines], map(read_lines, others))
-        relations, sentences = read_relations(options.get("relations")), options.get("sentences")
+        relations = read_relations(options.get("relations"))
         return TreebankSource.read(files, contents, relations=relations, in_folds=in_folds, sentences=sentences)
     if others or options.get("relations"):
         raise error_at(path, None, "is not CoNLL-U, so --relations and further files do not apply")

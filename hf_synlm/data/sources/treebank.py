@@ -6,15 +6,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
+from hf_synlm.arrays import Ints
 from hf_synlm.data.sources.base import digest_of
-from hf_synlm.data.sources.files import CorpusFiles
+from hf_synlm.data.sources.files import TRAIN, CorpusFiles
 from hf_synlm.data.sources.splits import FixedSource, partitioned
 from hf_synlm.grammar.switches import Orders
-from hf_synlm.io.errors import error_at, some
+from hf_synlm.io.errors import InputError, error_at, some
 from hf_synlm.io.notes import note_at
 from hf_synlm.trees.conllu import parse_conllu
 from hf_synlm.trees.dependencies import PUNCTUATION, Dependencies, dependency_length, in_word_order
@@ -52,24 +53,34 @@ class TreebankSource(FixedSource):
         files: CorpusFiles,
         contents: Iterable[Iterable[str]],
         *,
-        relations: Relations,
+        relations: Relations | None,
         in_folds: bool,
         sentences: int | None = None,
-    ) -> "TreebankSource":
-        """Parse CoNLL-U. `contents` are the lines of each file, and `sentences` limits those that go into folds."""
+        words: int | None = None,
+    ) -> Self:
+        """Parse CoNLL-U. `contents` are the lines of each file. Without a table, each relation is a role.
+
+        Only the first `sentences` go into folds, or those that have at most `words` words in all.
+        """
         dependencies, name = Dependencies(), files.name
         document_starts = [
             dependencies.add(parse_conllu(lines, path), path) for path, lines in zip(files.paths, contents, strict=True)
         ]
-        trees, is_kept = dependencies.forest(relations)
+        counts = dependencies.relation_counts()
+        table = relations or Relations.one_role_each(counts, name)
+        trees, is_kept = dependencies.forest(table)
         if not is_kept.any():
             raise error_at(name, None, "the treebank has nothing but punctuation")
         if dropped := int((~is_kept).sum()):
             note_at(name, None, f"dropped {dropped:,} of {len(is_kept):,} sentences: they are only punctuation")
-        _note_mismatches(name, relations, dependencies.relation_counts())
-        source = cls(trees, files.origin("treebank"), partition=None, relations=relations, dropped=dropped)
+        if relations:
+            _note_mismatches(name, relations, counts)
+        source = cls(trees, files.origin("treebank"), partition=None, relations=table, dropped=dropped)
         if not in_folds:
             return source
+        if words:
+            parts = np.repeat(files.parts or TRAIN, list(map(len, document_starts)) if files.parts else len(is_kept))
+            sentences = _sentences_within(words, trees.sentences.lengths[parts[is_kept] == TRAIN], name)
         rows, partition = partitioned(files, document_starts, is_kept, sentences)
         trees = trees.take(rows)
         source = replace(source, trees=trees, partition=partition.without_copies(name, trees))
@@ -91,7 +102,12 @@ class TreebankSource(FixedSource):
     def arranged(self, trees: Forest, order: str, comp: str) -> Forest:
         if order == ATTESTED_ORDER:
             return trees
-        return in_word_order(trees, self.relations, self.orders.setting(order, comp))
+        return in_word_order(trees, self.relations.layers, self.relations.sides(self.orders.setting(order, comp)))
+
+    def language(self, order: str, comp: str | None = None) -> tuple[str, str]:
+        if order.strip().lower().startswith(("fitted", "reversed", "shortest", "random-")):
+            raise InputError(f"{order} is an ordering grammar, and no order of switches: give it as the ordering")
+        return super().language(order, comp)
 
     def dependency_length(self, trees: Forest) -> int:
         return dependency_length(trees)
@@ -110,11 +126,22 @@ class TreebankSource(FixedSource):
         return super().description | {"dropped": self.dropped} | table | {"moved": self.moved}
 
 
+def universal_relations() -> set[str]:
+    """The relations of Universal Dependencies 2."""
+    return (read_relations().by_name.keys() - {OTHERS}) | _UNLISTED
+
+
+def _sentences_within(words: int, lengths: Ints, name: str) -> int:
+    if lengths.sum() < words:
+        raise error_at(name, None, f"too small: it has {lengths.sum():,} words, fewer than the {words:,} asked for")
+    return max(1, int(np.searchsorted(lengths.cumsum(), words, "right")))
+
+
 def _note_mismatches(name: str, table: Relations, counts: Counter[str]) -> None:
     rows = {relation: table.row_for(relation) for relation in counts}
     if table.path:
         # Treebanks lack many relations, so only a name that Universal Dependencies lacks too looks like a slip.
-        known = read_relations().by_name.keys() | _UNLISTED
+        known = {OTHERS, *universal_relations()}
         if unused := [row for row in table.by_name if row not in known and row not in rows.values()]:
             note_at(table.path, None, f"no word of {name} has the relation {some(unused)}")
     elif foreign := [
