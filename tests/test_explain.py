@@ -44,13 +44,24 @@ def every_kind(tmp_path_factory):
     (root / "plugin.py").write_text(BY_WORD)
     sizes = {"srn": {"hidden_size": 5}, "srnng": {"hidden_size": 5}, "tg": {"hidden_size": 8, "intermediate_size": 7}}
     run_study(
-        "wordorder", root / "run", models=EVERY_KIND, plugins=root / "plugin.py", sentences=50, folds=0, epochs=1,
-        orders="LLLLLL,RLRRRL", words=True, jobs=1, architectures=sizes, search_sentences=2, beam={"size": 4},
-    )  # fmt: skip
+        "wordorder",
+        root / "run",
+        models=EVERY_KIND,
+        plugins=root / "plugin.py",
+        sentences=50,
+        folds=0,
+        epochs=1,
+        orders="LLLLLL,RLRRRL",
+        words=True,
+        jobs=1,
+        architectures=sizes,
+        search_sentences=2,
+        beam={"size": 4},
+    )
     return root / "run"
 
 
-def test_the_words_of_every_kind_of_model_sum_to_its_row(every_kind):
+def test_the_words_of_every_kind_of_model_sum_to_its_bits(every_kind):
     runs = load_run(every_kind)["perplexities"]
     assert runs.model.nunique() == 12
     for run in runs.query("comp == 'R'").itertuples():
@@ -58,7 +69,7 @@ def test_the_words_of_every_kind_of_model_sum_to_its_row(every_kind):
         assert words.surprisal.sum() / (words.token != "</s>").sum() == pytest.approx(run.bits_per_word, rel=1e-6)
 
 
-def test_a_prompted_models_words_sum_to_its_row(pretrained, tmp_path):
+def test_a_prompted_models_words_sum_to_its_bits(pretrained, tmp_path):
     pretrained("distilbert/distilgpt2")
     settings = {"sentences": 70, "folds": 0, "orders": "LLLLLL", "comp": "L", "fewshot": {"shots": 2}, "words": True}
     sample = run_study("wordorder", tmp_path, models="fewshot:distilbert/distilgpt2", **settings)["perplexities"].iloc[
@@ -88,9 +99,13 @@ def test_a_word_can_be_followed_from_order_to_order(every_kind):
 def test_a_words_place_in_its_tree(toy):
     sentence = load_words(toy, "2gram", "RL").query("sentence_id == 1")
     assert sentence[["category", "parent", "depth"]].to_numpy().tolist() == [
-        ["Hint", "S", 1], ["Of", "PHRASE", 3], ["Noun", "PHRASE", 3], ["Verb", "TAIL", 3], ["Mark", "TAIL", 3],
+        ["Hint", "S", 1],
+        ["Of", "PHRASE", 3],
+        ["Noun", "PHRASE", 3],
+        ["Verb", "TAIL", 3],
+        ["Mark", "TAIL", 3],
         ["</s>", "</s>", 0],
-    ]  # fmt: skip
+    ]
 
 
 @pytest.mark.parametrize("contrast", [["LL", "RL"], ["--switch", "link"]])
@@ -117,8 +132,35 @@ def test_a_switch_outside_the_name_and_a_score_are_split_too(every_kind, toy):
         bits.R - bits.L, abs=1e-6
     )
     folds = load_run(toy)["perplexities"].groupby("fold").bits_per_word
-    expected = np.mean([-100 * np.corrcoef(own, [7, 4, 2, 0])[0, 1] for _, own in folds])
+    expected = np.mean([-100 * np.corrcoef(bits, [7, 4, 2, 0])[0, 1] for _, bits in folds])
     assert explain(toy, score="global").score.sum() == pytest.approx(expected, rel=1e-5)
+
+
+def test_a_switch_outside_the_name_can_follow_another(write, synlm, tmp_path):
+    grammar = write(
+        "g.yaml",
+        TOY.replace("Mark: {}}", "Mark: {}, Hint: {in_name: false, follows: Link}}").replace(
+            "Hint_{n} Rest_{n}", "Hint_{n} Rest_{n} @Hint"
+        ),
+    )
+    common = write("common.csv", "order,frequency\nLL,7\nLR,4\nRL,2\nRR,0\n")
+    flags = ["--grammar", grammar, "--frequencies", common, "--tokenizer", "word", "--sentences", 400, "--folds", 0]
+    flags += ["--models", "2gram", "--words", "--jobs", 1, "--out", tmp_path / "run"]
+    planned = synlm.run("wordorder", *flags, "--dry-run").err
+    assert (
+        "1 model on 8 languages" in planned and "4 orders is the mean of 2 languages, which differ in Hint" in planned
+    )
+    assert synlm.run("wordorder", *flags, "--comp", "follows").err.startswith("This run trains 1 model on 4 languages")
+    frames = load_run(tmp_path / "run")
+    runs = frames["perplexities"].set_index("order")
+    assert runs.comp.to_dict() == {"LL": "L", "LR": "L", "RL": "R", "RR": "R"}
+    assert frames["scores"]["mean"][0] == pytest.approx(-100 * np.corrcoef(runs.perplexity, [7, 4, 2, 0])[0, 1])
+    bits = runs.bits_per_word
+    assert explain(tmp_path / "run", "LL", "RL").difference.sum() == pytest.approx(bits.RL - bits.LL, abs=1e-6)
+    across = (bits.RL + bits.RR - bits.LL - bits.LR) / 2
+    assert explain(tmp_path / "run", switch="Link").difference.sum() == pytest.approx(across, abs=1e-6)
+    expected = -100 * np.corrcoef(bits, [7, 4, 2, 0])[0, 1]
+    assert explain(tmp_path / "run", score="global").score.sum() == pytest.approx(expected, rel=1e-5)
 
 
 def test_the_figure_and_the_reports_section(toy, synlm, tmp_path):

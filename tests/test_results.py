@@ -11,13 +11,10 @@ import pandas as pd
 import pytest
 from test_scores import NAMES, ORDERS, RANDOM_ROW, TALLY, plain_scores
 
-from hf_synlm import InputError, InputWarning, score
-from hf_synlm.io.notes import kept_notes
+from hf_synlm import InputError, InputWarning, compare, load_run, report, score
 from hf_synlm.studies.folder import RunFolder
-from hf_synlm.studies.wordorder.cautions import cautions
 from hf_synlm.studies.wordorder.page import wordorder_page
 from hf_synlm.studies.wordorder.results import WordOrderRun
-from hf_synlm.studies.wordorder.scoring import assess
 from hf_synlm.typology.sources import votes_for
 
 SAMPLE = json.loads((Path(__file__).parent / "samples/format3/runs/neural/run.json").read_text())
@@ -25,9 +22,11 @@ NOISE = np.random.RandomState(1).rand(12, 64)
 VOTES = votes_for(ORDERS).model_dump_json()
 
 
-def rows(name, values, fold=0, **fields):
+def rows(name, values, fold=0, comp=lambda order: "L", **fields):
     return {
-        (name, fold, order, "L"): [{"row": name, "stage": 1, "perplexity": value, "bits_per_word": value} | fields]
+        (name, fold, order, comp(order)): [
+            {"row": name, "stage": 1, "perplexity": value, "bits_per_word": value} | fields
+        ]
         for order, value in zip(NAMES, map(float, values), strict=True)
     }
 
@@ -50,21 +49,29 @@ def opened(*paths):
     return WordOrderRun(*map(RunFolder.existing, paths))
 
 
+def notes_of(*sources, **options):
+    with pytest.warns(InputWarning) as heard:
+        score(list(sources), **options)
+    return [str(warning.message) for warning in heard]
+
+
 def global_score(values):
     return plain_scores(values, slice(None))["global"]
 
 
 def test_pooled_runs_are_replicates_and_their_spread_is_split_by_source(tmp_path, synlm):
     seeds = [(lexicon, training) for lexicon in (0, 1) for training in (0, 1)]
-    values = np.array([
-        [RANDOM_ROW + 0.2 * NOISE[fold] + NOISE[2 + lexicon] + 0.05 * NOISE[4 + training] for fold in (0, 1)]
-        for lexicon, training in seeds
-    ])  # fmt: skip
+    values = np.array(
+        [
+            [RANDOM_ROW + 0.2 * NOISE[fold] + NOISE[2 + lexicon] + 0.05 * NOISE[4 + training] for fold in (0, 1)]
+            for lexicon, training in seeds
+        ]
+    )
     paths = [
         folder(
-            tmp_path / f"r{run}", rows("lstm", own[0]) | rows("lstm", own[1], 1), lexicon_seed=one, training_seed=other
+            tmp_path / f"r{run}", rows("lstm", first) | rows("lstm", second, 1), lexicon_seed=one, training_seed=other
         )
-        for run, (own, (one, other)) in enumerate(zip(values, seeds, strict=True))
+        for run, ((first, second), (one, other)) in enumerate(zip(values, seeds, strict=True))
     ]
     expected = np.apply_along_axis(global_score, 2, values).reshape(2, 2, 2)
     run = opened(*paths)
@@ -82,6 +89,34 @@ def test_pooled_runs_are_replicates_and_their_spread_is_split_by_source(tmp_path
     assert page.warnings == []
     assert f"varies by about {variances['lexicon seed'] ** 0.5:.1f} with the lexicon seed" in page.findings[-1]
     pd.testing.assert_frame_equal(score(run.frames["perplexities"]), run.frames["scores"])
+    by_fold = run.frames["fold_scores"].query("metric == 'global'").sort_values(["run", "fold"])
+    assert list(zip(by_fold.run, by_fold.fold, strict=True)) == [(path.name, n) for path in paths for n in (0, 1)]
+    np.testing.assert_allclose(by_fold.score, expected.ravel())
+    np.testing.assert_allclose(run.frames["orders"].query("run == 'r2' and fold == 1").perplexity, values[2, 1])
+
+
+def test_each_order_has_a_row_with_its_switches_frequency_and_mean_over_comps(tmp_path):
+    other = RANDOM_ROW + NOISE[0]
+    results = rows("3gram", RANDOM_ROW) | rows("3gram", [1000, *other[1:]], comp=lambda order: "R")
+    results |= dict(list(rows("3gram", other, 1).items())[:3])
+    orders = load_run(folder(tmp_path / "run", results))["orders"]
+    whole, partial = orders[orders.fold == 0], orders[orders.fold == 1]
+    assert list(whole[["S", "VP", "PP", "NP", "Rel", "Case"]].agg("".join, axis=1)) == list(whole.order) == NAMES
+    np.testing.assert_allclose(whole.frequency, TALLY.frequency)
+    np.testing.assert_allclose(whole.perplexity, [np.nan, *((RANDOM_ROW + other) / 2)[1:]])  # the first diverged
+    assert (set(whole.comps), set(partial.comps), list(partial.perplexity)) == ({"L R"}, {"L"}, list(other[:3]))
+
+
+def test_a_comp_that_follows_is_scored_and_never_compared_with_a_mean_over_comps(tmp_path):
+    results = rows("3gram", RANDOM_ROW, comp=lambda order: order[1])
+    results |= rows("lstm", RANDOM_ROW) | rows("lstm", RANDOM_ROW + NOISE[0], comp=lambda order: "R")
+    path = folder(tmp_path / "run", results)
+    with pytest.warns(InputWarning, match="3gram: fold 0, comp follows; lstm: fold 0, comp L and R"):
+        found = score(path).query("metric == 'global'")["mean"]
+    assert list(found) == pytest.approx([global_score(RANDOM_ROW), global_score(RANDOM_ROW + NOISE[0] / 2)])
+    for source in (path, load_run(path)["perplexities"]):
+        with pytest.raises(InputError, match="different comps"):
+            compare(source, "3gram", "lstm")
 
 
 def test_pooling_says_what_is_no_replicate(tmp_path):
@@ -94,7 +129,7 @@ def test_pooling_says_what_is_no_replicate(tmp_path):
     words = folder(tmp_path / "words", results, tokenizer="word", lexicon_seed="fold")
     assert opened(one, words).notes[:1] == ["words is pooled with 1, but they differ in more than seeds: tokenizer."]
     with pytest.warns(InputWarning, match="given twice"):
-        assert assess([one, one / "."], None, None, None, None).assessment.folds == {"3gram": [0, 1]}
+        assert score([one, f"{one}/."]).equals(score(one))
 
 
 def test_score_says_which_results_are_from_older_code(tmp_path):
@@ -103,20 +138,18 @@ def test_score_says_which_results_are_from_older_code(tmp_path):
     (path / "results.jsonl").write_text(
         (path / "results.jsonl").read_text().replace('"version": "1"', '"version": "0"')
     )
-    changed, _, outdated = assess([current, path], None, None, None, None).notes
+    changed, _, outdated = notes_of(current, path)
     assert changed.endswith("the version of 3gram's code.")
-    assert outdated.startswith("run: 3gram was computed by version 0")
+    assert "run: 3gram was computed by version 0" in outdated
 
 
 def test_a_grammar_given_with_a_folder_is_used_or_refused(tmp_path, write):
     path = folder(tmp_path / "run", rows("3gram", RANDOM_ROW))
     with pytest.raises(InputError, match=r"sixorders: its switches \(Clause\)"):
-        assess(path, "sixorders", None, None, None)
-    with kept_notes(passed_on=False) as notes:
-        assess(path, "wordorder", None, None, None)
-    assert ["has no effect" in said for said in notes] == [True]
+        score(path, grammar="sixorders")
+    assert ["has no effect" in said for said in notes_of(path, grammar="wordorder")] == [True]
     swapped = write("g.yaml", "base: wordorder\nswitches:\n  Case: {database: {L: {51A: 2}, R: {51A: 1}}}\n")
-    found = assess(path, swapped, None, None, None).assessment.scores(tests=False)["mean"][0]
+    found = score(path, grammar=swapped)["mean"][0]
     assert found == pytest.approx(global_score(RANDOM_ROW.reshape(32, 2)[:, ::-1].ravel()))
 
 
@@ -125,9 +158,8 @@ def test_a_neural_result_from_one_seed_gets_a_warning(tmp_path, folds, seed, war
     results = rows("3gram", RANDOM_ROW)
     for fold in range(folds):
         results |= rows("lstm", RANDOM_ROW, fold)
-    said = [
-        text for text in cautions(opened(folder(tmp_path / "run", results, training_seed=seed))) if "one seed" in text
-    ]
+    page = wordorder_page(opened(folder(tmp_path / "run", results, training_seed=seed)))
+    said = [text for text in page.warnings if "one seed" in text]
     assert [text[:31] for text in said] == ["The results of lstm rest on one"] * warned
 
 
@@ -186,9 +218,8 @@ def test_measures_are_scored_and_partialled_out(full_run):
 
 def test_measures_alone_make_a_report(tmp_path):
     path = folder(tmp_path / "run", {("measures", 0, order, "L"): {"length": 2.0} for order in NAMES[:2]})
-    run = opened(path)
-    assert list(run.frames) == ["measures"]
-    assert "<td>length</td><td>2</td>" in wordorder_page(run).html()
+    assert list(report(path)) == ["measures"]
+    assert "<td>length</td><td>2</td>" in (path / "report.html").read_text()
 
 
 @pytest.mark.parametrize("name", ["scores", "effects", "against_frequency", "against_frequency_3gram", "minimal_pairs"])

@@ -8,7 +8,7 @@ from scipy import stats
 
 from hf_synlm import InputError, InputWarning, load_grammar, score
 from hf_synlm.io.notes import kept_notes
-from hf_synlm.studies.wordorder.scoring import assess
+from hf_synlm.studies.wordorder.scoring import ScoringOptions, assess
 from hf_synlm.typology.sources import votes_for
 
 ORDERS = load_grammar().orders
@@ -52,9 +52,11 @@ def test_the_published_perplexities(shared, synlm):
     assert len(scores) == len(expected)
     np.testing.assert_allclose(scores.loc[expected.index, ["mean", "std"]], expected, atol=0.01)
     assert list(scores.p_value["4gram-td"][:2]) == pytest.approx([0.0571, 0.0344], abs=5e-5)
-    by_family = assess(path, None, None, "family", None).assessment.scores(tests=False).set_index(["model", "metric"])
+    by_family = (
+        assess(path, ScoringOptions(weighting="family")).assessment.scores(tests=False).set_index(["model", "metric"])
+    )
     assert by_family["mean"]["transformer", "global"] == pytest.approx(22.59, abs=0.005)
-    flagged = assess(path, None, None, None, None).notes
+    flagged = assess(path, ScoringOptions()).notes
     assert [(line.split()[0], line.split("finite: ")[1][:16]) for line in flagged] == [
         ("lstm", "LLLLRL in fold 0"),
         ("srn", "LLLLLR in fold 0"),
@@ -233,7 +235,7 @@ def test_a_failed_run_is_missing_with_a_note(synlm, write, cell):
 
 def read(write, text):
     with kept_notes(passed_on=False) as notes:
-        scoring = assess(write("p.csv", text), None, None, None, None)
+        scoring = assess(write("p.csv", text), ScoringOptions())
     return scoring, notes
 
 

@@ -28,9 +28,10 @@ def compare(
 
     >>> compare("results", "3gram-lc", "3gram")
     """
-    from hf_synlm.studies.wordorder.scoring import assess
+    from hf_synlm.studies.wordorder.scoring import ScoringOptions, assess
     from hf_synlm.typology.tables import comparison_table
 
-    scoring = assess(runs, grammar, frequencies, weighting, keep_diverged, [a, b])
+    chosen = ScoringOptions(grammar=grammar, frequencies=frequencies, weighting=weighting, keep_diverged=keep_diverged)
+    scoring = assess(runs, chosen, models=[a, b])
     frame = scoring.assessment.compare(a, b, str(link))
     return scored_result(scoring, str(link), frame, [comparison_table(frame, a, b)])

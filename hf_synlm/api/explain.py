@@ -16,7 +16,7 @@ def explain(
     first: Annotated[str | None, Argument("An order, or a value of --switch.", "[A]")] = None,
     second: Annotated[str | None, Argument("Another. Differences are B minus A.", "[B]")] = None,
     *,
-    model: Annotated[str | None, Option("A row of the table.  [default: the only one]", "NAME")] = None,
+    model: Annotated[str | None, Option("One of the run's models.  [default: the only one]", "NAME")] = None,
     by: Annotated[
         Literal["category", "parent", "depth", "position", "length"], Option("How to group the words.")
     ] = "category",
@@ -34,7 +34,7 @@ def explain(
     """
     from hf_synlm.studies.wordorder.explanation import explanation
 
-    found = explanation(folder, first, second, model, by, switch, score)
+    found = explanation(folder, first, second, model=model, by=by, switch=switch, score=score)
     if plot:
         from hf_synlm.reporting.figure_files import write_figure
         from hf_synlm.studies.wordorder.explanation_figure import explanation_figure

@@ -37,12 +37,13 @@ def score(
     """
     if effects and spread:
         raise InputError("give --effects or --spread, not both")
-    from hf_synlm.studies.wordorder.scoring import assess
+    from hf_synlm.studies.wordorder.scoring import ScoringOptions, assess
     from hf_synlm.typology.tables import effect_table, score_table, spread_table
 
     if keep_diverged is None and exclude_diverged is not None:
         keep_diverged = not exclude_diverged
-    scoring, link = assess(source, grammar, frequencies, weighting, keep_diverged), str(link)
+    chosen = ScoringOptions(grammar=grammar, frequencies=frequencies, weighting=weighting, keep_diverged=keep_diverged)
+    scoring, link = assess(source, chosen), str(link)
     if effects:
         if frequencies or weighting:
             note("--frequencies and --weighting have no effect on --effects")
@@ -69,11 +70,11 @@ def scored_result(
         tables[0].caption += f" Perplexity is taken {taken}{unchanged}."
 
     def value() -> "pd.DataFrame":
-        scoring.tell()
+        scoring.give_notes()
         return frame
 
     def text(style: str) -> str:
-        scoring.tell(doubts_only=style == "table")  # nobody may be reading what stands under the table
+        scoring.give_notes(warnings_only=style == "table")  # nobody may be reading what stands under the table
         return "\n".join([table_text(frame, tables, style), *(scoring.notes if style == "table" else ())])
 
     return Result(value, text)

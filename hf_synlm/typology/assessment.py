@@ -57,7 +57,7 @@ class Assessment:
         self.models: list[str] = list(runs["model"].unique())
         self.profiles: dict[str, Floats] = {}
         self.folds: dict[str, list[object]] = {}
-        self.comps = {str(model): sorted(comps) for model, comps in runs.groupby("model")["comp"].unique().items()}
+        self.comps = {str(model): _comps(rows) for model, rows in runs.groupby("model")}
         self.faults: dict[str, str] = {}
         values = runs[self.column] if keep_diverged else runs[self.column].mask(is_diverged)
         is_left_out = runs.get("failed", False) | (is_diverged & (not keep_diverged))
@@ -230,6 +230,12 @@ class Assessment:
                     f"or not finite: {described(runs)}. They are {fate}."
                 )
         return notes + (divergence_warnings(self.runs) if self._is_of_models else [])
+
+
+def _comps(runs: pd.DataFrame) -> list[str]:
+    """The comps that one model's orders are averaged over, or `follows` if each order has its own."""
+    comps = sorted(runs["comp"].unique())
+    return ["follows"] if len(comps) > 1 and (runs.groupby("order")["comp"].nunique() == 1).all() else comps
 
 
 def summary(fold_scores: Mapping[str, Mapping[str, Floats]]) -> pd.DataFrame:

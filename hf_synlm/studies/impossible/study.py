@@ -16,7 +16,7 @@ from hf_synlm.studies.comparison.plugins import Plugin
 from hf_synlm.studies.comparison.study import ComparisonStudy, Language
 from hf_synlm.studies.folder import RunFolder
 from hf_synlm.studies.impossible.settings import ImpossibleSettings
-from hf_synlm.studies.study import Results
+from hf_synlm.studies.study import Results, counted
 
 _DEFAULT_CURVE = [0.1, 0.25, 0.5]
 _STOCK = ("gpt2", "llama")
@@ -60,11 +60,10 @@ class ImpossibleStudy(ComparisonStudy[ImpossibleSettings]):
         }
 
     def plan(self) -> str:
-        if self.config.seeds is None:
-            return (
-                f"{super().plan()} Each is compared with its control, and the differences are averaged over the folds."
-            )
-        return f"{super().plan()} These are seeds on one split, and the differences from the controls are their means."
+        return f"{super().plan()} Each language is compared with its control, and none is averaged with another."
+
+    def replicates(self) -> str:
+        return f"with {counted(self.config.seeds, 'seed')}" if self.config.seeds else super().replicates()
 
     def _check_models(self) -> None:
         if any(settings["pairs"] for settings in self.model_settings.values()):

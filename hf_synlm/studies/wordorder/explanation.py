@@ -1,6 +1,6 @@
 """Where the bits between orders go. Every figure is in bits over all test words, so the groups' figures add up."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from itertools import compress
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, get_args
@@ -8,10 +8,11 @@ from typing import Any, Literal, NamedTuple, get_args
 import numpy as np
 import pandas as pd
 
-from hf_synlm.io.errors import InputError, error_at
+from hf_synlm.io.errors import InputError, error_at, some
 from hf_synlm.io.notes import note
 from hf_synlm.reporting.tables import TextTable
 from hf_synlm.studies.folder import RunFolder
+from hf_synlm.studies.wordorder.results import Language, complete_languages
 from hf_synlm.studies.wordorder.words import END_WORD, KeptWords
 from hf_synlm.typology.scores import Targets
 
@@ -22,7 +23,7 @@ _CORRELATIONS = ("global", "local", "harmony", "left")
 
 
 class Explanation(NamedTuple):
-    """`column` is the one whose parts are explained."""
+    """A difference or a score, split over groups of words. `column` of `frame` holds the parts."""
 
     frame: pd.DataFrame
     title: str
@@ -50,6 +51,7 @@ def explanation(
     folder: str | Path,
     first: str | None,
     second: str | None,
+    *,
     model: str | None,
     by: str,
     switch: str | None,
@@ -68,15 +70,15 @@ def explanation(
 
 
 def _across(kept: KeptWords, model: str, by: str, typed: str, first: str | None, second: str | None) -> Explanation:
-    orders = kept.journal.orders
-    switch = next((own for own in orders.switches if own.name.casefold() == typed.casefold()), None)
+    orders = kept.run.orders
+    switch = next((known for known in orders.switches if known.name.casefold() == typed.casefold()), None)
     if switch is None:
-        raise InputError(f"unknown switch {typed!r}: choose from {', '.join(own.name for own in orders.switches)}")
+        raise InputError(f"unknown switch {typed!r}: choose from {', '.join(known.name for known in orders.switches)}")
     spellings = {value.casefold(): value for value in switch.values}
     values = [spellings.get(value.casefold()) for value in (first, second) if value] or list(switch.values)
     if len(values) != 2 or None in values:
         raise InputError(f"name two values of {switch.name}, from {', '.join(switch.values)}")
-    title = f"{switch.name}={values[1]} less {switch.name}={values[0]}"
+    title = f"{switch.name}={values[1]} minus {switch.name}={values[0]}"
     languages = {
         tuple(orders.setting(order, comp).items()): (order, comp) for order in orders.names for comp in orders.variants
     }
@@ -85,22 +87,40 @@ def _across(kept: KeptWords, model: str, by: str, typed: str, first: str | None,
         for setting, language in languages.items()
         if dict(setting)[switch.name] == values[0]
     ]
+    places = _stored_pairs(kept, model, pairs)
+    if not places and switch.in_name:
+        places = _following_pairs(kept, model, {(one, other) for (one, _), (other, _) in pairs})
+    return _contrast(kept, model, by, places, title)
+
+
+def _stored_pairs(kept: KeptWords, model: str, pairs: Sequence[tuple[Language, Language]]) -> list[tuple[Any, Any]]:
+    """The pairs of languages in each fold that has the model's words of both."""
     there = set(kept.corpora_of[model])
     folds = sorted({fold for fold, _, _ in there})
     places = [((fold, *one), (fold, *other)) for fold in folds for one, other in pairs]
-    return _contrast(kept, model, by, [pair for pair in places if there.issuperset(pair)], title)
+    return [pair for pair in places if there.issuperset(pair)]
+
+
+def _following_pairs(kept: KeptWords, model: str, pairs: Set[tuple[str, str]]) -> list[tuple[Any, Any]]:
+    """The pairs of orders as `--comp follows` trains them, for a run in which they share no comp."""
+    orders = kept.run.orders
+    comps = {order: orders.variant(None, order) for order in orders.names}
+    languages = [((one, comps[one]), (other, comps[other])) for one, other in sorted(pairs) if {one, other} <= {*comps}]
+    if places := _stored_pairs(kept, model, languages):
+        note(f"{model}: the two sides also differ in {some(switch.name for switch in orders.unnamed)}")
+    return places
 
 
 def between_orders(kept: KeptWords, model: str, by: str, first: str, second: str) -> Explanation:
     """Over the folds and comps that both orders have. A reference order has no comp, and so serves each."""
-    there, title = kept.corpora_of[model], f"{second} less {first}"
+    there, title = kept.corpora_of[model], f"{second} minus {first}"
     ones, others = ([place for place in there if place[1] == order] for order in (first, second))
     places = [
         (one, other) for one in ones for other in others if one[0] == other[0] and len({one[2], other[2]} - {"-"}) < 2
     ]
     if places and len({place for pair in places for place in pair}) < len({*ones, *others}):
         note(f"{model}: the folds and comps that only one of {first} and {second} has are left out")
-    return _contrast(kept, model, by, places, title)
+    return _contrast(kept, model, by, places or _following_pairs(kept, model, {(first, second)}), title)
 
 
 def _contrast(kept: KeptWords, model: str, by: str, pairs: Sequence[tuple[Any, Any]], title: str) -> Explanation:
@@ -122,21 +142,16 @@ def _contrast(kept: KeptWords, model: str, by: str, pairs: Sequence[tuple[Any, A
 
 def _of_score(kept: KeptWords, model: str, by: str, metric: str) -> Explanation:
     """A correlation is a weighted sum of the orders' bits once their spread is fixed, and so a sum over groups."""
-    orders, targets = kept.journal.orders, Targets.of(kept.journal.orders, kept.journal.votes)
+    orders, targets = kept.run.orders, Targets.of(kept.run.orders, kept.run.votes)
     if metric not in _CORRELATIONS or metric not in targets.values:
         why = targets.omitted.get(metric, f"choose from {', '.join(_CORRELATIONS)}")
         raise InputError(f"the score {metric} cannot be split: {why}")
     [target], [blocks], there = targets.values[metric], targets.groups(metric), set(kept.corpora_of[model])
-    whole = {
-        fold: comps
+    complete = {
+        fold: sorted(complete_languages(orders, {(order, comp) for at, order, comp in there if at == fold}))
         for fold in sorted({fold for fold, _, _ in there})
-        if (
-            comps := [
-                comp for comp in orders.variants if there.issuperset((fold, order, comp) for order in orders.names)
-            ]
-        )
     }
-    if not whole:
+    if not (whole := {fold: languages for fold, languages in complete.items() if languages}):
         raise error_at(
             kept.folder.path, None, f"{model} has no fold with the words of every order, which a score needs"
         )
@@ -146,15 +161,15 @@ def _of_score(kept: KeptWords, model: str, by: str, metric: str) -> Explanation:
         if not is_scored.all():
             note(f"{model}: the orders whose runs diverged are left out of their folds, as they are of its scores")
         totals = [
-            _mean(_totals(kept, model, (fold, order, comp), by) for comp in whole[fold])
+            _mean(_totals(kept, model, (fold, order, comp), by) for name, comp in whole[fold] if name == order)
             for order in compress(orders.names, is_scored)
         ]
-        bits, weights = np.array([own["bits"].sum() for own in totals]), np.zeros(len(totals))
+        bits, weights = np.array([total["bits"].sum() for total in totals]), np.zeros(len(totals))
         for block in np.unique(blocks):
             inside = blocks[is_scored] == block
             common, cost = (values[inside] - values[inside].mean() for values in (target[is_scored], bits))
             weights[inside] = -100 * common / np.sqrt(common @ common * (cost @ cost)) / (blocks.max() + 1)
-        shares = _mean(own * weight * len(totals) for own, weight in zip(totals, weights, strict=True))
+        shares = _mean(total * weight * len(totals) for total, weight in zip(totals, weights, strict=True))
         return shares.assign(words=_mean(iter(totals))["words"])
 
     shares = _mean(map(of_fold, whole))

@@ -9,12 +9,11 @@ from urllib.parse import quote
 import pandas as pd
 
 from hf_synlm.grammar.switches import PAPER_SWITCHES
+from hf_synlm.models.registry import MARGINAL
 from hf_synlm.reporting.page import Page, Section
 from hf_synlm.reporting.tables import TextTable, model_grid, number
-from hf_synlm.studies.wordorder.cautions import cautions
-from hf_synlm.studies.wordorder.findings import findings
-from hf_synlm.studies.wordorder.journal import MARGINAL
 from hf_synlm.studies.wordorder.results import WordOrderRun
+from hf_synlm.studies.wordorder.summary import findings, warnings
 from hf_synlm.typology.perplexities import RUN_COLUMNS, by_replicate, corpus_name
 from hf_synlm.typology.tables import family_table, score_table, spread_table
 
@@ -44,7 +43,7 @@ def wordorder_page(run: WordOrderRun) -> Page:
         *_generalisation(run),
         *_source(run),
     ]
-    return Page("Word-order study", cautions(run), tables, sections, run.description, findings(run))
+    return Page("Word-order study", warnings(run), tables, sections, run.description, findings(run))
 
 
 def _figure(name: str, *arguments: Any) -> Callable[[], Any]:
@@ -86,7 +85,7 @@ def _scores(run: WordOrderRun, table: TextTable) -> Section:
             "their lexicon and recipe, with one vote a language."
         )
     if run.is_pooled:
-        text += f" Each fold of each of the {len(run.journals)} runs is one replicate."
+        text += f" Each fold of each of the {len(run.stored)} runs is one replicate."
     return Section("Scores", text, [table], {"scores": _figure("scores", run.assessment, run.frames["scores"])})
 
 
@@ -147,18 +146,18 @@ def _other_scales(run: WordOrderRun) -> Iterator[Section]:
         for row, model in enumerate(grid.index):
             for column, name in enumerate(grid.columns, 1):
                 table.asides[row, column] = number(raw.get((model, name), float("nan")), ".1f")
-        text = "Scores of bits per word less the true grammar's, which takes out what ambiguity alone explains."
+        text = "Scores of bits per word minus the true grammar's, which takes out what ambiguity alone explains."
         yield Section("Distance from the oracle", text, [table])
 
 
 def _sums_over_trees(run: WordOrderRun) -> Iterator[Section]:
     runs, rows = run.without_diverged(run.replicates), {}
     for model in runs.dropna(subset="search_error")["model"].unique() if "search_error" in runs else ():
-        own = runs[runs["model"].isin([model, model + MARGINAL])]
-        bits = own.pivot(index=["fold", "order", "comp"], columns="model", values="bits_per_word").dropna()
+        pair = runs[runs["model"].isin([model, model + MARGINAL])]
+        bits = pair.pivot(index=["fold", "order", "comp"], columns="model", values="bits_per_word").dropna()
         if model + MARGINAL in bits and len(bits):
             gaps = (bits[model] - bits[model + MARGINAL]).groupby("order").mean()
-            is_partial = "test_sentences" in own and own.groupby("model")["test_sentences"].min().nunique(False) > 1
+            is_partial = "test_sentences" in pair and pair.groupby("model")["test_sentences"].min().nunique(False) > 1
             rows[model + " †" * is_partial] = [
                 bits[model].mean(),
                 bits[model + MARGINAL].mean(),
@@ -167,15 +166,15 @@ def _sums_over_trees(run: WordOrderRun) -> Iterator[Section]:
             ]
     if rows:
         text = (
-            f"A model's own row sums the trees that its search holds, and its {MARGINAL} row the true grammar's "
+            f"A model's result sums the trees that its search holds, and its {MARGINAL} result the true grammar's "
             "parses. Both are upper bounds on its cost. A gap above 0 is what a search without guides has lost, and "
             "one below 0 what it found outside the grammar."
         )
         columns = ["beam", "marginal", "least gap", "greatest gap"]
         frame = pd.DataFrame(rows.values(), pd.Index(rows, name="model"), columns)
-        caption = "Bits per word, on the corpora that both rows have. A gap is beam less marginal, in one order."
+        caption = "Bits per word, on the corpora that both have. A gap is beam minus marginal, in one order."
         if any(name.endswith("†") for name in rows):
-            caption += " † The two rows are of different numbers of test sentences, which shifts the gaps."
+            caption += " † The two are of different numbers of test sentences, which shifts the gaps."
         yield Section("Beam search against the sum over parses", text, [TextTable.of(frame, ".3f", caption)])
 
 
@@ -245,7 +244,7 @@ def _generalisation(run: WordOrderRun) -> Iterator[Section]:
 def _minimal_pairs(pairs: pd.DataFrame) -> Section:
     def accuracy(*keys: str) -> pd.Series:
         groups = pairs.groupby(["model", "condition", *keys], sort=False)
-        return 100 * groups["correct"].agg(lambda own: own.sum(skipna=False)) / groups["pairs"].sum()
+        return 100 * groups["correct"].agg(lambda counts: counts.sum(skipna=False)) / groups["pairs"].sum()
 
     def part(values: pd.Series, kind: str) -> pd.DataFrame:
         grid = model_grid(values.reset_index(name="value"), "condition", "value").filter(regex=f"^{kind}")

@@ -1,15 +1,16 @@
 """A word-order run's results as data frames. Each frame is also the CSV file of its name."""
 
+from collections.abc import Set
 from functools import cached_property
-from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from hf_synlm.grammar.switches import Orders
 from hf_synlm.io.errors import some
 from hf_synlm.studies.folder import RunFolder
-from hf_synlm.studies.wordorder import pooling
-from hf_synlm.studies.wordorder.journal import ORACLE, Journal
+from hf_synlm.studies.wordorder import stored_runs
+from hf_synlm.studies.wordorder.stored_runs import ORACLE, StoredRun
 from hf_synlm.typology.assessment import Assessment, with_parameters
 from hf_synlm.typology.partial import partial_scores
 from hf_synlm.typology.perplexities import RUN_COLUMNS, by_replicate, described, has_diverged
@@ -17,10 +18,18 @@ from hf_synlm.typology.spread import spread
 from hf_synlm.typology.votes import Votes
 
 LINKS = ("log", "0.5", "1", "2", "3")
-_EXTRAS = [
-    "oracle_distance", "test_sentences", "bracket_f1", "search_error", "stack_depth",
-    "parameters", "validation_loss", "kept_share", "unknown_words",
-]  # fmt: skip
+_OPTIONAL_COLUMNS = [
+    "oracle_distance",
+    "test_sentences",
+    "bracket_f1",
+    "search_error",
+    "stack_depth",
+    "parameters",
+    "validation_loss",
+    "kept_share",
+    "unknown_words",
+]
+Language = tuple[str, str]  # order and comp
 
 
 class WordOrderRun:
@@ -30,15 +39,15 @@ class WordOrderRun:
     """
 
     def __init__(self, folder: RunFolder, *others: RunFolder) -> None:
-        self.journals = pooling.named([Journal(own) for own in (folder, *others)])
-        first = next(iter(self.journals.values()))
-        self.folder, self.description = folder, pooling.description(self.journals)
+        self.stored = stored_runs.named_runs([StoredRun(each) for each in (folder, *others)])
+        first = next(iter(self.stored.values()))
+        self.folder, self.description = folder, stored_runs.pooled_description(self.stored)
         self.orders, self.votes, self.keep_diverged = first.orders, first.votes, first.keep_diverged
         self._chosen: set[str] = set()
-        self.is_pooled = len(self.journals) > 1
-        self._run = ["run"] * self.is_pooled
-        self._rows = self._joined({name: journal.rows for name, journal in self.journals.items()})
-        self.measures = self._joined({name: journal.measures for name, journal in self.journals.items()})
+        self.is_pooled = len(self.stored) > 1
+        self._run_column = ["run"] * self.is_pooled
+        self._results = self._joined({name: stored.results for name, stored in self.stored.items()})
+        self.measures = self._joined({name: stored.measures for name, stored in self.stored.items()})
 
     def choose(self, orders: Orders, votes: Votes | None, keep_diverged: bool | None) -> None:
         """Score by other settings than the stored ones, before any result is asked for."""
@@ -58,19 +67,19 @@ class WordOrderRun:
 
     @cached_property
     def perplexities(self) -> pd.DataFrame:
-        runs = self._rows[self._rows["stage"] == 1].reset_index(drop=True)
-        language = [*RUN_COLUMNS[1:], *self._run]
+        runs = self._results[self._results["stage"] == 1].reset_index(drop=True)
+        language = [*RUN_COLUMNS[1:], *self._run_column]
         oracle = runs[runs["model"] == ORACLE].set_index(language)["bits_per_word"].rename("floor")
         floor = runs.join(oracle, on=language)["floor"]
         if "oracle_bits_per_word" in runs:
             floor = runs["oracle_bits_per_word"].fillna(floor)
         runs["oracle_distance"] = runs["bits_per_word"] - floor
-        extras = [name for name in _EXTRAS if name in runs and runs[name].notna().any()]
-        return runs[[*RUN_COLUMNS, "perplexity", "bits_per_word", *extras, *self._run]]
+        extras = [name for name in _OPTIONAL_COLUMNS if name in runs and runs[name].notna().any()]
+        return runs[[*RUN_COLUMNS, "perplexity", "bits_per_word", *extras, *self._run_column]]
 
     @cached_property
     def replicates(self) -> pd.DataFrame:
-        """The perplexities of the grammar's orders, without reference rows, and with each replicate as a fold."""
+        """The perplexities of the grammar's orders, without the attested one, and with each replicate as a fold."""
         return self._of_orders(self.perplexities)
 
     @cached_property
@@ -82,7 +91,7 @@ class WordOrderRun:
         return self.assessed(self.measures.rename(columns={"measure": "model"}), "value")
 
     def spread(self, link: str = "1") -> pd.DataFrame:
-        return spread(self.assessment, pooling.designs(self.journals), link)
+        return spread(self.assessment, stored_runs.replicate_designs(self.stored), link)
 
     @cached_property
     def notes(self) -> list[str]:
@@ -95,10 +104,10 @@ class WordOrderRun:
         runs, whole = self.replicates, self.assessment.runs
         unscored = [model for model in self.perplexities["model"].unique() if model not in self.assessment.models]
         partial = [model for model in runs["model"].drop(whole.index).unique() if model not in unscored]
-        notes = list(pooling.differences(self.journals))
-        notes += [text for setting, text in pooling.scoring_differences(self.journals) if setting not in self._chosen]
+        notes = list(stored_runs.setting_differences(self.stored))
+        notes += [text for setting, text in stored_runs.scoring_differences(self.stored) if setting not in self._chosen]
         profiles = self.assessment.profiles.items() if self.is_pooled else ()
-        if repeated := [model for model, own in profiles if pd.DataFrame(own).duplicated().any()]:
+        if repeated := [model for model, profile in profiles if pd.DataFrame(profile).duplicated().any()]:
             notes.append(
                 f"Some replicates of {some(repeated)} are identical, as their runs differ in no seed that matters "
                 "to them. The deviations are therefore too small."
@@ -111,19 +120,21 @@ class WordOrderRun:
         if partial:
             notes.append(f"The scores of {some(partial)} leave out runs of a fold that lacks some orders or comps.")
         outside_scores = runs[has_diverged(runs)].drop(whole.index, errors="ignore")
-        for model, own in outside_scores.groupby("model", sort=False):
+        for model, diverged in outside_scores.groupby("model", sort=False):
             fate = "kept" if self.keep_diverged else "left out"
-            notes.append(f"{model} has diverged runs: {described(own)}. They are {fate}.")
+            notes.append(f"{model} has diverged runs: {described(diverged)}. They are {fate}.")
         return notes
 
     @cached_property
     def frames(self) -> dict[str, pd.DataFrame]:
-        """Only those that have rows."""
+        """The run's tables by name, without the empty ones."""
         assessment = self.assessment
         links = [assessment.scores(link, tests=False).assign(link=link) for link in LINKS]
         frames = {
             "perplexities": self.perplexities,
             "scores": assessment.scores(),
+            "fold_scores": self._fold_scores(),
+            "orders": self._by_order(),
             "effects": assessment.effects(),
             "links": pd.concat(links, ignore_index=True),
             "distance_scores": self._distance_scores(),
@@ -139,10 +150,11 @@ class WordOrderRun:
         }
 
     def assessed(self, runs: pd.DataFrame, column: str = "perplexity") -> Assessment:
+        """The typology scores of a column, on the folds that have every order."""
         return Assessment(self.whole_folds(runs), self.orders, self.votes, self.keep_diverged, column)
 
     def without_diverged(self, runs: pd.DataFrame) -> pd.DataFrame:
-        """Of rows that have each replicate as a fold."""
+        """The runs that are scored, from a frame that has each replicate as a fold."""
         return runs if self.keep_diverged else runs[~has_diverged(runs)]
 
     def _of_orders(self, runs: pd.DataFrame) -> pd.DataFrame:
@@ -151,17 +163,59 @@ class WordOrderRun:
     def whole_folds(self, runs: pd.DataFrame) -> pd.DataFrame:
         """Of each model, the replicates that have every order in the same comps, and in as many as any has."""
         runs = self._of_orders(runs)
-        whole = runs[runs.groupby(["model", "fold", "comp"])["order"].transform("size") == len(self.orders.names)]
-        comps: dict[Any, dict[Any, set[str]]] = {}
-        for model, fold, comp in whole[["model", "fold", "comp"]].drop_duplicates().itertuples(index=False):
-            comps.setdefault(model, {}).setdefault(fold, set()).add(comp)
-        kept = [
-            (model, fold)
-            for model, folds in comps.items()
-            for fold, own in folds.items()
-            if own == max(folds.values(), key=len)
+        present: dict[str, dict[object, set[Language]]] = {}
+        keys = list(zip(*(runs[name].tolist() for name in RUN_COLUMNS), strict=True))
+        for model, fold, order, comp in keys:
+            present.setdefault(model, {}).setdefault(fold, set()).add((order, comp))
+        kept = set()
+        for model, folds in present.items():
+            complete = {fold: complete_languages(self.orders, languages) for fold, languages in folds.items()}
+            most = max(complete.values(), key=len)
+            kept |= {(model, fold, *language) for fold in folds if complete[fold] == most for language in most}
+        return runs[np.array([key in kept for key in keys], bool)]
+
+    def _fold_scores(self) -> pd.DataFrame:
+        """The scores whose means and deviations are in scores.csv."""
+        assessment = self.assessment
+        rows = [
+            (model, replicate, metric, score)
+            for model, scores in assessment.fold_scores().items()
+            for metric, values in scores.items()
+            for replicate, score in zip(assessment.folds[model], values, strict=True)
         ]
-        return whole[pd.MultiIndex.from_frame(whole[["model", "fold"]]).isin(kept)] if kept else whole
+        return self._with_runs(pd.DataFrame(rows, columns=["model", "fold", "metric", "score"]).dropna(subset="score"))
+
+    def _by_order(self) -> pd.DataFrame:
+        """Each order's mean over its `comps`, as it is scored, with its switches and frequency, for a regression.
+
+        A fold that has no scores is here too, with whichever orders and comps it has. A diverged run gives no mean.
+        """
+        runs, scored = self.replicates, self.assessment.runs
+        if runs.empty:
+            return pd.DataFrame()
+        is_scored = pd.Series(runs.index.isin(scored.index), runs.index)
+        is_in_scored_fold = is_scored.groupby([runs["model"], runs["fold"]]).transform("any")
+        is_diverged = has_diverged(runs).where(~is_scored, runs.index.isin(self.assessment.diverged.index))
+        values = runs[["perplexity", "bits_per_word"]].copy()
+        values[is_diverged & (not self.keep_diverged)] = np.nan
+        runs = runs[is_scored | ~is_in_scored_fold]
+        keys = [runs["model"], runs["fold"], runs["order"]]
+        groups = values.loc[runs.index].groupby(keys, sort=False)
+        means = groups.mean().where(groups.count().eq(groups.size(), axis=0))
+        comps = (runs["comp"].astype(object) + " ").groupby(keys, sort=False).sum().str.strip()
+        frame = means.assign(comps=comps).reset_index()
+        taken = {*frame.columns, "frequency", "run", "parameters"}
+        names = [f"switch_{switch.name}" if switch.name in taken else switch.name for switch in self.orders.named]
+        orders = pd.DataFrame(list(self.orders.values.values()), self.orders.names, names)
+        tally = self.votes.tally(self.orders)
+        frame = frame.join(orders.assign(frequency=np.nan if tally is None else tally.frequency), on="order")
+        return self._with_runs(frame[["model", "fold", "order", *names, "frequency", *means.columns, "comps"]])
+
+    def _with_runs(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """A frame that has each replicate as a fold, with the columns `fold` and `run` of perplexities.csv instead."""
+        places = self.perplexities.loc[self.replicates.index, ["fold", *self._run_column]]
+        places = places.set_index(self.replicates["fold"].to_numpy()).drop_duplicates()
+        return frame.assign(**{name: frame["fold"].map(places[name]) for name in places}).reset_index(drop=True)
 
     def _distance_scores(self) -> pd.DataFrame:
         runs = self.perplexities
@@ -171,22 +225,26 @@ class WordOrderRun:
         return self.assessed(runs[has_floor & (runs["model"] != ORACLE)], "oracle_distance").scores()
 
     def _curves(self) -> dict[str, pd.DataFrame]:
-        rows = self._rows[self._rows.groupby("model")["stage"].transform("min") < 1]
+        rows = self._results[self._results.groupby("model")["stage"].transform("min") < 1]
         if rows.empty:
             return {}
-        rows = rows[[*RUN_COLUMNS, "stage", "perplexity", "bits_per_word", *self._run]]
-        scores = [self.assessed(own).scores(tests=False).assign(stage=stage) for stage, own in rows.groupby("stage")]
+        rows = rows[[*RUN_COLUMNS, "stage", "perplexity", "bits_per_word", *self._run_column]]
+        scores = [self.assessed(part).scores(tests=False).assign(stage=stage) for stage, part in rows.groupby("stage")]
         return {"curves": rows.reset_index(drop=True), "curve_scores": pd.concat(scores, ignore_index=True)}
 
     def _pairs(self) -> pd.DataFrame:
-        if "pairs" not in self._rows:
+        if "pairs" not in self._results:
             return pd.DataFrame()
         rows = [
             (*run, condition, correct, count, correct / count)
-            for *run, tallies in self._rows[[*RUN_COLUMNS, *self._run, "pairs"]].dropna().itertuples(index=False)
+            for *run, tallies in self._results[[*RUN_COLUMNS, *self._run_column, "pairs"]]
+            .dropna()
+            .itertuples(index=False)
             for condition, (correct, count) in tallies.items()
         ]
-        return pd.DataFrame(rows, columns=[*RUN_COLUMNS, *self._run, "condition", "correct", "pairs", "accuracy"])
+        return pd.DataFrame(
+            rows, columns=[*RUN_COLUMNS, *self._run_column, "condition", "correct", "pairs", "accuracy"]
+        )
 
     def _measures(self) -> dict[str, pd.DataFrame]:
         if self.measures.empty:
@@ -194,3 +252,15 @@ class WordOrderRun:
         scores = self.measure_assessment.scores().rename(columns={"model": "measure"})
         partial = partial_scores(self.assessment, by_replicate(self.measures))
         return {"measures": self.measures, "measure_scores": scores, "partial_scores": partial}
+
+
+def complete_languages(orders: Orders, present: Set[Language]) -> set[Language]:
+    """The languages of one fold that can be scored: those of each comp that has every order.
+
+    If no comp has, those of `--comp follows`, provided that they are all there.
+    """
+    comps = [comp for comp in {comp for _, comp in present} if all((order, comp) in present for order in orders.names)]
+    if comps:
+        return {(order, comp) for order in orders.names for comp in comps}
+    following = {(order, orders.variant(None, order)) for order in orders.names}
+    return following if following <= present else set()

@@ -1,4 +1,4 @@
-"""Scoring tables of perplexities, or run folders, against typology."""
+"""Scoring tables of perplexities, or run folders, against typology: the work of `synlm score` and `compare`."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -14,16 +14,25 @@ from hf_synlm.io.errors import InputError, error_at, some
 from hf_synlm.io.notes import note, note_at
 from hf_synlm.io.tables import Table
 from hf_synlm.studies.folder import RunFolder
-from hf_synlm.studies.wordorder import pooling
 from hf_synlm.studies.wordorder.results import WordOrderRun
+from hf_synlm.studies.wordorder.stored_runs import named_switches
 from hf_synlm.trees.relations import read_relations
 from hf_synlm.typology.assessment import Assessment
 from hf_synlm.typology.perplexities import by_replicate, perplexity_table, read_perplexities
 from hf_synlm.typology.sources import votes_for
 from hf_synlm.typology.spread import spread
-from hf_synlm.typology.votes import Weighting
 
 Source: TypeAlias = str | Path | pd.DataFrame
+
+
+@dataclass(frozen=True)
+class ScoringOptions:
+    """How to score. None stands for a run folder's own setting, or else the default."""
+
+    grammar: str | Path | None = None
+    frequencies: str | Path | None = None
+    weighting: str | None = None
+    keep_diverged: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -40,42 +49,34 @@ class Scoring:
     def notes(self) -> list[str]:
         return self.data_notes + self.assessment.notes
 
-    def tell(self, doubts_only: bool = False) -> None:
+    def give_notes(self, warnings_only: bool = False) -> None:
         for text in self.notes:
             if text in self.data_notes or text in self.assessment.warnings:
                 note_at(self.name, None, text)
-            elif not doubts_only:
+            elif not warnings_only:
                 note(text)
 
 
-def assess(
-    source: Source | Sequence[Source],
-    grammar: str | Path | None,
-    frequencies: str | Path | None,
-    weighting: Weighting | None,
-    keep_diverged: bool | None,
-    models: list[str] | None = None,
-) -> Scoring:
-    """A model that cannot be scored is an error in a table, and a note in a folder, as it was when the study ran."""
+def assess(source: Source | Sequence[Source], options: ScoringOptions, models: list[str] | None = None) -> Scoring:
+    """Score all models, or only `models`. One that cannot be scored is an error in a table, and a note in a folder."""
     sources: list[Any] = list(source) if isinstance(source, list | tuple) else [source]
-    if not sources or not all(isinstance(own, Source) for own in sources):
+    if not sources or not all(isinstance(item, Source) for item in sources):
         raise InputError("give a data frame, the path of a table or of a run folder, or a list of these")
     named = {}
-    for place, own in enumerate(sources, 1):
-        label = (
-            (f"data frame {place}" if sources[1:] else "the data frame") if isinstance(own, pd.DataFrame) else str(own)
-        )
-        if label in named:
+    for place, item in enumerate(sources, 1):
+        if isinstance(item, pd.DataFrame):
+            label = f"data frame {place}" if len(sources) > 1 else "the data frame"
+        elif (label := str(item)) in named:
             note_at(label, None, "this is given twice, and counts once")
-        named[label] = own
+        named[label] = item
     name = some(named, 3)
-    folders = [label for label, own in named.items() if not isinstance(own, pd.DataFrame) and Path(own).is_dir()]
+    folders = [label for label, item in named.items() if not isinstance(item, pd.DataFrame) and Path(item).is_dir()]
     if not folders:
-        scoring = _of_tables(name, named, grammar, frequencies, weighting, keep_diverged)
+        scoring = _of_tables(name, named, options)
     elif other := next((label for label in named if label not in folders), None):
         raise error_at(other, None, "this is no run folder, so it cannot be pooled with run folders")
     else:
-        run = _run([Path(folder) for folder in folders], grammar, frequencies, weighting, keep_diverged)
+        run = _open_run([Path(folder) for folder in folders], options)
         if not run.assessment.models:
             raise error_at(name, None, "there is no fold of the word-order study with every order")
         scoring = Scoring(name, run.assessment, run.data_notes + outdated(run), run.is_pooled, run.spread)
@@ -86,24 +87,16 @@ def assess(
     return scoring
 
 
-def _of_tables(
-    name: str,
-    sources: dict[str, Source],
-    grammar: str | Path | None,
-    frequencies: str | Path | None,
-    weighting: Weighting | None,
-    keep_diverged: bool | None,
-) -> Scoring:
+def _of_tables(name: str, sources: dict[str, Source], options: ScoringOptions) -> Scoring:
     tables = {label: perplexity_table(source) for label, source in sources.items()}
-    orders = load_grammar(grammar).orders if grammar else _orders_of(list(tables.values()))
+    orders = load_grammar(options.grammar).orders if options.grammar else _orders_of(list(tables.values()))
     parts = [read_perplexities(table, orders).assign(run=label) for label, table in tables.items()]
     runs = pd.concat(parts, ignore_index=True)
     # Tables of different models share their folds, so that the models can be compared.
     is_pooled = bool((runs.groupby("model")["run"].nunique() > 1).any())
     pooled = by_replicate(runs) if is_pooled else runs.drop(columns="run")
-    assessment = Assessment(
-        pooled, orders, votes_for(orders, frequencies, weighting or "language"), bool(keep_diverged)
-    )
+    votes = votes_for(orders, options.frequencies, options.weighting or "language")
+    assessment = Assessment(pooled, orders, votes, bool(options.keep_diverged))
 
     def table_spread(link: str) -> pd.DataFrame:
         replicates = set(zip(pooled["fold"], runs["fold"], runs["run"], strict=True))
@@ -114,7 +107,7 @@ def _of_tables(
 
 
 def _orders_of(tables: list[Table]) -> Orders:
-    """Those of the runs that wrote the tables, or else a treebank's or the default grammar's, as the names show."""
+    """The orders of the runs that wrote the tables. Else a treebank's or the default grammar's, as the names show."""
     paths = [Path(table.path) for table in tables]
     folders = [path.parent for path in paths if path.name == "perplexities.csv" and (path.parent / "run.json").exists()]
     if folders:
@@ -128,41 +121,37 @@ def _orders_of(tables: list[Table]) -> Orders:
 
 
 def outdated(run: WordOrderRun) -> list[str]:
+    """Notes on the results that older code computed."""
     from hf_synlm.studies.wordorder.study import WordOrderStudy  # a table needs none of what this imports
 
     return [
         f"{name}: {text}" if run.is_pooled else text
-        for name, journal in run.journals.items()
-        for text in WordOrderStudy.outdated(journal.folder)
+        for name, stored in run.stored.items()
+        for text in WordOrderStudy.outdated(stored.folder)
     ]
 
 
 def _only(assessment: Assessment, models: list[str], name: str) -> Assessment:
     if unknown := [model for model in models if model not in assessment.models]:
         raise error_at(name, None, f"there is no model {unknown[0]!r}; there are {some(assessment.models, 30)}")
-    runs = assessment.runs[assessment.runs["model"].isin(models)]
-    return Assessment(runs, assessment.orders, assessment.votes, assessment.keep_diverged)
+    return assessment.only(models)
 
 
-def _run(
-    folders: list[Path],
-    grammar: str | Path | None,
-    frequencies: str | Path | None,
-    weighting: Weighting | None,
-    keep_diverged: bool | None,
-) -> WordOrderRun:
+def _open_run(folders: list[Path], options: ScoringOptions) -> WordOrderRun:
     """Another grammar can give the run's switches other database features, but no other names or values."""
+    grammar, frequencies, weighting = options.grammar, options.frequencies, options.weighting
     run = WordOrderRun(*map(RunFolder.existing, folders))
     orders = load_grammar(grammar).orders if grammar else run.orders
-    if pooling.named_switches(orders) != pooling.named_switches(run.orders):
-        found, wanted = (some((switch.name for switch in own.named), 16) or "none" for own in (orders, run.orders))
+    if named_switches(orders) != named_switches(run.orders):
+        found, wanted = (some((switch.name for switch in each.named), 16) or "none" for each in (orders, run.orders))
         cause = f"its switches ({found}) or their values are not those of {folders[0]} ({wanted}); leave out --grammar"
         raise error_at(grammar, None, cause)
     votes = None
-    if frequencies or weighting or [own.database for own in orders.named] != [own.database for own in run.orders.named]:
+    features = [switch.database for switch in orders.named]
+    if frequencies or weighting or features != [switch.database for switch in run.orders.named]:
         stored = run.description["config"].get("frequencies")
         votes = votes_for(orders, frequencies or stored, weighting or run.votes.weighting)
     elif grammar:
         note(f"--grammar has no effect: {grammar} has the switches that {folders[0]} was run with")
-    run.choose(orders, votes, keep_diverged)
+    run.choose(orders, votes, options.keep_diverged)
     return run

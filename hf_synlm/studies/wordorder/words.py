@@ -76,29 +76,30 @@ def _climb(sizes: Ints) -> tuple[Ints, Ints]:
 
 
 class KeptWords:
-    """The corpora of a run folder for which a line of the table has its words' surprisals.
+    """The word surprisals that a run with `--words` has stored.
 
+    `corpora_of` lists, for each model that has any, the fold, order and comp of its corpora.
     `left_out` holds the model, fold and order of the diverged runs that the folder does not score.
     """
 
     def __init__(self, folder: RunFolder, model: str | None) -> None:
-        from hf_synlm.studies.wordorder.journal import Journal
+        from hf_synlm.studies.wordorder.stored_runs import StoredRun
         from hf_synlm.studies.wordorder.study import WordOrderStudy
         from hf_synlm.typology.perplexities import has_diverged
 
         for text in WordOrderStudy.outdated(folder):
             note(text)
-        self.folder, self.journal = folder, Journal(folder)
+        self.folder, self.run = folder, StoredRun(folder)
         self.corpora_of: dict[str, list[tuple[int, str, str]]] = {}
-        final = self.journal.rows[self.journal.rows["stage"] == 1]
-        diverged = final[has_diverged(final) & (not self.journal.keep_diverged)]
+        final = self.run.results[self.run.results["stage"] == 1]
+        diverged = final[has_diverged(final) & (not self.run.keep_diverged)]
         self.left_out = set(diverged[["model", "fold", "order"]].itertuples(index=False, name=None))
-        runs = self.journal.rows[["model", "fold", "order", "comp"]].drop_duplicates()
-        for line, own in runs.groupby("model", sort=False):
-            if model is None or str(line).casefold() == model.casefold():
-                places = [place[1:] for place in own.itertuples(index=False)]
-                if kept := [place for place in places if (folder.path / surprisals_file(str(line), *place)).exists()]:
-                    self.corpora_of[str(line)] = kept
+        runs = self.run.results[["model", "fold", "order", "comp"]].drop_duplicates()
+        for name, corpora in runs.groupby("model", sort=False):
+            if model is None or str(name).casefold() == model.casefold():
+                places = [place[1:] for place in corpora.itertuples(index=False)]
+                if kept := [place for place in places if (folder.path / surprisals_file(str(name), *place)).exists()]:
+                    self.corpora_of[str(name)] = kept
         if model is not None and model.casefold() not in runs["model"].str.casefold().tolist():
             raise error_at(
                 folder.path, None, f"there is no model {model!r}; there are {some(runs['model'].unique(), 30)}"
@@ -118,7 +119,7 @@ class KeptWords:
 
     def order(self, typed: str) -> str:
         references = {order for places in self.corpora_of.values() for _, order, _ in places}
-        return typed.lower() if typed.lower() in references else self.journal.orders.order(typed)
+        return typed.lower() if typed.lower() in references else self.run.orders.order(typed)
 
     def read(self, model: str, place: tuple[int, str, str], columns: list[str] | None = None) -> "pd.DataFrame":
         """A model that scored only the first sentences has only their rows."""
@@ -139,13 +140,15 @@ class KeptWords:
 
 
 def load_words(folder: str | Path, model: str, order: str, comp: str | None = None, fold: int = 0) -> "pd.DataFrame":
-    """One row for each test word and each end, from a run with `--words`. Surprisals are in bits.
+    """Read a model's surprisal, in bits, of each test word of one language, from a run with `--words`.
 
-    `word_id` is the same for a word in every order of a fold. Without `comp`, Comp follows the VP switch, or is the
-    only one that was run.
+    Without `comp`, Comp follows the VP switch, or is the only one that was run. Returns one row for each word and each
+    sentence's end. Its `word_id` is the same for a word in every order of a fold.
+
+    >>> load_words("results", "3gram", "LRRRRL").groupby("category")["surprisal"].mean()
     """
     kept = KeptWords(RunFolder.existing(Path(folder)), model)
-    model, order, orders = kept.model, kept.order(order), kept.journal.orders
+    model, order, orders = kept.model, kept.order(order), kept.run.orders
     there = [place for place in kept.corpora_of[model] if place[:2] == (fold, order)]
     if order in orders.names and (comp or len(there) > 1):
         there = [place for place in there if place[2] == orders.variant(comp, order)]
