@@ -16,7 +16,7 @@ from hf_synlm.io.files import locked
 from hf_synlm.training.run_clm import trainer
 
 ARPA = "\\data\\\nngram 1=3\n\\1-grams:\n-1 <s>\n-1 </s>\n-1 <unk>\n\\end\\\n"
-STUDY = ["wordorder", "--sentences", 40, "--folds", 0, "--models", "2gram", "--comp", "L", "--jobs", 1]
+STUDY = ["wordorder", "--sentences", 40, "--folds", 0, "--models", "2gram", "--jobs", 1]
 TRAIN = ["train", "--train_file", "text.txt", "--do_train", "--use_cpu", "--disable_tqdm", "true"]
 LSTM = [*TRAIN, "--model_type", "lstm", "--config_overrides", "hidden_size=5,embedding_size=5", "--warmup_steps", 0]
 
@@ -71,23 +71,61 @@ def test_an_earlier_output_is_replaced_and_a_runs_own_results_are_not(synlm):
     for count in (1, 2):
         synlm("sample", "-n", count, "--out", "sample.txt")
     assert len(Path("sample.txt").read_text().splitlines()) == 2
-    synlm(*STUDY, "--orders", "LLLLLL", "--words", "--out", "run")
+    synlm(*STUDY, "--orders", "LLLLLL", "--comp", "L", "--words", "--out", "run")
     for name in ("results.jsonl", "run.json", "words/fold0/LLLLLL-L.parquet"):
         assert "would be overwritten" in synlm.refuses("score", "run", "--out", f"run/{name}")
 
 
 def test_files_that_look_like_ours_stay_in_a_new_folder(synlm):
-    synlm(*STUDY, "--out", "first")
+    study = [*STUDY, "--grammar", "sixorders"]
+    synlm(*study, "--out", "first")
     synlm("report", "first")
-    synlm(*STUDY, "--seed", 2, "--out", "second")
+    synlm(*study, "--seed", 2, "--out", "second")
     theirs = {name: Path("first", name).read_bytes() for name in ("scores.csv", "table.md", "figures/scores.pdf")}
-    for out, command in (("run", [*STUDY, "--seed", 3]), ("pooled", ["report", "first", "second"])):
+    for out, command in (("run", [*study, "--seed", 3]), ("pooled", ["report", "first", "second"])):
         Path(out, "figures").mkdir(parents=True)
         for name, content in theirs.items():
             Path(out, name).write_bytes(content)
         synlm(*command, "--out", out)
         assert {name: Path(out, name).read_bytes() for name in theirs} == theirs
         assert Path(out, "scores.new.csv").exists()
+
+
+def test_an_export_that_is_cut_short_between_two_files_can_be_run_again(synlm, monkeypatch):
+    def move_one(source, target):
+        monkeypatch.setattr(shutil, "move", interrupt)
+        source.rename(target)
+
+    def interrupt(source, target):
+        raise OSError(errno.EIO, os.strerror(errno.EIO))
+
+    export, move = ["export", "memory", "--sentences", 10, "--format", "text", "--orders"], shutil.move
+    synlm(*export, "111,000", "--out", "hub")
+    monkeypatch.setattr(shutil, "move", move_one)
+    assert synlm.run(*export, "111", "--seed", 2, "--out", "hub").status == 1
+    monkeypatch.setattr(shutil, "move", move)
+    for out in ("hub", "fresh"):
+        synlm(*export, "111", "--seed", 3, "--out", out)
+    hub, fresh = (
+        {path.parts[1:]: content for path, content in contents().items() if path.parts[0] == out}
+        for out in ("hub", "fresh")
+    )
+    assert hub == fresh
+
+
+def test_a_model_card_that_the_user_edited_or_linked_stays(synlm):
+    flags = [*TRAIN, "--model_type", "2gram", "--output_dir", "model", "--overwrite_output_dir"]
+    synlm(*flags)
+    card = Path("model/README.md")
+    card.write_text(edited := card.read_text() + "My findings")
+    assert "the card is model_card.md" in synlm.run(*flags).err
+    assert card.read_text() == edited
+    Path("model/model_card.md").rename("linked.md")
+    Path("model/model_card.md").symlink_to("../linked.md")
+    linked = Path("linked.md").read_text()
+    synlm(*flags, "--do_eval")
+    assert (Path("model/model_card.md").is_symlink(), Path("linked.md").read_text()) == (True, linked)
+    assert "model-index" in Path("model/model_card.new.md").read_text()
 
 
 def test_a_format_1_folders_own_files_are_renewed(synlm):

@@ -22,15 +22,15 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, TrainingArguments
 from hf_synlm import InputError, InputWarning, load_grammar
 from hf_synlm.data.encoding import Encoding
 from hf_synlm.data.hub.rows import open_dataset
+from hf_synlm.data.sources.tables import read_split
 from hf_synlm.data.subwords import END, Subwords
 from hf_synlm.kernels.grouped import Dropout
 from hf_synlm.models.batches import blocks
 from hf_synlm.models.loading import load_checkpoint
 from hf_synlm.models.registry import architecture_of
 from hf_synlm.training.group import Group
-from hf_synlm.training.run_clm.arguments import parse_flags
+from hf_synlm.training.run_clm.flags import parse_flags
 from hf_synlm.training.run_clm.main import main
-from hf_synlm.training.run_clm.reading import read_rows
 from hf_synlm.training.run_clm.trainer import ExactTrainer, examples
 from hf_synlm.trees.memory import memories
 from hf_synlm.trees.sampling import sample_trees
@@ -428,7 +428,7 @@ def test_a_second_run_keeps_the_users_readme_and_none_of_the_first_runs_results(
 )
 @pytest.mark.filterwarnings("ignore:.*those of 'sentence'", "ignore:.*line 3. left out 1 of the rows")
 def test_a_training_file_gives_its_sentences_however_it_was_saved(write, name, content):
-    assert read_rows(str(write(name, content))).forest.texts() == ["é b", "c"]
+    assert read_split(str(write(name, content))).trees.texts() == ["é b", "c"]
 
 
 @pytest.mark.parametrize("name", ["transformer", "lstm", "gpt2", "rnng-td", "srnng-lc", "tg-td"])
@@ -439,7 +439,7 @@ def test_the_trainers_loss_is_the_studys(checkpoints, tmp_path, name):
         encoding.encode(sample_trees(load_grammar(), 5).simplified()),
     )
     block_size = None if family.whole_sentences else 23
-    trainer = ExactTrainer(str, "README.md", model, TrainingArguments(tmp_path, use_cpu=True))
+    trainer = ExactTrainer(model, TrainingArguments(tmp_path, use_cpu=True))
     loss = trainer.compute_loss(model, trainer.data_collator(examples(sentences, END, block_size))).item()
     group = Group(model, stock=False)
     if block_size is None:
@@ -472,7 +472,7 @@ def test_the_trainers_ways_of_gathering_change_no_result(checkpoints, tmp_path, 
 def test_models_of_whole_sentences_keep_out_of_data_parallel(checkpoints, tmp_path, name, gpus):
     training = TrainingArguments(tmp_path, use_cpu=True)
     training._n_gpu = 2
-    assert ExactTrainer(str, "README.md", load_checkpoint(str(checkpoints(name)))[0], training).args.n_gpu == gpus
+    assert ExactTrainer(load_checkpoint(str(checkpoints(name)))[0], training).args.n_gpu == gpus
 
 
 def test_training_and_evaluation_read_the_same_form_of_a_tree(tmp_path, write):

@@ -1,19 +1,82 @@
-"""`synlm train`, whose flags are mostly those of transformers' Trainer, and are read by its parser."""
+"""`synlm train`. Its own options are defined in training/run_clm/options.py, and the rest are the Trainer's."""
 
-from typing import Any
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from inspect import signature
+from pathlib import Path
+from typing import Any, Literal, ParamSpec
 
-from hf_synlm.api.options import File
+from hf_synlm.training.run_clm.options import TrainOptions
+
+Keywords = ParamSpec("Keywords")
+Measurements = dict[str, float]
 
 
-def train(config: File | None = None, **flags: Any) -> dict[str, float]:
+@dataclass(kw_only=True)
+class TrainKeywords(TrainOptions):
+    """The parameters of `train`: our options, the Trainer's usual flags, and `trainer` for its others."""
+
+    config: str | Path | None = field(default=None, kw_only=False)
+    output_dir: str | Path | None = None
+    do_train: bool = False
+    do_eval: bool = False
+    num_train_epochs: float | None = None
+    max_steps: int | None = None
+    learning_rate: float | None = None
+    lr_scheduler_type: str | None = None
+    warmup_steps: float | None = None
+    weight_decay: float | None = None
+    per_device_train_batch_size: int | None = None
+    per_device_eval_batch_size: int | None = None
+    gradient_accumulation_steps: int | None = None
+    eval_strategy: Literal["no", "steps", "epoch"] | None = None
+    save_strategy: Literal["no", "steps", "epoch", "best"] | None = None
+    save_steps: float | None = None
+    load_best_model_at_end: bool = False
+    resume_from_checkpoint: str | Path | None = None
+    seed: int | None = None
+    use_cpu: bool = False
+    bf16: bool = False
+    disable_tqdm: bool | None = None
+    push_to_hub: bool = False
+    hub_model_id: str | None = None
+    trainer: Mapping[str, Any] | None = None
+
+
+def _with_parameters_of(
+    keywords: Callable[Keywords, object],
+) -> Callable[[Callable[..., Measurements]], Callable[Keywords, Measurements]]:
+    """Give a function a dataclass's parameters, for type checkers and for `help`."""
+
+    def decorate(function: Callable[..., Measurements]) -> Callable[Keywords, Measurements]:
+        function.__signature__ = signature(keywords).replace(return_annotation=Measurements)  # type: ignore[attr-defined]
+        return function
+
+    return decorate
+
+
+@_with_parameters_of(TrainKeywords)
+def train(config: str | Path | None = None, **keywords: Any) -> Measurements:
     """Train and evaluate one model, with the flags of run_clm.py.
 
-    `config` is a JSON or YAML file of flags, and keywords win over it. `dataset_options` and `config_overrides` may be
-    dictionaries. Returns the measurements that are also written to all_results.json.
+    Args:
+        config: A JSON or YAML file of flags. Keywords win over it.
+        model_type, model_name_or_path: A new model, such as `lstm` or `rnng-td`, or a checkpoint.
+        train_file, dataset_name: The data. `dataset_options` and `config_overrides` may be dictionaries.
+        trainer: Any other flags of transformers' Trainer, as in `{"adam_epsilon": 1e-6}`.
+
+    `synlm train --help` describes the other keywords.
+
+    Returns:
+        The measurements that are also written to all_results.json.
 
     >>> train(model_type="lstm", train_file="text.txt", do_train=True, do_eval=True, output_dir="lstm")["perplexity"]
     """
     from hf_synlm.training.run_clm import main
-    from hf_synlm.training.run_clm.spelling import flags_in, flags_of
+    from hf_synlm.training.run_clm.flags import flags_in, flags_of
 
-    return main.train([*(flags_in(str(config)) if config else ()), *flags_of(flags)], "synlm train")
+    # The Trainer's parser reads any other keyword, and refuses a misspelt one.
+    others = {name: keywords.pop(name) for name in keywords.keys() - TrainKeywords.__dataclass_fields__.keys()}
+    others |= TrainKeywords(**keywords).trainer or {}
+    given = {name: value for name, value in keywords.items() if name != "trainer"}
+    return main.train([*(flags_in(str(config)) if config else ()), *flags_of(given | others)], "synlm train")

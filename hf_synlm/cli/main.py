@@ -60,7 +60,7 @@ for name, function in _COMMANDS.items():
 def train(context: typer.Context) -> None:
     """Train and evaluate one model, with the flags of run_clm.py."""
     if {"-h", "--help"} & set(context.args):
-        from hf_synlm.training.run_clm.flags import short_help
+        from hf_synlm.training.run_clm.options import short_help
 
         print(short_help("synlm train"))
     else:

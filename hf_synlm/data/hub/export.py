@@ -1,50 +1,104 @@
 """Writing a dataset as a Hub repository, as plain split files, or as minimal pairs in BLiMP's format."""
 
+import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from pathlib import Path
-from typing import Literal
+from pathlib import Path, PurePosixPath
+from typing import Any, Literal, NoReturn
 
 import pyarrow
 from pyarrow import parquet
 
 from hf_synlm.data.hub.cards import export_card
-from hf_synlm.data.hub.manifest import ExportFolder
 from hf_synlm.data.hub.rows import DatasetRows
 from hf_synlm.data.pairs import minimal_pairs
 from hf_synlm.data.sources.base import SPLITS
-from hf_synlm.io.errors import InputError
+from hf_synlm.io.documents import parse_json
+from hf_synlm.io.errors import InputError, error_at
+from hf_synlm.io.files import read_text, write_atomically
 from hf_synlm.io.notes import note
+from hf_synlm.io.output_folder import Digests, OutputFolder, is_inside
+from hf_synlm.io.overwriting import require_not_read
 
 ExportKind = Literal["parquet", "text", "blimp"]
+EXPORT_FORMAT = 1
+_CARD = "README.md"
 DEFAULT_PAIRS = 1_000  # as in a paradigm of BLiMP
+
+
+class ExportFolder(OutputFolder):
+    """An export's folder. Its manifest, export.json, also says how the data was made. A taken name is refused."""
+
+    manifest_name = "export.json"
+
+    def __init__(self, path: Path, description: dict[str, Any]) -> None:
+        super().__init__(path)
+        self.description = description
+
+    def read_manifest(self) -> Digests:
+        stored = parse_json(self.manifest, None, read_text(self.manifest), "files")
+        version, files, digests = stored.get("format_version"), stored["files"], stored.get("digests", {})
+        if isinstance(version, int) and version > EXPORT_FORMAT:
+            raise error_at(self.manifest, None, f"format {version} needs a newer hf_synlm")
+        if not (version and "dataset" in stored and isinstance(files, list) and isinstance(digests, dict)):
+            raise error_at(self.manifest, None, "not written by hf_synlm; move it, or choose another --out")
+        names = [name for name in map(str, files) if name == _CARD or _is_data_file(name)]
+        return {name: [digests[name]] if name in digests else None for name in names}
+
+    def write_manifest(self, digests: Digests) -> None:
+        certain = {name: found[0] for name, found in digests.items() if found and len(set(found)) == 1}
+        manifest = {"format_version": EXPORT_FORMAT} | self.description | {"files": list(digests), "digests": certain}
+        write_atomically(self.manifest, json.dumps(manifest, indent=1, ensure_ascii=False) + "\n")
+
+    def name_instead_of(self, name: str) -> NoReturn:
+        cause = f"holds a {name} that no export wrote, or that was changed since"
+        raise error_at(self.path, None, f"{cause}; move it, or choose another --out")
+
+    def require_free(self, name: str) -> None:
+        """Refuse a name as soon as it is known, and not when all the files are made."""
+        if name != _CARD and not _is_data_file(name):
+            raise error_at(self.path, None, f"{name!r} cannot name a file of an export")
+        if self.is_taken(name):
+            self.name_instead_of(name)
+        if (parent := (self.path / name).parent).is_file():
+            raise error_at(parent, None, "a file is in the way of this folder; move it, or choose another --out")
+
+
+def _is_data_file(name: str) -> bool:
+    """Whether it names a file in a language's folder."""
+    parts = PurePosixPath(name).parts
+    return len(parts) == 2 and "/".join(parts) == name and is_inside(name)
 
 
 def export_dataset(
     rows: DatasetRows, orders: Sequence[str], out: Path, kind: ExportKind, pairs: int | None = None
 ) -> Iterator[str]:
-    """Write the export, and yield each order as it is made. It replaces an earlier one, and keeps other files."""
+    """Write these languages, yielding each as it is made. An earlier export is replaced, and other files are kept."""
     _check(rows, kind, pairs)
+    grammar = rows.source.grammar
+    description = {"dataset": rows.name, "grammar_digest": grammar and grammar.digest}
+    folder = ExportFolder(out, description | {"source": rows.provenance, "settings": rows.settings})
+    folder.require_free(_CARD)
+    require_not_read(out / name for name in folder.digests if folder.is_ours(name))
     configs = []
-    description = {"dataset": rows.name, "grammar_digest": rows.source.grammar and rows.source.grammar.digest}
-    with ExportFolder(out, description | {"source": rows.provenance, "settings": rows.settings}) as folder:
+    with folder.replacing() as draft:
         for order in orders:
             files = _paradigms(rows, order, pairs or DEFAULT_PAIRS) if kind == "blimp" else _splits(rows, order, kind)
-            data_files = []
+            data_files, digests = [], ""
             for name, content in files:
-                folder.add(f"{order}/{name}", content)
+                folder.require_free(f"{order}/{name}")
+                write_atomically(draft / order / name, content)
                 data_files.append({"split": Path(name).stem, "path": f"{order}/{name}"})
-            # Datasets caches a local folder by its card, not by its files, so the card must change with them.
-            content_digest = folder.digest_of([file["path"] for file in data_files])
+                digests += hashlib.sha256(content).hexdigest()
             if data_files:
-                configs.append(
-                    {"config_name": order, "description": f"content {content_digest}", "data_files": data_files}
-                )
+                # Datasets caches a local folder by its card, not by its files, so the card must change with them.
+                summary = f"content {hashlib.sha256(digests.encode()).hexdigest()}"
+                configs.append({"config_name": order, "description": summary, "data_files": data_files})
             yield order
         if not configs:
             raise InputError("the held-out trees give no minimal pair: that takes agreement, or a switch that matters")
-        folder.add("README.md", export_card(rows, configs, kind).encode())
+        write_atomically(draft / _CARD, export_card(rows, configs, kind))
 
 
 def _check(rows: DatasetRows, kind: ExportKind, pairs: int | None) -> None:

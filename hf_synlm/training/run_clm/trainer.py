@@ -20,11 +20,13 @@ from hf_synlm.models.batches import blocks
 from hf_synlm.models.forward import widest_float
 from hf_synlm.models.loading import without_progress_bars
 from hf_synlm.models.registry import architecture_of
-from hf_synlm.training.run_clm.folder import naming_the_file, replacing_model
+from hf_synlm.training.run_clm.output import CARD, ModelFolder, naming_the_file
+
+Example = dict[str, Ints]
 
 
-def examples(sentences: Sequences, end: int, block_size: int | None) -> list[dict[str, Ints]]:
-    """Each is a token that is given and then those to predict: a block of the stream, or one sentence."""
+def examples(sentences: Sequences, end: int, block_size: int | None) -> list[Example]:
+    """The Trainer's examples: blocks of the stream, or sentences. The first token of each is given, not predicted."""
     if block_size is None:
         return [{"input_ids": ids} for ids in sentences.started_by(end).ended_by(end)]
     inputs, targets = blocks(sentences, block_size, end)
@@ -34,7 +36,7 @@ def examples(sentences: Sequences, end: int, block_size: int | None) -> list[dic
     ]
 
 
-def _collate(batch: list[dict[str, Ints]]) -> dict[str, Tensor]:
+def _collate(batch: list[Example]) -> dict[str, Tensor]:
     rows = [torch.from_numpy(example["input_ids"]).long() for example in batch]
     labels = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=IGNORED)
     return {"input_ids": labels.clamp(min=0), "attention_mask": (labels != IGNORED).long(), "labels": labels}
@@ -61,9 +63,11 @@ class _WarmUpWatch(TrainerCallback):
 
 
 class ExactTrainer(Trainer):
-    """`card` gives the model card's text at the time of asking, and `card_name` is its file."""
+    """A Trainer with the studies' loss. `card` gives the model card's current text, and `card_name` is its file."""
 
-    def __init__(self, card: Callable[[], str], card_name: str, model: Any, args: Any, **arguments: Any) -> None:
+    def __init__(
+        self, model: Any, args: Any, *, card: Callable[[], str] = str, card_name: str = CARD, **arguments: Any
+    ) -> None:
         args.prediction_loss_only = args.batch_eval_metrics = args.push_to_hub = False
         args.eval_do_concat_batches = True
         if args.n_gpu > 1 and architecture_of(model.config.model_type).whole_sentences:
@@ -76,7 +80,7 @@ class ExactTrainer(Trainer):
         self.model_accepts_loss_kwargs = False  # the loss is a mean, which the Trainer must divide when it accumulates
 
     def _logits(self, model: Any, inputs: dict[str, Tensor]) -> Tensor:
-        """Of all but the last position, so that a block may fill the model's positions. Padding is on the right."""
+        """The logits of all but the last position, so that a block may fill the model's. Padding is on the right."""
         return model(
             input_ids=inputs["input_ids"][:, :-1], attention_mask=inputs["attention_mask"][:, 1:], use_cache=False
         ).logits
@@ -93,13 +97,11 @@ class ExactTrainer(Trainer):
     def prediction_step(
         self, model: Any, inputs: dict[str, Tensor], prediction_loss_only: bool, ignore_keys: Any = None
     ) -> tuple[None, Tensor, Tensor]:
-        """Totals for each example. The Trainer's own loss is a mean of batch means, which depends on the batches."""
+        """Each example's nats, right guesses and tokens. The Trainer's mean of batch means depends on the batches."""
         inputs = {name: values.to(self.args.device) for name, values in inputs.items()}
         logits, targets = self._logits(model, inputs).float(), inputs["labels"][:, 1:]
-        nats = torch.nn.functional.cross_entropy(logits.flatten(0, 1), targets.flatten(), reduction="none").view_as(
-            targets
-        )
-        counted = nats, logits.argmax(-1) == targets, targets != IGNORED
+        nats = torch.nn.functional.cross_entropy(logits.flatten(0, 1), targets.flatten(), reduction="none")
+        counted = nats.view_as(targets), logits.argmax(-1) == targets, targets != IGNORED
         totals = torch.stack([values.sum(1, dtype=widest_float(values.device)) for values in counted], 1)
         return None, totals, totals
 
@@ -108,7 +110,7 @@ class ExactTrainer(Trainer):
         if not self.args.should_save:  # other processes may have to take part
             super().save_model(str(folder), _internal_call=True)
             return
-        with replacing_model(folder) as draft, without_progress_bars():
+        with ModelFolder(folder).replacing() as draft, without_progress_bars():
             super().save_model(str(draft), _internal_call=True)
             (draft / TRAINING_ARGS_NAME).unlink(missing_ok=True)  # a pickle; the card has the recipe
             write_atomically(draft / self.card_name, self.card())

@@ -1,4 +1,4 @@
-"""Finding the checkpoint to resume from. The Trainer itself crashes on a damaged one, and takes another model's."""
+"""The checkpoint to resume from. The Trainer itself would crash on a damaged one, and take another model's."""
 
 import json
 import re
@@ -16,22 +16,22 @@ from hf_synlm.io.notes import note, note_at
 from hf_synlm.models.loading import load_tokenizer
 from hf_synlm.registration import DATASETS
 from hf_synlm.reporting.cards import settings_in
-from hf_synlm.training.run_clm.arguments import Flags
-from hf_synlm.training.run_clm.setup import Setup
+from hf_synlm.training.run_clm.flags import Flags
+from hf_synlm.training.run_clm.model import ModelSetup
+from hf_synlm.training.run_clm.output import CARD, SECOND_CARD
 
 _STATE = "trainer_state.json"
 # Their defaults depend on the length of the training, which may grow.
-_BY_CORPUS = ("per_device_train_batch_size", "warmup_steps")
+_KEPT_FROM_CHECKPOINT = ("per_device_train_batch_size", "warmup_steps")
 _MAY_CHANGE = re.compile(r"max_steps|num_train_epochs|learning_rate|bf16|train file$|validation file|evaluated on")
 # Fields of a config that saving or the Trainer sets.
-_OF_THE_RUN = {
-    "architectures", "dtype", "transformers_version", "use_cache", "_name_or_path", "auto_map",
-    "pad_token_id", "bos_token_id", "eos_token_id",
-}  # fmt: skip
+_SET_BY_SAVING = re.compile(
+    r"architectures|dtype|transformers_version|use_cache|_name_or_path|auto_map|(pad|bos|eos)_token_id"
+)
 
 
-def checkpoint_to_resume(flags: Flags, setup: Setup, card: Callable[[], str]) -> str | None:
-    """`card` gives the model card of this run."""
+def checkpoint_to_resume(flags: Flags, setup: ModelSetup, card: Callable[[], str]) -> str | None:
+    """The folder that --resume_from_checkpoint names, if it is of this training. `card` gives this run's card."""
     training = flags.training
     named = training.resume_from_checkpoint
     if not named or named.lower() == "false":
@@ -68,7 +68,7 @@ def _latest(out: Path) -> Path:
 
 
 def _damage(folder: Path) -> str | None:
-    """What a killed process or a full disk left unfinished."""
+    """A message that names a file that a killed process or a full disk left unfinished, or None."""
     if not any(folder.glob("*.safetensors")):
         return f"{folder / 'model.safetensors'} is missing"
     for path in sorted({folder / _STATE, folder / "config.json", *folder.iterdir()}):
@@ -88,22 +88,22 @@ def _damage(folder: Path) -> str | None:
     return None
 
 
-def _require_same_model(folder: Path, setup: Setup) -> None:
-    own, config = setup.model.config.to_dict(), json.loads((folder / "config.json").read_bytes())
-    for name in sorted((config.keys() & own.keys()) - _OF_THE_RUN, key=lambda name: (name != "model_type", name)):
-        if config[name] != json.loads(json.dumps(own[name])):
-            cause = f"its {name} is {str(config[name])[:80]}, and these flags give {str(own[name])[:80]}"
+def _require_same_model(folder: Path, setup: ModelSetup) -> None:
+    saved, wanted = json.loads((folder / "config.json").read_bytes()), setup.model.config.to_dict()
+    for name in sorted(saved.keys() & wanted.keys(), key=lambda name: (name != "model_type", name)):
+        if not _SET_BY_SAVING.fullmatch(name) and saved[name] != json.loads(json.dumps(wanted[name])):
+            cause = f"its {name} is {str(saved[name])[:80]}, and these flags give {str(wanted[name])[:80]}"
             raise InputError(f"{folder} holds another model: {cause}")
     if load_tokenizer(str(folder)).get_vocab() != setup.tokenizer.get_vocab():
         raise InputError(f"{folder} has another tokenizer than these flags give; resume with the same data")
 
 
 def _require_same_run(folder: Path, flags: Flags, card: Callable[[], str]) -> None:
-    """By the checkpoint's card, since the new one must be true of all the training."""
+    """Compare the checkpoint's card with this run's, which must be true of all the training."""
     if not (before := {name: value for path in _cards(folder) for name, value in settings_in(read_text(path)).items()}):
         note_at(folder, None, "it has no model card, so its data and seed cannot be compared with these")
         return
-    for name in _BY_CORPUS:
+    for name in _KEPT_FROM_CHECKPOINT:
         if name in before and name not in flags.given:
             setattr(flags.training, name, json.loads(before[name]))
     now = settings_in(card())
@@ -119,11 +119,11 @@ def _are_same(before: str, now: str) -> bool:
 
 def wordorder_of_checkpoint(flags: Flags) -> str:
     """The grammar that `wordorder` named when the model that is opened or resumed was trained."""
-    opened, resumed = flags.arguments.model_name_or_path, flags.training.resume_from_checkpoint
-    folders = [Path(name) for name in (opened, resumed) if isinstance(name, str)]
+    opened, resumed = flags.options.model_name_or_path, flags.training.resume_from_checkpoint
+    folders = [Path(name) for name in (opened, resumed) if isinstance(name, str | Path)]
     if resumed and not Path(str(resumed)).is_dir():
         folders += Path(flags.training.output_dir).glob("checkpoint-*")
-    for card in (path for folder in folders for path in _cards(folder) if flags.arguments.dataset_name in DATASETS):
+    for card in (path for folder in folders for path in _cards(folder) if flags.options.dataset_name in DATASETS):
         text = read_text(card)
         if "grammar `wordorder" in text and load_grammar("unmarked").digest in text:
             note_at(card.parent, None, "it was trained when wordorder was the grammar unmarked, and keeps that")
@@ -132,4 +132,4 @@ def wordorder_of_checkpoint(flags: Flags) -> str:
 
 
 def _cards(folder: Path) -> list[Path]:
-    return [path for path in (folder / "README.md", folder / "model_card.md") if path.is_file()]
+    return [path for path in (folder / CARD, folder / SECOND_CARD) if path.is_file()]

@@ -1,0 +1,186 @@
+"""The corpus that the flags of `train` name: one of our datasets, any other dataset, or the user's files."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+
+from hf_synlm.data.hub.options import TokenOptions
+from hf_synlm.data.hub.rows import open_dataset
+from hf_synlm.data.sources.base import Split
+from hf_synlm.data.sources.splits import FEWEST_WORDS, rows_to_train_on
+from hf_synlm.data.sources.tables import SplitData, read_split, split_of_columns
+from hf_synlm.io.documents import field_name, parse_json, validated
+from hf_synlm.io.errors import InputError, error_at, loading
+from hf_synlm.io.files import read_text
+from hf_synlm.io.notes import note_at
+from hf_synlm.io.output_folder import file_digest
+from hf_synlm.registration import DATASETS
+from hf_synlm.training.checkpoints import Provenance
+from hf_synlm.training.run_clm.options import TrainOptions
+from hf_synlm.trees.actions import ACTION_PATTERN
+from hf_synlm.trees.forest import Forest
+from hf_synlm.trees.memory import NO_MEMORY, Memories, memories, parse_memory_texts
+from hf_synlm.trees.treebank import looks_tagged
+
+_SPLITS: tuple[Split, ...] = ("train", "validation")
+_FLAG = "--dataset_options"
+HELD_OUT = "held out for validation"
+
+
+@dataclass(frozen=True)
+class TrainingCorpus:
+    """The train and validation `splits` as they were read, and their `trees` without tags, as parsers see them."""
+
+    splits: dict[str, SplitData]
+    trees: dict[str, Forest]
+    provenance: Provenance
+    tokens: TokenOptions
+
+    @property
+    def name(self) -> str:
+        return str(self.provenance.source["name"])
+
+    @property
+    def has_trees(self) -> bool:
+        return all(split.has_trees for split in self.splits.values())
+
+    def require_trees(self) -> None:
+        if not self.has_trees:
+            raise InputError(f"this model learns from trees, but {self.name} has plain text; give it bracketed trees")
+
+    def with_memories(self, split: str, mem: int) -> tuple[Forest, Memories]:
+        """A split's sentences and memory tokens. Stored tokens win: an export's trees have lost the tags they name."""
+        data = self.splits[split]
+        if data.with_memory_tokens is None:
+            self.require_trees()
+            return data.trees, memories(data.trees, mem)
+        plain, found = parse_memory_texts(data.with_memory_tokens)
+        lengths = plain.sentences.lengths
+        places = np.arange(len(found.after)) - np.repeat(plain.sentences.offsets[:-1], lengths)
+        expected = (places > 0) & (places % (mem - 1) == 0) & (places < np.repeat(lengths - 1, lengths))
+        if not np.array_equal(found.after != NO_MEMORY, expected):
+            first = places[found.after != NO_MEMORY][:1] + 1
+            where = f"the first follows word {first[0]}" if len(first) else "none follows a word"
+            raise InputError(f"the memory tokens in {self.name} are not those of mem={mem}: {where}")
+        return plain, found
+
+    def note_unread_tokens(self) -> None:
+        """Warn if the data has actions or memory tokens, for a model that reads words alone."""
+        data = next(iter(self.splits.values()))
+        for column, option in (("memory", "mem=M"), ("actions", "actions=td, lc or bu")):
+            if column in data.columns:
+                note_at(self.name, None, f"the column {column} was not read; to train on it give {_FLAG} {option}")
+        words = data.trees.words
+        if data.with_memory_tokens is not None and any("," in word and word[0] + word[-1] == "[]" for word in words):
+            note_at(self.name, None, f"its memory tokens were read as words; to keep them whole give {_FLAG} mem=M")
+        if any("(" in word and re.fullmatch(ACTION_PATTERN, word) for word in words):
+            note_at(self.name, None, "its parser actions were read as words; to train on them give trees and --actions")
+
+
+def load_corpus(options: TrainOptions, *, needs_validation: bool) -> TrainingCorpus:
+    given = {field_name(name): value for name, value in cast(Mapping[str, Any], options.dataset_options).items()}
+    tokens = validated(TokenOptions, {name: given.pop(name, None) for name in TokenOptions.model_fields}, _FLAG)
+    if options.actions and tokens.actions not in (None, options.actions):
+        raise InputError(f"--actions {options.actions} disagrees with {_FLAG} actions={tokens.actions}")
+    tokens = tokens.model_copy(update={"actions": options.actions or tokens.actions})
+    if options.dataset_name in DATASETS:
+        return _our_dataset(str(options.dataset_name), options.dataset_config_name, given, tokens)
+    if given:
+        raise InputError(f"{_FLAG} {min(given)} is for {', '.join(DATASETS)}; other data takes only mem and actions")
+    splits, provenance = _other_dataset(options) if options.dataset_name else _files(options)
+    settings = dict(provenance.data_settings)
+    if needs_validation and "validation" not in splits:
+        settings |= _hold_out(splits, provenance.dataset, options.validation_split_percentage)
+    elif needs_validation and "train" in splits:
+        settings |= _check_overlap(splits, provenance.dataset)
+    trees = {split: data.trees for split, data in splits.items()}
+    if all(data.has_trees for data in splits.values()):
+        has_tags = looks_tagged(next(iter(trees.values()))) if options.tags is None else options.tags
+        settings["tags"] = "dropped" if has_tags else "none"
+        trees = {split: forest.simplified() if has_tags else forest for split, forest in trees.items()}
+    return TrainingCorpus(splits, trees, replace(provenance, data_settings=settings), tokens)
+
+
+def _hold_out(splits: dict[str, SplitData], name: str, percentage: int) -> dict[str, str]:
+    """Move the first training sentences to a validation split, as the stock script does. Returns the card's row."""
+    whole = splits["train"]
+    count = len(whole.trees)
+    held_out = np.arange(max(1, round(count * percentage / 100)))
+    if len(held_out) >= count:
+        raise InputError(f"{name} has too few sentences to hold some out; give --validation_file")
+    splits["validation"] = whole.take(held_out)
+    splits["train"] = whole.take(rows_to_train_on(name, whole.trees, held_out))
+    return {HELD_OUT: f"the first {len(held_out):,} of {count:,} training sentences"}
+
+
+def _check_overlap(splits: dict[str, SplitData], name: str) -> dict[str, str]:
+    """Refuse validation sentences that are in the training data more often than by chance. Returns the card's row.
+
+    The user's splits may be a grammar's samples, which repeat by right, so nothing is removed. But a fresh sample is
+    in the training data about as often as a training sentence is in the rest of it (Good 1953).
+    """
+    train, held_out = (
+        [text for text in splits[split].trees.texts() if text.count(" ") + 1 >= FEWEST_WORDS] for split in _SPLITS
+    )
+    counts = Counter(train)
+    if not (copies := sum(text in counts for text in held_out)):
+        return {}
+    found = f"{copies:,} of the {len(held_out):,} validation sentences of {FEWEST_WORDS} or more words"
+    expected = sum(count for count in counts.values() if count > 1) / len(train)
+    if copies / len(held_out) > expected + 0.1 + 1.5 / math.sqrt(len(held_out)):  # three deviations at the most
+        raise error_at(name, None, f"{found} are in the training data, far more than by chance; take them out of it")
+    note_at(name, None, f"{found} are in the training data too")
+    return {"evaluated on sentences that are also trained on": found}
+
+
+def _our_dataset(name: str, typed: str | None, options: dict[str, Any], tokens: TokenOptions) -> TrainingCorpus:
+    dataset = open_dataset(name, **options)
+    language, grammar = dataset.language(typed), dataset.source.grammar
+    splits = {str(split): SplitData(dataset.derivations(language, split), dataset.has_trees) for split in _SPLITS}
+    trees = {split: dataset.source.simplified(data.trees) for split, data in splits.items()}
+    provenance = Provenance(
+        name,
+        language,
+        grammar_digest=grammar.digest if grammar else dataset.provenance.get("grammar_digest"),
+        data_settings=dataset.settings | {"comp": dataset.comp(language)},
+        source=dataset.provenance,
+    )
+    return TrainingCorpus(splits, trees, provenance, tokens)
+
+
+def _files(options: TrainOptions) -> tuple[dict[str, SplitData], Provenance]:
+    splits = {split: read_split(path) for split, path in options.files.items()}
+    settings = {}
+    for split, path in options.files.items():
+        settings[f"{split} file"] = Path(path).name
+        if Path(path).is_file():
+            settings[f"{split} file's SHA-256"] = file_digest(Path(path))
+    name = next(iter(settings.values()))
+    return splits, Provenance(name, data_settings=settings, source={"name": name, "kind": "files"})
+
+
+def _other_dataset(options: TrainOptions) -> tuple[dict[str, SplitData], Provenance]:
+    import datasets
+
+    place, language = str(options.dataset_name), options.dataset_config_name
+    with loading(place, datasets.exceptions.DatasetsError):
+        dataset = datasets.load_dataset(place, language, cache_dir=options.cache_dir, token=options.token)
+    splits = {str(split): split_of_columns(dataset[split].to_dict(), place) for split in _SPLITS if split in dataset}
+    if not splits:
+        raise InputError(f"{place} has neither a train nor a validation split")
+    name, manifest = public_name(place), Path(place) / "export.json"
+    export = parse_json(manifest, None, read_text(manifest), "files") if manifest.is_file() else {}
+    settings = {key: value for key, value in export.get("settings", {}).items() if key not in TokenOptions.model_fields}
+    source = {"name": name, "kind": "dataset", "licence": dataset[next(iter(splits))].info.license}
+    return splits, Provenance(name, language, export.get("grammar_digest"), settings, source=source)
+
+
+def public_name(place: str | Path) -> str:
+    """A name for a card: a Hub name as it is, and a path without the user's folders."""
+    return Path(place).resolve().name if Path(place).exists() else str(place)

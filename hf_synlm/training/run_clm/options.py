@@ -1,0 +1,114 @@
+"""The options of `train` that are not the Trainer's: the stock run_clm.py's and ours.
+
+The flags, their help, the keys of a file and the Python keywords all come from `TrainOptions`. This file imports no
+library, so that --help is instant.
+"""
+
+import textwrap
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args, get_origin
+
+UNUSED = "Accepted for the stock script's sake; it changes nothing here."
+Assignments = Mapping[str, Any] | str | None  # `a=1,b=2` as typed, and a mapping once `parse_flags` has read it
+_HELP = """Usage: {program} [FILE.json | FILE.yaml] [FLAGS]
+
+  Train and evaluate one model. A file holds flags without their dashes, and those after it win.
+
+    {program} --dataset_name hf_synlm/wordorder --dataset_config_name LLLLLL \\
+        --model_type lstm --do_train --do_eval --output_dir out
+
+Flags of the model and the data:
+{flags}
+
+Every flag of transformers' Trainer works too, and --help_all lists them. A new model gets the
+paper's recipe for those that are left out, with a smaller batch and warm-up on a small corpus.
+The usual ones:
+  --do_train  --do_eval  --output_dir  --num_train_epochs  --max_steps  --learning_rate
+  --warmup_steps  --per_device_train_batch_size  --seed  --resume_from_checkpoint DIR|latest
+  --use_cpu  --bf16  --push_to_hub  --hub_model_id"""
+
+
+@dataclass(kw_only=True)
+class TrainOptions:
+    """The options of the model and the data, each with its help."""
+
+    model_name_or_path: Annotated[str | Path | None, "A checkpoint to evaluate or to go on training."] = None
+    model_type: Annotated[
+        str | None,
+        "A new model: transformer, lstm, srn, 3gram or a stock type such as gpt2, each also with -td, -lc or -bu; "
+        "rnng-td, rnng-lc, srnng-td, srnng-lc, tg-td; windowed, neural_windowed.",
+    ] = None
+    config_name: Annotated[
+        str | Path | None, "A new model's config: gpt2.json, llama.json, a file, folder or Hub name."
+    ] = None
+    config_overrides: Annotated[Assignments, "Changes to a new model's config, as in hidden_size=64,dropout=0.1."] = (
+        None
+    )
+    tokenizer_name: Annotated[str | Path | None, "An existing tokenizer. By default one is trained."] = None
+    tokenizer_type: Annotated[Literal["bpe", "sentencepiece", "word"], "The tokenizer to train."] = "bpe"
+    actions: Annotated[Literal["td", "lc", "bu"] | None, "Train on action sequences."] = None
+    dataset_name: Annotated[
+        str | Path | None, "hf_synlm/wordorder, /memory or /impossible, or any with text or trees."
+    ] = None
+    dataset_config_name: Annotated[str | None, "The order, or the impossible language."] = None
+    dataset_options: Annotated[
+        Assignments, "As in fold=1,comp=R. With any data that has trees, mem=4 or actions=lc trains on those tokens."
+    ] = None
+    train_file: Annotated[
+        str | Path | None, "One sentence a line, bracketed trees, or a table or JSON with a column text or tree."
+    ] = None
+    validation_file: Annotated[str | Path | None, "A file like --train_file, for evaluation."] = None
+    tags: Annotated[bool | None, "Whether the files' trees have part-of-speech tags to drop. By default, a guess."] = (
+        None
+    )
+    validation_split_percentage: Annotated[int, "The share of the training data to hold out if there is no other."] = 5
+    block_size: Annotated[int | None, "Tokens a block. Some models read whole sentences instead."] = None
+    max_train_samples: Annotated[int | None, "Train on only the first blocks or sentences."] = None
+    max_eval_samples: Annotated[int | None, "Evaluate on only the first blocks or sentences."] = None
+    overwrite_output_dir: Annotated[bool, "Replace the model that --output_dir holds."] = False
+    dtype: Annotated[Literal["auto", "bfloat16", "float16", "float32"], "The type of a checkpoint's weights."] = (
+        "float32"
+    )
+    cache_dir: Annotated[str | Path | None, "Where downloads go."] = None
+    model_revision: Annotated[str, "The version of a Hub model."] = "main"
+    token: Annotated[str | None, "A Hub token, for downloads."] = None
+    trust_remote_code: Annotated[bool, "Run a Hub model's own code."] = False
+    streaming: Annotated[bool, UNUSED] = False
+    use_fast_tokenizer: Annotated[bool, UNUSED] = True
+    keep_linebreaks: Annotated[bool, UNUSED] = True
+    overwrite_cache: Annotated[bool, UNUSED] = False
+    preprocessing_num_workers: Annotated[int | None, UNUSED] = None
+
+    @property
+    def files(self) -> dict[str, str]:
+        """The data files, by split."""
+        named = {"train": self.train_file, "validation": self.validation_file}
+        return {split: str(path) for split, path in named.items() if path}
+
+    @property
+    def hub(self) -> dict[str, Any]:
+        """The keywords of `from_pretrained` that say how to download."""
+        return {
+            "cache_dir": self.cache_dir,
+            "revision": self.model_revision,
+            "token": self.token,
+            "trust_remote_code": self.trust_remote_code,
+        }
+
+
+def choices_of(python_type: Any) -> tuple[str, ...]:
+    """The values of a `Literal`, which may be optional. Any other type has none."""
+    return next((get_args(kind) for kind in (python_type, *get_args(python_type)) if get_origin(kind) is Literal), ())
+
+
+def short_help(program: str) -> str:
+    lines = []
+    for option in fields(TrainOptions):
+        python_type, text = get_args(option.type)
+        if text != UNUSED:
+            text += f" One of {', '.join(choices)}." if (choices := choices_of(python_type)) else ""
+            text += f" Default: {option.default}." if option.default else ""
+            lines += textwrap.wrap(text, 100, initial_indent=f"  --{option.name:<29}", subsequent_indent=" " * 33)
+    return _HELP.format(program=program, flags="\n".join(lines))
