@@ -6,8 +6,9 @@ from common import compare, parser_for, timed
 
 from hf_synlm import load_grammar
 from hf_synlm.data.folds import Corpus, Fold
+from hf_synlm.models.language_model import Method
 from hf_synlm.models.loading import load_checkpoint
-from hf_synlm.models.pretrained.fewshot import as_line, fewshot_nats, prompt_text
+from hf_synlm.models.pretrained.fewshot import FewShotModel, as_line, prompt_text
 
 
 @torch.no_grad()
@@ -19,6 +20,11 @@ def plain(model, tokenizer, shots, sentences):
         logits = model(ids, use_cache=False).logits[0, given - 1 : -1]
         totals.append(torch.nn.functional.cross_entropy(logits, ids[0, given:], reduction="none").double().sum().item())
     return np.array(totals)
+
+
+def fewshot_nats(model, tokenizer, shots, sentences):
+    scores = FewShotModel("", model, tokenizer, [shots]).score(sentences, Method(word_ends=False, batch_size=16))
+    return scores.sentence_nats, len(scores.nats) - len(sentences)
 
 
 def main():

@@ -21,8 +21,6 @@ from hf_synlm import load_grammar
 from hf_synlm.data.folds import Corpus, Fold
 from hf_synlm.devices import core_count, keep_freed_memory
 from hf_synlm.models.registry import Registry
-from hf_synlm.studies.comparison.gradient import Gradient
-from hf_synlm.studies.comparison.learner import Row
 from hf_synlm.studies.comparison.settings import ComparisonSettings
 from hf_synlm.studies.executors import worker_pool
 from hf_synlm.training.group import Group
@@ -34,9 +32,9 @@ CORPORA = [Corpus(FOLD, *language) for language in product(FOLD.grammar.orders.n
 
 
 def planned(name, device):
-    """A row and the settings of a study that names it on this device."""
+    """A learner, and the settings of a study that names it on this device."""
     design, config = Registry().design(name), ComparisonSettings(device=device)
-    return Row(design, Gradient().defaults(design, config)), config
+    return design.learner(design.learner().defaults(config)), config
 
 
 def updates_of(name, size, device, **options):
@@ -79,7 +77,8 @@ def best_of(checkout, name):
 def on_cpu(models, checkout):
     cores = core_count()
     for name in models:
-        chosen = Gradient().group_size(*planned(name, "cpu"))
+        learner, config = planned(name, "cpu")
+        chosen = learner.group_size(config)
         size, count = max(chosen, 4), (3 if name == "rnng-td" else 12)
         with worker_pool(cores) as pool:
             alone, grouped = (
@@ -111,7 +110,8 @@ def on_gpu(models, device, peer, most):
     )
     print(f"measured peak: {peak / 1e12:.3g} TFLOPS")
     for name in models:
-        size, count = min(most, Gradient().most_at_once(*planned(name, device), device)), 10
+        learner, config = planned(name, device)
+        size, count = min(most, learner.most_at_once(config, device)), 10
         ours = model_seconds(name, size, device, 1, count)
         if "rnng" not in name:
             compare(

@@ -12,8 +12,11 @@ from common import compare, now, parser_for, timed
 from rnng_peer import Peer
 
 from hf_synlm import load_grammar
+from hf_synlm.arrays import perplexity
 from hf_synlm.data.folds import Corpus, Fold
-from hf_synlm.evaluation.syntactic import beam_measurements
+from hf_synlm.data.texts import CorpusTexts
+from hf_synlm.models.language_model import Method
+from hf_synlm.models.neural.group_model import GroupModel
 from hf_synlm.models.rnng.architecture import RNNG
 from hf_synlm.search.beam import Beam
 from hf_synlm.training.group import Group
@@ -61,13 +64,14 @@ def main():
             return
         group, _ = trained(encoding, trees, QUICK_RECIPE, options.device)
         peer.train(options.strategy, QUICK_RECIPE)
-        beam_measurements(group, encoding, [test.first(1)], Beam())  # compiles the kernels
-        ours, [found] = timed(beam_measurements, group, encoding, [test], Beam())
+        model = GroupModel("ours", group, encoding)
+        model.token_scores(CorpusTexts(test.first(1)), Method())  # compiles the kernels
+        ours, found = timed(model.token_scores, CorpusTexts(test), Method())
         theirs, their_perplexity = peer.search(test, Beam(), 10 if options.device == "cpu" else 100)
     compare(f"search of {len(test)} sentences", ours, "rnng-pytorch", theirs)
     print(
         "perplexity a word of those briefly trained models: ours "
-        f"{found.perplexity:.0f}, rnng-pytorch {their_perplexity:.0f}"
+        f"{perplexity(found.total_without_ends, len(test.sentences.tokens)):.0f}, rnng-pytorch {their_perplexity:.0f}"
     )
 
 

@@ -4,11 +4,11 @@ import time
 
 import torch
 from common import parser_for
+from hf_synlm.evaluation.groups import token_nats
+from hf_synlm.evaluation.syntactic import beam_measurements, marginal_measurement
 
 from hf_synlm import load_grammar
 from hf_synlm.data.folds import Corpus, Fold
-from hf_synlm.evaluation.groups import token_nats
-from hf_synlm.evaluation.syntactic import beam_measurements, marginal_measurement
 from hf_synlm.models.registry import Registry
 from hf_synlm.search.beam import Beam
 from hf_synlm.training.group import Group

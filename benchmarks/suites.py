@@ -15,12 +15,12 @@ import numpy as np
 import pandas as pd
 import psutil
 from common import compare, parser_for, timed
-from minicons.scorer import IncrementalLMScorer
-
-import hf_synlm
 from hf_synlm.evaluation.opening import model_scorer
 from hf_synlm.evaluation.scorers.base import Method
 from hf_synlm.evaluation.stimuli.typed import Preparation
+from minicons.scorer import IncrementalLMScorer
+
+import hf_synlm
 from hf_synlm.evaluation.suites.files import read_suites
 from hf_synlm.evaluation.suites.outcomes import outcomes_of
 from hf_synlm.models.loading import load_checkpoint

@@ -17,13 +17,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import torch
+from hf_synlm.evaluation.groups import derivation_nats, token_nats
+from hf_synlm.evaluation.measurement import Measurement
+from hf_synlm.evaluation.syntactic import beam_measurements, marginal_measurement
 
 from hf_synlm.arrays import perplexity
 from hf_synlm.data.encoding import Encoding
 from hf_synlm.data.folds import Corpus, Fold
-from hf_synlm.evaluation.groups import derivation_nats, token_nats
-from hf_synlm.evaluation.measurement import Measurement
-from hf_synlm.evaluation.syntactic import beam_measurements, marginal_measurement
 from hf_synlm.grammar.loading import load_grammar
 from hf_synlm.grammar.pcfg import Grammar
 from hf_synlm.models.loading import load_checkpoint

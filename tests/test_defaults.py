@@ -11,7 +11,7 @@ from test_suites import suite_text
 import hf_synlm
 from hf_synlm import InputError, load_grammar, run_study
 from hf_synlm.data.folds import Corpus, Fold
-from hf_synlm.evaluation import parsing
+from hf_synlm.models import syntactic
 from hf_synlm.models.loading import load_checkpoint
 from hf_synlm.models.pretrained import fewshot
 from hf_synlm.studies.folder import RunFolder
@@ -69,8 +69,8 @@ def test_an_older_folder_grows_on_its_own_grammar_seed_and_search(tmp_path):
 
 
 def test_a_users_own_sentences_get_a_word_beam_of_100(checkpoints, synlm, write, monkeypatch):
-    beams, parses_of = [], parsing.parses_of
-    monkeypatch.setattr(parsing, "parses_of", lambda *given: beams.append(given[3]) or parses_of(*given))
+    beams, search = [], syntactic.search
+    monkeypatch.setattr(syntactic, "search", lambda *given: beams.append(given[3]) or search(*given))
     model, text = checkpoints("srnng-lc"), write("text.txt", "da\n")
     hf_synlm.surprisal(["da"], model=model)
     hf_synlm.parse(["da"], model=model)

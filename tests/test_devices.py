@@ -11,7 +11,7 @@ from hf_synlm.kernels.grouped import Dropout
 from hf_synlm.kernels.recurrence import numba_cells, tiled
 from hf_synlm.models.loading import load_checkpoint
 from hf_synlm.models.registry import Registry
-from hf_synlm.studies.comparison.gradient import require_agreement
+from hf_synlm.training.check import require_agreement
 
 
 def spoilt(kernel, first, *rest):

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 import torch
+from scoring import group_scores
 
 from hf_synlm import load_grammar
 from hf_synlm.data.folds import Corpus, Fold
-from hf_synlm.evaluation.syntactic import beam_measurements
 from hf_synlm.kernels.grouped import Dropout
 from hf_synlm.models.batches import blocks
 from hf_synlm.models.recipe import Recipe
@@ -73,9 +73,9 @@ def test_a_member_that_turns_nan_leaves_the_others_untouched(name):
         torch.testing.assert_close(weights_of(group, member), weights_of(healthy, member), atol=0, rtol=0)
     if "rnng" in name:
         tests, beam = [corpus.test.first(2) for corpus in CORPORA], Beam(size=5, word_size=2)
-        found, expected = (beam_measurements(own, encoding, tests, beam) for own in (group, healthy))
-        assert np.isnan(found[1].perplexity)
-        assert found[2].nats == pytest.approx(expected[2].nats, rel=1e-5)
+        found, expected = (group_scores(own, encoding, tests, "search", beam=beam) for own in (group, healthy))
+        assert np.isnan(found[1].total_nats)
+        assert found[2].total_nats == pytest.approx(expected[2].total_nats, rel=1e-5)
 
 
 @pytest.mark.parametrize("name", NAMES[3:])
@@ -83,9 +83,9 @@ def test_searching_together_equals_searching_alone(name):
     group, encoding, updates = started(name, CORPORA)
     list(updates)
     tests, beam = [corpus.test.first(3) for corpus in CORPORA], Beam(size=7, word_size=3)
-    for member, together in enumerate(beam_measurements(group, encoding, tests, beam)):
-        [alone] = beam_measurements(Group(group.member(member)), encoding, [tests[member]], beam)
-        assert together.nats == pytest.approx(alone.nats, rel=1e-5)
+    for member, together in enumerate(group_scores(group, encoding, tests, "search", beam=beam)):
+        [alone] = group_scores(Group(group.member(member)), encoding, [tests[member]], "search", beam=beam)
+        assert together.total_nats == pytest.approx(alone.total_nats, rel=1e-5)
 
 
 @pytest.mark.parametrize("name", NAMES[:3])

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 from nltk import Tree
+from scoring import group_scores, parses_of
 from stack_machine import all_trees, random_tree, tree_nats
 from transformers import DataCollatorForLanguageModeling, DataCollatorWithPadding, Trainer, TrainingArguments
 
@@ -16,14 +17,11 @@ from hf_synlm import InputError, load_dataset, load_grammar
 from hf_synlm.data.encoding import Encoding
 from hf_synlm.data.folds import Corpus, Fold
 from hf_synlm.data.subwords import END, train_subwords
-from hf_synlm.evaluation.groups import derivation_nats
-from hf_synlm.evaluation.parsing import parses_of
-from hf_synlm.evaluation.syntactic import bracket_f1
 from hf_synlm.kernels.grouped import Dropout
 from hf_synlm.models.loading import load_checkpoint
 from hf_synlm.models.rnng.architecture import RNNG
+from hf_synlm.models.syntactic import bracket_f1
 from hf_synlm.search.beam import Beam
-from hf_synlm.search.rules import Rules
 from hf_synlm.search.rules import bracketed_derivation as bracket
 from hf_synlm.search.stepper import Pool, Stepper
 from hf_synlm.training.group import Group
@@ -165,7 +163,7 @@ def test_extreme_trees_train_and_parse(strategy):
     model, encoding, forest = tiny(trees, strategy, "lstm")
     group, derivations = Group(model.float()), encoding.encode(forest)
     list(train(group, [derivations], RNNG.recipe.model_copy(update={"epochs": 1}), seed=0))
-    assert np.isfinite(derivation_nats(group, [derivations])).all()
+    assert np.isfinite(group_scores(group, encoding, [forest])[0].nats).all()
     for parse, words in zip(
         searched(group.member(0), encoding, forest, size=10, word_size=3), forest.word_lists(), strict=True
     ):
@@ -185,7 +183,7 @@ def test_only_the_authors_limit_rules_out_a_left_branching_tree():
             seed=0,
         )
     )
-    gold = -derivation_nats(group, [encoding.encode(forest)]).item()
+    gold = -group_scores(group, encoding, [forest])[0].total_nats
     [free], [limited] = (searched(group.member(0), encoding, forest, max_nt_run=limit) for limit in (None, 8))
     assert bracket(encoding, free.best) == tree
     assert limited.log_prefixes[-1] < gold <= free.log_prefixes[-1] + 1e-4
@@ -194,8 +192,8 @@ def test_only_the_authors_limit_rules_out_a_left_branching_tree():
 @pytest.mark.parametrize("strategy", ["td", "lc"])
 def test_bracket_f1_counts_labelled_spans(strategy):
     _, encoding, forest = tiny(["(ROOT (X (Y abc b) (Y a)))", "(ROOT (X abc (Y b a)))"], strategy, "tanh")
-    gold, other = encoding.encode(forest)
-    assert bracket_f1(Rules.of(encoding), [gold], [other]) == pytest.approx(100 * 2 * 1 / (3 + 2))
+    _, other = encoding.encode(forest)
+    assert bracket_f1(encoding, forest.first(1), [other]) == pytest.approx(100 * 2 * 1 / (3 + 2))
 
 
 @pytest.mark.parametrize("name", ["rnng-td", "srnng-lc"])

@@ -12,7 +12,7 @@ from hf_synlm.data.folds import Corpus, Fold
 from hf_synlm.data.subwords import END, IGNORED
 from hf_synlm.models.batches import blocks
 from hf_synlm.models.loading import load_checkpoint
-from hf_synlm.studies.comparison.gradient import Gradient
+from hf_synlm.models.neural.learner import NeuralLearner
 from hf_synlm.training.group import Group
 
 SMALL = {
@@ -42,8 +42,8 @@ def test_each_language_is_scored_by_its_own_model_and_on_its_validation_set(tmp_
 
 
 def test_rows_of_one_model_share_a_training_and_a_sum_alone_runs_no_beam(tmp_path, monkeypatch):
-    trainings, start = [], Gradient._start
-    monkeypatch.setattr(Gradient, "_start", lambda self, work: trainings.append(1) or start(self, work))
+    trainings, start = [], NeuralLearner.fit
+    monkeypatch.setattr(NeuralLearner, "fit", lambda self, work: trainings.append(1) or start(self, work))
     both = rows(tmp_path / "both", models="srnng-td,srnng-td-marginal", guide=True)
     assert len(trainings) == 1
     assert (both.search_error["srnng-td"] == 0).all()
@@ -51,7 +51,7 @@ def test_rows_of_one_model_share_a_training_and_a_sum_alone_runs_no_beam(tmp_pat
     assert (bits["srnng-td"] <= bits["srnng-td-marginal"] + 1e-5).all()
     assert (bits["srnng-td-marginal"] <= bits["srnng-td-joint"] + 1e-5).all()
     np.testing.assert_allclose(both.perplexity["srnng-td-marginal"], 2 ** bits["srnng-td-marginal"])
-    monkeypatch.delattr("hf_synlm.evaluation.syntactic.beam_measurements")
+    monkeypatch.delattr("hf_synlm.models.syntactic.search")
     alone = rows(tmp_path / "alone", models="srnng-td-marginal").bits_per_word
     assert alone.to_dict() == pytest.approx(bits.sort_index().drop("srnng-td").to_dict())
 

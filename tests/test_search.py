@@ -14,19 +14,22 @@ import numpy as np
 import pytest
 import torch
 from nltk import Tree
+from scoring import group_scores, language_model, parses_of
 from stack_machine import all_trees, random_tree
 
 import hf_synlm
 from hf_synlm.arrays import Sequences
 from hf_synlm.data.encoding import Encoding
 from hf_synlm.data.subwords import END, train_subwords
-from hf_synlm.evaluation.groups import token_nats
-from hf_synlm.evaluation.parsing import best_trees, parses_of, searched_nats
-from hf_synlm.evaluation.syntactic import beam_measurements, marginal_measurement, marginal_nats, parse_words
+from hf_synlm.data.texts import CorpusTexts, Text, Texts
 from hf_synlm.grammar.pcfg import Grammar, Rule, Word
 from hf_synlm.io.notes import kept_notes
 from hf_synlm.models.base import label_model
+from hf_synlm.models.language_model import Method
+from hf_synlm.models.learner import per_word
 from hf_synlm.models.neural.costs import token_costs
+from hf_synlm.models.neural.group_model import GroupModel
+from hf_synlm.models.neural.lines import search_error
 from hf_synlm.models.registry import Registry, architecture_of
 from hf_synlm.search.beam import Beam
 from hf_synlm.search.guided import stepped_nats
@@ -208,10 +211,11 @@ def test_a_bottom_up_beam_never_strands_its_items():
     """With only nodes of three and four children, even a beam of one must not leave two items."""
     forest = forest_of(["(X a a a)", "(X a a a a)"])
     model, encoding = built("3gram-bu", forest)
-    for tree in best_trees(model, encoding, Forest.flat([["a"] * length for length in range(3, 12)]), GREEDY):
+    narrow = {"model": (model, encoding.hf_tokenizer()), "beam_size": GREEDY.size, "word_beam_size": 1}
+    for tree in hf_synlm.parse([["a"] * length for length in range(3, 12)], **narrow):
         assert {len(node) for node in Tree.fromstring(tree).subtrees()} <= {3, 4}
     with pytest.raises(hf_synlm.InputError, match="no parse of sentence 2"):
-        best_trees(model, encoding, Forest.flat([["a"] * 3, ["a"] * 2]), GREEDY)
+        hf_synlm.parse(["a a a", "a a"], **narrow)
 
 
 @pytest.fixture(scope="module")
@@ -228,7 +232,7 @@ def test_guides_only_add_and_end_search_error(name, corpus):
     test, parses = corpus
     model, encoding = built(name, test.followed_by(parses.trees))
     group = Group(model)
-    [plain], [guided] = (parse_words(group, encoding, [test], GREEDY, guides) for guides in (None, [parses]))
+    plain, guided = (parses_of(model, encoding, test, GREEDY, guide) for guide in (None, AMBIGUOUS))
     gold = encoding.encode(test)
     gold_scores = -gold.ended_by(END).totals(forward_nats(model, gold))
     for row, (alone, helped) in enumerate(zip(plain, guided, strict=True)):
@@ -242,13 +246,17 @@ def test_guides_only_add_and_end_search_error(name, corpus):
         assert helped.best_score == pytest.approx(totals.max(), abs=1e-4)
 
     lost = np.mean([parse.best_score < score - 1e-3 for parse, score in zip(plain, gold_scores, strict=True)])
-    [without], [with_guides] = (beam_measurements(group, encoding, [test], GREEDY, own) for own in (None, [parses]))
-    assert without.extras["search_error"] == pytest.approx(100 * lost)
-    assert with_guides.extras["search_error"] == 0
+    [without], [with_guides] = (
+        group_scores(group, encoding, [test], "search", guides, beam=GREEDY) for guides in (None, [parses])
+    )
+    [of_gold] = group_scores(group, encoding, [test])
+    assert search_error(without, of_gold) == pytest.approx(100 * lost)
+    assert search_error(with_guides, of_gold) == 0
     assert lost > 0 or name.endswith("bu")  # where an untrained model's greedy tree is shorter than any gold one
-    assert with_guides.nats == pytest.approx(-sum(parse.log_prefixes[-1] for parse in guided))
-    assert with_guides.word_nats().sum() == pytest.approx(with_guides.nats)
-    assert len(with_guides.word_nats()) == len(test.sentences.tokens) + len(test)
+    assert with_guides.total_nats == pytest.approx(-sum(parse.log_prefixes[-1] for parse in guided))
+    by_word = with_guides.sum_spans(CorpusTexts(test).words)
+    assert by_word.sum() * math.log(2) == pytest.approx(with_guides.total_nats)
+    assert len(by_word) == len(test.sentences.tokens) + len(test)
 
 
 def test_search_error_counts_the_sentences_whose_gold_tree_beats_the_beam():
@@ -258,9 +266,11 @@ def test_search_error_counts_the_sentences_whose_gold_tree_beats_the_beam():
     _, totals = summed_prefixes(model, encoding, forest)
     [parse] = parses_of(model, encoding, forest.first(1), GREEDY)
     better = (totals > parse.log_prefixes[-1] + 1e-3).sum()
-    [found] = beam_measurements(Group(model), encoding, [forest], GREEDY)
+    [found], [gold] = (
+        group_scores(Group(model), encoding, [forest], trees, beam=GREEDY) for trees in ("search", "given")
+    )
     assert 0 < better < len(forest)
-    assert found.extras["search_error"] == pytest.approx(100 * better / len(forest))
+    assert search_error(found, gold) == pytest.approx(100 * better / len(forest))
 
 
 def test_a_guide_that_the_beam_finds_counts_once():
@@ -282,28 +292,28 @@ def test_members_are_guided_as_each_is_alone(corpus):
             group.weights[name][1] = weight
     other = test.take(np.arange(len(test))[::-1])
     tests, guides = [test, other], [parses, grammar_parses(AMBIGUOUS, other, most=1)]
-    together = parse_words(group, encoding, tests, GREEDY, guides)
+    together = group_scores(group, encoding, tests, "search", guides, beam=GREEDY)
     for (model, _), own_test, own_guides, found in zip(models, tests, guides, together, strict=True):
-        [alone] = parse_words(Group(model), encoding, [own_test], GREEDY, [own_guides])
-        for expected, parse in zip(alone, found, strict=True):
-            np.testing.assert_allclose(parse.log_prefixes, expected.log_prefixes, atol=1e-4)
+        [alone] = group_scores(Group(model), encoding, [own_test], "search", [own_guides], beam=GREEDY)
+        np.testing.assert_allclose(found.nats, alone.nats, atol=1e-4)
 
 
 @pytest.mark.parametrize("name", ["3gram-bu", "transformer-td", "rnng-lc"])
 def test_the_marginal_sums_each_distinct_prefix_once(name):
     both = forest_of(ATTACHMENTS)
     model, encoding = built(name, both)
-    costs = (
-        (lambda rows: forward_nats(model, rows)) if "gram" in name else lambda rows: token_nats(Group(model), [rows])[0]
-    )
-    found = marginal_measurement(costs, encoding, both, grammar_parses(AMBIGUOUS, both))
+    texts = CorpusTexts(both, grammar_parses(AMBIGUOUS, both))
+    scorer = language_model(model, encoding) if "gram" in name else GroupModel(name, Group(model), encoding)
+    found = scorer.token_scores(texts, Method(trees="sum"))
     prefixes, _ = summed_prefixes(model, encoding, both)
     word_ends = np.cumsum([*encoding.subwords.split(tuple(both.word_lists()[0])).lengths, 1]) - 1
     assert word_ends[0] > 0
-    assert found.nats == pytest.approx(-2 * prefixes[-1])
-    assert found.perplexity == pytest.approx(math.exp(-prefixes[-1] / 5), rel=1e-5)
-    np.testing.assert_allclose(found.word_nats(), np.tile(-np.diff(prefixes[word_ends], prepend=0), 2), atol=1e-5)
-    assert found.extras == {"kept_share": pytest.approx(100)}
+    assert found.total_nats == pytest.approx(-2 * prefixes[-1])
+    assert per_word(found, both) == pytest.approx(math.exp(-prefixes[-1] / 5), rel=1e-5)
+    np.testing.assert_allclose(
+        found.sum_spans(texts.words, found.nats), np.tile(-np.diff(prefixes[word_ends], prepend=0), 2), atol=1e-5
+    )
+    assert found.summary == {"kept_share": pytest.approx(100)}
 
 
 def test_the_marginal_always_has_the_given_tree_and_only_parses_that_the_model_can_read():
@@ -312,22 +322,22 @@ def test_the_marginal_always_has_the_given_tree_and_only_parses_that_the_model_c
     _, (of_low, of_high) = summed_prefixes(model, encoding, forest_of(ATTACHMENTS))
 
     def summed(trees, most):
-        parses = grammar_parses(AMBIGUOUS, trees, most)
-        return marginal_measurement(lambda rows: forward_nats(model, rows), encoding, trees, parses)
+        texts = CorpusTexts(trees, grammar_parses(AMBIGUOUS, trees, most))
+        return language_model(model, encoding).token_scores(texts, Method(trees="sum"))
 
     # Low attachment has NP -> NP PP (1/4), and high VP -> VP PP (1/4): either is half of the sentence's probability.
-    assert summed(low, 1).extras["kept_share"] == pytest.approx(50)
+    assert summed(low, 1).summary["kept_share"] == pytest.approx(50)
     both = np.logaddexp(of_low, of_high)
-    assert sorted([-summed(low, 1).nats, -summed(high, 1).nats])[1] == pytest.approx(both)
-    assert -summed(low, 1).nats == pytest.approx(of_low) or -summed(high, 1).nats == pytest.approx(of_high)
+    assert sorted([-summed(low, 1).total_nats, -summed(high, 1).total_nats])[1] == pytest.approx(both)
+    assert -summed(low, 1).total_nats == pytest.approx(of_low) or -summed(high, 1).total_nats == pytest.approx(of_high)
 
     outside = forest_of(["(ROOT (S (VP v cab) cab))", ATTACHMENTS[0]])
-    nats = marginal_nats(lambda rows: forward_nats(model, rows), encoding, outside, grammar_parses(AMBIGUOUS, outside))
+    nats = summed(outside, 100).sentence_nats
     np.testing.assert_allclose(-nats, [summed_prefixes(model, encoding, outside.first(1))[1][0], both])
 
     model, encoding = built("3gram-td", high)
-    assert summed(high, 2).extras["kept_share"] == pytest.approx(50)
-    assert -summed(high, 2).nats == pytest.approx(summed_prefixes(model, encoding, high)[1][0])
+    assert summed(high, 2).summary["kept_share"] == pytest.approx(50)
+    assert -summed(high, 2).total_nats == pytest.approx(summed_prefixes(model, encoding, high)[1][0])
 
 
 def test_guides_come_from_a_grammar_or_from_trees_in_any_order(write):
@@ -345,15 +355,20 @@ def test_guides_come_from_a_grammar_or_from_trees_in_any_order(write):
         write("tagged.mrg", "\n".join(Tree.fromstring(tree).pformat(margin=20) for tree in tagged)),
         [*ATTACHMENTS, "(ROOT (Q cab v cab p cab))"],
     ]
-    plain, results = searched_nats(model, encoding, sentences, GREEDY), []
+
+    def searched_nats(guide):
+        texts = Texts([Text.of_cells([line]) for line in sentences.texts()], guide=guide)
+        return language_model(model, encoding).score(texts, Method(beam=GREEDY)).nats
+
+    plain, results = searched_nats(None), []
     first = Encoding(encoding.subwords).encode(sentences).lengths[0] + 1
     for guide in guides:
         with kept_notes(passed_on=False) as notes:
-            results.append(searched_nats(model, encoding, sentences, GREEDY, guide))
+            results.append(searched_nats(guide))
         np.testing.assert_allclose(results[-1][:first], results[0][:first])
         np.testing.assert_array_equal(results[-1][first:], plain[first:])
-        assert "1 of 2 sentences have no guide, as sentence 2" in notes[-2] and "look ahead" in notes[-1]
-    assert "1 of 3 guide trees are left out: the model lacks NT(Q)" in notes[0]
+        assert "1 of 2 sentences have no guide, as sentence 2" in notes[-1] and "look ahead" in notes[0]
+    assert "1 of 3 guide trees are left out: the model lacks NT(Q)" in notes[1]
     assert results[0][:first].sum() < plain[:first].sum()
 
 
@@ -364,8 +379,9 @@ def test_an_ngram_searches_without_torch():
         from hf_synlm.data.subwords import train_subwords
         from hf_synlm.models.ngram.kneser_ney import fit_kneser_ney
         from hf_synlm.models.ngram.stepper import NgramStepper
-        from hf_synlm.evaluation.syntactic import Beam, Rules, search
-        from hf_synlm.search.rules import bracketed_derivation
+        from hf_synlm.search.beam import Beam
+        from hf_synlm.search.guided import search
+        from hf_synlm.search.rules import Rules, bracketed_derivation
         from hf_synlm.trees.treebank import parse_trees
         trees = parse_trees(["(S (A a b) c)"] * 3, "trees")
         encoding = Encoding.covering(train_subwords("word", trees), "bu", trees)

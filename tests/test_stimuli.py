@@ -11,7 +11,8 @@ from conftest import ROOT
 
 import hf_synlm
 from hf_synlm import InputError, InputWarning, NgramForCausalLM
-from hf_synlm.evaluation.stimuli.typed import Preparation, _tokens
+from hf_synlm.data.preparation import Preparation
+from hf_synlm.data.texts import Text
 
 # `a` costs 1 bit. After it b costs log2(4/3), and c 2 bits.
 GRAMMAR = "3 ROOT a b e\n1 ROOT a c e\n4 ROOT d\n"
@@ -39,7 +40,9 @@ def test_other_columns_come_through_as_typed(synlm, write, grammar, tmp_path):
     assert "synlm_surprisal" in synlm.run("surprisal", write("items.csv", written.getvalue()), *flags).err
     found, *rows = cells((tmp_path / "out.csv").read_text(), ",")
     assert found == [*header, "sentence_id", "token_id", "token", "synlm_surprisal", "unknown"]
-    assert [row[:8] for row in rows] == [[*others, "a  b e"]] * 4 + [[*others, "d"]] * 2
+    guarded = [f"'{cell}" if cell[0] in "=-" else cell for cell in others]
+    assert [row[:8] for row in rows] == [[*guarded, "a  b e"]] * 4 + [[*guarded, "d"]] * 2
+    assert cells(synlm("surprisal", tmp_path / "items.csv", *flags[:4]))[1][:7] == others
     assert [row[10] for row in rows] == ["a", "b", "e", "</s>", "d", "</s>"]
     assert [float(row[11]) for row in rows] == pytest.approx([1, B, 0, 0, 1, 0])
     assert "overwritten" in synlm.refuses("surprisal", tmp_path / "out.csv", *flags)
@@ -102,7 +105,7 @@ def test_python_gives_the_commands_table(synlm, write, grammar):
     ],
 )
 def test_text_is_split_as_in_treebanks(typed, tokens):
-    assert " ".join(token for _, token in _tokens(typed.split(), Preparation(tokenize=True))) == tokens
+    assert " ".join(word for word, _ in Text.of_cells([typed]).prepared(Preparation(tokenize=True))) == tokens
 
 
 def test_scores_return_to_the_typed_words_and_unknown_ones_are_marked():
@@ -114,8 +117,12 @@ def test_scores_return_to_the_typed_words_and_unknown_ones_are_marked():
     assert list(found.token) == [*typed[0].split(), "</s>"]
     assert list(found.unknown) == [0, 0, 1, 0, 0]
     assert list(found.surprisal) == pytest.approx(list(tokens.groupby([0, 0, 1, 1, 1, 1, 2, 2, 3, 3, 3, 4]).sum()))
-    with pytest.warns(InputWarning, match="4 of 4 words.*it would know 3 of them; --mark-unknown"):
-        assert "unknown" not in hf_synlm.surprisal(typed, model)
+    with pytest.warns(InputWarning, match="1 of 4 words"):
+        unasked = hf_synlm.surprisal(typed, model)
+    assert "unknown" not in unasked
+    assert list(unasked.surprisal) == list(found.surprisal)
+    with pytest.warns(InputWarning, match="4 of 4 words.*it would know 3 of them"):
+        hf_synlm.surprisal(typed, model, tokenize=False, lowercase=False)
 
 
 def test_a_story_under_a_pretrained_model(pretrained):

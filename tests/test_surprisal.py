@@ -7,7 +7,9 @@ import torch
 
 import hf_synlm
 from hf_synlm import InputError, InputWarning, load_grammar, load_run
-from hf_synlm.models.pretrained.fewshot import fewshot_nats, fewshot_word_nats, prompt_text
+from hf_synlm.data.texts import Text, Texts
+from hf_synlm.models.language_model import Method
+from hf_synlm.models.pretrained.fewshot import FewShotModel, prompt_text
 from hf_synlm.trees.actions import action_texts
 from hf_synlm.trees.sampling import sample_trees
 from hf_synlm.trees.treebank import bracketed
@@ -24,6 +26,11 @@ def surprisal(synlm, write):
         return [row[2] for row in body], [float(row[3]) for row in body]
 
     return rows
+
+
+def fewshot_nats(model, tokenizer, shots, tests, batch_size=16):
+    scores = FewShotModel("", model, tokenizer, [shots]).score(tests, Method(batch_size=batch_size, word_ends=False))
+    return scores.sentence_nats, len(scores.nats) - len(tests)
 
 
 @torch.no_grad()
@@ -172,15 +179,18 @@ def test_a_pretrained_model_sees_a_trees_brackets(pretrained):
     model = pretrained(GPT2)
     tree = hf_synlm.surprisal(["(S (NP (-LRB- -LRB-) (N cats) (-RRB- -RRB-)) (`` ``))"], model)
     assert list(tree.token[:3]) == ["-LRB-", "cats", "-RRB-"]
-    assert list(tree.surprisal) == list(hf_synlm.surprisal(['( cats ) "'], model).surprisal)
+    assert tree.surprisal.sum() == pytest.approx(hf_synlm.surprisal(['(cats) "'], model).surprisal.sum())
     plain = hf_synlm.surprisal(["The cat"], model, word_ends=False, start_token=False).surprisal
-    assert list(plain) == pytest.approx([0, *token_bits(model[0], [464, 3797, 50256]).tolist()], abs=1e-3)
+    assert math.isnan(plain[0])
+    assert list(plain[1:]) == pytest.approx(token_bits(model[0], [464, 3797, 50256]).tolist(), abs=1e-3)
 
 
 def test_few_shot_words_sum_to_their_sentences(pretrained):
     model, tokenizer = pretrained(GPT2)
     shots, tests = ["blick wug"], ["wug blicket dax", "wug"]
-    nats, _ = fewshot_word_nats(model, tokenizer, shots, tests)
+    texts = Texts([Text.of_cells([test]) for test in tests])
+    scores = FewShotModel("", model, tokenizer, [shots]).score(texts)
+    nats = scores.sum_spans(texts.words, scores.nats)
     assert [nats[:4].sum(), nats[4:].sum()] == pytest.approx(fewshot_nats(model, tokenizer, shots, tests)[0], abs=1e-4)
     assert nats[0] == pytest.approx(nats[4], abs=1e-4)
     spaced = [index for token, index in tokenizer.get_vocab().items() if token[0] in "ĠĊĉ" or index == 50256]

@@ -5,15 +5,16 @@ import numpy as np
 import pytest
 import torch
 from nltk import Tree
+from scoring import parses_of
 from stack_machine import random_tree
 
 from hf_synlm import InputError, TransformerGrammarConfig, load_grammar
 from hf_synlm.data.encoding import Encoding
 from hf_synlm.data.folds import Corpus, Fold
 from hf_synlm.data.subwords import END, IGNORED, PAD, START, train_subwords
-from hf_synlm.evaluation.groups import derivation_nats
-from hf_synlm.evaluation.parsing import parses_of
 from hf_synlm.kernels.grouped import Dropout
+from hf_synlm.models.language_model import Method
+from hf_synlm.models.neural.group_model import GroupModel
 from hf_synlm.models.recipe import Recipe
 from hf_synlm.models.registry import Registry
 from hf_synlm.models.tg.layout import make_layout
@@ -239,7 +240,8 @@ def test_a_wide_beam_equals_enumeration(visible):
     parses = parses_of(model, encoding, forest, Beam(size=10_000, word_size=10_000))
     for words, parse in zip(forest.word_lists(), parses, strict=True):
         derivations = encoding.encode(parse_trees(list(searchable_trees(words)), "test"))
-        scores = -derivation_nats(Group(model), [derivations])[0]
+        nats = GroupModel("tg", Group(model), encoding).sequence_scores(derivations, None, Method())["nats"]
+        scores = -derivations.ended_by(END).totals(nats)
         assert parse.best == derivations[scores.argmax()].tolist()
         assert parse.log_prefixes[-1] == pytest.approx(np.logaddexp.reduce(scores), abs=1e-5)
 

@@ -16,7 +16,7 @@ from references import DictionaryKneserNey
 
 from hf_synlm import Oracle, load_grammar, load_run
 from hf_synlm.data.folds import Corpus, Fold
-from hf_synlm.studies.comparison.gradient import Gradient
+from hf_synlm.models.neural.learner import NeuralLearner
 from hf_synlm.studies.folder import RunFolder
 from hf_synlm.studies.runner import Runner
 from hf_synlm.studies.wordorder.study import WordOrderStudy
@@ -249,7 +249,7 @@ def test_neural_results_are_identical_for_any_jobs(synlm, tmp_path):
 def test_a_group_shrinks_when_memory_runs_out(synlm, tmp_path, monkeypatch):
     flags = [*SMALL, "--models", "srn", "--epochs", 1]
     synlm("wordorder", "--out", tmp_path / "roomy", *flags)
-    sizes, start = [], Gradient._start
+    sizes, start = [], NeuralLearner.fit
 
     def cramped(self, work):
         sizes.append(len(work.corpora))
@@ -257,7 +257,7 @@ def test_a_group_shrinks_when_memory_runs_out(synlm, tmp_path, monkeypatch):
             raise torch.OutOfMemoryError
         return start(self, work)
 
-    monkeypatch.setattr(Gradient, "_start", cramped)
+    monkeypatch.setattr(NeuralLearner, "fit", cramped)
     synlm("wordorder", "--out", tmp_path / "cramped", *flags)
     assert sizes == [4, 2, 2]
     np.testing.assert_allclose(

@@ -27,9 +27,9 @@ def check(
     import pandas as pd
 
     from hf_synlm.devices import devices_named
-    from hf_synlm.evaluation.check import MODELS, check_device, versions
     from hf_synlm.reporting.tables import TextTable
     from hf_synlm.studies.settings import listed
+    from hf_synlm.training.check import MODELS, check_device, versions
 
     [where, *_] = devices_named(device.lower())
     findings = list(check_device(where, listed(models or MODELS)))

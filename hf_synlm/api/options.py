@@ -10,6 +10,8 @@ from hf_synlm.flags import GRAMMAR_HELP, Argument, Option
 if TYPE_CHECKING:
     import pandas as pd
 
+    from hf_synlm.search.beam import Beam
+
 ORDERED_GRAMMAR_HELP = GRAMMAR_HELP + " FILE:ORDER sets the switches."
 MODEL_HELP = "A saved model's folder, an ARPA file, or any causal LM on the Hub."
 SENTENCES = Argument("One sentence a line, bracketed trees or CoNLL-U; - is standard input.", "FILE", shell=Path)
@@ -59,9 +61,11 @@ Device = Annotated[str, Option("Where the model runs.", "auto|cpu|cuda:N")]
 Dtype = Annotated[Literal["float32", "bfloat16", "float16"], Option("Of the model's weights.")]
 BatchSize = Annotated[int, Option("About so many sentences at once.")]
 StartToken = Annotated[bool, Option("Without it, a pretrained model's first token costs 0, as in Hu et al. (2020).")]
-Tokenize = Annotated[bool, Option("Split off punctuation and English clitics, as treebanks do.", names="--tokenize")]
-Lowercase = Annotated[bool, Option("The model reads the text in lower case.", names="--lowercase")]
-DropPunctuation = Annotated[bool, Option("Tokenize, and leave the punctuation out.", names="--drop-punctuation")]
+Tokenize = Annotated[
+    bool | None, Option("Split off punctuation and English clitics, as treebanks do.  [default: as in training]")
+]
+Lowercase = Annotated[bool | None, Option("The model reads the text in lower case.  [default: as in training]")]
+DropPunctuation = Annotated[bool | None, Option("Tokenize, and leave the punctuation out.  [default: as in training]")]
 
 # On a user's own sentences no guide helps the search, and the paper's word beam of 10 loses left-branching trees.
 BEAM_SIZE = WORD_BEAM_SIZE = 100
@@ -72,6 +76,16 @@ FastTrack = Annotated[
     Option("Hypotheses that read the next subword whatever their rank.  [default: a tenth of the word beam]"),
 ]
 MaxRun = Annotated[int | None, Option("At most N top-down NT actions in a row; the paper's authors used 8.", "N")]
+
+
+def beam_of(size: int, word_size: int, fast_track: int | None, max_nt_run: int | None) -> "Beam":
+    """A wide word beam gains little unless its fast track grows with it."""
+    from hf_synlm.io.documents import validated
+    from hf_synlm.search.beam import Beam
+
+    fast_track = max(1, word_size // 10) if fast_track is None else fast_track
+    fields = {"size": size, "word_size": word_size, "fast_track": fast_track, "max_nt_run": max_nt_run}
+    return validated(Beam, fields, "the beam")
 
 
 def file_names(files: Files | None) -> list[str]:

@@ -1,14 +1,21 @@
 """`synlm parse`"""
 
+import sys
 from typing import TYPE_CHECKING, Annotated
 
 from hf_synlm.api import options
 from hf_synlm.api.command import Option, Result, command
-from hf_synlm.io.errors import InputError
 
 if TYPE_CHECKING:
-    from hf_synlm.evaluation.guides import Guide
-    from hf_synlm.evaluation.opening import Model, Sentences
+    from hf_synlm.evaluation.sentences import Sentences
+    from hf_synlm.models.guides import Guide
+    from hf_synlm.models.loading import Model
+
+
+class Trees(list[str]):
+    """Trees in brackets. `bracket_f1` is their labelled F1 in percent against the trees that were given, if any."""
+
+    bracket_f1: float | None = None
 
 
 @command
@@ -21,27 +28,46 @@ def parse(
     guide: Annotated[
         "Guide | None", Option("Trees that the search never prunes.", "GRAMMAR_OR_TREES", shell=str)
     ] = None,
+    tokenize: options.Tokenize = None,
+    lowercase: options.Lowercase = None,
+    drop_punctuation: options.DropPunctuation = None,
+    tags: options.Tags = None,
     device: options.Device = "auto",
     beam_size: options.BeamSize = options.BEAM_SIZE,
     word_beam_size: options.WordBeamSize = options.WORD_BEAM_SIZE,
     fast_track: options.FastTrack = None,
     max_nt_run: options.MaxRun = None,
-) -> Result[list[str]]:
+) -> Result[Trees]:
     """Give a syntactic model's best tree for each sentence.
 
     `sentences` is a file, or strings or lists of words. `model` reads parser actions. `guide` is a grammar or trees.
-    Returns the likeliest trees among those that the beam and the guides hold, in brackets.
 
-    >>> parse(["the owl sleeps"], model="my-parser")
+    Returns the likeliest trees among those that the beam and the guides hold, in brackets, over the words as the model
+    reads them. If the sentences are gold trees, the list also has their `bracket_f1`, without the guides' help.
+
+    >>> parse(["The owl sleeps."], model="my-parser")
+    >>> parse("test.trees", model="my-parser").bracket_f1
     """
-    from hf_synlm.evaluation.opening import beam_of, forest_of, name_of, open_model
-    from hf_synlm.evaluation.parsing import best_trees
-    from hf_synlm.trees.transitions import SYSTEMS
+    from hf_synlm.data.preparation import Preparation
+    from hf_synlm.evaluation.parsing import parse_stimuli
+    from hf_synlm.evaluation.stimuli import Layout, read_stimuli
+    from hf_synlm.models.language_model import Method
+    from hf_synlm.models.loading import load_model
 
-    forest, _ = forest_of(sentences)
-    beam = beam_of(beam_size, word_beam_size, fast_track, max_nt_run)
-    loaded, _, encoding = open_model(model, device, words=forest.words)
-    if encoding is None or encoding.strategy not in SYSTEMS:
-        raise InputError(f"{name_of(model)} is not an RNNG or another model of parser actions, so it cannot parse")
-    trees = best_trees(loaded, encoding, forest, beam, guide)
-    return Result(lambda: trees, lambda style: trees)
+    method = Method(
+        preparation=Preparation(tokenize=tokenize, lowercase=lowercase, drop_punctuation=drop_punctuation),
+        trees="search",
+        tags=tags,
+        beam=options.beam_of(beam_size, word_beam_size, fast_track, max_nt_run),
+    )
+    stimuli = read_stimuli(sentences, Layout())
+    best, bracket_f1 = parse_stimuli(stimuli, load_model(model, device=device), method, guide)
+    trees = Trees(best)
+    trees.bracket_f1 = bracket_f1
+
+    def text(style: str) -> list[str]:
+        if bracket_f1 is not None:
+            print(f"Labelled bracket F1 against the given trees: {bracket_f1:.2f}", file=sys.stderr)
+        return trees
+
+    return Result(lambda: trees, text)

@@ -14,8 +14,8 @@ from hf_synlm.io.table_formats import frame_rows, write_table
 if TYPE_CHECKING:
     import pandas as pd
 
-    from hf_synlm.evaluation.opening import Model
     from hf_synlm.grammar.pcfg import Grammar
+    from hf_synlm.models.loading import Model
 
 _SEVERAL = " Repeat it for several."
 
@@ -47,9 +47,9 @@ def suite(
     ] = None,
     figure_width: Annotated[float | None, Option("The plot's width; 3.3 fits a column.", "INCHES")] = None,
     start_token: options.StartToken = True,
-    tokenize: options.Tokenize = False,
-    lowercase: options.Lowercase = False,
-    drop_punctuation: options.DropPunctuation = False,
+    tokenize: options.Tokenize = None,
+    lowercase: options.Lowercase = None,
+    drop_punctuation: options.DropPunctuation = None,
     batch_size: options.BatchSize = 32,
     dtype: options.Dtype = "float32",
     device: options.Device = "auto",
@@ -75,20 +75,20 @@ def suite(
         from hf_synlm.reporting.figure_files import require_figure, write_figure
 
         require_figure(Path(plot), figure_width)
-    from hf_synlm.evaluation.opening import beam_of, grammar_scorer, model_scorer
-    from hf_synlm.evaluation.scorers.base import Method
-    from hf_synlm.evaluation.stimuli.typed import Preparation
+    from hf_synlm.data.preparation import Preparation
     from hf_synlm.evaluation.suites.files import read_suites
     from hf_synlm.evaluation.suites.pairs import PairColumns
     from hf_synlm.evaluation.suites.results import accuracies, accuracy_table, region_table, run_suites
+    from hf_synlm.models.language_model import Method
+    from hf_synlm.models.loading import grammar_model, load_model
 
-    beam = beam_of(beam_size, word_beam_size, fast_track, max_nt_run)
-    openers = [partial(model_scorer, name, device, dtype) for name in _each_once(model)]
-    openers += [partial(grammar_scorer, name) for name in _each_once(grammar)]
-    method = Method(start_token=start_token, batch_size=batch_size, beam=beam)
-    preparation = Preparation(tokenize, lowercase, drop_punctuation)
+    beam = options.beam_of(beam_size, word_beam_size, fast_track, max_nt_run)
+    openers = [partial(load_model, name, device=device, dtype=dtype) for name in _each_once(model)]
+    openers += [partial(grammar_model, name) for name in _each_once(grammar)]
+    preparation = Preparation(tokenize=tokenize, lowercase=lowercase, drop_punctuation=drop_punctuation)
+    method = Method(preparation=preparation, start_token=start_token, batch_size=batch_size, beam=beam)
     suites = read_suites(paths, PairColumns(good=good, bad=bad, group=group))
-    outcomes = run_suites(suites, openers, method, preparation, bool(regions or plot))
+    outcomes = run_suites(suites, openers, method, bool(regions or plot))
     if regions:
         write_table(regions, *frame_rows(region_table(outcomes)))
     if plot:

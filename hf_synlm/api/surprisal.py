@@ -1,5 +1,6 @@
 """`synlm surprisal`"""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -10,10 +11,11 @@ from hf_synlm.io.errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
-    from hf_synlm.evaluation.guides import Guide
-    from hf_synlm.evaluation.opening import Model, Sentences
-    from hf_synlm.evaluation.stimuli.tables import Names
+    from hf_synlm.evaluation.sentences import Sentences
+    from hf_synlm.evaluation.stimulus_table import Names
     from hf_synlm.grammar.pcfg import Grammar
+    from hf_synlm.models.guides import Guide
+    from hf_synlm.models.loading import Model
 
 
 @command
@@ -25,13 +27,21 @@ def surprisal(
     column: Annotated["Names", Option("A table's column of text, or several for regions.", "NAME", shell=str)] = None,
     group: Annotated["Names", Option("Rows that agree in these columns are one sentence.", "NAMES", shell=str)] = None,
     position: Annotated[str | None, Option("The column that orders such rows.  [default: the file]", "NAME")] = None,
-    by: Annotated[Literal["word", "region", "sentence"], Option("What each printed row sums.")] = "word",
+    separator: Annotated[
+        str | None, Option("Join a text's cells with exactly this.  [default: a space, where one is written]", "TEXT")
+    ] = None,
+    by: Annotated[Literal["token", "word", "region", "sentence"], Option("What each printed row sums.")] = "word",
+    measures: Annotated[
+        str | Sequence[str],
+        Option("More columns: entropy, renyi_entropy, beam_entropy, actions, stack_depth.", "NAMES", shell=str),
+    ] = "",
     context: Annotated[bool, Option("Read each sentence after all those before it.", names="--context")] = False,
     story: Annotated["Names", Option("The same, among rows that agree in these columns.", "NAMES", shell=str)] = None,
+    context_words: Annotated[int | None, Option("The model sees only the K words before each one.", "K")] = None,
     prompt: Annotated[str, Option("Words that come before every sentence, and are not scored.", "TEXT")] = "",
-    tokenize: options.Tokenize = False,
-    lowercase: options.Lowercase = False,
-    drop_punctuation: options.DropPunctuation = False,
+    tokenize: options.Tokenize = None,
+    lowercase: options.Lowercase = None,
+    drop_punctuation: options.DropPunctuation = None,
     mark_unknown: Annotated[bool, Option("Add the column unknown to plain output.", names="--mark-unknown")] = False,
     start_token: options.StartToken = True,
     word_ends: Annotated[bool, Option("Charge a word for ending where it does (pretrained models).")] = True,
@@ -50,27 +60,48 @@ def surprisal(
     """Give each word's surprisal in bits, under a model or exactly under a grammar.
 
     `sentences` is a file, a list of sentences or bracketed trees, or a data frame whose `column` holds them.
-    `model` is a folder, an ARPA file, a name on the Hub, or a model and its tokenizer as a pair.
+    `model` is a folder, an ARPA file, a name on the Hub, a model and its tokenizer as a pair, or what `load_model`
+    returns. The other arguments are the command's flags.
+
     Returns a data frame with one row for each word and each sentence's end, or for what `by` names.
 
     >>> surprisal(["The owl sleeps."], model="distilbert/distilgpt2")
+    >>> surprisal(words, model="my-lstm", column="word", group="item", by="region", measures=["entropy"])
     """
-    from hf_synlm.evaluation.opening import beam_of, grammar_scorer, model_scorer
-    from hf_synlm.evaluation.scorers.base import Method
-    from hf_synlm.evaluation.stimuli.typed import Preparation
-    from hf_synlm.evaluation.surprisal import Layout, as_frame, as_text, surprisal_rows
+    from hf_synlm.data.preparation import Preparation
+    from hf_synlm.evaluation.stimuli import Layout, read_stimuli
+    from hf_synlm.evaluation.surprisal import score_stimuli
+    from hf_synlm.evaluation.surprisal_table import surprisal_table
+    from hf_synlm.io.table_formats import delimited_text
+    from hf_synlm.models.language_model import Method
+    from hf_synlm.models.loading import grammar_model, load_model
+    from hf_synlm.models.scores import measures_named
 
     if (model is None) == (grammar is None):
         raise InputError("give either --model or --grammar")
-    layout = Layout(column=column, group=group, position=position, story=story, context=context, by=by, tags=tags)
-    beam = beam_of(beam_size, word_beam_size, fast_track, max_nt_run)
-    rows = surprisal_rows(
-        sentences,
-        partial(grammar_scorer, grammar) if model is None else partial(model_scorer, model, device, dtype),
-        layout,
-        Preparation(tokenize, lowercase, drop_punctuation),
-        Method(start_token=start_token, word_ends=word_ends, batch_size=batch_size, beam=beam, guide=guide),
-        prompt=prompt,
-        mark_unknown=mark_unknown,
+    layout = Layout(
+        column=column, group=group, position=position, separator=separator, story=story, context=context, by=by
     )
-    return Result(partial(as_frame, rows, sentences), partial(as_text, rows))
+    method = Method(
+        preparation=Preparation(tokenize=tokenize, lowercase=lowercase, drop_punctuation=drop_punctuation),
+        start_token=start_token,
+        word_ends=word_ends,
+        measures=measures_named(measures),
+        tags=tags,
+        beam=options.beam_of(beam_size, word_beam_size, fast_track, max_nt_run),
+        batch_size=batch_size,
+    )
+    stimuli = read_stimuli(sentences, layout)
+    opened = load_model(model, device=device, dtype=dtype) if grammar is None else grammar_model(grammar)  # type: ignore[arg-type]
+    scored = score_stimuli(stimuli, opened, method, by, prompt=prompt, guide=guide, context_words=context_words)
+    left_out = []
+    if column is None and by in ("word", "token"):
+        is_marked = mark_unknown or tokenize or lowercase or drop_punctuation
+        left_out = ["sentence"] if is_marked else ["sentence", "unknown"]
+    table = surprisal_table(
+        stimuli, scored, by, left_out=left_out, constants={} if guide is None else {"looks_ahead": 1}
+    )
+    return Result(
+        partial(table.frame, sentences),
+        lambda style: delimited_text(table.header, table.rows, "," if style == "csv" else "\t"),
+    )

@@ -11,6 +11,7 @@ import numpy as np
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
 from hf_synlm.arrays import Sequences
+from hf_synlm.data.preparation import Preparation
 from hf_synlm.io.errors import InputError
 from hf_synlm.trees.actions import ACTION_PATTERN
 from hf_synlm.trees.forest import Forest
@@ -26,10 +27,13 @@ _RESERVED = re.compile("|".join([ACTION_PATTERN, *SPECIAL_TOKENS]))
 
 
 class Subwords:
-    """A `tokenizers` model whose first ids are the special tokens and whose words end in ▁."""
+    """A `tokenizers` model whose first ids are the special tokens and whose words end in ▁.
 
-    def __init__(self, model: models.Model) -> None:
-        self.model = model
+    `counts` are those of the words that it was trained on, where they are known.
+    """
+
+    def __init__(self, model: models.Model, counts: dict[str, int] | None = None) -> None:
+        self.model, self.counts = model, counts
         vocabulary = Tokenizer(model).get_vocab()
         self.pieces = tuple(sorted(vocabulary, key=vocabulary.__getitem__))
         self._last_split: tuple[tuple[str, ...], Sequences] | None = None
@@ -48,6 +52,15 @@ class Subwords:
         return self._last_split[1]
 
     @cached_property
+    def preparation(self) -> Preparation:
+        """How the training text was prepared: from its words' counts, or else as far as the pieces tell."""
+        if self.counts is not None:
+            return Preparation.of_training_words(self.counts)
+        pieces = self.pieces[len(SPECIAL_TOKENS) :]
+        word_ends = {piece.removesuffix(WORD_END) for piece in pieces if piece.endswith(WORD_END)}
+        return Preparation.of_vocabulary(word_ends, {piece.removesuffix(WORD_END) for piece in pieces})
+
+    @cached_property
     def inner_pieces(self) -> frozenset[int]:
         """The ids after which a word goes on."""
         inner = [index for index, piece in enumerate(self.pieces) if index > END and not piece.endswith(WORD_END)]
@@ -64,14 +77,14 @@ def subwords_for(kind: TokenizerKind, seen: dict[str, int], size: int = DEFAULT_
     """As `train_subwords`, from each word's count."""
     _refuse_word_end(seen)
     if kind == "word":
-        return Subwords.of_words(sorted(seen))
+        return Subwords(Subwords.of_words(sorted(seen)).model, seen)
     pieces, merges = _train_bpe(seen, size) if kind == "bpe" else _train_sentencepiece(seen, size)
     # A piece spelt like a special token or an action would share its id, so such words stay in smaller pieces.
     kept = [piece for piece in pieces if not _RESERVED.fullmatch(piece)]
     vocabulary = {piece: index for index, piece in enumerate([*SPECIAL_TOKENS, *kept])}
     usable = set(kept)
     merges = [(left, right) for left, right in merges if usable.issuperset((left, right, left + right))]
-    return Subwords(models.BPE(vocabulary, merges, unk_token=SPECIAL_TOKENS[UNKNOWN]))
+    return Subwords(models.BPE(vocabulary, merges, unk_token=SPECIAL_TOKENS[UNKNOWN]), seen)
 
 
 def _refuse_word_end(words: Iterable[str]) -> None:

@@ -1,195 +1,184 @@
-"""Word-by-word surprisal in bits, of sentences, trees or a table of stimuli, under a model or a grammar."""
+"""The surprisal of each token, word, region or sentence of a user's stimuli, under any `LanguageModel`."""
 
-import csv
-import io
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
 
-from hf_synlm.arrays import Floats
-from hf_synlm.evaluation.opening import lines_or_trees, path_of
-from hf_synlm.evaluation.scorers.base import Method, Scorer
-from hf_synlm.evaluation.stimuli.results import Rows, Scored, Unit, scored_rows
-from hf_synlm.evaluation.stimuli.tables import Names, Region, Stimuli
-from hf_synlm.evaluation.stimuli.typed import Preparation, note_unknown, prepared
-from hf_synlm.io import limits
-from hf_synlm.io.errors import InputError, error_at
+from hf_synlm.arrays import Bools, Floats, Ints, offsets_of
+from hf_synlm.data.joining import SPACELESS
+from hf_synlm.data.preparation import Preparation
+from hf_synlm.data.texts import Spans, Text, Texts
+from hf_synlm.evaluation.stimuli import Stimuli, Unit
+from hf_synlm.io.errors import InputError, some
 from hf_synlm.io.notes import note
-from hf_synlm.trees.forest import Forest
-from hf_synlm.trees.treebank import trees_if_any
-
-if TYPE_CHECKING:
-    import pandas as pd
+from hf_synlm.models.language_model import LanguageModel, Method
+from hf_synlm.models.scores import Scores, Tokens
 
 _EXPLAINED = 10
+_LETTERS_IN_SPACELESS_WORD = 5
 
 
 @dataclass(frozen=True)
-class Layout:
-    """How the input's rows make sentences and stories, and what a row of the output sums."""
+class ScoredText:
+    """One sentence. `values` has, by column, a number for each of its units and then for its end. NaN is no value.
 
-    column: Names
-    group: Names
-    position: str | None
-    story: Names
-    context: bool
-    by: Unit
-    tags: bool | None
+    The units are its words, its cells, or the model's tokens. Tokens also have `names`, `spans` and the `words` that
+    they belong to. `unknown` marks the words that the model does not know.
+    """
 
-    def __post_init__(self) -> None:
-        if self.by not in get_args(Unit):
-            raise InputError("--by is word, region or sentence")
-        if self.column is None and (self.group or self.story or self.by == "region"):
-            raise InputError("--group, --story and --by region are for a table: name its text with --column")
-        if self.position and not self.group:
-            raise InputError("--position orders the rows of a sentence, so it needs --group")
+    text: Text
+    values: dict[str, Floats]
+    unknown: Bools
+    names: Sequence[str] = ()
+    spans: Sequence[tuple[int, int]] = ()
+    words: Sequence[int] = ()
 
 
-def as_frame(table: Rows, sentences: Any) -> "pd.DataFrame":
-    """The columns that were kept from a data frame of `sentences` keep their types."""
-    import pandas as pd
-
-    header, rows, kept = table
-    columns = [pd.Series(cells, dtype=object) for cells in zip(*rows, strict=True)]
-    types = _flat(sentences).dtypes.iloc[list(kept)] if isinstance(sentences, pd.DataFrame) else ["str"] * len(kept)
-    for place, column in enumerate(columns):
-        if place >= len(kept):
-            columns[place] = pd.Series(column.tolist())
-        elif column.notna().all() or pd.api.types.pandas_dtype(list(types)[place]).kind not in "iubU":
-            columns[place] = column.astype(list(types)[place])
-    return pd.concat(columns, axis=1).set_axis(header, axis=1)
-
-
-def as_text(table: Rows, style: str) -> str:
-    """As csv or tsv. Not by `csv_text`, whose apostrophes would change the user's own cells."""
-    written = io.StringIO()
-    writer = csv.writer(written, delimiter="," if style == "csv" else "\t", lineterminator="\n")
-    writer.writerows([table.header, *table.rows])
-    return written.getvalue()
-
-
-def surprisal_rows(
-    sentences: Any,
-    open_scorer: Callable[[], Scorer],
-    layout: Layout,
-    how: Preparation,
+def score_stimuli(
+    stimuli: Stimuli,
+    model: LanguageModel,
     method: Method,
+    by: Unit,
     *,
-    prompt: str,
-    mark_unknown: bool,
-) -> Rows:
-    """Without pandas, which takes longer to import than an n-gram takes to score. The model opens last."""
-    column, by, guide = layout.column, layout.by, method.guide
-    stimuli, cells, trees = _read(sentences, column, layout.group, layout.position, layout.story)
-    stories = None
-    if layout.context or layout.story:
-        stories = stimuli.grouped([regions[0].row for regions in cells], stimuli.columns(layout.story))
-    scorer = open_scorer()
-    if guide is not None and not scorer.can_search:
-        raise InputError(f"--guide is for a model that searches over trees, and {scorer.name} does not")
-    if not (method.start_token or scorer.is_pretrained):
-        raise InputError(f"--no-start-token is for pretrained models; {scorer.name} always starts a sentence")
-    [given] = prepared(scorer, [scorer.split(prompt)], how).tokens
-    note_unknown(scorer, sorted(scorer.unknown(given)), len(given), how, ", in the prompt")
-    method = replace(method, prompt=given)
-
-    is_marked = mark_unknown or column is not None or how != Preparation() or by != "word"
-    scores = _scores(scorer, stimuli, cells, trees, stories, layout.tags, how, method)
-    unknown = [word for own in scores for word, is_unknown in zip(own.words, own.unknown, strict=True) if is_unknown]
-    total = sum(len(own.words) for own in scores)
-    note_unknown(scorer, unknown, total, how, "" if is_marked else "; --mark-unknown shows where")
-    header, rows, kept = scored_rows(stimuli, cells, scores, by)
-    if column is None and by == "word":
-        own = slice(1, None if is_marked else -1)
-        header, rows, kept = header[own], [row[own] for row in rows], ()
-    if guide is not None:
-        header, rows = [*header, "looks_ahead"], [[*row, 1] for row in rows]
-    return Rows(header, rows, kept)
-
-
-def _flat(frame: "pd.DataFrame") -> "pd.DataFrame":
-    """A named index holds columns of the user's."""
-    return frame.reset_index(drop=all(name is None or name in frame.columns for name in frame.index.names))
-
-
-def _read(
-    sentences: Any, column: Names, group: Names, position: str | None, story: Names
-) -> tuple[Stimuli, list[list[Region]], Forest | None]:
-    """Plain sentences become a table of one column."""
-    if column is None:
-        read, source = lines_or_trees(sentences)
-        lines = read.texts() if isinstance(read, Forest) else read
-        numbers = [number for number, line in enumerate(lines, 1) if line.strip()]
-        stimuli = Stimuli(source, ["sentence"], [[lines[number - 1].strip()] for number in numbers], numbers)
-        cells = [[Region(row, 0, text)] for row, [text] in enumerate(stimuli.rows)]
-        trees = read if isinstance(read, Forest) else None
+    prompt: str = "",
+    guide: object = None,
+    context_words: int | None = None,
+) -> list[ScoredText]:
+    """Each sentence of the stimuli, in their order. An empty one has no values."""
+    if by == "sentence" and method.measures:
+        raise InputError("--measures are of tokens, words and regions, and cannot go with --by sentence")
+    texts = stimuli.texts(model.word_spans)
+    stories = [[number for number in story if texts[number].words] for story in stimuli.stories or [range(len(texts))]]
+    order = list(chain(*stories))
+    story_offsets = offsets_of([len(story) for story in stories if story]) if stimuli.stories else None
+    read = [texts[number] for number in order]
+    trees = None if stimuli.trees is None else stimuli.trees.take(np.array(order))
+    if prompt.strip():
+        if guide is not None or (trees is not None and "search" in model.abilities):
+            raise InputError("trees are of whole sentences, so a syntactic model takes no --prompt with them")
+        opening = Text.of_cells([prompt.strip() if stimuli.separator is None else prompt], split=model.word_spans)
+        has_context = story_offsets is not None and "context" in model.abilities
+        for place in story_offsets[:-1] if has_context else range(len(read)):  # type: ignore[index]
+            read[place] = read[place].after(opening, stimuli.separator)
+        trees = None
+    scored = Texts(read, trees, stories=story_offsets, separator=stimuli.separator, guide=guide)
+    method = replace(method, word_ends=method.word_ends and by != "token")
+    if context_words is None:
+        scores = model.score(scored, method)
     else:
-        if path := path_of(sentences):
-            stimuli = Stimuli.read(path, column)
-        elif hasattr(sentences, "columns"):
-            frame = _flat(sentences).astype(object)
-            stimuli = Stimuli("the table", list(frame.columns), frame.where(frame.notna(), None).to_numpy().tolist())
+        from hf_synlm.evaluation.limited_context import limited_scores
+
+        scores = limited_scores(model, scored, method, context_words)
+    require_numbers(scores, model)
+    found = dict(zip(order, _by_unit(scored, scores, [texts[number] for number in order], model, by), strict=True))
+    _note_doubts(model, method, scored, scores, order, by)
+    return [found.get(number) or ScoredText(text, {}, np.zeros(0, bool)) for number, text in enumerate(texts)]
+
+
+def require_numbers(scores: Scores, model: LanguageModel) -> None:
+    if np.isnan(np.delete(scores.nats, scores.ends)).any():
+        raise InputError(f"{model.name} gives no numbers: its weights are damaged, or overflow in this --dtype")
+
+
+def unknown_words(texts: Texts, scores: Scores) -> Bools:
+    """For each word of the texts, whether the model reads all or part of it as its unknown token."""
+    counts = scores.sum_spans(texts.words, np.insert(scores.tokens.unknown, scores.tokens.spans.offsets[1:], False))
+    return np.delete(counts, _ends(texts.words)) > 0
+
+
+def note_unknown(model: LanguageModel, method: Method, unknown: Sequence[str], total: int) -> None:
+    """Say how many of `total` words the model does not know, and whether preparing them would help."""
+    if not unknown:
+        return
+    kinds, advice, preparation = list(dict.fromkeys(unknown)), "", model.preparation(method)
+    helped = replace(method, preparation=Preparation(tokenize=True, lowercase=True))
+    if not (preparation.tokenize and preparation.lowercase):
+        known = set(kinds) - model.unknown_among(kinds, helped)
+        if count := sum(word in known for word in unknown):
+            advice = f"; with --tokenize and --lowercase it would know {count:,} of them"
+    note(f"{model.name} does not know {len(unknown):,} of {total:,} words: {some(map(repr, kinds))}{advice}")
+
+
+def _ends(spans: Spans) -> Ints:
+    """The place of each text's end among the sums of these spans."""
+    return spans.offsets[1:] + np.arange(len(spans.offsets) - 1)
+
+
+def _by_unit(read: Texts, scores: Scores, typed: list[Text], model: LanguageModel, by: Unit) -> list[ScoredText]:
+    """`typed` are the texts without their prompts, whose units are left out."""
+    unknown = np.split(unknown_words(read, scores), read.words.offsets[1:-1])
+    if by == "token":
+        columns, offsets = {model.quantity: scores.bits, **scores.measures}, scores.offsets
+        missing = scores.given
+    else:
+        spans = read.cells if by == "region" else read.words
+        columns = {model.quantity: scores.sum_spans(spans)}
+        columns |= {name: scores.measure_of_spans(name, spans) for name in scores.measures}
+        offsets = np.append(0, _ends(spans) + 1)
+        # A first word with nothing before it has no surprisal. A sum over more words counts its later tokens.
+        missing = scores.owners(spans)[scores.given]
+        word_counts = np.bincount(scores.owners(spans)[np.unique(scores.owners(read.words), return_index=True)[1]])
+        missing = missing[(word_counts[missing] == 1) & (by != "sentence")]
+    for values in columns.values():
+        values[missing] = np.nan
+    found = []
+    names, words = (scores.tokens.names(), scores.owners(read.words)) if by == "token" else ([], scores.offsets)
+    for number, (text, prompted) in enumerate(zip(typed, read.sentences, strict=True)):
+        start, stop = offsets[number : number + 2]
+        given_words = len(prompted.words) - len(text.words)
+        scored = ScoredText(text, {}, unknown[number][given_words:])
+        if by == "token":
+            first_word = read.words.offsets[number] + number + given_words
+            start += np.searchsorted(words[start:stop], first_word)
+            shift = len(prompted.string) - len(text.string)
+            tokens = slice(start - number, stop - number - 1)
+            scored = _with_tokens(scored, scores.tokens, names, tokens, shift, words[start : stop - 1] - first_word)
         else:
-            raise InputError("a column is one of a file or a data frame, and these sentences are neither")
-        keys = [*stimuli.columns(story), *stimuli.columns(group)] if group else []
-        cells = stimuli.sentences(stimuli.columns(column), keys, stimuli.columns(position))
-        texts = [" ".join(cell.text for cell in own) for own in cells]
-        could_be_trees = all(len(own) == 1 and own[0].text.startswith("(") for own in cells)
-        trees = trees_if_any(texts, f"the column {column} of {stimuli.source}") if could_be_trees else None
-        if trees is not None:
-            if len(trees) != len(cells):
-                raise error_at(stimuli.source, None, f"each cell of {column} must hold one whole tree")
-            cells = [[own._replace(text=text)] for [own], text in zip(cells, trees.texts(), strict=True)]
-    empty = [own[0].row for own in cells if not any(cell.text for cell in own)]
-    if len(empty) == len(cells):
-        raise error_at(
-            stimuli.source, None, "the file has no sentences" if stimuli.lines is not None else "no sentences"
-        )
-    stimuli.note(empty, "the sentence is empty, and has no score")
-    return stimuli, cells, trees
+            start += len(prompted.cells) - len(text.cells) if by == "region" else given_words
+        if np.isinf(columns[model.quantity][offsets[number] : start]).any():
+            raise InputError(f"the prompt has no probability under {model.name}: no sentence starts with it")
+        scored.values.update({name: values[start:stop] for name, values in columns.items()})
+        found.append(scored)
+    return found
 
 
-def _scores(
-    scorer: Scorer, stimuli: Stimuli, cells: list[list[Region]], trees: Forest | None,
-    stories: list[list[int]] | None, tags: bool | None, how: Preparation, method: Method,
-) -> list[Scored]:  # fmt: skip
-    regions = [[scorer.split(cell.text) for cell in own] for own in cells]
-    typed = [list(chain(*own)) for own in regions]
-    for own, words in zip(cells, typed, strict=True):
-        if len(words) > limits.SENTENCE_WORDS:
-            cause = f"{len(words):,} words is past the limit of {limits.SENTENCE_WORDS:,}; put one sentence on a line"
-            raise stimuli.error(own[0].row, cause)
-    order = [number for number in (chain(*stories) if stories else range(len(typed))) if typed[number]]
-    text = prepared(scorer, [typed[number] for number in order], how, trees is not None)
-    bits = None
-    if trees is not None and [len(own) for own in text.tokens] == [len(own) for own in text.words]:
-        spelling = dict(zip(chain(*text.words), chain(*text.tokens), strict=True))
-        respelt = replace(trees, words=tuple(spelling.get(word, word) for word in trees.words))
-        bits = scorer.tree_bits(respelt.take(np.array(order)), tags, method)
-        if bits is not None and stories:
-            note(f"{scorer.name} reads each tree alone, so the context changes nothing")
-    elif trees is not None and scorer.can_search:
-        raise InputError("--tokenize and --drop-punctuation would change the words of these trees; give their text")
-    if bits is None and stories:
-        tokens = dict(zip(order, text.tokens, strict=True))
-        told = ([tokens[number] for number in story if number in tokens] for story in stories)
-        bits = scorer.story_bits([story for story in told if story], method)
-    elif bits is None:
-        bits = scorer.sentence_bits(text.tokens, method)
-    _explain_infinite(scorer, order, text.tokens, bits)
-    found = dict(zip(order, zip(text.by_word(bits, scorer.name), text.unknown, strict=True), strict=True))
-    return [
-        Scored(words, [len(region) for region in own], *found.get(number, (np.array([np.nan]), [])))
-        for number, (words, own) in enumerate(zip(typed, regions, strict=True))
-    ]
+def _with_tokens(
+    scored: ScoredText, tokens: Tokens, names: list[str], kept: slice, shift: int, words: Ints
+) -> ScoredText:
+    starts, ends = (np.maximum(edge[kept] - shift, 0).tolist() for edge in (tokens.spans.starts, tokens.spans.ends))
+    return replace(scored, names=names[kept], spans=list(zip(starts, ends, strict=True)), words=words.tolist())
 
 
-def _explain_infinite(scorer: Scorer, order: Sequence[int], tokens: Sequence[list[str]], bits: list[Floats]) -> None:
-    infinite = [place for place, own in enumerate(bits) if np.isinf(own).any()]
+def _note_doubts(
+    model: LanguageModel, method: Method, texts: Texts, scores: Scores, order: list[int], by: Unit
+) -> None:
+    words = list(chain.from_iterable(text.words for text in texts.sentences))
+    note_unknown(model, method, [words[place] for place in np.flatnonzero(unknown_words(texts, scores))], len(words))
+
+    bits = np.split(scores.sum_spans(texts.words), _ends(texts.words)[:-1] + 1)
+    infinite = [place for place, values in enumerate(bits) if np.isinf(values).any()]
     for place in infinite[:_EXPLAINED]:
-        note(f"sentence {order[place] + 1} {scorer.why_infinite(tokens[place], int(np.isinf(bits[place]).argmax()))}")
+        cause = model.why_impossible(texts.sentences[place].words, int(np.isinf(bits[place]).argmax()))
+        note(f"sentence {order[place] + 1} {cause}")
     if infinite[_EXPLAINED:]:
         note(f"{len(infinite) - _EXPLAINED:,} more sentences have an infinite surprisal")
+
+    if by in ("word", "region"):
+        spans = texts.cells if by == "region" else texts.words
+        tokens = np.delete(scores.sum_spans(spans, np.ones(len(scores.nats))), _ends(spans))
+        if len(free := np.flatnonzero((tokens == 0) & (spans.ends > spans.starts))):
+            strings = [texts.sentences[spans.texts[at]].string[spans.starts[at] : spans.ends[at]] for at in free]
+            cause = "a token runs on into the next, which gets its bits"
+            cause = "it was trained without punctuation" if model.preparation(method).drop_punctuation else cause
+            examples = some(map(repr, dict.fromkeys(strings)))
+            note(f"{len(free):,} {by}s cost 0, as no token of {model.name} ends in them ({examples}): {cause}")
+    if by == "word" and (unsplit := next(filter(_is_unsplit, texts.sentences), None)):
+        advice = "give one word or region a cell, or use --by token"
+        note(f"{unsplit.words[0][:30]!r} is in a script without spaces, and was taken for one word; {advice}")
+
+
+def _is_unsplit(text: Text) -> bool:
+    is_one_cell = len(text.cells) == 1 and text.forms is None
+    return is_one_cell and len(SPACELESS.findall(text.string)) >= _LETTERS_IN_SPACELESS_WORD * len(text.words)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, cast
 
 import numpy as np
 
-from hf_synlm.arrays import Ints, Sequences
+from hf_synlm.arrays import Ints, Sequences, runs_of
 from hf_synlm.data.encoding import Encoding
 from hf_synlm.data.subwords import END, PAD
 from hf_synlm.models.batches import shuffled_batches
@@ -20,11 +20,12 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from hf_synlm.kernels.grouped import Dropout, Weights
+    from hf_synlm.models.language_model import LanguageModel
     from hf_synlm.search.stepper import Stepper
 
 Fields = dict[str, Any]
-# By gradient updates; by counting n-grams; in one go from whole words and their trees; or not at all.
-Learning = Literal["gradients", "counts", "trees", "function", "prompt", "grammar"]
+# By gradient updates; by counting n-grams; or in one go from whole words and their trees.
+Learning = Literal["gradients", "counts", "trees"]
 
 
 class Architecture:
@@ -32,7 +33,9 @@ class Architecture:
     with None for plain words. Raise `version` when a correction changes results, so that its rows are redone.
     """
 
-    learning: Learning
+    learning: Learning | None = None
+    # The module and class of its `Learner`, by name so that it is imported only when a study uses it.
+    learner: str | None = None
     model_type = ""
     version = "1"
     presets: Mapping[str, Fields] = {}
@@ -58,6 +61,16 @@ class Architecture:
         """The same, of a saved model."""
         return cast(Strategy, getattr(config, "synlm", {}).get("strategy", "words"))
 
+    def reads_sentences_alone(self, config: Any) -> bool:
+        """The same as `whole_sentences`, of a saved model."""
+        return self.whole_sentences or getattr(config, "synlm", {}).get("block_size", 1) is None
+
+    def language_model(self, name: str, model: Any, encoding: Encoding) -> "LanguageModel":
+        """A Hugging Face model of this family, as what scores text."""
+        from hf_synlm.models.neural.language_model import CheckpointModel
+
+        return CheckpointModel(name, model, encoding, self)
+
     def stepper(self, model: Any, weights: "Weights | None" = None) -> "Stepper":
         """How search reads the model a token at a time. Where it `can_group`, `weights` may hold several members."""
         from hf_synlm.models.stepper import RereadingStepper
@@ -74,6 +87,7 @@ class Neural(Architecture):
     """Trained by gradient. As it stands, this is any causal language model that transformers knows."""
 
     learning: Learning = "gradients"
+    learner = "hf_synlm.models.neural.learner:NeuralLearner"
     whole_sentences = False
     recipe = Recipe()
     recipe_setting: ClassVar[str] = "recipe"  # the key of a study's settings that changes the recipe
@@ -140,9 +154,14 @@ class Neural(Architecture):
     def sentence_batches(
         self, config: Any, sentences: Sequences, recipe: Recipe, random: np.random.RandomState
     ) -> list[Ints]:
-        """With `whole_sentences`, the sentences of each update of one epoch."""
-        return shuffled_batches(len(sentences), recipe.batch_size, random)
+        """The sentences of each update of one epoch, where it trains on whole sentences."""
+        if self.averages_over == "sentences":
+            return shuffled_batches(len(sentences), recipe.batch_size, random)
+        order = random.permutation(len(sentences))  # in even shares, each with about the tokens of a batch of blocks
+        ends = np.cumsum(sentences.lengths[order] + 1)
+        count = -(-ends[-1] // (recipe.batch_size * recipe.block_size))
+        return [order[run] for run in runs_of((ends - 1) * count // ends[-1])]
 
     def joint_units(self, config: Any, derivations: Sequences) -> int:
-        """With `whole_sentences`, what the perplexity of the gold sequences is per."""
+        """What the perplexity of the gold sequences is per."""
         return len(derivations.tokens) + len(derivations)

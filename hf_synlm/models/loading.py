@@ -1,16 +1,70 @@
 """Opening a saved or pretrained model, and refusing one whose scores would mean nothing."""
 
+import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
 
 from hf_synlm.data.encoding import Encoding, is_own_tokenizer
+from hf_synlm.devices import devices_named
 from hf_synlm.io.errors import InputError, loading, some
 from hf_synlm.io.notes import note
 from hf_synlm.io.overwriting import require_model_not_output
-from hf_synlm.models.base import CHECKPOINT_FORMAT
-from hf_synlm.models.causality import SEES_AHEAD, require_causal
+from hf_synlm.models.language_model import LanguageModel
+from hf_synlm.models.ngram.language_model import ArpaModel, NgramModel
 from hf_synlm.models.registry import architecture_of
+
+if TYPE_CHECKING:
+    from hf_synlm.grammar.pcfg import Grammar
+
+# A folder, an ARPA file, a name on the Hub, a model with its tokenizer, or what `load_model` returns.
+Model = str | os.PathLike[str] | tuple[Any, Any] | LanguageModel
+_ARPA_NAME = re.compile(r".*\.(arpa|lm)(\.gz)?", re.IGNORECASE)
+
+
+def load_model(
+    model: Model, *, device: str = "auto", dtype: Literal["float32", "bfloat16", "float16"] = "float32"
+) -> LanguageModel:
+    """Open a model once, to score many texts with it.
+
+    `model` is a folder, an ARPA file, a name on the Hub, or a model and its tokenizer as a pair.
+    Returns a `LanguageModel`, which `surprisal`, `suite` and `parse` take as their `model`.
+
+    >>> load_model("distilbert/distilgpt2").score(["The owl sleeps."]).bits
+    """
+    if isinstance(model, LanguageModel):
+        return model
+    if isinstance(model, tuple):
+        name = model[0].name_or_path or type(model[0]).__name__
+        return _language_model(name, *checked(name, *model))
+    name, path = os.fspath(model), Path(model)
+    if device != "auto":
+        devices_named(device)
+    if path.is_file() or (_ARPA_NAME.fullmatch(name) and not path.is_dir()):
+        if path.suffix in (".json", ".safetensors", ".bin", ".binary", ".klm", ".pt"):
+            raise InputError(f"{name} is not an ARPA file; a saved model is named by its folder")
+        return ArpaModel(path)
+    return NgramModel.saved_in(path) or _language_model(name, *load_checkpoint(name, devices_named(device)[0], dtype))
+
+
+def grammar_model(grammar: "str | os.PathLike[str] | Grammar") -> LanguageModel:
+    """The exact model of a grammar's name or file, or of what `load_grammar` returns."""
+    from hf_synlm.grammar.loading import load_grammar
+    from hf_synlm.models.oracle.language_model import GrammarModel
+
+    if isinstance(grammar, str | os.PathLike):
+        return GrammarModel(os.fspath(grammar), load_grammar(os.fspath(grammar)))
+    return GrammarModel("the grammar", grammar)
+
+
+def _language_model(name: str, model: Any, tokenizer: Any, encoding: Encoding | None) -> LanguageModel:
+    if encoding:
+        return architecture_of(model.config.model_type).language_model(name, model, encoding)
+    from hf_synlm.models.pretrained.language_model import PretrainedModel
+
+    return PretrainedModel(name, model, tokenizer)
 
 
 @contextmanager
@@ -65,6 +119,8 @@ def load_tokenizer(name: str, **hub: Any) -> Any:
 
 def checked(name: str, model: Any, tokenizer: Any) -> tuple[Any, Any, Encoding | None]:
     """What `load_checkpoint` returns, of a model and a tokenizer that are already open."""
+    from hf_synlm.models.causality import require_causal
+
     config = model.eval().config
     _require_causal_config(name, config)
     architecture = architecture_of(config.model_type)
@@ -82,6 +138,9 @@ def checked(name: str, model: Any, tokenizer: Any) -> tuple[Any, Any, Encoding |
 
 def _require_causal_config(name: str, config: Any) -> None:
     from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
+
+    from hf_synlm.models.base import CHECKPOINT_FORMAT
+    from hf_synlm.models.causality import SEES_AHEAD
 
     notes = getattr(config, "synlm", {})
     if not (isinstance(notes, dict) and isinstance(notes.get("format_version", 0), int)):

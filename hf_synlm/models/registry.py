@@ -4,11 +4,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib import import_module
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
 
 from hf_synlm.io.errors import InputError
 from hf_synlm.models.architecture import Architecture, Fields, Neural
 from hf_synlm.registration import MODELS
 from hf_synlm.trees.actions import Strategy
+
+if TYPE_CHECKING:
+    from hf_synlm.models.learner import Learner
 
 JOINT, MARGINAL = "-joint", "-marginal"
 # A run folder keeps the measures of its corpora under this name, as if they were a model's results.
@@ -17,9 +22,10 @@ MEASURES = "measures"
 
 @cache
 def built_in() -> tuple[Architecture, ...]:
-    """A family is registered by its line in `registration.MODELS`. The Transformer's class is a stock one."""
-    folders = dict.fromkeys(["hf_synlm.models.transformer", *(home.rpartition(".")[0] for home in MODELS.values())])
-    homes = ["hf_synlm.models.given", *(f"{folder}.architecture" for folder in folders)]
+    """A family is registered by its line in `registration.MODELS`, or here if it has no Hugging Face class."""
+    folders = [f"hf_synlm.models.{name}" for name in ("oracle", "pretrained", "transformer")]
+    folders += [home.rpartition(".")[0] for home in MODELS.values()]
+    homes = [f"{folder}.architecture" for folder in dict.fromkeys(folders)]
     return tuple(architecture for home in homes for architecture in import_module(home).ARCHITECTURES)
 
 
@@ -50,18 +56,25 @@ class Design:
     def strategy(self) -> Strategy:
         return self.architecture.strategy(self.actions)
 
+    def learner(self, settings: Fields | None = None) -> "Learner":
+        """What fits this model in a study."""
+        if self.architecture.learner is None:
+            raise InputError(f"{self.name} is a model of the memory study, and cannot be used here")
+        return resolve_name(self.architecture.learner)(self, settings or {})
+
 
 @dataclass(frozen=True)
 class Registry:
-    """The built-in architectures, and users' `own`. `configured` changes a stem's fields, or defines a new stem."""
+    """The built-in architectures, and users' `added` ones. `configured` changes a stem's fields, or defines one."""
 
-    own: tuple[Architecture, ...] = ()
+    added: tuple[Architecture, ...] = ()
     configured: Mapping[str, Fields] = field(default_factory=dict)
 
     def design(self, typed: str) -> Design:
         if found := self.find(typed):
             return found
-        stems = [stem for known in (*self.own, *built_in()) if known.learning == "gradients" for stem in known.presets]
+        families = (*self.added, *built_in())
+        stems = [stem for family in families if isinstance(family, Neural) for stem in family.presets]
         raise InputError(
             f"unknown model {typed!r}: choose from 3gram (any order), {', '.join(stems)}, with -td, -lc or -bu for "
             "actions and then perhaps -marginal; fewshot:HUB_ID; oracle; or one that the config or a plugin adds"
@@ -81,7 +94,7 @@ class Registry:
     def stem(self, name: str) -> Design | None:
         """A name without suffixes, whose actions are still to be chosen."""
         given = self.configured.get(name.lower(), {})
-        for architecture in (*self.own, *built_in()):
+        for architecture in (*self.added, *built_in()):
             if preset := architecture.preset(name):
                 if "model_type" not in given:
                     return Design(preset[0], architecture, preset[1] | given)

@@ -74,15 +74,15 @@ class Group:
             return self.architecture.own_nats(self.model.train(dropout.training), given, wanted)[None]
 
     def sentence_nats(self, sentences: Sequence[Sequences], dropout: Dropout) -> Tensor:
-        """[members, positions]: the cost of each token and each end, for a model that reads whole sentences."""
-        inputs = np.stack([own.started_by(END).tokens for own in sentences])
-        targets = np.stack([own.ended_by(END).tokens for own in sentences])
-        if not self.stock:
+        """[members, positions]: the cost of each token and each end, with every sentence read alone."""
+        inputs = np.stack([member.started_by(END).tokens for member in sentences])
+        targets = np.stack([member.ended_by(END).tokens for member in sentences])
+        if self.architecture.whole_sentences and not self.stock:
             return self.block_nats(inputs[:, None], targets[:, None], dropout)[:, 0]
         real = np.arange(sentences[0].lengths.max() + 1) <= sentences[0].lengths[:, None]
-        rows, wanted = np.full(real.shape, PAD), np.full(real.shape, IGNORED)
-        rows[real], wanted[real] = inputs[0], targets[0]
-        return self.block_nats(rows[None], wanted[None], dropout)[:, torch.from_numpy(real).to(self.device)]
+        rows, wanted = np.full((self.size, *real.shape), PAD), np.full((self.size, *real.shape), IGNORED)
+        rows[:, real], wanted[:, real] = inputs, targets
+        return self.block_nats(rows, wanted, dropout)[:, torch.from_numpy(real).to(self.device)]
 
     def clip_gradients(self, most: float) -> None:
         """Clip each member's gradient by its own norm."""

@@ -1,7 +1,7 @@
 """The training loop of a group. Loss, clipping and optimiser state are each member's own."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 import torch
@@ -14,19 +14,28 @@ from hf_synlm.models.batches import blocks
 from hf_synlm.models.recipe import Recipe
 from hf_synlm.training.group import Group
 
+_PADDED_PARTS = 3
+
 
 def train(
-    group: Group, corpora: Sequence[Sequences], recipe: Recipe, seed: int, own_seeds: Sequence[int] | None = None
+    group: Group,
+    corpora: Sequence[Sequences],
+    recipe: Recipe,
+    seed: int,
+    member_seeds: Sequence[int] | None = None,
+    *,
+    in_blocks: bool = True,
 ) -> Iterator[tuple[int, int]]:
     """Train member i on corpus i, yielding the updates done and their total after each one.
 
     The corpora are one set of sentences in different word orders. Every member sees the batches and the dropout masks
-    that it would see alone. With `own_seeds`, each shuffles its blocks in its own way; whole sentences stay in step.
+    that it would see alone. With `member_seeds`, each shuffles its blocks in its own way; whole sentences stay in step.
+    Without `in_blocks`, any model trains on whole sentences.
     """
-    if group.architecture.whole_sentences:
+    if group.architecture.whole_sentences or not in_blocks:
         batches, losses = _sentences(group, corpora, recipe, np.random.RandomState(seed))
     else:
-        batches, losses = _blocks(group, corpora, recipe, own_seeds or [seed])
+        batches, losses = _blocks(group, corpora, recipe, member_seeds or [seed])
     dropout = Dropout(True, torch.Generator(group.device).manual_seed(seed))
     optimiser = torch.optim.AdamW(
         group.weights.values(), betas=(0.9, recipe.adam_beta2), weight_decay=recipe.weight_decay, fused=True
@@ -48,15 +57,13 @@ def _blocks(group: Group, corpora: Sequence[Sequences], recipe: Recipe, seeds: S
     """A batch is [seeds, blocks]. A curriculum's blocks, of the sentences sorted by length, follow the usual ones."""
     by_length, ordered = np.argsort(corpora[0].lengths, kind="stable"), min(recipe.curriculum or 0, recipe.epochs)
     streams = [[corpus, corpus.take(by_length)] if ordered else [corpus] for corpus in corpora]
-    cut = np.array([[blocks(stream, recipe.block_size) for stream in own] for own in streams])
+    cut = np.array([[blocks(stream, recipe.block_size) for stream in member] for member in streams])
     count, members = cut.shape[3], np.arange(len(corpora))[:, None]
     inputs, targets = (cut[:, :, side].reshape(len(corpora), -1, recipe.block_size) for side in (0, 1))
 
     def losses(rows: Ints, dropout: Dropout) -> Tensor:
         wanted = targets[members, rows]
-        # To compile again for an epoch's short last batch would take longer than it could ever save.
-        is_short = rows.shape[1] < recipe.batch_size and can_compile(group.device.type)
-        with torch.compiler.set_stance("force_eager") if is_short else nullcontext():
+        with _uncompiled(group, rows.shape[1] < recipe.batch_size):
             nats = group.block_nats(inputs[members, rows], wanted, dropout).sum((1, 2))
         return group.architecture.loss(nats, on_device((wanted >= 0).sum((1, 2)), group.device), rows.shape[1])
 
@@ -69,7 +76,13 @@ def _blocks(group: Group, corpora: Sequence[Sequences], recipe: Recipe, seeds: S
 
 def _sentences(group: Group, corpora: Sequence[Sequences], recipe: Recipe, random: np.random.RandomState) -> _Prepared:
     def losses(rows: Ints, dropout: Dropout) -> Tensor:
-        nats = group.sentence_nats([corpus.take(rows) for corpus in corpora], dropout)
+        parts = [rows]
+        is_padded = not group.architecture.whole_sentences
+        if is_padded:  # so sentences of like length go together
+            parts = np.array_split(rows[np.argsort(corpora[0].lengths[rows])], min(len(rows), _PADDED_PARTS))
+        with _uncompiled(group, is_padded):
+            costs = [group.sentence_nats([corpus.take(part) for corpus in corpora], dropout) for part in parts]
+        nats = torch.cat(costs, 1) if is_padded else costs[0]
         return group.architecture.loss(nats.sum(1), nats.shape[1], len(rows))
 
     batches = []
@@ -77,6 +90,12 @@ def _sentences(group: Group, corpora: Sequence[Sequences], recipe: Recipe, rando
         usual = group.architecture.sentence_batches(group.config, corpora[0], recipe, random)
         batches += _short_to_long(corpora[0].lengths, len(usual)) if epoch < (recipe.curriculum or 0) else usual
     return batches, losses
+
+
+def _uncompiled(group: Group, is_odd_shape: bool) -> AbstractContextManager[object]:
+    """To compile again for a batch of another shape would take longer than it could ever save."""
+    is_eager = is_odd_shape and can_compile(group.device.type)
+    return torch.compiler.set_stance("force_eager") if is_eager else nullcontext()
 
 
 def _short_to_long(lengths: Ints, count: int) -> list[Ints]:

@@ -8,12 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from hf_synlm.arrays import Bools, Floats
-from hf_synlm.evaluation.scorers.base import Method, Scorer
-from hf_synlm.evaluation.stimuli.typed import Preparation, note_unknown, prepared
+from hf_synlm.data.preparation import Preparation
+from hf_synlm.data.texts import Text, Texts
 from hf_synlm.evaluation.suites.formulas import Reference
 from hf_synlm.evaluation.suites.reading import METRICS, Item, Suite
+from hf_synlm.evaluation.surprisal import note_unknown, require_numbers, unknown_words
 from hf_synlm.io.errors import some
 from hf_synlm.io.notes import note
+from hf_synlm.models.language_model import LanguageModel, Method
 
 _ITEMS_AT_ONCE = 1_000
 
@@ -39,20 +41,21 @@ class Outcome:
 
 
 def outcomes_of(
-    scorer: Scorer, suites: Sequence[Suite], method: Method, how: Preparation, keeps_regions: bool = False
+    model: LanguageModel, suites: Sequence[Suite], method: Method, keeps_regions: bool = False
 ) -> Iterator[Outcome]:
     """Regions are of plain token surprisals, with no end token and no correction for a word's end."""
     method = replace(method, word_ends=False, ends=False)
     unknown: list[str] = []
     tied, impossible, total = [], [], 0
     for suite in suites:
-        own = replace(method, start_token=method.start_token or suite.is_pairs or not scorer.is_pretrained)
+        needs_start = suite.is_pairs or "no_start_token" not in model.abilities
+        its_method = replace(method, start_token=method.start_token or needs_start)
         correct, kept = np.zeros((len(suite.predictions), len(suite.items)), bool), []
         for first in range(0, len(suite.items), _ITEMS_AT_ONCE):
             items = suite.items[first : first + _ITEMS_AT_ONCE]
-            if scorer.is_pretrained and how == Preparation() and not keeps_regions:
+            if "prefixes" in model.abilities and not keeps_regions:
                 items = _as_far_as_needed(items, suite)
-            regions, words, strange = _scored(scorer, items, first, own, how, suite.metric)
+            regions, words, strange = _scored(model, items, first, its_method, suite.metric)
             bits = _by_reference(regions, first, len(items))
             holds, is_tied = zip(*(formula.holds(bits.__getitem__) for formula in suite.predictions), strict=True)
             correct[:, first : first + len(items)] = holds
@@ -61,13 +64,13 @@ def outcomes_of(
             impossible += [f"{suite.name} {items[place].name}" for place in np.flatnonzero(are_infinite)]
             kept += regions * keeps_regions
             unknown, total = unknown + strange, total + words
-        yield Outcome(scorer.name, suite, correct, own.start_token, how, kept)
-    note_unknown(scorer, unknown, total, how)
+        yield Outcome(model.name, suite, correct, its_method.start_token, model.preparation(method), kept)
+    note_unknown(model, method, unknown, total)
     if tied:
         cause = "a tie counts as wrong, and rounding may decide a near one"
-        note(f"{scorer.name} ties, or nearly, on {_count(tied)}; {cause}")
+        note(f"{model.name} ties, or nearly, on {_count(tied)}; {cause}")
     if impossible:
-        note(f"{scorer.name} gives no probability to any region compared in {_count(impossible)}")
+        note(f"{model.name} gives no probability to any region compared in {_count(impossible)}")
 
 
 def _as_far_as_needed(items: Sequence[Item], suite: Suite) -> list[Item]:
@@ -87,27 +90,35 @@ def _count(items: list[str]) -> str:
 
 
 def _scored(
-    scorer: Scorer, items: Sequence[Item], first: int, method: Method, how: Preparation, metric: str
+    model: LanguageModel, items: Sequence[Item], first: int, method: Method, metric: str
 ) -> tuple[list[RegionScore], int, list[str]]:
     """Also the number of words, and those that the model does not know. A repeated sentence is scored once."""
-    split = {
-        (place, condition): {region: scorer.split(text) for region, text in regions.items()}
+    conditions = {
+        (place, condition): regions
         for place, item in enumerate(items, first)
         for condition, regions in item.conditions.items()
     }
-    sentences = list(dict.fromkeys(tuple(chain(*regions.values())) for regions in split.values()))
-    text = prepared(scorer, sentences, how)
-    tokens = text.tokens_by_word(scorer.token_bits(text.tokens, method), scorer.name)
-    scored = dict(zip(sentences, zip(tokens, text.unknown, strict=True), strict=True))
+    distinct = dict.fromkeys(tuple(regions.values()) for regions in conditions.values() if any(regions.values()))
+    numbers = {cells: number for number, cells in enumerate(distinct)}
+    texts = Texts([Text.of_cells(cells, " ", model.word_spans) for cells in numbers])
+    scores = model.score(texts, method)
+    require_numbers(scores, model)
+    is_unknown = unknown_words(texts, scores)
+    by_region = scores.sum_spans(texts.cells)
+    if metric != "sum":
+        edges = np.searchsorted(scores.owners(texts.cells), np.arange(1, len(by_region)))
+        by_region = np.array([METRICS[metric](bits) if len(bits) else 0 for bits in np.split(scores.bits, edges)])
     found = []
-    for (place, condition), regions in split.items():
-        ((bits, word_of), unknown), end = scored[tuple(chain(*regions.values()))], 0
-        for region, words in regions.items():
-            start, end = end, end + len(words)
-            inside = bits[slice(*word_of.searchsorted([start, end]))]
-            value = float(METRICS[metric](inside)) if len(inside) else 0.0
-            found.append(RegionScore(place, condition, region, value, sum(unknown[start:end])))
-    return found, sum(map(len, sentences)), text.unknown_words()
+    for (place, condition), regions in conditions.items():
+        if (number := numbers.get(tuple(regions.values()))) is None:
+            found += [RegionScore(place, condition, region, 0.0, 0) for region in regions]
+            continue
+        text, marks = texts.sentences[number], is_unknown[texts.words.offsets[number] :]
+        starts = [start for (start, _), mark in zip(text.spans, marks, strict=False) if mark]
+        for region, (start, end), bits in zip(regions, text.cells, by_region[texts.cells.offsets[number] + number :]):  # noqa: B905
+            found.append(RegionScore(place, condition, region, float(bits), sum(start <= at < end for at in starts)))
+    words = [word for text in texts.sentences for word in text.words]
+    return found, len(words), [words[place] for place in np.flatnonzero(is_unknown)]
 
 
 def _by_reference(regions: list[RegionScore], first: int, items: int) -> dict[Reference, Floats]:

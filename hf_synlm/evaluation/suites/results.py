@@ -7,11 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy.stats import binomtest
 
-from hf_synlm.evaluation.scorers.base import Method, Scorer
-from hf_synlm.evaluation.stimuli.typed import Preparation
 from hf_synlm.evaluation.suites.outcomes import Outcome, outcomes_of
 from hf_synlm.evaluation.suites.reading import Suite
-from hf_synlm.io.notes import note
+from hf_synlm.models.language_model import LanguageModel, Method
 from hf_synlm.reporting.tables import TextTable
 
 OVERALL, MEAN = "overall", "mean of suites"
@@ -23,18 +21,10 @@ _START_TOKEN = {
 
 
 def run_suites(
-    suites: Sequence[Suite], openers: Sequence[Callable[[], Scorer]], method: Method, how: Preparation, regions: bool
+    suites: Sequence[Suite], openers: Sequence[Callable[[], LanguageModel]], method: Method, regions: bool
 ) -> list[list[Outcome]]:
-    """By model, of which one is open at a time. Beside others, a pretrained one reads the text as typed."""
-    results = []
-    for opener in openers:
-        scorer = opener()
-        own = Preparation() if scorer.is_pretrained and len(openers) > 1 else how
-        if own != how:
-            note(f"{scorer.name} has a tokenizer for raw text, so it read the text as typed")
-        results.append(list(outcomes_of(scorer, suites, method, own, regions)))
-        del scorer
-    return results
+    """By model, of which one is open at a time."""
+    return [list(outcomes_of(opener(), suites, method, regions)) for opener in openers]
 
 
 def accuracies(results: Sequence[Sequence[Outcome]]) -> pd.DataFrame:

@@ -8,6 +8,7 @@ import torch
 
 from hf_synlm.arrays import Bools, Floats, Ints, Sequences
 from hf_synlm.devices import whole_float32
+from hf_synlm.io.progress import progress
 from hf_synlm.models.configs import context_size
 
 _LOGITS_AT_ONCE = 50_000_000
@@ -17,38 +18,55 @@ _LOGITS_IN_CACHE = 500_000
 class TokenCosts(NamedTuple):
     """Aligned with the scored sequences' tokens; a sequence's first token is given, and costs 0.
 
-    `boundary_nats` is the cost, at the same place, of any token of a given set.
+    `boundary_nats` is the cost, at the same place, of any token of a given set. The entropies, Shannon's and Rényi's
+    with α = ½, are those of the distribution that predicts the token, in bits. They hold only if they were asked for.
     """
 
     nats: Floats
     boundary_nats: Floats
+    entropy: Floats
+    renyi_entropy: Floats
+
+    @classmethod
+    def zeros(cls, count: int) -> "TokenCosts":
+        return cls(*np.zeros((len(cls._fields), count)))
+
+    def put(self, places: Ints | list[int], found: "TokenCosts") -> None:
+        for column, values in zip(self, found, strict=True):
+            column[places] = values
 
 
 @torch.no_grad()
 @whole_float32()
-def token_costs(model: Any, sequences: Sequences, batch_size: int = 32, boundary: Bools | None = None) -> TokenCosts:
+def token_costs(
+    model: Any, sequences: Sequences, batch_size: int = 32, boundary: Bools | None = None, *, entropies: bool = False
+) -> TokenCosts:
     """A sequence longer than the model's context is read in windows that overlap by half."""
     model.eval()
-    costs = TokenCosts(*np.zeros((2, len(sequences.tokens))))
+    costs = TokenCosts.zeros(len(sequences.tokens))
     windows = sorted(_windows(sequences, context_size(model.config)), key=lambda window: window[0] - window[2])
     vocabulary = model.config.get_text_config().vocab_size
-    while windows:
-        longest = windows[0][2] - windows[0][0] - 1
-        count = max(1, min(batch_size, _LOGITS_AT_ONCE // (longest * vocabulary)))
-        batch, windows = np.array(windows[:count]), windows[count:]
-        positions = batch[:, :1] + np.arange(longest)
-        real = positions < batch[:, 2:] - 1
-        inputs = torch.from_numpy(np.where(real, sequences.tokens[np.where(real, positions, 0)], 0)).long()
-        mask = torch.from_numpy(real).long().to(model.device)
-        logits = model(input_ids=inputs.to(model.device), attention_mask=mask, use_cache=False).logits
-        scored = real & (positions + 1 >= batch[:, 1:2])
-        places = positions[scored] + 1
-        found = costs_at(logits.flatten(0, 1), np.flatnonzero(scored), sequences.tokens[places], boundary)
-        costs.nats[places], costs.boundary_nats[places] = found
+    with progress("Tokens", sum(stop - scored for _, scored, stop in windows)) as advance:
+        while windows:
+            longest = windows[0][2] - windows[0][0] - 1
+            count = max(1, min(batch_size, _LOGITS_AT_ONCE // (longest * vocabulary)))
+            batch, windows = np.array(windows[:count]), windows[count:]
+            positions = batch[:, :1] + np.arange(longest)
+            real = positions < batch[:, 2:] - 1
+            inputs = torch.from_numpy(np.where(real, sequences.tokens[np.where(real, positions, 0)], 0)).long()
+            mask = torch.from_numpy(real).long().to(model.device)
+            logits = model(input_ids=inputs.to(model.device), attention_mask=mask, use_cache=False).logits
+            scored = real & (positions + 1 >= batch[:, 1:2])
+            places = positions[scored] + 1
+            rows, targets = np.flatnonzero(scored), sequences.tokens[places]
+            costs.put(places, costs_at(logits.flatten(0, 1), rows, targets, boundary, entropies=entropies))
+            advance(len(places))
     return costs
 
 
-def costs_at(logits: torch.Tensor, rows: Ints, targets: Ints, boundary: Bools | None = None) -> TokenCosts:
+def costs_at(
+    logits: torch.Tensor, rows: Ints, targets: Ints, boundary: Bools | None = None, *, entropies: bool = False
+) -> TokenCosts:
     """Of each target, under its row of [positions, vocabulary] logits."""
     wide, vocabulary = torch.promote_types(logits.dtype, torch.float32), logits.shape[1]
     is_boundary = torch.zeros(vocabulary, dtype=wide, device=logits.device)
@@ -57,13 +75,22 @@ def costs_at(logits: torch.Tensor, rows: Ints, targets: Ints, boundary: Bools | 
     parts = []
     for block in logits.split(max(1, _LOGITS_IN_CACHE // vocabulary) if logits.is_cpu else len(logits)):
         largest = block.amax(1).to(wide)
-        odds = (block - largest[:, None]).exp_()
+        shifted = block - largest[:, None]
+        odds = shifted.exp() if entropies else shifted.exp_()
         total = odds.sum(1)
-        parts.append(torch.stack([largest, total, total if boundary is None else (odds * is_boundary).sum(1)]))
-    largest, total, at_boundary = torch.cat(parts, 1).cpu().double().numpy()[:, rows]
+        at_boundary = total if boundary is None else (odds * is_boundary).sum(1)
+        # An impossible token's logit is -inf, and 0 times that is NaN.
+        spread = [shifted.mul_(odds).nansum(1), odds.sqrt_().sum(1)] if entropies else [total * 0, total.sqrt()]
+        parts.append(torch.stack([largest, total, at_boundary, *spread]))
+    largest, total, at_boundary, weighted, roots = torch.cat(parts, 1).cpu().double().numpy()[:, rows]
     places = torch.from_numpy(np.stack([rows, targets])).long().to(logits.device)
-    own = logits[places[0], places[1]].cpu().double().numpy()
-    return TokenCosts(largest - own + np.log(total), np.log(total / np.maximum(at_boundary, torch.finfo(wide).tiny)))
+    chosen = logits[places[0], places[1]].cpu().double().numpy()
+    return TokenCosts(
+        nats=largest - chosen + np.log(total),
+        boundary_nats=np.log(total / np.maximum(at_boundary, torch.finfo(wide).tiny)),
+        entropy=(np.log(total) - weighted / total) / np.log(2),
+        renyi_entropy=2 * np.log2(roots) - np.log2(total),
+    )
 
 
 def _windows(sequences: Sequences, size: int | None) -> Iterator[tuple[int, int, int]]:

@@ -13,6 +13,7 @@ import torch
 
 from hf_synlm.arrays import Bools, Sequences, select_rows
 from hf_synlm.devices import whole_float32
+from hf_synlm.io.progress import progress
 from hf_synlm.models.configs import context_size
 from hf_synlm.models.forward import CACHE_NAME
 from hf_synlm.models.neural.costs import TokenCosts, costs_at, token_costs
@@ -41,39 +42,52 @@ def packable_length(config: Any) -> int:
     return min(filter(None, bounds)) if config.model_type in PACKABLE else 0
 
 
-def shared_costs(model: Any, sequences: Sequences, batch_size: int = 32, boundary: Bools | None = None) -> TokenCosts:
+def shared_costs(
+    model: Any, sequences: Sequences, batch_size: int = 32, boundary: Bools | None = None, *, entropies: bool = False
+) -> TokenCosts:
     """What `token_costs` gives, up to rounding."""
-    costs = TokenCosts(*np.zeros((2, len(sequences.tokens))))
+    costs = TokenCosts.zeros(len(sequences.tokens))
     fits = sequences.lengths <= min(packable_length(model.config), _LONGEST_ROW)
     for rows, score in ((np.flatnonzero(fits), packed_costs), (np.flatnonzero(~fits), token_costs)):
         places, _ = select_rows(sequences.offsets, rows)
-        costs.nats[places], costs.boundary_nats[places] = score(model, sequences.take(rows), batch_size, boundary)
+        costs.put(places, score(model, sequences.take(rows), batch_size, boundary, entropies=entropies))
     return costs
 
 
 @torch.no_grad()
 @whole_float32()
 def packed_costs(
-    model: Any, sequences: Sequences, batch_size: int, boundary: Bools | None = None, cache: Any = None
+    model: Any,
+    sequences: Sequences,
+    batch_size: int,
+    boundary: Bools | None = None,
+    *,
+    cache: Any = None,
+    entropies: bool = False,
 ) -> TokenCosts:
     """Every sequence follows the text whose keys and values are in `cache`."""
     model.eval()
-    costs = TokenCosts(*np.zeros((2, len(sequences.tokens))))
-    cached = 0 if cache is None else cache.get_seq_length()
-    for pack in _packs(sequences, min(batch_size * _NODES_PER_SENTENCE, _LONGEST_ROW)):
-        tokens, depths, ends = torch.tensor([pack.tokens, pack.depths, pack.ends], device=model.device)
-        nodes = torch.arange(len(tokens), device=model.device)
-        sees = torch.nn.functional.pad((nodes <= nodes[:, None]) & (nodes[:, None] < ends), (cached, 0), value=True)
-        logits = model(
-            input_ids=tokens[None],
-            attention_mask=torch.where(sees, 0, -torch.inf).to(model.dtype)[None, None],
-            position_ids=cached + depths[None],
-            # The model would extend the cache in place.
-            **({"use_cache": False} if cache is None else {CACHE_NAME: copy.deepcopy(cache)}),
-        ).logits[0]
-        found = costs_at(logits, np.array(pack.predictors), sequences.tokens[pack.places], boundary)
-        costs.nats[pack.places], costs.boundary_nats[pack.places] = found
+    costs = TokenCosts.zeros(len(sequences.tokens))
+    with progress("Tokens", len(sequences.tokens) - len(sequences)) as advance:
+        for pack in _packs(sequences, min(batch_size * _NODES_PER_SENTENCE, _LONGEST_ROW)):
+            rows, targets = np.array(pack.predictors), sequences.tokens[pack.places]
+            costs.put(pack.places, costs_at(_logits(model, pack, cache), rows, targets, boundary, entropies=entropies))
+            advance(len(pack.places))
     return costs
+
+
+def _logits(model: Any, pack: _Pack, cache: Any) -> torch.Tensor:
+    cached = 0 if cache is None else cache.get_seq_length()
+    tokens, depths, ends = torch.tensor([pack.tokens, pack.depths, pack.ends], device=model.device)
+    nodes = torch.arange(len(tokens), device=model.device)
+    sees = torch.nn.functional.pad((nodes <= nodes[:, None]) & (nodes[:, None] < ends), (cached, 0), value=True)
+    return model(
+        input_ids=tokens[None],
+        attention_mask=torch.where(sees, 0, -torch.inf).to(model.dtype)[None, None],
+        position_ids=cached + depths[None],
+        # The model would extend the cache in place.
+        **({"use_cache": False} if cache is None else {CACHE_NAME: copy.deepcopy(cache)}),
+    ).logits[0]
 
 
 def _packs(sequences: Sequences, size: int) -> Iterator[_Pack]:

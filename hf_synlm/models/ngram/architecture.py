@@ -12,11 +12,13 @@ from hf_synlm.models.configs import make_config
 
 if TYPE_CHECKING:
     from hf_synlm.kernels.grouped import Weights
+    from hf_synlm.models.language_model import LanguageModel
     from hf_synlm.search.stepper import Stepper
 
 
 class Ngram(Architecture):
     learning: Learning = "counts"
+    learner = "hf_synlm.models.ngram.learner:NgramLearner"
     model_type = "synlm_ngram"
 
     def preset(self, name: str) -> tuple[str, Fields] | None:
@@ -32,6 +34,11 @@ class Ngram(Architecture):
 
         [counted] = fit_kneser_ney(sentences, [make_config(fields).order])
         return NgramForCausalLM._of(counted, encoding)
+
+    def language_model(self, name: str, model: Any, encoding: Encoding) -> "LanguageModel":
+        from hf_synlm.models.ngram.language_model import NgramModel
+
+        return NgramModel(name, encoding, model.table(), getattr(model.config, "synlm", {}), lambda: model)
 
     def stepper(self, model: Any, weights: "Weights | None" = None) -> "Stepper":
         from hf_synlm.models.ngram.stepper import NgramStepper

@@ -2,21 +2,24 @@
 
 import bisect
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from typing import Any
 
 import numpy as np
 import torch
 
-from hf_synlm.arrays import Bools, Floats, Sequences, select_rows
+from hf_synlm.arrays import Bools, Floats, Ints, Sequences, offsets_of, select_rows
+from hf_synlm.data.texts import Spans, Texts
 from hf_synlm.devices import whole_float32
-from hf_synlm.evaluation.scorers.pretrained import owners_of, word_costs, word_starts
 from hf_synlm.io.errors import InputError
 from hf_synlm.models.configs import context_size
 from hf_synlm.models.forward import CACHE_NAME
+from hf_synlm.models.language_model import Method
 from hf_synlm.models.neural.costs import TokenCosts, costs_at
 from hf_synlm.models.neural.prefixes import packable_length, packed_costs
+from hf_synlm.models.pretrained.language_model import PretrainedModel, Tokenized, with_word_ends
+from hf_synlm.models.scores import Scores, ended_offsets
 
 INSTRUCTION = "These sentences are in a newly made artificial language:"
 # Padding costs as much as text, so a batch holds sentences of nearly one length.
@@ -37,34 +40,49 @@ def tokenise(tokenizer: Any, shots: Sequence[str], sentences: Sequence[str]) -> 
     texts = [prompt, *(prompt + as_line(sentence) for sentence in sentences)]
     alone, *joined = tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"]
     shared = len(list(takewhile(lambda ids: len(set(ids)) == 1, zip(alone, *joined, strict=False))))
-    start = tokenizer("")["input_ids"][:1]
-    given = start if start == [tokenizer.bos_token_id] else []
-    return given + alone[:shared], Sequences.of(ids[shared:] for ids in joined)
+    framed = tokenizer("a", return_special_tokens_mask=True)
+    start = framed["input_ids"][: framed["special_tokens_mask"].index(0)]
+    return start + alone[:shared], Sequences.of(ids[shared:] for ids in joined)
 
 
-def fewshot_nats(
-    model: Any, tokenizer: Any, shots: Sequence[str], sentences: Sequence[str], batch_size: int = 16
-) -> tuple[Floats, int]:
-    """Each sentence's cost, its full stop included, and their number of tokens."""
-    tests, costs = _token_costs(model, tokenizer, shots, sentences, batch_size)
-    return tests.totals(costs.nats), len(tests.tokens)
+class FewShotModel(PretrainedModel):
+    """It reads each sentence after a prompt of `shots`. A full stop stands for the sentence's end.
 
+    The `prompts` are dealt over the sentences in turn.
+    """
 
-def fewshot_word_nats(
-    model: Any, tokenizer: Any, shots: Sequence[str], sentences: Sequence[str], batch_size: int = 16
-) -> tuple[Floats, int]:
-    """The same by word: each word's cost and then the full stop's, sentence after sentence."""
-    if not tokenizer.is_fast:
-        raise InputError(f"the tokenizer of {model.config.name_or_path} gives no offsets, so words cannot be scored")
-    tests, costs = _token_costs(model, tokenizer, shots, sentences, batch_size, word_starts(tokenizer))
-    prompt, found = prompt_text(shots), []
-    for sentence, start, stop in zip(sentences, tests.offsets[:-1], tests.offsets[1:], strict=True):
-        text = prompt + as_line(sentence)
-        spans = tokenizer(text, add_special_tokens=False, return_offsets_mapping=True, verbose=False)["offset_mapping"]
-        words = sentence.split(" ")
-        owners = owners_of(words, [end - len(prompt) for _, end in spans[start - stop :]])
-        found.append(word_costs(costs.nats[start:stop], costs.boundary_nats[start:stop], owners, len(words)))
-    return np.concatenate(found), len(tests.tokens)
+    abilities = ()
+
+    def __init__(self, name: str, model: Any, tokenizer: Any, prompts: Sequence[Sequence[str]]) -> None:
+        super().__init__(name, model, tokenizer)
+        self._prompts = prompts
+
+    def token_scores(self, texts: Texts, method: Method) -> Scores:
+        """The full stop's tokens lie past the text, and the end itself costs nothing."""
+        strings = [text.string for text in texts.sentences]
+        prompt_of = np.arange(len(strings)) % len(self._prompts)
+        found = {}
+        for prompt in np.unique(prompt_of):
+            rows = np.flatnonzero(prompt_of == prompt)
+            scored = self._after(self._prompts[prompt], [strings[row] for row in rows], method)
+            found.update(zip(rows.tolist(), scored, strict=True))
+        nats, tokens = zip(*(found[row] for row in range(len(strings))), strict=True)
+        ids, starts, ends, words = np.concatenate(tokens, axis=1)
+        offsets = offsets_of([len(costs) for costs in nats])
+        tokenized = Tokenized(Sequences(ids, offsets), Spans(starts, ends, offsets), words)
+        ended = np.concatenate([np.append(costs, 0) for costs in nats])
+        return Scores(ended, ended_offsets(offsets), self.tokens(tokenized))
+
+    def _after(self, shots: Sequence[str], sentences: Sequence[str], method: Method) -> Iterator[tuple[Floats, Ints]]:
+        """Each sentence's costs, and its tokens as `_encoded` gives them."""
+        boundary = self.word_starts if method.word_ends else None
+        tests, costs = _token_costs(self._model, self._tokenizer, shots, sentences, method.batch_size, boundary)
+        nats = costs.nats if boundary is None else with_word_ends(costs, boundary[tests.tokens], tests.offsets[:-1])
+        prompt = prompt_text(shots)
+        encoded = self._encoded([prompt + as_line(sentence) for sentence in sentences])
+        for tokens, start, stop in zip(encoded, tests.offsets[:-1], tests.offsets[1:], strict=True):
+            tokens[1:3] = np.maximum(tokens[1:3] - len(prompt), 0)
+            yield nats[start:stop], tokens[:, start - stop :]
 
 
 @torch.no_grad()
@@ -84,12 +102,12 @@ def _token_costs(
     cache = _prompt_cache(model, prompt[:-1])
     if cache is not None and needed <= packable_length(model.config):
         started = tests.started_by(prompt[-1])
-        costs = packed_costs(model, started, 2 * batch_size, boundary, cache)
+        costs = packed_costs(model, started, 2 * batch_size, boundary, cache=cache)
         return tests, TokenCosts(*np.delete(costs, started.offsets[:-1], axis=1))
-    costs = TokenCosts(*np.zeros((2, len(tests.tokens))))
+    costs = TokenCosts.zeros(len(tests.tokens))
     for rows in map(np.array, _batches(tests.lengths, batch_size)):
         places, _ = select_rows(tests.offsets, rows)
-        costs.nats[places], costs.boundary_nats[places] = _batch_costs(model, cache, prompt, tests.take(rows), boundary)
+        costs.put(places, _batch_costs(model, cache, prompt, tests.take(rows), boundary))
     return tests, costs
 
 

@@ -2,9 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from hf_synlm.arrays import Ints, Sequences, runs_of
+from hf_synlm.arrays import Ints
 from hf_synlm.data.encoding import Encoding
 from hf_synlm.models.architecture import Fields, Neural
 from hf_synlm.models.recipe import Recipe
@@ -62,15 +60,6 @@ class TransformerGrammar(Neural):
 
     def largest_batch(self, recipe: Recipe) -> int:
         return 2 * super().largest_batch(recipe)  # closings stand twice, and a batch ends with a whole sentence
-
-    def sentence_batches(
-        self, config: Any, sentences: Sequences, recipe: Recipe, random: np.random.RandomState
-    ) -> list[Ints]:
-        """Shuffled sentences in even shares, each with about as many tokens to predict as a batch of blocks."""
-        order = random.permutation(len(sentences))
-        ends = np.cumsum(sentences.lengths[order] + 1)
-        count = -(-ends[-1] // (recipe.batch_size * recipe.block_size))
-        return [order[run] for run in runs_of((ends - 1) * count // ends[-1])]
 
 
 ARCHITECTURES = (TransformerGrammar(),)

@@ -1,6 +1,5 @@
-"""Where a run folder keeps a row's checkpoints and word surprisals, and those files' bytes."""
+"""Where a run folder keeps a model's checkpoints and word surprisals, and those files' bytes."""
 
-import math
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -11,8 +10,7 @@ import numpy as np
 from hf_synlm.arrays import Floats
 from hf_synlm.data.folds import Corpus
 from hf_synlm.grammar.switches import NO_VARIANT
-from hf_synlm.models.registry import Design
-from hf_synlm.studies.comparison.learner import Row, Saveable
+from hf_synlm.models.learner import Checkpoint
 
 
 def _safe(name: str) -> str:
@@ -45,15 +43,16 @@ def parquet_bytes(columns: dict[str, Any], **options: Any) -> bytes:
     return bytes(written.getvalue().to_pybytes())
 
 
-def surprisals_bytes(word_nats: Floats) -> bytes:
-    bits = (word_nats / math.log(2)).astype(np.float32)
-    return parquet_bytes({"surprisal": bits}, use_dictionary=False, use_byte_stream_split=True)
+def surprisals_bytes(bits: Floats) -> bytes:
+    return parquet_bytes({"surprisal": bits.astype(np.float32)}, use_dictionary=False, use_byte_stream_split=True)
 
 
-def checkpoint_files(saveable: Saveable, row: Row, corpus: Corpus, lines: list[dict[str, Any]]) -> dict[str, bytes]:
+def checkpoint_files(
+    checkpoint: Checkpoint, model: str, corpus: Corpus, lines: list[dict[str, Any]]
+) -> dict[str, bytes]:
     from hf_synlm.data.sources.text import PerturbedSource
     from hf_synlm.models.loading import without_progress_bars
-    from hf_synlm.training.checkpoints import Provenance, save_checkpoint
+    from hf_synlm.training.checkpoints import PER_WORD, Provenance, save_checkpoint
 
     fold = corpus.fold
     unused = () if fold.grammar else ("sentences",)
@@ -61,32 +60,23 @@ def checkpoint_files(saveable: Saveable, row: Row, corpus: Corpus, lines: list[d
     settings = {"comp": None if corpus.comp == NO_VARIANT else corpus.comp, "fold": fold.index}
     source = {"digest": fold.source.digest} | fold.source.description
     results = {
-        f"{line['row'].removeprefix(row.design.trained_as)}_{measure}".lstrip("-_"): value
+        f"{line['row'].removeprefix(model)}_{measure}".lstrip("-_"): value
         for line in lines
         for measure, value in line.items()
         if isinstance(value, float) and measure != "stage"
     }
-    provenance = Provenance(
-        "hf_synlm/impossible" if isinstance(fold.source, PerturbedSource) else "hf_synlm/wordorder", corpus.order,
-        fold.grammar.digest if fold.grammar else source.get("grammar_digest"),
-        settings | {name: getattr(fold, name) for name in names}, saveable.recipe,
-        results=results, source=source, units=_units(saveable, row.design),
-    )  # fmt: skip
-    target = checkpoint_folder(row.design.trained_as, fold.index, corpus.order, corpus.comp)
-    with tempfile.TemporaryDirectory() as folder, without_progress_bars():
-        save_checkpoint(saveable.model, saveable.encoding.hf_tokenizer(), provenance, Path(folder))
-        return {f"{target}/{path.name}": path.read_bytes() for path in Path(folder).iterdir()}
-
-
-def _units(saveable: Saveable, design: Design) -> dict[str, str]:
-    """A study's perplexities are in the paper's unit for each model."""
-    from hf_synlm.training.checkpoints import PER_WORD, gold_units
-
-    family = design.architecture
-    gold = gold_units(saveable.encoding, saveable.model.config.synlm["block_size"], family.learning != "counts")
     summed = {f"marginal_{name}": f"{PER_WORD}, summed over parses" for name in ("perplexity", "bits_per_word")}
-    if not family.searches:
-        return gold | summed
-    joint = gold | {"perplexity": getattr(family, "joint_unit", None) or gold["perplexity"]}
-    searched = {"perplexity": "word, ends not scored, by beam search", "bits_per_word": f"{PER_WORD}, by beam search"}
-    return searched | summed | {f"joint_{name}": unit for name, unit in joint.items()}
+    provenance = Provenance(
+        "hf_synlm/impossible" if isinstance(fold.source, PerturbedSource) else "hf_synlm/wordorder",
+        corpus.order,
+        fold.grammar.digest if fold.grammar else source.get("grammar_digest"),
+        settings | {name: getattr(fold, name) for name in names},
+        checkpoint.recipe,
+        results=results,
+        source=source,
+        units=checkpoint.units | summed,
+    )
+    target = checkpoint_folder(model, fold.index, corpus.order, corpus.comp)
+    with tempfile.TemporaryDirectory() as folder, without_progress_bars():
+        save_checkpoint(checkpoint.model, checkpoint.encoding.hf_tokenizer(), provenance, Path(folder))
+        return {f"{target}/{path.name}": path.read_bytes() for path in Path(folder).iterdir()}

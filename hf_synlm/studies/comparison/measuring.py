@@ -1,106 +1,135 @@
-"""Fitting one workload, and turning what its models answer into the results of a run folder."""
+"""Fitting one workload, and turning its models' scores into the results of a run folder."""
 
 import math
 from collections import defaultdict
 from contextlib import closing
+from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from hf_synlm.arrays import Floats
 from hf_synlm.data.folds import Corpus
-from hf_synlm.evaluation.measurement import Measurement
-from hf_synlm.grammar.pcfg import Grammar
+from hf_synlm.data.texts import CorpusTexts
 from hf_synlm.io.errors import InputError
 from hf_synlm.io.notes import note
+from hf_synlm.models.language_model import Method
+from hf_synlm.models.learner import Fitted, Learner, Line, Workload
+from hf_synlm.models.scores import Scores
 from hf_synlm.studies.comparison import files
-from hf_synlm.studies.comparison.learner import Fitted, Learner, Workload
 from hf_synlm.studies.study import Outcome
 from hf_synlm.trees.forest import Forest
 
 _LUCKY_BITS = 40
 
 
-def measured(learner: Learner, work: Workload, saves_models: bool) -> Outcome:
-    outcome, pairs = Outcome(defaultdict(list)), []
-    if count := work.rows[0].settings["pairs"]:
+def measured(work: Workload, saves_models: bool) -> Outcome:
+    """Fit the workload's models, and score every stage of them."""
+    outcome, learner, pairs = Outcome(defaultdict(list)), work.learners[0], []
+    if count := learner.settings["pairs"]:
         from hf_synlm.data.pairs import minimal_pairs
 
         pairs = [minimal_pairs(corpus, count) for corpus in work.corpora]
+    halves = [_halves(found.sentences) for found in pairs]
+    floors = [_Floor(corpus) for corpus in work.corpora]
     with closing(learner.fit(work)) as stages:
         for fitted in stages:
-            for member, (corpus, measurements) in enumerate(zip(work.corpora, fitted.measure(), strict=True)):
-                if learner.could_cheat:
-                    _require_above_oracle(corpus, measurements)
-                lines = {line: _line(line, fitted.stage, corpus, found) for line, found in measurements.items()}
-                if pairs and fitted.stage == 1 and len(pairs[member].sentences):
-                    for line, nats in fitted.sentence_nats(member, pairs[member].sentences).items():
-                        lines[line]["pairs"] = pairs[member].tally(nats)
-                for row in work.rows:
-                    if row.name in lines:
-                        outcome.results[row.name, *_place(corpus)] += [lines[line] for line in row.lines]
-                if fitted.stage == 1 and work.keeps_words:
-                    outcome.files |= _surprisals(corpus, measurements)
+            results: list[dict[str, dict[str, Any]]] = [{} for _ in work.corpora]
+            for line in fitted.lines:
+                for member, (test, scores) in enumerate(line.test_scores(work)):
+                    corpus = work.corpora[member]
+                    result = results[member][line.name] = _result(
+                        line, fitted.stage, floors[member], test.trees, scores
+                    )
+                    if learner.could_cheat:
+                        floors[member].require_above(line.name, test.trees, scores)
+                    if pairs and fitted.stage == 1 and len(pairs[member].sentences):
+                        result["pairs"] = pairs[member].tally(_pair_nats(work, line, member, halves[member]))
+                    if fitted.stage == 1 and work.keeps_words:
+                        outcome.files[files.surprisals_file(line.name, *_place(corpus))] = _word_bits(
+                            line, test, scores
+                        )
+            for member, (corpus, lines) in enumerate(zip(work.corpora, results, strict=True)):
+                scored = [other for other in work.learners if other.name in lines]
+                for other in scored:
+                    outcome.results[other.name, *_place(corpus)] += [lines[name] for name in other.lines]
                 if fitted.stage == 1 and saves_models:
-                    outcome.files |= _checkpoints(work, fitted, member, lines)
+                    outcome.files |= _checkpoints(fitted, scored, member, corpus, lines)
     return Outcome(dict(outcome.results), outcome.files)
+
+
+class _Floor:
+    """The true grammar's bits for a corpus's test sentences, which no model can beat by much."""
+
+    def __init__(self, corpus: Corpus) -> None:
+        self.corpus, self._bits = corpus, np.zeros(0)
+
+    def bits(self, test: Forest) -> float:
+        """Of the test set's first sentences."""
+        from hf_synlm.models.loading import grammar_model
+
+        if len(test) > len(self._bits):
+            scores = grammar_model(self.corpus.grammar).token_scores(CorpusTexts(test), Method())  # type: ignore[arg-type]
+            self._bits = scores.sentence_nats / math.log(2)
+        return float(self._bits[: len(test)].sum())
+
+    def require_above(self, name: str, test: Forest, scores: Scores) -> None:
+        """On the grammar's own samples, any model saves k bits in all with a probability of at most 2^-k."""
+        if self.corpus.grammar is None or self.corpus.fold.max_train_length:  # the long sentences are no such sample
+            return
+        bits, floor, words = scores.total_nats / math.log(2), self.bits(test), len(test.sentences.tokens)
+        if bits < floor - _LUCKY_BITS < math.inf:
+            raise InputError(
+                f"{name} takes {bits / words:.2f} bits a word on {self.corpus.order}, where the true grammar takes "
+                f"{floor / words:.2f}. No model can: it sees the words that it scores, or its costs are not minus "
+                "the logs to base 2 of probabilities that sum to 1"
+            )
 
 
 def _place(corpus: Corpus) -> tuple[int, str, str]:
     return corpus.fold.index, corpus.order, corpus.comp
 
 
-def _oracle_bits(grammar: Grammar, sentences: Forest) -> Floats:
-    from hf_synlm.grammar.oracle import Oracle
-
-    return Oracle(grammar).sentence_nats(sentences.sentences_over(grammar.words)) / math.log(2)
-
-
-def _require_above_oracle(corpus: Corpus, measurements: dict[str, Measurement]) -> None:
-    """On the grammar's own samples, any model saves k bits in all with a probability of at most 2^-k."""
-    if corpus.grammar is None or corpus.fold.max_train_length:  # the long sentences alone are no such sample
-        return
-    floors = _oracle_bits(corpus.grammar, corpus.test)
-    for line, found in measurements.items():
-        floor, words = floors[: found.sentences].sum(), corpus.test.sentences.lengths[: found.sentences].sum()
-        if found.nats / math.log(2) < floor - _LUCKY_BITS < math.inf:
-            raise InputError(
-                f"{line} takes {found.bits_per_word(words):.2f} bits a word on {corpus.order}, where the true grammar "
-                f"takes {floor / words:.2f}. No model can: it sees the words that it scores, or its costs are not "
-                "minus the logs to base 2 of probabilities that sum to 1"
-            )
-
-
-def _line(line: str, stage: float, corpus: Corpus, found: Measurement) -> dict[str, Any]:
-    test = corpus.test.first(found.sentences)
-    words = len(test.sentences.tokens)
-    values = {"row": line, "stage": stage, "perplexity": found.perplexity, "bits_per_word": found.bits_per_word(words)}
+def _result(line: Line, stage: float, floor: _Floor, test: Forest, scores: Scores) -> dict[str, Any]:
+    corpus, words = floor.corpus, len(test.sentences.tokens)
+    values: dict[str, Any] = {"row": line.name, "stage": stage, "perplexity": line.perplexity(scores, test)}
+    values["bits_per_word"] = scores.total_nats / math.log(2) / words
     if len(test) < len(corpus.test):
         values["test_sentences"] = len(test)
-        if corpus.grammar:
-            # The oracle's row covers the whole test set, so it cannot serve as this one's floor.
-            values["oracle_bits_per_word"] = _oracle_bits(corpus.grammar, test).sum() / words
+        if corpus.grammar:  # the oracle's own line covers the whole test set
+            values["oracle_bits_per_word"] = floor.bits(test) / words
     if corpus.fold.grammar is None:
         values["unknown_words"] = corpus.fold.unknown_words("test")
-    return values | found.extras
+    return values | scores.summary
 
 
-def _surprisals(corpus: Corpus, measurements: dict[str, Measurement]) -> dict[str, bytes]:
-    written = {}
-    for line, found in measurements.items():
-        if found.word_nats:
-            written[files.surprisals_file(line, *_place(corpus))] = files.surprisals_bytes(found.word_nats())
-        else:
-            note(f"{line} gives one cost for a whole sentence, so --words has nothing to keep of it")
-            written[files.surprisals_file(line, *_place(corpus))] = files.parquet_bytes({"surprisal": []})
-    return written
+def _halves(pairs: Forest) -> list[Forest]:
+    """The good sentences and the bad. They are scored apart, so that both of a pair get the same few-shot prompt."""
+    return [pairs.take(rows) for rows in np.split(np.arange(len(pairs)), 2)]
 
 
-def _checkpoints(work: Workload, fitted: Fitted, member: int, lines: dict[str, Any]) -> dict[str, bytes]:
+def _pair_nats(work: Workload, line: Line, member: int, halves: list[Forest]) -> Floats:
+    model, method = line.model.member(member), replace(line.method, in_blocks=False)
+    scores = [model.token_scores(work.texts(member, half, line.parses), method) for half in halves]
+    return np.concatenate([half.sentence_nats for half in scores])
+
+
+def _word_bits(line: Line, test: CorpusTexts, scores: Scores) -> bytes:
+    if scores.by_word:
+        return files.surprisals_bytes(scores.sum_spans(test.words))
+    note(f"{line.name} gives one cost for a whole sentence, so --words has nothing to keep of it")
+    return files.parquet_bytes({"surprisal": []})
+
+
+def _checkpoints(
+    fitted: Fitted, learners: list[Learner], member: int, corpus: Corpus, lines: dict[str, Any]
+) -> dict[str, bytes]:
     written: dict[str, bytes] = {}
     trainings = defaultdict(list)
-    for row in work.rows:
-        if row.name in lines:
-            trainings[row.design.trained_as].append(row)
-    for rows in trainings.values() if fitted.saveable else ():
-        own = [lines[line] for line in dict.fromkeys(line for row in rows for line in row.lines)]
-        written |= files.checkpoint_files(fitted.saveable(member, rows[0]), rows[0], work.corpora[member], own)  # type: ignore[misc]
+    for learner in learners:
+        trainings[learner.design.trained_as].append(learner)
+    for name, sharing in trainings.items():
+        if fitted.checkpoint:
+            results = [lines[line] for line in dict.fromkeys(line for learner in sharing for line in learner.lines)]
+            written |= files.checkpoint_files(fitted.checkpoint(sharing[0], member), name, corpus, results)
     return written

@@ -4,33 +4,17 @@ import re
 import shlex
 from collections.abc import Mapping
 from dataclasses import replace
-from importlib import import_module
 from typing import Any
 
-from hf_synlm.io.errors import InputError, error_at
+from hf_synlm.io.errors import error_at
 from hf_synlm.io.notes import note
 from hf_synlm.models.architecture import Architecture, Fields
+from hf_synlm.models.learner import Learner
 from hf_synlm.models.recipe import Recipe
 from hf_synlm.models.registry import JOINT, MARGINAL, Design, Registry
-from hf_synlm.studies.comparison.learner import Learner, Row
 from hf_synlm.studies.comparison.plugins import Plugin, registered_here
 from hf_synlm.studies.comparison.settings import ComparisonSettings
 from hf_synlm.studies.folder import ModelRequest, RunFolder, merged
-
-_LEARNERS = {
-    "counts": ("counted", "Counted"),
-    "gradients": ("gradient", "Gradient"),
-    "grammar": ("per_word", "Exact"),
-    "function": ("per_word", "UsersFunction"),
-    "prompt": ("prompted", "FewShotRow"),
-}
-
-
-def learner_of(design: Design) -> Learner:
-    if design.architecture.learning not in _LEARNERS:
-        raise InputError(f"{design.name} is a model of the memory study, and cannot be used here")
-    module, name = _LEARNERS[design.architecture.learning]
-    return getattr(import_module(f"{__package__}.{module}"), name)()
 
 
 class ModelSet:
@@ -45,11 +29,11 @@ class ModelSet:
         self._require_plugins(config, folder)
         designs = {design.name: design for design in (self._design(typed, config, folder) for typed in config.models)}
         settings = folder.resolve_models({name: _request(design, config, folder) for name, design in designs.items()})
-        self.models = {name: Row(design, settings[name]) for name, design in designs.items()}
+        self.models = {name: design.learner(settings[name]) for name, design in designs.items()}
         for stem in config.architectures.keys() - {design.stem.lower() for design in designs.values()}:
             note(f"the architecture {stem} changes nothing here: no model of this run has that name")
         for model in self.models.values():
-            learner_of(model.design).check(model)
+            model.check()
 
     def _load_plugins(self) -> dict[str, Architecture]:
         return {name: found for plugin in self.plugins for name, found in plugin.load().items()}
@@ -96,7 +80,7 @@ class ModelSet:
         }
         return {"plugins": self.plugins, "models": models}
 
-    def _is_from_a_file(self, model: Row) -> bool:
+    def _is_from_a_file(self, model: Learner) -> bool:
         return model.design.architecture not in registered_here().values()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -121,12 +105,12 @@ def _has_changed(design: Design, folder: RunFolder, trained_as: str) -> bool:
 
 
 def _request(design: Design, config: ComparisonSettings, folder: RunFolder) -> ModelRequest:
-    learner = learner_of(design)
+    learner = design.learner()
     # An RNNG's batch counts sentences, and must not become another model's blocks.
     recipe = getattr(design.architecture, "recipe_setting", "")
     return ModelRequest(
-        defaults=learner.defaults(design, config),
-        given=learner.given(design, config),
+        defaults=learner.defaults(config),
+        given=learner.given(config),
         trained_with=(design.trained_as, design.trained_as + MARGINAL),
         renewed=("architecture",) if _has_changed(design, folder, design.trained_as.lower()) else (),
         scopes=dict.fromkeys(Recipe.model_fields.keys() - {"epochs"}, recipe),

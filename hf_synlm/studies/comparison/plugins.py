@@ -16,8 +16,8 @@ from typing import Any
 from hf_synlm.io.errors import InputError, error_at
 from hf_synlm.io.files import read_text
 from hf_synlm.models.architecture import Architecture
-from hf_synlm.models.given import Fit, Function, OwnClass
 from hf_synlm.models.registry import is_built_in
+from hf_synlm.models.user_models import Fit, Function, UserClass
 from hf_synlm.studies.comparison.user_code import helper_sources, source_of, with_helpers
 
 # What `register_model` has been told outside a plugin file. A study copies the entries that it names.
@@ -47,7 +47,7 @@ def register_model(name: str, fit: Fit | type, version: str = "1", *, config: Ma
     if isinstance(fit, Architecture):
         architecture = copy(fit)
     elif isinstance(fit, type) and hasattr(fit, "config_class"):
-        architecture = OwnClass(name, fit, dict(config or {}))
+        architecture = UserClass(name, fit, dict(config or {}))
     elif callable(fit) and config is None:
         architecture = Function(name, fit)
     else:

@@ -62,6 +62,10 @@ class ComparisonSettings(StudySettings):
     fewshot: FewShot = FewShot()
     pairs: Annotated[PairCount, Option("Minimal pairs of each kind for each language.", "N")] = 0
     curve: Annotated[Shares | None, Option("Also score at these shares of training, as in 0.1,0.3.", "SHARES")] = None
+    curve_over: Annotated[
+        Literal["updates", "data"], AnyCase, Option("Of a neural model's curve; data trains anew on each share.")
+    ] = "updates"
+    whole_sentences: Annotated[bool, Option("Train every neural model a sentence at a time, as parsers are.")] = False
     keep_diverged: Annotated[bool, flags.KEEP_DIVERGED] = False
     save_models: Annotated[bool, Option("Keep every model as a checkpoint.")] = False
     plugins: Annotated[
@@ -71,6 +75,11 @@ class ComparisonSettings(StudySettings):
         "auto"
     )
     group_size: Annotated[Positive | None, Option("Neural models to train together.  [default: by device]", "N")] = None
+
+    @classmethod
+    def defaults(cls, *names: str) -> dict[str, Any]:
+        """The default values of these settings."""
+        return cls.model_construct().model_dump(include=set(names))
 
     def stored(self) -> dict[str, Any]:
         """A recipe's defaults are each architecture's own, so only its given parts are kept."""

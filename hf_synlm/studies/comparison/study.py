@@ -13,11 +13,11 @@ from hf_synlm.data.sources.base import TreeSource
 from hf_synlm.devices import devices_named
 from hf_synlm.io.errors import InputError, some
 from hf_synlm.io.notes import note
+from hf_synlm.models.learner import Learner, Workload
 from hf_synlm.models.registry import Registry
 from hf_synlm.studies.comparison import files
-from hf_synlm.studies.comparison.learner import Row, Workload
 from hf_synlm.studies.comparison.measuring import measured
-from hf_synlm.studies.comparison.model_set import ModelSet, learner_of
+from hf_synlm.studies.comparison.model_set import ModelSet
 from hf_synlm.studies.comparison.settings import ComparisonSettings
 from hf_synlm.studies.folder import Key, RunFolder
 from hf_synlm.studies.study import Job, Outcome, Study, counted
@@ -57,7 +57,7 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
         self.model_set, self.folds = ModelSet(self.config, folder), config.folds
         self.model_settings = {name: model.settings for name, model in self.models.items()}
         self.description["plugins"] = folder.description.get("plugins", {}) | self.model_set.of_plugins()
-        read = {name for model in self.models.values() for name in learner_of(model.design).reads(model.design)}
+        read = {name for model in self.models.values() for name in model.reads()}
         unread = {*_OF_SOME_MODELS, "training_seed"} - read - {"plugins", "architectures", "device", "keep_diverged"}
         if folder.has_results:  # the seed is the folder's, whichever models are named
             unread.discard("training_seed")
@@ -65,18 +65,14 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
         self._kept: dict[str, Any] = {}
 
     @property
-    def models(self) -> dict[str, Row]:
+    def models(self) -> dict[str, Learner]:
         return self.model_set.models
 
     @abstractmethod
     def source(self, fold: int, language: Language) -> TreeSource: ...
 
     def leave_out_models_that_need_a_grammar(self, why: str) -> None:
-        absent = [
-            name
-            for name, model in self.models.items()
-            if model.design.is_marginal or model.design.architecture.learning == "grammar"
-        ]
+        absent = [name for name, model in self.models.items() if model.needs_grammar]
         if len(absent) == len(self.models):
             raise InputError(f"{some(absent)} cannot be computed without a true grammar, and {why}")
         if absent:
@@ -106,13 +102,10 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
 
     def jobs(self, folder: RunFolder, is_done: Callable[[Key], bool]) -> Iterator[Job]:
         """Groups are cut before finished work is taken out, so a restart forms the groups of an unbroken run."""
-        together: dict[Hashable, list[Row]] = defaultdict(list)
+        together: dict[Hashable, list[Learner]] = defaultdict(list)
         for model in self.models.values():
-            together[learner_of(model.design).fitting(model)].append(model)
-        sizes = {
-            fitting: learner_of(first.design).group_size(first, self.config)
-            for fitting, (first, *_) in together.items()
-        }
+            together[model.fitting()].append(model)
+        sizes = {fitting: first.group_size(self.config) for fitting, (first, *_) in together.items()}
         for fold, fitting, cohort in product(self.folds, together, self.cohorts):
             for start in range(0, len(cohort), sizes[fitting]):
                 cells = product(together[fitting], [fold], cohort[start : start + sizes[fitting]])
@@ -120,28 +113,27 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
                     yield self._job(folder, lacking)
 
     def _has(
-        self, folder: RunFolder, is_done: Callable[[Key], bool], model: Row, fold: int, language: Language
+        self, folder: RunFolder, is_done: Callable[[Key], bool], model: Learner, fold: int, language: Language
     ) -> bool:
         if not is_done((model.name, fold, *language)):
             return False
-        wanted = self.config.save_models and learner_of(model.design).saves_models, self.keeps_words
+        wanted = self.config.save_models and model.saves_models, self.keeps_words
         return not any(wanted) or all(
             there or not needed
             for there, needed in zip(_files_there(folder, model, fold, language), wanted, strict=True)
         )
 
-    def _job(self, folder: RunFolder, cells: list[tuple[Row, int, Language]]) -> Job:
+    def _job(self, folder: RunFolder, cells: list[tuple[Learner, int, Language]]) -> Job:
         model, fold, _ = cells[0]
-        learner = learner_of(model.design)
         names = tuple(dict.fromkeys(cell[0].name for cell in cells))
         languages = tuple(dict.fromkeys(cell[2] for cell in cells))
         # A result that is computed again takes its files with it.
         again = [_files_there(folder, *cell) for cell in cells if (cell[0].name, fold, *cell[2]) in folder.entries]
-        saves = learner.saves_models and (self.config.save_models or any(there[0] for there in again))
+        saves = model.saves_models and (self.config.save_models or any(there[0] for there in again))
         task = Task(names, fold, languages, saves, self.keeps_words or any(there[1] for there in again))
         keys = tuple((name, fold, *language) for name in names for language in languages)
         label = f"fold {fold}, {', '.join(map(' '.join, languages))}"
-        return Job(keys, task, ",".join(names), label, learner.placement, learner.device(model, self.config))
+        return Job(keys, task, ",".join(names), label, model.placement, model.device(self.config))
 
     def corpus(self, fold: int, language: Language) -> Corpus:
         """Jobs come sorted by fold, so a process samples and tokenises each fold once."""
@@ -160,8 +152,8 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
             zlib.crc32(f"{shared} {order} {comp}".encode()) if chosen == "corpus" else shared
             for order, comp in languages
         ]
-        if self._kept.get("learning") != models[0].design.architecture.learning:
-            self._kept |= {"learning": models[0].design.architecture.learning, "models": {}}
+        if self._kept.get("kind") is not type(models[0]):
+            self._kept |= {"kind": type(models[0]), "models": {}}
         corpora = [self.corpus(task.fold, language) for language in languages]
         return Workload(models, corpora, self.config, device, seeds, shared, self._kept["models"], task.keeps_words)
 
@@ -169,11 +161,10 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
         """In groups that fit the device's memory, halved whenever it runs out."""
         task, outcome, device = job.task, Outcome(), devices_named(device)[0]
         model, remaining = self.models[task.models[0]], task.languages
-        learner = learner_of(model.design)
-        size = min(len(remaining), learner.most_at_once(model, self.config, device))
+        size = min(len(remaining), model.most_at_once(self.config, device))
         while remaining:
             try:
-                part = measured(learner, self._workload(task, remaining[:size], device), task.saves_models)
+                part = measured(self._workload(task, remaining[:size], device), task.saves_models)
             except Exception as error:
                 if size == 1 or not _is_out_of_memory(error):
                     raise
@@ -186,12 +177,12 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
 
     def trial_seconds(self, job: Job, device: str) -> float | None:
         task, model = job.task, self.models[job.task.models[0]]
-        languages = task.languages[: learner_of(model.design).most_at_once(model, self.config, device)]
-        seconds = learner_of(model.design).trial_seconds(self._workload(task, languages, device))
+        languages = task.languages[: model.most_at_once(self.config, device)]
+        seconds = model.trial_seconds(self._workload(task, languages, device))
         return seconds and seconds * len(task.languages) / len(languages)
 
 
-def _files_there(folder: RunFolder, model: Row, fold: int, language: Language) -> tuple[bool, bool]:
+def _files_there(folder: RunFolder, model: Learner, fold: int, language: Language) -> tuple[bool, bool]:
     """Whether the folder has the model's checkpoint, and its words' surprisals."""
     checkpoint = folder.path / files.checkpoint_folder(model.design.trained_as, fold, *language) / "config.json"
     return checkpoint.exists(), (folder.path / files.surprisals_file(model.name, fold, *language)).exists()

@@ -1,45 +1,26 @@
-"""Rows whose model is not ours: the true grammar, a prompted language model, and a user's function or class."""
+"""The architectures that `register_model` makes of a user's function or class."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from hf_synlm.data.encoding import Encoding
 from hf_synlm.io.errors import InputError
-from hf_synlm.models.architecture import Architecture, Fields, Learning, Neural
+from hf_synlm.models.architecture import Architecture, Fields, Neural
 from hf_synlm.trees.forest import Forest
 
-ORACLE = "oracle"
-_PROMPTED = "fewshot:"
 # From the training sentences to a function that gives a sentence's bits, or those of each word and of the end.
 Fit = Callable[[list[list[str]]], Callable[[list[str]], float | Sequence[float]]]
 
 
-class TrueGrammar(Architecture):
-    learning: Learning = "grammar"
-    actions = (None,)
-    presets = {ORACLE: {}}  # noqa: RUF012
-
-
-class Prompted(Architecture):
-    learning: Learning = "prompt"
-    actions = (None,)
-
-    def preset(self, name: str) -> tuple[str, Fields] | None:
-        if name.lower() == _PROMPTED:
-            raise InputError(f"name a model after {_PROMPTED}, as in {_PROMPTED}HuggingFaceTB/SmolLM2-135M")
-        pretrained = name[len(_PROMPTED) :]
-        return (_PROMPTED + pretrained, {"pretrained": pretrained}) if name.lower().startswith(_PROMPTED) else None
-
-
 class Function(Architecture):
-    learning: Learning = "function"
+    learner = "hf_synlm.models.functions:FunctionLearner"
     actions = (None,)
 
     def __init__(self, name: str, fit: Fit) -> None:
         self.presets, self.fit = {name: {}}, fit
 
 
-class OwnClass(Neural):
+class UserClass(Neural):
     """A user's `PreTrainedModel`, which the Auto classes need not know."""
 
     def __init__(self, name: str, model_class: Any, fields: Fields) -> None:
@@ -48,13 +29,10 @@ class OwnClass(Neural):
 
     def config(self, fields: Fields, **from_data: Any) -> Any:
         config_class = self.model_class.config_class
-        own = {name: value for name, value in fields.items() if name != "model_type"}
-        if unknown := [name for name in own if not hasattr(config_class(), name)]:
+        given = {name: value for name, value in fields.items() if name != "model_type"}
+        if unknown := [name for name in given if not hasattr(config_class(), name)]:
             raise InputError(f"{config_class.__name__} has no field {unknown[0]!r}")
-        return config_class(**(own | from_data))
+        return config_class(**(given | from_data))
 
     def build(self, fields: Fields, encoding: Encoding, train: Forest) -> Any:
         return self.model_class(self.config(fields, **self.data_fields(encoding, train)))
-
-
-ARCHITECTURES = (TrueGrammar(), Prompted())

@@ -13,17 +13,22 @@ import numpy as np
 import torch
 
 from hf_synlm.arrays import Floats, Sequences
+from hf_synlm.data.encoding import Encoding
 from hf_synlm.data.folds import Corpus, Fold
-from hf_synlm.devices import seeded_torch, usual_precision
-from hf_synlm.evaluation.syntactic import parse_words
+from hf_synlm.data.texts import CorpusTexts
+from hf_synlm.devices import PLAIN_PATH, seeded_torch, usual_precision
 from hf_synlm.grammar.loading import load_grammar
+from hf_synlm.io.errors import InputError
 from hf_synlm.kernels.grouped import Dropout
 from hf_synlm.models.architecture import Neural
 from hf_synlm.models.batches import blocks
+from hf_synlm.models.language_model import Method
+from hf_synlm.models.neural.group_model import GroupModel
 from hf_synlm.models.recipe import Precision
 from hf_synlm.models.registry import Design, Registry
 from hf_synlm.search.beam import Beam
 from hf_synlm.training.group import Group
+from hf_synlm.trees.forest import Forest
 
 MODELS = ("transformer", "lstm", "srn", "rnng-td", "srnng-lc", "tg-td")
 # Of the reference's size. Rounding stays well under these, and a wrong kernel is off by about 1.
@@ -60,6 +65,17 @@ def check_device(device: str, names: Sequence[str] = MODELS) -> Iterator[Finding
         yield from check_model(Registry().design(name), corpora, device, precisions)
 
 
+def require_agreement(design: Design, corpora: Sequence[Corpus], device: str, precision: Precision) -> None:
+    """Refuse to train on a device whose fast paths give other numbers than the plain one."""
+    for found in check_model(design, corpora, device, [precision]):
+        if not found.agrees:
+            raise InputError(
+                f"on {device}, {design.name}'s {found.path} in {found.precision} and those of the plain path differ by "
+                f"{found.difference:.2g} of their size, so nothing was trained. Try --precision float32, or set "
+                f"{PLAIN_PATH}=1 to leave out compiled kernels; synlm check shows what agrees"
+            )
+
+
 def check_model(
     design: Design, corpora: Sequence[Corpus], device: str, precisions: Sequence[Precision]
 ) -> list[Finding]:
@@ -71,7 +87,7 @@ def check_model(
     shortest = np.argsort(fold.trees("train").sentences.lengths, kind="stable")
     rows = shortest[len(shortest) // 2 :][:_SENTENCES]
     trees = [corpus.trees("train").take(rows) for corpus in corpora]
-    streams, findings = [encoding.encode(own) for own in trees], []
+    streams, findings = [encoding.encode(member) for member in trees], []
     with seeded_torch(0, device):
         no_dropout = {name: 0.0 for name in vars(config) if name.endswith("dropout")}
         model = architecture.build(design.fields | no_dropout, encoding, fold.trees("train"))
@@ -81,22 +97,22 @@ def check_model(
 
         exact = group(1, "cpu", "float32", True, torch.float64)
         with _float64():
-            wanted = [np.stack(own) for own in zip(*(_step(exact, [stream]) for stream in streams), strict=True)]
+            wanted = [np.stack(member) for member in zip(*(_step(exact, [stream]) for stream in streams), strict=True)]
         stock = group(1, device, "float32", True, torch.float32)
         _, plain = _timed(lambda: [_step(stock, [stream]) for stream in streams])
         for precision in precisions:
             fast = group(len(streams), device, precision, False, torch.float32)
             found, seconds = _timed(lambda fast=fast: _step(fast, streams))  # type: ignore[misc]
-            for path, own, expected in zip(("loss", "gradients"), found, wanted, strict=True):
-                findings.append(Finding(design.name, path, precision, _difference(own, expected), seconds, plain))
+            for path, value, expected in zip(("loss", "gradients"), found, wanted, strict=True):
+                findings.append(Finding(design.name, path, precision, _difference(value, expected), seconds, plain))
         if architecture.searches:
-            few = [own.first(2) for own in trees]
+            few = [member.first(2) for member in trees]
             fast, exact = (
                 group(len(few), device, "float32", False, torch.float32),
                 group(1, "cpu", "float32", False, torch.float64),
             )
-            found, seconds = _timed(lambda: _prefixes(parse_words(fast, encoding, few, _BEAM)))
-            wanted, plain = _timed(lambda: [_prefixes(parse_words(exact, encoding, [own], _BEAM)) for own in few])
+            found, seconds = _timed(lambda: _searched(fast, encoding, few))
+            wanted, plain = _timed(lambda: [_searched(exact, encoding, [member]) for member in few])
             findings.append(
                 Finding(design.name, "search", "float32", _difference(found, np.array(wanted)), seconds, plain)
             )
@@ -120,15 +136,16 @@ def _step(group: Group, streams: Sequence[Sequences]) -> tuple[Floats, Floats]:
     if group.architecture.whole_sentences:
         nats = group.sentence_nats(streams, dropout)
     else:
-        inputs, targets = map(np.stack, zip(*(blocks(own, _BLOCK) for own in streams), strict=True))
+        inputs, targets = map(np.stack, zip(*(blocks(member, _BLOCK) for member in streams), strict=True))
         nats = group.block_nats(inputs, targets, dropout)
     gradients = torch.autograd.grad(nats.sum(), list(group.weights.values()), materialize_grads=True)
     joined = torch.cat([gradient.reshape(group.size, -1) for gradient in gradients], 1)
     return nats.detach().cpu().double().numpy(), joined.cpu().double().numpy()
 
 
-def _prefixes(parses: list[list[Any]]) -> Floats:
-    return np.concatenate([parse.log_prefixes for own in parses for parse in own])
+def _searched(group: Group, encoding: Encoding, sentences: Sequence[Forest]) -> Floats:
+    model, method = GroupModel("", group, encoding), Method(trees="search", beam=_BEAM)
+    return np.concatenate([scores.nats for scores in model.score_members([*map(CorpusTexts, sentences)], method)])
 
 
 def _timed(call: Callable[[], Any]) -> tuple[Any, float]:

@@ -1,0 +1,93 @@
+"""Joining the cells of a text into the string that somebody would have written."""
+
+from collections.abc import Sequence
+
+import regex
+
+from hf_synlm.data.preparation import CLITIC
+
+Span = tuple[int, int]
+SPACELESS = regex.compile(
+    r"[\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
+)
+_LETTER = regex.compile(r"\p{L}")
+_LAST_LETTER = regex.compile(r"\p{L}", regex.REVERSE)
+# A full stop before a digit or letter begins a word, as in .5 and .com. Full-width marks hold their own space.
+_TAKES_NO_SPACE_BEFORE = regex.compile(
+    rf"[.:](?!\w)|[,;!?…،؛؟।॥\p{{Pe}}]|(?i:{CLITIC})\b|(?=\p{{P}})[\p{{ea=F}}\p{{ea=W}}\p{{ea=H}}]"
+)
+_TAKES_NO_SPACE_AFTER = regex.compile(r"[¿¡\p{Ps}]|(?=\p{P})[\p{ea=F}\p{ea=W}\p{ea=H}]")
+# Each quotation mark that can open, with those that close it. „so“ and »so« are German, and ”so” is Swedish.
+_CLOSERS = {
+    '"': '"',
+    "'": "'",
+    "“": "”",
+    "„": "“”",
+    "”": "”",
+    "‘": "’",
+    "‚": "‘’",
+    "«": "»",
+    "»": "«",
+    "‹": "›",
+    "›": "‹",
+}
+_QUOTE = regex.compile(f"[{''.join(_CLOSERS)}’]")
+
+
+def join_cells(cells: Sequence[str], separator: str | None = None) -> tuple[str, list[Span]]:
+    """The string of these cells, and the span of each in it.
+
+    With no `separator` they are joined by a space, but by nothing before closing punctuation or an English clitic,
+    after opening punctuation, or between two scripts that are written without spaces. Empty cells add nothing.
+    """
+    filled = [cell for cell in cells if cell]
+    gaps = iter(_gaps(filled) if separator is None else ["", *[separator] * len(filled)])
+    parts, spans, length = [], [], 0
+    for cell in cells:
+        gap = next(gaps) if cell else ""
+        parts += [gap, cell]
+        spans.append((length + len(gap), length := length + len(gap) + len(cell)))
+    return "".join(parts), spans
+
+
+def _gaps(cells: Sequence[str]) -> list[str]:
+    """What stands before each cell."""
+    if len(cells) < 2:
+        return [""] * len(cells)
+    # Digits and punctuation have no script, so the nearest letter on each side decides.
+    next_letters, letter = [], ""
+    for cell in reversed(cells):
+        letter = found[0] if (found := _LETTER.search(cell)) else letter
+        next_letters.append(letter)
+    open_quotes: list[str] = []
+    gaps, previous, last_letter, follows_opening = [], "", "", True
+    for cell, next_letter in zip(cells, reversed(next_letters), strict=True):
+        opens = _quotes_that_open(cell, previous, open_quotes)
+        letters = last_letter + next_letter
+        is_spaceless = bool(letters) and all(map(SPACELESS.match, letters))
+        is_closing = opens.get(0) is False or _TAKES_NO_SPACE_BEFORE.match(cell)
+        gaps.append("" if follows_opening or is_closing or is_spaceless else " ")
+        follows_opening = opens.get(len(cell) - 1, bool(_TAKES_NO_SPACE_AFTER.match(cell[-1])))
+        previous, last_letter = cell, found[0] if (found := _LAST_LETTER.search(cell)) else last_letter
+    return gaps
+
+
+def _quotes_that_open(cell: str, previous: str, open_quotes: list[str]) -> dict[int, bool]:
+    """Whether the quotation mark at each place of the cell opens or closes. `open_quotes` is kept up to date."""
+    opens = {}
+    for match in _QUOTE.finditer(cell):
+        place, quote = match.start(), match[0]
+        before, after = cell[place - 1 : place] if place else "", cell[place + 1 : place + 2]
+        if quote in "'’" and after.isalnum() and (before.isalnum() or regex.match(rf"(?i:{CLITIC})\b", cell[place:])):
+            continue  # an apostrophe
+        closes_last = bool(open_quotes) and quote in _CLOSERS.get(open_quotes[-1], "")
+        is_possessive = quote == "'" and previous.endswith("s") and not place
+        if after.isalnum() and not before.isalnum():
+            opens[place] = True
+        else:
+            opens[place] = not (closes_last or before.isalnum() or quote in "”’" or is_possessive)
+        if opens[place]:
+            open_quotes.append(quote)
+        elif closes_last:
+            open_quotes.pop()
+    return opens

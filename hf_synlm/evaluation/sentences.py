@@ -1,0 +1,55 @@
+"""Reading the sentences that a user gives without naming a column: lines, bracketed trees or CoNLL-U."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from os import PathLike
+from typing import Any
+
+from hf_synlm.io.errors import InputError
+from hf_synlm.io.files import read_text
+from hf_synlm.io.prose import require_prose
+from hf_synlm.trees.conllu import SurfaceSentence, is_conllu, surface_sentences
+from hf_synlm.trees.forest import Forest
+from hf_synlm.trees.treebank import trees_if_any
+
+# A file, or sentences, each a string, a list of words or a bracketed tree.
+Sentences = str | PathLike[str] | Iterable[str | Sequence[str]]
+_FILE_NAME = re.compile(r"-|\S*\.[a-z][a-z0-9]{1,5}|[./~]\S*/\S+", re.IGNORECASE)
+
+
+def path_of(sentences: object) -> str | None:
+    """A string is a file if there is one of that name, or if it could be no sentence."""
+    if isinstance(sentences, str):
+        return sentences if _FILE_NAME.fullmatch(sentences) or os.path.isfile(sentences) else None  # noqa: PTH113
+    return os.fspath(sentences) if isinstance(sentences, PathLike) else None
+
+
+def read_sentences(sentences: Sentences) -> Forest | list[SurfaceSentence] | list[list[str]]:
+    """Trees, CoNLL-U's sentences, or else the cells of each line: the line itself, or the words that were listed."""
+    if path := path_of(sentences):
+        text = read_text(path, composed=False)
+        lines = text.split("\n")
+        if is_conllu(path, lines):
+            return list(surface_sentences(lines, path))
+        if (trees := trees_if_any(lines, path)) is not None:
+            return trees
+        require_prose(path, text)
+        return [[line] for line in lines]
+    if hasattr(sentences, "columns"):
+        raise InputError("these sentences are a table: name their column")
+    if isinstance(sentences, str):
+        cells = [[line] for line in sentences.split("\n")]
+    else:
+        cells = [_cells(number, sentence) for number, sentence in enumerate(sentences, 1)]  # type: ignore[arg-type]
+    trees = trees_if_any([" ".join(line) for line in cells], "the sentences")
+    return cells if trees is None else trees
+
+
+def _cells(number: int, sentence: object) -> list[str]:
+    is_list = isinstance(sentence, Iterable) and not isinstance(sentence, str)
+    cells: list[Any] = list(sentence) if is_list else [sentence]  # type: ignore[call-overload]
+    if not all(isinstance(cell, str) for cell in cells) or not "".join(cells).strip():
+        cause = "expected a string or a list of words, and not an empty one"
+        raise InputError(f"sentence {number} is {sentence!r}: {cause}")
+    return cells

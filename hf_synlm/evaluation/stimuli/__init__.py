@@ -1,1 +1,0 @@
-"""Experimental items, as researchers type and keep them."""

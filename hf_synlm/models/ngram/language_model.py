@@ -1,0 +1,124 @@
+"""A saved n-gram or an ARPA file as a language model, with neither torch nor transformers."""
+
+import json
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from safetensors.numpy import load_file
+from tokenizers import Tokenizer
+
+from hf_synlm.arrays import Floats, Ints, Sequences
+from hf_synlm.data.encoding import Encoding
+from hf_synlm.data.joining import Span
+from hf_synlm.data.subwords import END, SPECIAL_TOKENS, UNKNOWN, WORD_END, Subwords
+from hf_synlm.data.texts import Texts, word_spans
+from hf_synlm.io.errors import InputError, loading
+from hf_synlm.io.overwriting import require_model_not_output
+from hf_synlm.models.counts.trie import START_NODE
+from hf_synlm.models.encoded import EncodedModel
+from hf_synlm.models.language_model import Method
+from hf_synlm.models.ngram.architecture import Ngram
+from hf_synlm.models.ngram.arpa import read_arpa
+from hf_synlm.models.ngram.table import NgramTable
+from hf_synlm.models.scores import Scores
+from hf_synlm.models.words import WordModel
+
+if TYPE_CHECKING:
+    from hf_synlm.search.stepper import Stepper
+
+_FORMATS = (1,)  # those whose files `saved_in` can read
+_ARPA_WORD = re.compile(r"[^ \t\r\n]+")
+
+
+class NgramModel(EncodedModel):
+    """Only search and entropies need the Hugging Face model, which `open_model` gives."""
+
+    def __init__(
+        self, name: str, encoding: Encoding, table: NgramTable, notes: dict[str, Any], open_model: Callable[[], Any]
+    ) -> None:
+        super().__init__(name, encoding, notes.get("preparation"))
+        self._table, self._open_model = table, cache(open_model)
+
+    @classmethod
+    def saved_in(cls, folder: Path) -> Self | None:
+        """None for any other folder, which is then left to transformers."""
+        try:
+            config = json.loads((folder / "config.json").read_bytes())
+            notes = config["synlm"]
+            is_known = config["model_type"] == Ngram.model_type and config["format_version"] in _FORMATS
+        except (OSError, ValueError, KeyError, TypeError):
+            return None
+        if not (is_known and (folder / "model.safetensors").is_file()):
+            return None
+        require_model_not_output(folder)
+        with loading(f"the tokenizer {folder}", Exception):  # `tokenizers` raises nothing narrower
+            tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+            subwords = Subwords(tokenizer.model)
+        with loading(f"the model {folder}", Exception):
+            arrays = load_file(folder / "model.safetensors")
+            key, probability, backoff = (arrays[name] for name in ("key", "probability", "backoff"))
+            values = probability.view(np.float64), backoff.view(np.float64)
+            table = NgramTable(key, *values, float(config["unseen"]), int(config["order"]))
+            if {len(key), *map(len, values)} != {config["nodes"]} or (np.diff(key[START_NODE + 1 :]) <= 0).any():
+                raise ValueError("its counts are damaged, or are not those that config.json describes")
+            actions = map(tokenizer.id_to_token, range(len(subwords.pieces), tokenizer.get_vocab_size()))
+            encoding = Encoding(subwords, notes["strategy"], tuple(actions))
+        if len(encoding.tokens) != config["vocab_size"] or encoding.tokens[: END + 1] != SPECIAL_TOKENS:
+            raise InputError(f"the tokenizer in {folder} is not the one that its model was trained with")
+        from hf_synlm.models.loading import load_checkpoint
+
+        return cls(str(folder), encoding, table, notes, lambda: load_checkpoint(str(folder))[0])
+
+    def sequence_scores(self, sequences: Sequences, stories: Ints | None, method: Method) -> dict[str, Floats]:
+        nats = {"nats": self._table.nats(sequences.ended_by(END).tokens, len(self.encoding.tokens))}
+        if not method.measures:
+            return nats
+        from hf_synlm.models.neural.language_model import forward_scores
+
+        return forward_scores(self._open_model(), sequences, None, method) | nats
+
+    def stepper(self) -> "Stepper":
+        return Ngram().stepper(self._open_model())
+
+
+class ArpaModel(WordModel):
+    """The file's own probabilities, as KenLM gives them. A word's accents may be composed in either way."""
+
+    abilities = ("fragments",)
+
+    def __init__(self, path: Path) -> None:
+        self.name = str(path)
+        self._table, ids = read_arpa(path)
+        self._ids = {word: index for word, index in ids.items() if index > END}
+        self._composed = {
+            unicodedata.normalize("NFC", word.removesuffix(WORD_END)): index for word, index in self._ids.items()
+        }
+
+    def word_spans(self, string: str) -> list[Span]:
+        """One of the file's words may hold a no-break space."""
+        spans = []
+        for match in _ARPA_WORD.finditer(string):
+            inner = [(0, len(match[0]))] if match[0] in self._ids else word_spans(match[0])
+            spans += [(match.start() + start, match.start() + end) for start, end in inner]
+        return spans
+
+    def normalised(self, word: str) -> str:
+        return word if word in self._ids else super().normalised(word)
+
+    def pieces_needed(self, words: Sequence[str]) -> Floats:
+        return np.where(self._ids_of(words) == UNKNOWN, np.inf, 1)
+
+    def token_scores(self, texts: Texts, method: Method) -> Scores:
+        words = self.words_of(texts, method)
+        sentences = words.forest.sentences
+        ids = Sequences(self._ids_of(words.forest.words)[sentences.tokens], sentences.offsets).ended_by(END)
+        nats = self._table.nats(ids.tokens, len(SPECIAL_TOKENS) + len(self._ids))
+        return Scores(nats, words.offsets, partial(self.whole_word_tokens, words))
+
+    def _ids_of(self, words: Sequence[str]) -> Ints:
+        return np.array([self._ids.get(word) or self._composed.get(word, UNKNOWN) for word in words], np.int32)

@@ -1,0 +1,110 @@
+"""N-grams in a study. All orders on one kind of sequence come from one count."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
+
+from hf_synlm.arrays import Floats, Ints, Sequences, perplexity
+from hf_synlm.data.encoding import Encoding
+from hf_synlm.data.subwords import END
+from hf_synlm.models.counts.trie import BackoffModel, walk
+from hf_synlm.models.encoded import EncodedModel, encoded_tokens
+from hf_synlm.models.language_model import Method
+from hf_synlm.models.learner import Checkpoint, Fitted, Learner, Line, Stages, Workload, training_share
+from hf_synlm.models.ngram.held_out import HeldOut, fits_a_key, held_out
+from hf_synlm.models.ngram.kneser_ney import fit_kneser_ney
+from hf_synlm.models.scores import Scores, ended_offsets
+from hf_synlm.models.words import Words
+from hf_synlm.trees.forest import Forest
+
+
+class NgramLearner(Learner):
+    saves_models = True
+    could_cheat = False
+
+    def fitting(self) -> Hashable:
+        return "counts", self.settings["pairs"], tuple(self.stages)
+
+    def fit(self, work: Workload) -> Stages:
+        [corpus], by_strategy = work.corpora, defaultdict(list)
+        for learner in work.learners:
+            by_strategy[learner.design.strategy].append(learner)
+        for stage in self.stages:
+            train = training_share(corpus.train, stage)
+            for strategy, learners in by_strategy.items():
+                encoding = corpus.fold.encoding(strategy)
+                counts = _Counts(learners, encoding, encoding.encode(train), corpus.test)
+                yield Fitted(stage, [_line(learner, counts) for learner in learners], counts.checkpoint)
+
+
+def _order(learner: Learner) -> int:
+    return int(learner.design.fields["order"])
+
+
+def _line(learner: Learner, counts: "_Counts") -> Line:
+    model = _CountedModel(learner.name, counts, _order(learner))
+    if learner.design.is_marginal:
+        return Line(learner.name, model, Method(trees="sum"), parses=learner.settings["parses"])
+    return Line(learner.name, model, Method(trees="given"), _per_token)
+
+
+def _per_token(scores: Scores, test: Forest) -> float:
+    """The paper trains on the end of sentence but leaves it out of the perplexity."""
+    return perplexity(scores.total_without_ends, int(scores.offsets[-1]) - len(test))
+
+
+@dataclass
+class _Counts:
+    """The n-grams of one training set. The test set is scored straight from them, without building the models."""
+
+    learners: list[Learner]
+    encoding: Encoding
+    train: Sequences
+    test: Forest
+
+    def __post_init__(self) -> None:
+        orders = [_order(learner) for learner in self.learners if not learner.design.is_marginal]
+        self.direct_orders = [order for order in orders if fits_a_key(len(self.encoding.tokens), order)]
+        self.test_tokens = cache(partial(encoded_tokens, self.encoding))
+
+    @cached_property
+    def test_sequences(self) -> Sequences:
+        return self.encoding.encode(self.test)
+
+    @cached_property
+    def test_costs(self) -> HeldOut:
+        return held_out(self.train, self.test_sequences, self.direct_orders, len(self.encoding.tokens))
+
+    @cached_property
+    def models(self) -> dict[int, BackoffModel]:
+        orders = [_order(learner) for learner in self.learners]
+        return dict(zip(orders, fit_kneser_ney(self.train, orders), strict=True))
+
+    def checkpoint(self, learner: Learner, member: int) -> Checkpoint:
+        from hf_synlm.models.ngram.modeling import NgramForCausalLM
+        from hf_synlm.training.checkpoints import gold_units
+
+        model = NgramForCausalLM._of(self.models[_order(learner)], self.encoding)
+        recipe = {"smoothing": "modified Kneser-Ney", "order": model.config.order}
+        return Checkpoint(model, self.encoding, recipe, gold_units(self.encoding, None, scores_ends=False))
+
+
+class _CountedModel(EncodedModel):
+    """Each token that it never saw gets all of the unknown's probability, as in KenLM."""
+
+    def __init__(self, name: str, counts: _Counts, order: int) -> None:
+        super().__init__(name, counts.encoding)
+        self._counts, self._order = counts, order
+
+    def sequence_scores(self, sequences: Sequences, stories: Ints | None, method: Method) -> dict[str, Floats]:
+        return {"nats": walk(self._counts.models[self._order], sequences.ended_by(END).tokens, END).nats}
+
+    def given_scores(self, words: Sequence[Words], stories: Ints | None, method: Method) -> list[Scores]:
+        counts, [found] = self._counts, words
+        if found.forest is not counts.test or self._order not in counts.direct_orders:
+            return super().given_scores(words, stories, method)
+        sequences, nats = counts.test_sequences, partial(counts.test_costs.token_nats, self._order)
+        scores = Scores(nats, ended_offsets(sequences.offsets), partial(counts.test_tokens, found, sequences))
+        scores.total_without_ends, scores.total_nats = counts.test_costs.totals(self._order)
+        return [scores]

@@ -1,0 +1,1 @@
+"""The true grammar as a model."""

@@ -1,0 +1,145 @@
+"""A causal language model with a tokenizer of its own. It reads each text's string unchanged."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hf_synlm.arrays import Bools, Floats, Ints, Sequences, offsets_of
+from hf_synlm.data.joining import join_cells
+from hf_synlm.data.preparation import Preparation
+from hf_synlm.data.texts import Spans, Texts
+from hf_synlm.io.errors import InputError
+from hf_synlm.io.notes import note
+from hf_synlm.models.language_model import LanguageModel, Method
+from hf_synlm.models.neural.costs import TokenCosts
+from hf_synlm.models.neural.prefixes import shared_costs
+from hf_synlm.models.scores import Scores, Tokens, ended_offsets
+
+# How byte-level and SentencePiece vocabularies spell a token that starts with white space.
+_STARTS_A_WORD = re.compile(r"[ĠĊĉč▁\s]|<0x(0A|0D|09|20)>")
+_STRINGS_AT_ONCE = 256  # the tokenizer's results take far more memory than the arrays that are kept of them
+
+
+class Tokenized(NamedTuple):
+    """The ids of each string that the model reads, and the tokens' spans in each sentence. A story is one string."""
+
+    ids: Sequences
+    spans: Spans
+    words: Ints  # for each token, the tokenizer's own number of its word
+
+
+class PretrainedModel(LanguageModel):
+    abilities = ("context", "no_start_token", "fragments", "prefixes", "entropy", "renyi_entropy")
+
+    def __init__(self, name: str, model: Any, tokenizer: Any) -> None:
+        if not tokenizer.is_fast:
+            raise InputError(f"the tokenizer of {name} gives no character offsets, so words cannot be scored")
+        self.name, self._model, self._tokenizer = name, model, tokenizer
+        framed = tokenizer("a", return_special_tokens_mask=True)
+        specials = (tokenizer.bos_token_id, tokenizer.eos_token_id, tokenizer.cls_token_id)
+        own_start = framed["input_ids"][: [*framed["special_tokens_mask"], 0].index(0)]
+        self.start_ids: list[int] = own_start or [token for token in specials if token is not None][:1]
+        self.end_id: int | None = tokenizer.sep_token_id if tokenizer.eos_token_id is None else tokenizer.eos_token_id
+
+    def preparation(self, method: Method) -> Preparation:
+        if method.preparation.description != Preparation().description:
+            note(f"{self.name} has a tokenizer for raw text, so it read the text as typed")
+        return Preparation()
+
+    def token_scores(self, texts: Texts, method: Method) -> Scores:
+        self.preparation(method)
+        tokenized = self.tokenize(texts)
+        start = self.start_ids if method.start_token else []
+        end = [self.end_id] if self.end_id is not None and (method.ends or method.word_ends) else []
+        framed = Sequences.of([*start, *ids.tolist(), *end] for ids in tokenized.ids)
+        self._require_embeddings(framed.tokens)
+        boundary = self.word_starts if method.word_ends else None
+        costs = shared_costs(self._model, framed, method.batch_size, boundary, entropies=bool(method.measures))
+        firsts = framed.offsets[:-1] + len(start)
+        nats = costs.nats if boundary is None else with_word_ends(costs, boundary[framed.tokens], firsts)
+
+        # Each sentence has a place for its end, which only a story's last sentence fills.
+        sentence_offsets = ended_offsets(tokenized.spans.offsets)
+        stories = sentence_offsets if texts.stories is None else sentence_offsets[texts.stories]
+        is_scored = np.ones(sentence_offsets[-1], bool)
+        is_scored[sentence_offsets[1:] - 1] = False
+        is_scored[stories[1:] - 1] = bool(end)
+        starts = (framed.offsets[:-1, None] + np.arange(len(start))).ravel()
+
+        def by_sentence(values: Floats) -> Floats:
+            placed = np.full(len(is_scored), np.nan)
+            placed[is_scored] = np.delete(values, starts)
+            return placed
+
+        measures = {name: by_sentence(getattr(costs, name)) for name in method.measures}
+        given = stories[: 0 if start else -1]
+        return Scores(by_sentence(nats), sentence_offsets, self.tokens(tokenized), measures=measures, given=given)
+
+    def tokenize(self, texts: Texts) -> Tokenized:
+        """A word that is spelt like a special token stays a word."""
+        strings = [text.string for text in texts.sentences]
+        sentence_spans = [[(0, len(string))] for string in strings]
+        if texts.stories is not None:
+            joined = [join_cells(strings[first:stop], texts.separator) for first, stop in pairwise(texts.stories)]
+            strings, sentence_spans = [story for story, _ in joined], [spans for _, spans in joined]
+        tokens, counts, lengths = [], [], []
+        for encoded, sentences in zip(self._encoded(strings), map(np.array, sentence_spans), strict=True):
+            last = np.maximum(encoded[2] - 1, encoded[1])
+            sentence = np.minimum(np.searchsorted(sentences[:, 1], last, "right"), len(sentences) - 1)
+            encoded[1:3] = np.maximum(encoded[1:3] - sentences[sentence, 0], 0)
+            tokens.append(encoded)
+            counts += np.bincount(sentence, minlength=len(sentences)).tolist()
+            lengths.append(len(sentence))
+        ids, starts, ends, words = np.concatenate(tokens, axis=1)
+        return Tokenized(Sequences(ids, offsets_of(lengths)), Spans(starts, ends, offsets_of(counts)), words)
+
+    def tokens(self, tokenized: Tokenized) -> Tokens:
+        ids, unknown = tokenized.ids.tokens, self._tokenizer.unk_token_id
+        is_unknown = ids == (-1 if unknown in (None, self._tokenizer.eos_token_id) else unknown)
+        return Tokens(tokenized.spans, is_unknown, lambda: self._tokenizer.convert_ids_to_tokens(ids.tolist()))
+
+    @cached_property
+    def word_starts(self) -> Bools | None:
+        """The tokens that show the word before to be over. None if words do not carry the space before them."""
+        vocabulary = self._tokenizer.convert_ids_to_tokens(range(len(self._tokenizer)))
+        starts = np.array([bool(_STARTS_A_WORD.match(token or "")) for token in vocabulary])
+        [(ids, _, ends, _)] = self._encoded(["a a"])
+        if not starts[ids[ends > 1][0]]:
+            return None
+        if self.end_id is not None:
+            starts[self.end_id] = True
+        return starts
+
+    def _encoded(self, strings: Sequence[str]) -> Iterator[Ints]:
+        """For each string [4, tokens]: the ids, the starts, the ends without white space, and the words' numbers."""
+        options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
+        for first in range(0, len(strings), _STRINGS_AT_ONCE):
+            batch = list(strings[first : first + _STRINGS_AT_ONCE])
+            for string, encoded in zip(batch, self._tokenizer(batch, **options).encodings, strict=True):
+                spans = encoded.offsets
+                ends = [start + (len(string[start:end].rstrip()) or end - start) for start, end in spans]
+                yield np.array([encoded.ids, [start for start, _ in spans], ends, encoded.word_ids], np.int32)
+
+    def _require_embeddings(self, ids: Ints) -> None:
+        size = self._model.config.get_text_config().vocab_size
+        if len(beyond := ids[ids >= size]):
+            token = self._tokenizer.convert_ids_to_tokens(int(beyond[0]))
+            raise InputError(
+                f"the tokenizer of {self.name} has the token {token}, for which the model has no embedding"
+            )
+
+
+def with_word_ends(costs: TokenCosts, starts_a_word: Bools, firsts: Ints) -> Floats:
+    """Each token's nats, where a word is charged for ending where it does. `firsts` are the texts' first tokens.
+
+    Where tokens carry the space before them, a word is only known to be over when the next token starts a word or
+    ends the text. So the cost of that event moves to the word that it closes (Pimentel and Meister 2024; Oh and
+    Schuler 2024), and the sentence's total stays the same.
+    """
+    moved = np.where(starts_a_word, costs.boundary_nats, 0)
+    moved[firsts[firsts < len(moved)]] = 0
+    return np.maximum(costs.nats - moved, 0) + np.append(moved[1:], 0)

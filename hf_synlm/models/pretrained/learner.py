@@ -1,0 +1,74 @@
+"""A pretrained causal language model in a study. All that it learns from is a prompt of a few training sentences."""
+
+import time
+from typing import TYPE_CHECKING
+
+from hf_synlm.arrays import perplexity
+from hf_synlm.devices import core_count, torch_threads
+from hf_synlm.io.errors import InputError
+from hf_synlm.models.architecture import Fields
+from hf_synlm.models.language_model import Method
+from hf_synlm.models.learner import Fitted, Learner, Line, Stages, Workload
+from hf_synlm.models.scores import Scores
+from hf_synlm.trees.forest import Forest
+
+if TYPE_CHECKING:
+    from hf_synlm.studies.comparison.settings import ComparisonSettings
+
+_TRIAL_SENTENCES = 32
+
+
+class FewShotLearner(Learner):
+    placement = "whole"
+
+    def reads(self) -> set[str]:
+        return {"pairs", "fewshot", "device"}
+
+    def defaults(self, config: "ComparisonSettings") -> Fields:
+        return type(config.fewshot)().model_dump(exclude={"batch_size"}) | super().defaults(config)
+
+    def given(self, config: "ComparisonSettings") -> Fields:
+        return config.fewshot.model_dump(exclude={"batch_size"}, exclude_unset=True) | super().given(config)
+
+    def device(self, config: "ComparisonSettings") -> str:
+        return "cpu" if config.scheduler and config.device == "auto" else config.device
+
+    def fit(self, work: Workload) -> Stages:
+        with torch_threads(core_count()):
+            yield Fitted(1.0, [self._line(work)])
+
+    def trial_seconds(self, work: Workload) -> float:
+        seconds, prompts, line = [], self.settings["prompts"], self._line(work)
+        with torch_threads(core_count()):
+            for count in (1, prompts, prompts + _TRIAL_SENTENCES):  # the first warms up; the second times prompts
+                start = time.perf_counter()
+                line.test_scores(work, count)
+                seconds.append(time.perf_counter() - start)
+        sentences = len(work.corpora[0].test.first(line.sentences))
+        return seconds[1] + max(seconds[2] - seconds[1], 0) * max(1, sentences / _TRIAL_SENTENCES)
+
+    def _line(self, work: Workload) -> Line:
+        from hf_synlm.models.loading import load_checkpoint
+        from hf_synlm.models.pretrained.fewshot import FewShotModel
+
+        [corpus], shots, count = work.corpora, self.settings["shots"], self.settings["prompts"]
+        if shots * count > len(corpus.train):
+            raise InputError(
+                f"{count} prompts of {shots} shots is more than the {len(corpus.train)} training sentences"
+            )
+        if self.name not in work.kept:
+            work.kept.clear()  # two models may not fit
+            work.kept[self.name] = load_checkpoint(
+                self.design.fields["pretrained"], work.device, self.settings["dtype"]
+            )
+        model, tokenizer, _ = work.kept[self.name]
+        examples = corpus.train.first(shots * count).texts()
+        prompts = [examples[prompt * shots : (prompt + 1) * shots] for prompt in range(count)]
+        method = Method(batch_size=work.config.fewshot.batch_size, word_ends=work.keeps_words)
+        prompted = FewShotModel(self.name, model, tokenizer, prompts)
+        return Line(self.name, prompted, method, _per_token, sentences=self.settings["sentences"])
+
+
+def _per_token(scores: Scores, test: Forest) -> float:
+    """Of the model's own tokenizer. The full stop stands for the end of the sentence."""
+    return perplexity(scores.total_nats, len(scores.nats) - len(test))

@@ -1,0 +1,124 @@
+"""What a language model gives for some texts: each token's cost and span. `sum_spans` adds them up into words."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from hf_synlm.arrays import Bools, Floats, Ints
+from hf_synlm.data.texts import Spans
+from hf_synlm.io.errors import InputError
+
+MEASURES = ("entropy", "renyi_entropy", "beam_entropy", "actions", "stack_depth")
+# Whether a word takes the measure of its first token or of its last. Any other measure is summed.
+_OF_FIRST_TOKEN, _OF_LAST_TOKEN = ("entropy", "renyi_entropy"), ("beam_entropy", "stack_depth")
+_PAST_ANY_TEXT = 1 << 40
+
+
+@dataclass(frozen=True, eq=False)
+class Tokens:
+    """A model's tokens of some texts, without the ends. A parser action has an empty span, before the next word."""
+
+    spans: Spans
+    unknown: Bools
+    names: Callable[[], list[str]]
+
+
+class Scores:
+    """The cost of each token and each end, text after text. An end that the model does not score is NaN.
+
+    A study needs only totals, so `nats` and `tokens` may be functions, which are called on first use.
+
+    Attributes:
+        offsets: Text i has the costs `offsets[i]` to `offsets[i + 1]`, the last being its end's.
+        measures: Other values of each token and each end, such as `entropy`, by name.
+        given: The tokens that had nothing before them to be predicted from, and cost 0.
+        summary: Figures of all the texts together, such as `bracket_f1`.
+        best_trees: After a search, a function that gives each text's likeliest tree, in brackets.
+        by_word: False if the model gives only one cost for a whole text.
+    """
+
+    def __init__(
+        self,
+        nats: Floats | Callable[[], Floats],
+        offsets: Ints,
+        tokens: Tokens | Callable[[], Tokens],
+        *,
+        measures: dict[str, Floats] | None = None,
+        given: Ints | None = None,
+        summary: dict[str, float] | None = None,
+        best_trees: Callable[[], list[str]] | None = None,
+        by_word: bool = True,
+    ) -> None:
+        self._nats, self.offsets, self._tokens = nats, offsets, tokens
+        self.measures, self.summary, self.best_trees, self.by_word = measures or {}, summary or {}, best_trees, by_word
+        self.given = np.zeros(0, np.int64) if given is None else given
+
+    @cached_property
+    def nats(self) -> Floats:
+        return self._nats() if callable(self._nats) else self._nats
+
+    @cached_property
+    def tokens(self) -> Tokens:
+        return self._tokens() if callable(self._tokens) else self._tokens
+
+    @property
+    def bits(self) -> Floats:
+        return self.nats / math.log(2)
+
+    @property
+    def ends(self) -> Ints:
+        """The place of each text's end among the costs."""
+        return self.offsets[1:] - 1
+
+    @property
+    def sentence_nats(self) -> Floats:
+        return np.add.reduceat(self.nats, self.offsets[:-1])
+
+    @cached_property
+    def total_nats(self) -> float:
+        return float(self.nats.sum())
+
+    @cached_property
+    def total_without_ends(self) -> float:
+        return float(np.delete(self.nats, self.ends).sum())
+
+    def owners(self, spans: Spans) -> Ints:
+        """For each token and each end, its place among these spans and the texts' ends.
+
+        A token goes to the span that holds its last character. One between two spans goes to the second, and one
+        after the last span to the end.
+        """
+        tokens = self.tokens.spans
+        last = tokens.texts * _PAST_ANY_TEXT + np.maximum(tokens.ends - 1, tokens.starts)
+        found = np.searchsorted(spans.texts * _PAST_ANY_TEXT + spans.ends, last, "right") + tokens.texts
+        return np.insert(found, tokens.offsets[1:], ended_offsets(spans.offsets)[1:] - 1)
+
+    def sum_spans(self, spans: Spans, values: Floats | None = None) -> Floats:
+        """The bits of each span and then of the end, text after text. With `values`, their sums instead."""
+        return np.bincount(self.owners(spans), self.bits if values is None else values).astype(float)
+
+    def measure_of_spans(self, name: str, spans: Spans) -> Floats:
+        """One of the `measures`, for each span and each end. NaN where it needs a token and the span has none."""
+        if name not in (*_OF_FIRST_TOKEN, *_OF_LAST_TOKEN):
+            return self.sum_spans(spans, self.measures[name])
+        owners = self.owners(spans)
+        places = np.arange(owners[-1] + 1)
+        first, stop = np.searchsorted(owners, places), np.searchsorted(owners, places, "right")
+        return np.where(first < stop, self.measures[name][first if name in _OF_FIRST_TOKEN else stop - 1], np.nan)
+
+
+def measures_named(names: str | Sequence[str] | None) -> tuple[str, ...]:
+    """Of a list, or of a comma list as it is typed."""
+    typed = names.split(",") if isinstance(names, str) else names or ()
+    measures = tuple(dict.fromkeys(name.strip().lower().replace("-", "_") for name in typed if name.strip()))
+    if unknown := [name for name in measures if name not in MEASURES]:
+        raise InputError(f"there is no measure {unknown[0]!r}; choose from {', '.join(MEASURES)}")
+    return measures
+
+
+def ended_offsets(offsets: Ints) -> Ints:
+    """The offsets of texts' tokens or spans, once each text also has a place for its end."""
+    return offsets + np.arange(len(offsets))
