@@ -11,6 +11,7 @@ from .api.sample import sample as sample
 from .api.score import score as score
 from .api.studies import impossible as impossible
 from .api.studies import memory as memory
+from .api.studies import reading as reading
 from .api.studies import run_study as run_study
 from .api.studies import wordorder as wordorder
 from .api.suite import suite as suite

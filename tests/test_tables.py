@@ -1,4 +1,6 @@
 import csv
+import re
+import zipfile
 
 import openpyxl
 import pytest
@@ -154,3 +156,16 @@ def test_a_cell_that_excel_cannot_hold_is_refused(tmp_path, cell):
     with pytest.raises(InputError, match="line 2: an Excel cell holds"):
         write_table(tmp_path / "t.xlsx", ["text"], [[cell]])
     assert not list(tmp_path.iterdir())
+
+
+def test_a_formula_gives_its_saved_value_or_else_its_text(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["id", "x"], [1, "=1+1"], [2, "=T(1)"], [3, "=2+3"]):
+        book.active.append(row)
+    book.save(tmp_path / "unsaved.xlsx")
+    # As Excel saves the first two.
+    with zipfile.ZipFile(tmp_path / "unsaved.xlsx") as old, zipfile.ZipFile(tmp_path / "t.xlsx", "w") as new:
+        for name in old.namelist():
+            content = re.sub(rb"1\+1</f>(<v ?/>|<v></v>)", b"1+1</f><v>2</v>", old.read(name))
+            new.writestr(name, content.replace(b'<c r="B3"', b'<c r="B3" t="str"'))
+    assert read_columns(tmp_path / "t.xlsx", "x").columns["x"] == ["2", "", "=2+3"]

@@ -146,6 +146,51 @@ def impossible(
     >>> impossible("text.txt", out="results", languages=["shuffle", "local-3"])["differences"]
     """
 
+def reading(
+    table: Any | None = None,
+    *,
+    out: str | Path,
+    config: str | Path | None = None,
+    column: str | None = None,
+    group: str | Sequence[str] | None = None,
+    position: str | None = None,
+    sentence: str | None = None,
+    reader: str | None = None,
+    response: str | Sequence[str] | None = None,
+    model: str | Path | Sequence[str | Path] | None = None,
+    predictor: str | Sequence[str] | None = None,
+    measures: str | Sequence[str] | None = None,
+    context_words: int | str | Sequence[int | str] | None = None,
+    frequency: str | None = None,
+    language: str | None = None,
+    baseline: str | None = None,
+    spillover: int | str | Sequence[int] | None = None,
+    separator: str | None = None,
+    word_ends: bool | None = None,
+    dtype: Literal["float32", "bfloat16", "float16"] | None = None,
+    beam_size: int | None = None,
+    word_beam_size: int | None = None,
+    batch_size: int | None = None,
+    device: str | None = None,
+    seed: int | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    overrides: Sequence[str] | None = None,
+    dry_run: bool = False,
+) -> dict[str, pd.DataFrame]:
+    """Find how well models predict people's reading times.
+
+    `table` is a file or a data frame, with a row for each word or for each reader and word. Each `model` is scored, and
+    each `predictor` column is taken as it is. The table `fits` has their gains over a baseline, on held-out words.
+
+    The keywords are the command's flags and the other keys of its config file, and win over the file `config`.
+    Only what the folder `out` lacks is computed. Returns its tables, as `load_run` does, or with `dry_run` the table
+    `missing`.
+
+    >>> reading("times.csv", out="results", column="word", group="story", position="zone", response="rt",
+    ...         model="distilbert/distilgpt2", language="en")["fits"]
+    """
+
 @overload
 def run_study(
     study: Literal["wordorder"],
@@ -254,6 +299,40 @@ def run_study(
     plugins: str | Path | Sequence[str | Path] | None = None,
     device: str | None = None,
     group_size: int | None = None,
+    seed: int | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    overrides: Sequence[str] | None = None,
+    dry_run: bool = False,
+) -> dict[str, pd.DataFrame]: ...
+@overload
+def run_study(
+    study: Literal["reading"],
+    out: str | Path,
+    *,
+    config: str | Path | None = None,
+    table: Any | None = None,
+    column: str | None = None,
+    group: str | Sequence[str] | None = None,
+    position: str | None = None,
+    sentence: str | None = None,
+    reader: str | None = None,
+    response: str | Sequence[str] | None = None,
+    model: str | Path | Sequence[str | Path] | None = None,
+    predictor: str | Sequence[str] | None = None,
+    measures: str | Sequence[str] | None = None,
+    context_words: int | str | Sequence[int | str] | None = None,
+    frequency: str | None = None,
+    language: str | None = None,
+    baseline: str | None = None,
+    spillover: int | str | Sequence[int] | None = None,
+    separator: str | None = None,
+    word_ends: bool | None = None,
+    dtype: Literal["float32", "bfloat16", "float16"] | None = None,
+    beam_size: int | None = None,
+    word_beam_size: int | None = None,
+    batch_size: int | None = None,
+    device: str | None = None,
     seed: int | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,

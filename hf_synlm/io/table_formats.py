@@ -84,20 +84,37 @@ def _unquoted(cell: str) -> str:
 
 
 def excel_sheets(path: str | Path, *, composed: bool) -> dict[str, list[Record]]:
-    """The rows of each visible sheet, by its name. A formula gives the value that was saved with it."""
-    import openpyxl
+    """The rows of each visible sheet, by its name. A formula gives its saved value, or its own text if it has none."""
+    require_not_output(path)
+    with loading(f"the workbook {path}", Exception):
+        content = Path(path).read_bytes()
+        sheets = {name: [list(row) for row in sheet.values] for name, sheet in _sheets(content, values=False).items()}
+        if any(_is_formula(value) for rows in sheets.values() for row in rows for value in row):
+            for name, sheet in _sheets(content, values=True).items():
+                for row, saved in zip(sheets[name], sheet.rows, strict=True):
+                    # pandas saves the word `=2+3` as a formula without a value. An empty result has another type.
+                    pairs = zip(row, saved, strict=True)
+                    row[:] = [old if (new.value, new.data_type) == (None, "n") else new.value for old, new in pairs]
 
     def text(value: Any) -> str:
         return "" if value is None else unicodedata.normalize("NFC", str(value)) if composed else str(value)
 
-    require_not_output(path)
-    with loading(f"the workbook {path}", Exception), Path(path).open("rb") as file:
-        sheets = {}
-        for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
-            sheet.reset_dimensions()  # some programs save wrong ones
-            if sheet.sheet_state == "visible":
-                sheets[sheet.title] = [Record(line, list(map(text, row))) for line, row in enumerate(sheet.values, 1)]
-        return sheets
+    return {
+        name: [Record(line, list(map(text, row))) for line, row in enumerate(rows, 1)] for name, rows in sheets.items()
+    }
+
+
+def _sheets(content: bytes, *, values: bool) -> dict[str, Any]:
+    import openpyxl
+
+    sheets = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=values).worksheets
+    for sheet in sheets:
+        sheet.reset_dimensions()  # some programs save wrong ones
+    return {sheet.title: sheet for sheet in sheets if sheet.sheet_state == "visible"}
+
+
+def _is_formula(value: Any) -> bool:
+    return value.startswith("=") if isinstance(value, str) else hasattr(value, "ref")  # an array formula has a range
 
 
 def frame_rows(frame: "pd.DataFrame") -> tuple[list[Any], list[list[Any]]]:

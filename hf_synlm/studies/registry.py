@@ -23,6 +23,7 @@ BUILT_IN = {
     "wordorder": "WordOrder",
     "memory": "Memory",
     "impossible": "Impossible",
+    "reading": "Reading",
 }
 _REGISTERED: dict[str, "type[Study[Any]]"] = {}
 

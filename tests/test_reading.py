@@ -1,0 +1,260 @@
+"""`synlm reading`, against published data, statsmodels, and `surprisal`."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import hf_synlm
+from hf_synlm import InputError, InputWarning
+
+COLUMNS = {"column": "word", "group": "text", "position": "zone", "response": "rt", "frequency": "freq"}
+FLAGS = [part for name, value in COLUMNS.items() for part in (f"--{name}", value)]
+VOCABULARY = ["a", "of", "the", "owls", "sleep", "really", "quietly", "night,", "=end."]
+NUMBERS = ["delta_loglik", "low", "high", "in_sample"]
+
+
+def made_up_times(lengths=(130, 120, 70, 60, 40, 30, 20, 20, 20, 20, 20)):
+    """Times depend on `signal`, at the word and at the one before, and not on `noise`."""
+    random, count = np.random.RandomState(0), sum(lengths)
+    words = random.randint(len(VOCABULARY), size=count)
+    table = pd.DataFrame({"text": np.repeat(np.arange(len(lengths)) + 1, lengths), "word": np.take(VOCABULARY, words)})
+    table["zone"] = table.groupby("text").cumcount() + 1
+    table["freq"] = random.uniform(1, 7, len(VOCABULARY)).round(2)[words]
+    table["signal"], table["noise"] = random.gamma(3, 2, (2, count)).round(4)
+    effects = 4 * table.signal + 2 * table.groupby("text").signal.shift(fill_value=6) - 5 * table.freq
+    return table.assign(rt=(300 + effects + random.normal(0, 20, count)).round(2), kind=random.choice([*"NVA"], count))
+
+
+TIMES = made_up_times()
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    """The study in a new folder. Only the tests of the report draw it, which takes most of a run's time."""
+    monkeypatch.setattr("hf_synlm.reporting.page.Page.html", lambda page: "")
+    folders = (tmp_path / f"run{number}" for number in range(100))
+
+    def ran(table=TIMES, out=None, **settings):
+        given = COLUMNS | {"predictor": "signal,noise"} | settings
+        return hf_synlm.reading(table, out=out or next(folders), **given)
+
+    return ran
+
+
+def by_statsmodels(table, predictor, spillover=2, more=""):
+    """Each word's held-out gain and block, and the gain in sample."""
+    import statsmodels.formula.api as smf
+    from scipy.stats import norm
+
+    table = table.assign(length=table.word.str.len(), x=table[predictor])
+    table["block"] = table.groupby(["text", (table.zone - 1) // 50]).ngroup()
+    lags = range(spillover + 1)
+    for name in ("length", "freq", "x"):
+        table = table.assign(**{f"{name}{lag}": table.groupby("text")[name].shift(lag) for lag in lags})
+    table = table[(table.zone > 1) & ~table.word.str.contains("[,.]$")].dropna()
+    baseline = "rt ~ zone" + more + "".join(f" + length{lag} + freq{lag}" for lag in lags)
+    densities, likelihoods = [], []
+    for formula in (baseline + "".join(f" + x{lag}" for lag in lags), baseline):
+        model, density = smf.ols(formula, table), np.empty(len(table))
+        for test in (table.block.to_numpy() % 10 == fold for fold in range(10)):
+            fit = type(model)(model.endog[~test], model.exog[~test]).fit()
+            density[test] = norm.logpdf(model.endog[test], fit.predict(model.exog[test]), np.sqrt(fit.ssr / fit.nobs))
+        densities.append(density)
+        likelihoods.append(model.fit().llf)
+    return densities[0] - densities[1], table.block.to_numpy(), likelihoods[0] - likelihoods[1]
+
+
+def clustered(values, blocks):
+    """The mean, its interval and its p-value."""
+    from statsmodels.regression.linear_model import OLS
+
+    fit = OLS(values, np.ones(len(values))).fit(cov_type="cluster", cov_kwds={"groups": blocks}, use_t=True)
+    return [fit.params[0], *fit.conf_int()[0], fit.pvalues[0]]
+
+
+def test_the_ucl_corpus_gives_the_reference_values(run, shared):
+    expected = pd.read_csv(shared / "expected/reading-ucl.csv")
+    fits = run(
+        shared / "data/reading/ucl.csv",
+        group="sent_id",
+        position="position",
+        response=expected.response.unique(),
+        predictor=expected.model.unique(),
+        frequency="Subtlex_log10",
+    )["fits"]
+    found = expected[["response", "model"]].merge(fits)[expected.columns]
+    pd.testing.assert_frame_equal(found, expected, rtol=1e-7, atol=0)
+
+
+def test_gains_and_their_differences_equal_statsmodels(run):
+    from statsmodels.stats.multitest import multipletests
+
+    table = TIMES.assign(weak=TIMES.signal + 2 * TIMES.noise)
+    frames = run(table, predictor="noise,weak,signal", spillover=[0, 2])
+    for spillover in (0, 2):
+        fits = frames["fits"].query(f"spillover == {spillover}").set_index("model")
+        assert list(fits.index) == ["signal", "weak", "noise"]
+        gains = {}
+        for name, row in fits.iterrows():
+            gains[name], blocks, in_sample = by_statsmodels(table, name, spillover)
+            assert row[[*NUMBERS[:3], "p_value"]].tolist() == pytest.approx(clustered(gains[name], blocks))
+            assert (row.words, row.in_sample) == (len(blocks), pytest.approx(in_sample))
+        pairs = frames["comparisons"].query(f"spillover == {spillover}")
+        expected = np.array([clustered(gains[a] - gains[b], blocks) for a, b in zip(pairs.a, pairs.b, strict=True)])
+        assert pairs[["difference", "low", "high", "p_value"]].to_numpy() == pytest.approx(expected)
+        assert pairs.p_corrected.tolist() == pytest.approx(multipletests(expected[:, 3], method="holm")[1])
+        assert fits.p_corrected.tolist() == pytest.approx(multipletests(fits.p_value, method="holm")[1])
+    assert fits.slope["signal"] == pytest.approx(4 + 2, abs=1)
+
+
+@pytest.mark.parametrize(
+    ("baseline", "more"),
+    [
+        ("Noise, kind", "noise + kind"),
+        ("~ length:log_frequency + I(noise ** 2) + lag(`noise`, 4)", "length:freq + I(noise ** 2) + before"),
+    ],
+)
+def test_the_baseline_takes_columns_or_a_formula(run, baseline, more):
+    table = TIMES.assign(before=TIMES.groupby("text").noise.shift(4)) if "lag" in baseline else TIMES
+    gains, blocks, in_sample = by_statsmodels(table, "signal", more=f" + {more}")
+    [row] = run(predictor="signal", baseline=baseline)["fits"][NUMBERS].to_numpy()
+    assert row == pytest.approx([*clustered(gains, blocks)[:3], in_sample])
+
+
+def test_single_readers_in_any_order_and_format_give_their_means_result(run, tmp_path):
+    shifts = {"ann": 7.5, "bo": -7.5, "cy": np.nan}
+    readers = pd.concat(TIMES.assign(reader=name, rt=TIMES.rt + shift) for name, shift in shifts.items())
+    readers = readers.sample(frac=1, random_state=0)
+    readers.to_csv(tmp_path / "t.csv", sep=";", decimal=",", na_rep="NA", index=False)
+    TIMES.iloc[::-1].to_excel(tmp_path / "t.xlsx", index=False)
+    expected = run()["fits"]
+    pd.testing.assert_frame_equal(run(tmp_path / "t.xlsx")["fits"], expected)
+    with pytest.warns(InputWarning, match="1,650 rows were averaged into 550 words"):
+        pd.testing.assert_frame_equal(run(readers)["fits"], expected)
+    frames = run(tmp_path / "t.csv", reader="reader")
+    pd.testing.assert_frame_equal(frames["fits"], expected)
+    # The user's rows come back as they were, each with its word's lags.
+    words = frames["words"]
+    pd.testing.assert_frame_equal(words[readers.columns], readers.reset_index(drop=True), check_dtype=False)
+    in_order = words[words.reader == "cy"].sort_values(["text", "zone"])
+    np.testing.assert_array_equal(in_order.signal_lag2, TIMES.groupby("text").signal.shift(2))
+    assert in_order.used_rt.sum() == expected.words[0]
+    assert all(name.isidentifier() for name in words.columns)
+
+
+def test_counts_are_turned_into_logs_and_wordfreq_looks_words_up(run):
+    from wordfreq import zipf_frequency
+
+    with pytest.warns(InputWarning, match="holds frequencies and not logs"):
+        pd.testing.assert_frame_equal(run(TIMES.assign(freq=10**TIMES.freq))["fits"], run()["fits"])
+    with pytest.warns(InputWarning, match="lacks 1 of 9 different words.*: xqzzy"):
+        words = run(TIMES.replace("owls", "xqzzy"), frequency=None, language="en")["words"]
+    assert words.log_frequency.tolist() == [zipf_frequency(word.strip("=,."), "en") for word in words.word]
+
+
+def test_lags_do_not_cross_a_gap(run):
+    with pytest.warns(InputWarning, match="the zone jumps from 10 to 12"):
+        words = run(TIMES.drop(index=10))["words"]
+    assert words.signal_lag2[9:13].isna().tolist() == [False, False, True, False]
+    assert words.signal_lag2[10] == TIMES.signal[9]
+
+
+def changed(column, row, value):
+    table = TIMES.astype({column: object})
+    table.loc[row, column] = value
+    return table
+
+
+@pytest.mark.parametrize(
+    ("table", "settings", "message"),
+    [
+        (changed("rt", 5, "slow"), {}, "row 5.*the rt 'slow' is not a number"),
+        (changed("rt", 5, np.inf), {}, "row 5.*is infinite"),
+        (changed("word", 5, None), {}, "row 5.*the word is empty"),
+        (changed("zone", 5, 5.5), {}, "row 5.*not a whole number"),
+        (TIMES, {"group": None}, "the zone . is repeated in this text, with the word .* does --group lack"),
+        (pd.concat([TIMES, TIMES[7:8]]), {}, "row 550.*the zone 8 is repeated in this text, though most"),
+        (pd.concat([TIMES] * 2), {"reader": "kind"}, "row 550.*repeated in this text for the kind"),
+        (pd.concat([TIMES, changed("noise", 3, 99)]), {}, "row 553.*the noise '99' differs"),
+        (TIMES[:260], {}, "too few words for rt: .* in 7 blocks"),
+        (TIMES.assign(noise=np.nan), {}, "too few words.*no finite value of noise"),
+        (TIMES.assign(noise=3), {}, "the predictor noise is constant"),
+        (TIMES.assign(rt=3), {}, "the response rt is constant"),
+        (TIMES.assign(noise=TIMES.word.str.len()), {}, "noise follows exactly from the baseline"),
+        (TIMES, {"predictor": "rt"}, "the predictor rt is the response"),
+        (TIMES, {"predictor": "nope"}, "there is no column 'nope'"),
+        (TIMES, {"predictor": None}, "give a --model"),
+        (TIMES, {"frequency": None}, "give either --frequency COLUMN, or --language"),
+        (TIMES, {"frequency": None, "language": "gsw"}, "wordfreq has no language 'gsw'"),
+        (TIMES, {"baseline": "nope + noise"}, "there is no column 'nope'"),
+        (TIMES, {"baseline": "noise + (1 | text)"}, "only fixed effects"),
+        (TIMES, {"baseline": "I(open(noise))"}, "may use only columns, arithmetic"),
+        (TIMES, {"baseline": "I(noise.shift(1))"}, "may use only columns, arithmetic"),
+        (TIMES, {"baseline": "log(zone - 1)"}, "is infinite for the word"),
+        (TIMES.drop(index=10), {"model": "any"}, "the zone jumps from 10 to 12; a model must read every word"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+@pytest.mark.filterwarnings("ignore::hf_synlm.InputWarning")
+def test_bad_input_is_named_before_anything_is_written(run, tmp_path, table, settings, message):
+    with pytest.raises(InputError, match=message):
+        run(table, **settings)
+    assert not list(tmp_path.iterdir())
+
+
+def arpa(path, skew=1.0, impossible=None):
+    """A bigram model over the vocabulary."""
+    random = np.random.RandomState(1)
+    unigrams = [f"-1 {word} 0" for word in [*VOCABULARY, "<s>", "</s>", "<unk>"]]
+    bigrams = [
+        f"{-np.inf if (a, b) == impossible else -skew * random.uniform(0.3, 2):.3f} {a} {b}"
+        for a in VOCABULARY
+        for b in VOCABULARY
+    ]
+    counts = [f"ngram 1={len(unigrams)}", f"ngram 2={len(bigrams)}"]
+    path.write_text("\n".join(["\\data\\", *counts, "\\1-grams:", *unigrams, "\\2-grams:", *bigrams, "\\end\\", ""]))
+    return str(path)
+
+
+def test_a_model_is_scored_as_surprisal_scores_it_and_a_folder_grows(run, tmp_path, monkeypatch):
+    model, out = arpa(tmp_path / "bigram.arpa"), tmp_path / "out"
+    bits = hf_synlm.surprisal(TIMES, model, column="word", group="text", by="region").surprisal.to_numpy()
+    expected = run(TIMES.assign(bits=bits), predictor="bits,signal")["fits"]
+    frames = run(TIMES.iloc[::-1], out, model=model, predictor=None)
+    assert frames["words"].bigram_arpa_surprisal.tolist() == pytest.approx(bits[::-1])
+    used = frames["words"].query("used_rt == 1")
+    assert frames["fits"].perplexity[0] == pytest.approx(2 ** used.bigram_arpa_surprisal.mean())
+    with warnings.catch_warnings(action="ignore", category=InputWarning):
+        with monkeypatch.context() as patch:
+            patch.setattr(hf_synlm, "surprisal", None)  # neither the model nor the table is needed again
+            grown = hf_synlm.reading(out=out, model=model, predictor="signal")["fits"]
+        assert grown[NUMBERS].to_numpy() == pytest.approx(expected[NUMBERS].to_numpy())
+        arpa(tmp_path / "bigram.arpa", skew=2)
+        assert hf_synlm.reading(out=out, model=model)["fits"].perplexity[1] > 2 * grown.perplexity[1]
+        with pytest.raises(InputError, match=r"made with other settings \(words_digest"):
+            run(TIMES.replace("owls", "owl"), out)
+        with pytest.raises(InputError, match="is constant"):
+            hf_synlm.reading(out=out, model=arpa(tmp_path / "flat.arpa", skew=0))
+    assert len(hf_synlm.load_run(out)["fits"]) == 2
+
+
+def test_an_infinite_predictor_is_named_wherever_the_results_are_read(run, tmp_path):
+    said = rf"noise is infinite at 1 of the words \({TIMES.word[20]}\).*left out for every predictor"
+    with pytest.warns(InputWarning, match=said):
+        frames = run(changed("noise", 20, np.inf), tmp_path / "out")
+    assert frames["words"].used_rt[20:23].sum() == 0 < frames["words"].used_rt.sum() == frames["fits"].words[0]
+    with pytest.warns(InputWarning, match=said):
+        hf_synlm.load_run(tmp_path / "out")
+
+
+def test_the_report_names_the_best_predictor_first(synlm, tmp_path):
+    table, out = tmp_path / "t.csv", tmp_path / "out"
+    changed("noise", 20, np.inf).rename(columns={"signal": "<b>"}).to_csv(table, index=False)
+    printed = synlm("reading", table, *FLAGS, "--predictor", "noise", "<b>", "--out", out)
+    assert [line.split()[0] for line in printed.splitlines()[:4]] == ["rt", "model", "<b>", "noise"]
+    report = (out / "report.html").read_text()
+    assert '"findings">&lt;b&gt; predicts rt best' in report and "reliably better than every other" in report
+    assert "noise is infinite" in report and report.count("<img") == 2
+    assert ",'=end.," in (out / "words.csv").read_text()
