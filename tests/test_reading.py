@@ -252,7 +252,7 @@ def test_an_infinite_predictor_is_named_wherever_the_results_are_read(run, tmp_p
 def test_the_report_names_the_best_predictor_first(synlm, tmp_path):
     table, out = tmp_path / "t.csv", tmp_path / "out"
     changed("noise", 20, np.inf).rename(columns={"signal": "<b>"}).to_csv(table, index=False)
-    printed = synlm("reading", table, *FLAGS, "--predictor", "noise", "<b>", "--out", out)
+    printed = synlm("reading", table, *FLAGS, "--predictor", "noise,<b>", "--out", out)
     assert [line.split()[0] for line in printed.splitlines()[:4]] == ["rt", "model", "<b>", "noise"]
     report = (out / "report.html").read_text()
     assert '"findings">&lt;b&gt; predicts rt best' in report and "reliably better than every other" in report
