@@ -39,7 +39,7 @@ def run_command(*arguments):
     process = psutil.Popen([sys.executable, "-m", "hf_synlm", *map(str, arguments)], stdout=subprocess.DEVNULL)
     while process.poll() is None:
         with contextlib.suppress(psutil.NoSuchProcess, psutil.TimeoutExpired):
-            peak = max(peak, sum(own.memory_info().rss for own in [process, *process.children(recursive=True)]))
+            peak = max(peak, sum(part.memory_info().rss for part in [process, *process.children(recursive=True)]))
             process.wait(0.3)
     if process.returncode:
         sys.exit(process.returncode)

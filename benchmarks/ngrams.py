@@ -66,7 +66,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(options.jobs) as pool:
         models = sample_for_kenlm(Path(folder))
         peer, theirs = timed(lambda: list(pool.map(lambda model: kenlm_perplexity(options.kenlm, *model), models)))
-    difference = max(abs(found / own - 1) for found, own in zip(theirs, models.values(), strict=True))
+    difference = max(abs(kenlm / ours - 1) for kenlm, ours in zip(theirs, models.values(), strict=True))
     print(f"KenLM's perplexities of {len(models)} models differ from ours by at most {difference:.1e} of their value")
     seconds, peak = run_study("wordorder", "--jobs", options.jobs)
     compare(

@@ -15,7 +15,7 @@ from hf_synlm.trees.parses import grammar_parses
 
 
 def cycle(size, seed=0):
-    """Each symbol says a word and goes on to the next, with a weight of its own, or ends."""
+    """Each symbol says a word and goes on to the next, with a random weight, or ends."""
     weights = np.random.RandomState(seed).uniform(0.5, 2, size)
     rules = [Rule(f"N{n}", (Word("a"), f"N{(n + 1) % size}"), weight) for n, weight in enumerate(weights)]
     return Grammar("N0", (*rules, *(Rule(f"N{n}", (Word("a"),)) for n in range(size))))

@@ -26,6 +26,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from malloc.h
 
 
 def core_count() -> int:
+    """How many cores this process may use."""
     import joblib
 
     return int(joblib.cpu_count())
@@ -33,6 +34,7 @@ def core_count() -> int:
 
 @contextmanager
 def torch_threads(count: int) -> Iterator[None]:
+    """Run torch on this many threads."""
     import torch
 
     with _ONE_AT_A_TIME:
@@ -46,7 +48,7 @@ def torch_threads(count: int) -> Iterator[None]:
 
 @contextmanager
 def whole_float32() -> Iterator[None]:
-    """cuDNN's recurrent layers would round float32 to TF32's ten bits, and so would products if a user allows it."""
+    """Keep float32 exact. cuDNN's recurrent layers would round it to TF32, and so would products if a user allows."""
     import torch
 
     backends: Any = torch.backends
@@ -62,7 +64,7 @@ def whole_float32() -> Iterator[None]:
 
 @contextmanager
 def seeded_torch(seed: int, device: str = "cpu") -> Iterator[None]:
-    """Training whose result does not depend on what else runs, and which leaves the caller's generators alone."""
+    """Run torch reproducibly, on one thread and from a seed, and restore the caller's generators afterwards."""
     import torch
 
     gpus = [torch.device(device)] if device.startswith("cuda") else []
@@ -76,7 +78,7 @@ def seeded_torch(seed: int, device: str = "cpu") -> Iterator[None]:
 
 @contextmanager
 def seeded_globals(seed: int) -> Iterator[None]:
-    """The same for a user's code, which may draw from Python, NumPy or, if it has been imported, torch."""
+    """Seed the generators that a user's code may draw from (Python's, NumPy's and torch's), and then restore them."""
     with _ONE_AT_A_TIME, seeded_torch(seed) if "torch" in sys.modules else nullcontext():
         before = random.getstate(), np.random.get_state()
         random.seed(seed)
@@ -89,7 +91,7 @@ def seeded_globals(seed: int) -> Iterator[None]:
 
 
 def keep_freed_memory() -> None:
-    """glibc would return every large array to the system, and fault its pages in again at the next step.
+    """Stop glibc from returning large arrays to the system, only to fault their pages in again at the next step.
 
     This cannot be undone, so it is only for processes that are ours: the command's and its workers.
     """
@@ -100,7 +102,7 @@ def keep_freed_memory() -> None:
 
 
 def devices_named(name: str) -> list[str]:
-    """`auto` and `cuda` mean every GPU; `auto` falls back to the CPU."""
+    """The devices that a name means. `auto` and `cuda` mean every GPU; `auto` falls back to the CPU."""
     if name == "cpu":
         return ["cpu"]
     if not re.fullmatch(r"auto|cuda(:\d+)?", name):
@@ -115,7 +117,7 @@ def devices_named(name: str) -> list[str]:
 
 
 def usual_precision(device: str) -> Literal["float32", "bfloat16"]:
-    """Of training. `is_bf16_supported` is true of a T4 or V100 too, which emulate it slowly."""
+    """The default precision of training. `is_bf16_supported` is true of a T4 or V100 too, which emulate it slowly."""
     import torch
 
     return "bfloat16" if device.startswith("cuda") and torch.cuda.get_device_capability(device)[0] >= 8 else "float32"
@@ -123,7 +125,7 @@ def usual_precision(device: str) -> Literal["float32", "bfloat16"]:
 
 @cache
 def can_compile(device_type: str) -> bool:
-    """On CUDA, many small kernels would each cost a trip to memory, so Triton joins them."""
+    """Whether Triton can fuse kernels on this device, where many small ones would each cost a trip to memory."""
     if device_type != "cuda" or os.environ.get(PLAIN_PATH):
         return False
     has_compiler = any(shutil.which(name) for name in filter(None, [os.environ.get("CC"), "gcc", "clang"]))

@@ -1,7 +1,8 @@
 """Making the Hugging Face libraries find our datasets, metric and models by name.
 
 None of them has a hook for it that works without importing it, which takes seconds. So each is patched just after
-the user imports it. Every use of their private API is here; tests/test_registration.py fails when it moves.
+the user imports it. Only lookups are patched, and for any name, config or tokenizer but ours they give what they
+always gave. Every use of their private API is here; tests/test_registration.py fails when it moves.
 """
 
 from collections import UserDict
@@ -27,12 +28,14 @@ MODELS = {
 def register_on_import() -> None:
     wrapt.register_post_import_hook(_patch_datasets, "datasets")
     wrapt.register_post_import_hook(_patch_evaluate, "evaluate")
-    wrapt.register_post_import_hook(_patch_transformers, "transformers.models.auto.configuration_auto")
-    wrapt.register_post_import_hook("hf_synlm.models.stock:patch_models", "transformers.modeling_utils")
-    wrapt.register_post_import_hook("hf_synlm.models.stock:patch_pipeline", "transformers.pipelines.text_generation")
+    wrapt.register_post_import_hook(_patch_configs, "transformers.models.auto.configuration_auto")
+    wrapt.register_post_import_hook(_patch_model_classes, "transformers.models.auto.auto_factory")
+    wrapt.register_post_import_hook(_patch_pipelines, "transformers.pipelines")
 
 
-def _answering(names: dict[str, str], answer: Callable[[str, str], Any]) -> Callable[..., Any]:
+def _lookup_wrapper(names: dict[str, str], answer: Callable[[str, str], Any]) -> Callable[..., Any]:
+    """A wrapper of a lookup by name, which calls `answer(name, module)` for our names."""
+
     def wrapper(wrapped: Callable[..., Any], instance: None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         name = str(args[0] if args else kwargs.get("path"))
         return answer(name, names[name]) if name in names else wrapped(*args, **kwargs)
@@ -41,19 +44,19 @@ def _answering(names: dict[str, str], answer: Callable[[str, str], Any]) -> Call
 
 
 def _patch_datasets(datasets: Any) -> None:
-    def module(name: str, home: str) -> Any:
-        # The cache key is the builder's own, which covers the generator's version and the grammar's content.
-        return datasets.load.DatasetModule(home, None, {})
+    def module(name: str, module_name: str) -> Any:
+        # The cache key comes from the builder, and covers the generator's version and the grammar's content.
+        return datasets.load.DatasetModule(module_name, None, {})
 
     for place in (datasets.load, datasets.inspect):
-        wrapt.wrap_function_wrapper(place, "dataset_module_factory", _answering(DATASETS, module))
+        wrapt.wrap_function_wrapper(place, "dataset_module_factory", _lookup_wrapper(DATASETS, module))
 
 
 def _patch_evaluate(evaluate: Any) -> None:
-    def module(name: str, home: str) -> Any:
-        return evaluate.loading.ImportableModule(home, name)
+    def module(name: str, module_name: str) -> Any:
+        return evaluate.loading.ImportableModule(module_name, name)
 
-    wrapt.wrap_function_wrapper(evaluate.loading, "evaluation_module_factory", _answering(METRICS, module))
+    wrapt.wrap_function_wrapper(evaluate.loading, "evaluation_module_factory", _lookup_wrapper(METRICS, module))
 
 
 class _LazyConfigs(UserDict[str, Any]):
@@ -65,6 +68,20 @@ class _LazyConfigs(UserDict[str, Any]):
         return self.data[model_type]
 
 
-def _patch_transformers(configuration_auto: Any) -> None:
+def _patch_configs(configuration_auto: Any) -> None:
     mapping = configuration_auto.CONFIG_MAPPING
     mapping._extra_content = _LazyConfigs(dict.fromkeys(MODELS) | mapping._extra_content)
+
+
+def _patch_model_classes(auto_factory: Any) -> None:
+    def model_class(wrapped: Callable[..., Any], instance: None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        found, config = wrapped(*args, **kwargs), args[0] if args else kwargs["config"]
+        if hasattr(config, "synlm") and found.__module__.startswith("transformers."):
+            return import_module("hf_synlm.models.left_padding").PaddingAwareLoader(found)
+        return found
+
+    wrapt.wrap_function_wrapper(auto_factory, "_get_model_class", model_class)
+
+
+def _patch_pipelines(pipelines: Any) -> None:
+    import_module("hf_synlm.models.pipeline")  # which registers its class as it loads

@@ -1,5 +1,6 @@
 """What every model that the package saves must do."""
 
+import copy
 import inspect
 import json
 import math
@@ -7,13 +8,27 @@ import pickle
 import re
 import runpy
 import sys
+from pathlib import Path
+from types import FunctionType
 from unittest import mock
 
 import pytest
 import torch
 from conftest import ROOT
 from huggingface_hub import ModelCard
-from transformers import AutoModel, AutoModelForCausalLM, AutoTokenizer, pipeline
+from tokenizers import Tokenizer
+from tokenizers.models import WordLevel
+from transformers import (
+    AutoConfig,
+    AutoModel,
+    AutoModelForCausalLM,
+    AutoTokenizer,
+    PreTrainedModel,
+    PreTrainedTokenizerFast,
+    TextGenerationPipeline,
+    XGLMForCausalLM,
+    pipeline,
+)
 
 from hf_synlm import InputError, load_grammar
 from hf_synlm.data.hub.rows import open_dataset
@@ -115,9 +130,14 @@ def test_generation_reads_each_token_once_and_scores_as_the_whole_sequence_does(
     with mock.patch.object(model, "forward", wraps=model.forward) as forward:
         forward.__signature__ = inspect.signature(type(model).forward)
         made = model.generate(
-            ids, attention_mask=mask, max_new_tokens=5, num_beams=beams, output_logits=True, output_scores=True,
+            ids,
+            attention_mask=mask,
+            max_new_tokens=5,
+            num_beams=beams,
+            output_logits=True,
+            output_scores=True,
             return_dict_in_generate=True,
-        )  # fmt: skip
+        )
     assert [call.kwargs["input_ids"].shape[1] for call in forward.call_args_list[1:]] == [1] * (len(made.logits) - 1)
     for row, sequence in enumerate(made.sequences):
         whole = probabilities(model, sequence[ids.shape[1] - mask[row].sum() :][None])[0, mask[row].sum() - 1 :]
@@ -153,16 +173,29 @@ def test_a_transformer_of_format_1_may_be_padded_left_and_prompted():
     whole, _, decoded = continuations(FORMAT_1 / "transformer", prompt)
     assert whole == decoded != prompt
 
-    del model.config.synlm
-    foreign = type(model)(model.config).eval()
-    assert not torch.allclose(foreign(ids, mask).logits[0, 3:], foreign(ids[:1, 3:]).logits[0])
+    assert type(model) is XGLMForCausalLM
+    for copied in (pickle.loads(pickle.dumps(model)), AutoModelForCausalLM.from_config(model.config).eval()):
+        torch.testing.assert_close(copied(ids, mask).logits[0, 3:], copied(ids[:1, 3:]).logits[0])
+    generator = copy.copy(pipeline("text-generation", model=str(FORMAT_1 / "transformer")))
+    outputs = generator.forward(
+        generator.preprocess(prompt), min_new_tokens=2, max_new_tokens=2, suppress_tokens=[0, 1, 2]
+    )
+    assert generator.postprocess(model_outputs=outputs)[0]["generated_text"].startswith(prompt + " ")
 
 
-def test_the_pipelines_postprocess_still_takes_keywords_and_pickles():
-    generator = pipeline("text-generation", model=str(FORMAT_1 / "transformer"))
-    outputs = generator.forward(generator.preprocess("a"), max_new_tokens=2)
-    assert generator.postprocess(model_outputs=outputs) == generator.postprocess(outputs)
-    assert pickle.loads(pickle.dumps(type(generator).postprocess)) is type(generator).postprocess
+def test_other_peoples_models_get_stock_transformers(tmp_path):
+    for method in (PreTrainedModel.post_init, TextGenerationPipeline.postprocess):
+        assert type(method) is FunctionType and "hf_synlm" not in Path(method.__code__.co_filename).parts[-3:]
+    config = AutoConfig.from_pretrained(FORMAT_1 / "transformer")
+    del config.synlm
+    AutoModelForCausalLM.from_config(config).save_pretrained(tmp_path)
+    words = Tokenizer(WordLevel({word: index for index, word in enumerate("abcdefghi")}, "a"))
+    PreTrainedTokenizerFast(tokenizer_object=words).save_pretrained(tmp_path)
+    generator = pipeline("text-generation", model=str(tmp_path), device="cpu")
+    assert (type(generator), type(generator.model)) == (TextGenerationPipeline, XGLMForCausalLM)
+    assert re.fullmatch("f[a-i]", generator("f", max_new_tokens=1)[0]["generated_text"])
+    ids, mask = padded([torch.tensor([END, 5, 6]), torch.tensor([END, 4, 5, 6, 7, 8])], "left")
+    assert torch.equal(generator.model(ids, mask).logits, generator.model.forward(ids, mask).logits)  # no hook
 
 
 def test_the_card_has_the_results_and_its_snippet_runs(folder, monkeypatch, capsys):

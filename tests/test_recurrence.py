@@ -9,6 +9,7 @@ from importlib import import_module
 import numpy as np
 import pytest
 import torch
+from llvmlite.binding import get_host_cpu_name
 
 from hf_synlm.devices import torch_threads
 from hf_synlm.kernels import head, products, tiles
@@ -19,6 +20,7 @@ from hf_synlm.models.rnng.plan import stack_levels
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 KERNELS = [("plain", "cpu"), ("numba", "cpu"), pytest.param("triton", "cuda", marks=needs_gpu)]
 MEMBERS, INPUTS = 3, 5
+needs_amd = pytest.mark.skipif(not get_host_cpu_name().startswith("znver"), reason="needs an AMD processor")
 needs_tiles = pytest.mark.skipif(not torch.backends.cpu.get_cpu_capability().startswith("AVX"), reason="needs AVX2")
 
 
@@ -45,9 +47,9 @@ def stacks(device):
 def one_row_at_a_time(cell, inputs, weights, beneath):
     outputs = []
     for member in range(MEMBERS):
-        own, states = {name: weight[member] for name, weight in weights.items()}, {-1: None}
+        member_weights, states = {name: weight[member] for name, weight in weights.items()}, {-1: None}
         for row, continued in enumerate(beneath[member]):
-            states[row] = torch.func.functional_call(cell, own, (inputs[member, row], states[continued]))
+            states[row] = torch.func.functional_call(cell, member_weights, (inputs[member, row], states[continued]))
             outputs.append(states[row][0] if isinstance(states[row], tuple) else states[row])
     return torch.stack(outputs).view(*beneath.shape, -1)
 
@@ -67,7 +69,7 @@ def test_cells_and_their_gradients_equal_torchs_own(monkeypatch, kind, device, w
 @pytest.mark.parametrize("cell_class", [torch.nn.LSTMCell, torch.nn.RNNCell])
 @pytest.mark.parametrize("widths", [(64, 64), (128, 64), (64, 128)])
 def test_a_tiled_layer_equals_torchs_own(one_thread, monkeypatch, widths, cell_class, shape):
-    monkeypatch.delattr(layer, "_Recurrence")
+    monkeypatch.delattr(layer, "cells_for")
     assert_layer_equals(cell_class(*widths), shape, "cpu", 1)
 
 
@@ -79,23 +81,22 @@ def assert_layer_equals(cell, shape, device, scale):
     to_output = torch.randn(*beneath.shape, width)
 
     def with_gradients(function, **conversion):
-        own = {name: leaf.to(**conversion).detach().requires_grad_() for name, leaf in leaves.items()}
-        output = function(own["inputs"], {name: own[name] for name in own if name != "inputs"})
-        gradients = torch.autograd.grad(output, list(own.values()), to_output.to(**conversion))
+        copies = {name: leaf.to(**conversion).detach().requires_grad_() for name, leaf in leaves.items()}
+        output = function(copies["inputs"], {name: copies[name] for name in copies if name != "inputs"})
+        gradients = torch.autograd.grad(output, list(copies.values()), to_output.to(**conversion))
         return [result.cpu().double() for result in (output, *gradients)]
 
     found = with_gradients(lambda inputs, weights: layer.recurrent_layer(inputs, weights, "{}", levels), device=device)
     expected = with_gradients(lambda *both: one_row_at_a_time(cell, *both, beneath), dtype=torch.float64)
-    for own, reference in zip(found, expected, strict=True):
-        torch.testing.assert_close(own, reference, rtol=0, atol=5e-6 * scale * max(1, reference.abs().max().item()))
+    for value, reference in zip(found, expected, strict=True):
+        torch.testing.assert_close(value, reference, rtol=0, atol=5e-6 * scale * max(1, reference.abs().max().item()))
 
 
 @pytest.mark.parametrize(
     ("path", "rows", "inner", "columns"),
-    [("Numpy", 300, 130, 140), pytest.param("Tiled", 517, 128, 64, marks=needs_tiles)],
+    [pytest.param("Numpy", 300, 130, 140, marks=needs_amd), pytest.param("Tiled", 517, 128, 64, marks=needs_tiles)],
 )
-def test_a_large_product_on_one_thread_equals_torchs_own(one_thread, monkeypatch, path, rows, inner, columns):
-    monkeypatch.setattr(products, "_IS_AMD", True)
+def test_a_large_product_on_one_thread_equals_torchs_own(one_thread, path, rows, inner, columns):
     torch.manual_seed(0)
     leaves = [torch.randn(shape, requires_grad=True) for shape in [(2, rows, inner), (2, columns, inner), (2, columns)]]
     left, weight, bias = leaves
@@ -145,8 +146,8 @@ def test_the_fused_softmax_equals_cross_entropy(one_thread, monkeypatch, rows, w
     found, expected = (
         (nats, *torch.autograd.grad(nats, leaves, to_nats)) for nats in (head.head_nats(*leaves, targets), plain)
     )
-    for own, reference in zip(found, expected, strict=True):
-        torch.testing.assert_close(own, reference, rtol=0, atol=2e-6 * max(1, scale) * reference.abs().max().item())
+    for value, reference in zip(found, expected, strict=True):
+        torch.testing.assert_close(value, reference, rtol=0, atol=2e-6 * max(1, scale) * reference.abs().max().item())
     assert not found[2][:, :2].any()
     with torch.no_grad():
         assert torch.equal(head.head_nats(*leaves, targets), found[0])

@@ -23,9 +23,14 @@ def random_group(heads, ffn, dropout, scale=0.1, head_width=64):
     """Two members, whose biases and gains are as random as their other weights."""
     torch.manual_seed(0)
     config = XGLMConfig(
-        vocab_size=VOCABULARY, d_model=head_width * heads, attention_heads=heads, ffn_dim=ffn, num_layers=2,
-        dropout=dropout, attention_dropout=dropout / 2,
-    )  # fmt: skip
+        vocab_size=VOCABULARY,
+        d_model=head_width * heads,
+        attention_heads=heads,
+        ffn_dim=ffn,
+        num_layers=2,
+        dropout=dropout,
+        attention_dropout=dropout / 2,
+    )
     group = Group(XGLMForCausalLM(config), 2)
     with torch.no_grad():
         for name, weight in group.weights.items():

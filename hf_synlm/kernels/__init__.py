@@ -1,1 +1,1 @@
-"""Tries, recurrent cells, grouped products, and the devices that they run on."""
+"""The layers that neural models share: matrix products, recurrent cells and the softmax, for groups of models."""

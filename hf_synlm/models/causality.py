@@ -15,7 +15,7 @@ _ROUNDINGS = 100
 @torch.no_grad()
 @whole_float32()
 def require_causal(name: str, model: Any) -> None:
-    """By trying it: no position's scores may depend on later tokens, beyond rounding. A config does not always say."""
+    """Refuse a model whose scores depend on later tokens. It is tried out, since a config does not always say."""
     config = model.config.get_text_config()
     if model.config.model_type.startswith("synlm_"):  # ours are tested, and some read only derivations
         return

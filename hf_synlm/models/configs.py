@@ -13,7 +13,7 @@ _OF_STORAGE = {"transformers_version", "architectures", "dtype", "_name_or_path"
 
 
 def fields_named(name: str, **hub: Any) -> dict[str, Any]:
-    """The fields of a config file, folder, shipped file or Hub model, less those that say how weights were stored."""
+    """The fields of a config file, folder, shipped file or Hub model, except those on how weights were stored."""
     from huggingface_hub.errors import StrictDataclassError
     from transformers import AutoConfig
 
@@ -25,7 +25,7 @@ def fields_named(name: str, **hub: Any) -> dict[str, Any]:
         config = AutoConfig.from_pretrained(name if Path(name).exists() else place or name, **hub)
     defaults = type(config)()
     fields = {key: value for key, value in config.to_diff_dict().items() if key not in _OF_STORAGE}
-    # Published configs are full of fields from older versions, but in a user's own file such a field is a slip.
+    # Published configs are full of fields from older versions, but in a user's file such a field is a slip.
     if (unknown := [key for key in fields if not hasattr(defaults, key)]) and Path(name).is_file():
         note_at(name, None, f"left out {some(unknown)}, which {type(config).__name__} does not have")
     return {key: value for key, value in fields.items() if key not in unknown}

@@ -1,4 +1,4 @@
-"""Calling the package's models as stock ones are called, under every version of transformers that we allow."""
+"""The stock interface of `forward` for the package's models: its keywords, cache and outputs."""
 
 import inspect
 from collections.abc import Callable
@@ -39,17 +39,17 @@ class StateCache:
 
 
 def causal_output(loss: Any, logits: Any, cache: Any = None, hidden_states: Any = None) -> CausalLMOutputWithPast:
-    """With the cache under the name that this version's `generate` looks for."""
+    """A model's output, with the cache under the name that this version of `generate` looks for."""
     return CausalLMOutputWithPast(loss=loss, logits=logits, hidden_states=hidden_states, **{CACHE_NAME: cache})
 
 
 def widest_float(device: torch.device) -> torch.dtype:
-    """Apple's MPS has no float64."""
+    """float64, or float32 on Apple's MPS, which lacks it."""
     return torch.float32 if device.type == "mps" else torch.float64
 
 
 def taking_stock_keywords(forward: Callable[..., Any]) -> Callable[..., Any]:
-    """Keywords that `forward` lacks are honoured, refused, or dropped if they cannot matter, as positions cannot."""
+    """Wrap `forward` so that stock keywords it lacks are honoured, refused, or dropped if they cannot matter."""
     signature = inspect.signature(forward)
 
     @can_return_tuple

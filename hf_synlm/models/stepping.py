@@ -35,7 +35,7 @@ class StepperCache:
         self.states, self.positions = self.states[rows], self.positions[rows]
 
     def read(self, tokens: Ints, real: Bools) -> LogProbabilities:
-        """One token a row. Padding leaves a state alone, and `</s>` starts it afresh."""
+        """Read one token in each row. Padding leaves a state alone, and `</s>` starts it afresh."""
         steps, ends = real & (tokens != END), real & (tokens == END)
         if self.rules:
             self.positions[real] = self.rules.after_any(self.positions[real], tokens[real])
@@ -48,14 +48,14 @@ class StepperCache:
 
 
 def renormalised(log_probabilities: Tensor, legal: Bools) -> Tensor:
-    """Renormalised over the legal tokens. Where only one is legal it is certain, whatever the model thinks."""
+    """The log probabilities, renormalised over the legal tokens. The only legal token is always certain."""
     mask = torch.from_numpy(legal).to(log_probabilities.device)
     free = log_probabilities.masked_fill(mask.sum(-1, keepdim=True) == 1, 0)
     return free.masked_fill(~mask, -torch.inf).log_softmax(-1)
 
 
 class SteppingModel(StatelessModel):
-    """Its `forward` takes `cache`, and returns `stepped` when it gets one."""
+    """A model that generates from its stepper. Given a `cache`, its `forward` must return `stepped(...)`."""
 
     _is_stateful = True
 
@@ -63,13 +63,13 @@ class SteppingModel(StatelessModel):
         return architecture_of(self.config.model_type).stepper(self)
 
     def rules(self) -> Rules | None:
-        """Those that generation must follow."""
+        """The rules that generation must follow, if any."""
         return None
 
     def prepare_inputs_for_generation(
         self, input_ids: Tensor, attention_mask: Tensor | None = None, **kwargs: Any
     ) -> dict[str, Any]:
-        # The first release's checkpoints say `use_cache: false`, which no user chose, so the state is always kept.
+        # Checkpoints of format 1 say `use_cache: false`, which no user chose, so the state is always kept.
         cache = kwargs.get("cache") or kwargs.get("past_key_values")
         if cache is None:
             cache = StepperCache(self.stepper(), self.rules(), len(input_ids))

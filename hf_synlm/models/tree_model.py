@@ -1,4 +1,4 @@
-"""What the models that read whole trees share: a batch's rows laid end to end, and sampling."""
+"""The base class of the RNNG and the Transformer Grammar."""
 
 from typing import Any
 
@@ -22,13 +22,13 @@ _SAMPLES_AT_ONCE = 64
 
 
 class TreeModel(SteppingModel):
-    """One that generates nothing but trees. Its network reads one stream, in which `</s>` starts each sentence."""
+    """A model that generates only trees. Its network reads one stream, in which `</s>` starts each sentence."""
 
     def rules(self) -> Rules:
         raise NotImplementedError("a model of trees must give the rules of its actions")
 
     def _stream_nats(self, weights: Weights, tokens: Tensor, targets: Tensor) -> Tensor:
-        """The cost of each of [1, positions] targets. Ignored ones are free."""
+        """The cost of each of [1, positions] targets. Ignored ones cost 0."""
         raise NotImplementedError("a model of trees must give the costs of a stream")
 
     def _stream_outputs(self, weights: Weights, tokens: Tensor) -> tuple[Tensor, Tensor]:
@@ -60,7 +60,7 @@ class TreeModel(SteppingModel):
         first = input_ids.gather(1, real.byte().argmax(1, keepdim=True))
         kept = torch.cat([first != END, real], 1)
         tokens = nn.functional.pad(input_ids, (1, 0), value=END)[kept][None]
-        # The kernels choose their own types, so a Trainer's autocast is applied to the weights instead.
+        # The kernels choose their types, so a Trainer's autocast is applied to the weights instead.
         device = tokens.device.type
         if torch.is_autocast_enabled(device):
             weights = {name: weight.to(torch.get_autocast_dtype(device)) for name, weight in weights.items()}
@@ -79,7 +79,19 @@ class TreeModel(SteppingModel):
         return output
 
     def sample(self, tokenizer: Any, count: int = 1, max_tokens: int = 1_000) -> list[str]:
-        """Bracketed trees drawn from the model with torch's generator. Draws past `max_tokens` are replaced."""
+        """Draw trees from the model, with torch's global generator.
+
+        Args:
+            tokenizer: The model's tokenizer.
+            count: How many trees to draw.
+            max_tokens: A draw that is longer than this is replaced by another.
+
+        Returns:
+            The trees, each as one line of brackets.
+
+        Example:
+            >>> model.sample(tokenizer, count=3)  # doctest: +SKIP
+        """
         encoding = Encoding.of_tokenizer(tokenizer, self.rules().system.name)
         trees: list[str] = []
         for _ in range(10 + 10 * count // _SAMPLES_AT_ONCE):
@@ -94,7 +106,7 @@ class TreeModel(SteppingModel):
         raise InputError(f"the model rarely finishes a tree within {max_tokens} tokens; train it or raise max_tokens")
 
     def _require_derivations(self, input_ids: Tensor, real: Tensor, labels: Tensor) -> None:
-        """The loss of other ids is infinite or meaningless, and the Trainer would log an infinite one as 0."""
+        """Refuse ids that are no derivation. Their loss is infinite, which the Trainer would log as 0."""
         rules = self.rules()
         positions, has_begun = rules.start(len(input_ids)), np.zeros(len(input_ids), bool)
         columns = (values.T.cpu().numpy() for values in (input_ids, real, labels != IGNORED))

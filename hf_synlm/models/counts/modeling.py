@@ -30,13 +30,13 @@ class CountedConfig(SynlmConfig):
 
 
 @dataclass(frozen=True)
-class _Opened:
+class _LoadedCounts:
     key: Tensor
     model: BackoffModel
 
 
 class CountedModel(SteppingModel):
-    """The logits are float64 log probabilities. `</s>` starts a sentence afresh.
+    """A back-off model over a trie. The logits are float64 log probabilities, and `</s>` starts a new sentence.
 
     Probabilities are stored as the bits of float64 in int64 buffers, so that no `dtype` or `half()` rounds them.
     """
@@ -45,7 +45,7 @@ class CountedModel(SteppingModel):
         super().__init__(config)
         for name in _ARRAYS:
             self.register_buffer(name, torch.zeros(config.nodes, dtype=torch.int64))
-        self._opened: _Opened | None = None
+        self._loaded: _LoadedCounts | None = None
         self.post_init()
 
     def _init_weights(self, module: torch.nn.Module) -> None:
@@ -60,7 +60,7 @@ class CountedModel(SteppingModel):
         return torch.float32
 
     @classmethod
-    def _holding(cls, counted: BackoffModel, **settings: Any) -> Self:
+    def _from_counts(cls, counted: BackoffModel, **settings: Any) -> Self:
         nodes = counted.trie.nodes_up_to(counted.context + 1)
         model = cls(cls.config_class(nodes=nodes, unseen=float(counted.unseen), **settings))
         choice = counted.choice if len(counted.choice) else np.full(nodes, NO_CHOICE)
@@ -72,12 +72,12 @@ class CountedModel(SteppingModel):
     def _counts(self) -> BackoffModel:
         if not self.config.nodes:
             raise InputError(f"this model has no counts yet: make one with {type(self).__name__}.fit")
-        if self._opened is None or self._opened.key is not self.key:
+        if self._loaded is None or self._loaded.key is not self.key:
             key, probability, backoff, choice = (getattr(self, name).cpu().numpy() for name in _ARRAYS)
             arrays = Trie.of(key), probability.view(np.float64), backoff.view(np.float64)
             model = BackoffModel(*arrays, self.config.unseen, self.config.context, choice.astype(np.int32))
-            self._opened = _Opened(self.key, model)
-        return self._opened.model
+            self._loaded = _LoadedCounts(self.key, model)
+        return self._loaded.model
 
     @can_return_tuple
     def forward(
@@ -103,7 +103,7 @@ class CountedModel(SteppingModel):
         return _CountedStepper(self)
 
     def _distributions(self, tokens: Ints) -> Floats:
-        """[tokens, vocabulary]: what follows each."""
+        """[tokens, vocabulary]: the distribution of what follows each."""
         counted = self._counts()
         states = walk(counted, self.read_as(tokens), END).states
         return self.adjusted(tokens, next_probabilities(counted, states, self.config.vocab_size))

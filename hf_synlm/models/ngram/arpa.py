@@ -32,7 +32,7 @@ class _Section(NamedTuple):
 
 
 def format_arpa(model: BackoffModel, spellings: Sequence[str]) -> str:
-    """`model.unseen` goes to <unk>, unless that has a unigram of its own."""
+    """The model as the text of an ARPA file. `model.unseen` goes to <unk>, unless that has a unigram."""
     key, order = model.trie.key, model.context + 1
     depth = np.searchsorted([model.trie.nodes_up_to(length) for length in range(order)], np.arange(len(key)), "right")
     with np.errstate(divide="ignore"):
@@ -92,7 +92,7 @@ def _add_unigrams(path: str | Path, ids: dict[str, int], line_of: dict[str, int]
 
 
 def _table(path: str | Path, sections: list[_Section]) -> NgramTable:
-    """A pruned file may lack an n-gram's context or suffix, which is then added with its backed-off probability."""
+    """The sections as one table. A context or suffix that pruning removed is added, with its backed-off value."""
     unseen = 0.0 if UNKNOWN in sections[0].tokens else _MISSING_UNKNOWN
     levels = [(np.array([-1]), np.zeros(1), np.ones(1))]
     while len(levels) <= len(sections):
@@ -105,13 +105,13 @@ def _table(path: str | Path, sections: list[_Section]) -> NgramTable:
             sections[length - 2] = _extended(sections[length - 2], np.unique(missing, axis=0))
             levels.pop()
             continue
-        own = contexts << TOKEN_BITS | section.tokens[:, -1]
-        order = np.argsort(np.where(own == START, -1, own), kind="stable")
-        if len(twice := np.flatnonzero(np.diff(own[order]) == 0)):
+        level_key = contexts << TOKEN_BITS | section.tokens[:, -1]
+        order = np.argsort(np.where(level_key == START, -1, level_key), kind="stable")
+        if len(twice := np.flatnonzero(np.diff(level_key[order]) == 0)):
             first, again = section.lines[order[twice[0] : twice[0] + 2]].tolist()
             raise error_at(path, again, f"this {length}-gram is also on line {first}, so it has two probabilities")
         filled = np.where(section.lines, section.probability, backoff[contexts] * probability[suffixes])
-        levels.append((own[order], filled[order], section.backoff[order]))
+        levels.append((level_key[order], filled[order], section.backoff[order]))
     key, probability, backoff = map(np.concatenate, zip(*levels, strict=True))
     probability[START_NODE] = 0  # KenLM writes log 1 here, as <s> is given
     return NgramTable(key, probability, backoff, unseen, len(sections))

@@ -43,13 +43,25 @@ class NgramConfig(CountedConfig):
 
 @registered
 class NgramForCausalLM(CountedModel):
-    """Interpolated modified Kneser-Ney. Tokens never seen share the mass that KenLM gives to <unk>."""
+    """An interpolated modified Kneser-Ney n-gram model. Unseen tokens share the mass that KenLM gives to <unk>."""
 
     config_class = NgramConfig
 
     @classmethod
     def fit(cls, sentences: Iterable[str], order: int = 3, tokenizer: TokenizerKind = "word") -> tuple[Self, Any]:
-        """The model of these sentences, and its tokenizer."""
+        """Estimate a model from sentences.
+
+        Args:
+            sentences: Strings of words, separated by white space.
+            order: The n of the n-grams.
+            tokenizer: `word` keeps words whole; `bpe` and `sentencepiece` learn subwords.
+
+        Returns:
+            The model and its tokenizer.
+
+        Example:
+            >>> model, tokenizer = NgramForCausalLM.fit(["the cat sat", "the dog sat"], order=2)
+        """
         train = Forest.flat(words for sentence in sentences if (words := sentence.split()))
         if isinstance(sentences, str) or not len(train):
             raise InputError("fit needs a list of sentences, each a string of words")
@@ -59,7 +71,18 @@ class NgramForCausalLM(CountedModel):
 
     @classmethod
     def from_arpa(cls, path: str | Path, tokenizer: Any = None) -> tuple[Self, Any]:
-        """The file's model and tokenizer. Without one given, each of the file's tokens is a word."""
+        """Read a model from an ARPA file.
+
+        Args:
+            path: The file, which may be compressed.
+            tokenizer: The tokenizer that the file was written with. Without one, each of the file's tokens is a word.
+
+        Returns:
+            The model and its tokenizer.
+
+        Example:
+            >>> model, tokenizer = NgramForCausalLM.from_arpa("model.arpa")  # doctest: +SKIP
+        """
         given = Encoding.of_tokenizer(tokenizer, "words") if tokenizer else None
         table, ids = read_arpa(path, _spellings(given) if given else None)
         # A token may already have its end mark, as `write_arpa` leaves it.
@@ -76,11 +99,20 @@ class NgramForCausalLM(CountedModel):
         return model, encoding.hf_tokenizer()
 
     def write_arpa(self, path: str | Path, tokenizer: Any) -> None:
+        """Write the model as an ARPA file, the text format of KenLM and SRILM.
+
+        Args:
+            path: The file to write.
+            tokenizer: The model's tokenizer, which spells its tokens.
+
+        Example:
+            >>> model.write_arpa("model.arpa", tokenizer)  # doctest: +SKIP
+        """
         write_atomically(Path(path), format_arpa(self._counts(), _spellings(Encoding.of_tokenizer(tokenizer, "words"))))
 
     @classmethod
     def _of(cls, counted: BackoffModel, encoding: Encoding) -> Self:
-        model = cls._holding(counted, order=counted.context + 1, vocab_size=len(encoding.tokens))
+        model = cls._from_counts(counted, order=counted.context + 1, vocab_size=len(encoding.tokens))
         label_model(model, encoding, None)
         return model
 
@@ -101,7 +133,7 @@ class NgramForCausalLM(CountedModel):
 
 
 def _spellings(encoding: Encoding) -> list[str]:
-    """Whole words lose their end mark, unless they would then be spelt like another token."""
+    """Each token in an ARPA file. A whole word loses its end mark, unless it would then look like another token."""
     if not isinstance(encoding.subwords.model, models.WordLevel):
         return list(encoding.tokens)
     taken = set(encoding.tokens)

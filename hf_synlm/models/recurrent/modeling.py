@@ -12,7 +12,7 @@ from hf_synlm.models.forward import StateCache, causal_output
 
 
 class RecurrentConfig(SynlmConfig):
-    """The defaults are the paper's LSTM; its SRN has `cell="tanh"` and both sizes 64."""
+    """A recurrent model's sizes. The defaults are the paper's LSTM; its SRN has `cell="tanh"` and both sizes 64."""
 
     model_type = "synlm_recurrent"
 
@@ -38,6 +38,8 @@ class RecurrentCache(StateCache):
 
 @registered
 class RecurrentForCausalLM(SynlmModel):
+    """An LSTM or a simple recurrent network, with tied embeddings."""
+
     config_class = RecurrentConfig
     _tied_weights_keys = {"lm_head.weight": "embedding.weight"}  # noqa: RUF012
 
@@ -45,9 +47,12 @@ class RecurrentForCausalLM(SynlmModel):
         super().__init__(config)
         self.embedding = nn.Embedding(config.vocab_size, config.embedding_size)
         self.layers = (nn.LSTM if config.cell == "lstm" else nn.RNN)(
-            config.embedding_size, config.hidden_size, config.num_hidden_layers, batch_first=True,
+            config.embedding_size,
+            config.hidden_size,
+            config.num_hidden_layers,
+            batch_first=True,
             dropout=config.dropout if config.num_hidden_layers > 1 else 0,
-        )  # fmt: skip
+        )
         needs_projection = config.hidden_size != config.embedding_size
         self.projection = nn.Linear(config.hidden_size, config.embedding_size) if needs_projection else None
         self.dropout = nn.Dropout(config.dropout)
@@ -92,9 +97,8 @@ class RecurrentForCausalLM(SynlmModel):
     def _read(self, inputs: Tensor, real: Tensor, states: tuple[Tensor, ...]) -> tuple[Tensor, tuple[Tensor, ...]]:
         config = self.config
         is_lstm = config.cell == "lstm"
-        states = states or (inputs.new_zeros(config.num_hidden_layers, len(inputs), config.hidden_size),) * (
-            1 + is_lstm
-        )
+        zeros = inputs.new_zeros(config.num_hidden_layers, len(inputs), config.hidden_size)
+        states = states or (zeros,) * (1 + is_lstm)
         initial = states if is_lstm else states[0]
         if real.all():
             hidden, final = self.layers(inputs, initial)

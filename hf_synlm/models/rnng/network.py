@@ -17,23 +17,23 @@ from hf_synlm.models.rnng.plan import Plan
 
 
 def stack_tops(config: RNNGConfig, weights: Weights, tokens: Tensor, plan: Plan, dropout: Dropout) -> Tensor:
-    """What the heads see after each of [members, positions] tokens."""
+    """The input of the action and word heads after each of [members, positions] tokens."""
     items = dropout(embedded(weights["embedding.weight"], tokens), config.dropout)
-    shelf = _Shelf(items)
-    ticket = _Put.apply(items, shelf, None, None)
+    buffer = _ItemBuffer(items)
+    link = _Write.apply(items, buffer, None, None)
     directions = direction_weights(config, weights)
     for tier in plan.tiers:
-        read = _Get.apply(ticket, shelf, tier.items)
+        read = _Read.apply(link, buffer, tier.items)
         composed = compose(config, weights, directions, read, tier.levels, tier.last_rows, dropout)
-        ticket = _Put.apply(composed, shelf, tier.nodes, ticket)
-    hidden = _GetAll.apply(ticket, shelf)
+        link = _Write.apply(composed, buffer, tier.nodes, link)
+    hidden = _ReadAll.apply(link, buffer)
     for layer in range(config.num_hidden_layers):
         hidden = dropout(recurrent_layer(hidden, weights, f"stack.{{}}_l{layer}", plan.levels), config.dropout)
     return linear(hidden, weights, "top").relu()
 
 
 def direction_weights(config: RNNGConfig, weights: Weights) -> Weights:
-    """The composition's weights with each direction as a member of its own."""
+    """The composition's weights with each direction as a separate member."""
     suffixes = ("", "_reverse") if config.cell == "lstm" else ("",)
     return {
         name: torch.stack([weights[f"composition.{name}_l0{suffix}"] for suffix in suffixes], 1).flatten(0, 1)
@@ -50,7 +50,7 @@ def compose(
     last_rows: Tensor,
     dropout: Dropout,
 ) -> Tensor:
-    """[members, directions, rows, hidden] to [members, nodes, hidden]."""
+    """Compose nodes from their items: [members, directions, rows, hidden] to [members, nodes, hidden]."""
     hidden = recurrent_layer(items.flatten(0, 1), directions, "{}", levels).view(len(items), -1, items.shape[-1])
     direction_starts = torch.arange(0, hidden.shape[1], items.shape[2], device=items.device)
     joined = rows_of(hidden, last_rows[..., None] + direction_starts).flatten(2)
@@ -58,7 +58,7 @@ def compose(
 
 
 def action_log_probabilities(config: RNNGConfig, weights: Weights, tops: Tensor) -> Tensor:
-    """Over SHIFT, FINISH, the NTs and REDUCE. Top-down order has no FINISH: it ends when its root closes."""
+    """The distribution over SHIFT, FINISH, the NTs and REDUCE. Top-down order ends at its root, with no FINISH."""
     table, bias = _action_head(config, weights)
     return _widened(product(tops, table.mT, bias)).log_softmax(-1)
 
@@ -82,13 +82,14 @@ def _word_head(config: RNNGConfig, weights: Weights) -> tuple[Tensor, Tensor]:
 
 
 def token_log_probabilities(config: RNNGConfig, weights: Weights, tops: Tensor) -> Tensor:
-    """Over the vocabulary. A subword's probability includes that of SHIFT, and `</s>` is FINISH."""
+    """The distribution over the vocabulary. A subword's probability includes SHIFT's, and `</s>` is FINISH."""
     actions = action_log_probabilities(config, weights, tops)
     words = word_log_probabilities(config, weights, tops) + actions[..., SHIFT, None]
     return torch.cat([words[..., :END], actions[..., FINISH, None], words[..., END + 1 :], actions[..., FIRST_NT:]], -1)
 
 
 def ended_where(must_end: Tensor, log_probabilities: Tensor) -> Tensor:
+    """The distributions, with all probability given to the end where `must_end` is true."""
     only_end = log_probabilities.new_full(log_probabilities.shape[-1:], -math.inf)
     only_end[END] = 0
     return torch.where(must_end[..., None], only_end, log_probabilities)
@@ -101,7 +102,7 @@ def _widened(logits: Tensor) -> Tensor:
 def target_nats(
     config: RNNGConfig, weights: Weights, tops: Tensor, targets: Tensor, plan: Plan, subwords: int
 ) -> Tensor:
-    """The cost of each of [members, positions] next tokens, `subwords` of them subwords. Negative ones are free."""
+    """The cost of each of [members, positions] next tokens, `subwords` of them subwords. Negative ones cost 0."""
     is_word = is_subword(config, targets)
     columns = torch.where(targets == END, FINISH, (targets - config.num_subwords + FIRST_NT).clamp(min=0))
     columns = columns.masked_fill(is_word, SHIFT)
@@ -121,10 +122,10 @@ def must_end(config: RNNGConfig, plan: Plan) -> Tensor:
     return (plan.open_nodes == 0) & (plan.depth > 0) & (config.strategy == "td")
 
 
-class _Shelf:
+class _ItemBuffer:
     """The items of a batch, written and read in place.
 
-    Autograd would copy them all, and make a gradient of them all, at every height. A ticket, passed from each
+    Autograd would copy them all, and make a gradient of them all, at every height. A scalar `link`, passed from each
     write to the reads and the write after it, makes the backward pass visit them in reverse order.
     """
 
@@ -134,52 +135,52 @@ class _Shelf:
         self.gradient = items.new_empty(0)
 
 
-class _Put(torch.autograd.Function):
-    """Write values at positions; with no positions, stand for the values that the shelf began with."""
+class _Write(torch.autograd.Function):
+    """Write values at positions; with no positions, stand for the values that the buffer began with."""
 
     @staticmethod
-    def forward(ctx: Any, values: Tensor, shelf: _Shelf, positions: Tensor | None, ticket: Tensor | None) -> Tensor:
-        ctx.shelf, ctx.rows = shelf, None if positions is None else flat_rows(positions, shelf.shape[1])
+    def forward(ctx: Any, values: Tensor, buffer: _ItemBuffer, positions: Tensor | None, link: Tensor | None) -> Tensor:
+        ctx.buffer, ctx.rows = buffer, None if positions is None else flat_rows(positions, buffer.shape[1])
         if ctx.rows is not None:
-            shelf.values.index_copy_(0, ctx.rows, values.flatten(0, 1))
+            buffer.values.index_copy_(0, ctx.rows, values.flatten(0, 1))
         return values.new_zeros(())
 
     @staticmethod
-    def backward(ctx: Any, to_ticket: Tensor) -> tuple[Tensor, None, None, Tensor | None]:
-        shelf, gradients = ctx.shelf, ctx.shelf.gradient
+    def backward(ctx: Any, grad_link: Tensor) -> tuple[Tensor, None, None, Tensor | None]:
+        buffer, gradients = ctx.buffer, ctx.buffer.gradient
         if ctx.rows is None:
-            shelf.gradient = gradients.new_empty(0)
-            return gradients.view(shelf.shape), None, None, None
-        own = gradients.index_select(0, ctx.rows).view(shelf.shape[0], -1, shelf.shape[2])
+            buffer.gradient = gradients.new_empty(0)
+            return gradients.view(buffer.shape), None, None, None
+        grad_values = gradients.index_select(0, ctx.rows).view(buffer.shape[0], -1, buffer.shape[2])
         gradients.index_fill_(0, ctx.rows, 0)
-        return own, None, None, to_ticket
+        return grad_values, None, None, grad_link
 
 
-class _Get(torch.autograd.Function):
+class _Read(torch.autograd.Function):
     """Read [members, directions, rows] positions."""
 
     @staticmethod
-    def forward(ctx: Any, ticket: Tensor, shelf: _Shelf, positions: Tensor) -> Tensor:
-        ctx.shelf, ctx.rows = shelf, flat_rows(positions, shelf.shape[1]).view(positions.shape)
-        return shelf.values.index_select(0, ctx.rows.flatten()).view(*positions.shape, -1)
+    def forward(ctx: Any, link: Tensor, buffer: _ItemBuffer, positions: Tensor) -> Tensor:
+        ctx.buffer, ctx.rows = buffer, flat_rows(positions, buffer.shape[1]).view(positions.shape)
+        return buffer.values.index_select(0, ctx.rows.flatten()).view(*positions.shape, -1)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
         # A direction reads no item twice, so a GPU adds in a fixed order.
-        for rows, own in zip(ctx.rows.unbind(1), gradient.unbind(1), strict=True):
-            ctx.shelf.gradient.index_add_(0, rows.flatten(), own.flatten(0, 1))
+        for rows, direction in zip(ctx.rows.unbind(1), gradient.unbind(1), strict=True):
+            ctx.buffer.gradient.index_add_(0, rows.flatten(), direction.flatten(0, 1))
         return gradient.new_zeros(()), None, None
 
 
-class _GetAll(torch.autograd.Function):
+class _ReadAll(torch.autograd.Function):
     """The last read, whose gradient therefore comes first."""
 
     @staticmethod
-    def forward(ctx: Any, ticket: Tensor, shelf: _Shelf) -> Tensor:
-        ctx.shelf = shelf
-        return shelf.values.detach().view(shelf.shape)
+    def forward(ctx: Any, link: Tensor, buffer: _ItemBuffer) -> Tensor:
+        ctx.buffer = buffer
+        return buffer.values.detach().view(buffer.shape)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        ctx.shelf.gradient = gradient.flatten(0, 1).clone()
+        ctx.buffer.gradient = gradient.flatten(0, 1).clone()
         return gradient.new_zeros(()), None

@@ -17,7 +17,7 @@ from hf_synlm.search.rules import Rules
 
 
 class _Projection(nn.Linear):
-    """One of attention's, which fairseq draws from Xavier's uniform distribution, at this gain."""
+    """A projection of attention. As in fairseq, it is drawn from Xavier's uniform distribution at this gain."""
 
     def __init__(self, width: int, parts: int = 1, bias: bool = False, gain: float = 2**-0.5) -> None:
         super().__init__(width, parts * width, bias)
@@ -25,8 +25,10 @@ class _Projection(nn.Linear):
 
 
 class _LayerWeights(nn.Module):
-    """It only holds weights; `network` applies them. The query's bias is Transformer-XL's u, and `relative_query`
-    its v less u. A bias on keys would change nothing, and one on values is the output's.
+    """One layer's weights, which `network` applies.
+
+    The query's bias is Transformer-XL's u, and `relative_query` its v minus u. A bias on keys would change nothing, and
+    one on values is part of the output's.
     """
 
     def __init__(self, config: TransformerGrammarConfig) -> None:
@@ -45,7 +47,9 @@ class _LayerWeights(nn.Module):
 
 @registered
 class TransformerGrammarForCausalLM(TreeModel):
-    """`input_ids` are top-down actions and subwords in order, each closing once, and the logits are log probabilities
+    """A Transformer Grammar (Sartran et al. 2022).
+
+    `input_ids` are top-down actions and subwords in order, each closing once, and the logits are log probabilities
     over both. `</s>` has all the probability once the root has closed, and none before.
     """
 
@@ -59,7 +63,7 @@ class TransformerGrammarForCausalLM(TreeModel):
         self.post_init()
 
     def _init_weights(self, module: nn.Module) -> None:
-        """As fairseq's Transformer."""
+        """The initialisation of fairseq's Transformer."""
         for name, parameter in module.named_parameters(recurse=False):
             if isinstance(module, nn.Embedding):
                 initialization.normal_(parameter, std=self.config.hidden_size**-0.5)

@@ -19,7 +19,7 @@ from hf_synlm.models.tg.layout import GREATEST_DISTANCE, LEAST_DISTANCE, Attenti
 def predicting_states(
     config: TransformerGrammarConfig, weights: Weights, layout: AttentionLayout, dropout: Dropout
 ) -> Tensor:
-    """What the output layer sees after each of [members, tokens]. Sentences lie end to end, with no padding."""
+    """The output layer's input after each of [members, tokens]. Sentences lie end to end, with no padding."""
     hidden = dropout(inputs_of(config, weights, ids_beside(weights, layout.tokens)), config.dropout)
     causal_pairs = int((layout.places + 1).sum())
     for index in range(config.num_hidden_layers):
@@ -30,9 +30,8 @@ def predicting_states(
             query_positions, rows = layout.predictors, ids_beside(weights, layout.predictors)
             hidden, normal = rows_of(hidden, rows), rows_of(normal, rows)
         kept = dropout.mask((causal_pairs, config.num_attention_heads), config.attention_dropout, hidden)
-        mixed = attention_over(layout, query_positions, kept, hidden)(
-            layer.queries(normal), keys_values, *layer.tables()
-        )
+        attend = attention_over(layout, query_positions, kept, hidden)
+        mixed = attend(layer.queries(normal), keys_values, *layer.tables())
         hidden = layer.output(hidden, mixed, dropout)
     return normalised(hidden, weights, "norm")
 
@@ -46,7 +45,7 @@ class Layer:
 
     def __init__(self, config: TransformerGrammarConfig, weights: Weights, index: int) -> None:
         prefix = f"layers.{index}."
-        self.weights = {name.removeprefix(prefix): own for name, own in weights.items() if name.startswith(prefix)}
+        self.weights = {name.removeprefix(prefix): value for name, value in weights.items() if name.startswith(prefix)}
         self.config, self.is_last = config, index == config.num_hidden_layers - 1
 
     def normalised(self, hidden: Tensor) -> Tensor:
@@ -83,7 +82,7 @@ def normalised(hidden: Tensor, weights: Weights, name: str) -> Tensor:
 
 
 def logits_of(weights: Weights, states: Tensor) -> Tensor:
-    """[members, rows, vocabulary], while the root is open."""
+    """The logits [members, rows, vocabulary], while the root is open."""
     embedding = weights["embedding.weight"]
     never = embedding.new_zeros(embedding.shape[:2])
     never[:, PAD] = never[:, START] = never[:, END] = -math.inf
@@ -98,7 +97,7 @@ def end_at(logits: Tensor, rows: Tensor) -> Tensor:
 
 
 def costs(config: TransformerGrammarConfig, weights: Weights, inputs: Ints, targets: Ints, dropout: Dropout) -> Tensor:
-    """The nats of each of [members, tokens] next tokens. Ignored ones are free."""
+    """The nats of each of [members, tokens] next tokens. Ignored ones cost 0."""
     must_end = make_layout(config, inputs).must_end
     # A root's closing that ends its sentence is seen by nothing, and what follows is certain, so it is not read.
     ends_sentence = np.append(inputs[0, 1:] == END, True)

@@ -8,7 +8,7 @@ from hf_synlm.data.encoding import Encoding
 from hf_synlm.data.subwords import PAD, UNKNOWN
 from hf_synlm.models.base import label_model, registered
 from hf_synlm.models.counts.modeling import CountedConfig, CountedModel
-from hf_synlm.models.windowed.common import WindowConfig, settings_of, training_trees, with_frame, without_frame
+from hf_synlm.models.windowed.configuration import WindowConfig, settings_of, training_trees, with_frame, without_frame
 from hf_synlm.models.windowed.witten_bell import fit_windowed
 from hf_synlm.trees.forest import Forest
 
@@ -19,18 +19,30 @@ class WindowedConfig(WindowConfig, CountedConfig):
 
 @registered
 class WindowedForCausalLM(CountedModel):
-    """It reads plain tokens and inserts its own memory tokens. The logits are the token head's."""
+    """A count-based model of a window of symbols. It reads plain tokens, and inserts memory tokens by itself."""
 
     config_class = WindowedConfig
 
     @classmethod
     def fit(cls, trees: Iterable[str] | Forest, window: int = 4, mem: int | None = 4) -> tuple[Self, Any]:
-        """The model of these bracketed trees, and its tokenizer."""
+        """Estimate a model from trees.
+
+        Args:
+            trees: Bracketed trees, or a `Forest`.
+            window: How many symbols the model sees.
+            mem: The m of the memory tokens, one of which follows every m - 1 words. None is text only.
+
+        Returns:
+            The model and its tokenizer.
+
+        Example:
+            >>> model, tokenizer = WindowedForCausalLM.fit(["(S (A a b) (B c d))"], window=3, mem=3)
+        """
         WindowedConfig(window=window, mem=mem)
         forest, symbols = training_trees(trees)
         gold = symbols.memories(forest, mem)
         [counted] = fit_windowed(symbols, symbols.tokens(forest), gold, [window])
-        model = cls._holding(counted, window=window, mem=mem, **settings_of(symbols, gold.names))
+        model = cls._from_counts(counted, window=window, mem=mem, **settings_of(symbols, gold.names))
         label_model(model, Encoding(symbols.subwords), None)
         return model, Encoding(symbols.subwords).hf_tokenizer()
 

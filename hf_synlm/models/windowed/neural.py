@@ -17,7 +17,7 @@ from hf_synlm.data.subwords import END, IGNORED, PAD, START, UNKNOWN
 from hf_synlm.models.base import SynlmModel, causal_loss, label_model, real_tokens, registered
 from hf_synlm.models.counts.trie import NO_CHOICE
 from hf_synlm.models.forward import StateCache, causal_output
-from hf_synlm.models.windowed.common import WindowConfig, settings_of, training_trees, with_frame, without_frame
+from hf_synlm.models.windowed.configuration import WindowConfig, settings_of, training_trees, with_frame, without_frame
 from hf_synlm.models.windowed.symbols import Symbols
 from hf_synlm.trees.forest import Forest
 from hf_synlm.trees.memory import OTHER_MEMORY, Memories
@@ -42,7 +42,7 @@ class NeuralWindowedConfig(WindowConfig):
 
 @registered
 class NeuralWindowedForCausalLM(SynlmModel):
-    """It reads plain tokens and inserts its own memory tokens. The logits are the token head's."""
+    """A neural model of a window of symbols. It reads plain tokens, and inserts memory tokens by itself."""
 
     config_class = NeuralWindowedConfig
 
@@ -64,7 +64,21 @@ class NeuralWindowedForCausalLM(SynlmModel):
     def fit(
         cls, trees: Iterable[str] | Forest, window: int = 4, mem: int | None = 4, steps: int = 1_000, **sizes: int
     ) -> tuple[Self, Any]:
-        """The model of these bracketed trees, drawn from torch's generator, and its tokenizer."""
+        """Train a model, with torch's global generator, from trees.
+
+        Args:
+            trees: Bracketed trees, or a `Forest`.
+            window: How many symbols the model sees.
+            mem: The m of the memory tokens, one of which follows every m - 1 words. None is text only.
+            steps: How many updates to train for.
+            **sizes: `embedding_size` and `hidden_size`.
+
+        Returns:
+            The model and its tokenizer.
+
+        Example:
+            >>> model, tokenizer = NeuralWindowedForCausalLM.fit(["(S (A a b) (B c d))"], window=3, mem=3)
+        """
         NeuralWindowedConfig(window=window, mem=mem)
         forest, symbols = training_trees(trees)
         model = train_windowed(
@@ -125,7 +139,7 @@ class NeuralWindowedForCausalLM(SynlmModel):
 
     @torch.no_grad()
     def _read(self, sentences: Sequences, before: Tensor | None = None) -> Iterator[tuple[Ints, Tensor, Ints, Ints]]:
-        """Step by step: the tokens read, the distinct windows after them, which is whose, and the choices made.
+        """Step by step: the tokens read, the distinct windows after them, each token's window, and the choices made.
 
         `before` has each row's window, if it does not open a sentence.
         """

@@ -13,7 +13,7 @@ from hf_synlm.trees.memory import Memories, framed, is_framed, memories
 
 @dataclass(frozen=True)
 class Symbols:
-    """Where the sentences have their own bos and eos (`has_frame`), those are the start and the end.
+    """A windowed model's vocabulary. Where sentences have bos and eos (`has_frame`), those are the start and the end.
 
     A `closed` vocabulary holds every word of the language, so <unk> needs no probability.
     """

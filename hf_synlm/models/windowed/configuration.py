@@ -1,4 +1,4 @@
-"""What the counted and the neural windowed model share as Hugging Face models."""
+"""The config that both windowed models share, and their handling of bos and eos."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -18,7 +18,7 @@ from hf_synlm.trees.treebank import parse_trees
 class WindowConfig(SynlmConfig):
     """The model sees `window` symbols, and was trained with a memory token every `mem` - 1 words; None is text only.
 
-    `frame` has the ids of bos and eos where sentences carry their own. `closed` means that <unk> cannot occur.
+    `frame` has the ids of bos and eos where sentences have them. `closed` means that <unk> cannot occur.
     """
 
     window: int = 4
