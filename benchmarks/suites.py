@@ -1,72 +1,128 @@
-"""Test suites beside minicons, on the same sentences, model and cores; then memory, and word surprisals.
+"""Suites and pseudo-log-likelihood beside minicons: one model, the same sentences and cores, float32, equal values.
 
-Needs `pip install minicons`. With `pip install wordsprobability`, its word surprisals are compared too.
+Needs `pip install minicons`. With `pip install wordsprobability`, the part `words` compares with that too.
 """
 
 import importlib.util
 import math
 import re
+import sys
 import threading
+import time
 from dataclasses import replace
+from functools import partial
 from itertools import cycle, islice
 from unittest import mock
 
 import numpy as np
 import pandas as pd
 import psutil
-from common import compare, parser_for, timed
-from hf_synlm.evaluation.opening import model_scorer
-from hf_synlm.evaluation.scorers.base import Method
-from hf_synlm.evaluation.stimuli.typed import Preparation
-from minicons.scorer import IncrementalLMScorer
+from common import compare, parser_for
+from minicons.scorer import IncrementalLMScorer, MaskedLMScorer
 
 import hf_synlm
 from hf_synlm.evaluation.suites.files import read_suites
 from hf_synlm.evaluation.suites.outcomes import outcomes_of
-from hf_synlm.models.loading import load_checkpoint
+from hf_synlm.models.language_model import Method
+from hf_synlm.models.loading import load_checkpoint, load_model
+
+EQUAL_BITS = 1e-3  # of a whole sentence
+PARTS = ("suites", "masked", "words", "memory")
+
+
+def first_items(suites, count):
+    return [replace(suite, items=suite.items[:count]) for suite in suites]
 
 
 def sentences_of(suites):
     conditions = (regions for suite in suites for item in suite.items for regions in item.conditions.values())
-    return [" ".join(" ".join(regions.values()).split()) for regions in conditions]
+    return [" ".join(filter(None, regions.values())) for regions in conditions]
 
 
-def ours(scorer, suites, keeps_regions):
-    return list(outcomes_of(scorer, suites, Method(), Preparation(), keeps_regions))
+def sentence_bits(outcomes):
+    regions = pd.DataFrame([(number, *row) for number, outcome in enumerate(outcomes) for row in outcome.regions])
+    return regions.groupby([0, 1, 2], sort=False)[4].sum().to_numpy()
 
 
-def theirs(peer, sentences, batch_size):
-    """Sorted by length, which spares it most padding."""
-    ordered = sorted(sentences, key=lambda sentence: len(peer.tokenizer(sentence).input_ids))
-    for first in range(0, len(ordered), batch_size):
-        peer.compute_stats(peer.prepare_text(ordered[first : first + batch_size], bos_token=True))
+def peer_bits(peer, prepare, sentences, batch_size):
+    """Each sentence's bits by minicons. They are sorted by length, which spares it most padding."""
+    order = np.argsort([len(ids) for ids in peer.tokenizer(sentences).input_ids], kind="stable")
+    bits = np.zeros(len(sentences))
+    for batch in np.split(order, range(batch_size, len(order), batch_size)):
+        scores = peer.compute_stats(prepare([sentences[number] for number in batch]))
+        bits[batch] = [-sum(tokens) / math.log(2) for tokens in scores]
+    return bits
 
 
-def peak_megabytes(function, *arguments):
-    worker, peak = threading.Thread(target=function, args=arguments), 0
-    worker.start()
-    while worker.is_alive():
-        peak = max(peak, psutil.Process().memory_info().rss)
-        worker.join(0.02)
-    return peak / 1e6
+def clocked(options, function, *arguments):
+    clock = time.process_time if options.cpu_time else time.perf_counter
+    start = clock()
+    result = function(*arguments)
+    return clock() - start, result
+
+
+def peer_at_its_best(options, peer, prepare, sentences, batch_sizes):
+    peer_bits(peer, prepare, sentences[:1], 1)  # the first pass reads the weights from disk
+    runs = {size: clocked(options, peer_bits, peer, prepare, sentences, size) for size in batch_sizes}
+    print("minicons:", *(f"{seconds:.1f} s in batches of {size};" for size, (seconds, _) in runs.items()))
+    return min(runs.values(), key=lambda run: run[0])
+
+
+def require_equal(found, expected):
+    difference = abs(found - expected).max()
+    print(f"the sentences' bits differ by at most {difference:.1e}")
+    if not difference < EQUAL_BITS:
+        sys.exit("the values are not equal")
+
+
+def time_suites(options, suites):
+    pair, suites = load_checkpoint(options.model)[:2], first_items(suites, options.items)
+    model, peer, sentences = load_model(pair), IncrementalLMScorer(pair[0], tokenizer=pair[1]), sentences_of(suites)
+    prepare = partial(peer.prepare_text, bos_token=True)
+    peer_seconds, expected = peer_at_its_best(options, peer, prepare, sentences, options.batch_sizes)
+    verdicts = []
+    for what, keeps_regions in (("accuracy", False), ("every region", True)):
+        seconds, outcomes = clocked(options, outcomes_of, model, suites, Method(), keeps_regions)
+        compare(f"{len(sentences)} sentences, {what}", seconds, "minicons at its best", peer_seconds)
+        verdicts.append([outcome.correct.tolist() for outcome in outcomes])
+    require_equal(sentence_bits(outcomes), expected)
+    if verdicts[0] != verdicts[1]:
+        sys.exit("the verdicts depend on whether regions are kept")
+
+
+def time_masked(options, suites):
+    suites = first_items([suite for suite in suites if suite.is_pairs] or suites[:1], options.pairs)
+    pair, sentences = load_checkpoint(options.masked_model, may_be_masked=True)[:2], sentences_of(suites)
+    peer = MaskedLMScorer(pair[0], tokenizer=pair[1])
+
+    def prepare(batch):
+        """minicons 0.3.39 tokenizes by a method that transformers 5 lacks, but it takes an encoding."""
+        return peer.prepare_text(pair[1](batch, padding=True), PLL_metric="within_word_l2r")
+
+    peer_seconds, expected = peer_at_its_best(options, peer, prepare, sentences, options.masked_batch_sizes)
+    seconds, outcomes = clocked(options, outcomes_of, load_model(pair), suites, Method(), True)
+    compare(f"{len(sentences)} sentences, pseudo-log-likelihood", seconds, "minicons at its best", peer_seconds)
+    require_equal(sentence_bits(outcomes), expected)
 
 
 def report(name, sentences, found, expected):
     differences = abs(found.surprisal.to_numpy() - np.concatenate(expected))
-    lengths = found.sentence_id.map(dict(enumerate((len(own.split()) for own in sentences), 1)))
+    lengths = found.sentence_id.map(dict(enumerate((len(sentence.split()) for sentence in sentences), 1)))
     places = np.select([found.token_id == 1, found.token_id == lengths], ["first", "last"], "inner")
     summary = pd.Series(differences).groupby(places).agg(["median", "max"])
     print(f"bits from {name}, median and most:", *(f"{place} {a:.1e} {b:.1e};" for place, a, b in summary.itertuples()))
 
 
-def compare_words(pair, peer, sentences):
-    def words(**options):
-        return hf_synlm.surprisal(sentences, pair, **options).query("token != '</s>'")
+def compare_words(options, suites):
+    pair, sentences = load_checkpoint(options.model)[:2], sentences_of(first_items(suites, options.items))
+    peer, sentences = IncrementalLMScorer(pair[0], tokenizer=pair[1]), sentences[:: max(1, len(sentences) // 12)]
+
+    def words(**keywords):
+        return hf_synlm.surprisal(sentences, pair, **keywords).query("token != '</s>'")
 
     for corrected in (False, True):
-        options = {"bos_token": True, "surprisal": True, "base_two": True, "bow_correction": corrected}
-        scored = peer.word_score_tokenized(sentences, str.split, **options)
-        expected = [[bits for _, bits in own] for own in scored]
+        keywords = {"bos_token": True, "surprisal": True, "base_two": True, "bow_correction": corrected}
+        expected = [[bits for _, bits in row] for row in peer.word_score_tokenized(sentences, str.split, **keywords)]
         report(f"minicons, bow_correction={corrected}", sentences, words(word_ends=corrected), expected)
     if importlib.util.find_spec("wordsprobability"):
         from wordsprobability import get_surprisal_per_word
@@ -75,33 +131,38 @@ def compare_words(pair, peer, sentences):
         with mock.patch.object(EnglishGpt2Small, "_initialise_model", return_value=pair):
             expected = [get_surprisal_per_word("\n".join(sentences), "gpt2-small").surprisal / math.log(2)]
         report("wordsprobability", sentences, words(), expected)
-        with mock.patch("hf_synlm.evaluation.scorers.pretrained._STARTS_A_WORD", re.compile("Ġ")):
+        with mock.patch("hf_synlm.models.pretrained.language_model._STARTS_A_WORD", re.compile("Ġ")):
             report("wordsprobability, were a line break no end of a word", sentences, words(), expected)
+
+
+def measure_memory(options, suites):
+    model, largest = load_model(options.model, device="cpu"), max(suites, key=lambda suite: len(suite.items))
+    for count in (2_000, 20_000):  # one batch of pairs, and ten
+        repeated = [replace(largest, items=list(islice(cycle(largest.items[:100]), count)))]
+        worker, peak = threading.Thread(target=outcomes_of, args=(model, repeated, Method())), 0
+        worker.start()
+        while worker.is_alive():
+            peak = max(peak, psutil.Process().memory_info().rss)
+            worker.join(0.02)
+        print(f"{count:,} items, repeated from {largest.name}: at most {peak / 1e6:.0f} MB", flush=True)
 
 
 def main():
     parser = parser_for(__doc__)
-    parser.add_argument("paths", nargs="+", help="SyntaxGym or BLiMP files, or folders")
-    parser.add_argument("--model", default="openai-community/gpt2")
-    parser.add_argument("--items", type=int, default=6, help="of each suite; fewer share less, which favours the peer")
-    parser.add_argument("--batch-sizes", type=int, nargs="*", default=[8, 16, 32])
+    parser.add_argument("paths", nargs="+", help="SyntaxGym files and minimal pairs, or folders")
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS[:2], help="what to measure")
+    parser.add_argument("--model", default="openai-community/gpt2", help="a causal model")
+    parser.add_argument("--items", type=int, default=6, help="of each suite")
+    parser.add_argument("--batch-sizes", type=int, nargs="+", default=[8, 16, 32], help="of minicons; the best counts")
+    parser.add_argument("--masked-model", default="google-bert/bert-base-cased", help="a masked model")
+    parser.add_argument("--pairs", type=int, default=50, help="of each file of minimal pairs, for the masked model")
+    parser.add_argument("--masked-batch-sizes", type=int, nargs="+", default=[2, 4, 16], help="the same, for it")
+    parser.add_argument("--cpu-time", action="store_true", help="in place of the clock's, for a busy machine")
     options = parser.parse_args()
-    whole = read_suites(options.paths)
-    suites = [replace(suite, items=suite.items[: options.items]) for suite in whole]
-    pair, sentences = load_checkpoint(options.model)[:2], sentences_of(suites)
-    scorer, peer = model_scorer(pair), IncrementalLMScorer(pair[0], tokenizer=pair[1])
-    compare_words(pair, peer, sentences[:: max(1, len(sentences) // 12)])
-    if not options.batch_sizes:
-        return
-    largest = max(whole, key=lambda suite: len(suite.items))
-    for count in (1_000, 3_000):  # one batch of items, and three
-        peak = peak_megabytes(ours, scorer, [replace(largest, items=list(islice(cycle(largest.items), count)))], False)
-        print(f"{count} items of {largest.name}: at most {peak:.0f} MB", flush=True)
-    seconds = {size: timed(theirs, peer, sentences, size)[0] for size in options.batch_sizes}
-    print("minicons:", *(f"{own:.1f} s in batches of {size};" for size, own in seconds.items()))
-    for what, keeps_regions in (("accuracy", False), ("every region", True)):
-        own = timed(ours, scorer, suites, keeps_regions)[0]
-        compare(f"{len(sentences)} sentences, {what}", own, "minicons at its best", min(seconds.values()))
+    suites = read_suites(options.paths)
+    parts = dict(zip(PARTS, (time_suites, time_masked, compare_words, measure_memory), strict=True))
+    for part in options.parts:
+        parts[part](options, suites)
 
 
 if __name__ == "__main__":

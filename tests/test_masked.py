@@ -1,11 +1,14 @@
 """Masked language models, by pseudo-log-likelihood."""
 
 import json
+import math
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
+import hf_synlm
 from hf_synlm.arrays import Sequences
 from hf_synlm.models.pretrained.masked import AFTER_LAST_ATTENTION, pseudo_costs
 
@@ -69,6 +72,83 @@ def test_a_long_text_is_read_in_a_window_around_each_token(model_type, width):
     for place, start in [(0, 0), (3, 0), (12, 12 - width // 2), (24, 25 - width)]:
         window = [START, *text[start : start + width], END]
         assert found[place] == pytest.approx(plain_nats(model, window, [1 + place - start]), abs=2e-5)
+
+
+VOCABULARY = ["[UNK]", "[PAD]", "[CLS]", "[SEP]", "[MASK]", "the", "owl", "##s", "##et", "sleep", ".", "[", "]", "mask"]
+# Of "the owlets sleep."
+TOKENS, WORDS = [2, 5, 6, 8, 7, 9, 10, 3], [-1, 0, 1, 1, 1, 2, 3, -1]
+
+
+@pytest.fixture(scope="module")
+def bert(tmp_path_factory):
+    """A model, its tokenizer, and their folder."""
+    from transformers import BertTokenizer
+
+    model, folder = tiny_model("bert"), tmp_path_factory.mktemp("bert")
+    tokenizer = BertTokenizer({token: number for number, token in enumerate(VOCABULARY)})
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return model, tokenizer, folder
+
+
+def plain_bits(model, masking, tokens=TOKENS, words=WORDS):
+    return np.array(plain_costs(model, tokens, words, masking))[1:-1] / math.log(2)
+
+
+@pytest.mark.filterwarnings("error::hf_synlm.InputWarning")
+@pytest.mark.parametrize("masking", [None, "original"])
+def test_pseudo_surprisal_by_each_unit(bert, masking):
+    expected = plain_bits(bert[0], masking or "word-l2r")
+    for model in (bert[2], bert[:2]):
+        for by, starts in {"token": range(6), "word": [0, 1, 4], "sentence": [0]}.items():
+            found = hf_synlm.surprisal(["the owlets sleep."], model, by=by, masking=masking)
+            assert [column for column in found if "surprisal" in column] == ["pseudo_surprisal"]
+            np.testing.assert_allclose(found.pseudo_surprisal, np.add.reduceat(expected, starts), atol=1e-4)
+    assert not any("forward" in vars(module) for module in bert[0].modules())
+
+
+def test_a_context_is_one_text_and_a_typed_mask_is_text(bert):
+    found = hf_synlm.surprisal(["the owlets", "sleep."], bert[:2], by="token", context=True)
+    np.testing.assert_allclose(found.pseudo_surprisal, plain_bits(bert[0], "word-l2r"), atol=1e-4)
+    assert list(hf_synlm.surprisal(["[MASK]"], bert[:2], by="token").token) == ["[", "mask", "]"]
+    assert hf_synlm.surprisal(["the owl " * 20], bert[:2]).pseudo_surprisal.gt(0).sum() == 40
+
+
+def test_a_sentence_that_is_one_word_gets_a_note(bert):
+    with pytest.warns(hf_synlm.InputWarning, match="--masking original"):
+        hf_synlm.surprisal(["owl" + "et" * 8], bert[:2])
+
+
+def test_a_suite_says_that_it_used_pseudo_log_likelihood(bert, synlm, write, tmp_path):
+    pairs = write("p.csv", "good,bad\nthe owlets sleep.,the owl\nthe owl,the owlets sleep.\n")
+    flags = ["--model", bert[2], "--grammar", write("g.gr", "1 ROOT the owl\n"), "--masking", "original"]
+    printed = synlm("suite", pairs, *flags, "--regions", tmp_path / "r.csv")
+    assert f"{bert[2]}: text as typed, by pseudo-log-likelihood (original)" in printed
+    regions = pd.read_csv(tmp_path / "r.csv")
+    assert regions.pseudo_surprisal[0] == pytest.approx(plain_bits(bert[0], "original").sum(), abs=1e-4)
+    assert list(regions.correct[:4:2]) == [0, 1]
+    assert list(regions.surprisal.isna()) == [True] * 4 + [False] * 4
+    found = hf_synlm.suite(pairs, bert[:2])
+    assert found[["quantity", "masking"]].to_numpy().tolist() == [["pseudo_surprisal", "word-l2r"]] * 2
+
+
+def test_what_a_masked_model_cannot_do_is_refused(bert, synlm, write, tmp_path):
+    text, folder = write("text.txt", "the owl\n"), bert[2]
+    for flags, message in {
+        "--no-start-token": "for pretrained causal models",
+        "--context-words 2": "--context-words is for",
+        "--measures entropy": "cannot give the measure entropy",
+    }.items():
+        assert message in synlm.refuses("surprisal", text, "--model", folder, *flags.split())
+    assert "is not one" in synlm.refuses("surprisal", text, "--grammar", "wordorder", "--masking", "original")
+    training = ["--train_file", text, "--do_train", "--use_cpu", "--output_dir", tmp_path / "out"]
+    assert "is a masked language model" in synlm.refuses("train", "--model_name_or_path", folder, *training)
+    with pytest.raises(hf_synlm.InputError, match="BertModel; open a masked model with AutoModelForMaskedLM"):
+        hf_synlm.surprisal(["the owl"], (bert[0].bert, bert[1]))
+    with pytest.raises(hf_synlm.InputError, match="word-l2r or original"):
+        hf_synlm.surprisal(["the owl"], bert[:2], masking="l2r")
+    write("config.json", json.dumps({"model_type": "t5"}))
+    assert "scores text only given other text" in synlm.refuses("surprisal", text, "--model", tmp_path)
 
 
 @pytest.mark.reproduction

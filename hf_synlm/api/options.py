@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from hf_synlm.search.beam import Beam
 
 ORDERED_GRAMMAR_HELP = GRAMMAR_HELP + " FILE:ORDER sets the switches."
-MODEL_HELP = "A saved model's folder, an ARPA file, or any causal LM on the Hub."
+MODEL_HELP = "A saved model's folder, an ARPA file, or a causal or masked LM on the Hub."
 SENTENCES = Argument("One sentence a line, bracketed trees or CoNLL-U; - is standard input.", "FILE", shell=Path)
 
 File = str | Path
@@ -61,6 +61,10 @@ Device = Annotated[str, Option("Where the model runs.", "auto|cpu|cuda:N")]
 Dtype = Annotated[Literal["float32", "bfloat16", "float16"], Option("Of the model's weights.")]
 BatchSize = Annotated[int, Option("About so many sentences at once.")]
 StartToken = Annotated[bool, Option("Without it, a pretrained model's first token costs 0, as in Hu et al. (2020).")]
+Masking = Annotated[
+    Literal["word-l2r", "original"] | None,
+    Option("A masked model hides a token and the rest of its word, or the token alone.  [default: word-l2r]"),
+]
 Tokenize = Annotated[
     bool | None, Option("Split off punctuation and English clitics, as treebanks do.  [default: as in training]")
 ]

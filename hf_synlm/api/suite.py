@@ -47,6 +47,7 @@ def suite(
     ] = None,
     figure_width: Annotated[float | None, Option("The plot's width; 3.3 fits a column.", "INCHES")] = None,
     start_token: options.StartToken = True,
+    masking: options.Masking = None,
     tokenize: options.Tokenize = None,
     lowercase: options.Lowercase = None,
     drop_punctuation: options.DropPunctuation = None,
@@ -64,7 +65,8 @@ def suite(
     columns, if the names are unusual, and `group` a column that divides the pairs into suites. `model` and `grammar`
     are each one, as for `surprisal`, or a list.
 
-    Returns a data frame with one row for each model, suite and prediction, and the totals.
+    Returns a data frame with one row for each model, suite and prediction, and the totals. A masked model is
+    scored by pseudo-log-likelihood, and the columns `quantity` and `masking` then say so.
 
     >>> suite("syntaxgym", model=["openai-community/gpt2", "my-lstm"])
     >>> suite("pairs.csv", model="openai-community/gpt2", good="correct", bad="violation", group="phenomenon")
@@ -86,7 +88,7 @@ def suite(
     openers = [partial(load_model, name, device=device, dtype=dtype) for name in _each_once(model)]
     openers += [partial(grammar_model, name) for name in _each_once(grammar)]
     preparation = Preparation(tokenize=tokenize, lowercase=lowercase, drop_punctuation=drop_punctuation)
-    method = Method(preparation=preparation, start_token=start_token, batch_size=batch_size, beam=beam)
+    method = Method(preparation=preparation, start_token=start_token, masking=masking, batch_size=batch_size, beam=beam)
     suites = read_suites(paths, PairColumns(good=good, bad=bad, group=group))
     outcomes = run_suites(suites, openers, method, bool(regions or plot))
     if regions:

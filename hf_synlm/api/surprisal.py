@@ -45,6 +45,7 @@ def surprisal(
     mark_unknown: Annotated[bool, Option("Add the column unknown to plain output.", names="--mark-unknown")] = False,
     start_token: options.StartToken = True,
     word_ends: Annotated[bool, Option("Charge a word for ending where it does (pretrained models).")] = True,
+    masking: options.Masking = None,
     tags: options.Tags = None,
     guide: Annotated[
         "Guide | None", Option("Trees that search keeps; scores look ahead.", "GRAMMAR_OR_TREES", shell=str)
@@ -63,7 +64,8 @@ def surprisal(
     `model` is a folder, an ARPA file, a name on the Hub, a model and its tokenizer as a pair, or what `load_model`
     returns. The other arguments are the command's flags.
 
-    Returns a data frame with one row for each word and each sentence's end, or for what `by` names.
+    Returns a data frame with one row for each word and each sentence's end, or for what `by` names. A masked
+    model, such as BERT, gives `pseudo_surprisal` in place of `surprisal`, and scores no end.
 
     >>> surprisal(["The owl sleeps."], model="distilbert/distilgpt2")
     >>> surprisal(words, model="my-lstm", column="word", group="item", by="region", measures=["entropy"])
@@ -86,6 +88,7 @@ def surprisal(
         preparation=Preparation(tokenize=tokenize, lowercase=lowercase, drop_punctuation=drop_punctuation),
         start_token=start_token,
         word_ends=word_ends,
+        masking=masking,
         measures=measures_named(measures),
         tags=tags,
         beam=options.beam_of(beam_size, word_beam_size, fast_track, max_nt_run),

@@ -98,7 +98,8 @@ def surprisal_table(
 
 def _columns(by: Unit, quantities: list[str]) -> list[str]:
     if by == "sentence":
-        return ["words", quantities[0], "end_surprisal", *quantities[1:], "unknown"]
+        end = ["end_surprisal"] if quantities[0] == "surprisal" else []  # a masked model scores no end
+        return ["words", quantities[0], *end, *quantities[1:], "unknown"]
     places = {
         "token": ["token_id", "token", "characters", "word_id"],
         "word": ["token_id", "token"],

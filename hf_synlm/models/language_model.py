@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, get_args
 
 from hf_synlm.data.joining import Span
 from hf_synlm.data.preparation import Preparation
@@ -11,6 +11,9 @@ from hf_synlm.io.errors import InputError
 from hf_synlm.io.notes import note
 from hf_synlm.models.scores import Scores
 from hf_synlm.search.beam import Beam
+
+Masking = Literal["word-l2r", "original"]
+DEFAULT_MASKING: Masking = "word-l2r"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,6 +24,8 @@ class Method:
         preparation: Changes to the way in which a model trained here prepares text.
         start_token: Whether a pretrained model reads its start token first.
         word_ends: Whether a pretrained model's word is charged for ending where it does.
+        masking: What a masked model hides beside a token: the rest of its word (`word-l2r`, the default), or
+            nothing (`original`).
         ends: Whether the end of a text is wanted. If not, its cost may be NaN.
         measures: Other values to give for each token, such as `entropy`.
         trees: What a syntactic model scores: the `given` trees, those that a `search` finds, or the `sum` over the
@@ -34,6 +39,7 @@ class Method:
     preparation: Preparation = field(default_factory=Preparation)
     start_token: bool = True
     word_ends: bool = True
+    masking: Masking | None = None
     ends: bool = True
     measures: tuple[str, ...] = ()
     trees: Literal["auto", "given", "search", "sum"] = "auto"
@@ -45,6 +51,8 @@ class Method:
     def __post_init__(self) -> None:
         if self.batch_size < 1:
             raise InputError("--batch-size is at least 1")
+        if self.masking not in (None, *get_args(Masking)):
+            raise InputError(f"--masking is word-l2r or original, not {self.masking!r}")
 
 
 class LanguageModel:
@@ -54,8 +62,8 @@ class LanguageModel:
         name: For messages and tables.
         quantity: What its bits are, as the name of a column.
         abilities: The measures that it gives, and any of: `context` (it reads a sentence after those before it),
-            `search` (it finds trees), `no_start_token`, `fragments` (it reads any run of words), and `prefixes`
-            (cutting a text's end off changes no cost).
+            `search` (it finds trees), `no_start_token`, `masking`, `fragments` (it reads any run of words), and
+            `prefixes` (cutting a text's end off changes no cost).
     """
 
     name: str
@@ -114,6 +122,8 @@ class LanguageModel:
             raise InputError(f"--guide is for a model that searches over trees, and {self.name} does not")
         if not method.start_token and "no_start_token" not in self.abilities:
             raise InputError(f"--no-start-token is for pretrained causal models; {self.name} always starts a sentence")
+        if method.masking and "masking" not in self.abilities:
+            raise InputError(f"--masking is for masked language models, such as BERT, and {self.name} is not one")
         if lacking := [measure for measure in method.measures if measure not in self.abilities]:
             raise InputError(f"{self.name} cannot give the measure {lacking[0]}")
         if texts.stories is not None and "context" not in self.abilities:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 # A folder, an ARPA file, a name on the Hub, a model with its tokenizer, or what `load_model` returns.
 Model = str | os.PathLike[str] | tuple[Any, Any] | LanguageModel
+_SENTENCE_HEADS = re.compile(r"pooler\.|seq_relationship|sop_classifier")  # BERT's kind is published with them
 _ARPA_NAME = re.compile(r".*\.(arpa|lm)(\.gz)?", re.IGNORECASE)
 
 
@@ -38,7 +39,7 @@ def load_model(
         return model
     if isinstance(model, tuple):
         name = model[0].name_or_path or type(model[0]).__name__
-        return _language_model(name, *checked(name, *model))
+        return _language_model(name, *checked(name, *model, may_be_masked=True))
     name, path = os.fspath(model), Path(model)
     if device != "auto":
         devices_named(device)
@@ -46,7 +47,9 @@ def load_model(
         if path.suffix in (".json", ".safetensors", ".bin", ".binary", ".klm", ".pt"):
             raise InputError(f"{name} is not an ARPA file; a saved model is named by its folder")
         return ArpaModel(path)
-    return NgramModel.saved_in(path) or _language_model(name, *load_checkpoint(name, devices_named(device)[0], dtype))
+    if ngram := NgramModel.saved_in(path):
+        return ngram
+    return _language_model(name, *load_checkpoint(name, devices_named(device)[0], dtype, may_be_masked=True))
 
 
 def grammar_model(grammar: "str | os.PathLike[str] | Grammar") -> LanguageModel:
@@ -63,8 +66,9 @@ def _language_model(name: str, model: Any, tokenizer: Any, encoding: Encoding | 
     if encoding:
         return architecture_of(model.config.model_type).language_model(name, model, encoding)
     from hf_synlm.models.pretrained.language_model import PretrainedModel
+    from hf_synlm.models.pretrained.masked import MaskedModel
 
-    return PretrainedModel(name, model, tokenizer)
+    return (MaskedModel if _has_masked_head(model) else PretrainedModel)(name, model, tokenizer)
 
 
 @contextmanager
@@ -88,22 +92,27 @@ def load_checkpoint(
     tokenizer_name: str | None = None,
     *,
     to_train: bool = False,
+    may_be_masked: bool = False,
     **hub: Any,
 ) -> tuple[Any, Any, Encoding | None]:
-    """A model, its tokenizer, and its encoding if this package made the tokenizer. One `to_train` may lack weights."""
-    from transformers import AutoConfig, AutoModelForCausalLM
+    """A model, its tokenizer, and its encoding if this package made the tokenizer.
+
+    One `to_train` may lack weights. A masked language model is refused, unless it `may_be_masked`.
+    """
+    from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForMaskedLM
 
     require_model_not_output(name)
     # Damaged files raise errors of every type, from transformers, safetensors, tokenizers and torch.
     with loading(f"the model {name}", Exception):
         config = AutoConfig.from_pretrained(name, **hub)
-    _require_causal_config(name, config)
-    with loading(f"the model {name}", Exception), _without_load_report(), without_progress_bars():
-        model, found = AutoModelForCausalLM.from_pretrained(
+    _require_usable_config(name, config, may_be_masked)
+    kind, auto_class = ("masked model", AutoModelForMaskedLM) if _is_masked(config) else ("model", AutoModelForCausalLM)
+    with loading(f"the {kind} {name}", Exception), _without_load_report(), without_progress_bars():
+        model, found = auto_class.from_pretrained(
             name, dtype=dtype, output_loading_info=True, ignore_mismatched_sizes=True, **hub
         )
     _require_weights(name, config, found, to_train)
-    return checked(name, model.to(device), load_tokenizer(tokenizer_name or name, **hub))
+    return checked(name, model.to(device), load_tokenizer(tokenizer_name or name, **hub), may_be_masked=may_be_masked)
 
 
 def load_tokenizer(name: str, **hub: Any) -> Any:
@@ -117,12 +126,12 @@ def load_tokenizer(name: str, **hub: Any) -> Any:
     return tokenizer
 
 
-def checked(name: str, model: Any, tokenizer: Any) -> tuple[Any, Any, Encoding | None]:
+def checked(name: str, model: Any, tokenizer: Any, *, may_be_masked: bool = False) -> tuple[Any, Any, Encoding | None]:
     """What `load_checkpoint` returns, of a model and a tokenizer that are already open."""
     from hf_synlm.models.causality import require_causal
 
     config = model.eval().config
-    _require_causal_config(name, config)
+    _require_usable_config(name, config, may_be_masked)
     architecture = architecture_of(config.model_type)
     encoding = (
         Encoding.of_tokenizer(tokenizer, architecture.strategy_of(config)) if is_own_tokenizer(tokenizer) else None
@@ -132,13 +141,34 @@ def checked(name: str, model: Any, tokenizer: Any) -> tuple[Any, Any, Encoding |
     if (encoding is None or len(tokenizer) != tokens) if is_ours else tokenizer.vocab_size > tokens:
         cause = f"it has {len(tokenizer):,} tokens, and the model {tokens:,}"
         raise InputError(f"the tokenizer is not the one that {name} was trained with: {cause}")
+    if may_be_masked and _has_masked_head(model):
+        return model, tokenizer, None
+    if _is_masked(config):
+        raise InputError(f"{name} is a {type(model).__name__}; open a masked model with AutoModelForMaskedLM")
     require_causal(name, model)
     return model, tokenizer, encoding
 
 
-def _require_causal_config(name: str, config: Any) -> None:
+def _is_masked(config: Any) -> bool:
     from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
 
+    return config.model_type in MODEL_FOR_MASKED_LM_MAPPING_NAMES and not _is_decoder(config)
+
+
+def _is_decoder(config: Any) -> bool:
+    return bool(getattr(config, "is_decoder", False) or getattr(config, "causal", False))
+
+
+def _has_masked_head(model: Any) -> bool:
+    """By the name of its class, so that one with code of its own counts too."""
+    from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
+
+    names = [kind.__name__ for kind in type(model).__mro__]
+    has_head = any(name.endswith("ForMaskedLM") or name in MODEL_FOR_MASKED_LM_MAPPING_NAMES.values() for name in names)
+    return has_head and not _is_decoder(model.config)
+
+
+def _require_usable_config(name: str, config: Any, may_be_masked: bool) -> None:
     from hf_synlm.models.base import CHECKPOINT_FORMAT
     from hf_synlm.models.causality import SEES_AHEAD
 
@@ -149,14 +179,13 @@ def _require_causal_config(name: str, config: Any) -> None:
         raise InputError(f"{name} has format {notes['format_version']}; upgrade hf_synlm to read it")
     if getattr(config, "is_encoder_decoder", False):
         raise InputError(f"{name} is an encoder-decoder, which scores text only given other text; use a causal model")
-    is_decoder = getattr(config, "is_decoder", False) or getattr(config, "causal", False)
-    if config.model_type == "xlnet" or (config.model_type in MODEL_FOR_MASKED_LM_MAPPING_NAMES and not is_decoder):
+    if config.model_type == "xlnet" or (_is_masked(config) and not may_be_masked):
         raise InputError(f"{name} is a masked language model, so {SEES_AHEAD}; use a causal one, such as gpt2")
 
 
 def _require_weights(name: str, config: Any, found: dict[str, Any], to_train: bool) -> None:
     absent = sorted([*found["missing_keys"], *(key for key, *_ in found["mismatched_keys"])])
-    unused = sorted(found["unexpected_keys"])
+    unused = sorted(key for key in found["unexpected_keys"] if not (_is_masked(config) and _SENTENCE_HEADS.search(key)))
     if absent:
         cause = f"{name} lacks weights of the shapes that its config.json asks for ({some(absent, 3)})"
         if not to_train or found["mismatched_keys"]:

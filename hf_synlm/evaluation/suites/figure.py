@@ -32,12 +32,12 @@ def _draw(axes: Any, outcome: Outcome) -> None:
     suite, frame = outcome.suite, pd.DataFrame(outcome.regions, columns=RegionScore._fields)
     place = {region: index for index, region in enumerate(sorted(set(frame.region)))}
     is_filled = [bool(suite.items[row.item].conditions[row.condition][row.region]) for row in outcome.regions]
-    conditions, infinite = list(frame.condition.unique()), int(np.isinf(frame.surprisal).sum())
-    frame = frame[np.isfinite(frame.surprisal) & np.array(is_filled)]
+    conditions, infinite = list(frame.condition.unique()), int(np.isinf(frame.bits).sum())
+    frame = frame[np.isfinite(frame.bits) & np.array(is_filled)]
     shifts = (np.arange(len(conditions)) - (len(conditions) - 1) / 2) * _SIDE_BY_SIDE / len(conditions)
     lines = []
     for condition, shift, colour, marker in zip(conditions, shifts, cycle(_COLOURS), cycle(_MARKERS)):
-        bits = frame[frame.condition == condition].groupby("region").surprisal.agg(["mean", "sem"])
+        bits = frame[frame.condition == condition].groupby("region").bits.agg(["mean", "sem"])
         style = {"color": colour, "marker": marker, "markersize": 4, "linewidth": 1}
         lines.append(
             axes.errorbar(bits.index.map(place).to_numpy() + shift, bits["mean"], bits["sem"].fillna(0), **style)
@@ -49,9 +49,10 @@ def _draw(axes: Any, outcome: Outcome) -> None:
         textwrap.shorten(f"{region} {suite.region_names.get(region, '')}", 24, placeholder="…") for region in place
     ]
     axes.set_xticks(range(len(place)), names, rotation=30, ha="right", rotation_mode="anchor")
-    axes.set(xlim=(-0.5, len(place) - 0.5), ylabel="Surprisal (bits)")
+    axes.set(xlim=(-0.5, len(place) - 0.5), ylabel=f"{outcome.quantity.replace('_', '-').capitalize()} (bits)")
     axes.set_ylim(0, 1.06 * axes.get_ylim()[1])
     asides = ["no start token"] * (not outcome.start_token) + [f"{infinite} infinite left out"] * bool(infinite)
+    asides += [f"{outcome.masking} masking"] * bool(outcome.masking)
     title = f"{shortened([suite.name])[0]}: {outcome.correct[0].sum()} of {len(suite.items)} right"
     axes.set_title(f"{title}\n{', '.join([*shortened([outcome.model]), *asides])}")
     if is_narrow():  # there is no room beside the panel, so make some above the lines

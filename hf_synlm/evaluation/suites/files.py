@@ -11,8 +11,8 @@ from typing import Any
 
 import pandas as pd
 
+from hf_synlm.evaluation.suites.items import Suite
 from hf_synlm.evaluation.suites.pairs import PairColumns, clams_suite, is_clams, pair_suites
-from hf_synlm.evaluation.suites.reading import Suite
 from hf_synlm.evaluation.suites.syntaxgym import syntaxgym_suite
 from hf_synlm.io.errors import InputError, error_at, some
 from hf_synlm.io.files import read_text

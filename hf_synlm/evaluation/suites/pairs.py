@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from hf_synlm.evaluation.suites.formulas import Formula
-from hf_synlm.evaluation.suites.reading import Item, Suite, checked_regions
+from hf_synlm.evaluation.suites.items import Item, Suite, checked_regions
 from hf_synlm.io.errors import InputError, error_at, some
 from hf_synlm.io.tables import column_name
 

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy.stats import binomtest
 
+from hf_synlm.evaluation.suites.items import Suite
 from hf_synlm.evaluation.suites.outcomes import Outcome, outcomes_of
-from hf_synlm.evaluation.suites.reading import Suite
 from hf_synlm.models.language_model import LanguageModel, Method
 from hf_synlm.reporting.tables import TextTable
 
@@ -24,11 +24,13 @@ def run_suites(
     suites: Sequence[Suite], openers: Sequence[Callable[[], LanguageModel]], method: Method, regions: bool
 ) -> list[list[Outcome]]:
     """By model, of which one is open at a time."""
-    return [list(outcomes_of(opener(), suites, method, regions)) for opener in openers]
+    return [outcomes_of(opener(), suites, method, regions) for opener in openers]
 
 
 def accuracies(results: Sequence[Sequence[Outcome]]) -> pd.DataFrame:
-    return pd.DataFrame([row for outcomes in results for row in _accuracy_rows(outcomes)])
+    """If any model is a masked one, the columns `quantity` and `masking` say how each was scored."""
+    frame = pd.DataFrame([row for outcomes in results for row in _accuracy_rows(outcomes)])
+    return frame.fillna({"quantity": "surprisal"})
 
 
 def _accuracy_rows(outcomes: Sequence[Outcome]) -> Iterator[dict[str, Any]]:
@@ -58,6 +60,7 @@ def _accuracy_row(name: str, outcomes: Sequence[Outcome], prediction: int = 1) -
         "prediction": prediction,
         "start_token": _start_token(outcomes),
         "text": outcomes[0].preparation.description,
+        **({"quantity": outcomes[0].quantity, "masking": outcomes[0].masking} if outcomes[0].masking else {}),
     }
 
 
@@ -79,7 +82,9 @@ def accuracy_table(frame: pd.DataFrame) -> TextTable:
     for model, rows in frame.groupby("model", sort=False):
         cells[str(model)] = [f"{row.accuracy:.3f} [{row.low:.2f}, {row.high:.2f}]" for row in rows.itertuples()]
         overall = rows[rows.suite == OVERALL].iloc[-1]
-        methods.append(f"{model}: text {overall.text}, {_START_TOKEN[overall.start_token]}")
+        is_masked = pd.notna(overall.get("masking"))
+        method = f"by pseudo-log-likelihood ({overall.masking})" if is_masked else _START_TOKEN[overall.start_token]
+        methods.append(f"{model}: text {overall.text}, {method}")
     suites = frame[frame.model == frame.model.iloc[0]]
     return TextTable(
         ["suite", "items", *cells],
@@ -105,8 +110,9 @@ def _region_rows(outcome: Outcome) -> Iterator[dict[str, Any]]:
             "region": score.region,
             "region_name": suite.region_names.get(score.region, ""),
             "content": item.conditions[score.condition][score.region],
-            "surprisal": score.surprisal,
+            outcome.quantity: score.bits,
             "unknown": score.unknown,
             "correct": int(outcome.correct[0, score.item]),
             "start_token": _start_token([outcome]),
+            **({"masking": outcome.masking} if outcome.masking else {}),
         }

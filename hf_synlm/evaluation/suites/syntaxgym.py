@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from hf_synlm.evaluation.suites.formulas import Formula
-from hf_synlm.evaluation.suites.reading import METRICS, Item, Suite, checked_regions
+from hf_synlm.evaluation.suites.items import METRICS, Item, Suite, checked_regions
 from hf_synlm.io.errors import InputError, error_at, some
 from hf_synlm.io.notes import note_at
 

@@ -1,7 +1,7 @@
 """A causal language model with a tokenizer of its own. It reads each text's string unchanged."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -17,6 +17,7 @@ from hf_synlm.io.notes import note
 from hf_synlm.models.language_model import LanguageModel, Method
 from hf_synlm.models.neural.costs import TokenCosts
 from hf_synlm.models.neural.prefixes import shared_costs
+from hf_synlm.models.pretrained.cpu_layers import fast_cpu_layers
 from hf_synlm.models.scores import Scores, Tokens, ended_offsets
 
 # How byte-level and SentencePiece vocabularies spell a token that starts with white space.
@@ -33,7 +34,7 @@ class Tokenized(NamedTuple):
 
 
 class PretrainedModel(LanguageModel):
-    abilities = ("context", "no_start_token", "fragments", "prefixes", "entropy", "renyi_entropy")
+    abilities: Collection[str] = ("context", "no_start_token", "fragments", "prefixes", "entropy", "renyi_entropy")
 
     def __init__(self, name: str, model: Any, tokenizer: Any) -> None:
         if not tokenizer.is_fast:
@@ -58,7 +59,8 @@ class PretrainedModel(LanguageModel):
         framed = Sequences.of([*start, *ids.tolist(), *end] for ids in tokenized.ids)
         self._require_embeddings(framed.tokens)
         boundary = self.word_starts if method.word_ends else None
-        costs = shared_costs(self._model, framed, method.batch_size, boundary, entropies=bool(method.measures))
+        with fast_cpu_layers(self._model):
+            costs = shared_costs(self._model, framed, method.batch_size, boundary, entropies=bool(method.measures))
         firsts = framed.offsets[:-1] + len(start)
         nats = costs.nats if boundary is None else with_word_ends(costs, boundary[framed.tokens], firsts)
 

@@ -1,4 +1,4 @@
-"""Pseudo-log-likelihood: each token's cost under a masked language model, with that token hidden.
+"""Masked language models, scored by pseudo-log-likelihood: a token's cost is taken with that token hidden.
 
 `original` hides only the token (Salazar et al. 2020). `word-l2r` also hides the later tokens of its word (Kauf and
 Ivanova 2023).
@@ -7,18 +7,23 @@ Ivanova 2023).
 from collections.abc import Iterator
 from contextlib import nullcontext
 from itertools import groupby, islice
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import torch
 
-from hf_synlm.arrays import Floats, Ints, Sequences
+from hf_synlm.arrays import Floats, Ints, Sequences, runs_of
+from hf_synlm.data.texts import Texts
 from hf_synlm.devices import whole_float32
+from hf_synlm.io.errors import InputError
+from hf_synlm.io.notes import note
 from hf_synlm.io.progress import progress
+from hf_synlm.models.language_model import DEFAULT_MASKING, Masking, Method
 from hf_synlm.models.neural.costs import costs_at
 from hf_synlm.models.pretrained.cpu_layers import fast_cpu_layers
+from hf_synlm.models.pretrained.language_model import PretrainedModel
+from hf_synlm.models.scores import Scores
 
-Masking = Literal["word-l2r", "original"]
 NO_WORD = -1
 
 # The module from which a model treats each position by itself; `{last}` is the number of its last layer.
@@ -34,11 +39,52 @@ AFTER_LAST_ATTENTION = {
     "xlm-roberta": "roberta.encoder.layer.{last}.attention.output",
 }
 _TOKENS_PER_SENTENCE = 32
+_TOKENS_IN_LONG_WORD = 8
 _TOKENS_COMPARED = 500_000
 _LOGITS_AT_ONCE = 50_000_000
 
 # The tokens that the model reads, the masks among them, and the position that it predicts.
 _Input = tuple[tuple[int, ...], int]
+
+
+class MaskedModel(PretrainedModel):
+    """It reads a text between the tokenizer's special tokens, which are not scored. So a text's end has no cost."""
+
+    quantity = "pseudo_surprisal"
+    abilities = ("context", "masking")
+
+    def __init__(self, name: str, model: Any, tokenizer: Any) -> None:
+        super().__init__(name, model, tokenizer)
+        if tokenizer.mask_token_id is None:
+            raise InputError(f"{name} is a masked language model, but its tokenizer has no mask token")
+        framed = tokenizer("a", return_special_tokens_mask=True)
+        inside = np.flatnonzero(np.equal(framed["special_tokens_mask"], 0))
+        self._before, self._after = framed["input_ids"][: inside[0]], framed["input_ids"][inside[-1] + 1 :]
+
+    def token_scores(self, texts: Texts, method: Method) -> Scores:
+        self.preparation(method)
+        tokenized, mask_token = self.tokenize(texts), self._tokenizer.mask_token_id
+        framed = Sequences.of([*self._before, *ids.tolist(), *self._after] for ids in tokenized.ids)
+        self._require_embeddings(np.append(framed.tokens, mask_token))
+        words = Sequences(tokenized.words, tokenized.ids.offsets)
+        before, after = [NO_WORD] * len(self._before), [NO_WORD] * len(self._after)
+        word_of = Sequences.of([*before, *numbers.tolist(), *after] for numbers in words).tokens
+        masking = method.masking or DEFAULT_MASKING
+        if masking == "word-l2r":
+            self._note_long_words(word_of)
+        nats = pseudo_costs(
+            self._model, framed, word_of, mask_token=mask_token, masking=masking, batch_size=method.batch_size
+        )
+        offsets = tokenized.spans.offsets
+        with_ends = np.insert(nats[word_of != NO_WORD], offsets[1:], np.nan)
+        return Scores(with_ends, offsets + np.arange(len(offsets)), self.tokens(tokenized))
+
+    def _note_long_words(self, word_of: Ints) -> None:
+        """A tokenizer that splits only at spaces takes a Japanese or Chinese sentence for one word."""
+        lengths = np.array([len(run) for run in runs_of(word_of) if len(run) and word_of[run[0]] != NO_WORD])
+        if 2 * lengths[lengths >= _TOKENS_IN_LONG_WORD].sum() > lengths.sum():
+            cause = f"the tokenizer of {self.name} takes long runs of this text for one word"
+            note(f"{cause}, so word-l2r hides much of what follows a token; --masking original hides only the token")
 
 
 @torch.no_grad()
@@ -49,7 +95,7 @@ def pseudo_costs(
     words: Ints,
     *,
     mask_token: int,
-    masking: Masking = "word-l2r",
+    masking: Masking = DEFAULT_MASKING,
     batch_size: int = 32,
 ) -> Floats:
     """The nats of each of `sequences.tokens`.
@@ -63,7 +109,7 @@ def pseudo_costs(
     tokens_at_once = batch_size * _TOKENS_PER_SENTENCE
     if shortcut is None:
         tokens_at_once = min(tokens_at_once, _LOGITS_AT_ONCE // model.config.get_text_config().vocab_size)
-    inputs = _masked_inputs(sequences, words, mask_token, masking, readable_length(model))
+    inputs = _masked_inputs(sequences, words, mask_token, masking, _readable_length(model))
     with fast_cpu_layers(model), progress("Masked tokens", int((words != NO_WORD).sum())) as advance:
         for batch in _batches(inputs, tokens_at_once):
             logits = _logits_at_masks(model, list(batch), shortcut)
@@ -74,7 +120,7 @@ def pseudo_costs(
     return nats
 
 
-def readable_length(model: Any) -> int | None:
+def _readable_length(model: Any) -> int | None:
     """How many tokens the model reads at once. RoBERTa's kind numbers its positions from after the padding's."""
     positions = getattr(model.config.get_text_config(), "max_position_embeddings", None)
     table = getattr(getattr(model.base_model, "embeddings", None), "position_embeddings", None)
