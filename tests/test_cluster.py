@@ -2,13 +2,15 @@ import json
 import subprocess
 import sys
 import time
+import warnings
 
 import pytest
 from conftest import ROOT
 from test_wordorder_study import files, journal_lines
 
-from hf_synlm import run_study
+from hf_synlm import InputWarning, run_study
 from hf_synlm.studies import executors
+from hf_synlm.studies.memory.study import MemoryStudy
 
 
 @pytest.fixture
@@ -84,7 +86,7 @@ def test_a_cluster_survives_a_lost_worker_and_a_lost_client(cluster, synlm, tmp_
         client.wait()
     kept = journal_lines(out)
     assert 40 <= kept < 256
-    assert f"{256 - kept}/{256 - kept}" in synlm.run(*flags, "--out", out, "--scheduler", address).err
+    assert f"lacks {256 - kept} results" in synlm.run(*flags, "--out", out, "--scheduler", address).err
     assert files(out) == files(tmp_path / "local")
     assert synlm(*memory, "--out", "m1", "--scheduler", address) == local_memory
 
@@ -116,21 +118,23 @@ def test_the_slurm_launcher_writes_a_job_script():
 def test_a_run_says_when_it_has_no_workers_and_goes_on_when_one_comes(tmp_path, monkeypatch):
     import distributed
 
-    monkeypatch.setattr(executors, "_PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr(executors, "PATIENCE_SECONDS", 0.05)
     local = {"host": "127.0.0.1", "dashboard_address": None, "processes": False, "protocol": "tcp://"}
-    with distributed.LocalCluster(n_workers=0, threads_per_worker=1, **local) as idle:
+    with distributed.LocalCluster(n_workers=0, threads_per_worker=1, **local) as idle, warnings.catch_warnings():
         heard = []
-        monkeypatch.setattr(executors, "note", lambda text: heard.append(text) or idle.scale(1))
+        warnings.simplefilter("ignore")
+        warnings.simplefilter("always", InputWarning)
+        warnings.showwarning = lambda message, *place: heard.append(str(message)) or idle.scale(1)
         settings = {"height": 3, "sentences": 20, "grammars": "000", "windows": 2, "mem": 2}
         assert len(run_study("memory", tmp_path, scheduler=idle.scheduler_address, **settings)["kl"]) == 1
     assert "has no workers" in heard[0]
 
 
 @pytest.mark.parametrize(("retirements", "warns"), [(2, False), (3, True)])
-def test_a_run_says_when_a_job_keeps_outliving_its_workers(tmp_path, monkeypatch, retirements, warns):
+def test_a_run_says_when_a_job_keeps_outliving_its_workers(tmp_path, monkeypatch, recwarn, retirements, warns):
     import distributed
 
-    heard, retired, work = [], [], executors._work
+    retired, work = [], MemoryStudy.work
 
     def outlive_the_first_workers(*arguments):
         time.sleep(0.5)
@@ -141,11 +145,10 @@ def test_a_run_says_when_a_job_keeps_outliving_its_workers(tmp_path, monkeypatch
                 time.sleep(0.01)
         return work(*arguments)
 
-    monkeypatch.setattr(executors, "_PATIENCE_SECONDS", 0.05)
-    monkeypatch.setattr(executors, "note", heard.append)
-    monkeypatch.setattr(executors, "_work", outlive_the_first_workers)
+    monkeypatch.setattr(executors, "PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr(MemoryStudy, "work", outlive_the_first_workers)
     local = {"host": "127.0.0.1", "dashboard_address": None, "processes": False, "protocol": "tcp://"}
     with distributed.LocalCluster(n_workers=4, threads_per_worker=1, **local) as cluster:
         settings = {"height": 3, "sentences": 20, "grammars": "000", "windows": 2, "mem": 2}
         assert len(run_study("memory", tmp_path, scheduler=cluster.scheduler_address, **settings)["kl"]) == 1
-    assert any("started 4 times" in text for text in heard) == warns
+    assert any("started 4 times" in str(warning.message) for warning in recwarn) == warns

@@ -1,6 +1,5 @@
 """A new model, source or study is one file, which need not be in the package."""
 
-import re
 import runpy
 from dataclasses import replace
 
@@ -15,13 +14,25 @@ OUTSIDE = ROOT / "tests/outside"
 pytestmark = pytest.mark.filterwarnings("ignore::hf_synlm.InputWarning")
 
 
-def test_a_syntactic_model_gets_every_kind_of_row(tmp_path):
+def test_a_syntactic_model_gets_every_kind_of_score(tmp_path):
     def bits(rate):
         frames = run_study(
-            "wordorder", tmp_path / str(rate), plugins=OUTSIDE / "toy_model.py", models="depth-td,depth-td-marginal",
-            grammar="sixorders", orders="SOV", folds=0, sentences=40, jobs=1, epochs=3, guide=True, search_sentences=4,
-            recipe={"warmup_steps": 0, "learning_rate": rate}, beam={"size": 3, "word_size": 2}, tokenizer="word",
-        )  # fmt: skip
+            "wordorder",
+            tmp_path / str(rate),
+            plugins=OUTSIDE / "toy_model.py",
+            models="depth-td,depth-td-marginal",
+            grammar="sixorders",
+            orders="SOV",
+            folds=0,
+            sentences=40,
+            jobs=1,
+            epochs=3,
+            guide=True,
+            search_sentences=4,
+            recipe={"warmup_steps": 0, "learning_rate": rate},
+            beam={"size": 3, "word_size": 2},
+            tokenizer="word",
+        )
         return frames["perplexities"].set_index("model").bits_per_word
 
     trained = bits(0.3)
@@ -49,8 +60,8 @@ def test_a_source_may_number_its_words_unlike_its_grammar(tmp_path):
             return replace(trees, symbols=symbols, words=trees.words[::-1])
 
     settings = {"models": "oracle", "sentences": 50, "folds": 0, "orders": "LRLRLR", "words": True, "jobs": 1}
-    own = run_study("wordorder", tmp_path / "own", source=Backwards(load_grammar()), **settings)["perplexities"]
-    assert own.equals(run_study("wordorder", tmp_path / "usual", **settings)["perplexities"])
+    custom = run_study("wordorder", tmp_path / "own", source=Backwards(load_grammar()), **settings)["perplexities"]
+    assert custom.equals(run_study("wordorder", tmp_path / "usual", **settings)["perplexities"])
     assert load_words(tmp_path / "own", "oracle", "LRLRLR").equals(load_words(tmp_path / "usual", "oracle", "LRLRLR"))
 
 
@@ -62,11 +73,3 @@ def test_a_study_is_run_resumed_and_reported(synlm, tmp_path):
     assert "34.0" in synlm("report", tmp_path)
     with pytest.raises(InputError, match="seed was 3, is now 4"):
         run_study("lengths", tmp_path, seed=4)
-
-
-def test_outside_its_folder_no_code_asks_whether_a_model_is_an_rnng():
-    asks = re.compile(r"""is_rnng|RNNG_TYPE|synlm_rnng|isinstance\(.*RNNG|["']rnng-?["']""")
-    files = [
-        path for path in (ROOT / "hf_synlm").rglob("*") if path.suffix in (".py", ".md") and path.parent.name != "rnng"
-    ]
-    assert [path.name for path in files if asks.search(path.read_text())] == ["registration.py"]

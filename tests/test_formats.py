@@ -12,7 +12,6 @@ import pandas as pd
 import pytest
 
 from hf_synlm import InputWarning, load_run, run_study
-from hf_synlm.studies import executors
 from hf_synlm.studies.folder import RunFolder
 
 SAMPLES = Path(__file__).parent / "samples"
@@ -23,7 +22,7 @@ def each(pattern):
 
 
 @each("format*/runs/*")
-def test_a_run_folder_opens_whole_and_lacks_nothing(folder, synlm, tmp_path, monkeypatch):
+def test_a_run_folder_opens_whole_and_lacks_nothing(folder, synlm, tmp_path):
     frames = load_run(folder)
     assert set(frames) >= {path.stem for path in folder.glob("*.csv")} != set()
     for path in folder.glob("*.csv"):
@@ -34,9 +33,9 @@ def test_a_run_folder_opens_whole_and_lacks_nothing(folder, synlm, tmp_path, mon
         pd.testing.assert_frame_equal(now[stored.columns], stored)
     command = json.loads((folder / "run.json").read_text())["commands"][-1]
     copy = shutil.copytree(folder, tmp_path / "run")
-    monkeypatch.setattr(executors, "_work", None)  # nothing is computed again
     said = synlm.run(*shlex.split(command)[1:], "--out", copy, "--jobs", 1)
     assert said.status == 0
+    assert "The folder lacks 0 results." in said.err
     assert [
         line for line in said.err.splitlines() if "warning" in line and not re.search("took|keeps that|warm-up", line)
     ] == []
@@ -119,7 +118,7 @@ def wrong_treebank_run(tmp_path, monkeypatch):
     return Path("run")
 
 
-def test_wrong_treebank_rows_are_pointed_out_and_renewed_and_never_mixed_with_right_ones(wrong_treebank_run, synlm):
+def test_wrong_treebank_results_are_pointed_out_and_renewed_and_never_mixed_with_right_ones(wrong_treebank_run, synlm):
     def bits(folder):
         return load_run(folder)["perplexities"].set_index(["model", "order"]).bits_per_word.to_dict()
 
@@ -142,12 +141,12 @@ def test_wrong_treebank_rows_are_pointed_out_and_renewed_and_never_mixed_with_ri
     assert len((wrong_treebank_run / "superseded.jsonl").read_text().splitlines()) == len(old)
 
 
-def test_every_reader_of_wrong_treebank_rows_says_so(wrong_treebank_run, synlm):
+def test_every_reader_of_wrong_treebank_results_says_so(wrong_treebank_run, synlm):
     for command in (["score", "run/perplexities.csv"], ["explain", "run", "LLLLL", "RRRRR"]):
         assert "on this treebank are wrong" in synlm.run(*command).err
 
 
-def test_a_stored_row_that_saw_ahead_is_pointed_out_for_good(synlm, tmp_path):
+def test_a_stored_model_that_saw_ahead_is_pointed_out_for_good(synlm, tmp_path):
     folder = shutil.copytree(SAMPLES / "format1/runs/every_family", tmp_path / "run")
     (folder / "run.json").write_text(
         (folder / "run.json").read_text().replace('"model_type": "gpt2"', '"model_type": "bert"')

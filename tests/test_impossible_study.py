@@ -88,10 +88,27 @@ def test_a_plugins_language_is_its_studys_alone_and_cannot_change_under_its_name
 
 def test_the_stock_gpt2_on_subwords_and_rows_that_need_trees_or_a_grammar(synlm, text, tmp_path):
     result = synlm.run(
-        "impossible", text, "--models", "gpt2,2gram-td,oracle", "--languages", "original", "--tokens", "subwords",
-        "--folds", 0, "--epochs", 1, "--curve", 1, "--set", "architectures.gpt2.n_layer=1", "--jobs", 1,
-        "--out", tmp_path / "run",
-    )  # fmt: skip
+        "impossible",
+        text,
+        "--models",
+        "gpt2,2gram-td,oracle",
+        "--languages",
+        "original",
+        "--tokens",
+        "subwords",
+        "--folds",
+        0,
+        "--epochs",
+        1,
+        "--curve",
+        1,
+        "--set",
+        "architectures.gpt2.n_layer=1",
+        "--jobs",
+        1,
+        "--out",
+        tmp_path / "run",
+    )
     assert result.out.split()[:3] == ["language", "gpt2", "2gram-td"]
     assert all(fact in result.out + result.err for fact in ("No row for oracle", "one flat phrase", "bits a subword"))
     description = json.loads((tmp_path / "run/run.json").read_text())
@@ -102,11 +119,15 @@ def test_the_stock_gpt2_on_subwords_and_rows_that_need_trees_or_a_grammar(synlm,
 
 @pytest.mark.parametrize(
     ("flags", "cause"),
-    [(["--languages", "word-hop"], "need CoNLL-U"), (["--folds", 5], "only the folds 0 to 4"),
-     (["--grammar", "wordorder"], "not both"), (["--seeds", 2, "--folds", "0,1"], "at most one"),
-     (["--tokens", "subwords", "--tokenizer", "bpe"], "no tokenizer applies"),
-     (["--keep-splits"], "train, dev or test")],
-)  # fmt: skip
+    [
+        (["--languages", "word-hop"], "need CoNLL-U"),
+        (["--folds", 5], "only the folds 0 to 4"),
+        (["--grammar", "wordorder"], "not both"),
+        (["--seeds", 2, "--folds", "0,1"], "at most one"),
+        (["--tokens", "subwords", "--tokenizer", "bpe"], "no tokenizer applies"),
+        (["--keep-splits"], "train, dev or test"),
+    ],
+)
 def test_wrong_settings_are_refused_before_anything_is_written(synlm, text, tmp_path, flags, cause):
     assert cause in synlm.refuses("impossible", text, *flags, "--out", tmp_path / "run")
     assert not (tmp_path / "run").exists()

@@ -53,7 +53,7 @@ def test_the_grid_equals_a_dictionary_model_summed_over_all_strings(synlm, tmp_p
             wanted = [
                 after if isinstance(after, tuple) else () for word, after in pairwise(gold) if isinstance(word, str)
             ]
-            right += [choice == own for choice, own in zip(runs[tree][1], wanted, strict=True)]
+            right += [choice == gold for choice, gold in zip(runs[tree][1], wanted, strict=True)]
         assert cell.structure_accuracy == pytest.approx(np.mean(right))
 
 

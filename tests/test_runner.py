@@ -98,7 +98,7 @@ def test_a_setting_that_a_folder_does_not_mention_has_its_default(tmp_path):
     assert len(run_study("wordorder", tmp_path, models="2gram,3gram", tokenizer="bpe", **ONE)["perplexities"]) == 2
 
 
-def test_a_correction_flags_and_then_renews_only_its_own_rows(tmp_path, monkeypatch):
+def test_a_correction_flags_and_then_renews_only_its_models_results(tmp_path, monkeypatch):
     both = ONE | {"orders": "SOV,OSV", "models": "2gram,oracle"}
     run_study("wordorder", tmp_path, **both)
     monkeypatch.setattr(Ngram, "version", "2")
@@ -148,7 +148,9 @@ def test_frequencies_are_kept_and_every_file_is_renewed(synlm, write, tmp_path):
 
 
 def test_a_plugin_that_draws_gives_the_same_result_and_leaves_the_generators_alone(write, tmp_path):
-    plugin = write("noisy.py", """
+    plugin = write(
+        "noisy.py",
+        """
 import random, numpy, torch, hf_synlm
 
 def fit(train):
@@ -156,7 +158,8 @@ def fit(train):
     return lambda words: 9 * len(words) + base + random.random()
 
 hf_synlm.register_model("noisy", fit)
-""")  # fmt: skip
+""",
+    )
     found = []
     for seed in (1, 2):
         random.seed(seed), np.random.seed(seed), torch.manual_seed(seed)

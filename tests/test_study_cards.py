@@ -28,7 +28,7 @@ def test_each_perplexity_has_its_unit(synlm, tmp_path, write):
     assert units(summed)["marginal_perplexity"].endswith("ends included, summed over parses")
     assert units(searched)["perplexity"] == "word, ends not scored, by beam search"
     assert "with a SHIFT for each subword" in units(searched)["joint_perplexity"]
-    [result] = [own for own in counted.data.eval_results if own.metric_type == "perplexity"]
+    [result] = [result for result in counted.data.eval_results if result.metric_type == "perplexity"]
     table = load_run(tmp_path / "run")["perplexities"].set_index("model")
     assert (result.dataset_type, result.metric_value) == (
         "hf_synlm/wordorder",

@@ -24,7 +24,10 @@ _OUTPUTS = ("out", "plot", "regions", "save")
 
 @dataclass(frozen=True)
 class Result(Generic[Value]):
-    """`value` gives what Python gets. `text` gives what the shell prints in a `--format`, whole or as lines."""
+    """What a command returns. `value` gives what Python gets.
+
+    `text` gives what the shell prints in a `--format`, whole or as lines.
+    """
 
     value: Callable[[], Value]
     text: Callable[[str], str | Iterable[str]]
@@ -49,7 +52,10 @@ def sparing_inputs(arguments: Mapping[str, Any]) -> Any:
 
 
 def command(function: Callable[Parameters, Result[Value]]) -> Callable[Parameters, Value]:
-    """The function as Python calls it. The shell calls its `__wrapped__`, and prints the result."""
+    """Make a function that returns a `Result` return its value instead. The shell calls `__wrapped__`, for its text.
+
+    Each parameter that is annotated with an `Option` or an `Argument` becomes a flag; see cli/shell.py.
+    """
 
     @wraps(function)
     def call(*positional: Parameters.args, **keywords: Parameters.kwargs) -> Value:

@@ -63,7 +63,7 @@ def score(
 def scored_result(
     scoring: "Scoring", link: str, frame: "pd.DataFrame", tables: list["TextTable"]
 ) -> "Result[pd.DataFrame]":
-    """The notes stand under a printed table, and are warnings elsewhere."""
+    """The result of `score` or `compare`. Its notes stand under a printed table, and are warnings elsewhere."""
     if link != "1":
         taken = "as its log" if link.lower() == "log" else f"to the power {link}"
         unchanged = ", which changes no rank, and so not mrr" if "metric" in frame else ""

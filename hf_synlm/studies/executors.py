@@ -18,11 +18,12 @@ from hf_synlm.studies.study import Job, Outcome, Study
 # One process a core: libraries must not start a thread a core in each.
 _ONE_THREAD = ("OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS")
 _CONNECT_SECONDS = 15
-_PATIENCE_SECONDS = 30.0
+# How long a cluster may give no result before the run looks for the cause.
+PATIENCE_SECONDS = 30.0
 _MANY_STARTS = 4
 _RESUME = "Finished results are kept, and the same command goes on from them"
-# In a worker process of ours, and only there: the one study that it was started for.
-_own_study: list[Study[Any]] = []
+# In a local worker process: the study that it was started for.
+_worker_study: list[Study[Any]] = []
 
 
 def _work(study: Study[Any], job: Job, device: str) -> Outcome:
@@ -33,7 +34,7 @@ def _work(study: Study[Any], job: Job, device: str) -> Outcome:
 
 
 def _packed(study: Study[Any]) -> bytes:
-    """What a notebook defined travels as code, since a worker cannot import it."""
+    """The pickled study. What a notebook defined is pickled as code, since a worker cannot import it."""
     import cloudpickle
 
     try:
@@ -45,14 +46,14 @@ def _packed(study: Study[Any]) -> bytes:
 
 
 def worker_pool(workers: int, **options: Any) -> Any:
-    """Unlike multiprocessing's, these workers do not run the user's script again."""
+    """A pool of processes that, unlike multiprocessing's, do not run the user's script again."""
     from joblib.externals.loky import ProcessPoolExecutor
 
     return ProcessPoolExecutor(workers, env={name: os.environ.get(name, "1") for name in _ONE_THREAD}, **options)
 
 
 def run_locally(study: Study[Any], jobs: Sequence[Job], devices: Sequence[str]) -> Iterator[Outcome]:
-    """Outcomes as they end, from one process for each entry of `devices`."""
+    """Run the jobs in one process for each entry of `devices`, and yield each outcome as it ends."""
     devices = devices[: len(jobs)]
     if len(devices) == 1:
         yield from (_work(study, job, devices[0]) for job in jobs)
@@ -89,7 +90,7 @@ def run_locally(study: Study[Any], jobs: Sequence[Job], devices: Sequence[str]) 
 def _start_worker(study: bytes, parent: int) -> None:
     threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
     keep_freed_memory()
-    _own_study.append(pickle.loads(study))
+    _worker_study.append(pickle.loads(study))
 
 
 def _exit_with(parent: int) -> None:
@@ -99,11 +100,11 @@ def _exit_with(parent: int) -> None:
 
 
 def _work_in_worker(job: Job, device: str) -> Outcome:
-    return _work(_own_study[0], job, device)
+    return _work(_worker_study[0], job, device)
 
 
 def run_on_cluster(study: Study[Any], jobs: Sequence[Job], address: str) -> Iterator[Outcome]:
-    """Everything travels through the scheduler, which also gives a lost worker's jobs to the others."""
+    """Run the jobs on a Dask cluster, and yield each outcome as it ends. The workers need no shared files."""
     try:
         import distributed
     except ImportError as error:
@@ -123,14 +124,14 @@ def run_on_cluster(study: Study[Any], jobs: Sequence[Job], address: str) -> Iter
             future.add_done_callback(finished.put)
         while running:
             try:
-                running.remove(future := finished.get(timeout=_PATIENCE_SECONDS))
+                running.remove(future := finished.get(timeout=PATIENCE_SECONDS))
                 yield future.result()
             except Empty:
                 if not client.nthreads():
                     note(f"the scheduler at {address} has no workers; the run waits for some")
                 # The scheduler counts a worker that dies against its job, but not one that retires.
                 starts = Counter(key for _, key in client.get_events(topic))
-                if any(starts[own.key] >= _MANY_STARTS for own in running):
+                if any(starts[task.key] >= _MANY_STARTS for task in running):
                     note(
                         f"a job has been started {_MANY_STARTS} times, on workers that left before it ended; "
                         "if it never ends, give a longer wall time or a smaller --group-size"

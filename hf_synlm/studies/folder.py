@@ -30,7 +30,7 @@ SettingsT = TypeVar("SettingsT", bound=StudySettings)
 
 
 class Entry(NamedTuple):
-    """`version` is that of the model's code, and `corpus` that of the code that made its corpus."""
+    """One stored result, with the `version` of its model's code, and that of the code that made its `corpus`."""
 
     result: Any
     version: str
@@ -54,11 +54,14 @@ class ModelRequest:
 
 
 class RunFolder:
-    """What a folder holds. Reading changes nothing; `locked` makes this process its only writer."""
+    """A study's folder. Reading it changes nothing, and `locked` makes this process its only writer.
+
+    `description` is the content of run.json, and `entries` that of results.jsonl, both in today's format.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._journal = path / "results.jsonl"
+        self._results_file = path / "results.jsonl"
         self._results: dict[Key, Any] | None = None
         self._load()
 
@@ -75,12 +78,12 @@ class RunFolder:
 
     @property
     def corpus_version(self) -> int:
-        """That of all `results`: the latest that has any."""
+        """The latest version of the corpora that has results. All `results` are of it."""
         return max((entry.corpus for entry in self.entries.values()), default=1)
 
     @property
     def results(self) -> dict[Key, Any]:
-        """Of each model, the results of one version of its code: the latest that has any."""
+        """The results that count: for each model, those of the latest version of its code that has any."""
         if self._results is None:
             versions, corpus = self.versions(), self.corpus_version
             self._results = {
@@ -204,10 +207,10 @@ class RunFolder:
             raise error_at(description, None, f"damaged: it has no {missing[0]}")
         lines = []
         for number, text in self._lines():
-            lines.append(line := parse_json(self._journal, number, text, "key"))
+            lines.append(line := parse_json(self._results_file, number, text, "key"))
             model = line["key"][0] if isinstance(line["key"], list) and line["key"] else None
             if "result" not in line or model not in self.description["model_settings"]:
-                raise error_at(self._journal, number, "this is no result of a model that run.json lists")
+                raise error_at(self._results_file, number, "this is no result of a model that run.json lists")
         try:
             upgrade(self.path, self.description, lines)
             self.entries = {tuple(line["key"]): Entry(*map(line.__getitem__, Entry._fields)) for line in lines}
@@ -215,11 +218,11 @@ class RunFolder:
             raise error_at(self.path, None, f"damaged: run.json or results.jsonl has no {error}") from error
 
     def _lines(self) -> Iterator[tuple[int, str]]:
-        """A kill, a full disk or a power cut leaves a last line short, or NUL bytes where lines were to be."""
-        require_not_output(self._journal)
+        """The whole lines of results.jsonl. A kill or a power cut can leave the last one short, or NUL bytes."""
+        require_not_output(self._results_file)
         for stored in ("words", "models"):
             require_no_output_in(self.path / stored)
-        text = self._journal.read_text("utf-8-sig", "replace") if self._journal.exists() else ""
+        text = self._results_file.read_text("utf-8-sig", "replace") if self._results_file.exists() else ""
         *lines, last = text.split("\n")
         for number, line in enumerate([*lines, last] if _is_json(last) else lines, 1):
             if "\0" not in line and line.strip():
@@ -238,17 +241,17 @@ class RunFolder:
         self.description, self._results = json.loads(text), None
 
     def add(self, entries: Mapping[Key, Entry]) -> None:
-        """Results of older code are not thrown away, but move to superseded.jsonl."""
+        """Store results. Those of older code that they replace move to superseded.jsonl."""
         known = entries.keys() & self.entries.keys()
         if older := {key: self.entries[key] for key in known if self.entries[key][1:] != entries[key][1:]}:
             append_durably(self.path / "superseded.jsonl", _as_lines(older))
-        append_durably(self._journal, _as_lines(entries))
+        append_durably(self._results_file, _as_lines(entries))
         self.entries.update(entries)
         self._results = None
 
     def tidy(self) -> None:
         """Rewrite the results in order, so that the file does not depend on which job ended first."""
-        write_atomically(self._journal, _as_lines(self.entries))
+        write_atomically(self._results_file, _as_lines(self.entries))
 
 
 def merged(below: Mapping[str, Any], above: Mapping[str, Any]) -> Fields:

@@ -20,11 +20,11 @@ from hf_synlm.studies.executors import run_locally, run_on_cluster
 from hf_synlm.studies.folder import Entry, Key, RunFolder
 from hf_synlm.studies.outputs import write_job_files, write_outputs
 from hf_synlm.studies.settings import given_values
-from hf_synlm.studies.study import Job, Outcome, Results, Study
+from hf_synlm.studies.study import Job, Outcome, Results, Study, counted
 
 _LIBRARIES = ("numpy", "numba", "tokenizers", "torch", "transformers")
-# What only a run folder's own run.json could vouch for.
-_OURS = ("results.jsonl", "report.html", "typology.json", "models", "perplexities.csv", "kl.csv")
+# A folder that has one of these and no run.json is somebody else's.
+_RUN_FILES = ("results.jsonl", "report.html", "typology.json", "models", "perplexities.csv", "kl.csv")
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Estimate:
 
 
 class Runner:
-    """Building one checks the settings against the folder, and writes nothing."""
+    """One command of a study, in one folder. Building it checks the settings against the folder, and writes nothing."""
 
     def __init__(self, kind: type[Study[Any]], out: Path, config: str | Path | None, flags: Mapping[str, Any]) -> None:
         self.folder, self._kind = RunFolder(out), kind
@@ -47,7 +47,7 @@ class Runner:
 
     def _checked_study(self) -> Study[Any]:
         folder, kind = self.folder, self._kind
-        if not folder.description and (foreign := [name for name in _OURS if (folder.path / name).exists()]):
+        if not folder.description and (foreign := [name for name in _RUN_FILES if (folder.path / name).exists()]):
             raise error_at(folder.path, None, f"holds {foreign[0]} but no run.json; choose another --out")
         if folder.has_results and folder.description["study"] != kind.name:
             cause = f"made with other settings (study was {folder.description['study']}, is now {kind.name})"
@@ -61,26 +61,26 @@ class Runner:
         return study
 
     def run(self) -> tuple[Results, str]:
-        """The results, and the report's main table as text."""
+        """Compute what is missing and write the outputs. Returns the results, and the report's main table as text."""
         seen = self.folder.description, len(self.folder.entries)
         with self.folder.locked():
             if (self.folder.description, len(self.folder.entries)) != seen:
                 self.study = self._checked_study()
-            self._announce()
-            self._begin()
+            self._describe_run()
             missing = self._missing()
-            with progress("Models", sum(len(job.keys) for jobs in missing for job in jobs)) as advance:
+            self._announce(missing)
+            with progress("Models", _count(missing)) as advance:
                 for outcome in self._outcomes(missing):
                     self._store(outcome)
                     advance(len(outcome.results))
             self.folder.tidy()
-            self.folder.describe(corrections=[])  # what they speak of is now renewed, or left out with a note
+            self.folder.describe(corrections=[])  # those results are now renewed, or left out with a note
             return write_outputs(self._kind, self.folder)
 
     def estimates(self) -> Iterator[Estimate]:
         """The missing work. One job of each kind is tried, and nothing is written."""
-        self._announce()
-        for jobs in self._missing():
+        self._announce(missing := self._missing())
+        for jobs in missing:
             devices = devices_named("auto")[:1] if self.study.config.scheduler else self._devices(jobs[0])
             alike = defaultdict(list)
             for job in jobs:
@@ -90,9 +90,12 @@ class Runner:
                 seconds = self._seconds(first, devices[0]) * (models / len(first.keys) if first.keys else len(similar))
                 yield Estimate(kind, len(similar), models, seconds / min(len(devices), len(jobs)))
 
-    def _announce(self) -> None:
-        if plan := self.study.plan():
-            print(plan, file=sys.stderr)
+    def _announce(self, missing: list[list[Job]]) -> None:
+        sentences = [self.study.plan()]
+        if self.folder.has_results:
+            sentences.append(f"The folder lacks {counted(_count(missing), 'result')}.")
+        if text := " ".join(filter(None, sentences)):
+            print(text, file=sys.stderr)
 
     def _seconds(self, job: Job, device: str) -> float:
         if seconds := self.study.trial_seconds(job, device):
@@ -102,7 +105,8 @@ class Runner:
         self.study.work(job, device)
         return perf_counter() - start
 
-    def _begin(self) -> None:
+    def _describe_run(self) -> None:
+        """Record this command in run.json, and say which stored results it renews."""
         study, folder = self.study, self.folder
         if not folder.has_results:
             folder.description = {}
@@ -117,7 +121,7 @@ class Runner:
         if any(entry.corpus != study.corpus_version for entry in folder.entries.values()):
             note_at(folder.path, None, "its corpora have been corrected, so their results are computed again")
         libraries = {"hf_synlm": hf_synlm.__version__} | {name: metadata.version(name) for name in _LIBRARIES}
-        # The journal goes first: upgrading its lines needs the run.json that is about to be replaced.
+        # results.jsonl is rewritten first, since reading it depends on the run.json that is about to be replaced.
         if old:
             folder.tidy()
         folder.describe(
@@ -142,7 +146,7 @@ class Runner:
         return (entry.version, entry.corpus) == (self.study.version(key[0]), self.study.corpus_version)
 
     def _missing(self) -> list[list[Job]]:
-        """The jobs, in lists that run on the same processes."""
+        """The jobs that are left to do, in lists that run on the same processes."""
         jobs = defaultdict(list)
         for job in self.study.jobs(self.folder, self._is_current):
             jobs[job.placement, job.device].append(job)
@@ -173,3 +177,7 @@ class Runner:
         write_job_files(self.folder, outcome.files)
         study, results = self.study, outcome.results.items()
         self.folder.add({key: Entry(result, study.version(key[0]), study.corpus_version) for key, result in results})
+
+
+def _count(missing: list[list[Job]]) -> int:
+    return sum(len(job.keys) for jobs in missing for job in jobs)

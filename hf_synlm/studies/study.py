@@ -24,7 +24,10 @@ SettingsT = TypeVar("SettingsT", bound=StudySettings)
 
 @dataclass(frozen=True)
 class Job:
-    """Work that needs no other's result. Jobs of one `kind` cost about the same for each of their `keys`."""
+    """A piece of work that needs no other's result. `keys` name the results that it gives, and `task` is the study's.
+
+    Jobs of one `kind` cost about the same for each key, so a dry run times only one of them.
+    """
 
     keys: tuple[Key, ...]
     task: Any
@@ -36,7 +39,7 @@ class Job:
 
 @dataclass
 class Outcome:
-    """`files` are by their paths in the run folder. Those of one subfolder of `models` appear all at once."""
+    """What a job gives: results by their keys, files by their paths in the run folder, and notes for the user."""
 
     results: dict[Key, Any] = field(default_factory=dict)
     files: dict[str, bytes] = field(default_factory=dict)
@@ -51,7 +54,7 @@ class Results(NamedTuple):
 
 
 class Study(ABC, Generic[SettingsT]):
-    """Building one checks every setting and file, and writes nothing. It then travels whole to the workers.
+    """One command of a study. Building it checks every setting and file, and writes nothing. Workers get it pickled.
 
     `config` is the command's settings, with what `RunFolder.resolve` took from the folder. `settings` are the values
     that decide all results, and `model_settings` those that decide each model's. `description` is more for run.json,
@@ -81,14 +84,15 @@ class Study(ABC, Generic[SettingsT]):
 
     @abstractmethod
     def work(self, job: Job, device: str) -> Outcome:
-        """This may run on another machine, so it reads no file."""
+        """Do one job. This may run on another machine, so it reads no file."""
 
     @classmethod
     @abstractmethod
-    def results(cls, folder: RunFolder) -> Results: ...
+    def results(cls, folder: RunFolder) -> Results:
+        """The tables and report of a folder's stored results."""
 
     def version(self, model: str) -> str:
-        """Of the code that computes the model's results. Those of another version are computed again."""
+        """The version of the code that computes a model's results. Those of another version are computed again."""
         return "1"
 
     @classmethod
@@ -102,12 +106,12 @@ class Study(ABC, Generic[SettingsT]):
 
     @contextmanager
     def reading(self, what: str) -> Iterator[None]:
-        """The report keeps the notes made within, until `what` is read again."""
+        """A context whose notes stay in the report until a later command reads `what` again."""
         with kept_notes() as self.notes[what]:
             yield
 
     def ignores(self, names: Iterable[str], why: str) -> None:
-        """No setting is taken and then ignored in silence."""
+        """Tell the user that these settings, if given, change nothing in this run."""
         fields = type(self.config).model_fields
         for name in names:
             if self.config.is_from_command(name) and getattr(self.config, name) != fields[name].default:
@@ -115,7 +119,7 @@ class Study(ABC, Generic[SettingsT]):
 
     @classmethod
     def outdated(cls, folder: RunFolder) -> list[str]:
-        """What a reader must know of results that older code computed."""
+        """Notes on the folder's results that older code computed."""
         versions = folder.versions()
         notes = [*folder.description.get("faults", ()), *folder.description.get("corrections", ())]
         corpus = folder.corpus_version

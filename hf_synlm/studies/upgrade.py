@@ -100,7 +100,7 @@ def _from_format_2(description: Json, lines: list[Json]) -> None:
                 model.setdefault("guide", False)
             if "shots" in model:
                 model["prompts"] = 1
-        description["commands"] = [_spelt_out(command, description) for command in description["commands"]]
+        description["commands"] = [_with_old_defaults(command, description) for command in description["commands"]]
     if study == "impossible":
         description["test_over_train"] = 1 / 8
 
@@ -119,8 +119,8 @@ def _keep_grammar(description: Json) -> None:
         description["commands"] = [re.sub(r" --grammar \S+", "", text) + flag for text in description["commands"]]
 
 
-def _spelt_out(command: str, description: Json) -> str:
-    """With the flags that a new folder needs to give the same results."""
+def _with_old_defaults(command: str, description: Json) -> str:
+    """A stored command, with the flags that a new folder needs to give the same results."""
     words, config = shlex.split(command), description["config"]
     named = words[words.index("--models") + 1].lower().split(",") if "--models" in words else []
     models = [settings for name, settings in description["model_settings"].items() if name.lower() in named]

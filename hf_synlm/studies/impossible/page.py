@@ -44,8 +44,8 @@ def _main_table(run: ImpossibleRun, differences: pd.DataFrame) -> TextTable:
         )
     models = list(run.rows["model"].unique())
     rows = [
-        [name + " (control)" * (name == own["control"]), *(cells.get((name, model), "–") for model in models)]
-        for name, own in run.languages.items()
+        [name + " (control)" * (name == language["control"]), *(cells.get((name, model), "–") for model in models)]
+        for name, language in run.languages.items()
     ]
     counts = sorted(set(differences["replicates"])) or [0]
     kind = ("fold" if run.split is None else "seed") + "s" * (counts != [1])
@@ -71,13 +71,13 @@ def _corpus_section(run: ImpossibleRun) -> Section:
     rows = [
         [
             name,
-            f"{own['sentences']:,}",
-            f"{source['sentences'] - own['sentences']:,}",
-            f"{own['words']:,}",
+            f"{language['sentences']:,}",
+            f"{source['sentences'] - language['sentences']:,}",
+            f"{language['words']:,}",
             number(np.nan_to_num(unknown.get(name, 0)), ",.0f"),
         ]
-        for name, own in run.languages.items()
-        if name == own["control"]
+        for name, language in run.languages.items()
+        if name == language["control"]
     ]
     caption = (
         "The languages of a family hold the same tokens, and so the same unknown ones, here the mean of a test set. "

@@ -17,6 +17,8 @@ _ROUNDING = 1e-12
 
 
 class ImpossibleRun:
+    """A run folder of this study. `rows` has one for each model, replicate, language and stage of training."""
+
     def __init__(self, folder: RunFolder) -> None:
         self.description = folder.description
         self.split: int | None = self.description["settings"]["seeds_on_fold"]
@@ -45,7 +47,7 @@ class ImpossibleRun:
 
     @cached_property
     def is_left_out(self) -> pd.Series:
-        """Languages may differ manyfold, so a run has diverged above twice the median of its own replicates."""
+        """Whether each run diverged. Languages may differ manyfold, so the test is twice its replicates' median."""
         perplexity = self.rows["perplexity"].where(np.isfinite(self.rows["bits_per_word"]))
         replicates = perplexity.groupby([self.rows[name] for name in ("model", "language", "stage")])
         medians = replicates.transform("quantile", 0.5, interpolation="lower")  # or one of two could never stand out
@@ -61,10 +63,10 @@ class ImpossibleRun:
         controls = finite.loc[finite["language"] == finite["control"], [*paired_by, "bits_per_word"]]
         pairs = finite.merge(controls, on=paired_by, suffixes=("", "_of_control"))
         summaries = []
-        for key, own in pairs.groupby(_SUMMARY[:4], sort=False):
-            differences = (own["bits_per_word"] - own["bits_per_word_of_control"]).to_numpy()
+        for key, rows in pairs.groupby(_SUMMARY[:4], sort=False):
+            differences = (rows["bits_per_word"] - rows["bits_per_word_of_control"]).to_numpy()
             mean, margin = differences.mean(), _margin(differences, overlap)
-            summaries.append((*key, own["bits_per_word"].mean(), mean, mean - margin, mean + margin, len(own)))
+            summaries.append((*key, rows["bits_per_word"].mean(), mean, mean - margin, mean + margin, len(rows)))
         return pd.DataFrame(summaries, columns=_SUMMARY)
 
     @cached_property

@@ -8,8 +8,8 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter
 
 from hf_synlm.reporting.drawing import BLUE, GREY, ORANGE, add_legend, panels, required_width
+from hf_synlm.studies.memory.results import intervals, kl_measure
 from hf_synlm.studies.memory.settings import TEXT_ONLY
-from hf_synlm.studies.memory.tables import intervals, kl_measure
 from hf_synlm.trees.memory import is_memory_token
 
 _KINDS = {"m ≤ k": BLUE, "m > k": ORANGE, "T: text only": GREY}

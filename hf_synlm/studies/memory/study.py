@@ -25,7 +25,7 @@ _CHAIN_INTERVALS, _CHAIN_WORDS = (2, 3, 4), 12
 
 
 class MemoryStudy(Study[MemorySettings]):
-    """Its results are keyed by model, language, k and m. `languages` maps a row's name to its order."""
+    """Its results are keyed by model, language, k and m. `languages` maps a language's name to its order."""
 
     name = "memory"
     schema = MemorySettings
