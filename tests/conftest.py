@@ -123,7 +123,7 @@ def checkpoints(tmp_path_factory):
                 "--model_type", name, "--config_overrides", overrides.get(name.partition("-")[0], ""),
                 "--do_train", "--do_eval", "--output_dir", str(root / name), "--max_steps", "40", "--warmup_steps", "0",
                 "--learning_rate", "0.02", "--lr_scheduler_type", "constant", "--per_device_train_batch_size", "4",
-                "--save_strategy", "no", "--disable_tqdm", "true", "--use_cpu",
+                "--max_parsed_samples", "0", "--save_strategy", "no", "--disable_tqdm", "true", "--use_cpu",
             ])  # fmt: skip
         return root / name
 

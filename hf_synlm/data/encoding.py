@@ -26,7 +26,7 @@ def memory_strategy(mem: int) -> Strategy:
 def is_own_tokenizer(tokenizer: Any) -> bool:
     starts_alike = tuple(tokenizer.convert_ids_to_tokens(range(len(SPECIAL_TOKENS)))) == SPECIAL_TOKENS
     normalizer = tokenizer.backend_tokenizer.normalizer if tokenizer.is_fast else None
-    return starts_alike and normalizer is not None and normalizer.normalize_str("a") == "a" + WORD_END
+    return starts_alike and normalizer is not None and normalizer.normalize_str("a").endswith("a" + WORD_END)
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Encoding:
 
     @classmethod
     def of_memories(cls, subwords: Subwords, mem: int, *found: Memories) -> "Encoding":
-        names = {OTHER_MEMORY}.union(*(own.names for own in found))
+        names = {OTHER_MEMORY}.union(*(memories.names for memories in found))
         if clashes := sorted(names.intersection(subwords.pieces)):
             raise InputError(f"{some(clashes)} would be both a memory token and part of a word; keep words whole")
         return cls(subwords, memory_strategy(mem), tuple(sorted(names)))
@@ -114,7 +114,7 @@ class Encoding:
         )
 
     def _respellings(self) -> list[Any]:
-        """So that an RNNG reads a dataset's column `actions`, which labels its closings and leaves out ROOT."""
+        """Normalisers that let an RNNG read a dataset's `actions`, which label their closings and leave out ROOT."""
         if REDUCE not in self.actions:
             return []
         opening, unrooted_end = f"NT({ROOT})", rf"(?<!\S)REDUCE\((?!{ROOT}\))\S*\)\s*\z"
@@ -128,21 +128,26 @@ class Encoding:
         return [normalizers.Replace(Regex(pattern), text) for pattern, text in patterns.items()]
 
     def hf_tokenizer(self) -> Any:
-        """It puts `</s>` in front, as fairseq does: joined texts give the training stream, and a prompt goes on."""
+        """The Hugging Face tokenizer. It puts `</s>` in front, as fairseq does, so joined texts give the stream."""
         from transformers import PreTrainedTokenizerFast  # count-based studies never import torch
 
         end, added = SPECIAL_TOKENS[END], r"\[\S*\]" if self.mem else ACTION_PATTERN
         tokenizer = Tokenizer(self.subwords.model)
-        tokenizer.normalizer = normalizers.Replace(Regex(r"(?<=\S)(?!\S)"), WORD_END)
-        if respellings := self._respellings():  # its actions are found after normalising, so they must get no mark
-            word_ends = Regex(rf"(?<!\S)(?!{ACTION_PATTERN}(?!\S))\S+\K")
-            tokenizer.normalizer = normalizers.Sequence([*respellings, normalizers.Replace(word_ends, WORD_END)])
+        respellings, word_start = self._respellings(), self.subwords.word_start
+        # With respellings, actions are found after normalising, so they must get no mark.
+        before_word = rf"(?<!\S)(?!{ACTION_PATTERN}(?!\S))" if respellings else r"(?<!\S)"
+        steps = [*respellings, normalizers.Replace(Regex(rf"{before_word}\S+\K"), WORD_END)]
+        if word_start:  # a mark must replace something, so it goes in with the space before it
+            after_space = normalizers.Replace(Regex(rf"\s{before_word}(?=\S)"), f" {word_start}")
+            steps += [normalizers.Prepend(" "), after_space, normalizers.Strip()]
+        tokenizer.normalizer = normalizers.Sequence(steps) if len(steps) > 1 else steps[0]
         tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
         tokenizer.post_processor = processors.TemplateProcessing(single=f"{end} $A", special_tokens=[(end, END)])
         tokenizer.decoder = decoders.Sequence(
             [
                 decoders.Replace(Regex(rf"\A(?:{added}|</s>)\z\K"), " "),
                 decoders.Replace(WORD_END, " "),
+                *([decoders.Replace(word_start, "")] if word_start else []),
                 decoders.Fuse(),
                 decoders.Replace(Regex(r" \z"), ""),
             ]
@@ -152,7 +157,11 @@ class Encoding:
             [AddedToken(action, single_word=True, normalized=bool(respellings)) for action in self.actions]
         )
         return PreTrainedTokenizerFast(
-            tokenizer_object=tokenizer, bos_token=end, eos_token=end, pad_token=SPECIAL_TOKENS[PAD],
-            unk_token=SPECIAL_TOKENS[UNKNOWN], extra_special_tokens=[SPECIAL_TOKENS[START]],
+            tokenizer_object=tokenizer,
+            bos_token=end,
+            eos_token=end,
+            pad_token=SPECIAL_TOKENS[PAD],
+            unk_token=SPECIAL_TOKENS[UNKNOWN],
+            extra_special_tokens=[SPECIAL_TOKENS[START]],
             model_input_names=["input_ids", "attention_mask"],
-        )  # fmt: skip
+        )

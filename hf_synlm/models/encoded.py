@@ -24,6 +24,8 @@ from hf_synlm.trees.treebank import looks_tagged
 if TYPE_CHECKING:
     from hf_synlm.search.stepper import Stepper
 
+_NEW_ENDING = 100
+
 
 class EncodedModel(WordModel):
     """A family gives `sequence_scores`, and for search a `stepper`.
@@ -57,7 +59,12 @@ class EncodedModel(WordModel):
         return (self._trained_on or self.encoding.subwords.preparation).overridden_by(method.preparation)
 
     def pieces_needed(self, words: Sequence[str]) -> Floats:
-        return np.array([np.inf if UNKNOWN in ids else len(ids) for ids in self.encoding.subwords.split(tuple(words))])
+        subwords = self.encoding.subwords
+        pieces = subwords.split(tuple(words))
+        needed = np.array([np.inf if UNKNOWN in ids else len(ids) for ids in pieces], float)
+        if subwords.word_start:  # pretrained pieces spell anything, so a spelling that ends as in training must win
+            needed += _NEW_ENDING * np.array([subwords.pieces[ids[-1]] == WORD_END for ids in pieces])
+        return needed
 
     def words_of(self, texts: Texts, method: Method) -> Words:
         words = super().words_of(texts, method)
@@ -145,7 +152,7 @@ def encoded_tokens(encoding: Encoding, words: Words, sequences: Sequences) -> To
 def _subword_spans(encoding: Encoding, words: Words) -> Spans:
     """Where preparing changed a word's length, each of its pieces spans the whole word."""
     pieces, sentences, spans = encoding.subwords.split(words.forest.words), words.forest.sentences, words.spans()
-    sizes = np.array([len(piece.removesuffix(WORD_END)) for piece in encoding.subwords.pieces])
+    sizes = np.array([len(letters) for letters in encoding.subwords.letters])
     sizes[UNKNOWN] = 1
     before = offsets_of(sizes[pieces.tokens])
     places, offsets = select_rows(pieces.offsets, sentences.tokens)

@@ -6,7 +6,7 @@ import numpy as np
 
 from hf_synlm.arrays import Bools, Ints
 from hf_synlm.data.encoding import Encoding
-from hf_synlm.data.subwords import END, PAD, START, WORD_END
+from hf_synlm.data.subwords import END, PAD, START
 from hf_synlm.trees.transitions import FINISH, FIRST_ACTION, SYSTEMS, WORD, Outlook
 
 _BETWEEN_WORDS, _IN_WORD, _NO_TREE = range(3)
@@ -70,12 +70,8 @@ class Rules:
 
 def bracketed_derivation(encoding: Encoding, ids: Sequence[int], words: Sequence[str] | None = None) -> str:
     """A whole derivation as one line of brackets. `words` gives the spellings that unknown pieces would lose."""
-    rules, pieces = Rules.of(encoding), encoding.subwords.pieces
+    rules, pieces = Rules.of(encoding), encoding.subwords.letters
     if words is None:
-        spelt = (
-            pieces[token].removesuffix(WORD_END) + " " * (not rules.is_inner[token])
-            for token in ids
-            if token < len(pieces)
-        )
+        spelt = (pieces[token] + " " * (not rules.is_inner[token]) for token in ids if token < len(pieces))
         words = "".join(spelt).split(" ")[:-1]
     return rules.system.bracketed(rules.moves_of(ids), words)

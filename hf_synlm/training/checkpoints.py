@@ -16,7 +16,7 @@ PER_WORD = "word, with the cost of the sentences' ends included"
 
 @dataclass(frozen=True)
 class Provenance:
-    """What a card says of a model's making.
+    """The facts for a model's card: its data, its recipe and its results.
 
     `source` has the data's `name` and `kind` (grammar, treebank, text, files or dataset), and where known `digest`,
     `licence` and `built_in`. `units` says what each of the `results` is per.
@@ -48,6 +48,7 @@ def gold_units(encoding: Encoding | None, block_size: int | None, scores_ends: b
 
 
 def card_of(model: Any, provenance: Provenance) -> str:
+    """The text of a model's card."""
     return model_card(model, vars(provenance), architecture_of(model.config.model_type).citation)
 
 

@@ -13,6 +13,7 @@ from typing import Any, NoReturn, get_args
 from transformers import HfArgumentParser, TrainingArguments
 from transformers.hf_argparser import string_to_bool
 
+from hf_synlm.data.subwords import SPECIAL_TOKENS
 from hf_synlm.io.documents import field_name, parse_value, read_yaml
 from hf_synlm.io.errors import InputError, error_at
 from hf_synlm.io.files import read_text
@@ -24,8 +25,10 @@ from hf_synlm.training.run_clm.corpus import HELD_OUT, TrainingCorpus
 from hf_synlm.training.run_clm.model import ModelSetup, model_named, new_design
 from hf_synlm.training.run_clm.options import UNUSED, TrainOptions, choices_of
 
-_AT_LEAST_1 = re.compile(r"block_size|max_\w+_samples|gradient_accumulation_steps|per_device_\w+_batch_size")
-_AT_LEAST_0 = re.compile(r"learning_rate|num_train_epochs|weight_decay|max_grad_norm|adam_beta\d|seed")
+_AT_LEAST_1 = re.compile(r"block_size|max_(train|eval)_samples|gradient_accumulation_steps|per_device_\w+_batch_size")
+_AT_LEAST_0 = re.compile(
+    r"learning_rate|num_train_epochs|weight_decay|max_grad_norm|adam_beta\d|seed|max_parsed_samples"
+)
 _UNDER = {"adam_beta1": 1, "adam_beta2": 1, "seed": 2**32, "validation_split_percentage": 100}
 _DOTTED_STEPS = re.compile(r"(--\w+_steps)[= ]([1-9]\d{0,2})\.000(?!\S)")
 _BETWEEN_COMMAS = re.compile(r"""(?:\[[^\]]*\]|\{[^}]*\}|(?<==)"[^"]*"|(?<==)'[^']*'|[^,])+""")
@@ -197,6 +200,8 @@ def _check_options(options: TrainOptions) -> None:
         raise InputError("--config_name and --config_overrides are for a new model, not with --model_name_or_path")
     if bool(options.dataset_name) == bool(options.files):
         raise InputError("give either --dataset_name or --train_file and --validation_file")
+    if options.vocab_size is not None and options.vocab_size <= len(SPECIAL_TOKENS):
+        raise InputError(f"--vocab_size must be more than the {len(SPECIAL_TOKENS)} special tokens")
     if options.validation_split_percentage < 1:
         raise InputError("--validation_split_percentage must be from 1 to 99")
 
@@ -236,14 +241,16 @@ def _flags_without_effect(
         differs = differs or bool(named.actions and named.strategy != setup.strategy)
         yield differs, ["model_type"], f"the model is that of {options.model_name_or_path}"
     yield not is_opened and options.dtype != "float32", ["dtype"], "a new model is float32; see --bf16"
-    yield is_opened or options.tokenizer_name, ["tokenizer_type"], "no tokenizer is trained"
+    yield is_opened or options.tokenizer_name, ["tokenizer_type", "vocab_size"], "no tokenizer is trained"
     has_whole_words = setup.is_windowed and not is_opened
     yield has_whole_words and options.tokenizer_type != "word", ["tokenizer_type"], "this model reads whole words"
+    yield has_whole_words, ["vocab_size"], "this model knows every word of its training data"
+    yield not setup.is_parser, ["max_parsed_samples"], "only an RNNG or a Transformer Grammar is asked to parse"
     yield setup.block_size is None, ["block_size"], "this model reads whole sentences"
 
     yield options.files, ["dataset_config_name"], "it goes with --dataset_name"
     yield options.dataset_name in DATASETS or not corpus.has_trees, ["tags"], "it is for a user's own trees"
-    yield not training.do_eval, ["validation_file", "max_eval_samples"], "--do_eval was not given"
+    yield not training.do_eval, ["validation_file", "max_eval_samples", "max_parsed_samples"], "--do_eval was not given"
     holds_out = HELD_OUT in corpus.provenance.data_settings
     yield not holds_out, ["validation_split_percentage"], "nothing had to be held out"
     yield is_opened and not (training.do_train or holds_out), ["train_file"], "--do_train was not given"

@@ -91,6 +91,11 @@ class _TrainingRun:
         self.train_set = self._examples("train")[: self.options.max_train_samples] if self.training.do_train else []
         self.whole_eval_set = self._examples("validation") if self.training.do_eval else []
         self.eval_set = self.whole_eval_set[: self.options.max_eval_samples]
+        self.parsed_trees = None
+        if self.training.do_eval and setup.is_parser and self.options.max_parsed_samples:
+            self.parsed_trees = corpus.trees["validation"].first(
+                min(self.options.max_parsed_samples, len(self.eval_set))
+            )
         self.results: dict[str, float] = {}
 
     @cached_property
@@ -167,6 +172,9 @@ class _TrainingRun:
             plain = self.corpus.with_memories("validation", mem)[0] if mem else self.corpus.trees["validation"]
             bits = metrics["eval_loss"] * metrics["eval_tokens"] / math.log(2)
             self.results["bits_per_word"] = bits / len(plain.sentences.tokens)
+        if self.parsed_trees is not None and trainer.is_world_process_zero():
+            self.results["bracket_f1"] = self.setup.bracket_f1(self.parsed_trees)
+            metrics["parsed_samples"] = len(self.parsed_trees)
         return _saved_results(trainer, "eval", metrics | self.results | {"eval_samples": len(self.eval_set)})
 
     def card(self) -> str:
@@ -181,12 +189,16 @@ class _TrainingRun:
         settings = corpus.provenance.data_settings | corpus.tokens.model_dump()
         if not setup.is_windowed:
             settings["tokenizer"] = f"that of {public_name(tokenizer)}" if tokenizer else options.tokenizer_type
+            settings["vocab_size"] = None if tokenizer else options.vocab_size
         if is_trained and options.max_train_samples:
             settings["trained on"] = f"at most the first {options.max_train_samples:,} {unit}"
         if self.uses_the_loop:
             settings["training tokens' SHA-256"] = self.tokens_digest
         if training.do_eval and options.max_eval_samples:
             settings["evaluated on"] = f"at most the first {options.max_eval_samples:,} {unit}"
+        units = gold_units(setup.encoding, setup.block_size)
+        if self.parsed_trees is not None:
+            units["bracket_f1"] = f"cent, of the labelled brackets of the first {len(self.parsed_trees):,} sentences"
         source = corpus.provenance.source
         if options.validation_file and training.do_eval:  # the results are of that file, not of the training file
             source = source | {"evaluated_on": Path(options.validation_file).name}
@@ -197,7 +209,7 @@ class _TrainingRun:
             recipe=self._recipe() if is_trained else {},
             split="validation",
             results=self.results,
-            units=gold_units(setup.encoding, setup.block_size),
+            units=units,
             base_model=public_name(opened) if opened else None,
             is_trained=is_trained,
         )

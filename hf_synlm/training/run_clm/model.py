@@ -9,19 +9,23 @@ from transformers import CONFIG_MAPPING, AutoModelForCausalLM
 
 from hf_synlm.arrays import Sequences
 from hf_synlm.data.encoding import Encoding, is_own_tokenizer, memory_strategy
-from hf_synlm.data.subwords import train_subwords
+from hf_synlm.data.subwords import Subwords, pretrained_subwords, train_subwords, word_counts
+from hf_synlm.data.texts import CorpusTexts
 from hf_synlm.io.errors import InputError
 from hf_synlm.io.notes import note
 from hf_synlm.models.architecture import Architecture, Fields, Neural
 from hf_synlm.models.base import label_model
 from hf_synlm.models.causality import require_causal
 from hf_synlm.models.configs import context_size, fields_named, make_config
+from hf_synlm.models.language_model import Method
 from hf_synlm.models.loading import load_checkpoint, load_tokenizer
 from hf_synlm.models.recipe import Recipe
 from hf_synlm.models.registry import Design, Registry, architecture_of, built_in
+from hf_synlm.search.beam import Beam
 from hf_synlm.training.run_clm.corpus import TrainingCorpus
 from hf_synlm.training.run_clm.options import TrainOptions
 from hf_synlm.trees.actions import Strategy
+from hf_synlm.trees.forest import Forest
 
 _STOCK_BLOCK_SIZE = 1_024
 _TRAINABLE = ("gradients", "counts", "trees")
@@ -58,6 +62,17 @@ class ModelSetup:
     def is_windowed(self) -> bool:
         """Whether the model reads whole words, and inserts its memory tokens itself."""
         return self.architecture.learning == "trees"
+
+    @property
+    def is_parser(self) -> bool:
+        """Whether the model is made to search for the trees of plain text."""
+        return self.architecture.searches
+
+    def bracket_f1(self, gold: Forest) -> float:
+        """The labelled bracket F1, in percent, of a parser's best trees under the studies' beam."""
+        assert self.encoding is not None
+        parser = self.architecture.language_model("the model", self.model.eval(), self.encoding)
+        return parser.score(CorpusTexts(gold), Method(trees="search", beam=Beam())).summary["bracket_f1"]
 
     def ids(self, corpus: TrainingCorpus, split: str) -> Sequences:
         """The token ids of each of a split's sentences, without a start or an end."""
@@ -181,7 +196,8 @@ def _new_model(options: TrainOptions, corpus: TrainingCorpus, steps: int | None)
     for name, value in _overrides(options).items():
         if (actual := getattr(setup.model.config, name)) != getattr(asked, name):
             cause = f"the data and the other flags make this model's {name} {actual}"
-            raise InputError(f"--config_overrides {name}={value} cannot be used: {cause}")
+            cure = "; give --vocab_size for a tokenizer of another size" if name == "vocab_size" else ""
+            raise InputError(f"--config_overrides {name}={value} cannot be used: {cause}{cure}")
     require_causal(options.model_type or setup.model.config.model_type, setup.model)
     return setup
 
@@ -204,18 +220,19 @@ def _new_token_model(design: Design, options: TrainOptions, corpus: TrainingCorp
     if design.actions:
         corpus.require_trees()
     given = load_tokenizer(str(options.tokenizer_name), **options.hub) if options.tokenizer_name else None
-    if given and not is_own_tokenizer(given):
-        if design.actions or mem or not isinstance(architecture, Neural):
-            cause = "n-grams, actions and memory tokens need a tokenizer of this package"
-            raise InputError(f"{cause}; leave out --tokenizer_name")
+    needs_word_ends = design.actions or mem or not isinstance(architecture, Neural)
+    if given and not is_own_tokenizer(given) and not needs_word_ends:
         ids = {f"{name}_token_id": getattr(given, f"{name}_token_id") for name in ("pad", "bos", "eos")}
-        config = architecture.config(design.fields, vocab_size=len(given), **ids)
+        config = cast(Neural, architecture).config(design.fields, vocab_size=len(given), **ids)
         return ModelSetup(AutoModelForCausalLM.from_config(config), given, None)
     marked = {split: corpus.with_memories(split, mem) for split in corpus.splits} if mem else {}
     train = marked["train"][0] if mem else corpus.splits["train"].trees
-    subwords = (
-        Encoding.of_tokenizer(given, "words").subwords if given else train_subwords(options.tokenizer_type, train)
-    )
+    if given is None:
+        subwords = train_subwords(options.tokenizer_type, train, options.vocab_size)
+    elif is_own_tokenizer(given):
+        subwords = Subwords(given.backend_tokenizer.model, word_counts(train))
+    else:
+        subwords = pretrained_subwords(given, word_counts(train))
     if mem:
         encoding = Encoding.of_memories(subwords, mem, *(found for _, found in marked.values()))
     else:

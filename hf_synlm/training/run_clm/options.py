@@ -46,8 +46,13 @@ class TrainOptions:
     config_overrides: Annotated[Assignments, "Changes to a new model's config, as in hidden_size=64,dropout=0.1."] = (
         None
     )
-    tokenizer_name: Annotated[str | Path | None, "An existing tokenizer. By default one is trained."] = None
+    tokenizer_name: Annotated[
+        str | Path | None, "An existing tokenizer, such as gpt2's. By default one is trained."
+    ] = None
     tokenizer_type: Annotated[Literal["bpe", "sentencepiece", "word"], "The tokenizer to train."] = "bpe"
+    vocab_size: Annotated[int | None, "The size of the tokenizer to train. By default 512 subwords, or every word."] = (
+        None
+    )
     actions: Annotated[Literal["td", "lc", "bu"] | None, "Train on action sequences."] = None
     dataset_name: Annotated[
         str | Path | None, "hf_synlm/wordorder, /memory or /impossible, or any with text or trees."
@@ -67,6 +72,9 @@ class TrainOptions:
     block_size: Annotated[int | None, "Tokens a block. Some models read whole sentences instead."] = None
     max_train_samples: Annotated[int | None, "Train on only the first blocks or sentences."] = None
     max_eval_samples: Annotated[int | None, "Evaluate on only the first blocks or sentences."] = None
+    max_parsed_samples: Annotated[
+        int, "The first so many validation sentences give a parser's bracket F1; 0 for none."
+    ] = 200
     overwrite_output_dir: Annotated[bool, "Replace the model that --output_dir holds."] = False
     dtype: Annotated[Literal["auto", "bfloat16", "float16", "float32"], "The type of a checkpoint's weights."] = (
         "float32"
