@@ -1,11 +1,11 @@
 """The sum over the grammar's parses beside the beam, and what guides add to the beam. Both include the parsing."""
 
+import math
 import time
 
 import torch
 from common import parser_for
-from hf_synlm.evaluation.groups import token_nats
-from hf_synlm.evaluation.syntactic import beam_measurements, marginal_measurement
+from scoring import group_scores
 
 from hf_synlm import load_grammar
 from hf_synlm.data.folds import Corpus, Fold
@@ -34,21 +34,22 @@ def main():
     group = Group(architecture.build(design.fields, encoding, trees))
     list(train(group, [encoding.encode(trees)], architecture.recipe.model_copy(update=QUICK), seed=0))
 
-    def beam(own):
-        return beam_measurements(group, encoding, [own], Beam())[0]
+    def beam(forest):
+        return group_scores(group, encoding, [forest], "search", beam=Beam())[0]
 
-    def guided(own):
-        return beam_measurements(group, encoding, [own], Beam(), [grammar_parses(corpus.grammar, own)])[0]
+    def guided(forest):
+        return group_scores(group, encoding, [forest], "search", [grammar_parses(corpus.grammar, forest)], beam=Beam())[
+            0
+        ]
 
-    def marginal(own):
-        parses = grammar_parses(corpus.grammar, own)
-        return marginal_measurement(lambda sequences: token_nats(group, [sequences])[0], encoding, own, parses)
+    def marginal(forest):
+        return group_scores(group, encoding, [forest], "sum", [grammar_parses(corpus.grammar, forest)])[0]
 
     seconds = {}
     for score in (beam, guided, marginal):
         score(test.first(1))  # compiles the kernels
         start = time.process_time()
-        bits = score(test).bits_per_word(len(test.sentences.tokens))
+        bits = score(test).total_nats / math.log(2) / len(test.sentences.tokens)
         seconds[score] = time.process_time() - start
         print(
             f"{design.name}, {score.__name__}, {len(test):,} sentences: {seconds[score]:.3g} CPU seconds, "

@@ -60,7 +60,9 @@ def test_a_study_leaves_no_tensor_behind(card, synlm, write, tmp_path):
     found = {}
     for device in ("cpu", "cuda"):
         assert not card.calls
-        synlm("wordorder", "--config", write("own.yaml", str(settings)), "--device", device, "--out", tmp_path / device)
+        synlm(
+            "wordorder", "--config", write("study.yaml", str(settings)), "--device", device, "--out", tmp_path / device
+        )
         found[device] = load_run(tmp_path / device)["perplexities"].set_index(["model", "order"]).perplexity
     assert card.calls
     np.testing.assert_allclose(found["cuda"], found["cpu"][found["cuda"].index], rtol=1e-3, equal_nan=False)
@@ -71,13 +73,13 @@ def test_a_study_leaves_no_tensor_behind(card, synlm, write, tmp_path):
     "transformer-bu", "rnng-td", "srnng-lc", "tg-td", "gpt2", "gpt2-td",
 ])  # fmt: skip
 def test_a_saved_model_reads_on_a_card_as_on_the_cpu(name, checkpoints, request, synlm, write):
-    stimuli, model = write("own.txt", "ba da\nda ba ba\n"), checkpoints(name)
+    stimuli, model = write("stimuli.txt", "ba da\nda ba ba\n"), checkpoints(name)
     card = request.getfixturevalue("card")
     flags = [stimuli, "--model", model, "--beam-size", 6, "--word-beam-size", 3, "--device"]
     found, expected = (synlm("surprisal", *flags, device) for device in ("cuda", "cpu"))
     assert card.calls or "gram" in name
     assert "-" not in name or synlm("parse", *flags, "cuda") == synlm("parse", *flags, "cpu")
-    found, expected = ([float(line.split()[-1]) for line in own.splitlines()[1:]] for own in (found, expected))
+    found, expected = ([float(line.split()[-1]) for line in text.splitlines()[1:]] for text in (found, expected))
     assert found == pytest.approx(expected, abs=2e-3)
 
 
@@ -92,7 +94,7 @@ def test_an_update_never_waits_for_the_card(card, name, monkeypatch):
     assert card.waits == []
 
 
-def in_own_process(function, **environment):
+def in_new_process(function, **environment):
     """Triton reads its settings when it is imported."""
     call = f"import test_cuda; test_cuda.{function.__name__}()"
     path = os.pathsep.join(sys.path)
@@ -109,7 +111,7 @@ def interpret_cells():
 
 @needs_triton
 def test_tritons_interpreter_gives_torchs_own_cells():
-    in_own_process(interpret_cells, TRITON_INTERPRET="1")
+    in_new_process(interpret_cells, TRITON_INTERPRET="1")
 
 
 @needs_triton
@@ -135,9 +137,11 @@ def test_every_launch_of_the_cells_compiles_for_a_card(capability, dtype, monkey
         monkeypatch.setattr(kernel, "run", build)
     for cell, shape in LAYERS:
         beneath, levels = shape("cpu")
-        weights = {name: own.expand(len(beneath), *own.shape).to(dtype) for name, own in cell(5, 64).named_parameters()}
+        weights = {
+            name: value.expand(len(beneath), *value.shape).to(dtype) for name, value in cell(5, 64).named_parameters()
+        }
         layer.recurrent_layer(torch.zeros(*beneath.shape, 5, dtype=dtype), weights, "{}", levels).sum().backward()
-    assert all(f".target sm_{capability}" in own.asm["ptx"] and own.asm["cubin"] for own in built)
+    assert all(f".target sm_{capability}" in binary.asm["ptx"] and binary.asm["cubin"] for binary in built)
     # For each layer and direction, the level at one end and all the others. Any more would stall a first update.
     assert len(built) == 4 * len(LAYERS)
 

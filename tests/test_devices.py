@@ -24,8 +24,10 @@ def test_the_check_passes_here_and_finds_a_wrong_kernel(synlm, monkeypatch):
         [path, "yes"] for path in ["loss", "gradients"] * 2 + ["search"]
     ]
     assert torch.__version__ in lines[-1]
-    for module, name in [(numba_cells, "backward_level"), (tiled, "_backward")]:  # which one runs depends on the CPU
-        monkeypatch.setattr(module, name, partial(spoilt, getattr(module, name)))
+    # Which of the two runs depends on the CPU.
+    monkeypatch.setattr(numba_cells, "backward_level", partial(spoilt, numba_cells.backward_level))
+    backward = tiled.TiledLayer.backward
+    monkeypatch.setattr(tiled.TiledLayer, "backward", lambda ctx, gradient: backward(ctx, 0.9 * gradient))
     result = synlm.run("check", "--device", "cpu", "--models", "srn")
     assert (result.status, [line.split()[3] for line in result.out.splitlines()[1:3]]) == (1, ["yes", "NO"])
     corpora = [Corpus(Fold(load_grammar(), sentences=30), "LLLLLL", "L")]

@@ -73,7 +73,7 @@ def test_a_member_that_turns_nan_leaves_the_others_untouched(name):
         torch.testing.assert_close(weights_of(group, member), weights_of(healthy, member), atol=0, rtol=0)
     if "rnng" in name:
         tests, beam = [corpus.test.first(2) for corpus in CORPORA], Beam(size=5, word_size=2)
-        found, expected = (group_scores(own, encoding, tests, "search", beam=beam) for own in (group, healthy))
+        found, expected = (group_scores(either, encoding, tests, "search", beam=beam) for either in (group, healthy))
         assert np.isnan(found[1].total_nats)
         assert found[2].total_nats == pytest.approx(expected[2].total_nats, rel=1e-5)
 

@@ -56,7 +56,7 @@ def another_tokenizer(folder):
         ("lstm", lambda folder: (folder / "tokenizer.json").unlink(), "cannot load the tokenizer"),
         ("lstm", configure(hidden_size="x"), "cannot load the model"),
         ("lstm", configure(hidden_size=101), "would be random"),
-        ("lstm", reweigh(lambda arrays: {name: own * float("nan") for name, own in arrays.items()}), "no numbers"),
+        ("lstm", reweigh(lambda arrays: {name: array * float("nan") for name, array in arrays.items()}), "no numbers"),
         ("transformer", reweigh(without_first), "would be random"),
         ("transformer", reweigh(lambda arrays: arrays | {"extra.weight": np.ones(2, np.float32)}), "no place for"),
     ],

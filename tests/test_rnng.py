@@ -216,6 +216,7 @@ def test_the_stock_trainer_and_collator_train_it(checkpoints, tmp_path):
     assert trainer.evaluate()["eval_loss"] < before
 
 
+@pytest.mark.reproduction
 def test_an_rnng_learns_from_a_small_real_treebank(shared, tmp_path, write, synlm):
     trees = read_treebank(shared / "data/dickens_valid.trees")
     known, new = trees.first(300), trees.take(np.arange(300, 346))

@@ -2,13 +2,11 @@
 
 import math
 import random
-import re
 import subprocess
 import sys
 from collections import defaultdict
 from functools import cache
 from itertools import product
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -55,11 +53,20 @@ SMALL = {
 # Shorter than most derivations here, so that models with positions must move their window.
 BLOCK = 7
 # A noun phrase after "p" attaches high or low. NP_1 and NP_2 simplify alike, so derivations outnumber trees.
-AMBIGUOUS = Grammar("ROOT", (
-    Rule("ROOT", ("S",), 1), Rule("S", ("NP_1", "VP"), 1), Rule("S", ("NP_2", "VP"), 1),
-    Rule("VP", (Word("v"), "NP_1"), 3), Rule("VP", ("VP", "PP"), 1), Rule("PP", (Word("p"), "NP_1"), 1),
-    Rule("NP_1", ("NP_1", "PP"), 1), Rule("NP_1", (Word("cab"),), 3), Rule("NP_2", (Word("cab"),), 1),
-))  # fmt: skip
+AMBIGUOUS = Grammar(
+    "ROOT",
+    (
+        Rule("ROOT", ("S",), 1),
+        Rule("S", ("NP_1", "VP"), 1),
+        Rule("S", ("NP_2", "VP"), 1),
+        Rule("VP", (Word("v"), "NP_1"), 3),
+        Rule("VP", ("VP", "PP"), 1),
+        Rule("PP", (Word("p"), "NP_1"), 1),
+        Rule("NP_1", ("NP_1", "PP"), 1),
+        Rule("NP_1", (Word("cab"),), 3),
+        Rule("NP_2", (Word("cab"),), 1),
+    ),
+)
 ATTACHMENTS = [
     "(ROOT (S cab (VP v (NP cab (PP p cab)))))",
     "(ROOT (S cab (VP (VP v cab) (PP p cab))))",
@@ -99,7 +106,7 @@ def summed_prefixes(model, encoding, forest):
         for count, place in enumerate(np.flatnonzero(ids < len(encoding.subwords.pieces))):
             prefixes[count][tuple(ids[: place + 1])] = -nats[: place + 1].sum()
         totals.append(-nats.sum())
-    return np.array([np.logaddexp.reduce(list(own.values())) for own in prefixes.values()]), np.array(totals)
+    return np.array([np.logaddexp.reduce(list(sums.values())) for sums in prefixes.values()]), np.array(totals)
 
 
 @cache
@@ -164,8 +171,8 @@ def test_members_step_as_each_reads_alone(name, dtype):
     generator = random.Random(7)
     forest = forest_of([random_tree(generator, ["a", "b", "cab"], "XYZ", depth=3) for _ in range(11)])
     models = [built(name, forest, seed)[0] for seed in range(3)]
-    encoding, own = built(name, forest)[1], [dict(model.named_parameters()) for model in models]
-    weights = {key: torch.stack([member[key] for member in own]).to(dtype) for key in own[0]}
+    encoding, named = built(name, forest)[1], [dict(model.named_parameters()) for model in models]
+    weights = {key: torch.stack([member[key] for member in named]).to(dtype) for key in named[0]}
     stepper = architecture_of(models[0].config.model_type).stepper(models[0], weights)
     sequences, members = encoding.encode(forest), np.repeat([0, 1, 2], [5, 2, 4])
     expected = [
@@ -239,8 +246,8 @@ def test_guides_only_add_and_end_search_error(name, corpus):
         assert (helped.log_prefixes >= alone.log_prefixes).all()
         assert (np.diff(helped.log_prefixes) < 0).all()
         # A word beam of one holds one tree's prefixes.
-        own = bracketed(parses.trees)[parses.offsets[row] : parses.offsets[row + 1]]
-        union = forest_of([*own, bracketed_derivation(encoding, alone.best)])
+        guides = bracketed(parses.trees)[parses.offsets[row] : parses.offsets[row + 1]]
+        union = forest_of([*guides, bracketed_derivation(encoding, alone.best)])
         expected, totals = summed_prefixes(model, encoding, union)
         np.testing.assert_allclose(helped.log_prefixes, expected, atol=1e-4)
         assert helped.best_score == pytest.approx(totals.max(), abs=1e-4)
@@ -293,8 +300,8 @@ def test_members_are_guided_as_each_is_alone(corpus):
     other = test.take(np.arange(len(test))[::-1])
     tests, guides = [test, other], [parses, grammar_parses(AMBIGUOUS, other, most=1)]
     together = group_scores(group, encoding, tests, "search", guides, beam=GREEDY)
-    for (model, _), own_test, own_guides, found in zip(models, tests, guides, together, strict=True):
-        [alone] = group_scores(Group(model), encoding, [own_test], "search", [own_guides], beam=GREEDY)
+    for (model, _), member_test, member_guides, found in zip(models, tests, guides, together, strict=True):
+        [alone] = group_scores(Group(model), encoding, [member_test], "search", [member_guides], beam=GREEDY)
         np.testing.assert_allclose(found.nats, alone.nats, atol=1e-4)
 
 
@@ -410,9 +417,14 @@ def test_generation_reads_each_token_once_and_scores_as_a_whole_pass_does(name):
     )
     torch.manual_seed(0)
     drawn = model.generate(
-        prompts, attention_mask=(prompts > 0).long(), do_sample=True, top_k=0, max_new_tokens=40, output_logits=True,
+        prompts,
+        attention_mask=(prompts > 0).long(),
+        do_sample=True,
+        top_k=0,
+        max_new_tokens=40,
+        output_logits=True,
         return_dict_in_generate=True,
-    )  # fmt: skip
+    )
     watching.remove()
     assert read == [6] + [1] * (len(drawn.logits) - 1)
     for row, skipped in enumerate([0, 3]):
@@ -444,12 +456,3 @@ def test_parse_gives_a_saved_ngrams_trees_from_python_and_the_command(tmp_path, 
     assert synlm("parse", sentences, "--model", saved, "--guide", guides).splitlines() == trees
     assert "no such file" in synlm.refuses("parse", sentences, "--model", saved, "--guide", "absent.trees")
     assert "overwritten" in synlm.refuses("parse", sentences, "--model", saved, "--guide", guides, "--out", guides)
-
-
-def test_only_its_own_folder_asks_whether_a_model_is_an_rnng():
-    package = Path(hf_synlm.__file__).parent
-    asks = re.compile(r"is_rnng|models\.rnng|synlm_rnng|(with\(|[=!]= |\bin [(\[{])\(?.s?rnng|.rnng-?. (not )?in\b")
-    for question in ('name.startswith("rnng")', 'stem in ("rnng", "srnng")', '"rnng" in name', 'stem == "srnng"'):
-        assert asks.search(question)
-    askers = {path.relative_to(package).as_posix() for path in package.rglob("*.py") if asks.search(path.read_text())}
-    assert {path for path in askers if not path.startswith("models/rnng/")} == {"registration.py"}

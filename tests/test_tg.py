@@ -138,9 +138,9 @@ def test_batched_costs_and_gradients_equal_a_slow_reference(visible):
         group = Group(model.to(dtype))
         nats = group.sentence_nats([sentences], Dropout(False))[0]
         nats.sum().backward()
-        totals = torch.stack([own.sum() for own in nats.split((sentences.lengths + 1).tolist())])
+        totals = torch.stack([part.sum() for part in nats.split((sentences.lengths + 1).tolist())])
         torch.testing.assert_close(totals, expected, **close)
-        torch.testing.assert_close({name: own.grad[0] for name, own in group.weights.items()}, gradients, **close)
+        torch.testing.assert_close({name: weight.grad[0] for name, weight in group.weights.items()}, gradients, **close)
     for loss_only in (False, True):
         loss = model(*padded(sentences), loss_only=loss_only).loss
         assert loss.item() == pytest.approx(expected.sum().item() / len(nats), rel=1e-6)
@@ -172,8 +172,8 @@ def test_both_kernels_drop_the_same_attention(visible):
     results = []
     for dtype in (torch.float32, torch.float64):
         group, sentences = started(CORPORA, children_visible=visible, dropout=0.0, attention_dropout=0.5)
-        group.weights = {name: own.detach().to(dtype).requires_grad_() for name, own in group.weights.items()}
-        few = [own.take(np.arange(5)) for own in sentences]
+        group.weights = {name: value.detach().to(dtype).requires_grad_() for name, value in group.weights.items()}
+        few = [member.take(np.arange(5)) for member in sentences]
         nats = group.sentence_nats(few, Dropout(True, torch.Generator().manual_seed(1)))
         results.append([nats, *torch.autograd.grad(nats.mean(), list(group.weights.values()))])
     torch.testing.assert_close(*results, atol=1e-5, rtol=1e-5, check_dtype=False)
@@ -198,20 +198,20 @@ def test_each_member_ends_as_it_would_alone(visible):
 @with_and_without_composition
 def test_stepwise_costs_equal_batched_ones(visible, dtype, layers, monkeypatch):
     """Three members' sentences step together, out of order, while the pool gives spent states out again."""
-    monkeypatch.setattr("hf_synlm.models.tg.stepper._DENSE_PAIRS", 101)
+    monkeypatch.setattr("hf_synlm.models.tg.stepper.DENSE_PAIRS_AT_ONCE", 101)
     group, sentences = started(CORPORA, children_visible=visible, num_hidden_layers=layers)
     group.weights = {
-        name: (own + 0.2 * torch.randn_like(own)).detach().to(dtype) for name, own in group.weights.items()
+        name: (value + 0.2 * torch.randn_like(value)).detach().to(dtype) for name, value in group.weights.items()
     }
-    sentences = [own.take(np.argsort(own.lengths)[:23:5]) for own in sentences]
-    rows = [[*own[index], END] for index in range(5) for own in sentences]
+    sentences = [member.take(np.argsort(member.lengths)[:23:5]) for member in sentences]
+    rows = [[*member[index], END] for index in range(5) for member in sentences]
     stepper = TG.stepper(group.model, group.weights)
     states, nats = np.tile(stepper.start(), 5), [[] for _ in rows]
     for step in range(max(map(len, rows))):
         live = np.array([row for row, ids in enumerate(rows) if step < len(ids)])
         tokens = np.array([rows[row][step] for row in live])
-        for row, token, own in zip(live, tokens, stepper.log_probabilities(states[live]), strict=True):
-            nats[row].append(-own[token])
+        for row, token, scores in zip(live, tokens, stepper.log_probabilities(states[live]), strict=True):
+            nats[row].append(-scores[token])
         if len(going := live[tokens != END]):
             states[going] = stepper.advance(states[going], tokens[tokens != END], states[live])
     expected = group.sentence_nats(sentences, Dropout(False))

@@ -73,7 +73,7 @@ class Architecture:
 
     def stepper(self, model: Any, weights: "Weights | None" = None) -> "Stepper":
         """How search reads the model a token at a time. Where it `can_group`, `weights` may hold several members."""
-        from hf_synlm.models.stepper import RereadingStepper
+        from hf_synlm.models.rereading_stepper import RereadingStepper
 
         if weights is not None:
             raise NotImplementedError("an architecture that can group must say how its members step")
@@ -111,15 +111,15 @@ class Neural(Architecture):
         """What an update minimises, from its batch's total cost and size. Studies and the Trainer both use this."""
         return nats / (tokens if self.averages_over == "tokens" else sentences)
 
-    def own_nats(self, model: Any, inputs: "Tensor", targets: "Tensor", mask: "Tensor | None" = None) -> "Tensor":
-        """The cost of each of [rows, time] targets, by the model's own forward pass. Ignored ones are free."""
+    def forward_nats(self, model: Any, inputs: "Tensor", targets: "Tensor", mask: "Tensor | None" = None) -> "Tensor":
+        """The cost of each of [rows, time] targets, by the model's forward pass. Ignored ones cost 0."""
         from hf_synlm.kernels.grouped import target_nats
 
         return target_nats(model(input_ids=inputs, attention_mask=mask, use_cache=False).logits, targets)
 
     def total_nats(self, model: Any, input_ids: "Tensor", attention_mask: "Tensor", labels: "Tensor") -> "Tensor":
         """The cost of a Trainer's batch. Its last position is not read, so that a block may fill the positions."""
-        return self.own_nats(model, input_ids[:, :-1], labels[:, 1:], attention_mask[:, 1:]).sum()
+        return self.forward_nats(model, input_ids[:, :-1], labels[:, 1:], attention_mask[:, 1:]).sum()
 
     def can_group(self, config: Any) -> bool:
         """Whether `grouped_nats` covers this config."""

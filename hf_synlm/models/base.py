@@ -38,7 +38,7 @@ def registered(model_class: type[ModelT]) -> type[ModelT]:
 
 
 class SynlmConfig(PreTrainedConfig):
-    """`</s>` both starts and ends a sentence."""
+    """The base class of the package's configs. `</s>` both starts and ends a sentence."""
 
     vocab_size: int = 512
     pad_token_id: int | None = PAD
@@ -56,14 +56,14 @@ class SynlmConfig(PreTrainedConfig):
             raise InputError(f"dropout must be at least 0 and under 1, not {rate!r}")
 
     def save_pretrained(self, save_directory: Any, push_to_hub: bool = False, **kwargs: Any) -> None:
-        """With a file that imports the package, so that one who forgot to is not told to upgrade transformers."""
+        """Also save a file that imports the package. Without it, a user who forgets is told to upgrade transformers."""
         self.auto_map = {"AutoConfig": f"{LOADER}.Config"}
         write_atomically(Path(save_directory) / f"{LOADER}.py", _LOADER_CODE.format(model_type=self.model_type))
         super().save_pretrained(save_directory, push_to_hub, **kwargs)
 
     @classmethod
     def register_for_auto_class(cls, auto_class: Any = None) -> None:
-        """Loading through that file asks for this, after which saving would copy the package's source."""
+        """Do nothing. Loading through that file calls this, after which saving would copy the package's source."""
 
     def _require_positive(self, *names: str) -> None:
         for name in names:
@@ -77,7 +77,7 @@ class SynlmConfig(PreTrainedConfig):
 
 
 class SynlmModel(PreTrainedModel, GenerationMixin):
-    """A model whose `forward` makes its own `cache`, such as a `calling.StateCache`."""
+    """The base class of the package's models. `forward` makes the `cache`, such as a `forward.StateCache`."""
 
     _is_stateful = True
 
@@ -86,7 +86,7 @@ class SynlmModel(PreTrainedModel, GenerationMixin):
         return False
 
     def named_weights(self) -> dict[str, Tensor]:
-        """As `named_parameters`, which is empty in the replicas that DataParallel runs."""
+        """The parameters by name, even in the replicas of DataParallel, where `named_parameters` is empty."""
         if not getattr(self, "_is_replica", False):
             return dict(self.named_parameters())
         return {

@@ -13,7 +13,7 @@ from hf_synlm.grammar.pcfg import Grammar
 from hf_synlm.io.errors import InputError, some
 from hf_synlm.io.files import read_text
 from hf_synlm.io.notes import note
-from hf_synlm.search.sums import Derivations
+from hf_synlm.search.derivations import Derivations
 from hf_synlm.trees.actions import linearise
 from hf_synlm.trees.forest import Forest
 from hf_synlm.trees.treebank import escaped, looks_tagged, parse_trees, read_treebank
@@ -75,8 +75,8 @@ def _matching(trees: Forest, sentences: Forest) -> tuple[Forest, Ints]:
     for row, text in enumerate(trees.texts()):
         rows[escaped(text)].append(row)
     found = [rows[escaped(text)] for text in sentences.texts()]
-    counts = [len(own) for own in found]
-    taken = trees.take(np.array([row for own in found for row in own], np.int64))
+    counts = [len(rows) for rows in found]
+    taken = trees.take(np.array([row for rows in found for row in rows], np.int64))
     symbols = taken.symbols.copy()
     symbols[symbols < 0] = ~sentences.sentences.take(np.repeat(np.arange(len(found)), counts)).tokens
     return Forest(symbols, taken.sizes, taken.switches, taken.offsets, taken.labels, sentences.words), offsets_of(

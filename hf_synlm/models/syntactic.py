@@ -16,9 +16,9 @@ from hf_synlm.models.guides import guide_derivations
 from hf_synlm.models.language_model import Method
 from hf_synlm.models.scores import Scores
 from hf_synlm.models.words import Words
+from hf_synlm.search.derivations import Derivations, nats_from_prefixes
 from hf_synlm.search.guided import DEFAULT_CHAIN, search
 from hf_synlm.search.rules import Rules, bracketed_derivation
-from hf_synlm.search.sums import Derivations, falls
 from hf_synlm.search.wordsync import Parse
 from hf_synlm.trees.actions import linearise
 from hf_synlm.trees.forest import ROOT, Forest
@@ -42,7 +42,7 @@ def searched_scores(
     for its_texts, its_words, its_subwords, its_parses in zip(texts, words, subwords, parses, strict=True):
         if not isinstance(its_texts, CorpusTexts):  # a study takes such a model to have diverged
             _require_parses(its_parses)
-        nats = falls(np.concatenate([parse.log_prefixes for parse in its_parses]), its_subwords)
+        nats = nats_from_prefixes(np.concatenate([parse.log_prefixes for parse in its_parses]), its_subwords)
         best_trees = partial(_best_trees, encoding, its_parses, its_words.forest)
         found.append(model.scores_of(its_words, its_subwords, nats, best_trees=best_trees))
         if (gold := model.trees_over(its_texts, its_words, method)) is not None:
@@ -57,7 +57,7 @@ def summed_scores(model: EncodedModel, texts: Texts, words: Words, method: Metho
     """
     encoding, parses = model.encoding, texts.guide
     derivations, usable = Derivations.of(encoding, parses.trees, parses.offsets)
-    summed = derivations.with_own(encoding.encode(words.forest)).distinct()
+    summed = derivations.with_gold(encoding.encode(words.forest)).distinct()
     subwords = Encoding(encoding.subwords).encode(words.forest)
     nats = np.asarray(model.sequence_scores(summed.ids, None, method)["nats"], float)
     log_prefixes = summed.log_prefixes(nats, len(encoding.subwords.pieces), subwords)
@@ -67,7 +67,7 @@ def summed_scores(model: EncodedModel, texts: Texts, words: Words, method: Metho
     np.logaddexp.at(whole, sentence_of, parses.log_probabilities)
     shares = parses.kept[sentence_of] * np.exp(parses.log_probabilities - whole[sentence_of])
     summary = {"kept_share": 100 * float(shares[usable].sum()) / len(texts)}
-    return model.scores_of(words, subwords, falls(log_prefixes, subwords), summary=summary)
+    return model.scores_of(words, subwords, nats_from_prefixes(log_prefixes, subwords), summary=summary)
 
 
 def bracket_f1(encoding: Encoding, gold: Forest, predicted: Iterable[Iterable[int]]) -> float:
@@ -87,7 +87,7 @@ def bracket_f1(encoding: Encoding, gold: Forest, predicted: Iterable[Iterable[in
 def _guides(encoding: Encoding, texts: Texts, words: Words) -> Derivations:
     if isinstance(texts, CorpusTexts):
         parses = Derivations.of(encoding, texts.guide.trees, texts.guide.offsets)[0]
-        return parses.with_own(encoding.encode(texts.trees))
+        return parses.with_gold(encoding.encode(texts.trees))
     note("guides come from the whole sentence, so word surprisals under them look ahead, and shrink a garden path")
     return guide_derivations(texts.guide, encoding, words.forest)
 

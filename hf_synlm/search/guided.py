@@ -13,9 +13,9 @@ from hf_synlm.arrays import Floats, Ints, Sequences, offsets_of, runs_of
 from hf_synlm.data.subwords import END
 from hf_synlm.io.errors import InputError
 from hf_synlm.search.beam import Beam
+from hf_synlm.search.derivations import Derivations
 from hf_synlm.search.rules import Rules
 from hf_synlm.search.stepper import FIRST_ACTION, READ, Stepper
-from hf_synlm.search.sums import Derivations
 from hf_synlm.search.wordsync import BeamSearch, Parse
 
 # For a model that does not know the most nodes over one span in its training trees.

@@ -13,9 +13,9 @@ from scipy.special import logsumexp
 from hf_synlm.arrays import Bools, Floats, Ints, Sequences, in_place
 from hf_synlm.data.subwords import END
 from hf_synlm.search.beam import Beam
+from hf_synlm.search.derivations import PrefixTrie
 from hf_synlm.search.rules import Rules
 from hf_synlm.search.stepper import ANY_SUBWORD, FIRST_ACTION, READ, Stepper, distinct
-from hf_synlm.search.sums import PrefixTrie
 from hf_synlm.trees.transitions import FINISH, WORD, Outlook
 
 # A hypothesis is a row: its sentence, the stepper's state, its entry among the backpointers, its node among the

@@ -93,7 +93,9 @@ def check_model(
         model = architecture.build(design.fields | no_dropout, encoding, fold.trees("train"))
 
         def group(size: int, where: str, precision: Precision, stock: bool, dtype: torch.dtype) -> Group:
-            return Group(copy.deepcopy(model).to(dtype), size, where, precision, stock, architecture)
+            return Group(
+                copy.deepcopy(model).to(dtype), size, where, precision=precision, stock=stock, architecture=architecture
+            )
 
         exact = group(1, "cpu", "float32", True, torch.float64)
         with _float64():

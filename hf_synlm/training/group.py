@@ -18,7 +18,10 @@ from hf_synlm.models.registry import architecture_of
 
 
 class Group:
-    """`size` copies of a model, which train apart. `stock` runs a lone model through its own forward pass."""
+    """`size` copies of a model that train in step, each on its corpus. Each copy is a member.
+
+    With `stock`, a lone model runs through its `forward` instead of the grouped layers.
+    """
 
     def __init__(
         self,
@@ -26,14 +29,15 @@ class Group:
         size: int = 1,
         device: str = "cpu",
         precision: Precision = "auto",
+        *,
         stock: bool | None = None,
         architecture: Neural | None = None,
     ) -> None:
         self.model, self.config, self.size, self.device = model, model.config, size, torch.device(device)
         self.architecture = architecture or cast(Neural, architecture_of(self.config.model_type))
-        self.reduced = (usual_precision(device) if precision == "auto" else precision) == "bfloat16"
+        self.in_bfloat16 = (usual_precision(device) if precision == "auto" else precision) == "bfloat16"
         if stock is None:
-            stock = size == 1 and not self.reduced and self.architecture.is_faster_alone(self.config)
+            stock = size == 1 and not self.in_bfloat16 and self.architecture.is_faster_alone(self.config)
         self.stock = stock or not self.architecture.can_group(self.config)
         if self.stock and size > 1:
             raise ValueError(f"{self.config.model_type} models train one at a time")
@@ -60,7 +64,7 @@ class Group:
                 self.weights[name][index].copy_(parameter)
 
     def alone(self, index: int) -> "Group":
-        """One member as a group of its own, for scoring."""
+        """One member as a group of one, for scoring."""
         if self.size == 1:
             return self
         return Group(self.member(index), device=str(self.device), stock=False, architecture=self.architecture)
@@ -68,10 +72,10 @@ class Group:
     def block_nats(self, inputs: Ints, targets: Ints, dropout: Dropout) -> Tensor:
         """The cost of each of [members, blocks, time] targets."""
         if not self.stock:
-            return self.architecture.grouped_nats(self.model, self._working(dropout), inputs, targets, dropout)
-        given, wanted = ids_beside(self.weights, inputs[0]), ids_beside(self.weights, targets[0])
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.reduced and dropout.training):
-            return self.architecture.own_nats(self.model.train(dropout.training), given, wanted)[None]
+            return self.architecture.grouped_nats(self.model, self._working_weights(dropout), inputs, targets, dropout)
+        input_ids, wanted = ids_beside(self.weights, inputs[0]), ids_beside(self.weights, targets[0])
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.in_bfloat16 and dropout.training):
+            return self.architecture.forward_nats(self.model.train(dropout.training), input_ids, wanted)[None]
 
     def sentence_nats(self, sentences: Sequence[Sequences], dropout: Dropout) -> Tensor:
         """[members, positions]: the cost of each token and each end, with every sentence read alone."""
@@ -84,16 +88,16 @@ class Group:
         rows[:, real], wanted[:, real] = inputs, targets
         return self.block_nats(rows, wanted, dropout)[:, torch.from_numpy(real).to(self.device)]
 
-    def clip_gradients(self, most: float) -> None:
-        """Clip each member's gradient by its own norm."""
+    def clip_gradients(self, max_norm: float) -> None:
+        """Clip the norm of each member's gradient separately."""
         gradients = [weight.grad.view(self.size, -1) for weight in self.weights.values() if weight.grad is not None]
         norms = torch.stack([gradient.norm(dim=1) for gradient in gradients]).norm(dim=0)
-        scales = (most / (norms + 1e-6)).clamp(max=1)[:, None]
+        scales = (max_norm / (norms + 1e-6)).clamp(max=1)[:, None]
         for gradient in gradients:
             gradient.mul_(scales)
 
-    def _working(self, dropout: Dropout) -> Weights:
-        """Training may run in bfloat16 on a copy of the weights. Scoring never does."""
-        if self.reduced and dropout.training:
+    def _working_weights(self, dropout: Dropout) -> Weights:
+        """The weights to compute with: a copy in bfloat16 if training asks for it, but never for scoring."""
+        if self.in_bfloat16 and dropout.training:
             return {name: weight.bfloat16() for name, weight in self.weights.items()}
         return self.weights

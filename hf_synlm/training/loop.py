@@ -1,4 +1,4 @@
-"""The training loop of a group. Loss, clipping and optimiser state are each member's own."""
+"""The training loop of a group. Each member has a separate loss, clipping and optimiser state."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -29,7 +29,7 @@ def train(
     """Train member i on corpus i, yielding the updates done and their total after each one.
 
     The corpora are one set of sentences in different word orders. Every member sees the batches and the dropout masks
-    that it would see alone. With `member_seeds`, each shuffles its blocks in its own way; whole sentences stay in step.
+    that it would see alone. With `member_seeds`, each shuffles its blocks differently; whole sentences stay in step.
     Without `in_blocks`, any model trains on whole sentences.
     """
     if group.architecture.whole_sentences or not in_blocks:

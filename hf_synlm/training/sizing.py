@@ -18,7 +18,7 @@ _WIDEST, _CLOSE = 16_384, 0.1
 
 
 def parameter_count(model: Any) -> int:
-    """Tied weights count once."""
+    """The number of a model's parameters. Tied weights count once."""
     return sum(parameter.numel() for parameter in model.parameters())
 
 

@@ -19,7 +19,7 @@ from hf_synlm.search.tensor_stepper import TensorStepper
 # The columns of `places`: a state's depth, how many phrases are open, the innermost one's opening, and what the next
 # token is pushed on. That is the state itself, unless it is a closing's second copy.
 _DEPTH, _OPEN, _OPENING, _TOP = range(4)
-_DENSE_PAIRS = 2**20
+DENSE_PAIRS_AT_ONCE = 2**20
 
 
 class TransformerGrammarStepper(TensorStepper):
@@ -121,7 +121,7 @@ class TransformerGrammarStepper(TensorStepper):
             return dense_attention(queries[rows, None], seen, *self.tables[layer], distances, visible)[:, :, 0]
 
         parts = np.array_split(
-            np.arange(len(queries)), min(len(queries), 1 + len(queries) * len(ranks) // _DENSE_PAIRS)
+            np.arange(len(queries)), min(len(queries), 1 + len(queries) * len(ranks) // DENSE_PAIRS_AT_ONCE)
         )
         return torch.cat([self.by_member(padded, self.indices(rows), members[rows]) for rows in parts])
 

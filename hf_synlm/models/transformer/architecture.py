@@ -18,10 +18,15 @@ class Transformer(Neural):
     model_type = "xglm"
     presets = {  # noqa: RUF012
         "transformer": {
-            "num_layers": 2, "d_model": 128, "ffn_dim": 512, "attention_heads": 2,
-            "dropout": 0.3, "attention_dropout": 0.1, "max_position_embeddings": 1024,
+            "num_layers": 2,
+            "d_model": 128,
+            "ffn_dim": 512,
+            "attention_heads": 2,
+            "dropout": 0.3,
+            "attention_dropout": 0.1,
+            "max_position_embeddings": 1024,
         }
-    }  # fmt: skip
+    }
 
     def build(self, fields: Fields, encoding: Encoding, train: Forest) -> Any:
         from hf_synlm.models.transformer.grouped import initialise_like_fairseq

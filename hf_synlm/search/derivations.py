@@ -55,7 +55,7 @@ class Derivations:
     def take(self, rows: Ints) -> "Derivations":
         return Derivations(self.ids.take(rows), self.sentence[rows], self.sentences)
 
-    def with_own(self, gold: Sequences) -> "Derivations":
+    def with_gold(self, gold: Sequences) -> "Derivations":
         """These derivations after one more of each sentence."""
         offsets = offsets_of(np.concatenate([gold.lengths, self.ids.lengths]))
         ids = Sequences(np.concatenate([gold.tokens, self.ids.tokens]), offsets)
@@ -97,7 +97,7 @@ class Derivations:
         return totals
 
 
-def falls(log_prefixes: Floats, subwords: Sequences) -> Floats:
+def nats_from_prefixes(log_prefixes: Floats, subwords: Sequences) -> Floats:
     """The nats of each subword and each end. Once a prefix is impossible, all that follows costs infinitely much."""
     before = np.roll(log_prefixes, 1)
     before[subwords.offsets[:-1] + np.arange(len(subwords))] = 0

@@ -1,4 +1,4 @@
-"""Any causal language model a token at a time, by reading each prefix again."""
+"""The stepper for any causal language model: it reads each prefix again at every step."""
 
 from typing import Any
 
