@@ -10,6 +10,7 @@ from .api.runs import plot as plot
 from .api.sample import sample as sample
 from .api.score import score as score
 from .api.studies import impossible as impossible
+from .api.studies import languages as languages
 from .api.studies import memory as memory
 from .api.studies import reading as reading
 from .api.studies import run_study as run_study

@@ -195,6 +195,59 @@ def reading(
     ...         model="distilbert/distilgpt2", language="en")["fits"]
     """
 
+def languages(
+    treebanks: str | Path | Sequence[str | Path] | None = None,
+    *,
+    out: str | Path,
+    config: str | Path | None = None,
+    random: int | None = None,
+    ordering: str | Path | Sequence[str | Path] | None = None,
+    words_each: int | None = None,
+    keep_splits: bool | None = None,
+    models: str | Sequence[str] | None = None,
+    sentences: int | None = None,
+    pairs: int | None = None,
+    parses: int | None = None,
+    tokenizer: Literal["bpe", "sentencepiece", "word"] | None = None,
+    max_train_length: int | None = None,
+    training_seed: int | Literal["corpus"] | None = None,
+    folds: int | str | Sequence[int] | None = None,
+    epochs: int | None = None,
+    recipe: Mapping[str, Any] | None = None,
+    rnng_recipe: Mapping[str, Any] | None = None,
+    architectures: Mapping[str, Any] | None = None,
+    parameters: int | None = None,
+    precision: Literal["auto", "float32", "bfloat16"] | None = None,
+    beam: Mapping[str, Any] | None = None,
+    guide: bool | None = None,
+    search_sentences: int | None = None,
+    fewshot: Mapping[str, Any] | None = None,
+    curve: float | str | Sequence[float] | None = None,
+    curve_over: Literal["updates", "data"] | None = None,
+    whole_sentences: bool | None = None,
+    keep_diverged: bool | None = None,
+    save_models: bool | None = None,
+    plugins: str | Path | Sequence[str | Path] | None = None,
+    device: str | None = None,
+    group_size: int | None = None,
+    seed: int | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    overrides: Sequence[str] | None = None,
+    dry_run: bool = False,
+) -> dict[str, pd.DataFrame]:
+    """Ask whether each treebank's word order is easier to learn than the orders that it could have had.
+
+    Every model learns each language in its attested order, and under fitted, reversed, shortest and random ordering
+    grammars.
+
+    The keywords are the command's flags and the other keys of its config file, and win over the file `config`.
+    Only what the folder `out` lacks is computed. Returns its tables, as `load_run` does, or with `dry_run` the table
+    `missing`.
+
+    >>> languages(["UD_Irish-IDT", "UD_Japanese-GSD"], out="results")["ranks"]
+    """
+
 @overload
 def run_study(
     study: Literal["wordorder"],
@@ -341,6 +394,49 @@ def run_study(
     word_beam_size: int | None = None,
     batch_size: int | None = None,
     device: str | None = None,
+    seed: int | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    overrides: Sequence[str] | None = None,
+    dry_run: bool = False,
+) -> dict[str, pd.DataFrame]: ...
+@overload
+def run_study(
+    study: Literal["languages"],
+    out: str | Path,
+    *,
+    config: str | Path | None = None,
+    treebanks: str | Path | Sequence[str | Path] | None = None,
+    random: int | None = None,
+    ordering: str | Path | Sequence[str | Path] | None = None,
+    words_each: int | None = None,
+    keep_splits: bool | None = None,
+    models: str | Sequence[str] | None = None,
+    sentences: int | None = None,
+    pairs: int | None = None,
+    parses: int | None = None,
+    tokenizer: Literal["bpe", "sentencepiece", "word"] | None = None,
+    max_train_length: int | None = None,
+    training_seed: int | Literal["corpus"] | None = None,
+    folds: int | str | Sequence[int] | None = None,
+    epochs: int | None = None,
+    recipe: Mapping[str, Any] | None = None,
+    rnng_recipe: Mapping[str, Any] | None = None,
+    architectures: Mapping[str, Any] | None = None,
+    parameters: int | None = None,
+    precision: Literal["auto", "float32", "bfloat16"] | None = None,
+    beam: Mapping[str, Any] | None = None,
+    guide: bool | None = None,
+    search_sentences: int | None = None,
+    fewshot: Mapping[str, Any] | None = None,
+    curve: float | str | Sequence[float] | None = None,
+    curve_over: Literal["updates", "data"] | None = None,
+    whole_sentences: bool | None = None,
+    keep_diverged: bool | None = None,
+    save_models: bool | None = None,
+    plugins: str | Path | Sequence[str | Path] | None = None,
+    device: str | None = None,
+    group_size: int | None = None,
     seed: int | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,

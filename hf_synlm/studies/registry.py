@@ -24,6 +24,7 @@ BUILT_IN = {
     "memory": "Memory",
     "impossible": "Impossible",
     "reading": "Reading",
+    "languages": "Languages",
 }
 _REGISTERED: dict[str, "type[Study[Any]]"] = {}
 

@@ -1,0 +1,78 @@
+"""The figures of the report on many languages."""
+
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from hf_synlm.data.sources.orderings import FITTED, REVERSED, SHORTEST, random_number
+from hf_synlm.reporting import drawing
+from hf_synlm.reporting.drawing import Margins, add_legend, fixed_panels, heat_map, panels, shortened, text_inches
+from hf_synlm.trees.relations import ATTESTED_ORDER
+
+_RANDOM: dict[str, Any] = {"marker": "o", "color": "#999999", "markersize": 3.5, "markeredgewidth": 0}
+_NAMED: dict[str, dict[str, Any]] = {
+    ATTESTED_ORDER: {"marker": "*", "color": "black", "markersize": 8},
+    FITTED: {"marker": "o", "color": drawing.BLUE, "markersize": 5},
+    REVERSED: {"marker": "s", "color": drawing.VERMILION, "markersize": 7, "fillstyle": "none"},
+    SHORTEST: {"marker": "^", "color": drawing.GREEN, "markersize": 5.5},
+}
+_USERS = [(colour, marker) for marker in "DPXv" for colour in (drawing.ORANGE, drawing.PURPLE)]
+_Z_LIMIT = 2.0
+_MOST_TICKS = 25
+
+
+def bits_against_length(bits: pd.DataFrame, lengths: pd.DataFrame) -> Figure:
+    """A panel for each language. Both frames are [languages, grammars]."""
+    random = [name for name in bits if random_number(name) is not None]
+    users = [name for name in bits if name not in random and name not in _NAMED]
+    styles = {name: style for name, style in _NAMED.items() if name in bits} | {
+        name: {"marker": marker, "color": colour, "markersize": 4.5}
+        for name, (colour, marker) in zip(users, cycle(_USERS))
+    }
+    figure, all_axes = panels(len(bits), 3, 2.3, 2.1)
+    keys = {}
+    for axes, language, title in zip(all_axes, bits.index, shortened(list(bits.index)), strict=True):
+        x, y = lengths.loc[language], bits.loc[language]
+        [cloud] = axes.plot(x[random], y[random], linestyle="", **_RANDOM)
+        for name, label in zip(styles, shortened(list(styles)), strict=True):
+            [keys[label]] = axes.plot(x[name], y[name], linestyle="", **styles[name])
+        keys["random"] = cloud
+        axes.margins(0.08)
+        axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+        axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        axes.ticklabel_format(useOffset=False)
+        axes.set_title(title)
+    add_legend(figure, keys, "outside upper center", handletextpad=0.1)
+    figure.supxlabel("dependency length a word", size=10)
+    figure.supylabel("bits a word", size=10)
+    return figure
+
+
+def agreement(z_scores: pd.DataFrame, measure: str) -> Figure:
+    """Languages by random grammars, with the easiest grammar on the left."""
+    z_scores = z_scores[z_scores.mean().sort_values(kind="stable").index]
+    names, count = list(z_scores.index), z_scores.shape[1]
+    margins = Margins(left=text_inches(shortened(names)) + 0.2, bottom=0.6, top=0.8)
+    figure, [axes] = fixed_panels(1, 1, (4.4, 0.17 * max(len(names), 3)), margins)
+    heat_map(figure, axes, z_scores.to_numpy(), names, _Z_LIMIT, f"{measure}: z-score within the language")
+    numbers = [str(random_number(name)) for name in z_scores] if count <= _MOST_TICKS else []
+    axes.set_xticks(range(len(numbers)), numbers, rotation=90 * drawing.is_narrow())
+    axes.set_xlabel("random grammar, the best first")
+    return figure
+
+
+def sides(pairs: pd.DataFrame, relations: list[str]) -> Figure:
+    """Relations by relations: how much harder the grammars are that put both on one side."""
+    grid = pairs.pivot(index="other", columns="relation", values="difference")
+    values = grid.reindex(index=relations[1:], columns=relations[:-1]).to_numpy()
+    room, side = text_inches(shortened(relations)) + 0.2, max(0.2 * len(values), 2.4)
+    figure, [axes] = fixed_panels(1, 1, (side + 0.6, side), Margins(left=room, bottom=room, top=0.8))
+    limit = max(round(float(np.nanmax(np.abs(values), initial=0)) + 0.05, 1), 0.1)
+    heat_map(figure, axes, values, relations[1:], limit, "z-score, one side minus opposite sides")
+    axes.images[0].set_cmap(axes.images[0].get_cmap().with_extremes(bad="white"))
+    axes.set_xticks(range(len(values)), shortened(relations[:-1]), rotation=90)
+    return figure

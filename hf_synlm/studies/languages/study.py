@@ -1,0 +1,248 @@
+"""The study of many languages: every model on each treebank, under each ordering grammar."""
+
+import copy
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import groupby
+from pathlib import Path
+from statistics import mean
+from time import perf_counter
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from hf_synlm.data.folds import Corpus
+from hf_synlm.data.sources.orderings import FITTED, FROM_THE_TREES, OrderingSource, named_orderings, random_number
+from hf_synlm.data.sources.treebank import universal_relations
+from hf_synlm.io.errors import InputError, error_at
+from hf_synlm.io.notes import kept_notes, note
+from hf_synlm.io.overwriting import require_not_read
+from hf_synlm.io.progress import progress
+from hf_synlm.studies.comparison.study import ComparisonStudy, Language, Task
+from hf_synlm.studies.folder import Key, RunFolder
+from hf_synlm.studies.languages.settings import LanguagesSettings
+from hf_synlm.studies.languages.treebanks import Parked, named_treebanks, read_language, unparked
+from hf_synlm.studies.settings import listed
+from hf_synlm.studies.study import Job, Outcome, Results, counted
+from hf_synlm.trees.ordering_search import RelationCounts
+from hf_synlm.trees.orderings import Ordering
+from hf_synlm.trees.relations import ATTESTED_ORDER
+
+
+class TreebankTask(NamedTuple):
+    """A task with its treebank. `saves` are the grammars whose files it must write."""
+
+    task: Task
+    treebank: Parked | OrderingSource
+    saves: tuple[str, ...]
+
+
+class LanguagesStudy(ComparisonStudy[LanguagesSettings]):
+    """Its results are keyed by model, fold, grammar and language.
+
+    The study holds no treebank. Each job brings its own, so memory does not grow with the number of languages.
+    """
+
+    name = "languages"
+    schema = LanguagesSettings
+    _source: OrderingSource
+
+    def __init__(self, config: LanguagesSettings, folder: RunFolder) -> None:
+        if "sentences" in config.model_fields_set:
+            raise InputError("sentences differ in length between languages, so give words_each instead")
+        super().__init__(config, folder)
+        if any(settings["pairs"] for settings in self.model_settings.values()):
+            raise InputError("minimal pairs are checked against a true grammar, and a treebank has none")
+        self.leave_out_models_that_need_a_grammar("a treebank has none")
+        folder.require_same(self.schema, self.settings)  # before the long reading
+        self.grammars = _grammars(config, folder)
+        self._treebanks: dict[str, Parked] = {}
+        self.languages = self._read_languages(folder)
+        self.cohorts = [[(grammar, name) for grammar in [ATTESTED_ORDER, *self.grammars]] for name in self._treebanks]
+        self.corpus_version = OrderingSource.version
+        self._add_shared_grammars(folder)
+
+    def _read_languages(self, folder: RunFolder) -> dict[str, dict[str, Any]]:
+        """Read the named treebanks, or else the folder's. Returns what run.json says of every language here."""
+        finished = {key[3] for key in folder.entries}
+        stored = {name: facts for name, facts in folder.description.get("languages", {}).items() if name in finished}
+        arguments = self.config.treebanks or [f"{name}={facts['path']}" for name, facts in stored.items()]
+        if not arguments:
+            raise InputError("name at least one treebank: a CoNLL-U file, a UD folder, or the folder of a release")
+        paths, languages, reasons = named_treebanks(arguments), dict(stored), {}
+        parking = tempfile.TemporaryDirectory(prefix="synlm-")
+        with progress("Treebanks", len(paths)) as advance:
+            for name, path in paths.items():
+                try:
+                    with kept_notes() as notes:
+                        source = read_language(path, self.config, self.grammars)
+                    _require_new_trees(source, name, languages)
+                except InputError as error:
+                    reasons[name] = str(error)
+                else:
+                    if name in stored and stored[name]["digest"] != source.trees_digest:
+                        cause = f"the language {name} has changed since it was run here"
+                        raise error_at(folder.path, None, f"{cause}; give it another name, as in NAME={path}")
+                    languages[name] = _facts(source, path, notes)
+                    self._treebanks[name] = Parked(source, parking)
+                advance()
+        if not self._treebanks:
+            raise InputError("no treebank can be used: " + "; ".join(list(reasons.values())[:5]))
+        for name in paths:  # an empty list takes back an earlier command's reason
+            with self.reading(f"language {name}"):
+                if name in reasons:
+                    note(f"{name} is left out{' of this command' * (name in stored)}: {reasons[name]}")
+        self.description["languages"] = languages
+        return languages
+
+    def _add_shared_grammars(self, folder: RunFolder) -> None:
+        """Save the grammars that all languages share. A random one's file lists every relation in the folder."""
+        given = {name: ordering.positions for name, ordering in self.grammars.items() if ordering}
+        relations = sorted(universal_relations().union(*(facts["sides"] for facts in self.languages.values())))
+        self.description |= {"orderings": given, "relations": relations}
+        has_grown = relations != folder.description.get("relations")
+        for name, ordering in self.grammars.items():
+            file, number = f"orderings/{name}.csv", random_number(name)
+            if number is not None:
+                ordering = Ordering.random(number, relations)
+            if ordering and (not (folder.path / file).exists() or (has_grown and number is not None)):
+                self.files[file] = ordering.csv().encode()
+        require_not_read(folder.path / file for file in self.files)
+
+    def plan(self) -> str:
+        languages, models = counted(len(self.cohorts), "language"), counted(len(self.models), "model")
+        folds = max(sum(fold < self.languages[name]["folds"] for fold in self.folds) for name in self._treebanks)
+        orders = counted(len(self.cohorts[0]), "order")
+        return f"This run trains {models} on {languages}, each in {orders} and {counted(folds, 'fold')}."
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_treebanks": {}, "cohorts": [], "languages": {}, "description": {}}
+
+    def jobs(self, folder: RunFolder, is_done: Callable[[Key], bool]) -> Iterator[Job]:
+        """By language. Models that run on one core take all grammars of a fold in one job, which shares their fit."""
+        place = {name: index for index, name in enumerate(self._treebanks)}
+        jobs = sorted(super().jobs(folder, is_done), key=lambda job: place[_language_of(job.task)])
+        fitted = {(fold, name) for _, fold, grammar, name in folder.results if grammar == FITTED}
+        for (name, task, _), alike in groupby(jobs, _shared_work):
+            if task.fold >= self.languages[name]["folds"]:
+                continue
+            first, *others = together = list(alike)
+            task = task._replace(languages=tuple(language for job in together for language in job.task.languages))
+            # Files that are there may have been edited since, and stay.
+            saves = tuple(
+                grammar
+                for grammar in FROM_THE_TREES
+                if (task.fold, name) not in fitted or not (folder.path / _file(grammar, name, task.fold)).exists()
+            )
+            yield replace(
+                first,
+                keys=tuple(key for job in together for key in job.keys),
+                task=TreebankTask(task, self._treebanks[name], saves),
+                label=f"{name}, fold {task.fold}" if others else first.label,
+            )
+
+    def source(self, fold: int, language: Language) -> OrderingSource:
+        return self._source
+
+    def _with_treebank(self, job: Job) -> tuple[Self, Job]:
+        """A copy of the study whose source is the job's treebank, and the job as the base class takes it."""
+        study = copy.copy(self)
+        study._source, study._kept = replace(unparked(job.task.treebank), fold=job.task.task.fold), self._kept
+        return study, replace(job, task=job.task.task)
+
+    def work(self, job: Job, device: str) -> Outcome:
+        study, plain_job = self._with_treebank(job)
+        task: Task = plain_job.task
+        outcome = ComparisonStudy.work(study, plain_job, device)
+        measures = {language: _measures(study.corpus(task.fold, language)) for language in task.languages}
+        for (_, _, grammar, name), lines in outcome.results.items():
+            for line in lines:
+                line |= measures[grammar, name]
+        source = study.corpus(task.fold, task.languages[0]).fold.source
+        assert isinstance(source, OrderingSource)
+        for grammar in job.task.saves:
+            outcome.files[_file(grammar, _language_of(task), task.fold)] = source.ordering(grammar).csv().encode()
+        return outcome
+
+    def trial_seconds(self, job: Job, device: str) -> float:
+        """The time of such a job on a language of the mean size."""
+        study, plain_job = self._with_treebank(job)
+        seconds = ComparisonStudy.trial_seconds(study, plain_job, device)
+        if seconds is None:
+            self.work(job, device)  # compiles the kernels
+            self._kept.clear()
+            start = perf_counter()
+            self.work(job, device)
+            seconds = perf_counter() - start
+        words = {name: self.languages[name]["words"] for name in self._treebanks}
+        return seconds * mean(words.values()) / words[_language_of(plain_job.task)]
+
+    @classmethod
+    def results(cls, folder: RunFolder) -> Results:
+        from hf_synlm.studies.languages.page import languages_page
+        from hf_synlm.studies.languages.results import LanguagesRun
+
+        run = LanguagesRun(folder)
+        return Results(lambda: run.frames, partial(languages_page, run))
+
+
+def _grammars(config: LanguagesSettings, folder: RunFolder) -> dict[str, Ordering | None]:
+    """The built-in grammars, the user's that the folder has results of, and those that the command names."""
+    finished = {key[2] for key in folder.entries}
+    stored = folder.description.get("orderings", {})
+    earlier = {name: Ordering(positions) for name, positions in stored.items() if name in finished}
+    named = named_orderings(
+        name for typed in config.ordering or () for name in ([typed] if Path(typed).exists() else listed(typed))
+    )
+    for name in named.keys() & earlier.keys():
+        if named[name] != earlier[name]:
+            raise error_at(folder.path, None, f"the grammar {name} has changed since it was run here; rename its file")
+    built_in = [*FROM_THE_TREES, *(f"random-{number}" for number in range(1, config.random + 1))]
+    grammars = dict.fromkeys(built_in) | earlier | named
+    return {name: ordering for name, ordering in grammars.items() if name != ATTESTED_ORDER}
+
+
+def _require_new_trees(source: OrderingSource, name: str, languages: dict[str, dict[str, Any]]) -> None:
+    for other, facts in languages.items():
+        if other != name and facts["digest"] == source.trees_digest:
+            raise error_at(source.name, None, f"it has the same trees as {other}, which would count twice")
+
+
+def _facts(source: OrderingSource, path: Path, notes: list[str]) -> dict[str, Any]:
+    """What run.json says of a language. `sides` counts each relation's dependents before and after their heads."""
+    counts = RelationCounts.of(source.trees, source.roles)
+    facts = {key: value for key, value in source.description.items() if key not in ("kind", "orderings")}
+    sides = dict(zip(counts.relations, counts.sides.tolist(), strict=True))
+    return facts | {
+        "path": str(path),
+        "digest": source.trees_digest,
+        "folds": source.folds,
+        "sides": sides,
+        "notes": notes,
+    }
+
+
+def _language_of(task: Task) -> str:
+    return task.languages[0][1]
+
+
+def _shared_work(job: Job) -> tuple[str, Task, object]:
+    """A key that is the same for the jobs that become one."""
+    return _language_of(job.task), job.task._replace(languages=()), job.placement == "cores" or job.keys
+
+
+def _file(grammar: str, language: str, fold: int) -> str:
+    return f"orderings/{language}/{grammar}-{language}-fold{fold}.csv"
+
+
+def _measures(corpus: Corpus) -> dict[str, Any]:
+    """Of the test sentences: their words, their dependency length, and the share that are as attested."""
+    attested, arranged = corpus.fold.trees("test").sentences, corpus.test.sentences
+    changed = attested.totals((attested.tokens != arranged.tokens).astype(float))
+    return {
+        "dependency_length": corpus.fold.source.dependency_length(corpus.test),
+        "words": len(attested.tokens),
+        "as_attested": float(np.mean(changed == 0)),
+    }
