@@ -4,6 +4,7 @@ import os
 import pickle
 import threading
 import time
+import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Future
@@ -21,6 +22,7 @@ _CONNECT_SECONDS = 15
 # How long a cluster may give no result before the run looks for the cause.
 PATIENCE_SECONDS = 30.0
 _MANY_STARTS = 4
+_QUEUED_BYTES = 50_000_000
 _RESUME = "Finished results are kept, and the same command goes on from them"
 # In a local worker process: the study that it was started for.
 _worker_study: list[Study[Any]] = []
@@ -119,12 +121,19 @@ def run_on_cluster(study: Study[Any], jobs: Sequence[Job], address: str) -> Iter
         # is searched for tasks and rebuilt.
         common = client.submit(pickle.loads, _packed(study), pure=False)
         topic = f"starts of {client.id}"
-        running = {client.submit(_work_on_cluster, common, pickle.dumps(job), topic, pure=False) for job in jobs}
-        for future in running:
-            future.add_done_callback(finished.put)
-        while running:
+        waiting, running = list(reversed(jobs)), dict[Any, int]()  # each running job's size in bytes
+        while waiting or running:
+            # Jobs that bring their own data wait here, or the scheduler would hold all of it.
+            queued = sum(running.values())
+            while waiting and (queued < _QUEUED_BYTES or len(running) < 2 * sum(client.nthreads().values())):
+                packed = pickle.dumps(waiting.pop())
+                with warnings.catch_warnings():
+                    warnings.filterwarnings("ignore", "Sending large graph")
+                    future = client.submit(_work_on_cluster, common, packed, topic, pure=False)
+                future.add_done_callback(finished.put)
+                running[future], queued = len(packed), queued + len(packed)
             try:
-                running.remove(future := finished.get(timeout=PATIENCE_SECONDS))
+                del running[future := finished.get(timeout=PATIENCE_SECONDS)]
                 yield future.result()
             except Empty:
                 if not client.nthreads():

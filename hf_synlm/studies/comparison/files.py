@@ -57,7 +57,8 @@ def checkpoint_files(
     fold = corpus.fold
     unused = () if fold.grammar else ("sentences",)
     names = [name for name in ("sentences", "seed", "tokenizer", "max_train_length") if name not in unused]
-    settings = {"comp": None if corpus.comp == NO_VARIANT else corpus.comp, "fold": fold.index}
+    has_comp = corpus.comp != NO_VARIANT and corpus.comp in fold.source.orders.variants
+    settings = {"comp": corpus.comp if has_comp else None, "fold": fold.index}
     source = {"digest": fold.source.digest} | fold.source.description
     results = {
         f"{line['row'].removeprefix(model)}_{measure}".lstrip("-_"): value
