@@ -26,7 +26,7 @@ from hf_synlm.evaluation.suites.outcomes import outcomes_of
 from hf_synlm.models.language_model import Method
 from hf_synlm.models.loading import load_checkpoint, load_model
 
-EQUAL_BITS = 1e-3  # of a whole sentence
+EQUAL_BITS = 2e-3  # of a whole sentence; in float32 each token's are up to 1e-4 from those in float64
 PARTS = ("suites", "masked", "words", "memory")
 
 

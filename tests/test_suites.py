@@ -13,6 +13,7 @@ import hf_synlm
 from hf_synlm import InputError
 from hf_synlm.arrays import Sequences
 from hf_synlm.evaluation.suites.formulas import Formula
+from hf_synlm.models.loading import load_model
 from hf_synlm.models.neural import prefixes
 
 GPT2 = "openai-community/gpt2"
@@ -295,10 +296,33 @@ def test_a_regions_metric(synlm, write, metric, bits):
     assert table(printed).correct["toy"] == 1
 
 
-def test_a_mean_is_over_a_models_tokens_and_not_over_words(pretrained, synlm, write, tmp_path):
-    model, tokenizer = pretrained(GPT2)
+@pytest.fixture(scope="module")
+def gpt2(pretrained):
+    return pretrained(GPT2)
+
+
+def test_a_line_break_in_a_pair_stays(gpt2, write, tmp_path):
+    (model, tokenizer), sentences = gpt2, ["The owls\nsleep.", "The owls  sleep."]
+    path = write("p.csv", 'good,bad\n"{}",{}\n'.format(*sentences))
+    hf_synlm.suite(path, gpt2, regions=tmp_path / "r.csv")
+    for sentence, bits in zip(sentences, pd.read_csv(tmp_path / "r.csv").surprisal, strict=True):
+        ids = torch.tensor([[tokenizer.bos_token_id, *tokenizer(sentence).input_ids]])
+        assert bits == pytest.approx(model(ids, labels=ids).loss.item() * (ids.numel() - 1) / math.log(2), abs=1e-3)
+
+
+def test_suites_share_their_beginnings_and_stop_at_the_last_region_named(gpt2, write):
+    items = [[item(1, only=["The owl", verb, "all day long"])] for verb in ("often sleeps", "never sleeps")]
+    paths = [write(f"{n}.json", suite_text("(2;%only%) > 0", items=items[n], name=str(n))) for n in range(2)]
+    model, read = load_model(gpt2), []
+    with gpt2[0].get_input_embeddings().register_forward_pre_hook(lambda _, inputs: read.append(inputs[0][0])):
+        hf_synlm.suite(paths, model)
+    assert [gpt2[1].decode(ids) for ids in read] == ["<|endoftext|>The owl never often"]
+
+
+def test_a_mean_is_over_a_models_tokens_and_not_over_words(gpt2, write, tmp_path):
+    model, tokenizer = gpt2
     text = suite_text("(2;%only%) > 0", items=[item(1, only=["The", "blicket sleeps"])], metric="mean")
-    synlm("suite", write("s.json", text), "--model", GPT2, "--regions", tmp_path / "regions.csv")
+    hf_synlm.suite(write("s.json", text), gpt2, regions=tmp_path / "regions.csv")
     ids = torch.tensor([tokenizer.bos_token_id, *tokenizer("The blicket sleeps").input_ids])
     nats = torch.nn.functional.cross_entropy(model(ids[None]).logits[0, :-1], ids[1:], reduction="none")[1:]
     assert len(nats) > 2
