@@ -26,6 +26,9 @@ from .grammar.oracle import Oracle as Oracle
 from .grammar.pcfg import Grammar as Grammar
 from .io.errors import InputError as InputError
 from .io.notes import InputWarning as InputWarning
+from .models.language_model import LanguageModel as LanguageModel
+from .models.language_model import Method as Method
+from .models.loading import load_model as load_model
 from .models.ngram.modeling import NgramConfig as NgramConfig
 from .models.ngram.modeling import NgramForCausalLM as NgramForCausalLM
 from .models.recurrent.modeling import RecurrentConfig as RecurrentConfig

@@ -1,5 +1,6 @@
 import gc
 import os
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -89,6 +90,7 @@ def pretrained():
     from hf_synlm import InputError
     from hf_synlm.models.loading import load_checkpoint
 
+    @cache
     def load(name):
         try:
             return load_checkpoint(name)[:2]
@@ -128,3 +130,22 @@ def checkpoints(tmp_path_factory):
         return root / name
 
     return trained
+
+
+@pytest.fixture(scope="session")
+def tiny_pretrained():
+    """A small GPT-2 of random weights, with a tokenizer from the Hub. Skips where that cannot be had."""
+    import torch
+    from transformers import AutoTokenizer, GPT2Config, GPT2LMHeadModel
+
+    def build(name):
+        try:
+            tokenizer = AutoTokenizer.from_pretrained(name)
+        except OSError as error:
+            pytest.skip(str(error))
+        torch.manual_seed(0)
+        sizes = {"n_embd": 8, "n_layer": 1, "n_head": 2, "initializer_range": 0.5}
+        return GPT2LMHeadModel(GPT2Config(vocab_size=len(tokenizer), **sizes)).eval(), tokenizer
+
+    kept = cache(build)
+    return lambda name, shared=True: kept(name) if shared else build(name)

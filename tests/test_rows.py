@@ -7,7 +7,7 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM
 
-from hf_synlm import load_grammar, run_study
+from hf_synlm import InputWarning, load_grammar, run_study, surprisal
 from hf_synlm.data.folds import Corpus, Fold
 from hf_synlm.data.subwords import END, IGNORED
 from hf_synlm.models.batches import blocks
@@ -119,3 +119,40 @@ def test_a_curriculum_goes_from_short_to_long_and_then_shuffles(model, tmp_path,
     assert lengths == sorted(lengths)
     assert later != sorted(later)
     assert sorted(first) == sorted(second)
+
+
+@pytest.mark.parametrize("model", ["srn", "transformer"])
+def test_any_neural_model_can_train_on_whole_sentences(model, tmp_path, monkeypatch):
+    seen, block_nats = [], Group.block_nats
+
+    def watched(self, inputs, targets, dropout):
+        seen.extend(targets[0] if dropout.training else ())
+        return block_nats(self, inputs, targets, dropout)
+
+    monkeypatch.setattr(Group, "block_nats", watched)
+    small = {"architectures": SMALL["architectures"] | {"transformer": {"d_model": 16, "ffn_dim": 23}}}
+    found = rows(tmp_path, models=model, whole_sentences=True, save_models=True, group_size=2, **small).loc[model]
+    assert len(seen) == 32
+    assert all(sentence[sentence != IGNORED][-1] == END for sentence in seen)
+    assert all((sentence == END).sum() == 1 for sentence in seen)
+    for order in found.index:
+        test = Corpus(Fold(load_grammar(), sentences=40), order, "L").test
+        with pytest.warns(InputWarning, match="reads each sentence alone"):
+            bits = surprisal(test.texts(), tmp_path / f"models/{model}/fold0/{order}-L", context=True).surprisal
+        assert found.bits_per_word[order] == pytest.approx(bits.sum() / len(test.sentences.tokens), rel=1e-4)
+
+
+def test_a_curve_over_data_trains_anew_on_each_share(tmp_path, monkeypatch):
+    ends, block_nats = [], Group.block_nats
+
+    def watched(self, inputs, targets, dropout):
+        ends.append(int((targets[0] == END).sum()) * dropout.training)
+        return block_nats(self, inputs, targets, dropout)
+
+    settings = SMALL | {"models": "srn", "orders": "LLLLLL"}
+    whole = run_study("wordorder", tmp_path / "whole", **settings)["perplexities"]
+    monkeypatch.setattr(Group, "block_nats", watched)
+    curve = run_study("wordorder", tmp_path / "curve", curve=[0.25], curve_over="data", **settings)["curves"]
+    assert sum(ends) == 8 + 32
+    assert list(curve.stage) == [0.25, 1]
+    assert curve.perplexity.iloc[1] == whole.perplexity.item() != curve.perplexity.iloc[0]

@@ -79,10 +79,10 @@ def test_a_sentence_file_as_people_save_it(surprisal, write):
 
 
 @pytest.mark.parametrize("adds_start", [False, True])
-def test_the_first_word_is_scored(pretrained, surprisal, tmp_path, adds_start):
+def test_the_first_word_is_scored(tiny_pretrained, surprisal, tmp_path, adds_start):
     from tokenizers import processors
 
-    model, tokenizer = pretrained(GPT2)
+    model, tokenizer = tiny_pretrained(GPT2, shared=False)
     if adds_start:
         tokenizer.backend_tokenizer.post_processor = processors.TemplateProcessing(
             single="<|endoftext|> $A", special_tokens=[("<|endoftext|>", 50256)]
@@ -91,7 +91,7 @@ def test_the_first_word_is_scored(pretrained, surprisal, tmp_path, adds_start):
     model.save_pretrained(tmp_path / "model")
     tokenizer.save_pretrained(tmp_path / "model")
     _, bits = surprisal("The\nZebra\n", "--model", tmp_path / "model")
-    assert 0 < bits[0] < bits[2] - 3
+    assert min(bits[0], bits[2], abs(bits[0] - bits[2])) > 0.1
     assert sum(bits[:2]) == pytest.approx(token_bits(model, [50256, 464, 50256]).sum().item(), abs=1e-3)
 
 

@@ -61,7 +61,8 @@ class Preparation:
         has_marks = any(map(is_punctuation, words))
         # Commas stood only inside words, as in 1,000.
         dropped = tokenize and (not has_marks or (lowercase and "," in "".join(pieces) and "," not in words))
-        return cls(tokenize, lowercase, None if tokenize and lowercase and not dropped else dropped)
+        clitics = sum(bool(_ENDS_IN_CLITIC.fullmatch(word)) for word in words) <= 0.002 * len(words)
+        return cls(tokenize, lowercase, None if tokenize and lowercase and not dropped else dropped, clitics)
 
     def overridden_by(self, flags: "Preparation") -> "Preparation":
         """With what a user asked for. To turn a step off leaves the text as typed."""
@@ -84,15 +85,18 @@ def _has_capital(word: str) -> bool:
     return word != word.lower() and word not in PENN_ESCAPES
 
 
-def split_word(word: str, *, is_last: bool, clitics: bool = True, full_stops: bool = True) -> list[str]:
-    """A word's parts as in the Penn Treebank, as long in all as it is. A straight quote becomes a curved one."""
+def split_word(word: str, *, is_last: bool, is_quoted: bool, clitics: bool, full_stops: bool) -> list[str]:
+    """A word's parts as in the Penn Treebank, as long in all as it is. A straight quote becomes a curved one.
+
+    `is_quoted` says that a quotation is open before the word.
+    """
     if word.isalnum() and word.lower() != "cannot" or _WHOLE.fullmatch(word):  # noqa: RUF021
         return [word]
     parts: list[str] = []
     for part in filter(None, _MARK.split(word)):
         if part == '"':
             has_begun = not all(map(is_punctuation, parts))
-            parts.append("”" if has_begun or (is_last and is_punctuation(word)) else "“")
+            parts.append("”" if has_begun or ((is_last or is_quoted) and is_punctuation(word)) else "“")
         elif _MARK.fullmatch(part):
             parts.append(part)
         else:

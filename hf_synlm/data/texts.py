@@ -128,13 +128,14 @@ class Text:
 
     def _forms(self, preparation: Preparation) -> list[tuple[Form, Span]]:
         # In text that is tokenized already, a full stop on a word marks an abbreviation.
-        full_stops, found = not _FREE_STANDING_MARK.search(self.string), []
+        options = {"full_stops": not _FREE_STANDING_MARK.search(self.string), "clitics": preparation.clitics}
+        found, quotes = [], 0
         for index, (word, span) in enumerate(zip(self.words, self.spans, strict=True)):
             if self.forms and self.forms[index]:
                 found += [(form, span) for form in self.forms[index]]
             elif preparation.tokenize or preparation.drop_punctuation:
-                is_last = index == len(self.words) - 1
-                parts = split_word(word, is_last=is_last, clitics=preparation.clitics, full_stops=full_stops)
+                parts = split_word(word, is_last=index == len(self.words) - 1, is_quoted=quotes % 2 == 1, **options)
+                quotes += word.count('"')
                 edges = pairwise(accumulate(map(len, parts), initial=span[0]))
                 found += [(Form(part, is_punctuation(part)), edge) for part, edge in zip(parts, edges, strict=True)]
             else:

@@ -94,6 +94,8 @@ def _result(line: Line, stage: float, floor: _Floor, test: Forest, scores: Score
     corpus, words = floor.corpus, len(test.sentences.tokens)
     values: dict[str, Any] = {"row": line.name, "stage": stage, "perplexity": line.perplexity(scores, test)}
     values["bits_per_word"] = scores.total_nats / math.log(2) / words
+    if corpus.fold.source.orders.differ_in_length:
+        values["bits_per_sentence"] = scores.total_nats / math.log(2) / len(test)
     if len(test) < len(corpus.test):
         values["test_sentences"] = len(test)
         if corpus.grammar:  # the oracle's own line covers the whole test set

@@ -1,0 +1,105 @@
+"""The contract of `LanguageModel`, which every family inherits by a line in FAMILIES."""
+
+import math
+
+import numpy as np
+import pytest
+
+import hf_synlm
+from hf_synlm import InputError, Method, load_model
+
+FAMILIES = ["3gram", "4gram-lc", "lstm", "srn-td", "transformer", "gpt2", "rnng-td", "tg-td", "windowed", "pretrained"]
+FAMILIES += ["arpa", "neural_windowed"]
+pytestmark = pytest.mark.filterwarnings("ignore::hf_synlm.InputWarning")
+NARROW = {"beam_size": 4, "word_beam_size": 2}
+
+
+@pytest.fixture(scope="module", params=FAMILIES)
+def family(request, checkpoints, tiny_pretrained, tmp_path_factory):
+    """A model, and three sentences that it can read."""
+    sentences = sorted(hf_synlm.sample(n=20, order="LLLLLL"), key=len)[:3]
+    if request.param == "pretrained":
+        return load_model(tiny_pretrained("distilbert/distilgpt2")), sentences
+    if request.param == "arpa":
+        model, tokenizer = hf_synlm.NgramForCausalLM.fit(sentences)
+        model.write_arpa(path := tmp_path_factory.mktemp("arpa") / "lm.arpa", tokenizer)
+        return load_model(path), sentences
+    if "windowed" in request.param:
+        sentences = [" ".join(line.split()[1:-1]) for line in hf_synlm.sample(n=3, grammar="memory:111")]
+    return load_model(checkpoints(request.param)), sentences
+
+
+def test_tokens_cover_each_text_in_order_and_have_costs(family):
+    model, sentences = family
+    scores = model.score(sentences)
+    spans, names = scores.tokens.spans, scores.tokens.names()
+    assert len(scores.bits) == len(names) + len(sentences) == len(spans.starts) + len(sentences)
+    assert (scores.bits >= 0).all() and np.isfinite(scores.bits).all() and scores.bits.sum() > 1
+    for number, sentence in enumerate(sentences):
+        places = slice(*spans.offsets[number : number + 2])
+        assert (np.diff(spans.ends[places]) >= 0).all()
+        covered = {at for span in zip(spans.starts[places], spans.ends[places], strict=True) for at in range(*span)}
+        assert covered >= {at for at, letter in enumerate(sentence) if letter != " "}
+        for name, start, end in zip(names[places], spans.starts[places], spans.ends[places], strict=True):
+            assert name.strip("Ġ▁") in ("", sentence[start:end].strip())
+
+
+def test_a_text_costs_the_same_alone_and_among_others(family):
+    model, sentences = family
+    together = hf_synlm.surprisal(sentences, model, **NARROW)
+    alone = hf_synlm.surprisal(sentences[1:2], model, batch_size=1, **NARROW)
+    assert list(together.surprisal[together.sentence_id == 2]) == pytest.approx(list(alone.surprisal), abs=1e-3)
+
+
+def test_tokens_words_and_sentences_have_one_total(family):
+    model, sentences = family
+    tokens, words, whole = (
+        hf_synlm.surprisal(sentences[:2], model, by=by, word_ends=False, **NARROW)
+        for by in ("token", "word", "sentence")
+    )
+    assert list(tokens.groupby(["sentence_id", "word_id"]).surprisal.sum()) == pytest.approx(list(words.surprisal))
+    assert list(words.groupby("sentence_id").surprisal.sum()) == pytest.approx(list(whole.surprisal))
+
+
+def test_what_a_model_cannot_do_is_refused(family):
+    model, sentences = family
+    with pytest.raises(InputError, match="at least one word"):
+        model.score([" "])
+    if "entropy" not in model.abilities:
+        with pytest.raises(InputError, match="cannot give the measure entropy"):
+            model.score(sentences, Method(measures=("entropy",)))
+        return
+    scores = model.score(sentences, Method(measures=("entropy", "renyi_entropy")))
+    assert (scores.measures["entropy"] > 0).all()
+    assert (scores.measures["renyi_entropy"] >= scores.measures["entropy"] - 1e-5).all()
+
+
+def test_a_grammars_entropies_are_of_whole_words(write):
+    grammar = write("g.gr", "1 ROOT a b\n1 ROOT a c\n2 ROOT a\n")
+    found = hf_synlm.surprisal(["a b"], grammar=grammar, measures="entropy,renyi_entropy")
+    assert list(found.entropy) == pytest.approx([0, 1.5, 0])
+    assert list(found.renyi_entropy) == pytest.approx([0, 2 * math.log2(1 + math.sqrt(0.5)), 0])
+
+
+def test_an_ngrams_limited_context_is_a_sentence_of_those_words():
+    model = load_model(hf_synlm.NgramForCausalLM.fit(["a b c d", "b c a", "c d b a"], order=4))
+    limited = hf_synlm.surprisal(["a b c d"], model, context_words=1).surprisal
+    fragments = [hf_synlm.surprisal([text], model).surprisal for text in ("a b", "b c", "c d", "d")]
+    assert list(limited) == pytest.approx([fragments[0][0], *(bits[1] for bits in fragments)])
+    with pytest.raises(InputError, match="--context-words is for"):
+        hf_synlm.surprisal(["a"], grammar="wordorder", context_words=1)
+
+
+@pytest.mark.parametrize("words", [40, pytest.param(None, marks=pytest.mark.reproduction)])
+def test_a_storys_predictors_equal_the_independent_ones(shared, pretrained, words):
+    import pandas as pd
+
+    model = load_model(pretrained("distilbert/distilgpt2"))
+    expected = pd.read_csv(shared / "expected/stories-distilgpt2.csv", keep_default_na=False)
+    story = expected[["item", "zone", "word"]].iloc[: words and words + 1]
+    layout = {"column": "word", "group": "item", "position": "zone", "by": "region"}
+    found = hf_synlm.surprisal(story, model, measures="entropy", **layout)
+    found["plain_sum"] = hf_synlm.surprisal(story, model, word_ends=False, **layout).surprisal
+    found["plain_sum_2_words"] = hf_synlm.surprisal(story, model, word_ends=False, context_words=2, **layout).surprisal
+    for column in ("surprisal", "entropy", "plain_sum", "plain_sum_2_words"):
+        np.testing.assert_allclose(found[column][:words], expected[column][:words], atol=1e-3, err_msg=column)
