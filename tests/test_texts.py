@@ -241,9 +241,9 @@ def test_slips_in_laying_out_a_table_are_named():
         surprisal(pd.DataFrame({"good": ["a b c"], "bad": ["a b d"]}), model, column="good,bad")
 
 
-def test_one_long_cell_gives_a_table_of_linear_size(synlm, write, tmp_path):
-    grammar, text = write("g.gr", "1 ROOT word ROOT\n1 ROOT word\n"), " ".join(["word"] * 2_000)
-    printed = synlm("surprisal", write("long.csv", f"text\n{text}\n"), "--column", "text", "--grammar", grammar)
+def test_one_long_cell_gives_a_table_of_linear_size(synlm, write):
+    model, text = ROOT / "tests/samples/format1/models/3gram", " ".join(["n"] * 2_000)
+    printed = synlm("surprisal", write("long.csv", f"text\n{text}\n"), "--column", "text", "--model", model)
     _, first, *others = csv.reader(printed.splitlines(), delimiter="\t")
     assert first[0] == text and len(others) == 2_000
     assert len(printed) < 100 * 2_000
