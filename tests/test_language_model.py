@@ -25,7 +25,7 @@ def family(request, checkpoints, tiny_pretrained, tmp_path_factory):
         model.write_arpa(path := tmp_path_factory.mktemp("arpa") / "lm.arpa", tokenizer)
         return load_model(path), sentences
     if "windowed" in request.param:
-        sentences = [" ".join(line.split()[1:-1]) for line in hf_synlm.sample(n=3, grammar="memory:111")]
+        sentences = hf_synlm.sample(n=3, grammar="memory:111")
     return load_model(checkpoints(request.param)), sentences
 
 
