@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+import torch
 
 import hf_synlm
 from hf_synlm import InputError, Method, load_model
@@ -70,8 +71,20 @@ def test_what_a_model_cannot_do_is_refused(family):
             model.score(sentences, Method(measures=("entropy",)))
         return
     scores = model.score(sentences, Method(measures=("entropy", "renyi_entropy")))
-    assert (scores.measures["entropy"] > 0).all()
+    assert 0 <= scores.measures["entropy"].min() < scores.measures["entropy"].mean()
     assert (scores.measures["renyi_entropy"] >= scores.measures["entropy"] - 1e-5).all()
+
+
+def test_a_words_entropies_are_those_of_its_first_token(tiny_pretrained):
+    model, tokenizer = pair = tiny_pretrained("distilbert/distilgpt2")
+    encoded = tokenizer("Zebras outrun us")
+    firsts = [encoded.word_to_tokens(word).start for word in range(3)]
+    following = (
+        model(torch.tensor([[50256, *encoded.input_ids]])).logits[0].double().softmax(-1).detach()[[*firsts, -1]]
+    )
+    found = hf_synlm.surprisal(["Zebras outrun us"], pair, measures=["entropy", "renyi_entropy"])
+    assert list(found.entropy) == pytest.approx((-following * following.log2()).sum(1).tolist(), abs=1e-4)
+    assert list(found.renyi_entropy) == pytest.approx((2 * following.sqrt().sum(1).log2()).tolist(), abs=1e-4)
 
 
 def test_a_grammars_entropies_are_of_whole_words(write):
