@@ -55,13 +55,14 @@ def _examples(grammar: Grammar) -> Forest | None:
 
 
 def _samples(grammar: Grammar, trees: Forest | None, index: int) -> dict[str, str | None]:
-    """The shortest sampled sentence that uses the switch and shows all its roles, under each of its values."""
+    """The shortest sampled sentence that uses the switch, with all its roles in different words, under each value."""
     switch = grammar.switches[index]
     if trees is None or not len(rows := trees.rows_with_switch(index)):
         return dict.fromkeys(switch.values)
     roles = np.array([len(pattern.roles) * (pattern.switch == index) for pattern in trees.patterns] + [0])
     most_roles = np.maximum.reduceat(roles[trees.switches], trees.offsets[:-1])[rows]
-    tree = trees.take(rows[np.lexsort((trees.sentences.lengths[rows], -most_roles))[:1]])
+    repeats = [bool(switch.roles) and len(set(words)) < len(words) for words in trees.sentences.take(rows)]
+    tree = trees.take(rows[np.lexsort((trees.sentences.lengths[rows], repeats, -most_roles))[:1]])
     written = {other.name: other.values[0] for other in grammar.switches}
     return {
         value: tree.reordered(grammar.switches, written | {switch.name: value}).texts()[0] for value in switch.values

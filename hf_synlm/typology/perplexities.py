@@ -28,7 +28,7 @@ def cost_column(runs: pd.DataFrame) -> str:
 
 def cost_name(column: str) -> str:
     """A column of costs in words."""
-    return column.replace("_per_", " a ")
+    return "bits a sentence" if column == BITS_PER_SENTENCE else column.replace("_", " ")
 
 
 def perplexity_table(source: str | Path | pd.DataFrame, orders: Orders | None = None) -> Table:

@@ -1,4 +1,8 @@
-"""Where the bits between orders go. Every figure is in bits over all test words, so the groups' figures add up."""
+"""Where the bits between orders go.
+
+Each group's bits are divided by all the test words, or by the sentences where languages differ in length. So the
+groups' figures add up.
+"""
 
 from collections.abc import Iterator, Sequence, Set
 from itertools import compress
@@ -27,13 +31,14 @@ class Explanation(NamedTuple):
 
     frame: pd.DataFrame
     title: str
+    per: str  # word or sentence
     column: str = "difference"
 
     def table(self) -> TextTable:
         frame = self.frame.set_index("group")
         frame.loc["all"] = frame.sum(min_count=1)
         is_bits = self.column == "difference"
-        unit = "Bits over all test words" if is_bits else "Points of the score of bits per word"
+        unit = f"Bits over all test {self.per}s" if is_bits else f"Points of the score of bits per {self.per}"
         caption = f"{self.title}. {unit}; oracle is the true grammar's share, and excess the rest."
         table = TextTable.of(
             frame.dropna(axis=1, how="all").rename(columns=_heading), ".4f" if is_bits else ".1f", caption
@@ -137,7 +142,7 @@ def _contrast(kept: KeptWords, model: str, by: str, pairs: Sequence[tuple[Any, A
         {"words": (first["words"] + second["words"]) / 2, "bits_a": first["bits"], "bits_b": second["bits"]}
     )
     parts = _with_excess("difference", second["bits"] - first["bits"], second["oracle"] - first["oracle"])
-    return Explanation(_named(frame.join(parts), by), f"{_labelled(kept, model)}, {title}, by {by}")
+    return Explanation(_named(frame.join(parts), by), f"{_labelled(kept, model)}, {title}, by {by}", _per(kept))
 
 
 def _of_score(kept: KeptWords, model: str, by: str, metric: str) -> Explanation:
@@ -174,7 +179,11 @@ def _of_score(kept: KeptWords, model: str, by: str, metric: str) -> Explanation:
 
     shares = _mean(map(of_fold, whole))
     frame = shares[["words"]].join(_with_excess("score", shares["bits"], shares["oracle"]))
-    return Explanation(_named(frame, by), f"{_labelled(kept, model)}, the {metric} score, by {by}", "score")
+    return Explanation(_named(frame, by), f"{_labelled(kept, model)}, the {metric} score, by {by}", _per(kept), "score")
+
+
+def _per(kept: KeptWords) -> str:
+    return "sentence" if kept.run.orders.differ_in_length else "word"
 
 
 def _labelled(kept: KeptWords, model: str) -> str:
@@ -187,19 +196,20 @@ def _with_excess(name: str, whole: pd.Series, oracle: pd.Series) -> pd.DataFrame
 
 
 def _totals(kept: KeptWords, model: str, place: tuple[int, str, str], by: str) -> pd.DataFrame:
-    """Of one corpus: each group's words, and its bits over all the words."""
+    """Of one corpus: each group's words, and its bits over all the words or sentences."""
     source = {"position": "token_id", "length": "sentence_id"}.get(by, by)
-    rows = kept.read(model, place, list(dict.fromkeys([source, "sentence_id", "oracle"])))
+    numbering = ["word_id"] if by == "length" else []
+    rows = kept.read(model, place, list(dict.fromkeys([source, "sentence_id", "oracle", *numbering])))
     sentences, values = rows["sentence_id"].to_numpy(), rows[source]
     is_end = np.append(np.diff(sentences) > 0, True)
-    if by == "length":
-        values = np.bincount(sentences)[sentences] - 1
+    if by == "length":  # before any word is dropped, so that a sentence is in one group in every language
+        values = np.diff(rows["word_id"].to_numpy()[is_end], prepend=0)[sentences - 1] - 1
     if by not in ("category", "parent"):
         ranges = _RANGES[np.searchsorted(_RANGES, values, "right") - 1]
         values = ranges if by == "length" else np.where(is_end, -1, ranges)
     codes, groups = pd.factorize(values)
-    words = len(rows) - is_end.sum()
-    bits, oracle = (np.bincount(codes, rows[name]) / words for name in ("surprisal", "oracle"))
+    units = is_end.sum() if _per(kept) == "sentence" else len(rows) - is_end.sum()
+    bits, oracle = (np.bincount(codes, rows[name]) / units for name in ("surprisal", "oracle"))
     return pd.DataFrame({"words": np.bincount(codes), "bits": bits, "oracle": oracle}, groups)
 
 

@@ -13,6 +13,7 @@ from hf_synlm.reporting.page import Section
 from hf_synlm.studies.wordorder.explanation import Explanation, between_orders
 from hf_synlm.studies.wordorder.results import WordOrderRun
 from hf_synlm.studies.wordorder.words import KeptWords
+from hf_synlm.typology.perplexities import cost_name
 
 
 def explanation_figure(explanations: Sequence[Explanation]) -> Figure:
@@ -32,7 +33,8 @@ def explanation_figure(explanations: Sequence[Explanation]) -> Figure:
         axes.set_ylim(len(names) - 0.4, -0.6)
         axes.locator_params("x", nbins=5)
         axes.set_title(explanation.title, size=8, loc="right", wrap=True)
-        axes.set_xlabel("bits over all test words" if explanation.column == "difference" else "points of the score")
+        is_bits = explanation.column == "difference"
+        axes.set_xlabel(f"bits over all test {explanation.per}s" if is_bits else "points of the score")
     add_legend(figure, {bars.get_label(): bars for bars in panels[0].containers}, "upper right")
     return figure
 
@@ -41,12 +43,13 @@ def explanation_sections(run: WordOrderRun) -> list[Section]:
     """What sets each model's hardest order apart from its easiest."""
     kept, found = KeptWords(run.folder, None), []
     for model, runs in run.without_diverged(run.replicates).groupby("model", sort=False):
-        bits = runs.groupby("order")["bits_per_word"].mean().dropna()
+        bits = runs.groupby("order")[run.bits_column].mean().dropna()
         if model in kept.corpora_of and bits.nunique() > 1:
             with suppress(InputError):  # the model has no words of those two orders
                 found.append(between_orders(kept, str(model), "category", str(bits.idxmin()), str(bits.idxmax())))
     text = (
         "Each model's hardest order minus its easiest, split by the category of the word that bears the cost. A "
-        "model's bars add up to the difference in bits per word. The command synlm explain compares any two orders."
+        f"model's bars add up to the difference in {cost_name(run.bits_column)}. The command synlm explain compares "
+        "any two orders."
     )
     return [Section("Where the bits go", text, [], {"explanation": partial(explanation_figure, found)})] * bool(found)

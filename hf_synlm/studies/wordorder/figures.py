@@ -1,15 +1,16 @@
 """The figures of the word-order report."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator, NullFormatter, PercentFormatter
 
 from hf_synlm.arrays import Floats
+from hf_synlm.grammar.switches import Orders
 from hf_synlm.reporting.drawing import (
     BLUE,
     GREEN,
@@ -29,6 +30,7 @@ from hf_synlm.reporting.drawing import (
 )
 from hf_synlm.reporting.tables import model_grid
 from hf_synlm.typology.assessment import Assessment
+from hf_synlm.typology.perplexities import cost_name
 from hf_synlm.typology.scores import standardised
 from hf_synlm.typology.significance import SIGNIFICANT
 from hf_synlm.typology.tables import p_text
@@ -40,6 +42,7 @@ _MONOSPACE_INCHES = 0.067  # of a letter of 8 points
 _P_INCHES = 0.45
 _WITHIN_CHANCE = "#dddddd"
 _STYLES = ((BLUE, "o"), (ORANGE, "s"), (GREEN, "^"), (VERMILION, "D"), (PURPLE, "v"))
+_COLOURS = (BLUE, ORANGE, GREEN, VERMILION, PURPLE, "#56B4E9", "black")
 _METRIC_STYLES = dict(zip(("global", "local", "mrr", "harmony", "left"), _STYLES, strict=True))
 
 
@@ -101,7 +104,7 @@ def orders_by_models(assessment: Assessment) -> Figure:
     left = text_inches(shortened(models)) + 0.2
     figure, strips = _by_order(assessment.orders.names, 0.2 + 0.2 * len(models), left, 0.65)
     values = standardised(np.array([assessment.mean_profile(model) for model in models]))
-    label = "perplexity, in deviations from the model's mean (blue is easier)"
+    label = f"{cost_name(assessment.column)}, in deviations from the model's mean (blue is easier)"
     for axes in strips:
         heat_map(figure, axes, values, models, 3, label if axes is strips[0] else "")
     return figure
@@ -117,7 +120,7 @@ def against_frequency(assessment: Assessment, frequency: Floats, models: Sequenc
     size, columns = ((4.6, 3.2), 1) if is_single else ((2.15, 1.6), 2 if len(models) == 4 else 3)
     profiles = [assessment.mean_profile(model) for model in models]
     figure, all_axes = _model_panels(
-        models, columns, size, "frequency of the order", "perplexity", _tick_inches(profiles)
+        models, columns, size, "frequency of the order", cost_name(assessment.column), _tick_inches(profiles)
     )
     for axes, values in zip(all_axes, profiles, strict=True):
         known, points = np.isfinite(values), np.c_[frequency, values]
@@ -185,6 +188,60 @@ def curves(frame: pd.DataFrame) -> Figure:
     return figure
 
 
+def order_curves(means: pd.DataFrame, unit: str) -> Figure:
+    """A panel for each model, and in it a line for each order. `means` has model, order, stage and mean."""
+    models, orders = list(means["model"].unique()), list(means["order"].unique())
+    size = (4.6, 2.6) if len(models) == 1 else (2.3, 1.8)
+    x_label = "share of the updates or of the corpus"
+    figure, all_axes = _model_panels(models, 3, size, x_label, unit, 0.4, _legend_inches(orders))
+    lines: dict[str, Any] = dict.fromkeys(orders)
+    stages = np.unique(means["stage"])
+    for axes, model in zip(all_axes, models, strict=True):
+        for order, line in means[means["model"] == model].sort_values("stage").groupby("order"):
+            repeat, colour = divmod(orders.index(order), len(_COLOURS))
+            style = {"color": _COLOURS[colour], "linestyle": ("-", "--")[repeat], "marker": "os^Dv<>"[colour]}
+            [lines[str(order)]] = axes.plot(line["stage"], line["mean"], markersize=3, linewidth=1, **style)
+        if stages[0] < 0.1:
+            axes.set_xscale("log")
+        axes.xaxis.set(major_formatter=lambda share, _: f"{100 * share:g}%", minor_formatter=NullFormatter())
+    add_legend(figure, lines, "upper center")
+    return figure
+
+
+def against_ambiguity(points: pd.DataFrame, orders: Orders, unit: str) -> Figure:
+    """`points` has model, order, ambiguity and bits. Colours show the first switch, and shapes the second."""
+    models, keys = list(points["model"].unique()), {}
+    indices = pd.DataFrame(orders.indices, orders.names).reindex(columns=[0, 1], fill_value=0)
+    for place, (switch, styles) in enumerate(zip(orders.named, (_COLOURS, "ox^+s"), strict=False)):
+        if len(switch.values) > len(styles):
+            indices[place] = 0
+            continue
+        for value, style in zip(switch.values, styles, strict=False):
+            key = Line2D([], [], color=GREY, marker=style, markersize=4, linestyle="") if place else _marker(style)
+            keys[f"{switch.name}={value}"] = key
+    size = (4.6, 3.2) if len(models) == 1 else (2.15, 1.6)
+    profiles = points.pivot(index="model", columns="order", values="bits").to_numpy()
+    figure, all_axes = _model_panels(
+        models, 3, size, "ambiguity, in bits a sentence", unit, _tick_inches(list(profiles)), _legend_inches(keys)
+    )
+    for axes, model in zip(all_axes, models, strict=True):
+        for (colour, shape), group in points[points["model"] == model].join(indices, on="order").groupby([0, 1]):
+            style = {"color": _COLOURS[colour], "marker": "ox^+s"[shape], "markersize": 3.5}
+            axes.plot(group["ambiguity"], group["bits"], linestyle="", **style)
+        axes.margins(0.08, 0.1)
+        axes.ticklabel_format(useOffset=False, scilimits=(-5, 9))
+        axes.locator_params(nbins=4)
+    if keys:
+        add_legend(figure, keys, "upper center")
+    return figure
+
+
+def _legend_inches(labels: Collection[str]) -> float:
+    """The height of a legend's rows after the first, in a figure as narrow as one large panel."""
+    in_a_row = max(1, int((required_width() or 5.4) / (text_inches([*labels, ""]) + 0.55)))
+    return 0.19 * max(0, -(-len(labels) // in_a_row) - 1)
+
+
 def pairs_by_distance(accuracy: pd.DataFrame, errors: pd.DataFrame) -> Figure:
     """Both are models by distances, in percent."""
     models = list(accuracy.index)
@@ -234,10 +291,16 @@ def _by_order(names: list[str], height: float, left: float, top: float) -> tuple
 
 
 def _model_panels(
-    models: Sequence[str], columns: int, size: tuple[float, float], x_label: str, y_label: str, tick_inches: float
+    models: Sequence[str],
+    columns: int,
+    size: tuple[float, float],
+    x_label: str,
+    y_label: str,
+    tick_inches: float,
+    legend_inches: float = 0,
 ) -> tuple[Figure, list[Any]]:
     """A titled panel for each model, with room above for a legend."""
-    margins = Margins(0.3 + tick_inches, 0.55, top=0.6)
+    margins = Margins(0.3 + tick_inches, 0.55, top=0.6 + legend_inches)
     figure, all_axes = fixed_panels(len(models), columns, size, margins, (tick_inches + 0.08, 0.55))
     for axes, title in zip(all_axes, shortened(models), strict=True):
         axes.set_title(title, size=8 if len(title) > 24 else 9)

@@ -1,9 +1,8 @@
 """The report of the word-order study. Figures are drawn only when they are asked for."""
 
 import json
-from collections.abc import Callable, Iterator
-from importlib import import_module, resources
-from typing import Any
+from collections.abc import Iterator
+from importlib import resources
 from urllib.parse import quote
 
 import pandas as pd
@@ -12,9 +11,16 @@ from hf_synlm.grammar.switches import PAPER_SWITCHES
 from hf_synlm.models.registry import MARGINAL
 from hf_synlm.reporting.page import Page, Section
 from hf_synlm.reporting.tables import TextTable, model_grid, number
+from hf_synlm.studies.wordorder.by_order import (
+    against_ambiguity,
+    lazy_figure,
+    order_curves,
+    order_measures,
+    order_table,
+)
 from hf_synlm.studies.wordorder.results import WordOrderRun
 from hf_synlm.studies.wordorder.summary import findings, warnings
-from hf_synlm.typology.perplexities import RUN_COLUMNS, by_replicate, corpus_name
+from hf_synlm.typology.perplexities import BITS_PER_SENTENCE, RUN_COLUMNS, by_replicate, corpus_name, cost_name
 from hf_synlm.typology.tables import family_table, score_table, spread_table
 
 _LONGEST_IN_A_FILE_NAME = 200
@@ -33,22 +39,24 @@ def wordorder_page(run: WordOrderRun) -> Page:
     if "measure_scores" in frames:
         scores = frames["measure_scores"].rename(columns={"measure": "model"})
         tables["Measures"] = score_table(run.measure_assessment, scores, "measure")
-    if means.rows:
+    if by_order := order_table(run):
+        tables["By order"] = by_order
+        sections.append(Section("Each order", "Means over folds and comps.", [by_order, *order_measures(run)]))
+    if means.rows and run.orders.differ_in_length:
+        text = "The languages differ in length, so every cost in this report is in bits a sentence, with its end."
+        sections.append(Section("Costs", text, [means]))
+    elif means.rows:
         text = "Perplexity is in the paper's unit for each model; bits per word is one unit for all."
         sections.append(Section("Perplexities", text, [means]))
     sections += [
         *_sums_over_trees(run),
         *_references(run),
+        *against_ambiguity(run),
         *_measures(run, tables),
         *_generalisation(run),
         *_source(run),
     ]
     return Page("Word-order study", warnings(run), tables, sections, run.description, findings(run))
-
-
-def _figure(name: str, *arguments: Any) -> Callable[[], Any]:
-    """Matplotlib is slow to import, and tables do not need it."""
-    return lambda: getattr(import_module(f"{__package__}.figures"), name)(*arguments)
 
 
 def _mean(values: pd.Series) -> float:
@@ -57,7 +65,8 @@ def _mean(values: pd.Series) -> float:
 
 
 def mean_table(runs: pd.DataFrame) -> TextTable:
-    means = runs.drop(columns=["fold", "order", "comp"]).groupby("model", sort=False).agg(_mean)
+    per_word = ["perplexity", "bits_per_word"] if BITS_PER_SENTENCE in runs else []
+    means = runs.drop(columns=["fold", "order", "comp", *per_word]).groupby("model", sort=False).agg(_mean)
     means.insert(0, "runs", runs.groupby("model").size())
     table = TextTable.of(means.rename(columns=lambda name: name.replace("_", " ")), ".5g", "Means over runs.")
     if "parameters" in means:
@@ -86,7 +95,7 @@ def _scores(run: WordOrderRun, table: TextTable) -> Section:
         )
     if run.is_pooled:
         text += f" Each fold of each of the {len(run.stored)} runs is one replicate."
-    return Section("Scores", text, [table], {"scores": _figure("scores", run.assessment, run.frames["scores"])})
+    return Section("Scores", text, [table], {"scores": lazy_figure("scores", run.assessment, run.frames["scores"])})
 
 
 def _robustness(run: WordOrderRun) -> Iterator[Section]:
@@ -103,50 +112,52 @@ def _robustness(run: WordOrderRun) -> Iterator[Section]:
 
 def _pictures(run: WordOrderRun) -> Iterator[Section]:
     assessment, models = run.assessment, list(run.assessment.profiles)
+    cost = cost_name(assessment.column)
     frequency = None if assessment.tally is None else assessment.tally.frequency
     if frequency is not None:
         switches = ", ".join(switch.name for switch in run.orders.named)
         text = f"An order's name gives the switches {switches}. The source is {run.votes.credit}."
         yield Section(
-            "How common each order is", text, [], {"frequencies": _figure("frequencies", assessment, frequency)}
+            "How common each order is", text, [], {"frequencies": lazy_figure("frequencies", assessment, frequency)}
         )
     yield Section(
-        "Models by orders", "Means over folds and comps.", [], {"heat_map": _figure("orders_by_models", assessment)}
+        "Models by orders", "Means over folds and comps.", [], {"heat_map": lazy_figure("orders_by_models", assessment)}
     )
     if frequency is not None:
         text = (
             "A point is an order. A line that falls means that common orders are easier. An order is attested if a "
             "language matches it in every switch, and the best attested are labelled."
         )
-        drawn = {"against_frequency": _figure("against_frequency", assessment, frequency, models)}
+        drawn = {"against_frequency": lazy_figure("against_frequency", assessment, frequency, models)}
         single = {
-            f"against_frequency_{model}": _figure("against_frequency", assessment, frequency, [model])
+            f"against_frequency_{model}": lazy_figure("against_frequency", assessment, frequency, [model])
             for model in models
             if len(quote(model, safe="")) <= _LONGEST_IN_A_FILE_NAME
         }
-        yield Section("Perplexity against frequency", text, [], {**drawn, **single}, files_only=single)
+        yield Section(f"{cost.capitalize()} against frequency", text, [], {**drawn, **single}, files_only=single)
     text = (
-        "Numbers are the change in perplexity, in percent, when a switch leaves its first value, averaged over the "
+        f"Numbers are the change in {cost}, in percent, when a switch leaves its first value, averaged over the "
         "other switches. An interaction is how much one switch changes another's effect: where it is negative, "
         "agreeing is easier."
     )
-    yield Section("Switch effects", text, [], {"effects": _figure("effects", run.frames["effects"])})
+    yield Section("Switch effects", text, [], {"effects": lazy_figure("effects", run.frames["effects"])})
 
 
 def _other_scales(run: WordOrderRun) -> Iterator[Section]:
-    frames = run.frames
+    frames, cost = run.frames, cost_name(run.assessment.column)
     metric = frames["links"]["metric"].iloc[0]
     links = model_grid(frames["links"][frames["links"]["metric"] == metric], "link", "mean")
-    text = f"The {metric} score of the log of perplexity, and of its powers. links.csv has the other scores."
+    text = f"The {metric} score of the log of {cost}, and of its powers. links.csv has the other scores."
     yield Section("Linking functions", text, [TextTable.of(links, ".1f")])
     if "distance_scores" in frames:
         raw = frames["scores"].set_index(["model", "metric"])["mean"].to_dict()
         grid = model_grid(frames["distance_scores"], "metric", "mean")
-        table = TextTable.of(grid, ".1f", "Under each is the score of the raw perplexity.")
+        table = TextTable.of(grid, ".1f", f"Under each is the score of the raw {cost}.")
         for row, model in enumerate(grid.index):
             for column, name in enumerate(grid.columns, 1):
                 table.asides[row, column] = number(raw.get((model, name), float("nan")), ".1f")
-        text = "Scores of bits per word minus the true grammar's, which takes out what ambiguity alone explains."
+        unit = cost_name(run.bits_column)
+        text = f"Scores of {unit} minus the true grammar's, which takes out what ambiguity alone explains."
         yield Section("Distance from the oracle", text, [table])
 
 
@@ -154,7 +165,7 @@ def _sums_over_trees(run: WordOrderRun) -> Iterator[Section]:
     runs, rows = run.without_diverged(run.replicates), {}
     for model in runs.dropna(subset="search_error")["model"].unique() if "search_error" in runs else ():
         pair = runs[runs["model"].isin([model, model + MARGINAL])]
-        bits = pair.pivot(index=["fold", "order", "comp"], columns="model", values="bits_per_word").dropna()
+        bits = pair.pivot(index=["fold", "order", "comp"], columns="model", values=run.bits_column).dropna()
         if model + MARGINAL in bits and len(bits):
             gaps = (bits[model] - bits[model + MARGINAL]).groupby("order").mean()
             is_partial = "test_sentences" in pair and pair.groupby("model")["test_sentences"].min().nunique(False) > 1
@@ -172,7 +183,8 @@ def _sums_over_trees(run: WordOrderRun) -> Iterator[Section]:
         )
         columns = ["beam", "marginal", "least gap", "greatest gap"]
         frame = pd.DataFrame(rows.values(), pd.Index(rows, name="model"), columns)
-        caption = "Bits per word, on the corpora that both have. A gap is beam minus marginal, in one order."
+        unit = cost_name(run.bits_column).capitalize()
+        caption = f"{unit}, on the corpora that both have. A gap is beam minus marginal, in one order."
         if any(name.endswith("†") for name in rows):
             caption += " † The two are of different numbers of test sentences, which shifts the gaps."
         yield Section("Beam search against the sum over parses", text, [TextTable.of(frame, ".3f", caption)])
@@ -199,7 +211,7 @@ def _references(run: WordOrderRun) -> Iterator[Section]:
 def _measures(run: WordOrderRun, main: dict[str, TextTable]) -> Iterator[Section]:
     if "measures" not in run.frames:
         return
-    text = "Each measure is scored as a model's perplexity is: higher means that it is low in the common orders."
+    text = "Each measure is scored as a model's cost is: higher means that it is low in the common orders."
     notes = [f"{name} has no scores: {fault}." for name, fault in run.measure_assessment.faults.items()]
     if "Measures" in main:
         yield Section("Measures of the corpora", " ".join([text, *notes]), [main["Measures"]])
@@ -214,7 +226,7 @@ def _measures(run: WordOrderRun, main: dict[str, TextTable]) -> Iterator[Section
         ]
         text = (
             "Partial correlations: each model's score once what is linear in a measure is taken out of both its "
-            "perplexities and the frequencies. A score that falls to 0 adds nothing to that measure. "
+            "costs and the frequencies. A score that falls to 0 adds nothing to that measure. "
             "partial_scores.csv has every score."
         )
         yield Section("Scores with a measure partialled out", text, tables)
@@ -227,15 +239,13 @@ def _generalisation(run: WordOrderRun) -> Iterator[Section]:
         yield Section("Length generalisation", text)
     if "curves" in frames:
         stages = (run.without_diverged(stage) for _, stage in by_replicate(frames["curves"]).groupby("stage"))
-        means = pd.concat(stages).groupby(["model", "stage"], sort=False)["perplexity"].agg(_mean).reset_index()
-        grid = (
-            model_grid(means, "stage", "perplexity")
-            .sort_index(axis=1)
-            .rename(columns=lambda stage: f"{100 * stage:g}%")
-        )
-        drawn = {"curves": _figure("curves", frames["curve_scores"])} if "curve_scores" in frames else {}
+        cost = run.assessment.column
+        means = pd.concat(stages).groupby(["model", "stage"], sort=False)[cost].agg(_mean).reset_index()
+        grid = model_grid(means, "stage", cost).sort_index(axis=1).rename(columns=lambda stage: f"{100 * stage:g}%")
+        drawn = {"curves": lazy_figure("curves", frames["curve_scores"])} if "curve_scores" in frames else {}
         text = "Neural models are scored after a share of their updates; count models get a share of their corpus."
-        yield Section("Learning curves", text, [TextTable.of(grid, ".4g", "Mean perplexity.")], {**drawn})
+        yield Section("Learning curves", text, [TextTable.of(grid, ".4g", f"Mean {cost_name(cost)}.")], {**drawn})
+        yield from order_curves(run)
     if "pairs" in frames:
         scored = run.without_diverged(by_replicate(run.perplexities))[RUN_COLUMNS]
         yield _minimal_pairs(by_replicate(frames["pairs"]).merge(scored))
@@ -259,7 +269,7 @@ def _minimal_pairs(pairs: pd.DataFrame) -> Section:
         section.tables.append(TextTable.of(agreement, ".1f", caption))
         errors = part(accuracy("fold").groupby(["model", "condition"], sort=False).std(), "agreement")
         if agreement.count().any():
-            section.figures["minimal_pairs"] = _figure("pairs_by_distance", agreement, errors)
+            section.figures["minimal_pairs"] = lazy_figure("pairs_by_distance", agreement, errors)
     if (flipped := part(means, "switch")).size:
         section.tables.append(TextTable.of(flipped, ".1f", "One switch's order flipped."))
     return section

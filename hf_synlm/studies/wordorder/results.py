@@ -13,7 +13,7 @@ from hf_synlm.studies.wordorder import stored_runs
 from hf_synlm.studies.wordorder.stored_runs import ORACLE, StoredRun
 from hf_synlm.typology.assessment import Assessment, with_parameters
 from hf_synlm.typology.partial import partial_scores
-from hf_synlm.typology.perplexities import RUN_COLUMNS, by_replicate, described, has_diverged
+from hf_synlm.typology.perplexities import BITS_PER_SENTENCE, RUN_COLUMNS, by_replicate, described, has_diverged
 from hf_synlm.typology.spread import spread
 from hf_synlm.typology.votes import Votes
 
@@ -35,7 +35,8 @@ Language = tuple[str, str]  # order and comp
 class WordOrderRun:
     """One run folder, or several that are pooled: each fold of each is then a replicate, and rows have a column `run`.
 
-    Scoring follows the first folder's settings.
+    Scoring follows the first folder's settings. `bits_column` is the unit that all models share: bits a word, or bits a
+    sentence where the languages differ in length.
     """
 
     def __init__(self, folder: RunFolder, *others: RunFolder) -> None:
@@ -43,6 +44,8 @@ class WordOrderRun:
         first = next(iter(self.stored.values()))
         self.folder, self.description = folder, stored_runs.pooled_description(self.stored)
         self.orders, self.votes, self.keep_diverged = first.orders, first.votes, first.keep_diverged
+        self.bits_column = BITS_PER_SENTENCE if first.orders.differ_in_length else "bits_per_word"
+        self._cost_columns = list(dict.fromkeys(["perplexity", "bits_per_word", self.bits_column]))
         self._chosen: set[str] = set()
         self.is_pooled = len(self.stored) > 1
         self._run_column = ["run"] * self.is_pooled
@@ -69,13 +72,13 @@ class WordOrderRun:
     def perplexities(self) -> pd.DataFrame:
         runs = self._results[self._results["stage"] == 1].reset_index(drop=True)
         language = [*RUN_COLUMNS[1:], *self._run_column]
-        oracle = runs[runs["model"] == ORACLE].set_index(language)["bits_per_word"].rename("floor")
+        oracle = runs[runs["model"] == ORACLE].set_index(language)[self.bits_column].rename("floor")
         floor = runs.join(oracle, on=language)["floor"]
         if "oracle_bits_per_word" in runs:
-            floor = runs["oracle_bits_per_word"].fillna(floor)
-        runs["oracle_distance"] = runs["bits_per_word"] - floor
+            floor = (runs["oracle_bits_per_word"] * (runs[self.bits_column] / runs["bits_per_word"])).fillna(floor)
+        runs["oracle_distance"] = runs[self.bits_column] - floor
         extras = [name for name in _OPTIONAL_COLUMNS if name in runs and runs[name].notna().any()]
-        return runs[[*RUN_COLUMNS, "perplexity", "bits_per_word", *extras, *self._run_column]]
+        return runs[[*RUN_COLUMNS, *self._cost_columns, *extras, *self._run_column]]
 
     @cached_property
     def replicates(self) -> pd.DataFrame:
@@ -149,7 +152,7 @@ class WordOrderRun:
             if len(frame)
         }
 
-    def assessed(self, runs: pd.DataFrame, column: str = "perplexity") -> Assessment:
+    def assessed(self, runs: pd.DataFrame, column: str | None = None) -> Assessment:
         """The typology scores of a column, on the folds that have every order."""
         return Assessment(self.whole_folds(runs), self.orders, self.votes, self.keep_diverged, column)
 
@@ -196,7 +199,7 @@ class WordOrderRun:
         is_scored = pd.Series(runs.index.isin(scored.index), runs.index)
         is_in_scored_fold = is_scored.groupby([runs["model"], runs["fold"]]).transform("any")
         is_diverged = has_diverged(runs).where(~is_scored, runs.index.isin(self.assessment.diverged.index))
-        values = runs[["perplexity", "bits_per_word"]].copy()
+        values = runs[[BITS_PER_SENTENCE] if BITS_PER_SENTENCE in runs else self._cost_columns].copy()
         values[is_diverged & (not self.keep_diverged)] = np.nan
         runs = runs[is_scored | ~is_in_scored_fold]
         keys = [runs["model"], runs["fold"], runs["order"]]
@@ -228,7 +231,7 @@ class WordOrderRun:
         rows = self._results[self._results.groupby("model")["stage"].transform("min") < 1]
         if rows.empty:
             return {}
-        rows = rows[[*RUN_COLUMNS, "stage", "perplexity", "bits_per_word", *self._run_column]]
+        rows = rows[[*RUN_COLUMNS, "stage", *self._cost_columns, *self._run_column]]
         scores = [self.assessed(part).scores(tests=False).assign(stage=stage) for stage, part in rows.groupby("stage")]
         return {"curves": rows.reset_index(drop=True), "curve_scores": pd.concat(scores, ignore_index=True)}
 

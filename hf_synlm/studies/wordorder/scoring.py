@@ -88,8 +88,9 @@ def assess(source: Source | Sequence[Source], options: ScoringOptions, models: l
 
 
 def _of_tables(name: str, sources: dict[str, Source], options: ScoringOptions) -> Scoring:
-    tables = {label: perplexity_table(source) for label, source in sources.items()}
-    orders = load_grammar(options.grammar).orders if options.grammar else _orders_of(list(tables.values()))
+    given = load_grammar(options.grammar).orders if options.grammar else None
+    tables = {label: perplexity_table(source, given) for label, source in sources.items()}
+    orders = given or _orders_of(list(tables.values()))
     parts = [read_perplexities(table, orders).assign(run=label) for label, table in tables.items()]
     runs = pd.concat(parts, ignore_index=True)
     # Tables of different models share their folds, so that the models can be compared.

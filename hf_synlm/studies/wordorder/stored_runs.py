@@ -14,7 +14,7 @@ from hf_synlm.io.files import read_text
 from hf_synlm.io.notes import note_at
 from hf_synlm.models.registry import JOINT, MARGINAL, MEASURES
 from hf_synlm.studies.folder import Key, RunFolder
-from hf_synlm.typology.perplexities import RUN_COLUMNS
+from hf_synlm.typology.perplexities import BITS_PER_SENTENCE, RUN_COLUMNS
 from hf_synlm.typology.spread import Design
 from hf_synlm.typology.votes import Votes
 
@@ -64,7 +64,8 @@ class StoredRun:
             return places[row["owner"].removesuffix(MARGINAL)], row["model"].endswith(JOINT), row["model"], row["stage"]
 
         if not rows:
-            return pd.DataFrame(columns=list(_COLUMN_TYPES)).astype(_COLUMN_TYPES)
+            types = _COLUMN_TYPES | ({BITS_PER_SENTENCE: float} if self.orders.differ_in_length else {})
+            return pd.DataFrame(columns=list(types)).astype(types)
         return pd.DataFrame(sorted(rows.values(), key=place))
 
     def model_settings(self) -> dict[str, dict[str, Any]]:
@@ -98,6 +99,8 @@ def _mismatch(first: StoredRun, other: StoredRun) -> str | None:
     """Why two runs cannot be pooled, or None. Grammars may differ, but two real texts have no common scale."""
     if named_switches(other.orders) != named_switches(first.orders):
         return f"its switches are not those of {first.folder.path}"
+    if other.orders.differ_in_length != first.orders.differ_in_length:
+        return f"of it and {first.folder.path}, only one has languages that differ in length"
     sources = first.description["source"], other.description["source"]
     is_real = any(source.get("kind") != "grammar" for source in sources)
     if is_real and first.settings["grammar_digest"] != other.settings["grammar_digest"]:

@@ -10,7 +10,7 @@ from hf_synlm.grammar.analysis import require_finite
 from hf_synlm.io.errors import InputError, some
 from hf_synlm.models.registry import MEASURES
 from hf_synlm.studies.comparison.files import words_file
-from hf_synlm.studies.comparison.study import ComparisonStudy, Language
+from hf_synlm.studies.comparison.study import ComparisonStudy, Language, Task
 from hf_synlm.studies.folder import Key, RunFolder
 from hf_synlm.studies.study import Job, Outcome, Results, counted
 from hf_synlm.studies.wordorder.settings import OF_TREEBANKS, WordOrderSettings
@@ -38,7 +38,8 @@ class WordOrderStudy(ComparisonStudy[WordOrderSettings]):
             self._source = self._open_source()
         source, orders = self._source, self._source.orders
         self._lexicons = {fold: self._with_lexicon(fold) for fold in self.folds if config.lexicon_seed is not None}
-        self.cohorts, self.keeps_words = [self._languages()], config.words
+        self._languages, self.keeps_words = self._chosen_languages(), config.words
+        self.cohorts = orders.same_length_groups(self._languages) if orders.differ_in_length else [self._languages]
         self.corpus_version = source.version
         self._renews_words = any(entry.corpus != source.version for entry in folder.entries.values())
         self.settings = {"grammar_digest": source.digest} | self.settings
@@ -93,7 +94,7 @@ class WordOrderStudy(ComparisonStudy[WordOrderSettings]):
         seed = self.config.lexicon_seed
         return open_source("orders", grammar=self._grammar_name, lexicon_seed=fold + 1 if seed == "fold" else seed)
 
-    def _languages(self) -> list[Language]:
+    def _chosen_languages(self) -> list[Language]:
         source, config = self._source, self.config
         every = [*source.orders.names, *source.references]
         names = sorted({source.language(order)[0] for order in config.orders or every}, key=every.index)
@@ -106,7 +107,7 @@ class WordOrderStudy(ComparisonStudy[WordOrderSettings]):
 
     def plan(self) -> str:
         orders = self._source.orders
-        scored = [language for language in self.cohorts[0] if language[0] in orders.values]
+        scored = [language for language in self._languages if language[0] in orders.values]
         count = len({order for order, _ in scored})
         if len(scored) == count:
             return f"{super().plan()} Each order is one language."
@@ -120,7 +121,7 @@ class WordOrderStudy(ComparisonStudy[WordOrderSettings]):
 
     def jobs(self, folder: RunFolder, is_done: Callable[[Key], bool]) -> Iterator[Job]:
         yield from super().jobs(folder, is_done)
-        for fold, language in product(self.folds, self.cohorts[0]):
+        for fold, language in product(self.folds, self._languages):
             measures = self.config.measures and not is_done((MEASURES, fold, *language))
             words = self.keeps_words and not (folder.path / words_file(fold, *language)).exists()
             if measures or words:
@@ -131,6 +132,8 @@ class WordOrderStudy(ComparisonStudy[WordOrderSettings]):
     def work(self, job: Job, device: str) -> Outcome:
         if not isinstance(task := job.task, _CorpusTask):
             outcome = super().work(job, device)
+            if self._source.orders.differ_in_length:
+                self._add_bits_per_sentence(task, outcome)
             for language in task.languages if task.keeps_words and self._renews_words else ():
                 outcome.files |= self._words(task.fold, language)
             return outcome
@@ -140,6 +143,13 @@ class WordOrderStudy(ComparisonStudy[WordOrderSettings]):
 
             outcome.results[job.keys[0]] = corpus_measures(self.corpus(task.fold, task.language))
         return outcome
+
+    def _add_bits_per_sentence(self, task: Task, outcome: Outcome) -> None:
+        lengths = {language: self.corpus(task.fold, language).test.sentences.lengths for language in task.languages}
+        for (_, _, order, comp), lines in outcome.results.items():
+            for line in lines:
+                words = float(lengths[order, comp][: line.get("test_sentences")].mean())
+                line["bits_per_sentence"] = line["bits_per_word"] * words
 
     def _words(self, fold: int, language: Language) -> dict[str, bytes]:
         from hf_synlm.studies.wordorder.words import words_bytes

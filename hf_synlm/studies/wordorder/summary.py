@@ -8,6 +8,7 @@ from hf_synlm.io.errors import listed, some
 from hf_synlm.models.recipe import Recipe
 from hf_synlm.studies.wordorder.results import WordOrderRun
 from hf_synlm.studies.wordorder.stored_runs import ORACLE, is_neural, replicate_designs
+from hf_synlm.typology.perplexities import cost_name
 from hf_synlm.typology.significance import SIGNIFICANT
 from hf_synlm.typology.tables import p_text, untestable
 
@@ -78,7 +79,8 @@ def _strongest_switch(run: WordOrderRun) -> Iterator[str]:
         agreeing = ""
         if len(changes) > 1:
             agreeing = f" in the median model ({(changes * median > 0).sum()} of {len(changes)} go that way)"
-        yield f"Of the switches, {term} matters most: it {verb} perplexity by {abs(median):.2f}%{agreeing}."
+        cost = cost_name(run.assessment.column)
+        yield f"Of the switches, {term} matters most: it {verb} {cost} by {abs(median):.2f}%{agreeing}."
 
 
 def _measure(run: WordOrderRun, metric: str) -> Iterator[str]:
@@ -164,7 +166,9 @@ def _search_errors(run: WordOrderRun) -> Iterator[str]:
 def _under_the_oracle(run: WordOrderRun) -> Iterator[str]:
     """A study stops at such a result, but a folder may hold one from a release that did not."""
     if "oracle_distance" in run.perplexities:
-        distances = run.perplexities.groupby("model", sort=False)["oracle_distance"].mean()
+        runs = run.perplexities
+        words = runs[run.bits_column] / runs["bits_per_word"]  # 1, or a sentence's
+        distances = (runs["oracle_distance"] / words).groupby(runs["model"], sort=False).mean()
         for model, distance in distances[distances < -_FAR_UNDER_THE_ORACLE].items():
             yield f"{model} is {-distance:.2f} bits a word under the true grammar, so its results are wrong."
 

@@ -36,6 +36,7 @@ def words_bytes(corpus: Corpus) -> bytes:
         return pyarrow.array([*names, END_WORD]).take(np.insert(codes, ends, len(names)))
 
     (tags, _), (parents, depths) = _parents_and_depths(tagged), _parents_and_depths(test)
+    written_ends = corpus.fold.trees("test").sentences.offsets[1:]  # before any word is dropped
     oracle = np.full(len(sentences), np.nan)
     if corpus.grammar:
         from hf_synlm.grammar.oracle import Oracle
@@ -49,7 +50,7 @@ def words_bytes(corpus: Corpus) -> bytes:
         "category": spelt(tags, [label.partition("_")[0] or label for label in tagged.labels]),
         "parent": spelt(parents, list(test.labels)),
         "depth": np.insert(depths, ends, 0),
-        "word_id": (np.insert(corpus.word_ids("test").tokens, ends, ends) + sentences + 1).astype(np.int32),
+        "word_id": (np.insert(corpus.word_ids("test").tokens, ends, written_ends) + sentences + 1).astype(np.int32),
     }
     rising = dict.fromkeys(["sentence_id", "token_id", "word_id"], "DELTA_BINARY_PACKED")
     return parquet_bytes(
