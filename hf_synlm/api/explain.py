@@ -28,7 +28,8 @@ def explain(
     """Split the difference between two orders, or across a switch, over groups of words.
 
     The difference is in bits per word: the second order's minus the first's, or a `switch`'s second value's minus its
-    first's. With `score`, that correlation with typology is split instead. Returns one row for each group.
+    first's. It is in bits a sentence where the languages differ in length. With `score`, that correlation with typology
+    is split instead. Returns one row for each group.
 
     >>> explain("results", "LRRRRL", "LRRRRR", model="3gram")
     """

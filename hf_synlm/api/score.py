@@ -48,7 +48,7 @@ def score(
         if frequencies or weighting:
             note("--frequencies and --weighting have no effect on --effects")
         frame = scoring.assessment.effects(link)
-        return scored_result(scoring, link, frame, [effect_table(frame)])
+        return scored_result(scoring, link, frame, [effect_table(frame, scoring.assessment.column)])
     if spread:
         if (frame := scoring.spread(link)).empty:
             raise InputError(f"{scoring.name}: --spread needs a model with two or more replicates that differ")
@@ -67,7 +67,8 @@ def scored_result(
     if link != "1":
         taken = "as its log" if link.lower() == "log" else f"to the power {link}"
         unchanged = ", which changes no rank, and so not mrr" if "metric" in frame else ""
-        tables[0].caption += f" Perplexity is taken {taken}{unchanged}."
+        cost = "Perplexity" if scoring.assessment.column == "perplexity" else "A sentence's cost in bits"
+        tables[0].caption += f" {cost} is taken {taken}{unchanged}."
 
     def value() -> "pd.DataFrame":
         scoring.give_notes()

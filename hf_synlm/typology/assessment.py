@@ -14,7 +14,7 @@ from hf_synlm.grammar.switches import Orders
 from hf_synlm.io.errors import InputError, listed, some
 from hf_synlm.typology import significance
 from hf_synlm.typology.effects import switch_effects
-from hf_synlm.typology.perplexities import cost_column, described, divergence_warnings, has_diverged
+from hf_synlm.typology.perplexities import cost_column, described, divergence_warnings, far_above_name, has_diverged
 from hf_synlm.typology.scores import Targets
 from hf_synlm.typology.votes import Votes
 
@@ -226,7 +226,7 @@ class Assessment:
         for model, runs in self.diverged.groupby("model", sort=False):
             if model not in self.faults:
                 notes.append(
-                    f"{model} has diverged runs, above twice their fold's median "
+                    f"{model} has diverged runs, above {far_above_name(runs)} their fold's median "
                     f"or not finite: {described(runs)}. They are {fate}."
                 )
         return notes + (divergence_warnings(self.runs) if self._is_of_models else [])

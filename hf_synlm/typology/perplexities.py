@@ -66,9 +66,8 @@ def read_perplexities(table: Table, orders: Orders) -> pd.DataFrame:
         raise table.error(row, f"the order {runs['order'][row]} is repeated for one model, fold and comp")
     _check_values(table, runs)
     _require_every_order(table.path, runs, orders)
-    for column in ("parameters", "bits_per_word") if orders.differ_in_length else ("parameters",):
-        if column in table.columns:
-            runs[column] = pd.to_numeric(pd.Series(table.columns[column]), errors="coerce").where(np.isfinite)
+    if "parameters" in table.columns:
+        runs["parameters"] = pd.to_numeric(pd.Series(table.columns["parameters"]), errors="coerce").where(np.isfinite)
     return _without_failed_folds(table, runs)
 
 
@@ -155,25 +154,30 @@ def _without_failed_folds(table: Table, runs: pd.DataFrame) -> pd.DataFrame:
     return runs[~is_lost]
 
 
-def _finite_perplexities(runs: pd.DataFrame) -> pd.Series:
-    """Each run's perplexity, or NaN. Where languages differ in length, it is per word of the fold's median length.
+def _finite_costs(runs: pd.DataFrame) -> pd.Series:
+    return runs[cost_column(runs)].where(np.isfinite)
 
-    Without `bits_per_word` that length is unknown, and the bits a sentence stand in.
+
+def _far_above(costs: pd.Series) -> pd.Series:
+    """The costs beyond which a run is far above these.
+
+    A third more bits is twice a perplexity of 8. The 3 bits allow for a free order in a very short sentence.
     """
-    values = runs[cost_column(runs)]
-    if BITS_PER_SENTENCE in runs and "bits_per_word" in runs:
-        words = (values / runs["bits_per_word"]).groupby([runs["model"], runs["fold"]]).transform("median")
-        values = (2 ** (values / words).clip(upper=1_000)).fillna(values).where(np.isfinite(values))
-    return values.where(np.isfinite(values))
+    return costs + (costs / 3).clip(lower=3) if costs.name == BITS_PER_SENTENCE else 2 * costs
+
+
+def far_above_name(runs: pd.DataFrame) -> str:
+    """That bound in words, to stand before the name of a cost."""
+    return "4/3 of" if BITS_PER_SENTENCE in runs else "twice"
 
 
 def has_diverged(runs: pd.DataFrame) -> pd.Series:
-    """Whether each run is not finite, or above twice the median of its model's fold.
+    """Whether each run is not finite, or far above the median of its model's fold: twice that, for a perplexity.
 
     An order that is that high in most other folds too is hard, and has not diverged.
     """
-    finite = _finite_perplexities(runs)
-    is_high = finite > 2 * finite.groupby([runs["model"], runs["fold"]]).transform("median")
+    finite = _finite_costs(runs)
+    is_high = finite > _far_above(finite.groupby([runs["model"], runs["fold"]]).transform("median"))
     folds = runs["fold"].groupby([runs["model"], runs["order"]]).transform("nunique")
     high_folds = runs["fold"].where(is_high).groupby([runs["model"], runs["order"]]).transform("nunique")
     is_hard = 2 * (high_folds - 1) > folds - 1
@@ -182,25 +186,26 @@ def has_diverged(runs: pd.DataFrame) -> pd.Series:
 
 def divergence_warnings(runs: pd.DataFrame) -> list[str]:
     """Warnings of what `has_diverged` cannot see: a fold in which most runs diverged, or a few are far too low."""
-    finite = _finite_perplexities(runs)
+    finite = _finite_costs(runs)
     folds = finite.groupby([runs["model"], runs["fold"]], sort=False)
     median, lowest = folds.transform("median"), folds.transform("quantile", 0.1)
-    is_split = median > 2 * lowest
+    is_split, twice = median > _far_above(lowest), far_above_name(runs)
     found = []
     split = runs.assign(median=median, lowest=lowest)[is_split].drop_duplicates(["model", "fold"])
     for model, rows in split.groupby("model", sort=False):
         places = some(f"fold {row.fold} ({row.median:.4g} against {row.lowest:.4g})" for row in rows.itertuples())
         found.append(
-            f"{model} has a median over twice its lowest tenth in {places}. Most of these runs may have diverged; "
+            f"{model} has a median over {twice} its lowest tenth in {places}. Most of these runs may have diverged; "
             "they are scored, since the median no longer tells which."
         )
-    for model, hard in runs[(finite > 2 * median) & ~has_diverged(runs)].groupby("model", sort=False):
+    for model, hard in runs[(finite > _far_above(median)) & ~has_diverged(runs)].groupby("model", sort=False):
         found.append(
-            f"{model} is above twice the median on {some(hard['order'].unique())} in most folds, so those runs are "
+            f"{model} is above {twice} the median on {some(hard['order'].unique())} in most folds, so those runs are "
             "taken for hard and not for diverged, and are scored."
         )
-    for model, low in runs[~is_split & (2 * finite < median)].groupby("model", sort=False):
-        found.append(f"{model} has runs below half their fold's median: {described(low)}. They are kept.")
+    for model, low in runs[~is_split & (_far_above(finite) < median)].groupby("model", sort=False):
+        half = "3/4 of" if BITS_PER_SENTENCE in runs else "half"
+        found.append(f"{model} has runs below {half} their fold's median: {described(low)}. They are kept.")
     return found
 
 

@@ -1,0 +1,205 @@
+"""The word-order study on languages that differ in length, and on a few orders."""
+
+import math
+import runpy
+from itertools import permutations, product
+
+import numpy as np
+import pandas as pd
+import pytest
+from conftest import ROOT
+from test_roles import CATS
+
+import hf_synlm
+from hf_synlm import InputError, InputWarning, Oracle, load_grammar
+from hf_synlm.typology.scores import Targets
+from hf_synlm.typology.significance import relabelled_scores
+from hf_synlm.typology.sources import votes_for
+
+ROLES = load_grammar("roles").orders
+FREQUENCIES = dict(
+    zip(("SOV-case", "SOV-none", "OSV-case", "OSV-none", "free-case", "free-none"), (9, 4, 1, 0, 3, 2), strict=False)
+)
+SMALL = {"sentences": 200, "jobs": 1, "tokenizer": "word"}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cats")
+    (folder / "cats.yaml").write_text(CATS)
+    pd.Series(FREQUENCIES, name="frequency").rename_axis("order").to_csv(folder / "frequencies.csv")
+    files = {"grammar": folder / "cats.yaml", "frequencies": folder / "frequencies.csv"}
+    models = ["2gram", "3gram-lc", "3gram-lc-marginal", "oracle"]
+    options = {"folds": [0, 1], "words": True, "measures": True, "curve": [0.25], **SMALL}
+    hf_synlm.run_study("wordorder", folder / "run", models=models, **files, **options)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def tables(folder):
+    return hf_synlm.load_run(folder / "run")
+
+
+def bits_of(tables, model):
+    """Folds by orders."""
+    runs = tables["perplexities"].query("model == @model")
+    return runs.pivot(index="fold", columns="order", values="bits_per_sentence")[list(FREQUENCIES)]
+
+
+def test_bits_a_sentence_are_the_mean_cost_of_the_test_sentences(folder, tables):
+    for order in FREQUENCIES:
+        test = hf_synlm.sample(n=200, grammar=folder / "cats.yaml", order=order)[160:180]
+        oracle = Oracle(load_grammar(f"{folder / 'cats.yaml'}:{order}"))
+        bits = -np.mean([oracle.sentence_log_probability(text) for text in test]) / math.log(2)
+        assert bits_of(tables, "oracle").loc[0, order] == pytest.approx(bits)
+    distance = tables["perplexities"].query("model == '2gram'").set_index(["fold", "order"])["oracle_distance"]
+    expected = (bits_of(tables, "2gram") - bits_of(tables, "oracle")).stack()
+    assert distance.to_dict() == pytest.approx(expected.to_dict())
+
+
+def test_summing_over_parses_gains_only_where_simplified_trees_are_ambiguous(tables):
+    gain = bits_of(tables, "3gram-lc") - bits_of(tables, "3gram-lc-marginal")
+    assert (gain["free-none"] > 0.1).all()
+    assert gain.drop(columns="free-none").to_numpy() == pytest.approx(0, abs=1e-9)
+
+
+def test_every_comparison_is_of_bits_a_sentence(folder, tables):
+    expected = {
+        model: -100 * bits_of(tables, model).corrwith(pd.Series(FREQUENCIES), axis=1).mean()
+        for model in ("2gram", "oracle")
+    }
+    files = {"grammar": folder / "cats.yaml", "frequencies": folder / "frequencies.csv"}
+    bare = tables["perplexities"].drop(columns=["perplexity", "bits_per_word"])
+    for scores in (
+        tables["scores"],
+        tables["curve_scores"].query("stage == 1").assign(model="2gram").iloc[:1],
+        hf_synlm.score(folder / "run/perplexities.csv", frequencies=files["frequencies"]),
+        hf_synlm.score(bare, **files),
+    ):
+        assert scores.query("model == '2gram' and metric == 'global'")["mean"].item() == pytest.approx(
+            expected["2gram"]
+        )
+    difference = hf_synlm.compare(folder / "run", "2gram", "oracle")["difference"][0]
+    assert difference == pytest.approx(expected["2gram"] - expected["oracle"])
+    bits = bits_of(tables, "2gram").mean()
+    effect = tables["effects"].query("model == '2gram' and term == 'Case=none'")["effect"].item()
+    assert effect == pytest.approx(bits.filter(like="none").mean() - bits.filter(like="case").mean())
+    assert not {"perplexity", "bits_per_word"} & set(tables["orders"])
+    assert set(tables["measures"]["measure"]) == {"ambiguity", "stack_depth_td", "stack_depth_lc"}
+    with pytest.raises(InputError, match="add a column bits_per_sentence"):
+        hf_synlm.score(tables["perplexities"].drop(columns="bits_per_sentence"), **files)
+
+
+@pytest.mark.parametrize("by", ["category", "length"])
+def test_an_explanation_adds_up_to_the_difference_in_bits_a_sentence(folder, tables, by):
+    bits = bits_of(tables, "2gram").mean()
+    parts = hf_synlm.explain(folder / "run", "free-none", "free-case", model="2gram", by=by)
+    assert parts["difference"].sum() == pytest.approx(bits["free-case"] - bits["free-none"], abs=1e-5)
+    assert by != "length" or list(parts["group"]) == ["2", "4"]
+    score = hf_synlm.explain(folder / "run", score="global", model="2gram", by=by)["score"].sum()
+    assert score == pytest.approx(tables["scores"].query("model == '2gram'")["mean"].iloc[0], abs=1e-3)
+
+
+def test_a_word_keeps_its_id_where_others_are_dropped(folder):
+    marked, plain = (hf_synlm.load_words(folder / "run", "oracle", order) for order in ("SOV-case", "free-none"))
+    kept = marked.query("token != 'ob'").set_index("word_id")["token"]
+    assert plain.set_index("word_id")["token"].sort_index().equals(kept.sort_index())
+
+
+def test_the_report_has_each_order_and_ambiguity_and_no_cost_of_a_word(folder, tables):
+    page = (folder / "run/report.html").read_text()
+    bits = bits_of(tables, "2gram")["free-case"]
+    assert f"{bits.mean():.3f} ± {bits.std():.3f}" in page
+    assert [text for text in ("per word", "a word", "Perplexit", " perplexity") if text in page] == []
+    panel = hf_synlm.plot(folder / "run", "against_ambiguity").axes[0]
+    ambiguity = tables["measures"].query("measure == 'ambiguity'").groupby("order")["value"].mean()
+    expected = sorted(zip(ambiguity[list(FREQUENCIES)], bits_of(tables, "2gram").mean(), strict=True))
+    np.testing.assert_allclose(sorted(tuple(point) for line in panel.lines for point in line.get_xydata()), expected)
+    curves = tables["curves"].query("model == '2gram'").groupby(["order", "stage"])["bits_per_sentence"].mean()
+    lines = hf_synlm.plot(folder / "run", "order_curves").axes[0].lines
+    np.testing.assert_allclose([line.get_ydata() for line in lines], curves.unstack())
+
+
+def test_a_few_orders_are_compared_on_the_folds_that_they_share(synlm, tmp_path):
+    flags = ["--models", "2gram", "--sentences", 200, "--comp", "L", "--jobs", 1, "--out", tmp_path]
+    synlm("wordorder", "--orders", "LLLLLL", "--folds", "0,1", *flags)
+    assert "† has no such fold" in synlm("wordorder", "--orders", "RRRRRR", "--folds", 2, *flags)
+    printed = synlm("wordorder", "--orders", "RRRRRR", "--folds", 1, *flags)
+    for row in hf_synlm.load_run(tmp_path)["perplexities"].query("fold == 1").itertuples():
+        assert [row.order, f"{row.bits_per_word:.3f}"] in map(str.split, printed.splitlines())
+
+
+def test_neural_models_train_and_search_on_languages_of_different_lengths(write, tmp_path):
+    # Without its marker the object is a chain of three nodes, longer than any in the written trees.
+    text = CATS.replace("N:Noun K:Marker @Case", "N:Inner K:Marker @Case\n  - Inner -> Core\n  - Core -> Noun")
+    options = {"orders": ["SOV-case", "OSV-case", "free-none"], "folds": [0], "recipe": {"epochs": 1}, **SMALL}
+    options |= {"models": ["srn", "srnng-lc", "oracle"], "guide": False, "search_sentences": 10, "group_size": 3}
+    runs = hf_synlm.run_study("wordorder", tmp_path / "run", grammar=write("g.yaml", text), **options)["perplexities"]
+    assert len(runs) == 12
+    assert (runs.query("model != 'oracle'")["oracle_distance"] > 0).all()
+    assert (runs["search_error"].dropna() == 0).all()
+    test = hf_synlm.sample(n=200, grammar=tmp_path / "g.yaml", order="free-none")[160:170]
+    searched = runs.query("model == 'srnng-lc' and order == 'free-none'")
+    assert searched["bits_per_sentence"].item() == pytest.approx(
+        searched["bits_per_word"].item() * len(" ".join(test).split()) / 10
+    )
+
+
+def test_free_order_has_not_diverged_but_half_as_many_bits_again_has():
+    bits = pd.Series(30 + np.random.RandomState(0).rand(56), ROLES.names)
+    bits[bits.index.str.startswith("free")] += 7
+    bits["SVO-none-NRel-Prep"] = 46
+    with pytest.warns(InputWarning, match=r"above 4/3 of .* SVO-none-NRel-Prep in fold 0 \(46\)\. They are left out"):
+        scores = hf_synlm.score(bits.rename_axis("order").reset_index(name="bits_per_sentence"), grammar="roles")
+    frequency = pd.Series(votes_for(ROLES).tally(ROLES).frequency, ROLES.names)
+    assert scores["mean"][0] == pytest.approx(-100 * bits[bits < 46].corr(frequency))
+
+
+def test_the_built_in_counts_have_the_totals_of_wals():
+    """The totals are those of the chapters 81, 51, 90 and 85."""
+    ballots = votes_for(ROLES).ballots
+    totals = [
+        [sum(ballot.languages for ballot in ballots if ballot.values[place] == value) for value in range(size)]
+        for place, size in enumerate((7, 2, 2, 2))
+    ]
+    assert totals == [[564, 488, 95, 25, 11, 4, 189], [652, 379], [141, 579], [511, 577]]
+
+
+def random_models(count, free_cost=0):
+    """Random effects of each switch's values, and of Clause and Case together."""
+    random, (clause, case, rel, adposition) = np.random.RandomState(0), np.array(ROLES.indices).T
+    terms = (clause, case, rel, adposition, 2 * clause + case)
+    return sum(random.randn(count, 14)[:, term] for term in terms) + free_cost * (clause == 6)
+
+
+def test_the_sampled_test_of_seven_values_agrees_with_all_241920_relabellings():
+    targets, models = Targets.of(ROLES, votes_for(ROLES)), random_models(5)
+    frequency = votes_for(ROLES).tally(ROLES).frequency.reshape(7, 8)
+    cube, clauses = np.arange(8).reshape(2, 2, 2), np.array(list(permutations(range(7))))
+    flips = product((1, -1), repeat=3)
+    others = [cube[::a, ::b, ::c].transpose(axes).ravel() for a, b, c in flips for axes in permutations(range(3))]
+    relabelled = np.concatenate([frequency[clauses][:, :, other].reshape(-1, 56) for other in others])
+    exact = (relabelled @ models.T <= frequency.ravel() @ models.T + 1e-12).mean(0)
+    drawn = relabelled_scores(targets, list(models[:, None]))["global"]
+    assert len(relabelled) == 241_920
+    assert (drawn >= drawn[0] - 1e-10).mean(0) == pytest.approx(exact, abs=0.008)
+
+
+@pytest.mark.reproduction
+@pytest.mark.parametrize("free_cost", [0, 10])
+def test_the_test_of_seven_values_keeps_its_level(free_cost):
+    targets, models = Targets.of(ROLES, votes_for(ROLES)), random_models(1_000, free_cost)
+    passed = dict.fromkeys(targets.values, 0)
+    for part in np.split(models, 10):
+        for metric, drawn in relabelled_scores(targets, list(part[:, None])).items():
+            passed[metric] += int(((drawn >= drawn[0] - 1e-10).mean(0) < 0.05).sum())
+    print(passed)
+    assert max(passed.values()) < 70
+
+
+def test_the_two_questions_have_their_least_p_when_the_answer_is_planted():
+    script = runpy.run_path(str(ROOT / "run_scripts/roles_questions.py"))
+    for name, least in (("SUBJECT_LAST_MINUS_FIRST", 1 / 90), ("FINAL_AND_FREE_MINUS_SVO", 1 / 140)):
+        index = pd.MultiIndex.from_tuples([("with", 0), ("against", 0)], names=["model", "fold"])
+        values = pd.DataFrame([script[name]] * 2, index).mul([1, -1], axis=0)
+        assert list(script["tested"](values, script[name])["p"]) == pytest.approx([least, 1])
