@@ -204,15 +204,11 @@ def test_bad_input_is_named_before_anything_is_written(run, tmp_path, table, set
     assert not list(tmp_path.iterdir())
 
 
-def arpa(path, skew=1.0, impossible=None):
+def arpa(path, skew=1.0):
     """A bigram model over the vocabulary."""
     random = np.random.RandomState(1)
-    unigrams = [f"-1 {word} 0" for word in [*VOCABULARY, "<s>", "</s>", "<unk>"]]
-    bigrams = [
-        f"{-np.inf if (a, b) == impossible else -skew * random.uniform(0.3, 2):.3f} {a} {b}"
-        for a in VOCABULARY
-        for b in VOCABULARY
-    ]
+    unigrams = [f"{-skew} {word} 0" for word in [*VOCABULARY, "<s>", "</s>", "<unk>"]]
+    bigrams = [f"{-skew * random.uniform(0.3, 2):.3f} {a} {b}" for a in VOCABULARY for b in VOCABULARY]
     counts = [f"ngram 1={len(unigrams)}", f"ngram 2={len(bigrams)}"]
     path.write_text("\n".join(["\\data\\", *counts, "\\1-grams:", *unigrams, "\\2-grams:", *bigrams, "\\end\\", ""]))
     return str(path)
@@ -220,9 +216,12 @@ def arpa(path, skew=1.0, impossible=None):
 
 def test_a_model_is_scored_as_surprisal_scores_it_and_a_folder_grows(run, tmp_path, monkeypatch):
     model, out = arpa(tmp_path / "bigram.arpa"), tmp_path / "out"
-    bits = hf_synlm.surprisal(TIMES, model, column="word", group="text", by="region").surprisal.to_numpy()
+    # An n-gram model reads each sentence alone.
+    sentences = TIMES.assign(part=(TIMES.word.shift() == "=end.").cumsum())
+    bits = hf_synlm.surprisal(sentences, model, column="word", group="text,part", by="region").surprisal.to_numpy()
     expected = run(TIMES.assign(bits=bits), predictor="bits,signal")["fits"]
-    frames = run(TIMES.iloc[::-1], out, model=model, predictor=None)
+    with pytest.warns(InputWarning, match="read each sentence alone"):
+        frames = run(TIMES.iloc[::-1], out, model=model, predictor=None)
     assert frames["words"].bigram_arpa_surprisal.tolist() == pytest.approx(bits[::-1])
     used = frames["words"].query("used_rt == 1")
     assert frames["fits"].perplexity[0] == pytest.approx(2 ** used.bigram_arpa_surprisal.mean())
@@ -258,3 +257,38 @@ def test_the_report_names_the_best_predictor_first(synlm, tmp_path):
     assert '"findings">&lt;b&gt; predicts rt best' in report and "reliably better than every other" in report
     assert "noise is infinite" in report and report.count("<img") == 2
     assert ",'=end.," in (out / "words.csv").read_text()
+
+
+def test_each_context_and_measure_is_a_predictor_and_a_figure(run, tmp_path, checkpoints):
+    known = hf_synlm.sample(n=70, order="LLLLLL")
+    sentences = pd.DataFrame({"text": np.arange(70) // 7, "part": range(70), "word": [line.split() for line in known]})
+    table = sentences.explode("word", ignore_index=True)
+    table["zone"] = table.groupby("text").cumcount()
+    table["rt"], table["freq"] = np.random.RandomState(0).uniform(1, 7, (2, len(table)))
+    model, out = checkpoints("lstm"), tmp_path / "out"
+    frames = run(
+        table, out, model=model, predictor=None, sentence="part", measures="entropy", context_words="2,sentence,all"
+    )
+    assert len(frames["fits"]) == 6 and len(frames["comparisons"]) == 15
+    for suffix, options in {
+        "": {"story": "text"},
+        "_sentence": {},
+        "_k2": {"story": "text", "context_words": 2},
+    }.items():
+        scored = hf_synlm.surprisal(
+            table, model, column="word", group="part", by="region", measures="entropy", **options
+        )
+        for measure in ("surprisal", "entropy"):
+            assert frames["words"][f"lstm_{measure}{suffix}"].tolist() == pytest.approx(scored[measure].tolist())
+    [panel] = hf_synlm.plot(out, "context").axes
+    assert [label.get_text() for label in panel.get_xticklabels()] == ["2", "sentence", "all"]
+    [panel] = hf_synlm.plot(out, "perplexity", figure_width=3.3).axes
+    expected = frames["fits"].dropna(subset="perplexity").sort_values("perplexity")[["perplexity", "delta_loglik"]]
+    assert panel.containers[0].lines[0].get_xydata() == pytest.approx(expected.to_numpy())
+
+
+def test_without_a_column_sentences_end_at_punctuation(run):
+    sentences = [["Mr.", "Li", "left."], ['"Why?"', "he", "asked", "!", "”"], ["猫", "。"], ["Yes."]]
+    table = TIMES.copy()
+    table.loc[:10, "word"] = [word for sentence in sentences for word in sentence]
+    assert run(table)["words"].sentence_id[:11].tolist() == [1, 1, 1, 2, 2, 2, 2, 2, 3, 3, 4]

@@ -14,7 +14,7 @@ _WHOLE = regex.compile(rf"(?i:{CLITIC}|-[LR][RCS]B-)|``|''")
 _MARK = regex.compile(
     r"""(\.{2,}|--+|``|''|[][(){}"“”„«»‘`?!;¿¡…—$£€%、。，！？「」『』（）،؟।]|(?<!\d)[,:]|[,:](?!\d))"""
 )
-_ABBREVIATION = regex.compile(r"(?:[^\W\d]\.){2,}|[A-HJ-Z]\.|(?i:mrs?|ms|dr|st|prof|jr|sr|mt|vs|etc|inc|co|corp|ltd)\.")
+ABBREVIATION = regex.compile(r"(?:[^\W\d]\.){2,}|[A-HJ-Z]\.|(?i:mrs?|ms|dr|st|prof|jr|sr|mt|vs|etc|inc|co|corp|ltd)\.")
 _PUNCTUATION = regex.compile(r"(?:(?![%&#@])[\p{P}`])+|(?i:-[LR][RCS]B-)")
 _WORD_WITH_MARK = regex.compile(r".*\w[,;!?]|.*\p{Ll}{4}\.")
 _SENTENCE_MARKS = frozenset(".,!?、。，！？،؟।")
@@ -109,7 +109,7 @@ def _split_edges(part: str, is_last: bool, clitics: bool, full_stops: bool) -> l
     before = ["‘"] if part[0] == "'" and part[1:] and not _WHOLE.fullmatch(part.rstrip(".")) else []
     part, after = part[len(before) :], list[str]()
     while len(part) > 1:
-        ends_sentence = part[-1] == "." and full_stops and (is_last or not _ABBREVIATION.fullmatch(part))
+        ends_sentence = part[-1] == "." and full_stops and (is_last or not ABBREVIATION.fullmatch(part))
         if part[-1] in "'’" or ends_sentence:
             part, after = part[:-1], [part[-1], *after]
         elif clitics and not _WHOLE.fullmatch(part) and (match := _ENDS_IN_CLITIC.fullmatch(part)):

@@ -12,7 +12,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 from hf_synlm.reporting.drawing import BLUE, GREEN, GREY, ORANGE, PURPLE, VERMILION, add_legend, panels, shortened
 from hf_synlm.studies.reading.regression import SIGNIFICANT, clustered_mean
 from hf_synlm.studies.reading.results import Analysis
-from hf_synlm.studies.reading.settings import WHOLE_CONTEXT
+from hf_synlm.studies.reading.settings import SENTENCE_CONTEXT, WHOLE_CONTEXT
 
 _GAIN = "gain, nats a word"
 _COLOURS, _MARKERS = (BLUE, ORANGE, GREEN, VERMILION, PURPLE, "black"), "osD^v"
@@ -33,7 +33,7 @@ def gains(analyses: Sequence[Analysis]) -> Figure:
         is_reliable = frame["p_corrected"] < SIGNIFICANT
         for label, rows, face in (("gain", frame, "white"), (f"corrected p < {SIGNIFICANT}", frame[is_reliable], BLUE)):
             [keys[label]] = axes.plot(rows["delta_loglik"], rows.index, "o", color=BLUE, markerfacecolor=face, ms=4)
-        axes.set_yticks(range(len(names)), shortened(names))
+        axes.set_yticks(range(len(names)), _labels(names))
         axes.set(ylim=(len(names) - 0.4, -0.6), title=shortened([analysis.title])[0], xlabel=_GAIN)
         axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5]))
     add_legend(figure, keys, "outside upper center")
@@ -61,7 +61,8 @@ def context(analyses: Sequence[Analysis]) -> Figure:
     """A line for each model and measure."""
     figure, all_axes = _panels(analyses, "words of context", _GAIN)
     contexts = set(analyses[0].gains["context_words"].dropna())
-    ticks = sorted(contexts, key=lambda words: np.inf if words == WHOLE_CONTEXT else int(words))
+    ticks = sorted(filter(str.isdecimal, contexts), key=int)
+    ticks += [name for name in (SENTENCE_CONTEXT, WHOLE_CONTEXT) if name in contexts]
     keys = {}
     for axes, analysis in zip(all_axes, analyses, strict=True):
         frame = analysis.gains.dropna(subset="context_words")
@@ -94,7 +95,7 @@ def surprisal(analyses: Sequence[Analysis]) -> Figure:
         keys["adjusted for the other terms"] = axes.errorbar(
             means["value"], means["adjusted"], reaches, color=BLUE, marker="o", markersize=3.5, linewidth=1
         )
-        [name], [response] = shortened([best["model"]]), shortened([regression.response])
+        [name], [response] = _labels([best["model"]]), shortened([regression.response])
         axes.set(xlabel=name if pd.isna(best["measure"]) else f"surprisal in bits, {name}", ylabel=response)
     add_legend(figure, keys, "outside upper center")
     return figure
@@ -118,6 +119,12 @@ def _panels(analyses: Sequence[Analysis], x_label: str, y_label: str) -> tuple[F
     return figure, all_axes
 
 
+def _labels(names: list[str]) -> list[str]:
+    """The names without their folders, and shortened, as far as they can still be told apart."""
+    bare = [name.rpartition("/")[2] for name in names]
+    return next(labels for labels in (shortened(bare), bare, shortened(names), names) if len(set(labels)) == len(names))
+
+
 def _styles() -> Any:
     return cycle({"color": colour, "marker": marker} for marker, colour in product(_MARKERS, _COLOURS))
 
@@ -129,5 +136,5 @@ def _with_intervals(axes: Any, x: pd.Series, rows: pd.DataFrame, style: dict[str
 
 def _add_models(figure: Figure, keys: dict[str, Any]) -> None:
     """Add a legend, and the height that it takes."""
-    add_legend(figure, dict(zip(shortened(list(keys)), keys.values(), strict=True)), "outside upper center")
+    add_legend(figure, dict(zip(_labels(list(keys)), keys.values(), strict=True)), "outside upper center")
     figure.set_figheight(figure.get_figheight() + figure.legends[0].get_window_extent().height / figure.dpi - 0.25)

@@ -50,12 +50,12 @@ def _gain_table(analysis: Analysis) -> TextTable:
         ]
         for row in gains.itertuples()
     ]
-    shown = len(header) - gains["perplexity"].isna().all()
+    shown = [place for place in range(len(header)) if any(row[place] not in ("", "–") for row in rows)]
     caption = (
         f"Gain: held-out log-likelihood over the baseline, in nats a word, on {gains['words'][0]:,} words. "
-        "Both p are corrected by Holm's method."
+        "p is corrected by Holm's method."
     )
-    return TextTable(header[:shown], [row[:shown] for row in rows], caption)
+    return TextTable([header[place] for place in shown], [[row[place] for place in shown] for row in rows], caption)
 
 
 def _pair_table(analysis: Analysis) -> TextTable:

@@ -17,6 +17,7 @@ from hf_synlm.studies.reading.baseline import baseline_columns
 from hf_synlm.studies.reading.regression import FOLDS, Fit, Regression, clustered_mean, holm
 from hf_synlm.studies.reading.settings import WHOLE_CONTEXT
 from hf_synlm.studies.reading.words import Words
+from hf_synlm.studies.study import counted
 
 _PAIR_COLUMNS = ["response", "spillover", "a", "b", "difference", "low", "high", "p_value", "p_corrected"]
 _MUCH_MISSING = 0.05  # of the words that would be used
@@ -34,7 +35,7 @@ class Predictor(NamedTuple):
         """As in `gpt2`, `gpt2 (2 words)` and `gpt2 (entropy, 2 words)`."""
         details = [self.measure] if self.measure not in (None, "surprisal") else []
         if self.context not in (None, WHOLE_CONTEXT):
-            details.append(f"{self.context} word{'s' * (self.context != 1)}")
+            details.append(counted(self.context, "word") if isinstance(self.context, int) else self.context)
         return self.source + (f" ({', '.join(map(str, details))})" if details else "")
 
     @property
@@ -42,8 +43,10 @@ class Predictor(NamedTuple):
         """A name that R takes in a formula, as in `gpt2_entropy_k2`."""
         if self.measure is None:
             return self.source
-        context = "" if self.context == WHOLE_CONTEXT else f"_k{self.context}"
-        return _identifier(f"{self.source.rpartition('/')[2]}_{self.measure}{context}")
+        context = f"k{self.context}" if isinstance(self.context, int) else self.context
+        return _identifier(f"{self.source.rpartition('/')[2]}_{self.measure}_{context}").removesuffix(
+            f"_{WHOLE_CONTEXT}"
+        )
 
 
 def stored_predictors(folder: RunFolder, words: Words) -> dict[Predictor, Floats]:
@@ -173,6 +176,7 @@ class ReadingRun:
                 del lags[predictor.column]
             first = add(lags)
             columns[predictor.name] = first if predictor.measure else predictor.column
+        add({"sentence_id": words.sentences + 1})
         add({"block": words.blocks, "fold": words.blocks % FOLDS})
         for regression in (analysis.regression for analysis in self.analyses):
             suffix = f"_spillover{regression.spillover}" if self.spillovers[1:] else ""

@@ -11,7 +11,7 @@ from hf_synlm.flags import Argument, Option
 from hf_synlm.io.documents import AnyCase, field_name
 from hf_synlm.studies.settings import CommaList, Fields, File, Positive, StudySettings, listed
 
-WHOLE_CONTEXT = "all"
+SENTENCE_CONTEXT, WHOLE_CONTEXT = "sentence", "all"
 MOST_SPILLOVER = 10
 MEASURES = ("surprisal", "entropy", "renyi_entropy", "beam_entropy", "actions", "stack_depth")
 
@@ -36,9 +36,11 @@ def _is_comma_list(item: Any) -> bool:
 
 def _context(value: Any) -> int | str:
     text = str(value).strip().lower()
-    if text != WHOLE_CONTEXT and not (text.isdecimal() and int(text)):
-        raise ValueError(f"give a number of words from 1, or {WHOLE_CONTEXT}")
-    return text if text == WHOLE_CONTEXT else int(text)
+    if text in (SENTENCE_CONTEXT, WHOLE_CONTEXT):
+        return text
+    if not (text.isdecimal() and int(text)):
+        raise ValueError(f"give a number of words from 1, {SENTENCE_CONTEXT} or {WHOLE_CONTEXT}")
+    return int(text)
 
 
 def _measure(value: Any) -> str:
@@ -75,7 +77,7 @@ class ReadingSettings(StudySettings):
     group: Annotated[CommaList[str] | None, Option("Rows that agree in these columns are one text.", "COLUMNS")] = None
     position: Annotated[str | None, Option("The column that numbers a text's words.", "COLUMN")] = None
     sentence: Annotated[
-        str | None, Option("The column that tells a text's sentences apart, for models of sentences.", "COLUMN")
+        str | None, Option("The column that tells a text's sentences apart.  [default: . ? !]", "COLUMN")
     ] = None
     reader: Annotated[str | None, Option("The column of readers, to check that none has a word twice.", "COLUMN")] = (
         None
@@ -94,7 +96,7 @@ class ReadingSettings(StudySettings):
         Option(f"Beside surprisal: {', '.join(MEASURES[1:])}.", "NAMES"),
     ] = None
     context_words: Annotated[
-        CommaList[Context], Option("Comma list of how many words before a model sees, as in 2,5,all.", "NUMBERS")
+        CommaList[Context], Option("How many earlier words a model sees, as in 2,5,sentence,all.", "NUMBERS")
     ] = [WHOLE_CONTEXT]
     frequency: Annotated[str | None, Option("The column of log frequencies, or of counts.", "COLUMN")] = None
     language: Annotated[str | None, Option("Look frequencies up in wordfreq instead, as for en or de.", "CODE")] = None
@@ -125,5 +127,5 @@ class ReadingSettings(StudySettings):
         return str(folder / value) if name == "table" and value else value
 
     def scoring(self) -> Fields:
-        """The keywords for `surprisal`."""
-        return self.model_dump(include={*self.FIXED, "batch_size", "device"}, exclude_none=True)
+        """The keywords for `surprisal`, once the model is loaded."""
+        return self.model_dump(include={*self.FIXED, "batch_size"} - {"dtype"}, exclude_none=True)

@@ -12,11 +12,13 @@ import pandas as pd
 import hf_synlm
 from hf_synlm.arrays import Floats
 from hf_synlm.io.errors import InputError, error_at
+from hf_synlm.io.notes import note
 from hf_synlm.io.overwriting import model_files
+from hf_synlm.models.loading import load_model
 from hf_synlm.studies.folder import Key, RunFolder
 from hf_synlm.studies.reading.regression import Regression
 from hf_synlm.studies.reading.results import Predictor, ReadingRun, stored_predictors
-from hf_synlm.studies.reading.settings import WHOLE_CONTEXT, ReadingSettings
+from hf_synlm.studies.reading.settings import SENTENCE_CONTEXT, ReadingSettings
 from hf_synlm.studies.reading.table import read_words
 from hf_synlm.studies.reading.words import FILE_NAME, Words
 from hf_synlm.studies.study import Job, Outcome, Results, Study
@@ -101,16 +103,30 @@ class ReadingStudy(Study[ReadingSettings]):
         return Outcome({key: {"values": scores[key[2]].tolist()} for key in job.keys})
 
     def _scores(self, task: Scoring) -> dict[str, Floats]:
-        words = self.words
+        words, config = self.words, self.config
+        model = load_model(task.model, device=config.device, dtype=config.dtype)
+        if model.quantity != "surprisal":
+            advice = "add its column with synlm surprisal, and give that as a --predictor"
+            raise InputError(
+                f"{task.model} is a masked model, which sees words that a reader has not reached; {advice}"
+            )
         frame = pd.DataFrame({"word": words.forms, "text": words.texts, "part": words.sentences})
-        options = self.config.scoring()
-        if self.config.sentence:
-            options["story"] = "text"
-        if task.context != WHOLE_CONTEXT:
-            options["context_words"] = task.context
-        if more := [measure for measure in task.measures if measure != "surprisal"]:
-            options["measures"] = more
-        scored = hf_synlm.surprisal(frame, task.model, column="word", group="part", by="region", **options)
+        sees_text = "context" in model.abilities and task.context != SENTENCE_CONTEXT
+        if words.sentences[-1] > words.texts[-1] and not sees_text and not config.sentence:
+            note(
+                f"{task.model} read each sentence alone. They were cut at . ? and !; --sentence names a column for that"
+            )
+        scored = hf_synlm.surprisal(
+            frame,
+            model,
+            column="word",
+            group="part",
+            story="text" if sees_text else None,
+            by="region",
+            context_words=task.context if isinstance(task.context, int) else None,
+            measures=[measure for measure in task.measures if measure != "surprisal"],
+            **config.scoring(),
+        )
         return {measure: scored[measure].to_numpy(float, na_value=np.nan) for measure in task.measures}
 
     @classmethod

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from hf_synlm.arrays import Floats, Ints
+from hf_synlm.data.preparation import ABBREVIATION
 from hf_synlm.io.cells import is_missing
 from hf_synlm.io.errors import InputError, error_at, some
 from hf_synlm.io.notes import note_at
@@ -19,6 +21,7 @@ from hf_synlm.studies.reading.words import Words
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,14}")
 _DECIMAL = re.compile(r"(-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][-+]?[0-9]+)?)?")
 _LAST_POSITION = 10**9
+_QUOTES = "\"'”’“»«()[]」』）"
 
 
 def read_words(source: Any, settings: ReadingSettings, predictors: Sequence[str], *, is_scored: bool) -> Words:
@@ -42,7 +45,7 @@ def read_words(source: Any, settings: ReadingSettings, predictors: Sequence[str]
         forms=forms,
         texts=rows.texts,
         places=rows.places,
-        sentences=rows.sentences(settings.sentence),
+        sentences=rows.sentences(settings.sentence, forms),
         rows=pd.DataFrame(),
         word_of_row=rows.word_of_row,
         log_frequency=log_frequency,
@@ -143,10 +146,10 @@ class _WordRows:
         is_numeric = 2 * sum(bool(re.fullmatch(r"[-+−]?[\d.,]+([eE][-+]?\d+)?", cell)) for cell in values) > len(values)
         return self.means(name) if is_numeric else self.labels(name)
 
-    def sentences(self, name: str | None) -> Ints:
-        """Each word's sentence. Without a column for that, a text is one."""
-        labels = np.array(self.labels(name), object) if name else self.texts
-        return np.r_[0, np.cumsum((np.diff(self.texts) != 0) | (labels[1:] != labels[:-1]))]
+    def sentences(self, name: str | None, forms: list[str]) -> Ints:
+        """Each word's sentence: from a column, or else from the punctuation."""
+        ends = [label != after for label, after in pairwise(self.labels(name))] if name else _sentence_ends(forms)
+        return np.r_[0, np.cumsum((np.diff(self.texts) != 0) | np.array(ends, bool))]
 
     def _repeated(self, row: int) -> str:
         return f"the {self._position} {self._cells(self._position)[row]} is repeated in this text"
@@ -202,6 +205,17 @@ class _WordRows:
             else:
                 columns.append(list(cells))
         return pd.DataFrame(dict(enumerate(columns))).set_axis(self.table.header, axis=1)
+
+
+def _sentence_ends(forms: list[str]) -> list[bool]:
+    """For each word but the last, whether a sentence ends after it. A closing mark in its own row stays with it."""
+    has_capitals = any(form[0].isupper() for form in forms)
+    ends, has_stop = [], False
+    for form, after in pairwise(forms):
+        if bare := form.rstrip(_QUOTES):
+            has_stop = bare[-1] in ".?!。？！।؟" and not ABBREVIATION.fullmatch(form.lstrip(_QUOTES))
+        ends.append(has_stop and any(map(str.isalnum, after)) and not (has_capitals and after[0].islower()))
+    return ends
 
 
 def _natural_order(name: tuple[str, ...]) -> list[Any]:
