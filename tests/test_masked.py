@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from fake_card import fake_card
 
 import hf_synlm
 from hf_synlm.arrays import Sequences
@@ -105,6 +106,12 @@ def test_pseudo_surprisal_by_each_unit(bert, masking):
             assert [column for column in found if "surprisal" in column] == ["pseudo_surprisal"]
             np.testing.assert_allclose(found.pseudo_surprisal, np.add.reduceat(expected, starts), atol=1e-4)
     assert not any("forward" in vars(module) for module in bert[0].modules())
+
+
+def test_a_pretended_gpu_gives_the_same_values(bert):
+    with fake_card():
+        found = hf_synlm.surprisal(["the owlets sleep."], bert[2], by="token", device="cuda")
+    np.testing.assert_allclose(found.pseudo_surprisal, plain_bits(bert[0], "word-l2r"), atol=1e-4)
 
 
 def test_a_context_is_one_text_and_a_typed_mask_is_text(bert):
