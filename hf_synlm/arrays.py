@@ -28,7 +28,7 @@ def compiled(function: FunctionT, signature: str | None = None, **options: Any) 
     usual = {"nopython": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     kernel = (Subroutine if options.get("no_cpython_wrapper") else Kernel)(function, {}, usual | options)
     kernel.signature = signature
-    return kernel  # type: ignore[return-value]
+    return kernel
 
 
 # A kernel that makes no array: its caller passes the outputs. Numba then need not count references.
@@ -44,7 +44,7 @@ subroutine_in_any_order: Any = partial(in_any_order, no_cpython_wrapper=True)
 inlined: Any = partial(in_place, no_cpython_wrapper=True, forceinline=True)
 
 
-def offsets_of(lengths: Ints | Sequence[int]) -> Ints:
+def offsets_of(lengths: Ints | Bools | Sequence[int]) -> Ints:
     """Where each row of these lengths starts, and where the last one ends."""
     offsets = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, dtype=np.int64, out=offsets[1:])

@@ -29,7 +29,7 @@ Only what the folder `out` lacks is computed. Returns its tables, as `load_run` 
 
 
 def _keyword(name: str, python_type: str, option: Option | None, default: Any = None) -> Parameter:
-    annotation = Annotated[python_type, option] if option else python_type  # type: ignore[valid-type]
+    annotation = Annotated[python_type, option] if option else python_type
     return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 
 
@@ -56,7 +56,8 @@ def study_command(name: str) -> Callable[..., Any]:
     """A built-in study as a `@command` function. A keyword that is None is left out."""
     settings = keywords(registry.settings_class(name))
     arguments = [item for item in settings if _is_argument(item)]
-    first, *others = [*arguments, OUT, *(item for item in settings if item not in arguments)]
+    parameters = [*arguments, OUT, *(item for item in settings if item not in arguments)]
+    first, *others = parameters
     signature = Signature([first.replace(kind=Parameter.POSITIONAL_OR_KEYWORD), *others], return_annotation=RETURNS)
 
     def function(*positional: Any, **given: Any) -> "Result[dict[str, pd.DataFrame]]":
@@ -83,7 +84,7 @@ def study_result(
     from hf_synlm.studies.runner import Runner
 
     def runner() -> Runner:
-        return Runner(registry.study_named(study), Path(out), config, settings | _parsed(overrides or ()))
+        return Runner(registry.study_named(study), Path(out), config, {**settings, **_parsed(overrides or ())})
 
     def value() -> "dict[str, pd.DataFrame]":
         import pandas as pd

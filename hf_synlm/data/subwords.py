@@ -109,7 +109,7 @@ def pretrained_subwords(tokenizer: Any, seen: dict[str, int]) -> Subwords:
     mark, which joins its last piece after all the pretrained merges. A letter is never cut into bytes.
     """
     _refuse_marks(seen, WORD_START + WORD_END)
-    model = json.loads(tokenizer.backend_tokenizer.to_str())["model"] if tokenizer.is_fast else {"type": None}
+    model: Any = json.loads(tokenizer.backend_tokenizer.to_str())["model"] if tokenizer.is_fast else {"type": None}
     if model["type"] != "BPE" or not {"Ġ", "▁"} & model["vocab"].keys():
         cause = f"{tokenizer.name_or_path} is no BPE that marks the space before a word, as GPT-2's and LLaMA's do"
         raise InputError(f"{cause}, so it cannot be used with parser actions, memory tokens or n-grams")

@@ -50,7 +50,8 @@ def score_stimuli(
     if by == "sentence" and method.measures:
         raise InputError("--measures are of tokens, words and regions, and cannot go with --by sentence")
     texts = stimuli.texts(model.word_spans)
-    stories = [[number for number in story if texts[number].words] for story in stimuli.stories or [range(len(texts))]]
+    everything = list(range(len(texts)))
+    stories = [[number for number in story if texts[number].words] for story in stimuli.stories or [everything]]
     order = list(chain(*stories))
     story_offsets = offsets_of([len(story) for story in stories if story]) if stimuli.stories else None
     read = [texts[number] for number in order]

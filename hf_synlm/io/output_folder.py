@@ -83,7 +83,8 @@ class OutputFolder:
         stale = [name for name in self.digests if name not in new and self.is_ours(name)]
         # Should this be cut short, each file is the old one or the new, and the manifest knows both.
         old = {name: [file_digest(self.path / name)] for name in [*new, *stale] if (self.path / name).is_file()}
-        self.write_manifest(old | {name: [*(digests or ()), *old.get(name, ())] for name, digests in new.items()})
+        both = {name: [*(digests or ()), *old.get(name, ())] for name, digests in new.items()}
+        self.write_manifest({**old, **both})
         for name, file in drafts.items():
             (self.path / name).parent.mkdir(parents=True, exist_ok=True)
             if name in old:

@@ -122,7 +122,11 @@ class StatelessModel(SynlmModel):
 
 def label_model(model: Any, encoding: Encoding, block_size: int | None) -> None:
     """Note in the config, of any class, what the model reads. One that is trained further keeps its preparation."""
-    notes = {"format_version": CHECKPOINT_FORMAT, "strategy": encoding.strategy, "block_size": block_size}
+    notes: dict[str, Any] = {
+        "format_version": CHECKPOINT_FORMAT,
+        "strategy": encoding.strategy,
+        "block_size": block_size,
+    }
     if encoding.subwords.counts is not None:
         notes["preparation"] = vars(encoding.subwords.preparation)
     model.config.synlm = getattr(model.config, "synlm", {}) | notes

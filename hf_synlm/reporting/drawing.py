@@ -112,7 +112,8 @@ def add_legend(figure: Figure, keys: Mapping[str, Any], place: str, **style: Any
 
     fitting = (columns for columns in range(len(keys), 1, -1) if inches(columns) < figure.get_figwidth())
     columns = next(fitting, 1)
-    figure.legend(keys.values(), keys, loc=place, ncols=columns, frameon=False, columnspacing=1, **style)
+    style |= {"loc": place, "ncols": columns, "frameon": False, "columnspacing": 1}
+    figure.legend(list(keys.values()), list(keys), **style)
 
 
 def text_inches(texts: Sequence[str], points: float = 9) -> float:

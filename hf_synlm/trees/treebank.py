@@ -46,27 +46,16 @@ def read_treebank(path: str | Path) -> Forest:
 
 def read_sentences_or_trees(path: str | Path) -> tuple[Forest, bool]:
     """The file's trees if it is a treebank, or else its sentences as flat trees; and whether it held trees."""
-    return as_forest(read_lines_or_trees(path), path)
-
-
-def as_forest(read: Forest | Sequence[str], source: object) -> tuple[Forest, bool]:
-    if isinstance(read, Forest):
-        return read, True
-    return Forest.flat(split_sentences((unicodedata.normalize("NFC", line) for line in read), source)), False
-
-
-def read_lines_or_trees(path: str | Path) -> Forest | list[str]:
-    """The file's trees, or else its lines as typed. CoNLL-U gives a line a sentence, and a table is refused."""
-    text = read_text(path, composed=False)
+    text = read_text(path)
     lines = text.split("\n")
     if is_conllu(path, lines):
-        sentences = [" ".join(map(as_token, sentence.forms)) for sentence in parse_conllu(lines, path)]
+        lines = [" ".join(map(as_token, sentence.forms)) for sentence in parse_conllu(lines, path)]
         note_at(path, None, "this is CoNLL-U; each sentence was read as the forms of its words")
-        return sentences
-    if (trees := trees_if_any(lines, path)) is not None:
-        return trees
-    require_prose(path, text)
-    return lines
+    elif (trees := trees_if_any(lines, path)) is not None:
+        return trees, True
+    else:
+        require_prose(path, text)
+    return Forest.flat(split_sentences(lines, path)), False
 
 
 def trees_if_any(lines: Sequence[str], source: object) -> Forest | None:

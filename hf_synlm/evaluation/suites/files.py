@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 
@@ -27,7 +27,7 @@ _SUFFIXES = (*_JSON_SUFFIXES, *TABLE_SUFFIXES, ".txt")
 _STARTS_AS_JSON = re.compile(r'[\s\[]*\{\s*"')
 _key = lru_cache(maxsize=1_000)(column_name)  # every line of JSON repeats the same keys
 
-Source = str | Path | pd.DataFrame
+Source: TypeAlias = str | Path | pd.DataFrame
 
 
 class _NoSuiteError(InputError):

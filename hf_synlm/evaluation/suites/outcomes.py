@@ -96,7 +96,8 @@ def outcomes_of(
         predictions = tally.suite.predictions
         holds, is_tied = zip(*(formula.holds(tally.bits.__getitem__) for formula in predictions), strict=True)
         tied += tally.labels(is_tied[0])
-        impossible += tally.labels(np.isinf([tally.bits[reference] for reference in predictions[0].references]).all(0))
+        is_infinite = np.isinf([tally.bits[reference] for reference in predictions[0].references])
+        impossible += tally.labels(np.logical_and.reduce(is_infinite))
         outcome = Outcome(
             model=model.name,
             suite=tally.suite,

@@ -192,7 +192,7 @@ def _interpolate(
             spare = discounts[1, 1] * once + discounts[1, 2] * twice + discounts[1, 3] * more
         if total and (length == 1 or context & mask != _NOTHING):
             node = np.int64(node_of[np.uint64(asked[place] & mask)])
-            is_seen, safe = node >= first, np.uint64(max(node, first))
+            is_seen, safe = node >= first, np.uint64(node if node >= first else first)
             count, continued = counts[safe] * is_seen, continuations[safe] * is_seen
             top[place] = (count - discounts[0, np.uint32(min(count, 3))] + top_spare * lower[place]) / top_total
             lower[place] = (continued - discounts[1, np.uint32(min(continued, 3))] + spare * lower[place]) / total

@@ -39,7 +39,7 @@ def fast_cpu_layers(model: Any) -> Iterator[None]:
             del module.forward
 
 
-def _faster_forward(module: nn.Module) -> Any:
+def _faster_forward(module: Any) -> Any:
     if "forward" in vars(module):  # another library, such as accelerate, has wrapped it
         return None
     if type(module) is nn.Linear and _suits_onednn(module.weight):

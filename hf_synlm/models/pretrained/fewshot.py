@@ -61,7 +61,7 @@ class FewShotModel(PretrainedModel):
         """The full stop's tokens lie past the text, and the end itself costs nothing."""
         strings = [text.string for text in texts.sentences]
         prompt_of = np.arange(len(strings)) % len(self._prompts)
-        found = {}
+        found: dict[int, Any] = {}
         for prompt in np.unique(prompt_of):
             rows = np.flatnonzero(prompt_of == prompt)
             scored = self._after(self._prompts[prompt], [strings[row] for row in rows], method)

@@ -69,7 +69,9 @@ class WindowedModel(LanguageModel):
     def _tokens(self, texts: Texts, ended: Sequences) -> Tokens:
         words, symbols, ids = texts.words, self._windows.symbols, np.delete(ended.tokens, ended.offsets[1:] - 1)
         # A sentence's own first and last word may be the start and the end.
-        frame = np.concatenate([words.offsets[:-1], words.offsets[1:] - 1]) if symbols.has_frame else []
+        frame: Ints | list[int] = (
+            np.concatenate([words.offsets[:-1], words.offsets[1:] - 1]) if symbols.has_frame else []
+        )
         offsets = ended.offsets - np.arange(len(ended.offsets))
         spans = Spans(np.delete(words.starts, frame), np.delete(words.ends, frame), offsets)
         return Tokens(spans, ids == UNKNOWN, lambda: [symbols.subwords.pieces[index] for index in ids])
