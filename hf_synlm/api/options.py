@@ -71,22 +71,30 @@ Tokenize = Annotated[
 Lowercase = Annotated[bool | None, Option("The model reads the text in lower case.  [default: as in training]")]
 DropPunctuation = Annotated[bool | None, Option("Tokenize, and leave the punctuation out.  [default: as in training]")]
 
-# On a user's own sentences no guide helps the search, and the paper's word beam of 10 loses left-branching trees.
-BEAM_SIZE = WORD_BEAM_SIZE = 100
-BeamSize = Annotated[int, Option("Hypotheses that a syntactic model's search keeps at each step.")]
-WordBeamSize = Annotated[int, Option("Those that it keeps at each subword.")]
+# Without a size the beam is widened until it settles. With one, any other is that of the usual fixed beam.
+BEAM_SIZE = WORD_BEAM_SIZE = None
+_FIXED_SIZE = 100
+BeamSize = Annotated[
+    int | None,
+    Option("Fix the hypotheses kept at each action.  [default: widened until it settles]", "N"),
+]
+WordBeamSize = Annotated[int | None, Option("Fix those at each subword. If only one is fixed, the other is 100.", "N")]
 FastTrack = Annotated[
     int | None,
-    Option("Hypotheses that read the next subword whatever their rank.  [default: a tenth of the word beam]"),
+    Option("In a fixed beam, those that read on whatever their rank.  [default: a tenth of the word beam]", "N"),
 ]
 MaxRun = Annotated[int | None, Option("At most N top-down NT actions in a row; the paper's authors used 8.", "N")]
 
 
-def beam_of(size: int, word_size: int, fast_track: int | None, max_nt_run: int | None) -> "Beam":
-    """A wide word beam gains little unless its fast track grows with it."""
+def beam_of(size: int | None, word_size: int | None, fast_track: int | None, max_nt_run: int | None) -> "Beam":
+    """The beam that these options ask for. Any of the first three fixes it."""
     from hf_synlm.io.documents import validated
-    from hf_synlm.search.beam import Beam
+    from hf_synlm.search.beam import Beam, WideningBeam
 
+    if size is None and word_size is None and fast_track is None:
+        return validated(WideningBeam, {"max_nt_run": max_nt_run}, "the beam")
+    size, word_size = (_FIXED_SIZE if given is None else given for given in (size, word_size))
+    # A wide word beam gains little unless its fast track grows with it.
     fast_track = max(1, word_size // 10) if fast_track is None else fast_track
     fields = {"size": size, "word_size": word_size, "fast_track": fast_track, "max_nt_run": max_nt_run}
     return validated(Beam, fields, "the beam")

@@ -13,6 +13,7 @@ from hf_synlm.evaluation.surprisal import ScoredText
 from hf_synlm.io.errors import some
 from hf_synlm.io.notes import note
 from hf_synlm.io.tables import column_name
+from hf_synlm.models.scores import SEARCH_GAP
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -88,6 +89,8 @@ def surprisal_table(
                     row[place] = None if Cell(cell.row, place) in shown else value
                     shown.add(Cell(cell.row, place))
             values |= constants | {"sentence_id": number, "region": None if is_end else table.header[cell.column]}
+            if values.get(SEARCH_GAP):
+                values[SEARCH_GAP] = abs(values[SEARCH_GAP])
             found.append((cell.row, row + [values.get(name) for name in added]))
     if shown:
         note(f"a cell of over {_LONGEST_REPEATED_CELL:,} characters stands only on the first of its rows")

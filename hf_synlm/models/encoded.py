@@ -17,6 +17,8 @@ from hf_synlm.io.notes import note
 from hf_synlm.models.language_model import Method
 from hf_synlm.models.scores import Scores, Tokens, ended_offsets
 from hf_synlm.models.words import WordModel, Words
+from hf_synlm.search.measures import OF_BEAMS, tree_measures
+from hf_synlm.search.rules import Rules
 from hf_synlm.trees.forest import Forest
 from hf_synlm.trees.transitions import SYSTEMS
 from hf_synlm.trees.treebank import looks_tagged
@@ -40,7 +42,7 @@ class EncodedModel(WordModel):
 
     def __init__(self, name: str, encoding: Encoding, recorded: dict[str, Any] | None = None) -> None:
         self.name, self.encoding = name, encoding
-        self.abilities = {"search"} if encoding.strategy in SYSTEMS else set()
+        self.abilities = {"search", *OF_BEAMS} if encoding.strategy in SYSTEMS else set()
         if encoding.strategy == "words":
             self.abilities = {"fragments", "entropy", "renyi_entropy"}
         try:
@@ -93,11 +95,19 @@ class EncodedModel(WordModel):
         wants_search = not has_trees or self.is_parser or texts[0].guide is not None
         if method.trees == "search" or (method.trees == "auto" and wants_search):
             return searched_scores(self, texts, words, method)
+        if "beam_entropy" in method.measures:
+            raise InputError(f"beam_entropy needs a search, and {self.name} scores the trees as given; give their text")
+        if method.trees == "sum" and method.measures:
+            raise InputError(f"a sum over given trees has no measure {method.measures[0]}")
         trees = [self._given_trees(*pair, method) for pair in zip(texts, words, strict=True)]
         if method.trees == "sum":
             members = enumerate(zip(texts, trees, strict=True))
             return [summed_scores(self.member(index), *pair, method) for index, pair in members]  # type: ignore[arg-type]
-        return self.given_scores(trees, None, method)
+        found = self.given_scores(trees, None, replace(method, measures=()))
+        for scores, its_trees in zip(found, trees, strict=True) if method.measures else ():
+            values = tree_measures(Rules.of(self.encoding), self.encoding.encode(its_trees.forest))
+            scores.measures = {name: values[name] for name in method.measures}
+        return found
 
     def given_scores(self, words: Sequence[Words], stories: Ints | None, method: Method) -> list[Scores]:
         """Of each member's words, with the actions or memory tokens of their trees if the model reads those."""

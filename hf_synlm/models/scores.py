@@ -12,6 +12,8 @@ from hf_synlm.data.texts import Spans
 from hf_synlm.io.errors import InputError
 
 MEASURES = ("entropy", "renyi_entropy", "beam_entropy", "actions", "stack_depth")
+# The bits that the last widening of a search added to a token's. It has a sign, so that it can be summed over a word.
+SEARCH_GAP = "search_gap"
 # Whether a word takes the measure of its first token or of its last. Any other measure is summed.
 _OF_FIRST_TOKEN, _OF_LAST_TOKEN = ("entropy", "renyi_entropy"), ("beam_entropy", "stack_depth")
 _PAST_ANY_TEXT = 1 << 40

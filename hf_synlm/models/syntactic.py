@@ -1,5 +1,6 @@
 """A syntactic model's costs of plain text: by search, or by summing over known trees. Both are lower bounds."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -7,18 +8,23 @@ from functools import partial
 
 import numpy as np
 
+from hf_synlm.arrays import Ints
 from hf_synlm.data.encoding import Encoding
+from hf_synlm.data.subwords import END
 from hf_synlm.data.texts import CorpusTexts, Texts
 from hf_synlm.io.errors import InputError
 from hf_synlm.io.notes import note
 from hf_synlm.models.encoded import EncodedModel
 from hf_synlm.models.guides import guide_derivations
 from hf_synlm.models.language_model import Method
-from hf_synlm.models.scores import Scores
+from hf_synlm.models.scores import SEARCH_GAP, Scores
 from hf_synlm.models.words import Words
+from hf_synlm.search.beam import Beam, WideningBeam
 from hf_synlm.search.derivations import Derivations, nats_from_prefixes
 from hf_synlm.search.guided import DEFAULT_CHAIN, search
+from hf_synlm.search.measures import OF_BEAMS
 from hf_synlm.search.rules import Rules, bracketed_derivation
+from hf_synlm.search.widening import settle
 from hf_synlm.search.wordsync import Parse
 from hf_synlm.trees.actions import linearise
 from hf_synlm.trees.forest import ROOT, Forest
@@ -32,20 +38,37 @@ def searched_scores(
     The beam sees only the words. Where the texts have trees, the summary has the `bracket_f1` of the parses that the
     beam finds without a guide.
     """
-    encoding, found = model.encoding, []
+    encoding = model.encoding
     subwords = [Encoding(encoding.subwords).encode(member.forest) for member in words]
     guides = None
     if texts[0].guide is not None:
         guides = [_guides(encoding, *member) for member in zip(texts, words, strict=True)]
-    chain = model.unary_chain or DEFAULT_CHAIN
-    parses = search(model.stepper(), Rules.of(encoding), subwords, method.beam, chain, guides)
-    for its_texts, its_words, its_subwords, its_parses in zip(texts, words, subwords, parses, strict=True):
-        if not isinstance(its_texts, CorpusTexts):  # a study takes such a model to have diverged
-            _require_parses(its_parses)
-        nats = nats_from_prefixes(np.concatenate([parse.log_prefixes for parse in its_parses]), its_subwords)
+    stepper, rules, chain = model.stepper(), Rules.of(encoding), model.unary_chain or DEFAULT_CHAIN
+    # A study wants only its fixed beam's costs, and takes a model that finds no parse to have diverged.
+    if isinstance(texts[0], CorpusTexts) and not (isinstance(method.beam, WideningBeam) or method.measures):
+        parses = search(stepper, rules, subwords, method.beam, chain, guides)
+        prefixes = (np.concatenate([parse.log_prefixes for parse in its_parses]) for its_parses in parses)
+        nats, measures = list(map(nats_from_prefixes, prefixes, subwords)), [{} for _ in texts]
+    else:
+        [sentences] = subwords
+
+        def search_rows(rows: Ints, beam: Beam) -> list[Parse]:
+            its_guides = guides and [guides[0].of_sentences(rows)]
+            return search(stepper, rules, [sentences.take(rows)], beam, chain, its_guides)[0]
+
+        settled = settle(search_rows, [~rules.is_inner[ids] for ids in sentences.ended_by(END)], method.beam)
+        parses = [[sentence.parse for sentence in settled]]
+        _require_parses(parses[0])
+        costs, moved, values = (np.concatenate(parts) for parts in list(zip(*settled, strict=True))[:3])
+        wanted = {name: values[:, OF_BEAMS.index(name)] for name in method.measures}
+        nats, measures = [costs], [wanted | {SEARCH_GAP: moved / math.log(2)}]
+    found = []
+    for member, (its_words, its_parses) in enumerate(zip(words, parses, strict=True)):
         best_trees = partial(_best_trees, encoding, its_parses, its_words.forest)
-        found.append(model.scores_of(its_words, its_subwords, nats, best_trees=best_trees))
-        if (gold := model.trees_over(its_texts, its_words, method)) is not None:
+        found.append(
+            model.scores_of(its_words, subwords[member], nats[member], measures=measures[member], best_trees=best_trees)
+        )
+        if (gold := model.trees_over(texts[member], its_words, method)) is not None:
             found[-1].summary["bracket_f1"] = bracket_f1(encoding, gold, (parse.unguided_best for parse in its_parses))
     return found
 

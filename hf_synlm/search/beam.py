@@ -21,3 +21,12 @@ class Beam(Schema):
     fast_track: Annotated[int, Field(ge=0)] = 1
     max_nt_run: Annotated[int, Field(ge=1)] | None = None
     renormalise: bool = False
+
+
+class WideningBeam(Beam):
+    """A beam that is widened until a word's bits move by at most `tolerance`. Its sizes are the most that it takes."""
+
+    size: Annotated[int, Field(ge=1, le=1_000_000)] = 1_600
+    word_size: Annotated[int, Field(ge=1, le=1_000_000)] = 1_600
+    fast_track: Annotated[int, Field(ge=0)] = 160
+    tolerance: Annotated[float, Field(ge=0)] = 0.25

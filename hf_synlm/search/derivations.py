@@ -55,6 +55,11 @@ class Derivations:
     def take(self, rows: Ints) -> "Derivations":
         return Derivations(self.ids.take(rows), self.sentence[rows], self.sentences)
 
+    def of_sentences(self, rows: Ints) -> "Derivations":
+        """Those of some sentences, whose rows ascend, as if there were no others."""
+        kept = np.flatnonzero(np.isin(self.sentence, rows))
+        return Derivations(self.ids.take(kept), np.searchsorted(rows, self.sentence[kept]), len(rows))
+
     def with_gold(self, gold: Sequences) -> "Derivations":
         """These derivations after one more of each sentence."""
         offsets = offsets_of(np.concatenate([gold.lengths, self.ids.lengths]))

@@ -10,6 +10,7 @@ from hf_synlm.data.subwords import END, PAD, START
 from hf_synlm.trees.transitions import FINISH, FIRST_ACTION, SYSTEMS, WORD, Outlook
 
 _BETWEEN_WORDS, _IN_WORD, _NO_TREE = range(3)
+_DEPTH = 1  # among the numbers of a configuration
 
 
 class Rules:
@@ -44,6 +45,10 @@ class Rules:
         is_inner, configurations = self.is_inner[tokens], positions[:, :-1]
         moved = self.system.after(configurations, self.moves[tokens])
         return np.column_stack([np.where(is_inner[:, None], configurations, moved), is_inner])
+
+    def depths_after(self, positions: Ints, tokens: Ints) -> Ints:
+        """The open constituents after one legal token each. A bottom-up parser opens none, so its items count."""
+        return np.where(tokens == END, positions[:, _DEPTH], self.after(positions, tokens)[:, _DEPTH])
 
     def legal_tokens(self, positions: Ints) -> Bools:
         """[positions, vocabulary], for generation. A prefix that starts no tree can only end."""

@@ -14,13 +14,14 @@ from hf_synlm.arrays import Bools, Floats, Ints, Sequences, in_place
 from hf_synlm.data.subwords import END
 from hf_synlm.search.beam import Beam
 from hf_synlm.search.derivations import PrefixTrie
+from hf_synlm.search.measures import OF_BEAMS, beam_measures
 from hf_synlm.search.rules import Rules
 from hf_synlm.search.stepper import ANY_SUBWORD, FIRST_ACTION, READ, Stepper, distinct
 from hf_synlm.trees.transitions import FINISH, WORD, Outlook
 
 # A hypothesis is a row: its sentence, the stepper's state, its entry among the backpointers, its node among the
-# guides' prefixes, and then its position under the rules.
-_SENTENCE, _STATE, _ENTRY, _NODE, _POSITION = range(5)
+# guides' prefixes, its actions since the last word, and then its position under the rules.
+_SENTENCE, _STATE, _ENTRY, _NODE, _ACTIONS, _POSITION = range(6)
 _SORTED_RUN = 8
 
 
@@ -29,13 +30,15 @@ class Parse(NamedTuple):
 
     `log_prefixes` is the log probability that the beam held after each subword and after the end. `best` is the best
     derivation, and `best_score` its log probability. `unguided_best` is the best that the beam found by itself. Where
-    nothing is found, as under weights that are NaN, the prefixes are NaN and the derivation is empty.
+    nothing is found, as under weights that are NaN, the prefixes are NaN and the derivation is empty. `measures` has
+    a row for each prefix, and the columns `OF_BEAMS`. A word's actions stand at its last subword.
     """
 
     log_prefixes: Floats
     best: list[int]
     best_score: float
     unguided_best: list[int]
+    measures: Floats
 
 
 class BeamSearch:
@@ -55,6 +58,7 @@ class BeamSearch:
         self.pointer = self.ended.offsets[:-1].copy()
         self.cutoff = np.full(len(sentences), -np.inf)
         self.log_prefixes = np.full(len(self.subwords), np.nan)
+        self.measures = np.full((len(self.subwords), len(OF_BEAMS)), np.nan)
         self.best_entry = np.full(len(sentences), -1)
         self.best_score = np.full(len(sentences), -np.inf)
         self.backpointers: list[Ints] = []  # rows of (the entry before, the token)
@@ -66,8 +70,8 @@ class BeamSearch:
         The guides' prefixes that the beam holds are marked in `counted`.
         """
         count = len(members)
-        starts = np.arange(count), self.stepper.start()[members], np.full(count, -1), roots, self.rules.start(count)
-        live, scores = np.column_stack(starts), np.zeros(count)
+        starts = np.arange(count), self.stepper.start()[members], np.full(count, -1), roots, np.zeros(count, np.int64)
+        live, scores = np.column_stack([*starts, self.rules.start(count)]), np.zeros(count)
         waiting, waiting_scores = live[:0], scores[:0]
         while len(live):
             successors = self._successors(live, scores)
@@ -79,6 +83,9 @@ class BeamSearch:
             tokens = np.where(reads, read, columns - FIRST_ACTION + self.rules.first_action)
             nodes = guides.children(live[:, _NODE], tokens)
             live[:, _NODE], counted[nodes[reads & (nodes >= 0)]] = nodes, True
+            if reads.any():
+                self._measure(live[reads], tokens[reads], scores[reads])
+            live[:, _ACTIONS] = np.where(reads, live[:, _ACTIONS] * self.rules.is_inner[tokens], live[:, _ACTIONS] + 1)
             if (ends := tokens == END).any():
                 self._finish(live[ends], scores[ends])
                 live, scores, tokens = live[~ends], scores[~ends], tokens[~ends]
@@ -118,6 +125,14 @@ class BeamSearch:
         stays, stay_scores = integers[2, :staying], floats[1, :staying]
         return integers[0, :going], integers[1, :going], floats[0, :going], stays, stay_scores
 
+    def _measure(self, readers: Ints, subwords: Ints, scores: Floats) -> None:
+        """Record the measures of whole word beams, which are about to read their subwords."""
+        places = self.pointer[readers[:, _SENTENCE]] - 1
+        firsts, beams = distinct(places)
+        actions = readers[:, _ACTIONS] * ~self.rules.is_inner[subwords]
+        depths = self.rules.depths_after(readers[:, _POSITION:], subwords)
+        self.measures[places[firsts]] = beam_measures(beams, scores - self.log_prefixes[places], actions, depths)
+
     def _finish(self, ended: Ints, scores: Floats) -> None:
         """Record each sentence's best complete hypothesis, which comes first among its others."""
         sentences, best = np.unique(ended[:, _SENTENCE], return_index=True)
@@ -134,14 +149,13 @@ class BeamSearch:
 
     def _parses(self) -> list[Parse]:
         backpointers = np.concatenate([*self.backpointers, np.empty((0, 2), np.int32)])
-        prefixes = np.split(self.log_prefixes, self.ended.offsets[1:-1])
         parses = []
-        for log_prefixes, entry, score in zip(prefixes, self.best_entry, self.best_score.tolist(), strict=True):
-            tokens = []
+        for sentence, (entry, score) in enumerate(zip(self.best_entry, self.best_score.tolist(), strict=True)):
+            tokens, places = [], slice(*self.ended.offsets[sentence : sentence + 2])
             while entry >= 0:
                 entry, token = backpointers[entry].tolist()
                 tokens.append(token)
-            parses.append(Parse(log_prefixes, tokens[::-1], score, tokens[::-1]))
+            parses.append(Parse(self.log_prefixes[places], tokens[::-1], score, tokens[::-1], self.measures[places]))
         return parses
 
 

@@ -82,6 +82,10 @@ class NgramModel(EncodedModel):
 
         return forward_scores(self._open_model(), sequences, None, method) | nats
 
+    @property
+    def unary_chain(self) -> int | None:  # type: ignore[override]
+        return getattr(self._open_model().config, "unary_chain", None)
+
     def stepper(self) -> "Stepper":
         return Ngram().stepper(self._open_model())
 
