@@ -43,7 +43,8 @@ def searched_scores(
     guides = None
     if texts[0].guide is not None:
         guides = [_guides(encoding, *member) for member in zip(texts, words, strict=True)]
-    stepper, rules, chain = model.stepper(), Rules.of(encoding), model.unary_chain or DEFAULT_CHAIN
+    stepper, rules, chain = model.stepper(), Rules.of(encoding), model.unary_chain
+    chain = DEFAULT_CHAIN if chain is None else chain
     # A study wants only its fixed beam's costs, and takes a model that finds no parse to have diverged.
     if isinstance(texts[0], CorpusTexts) and not (isinstance(method.beam, WideningBeam) or method.measures):
         parses = search(stepper, rules, subwords, method.beam, chain, guides)
