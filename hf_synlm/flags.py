@@ -24,7 +24,7 @@ class Argument(Option):
     """A positional argument of the command. If it has `names`, it can be given by that flag instead."""
 
 
-GRAMMAR_HELP = "A .gr, NLTK or YAML file, or a built-in name: wordorder, unmarked, sixorders, memory."
+GRAMMAR_HELP = "A .gr, NLTK or YAML file, or a built-in name: wordorder, unmarked, sixorders, roles, memory."
 
 GRAMMAR = Option(GRAMMAR_HELP, "FILE", shell=str)
 MAX_TRAIN_LENGTH = Option("Train on sentences of at most N words, and test on longer ones.", "N")

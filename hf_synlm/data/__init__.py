@@ -1,1 +1,1 @@
-"""Folds, tokenizers, minimal pairs and the Datasets builders."""
+"""What models read: sources of trees and their folds, typed text and its spans, tokenizers, and datasets."""

@@ -1,1 +1,1 @@
-"""Perplexity, surprisal, few-shot prompts and parse quality."""
+"""Applying models to users' text: surprisal tables, parses and suites. And measures of a corpus or a grammar."""

@@ -1,23 +1,20 @@
 """The surprisal of each token, word, region or sentence of a user's stimuli, under any `LanguageModel`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
 
-from hf_synlm.arrays import Bools, Floats, Ints, offsets_of
-from hf_synlm.data.joining import SPACELESS
-from hf_synlm.data.preparation import Preparation
-from hf_synlm.data.texts import Spans, Text, Texts
+from hf_synlm.arrays import Bools, Floats, offsets_of
+from hf_synlm.data.texts import Text, Texts
+from hf_synlm.evaluation.limited_context import limited_scores
+from hf_synlm.evaluation.score_notes import note_problems, require_numbers, unknown_words
+from hf_synlm.evaluation.score_notes import note_unknown as note_unknown
 from hf_synlm.evaluation.stimuli import Stimuli, Unit
-from hf_synlm.io.errors import InputError, some
-from hf_synlm.io.notes import note
+from hf_synlm.io.errors import InputError
 from hf_synlm.models.language_model import LanguageModel, Method
-from hf_synlm.models.scores import Scores, Tokens
-
-_EXPLAINED = 10
-_LETTERS_IN_SPACELESS_WORD = 5
+from hf_synlm.models.scores import Scores, ended_offsets
 
 
 @dataclass(frozen=True)
@@ -49,137 +46,103 @@ def score_stimuli(
     """Each sentence of the stimuli, in their order. An empty one has no values."""
     if by == "sentence" and method.measures:
         raise InputError("--measures are of tokens, words and regions, and cannot go with --by sentence")
-    texts = stimuli.texts(model.word_spans)
-    everything = list(range(len(texts)))
-    stories = [[number for number in story if texts[number].words] for story in stimuli.stories or [everything]]
-    order = list(chain(*stories))
-    story_offsets = offsets_of([len(story) for story in stories if story]) if stimuli.stories else None
-    read = [texts[number] for number in order]
-    trees = None if stimuli.trees is None else stimuli.trees.take(np.array(order))
+    typed = stimuli.texts(model.word_spans)
+    all_stories = stimuli.stories or [list(range(len(typed)))]
+    stories = [filled for story in all_stories if (filled := [number for number in story if typed[number].words])]
+    numbers = list(chain(*stories))
+    sentences = [typed[number] for number in numbers]
+    texts = Texts(
+        sentences,
+        None if stimuli.trees is None else stimuli.trees.take(np.array(numbers)),
+        stories=offsets_of([len(story) for story in stories]) if stimuli.stories else None,
+        separator=stimuli.separator,
+        guide=guide,
+    )
     if prompt.strip():
-        if guide is not None or (trees is not None and "search" in model.abilities):
-            raise InputError("trees are of whole sentences, so a syntactic model takes no --prompt with them")
-        opening = Text.of_cells([prompt.strip() if stimuli.separator is None else prompt], split=model.word_spans)
-        has_context = story_offsets is not None and "context" in model.abilities
-        for place in story_offsets[:-1] if has_context else range(len(read)):  # type: ignore[index]
-            read[place] = read[place].after(opening, stimuli.separator)
-        trees = None
-    scored = Texts(read, trees, stories=story_offsets, separator=stimuli.separator, guide=guide)
+        texts = _prompted(texts, prompt, model)
+
     method = replace(method, word_ends=method.word_ends and by != "token")
     if context_words is None:
-        scores = model.score(scored, method)
+        scores = model.score(texts, method)
     else:
-        from hf_synlm.evaluation.limited_context import limited_scores
-
-        scores = limited_scores(model, scored, method, context_words)
+        scores = limited_scores(model, texts, method, context_words)
     require_numbers(scores, model)
-    found = dict(zip(order, _by_unit(scored, scores, [texts[number] for number in order], model, by), strict=True))
-    _note_doubts(model, method, scored, scores, order, by)
-    return [found.get(number) or ScoredText(text, {}, np.zeros(0, bool)) for number, text in enumerate(texts)]
-
-
-def require_numbers(scores: Scores, model: LanguageModel) -> None:
-    if np.isnan(np.delete(scores.nats, scores.ends)).any():
-        raise InputError(f"{model.name} gives no numbers: its weights are damaged, or overflow in this --dtype")
-
-
-def unknown_words(texts: Texts, scores: Scores) -> Bools:
-    """For each word of the texts, whether the model reads all or part of it as its unknown token."""
-    counts = scores.sum_spans(texts.words, np.insert(scores.tokens.unknown, scores.tokens.spans.offsets[1:], False))
-    return np.delete(counts, _ends(texts.words)) > 0
-
-
-def note_unknown(model: LanguageModel, method: Method, unknown: Sequence[str], total: int) -> None:
-    """Say how many of `total` words the model does not know, and whether preparing them would help."""
-    if not unknown:
-        return
-    kinds, advice, preparation = list(dict.fromkeys(unknown)), "", model.preparation(method)
-    helped = replace(method, preparation=Preparation(tokenize=True, lowercase=True))
-    if not (preparation.tokenize and preparation.lowercase):
-        known = set(kinds) - model.unknown_among(kinds, helped)
-        if count := sum(word in known for word in unknown):
-            advice = f"; with --tokenize and --lowercase it would know {count:,} of them"
-    note(f"{model.name} does not know {len(unknown):,} of {total:,} words: {some(map(repr, kinds))}{advice}")
-
-
-def _ends(spans: Spans) -> Ints:
-    """The place of each text's end among the sums of these spans."""
-    return spans.offsets[1:] + np.arange(len(spans.offsets) - 1)
-
-
-def _by_unit(read: Texts, scores: Scores, typed: list[Text], model: LanguageModel, by: Unit) -> list[ScoredText]:
-    """`typed` are the texts without their prompts, whose units are left out."""
-    unknown = np.split(unknown_words(read, scores), read.words.offsets[1:-1])
     if by == "token":
-        columns, offsets = {model.quantity: scores.bits, **scores.measures}, scores.offsets
-        missing = scores.given
+        scored = _by_token(texts, scores, sentences, model)
     else:
-        spans = read.cells if by == "region" else read.words
-        columns = {model.quantity: scores.sum_spans(spans)}
-        columns |= {name: scores.measure_of_spans(name, spans) for name in scores.measures}
-        offsets = np.append(0, _ends(spans) + 1)
+        scored = _by_span(texts, scores, sentences, model, by)
+    found = dict(zip(numbers, scored, strict=True))
+    note_problems(model, method, texts, scores, numbers=numbers, by=by)
+    return [found.get(number) or ScoredText(text, {}, np.zeros(0, bool)) for number, text in enumerate(typed)]
+
+
+def _prompted(texts: Texts, prompt: str, model: LanguageModel) -> Texts:
+    """The texts with the prompt before each one, or before each story that the model reads as one."""
+    if texts.guide is not None or (texts.trees is not None and "search" in model.abilities):
+        raise InputError("trees are of whole sentences, so a syntactic model takes no --prompt with them")
+    opening = Text.of_cells([prompt.strip() if texts.separator is None else prompt], split=model.word_spans)
+    firsts = np.arange(len(texts))
+    if texts.stories is not None and "context" in model.abilities:
+        firsts = texts.stories[:-1]
+    sentences = list(texts.sentences)
+    for first in firsts:
+        sentences[first] = sentences[first].after(opening, texts.separator)
+    return Texts(sentences, stories=texts.stories, separator=texts.separator)
+
+
+def _by_span(
+    texts: Texts, scores: Scores, typed: Sequence[Text], model: LanguageModel, by: Unit
+) -> Iterator[ScoredText]:
+    """The sums over words, or over regions. `typed` are the texts without their prompts, whose spans are left out."""
+    spans = texts.cells if by == "region" else texts.words
+    columns = {model.quantity: scores.sum_spans(spans)}
+    columns |= {name: scores.measure_of_spans(name, spans) for name in scores.measures}
+    if by != "sentence":
         # A first word with nothing before it has no surprisal. A sum over more words counts its later tokens.
-        missing = scores.owners(spans)[scores.given]
-        word_counts = np.bincount(scores.owners(spans)[np.unique(scores.owners(read.words), return_index=True)[1]])
-        missing = missing[(word_counts[missing] == 1) & (by != "sentence")]
+        owners = scores.owners(spans)
+        first_tokens = np.unique(scores.owners(texts.words), return_index=True)[1]
+        words_in_span, unpredicted = np.bincount(owners[first_tokens]), owners[scores.given]
+        for values in columns.values():
+            values[unpredicted[words_in_span[unpredicted] == 1]] = np.nan
+
+    offsets = ended_offsets(spans.offsets)
+    for number, (text, unknown) in enumerate(zip(typed, _unknown_typed_words(texts, scores, typed), strict=True)):
+        stop = offsets[number + 1]
+        start = stop - 1 - len(text.cells if by == "region" else text.words)
+        _require_possible_prompt(columns[model.quantity][offsets[number] : start], model)
+        yield ScoredText(text, {name: values[start:stop] for name, values in columns.items()}, unknown)
+
+
+def _by_token(texts: Texts, scores: Scores, typed: Sequence[Text], model: LanguageModel) -> Iterator[ScoredText]:
+    """The model's tokens. `typed` are the texts without their prompts, whose tokens are left out."""
+    columns = {model.quantity: scores.bits, **scores.measures}
     for values in columns.values():
-        values[missing] = np.nan
-    found = []
-    names, words = (scores.tokens.names(), scores.owners(read.words)) if by == "token" else ([], scores.offsets)
-    for number, (text, prompted) in enumerate(zip(typed, read.sentences, strict=True)):
-        start, stop = offsets[number : number + 2]
-        given_words = len(prompted.words) - len(text.words)
-        scored = ScoredText(text, {}, unknown[number][given_words:])
-        if by == "token":
-            first_word = read.words.offsets[number] + number + given_words
-            start += np.searchsorted(words[start:stop], first_word)
-            shift = len(prompted.string) - len(text.string)
-            tokens = slice(start - number, stop - number - 1)
-            scored = _with_tokens(scored, scores.tokens, names, tokens, shift, words[start : stop - 1] - first_word)
-        else:
-            start += len(prompted.cells) - len(text.cells) if by == "region" else given_words
-        if np.isinf(columns[model.quantity][offsets[number] : start]).any():
-            raise InputError(f"the prompt has no probability under {model.name}: no sentence starts with it")
-        scored.values.update({name: values[start:stop] for name, values in columns.items()})
-        found.append(scored)
-    return found
+        values[scores.given] = np.nan
+
+    names, spans = scores.tokens.names(), scores.tokens.spans
+    word_of, word_offsets = scores.owners(texts.words), ended_offsets(texts.words.offsets)
+    for number, (text, unknown) in enumerate(zip(typed, _unknown_typed_words(texts, scores, typed), strict=True)):
+        first_word = word_offsets[number + 1] - 1 - len(text.words)
+        start, stop = np.searchsorted(word_of, first_word), scores.offsets[number + 1]
+        _require_possible_prompt(columns[model.quantity][scores.offsets[number] : start], model)
+        tokens = slice(start - number, stop - number - 1)  # the tokens have no places for the texts' ends
+        prompt_length = len(texts.sentences[number].string) - len(text.string)
+        starts, ends = (np.maximum(edge[tokens] - prompt_length, 0).tolist() for edge in (spans.starts, spans.ends))
+        yield ScoredText(
+            text,
+            {name: values[start:stop] for name, values in columns.items()},
+            unknown,
+            names=names[tokens],
+            spans=list(zip(starts, ends, strict=True)),
+            words=(word_of[start : stop - 1] - first_word).tolist(),
+        )
 
 
-def _with_tokens(
-    scored: ScoredText, tokens: Tokens, names: list[str], kept: slice, shift: int, words: Ints
-) -> ScoredText:
-    starts, ends = (np.maximum(edge[kept] - shift, 0).tolist() for edge in (tokens.spans.starts, tokens.spans.ends))
-    return replace(scored, names=names[kept], spans=list(zip(starts, ends, strict=True)), words=words.tolist())
+def _unknown_typed_words(texts: Texts, scores: Scores, typed: Sequence[Text]) -> list[Bools]:
+    unknown, stops = unknown_words(texts, scores), texts.words.offsets[1:]
+    return [unknown[stop - len(text.words) : stop] for text, stop in zip(typed, stops, strict=True)]
 
 
-def _note_doubts(
-    model: LanguageModel, method: Method, texts: Texts, scores: Scores, order: list[int], by: Unit
-) -> None:
-    words = list(chain.from_iterable(text.words for text in texts.sentences))
-    note_unknown(model, method, [words[place] for place in np.flatnonzero(unknown_words(texts, scores))], len(words))
-
-    bits = np.split(scores.sum_spans(texts.words), _ends(texts.words)[:-1] + 1)
-    infinite = [place for place, values in enumerate(bits) if np.isinf(values).any()]
-    for place in infinite[:_EXPLAINED]:
-        cause = model.why_impossible(texts.sentences[place].words, int(np.isinf(bits[place]).argmax()))
-        note(f"sentence {order[place] + 1} {cause}")
-    if infinite[_EXPLAINED:]:
-        note(f"{len(infinite) - _EXPLAINED:,} more sentences have an infinite surprisal")
-
-    if by in ("word", "region"):
-        spans = texts.cells if by == "region" else texts.words
-        tokens = np.delete(scores.sum_spans(spans, np.ones(len(scores.nats))), _ends(spans))
-        if len(free := np.flatnonzero((tokens == 0) & (spans.ends > spans.starts))):
-            strings = [texts.sentences[spans.texts[at]].string[spans.starts[at] : spans.ends[at]] for at in free]
-            cause = "a token runs on into the next, which gets its bits"
-            cause = "it was trained without punctuation" if model.preparation(method).drop_punctuation else cause
-            examples = some(map(repr, dict.fromkeys(strings)))
-            note(f"{len(free):,} {by}s cost 0, as no token of {model.name} ends in them ({examples}): {cause}")
-    if by == "word" and (unsplit := next(filter(_is_unsplit, texts.sentences), None)):
-        advice = "give one word or region a cell, or use --by token"
-        note(f"{unsplit.words[0][:30]!r} is in a script without spaces, and was taken for one word; {advice}")
-
-
-def _is_unsplit(text: Text) -> bool:
-    is_one_cell = len(text.cells) == 1 and text.forms is None
-    return is_one_cell and len(SPACELESS.findall(text.string)) >= _LETTERS_IN_SPACELESS_WORD * len(text.words)
+def _require_possible_prompt(bits: Floats, model: LanguageModel) -> None:
+    if np.isinf(bits).any():
+        raise InputError(f"the prompt has no probability under {model.name}: no sentence starts with it")

@@ -1,1 +1,1 @@
-"""Reading users' files, and refusing them clearly."""
+"""Reading users' files or refusing them clearly, and writing without loss."""

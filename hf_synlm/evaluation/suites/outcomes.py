@@ -10,9 +10,9 @@ import numpy as np
 from hf_synlm.arrays import Bools
 from hf_synlm.data.preparation import Preparation
 from hf_synlm.data.texts import Text, Texts
+from hf_synlm.evaluation.score_notes import note_unknown, require_numbers, unknown_words
 from hf_synlm.evaluation.suites.formulas import Reference
 from hf_synlm.evaluation.suites.items import METRICS, Suite
-from hf_synlm.evaluation.surprisal import note_unknown, require_numbers, unknown_words
 from hf_synlm.io.errors import some
 from hf_synlm.io.notes import note
 from hf_synlm.io.progress import progress

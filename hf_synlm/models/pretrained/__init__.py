@@ -1,1 +1,1 @@
-"""Causal language models from the Hub, which read raw text with their own tokenizers."""
+"""Causal and masked language models from the Hub, which read raw text with their own tokenizers."""

@@ -1,1 +1,1 @@
-"""Comparing models on languages: what the word-order and impossible-language studies share."""
+"""Comparing models on languages: what the studies wordorder, impossible and languages share."""
