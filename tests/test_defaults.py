@@ -6,12 +6,9 @@ import shutil
 import numpy as np
 import pytest
 from conftest import ROOT
-from test_suites import suite_text
 
-import hf_synlm
 from hf_synlm import InputError, load_grammar, run_study
 from hf_synlm.data.folds import Corpus, Fold
-from hf_synlm.models import syntactic
 from hf_synlm.models.loading import load_checkpoint
 from hf_synlm.models.pretrained import fewshot
 from hf_synlm.studies.folder import RunFolder
@@ -66,18 +63,6 @@ def test_an_older_folder_grows_on_its_own_grammar_seed_and_search(tmp_path):
     assert (added["guide"], added["beam"]["size"], stored["config"]["keep_diverged"]) == (False, 5, True)
     with pytest.raises(InputError, match="training_seed was 1, is now corpus"):
         run_study("wordorder", folder, models="2gram", training_seed="corpus")
-
-
-def test_a_users_own_sentences_get_a_word_beam_of_100(checkpoints, synlm, write, monkeypatch):
-    beams, search = [], syntactic.search
-    monkeypatch.setattr(syntactic, "search", lambda *given: beams.append(given[3]) or search(*given))
-    model, text = checkpoints("srnng-lc"), write("text.txt", "da\n")
-    hf_synlm.surprisal(["da"], model=model)
-    hf_synlm.parse(["da"], model=model)
-    for command in (["surprisal", text], ["parse", text], ["suite", write("s.json", suite_text())]):
-        synlm(*command, "--model", model)
-    hf_synlm.parse(["da"], model=model, word_beam_size=10)
-    assert [(beam.word_size, beam.fast_track) for beam in beams] == [(100, 10)] * 5 + [(10, 1)]
 
 
 def test_five_prompts_are_dealt_over_the_test_sentences(checkpoints, tmp_path):

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 import hf_synlm
 from hf_synlm import InputError, InputWarning, NgramForCausalLM, load_model, surprisal
+from hf_synlm.data.preparation import Preparation
 
 GPT2 = "distilbert/distilgpt2"
 TEXTS = [
@@ -247,3 +248,8 @@ def test_one_long_cell_gives_a_table_of_linear_size(synlm, write):
     _, first, *others = csv.reader(printed.splitlines(), delimiter="\t")
     assert first[0] == text and len(others) == 2_000
     assert len(printed) < 100 * 2_000
+
+
+@pytest.mark.parametrize(("word", "lowercase"), [("-LRB-", True), (":-RRB-", True), ("Owl", False), ("B", False)])
+def test_an_escaped_bracket_is_no_capital(word, lowercase):
+    assert Preparation.of_training_words({"the": 9, word: 1}).lowercase is lowercase

@@ -8,6 +8,7 @@ import regex
 CLITIC = r"n['’]t|['’](?:s|re|ve|ll|d|m)"
 PENN_ESCAPES = {"-LRB-": "(", "-RRB-": ")", "-LCB-": "{", "-RCB-": "}", "-LSB-": "[", "-RSB-": "]"}
 _BRACKETS = PENN_ESCAPES | {bracket: escape for escape, bracket in PENN_ESCAPES.items()}
+_ESCAPE = regex.compile("|".join(PENN_ESCAPES))
 _QUOTES = ('"', "``", "“"), ('"', "''", "”"), ("'", "`", "‘"), ("'", "’")
 _ENDS_IN_CLITIC = regex.compile(rf"(.*?\w)({CLITIC})|(can)(not)", regex.IGNORECASE)
 _WHOLE = regex.compile(rf"(?i:{CLITIC}|-[LR][RCS]B-)|``|''")
@@ -82,7 +83,9 @@ def is_punctuation(word: str) -> bool:
 
 
 def _has_capital(word: str) -> bool:
-    return word != word.lower() and word not in PENN_ESCAPES
+    """A bracket's escape is none, even inside a smiley such as `:-RRB-`."""
+    bare = _ESCAPE.sub("", word)
+    return bare != bare.lower()
 
 
 def split_word(word: str, *, is_last: bool, is_quoted: bool, clitics: bool, full_stops: bool) -> list[str]:
