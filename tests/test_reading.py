@@ -1,6 +1,10 @@
 """`synlm reading`, against published data, statsmodels, and `surprisal`."""
 
+import json
+import shlex
+import shutil
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,6 +16,7 @@ from hf_synlm import InputError, InputWarning
 COLUMNS = {"column": "word", "group": "text", "position": "zone", "response": "rt", "frequency": "freq"}
 FLAGS = [part for name, value in COLUMNS.items() for part in (f"--{name}", value)]
 VOCABULARY = ["a", "of", "the", "owls", "sleep", "really", "quietly", "night,", "=end."]
+SAMPLE = Path(__file__).parent / "samples/format3/reading"
 NUMBERS = ["delta_loglik", "low", "high", "in_sample"]
 
 
@@ -259,13 +264,18 @@ def test_the_report_names_the_best_predictor_first(synlm, tmp_path):
     assert ",'=end.," in (out / "words.csv").read_text()
 
 
-def test_each_context_and_measure_is_a_predictor_and_a_figure(run, tmp_path, checkpoints):
+def grammars_times():
+    """Random times for sentences that the `checkpoints` know, seven to a text."""
     known = hf_synlm.sample(n=70, order="LLLLLL")
     sentences = pd.DataFrame({"text": np.arange(70) // 7, "part": range(70), "word": [line.split() for line in known]})
     table = sentences.explode("word", ignore_index=True)
     table["zone"] = table.groupby("text").cumcount()
     table["rt"], table["freq"] = np.random.RandomState(0).uniform(1, 7, (2, len(table)))
-    model, out = checkpoints("lstm"), tmp_path / "out"
+    return table
+
+
+def test_each_context_and_measure_is_a_predictor_and_a_figure(run, tmp_path, checkpoints):
+    table, model, out = grammars_times(), checkpoints("lstm"), tmp_path / "out"
     frames = run(
         table, out, model=model, predictor=None, sentence="part", measures="entropy", context_words="2,sentence,all"
     )
@@ -285,6 +295,46 @@ def test_each_context_and_measure_is_a_predictor_and_a_figure(run, tmp_path, che
     [panel] = hf_synlm.plot(out, "perplexity", figure_width=3.3).axes
     expected = frames["fits"].dropna(subset="perplexity").sort_values("perplexity")[["perplexity", "delta_loglik"]]
     assert panel.containers[0].lines[0].get_xydata() == pytest.approx(expected.to_numpy())
+
+
+def test_among_several_models_each_gives_what_it_can(run, tmp_path, checkpoints):
+    table, lstm, parser = grammars_times(), checkpoints("lstm"), checkpoints("3gram-lc")
+    settings = {"predictor": None, "sentence": "part", "measures": "entropy", "context_words": "2,sentence"}
+    with pytest.warns(InputWarning) as said:
+        frames = run(table, tmp_path / "out", model=[lstm, parser], beam_size=10, word_beam_size=5, **settings)
+    notes = " ".join(str(warning.message) for warning in said)
+    assert "3gram-lc reads only whole sentences" in notes and "3gram-lc cannot give entropy" in notes
+    fits = frames["fits"].set_index("source")[["measure", "context_words"]]
+    assert fits.loc[[str(parser)]].to_numpy().tolist() == [["surprisal", "sentence"]] and len(fits) == 5
+    pd.testing.assert_frame_equal(hf_synlm.load_run(tmp_path / "out")["fits"], frames["fits"])
+    with pytest.raises(InputError, match="cannot give the measure entropy"):
+        run(table, model=parser, **settings | {"context_words": "all"})
+    with pytest.raises(InputError, match="3gram-lc does not"):
+        run(table, model=[parser, lstm], **settings | {"context_words": 2})
+
+
+def test_a_parsers_measures_are_predictors(run, checkpoints):
+    table, model, measures = grammars_times(), checkpoints("3gram-lc"), ["beam_entropy", "actions", "stack_depth"]
+    beam = {"beam_size": 10, "word_beam_size": 5}
+    frames = run(table, model=model, predictor=None, sentence="part", measures=measures, **beam)
+    scored = hf_synlm.surprisal(table, model, column="word", group="part", by="region", measures=measures, **beam)
+    columns = frames["fits"].set_index("measure").column
+    for measure in ("surprisal", *measures):
+        assert frames["words"][columns[measure]].tolist() == pytest.approx(scored[measure].tolist())
+
+
+@pytest.mark.filterwarnings("ignore::hf_synlm.InputWarning")
+def test_the_stored_sample_opens_and_its_command_gives_it_again(synlm, run, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(SAMPLE, tmp_path / "copy"))
+    [command] = json.loads(Path("run/run.json").read_text())["commands"]
+    synlm(*shlex.split(command)[1:], "--out", "again")
+    opened = hf_synlm.load_run("run")
+    assert "lacks 0 results" in synlm.run(*shlex.split(command)[1:], "--out", shutil.copytree("run", "grown")).err
+    for frames in (opened, hf_synlm.load_run("again")):
+        for name in ("fits", "comparisons"):
+            stored = pd.read_csv(f"run/{name}.csv")
+            pd.testing.assert_frame_equal(frames[name][stored.columns].fillna(np.nan), stored, check_dtype=False)
+        pd.testing.assert_frame_equal(frames["words"], opened["words"])
 
 
 def test_without_a_column_sentences_end_at_punctuation(run):

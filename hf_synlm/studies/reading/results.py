@@ -55,6 +55,7 @@ def stored_predictors(folder: RunFolder, words: Words) -> dict[Predictor, Floats
     return {
         Predictor(*key): np.array(folder.results[key]["values"]) if key[1:] else words.predictors[key[0]]
         for key in keys
+        if not key[1:] or "values" in folder.results[key]
     }
 
 

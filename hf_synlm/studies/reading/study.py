@@ -11,9 +11,10 @@ import pandas as pd
 
 import hf_synlm
 from hf_synlm.arrays import Floats
-from hf_synlm.io.errors import InputError, error_at
+from hf_synlm.io.errors import InputError, error_at, some
 from hf_synlm.io.notes import note
 from hf_synlm.io.overwriting import model_files
+from hf_synlm.models.language_model import LanguageModel
 from hf_synlm.models.loading import load_model
 from hf_synlm.studies.folder import Key, RunFolder
 from hf_synlm.studies.reading.regression import Regression
@@ -37,7 +38,8 @@ class Scoring(NamedTuple):
 class ReadingStudy(Study[ReadingSettings]):
     """A result is keyed by model, context and measure, and has a value for each word.
 
-    A ready predictor's key is its column's name alone, and its values are in the stored table.
+    A ready predictor's key is its column's name alone, and its values are in the stored table. What a model cannot
+    give is stored without values, so that the model is not loaded for it again.
     """
 
     name = "reading"
@@ -99,8 +101,22 @@ class ReadingStudy(Study[ReadingSettings]):
         if job.task is None:
             return Outcome({key: {} for key in job.keys})
         scores = self._scores(job.task)
-        self._check({Predictor(*key).name: scores[key[2]] for key in job.keys})
-        return Outcome({key: {"values": scores[key[2]].tolist()} for key in job.keys})
+        if scores:
+            self._check({Predictor(*key).name: scores[key[2]] for key in job.keys if key[2] in scores})
+        return Outcome({key: {"values": scores[key[2]].tolist()} if key[2] in scores else {} for key in job.keys})
+
+    def _measures_to_score(self, task: Scoring, model: LanguageModel) -> list[str]:
+        """Among several models, each gives what it can. If that would be nothing at all, `surprisal` refuses it."""
+        if len(self.models) == 1:
+            return list(task.measures)
+        has_other_context = not all(isinstance(context, int) for context in self.config.context_words)
+        if isinstance(task.context, int) and "fragments" not in model.abilities and has_other_context:
+            note(f"{task.model} reads only whole sentences, so it has no rows with a limited context")
+            return []
+        lacking = [measure for measure in task.measures if measure not in ("surprisal", *model.abilities)]
+        if lacking:
+            note(f"{task.model} cannot give {some(lacking)}, so it has no such rows")
+        return [measure for measure in task.measures if measure not in lacking]
 
     def _scores(self, task: Scoring) -> dict[str, Floats]:
         words, config = self.words, self.config
@@ -110,6 +126,8 @@ class ReadingStudy(Study[ReadingSettings]):
             raise InputError(
                 f"{task.model} is a masked model, which sees words that a reader has not reached; {advice}"
             )
+        if not (measures := self._measures_to_score(task, model)):
+            return {}
         frame = pd.DataFrame({"word": words.forms, "text": words.texts, "part": words.sentences})
         sees_text = "context" in model.abilities and task.context != SENTENCE_CONTEXT
         if words.sentences[-1] > words.texts[-1] and not sees_text and not config.sentence:
@@ -124,10 +142,10 @@ class ReadingStudy(Study[ReadingSettings]):
             story="text" if sees_text else None,
             by="region",
             context_words=task.context if isinstance(task.context, int) else None,
-            measures=[measure for measure in task.measures if measure != "surprisal"],
+            measures=[measure for measure in measures if measure != "surprisal"],
             **config.scoring(),
         )
-        return {measure: scored[measure].to_numpy(float, na_value=np.nan) for measure in task.measures}
+        return {measure: scored[measure].to_numpy(float, na_value=np.nan) for measure in measures}
 
     @classmethod
     def results(cls, folder: RunFolder) -> Results:
