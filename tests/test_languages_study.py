@@ -157,7 +157,9 @@ def test_a_release_with_treebanks_that_cannot_be_used(synlm, tmp_path, write):
         "UD_Wordless": (conllu("_ NOUN 0 root") * 99, "were removed (every form is _)"),
         "UD_Cycle": (good + conllu("a X 1 dep"), "the heads form a cycle"),
         "UD_Unlabelled": (planted({"det": 1}, 200), "its dependents all have one relation"),
-        "UD_Marked": (good.replace("wobj1", "a▁b"), "the mark that tokenizers put"),
+        "UD_Marked": (good.replace("wobj1", "a▁b"), "the word 'a▁b' holds ▁"),
+        "UD_Mixed": (planted(SOV, 201), "its files are of the languages en, ga"),
+        "UD_Cut": (planted(SOV, 202), "cut-ud-dev.conllu.gz"),
         "UD_Empty": (None, "the folder has no .conllu"),
     }
     for name, (text, _) in treebanks.items():
@@ -165,6 +167,9 @@ def test_a_release_with_treebanks_that_cannot_be_used(synlm, tmp_path, write):
         write(f"ud/{name}/README.md", f"License: that of {name}\n")
         if text:
             write(f"ud/{name}/x-ud-test.conllu.gz", gzip.compress(text.encode()))
+    for prefix in ("en_ewt", "ga_idt"):
+        write(f"ud/UD_Mixed/{prefix}-ud-dev.conllu", planted(SVO, 9, letter=prefix))
+    write("ud/UD_Cut/cut-ud-dev.conllu.gz", gzip.compress(good.encode())[:200])
     flags = ["--words-each", 650, "--random", 1, "--folds", 0, "--jobs", 1, "--out", tmp_path / "run"]
     result = synlm.run("languages", tmp_path / "ud", *flags)
     report = (tmp_path / "run/report.html").read_text()
@@ -180,6 +185,24 @@ def test_a_release_with_treebanks_that_cannot_be_used(synlm, tmp_path, write):
     assert "would be overwritten" in synlm.refuses("languages", tmp_path / "ud", "--out", tmp_path / "ud/UD_Longer")
     with pytest.raises(InputError, match="is called x-ud-test too"):
         languages(sorted(tmp_path.glob("ud/*/*.gz")), out=tmp_path / "other")
+
+
+def test_a_treebank_that_changes_during_the_run_is_refused(synlm, write):
+    first, second = write("first.conllu", planted(SVO, 60)), write("second.conllu", planted(SOV, 60))
+    plugin = write("plugin.py", PLUGIN.format(log=str(second)).replace("print(", f"print({planted(SOV, 1)!r}, "))
+    flags = ["--models", "counted", "--plugins", plugin, "--random", 1, "--folds", 0, "--jobs", 1]
+    result = synlm.run("languages", first, second, *flags, "--out", first.parent / "run")
+    assert result.status and "second.conllu: the treebank has changed while the study ran" in result.err
+
+
+def test_a_language_learns_alone_as_among_others_under_neural_and_syntactic_models(home, synlm, tmp_path):
+    flags = ["--models", "srn,3gram-lc", "--epochs", 1, "--random", 1, "--folds", 0, "--jobs", 1]
+    printed = synlm("languages", home / "svo.conllu", home / "sov.conllu", *flags, "--out", tmp_path / "both")
+    synlm("languages", home / "sov.conllu", *flags, "--out", tmp_path / "alone")
+    both, alone = (load_run(tmp_path / name)["perplexities"] for name in ("both", "alone"))
+    pd.testing.assert_frame_equal(both[both.language == "sov"].reset_index(drop=True), alone)
+    assert alone.bits_per_word.nunique() >= 8
+    assert "languages where fitted is best" in printed.splitlines()[0]
 
 
 def test_the_stored_sample_opens_and_a_cluster_gives_it_again(synlm, tmp_path, monkeypatch):

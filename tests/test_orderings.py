@@ -108,10 +108,14 @@ def test_a_dataset_is_fitted_on_its_training_part_alone(write):
         load_dataset("wordorder", "LLLLLL", ordering="fitted")
 
 
-def test_an_export_has_a_config_for_each_grammar(write, tmp_path):
+def test_an_export_has_a_config_for_each_grammar(synlm, write, tmp_path):
     treebank, mine = write("bank.conllu", planted(POSITIONS, 100)), write("mine.csv", table(POSITIONS))
     out = export("wordorder", tmp_path / "hub", format="text", treebank=treebank, ordering=["random-3", mine])
     assert sorted(path.name for path in out.iterdir() if path.is_dir()) == ["mine", "random-3"]
     for name, ordering in (("mine", None), ("random-3", "random-3")):
         assert (out / name / "test.txt").read_text().splitlines() == sample(10, treebank=treebank, ordering=ordering)
     assert str(tmp_path) not in (out / "README.md").read_text()
+    files, out = [treebank, write("more.conllu", planted(POSITIONS, 20, seed=2))], tmp_path / "shell"
+    synlm("export", "wordorder", "--treebank", *files, "--ordering", f"fitted,{mine}", "--format", "text", "--out", out)
+    assert sorted(path.name for path in out.iterdir() if path.is_dir()) == ["fitted", "mine"]
+    assert "one ordering" in synlm.refuses("sample", "--treebank", treebank, "--ordering", "fitted,reversed")

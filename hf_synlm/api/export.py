@@ -38,7 +38,7 @@ def export(
     ] = None,
     relations: options.Relations = None,
     ordering: Annotated[
-        Files | None, Option("A treebank's ordering grammars: fitted, random-3 or a file.", "NAME...", shell=list[str])
+        Files | None, Option("A treebank's ordering grammars, as in fitted,random-3,FILE.", "NAMES", shell=list[str])
     ] = None,
     text: options.Text = None,
     tokens: options.Tokens = None,
@@ -54,6 +54,7 @@ def export(
         format: `parquet` for the Hub, `text` for one sentence a line, or `blimp` for minimal pairs.
         orders: The word orders or impossible languages to write. By default, all.
         grammar, treebank, text: The source. By default it is the dataset's built-in grammar.
+        ordering: Ordering grammars for the treebank, in place of `orders`: `fitted`, `random-3`, a file and so on.
 
     The other keywords are the dataset's options, as in `load_dataset`; `synlm export --help` describes each.
 

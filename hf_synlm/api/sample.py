@@ -121,6 +121,7 @@ def _treebank_trees(
 ) -> tuple["Forest", bool]:
     """Dependency trees in an order, or bracketed trees as they are; and whether they have part-of-speech tags."""
     from hf_synlm.data.sources.loading import open_source
+    from hf_synlm.data.sources.orderings import OrderingSource
     from hf_synlm.data.sources.treebank import BracketedSource
     from hf_synlm.trees.treebank import looks_tagged
 
@@ -129,6 +130,8 @@ def _treebank_trees(
     if isinstance(source, BracketedSource):
         _refuse(f"{source.name} is not CoNLL-U, and bracketed trees are printed as they are", order=order, comp=comp)
         return trees.first(count), looks_tagged(trees) if tags is None else tags
+    if isinstance(source, OrderingSource) and len(source.grammars) > 1:
+        raise InputError("sample takes one ordering; export writes several")
     if tags is False:
         raise InputError("--no-tags is for bracketed trees; CoNLL-U always has a column of tags")
     name, variant = source.language(order or source.default_order, comp)

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Future
 from queue import Empty, SimpleQueue
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 from hf_synlm.devices import keep_freed_memory
 from hf_synlm.io.errors import InputError
@@ -26,6 +26,17 @@ _QUEUED_BYTES = 50_000_000
 _RESUME = "Finished results are kept, and the same command goes on from them"
 # In a local worker process: the study that it was started for.
 _worker_study: list[Study[Any]] = []
+
+
+@runtime_checkable
+class LoadsJobs(Protocol):
+    """A study whose jobs' data would not all fit in memory. Each job gets its data just before it is sent off."""
+
+    def loaded(self, job: Job) -> Job: ...
+
+
+def _loaded(study: Study[Any], job: Job) -> Job:
+    return study.loaded(job) if isinstance(study, LoadsJobs) else job
 
 
 def _work(study: Study[Any], job: Job, device: str) -> Outcome:
@@ -58,7 +69,7 @@ def run_locally(study: Study[Any], jobs: Sequence[Job], devices: Sequence[str]) 
     """Run the jobs in one process for each entry of `devices`, and yield each outcome as it ends."""
     devices = devices[: len(jobs)]
     if len(devices) == 1:
-        yield from (_work(study, job, devices[0]) for job in jobs)
+        yield from (_work(study, _loaded(study, job), devices[0]) for job in jobs)
         return
     arguments = _packed(study), os.getpid()
     pools = {
@@ -70,7 +81,7 @@ def run_locally(study: Study[Any], jobs: Sequence[Job], devices: Sequence[str]) 
 
     def submit(device: str) -> None:
         if waiting:
-            future = pools[device].submit(_work_in_worker, waiting.pop(), device)
+            future = pools[device].submit(_work_in_worker, _loaded(study, waiting.pop()), device)
             future.add_done_callback(lambda done: finished.put((device, done)))
 
     try:
@@ -126,7 +137,7 @@ def run_on_cluster(study: Study[Any], jobs: Sequence[Job], address: str) -> Iter
             # Jobs that bring their own data wait here, or the scheduler would hold all of it.
             queued = sum(running.values())
             while waiting and (queued < _QUEUED_BYTES or len(running) < 2 * sum(client.nthreads().values())):
-                packed = pickle.dumps(waiting.pop())
+                packed = pickle.dumps(_loaded(study, waiting.pop()))
                 with warnings.catch_warnings():
                     warnings.filterwarnings("ignore", "Sending large graph")
                     future = client.submit(_work_on_cluster, common, packed, topic, pure=False)

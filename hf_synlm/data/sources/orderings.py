@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -33,9 +34,13 @@ def is_built_in(name: str) -> bool:
 
 
 def named_orderings(typed: Iterable[str | Path]) -> dict[str, Ordering | None]:
-    """The grammars that a user names, in order. A built-in one is None. A file's is named by its stem."""
+    """The grammars that a user names, in order. A built-in one is None. A file's is named by its stem.
+
+    An item that is no file may be a comma list.
+    """
     named: dict[str, Ordering | None] = {}
-    for item in typed:
+    lists = ([item] if Path(item).exists() else map(str.strip, str(item).strip(", ").split(",")) for item in typed)
+    for item in chain.from_iterable(lists):
         path, name = Path(item), str(item).strip().lower()
         if is_built_in(name):
             named[name] = None

@@ -33,7 +33,7 @@ def bits_against_length(bits: pd.DataFrame, lengths: pd.DataFrame) -> Figure:
         name: {"marker": marker, "color": colour, "markersize": 4.5}
         for name, (colour, marker) in zip(users, cycle(_USERS))
     }
-    figure, all_axes = panels(len(bits), 3, 2.3, 2.1)
+    figure, all_axes = panels(len(bits), 3, 2.3, 1.35 if drawing.is_narrow() else 2.1)
     keys = {}
     for axes, language, title in zip(all_axes, bits.index, shortened(list(bits.index)), strict=True):
         x, y = lengths.loc[language], bits.loc[language]
@@ -42,7 +42,7 @@ def bits_against_length(bits: pd.DataFrame, lengths: pd.DataFrame) -> Figure:
             [keys[label]] = axes.plot(x[name], y[name], linestyle="", **styles[name])
         keys["random"] = cloud
         axes.margins(0.08)
-        axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+        axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10], min_n_ticks=3))
         axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         axes.ticklabel_format(useOffset=False)
         axes.set_title(title)
@@ -60,7 +60,7 @@ def agreement(z_scores: pd.DataFrame, measure: str) -> Figure:
     figure, [axes] = fixed_panels(1, 1, (4.4, 0.17 * max(len(names), 3)), margins)
     heat_map(figure, axes, z_scores.to_numpy(), names, _Z_LIMIT, f"{measure}: z-score within the language")
     numbers = [str(random_number(name)) for name in z_scores] if count <= _MOST_TICKS else []
-    axes.set_xticks(range(len(numbers)), numbers, rotation=90 * drawing.is_narrow())
+    axes.set_xticks(range(len(numbers)), numbers, rotation=90 if drawing.is_narrow() else 0)
     axes.set_xlabel("random grammar, the best first")
     return figure
 

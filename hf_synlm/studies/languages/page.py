@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 
+from hf_synlm.data.sources.orderings import FITTED
 from hf_synlm.io.errors import listed, some
 from hf_synlm.reporting.page import Page, Section
 from hf_synlm.reporting.tables import TextTable, number
-from hf_synlm.studies.languages.results import COMMON_SHARE, LENGTH, NAMED_GRAMMARS, LanguagesRun
+from hf_synlm.studies.languages import figures
+from hf_synlm.studies.languages.results import COMMON_SHARE, LENGTH, LanguagesRun
 from hf_synlm.studies.study import counted
 from hf_synlm.typology.significance import SIGNIFICANT
 from hf_synlm.typology.tables import p_text
@@ -19,16 +20,22 @@ _MOST_PAIRS = 8
 
 
 def languages_page(run: LanguagesRun) -> Page:
-    tables = {_title(measure): _main_table(run, measure) for measure in run.means}
+    overall = {"": _overall_table(run)} if len(run.overall) else {}
+    by_measure = {_title(measure): _main_table(run, measure) for measure in run.means}
     text = (
         "The fitted grammar stands for the real language. The attested order is shown but not tested: it is free, "
         "and every grammar's is fixed. Bits cannot be compared between languages, whose texts and words differ."
     )
-    tables_section = Section("Each language among its grammars", text, list(tables.values()))
-    sections = [*_length_sections(run), tables_section, *_agreement(run), *_sides(run), _treebanks(run)]
-    return Page(
-        "Real languages and their possible orders", _warnings(run), tables, sections, run.description, _findings(run)
-    )
+    sections = [
+        Section("The real grammar against the random ones", text, list(overall.values())),
+        *_length_sections(run),
+        *(Section(title, tables=[table]) for title, table in by_measure.items()),
+        *_agreement(run),
+        *_sides(run),
+        _treebanks(run),
+    ]
+    title = "Real languages and their possible orders"
+    return Page(title, _warnings(run), overall | by_measure, sections, run.description, _findings(run))
 
 
 def _title(measure: str) -> str:
@@ -59,6 +66,15 @@ def _findings(run: LanguagesRun) -> list[str]:
     return findings
 
 
+def _overall_table(run: LanguagesRun) -> TextTable:
+    header = ["measure", "languages where fitted is best", "by mean rank it beats", "p"]
+    rows = [
+        [_name(row.measure), f"{row.wins} of {row.languages}", f"{row.beaten} of {row.rivals}", p_text(row.p_value)]
+        for row in run.overall.itertuples()
+    ]
+    return TextTable(header, rows, "The fitted grammar against the random ones. p tests its mean rank over languages.")
+
+
 def _main_table(run: LanguagesRun, measure: str) -> TextTable:
     means, random = run.means[measure], run.random(measure)
     shown = means.drop(columns=random.columns).assign(**{"random, mean": random.mean(axis=1)})
@@ -76,21 +92,15 @@ def _main_table(run: LanguagesRun, measure: str) -> TextTable:
     return table
 
 
-def _figure(name: str, *arguments: Any) -> Any:
-    from hf_synlm.studies.languages import figures
-
-    return partial(getattr(figures, name), *arguments)
-
-
 def _length_sections(run: LanguagesRun) -> Iterator[Section]:
     for model in (model for model in run.models if model in run.means):
-        bits, figures = run.means[model], {}
+        bits, drawings = run.means[model], {}
         for page, first in enumerate(range(0, len(bits), _LANGUAGES_A_FIGURE), 1):
-            name = f"bits_against_length_{model}" + f"_{page}" * (page > 1)
+            name = f"bits_against_length_{model}" + (f"_{page}" if page > 1 else "")
             shown = bits.iloc[first : first + _LANGUAGES_A_FIGURE]
-            figures[name] = _figure("bits_against_length", shown, run.means[LENGTH])
+            drawings[name] = partial(figures.bits_against_length, shown, run.means[LENGTH])
         text = "A point is a grammar, and lower and further left is better. Each language has its own scales."
-        yield Section(f"Bits against dependency length: {model}", text, figures=figures)
+        yield Section(f"Bits against dependency length: {model}", text, figures=drawings)
 
 
 def _agreement(run: LanguagesRun) -> Iterator[Section]:
@@ -101,16 +111,16 @@ def _agreement(run: LanguagesRun) -> Iterator[Section]:
         [_name(row.measure), number(row.agreement, ".2f"), p_text(row.agreement_p_value)] for row in tested.itertuples()
     ]
     caption = "The mean of Spearman's correlations between languages over the random grammars, with Friedman's test."
-    figures = {
-        f"agreement_{measure}": _figure("agreement", run.z_scores(measure), _name(measure))
+    drawings = {
+        f"agreement_{measure}": partial(figures.agreement, run.z_scores(measure), _name(measure))
         for measure in tested["measure"]
     }
     text = (
-        "All languages get the same random grammars. Where a column has one colour, they agree on it. "
+        "All languages get the same random grammars. Blue is better, and where a column has one colour, they agree. "
         "Related languages, and treebanks of one language, are not independent evidence of a universal."
     )
     table = TextTable(["measure", "agreement", "p"], rows, caption)
-    yield Section("Do languages find the same grammars easy?", text, [table], figures)
+    yield Section("Do languages find the same grammars easy?", text, [table], drawings)
 
 
 def _sides(run: LanguagesRun) -> Iterator[Section]:
@@ -142,13 +152,13 @@ def _sides(run: LanguagesRun) -> Iterator[Section]:
             f"pairs of the relations that have at least {COMMON_SHARE:.0%} of the dependents."
         )
         table = TextTable(["relations", "difference", "p", "on one side in the treebanks"], rows, caption)
-        figure = _figure("sides", pairs, list(run.usual_sides.columns))
+        figure = partial(figures.sides, pairs, list(run.usual_sides.columns))
         yield Section(f"Which relations stand together: {_name(measure)}", text, [table], {f"sides_{measure}": figure})
 
 
 def _treebanks(run: LanguagesRun) -> Section:
     runs = run.perplexities
-    fitted = runs[runs["grammar"] == NAMED_GRAMMARS[1]].drop_duplicates(["language", "fold"])
+    fitted = runs[runs["grammar"] == FITTED].drop_duplicates(["language", "fold"])
     totals = fitted.reindex(columns=["language", "words", "unknown_words"]).groupby("language").sum()
     unknown, as_attested = totals["unknown_words"] / totals["words"], fitted.groupby("language")["as_attested"].mean()
     rows = [
@@ -177,7 +187,7 @@ def _warnings(run: LanguagesRun) -> list[str]:
     warnings = []
     if len(failed := run.perplexities[run.is_left_out]):
         names = some(f"{row.model} on {row.language}, {row.grammar}, fold {row.fold}" for row in failed.itertuples())
-        warnings.append(f"{counted(len(failed), 'run')} diverged, and are left out: {names}.")
+        warnings.append(f"{counted(len(failed), 'run')} left out as diverged: {names}.")
     for model in run.models:
         tested = set(run.ranks.loc[run.ranks["measure"] == model, "language"])
         if untested := [name for name in run.languages if name not in tested]:

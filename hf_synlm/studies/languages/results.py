@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from hf_synlm.arrays import Bools, Floats
 from hf_synlm.data.sources.orderings import FITTED, FROM_THE_TREES, random_number
 from hf_synlm.studies.folder import RunFolder
 from hf_synlm.trees.orderings import Ordering
@@ -155,33 +156,19 @@ class LanguagesRun:
         grammars = [Ordering.random(random_number(name) or 0, usual.columns).positions for name in hardness.index]
         is_after = {relation: np.array([grammar[relation] >= 0 for grammar in grammars]) for relation in usual}
         together = np.array([is_after[one] == is_after[other] for one, other in pairs])
-        shares = together.mean(1)
-        variances = np.where((shares > 0) & (shares < 1), shares * (1 - shares), np.nan)
-        # The grammars' values as they are, and then shuffled among them.
-        values = np.tile(hardness.to_numpy(), (_SHUFFLES, 1))
-        values[1:] = np.take_along_axis(values[1:], np.random.RandomState(0).rand(*values[1:].shape).argsort(1), 1)
-        covariances = values @ (together - shares[:, None]).T / len(hardness)
-        strengths = np.abs(covariances) / np.sqrt(variances)
-        test = step_down(strengths[0], strengths)
-        return pd.DataFrame(pairs, columns=["relation", "other"]).assign(
-            grammars_together=together.sum(1),
-            difference=covariances[0] / variances,
-            p_value=test.p_values,
-            p_corrected=test.p_corrected,
-            languages_together=[int((usual[one] == usual[other]).sum()) for one, other in pairs],
-            measure=measure,
-        )[
-            [
-                "measure",
-                "relation",
-                "other",
-                "grammars_together",
-                "difference",
-                "p_value",
-                "p_corrected",
-                "languages_together",
-            ]
-        ]
+        differences, p_values, p_corrected = _differences(hardness.to_numpy(), together)
+        return pd.DataFrame(
+            {
+                "measure": measure,
+                "relation": [one for one, _ in pairs],
+                "other": [other for _, other in pairs],
+                "grammars_together": together.sum(1),
+                "difference": differences,
+                "p_value": p_values,
+                "p_corrected": p_corrected,
+                "languages_together": [int((usual[one] == usual[other]).sum()) for one, other in pairs],
+            }
+        )
 
     @cached_property
     def frames(self) -> dict[str, pd.DataFrame]:
@@ -211,6 +198,20 @@ def _beaten(value: float, rivals: pd.Series) -> tuple[int, int, float]:
     """The rivals that are higher, all rivals, and p = (1 + those at least as low) / (1 + all)."""
     beaten = int((rivals > value).sum())
     return beaten, len(rivals), (1 + len(rivals) - beaten) / (1 + len(rivals))
+
+
+def _differences(values: Floats, is_member: Bools) -> tuple[Floats, Floats, Floats]:
+    """For each row of `is_member`: the mean of its members' values minus that of the others, p, and the corrected p.
+
+    The test shuffles the values, and its statistic is their correlation with membership.
+    """
+    shares = is_member.mean(1)
+    variances = np.where((shares > 0) & (shares < 1), shares * (1 - shares), np.nan)
+    shuffles = np.random.RandomState(0).rand(_SHUFFLES - 1, len(values)).argsort(1)
+    covariances = np.vstack([values, values[shuffles]]) @ (is_member - shares[:, None]).T / len(values)
+    strengths = np.abs(covariances) / np.sqrt(variances)
+    test = step_down(strengths[0], strengths)
+    return covariances[0] / variances, test.p_values, test.p_corrected
 
 
 def _concordance(values: pd.DataFrame) -> tuple[float, float]:

@@ -1,15 +1,13 @@
 """The study of many languages: every model on each treebank, under each ordering grammar."""
 
 import copy
-import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
 from itertools import groupby
 from pathlib import Path
 from statistics import mean
 from time import perf_counter
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
@@ -23,26 +21,28 @@ from hf_synlm.io.progress import progress
 from hf_synlm.studies.comparison.study import ComparisonStudy, Language, Task
 from hf_synlm.studies.folder import Key, RunFolder
 from hf_synlm.studies.languages.settings import LanguagesSettings
-from hf_synlm.studies.languages.treebanks import Parked, named_treebanks, read_language, unparked
-from hf_synlm.studies.settings import listed
+from hf_synlm.studies.languages.treebanks import facts_of, named_treebanks, read_language, require_usable
 from hf_synlm.studies.study import Job, Outcome, Results, counted
-from hf_synlm.trees.ordering_search import RelationCounts
 from hf_synlm.trees.orderings import Ordering
 from hf_synlm.trees.relations import ATTESTED_ORDER
 
+if TYPE_CHECKING:
+    from hf_synlm.reporting.page import Page
+
 
 class TreebankTask(NamedTuple):
-    """A task with its treebank. `saves` are the grammars whose files it must write."""
+    """A task on one language. `saves` are the grammars whose files it must write. `loaded` adds the treebank."""
 
     task: Task
-    treebank: Parked | OrderingSource
+    language: str
     saves: tuple[str, ...]
+    treebank: OrderingSource | None = None
 
 
 class LanguagesStudy(ComparisonStudy[LanguagesSettings]):
     """Its results are keyed by model, fold, grammar and language.
 
-    The study holds no treebank. Each job brings its own, so memory does not grow with the number of languages.
+    Each treebank is read once to check it, and again when its jobs start, so memory holds one at a time.
     """
 
     name = "languages"
@@ -58,9 +58,9 @@ class LanguagesStudy(ComparisonStudy[LanguagesSettings]):
         self.leave_out_models_that_need_a_grammar("a treebank has none")
         folder.require_same(self.schema, self.settings)  # before the long reading
         self.grammars = _grammars(config, folder)
-        self._treebanks: dict[str, Parked] = {}
-        self.languages = self._read_languages(folder)
-        self.cohorts = [[(grammar, name) for grammar in [ATTESTED_ORDER, *self.grammars]] for name in self._treebanks]
+        self.names: list[str] = []  # of this command's usable languages
+        self.languages = self.description["languages"] = self._read_languages(folder)
+        self.cohorts = [[(grammar, name) for grammar in [ATTESTED_ORDER, *self.grammars]] for name in self.names]
         self.corpus_version = OrderingSource.version
         self._add_shared_grammars(folder)
 
@@ -72,29 +72,27 @@ class LanguagesStudy(ComparisonStudy[LanguagesSettings]):
         if not arguments:
             raise InputError("name at least one treebank: a CoNLL-U file, a UD folder, or the folder of a release")
         paths, languages, reasons = named_treebanks(arguments), dict(stored), {}
-        parking = tempfile.TemporaryDirectory(prefix="synlm-")
         with progress("Treebanks", len(paths)) as advance:
             for name, path in paths.items():
                 try:
                     with kept_notes() as notes:
                         source = read_language(path, self.config, self.grammars)
-                    _require_new_trees(source, name, languages)
+                        require_usable(source, self.config, {key: languages[key] for key in languages if key != name})
                 except InputError as error:
                     reasons[name] = str(error)
                 else:
                     if name in stored and stored[name]["digest"] != source.trees_digest:
                         cause = f"the language {name} has changed since it was run here"
                         raise error_at(folder.path, None, f"{cause}; give it another name, as in NAME={path}")
-                    languages[name] = _facts(source, path, notes)
-                    self._treebanks[name] = Parked(source, parking)
+                    languages[name] = facts_of(source, path, notes)
+                    self.names.append(name)
                 advance()
-        if not self._treebanks:
+        if not self.names:
             raise InputError("no treebank can be used: " + "; ".join(list(reasons.values())[:5]))
-        for name in paths:  # an empty list takes back an earlier command's reason
-            with self.reading(f"language {name}"):
+        for name in paths:
+            with self.reading(f"language {name}"):  # with no note, this takes back an earlier command's reason
                 if name in reasons:
-                    note(f"{name} is left out{' of this command' * (name in stored)}: {reasons[name]}")
-        self.description["languages"] = languages
+                    note(f"{name} is left out{' of this command' if name in stored else ''}: {reasons[name]}")
         return languages
 
     def _add_shared_grammars(self, folder: RunFolder) -> None:
@@ -113,22 +111,22 @@ class LanguagesStudy(ComparisonStudy[LanguagesSettings]):
 
     def plan(self) -> str:
         languages, models = counted(len(self.cohorts), "language"), counted(len(self.models), "model")
-        folds = max(sum(fold < self.languages[name]["folds"] for fold in self.folds) for name in self._treebanks)
+        folds = max(sum(fold < self.languages[name]["folds"] for fold in self.folds) for name in self.names)
         orders = counted(len(self.cohorts[0]), "order")
         return f"This run trains {models} on {languages}, each in {orders} and {counted(folds, 'fold')}."
 
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_treebanks": {}, "cohorts": [], "languages": {}, "description": {}}
+        return super().__getstate__() | {"cohorts": [], "languages": {}, "description": {}}
 
     def jobs(self, folder: RunFolder, is_done: Callable[[Key], bool]) -> Iterator[Job]:
         """By language. Models that run on one core take all grammars of a fold in one job, which shares their fit."""
-        place = {name: index for index, name in enumerate(self._treebanks)}
-        jobs = sorted(super().jobs(folder, is_done), key=lambda job: place[_language_of(job.task)])
+        place = {name: index for index, name in enumerate(self.names)}
+        jobs = sorted(super().jobs(folder, is_done), key=lambda job: place[_language_of(job)])
         fitted = {(fold, name) for _, fold, grammar, name in folder.results if grammar == FITTED}
         for (name, task, _), alike in groupby(jobs, _shared_work):
             if task.fold >= self.languages[name]["folds"]:
                 continue
-            first, *others = together = list(alike)
+            together = list(alike)
             task = task._replace(languages=tuple(language for job in together for language in job.task.languages))
             # Files that are there may have been edited since, and stay.
             saves = tuple(
@@ -137,55 +135,70 @@ class LanguagesStudy(ComparisonStudy[LanguagesSettings]):
                 if (task.fold, name) not in fitted or not (folder.path / _file(grammar, name, task.fold)).exists()
             )
             yield replace(
-                first,
+                together[0],
                 keys=tuple(key for job in together for key in job.keys),
-                task=TreebankTask(task, self._treebanks[name], saves),
-                label=f"{name}, fold {task.fold}" if others else first.label,
+                task=TreebankTask(task, name, saves),
+                label=f"{name}, fold {task.fold}" if len(together) > 1 else together[0].label,
             )
+
+    def loaded(self, job: Job) -> Job:
+        """The job with its treebank. Jobs come by language, so the last treebank is kept."""
+        facts = self.languages[job.task.language]
+        if "treebank" not in self._kept or self._kept["treebank"].trees_digest != facts["digest"]:
+            with kept_notes(passed_on=False):  # the first reading gave them
+                self._kept["treebank"] = read_language(Path(facts["path"]), self.config, self.grammars)
+            if self._kept["treebank"].trees_digest != facts["digest"]:
+                raise error_at(facts["path"], None, "the treebank has changed while the study ran")
+        treebank = replace(self._kept["treebank"], fold=job.task.task.fold)
+        return replace(job, task=job.task._replace(treebank=treebank))
 
     def source(self, fold: int, language: Language) -> OrderingSource:
         return self._source
 
-    def _with_treebank(self, job: Job) -> tuple[Self, Job]:
-        """A copy of the study whose source is the job's treebank, and the job as the base class takes it."""
-        study = copy.copy(self)
-        study._source, study._kept = replace(unparked(job.task.treebank), fold=job.task.task.fold), self._kept
+    def _on_treebank(self, job: Job) -> tuple[Self, Job]:
+        """The study with a loaded job's treebank as its source, and the job as the base class takes it."""
+        study = copy.copy(self)  # the threads of a cluster's worker share one study
+        study._source, study._kept = job.task.treebank, self._kept
         return study, replace(job, task=job.task.task)
 
     def work(self, job: Job, device: str) -> Outcome:
-        study, plain_job = self._with_treebank(job)
-        task: Task = plain_job.task
-        outcome = ComparisonStudy.work(study, plain_job, device)
+        study, plain_job = self._on_treebank(job)
+        outcome, task = ComparisonStudy.work(study, plain_job, device), plain_job.task
         measures = {language: _measures(study.corpus(task.fold, language)) for language in task.languages}
         for (_, _, grammar, name), lines in outcome.results.items():
             for line in lines:
                 line |= measures[grammar, name]
-        source = study.corpus(task.fold, task.languages[0]).fold.source
+        source = study.corpus(task.fold, task.languages[0]).fold.source  # this one has its grammars fitted already
         assert isinstance(source, OrderingSource)
         for grammar in job.task.saves:
-            outcome.files[_file(grammar, _language_of(task), task.fold)] = source.ordering(grammar).csv().encode()
+            outcome.files[_file(grammar, job.task.language, task.fold)] = source.ordering(grammar).csv().encode()
         return outcome
 
     def trial_seconds(self, job: Job, device: str) -> float:
         """The time of such a job on a language of the mean size."""
-        study, plain_job = self._with_treebank(job)
-        seconds = ComparisonStudy.trial_seconds(study, plain_job, device)
+        job = self.loaded(job)
+        seconds = ComparisonStudy.trial_seconds(*self._on_treebank(job), device)
         if seconds is None:
             self.work(job, device)  # compiles the kernels
-            self._kept.clear()
-            start = perf_counter()
+            self._kept.pop("fold")  # so that the fold is fitted and tokenised again, as in each job
+            job, start = self.loaded(job), perf_counter()
             self.work(job, device)
             seconds = perf_counter() - start
-        words = {name: self.languages[name]["words"] for name in self._treebanks}
-        return seconds * mean(words.values()) / words[_language_of(plain_job.task)]
+        words = {name: self.languages[name]["words"] for name in self.names}
+        return seconds * mean(words.values()) / words[job.task.language]
 
     @classmethod
     def results(cls, folder: RunFolder) -> Results:
-        from hf_synlm.studies.languages.page import languages_page
         from hf_synlm.studies.languages.results import LanguagesRun
 
         run = LanguagesRun(folder)
-        return Results(lambda: run.frames, partial(languages_page, run))
+
+        def page() -> "Page":
+            from hf_synlm.studies.languages.page import languages_page  # Matplotlib is slow to import
+
+            return languages_page(run)
+
+        return Results(lambda: run.frames, page)
 
 
 def _grammars(config: LanguagesSettings, folder: RunFolder) -> dict[str, Ordering | None]:
@@ -193,9 +206,7 @@ def _grammars(config: LanguagesSettings, folder: RunFolder) -> dict[str, Orderin
     finished = {key[2] for key in folder.entries}
     stored = folder.description.get("orderings", {})
     earlier = {name: Ordering(positions) for name, positions in stored.items() if name in finished}
-    named = named_orderings(
-        name for typed in config.ordering or () for name in ([typed] if Path(typed).exists() else listed(typed))
-    )
+    named = named_orderings(config.ordering or ())
     for name in named.keys() & earlier.keys():
         if named[name] != earlier[name]:
             raise error_at(folder.path, None, f"the grammar {name} has changed since it was run here; rename its file")
@@ -204,33 +215,15 @@ def _grammars(config: LanguagesSettings, folder: RunFolder) -> dict[str, Orderin
     return {name: ordering for name, ordering in grammars.items() if name != ATTESTED_ORDER}
 
 
-def _require_new_trees(source: OrderingSource, name: str, languages: dict[str, dict[str, Any]]) -> None:
-    for other, facts in languages.items():
-        if other != name and facts["digest"] == source.trees_digest:
-            raise error_at(source.name, None, f"it has the same trees as {other}, which would count twice")
-
-
-def _facts(source: OrderingSource, path: Path, notes: list[str]) -> dict[str, Any]:
-    """What run.json says of a language. `sides` counts each relation's dependents before and after their heads."""
-    counts = RelationCounts.of(source.trees, source.roles)
-    facts = {key: value for key, value in source.description.items() if key not in ("kind", "orderings")}
-    sides = dict(zip(counts.relations, counts.sides.tolist(), strict=True))
-    return facts | {
-        "path": str(path),
-        "digest": source.trees_digest,
-        "folds": source.folds,
-        "sides": sides,
-        "notes": notes,
-    }
-
-
-def _language_of(task: Task) -> str:
-    return task.languages[0][1]
+def _language_of(job: Job) -> str:
+    """Of a job of the base class, whose languages are pairs of a grammar and a language's name."""
+    return str(job.task.languages[0][1])
 
 
 def _shared_work(job: Job) -> tuple[str, Task, object]:
     """A key that is the same for the jobs that become one."""
-    return _language_of(job.task), job.task._replace(languages=()), job.placement == "cores" or job.keys
+    apart = None if job.placement == "cores" else job.keys
+    return _language_of(job), job.task._replace(languages=()), apart
 
 
 def _file(grammar: str, language: str, fold: int) -> str:

@@ -1,8 +1,6 @@
-"""Finding the treebanks that a command names, reading each, and keeping them out of memory until a job needs one."""
+"""Finding the treebanks that a command names, and reading each as one language."""
 
-import pickle
 import re
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -12,17 +10,20 @@ from hf_synlm.data.sources.base import SPLITS
 from hf_synlm.data.sources.files import CorpusFiles
 from hf_synlm.data.sources.orderings import OrderingSource
 from hf_synlm.data.subwords import train_subwords
-from hf_synlm.io.errors import error_at
+from hf_synlm.io.errors import error_at, some
 from hf_synlm.io.lines import read_lines
 from hf_synlm.io.notes import note_at
 from hf_synlm.io.overwriting import require_not_output
 from hf_synlm.studies.languages.settings import LanguagesSettings, name_and_path
+from hf_synlm.studies.study import counted
 from hf_synlm.trees.conllu import has_conllu_name
+from hf_synlm.trees.ordering_search import RelationCounts
 from hf_synlm.trees.orderings import Ordering
 
 FEWEST_SENTENCES = 50
 _FEWEST_RELATIONS = 2
 _SPLIT_NAMES = ("train", "dev", "test")
+_UD_FILE = re.compile(r"([a-z]{2,3})_\w+-ud-")  # as in en_ewt-ud-dev.conllu, which starts with its language's code
 
 
 def named_treebanks(arguments: Iterable[str]) -> dict[str, Path]:
@@ -71,35 +72,41 @@ def _usual_name(path: Path) -> str:
 
 
 def read_language(path: Path, config: LanguagesSettings, grammars: Mapping[str, Ordering | None]) -> OrderingSource:
-    """One language. Whatever would stop its jobs raises an `InputError` here."""
+    """One language, under these grammars."""
     files = CorpusFiles.at(path, keep_splits=config.keep_splits)
+    codes = sorted({match[1] for file in files.paths if (match := _UD_FILE.match(Path(file).name))})
+    if len(codes) > 1:
+        raise error_at(path, None, f"its files are of the languages {some(codes)}; give each a folder of its own")
     contents = map(read_lines, files.paths)
     source = OrderingSource.read(files, contents, relations=None, in_folds=True, words=config.words_each)
+    return source.with_grammars(grammars)
+
+
+def require_usable(source: OrderingSource, config: LanguagesSettings, others: Mapping[str, Mapping[str, Any]]) -> None:
+    """Raise an `InputError` for whatever would stop a language's jobs. `others` has the other languages' facts."""
     if len(source.trees) < FEWEST_SENTENCES:
-        cause = f"too small: {len(source.trees)} sentences, where a language needs {FEWEST_SENTENCES}"
+        cause = f"too small: {counted(len(source.trees), 'sentence')}, where a language needs {FEWEST_SENTENCES}"
         raise error_at(source.name, None, cause)
     if len(source.dependents) < _FEWEST_RELATIONS:
         raise error_at(source.name, None, "its dependents all have one relation, so a grammar has nothing to order")
+    for name, facts in others.items():
+        if facts["digest"] == source.trees_digest:
+            raise error_at(source.name, None, f"it has the same trees as {name}, which would count twice")
     train_subwords("word", source.trees)  # refuses words that no tokenizer can take
     for index in [fold for fold in config.folds if fold < source.folds] or config.folds:
         fold = Fold(source, index, max_train_length=config.max_train_length)
         for split in SPLITS:
-            fold.rows(split)
-    return source.with_grammars(grammars)
+            fold.rows(split)  # refuses an empty split
 
 
-class Parked:
-    """A treebank that waits in a temporary file. Sent to another process, it arrives as the treebank itself."""
-
-    def __init__(self, source: OrderingSource, folder: "tempfile.TemporaryDirectory[str]") -> None:
-        self._folder = folder  # it is removed when the last of its treebanks is
-        with tempfile.NamedTemporaryFile(dir=folder.name, delete=False) as file:
-            pickle.dump(source, file)
-        self._path = Path(file.name)
-
-    def __reduce__(self) -> tuple[Any, tuple[bytes]]:
-        return pickle.loads, (self._path.read_bytes(),)
-
-
-def unparked(treebank: Parked | OrderingSource) -> OrderingSource:
-    return pickle.loads(pickle.dumps(treebank)) if isinstance(treebank, Parked) else treebank
+def facts_of(source: OrderingSource, path: Path, notes: list[str]) -> dict[str, Any]:
+    """What run.json says of a language. `sides` counts each relation's dependents before and after their heads."""
+    counts = RelationCounts.of(source.trees, source.roles)
+    facts = {key: value for key, value in source.description.items() if key not in ("kind", "orderings")}
+    return facts | {
+        "path": str(path),
+        "digest": source.trees_digest,
+        "folds": source.folds,
+        "sides": dict(zip(counts.relations, counts.sides.tolist(), strict=True)),
+        "notes": notes,
+    }
