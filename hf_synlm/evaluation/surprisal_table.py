@@ -175,6 +175,8 @@ def _region_rows(cells: list[Cell], sentence: ScoredText) -> Iterator[_ScoredRow
 def _sentence_rows(cells: list[Cell], sentence: ScoredText) -> Iterator[_ScoredRow]:
     row: dict[str, Any] = {"words": len(sentence.text.words), "unknown": int(sentence.unknown.sum())}
     row |= {name: float(np.nansum(values)) for name, values in sentence.values.items()}
+    if np.isnan(sentence.values.get(SEARCH_GAP, 0)).any():
+        row[SEARCH_GAP] = None
     if sentence.values:
         row["end_surprisal"] = next(iter(_values(sentence)[-1].values()))
     yield cells[0], row | {"sentence": sentence.text.string}

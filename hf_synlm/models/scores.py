@@ -31,7 +31,7 @@ class Tokens:
 class Scores:
     """The cost of each token and each end, text after text. An end that the model does not score is NaN.
 
-    A study needs only totals, so `nats` and `tokens` may be functions, which are called on first use.
+    A study needs only totals, so `nats`, `tokens` and `measures` may be functions, which are called on first use.
 
     Attributes:
         offsets: Text i has the costs `offsets[i]` to `offsets[i + 1]`, the last being its end's.
@@ -48,14 +48,14 @@ class Scores:
         offsets: Ints,
         tokens: Tokens | Callable[[], Tokens],
         *,
-        measures: dict[str, Floats] | None = None,
+        measures: dict[str, Floats] | Callable[[], dict[str, Floats]] | None = None,
         given: Ints | None = None,
         summary: dict[str, float] | None = None,
         best_trees: Callable[[], list[str]] | None = None,
         by_word: bool = True,
     ) -> None:
         self._nats, self.offsets, self._tokens = nats, offsets, tokens
-        self.measures, self.summary, self.best_trees, self.by_word = measures or {}, summary or {}, best_trees, by_word
+        self._measures, self.summary, self.best_trees, self.by_word = measures or {}, summary or {}, best_trees, by_word
         self.given = np.zeros(0, np.int64) if given is None else given
 
     @cached_property
@@ -65,6 +65,10 @@ class Scores:
     @cached_property
     def tokens(self) -> Tokens:
         return self._tokens() if callable(self._tokens) else self._tokens
+
+    @cached_property
+    def measures(self) -> dict[str, Floats]:
+        return self._measures() if callable(self._measures) else self._measures
 
     @property
     def bits(self) -> Floats:

@@ -2,13 +2,14 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from hf_synlm.arrays import Ints
+from hf_synlm.arrays import Floats, Ints, Sequences
 from hf_synlm.data.encoding import Encoding
 from hf_synlm.data.subwords import END
 from hf_synlm.data.texts import CorpusTexts, Texts
@@ -29,6 +30,30 @@ from hf_synlm.search.wordsync import Parse
 from hf_synlm.trees.actions import linearise
 from hf_synlm.trees.forest import ROOT, Forest
 
+# A word that the widest beam still moves by more bits than this gets a note.
+_UNSETTLED_BITS = 1
+
+
+class _Member(NamedTuple):
+    """The sentences that one member of a model's group reads, and their guides."""
+
+    model: EncodedModel
+    number: int
+    subwords: Sequences
+    guides: Derivations | None
+
+    def search(self, rows: Ints, beam: Beam) -> list[Parse]:
+        guides = None if self.guides is None else [self.guides.of_sentences(rows)]
+        return _search(self.model.member(self.number), [self.subwords.take(rows)], guides, beam)[0]  # type: ignore[arg-type]
+
+
+class _Found(NamedTuple):
+    """Of one member's sentences."""
+
+    parses: list[Parse]
+    nats: Floats
+    measures: Callable[[], dict[str, Floats]]
+
 
 def searched_scores(
     model: EncodedModel, texts: Sequence[Texts], words: Sequence[Words], method: Method
@@ -38,40 +63,25 @@ def searched_scores(
     The beam sees only the words. Where the texts have trees, the summary has the `bracket_f1` of the parses that the
     beam finds without a guide.
     """
-    encoding = model.encoding
+    encoding, scores = model.encoding, []
     subwords = [Encoding(encoding.subwords).encode(member.forest) for member in words]
     guides = None
     if texts[0].guide is not None:
         guides = [_guides(encoding, *member) for member in zip(texts, words, strict=True)]
-    stepper, rules, chain = model.stepper(), Rules.of(encoding), model.unary_chain
-    chain = DEFAULT_CHAIN if chain is None else chain
-    # A study wants only its fixed beam's costs, and takes a model that finds no parse to have diverged.
-    if isinstance(texts[0], CorpusTexts) and not (isinstance(method.beam, WideningBeam) or method.measures):
-        parses = search(stepper, rules, subwords, method.beam, chain, guides)
-        prefixes = (np.concatenate([parse.log_prefixes for parse in its_parses]) for its_parses in parses)
-        nats, measures = list(map(nats_from_prefixes, prefixes, subwords)), [{} for _ in texts]
+    members = [_Member(model, index, ids, guides[index] if guides else None) for index, ids in enumerate(subwords)]
+    if isinstance(method.beam, WideningBeam):
+        found = [_widened(member, method.beam, method.measures) for member in members]
     else:
-        [sentences] = subwords
-
-        def search_rows(rows: Ints, beam: Beam) -> list[Parse]:
-            its_guides = guides and [guides[0].of_sentences(rows)]
-            return search(stepper, rules, [sentences.take(rows)], beam, chain, its_guides)[0]
-
-        settled = settle(search_rows, [~rules.is_inner[ids] for ids in sentences.ended_by(END)], method.beam)
-        parses = [[sentence.parse for sentence in settled]]
-        _require_parses(parses[0])
-        costs, moved, values = (np.concatenate(parts) for parts in list(zip(*settled, strict=True))[:3])
-        wanted = {name: values[:, OF_BEAMS.index(name)] for name in method.measures}
-        nats, measures = [costs], [wanted | {SEARCH_GAP: moved / math.log(2)}]
-    found = []
-    for member, (its_words, its_parses) in enumerate(zip(words, parses, strict=True)):
+        parses = _search(model, subwords, guides, method.beam)
+        found = [_fixed(*pair, method) for pair in zip(members, parses, strict=True)]
+    for its_texts, its_words, ids, (its_parses, nats, measures) in zip(texts, words, subwords, found, strict=True):
+        if not isinstance(its_texts, CorpusTexts):  # a study takes such a model to have diverged
+            _require_parses(its_parses)
         best_trees = partial(_best_trees, encoding, its_parses, its_words.forest)
-        found.append(
-            model.scores_of(its_words, subwords[member], nats[member], measures=measures[member], best_trees=best_trees)
-        )
-        if (gold := model.trees_over(texts[member], its_words, method)) is not None:
-            found[-1].summary["bracket_f1"] = bracket_f1(encoding, gold, (parse.unguided_best for parse in its_parses))
-    return found
+        scores.append(model.scores_of(its_words, ids, nats, measures=measures, best_trees=best_trees))
+        if (gold := model.trees_over(its_texts, its_words, method)) is not None:
+            scores[-1].summary["bracket_f1"] = bracket_f1(encoding, gold, (parse.unguided_best for parse in its_parses))
+    return scores
 
 
 def summed_scores(model: EncodedModel, texts: Texts, words: Words, method: Method) -> Scores:
@@ -106,6 +116,50 @@ def bracket_f1(encoding: Encoding, gold: Forest, predicted: Iterable[Iterable[in
         matched += (expected & found).total()
         total += expected.total() + found.total()
     return 200 * matched / total if total else 100.0
+
+
+def _search(
+    model: EncodedModel, subwords: Sequence[Sequences], guides: Sequence[Derivations] | None, beam: Beam
+) -> list[list[Parse]]:
+    chain = DEFAULT_CHAIN if model.unary_chain is None else model.unary_chain
+    return search(model.stepper(), Rules.of(model.encoding), subwords, beam, chain, guides)
+
+
+def _widened(member: _Member, beam: WideningBeam, names: Sequence[str]) -> _Found:
+    ends_word = ~Rules.of(member.model.encoding).is_inner
+    sentences = settle(member.search, [ends_word[ids] for ids in member.subwords.ended_by(END)], beam)
+    gaps = np.concatenate([sentence.word_gaps for sentence in sentences])
+    if len(large := gaps[gaps > max(_UNSETTLED_BITS, beam.tolerance)]):
+        note(
+            f"the widest search under {member.model.name} still moved {len(large):,} of {len(gaps):,} words and "
+            f"ends by over {_UNSETTLED_BITS} bit, at most {large.max():.1f}; search_gap of `synlm surprisal` says which"
+        )
+    nats, moved, values = (
+        np.concatenate([getattr(sentence, part) for sentence in sentences]) for part in ("nats", "moved", "measures")
+    )
+    return _Found([sentence.parse for sentence in sentences], nats, partial(_measures, names, values, moved))
+
+
+def _fixed(member: _Member, parses: list[Parse], method: Method) -> _Found:
+    """Its gap is from a beam of a quarter of the width, which is run only if the measures are asked for."""
+
+    def nats_of(parses: list[Parse]) -> Floats:
+        return nats_from_prefixes(np.concatenate([parse.log_prefixes for parse in parses]), member.subwords)
+
+    def measures() -> dict[str, Floats]:
+        moved = np.full(len(nats), np.nan)
+        if method.beam.word_size > 1:  # else there is no narrower one
+            narrower = member.search(np.arange(len(parses)), method.beam.narrowed())
+            with np.errstate(invalid="ignore"):
+                moved = nats - nats_of(narrower)
+        return _measures(method.measures, np.concatenate([parse.measures for parse in parses]), moved)
+
+    nats = nats_of(parses)
+    return _Found(parses, nats, measures)
+
+
+def _measures(names: Sequence[str], values: Floats, moved: Floats) -> dict[str, Floats]:
+    return {name: values[:, OF_BEAMS.index(name)] for name in names} | {SEARCH_GAP: moved / math.log(2)}
 
 
 def _guides(encoding: Encoding, texts: Texts, words: Words) -> Derivations:

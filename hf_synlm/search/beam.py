@@ -1,10 +1,13 @@
 """The settings of the beam search."""
 
-from typing import Annotated
+from typing import Annotated, Self
 
 from pydantic import Field
 
 from hf_synlm.io.documents import Schema
+
+# Each widening multiplies the sizes and adds to the margin. These bits let in about four times the hypotheses.
+_GROWTH, _GROWTH_BITS = 4, 3
 
 
 class Beam(Schema):
@@ -22,11 +25,34 @@ class Beam(Schema):
     max_nt_run: Annotated[int, Field(ge=1)] | None = None
     renormalise: bool = False
 
+    def narrowed(self) -> Self:
+        """The beam of which this is one widening."""
+        sizes = ("size", "word_size", "fast_track")
+        return self.model_copy(update={name: -(-getattr(self, name) // _GROWTH) for name in sizes})
+
 
 class WideningBeam(Beam):
-    """A beam that is widened until a word's bits move by at most `tolerance`. Its sizes are the most that it takes."""
+    """A beam that is widened until a word's bits move by at most `tolerance`, or `widenings` times.
+
+    Its sizes and its `margin` are those of the widest search. That drops a hypothesis which is more than `margin` bits
+    behind the best one after the last subword.
+
+    >>> Method(beam=WideningBeam(size=6_400, word_size=6_400, margin=19, widenings=3))
+    """
 
     size: Annotated[int, Field(ge=1, le=1_000_000)] = 1_600
     word_size: Annotated[int, Field(ge=1, le=1_000_000)] = 1_600
-    fast_track: Annotated[int, Field(ge=0)] = 160
-    tolerance: Annotated[float, Field(ge=0)] = 0.25
+    fast_track: Annotated[int, Field(ge=0)] = 1_600
+    margin: Annotated[float, Field(gt=0)] = 16
+    widenings: Annotated[int, Field(ge=1, le=10)] = 2
+    tolerance: Annotated[float, Field(ge=0)] = 0.1
+
+    def narrowed(self) -> Self:
+        return super().narrowed().model_copy(update={"margin": max(self.margin - _GROWTH_BITS, self.margin / 2)})
+
+    def widths(self) -> list[Self]:
+        """The beams to try, the narrowest first."""
+        widths = [self]
+        for _ in range(self.widenings):
+            widths.insert(0, widths[0].narrowed())
+        return widths

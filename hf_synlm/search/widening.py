@@ -1,8 +1,12 @@
-"""Searches of growing width, of which each word takes the first that hardly moves its bits."""
+"""Searches of growing width, of which each word takes the first that hardly moves its bits.
+
+A word's width is chosen from that word and those before it. A wider search that a later word calls for starts again
+from the first word, but changes no score that has settled.
+"""
 
 import math
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,48 +14,56 @@ from hf_synlm.arrays import Bools, Floats, Ints
 from hf_synlm.search.beam import Beam, WideningBeam
 from hf_synlm.search.wordsync import Parse
 
-_GROWTH, _WIDENINGS = 4, 3
 
+@dataclass
+class Settling:
+    """One sentence's `nats`, how far the last widening `moved` them, and its `measures`, for each subword and the end.
 
-class Settled(NamedTuple):
-    """One sentence. For each subword and the end: its cost, how far the last widening moved that, and its measures."""
+    `parse` is its widest search so far. The values before the place `settled` are final.
+    """
 
+    word_starts: Ints
+    parse: Parse
     nats: Floats
     moved: Floats
     measures: Floats
-    parse: Parse
+    settled: int = 0
+
+    @classmethod
+    def of(cls, ends_word: Bools, parse: Parse) -> "Settling":
+        word_starts = np.flatnonzero(np.append(True, ends_word[:-1]))
+        return cls(word_starts, parse, _nats(parse), np.full(len(ends_word), np.nan), parse.measures)
+
+    @property
+    def word_gaps(self) -> Floats:
+        """The bits by which the last widening moved each word and the end."""
+        return np.abs(np.add.reduceat(self.moved, self.word_starts)) / math.log(2)
+
+    def widen(self, wider: Parse, tolerance: float) -> None:
+        """Take a wider search's values for all unsettled words, and settle them up to the first that it moves."""
+        rest, nats = slice(self.settled, None), _nats(wider)
+        with np.errstate(invalid="ignore"):
+            self.moved[rest] = (nats - self.nats)[rest]
+            moving = self.word_starts[~(self.word_gaps <= tolerance)]
+        self.parse, self.nats[rest], self.measures[rest] = wider, nats[rest], wider.measures[rest]
+        self.settled = int(moving[0]) if len(moving) else len(nats)
 
 
-def settle(search: Callable[[Ints, Beam], list[Parse]], ends_word: list[Bools], beam: Beam) -> list[Settled]:
-    """`search` takes the rows of some sentences. A fixed beam counts as one widening, from a quarter of its width."""
-    widenings, tolerance = (_WIDENINGS, beam.tolerance) if isinstance(beam, WideningBeam) else (1, math.inf)
-    rows, firsts = np.arange(len(ends_word)), np.zeros(len(ends_word), int)
-    narrower = dict(enumerate(search(rows, _narrowed(beam, _GROWTH**widenings))))
-    found = [
-        Settled(*np.empty((2, len(ends))), narrower[row].measures, narrower[row]) for row, ends in enumerate(ends_word)
-    ]
-    for left in reversed(range(widenings)):
-        for row, parse in zip(rows.tolist(), search(rows, _narrowed(beam, _GROWTH**left)), strict=True):
-            nats, first, ends = _nats(parse.log_prefixes), firsts[row], ends_word[row]
-            with np.errstate(invalid="ignore"):
-                moved = nats - _nats(narrower[row].log_prefixes)
-            for kept, new in zip(found[row], (nats, moved, parse.measures), strict=False):
-                kept[first:] = new[first:]
-            starts = np.flatnonzero(np.append(True, ends[:-1]))
-            moves = ~(np.abs(np.add.reduceat(moved, starts)) <= tolerance * math.log(2)) & (starts >= first)
-            firsts[row] = starts[moves][0] if moves.any() else len(ends)
-            narrower[row], found[row] = parse, found[row]._replace(parse=parse)
-        if not len(rows := np.flatnonzero(firsts < [len(ends) for ends in ends_word])):
+def settle(
+    search: Callable[[Ints, Beam], list[Parse]], ends_word: Sequence[Bools], beam: WideningBeam
+) -> list[Settling]:
+    """`search` takes the rows of some sentences. `ends_word` marks words' last subwords, and sentences' ends."""
+    rows = np.arange(len(ends_word))
+    first, *wider = beam.widths()
+    sentences = list(map(Settling.of, ends_word, search(rows, first)))
+    for width in wider:
+        for row, parse in zip(rows, search(rows, width), strict=True):
+            sentences[row].widen(parse, beam.tolerance)
+        if not len(rows := np.flatnonzero([sentence.settled < len(sentence.nats) for sentence in sentences])):
             break
-    return found
+    return sentences
 
 
-def _narrowed(beam: Beam, times: int) -> Beam:
-    return beam.model_copy(
-        update={name: -(-getattr(beam, name) // times) for name in ("size", "word_size", "fast_track")}
-    )
-
-
-def _nats(log_prefixes: Floats) -> Floats:
+def _nats(parse: Parse) -> Floats:
     with np.errstate(invalid="ignore"):
-        return np.where(log_prefixes == -np.inf, np.inf, np.maximum(-np.diff(log_prefixes, prepend=0), 0))
+        return np.where(parse.log_prefixes == -np.inf, np.inf, np.maximum(-np.diff(parse.log_prefixes, prepend=0), 0))

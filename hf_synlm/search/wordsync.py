@@ -3,8 +3,12 @@
 Each step keeps a sentence's best `size` successors. Those that read the next subword, and the best `fast_track`
 such in any case, wait in the word beam. Scores only fall, so a hypothesis below a full word beam is dropped
 without changing the result, and a sentence moves on as soon as it has no hypothesis left.
+
+A widening beam also drops what is more than its `margin` below the best of the last word beam, so it fills its places
+only where the words are ambiguous.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -12,17 +16,18 @@ from scipy.special import logsumexp
 
 from hf_synlm.arrays import Bools, Floats, Ints, Sequences, in_place
 from hf_synlm.data.subwords import END
-from hf_synlm.search.beam import Beam
+from hf_synlm.search.beam import Beam, WideningBeam
 from hf_synlm.search.derivations import PrefixTrie
 from hf_synlm.search.measures import OF_BEAMS, beam_measures
 from hf_synlm.search.rules import Rules
 from hf_synlm.search.stepper import ANY_SUBWORD, FIRST_ACTION, READ, Stepper, distinct
-from hf_synlm.trees.transitions import FINISH, WORD, Outlook
+from hf_synlm.trees.transitions import FINISH, WORD, Outlook, TopDown
 
 # A hypothesis is a row: its sentence, the stepper's state, its entry among the backpointers, its node among the
 # guides' prefixes, its actions since the last word, and then its position under the rules.
 _SENTENCE, _STATE, _ENTRY, _NODE, _ACTIONS, _POSITION = range(6)
 _SORTED_RUN = 8
+_LONG_SENTENCE = 40
 
 
 class Parse(NamedTuple):
@@ -45,6 +50,7 @@ class BeamSearch:
     """The search of one batch of sentences of subword ids. `chain` is the most nodes that may cover one span.
 
     `pointer` is the place of each sentence's next subword, and `cutoff` the lowest score in its word beam, once full.
+    `leader` is the best score of its last word beam.
     """
 
     def __init__(self, stepper: Stepper, rules: Rules, sentences: Sequences, beam: Beam, chain: int) -> None:
@@ -55,8 +61,12 @@ class BeamSearch:
         before = np.cumsum(ends_word) - ends_word
         self.words_read = before - np.repeat(before[self.ended.offsets[:-1]], self.ended.lengths)
         self.words_left = np.repeat(before[self.ended.offsets[1:] - 1], self.ended.lengths) - before
+        self.margin = beam.margin * math.log(2) if isinstance(beam, WideningBeam) else math.inf
+        if isinstance(beam, WideningBeam) and isinstance(rules.system, TopDown):
+            # The margin ends a run of NT actions, so a word's score need not depend on how many words follow it.
+            self.words_left = np.maximum(self.words_left, _LONG_SENTENCE) * (self.words_left > 0)
         self.pointer = self.ended.offsets[:-1].copy()
-        self.cutoff = np.full(len(sentences), -np.inf)
+        self.cutoff, self.leader = np.full(len(sentences), -np.inf), np.zeros(len(sentences))
         self.log_prefixes = np.full(len(self.subwords), np.nan)
         self.measures = np.full((len(self.subwords), len(OF_BEAMS)), np.nan)
         self.best_entry = np.full(len(sentences), -1)
@@ -120,8 +130,9 @@ class BeamSearch:
         room = successors.size + len(waiting)
         integers, floats = np.empty((6, room), np.int64), np.empty((5, room))
         hypotheses = live[:, _SENTENCE].copy(), successors, waiting[:, _SENTENCE].copy(), waiting_scores
-        sizes = self.beam.size, self.beam.word_size, self.beam.fast_track
-        going, staying = _prune(*hypotheses, self.cutoff, self.pointer, self.log_prefixes, *sizes, integers, floats)
+        sizes = self.beam.size, self.beam.word_size, self.beam.fast_track, self.margin
+        sentences = self.cutoff, self.leader, self.pointer, self.log_prefixes
+        going, staying = _prune(*hypotheses, *sentences, *sizes, integers, floats)
         stays, stay_scores = integers[2, :staying], floats[1, :staying]
         return integers[0, :going], integers[1, :going], floats[0, :going], stays, stay_scores
 
@@ -166,11 +177,13 @@ def _prune(
     waiting: Ints,
     waiting_scores: Floats,
     cutoff: Floats,
+    leader: Floats,
     pointer: Ints,
     log_prefixes: Floats,
     size: int,
     word_size: int,
     fast_track: int,
+    margin: float,
     integers: Ints,
     floats: Floats,
 ) -> tuple[int, int]:
@@ -186,15 +199,19 @@ def _prune(
     while row < len(live):
         sentence, first = live[row], going
         found = reading = np.int64(0)
-        while row < len(live) and live[row] == sentence:
-            for column in range(width):
-                if successors[row, column] > cutoff[sentence]:
-                    cells[found], cell_scores[found] = row * width + column, successors[row, column]
-                    found += 1
-            row += 1
         while waiter < len(waiting) and waiting[waiter] == sentence:
             readers[reading], reader_scores[reading] = len(live) + waiter, waiting_scores[waiter]
             reading, waiter = reading + 1, waiter + 1
+        floor, best_action = leader[sentence] - margin, -np.inf
+        while row < len(live) and live[row] == sentence:
+            for column in range(width):
+                score = successors[row, column]
+                if score > cutoff[sentence] and (column == READ or score > floor or not reading):
+                    cells[found], cell_scores[found] = row * width + column, score
+                    found += 1
+                    if column != READ and score > best_action:
+                        best_action = score
+            row += 1
 
         if found > size:
             _sort_by_score(cells, cell_scores, found, spare_items, spare_scores)
@@ -206,8 +223,14 @@ def _prune(
         _sort_by_score(readers, reader_scores, reading, spare_items, spare_scores)
         if reading >= word_size:
             reading, cutoff[sentence] = word_size, reader_scores[word_size - 1]
+        if not reading:  # some hypothesis must go on until one can read
+            floor = best_action - margin
+        elif reader_scores[0] - margin > cutoff[sentence]:
+            cutoff[sentence] = reader_scores[0] - margin
+            while reader_scores[reading - 1] < cutoff[sentence]:
+                reading -= 1
         for rank in range(found if found < size else size):
-            if cells[rank] % width != READ and cell_scores[rank] > cutoff[sentence]:
+            if cells[rank] % width != READ and cell_scores[rank] > cutoff[sentence] and cell_scores[rank] > floor:
                 sources[going], columns[going] = cells[rank] // width, cells[rank] % width
                 scores[going] = cell_scores[rank]
                 going += 1
@@ -222,6 +245,7 @@ def _prune(
                 sources[going], columns[going], scores[going] = readers[rank], READ, reader_scores[rank]
                 going, mass = going + 1, mass + np.exp(reader_scores[rank] - best)
             log_prefixes[pointer[sentence]], cutoff[sentence] = best + np.log(mass), -np.inf
+            leader[sentence] = best
             pointer[sentence] += 1
     return going, staying
 
