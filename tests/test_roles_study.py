@@ -1,8 +1,9 @@
 """The word-order study on languages that differ in length, and on a few orders."""
 
+import json
 import math
 import runpy
-from itertools import permutations, product
+from itertools import pairwise, permutations, product
 
 import numpy as np
 import pandas as pd
@@ -129,20 +130,29 @@ def test_a_few_orders_are_compared_on_the_folds_that_they_share(synlm, tmp_path)
         assert [row.order, f"{row.bits_per_word:.3f}"] in map(str.split, printed.splitlines())
 
 
-def test_neural_models_train_and_search_on_languages_of_different_lengths(write, tmp_path):
-    # Without its marker the object is a chain of three nodes, longer than any in the written trees.
-    text = CATS.replace("N:Noun K:Marker @Case", "N:Inner K:Marker @Case\n  - Inner -> Core\n  - Core -> Noun")
-    options = {"orders": ["SOV-case", "OSV-case", "free-none"], "folds": [0], "recipe": {"epochs": 1}, **SMALL}
-    options |= {"models": ["srn", "srnng-lc", "oracle"], "guide": False, "search_sentences": 10, "group_size": 3}
-    runs = hf_synlm.run_study("wordorder", tmp_path / "run", grammar=write("g.yaml", text), **options)["perplexities"]
-    assert len(runs) == 12
-    assert (runs.query("model != 'oracle'")["oracle_distance"] > 0).all()
-    assert (runs["search_error"].dropna() == 0).all()
-    test = hf_synlm.sample(n=200, grammar=tmp_path / "g.yaml", order="free-none")[160:170]
-    searched = runs.query("model == 'srnng-lc' and order == 'free-none'")
-    assert searched["bits_per_sentence"].item() == pytest.approx(
-        searched["bits_per_word"].item() * len(" ".join(test).split()) / 10
-    )
+def test_a_search_of_the_first_sentences_has_their_bits_and_their_distance(write, tmp_path):
+    grammar = write("g.yaml", CATS)
+    options = {"orders": ["SOV-case", "OSV-case", "free-none"], "folds": [0], "epochs": 1, **SMALL}
+    options |= {"models": ["srnng-lc", "oracle"], "search_sentences": 10, "group_size": 3}
+    runs = hf_synlm.run_study("wordorder", tmp_path / "run", grammar=grammar, **options)["perplexities"]
+    searched = runs.query("model == 'srnng-lc'").set_index("order")
+    for order in options["orders"]:
+        test, row = hf_synlm.sample(n=200, grammar=grammar, order=order)[160:170], searched.loc[order]
+        oracle = Oracle(load_grammar(f"{grammar}:{order}"))
+        floor = -np.mean([oracle.sentence_log_probability(text) for text in test]) / math.log(2)
+        assert row["bits_per_sentence"] == pytest.approx(row["bits_per_word"] * len(" ".join(test).split()) / 10)
+        assert row["oracle_distance"] == pytest.approx(row["bits_per_sentence"] - floor)
+
+
+def test_the_search_allows_the_chains_that_dropping_words_makes(write, tmp_path):
+    rules = [f"{parent} -> N:{child} K:ob @Case" for parent, child in pairwise(["ROOT", "A", "B", "C", "Noun"])]
+    switches = "switches: {Case: {values: {case: [N, K], none: [N]}}}"
+    grammar = write("g.yaml", f"{switches}\nrules: {rules}\nwords: {{Noun: [cat, dog]}}")
+    options = {"models": "srnng-td", "folds": [0], "guide": False, "save_models": True, "epochs": 1, **SMALL}
+    runs = hf_synlm.run_study("wordorder", tmp_path / "run", grammar=grammar, **options)["perplexities"]
+    assert list(runs["search_error"].dropna()) == [0, 0]
+    configs = sorted(tmp_path.glob("run/models/srnng-td/fold0/*/config.json"))
+    assert [json.loads(path.read_text())["unary_chain"] for path in configs] == [1, 4]
 
 
 def test_free_order_has_not_diverged_but_half_as_many_bits_again_has():

@@ -150,9 +150,11 @@ def test_a_curve_over_data_trains_anew_on_each_share(tmp_path, monkeypatch):
         return block_nats(self, inputs, targets, dropout)
 
     settings = SMALL | {"models": "srn", "orders": "LLLLLL"}
-    whole = run_study("wordorder", tmp_path / "whole", **settings)["perplexities"]
+    with pytest.warns(InputWarning, match="curve_over changes nothing"):
+        whole = run_study("wordorder", tmp_path / "whole", curve_over="data", **settings)["perplexities"]
     monkeypatch.setattr(Group, "block_nats", watched)
     curve = run_study("wordorder", tmp_path / "curve", curve=[0.25], curve_over="data", **settings)["curves"]
     assert sum(ends) == 8 + 32
     assert list(curve.stage) == [0.25, 1]
     assert curve.perplexity.iloc[1] == whole.perplexity.item() != curve.perplexity.iloc[0]
+    assert "For srn, a stage is a share of the training set" in (tmp_path / "curve/report.html").read_text()

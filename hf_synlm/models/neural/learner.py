@@ -57,7 +57,8 @@ class NeuralLearner(Learner):
 
     def reads(self) -> set[str]:
         training = {"epochs", "precision", "device", "group_size", "training_seed", self.architecture.recipe_setting}
-        return super().reads() | training | set(self._plain_settings)
+        unused = set() if len(self.stages) > 1 else {"curve_over"}
+        return super().reads() | training | (set(self._plain_settings) - unused)
 
     def defaults(self, config: "ComparisonSettings") -> Fields:
         # A cluster's devices are not known here, so they count as GPUs only when the user says so.
@@ -151,9 +152,8 @@ class NeuralLearner(Learner):
                 line.test_scores(work, _TRIAL_SENTENCES)
         scored = min(len(work.corpora[0].test.first(line.sentences)) for line in lines)
         scoring = (time.perf_counter() - start) * max(1, scored / _TRIAL_SENTENCES)
-        return training * (sum(self.stages) if self.settings["curve_over"] == "data" else 1) + scoring * len(
-            self.stages
-        )
+        trainings = sum(self.stages) if self.settings["curve_over"] == "data" else 1
+        return training * trainings + scoring * len(self.stages)
 
     def _config(self) -> Any:
         return self.architecture.config(self.design.fields)
@@ -178,17 +178,18 @@ class NeuralLearner(Learner):
         from hf_synlm.training.loop import train
         from hf_synlm.training.sizing import sized_fields
 
-        name, architecture, fold = self.design.trained_as, self.architecture, work.corpora[0].fold
-        encoding, fields = fold.encoding(self.design.strategy), self.design.fields
+        name, architecture, fields = self.design.trained_as, self.architecture, self.design.fields
+        # A group's trees differ only in order. They are not the fold's written ones, if the languages drop words.
+        encoding, trees = work.corpora[0].fold.encoding(self.design.strategy), work.corpora[0].trees("train")
         if wanted := self.settings["parameters"]:
-            fields = sized_fields(architecture, fields, encoding, fold.trees("train"), wanted, name)
-        model = architecture.build(fields, encoding, fold.trees("train"))
+            fields = sized_fields(architecture, fields, encoding, trees, wanted, name)
+        model = architecture.build(fields, encoding, trees)
         require_causal(name, model)
         group = Group(model, len(work.corpora), work.device, self.settings["precision"], architecture=architecture)
         for member, seed in enumerate(work.seeds):
             if seed != work.seeds[0]:
                 with seeded_torch(seed, work.device):
-                    group.replace_member(member, architecture.build(fields, encoding, fold.trees("train")))
+                    group.replace_member(member, architecture.build(fields, encoding, trees))
         streams = [encoding.encode(training_share(corpus.trees("train"), share)) for corpus in work.corpora]
         recipe = self._recipe_for(streams[0])
         block_size = recipe.block_size if self._in_blocks else None

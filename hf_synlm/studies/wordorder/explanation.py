@@ -94,7 +94,7 @@ def _across(kept: KeptWords, model: str, by: str, typed: str, first: str | None,
     ]
     places = _stored_pairs(kept, model, pairs)
     if not places and switch.in_name:
-        places = _following_pairs(kept, model, {(one, other) for (one, _), (other, _) in pairs})
+        places = _following_pairs(kept, model, {(one, other) for (one, _), (other, _) in pairs}, title)
     return _contrast(kept, model, by, places, title)
 
 
@@ -106,13 +106,13 @@ def _stored_pairs(kept: KeptWords, model: str, pairs: Sequence[tuple[Language, L
     return [pair for pair in places if there.issuperset(pair)]
 
 
-def _following_pairs(kept: KeptWords, model: str, pairs: Set[tuple[str, str]]) -> list[tuple[Any, Any]]:
+def _following_pairs(kept: KeptWords, model: str, pairs: Set[tuple[str, str]], title: str) -> list[tuple[Any, Any]]:
     """The pairs of orders as `--comp follows` trains them, for a run in which they share no comp."""
     orders = kept.run.orders
     comps = {order: orders.variant(None, order) for order in orders.names}
     languages = [((one, comps[one]), (other, comps[other])) for one, other in sorted(pairs) if {one, other} <= {*comps}]
     if places := _stored_pairs(kept, model, languages):
-        note(f"{model}: the two sides also differ in {some(switch.name for switch in orders.unnamed)}")
+        note(f"{model}: the two sides of {title} also differ in {some(switch.name for switch in orders.unnamed)}")
     return places
 
 
@@ -125,7 +125,7 @@ def between_orders(kept: KeptWords, model: str, by: str, first: str, second: str
     ]
     if places and len({place for pair in places for place in pair}) < len({*ones, *others}):
         note(f"{model}: the folds and comps that only one of {first} and {second} has are left out")
-    return _contrast(kept, model, by, places or _following_pairs(kept, model, {(first, second)}), title)
+    return _contrast(kept, model, by, places or _following_pairs(kept, model, {(first, second)}, title), title)
 
 
 def _contrast(kept: KeptWords, model: str, by: str, pairs: Sequence[tuple[Any, Any]], title: str) -> Explanation:

@@ -38,11 +38,13 @@ from hf_synlm.typology.votes import POSSIBLE_FROM
 
 _MOST_NAMED_ORDERS = 80
 _MOST_LABELS, _MOST_LABELS_IN_A_PANEL = 20, 8
+_LETTERS_A_LABEL = 9  # longer names leave room for fewer
 _MONOSPACE_INCHES = 0.067  # of a letter of 8 points
 _P_INCHES = 0.45
 _WITHIN_CHANCE = "#dddddd"
 _STYLES = ((BLUE, "o"), (ORANGE, "s"), (GREEN, "^"), (VERMILION, "D"), (PURPLE, "v"))
 _COLOURS = (BLUE, ORANGE, GREEN, VERMILION, PURPLE, "#56B4E9", "black")
+_SHAPES = "ox^+s"
 _METRIC_STYLES = dict(zip(("global", "local", "mrr", "harmony", "left"), _STYLES, strict=True))
 
 
@@ -116,6 +118,7 @@ def against_frequency(assessment: Assessment, frequency: Floats, models: Sequenc
     weight = frequency if matches is None else matches.sum(0)
     attested, is_single = weight > 0, len(models) == 1
     most = _MOST_LABELS if is_single else _MOST_LABELS_IN_A_PANEL
+    most = min(most, max(1, most * _LETTERS_A_LABEL // max(map(len, assessment.orders.names))))
     labelled = [order for order in np.lexsort((-frequency, -weight))[:most] if attested[order]]
     size, columns = ((4.6, 3.2), 1) if is_single else ((2.15, 1.6), 2 if len(models) == 4 else 3)
     profiles = [assessment.mean_profile(model) for model in models]
@@ -212,13 +215,15 @@ def against_ambiguity(points: pd.DataFrame, orders: Orders, unit: str) -> Figure
     """`points` has model, order, ambiguity and bits. Colours show the first switch, and shapes the second."""
     models, keys = list(points["model"].unique()), {}
     indices = pd.DataFrame(orders.indices, orders.names).reindex(columns=[0, 1], fill_value=0)
-    for place, (switch, styles) in enumerate(zip(orders.named, (_COLOURS, "ox^+s"), strict=False)):
+    indices = indices.loc[points["order"].unique()]
+    for place, (switch, styles) in enumerate(zip(orders.named, (_COLOURS, _SHAPES), strict=False)):
         if len(switch.values) > len(styles):
             indices[place] = 0
             continue
-        for value, style in zip(switch.values, styles, strict=False):
+        for index in sorted(set(indices[place])):
+            style = styles[index]
             key = Line2D([], [], color=GREY, marker=style, markersize=4, linestyle="") if place else _marker(style)
-            keys[f"{switch.name}={value}"] = key
+            keys[f"{switch.name}={switch.values[index]}"] = key
     size = (4.6, 3.2) if len(models) == 1 else (2.15, 1.6)
     profiles = points.pivot(index="model", columns="order", values="bits").to_numpy()
     figure, all_axes = _model_panels(
@@ -226,7 +231,7 @@ def against_ambiguity(points: pd.DataFrame, orders: Orders, unit: str) -> Figure
     )
     for axes, model in zip(all_axes, models, strict=True):
         for (colour, shape), group in points[points["model"] == model].join(indices, on="order").groupby([0, 1]):
-            style = {"color": _COLOURS[colour], "marker": "ox^+s"[shape], "markersize": 3.5}
+            style = {"color": _COLOURS[colour], "marker": _SHAPES[shape], "markersize": 3.5}
             axes.plot(group["ambiguity"], group["bits"], linestyle="", **style)
         axes.margins(0.08, 0.1)
         axes.ticklabel_format(useOffset=False, scilimits=(-5, 9))

@@ -8,6 +8,7 @@ from urllib.parse import quote
 import pandas as pd
 
 from hf_synlm.grammar.switches import PAPER_SWITCHES
+from hf_synlm.io.errors import some
 from hf_synlm.models.registry import MARGINAL
 from hf_synlm.reporting.page import Page, Section
 from hf_synlm.reporting.tables import TextTable, model_grid, number
@@ -19,6 +20,7 @@ from hf_synlm.studies.wordorder.by_order import (
     order_table,
 )
 from hf_synlm.studies.wordorder.results import WordOrderRun
+from hf_synlm.studies.wordorder.stored_runs import is_neural
 from hf_synlm.studies.wordorder.summary import findings, warnings
 from hf_synlm.typology.perplexities import BITS_PER_SENTENCE, RUN_COLUMNS, by_replicate, corpus_name, cost_name
 from hf_synlm.typology.tables import family_table, score_table, spread_table
@@ -243,12 +245,21 @@ def _generalisation(run: WordOrderRun) -> Iterator[Section]:
         means = pd.concat(stages).groupby(["model", "stage"], sort=False)[cost].agg(_mean).reset_index()
         grid = model_grid(means, "stage", cost).sort_index(axis=1).rename(columns=lambda stage: f"{100 * stage:g}%")
         drawn = {"curves": lazy_figure("curves", frames["curve_scores"])} if "curve_scores" in frames else {}
-        text = "Neural models are scored after a share of their updates; count models get a share of their corpus."
-        yield Section("Learning curves", text, [TextTable.of(grid, ".4g", f"Mean {cost_name(cost)}.")], {**drawn})
+        table = TextTable.of(grid, ".4g", f"Mean {cost_name(cost)}.")
+        yield Section("Learning curves", _what_a_stage_is(run), [table], {**drawn})
         yield from order_curves(run)
     if "pairs" in frames:
         scored = run.without_diverged(by_replicate(run.perplexities))[RUN_COLUMNS]
         yield _minimal_pairs(by_replicate(frames["pairs"]).merge(scored))
+
+
+def _what_a_stage_is(run: WordOrderRun) -> str:
+    settings = {model: its for stored in run.stored.values() for model, its in stored.model_settings().items()}
+    models = run.frames["curves"]["model"].unique()
+    over_updates = [name for name in models if is_neural(settings[name]) and settings[name].get("curve_over") != "data"]
+    over_data = [name for name in models if name not in over_updates]
+    kinds = {"the updates of one training": over_updates, "the training set, with a new model for each": over_data}
+    return " ".join(f"For {some(names)}, a stage is a share of {kind}." for kind, names in kinds.items() if names)
 
 
 def _minimal_pairs(pairs: pd.DataFrame) -> Section:
