@@ -1,6 +1,7 @@
 """`synlm languages` on some treebanks, and its memory as the languages grow in number, here or on a local cluster."""
 
 import re
+import resource
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
@@ -33,6 +34,10 @@ def report(what, out, *arguments):
     print(f"{what} ({sizes}): {seconds:.0f} s, {peak / 1e9:.2f} GB", flush=True)
 
 
+def peak_bytes():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+
+
 def main():
     parser = parser_for(__doc__)
     parser.add_argument("treebanks", nargs="+", help="one for each language, as the command takes them")
@@ -53,6 +58,10 @@ def main():
         for count in arguments.copies or ():
             write_release(arguments.treebanks, count, arguments.sentences, folder / f"ud{count}")
             report(f"{count} languages", folder / f"run{count}", folder / f"ud{count}", *flags)
+            if arguments.cluster:
+                with cluster.get_client() as client:
+                    worker = max(client.run(peak_bytes).values())
+                print(f"    so far at most {worker / 1e9:.2f} GB a worker, {peak_bytes() / 1e9:.2f} GB the scheduler")
 
 
 if __name__ == "__main__":

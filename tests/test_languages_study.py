@@ -15,6 +15,7 @@ from scipy import stats
 from treebanks import conllu, planted
 
 from hf_synlm import InputError, languages, load_run, plot, sample
+from hf_synlm.trees.orderings import Ordering
 
 pytestmark = pytest.mark.filterwarnings("ignore::hf_synlm.InputWarning")
 
@@ -93,11 +94,16 @@ def test_the_tables_equal_plain_statistics(home):
         assert agreement.correlation.iloc[0] == pytest.approx(stats.spearmanr(*means[random].values[:2])[0])
         hardness = stats.zscore(means[random].to_numpy(), axis=1, ddof=1).mean(0)
         grammars = [pd.read_csv(home / f"run/orderings/{name}.csv", index_col=0).position for name in random]
+        memberships = []
         for row in sides.itertuples():
             together = np.array([grammar[row.relation] * grammar[row.other] > 0 for grammar in grammars])
             assert row.difference == pytest.approx(hardness[together].mean() - hardness[~together].mean())
             assert row.p_value == pytest.approx(stats.pearsonr(together, hardness).pvalue, abs=0.05)
             assert row.p_corrected >= row.p_value
+            memberships.append(together)
+        shuffled = np.random.default_rng(1).permuted(np.tile(hardness, (1000, 1)), axis=1)
+        greatest = np.abs(stats.zscore([hardness, *shuffled], axis=1) @ stats.zscore(memberships, axis=1).T).max(1)
+        assert sides.p_corrected.min() == pytest.approx(np.mean(greatest >= greatest[0]), abs=0.05)
     sides = sides.set_index(sides[["relation", "other"]].apply(frozenset, axis=1))
     assert sides.languages_together[frozenset({"det", "obj"})] == 1
 
@@ -121,6 +127,21 @@ def test_a_diverged_run_is_left_out_and_a_missing_fold_gives_no_advantage(home, 
     (run / "results.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
     ranks = load_run(run)["ranks"].query("measure == 'counted'")
     assert ranks[["beaten", "rivals", "p_value"]].drop_duplicates().to_numpy().tolist() == [[18, 19, 0.1]]  # one tie
+
+
+def test_a_planted_pair_of_relations_stands_out_among_hundreds(home, tmp_path):
+    run = shutil.copytree(home / "run", tmp_path / "run")
+    description, relations = json.loads((run / "run.json").read_text()), [f"r{number}" for number in range(26)]
+    for facts in description["languages"].values():
+        facts["sides"] = {relation: [1, 2] for relation in relations}
+    (run / "run.json").write_text(json.dumps(description))
+    lines = [json.loads(line) for line in (run / "results.jsonl").read_text().splitlines()]
+    for line in (line for line in lines if line["key"][2].startswith("random-")):
+        positions = Ordering.random(int(line["key"][2].partition("-")[2]), relations).positions
+        line["result"][0]["bits_per_word"] = 4 + 0.1 * (positions["r1"] * positions["r2"] < 0) + 0.01 * positions["*"]
+    (run / "results.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
+    found = load_run(run)["sides"].query("measure == 'counted' and p_corrected < 0.02")
+    assert found[["relation", "other"]].to_numpy().tolist() == [["r1", "r2"]] and found.difference.item() < 0
 
 
 def test_a_folder_grows_without_computing_anything_twice(home, synlm, tmp_path, write):

@@ -14,7 +14,6 @@ from hf_synlm.studies.folder import RunFolder
 from hf_synlm.trees.orderings import Ordering
 from hf_synlm.trees.relations import ATTESTED_ORDER
 from hf_synlm.typology.perplexities import has_diverged
-from hf_synlm.typology.significance import step_down
 
 LENGTH = "dependency_length"
 NAMED_GRAMMARS = (ATTESTED_ORDER, *FROM_THE_TREES)
@@ -203,15 +202,21 @@ def _beaten(value: float, rivals: pd.Series) -> tuple[int, int, float]:
 def _differences(values: Floats, is_member: Bools) -> tuple[Floats, Floats, Floats]:
     """For each row of `is_member`: the mean of its members' values minus that of the others, p, and the corrected p.
 
-    The test shuffles the values, and its statistic is their correlation with membership.
+    The test shuffles the values, and its statistic is their correlation with membership. The correction steps down
+    over the greatest statistic. One over the least p could not go below the rows' number over that of the shuffles.
     """
     shares = is_member.mean(1)
     variances = np.where((shares > 0) & (shares < 1), shares * (1 - shares), np.nan)
     shuffles = np.random.RandomState(0).rand(_SHUFFLES - 1, len(values)).argsort(1)
     covariances = np.vstack([values, values[shuffles]]) @ (is_member - shares[:, None]).T / len(values)
-    strengths = np.abs(covariances) / np.sqrt(variances)
-    test = step_down(strengths[0], strengths)
-    return covariances[0] / variances, test.p_values, test.p_corrected
+    strengths = (np.abs(covariances) / np.sqrt(variances)).round(_DECIMALS)  # the first row is not shuffled
+    p_values, p_corrected = np.full((2, len(is_member)), np.nan)
+    weakest_first = strengths[0].argsort(kind="stable")[: np.isfinite(variances).sum()]
+    strengths = strengths[:, weakest_first]
+    p_values[weakest_first] = (strengths >= strengths[0]).mean(0)
+    steps = (np.maximum.accumulate(strengths, axis=1) >= strengths[0]).mean(0)
+    p_corrected[weakest_first[::-1]] = np.maximum.accumulate(steps[::-1])
+    return covariances[0] / variances, p_values, p_corrected
 
 
 def _concordance(values: pd.DataFrame) -> tuple[float, float]:

@@ -1,0 +1,48 @@
+"""The held-out sentences that the fitted ordering grammar gives word for word, beside those of a crude fit."""
+
+from collections import Counter, defaultdict
+from statistics import mean
+
+import numpy as np
+from common import parser_for
+
+from hf_synlm.data.sources.files import CorpusFiles
+from hf_synlm.data.sources.loading import open_source
+from hf_synlm.io.lines import read_lines
+from hf_synlm.trees.conllu import parse_conllu
+from hf_synlm.trees.orderings import Ordering, main_type
+
+
+def crude_fit(sentences):
+    """Each relation on its commoner side, as far out as the mean share of same-side siblings that stand nearer."""
+    votes, shares = Counter(), defaultdict(list)
+    for sentence in sentences:
+        siblings = defaultdict(list)
+        for word, (head, relation) in enumerate(zip(map(int, sentence.heads), sentence.relations, strict=True), 1):
+            if head and relation != "punct":
+                siblings[head, 1 if word > head else -1].append(main_type(relation))
+        for (_, side), relations in siblings.items():
+            for nearer, relation in enumerate(relations[::side]):
+                votes[relation] += side
+                shares[relation].append(nearer / max(len(relations) - 1, 1))
+    return Ordering({name: np.copysign(0.01 + 0.98 * mean(shares[name]), votes[name]) for name in votes} | {"*": 1})
+
+
+def main():
+    parser = parser_for(__doc__)
+    parser.add_argument("treebanks", nargs="+")
+    for treebank in parser.parse_args().treebanks:
+        parsed = (words for file in CorpusFiles.at(treebank).paths for words in parse_conllu(read_lines(file), file))
+        sentences, same = [words for words in parsed if set(words.relations) != {"punct"}], defaultdict(list)
+        for fold in range(5):  # their test and validation sets hold each sentence once
+            source = open_source("orders", treebank=treebank, ordering="fitted", fold=fold)
+            rows = source.splits(fold, len(sentences))
+            held_out = source.trees.take(np.concatenate([rows["test"], rows["validation"]]))
+            fits = {"fitted": source.ordering("fitted"), "crude": crude_fit(sentences[row] for row in rows["train"])}
+            for name, ordering in fits.items():
+                same[name].extend(np.array(ordering.applied(held_out, source.roles).texts()) == held_out.texts())
+        print(treebank, *(f"{name} {np.mean(found):.1%}" for name, found in same.items()), sep="  ")
+
+
+if __name__ == "__main__":
+    main()
