@@ -5,10 +5,12 @@ import time
 
 import torch
 from common import parser_for
-from scoring import group_scores
 
 from hf_synlm import load_grammar
 from hf_synlm.data.folds import Corpus, Fold
+from hf_synlm.data.texts import CorpusTexts
+from hf_synlm.models.language_model import Method
+from hf_synlm.models.neural.group_model import GroupModel
 from hf_synlm.models.registry import Registry
 from hf_synlm.search.beam import Beam
 from hf_synlm.training.group import Group
@@ -33,17 +35,16 @@ def main():
     encoding, architecture = corpus.fold.encoding(design.strategy), design.architecture
     group = Group(architecture.build(design.fields, encoding, trees))
     list(train(group, [encoding.encode(trees)], architecture.recipe.model_copy(update=QUICK), seed=0))
+    model = GroupModel(design.name, group, encoding)
 
     def beam(forest):
-        return group_scores(group, encoding, [forest], "search", beam=Beam())[0]
+        return model.score(CorpusTexts(forest), Method(trees="search", beam=Beam()))
 
     def guided(forest):
-        return group_scores(group, encoding, [forest], "search", [grammar_parses(corpus.grammar, forest)], beam=Beam())[
-            0
-        ]
+        return model.score(CorpusTexts(forest, grammar_parses(corpus.grammar, forest)), Method(beam=Beam()))
 
     def marginal(forest):
-        return group_scores(group, encoding, [forest], "sum", [grammar_parses(corpus.grammar, forest)])[0]
+        return model.score(CorpusTexts(forest, grammar_parses(corpus.grammar, forest)), Method(trees="sum"))
 
     seconds = {}
     for score in (beam, guided, marginal):

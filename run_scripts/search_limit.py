@@ -17,20 +17,19 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import torch
-from hf_synlm.evaluation.groups import derivation_nats, token_nats
-from hf_synlm.evaluation.measurement import Measurement
-from hf_synlm.evaluation.syntactic import beam_measurements, marginal_measurement
 
 from hf_synlm.arrays import perplexity
-from hf_synlm.data.encoding import Encoding
 from hf_synlm.data.folds import Corpus, Fold
+from hf_synlm.data.texts import CorpusTexts
 from hf_synlm.grammar.loading import load_grammar
 from hf_synlm.grammar.pcfg import Grammar
-from hf_synlm.models.loading import load_checkpoint
+from hf_synlm.models.language_model import LanguageModel, Method
+from hf_synlm.models.loading import load_model
+from hf_synlm.models.neural.lines import search_error
+from hf_synlm.models.scores import Scores
 from hf_synlm.search.beam import Beam
 from hf_synlm.studies.comparison.files import checkpoint_folder
 from hf_synlm.studies.folder import RunFolder
-from hf_synlm.training.group import Group
 from hf_synlm.trees.forest import Forest
 from hf_synlm.trees.parses import grammar_parses
 
@@ -38,32 +37,28 @@ LIMIT_COLUMNS = ["limit", "renormalised", "perplexity", "gold_perplexity", "sear
 SUM_COLUMNS = ["trees", "perplexity", "search_error", "seconds"]
 
 
-def limits(group: Group, encoding: Encoding, test: Forest, beam: Beam, most: int) -> Iterator[list[object]]:
-    gold = perplexity(derivation_nats(group, [encoding.encode(test)]).sum(), len(test.sentences.tokens))
+def limits(model: LanguageModel, test: Forest, beam: Beam, most: int) -> Iterator[list[object]]:
+    gold, words = model.score(CorpusTexts(test), Method(trees="given")), len(test.sentences.tokens)
     for limit, renormalise in ((None, False), (most, False), (most, True)):
         changed = beam.model_copy(update={"max_nt_run": limit, "renormalise": renormalise})
-        [found] = beam_measurements(group, encoding, [test], changed)
-        figures = (found.perplexity, gold, found.extras["search_error"], found.extras["bracket_f1"])
-        yield [limit or "none", renormalise, *figures]
+        found = model.score(CorpusTexts(test), Method(trees="search", beam=changed))
+        perplexities = perplexity(found.total_without_ends, words), perplexity(gold.total_nats, words)
+        yield [limit or "none", renormalise, *perplexities, search_error(found, gold), found.summary["bracket_f1"]]
 
 
-def sums(group: Group, encoding: Encoding, test: Forest, beam: Beam, grammar: Grammar) -> Iterator[list[object]]:
-    def measured(trees: str, own: Forest) -> Measurement:
-        if trees == "gold":
-            return Measurement(0, derivation_nats(group, [encoding.encode(own)]).sum())
-        if trees == "beam":
-            return beam_measurements(group, encoding, [own], beam)[0]
-        parses = grammar_parses(grammar, own)
-        if trees == "guided":
-            return beam_measurements(group, encoding, [own], beam, [parses])[0]
-        return marginal_measurement(lambda sequences: token_nats(group, [sequences])[0], encoding, own, parses)
+def sums(model: LanguageModel, test: Forest, beam: Beam, grammar: Grammar) -> Iterator[list[object]]:
+    def scored(own: Forest, method: Method, with_parses: bool) -> Scores:
+        return model.score(CorpusTexts(own, grammar_parses(grammar, own) if with_parses else None), method)
 
-    for trees in ("gold", "beam", "guided", "marginal"):
-        measured(trees, test.first(1))  # compiles the kernels
+    given, search = Method(trees="given"), Method(trees="search", beam=beam)
+    ways = {"gold": (given, False), "beam": (search, False), "guided": (search, True)}
+    gold = scored(test, *ways["gold"])
+    for name, (method, with_parses) in (ways | {"marginal": (Method(trees="sum"), True)}).items():
+        scored(test.first(1), method, with_parses)  # compiles the kernels
         start = time.process_time()
-        found = measured(trees, test)
-        per_word = 2 ** found.bits_per_word(len(test.sentences.tokens))
-        yield [trees, per_word, found.extras.get("search_error", ""), time.process_time() - start]
+        found = scored(test, method, with_parses)
+        per_word = perplexity(found.total_nats, len(test.sentences.tokens))
+        yield [name, per_word, search_error(found, gold) if method is search else "", time.process_time() - start]
 
 
 def main() -> None:
@@ -93,8 +88,7 @@ def main() -> None:
         config = folder.description["config"]
         settings = (config[name] for name in ("sentences", "seed", "tokenizer", "max_train_length"))
         corpus = Corpus(Fold(load_grammar(config["grammar"]), index, *settings), order, comp)
-        model, _, encoding = load_checkpoint(str(path))
-        given = Group(model), encoding, corpus.test.first(options.sentences), beam
+        given = load_model(path, device="cpu"), corpus.test.first(options.sentences), beam
         for row in sums(*given, corpus.grammar) if options.sums else limits(*given, options.limit):
             cells = (f"{cell:.2f}" if isinstance(cell, float) else cell for cell in row)
             print(index, order, comp, *cells, sep="\t", flush=True)

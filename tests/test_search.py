@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 import torch
 from nltk import Tree
+from scipy.special import logsumexp
 from scoring import group_scores, language_model, parses_of
 from stack_machine import all_trees, random_tree
 
@@ -192,7 +193,11 @@ def test_a_steppers_scores_are_those_of_its_distribution(name):
         states = np.append(states, stepper.advance(states[-1:], np.array([token]), states))
     for subword in (END, first - 1):
         asked = states, np.full(len(states), subword), first, np.full(len(states), -np.inf)
-        np.testing.assert_allclose(stepper.scores(*asked), Stepper.scores(stepper, *asked), atol=1e-5)
+        rows = stepper.log_probabilities(states)
+        any_subword = logsumexp(np.delete(rows[:, :first], END, 1), 1)
+        expected = np.column_stack([rows[:, subword], any_subword, rows[:, first:]])
+        for stepper.logits_at_once in (2 * first, Stepper.logits_at_once):
+            np.testing.assert_allclose(stepper.scores(*asked), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("name", ["rnng-td", "rnng-lc", "lstm-bu"])

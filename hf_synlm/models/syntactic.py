@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -42,9 +42,10 @@ class _Member(NamedTuple):
     subwords: Sequences
     guides: Derivations | None
 
-    def search(self, rows: Ints, beam: Beam) -> list[Parse]:
-        guides = None if self.guides is None else [self.guides.of_sentences(rows)]
-        return _search(self.model.member(self.number), [self.subwords.take(rows)], guides, beam)[0]  # type: ignore[arg-type]
+    def search(self, rows: Ints, beam: Beam, peaks: Ints | None = None) -> list[Parse]:
+        model = cast(EncodedModel, self.model.member(self.number))
+        sentences, guides = [self.subwords.take(rows)], [self.guides.of_sentences(rows)] if self.guides else None
+        return search(model.stepper(), Rules.of(model.encoding), sentences, beam, _chain(model), guides, peaks)[0]
 
 
 class _Found(NamedTuple):
@@ -72,7 +73,7 @@ def searched_scores(
     if isinstance(method.beam, WideningBeam):
         found = [_widened(member, method.beam, method.measures) for member in members]
     else:
-        parses = _search(model, subwords, guides, method.beam)
+        parses = search(model.stepper(), Rules.of(encoding), subwords, method.beam, _chain(model), guides)
         found = [_fixed(*pair, method) for pair in zip(members, parses, strict=True)]
     for its_texts, its_words, ids, (its_parses, nats, measures) in zip(texts, words, subwords, found, strict=True):
         if not isinstance(its_texts, CorpusTexts):  # a study takes such a model to have diverged
@@ -118,11 +119,8 @@ def bracket_f1(encoding: Encoding, gold: Forest, predicted: Iterable[Iterable[in
     return 200 * matched / total if total else 100.0
 
 
-def _search(
-    model: EncodedModel, subwords: Sequence[Sequences], guides: Sequence[Derivations] | None, beam: Beam
-) -> list[list[Parse]]:
-    chain = DEFAULT_CHAIN if model.unary_chain is None else model.unary_chain
-    return search(model.stepper(), Rules.of(model.encoding), subwords, beam, chain, guides)
+def _chain(model: EncodedModel) -> int:
+    return DEFAULT_CHAIN if model.unary_chain is None else model.unary_chain
 
 
 def _widened(member: _Member, beam: WideningBeam, names: Sequence[str]) -> _Found:

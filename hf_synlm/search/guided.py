@@ -12,6 +12,7 @@ import numpy as np
 from hf_synlm.arrays import Floats, Ints, Sequences, offsets_of, runs_of
 from hf_synlm.data.subwords import END
 from hf_synlm.io.errors import InputError
+from hf_synlm.io.progress import progress
 from hf_synlm.search.beam import Beam
 from hf_synlm.search.derivations import Derivations
 from hf_synlm.search.rules import Rules
@@ -32,8 +33,12 @@ def search(
     beam: Beam,
     chain: int = DEFAULT_CHAIN,
     guides: Sequence[Derivations] | None = None,
+    peaks: Ints | None = None,
 ) -> list[list[Parse]]:
-    """Search sentences of subword ids. `sentences[i]`, `guides[i]` and item i of the result are member i's."""
+    """Search sentences of subword ids. `sentences[i]`, `guides[i]` and item i of the result are member i's.
+
+    `peaks` are the most hypotheses that the sentences are expected to hold. More of those with few share a batch.
+    """
     if guides is not None and beam.renormalise:
         raise InputError("a renormalised beam does not hold the model's probabilities, so guides cannot be added to it")
     joined, firsts = _joined(sentences), offsets_of([len(part) for part in sentences])
@@ -44,9 +49,14 @@ def search(
         derivations = Derivations(_joined([part.ids for part in guides]), owners, len(joined)).distinct()
     counted, room = np.zeros(len(derivations.prefixes.token), bool), stepper.hypotheses_at_once()
     found: dict[int, Parse] = {}
-    for rows in _batches(joined.lengths, members, room / max(beam.size, beam.word_size)):
-        batch = BeamSearch(stepper, rules, joined.take(rows), beam, chain)
-        found.update(zip(rows.tolist(), batch.search(members[rows], derivations.prefixes, rows, counted), strict=True))
+    width = max(beam.size, beam.word_size)
+    shares = 1 if peaks is None else np.minimum(peaks / width, 1)
+    with progress(f"Sentences at beam {beam.size:,}", len(joined)) as advance:
+        for rows in _batches(joined.lengths, members, room / width, shares):
+            batch = BeamSearch(stepper, rules, joined.take(rows), beam, chain)
+            parses = batch.search(members[rows], derivations.prefixes, rows, counted)
+            found.update(zip(rows.tolist(), parses, strict=True))
+            advance(len(rows))
     parses = [found[row] for row in range(len(joined))]
     if len(derivations.ids):
         nats = stepped_nats(stepper, derivations.ids, members[derivations.sentence], rules.first_action)
@@ -86,8 +96,11 @@ def _joined(parts: Sequence[Sequences]) -> Sequences:
     return Sequences(np.concatenate([part.tokens for part in parts]), offsets_of(lengths))
 
 
-def _batches(lengths: Ints, members: Ints, at_once: float) -> list[Ints]:
-    """Batches of about `at_once` rows of similar length, or fewer if they are long. Members take turns."""
+def _batches(lengths: Ints, members: Ints, at_once: float, shares: Floats | float = 1) -> list[Ints]:
+    """Batches of about `at_once` rows of similar length, or fewer if they are long. Members take turns.
+
+    A row counts as its share of one.
+    """
     by_length = np.lexsort([np.arange(len(members)) - np.searchsorted(members, members), lengths])
-    batch_of = np.cumsum(np.maximum(lengths[by_length] / _SUBWORDS_PER_SENTENCE, 1)) // at_once
+    batch_of = np.cumsum((shares * np.maximum(lengths / _SUBWORDS_PER_SENTENCE, 1))[by_length]) // at_once
     return [by_length[batch] for batch in runs_of(batch_of) if len(batch)]

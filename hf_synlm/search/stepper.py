@@ -23,6 +23,7 @@ class Stepper(ABC):
     """
 
     members = 1
+    logits_at_once = 2**23
 
     @abstractmethod
     def start(self) -> Ints:
@@ -40,6 +41,15 @@ class Stepper(ABC):
         """[states, 2 + actions]: the log probability of each state's given subword or end, of any subword at all,
         and of each id from `first_action` on. Where the first is at most the state's floor, it may be -inf instead.
         """
+        parts = self.parts_of(len(states), first_action)
+        return np.concatenate([self._picked(states[part], subwords[part], first_action) for part in parts])
+
+    def parts_of(self, rows: int, vocabulary: int) -> list[slice]:
+        """Runs of rows whose logits fit in memory, as a wide beam's under a large vocabulary would not."""
+        step = max(1, self.logits_at_once // vocabulary)
+        return [slice(start, start + step) for start in range(0, rows, step)]
+
+    def _picked(self, states: Ints, subwords: Ints, first_action: int) -> LogProbabilities:
         rows = self.log_probabilities(states)
         mass = np.exp(rows[:, :first_action])
         mass[:, END] = 0

@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hf_synlm.arrays import Floats, Ints, offsets_of
+from hf_synlm.arrays import Ints, offsets_of
 from hf_synlm.data.subwords import END
 from hf_synlm.kernels.grouped import Weights, widened_type
 from hf_synlm.kernels.products import product
 from hf_synlm.search.stepper import LogProbabilities, Pool, Stepper
 
-_GPU_HYPOTHESES = 400_000
+_GPU_HYPOTHESES, _GPU_LOGITS = 400_000, 2**28
 # The pool holds about five states a hypothesis, and growing it and stepping need as much again, twice.
 _STATES_PER_HYPOTHESIS = 20
 
@@ -35,6 +35,8 @@ class TensorStepper(Stepper):
         self.weights = {name: weight.detach() for name, weight in weights.items()}
         weight = next(iter(self.weights.values()))
         self.members, self.device = len(weight), weight.device
+        if self.device.type == "cuda":
+            self.logits_at_once = _GPU_LOGITS
         self.pool = Pool(self.members)
         self.vectors = weight.new_zeros(self.members, *state_shape)
 
@@ -48,7 +50,7 @@ class TensorStepper(Stepper):
     def log_probabilities(self, states: Ints) -> LogProbabilities:
         return self._log_softmax(states).cpu().numpy()
 
-    def scores(self, states: Ints, subwords: Ints, first_action: int, floors: Floats) -> LogProbabilities:
+    def _picked(self, states: Ints, subwords: Ints, first_action: int) -> LogProbabilities:
         rows = self._log_softmax(states)
         read, actions = rows.gather(1, self.indices(subwords)[:, None]), rows[:, first_action:]
         rows[:, END] = -torch.inf

@@ -14,6 +14,9 @@ from hf_synlm.arrays import Bools, Floats, Ints
 from hf_synlm.search.beam import Beam, WideningBeam
 from hf_synlm.search.wordsync import Parse
 
+# A sentence's hypotheses grow about fourfold with a widening.
+_EXPECTED_GROWTH = 5
+
 
 @dataclass
 class Settling:
@@ -50,14 +53,18 @@ class Settling:
 
 
 def settle(
-    search: Callable[[Ints, Beam], list[Parse]], ends_word: Sequence[Bools], beam: WideningBeam
+    search: Callable[[Ints, Beam, Ints | None], list[Parse]], ends_word: Sequence[Bools], beam: WideningBeam
 ) -> list[Settling]:
-    """`search` takes the rows of some sentences. `ends_word` marks words' last subwords, and sentences' ends."""
+    """`ends_word` marks words' last subwords, and sentences' ends.
+
+    `search` takes the rows of some sentences, a beam, and how many hypotheses each is expected to need.
+    """
     rows = np.arange(len(ends_word))
     first, *wider = beam.widths()
-    sentences = list(map(Settling.of, ends_word, search(rows, first)))
+    sentences = list(map(Settling.of, ends_word, search(rows, first, None)))
     for width in wider:
-        for row, parse in zip(rows, search(rows, width), strict=True):
+        peaks = _EXPECTED_GROWTH * np.array([sentences[row].parse.peak for row in rows])
+        for row, parse in zip(rows, search(rows, width, peaks), strict=True):
             sentences[row].widen(parse, beam.tolerance)
         if not len(rows := np.flatnonzero([sentence.settled < len(sentence.nats) for sentence in sentences])):
             break

@@ -36,7 +36,8 @@ class Parse(NamedTuple):
     `log_prefixes` is the log probability that the beam held after each subword and after the end. `best` is the best
     derivation, and `best_score` its log probability. `unguided_best` is the best that the beam found by itself. Where
     nothing is found, as under weights that are NaN, the prefixes are NaN and the derivation is empty. `measures` has
-    a row for each prefix, and the columns `OF_BEAMS`. A word's actions stand at its last subword.
+    a row for each prefix, and the columns `OF_BEAMS`. A word's actions stand at its last subword. `peak` is the most
+    hypotheses that it held at once.
     """
 
     log_prefixes: Floats
@@ -44,6 +45,7 @@ class Parse(NamedTuple):
     best_score: float
     unguided_best: list[int]
     measures: Floats
+    peak: int
 
 
 class BeamSearch:
@@ -69,6 +71,7 @@ class BeamSearch:
         self.cutoff, self.leader = np.full(len(sentences), -np.inf), np.zeros(len(sentences))
         self.log_prefixes = np.full(len(self.subwords), np.nan)
         self.measures = np.full((len(self.subwords), len(OF_BEAMS)), np.nan)
+        self.peak = np.zeros(len(sentences), np.int64)
         self.best_entry = np.full(len(sentences), -1)
         self.best_score = np.full(len(sentences), -np.inf)
         self.backpointers: list[Ints] = []  # rows of (the entry before, the token)
@@ -88,6 +91,7 @@ class BeamSearch:
             sources, columns, scores, stays, waiting_scores = self._select(live, successors, waiting, waiting_scores)
             both = np.concatenate([live, waiting])
             live, waiting = both.take(sources, 0), both.take(stays, 0)
+            np.maximum(self.peak, np.bincount(live[:, _SENTENCE], minlength=count), out=self.peak)
             reads = columns == READ
             read = self.subwords[self.pointer[live[:, _SENTENCE]] - 1]
             tokens = np.where(reads, read, columns - FIRST_ACTION + self.rules.first_action)
@@ -166,7 +170,8 @@ class BeamSearch:
             while entry >= 0:
                 entry, token = backpointers[entry].tolist()
                 tokens.append(token)
-            parses.append(Parse(self.log_prefixes[places], tokens[::-1], score, tokens[::-1], self.measures[places]))
+            best, peak = tokens[::-1], int(self.peak[sentence])
+            parses.append(Parse(self.log_prefixes[places], best, score, best, self.measures[places], peak))
         return parses
 
 

@@ -74,10 +74,12 @@ class RNNGStepper(TensorStepper):
         scores = self._apply_head(network.action_log_probabilities, tops, states[firsts]).cpu().numpy().take(which, 0)
         shift, finish, must_end = scores[:, SHIFT].copy(), scores[:, FINISH].copy(), self._must_end(states)
         scores[:, READ], scores[:, ANY_SUBWORD] = np.where(subwords == END, finish, -np.inf), shift
-        if len(reading := np.flatnonzero((subwords != END) & (shift > floors))):
+        readers = np.flatnonzero((subwords != END) & (shift > floors))
+        for part in self.parts_of(len(readers), first_action):
+            reading = readers[part]
             rows, row_of = distinct(which[reading])
-            tops = tops.index_select(0, self.indices(which[reading[rows]]))
-            words = self._apply_head(network.word_log_probabilities, tops, states[reading[rows]])
+            its_tops = tops.index_select(0, self.indices(which[reading[rows]]))
+            words = self._apply_head(network.word_log_probabilities, its_tops, states[reading[rows]])
             scores[reading, READ] = (
                 shift[reading] + words[self.indices(row_of), self.indices(subwords[reading])].cpu().numpy()
             )
