@@ -1,9 +1,11 @@
 """The report of the study of many languages."""
 
+import gc
 from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
+from matplotlib.figure import Figure
 
 from hf_synlm.data.sources.orderings import FITTED
 from hf_synlm.io.errors import listed, some
@@ -17,6 +19,14 @@ from hf_synlm.typology.tables import p_text
 
 _LANGUAGES_A_FIGURE = 12
 _MOST_PAIRS = 8
+
+
+class _PanelsSection(Section):
+    """A section that keeps no figure once it is written. A panel takes a megabyte, for each language and model."""
+
+    def figure(self, name: str, width: float | None = None) -> Figure:
+        gc.collect()  # only this frees the last figure, whose parts refer to each other
+        return Section(self.title, figures=self.figures).figure(name, width)
 
 
 def languages_page(run: LanguagesRun) -> Page:
@@ -100,7 +110,7 @@ def _length_sections(run: LanguagesRun) -> Iterator[Section]:
             shown = bits.iloc[first : first + _LANGUAGES_A_FIGURE]
             drawings[name] = partial(figures.bits_against_length, shown, run.means[LENGTH])
         text = "A point is a grammar, and lower and further left is better. Each language has its own scales."
-        yield Section(f"Bits against dependency length: {model}", text, figures=drawings)
+        yield _PanelsSection(f"Bits against dependency length: {model}", text, figures=drawings)
 
 
 def _agreement(run: LanguagesRun) -> Iterator[Section]:
