@@ -110,7 +110,7 @@ def _length_sections(run: LanguagesRun) -> Iterator[Section]:
             shown = bits.iloc[first : first + _LANGUAGES_A_FIGURE]
             drawings[name] = partial(figures.bits_against_length, shown, run.means[LENGTH])
         text = "A point is a grammar, and lower and further left is better. Each language has its own scales."
-        yield _PanelsSection(f"Bits against dependency length: {model}", text, figures=drawings)
+        yield _PanelsSection(f"Bits against dependency length: {model}", text, figures={**drawings})
 
 
 def _agreement(run: LanguagesRun) -> Iterator[Section]:
@@ -130,7 +130,7 @@ def _agreement(run: LanguagesRun) -> Iterator[Section]:
         "Related languages, and treebanks of one language, are not independent evidence of a universal."
     )
     table = TextTable(["measure", "agreement", "p"], rows, caption)
-    yield Section("Do languages find the same grammars easy?", text, [table], drawings)
+    yield Section("Do languages find the same grammars easy?", text, [table], {**drawings})
 
 
 def _sides(run: LanguagesRun) -> Iterator[Section]:
