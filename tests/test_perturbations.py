@@ -28,7 +28,7 @@ sentences = st.lists(st.lists(st.sampled_from("abcde"), min_size=1, max_size=23)
 
 @pytest.fixture(autouse=True)
 def _no_registered_languages(monkeypatch):
-    monkeypatch.setattr(perturbations, "_registered", {})
+    monkeypatch.setattr(perturbations, "registered", {})
 
 
 @pytest.fixture

@@ -98,7 +98,7 @@ _BUILT_IN = {
         *(Perturbation(name, NO_HOP) for name in HOPS),
     )
 }
-_registered: dict[str, Perturbation] = {}
+registered: dict[str, Perturbation] = {}
 
 
 def register_perturbation(name: str, function: Callable[..., Iterable[str]], control: str = ORIGINAL) -> None:
@@ -123,22 +123,22 @@ def register_perturbation(name: str, function: Callable[..., Iterable[str]], con
             raise InputError(f"{name} must return a list of tokens without spaces, not {str(changed or result)[:80]!r}")
         return changed
 
-    _registered[name] = Perturbation(name, _spelt(control), change, is_random)
+    registered[name] = Perturbation(name, _spelt(control), change, is_random)
 
 
 @contextmanager
 def separate_registrations() -> Iterator[None]:
     """What is registered within, as by one study's plugins, is forgotten afterwards."""
-    before = dict(_registered)
+    before = dict(registered)
     try:
         yield
     finally:
-        _registered.clear()
-        _registered.update(before)
+        registered.clear()
+        registered.update(before)
 
 
 def registered_names() -> list[str]:
-    return list(_registered)
+    return list(registered)
 
 
 def perturbation_named(typed: str) -> Perturbation:
@@ -148,9 +148,9 @@ def perturbation_named(typed: str) -> Perturbation:
         if kind == "local" and number < 2:
             raise InputError(f"{name} would change nothing: a block needs at least 2 tokens")
         return Perturbation(f"{kind}-{number}", ORIGINAL, partial(_fixed if kind == "fixed" else _local, number))
-    if found := _BUILT_IN.get(name) or _registered.get(name):
+    if found := _BUILT_IN.get(name) or registered.get(name):
         return found
-    choices = ", ".join([*_BUILT_IN, "fixed-SEED", "local-WIDTH", *_registered])
+    choices = ", ".join([*_BUILT_IN, "fixed-SEED", "local-WIDTH", *registered])
     raise InputError(f"unknown language {typed!r}: choose from {choices}")
 
 
