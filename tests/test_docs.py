@@ -21,7 +21,7 @@ PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob
         ("docs/quickstart.md", ["sentence_id", "3gram-lc minus 3gram", "Exact KL", "p_corrected", "surprisal\n0 "]),
         (
             "docs/extending.md",
-            ["Clause=VSO", "give --frequencies", "easiest orders", "add-one", "0   gru ", "cross-entropy"],
+            ["Clause=VSO", "give --frequencies", "easiest orders", "add-one", "0  my-gru ", "cross-entropy"],
         ),
         ("hf_synlm/typology/metric_card.md", ["'top3': ['LLLLLL'"]),
     ],

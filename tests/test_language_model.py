@@ -73,6 +73,7 @@ def test_what_a_model_cannot_do_is_refused(family):
     scores = model.score(sentences, Method(measures=("entropy", "renyi_entropy")))
     assert 0 <= scores.measures["entropy"].min() < scores.measures["entropy"].mean()
     assert (scores.measures["renyi_entropy"] >= scores.measures["entropy"] - 1e-5).all()
+    assert list(model.score(sentences, Method(measures=("entropy",))).measures) == ["entropy"]
 
 
 def test_a_words_entropies_are_those_of_its_first_token(tiny_pretrained):

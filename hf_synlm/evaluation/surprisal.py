@@ -6,8 +6,8 @@ from itertools import chain
 
 import numpy as np
 
-from hf_synlm.arrays import Bools, Floats, offsets_of
-from hf_synlm.data.texts import Text, Texts
+from hf_synlm.arrays import Bools, Floats, Ints, offsets_of
+from hf_synlm.data.texts import Spans, Text, Texts
 from hf_synlm.evaluation.limited_context import limited_scores
 from hf_synlm.evaluation.score_notes import note_problems, require_numbers, unknown_words
 from hf_synlm.evaluation.score_notes import note_unknown as note_unknown
@@ -98,12 +98,9 @@ def _by_span(
     columns = {model.quantity: scores.sum_spans(spans)}
     columns |= {name: scores.measure_of_spans(name, spans) for name in scores.measures}
     if by != "sentence":
-        # A first word with nothing before it has no surprisal. A sum over more words counts its later tokens.
-        owners = scores.owners(spans)
-        first_tokens = np.unique(scores.owners(texts.words), return_index=True)[1]
-        words_in_span, unpredicted = np.bincount(owners[first_tokens]), owners[scores.given]
+        blank = _unpredicted_words(texts, scores, spans)
         for values in columns.values():
-            values[unpredicted[words_in_span[unpredicted] == 1]] = np.nan
+            values[blank] = np.nan
 
     offsets = ended_offsets(spans.offsets)
     for number, (text, unknown) in enumerate(zip(typed, _unknown_typed_words(texts, scores, typed), strict=True)):
@@ -111,6 +108,15 @@ def _by_span(
         start = stop - 1 - len(text.cells if by == "region" else text.words)
         _require_possible_prompt(columns[model.quantity][offsets[number] : start], model)
         yield ScoredText(text, {name: values[start:stop] for name, values in columns.items()}, unknown)
+
+
+def _unpredicted_words(texts: Texts, scores: Scores, spans: Spans) -> Ints:
+    """The spans that are one first word with nothing before it. A span of more words counts its later tokens."""
+    span_of_token = scores.owners(spans)
+    first_tokens = np.unique(scores.owners(texts.words), return_index=True)[1]
+    words_in_span = np.bincount(span_of_token[first_tokens])
+    opening_spans = span_of_token[scores.given]
+    return opening_spans[words_in_span[opening_spans] == 1]
 
 
 def _by_token(texts: Texts, scores: Scores, typed: Sequence[Text], model: LanguageModel) -> Iterator[ScoredText]:

@@ -28,7 +28,7 @@ class Words(NamedTuple):
 
 
 class WordModel(LanguageModel):
-    """As it stands it reads the words as typed, unless the method says otherwise."""
+    """A model of a fixed vocabulary. By default it reads the words as typed, unless the method says otherwise."""
 
     def pieces_needed(self, words: Sequence[str]) -> Floats:
         """How many tokens each word takes. Infinite if the model does not know it."""

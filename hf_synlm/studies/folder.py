@@ -24,6 +24,8 @@ RUN_FORMAT = 3
 # A model's name, and then what its study needs to tell its results apart.
 Key = tuple[Any, ...]
 _REQUIRED = ("study", "commands", "settings", "model_settings", "config")
+# By a setting's scope and name: its default, and the value that a model took from the folder instead.
+_PassedOn = dict[tuple[str, str], tuple[Any, Any]]
 # A new model is scored as the folder's other models are.
 _OF_SCORING = ("beam", "guide", "prompts")
 SettingsT = TypeVar("SettingsT", bound=StudySettings)
@@ -97,7 +99,8 @@ class RunFolder:
         """The version of each model's `results`."""
         counts = Counter((key[0], entry.version) for key, entry in self.entries.items())
         latest = self.description.get("code_versions", {})
-        return dict(sorted(counts, key=lambda pair: (pair[1] == latest.get(pair[0]), counts[pair])))
+        by_preference = sorted(counts, key=lambda pair: (pair[1] == latest.get(pair[0]), counts[pair]))
+        return dict(by_preference)  # a model's last pair wins: its latest version, or else its commonest
 
     def stored_settings(self) -> dict[str, Fields]:
         """The settings of each model that has results."""
@@ -141,37 +144,41 @@ class RunFolder:
     def resolve_models(self, requests: Mapping[str, ModelRequest]) -> dict[str, Fields]:
         """Each model's settings: the given ones, over those of its results here, over its defaults.
 
-        A model that is new here takes after the models that the command names with it.
+        A model that is new here takes after the models that the command names with it, and is scored as the folder's.
         """
         finished = self.stored_settings()
         scoring = {name: settings[name] for settings in finished.values() for name in _OF_SCORING if name in settings}
         stored = {model: self.settings_of(model, *request.trained_with) for model, request in requests.items()}
-        passed_on: dict[tuple[str, str], tuple[Any, Any]] = {}  # by scope and name: the default, and the folder's value
+        passed_on: _PassedOn = {}
         resolved = {}
-        for model in sorted(requests, key=lambda model: stored[model] is None):
+        for model in sorted(requests, key=lambda model: stored[model] is None):  # new models last
             request = requests[model]
-            defaults, given = request.defaults, request.given
+            given = request.given
             if model not in finished:
-                given = merged({name: value for name, value in scoring.items() if name in defaults}, given)
+                given = merged({name: value for name, value in scoring.items() if name in request.defaults}, given)
             if (old := stored[model]) is None:
-                alike = {
-                    name: value
-                    for (scope, name), (default, value) in passed_on.items()
-                    if scope == request.scopes.get(name, "") and defaults.get(name, ()) == default
-                }
-                resolved[model] = merged(defaults, merged(alike, given))
+                resolved[model] = merged(request.defaults, merged(_inherited(request, passed_on), given))
             else:
-                old = {name: value for name, value in old.items() if name not in request.renewed}
-                if model not in finished:  # only its training is here, and not yet the settings of its own scoring
-                    old = given | old
-                before = merged(defaults, {name: value for name, value in old.items() if name in defaults})
-                resolved[model] = merged(before, given)
-                self._refuse_differences(before, resolved[model], prefix=f"{model}: ")
-            asked = merged(defaults, request.given)
+                resolved[model] = self._resolve_stored(model, request, given, old, is_scored=model in finished)
+
+            asked = merged(request.defaults, request.given)
             taken = {name: value for name, value in resolved[model].items() if value != asked[name]}
             self.note_taken(taken, model)
-            passed_on |= {(request.scopes.get(name, ""), name): (defaults[name], taken[name]) for name in taken}
+            for name, value in taken.items():
+                passed_on[request.scopes.get(name, ""), name] = request.defaults[name], value
         return {model: resolved[model] for model in requests}
+
+    def _resolve_stored(
+        self, model: str, request: ModelRequest, given: Fields, stored: Fields, *, is_scored: bool
+    ) -> Fields:
+        """The settings of a model whose training is here. Given ones that differ from the stored are refused."""
+        stored = {name: value for name, value in stored.items() if name not in request.renewed}
+        if not is_scored:  # it shares another's training, and is still free in how it is scored
+            stored = given | stored
+        before = merged(request.defaults, {name: value for name, value in stored.items() if name in request.defaults})
+        after = merged(before, given)
+        self._refuse_differences(before, after, prefix=f"{model}: ")
+        return after
 
     def require_same(self, schema: type[StudySettings], settings: Fields) -> None:
         """Refuse a study whose `settings` are not those of the results here. A missing one counts as its default."""
@@ -285,3 +292,12 @@ def _is_json(line: str) -> bool:
 
 def _as_lines(entries: Mapping[Key, Entry]) -> str:
     return "".join(sorted(json.dumps({"key": key, **entry._asdict()}) + "\n" for key, entry in entries.items()))
+
+
+def _inherited(request: ModelRequest, passed_on: _PassedOn) -> Fields:
+    """The folder's values that a new model takes: those of settings with the same scope and default as its own."""
+    return {
+        name: value
+        for (scope, name), (default, value) in passed_on.items()
+        if scope == request.scopes.get(name, "") and request.defaults.get(name, ()) == default
+    }

@@ -151,7 +151,8 @@ class Runner:
         for job in self.study.jobs(self.folder, self._is_current):
             jobs[job.placement, job.device].append(job)
         # Pretrained models go first, since a wrong name or a missing licence shows only when they load.
-        return [jobs[place] for place in sorted(jobs, key=lambda place: place[0], reverse=True)]
+        first_to_last = ("whole", "cores", "accelerators")
+        return [jobs[place] for place in sorted(jobs, key=lambda place: first_to_last.index(place[0]))]
 
     def _devices(self, job: Job) -> list[str]:
         devices, most = devices_named(job.device), self.study.config.jobs

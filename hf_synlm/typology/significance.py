@@ -46,43 +46,48 @@ def relabelled_difference(targets: Targets, first: Floats, second: Floats) -> di
 
 
 def relabelled_scores(targets: Targets, profiles: Sequence[Floats]) -> dict[str, Floats]:
-    """[maps, profiles] scores under every relabelling."""
+    """[relabellings, profiles]: the scores under every relabelling."""
     scorer = PermutedScores(targets, profiles)
     chunks = [scorer.under(maps) for maps in relabellings(targets.sizes)]
     return {metric: np.concatenate([chunk.pop(metric) for chunk in chunks]) for metric in targets.values}
 
 
 def step_down(observed: Floats, drawn: Floats) -> Test:
-    """Westfall and Young's correction, from each model's score and its [maps, models] scores.
+    """Westfall and Young's correction, from each model's score and its [relabellings, models] scores.
 
-    One map serves all models, so models that resemble each other cost little more than one.
+    One relabelling serves all models, so models that resemble each other cost little more than one.
     """
     p_values, corrected, thresholds = np.full((3, len(observed)), np.nan)
     models = np.flatnonzero(~np.isnan(observed))
     if not len(models):
         return Test(p_values, corrected, thresholds, False)
-    map_p = {}
+    drawn_p = {}
     for model in models:
-        p_values[model], map_p[model] = _p_values(observed[model], drawn[:, model])
+        p_values[model], drawn_p[model] = _p_values(observed[model], drawn[:, model])
     models = models[np.argsort(p_values[models], kind="stable")]
-    # Row i holds each map's least p over the i-th best model and those after it.
-    least = np.minimum.accumulate([map_p[model] for model in models[::-1]])[::-1]
-    shares = (least <= p_values[models, None]).mean(1)
+
+    # Row i holds each relabelling's least p over the i-th best model and those after it.
+    least_p = np.minimum.accumulate([drawn_p[model] for model in models[::-1]])[::-1]
+    shares = (least_p <= p_values[models, None]).mean(1)
     corrected[models] = np.maximum.accumulate(np.maximum(shares, p_values[models]))
+
     # The step at which the procedure stops sets the p that every model had to be under.
-    stop = min(int((corrected < SIGNIFICANT).sum()), len(models) - 1)
-    level = min(np.quantile(least[stop], SIGNIFICANT, method="inverted_cdf"), SIGNIFICANT)
+    last_step = min(int((corrected < SIGNIFICANT).sum()), len(models) - 1)
+    level = min(np.quantile(least_p[last_step], SIGNIFICANT, method="inverted_cdf"), SIGNIFICANT)
     for model in models:
-        thresholds[model] = np.nanmax(drawn[map_p[model] >= level, model])
-    return Test(p_values, corrected, thresholds, bool(np.mean(least[0] == least[0].min()) < SIGNIFICANT))
+        thresholds[model] = np.nanmax(drawn[drawn_p[model] >= level, model])
+
+    # Even a model that scores best of all ties with this share of the relabellings.
+    smallest_attainable_p = np.mean(least_p[0] == least_p[0].min())
+    return Test(p_values, corrected, thresholds, bool(smallest_attainable_p < SIGNIFICANT))
 
 
 def _p_values(observed: float, drawn: Floats) -> tuple[float, Floats]:
-    """The share of maps that score at least as high as the model, and as each map. Undefined scores do not count."""
+    """The p of the observed score, and of each drawn one: the share of defined draws that are at least as high."""
     ascending = np.argsort(drawn)[: np.count_nonzero(~np.isnan(drawn))]
-    scores, map_p = drawn[ascending], np.ones(len(drawn))
-    map_p[ascending] = (len(scores) - scores.searchsorted(scores - _TIE)) / len(scores)
-    return (len(scores) - scores.searchsorted(observed - _TIE)) / len(scores), map_p
+    scores, drawn_p = drawn[ascending], np.ones(len(drawn))
+    drawn_p[ascending] = (len(scores) - scores.searchsorted(scores - _TIE)) / len(scores)
+    return (len(scores) - scores.searchsorted(observed - _TIE)) / len(scores), drawn_p
 
 
 def bootstrap(targets: Targets, tally: Tally, profiles: Sequence[Floats]) -> dict[str, Floats]:

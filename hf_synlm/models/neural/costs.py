@@ -19,7 +19,7 @@ class TokenCosts(NamedTuple):
     """Aligned with the scored sequences' tokens; a sequence's first token is given, and costs 0.
 
     `boundary_nats` is the cost, at the same place, of any token of a given set. The entropies, Shannon's and Rényi's
-    with α = ½, are those of the distribution that predicts the token, in bits. They hold only if they were asked for.
+    with α = ½, are those of the distribution that predicts the token, in bits. They are NaN unless asked for.
     """
 
     nats: Floats
@@ -67,29 +67,35 @@ def token_costs(
 def costs_at(
     logits: torch.Tensor, rows: Ints, targets: Ints, boundary: Bools | None = None, *, entropies: bool = False
 ) -> TokenCosts:
-    """Of each target, under its row of [positions, vocabulary] logits."""
+    """The costs of the `targets`, each under its row of [positions, vocabulary] logits.
+
+    A token's probability is its weight, exp(logit - largest logit), over the total weight. All else follows from sums
+    of weights, which are taken a few rows at a time so that they stay in the cache.
+    """
     wide, vocabulary = torch.promote_types(logits.dtype, torch.float32), logits.shape[1]
     is_boundary = torch.zeros(vocabulary, dtype=wide, device=logits.device)
     if boundary is not None:
         is_boundary[: len(boundary)] = torch.from_numpy(boundary[:vocabulary])
-    parts = []
+    sums = []
     for block in logits.split(max(1, _LOGITS_IN_CACHE // vocabulary) if logits.is_cpu else len(logits)):
         largest = block.amax(1).to(wide)
-        shifted = block - largest[:, None]
-        odds = shifted.exp() if entropies else shifted.exp_()
-        total = odds.sum(1)
-        at_boundary = total if boundary is None else (odds * is_boundary).sum(1)
-        # An impossible token's logit is -inf, and 0 times that is NaN.
-        spread = [shifted.mul_(odds).nansum(1), odds.sqrt_().sum(1)] if entropies else [total * 0, total.sqrt()]
-        parts.append(torch.stack([largest, total, at_boundary, *spread]))
-    largest, total, at_boundary, weighted, roots = torch.cat(parts, 1).cpu().double().numpy()[:, rows]
+        log_weights = block - largest[:, None]
+        weights = log_weights.exp() if entropies else log_weights.exp_()
+        total = weights.sum(1)
+        boundary_total = total if boundary is None else (weights * is_boundary).sum(1)
+        weighted_logs = square_roots = torch.full_like(total, torch.nan)
+        if entropies:
+            weighted_logs = log_weights.mul_(weights).nansum(1)  # an impossible token gives 0 times -inf
+            square_roots = weights.sqrt_().sum(1)
+        sums.append(torch.stack([largest, total, boundary_total, weighted_logs, square_roots]))
+    largest, total, boundary_total, weighted_logs, square_roots = torch.cat(sums, 1).cpu().double().numpy()[:, rows]
     places = torch.from_numpy(np.stack([rows, targets])).long().to(logits.device)
     chosen = logits[places[0], places[1]].cpu().double().numpy()
     return TokenCosts(
         nats=largest - chosen + np.log(total),
-        boundary_nats=np.log(total / np.maximum(at_boundary, torch.finfo(wide).tiny)),
-        entropy=(np.log(total) - weighted / total) / np.log(2),
-        renyi_entropy=2 * np.log2(roots) - np.log2(total),
+        boundary_nats=np.log(total / np.maximum(boundary_total, torch.finfo(wide).tiny)),
+        entropy=(np.log(total) - weighted_logs / total) / np.log(2),
+        renyi_entropy=2 * np.log2(square_roots) - np.log2(total),
     )
 
 

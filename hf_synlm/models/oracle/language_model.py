@@ -36,7 +36,8 @@ class GrammarModel(WordModel):
         if method.measures:
             by_sentence = zip(words.forest.word_lists(), np.split(nats, words.offsets[1:-1]), strict=True)
             entropies = np.concatenate([self._entropies(*sentence) for sentence in by_sentence])
-            scores.measures = {"entropy": entropies[:, 0], "renyi_entropy": entropies[:, 1]}
+            both = {"entropy": entropies[:, 0], "renyi_entropy": entropies[:, 1]}
+            scores.measures = {name: both[name] for name in method.measures}
         return scores
 
     def _entropies(self, words: list[str], nats: Floats) -> Floats:

@@ -50,7 +50,7 @@ class MemoryStudy(Study[MemorySettings]):
         if is_exact(config):
             self.ignores(["held_out"], "KL is summed over all strings")
         elif not is_perfect(config):
-            self.ignores(["height", *["sentences"] * bool(config.treebank)], "it is for sampled perfect trees")
+            self.ignores(["height", "sentences"] if config.treebank else ["height"], "it is for sampled perfect trees")
         self.settings = {"grammar_digest": self.source.digest, "exact": is_exact(config)} | self.settings
         chains = folder.description["chains"] if folder.has_results else self._chains()
         self.description = {"grammar_digest": self.source.digest, "chains": chains}
@@ -78,7 +78,8 @@ class MemoryStudy(Study[MemorySettings]):
             raise InputError(f"give the order after {name}: or in --grammars, not in both")
         self.source = open_source("trees", grammar=name or perfect_grammar(config.height))
         orders = self.source.orders
-        typed = config.grammars or ([order] if order else orders.names[: 1 if name else None])
+        default = orders.names[:1] if name else orders.names  # the paper's perfect grammars are all studied
+        typed = config.grammars or ([order] if order else default)
         self.languages = {order: order for order in map(orders.order, typed)}
 
     def __getstate__(self) -> dict[str, Any]:
