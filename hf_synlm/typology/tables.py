@@ -16,7 +16,7 @@ def score_table(assessment: Assessment, scores: pd.DataFrame, kind: str = "model
     """Each score, and beside it its corrected p if it can be tested."""
     names, references = assessment.models, assessment.references()
     diverged = set(assessment.diverged["model"])
-    columns = [[kind, *(name + " †" * (name in diverged) for name in names), *references]]
+    columns = [[kind, *(f"{name} †" if name in diverged else name for name in names), *references]]
     for metric in assessment.targets.values:
         rows = scores[scores["metric"] == metric].set_index("model").reindex(names)
         deviations = rows["std"].map(lambda std: "" if math.isnan(std) else f" ± {std:.1f}")
@@ -35,9 +35,11 @@ def score_table(assessment: Assessment, scores: pd.DataFrame, kind: str = "model
     if assessment.column == BITS_PER_SENTENCE:
         caption = f"Scores of bits a sentence, since the languages differ in length. {caption}"
     if "p" in header:
-        corrected = f", corrected over the {kind}s" * (len(names) > 1)
+        corrected = f", corrected over the {kind}s" if len(names) > 1 else ""
         caption += f" p tests the score against chance, by relabelling the switches{corrected}. * p < {SIGNIFICANT}."
-    return TextTable(header, lines, caption + " † has diverged runs." * bool(diverged) + untestable(scores))
+    if diverged:
+        caption += " † has diverged runs."
+    return TextTable(header, lines, caption + untestable(scores))
 
 
 def untestable(scores: pd.DataFrame) -> str:
@@ -45,7 +47,7 @@ def untestable(scores: pd.DataFrame) -> str:
     metrics = list(scores.loc[~scores["testable"].astype(bool), "metric"].unique())
     if not metrics:
         return ""
-    subject = f"The {listed(metrics)} score{'s' * bool(metrics[1:])}"
+    subject = f"The {listed(metrics)} {'scores' if metrics[1:] else 'score'}"
     return f" {subject} cannot be tested: too few relabellings differ to reach {SIGNIFICANT}."
 
 

@@ -125,7 +125,7 @@ def _method_for(model: LanguageModel, suite: Suite, method: Method) -> Method:
 
 
 def _count(items: list[str]) -> str:
-    return f"{len(items):,} item{'s' * (len(items) > 1)} ({some(items)})"
+    return f"{len(items):,} {'items' if len(items) > 1 else 'item'} ({some(items)})"
 
 
 def _score(model: LanguageModel, tallies: list[_Tally], may_cut: bool) -> None:

@@ -41,7 +41,7 @@ def format_arpa(model: BackoffModel, spellings: Sequence[str]) -> str:
         )
     sections: list[list[str]] = [[] for _ in range(order + 1)]
     if UNKNOWN not in key:
-        sections[1].append(f"{unseen:.10g}\t{SPECIAL_TOKENS[UNKNOWN]}" + "\t0" * (order > 1))
+        sections[1].append(f"{unseen:.10g}\t{SPECIAL_TOKENS[UNKNOWN]}" + ("\t0" if order > 1 else ""))
     texts = [""]
     for node, packed in enumerate(key[1:].tolist(), 1):
         texts.append(f"{texts[packed >> TOKEN_BITS]} {spellings[packed & TOKEN_MASK]}".lstrip())

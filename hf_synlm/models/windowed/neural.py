@@ -134,7 +134,8 @@ class NeuralWindowedForCausalLM(SynlmModel):
 
     def _token_scores(self, features: Tensor) -> Tensor:
         config = self.config
-        never = torch.tensor([PAD, START, *[UNKNOWN] * config.closed, *(config.frame or [])], device=features.device)
+        unknown = [UNKNOWN] if config.closed else []
+        never = torch.tensor([PAD, START, *unknown, *(config.frame or [])], device=features.device)
         return self.token_head(features).index_fill(1, never, -math.inf).log_softmax(-1)
 
     @torch.no_grad()

@@ -39,7 +39,7 @@ class Symbols:
     @property
     def outcomes(self) -> Ints:
         """The ids that the token head can give."""
-        return np.setdiff1d([*[UNKNOWN] * (not self.closed), *range(END, self.size)], self.frame or [])
+        return np.setdiff1d([*([] if self.closed else [UNKNOWN]), *range(END, self.size)], self.frame or [])
 
     def tokens(self, forest: Forest) -> Sequences:
         """Each sentence without its start, which is given, and with END as its last token."""

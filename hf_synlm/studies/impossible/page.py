@@ -44,12 +44,15 @@ def _main_table(run: ImpossibleRun, differences: pd.DataFrame) -> TextTable:
         )
     models = list(run.rows["model"].unique())
     rows = [
-        [name + " (control)" * (name == language["control"]), *(cells.get((name, model), "–") for model in models)]
+        [
+            f"{name} (control)" if name == language["control"] else name,
+            *(cells.get((name, model), "–") for model in models),
+        ]
         for name, language in run.languages.items()
     ]
     counts = sorted(set(differences["replicates"])) or [0]
-    kind = ("fold" if run.split is None else "seed") + "s" * (counts != [1])
-    over = f"{counts[0]}{f' to {counts[-1]}' * (len(counts) > 1)} {kind}"
+    kind = ("fold" if run.split is None else "seed") + ("" if counts == [1] else "s")
+    over = f"{counts[0]} to {counts[-1]} {kind}" if len(counts) > 1 else f"{counts[0]} {kind}"
     scope = "widened for the text that folds share" if run.split is None else "on this one split of the text"
     interval = f", ± the {CONFIDENCE:.0%} interval of the paired differences, {scope}"
     interval *= bool(differences["low"].notna().any())
