@@ -138,7 +138,8 @@ def _bpe_subwords(pieces: Iterable[str], merges: Iterable[tuple[str, str]], seen
     vocabulary = {piece: index for index, piece in enumerate([*SPECIAL_TOKENS, *kept])}
     usable = set(kept)
     merges = [(left, right) for left, right in merges if usable.issuperset((left, right, left + right))]
-    return Subwords(models.BPE(vocabulary, merges, unk_token=SPECIAL_TOKENS[UNKNOWN]), seen)
+    # The library never frees a model's cache, and `split` asks for each word only once.
+    return Subwords(models.BPE(vocabulary, merges, cache_capacity=0, unk_token=SPECIAL_TOKENS[UNKNOWN]), seen)
 
 
 def _refuse_marks(words: Iterable[str], marks: str = WORD_END) -> None:
