@@ -141,5 +141,7 @@ def test_guides_follow_their_sentences_into_wider_searches(deep):
     with kept_notes(passed_on=False):
         gold = table_of(deep, trees, by="sentence").surprisal
         plain, guided = (table_of(deep, texts, by="sentence", guide=guide) for guide in (None, trees))
+        alone = [table_of(deep, [text], by="sentence", guide=trees).surprisal[0] for text in texts]
+    np.testing.assert_allclose(guided.surprisal, alone)
     assert (guided.surprisal < gold + 0.01).all()
     assert plain.surprisal[1] > gold[1] + 1
