@@ -150,7 +150,7 @@ def encoded_tokens(encoding: Encoding, words: Words, sequences: Sequences) -> To
     spans = subwords
     if len(ids) > len(subwords.starts):  # an action stands just before the next subword, or past the text's end
         is_subword = ids < len(encoding.subwords.pieces)
-        following = np.cumsum(is_subword) - is_subword
+        following: Ints = np.cumsum(is_subword) - is_subword
         last = np.repeat(subwords.offsets[1:] - 1, sequences.lengths)
         nearest = np.minimum(following, last)
         starts = np.where(following > last, subwords.ends[nearest], subwords.starts[nearest])

@@ -27,9 +27,9 @@ def step_cells(carried: TableRows, memories: Tensor, inputs: TableRows) -> Tenso
     """
     states = memories.new_empty(len(inputs.rows), 1 + memories.shape[1], memories.shape[2])
     if states.is_cpu and states.dtype == torch.float32:
-        gates = np.empty(carried.table.shape[1], np.float32)
+        scratch = np.empty(carried.table.shape[1], np.float32)
         terms = carried.table.numpy(), carried.rows, inputs.table.numpy(), inputs.rows
-        _step(*terms, memories.contiguous().numpy(), gates, states.numpy())
+        _step(*terms, memories.contiguous().numpy(), scratch, states.numpy())
         return states
     carried_rows, input_rows = (torch.from_numpy(rows).to(states.device) for rows in (carried.rows, inputs.rows))
     gates = carried.table.index_select(0, carried_rows).add_(inputs.table.index_select(0, input_rows))

@@ -9,7 +9,7 @@ only where the words are ambiguous.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp
@@ -200,10 +200,11 @@ def _prune(
     # One sentence's successors above its cutoff, as cells of the table, and the hypotheses that have read its subword.
     cells, cell_scores, readers, reader_scores = integers[3], floats[2], integers[4], floats[3]
     spare_items, spare_scores, width = integers[5], floats[4], successors.shape[1]
-    row = waiter = going = staying = np.int64(0)
+    zero: Any = np.int64(0)  # a plain 0 would be a type of its own to Numba
+    row = waiter = going = staying = zero
     while row < len(live):
         sentence, first = live[row], going
-        found = reading = np.int64(0)
+        found = reading = zero
         while waiter < len(waiting) and waiting[waiter] == sentence:
             readers[reading], reader_scores[reading] = len(live) + waiter, waiting_scores[waiter]
             reading, waiter = reading + 1, waiter + 1
