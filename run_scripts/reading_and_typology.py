@@ -78,7 +78,7 @@ def read_ucl(path):
 def reading_fits(ucl, models, out):
     """The study's fits, by response and by the last part of each model's name."""
     columns = {"column": "word", "group": "sent_id", "position": "position", "frequency": "Subtlex_log10"}
-    # Ten parsers read the corpus, and a fixed beam is several times faster than the default.
+    # Ten parsers read the corpus, and a fixed beam takes about half the time of the default.
     fits = hf_synlm.reading(ucl, out=out, response=list(RESPONSES), model=models, word_beam_size=100, **columns)["fits"]
     return fits.assign(model=[Path(name).name for name in fits.model]).set_index(["response", "model"]).sort_index()
 

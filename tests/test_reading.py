@@ -1,6 +1,7 @@
 """`synlm reading`, against published data, statsmodels, and `surprisal`."""
 
 import json
+import runpy
 import shlex
 import shutil
 import warnings
@@ -9,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from conftest import ROOT
 
 import hf_synlm
 from hf_synlm import InputError, InputWarning
@@ -342,3 +344,22 @@ def test_without_a_column_sentences_end_at_punctuation(run):
     table = TIMES.copy()
     table.loc[:10, "word"] = [word for sentence in sentences for word in sentence]
     assert run(table)["words"].sentence_id[:11].tolist() == [1, 1, 1, 2, 2, 2, 2, 2, 3, 3, 4]
+
+
+def test_the_examples_garden_path_effect_is_over_three_words_from_the_disambiguating_one(tmp_path):
+    garden_paths = runpy.run_path(str(ROOT / "run_scripts/reading_and_typology.py"))["garden_paths"]
+    model, items, readers = arpa(tmp_path / "lm.arpa"), tmp_path / "items.csv", tmp_path / "readers.csv"
+    sentences = {"ambiguous": "the owls sleep really quietly a", "unambiguous": "the owls of sleep really quietly the"}
+    rows = [
+        {"item": item, "condition": f"NPS_{kind}", "ambiguity": kind, "Sentence": text, "disambPosition_0idx": place}
+        for item in (1, 2)
+        for place, (kind, text) in enumerate(sentences.items(), 2)
+    ]
+    pd.DataFrame(rows).to_csv(items)
+    pd.DataFrame({"item": [1, 1, 1, 2, 2, 2], "coef": "GPE_NPS", "mean": [1, 2, 3, 2, 3, 3]}).to_csv(readers)
+    fits = pd.DataFrame({"slope": {("self_paced_reading_time", "lm.arpa"): 10}})
+    # Under a bigram, only the cost of "sleep" differs.
+    logs = {tuple(line.split()[1:]): line.split()[0] for line in Path(model).read_text().splitlines()}
+    bits = (float(logs["of", "sleep"]) - float(logs["owls", "sleep"])) * np.log2(10)
+    found = garden_paths(items, readers, [model], fits)["NPS"].tolist()
+    assert found == ["7.0 ± 12.7", f"{bits:.1f} ± 0.0", f"{10 * bits:.1f} ± 0.0"]

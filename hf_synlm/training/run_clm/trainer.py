@@ -70,6 +70,7 @@ class ExactTrainer(Trainer):
     ) -> None:
         args.prediction_loss_only = args.batch_eval_metrics = args.push_to_hub = False
         args.eval_do_concat_batches = True
+        args.dataloader_pin_memory &= args.device.type != "cpu"  # or torch warns of it in every run
         if args.n_gpu > 1 and architecture_of(model.config.model_type).whole_sentences:
             # DataParallel would average its replicas' mean costs. This is how the Trainer itself turns it off.
             note(f"this model runs on one of the {args.n_gpu} GPUs; start it with `accelerate launch` to use them all")
