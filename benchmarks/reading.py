@@ -5,13 +5,12 @@ TABLE has Natural Stories' columns item, zone, word and meanItemRT.
 
 import tempfile
 import time
-import tracemalloc
 import warnings
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import parser_for
+from common import parser_for, run_study
 
 import hf_synlm
 
@@ -36,7 +35,8 @@ def entropies(words, model, repeats):
 
 
 def regressions(words, path):
-    measured(words, predictor=PREDICTORS)  # imports
+    """Each is the whole command, from reading the file to writing words.csv and the report."""
+    flags = [f"--{name}={value}" for name, value in (COLUMNS | {"predictor": ",".join(PREDICTORS)}).items()]
     tables = {
         "the table": words,
         "10 times the texts": pd.concat(words.assign(item=words.item + 1000 * copy) for copy in range(10)),
@@ -44,12 +44,8 @@ def regressions(words, path):
     }
     for name, table in tables.items():
         table.to_csv(path, index=False)
-        seconds, processor = measured(path, predictor=PREDICTORS)
-        tracemalloc.start()
-        measured(path, predictor=PREDICTORS)
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        print(f"{name}, {len(table):,} rows: {seconds:.1f} s ({processor:.1f} s of processor), {peak / 1e6:.0f} MB")
+        seconds, peak = run_study("reading", path, *flags)
+        print(f"{name}, {len(table):,} rows: {seconds:.1f} s, {peak / 1e6:.0f} MB", flush=True)
 
 
 if __name__ == "__main__":

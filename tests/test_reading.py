@@ -246,6 +246,18 @@ def test_a_model_is_scored_as_surprisal_scores_it_and_a_folder_grows(run, tmp_pa
     assert len(hf_synlm.load_run(out)["fits"]) == 2
 
 
+def test_a_model_that_is_made_again_loses_its_old_warnings(run, tmp_path):
+    mended, other = (Path(arpa(tmp_path / name)) for name in ("mended.arpa", "other.arpa"))
+    for model in (mended, other):
+        model.write_text(model.read_text().replace("owls", "cats"))
+    with pytest.warns(InputWarning):
+        run(out=tmp_path / "out", model=[mended, other])
+    with pytest.warns(InputWarning) as said:
+        run(out=tmp_path / "out", model=arpa(mended))
+    notes = " ".join(str(warning.message) for warning in said)
+    assert "other.arpa does not know" in notes and "mended.arpa does not know" not in notes
+
+
 def test_an_infinite_predictor_is_named_wherever_the_results_are_read(run, tmp_path):
     said = rf"noise is infinite at 1 of the words \({TIMES.word[20]}\).*left out for every predictor"
     with pytest.warns(InputWarning, match=said):

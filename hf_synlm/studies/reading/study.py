@@ -67,6 +67,7 @@ class ReadingStudy(Study[ReadingSettings]):
         self.model_settings = {name: {} for name in [*self.words.predictors, *self.models]}
         self.files = {FILE_NAME: self.words.file()}
         self._versions = {model: _VERSION + _files_digest(Path(model)) for model in self.models}
+        self._forget_notes_on_changed_models(folder)
         scored = {key[0] for key in folder.results if len(key) > 1}
         if both := self.words.predictors.keys() & {*self.models, *scored}:
             raise InputError(f"{both.pop()} names both a column and a model; rename the column")
@@ -77,6 +78,13 @@ class ReadingStudy(Study[ReadingSettings]):
                 if predictor.source not in self.models:
                     self._known[predictor.name] = values
         self._check({})
+
+    def _forget_notes_on_changed_models(self, folder: RunFolder) -> None:
+        """What was said of a model, such as its unknown words, may be untrue once it has been trained again."""
+        stored = folder.description.get("code_versions", {})
+        if changed := [model for model, version in self._versions.items() if stored.get(model, version) != version]:
+            said = folder.description["notes"].get("jobs", [])
+            self.notes["jobs"] = [text for text in said if not any(f" {model} " in f" {text}" for model in changed)]
 
     def _check(self, new: dict[str, Floats]) -> None:
         """Refuse what cannot be fitted before it is stored, or it would spoil the folder's other results."""
