@@ -79,7 +79,7 @@ def test_a_saved_model_reads_on_a_card_as_on_the_cpu(name, checkpoints, request,
     found, expected = (synlm("surprisal", *flags, device) for device in ("cuda", "cpu"))
     assert card.calls or "gram" in name
     assert "-" not in name or synlm("parse", *flags, "cuda") == synlm("parse", *flags, "cpu")
-    found, expected = ([float(line.split()[-1]) for line in text.splitlines()[1:]] for text in (found, expected))
+    found, expected = ([float(line.split()[3]) for line in text.splitlines()[1:]] for text in (found, expected))
     assert found == pytest.approx(expected, abs=2e-3)
 
 

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from conftest import ROOT
 
-from hf_synlm import InputError, load_grammar, run_study
+from hf_synlm import InputError, Method, load_grammar, run_study
 from hf_synlm.data.folds import Corpus, Fold
 from hf_synlm.models.loading import load_checkpoint
-from hf_synlm.models.pretrained import fewshot
+from hf_synlm.models.pretrained.fewshot import FewShotModel
 from hf_synlm.studies.folder import RunFolder
 
 pytestmark = pytest.mark.filterwarnings("ignore::hf_synlm.InputWarning")
@@ -71,7 +71,8 @@ def test_five_prompts_are_dealt_over_the_test_sentences(checkpoints, tmp_path):
     found = run_study("wordorder", tmp_path, models=f"fewshot:{folder}", fewshot={"shots": 1}, **SMALL)["perplexities"]
     corpus = Corpus(Fold(load_grammar(), sentences=60), "LLLLLL", "L")
     train, test = corpus.train.texts(), corpus.test.texts()
-    nats = sum(fewshot.fewshot_nats(model, tokenizer, [train[row % 5]], [text])[0][0] for row, text in enumerate(test))
+    prompted = [FewShotModel("", model, tokenizer, [[shot]]) for shot in train[:5]]
+    nats = sum(prompted[row % 5].score([text], Method(word_ends=False)).total_nats for row, text in enumerate(test))
     assert found.bits_per_word[0] == pytest.approx(nats / np.log(2) / len(corpus.test.sentences.tokens), rel=1e-5)
 
 

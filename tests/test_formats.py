@@ -72,9 +72,8 @@ def test_a_folder_of_the_first_release_grows_as_a_new_one_would(name, more, tabl
 @each("format*/models/*")
 def test_a_checkpoint_gives_the_same_surprisals(folder, synlm):
     printed = synlm("surprisal", folder.parents[1] / "sentence.txt", "--model", folder, "--word-beam-size", 10)
-    pd.testing.assert_frame_equal(
-        pd.read_table(io.StringIO(printed)), pd.read_table(folder / "surprisal.tsv"), atol=1e-4
-    )
+    found = pd.read_table(io.StringIO(printed)).drop(columns="search_gap", errors="ignore")
+    pd.testing.assert_frame_equal(found, pd.read_table(folder / "surprisal.tsv"), atol=1e-4)
 
 
 @each("format*/export")

@@ -9,7 +9,7 @@ from hf_synlm import load_grammar
 from hf_synlm.arrays import Sequences
 from hf_synlm.data.folds import Corpus, Fold
 from hf_synlm.data.sources.loading import open_source
-from hf_synlm.evaluation.measures import corpus_measures, memory_and_surprisal
+from hf_synlm.evaluation.corpus_measures import corpus_measures, memory_and_surprisal
 
 
 def bits_of(model, words):

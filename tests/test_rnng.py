@@ -275,7 +275,7 @@ def test_memory_does_not_grow_with_the_number_of_lines(tmp_path, write, hidden_s
         "import resource, sys; from hf_synlm.cli.main import app\n"
         "for path in sys.argv[2:]:\n"
         "    app(['surprisal', path, '--model', sys.argv[1], '--device', "
-        "'cpu', '--out', path + '.tsv'], standalone_mode=False)\n"
+        "'cpu', '--beam-size', '100', '--out', path + '.tsv'], standalone_mode=False)\n"
         "    print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == 'darwin' else 1024))"
     )
     files = [write("some.txt", "\n".join(lines)), write("more.txt", "\n".join(lines * 3))]

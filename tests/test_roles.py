@@ -15,7 +15,7 @@ from scipy import stats
 from hf_synlm import InputError, Oracle, describe_grammar, load_grammar, sample
 from hf_synlm.data.folds import Corpus, Fold
 from hf_synlm.data.pairs import minimal_pairs
-from hf_synlm.evaluation.measures import corpus_measures
+from hf_synlm.evaluation.corpus_measures import corpus_measures
 from hf_synlm.io.notes import kept_notes
 from hf_synlm.trees.parses import grammar_parses
 from hf_synlm.trees.sampling import sample_trees

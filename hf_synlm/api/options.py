@@ -72,7 +72,6 @@ Lowercase = Annotated[bool | None, Option("The model reads the text in lower cas
 DropPunctuation = Annotated[bool | None, Option("Tokenize, and leave the punctuation out.  [default: as in training]")]
 
 # Without a size the beam is widened until it settles. With one, any other is that of the usual fixed beam.
-BEAM_SIZE = WORD_BEAM_SIZE = None
 _FIXED_SIZE = 100
 BeamSize = Annotated[
     int | None,

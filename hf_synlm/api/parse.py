@@ -33,8 +33,8 @@ def parse(
     drop_punctuation: options.DropPunctuation = None,
     tags: options.Tags = None,
     device: options.Device = "auto",
-    beam_size: options.BeamSize = options.BEAM_SIZE,
-    word_beam_size: options.WordBeamSize = options.WORD_BEAM_SIZE,
+    beam_size: options.BeamSize = None,
+    word_beam_size: options.WordBeamSize = None,
     fast_track: options.FastTrack = None,
     max_nt_run: options.MaxRun = None,
 ) -> Result[Trees]:

@@ -54,8 +54,8 @@ def suite(
     batch_size: options.BatchSize = 32,
     dtype: options.Dtype = "float32",
     device: options.Device = "auto",
-    beam_size: options.BeamSize = options.BEAM_SIZE,
-    word_beam_size: options.WordBeamSize = options.WORD_BEAM_SIZE,
+    beam_size: options.BeamSize = None,
+    word_beam_size: options.WordBeamSize = None,
     fast_track: options.FastTrack = None,
     max_nt_run: options.MaxRun = None,
 ) -> "Result[pd.DataFrame]":

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from hf_synlm.api import options
 from hf_synlm.api.command import Option, Result, command
 from hf_synlm.io.errors import InputError
+from hf_synlm.models.measures import MEASURES, measures_named
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -33,7 +34,7 @@ def surprisal(
     by: Annotated[Literal["token", "word", "region", "sentence"], Option("What each printed row sums.")] = "word",
     measures: Annotated[
         str | Sequence[str],
-        Option("More columns: entropy, renyi_entropy, beam_entropy, actions, stack_depth.", "NAMES", shell=str),
+        Option(f"More columns: {', '.join(MEASURES)}.", "NAMES", shell=str),
     ] = "",
     context: Annotated[bool, Option("Read each sentence after all those before it.", names="--context")] = False,
     story: Annotated["Names", Option("The same, among rows that agree in these columns.", "NAMES", shell=str)] = None,
@@ -53,8 +54,8 @@ def surprisal(
     batch_size: options.BatchSize = 32,
     dtype: options.Dtype = "float32",
     device: options.Device = "auto",
-    beam_size: options.BeamSize = options.BEAM_SIZE,
-    word_beam_size: options.WordBeamSize = options.WORD_BEAM_SIZE,
+    beam_size: options.BeamSize = None,
+    word_beam_size: options.WordBeamSize = None,
     fast_track: options.FastTrack = None,
     max_nt_run: options.MaxRun = None,
 ) -> "Result[pd.DataFrame]":
@@ -77,7 +78,6 @@ def surprisal(
     from hf_synlm.io.table_formats import delimited_text
     from hf_synlm.models.language_model import Method
     from hf_synlm.models.loading import grammar_model, load_model
-    from hf_synlm.models.scores import measures_named
 
     if (model is None) == (grammar is None):
         raise InputError("give either --model or --grammar")

@@ -1,8 +1,8 @@
 """The best trees of a user's sentences under a syntactic model."""
 
 from hf_synlm.data.texts import Texts
+from hf_synlm.evaluation.score_notes import note_unknown, unknown_words
 from hf_synlm.evaluation.stimuli import Stimuli
-from hf_synlm.evaluation.surprisal import note_unknown, unknown_words
 from hf_synlm.io.notes import note
 from hf_synlm.models.language_model import LanguageModel, Method
 

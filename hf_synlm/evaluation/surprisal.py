@@ -10,7 +10,6 @@ from hf_synlm.arrays import Bools, Floats, Ints, offsets_of
 from hf_synlm.data.texts import Spans, Text, Texts
 from hf_synlm.evaluation.limited_context import limited_scores
 from hf_synlm.evaluation.score_notes import note_problems, require_numbers, unknown_words
-from hf_synlm.evaluation.score_notes import note_unknown as note_unknown
 from hf_synlm.evaluation.stimuli import Stimuli, Unit
 from hf_synlm.io.errors import InputError
 from hf_synlm.models.language_model import LanguageModel, Method

@@ -10,7 +10,7 @@ from hf_synlm.data.texts import Text, Texts, word_spans
 from hf_synlm.io.errors import InputError
 from hf_synlm.io.notes import note
 from hf_synlm.models.scores import Scores
-from hf_synlm.search.beam import Beam
+from hf_synlm.search.beam import Beam, WideningBeam
 
 Masking = Literal["word-l2r", "original"]
 DEFAULT_MASKING: Masking = "word-l2r"
@@ -31,7 +31,7 @@ class Method:
         trees: What a syntactic model scores: the `given` trees, those that a `search` finds, or the `sum` over the
             given ones and the guide's. `auto` takes given trees, unless the model is a parser by design.
         tags: Whether given trees have part-of-speech tags to drop. None guesses.
-        beam: The width of a search.
+        beam: The width of a search. By default it is widened until the scores settle.
         in_blocks: Whether a model that was trained on blocks that cross sentences reads the texts so too.
         batch_size: About so many sentences go through the model at once.
     """
@@ -44,7 +44,7 @@ class Method:
     measures: tuple[str, ...] = ()
     trees: Literal["auto", "given", "search", "sum"] = "auto"
     tags: bool | None = None
-    beam: Beam = field(default_factory=Beam)
+    beam: Beam = field(default_factory=WideningBeam)
     in_blocks: bool = False
     batch_size: int = 32
 

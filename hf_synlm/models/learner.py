@@ -37,12 +37,26 @@ class Workload:
     kept: dict[Hashable, Any]
     keeps_words: bool
     _texts: dict[Hashable, CorpusTexts] = field(default_factory=dict)
+    _pairs: dict[int, tuple[Any, list[Forest]]] = field(default_factory=dict)
 
     def texts(self, member: int, sentences: Forest, parses: int | None = None) -> CorpusTexts:
         """Sentences of one corpus, guided by so many of the true grammar's parses. They are made once for all lines."""
         if (key := (member, sentences, parses)) not in self._texts:
             self._texts[key] = CorpusTexts(sentences, parses and self._parses(member, sentences, parses))
         return self._texts[key]
+
+    def minimal_pairs(self, member: int, count: int) -> tuple[Any, list[Forest]]:
+        """One corpus's pairs, and their good and their bad sentences. They are made once for all lines.
+
+        The two halves are scored apart, so that both of a pair get the same few-shot prompt.
+        """
+        from hf_synlm.data.pairs import minimal_pairs
+
+        if member not in self._pairs:
+            pairs = minimal_pairs(self.corpora[member], count)
+            halves = [pairs.sentences.take(rows) for rows in np.split(np.arange(len(pairs.sentences)), 2)]
+            self._pairs[member] = pairs, halves
+        return self._pairs[member]
 
     def _parses(self, member: int, sentences: Forest, most: int) -> Any:
         from hf_synlm.trees.parses import Parses, grammar_parses
@@ -149,15 +163,20 @@ class Learner:
 
     def reads(self) -> set[str]:
         """The study's settings that matter to this model, beyond those of its corpus."""
-        return {"pairs", "curve", *["save_models"] * self.saves_models, *["parses"] * self.design.is_marginal}
+        saving = ["save_models"] if self.saves_models else []
+        return {"pairs", "curve", *saving, *self._marginal_settings}
+
+    @property
+    def _marginal_settings(self) -> list[str]:
+        return ["parses"] if self.design.is_marginal else []
 
     def defaults(self, config: "ComparisonSettings") -> Fields:
         """Its `settings` where the user says nothing."""
-        return {"pairs": 0, "curve": [1.0]} | config.defaults(*["parses"] * self.design.is_marginal)
+        return {"pairs": 0, "curve": [1.0]} | config.defaults(*self._marginal_settings)
 
     def given(self, config: "ComparisonSettings") -> Fields:
         """Those of its `settings` that the user gave."""
-        given = config.given("pairs", "curve", *["parses"] * self.design.is_marginal)
+        given = config.given("pairs", "curve", *self._marginal_settings)
         return given | ({"curve": sorted({*(config.curve or ()), 1.0})} if "curve" in given else {})
 
     def check(self) -> None:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 JOINT, MARGINAL = "-joint", "-marginal"
 # A run folder keeps the measures of its corpora under this name, as if they were a model's results.
-MEASURES = "measures"
+CORPUS_MEASURES = "measures"
 
 
 @cache
@@ -102,8 +102,8 @@ class Registry:
                     return Design(preset[0], architecture, dict(given))
         if name.lower() not in self.configured:
             return None
-        if name.lower() == MEASURES:
-            raise InputError(f"{MEASURES} cannot name a model, as --measures keeps its results under that name")
+        if name.lower() == CORPUS_MEASURES:
+            raise InputError(f"{CORPUS_MEASURES} cannot name a model, as --measures keeps its results under that name")
         if "model_type" not in given:
             raise InputError(f"the architecture {name} needs a model_type")
         return Design(name.lower(), architecture_of(given["model_type"]), dict(given))
@@ -112,7 +112,7 @@ class Registry:
 def is_built_in(name: str) -> bool:
     """Whether a table's reader would take the name for that of one of our models."""
     try:
-        return name.lower() == MEASURES or Registry().find(name) is not None
+        return name.lower() == CORPUS_MEASURES or Registry().find(name) is not None
     except InputError:  # ours, with suffixes that it does not take
         return True
 

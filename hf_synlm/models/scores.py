@@ -1,7 +1,7 @@
 """What a language model gives for some texts: each token's cost and span. `sum_spans` adds them up into words."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,13 +9,10 @@ import numpy as np
 
 from hf_synlm.arrays import Bools, Floats, Ints
 from hf_synlm.data.texts import Spans
-from hf_synlm.io.errors import InputError
+from hf_synlm.models.measures import MEASURES
 
-MEASURES = ("entropy", "renyi_entropy", "beam_entropy", "actions", "stack_depth")
 # The bits that the last widening of a search added to a token's. It has a sign, so that it can be summed over a word.
 SEARCH_GAP = "search_gap"
-# Whether a word takes the measure of its first token or of its last. Any other measure is summed.
-_OF_FIRST_TOKEN, _OF_LAST_TOKEN = ("entropy", "renyi_entropy"), ("beam_entropy", "stack_depth")
 _PAST_ANY_TEXT = 1 << 40
 
 
@@ -108,23 +105,18 @@ class Scores:
 
     def measure_of_spans(self, name: str, spans: Spans) -> Floats:
         """One of the `measures`, for each span and each end. NaN where it needs a token and the span has none."""
-        if name not in (*_OF_FIRST_TOKEN, *_OF_LAST_TOKEN):
+        rule = MEASURES.get(name, "sum")
+        if rule == "sum":
             return self.sum_spans(spans, self.measures[name])
         owners = self.owners(spans)
         places = np.arange(owners[-1] + 1)
         first, stop = np.searchsorted(owners, places), np.searchsorted(owners, places, "right")
-        return np.where(first < stop, self.measures[name][first if name in _OF_FIRST_TOKEN else stop - 1], np.nan)
-
-
-def measures_named(names: str | Sequence[str] | None) -> tuple[str, ...]:
-    """Of a list, or of a comma list as it is typed."""
-    typed = names.split(",") if isinstance(names, str) else names or ()
-    measures = tuple(dict.fromkeys(name.strip().lower().replace("-", "_") for name in typed if name.strip()))
-    if unknown := [name for name in measures if name not in MEASURES]:
-        raise InputError(f"there is no measure {unknown[0]!r}; choose from {', '.join(MEASURES)}")
-    return measures
+        return np.where(first < stop, self.measures[name][first if rule == "first" else stop - 1], np.nan)
 
 
 def ended_offsets(offsets: Ints) -> Ints:
-    """The offsets of texts' tokens or spans, once each text also has a place for its end."""
+    """The offsets of texts' tokens or spans, once each text also has a place for its end.
+
+    Texts of two words and of one have the offsets [0, 2, 3], and their costs [w1, w2, END, w1, END] have [0, 3, 5].
+    """
     return offsets + np.arange(len(offsets))

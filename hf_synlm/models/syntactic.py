@@ -1,4 +1,7 @@
-"""A syntactic model's costs of plain text: by search, or by summing over known trees. Both are lower bounds."""
+"""A syntactic model's costs of plain text: by search, or by summing over known trees.
+
+Both leave some trees out, so a sentence's cost is an upper bound.
+"""
 
 import math
 from collections import Counter

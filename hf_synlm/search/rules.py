@@ -7,10 +7,9 @@ import numpy as np
 from hf_synlm.arrays import Bools, Ints
 from hf_synlm.data.encoding import Encoding
 from hf_synlm.data.subwords import END, PAD, START
-from hf_synlm.trees.transitions import FINISH, FIRST_ACTION, SYSTEMS, WORD, Outlook
+from hf_synlm.trees.transitions import DEPTH, FINISH, FIRST_ACTION, SYSTEMS, WORD, Outlook
 
 _BETWEEN_WORDS, _IN_WORD, _NO_TREE = range(3)
-_DEPTH = 1  # among the numbers of a configuration
 
 
 class Rules:
@@ -48,7 +47,7 @@ class Rules:
 
     def depths_after(self, positions: Ints, tokens: Ints) -> Ints:
         """The open constituents after one legal token each. A bottom-up parser opens none, so its items count."""
-        return np.where(tokens == END, positions[:, _DEPTH], self.after(positions, tokens)[:, _DEPTH])
+        return np.where(tokens == END, positions[:, DEPTH], self.after(positions, tokens)[:, DEPTH])
 
     def legal_tokens(self, positions: Ints) -> Bools:
         """[positions, vocabulary], for generation. A prefix that starts no tree can only end."""

@@ -1,4 +1,4 @@
-"""Searches of growing width, of which each word takes the first that hardly moves its bits.
+"""Widening the beam until each word's surprisal changes by at most a tolerance.
 
 A word's width is chosen from that word and those before it. A wider search that a later word calls for starts again
 from the first word, but changes no score that has settled.

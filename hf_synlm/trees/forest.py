@@ -55,7 +55,10 @@ class Forest:
         offsets = offsets_of(lengths)
         sizes = np.ones(len(symbols), np.int32)
         sizes[offsets[:-1]] = lengths
-        return cls(~np.asarray(symbols), sizes, np.full(len(sizes), -1, np.int8), offsets, (ROOT,), tuple(words))
+        forest = cls(~np.asarray(symbols), sizes, np.full(len(sizes), -1, np.int8), offsets, (ROOT,), tuple(words))
+        # With this known, plain text is scored without the second that loading a first kernel takes.
+        vars(forest)["sentences"] = Sequences(np.delete(symbols, offsets[:-1]), offsets - np.arange(len(offsets)))
+        return forest
 
     def __len__(self) -> int:
         return len(self.offsets) - 1

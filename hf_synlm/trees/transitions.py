@@ -15,7 +15,7 @@ from hf_synlm.trees.treebank import escaped
 WORD, FINISH, FIRST_ACTION = range(3)
 # The built-in systems' configurations: the kind of the last move, how many nodes are open or items wait, how many
 # nodes have piled up since the last word, and where the open nodes' labels are.
-_LAST, _DEPTH, _RUN, _LABELS = range(4)
+_LAST, DEPTH, _RUN, _LABELS = range(4)
 _NOTHING, _WORD, _OPENING, _CLOSING = range(4)
 
 
@@ -98,7 +98,7 @@ class _Bracketing(TransitionSystem):
         following, kinds = configurations.copy(), self._kinds[moves]
         opens = kinds == _OPENING
         following[:, _LAST] = kinds
-        following[:, _DEPTH] += self._deepens[moves]
+        following[:, DEPTH] += self._deepens[moves]
         following[:, _RUN] = (configurations[:, _RUN] + opens) * (moves != WORD)
         if self.labels_closings:
             entries, closes = following[:, _LABELS], kinds == _CLOSING
@@ -132,7 +132,7 @@ class _Bracketing(TransitionSystem):
         closable = self._closes[self._opened[configurations[:, _LABELS], 0] if self.labels_closings else WORD]
         legal = (opens[:, None] & (self._kinds == _OPENING)) | (closes[:, None] & closable)
         legal[:, WORD] = reads
-        legal[:, FINISH] = (configurations[:, _LAST] == _CLOSING) & (configurations[:, _DEPTH] == 0)
+        legal[:, FINISH] = (configurations[:, _LAST] == _CLOSING) & (configurations[:, DEPTH] == 0)
         return legal
 
 

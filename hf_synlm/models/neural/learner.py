@@ -36,7 +36,7 @@ class NeuralLearner(Learner):
 
     @property
     def lines(self) -> list[str]:
-        return [self.name, *[self.design.trained_as + JOINT] * self.architecture.searches]
+        return [self.name, self.design.trained_as + JOINT] if self.architecture.searches else [self.name]
 
     @property
     def recipe(self) -> Recipe:
@@ -47,9 +47,12 @@ class NeuralLearner(Learner):
     @property
     def _plain_settings(self) -> list[str]:
         """Those that are taken from the study's settings as they are."""
-        searches = self.architecture.searches and not self.design.is_marginal
-        search = ["beam", "search_sentences", "guide", "parses"] * searches
-        return ["parameters", "curve_over", *["whole_sentences"] * (not self.architecture.whole_sentences), *search]
+        names = ["parameters", "curve_over"]
+        if not self.architecture.whole_sentences:
+            names.append("whole_sentences")
+        if self.architecture.searches and not self.design.is_marginal:
+            names += ["beam", "search_sentences", "guide", "parses"]
+        return names
 
     @property
     def _in_blocks(self) -> bool:

@@ -20,42 +20,45 @@ from hf_synlm.studies.comparison import files
 from hf_synlm.studies.study import Outcome
 from hf_synlm.trees.forest import Forest
 
+# A model that is no cheat beats the true grammar by so many bits in all with a probability under 2^-40.
 _LUCKY_BITS = 40
 
 
-def measured(work: Workload, saves_models: bool) -> Outcome:
+def fit_and_score(work: Workload, saves_models: bool) -> Outcome:
     """Fit the workload's models, and score every stage of them."""
-    outcome, learner, pairs = Outcome(defaultdict(list)), work.learners[0], []
-    if count := learner.settings["pairs"]:
-        from hf_synlm.data.pairs import minimal_pairs
-
-        pairs = [minimal_pairs(corpus, count) for corpus in work.corpora]
-    halves = [_halves(found.sentences) for found in pairs]
+    outcome, learner = Outcome(defaultdict(list)), work.learners[0]
     floors = [_Floor(corpus) for corpus in work.corpora]
     with closing(learner.fit(work)) as stages:
         for fitted in stages:
-            results: list[dict[str, dict[str, Any]]] = [{} for _ in work.corpora]
-            for line in fitted.lines:
-                for member, (test, scores) in enumerate(line.test_scores(work)):
-                    corpus = work.corpora[member]
-                    result = results[member][line.name] = _result(
-                        line, fitted.stage, floors[member], test.trees, scores
-                    )
-                    if learner.could_cheat:
-                        floors[member].require_above(line.name, test.trees, scores)
-                    if pairs and fitted.stage == 1 and len(pairs[member].sentences):
-                        result["pairs"] = pairs[member].tally(_pair_nats(work, line, member, halves[member]))
-                    if fitted.stage == 1 and work.keeps_words:
-                        outcome.files[files.surprisals_file(line.name, *_place(corpus))] = _word_bits(
-                            line, test, scores
-                        )
-            for member, (corpus, lines) in enumerate(zip(work.corpora, results, strict=True)):
-                scored = [other for other in work.learners if other.name in lines]
+            by_line = {line.name: _score_line(work, line, fitted.stage, floors, outcome) for line in fitted.lines}
+            scored = [other for other in work.learners if other.name in by_line]
+            for member, corpus in enumerate(work.corpora):
+                results = {name: of_members[member] for name, of_members in by_line.items()}
                 for other in scored:
-                    outcome.results[other.name, *_place(corpus)] += [lines[name] for name in other.lines]
+                    outcome.results[other.name, *_place(corpus)] += [results[name] for name in other.lines]
                 if fitted.stage == 1 and saves_models:
-                    outcome.files |= _checkpoints(fitted, scored, member, corpus, lines)
+                    outcome.files |= _checkpoints(fitted, scored, member, corpus, results)
     return Outcome(dict(outcome.results), outcome.files)
+
+
+def _score_line(
+    work: Workload, line: Line, stage: float, floors: list["_Floor"], outcome: Outcome
+) -> list[dict[str, Any]]:
+    """One line's result on each corpus. The last stage also scores minimal pairs, and adds the words' files."""
+    learner, results = work.learners[0], []
+    for member, (test, scores) in enumerate(line.test_scores(work)):
+        result = _result(line, stage, floors[member], test.trees, scores)
+        if learner.could_cheat:
+            floors[member].require_above(line.name, test.trees, scores)
+        if stage == 1 and learner.settings["pairs"]:
+            pairs, halves = work.minimal_pairs(member, learner.settings["pairs"])
+            if len(pairs.sentences):
+                result["pairs"] = pairs.tally(_pair_nats(work, line, member, halves))
+        if stage == 1 and work.keeps_words:
+            file = files.surprisals_file(line.name, *_place(work.corpora[member]))
+            outcome.files[file] = _word_bits(line, test, scores)
+        results.append(result)
+    return results
 
 
 class _Floor:
@@ -78,7 +81,7 @@ class _Floor:
         if self.corpus.grammar is None or self.corpus.fold.max_train_length:  # the long sentences are no such sample
             return
         bits, floor, words = scores.total_nats / math.log(2), self.bits(test), len(test.sentences.tokens)
-        if bits < floor - _LUCKY_BITS < math.inf:
+        if math.isfinite(floor) and bits < floor - _LUCKY_BITS:
             raise InputError(
                 f"{name} takes {bits / words:.2f} bits a word on {self.corpus.order}, where the true grammar takes "
                 f"{floor / words:.2f}. No model can: it sees the words that it scores, or its costs are not minus "
@@ -103,11 +106,6 @@ def _result(line: Line, stage: float, floor: _Floor, test: Forest, scores: Score
     if corpus.fold.grammar is None:
         values["unknown_words"] = corpus.fold.unknown_words("test")
     return values | scores.summary
-
-
-def _halves(pairs: Forest) -> list[Forest]:
-    """The good sentences and the bad. They are scored apart, so that both of a pair get the same few-shot prompt."""
-    return [pairs.take(rows) for rows in np.split(np.arange(len(pairs)), 2)]
 
 
 def _pair_nats(work: Workload, line: Line, member: int, halves: list[Forest]) -> Floats:

@@ -16,7 +16,7 @@ from hf_synlm.io.notes import note
 from hf_synlm.models.learner import Learner, Workload
 from hf_synlm.models.registry import Registry
 from hf_synlm.studies.comparison import files
-from hf_synlm.studies.comparison.measuring import measured
+from hf_synlm.studies.comparison.measuring import fit_and_score
 from hf_synlm.studies.comparison.model_set import ModelSet
 from hf_synlm.studies.comparison.settings import ComparisonSettings
 from hf_synlm.studies.folder import Key, RunFolder
@@ -164,7 +164,7 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
         size = min(len(remaining), model.most_at_once(self.config, device))
         while remaining:
             try:
-                part = measured(self._workload(task, remaining[:size], device), task.saves_models)
+                part = fit_and_score(self._workload(task, remaining[:size], device), task.saves_models)
             except Exception as error:
                 if size == 1 or not _is_out_of_memory(error):
                     raise

@@ -8,6 +8,7 @@ import pandas as pd
 from hf_synlm.io.errors import some
 from hf_synlm.reporting.page import Page, Section
 from hf_synlm.reporting.tables import TextTable, number
+from hf_synlm.studies.comparison.stages import what_a_stage_is
 from hf_synlm.studies.impossible.results import CONFIDENCE, ImpossibleRun
 
 _PUBLISHED = (
@@ -26,7 +27,8 @@ def impossible_page(run: ImpossibleRun) -> Page:
     if (differences["language"] != differences["control"]).any():
         sections[0].figures["differences"] = partial(figures.differences, differences, run.unit)
     if "curves" in run.frames and len(run.curves):
-        text = "A neural model is scored after a share of its updates, and a counted one on a share of its corpus."
+        settings = run.description["model_settings"]
+        text = what_a_stage_is(settings, [model for model in settings if len(settings[model].get("curve", ())) > 1])
         sections.append(
             Section("Learning curves", text, figures={"curves": partial(figures.curves, run.curves, run.unit)})
         )

@@ -8,10 +8,10 @@ from urllib.parse import quote
 import pandas as pd
 
 from hf_synlm.grammar.switches import PAPER_SWITCHES
-from hf_synlm.io.errors import some
 from hf_synlm.models.registry import MARGINAL
 from hf_synlm.reporting.page import Page, Section
 from hf_synlm.reporting.tables import TextTable, model_grid, number
+from hf_synlm.studies.comparison.stages import what_a_stage_is
 from hf_synlm.studies.wordorder.by_order import (
     against_ambiguity,
     lazy_figure,
@@ -20,7 +20,6 @@ from hf_synlm.studies.wordorder.by_order import (
     order_table,
 )
 from hf_synlm.studies.wordorder.results import WordOrderRun
-from hf_synlm.studies.wordorder.stored_runs import is_neural
 from hf_synlm.studies.wordorder.summary import findings, warnings
 from hf_synlm.typology.perplexities import BITS_PER_SENTENCE, RUN_COLUMNS, by_replicate, corpus_name, cost_name
 from hf_synlm.typology.tables import family_table, score_table, spread_table
@@ -255,11 +254,7 @@ def _generalisation(run: WordOrderRun) -> Iterator[Section]:
 
 def _what_a_stage_is(run: WordOrderRun) -> str:
     settings = {model: its for stored in run.stored.values() for model, its in stored.model_settings().items()}
-    models = run.frames["curves"]["model"].unique()
-    over_updates = [name for name in models if is_neural(settings[name]) and settings[name].get("curve_over") != "data"]
-    over_data = [name for name in models if name not in over_updates]
-    kinds = {"the updates of one training": over_updates, "the training set, with a new model for each": over_data}
-    return " ".join(f"For {some(names)}, a stage is a share of {kind}." for kind, names in kinds.items() if names)
+    return what_a_stage_is(settings, run.frames["curves"]["model"].unique())
 
 
 def _minimal_pairs(pairs: pd.DataFrame) -> Section:

@@ -12,7 +12,7 @@ from hf_synlm.io.documents import parse_json, validated
 from hf_synlm.io.errors import error_at, some
 from hf_synlm.io.files import read_text
 from hf_synlm.io.notes import note_at
-from hf_synlm.models.registry import JOINT, MARGINAL, MEASURES
+from hf_synlm.models.registry import CORPUS_MEASURES, JOINT, MARGINAL
 from hf_synlm.studies.folder import Key, RunFolder
 from hf_synlm.typology.perplexities import BITS_PER_SENTENCE, RUN_COLUMNS
 from hf_synlm.typology.spread import Design
@@ -46,8 +46,8 @@ class StoredRun:
         self.keep_diverged: bool = self.description["config"]["keep_diverged"]
         places = {name: place for place, name in enumerate(self.orders.names)}
         entries = sorted(folder.results.items(), key=lambda item: (item[0][1], places.get(item[0][2], -1), item[0][3]))
-        self.results = self._results([(key, lines) for key, lines in entries if key[0] != MEASURES])
-        self.measures = _measures([(key, values) for key, values in entries if key[0] == MEASURES])
+        self.results = self._results([(key, lines) for key, lines in entries if key[0] != CORPUS_MEASURES])
+        self.measures = _measures([(key, values) for key, values in entries if key[0] == CORPUS_MEASURES])
 
     def _results(self, entries: list[tuple[Key, list[dict[str, Any]]]]) -> pd.DataFrame:
         """A `-marginal` model stands beside the plain one, and a `-joint` result that both stored counts once."""
@@ -123,10 +123,6 @@ def pooled_description(runs: Mapping[str, StoredRun]) -> dict[str, Any]:
     models = {name: settings for each in (first, *others) for name, settings in each["model_settings"].items()}
     commands = {name: run.description["commands"] for name, run in runs.items()}
     return first | {"model_settings": models, "runs": commands}
-
-
-def is_neural(model_settings: Mapping[str, Any]) -> bool:
-    return "epochs" in model_settings
 
 
 def replicate_designs(runs: Mapping[str, StoredRun]) -> dict[str, dict[object, Design]]:

@@ -8,7 +8,7 @@ from hf_synlm.data.sources.base import TreeSource
 from hf_synlm.data.sources.loading import open_source
 from hf_synlm.grammar.analysis import require_finite
 from hf_synlm.io.errors import InputError, some
-from hf_synlm.models.registry import MEASURES
+from hf_synlm.models.registry import CORPUS_MEASURES
 from hf_synlm.studies.comparison.files import words_file
 from hf_synlm.studies.comparison.study import ComparisonStudy, Language, Task
 from hf_synlm.studies.folder import Key, RunFolder
@@ -53,7 +53,7 @@ class WordOrderStudy(ComparisonStudy[WordOrderSettings]):
             if any(settings["pairs"] for settings in self.model_settings.values()):
                 raise InputError("minimal pairs are checked against a true grammar, and these trees come from none")
         if config.measures:
-            self.model_settings[MEASURES] = {}
+            self.model_settings[CORPUS_MEASURES] = {}
         has_new_votes = config.is_from_command("frequencies") or config.is_from_command("weighting")
         if has_new_votes or not (folder.has_results and (folder.path / "typology.json").exists()):
             from hf_synlm.typology.sources import votes_for
@@ -122,12 +122,12 @@ class WordOrderStudy(ComparisonStudy[WordOrderSettings]):
     def jobs(self, folder: RunFolder, is_done: Callable[[Key], bool]) -> Iterator[Job]:
         yield from super().jobs(folder, is_done)
         for fold, language in product(self.folds, self._languages):
-            measures = self.config.measures and not is_done((MEASURES, fold, *language))
+            measures = self.config.measures and not is_done((CORPUS_MEASURES, fold, *language))
             words = self.keeps_words and not (folder.path / words_file(fold, *language)).exists()
             if measures or words:
-                keys = ((MEASURES, fold, *language),) * measures
+                keys = ((CORPUS_MEASURES, fold, *language),) * measures
                 task = _CorpusTask(fold, language, measures, words)
-                yield Job(keys, task, MEASURES if measures else "words", f"fold {fold}, {' '.join(language)}")
+                yield Job(keys, task, CORPUS_MEASURES if measures else "words", f"fold {fold}, {' '.join(language)}")
 
     def work(self, job: Job, device: str) -> Outcome:
         if not isinstance(task := job.task, _CorpusTask):
@@ -139,7 +139,7 @@ class WordOrderStudy(ComparisonStudy[WordOrderSettings]):
             return outcome
         outcome = Outcome(files=self._words(task.fold, task.language) if task.words else {})
         if task.measures:
-            from hf_synlm.evaluation.measures import corpus_measures
+            from hf_synlm.evaluation.corpus_measures import corpus_measures
 
             outcome.results[job.keys[0]] = corpus_measures(self.corpus(task.fold, task.language))
         return outcome

@@ -6,8 +6,9 @@ import pandas as pd
 
 from hf_synlm.io.errors import listed, some
 from hf_synlm.models.recipe import Recipe
+from hf_synlm.studies.comparison.stages import is_neural
 from hf_synlm.studies.wordorder.results import WordOrderRun
-from hf_synlm.studies.wordorder.stored_runs import ORACLE, is_neural, replicate_designs
+from hf_synlm.studies.wordorder.stored_runs import ORACLE, replicate_designs
 from hf_synlm.typology.perplexities import cost_name
 from hf_synlm.typology.significance import SIGNIFICANT
 from hf_synlm.typology.tables import p_text, untestable
