@@ -61,7 +61,7 @@ def _samples(grammar: Grammar, trees: Forest | None, index: int) -> dict[str, st
         return dict.fromkeys(switch.values)
     roles = np.array([len(pattern.roles) * (pattern.switch == index) for pattern in trees.patterns] + [0])
     most_roles = np.maximum.reduceat(roles[trees.switches], trees.offsets[:-1])[rows]
-    repeats = [bool(switch.roles) and len(set(words)) < len(words) for words in trees.sentences.take(rows)]
+    repeats = np.array([bool(switch.roles) and len(set(words)) < len(words) for words in trees.sentences.take(rows)])
     tree = trees.take(rows[np.lexsort((trees.sentences.lengths[rows], repeats, -most_roles))[:1]])
     written = {other.name: other.values[0] for other in grammar.switches}
     return {
@@ -83,7 +83,7 @@ def summary_text(summary: dict[str, Any]) -> str:
         f"digest            {summary['digest']}",
         f"sample            {summary['sample'] or '(the sentences are too long)'}",
         f"switches          {', '.join(summary['switches']) or 'none'}"
-        + f" ({summary['orders']} orders)" * bool(summary["switches"]),
+        + (f" ({summary['orders']} orders)" if summary["switches"] else ""),
     ]
     for switch, samples in summary["samples"].items():
         lines += [

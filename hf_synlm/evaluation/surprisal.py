@@ -80,7 +80,7 @@ def _prompted(texts: Texts, prompt: str, model: LanguageModel) -> Texts:
     if texts.guide is not None or (texts.trees is not None and "search" in model.abilities):
         raise InputError("trees are of whole sentences, so a syntactic model takes no --prompt with them")
     opening = Text.of_cells([prompt.strip() if texts.separator is None else prompt], split=model.word_spans)
-    firsts = np.arange(len(texts))
+    firsts: Ints = np.arange(len(texts))
     if texts.stories is not None and "context" in model.abilities:
         firsts = texts.stories[:-1]
     sentences = list(texts.sentences)

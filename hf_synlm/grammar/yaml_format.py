@@ -214,7 +214,7 @@ def _listed_words(
         if isinstance(words, list):
             yield item, 1.0, line
         elif re.fullmatch(WEIGHT, item):
-            yield key, float(item), line
+            yield str(key), float(item), line
         else:
             raise error_at(source, line, f"the weight of the word {key} is {item!r}, and must be a number like 0.2")
 

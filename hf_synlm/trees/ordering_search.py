@@ -55,8 +55,8 @@ class _Cost:
     `side[a, side]` counts if a is on that side.
     """
 
-    nearer: Floats
-    apart: Floats
+    nearer: Floats | Ints
+    apart: Floats | Ints
     side: Floats
 
     def of(self, orders: Ints, is_after: Bools) -> Floats:

@@ -68,7 +68,7 @@ def sample_trees(
             if (nodes := nodes + len(symbols)) > _MAX_NODES:
                 raise too_many
         else:
-            skipped_switches += np.count_nonzero(switches >= 0)
+            skipped_switches += int(np.count_nonzero(switches >= 0))
         draws, done, wasted = draws[used:], done + derived, wasted + used - int((symbols >= 0).sum())
         if done < skip + count and wasted > _DRAWS_BEFORE_GIVING_UP + _WASTED_DRAWS_A_TREE * done:
             found = f"{done:,} were found in {wasted:,} steps"
