@@ -90,6 +90,10 @@ def test_however_a_text_is_cut_its_spans_sum_to_a_plain_pass(tiny, text, cuts):
         ("Er|rief|»|halt|«|und|«|stop|»|.", "Er rief »halt« und «stop»."),
         ('She|said|"|no|"|,|\'|maybe|\'|and|"|yes|.|"', 'She said "no", \'maybe\' and "yes."'),
         ("The|dogs|'|owner|did|n't|see|Ann|'s|.5|mm|-|gap|%", "The dogs' owner didn't see Ann's .5 mm - gap %"),
+        ('Come|here,"|she|said.', 'Come here," she said.'),
+        ('here|,|"|she|said|.', 'here," she said.'),
+        ("bleib|hier|.|“", "bleib hier.“"),
+        ("\"Get|'em,\"|he|said|'re-enter'", "\"Get 'em,\" he said 're-enter'"),
         ("¿|Qué|?|¡|Sí|!", "¿Qué? ¡Sí!"),
         ("我|昨天|在|图书馆|看了|一本|书。", "我昨天在图书馆看了一本书。"),
         ("太郎は|3|冊の|「|本|」|を|読んだ|。", "太郎は3冊の「本」を読んだ。"),
@@ -158,6 +162,7 @@ def test_a_first_word_with_no_start_token_is_empty_and_a_sum_counts_its_later_to
     words = by_cell(["Zebras", "run", "far"], pair, start_token=False).surprisal
     assert math.isnan(words[0])
     assert list(words[1:]) == pytest.approx(later[-2:], abs=1e-3)
+    assert math.isnan(by_cell(["Zebras run", "far"], pair, start_token=False, measures="entropy").entropy[0])
     assert by_cell(["Zebras run", "far"], pair, start_token=False).surprisal[0] == pytest.approx(
         sum(later[:-1]), abs=1e-3
     )

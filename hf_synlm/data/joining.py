@@ -12,9 +12,10 @@ SPACELESS = regex.compile(
 )
 _LETTER = regex.compile(r"\p{L}")
 _LAST_LETTER = regex.compile(r"\p{L}", regex.REVERSE)
+_CLITIC = rf"(?i:{CLITIC})(?![\w'’-])"  # not the start of 're-enter'
 # A full stop before a digit or letter begins a word, as in .5 and .com. Full-width marks hold their own space.
 _TAKES_NO_SPACE_BEFORE = regex.compile(
-    rf"[.:](?!\w)|[,;!?…،؛؟।॥\p{{Pe}}]|(?i:{CLITIC})\b|(?=\p{{P}})[\p{{ea=F}}\p{{ea=W}}\p{{ea=H}}]"
+    rf"[.:](?!\w)|[,;!?…،؛؟।॥\p{{Pe}}]|{_CLITIC}|(?=\p{{P}})[\p{{ea=F}}\p{{ea=W}}\p{{ea=H}}]"
 )
 _TAKES_NO_SPACE_AFTER = regex.compile(r"[¿¡\p{Ps}]|(?=\p{P})[\p{ea=F}\p{ea=W}\p{ea=H}]")
 # Each quotation mark that can open, with those that close it. „so“ and »so« are German, and ”so” is Swedish.
@@ -61,8 +62,11 @@ def _gaps(cells: Sequence[str]) -> list[str]:
         next_letters.append(letter)
     open_quotes: list[str] = []
     gaps, previous, last_letter, follows_opening = [], "", "", True
-    for cell, next_letter in zip(cells, reversed(next_letters), strict=True):
-        opens = _quotes_that_open(cell, previous, open_quotes)
+    last_with_quote = max((place for place, cell in enumerate(cells) if _QUOTE.search(cell)), default=None)
+    for place, (cell, next_letter) in enumerate(zip(cells, reversed(next_letters), strict=True)):
+        # A last quote with no partner may end a quotation that began in an earlier sentence: here , " she said
+        ends_speech = place == len(cells) - 1 or (previous.endswith(tuple(",.!?")) and next_letter.islower())
+        opens = _quotes_that_open(cell, previous, open_quotes, may_open=not (place == last_with_quote and ends_speech))
         letters = last_letter + next_letter
         is_spaceless = bool(letters) and all(map(SPACELESS.match, letters))
         is_closing = opens.get(0) is False or _TAKES_NO_SPACE_BEFORE.match(cell)
@@ -72,22 +76,26 @@ def _gaps(cells: Sequence[str]) -> list[str]:
     return gaps
 
 
-def _quotes_that_open(cell: str, previous: str, open_quotes: list[str]) -> dict[int, bool]:
-    """Whether the quotation mark at each place of the cell opens or closes. `open_quotes` is kept up to date."""
-    opens = {}
+def _quotes_that_open(cell: str, previous: str, open_quotes: list[str], *, may_open: bool) -> dict[int, bool]:
+    """Whether the quotation mark at each place of the cell opens or closes. `open_quotes` is kept up to date.
+
+    `may_open` decides for a mark that stands free and closes nothing.
+    """
+    opens: dict[int, bool] = {}
     for match in _QUOTE.finditer(cell):
         place, quote = match.start(), match[0]
         before, after = cell[place - 1 : place] if place else "", cell[place + 1 : place + 2]
-        if quote in "'’" and after.isalnum() and (before.isalnum() or regex.match(rf"(?i:{CLITIC})\b", cell[place:])):
+        if quote in "'’" and after.isalnum() and (before.isalnum() or regex.match(_CLITIC, cell[place:])):
             continue  # an apostrophe
-        closes_last = bool(open_quotes) and quote in _CLOSERS.get(open_quotes[-1], "")
+        partners = [depth for depth, opener in enumerate(open_quotes) if quote in _CLOSERS.get(opener, "")]
+        follows_text = bool(before.strip()) and before not in ":([{¿¡" and not opens.get(place - 1)
         is_possessive = quote == "'" and previous.endswith("s") and not place
-        if after.isalnum() and not before.isalnum():
+        if quote in "„‚" or (after.isalnum() and not before.isalnum()):
             opens[place] = True
         else:
-            opens[place] = not (closes_last or before.isalnum() or quote in "”’" or is_possessive)
+            opens[place] = may_open and not (partners or follows_text or quote in "”’" or is_possessive)
         if opens[place]:
             open_quotes.append(quote)
-        elif closes_last:
-            open_quotes.pop()
+        elif partners:
+            del open_quotes[partners[-1] :]
     return opens

@@ -1,6 +1,7 @@
 """What a language model scores. A text is one string, and its words, regions and tokens are spans of it."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -115,6 +116,14 @@ class Text:
         joined = Text.of_sentences([prompt, self], separator)
         opening, (shift, _) = joined.cells
         return replace(joined, cells=[opening, *((start + shift, end + shift) for start, end in self.cells)])
+
+    def with_forms(self, preparation: Preparation) -> "Text":
+        """This text with each word's parts fixed, so that a run of its words is split as the whole is."""
+        forms: list[list[Form]] = [[] for _ in self.words]
+        starts = [start for start, _ in self.spans]
+        for form, (start, _) in self._forms(preparation):
+            forms[bisect_right(starts, start) - 1].append(form)
+        return replace(self, forms=forms)
 
     def prepared(self, preparation: Preparation) -> list[tuple[str, Span]]:
         """The words that a model reads if its training text was prepared so, each with its span."""

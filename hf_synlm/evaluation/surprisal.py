@@ -66,6 +66,8 @@ def score_stimuli(
     else:
         scores = limited_scores(model, texts, method, context_words)
     require_numbers(scores, model)
+    for values in scores.measures.values():
+        values[scores.given] = np.nan
     if by == "token":
         scored = _by_token(texts, scores, sentences, model)
     else:
@@ -121,8 +123,7 @@ def _unpredicted_words(texts: Texts, scores: Scores, spans: Spans) -> Ints:
 def _by_token(texts: Texts, scores: Scores, typed: Sequence[Text], model: LanguageModel) -> Iterator[ScoredText]:
     """The model's tokens. `typed` are the texts without their prompts, whose tokens are left out."""
     columns = {model.quantity: scores.bits, **scores.measures}
-    for values in columns.values():
-        values[scores.given] = np.nan
+    columns[model.quantity][scores.given] = np.nan
 
     names, spans = scores.tokens.names(), scores.tokens.spans
     word_of, word_offsets = scores.owners(texts.words), ended_offsets(texts.words.offsets)
