@@ -155,7 +155,7 @@ def holm(p_values: Floats) -> Floats:
 
 def _least_squares(design: Floats, values: Floats) -> Floats:
     """Columns that others determine do no harm: the smallest solution is taken."""
-    return np.linalg.lstsq(design, values, rcond=_NOTHING)[0]
+    return np.asarray(np.linalg.lstsq(design, values, rcond=_NOTHING)[0], float)
 
 
 def _mean_squared_error(design: Floats, values: Floats) -> float:

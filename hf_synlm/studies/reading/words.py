@@ -90,4 +90,5 @@ class Words:
         header, columns = zip(*stored.pop("columns"), strict=True)
         groups = {group: {name: np.array(values) for name, values in stored.pop(group).items()} for group in _GROUPS}
         forms, rows = stored.pop("forms"), pd.DataFrame(dict(enumerate(columns))).set_axis(list(header), axis=1)
-        return cls(forms, rows=rows, **groups, **{name: np.array(values) for name, values in stored.items()})
+        arrays: dict[str, Any] = groups | {name: np.array(values) for name, values in stored.items()}
+        return cls(forms, rows=rows, **arrays)
