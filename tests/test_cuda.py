@@ -54,7 +54,8 @@ def test_a_study_leaves_no_tensor_behind(card, synlm, write, tmp_path):
     settings = {
         "models": "transformer,lstm,srn-lc-marginal,rnng-td,srnng-lc,srnng-lc-marginal,tg-td",
         "architectures": small, "orders": "LLLLLL,RRRRRR", "comp": "L", "folds": "0", "sentences": 30, "epochs": 1,
-        "recipe": {"warmup_steps": 0, "block_size": 29}, "beam": {"size": 4, "word_size": 2}, "search_sentences": 1,
+        "recipe": {"warmup_steps": 0, "block_size": 29, "batch_size": 16}, "rnng_recipe": {"batch_size": 16},
+        "beam": {"size": 4, "word_size": 2}, "search_sentences": 1,
         "precision": "float32", "training_seed": "corpus", "save_models": True, "words": True, "jobs": 1,
     }  # fmt: skip
     found = {}

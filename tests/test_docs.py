@@ -65,7 +65,7 @@ def test_the_reference_is_current():
     assert script["PAGE"].read_text() == script["reference"](), "run python run_scripts/write_reference.py"
 
 
-@pytest.mark.parametrize("study", ["wordorder", "impossible", "memory"])
+@pytest.mark.parametrize("study", ["wordorder", "impossible", "memory", "reading", "languages"])
 def test_every_setting_is_a_flag_or_on_the_page_of_models(study):
     flags = (ROOT / "docs/reference.md").read_text()
     models = (ROOT / "docs/models.md").read_text()

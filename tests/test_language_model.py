@@ -104,6 +104,15 @@ def test_an_ngrams_limited_context_is_a_sentence_of_those_words():
         hf_synlm.surprisal(["a"], grammar="wordorder", context_words=1)
 
 
+def test_a_limited_context_splits_words_as_the_whole_sentence_does():
+    model = load_model(
+        hf_synlm.NgramForCausalLM.fit(["Mr. Lee said “ no ” .", "the U.S. army came ."], tokenizer="word")
+    )
+    texts = ['Mr. Lee said "no".', "the U.S. army came."]
+    limited, whole = (hf_synlm.surprisal(texts, model, context_words=limit).surprisal for limit in (50, None))
+    assert list(limited) == pytest.approx(list(whole))
+
+
 @pytest.mark.parametrize("words", [40, pytest.param(None, marks=pytest.mark.reproduction)])
 def test_a_storys_predictors_equal_the_independent_ones(shared, pretrained, words):
     import pandas as pd

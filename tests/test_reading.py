@@ -161,6 +161,28 @@ def test_counts_are_turned_into_logs_and_wordfreq_looks_words_up(run):
     assert words.log_frequency.tolist() == [zipf_frequency(word.strip("=,."), "en") for word in words.word]
 
 
+def test_percentages_are_turned_into_logs_too(run):
+    counts = TIMES.word.map(dict(zip(VOCABULARY, [5, 0.9, 0.3, 0.1, 0.03, 0.02, 0.01, 0.004, 0.001], strict=True)))
+    with pytest.warns(InputWarning, match="holds frequencies and not logs"):
+        assert run(TIMES.assign(freq=counts))["words"].log_frequency.tolist() == pytest.approx(
+            np.log10(counts).tolist()
+        )
+
+
+@pytest.mark.parametrize("term", ["C(code)", "scale(code)", "center(code)", "C(lag(code, 0))"])
+def test_a_word_that_lacks_a_baselines_value_is_left_out(run, term):
+    table = TIMES.assign(code=(TIMES.kind == "N").where(TIMES.index % 5 > 0).astype(float))
+    found, plain = (run(table, baseline=baseline)["fits"] for baseline in (term, "code"))
+    pd.testing.assert_frame_equal(found, plain)
+
+
+def test_a_folder_keeps_its_predictors_names_and_its_labels(run, tmp_path):
+    table = TIMES.assign(item=np.where(TIMES.index % 2, "1.1", "1.10"))
+    first = run(table.rename(columns={"signal": "Signal"}), tmp_path / "out")
+    assert set(first["words"]["item"]) == {"1.1", "1.10"}
+    pd.testing.assert_frame_equal(run(table, tmp_path / "out")["fits"], first["fits"])
+
+
 def test_lags_do_not_cross_a_gap(run):
     with pytest.warns(InputWarning, match="the zone jumps from 10 to 12"):
         words = run(TIMES.drop(index=10))["words"]

@@ -82,7 +82,7 @@ def built(name, forest, seed=0):
     """An untrained model, with few enough pieces that longer words split, and few enough trees to list."""
     design = Registry(configured=SMALL).design(name)
     encoding = Encoding.covering(train_subwords("bpe", forest, size=10), design.strategy, forest)
-    if design.architecture.learning == "counts":
+    if design.architecture.model_type == "synlm_ngram":
         seen = forest.take(np.arange(0, len(forest), 7))
         model = design.architecture.fitted(design.fields, encoding, encoding.encode(seen))
     else:

@@ -1,6 +1,8 @@
 """Scores under a model that sees only the few words before each one."""
 
+from collections.abc import Iterator
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,7 +10,18 @@ from hf_synlm.arrays import offsets_of
 from hf_synlm.data.texts import Spans, Text, Texts
 from hf_synlm.io.errors import InputError
 from hf_synlm.models.language_model import LanguageModel, Method
-from hf_synlm.models.scores import Scores, Tokens
+from hf_synlm.models.scores import Scores, Tokens, ended_offsets
+
+
+class _Window(NamedTuple):
+    """The text in which one word or end is scored, after `words_before` others. It starts at `shift` in its sentence.
+
+    The end of a sentence inside a story is not scored, and has no text.
+    """
+
+    text: Text | None
+    words_before: int
+    shift: int
 
 
 def limited_scores(model: LanguageModel, texts: Texts, method: Method, context_words: int) -> Scores:
@@ -21,24 +34,32 @@ def limited_scores(model: LanguageModel, texts: Texts, method: Method, context_w
         raise InputError(f"--context-words is a whole number from 0, not {context_words!r}")
     if "fragments" not in model.abilities:
         raise InputError(f"--context-words is for models that read any run of words, and {model.name} does not")
-    stories = texts.stories if texts.stories is not None and "context" in model.abilities else np.arange(len(texts) + 1)
-    windows: list[Text] = []
-    units = []  # for each word and end: its window, its place in that, and the window's shift within the sentence
-    for first, stop in pairwise(stories):
-        story = Text.of_sentences(texts.sentences[first:stop], texts.separator)
-        word = 0
-        for sentence, (start, _) in zip(texts.sentences[first:stop], story.cells, strict=True):
-            for place in range(word, (word := word + len(sentence.words)) + 1):
-                is_inner_end = place == word < len(story.words)
-                window, before, shift = _window(story, place, context_words)
-                units.append((-1 if is_inner_end else len(windows), before, shift - start))
-                windows += [] if is_inner_end else [window]
-    window_texts = Texts(windows)
-    return _gathered(model.score(window_texts, method), window_texts, np.array(units), texts)
+    preparation = model.preparation(method)
+    sentences = [sentence.with_forms(preparation) for sentence in texts.sentences]
+    reads_stories = texts.stories is not None and "context" in model.abilities
+    stories = np.asarray(texts.stories).tolist() if reads_stories else range(len(texts) + 1)
+    windows = [
+        window
+        for first, stop in pairwise(stories)
+        for window in _windows(sentences[first:stop], texts.separator, context_words)
+    ]
+    window_texts = Texts([window.text for window in windows if window.text])
+    return _gathered(model.score(window_texts, method), window_texts, windows, texts)
 
 
-def _window(story: Text, place: int, context_words: int) -> tuple[Text, int, int]:
-    """The text in which a word or the end is scored, the number of words before it there, and where it starts."""
+def _windows(sentences: list[Text], separator: str | None, context_words: int) -> Iterator[_Window]:
+    """A window for each word and each end of one story's sentences."""
+    story, first_word = Text.of_sentences(sentences, separator), 0
+    for sentence, (sentence_start, _) in zip(sentences, story.cells, strict=True):
+        end = first_word + len(sentence.words)
+        for place in range(first_word, end):
+            yield _window(story, place, context_words, sentence_start)
+        yield _window(story, end, context_words, sentence_start) if end == len(story.words) else _Window(None, 0, 0)
+        first_word = end
+
+
+def _window(story: Text, place: int, context_words: int, sentence_start: int) -> _Window:
+    """The window of the story's word at `place`, or of its end if that is past the last word."""
     first, stop = max(0, place - context_words), min(place + 1, len(story.words))
     if place == len(story.words):
         first = min(first, place - 1)  # a text has at least one word
@@ -47,24 +68,29 @@ def _window(story: Text, place: int, context_words: int) -> tuple[Text, int, int
     start = story.spans[first - 1][1] if first else 0
     spans = [(begin - start, end - start) for begin, end in story.spans[first:stop]]
     string = story.string[start : story.spans[stop - 1][1]]
-    window = Text(string, story.words[first:stop], spans, [(0, len(string))], story.forms and story.forms[first:stop])
-    return window, place - first, start
+    text = Text(string, story.words[first:stop], spans, [(0, len(string))], story.forms and story.forms[first:stop])
+    return _Window(text, place - first, start - sentence_start)
 
 
-def _gathered(scores: Scores, windows: Texts, units: np.ndarray, texts: Texts) -> Scores:
-    """The tokens of each window's own word, as the scores of the whole texts."""
-    window, before, shift = units.T
-    owners, wanted = scores.owners(windows.words), windows.words.offsets[window] + window + before
-    first = np.searchsorted(owners, wanted)
-    counts = np.searchsorted(owners, wanted, "right") - first
-    ends = texts.words.offsets[1:] + np.arange(len(texts))
-    first[ends], counts[ends] = scores.ends[window[ends]], 1
+def _gathered(scores: Scores, window_texts: Texts, windows: list[_Window], texts: Texts) -> Scores:
+    """The costs of each window's one scored word or end, put together as the scores of the whole texts."""
+    has_text = np.array([window.text is not None for window in windows])
+    text_of = np.cumsum(has_text) - 1  # one without a text borrows the one before, and its cost is blanked below
+    ends = ended_offsets(texts.words.offsets)[1:] - 1
+
+    # Where each window's wanted costs start among all the windows' costs, and how many they are.
+    word_of_token = scores.span_of_token(window_texts.words)
+    wanted = ended_offsets(window_texts.words.offsets)[text_of] + [window.words_before for window in windows]
+    firsts = np.searchsorted(word_of_token, wanted)
+    counts = np.searchsorted(word_of_token, wanted, "right") - firsts
+    firsts[ends], counts[ends] = scores.ends[text_of[ends]], 1
     offsets = offsets_of(counts)
-    places = np.repeat(first - offsets[:-1], counts) + np.arange(offsets[-1])
-    is_scored = np.repeat(window >= 0, counts)
+    places = np.repeat(firsts - offsets[:-1], counts) + np.arange(offsets[-1])
+    is_scored = np.repeat(has_text, counts)
 
-    tokens = np.delete(places - np.repeat(window, counts), offsets[ends])
-    shifts = np.delete(np.repeat(shift, counts), offsets[ends])
+    # Tokens have no places for the ends, of which each window before has one among the costs.
+    tokens = np.delete(places - np.repeat(text_of, counts), offsets[ends])
+    shifts = np.delete(np.repeat([window.shift for window in windows], counts), offsets[ends])
     text_offsets = np.append(0, offsets[ends + 1])
     found = scores.tokens
     starts, stops = (np.maximum(edge[tokens] + shifts, 0) for edge in (found.spans.starts, found.spans.ends))
@@ -74,5 +100,5 @@ def _gathered(scores: Scores, windows: Texts, units: np.ndarray, texts: Texts) -
         text_offsets,
         Tokens(spans, found.unknown[tokens], lambda: np.array(found.names(), object)[tokens].tolist()),
         measures={name: np.where(is_scored, values[places], np.nan) for name, values in scores.measures.items()},
-        given=np.flatnonzero(np.isin(places, scores.given) & is_scored),
+        unpredicted=np.flatnonzero(np.isin(places, scores.unpredicted) & is_scored),
     )

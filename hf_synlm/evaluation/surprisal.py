@@ -67,7 +67,7 @@ def score_stimuli(
         scores = limited_scores(model, texts, method, context_words)
     require_numbers(scores, model)
     for values in scores.measures.values():
-        values[scores.given] = np.nan
+        values[scores.unpredicted] = np.nan
     if by == "token":
         scored = _by_token(texts, scores, sentences, model)
     else:
@@ -113,20 +113,20 @@ def _by_span(
 
 def _unpredicted_words(texts: Texts, scores: Scores, spans: Spans) -> Ints:
     """The spans that are one first word with nothing before it. A span of more words counts its later tokens."""
-    span_of_token = scores.owners(spans)
-    first_tokens = np.unique(scores.owners(texts.words), return_index=True)[1]
+    span_of_token = scores.span_of_token(spans)
+    first_tokens = np.unique(scores.span_of_token(texts.words), return_index=True)[1]
     words_in_span = np.bincount(span_of_token[first_tokens])
-    opening_spans = span_of_token[scores.given]
+    opening_spans = span_of_token[scores.unpredicted]
     return opening_spans[words_in_span[opening_spans] == 1]
 
 
 def _by_token(texts: Texts, scores: Scores, typed: Sequence[Text], model: LanguageModel) -> Iterator[ScoredText]:
     """The model's tokens. `typed` are the texts without their prompts, whose tokens are left out."""
     columns = {model.quantity: scores.bits, **scores.measures}
-    columns[model.quantity][scores.given] = np.nan
+    columns[model.quantity][scores.unpredicted] = np.nan
 
     names, spans = scores.tokens.names(), scores.tokens.spans
-    word_of, word_offsets = scores.owners(texts.words), ended_offsets(texts.words.offsets)
+    word_of, word_offsets = scores.span_of_token(texts.words), ended_offsets(texts.words.offsets)
     for number, (text, unknown) in enumerate(zip(typed, _unknown_typed_words(texts, scores, typed), strict=True)):
         first_word = word_offsets[number + 1] - 1 - len(text.words)
         start, stop = np.searchsorted(word_of, first_word), scores.offsets[number + 1]

@@ -24,8 +24,6 @@ if TYPE_CHECKING:
     from hf_synlm.search.stepper import Stepper
 
 Fields = dict[str, Any]
-# By gradient updates; by counting n-grams; or in one go from whole words and their trees.
-Learning = Literal["gradients", "counts", "trees"]
 
 
 class Architecture:
@@ -33,7 +31,6 @@ class Architecture:
     with None for plain words. Raise `version` when a correction changes results, so that its rows are redone.
     """
 
-    learning: Learning | None = None
     # The module and class of its `Learner`, by name so that it is imported only when a study uses it.
     learner: str | None = None
     model_type = ""
@@ -44,6 +41,8 @@ class Architecture:
     whole_sentences = True
     # Whether its row scores plain text by beam search, with the gold tree's cost in a row NAME-joint.
     searches = False
+    # Whether it reads whole words, and inserts memory tokens itself.
+    is_windowed = False
     citation = ""  # for its model cards
 
     def preset(self, name: str) -> tuple[str, Fields] | None:
@@ -86,7 +85,6 @@ class Architecture:
 class Neural(Architecture):
     """Trained by gradient. As it stands, this is any causal language model that transformers knows."""
 
-    learning: Learning = "gradients"
     learner = "hf_synlm.models.neural.learner:NeuralLearner"
     whole_sentences = False
     recipe = Recipe()

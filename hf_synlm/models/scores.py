@@ -33,7 +33,7 @@ class Scores:
     Attributes:
         offsets: Text i has the costs `offsets[i]` to `offsets[i + 1]`, the last being its end's.
         measures: Other values of each token and each end, such as `entropy`, by name.
-        given: The tokens that had nothing before them to be predicted from, and cost 0.
+        unpredicted: The tokens that had nothing before them to be predicted from, and cost 0.
         summary: Figures of all the texts together, such as `bracket_f1`.
         best_trees: After a search, a function that gives each text's likeliest tree, in brackets.
         by_word: False if the model gives only one cost for a whole text.
@@ -46,14 +46,14 @@ class Scores:
         tokens: Tokens | Callable[[], Tokens],
         *,
         measures: dict[str, Floats] | Callable[[], dict[str, Floats]] | None = None,
-        given: Ints | None = None,
+        unpredicted: Ints | None = None,
         summary: dict[str, float] | None = None,
         best_trees: Callable[[], list[str]] | None = None,
         by_word: bool = True,
     ) -> None:
         self._nats, self.offsets, self._tokens = nats, offsets, tokens
         self._measures, self.summary, self.best_trees, self.by_word = measures or {}, summary or {}, best_trees, by_word
-        self.given = np.zeros(0, np.int64) if given is None else given
+        self.unpredicted = np.zeros(0, np.int64) if unpredicted is None else unpredicted
 
     @cached_property
     def nats(self) -> Floats:
@@ -88,7 +88,7 @@ class Scores:
     def total_without_ends(self) -> float:
         return float(np.delete(self.nats, self.ends).sum())
 
-    def owners(self, spans: Spans) -> Ints:
+    def span_of_token(self, spans: Spans) -> Ints:
         """For each token and each end, its place among these spans and the texts' ends.
 
         A token goes to the span that holds its last character. One between two spans goes to the second, and one
@@ -101,14 +101,14 @@ class Scores:
 
     def sum_spans(self, spans: Spans, values: Floats | None = None) -> Floats:
         """The bits of each span and then of the end, text after text. With `values`, their sums instead."""
-        return np.bincount(self.owners(spans), self.bits if values is None else values).astype(float)
+        return np.bincount(self.span_of_token(spans), self.bits if values is None else values).astype(float)
 
     def measure_of_spans(self, name: str, spans: Spans) -> Floats:
         """One of the `measures`, for each span and each end. NaN where it needs a token and the span has none."""
         rule = MEASURES.get(name, "sum")
         if rule == "sum":
             return self.sum_spans(spans, self.measures[name])
-        owners = self.owners(spans)
+        owners = self.span_of_token(spans)
         places = np.arange(owners[-1] + 1)
         first, stop = np.searchsorted(owners, places), np.searchsorted(owners, places, "right")
         return np.where(first < stop, self.measures[name][first if rule == "first" else stop - 1], np.nan)

@@ -55,7 +55,7 @@ class Runner:
         config = folder.resolve(self._given)
         with wordorder_meaning(folder.default_grammar):
             study = kind(config, folder)
-        folder.require_same(kind.schema, study.settings)
+        folder.require_same(kind.schema, study.fixed_settings)
         if config.scheduler:
             study.ignores(["jobs"], "the scheduler's workers run the jobs")
         return study
@@ -127,7 +127,7 @@ class Runner:
         folder.describe(
             study=study.name,
             commands=commands if commands[-1:] == [command] else [*commands, command],
-            settings=study.settings,
+            settings=study.fixed_settings,
             model_settings=old.get("model_settings", {}) | study.model_settings,
             code_versions=old.get("code_versions", {}) | versions,
             versions=libraries,

@@ -56,10 +56,10 @@ class Results(NamedTuple):
 class Study(ABC, Generic[SettingsT]):
     """One command of a study. Building it checks every setting and file, and writes nothing. Workers get it pickled.
 
-    `config` is the command's settings, with what `RunFolder.resolve` took from the folder. `settings` are the values
-    that decide all results, and `model_settings` those that decide each model's. `description` is more for run.json,
-    and `files` are what the folder needs beside its results. `corpus_version` is raised where a correction changes the
-    corpora, so that all their results are computed again.
+    `config` is the command's settings, with what `RunFolder.resolve` took from the folder. `fixed_settings` are
+    the values that decide all results, and `model_settings` those that decide each model's. `description` is more for
+    run.json, and `files` are what the folder needs beside its results. `corpus_version` is raised where a correction
+    changes the corpora, so that all their results are computed again.
     """
 
     name: ClassVar[str]
@@ -67,7 +67,7 @@ class Study(ABC, Generic[SettingsT]):
 
     def __init__(self, config: SettingsT, folder: RunFolder) -> None:
         self.config = config
-        self.settings: Fields = config.model_dump(mode="json", include=set(config.FIXED))
+        self.fixed_settings: Fields = config.model_dump(mode="json", include=set(config.FIXED))
         self.model_settings: dict[str, Fields] = {}
         self.corpus_version = 1
         self.description: Fields = {}

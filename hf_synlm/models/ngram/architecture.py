@@ -7,7 +7,7 @@ from hf_synlm.arrays import Sequences
 from hf_synlm.data.encoding import Encoding
 from hf_synlm.io import limits
 from hf_synlm.io.errors import InputError
-from hf_synlm.models.architecture import Architecture, Fields, Learning
+from hf_synlm.models.architecture import Architecture, Fields
 from hf_synlm.models.configs import make_config
 
 if TYPE_CHECKING:
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 
 
 class Ngram(Architecture):
-    learning: Learning = "counts"
     learner = "hf_synlm.models.ngram.learner:NgramLearner"
     model_type = "synlm_ngram"
 

@@ -78,8 +78,10 @@ class PretrainedModel(LanguageModel):
             return placed
 
         measures = {name: by_sentence(getattr(costs, name)) for name in method.measures}
-        given = stories[: 0 if start else -1]
-        return Scores(by_sentence(nats), sentence_offsets, self.tokens(tokenized), measures=measures, given=given)
+        unpredicted = None if start else stories[:-1]
+        return Scores(
+            by_sentence(nats), sentence_offsets, self.tokens(tokenized), measures=measures, unpredicted=unpredicted
+        )
 
     def tokenize(self, texts: Texts) -> Tokenized:
         """A word that is spelt like a special token stays a word."""

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from hf_synlm.models.architecture import Architecture, Fields, Learning
+from hf_synlm.models.architecture import Architecture, Fields
 from hf_synlm.models.configs import make_config
 from hf_synlm.trees.forest import Forest
 
@@ -10,7 +10,7 @@ from hf_synlm.trees.forest import Forest
 class Windowed(Architecture):
     """`settings` are the config fields that fitting takes, and `steps` its usual updates, if it makes any."""
 
-    learning: Learning = "trees"
+    is_windowed = True
     actions = (None,)
 
     def __init__(self, name: str, *settings: str, steps: int | None = None) -> None:

@@ -50,9 +50,9 @@ class ImpossibleStudy(ComparisonStudy[ImpossibleSettings]):
         self.cohorts = [[(name, NO_VARIANT) for name in family.names] for family in families]
         # A text without copies has the corpora that it had before copies were kept out of training.
         self.corpus_version = 1 if text.partition.first_copies is None else 2
-        self.settings = {"text_digest": text.digest} | self.settings
-        self.settings |= {"sentences": len(text.trees), "seeds_on_fold": split}
-        folder.require_same(self.schema, self.settings)  # another text or seed also changes every language
+        self.fixed_settings = {"text_digest": text.digest} | self.fixed_settings
+        self.fixed_settings |= {"sentences": len(text.trees), "seeds_on_fold": split}
+        folder.require_same(self.schema, self.fixed_settings)  # another text or seed also changes every language
         self.description |= {
             "source": text.description,
             "test_over_train": text.test_over_train,

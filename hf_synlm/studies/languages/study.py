@@ -56,7 +56,7 @@ class LanguagesStudy(ComparisonStudy[LanguagesSettings]):
         if any(settings["pairs"] for settings in self.model_settings.values()):
             raise InputError("minimal pairs are checked against a true grammar, and a treebank has none")
         self.leave_out_models_that_need_a_grammar("a treebank has none")
-        folder.require_same(self.schema, self.settings)  # before the long reading
+        folder.require_same(self.schema, self.fixed_settings)  # before the long reading
         self.grammars = _grammars(config, folder)
         self.names: list[str] = []  # of this command's usable languages
         self.languages = self.description["languages"] = self._read_languages(folder)

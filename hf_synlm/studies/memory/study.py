@@ -51,7 +51,7 @@ class MemoryStudy(Study[MemorySettings]):
             self.ignores(["held_out"], "KL is summed over all strings")
         elif not is_perfect(config):
             self.ignores(["height", "sentences"] if config.treebank else ["height"], "it is for sampled perfect trees")
-        self.settings = {"grammar_digest": self.source.digest, "exact": is_exact(config)} | self.settings
+        self.fixed_settings = {"grammar_digest": self.source.digest, "exact": is_exact(config)} | self.fixed_settings
         chains = folder.description["chains"] if folder.has_results else self._chains()
         self.description = {"grammar_digest": self.source.digest, "chains": chains}
         self._language: Language | None = None

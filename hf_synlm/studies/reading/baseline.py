@@ -17,6 +17,8 @@ from hf_synlm.studies.reading.words import Words
 
 # No log of a word's frequency is above the first. Proportions stay below the second, and logs never do unless negative.
 _LARGEST_LOG, _LARGEST_PROPORTION = 50, 0.2
+# Raw frequencies, such as percentages, are so skewed that their median is under this share of their largest.
+_RAW_MEDIAN_SHARE = 0.1
 _FUNCTIONS = ("C", "I", "bs", "center", "exp", "lag", "log", "log2", "log10", "poly", "scale")
 _SYNTAX = (
     *(ast.Expression, ast.Name, ast.Load, ast.Constant, ast.keyword),
@@ -39,11 +41,15 @@ def as_logs(frequencies: Floats, column: str) -> Floats:
     known = frequencies[~np.isnan(frequencies)]
     if len(np.unique(known)) < 2:
         raise InputError(f"the frequency column {column} is constant or empty")
-    if known.min() < 0 or _LARGEST_PROPORTION < known.max() <= _LARGEST_LOG:
+    has_range_of_logs = _LARGEST_PROPORTION < known.max() <= _LARGEST_LOG
+    if known.min() < 0 or (has_range_of_logs and np.median(known) >= _RAW_MEDIAN_SHARE * known.max()):
+        if (known == known.round()).all():
+            note(f"{column} holds small whole numbers, which were taken for logs; if they are counts, give their logs")
         return frequencies
     added = known[known > 0].min() if known.min() == 0 else 0
     smoothed = f", after adding {added:g} since some are 0" if added else ""
-    note(f"{column} goes up to {known.max():g}, so it holds frequencies and not logs; their log10 was taken{smoothed}")
+    spread = f"{column} has the median {np.median(known):g} and goes up to {known.max():g}"
+    note(f"{spread}, so it holds frequencies and not logs; their log10 was taken{smoothed}")
     return np.log10(frequencies + added)
 
 
@@ -73,6 +79,7 @@ def user_terms(text: str, words: Words, header: Sequence[str], variable: Callabl
     `variable` gives a column's value for each word. A formula may also use `place`, `length` and `log_frequency`.
     """
     import formulaic
+    import formulaic.transforms
 
     names = {column_name(name) for name in header}
     parts = [part.strip() for part in text.split(",")]
@@ -85,6 +92,20 @@ def user_terms(text: str, words: Words, header: Sequence[str], variable: Callabl
             raise ValueError(f"a lag is a whole number up to {MOST_SPILLOVER}")
         return words.lagged(values, offset)  # formulaic's own would cross from one text into the next
 
+    # formulaic would take a missing value for a factor's first level, and let it spoil a whole column's mean.
+    lacks_level = np.zeros(len(words), bool)
+
+    def factor_of(values: Any, *arguments: Any, **keywords: Any) -> Any:
+        lacks_level[np.asarray(pd.isna(values))] = True
+        return formulaic.transforms.C(pd.Series(values), *arguments, **keywords)
+
+    functions = {
+        "lag": lag,
+        "C": factor_of,
+        "center": lambda values: values - np.nanmean(values),
+        "scale": lambda values: (values - np.nanmean(values)) / np.nanstd(values, ddof=1),
+    }
+
     with loading(f"the baseline {text!r}", formulaic.errors.FormulaicError, SyntaxError):
         if "~" in text.strip()[1:] or "|" in text:
             raise ValueError("give only fixed effects, without the response: words.csv is for mixed models")
@@ -93,8 +114,8 @@ def user_terms(text: str, words: Words, header: Sequence[str], variable: Callabl
     data = {name: built_in[name] if name in built_in.keys() - names else variable(name) for name in sorted(used)}
     with loading(f"the baseline {text!r}", formulaic.errors.FormulaicError), np.errstate(all="ignore"):
         frame = pd.DataFrame(data, index=range(len(words)))
-        matrix = formula.get_model_matrix(frame, context={"lag": lag}, na_action="ignore")
-    terms = {name: column.to_numpy(float) for name, column in matrix.items() if name != "Intercept"}
+        matrix = formula.get_model_matrix(frame, context=functions, na_action="ignore")
+    terms = {name: np.where(lacks_level, np.nan, column) for name, column in matrix.items() if name != "Intercept"}
     for name, values in terms.items():
         if np.isinf(values).any():
             raise InputError(

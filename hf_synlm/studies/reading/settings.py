@@ -9,11 +9,11 @@ from pydantic import BeforeValidator, Field, PlainSerializer
 
 from hf_synlm.flags import Argument, Option
 from hf_synlm.io.documents import AnyCase, field_name
+from hf_synlm.models.measures import MEASURES
 from hf_synlm.studies.settings import CommaList, Fields, File, Positive, StudySettings, listed
 
 SENTENCE_CONTEXT, WHOLE_CONTEXT = "sentence", "all"
 MOST_SPILLOVER = 10
-MEASURES = ("surprisal", "entropy", "renyi_entropy", "beam_entropy", "actions", "stack_depth")
 
 
 def _table(value: Any) -> Any:
@@ -44,7 +44,7 @@ def _context(value: Any) -> int | str:
 
 
 def _measure(value: Any) -> str:
-    if (name := field_name(value)) not in MEASURES:
+    if (name := field_name(value)) not in ("surprisal", *MEASURES):
         raise ValueError(f"choose from {', '.join(MEASURES)}")
     return name
 
@@ -93,7 +93,7 @@ class ReadingSettings(StudySettings):
     )
     measures: Annotated[
         CommaList[Measure] | None,
-        Option(f"Beside surprisal: {', '.join(MEASURES[1:])}.", "NAMES"),
+        Option(f"Beside surprisal: {', '.join(MEASURES)}.", "NAMES"),
     ] = None
     context_words: Annotated[
         CommaList[Context], Option("How many earlier words a model sees, as in 2,5,sentence,all.", "NUMBERS")

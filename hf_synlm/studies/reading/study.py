@@ -59,11 +59,11 @@ class ReadingStudy(Study[ReadingSettings]):
         self.ignores(["seed"], "nothing is drawn at random")
         if not self.models:
             self.ignores(["measures", "context_words", "batch_size", "device"], "it is for a --model")
-        columns = [*(key[0] for key in folder.results if len(key) == 1), *(config.predictor or ())]
+        columns = [key[0] for key in folder.results if len(key) == 1]
         source = Words.stored_in(folder.path).rows if config.table is None else config.table
         with self.reading("table"):
             self.words = read_words(source, config, columns, is_scored=bool(self.models))
-        self.settings = {"words_digest": self.words.digest()} | self.settings
+        self.fixed_settings = {"words_digest": self.words.digest()} | self.fixed_settings
         self.model_settings = {name: {} for name in [*self.words.predictors, *self.models]}
         self.files = {FILE_NAME: self.words.file()}
         self._versions = {model: _VERSION + _files_digest(Path(model)) for model in self.models}

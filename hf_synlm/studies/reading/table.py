@@ -24,8 +24,11 @@ _LAST_POSITION = 10**9
 _QUOTES = "\"'”’“»«()[]」』）"
 
 
-def read_words(source: Any, settings: ReadingSettings, predictors: Sequence[str], *, is_scored: bool) -> Words:
-    """The words of a file or a data frame. With `is_scored` a model will read them, so none may be missing."""
+def read_words(source: Any, settings: ReadingSettings, stored: Sequence[str], *, is_scored: bool) -> Words:
+    """The words of a file or a data frame. With `is_scored` a model will read them, so none may be missing.
+
+    `stored` are the ready predictors that the run folder has. They keep their names, however the table now spells them.
+    """
     if not (settings.position and settings.response):
         lacking = (
             "--response, the column of times" if settings.position else "--position, the column that numbers words"
@@ -41,6 +44,8 @@ def read_words(source: Any, settings: ReadingSettings, predictors: Sequence[str]
         log_frequency = baseline.as_logs(rows.shared(settings.frequency), settings.frequency)
     else:
         log_frequency = baseline.looked_up_frequencies(forms, str(settings.language))
+    names = {rows.header(name): name for name in stored}
+    predictors = [names.get(header, header) for header in map(rows.header, [*stored, *(settings.predictor or ())])]
     words = Words(
         forms=forms,
         texts=rows.texts,
@@ -50,7 +55,7 @@ def read_words(source: Any, settings: ReadingSettings, predictors: Sequence[str]
         word_of_row=rows.word_of_row,
         log_frequency=log_frequency,
         responses={rows.header(name): rows.means(name) for name in settings.response},
-        predictors={rows.header(name): rows.shared(name, may_be_infinite=True) for name in predictors},
+        predictors={name: rows.shared(name, may_be_infinite=True) for name in predictors},
     )
     if settings.baseline:
         words.terms = baseline.user_terms(settings.baseline, words, rows.table.header, rows.variable)
@@ -200,11 +205,18 @@ class _WordRows:
                 columns.append(list(map(int, cells)))
             elif name not in kept and name in self._numbers:
                 columns.append(self._numbers[name])
-            elif name not in kept and all(map(_DECIMAL.fullmatch, different)):
+            elif name not in kept and _are_decimals(different):
                 columns.append([float(cell or "nan") for cell in cells])
             else:
                 columns.append(list(cells))
         return pd.DataFrame(dict(enumerate(columns))).set_axis(self.table.header, axis=1)
+
+
+def _are_decimals(different: set[str]) -> bool:
+    """False for labels such as 1.1 and 1.10, which would become one number."""
+    if not all(map(_DECIMAL.fullmatch, different)):
+        return False
+    return len({float(cell) for cell in different if cell}) == len(different - {""})
 
 
 def _sentence_ends(forms: list[str]) -> list[bool]:

@@ -42,7 +42,7 @@ class WordOrderStudy(ComparisonStudy[WordOrderSettings]):
         self.cohorts = orders.same_length_groups(self._languages) if orders.differ_in_length else [self._languages]
         self.corpus_version = source.version
         self._renews_words = any(entry.corpus != source.version for entry in folder.entries.values())
-        self.settings = {"grammar_digest": source.digest} | self.settings
+        self.fixed_settings = {"grammar_digest": source.digest} | self.fixed_settings
         self.description |= {
             "grammar_digest": source.digest,
             "source": source.description,
@@ -74,7 +74,7 @@ class WordOrderStudy(ComparisonStudy[WordOrderSettings]):
             first = config.sentences if "sentences" in config.model_fields_set else None
             options = config.model_dump(include={"treebank", *OF_TREEBANKS})
             source = open_source("orders", sentences=first, **options)
-            self.settings["sentences"] = first or source.description["sentences"]
+            self.fixed_settings["sentences"] = first or source.description["sentences"]
         else:
             self.ignores(OF_TREEBANKS, "it is for a treebank")
             source = config.source or open_source("orders", grammar=self._grammar_name)

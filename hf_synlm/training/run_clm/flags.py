@@ -95,7 +95,8 @@ def parse_flags(words: list[str], program: str = "run_clm.py") -> Flags:
     given = {name: value for name, value in vars(parsed).items() if value is not ...}
     _check_ranges(given)
     ours = {name: given[name] for name in given.keys() & _OPTIONS.keys()}
-    options = TrainOptions(**ours | {name: _assignments(ours.get(name), f"--{name}") for name in _ASSIGNMENT_LISTS})
+    ours |= {name: _assignments(ours.get(name), f"--{name}") for name in _ASSIGNMENT_LISTS}
+    options = TrainOptions(**ours)
     _check_options(options)
     stock = {name: value for name, value in given.items() if name not in ours}
     stock = _trainer_defaults(options, stock) | stock

@@ -28,7 +28,6 @@ from hf_synlm.trees.actions import Strategy
 from hf_synlm.trees.forest import Forest
 
 _STOCK_BLOCK_SIZE = 1_024
-_TRAINABLE = ("gradients", "counts", "trees")
 
 
 @dataclass
@@ -61,7 +60,7 @@ class ModelSetup:
     @property
     def is_windowed(self) -> bool:
         """Whether the model reads whole words, and inserts its memory tokens itself."""
-        return self.architecture.learning == "trees"
+        return self.architecture.is_windowed
 
     @property
     def is_parser(self) -> bool:
@@ -152,7 +151,7 @@ def model_named(name: str) -> Design:
         choices = f"3gram (any order), {', '.join(stems)}, windowed, neural_windowed"
         cause = f"--model_type {name!r} is not a causal language model"
         raise InputError(f"{cause}: choose from {choices}, or a type of transformers such as gpt2")
-    if design.is_marginal or design.architecture.learning not in _TRAINABLE:
+    if design.is_marginal or not design.fields.get("model_type"):
         raise InputError(f"{name} is a row of a study, not a model that can be trained and saved")
     return design
 
@@ -189,7 +188,7 @@ def _new_model(options: TrainOptions, corpus: TrainingCorpus, steps: int | None)
     asked = make_config(design.fields)
     if design.actions and corpus.tokens.mem:
         raise InputError(f"{design.name} reads parser actions, so it cannot take the memory tokens of mem= too")
-    if design.architecture.learning == "trees":
+    if design.architecture.is_windowed:
         setup = _new_windowed_model(design, options, corpus, steps)
     else:
         setup = _new_token_model(design, options, corpus)
