@@ -27,6 +27,7 @@ from hf_synlm.models.language_model import Method
 from hf_synlm.models.loading import load_checkpoint, load_model
 
 EQUAL_BITS = 2e-3  # of a whole sentence; in float32 each token's are up to 1e-4 from those in float64
+COUNTS = (2_000, 20_000)  # one batch of pairs, and ten
 PARTS = ("suites", "masked", "words", "memory")
 
 
@@ -135,16 +136,25 @@ def compare_words(options, suites):
             report("wordsprobability, were a line break no end of a word", sentences, words(), expected)
 
 
+def peak_bytes(function, *arguments, **keywords):
+    worker, peak = threading.Thread(target=function, args=arguments, kwargs=keywords), 0
+    worker.start()
+    while worker.is_alive():
+        peak = max(peak, psutil.Process().memory_info().rss)
+        worker.join(0.02)
+    return peak
+
+
 def measure_memory(options, suites):
+    """The first 100 items of the largest suite are repeated, so that the model's own work stays short."""
     model, largest = load_model(options.model, device="cpu"), max(suites, key=lambda suite: len(suite.items))
-    for count in (2_000, 20_000):  # one batch of pairs, and ten
-        repeated = [replace(largest, items=list(islice(cycle(largest.items[:100]), count)))]
-        worker, peak = threading.Thread(target=outcomes_of, args=(model, repeated, Method())), 0
-        worker.start()
-        while worker.is_alive():
-            peak = max(peak, psutil.Process().memory_info().rss)
-            worker.join(0.02)
-        print(f"{count:,} items, repeated from {largest.name}: at most {peak / 1e6:.0f} MB", flush=True)
+    tables = {count: [replace(largest, items=list(islice(cycle(largest.items[:100]), count)))] for count in COUNTS}
+    for count, repeated in tables.items():
+        peak = peak_bytes(outcomes_of, model, repeated, Method())
+        print(f"suite on {count:,} items of {largest.name}: at most {peak / 1e6:.0f} MB", flush=True)
+    for count, repeated in tables.items():
+        peak = peak_bytes(hf_synlm.surprisal, sentences_of(repeated)[:count], model)
+        print(f"surprisal on {count:,} of their sentences: at most {peak / 1e6:.0f} MB", flush=True)
 
 
 def main():

@@ -26,7 +26,11 @@ def test_the_default_lexicon_gives_the_published_word_trigram(tmp_path):
 
 def searched(folder, **settings):
     """The search's row by default, with guides and without."""
-    narrow = SRNNG | {"beam": {"size": 1, "word_size": 1}, "rnng_recipe": {"learning_rate": 0.05}} | settings
+    narrow = (
+        SRNNG
+        | {"beam": {"size": 1, "word_size": 1}, "rnng_recipe": {"learning_rate": 0.05, "batch_size": 32}}
+        | settings
+    )
     return [
         run_study("wordorder", folder / str(guide), guide=guide, **narrow)["perplexities"].iloc[0]
         for guide in (None, True, False)

@@ -57,6 +57,8 @@ def every_kind(tmp_path_factory):
         architectures=sizes,
         search_sentences=2,
         beam={"size": 4},
+        recipe={"batch_size": 16},
+        rnng_recipe={"batch_size": 64},
     )
     return root / "run"
 

@@ -24,6 +24,7 @@ from hf_synlm.studies.wordorder.study import WordOrderStudy
 SMALL = ["--sentences", 100, "--folds", 0, "--orders", "LLLLLL,RRLRRL", "--jobs", 1]
 TINY_MODELS = [
     "--epochs", 1, "--search-sentences", 3, "--set", "beam={size: 5, word_size: 2}", "--set",
+    "recipe.batch_size=16", "--set", "rnng_recipe.batch_size=64", "--set",
     "architectures={rnng: {hidden_size: 8}, lstm: {hidden_size: 16}, transformer: {d_model: 8, ffn_dim: 8}}",
 ]  # fmt: skip
 

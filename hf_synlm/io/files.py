@@ -9,11 +9,16 @@ import unicodedata
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
+from itertools import islice
 from pathlib import Path
+from typing import BinaryIO
 
 from hf_synlm.io import limits
 from hf_synlm.io.errors import error_at
 from hf_synlm.io.overwriting import require_not_output
+
+_PART_BYTES = 1 << 24
 
 
 def read_text(path: str | Path, *, composed: bool = True) -> str:
@@ -30,7 +35,7 @@ def read_text(path: str | Path, *, composed: bool = True) -> str:
         if os.stat(source).st_size > limits.FILE_BYTES:  # noqa: PTH116
             raise too_large
         with open(source, "rb", closefd=path != "-") as file:
-            content = gzip.open(file).read(limits.FILE_BYTES + 1) if str(path).lower().endswith(".gz") else file.read()  # noqa: SIM115
+            content = _unzipped(file) if str(path).lower().endswith(".gz") else file.read()
         if len(content) > limits.FILE_BYTES:
             raise too_large
         text = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig").read()
@@ -120,3 +125,10 @@ def locked(folder: Path) -> Iterator[None]:
         raise error_at(folder, None, "another run is writing to this folder") from None
     with lock:
         yield
+
+
+def _unzipped(file: BinaryIO) -> bytes:
+    """Up to just past the limit. One read of that size would reserve it all, which a cluster's memory limit refuses."""
+    with gzip.open(file) as stream:
+        parts = iter(partial(stream.read, _PART_BYTES), b"")
+        return b"".join(islice(parts, limits.FILE_BYTES // _PART_BYTES + 1))
