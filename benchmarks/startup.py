@@ -65,8 +65,8 @@ def time_surprisal(options, folder):
 
 
 def time_compiling(options, folder):
-    """Run a study with an empty cache. It has few sentences and two orders, which need the same kernels as all."""
-    settings = {"folds": [0], "sentences": 300}
+    """Run a study with an empty cache. It has one fold and two orders, which need the same kernels as all."""
+    settings = {"folds": [0], "sentences": 8_000}
     if options.compile == "trial":
         settings = yaml.safe_load((REPOSITORY / "configs" / "trial.yaml").read_text())
         settings["models"] = [model for model in settings["models"] if not model.startswith("fewshot")]

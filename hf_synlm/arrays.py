@@ -16,6 +16,8 @@ Ints = NDArray[np.integer[Any]]
 Floats = NDArray[np.float64]
 Bools = NDArray[np.bool_]
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
+# Loading a first kernel takes a second, which a few stimuli should not wait for. Shorter arrays are left to NumPy.
+WORTH_A_KERNEL = 50_000
 _SHORT_ROW = 4
 
 
@@ -99,8 +101,11 @@ class Sequences:
         return self._with_token(token, self.offsets[:-1])
 
     def _with_token(self, token: int, places: Ints) -> "Sequences":
-        tokens = np.empty(len(self.tokens) + len(places), self.tokens.dtype)
-        _insert(self.tokens, places, token, tokens)
+        if len(self.tokens) < WORTH_A_KERNEL:
+            tokens = np.insert(self.tokens, places, token)
+        else:
+            tokens = np.empty(len(self.tokens) + len(places), self.tokens.dtype)
+            _insert(self.tokens, places, token, tokens)
         return Sequences(tokens, self.offsets + np.arange(len(self.offsets)))
 
     def totals(self, values: Floats) -> Floats:
@@ -109,6 +114,9 @@ class Sequences:
 
     def expanded(self, table: "Sequences") -> "Sequences":
         """These sequences with each token t replaced by row t of the table."""
+        if len(self.tokens) < WORTH_A_KERNEL:
+            rows = table.take(self.tokens)
+            return Sequences(rows.tokens.astype(np.int32), rows.offsets[self.offsets])
         # Most rows are short, and a loop whose length must be guessed costs more than copying too much.
         padded = np.pad(table.tokens, (0, _SHORT_ROW))
         tokens = np.empty(_total(table.lengths, self.tokens) + _SHORT_ROW, np.int32)

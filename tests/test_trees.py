@@ -6,6 +6,7 @@ from references import with_memory
 from stack_machine import random_tree
 
 from hf_synlm import InputError, InputWarning, load_grammar
+from hf_synlm.arrays import WORTH_A_KERNEL, Sequences
 from hf_synlm.trees.actions import action_texts
 from hf_synlm.trees.memory import memories, memory_texts
 from hf_synlm.trees.sampling import sample_trees
@@ -164,3 +165,15 @@ def test_conllu_gives_its_words(write):
     with pytest.warns(InputWarning, match="CoNLL-U"):
         forest, _ = read_sentences_or_trees(write("s.txt", "# text = Don't\n" + "\n".join(rows).replace(" ", "\t")))
     assert forest.texts() == ["Do n't"]
+
+
+def test_a_long_corpus_has_the_sequences_of_its_short_parts():
+    """The one goes through kernels, and the others through NumPy."""
+    forest = sample_trees(load_grammar(), 8_000)
+    table = Sequences.of(range(word % 7) for word in range(len(forest.words)))
+    assert len(forest.first(100).symbols) < WORTH_A_KERNEL < len(forest.sentences.tokens)
+
+    def spelt(trees):
+        return [ids.tolist() for ids in trees.sentences.expanded(table).ended_by(9)]
+
+    assert spelt(forest) == [ids for part in forest.batches(100) for ids in spelt(part)]

@@ -17,8 +17,6 @@ from hf_synlm.io import limits
 from hf_synlm.io.documents import Schema
 from hf_synlm.io.errors import InputError, error_at, some
 
-_MAX_PATTERNS = 100  # with the switches, they are numbered in one byte a node
-
 
 @dataclass(frozen=True, slots=True)
 class Word:
@@ -98,8 +96,8 @@ class Grammar:
             raise self.error(f"the start symbol {self.start} has no rule")
         if unused := sorted(switches.keys() - {rule.switch for rule in self.rules}):
             raise self.error(f"no rule uses the switch {unused[0]}")
-        if (patterns := len(self.patterns) - len(self.switches)) > _MAX_PATTERNS:
-            raise self.error(f"{patterns} different sequences of roles is past the limit of {_MAX_PATTERNS}")
+        if (patterns := len(self.patterns) - len(self.switches)) > limits.ROLE_PATTERNS:
+            raise self.error(f"{patterns} different sequences of roles is past the limit of {limits.ROLE_PATTERNS}")
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Grammar) and self.digest == other.digest

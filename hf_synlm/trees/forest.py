@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from hf_synlm.arrays import Array, Bools, Ints, Sequences, in_place, offsets_of, select_rows
+from hf_synlm.arrays import WORTH_A_KERNEL, Array, Bools, Ints, Sequences, in_place, offsets_of, select_rows
 from hf_synlm.grammar.pcfg import RolePattern
 from hf_synlm.grammar.switches import Switch
 from hf_synlm.trees.arrangements import PERMUTED, REVERSED, arrangements
@@ -55,10 +55,7 @@ class Forest:
         offsets = offsets_of(lengths)
         sizes = np.ones(len(symbols), np.int32)
         sizes[offsets[:-1]] = lengths
-        forest = cls(~np.asarray(symbols), sizes, np.full(len(sizes), -1, np.int8), offsets, (ROOT,), tuple(words))
-        # With this known, plain text is scored without the second that loading a first kernel takes.
-        vars(forest)["sentences"] = Sequences(np.delete(symbols, offsets[:-1]), offsets - np.arange(len(offsets)))
-        return forest
+        return cls(~np.asarray(symbols), sizes, np.full(len(sizes), -1, np.int8), offsets, (ROOT,), tuple(words))
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -98,6 +95,9 @@ class Forest:
     @cached_property
     def sentences(self) -> Sequences:
         """The word indices of each tree."""
+        if len(self.symbols) < WORTH_A_KERNEL:
+            is_word = self.symbols < 0
+            return Sequences((~self.symbols[is_word]).astype(np.int32), offsets_of(is_word)[self.offsets])
         words, offsets = np.empty(len(self.symbols) + 1, np.int32), np.zeros(len(self.offsets), np.int64)
         _leaves(self.symbols, self.offsets, words, offsets)
         return Sequences(words[: offsets[-1]].copy(), offsets)
