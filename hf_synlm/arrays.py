@@ -17,7 +17,7 @@ Floats = NDArray[np.float64]
 Bools = NDArray[np.bool_]
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 # Loading a first kernel takes a second, which a few stimuli should not wait for. Shorter arrays are left to NumPy.
-WORTH_A_KERNEL = 50_000
+WORTH_A_KERNEL = 10_000
 _SHORT_ROW = 4
 
 

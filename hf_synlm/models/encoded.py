@@ -86,14 +86,14 @@ class EncodedModel(WordModel):
         words = [self.words_of(member_texts, method) for member_texts in texts]
         if self.encoding.strategy == "words":
             return self.given_scores(words, texts[0].stories if "context" in self.abilities else None, method)
-        from hf_synlm.models.syntactic import searched_scores, summed_scores
-
         has_trees = texts[0].trees is not None
         if not has_trees and "search" not in self.abilities:
             cause = f"{self.name} reads gold memory tokens, so it scores trees, not text"
             raise InputError(f"{cause}: give it bracketed trees with their tags")
         wants_search = not has_trees or self.is_parser or texts[0].guide is not None
         if method.trees == "search" or (method.trees == "auto" and wants_search):
+            from hf_synlm.models.syntactic import searched_scores
+
             return searched_scores(self, texts, words, method)
         if "beam_entropy" in method.measures:
             raise InputError(f"beam_entropy needs a search, and {self.name} scores the trees as given; give their text")
@@ -102,6 +102,8 @@ class EncodedModel(WordModel):
         trees = [self._given_trees(*pair, method) for pair in zip(texts, words, strict=True)]
         if method.trees == "sum":
             members = enumerate(zip(texts, trees, strict=True))
+            from hf_synlm.models.syntactic import summed_scores
+
             return [summed_scores(self.member(index), *pair, method) for index, pair in members]  # type: ignore[arg-type]
         found = self.given_scores(trees, None, replace(method, measures=()))
         for scores, its_trees in zip(found, trees, strict=True) if method.measures else ():
