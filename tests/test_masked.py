@@ -187,3 +187,18 @@ def test_the_published_accuracies_on_blimp(shared, name, paradigm, published):
     accuracies = 100 * (good < bad).mean(0)
     print(name, paradigm, accuracies)
     assert accuracies == pytest.approx(published, abs=0.3 + 1e-9)
+
+
+def test_the_products_for_amd_give_the_same_values(monkeypatch):
+    from transformers import GPT2Config, GPT2LMHeadModel
+
+    from hf_synlm.models.pretrained import cpu_layers
+
+    monkeypatch.setattr(cpu_layers, "IS_AMD", True)
+    torch.manual_seed(0)
+    model, ids = GPT2LMHeadModel(GPT2Config(vocab_size=600, n_embd=192, n_layer=1)).eval(), torch.arange(9)[None]
+    with torch.no_grad():
+        expected = model(ids).logits
+        with cpu_layers.fast_cpu_layers(model):
+            assert "forward" in vars(model.lm_head).keys() & vars(model.transformer.h[0].mlp.c_fc)
+            torch.testing.assert_close(model(ids).logits, expected, atol=1e-4, rtol=0)

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from hf_synlm.kernels.tiles import multiply, packed, suits_tiles
 
-_IS_AMD = get_host_cpu_name().startswith("znver")
+IS_AMD = get_host_cpu_name().startswith("znver")
 # Below this many multiplications a matrix, the detour costs what it gains.
 _LARGE = 2**22
 _TALL = 512  # rows, for the same reason
@@ -33,7 +33,7 @@ def product(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
 
 
 def _goes_to_numpy(left: Tensor, right: Tensor) -> bool:
-    if not _IS_AMD or not left.is_cpu or left.dtype != torch.float32 or torch.compiler.is_compiling():
+    if not IS_AMD or not left.is_cpu or left.dtype != torch.float32 or torch.compiler.is_compiling():
         return False
     return left.shape[1] * right.shape[1] * right.shape[2] >= _LARGE and torch.get_num_threads() == 1
 

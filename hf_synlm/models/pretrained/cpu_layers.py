@@ -10,20 +10,23 @@ from torch import Tensor, nn
 from transformers.activations import NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
+from hf_synlm.kernels.products import IS_AMD
+
 # Below this many weights, setting up oneDNN's product costs more than it saves.
 _LARGE_LAYER = 100_000
 
 
 def _linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`torch.nn.functional.linear`, by oneDNN where it can be. MKL, the default, is slow on AMD's processors."""
+    """`torch.nn.functional.linear`, by oneDNN where it can be."""
     if not _suits_onednn(weight) or inputs.dtype != weight.dtype:
         return nn.functional.linear(inputs, weight, bias)
     return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
 
 
 def _suits_onednn(weight: Tensor) -> bool:
+    """MKL, torch's default, is slower than oneDNN on AMD's processors, and faster on Intel's."""
     is_plain = type(weight) in (Tensor, nn.Parameter) and weight.is_cpu and weight.dtype == torch.float32
-    return is_plain and weight.numel() >= _LARGE_LAYER and torch.backends.mkldnn.is_available()
+    return IS_AMD and is_plain and weight.numel() >= _LARGE_LAYER and torch.backends.mkldnn.is_available()
 
 
 @contextmanager
