@@ -41,6 +41,8 @@ from .models.windowed.modeling import WindowedConfig as WindowedConfig
 from .models.windowed.modeling import WindowedForCausalLM as WindowedForCausalLM
 from .models.windowed.neural import NeuralWindowedConfig as NeuralWindowedConfig
 from .models.windowed.neural import NeuralWindowedForCausalLM as NeuralWindowedForCausalLM
+from .search.beam import Beam as Beam
+from .search.beam import WideningBeam as WideningBeam
 from .studies.comparison.plugins import register_model as register_model
 from .studies.wordorder.words import load_words as load_words
 

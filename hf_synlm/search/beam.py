@@ -17,6 +17,8 @@ class Beam(Schema):
 
     `renormalise` shares the probability of actions that the search forbids among the others, as rnng-pytorch does.
     What is forbidden depends on the words to come, so the totals are then no longer the model's probabilities.
+
+    >>> Method(beam=Beam(size=400, word_size=400, fast_track=40))
     """
 
     size: Annotated[int, Field(ge=1, le=1_000_000)] = 100
