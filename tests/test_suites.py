@@ -189,6 +189,16 @@ def test_pairs_are_grouped_by_a_column(write, tmp_path, saved):
     assert found[["suite", "correct", "items"]][:3].to_numpy().tolist() == [["x", 2, 2], ["y", 0, 1], ["overall", 2, 3]]
 
 
+@pytest.mark.parametrize("retyped", ["KIND", "kind.", "ｋｉｎｄ"])
+def test_a_group_that_is_typed_in_two_ways_is_pointed_out(write, retyped):
+    frame = pd.DataFrame(PAIRS, columns=["good", "bad"]).assign(label=["kind", "other", retyped])
+    grammar, message = write("g.gr", GRAMMAR), f"'kind' and '{retyped}' were kept apart"
+    with pytest.warns(hf_synlm.InputWarning, match=message):
+        assert list(hf_synlm.suite(frame, grammar=grammar, group="label")["items"][:3]) == [1, 1, 1]
+    with pytest.warns(hf_synlm.InputWarning, match=message):
+        assert len(hf_synlm.surprisal(frame, grammar=grammar, column="good", group="label", by="sentence")) == 3
+
+
 @pytest.mark.parametrize(
     ("text", "flags", "message"),
     [

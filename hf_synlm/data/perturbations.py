@@ -107,6 +107,8 @@ def register_perturbation(name: str, function: Callable[..., Iterable[str]], con
     `random` is a NumPy generator, seeded once for the whole text. A study compares the language with `control`,
     which must hold the same tokens in each sentence. A language that adds tokens names a control that does too, and
     that one names itself.
+
+    >>> register_perturbation("rotate", lambda tokens: tokens[1:] + tokens[:1])
     """
     name = _spelt(name)
     if not _USERS_NAME.fullmatch(name):

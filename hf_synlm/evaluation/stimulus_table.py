@@ -8,6 +8,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hf_synlm.data.joining import SPACELESS
+from hf_synlm.io.cells import note_look_alikes
 from hf_synlm.io.errors import InputError, error_at, some
 from hf_synlm.io.notes import note_at
 from hf_synlm.io.tables import column_name, read_table
@@ -83,9 +84,7 @@ class StimulusTable:
                 name = self.header[columns[key.index("")]]
                 raise self.error(row, f"the {name} is empty, so the row belongs nowhere; fill it in on every row")
             groups.setdefault(key, []).append(place)
-        if len({tuple(cell.casefold() for cell in key) for key in groups}) < len(groups):
-            names = some(self.header[column] for column in columns)
-            note_at(self.source, None, f"some values of {names} differ only in letter case, and were kept apart")
+        note_look_alikes(self.source, groups)
         return list(groups.values())
 
     def sentences(self, texts: Sequence[int], group: Sequence[int], order: Sequence[int]) -> list[list[Cell]]:

@@ -2,6 +2,9 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
+
+from hf_synlm.io.notes import note_at
 
 _MISSING = re.compile(r"|n[/.]?a|<na>|nan|null|none|nil|missing|unknown|failed|\\n|-{1,3}|[–—]|\?\??|#n/?a|#nv")
 # Apostrophes in front count too, so that a text that begins with one can be told from the one that we add.
@@ -14,6 +17,16 @@ def folded(name: str) -> str:
     if not name.isascii():
         name = "".join(letter for letter in unicodedata.normalize("NFKC", name) if unicodedata.category(letter) != "Cf")
     return " ".join(name.casefold().split()).lstrip('"“ ').rstrip('.,;:"”。 ')
+
+
+def note_look_alikes(source: object, groups: Iterable[tuple[str, ...]]) -> None:
+    """Name the first two groups of rows that may be one group, typed in two ways. A group is known by its cells."""
+    spellings: dict[tuple[str, ...], tuple[str, ...]] = {}
+    for cells in groups:
+        if (first := spellings.setdefault(tuple(map(folded, cells)), cells)) != cells:
+            names = f"{', '.join(first)!r} and {', '.join(cells)!r}"
+            note_at(source, None, f"{names} were kept apart; if they are one group, spell them alike")
+            return
 
 
 def is_missing(cell: str) -> bool:

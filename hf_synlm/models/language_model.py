@@ -34,6 +34,8 @@ class Method:
         beam: The width of a search. By default it is widened until the scores settle.
         in_blocks: Whether a model that was trained on blocks that cross sentences reads the texts so too.
         batch_size: About so many sentences go through the model at once.
+
+    >>> load_model("distilbert/distilgpt2").score(["The owl sleeps."], Method(measures=("entropy",)))
     """
 
     preparation: Preparation = field(default_factory=Preparation)

@@ -8,6 +8,7 @@ from typing import Any
 
 from hf_synlm.evaluation.suites.formulas import Formula
 from hf_synlm.evaluation.suites.items import Item, Suite, checked_regions
+from hf_synlm.io.cells import note_look_alikes
 from hf_synlm.io.errors import InputError, error_at, some
 from hf_synlm.io.tables import column_name
 
@@ -75,6 +76,7 @@ def pair_suites(
             raise error_at(*place, f"pair {index + 1}: {error}") from error
         item = Item(_text(record.get(id_column)) or str(index), {"good": good, "bad": bad})
         groups.setdefault(_text(record.get(group)) or default_name, []).append(item)
+    note_look_alikes(default_name, ((name,) for name in groups))
     return [_suite(name, items) for name, items in groups.items()]
 
 

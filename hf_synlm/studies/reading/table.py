@@ -10,7 +10,7 @@ import pandas as pd
 
 from hf_synlm.arrays import Floats, Ints
 from hf_synlm.data.preparation import ABBREVIATION
-from hf_synlm.io.cells import is_missing
+from hf_synlm.io.cells import is_missing, note_look_alikes
 from hf_synlm.io.errors import InputError, error_at, some
 from hf_synlm.io.notes import note_at
 from hf_synlm.io.tables import Table, column_name, frame_table, read_table
@@ -78,8 +78,7 @@ class _WordRows:
         columns = [self._filled(name) for name in settings.group or ()]
         names = list(zip(*columns, strict=True)) or [()] * len(table.rows)
         numbers = {name: number for number, name in enumerate(sorted(set(names), key=_natural_order))}
-        if len({tuple(map(str.casefold, name)) for name in numbers}) < len(numbers):
-            note_at(table.path, None, "some texts' names differ only in letter case, and were kept apart")
+        note_look_alikes(table.path, numbers)
         self._filled(position)
         positions = self.numbers(position)
         is_whole = (positions == positions.round()) & (abs(positions) < _LAST_POSITION)
