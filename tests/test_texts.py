@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 import hf_synlm
 from hf_synlm import InputError, InputWarning, NgramForCausalLM, load_model, surprisal
 from hf_synlm.data.preparation import Preparation
+from hf_synlm.data.texts import Text
 
 GPT2 = "distilbert/distilgpt2"
 TEXTS = [
@@ -258,3 +259,15 @@ def test_one_long_cell_gives_a_table_of_linear_size(synlm, write):
 @pytest.mark.parametrize(("word", "lowercase"), [("-LRB-", True), (":-RRB-", True), ("Owl", False), ("B", False)])
 def test_an_escaped_bracket_is_no_capital(word, lowercase):
     assert Preparation.of_training_words({"the": 9, word: 1}).lowercase is lowercase
+
+
+@pytest.mark.parametrize(
+    ("leaves", "string"),
+    [
+        ("He said , `` go home .", 'He said, "go home.'),
+        ("Go home , '' Smith said .", 'Go home," Smith said.'),
+        ('`` Go , " Smith said „ so ”', '"Go," Smith said „so”'),
+    ],
+)
+def test_a_trees_quotes_face_the_way_that_the_treebank_says(leaves, string):
+    assert Text.of_leaves(leaves.split()).string == string

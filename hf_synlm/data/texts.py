@@ -19,6 +19,7 @@ from hf_synlm.trees.forest import Forest
 _WORD = re.compile(r"\S+")
 _FREE_STANDING_MARK = re.compile(r"\s[.,](\s|$)")
 _PENN_SPELLINGS = PENN_ESCAPES | {"``": '"', "''": '"', "`": "'"}
+_ONE_WAY_QUOTES = {"``": "„", "''": "”"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +83,12 @@ class Text:
     def of_leaves(cls, leaves: Sequence[str], separator: str | None = None) -> "Text":
         """The text of a tree, whose string has plain brackets and quotes."""
         plain = [_PENN_SPELLINGS.get(leaf, leaf.replace("\\/", "/")) for leaf in leaves]
-        string, spans = join_cells(plain, separator)
+        # A treebank says which way a quote faces, so the spaces are set around marks that face one way only.
+        joined, spans = join_cells(list(map(_ONE_WAY_QUOTES.get, leaves, plain)), separator)
+        characters = list(joined)
+        for word, (start, end) in zip(plain, spans, strict=True):
+            characters[start:end] = word
+        string = "".join(characters)
         return cls(string, leaves, spans, [(0, len(string))], [[Form(leaf, is_punctuation(leaf))] for leaf in leaves])
 
     @classmethod
