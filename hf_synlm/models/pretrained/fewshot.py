@@ -18,6 +18,7 @@ from hf_synlm.models.forward import CACHE_NAME
 from hf_synlm.models.language_model import Method
 from hf_synlm.models.neural.costs import TokenCosts, costs_at
 from hf_synlm.models.neural.prefixes import packable_length, packed_costs
+from hf_synlm.models.pretrained.cpu_layers import fast_cpu_layers
 from hf_synlm.models.pretrained.language_model import PretrainedModel, Tokenized, with_word_ends
 from hf_synlm.models.scores import Scores, ended_offsets
 
@@ -76,7 +77,8 @@ class FewShotModel(PretrainedModel):
     def _after(self, shots: Sequence[str], sentences: Sequence[str], method: Method) -> Iterator[tuple[Floats, Ints]]:
         """Each sentence's costs, and its tokens as `_encoded` gives them."""
         boundary = self.word_starts if method.word_ends else None
-        tests, costs = _token_costs(self._model, self._tokenizer, shots, sentences, method.batch_size, boundary)
+        with fast_cpu_layers(self._model):
+            tests, costs = _token_costs(self._model, self._tokenizer, shots, sentences, method.batch_size, boundary)
         nats = costs.nats if boundary is None else with_word_ends(costs, boundary[tests.tokens], tests.offsets[:-1])
         prompt = prompt_text(shots)
         encoded = self._encoded([prompt + as_line(sentence) for sentence in sentences])
