@@ -103,7 +103,7 @@ class Grammar:
         return isinstance(other, Grammar) and self.digest == other.digest
 
     def __hash__(self) -> int:
-        return hash(self.digest)
+        return hash(self.arrays.right.tokens.tobytes())  # the digest would cost more
 
     def error(self, cause: str, line: int | None = None) -> InputError:
         return error_at(self.source, line, cause)
@@ -145,8 +145,8 @@ class Grammar:
 
     @cached_property
     def arrays(self) -> RuleArrays:
-        code: dict[str | Word, int] = {name: index for index, name in enumerate(self.nonterminals)}
-        code.update({Word(text): ~index for index, text in enumerate(self.words)})
+        code = {name: index for index, name in enumerate(self.nonterminals)}
+        word_code = {text: ~index for index, text in enumerate(self.words)}
         patterns: dict[object, int] = {
             (self.switches[switch].name, roles): index for index, (switch, roles) in enumerate(self.patterns)
         }
@@ -154,7 +154,10 @@ class Grammar:
         weight = np.array([rule.weight for rule in self.rules], np.float64)
         return RuleArrays(
             left,
-            Sequences.of([code[symbol] for symbol in rule.right] for rule in self.rules),
+            Sequences.of(
+                [code[symbol] if isinstance(symbol, str) else word_code[symbol.text] for symbol in rule.right]
+                for rule in self.rules
+            ),
             weight / np.bincount(left, weight)[left],
             np.array([patterns.get((rule.switch, rule.roles), -1) for rule in self.rules], np.int8),
         )

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -23,6 +23,18 @@ class Tokens:
     spans: Spans
     unknown: Bools
     names: Callable[[], list[str]]
+    # Several models share their tokens, and several measures their spans.
+    _places: dict[Spans, Ints] = field(default_factory=dict, init=False, repr=False)
+
+    def places_among(self, spans: Spans) -> Ints:
+        """See `Scores.span_of_token`."""
+        if spans not in self._places:
+            tokens = self.spans
+            last = tokens.texts * _PAST_ANY_TEXT + np.maximum(tokens.ends - 1, tokens.starts)
+            found = np.searchsorted(spans.texts * _PAST_ANY_TEXT + spans.ends, last, "right") + tokens.texts
+            self._places[spans] = np.insert(found, tokens.offsets[1:], ended_offsets(spans.offsets)[1:] - 1)
+            self._places[spans].flags.writeable = False
+        return self._places[spans]
 
 
 class Scores:
@@ -94,10 +106,7 @@ class Scores:
         A token goes to the span that holds its last character. One between two spans goes to the second, and one
         after the last span to the end.
         """
-        tokens = self.tokens.spans
-        last = tokens.texts * _PAST_ANY_TEXT + np.maximum(tokens.ends - 1, tokens.starts)
-        found = np.searchsorted(spans.texts * _PAST_ANY_TEXT + spans.ends, last, "right") + tokens.texts
-        return np.insert(found, tokens.offsets[1:], ended_offsets(spans.offsets)[1:] - 1)
+        return self.tokens.places_among(spans)
 
     def sum_spans(self, spans: Spans, values: Floats | None = None) -> Floats:
         """The bits of each span and then of the end, text after text. With `values`, their sums instead."""
