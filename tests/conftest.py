@@ -52,6 +52,13 @@ class Command:
         return message
 
 
+@pytest.fixture(autouse=True)
+def cheap_collections():
+    """Each `Trainer` asks for a full collection, which would otherwise walk every object of every library."""
+    gc.collect()
+    gc.freeze()
+
+
 @pytest.fixture
 def synlm(capsys):
     return Command(capsys)
