@@ -198,6 +198,7 @@ def test_the_products_for_amd_give_the_same_values(monkeypatch):
     torch.manual_seed(0)
     model, ids = GPT2LMHeadModel(GPT2Config(vocab_size=600, n_embd=192, n_layer=1)).eval(), torch.arange(9)[None]
     with torch.no_grad():
+        model.transformer.h[0].mlp.c_fc.bias.normal_()  # a new model's biases are 0
         expected = model(ids).logits
         with cpu_layers.fast_cpu_layers(model):
             assert "forward" in vars(model.lm_head).keys() & vars(model.transformer.h[0].mlp.c_fc)
