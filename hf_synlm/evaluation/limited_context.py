@@ -79,7 +79,7 @@ def _gathered(scores: Scores, window_texts: Texts, windows: list[_Window], texts
     ends = ended_offsets(texts.words.offsets)[1:] - 1
 
     # Where each window's wanted costs start among all the windows' costs, and how many they are.
-    word_of_token = scores.span_of_token(window_texts.words)
+    word_of_token = scores.tokens.places_among(window_texts.words)
     wanted = ended_offsets(window_texts.words.offsets)[text_of] + [window.words_before for window in windows]
     firsts = np.searchsorted(word_of_token, wanted)
     counts = np.searchsorted(word_of_token, wanted, "right") - firsts

@@ -113,8 +113,8 @@ def _by_span(
 
 def _unpredicted_words(texts: Texts, scores: Scores, spans: Spans) -> Ints:
     """The spans that are one first word with nothing before it. A span of more words counts its later tokens."""
-    span_of_token = scores.span_of_token(spans)
-    first_tokens = np.unique(scores.span_of_token(texts.words), return_index=True)[1]
+    span_of_token = scores.tokens.places_among(spans)
+    first_tokens = np.unique(scores.tokens.places_among(texts.words), return_index=True)[1]
     words_in_span = np.bincount(span_of_token[first_tokens])
     opening_spans = span_of_token[scores.unpredicted]
     return opening_spans[words_in_span[opening_spans] == 1]
@@ -126,7 +126,7 @@ def _by_token(texts: Texts, scores: Scores, typed: Sequence[Text], model: Langua
     columns[model.quantity][scores.unpredicted] = np.nan
 
     names, spans = scores.tokens.names(), scores.tokens.spans
-    word_of, word_offsets = scores.span_of_token(texts.words), ended_offsets(texts.words.offsets)
+    word_of, word_offsets = scores.tokens.places_among(texts.words), ended_offsets(texts.words.offsets)
     for number, (text, unknown) in enumerate(zip(typed, _unknown_typed_words(texts, scores, typed), strict=True)):
         first_word = word_offsets[number + 1] - 1 - len(text.words)
         start, stop = np.searchsorted(word_of, first_word), scores.offsets[number + 1]

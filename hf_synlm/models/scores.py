@@ -27,7 +27,11 @@ class Tokens:
     _places: dict[Spans, Ints] = field(default_factory=dict, init=False, repr=False)
 
     def places_among(self, spans: Spans) -> Ints:
-        """See `Scores.span_of_token`."""
+        """For each token and each end, its place among these spans and the texts' ends.
+
+        A token goes to the span that holds its last character. One between two spans goes to the second, and one
+        after the last span to the end.
+        """
         if spans not in self._places:
             tokens = self.spans
             last = tokens.texts * _PAST_ANY_TEXT + np.maximum(tokens.ends - 1, tokens.starts)
@@ -100,24 +104,16 @@ class Scores:
     def total_without_ends(self) -> float:
         return float(np.delete(self.nats, self.ends).sum())
 
-    def span_of_token(self, spans: Spans) -> Ints:
-        """For each token and each end, its place among these spans and the texts' ends.
-
-        A token goes to the span that holds its last character. One between two spans goes to the second, and one
-        after the last span to the end.
-        """
-        return self.tokens.places_among(spans)
-
     def sum_spans(self, spans: Spans, values: Floats | None = None) -> Floats:
         """The bits of each span and then of the end, text after text. With `values`, their sums instead."""
-        return np.bincount(self.span_of_token(spans), self.bits if values is None else values).astype(float)
+        return np.bincount(self.tokens.places_among(spans), self.bits if values is None else values).astype(float)
 
     def measure_of_spans(self, name: str, spans: Spans) -> Floats:
         """One of the `measures`, for each span and each end. NaN where it needs a token and the span has none."""
         rule = MEASURES.get(name, "sum")
         if rule == "sum":
             return self.sum_spans(spans, self.measures[name])
-        owners = self.span_of_token(spans)
+        owners = self.tokens.places_among(spans)
         places = np.arange(owners[-1] + 1)
         first, stop = np.searchsorted(owners, places), np.searchsorted(owners, places, "right")
         return np.where(first < stop, self.measures[name][first if rule == "first" else stop - 1], np.nan)

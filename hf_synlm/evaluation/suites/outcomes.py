@@ -157,7 +157,7 @@ def _region_values(
     require_numbers(scores, model)
     bits = scores.sum_spans(texts.cells)
     if metric != "sum":
-        edges = np.searchsorted(scores.span_of_token(texts.cells), np.arange(1, len(bits)))
+        edges = np.searchsorted(scores.tokens.places_among(texts.cells), np.arange(1, len(bits)))
         bits = np.array([METRICS[metric](tokens) if len(tokens) else 0.0 for tokens in np.split(scores.bits, edges)])
     is_unknown, values = unknown_words(texts, scores), []
     for number, text in enumerate(texts.sentences):
