@@ -70,7 +70,7 @@ def test_every_setting_is_a_flag_or_on_the_page_of_models(study):
     flags = (ROOT / "docs/reference.md").read_text()
     models = (ROOT / "docs/models.md").read_text()
     for name, field in study_named(study).schema.model_fields.items():
-        is_positional = f"| `{name.upper().removesuffix('S')}" in flags
+        is_positional = f"| `{name.upper()}` |" in flags or f"| `{name.upper().removesuffix('S')}...` |" in flags
         if not is_positional and f"--{name.replace('_', '-')}" not in flags:
             assert f"| `{name}` |" in models
             parts = getattr(field.annotation, "model_fields", [])
