@@ -15,7 +15,9 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
 
 def parser_for(description):
-    return argparse.ArgumentParser(description=description, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
+    return argparse.ArgumentParser(
+        description=description, formatter_class=argparse.ArgumentDefaultsHelpFormatter
+    )
 
 
 def timed(function, *arguments):
@@ -36,10 +38,17 @@ def now(device):
 def run_command(*arguments):
     """The seconds of a whole `synlm` command, and the peak of its processes' memory together, in bytes."""
     start, peak = time.perf_counter(), 0
-    process = psutil.Popen([sys.executable, "-m", "hf_synlm", *map(str, arguments)], stdout=subprocess.DEVNULL)
+    process = psutil.Popen(
+        [sys.executable, "-m", "hf_synlm", *map(str, arguments)], stdout=subprocess.DEVNULL
+    )
     while process.poll() is None:
         with contextlib.suppress(psutil.NoSuchProcess, psutil.TimeoutExpired):
-            peak = max(peak, sum(part.memory_info().rss for part in [process, *process.children(recursive=True)]))
+            peak = max(
+                peak,
+                sum(
+                    part.memory_info().rss for part in [process, *process.children(recursive=True)]
+                ),
+            )
             process.wait(0.3)
     if process.returncode:
         sys.exit(process.returncode)
@@ -52,4 +61,7 @@ def run_study(*arguments):
 
 
 def compare(what, ours, peer_name, peer):
-    print(f"{what}: ours {ours:.4g} s, {peer_name} {peer:.4g} s, {peer / ours:.1f} times faster", flush=True)
+    print(
+        f"{what}: ours {ours:.4g} s, {peer_name} {peer:.4g} s, {peer / ours:.1f} times faster",
+        flush=True,
+    )

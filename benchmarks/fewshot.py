@@ -18,12 +18,19 @@ def plain(model, tokenizer, shots, sentences):
     for sentence in sentences:
         ids = tokenizer(prompt + as_line(sentence), return_tensors="pt").input_ids.to(model.device)
         logits = model(ids, use_cache=False).logits[0, given - 1 : -1]
-        totals.append(torch.nn.functional.cross_entropy(logits, ids[0, given:], reduction="none").double().sum().item())
+        totals.append(
+            torch.nn.functional.cross_entropy(logits, ids[0, given:], reduction="none")
+            .double()
+            .sum()
+            .item()
+        )
     return np.array(totals)
 
 
 def fewshot_nats(model, tokenizer, shots, sentences):
-    scores = FewShotModel("", model, tokenizer, [shots]).score(sentences, Method(word_ends=False, batch_size=16))
+    scores = FewShotModel("", model, tokenizer, [shots]).score(
+        sentences, Method(word_ends=False, batch_size=16)
+    )
     return scores.sentence_nats, len(scores.nats) - len(sentences)
 
 
@@ -36,7 +43,10 @@ def main():
     options = parser.parse_args()
     model, tokenizer, _ = load_checkpoint(options.model, options.device)
     corpus = Corpus(Fold(load_grammar()), "LLLLLL", "L")
-    shots, sentences = corpus.train.first(options.shots).texts(), corpus.test.first(options.sentences).texts()
+    shots, sentences = (
+        corpus.train.first(options.shots).texts(),
+        corpus.test.first(options.sentences).texts(),
+    )
     plain(model, tokenizer, shots, sentences[:1])
     ours, (found, tokens) = timed(fewshot_nats, model, tokenizer, shots, sentences)
     peer, expected = timed(plain, model, tokenizer, shots, sentences)

@@ -40,9 +40,17 @@ def planned(name, device):
 def updates_of(name, size, device, **options):
     design = Registry().design(name)
     encoding = FOLD.encoding(design.strategy)
-    group = Group(design.architecture.build(design.fields, encoding, FOLD.trees("train")), size, device, **options)
+    group = Group(
+        design.architecture.build(design.fields, encoding, FOLD.trees("train")),
+        size,
+        device,
+        **options,
+    )
     return train(
-        group, [encoding.encode(corpus.train) for corpus in CORPORA[:size]], design.architecture.recipe, seed=0
+        group,
+        [encoding.encode(corpus.train) for corpus in CORPORA[:size]],
+        design.architecture.recipe,
+        seed=0,
     )
 
 
@@ -70,7 +78,9 @@ def best_of(checkout, name):
     """Another version's own benchmark, at the fastest of its three ways."""
     command = [sys.executable, checkout / "benchmarks" / "groups.py", "--models", name]
     environment = os.environ | {"PYTHONPATH": str(checkout)}
-    printed = subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE, text=True).stdout
+    printed = subprocess.run(
+        command, env=environment, check=True, stdout=subprocess.PIPE, text=True
+    ).stdout
     return min(map(float, re.findall(r"([\d.]+) s[;.]", printed)))
 
 
@@ -84,7 +94,10 @@ def on_cpu(models, checkout):
             alone, grouped = (
                 max(
                     job.result()
-                    for job in [pool.submit(model_seconds, name, members, "cpu", 1, count) for _ in range(cores)]
+                    for job in [
+                        pool.submit(model_seconds, name, members, "cpu", 1, count)
+                        for _ in range(cores)
+                    ]
                 )
                 / cores
                 for members in (1, size)
@@ -96,12 +109,19 @@ def on_cpu(models, checkout):
             flush=True,
         )
         if checkout:
-            compare(name, grouped if chosen > 1 else alone, checkout.name, best_of(checkout.resolve(), name))
+            compare(
+                name,
+                grouped if chosen > 1 else alone,
+                checkout.name,
+                best_of(checkout.resolve(), name),
+            )
 
 
 def on_gpu(models, device, peer, most):
     matrix = (
-        torch.randn(8_192, 8_192, device=device, dtype=torch.bfloat16) if device != "cpu" else torch.randn(512, 512)
+        torch.randn(8_192, 8_192, device=device, dtype=torch.bfloat16)
+        if device != "cpu"
+        else torch.randn(512, 512)
     )
     peak = (
         2
@@ -126,24 +146,41 @@ def on_gpu(models, device, peer, most):
                 speed = Peer(peer, Path(folder), CORPORA[0].train, device, 1).train(
                     "td", recipe.model_copy(update={"epochs": 1})
                 )
-            compare(f"{name}, {size} together", ours, "rnng-pytorch", recipe.epochs * len(CORPORA[0].train) / speed)
+            compare(
+                f"{name}, {size} together",
+                ours,
+                "rnng-pytorch",
+                recipe.epochs * len(CORPORA[0].train) / speed,
+            )
         else:
-            compare(f"{name}, {size} together", ours, "ours alone", model_seconds(name, 1, device, 1, count))
+            compare(
+                f"{name}, {size} together",
+                ours,
+                "ours alone",
+                model_seconds(name, 1, device, 1, count),
+            )
         updates = updates_of(name, 1, device, stock=False)
         with torch.compiler.set_stance("force_eager"):
             list(islice(updates, warm_up(device)))
             with FlopCounterMode(display=False) as counter:
                 *_, (_, total) = islice(updates, count)
-        print(f"  {100 * counter.get_total_flops() / count * total / ours / peak:.1f}% of the peak", flush=True)
+        print(
+            f"  {100 * counter.get_total_flops() / count * total / ours / peak:.1f}% of the peak",
+            flush=True,
+        )
 
 
 def main():
     parser = parser_for(__doc__)
     parser.add_argument("--device", default="cpu", help="cpu, or cuda")
     parser.add_argument("--models", default=",".join(MODELS))
-    parser.add_argument("--peer", type=Path, help="a checkout of rnng-pytorch, changed as rnng.py says; for a GPU")
+    parser.add_argument(
+        "--peer", type=Path, help="a checkout of rnng-pytorch, changed as rnng.py says; for a GPU"
+    )
     parser.add_argument("--group-size", type=int, default=len(CORPORA), help="at most; for a GPU")
-    parser.add_argument("--checkout", type=Path, help="another version of hf_synlm to compare with; for a CPU")
+    parser.add_argument(
+        "--checkout", type=Path, help="another version of hf_synlm to compare with; for a CPU"
+    )
     options = parser.parse_args()
     if options.device == "cpu":
         on_cpu(options.models.split(","), options.checkout)

@@ -40,10 +40,16 @@ def peak_bytes():
 
 def main():
     parser = parser_for(__doc__)
-    parser.add_argument("treebanks", nargs="+", help="one for each language, as the command takes them")
-    parser.add_argument("--copies", type=int, nargs="+", help="run on so many languages, made from the treebanks")
+    parser.add_argument(
+        "treebanks", nargs="+", help="one for each language, as the command takes them"
+    )
+    parser.add_argument(
+        "--copies", type=int, nargs="+", help="run on so many languages, made from the treebanks"
+    )
     parser.add_argument("--sentences", type=int, default=500, help="of each such language")
-    parser.add_argument("--cluster", type=int, metavar="WORKERS", help="use a Dask cluster on this machine")
+    parser.add_argument(
+        "--cluster", type=int, metavar="WORKERS", help="use a Dask cluster on this machine"
+    )
     arguments, flags = parser.parse_known_args()
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -51,7 +57,9 @@ def main():
             from distributed import LocalCluster
 
             local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-            cluster = stack.enter_context(LocalCluster(n_workers=arguments.cluster, threads_per_worker=1, **local))
+            cluster = stack.enter_context(
+                LocalCluster(n_workers=arguments.cluster, threads_per_worker=1, **local)
+            )
             flags += ["--scheduler", cluster.scheduler_address]
         if not arguments.copies:
             report("the treebanks", folder / "run", *arguments.treebanks, *flags)
@@ -61,7 +69,9 @@ def main():
             if arguments.cluster:
                 with cluster.get_client() as client:
                     worker = max(client.run(peak_bytes).values())
-                print(f"    so far at most {worker / 1e9:.2f} GB a worker, {peak_bytes() / 1e9:.2f} GB the scheduler")
+                print(
+                    f"    so far at most {worker / 1e9:.2f} GB a worker, {peak_bytes() / 1e9:.2f} GB the scheduler"
+                )
 
 
 if __name__ == "__main__":

@@ -26,7 +26,9 @@ def main():
     train = sample_trees(grammar, 30_000)
     strings = train.word_lists() + all_perfect_trees(grammar).word_lists()
     # The reference is not charged for sampling, for memory tokens or for accuracy, and is taken to scale perfectly.
-    sequences = {m: [with_memory(tree, m) for tree in bracketed(train)] for m in {m for _, m in CELLS}}
+    sequences = {
+        m: [with_memory(tree, m) for tree in bracketed(train)] for m in {m for _, m in CELLS}
+    }
     peer = sum(timed(cell, sequences[m], k, strings)[0] for k, m in CELLS) / len(CELLS)
     run_study("memory", "--height", 3, "--sentences", 10, "--jobs", 1)  # compiles the kernels
     compare(

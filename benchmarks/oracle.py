@@ -17,18 +17,30 @@ from hf_synlm.trees.parses import grammar_parses
 def cycle(size, seed=0):
     """Each symbol says a word and goes on to the next, with a random weight, or ends."""
     weights = np.random.RandomState(seed).uniform(0.5, 2, size)
-    rules = [Rule(f"N{n}", (Word("a"), f"N{(n + 1) % size}"), weight) for n, weight in enumerate(weights)]
+    rules = [
+        Rule(f"N{n}", (Word("a"), f"N{(n + 1) % size}"), weight) for n, weight in enumerate(weights)
+    ]
     return Grammar("N0", (*rules, *(Rule(f"N{n}", (Word("a"),)) for n in range(size))))
 
 
 def growth():
     oracle = Oracle(cycle(1))
     for what, sizes, seconds in (
-        ("nonterminals in one cycle", (500, 4_999), lambda size, seed: timed(summarise, cycle(size, seed))[0]),
-        ("right-recursive words", (500, 5_000), lambda size, _: timed(oracle.surprisals, ["a"] * size)[0]),
+        (
+            "nonterminals in one cycle",
+            (500, 4_999),
+            lambda size, seed: timed(summarise, cycle(size, seed))[0],
+        ),
+        (
+            "right-recursive words",
+            (500, 5_000),
+            lambda size, _: timed(oracle.surprisals, ["a"] * size)[0],
+        ),
     ):
         small, large = (min(seconds(size, seed) for seed in range(5)) for size in sizes)
-        print(f"{sizes[0]} and {sizes[1]} {what}: {small:.3g} s and {large:.3g} s, {large / small:.1f} times as long")
+        print(
+            f"{sizes[0]} and {sizes[1]} {what}: {small:.3g} s and {large:.3g} s, {large / small:.1f} times as long"
+        )
 
 
 def main():
@@ -55,14 +67,18 @@ def beside_peer(count):
             ]
         )
         compare(f"{order}, {len(found) - count} words", ours, "genlm-grammar", theirs)
-        whole, _ = timed(lambda corpus=corpus: Oracle(corpus.grammar).sentence_nats(corpus.test.sentences))
+        whole, _ = timed(
+            lambda corpus=corpus: Oracle(corpus.grammar).sentence_nats(corpus.test.sentences)
+        )
         print(
             f"  largest difference {abs(np.subtract(found, expected)).max():.1e} "
             f"bits; the whole test set takes {whole:.2f} s"
         )
         grammar_parses(corpus.grammar, corpus.test.first(1))
         seconds, parses = timed(grammar_parses, corpus.grammar, corpus.test)
-        print(f"  its {len(parses.trees)} parses take {seconds:.2f} s, and keep at least {parses.kept.min():.4f}")
+        print(
+            f"  its {len(parses.trees)} parses take {seconds:.2f} s, and keep at least {parses.kept.min():.4f}"
+        )
 
 
 if __name__ == "__main__":

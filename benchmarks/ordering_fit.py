@@ -18,29 +18,46 @@ def crude_fit(sentences):
     votes, shares = Counter(), defaultdict(list)
     for sentence in sentences:
         siblings = defaultdict(list)
-        for word, (head, relation) in enumerate(zip(map(int, sentence.heads), sentence.relations, strict=True), 1):
+        for word, (head, relation) in enumerate(
+            zip(map(int, sentence.heads), sentence.relations, strict=True), 1
+        ):
             if head and relation != "punct":
                 siblings[head, 1 if word > head else -1].append(main_type(relation))
         for (_, side), relations in siblings.items():
             for nearer, relation in enumerate(relations[::side]):
                 votes[relation] += side
                 shares[relation].append(nearer / max(len(relations) - 1, 1))
-    return Ordering({name: np.copysign(0.01 + 0.98 * mean(shares[name]), votes[name]) for name in votes} | {"*": 1})
+    return Ordering(
+        {name: np.copysign(0.01 + 0.98 * mean(shares[name]), votes[name]) for name in votes}
+        | {"*": 1}
+    )
 
 
 def main():
     parser = parser_for(__doc__)
     parser.add_argument("treebanks", nargs="+")
     for treebank in parser.parse_args().treebanks:
-        parsed = (words for file in CorpusFiles.at(treebank).paths for words in parse_conllu(read_lines(file), file))
-        sentences, same = [words for words in parsed if set(words.relations) != {"punct"}], defaultdict(list)
+        parsed = (
+            words
+            for file in CorpusFiles.at(treebank).paths
+            for words in parse_conllu(read_lines(file), file)
+        )
+        sentences, same = (
+            [words for words in parsed if set(words.relations) != {"punct"}],
+            defaultdict(list),
+        )
         for fold in range(5):  # their test and validation sets hold each sentence once
             source = open_source("orders", treebank=treebank, ordering="fitted", fold=fold)
             rows = source.splits(fold, len(sentences))
             held_out = source.trees.take(np.concatenate([rows["test"], rows["validation"]]))
-            fits = {"fitted": source.ordering("fitted"), "crude": crude_fit(sentences[row] for row in rows["train"])}
+            fits = {
+                "fitted": source.ordering("fitted"),
+                "crude": crude_fit(sentences[row] for row in rows["train"]),
+            }
             for name, ordering in fits.items():
-                same[name].extend(np.array(ordering.applied(held_out, source.roles).texts()) == held_out.texts())
+                same[name].extend(
+                    np.array(ordering.applied(held_out, source.roles).texts()) == held_out.texts()
+                )
         print(treebank, *(f"{name} {np.mean(found):.1%}" for name, found in same.items()), sep="  ")
 
 

@@ -29,7 +29,11 @@ QUICK_RECIPE = RNNG.recipe.model_copy(update={"epochs": 1, "batch_size": 32, "le
 def trained(encoding, trees, recipe, device):
     """The group, and the seconds of its last epoch."""
     torch.manual_seed(0)
-    group = Group(RNNG().build({"model_type": RNNG.model_type}, encoding, trees), device=device, precision="float32")
+    group = Group(
+        RNNG().build({"model_type": RNNG.model_type}, encoding, trees),
+        device=device,
+        precision="float32",
+    )
     updates = train(group, [encoding.encode(trees)], recipe, seed=0)
     epoch_ends = [now(device)]
     epoch_ends += [now(device) for done, total in updates if done * recipe.epochs % total == 0]
@@ -42,7 +46,9 @@ def main():
     parser.add_argument("--strategy", choices=["td", "lc"], default="td")
     parser.add_argument("--order", default="LLLLLL")
     parser.add_argument("--train", type=int, default=2_500, help="training sentences")
-    parser.add_argument("--test", type=int, default=30, help="sentences to search; 0 times training alone")
+    parser.add_argument(
+        "--test", type=int, default=30, help="sentences to search; 0 times training alone"
+    )
     parser.add_argument("--threads", type=int, default=1, help="a study gives each model one")
     parser.add_argument("--device", default="cpu")
     options = parser.parse_args()
@@ -58,7 +64,10 @@ def main():
         trained(encoding, trees.first(10), recipe, options.device)  # compiles the kernels
         _, ours = trained(encoding, trees, recipe, options.device)
         compare(
-            f"an epoch of {len(trees):,} trees", ours, "rnng-pytorch", len(trees) / peer.train(options.strategy, recipe)
+            f"an epoch of {len(trees):,} trees",
+            ours,
+            "rnng-pytorch",
+            len(trees) / peer.train(options.strategy, recipe),
         )
         if not options.test:
             return

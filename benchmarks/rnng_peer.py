@@ -25,7 +25,9 @@ class Peer:
         script, *arguments = line.split()
         command = [sys.executable, (self.checkout / script).resolve(), *arguments]
         environment = os.environ | {"OMP_NUM_THREADS": str(self.threads)}
-        finished = subprocess.run(command, cwd=self.folder, env=environment, capture_output=True, text=True)
+        finished = subprocess.run(
+            command, cwd=self.folder, env=environment, capture_output=True, text=True
+        )
         if finished.returncode:
             sys.exit(f"{script} failed:\n{finished.stderr[-3000:]}")
         return finished.stderr
@@ -47,5 +49,7 @@ class Peer:
             f"--shift_size {beam.fast_track} --batch_size {batch_size} --batch_token_size {30 * batch_size} "
             f"--device {self.device}"
         )
-        found = re.search(r"perplexity: (\S+) Time: (\S+)", (self.folder / "surprisals.txt").read_text())
+        found = re.search(
+            r"perplexity: (\S+) Time: (\S+)", (self.folder / "surprisals.txt").read_text()
+        )
         return float(found[2]), float(found[1])

@@ -20,7 +20,9 @@ def main():
     parser.add_argument("--folds", type=int, default=5, help="at least 2")
     options = parser.parse_args()
 
-    processor_seconds("--grammar", "roles", "--folds", 0, "--sentences", 100)  # compiles what is not yet compiled
+    processor_seconds(
+        "--grammar", "roles", "--folds", 0, "--sentences", 100
+    )  # compiles what is not yet compiled
     seconds = {}
     for name in ("wordorder", "roles"):
         orders = load_grammar(name).orders
@@ -31,8 +33,12 @@ def main():
             for folds in (1, options.folds)
         )
         seconds[name] = (every - one) / (options.folds - 1) / corpora
-        print(f"{name}: {1000 * seconds[name]:.0f} ms a corpus; {every:.1f} s for {options.folds * corpora} corpora")
-    print(f"roles takes {seconds['roles'] / seconds['wordorder']:.2f} times as long for each corpus")
+        print(
+            f"{name}: {1000 * seconds[name]:.0f} ms a corpus; {every:.1f} s for {options.folds * corpora} corpora"
+        )
+    print(
+        f"roles takes {seconds['roles'] / seconds['wordorder']:.2f} times as long for each corpus"
+    )
 
 
 if __name__ == "__main__":

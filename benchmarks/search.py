@@ -30,21 +30,30 @@ def main():
     options = parser.parse_args()
     torch.set_num_threads(1)
     torch.manual_seed(0)
-    corpus, design = Corpus(Fold(load_grammar()), options.order, options.order[1]), Registry().design(options.model)
+    corpus, design = (
+        Corpus(Fold(load_grammar()), options.order, options.order[1]),
+        Registry().design(options.model),
+    )
     trees, test = corpus.train.first(options.train), corpus.test.first(options.test)
     encoding, architecture = corpus.fold.encoding(design.strategy), design.architecture
     group = Group(architecture.build(design.fields, encoding, trees))
-    list(train(group, [encoding.encode(trees)], architecture.recipe.model_copy(update=QUICK), seed=0))
+    list(
+        train(group, [encoding.encode(trees)], architecture.recipe.model_copy(update=QUICK), seed=0)
+    )
     model = GroupModel(design.name, group, encoding)
 
     def beam(forest):
         return model.score(CorpusTexts(forest), Method(trees="search", beam=Beam()))
 
     def guided(forest):
-        return model.score(CorpusTexts(forest, grammar_parses(corpus.grammar, forest)), Method(beam=Beam()))
+        return model.score(
+            CorpusTexts(forest, grammar_parses(corpus.grammar, forest)), Method(beam=Beam())
+        )
 
     def marginal(forest):
-        return model.score(CorpusTexts(forest, grammar_parses(corpus.grammar, forest)), Method(trees="sum"))
+        return model.score(
+            CorpusTexts(forest, grammar_parses(corpus.grammar, forest)), Method(trees="sum")
+        )
 
     seconds = {}
     for score in (beam, guided, marginal):

@@ -43,7 +43,9 @@ def listen(numba):
 
 
 def run(arguments, **options):
-    subprocess.run([sys.executable, *map(str, arguments)], check=True, stdout=subprocess.DEVNULL, **options)
+    subprocess.run(
+        [sys.executable, *map(str, arguments)], check=True, stdout=subprocess.DEVNULL, **options
+    )
 
 
 def time_surprisal(options, folder):
@@ -69,7 +71,9 @@ def time_compiling(options, folder):
     settings = {"folds": [0], "sentences": 8_000}
     if options.compile == "trial":
         settings = yaml.safe_load((REPOSITORY / "configs" / "trial.yaml").read_text())
-        settings["models"] = [model for model in settings["models"] if not model.startswith("fewshot")]
+        settings["models"] = [
+            model for model in settings["models"] if not model.startswith("fewshot")
+        ]
         del settings["fewshot"]
     (folder / "study.yaml").write_text(yaml.safe_dump(settings | {"orders": ["LLLLLL", "RRRRRR"]}))
     (folder / "sitecustomize.py").write_text(COMPILE_TIMER)
@@ -94,12 +98,20 @@ def time_compiling(options, folder):
 
 def main():
     parser = parser_for(__doc__)
-    parser.add_argument("--sentences", type=int, default=16_000, help="to train on; 100 more are scored")
+    parser.add_argument(
+        "--sentences", type=int, default=16_000, help="to train on; 100 more are scored"
+    )
     parser.add_argument("--repeats", type=int, default=5)
-    parser.add_argument("--compile", choices=["ngrams", "trial"], help="the default study, or configs/trial.yaml")
+    parser.add_argument(
+        "--compile", choices=["ngrams", "trial"], help="the default study, or configs/trial.yaml"
+    )
     parser.add_argument("--jobs", type=int, default=2, help="the study's processes")
-    parser.add_argument("--checkout", type=Path, default=REPOSITORY, help="the version whose compiling is timed")
-    parser.add_argument("--log", type=Path, help="keep a line for each compiled function, with its argument types")
+    parser.add_argument(
+        "--checkout", type=Path, default=REPOSITORY, help="the version whose compiling is timed"
+    )
+    parser.add_argument(
+        "--log", type=Path, help="keep a line for each compiled function, with its argument types"
+    )
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         (time_compiling if options.compile else time_surprisal)(options, Path(folder))

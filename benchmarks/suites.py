@@ -26,7 +26,9 @@ from hf_synlm.evaluation.suites.outcomes import outcomes_of
 from hf_synlm.models.language_model import Method
 from hf_synlm.models.loading import load_checkpoint, load_model
 
-EQUAL_BITS = 2e-3  # of a whole sentence; in float32 each token's are up to 1e-4 from those in float64
+EQUAL_BITS = (
+    2e-3  # of a whole sentence; in float32 each token's are up to 1e-4 from those in float64
+)
 COUNTS = (2_000, 20_000)  # one batch of pairs, and ten
 PARTS = ("suites", "masked", "words", "memory")
 
@@ -36,12 +38,16 @@ def first_items(suites, count):
 
 
 def sentences_of(suites):
-    conditions = (regions for suite in suites for item in suite.items for regions in item.conditions.values())
+    conditions = (
+        regions for suite in suites for item in suite.items for regions in item.conditions.values()
+    )
     return [" ".join(filter(None, regions.values())) for regions in conditions]
 
 
 def sentence_bits(outcomes):
-    regions = pd.DataFrame([(number, *row) for number, outcome in enumerate(outcomes) for row in outcome.regions])
+    regions = pd.DataFrame(
+        [(number, *row) for number, outcome in enumerate(outcomes) for row in outcome.regions]
+    )
     return regions.groupby([0, 1, 2], sort=False)[4].sum().to_numpy()
 
 
@@ -64,8 +70,13 @@ def clocked(options, function, *arguments):
 
 def peer_at_its_best(options, peer, prepare, sentences, batch_sizes):
     peer_bits(peer, prepare, sentences[:1], 1)  # the first pass reads the weights from disk
-    runs = {size: clocked(options, peer_bits, peer, prepare, sentences, size) for size in batch_sizes}
-    print("minicons:", *(f"{seconds:.1f} s in batches of {size};" for size, (seconds, _) in runs.items()))
+    runs = {
+        size: clocked(options, peer_bits, peer, prepare, sentences, size) for size in batch_sizes
+    }
+    print(
+        "minicons:",
+        *(f"{seconds:.1f} s in batches of {size};" for size, (seconds, _) in runs.items()),
+    )
     return min(runs.values(), key=lambda run: run[0])
 
 
@@ -78,13 +89,21 @@ def require_equal(found, expected):
 
 def time_suites(options, suites):
     pair, suites = load_checkpoint(options.model)[:2], first_items(suites, options.items)
-    model, peer, sentences = load_model(pair), IncrementalLMScorer(pair[0], tokenizer=pair[1]), sentences_of(suites)
+    model, peer, sentences = (
+        load_model(pair),
+        IncrementalLMScorer(pair[0], tokenizer=pair[1]),
+        sentences_of(suites),
+    )
     prepare = partial(peer.prepare_text, bos_token=True)
-    peer_seconds, expected = peer_at_its_best(options, peer, prepare, sentences, options.batch_sizes)
+    peer_seconds, expected = peer_at_its_best(
+        options, peer, prepare, sentences, options.batch_sizes
+    )
     verdicts = []
     for what, keeps_regions in (("accuracy", False), ("every region", True)):
         seconds, outcomes = clocked(options, outcomes_of, model, suites, Method(), keeps_regions)
-        compare(f"{len(sentences)} sentences, {what}", seconds, "minicons at its best", peer_seconds)
+        compare(
+            f"{len(sentences)} sentences, {what}", seconds, "minicons at its best", peer_seconds
+        )
         verdicts.append([outcome.correct.tolist() for outcome in outcomes])
     require_equal(sentence_bits(outcomes), expected)
     if verdicts[0] != verdicts[1]:
@@ -93,47 +112,84 @@ def time_suites(options, suites):
 
 def time_masked(options, suites):
     suites = first_items([suite for suite in suites if suite.is_pairs] or suites[:1], options.pairs)
-    pair, sentences = load_checkpoint(options.masked_model, may_be_masked=True)[:2], sentences_of(suites)
+    pair, sentences = (
+        load_checkpoint(options.masked_model, may_be_masked=True)[:2],
+        sentences_of(suites),
+    )
     peer = MaskedLMScorer(pair[0], tokenizer=pair[1])
 
     def prepare(batch):
         """minicons 0.3.39 tokenizes by a method that transformers 5 lacks, but it takes an encoding."""
         return peer.prepare_text(pair[1](batch, padding=True), PLL_metric="within_word_l2r")
 
-    peer_seconds, expected = peer_at_its_best(options, peer, prepare, sentences, options.masked_batch_sizes)
+    peer_seconds, expected = peer_at_its_best(
+        options, peer, prepare, sentences, options.masked_batch_sizes
+    )
     seconds, outcomes = clocked(options, outcomes_of, load_model(pair), suites, Method(), True)
-    compare(f"{len(sentences)} sentences, pseudo-log-likelihood", seconds, "minicons at its best", peer_seconds)
+    compare(
+        f"{len(sentences)} sentences, pseudo-log-likelihood",
+        seconds,
+        "minicons at its best",
+        peer_seconds,
+    )
     require_equal(sentence_bits(outcomes), expected)
 
 
 def report(name, sentences, found, expected):
     differences = abs(found.surprisal.to_numpy() - np.concatenate(expected))
-    lengths = found.sentence_id.map(dict(enumerate((len(sentence.split()) for sentence in sentences), 1)))
+    lengths = found.sentence_id.map(
+        dict(enumerate((len(sentence.split()) for sentence in sentences), 1))
+    )
     places = np.select([found.token_id == 1, found.token_id == lengths], ["first", "last"], "inner")
     summary = pd.Series(differences).groupby(places).agg(["median", "max"])
-    print(f"bits from {name}, median and most:", *(f"{place} {a:.1e} {b:.1e};" for place, a, b in summary.itertuples()))
+    print(
+        f"bits from {name}, median and most:",
+        *(f"{place} {a:.1e} {b:.1e};" for place, a, b in summary.itertuples()),
+    )
 
 
 def compare_words(options, suites):
-    pair, sentences = load_checkpoint(options.model)[:2], sentences_of(first_items(suites, options.items))
-    peer, sentences = IncrementalLMScorer(pair[0], tokenizer=pair[1]), sentences[:: max(1, len(sentences) // 12)]
+    pair, sentences = (
+        load_checkpoint(options.model)[:2],
+        sentences_of(first_items(suites, options.items)),
+    )
+    peer, sentences = (
+        IncrementalLMScorer(pair[0], tokenizer=pair[1]),
+        sentences[:: max(1, len(sentences) // 12)],
+    )
 
     def words(**keywords):
         return hf_synlm.surprisal(sentences, pair, **keywords).query("token != '</s>'")
 
     for corrected in (False, True):
-        keywords = {"bos_token": True, "surprisal": True, "base_two": True, "bow_correction": corrected}
-        expected = [[bits for _, bits in row] for row in peer.word_score_tokenized(sentences, str.split, **keywords)]
-        report(f"minicons, bow_correction={corrected}", sentences, words(word_ends=corrected), expected)
+        keywords = {
+            "bos_token": True,
+            "surprisal": True,
+            "base_two": True,
+            "bow_correction": corrected,
+        }
+        expected = [
+            [bits for _, bits in row]
+            for row in peer.word_score_tokenized(sentences, str.split, **keywords)
+        ]
+        report(
+            f"minicons, bow_correction={corrected}", sentences, words(word_ends=corrected), expected
+        )
     if importlib.util.find_spec("wordsprobability"):
         from wordsprobability import get_surprisal_per_word
         from wordsprobability.models.bow_lm import EnglishGpt2Small
 
         with mock.patch.object(EnglishGpt2Small, "_initialise_model", return_value=pair):
-            expected = [get_surprisal_per_word("\n".join(sentences), "gpt2-small").surprisal / math.log(2)]
+            expected = [
+                get_surprisal_per_word("\n".join(sentences), "gpt2-small").surprisal / math.log(2)
+            ]
         report("wordsprobability", sentences, words(), expected)
-        with mock.patch("hf_synlm.models.pretrained.language_model._STARTS_A_WORD", re.compile("Ġ")):
-            report("wordsprobability, were a line break no end of a word", sentences, words(), expected)
+        with mock.patch(
+            "hf_synlm.models.pretrained.language_model._STARTS_A_WORD", re.compile("Ġ")
+        ):
+            report(
+                "wordsprobability, were a line break no end of a word", sentences, words(), expected
+            )
 
 
 def peak_bytes(function, *arguments, **keywords):
@@ -147,11 +203,19 @@ def peak_bytes(function, *arguments, **keywords):
 
 def measure_memory(options, suites):
     """The first 100 items of the largest suite are repeated, so that the model's own work stays short."""
-    model, largest = load_model(options.model, device="cpu"), max(suites, key=lambda suite: len(suite.items))
-    tables = {count: [replace(largest, items=list(islice(cycle(largest.items[:100]), count)))] for count in COUNTS}
+    model, largest = (
+        load_model(options.model, device="cpu"),
+        max(suites, key=lambda suite: len(suite.items)),
+    )
+    tables = {
+        count: [replace(largest, items=list(islice(cycle(largest.items[:100]), count)))]
+        for count in COUNTS
+    }
     for count, repeated in tables.items():
         peak = peak_bytes(outcomes_of, model, repeated, Method())
-        print(f"suite on {count:,} items of {largest.name}: at most {peak / 1e6:.0f} MB", flush=True)
+        print(
+            f"suite on {count:,} items of {largest.name}: at most {peak / 1e6:.0f} MB", flush=True
+        )
     for count, repeated in tables.items():
         peak = peak_bytes(hf_synlm.surprisal, sentences_of(repeated)[:count], model)
         print(f"surprisal on {count:,} of their sentences: at most {peak / 1e6:.0f} MB", flush=True)
@@ -160,14 +224,30 @@ def measure_memory(options, suites):
 def main():
     parser = parser_for(__doc__)
     parser.add_argument("paths", nargs="+", help="SyntaxGym files and minimal pairs, or folders")
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS[:2], help="what to measure")
+    parser.add_argument(
+        "--parts", nargs="+", choices=PARTS, default=PARTS[:2], help="what to measure"
+    )
     parser.add_argument("--model", default="openai-community/gpt2", help="a causal model")
     parser.add_argument("--items", type=int, default=6, help="of each suite")
-    parser.add_argument("--batch-sizes", type=int, nargs="+", default=[8, 16, 32], help="of minicons; the best counts")
-    parser.add_argument("--masked-model", default="google-bert/bert-base-cased", help="a masked model")
-    parser.add_argument("--pairs", type=int, default=50, help="of each file of minimal pairs, for the masked model")
-    parser.add_argument("--masked-batch-sizes", type=int, nargs="+", default=[2, 4, 16], help="the same, for it")
-    parser.add_argument("--cpu-time", action="store_true", help="in place of the clock's, for a busy machine")
+    parser.add_argument(
+        "--batch-sizes",
+        type=int,
+        nargs="+",
+        default=[8, 16, 32],
+        help="of minicons; the best counts",
+    )
+    parser.add_argument(
+        "--masked-model", default="google-bert/bert-base-cased", help="a masked model"
+    )
+    parser.add_argument(
+        "--pairs", type=int, default=50, help="of each file of minimal pairs, for the masked model"
+    )
+    parser.add_argument(
+        "--masked-batch-sizes", type=int, nargs="+", default=[2, 4, 16], help="the same, for it"
+    )
+    parser.add_argument(
+        "--cpu-time", action="store_true", help="in place of the clock's, for a busy machine"
+    )
     options = parser.parse_args()
     suites = read_suites(options.paths)
     parts = dict(zip(PARTS, (time_suites, time_masked, compare_words, measure_memory), strict=True))

@@ -18,16 +18,24 @@ ROOT_FORM = re.compile(rb"^\d+\t[^\t\n]+(?=(?:\t[^\t\n]*){4}\t0\t)", re.MULTILIN
 
 def table(folder, jobs):
     seconds, peak = run_study("wordorder", "--treebank", folder, "--folds", 0, "--jobs", jobs)
-    print(f"12 n-gram rows on every order of one fold: {seconds:.1f} s, {peak / 1e9:.2f} GB", flush=True)
+    print(
+        f"12 n-gram rows on every order of one fold: {seconds:.1f} s, {peak / 1e9:.2f} GB",
+        flush=True,
+    )
 
 
 def repeated(folder, times, scratch):
     path = scratch / f"{times}.conllu"
     files = sorted(folder.glob("*.conllu*"))
-    text = b"".join(gzip.decompress(file.read_bytes()) if file.suffix == ".gz" else file.read_bytes() for file in files)
+    text = b"".join(
+        gzip.decompress(file.read_bytes()) if file.suffix == ".gz" else file.read_bytes()
+        for file in files
+    )
     with path.open("wb") as file:
         # A corpus of copies is refused, so each sentence's root gets the number of its copy.
-        file.writelines(ROOT_FORM.sub(rb"\g<0>%d" % copy, text) if copy else text for copy in range(times))
+        file.writelines(
+            ROOT_FORM.sub(rb"\g<0>%d" % copy, text) if copy else text for copy in range(times)
+        )
     return path
 
 
@@ -46,17 +54,27 @@ def reordering(folder, scratch):
         whole, (_, source) = timed(read_and_reorder, repeated(folder, times, scratch))
         found.append((whole, timed(every_order, source)[0]))
         words = source.description["words"]
-        print(f"{words:,} words: read, reordered and spelt in {whole:.2f} s; 32 orders in {found[-1][1]:.2f} s")
+        print(
+            f"{words:,} words: read, reordered and spelt in {whole:.2f} s; 32 orders in {found[-1][1]:.2f} s"
+        )
     print(
-        "ten times the text takes {:.1f} and {:.1f} times as long".format(*(b / a for a, b in zip(*found, strict=True)))
+        "ten times the text takes {:.1f} and {:.1f} times as long".format(
+            *(b / a for a, b in zip(*found, strict=True))
+        )
     )
 
 
 def large_study(folder, times, jobs, scratch):
     path = repeated(folder, times, scratch)
-    for study in (["wordorder", "--treebank", path, "--orders", "LLLLL", "--comp", "L"], ["impossible", path]):
+    for study in (
+        ["wordorder", "--treebank", path, "--orders", "LLLLL", "--comp", "L"],
+        ["impossible", path],
+    ):
         seconds, peak = run_study(*study, "--models", "5gram", "--folds", 0, "--jobs", jobs)
-        print(f"{study[0]} on {times} times the treebank: {seconds:.0f} s, {peak / 1e9:.2f} GB", flush=True)
+        print(
+            f"{study[0]} on {times} times the treebank: {seconds:.0f} s, {peak / 1e9:.2f} GB",
+            flush=True,
+        )
 
 
 def large_text(folder, words, language, scratch):
@@ -66,21 +84,30 @@ def large_text(folder, words, language, scratch):
         file.writelines(["".join(line + "\n" for line in source.trees.texts())] * times)
     start = time.perf_counter()
     command = ["sample", "--text", path, "--perturb", language, "--out", scratch / "perturbed.txt"]
-    _, status, usage = os.wait4(subprocess.Popen([sys.executable, "-m", "hf_synlm", *command]).pid, 0)
+    _, status, usage = os.wait4(
+        subprocess.Popen([sys.executable, "-m", "hf_synlm", *command]).pid, 0
+    )
     if status:
         sys.exit("sample failed")
     seconds, total = time.perf_counter() - start, times * source.description["words"]
-    print(f"{language} of {total:,} words: {seconds:.0f} s, {usage.ru_maxrss * 1024 / 1e9:.2f} GB", flush=True)
+    print(
+        f"{language} of {total:,} words: {seconds:.0f} s, {usage.ru_maxrss * 1024 / 1e9:.2f} GB",
+        flush=True,
+    )
 
 
 def main():
     parser = parser_for(__doc__)
-    parser.add_argument("treebank", type=Path, help="a folder of CoNLL-U files, such as UD_English-EWT")
+    parser.add_argument(
+        "treebank", type=Path, help="a folder of CoNLL-U files, such as UD_English-EWT"
+    )
     parser.add_argument("--parts", default="table,reordering,text,study")
     parser.add_argument("--jobs", type=int, default=2)
     parser.add_argument("--words", type=int, default=100_000_000, help="of the large text")
     parser.add_argument("--language", default="partial-reverse", help="of the large text")
-    parser.add_argument("--times", type=int, default=20, help="copies of the treebank in the large study")
+    parser.add_argument(
+        "--times", type=int, default=20, help="copies of the treebank in the large study"
+    )
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder, scratch = options.treebank, Path(name)

@@ -24,7 +24,9 @@ def compare(model, order, rows, beams):
     corpus = Corpus(Fold(hf_synlm.load_grammar()), order, COMP)
     test = corpus.test.take(rows)
     words = len(test.sentences.tokens)
-    guided = model.score(CorpusTexts(test, grammar_parses(corpus.grammar, test)), Method(beam=Beam())).sentence_nats
+    guided = model.score(
+        CorpusTexts(test, grammar_parses(corpus.grammar, test)), Method(beam=Beam())
+    ).sentence_nats
     seconds = []
     for name, beam in beams.items():
         start = time.process_time()
@@ -42,19 +44,35 @@ def main():
     parser = parser_for(__doc__)
     parser.add_argument("--model", default="srnng-td", help="an RNNG or a Transformer Grammar")
     parser.add_argument("--orders", nargs="+", default=["LLLLLL", "RRRRRR"])
-    parser.add_argument("--run", type=Path, help="a run folder that keeps the trained models, or has them already")
+    parser.add_argument(
+        "--run", type=Path, help="a run folder that keeps the trained models, or has them already"
+    )
     parser.add_argument("--sentences", type=int, default=150, help="test sentences")
     parser.add_argument("--skip", type=int, default=0, help="leave out so many before them")
-    parser.add_argument("--fixed", type=int, nargs="*", default=[], help="also fixed beams of these sizes")
+    parser.add_argument(
+        "--fixed", type=int, nargs="*", default=[], help="also fixed beams of these sizes"
+    )
     options = parser.parse_args()
     beams = {"the paper's": Beam(), "widening": WideningBeam()}
-    beams |= {f"fixed at {size}": Beam(size=size, word_size=size, fast_track=size // 10) for size in options.fixed}
+    beams |= {
+        f"fixed at {size}": Beam(size=size, word_size=size, fast_track=size // 10)
+        for size in options.fixed
+    }
     with tempfile.TemporaryDirectory() as temporary:
         run = options.run or Path(temporary)
-        folders = {order: run / checkpoint_folder(options.model, 0, order, COMP) for order in options.orders}
+        folders = {
+            order: run / checkpoint_folder(options.model, 0, order, COMP)
+            for order in options.orders
+        }
         if missing := [order for order, folder in folders.items() if not folder.is_dir()]:
             hf_synlm.wordorder(
-                run, models=[options.model], folds=0, orders=missing, comp=COMP, search_sentences=5, save_models=True
+                run,
+                models=[options.model],
+                folds=0,
+                orders=missing,
+                comp=COMP,
+                search_sentences=5,
+                save_models=True,
             )
         torch.set_num_threads(1)
         for order, folder in folders.items():

@@ -28,7 +28,9 @@ def compiled(function: FunctionT, signature: str | None = None, **options: Any) 
     longer than the kernel. So prefer `in_place`, with plain loops.
     """
     usual = {"nopython": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    kernel = (Subroutine if options.get("no_cpython_wrapper") else Kernel)(function, {}, usual | options)
+    kernel = (Subroutine if options.get("no_cpython_wrapper") else Kernel)(
+        function, {}, usual | options
+    )
     kernel.signature = signature
     return kernel
 
@@ -75,7 +77,10 @@ class Sequences:
     @classmethod
     def of(cls, rows: Iterable[Sequence[int] | Ints]) -> "Sequences":
         listed = list(rows)
-        return cls(np.fromiter(chain.from_iterable(listed), np.int32), offsets_of([len(row) for row in listed]))
+        return cls(
+            np.fromiter(chain.from_iterable(listed), np.int32),
+            offsets_of([len(row) for row in listed]),
+        )
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -136,7 +141,13 @@ def _total(values: Ints, indices: Ints) -> int:
 
 @in_place
 def _expand(
-    tokens: Ints, offsets: Ints, pieces: Ints, piece_offsets: Ints, lengths: Ints, expanded: Ints, new_offsets: Ints
+    tokens: Ints,
+    offsets: Ints,
+    pieces: Ints,
+    piece_offsets: Ints,
+    lengths: Ints,
+    expanded: Ints,
+    new_offsets: Ints,
 ) -> None:
     used = 0
     for row in range(len(offsets) - 1):
@@ -146,7 +157,9 @@ def _expand(
             for piece in range(_SHORT_ROW):
                 expanded[np.uint64(used + piece)] = pieces[np.uint64(first + piece)]
             piece = _SHORT_ROW
-            while piece < length:  # a range would be set up for vector copies, even when it is empty
+            while (
+                piece < length
+            ):  # a range would be set up for vector copies, even when it is empty
                 expanded[np.uint64(used + piece)] = pieces[np.uint64(first + piece)]
                 piece += 1
             used += length

@@ -28,7 +28,9 @@ class Kernel(CPUDispatcher):
 
     signature: str | None = None
 
-    def __init__(self, py_func: Callable[..., Any], locals: dict[str, Any], targetoptions: dict[str, Any]) -> None:
+    def __init__(
+        self, py_func: Callable[..., Any], locals: dict[str, Any], targetoptions: dict[str, Any]
+    ) -> None:
         super().__init__(py_func, locals, targetoptions)
         self._cleanup = ExitStack()
         with suppress(RuntimeError):  # neither the install nor the home folder is writable
@@ -66,7 +68,10 @@ class _SharedCache(FunctionCache):
         try:
             if (cached := super().load_overload(signature, context)) is not None:
                 return cached
-        except (ImportError, AttributeError):  # another version's index names a class that has since moved
+        except (
+            ImportError,
+            AttributeError,
+        ):  # another version's index names a class that has since moved
             self.flush()
         import filelock
 
@@ -82,7 +87,9 @@ def _announce() -> None:
     """Print the notice, unless another process of this run has. Workers inherit their parent's key."""
     run = hashlib.sha256(multiprocessing.current_process().authkey).hexdigest()[:16]
     try:
-        Path(FunctionCache(_announce.__wrapped__).cache_path, f"announced-{run}").touch(exist_ok=False)
+        Path(FunctionCache(_announce.__wrapped__).cache_path, f"announced-{run}").touch(
+            exist_ok=False
+        )
     except FileExistsError:
         return
     except (RuntimeError, OSError):

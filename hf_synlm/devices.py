@@ -53,7 +53,13 @@ def whole_float32() -> Iterator[None]:
 
     backends: Any = torch.backends
     # One that is set by itself does not follow the general setting, which comes first.
-    settings = backends, backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn, backends.mkldnn.matmul
+    settings = (
+        backends,
+        backends.cuda.matmul,
+        backends.cudnn.conv,
+        backends.cudnn.rnn,
+        backends.mkldnn.matmul,
+    )
     with ExitStack() as restoring:
         for setting in settings:
             if (before := setting.fp32_precision) != "ieee":
@@ -68,7 +74,11 @@ def seeded_torch(seed: int, device: str = "cpu") -> Iterator[None]:
     import torch
 
     gpus = [torch.device(device)] if device.startswith("cuda") else []
-    with torch_threads(1), torch.random.fork_rng(gpus), whole_float32():  # one thread sums in a fixed order
+    with (
+        torch_threads(1),
+        torch.random.fork_rng(gpus),
+        whole_float32(),
+    ):  # one thread sums in a fixed order
         torch.default_generator.manual_seed(seed)
         for gpu in gpus:
             with torch.cuda.device(gpu):
@@ -120,7 +130,11 @@ def usual_precision(device: str) -> Literal["float32", "bfloat16"]:
     """The default precision of training. `is_bf16_supported` is true of a T4 or V100 too, which emulate it slowly."""
     import torch
 
-    return "bfloat16" if device.startswith("cuda") and torch.cuda.get_device_capability(device)[0] >= 8 else "float32"
+    return (
+        "bfloat16"
+        if device.startswith("cuda") and torch.cuda.get_device_capability(device)[0] >= 8
+        else "float32"
+    )
 
 
 @cache
@@ -128,7 +142,9 @@ def can_compile(device_type: str) -> bool:
     """Whether Triton can fuse kernels on this device, where many small ones would each cost a trip to memory."""
     if device_type != "cuda" or os.environ.get(PLAIN_PATH):
         return False
-    has_compiler = any(shutil.which(name) for name in filter(None, [os.environ.get("CC"), "gcc", "clang"]))
+    has_compiler = any(
+        shutil.which(name) for name in filter(None, [os.environ.get("CC"), "gcc", "clang"])
+    )
     if missing := "Triton" if not find_spec("triton") else "" if has_compiler else "a C compiler":
         note(f"{missing} is missing, so the GPU takes the plain and slower path")
     return not missing

@@ -24,18 +24,25 @@ class Argument(Option):
     """A positional argument of the command. If it has `names`, it can be given by that flag instead."""
 
 
-GRAMMAR_HELP = "A .gr, NLTK or YAML file, or a built-in name: wordorder, unmarked, sixorders, roles, memory."
+GRAMMAR_HELP = (
+    "A .gr, NLTK or YAML file, or a built-in name: wordorder, unmarked, sixorders, roles, memory."
+)
 
 GRAMMAR = Option(GRAMMAR_HELP, "FILE", shell=str)
 MAX_TRAIN_LENGTH = Option("Train on sentences of at most N words, and test on longer ones.", "N")
 TOKENS = Option("What a perturbation moves.  [default: words]")
 KEEP_SPLITS = Option("Split as the files' names say: train, dev and test.", names="--keep-splits")
-LICENCE = Option("The corpus's licence.  [default: what its folder says]", "TEXT", "--licence --license")
-FREQUENCIES = Option("A CLDF folder, a WALS table, or a table of order and frequency.", "PATH", shell=str)
+LICENCE = Option(
+    "The corpus's licence.  [default: what its folder says]", "TEXT", "--licence --license"
+)
+FREQUENCIES = Option(
+    "A CLDF folder, a WALS table, or a table of order and frequency.", "PATH", shell=str
+)
 WEIGHTING = Option(
     "Who has one vote: each language, or each value of a column, such as genus or family.  [default: language]",
     "COLUMN",
 )
 KEEP_DIVERGED = Option(
-    "Score diverged runs too, as the paper does.  [default: no]", names="--keep-diverged/--exclude-diverged"
+    "Score diverged runs too, as the paper does.  [default: no]",
+    names="--keep-diverged/--exclude-diverged",
 )

@@ -12,7 +12,10 @@ from typing import Any
 
 import wrapt
 
-DATASETS = {f"hf_synlm/{name}": f"hf_synlm.data.hub.{name}" for name in ("wordorder", "memory", "impossible")}
+DATASETS = {
+    f"hf_synlm/{name}": f"hf_synlm.data.hub.{name}"
+    for name in ("wordorder", "memory", "impossible")
+}
 METRICS = {"hf_synlm/typology": "hf_synlm.typology.metric"}
 # Each module registers its classes with the Auto classes as it loads.
 MODELS = {
@@ -36,7 +39,9 @@ def register_on_import() -> None:
 def _lookup_wrapper(names: dict[str, str], answer: Callable[[str, str], Any]) -> Callable[..., Any]:
     """A wrapper of a lookup by name, which calls `answer(name, module)` for our names."""
 
-    def wrapper(wrapped: Callable[..., Any], instance: None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def wrapper(
+        wrapped: Callable[..., Any], instance: None, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
         name = str(args[0] if args else kwargs.get("path"))
         return answer(name, names[name]) if name in names else wrapped(*args, **kwargs)
 
@@ -49,14 +54,18 @@ def _patch_datasets(datasets: Any) -> None:
         return datasets.load.DatasetModule(module_name, None, {})
 
     for place in (datasets.load, datasets.inspect):
-        wrapt.wrap_function_wrapper(place, "dataset_module_factory", _lookup_wrapper(DATASETS, module))
+        wrapt.wrap_function_wrapper(
+            place, "dataset_module_factory", _lookup_wrapper(DATASETS, module)
+        )
 
 
 def _patch_evaluate(evaluate: Any) -> None:
     def module(name: str, module_name: str) -> Any:
         return evaluate.loading.ImportableModule(module_name, name)
 
-    wrapt.wrap_function_wrapper(evaluate.loading, "evaluation_module_factory", _lookup_wrapper(METRICS, module))
+    wrapt.wrap_function_wrapper(
+        evaluate.loading, "evaluation_module_factory", _lookup_wrapper(METRICS, module)
+    )
 
 
 class _LazyConfigs(UserDict[str, Any]):
@@ -74,7 +83,9 @@ def _patch_configs(configuration_auto: Any) -> None:
 
 
 def _patch_model_classes(auto_factory: Any) -> None:
-    def model_class(wrapped: Callable[..., Any], instance: None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def model_class(
+        wrapped: Callable[..., Any], instance: None, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
         found, config = wrapped(*args, **kwargs), args[0] if args else kwargs["config"]
         if hasattr(config, "synlm") and found.__module__.startswith("transformers."):
             return import_module("hf_synlm.models.left_padding").PaddingAwareLoader(found)

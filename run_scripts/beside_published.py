@@ -21,7 +21,9 @@ from hf_synlm.typology.perplexities import has_diverged
 from hf_synlm.typology.scores import METRICS
 
 SWITCHES = [switch.name for switch in PAPER_SWITCHES if switch.in_name]
-LLAMA = "llama2-7b"  # another model than a few-shot row's, so only their scores are set side by side
+LLAMA = (
+    "llama2-7b"  # another model than a few-shot row's, so only their scores are set side by side
+)
 
 
 def by_order(rows: pd.DataFrame) -> pd.DataFrame:
@@ -30,9 +32,9 @@ def by_order(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def scores_of(perplexities: pd.Series) -> list[str]:
-    found = hf_synlm.score(perplexities.rename("perplexity").reset_index(), keep_diverged=True).set_index("metric")[
-        "mean"
-    ]
+    found = hf_synlm.score(
+        perplexities.rename("perplexity").reset_index(), keep_diverged=True
+    ).set_index("metric")["mean"]
     return [f"{found[metric]:.1f}" for metric in METRICS]
 
 
@@ -50,7 +52,9 @@ def without_diverged(ours: pd.Series, published: pd.DataFrame) -> tuple[pd.Serie
 
 
 def show(header: list[str], rows: list[list[str]]) -> None:
-    print(*(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows]), "", sep="\n")
+    print(
+        *(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows]), "", sep="\n"
+    )
 
 
 def scatter(pairs: dict[str, tuple[pd.Series, pd.DataFrame]]) -> Figure:
@@ -59,12 +63,18 @@ def scatter(pairs: dict[str, tuple[pd.Series, pd.DataFrame]]) -> Figure:
         mean = theirs.mean(axis=1)
         own.axline((mean.mean(),) * 2, slope=1, color=GREY, linewidth=0.7)
         own.scatter(mean, ours, s=10, color=BLUE)
-        own.set(title=f"{model}, r = {ours.corr(mean):.2f}", xlabel="Published perplexity", ylabel="Ours")
+        own.set(
+            title=f"{model}, r = {ours.corr(mean):.2f}",
+            xlabel="Published perplexity",
+            ylabel="Ours",
+        )
     return figure
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("run", type=Path)
     parser.add_argument("published", type=Path)
     parser.add_argument("--fold", type=int, default=0)
@@ -83,7 +93,13 @@ def main() -> None:
             scores.append([model, "ours", *scores_of(ours)])
             peer = LLAMA if model.startswith("fewshot:") else name
             if len(scored := published[published.model == peer]):
-                scores.append(["" if peer == name else peer, "published", *scores_of(by_order(scored)[options.fold])])
+                scores.append(
+                    [
+                        "" if peer == name else peer,
+                        "published",
+                        *scores_of(by_order(scored)[options.fold]),
+                    ]
+                )
         if theirs.empty:
             continue
         kept, folds = pairs[model] = without_diverged(ours, theirs)
@@ -95,9 +111,14 @@ def main() -> None:
         ])  # fmt: skip
         each = np.array([effects_of(folds[fold]) for fold in folds])
         effects.append([model, "ours", *(f"{effect:+.2f}" for effect in effects_of(kept))])
-        effects.append(["", "published", *(f"{own.mean():+.2f} ± {own.std(ddof=1):.2f}" for own in each.T)])
+        effects.append(
+            ["", "published", *(f"{own.mean():+.2f} ± {own.std(ddof=1):.2f}" for own in each.T)]
+        )
     show(["Model", "Whose", *METRICS], scores)
-    show(["Model", "Orders", "Level", "r with the fold", "r with the mean", "A published fold's r"], agreement)
+    show(
+        ["Model", "Orders", "Level", "r with the fold", "r with the mean", "A published fold's r"],
+        agreement,
+    )
     show(["Model", "Whose", *SWITCHES], effects)
     if options.figure and pairs:
         write_figure(lambda: scatter(pairs), options.figure)

@@ -28,7 +28,12 @@ NEURAL = {
     "lstm": {"hidden_size": 128},
     "tg-td": {"attention_dropout": 0},
 }
-RECIPE = {"num_train_epochs": 3, "learning_rate": 0.005, "lr_scheduler_type": "linear", "warmup_steps": 50}
+RECIPE = {
+    "num_train_epochs": 3,
+    "learning_rate": 0.005,
+    "lr_scheduler_type": "linear",
+    "warmup_steps": 50,
+}
 GPT2, SMOL = "openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M"
 RESPONSES = {"RTfirstpass": "first pass", "self_paced_reading_time": "self-paced"}
 SCORES = ["global", "local"]
@@ -41,7 +46,9 @@ STORED_RUN = Path(__file__).parents[1] / "docs/runs/neural"
 def write_trees(conllu, folder):
     """The treebank in brackets. A comma prevents a garden path, so punctuation is given a relation that is kept."""
     with (gzip.open if conllu.suffix == ".gz" else open)(conllu, "rt", encoding="utf-8") as file:
-        (folder / "train.conllu").write_text(file.read().replace("\tpunct\t", "\tdep\t"), encoding="utf-8")
+        (folder / "train.conllu").write_text(
+            file.read().replace("\tpunct\t", "\tdep\t"), encoding="utf-8"
+        )
     trees = hf_synlm.sample(treebank=folder / "train.conllu", form="tree")
     (folder / "train.trees").write_text("\n".join(trees), encoding="utf-8")
     return folder / "train.trees"
@@ -52,15 +59,27 @@ def train(name, trees, folder):
         return
     options = {}
     if name in NEURAL:
-        options = RECIPE | {"config_overrides": NEURAL[name] | {"dropout": 0}, "save_strategy": "no"}
+        options = RECIPE | {
+            "config_overrides": NEURAL[name] | {"dropout": 0},
+            "save_strategy": "no",
+        }
         # Either batch is about 800 subwords: of sentences for a parser, and of blocks for the others.
         if kind_of(name) == "trees":
-            options |= {"per_device_train_batch_size": 32, "trainer": {"train_sampling_strategy": "group_by_length"}}
+            options |= {
+                "per_device_train_batch_size": 32,
+                "trainer": {"train_sampling_strategy": "group_by_length"},
+            }
         else:
             options |= {"per_device_train_batch_size": 24, "block_size": 32}
     start = time.process_time()
     hf_synlm.train(
-        model_type=name, train_file=trees, tags=False, vocab_size=2000, do_train=True, output_dir=folder, **options
+        model_type=name,
+        train_file=trees,
+        tags=False,
+        vocab_size=2000,
+        do_train=True,
+        output_dir=folder,
+        **options,
     )
     print(f"{name} took {time.process_time() - start:.0f} s of the processor")
 
@@ -71,16 +90,29 @@ def read_ucl(path):
     if "position" not in words:
         firsts = words.drop_duplicates("sent_id")
         firsts = firsts[["sent_id"]].assign(position=1, word=firsts.sentence.str.split().str[0])
-        words = pd.concat([firsts, words.assign(position=words.context_length + 1)], ignore_index=True)
+        words = pd.concat(
+            [firsts, words.assign(position=words.context_length + 1)], ignore_index=True
+        )
     return words[["sent_id", "position", "word", "Subtlex_log10", *RESPONSES]]
 
 
 def reading_fits(ucl, models, out):
     """The study's fits, by response and by the last part of each model's name."""
-    columns = {"column": "word", "group": "sent_id", "position": "position", "frequency": "Subtlex_log10"}
+    columns = {
+        "column": "word",
+        "group": "sent_id",
+        "position": "position",
+        "frequency": "Subtlex_log10",
+    }
     # Ten parsers read the corpus, and a fixed beam takes about half the time of the default.
-    fits = hf_synlm.reading(ucl, out=out, response=list(RESPONSES), model=models, word_beam_size=100, **columns)["fits"]
-    return fits.assign(model=[Path(name).name for name in fits.model]).set_index(["response", "model"]).sort_index()
+    fits = hf_synlm.reading(
+        ucl, out=out, response=list(RESPONSES), model=models, word_beam_size=100, **columns
+    )["fits"]
+    return (
+        fits.assign(model=[Path(name).name for name in fits.model])
+        .set_index(["response", "model"])
+        .sort_index()
+    )
 
 
 def typology_scores(runs, out):
@@ -107,17 +139,23 @@ def garden_paths(items_file, effects_file, models, fits):
     items = pd.read_csv(items_file)
     words = items.assign(word=items.Sentence.str.split()).explode("word", ignore_index=True)
     words["construction"] = words.condition.str.partition("_")[0]
-    is_critical = (words.groupby(["item", "condition"]).cumcount() - words.disambPosition_0idx).between(0, 2)
+    is_critical = (
+        words.groupby(["item", "condition"]).cumcount() - words.disambPosition_0idx
+    ).between(0, 2)
     readers = pd.read_csv(effects_file)
     readers["construction"] = readers.coef.str.removeprefix("GPE_")
     effects = {"readers, ms": readers.groupby(["construction", "item"])["mean"].sum()}
     for model in models:
-        scored = hf_synlm.surprisal(words, model, column="word", group="item,condition", by="region")
+        scored = hf_synlm.surprisal(
+            words, model, column="word", group="item,condition", by="region"
+        )
         bits = words.assign(bits=scored.surprisal)[is_critical]
         sums = bits.pivot_table("bits", ["construction", "item"], "ambiguity", aggfunc="sum")
         name = Path(model).name
         effects[f"{name}, bits"] = sums.ambiguous - sums.unambiguous
-        effects[f"{name}, ms"] = effects[f"{name}, bits"] * fits.slope["self_paced_reading_time", name]
+        effects[f"{name}, ms"] = (
+            effects[f"{name}, bits"] * fits.slope["self_paced_reading_time", name]
+        )
     return pd.DataFrame(effects).groupby("construction").agg(with_interval).T
 
 
@@ -135,7 +173,8 @@ def draw(fits, scores, path):
     models = fits.loc[next(iter(RESPONSES))].delta_loglik.sort_values().index
     rows = np.arange(len(models))
     colours = [
-        "#666666" if name not in [*NGRAMS, *NEURAL] else "#D55E00" if "-" in name else "#0072B2" for name in models
+        "#666666" if name not in [*NGRAMS, *NEURAL] else "#D55E00" if "-" in name else "#0072B2"
+        for name in models
     ]
     figure = Figure(figsize=(10, 4.8), layout="constrained")
     panels = figure.subplots(1, 4, sharey=True)
@@ -145,7 +184,13 @@ def draw(fits, scores, path):
         axes.scatter(found.delta_loglik, rows, 24, colours)
         axes.set(title=f"Reading: {name}", xlabel="gain, nats a word")
     for axes, score in zip(panels[2:], SCORES, strict=True):
-        axes.scatter(PUBLISHED[score].drop(scores.index, errors="ignore").reindex(models), rows, 24, "w", ec=colours)
+        axes.scatter(
+            PUBLISHED[score].drop(scores.index, errors="ignore").reindex(models),
+            rows,
+            24,
+            "w",
+            ec=colours,
+        )
         axes.scatter(scores[score].reindex(models), rows, 24, colours)
         axes.set(title=f"Typology: {score}", xlabel="score")
     for axes in panels:
@@ -162,12 +207,26 @@ def draw(fits, scores, path):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--treebank", type=Path, required=True, help="an English CoNLL-U file, or its .gz")
-    parser.add_argument("--ucl", type=Path, required=True, help="all_measures.csv, of the UCL corpus")
-    parser.add_argument("--items", type=Path, required=True, help="items_ClassicGP.pivot.csv, of the SAP benchmark")
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument(
+        "--treebank", type=Path, required=True, help="an English CoNLL-U file, or its .gz"
+    )
+    parser.add_argument(
+        "--ucl", type=Path, required=True, help="all_measures.csv, of the UCL corpus"
+    )
+    parser.add_argument(
+        "--items", type=Path, required=True, help="items_ClassicGP.pivot.csv, of the SAP benchmark"
+    )
     parser.add_argument("--effects", type=Path, required=True, help="its by_item.rds, saved as CSV")
-    parser.add_argument("--runs", type=Path, nargs="+", default=[STORED_RUN], help="word-order runs of neural models")
+    parser.add_argument(
+        "--runs",
+        type=Path,
+        nargs="+",
+        default=[STORED_RUN],
+        help="word-order runs of neural models",
+    )
     parser.add_argument("--out", type=Path, required=True)
     options = parser.parse_args()
     paths = [options.treebank, options.ucl, options.items, options.effects, *options.runs]
@@ -180,15 +239,22 @@ def main():
     trained = {name: out / "models" / name for name in [*NGRAMS, *NEURAL]}
     for name, folder in trained.items():
         train(name, trees, folder)
-    fits = reading_fits(read_ucl(options.ucl), [*map(str, trained.values()), GPT2, SMOL], out / "reading")
+    fits = reading_fits(
+        read_ucl(options.ucl), [*map(str, trained.values()), GPT2, SMOL], out / "reading"
+    )
     scores = typology_scores(options.runs, out / "wordorder")
     draw(fits, scores, out / "reading_and_typology.png")
 
     table = fits.delta_loglik.unstack("response").rename(columns=RESPONSES)
     table["perplexity"] = fits.perplexity[next(iter(RESPONSES))]
-    print(table.join(scores).sort_values("first pass", ascending=False).round(4).to_string(), end="\n\n")
+    print(
+        table.join(scores).sort_values("first pass", ascending=False).round(4).to_string(),
+        end="\n\n",
+    )
     print(rank_correlations(fits, scores).round(2).to_string(), end="\n\n")
-    print(garden_paths(options.items, options.effects, [GPT2, trained["rnng-td"]], fits).to_string())
+    print(
+        garden_paths(options.items, options.effects, [GPT2, trained["rnng-td"]], fits).to_string()
+    )
 
 
 if __name__ == "__main__":

@@ -33,7 +33,14 @@ from hf_synlm.studies.folder import RunFolder
 from hf_synlm.trees.forest import Forest
 from hf_synlm.trees.parses import grammar_parses
 
-LIMIT_COLUMNS = ["limit", "renormalised", "perplexity", "gold_perplexity", "search_error", "bracket_f1"]
+LIMIT_COLUMNS = [
+    "limit",
+    "renormalised",
+    "perplexity",
+    "gold_perplexity",
+    "search_error",
+    "bracket_f1",
+]
 SUM_COLUMNS = ["trees", "perplexity", "search_error", "seconds"]
 
 
@@ -42,13 +49,26 @@ def limits(model: LanguageModel, test: Forest, beam: Beam, most: int) -> Iterato
     for limit, renormalise in ((None, False), (most, False), (most, True)):
         changed = beam.model_copy(update={"max_nt_run": limit, "renormalise": renormalise})
         found = model.score(CorpusTexts(test), Method(trees="search", beam=changed))
-        perplexities = perplexity(found.total_without_ends, words), perplexity(gold.total_nats, words)
-        yield [limit or "none", renormalise, *perplexities, search_error(found, gold), found.summary["bracket_f1"]]
+        perplexities = (
+            perplexity(found.total_without_ends, words),
+            perplexity(gold.total_nats, words),
+        )
+        yield [
+            limit or "none",
+            renormalise,
+            *perplexities,
+            search_error(found, gold),
+            found.summary["bracket_f1"],
+        ]
 
 
-def sums(model: LanguageModel, test: Forest, beam: Beam, grammar: Grammar) -> Iterator[list[object]]:
+def sums(
+    model: LanguageModel, test: Forest, beam: Beam, grammar: Grammar
+) -> Iterator[list[object]]:
     def scored(own: Forest, method: Method, with_parses: bool) -> Scores:
-        return model.score(CorpusTexts(own, grammar_parses(grammar, own) if with_parses else None), method)
+        return model.score(
+            CorpusTexts(own, grammar_parses(grammar, own) if with_parses else None), method
+        )
 
     given, search = Method(trees="given"), Method(trees="search", beam=beam)
     ways = {"gold": (given, False), "beam": (search, False), "guided": (search, True)}
@@ -58,11 +78,18 @@ def sums(model: LanguageModel, test: Forest, beam: Beam, grammar: Grammar) -> It
         start = time.process_time()
         found = scored(test, method, with_parses)
         per_word = perplexity(found.total_nats, len(test.sentences.tokens))
-        yield [name, per_word, search_error(found, gold) if method is search else "", time.process_time() - start]
+        yield [
+            name,
+            per_word,
+            search_error(found, gold) if method is search else "",
+            time.process_time() - start,
+        ]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("run", type=Path, nargs="+")
     parser.add_argument("--model", default="rnng-td")
     parser.add_argument("--sentences", type=int, default=300)
@@ -70,11 +97,15 @@ def main() -> None:
     parser.add_argument("--beam-size", type=int, default=100)
     parser.add_argument("--word-beam-size", type=int, default=10)
     parser.add_argument("--fast-track", type=int, default=1)
-    parser.add_argument("--sums", action="store_true", help="compare gold, beam, guided and marginal")
+    parser.add_argument(
+        "--sums", action="store_true", help="compare gold, beam, guided and marginal"
+    )
     options = parser.parse_args()
     if options.sums:
         torch.set_num_threads(1)
-    beam = Beam(size=options.beam_size, word_size=options.word_beam_size, fast_track=options.fast_track)
+    beam = Beam(
+        size=options.beam_size, word_size=options.word_beam_size, fast_track=options.fast_track
+    )
     saved = [
         (folder, key[1:], path)
         for folder in map(RunFolder.existing, options.run)

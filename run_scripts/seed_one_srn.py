@@ -27,7 +27,9 @@ class SeedOneSRN(Recurrent):
             table = nn.Embedding(PIECES, WIDTH).weight.uniform_(-0.1, 0.1)
             table[PAD] = 0
             rare_letters = [UNKNOWN] * (model.config.vocab_size - PIECES)
-            model.embedding.weight.copy_(table[[PAD, UNKNOWN, START, END, *range(4, PIECES), *rare_letters]])
+            model.embedding.weight.copy_(
+                table[[PAD, UNKNOWN, START, END, *range(4, PIECES), *rare_letters]]
+            )
             for layer in range(2):
                 for name, weight in nn.RNNCell(WIDTH, WIDTH).named_parameters():
                     getattr(model.layers, f"{name}_l{layer}").copy_(weight.uniform_(-0.1, 0.1))

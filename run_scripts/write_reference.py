@@ -49,7 +49,9 @@ def table(header: list[str], rows: list[list[str]]) -> str:
     """A Markdown table. Outside code, `<` is escaped so that a token such as </s> stays text."""
 
     def cell(text: str) -> str:
-        return re.sub(r"`[^`]*`|<", lambda found: r"\<" if found[0] == "<" else found[0], text).replace("|", r"\|")
+        return re.sub(
+            r"`[^`]*`|<", lambda found: r"\<" if found[0] == "<" else found[0], text
+        ).replace("|", r"\|")
 
     lines = [header, ["---"] * len(header), *rows]
     return "".join(f"| {' | '.join(map(cell, line))} |\n" for line in lines)
@@ -59,7 +61,9 @@ def command_section(name: str, command: Any) -> str:
     context = typer.Context(command)
     records = filter(None, (parameter.get_help_record(context) for parameter in command.params))
     rows = [[f"`{TYPE_NAME.sub('', flag)}`", summary(meaning)] for flag, meaning in records]
-    return f"### {name}\n\n{summary(command.help)}\n\n{table(['Argument or flag', 'Meaning'], rows)}"
+    return (
+        f"### {name}\n\n{summary(command.help)}\n\n{table(['Argument or flag', 'Meaning'], rows)}"
+    )
 
 
 def train_section() -> str:
@@ -72,22 +76,39 @@ def train_section() -> str:
 def python_row(name: str) -> list[str]:
     value = getattr(hf_synlm, name)
     if name.endswith("Config"):
-        fields = ", ".join(f"{field}={getattr(value, field, None)!r}" for field in inspect.get_annotations(value))
-        return [f"`{name}({fields}, …)`", f"The config of `{name.removesuffix('Config')}ForCausalLM`."]
+        fields = ", ".join(
+            f"{field}={getattr(value, field, None)!r}" for field in inspect.get_annotations(value)
+        )
+        return [
+            f"`{name}({fields}, …)`",
+            f"The config of `{name.removesuffix('Config')}ForCausalLM`.",
+        ]
     if inspect.isclass(value):
         return [f"`{name}`", summary(value.__doc__)]
     parameters = [
-        parameter.replace(annotation=parameter.empty) for parameter in inspect.signature(value).parameters.values()
+        parameter.replace(annotation=parameter.empty)
+        for parameter in inspect.signature(value).parameters.values()
     ]
     return [f"`{name}{inspect.Signature(parameters)}`", summary(value.__doc__)]
 
 
 def reference() -> str:
     group = typer.main.get_group(app)
-    commands = {name: group.resolve_command(typer.Context(group), [name])[1] for name in list(group.commands)}
-    overview = [[f"[`{name}`](#{name})", summary(command.help)] for name, command in commands.items()]
-    sections = [train_section() if name == "train" else command_section(name, commands[name]) for name in commands]
-    names = [python_row(name) for name in sorted(hf_synlm.__all__, key=lambda name: (name[0].isupper(), name))]
+    commands = {
+        name: group.resolve_command(typer.Context(group), [name])[1]
+        for name in list(group.commands)
+    }
+    overview = [
+        [f"[`{name}`](#{name})", summary(command.help)] for name, command in commands.items()
+    ]
+    sections = [
+        train_section() if name == "train" else command_section(name, commands[name])
+        for name in commands
+    ]
+    names = [
+        python_row(name)
+        for name in sorted(hf_synlm.__all__, key=lambda name: (name[0].isupper(), name))
+    ]
     return "\n".join(
         [
             INTRODUCTION,

@@ -26,12 +26,16 @@ import pandas as pd
 
 def declared(parameter: inspect.Parameter) -> str:
     annotation = parameter.annotation
-    python_type = annotation if isinstance(annotation, str) else get_args(annotation)[0].__forward_arg__
+    python_type = (
+        annotation if isinstance(annotation, str) else get_args(annotation)[0].__forward_arg__
+    )
     default = "" if parameter.default is parameter.empty else f" = {parameter.default}"
     return f"{parameter.name}: {python_type}{default}".replace("'", '"')
 
 
-def definition(name: str, positional: list[str], keyword_only: list[inspect.Parameter], doc: str | None = None) -> str:
+def definition(
+    name: str, positional: list[str], keyword_only: list[inspect.Parameter], doc: str | None = None
+) -> str:
     lines = "".join(f"    {text},\n" for text in [*positional, "*", *map(declared, keyword_only)])
     body = "\n" + textwrap.indent(f'"""{doc}\n"""', "    ") + "\n" if doc else " ..."
     return f"def {name}(\n{lines}) -> {RETURNS}:{body}\n"
@@ -44,9 +48,14 @@ def stub() -> str:
         first, *others = inspect.signature(function).parameters.values()
         parts.append(definition(name, [declared(first)], others, inspect.getdoc(function)))
     # Of a study whose name is not spelt out, a checker knows only the settings that all studies have.
-    schemas = {f'Literal["{name}"]': settings_class(name) for name in BUILT_IN} | {"str": StudySettings}
+    schemas = {f'Literal["{name}"]': settings_class(name) for name in BUILT_IN} | {
+        "str": StudySettings
+    }
     for name_type, schema in schemas.items():
-        parts.append("@overload\n" + definition("run_study", [f"study: {name_type}", declared(OUT)], keywords(schema)))
+        parts.append(
+            "@overload\n"
+            + definition("run_study", [f"study: {name_type}", declared(OUT)], keywords(schema))
+        )
     return f"{HEADER}\n{''.join(parts)}"
 
 

@@ -11,9 +11,13 @@ from hf_synlm.cli.main import main
 from hf_synlm.compiler import NOTICE
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # tests run one to a core
-os.environ["PYTHONSAFEPATH"] = "1"  # or a child process imports the checkout, and compiles every kernel again
+os.environ["PYTHONSAFEPATH"] = (
+    "1"  # or a child process imports the checkout, and compiles every kernel again
+)
 gc.set_threshold(100_000)  # imports, compiling and figures make many objects, and little garbage
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=150
+)
 settings.load_profile("seeded")
 
 ROOT = Path(__file__).parents[1]
@@ -36,7 +40,9 @@ class Command:
         with pytest.raises(SystemExit) as stopped:
             main([str(argument) for argument in arguments])
         out, err = self.capsys.readouterr()
-        return Result(stopped.value.code, out, err.replace(NOTICE + "\n", ""))  # any test may be the first to compile
+        return Result(
+            stopped.value.code, out, err.replace(NOTICE + "\n", "")
+        )  # any test may be the first to compile
 
     def __call__(self, *arguments):
         result = self.run(*arguments)
@@ -126,7 +132,11 @@ def checkpoints(tmp_path_factory):
 
     def trained(name):
         if not (root / name).exists():
-            dataset = ["hf_synlm/memory", "111"] if "windowed" in name else ["hf_synlm/wordorder", "LLLLLL"]
+            dataset = (
+                ["hf_synlm/memory", "111"]
+                if "windowed" in name
+                else ["hf_synlm/wordorder", "LLLLLL"]
+            )
             run_clm([
                 "--dataset_name", dataset[0], "--dataset_config_name", dataset[1], "--dataset_options", "sentences=200",
                 "--model_type", name, "--config_overrides", overrides.get(name.partition("-")[0], ""),

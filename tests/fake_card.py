@@ -32,7 +32,9 @@ class FakeCard(TorchFunctionMode):
         return isinstance(value, Tensor) and value.untyped_storage() in _storages
 
     def placed(self, result):
-        _storages.update(own.untyped_storage() for own in tree_leaves(result) if isinstance(own, Tensor))
+        _storages.update(
+            own.untyped_storage() for own in tree_leaves(result) if isinstance(own, Tensor)
+        )
         return result
 
     def __torch_function__(self, function, types, arguments=(), keywords=None):
@@ -55,7 +57,9 @@ class FakeCard(TorchFunctionMode):
             return self.placed(function(*arguments, **keywords | {"device": HOST}).clone())
         if not is_there:
             return function(*arguments, **keywords)
-        if name in ("__getitem__", "__setitem__") and self.holds(arguments[0]):  # a card takes indices from the CPU
+        if name in ("__getitem__", "__setitem__") and self.holds(
+            arguments[0]
+        ):  # a card takes indices from the CPU
             tensors = [own for own in arguments[2:] if isinstance(own, Tensor)]
         if name in {*_PACKING, "lstm", "rnn_tanh"}:  # lengths stay on the CPU
             tensors = [own for own in tensors if own.is_floating_point()]
@@ -66,7 +70,9 @@ class FakeCard(TorchFunctionMode):
         return result
 
     def _moved(self, name, tensor, *arguments, **keywords):
-        device, dtype = (HOST, None) if name != "to" else torch._C._nn._parse_to(*arguments, **keywords)[:2]
+        device, dtype = (
+            (HOST, None) if name != "to" else torch._C._nn._parse_to(*arguments, **keywords)[:2]
+        )
         if arguments and self.holds(arguments[0]):
             device = CARD
         goes_there = self.holds(tensor) if device is None else device.type == "cuda"

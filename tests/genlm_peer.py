@@ -19,6 +19,9 @@ def genlm_model(grammar):
 
 
 def genlm_surprisals(model, words):
-    bits = [-math.log2(model.p_next(tuple(words[:place]))[word]) for place, word in enumerate([*words, EOS])]
+    bits = [
+        -math.log2(model.p_next(tuple(words[:place]))[word])
+        for place, word in enumerate([*words, EOS])
+    ]
     model.clear_cache()
     return bits

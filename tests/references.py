@@ -51,12 +51,18 @@ class DictionaryWindowed:
         probability = self.uniform
         for size in range(len(window) + 1):
             if counts := self.tokens.get(window[len(window) - size :]):
-                probability = (counts[token] + len(counts) * probability) / (counts.total() + len(counts))
+                probability = (counts[token] + len(counts) * probability) / (
+                    counts.total() + len(counts)
+                )
         return probability
 
     def choice(self, window):
         """() is NOP, which sorts first."""
-        counts = next(self.structure[window[cut:]] for cut in range(len(window) + 1) if window[cut:] in self.structure)
+        counts = next(
+            self.structure[window[cut:]]
+            for cut in range(len(window) + 1)
+            if window[cut:] in self.structure
+        )
         return min(counts, key=lambda symbol: (-counts[symbol], symbol))
 
     def run(self, words):
@@ -77,18 +83,28 @@ class DictionaryKneserNey:
         for sentence in sentences:
             words = ("<s>", *sentence, "</s>")
             raw.update(
-                words[end - size : end] for end in range(2, len(words) + 1) for size in range(1, min(order, end) + 1)
+                words[end - size : end]
+                for end in range(2, len(words) + 1)
+                for size in range(1, min(order, end) + 1)
             )
         preceded = Counter(ngram[1:] for ngram in raw)
         self.after, self.discounts = defaultdict(dict), {}
         for ngram, count in raw.items():
-            self.after[ngram[:-1]][ngram[-1]] = count if len(ngram) == order or ngram[0] == "<s>" else preceded[ngram]
+            self.after[ngram[:-1]][ngram[-1]] = (
+                count if len(ngram) == order or ngram[0] == "<s>" else preceded[ngram]
+            )
         for size in range(order):
-            n = Counter(count for context, own in self.after.items() if len(context) == size for count in own.values())
+            n = Counter(
+                count
+                for context, own in self.after.items()
+                if len(context) == size
+                for count in own.values()
+            )
             found = [-1]
             if n[1] and n[2] and n[3]:
                 found = [
-                    count - (count + 1) * n[1] / (n[1] + 2 * n[2]) * n[count + 1] / n[count] for count in (1, 2, 3)
+                    count - (count + 1) * n[1] / (n[1] + 2 * n[2]) * n[count + 1] / n[count]
+                    for count in (1, 2, 3)
                 ]
             self.discounts[size] = [0, *(found if min(found) >= 0 else (0.5, 1, 1.5))]
 
@@ -99,7 +115,9 @@ class DictionaryKneserNey:
             if counts := self.after.get(history[len(history) - size :]):
                 discount, own = self.discounts[size], counts.get(word, 0)
                 spare = sum(discount[min(count, 3)] for count in counts.values())
-                probability = (own - discount[min(own, 3)] + spare * probability) / sum(counts.values())
+                probability = (own - discount[min(own, 3)] + spare * probability) / sum(
+                    counts.values()
+                )
         return probability
 
 
@@ -112,7 +130,9 @@ def string_probabilities(rules, start, longest, rounds=200):
             partial = {(): probability}
             for symbol in right:
                 extended = defaultdict(float)
-                for (first, p), (second, q) in product(partial.items(), strings.get(symbol, {(symbol,): 1}).items()):
+                for (first, p), (second, q) in product(
+                    partial.items(), strings.get(symbol, {(symbol,): 1}).items()
+                ):
                     if len(first) + len(second) <= longest:
                         extended[first + second] += p * q
                 partial = extended

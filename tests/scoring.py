@@ -16,12 +16,24 @@ def language_model(model, encoding):
 
 def group_scores(group, encoding, forests, trees="given", guides=None, **method):
     """Each member's scores of its forest."""
-    texts = [CorpusTexts(*pair) for pair in zip(forests, guides or [None] * len(forests), strict=True)]
+    texts = [
+        CorpusTexts(*pair) for pair in zip(forests, guides or [None] * len(forests), strict=True)
+    ]
     return GroupModel("model", group, encoding).score_members(texts, Method(trees=trees, **method))
 
 
 def parses_of(model, encoding, forest, beam, guide=None):
     """What the search itself returns."""
-    stepper, chain = language_model(model, encoding).stepper(), getattr(model.config, "unary_chain", DEFAULT_CHAIN)
+    stepper, chain = (
+        language_model(model, encoding).stepper(),
+        getattr(model.config, "unary_chain", DEFAULT_CHAIN),
+    )
     guides = None if guide is None else [guide_derivations(guide, encoding, forest)]
-    return search(stepper, Rules.of(encoding), [Encoding(encoding.subwords).encode(forest)], beam, chain, guides)[0]
+    return search(
+        stepper,
+        Rules.of(encoding),
+        [Encoding(encoding.subwords).encode(forest)],
+        beam,
+        chain,
+        guides,
+    )[0]

@@ -10,7 +10,9 @@ from hf_synlm.data.subwords import END, PAD, START
 
 def random_tree(random, words, labels, depth=4):
     children = [
-        random.choice(words) if depth == 0 or random.random() < 0.45 else random_tree(random, words, labels, depth - 1)
+        random.choice(words)
+        if depth == 0 or random.random() < 0.45
+        else random_tree(random, words, labels, depth - 1)
         for _ in range(random.choice([1, 2, 2, 3]))
     ]
     return Tree(random.choice(labels), children)
@@ -25,7 +27,9 @@ def all_trees(words, labels, chain):
 
     def branchings(words):
         for cut in range(1, len(words)):
-            yield from ([first, *rest] for first in items(words[:cut]) for rest in sequences(words[cut:]))
+            yield from (
+                [first, *rest] for first in items(words[:cut]) for rest in sequences(words[cut:])
+            )
 
     def nodes(words):
         level = [
@@ -63,7 +67,9 @@ def tree_nats(model, encoding, tree):
         stack.append((item, output[0], state, corner))
 
     push(embedding[END])
-    actions = actions_of(tree, config.strategy, lambda word: encoding.subwords.split((word,)).tokens.tolist())
+    actions = actions_of(
+        tree, config.strategy, lambda word: encoding.subwords.split((word,)).tokens.tolist()
+    )
     nats = 0
     for kind, value in actions + [("FINISH", None)] * (not top_down):
         top = model.top(stack[-1][1]).relu()

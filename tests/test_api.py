@@ -32,7 +32,9 @@ def test_sample(synlm, write):
     printed = synlm("sample", "-n", 3, "--order", "LRRRRL", "--as", "lc", "--seed", 2)
     assert hf_synlm.sample(n=3, order="LRRRRL", form="lc", seed=2) == printed.splitlines()
     path = write("owl.conllu", OWL)
-    assert hf_synlm.sample(treebank=path, order="RRRRR") == ["has seen mice sleep in barns that the owl old"]
+    assert hf_synlm.sample(treebank=path, order="RRRRR") == [
+        "has seen mice sleep in barns that the owl old"
+    ]
     with pytest.raises(InputError, match="--seed does not apply"):
         hf_synlm.sample(treebank=[path], seed=2)
     with pytest.raises(InputError, match="form is text"):
@@ -42,7 +44,11 @@ def test_sample(synlm, write):
 def test_suite(synlm, write, checkpoints):
     from transformers import AutoModelForCausalLM, AutoTokenizer
 
-    path, grammar, folder = write("s.json", suite_text()), write("g.gr", GRAMMAR), checkpoints("lstm")
+    path, grammar, folder = (
+        write("s.json", suite_text()),
+        write("g.gr", GRAMMAR),
+        checkpoints("lstm"),
+    )
     printed = synlm("suite", path, "--model", folder, "--grammar", grammar, "--format", "csv")
     assert_printed(hf_synlm.suite(path, model=folder, grammar=[grammar]), printed)
     pair = AutoModelForCausalLM.from_pretrained(folder), AutoTokenizer.from_pretrained(folder)
@@ -56,11 +62,15 @@ def test_compare_and_effects(synlm, write):
     path = write("p.csv", table(a=RANDOM_ROW, b=RANDOM_ROW[::-1]))
     printed = synlm("compare", path, "a", "b", "--link", 2, "--format", "csv")
     assert_printed(hf_synlm.compare(pd.read_csv(path), "a", "b", link=2), printed)
-    assert_printed(hf_synlm.score(path, effects=True), synlm("score", path, "--effects", "--format", "csv"))
+    assert_printed(
+        hf_synlm.score(path, effects=True), synlm("score", path, "--effects", "--format", "csv")
+    )
 
 
 def test_report(tmp_path):
-    tables = hf_synlm.run_study("memory", tmp_path, grammars="111", height=3, windows=2, mem="T", sentences=20, jobs=1)
+    tables = hf_synlm.run_study(
+        "memory", tmp_path, grammars="111", height=3, windows=2, mem="T", sentences=20, jobs=1
+    )
     assert hf_synlm.report(tmp_path)["kl"].equals(tables["kl"])
     assert (tmp_path / "table.tex").exists()
 
@@ -68,12 +78,18 @@ def test_report(tmp_path):
 def test_a_study_is_a_function_a_command_and_a_config_file(synlm, write, tmp_path):
     text = write("text.txt", synlm("sample", "-n", 60))
     settings = {"models": "2gram", "languages": ["local-3"], "folds": 0, "curve": 1, "jobs": 1}
-    missing = hf_synlm.impossible(text, out=tmp_path / "python", dry_run=True, **settings)["missing"]
+    missing = hf_synlm.impossible(text, out=tmp_path / "python", dry_run=True, **settings)[
+        "missing"
+    ]
     assert (missing.models.sum(), list(tmp_path.iterdir())) == (2, [text])
     found = hf_synlm.impossible(text, out=tmp_path / "python", **settings)["perplexities"]
     flags = ["--models", "2gram", "--languages", "local-3", "--folds", 0, "--curve", 1, "--jobs", 1]
     config = write("c.yaml", json.dumps(settings | {"text": "text.txt"}))
-    for name, words in {"a": [text, *flags], "b": ["--text", text, *flags], "c": ["--config", config]}.items():
+    for name, words in {
+        "a": [text, *flags],
+        "b": ["--text", text, *flags],
+        "c": ["--config", config],
+    }.items():
         synlm("impossible", *words, "--out", tmp_path / name)
         assert hf_synlm.load_run(tmp_path / name)["perplexities"].equals(found)
     with pytest.raises(TypeError, match="modles"):
@@ -81,8 +97,12 @@ def test_a_study_is_a_function_a_command_and_a_config_file(synlm, write, tmp_pat
 
 
 def test_export_and_train(synlm, tmp_path):
-    folder = hf_synlm.export("wordorder", tmp_path / "text", format="text", orders=["LLLLLL"], sentences=50)
-    assert (folder / "LLLLLL/train.txt").read_text().splitlines()[:5] == hf_synlm.sample(5, order="LLLLLL")
+    folder = hf_synlm.export(
+        "wordorder", tmp_path / "text", format="text", orders=["LLLLLL"], sentences=50
+    )
+    assert (folder / "LLLLLL/train.txt").read_text().splitlines()[:5] == hf_synlm.sample(
+        5, order="LLLLLL"
+    )
     found = hf_synlm.train(
         model_type="3gram",
         dataset_name="hf_synlm/wordorder",
@@ -100,7 +120,9 @@ def test_export_and_train(synlm, tmp_path):
 
 
 def test_check():
-    assert hf_synlm.check(device="cpu", models=["srn"])[["model", "path", "agrees"]].to_numpy().tolist() == [
+    assert hf_synlm.check(device="cpu", models=["srn"])[
+        ["model", "path", "agrees"]
+    ].to_numpy().tolist() == [
         ["srn", "loss", True],
         ["srn", "gradients", True],
     ]
@@ -117,16 +139,22 @@ def test_describe_grammar(synlm):
 
 def test_an_editor_completes_every_name_with_its_keywords(tmp_path):
     def script(code):
-        return jedi.Script(f"import hf_synlm\n{code}", project=jedi.Project(tmp_path, added_sys_path=[PACKAGES]))
+        return jedi.Script(
+            f"import hf_synlm\n{code}", project=jedi.Project(tmp_path, added_sys_path=[PACKAGES])
+        )
 
-    assert {completion.name for completion in script("hf_synlm.").complete()} >= set(hf_synlm.__all__)
+    assert {completion.name for completion in script("hf_synlm.").complete()} >= set(
+        hf_synlm.__all__
+    )
     for name in hf_synlm.__all__:
         signatures = script(f"hf_synlm.{name}(").get_signatures()
         assert signatures, name
         if name.islower() and name != "run_study":
             expected = inspect.signature(getattr(hf_synlm, name)).parameters
             assert [parameter.name for parameter in signatures[0].params] == list(expected), name
-    assert "lexicon_seed=" in [item.name for item in script('hf_synlm.run_study("wordorder", "out", lex').complete()]
+    assert "lexicon_seed=" in [
+        item.name for item in script('hf_synlm.run_study("wordorder", "out", lex').complete()
+    ]
 
 
 def test_the_stub_is_that_of_the_settings():

@@ -31,11 +31,14 @@ def cluster(tmp_path):
     processes = [subprocess.Popen([*dask, "scheduler", "--port", "0", *local], cwd=home)]
     try:
         processes += [
-            subprocess.Popen([*dask, "worker", "--nthreads", "1", "--no-nanny", *local], cwd=home) for _ in range(2)
+            subprocess.Popen([*dask, "worker", "--nthreads", "1", "--no-nanny", *local], cwd=home)
+            for _ in range(2)
         ]
         import distributed
 
-        with distributed.Client(scheduler_file=str(address_file), timeout=90, set_as_default=False) as client:
+        with distributed.Client(
+            scheduler_file=str(address_file), timeout=90, set_as_default=False
+        ) as client:
             client.wait_for_workers(2, timeout=90)
         yield json.loads(address_file.read_text())["address"], processes[1:]
     finally:
@@ -44,7 +47,9 @@ def cluster(tmp_path):
             process.wait()
 
 
-def test_a_cluster_survives_a_lost_worker_and_a_lost_client(cluster, synlm, tmp_path, write, monkeypatch):
+def test_a_cluster_survives_a_lost_worker_and_a_lost_client(
+    cluster, synlm, tmp_path, write, monkeypatch
+):
     address, workers = cluster
     monkeypatch.chdir(tmp_path)  # the workers are elsewhere, so they cannot read these two files
     write("mine.yaml", "base: wordorder\n")
@@ -66,7 +71,10 @@ def test_a_cluster_survives_a_lost_worker_and_a_lost_client(cluster, synlm, tmp_
         "--folds",
         "0",
     ]
-    out, memory = tmp_path / "remote", ["memory", "--height", 4, "--sentences", 50, "--grammars", "010"]
+    out, memory = (
+        tmp_path / "remote",
+        ["memory", "--height", 4, "--sentences", 50, "--grammars", "010"],
+    )
     # These go first, or each worker would compile the kernels too.
     synlm(*flags, "--out", tmp_path / "local", "--jobs", 1)
     local_memory = synlm(*memory, "--out", "m2", "--jobs", 1)
@@ -76,7 +84,9 @@ def test_a_cluster_survives_a_lost_worker_and_a_lost_client(cluster, synlm, tmp_
             assert client.poll() is None
             time.sleep(0.005)
 
-    client = subprocess.Popen([sys.executable, "-m", "hf_synlm", *flags, "--out", out, "--scheduler", address])
+    client = subprocess.Popen(
+        [sys.executable, "-m", "hf_synlm", *flags, "--out", out, "--scheduler", address]
+    )
     try:
         wait_for(10)
         workers[0].kill()
@@ -86,7 +96,9 @@ def test_a_cluster_survives_a_lost_worker_and_a_lost_client(cluster, synlm, tmp_
         client.wait()
     kept = journal_lines(out)
     assert 40 <= kept < 256
-    assert f"lacks {256 - kept} results" in synlm.run(*flags, "--out", out, "--scheduler", address).err
+    assert (
+        f"lacks {256 - kept} results" in synlm.run(*flags, "--out", out, "--scheduler", address).err
+    )
     assert files(out) == files(tmp_path / "local")
     assert synlm(*memory, "--out", "m1", "--scheduler", address) == local_memory
 
@@ -119,19 +131,32 @@ def test_a_run_says_when_it_has_no_workers_and_goes_on_when_one_comes(tmp_path, 
     import distributed
 
     monkeypatch.setattr(executors, "PATIENCE_SECONDS", 0.05)
-    local = {"host": "127.0.0.1", "dashboard_address": None, "processes": False, "protocol": "tcp://"}
-    with distributed.LocalCluster(n_workers=0, threads_per_worker=1, **local) as idle, warnings.catch_warnings():
+    local = {
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "processes": False,
+        "protocol": "tcp://",
+    }
+    with (
+        distributed.LocalCluster(n_workers=0, threads_per_worker=1, **local) as idle,
+        warnings.catch_warnings(),
+    ):
         heard = []
         warnings.simplefilter("ignore")
         warnings.simplefilter("always", InputWarning)
         warnings.showwarning = lambda message, *place: heard.append(str(message)) or idle.scale(1)
         settings = {"height": 3, "sentences": 20, "grammars": "000", "windows": 2, "mem": 2}
-        assert len(run_study("memory", tmp_path, scheduler=idle.scheduler_address, **settings)["kl"]) == 1
+        assert (
+            len(run_study("memory", tmp_path, scheduler=idle.scheduler_address, **settings)["kl"])
+            == 1
+        )
     assert "has no workers" in heard[0]
 
 
 @pytest.mark.parametrize(("retirements", "warns"), [(2, False), (3, True)])
-def test_a_run_says_when_a_job_keeps_outliving_its_workers(tmp_path, monkeypatch, recwarn, retirements, warns):
+def test_a_run_says_when_a_job_keeps_outliving_its_workers(
+    tmp_path, monkeypatch, recwarn, retirements, warns
+):
     import distributed
 
     retired, work = [], MemoryStudy.work
@@ -147,8 +172,18 @@ def test_a_run_says_when_a_job_keeps_outliving_its_workers(tmp_path, monkeypatch
 
     monkeypatch.setattr(executors, "PATIENCE_SECONDS", 0.05)
     monkeypatch.setattr(MemoryStudy, "work", outlive_the_first_workers)
-    local = {"host": "127.0.0.1", "dashboard_address": None, "processes": False, "protocol": "tcp://"}
+    local = {
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "processes": False,
+        "protocol": "tcp://",
+    }
     with distributed.LocalCluster(n_workers=4, threads_per_worker=1, **local) as cluster:
         settings = {"height": 3, "sentences": 20, "grammars": "000", "windows": 2, "mem": 2}
-        assert len(run_study("memory", tmp_path, scheduler=cluster.scheduler_address, **settings)["kl"]) == 1
+        assert (
+            len(
+                run_study("memory", tmp_path, scheduler=cluster.scheduler_address, **settings)["kl"]
+            )
+            == 1
+        )
     assert any("started 4 times" in str(warning.message) for warning in recwarn) == warns

@@ -18,7 +18,11 @@ from hf_synlm import devices, load_run
 from hf_synlm.kernels.recurrence import layer
 
 needs_triton = pytest.mark.skipif(not find_spec("triton"), reason="needs Triton")
-LAYERS = list(product([torch.nn.LSTMCell, torch.nn.RNNCell], [test_recurrence.sequences, test_recurrence.stacks]))
+LAYERS = list(
+    product(
+        [torch.nn.LSTMCell, torch.nn.RNNCell], [test_recurrence.sequences, test_recurrence.stacks]
+    )
+)
 
 
 @pytest.fixture
@@ -36,14 +40,23 @@ def test_the_pretended_card_refuses_what_a_real_one_would(card):
     assert (there * torch.tensor(2))[torch.tensor([0])].is_cuda
     assert there.cpu().numpy().sum() == 3
     assert card.waits == ["cpu"]
-    for mistake in (lambda: there + torch.ones(3), lambda: torch.ones(3)[there.long()], there[1:].numpy):
+    for mistake in (
+        lambda: there + torch.ones(3),
+        lambda: torch.ones(3)[there.long()],
+        there[1:].numpy,
+    ):
         with pytest.raises((RuntimeError, TypeError), match="on the card"):
             mistake()
 
 
 def test_the_check_passes_on_a_pretended_card(card, synlm):
-    lines = synlm("check", "--device", "cuda", "--models", "transformer,srn,srnng-lc,tg-td").splitlines()
-    assert {tuple(line.split()[2:4]) for line in lines[1:-2]} == {("float32", "yes"), ("bfloat16", "yes")}
+    lines = synlm(
+        "check", "--device", "cuda", "--models", "transformer,srn,srnng-lc,tg-td"
+    ).splitlines()
+    assert {tuple(line.split()[2:4]) for line in lines[1:-2]} == {
+        ("float32", "yes"),
+        ("bfloat16", "yes"),
+    }
     assert "a pretended card" in lines[-1]
 
 
@@ -62,11 +75,21 @@ def test_a_study_leaves_no_tensor_behind(card, synlm, write, tmp_path):
     for device in ("cpu", "cuda"):
         assert not card.calls
         synlm(
-            "wordorder", "--config", write("study.yaml", str(settings)), "--device", device, "--out", tmp_path / device
+            "wordorder",
+            "--config",
+            write("study.yaml", str(settings)),
+            "--device",
+            device,
+            "--out",
+            tmp_path / device,
         )
-        found[device] = load_run(tmp_path / device)["perplexities"].set_index(["model", "order"]).perplexity
+        found[device] = (
+            load_run(tmp_path / device)["perplexities"].set_index(["model", "order"]).perplexity
+        )
     assert card.calls
-    np.testing.assert_allclose(found["cuda"], found["cpu"][found["cuda"].index], rtol=1e-3, equal_nan=False)
+    np.testing.assert_allclose(
+        found["cuda"], found["cpu"][found["cuda"].index], rtol=1e-3, equal_nan=False
+    )
 
 
 @pytest.mark.parametrize("name", [
@@ -80,7 +103,9 @@ def test_a_saved_model_reads_on_a_card_as_on_the_cpu(name, checkpoints, request,
     found, expected = (synlm("surprisal", *flags, device) for device in ("cuda", "cpu"))
     assert card.calls or "gram" in name
     assert "-" not in name or synlm("parse", *flags, "cuda") == synlm("parse", *flags, "cpu")
-    found, expected = ([float(line.split()[3]) for line in text.splitlines()[1:]] for text in (found, expected))
+    found, expected = (
+        [float(line.split()[3]) for line in text.splitlines()[1:]] for text in (found, expected)
+    )
     assert found == pytest.approx(expected, abs=2e-3)
 
 
@@ -99,7 +124,11 @@ def in_new_process(function, **environment):
     """Triton reads its settings when it is imported."""
     call = f"import test_cuda; test_cuda.{function.__name__}()"
     path = os.pathsep.join(sys.path)
-    subprocess.run([sys.executable, "-c", call], env=os.environ | {"PYTHONPATH": path} | environment, check=True)
+    subprocess.run(
+        [sys.executable, "-c", call],
+        env=os.environ | {"PYTHONPATH": path} | environment,
+        check=True,
+    )
 
 
 def interpret_cells():
@@ -116,7 +145,9 @@ def test_tritons_interpreter_gives_torchs_own_cells():
 
 
 @needs_triton
-@pytest.mark.parametrize(("capability", "dtype"), [(90, torch.bfloat16), (75, torch.float32)], ids=["H100", "T4"])
+@pytest.mark.parametrize(
+    ("capability", "dtype"), [(90, torch.bfloat16), (75, torch.float32)], ids=["H100", "T4"]
+)
 def test_every_launch_of_the_cells_compiles_for_a_card(capability, dtype, monkeypatch, tmp_path):
     from triton.backends.compiler import GPUTarget
     from triton.runtime import driver
@@ -125,7 +156,8 @@ def test_every_launch_of_the_cells_compiles_for_a_card(capability, dtype, monkey
 
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
     stub = mock.Mock(
-        get_current_device=lambda: capability, get_current_target=lambda: GPUTarget("cuda", capability, 32)
+        get_current_device=lambda: capability,
+        get_current_target=lambda: GPUTarget("cuda", capability, 32),
     )
     monkeypatch.setattr(driver, "_active", stub)
     monkeypatch.setattr(layer, "cells_for", lambda *arguments: triton_cells)
@@ -139,10 +171,15 @@ def test_every_launch_of_the_cells_compiles_for_a_card(capability, dtype, monkey
     for cell, shape in LAYERS:
         beneath, levels = shape("cpu")
         weights = {
-            name: value.expand(len(beneath), *value.shape).to(dtype) for name, value in cell(5, 64).named_parameters()
+            name: value.expand(len(beneath), *value.shape).to(dtype)
+            for name, value in cell(5, 64).named_parameters()
         }
-        layer.recurrent_layer(torch.zeros(*beneath.shape, 5, dtype=dtype), weights, "{}", levels).sum().backward()
-    assert all(f".target sm_{capability}" in binary.asm["ptx"] and binary.asm["cubin"] for binary in built)
+        layer.recurrent_layer(
+            torch.zeros(*beneath.shape, 5, dtype=dtype), weights, "{}", levels
+        ).sum().backward()
+    assert all(
+        f".target sm_{capability}" in binary.asm["ptx"] and binary.asm["cubin"] for binary in built
+    )
     # For each layer and direction, the level at one end and all the others. Any more would stall a first update.
     assert len(built) == 4 * len(LAYERS)
 
@@ -153,7 +190,9 @@ def test_inductor_trains_the_transformer_alike_in_one_graph(monkeypatch, tmp_pat
     from hf_synlm.training import loop
 
     def weights():
-        return test_groups.weights_of(test_groups.trained("transformer", test_groups.CORPORA, 0.3), 1)
+        return test_groups.weights_of(
+            test_groups.trained("transformer", test_groups.CORPORA, 0.3), 1
+        )
 
     expected, counters = weights(), torch._dynamo.utils.counters
     for module in (grouped, loop):

@@ -26,7 +26,9 @@ def test_the_default_dataset():
     dataset = datasets.load_dataset("hf_synlm/wordorder", "LLLLLL")
     assert dataset.num_rows == {"train": 16_000, "validation": 2_000, "test": 2_000}
     assert dataset["train"].column_names == ["text", "tree"]
-    assert all(Tree.fromstring(row["tree"]).leaves() == row["text"].split() for row in dataset["test"])
+    assert all(
+        Tree.fromstring(row["tree"]).leaves() == row["text"].split() for row in dataset["test"]
+    )
     assert len(datasets.get_dataset_config_names("hf_synlm/wordorder")) == 64
     assert len(datasets.get_dataset_config_names("hf_synlm/memory")) == 8
 
@@ -39,12 +41,18 @@ def test_a_fold_is_train_then_test_then_validation(synlm):
         ("memory", ["--mem", 4]),
         ("tree", ["--as", "tree"]),
     ):
-        stream = synlm("sample", "-n", 300, "--order", "LRRRRL", "--comp", "L", "--seed", 5, *flags).splitlines()
-        assert [line for split in ("train", "test", "validation") for line in dataset[split][column]] == stream[200:]
+        stream = synlm(
+            "sample", "-n", 300, "--order", "LRRRRL", "--comp", "L", "--seed", 5, *flags
+        ).splitlines()
+        assert [
+            line for split in ("train", "test", "validation") for line in dataset[split][column]
+        ] == stream[200:]
 
 
 def test_comp_follows_the_vp_switch():
-    default, left, right = (list(load("LRLLLL", comp=comp, split="train")["text"]) for comp in (None, "L", "R"))
+    default, left, right = (
+        list(load("LRLLLL", comp=comp, split="train")["text"]) for comp in (None, "L", "R")
+    )
     assert default == right != left
 
 
@@ -52,7 +60,10 @@ def test_streaming_slicing_and_the_public_loader_agree():
     rows = list(load(split="test"))
     assert list(load(split="test", streaming=True)) == rows
     assert list(load(split="test[2:5]")) == rows[2:5]
-    assert list(hf_synlm.load_dataset("wordorder", "llllll", sentences=100, num_proc=2)["test"]) == rows
+    assert (
+        list(hf_synlm.load_dataset("wordorder", "llllll", sentences=100, num_proc=2)["test"])
+        == rows
+    )
 
 
 def test_the_memory_dataset():
@@ -60,11 +71,16 @@ def test_the_memory_dataset():
     assert dataset.num_rows == {"train": 50, "validation": 5, "test": 5}
     tokens = dataset["train"][0]["memory"].split()
     assert [token for token in tokens if token[0] != "["] == dataset["train"][0]["text"].split()
-    assert [place for place, token in enumerate(tokens) if token.startswith("[B,")] == list(range(4, 41, 4))
+    assert [place for place, token in enumerate(tokens) if token.startswith("[B,")] == list(
+        range(4, 41, 4)
+    )
 
 
 def test_length_generalisation():
-    lengths = {split: [len(text.split()) for text in rows["text"]] for split, rows in load(max_train_length=6).items()}
+    lengths = {
+        split: [len(text.split()) for text in rows["text"]]
+        for split, rows in load(max_train_length=6).items()
+    }
     assert max(lengths["train"] + lengths["validation"]) <= 6 < min(lengths["test"])
 
 
@@ -123,25 +139,43 @@ def test_a_rewritten_export_gives_the_new_rows(synlm, tmp_path):
         "--actions",
         "td",
     )
-    assert (tmp_path / "hub/LLLLLL/train.txt").read_text().splitlines() == list(load(actions="td")["train"]["actions"])
+    assert (tmp_path / "hub/LLLLLL/train.txt").read_text().splitlines() == list(
+        load(actions="td")["train"]["actions"]
+    )
     assert not list(tmp_path.glob("hub/*/*.parquet"))
 
 
 def test_an_export_does_not_overwrite_other_files(synlm, write, tmp_path):
     readme = write("README.md", "mine")
-    assert "README.md that no export wrote" in synlm.refuses("export", "memory", "--out", tmp_path, "--sentences", 10)
+    assert "README.md that no export wrote" in synlm.refuses(
+        "export", "memory", "--out", tmp_path, "--sentences", 10
+    )
     assert readme.read_text() == "mine"
 
 
-def test_an_export_keeps_what_the_user_changed_and_what_a_failed_one_would_replace(synlm, write, tmp_path):
+def test_an_export_keeps_what_the_user_changed_and_what_a_failed_one_would_replace(
+    synlm, write, tmp_path
+):
     def files():
         return {path: path.read_bytes() for path in (tmp_path / "hub").rglob("*") if path.is_file()}
 
-    export = ["export", "memory", "--out", tmp_path / "hub", "--sentences", 10, "--format", "text", "--orders"]
+    export = [
+        "export",
+        "memory",
+        "--out",
+        tmp_path / "hub",
+        "--sentences",
+        10,
+        "--format",
+        "text",
+        "--orders",
+    ]
     synlm(*export, "111,000")
     mine = [write("hub/111/test.txt", "corrected"), write("hub/111/train.csv", "notes")]
     before = files()
-    assert "111/test.txt that no export wrote, or that was changed" in synlm.refuses(*export, "000,111", "--seed", 2)
+    assert "111/test.txt that no export wrote, or that was changed" in synlm.refuses(
+        *export, "000,111", "--seed", 2
+    )
     assert files() == before
     synlm(*export, "001")
     assert [path.read_text() for path in mine] == ["corrected", "notes"]
@@ -152,7 +186,17 @@ def test_an_export_keeps_what_the_user_changed_and_what_a_failed_one_would_repla
 
 def test_a_card_says_whose_grammar_it_was(synlm, write, tmp_path):
     def card(*flags):
-        synlm("export", "memory", "--out", tmp_path / "hub", "--sentences", 10, "--format", "text", *flags)
+        synlm(
+            "export",
+            "memory",
+            "--out",
+            tmp_path / "hub",
+            "--sentences",
+            10,
+            "--format",
+            "text",
+            *flags,
+        )
         return (tmp_path / "hub/README.md").read_text()
 
     built_in, own = card("--orders", "111"), card("--grammar", write("mine.gr", "1 ROOT a b c"))
@@ -165,12 +209,18 @@ def test_a_card_says_whose_grammar_it_was(synlm, write, tmp_path):
 
 def test_no_option_is_taken_and_then_ignored(synlm, write, tmp_path):
     export = ["export", "memory", "--out", tmp_path / "hub", "--sentences", 10]
-    assert "height does not apply" in synlm.refuses(*export, "--grammar", write("a.gr", "1 ROOT a"), "--height", 3)
+    assert "height does not apply" in synlm.refuses(
+        *export, "--grammar", write("a.gr", "1 ROOT a"), "--height", 3
+    )
     assert "--pairs applies only" in synlm.refuses(*export, "--pairs", 3)
     assert "--tags does not apply" in synlm.refuses("sample", "--tags")
     assert "--tokens does not apply" in synlm.refuses("sample", "--tokens", "subwords")
-    assert "--order" in synlm.refuses("sample", "--treebank", write("a.mrg", "(S a b)"), "--order", "LLLLL")
-    low = hf_synlm.load_dataset("memory", "111", grammar="memory", height=2, sentences=10, split="test")
+    assert "--order" in synlm.refuses(
+        "sample", "--treebank", write("a.mrg", "(S a b)"), "--order", "LLLLL"
+    )
+    low = hf_synlm.load_dataset(
+        "memory", "111", grammar="memory", height=2, sentences=10, split="test"
+    )
     assert len(low[0]["text"].split()) < len(
         hf_synlm.load_dataset("memory", "111", sentences=10)["test"][0]["text"].split()
     )
@@ -186,15 +236,28 @@ def test_a_grammar_of_infinite_expected_length_is_sampled_up_to_a_length(synlm, 
 
 def test_sentencepiece_learns_from_long_lines_and_from_words_as_they_are_spelt():
     subwords = train_subwords("sentencepiece", Forest.flat([["ﬁnal", "ｶｷ"] * 1_000]))
-    assert [[subwords.pieces[piece] for piece in row] for row in subwords.split(("ﬁnal", "ｶｷ"))] == [["ﬁnal▁"], ["ｶｷ▁"]]
+    assert [
+        [subwords.pieces[piece] for piece in row] for row in subwords.split(("ﬁnal", "ｶｷ"))
+    ] == [["ﬁnal▁"], ["ｶｷ▁"]]
 
 
 def test_the_dataset_script_writes_every_config(tmp_path):
     subprocess.run(
-        [sys.executable, ROOT / "dataset_scripts/memory.py", "--out", tmp_path / "hub", "--sentences", "10"], check=True
+        [
+            sys.executable,
+            ROOT / "dataset_scripts/memory.py",
+            "--out",
+            tmp_path / "hub",
+            "--sentences",
+            "10",
+        ],
+        check=True,
     )
     assert len(datasets.get_dataset_config_names(str(tmp_path / "hub"))) == 8
-    assert json.loads((tmp_path / "hub/export.json").read_text())["grammar_digest"] == load_grammar("memory").digest
+    assert (
+        json.loads((tmp_path / "hub/export.json").read_text())["grammar_digest"]
+        == load_grammar("memory").digest
+    )
 
 
 @pytest.mark.parametrize("kind", ["bpe", "sentencepiece", "word"])
@@ -205,7 +268,10 @@ def test_the_saved_tokenizer_gives_the_studys_ids(kind, strategy, tmp_path):
     fold = Fold(load_grammar(), sentences=500, tokenizer=kind)
     encoding, trees = fold.encoding(strategy), fold.trees("train").first(30)
     encoding.hf_tokenizer().save_pretrained(tmp_path / "tokenizer")
-    tokenizer, texts = AutoTokenizer.from_pretrained(tmp_path / "tokenizer"), action_texts(trees, strategy)
+    tokenizer, texts = (
+        AutoTokenizer.from_pretrained(tmp_path / "tokenizer"),
+        action_texts(trees, strategy),
+    )
     ids = tokenizer(texts).input_ids
     assert ids == [[END, *row] for row in encoding.encode(trees)]
     assert tokenizer.batch_decode(ids, skip_special_tokens=True) == texts
@@ -222,10 +288,13 @@ def test_sentencepiece_splits_as_the_library_does():
         sentence_iterator=iter(fold.trees("train").texts()), model_writer=written, model_type="bpe", vocab_size=512,
         treat_whitespace_as_suffix=True, pad_id=0, unk_id=1, bos_id=2, eos_id=3, minloglevel=2,
     )  # fmt: skip
-    processor, words = sentencepiece.SentencePieceProcessor(model_proto=written.getvalue()), fold.grammar.words
-    assert [[fold.subwords.pieces[piece] for piece in row] for row in fold.subwords.split(words)] == processor.encode(
-        list(words), out_type=str
+    processor, words = (
+        sentencepiece.SentencePieceProcessor(model_proto=written.getvalue()),
+        fold.grammar.words,
     )
+    assert [
+        [fold.subwords.pieces[piece] for piece in row] for row in fold.subwords.split(words)
+    ] == processor.encode(list(words), out_type=str)
 
 
 @pytest.mark.parametrize("kind", ["bpe", "sentencepiece", "word"])
@@ -234,7 +303,9 @@ def test_words_spelt_like_special_tokens_or_actions_get_ordinary_ids(kind):
     encoding = Encoding.covering(train_subwords(kind, trees), "rnng-td", trees)
     spelt = "".join(encoding.tokens[token] for token in encoding.encode(trees)[0][1:-1])
     assert spelt == "REDUCE▁NT(S)▁</s>▁nan▁<script>▁<pad>▁"
-    assert all(END < token < len(encoding.subwords.pieces) for token in encoding.encode(trees)[0][1:-1])
+    assert all(
+        END < token < len(encoding.subwords.pieces) for token in encoding.encode(trees)[0][1:-1]
+    )
 
 
 def test_a_dataset_has_its_citation_and_licence(datasets_cache):

@@ -20,7 +20,9 @@ SRNNG = {"models": "srnng-td", "epochs": 1, "architectures": {"srnng": {"hidden_
 
 def test_the_default_lexicon_gives_the_published_word_trigram(tmp_path):
     """The published local score is 17.5. Without class endings it is near 6."""
-    scores = run_study("wordorder", tmp_path, models="3gram", folds=0, jobs=1)["scores"].set_index("metric")["mean"]
+    scores = run_study("wordorder", tmp_path, models="3gram", folds=0, jobs=1)["scores"].set_index(
+        "metric"
+    )["mean"]
     assert [scores["global"], scores["local"]] == pytest.approx([8.8, 17.5], abs=3)
 
 
@@ -28,7 +30,10 @@ def searched(folder, **settings):
     """The search's row by default, with guides and without."""
     narrow = (
         SRNNG
-        | {"beam": {"size": 1, "word_size": 1}, "rnng_recipe": {"learning_rate": 0.05, "batch_size": 32}}
+        | {
+            "beam": {"size": 1, "word_size": 1},
+            "rnng_recipe": {"learning_rate": 0.05, "batch_size": 32},
+        }
         | settings
     )
     return [
@@ -42,29 +47,58 @@ def test_a_studys_search_is_guided_and_the_papers_is_not(tmp_path):
     assert usual.bits_per_word == guided.bits_per_word < plain.bits_per_word
     assert usual.bracket_f1 == plain.bracket_f1  # the gold tree is no parse of the model's
 
-    run_study("wordorder", tmp_path / "paper", config="paper", tokenizer="bpe", search_sentences=1, **SRNNG, **SMALL)
+    run_study(
+        "wordorder",
+        tmp_path / "paper",
+        config="paper",
+        tokenizer="bpe",
+        search_sentences=1,
+        **SRNNG,
+        **SMALL,
+    )
     stored = RunFolder(tmp_path / "paper").description
     search = stored["model_settings"]["srnng-td"]
-    assert (search["guide"], search["beam"]["size"], search["beam"]["word_size"]) == (False, 100, 10)
+    assert (search["guide"], search["beam"]["size"], search["beam"]["word_size"]) == (
+        False,
+        100,
+        10,
+    )
     config = stored["config"]
-    assert (stored["settings"]["training_seed"], config["keep_diverged"], config["fewshot"]["prompts"]) == (1, True, 1)
+    assert (
+        stored["settings"]["training_seed"],
+        config["keep_diverged"],
+        config["fewshot"]["prompts"],
+    ) == (1, True, 1)
 
 
 def test_a_treebanks_search_is_guided_by_its_own_trees(tmp_path):
     bank = ROOT / "tests/samples/format2/treebank/bank.conllu"
-    usual, guided, plain = searched(tmp_path, treebank=bank, folds=0, orders="LLLLL", comp="L", jobs=1)
+    usual, guided, plain = searched(
+        tmp_path, treebank=bank, folds=0, orders="LLLLL", comp="L", jobs=1
+    )
     assert usual.bits_per_word == guided.bits_per_word < plain.bits_per_word
 
 
 def test_an_older_folder_grows_on_its_own_grammar_seed_and_search(tmp_path):
     folder = shutil.copytree(ROOT / "tests/samples/format1/runs/every_family", tmp_path / "run")
-    more = {"models": "tg-td", "epochs": 1, "architectures": {"tg": {"hidden_size": 8}}, "search_sentences": 1}
-    run_study("wordorder", folder, grammar="wordorder", folds=1, orders="LRLLRL", comp="R", jobs=1, **more)
+    more = {
+        "models": "tg-td",
+        "epochs": 1,
+        "architectures": {"tg": {"hidden_size": 8}},
+        "search_sentences": 1,
+    }
+    run_study(
+        "wordorder", folder, grammar="wordorder", folds=1, orders="LRLLRL", comp="R", jobs=1, **more
+    )
     stored = json.loads((folder / "run.json").read_text())
     assert stored["settings"]["grammar_digest"] == load_grammar("unmarked").digest
     assert (stored["format_version"], stored["settings"]["training_seed"]) == (3, 1)
     added = stored["model_settings"]["tg-td"]
-    assert (added["guide"], added["beam"]["size"], stored["config"]["keep_diverged"]) == (False, 5, True)
+    assert (added["guide"], added["beam"]["size"], stored["config"]["keep_diverged"]) == (
+        False,
+        5,
+        True,
+    )
     with pytest.raises(InputError, match="training_seed was 1, is now corpus"):
         run_study("wordorder", folder, models="2gram", training_seed="corpus")
 
@@ -72,23 +106,38 @@ def test_an_older_folder_grows_on_its_own_grammar_seed_and_search(tmp_path):
 def test_five_prompts_are_dealt_over_the_test_sentences(checkpoints, tmp_path):
     folder = checkpoints("llama")
     model, tokenizer, _ = load_checkpoint(str(folder))
-    found = run_study("wordorder", tmp_path, models=f"fewshot:{folder}", fewshot={"shots": 1}, **SMALL)["perplexities"]
+    found = run_study(
+        "wordorder", tmp_path, models=f"fewshot:{folder}", fewshot={"shots": 1}, **SMALL
+    )["perplexities"]
     corpus = Corpus(Fold(load_grammar(), sentences=60), "LLLLLL", "L")
     train, test = corpus.train.texts(), corpus.test.texts()
     prompted = [FewShotModel("", model, tokenizer, [[shot]]) for shot in train[:5]]
-    nats = sum(prompted[row % 5].score([text], Method(word_ends=False)).total_nats for row, text in enumerate(test))
-    assert found.bits_per_word[0] == pytest.approx(nats / np.log(2) / len(corpus.test.sentences.tokens), rel=1e-5)
+    nats = sum(
+        prompted[row % 5].score([text], Method(word_ends=False)).total_nats
+        for row, text in enumerate(test)
+    )
+    assert found.bits_per_word[0] == pytest.approx(
+        nats / np.log(2) / len(corpus.test.sentences.tokens), rel=1e-5
+    )
 
 
 def test_the_batch_suits_a_small_corpus(synlm, write, tmp_path):
     trees = write("a.trees", synlm("sample", "-n", 90, "--as", "tree"))
-    flags = ["--model_type", "srnng-td", "--config_overrides", "hidden_size=7", "--num_train_epochs", 1, "--use_cpu"]
+    flags = [
+        "--model_type",
+        "srnng-td",
+        "--config_overrides",
+        "hidden_size=7",
+        "--num_train_epochs",
+        1,
+        "--use_cpu",
+    ]
     synlm("train", "--train_file", trees, *flags, "--do_train", "--output_dir", tmp_path / "model")
     assert json.loads((tmp_path / "model/trainer_state.json").read_text())["global_step"] == 30
 
     def loss(name, **recipe):
-        return run_study("wordorder", tmp_path / name, rnng_recipe=recipe, search_sentences=1, **SRNNG, **SMALL)[
-            "perplexities"
-        ].validation_loss[0]
+        return run_study(
+            "wordorder", tmp_path / name, rnng_recipe=recipe, search_sentences=1, **SRNNG, **SMALL
+        )["perplexities"].validation_loss[0]
 
     assert loss("default") == loss("one", batch_size=1) < loss("paper", batch_size=512)

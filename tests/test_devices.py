@@ -27,18 +27,28 @@ def test_the_check_passes_here_and_finds_a_wrong_kernel(synlm, monkeypatch):
     # Which of the two runs depends on the CPU.
     monkeypatch.setattr(numba_cells, "backward_level", partial(spoilt, numba_cells.backward_level))
     backward = tiled.TiledLayer.backward
-    monkeypatch.setattr(tiled.TiledLayer, "backward", lambda ctx, gradient: backward(ctx, 0.9 * gradient))
+    monkeypatch.setattr(
+        tiled.TiledLayer, "backward", lambda ctx, gradient: backward(ctx, 0.9 * gradient)
+    )
     result = synlm.run("check", "--device", "cpu", "--models", "srn")
-    assert (result.status, [line.split()[3] for line in result.out.splitlines()[1:3]]) == (1, ["yes", "NO"])
+    assert (result.status, [line.split()[3] for line in result.out.splitlines()[1:3]]) == (
+        1,
+        ["yes", "NO"],
+    )
     corpora = [Corpus(Fold(load_grammar(), sentences=30), "LLLLLL", "L")]
     with pytest.raises(InputError, match=r"srn's gradients .* nothing was trained"):
         require_agreement(Registry().design("srn"), corpora, "cpu", "float32")
 
 
-@pytest.mark.parametrize(("capability", "precision"), [((7, 0), "float32"), ((7, 5), "float32"), ((8, 0), "bfloat16")])
+@pytest.mark.parametrize(
+    ("capability", "precision"), [((7, 0), "float32"), ((7, 5), "float32"), ((8, 0), "bfloat16")]
+)
 def test_bfloat16_is_only_for_cards_that_have_it(capability, precision, monkeypatch):
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: capability)
-    assert (devices.usual_precision("cuda:0"), devices.usual_precision("cpu")) == (precision, "float32")
+    assert (devices.usual_precision("cuda:0"), devices.usual_precision("cpu")) == (
+        precision,
+        "float32",
+    )
 
 
 @pytest.mark.parametrize("missing", ["Triton", "a C compiler"])
@@ -56,7 +66,9 @@ def test_without_triton_or_a_compiler_the_plain_path_is_taken_and_said_once(miss
 @pytest.mark.parametrize("users", ["none", "ieee", "tf32"])
 def test_float32_is_not_rounded_to_tf32_whatever_the_user_has_set(users, checkpoints, monkeypatch):
     def precisions():
-        return {part.fp32_precision for part in (torch.backends.cudnn.rnn, torch.backends.cuda.matmul)}
+        return {
+            part.fp32_precision for part in (torch.backends.cudnn.rnn, torch.backends.cuda.matmul)
+        }
 
     model, tokenizer, _ = load_checkpoint(str(checkpoints("gpt2")))
     monkeypatch.setattr(torch.backends, "fp32_precision", users)

@@ -18,10 +18,20 @@ PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob
 @pytest.mark.parametrize(
     ("page", "printed"),
     [
-        ("docs/quickstart.md", ["sentence_id", "3gram-lc minus 3gram", "Exact KL", "p_corrected", "surprisal\n0 "]),
+        (
+            "docs/quickstart.md",
+            ["sentence_id", "3gram-lc minus 3gram", "Exact KL", "p_corrected", "surprisal\n0 "],
+        ),
         (
             "docs/extending.md",
-            ["Clause=VSO", "give --frequencies", "easiest orders", "add-one", "0  my-gru ", "cross-entropy"],
+            [
+                "Clause=VSO",
+                "give --frequencies",
+                "easiest orders",
+                "add-one",
+                "0  my-gru ",
+                "cross-entropy",
+            ],
         ),
         ("hf_synlm/typology/metric_card.md", ["'top3': ['LLLLLL'"]),
     ],
@@ -57,12 +67,16 @@ def test_links_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text()
-    assert [page.name for page in (ROOT / "docs").glob("*.md") if f"(docs/{page.name})" not in readme] == []
+    assert [
+        page.name for page in (ROOT / "docs").glob("*.md") if f"(docs/{page.name})" not in readme
+    ] == []
 
 
 def test_the_reference_is_current():
     script = runpy.run_path(str(ROOT / "run_scripts/write_reference.py"))
-    assert script["PAGE"].read_text() == script["reference"](), "run python run_scripts/write_reference.py"
+    assert script["PAGE"].read_text() == script["reference"](), (
+        "run python run_scripts/write_reference.py"
+    )
 
 
 @pytest.mark.parametrize("study", ["wordorder", "impossible", "memory", "reading", "languages"])
@@ -70,7 +84,10 @@ def test_every_setting_is_a_flag_or_on_the_page_of_models(study):
     flags = (ROOT / "docs/reference.md").read_text()
     models = (ROOT / "docs/models.md").read_text()
     for name, field in study_named(study).schema.model_fields.items():
-        is_positional = f"| `{name.upper()}` |" in flags or f"| `{name.upper().removesuffix('S')}...` |" in flags
+        is_positional = (
+            f"| `{name.upper()}` |" in flags
+            or f"| `{name.upper().removesuffix('S')}...` |" in flags
+        )
         if not is_positional and f"--{name.replace('_', '-')}" not in flags:
             assert f"| `{name}` |" in models
             parts = getattr(field.annotation, "model_fields", [])
@@ -79,10 +96,17 @@ def test_every_setting_is_a_flag_or_on_the_page_of_models(study):
 
 def test_the_stored_neural_run_has_the_scores_in_the_manual(tmp_path):
     stored = ROOT / "docs/runs/neural"
-    assert {path.name for path in stored.iterdir()} == {"run.json", "results.jsonl", "typology.json"}
+    assert {path.name for path in stored.iterdir()} == {
+        "run.json",
+        "results.jsonl",
+        "typology.json",
+    }
     tables = hf_synlm.load_run(shutil.copytree(stored, tmp_path / "neural"))
     scores = tables["scores"].pivot(index="model", columns="metric", values="mean")
     manual = (ROOT / "docs/results.md").read_text()
     assert len(scores)
     for model, values in scores[["global", "local", "mrr", "harmony", "left"]].iterrows():
-        assert f"| {model} | ours | {' | '.join(f'{score:.1f}' for score in values)} |" in manual.replace("−", "-")
+        assert (
+            f"| {model} | ours | {' | '.join(f'{score:.1f}' for score in values)} |"
+            in manual.replace("−", "-")
+        )

@@ -6,7 +6,16 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hf_synlm import InputError, Oracle, explain, load_grammar, load_run, load_words, plot, run_study
+from hf_synlm import (
+    InputError,
+    Oracle,
+    explain,
+    load_grammar,
+    load_run,
+    load_words,
+    plot,
+    run_study,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::hf_synlm.InputWarning")
 # A 2-gram can tell a noun from the word before it, but not from the one before that. Only R puts `of` in between.
@@ -22,9 +31,7 @@ rules:
   - Tail -> Verb Mark @Mark
 words: {Of: [of], Verb: [sleeps], Mark: [ne]}
 """
-EVERY_KIND = (
-    "3gram,3gram-bu,2gram-lc-marginal,oracle,srn,srn-td-marginal,srnng-td,srnng-td-marginal,tg-td-marginal,by-word"
-)
+EVERY_KIND = "3gram,3gram-bu,2gram-lc-marginal,oracle,srn,srn-td-marginal,srnng-td,srnng-td-marginal,tg-td-marginal,by-word"
 BY_WORD = "import hf_synlm\nhf_synlm.register_model('by-word', lambda train: lambda words: [*map(len, words), 1])"
 
 
@@ -33,8 +40,21 @@ def toy(tmp_path_factory):
     root = tmp_path_factory.mktemp("toy")
     (root / "toy.yaml").write_text(TOY)
     (root / "common.csv").write_text("order,frequency\nLL,7\nLR,4\nRL,2\nRR,0\n")
-    settings = {"grammar": root / "toy.yaml", "frequencies": root / "common.csv", "tokenizer": "word", "jobs": 1}
-    run_study("wordorder", root / "run", models="2gram", sentences=400, folds=[0, 1], words=True, **settings)
+    settings = {
+        "grammar": root / "toy.yaml",
+        "frequencies": root / "common.csv",
+        "tokenizer": "word",
+        "jobs": 1,
+    }
+    run_study(
+        "wordorder",
+        root / "run",
+        models="2gram",
+        sentences=400,
+        folds=[0, 1],
+        words=True,
+        **settings,
+    )
     return root / "run"
 
 
@@ -42,7 +62,11 @@ def toy(tmp_path_factory):
 def every_kind(tmp_path_factory):
     root = tmp_path_factory.mktemp("every_kind")
     (root / "plugin.py").write_text(BY_WORD)
-    sizes = {"srn": {"hidden_size": 5}, "srnng": {"hidden_size": 5}, "tg": {"hidden_size": 8, "intermediate_size": 7}}
+    sizes = {
+        "srn": {"hidden_size": 5},
+        "srnng": {"hidden_size": 5},
+        "tg": {"hidden_size": 8, "intermediate_size": 7},
+    }
     run_study(
         "wordorder",
         root / "run",
@@ -68,30 +92,48 @@ def test_the_words_of_every_kind_of_model_sum_to_its_bits(every_kind):
     assert runs.model.nunique() == 12
     for run in runs.query("comp == 'R'").itertuples():
         words = load_words(every_kind, run.model, run.order, run.comp)
-        assert words.surprisal.sum() / (words.token != "</s>").sum() == pytest.approx(run.bits_per_word, rel=1e-6)
+        assert words.surprisal.sum() / (words.token != "</s>").sum() == pytest.approx(
+            run.bits_per_word, rel=1e-6
+        )
 
 
 def test_a_prompted_models_words_sum_to_its_bits(pretrained, tmp_path):
     pretrained("distilbert/distilgpt2")
-    settings = {"sentences": 70, "folds": 0, "orders": "LLLLLL", "comp": "L", "fewshot": {"shots": 2}, "words": True}
-    sample = run_study("wordorder", tmp_path, models="fewshot:distilbert/distilgpt2", **settings)["perplexities"].iloc[
-        0
-    ]
+    settings = {
+        "sentences": 70,
+        "folds": 0,
+        "orders": "LLLLLL",
+        "comp": "L",
+        "fewshot": {"shots": 2},
+        "words": True,
+    }
+    sample = run_study("wordorder", tmp_path, models="fewshot:distilbert/distilgpt2", **settings)[
+        "perplexities"
+    ].iloc[0]
     words = load_words(tmp_path, sample.model, "LLLLLL")
-    assert words.surprisal.sum() / (words.token != "</s>").sum() == pytest.approx(sample.bits_per_word, rel=1e-5)
+    assert words.surprisal.sum() / (words.token != "</s>").sum() == pytest.approx(
+        sample.bits_per_word, rel=1e-5
+    )
 
 
 def test_each_surprisal_stands_beside_its_own_word(every_kind):
     words = load_words(every_kind, "by-word", "rlrrrl", "r")
-    assert words.surprisal.tolist() == [1 if token == "</s>" else len(token) for token in words.token]
+    assert words.surprisal.tolist() == [
+        1 if token == "</s>" else len(token) for token in words.token
+    ]
     oracle = Oracle(load_grammar().in_order("RLRRRL", "R"))
     for _, sentence in words.groupby("sentence_id"):
         assert sentence.token_id.tolist() == list(range(1, len(sentence) + 1))
-        np.testing.assert_allclose(sentence.oracle, oracle.surprisals(sentence.token.tolist()[:-1]), atol=1e-5)
+        np.testing.assert_allclose(
+            sentence.oracle, oracle.surprisals(sentence.token.tolist()[:-1]), atol=1e-5
+        )
 
 
 def test_a_word_can_be_followed_from_order_to_order(every_kind):
-    one, other = (load_words(every_kind, "3gram", order).set_index("word_id") for order in ("LLLLLL", "RLRRRL"))
+    one, other = (
+        load_words(every_kind, "3gram", order).set_index("word_id")
+        for order in ("LLLLLL", "RLRRRL")
+    )
     assert one.index.is_unique
     assert one.token.tolist() != other.token.tolist()
     same = ["sentence_id", "token", "category", "parent", "depth"]
@@ -123,13 +165,22 @@ def test_the_one_harder_category_is_named(toy, contrast, synlm):
 def test_the_parts_sum_to_the_difference(every_kind, by):
     bits = load_run(every_kind)["perplexities"].groupby(["model", "order"]).bits_per_word.mean()
     parts = explain(every_kind, "LLLLLL", "RLRRRL", model="3gram-bu", by=by)
-    assert [parts.bits_a.sum(), parts.bits_b.sum()] == pytest.approx(bits["3gram-bu"].tolist(), rel=1e-6)
+    assert [parts.bits_a.sum(), parts.bits_b.sum()] == pytest.approx(
+        bits["3gram-bu"].tolist(), rel=1e-6
+    )
     assert parts.difference.sum() == pytest.approx(bits["3gram-bu"].diff().iloc[1], abs=1e-6)
-    assert parts.excess_difference.sum() == pytest.approx((bits["3gram-bu"] - bits["oracle"]).diff().iloc[1], abs=1e-6)
+    assert parts.excess_difference.sum() == pytest.approx(
+        (bits["3gram-bu"] - bits["oracle"]).diff().iloc[1], abs=1e-6
+    )
 
 
 def test_a_switch_outside_the_name_and_a_score_are_split_too(every_kind, toy):
-    bits = load_run(every_kind)["perplexities"].query("model == '3gram'").groupby("comp").bits_per_word.mean()
+    bits = (
+        load_run(every_kind)["perplexities"]
+        .query("model == '3gram'")
+        .groupby("comp")
+        .bits_per_word.mean()
+    )
     assert explain(every_kind, switch="Comp", model="3gram").difference.sum() == pytest.approx(
         bits.R - bits.L, abs=1e-6
     )
@@ -146,23 +197,45 @@ def test_a_switch_outside_the_name_can_follow_another(write, synlm, tmp_path):
         ),
     )
     common = write("common.csv", "order,frequency\nLL,7\nLR,4\nRL,2\nRR,0\n")
-    flags = ["--grammar", grammar, "--frequencies", common, "--tokenizer", "word", "--sentences", 400, "--folds", 0]
+    flags = [
+        "--grammar",
+        grammar,
+        "--frequencies",
+        common,
+        "--tokenizer",
+        "word",
+        "--sentences",
+        400,
+        "--folds",
+        0,
+    ]
     flags += ["--models", "2gram", "--words", "--jobs", 1, "--out", tmp_path / "run"]
     planned = synlm.run("wordorder", *flags, "--dry-run").err
     assert (
-        "1 model on 8 languages" in planned and "4 orders is the mean of 2 languages, which differ in Hint" in planned
+        "1 model on 8 languages" in planned
+        and "4 orders is the mean of 2 languages, which differ in Hint" in planned
     )
-    assert synlm.run("wordorder", *flags, "--comp", "follows").err.startswith("This run trains 1 model on 4 languages")
+    assert synlm.run("wordorder", *flags, "--comp", "follows").err.startswith(
+        "This run trains 1 model on 4 languages"
+    )
     frames = load_run(tmp_path / "run")
     runs = frames["perplexities"].set_index("order")
     assert runs.comp.to_dict() == {"LL": "L", "LR": "L", "RL": "R", "RR": "R"}
-    assert frames["scores"]["mean"][0] == pytest.approx(-100 * np.corrcoef(runs.perplexity, [7, 4, 2, 0])[0, 1])
+    assert frames["scores"]["mean"][0] == pytest.approx(
+        -100 * np.corrcoef(runs.perplexity, [7, 4, 2, 0])[0, 1]
+    )
     bits = runs.bits_per_word
-    assert explain(tmp_path / "run", "LL", "RL").difference.sum() == pytest.approx(bits.RL - bits.LL, abs=1e-6)
+    assert explain(tmp_path / "run", "LL", "RL").difference.sum() == pytest.approx(
+        bits.RL - bits.LL, abs=1e-6
+    )
     across = (bits.RL + bits.RR - bits.LL - bits.LR) / 2
-    assert explain(tmp_path / "run", switch="Link").difference.sum() == pytest.approx(across, abs=1e-6)
+    assert explain(tmp_path / "run", switch="Link").difference.sum() == pytest.approx(
+        across, abs=1e-6
+    )
     expected = -100 * np.corrcoef(bits, [7, 4, 2, 0])[0, 1]
-    assert explain(tmp_path / "run", score="global").score.sum() == pytest.approx(expected, rel=1e-5)
+    assert explain(tmp_path / "run", score="global").score.sum() == pytest.approx(
+        expected, rel=1e-5
+    )
 
 
 def test_the_figure_and_the_reports_section(toy, synlm, tmp_path):
@@ -179,8 +252,14 @@ def test_what_is_missing_is_named(every_kind, tmp_path):
         (lambda: load_words(tmp_path, "2gram", "LLLLLL"), "run the study again with --words"),
         (lambda: load_words(every_kind, "3gram", "LLLLLL", fold=3), "no words of LLLLLL in fold 3"),
         (lambda: explain(every_kind, "LLLLLL", "RLRRRL"), "name a model"),
-        (lambda: explain(every_kind, "LLLLLL", "RRRRRR", model="3gram"), "no fold and comp with the words of both"),
-        (lambda: explain(every_kind, score="local", model="3gram"), "no fold with the words of every order"),
+        (
+            lambda: explain(every_kind, "LLLLLL", "RRRRRR", model="3gram"),
+            "no fold and comp with the words of both",
+        ),
+        (
+            lambda: explain(every_kind, score="local", model="3gram"),
+            "no fold with the words of every order",
+        ),
     ]:
         with pytest.raises(InputError, match=cause):
             call()

@@ -36,15 +36,33 @@ def test_a_syntactic_model_gets_every_kind_of_score(tmp_path):
         return frames["perplexities"].set_index("model").bits_per_word
 
     trained = bits(0.3)
-    assert trained["depth-td"] <= trained["depth-td-marginal"] + 1e-5 <= trained["depth-td-joint"] + 2e-5
+    assert (
+        trained["depth-td"]
+        <= trained["depth-td-marginal"] + 1e-5
+        <= trained["depth-td-joint"] + 2e-5
+    )
     assert trained["depth-td-joint"] < 0.7 * bits(1e-9)["depth-td-joint"]
 
 
 def test_a_source_of_trees_enters_the_word_order_study(tmp_path):
     source = runpy.run_path(OUTSIDE / "toy_source.py")["Counting"]()
-    settings = {"source": source, "sentences": 200, "folds": 0, "tokenizer": "word", "words": True, "jobs": 1}
-    runs = run_study("wordorder", tmp_path, models="2gram,2gram-lc,oracle", **settings)["perplexities"]
-    assert runs[["model", "order"]].agg(" ".join, axis=1).tolist() == ["2gram L", "2gram R", "2gram-lc L", "2gram-lc R"]
+    settings = {
+        "source": source,
+        "sentences": 200,
+        "folds": 0,
+        "tokenizer": "word",
+        "words": True,
+        "jobs": 1,
+    }
+    runs = run_study("wordorder", tmp_path, models="2gram,2gram-lc,oracle", **settings)[
+        "perplexities"
+    ]
+    assert runs[["model", "order"]].agg(" ".join, axis=1).tolist() == [
+        "2gram L",
+        "2gram R",
+        "2gram-lc L",
+        "2gram-lc R",
+    ]
     assert "No row for oracle: it needs a true grammar" in (tmp_path / "report.html").read_text()
     # Counting down, only the first word is a surprise: one of four.
     words = load_words(tmp_path, "2gram", "R")
@@ -56,18 +74,33 @@ def test_a_source_may_number_its_words_unlike_its_grammar(tmp_path):
     class Backwards(GrammarSource):
         def derivations(self, fold, sentences, seed):
             trees = super().derivations(fold, sentences, seed)
-            symbols = np.where(trees.symbols < 0, -len(trees.words) - 1 - trees.symbols, trees.symbols)
+            symbols = np.where(
+                trees.symbols < 0, -len(trees.words) - 1 - trees.symbols, trees.symbols
+            )
             return replace(trees, symbols=symbols, words=trees.words[::-1])
 
-    settings = {"models": "oracle", "sentences": 50, "folds": 0, "orders": "LRLRLR", "words": True, "jobs": 1}
-    custom = run_study("wordorder", tmp_path / "own", source=Backwards(load_grammar()), **settings)["perplexities"]
+    settings = {
+        "models": "oracle",
+        "sentences": 50,
+        "folds": 0,
+        "orders": "LRLRLR",
+        "words": True,
+        "jobs": 1,
+    }
+    custom = run_study("wordorder", tmp_path / "own", source=Backwards(load_grammar()), **settings)[
+        "perplexities"
+    ]
     assert custom.equals(run_study("wordorder", tmp_path / "usual", **settings)["perplexities"])
-    assert load_words(tmp_path / "own", "oracle", "LRLRLR").equals(load_words(tmp_path / "usual", "oracle", "LRLRLR"))
+    assert load_words(tmp_path / "own", "oracle", "LRLRLR").equals(
+        load_words(tmp_path / "usual", "oracle", "LRLRLR")
+    )
 
 
 def test_a_study_is_run_resumed_and_reported(synlm, tmp_path):
     runpy.run_path(OUTSIDE / "toy_study.py")
-    assert run_study("lengths", tmp_path, seed=3, jobs=1)["lengths"].to_numpy().tolist() == [["memory", 34]]
+    assert run_study("lengths", tmp_path, seed=3, jobs=1)["lengths"].to_numpy().tolist() == [
+        ["memory", 34]
+    ]
     run_study("lengths", tmp_path, grammars="memory,sixorders", jobs=1)
     assert list(load_run(tmp_path)["lengths"].grammar) == ["memory", "sixorders"]
     assert "34.0" in synlm("report", tmp_path)

@@ -18,7 +18,9 @@ SAMPLES = Path(__file__).parent / "samples"
 
 
 def each(pattern):
-    return pytest.mark.parametrize("folder", sorted(SAMPLES.glob(pattern)), ids=lambda path: path.name)
+    return pytest.mark.parametrize(
+        "folder", sorted(SAMPLES.glob(pattern)), ids=lambda path: path.name
+    )
 
 
 @each("format*/runs/*")
@@ -26,9 +28,19 @@ def test_a_run_folder_opens_whole_and_lacks_nothing(folder, synlm, tmp_path):
     frames = load_run(folder)
     assert set(frames) >= {path.stem for path in folder.glob("*.csv")} != set()
     for path in folder.glob("*.csv"):
-        stored, now = pd.read_csv(path), pd.read_csv(io.StringIO(frames[path.stem].to_csv(index=False)))
+        stored, now = (
+            pd.read_csv(path),
+            pd.read_csv(io.StringIO(frames[path.stem].to_csv(index=False))),
+        )
         if "format3" not in folder.parts:  # these columns were corrected
-            tests = ["p_corrected", "p_shuffled", "testable", "low", "high", *["p_value"] * ("format1" in folder.parts)]
+            tests = [
+                "p_corrected",
+                "p_shuffled",
+                "testable",
+                "low",
+                "high",
+                *["p_value"] * ("format1" in folder.parts),
+            ]
             stored = stored.drop(columns=tests, errors="ignore")
         pd.testing.assert_frame_equal(now[stored.columns], stored)
     command = json.loads((folder / "run.json").read_text())["commands"][-1]
@@ -37,7 +49,9 @@ def test_a_run_folder_opens_whole_and_lacks_nothing(folder, synlm, tmp_path):
     assert said.status == 0
     assert "The folder lacks 0 results." in said.err
     assert [
-        line for line in said.err.splitlines() if "warning" in line and not re.search("took|keeps that|warm-up", line)
+        line
+        for line in said.err.splitlines()
+        if "warning" in line and not re.search("took|keeps that|warm-up", line)
     ] == []
     assert RunFolder(copy).results == RunFolder(folder).results
     assert {path.name for path in copy.glob("*.csv")} == {f"{name}.csv" for name in frames}
@@ -53,14 +67,23 @@ def test_a_run_folder_opens_whole_and_lacks_nothing(folder, synlm, tmp_path):
             "perplexities",
             4,
         ),
-        ("both_models", {"models": "count,neural", "grammars": "010", "windows": 4, "mem": 3}, "kl", 2),
+        (
+            "both_models",
+            {"models": "count,neural", "grammars": "010", "windows": 4, "mem": 3},
+            "kl",
+            2,
+        ),
     ],
 )
-def test_a_folder_of_the_first_release_grows_as_a_new_one_would(name, more, table, count, synlm, tmp_path):
+def test_a_folder_of_the_first_release_grows_as_a_new_one_would(
+    name, more, table, count, synlm, tmp_path
+):
     folder = SAMPLES / "format1/runs" / name
     description, old = RunFolder(folder).description, load_run(folder)[table]
     with pytest.warns(InputWarning, match="took what the command left out"):
-        grown = run_study(description["study"], shutil.copytree(folder, tmp_path / "old"), jobs=1, **more)[table]
+        grown = run_study(
+            description["study"], shutil.copytree(folder, tmp_path / "old"), jobs=1, **more
+        )[table]
     assert len(grown) == len(old) + count == len(grown.merge(old)) + count
     settings = description["config"] | more | ({"guide": False} if name == "every_family" else {})
     fresh = run_study(description["study"], tmp_path / "new", jobs=1, **settings)[table]
@@ -71,7 +94,9 @@ def test_a_folder_of_the_first_release_grows_as_a_new_one_would(name, more, tabl
 
 @each("format*/models/*")
 def test_a_checkpoint_gives_the_same_surprisals(folder, synlm):
-    printed = synlm("surprisal", folder.parents[1] / "sentence.txt", "--model", folder, "--word-beam-size", 10)
+    printed = synlm(
+        "surprisal", folder.parents[1] / "sentence.txt", "--model", folder, "--word-beam-size", 10
+    )
     found = pd.read_table(io.StringIO(printed)).drop(columns="search_gap", errors="ignore")
     pd.testing.assert_frame_equal(found, pd.read_table(folder / "surprisal.tsv"), atol=1e-4)
 
@@ -79,15 +104,24 @@ def test_a_checkpoint_gives_the_same_surprisals(folder, synlm):
 @each("format*/export")
 def test_an_export_loads_and_has_todays_rows(folder, datasets_cache):
     settings = json.loads((folder / "export.json").read_text())["settings"]
-    stored, now = datasets.load_dataset(str(folder), "111"), datasets.load_dataset("hf_synlm/memory", "111", **settings)
-    assert {split: list(rows) for split, rows in stored.items()} == {split: list(rows) for split, rows in now.items()}
+    stored, now = (
+        datasets.load_dataset(str(folder), "111"),
+        datasets.load_dataset("hf_synlm/memory", "111", **settings),
+    )
+    assert {split: list(rows) for split, rows in stored.items()} == {
+        split: list(rows) for split, rows in now.items()
+    }
 
 
-@pytest.mark.parametrize("name", ["runs/memory/run.json", "models/lstm/config.json", "models/transformer/config.json"])
+@pytest.mark.parametrize(
+    "name", ["runs/memory/run.json", "models/lstm/config.json", "models/transformer/config.json"]
+)
 def test_a_newer_format_is_refused(name, synlm, tmp_path):
     source = SAMPLES / "format1" / name
     copy = shutil.copytree(source.parent, tmp_path / "copy")
-    (copy / source.name).write_text(source.read_text().replace('"format_version": 1', '"format_version": 99'))
+    (copy / source.name).write_text(
+        source.read_text().replace('"format_version": 1', '"format_version": 99')
+    )
     command = (
         ["report", copy]
         if source.name == "run.json"
@@ -97,7 +131,9 @@ def test_a_newer_format_is_refused(name, synlm, tmp_path):
 
 
 @each("format*/runs/*")
-def test_the_command_in_a_folders_report_gives_its_results_afresh(folder, synlm, tmp_path, pretrained):
+def test_the_command_in_a_folders_report_gives_its_results_afresh(
+    folder, synlm, tmp_path, pretrained
+):
     if folder.name == "fewshot":
         pretrained("distilbert/distilgpt2")
     [command] = RunFolder(folder).description["commands"]
@@ -117,23 +153,41 @@ def wrong_treebank_run(tmp_path, monkeypatch):
     return Path("run")
 
 
-def test_wrong_treebank_results_are_pointed_out_and_renewed_and_never_mixed_with_right_ones(wrong_treebank_run, synlm):
+def test_wrong_treebank_results_are_pointed_out_and_renewed_and_never_mixed_with_right_ones(
+    wrong_treebank_run, synlm
+):
     def bits(folder):
-        return load_run(folder)["perplexities"].set_index(["model", "order"]).bits_per_word.to_dict()
+        return (
+            load_run(folder)["perplexities"].set_index(["model", "order"]).bits_per_word.to_dict()
+        )
 
     with pytest.warns(InputWarning, match="computed on this treebank are wrong"):
         old = bits(wrong_treebank_run)
     assert "are wrong" in synlm.run("report", wrong_treebank_run).err
     assert "are wrong" in (wrong_treebank_run / "report.html").read_text()
-    flags = ["wordorder", "--treebank", "bank.conllu", "--folds", 0, "--orders", "LLLLL,RRRRR", "--comp", "L"]
+    flags = [
+        "wordorder",
+        "--treebank",
+        "bank.conllu",
+        "--folds",
+        0,
+        "--orders",
+        "LLLLL,RRRRR",
+        "--comp",
+        "L",
+    ]
     synlm(*flags, "--models", "2gram,3gram", "--out", "fresh", "--jobs", 1)
     right = bits("fresh")
     assert old.keys() == right.keys() and old["2gram", "LLLLL"] != right["2gram", "LLLLL"]
-    assert "before and after a correction" in synlm.refuses("report", "fresh", wrong_treebank_run, "--out", "pooled")
+    assert "before and after a correction" in synlm.refuses(
+        "report", "fresh", wrong_treebank_run, "--out", "pooled"
+    )
 
     synlm(*flags, "--models", "2gram", "--out", wrong_treebank_run, "--jobs", 1)
     with pytest.warns(InputWarning, match="results of 3gram are from before a correction"):
-        assert bits(wrong_treebank_run) == {key: value for key, value in right.items() if key[0] == "2gram"}
+        assert bits(wrong_treebank_run) == {
+            key: value for key, value in right.items() if key[0] == "2gram"
+        }
     synlm(*flags, "--models", "2gram,3gram", "--out", wrong_treebank_run, "--jobs", 1)
     assert bits(wrong_treebank_run) == right
     assert "wrong" not in (wrong_treebank_run / "report.html").read_text()
@@ -150,16 +204,49 @@ def test_a_stored_model_that_saw_ahead_is_pointed_out_for_good(synlm, tmp_path):
     (folder / "run.json").write_text(
         (folder / "run.json").read_text().replace('"model_type": "gpt2"', '"model_type": "bert"')
     )
-    synlm("wordorder", "--models", "2gram", "--folds", 1, "--orders", "RRRRRR", "--out", folder, "--jobs", 1)
-    with pytest.warns(InputWarning, match="The results of gpt2 are wrong: it attends in both directions"):
+    synlm(
+        "wordorder",
+        "--models",
+        "2gram",
+        "--folds",
+        1,
+        "--orders",
+        "RRRRRR",
+        "--out",
+        folder,
+        "--jobs",
+        1,
+    )
+    with pytest.warns(
+        InputWarning, match="The results of gpt2 are wrong: it attends in both directions"
+    ):
         load_run(folder)
 
 
 def test_a_checkpoint_keeps_the_grammar_that_wordorder_named_when_it_was_trained(synlm, tmp_path):
-    data = ["--dataset_name", "hf_synlm/wordorder", "--dataset_config_name", "LLLLLL", "--do_eval", "--dataset_options"]
+    data = [
+        "--dataset_name",
+        "hf_synlm/wordorder",
+        "--dataset_config_name",
+        "LLLLLL",
+        "--do_eval",
+        "--dataset_options",
+    ]
     old, new, card = tmp_path / "old", tmp_path / "new", tmp_path / "old/README.md"
-    synlm("train", *data, "sentences=99,grammar=unmarked", "--model_type", "3gram", "--do_train", "--output_dir", old)
+    synlm(
+        "train",
+        *data,
+        "sentences=99,grammar=unmarked",
+        "--model_type",
+        "3gram",
+        "--do_train",
+        "--output_dir",
+        old,
+    )
     card.write_text(card.read_text().replace("unmarked", "wordorder"))
     synlm("train", *data, "sentences=99", "--model_name_or_path", old, "--output_dir", new)
-    then, now = (json.loads((folder / "eval_results.json").read_text())["perplexity"] for folder in (old, new))
+    then, now = (
+        json.loads((folder / "eval_results.json").read_text())["perplexity"]
+        for folder in (old, new)
+    )
     assert now == pytest.approx(then)

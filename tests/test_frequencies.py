@@ -14,13 +14,19 @@ PAPER, SIX = load_grammar().orders, load_grammar("sixorders").orders
 
 
 def frequencies(orders, path=None, weighting="language"):
-    return dict(zip(orders.names, votes_for(orders, path, weighting).tally(orders).frequency, strict=True))
+    return dict(
+        zip(orders.names, votes_for(orders, path, weighting).tally(orders).frequency, strict=True)
+    )
 
 
 @pytest.mark.parametrize("built_in", [True, False])
 def test_wals_frequencies(shared, built_in):
-    tally = votes_for(PAPER, None if built_in else shared / "data/wals-six-features.csv").tally(PAPER)
-    expected = pd.read_csv(shared / "expected/wals-frequencies.csv").set_index("order").loc[PAPER.names]
+    tally = votes_for(PAPER, None if built_in else shared / "data/wals-six-features.csv").tally(
+        PAPER
+    )
+    expected = (
+        pd.read_csv(shared / "expected/wals-frequencies.csv").set_index("order").loc[PAPER.names]
+    )
     np.testing.assert_allclose(tally.frequency, expected.frequency, atol=1e-9)
     assert list(tally.exact_matches.sum(0)) == list(expected.exact_matches)
     assert tally.votes.sum() == pytest.approx(1_616)
@@ -48,23 +54,30 @@ def test_a_cldf_folder(shared):
 def test_each_macroarea_has_one_vote(shared):
     path = shared / "data/wals-six-features.csv"
     wals = pd.read_csv(path, keep_default_na=False)
-    features = wals.iloc[:, 5:].map(lambda cell: {"1": "L", "2": "R"}.get(cell.partition(" ")[0], "LR"))
+    features = wals.iloc[:, 5:].map(
+        lambda cell: {"1": "L", "2": "R"}.get(cell.partition(" ")[0], "LR")
+    )
     features.iloc[:, 4] = features.iloc[:, 4].map({"L": "R", "R": "L", "LR": "LR"})
     votes = pd.DataFrame(
-        dict.fromkeys(map("".join, product(*row)), 1 / len(list(product(*row)))) for row in features.to_numpy()
+        dict.fromkeys(map("".join, product(*row)), 1 / len(list(product(*row))))
+        for row in features.to_numpy()
     ).fillna(0)
     votes = votes[(features != "LR").any(axis=1) & (wals.macroarea != "")]
     expected = votes.groupby(wals.macroarea).mean().mean().to_dict()
     for source in (path, None):
         with pytest.warns(InputWarning, match="of 1,616 languages have no macroarea"):
             assert frequencies(PAPER, source, "Macroarea") == pytest.approx(expected)
-    with pytest.raises(InputError, match="no column region to weight by; there are wals_code, name"):
+    with pytest.raises(
+        InputError, match="no column region to weight by; there are wals_code, name"
+    ):
         votes_for(PAPER, path, "region")
 
 
 def test_an_area_keeps_one_vote_when_families_are_resampled(write):
     rows = ["a,X,North,1", "b,Y,North,2", "c,Y,North;South,2", "d,Z,South,3"]
-    tally = votes_for(SIX, write("l.csv", "\n".join(["name,family,area,81A", *rows])), "area").tally(SIX)
+    tally = votes_for(
+        SIX, write("l.csv", "\n".join(["name,family,area,81A", *rows])), "area"
+    ).tally(SIX)
     assert list(tally.votes.sum(0)[:3]) == pytest.approx([0.4, 0.6 + 1 / 3, 2 / 3])
     drawn = tally.resampled(np.array([[2.0, 1, 0], [0, 0, 3]]))
     np.testing.assert_allclose(drawn[:, :3], [[2 / 3.5, 1.5 / 3.5 + 1, 0], [0, 0, 1]], atol=1e-12)
@@ -85,7 +98,11 @@ ANSWERS = {
 
 
 def grambank_rows():
-    return [answers.replace(" ", "") for copies, answers in enumerate(ANSWERS) for _ in range(3 + (copies == 1))]
+    return [
+        answers.replace(" ", "")
+        for copies, answers in enumerate(ANSWERS)
+        for _ in range(3 + (copies == 1))
+    ]
 
 
 @pytest.fixture
@@ -102,14 +119,19 @@ def grambank(write, tmp_path):
 def test_grambank_needs_no_mapping(grambank, write):
     wide = write("wide.csv", "\n".join(map(",".join, [GRAMBANK, *grambank_rows()])))
     for source in (grambank, wide):
-        values = ["".join("LR?"[value] for value in ballot.values) for ballot in votes_for(PAPER, source).ballots]
+        values = [
+            "".join("LR?"[value] for value in ballot.values)
+            for ballot in votes_for(PAPER, source).ballots
+        ]
         assert list(dict.fromkeys(values)) == [order + "?" for order in ANSWERS.values()]
     with pytest.raises(InputError, match="feature 81A is missing"):
         votes_for(SIX, grambank)
 
 
 def test_a_switch_that_the_database_lacks_is_averaged_over(grambank, synlm, write):
-    runs = pd.DataFrame({"order": PAPER.names, "perplexity": 10 + np.random.RandomState(0).rand(64)})
+    runs = pd.DataFrame(
+        {"order": PAPER.names, "perplexity": 10 + np.random.RandomState(0).rand(64)}
+    )
     means = runs.groupby(runs.order.str[:5]).perplexity.mean()
     votes = pd.Series(0.0, means.index)
     for answers, order in ANSWERS.items():
@@ -118,22 +140,38 @@ def test_a_switch_that_the_database_lacks_is_averaged_over(grambank, synlm, writ
     with pytest.warns(InputWarning, match="no feature for Case, so the scores average over it"):
         scores = score(runs, frequencies=grambank).set_index("metric")["mean"]
     assert scores["global"] == pytest.approx(-100 * stats.pearsonr(means, votes)[0])
-    assert scores["mrr"] == pytest.approx(100 * (1 / means.rank()[["LLLLL", "LRRLR", "RRRRR"]]).mean())
+    assert scores["mrr"] == pytest.approx(
+        100 * (1 / means.rank()[["LLLLL", "LRRLR", "RRRRR"]]).mean()
+    )
 
 
 def test_cldf_metadata_names_the_files_and_columns(write, tmp_path):
     def table(kind, url, **columns):
         terms = "http://cldf.clld.org/v1.0/terms.rdf#"
-        schema = {"columns": [{"name": name, "propertyUrl": terms + term} for name, term in columns.items()]}
+        schema = {
+            "columns": [
+                {"name": name, "propertyUrl": terms + term} for name, term in columns.items()
+            ]
+        }
         return {"url": url, "dc:conformsTo": terms + kind, "tableSchema": schema}
 
     write("data.tsv", "Lect\tFeature\tAnswer\tValue\na\t81A\t1\t6\nb\t81A\t2\t6\nc\t81A\t2\t6\n")
     write("lects.csv", "Key,Region,Family\na,North,X\nb,North,Y\nc,South,Y\n")
-    values = table("ValueTable", "data.tsv", Lect="languageReference", Feature="parameterReference", Answer="value")
+    values = table(
+        "ValueTable",
+        "data.tsv",
+        Lect="languageReference",
+        Feature="parameterReference",
+        Answer="value",
+    )
     languages = table("LanguageTable", "lects.csv", Key="id", Region="macroarea")
     path = write("StructureDataset-metadata.json", json.dumps({"tables": [values, languages]}))
     assert votes_and_notes(path) == ([1, 1, 0], [])
-    assert votes_and_notes(tmp_path, "macroarea") == votes_and_notes(path, "region") == ([0.5, 1.5, 0], [])
+    assert (
+        votes_and_notes(tmp_path, "macroarea")
+        == votes_and_notes(path, "region")
+        == ([0.5, 1.5, 0], [])
+    )
     write(path.name, json.dumps({"tables": [{"dc:conformsTo": "#ValueTable"}]}))
     with pytest.raises(InputError, match="each table needs a url"):
         votes_for(SIX, path)
@@ -148,7 +186,11 @@ rules: ["S -> a T @A", "T -> b c @B"]
 """
     grammar = write("g.yaml", text)
     languages = {"left": "101", "right": "012", "both": "112", "unknown": "?0?"}
-    rows = [f"{name},GB{place},{code}" for name, codes in languages.items() for place, code in enumerate(codes, 1)]
+    rows = [
+        f"{name},GB{place},{code}"
+        for name, codes in languages.items()
+        for place, code in enumerate(codes, 1)
+    ]
     write("values.csv", "\n".join(["Language_ID,Parameter_ID,Value", *rows]))
     assert frequencies(load_grammar(grammar).orders, tmp_path) == pytest.approx(
         {"LL": 1 / 3, "LR": 1 / 6, "RL": 0, "RR": 1 / 2}
@@ -157,7 +199,9 @@ rules: ["S -> a T @A", "T -> b c @B"]
 
 def test_a_plain_table_as_a_spreadsheet_saves_it(write):
     text = "\ufeffMy counts\r\n\r\nOrder;Frequency\r\nsov;4,5\r\nSVO;3,5\r\n;\r\nVSO;1\r\nVOS;1\r\nOVS;0\r\nOSV;0\r\n"
-    assert list(frequencies(SIX, write("f.csv", text)).values()) == pytest.approx([0.45, 0.35, 0.1, 0.1, 0, 0])
+    assert list(frequencies(SIX, write("f.csv", text)).values()) == pytest.approx(
+        [0.45, 0.35, 0.1, 0.1, 0, 0]
+    )
     with pytest.raises(InputError, match="orders are missing: OSV"):
         votes_for(SIX, write("f.csv", text.replace("OSV;0", "")))
 
@@ -186,7 +230,11 @@ def votes_and_notes(path, weighting="family"):
         ("1 SOV", "81A-1", None),
         ("1 SOV", "1.0", None),
         ("7 No dominant order", "NA", None),
-        ("7 No dominant order", "1 SOV; 2 SVO", "line 7: 1 cell of 81A, '1 SOV; 2 SVO', was not understood"),
+        (
+            "7 No dominant order",
+            "1 SOV; 2 SVO",
+            "line 7: 1 cell of 81A, '1 SOV; 2 SVO', was not understood",
+        ),
         ("7 No dominant order", "#VALUE!", "not understood"),
         ("7 No dominant order", "1/2", "not understood"),
         ("7 No dominant order", "1 or 2", "not understood"),
@@ -194,7 +242,11 @@ def votes_and_notes(path, weighting="family"):
         ("Ainu,1 SOV\nBasque,Basque", "Isolate,1 SOV\nBasque,isolate", None),
         ("Irish,Indo-European", "Irish,indo-european.", None),
         ("Irish,Indo-European", 'Irish,"Indo-European', "line 4: a cell opens"),
-        ("Zulu,", "IRISH.,Indo-European,3\nZulu,", "line 8: the language IRISH. appears twice; its rows share"),
+        (
+            "Zulu,",
+            "IRISH.,Indo-European,3\nZulu,",
+            "line 8: the language IRISH. appears twice; its rows share",
+        ),
         ("Zulu,", "Name,family,81A Order\nZulu,", "line 8: the header stands here again"),
     ],
 )
@@ -218,7 +270,15 @@ def test_a_column_of_sources_is_not_the_feature(write, source, noted):
 
 
 def test_cldf_with_several_values_and_an_unlisted_language(write, tmp_path):
-    rows = ["a,81A,1,", "a,81A,2,", "a,81A,2,", "b,81A,SOV,81A-1", "c,81A,3,", "d,81A,VSO,", "e,81A,?,"]
+    rows = [
+        "a,81A,1,",
+        "a,81A,2,",
+        "a,81A,2,",
+        "b,81A,SOV,81A-1",
+        "c,81A,3,",
+        "d,81A,VSO,",
+        "e,81A,?,",
+    ]
     write("values.csv", "\n".join(["Language_ID,Parameter_ID,Value,Code_ID", *rows]))
     write("languages.csv", "ID,Family\na,X\nb,X\nd,Y\ne,Y")
     assert votes_and_notes(tmp_path, "language")[0] == [1.5, 0.5, 1]

@@ -57,8 +57,13 @@ def test_notation_that_became_a_word_is_noted_unless_it_is_quoted(write, name, r
     template = YAML if name == "g.yaml" else GR
     grammar, [note] = loaded(write(name, template.format(rule)))
     assert word in grammar.words
-    assert re.search(f"{name}, line 4: {re.escape(word)} was read as a word, but looks like [^.]*{like}", note)
-    assert loaded(write(name, template.format(f"'{word}'".join(rule.rsplit(word, 1))))) == (grammar, [])
+    assert re.search(
+        f"{name}, line 4: {re.escape(word)} was read as a word, but looks like [^.]*{like}", note
+    )
+    assert loaded(write(name, template.format(f"'{word}'".join(rule.rsplit(word, 1))))) == (
+        grammar,
+        [],
+    )
 
 
 @pytest.mark.parametrize(
@@ -71,16 +76,36 @@ def test_notation_that_became_a_word_is_noted_unless_it_is_quoted(write, name, r
         ("g.gr", GR.format("1\tNP VP\tv"), "line 4: the left side 'NP VP' was cut"),
         ("g.gr", GR.format("1\tS\tNP\t1"), "line 4: the switch S has nothing to reorder"),
         ("g.gr", GR.format("0\tS\tNP"), "line 4: a rule for S has the weight 0"),
-        ("g.gr", GR.format("1\tS\tNP 2\n1\tS\tVP 3\n1\tS\tVP 4"), r"line 4: 2 .*\(likewise on lines 5, 6\)"),
+        (
+            "g.gr",
+            GR.format("1\tS\tNP 2\n1\tS\tVP 3\n1\tS\tVP 4"),
+            r"line 4: 2 .*\(likewise on lines 5, 6\)",
+        ),
         ("g.yaml", YAML.format("NP -> 'New York'"), "line 4: 'New .* quotation"),
         ("g.yaml", YAML.format("S -> NP [2] VP [3]"), "line 4: .* several weights"),
         ("g.yaml", YAML.format("S -> VP\nseed: 2"), "line 5: the seed does nothing"),
-        ("g.yaml", YAML.format("S -> VP\nvariables: {x: [a]}"), "line 5: the variable x is in none"),
+        (
+            "g.yaml",
+            YAML.format("S -> VP\nvariables: {x: [a]}"),
+            "line 5: the variable x is in none",
+        ),
         ("g.yaml", "words:\n  S:\n    - cat\n    - dog[2]\n", r"line 4: dog\[2\] .* weight"),
         ("g.yaml", "base: sixorders\nwords:\n  Noun_{x}: [sheep]\n", "line 3: .* keeps its braces"),
-        ("g.yaml", "base: wordorder\nswitches:\n  PP: {follows: VP}\n", "line 3: .* `follows` does nothing"),
-        ("g.yaml", "base: wordorder\nswitches:\n  Comp: {values: [A, B], follows: S}\n", "line 3: .* can follow only"),
-        ("g.yaml", "base: wordorder\nswitches:\n  Comp: {database: {L: {A: 1}, R: {A: 2}}}", "line 3: .*`database`"),
+        (
+            "g.yaml",
+            "base: wordorder\nswitches:\n  PP: {follows: VP}\n",
+            "line 3: .* `follows` does nothing",
+        ),
+        (
+            "g.yaml",
+            "base: wordorder\nswitches:\n  Comp: {values: [A, B], follows: S}\n",
+            "line 3: .* can follow only",
+        ),
+        (
+            "g.yaml",
+            "base: wordorder\nswitches:\n  Comp: {database: {L: {A: 1}, R: {A: 2}}}",
+            "line 3: .*`database`",
+        ),
         ("g.pcfg", "S -> 'a' [1] 'b' [1]", r"line 1: .* is a \| missing"),
         ("g.pcfg", "%start A\n%start S\nS -> 'a' [1]", "line 2: the start symbol A is replaced"),
     ],
@@ -91,7 +116,9 @@ def test_what_was_dropped_or_has_no_effect_is_noted(write, name, text, said):
 
 
 def test_ordinary_grammars_get_no_note(write, shared):
-    plain = GR.format("1\tNP\t7  # a number\n1\tNP\tNASA\n1\tS\tI VP , NP ; S\n1\tNP\t's\n1\tNP\t'C#'\n1\tNP\te-mail")
+    plain = GR.format(
+        "1\tNP\t7  # a number\n1\tNP\tNASA\n1\tS\tI VP , NP ; S\n1\tNP\t's\n1\tNP\t'C#'\n1\tNP\te-mail"
+    )
     assert "C#" in load_grammar(write("g.gr", plain)).words
     files = [write("g.gr", plain), shared / "data/basic-grammar.gr", shared / "data/spanish2.pcfg"]
     assert [note for name in (*BUILTIN_NAMES, *files) for note in loaded(name)[1]] == []
@@ -109,22 +136,35 @@ def test_an_induced_grammar_loads_as_nltk_prints_it(write, binarised):
     trees = [nltk.Tree.fromstring(line) for line in TREES.split("\n")]
     for tree in trees * binarised:
         tree.chomsky_normal_form(vertMarkov=1)
-    induced = nltk.induce_pcfg(nltk.Nonterminal("S"), [rule for tree in trees for rule in tree.productions()])
+    induced = nltk.induce_pcfg(
+        nltk.Nonterminal("S"), [rule for tree in trees for rule in tree.productions()]
+    )
     grammar, notes = loaded(write("induced.txt", str(induced)))
     expected = {
-        (str(rule.lhs()), *(Word(item) if isinstance(item, str) else str(item) for item in rule.rhs())): rule.prob()
+        (
+            str(rule.lhs()),
+            *(Word(item) if isinstance(item, str) else str(item) for item in rule.rhs()),
+        ): rule.prob()
         for rule in induced.productions()
     }
-    assert {(rule.left, *rule.right): rule.weight for rule in grammar.rules} == pytest.approx(expected, rel=1e-5)
+    assert {(rule.left, *rule.right): rule.weight for rule in grammar.rules} == pytest.approx(
+        expected, rel=1e-5
+    )
     assert (grammar.start, notes) == ("S", [])
 
 
 def test_what_nltk_reads_is_read_alike(write, shared):
-    glued = "%start T\nA/B^<x> -> 'a'\"it's\"[.5]|T'#'T [0.5]\n# T -> 'b' [1]\nT -> [1.] \\\n A/B^<x>"
+    glued = (
+        "%start T\nA/B^<x> -> 'a'\"it's\"[.5]|T'#'T [0.5]\n# T -> 'b' [1]\nT -> [1.] \\\n A/B^<x>"
+    )
     for text in (glued, (shared / "data/spanish2.pcfg").read_text()):
         peer = nltk.PCFG.fromstring(text)
         rules = [
-            Rule(str(rule.lhs()), tuple(Word(x) if isinstance(x, str) else str(x) for x in rule.rhs()), rule.prob())
+            Rule(
+                str(rule.lhs()),
+                tuple(Word(x) if isinstance(x, str) else str(x) for x in rule.rhs()),
+                rule.prob(),
+            )
             for rule in peer.productions()
         ]
         assert load_grammar(write("g.pcfg", text)) == Grammar(str(peer.start()), tuple(rules))
@@ -133,7 +173,11 @@ def test_what_nltk_reads_is_read_alike(write, shared):
 @pytest.mark.parametrize(
     ("text", "bits", "said"),
     [
-        ("A -> 'x' [1]\n% start S\nS -> 'New' 'York' [6.25e-02] | A [0.9375]  # a comment", 4, None),
+        (
+            "A -> 'x' [1]\n% start S\nS -> 'New' 'York' [6.25e-02] | A [0.9375]  # a comment",
+            4,
+            None,
+        ),
         ("S →'New' 'York' [0,25]\n  | 'x' [ 0.75 ]", 2, None),
         ("S -> 'New York' [0.5] | 'x' [0.5]", 1, "split at its spaces"),
         ("S -> 'x' [0.0] | 'New' 'York' [1.0]", 0, "weight 0"),
@@ -156,8 +200,16 @@ def test_nltk_text_as_people_write_it(write, text, bits, said):
         ("g.yaml", YAML.format("S -> NP | VP"), "line 4: .* not one rule"),
         ("g.yaml", YAML.format("S -> NP VP @X"), "line 4: .* not declared"),
         ("g.yaml", "pseudowords: {n: {stems: 1.000, forms: {N: s}}}", "write 1 or 1000"),
-        ("g.yaml", "base: wordorder\nendings:\n  - {classes: [nuon], one_of: [ix]}", "line 3: nuon is not a class"),
-        ("g.yaml", "base: wordorder\nendings:\n  - {classes: [noun, noun], one_of: [ix]}", "line 3: .* twice"),
+        (
+            "g.yaml",
+            "base: wordorder\nendings:\n  - {classes: [nuon], one_of: [ix]}",
+            "line 3: nuon is not a class",
+        ),
+        (
+            "g.yaml",
+            "base: wordorder\nendings:\n  - {classes: [noun, noun], one_of: [ix]}",
+            "line 3: .* twice",
+        ),
     ],
 )
 def test_a_fault_is_refused_at_its_line(write, name, text, said):
@@ -170,9 +222,14 @@ def test_a_new_seed_draws_the_bases_words_again(write):
     copy = write("copy.yaml", text.replace("seed: 1", "seed: 10"))
     assert load_grammar(copy) != load_grammar("unmarked") == load_grammar(copy, lexicon_seed=1)
     assert loaded(write("g.yaml", "base: unmarked\nseed: 010")) == (load_grammar(copy), [])
-    assert loaded(write("g.yaml", "base: wordorder\nseed: 10")) == (load_grammar(lexicon_seed=10), [])
+    assert loaded(write("g.yaml", "base: wordorder\nseed: 10")) == (
+        load_grammar(lexicon_seed=10),
+        [],
+    )
     assert load_grammar("unmarked:LRLRLR", lexicon_seed=10) == load_grammar(copy).in_order("LRLRLR")
-    both, [note] = loaded(write("g.yaml", "base: wordorder\nseed: 2\npseudowords: {x: {stems: 1, forms: {Adj: a}}}"))
+    both, [note] = loaded(
+        write("g.yaml", "base: wordorder\nseed: 2\npseudowords: {x: {stems: 1, forms: {Adj: a}}}")
+    )
     assert both.rules[:-1] == load_grammar().rules
     assert "leaves those of wordorder" in note
     with pytest.raises(InputError, match="this grammar has none"):
@@ -185,17 +242,34 @@ def test_the_default_grammar_has_endings_in_the_authors_shares(seed):
     words = words_of(marked)
     nouns, verbs = ("oth", "ung", "erv", "alm"), ("iz", "ov", "urn")
     categories = ("Noun_S", "IVerb_Pres_P", "TVerb_Pres_P", "Verb_Comp_Pres_P", "Adj")
-    assert [sum(word.endswith(nouns) for word in words[name]) for name in categories] == [131, 0, 0, 0, 0]
-    assert [sum(word.endswith(verbs) for word in words[name]) for name in categories] == [0, 68, 68, 13, 0]
+    assert [sum(word.endswith(nouns) for word in words[name]) for name in categories] == [
+        131,
+        0,
+        0,
+        0,
+        0,
+    ]
+    assert [sum(word.endswith(verbs) for word in words[name]) for name in categories] == [
+        0,
+        68,
+        68,
+        13,
+        0,
+    ]
     assert not any(re.search(f"[aeiou]({'|'.join(nouns + verbs)})$", word) for word in marked.words)
     assert (marked.rules[:60], marked.switches) == (plain.rules[:60], plain.switches)
     assert len(marked.words) == len(plain.words)
 
 
-def test_a_users_file_wins_over_a_built_in_name_but_not_over_the_default(write, tmp_path, monkeypatch):
+def test_a_users_file_wins_over_a_built_in_name_but_not_over_the_default(
+    write, tmp_path, monkeypatch
+):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "marked").mkdir()
-    assert load_grammar("marked").digest == "985a99d34f2e15f4b66dba39ceac7f3a5ca00becee0fc54eadedee8999c8a912"
+    assert (
+        load_grammar("marked").digest
+        == "985a99d34f2e15f4b66dba39ceac7f3a5ca00becee0fc54eadedee8999c8a912"
+    )
     (tmp_path / "marked").rmdir()
     write("marked", "1\tROOT\ta b\t1\n")
     write("wordorder", "1\tROOT\ta\n")

@@ -29,12 +29,18 @@ def started(name, corpora, dropout=0.0, **options):
     design = Registry().design(name)
     architecture, encoding = design.architecture, FOLD.encoding(design.strategy)
     torch.manual_seed(0)
-    model = architecture.build(design.fields | SMALL[design.stem] | {"dropout": dropout}, encoding, FOLD.trees("train"))
-    recipe = (architecture.recipe if design.actions else Recipe(warmup_steps=2, block_size=29)).model_copy(
-        update={"epochs": 1, "batch_size": 7}
+    model = architecture.build(
+        design.fields | SMALL[design.stem] | {"dropout": dropout}, encoding, FOLD.trees("train")
     )
+    recipe = (
+        architecture.recipe if design.actions else Recipe(warmup_steps=2, block_size=29)
+    ).model_copy(update={"epochs": 1, "batch_size": 7})
     group = Group(model, len(corpora), **options)
-    return group, encoding, train(group, [encoding.encode(corpus.train) for corpus in corpora], recipe, seed=1)
+    return (
+        group,
+        encoding,
+        train(group, [encoding.encode(corpus.train) for corpus in corpora], recipe, seed=1),
+    )
 
 
 def trained(*arguments, **options):
@@ -45,7 +51,11 @@ def trained(*arguments, **options):
 
 def weights_of(group, member):
     # A key's bias cancels in the softmax. Its gradient is rounding alone, which Adam magnifies.
-    return {name: weight for name, weight in group.member(member).state_dict().items() if "k_proj.bias" not in name}
+    return {
+        name: weight
+        for name, weight in group.member(member).state_dict().items()
+        if "k_proj.bias" not in name
+    }
 
 
 @pytest.mark.parametrize("dropout", [0.0, 0.3])
@@ -55,7 +65,9 @@ def test_each_member_ends_as_it_would_alone(name, dropout):
     group = trained(name, CORPORA, dropout)
     for member, corpus in enumerate(CORPORA):
         alone = trained(name, [corpus], dropout, stock=not dropout and "rnng" not in name)
-        torch.testing.assert_close(weights_of(group, member), weights_of(alone, 0), atol=2e-5, rtol=0)
+        torch.testing.assert_close(
+            weights_of(group, member), weights_of(alone, 0), atol=2e-5, rtol=0
+        )
     with pytest.raises(AssertionError):
         torch.testing.assert_close(weights_of(group, 0), weights_of(group, 1), atol=2e-4, rtol=0)
 
@@ -70,10 +82,15 @@ def test_a_member_that_turns_nan_leaves_the_others_untouched(name):
     list(updates)
     assert any(weight.isnan().any() for weight in weights_of(group, 1).values())
     for member in (0, 2):
-        torch.testing.assert_close(weights_of(group, member), weights_of(healthy, member), atol=0, rtol=0)
+        torch.testing.assert_close(
+            weights_of(group, member), weights_of(healthy, member), atol=0, rtol=0
+        )
     if "rnng" in name:
         tests, beam = [corpus.test.first(2) for corpus in CORPORA], Beam(size=5, word_size=2)
-        found, expected = (group_scores(either, encoding, tests, "search", beam=beam) for either in (group, healthy))
+        found, expected = (
+            group_scores(either, encoding, tests, "search", beam=beam)
+            for either in (group, healthy)
+        )
         assert np.isnan(found[1].total_nats)
         assert found[2].total_nats == pytest.approx(expected[2].total_nats, rel=1e-5)
 
@@ -84,7 +101,9 @@ def test_searching_together_equals_searching_alone(name):
     list(updates)
     tests, beam = [corpus.test.first(3) for corpus in CORPORA], Beam(size=7, word_size=3)
     for member, together in enumerate(group_scores(group, encoding, tests, "search", beam=beam)):
-        [alone] = group_scores(Group(group.member(member)), encoding, [tests[member]], "search", beam=beam)
+        [alone] = group_scores(
+            Group(group.member(member)), encoding, [tests[member]], "search", beam=beam
+        )
         assert together.total_nats == pytest.approx(alone.total_nats, rel=1e-5)
 
 
@@ -92,20 +111,31 @@ def test_searching_together_equals_searching_alone(name):
 def test_a_member_scores_as_its_saved_model(name):
     group = trained(name, CORPORA)
     inputs, targets = map(
-        np.stack, zip(*(blocks(FOLD.encoding("words").encode(corpus.test), 23) for corpus in CORPORA), strict=True)
+        np.stack,
+        zip(
+            *(blocks(FOLD.encoding("words").encode(corpus.test), 23) for corpus in CORPORA),
+            strict=True,
+        ),
     )
     logits = group.member(2)(torch.from_numpy(inputs[2])).logits
-    expected = torch.nn.functional.cross_entropy(logits.mT, torch.from_numpy(targets[2]), reduction="none")
+    expected = torch.nn.functional.cross_entropy(
+        logits.mT, torch.from_numpy(targets[2]), reduction="none"
+    )
     torch.testing.assert_close(group.block_nats(inputs, targets, Dropout(False))[2], expected)
 
 
 @pytest.mark.parametrize("name", ["transformer", "lstm", "rnng-lc"])
 def test_bfloat16_stays_close_to_float32(name):
     """Much closer than the model of another language is."""
-    exact, reduced = (trained(name, CORPORA, precision=precision) for precision in ("float32", "bfloat16"))
+    exact, reduced = (
+        trained(name, CORPORA, precision=precision) for precision in ("float32", "bfloat16")
+    )
     assert all(weight.dtype == torch.float32 for weight in weights_of(reduced, 1).values())
     distances = [
-        sum((weight - weights_of(reduced, member)[key]).abs().sum() for key, weight in weights_of(exact, 1).items())
+        sum(
+            (weight - weights_of(reduced, member)[key]).abs().sum()
+            for key, weight in weights_of(exact, 1).items()
+        )
         for member in range(3)
     ]
     assert 0 < distances[1] < 0.25 * min(distances[0], distances[2])
@@ -115,4 +145,6 @@ def test_bfloat16_stays_close_to_float32(name):
 @pytest.mark.parametrize("name", NAMES)
 def test_a_gpu_trains_as_the_cpu_does(name):
     on_gpu = trained(name, CORPORA, device="cuda", precision="float32")
-    torch.testing.assert_close(weights_of(on_gpu, 1), weights_of(trained(name, CORPORA), 1), atol=2e-4, rtol=0)
+    torch.testing.assert_close(
+        weights_of(on_gpu, 1), weights_of(trained(name, CORPORA), 1), atol=2e-4, rtol=0
+    )

@@ -23,34 +23,64 @@ def run(out, **settings):
     return hf_synlm.run_study("impossible", out, **{"jobs": 1, "models": "2gram"} | settings)
 
 
-def test_each_language_is_measured_as_printed_and_compared_with_its_own_control(synlm, text, tmp_path):
-    flags = ["--languages", "shuffle,full-reverse", "--models", "2gram", "--tokenizer", "word", "--seed", 3]
+def test_each_language_is_measured_as_printed_and_compared_with_its_own_control(
+    synlm, text, tmp_path
+):
+    flags = [
+        "--languages",
+        "shuffle,full-reverse",
+        "--models",
+        "2gram",
+        "--tokenizer",
+        "word",
+        "--seed",
+        3,
+    ]
     printed = synlm("impossible", text, *flags, "--jobs", 1, "--out", tmp_path / "run")
     bits = {}
     for name in ("original", "shuffle", "no-reverse", "full-reverse"):
-        lines = [line.split() for line in synlm("sample", "--text", text, "--perturb", name, "--seed", 3).splitlines()]
+        lines = [
+            line.split()
+            for line in synlm("sample", "--text", text, "--perturb", name, "--seed", 3).splitlines()
+        ]
         for fold in range(5):
             test = [words for row, words in enumerate(lines) if row // 10 % 10 == 2 * fold]
-            model = DictionaryKneserNey([words for row, words in enumerate(lines) if row // 20 % 5 != fold], 2)
-            steps = [(words[:place], word) for words in test for place, word in enumerate([*words, "</s>"])]
+            model = DictionaryKneserNey(
+                [words for row, words in enumerate(lines) if row // 20 % 5 != fold], 2
+            )
+            steps = [
+                (words[:place], word)
+                for words in test
+                for place, word in enumerate([*words, "</s>"])
+            ]
             total = -sum(math.log2(model.probability(*step)) for step in steps)
             bits.setdefault(name, []).append(total / sum(map(len, test)))
     frames = hf_synlm.load_run(tmp_path / "run")
-    assert list(frames["perplexities"]["bits_per_word"]) == pytest.approx(np.concatenate(list(bits.values())))
+    assert list(frames["perplexities"]["bits_per_word"]) == pytest.approx(
+        np.concatenate(list(bits.values()))
+    )
     differences = frames["differences"].set_index("language")
     for name, control in (("shuffle", "original"), ("full-reverse", "no-reverse")):
-        gaps, tested = np.subtract(bits[name], bits[control]), sum(row // 10 % 2 == 0 for row in range(113))
-        low, high = stats.t.interval(0.95, 4, gaps.mean(), np.sqrt(gaps.var(ddof=1) * (1 / 5 + tested / (4 * 113))))
-        assert list(differences.loc[name, ["control", "low", "high", "replicates"]]) == pytest.approx(
-            [control, low, high, 5]
+        gaps, tested = (
+            np.subtract(bits[name], bits[control]),
+            sum(row // 10 % 2 == 0 for row in range(113)),
         )
+        low, high = stats.t.interval(
+            0.95, 4, gaps.mean(), np.sqrt(gaps.var(ddof=1) * (1 / 5 + tested / (4 * 113)))
+        )
+        assert list(
+            differences.loc[name, ["control", "low", "high", "replicates"]]
+        ) == pytest.approx([control, low, high, 5])
         assert f"{(low + high) / 2:+.3f} ± {(high - low) / 2:.3f}" in printed
     assert sorted(set(frames["curves"]["stage"])) == [0.1, 0.25, 0.5, 1]
     assert (tmp_path / "run/report.html").read_text().count("<img") == 2
 
 
 def test_conllu_adds_the_hops_and_the_report_counts_what_they_leave_out(write, tmp_path):
-    path = write("a.conllu", "".join(conllu("it X _ _", "is X _ _ be Sing") + owls(4, 4 * row) for row in range(7)))
+    path = write(
+        "a.conllu",
+        "".join(conllu("it X _ _", "is X _ _ be Sing") + owls(4, 4 * row) for row in range(7)),
+    )
     frames = run(tmp_path / "run", text=path, folds=0, curve=1, licence="<CC0>")
     assert list(frames["differences"]["language"]) == list(PUBLISHED)
     assert "curves" not in frames
@@ -60,25 +90,51 @@ def test_conllu_adds_the_hops_and_the_report_counts_what_they_leave_out(write, t
 
 
 def test_seeds_repeat_the_training_on_one_split_and_a_folder_grows(text, tmp_path):
-    settings = {"architectures": TINY, "epochs": 1, "curve": 1, "languages": "even-odd", "models": "2gram,srn"}
-    one_fold = run(tmp_path / "fold", text=text, folds=1, curve=1, languages="even-odd")["perplexities"]
+    settings = {
+        "architectures": TINY,
+        "epochs": 1,
+        "curve": 1,
+        "languages": "even-odd",
+        "models": "2gram,srn",
+    }
+    one_fold = run(tmp_path / "fold", text=text, folds=1, curve=1, languages="even-odd")[
+        "perplexities"
+    ]
     run(tmp_path / "seeds", text=text, folds=1, seeds=2, **settings)
     frames = run(tmp_path / "seeds", languages="local-2")
     rows = frames["perplexities"].query("language != 'local-2'").set_index("model")
     assert set(frames["perplexities"]["fold"]) == {1}
     assert list(rows.loc["2gram", "bits_per_word"]) == list(one_fold["bits_per_word"].repeat(2))
     assert rows.loc["srn", "bits_per_word"].nunique() == 4
-    intervals = frames["differences"].query("language != control").set_index(["model", "language"])["low"].notna()
-    assert intervals.to_dict() == {("2gram", "local-2"): False, ("2gram", "even-odd"): False, ("srn", "even-odd"): True}
+    intervals = (
+        frames["differences"]
+        .query("language != control")
+        .set_index(["model", "language"])["low"]
+        .notna()
+    )
+    assert intervals.to_dict() == {
+        ("2gram", "local-2"): False,
+        ("2gram", "even-odd"): False,
+        ("srn", "even-odd"): True,
+    }
     with pytest.raises(InputError, match="seed was 1, is now 2"):
         run(tmp_path / "seeds", seed=2, languages="shuffle")
 
 
 def test_a_plugins_language_is_its_studys_alone_and_cannot_change_under_its_name(write, tmp_path):
     def plugin(step):
-        return write("mine.py", f"import hf_synlm\nhf_synlm.register_perturbation('mine', lambda x: x[::{step}])")
+        return write(
+            "mine.py",
+            f"import hf_synlm\nhf_synlm.register_perturbation('mine', lambda x: x[::{step}])",
+        )
 
-    settings = {"grammar": "wordorder:LRRRRL", "sentences": 50, "folds": 0, "curve": 1, "languages": "mine"}
+    settings = {
+        "grammar": "wordorder:LRRRRL",
+        "sentences": 50,
+        "folds": 0,
+        "curve": 1,
+        "languages": "mine",
+    }
     frames = run(tmp_path / "run", plugins=plugin(1), **settings)
     assert list(frames["differences"]["difference"]) == [0, 0]
     assert registered_names() == []
@@ -110,11 +166,18 @@ def test_the_stock_gpt2_on_subwords_and_rows_that_need_trees_or_a_grammar(synlm,
         tmp_path / "run",
     )
     assert result.out.split()[:3] == ["language", "gpt2", "2gram-td"]
-    assert all(fact in result.out + result.err for fact in ("No row for oracle", "one flat phrase", "bits a subword"))
+    assert all(
+        fact in result.out + result.err
+        for fact in ("No row for oracle", "one flat phrase", "bits a subword")
+    )
     description = json.loads((tmp_path / "run/run.json").read_text())
-    assert {"model_type": "gpt2", "n_layer": 1}.items() <= description["model_settings"]["gpt2"]["architecture"].items()
+    assert {"model_type": "gpt2", "n_layer": 1}.items() <= description["model_settings"]["gpt2"][
+        "architecture"
+    ].items()
     pieces = synlm("sample", "--text", text, "--tokens", "subwords").split()
-    assert description["languages"]["original"]["words"] == len(pieces) > len(text.read_text().split())
+    assert (
+        description["languages"]["original"]["words"] == len(pieces) > len(text.read_text().split())
+    )
 
 
 @pytest.mark.parametrize(
@@ -137,7 +200,10 @@ def test_a_diverged_run_is_left_out_even_of_two_folds(text, tmp_path):
     run(tmp_path / "run", text=text, folds="0,1", curve=1, languages="even-odd")
     journal = tmp_path / "run/results.jsonl"
     lines = [json.loads(line) for line in journal.read_text().splitlines()]
-    next(line for line in lines if "even-odd" in line["key"])["result"][0] |= {"perplexity": 5e4, "bits_per_word": 30}
+    next(line for line in lines if "even-odd" in line["key"])["result"][0] |= {
+        "perplexity": 5e4,
+        "bits_per_word": 30,
+    }
     journal.write_text("".join(json.dumps(line) + "\n" for line in lines))
     found = hf_synlm.load_run(tmp_path / "run")["differences"].set_index("language").loc["even-odd"]
     assert found.replicates == 1 and abs(found.difference) < 5

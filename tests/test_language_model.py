@@ -9,7 +9,18 @@ import torch
 import hf_synlm
 from hf_synlm import InputError, Method, load_model
 
-FAMILIES = ["3gram", "4gram-lc", "lstm", "srn-td", "transformer", "gpt2", "rnng-td", "tg-td", "windowed", "pretrained"]
+FAMILIES = [
+    "3gram",
+    "4gram-lc",
+    "lstm",
+    "srn-td",
+    "transformer",
+    "gpt2",
+    "rnng-td",
+    "tg-td",
+    "windowed",
+    "pretrained",
+]
 FAMILIES += ["arpa", "neural_windowed"]
 pytestmark = pytest.mark.filterwarnings("ignore::hf_synlm.InputWarning")
 NARROW = {"beam_size": 4, "word_beam_size": 2}
@@ -39,9 +50,15 @@ def test_tokens_cover_each_text_in_order_and_have_costs(family):
     for number, sentence in enumerate(sentences):
         places = slice(*spans.offsets[number : number + 2])
         assert (np.diff(spans.ends[places]) >= 0).all()
-        covered = {at for span in zip(spans.starts[places], spans.ends[places], strict=True) for at in range(*span)}
+        covered = {
+            at
+            for span in zip(spans.starts[places], spans.ends[places], strict=True)
+            for at in range(*span)
+        }
         assert covered >= {at for at, letter in enumerate(sentence) if letter != " "}
-        for name, start, end in zip(names[places], spans.starts[places], spans.ends[places], strict=True):
+        for name, start, end in zip(
+            names[places], spans.starts[places], spans.ends[places], strict=True
+        ):
             assert name.strip("Ġ▁") in ("", sentence[start:end].strip())
 
 
@@ -49,7 +66,9 @@ def test_a_text_costs_the_same_alone_and_among_others(family):
     model, sentences = family
     together = hf_synlm.surprisal(sentences, model, **NARROW)
     alone = hf_synlm.surprisal(sentences[1:2], model, batch_size=1, **NARROW)
-    assert list(together.surprisal[together.sentence_id == 2]) == pytest.approx(list(alone.surprisal), abs=1e-3)
+    assert list(together.surprisal[together.sentence_id == 2]) == pytest.approx(
+        list(alone.surprisal), abs=1e-3
+    )
 
 
 def test_tokens_words_and_sentences_have_one_total(family):
@@ -58,8 +77,12 @@ def test_tokens_words_and_sentences_have_one_total(family):
         hf_synlm.surprisal(sentences[:2], model, by=by, word_ends=False, **NARROW)
         for by in ("token", "word", "sentence")
     )
-    assert list(tokens.groupby(["sentence_id", "word_id"]).surprisal.sum()) == pytest.approx(list(words.surprisal))
-    assert list(words.groupby("sentence_id").surprisal.sum()) == pytest.approx(list(whole.surprisal))
+    assert list(tokens.groupby(["sentence_id", "word_id"]).surprisal.sum()) == pytest.approx(
+        list(words.surprisal)
+    )
+    assert list(words.groupby("sentence_id").surprisal.sum()) == pytest.approx(
+        list(whole.surprisal)
+    )
 
 
 def test_what_a_model_cannot_do_is_refused(family):
@@ -81,11 +104,19 @@ def test_a_words_entropies_are_those_of_its_first_token(tiny_pretrained):
     encoded = tokenizer("Zebras outrun us")
     firsts = [encoded.word_to_tokens(word).start for word in range(3)]
     following = (
-        model(torch.tensor([[50256, *encoded.input_ids]])).logits[0].double().softmax(-1).detach()[[*firsts, -1]]
+        model(torch.tensor([[50256, *encoded.input_ids]]))
+        .logits[0]
+        .double()
+        .softmax(-1)
+        .detach()[[*firsts, -1]]
     )
     found = hf_synlm.surprisal(["Zebras outrun us"], pair, measures=["entropy", "renyi_entropy"])
-    assert list(found.entropy) == pytest.approx((-following * following.log2()).sum(1).tolist(), abs=1e-4)
-    assert list(found.renyi_entropy) == pytest.approx((2 * following.sqrt().sum(1).log2()).tolist(), abs=1e-4)
+    assert list(found.entropy) == pytest.approx(
+        (-following * following.log2()).sum(1).tolist(), abs=1e-4
+    )
+    assert list(found.renyi_entropy) == pytest.approx(
+        (2 * following.sqrt().sum(1).log2()).tolist(), abs=1e-4
+    )
 
 
 def test_a_grammars_entropies_are_of_whole_words(write):
@@ -106,10 +137,14 @@ def test_an_ngrams_limited_context_is_a_sentence_of_those_words():
 
 def test_a_limited_context_splits_words_as_the_whole_sentence_does():
     model = load_model(
-        hf_synlm.NgramForCausalLM.fit(["Mr. Lee said “ no ” .", "the U.S. army came ."], tokenizer="word")
+        hf_synlm.NgramForCausalLM.fit(
+            ["Mr. Lee said “ no ” .", "the U.S. army came ."], tokenizer="word"
+        )
     )
     texts = ['Mr. Lee said "no".', "the U.S. army came."]
-    limited, whole = (hf_synlm.surprisal(texts, model, context_words=limit).surprisal for limit in (50, None))
+    limited, whole = (
+        hf_synlm.surprisal(texts, model, context_words=limit).surprisal for limit in (50, None)
+    )
     assert list(limited) == pytest.approx(list(whole))
 
 
@@ -123,6 +158,10 @@ def test_a_storys_predictors_equal_the_independent_ones(shared, pretrained, word
     layout = {"column": "word", "group": "item", "position": "zone", "by": "region"}
     found = hf_synlm.surprisal(story, model, measures="entropy", **layout)
     found["plain_sum"] = hf_synlm.surprisal(story, model, word_ends=False, **layout).surprisal
-    found["plain_sum_2_words"] = hf_synlm.surprisal(story, model, word_ends=False, context_words=2, **layout).surprisal
+    found["plain_sum_2_words"] = hf_synlm.surprisal(
+        story, model, word_ends=False, context_words=2, **layout
+    ).surprisal
     for column in ("surprisal", "entropy", "plain_sum", "plain_sum_2_words"):
-        np.testing.assert_allclose(found[column][:words], expected[column][:words], atol=1e-3, err_msg=column)
+        np.testing.assert_allclose(
+            found[column][:words], expected[column][:words], atol=1e-3, err_msg=column
+        )

@@ -40,7 +40,10 @@ def bigram(train):
     pairs = Counter(pair for words in train for pair in pairwise(["<s>", *words]))
     firsts = Counter(word for words in train for word in ["<s>", *words])
     return lambda words: (
-        -sum(math.log2((pairs[pair] + 1) / (firsts[pair[0]] + 99)) for pair in pairwise(["<s>", *words]))
+        -sum(
+            math.log2((pairs[pair] + 1) / (firsts[pair[0]] + 99))
+            for pair in pairwise(["<s>", *words])
+        )
     )
 
 
@@ -52,7 +55,14 @@ def home(tmp_path_factory):
         (home / f"{name}.conllu").write_text(planted(positions, 100, seed, name))
     (home / "plugin.py").write_text(PLUGIN.format(log=str(home / "log")))
     treebanks = sorted(home.glob("*.conllu"))
-    languages(treebanks, out=home / "run", models="counted", plugins=home / "plugin.py", folds=[0, 2], jobs=1)
+    languages(
+        treebanks,
+        out=home / "run",
+        models="counted",
+        plugins=home / "plugin.py",
+        folds=[0, 2],
+        jobs=1,
+    )
     return home
 
 
@@ -61,7 +71,9 @@ def test_each_saved_grammar_gives_the_corpus_that_was_scored(home):
     assert len(rows) == 3 * 24 * 2
     files = {name: f"sov/{name}-sov-fold2.csv" for name in ("fitted", "reversed", "shortest")}
     for grammar, file in (files | {"random-7": "random-7.csv", "attested": None}).items():
-        texts = sample(treebank=home / "sov.conllu", ordering=file and home / "run/orderings" / file)
+        texts = sample(
+            treebank=home / "sov.conllu", ordering=file and home / "run/orderings" / file
+        )
         sentences = [text.split() for text in texts]
         model, test = bigram(sentences[:40] + sentences[60:]), sentences[40:50]
         row = rows.loc["sov", grammar, 2]
@@ -70,7 +82,10 @@ def test_each_saved_grammar_gives_the_corpus_that_was_scored(home):
     trees = (home / "sov.conllu").read_text().split("\n\n")[40:50]
     words = [line.split("\t") for tree in trees for line in tree.splitlines()]
     length = sum(abs(int(word[0]) - int(word[6])) for word in words if word[6] != "0")
-    assert list(rows.loc["sov", :, 2].dependency_length[["attested", "fitted", "reversed"]]) == [length] * 3
+    assert (
+        list(rows.loc["sov", :, 2].dependency_length[["attested", "fitted", "reversed"]])
+        == [length] * 3
+    )
 
 
 def test_the_tables_equal_plain_statistics(home):
@@ -79,7 +94,8 @@ def test_the_tables_equal_plain_statistics(home):
     random = [f"random-{number}" for number in range(1, 21)]
     for measure, column in (("counted", "bits_per_word"), ("dependency_length", "length")):
         ranks, overall, agreement, sides = (
-            frames[name][frames[name].measure == measure] for name in ("ranks", "overall", "agreement", "sides")
+            frames[name][frames[name].measure == measure]
+            for name in ("ranks", "overall", "agreement", "sides")
         )
         means = runs.pivot_table(column, "language", "grammar").round(10)
         beaten = means[random].gt(means.fitted, axis=0).sum(axis=1)
@@ -91,18 +107,28 @@ def test_the_tables_equal_plain_statistics(home):
         assert overall.agreement_p_value.item() == pytest.approx(
             stats.friedmanchisquare(*means[random].T.values).pvalue
         )
-        assert agreement.correlation.iloc[0] == pytest.approx(stats.spearmanr(*means[random].values[:2])[0])
+        assert agreement.correlation.iloc[0] == pytest.approx(
+            stats.spearmanr(*means[random].values[:2])[0]
+        )
         hardness = stats.zscore(means[random].to_numpy(), axis=1, ddof=1).mean(0)
-        grammars = [pd.read_csv(home / f"run/orderings/{name}.csv", index_col=0).position for name in random]
+        grammars = [
+            pd.read_csv(home / f"run/orderings/{name}.csv", index_col=0).position for name in random
+        ]
         memberships = []
         for row in sides.itertuples():
-            together = np.array([grammar[row.relation] * grammar[row.other] > 0 for grammar in grammars])
-            assert row.difference == pytest.approx(hardness[together].mean() - hardness[~together].mean())
+            together = np.array(
+                [grammar[row.relation] * grammar[row.other] > 0 for grammar in grammars]
+            )
+            assert row.difference == pytest.approx(
+                hardness[together].mean() - hardness[~together].mean()
+            )
             assert row.p_value == pytest.approx(stats.pearsonr(together, hardness).pvalue, abs=0.05)
             assert row.p_corrected >= row.p_value
             memberships.append(together)
         shuffled = np.random.default_rng(1).permuted(np.tile(hardness, (1000, 1)), axis=1)
-        greatest = np.abs(stats.zscore([hardness, *shuffled], axis=1) @ stats.zscore(memberships, axis=1).T).max(1)
+        greatest = np.abs(
+            stats.zscore([hardness, *shuffled], axis=1) @ stats.zscore(memberships, axis=1).T
+        ).max(1)
         assert sides.p_corrected.min() == pytest.approx(np.mean(greatest >= greatest[0]), abs=0.05)
     sides = sides.set_index(sides[["relation", "other"]].apply(frozenset, axis=1))
     assert sides.languages_together[frozenset({"det", "obj"})] == 1
@@ -111,9 +137,14 @@ def test_the_tables_equal_plain_statistics(home):
 def test_the_report_leads_with_the_count_and_its_figures_fit_a_column(home):
     wins = load_run(home / "run")["overall"].wins[0]
     findings = (home / "run/report.html").read_text().partition('class="findings">')[2]
-    assert findings.startswith(f"In {wins} of 3 languages, the real grammar is easier for counted than all 20 random")
+    assert findings.startswith(
+        f"In {wins} of 3 languages, the real grammar is easier for counted than all 20 random"
+    )
     figure = plot(home / "run", "bits_against_length_counted", figure_width=3.3)
-    assert (figure.get_figwidth(), [axes.get_title() for axes in figure.axes]) == (3.3, ["sov", "svo", "third"])
+    assert (figure.get_figwidth(), [axes.get_title() for axes in figure.axes]) == (
+        3.3,
+        ["sov", "svo", "third"],
+    )
 
 
 def test_a_diverged_run_is_left_out_and_a_missing_fold_gives_no_advantage(home, tmp_path):
@@ -126,22 +157,32 @@ def test_a_diverged_run_is_left_out_and_a_missing_fold_gives_no_advantage(home, 
         line["result"][0] |= {"bits_per_word": bits, "perplexity": 2**bits}
     (run / "results.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
     ranks = load_run(run)["ranks"].query("measure == 'counted'")
-    assert ranks[["beaten", "rivals", "p_value"]].drop_duplicates().to_numpy().tolist() == [[18, 19, 0.1]]  # one tie
+    assert ranks[["beaten", "rivals", "p_value"]].drop_duplicates().to_numpy().tolist() == [
+        [18, 19, 0.1]
+    ]  # one tie
 
 
 def test_a_planted_pair_of_relations_stands_out_among_hundreds(home, tmp_path):
     run = shutil.copytree(home / "run", tmp_path / "run")
-    description, relations = json.loads((run / "run.json").read_text()), [f"r{number}" for number in range(26)]
+    description, relations = (
+        json.loads((run / "run.json").read_text()),
+        [f"r{number}" for number in range(26)],
+    )
     for facts in description["languages"].values():
         facts["sides"] = {relation: [1, 2] for relation in relations}
     (run / "run.json").write_text(json.dumps(description))
     lines = [json.loads(line) for line in (run / "results.jsonl").read_text().splitlines()]
     for line in (line for line in lines if line["key"][2].startswith("random-")):
         positions = Ordering.random(int(line["key"][2].partition("-")[2]), relations).positions
-        line["result"][0]["bits_per_word"] = 4 + 0.1 * (positions["r1"] * positions["r2"] < 0) + 0.01 * positions["*"]
+        line["result"][0]["bits_per_word"] = (
+            4 + 0.1 * (positions["r1"] * positions["r2"] < 0) + 0.01 * positions["*"]
+        )
     (run / "results.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
     found = load_run(run)["sides"].query("measure == 'counted' and p_corrected < 0.02")
-    assert found[["relation", "other"]].to_numpy().tolist() == [["r1", "r2"]] and found.difference.item() < 0
+    assert (
+        found[["relation", "other"]].to_numpy().tolist() == [["r1", "r2"]]
+        and found.difference.item() < 0
+    )
 
 
 def test_a_folder_grows_without_computing_anything_twice(home, synlm, tmp_path, write):
@@ -163,9 +204,13 @@ def test_a_folder_grows_without_computing_anything_twice(home, synlm, tmp_path, 
     whole = load_run(home / "run")["perplexities"].replace({"sov": "Other"})
     assert len(grown.merge(whole)) == 2 * 6
     assert "words_each was None" in synlm.refuses("languages", "--words-each", 400, *flags)
-    assert "the language svo has changed" in synlm.refuses("languages", write("svo.conllu", planted(SVO, 60)), *flags)
+    assert "the language svo has changed" in synlm.refuses(
+        "languages", write("svo.conllu", planted(SVO, 60)), *flags
+    )
     edited.write_text("relation,position\n*,-0.5\n")
-    assert "grammar fitted-svo-fold0 has changed" in synlm.refuses("languages", "--ordering", edited, *flags)
+    assert "grammar fitted-svo-fold0 has changed" in synlm.refuses(
+        "languages", "--ordering", edited, *flags
+    )
 
 
 def test_a_release_with_treebanks_that_cannot_be_used(synlm, tmp_path, write):
@@ -191,7 +236,18 @@ def test_a_release_with_treebanks_that_cannot_be_used(synlm, tmp_path, write):
     for prefix in ("en_ewt", "ga_idt"):
         write(f"ud/UD_Mixed/{prefix}-ud-dev.conllu", planted(SVO, 9, letter=prefix))
     write("ud/UD_Cut/cut-ud-dev.conllu.gz", gzip.compress(good.encode())[:200])
-    flags = ["--words-each", 650, "--random", 1, "--folds", 0, "--jobs", 1, "--out", tmp_path / "run"]
+    flags = [
+        "--words-each",
+        650,
+        "--random",
+        1,
+        "--folds",
+        0,
+        "--jobs",
+        1,
+        "--out",
+        tmp_path / "run",
+    ]
     result = synlm.run("languages", tmp_path / "ud", *flags)
     report = (tmp_path / "run/report.html").read_text()
     assert result.status == 0 and "<b>" not in report
@@ -203,22 +259,37 @@ def test_a_release_with_treebanks_that_cannot_be_used(synlm, tmp_path, write):
     assert used.words.between(650 - 12, 650).all()
     assert "no treebank can be used" in synlm.refuses("languages", tmp_path / "ud/UD_Small", *flags)
     assert "no such file" in synlm.refuses("languages", tmp_path / "ud", tmp_path / "typo", *flags)
-    assert "would be overwritten" in synlm.refuses("languages", tmp_path / "ud", "--out", tmp_path / "ud/UD_Longer")
+    assert "would be overwritten" in synlm.refuses(
+        "languages", tmp_path / "ud", "--out", tmp_path / "ud/UD_Longer"
+    )
     with pytest.raises(InputError, match="is called x-ud-test too"):
         languages(sorted(tmp_path.glob("ud/*/*.gz")), out=tmp_path / "other")
 
 
 def test_a_treebank_that_changes_during_the_run_is_refused(synlm, write):
-    first, second = write("first.conllu", planted(SVO, 60)), write("second.conllu", planted(SOV, 60))
-    plugin = write("plugin.py", PLUGIN.format(log=str(second)).replace("print(", f"print({planted(SOV, 1)!r}, "))
+    first, second = (
+        write("first.conllu", planted(SVO, 60)),
+        write("second.conllu", planted(SOV, 60)),
+    )
+    plugin = write(
+        "plugin.py",
+        PLUGIN.format(log=str(second)).replace("print(", f"print({planted(SOV, 1)!r}, "),
+    )
     flags = ["--models", "counted", "--plugins", plugin, "--random", 1, "--folds", 0, "--jobs", 1]
     result = synlm.run("languages", first, second, *flags, "--out", first.parent / "run")
-    assert result.status and "second.conllu: the treebank has changed while the study ran" in result.err
+    assert (
+        result.status
+        and "second.conllu: the treebank has changed while the study ran" in result.err
+    )
 
 
-def test_a_language_learns_alone_as_among_others_under_neural_and_syntactic_models(home, synlm, tmp_path):
+def test_a_language_learns_alone_as_among_others_under_neural_and_syntactic_models(
+    home, synlm, tmp_path
+):
     flags = ["--models", "srn,3gram-lc", "--epochs", 1, "--random", 1, "--folds", 0, "--jobs", 1]
-    printed = synlm("languages", home / "svo.conllu", home / "sov.conllu", *flags, "--out", tmp_path / "both")
+    printed = synlm(
+        "languages", home / "svo.conllu", home / "sov.conllu", *flags, "--out", tmp_path / "both"
+    )
     synlm("languages", home / "sov.conllu", *flags, "--out", tmp_path / "alone")
     both, alone = (load_run(tmp_path / name)["perplexities"] for name in ("both", "alone"))
     pd.testing.assert_frame_equal(both[both.language == "sov"].reset_index(drop=True), alone)
@@ -232,12 +303,16 @@ def test_the_stored_sample_opens_and_a_cluster_gives_it_again(synlm, tmp_path, m
     monkeypatch.chdir(shutil.copytree(SAMPLE, tmp_path / "copy"))
     [command] = json.loads(Path("run/run.json").read_text())["commands"]
     local = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
-    with distributed.LocalCluster(n_workers=1, threads_per_worker=2, processes=False, **local) as cluster:
+    with distributed.LocalCluster(
+        n_workers=1, threads_per_worker=2, processes=False, **local
+    ) as cluster:
         synlm(*shlex.split(command)[1:], "--out", "again", "--scheduler", cluster.scheduler_address)
     for folder in ("run", "again"):
         frames = load_run(folder)
         for path in Path("run").glob("*.csv"):
             stored = pd.read_csv(path)
-            pd.testing.assert_frame_equal(frames[path.stem][stored.columns], stored, check_dtype=False)
+            pd.testing.assert_frame_equal(
+                frames[path.stem][stored.columns], stored, check_dtype=False
+            )
     for path in Path("run/orderings").rglob("*.csv"):
         assert path.read_text() == Path("again", *path.parts[1:]).read_text()

@@ -11,7 +11,11 @@ from hf_synlm.data.sources.loading import open_source
 
 ONE = {"grammar": "sixorders", "sentences": 200, "folds": 0, "orders": "SOV", "jobs": 1}
 BERT = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 8}
-SEEING = {"bert": BERT, "roberta": BERT, "xlnet": {"d_model": 8, "n_layer": 1, "n_head": 1, "d_head": 8, "d_inner": 8}}
+SEEING = {
+    "bert": BERT,
+    "roberta": BERT,
+    "xlnet": {"d_model": 8, "n_layer": 1, "n_head": 1, "d_head": 8, "d_inner": 8},
+}
 LINES = [f"the owl number {number} sleeps here" for number in range(200)]
 
 
@@ -27,16 +31,27 @@ def test_a_model_that_sees_ahead_is_refused_before_it_trains(model_type, synlm, 
             **ONE,
         )
     overrides = ",".join(f"{name}={value}" for name, value in fields.items())
-    flags = ["--model_type", model_type, "--config_overrides", overrides, "--output_dir", tmp_path / "model"]
+    flags = [
+        "--model_type",
+        model_type,
+        "--config_overrides",
+        overrides,
+        "--output_dir",
+        tmp_path / "model",
+    ]
     text = write("text.txt", "\n".join(LINES))
-    assert "both directions" in synlm.refuses("train", "--train_file", text, *flags, "--do_train", "--use_cpu")
+    assert "both directions" in synlm.refuses(
+        "train", "--train_file", text, *flags, "--do_train", "--use_cpu"
+    )
     assert not (tmp_path / "model/config.json").exists()
 
 
 def test_the_same_model_as_a_decoder_is_taken(tmp_path):
     decoder = {"mine": {"model_type": "bert", "is_decoder": True} | BERT}
     with pytest.warns(InputWarning, match="warm-up"):
-        found = run_study("wordorder", tmp_path, models="mine,oracle", architectures=decoder, epochs=1, **ONE)
+        found = run_study(
+            "wordorder", tmp_path, models="mine,oracle", architectures=decoder, epochs=1, **ONE
+        )
     assert found["perplexities"].set_index("model").oracle_distance["mine"] > 1
 
 
@@ -48,7 +63,9 @@ for name, share in (("true", 1), ("peek", 0.9)):
     cost = lambda words, share=share: -share * oracle.sentence_log_probability(" ".join(words)) / math.log(2)
     hf_synlm.register_model(name, lambda train, cost=cost: cost)
 """)  # fmt: skip
-    bits = run_study("wordorder", tmp_path / "run", models="true,oracle", plugins=plugin, **ONE)["perplexities"]
+    bits = run_study("wordorder", tmp_path / "run", models="true,oracle", plugins=plugin, **ONE)[
+        "perplexities"
+    ]
     assert bits.bits_per_word[0] == pytest.approx(bits.bits_per_word[1])
     with pytest.raises(InputError, match=r"peek takes .* where the true grammar takes"):
         run_study("wordorder", tmp_path / "run", models="peek", plugins=plugin, **ONE)
@@ -66,7 +83,17 @@ def test_a_corpus_that_is_mostly_copies_is_refused_by_every_reader(synlm, write,
         ["impossible", text, *out],
         ["memory", "--treebank", trees, *out],
         ["export", "impossible", "--text", text, *out],
-        ["train", "--train_file", text, "--model_type", "2gram", "--do_train", "--do_eval", "--output_dir", out[1]],
+        [
+            "train",
+            "--train_file",
+            text,
+            "--model_type",
+            "2gram",
+            "--do_train",
+            "--do_eval",
+            "--output_dir",
+            out[1],
+        ],
     ):
         assert "stand more than once" in synlm.refuses(*command)
 
@@ -74,7 +101,9 @@ def test_a_corpus_that_is_mostly_copies_is_refused_by_every_reader(synlm, write,
 def test_copies_of_held_out_sentences_leave_the_training_set_of_each_fold(write):
     thanks = conllu("thank VERB 0 root", "you PRON 1 obj")
     path = write("a.conllu", owls(100) + thanks * 50 + owls(3) + thanks * 47)
-    with pytest.warns(InputWarning, match=r"6 training sentences .* removed.*by fold: 3, 0, 3, 0, 0"):
+    with pytest.warns(
+        InputWarning, match=r"6 training sentences .* removed.*by fold: 3, 0, 3, 0, 0"
+    ):
         source = open_source("orders", treebank=path)
     for index in range(5):
         train, validation, test = (
@@ -89,24 +118,40 @@ def test_a_text_with_some_copies_scores_as_if_training_had_none(write, tmp_path,
     """Fold 0 tests on the first ten lines of every hundred."""
     path = write("text.txt", "\n".join([*LINES[:150], *LINES[:7]]))
     with pytest.warns(InputWarning, match="training sentences of 5 or more words were removed"):
-        assert not set(load_dataset("impossible", "original", data_files=path, split="train")["text"]) & {*LINES[:10]}
+        assert not set(
+            load_dataset("impossible", "original", data_files=path, split="train")["text"]
+        ) & {*LINES[:10]}
     settings = {"models": "3gram", "folds": 0, "languages": "even-odd", "curve": 1, "jobs": 1}
     with pytest.warns(InputWarning, match="were removed"):
         found = run_study("impossible", tmp_path / "copies", text=path, **settings)
-    clean = run_study("impossible", tmp_path / "clean", text=write("clean.txt", "\n".join(LINES[:150])), **settings)
+    clean = run_study(
+        "impossible",
+        tmp_path / "clean",
+        text=write("clean.txt", "\n".join(LINES[:150])),
+        **settings,
+    )
     assert list(found["perplexities"].bits_per_word) == list(clean["perplexities"].bits_per_word)
 
 
 def test_train_holds_out_no_copy_of_what_it_trains_on(synlm, write, tmp_path):
     def perplexity(name, lines):
-        flags = ["--model_type", "3gram", "--do_train", "--do_eval", "--output_dir", tmp_path / name]
+        flags = [
+            "--model_type",
+            "3gram",
+            "--do_train",
+            "--do_eval",
+            "--output_dir",
+            tmp_path / name,
+        ]
         synlm("train", "--train_file", write(f"{name}.txt", "\n".join(lines)), *flags)
         return json.loads((tmp_path / name / "all_results.json").read_text())["perplexity"]
 
     assert perplexity("copies", LINES + LINES[:5]) == perplexity("clean", LINES)
 
 
-def test_a_validation_file_of_training_sentences_is_refused_and_a_grammars_samples_are_not(synlm, write, tmp_path):
+def test_a_validation_file_of_training_sentences_is_refused_and_a_grammars_samples_are_not(
+    synlm, write, tmp_path
+):
     flags = ["--model_type", "3gram", "--do_train", "--do_eval", "--output_dir", tmp_path / "model"]
 
     def files(train, validation):

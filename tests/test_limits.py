@@ -47,7 +47,10 @@ READERS = {
         lambda path: action_texts(read_treebank(path).simplified(), "bu"),
     ),
     "s.txt": ("(a) b c\nd e\n", read_sentences_or_trees),
-    "p.csv": ("order,perplexity\n" + ORDER_ROWS, lambda path: read_perplexities(perplexity_table(path), SIX)),
+    "p.csv": (
+        "order,perplexity\n" + ORDER_ROWS,
+        lambda path: read_perplexities(perplexity_table(path), SIX),
+    ),
     "f.csv": ("order,frequency\n" + ORDER_ROWS, lambda path: votes_for(SIX, path).tally(SIX)),
     "w.csv": (
         "wals code,family,81A Order\naa,F,1 SOV\nbb,G,2 SVO\n",
@@ -78,7 +81,11 @@ SCRAPS = [
 
 @pytest.mark.parametrize("name", READERS)
 @given(
-    edits=st.lists(st.tuples(st.integers(0, 300), st.integers(0, 6), st.sampled_from(SCRAPS)), min_size=1, max_size=3)
+    edits=st.lists(
+        st.tuples(st.integers(0, 300), st.integers(0, 6), st.sampled_from(SCRAPS)),
+        min_size=1,
+        max_size=3,
+    )
 )
 def test_a_damaged_file_is_read_or_refused_and_never_crashes(tmp_path_factory, name, edits):
     text, read = READERS[name]
@@ -103,18 +110,25 @@ def test_a_treebank_sized_grammar_is_within_the_limits(write):
     random = np.random.RandomState(0)
     lines = ["1\tROOT\tN0", *(f"1\tN{index % 60}\tw{index}" for index in range(38_000))]
     lines += [
-        f"1\tN{index % 60}\t" + " ".join(f"N{child}" for child in random.randint(60, size=random.randint(1, 6)))
+        f"1\tN{index % 60}\t"
+        + " ".join(f"N{child}" for child in random.randint(60, size=random.randint(1, 6)))
         for index in range(12_000)
     ]
     grammar = load_grammar(write("big.gr", "\n".join(lines)))
-    sentence = max((words for words in sample_trees(grammar, 100).word_lists() if len(words) <= 20), key=len)
+    sentence = max(
+        (words for words in sample_trees(grammar, 100).word_lists() if len(words) <= 20), key=len
+    )
     assert len(grammar.rules) > 50_000
     assert np.isfinite(Oracle(grammar).surprisals(sentence)).all()
 
 
 def test_a_500_word_sentence_is_within_the_limits():
     grammar = load_grammar("wordorder:LLLLLL")
-    word = {rule.left: rule.right[0].text for rule in grammar.rules if not isinstance(rule.right[0], str)}
+    word = {
+        rule.left: rule.right[0].text
+        for rule in grammar.rules
+        if not isinstance(rule.right[0], str)
+    }
     sentence = [word["Noun_S"], word["Prep"]] * 249 + [word["Noun_S"], "sub", word["IVerb_Past_S"]]
     assert np.isfinite(Oracle(grammar).surprisals(sentence)).all()
 
@@ -142,5 +156,7 @@ def test_past_a_limit_the_message_names_it(write, name, text):
 
 
 def test_the_docs_state_every_limit():
-    stated = re.findall(r"^\| .* \| ([\d,]+) \|$", (ROOT / "docs/formats.md").read_text(), re.MULTILINE)
+    stated = re.findall(
+        r"^\| .* \| ([\d,]+) \|$", (ROOT / "docs/formats.md").read_text(), re.MULTILINE
+    )
     assert stated == [f"{value:,}" for name, value in vars(limits).items() if name.isupper()]

@@ -23,14 +23,18 @@ def truncate(name):
 
 def configure(**fields):
     def change(folder):
-        (folder / "config.json").write_text(json.dumps(json.loads((folder / "config.json").read_text()) | fields))
+        (folder / "config.json").write_text(
+            json.dumps(json.loads((folder / "config.json").read_text()) | fields)
+        )
 
     return change
 
 
 def reweigh(change):
     def damage(folder):
-        arrays = {name: array.copy() for name, array in load_file(folder / "model.safetensors").items()}
+        arrays = {
+            name: array.copy() for name, array in load_file(folder / "model.safetensors").items()
+        }
         save_file(change(arrays), folder / "model.safetensors", {"format": "pt"})
 
     return damage
@@ -47,8 +51,14 @@ def another_tokenizer(folder):
 @pytest.mark.parametrize(
     ("name", "damage", "message"),
     [
-        *((name, truncate("model.safetensors"), "cannot load the model") for name in ("3gram", "lstm")),
-        *((name, truncate("tokenizer.json"), "cannot load the tokenizer") for name in ("3gram", "lstm")),
+        *(
+            (name, truncate("model.safetensors"), "cannot load the model")
+            for name in ("3gram", "lstm")
+        ),
+        *(
+            (name, truncate("tokenizer.json"), "cannot load the tokenizer")
+            for name in ("3gram", "lstm")
+        ),
         *((name, another_tokenizer, "not the one") for name in ("3gram", "lstm")),
         ("3gram", truncate("config.json"), "cannot load the model"),
         ("3gram", configure(nodes=3), "counts are damaged"),
@@ -56,9 +66,17 @@ def another_tokenizer(folder):
         ("lstm", lambda folder: (folder / "tokenizer.json").unlink(), "cannot load the tokenizer"),
         ("lstm", configure(hidden_size="x"), "cannot load the model"),
         ("lstm", configure(hidden_size=101), "would be random"),
-        ("lstm", reweigh(lambda arrays: {name: array * float("nan") for name, array in arrays.items()}), "no numbers"),
+        (
+            "lstm",
+            reweigh(lambda arrays: {name: array * float("nan") for name, array in arrays.items()}),
+            "no numbers",
+        ),
         ("transformer", reweigh(without_first), "would be random"),
-        ("transformer", reweigh(lambda arrays: arrays | {"extra.weight": np.ones(2, np.float32)}), "no place for"),
+        (
+            "transformer",
+            reweigh(lambda arrays: arrays | {"extra.weight": np.ones(2, np.float32)}),
+            "no place for",
+        ),
     ],
 )
 def test_a_damaged_checkpoint_gets_one_message(synlm, tmp_path, name, damage, message):
@@ -67,18 +85,34 @@ def test_a_damaged_checkpoint_gets_one_message(synlm, tmp_path, name, damage, me
 
 
 def test_missing_weights_may_be_trained(tmp_path):
-    reweigh(without_first)(folder := shutil.copytree(SAMPLES / "models/transformer", tmp_path / "model"))
+    reweigh(without_first)(
+        folder := shutil.copytree(SAMPLES / "models/transformer", tmp_path / "model")
+    )
     with pytest.warns(InputWarning, match="start at random"):
         load_checkpoint(str(folder), to_train=True)
 
 
 @pytest.mark.parametrize(
-    ("model_type", "message"), [("roberta", "masked"), ("distilbert", "masked"), ("bart", "encoder-decoder")]
+    ("model_type", "message"),
+    [("roberta", "masked"), ("distilbert", "masked"), ("bart", "encoder-decoder")],
 )
-def test_a_model_that_sees_ahead_is_refused_by_its_config_alone(synlm, write, tmp_path, model_type, message):
+def test_a_model_that_sees_ahead_is_refused_by_its_config_alone(
+    synlm, write, tmp_path, model_type, message
+):
     write("config.json", json.dumps({"model_type": model_type}))
     assert message in synlm.refuses("surprisal", SAMPLES / "sentence.txt", "--model", tmp_path)
-    flags = ["--sentences", 100, "--folds", 0, "--orders", "LLLLLL", "--jobs", 1, "--out", tmp_path / "run"]
+    flags = [
+        "--sentences",
+        100,
+        "--folds",
+        0,
+        "--orders",
+        "LLLLLL",
+        "--jobs",
+        1,
+        "--out",
+        tmp_path / "run",
+    ]
     assert message in synlm.refuses("wordorder", "--models", f"fewshot:{tmp_path}", *flags)
 
 
@@ -87,7 +121,13 @@ def test_a_decoder_that_attends_both_ways_is_refused(tmp_path):
     from transformers import LlamaConfig, LlamaForCausalLM
 
     torch.manual_seed(0)
-    config = LlamaConfig(hidden_size=8, num_hidden_layers=1, num_attention_heads=2, intermediate_size=7, vocab_size=23)
+    config = LlamaConfig(
+        hidden_size=8,
+        num_hidden_layers=1,
+        num_attention_heads=2,
+        intermediate_size=7,
+        vocab_size=23,
+    )
     LlamaForCausalLM(config).save_pretrained(tmp_path)
     another_tokenizer(tmp_path)
     load_checkpoint(str(tmp_path))
@@ -116,11 +156,29 @@ print(sorted({{"torch", "transformers", "pandas", "datasets", "scipy.sparse", "n
 def test_a_roberta_decoder_is_read_as_it_was_trained(synlm, write, tmp_path):
     text = write("text.txt", synlm("sample", "-n", 30))
     sizes = "hidden_size=8,num_hidden_layers=1,num_attention_heads=1,intermediate_size=8,initializer_range=1.0"
-    flags = ["--model_type", "roberta", "--config_overrides", f"is_decoder=true,{sizes}", "--max_steps", 1]
-    synlm("train", "--train_file", text, *flags, "--do_train", "--use_cpu", "--output_dir", tmp_path / "model")
+    flags = [
+        "--model_type",
+        "roberta",
+        "--config_overrides",
+        f"is_decoder=true,{sizes}",
+        "--max_steps",
+        1,
+    ]
+    synlm(
+        "train",
+        "--train_file",
+        text,
+        *flags,
+        "--do_train",
+        "--use_cpu",
+        "--output_dir",
+        tmp_path / "model",
+    )
     model, tokenizer, _ = load_checkpoint(str(tmp_path / "model"))
     inputs = tokenizer("ba da ba", return_tensors="pt")
-    torch.testing.assert_close(model(**inputs).logits, model.lm_head(model.roberta(inputs["input_ids"])[0]))
+    torch.testing.assert_close(
+        model(**inputs).logits, model.lm_head(model.roberta(inputs["input_ids"])[0])
+    )
 
 
 def test_loading_leaves_the_programs_progress_bars_as_they_were(checkpoints, synlm, write):

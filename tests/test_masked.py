@@ -19,10 +19,22 @@ START, END, MASK = 2, 3, 4
 def tiny_model(model_type, **fields):
     from transformers import AutoConfig, AutoModelForMaskedLM
 
-    sizes = {"hidden_size": 16, "embedding_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
-    sizes |= {"intermediate_size": 24, "hidden_dim": 24, "vocab_size": 7_000, "max_position_embeddings": 12}
+    sizes = {
+        "hidden_size": 16,
+        "embedding_size": 16,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 2,
+    }
+    sizes |= {
+        "intermediate_size": 24,
+        "hidden_dim": 24,
+        "vocab_size": 7_000,
+        "max_position_embeddings": 12,
+    }
     torch.manual_seed(0)
-    model = AutoModelForMaskedLM.from_config(AutoConfig.for_model(model_type, pad_token_id=1, **sizes | fields))
+    model = AutoModelForMaskedLM.from_config(
+        AutoConfig.for_model(model_type, pad_token_id=1, **sizes | fields)
+    )
     with torch.no_grad():
         for weights in model.parameters():
             weights.normal_(std=0.5)
@@ -42,14 +54,23 @@ def plain_costs(model, tokens, words, masking, mask=MASK):
         later = [other for other in range(place + 1, len(tokens)) if words[other] == words[place]]
         return [place, *later] if masking == "word-l2r" else [place]
 
-    return [0 if word < 0 else plain_nats(model, tokens, hidden(place), mask) for place, word in enumerate(words)]
+    return [
+        0 if word < 0 else plain_nats(model, tokens, hidden(place), mask)
+        for place, word in enumerate(words)
+    ]
 
 
 @pytest.mark.parametrize("model_type", [*AFTER_LAST_ATTENTION, "mpnet", "xlm"])
 def test_costs_are_those_of_a_whole_pass_for_each_token(model_type):
     model = tiny_model(model_type)
     texts = [[2, 5, 6, 7, 8, 3], [2, 9, 3], [2, 5, 6, 9, 8, 3], [2, 3], [2, 7, 7, 5, 6, 8, 9, 3]]
-    words = [[-1, 0, 1, 1, 1, -1], [-1, 0, -1], [-1, 0, 1, 1, 2, -1], [-1, -1], [-1, 0, 0, 1, 2, 2, 3, -1]]
+    words = [
+        [-1, 0, 1, 1, 1, -1],
+        [-1, 0, -1],
+        [-1, 0, 1, 1, 2, -1],
+        [-1, -1],
+        [-1, 0, 0, 1, 2, 2, 3, -1],
+    ]
     for masking, batch_size in (("original", 1), ("word-l2r", 32)):
         options = {"mask_token": MASK, "masking": masking, "batch_size": batch_size}
         found = pseudo_costs(model, Sequences.of(texts), np.concatenate(words), **options)
@@ -59,7 +80,9 @@ def test_costs_are_those_of_a_whole_pass_for_each_token(model_type):
 
 def test_the_last_layer_reads_one_place_and_a_pair_shares_an_input():
     model, shapes = tiny_model("bert"), []
-    model.bert.encoder.layer[-1].intermediate.register_forward_hook(lambda *call: shapes.append(call[2].shape[:2]))
+    model.bert.encoder.layer[-1].intermediate.register_forward_hook(
+        lambda *call: shapes.append(call[2].shape[:2])
+    )
     pair = Sequences.of([[2, 5, 6, 7, 3], [2, 5, 9, 7, 3]])
     pseudo_costs(model, pair, np.array([-1, 0, 1, 2, -1] * 2), mask_token=MASK)
     assert shapes == [(5, 1)]
@@ -72,10 +95,27 @@ def test_a_long_text_is_read_in_a_window_around_each_token(model_type, width):
     found = pseudo_costs(model, Sequences.of([[START, *text, END]]), words, mask_token=MASK)[1:-1]
     for place, start in [(0, 0), (3, 0), (12, 12 - width // 2), (24, 25 - width)]:
         window = [START, *text[start : start + width], END]
-        assert found[place] == pytest.approx(plain_nats(model, window, [1 + place - start]), abs=2e-5)
+        assert found[place] == pytest.approx(
+            plain_nats(model, window, [1 + place - start]), abs=2e-5
+        )
 
 
-VOCABULARY = ["[UNK]", "[PAD]", "[CLS]", "[SEP]", "[MASK]", "the", "owl", "##s", "##et", "sleep", ".", "[", "]", "mask"]
+VOCABULARY = [
+    "[UNK]",
+    "[PAD]",
+    "[CLS]",
+    "[SEP]",
+    "[MASK]",
+    "the",
+    "owl",
+    "##s",
+    "##et",
+    "sleep",
+    ".",
+    "[",
+    "]",
+    "mask",
+]
 # Of "the owlets sleep."
 TOKENS, WORDS = [2, 5, 6, 8, 7, 9, 10, 3], [-1, 0, 1, 1, 1, 2, 3, -1]
 
@@ -104,7 +144,9 @@ def test_pseudo_surprisal_by_each_unit(bert, masking):
         for by, starts in {"token": range(6), "word": [0, 1, 4], "sentence": [0]}.items():
             found = hf_synlm.surprisal(["the owlets sleep."], model, by=by, masking=masking)
             assert [column for column in found if "surprisal" in column] == ["pseudo_surprisal"]
-            np.testing.assert_allclose(found.pseudo_surprisal, np.add.reduceat(expected, starts), atol=1e-4)
+            np.testing.assert_allclose(
+                found.pseudo_surprisal, np.add.reduceat(expected, starts), atol=1e-4
+            )
     assert not any("forward" in vars(module) for module in bert[0].modules())
 
 
@@ -128,15 +170,26 @@ def test_a_sentence_that_is_one_word_gets_a_note(bert):
 
 def test_a_suite_says_that_it_used_pseudo_log_likelihood(bert, synlm, write, tmp_path):
     pairs = write("p.csv", "good,bad\nthe owlets sleep.,the owl\nthe owl,the owlets sleep.\n")
-    flags = ["--model", bert[2], "--grammar", write("g.gr", "1 ROOT the owl\n"), "--masking", "original"]
+    flags = [
+        "--model",
+        bert[2],
+        "--grammar",
+        write("g.gr", "1 ROOT the owl\n"),
+        "--masking",
+        "original",
+    ]
     printed = synlm("suite", pairs, *flags, "--regions", tmp_path / "r.csv")
     assert f"{bert[2]}: text as typed, by pseudo-log-likelihood (original)" in printed
     regions = pd.read_csv(tmp_path / "r.csv")
-    assert regions.pseudo_surprisal[0] == pytest.approx(plain_bits(bert[0], "original").sum(), abs=1e-4)
+    assert regions.pseudo_surprisal[0] == pytest.approx(
+        plain_bits(bert[0], "original").sum(), abs=1e-4
+    )
     assert list(regions.correct[:4:2]) == [0, 1]
     assert list(regions.surprisal.isna()) == [True] * 4 + [False] * 4
     found = hf_synlm.suite(pairs, bert[:2])
-    assert found[["quantity", "masking"]].to_numpy().tolist() == [["pseudo_surprisal", "word-l2r"]] * 2
+    assert (
+        found[["quantity", "masking"]].to_numpy().tolist() == [["pseudo_surprisal", "word-l2r"]] * 2
+    )
 
 
 def test_what_a_masked_model_cannot_do_is_refused(bert, synlm, write, tmp_path):
@@ -147,15 +200,23 @@ def test_what_a_masked_model_cannot_do_is_refused(bert, synlm, write, tmp_path):
         "--measures entropy": "cannot give the measure entropy",
     }.items():
         assert message in synlm.refuses("surprisal", text, "--model", folder, *flags.split())
-    assert "is not one" in synlm.refuses("surprisal", text, "--grammar", "wordorder", "--masking", "original")
+    assert "is not one" in synlm.refuses(
+        "surprisal", text, "--grammar", "wordorder", "--masking", "original"
+    )
     training = ["--train_file", text, "--do_train", "--use_cpu", "--output_dir", tmp_path / "out"]
-    assert "is a masked language model" in synlm.refuses("train", "--model_name_or_path", folder, *training)
-    with pytest.raises(hf_synlm.InputError, match="BertModel; open a masked model with AutoModelForMaskedLM"):
+    assert "is a masked language model" in synlm.refuses(
+        "train", "--model_name_or_path", folder, *training
+    )
+    with pytest.raises(
+        hf_synlm.InputError, match="BertModel; open a masked model with AutoModelForMaskedLM"
+    ):
         hf_synlm.surprisal(["the owl"], (bert[0].bert, bert[1]))
     with pytest.raises(hf_synlm.InputError, match="word-l2r or original"):
         hf_synlm.surprisal(["the owl"], bert[:2], masking="l2r")
     write("config.json", json.dumps({"model_type": "t5"}))
-    assert "scores text only given other text" in synlm.refuses("surprisal", text, "--model", tmp_path)
+    assert "scores text only given other text" in synlm.refuses(
+        "surprisal", text, "--model", tmp_path
+    )
 
 
 @pytest.mark.reproduction
@@ -175,10 +236,15 @@ def test_the_published_accuracies_on_blimp(shared, name, paradigm, published):
     """
     from transformers import AutoModelForMaskedLM, AutoTokenizer
 
-    model, tokenizer = AutoModelForMaskedLM.from_pretrained(name), AutoTokenizer.from_pretrained(name)
+    model, tokenizer = (
+        AutoModelForMaskedLM.from_pretrained(name),
+        AutoTokenizer.from_pretrained(name),
+    )
     pairs = map(json.loads, (shared / f"data/blimp-{paradigm}.jsonl").read_text().splitlines())
     tokens, words = [], []
-    for encoded in (tokenizer(pair[key]) for pair in pairs for key in ("sentence_good", "sentence_bad")):
+    for encoded in (
+        tokenizer(pair[key]) for pair in pairs for key in ("sentence_good", "sentence_bad")
+    ):
         tokens += [encoded.input_ids] * 2
         words += [-1, *range(len(encoded.input_ids) - 2), -1, -1, *encoded.word_ids()[1:-1], -1]
     sequences = Sequences.of(tokens)
@@ -196,7 +262,10 @@ def test_the_products_for_amd_give_the_same_values(monkeypatch):
 
     monkeypatch.setattr(cpu_layers, "IS_AMD", True)
     torch.manual_seed(0)
-    model, ids = GPT2LMHeadModel(GPT2Config(vocab_size=600, n_embd=192, n_layer=1)).eval(), torch.arange(9)[None]
+    model, ids = (
+        GPT2LMHeadModel(GPT2Config(vocab_size=600, n_embd=192, n_layer=1)).eval(),
+        torch.arange(9)[None],
+    )
     with torch.no_grad():
         model.transformer.h[0].mlp.c_fc.bias.normal_()  # a new model's biases are 0
         expected = model(ids).logits

@@ -29,15 +29,30 @@ def test_plain_tokens_score_as_under_a_dictionary_model(k, m, sentences):
     for text in sample_trees(grammar, 20, seed=2).texts():
         ids = tokenizer(text, return_tensors="pt").input_ids
         nats = -model(ids).logits[0, :-1].gather(1, ids[0, 1:, None])[:, 0]
-        np.testing.assert_allclose(nats, [0, *reference.run(text.split())[0]], rtol=1e-9, atol=1e-12)
+        np.testing.assert_allclose(
+            nats, [0, *reference.run(text.split())[0]], rtol=1e-9, atol=1e-12
+        )
 
 
 def test_the_grid_equals_a_dictionary_model_summed_over_all_strings(synlm, tmp_path):
     kl = study(
-        synlm, tmp_path, "--grammars", "011", "--height", 5, "--sentences", 60, "--windows", "2,4", "--mem", "3,5,t"
+        synlm,
+        tmp_path,
+        "--grammars",
+        "011",
+        "--height",
+        5,
+        "--sentences",
+        60,
+        "--windows",
+        "2,4",
+        "--mem",
+        "3,5,t",
     )
     grammar = perfect_grammar(5)
-    train = bracketed(sample_trees(grammar, 60).reordered(grammar.switches, grammar.orders.setting("011")))
+    train = bracketed(
+        sample_trees(grammar, 60).reordered(grammar.switches, grammar.orders.setting("011"))
+    )
     every = bracketed(all_perfect_trees(grammar.in_order("011")))
     assert len(set(every)) == 128
     assert len(kl) == 6
@@ -45,19 +60,27 @@ def test_the_grid_equals_a_dictionary_model_summed_over_all_strings(synlm, tmp_p
         m = None if cell.m == "T" else int(cell.m)
         reference = DictionaryWindowed([with_memory(tree, m) for tree in train], cell.k, 4)
         runs = {tree: reference.run(with_memory(tree, None)) for tree in every}
-        assert cell.kl == pytest.approx(np.mean([sum(runs[tree][0]) for tree in every]) - math.log(128))
-        assert cell.kl_corpus == pytest.approx(np.mean([sum(runs[tree][0]) for tree in train]) - math.log(128))
+        assert cell.kl == pytest.approx(
+            np.mean([sum(runs[tree][0]) for tree in every]) - math.log(128)
+        )
+        assert cell.kl_corpus == pytest.approx(
+            np.mean([sum(runs[tree][0]) for tree in train]) - math.log(128)
+        )
         right = []
         for tree in every:
             gold = with_memory(tree, m)
             wanted = [
-                after if isinstance(after, tuple) else () for word, after in pairwise(gold) if isinstance(word, str)
+                after if isinstance(after, tuple) else ()
+                for word, after in pairwise(gold)
+                if isinstance(word, str)
             ]
             right += [choice == gold for choice, gold in zip(runs[tree][1], wanted, strict=True)]
         assert cell.structure_accuracy == pytest.approx(np.mean(right))
 
 
-@pytest.mark.parametrize("flags", [["--grammars", "111"], pytest.param([], marks=pytest.mark.reproduction)], ids=str)
+@pytest.mark.parametrize(
+    "flags", [["--grammars", "111"], pytest.param([], marks=pytest.mark.reproduction)], ids=str
+)
 def test_the_papers_findings(synlm, tmp_path, flags):
     kl, grammars = study(synlm, tmp_path, *flags), 1 if flags else 8
     enough = kl[kl.m.replace("T", "99").astype(int) <= kl.k]
@@ -66,14 +89,18 @@ def test_the_papers_findings(synlm, tmp_path, flags):
     assert (enough.structure_accuracy == 1).all()
     assert np.isfinite(kl[["kl", "kl_corpus"]]).all(axis=None)
     text_only = kl[(kl.grammar == "111") & (kl.m == "T")].kl
-    assert list(text_only) == pytest.approx([17.1588, 15.3698, 8.5704, 7.4547, 7.4547, 4.6821, 4.1589], abs=0.02)
+    assert list(text_only) == pytest.approx(
+        [17.1588, 15.3698, 8.5704, 7.4547, 7.4547, 4.6821, 4.1589], abs=0.02
+    )
 
 
 def test_every_string_of_a_perfect_grammar_has_fifteen_bits():
     grammar = load_grammar("memory:110")
     texts = all_perfect_trees(grammar).texts()
     assert len(set(texts)) == 32_768
-    assert [Oracle(grammar).surprisals(text).sum() for text in texts[::4_099]] == pytest.approx([15] * 8)
+    assert [Oracle(grammar).surprisals(text).sum() for text in texts[::4_099]] == pytest.approx(
+        [15] * 8
+    )
 
 
 def test_a_large_height_is_estimated_and_says_so(synlm, tmp_path):
@@ -112,12 +139,32 @@ def test_an_estimate_on_any_grammar_agrees_with_the_exact_sum(synlm, tmp_path):
 def test_a_grammar_without_bos_and_eos_is_framed(synlm, tmp_path, write):
     """Only memory can carry the first word across the three between, and guessing it costs one bit."""
     grammar = write("g.gr", "1 ROOT A x y z c\n1 ROOT B x y z d\n1 A a\n1 B b\n")
-    kl = study(synlm, tmp_path / "run", "--grammar", grammar, "--windows", 3, "--mem", "2,T", "--sentences", 5_000)
+    kl = study(
+        synlm,
+        tmp_path / "run",
+        "--grammar",
+        grammar,
+        "--windows",
+        3,
+        "--mem",
+        "2,T",
+        "--sentences",
+        5_000,
+    )
     assert list(kl.kl) == pytest.approx([0, math.log(2)], abs=0.02)
 
 
 def test_a_treebank_gives_cross_entropy(synlm, shared, tmp_path):
-    kl = study(synlm, tmp_path, "--treebank", shared / "data/dickens_valid.trees", "--windows", 2, "--mem", "2,T")
+    kl = study(
+        synlm,
+        tmp_path,
+        "--treebank",
+        shared / "data/dickens_valid.trees",
+        "--windows",
+        2,
+        "--mem",
+        "2,T",
+    )
     assert kl.kl.isna().all()
     assert np.isfinite(kl.cross_entropy).all()
     assert "cross-entropy" in (tmp_path / "report.html").read_text()
@@ -163,7 +210,9 @@ def test_cells_can_be_added_but_settings_not_mixed(synlm, tmp_path):
     study(synlm, tmp_path / "grown", *flags)
     synlm("memory", "--out", tmp_path / "whole", "--jobs", 2, *flags)
     assert (tmp_path / "grown/kl.csv").read_bytes() == (tmp_path / "whole/kl.csv").read_bytes()
-    assert "seed was 1, is now 2" in synlm.refuses("memory", "--out", tmp_path / "whole", *flags, "--seed", 2)
+    assert "seed was 1, is now 2" in synlm.refuses(
+        "memory", "--out", tmp_path / "whole", *flags, "--seed", 2
+    )
 
 
 @pytest.mark.parametrize(

@@ -59,9 +59,13 @@ def rows(folder):
 
 def rows_for(folder):
     """Three sequences of different lengths, as the model reads them."""
-    trees = sample_trees(load_grammar("memory:111" if "windowed" in folder.name else "wordorder"), 3).simplified()
+    trees = sample_trees(
+        load_grammar("memory:111" if "windowed" in folder.name else "wordorder"), 3
+    ).simplified()
     sequences = load_checkpoint(str(folder))[2].encode(trees)
-    return [torch.tensor([END, *ids[:most]]) for ids, most in zip(sequences, (5, 31, 11), strict=True)]
+    return [
+        torch.tensor([END, *ids[:most]]) for ids, most in zip(sequences, (5, 31, 11), strict=True)
+    ]
 
 
 def probabilities(model, ids, mask=None):
@@ -80,7 +84,9 @@ def test_saving_and_loading_changes_nothing_and_asks_nothing(model, rows, tmp_pa
     assert (type(loaded), ask.called) == (type(model), False)
     assert torch.equal(probabilities(loaded, rows[1][None]), probabilities(model, rows[1][None]))
     if type(model).__module__.startswith("hf_synlm"):
-        module, name = json.loads((tmp_path / "config.json").read_text())["auto_map"]["AutoConfig"].split(".")
+        module, name = json.loads((tmp_path / "config.json").read_text())["auto_map"][
+            "AutoConfig"
+        ].split(".")
         assert runpy.run_path(tmp_path / f"{module}.py")[name] is type(model.config)
 
 
@@ -96,12 +102,16 @@ def test_the_saved_model_is_the_one_that_was_evaluated(folder, model):
     reported = json.loads((folder / "all_results.json").read_text())
     name, language = ("memory", "111") if "windowed" in folder.name else ("wordorder", "LLLLLL")
     trees = open_dataset(name, sentences=200).derivations(language, "validation").simplified()
-    pieces = [torch.tensor([END, *ids, END]) for ids in load_checkpoint(str(folder))[2].encode(trees)]
+    pieces = [
+        torch.tensor([END, *ids, END]) for ids in load_checkpoint(str(folder))[2].encode(trees)
+    ]
     if size := model.config.synlm["block_size"]:
         stream = torch.cat([pieces[0][:1], *(piece[1:] for piece in pieces)])
         pieces = [stream[start : start + size + 1] for start in range(0, len(stream) - 1, size)]
     ids, mask = padded(pieces, "right")
-    chosen = probabilities(model, ids[:, :-1], mask[:, 1:]).gather(2, ids[:, 1:, None])[..., 0][mask[:, 1:] > 0]
+    chosen = probabilities(model, ids[:, :-1], mask[:, 1:]).gather(2, ids[:, 1:, None])[..., 0][
+        mask[:, 1:] > 0
+    ]
     assert math.exp(-chosen.log().mean()) == pytest.approx(reported["perplexity"], rel=1e-4)
     assert reported["perplexity"] < 0.8 * model.config.vocab_size
 
@@ -118,9 +128,13 @@ def test_padding_and_batching_change_no_score(model, rows, side):
     ids, mask = padded(rows, side)
     together = probabilities(model, ids, mask)
     for row, alone in enumerate(rows):
-        torch.testing.assert_close(together[row, ids[row] > 0], probabilities(model, alone[None])[0])
+        torch.testing.assert_close(
+            together[row, ids[row] > 0], probabilities(model, alone[None])[0]
+        )
     loss = model(input_ids=ids, attention_mask=mask, labels=ids.masked_fill(ids == 0, -100)).loss
-    costs = [-probabilities(model, row[None])[0, :-1].gather(1, row[1:, None]).log() for row in rows]
+    costs = [
+        -probabilities(model, row[None])[0, :-1].gather(1, row[1:, None]).log() for row in rows
+    ]
     assert loss.item() == pytest.approx(torch.cat(costs).mean().item(), rel=1e-5)
 
 
@@ -138,12 +152,20 @@ def test_generation_reads_each_token_once_and_scores_as_the_whole_sequence_does(
             output_scores=True,
             return_dict_in_generate=True,
         )
-    assert [call.kwargs["input_ids"].shape[1] for call in forward.call_args_list[1:]] == [1] * (len(made.logits) - 1)
+    assert [call.kwargs["input_ids"].shape[1] for call in forward.call_args_list[1:]] == [1] * (
+        len(made.logits) - 1
+    )
     for row, sequence in enumerate(made.sequences):
-        whole = probabilities(model, sequence[ids.shape[1] - mask[row].sum() :][None])[0, mask[row].sum() - 1 :]
+        whole = probabilities(model, sequence[ids.shape[1] - mask[row].sum() :][None])[
+            0, mask[row].sum() - 1 :
+        ]
         for step, token in enumerate(sequence[ids.shape[1] :]):
-            stepped = made.logits[step][made.beam_indices[row, step] if beams > 1 else row].softmax(-1)
-            legal = whole[step] * (stepped > 0)  # a model of trees generates only what can continue one
+            stepped = made.logits[step][made.beam_indices[row, step] if beams > 1 else row].softmax(
+                -1
+            )
+            legal = whole[step] * (
+                stepped > 0
+            )  # a model of trees generates only what can continue one
             torch.testing.assert_close(stepped, (legal / legal.sum()).float())
             if token == END:
                 break
@@ -152,9 +174,17 @@ def test_generation_reads_each_token_once_and_scores_as_the_whole_sequence_does(
 def continuations(folder, prompt):
     """What the pipeline gives whole and alone, and the decoding of its tokens."""
     generator = pipeline("text-generation", model=str(folder), device="cpu")
-    options = {"do_sample": False, "min_new_tokens": 2, "max_new_tokens": 3, "suppress_tokens": [0, 1, 2]}
+    options = {
+        "do_sample": False,
+        "min_new_tokens": 2,
+        "max_new_tokens": 3,
+        "suppress_tokens": [0, 1, 2],
+    }
     [ids] = generator(prompt, return_tensors=True, **options)
-    texts = [generator(prompt, return_full_text=whole, **options)[0]["generated_text"] for whole in (True, False)]
+    texts = [
+        generator(prompt, return_full_text=whole, **options)[0]["generated_text"]
+        for whole in (True, False)
+    ]
     return *texts, generator.tokenizer.decode(ids["generated_token_ids"], skip_special_tokens=True)
 
 
@@ -174,18 +204,26 @@ def test_a_transformer_of_format_1_may_be_padded_left_and_prompted():
     assert whole == decoded != prompt
 
     assert type(model) is XGLMForCausalLM
-    for copied in (pickle.loads(pickle.dumps(model)), AutoModelForCausalLM.from_config(model.config).eval()):
+    for copied in (
+        pickle.loads(pickle.dumps(model)),
+        AutoModelForCausalLM.from_config(model.config).eval(),
+    ):
         torch.testing.assert_close(copied(ids, mask).logits[0, 3:], copied(ids[:1, 3:]).logits[0])
     generator = copy.copy(pipeline("text-generation", model=str(FORMAT_1 / "transformer")))
     outputs = generator.forward(
         generator.preprocess(prompt), min_new_tokens=2, max_new_tokens=2, suppress_tokens=[0, 1, 2]
     )
-    assert generator.postprocess(model_outputs=outputs)[0]["generated_text"].startswith(prompt + " ")
+    assert generator.postprocess(model_outputs=outputs)[0]["generated_text"].startswith(
+        prompt + " "
+    )
 
 
 def test_other_peoples_models_get_stock_transformers(tmp_path):
     for method in (PreTrainedModel.post_init, TextGenerationPipeline.postprocess):
-        assert type(method) is FunctionType and "hf_synlm" not in Path(method.__code__.co_filename).parts[-3:]
+        assert (
+            type(method) is FunctionType
+            and "hf_synlm" not in Path(method.__code__.co_filename).parts[-3:]
+        )
     config = AutoConfig.from_pretrained(FORMAT_1 / "transformer")
     del config.synlm
     AutoModelForCausalLM.from_config(config).save_pretrained(tmp_path)
@@ -195,16 +233,24 @@ def test_other_peoples_models_get_stock_transformers(tmp_path):
     assert (type(generator), type(generator.model)) == (TextGenerationPipeline, XGLMForCausalLM)
     assert re.fullmatch("f[a-i]", generator("f", max_new_tokens=1)[0]["generated_text"])
     ids, mask = padded([torch.tensor([END, 5, 6]), torch.tensor([END, 4, 5, 6, 7, 8])], "left")
-    assert torch.equal(generator.model(ids, mask).logits, generator.model.forward(ids, mask).logits)  # no hook
+    assert torch.equal(
+        generator.model(ids, mask).logits, generator.model.forward(ids, mask).logits
+    )  # no hook
 
 
 def test_the_card_has_the_results_and_its_snippet_runs(folder, monkeypatch, capsys):
     card = ModelCard.load(folder / "README.md")
     results = {result.metric_type: result.metric_value for result in card.data.eval_results}
-    assert results["perplexity"] == json.loads((folder / "all_results.json").read_text())["perplexity"]
+    assert (
+        results["perplexity"] == json.loads((folder / "all_results.json").read_text())["perplexity"]
+    )
     assert load_grammar("memory" if "windowed" in folder.name else "wordorder").digest in card.text
     assert re.search(r"- perplexity: [\d.]+ per (sub)?word", card.text)
-    assert {path.suffix for path in folder.glob("[!.]*")} - {".py"} == {".json", ".md", ".safetensors"}
+    assert {path.suffix for path in folder.glob("[!.]*")} - {".py"} == {
+        ".json",
+        ".md",
+        ".safetensors",
+    }
     monkeypatch.chdir(folder)
     torch.manual_seed(0)
     capsys.readouterr()
@@ -215,43 +261,64 @@ def test_the_card_has_the_results_and_its_snippet_runs(folder, monkeypatch, caps
 def test_outputs_as_a_tuple_and_hidden_states(model, rows):
     assert torch.equal(model(rows[0][None], return_dict=False)[0], model(rows[0][None]).logits)
     if hasattr(model.config, "num_hidden_layers"):
-        assert model(rows[0][None], output_hidden_states=True).hidden_states[-1].shape[:2] == (1, len(rows[0]))
+        assert model(rows[0][None], output_hidden_states=True).hidden_states[-1].shape[:2] == (
+            1,
+            len(rows[0]),
+        )
 
 
 def test_the_keywords_of_stock_models_are_taken(model, rows):
     ids = rows[0][None]
     plain = model(ids, labels=ids)
-    others = {"position_ids": torch.arange(ids.shape[1])[None], "past_key_values": None, "inputs_embeds": None}
+    others = {
+        "position_ids": torch.arange(ids.shape[1])[None],
+        "past_key_values": None,
+        "inputs_embeds": None,
+    }
     assert torch.equal(model(ids, output_attentions=False, **others).logits, plain.logits)
     torch.testing.assert_close(model(ids, logits_to_keep=2).logits, plain.logits[:, -2:])
-    torch.testing.assert_close(model(ids, labels=ids, num_items_in_batch=2 * (len(rows[0]) - 1)).loss, plain.loss / 2)
+    torch.testing.assert_close(
+        model(ids, labels=ids, num_items_in_batch=2 * (len(rows[0]) - 1)).loss, plain.loss / 2
+    )
 
 
 def test_auto_model_gives_the_last_hidden_state(folder, model, rows):
     output = model(rows[0][None], output_hidden_states=True)
     expected = output.hidden_states[-1] if output.hidden_states else output.logits
-    torch.testing.assert_close(AutoModel.from_pretrained(folder)(rows[0][None]).last_hidden_state, expected)
+    torch.testing.assert_close(
+        AutoModel.from_pretrained(folder)(rows[0][None]).last_hidden_state, expected
+    )
 
 
 @pytest.mark.parametrize("name", ["lstm", "neural_windowed"])
 def test_a_cache_goes_by_either_name(checkpoints, name):
-    model, ids = AutoModelForCausalLM.from_pretrained(checkpoints(name)), rows_for(checkpoints(name))[1][None]
+    model, ids = (
+        AutoModelForCausalLM.from_pretrained(checkpoints(name)),
+        rows_for(checkpoints(name))[1][None],
+    )
     for keyword in ("cache", "past_key_values"):
         cache = model(ids[:, :7], use_cache=True).past_key_values
-        torch.testing.assert_close(model(ids[:, 7:], **{keyword: cache}).logits, model(ids).logits[:, 7:])
+        torch.testing.assert_close(
+            model(ids[:, 7:], **{keyword: cache}).logits, model(ids).logits[:, 7:]
+        )
     with pytest.raises(InputError, match="takes no inputs_embeds"):
         model(ids, inputs_embeds=torch.zeros(1))
 
 
 @pytest.mark.parametrize("name", ["neural_windowed", "lstm", "rnng-td", "tg-td"])
 def test_a_replica_of_data_parallel_scores_as_the_model_does(checkpoints, name):
-    model, ids = AutoModelForCausalLM.from_pretrained(checkpoints(name)), rows_for(checkpoints(name))[1][None]
+    model, ids = (
+        AutoModelForCausalLM.from_pretrained(checkpoints(name)),
+        rows_for(checkpoints(name))[1][None],
+    )
 
     def copies(tensors, devices, detach=False):
         return [[tensor.clone() for tensor in tensors]]
 
     # Only the copying to a GPU is left out.
-    with mock.patch.object(sys.modules["torch.nn.parallel.replicate"], "_broadcast_coalesced_reshape", copies):
+    with mock.patch.object(
+        sys.modules["torch.nn.parallel.replicate"], "_broadcast_coalesced_reshape", copies
+    ):
         [replica] = torch.nn.parallel.replicate(model, [0])
     assert not list(replica.parameters())
     torch.testing.assert_close(replica(ids, labels=ids).loss, model(ids, labels=ids).loss)

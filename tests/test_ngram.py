@@ -22,62 +22,101 @@ def next_tokens(model, tokenizer, prefix):
 
 def arpa_entries(path):
     rows = [line.split("\t") for line in path.read_text().splitlines() if "\t" in line]
-    return {words: (float(probability), float(rest[0]) if rest else 0) for probability, words, *rest in rows}
+    return {
+        words: (float(probability), float(rest[0]) if rest else 0)
+        for probability, words, *rest in rows
+    }
 
 
 @pytest.mark.parametrize("seed", range(6))
 def test_every_order_from_one_count_equals_a_dictionary_model(seed):
     generator = random.Random(seed)
     words, weights = range(4, 40), [1 / rank**1.3 for rank in range(1, 37)]
-    sentences = [generator.choices(words, weights, k=generator.randint(1, 9)) for _ in range(20 + 90 * seed)]
+    sentences = [
+        generator.choices(words, weights, k=generator.randint(1, 9)) for _ in range(20 + 90 * seed)
+    ]
     tests = [[*generator.choices(words, weights, k=6), 99, 4] for _ in range(10)]
     orders = [1, 2, 3, 5]
     for order, model in zip(orders, fit_kneser_ney(Sequences.of(sentences), orders), strict=True):
         reference = DictionaryKneserNey(sentences, order)
         expected = [
-            reference.probability(test[:place], word) for test in tests for place, word in enumerate([*test, "</s>"])
+            reference.probability(test[:place], word)
+            for test in tests
+            for place, word in enumerate([*test, "</s>"])
         ]
         np.testing.assert_allclose(
-            np.exp(-walk(model, Sequences.of(tests).ended_by(END).tokens, END).nats), expected, rtol=1e-10
+            np.exp(-walk(model, Sequences.of(tests).ended_by(END).tokens, END).nats),
+            expected,
+            rtol=1e-10,
         )
 
 
-@pytest.mark.parametrize(("seed", "orders"), list(enumerate([[1], [2], [1, 2, 3, 5], [3, 4, 5], [9, 2], [4]])))
+@pytest.mark.parametrize(
+    ("seed", "orders"), list(enumerate([[1], [2], [1, 2, 3, 5], [3, 4, 5], [9, 2], [4]]))
+)
 def test_costs_straight_from_the_counts_equal_a_dictionary_models(seed, orders):
     generator = random.Random(seed)
     words, weights = range(4, 40), [1 / rank**1.3 for rank in range(1, 37)]
-    sentences = [generator.choices(words, weights, k=generator.randint(0, 11)) for _ in range(20 + 90 * seed)]
-    tests = [*sentences[:7], *([*generator.choices(words, weights, k=6), 126, 4] for _ in range(10)), [], [126]]
+    sentences = [
+        generator.choices(words, weights, k=generator.randint(0, 11)) for _ in range(20 + 90 * seed)
+    ]
+    tests = [
+        *sentences[:7],
+        *([*generator.choices(words, weights, k=6), 126, 4] for _ in range(10)),
+        [],
+        [126],
+    ]
     found = held_out(Sequences.of(sentences), Sequences.of(tests), orders, vocabulary=127)
     is_token = np.array([place < len(test) for test in tests for place in range(len(test) + 1)])
     for order in orders:
         reference = DictionaryKneserNey(sentences, order)
         expected = -np.log(
-            [reference.probability(test[:place], word) for test in tests for place, word in enumerate([*test, "</s>"])]
+            [
+                reference.probability(test[:place], word)
+                for test in tests
+                for place, word in enumerate([*test, "</s>"])
+            ]
         )
         np.testing.assert_allclose(found.token_nats(order), expected, rtol=1e-10)
-        assert found.totals(order) == pytest.approx((expected[is_token].sum(), expected.sum()), rel=1e-12)
-        assert found.totals(order) == held_out(Sequences.of(sentences), Sequences.of(tests), [order], 127).totals(order)
+        assert found.totals(order) == pytest.approx(
+            (expected[is_token].sum(), expected.sum()), rel=1e-12
+        )
+        assert found.totals(order) == held_out(
+            Sequences.of(sentences), Sequences.of(tests), [order], 127
+        ).totals(order)
 
 
 def test_an_order_too_long_for_one_key_is_scored_by_its_trie(tmp_path):
     """Orders on both sides of the limit, in one job."""
     settings = {"sentences": 200, "folds": 0, "orders": "LRLRLR", "comp": "L", "jobs": 1}
-    found = run_study("wordorder", tmp_path, models="6gram-td,9gram-td", **settings)["perplexities"].set_index("model")
+    found = run_study("wordorder", tmp_path, models="6gram-td,9gram-td", **settings)[
+        "perplexities"
+    ].set_index("model")
     corpus = Corpus(Fold(load_grammar(), sentences=200), "LRLRLR", "L")
     encoding = corpus.fold.encoding("td")
     assert fits_a_key(len(encoding.tokens), 6) and not fits_a_key(len(encoding.tokens), 9)
-    train, test = ([row.tolist() for row in encoding.encode(trees)] for trees in (corpus.train, corpus.test))
+    train, test = (
+        [row.tolist() for row in encoding.encode(trees)] for trees in (corpus.train, corpus.test)
+    )
     for order in (6, 9):
         reference = DictionaryKneserNey(train, order)
-        costs = -np.log([reference.probability(row[:place], token) for row in test for place, token in enumerate(row)])
+        costs = -np.log(
+            [
+                reference.probability(row[:place], token)
+                for row in test
+                for place, token in enumerate(row)
+            ]
+        )
         assert found.perplexity[f"{order}gram-td"] == pytest.approx(np.exp(costs.mean()), rel=1e-12)
 
 
 def test_the_toy_model_is_kenlms(shared, tmp_path):
     model, tokenizer = NgramForCausalLM.fit(["a a b a", "b a a b"], order=3)
     model.write_arpa(tmp_path / "ours.arpa", tokenizer)
-    ours, kenlm = arpa_entries(tmp_path / "ours.arpa"), arpa_entries(shared / "data/kenlm_toy0.arpa")
+    ours, kenlm = (
+        arpa_entries(tmp_path / "ours.arpa"),
+        arpa_entries(shared / "data/kenlm_toy0.arpa"),
+    )
     assert ours.keys() == kenlm.keys()
     assert ours.pop("<s>")[1] == pytest.approx(kenlm["<s>"][1], abs=1e-6)
     for words, values in ours.items():
@@ -86,13 +125,18 @@ def test_the_toy_model_is_kenlms(shared, tmp_path):
     for prefix in ("", "a", "b", "a a", "a b", "b a", "b b", "c a"):
         assert next_tokens(model, tokenizer, prefix).sum().item() == pytest.approx(1, abs=1e-12)
         torch.testing.assert_close(
-            next_tokens(read, read_tokenizer, prefix), next_tokens(model, tokenizer, prefix), atol=1e-6, rtol=0
+            next_tokens(read, read_tokenizer, prefix),
+            next_tokens(model, tokenizer, prefix),
+            atol=1e-6,
+            rtol=0,
         )
 
 
 @pytest.mark.parametrize("kind", ["word", "bpe"])
 def test_arpa_round_trip_with_words_spelt_like_special_tokens(tmp_path, kind):
-    model, tokenizer = NgramForCausalLM.fit(["a </s> b", "<unk> a a <s>", "nan b a"], order=3, tokenizer=kind)
+    model, tokenizer = NgramForCausalLM.fit(
+        ["a </s> b", "<unk> a a <s>", "nan b a"], order=3, tokenizer=kind
+    )
     model.write_arpa(tmp_path / "m.arpa", tokenizer)
     read, _ = NgramForCausalLM.from_arpa(tmp_path / "m.arpa", tokenizer)
     ids = torch.arange(3, len(tokenizer))[None]
@@ -105,7 +149,9 @@ def test_a_pruned_arpa_file_backs_off(write):
     text += "\\2-grams:\n-0.3 <s> a -0.4\n\\3-grams:\n-0.05 <s> a b\n\\end\\\n"
     model, tokenizer = NgramForCausalLM.from_arpa(write("m.arpa", text))
     b = tokenizer.convert_tokens_to_ids("b▁")
-    assert next_tokens(model, tokenizer, "a")[[b, END]].log10().tolist() == pytest.approx([-0.05, -0.4 - 0.2 - 0.7])
+    assert next_tokens(model, tokenizer, "a")[[b, END]].log10().tolist() == pytest.approx(
+        [-0.05, -0.4 - 0.2 - 0.7]
+    )
     assert next_tokens(model, tokenizer, "b a")[b].log10().item() == pytest.approx(-0.2 - 0.6)
     with pytest.raises(InputError, match="promises"):
         NgramForCausalLM.from_arpa(write("m.arpa", text.replace("-0.6 b\n", "")))
@@ -117,10 +163,14 @@ def test_the_end_of_a_repeated_sentence_costs_almost_nothing(tmp_path, write, sy
     tokenizer.save_pretrained(tmp_path)
     bits = [
         float(line.split("\t")[3])
-        for line in synlm("surprisal", write("s.txt", "a b .\n"), "--model", tmp_path).splitlines()[1:]
+        for line in synlm("surprisal", write("s.txt", "a b .\n"), "--model", tmp_path).splitlines()[
+            1:
+        ]
     ]
     reference = DictionaryKneserNey([["a", "b", "."]] * 100, 3)
-    probability = math.prod(reference.probability("ab."[:place], word) for place, word in enumerate([*"ab.", "</s>"]))
+    probability = math.prod(
+        reference.probability("ab."[:place], word) for place, word in enumerate([*"ab.", "</s>"])
+    )
     assert bits[-1] < 0.02
     assert sum(bits) == pytest.approx(-math.log2(probability), abs=1e-12)
 
@@ -170,7 +220,13 @@ def printed_logs(text):
         ("lm.arpa", ARPA),
         ("lm.arpa", "Made with\nngram 4=9\n\\2-grams: were pruned\n\n" + ARPA),
         ("lm.arpa.gz", gzip.compress(ARPA.encode())),
-        ("lm.txt", ARPA.replace("<unk>", "<UNK>").replace("s>", "S>").replace("\n", " \r\n").replace("\t", "  ")),
+        (
+            "lm.txt",
+            ARPA.replace("<unk>", "<UNK>")
+            .replace("s>", "S>")
+            .replace("\n", " \r\n")
+            .replace("\t", "  "),
+        ),
     ],
     ids=range(4),
 )
@@ -202,4 +258,6 @@ def test_a_pruned_model_keeps_its_probabilities_as_a_checkpoint(synlm, write, tm
     ],
 )
 def test_a_faulty_arpa_file_is_refused(synlm, write, old, new, message):
-    assert message in synlm.refuses("surprisal", write("s.txt", "a"), "--model", write("m", ARPA.replace(old, new)))
+    assert message in synlm.refuses(
+        "surprisal", write("s.txt", "a"), "--model", write("m", ARPA.replace(old, new))
+    )

@@ -23,7 +23,9 @@ def random_grammar(seed, recursive=True):
         for place, left in enumerate("SAB"):
             symbols = [*("SAB" if recursive else "SAB"[place + 1 :]), "a", "b"]
             rights = [
-                generator.choices(symbols, k=generator.choice([1, 1, 2, 2, 3, 4] if recursive else [1, 2]))
+                generator.choices(
+                    symbols, k=generator.choice([1, 1, 2, 2, 3, 4] if recursive else [1, 2])
+                )
                 for _ in range(3)
             ]
             weights = [generator.random() + 0.1 for _ in range(4)]
@@ -47,7 +49,9 @@ def test_sentence_probabilities_equal_enumeration(seed):
     rules, grammar = random_grammar(seed)
     oracle, expected = Oracle(grammar), string_probabilities(rules, "S", 4)
     for words in (words for length in range(1, 5) for words in product("ab", repeat=length)):
-        assert math.exp(oracle.sentence_log_probability(words)) == pytest.approx(expected.get(words, 0), rel=1e-9)
+        assert math.exp(oracle.sentence_log_probability(words)) == pytest.approx(
+            expected.get(words, 0), rel=1e-9
+        )
         if math.isfinite(prefix := oracle.prefix_log_probability(words)):
             following = oracle.next_word_probabilities(words)
             assert sum(following.values()) == pytest.approx(1, abs=1e-10)
@@ -71,19 +75,28 @@ def test_the_catalan_closed_form_holds_without_underflow(write, p):
     oracle = Oracle(load_grammar(write("g.pcfg", f"S -> S S [{p}] | 'a' [{1 - p}]")))
 
     def log_probability(n):
-        return math.log(math.comb(2 * n - 2, n - 1) // n) + (n - 1) * math.log(p) + n * math.log(1 - p)
+        return (
+            math.log(math.comb(2 * n - 2, n - 1) // n) + (n - 1) * math.log(p) + n * math.log(1 - p)
+        )
 
     for n in (1, 2, 3, 10, 500):
-        assert oracle.sentence_log_probability(["a"] * n) == pytest.approx(log_probability(n), abs=1e-8)
+        assert oracle.sentence_log_probability(["a"] * n) == pytest.approx(
+            log_probability(n), abs=1e-8
+        )
     shorter = sum(math.exp(log_probability(n)) for n in range(1, 4))
-    assert math.exp(oracle.prefix_log_probability("a a a a")) == pytest.approx(1 - shorter, abs=1e-12)
+    assert math.exp(oracle.prefix_log_probability("a a a a")) == pytest.approx(
+        1 - shorter, abs=1e-12
+    )
 
 
 @pytest.mark.parametrize(
     ("rules", "expected"),
     [
         ("S -> 'a' S [0.9] | 'a' [0.1]", lambda n: (n - 1) * math.log(0.9) + math.log(0.1)),
-        ("S -> 'a' S [0.5] | 'a' S 'b' [0.2] | 'a' [0.3]", lambda n: (n - 1) * math.log(0.5) + math.log(0.3)),
+        (
+            "S -> 'a' S [0.5] | 'a' S 'b' [0.2] | 'a' [0.3]",
+            lambda n: (n - 1) * math.log(0.5) + math.log(0.3),
+        ),
         (
             "S -> N [0.5] | 'b' N 'a' [0.5]\nN -> 'a' P [0.6] | 'a' [0.4]\nP -> N [1]",
             lambda n: math.log(0.5) + (n - 1) * math.log(0.6) + math.log(0.4),
@@ -99,9 +112,13 @@ def test_the_catalan_closed_form_holds_without_underflow(write, p):
 def test_right_recursion_takes_linear_work(write, monkeypatch, rules, expected):
     oracle = Oracle(load_grammar(write("g.pcfg", rules)))
     calls, parse = [], earley.parse_words
-    monkeypatch.setattr(earley, "parse_words", lambda *arguments: calls.append(parse(*arguments)) or calls[-1])
+    monkeypatch.setattr(
+        earley, "parse_words", lambda *arguments: calls.append(parse(*arguments)) or calls[-1]
+    )
     for length in (500, 5_000):
-        assert oracle.sentence_log_probability(["a"] * length) == pytest.approx(expected(length), rel=1e-11)
+        assert oracle.sentence_log_probability(["a"] * length) == pytest.approx(
+            expected(length), rel=1e-11
+        )
         assert length <= calls[-1][-1] <= 5 * length
 
 
@@ -109,7 +126,9 @@ def test_right_recursion_takes_linear_work(write, monkeypatch, rules, expected):
 def test_the_shortcuts_for_long_sentences_change_no_surprisal(seed):
     _, grammar = random_grammar(seed)
     oracle, generator, words = Oracle(grammar), random.Random(seed), []
-    while len(words) < 40 and (following := sorted(filter(None, oracle.next_word_probabilities(words)))):
+    while len(words) < 40 and (
+        following := sorted(filter(None, oracle.next_word_probabilities(words)))
+    ):
         words.append(generator.choice(following))
     padded = oracle.surprisals([*words, *["unknown"] * LONG_SENTENCE])
     assert padded[: len(words)] == pytest.approx(oracle.surprisals(words)[:-1], abs=1e-9)
@@ -118,17 +137,21 @@ def test_the_shortcuts_for_long_sentences_change_no_surprisal(seed):
 def test_a_reading_far_below_float_range_can_still_win(write):
     text = "1 ROOT A x\n1 ROOT B y\n1 A a A\n1 A a\n0.001 B a B\n0.999 B a\n"
     expected = math.log(0.5) + 399 * math.log(0.001) + math.log(0.999)
-    assert Oracle(load_grammar(write("g.gr", text))).sentence_log_probability(["a"] * 400 + ["y"]) == pytest.approx(
-        expected, abs=1e-8
-    )
+    assert Oracle(load_grammar(write("g.gr", text))).sentence_log_probability(
+        ["a"] * 400 + ["y"]
+    ) == pytest.approx(expected, abs=1e-8)
 
 
 @pytest.mark.parametrize("name", ["spanish2.pcfg", "wordorder:LLLLLL", "wordorder:RLRRLR"])
 def test_surprisals_equal_genlms(request, name):
-    grammar = load_grammar(request.getfixturevalue("shared") / "data" / name if name.endswith(".pcfg") else name)
+    grammar = load_grammar(
+        request.getfixturevalue("shared") / "data" / name if name.endswith(".pcfg") else name
+    )
     oracle, peer = Oracle(grammar), genlm_model(grammar)
     for words in sample_trees(grammar, 8, seed=3).word_lists():
-        np.testing.assert_allclose(oracle.surprisals(words), genlm_surprisals(peer, words), rtol=0, atol=1e-8)
+        np.testing.assert_allclose(
+            oracle.surprisals(words), genlm_surprisals(peer, words), rtol=0, atol=1e-8
+        )
 
 
 def test_a_sentence_outside_the_grammar_is_infinite_from_the_first_impossible_word(write, synlm):

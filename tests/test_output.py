@@ -19,13 +19,17 @@ from hf_synlm.reporting.tables import TextTable
 @pytest.fixture
 def formulas(write):
     """The flags of a grammar whose one sentence looks like formulas, and a file of that sentence."""
-    return ["--grammar", write("g.pcfg", "S -> '=2+3' '-ing' '猫' [1]")], write("s.txt", "=2+3 -ing 猫\n")
+    return ["--grammar", write("g.pcfg", "S -> '=2+3' '-ing' '猫' [1]")], write(
+        "s.txt", "=2+3 -ing 猫\n"
+    )
 
 
 def test_surprisal_writes_what_the_name_of_out_says(synlm, formulas, tmp_path):
     grammar, sentences = formulas
     printed = synlm("surprisal", sentences, *grammar)
-    assert "\t=2+3\t" in printed and ",=2+3," in synlm("surprisal", sentences, *grammar, "--format", "csv")
+    assert "\t=2+3\t" in printed and ",=2+3," in synlm(
+        "surprisal", sentences, *grammar, "--format", "csv"
+    )
     for name in ("x.csv", "x.tsv", "x.xlsx"):
         synlm("surprisal", sentences, *grammar, "--out", tmp_path / name)
     assert (tmp_path / "x.tsv").read_text("utf-8") == printed
@@ -48,15 +52,29 @@ def test_stimuli_come_from_excel_and_go_back(synlm, formulas, tmp_path):
     grammar, _ = formulas
     synlm("sample", "-n", 1, *grammar, "--out", stimuli := tmp_path / "stimuli.xlsx")
     assert "--column" in synlm.refuses("surprisal", stimuli, *grammar)
-    synlm("surprisal", stimuli, *grammar, "--column", "text", "--by", "sentence", "--out", tmp_path / "x.xlsx")
+    synlm(
+        "surprisal",
+        stimuli,
+        *grammar,
+        "--column",
+        "text",
+        "--by",
+        "sentence",
+        "--out",
+        tmp_path / "x.xlsx",
+    )
     header, row = openpyxl.load_workbook(tmp_path / "x.xlsx").active.iter_rows()
-    cells = {name.value: (cell.value, cell.data_type) for name, cell in zip(header, row, strict=True)}
+    cells = {
+        name.value: (cell.value, cell.data_type) for name, cell in zip(header, row, strict=True)
+    }
     assert (cells["text"], cells["surprisal"]) == (("=2+3 -ing 猫", "s"), (0, "n"))
 
 
 def test_redirected_messages_are_utf8_under_any_code_page():
     command = [sys.executable, "-m", "hf_synlm", "grammar", "猫.gr"]
-    finished = subprocess.run(command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    finished = subprocess.run(
+        command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "cp1252"}
+    )
     assert "猫" in finished.stderr.decode()
 
 
@@ -73,7 +91,11 @@ def suite_named(write):
             "predictions": [{"type": "formula", "formula": "(1;%good%) < 9"}],
             "items": [{"item_number": 1, "conditions": conditions}],
         }
-        return write("toy.json", json.dumps(suite)), "--grammar", write("g.gr", "3\tROOT\ta\n1\tROOT\tb\n")
+        return (
+            write("toy.json", json.dumps(suite)),
+            "--grammar",
+            write("g.gr", "3\tROOT\ta\n1\tROOT\tb\n"),
+        )
 
     return written
 
@@ -88,7 +110,9 @@ def test_a_plot_has_the_width_that_is_asked_for(synlm, suite_named, tmp_path):
 def test_a_plot_finds_a_font_for_its_words_or_says_that_there_is_none(synlm, suite_named, tmp_path):
     # The usual font lacks this letter, and STIX, which comes with matplotlib, has it.
     assert "font" not in synlm.run("suite", *suite_named("の"), "--plot", tmp_path / "plot.pdf").err
-    assert re.search(rb"/BaseFont /(?!\S*(DejaVu|LastResort))", (tmp_path / "plot.pdf").read_bytes())
+    assert re.search(
+        rb"/BaseFont /(?!\S*(DejaVu|LastResort))", (tmp_path / "plot.pdf").read_bytes()
+    )
     rare_letter = "\U00012f90"
     said = synlm.run("suite", *suite_named(rare_letter), "--plot", tmp_path / "none.pdf").err
     assert f"no installed font has {rare_letter}" in said
@@ -100,18 +124,27 @@ def test_long_work_writes_plain_lines_to_a_log_and_short_work_nothing(capsys, mo
     assert capsys.readouterr().err == ""
     monkeypatch.setattr(progress, "LOG_PAUSES", (0.01, 0.01))
     said, deadline = "", time.monotonic() + 20
-    with progress.progress("Models", 4) as advance, progress.progress("Sentences", 2000) as advance_inner:
+    with (
+        progress.progress("Models", 4) as advance,
+        progress.progress("Sentences", 2000) as advance_inner,
+    ):
         advance()
         advance_inner(1500)
         while "1,500" not in said and time.monotonic() < deadline:
             time.sleep(0.01)
             said += capsys.readouterr().err
-    assert re.search(r"^Models: 1 of 4; Sentences: 1,500 of 2,000 \(0:00:\d\d so far, about .* left\)$", said, re.M)
+    assert re.search(
+        r"^Models: 1 of 4; Sentences: 1,500 of 2,000 \(0:00:\d\d so far, about .* left\)$",
+        said,
+        re.M,
+    )
     assert "\r" not in said and "\x1b" not in said
 
 
 def test_a_tables_text_stays_text_in_markdown_and_latex():
-    table = TextTable.of(pd.DataFrame({"a_b": [-1.0, 0.5]}, pd.Index(["[x]|<y>", "007"], name="50%")), ".2f")
+    table = TextTable.of(
+        pd.DataFrame({"a_b": [-1.0, 0.5]}, pd.Index(["[x]|<y>", "007"], name="50%")), ".2f"
+    )
 
     def cells(text, mark):
         return [[cell.strip() for cell in re.split(mark, line)] for line in text.splitlines()]

@@ -20,20 +20,25 @@ def recogniser(grammar):
     ]
     start = nltk.Nonterminal(grammar.start)
     parser = nltk.LeftCornerChartParser(nltk.CFG(start, rules))
-    return lambda words: any(parser.chart_parse(words).select(start=0, end=len(words), lhs=start, is_complete=True))
+    return lambda words: any(
+        parser.chart_parse(words).select(start=0, end=len(words), lhs=start, is_complete=True)
+    )
 
 
 @pytest.mark.parametrize(
-    ("name", "order", "comp"), [("wordorder", "LLLLLL", "L"), ("wordorder", "RLRRLR", "R"), ("sixorders", "VOS", "-")]
+    ("name", "order", "comp"),
+    [("wordorder", "LLLLLL", "L"), ("wordorder", "RLRRLR", "R"), ("sixorders", "VOS", "-")],
 )
 def test_nltk_accepts_the_good_and_rejects_the_bad_string(name, order, comp):
     corpus = Corpus(Fold(load_grammar(name), sentences=2_000), order, comp)
     pairs, accepts = minimal_pairs(corpus, 4), recogniser(corpus.grammar)
     sentences, count = pairs.sentences.word_lists(), len(pairs.conditions)
-    assert {f"switch {switch.name}" for switch in corpus.fold.grammar.switches} | {"agreement 3-4"} <= set(
-        pairs.conditions
-    )
-    for condition, good, bad in zip(pairs.conditions, sentences[:count], sentences[count:], strict=True):
+    assert {f"switch {switch.name}" for switch in corpus.fold.grammar.switches} | {
+        "agreement 3-4"
+    } <= set(pairs.conditions)
+    for condition, good, bad in zip(
+        pairs.conditions, sentences[:count], sentences[count:], strict=True
+    ):
         assert accepts(good)
         assert not accepts(bad)
         if condition.startswith("switch"):
@@ -57,14 +62,42 @@ words: {Noun_S: [cat], Noun_P: [cats], Verb_S: [naps], Verb_P: [nap]}
 
 
 def test_accuracy_in_a_study(synlm, tmp_path):
-    flags = ["--sentences", 1_000, "--folds", 0, "--orders", "LRRRRL", "--comp", "R", "--tokenizer", "word"]
-    synlm("wordorder", "--out", tmp_path, "--models", "2gram,oracle", "--pairs", 10, "--jobs", 1, *flags)
+    flags = [
+        "--sentences",
+        1_000,
+        "--folds",
+        0,
+        "--orders",
+        "LRRRRL",
+        "--comp",
+        "R",
+        "--tokenizer",
+        "word",
+    ]
+    synlm(
+        "wordorder",
+        "--out",
+        tmp_path,
+        "--models",
+        "2gram,oracle",
+        "--pairs",
+        10,
+        "--jobs",
+        1,
+        *flags,
+    )
     accuracy = load_run(tmp_path)["pairs"].set_index(["model", "condition"]).accuracy
     assert (accuracy["oracle"] == 1).all()
     corpus = Corpus(Fold(load_grammar(), sentences=1_000), "LRRRRL", "R")
     model, pairs = DictionaryKneserNey(corpus.train.word_lists(), 2), minimal_pairs(corpus, 10)
     scores = [
-        round(sum(math.log(model.probability(words[:place], word)) for place, word in enumerate([*words, "</s>"])), 8)
+        round(
+            sum(
+                math.log(model.probability(words[:place], word))
+                for place, word in enumerate([*words, "</s>"])
+            ),
+            8,
+        )
         for words in pairs.sentences.word_lists()
     ]
     for name, found in accuracy["2gram"].items():
@@ -73,18 +106,36 @@ def test_accuracy_in_a_study(synlm, tmp_path):
             for row, own in enumerate(pairs.conditions)
             if own == name
         ]
-        assert found == pytest.approx(sum((good > bad) + (good == bad) / 2 for good, bad in compared) / len(compared))
+        assert found == pytest.approx(
+            sum((good > bad) + (good == bad) / 2 for good, bad in compared) / len(compared)
+        )
 
 
 def test_pairs_are_exported_in_blimps_format(synlm, tmp_path):
-    flags = ["--format", "blimp", "--orders", "LRRRRL", "--sentences", 1_000, "--pairs", 3, "--out", tmp_path]
+    flags = [
+        "--format",
+        "blimp",
+        "--orders",
+        "LRRRRL",
+        "--sentences",
+        1_000,
+        "--pairs",
+        3,
+        "--out",
+        tmp_path,
+    ]
     synlm("export", "wordorder", *flags)
     pairs = minimal_pairs(Corpus(Fold(load_grammar(), sentences=1_000), "LRRRRL", "R"), 3)
     texts = pairs.sentences.texts()
     for condition, name in (("agreement 1", "agreement_1"), ("switch VP", "switch_VP")):
-        rows = [json.loads(line) for line in (tmp_path / f"LRRRRL/{name}.jsonl").read_text().splitlines()]
+        rows = [
+            json.loads(line)
+            for line in (tmp_path / f"LRRRRL/{name}.jsonl").read_text().splitlines()
+        ]
         places = [place for place, own in enumerate(pairs.conditions) if own == condition]
-        assert [(row["sentence_good"], row["sentence_bad"], row["UID"], row["pairID"]) for row in rows] == [
+        assert [
+            (row["sentence_good"], row["sentence_bad"], row["UID"], row["pairID"]) for row in rows
+        ] == [
             (texts[place], texts[place + len(texts) // 2], f"LRRRRL_{name}", str(rank))
             for rank, place in enumerate(places)
         ]

@@ -21,7 +21,9 @@ def enumerated_measures(model, encoding, forest):
     """[words and the end, MEASURES], over the distinct prefixes of all these trees, from the tokens' spellings."""
     sequences, is_bottom_up = encoding.encode(forest), encoding.strategy == "bu"
     ended, beams = sequences.ended_by(END), defaultdict(dict)
-    for ids, nats in zip(ended, np.split(forward_nats(model, sequences), ended.offsets[1:-1]), strict=True):
+    for ids, nats in zip(
+        ended, np.split(forward_nats(model, sequences), ended.offsets[1:-1]), strict=True
+    ):
         word = actions = depth = 0
         for place, token in enumerate(ids):
             name = encoding.tokens[token]
@@ -36,7 +38,9 @@ def enumerated_measures(model, encoding, forest):
     rows = []
     for beam in beams.values():
         scores, actions, depths = np.array(list(beam.values())).T
-        rows.append([entropy(softmax(scores), base=2), softmax(scores) @ actions, softmax(scores) @ depths])
+        rows.append(
+            [entropy(softmax(scores), base=2), softmax(scores) @ actions, softmax(scores) @ depths]
+        )
     return np.array(rows)
 
 
@@ -46,9 +50,13 @@ def test_a_wide_beams_measures_equal_enumeration(name):
     model, encoding = built(name, forest)
     assert len(encoding.subwords.split(("cab",)).tokens) > 1
     wide = {"beam_size": 100_000, "word_beam_size": 100_000}
-    table = hf_synlm.surprisal(["b", forest.texts()[0]], (model, encoding.hf_tokenizer()), measures=MEASURES, **wide)
+    table = hf_synlm.surprisal(
+        ["b", forest.texts()[0]], (model, encoding.hf_tokenizer()), measures=MEASURES, **wide
+    )
     found = table[table.sentence_id == 2]
-    np.testing.assert_allclose(found[MEASURES], enumerated_measures(model, encoding, forest), atol=1e-4)
+    np.testing.assert_allclose(
+        found[MEASURES], enumerated_measures(model, encoding, forest), atol=1e-4
+    )
     assert found.search_gap.max() < 1e-4
 
 
@@ -66,7 +74,9 @@ def test_a_given_tree_has_its_own_actions_and_depths(name, actions, depths):
     forest = forest_of(["(ROOT (S cab v))", ATTACHMENTS[0]])
     model, encoding = built(name, forest)
     texts = CorpusTexts(forest)
-    scores = language_model(model, encoding).score(texts, Method(trees="given", measures=("actions", "stack_depth")))
+    scores = language_model(model, encoding).score(
+        texts, Method(trees="given", measures=("actions", "stack_depth"))
+    )
     assert scores.measure_of_spans("actions", texts.words)[3:].tolist() == actions
     assert scores.measure_of_spans("stack_depth", texts.words)[3:].tolist() == depths
     if "rnng" not in name:

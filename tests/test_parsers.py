@@ -15,11 +15,18 @@ pytestmark = pytest.mark.filterwarnings("ignore::hf_synlm.InputWarning")
 NOUNS = ["owl", "café", "baker", "thinker", "barns"]
 TREES = [
     "(S (NP The baker) (VP sees) (NP the thinker) .)",  # held out, and unlike those that are trained on
-    *(f"(S (NP The {first}) (VP sees (NP the {second})) .)" for first in NOUNS for second in NOUNS[:3]),
+    *(
+        f"(S (NP The {first}) (VP sees (NP the {second})) .)"
+        for first in NOUNS
+        for second in NOUNS[:3]
+    ),
     *(f"(S (NP The {noun}) (VP sleeps (PRN -LRB- here -RRB-)) .)" for noun in NOUNS),
     "(S (NP The heron) (VP sleeps) .)",
 ]
-OTHER_TEXT = ['The bakers think (in the café) of "thinking" owls; he sees her sleeping in barns.', "RB-L xyz"] * 3
+OTHER_TEXT = [
+    'The bakers think (in the café) of "thinking" owls; he sees her sleeping in barns.',
+    "RB-L xyz",
+] * 3
 SMALL = {"rnng": {"hidden_size": 16}, "tg": {"hidden_size": 16, "intermediate_size": 16}}
 
 
@@ -27,7 +34,13 @@ def train(folder, model_type, **options):
     trees = folder.with_suffix(".trees")
     trees.write_text("\n".join(TREES), encoding="utf-8")
     overrides = SMALL.get(model_type.partition("-")[0])
-    options = {"max_steps": 40, "learning_rate": 0.03, "warmup_steps": 0, "do_eval": True, "tags": False} | options
+    options = {
+        "max_steps": 40,
+        "learning_rate": 0.03,
+        "warmup_steps": 0,
+        "do_eval": True,
+        "tags": False,
+    } | options
     return hf_synlm.train(
         model_type=model_type,
         config_overrides=overrides,
@@ -46,8 +59,12 @@ def train(folder, model_type, **options):
 def saved_tokenizer(kind, folder):
     """A small tokenizer like GPT-2's or LLaMA's, learnt from another text."""
     tokenizer = kind()
-    tokenizer.train_from_iterator(OTHER_TEXT, vocab_size=400, special_tokens=["<unk>"], show_progress=False)
-    wrapped = PreTrainedTokenizerFast(tokenizer_object=Tokenizer.from_str(tokenizer.to_str()), eos_token="<unk>")
+    tokenizer.train_from_iterator(
+        OTHER_TEXT, vocab_size=400, special_tokens=["<unk>"], show_progress=False
+    )
+    wrapped = PreTrainedTokenizerFast(
+        tokenizer_object=Tokenizer.from_str(tokenizer.to_str()), eos_token="<unk>"
+    )
     wrapped.save_pretrained(folder)
     return wrapped
 
@@ -65,7 +82,8 @@ def brackets(text):
 
 
 @pytest.mark.parametrize(
-    ("model_type", "kind"), [("rnng-lc", ByteLevelBPETokenizer), ("tg-td", SentencePieceBPETokenizer)]
+    ("model_type", "kind"),
+    [("rnng-lc", ByteLevelBPETokenizer), ("tg-td", SentencePieceBPETokenizer)],
 )
 def test_a_parser_with_pretrained_pieces_scores_parses_and_generates(tmp_path, model_type, kind):
     theirs, folder = saved_tokenizer(kind, tmp_path / "theirs"), tmp_path / "parser"
@@ -75,18 +93,26 @@ def test_a_parser_with_pretrained_pieces_scores_parses_and_generates(tmp_path, m
         assert pieces(ours, word) == pieces(theirs, " " + word)
 
     narrow = {"model": folder, "beam_size": 10, "word_beam_size": 5}
-    table = hf_synlm.surprisal(["The café sleeps (here).", "The thinking owls sleep."], by="token", **narrow)
+    table = hf_synlm.surprisal(
+        ["The café sleeps (here).", "The thinking owls sleep."], by="token", **narrow
+    )
     assert table.surprisal.between(0, 100).all()
     typed = "The café sleeps -LRB- here -RRB- . </s> The thinking owls sleep . </s>"
-    assert [token for token in table.token if token != "</s>"] == [t for t in ours.tokenize(typed) if t != "</s>"]
+    assert [token for token in table.token if token != "</s>"] == [
+        t for t in ours.tokenize(typed) if t != "</s>"
+    ]
 
     held_out = TREES[: results["parsed_samples"]]
-    best = hf_synlm.parse([Tree.fromstring(tree).leaves() for tree in held_out], folder, word_beam_size=10)
+    best = hf_synlm.parse(
+        [Tree.fromstring(tree).leaves() for tree in held_out], folder, word_beam_size=10
+    )
     pairs = [(brackets(gold), brackets(found)) for gold, found in zip(held_out, best, strict=True)]
     f1 = 200 * sum((a & b).total() for a, b in pairs) / sum(a.total() + b.total() for a, b in pairs)
     assert (len(held_out), results["bracket_f1"]) == (3, pytest.approx(f1))
     assert 50 < f1 < 100
-    assert "labelled brackets of the first 3 sentences" in (folder / "README.md").read_text(encoding="utf-8")
+    assert "labelled brackets of the first 3 sentences" in (folder / "README.md").read_text(
+        encoding="utf-8"
+    )
 
     torch.manual_seed(1)
     sampled = AutoModelForCausalLM.from_pretrained(folder).sample(ours, count=5, max_tokens=100)
@@ -96,9 +122,17 @@ def test_a_parser_with_pretrained_pieces_scores_parses_and_generates(tmp_path, m
 
 
 @pytest.mark.parametrize("model_type", ["rnng-td", "3gram-lc"])
-def test_gpt2s_pieces_are_kept_and_the_saved_tokenizer_reads_actions(pretrained, tmp_path, synlm, model_type):
+def test_gpt2s_pieces_are_kept_and_the_saved_tokenizer_reads_actions(
+    pretrained, tmp_path, synlm, model_type
+):
     theirs = pretrained("distilbert/distilgpt2")[1]
-    train(tmp_path / "m", model_type, tokenizer_name="distilbert/distilgpt2", max_steps=1, do_eval=False)
+    train(
+        tmp_path / "m",
+        model_type,
+        tokenizer_name="distilbert/distilgpt2",
+        max_steps=1,
+        do_eval=False,
+    )
     ours = AutoTokenizer.from_pretrained(tmp_path / "m")
     for word in ["unbelievably", "Pickwick", "n't", "1,000", "U.S.", "REDUCED", "baker"]:
         assert pieces(ours, word) == pieces(theirs, " " + word)

@@ -25,9 +25,17 @@ def random_grammar(seed, cycles):
         rules = []
         for place, left in enumerate(NAMES):
             words = [Word("x"), Word("y")]
-            rights = [generator.choices([*NAMES, *words], k=generator.choice([2, 2, 3, 4])) for _ in range(2)]
-            rights += [[generator.choice([*NAMES[0 if cycles else place + 1 :], *words])] for _ in range(2)]
-            rules += [Rule(left, tuple(right), generator.random() + 0.1) for right in [*rights, [words[place % 2]]]]
+            rights = [
+                generator.choices([*NAMES, *words], k=generator.choice([2, 2, 3, 4]))
+                for _ in range(2)
+            ]
+            rights += [
+                [generator.choice([*NAMES[0 if cycles else place + 1 :], *words])] for _ in range(2)
+            ]
+            rules += [
+                Rule(left, tuple(right), generator.random() + 0.1)
+                for right in [*rights, [words[place % 2]]]
+            ]
         if analyse(grammar := Grammar("S", tuple(rules))).spectral_radius < 0.9:
             return grammar
 
@@ -44,7 +52,10 @@ def enumerated(grammar, words, floor=0.0):
             if rule.left == symbol and p * at_most > floor:
                 for cuts in combinations(range(1, len(span)), len(rule.right) - 1):
                     parts = zip(rule.right, pairwise([0, *cuts, len(span)]), strict=True)
-                    options = [derivations(child, span[a:b], 1.0 if cuts else p * at_most) for child, (a, b) in parts]
+                    options = [
+                        derivations(child, span[a:b], 1.0 if cuts else p * at_most)
+                        for child, (a, b) in parts
+                    ]
                     for children in product(*options):
                         trees, ps = zip(*children, strict=True)
                         found.append(((symbol[0].upper(), *trees), p * math.prod(ps)))
@@ -74,7 +85,10 @@ def nested(forest, node):
 
 def listed(parses, sentence):
     rows = range(*parses.offsets[sentence : sentence + 2])
-    found = {nested(parses.trees, parses.trees.offsets[row]): math.exp(parses.log_probabilities[row]) for row in rows}
+    found = {
+        nested(parses.trees, parses.trees.offsets[row]): math.exp(parses.log_probabilities[row])
+        for row in rows
+    }
     assert len(found) == len(rows)
     return found
 
@@ -82,13 +96,19 @@ def listed(parses, sentence):
 @pytest.mark.parametrize("seed", range(15))
 def test_parses_equal_enumeration_and_sum_to_the_oracles_probability(seed):
     grammar = random_grammar(seed, cycles=False)
-    sentences = [*(words for length in (1, 2, 3) for words in product("yx", repeat=length)), [*"xyxx"], [*"yyxy"]]
+    sentences = [
+        *(words for length in (1, 2, 3) for words in product("yx", repeat=length)),
+        [*"xyxx"],
+        [*"yyxy"],
+    ]
     parses, capped = (grammar_parses(grammar, Forest.flat(sentences), most) for most in (10_000, 3))
     oracle = Oracle(grammar)
     for row, words in enumerate(sentences):
         found, expected = listed(parses, row), enumerated(grammar, words)
         assert found == pytest.approx(expected, rel=1e-9)
-        assert sum(found.values()) == pytest.approx(math.exp(oracle.sentence_log_probability(words)), rel=1e-9)
+        assert sum(found.values()) == pytest.approx(
+            math.exp(oracle.sentence_log_probability(words)), rel=1e-9
+        )
         assert parses.kept[row] == pytest.approx(float(bool(expected)))
         best = sorted(expected.values(), reverse=True)[:3]
         assert list(listed(capped, row).values()) == pytest.approx(best, rel=1e-9)
@@ -99,7 +119,10 @@ def test_parses_equal_enumeration_and_sum_to_the_oracles_probability(seed):
 def test_unary_cycles_give_their_likeliest_trees(seed):
     grammar = random_grammar(seed, cycles=True)
     for words in (["x"], ["y"]):
-        parses, expected = grammar_parses(grammar, Forest.flat([words]), 100), enumerated(grammar, words, floor=1e-8)
+        parses, expected = (
+            grammar_parses(grammar, Forest.flat([words]), 100),
+            enumerated(grammar, words, floor=1e-8),
+        )
         found = listed(parses, 0)
         likely = {tree: p for tree, p in expected.items() if p > 1e-3}
         assert {tree: found.get(tree) for tree in likely} == pytest.approx(likely, abs=1e-5)
@@ -108,7 +131,9 @@ def test_unary_cycles_give_their_likeliest_trees(seed):
 
 def test_countless_derivations_of_one_tree_do_not_crowd_out_another(write):
     text = f"9 ROOT {'X ' * 40}\n1 ROOT Y\n1 Y {'w ' * 40}\n1 X A\n1 X B\n1 A w\n1 B w\n"
-    parses = grammar_parses(load_grammar(write("g.gr", text.replace("1 ROOT", "1e-20 ROOT"))), Forest.flat(["w" * 40]))
+    parses = grammar_parses(
+        load_grammar(write("g.gr", text.replace("1 ROOT", "1e-20 ROOT"))), Forest.flat(["w" * 40])
+    )
     assert parses.log_probabilities == pytest.approx([0, math.log(1e-20 / 9)], abs=1e-9)
 
 
@@ -116,7 +141,9 @@ def test_a_capped_sentence_reports_its_share_of_the_catalan_number(write):
     grammar = load_grammar(write("g.pcfg", "S -> S S [0.01] | 'a' [0.99]"))
     parses = grammar_parses(grammar, Forest.flat(["a" * 200, "ab", "aaaa"]), 7)
     assert parses.offsets.tolist() == [0, 7, 7, 12]
-    assert parses.log_probabilities[:7] == pytest.approx([199 * math.log(0.01) + 200 * math.log(0.99)] * 7)
+    assert parses.log_probabilities[:7] == pytest.approx(
+        [199 * math.log(0.01) + 200 * math.log(0.99)] * 7
+    )
     assert parses.kept == pytest.approx([7 / (math.comb(398, 199) // 200), 0, 1], rel=1e-8, abs=0)
 
 
@@ -134,4 +161,7 @@ def test_a_sampled_tree_is_among_its_sentences_parses(order):
 def test_a_chart_past_the_limit_is_refused(write, monkeypatch):
     monkeypatch.setattr(limits, "CHART_ITEMS", 1_000)
     with pytest.raises(InputError, match=r"50 words .* 1,000 chart items"):
-        grammar_parses(load_grammar(write("g.pcfg", "S -> S S [0.1] | 'a' [0.9]")), Forest.flat(["aa", "a" * 50]))
+        grammar_parses(
+            load_grammar(write("g.pcfg", "S -> S S [0.1] | 'a' [0.9]")),
+            Forest.flat(["aa", "a" * 50]),
+        )

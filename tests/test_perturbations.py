@@ -12,7 +12,13 @@ from hf_synlm import InputError
 from hf_synlm.data import perturbations
 from hf_synlm.data.folds import Corpus, Fold
 from hf_synlm.data.hops import Verb
-from hf_synlm.data.perturbations import HOPS, PUBLISHED, Line, perturbation_named, register_perturbation
+from hf_synlm.data.perturbations import (
+    HOPS,
+    PUBLISHED,
+    Line,
+    perturbation_named,
+    register_perturbation,
+)
 from hf_synlm.data.sources.base import SPLITS
 from hf_synlm.data.sources.loading import open_source
 
@@ -23,7 +29,9 @@ def untagged(text):
 
 LIKES = conllu("She X _ _", "likes VERB _ _ like Sing", *untagged("the old , grey owl a lot"))
 LINES = [[f"w{(row * place) % 17}" for place in range(1 + row % 11)] for row in range(113)]
-sentences = st.lists(st.lists(st.sampled_from("abcde"), min_size=1, max_size=23), min_size=1, max_size=5)
+sentences = st.lists(
+    st.lists(st.sampled_from("abcde"), min_size=1, max_size=23), min_size=1, max_size=5
+)
 
 
 @pytest.fixture(autouse=True)
@@ -47,12 +55,17 @@ def perturbed(name, lines, seed=1):
 )  # fmt: skip
 def test_the_shuffles(synlm, write, name, expected):
     path = write("text.txt.gz", gzip.compress(b"a b c d e f g h\r\n\r\n a b  c d e f g h"))
-    assert synlm("sample", "--text", path, "--perturb", name).splitlines() == [" ".join(expected)] * 2
+    assert (
+        synlm("sample", "--text", path, "--perturb", name).splitlines() == [" ".join(expected)] * 2
+    )
 
 
 def test_the_reversals_with_the_marker_at_3():
     seed = next(seed for seed in range(99) if default_rng(seed).integers(9) == 3)
-    found = ["".join(perturbed(f"{kind}-reverse", ["abcdefgh"], seed)[0]) for kind in ("no", "partial", "full")]
+    found = [
+        "".join(perturbed(f"{kind}-reverse", ["abcdefgh"], seed)[0])
+        for kind in ("no", "partial", "full")
+    ]
     assert found == ["abc🅁defgh", "abc🅁hgfed", "hgfed🅁cba"]
     assert {tokens.index("🅁") for tokens in perturbed("no-reverse", ["ab"] * 50)} == {0, 1, 2}
 
@@ -79,7 +92,10 @@ def test_the_hops(synlm, write):
 
 
 @settings(max_examples=40)
-@given(sentences, st.sampled_from(["fixed-21", "fixed-0", "local-2", "local-3", "local-10", "even-odd"]))
+@given(
+    sentences,
+    st.sampled_from(["fixed-21", "fixed-0", "local-2", "local-3", "local-10", "even-odd"]),
+)
 def test_a_fixed_shuffle_can_be_undone_from_the_length_alone(lines, name):
     for words, tokens in zip(lines, perturbed(name, lines), strict=True):
         [places] = perturbed(name, [range(len(tokens))], seed=2)
@@ -96,7 +112,10 @@ def test_a_reversal_can_be_turned_back_into_its_control(lines):
         assert [token for token in control if token != "🅁"] == words
 
 
-@given(st.lists(st.sampled_from(["a", "b", "c", "V", ",", "n't"]), min_size=1, max_size=23), st.integers(0, 5))
+@given(
+    st.lists(st.sampled_from(["a", "b", "c", "V", ",", "n't"]), min_size=1, max_size=23),
+    st.integers(0, 5),
+)
 def test_a_hop_can_be_turned_back_into_its_control(words, room):
     words = ["V", *words, *"a" * room]
     line = Line(words, [Verb(place, "v", "🅂") for place, word in enumerate(words) if word == "V"])
@@ -111,16 +130,25 @@ def test_a_hop_can_be_turned_back_into_its_control(words, room):
             marker = tokens.index("🅂")
             verbs.append([place for place in range(marker) if tokens[place] not in skipped][-5])
             del tokens[marker]
-        assert [new for place, token in enumerate(tokens) for new in [token, "🅂"][: 1 + (place in verbs)]] == control
+        assert [
+            new
+            for place, token in enumerate(tokens)
+            for new in [token, "🅂"][: 1 + (place in verbs)]
+        ] == control
 
 
 def test_subwords_are_moved_if_asked(synlm, write):
     rare = ["".join(default_rng(seed).choice(list("abcdefghijk"), 7)) for seed in range(300)]
-    words = [conllu("it X _ _", "is X _ _ be Sing", *(f"{word} X _ _" for word in rare[row::60])) for row in range(60)]
+    words = [
+        conllu("it X _ _", "is X _ _ be Sing", *(f"{word} X _ _" for word in rare[row::60]))
+        for row in range(60)
+    ]
     path = write("a.conllu", "".join(words))
 
     def first(name):
-        return synlm("sample", "--text", path, "--perturb", name, "--tokens", "subwords", "-n", 1).split()
+        return synlm(
+            "sample", "--text", path, "--perturb", name, "--tokens", "subwords", "-n", 1
+        ).split()
 
     pieces, control = first("original"), first("no-hop")
     assert len(pieces) > 7
@@ -134,17 +162,26 @@ def test_a_grammars_sample_and_bracketed_trees_can_be_perturbed(synlm, write):
     plain = [line.split() for line in synlm("sample", "--order", "RRRRRR").splitlines()]
     expected = "".join(" ".join(words[::2] + words[1::2]) + "\n" for words in plain)
     assert synlm("sample", "--order", "RRRRRR", "--perturb", "even-odd") == expected
-    trees = write("a.txt", "Copyright\n" + synlm("sample", "--order", "RRRRRR", "--as", "tree").replace(" ", "\n "))
+    trees = write(
+        "a.txt",
+        "Copyright\n" + synlm("sample", "--order", "RRRRRR", "--as", "tree").replace(" ", "\n "),
+    )
     assert synlm("sample", "--text", trees, "--perturb", "even-odd") == expected
     assert open_source("text", grammar="wordorder:RRRRRR", sentences=10).trees.word_lists() == plain
 
 
 def test_a_user_adds_a_language_with_one_function(synlm, write, text):
     code = "import hf_synlm\nhf_synlm.register_perturbation('rotate', lambda tokens: tokens[1:] + tokens[:1])"
-    printed = synlm("sample", "--text", text, "--perturb", "rotate", "--plugins", write("mine.py", code))
-    assert [line.split() for line in printed.splitlines()] == [words[1:] + words[:1] for words in LINES]
+    printed = synlm(
+        "sample", "--text", text, "--perturb", "rotate", "--plugins", write("mine.py", code)
+    )
+    assert [line.split() for line in printed.splitlines()] == [
+        words[1:] + words[:1] for words in LINES
+    ]
     register_perturbation("joined", " ".join)
-    assert "must return a list of tokens" in synlm.refuses("sample", "--text", text, "--perturb", "joined")
+    assert "must return a list of tokens" in synlm.refuses(
+        "sample", "--text", text, "--perturb", "joined"
+    )
     with pytest.raises(InputError, match="built-in"):
         register_perturbation("local-7", sorted)
 
@@ -170,7 +207,10 @@ def test_the_hops_keep_the_texts_splits(write):
     text = open_source(
         "text",
         text=write(
-            "a.conllu", "".join(short + LIKES.replace("lot", f"lot{row}") + owls(3, 3 * row) for row in range(8))
+            "a.conllu",
+            "".join(
+                short + LIKES.replace("lot", f"lot{row}") + owls(3, 3 * row) for row in range(8)
+            ),
         ),
     )
     assert text.languages == list(PUBLISHED)
@@ -182,11 +222,20 @@ def test_the_dataset(synlm, write, text, tmp_path):
     def load(name, files=str(text), **options):
         return datasets.load_dataset("hf_synlm/impossible", name, data_files=files, **options)
 
-    dataset, expected = load("local-3"), [" ".join(tokens) for tokens in perturbed("local-3", LINES)]
+    dataset, expected = (
+        load("local-3"),
+        [" ".join(tokens) for tokens in perturbed("local-3", LINES)],
+    )
     assert dataset.column_names["test"] == ["text"]
     assert list(dataset["test"]["text"]) == expected[:10] + expected[100:110]
-    assert [row["text"] for row in islice(load("local-3", streaming=True)["validation"], 10)] == expected[10:20]
-    files = {"train": str(tmp_path / "te*.txt"), "validation": write("v.txt", "a b"), "test": write("t.txt", "a b c")}
+    assert [
+        row["text"] for row in islice(load("local-3", streaming=True)["validation"], 10)
+    ] == expected[10:20]
+    files = {
+        "train": str(tmp_path / "te*.txt"),
+        "validation": write("v.txt", "a b"),
+        "test": write("t.txt", "a b c"),
+    }
     assert load("even-odd", files).num_rows == {"train": 113, "validation": 1, "test": 1}
     for step in (1, -1):  # the cache follows the function
         register_perturbation("mine", lambda tokens, step=step: tokens[::step])
@@ -196,9 +245,14 @@ def test_the_dataset(synlm, write, text, tmp_path):
 
     synlm("export", "impossible", "--text", text, "--licence", "CC0 1.0", "--out", tmp_path / "hub")
     assert datasets.get_dataset_config_names(str(tmp_path / "hub")) == [*PUBLISHED[:-3], "mine"]
-    assert list(datasets.load_dataset(str(tmp_path / "hub"), "local-3")["test"]) == list(dataset["test"])
+    assert list(datasets.load_dataset(str(tmp_path / "hub"), "local-3")["test"]) == list(
+        dataset["test"]
+    )
     card = (tmp_path / "hub/README.md").read_text()
-    assert all(fact in card for fact in ("license: cc0-1.0", "from the text `text.txt`: 113 sentences", "Kallini"))
+    assert all(
+        fact in card
+        for fact in ("license: cc0-1.0", "from the text `text.txt`: 113 sentences", "Kallini")
+    )
 
 
 @pytest.mark.parametrize(

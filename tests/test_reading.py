@@ -15,7 +15,13 @@ from conftest import ROOT
 import hf_synlm
 from hf_synlm import InputError, InputWarning
 
-COLUMNS = {"column": "word", "group": "text", "position": "zone", "response": "rt", "frequency": "freq"}
+COLUMNS = {
+    "column": "word",
+    "group": "text",
+    "position": "zone",
+    "response": "rt",
+    "frequency": "freq",
+}
 FLAGS = [part for name, value in COLUMNS.items() for part in (f"--{name}", value)]
 VOCABULARY = ["a", "of", "the", "owls", "sleep", "really", "quietly", "night,", "=end."]
 SAMPLE = Path(__file__).parent / "samples/format3/reading"
@@ -26,12 +32,22 @@ def made_up_times(lengths=(130, 120, 70, 60, 40, 30, 20, 20, 20, 20, 20)):
     """Times depend on `signal`, at the word and at the one before, and not on `noise`."""
     random, count = np.random.RandomState(0), sum(lengths)
     words = random.randint(len(VOCABULARY), size=count)
-    table = pd.DataFrame({"text": np.repeat(np.arange(len(lengths)) + 1, lengths), "word": np.take(VOCABULARY, words)})
+    table = pd.DataFrame(
+        {
+            "text": np.repeat(np.arange(len(lengths)) + 1, lengths),
+            "word": np.take(VOCABULARY, words),
+        }
+    )
     table["zone"] = table.groupby("text").cumcount() + 1
     table["freq"] = random.uniform(1, 7, len(VOCABULARY)).round(2)[words]
     table["signal"], table["noise"] = random.gamma(3, 2, (2, count)).round(4)
-    effects = 4 * table.signal + 2 * table.groupby("text").signal.shift(fill_value=6) - 5 * table.freq
-    return table.assign(rt=(300 + effects + random.normal(0, 20, count)).round(2), kind=random.choice([*"NVA"], count))
+    effects = (
+        4 * table.signal + 2 * table.groupby("text").signal.shift(fill_value=6) - 5 * table.freq
+    )
+    return table.assign(
+        rt=(300 + effects + random.normal(0, 20, count)).round(2),
+        kind=random.choice([*"NVA"], count),
+    )
 
 
 TIMES = made_up_times()
@@ -59,7 +75,9 @@ def by_statsmodels(table, predictor, spillover=2, more=""):
     table["block"] = table.groupby(["text", (table.zone - 1) // 50]).ngroup()
     lags = range(spillover + 1)
     for name in ("length", "freq", "x"):
-        table = table.assign(**{f"{name}{lag}": table.groupby("text")[name].shift(lag) for lag in lags})
+        table = table.assign(
+            **{f"{name}{lag}": table.groupby("text")[name].shift(lag) for lag in lags}
+        )
     table = table[(table.zone > 1) & ~table.word.str.contains("[,.]$")].dropna()
     baseline = "rt ~ zone" + more + "".join(f" + length{lag} + freq{lag}" for lag in lags)
     densities, likelihoods = [], []
@@ -67,7 +85,9 @@ def by_statsmodels(table, predictor, spillover=2, more=""):
         model, density = smf.ols(formula, table), np.empty(len(table))
         for test in (table.block.to_numpy() % 10 == fold for fold in range(10)):
             fit = type(model)(model.endog[~test], model.exog[~test]).fit()
-            density[test] = norm.logpdf(model.endog[test], fit.predict(model.exog[test]), np.sqrt(fit.ssr / fit.nobs))
+            density[test] = norm.logpdf(
+                model.endog[test], fit.predict(model.exog[test]), np.sqrt(fit.ssr / fit.nobs)
+            )
         densities.append(density)
         likelihoods.append(model.fit().llf)
     return densities[0] - densities[1], table.block.to_numpy(), likelihoods[0] - likelihoods[1]
@@ -77,7 +97,9 @@ def clustered(values, blocks):
     """The mean, its interval and its p-value."""
     from statsmodels.regression.linear_model import OLS
 
-    fit = OLS(values, np.ones(len(values))).fit(cov_type="cluster", cov_kwds={"groups": blocks}, use_t=True)
+    fit = OLS(values, np.ones(len(values))).fit(
+        cov_type="cluster", cov_kwds={"groups": blocks}, use_t=True
+    )
     return [fit.params[0], *fit.conf_int()[0], fit.pvalues[0]]
 
 
@@ -106,13 +128,21 @@ def test_gains_and_their_differences_equal_statsmodels(run):
         gains = {}
         for name, row in fits.iterrows():
             gains[name], blocks, in_sample = by_statsmodels(table, name, spillover)
-            assert row[[*NUMBERS[:3], "p_value"]].tolist() == pytest.approx(clustered(gains[name], blocks))
+            assert row[[*NUMBERS[:3], "p_value"]].tolist() == pytest.approx(
+                clustered(gains[name], blocks)
+            )
             assert (row.words, row.in_sample) == (len(blocks), pytest.approx(in_sample))
         pairs = frames["comparisons"].query(f"spillover == {spillover}")
-        expected = np.array([clustered(gains[a] - gains[b], blocks) for a, b in zip(pairs.a, pairs.b, strict=True)])
+        expected = np.array(
+            [clustered(gains[a] - gains[b], blocks) for a, b in zip(pairs.a, pairs.b, strict=True)]
+        )
         assert pairs[["difference", "low", "high", "p_value"]].to_numpy() == pytest.approx(expected)
-        assert pairs.p_corrected.tolist() == pytest.approx(multipletests(expected[:, 3], method="holm")[1])
-        assert fits.p_corrected.tolist() == pytest.approx(multipletests(fits.p_value, method="holm")[1])
+        assert pairs.p_corrected.tolist() == pytest.approx(
+            multipletests(expected[:, 3], method="holm")[1]
+        )
+        assert fits.p_corrected.tolist() == pytest.approx(
+            multipletests(fits.p_value, method="holm")[1]
+        )
     assert fits.slope["signal"] == pytest.approx(4 + 2, abs=1)
 
 
@@ -120,11 +150,16 @@ def test_gains_and_their_differences_equal_statsmodels(run):
     ("baseline", "more"),
     [
         ("Noise, kind", "noise + kind"),
-        ("~ length:log_frequency + I(noise ** 2) + lag(`noise`, 4)", "length:freq + I(noise ** 2) + before"),
+        (
+            "~ length:log_frequency + I(noise ** 2) + lag(`noise`, 4)",
+            "length:freq + I(noise ** 2) + before",
+        ),
     ],
 )
 def test_the_baseline_takes_columns_or_a_formula(run, baseline, more):
-    table = TIMES.assign(before=TIMES.groupby("text").noise.shift(4)) if "lag" in baseline else TIMES
+    table = (
+        TIMES.assign(before=TIMES.groupby("text").noise.shift(4)) if "lag" in baseline else TIMES
+    )
     gains, blocks, in_sample = by_statsmodels(table, "signal", more=f" + {more}")
     [row] = run(predictor="signal", baseline=baseline)["fits"][NUMBERS].to_numpy()
     assert row == pytest.approx([*clustered(gains, blocks)[:3], in_sample])
@@ -132,7 +167,9 @@ def test_the_baseline_takes_columns_or_a_formula(run, baseline, more):
 
 def test_single_readers_in_any_order_and_format_give_their_means_result(run, tmp_path):
     shifts = {"ann": 7.5, "bo": -7.5, "cy": np.nan}
-    readers = pd.concat(TIMES.assign(reader=name, rt=TIMES.rt + shift) for name, shift in shifts.items())
+    readers = pd.concat(
+        TIMES.assign(reader=name, rt=TIMES.rt + shift) for name, shift in shifts.items()
+    )
     readers = readers.sample(frac=1, random_state=0)
     readers.to_csv(tmp_path / "t.csv", sep=";", decimal=",", na_rep="NA", index=False)
     TIMES.iloc[::-1].to_excel(tmp_path / "t.xlsx", index=False)
@@ -144,7 +181,9 @@ def test_single_readers_in_any_order_and_format_give_their_means_result(run, tmp
     pd.testing.assert_frame_equal(frames["fits"], expected)
     # The user's rows come back as they were, each with its word's lags.
     words = frames["words"]
-    pd.testing.assert_frame_equal(words[readers.columns], readers.reset_index(drop=True), check_dtype=False)
+    pd.testing.assert_frame_equal(
+        words[readers.columns], readers.reset_index(drop=True), check_dtype=False
+    )
     in_order = words[words.reader == "cy"].sort_values(["text", "zone"])
     np.testing.assert_array_equal(in_order.signal_lag2, TIMES.groupby("text").signal.shift(2))
     assert in_order.used_rt.sum() == expected.words[0]
@@ -158,11 +197,15 @@ def test_counts_are_turned_into_logs_and_wordfreq_looks_words_up(run):
         pd.testing.assert_frame_equal(run(TIMES.assign(freq=10**TIMES.freq))["fits"], run()["fits"])
     with pytest.warns(InputWarning, match="lacks 1 of 9 different words.*: xqzzy"):
         words = run(TIMES.replace("owls", "xqzzy"), frequency=None, language="en")["words"]
-    assert words.log_frequency.tolist() == [zipf_frequency(word.strip("=,."), "en") for word in words.word]
+    assert words.log_frequency.tolist() == [
+        zipf_frequency(word.strip("=,."), "en") for word in words.word
+    ]
 
 
 def test_percentages_are_turned_into_logs_too(run):
-    counts = TIMES.word.map(dict(zip(VOCABULARY, [5, 0.9, 0.3, 0.1, 0.03, 0.02, 0.01, 0.004, 0.001], strict=True)))
+    counts = TIMES.word.map(
+        dict(zip(VOCABULARY, [5, 0.9, 0.3, 0.1, 0.03, 0.02, 0.01, 0.004, 0.001], strict=True))
+    )
     with pytest.warns(InputWarning, match="holds frequencies and not logs"):
         assert run(TIMES.assign(freq=counts))["words"].log_frequency.tolist() == pytest.approx(
             np.log10(counts).tolist()
@@ -203,8 +246,16 @@ def changed(column, row, value):
         (changed("rt", 5, np.inf), {}, "row 5.*is infinite"),
         (changed("word", 5, None), {}, "row 5.*the word is empty"),
         (changed("zone", 5, 5.5), {}, "row 5.*not a whole number"),
-        (TIMES, {"group": None}, "the zone . is repeated in this text, with the word .* does --group lack"),
-        (pd.concat([TIMES, TIMES[7:8]]), {}, "row 550.*the zone 8 is repeated in this text, though most"),
+        (
+            TIMES,
+            {"group": None},
+            "the zone . is repeated in this text, with the word .* does --group lack",
+        ),
+        (
+            pd.concat([TIMES, TIMES[7:8]]),
+            {},
+            "row 550.*the zone 8 is repeated in this text, though most",
+        ),
         (pd.concat([TIMES] * 2), {"reader": "kind"}, "row 550.*repeated in this text for the kind"),
         (pd.concat([TIMES, changed("noise", 3, 99)]), {}, "row 553.*the noise '99' differs"),
         (TIMES[:260], {}, "too few words for rt: .* in 7 blocks"),
@@ -222,7 +273,11 @@ def changed(column, row, value):
         (TIMES, {"baseline": "I(open(noise))"}, "may use only columns, arithmetic"),
         (TIMES, {"baseline": "I(noise.shift(1))"}, "may use only columns, arithmetic"),
         (TIMES, {"baseline": "log(zone - 1)"}, "is infinite for the word"),
-        (TIMES.drop(index=10), {"model": "any"}, "the zone jumps from 10 to 12; a model must read every word"),
+        (
+            TIMES.drop(index=10),
+            {"model": "any"},
+            "the zone jumps from 10 to 12; a model must read every word",
+        ),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -237,9 +292,15 @@ def arpa(path, skew=1.0):
     """A bigram model over the vocabulary."""
     random = np.random.RandomState(1)
     unigrams = [f"{-skew} {word} 0" for word in [*VOCABULARY, "<s>", "</s>", "<unk>"]]
-    bigrams = [f"{-skew * random.uniform(0.3, 2):.3f} {a} {b}" for a in VOCABULARY for b in VOCABULARY]
+    bigrams = [
+        f"{-skew * random.uniform(0.3, 2):.3f} {a} {b}" for a in VOCABULARY for b in VOCABULARY
+    ]
     counts = [f"ngram 1={len(unigrams)}", f"ngram 2={len(bigrams)}"]
-    path.write_text("\n".join(["\\data\\", *counts, "\\1-grams:", *unigrams, "\\2-grams:", *bigrams, "\\end\\", ""]))
+    path.write_text(
+        "\n".join(
+            ["\\data\\", *counts, "\\1-grams:", *unigrams, "\\2-grams:", *bigrams, "\\end\\", ""]
+        )
+    )
     return str(path)
 
 
@@ -247,7 +308,9 @@ def test_a_model_is_scored_as_surprisal_scores_it_and_a_folder_grows(run, tmp_pa
     model, out = arpa(tmp_path / "bigram.arpa"), tmp_path / "out"
     # An n-gram model reads each sentence alone.
     sentences = TIMES.assign(part=(TIMES.word.shift() == "=end.").cumsum())
-    bits = hf_synlm.surprisal(sentences, model, column="word", group="text,part", by="region").surprisal.to_numpy()
+    bits = hf_synlm.surprisal(
+        sentences, model, column="word", group="text,part", by="region"
+    ).surprisal.to_numpy()
     expected = run(TIMES.assign(bits=bits), predictor="bits,signal")["fits"]
     with pytest.warns(InputWarning, match="read each sentence alone"):
         frames = run(TIMES.iloc[::-1], out, model=model, predictor=None)
@@ -256,11 +319,15 @@ def test_a_model_is_scored_as_surprisal_scores_it_and_a_folder_grows(run, tmp_pa
     assert frames["fits"].perplexity[0] == pytest.approx(2 ** used.bigram_arpa_surprisal.mean())
     with warnings.catch_warnings(action="ignore", category=InputWarning):
         with monkeypatch.context() as patch:
-            patch.setattr(hf_synlm, "surprisal", None)  # neither the model nor the table is needed again
+            patch.setattr(
+                hf_synlm, "surprisal", None
+            )  # neither the model nor the table is needed again
             grown = hf_synlm.reading(out=out, model=model, predictor="signal")["fits"]
         assert grown[NUMBERS].to_numpy() == pytest.approx(expected[NUMBERS].to_numpy())
         arpa(tmp_path / "bigram.arpa", skew=2)
-        assert hf_synlm.reading(out=out, model=model)["fits"].perplexity[1] > 2 * grown.perplexity[1]
+        assert (
+            hf_synlm.reading(out=out, model=model)["fits"].perplexity[1] > 2 * grown.perplexity[1]
+        )
         with pytest.raises(InputError, match=r"made with other settings \(words_digest"):
             run(TIMES.replace("owls", "owl"), out)
         with pytest.raises(InputError, match="is constant"):
@@ -281,10 +348,17 @@ def test_a_model_that_is_made_again_loses_its_old_warnings(run, tmp_path):
 
 
 def test_an_infinite_predictor_is_named_wherever_the_results_are_read(run, tmp_path):
-    said = rf"noise is infinite at 1 of the words \({TIMES.word[20]}\).*left out for every predictor"
+    said = (
+        rf"noise is infinite at 1 of the words \({TIMES.word[20]}\).*left out for every predictor"
+    )
     with pytest.warns(InputWarning, match=said):
         frames = run(changed("noise", 20, np.inf), tmp_path / "out")
-    assert frames["words"].used_rt[20:23].sum() == 0 < frames["words"].used_rt.sum() == frames["fits"].words[0]
+    assert (
+        frames["words"].used_rt[20:23].sum()
+        == 0
+        < frames["words"].used_rt.sum()
+        == frames["fits"].words[0]
+    )
     with pytest.warns(InputWarning, match=said):
         hf_synlm.load_run(tmp_path / "out")
 
@@ -295,7 +369,10 @@ def test_the_report_names_the_best_predictor_first(synlm, tmp_path):
     printed = synlm("reading", table, *FLAGS, "--predictor", "noise,<b>", "--out", out)
     assert [line.split()[0] for line in printed.splitlines()[:4]] == ["rt", "model", "<b>", "noise"]
     report = (out / "report.html").read_text()
-    assert '"findings">&lt;b&gt; predicts rt best' in report and "reliably better than every other" in report
+    assert (
+        '"findings">&lt;b&gt; predicts rt best' in report
+        and "reliably better than every other" in report
+    )
     assert "noise is infinite" in report and report.count("<img") == 2
     assert ",'=end.," in (out / "words.csv").read_text()
 
@@ -303,7 +380,9 @@ def test_the_report_names_the_best_predictor_first(synlm, tmp_path):
 def grammars_times():
     """Random times for sentences that the `checkpoints` know, seven to a text."""
     known = hf_synlm.sample(n=70, order="LLLLLL")
-    sentences = pd.DataFrame({"text": np.arange(70) // 7, "part": range(70), "word": [line.split() for line in known]})
+    sentences = pd.DataFrame(
+        {"text": np.arange(70) // 7, "part": range(70), "word": [line.split() for line in known]}
+    )
     table = sentences.explode("word", ignore_index=True)
     table["zone"] = table.groupby("text").cumcount()
     table["rt"], table["freq"] = np.random.RandomState(0).uniform(1, 7, (2, len(table)))
@@ -313,7 +392,13 @@ def grammars_times():
 def test_each_context_and_measure_is_a_predictor_and_a_figure(run, tmp_path, checkpoints):
     table, model, out = grammars_times(), checkpoints("lstm"), tmp_path / "out"
     frames = run(
-        table, out, model=model, predictor=None, sentence="part", measures="entropy", context_words="2,sentence,all"
+        table,
+        out,
+        model=model,
+        predictor=None,
+        sentence="part",
+        measures="entropy",
+        context_words="2,sentence,all",
     )
     assert len(frames["fits"]) == 6 and len(frames["comparisons"]) == 15
     for suffix, options in {
@@ -325,23 +410,46 @@ def test_each_context_and_measure_is_a_predictor_and_a_figure(run, tmp_path, che
             table, model, column="word", group="part", by="region", measures="entropy", **options
         )
         for measure in ("surprisal", "entropy"):
-            assert frames["words"][f"lstm_{measure}{suffix}"].tolist() == pytest.approx(scored[measure].tolist())
+            assert frames["words"][f"lstm_{measure}{suffix}"].tolist() == pytest.approx(
+                scored[measure].tolist()
+            )
     [panel] = hf_synlm.plot(out, "context").axes
     assert [label.get_text() for label in panel.get_xticklabels()] == ["2", "sentence", "all"]
     [panel] = hf_synlm.plot(out, "perplexity", figure_width=3.3).axes
-    expected = frames["fits"].dropna(subset="perplexity").sort_values("perplexity")[["perplexity", "delta_loglik"]]
+    expected = (
+        frames["fits"]
+        .dropna(subset="perplexity")
+        .sort_values("perplexity")[["perplexity", "delta_loglik"]]
+    )
     assert panel.containers[0].lines[0].get_xydata() == pytest.approx(expected.to_numpy())
 
 
 def test_among_several_models_each_gives_what_it_can(run, tmp_path, checkpoints):
     table, lstm, parser = grammars_times(), checkpoints("lstm"), checkpoints("3gram-lc")
-    settings = {"predictor": None, "sentence": "part", "measures": "entropy", "context_words": "2,sentence"}
+    settings = {
+        "predictor": None,
+        "sentence": "part",
+        "measures": "entropy",
+        "context_words": "2,sentence",
+    }
     with pytest.warns(InputWarning) as said:
-        frames = run(table, tmp_path / "out", model=[lstm, parser], beam_size=10, word_beam_size=5, **settings)
+        frames = run(
+            table,
+            tmp_path / "out",
+            model=[lstm, parser],
+            beam_size=10,
+            word_beam_size=5,
+            **settings,
+        )
     notes = " ".join(str(warning.message) for warning in said)
-    assert "3gram-lc reads only whole sentences" in notes and "3gram-lc cannot give entropy" in notes
+    assert (
+        "3gram-lc reads only whole sentences" in notes and "3gram-lc cannot give entropy" in notes
+    )
     fits = frames["fits"].set_index("source")[["measure", "context_words"]]
-    assert fits.loc[[str(parser)]].to_numpy().tolist() == [["surprisal", "sentence"]] and len(fits) == 5
+    assert (
+        fits.loc[[str(parser)]].to_numpy().tolist() == [["surprisal", "sentence"]]
+        and len(fits) == 5
+    )
     pd.testing.assert_frame_equal(hf_synlm.load_run(tmp_path / "out")["fits"], frames["fits"])
     with pytest.raises(InputError, match="cannot give the measure entropy"):
         run(table, model=parser, **settings | {"context_words": "all"})
@@ -350,10 +458,16 @@ def test_among_several_models_each_gives_what_it_can(run, tmp_path, checkpoints)
 
 
 def test_a_parsers_measures_are_predictors(run, checkpoints):
-    table, model, measures = grammars_times(), checkpoints("3gram-lc"), ["beam_entropy", "actions", "stack_depth"]
+    table, model, measures = (
+        grammars_times(),
+        checkpoints("3gram-lc"),
+        ["beam_entropy", "actions", "stack_depth"],
+    )
     beam = {"beam_size": 10, "word_beam_size": 5}
     frames = run(table, model=model, predictor=None, sentence="part", measures=measures, **beam)
-    scored = hf_synlm.surprisal(table, model, column="word", group="part", by="region", measures=measures, **beam)
+    scored = hf_synlm.surprisal(
+        table, model, column="word", group="part", by="region", measures=measures, **beam
+    )
     columns = frames["fits"].set_index("measure").column
     for measure in ("surprisal", *measures):
         assert frames["words"][columns[measure]].tolist() == pytest.approx(scored[measure].tolist())
@@ -365,16 +479,26 @@ def test_the_stored_sample_opens_and_its_command_gives_it_again(synlm, run, tmp_
     [command] = json.loads(Path("run/run.json").read_text())["commands"]
     synlm(*shlex.split(command)[1:], "--out", "again")
     opened = hf_synlm.load_run("run")
-    assert "lacks 0 results" in synlm.run(*shlex.split(command)[1:], "--out", shutil.copytree("run", "grown")).err
+    assert (
+        "lacks 0 results"
+        in synlm.run(*shlex.split(command)[1:], "--out", shutil.copytree("run", "grown")).err
+    )
     for frames in (opened, hf_synlm.load_run("again")):
         for name in ("fits", "comparisons"):
             stored = pd.read_csv(f"run/{name}.csv")
-            pd.testing.assert_frame_equal(frames[name][stored.columns].fillna(np.nan), stored, check_dtype=False)
+            pd.testing.assert_frame_equal(
+                frames[name][stored.columns].fillna(np.nan), stored, check_dtype=False
+            )
         pd.testing.assert_frame_equal(frames["words"], opened["words"])
 
 
 def test_without_a_column_sentences_end_at_punctuation(run):
-    sentences = [["Mr.", "Li", "left."], ['"Why?"', "he", "asked", "!", "”"], ["猫", "。"], ["Yes."]]
+    sentences = [
+        ["Mr.", "Li", "left."],
+        ['"Why?"', "he", "asked", "!", "”"],
+        ["猫", "。"],
+        ["Yes."],
+    ]
     table = TIMES.copy()
     table.loc[:10, "word"] = [word for sentence in sentences for word in sentence]
     assert run(table)["words"].sentence_id[:11].tolist() == [1, 1, 1, 2, 2, 2, 2, 2, 3, 3, 4]
@@ -382,18 +506,35 @@ def test_without_a_column_sentences_end_at_punctuation(run):
 
 def test_the_examples_garden_path_effect_is_over_three_words_from_the_disambiguating_one(tmp_path):
     garden_paths = runpy.run_path(str(ROOT / "run_scripts/reading_and_typology.py"))["garden_paths"]
-    model, items, readers = arpa(tmp_path / "lm.arpa"), tmp_path / "items.csv", tmp_path / "readers.csv"
-    sentences = {"ambiguous": "the owls sleep really quietly a", "unambiguous": "the owls of sleep really quietly the"}
+    model, items, readers = (
+        arpa(tmp_path / "lm.arpa"),
+        tmp_path / "items.csv",
+        tmp_path / "readers.csv",
+    )
+    sentences = {
+        "ambiguous": "the owls sleep really quietly a",
+        "unambiguous": "the owls of sleep really quietly the",
+    }
     rows = [
-        {"item": item, "condition": f"NPS_{kind}", "ambiguity": kind, "Sentence": text, "disambPosition_0idx": place}
+        {
+            "item": item,
+            "condition": f"NPS_{kind}",
+            "ambiguity": kind,
+            "Sentence": text,
+            "disambPosition_0idx": place,
+        }
         for item in (1, 2)
         for place, (kind, text) in enumerate(sentences.items(), 2)
     ]
     pd.DataFrame(rows).to_csv(items)
-    pd.DataFrame({"item": [1, 1, 1, 2, 2, 2], "coef": "GPE_NPS", "mean": [1, 2, 3, 2, 3, 3]}).to_csv(readers)
+    pd.DataFrame(
+        {"item": [1, 1, 1, 2, 2, 2], "coef": "GPE_NPS", "mean": [1, 2, 3, 2, 3, 3]}
+    ).to_csv(readers)
     fits = pd.DataFrame({"slope": {("self_paced_reading_time", "lm.arpa"): 10}})
     # Under a bigram, only the cost of "sleep" differs.
-    logs = {tuple(line.split()[1:]): line.split()[0] for line in Path(model).read_text().splitlines()}
+    logs = {
+        tuple(line.split()[1:]): line.split()[0] for line in Path(model).read_text().splitlines()
+    }
     bits = (float(logs["of", "sleep"]) - float(logs["owls", "sleep"])) * np.log2(10)
     found = garden_paths(items, readers, [model], fits)["NPS"].tolist()
     assert found == ["7.0 ± 12.7", f"{bits:.1f} ± 0.0", f"{10 * bits:.1f} ± 0.0"]

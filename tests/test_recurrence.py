@@ -20,8 +20,12 @@ from hf_synlm.models.rnng.plan import stack_levels
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 KERNELS = [("plain", "cpu"), ("numba", "cpu"), pytest.param("triton", "cuda", marks=needs_gpu)]
 MEMBERS, INPUTS = 3, 5
-needs_amd = pytest.mark.skipif(not get_host_cpu_name().startswith("znver"), reason="needs an AMD processor")
-needs_tiles = pytest.mark.skipif(not torch.backends.cpu.get_cpu_capability().startswith("AVX"), reason="needs AVX2")
+needs_amd = pytest.mark.skipif(
+    not get_host_cpu_name().startswith("znver"), reason="needs an AMD processor"
+)
+needs_tiles = pytest.mark.skipif(
+    not torch.backends.cpu.get_cpu_capability().startswith("AVX"), reason="needs AVX2"
+)
 
 
 @pytest.fixture
@@ -37,7 +41,9 @@ def sequences(device):
 
 def stacks(device):
     random, rows = np.random.RandomState(0), 40
-    beneath = np.array([[random.randint(-1, row) for row in range(rows)] for _ in range(MEMBERS)], np.int32)
+    beneath = np.array(
+        [[random.randint(-1, row) for row in range(rows)] for _ in range(MEMBERS)], np.int32
+    )
     depth = np.zeros_like(beneath)
     for member, row in np.argwhere(beneath >= 0):
         depth[member, row] = depth[member, beneath[member, row]] + 1
@@ -47,18 +53,27 @@ def stacks(device):
 def one_row_at_a_time(cell, inputs, weights, beneath):
     outputs = []
     for member in range(MEMBERS):
-        member_weights, states = {name: weight[member] for name, weight in weights.items()}, {-1: None}
+        member_weights, states = (
+            {name: weight[member] for name, weight in weights.items()},
+            {-1: None},
+        )
         for row, continued in enumerate(beneath[member]):
-            states[row] = torch.func.functional_call(cell, member_weights, (inputs[member, row], states[continued]))
+            states[row] = torch.func.functional_call(
+                cell, member_weights, (inputs[member, row], states[continued])
+            )
             outputs.append(states[row][0] if isinstance(states[row], tuple) else states[row])
     return torch.stack(outputs).view(*beneath.shape, -1)
 
 
 @pytest.mark.parametrize("shape", [sequences, stacks])
 @pytest.mark.parametrize("cell_class", [torch.nn.LSTMCell, torch.nn.RNNCell])
-@pytest.mark.parametrize(("width", "scale"), [(7, 1), (150, 1), (7, 200)], ids=["narrow", "wide", "saturated"])
+@pytest.mark.parametrize(
+    ("width", "scale"), [(7, 1), (150, 1), (7, 200)], ids=["narrow", "wide", "saturated"]
+)
 @pytest.mark.parametrize(("kind", "device"), KERNELS)
-def test_cells_and_their_gradients_equal_torchs_own(monkeypatch, kind, device, width, scale, cell_class, shape):
+def test_cells_and_their_gradients_equal_torchs_own(
+    monkeypatch, kind, device, width, scale, cell_class, shape
+):
     cells = import_module(f"hf_synlm.kernels.recurrence.{kind}_cells")
     monkeypatch.setattr(layer, "cells_for", lambda *arguments: cells)
     assert_layer_equals(cell_class(INPUTS, width), shape, device, scale)
@@ -76,29 +91,48 @@ def test_a_tiled_layer_equals_torchs_own(one_thread, monkeypatch, widths, cell_c
 def assert_layer_equals(cell, shape, device, scale):
     torch.manual_seed(0)
     width, (beneath, levels) = cell.hidden_size, shape(device)
-    leaves = {name: torch.randn(MEMBERS, *weight.shape) / width**0.5 for name, weight in cell.named_parameters()}
+    leaves = {
+        name: torch.randn(MEMBERS, *weight.shape) / width**0.5
+        for name, weight in cell.named_parameters()
+    }
     leaves["inputs"] = scale * torch.randn(*beneath.shape, cell.input_size)
     to_output = torch.randn(*beneath.shape, width)
 
     def with_gradients(function, **conversion):
-        copies = {name: leaf.to(**conversion).detach().requires_grad_() for name, leaf in leaves.items()}
-        output = function(copies["inputs"], {name: copies[name] for name in copies if name != "inputs"})
+        copies = {
+            name: leaf.to(**conversion).detach().requires_grad_() for name, leaf in leaves.items()
+        }
+        output = function(
+            copies["inputs"], {name: copies[name] for name in copies if name != "inputs"}
+        )
         gradients = torch.autograd.grad(output, list(copies.values()), to_output.to(**conversion))
         return [result.cpu().double() for result in (output, *gradients)]
 
-    found = with_gradients(lambda inputs, weights: layer.recurrent_layer(inputs, weights, "{}", levels), device=device)
-    expected = with_gradients(lambda *both: one_row_at_a_time(cell, *both, beneath), dtype=torch.float64)
+    found = with_gradients(
+        lambda inputs, weights: layer.recurrent_layer(inputs, weights, "{}", levels), device=device
+    )
+    expected = with_gradients(
+        lambda *both: one_row_at_a_time(cell, *both, beneath), dtype=torch.float64
+    )
     for value, reference in zip(found, expected, strict=True):
-        torch.testing.assert_close(value, reference, rtol=0, atol=5e-6 * scale * max(1, reference.abs().max().item()))
+        torch.testing.assert_close(
+            value, reference, rtol=0, atol=5e-6 * scale * max(1, reference.abs().max().item())
+        )
 
 
 @pytest.mark.parametrize(
     ("path", "rows", "inner", "columns"),
-    [pytest.param("Numpy", 300, 130, 140, marks=needs_amd), pytest.param("Tiled", 517, 128, 64, marks=needs_tiles)],
+    [
+        pytest.param("Numpy", 300, 130, 140, marks=needs_amd),
+        pytest.param("Tiled", 517, 128, 64, marks=needs_tiles),
+    ],
 )
 def test_a_large_product_on_one_thread_equals_torchs_own(one_thread, path, rows, inner, columns):
     torch.manual_seed(0)
-    leaves = [torch.randn(shape, requires_grad=True) for shape in [(2, rows, inner), (2, columns, inner), (2, columns)]]
+    leaves = [
+        torch.randn(shape, requires_grad=True)
+        for shape in [(2, rows, inner), (2, columns, inner), (2, columns)]
+    ]
     left, weight, bias = leaves
     assert path in products.product(left, weight.mT).grad_fn.name()
     to_output = torch.randn(2, rows, columns)
@@ -111,7 +145,9 @@ def test_a_large_product_on_one_thread_equals_torchs_own(one_thread, path, rows,
 
 def test_tiles_are_exact_on_whole_numbers():
     random = np.random.RandomState(0)
-    for rows, depth, columns, adds in itertools.product(range(15), [0, 1, 128, 131], [64, 192], [False, True]):
+    for rows, depth, columns, adds in itertools.product(
+        range(15), [0, 1, 128, 131], [64, 192], [False, True]
+    ):
         result, left, right = (
             random.randint(-9, 9, shape).astype(np.float32)
             for shape in [(rows + 2, columns), (depth, rows), (depth, columns)]
@@ -124,15 +160,23 @@ def test_tiles_are_exact_on_whole_numbers():
 
 @needs_tiles
 def test_tiles_are_right_without_avx512(tmp_path):
-    haswell = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma", "NUMBA_CACHE_DIR": str(tmp_path)}
+    haswell = {
+        "NUMBA_CPU_NAME": "haswell",
+        "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma",
+        "NUMBA_CACHE_DIR": str(tmp_path),
+    }
     call = f"import runpy; runpy.run_path({__file__!r})['{test_tiles_are_exact_on_whole_numbers.__name__}']()"
     subprocess.run([sys.executable, "-c", call], env=os.environ | haswell, check=True)
 
 
 @needs_tiles
 @pytest.mark.parametrize("weighs_alike", [True, False])
-@pytest.mark.parametrize(("rows", "width", "scale"), [(150, 64, 0.3), (64, 128, 0.3), (1, 64, 0.3), (70, 64, 10)])
-def test_the_fused_softmax_equals_cross_entropy(one_thread, monkeypatch, rows, width, scale, weighs_alike):
+@pytest.mark.parametrize(
+    ("rows", "width", "scale"), [(150, 64, 0.3), (64, 128, 0.3), (1, 64, 0.3), (70, 64, 10)]
+)
+def test_the_fused_softmax_equals_cross_entropy(
+    one_thread, monkeypatch, rows, width, scale, weighs_alike
+):
     monkeypatch.delattr(head, "target_nats")
     torch.manual_seed(0)
     leaves = [scale * torch.randn(2, rows, width), torch.randn(2, 141, width), torch.randn(2, 141)]
@@ -142,12 +186,17 @@ def test_the_fused_softmax_equals_cross_entropy(one_thread, monkeypatch, rows, w
     targets[1, 3::5] = -100
     to_nats = torch.randn(2, 1 if weighs_alike else rows).expand(2, rows)
     hidden, table, bias = (leaf.double() for leaf in leaves)
-    plain = torch.nn.functional.cross_entropy(table @ hidden.mT + bias[..., None], targets, reduction="none").float()
+    plain = torch.nn.functional.cross_entropy(
+        table @ hidden.mT + bias[..., None], targets, reduction="none"
+    ).float()
     found, expected = (
-        (nats, *torch.autograd.grad(nats, leaves, to_nats)) for nats in (head.head_nats(*leaves, targets), plain)
+        (nats, *torch.autograd.grad(nats, leaves, to_nats))
+        for nats in (head.head_nats(*leaves, targets), plain)
     )
     for value, reference in zip(found, expected, strict=True):
-        torch.testing.assert_close(value, reference, rtol=0, atol=2e-6 * max(1, scale) * reference.abs().max().item())
+        torch.testing.assert_close(
+            value, reference, rtol=0, atol=2e-6 * max(1, scale) * reference.abs().max().item()
+        )
     assert not found[2][:, :2].any()
     with torch.no_grad():
         assert torch.equal(head.head_nats(*leaves, targets), found[0])

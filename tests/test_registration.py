@@ -20,12 +20,16 @@ assert all(getattr(hf_synlm, name) for name in hf_synlm.__all__)
 
 
 def run(script, folder):
-    finished = subprocess.run([sys.executable, "-c", script], cwd=folder, capture_output=True, text=True)
+    finished = subprocess.run(
+        [sys.executable, "-c", script], cwd=folder, capture_output=True, text=True
+    )
     assert finished.returncode == 0, finished.stderr
     return finished.stdout
 
 
-@pytest.mark.parametrize("imports", [f"import hf_synlm; {LIBRARIES}", f"{LIBRARIES}; import hf_synlm"])
+@pytest.mark.parametrize(
+    "imports", [f"import hf_synlm; {LIBRARIES}", f"{LIBRARIES}; import hf_synlm"]
+)
 def test_names_resolve_in_either_order_of_import(imports, tmp_path):
     run(imports + "; datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = False" + USE, tmp_path)
 

@@ -24,7 +24,10 @@ def runs(tmp_path_factory):
         ("wordorder", [*common, "--models", "4gram", "--orders", "LLLLLL", "--pairs", "2"]),
         ("memory", ["--grammars", "111", "--height", "5", "--windows", "2,3", "--mem", "2,3,T"]),
     ):
-        app([study, "--out", str(root / study), "--sentences", "50", "--jobs", "1", *flags], standalone_mode=False)
+        app(
+            [study, "--out", str(root / study), "--sentences", "50", "--jobs", "1", *flags],
+            standalone_mode=False,
+        )
     return root
 
 
@@ -52,7 +55,9 @@ def browser(tmp_path_factory):
         *as_root,
     ]:
         options.add_argument(flag)
-    options.add_experimental_option("mobileEmulation", {"deviceMetrics": {"width": 375, "height": 700}})
+    options.add_experimental_option(
+        "mobileEmulation", {"deviceMetrics": {"width": 375, "height": 700}}
+    )
     options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
     with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as driver:
         yield driver
@@ -64,23 +69,39 @@ def test_the_report_opens_offline_on_a_phone(runs, browser, study, images):
     browser.get(address)
     assert browser.get_log("browser") == []
     events = [json.loads(entry["message"])["message"] for entry in browser.get_log("performance")]
-    requests = [event["params"] for event in events if event["method"] == "Network.requestWillBeSent"]
+    requests = [
+        event["params"] for event in events if event["method"] == "Network.requestWillBeSent"
+    ]
     assert {
-        request["request"]["url"].partition(":")[0] for request in requests if request["documentURL"] == address
+        request["request"]["url"].partition(":")[0]
+        for request in requests
+        if request["documentURL"] == address
     } == {"file", "data"}
     assert browser.execute_script("return document.scripts.length") == 0
-    assert browser.execute_script("return [...document.images].map(image => image.naturalWidth > 0)") == [True] * images
+    assert (
+        browser.execute_script("return [...document.images].map(image => image.naturalWidth > 0)")
+        == [True] * images
+    )
     assert browser.execute_script("return document.documentElement.scrollWidth") <= 375
     text = browser.execute_script("return document.body.innerText")
     assert f"synlm {study} " in text
     if study == "wordorder":
         assert all(
-            part in text for part in (ODD_NAME, "Findings", "too small to conclude from", "published", "8.8 ± 0.7")
+            part in text
+            for part in (
+                ODD_NAME,
+                "Findings",
+                "too small to conclude from",
+                "published",
+                "8.8 ± 0.7",
+            )
         )
 
 
 def test_the_report_command_rebuilds_everything_and_adds_files_for_a_paper(runs, synlm, tmp_path):
-    folder = shutil.copytree(runs / "wordorder", tmp_path / "run", ignore=shutil.ignore_patterns("*.csv", "*.html"))
+    folder = shutil.copytree(
+        runs / "wordorder", tmp_path / "run", ignore=shutil.ignore_patterns("*.csv", "*.html")
+    )
     synlm("report", folder)
     for name in ("report.html", "scores.csv", "perplexities.csv"):
         assert (folder / name).read_bytes() == (runs / "wordorder" / name).read_bytes()
@@ -106,11 +127,22 @@ def test_figures_at_a_columns_width_stay_legible_and_whole(runs, synlm, tmp_path
 
 def test_load_run_gives_the_csv_files_and_score_agrees(runs, synlm):
     frames = load_run(runs / "wordorder")
-    assert {f"{name}.csv" for name in frames} == {path.name for path in runs.glob("wordorder/*.csv")}
-    pd.testing.assert_frame_equal(frames["perplexities"], pd.read_csv(runs / "wordorder/perplexities.csv"))
+    assert {f"{name}.csv" for name in frames} == {
+        path.name for path in runs.glob("wordorder/*.csv")
+    }
+    pd.testing.assert_frame_equal(
+        frames["perplexities"], pd.read_csv(runs / "wordorder/perplexities.csv")
+    )
     assert set(frames["distance_scores"].model) == {"3gram", ODD_NAME}
-    frames["perplexities"].query("model not in ('oracle', '4gram')").to_csv(runs / "without_oracle.csv")
+    frames["perplexities"].query("model not in ('oracle', '4gram')").to_csv(
+        runs / "without_oracle.csv"
+    )
     frames["perplexities"].query("model != '4gram'").to_csv(runs / "with_oracle.csv")
-    assert "oracle: the perplexities of fold 0 are constant" in synlm.refuses("score", runs / "with_oracle.csv")
+    assert "oracle: the perplexities of fold 0 are constant" in synlm.refuses(
+        "score", runs / "with_oracle.csv"
+    )
     for source in ("wordorder", "without_oracle.csv"):
-        assert synlm("score", runs / source, "--format", "csv") == (runs / "wordorder/scores.csv").read_text()
+        assert (
+            synlm("score", runs / source, "--format", "csv")
+            == (runs / "wordorder/scores.csv").read_text()
+        )

@@ -33,8 +33,13 @@ def rows(name, values, fold=0, comp=lambda order: "L", **fields):
 
 def folder(path, results, source=None, **settings):
     path.mkdir()
-    models = {key[0]: {"epochs": 10} if key[0] not in ("3gram", "measures") else {} for key in results}
-    description = SAMPLE | {"settings": SAMPLE["settings"] | {"sentences": 20_000} | settings, "model_settings": models}
+    models = {
+        key[0]: {"epochs": 10} if key[0] not in ("3gram", "measures") else {} for key in results
+    }
+    description = SAMPLE | {
+        "settings": SAMPLE["settings"] | {"sentences": 20_000} | settings,
+        "model_settings": models,
+    }
     (path / "run.json").write_text(json.dumps(description | ({"source": source} if source else {})))
     (path / "typology.json").write_text(VOTES)
     lines = (
@@ -63,13 +68,19 @@ def test_pooled_runs_are_replicates_and_their_spread_is_split_by_source(tmp_path
     seeds = [(lexicon, training) for lexicon in (0, 1) for training in (0, 1)]
     values = np.array(
         [
-            [RANDOM_ROW + 0.2 * NOISE[fold] + NOISE[2 + lexicon] + 0.05 * NOISE[4 + training] for fold in (0, 1)]
+            [
+                RANDOM_ROW + 0.2 * NOISE[fold] + NOISE[2 + lexicon] + 0.05 * NOISE[4 + training]
+                for fold in (0, 1)
+            ]
             for lexicon, training in seeds
         ]
     )
     paths = [
         folder(
-            tmp_path / f"r{run}", rows("lstm", first) | rows("lstm", second, 1), lexicon_seed=one, training_seed=other
+            tmp_path / f"r{run}",
+            rows("lstm", first) | rows("lstm", second, 1),
+            lexicon_seed=one,
+            training_seed=other,
         )
         for run, ((first, second), (one, other)) in enumerate(zip(values, seeds, strict=True))
     ]
@@ -78,21 +89,31 @@ def test_pooled_runs_are_replicates_and_their_spread_is_split_by_source(tmp_path
     first = run.frames["scores"].iloc[0]
     assert [first["mean"], first["std"]] == pytest.approx([expected.mean(), expected.std(ddof=1)])
     variances = {
-        name: expected.var(axis, ddof=1).mean() for axis, name in enumerate(["lexicon seed", "training seed", "fold"])
+        name: expected.var(axis, ddof=1).mean()
+        for axis, name in enumerate(["lexicon seed", "training seed", "fold"])
     }
-    spread = pd.read_csv(io.StringIO(synlm("score", *paths, "--spread", "--format", "csv"))).query("metric == 'global'")
+    spread = pd.read_csv(io.StringIO(synlm("score", *paths, "--spread", "--format", "csv"))).query(
+        "metric == 'global'"
+    )
     assert dict(zip(spread.source, spread["std"] ** 2, strict=True)) == pytest.approx(variances)
     assert list(spread.share) == pytest.approx(
         [100 * variances[name] / sum(variances.values()) for name in spread.source]
     )
     page = wordorder_page(run)
     assert page.warnings == []
-    assert f"varies by about {variances['lexicon seed'] ** 0.5:.1f} with the lexicon seed" in page.findings[-1]
+    assert (
+        f"varies by about {variances['lexicon seed'] ** 0.5:.1f} with the lexicon seed"
+        in page.findings[-1]
+    )
     pd.testing.assert_frame_equal(score(run.frames["perplexities"]), run.frames["scores"])
     by_fold = run.frames["fold_scores"].query("metric == 'global'").sort_values(["run", "fold"])
-    assert list(zip(by_fold.run, by_fold.fold, strict=True)) == [(path.name, n) for path in paths for n in (0, 1)]
+    assert list(zip(by_fold.run, by_fold.fold, strict=True)) == [
+        (path.name, n) for path in paths for n in (0, 1)
+    ]
     np.testing.assert_allclose(by_fold.score, expected.ravel())
-    np.testing.assert_allclose(run.frames["orders"].query("run == 'r2' and fold == 1").perplexity, values[2, 1])
+    np.testing.assert_allclose(
+        run.frames["orders"].query("run == 'r2' and fold == 1").perplexity, values[2, 1]
+    )
 
 
 def test_each_order_has_a_row_with_its_switches_frequency_and_mean_over_comps(tmp_path):
@@ -101,19 +122,35 @@ def test_each_order_has_a_row_with_its_switches_frequency_and_mean_over_comps(tm
     results |= dict(list(rows("3gram", other, 1).items())[:3])
     orders = load_run(folder(tmp_path / "run", results))["orders"]
     whole, partial = orders[orders.fold == 0], orders[orders.fold == 1]
-    assert list(whole[["S", "VP", "PP", "NP", "Rel", "Case"]].agg("".join, axis=1)) == list(whole.order) == NAMES
+    assert (
+        list(whole[["S", "VP", "PP", "NP", "Rel", "Case"]].agg("".join, axis=1))
+        == list(whole.order)
+        == NAMES
+    )
     np.testing.assert_allclose(whole.frequency, TALLY.frequency)
-    np.testing.assert_allclose(whole.perplexity, [np.nan, *((RANDOM_ROW + other) / 2)[1:]])  # the first diverged
-    assert (set(whole.comps), set(partial.comps), list(partial.perplexity)) == ({"L R"}, {"L"}, list(other[:3]))
+    np.testing.assert_allclose(
+        whole.perplexity, [np.nan, *((RANDOM_ROW + other) / 2)[1:]]
+    )  # the first diverged
+    assert (set(whole.comps), set(partial.comps), list(partial.perplexity)) == (
+        {"L R"},
+        {"L"},
+        list(other[:3]),
+    )
 
 
 def test_a_comp_that_follows_is_scored_and_never_compared_with_a_mean_over_comps(tmp_path):
     results = rows("3gram", RANDOM_ROW, comp=lambda order: order[1])
-    results |= rows("lstm", RANDOM_ROW) | rows("lstm", RANDOM_ROW + NOISE[0], comp=lambda order: "R")
+    results |= rows("lstm", RANDOM_ROW) | rows(
+        "lstm", RANDOM_ROW + NOISE[0], comp=lambda order: "R"
+    )
     path = folder(tmp_path / "run", results)
-    with pytest.warns(InputWarning, match="3gram: fold 0, comp follows; lstm: fold 0, comp L and R"):
+    with pytest.warns(
+        InputWarning, match="3gram: fold 0, comp follows; lstm: fold 0, comp L and R"
+    ):
         found = score(path).query("metric == 'global'")["mean"]
-    assert list(found) == pytest.approx([global_score(RANDOM_ROW), global_score(RANDOM_ROW + NOISE[0] / 2)])
+    assert list(found) == pytest.approx(
+        [global_score(RANDOM_ROW), global_score(RANDOM_ROW + NOISE[0] / 2)]
+    )
     for source in (path, load_run(path)["perplexities"]):
         with pytest.raises(InputError, match="different comps"):
             compare(source, "3gram", "lstm")
@@ -121,13 +158,18 @@ def test_a_comp_that_follows_is_scored_and_never_compared_with_a_mean_over_comps
 
 def test_pooling_says_what_is_no_replicate(tmp_path):
     results = rows("3gram", RANDOM_ROW) | rows("3gram", RANDOM_ROW + NOISE[0], 1)
-    one, other = (folder(tmp_path / str(seed), results, training_seed=seed, lexicon_seed="fold") for seed in (1, 2))
+    one, other = (
+        folder(tmp_path / str(seed), results, training_seed=seed, lexicon_seed="fold")
+        for seed in (1, 2)
+    )
     run = opened(one, other)
     assert ["Some replicates of 3gram are identical" in said for said in run.notes] == [True]
     shares = run.spread().groupby("source").share.mean().to_dict()
     assert shares == {"fold and lexicon seed": 100, "training seed": 0}
     words = folder(tmp_path / "words", results, tokenizer="word", lexicon_seed="fold")
-    assert opened(one, words).notes[:1] == ["words is pooled with 1, but they differ in more than seeds: tokenizer."]
+    assert opened(one, words).notes[:1] == [
+        "words is pooled with 1, but they differ in more than seeds: tokenizer."
+    ]
     with pytest.warns(InputWarning, match="given twice"):
         assert score([one, f"{one}/."]).equals(score(one))
 
@@ -148,12 +190,16 @@ def test_a_grammar_given_with_a_folder_is_used_or_refused(tmp_path, write):
     with pytest.raises(InputError, match=r"sixorders: its switches \(Clause\)"):
         score(path, grammar="sixorders")
     assert ["has no effect" in said for said in notes_of(path, grammar="wordorder")] == [True]
-    swapped = write("g.yaml", "base: wordorder\nswitches:\n  Case: {database: {L: {51A: 2}, R: {51A: 1}}}\n")
+    swapped = write(
+        "g.yaml", "base: wordorder\nswitches:\n  Case: {database: {L: {51A: 2}, R: {51A: 1}}}\n"
+    )
     found = score(path, grammar=swapped)["mean"][0]
     assert found == pytest.approx(global_score(RANDOM_ROW.reshape(32, 2)[:, ::-1].ravel()))
 
 
-@pytest.mark.parametrize(("folds", "seed", "warned"), [(1, 7, True), (1, "corpus", False), (2, 7, False)])
+@pytest.mark.parametrize(
+    ("folds", "seed", "warned"), [(1, 7, True), (1, "corpus", False), (2, 7, False)]
+)
 def test_a_neural_result_from_one_seed_gets_a_warning(tmp_path, folds, seed, warned):
     results = rows("3gram", RANDOM_ROW)
     for fold in range(folds):
@@ -170,19 +216,30 @@ def full_run(tmp_path_factory):
     results = rows("rnng-td", RANDOM_ROW + 0.5, search_error=20.0, parameters=1_234_567)
     results |= rows("3gram", 12 - 20 * TALLY.frequency + NOISE[0] / 9, pairs=pairs)
     results |= rows("rnng-td-marginal", RANDOM_ROW, kept_share=90.0, parameters=1_234_567)
-    for (_, *language), joint in rows("rnng-td-joint", RANDOM_ROW - 1, parameters=1_234_567).items():
+    for (_, *language), joint in rows(
+        "rnng-td-joint", RANDOM_ROW - 1, parameters=1_234_567
+    ).items():
         results["rnng-td", *language] += joint
         results["rnng-td-marginal", *language] += joint
-    results["3gram", 0, "attested", "-"] = [{"row": "3gram", "stage": 1, "perplexity": 13.0, "bits_per_word": 7.0}]
+    results["3gram", 0, "attested", "-"] = [
+        {"row": "3gram", "stage": 1, "perplexity": 13.0, "bits_per_word": 7.0}
+    ]
     for order, value in zip(NAMES, RANDOM_ROW + NOISE[1] - 9 * TALLY.frequency, strict=True):
         results["measures", 0, order, "L"] = {"length": value, "flat": 3}
     source = {"name": "UD Toy", "licence": "CC0", "sentences": 6_000, "moved": {"S": 1_200}}
-    return opened(folder(tmp_path_factory.mktemp("runs") / "full", results, source, training_seed="corpus"))
+    return opened(
+        folder(tmp_path_factory.mktemp("runs") / "full", results, source, training_seed="corpus")
+    )
 
 
 def test_marginal_rows_stand_beside_beam_rows_and_a_joint_row_counts_once(full_run):
     counts = full_run.perplexities.groupby("model", sort=False).size()
-    assert list(counts.items()) == [("rnng-td", 64), ("rnng-td-marginal", 64), ("rnng-td-joint", 64), ("3gram", 65)]
+    assert list(counts.items()) == [
+        ("rnng-td", 64),
+        ("rnng-td-marginal", 64),
+        ("rnng-td-joint", 64),
+        ("3gram", 65),
+    ]
     scores = full_run.frames["scores"].groupby("model", sort=False).parameters.first()
     np.testing.assert_array_equal(scores, [1_234_567] * 3 + [np.nan])
     page = wordorder_page(full_run)
@@ -193,21 +250,34 @@ def test_marginal_rows_stand_beside_beam_rows_and_a_joint_row_counts_once(full_r
     assert page.tables[""].rows[0][-1] == "1,234,567"
     search, parses = page.warnings
     assert "rnng-td was searched without guides" in search and "90.0%" in parses
-    assert page.findings[0].startswith("3gram leans towards the common orders (global score, p < 0.05, corrected")
-    assert any(finding.startswith("The highest global score is 3gram's 99.") for finding in page.findings)
+    assert page.findings[0].startswith(
+        "3gram leans towards the common orders (global score, p < 0.05, corrected"
+    )
+    assert any(
+        finding.startswith("The highest global score is 3gram's 99.") for finding in page.findings
+    )
 
 
 def test_measures_are_scored_and_partialled_out(full_run):
     frames, measure = full_run.frames, RANDOM_ROW + NOISE[1] - 9 * TALLY.frequency
     assert list(frames["measures"]) == ["measure", "fold", "order", "comp", "value"]
     assert set(frames["measure_scores"].measure) == {"length"}
-    assert list(frames["measure_scores"]["mean"]) == pytest.approx([*plain_scores(measure, slice(None)).values()])
+    assert list(frames["measure_scores"]["mean"]) == pytest.approx(
+        [*plain_scores(measure, slice(None)).values()]
+    )
 
     def partial(orders):
-        precision = np.linalg.inv(np.corrcoef(np.array([RANDOM_ROW, TALLY.frequency, measure])[:, orders]))
+        precision = np.linalg.inv(
+            np.corrcoef(np.array([RANDOM_ROW, TALLY.frequency, measure])[:, orders])
+        )
         return 100 * precision[0, 1] / np.sqrt(precision[0, 0] * precision[1, 1])
 
-    found = frames["partial_scores"].query("model == 'rnng-td-marginal'").groupby("measure")["mean"].agg(list)
+    found = (
+        frames["partial_scores"]
+        .query("model == 'rnng-td-marginal'")
+        .groupby("measure")["mean"]
+        .agg(list)
+    )
     residuals = RANDOM_ROW - np.polyval(np.polyfit(measure, RANDOM_ROW, 1), measure)
     local = np.mean([partial(block) for block in np.split(np.arange(64), 4)])
     assert found["length"][:3] == pytest.approx(
@@ -217,16 +287,24 @@ def test_measures_are_scored_and_partialled_out(full_run):
 
 
 def test_measures_alone_make_a_report(tmp_path):
-    path = folder(tmp_path / "run", {("measures", 0, order, "L"): {"length": 2.0} for order in NAMES[:2]})
+    path = folder(
+        tmp_path / "run", {("measures", 0, order, "L"): {"length": 2.0} for order in NAMES[:2]}
+    )
     assert list(report(path)) == ["measures"]
     assert "<td>length</td><td>2</td>" in (path / "report.html").read_text()
 
 
-@pytest.mark.parametrize("name", ["scores", "effects", "against_frequency", "against_frequency_3gram", "minimal_pairs"])
+@pytest.mark.parametrize(
+    "name", ["scores", "effects", "against_frequency", "against_frequency_3gram", "minimal_pairs"]
+)
 def test_no_text_of_a_figure_overlaps_another_or_leaves_it(full_run, name):
     from matplotlib.backends.backend_agg import FigureCanvasAgg
 
-    [figure] = [section.figure(name) for section in wordorder_page(full_run).sections if name in section.figures]
+    [figure] = [
+        section.figure(name)
+        for section in wordorder_page(full_run).sections
+        if name in section.figures
+    ]
     drawn, renderer = [], FigureCanvasAgg(figure).get_renderer()
     renderer.draw_text = lambda *arguments, mtext, **settings: drawn.append(mtext)
     figure.draw(renderer)
@@ -234,6 +312,8 @@ def test_no_text_of_a_figure_overlaps_another_or_leaves_it(full_run, name):
     assert [(one, other) for (one, a), (other, b) in combinations(boxes, 2) if a.overlaps(b)] == []
     assert [text for text, box in boxes if figure.bbox.count_contains(box.corners()) < 4] == []
     if name == "against_frequency_3gram":
-        assert {text for text, _ in boxes} & set(NAMES) == set(np.array(NAMES)[TALLY.exact_matches.sum(0) > 0])
+        assert {text for text, _ in boxes} & set(NAMES) == set(
+            np.array(NAMES)[TALLY.exact_matches.sum(0) > 0]
+        )
     if name == "minimal_pairs":
         assert list(figure.axes[0].containers[0][0].get_ydata()) == [90, 80, 60]

@@ -11,7 +11,12 @@ import torch
 from nltk import Tree
 from scoring import group_scores, parses_of
 from stack_machine import all_trees, random_tree, tree_nats
-from transformers import DataCollatorForLanguageModeling, DataCollatorWithPadding, Trainer, TrainingArguments
+from transformers import (
+    DataCollatorForLanguageModeling,
+    DataCollatorWithPadding,
+    Trainer,
+    TrainingArguments,
+)
 
 from hf_synlm import InputError, load_dataset, load_grammar
 from hf_synlm.data.encoding import Encoding
@@ -39,10 +44,16 @@ every_kind = pytest.mark.parametrize(
 
 def tiny(trees, strategy, cell):
     """Few enough pieces that longer words split."""
-    forest = parse_trees([tree if isinstance(tree, str) else tree.pformat(margin=10**6) for tree in trees], "test")
+    forest = parse_trees(
+        [tree if isinstance(tree, str) else tree.pformat(margin=10**6) for tree in trees], "test"
+    )
     encoding = Encoding.covering(train_subwords("bpe", forest, size=10), f"rnng-{strategy}", forest)
     torch.manual_seed(0)
-    model = RNNG().build({"model_type": "synlm_rnng", "cell": cell, "hidden_size": 7, "dropout": 0.0}, encoding, forest)
+    model = RNNG().build(
+        {"model_type": "synlm_rnng", "cell": cell, "hidden_size": 7, "dropout": 0.0},
+        encoding,
+        forest,
+    )
     return model.double().eval(), encoding, forest
 
 
@@ -57,20 +68,28 @@ def test_batched_loss_and_gradients_equal_a_stack_machines(strategy, cell):
     model, encoding, forest = tiny(trees, strategy, cell)
     expected = sum(tree_nats(model, encoding, tree) for tree in trees)
     gradients = dict(
-        zip(dict(model.named_parameters()), torch.autograd.grad(expected, list(model.parameters())), strict=True)
+        zip(
+            dict(model.named_parameters()),
+            torch.autograd.grad(expected, list(model.parameters())),
+            strict=True,
+        )
     )
 
     group = Group(model)
     total = group.sentence_nats([encoding.encode(forest)], Dropout(True)).sum()
     total.backward()
     torch.testing.assert_close(total, expected)
-    torch.testing.assert_close({name: weight.grad[0] for name, weight in group.weights.items()}, gradients)
+    torch.testing.assert_close(
+        {name: weight.grad[0] for name, weight in group.weights.items()}, gradients
+    )
 
     rows = [torch.tensor([END, *ids, END]) for ids in encoding.encode(forest)]
     labels = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=-100)
     for loss_only in (False, True):
         loss = model(labels.clamp(min=0), (labels >= 0).long(), labels, loss_only=loss_only).loss
-        assert loss.item() * (labels[:, 1:] >= 0).sum().item() == pytest.approx(expected.item(), rel=1e-6)
+        assert loss.item() * (labels[:, 1:] >= 0).sum().item() == pytest.approx(
+            expected.item(), rel=1e-6
+        )
 
 
 @every_kind
@@ -107,18 +126,36 @@ def test_a_wide_beam_sums_all_trees_within_its_limits(strategy, cell, words, lab
 
 def plain_search(model, encoding, subwords, beam):
     """One hypothesis at a time, with no pruning beyond the beams, through the model's forward pass."""
-    config, words = model.config, sum(token not in encoding.subwords.inner_pieces for token in subwords)
+    config, words = (
+        model.config,
+        sum(token not in encoding.subwords.inner_pieces for token in subwords),
+    )
     reduce, word_beam, totals, seen = config.vocab_size - 1, [(0.0, [END])], [], 0
     for target in [*subwords, END]:
-        limit = config.unary_chain * (words - seen) if config.strategy == "td" else config.unary_chain * seen + 1
+        limit = (
+            config.unary_chain * (words - seen)
+            if config.strategy == "td"
+            else config.unary_chain * seen + 1
+        )
         live, word_beam = [(score, ids, 0) for score, ids in word_beam], []
         while live:
             successors = []
             for score, ids, run in live:
-                scores, legal = (model(torch.tensor([ids]), legal_only=only).logits[0, -1] for only in (False, True))
-                open_nodes = sum((token >= config.num_subwords) - 2 * (token == reduce) for token in ids)
-                may_close = open_nodes > 1 or target == END or (config.strategy == "lc" and run < limit)
-                tokens = [target, *range(config.num_subwords, reduce if run < limit else 0), *[reduce] * may_close]
+                scores, legal = (
+                    model(torch.tensor([ids]), legal_only=only).logits[0, -1]
+                    for only in (False, True)
+                )
+                open_nodes = sum(
+                    (token >= config.num_subwords) - 2 * (token == reduce) for token in ids
+                )
+                may_close = (
+                    open_nodes > 1 or target == END or (config.strategy == "lc" and run < limit)
+                )
+                tokens = [
+                    target,
+                    *range(config.num_subwords, reduce if run < limit else 0),
+                    *[reduce] * may_close,
+                ]
                 successors += [
                     (score + scores[token].item(), [*ids, token], run + (token != reduce))
                     for token in tokens
@@ -144,7 +181,9 @@ def test_a_narrow_batched_beam_equals_a_plain_one(strategy):
     model, encoding, forest = tiny(["(X (Y a abc) b)", "(Y b (X cab))"], strategy, "lstm")
     beam = Beam(size=3, word_size=2)
     for subwords, parse in zip(
-        Encoding(encoding.subwords).encode(forest), searched(model, encoding, forest, **beam.model_dump()), strict=True
+        Encoding(encoding.subwords).encode(forest),
+        searched(model, encoding, forest, **beam.model_dump()),
+        strict=True,
     ):
         np.testing.assert_allclose(
             parse.log_prefixes, plain_search(model, encoding, subwords.tolist(), beam), atol=1e-9
@@ -165,7 +204,9 @@ def test_extreme_trees_train_and_parse(strategy):
     list(train(group, [derivations], RNNG.recipe.model_copy(update={"epochs": 1}), seed=0))
     assert np.isfinite(group_scores(group, encoding, [forest])[0].nats).all()
     for parse, words in zip(
-        searched(group.member(0), encoding, forest, size=10, word_size=3), forest.word_lists(), strict=True
+        searched(group.member(0), encoding, forest, size=10, word_size=3),
+        forest.word_lists(),
+        strict=True,
     ):
         assert np.isfinite(parse.log_prefixes).all()
         assert parse_trees([bracket(encoding, parse.best)], "parse").word_lists() == [words]
@@ -184,14 +225,18 @@ def test_only_the_authors_limit_rules_out_a_left_branching_tree():
         )
     )
     gold = -group_scores(group, encoding, [forest])[0].total_nats
-    [free], [limited] = (searched(group.member(0), encoding, forest, max_nt_run=limit) for limit in (None, 8))
+    [free], [limited] = (
+        searched(group.member(0), encoding, forest, max_nt_run=limit) for limit in (None, 8)
+    )
     assert bracket(encoding, free.best) == tree
     assert limited.log_prefixes[-1] < gold <= free.log_prefixes[-1] + 1e-4
 
 
 @pytest.mark.parametrize("strategy", ["td", "lc"])
 def test_bracket_f1_counts_labelled_spans(strategy):
-    _, encoding, forest = tiny(["(ROOT (X (Y abc b) (Y a)))", "(ROOT (X abc (Y b a)))"], strategy, "tanh")
+    _, encoding, forest = tiny(
+        ["(ROOT (X (Y abc b) (Y a)))", "(ROOT (X abc (Y b a)))"], strategy, "tanh"
+    )
     _, other = encoding.encode(forest)
     assert bracket_f1(encoding, forest.first(1), [other]) == pytest.approx(100 * 2 * 1 / (3 + 2))
 
@@ -202,15 +247,22 @@ def test_samples_are_trees(checkpoints, name):
     torch.manual_seed(0)
     trees = [Tree.fromstring(text) for text in model.sample(tokenizer, count=3, max_tokens=150)]
     assert len(trees) == 3
-    assert all(tree.leaves() and {node.label() for node in tree.subtrees()} <= set(encoding.labels) for tree in trees)
+    assert all(
+        tree.leaves() and {node.label() for node in tree.subtrees()} <= set(encoding.labels)
+        for tree in trees
+    )
 
 
 def test_the_stock_trainer_and_collator_train_it(checkpoints, tmp_path):
     model, tokenizer, _ = load_checkpoint(str(checkpoints("rnng-td")))
     texts = action_texts(sample_trees(load_grammar(), 8, seed=9).simplified(), "rnng-td")
     rows = [tokenizer(text) for text in texts]
-    arguments = TrainingArguments(tmp_path, max_steps=10, learning_rate=0.01, save_strategy="no", use_cpu=True)
-    trainer = Trainer(model, arguments, DataCollatorForLanguageModeling(tokenizer, mlm=False), rows, rows)
+    arguments = TrainingArguments(
+        tmp_path, max_steps=10, learning_rate=0.01, save_strategy="no", use_cpu=True
+    )
+    trainer = Trainer(
+        model, arguments, DataCollatorForLanguageModeling(tokenizer, mlm=False), rows, rows
+    )
     before = trainer.evaluate()["eval_loss"]
     trainer.train()
     assert trainer.evaluate()["eval_loss"] < before
@@ -227,16 +279,22 @@ def test_an_rnng_learns_from_a_small_real_treebank(shared, tmp_path, write, synl
         "--per_device_train_batch_size", "16", "--learning_rate", "0.01", "--num_train_epochs", "15",
         "--save_strategy", "no",
     ])  # fmt: skip
-    sentences, narrow = write("new.txt", "\n".join(new.texts())), ["--beam-size", 30, "--word-beam-size", 10]
+    sentences, narrow = (
+        write("new.txt", "\n".join(new.texts())),
+        ["--beam-size", 30, "--word-beam-size", 10],
+    )
     bits = sum(
         float(line.split("\t")[3])
-        for line in synlm("surprisal", sentences, "--model", tmp_path / "model", *narrow).splitlines()[1:]
+        for line in synlm(
+            "surprisal", sentences, "--model", tmp_path / "model", *narrow
+        ).splitlines()[1:]
     )
     subwords = Encoding(load_checkpoint(str(tmp_path / "model"))[2].subwords)
     counts = Counter(subwords.encode(known).ended_by(END).tokens.tolist())
     total = counts.total() + len(subwords.tokens)
     unigram = -sum(
-        math.log2((counts[token] + 1) / total) for token in subwords.encode(new).ended_by(END).tokens.tolist()
+        math.log2((counts[token] + 1) / total)
+        for token in subwords.encode(new).ended_by(END).tokens.tolist()
     )
     assert bits < unigram
     parses = synlm("parse", sentences, "--model", tmp_path / "model", *narrow).splitlines()
@@ -245,11 +303,16 @@ def test_an_rnng_learns_from_a_small_real_treebank(shared, tmp_path, write, synl
 
 def test_the_states_that_a_search_holds_do_not_grow_with_the_number_of_lines(monkeypatch):
     generator = random.Random(0)  # lines that began alike would share their states
-    trees = ["(X (Y {} {}) (Y {} (X {} {})) {} {})".format(*generator.choices("ab", k=7)) for _ in range(60)]
+    trees = [
+        "(X (Y {} {}) (Y {} (X {} {})) {} {})".format(*generator.choices("ab", k=7))
+        for _ in range(60)
+    ]
     model, encoding, forest = tiny(trees, "td", "lstm")
     held, push = [], Pool.push
     monkeypatch.setattr(Stepper, "hypotheses_at_once", lambda self: 50)
-    monkeypatch.setattr(Pool, "push", lambda self, *rest: held.append(len(self)) or push(self, *rest))
+    monkeypatch.setattr(
+        Pool, "push", lambda self, *rest: held.append(len(self)) or push(self, *rest)
+    )
     most = []
     for lines in (10, 60):
         searched(model, encoding, forest.first(lines), size=10, word_size=3)
@@ -264,7 +327,9 @@ def test_memory_does_not_grow_with_the_number_of_lines(tmp_path, write, hidden_s
     trees = sample_trees(load_grammar(), 200).simplified()
     encoding = Encoding.covering(train_subwords("word", trees), "rnng-td", trees)
     torch.manual_seed(0)
-    group = Group(RNNG().build({"model_type": "synlm_rnng", "hidden_size": hidden_size}, encoding, trees))
+    group = Group(
+        RNNG().build({"model_type": "synlm_rnng", "hidden_size": hidden_size}, encoding, trees)
+    )
     recipe = RNNG.recipe.model_copy(update={"epochs": 1, "batch_size": 8})
     list(train(group, [encoding.encode(trees)], recipe, seed=0))
     group.member(0).save_pretrained(tmp_path)
@@ -287,7 +352,9 @@ def test_memory_does_not_grow_with_the_number_of_lines(tmp_path, write, hidden_s
 
 
 @pytest.mark.parametrize("name", ["rnng-td", "srnng-lc"])
-def test_the_stock_trainer_trains_it_on_the_datasets_own_actions(name, checkpoints, tmp_path, datasets_cache):
+def test_the_stock_trainer_trains_it_on_the_datasets_own_actions(
+    name, checkpoints, tmp_path, datasets_cache
+):
     model, tokenizer, encoding = load_checkpoint(str(checkpoints(name)))
     rows = load_dataset("wordorder", "LLLLLL", sentences=200, actions=name[-2:], split="train[:16]")
     ids = tokenizer(list(rows["actions"]))["input_ids"]
@@ -296,9 +363,14 @@ def test_the_stock_trainer_trains_it_on_the_datasets_own_actions(name, checkpoin
 
     def collated(examples):
         batch = DataCollatorWithPadding(tokenizer)(examples)
-        return {**batch, "labels": batch["input_ids"].masked_fill(batch["attention_mask"] == 0, -100)}
+        return {
+            **batch,
+            "labels": batch["input_ids"].masked_fill(batch["attention_mask"] == 0, -100),
+        }
 
-    arguments = TrainingArguments(tmp_path, max_steps=2, use_cpu=True, save_strategy="no", report_to=[])
+    arguments = TrainingArguments(
+        tmp_path, max_steps=2, use_cpu=True, save_strategy="no", report_to=[]
+    )
     examples = [{"input_ids": row} for row in ids]
     assert 0.1 < Trainer(model, arguments, collated, examples).train().training_loss < float("inf")
     words = tokenizer(rows["text"][0], return_tensors="pt")["input_ids"]

@@ -58,9 +58,17 @@ class RandomGrammar:
         # Labels repeat once they are cut at the underscore, so dropping a child can merge two nodes.
         below = {"ROOT": ["A_1", "A_2", "T"], "A_1": ["A_2", "U", "w"], "A_2": ["T", "U", "w"]}
         self.rules = [
-            (left, draw.choices(symbols, k=size), draw.sample("XYZ", size), draw.randint(1, 4), switch)
+            (
+                left,
+                draw.choices(symbols, k=size),
+                draw.sample("XYZ", size),
+                draw.randint(1, 4),
+                switch,
+            )
             for left, symbols in below.items()
-            for switch, size in zip(draw.sample("PQ", 2), (3, 2) if left != "A_1" else (2, 2), strict=True)
+            for switch, size in zip(
+                draw.sample("PQ", 2), (3, 2) if left != "A_1" else (2, 2), strict=True
+            )
         ]
         self.rules[0][1][:2], self.rules[1][1][0] = ["T", "A_2"], "A_1"
         for _, right, _, _, _ in self.rules:
@@ -73,29 +81,49 @@ class RandomGrammar:
             for left, right, roles, weight, switch in self.rules
         ]
         switches = {name: {"values": values} for name, values in self.switches.items()}
-        return yaml.dump({"switches": switches, "rules": rules, "words": self.words}, sort_keys=False)
+        return yaml.dump(
+            {"switches": switches, "rules": rules, "words": self.words}, sort_keys=False
+        )
 
     def orders(self, switch, value):
         order = self.switches[switch][value]
         if isinstance(order, list):
             return [(order, 1)]
         total = sum(order.values())
-        return [(roles, p * weight / total) for part, weight in order.items() for roles, p in self.orders(switch, part)]
+        return [
+            (roles, p * weight / total)
+            for part, weight in order.items()
+            for roles, p in self.orders(switch, part)
+        ]
 
     def derivations(self, setting, symbol="ROOT"):
         """From each derivation, as its brackets and its words, to its probability."""
         if symbol in self.words:
             total = sum(self.words[symbol].values())
-            return {(f"({symbol} {word})", word): weight / total for word, weight in self.words[symbol].items()}
+            return {
+                (f"({symbol} {word})", word): weight / total
+                for word, weight in self.words[symbol].items()
+            }
         if not (rules := [rule for rule in self.rules if rule[0] == symbol]):
             return {(symbol, symbol): 1}
         found = defaultdict(float)
         for _, right, roles, weight, switch in rules:
             for order, share in self.orders(switch, setting[switch]):
-                kept = [self.derivations(setting, right[roles.index(role)]) for role in order if role in roles]
+                kept = [
+                    self.derivations(setting, right[roles.index(role)])
+                    for role in order
+                    if role in roles
+                ]
                 for children in product(*(child.items() for child in kept)):
-                    brackets, words = (" ".join(child[0][part] for child in children) for part in (0, 1))
-                    p = math.prod(child[1] for child in children) * share * weight / sum(rule[3] for rule in rules)
+                    brackets, words = (
+                        " ".join(child[0][part] for child in children) for part in (0, 1)
+                    )
+                    p = (
+                        math.prod(child[1] for child in children)
+                        * share
+                        * weight
+                        / sum(rule[3] for rule in rules)
+                    )
                     found[f"({symbol} {brackets})", words] += p
         return found
 
@@ -111,7 +139,9 @@ def language(request, write):
     derivations, strings = reference.derivations(setting), defaultdict(float)
     for (_, words), p in derivations.items():
         strings[words] += p
-    corpus = Corpus(Fold(grammar, sentences=2_500, tokenizer="word"), "-".join(setting.values()), "-")
+    corpus = Corpus(
+        Fold(grammar, sentences=2_500, tokenizer="word"), "-".join(setting.values()), "-"
+    )
     return corpus, {brackets: p for (brackets, _), p in derivations.items()}, strings
 
 
@@ -139,7 +169,9 @@ def test_ambiguity_equals_enumeration(language):
     corpus, derivations, strings = language
     trees = corpus.derivations("train")
     pairs = zip(bracketed(trees), trees.texts(), strict=True)
-    expected = fmean(-math.log2(derivations[brackets] / strings[words]) for brackets, words in pairs)
+    expected = fmean(
+        -math.log2(derivations[brackets] / strings[words]) for brackets, words in pairs
+    )
     assert corpus_measures(corpus)["ambiguity"] == pytest.approx(expected, abs=1e-9)
 
 
@@ -158,14 +190,23 @@ def test_the_trees_that_models_see_are_among_the_parses_and_in_the_vocabulary(la
 
 def test_the_worked_example(write):
     grammar = load_grammar(write("cats.yaml", CATS))
-    assert grammar.orders.names == ["SOV-case", "SOV-none", "OSV-case", "OSV-none", "free-case", "free-none"]
+    assert grammar.orders.names == [
+        "SOV-case",
+        "SOV-none",
+        "OSV-case",
+        "OSV-none",
+        "free-case",
+        "free-none",
+    ]
     free = grammar.in_order("free-none")
     assert Oracle(free).sentence_log_probability("cat dog sees") == pytest.approx(math.log(3 / 32))
     assert [rule.weight for rule in free.rules if rule.left == "Sentence"] == [0.5, 0.5, 1]
     fold = Fold(grammar, sentences=200)
     transitive = fmean("sees" in text for text in fold.trees("train").texts())
     for order, bits in (("free-none", transitive), ("free-case", 0), ("SOV-none", 0)):
-        assert corpus_measures(Corpus(fold, order, "-"))["ambiguity"] == pytest.approx(bits, abs=1e-12)
+        assert corpus_measures(Corpus(fold, order, "-"))["ambiguity"] == pytest.approx(
+            bits, abs=1e-12
+        )
 
 
 def test_a_mixture_is_drawn_anew_at_each_node_and_positions_mix_too(write):
@@ -180,9 +221,13 @@ def test_a_sentence_has_one_free_order_wherever_it_is_drawn(write):
     order, grammar = "free-none-RelN-Post", load_grammar("roles")
     whole = sample(n=30_100, grammar="roles", order=order)
     assert sample(n=7, grammar="roles", order=order) == whole[:7]
-    assert Corpus(Fold(grammar, 30, sentences=1_000), order, "-").train.texts()[:100] == whole[30_000:]
+    assert (
+        Corpus(Fold(grammar, 30, sentences=1_000), order, "-").train.texts()[:100] == whole[30_000:]
+    )
     marked = sample(n=200, grammar="roles", order="free-case-RelN-Post")
-    assert [" ".join(word for word in text.split() if word not in ("sub", "ob")) for text in marked] == whole[:200]
+    assert [
+        " ".join(word for word in text.split() if word not in ("sub", "ob")) for text in marked
+    ] == whole[:200]
     without = write("g.yaml", CATS.replace(", free: {SOV: 1, OSV: 1}", ""))
     assert sample(n=50, grammar=without, order="OSV-case") == sample(
         n=50, grammar=write("cats.yaml", CATS), order="OSV-case"
@@ -201,13 +246,24 @@ def test_a_sentence_has_one_free_order_wherever_it_is_drawn(write):
 )
 def test_the_built_in_grammars_and_their_corpora_never_change(name, order, digests):
     grammar = load_grammar(name)
-    trees = sample_trees(grammar, 300, 1, 50).reordered(grammar.switches, grammar.orders.setting(order))
-    found = grammar.digest, grammar.in_order(order).digest, hashlib.sha256("\n".join(bracketed(trees)).encode())
+    trees = sample_trees(grammar, 300, 1, 50).reordered(
+        grammar.switches, grammar.orders.setting(order)
+    )
+    found = (
+        grammar.digest,
+        grammar.in_order(order).digest,
+        hashlib.sha256("\n".join(bracketed(trees)).encode()),
+    )
     assert f"{found[0][:16]} {found[1][:16]} {found[2].hexdigest()[:16]}" == digests
 
 
 def test_roles_and_mixtures_are_part_of_the_digest(write):
-    edits = [("", ""), ("OSV: 1", "OSV: 2"), ("S:Subject O:Object", "O:Subject S:Object"), ("cat: 3", "cat: 2")]
+    edits = [
+        ("", ""),
+        ("OSV: 1", "OSV: 2"),
+        ("S:Subject O:Object", "O:Subject S:Object"),
+        ("cat: 3", "cat: 2"),
+    ]
     assert len({load_grammar(write("g.yaml", CATS.replace(*edit))).digest for edit in edits}) == 4
 
 
@@ -216,21 +272,45 @@ def test_roles_and_mixtures_are_part_of_the_digest(write):
     [
         ("O:Object", "Q:Object", "line 7: a rule for Sentence has the unknown role Q"),
         ("O:Object", "S:Object", "line 7: a rule for Sentence has the role S twice"),
-        ("V:Intransitive", "Intransitive", "line 8: a rule for Sentence has a child without a role"),
-        ("S:Subject V:Intransitive", "Subject Intransitive", "line 8: .* has a child without a role"),
+        (
+            "V:Intransitive",
+            "Intransitive",
+            "line 8: a rule for Sentence has a child without a role",
+        ),
+        (
+            "S:Subject V:Intransitive",
+            "Subject Intransitive",
+            "line 8: .* has a child without a role",
+        ),
         ("V:Intransitive @Clause", "V:Intransitive", "line 8: .* names no switch"),
         ("V:Intransitive", "V: Intransitive", "line 8: .* write ROLE:Child without a space"),
         ("N:Noun K:Marker", "K:Marker", "line 10: a rule for Object is left empty by Case=none"),
-        ("{case: [N, K], none: [N]}", "[L, R]", "line 10: .* its switch Case orders them by position"),
+        (
+            "{case: [N, K], none: [N]}",
+            "[L, R]",
+            "line 10: .* its switch Case orders them by position",
+        ),
         ("none: [N]", "none: []", "line 5: the value none of the switch Case keeps no child"),
         ("none: [N]", "none: N", "line 5: the value none of the switch Case must be a list"),
         ("none: [N]", "none: [1]", "line 5: .* must list the same children"),
-        ("OSV: [O, S, V]", "OSV: [O, S, W]", "line 3: the value OSV of the switch Clause has the unknown role W"),
-        ("OSV: [O, S, V]", "OSV: [O, S, S]", "line 3: the value OSV of the switch Clause has the role S twice"),
+        (
+            "OSV: [O, S, V]",
+            "OSV: [O, S, W]",
+            "line 3: the value OSV of the switch Clause has the unknown role W",
+        ),
+        (
+            "OSV: [O, S, V]",
+            "OSV: [O, S, S]",
+            "line 3: the value OSV of the switch Clause has the role S twice",
+        ),
         ("OSV: [O, S, V]", "OSV: [O S V]", "line 3: .* put commas between them"),
         ("OSV: 1}", "free: 1}", r"line 3: the value free .* refers to itself \(free → free\)"),
         ("OSV: 1}", "loose: 1}, loose: {free: 1}", "line 3: .* refers to itself .*loose → free"),
-        ("OSV: 1}", "VSO: 1}", "line 3: the value free .* mixes in VSO, which is none of the values"),
+        (
+            "OSV: 1}",
+            "VSO: 1}",
+            "line 3: the value free .* mixes in VSO, which is none of the values",
+        ),
         ("OSV: 1}", "OSV: -1}", "line 3: .* needs a positive weight for OSV"),
         ("{SOV: 1, OSV: 1}", "{SOV, OSV}", "line 3: .* needs a positive weight for SOV"),
         ("{SOV: 1, OSV: 1}", "{}", "line 3: .* mixes no values"),
@@ -247,9 +327,13 @@ def test_a_wrong_grammar_is_refused_with_its_line_and_cause(write, old, new, mes
 
 def test_a_colon_is_part_of_a_symbol_where_there_are_no_roles(write):
     with kept_notes() as notes:
-        grammar = load_grammar(write("g.yaml", "rules: ['S -> NP:sg a:b V:Verb', 'NP:sg -> n', 'Verb -> v']"))
+        grammar = load_grammar(
+            write("g.yaml", "rules: ['S -> NP:sg a:b V:Verb', 'NP:sg -> n', 'Verb -> v']")
+        )
     assert sample_trees(grammar, 1).texts() == ["n a:b V:Verb"]
-    assert ["V:Verb was read as a word, but looks like a child with a role" in note for note in notes] == [True]
+    assert [
+        "V:Verb was read as a word, but looks like a child with a role" in note for note in notes
+    ] == [True]
 
 
 @pytest.mark.parametrize("power", [1, 0.5])
@@ -257,16 +341,29 @@ def test_zipf_weights_each_form_of_a_stem_by_its_rank(write, power):
     text = "rules: [S -> N]\npseudowords: {n: {stems: 6, forms: {N: '', P: s}}}"
     plain = load_grammar(write("plain.yaml", text))
     grammar = load_grammar(write("g.yaml", text.replace("stems", f"zipf: {power}, stems")))
-    stems, following = [rule.right[0].text for rule in plain.rules[1:7]], Oracle(grammar).next_word_probabilities("")
-    assert [following[stem] / following[stems[0]] for stem in stems] == pytest.approx([r**-power for r in range(1, 7)])
-    assert [rule.weight for rule in grammar.rules[7:]] == [rule.weight for rule in grammar.rules[1:7]]
+    stems, following = (
+        [rule.right[0].text for rule in plain.rules[1:7]],
+        Oracle(grammar).next_word_probabilities(""),
+    )
+    assert [following[stem] / following[stems[0]] for stem in stems] == pytest.approx(
+        [r**-power for r in range(1, 7)]
+    )
+    assert [rule.weight for rule in grammar.rules[7:]] == [
+        rule.weight for rule in grammar.rules[1:7]
+    ]
 
 
 def test_the_grammar_roles_has_gaps_agreement_and_pronoun_subjects():
     grammar = load_grammar("roles")
-    first = {rule.left: rule.right[0].text for rule in reversed(grammar.rules) if hasattr(rule.right[0], "text")}
+    first = {
+        rule.left: rule.right[0].text
+        for rule in reversed(grammar.rules)
+        if hasattr(rule.right[0], "text")
+    }
     names = ("Noun_S", "Noun_P", "TVerb_Pres_S", "TVerb_Pres_P", "IVerb_Pres_S", "CVerb_Pres_S")
-    words = dict(zip(("dog", "dogs", "sees", "see", "naps", "says"), map(first.get, names), strict=True))
+    words = dict(
+        zip(("dog", "dogs", "sees", "see", "naps", "says"), map(first.get, names), strict=True)
+    )
 
     def accepts(order, text):
         sentence = [words.get(word, word) for word in text.split()]
@@ -278,9 +375,16 @@ def test_the_grammar_roles_has_gaps_agreement_and_pronoun_subjects():
     assert not accepts("SVO-none-NRel-Prep", "dog rel dogs see dog naps")
     assert accepts("VSO-case-NRel-Prep", "says dog sub sa sees dog sub dogs ob")
     assert accepts("OSV-case-RelN-Post", "dogs ob dogs sub see rel dog sub sees")
-    arguments = [text.split() for text in sample(n=2_000, grammar="roles", order="SOV-case-RelN-Post")]
+    arguments = [
+        text.split() for text in sample(n=2_000, grammar="roles", order="SOV-case-RelN-Post")
+    ]
     for marker, share in (("sub", 0.5), ("ob", 0.2)):
-        before = [text[place - 1] for text in arguments for place, word in enumerate(text) if word == marker]
+        before = [
+            text[place - 1]
+            for text in arguments
+            for place, word in enumerate(text)
+            if word == marker
+        ]
         assert fmean(len(word) == 2 for word in before) == pytest.approx(share, abs=0.04)
 
 
@@ -289,12 +393,17 @@ def test_the_description_shows_every_role(synlm, write):
     subject, thing, *_ = samples["Clause"]["SOV"].split()
     assert samples["Clause"]["OSV"] == f"{thing} ob {subject} sees"
     assert samples["Case"]["none"] == samples["Case"]["case"].replace(" ob", "")
-    assert describe_grammar(f"{write('cats.yaml', CATS)}:free-none")["expected_length"] == pytest.approx(2.5)
+    assert describe_grammar(f"{write('cats.yaml', CATS)}:free-none")[
+        "expected_length"
+    ] == pytest.approx(2.5)
 
 
 @pytest.mark.parametrize(
     ("order", "switches"),
-    [("VSO-none-NRel-Prep", {"Clause", "Rel", "Adposition"}), ("free-case-RelN-Post", {"Rel", "Adposition"})],
+    [
+        ("VSO-none-NRel-Prep", {"Clause", "Rel", "Adposition"}),
+        ("free-case-RelN-Post", {"Rel", "Adposition"}),
+    ],
 )
 def test_minimal_pairs_have_equal_lengths_and_nltk_agrees_with_them(order, switches):
     from test_pairs import recogniser

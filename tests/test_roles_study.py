@@ -19,7 +19,11 @@ from hf_synlm.typology.sources import votes_for
 
 ROLES = load_grammar("roles").orders
 FREQUENCIES = dict(
-    zip(("SOV-case", "SOV-none", "OSV-case", "OSV-none", "free-case", "free-none"), (9, 4, 1, 0, 3, 2), strict=False)
+    zip(
+        ("SOV-case", "SOV-none", "OSV-case", "OSV-none", "free-case", "free-none"),
+        (9, 4, 1, 0, 3, 2),
+        strict=False,
+    )
 )
 SMALL = {"sentences": 200, "jobs": 1, "tokenizer": "word"}
 
@@ -53,7 +57,11 @@ def test_bits_a_sentence_are_the_mean_cost_of_the_test_sentences(folder, tables)
         oracle = Oracle(load_grammar(f"{folder / 'cats.yaml'}:{order}"))
         bits = -np.mean([oracle.sentence_log_probability(text) for text in test]) / math.log(2)
         assert bits_of(tables, "oracle").loc[0, order] == pytest.approx(bits)
-    distance = tables["perplexities"].query("model == '2gram'").set_index(["fold", "order"])["oracle_distance"]
+    distance = (
+        tables["perplexities"]
+        .query("model == '2gram'")
+        .set_index(["fold", "order"])["oracle_distance"]
+    )
     expected = (bits_of(tables, "2gram") - bits_of(tables, "oracle")).stack()
     assert distance.to_dict() == pytest.approx(expected.to_dict())
 
@@ -77,14 +85,16 @@ def test_every_comparison_is_of_bits_a_sentence(folder, tables):
         hf_synlm.score(folder / "run/perplexities.csv", frequencies=files["frequencies"]),
         hf_synlm.score(bare, **files),
     ):
-        assert scores.query("model == '2gram' and metric == 'global'")["mean"].item() == pytest.approx(
-            expected["2gram"]
-        )
+        assert scores.query("model == '2gram' and metric == 'global'")[
+            "mean"
+        ].item() == pytest.approx(expected["2gram"])
     difference = hf_synlm.compare(folder / "run", "2gram", "oracle")["difference"][0]
     assert difference == pytest.approx(expected["2gram"] - expected["oracle"])
     bits = bits_of(tables, "2gram").mean()
     effect = tables["effects"].query("model == '2gram' and term == 'Case=none'")["effect"].item()
-    assert effect == pytest.approx(bits.filter(like="none").mean() - bits.filter(like="case").mean())
+    assert effect == pytest.approx(
+        bits.filter(like="none").mean() - bits.filter(like="case").mean()
+    )
     assert not {"perplexity", "bits_per_word"} & set(tables["orders"])
     assert set(tables["measures"]["measure"]) == {"ambiguity", "stack_depth_td", "stack_depth_lc"}
     with pytest.raises(InputError, match="add a column bits_per_sentence"):
@@ -95,14 +105,20 @@ def test_every_comparison_is_of_bits_a_sentence(folder, tables):
 def test_an_explanation_adds_up_to_the_difference_in_bits_a_sentence(folder, tables, by):
     bits = bits_of(tables, "2gram").mean()
     parts = hf_synlm.explain(folder / "run", "free-none", "free-case", model="2gram", by=by)
-    assert parts["difference"].sum() == pytest.approx(bits["free-case"] - bits["free-none"], abs=1e-5)
+    assert parts["difference"].sum() == pytest.approx(
+        bits["free-case"] - bits["free-none"], abs=1e-5
+    )
     assert by != "length" or list(parts["group"]) == ["2", "4"]
     score = hf_synlm.explain(folder / "run", score="global", model="2gram", by=by)["score"].sum()
-    assert score == pytest.approx(tables["scores"].query("model == '2gram'")["mean"].iloc[0], abs=1e-3)
+    assert score == pytest.approx(
+        tables["scores"].query("model == '2gram'")["mean"].iloc[0], abs=1e-3
+    )
 
 
 def test_a_word_keeps_its_id_where_others_are_dropped(folder):
-    marked, plain = (hf_synlm.load_words(folder / "run", "oracle", order) for order in ("SOV-case", "free-none"))
+    marked, plain = (
+        hf_synlm.load_words(folder / "run", "oracle", order) for order in ("SOV-case", "free-none")
+    )
     kept = marked.query("token != 'ob'").set_index("word_id")["token"]
     assert plain.set_index("word_id")["token"].sort_index().equals(kept.sort_index())
 
@@ -111,12 +127,23 @@ def test_the_report_has_each_order_and_ambiguity_and_no_cost_of_a_word(folder, t
     page = (folder / "run/report.html").read_text()
     bits = bits_of(tables, "2gram")["free-case"]
     assert f"{bits.mean():.3f} ± {bits.std():.3f}" in page
-    assert [text for text in ("per word", "a word", "Perplexit", " perplexity") if text in page] == []
+    assert [
+        text for text in ("per word", "a word", "Perplexit", " perplexity") if text in page
+    ] == []
     panel = hf_synlm.plot(folder / "run", "against_ambiguity").axes[0]
     ambiguity = tables["measures"].query("measure == 'ambiguity'").groupby("order")["value"].mean()
-    expected = sorted(zip(ambiguity[list(FREQUENCIES)], bits_of(tables, "2gram").mean(), strict=True))
-    np.testing.assert_allclose(sorted(tuple(point) for line in panel.lines for point in line.get_xydata()), expected)
-    curves = tables["curves"].query("model == '2gram'").groupby(["order", "stage"])["bits_per_sentence"].mean()
+    expected = sorted(
+        zip(ambiguity[list(FREQUENCIES)], bits_of(tables, "2gram").mean(), strict=True)
+    )
+    np.testing.assert_allclose(
+        sorted(tuple(point) for line in panel.lines for point in line.get_xydata()), expected
+    )
+    curves = (
+        tables["curves"]
+        .query("model == '2gram'")
+        .groupby(["order", "stage"])["bits_per_sentence"]
+        .mean()
+    )
     lines = hf_synlm.plot(folder / "run", "order_curves").axes[0].lines
     np.testing.assert_allclose([line.get_ydata() for line in lines], curves.unstack())
 
@@ -134,22 +161,41 @@ def test_a_search_of_the_first_sentences_has_their_bits_and_their_distance(write
     grammar = write("g.yaml", CATS)
     options = {"orders": ["SOV-case", "OSV-case", "free-none"], "folds": [0], "epochs": 1, **SMALL}
     options |= {"models": ["srnng-lc", "oracle"], "search_sentences": 10, "group_size": 3}
-    runs = hf_synlm.run_study("wordorder", tmp_path / "run", grammar=grammar, **options)["perplexities"]
+    runs = hf_synlm.run_study("wordorder", tmp_path / "run", grammar=grammar, **options)[
+        "perplexities"
+    ]
     searched = runs.query("model == 'srnng-lc'").set_index("order")
     for order in options["orders"]:
-        test, row = hf_synlm.sample(n=200, grammar=grammar, order=order)[160:170], searched.loc[order]
+        test, row = (
+            hf_synlm.sample(n=200, grammar=grammar, order=order)[160:170],
+            searched.loc[order],
+        )
         oracle = Oracle(load_grammar(f"{grammar}:{order}"))
         floor = -np.mean([oracle.sentence_log_probability(text) for text in test]) / math.log(2)
-        assert row["bits_per_sentence"] == pytest.approx(row["bits_per_word"] * len(" ".join(test).split()) / 10)
+        assert row["bits_per_sentence"] == pytest.approx(
+            row["bits_per_word"] * len(" ".join(test).split()) / 10
+        )
         assert row["oracle_distance"] == pytest.approx(row["bits_per_sentence"] - floor)
 
 
 def test_the_search_allows_the_chains_that_dropping_words_makes(write, tmp_path):
-    rules = [f"{parent} -> N:{child} K:ob @Case" for parent, child in pairwise(["ROOT", "A", "B", "C", "Noun"])]
+    rules = [
+        f"{parent} -> N:{child} K:ob @Case"
+        for parent, child in pairwise(["ROOT", "A", "B", "C", "Noun"])
+    ]
     switches = "switches: {Case: {values: {case: [N, K], none: [N]}}}"
     grammar = write("g.yaml", f"{switches}\nrules: {rules}\nwords: {{Noun: [cat, dog]}}")
-    options = {"models": "srnng-td", "folds": [0], "guide": False, "save_models": True, "epochs": 1, **SMALL}
-    runs = hf_synlm.run_study("wordorder", tmp_path / "run", grammar=grammar, **options)["perplexities"]
+    options = {
+        "models": "srnng-td",
+        "folds": [0],
+        "guide": False,
+        "save_models": True,
+        "epochs": 1,
+        **SMALL,
+    }
+    runs = hf_synlm.run_study("wordorder", tmp_path / "run", grammar=grammar, **options)[
+        "perplexities"
+    ]
     assert list(runs["search_error"].dropna()) == [0, 0]
     configs = sorted(tmp_path.glob("run/models/srnng-td/fold0/*/config.json"))
     assert [json.loads(path.read_text())["unary_chain"] for path in configs] == [1, 4]
@@ -159,8 +205,13 @@ def test_free_order_has_not_diverged_but_half_as_many_bits_again_has():
     bits = pd.Series(30 + np.random.RandomState(0).rand(56), ROLES.names)
     bits[bits.index.str.startswith("free")] += 7
     bits["SVO-none-NRel-Prep"] = 46
-    with pytest.warns(InputWarning, match=r"above 4/3 of .* SVO-none-NRel-Prep in fold 0 \(46\)\. They are left out"):
-        scores = hf_synlm.score(bits.rename_axis("order").reset_index(name="bits_per_sentence"), grammar="roles")
+    with pytest.warns(
+        InputWarning,
+        match=r"above 4/3 of .* SVO-none-NRel-Prep in fold 0 \(46\)\. They are left out",
+    ):
+        scores = hf_synlm.score(
+            bits.rename_axis("order").reset_index(name="bits_per_sentence"), grammar="roles"
+        )
     frequency = pd.Series(votes_for(ROLES).tally(ROLES).frequency, ROLES.names)
     assert scores["mean"][0] == pytest.approx(-100 * bits[bits < 46].corr(frequency))
 
@@ -169,7 +220,10 @@ def test_the_built_in_counts_have_the_totals_of_wals():
     """The totals are those of the chapters 81, 51, 90 and 85."""
     ballots = votes_for(ROLES).ballots
     totals = [
-        [sum(ballot.languages for ballot in ballots if ballot.values[place] == value) for value in range(size)]
+        [
+            sum(ballot.languages for ballot in ballots if ballot.values[place] == value)
+            for value in range(size)
+        ]
         for place, size in enumerate((7, 2, 2, 2))
     ]
     assert totals == [[564, 488, 95, 25, 11, 4, 189], [652, 379], [141, 579], [511, 577]]
@@ -187,8 +241,14 @@ def test_the_sampled_test_of_seven_values_agrees_with_all_241920_relabellings():
     frequency = votes_for(ROLES).tally(ROLES).frequency.reshape(7, 8)
     cube, clauses = np.arange(8).reshape(2, 2, 2), np.array(list(permutations(range(7))))
     flips = product((1, -1), repeat=3)
-    others = [cube[::a, ::b, ::c].transpose(axes).ravel() for a, b, c in flips for axes in permutations(range(3))]
-    relabelled = np.concatenate([frequency[clauses][:, :, other].reshape(-1, 56) for other in others])
+    others = [
+        cube[::a, ::b, ::c].transpose(axes).ravel()
+        for a, b, c in flips
+        for axes in permutations(range(3))
+    ]
+    relabelled = np.concatenate(
+        [frequency[clauses][:, :, other].reshape(-1, 56) for other in others]
+    )
     exact = (relabelled @ models.T <= frequency.ravel() @ models.T + 1e-12).mean(0)
     drawn = relabelled_scores(targets, list(models[:, None]))["global"]
     assert len(relabelled) == 241_920
@@ -209,7 +269,10 @@ def test_the_test_of_seven_values_keeps_its_level(free_cost):
 
 def test_the_two_questions_have_their_least_p_when_the_answer_is_planted():
     script = runpy.run_path(str(ROOT / "run_scripts/roles_questions.py"))
-    for name, least in (("SUBJECT_LAST_MINUS_FIRST", 1 / 90), ("FINAL_AND_FREE_MINUS_SVO", 1 / 140)):
+    for name, least in (
+        ("SUBJECT_LAST_MINUS_FIRST", 1 / 90),
+        ("FINAL_AND_FREE_MINUS_SVO", 1 / 140),
+    ):
         index = pd.MultiIndex.from_tuples([("with", 0), ("against", 0)], names=["model", "fold"])
         values = pd.DataFrame([script[name]] * 2, index).mul([1, -1], axis=0)
         assert list(script["tested"](values, script[name])["p"]) == pytest.approx([least, 1])

@@ -25,7 +25,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::hf_synlm.InputWarning")
 
 
 def rows(folder, **settings):
-    return run_study("wordorder", folder, **(SMALL | settings))["perplexities"].set_index(["model", "order"])
+    return run_study("wordorder", folder, **(SMALL | settings))["perplexities"].set_index(
+        ["model", "order"]
+    )
 
 
 def test_each_language_is_scored_by_its_own_model_and_on_its_validation_set(tmp_path):
@@ -35,15 +37,21 @@ def test_each_language_is_scored_by_its_own_model_and_on_its_validation_set(tmp_
         corpus, losses = Corpus(Fold(load_grammar(), sentences=40), order, "L"), []
         for trees in (corpus.test, corpus.validation):
             inputs, targets = map(torch.from_numpy, blocks(encoding.encode(trees), 29))
-            losses.append(torch.nn.functional.cross_entropy(model(inputs).logits.mT, targets).item())
-        assert [math.log(found.perplexity[order]), found.validation_loss[order]] == pytest.approx(losses, rel=1e-5)
+            losses.append(
+                torch.nn.functional.cross_entropy(model(inputs).logits.mT, targets).item()
+            )
+        assert [math.log(found.perplexity[order]), found.validation_loss[order]] == pytest.approx(
+            losses, rel=1e-5
+        )
         assert found.parameters[order] == model.num_parameters()
     assert found.perplexity.iloc[0] != pytest.approx(found.perplexity.iloc[1], rel=1e-3)
 
 
 def test_rows_of_one_model_share_a_training_and_a_sum_alone_runs_no_beam(tmp_path, monkeypatch):
     trainings, start = [], NeuralLearner.fit
-    monkeypatch.setattr(NeuralLearner, "fit", lambda self, work: trainings.append(1) or start(self, work))
+    monkeypatch.setattr(
+        NeuralLearner, "fit", lambda self, work: trainings.append(1) or start(self, work)
+    )
     both = rows(tmp_path / "both", models="srnng-td,srnng-td-marginal", guide=True)
     assert len(trainings) == 1
     assert (both.search_error["srnng-td"] == 0).all()
@@ -59,17 +67,20 @@ def test_rows_of_one_model_share_a_training_and_a_sum_alone_runs_no_beam(tmp_pat
 def test_a_sum_added_later_is_of_the_folders_own_model(tmp_path):
     first = rows(tmp_path, models="srnng-lc").bits_per_word
     later = {name: SMALL[name] for name in ("folds", "orders", "comp", "jobs")}
-    bits = run_study("wordorder", tmp_path, models="srnng-lc-marginal", **later)["perplexities"].set_index(
-        ["model", "order"]
-    )
+    bits = run_study("wordorder", tmp_path, models="srnng-lc-marginal", **later)[
+        "perplexities"
+    ].set_index(["model", "order"])
     assert len(bits) == 6
-    np.testing.assert_allclose(bits.bits_per_word["srnng-lc-marginal"], first["srnng-lc-joint"], rtol=0.02)
+    np.testing.assert_allclose(
+        bits.bits_per_word["srnng-lc-marginal"], first["srnng-lc-joint"], rtol=0.02
+    )
 
 
 @pytest.mark.parametrize("model", ["srn", "srnng-lc-marginal"])
 def test_a_seed_for_each_corpus_does_not_depend_on_the_group(model, tmp_path):
     together, alone = (
-        rows(tmp_path / str(size), models=model, training_seed="corpus", group_size=size) for size in (2, 1)
+        rows(tmp_path / str(size), models=model, training_seed="corpus", group_size=size)
+        for size in (2, 1)
     )
     np.testing.assert_allclose(together.perplexity, alone.perplexity, rtol=1e-4)
 
@@ -77,27 +88,48 @@ def test_a_seed_for_each_corpus_does_not_depend_on_the_group(model, tmp_path):
 def test_training_seeds_change_the_weights_and_not_the_data(tmp_path):
     still = {"models": "srn,2gram", "save_models": False, "recipe": {"learning_rate": 1e-30}}
     usual, same, other = (
-        rows(tmp_path / str(seed), training_seed=seed, **still).perplexity for seed in (None, "corpus", 2)
+        rows(tmp_path / str(seed), training_seed=seed, **still).perplexity
+        for seed in (None, "corpus", 2)
     )
     assert usual.equals(same)
     assert usual["2gram"].equals(other["2gram"])
     assert (usual["srn"] != other["srn"]).all()
-    rows(tmp_path / "own", training_seed="corpus", **(still | {"models": "srn", "save_models": True}))
-    first, second = (AutoModelForCausalLM.from_pretrained(own) for own in tmp_path.glob("own/models/srn/fold0/*"))
-    assert abs(np.corrcoef(*(own.embedding.weight.detach().flatten() for own in (first, second)))[0, 1]) < 0.2
+    rows(
+        tmp_path / "own", training_seed="corpus", **(still | {"models": "srn", "save_models": True})
+    )
+    first, second = (
+        AutoModelForCausalLM.from_pretrained(own) for own in tmp_path.glob("own/models/srn/fold0/*")
+    )
+    assert (
+        abs(
+            np.corrcoef(*(own.embedding.weight.detach().flatten() for own in (first, second)))[0, 1]
+        )
+        < 0.2
+    )
 
 
 def test_each_fold_can_have_its_own_lexicon(tmp_path):
     def bits(seed):
-        settings = {"sentences": 40, "folds": "0,1", "orders": "LLLLLL", "comp": "L", "models": "2gram", "jobs": 1}
-        return run_study("wordorder", tmp_path / str(seed), lexicon_seed=seed, **settings)["perplexities"].bits_per_word
+        settings = {
+            "sentences": 40,
+            "folds": "0,1",
+            "orders": "LLLLLL",
+            "comp": "L",
+            "models": "2gram",
+            "jobs": 1,
+        }
+        return run_study("wordorder", tmp_path / str(seed), lexicon_seed=seed, **settings)[
+            "perplexities"
+        ].bits_per_word
 
     usual, second, own = bits(None), bits(2), bits("fold")
     assert own.tolist() == [usual[0], second[1]] != usual.tolist()
 
 
 def test_a_model_is_sized_to_a_count(tmp_path):
-    found = rows(tmp_path, models="lstm,transformer,srnng-td-marginal", parameters=20_000, orders="LLLLLL")
+    found = rows(
+        tmp_path, models="lstm,transformer,srnng-td-marginal", parameters=20_000, orders="LLLLLL"
+    )
     assert found.parameters.between(17_000, 23_000).all()
 
 
@@ -114,7 +146,9 @@ def test_a_curriculum_goes_from_short_to_long_and_then_shuffles(model, tmp_path,
     recipes = {name: SMALL[name] | {"curriculum": 1} for name in ("recipe", "rnng_recipe")}
     rows(tmp_path, models=model, epochs=2, orders="LLLLLL", **recipes)
     first, second = np.array(seen).reshape(2, -1)
-    lengths, later = (np.diff(np.flatnonzero(own == END), prepend=-1).tolist() for own in (first, second))
+    lengths, later = (
+        np.diff(np.flatnonzero(own == END), prepend=-1).tolist() for own in (first, second)
+    )
     assert len(lengths) == 32
     assert lengths == sorted(lengths)
     assert later != sorted(later)
@@ -130,16 +164,24 @@ def test_any_neural_model_can_train_on_whole_sentences(model, tmp_path, monkeypa
         return block_nats(self, inputs, targets, dropout)
 
     monkeypatch.setattr(Group, "block_nats", watched)
-    small = {"architectures": SMALL["architectures"] | {"transformer": {"d_model": 16, "ffn_dim": 23}}}
-    found = rows(tmp_path, models=model, whole_sentences=True, save_models=True, group_size=2, **small).loc[model]
+    small = {
+        "architectures": SMALL["architectures"] | {"transformer": {"d_model": 16, "ffn_dim": 23}}
+    }
+    found = rows(
+        tmp_path, models=model, whole_sentences=True, save_models=True, group_size=2, **small
+    ).loc[model]
     assert len(seen) == 32
     assert all(sentence[sentence != IGNORED][-1] == END for sentence in seen)
     assert all((sentence == END).sum() == 1 for sentence in seen)
     for order in found.index:
         test = Corpus(Fold(load_grammar(), sentences=40), order, "L").test
         with pytest.warns(InputWarning, match="reads each sentence alone"):
-            bits = surprisal(test.texts(), tmp_path / f"models/{model}/fold0/{order}-L", context=True).surprisal
-        assert found.bits_per_word[order] == pytest.approx(bits.sum() / len(test.sentences.tokens), rel=1e-4)
+            bits = surprisal(
+                test.texts(), tmp_path / f"models/{model}/fold0/{order}-L", context=True
+            ).surprisal
+        assert found.bits_per_word[order] == pytest.approx(
+            bits.sum() / len(test.sentences.tokens), rel=1e-4
+        )
 
 
 def test_a_curve_over_data_trains_anew_on_each_share(tmp_path, monkeypatch):
@@ -151,10 +193,17 @@ def test_a_curve_over_data_trains_anew_on_each_share(tmp_path, monkeypatch):
 
     settings = SMALL | {"models": "srn", "orders": "LLLLLL"}
     with pytest.warns(InputWarning, match="curve_over changes nothing"):
-        whole = run_study("wordorder", tmp_path / "whole", curve_over="data", **settings)["perplexities"]
+        whole = run_study("wordorder", tmp_path / "whole", curve_over="data", **settings)[
+            "perplexities"
+        ]
     monkeypatch.setattr(Group, "block_nats", watched)
-    curve = run_study("wordorder", tmp_path / "curve", curve=[0.25], curve_over="data", **settings)["curves"]
+    curve = run_study("wordorder", tmp_path / "curve", curve=[0.25], curve_over="data", **settings)[
+        "curves"
+    ]
     assert sum(ends) == 8 + 32
     assert list(curve.stage) == [0.25, 1]
     assert curve.perplexity.iloc[1] == whole.perplexity.item() != curve.perplexity.iloc[0]
-    assert "For srn, a stage is a share of the training set" in (tmp_path / "curve/report.html").read_text()
+    assert (
+        "For srn, a stage is a share of the training set"
+        in (tmp_path / "curve/report.html").read_text()
+    )

@@ -36,14 +36,33 @@ from hf_synlm.trees.memory import memories
 from hf_synlm.trees.sampling import sample_trees
 from hf_synlm.trees.treebank import parse_trees
 
-DATA = ["--dataset_name", "hf_synlm/wordorder", "--dataset_config_name", "LLLLLL", "--dataset_options", "sentences=100"]
+DATA = [
+    "--dataset_name",
+    "hf_synlm/wordorder",
+    "--dataset_config_name",
+    "LLLLLL",
+    "--dataset_options",
+    "sentences=100",
+]
 TINY_LSTM = ["--model_type", "lstm", "--config_overrides", "hidden_size=8,embedding_size=8"]
-TINY_GPT2 = ["--model_type", "gpt2", "--config_overrides", "n_embd=8,n_layer=1,n_head=1,n_positions=128"]
+TINY_GPT2 = [
+    "--model_type",
+    "gpt2",
+    "--config_overrides",
+    "n_embd=8,n_layer=1,n_head=1,n_positions=128",
+]
 BRIEFLY = ["--do_train", "--do_eval", "--max_steps", 1, "--save_strategy", "no"]
 
 
 def own_data(options="", name="memory", language="111"):
-    return ["--dataset_name", f"hf_synlm/{name}", "--dataset_config_name", language, "--dataset_options", options]
+    return [
+        "--dataset_name",
+        f"hf_synlm/{name}",
+        "--dataset_config_name",
+        language,
+        "--dataset_options",
+        options,
+    ]
 
 
 def card(folder):
@@ -73,14 +92,21 @@ def launch_two(out, *flags):
         *several,
         ROOT / "run_scripts/run_clm.py",
     ]
-    subprocess.run([*map(str, command), *map(str, flags), "--output_dir", out, "--use_cpu"], check=True, cwd=out.parent)
+    subprocess.run(
+        [*map(str, command), *map(str, flags), "--output_dir", out, "--use_cpu"],
+        check=True,
+        cwd=out.parent,
+    )
     return results(out)
 
 
 @pytest.fixture
 def sentences(write):
     words = " ".join(sample_trees(load_grammar(), 30).texts()).split()
-    return write("sentences.txt", "\n".join(" ".join(words[length : 2 * length]) for length in (1, 2, 3, 20, 40)))
+    return write(
+        "sentences.txt",
+        "\n".join(" ".join(words[length : 2 * length]) for length in (1, 2, 3, 20, 40)),
+    )
 
 
 def test_accelerate_trains_on_two_processes_and_evaluates_alike_on_one_and_two(tmp_path, sentences):
@@ -112,14 +138,22 @@ def test_accelerate_trains_on_two_processes_and_evaluates_alike_on_one_and_two(t
 
 
 @pytest.mark.parametrize("name", ["transformer", "lstm", "3gram"])
-def test_every_batch_size_gives_the_perplexity_of_a_plain_loop(checkpoints, tmp_path, sentences, name):
+def test_every_batch_size_gives_the_perplexity_of_a_plain_loop(
+    checkpoints, tmp_path, sentences, name
+):
     folder = checkpoints(name)
-    model, tokenizer = AutoModelForCausalLM.from_pretrained(folder), AutoTokenizer.from_pretrained(folder)
+    model, tokenizer = (
+        AutoModelForCausalLM.from_pretrained(folder),
+        AutoTokenizer.from_pretrained(folder),
+    )
     rows = [[*ids, 3] for ids in tokenizer(sentences.read_text().splitlines()).input_ids]
     if name != "3gram":
         stream = [3, *(token for row in rows for token in row[1:])]
         rows = [stream[start : start + 33] for start in range(0, len(stream) - 1, 32)]
-    nats = sum(model(torch.tensor([row]), labels=torch.tensor([row])).loss.item() * (len(row) - 1) for row in rows)
+    nats = sum(
+        model(torch.tensor([row]), labels=torch.tensor([row])).loss.item() * (len(row) - 1)
+        for row in rows
+    )
     for size in (1, 2, 5):
         found = run(
             tmp_path / str(size),
@@ -133,10 +167,14 @@ def test_every_batch_size_gives_the_perplexity_of_a_plain_loop(checkpoints, tmp_
             "--per_device_eval_batch_size",
             size,
         )
-        assert found["perplexity"] == pytest.approx(math.exp(nats / sum(len(row) - 1 for row in rows)), rel=1e-5)
+        assert found["perplexity"] == pytest.approx(
+            math.exp(nats / sum(len(row) - 1 for row in rows)), rel=1e-5
+        )
 
 
-def test_a_pad_token_that_is_the_end_token_keeps_one_end_label_a_sentence(pretrained, tmp_path, sentences):
+def test_a_pad_token_that_is_the_end_token_keeps_one_end_label_a_sentence(
+    pretrained, tmp_path, sentences
+):
     _, tokenizer = pretrained("distilbert/distilgpt2")
     tokenizer.pad_token = tokenizer.eos_token
     tokenizer.save_pretrained(tmp_path / "tokenizer")
@@ -153,10 +191,22 @@ def test_a_pad_token_that_is_the_end_token_keeps_one_end_label_a_sentence(pretra
         "--block_size",
         16,
     )
-    assert found["eval_tokens"] == sum(len(ids) + 1 for ids in tokenizer(sentences.read_text().splitlines()).input_ids)
+    assert found["eval_tokens"] == sum(
+        len(ids) + 1 for ids in tokenizer(sentences.read_text().splitlines()).input_ids
+    )
 
 
-RESUMABLE = [*DATA, *TINY_LSTM, "--do_train", "--max_steps", 6, "--save_steps", 2, "--warmup_steps", 2]
+RESUMABLE = [
+    *DATA,
+    *TINY_LSTM,
+    "--do_train",
+    "--max_steps",
+    6,
+    "--save_steps",
+    2,
+    "--warmup_steps",
+    2,
+]
 
 
 @pytest.fixture(scope="module")
@@ -169,7 +219,8 @@ def unbroken(tmp_path_factory):
 def test_resuming_ends_with_the_weights_of_an_unbroken_run(tmp_path, unbroken):
     run(tmp_path, *RESUMABLE, "--resume_from_checkpoint", unbroken / "checkpoint-2")
     whole, resumed, early = (
-        load_file(folder / "model.safetensors") for folder in (unbroken, tmp_path, unbroken / "checkpoint-2")
+        load_file(folder / "model.safetensors")
+        for folder in (unbroken, tmp_path, unbroken / "checkpoint-2")
     )
     torch.testing.assert_close(resumed, whole)
     assert not torch.allclose(early["embedding.weight"], whole["embedding.weight"])
@@ -177,7 +228,9 @@ def test_resuming_ends_with_the_weights_of_an_unbroken_run(tmp_path, unbroken):
     assert (unbroken / "checkpoint-2/README.md").exists()
 
 
-@pytest.mark.parametrize("name", ["model.safetensors", "optimizer.pt", "rng_state.pth", "trainer_state.json"])
+@pytest.mark.parametrize(
+    "name", ["model.safetensors", "optimizer.pt", "rng_state.pth", "trainer_state.json"]
+)
 def test_a_damaged_checkpoint_is_named_or_passed_over(synlm, tmp_path, unbroken, name):
     for step in (2, 4):
         shutil.copytree(unbroken / f"checkpoint-{step}", tmp_path / f"checkpoint-{step}")
@@ -187,12 +240,23 @@ def test_a_damaged_checkpoint_is_named_or_passed_over(synlm, tmp_path, unbroken,
     assert f"{damaged} is damaged" in synlm.refuses(*flags, damaged.parent)
     if name == "optimizer.pt":
         assert "resuming from checkpoint-2 instead" in synlm.run(*flags, "latest").err
-        torch.testing.assert_close(*(load_file(folder / "model.safetensors") for folder in (tmp_path, unbroken)))
+        torch.testing.assert_close(
+            *(load_file(folder / "model.safetensors") for folder in (tmp_path, unbroken))
+        )
 
 
 def test_another_models_checkpoint_is_not_resumed(synlm, tmp_path, unbroken):
-    flags = ["train", *RESUMABLE, "--output_dir", tmp_path, "--resume_from_checkpoint", unbroken / "checkpoint-2"]
-    assert "its model_type is synlm_recurrent, and these flags give gpt2" in synlm.refuses(*flags, *TINY_GPT2)
+    flags = [
+        "train",
+        *RESUMABLE,
+        "--output_dir",
+        tmp_path,
+        "--resume_from_checkpoint",
+        unbroken / "checkpoint-2",
+    ]
+    assert "its model_type is synlm_recurrent, and these flags give gpt2" in synlm.refuses(
+        *flags, *TINY_GPT2
+    )
     assert "its cell is lstm" in synlm.refuses(*flags, "--model_type", "srn")
 
 
@@ -220,19 +284,43 @@ def test_a_file_of_settings_writes_the_stock_result_files(tmp_path, write, monke
 
 
 @pytest.mark.parametrize("strategy", ["every_save", "all_checkpoints"])
-def test_pushing_uploads_the_model_and_no_token_pickle_or_file_of_the_users(tmp_path, write, checkpoints, strategy):
+def test_pushing_uploads_the_model_and_no_token_pickle_or_file_of_the_users(
+    tmp_path, write, checkpoints, strategy
+):
     uploads, tokens = [], set()
 
-    def upload_folder(self, *, repo_id, folder_path, path_in_repo, allow_patterns, ignore_patterns, token, **others):
-        files = [path.relative_to(folder_path).as_posix() for path in Path(folder_path).rglob("*") if path.is_file()]
-        kept = filter_repo_objects(files, allow_patterns=allow_patterns, ignore_patterns=ignore_patterns)
-        uploads.append((repo_id, path_in_repo, {name: Path(folder_path, name).read_bytes() for name in kept}))
+    def upload_folder(
+        self,
+        *,
+        repo_id,
+        folder_path,
+        path_in_repo,
+        allow_patterns,
+        ignore_patterns,
+        token,
+        **others,
+    ):
+        files = [
+            path.relative_to(folder_path).as_posix()
+            for path in Path(folder_path).rglob("*")
+            if path.is_file()
+        ]
+        kept = filter_repo_objects(
+            files, allow_patterns=allow_patterns, ignore_patterns=ignore_patterns
+        )
+        uploads.append(
+            (repo_id, path_in_repo, {name: Path(folder_path, name).read_bytes() for name in kept})
+        )
         tokens.add(token)
 
-    settings = write("settings.json", json.dumps({"hub_token": "not-for-others", "token": "nor-for-others"}))
+    settings = write(
+        "settings.json", json.dumps({"hub_token": "not-for-others", "token": "nor-for-others"})
+    )
     write("corpus.txt", "private")
     with (
-        mock.patch.object(HfApi, "create_repo", return_value=SimpleNamespace(repo_id="someone/model")) as create,
+        mock.patch.object(
+            HfApi, "create_repo", return_value=SimpleNamespace(repo_id="someone/model")
+        ) as create,
         mock.patch.object(HfApi, "upload_folder", upload_folder),
     ):
         run(
@@ -240,22 +328,36 @@ def test_pushing_uploads_the_model_and_no_token_pickle_or_file_of_the_users(tmp_
             "--max_steps", 2, "--save_steps", 1, "--push_to_hub", "--hub_model_id", "model", "--hub_strategy", strategy,
         )  # fmt: skip
     assert (create.call_args.args[0], tokens) == ("model", {"not-for-others"})
-    places = [None, "checkpoint-1", None, "checkpoint-2", None] if strategy == "all_checkpoints" else [None] * 3
+    places = (
+        [None, "checkpoint-1", None, "checkpoint-2", None]
+        if strategy == "all_checkpoints"
+        else [None] * 3
+    )
     assert [upload[:2] for upload in uploads] == [("someone/model", place) for place in places]
     for _, _, files in uploads:
-        assert {"config.json", "model.safetensors", "tokenizer.json", "README.md", "import_hf_synlm.py"} <= set(files)
+        assert {
+            "config.json",
+            "model.safetensors",
+            "tokenizer.json",
+            "README.md",
+            "import_hf_synlm.py",
+        } <= set(files)
         assert {Path(name).suffix for name in files} == {".json", ".safetensors", ".md", ".py"}
         assert not any(b"for-others" in content for content in files.values())
     assert b"model-index" in uploads[-1][2]["README.md"]
     assert b"starting from `lstm`" in uploads[-1][2]["README.md"]
-    assert [path for path in tmp_path.rglob("*.*") if b"for-others" in path.read_bytes()] == [settings]
+    assert [path for path in tmp_path.rglob("*.*") if b"for-others" in path.read_bytes()] == [
+        settings
+    ]
     assert not list(tmp_path.rglob("training_args.bin"))
 
 
 def test_a_refusal_of_the_hub_is_one_message_before_any_training(synlm, tmp_path):
     with mock.patch.object(HfApi, "create_repo", side_effect=OSError("401 for not-for-others")):
         flags = [*DATA, *TINY_LSTM, "--do_train", "--push_to_hub", "--hub_token", "not-for-others"]
-        assert synlm.refuses("train", *flags, "--output_dir", tmp_path / "m").endswith("upload to m: 401 for TOKEN")
+        assert synlm.refuses("train", *flags, "--output_dir", tmp_path / "m").endswith(
+            "upload to m: 401 for TOKEN"
+        )
     assert not list(tmp_path.rglob("*.safetensors"))
 
 
@@ -269,18 +371,45 @@ def test_a_refusal_of_the_hub_is_one_message_before_any_training(synlm, tmp_path
         (["--train_file", "absent.txt", "--model_type", "3gram"], "absent.txt: cannot be read"),
         ([*DATA, "--model_type", "rnng-td-marginal"], "a row of a study"),
         ([*DATA, "--model_type", "lstm", "--config_overrides", "hidden_size=010"], "not '010'"),
-        ([*DATA, "--model_type", "lstm", "--config_overrides", "tie_word_embeddings=flase"], "true or false"),
-        ([*DATA, "--model_type", "srn", "--config_overrides", "vocab_size=77"], "vocab_size=77 cannot be used"),
-        ([*DATA, "--model_type", "srnng-td", "--config_overrides", "strategy=lc"], "strategy=lc cannot be used"),
+        (
+            [*DATA, "--model_type", "lstm", "--config_overrides", "tie_word_embeddings=flase"],
+            "true or false",
+        ),
+        (
+            [*DATA, "--model_type", "srn", "--config_overrides", "vocab_size=77"],
+            "vocab_size=77 cannot be used",
+        ),
+        (
+            [*DATA, "--model_type", "srnng-td", "--config_overrides", "strategy=lc"],
+            "strategy=lc cannot be used",
+        ),
         ([*DATA, "--model_type", "lstm", "--warmup_steps", "4.000"], "could mean 4 or 4000"),
         ([*DATA, "--model_type", "lstm", "--learning_rate", "0,001"], "--learning_rate"),
         ([*own_data("sentences=20.000"), "--model_type", "3gram"], "could mean 20 or 20000"),
         ([*own_data("seed=1,seed=2"), "--model_type", "3gram"], "seed is given twice"),
-        ([*own_data("sentences=20,mem=3"), "--model_type", "rnng-td"], "cannot take the memory tokens"),
-        ([*own_data("sentences=20,actions=lc"), "--model_type", "lstm-td"], "disagrees with the actions lc"),
+        (
+            [*own_data("sentences=20,mem=3"), "--model_type", "rnng-td"],
+            "cannot take the memory tokens",
+        ),
+        (
+            [*own_data("sentences=20,actions=lc"), "--model_type", "lstm-td"],
+            "disagrees with the actions lc",
+        ),
         ([*own_data("sentences=20,actions=lc"), "--model_type", "windowed"], "write windowed"),
-        ([*own_data("sentences=20,mem=3"), "--model_type", "windowed", "--config_overrides", "mem=5"], "mem=5 cannot"),
-        (["--train_file", __file__, "--dataset_options", "fold=1", "--model_type", "3gram"], "only mem and actions"),
+        (
+            [
+                *own_data("sentences=20,mem=3"),
+                "--model_type",
+                "windowed",
+                "--config_overrides",
+                "mem=5",
+            ],
+            "mem=5 cannot",
+        ),
+        (
+            ["--train_file", __file__, "--dataset_options", "fold=1", "--model_type", "3gram"],
+            "only mem and actions",
+        ),
     ],
 )
 def test_wrong_flags_get_one_message(synlm, tmp_path, flags, cause):
@@ -302,17 +431,34 @@ def test_help_lists_the_flags(synlm):
     ("flags", "warning"),
     [
         ([*TINY_LSTM, "--max_steps", 2], "so it warms up for half of them"),
-        ([*TINY_LSTM, "--max_steps", 2, "--warmup_steps", 400], "all 2 updates are inside the warm-up of 400"),
+        (
+            [*TINY_LSTM, "--max_steps", 2, "--warmup_steps", 400],
+            "all 2 updates are inside the warm-up of 400",
+        ),
         ([*TINY_LSTM, "--max_steps", 2, "--warmup_steps", 1], None),
-        ([*TINY_LSTM, "--max_steps", 1, "--warmup_steps", 9, "--lr_scheduler_type", "constant"], "--warmup_steps had"),
-        (["--model_type", "2gram", "--learning_rate", 1, "--max_steps", 9], "--max_steps, --learning_rate had no"),
+        (
+            [*TINY_LSTM, "--max_steps", 1, "--warmup_steps", 9, "--lr_scheduler_type", "constant"],
+            "--warmup_steps had",
+        ),
+        (
+            ["--model_type", "2gram", "--learning_rate", 1, "--max_steps", 9],
+            "--max_steps, --learning_rate had no",
+        ),
         (["--model_type", "2gram", "--block_size", 9], "--block_size had no effect"),
         (["--model_type", "2gram", "--streaming"], "--streaming had no effect"),
         (["--model_type", "neural_windowed", "--max_steps", 2], None),
     ],
 )
 def test_flags_that_do_not_do_what_they_say_get_a_warning(synlm, tmp_path, flags, warning):
-    result = synlm.run("train", *own_data("sentences=20"), *flags, "--do_train", "--output_dir", tmp_path, "--use_cpu")
+    result = synlm.run(
+        "train",
+        *own_data("sentences=20"),
+        *flags,
+        "--do_train",
+        "--output_dir",
+        tmp_path,
+        "--use_cpu",
+    )
     warnings = [line for line in result.err.replace("\r", "\n").splitlines() if "warning: " in line]
     assert (result.status, len(warnings)) == (0, bool(warning))
     assert not warning or warning in warnings[0]
@@ -326,24 +472,34 @@ def test_flags_that_do_not_do_what_they_say_get_a_warning(synlm, tmp_path, flags
         ("mem=3", "memory", ["--model_type", "2gram"]),
     ],
 )
-def test_a_datasets_memory_tokens_or_actions_are_what_the_model_reads(synlm, tmp_path, option, column, model):
+def test_a_datasets_memory_tokens_or_actions_are_what_the_model_reads(
+    synlm, tmp_path, option, column, model
+):
     data = own_data(f"sentences=050,seed=010,{option}", "wordorder", "LRRRRL")
     found = run(tmp_path, *data, *model, *BRIEFLY, "--tokenizer_type", "word")
     rows = open_dataset("wordorder", sentences=50, seed=10, **dict([option.split("=")]))
     trees = rows.derivations("LRRRRL", "validation")
     lines, words = rows.column(trees, column), len(trees.sentences.tokens)
     assert found["eval_tokens"] == sum(len(line.split()) + 1 for line in lines) > words + len(lines)
-    assert found["bits_per_word"] == pytest.approx(found["eval_tokens"] * math.log2(found["perplexity"]) / words)
-    assert ("gold memory token" if column == "memory" else "left-corner parser actions") in card(tmp_path)
+    assert found["bits_per_word"] == pytest.approx(
+        found["eval_tokens"] * math.log2(found["perplexity"]) / words
+    )
+    assert ("gold memory token" if column == "memory" else "left-corner parser actions") in card(
+        tmp_path
+    )
     _, tokenizer, encoding = load_checkpoint(str(tmp_path))
     train = rows.derivations("LRRRRL", "train")
     for ids, line in zip(
-        encoding.encode(train if encoding.mem else train.simplified()), rows.column(train, column), strict=True
+        encoding.encode(train if encoding.mem else train.simplified()),
+        rows.column(train, column),
+        strict=True,
     ):
         assert (tokenizer.decode(ids), tokenizer(line).input_ids) == (line, [END, *ids])
 
     opened = ["--model_name_or_path", tmp_path, "--do_eval"]
-    again = run(tmp_path / "again", *opened, *own_data("sentences=50,seed=10", "wordorder", "LRRRRL"))
+    again = run(
+        tmp_path / "again", *opened, *own_data("sentences=50,seed=10", "wordorder", "LRRRRL")
+    )
     assert again["perplexity"] == pytest.approx(found["perplexity"], rel=1e-6)
     assert "cannot take mem=2" in synlm.refuses("train", *opened, *own_data("sentences=20,mem=2"))
 
@@ -355,25 +511,43 @@ def test_a_windowed_model_takes_the_datasets_mem(tmp_path):
 
 def test_an_export_trains_as_the_dataset_that_it_came_from(synlm, tmp_path, datasets_cache):
     """Its trees have lost the tags that its memory tokens name."""
-    model, expected = ["--model_type", "3gram", "--do_train", "--do_eval", "--overwrite_output_dir"], {}
+    model, expected = (
+        ["--model_type", "3gram", "--do_train", "--do_eval", "--overwrite_output_dir"],
+        {},
+    )
     export = ["export", "wordorder", "--orders", "LLLLLL", "--sentences", 50, "--mem", 3]
     synlm(*export, "--actions", "td", "--out", "hub")
     synlm(*export, "--format", "text", "--out", "text")
     hub = ["--dataset_name", "hub", "--dataset_config_name", "LLLLLL"]
     for option in ("mem=3", "actions=td", ""):
-        expected[option] = run(tmp_path / "out", *own_data(f"sentences=50,{option}", "wordorder", "LLLLLL"), *model)
-        result = synlm.run("train", *hub, *model, "--dataset_options", option, "--output_dir", "out")
+        expected[option] = run(
+            tmp_path / "out", *own_data(f"sentences=50,{option}", "wordorder", "LLLLLL"), *model
+        )
+        result = synlm.run(
+            "train", *hub, *model, "--dataset_options", option, "--output_dir", "out"
+        )
         assert results(tmp_path / "out")["perplexity"] == expected[option]["perplexity"]
         assert ("the column memory was not read" in result.err) == (not option)
         assert ("| mem |" in card(tmp_path / "out")) == (option == "mem=3")
-    files = ["--train_file", "text/LLLLLL/train.txt", "--validation_file", "text/LLLLLL/validation.txt"]
+    files = [
+        "--train_file",
+        "text/LLLLLL/train.txt",
+        "--validation_file",
+        "text/LLLLLL/validation.txt",
+    ]
     found = run(tmp_path / "out", *files, *model, "--dataset_options", "mem=3")
-    assert (found["perplexity"], found["bits_per_word"]) == itemgetter("perplexity", "bits_per_word")(expected["mem=3"])
-    assert "the first follows word 3" in synlm.refuses("train", *hub, *model, "--dataset_options", "mem=4")
+    assert (found["perplexity"], found["bits_per_word"]) == itemgetter(
+        "perplexity", "bits_per_word"
+    )(expected["mem=3"])
+    assert "the first follows word 3" in synlm.refuses(
+        "train", *hub, *model, "--dataset_options", "mem=4"
+    )
 
 
 def test_memory_tokens_that_a_model_lacks_are_counted_or_refused():
-    trees = parse_trees(["(S (A a) (B b) (C c))", "(S (A a) (C c) (C c))", "(S (a a) (b b) (c c))"], "trees")
+    trees = parse_trees(
+        ["(S (A a) (B b) (C c))", "(S (A a) (C c) (C c))", "(S (a a) (b b) (c c))"], "trees"
+    )
     encoding = Encoding.of_memories(Subwords.of_words("abc"), 2, memories(trees.first(1), 2))
     with pytest.warns(InputWarning, match=r"1 of the 2 memory tokens, such as \[A,C\]"):
         ids = encoding.encode(trees.first(2))
@@ -384,7 +558,15 @@ def test_memory_tokens_that_a_model_lacks_are_counted_or_refused():
 
 def test_a_card_says_where_the_data_came_from(tmp_path, write, sentences):
     def card_of(*flags):
-        run(tmp_path / "out", *flags, "--model_type", "2gram", "--do_train", "--do_eval", "--overwrite_output_dir")
+        run(
+            tmp_path / "out",
+            *flags,
+            "--model_type",
+            "2gram",
+            "--do_train",
+            "--do_eval",
+            "--overwrite_output_dir",
+        )
         assert str(tmp_path) not in card(tmp_path / "out")
         return ModelCard.load(tmp_path / "out/README.md")
 
@@ -393,40 +575,60 @@ def test_a_card_says_where_the_data_came_from(tmp_path, write, sentences):
     assert "the first 1 of 5 training sentences" in own.text
     assert " per word, ends included, each sentence alone" in own.text
     grammar = write("mine.gr", "1\tROOT\tS\n1\tS\tN V\n1\tN\tcats\n1\tN\tdogs\n1\tV\tsleep\n")
-    sampled = card_of("--dataset_name", "hf_synlm/wordorder", "--dataset_options", f"grammar={grammar},sentences=20")
+    sampled = card_of(
+        "--dataset_name",
+        "hf_synlm/wordorder",
+        "--dataset_options",
+        f"grammar={grammar},sentences=20",
+    )
     assert "the grammar `mine.gr`, which does not come with hf_synlm" in sampled.text
-    assert (sampled.data.eval_results[0].dataset_type, sampled.data.language) == ("mine.gr", ["art"])
+    assert (sampled.data.eval_results[0].dataset_type, sampled.data.language) == (
+        "mine.gr",
+        ["art"],
+    )
     text = write("novel.txt", "".join(f"a b c d {number}\n" for number in range(30)))
     perturbed = card_of(*own_data(f"data_files={text},licence=CC0-1.0", "impossible", "local-3"))
     assert "The text `novel.txt`, rewritten as the language `local-3`" in perturbed.text
     assert "| licence of the data | `CC0-1.0` |" in perturbed.text
     tree = "1\tcats\t_\tNOUN\t_\t_\t2\tnsubj\t_\t_\n2\tsleep\t_\tVERB\t_\t_\t0\troot\t_\t_\n\n"
-    treebank = card_of(*own_data(f"treebank={write('en.conllu', tree * 30)},actions=lc", "wordorder", "LRRLR"))
+    treebank = card_of(
+        *own_data(f"treebank={write('en.conllu', tree * 30)},actions=lc", "wordorder", "LRRLR")
+    )
     assert "the treebank `en.conllu`" in treebank.text
     assert own.data.language is perturbed.data.language is treebank.data.language is None
 
 
-def test_a_second_run_keeps_the_users_readme_and_none_of_the_first_runs_results(tmp_path, write, sentences):
+def test_a_second_run_keeps_the_users_readme_and_none_of_the_first_runs_results(
+    tmp_path, write, sentences
+):
     flags = ["--train_file", sentences, "--model_type", "2gram", "--do_train"]
     assert "perplexity" in run(tmp_path, *flags, "--do_eval")
     write("README.md", "My notes")
     assert "perplexity" not in run(tmp_path, *flags, "--overwrite_output_dir")
     assert not (tmp_path / "eval_results.json").exists()
-    assert (card(tmp_path), "Not measured" in (tmp_path / "model_card.md").read_text()) == ("My notes", True)
+    assert (card(tmp_path), "Not measured" in (tmp_path / "model_card.md").read_text()) == (
+        "My notes",
+        True,
+    )
 
 
 @pytest.mark.parametrize(
     ("name", "content"),
     [
         ("a.csv", "Stimuli\r\nID;Text\r\n1;é b\r\n\r\n2;c\r\n"),
-        ("a.jsonl", '\ufeff{"id": 1, "Text": "e\\u0301 b"}\n\n{"id": 2, "text": null}\n{"id": 3, "text": "c"}'),
+        (
+            "a.jsonl",
+            '\ufeff{"id": 1, "Text": "e\\u0301 b"}\n\n{"id": 2, "text": null}\n{"id": 3, "text": "c"}',
+        ),
         ("a.json", '[{"id": "x", "sentence": "é b"}, {"id": "y", "sentence": "c"}]'),
         ("a.json", '{"data": [{"text": ["é", "b"]}, {"text": ["c"]}]}'),
         ("a.json", '{"id": [1, 2], "text": ["é b", "c"]}'),
         ("a.json", '["é b", "c"]'),
     ],
 )
-@pytest.mark.filterwarnings("ignore:.*those of 'sentence'", "ignore:.*line 3. left out 1 of the rows")
+@pytest.mark.filterwarnings(
+    "ignore:.*those of 'sentence'", "ignore:.*line 3. left out 1 of the rows"
+)
 def test_a_training_file_gives_its_sentences_however_it_was_saved(write, name, content):
     assert read_split(str(write(name, content))).trees.texts() == ["é b", "c"]
 
@@ -440,15 +642,21 @@ def test_the_trainers_loss_is_the_studys(checkpoints, tmp_path, name):
     )
     block_size = None if family.whole_sentences else 23
     trainer = ExactTrainer(model, TrainingArguments(tmp_path, use_cpu=True))
-    loss = trainer.compute_loss(model, trainer.data_collator(examples(sentences, END, block_size))).item()
+    loss = trainer.compute_loss(
+        model, trainer.data_collator(examples(sentences, END, block_size))
+    ).item()
     group = Group(model, stock=False)
     if block_size is None:
         nats = group.sentence_nats([sentences], Dropout(False))
     else:
-        nats = group.block_nats(*(np.stack([ids]) for ids in blocks(sentences, block_size)), Dropout(False))
+        nats = group.block_nats(
+            *(np.stack([ids]) for ids in blocks(sentences, block_size)), Dropout(False)
+        )
     tokens = len(sentences.tokens) + len(sentences)
     assert loss == pytest.approx(family.loss(nats.sum(), tokens, len(sentences)).item(), rel=1e-5)
-    assert loss == pytest.approx(nats.sum().item() / (len(sentences) if "rnng" in name else tokens), rel=1e-5)
+    assert loss == pytest.approx(
+        nats.sum().item() / (len(sentences) if "rnng" in name else tokens), rel=1e-5
+    )
 
 
 def test_the_trainers_ways_of_gathering_change_no_result(checkpoints, tmp_path, sentences):
@@ -513,6 +721,7 @@ def test_a_card_cites_its_family_and_files_a_result_under_the_file_that_it_is_of
     assert "Sartran" in card(checkpoints("tg-td"))
     files = ["--train_file", sentences, "--validation_file", write("held.txt", "a b\n")]
     run(tmp_path / "out", *files, "--model_type", "2gram", "--do_train", "--do_eval")
-    assert {result.dataset_name for result in ModelCard.load(tmp_path / "out/README.md").data.eval_results} == {
-        "held.txt"
-    }
+    assert {
+        result.dataset_name
+        for result in ModelCard.load(tmp_path / "out/README.md").data.eval_results
+    } == {"held.txt"}

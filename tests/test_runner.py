@@ -44,28 +44,52 @@ def perplexities(folder):
     ],
 )
 def test_a_setting_that_yaml_would_misread_is_refused(setting, cause, synlm, write, tmp_path):
-    assert cause in synlm.refuses("wordorder", "--out", tmp_path / "run", "--config", write("c.yaml", setting))
-    assert cause in synlm.refuses("wordorder", "--out", tmp_path / "run", "--set", setting.replace(": ", "=", 1))
+    assert cause in synlm.refuses(
+        "wordorder", "--out", tmp_path / "run", "--config", write("c.yaml", setting)
+    )
+    assert cause in synlm.refuses(
+        "wordorder", "--out", tmp_path / "run", "--set", setting.replace(": ", "=", 1)
+    )
 
 
 def test_numbers_and_names_with_zeros_are_read_as_typed(write, tmp_path):
-    config = write("c.yaml", "seed: 010\ngrammars: [010, 111]\nheight: 3\nwindows: 2\nmem: T\nsentences: 2e1\n")
-    assert list(run_study("memory", tmp_path / "run", config=config, jobs=1)["kl"].grammar) == ["010", "111"]
+    config = write(
+        "c.yaml", "seed: 010\ngrammars: [010, 111]\nheight: 3\nwindows: 2\nmem: T\nsentences: 2e1\n"
+    )
+    assert list(run_study("memory", tmp_path / "run", config=config, jobs=1)["kl"].grammar) == [
+        "010",
+        "111",
+    ]
     settings = RunFolder(tmp_path / "run").description["settings"]
     assert (settings["seed"], settings["sentences"]) == (10, 20)
 
 
 @pytest.mark.parametrize(
-    "setting", ["epochs=3", "beam.size=5", "fewshot.shots=2", "architectures.lstm.dropout=0.1", "keep_splits=true"]
+    "setting",
+    [
+        "epochs=3",
+        "beam.size=5",
+        "fewshot.shots=2",
+        "architectures.lstm.dropout=0.1",
+        "keep_splits=true",
+    ],
 )
 def test_a_setting_that_changes_nothing_is_noted(setting, synlm, tmp_path):
-    printed = synlm.run("wordorder", "--out", tmp_path, *FLAGS, "--models", "2gram", "--set", setting, "--dry-run").err
+    printed = synlm.run(
+        "wordorder", "--out", tmp_path, *FLAGS, "--models", "2gram", "--set", setting, "--dry-run"
+    ).err
     assert "changes nothing here" in printed
     assert any(part in printed for part in setting.partition("=")[0].split(".")[:2])
 
 
 def test_left_out_settings_come_from_the_folder_but_not_what_to_run(tmp_path):
-    first = {"tokenizer": "word", "seed": 5, "epochs": 1, "architectures": TINY_SRN, "recipe": {"warmup_steps": 0}}
+    first = {
+        "tokenizer": "word",
+        "seed": 5,
+        "epochs": 1,
+        "architectures": TINY_SRN,
+        "recipe": {"warmup_steps": 0},
+    }
     run_study("wordorder", tmp_path / "grown", models="srn,2gram", **ONE, **first)
     with pytest.warns(InputWarning, match='took what the command left out.*tokenizer "word"'):
         run_study("wordorder", tmp_path / "grown", models="srn", folds=0, orders="OSV", jobs=1)
@@ -78,10 +102,15 @@ def test_left_out_settings_come_from_the_folder_but_not_what_to_run(tmp_path):
         run_study("wordorder", tmp_path / "grown", models="2gram", seed=1)
 
 
-def test_a_new_model_keeps_its_defaults_unless_it_is_named_with_one_that_takes_from_the_folder(tmp_path):
+def test_a_new_model_keeps_its_defaults_unless_it_is_named_with_one_that_takes_from_the_folder(
+    tmp_path,
+):
     run_study("wordorder", tmp_path, models="2gram", curve=0.5, **ONE)
     run_study("wordorder", tmp_path, models="3gram", **ONE)
-    assert set(run_study("wordorder", tmp_path, models="2gram,4gram", **ONE)["curves"].model) == {"2gram", "4gram"}
+    assert set(run_study("wordorder", tmp_path, models="2gram,4gram", **ONE)["curves"].model) == {
+        "2gram",
+        "4gram",
+    }
 
 
 def test_a_setting_that_a_folder_does_not_mention_has_its_default(tmp_path):
@@ -95,14 +124,23 @@ def test_a_setting_that_a_folder_does_not_mention_has_its_default(tmp_path):
         run_study("wordorder", tmp_path, models="2gram", tokenizer="word", **ONE)
     with pytest.raises(InputError, match="2gram: pairs was 0, is now 1"):
         run_study("wordorder", tmp_path, models="2gram", pairs=1, **ONE)
-    assert len(run_study("wordorder", tmp_path, models="2gram,3gram", tokenizer="bpe", **ONE)["perplexities"]) == 2
+    assert (
+        len(
+            run_study("wordorder", tmp_path, models="2gram,3gram", tokenizer="bpe", **ONE)[
+                "perplexities"
+            ]
+        )
+        == 2
+    )
 
 
 def test_a_correction_flags_and_then_renews_only_its_models_results(tmp_path, monkeypatch):
     both = ONE | {"orders": "SOV,OSV", "models": "2gram,oracle"}
     run_study("wordorder", tmp_path, **both)
     monkeypatch.setattr(Ngram, "version", "2")
-    with pytest.warns(InputWarning, match="2gram was computed by version 1 of its code, which is now 2") as heard:
+    with pytest.warns(
+        InputWarning, match="2gram was computed by version 1 of its code, which is now 2"
+    ) as heard:
         assert len(perplexities(tmp_path)) == 4
     assert len(heard) == 1
     with pytest.warns(InputWarning, match="1 results of 2gram are from another version"):
@@ -126,13 +164,18 @@ def test_an_edited_plugin_is_computed_again_and_a_comment_changes_nothing(write,
     write("mine.py", CONSTANT.format(9))
     run_study("wordorder", out, models="mine", plugins=plugin, **ONE)
     assert perplexities(out) == pytest.approx({("mine", "SOV"): 512})
-    with pytest.raises(InputError, match="unknown model 'mine'"):  # a file's models are its own study's
+    with pytest.raises(
+        InputError, match="unknown model 'mine'"
+    ):  # a file's models are its own study's
         run_study("wordorder", tmp_path / "other", models="mine", **ONE)
 
 
 def test_frequencies_are_kept_and_every_file_is_renewed(synlm, write, tmp_path):
     orders, out = ["SOV", "SVO", "VSO", "VOS", "OVS", "OSV"], tmp_path / "run"
-    table = write("mine.csv", "order,frequency\n" + "".join(f"{order},{place}\n" for place, order in enumerate(orders)))
+    table = write(
+        "mine.csv",
+        "order,frequency\n" + "".join(f"{order},{place}\n" for place, order in enumerate(orders)),
+    )
     flags = ["wordorder", "--out", out, *FLAGS, "--orders", ",".join(orders)]
     synlm(*flags, "--models", "2gram", "--frequencies", table)
     synlm("report", out)
@@ -140,9 +183,12 @@ def test_frequencies_are_kept_and_every_file_is_renewed(synlm, write, tmp_path):
     table.unlink()
     synlm(*flags, "--models", "3gram-td")
     runs, scores = (
-        pd.read_csv(out / f"{name}.csv").query("model == '3gram-td'") for name in ("perplexities", "scores")
+        pd.read_csv(out / f"{name}.csv").query("model == '3gram-td'")
+        for name in ("perplexities", "scores")
     )
-    assert scores["mean"].iloc[0] == pytest.approx(-100 * np.corrcoef(runs.perplexity, range(6))[0, 1])
+    assert scores["mean"].iloc[0] == pytest.approx(
+        -100 * np.corrcoef(runs.perplexity, range(6))[0, 1]
+    )
     assert all("3gram-td" in (out / name).read_text() for name in ("table.md", "table.tex"))
     assert (out / "figures/heat_map.pdf").read_bytes() != figure
 
@@ -163,15 +209,33 @@ hf_synlm.register_model("noisy", fit)
     found = []
     for seed in (1, 2):
         random.seed(seed), np.random.seed(seed), torch.manual_seed(seed)
-        before = random.getstate(), np.random.get_state()[1].tolist(), torch.get_rng_state().tolist()
-        run_study("wordorder", tmp_path / str(seed), models="noisy", plugins=plugin, **(ONE | {"folds": "0,1"}))
-        assert before == (random.getstate(), np.random.get_state()[1].tolist(), torch.get_rng_state().tolist())
+        before = (
+            random.getstate(),
+            np.random.get_state()[1].tolist(),
+            torch.get_rng_state().tolist(),
+        )
+        run_study(
+            "wordorder",
+            tmp_path / str(seed),
+            models="noisy",
+            plugins=plugin,
+            **(ONE | {"folds": "0,1"}),
+        )
+        assert before == (
+            random.getstate(),
+            np.random.get_state()[1].tolist(),
+            torch.get_rng_state().tolist(),
+        )
         found.append(load_run(tmp_path / str(seed))["perplexities"].bits_per_word.tolist())
     assert found[0] == found[1]
 
 
 def test_a_training_inside_its_warm_up_is_noted_everywhere_and_leaves_torch_alone(synlm, tmp_path):
-    threads, state, recipe = torch.get_num_threads(), torch.get_rng_state(), {"epochs": 1, "warmup_steps": 400}
+    threads, state, recipe = (
+        torch.get_num_threads(),
+        torch.get_rng_state(),
+        {"epochs": 1, "warmup_steps": 400},
+    )
     torch.set_num_threads(2)
     with pytest.warns(InputWarning, match="every update of srn is inside its warm-up of 400"):
         run_study("wordorder", tmp_path, models="srn", architectures=TINY_SRN, recipe=recipe, **ONE)
@@ -191,12 +255,31 @@ def test_the_users_files_are_kept(sample, synlm, tmp_path):
     for name in theirs:
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text("mine")
-    flags = ["--folds", 0, "--orders", "LLLLLL" if sample else "SOV", "--models", "5gram", "--curve", 0.5, "--jobs", 1]
+    flags = [
+        "--folds",
+        0,
+        "--orders",
+        "LLLLLL" if sample else "SOV",
+        "--models",
+        "5gram",
+        "--curve",
+        0.5,
+        "--jobs",
+        1,
+    ]
     for _ in range(2):
-        assert "the new one is curves.new.csv" in synlm.run("wordorder", "--out", tmp_path, *flags).err
+        assert (
+            "the new one is curves.new.csv" in synlm.run("wordorder", "--out", tmp_path, *flags).err
+        )
     assert [(tmp_path / name).read_text() for name in theirs] == ["mine"] * len(theirs)
-    assert sorted(path.name for path in tmp_path.glob("*.new.*")) == ["curves.new.csv", "report.new.html"]
-    assert all("5gram" in set(pd.read_csv(tmp_path / name).model) for name in ("curves.new.csv", "perplexities.csv"))
+    assert sorted(path.name for path in tmp_path.glob("*.new.*")) == [
+        "curves.new.csv",
+        "report.new.html",
+    ]
+    assert all(
+        "5gram" in set(pd.read_csv(tmp_path / name).model)
+        for name in ("curves.new.csv", "perplexities.csv")
+    )
 
 
 def test_out_stays_a_link_and_keeps_its_permissions(synlm, write, tmp_path):
@@ -212,7 +295,9 @@ def test_out_stays_a_link_and_keeps_its_permissions(synlm, write, tmp_path):
 def test_a_model_named_like_a_formula_is_text(write, tmp_path):
     plugin = write("formula.py", CONSTANT.format(8).replace("mine", "=1+1"))
     assert (
-        run_study("wordorder", tmp_path / "run", models="=1+1", plugins=plugin, **ONE)["perplexities"].model[0]
+        run_study("wordorder", tmp_path / "run", models="=1+1", plugins=plugin, **ONE)[
+            "perplexities"
+        ].model[0]
         == "=1+1"
     )
     assert (tmp_path / "run/perplexities.csv").read_text().splitlines()[1].startswith("'=1+1,")
@@ -244,7 +329,8 @@ def test_a_foreign_line_in_a_journal_is_named(line, synlm, tmp_path):
 
 def test_a_killed_worker_gives_one_message(synlm, write, tmp_path):
     plugin = write(
-        "fatal.py", "import os, hf_synlm\nhf_synlm.register_model('fatal', lambda train: os.kill(os.getpid(), 9))"
+        "fatal.py",
+        "import os, hf_synlm\nhf_synlm.register_model('fatal', lambda train: os.kill(os.getpid(), 9))",
     )
     flags = [*FLAGS, "--orders", "SOV,OSV", "--jobs", 2, "--plugins", plugin, "--models", "fatal"]
     result = synlm.run("wordorder", "--out", tmp_path / "run", *flags)
@@ -284,7 +370,10 @@ print(hf_synlm.run_study("wordorder", sys.argv[1], **settings)["perplexities"].b
 def test_a_model_registered_in_an_unguarded_script_runs_in_other_processes(write, tmp_path):
     command = [sys.executable, write("script.py", NOTEBOOK), tmp_path / "run"]
     environment = os.environ | {"PYTHONPATH": str(Path(hf_synlm.__file__).parents[1])}
-    assert subprocess.run(command, capture_output=True, text=True, env=environment).stdout == "[9.0, 9.0]\n"
+    assert (
+        subprocess.run(command, capture_output=True, text=True, env=environment).stdout
+        == "[9.0, 9.0]\n"
+    )
 
 
 @pytest.mark.parametrize("name", ["lstm-td", "TG-td", "2gram-td-marginal", "measures"])
@@ -295,10 +384,18 @@ def test_a_users_model_cannot_pass_for_a_built_in_one(name):
 
 def test_a_plugin_that_returns_log_probabilities_is_refused(write, tmp_path):
     with pytest.raises(InputError, match="a cost is never negative"):
-        run_study("wordorder", tmp_path / "run", models="mine", plugins=write("p.py", CONSTANT.format(-2)), **ONE)
+        run_study(
+            "wordorder",
+            tmp_path / "run",
+            models="mine",
+            plugins=write("p.py", CONSTANT.format(-2)),
+            **ONE,
+        )
 
 
-def test_a_plugin_is_computed_again_when_a_module_that_it_imports_changes(write, tmp_path, monkeypatch):
+def test_a_plugin_is_computed_again_when_a_module_that_it_imports_changes(
+    write, tmp_path, monkeypatch
+):
     monkeypatch.syspath_prepend(tmp_path)
     plugin = write("mine.py", "import my_costs\n" + CONSTANT.format("my_costs.BITS"))
     write("my_costs.py", "from my_deeper_costs import BITS\n")
@@ -312,7 +409,9 @@ def test_a_folders_plugin_runs_only_if_the_command_names_it(synlm, write, tmp_pa
     plugin, trace = write("theirs.py", CONSTANT.format(8)), tmp_path / "trace"
     synlm("wordorder", "--out", tmp_path / "run", *FLAGS, "--models", "mine", "--plugins", plugin)
     write("theirs.py", f"open({str(trace)!r}, 'w')\n" + CONSTANT.format(8))
-    assert f"add --plugins {plugin}" in synlm.refuses("wordorder", "--out", tmp_path / "run", "--models", "mine")
+    assert f"add --plugins {plugin}" in synlm.refuses(
+        "wordorder", "--out", tmp_path / "run", "--models", "mine"
+    )
     synlm("wordorder", "--out", tmp_path / "run", *FLAGS, "--models", "2gram")
     synlm("report", tmp_path / "run")
     assert not trace.exists()
@@ -320,10 +419,14 @@ def test_a_folders_plugin_runs_only_if_the_command_names_it(synlm, write, tmp_pa
 
 def test_a_new_model_takes_no_batch_from_a_model_that_counts_other_things(tmp_path):
     tiny = {"architectures": TINY_SRN | {"srnng": {"hidden_size": 5}}, "search_sentences": 1} | ONE
-    run_study("wordorder", tmp_path, models="srnng-td", epochs=1, rnng_recipe={"batch_size": 256}, **tiny)
+    run_study(
+        "wordorder", tmp_path, models="srnng-td", epochs=1, rnng_recipe={"batch_size": 256}, **tiny
+    )
     run_study("wordorder", tmp_path, models="srnng-td,srn,srnng-lc", **tiny)
     stored = RunFolder(tmp_path).description["model_settings"]
-    assert [(stored[name]["batch_size"], stored[name]["epochs"]) for name in ("srn", "srnng-lc")] == [
+    assert [
+        (stored[name]["batch_size"], stored[name]["epochs"]) for name in ("srn", "srnng-lc")
+    ] == [
         (None, 1),
         (256, 1),
     ]

@@ -28,17 +28,22 @@ def table(**models):
 
 
 def csv_of(synlm, *arguments):
-    return pd.read_csv(io.StringIO(synlm(*arguments, "--format", "csv")), keep_default_na=False, na_values=[""])
+    return pd.read_csv(
+        io.StringIO(synlm(*arguments, "--format", "csv")), keep_default_na=False, na_values=[""]
+    )
 
 
 def plain_scores(values, kept):
     values, names, frequency = values[kept], np.array(NAMES)[kept], TALLY.frequency[kept]
     left = np.char.count(names, "L")
     blocks = [np.char.startswith(names, start) for start in ("LL", "LR", "RL", "RR")]
-    possible = np.isin(names, ["LLLLLL", "LLLRRL", "LLLLRL", "LRRRRR", "LRRLRL", "LRRRRL", "RRRRRR", "RRRRRL"])
+    possible = np.isin(
+        names, ["LLLLLL", "LLLRRL", "LLLLRL", "LRRRRR", "LRRLRL", "LRRRRL", "RRRRRR", "RRRRRL"]
+    )
     return {
         "global": -100 * stats.pearsonr(values, frequency)[0],
-        "local": -100 * np.mean([stats.pearsonr(values[block], frequency[block])[0] for block in blocks]),
+        "local": -100
+        * np.mean([stats.pearsonr(values[block], frequency[block])[0] for block in blocks]),
         "mrr": 100 * np.mean(1 / stats.rankdata(values)[possible]),
         "harmony": -100 * stats.pearsonr(values, np.maximum(left, 6 - left))[0],
         "left": -100 * stats.pearsonr(values, left)[0],
@@ -48,12 +53,16 @@ def plain_scores(values, kept):
 def test_the_published_perplexities(shared, synlm):
     path = shared / "data/published-perplexities.csv"
     scores = csv_of(synlm, "score", path, "--keep-diverged").set_index(["model", "metric"])
-    expected = pd.read_csv(shared / "expected/scores-of-published-perplexities.csv").set_index(["model", "metric"])
+    expected = pd.read_csv(shared / "expected/scores-of-published-perplexities.csv").set_index(
+        ["model", "metric"]
+    )
     assert len(scores) == len(expected)
     np.testing.assert_allclose(scores.loc[expected.index, ["mean", "std"]], expected, atol=0.01)
     assert list(scores.p_value["4gram-td"][:2]) == pytest.approx([0.0571, 0.0344], abs=5e-5)
     by_family = (
-        assess(path, ScoringOptions(weighting="family")).assessment.scores(tests=False).set_index(["model", "metric"])
+        assess(path, ScoringOptions(weighting="family"))
+        .assessment.scores(tests=False)
+        .set_index(["model", "metric"])
     )
     assert by_family["mean"]["transformer", "global"] == pytest.approx(22.59, abs=0.005)
     flagged = assess(path, ScoringOptions()).notes
@@ -72,7 +81,10 @@ def test_the_metric():
     natural = metric.compute(orders=NAMES, perplexities=2 - TALLY.frequency)
     assert natural.pop("top3") == ["LRRRRL", "LRRRRR", "LLLRRL"]
     assert list(natural.values()) == pytest.approx([100, 100, 31.8, 36.8, 10.5], abs=0.05)
-    assert metric.compute(orders=NAMES, perplexities=5 + 1e-9 * np.arange(64, 0, -1))["top3"][0] == "RRRRRR"
+    assert (
+        metric.compute(orders=NAMES, perplexities=5 + 1e-9 * np.arange(64, 0, -1))["top3"][0]
+        == "RRRRRR"
+    )
     for orders, perplexities, cause in (
         (NAMES[1:], values[1:], "missing"),
         (NAMES, [np.nan, *values[1:]], "NaN"),
@@ -87,7 +99,9 @@ def test_a_diverged_run_is_left_out_unless_it_is_to_be_kept(synlm, write, diverg
     values = np.append(diverged, RANDOM_ROW[1:])
     path = write("p.csv", table(m=values))
     scores = csv_of(synlm, "score", path)
-    assert dict(zip(scores.metric, scores["mean"], strict=True)) == pytest.approx(plain_scores(values, slice(1, None)))
+    assert dict(zip(scores.metric, scores["mean"], strict=True)) == pytest.approx(
+        plain_scores(values, slice(1, None))
+    )
     assert scores.equals(csv_of(synlm, "score", path, "--exclude-diverged"))
     assert "left out" in synlm("score", path)
     if np.isnan(diverged):
@@ -112,15 +126,30 @@ def test_a_reader_gets_one_p_and_no_interval_beside_it(synlm, write):
     path = write("p.csv", table(a=RANDOM_ROW - 7 * TALLY.frequency, b=RANDOM_ROW))
     best = csv_of(synlm, "score", path).iloc[0]
     assert "p_shuffled" not in best
-    assert synlm("score", path).splitlines()[1].split()[:3] == ["a", f"{best['mean']:.1f}", f"{best.p_corrected:.3f}*"]
-    assert synlm("compare", path, "a", "b").split()[:6] == ["metric", "a", "b", "difference", "p", "global"]
-    assert "Weighting by family cannot change mrr, harmony or left" in synlm("score", path, "--weighting", "family")
+    assert synlm("score", path).splitlines()[1].split()[:3] == [
+        "a",
+        f"{best['mean']:.1f}",
+        f"{best.p_corrected:.3f}*",
+    ]
+    assert synlm("compare", path, "a", "b").split()[:6] == [
+        "metric",
+        "a",
+        "b",
+        "difference",
+        "p",
+        "global",
+    ]
+    assert "Weighting by family cannot change mrr, harmony or left" in synlm(
+        "score", path, "--weighting", "family"
+    )
 
 
 @pytest.mark.parametrize(("link", "function"), [("log", np.log), ("2", np.square)])
 def test_linking_functions(synlm, write, link, function):
     scores = csv_of(synlm, "score", write("p.csv", table(m=RANDOM_ROW - 9)), "--link", link)
-    assert list(scores["mean"]) == pytest.approx(list(plain_scores(function(RANDOM_ROW - 9), slice(None)).values()))
+    assert list(scores["mean"]) == pytest.approx(
+        list(plain_scores(function(RANDOM_ROW - 9), slice(None)).values())
+    )
 
 
 def test_comps_are_averaged_before_scoring(synlm, write):
@@ -130,7 +159,9 @@ def test_comps_are_averaged_before_scoring(synlm, write):
         for comp, sign in (("L", 1), ("R", -1))
     ]
     scores = csv_of(synlm, "score", write("p.csv", "\n".join(["order,comp,perplexity", *rows])))
-    assert list(scores["mean"]) == pytest.approx(list(plain_scores(RANDOM_ROW, slice(None)).values()))
+    assert list(scores["mean"]) == pytest.approx(
+        list(plain_scores(RANDOM_ROW, slice(None)).values())
+    )
     assert "a comp is missing" in synlm.refuses(
         "score", write("p.csv", "\n".join(["order,comp,perplexity", *rows[1:]]))
     )
@@ -139,20 +170,28 @@ def test_comps_are_averaged_before_scoring(synlm, write):
 def test_the_bootstrap_equals_a_plain_one_over_families(synlm, write):
     random, families = np.random.RandomState(7), len(TALLY.votes)
     draws = [
-        -100 * np.corrcoef(RANDOM_ROW, TALLY.votes[random.randint(families, size=families)].sum(0))[0, 1]
+        -100
+        * np.corrcoef(RANDOM_ROW, TALLY.votes[random.randint(families, size=families)].sum(0))[0, 1]
         for _ in range(4_000)
     ]
-    [row] = csv_of(synlm, "score", write("p.csv", table(m=RANDOM_ROW))).query("metric == 'global'").itertuples()
+    [row] = (
+        csv_of(synlm, "score", write("p.csv", table(m=RANDOM_ROW)))
+        .query("metric == 'global'")
+        .itertuples()
+    )
     assert [row.ci_low, row.ci_high] == pytest.approx(np.percentile(draws, [2.5, 97.5]), abs=0.7)
 
 
 def test_a_paired_comparison(synlm, write):
     lefts = np.char.count(NAMES, "L")
-    path = write("p.csv", table(a=RANDOM_ROW, scaled=7 * RANDOM_ROW, leftist=RANDOM_ROW - lefts / 3))
+    path = write(
+        "p.csv", table(a=RANDOM_ROW, scaled=7 * RANDOM_ROW, leftist=RANDOM_ROW - lefts / 3)
+    )
     assert (csv_of(synlm, "compare", path, "a", "scaled").p_value == 1).all()
     left = csv_of(synlm, "compare", path, "leftist", "a").set_index("metric").loc["left"]
     assert left.difference == pytest.approx(
-        plain_scores(RANDOM_ROW - lefts / 3, slice(None))["left"] - plain_scores(RANDOM_ROW, slice(None))["left"]
+        plain_scores(RANDOM_ROW - lefts / 3, slice(None))["left"]
+        - plain_scores(RANDOM_ROW, slice(None))["left"]
     )
     assert left.p_value == pytest.approx(2 / 64)  # the direction of each switch, and the opposite
     assert "no model 'b'" in synlm.refuses("compare", path, "a", "b")
@@ -160,10 +199,21 @@ def test_a_paired_comparison(synlm, write):
 
 def test_a_planted_effect_and_interaction_are_recovered(synlm, write):
     right = np.array([[letter == "R" for letter in name] for name in NAMES]) - 0.5
-    planted = 10 + 0.8 * right[:, 2] - 0.6 * right[:, 0] * right[:, 5] + 0.01 * np.random.RandomState(0).randn(3, 64)
-    effects = csv_of(synlm, "score", write("p.csv", table(m=planted)), "--effects").set_index("term").effect
+    planted = (
+        10
+        + 0.8 * right[:, 2]
+        - 0.6 * right[:, 0] * right[:, 5]
+        + 0.01 * np.random.RandomState(0).randn(3, 64)
+    )
+    effects = (
+        csv_of(synlm, "score", write("p.csv", table(m=planted)), "--effects")
+        .set_index("term")
+        .effect
+    )
     assert len(effects) == 6 + 15
-    assert [effects.pop("PP=R"), effects.pop("S=R × Case=R")] == pytest.approx([0.8, -0.6], abs=0.01)
+    assert [effects.pop("PP=R"), effects.pop("S=R × Case=R")] == pytest.approx(
+        [0.8, -0.6], abs=0.01
+    )
     assert effects.abs().max() < 0.01
 
 
@@ -185,7 +235,9 @@ def test_scores_that_make_no_sense_are_left_out_with_the_reason(synlm, write):
 )
 def test_a_table_as_people_save_it(synlm, write, change):
     clean = table(nan=RANDOM_ROW)
-    assert synlm("score", write("messy.csv", change(clean))) == synlm("score", write("clean.csv", clean))
+    assert synlm("score", write("messy.csv", change(clean))) == synlm(
+        "score", write("clean.csv", clean)
+    )
     assert synlm("score", write("clean.csv", clean)).splitlines()[1].startswith("nan ")
 
 
@@ -208,10 +260,14 @@ def test_a_wrong_table_gets_one_message(synlm, write, text, cause):
 
 
 def test_a_fold_that_diverged_whole_can_be_excluded(synlm, write):
-    path = write("p.csv", table(whole=[RANDOM_ROW, RANDOM_ROW], half=[RANDOM_ROW, RANDOM_ROW * np.nan]))
+    path = write(
+        "p.csv", table(whole=[RANDOM_ROW, RANDOM_ROW], half=[RANDOM_ROW, RANDOM_ROW * np.nan])
+    )
     means = csv_of(synlm, "score", path, "--exclude-diverged").groupby("model")["mean"].agg(list)
     assert means["half"] == pytest.approx(means["whole"])
-    assert "different data (whole: fold 0, 1; half: fold 0)" in synlm("score", path, "--exclude-diverged")
+    assert "different data (whole: fold 0, 1; half: fold 0)" in synlm(
+        "score", path, "--exclude-diverged"
+    )
 
 
 def scores_of(frame):
@@ -228,7 +284,9 @@ def with_cell(text, line, cell):
 def test_a_failed_run_is_missing_with_a_note(synlm, write, cell):
     path = write("p.csv", with_cell(table(m=RANDOM_ROW), 2, cell))
     result = synlm.run("score", path, "--format", "csv")
-    assert scores_of(pd.read_csv(io.StringIO(result.out))) == pytest.approx(plain_scores(RANDOM_ROW, slice(1, None)))
+    assert scores_of(pd.read_csv(io.StringIO(result.out))) == pytest.approx(
+        plain_scores(RANDOM_ROW, slice(1, None))
+    )
     [said] = result.err.splitlines()
     assert f"{path}, line 2: the perplexity of LLLLLL is" in said and "missing" in said
 
@@ -255,12 +313,16 @@ def test_a_failed_comp_takes_its_order_out_and_a_failed_fold_goes_whole(write):
 def test_values_that_are_no_perplexities_get_a_note(write):
     scoring, [said] = read(write, with_cell(table(m=RANDOM_ROW), 4, "0.93"))
     assert "line 4: 0.93 is no perplexity" in said
-    assert scoring.notes == ["m has runs below half their fold's median: LLLLRL in fold 0 (0.93). They are kept."]
+    assert scoring.notes == [
+        "m has runs below half their fold's median: LLLLRL in fold 0 (0.93). They are kept."
+    ]
 
 
 def test_other_spellings_of_a_name_are_the_same_name(write):
     clean = table(lstm=[RANDOM_ROW, RANDOM_ROW[::-1]])
-    messy = clean.replace("lstm,1,", "LSTM.,1,").replace("lstm,0,LLLLLR", "ｌｓｔｍ,0.0,ＬＬＬＬＬＲ.")
+    messy = clean.replace("lstm,1,", "LSTM.,1,").replace(
+        "lstm,0,LLLLLR", "ｌｓｔｍ,0.0,ＬＬＬＬＬＲ."
+    )
     scoring, notes = read(write, messy)
     [profile] = scoring.assessment.profiles.values()
     np.testing.assert_array_equal(profile, [RANDOM_ROW, RANDOM_ROW[::-1]])
@@ -282,11 +344,17 @@ def test_a_fold_in_which_most_runs_diverged(synlm, write):
 
 def test_the_link_also_holds_for_effects_and_comparisons(synlm, write):
     path = write("p.csv", table(a=np.exp(2 + 0.3 * np.char.endswith(NAMES, "R")), b=RANDOM_ROW - 9))
-    result = synlm.run("score", path, "--effects", "--link", "log", "--weighting", "genus", "--format", "csv")
-    assert pd.read_csv(io.StringIO(result.out)).set_index(["model", "term"]).effect["a", "Case=R"] == pytest.approx(0.3)
+    result = synlm.run(
+        "score", path, "--effects", "--link", "log", "--weighting", "genus", "--format", "csv"
+    )
+    assert pd.read_csv(io.StringIO(result.out)).set_index(["model", "term"]).effect[
+        "a", "Case=R"
+    ] == pytest.approx(0.3)
     assert "no effect on --effects" in result.err
     expected = plain_scores(np.log(RANDOM_ROW - 9), slice(None))
-    assert list(csv_of(synlm, "compare", path, "a", "b", "--link", "log").second) == pytest.approx([*expected.values()])
+    assert list(csv_of(synlm, "compare", path, "a", "b", "--link", "log").second) == pytest.approx(
+        [*expected.values()]
+    )
 
 
 def test_score_in_python(synlm, write):

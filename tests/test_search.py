@@ -47,7 +47,13 @@ SMALL = {
     "lstm": {"hidden_size": 7, "embedding_size": 5},
     "srn": {"hidden_size": 7, "embedding_size": 7, "num_hidden_layers": 3},
     "transformer": {"d_model": 6, "ffn_dim": 11},
-    "gpt2": {"model_type": "gpt2", "n_embd": 6, "n_layer": 1, "n_head": 2, "initializer_range": 0.5},
+    "gpt2": {
+        "model_type": "gpt2",
+        "n_embd": 6,
+        "n_layer": 1,
+        "n_head": 2,
+        "initializer_range": 0.5,
+    },
     "rnng": {"hidden_size": 7},
     "srnng": {"hidden_size": 7},
 }
@@ -75,7 +81,9 @@ ATTACHMENTS = [
 
 
 def forest_of(trees):
-    return parse_trees([tree if isinstance(tree, str) else tree.pformat(margin=10**6) for tree in trees], "test")
+    return parse_trees(
+        [tree if isinstance(tree, str) else tree.pformat(margin=10**6) for tree in trees], "test"
+    )
 
 
 def built(name, forest, seed=0):
@@ -103,11 +111,15 @@ def summed_prefixes(model, encoding, forest):
     """After each subword and the end, the log of the sum over the trees' distinct prefixes; and each tree's own."""
     sequences = encoding.encode(forest)
     ended, prefixes, totals = sequences.ended_by(END), defaultdict(dict), []
-    for ids, nats in zip(ended, np.split(forward_nats(model, sequences), ended.offsets[1:-1]), strict=True):
+    for ids, nats in zip(
+        ended, np.split(forward_nats(model, sequences), ended.offsets[1:-1]), strict=True
+    ):
         for count, place in enumerate(np.flatnonzero(ids < len(encoding.subwords.pieces))):
             prefixes[count][tuple(ids[: place + 1])] = -nats[: place + 1].sum()
         totals.append(-nats.sum())
-    return np.array([np.logaddexp.reduce(list(sums.values())) for sums in prefixes.values()]), np.array(totals)
+    return np.array(
+        [np.logaddexp.reduce(list(sums.values())) for sums in prefixes.values()]
+    ), np.array(totals)
 
 
 @cache
@@ -118,13 +130,19 @@ def trees_within_limits(order):
 
     def is_allowed(actions):
         runs = [part.count("NT(") for part in actions.replace("cab", "a").split("a")]
-        return all(run <= most for run, most in zip(runs, [2, 1, 0] if order == "td" else [0, 2, 3], strict=True))
+        return all(
+            run <= most
+            for run, most in zip(runs, [2, 1, 0] if order == "td" else [0, 2, 3], strict=True)
+        )
 
     shapes, trees = all_trees(["a", "cab"], "X", chain=5), []
     for shape, actions in zip(shapes, action_texts(forest_of(shapes), order), strict=True):
         text = shape.pformat(margin=10**6)
         if is_allowed(actions):
-            trees += [text.replace("X", "{}").format(*labels) for labels in product("XY", repeat=text.count("X"))]
+            trees += [
+                text.replace("X", "{}").format(*labels)
+                for labels in product("XY", repeat=text.count("X"))
+            ]
     return forest_of(trees)
 
 
@@ -170,14 +188,17 @@ def test_a_wide_beam_equals_enumeration(name):
 def test_members_step_as_each_reads_alone(name, dtype):
     """float32 takes the CPU's own kernels, and float64 the path of any other device."""
     generator = random.Random(7)
-    forest = forest_of([random_tree(generator, ["a", "b", "cab"], "XYZ", depth=3) for _ in range(11)])
+    forest = forest_of(
+        [random_tree(generator, ["a", "b", "cab"], "XYZ", depth=3) for _ in range(11)]
+    )
     models = [built(name, forest, seed)[0] for seed in range(3)]
     encoding, named = built(name, forest)[1], [dict(model.named_parameters()) for model in models]
     weights = {key: torch.stack([member[key] for member in named]).to(dtype) for key in named[0]}
     stepper = architecture_of(models[0].config.model_type).stepper(models[0], weights)
     sequences, members = encoding.encode(forest), np.repeat([0, 1, 2], [5, 2, 4])
     expected = [
-        forward_nats(models[member], Sequences.of([ids])) for member, ids in zip(members, sequences, strict=True)
+        forward_nats(models[member], Sequences.of([ids]))
+        for member, ids in zip(members, sequences, strict=True)
     ]
     found = stepped_nats(stepper, sequences, members, len(encoding.subwords.pieces))
     np.testing.assert_allclose(found, np.concatenate(expected), atol=2e-5)
@@ -187,7 +208,10 @@ def test_members_step_as_each_reads_alone(name, dtype):
 def test_a_steppers_scores_are_those_of_its_distribution(name):
     forest = trees_within_limits(name[-2:])
     model, encoding = built(name, forest)
-    stepper, first = architecture_of(model.config.model_type).stepper(model), len(encoding.subwords.pieces)
+    stepper, first = (
+        architecture_of(model.config.model_type).stepper(model),
+        len(encoding.subwords.pieces),
+    )
     states = stepper.start()
     for token in encoding.encode(forest)[len(forest) - 1]:
         states = np.append(states, stepper.advance(states[-1:], np.array([token]), states))
@@ -211,7 +235,8 @@ def test_a_renormalised_beam_leaves_only_the_cost_of_the_words(name):
         getattr(model, "word_bias", torch.zeros(0)).zero_()
     sentence = Forest.flat(forest.word_lists()[:1])
     [plain], [shared] = (
-        parses_of(model, encoding, sentence, WIDE.model_copy(update={"renormalise": on})) for on in (False, True)
+        parses_of(model, encoding, sentence, WIDE.model_copy(update={"renormalise": on}))
+        for on in (False, True)
     )
     choices = pieces - (1 if name == "lstm-bu" else 3)  # an RNNG never predicts <pad> or <s>
     expected = -len(Encoding(encoding.subwords).encode(sentence).tokens) * math.log(choices)
@@ -223,7 +248,11 @@ def test_a_bottom_up_beam_never_strands_its_items():
     """With only nodes of three and four children, even a beam of one must not leave two items."""
     forest = forest_of(["(X a a a)", "(X a a a a)"])
     model, encoding = built("3gram-bu", forest)
-    narrow = {"model": (model, encoding.hf_tokenizer()), "beam_size": GREEDY.size, "word_beam_size": 1}
+    narrow = {
+        "model": (model, encoding.hf_tokenizer()),
+        "beam_size": GREEDY.size,
+        "word_beam_size": 1,
+    }
     for tree in hf_synlm.parse([["a"] * length for length in range(3, 12)], **narrow):
         assert {len(node) for node in Tree.fromstring(tree).subtrees()} <= {3, 4}
     with pytest.raises(hf_synlm.InputError, match="no parse of sentence 2"):
@@ -257,14 +286,19 @@ def test_guides_only_add_and_end_search_error(name, corpus):
         np.testing.assert_allclose(helped.log_prefixes, expected, atol=1e-4)
         assert helped.best_score == pytest.approx(totals.max(), abs=1e-4)
 
-    lost = np.mean([parse.best_score < score - 1e-3 for parse, score in zip(plain, gold_scores, strict=True)])
+    lost = np.mean(
+        [parse.best_score < score - 1e-3 for parse, score in zip(plain, gold_scores, strict=True)]
+    )
     [without], [with_guides] = (
-        group_scores(group, encoding, [test], "search", guides, beam=GREEDY) for guides in (None, [parses])
+        group_scores(group, encoding, [test], "search", guides, beam=GREEDY)
+        for guides in (None, [parses])
     )
     [of_gold] = group_scores(group, encoding, [test])
     assert search_error(without, of_gold) == pytest.approx(100 * lost)
     assert search_error(with_guides, of_gold) == 0
-    assert lost > 0 or name.endswith("bu")  # where an untrained model's greedy tree is shorter than any gold one
+    assert lost > 0 or name.endswith(
+        "bu"
+    )  # where an untrained model's greedy tree is shorter than any gold one
     assert with_guides.total_nats == pytest.approx(-sum(parse.log_prefixes[-1] for parse in guided))
     by_word = with_guides.sum_spans(CorpusTexts(test).words)
     assert by_word.sum() * math.log(2) == pytest.approx(with_guides.total_nats)
@@ -279,7 +313,8 @@ def test_search_error_counts_the_sentences_whose_gold_tree_beats_the_beam():
     [parse] = parses_of(model, encoding, forest.first(1), GREEDY)
     better = (totals > parse.log_prefixes[-1] + 1e-3).sum()
     [found], [gold] = (
-        group_scores(Group(model), encoding, [forest], trees, beam=GREEDY) for trees in ("search", "given")
+        group_scores(Group(model), encoding, [forest], trees, beam=GREEDY)
+        for trees in ("search", "given")
     )
     assert 0 < better < len(forest)
     assert search_error(found, gold) == pytest.approx(100 * better / len(forest))
@@ -289,7 +324,9 @@ def test_a_guide_that_the_beam_finds_counts_once():
     forest = trees_within_limits("lc")
     model, encoding = built("3gram-lc", forest)
     sentence = forest.first(1)
-    [plain], [guided] = (parses_of(model, encoding, sentence, WIDE, guide) for guide in (None, bracketed(forest) * 2))
+    [plain], [guided] = (
+        parses_of(model, encoding, sentence, WIDE, guide) for guide in (None, bracketed(forest) * 2)
+    )
     np.testing.assert_array_equal(guided.log_prefixes, plain.log_prefixes)
     with pytest.raises(hf_synlm.InputError, match="renormalised"):
         parses_of(model, encoding, sentence, Beam(renormalise=True), bracketed(sentence))
@@ -305,8 +342,12 @@ def test_members_are_guided_as_each_is_alone(corpus):
     other = test.take(np.arange(len(test))[::-1])
     tests, guides = [test, other], [parses, grammar_parses(AMBIGUOUS, other, most=1)]
     together = group_scores(group, encoding, tests, "search", guides, beam=GREEDY)
-    for (model, _), member_test, member_guides, found in zip(models, tests, guides, together, strict=True):
-        [alone] = group_scores(Group(model), encoding, [member_test], "search", [member_guides], beam=GREEDY)
+    for (model, _), member_test, member_guides, found in zip(
+        models, tests, guides, together, strict=True
+    ):
+        [alone] = group_scores(
+            Group(model), encoding, [member_test], "search", [member_guides], beam=GREEDY
+        )
         np.testing.assert_allclose(found.nats, alone.nats, atol=1e-4)
 
 
@@ -315,7 +356,11 @@ def test_the_marginal_sums_each_distinct_prefix_once(name):
     both = forest_of(ATTACHMENTS)
     model, encoding = built(name, both)
     texts = CorpusTexts(both, grammar_parses(AMBIGUOUS, both))
-    scorer = language_model(model, encoding) if "gram" in name else GroupModel(name, Group(model), encoding)
+    scorer = (
+        language_model(model, encoding)
+        if "gram" in name
+        else GroupModel(name, Group(model), encoding)
+    )
     found = scorer.token_scores(texts, Method(trees="sum"))
     prefixes, _ = summed_prefixes(model, encoding, both)
     word_ends = np.cumsum([*encoding.subwords.split(tuple(both.word_lists()[0])).lengths, 1]) - 1
@@ -323,7 +368,9 @@ def test_the_marginal_sums_each_distinct_prefix_once(name):
     assert found.total_nats == pytest.approx(-2 * prefixes[-1])
     assert per_word(found, both) == pytest.approx(math.exp(-prefixes[-1] / 5), rel=1e-5)
     np.testing.assert_allclose(
-        found.sum_spans(texts.words, found.nats), np.tile(-np.diff(prefixes[word_ends], prepend=0), 2), atol=1e-5
+        found.sum_spans(texts.words, found.nats),
+        np.tile(-np.diff(prefixes[word_ends], prepend=0), 2),
+        atol=1e-5,
     )
     assert found.summary == {"kept_share": pytest.approx(100)}
 
@@ -340,25 +387,37 @@ def test_the_marginal_always_has_the_given_tree_and_only_parses_that_the_model_c
     # Low attachment has NP -> NP PP (1/4), and high VP -> VP PP (1/4): either is half of the sentence's probability.
     assert summed(low, 1).summary["kept_share"] == pytest.approx(50)
     both = np.logaddexp(of_low, of_high)
-    assert sorted([-summed(low, 1).total_nats, -summed(high, 1).total_nats])[1] == pytest.approx(both)
-    assert -summed(low, 1).total_nats == pytest.approx(of_low) or -summed(high, 1).total_nats == pytest.approx(of_high)
+    assert sorted([-summed(low, 1).total_nats, -summed(high, 1).total_nats])[1] == pytest.approx(
+        both
+    )
+    assert -summed(low, 1).total_nats == pytest.approx(of_low) or -summed(
+        high, 1
+    ).total_nats == pytest.approx(of_high)
 
     outside = forest_of(["(ROOT (S (VP v cab) cab))", ATTACHMENTS[0]])
     nats = summed(outside, 100).sentence_nats
-    np.testing.assert_allclose(-nats, [summed_prefixes(model, encoding, outside.first(1))[1][0], both])
+    np.testing.assert_allclose(
+        -nats, [summed_prefixes(model, encoding, outside.first(1))[1][0], both]
+    )
 
     model, encoding = built("3gram-td", high)
     assert summed(high, 2).summary["kept_share"] == pytest.approx(50)
-    assert -summed(high, 2).total_nats == pytest.approx(summed_prefixes(model, encoding, high)[1][0])
+    assert -summed(high, 2).total_nats == pytest.approx(
+        summed_prefixes(model, encoding, high)[1][0]
+    )
 
 
 def test_guides_come_from_a_grammar_or_from_trees_in_any_order(write):
     both = forest_of(ATTACHMENTS)
     model, encoding = built("lstm-td", both)
     sentences = Forest.flat([["cab", "v", "cab", "p", "cab"], ["v", "v"]])
-    tagged = [tree.replace("cab", "(N cab)").replace("v ", "(V v) ").replace("p ", "(P p) ") for tree in ATTACHMENTS]
+    tagged = [
+        tree.replace("cab", "(N cab)").replace("v ", "(V v) ").replace("p ", "(P p) ")
+        for tree in ATTACHMENTS
+    ]
     rules = "\n".join(
-        f"{rule.weight}\t{rule.left}\t{' '.join(getattr(s, 'text', s) for s in rule.right)}" for rule in AMBIGUOUS.rules
+        f"{rule.weight}\t{rule.left}\t{' '.join(getattr(s, 'text', s) for s in rule.right)}"
+        for rule in AMBIGUOUS.rules
     )
     guides = [
         AMBIGUOUS,
@@ -379,7 +438,10 @@ def test_guides_come_from_a_grammar_or_from_trees_in_any_order(write):
             results.append(searched_nats(guide))
         np.testing.assert_allclose(results[-1][:first], results[0][:first])
         np.testing.assert_array_equal(results[-1][first:], plain[first:])
-        assert "1 of 2 sentences have no guide, as sentence 2" in notes[-1] and "look ahead" in notes[0]
+        assert (
+            "1 of 2 sentences have no guide, as sentence 2" in notes[-1]
+            and "look ahead" in notes[0]
+        )
     assert "1 of 3 guide trees are left out: the model lacks NT(Q)" in notes[1]
     assert results[0][:first].sum() < plain[:first].sum()
 
@@ -401,7 +463,9 @@ def test_an_ngram_searches_without_torch():
         [parses] = search(stepper, Rules.of(encoding), [Encoding(encoding.subwords).encode(trees)], Beam())
         print(bracketed_derivation(encoding, parses[0].best), "torch" in sys.modules)
     """
-    printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+    printed = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    ).stdout
     assert printed == "(S (A a b) c) False\n"
 
 
@@ -415,7 +479,9 @@ def test_generation_reads_each_token_once_and_scores_as_a_whole_pass_does(name):
         encoding = Encoding.of_tokenizer(tokenizer, "words")
     else:
         model, encoding = built(name, forest)
-    first, second = ([END, *ids[:most]] for ids, most in zip(encoding.encode(forest), (5, 2), strict=False))
+    first, second = (
+        [END, *ids[:most]] for ids, most in zip(encoding.encode(forest), (5, 2), strict=False)
+    )
     prompts, read = torch.tensor([first, [0, 0, 0, *second]]), []
     watching = model.register_forward_pre_hook(
         lambda _, __, given: read.append(given["input_ids"].shape[1]), with_kwargs=True
@@ -434,7 +500,9 @@ def test_generation_reads_each_token_once_and_scores_as_a_whole_pass_does(name):
     assert read == [6] + [1] * (len(drawn.logits) - 1)
     for row, skipped in enumerate([0, 3]):
         ids = drawn.sequences[row, skipped:]
-        whole = model(ids[None], **({"legal_only": True} if "rnng" in name else {})).logits[0, 5 - skipped : -1]
+        whole = model(ids[None], **({"legal_only": True} if "rnng" in name else {})).logits[
+            0, 5 - skipped : -1
+        ]
         steps = 1 + [*ids[6 - skipped :].tolist(), END].index(END)
         found = torch.stack(drawn.logits)[:steps, row]
         assert len(found) > 2
@@ -449,7 +517,10 @@ def test_parse_gives_a_saved_ngrams_trees_from_python_and_the_command(tmp_path, 
     encoding.hf_tokenizer().save_pretrained(tmp_path / "model")
     texts, saved = forest.texts()[:2], tmp_path / "model"
     assert hf_synlm.parse(texts, model=saved) == trees
-    sentences, guides = write("sentences.txt", "\n".join(texts)), write("guides.trees", "\n".join(ATTACHMENTS + trees))
+    sentences, guides = (
+        write("sentences.txt", "\n".join(texts)),
+        write("guides.trees", "\n".join(ATTACHMENTS + trees)),
+    )
     assert synlm("parse", sentences, "--model", saved).splitlines() == trees
     # A limit that rules out every tree shows that these come from the guides.
     model, encoding = built("9gram-td", forest)
@@ -459,5 +530,9 @@ def test_parse_gives_a_saved_ngrams_trees_from_python_and_the_command(tmp_path, 
     model.save_pretrained(saved)
     encoding.hf_tokenizer().save_pretrained(saved)
     assert synlm("parse", sentences, "--model", saved, "--guide", guides).splitlines() == trees
-    assert "no such file" in synlm.refuses("parse", sentences, "--model", saved, "--guide", "absent.trees")
-    assert "overwritten" in synlm.refuses("parse", sentences, "--model", saved, "--guide", guides, "--out", guides)
+    assert "no such file" in synlm.refuses(
+        "parse", sentences, "--model", saved, "--guide", "absent.trees"
+    )
+    assert "overwritten" in synlm.refuses(
+        "parse", sentences, "--model", saved, "--guide", guides, "--out", guides
+    )

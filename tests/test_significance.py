@@ -27,12 +27,17 @@ def plain_maps(sizes):
     for places in permutations(range(len(sizes))):
         if all(sizes[place] == size for place, size in zip(places, sizes, strict=True)):
             for values in product(*(permutations(range(size)) for size in sizes)):
-                yield tuple(orders.index(tuple(values[place][order[place]] for place in places)) for order in orders)
+                yield tuple(
+                    orders.index(tuple(values[place][order[place]] for place in places))
+                    for order in orders
+                )
 
 
 @pytest.mark.parametrize("sizes", [(2, 2, 2), (2, 3, 2), (3, 2, 3), (4,)])
 def test_the_maps_are_those_of_the_definition(sizes):
-    assert sorted(map(tuple, np.concatenate(list(relabellings(sizes))))) == sorted(plain_maps(sizes))
+    assert sorted(map(tuple, np.concatenate(list(relabellings(sizes))))) == sorted(
+        plain_maps(sizes)
+    )
 
 
 def test_a_sample_of_the_maps_is_uniform():
@@ -50,7 +55,9 @@ def plain_step_down(drawn):
     p = [[np.mean(column >= value - 1e-12) for value in column] for column in drawn.T]
     ranked, corrected = sorted(range(len(p)), key=lambda model: p[model][0]), {}
     for place, model in enumerate(ranked):
-        least = np.array([min(p[other][row] for other in ranked[place:]) for row in range(len(drawn))])
+        least = np.array(
+            [min(p[other][row] for other in ranked[place:]) for row in range(len(drawn))]
+        )
         corrected[model] = max([np.mean(least <= p[model][0]), *corrected.values()])
     return [corrected[model] for model in range(len(p))]
 
@@ -76,7 +83,9 @@ def test_a_model_without_a_score_costs_the_others_nothing_and_nor_does_a_copy():
 
 def test_the_published_ngrams_get_the_expected_correction(shared):
     published = pd.read_csv(shared / "data/published-perplexities.csv")
-    scores = score(published[published.model.str.fullmatch(r"\dgram(-td|-lc)?")]).query("metric == 'local'")
+    scores = score(published[published.model.str.fullmatch(r"\dgram(-td|-lc)?")]).query(
+        "metric == 'local'"
+    )
     best = scores.set_index("model").loc[["3gram-lc", "5gram-td", "4gram-lc", "5gram-lc"]]
     assert list(best.p_value) == pytest.approx([0.0035, 0.0087, 0.0139, 0.0235], abs=5e-5)
     assert list(best.p_corrected) == pytest.approx([0.0159, 0.0325, 0.0445, 0.0686], abs=5e-5)
@@ -84,18 +93,29 @@ def test_the_published_ngrams_get_the_expected_correction(shared):
 
 def test_p_values_equal_a_plain_count_under_mixed_switches():
     values = (("L", "R"), ("a", "b", "c"), ("L", "R"), ("L", "R"))
-    orders = Orders(tuple(Switch(name=f"s{place}", values=names) for place, names in enumerate(values)))
+    orders = Orders(
+        tuple(Switch(name=f"s{place}", values=names) for place, names in enumerate(values))
+    )
     random = np.random.RandomState(0)
     frequency, profiles = random.rand(24), random.rand(2, 2, 24)
     profiles[1, 0, 5] = np.nan
     targets = Targets.of(orders, Votes(frequencies=dict(zip(orders.names, frequency, strict=True))))
 
     def plain(profile, groups):
-        parts = [(row[group], frequency[group]) for row in profile for group in np.split(np.arange(24), groups)]
+        parts = [
+            (row[group], frequency[group])
+            for row in profile
+            for group in np.split(np.arange(24), groups)
+        ]
         return -np.mean([np.corrcoef(x[~np.isnan(x)], y[~np.isnan(x)])[0, 1] for x, y in parts])
 
     for metric, groups in (("global", 1), ("local", 6)):
-        drawn = np.array([[plain(profile[:, m], groups) for profile in profiles] for m in plain_maps((2, 3, 2, 2))])
+        drawn = np.array(
+            [
+                [plain(profile[:, m], groups) for profile in profiles]
+                for m in plain_maps((2, 3, 2, 2))
+            ]
+        )
         found = significance.relabelled(targets, list(profiles))[metric]
         assert list(found.p_values) == pytest.approx((drawn >= drawn[0] - 1e-12).mean(0))
         assert list(found.p_corrected) == pytest.approx(plain_step_down(drawn))
@@ -116,7 +136,10 @@ def test_the_fast_scores_equal_the_plain_ones():
 
 def simulated(kind, seed, count, planted=False):
     random, signs = np.random.RandomState(seed), 2.0 * np.array(ORDERS.indices).T - 1
-    terms = [*signs, *(one * other for one, other in combinations(signs, 2) if kind == "interactions")]
+    terms = [
+        *signs,
+        *(one * other for one, other in combinations(signs, 2) if kind == "interactions"),
+    ]
     values = random.randn(count, 64)
     if kind != "noise":
         values = random.randn(count, len(terms)) @ terms + 0.1 * values
@@ -141,7 +164,12 @@ def identity():
 
 
 def only(*metrics):
-    return Targets({metric: TARGETS.values[metric] for metric in metrics}, TARGETS.basic_order, {}, TARGETS.sizes)
+    return Targets(
+        {metric: TARGETS.values[metric] for metric in metrics},
+        TARGETS.basic_order,
+        {},
+        TARGETS.sizes,
+    )
 
 
 # The number of simulated models.
@@ -173,11 +201,16 @@ def holm(p_values):
 
 def passing_rates(tables, planted, likeness):
     """How often the step-down and Holm pass some planted model of 12, and some other. `likeness` is a correlation."""
-    pull = 0.4 * stats.zscore(VOTES.tally(ORDERS).frequency) * (np.arange(12) < planted)[:, None, None]
+    pull = (
+        0.4 * stats.zscore(VOTES.tally(ORDERS).frequency) * (np.arange(12) < planted)[:, None, None]
+    )
     passed = []
     for seed in range(tables):
         common, *others = simulated("interactions", seed, 13)
-        models = stats.zscore(likeness**0.5 * common + (1 - likeness) ** 0.5 * np.array(others), axis=2) - pull
+        models = (
+            stats.zscore(likeness**0.5 * common + (1 - likeness) ** 0.5 * np.array(others), axis=2)
+            - pull
+        )
         test = significance.relabelled(only("global"), list(models))["global"]
         passed.append([test.p_corrected < 0.05, holm(test.p_values) < 0.05])
     return [part.any(2).mean(0) for part in np.split(np.array(passed), [planted], axis=2)]
@@ -188,14 +221,18 @@ def passing_rates(tables, planted, likeness):
 def test_the_step_down_keeps_its_level_and_finds_more_than_holm(planted, likeness, capsys):
     power, level = passing_rates(2000, planted, likeness)
     with capsys.disabled():
-        print(f"\n{planted} planted, likeness {likeness}, step-down and Holm: power {power}, level {level}")
+        print(
+            f"\n{planted} planted, likeness {likeness}, step-down and Holm: power {power}, level {level}"
+        )
     assert level[0] <= 0.05 + 2.33 * (0.05 * 0.95 / 2000) ** 0.5
     assert power[0] > power[1] + 0.05 or not planted
 
 
 def assessed(*profiles):
     rows = pd.DataFrame({"fold": 0, "order": ORDERS.names, "comp": ""})
-    runs = [rows.assign(model=str(number), perplexity=values) for number, values in enumerate(profiles)]
+    runs = [
+        rows.assign(model=str(number), perplexity=values) for number, values in enumerate(profiles)
+    ]
     return Assessment(pd.concat(runs, ignore_index=True), ORDERS, VOTES)
 
 
@@ -205,9 +242,22 @@ def test_like_models_pass_together_and_a_score_that_none_could_pass_has_no_p():
     assert set(alike.scores().query("metric == 'left'").p_corrected) == {1 / 64}
     assert score_table(alike, alike.scores()).header[-3:] == ["left", "p", "easiest orders"]
 
-    unlike = assessed(*(10 + random.randn(6) @ signs / 3 + 0.01 * random.rand(64) for _ in range(12)))
+    unlike = assessed(
+        *(10 + random.randn(6) @ signs / 3 + 0.01 * random.rand(64) for _ in range(12))
+    )
     scores = unlike.scores()
     table = score_table(unlike, scores)
     assert list(scores.metric[~scores.testable].unique()) == ["harmony", "left"]
-    assert table.header == ["model", "global", "p", "local", "p", "mrr", "p", "harmony", "left", "easiest orders"]
+    assert table.header == [
+        "model",
+        "global",
+        "p",
+        "local",
+        "p",
+        "mrr",
+        "p",
+        "harmony",
+        "left",
+        "easiest orders",
+    ]
     assert "The harmony and left scores cannot be tested" in table.caption

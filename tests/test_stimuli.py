@@ -34,10 +34,18 @@ def frame(text):
 
 def test_other_columns_come_through_as_typed(synlm, write, grammar, tmp_path):
     others = ["007", "1.10", "NA", "=1+1", " cafe\u0301 ", 'a "b";\nc', "-wh"]
-    header, written = ["Item", "RT", "", "f", "Note ", "q", "surprisal", "My Sentence"], io.StringIO()
-    csv.writer(written, delimiter=";").writerows([["Experiment 1"], header, [*others, "a  b e"], [*others, "d"]])
+    header, written = (
+        ["Item", "RT", "", "f", "Note ", "q", "surprisal", "My Sentence"],
+        io.StringIO(),
+    )
+    csv.writer(written, delimiter=";").writerows(
+        [["Experiment 1"], header, [*others, "a  b e"], [*others, "d"]]
+    )
     flags = ["--grammar", grammar, "--column", "my sentence", "--out", tmp_path / "out.csv"]
-    assert "synlm_surprisal" in synlm.run("surprisal", write("items.csv", written.getvalue()), *flags).err
+    assert (
+        "synlm_surprisal"
+        in synlm.run("surprisal", write("items.csv", written.getvalue()), *flags).err
+    )
     found, *rows = cells((tmp_path / "out.csv").read_text(), ",")
     assert found == [*header, "sentence_id", "token_id", "token", "synlm_surprisal", "unknown"]
     guarded = [f"'{cell}" if cell[0] in "=-" else cell for cell in others]
@@ -53,7 +61,18 @@ def test_a_region_a_row(synlm, write, grammar):
         "r.tsv",
         "item\tcond\tn\ttext\trt\n1\tx\t10\te\t5\n1\ty\t1\ta c\t6\n1\tx\t2\ta b\t7\n1\tx\t3\t\t8\n1\ty\t2\te\t9\n",
     )
-    command = ["surprisal", path, "--grammar", grammar, "--column", "text", "--group", "item,cond", "--position", "n"]
+    command = [
+        "surprisal",
+        path,
+        "--grammar",
+        grammar,
+        "--column",
+        "text",
+        "--group",
+        "item,cond",
+        "--position",
+        "n",
+    ]
     regions = frame(synlm(*command, "--by", "region"))
     assert list(regions.rt) == [5, 6, 7, 8, 9]
     assert list(regions.surprisal) == pytest.approx([0, 3, 1 + B, 0, 0])
@@ -64,7 +83,9 @@ def test_a_region_a_row(synlm, write, grammar):
     words = frame(synlm(*command))
     assert list(words.rt.dropna()) == [5, 6, 6, 7, 7, 8, 9]
     assert list(words[words.token == "</s>"].cond) == ["x", "y"]
-    assert "line 6: the sentence has n 2 twice" in synlm.refuses(*command[:-3], "item", "--position", "n")
+    assert "line 6: the sentence has n 2 twice" in synlm.refuses(
+        *command[:-3], "item", "--position", "n"
+    )
     assert "cond changes within a sentence" in synlm.run(*command[:-3], "item").err
     assert "not next to the rest" in synlm.run(*command[:-2]).err
     assert "no column 'nope'" in synlm.refuses(*command[:-3], "nope")
@@ -73,9 +94,15 @@ def test_a_region_a_row(synlm, write, grammar):
 
 
 def test_a_data_frame_with_a_region_a_column(grammar):
-    items = pd.DataFrame({"item": [7, 9], "kind": pd.Categorical(["p", "q"]), "r1": ["a", "a c"], "r2": ["b e", "e"]})
-    found = hf_synlm.surprisal(items.set_index("item"), grammar=grammar, column=["r1", "r2"], by="region")
-    pd.testing.assert_frame_equal(found[items.columns], items.loc[[0, 0, 1, 1]].reset_index(drop=True))
+    items = pd.DataFrame(
+        {"item": [7, 9], "kind": pd.Categorical(["p", "q"]), "r1": ["a", "a c"], "r2": ["b e", "e"]}
+    )
+    found = hf_synlm.surprisal(
+        items.set_index("item"), grammar=grammar, column=["r1", "r2"], by="region"
+    )
+    pd.testing.assert_frame_equal(
+        found[items.columns], items.loc[[0, 0, 1, 1]].reset_index(drop=True)
+    )
     assert list(found.region) == ["r1", "r2"] * 2
     assert list(found.surprisal) == pytest.approx([1, B, 3, 0])
     with pytest.raises(InputError, match="name their column"):
@@ -83,10 +110,22 @@ def test_a_data_frame_with_a_region_a_column(grammar):
 
 
 def test_python_gives_the_commands_table(synlm, write, grammar):
-    printed = frame(synlm("surprisal", path := write("s.txt", "a b e\n\nd\n"), "--grammar", grammar))
-    for given in (path, str(path), ["a b e", ["d"]], pd.Series(["a b e", "d"]), ["(S (X a b) e)", "(S (X d))"]):
+    printed = frame(
+        synlm("surprisal", path := write("s.txt", "a b e\n\nd\n"), "--grammar", grammar)
+    )
+    for given in (
+        path,
+        str(path),
+        ["a b e", ["d"]],
+        pd.Series(["a b e", "d"]),
+        ["(S (X a b) e)", "(S (X d))"],
+    ):
         pd.testing.assert_frame_equal(hf_synlm.surprisal(given, grammar=grammar), printed)
-    for given, cause in ((["d", ""], "sentence 2"), (["d", math.nan], "sentence 2"), ("absent.txt", "cannot be read")):
+    for given, cause in (
+        (["d", ""], "sentence 2"),
+        (["d", math.nan], "sentence 2"),
+        ("absent.txt", "cannot be read"),
+    ):
         with pytest.raises(InputError, match=cause):
             hf_synlm.surprisal(given, grammar=grammar)
 
@@ -95,17 +134,26 @@ def test_python_gives_the_commands_table(synlm, write, grammar):
     ("typed", "tokens"),
     [
         ("I can't, won't and cannot.", "I ca n't , wo n't and can not ."),
-        ("\"Mr. Li's dogs' toys,\" she said (twice).", "“ Mr. Li 's dogs ' toys , ” she said ( twice ) ."),
+        (
+            "\"Mr. Li's dogs' toys,\" she said (twice).",
+            "“ Mr. Li 's dogs ' toys , ” she said ( twice ) .",
+        ),
         (
             "It cost $1,000.50 at 3:30—in the U.S. too... Why?!",
             "It cost $ 1,000.50 at 3:30 — in the U.S. too ... Why ? !",
         ),
-        ("He left. She’d've well-known o'clock 'tea'.", "He left . She ’d 've well-known o'clock ‘ tea ' ."),
+        (
+            "He left. She’d've well-known o'clock 'tea'.",
+            "He left . She ’d 've well-known o'clock ‘ tea ' .",
+        ),
         ("the dog 's bone , -LRB- n't .", "the dog 's bone , -LRB- n't ."),
     ],
 )
 def test_text_is_split_as_in_treebanks(typed, tokens):
-    assert " ".join(word for word, _ in Text.of_cells([typed]).prepared(Preparation(tokenize=True))) == tokens
+    assert (
+        " ".join(word for word, _ in Text.of_cells([typed]).prepared(Preparation(tokenize=True)))
+        == tokens
+    )
 
 
 def test_scores_return_to_the_typed_words_and_unknown_ones_are_marked():
@@ -116,7 +164,9 @@ def test_scores_return_to_the_typed_words_and_unknown_ones_are_marked():
         found = hf_synlm.surprisal(typed, model, tokenize=True, lowercase=True)
     assert list(found.token) == [*typed[0].split(), "</s>"]
     assert list(found.unknown) == [0, 0, 1, 0, 0]
-    assert list(found.surprisal) == pytest.approx(list(tokens.groupby([0, 0, 1, 1, 1, 1, 2, 2, 3, 3, 3, 4]).sum()))
+    assert list(found.surprisal) == pytest.approx(
+        list(tokens.groupby([0, 0, 1, 1, 1, 1, 2, 2, 3, 3, 3, 4]).sum())
+    )
     with pytest.warns(InputWarning, match="1 of 4 words"):
         unasked = hf_synlm.surprisal(typed, model)
     assert "unknown" not in unasked
@@ -131,7 +181,9 @@ def test_a_story_under_a_pretrained_model(pretrained):
     found = hf_synlm.surprisal(items, model, column="text", story="story")
     whole = hf_synlm.surprisal(["Ann slept. She woke.", "It rained."], model)
     assert list(found.token) == ["Ann", "slept.", "It", "rained.", "</s>", "She", "woke.", "</s>"]
-    assert list(found.sort_values("story", kind="stable").surprisal) == pytest.approx(list(whole.surprisal), abs=1e-3)
+    assert list(found.sort_values("story", kind="stable").surprisal) == pytest.approx(
+        list(whole.surprisal), abs=1e-3
+    )
 
 
 def test_a_story_under_a_model_of_sentence_streams():
@@ -142,7 +194,9 @@ def test_a_story_under_a_model_of_sentence_streams():
     model, tokenizer, _ = load_checkpoint(str(ROOT / "tests/samples/format1/models/lstm"))
     found = hf_synlm.surprisal(["n v", "p"], (model, tokenizer), context=True)
     ids = torch.tensor([*tokenizer("n v").input_ids, *tokenizer("p").input_ids, 3])
-    expected = -model(ids[None]).logits[0, range(5)].log_softmax(-1)[range(5), ids[1:]] / math.log(2)
+    expected = -model(ids[None]).logits[0, range(5)].log_softmax(-1)[range(5), ids[1:]] / math.log(
+        2
+    )
     assert list(found.surprisal) == pytest.approx(expected.tolist(), abs=1e-5)
 
 

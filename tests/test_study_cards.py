@@ -20,15 +20,33 @@ def units(card):
 
 
 def test_each_perplexity_has_its_unit(synlm, tmp_path, write):
-    tiny = write("tiny.yaml", "architectures:\n  srnng: {hidden_size: 5}\nsearch_sentences: 1\nbeam: {size: 3}\n")
-    models = ["--models", "2gram,2gram-lc-marginal,srnng-td", "--orders", "LLLLLL", "--comp", "L", "--epochs", 1]
-    synlm("wordorder", "--out", tmp_path / "run", "--config", tiny, "--sentences", 30, *models, *SAVED)
-    counted, summed, searched = (card_in(tmp_path / "run", name) for name in ("2gram", "2gram-lc", "srnng-td"))
+    tiny = write(
+        "tiny.yaml",
+        "architectures:\n  srnng: {hidden_size: 5}\nsearch_sentences: 1\nbeam: {size: 3}\n",
+    )
+    models = [
+        "--models",
+        "2gram,2gram-lc-marginal,srnng-td",
+        "--orders",
+        "LLLLLL",
+        "--comp",
+        "L",
+        "--epochs",
+        1,
+    ]
+    synlm(
+        "wordorder", "--out", tmp_path / "run", "--config", tiny, "--sentences", 30, *models, *SAVED
+    )
+    counted, summed, searched = (
+        card_in(tmp_path / "run", name) for name in ("2gram", "2gram-lc", "srnng-td")
+    )
     assert units(counted)["perplexity"] == "subword, ends not scored, each sentence alone"
     assert units(summed)["marginal_perplexity"].endswith("ends included, summed over parses")
     assert units(searched)["perplexity"] == "word, ends not scored, by beam search"
     assert "with a SHIFT for each subword" in units(searched)["joint_perplexity"]
-    [result] = [result for result in counted.data.eval_results if result.metric_type == "perplexity"]
+    [result] = [
+        result for result in counted.data.eval_results if result.metric_type == "perplexity"
+    ]
     table = load_run(tmp_path / "run")["perplexities"].set_index("model")
     assert (result.dataset_type, result.metric_value) == (
         "hf_synlm/wordorder",

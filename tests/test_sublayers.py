@@ -49,7 +49,13 @@ def costs_and_gradients(group, blocks, time):
 @pytest.mark.parametrize("dropout", [0.0, 0.3])
 @pytest.mark.parametrize(
     ("heads", "ffn", "blocks", "time", "scale"),
-    [(2, 512, 3, 128, 0.1), (1, 64, 3, 150, 0.1), (2, 192, 2, 29, 0.1), (1, 128, 1, 2, 0.1), (1, 64, 2, 65, 3)],
+    [
+        (2, 512, 3, 128, 0.1),
+        (1, 64, 3, 150, 0.1),
+        (2, 192, 2, 29, 0.1),
+        (1, 128, 1, 2, 0.1),
+        (1, 64, 2, 65, 3),
+    ],
 )
 def test_the_kernels_equal_the_plain_layer(monkeypatch, heads, ffn, blocks, time, scale, dropout):
     """The largest scale gives scores whose exponentials overflow float32."""
@@ -61,7 +67,9 @@ def test_the_kernels_equal_the_plain_layer(monkeypatch, heads, ffn, blocks, time
     for name, found in costs_and_gradients(group, blocks, time).items():
         # A key's bias cancels in the softmax, so its gradient is rounding alone.
         size = expected[name.replace("k_proj.bias", "k_proj.weight")].abs().max().item()
-        torch.testing.assert_close(found.double(), expected[name], rtol=0, atol=2e-4 * scale * size, msg=name)
+        torch.testing.assert_close(
+            found.double(), expected[name], rtol=0, atol=2e-4 * scale * size, msg=name
+        )
 
 
 def test_a_member_that_turns_nan_shows_it_and_leaves_the_other_untouched():
@@ -74,17 +82,29 @@ def test_a_member_that_turns_nan_shows_it_and_leaves_the_other_untouched():
     assert all(torch.equal(found[name][1], expected[name][1]) for name in found)
 
 
-@pytest.mark.parametrize(("heads", "head_width", "ffn"), [(4, 32, 64), (1, 128, 64), (2, 64, 100), (3, 64, 64)])
+@pytest.mark.parametrize(
+    ("heads", "head_width", "ffn"), [(4, 32, 64), (1, 128, 64), (2, 64, 100), (3, 64, 64)]
+)
 def test_other_shapes_take_the_plain_layer(monkeypatch, heads, head_width, ffn):
     monkeypatch.delattr(grouped, "attention_sublayer")
-    assert costs_and_gradients(random_group(heads, ffn, 0.3, head_width=head_width), 2, 9)["nats"].isfinite().all()
+    assert (
+        costs_and_gradients(random_group(heads, ffn, 0.3, head_width=head_width), 2, 9)["nats"]
+        .isfinite()
+        .all()
+    )
 
 
 def test_gelu_and_its_slope_are_right_to_rounding():
-    points = torch.cat([torch.linspace(-15, 15, 6_396), torch.tensor([0, 1e-30, -1e18, 1e18])]).view(-1, 64)
+    points = torch.cat(
+        [torch.linspace(-15, 15, 6_396), torch.tensor([0, 1e-30, -1e18, 1e18])]
+    ).view(-1, 64)
     values, slopes = np.empty((2, *points.shape), np.float32)
-    numba.njit(lambda *arrays: activate_backward(*arrays))(points.numpy(), np.ones_like(values), values, slopes)
+    numba.njit(lambda *arrays: activate_backward(*arrays))(
+        points.numpy(), np.ones_like(values), values, slopes
+    )
     exact = points.double().requires_grad_()
     expected = torch.nn.functional.gelu(exact)
     np.testing.assert_allclose(values, expected.detach(), rtol=2e-7, atol=5e-7)
-    np.testing.assert_allclose(slopes, torch.autograd.grad(expected.sum(), exact)[0], rtol=0, atol=5e-7)
+    np.testing.assert_allclose(
+        slopes, torch.autograd.grad(expected.sum(), exact)[0], rtol=0, atol=5e-7
+    )

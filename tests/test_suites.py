@@ -28,7 +28,10 @@ def item(number, **conditions):
         "conditions": [
             {
                 "condition_name": name.replace("_", "-"),
-                "regions": [{"region_number": place, "content": text} for place, text in enumerate(regions, 1)],
+                "regions": [
+                    {"region_number": place, "content": text}
+                    for place, text in enumerate(regions, 1)
+                ],
             }
             for name, regions in conditions.items()
         ],
@@ -43,13 +46,19 @@ def suite_text(*formulas, items=None, **meta):
     ]
     predictions = [{"type": "formula", "formula": formula} for formula in formulas or [LIKELIER]]
     return json.dumps(
-        {"meta": {"name": "toy", **meta}, "region_meta": {"2": "verb"}, "predictions": predictions, "items": items}
+        {
+            "meta": {"name": "toy", **meta},
+            "region_meta": {"2": "verb"},
+            "predictions": predictions,
+            "items": items,
+        }
     )
 
 
 def pairs_text(*pairs):
     return "".join(
-        json.dumps({"sentence_good": good, "sentence_bad": bad, "UID": "pairs"}) + "\n" for good, bad in pairs
+        json.dumps({"sentence_good": good, "sentence_bad": bad, "UID": "pairs"}) + "\n"
+        for good, bad in pairs
     )
 
 
@@ -76,7 +85,9 @@ def table(text):
 )
 def test_formulas(formula, expected):
     values = {1: 2.0, 2: 5.0, None: 7.0}
-    assert Formula.parse(formula).holds(lambda reference: np.array([values[reference.region]]))[0] == [expected]
+    assert Formula.parse(formula).holds(lambda reference: np.array([values[reference.region]]))[
+        0
+    ] == [expected]
 
 
 @pytest.mark.parametrize(
@@ -104,7 +115,10 @@ def test_a_malformed_formula_is_refused(formula, cause):
     [
         (suite_text("(2;%bad%) >"), "suite toy, prediction 1, '(2;%bad%) >': it ends"),
         (suite_text(LIKELIER, "(9;%bad%) > 1"), "suite toy, item 1: prediction 2 names region 9"),
-        (suite_text(items=[item(4, bad=["a", "b"])]), "suite toy, item 4: prediction 1 names the condition good-one"),
+        (
+            suite_text(items=[item(4, bad=["a", "b"])]),
+            "suite toy, item 4: prediction 1 names the condition good-one",
+        ),
         (suite_text(items=[item(4, good_one=["a", None])]), "item 4: content is missing"),
         (suite_text().replace('"region_number": 3', '"region_number": 2'), "has region 2 twice"),
         (suite_text(metric="all"), "predictions need one of sum, mean"),
@@ -123,10 +137,15 @@ def test_accuracies_regions_and_plot_under_two_grammars(synlm, write, tmp_path):
     write("toy.json", suite_text(LIKELIER, "(*;%good-one%) = (*;%bad%)").replace(": 2,", ": 2.0,"))
     write(
         "pairs.jsonl",
-        pairs_text(("a b e", "a c e"), ("d b e", "a c e"), ("a c e", "e"), ("a c e", "d b e"), ("a b", "d")),
+        pairs_text(
+            ("a b e", "a c e"), ("d b e", "a c e"), ("a c e", "e"), ("a c e", "d b e"), ("a b", "d")
+        ),
     )
     write("export.json", "{}")
-    first, second = write("first.gr", GRAMMAR), write("second.gr", GRAMMAR.replace("2 ROOT d b", "4 ROOT d b"))
+    first, second = (
+        write("first.gr", GRAMMAR),
+        write("second.gr", GRAMMAR.replace("2 ROOT d b", "4 ROOT d b")),
+    )
     flags = ["--grammar", first, "--grammar", second, "--regions", tmp_path / "r.csv"]
     result = synlm.run("suite", tmp_path, *flags, "--format", "csv")
     found = table(result.out)
@@ -136,13 +155,19 @@ def test_accuracies_regions_and_plot_under_two_grammars(synlm, write, tmp_path):
     assert list(found.loc["toy"].correct) == [1, 2]
     assert list(own.accuracy) == pytest.approx([3 / 5, 1 / 3, 1 / 2, 7 / 15, 1 / 3])
     for row in own.drop("mean of suites").itertuples():
-        assert (row.low, row.high) == pytest.approx(binomtest(row.correct, row.items).proportion_ci(method="wilson"))
-    assert own.high["mean of suites"] == pytest.approx(7 / 15 + math.hypot(*(own.high - own.accuracy)[:2]) / 2)
+        assert (row.low, row.high) == pytest.approx(
+            binomtest(row.correct, row.items).proportion_ci(method="wilson")
+        )
+    assert own.high["mean of suites"] == pytest.approx(
+        7 / 15 + math.hypot(*(own.high - own.accuracy)[:2]) / 2
+    )
     assert "first.gr ties, or nearly, on 1 item (toy 7)" in result.err
     regions = pd.read_csv(tmp_path / "r.csv").query("suite == 'toy' and item == 1").head(8)
     assert list(regions.surprisal) == pytest.approx([1, math.log2(4 / 3), 0, 0, 1, 2, 0, 0])
     assert list(regions.region_name.dropna()) == ["verb", "verb"]
-    printed = synlm("suite", tmp_path / "toy.json", "--grammar", first, "--plot", tmp_path / "p.svg")
+    printed = synlm(
+        "suite", tmp_path / "toy.json", "--grammar", first, "--plot", tmp_path / "p.svg"
+    )
     assert "0.333 [0.06, 0.79]" in printed
     assert "after the start token" in printed
     assert "toy: 1 of 3 right" in (tmp_path / "p.svg").read_text()
@@ -159,12 +184,28 @@ def delimited(header, separator=",", rows=PAIRS):
     ("name", "text", "flags"),
     [
         ("p.csv", delimited("sentence_good,sentence_bad"), []),
-        ("p.csv", "\ufeff" + delimited("Good sentence,Bad sentence", ";").replace("\n", "\r\n"), []),
+        (
+            "p.csv",
+            "\ufeff" + delimited("Good sentence,Bad sentence", ";").replace("\n", "\r\n"),
+            [],
+        ),
         ("p.tsv", delimited("wrong_sen,sen", "\t", [pair[::-1] for pair in PAIRS]), []),
-        ("p.csv", delimited("source_sentence,target_sentence,PID", rows=[(*pair, "x") for pair in PAIRS]), []),
+        (
+            "p.csv",
+            delimited("source_sentence,target_sentence,PID", rows=[(*pair, "x") for pair in PAIRS]),
+            [],
+        ),
         ("p.csv", delimited("bad,good"), ["--good", "Bad", "--bad", "good"]),
-        ("p.json", json.dumps([{"good_sentence": good, "bad_sentence": bad} for good, bad in PAIRS]), []),
-        ("p.jsonl", "\n".join(json.dumps({"A": a, "B": b}) for a, b in PAIRS), ["--good", "A", "--bad", "B"]),
+        (
+            "p.json",
+            json.dumps([{"good_sentence": good, "bad_sentence": bad} for good, bad in PAIRS]),
+            [],
+        ),
+        (
+            "p.jsonl",
+            "\n".join(json.dumps({"A": a, "B": b}) for a, b in PAIRS),
+            ["--good", "A", "--bad", "B"],
+        ),
         ("p.txt", "".join(f"True\t{good}\nFalse\t{bad}\n" for good, bad in PAIRS), []),
     ],
     ids=["BLiMP", "spreadsheet", "MultiBLiMP", "RuBLiMP", "named", "JBLiMP", "named keys", "CLAMS"],
@@ -172,8 +213,19 @@ def delimited(header, separator=",", rows=PAIRS):
 def test_minimal_pairs_in_each_format(synlm, write, tmp_path, name, text, flags):
     write(name, text)
     write("README.txt", "The pairs are good, bad or worse.\n")
-    flags = ["--grammar", write("g.gr", GRAMMAR), "--regions", tmp_path / "r.csv", "--format", "csv", *flags]
-    for path in (tmp_path / name, tmp_path):  # the second time, the folder holds the regions of the first
+    flags = [
+        "--grammar",
+        write("g.gr", GRAMMAR),
+        "--regions",
+        tmp_path / "r.csv",
+        "--format",
+        "csv",
+        *flags,
+    ]
+    for path in (
+        tmp_path / name,
+        tmp_path,
+    ):  # the second time, the folder holds the regions of the first
         assert table(synlm("suite", path, *flags)).correct.to_dict() == {"p": 2, "overall": 2}
         regions = pd.read_csv(tmp_path / "r.csv")
         assert list(regions.content) == [sentence for pair in PAIRS for sentence in pair]
@@ -185,8 +237,14 @@ def test_pairs_are_grouped_by_a_column(write, tmp_path, saved):
     frame = pd.DataFrame(PAIRS, columns=["right", "wrong"]).assign(Kind=["x", "y", "x"])
     frame.to_excel(tmp_path / "p.xlsx", index=False)
     source = tmp_path / "p.xlsx" if saved else frame
-    found = hf_synlm.suite(source, grammar=write("g.gr", GRAMMAR), good="right", bad="wrong", group="Kind")
-    assert found[["suite", "correct", "items"]][:3].to_numpy().tolist() == [["x", 2, 2], ["y", 0, 1], ["overall", 2, 3]]
+    found = hf_synlm.suite(
+        source, grammar=write("g.gr", GRAMMAR), good="right", bad="wrong", group="Kind"
+    )
+    assert found[["suite", "correct", "items"]][:3].to_numpy().tolist() == [
+        ["x", 2, 2],
+        ["y", 0, 1],
+        ["overall", 2, 3],
+    ]
 
 
 @pytest.mark.parametrize("retyped", ["KIND", "kind.", "ｋｉｎｄ"])
@@ -196,13 +254,24 @@ def test_a_group_that_is_typed_in_two_ways_is_pointed_out(write, retyped):
     with pytest.warns(hf_synlm.InputWarning, match=message):
         assert list(hf_synlm.suite(frame, grammar=grammar, group="label")["items"][:3]) == [1, 1, 1]
     with pytest.warns(hf_synlm.InputWarning, match=message):
-        assert len(hf_synlm.surprisal(frame, grammar=grammar, column="good", group="label", by="sentence")) == 3
+        assert (
+            len(
+                hf_synlm.surprisal(
+                    frame, grammar=grammar, column="good", group="label", by="sentence"
+                )
+            )
+            == 3
+        )
 
 
 @pytest.mark.parametrize(
     ("text", "flags", "message"),
     [
-        (delimited("source_sentence,target_sentence"), [], "the columns that --good and --bad name"),
+        (
+            delimited("source_sentence,target_sentence"),
+            [],
+            "the columns that --good and --bad name",
+        ),
         (delimited("good,bad"), ["--good", "right", "--bad", "bad"], "the columns right and bad"),
         (delimited("good,bad"), ["--good", "good"], "give both --good and --bad"),
         (delimited("good,bad"), ["--good", "good", "--bad", "Good"], "both name the column good"),
@@ -244,12 +313,27 @@ def test_shared_beginnings_give_the_costs_of_one_pass_a_sentence(model_type):
     from transformers import AutoConfig, AutoModelForCausalLM
 
     torch.manual_seed(0)
-    sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "num_key_value_heads": 2}
-    sizes |= {"intermediate_size": 23, "ffn_dim": 23, "word_embed_proj_dim": 16, "vocab_size": 11, "pad_token_id": 0}
+    sizes = {
+        "hidden_size": 16,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 2,
+        "num_key_value_heads": 2,
+    }
+    sizes |= {
+        "intermediate_size": 23,
+        "ffn_dim": 23,
+        "word_embed_proj_dim": 16,
+        "vocab_size": 11,
+        "pad_token_id": 0,
+    }
     window = {"sliding_window": 7} if model_type == "mistral" else {}
-    model = AutoModelForCausalLM.from_config(AutoConfig.for_model(model_type, **sizes, **window)).eval()
+    model = AutoModelForCausalLM.from_config(
+        AutoConfig.for_model(model_type, **sizes, **window)
+    ).eval()
     random = np.random.default_rng(0)
-    rows = [random.integers(1, 3, length).tolist() for length in [1, 2, 2, 3, 5, 5, 5, 7, 7, 13, 19]]
+    rows = [
+        random.integers(1, 3, length).tolist() for length in [1, 2, 2, 3, 5, 5, 5, 7, 7, 13, 19]
+    ]
     rows += [rows[-1][:6], rows[4]]
     boundary = np.arange(11) % 3 == 0
     with torch.no_grad():
@@ -257,14 +341,20 @@ def test_shared_beginnings_give_the_costs_of_one_pass_a_sentence(model_type):
             weights.normal_(std=0.5)
         plain = [model(torch.tensor([row])).logits[0, :-1].softmax(-1).numpy() for row in rows]
     read = []
-    model.get_input_embeddings().register_forward_hook(lambda _, inputs, __: read.append(inputs[0].numel()))
+    model.get_input_embeddings().register_forward_hook(
+        lambda _, inputs, __: read.append(inputs[0].numel())
+    )
     for batch_size in (1, 32):
         read.clear()
         costs = prefixes.shared_costs(model, Sequences.of(rows), batch_size, boundary)
-        expected = [[1, *own[range(len(own)), row[1:]]] for own, row in zip(plain, rows, strict=True)]
+        expected = [
+            [1, *own[range(len(own)), row[1:]]] for own, row in zip(plain, rows, strict=True)
+        ]
         np.testing.assert_allclose(costs.nats, -np.log(np.concatenate(expected)), atol=1e-4)
         expected = [[1, *own[:, boundary].sum(1)] for own in plain]
-        np.testing.assert_allclose(costs.boundary_nats, -np.log(np.concatenate(expected)), atol=1e-4)
+        np.testing.assert_allclose(
+            costs.boundary_nats, -np.log(np.concatenate(expected)), atol=1e-4
+        )
     if model_type not in ("bloom", "mistral"):
         assert read == [len({tuple(row[:end]) for row in rows for end in range(1, len(row))})]
 
@@ -297,12 +387,15 @@ def test_gpt2_has_the_published_counts(synlm, shared, pretrained, flags):
 
 
 @pytest.mark.parametrize(
-    ("metric", "bits"), [("sum", 3), ("mean", 1), ("median", 1), ("range", 2), ("min", 0), ("max", 2)]
+    ("metric", "bits"),
+    [("sum", 3), ("mean", 1), ("median", 1), ("range", 2), ("min", 0), ("max", 2)],
 )
 def test_a_regions_metric(synlm, write, metric, bits):
     """Its words take 1, 2 and 0 bits."""
     text = suite_text(f"(1;%only%) = {bits}", items=[item(1, only=["a c e"])], metric=metric)
-    printed = synlm("suite", write("s.json", text), "--grammar", write("g.gr", GRAMMAR), "--format", "csv")
+    printed = synlm(
+        "suite", write("s.json", text), "--grammar", write("g.gr", GRAMMAR), "--format", "csv"
+    )
     assert table(printed).correct["toy"] == 1
 
 
@@ -317,24 +410,40 @@ def test_a_line_break_in_a_pair_stays(gpt2, write, tmp_path):
     hf_synlm.suite(path, gpt2, regions=tmp_path / "r.csv")
     for sentence, bits in zip(sentences, pd.read_csv(tmp_path / "r.csv").surprisal, strict=True):
         ids = torch.tensor([[tokenizer.bos_token_id, *tokenizer(sentence).input_ids]])
-        assert bits == pytest.approx(model(ids, labels=ids).loss.item() * (ids.numel() - 1) / math.log(2), abs=1e-3)
+        assert bits == pytest.approx(
+            model(ids, labels=ids).loss.item() * (ids.numel() - 1) / math.log(2), abs=1e-3
+        )
 
 
 def test_suites_share_their_beginnings_and_stop_at_the_last_region_named(gpt2, write):
-    items = [[item(1, only=["The owl", verb, "all day long"])] for verb in ("often sleeps", "never sleeps")]
-    paths = [write(f"{n}.json", suite_text("(2;%only%) > 0", items=items[n], name=str(n))) for n in range(2)]
+    items = [
+        [item(1, only=["The owl", verb, "all day long"])]
+        for verb in ("often sleeps", "never sleeps")
+    ]
+    paths = [
+        write(f"{n}.json", suite_text("(2;%only%) > 0", items=items[n], name=str(n)))
+        for n in range(2)
+    ]
     model, read = load_model(gpt2), []
-    with gpt2[0].get_input_embeddings().register_forward_pre_hook(lambda _, inputs: read.append(inputs[0][0])):
+    with (
+        gpt2[0]
+        .get_input_embeddings()
+        .register_forward_pre_hook(lambda _, inputs: read.append(inputs[0][0]))
+    ):
         hf_synlm.suite(paths, model)
     assert [gpt2[1].decode(ids) for ids in read] == ["<|endoftext|>The owl never often"]
 
 
 def test_a_mean_is_over_a_models_tokens_and_not_over_words(gpt2, write, tmp_path):
     model, tokenizer = gpt2
-    text = suite_text("(2;%only%) > 0", items=[item(1, only=["The", "blicket sleeps"])], metric="mean")
+    text = suite_text(
+        "(2;%only%) > 0", items=[item(1, only=["The", "blicket sleeps"])], metric="mean"
+    )
     hf_synlm.suite(write("s.json", text), gpt2, regions=tmp_path / "regions.csv")
     ids = torch.tensor([tokenizer.bos_token_id, *tokenizer("The blicket sleeps").input_ids])
-    nats = torch.nn.functional.cross_entropy(model(ids[None]).logits[0, :-1], ids[1:], reduction="none")[1:]
+    nats = torch.nn.functional.cross_entropy(
+        model(ids[None]).logits[0, :-1], ids[1:], reduction="none"
+    )[1:]
     assert len(nats) > 2
     assert pd.read_csv(tmp_path / "regions.csv").surprisal[1] == pytest.approx(
         nats.mean().item() / math.log(2), abs=1e-3

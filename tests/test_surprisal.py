@@ -21,7 +21,9 @@ TREES = sample_trees(load_grammar(), 30).simplified()
 @pytest.fixture
 def surprisal(synlm, write):
     def rows(text, *flags):
-        header, *body = csv.reader(io.StringIO(synlm("surprisal", write("input.txt", text), *flags)), delimiter="\t")
+        header, *body = csv.reader(
+            io.StringIO(synlm("surprisal", write("input.txt", text), *flags)), delimiter="\t"
+        )
         assert header == ["sentence_id", "token_id", "token", "surprisal"]
         return [row[2] for row in body], [float(row[3]) for row in body]
 
@@ -29,14 +31,18 @@ def surprisal(synlm, write):
 
 
 def fewshot_nats(model, tokenizer, shots, tests, batch_size=16):
-    scores = FewShotModel("", model, tokenizer, [shots]).score(tests, Method(batch_size=batch_size, word_ends=False))
+    scores = FewShotModel("", model, tokenizer, [shots]).score(
+        tests, Method(batch_size=batch_size, word_ends=False)
+    )
     return scores.sentence_nats, len(scores.nats) - len(tests)
 
 
 @torch.no_grad()
 def token_bits(model, ids):
     ids = torch.tensor(ids)
-    return -model(ids[None]).logits[0, :-1].log_softmax(-1).gather(1, ids[1:, None])[:, 0] / math.log(2)
+    return -model(ids[None]).logits[0, :-1].log_softmax(-1).gather(1, ids[1:, None])[
+        :, 0
+    ] / math.log(2)
 
 
 @pytest.mark.parametrize("name", ["3gram", "transformer", "lstm", "gpt2", "srn-td", "4gram-lc"])
@@ -48,21 +54,28 @@ def test_a_saved_models_words_sum_to_the_sentences_cost(checkpoints, surprisal, 
     lines = trees.texts() if encoding.strategy == "words" else bracketed(trees)
     words, bits = surprisal("\n".join(lines), "--model", checkpoints(name))
     assert words == [word for sentence in trees.word_lists() for word in [*sentence, "</s>"]]
-    expected = [token_bits(model, [*ids, 3]) for ids in tokenizer(action_texts(trees, encoding.strategy)).input_ids]
+    expected = [
+        token_bits(model, [*ids, 3])
+        for ids in tokenizer(action_texts(trees, encoding.strategy)).input_ids
+    ]
     assert sum(bits) == pytest.approx(sum(map(sum, expected)).item(), rel=1e-5)
     first_word = next(
         place
-        for place, token in enumerate(tokenizer.tokenize(action_texts(trees, encoding.strategy)[0]), 1)
+        for place, token in enumerate(
+            tokenizer.tokenize(action_texts(trees, encoding.strategy)[0]), 1
+        )
         if token.endswith("▁")
     )
     assert bits[0] == pytest.approx(expected[0][:first_word].sum().item(), rel=1e-5)
-    assert surprisal("\n".join(lines), "--model", checkpoints(name), "--batch-size", 1)[1] == pytest.approx(
-        bits, abs=1e-4
-    )
+    assert surprisal("\n".join(lines), "--model", checkpoints(name), "--batch-size", 1)[
+        1
+    ] == pytest.approx(bits, abs=1e-4)
 
 
 def test_a_model_of_words_cannot_parse(checkpoints, synlm, write):
-    assert "not an RNNG" in synlm.refuses("parse", write("s.txt", "a b"), "--model", checkpoints("3gram"))
+    assert "not an RNNG" in synlm.refuses(
+        "parse", write("s.txt", "a b"), "--model", checkpoints("3gram")
+    )
 
 
 def test_a_sentence_longer_than_the_models_positions(checkpoints, surprisal):
@@ -74,7 +87,10 @@ def test_a_sentence_longer_than_the_models_positions(checkpoints, surprisal):
 def test_a_sentence_file_as_people_save_it(surprisal, write):
     grammar = write("g.gr", '1 ROOT </s> nan\n3 ROOT <script> "\n')
     clean = surprisal('</s> nan\n<script> "\n', "--grammar", grammar)
-    assert clean == (["</s>", "nan", "</s>", "<script>", '"', "</s>"], pytest.approx([2, 0, 0, math.log2(4 / 3), 0, 0]))
+    assert clean == (
+        ["</s>", "nan", "</s>", "<script>", '"', "</s>"],
+        pytest.approx([2, 0, 0, math.log2(4 / 3), 0, 0]),
+    )
     assert surprisal('\ufeff </s>\tnan \r\n\r\n<script>  "', "--grammar", grammar) == clean
 
 
@@ -92,12 +108,18 @@ def test_the_first_word_is_scored(tiny_pretrained, surprisal, tmp_path, adds_sta
     tokenizer.save_pretrained(tmp_path / "model")
     _, bits = surprisal("The\nZebra\n", "--model", tmp_path / "model")
     assert min(bits[0], bits[2], abs(bits[0] - bits[2])) > 0.1
-    assert sum(bits[:2]) == pytest.approx(token_bits(model, [50256, 464, 50256]).sum().item(), abs=1e-3)
+    assert sum(bits[:2]) == pytest.approx(
+        token_bits(model, [50256, 464, 50256]).sum().item(), abs=1e-3
+    )
 
 
 def test_a_words_score_accounts_for_the_boundary_after_it(pretrained, surprisal):
     model, tokenizer = pretrained(GPT2)
-    starts = [index for token, index in tokenizer.get_vocab().items() if token[0] in "ĠĊĉ" or index == 50256]
+    starts = [
+        index
+        for token, index in tokenizer.get_vocab().items()
+        if token[0] in "ĠĊĉ" or index == 50256
+    ]
 
     @torch.no_grad()
     def whole_words(text):
@@ -115,10 +137,14 @@ def test_a_words_score_accounts_for_the_boundary_after_it(pretrained, surprisal)
     )
     words, bits = surprisal(" Banana is a word.", "--model", GPT2, "--prompt", "I said:")
     assert len(words) == 5
-    assert bits[0] == pytest.approx(whole_words("I said: Banana") - whole_words("I said:"), abs=1e-3)
+    assert bits[0] == pytest.approx(
+        whole_words("I said: Banana") - whole_words("I said:"), abs=1e-3
+    )
 
 
-@pytest.mark.parametrize(("name", "packed"), [(GPT2, True), (GPT2, False), (SMOL, True), (SMOL, False)])
+@pytest.mark.parametrize(
+    ("name", "packed"), [(GPT2, True), (GPT2, False), (SMOL, True), (SMOL, False)]
+)
 def test_few_shot_scores_equal_a_plain_forward_pass(pretrained, name, packed, monkeypatch):
     if not packed:
         monkeypatch.setattr("hf_synlm.models.neural.prefixes.PACKABLE", ())
@@ -128,9 +154,14 @@ def test_few_shot_scores_equal_a_plain_forward_pass(pretrained, name, packed, mo
     nats, count = fewshot_nats(model, tokenizer, shots, tests, batch_size=2)
     prompt = len(tokenizer(prompt_text(shots)).input_ids)
     expected = [
-        token_bits(model, tokenizer(f"{prompt_text(shots)}{test} .").input_ids)[prompt - 1 :].double() for test in tests
+        token_bits(model, tokenizer(f"{prompt_text(shots)}{test} .").input_ids)[
+            prompt - 1 :
+        ].double()
+        for test in tests
     ]
-    assert list(nats) == pytest.approx([math.log(2) * own.sum().item() for own in expected], abs=1e-4)
+    assert list(nats) == pytest.approx(
+        [math.log(2) * own.sum().item() for own in expected], abs=1e-4
+    )
     assert count == sum(map(len, expected))
 
 
@@ -139,32 +170,60 @@ def test_few_shot_scores_of_a_model_with_a_state_equal_a_plain_pass(model_type, 
     from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
     tokenizer = AutoTokenizer.from_pretrained(checkpoints("gpt2"))
-    sizes = {"hidden_size": 16, "num_hidden_layers": 2, "vocab_size": len(tokenizer), "initializer_range": 0.5}
+    sizes = {
+        "hidden_size": 16,
+        "num_hidden_layers": 2,
+        "vocab_size": len(tokenizer),
+        "initializer_range": 0.5,
+    }
     if model_type == "jamba":
-        sizes |= {"attn_layer_period": 2, "attn_layer_offset": 1, "num_experts": 1, "intermediate_size": 8}
+        sizes |= {
+            "attn_layer_period": 2,
+            "attn_layer_offset": 1,
+            "num_experts": 1,
+            "intermediate_size": 8,
+        }
         sizes |= {"num_attention_heads": 2, "num_key_value_heads": 2, "use_mamba_kernels": False}
     torch.manual_seed(0)
     model = AutoModelForCausalLM.from_config(AutoConfig.for_model(model_type, **sizes)).eval()
     shots, tests = ["ba da"], ["da ba ba", "ba"]
     prompt = len(tokenizer(prompt_text(shots).rstrip()).input_ids)
-    expected = [token_bits(model, tokenizer(f"{prompt_text(shots)}{test} .").input_ids)[prompt - 1 :] for test in tests]
+    expected = [
+        token_bits(model, tokenizer(f"{prompt_text(shots)}{test} .").input_ids)[prompt - 1 :]
+        for test in tests
+    ]
     found = fewshot_nats(model, tokenizer, shots, tests)[0]
-    assert list(found) == pytest.approx([math.log(2) * bits.sum().item() for bits in expected], abs=1e-3)
+    assert list(found) == pytest.approx(
+        [math.log(2) * bits.sum().item() for bits in expected], abs=1e-3
+    )
 
 
 def test_a_prompt_that_does_not_fit_is_refused_with_the_shots_that_would(pretrained):
     model, tokenizer = pretrained(GPT2)
     shots = TREES.texts() * 3
-    with pytest.raises(InputError, match=r"has 1024 positions; at most \d+ shots would fit") as refused:
+    with pytest.raises(
+        InputError, match=r"has 1024 positions; at most \d+ shots would fit"
+    ) as refused:
         fewshot_nats(model, tokenizer, shots, ["a b"])
     most = int(str(refused.value).split()[-4])
-    lengths = [len(tokenizer(prompt_text(shots[:count]) + "a b .").input_ids) for count in (most, most + 1)]
+    lengths = [
+        len(tokenizer(prompt_text(shots[:count]) + "a b .").input_ids) for count in (most, most + 1)
+    ]
     assert lengths[0] <= 1024 < lengths[1]
 
 
 def test_the_few_shot_row(pretrained, synlm, tmp_path):
     pretrained(GPT2)
-    flags = ["--sentences", 100, "--folds", 0, "--orders", "LLLLLL", "--set", "fewshot={shots: 2, sentences: 3}"]
+    flags = [
+        "--sentences",
+        100,
+        "--folds",
+        0,
+        "--orders",
+        "LLLLLL",
+        "--set",
+        "fewshot={shots: 2, sentences: 3}",
+    ]
     synlm("wordorder", "--out", tmp_path, "--models", f"fewshot:{GPT2}", *flags)
     runs = load_run(tmp_path)["perplexities"]
     assert list(runs.test_sentences) == [3, 3]
@@ -179,10 +238,14 @@ def test_a_pretrained_model_sees_a_trees_brackets(pretrained):
     model = pretrained(GPT2)
     tree = hf_synlm.surprisal(["(S (NP (-LRB- -LRB-) (N cats) (-RRB- -RRB-)) (`` ``))"], model)
     assert list(tree.token[:3]) == ["-LRB-", "cats", "-RRB-"]
-    assert tree.surprisal.sum() == pytest.approx(hf_synlm.surprisal(['(cats) "'], model).surprisal.sum())
+    assert tree.surprisal.sum() == pytest.approx(
+        hf_synlm.surprisal(['(cats) "'], model).surprisal.sum()
+    )
     plain = hf_synlm.surprisal(["The cat"], model, word_ends=False, start_token=False).surprisal
     assert math.isnan(plain[0])
-    assert list(plain[1:]) == pytest.approx(token_bits(model[0], [464, 3797, 50256]).tolist(), abs=1e-3)
+    assert list(plain[1:]) == pytest.approx(
+        token_bits(model[0], [464, 3797, 50256]).tolist(), abs=1e-3
+    )
 
 
 def test_few_shot_words_sum_to_their_sentences(pretrained):
@@ -191,12 +254,24 @@ def test_few_shot_words_sum_to_their_sentences(pretrained):
     texts = Texts([Text.of_cells([test]) for test in tests])
     scores = FewShotModel("", model, tokenizer, [shots]).score(texts)
     nats = scores.sum_spans(texts.words, scores.nats)
-    assert [nats[:4].sum(), nats[4:].sum()] == pytest.approx(fewshot_nats(model, tokenizer, shots, tests)[0], abs=1e-4)
+    assert [nats[:4].sum(), nats[4:].sum()] == pytest.approx(
+        fewshot_nats(model, tokenizer, shots, tests)[0], abs=1e-4
+    )
     assert nats[0] == pytest.approx(nats[4], abs=1e-4)
-    spaced = [index for token, index in tokenizer.get_vocab().items() if token[0] in "ĠĊĉ" or index == 50256]
+    spaced = [
+        index
+        for token, index in tokenizer.get_vocab().items()
+        if token[0] in "ĠĊĉ" or index == 50256
+    ]
     with torch.no_grad():
-        after = model(tokenizer(prompt_text(shots) + "wug", return_tensors="pt").input_ids).logits[0, -1].softmax(-1)
-    assert nats[5] == pytest.approx(-math.log(after[tokenizer(" .").input_ids[0]] / after[spaced].sum()), abs=1e-3)
+        after = (
+            model(tokenizer(prompt_text(shots) + "wug", return_tensors="pt").input_ids)
+            .logits[0, -1]
+            .softmax(-1)
+        )
+    assert nats[5] == pytest.approx(
+        -math.log(after[tokenizer(" .").input_ids[0]] / after[spaced].sum()), abs=1e-3
+    )
 
 
 def test_an_action_model_searches_text_and_labels_guided_scores(checkpoints):

@@ -50,14 +50,21 @@ def test_stray_quotes_swallow_no_row(write, notes, separator, remarks):
 
 
 def test_a_cell_of_several_lines_stays_one(write, notes):
-    table = read_columns(write("t.csv", 'id,"the\ntext"\n1,"two\nlines"\n2,"and, then\nmore"\n3,end\n'), "id")
-    assert table.columns == {"id": ["1", "2", "3"], "the_text": ["two\nlines", "and, then\nmore", "end"]}
+    table = read_columns(
+        write("t.csv", 'id,"the\ntext"\n1,"two\nlines"\n2,"and, then\nmore"\n3,end\n'), "id"
+    )
+    assert table.columns == {
+        "id": ["1", "2", "3"],
+        "the_text": ["two\nlines", "and, then\nmore", "end"],
+    }
     assert table.lines == [3, 5, 7]
     assert ["line 5: a quoted cell runs on to line 6" in said for said in notes] == [True]
 
 
 def test_headers_and_cells_are_also_kept_as_typed(write, notes):
-    table = read_columns(write("t.tsv", 'Title\nItem No.\t\tＴｅｘｔ\n 007 \tx\t"Go," he said.\n8\n'), "text")
+    table = read_columns(
+        write("t.tsv", 'Title\nItem No.\t\tＴｅｘｔ\n 007 \tx\t"Go," he said.\n8\n'), "text"
+    )
     assert (table.header, table.names) == (["Item No.", "", "Ｔｅｘｔ"], ["item_no", "", "text"])
     assert table.rows == [[" 007 ", "x", '"Go," he said.'], ["8", "", ""]]
     assert notes == []
@@ -71,9 +78,21 @@ def test_headers_and_cells_are_also_kept_as_typed(write, notes):
         (";", ["987", "1\u202f241,5", "1'300"], "line 3: .* thousands"),
         (";", ["1.241", "1.000.000"], "line 3: .* thousands"),
         (";", ["987", "1.241", "1.24"], [987, 1.241, 1.24]),
-        (";", ["9,25", "NA", "", "#DIV/0!", "–", ".", "１２"], [9.25, None, None, None, None, None, 12]),
-        (";", ["987", "1.241"], "line 3: the point in the x '1.241' could mark decimals or thousands"),
-        (";", ["987", "1,241"], "line 3: the comma in the x '1,241' could mark decimals or thousands"),
+        (
+            ";",
+            ["9,25", "NA", "", "#DIV/0!", "–", ".", "１２"],
+            [9.25, None, None, None, None, None, 12],
+        ),
+        (
+            ";",
+            ["987", "1.241"],
+            "line 3: the point in the x '1.241' could mark decimals or thousands",
+        ),
+        (
+            ";",
+            ["987", "1,241"],
+            "line 3: the comma in the x '1,241' could mark decimals or thousands",
+        ),
         ("\t", ["1.241", "987"], "line 2: the point"),
         ("\t", ["1,241", "1,300"], "line 2: the comma"),
         (";", ["1.5", "1,5"], "line 3: the comma"),
@@ -81,7 +100,9 @@ def test_headers_and_cells_are_also_kept_as_typed(write, notes):
     ],
 )
 def test_numbers(write, notes, separator, cells, expected):
-    table = read_columns(write("t.txt", "\n".join(f"name{separator}{cell}" for cell in ["x", *cells])), "x")
+    table = read_columns(
+        write("t.txt", "\n".join(f"name{separator}{cell}" for cell in ["x", *cells])), "x"
+    )
     if isinstance(expected, str):
         with pytest.raises(InputError, match=expected):
             table.optional_numbers("x")
@@ -97,11 +118,16 @@ def test_a_point_that_probably_marks_decimals_gets_a_note(write, notes):
 @pytest.mark.parametrize("others", ["", "2,He left.,a\n", "2,As he ate, it rang.,\n"])
 def test_a_sentence_that_a_comma_cut_in_two_is_named(write, others):
     with pytest.raises(InputError, match="line 2: 4 cells under 3 headers"):
-        read_columns(write("t.csv", f"id,text,remark\n1,While he read, the book fell.,\n{others}"), "text")
+        read_columns(
+            write("t.csv", f"id,text,remark\n1,While he read, the book fell.,\n{others}"), "text"
+        )
 
 
 def test_a_separator_may_end_every_row_or_have_a_space_after_it(write):
-    assert read_columns(write("t.csv", "id,text\n1,a,\n2,b,\n"), "text").rows == [["1", "a"], ["2", "b"]]
+    assert read_columns(write("t.csv", "id,text\n1,a,\n2,b,\n"), "text").rows == [
+        ["1", "a"],
+        ["2", "b"],
+    ]
     assert read_columns(write("t.csv", 'id, text\n1, "a, b"\n'), "text").rows == [["1", "a, b"]]
 
 
@@ -117,7 +143,9 @@ FORMULAS = ["=1+1", "@x", "+a", "-2+3", "'=1", "'tis", "-", "-1.5", "a=b", "#N/A
 
 @pytest.mark.parametrize("name", ["t.csv", "t.tsv", "t.xlsx", "T.XLSX"])
 def test_a_written_table_reads_back(tmp_path, name):
-    write_table(tmp_path / name, ["model", "=x"], [[text, -1.5] for text in FORMULAS] + [["1.50", None]])
+    write_table(
+        tmp_path / name, ["model", "=x"], [[text, -1.5] for text in FORMULAS] + [["1.50", None]]
+    )
     table = read_columns(tmp_path / name, "model", "=x")
     assert table.rows == [[text, "-1.5"] for text in FORMULAS] + [["1.50", ""]]
 
@@ -137,7 +165,14 @@ def test_a_workbook_is_read_from_the_first_sheet_with_the_header(tmp_path, write
     book.active.append(["Read me"])
     for title in ("List 1", "List 2"):
         sheet = book.create_sheet(title)
-        for row in (["Experiment 1"], [], ["Text", "RT"], ["a, b", 301.5, "remark"], [], ["c", "slow"]):
+        for row in (
+            ["Experiment 1"],
+            [],
+            ["Text", "RT"],
+            ["a, b", 301.5, "remark"],
+            [],
+            ["c", "slow"],
+        ):
             sheet.append(row)
     book.save(path := tmp_path / "t.xlsx")
     table = read_columns(path, "text", "rt")
@@ -164,7 +199,10 @@ def test_a_formula_gives_its_saved_value_or_else_its_text(tmp_path):
         book.active.append(row)
     book.save(tmp_path / "unsaved.xlsx")
     # As Excel saves the first two.
-    with zipfile.ZipFile(tmp_path / "unsaved.xlsx") as old, zipfile.ZipFile(tmp_path / "t.xlsx", "w") as new:
+    with (
+        zipfile.ZipFile(tmp_path / "unsaved.xlsx") as old,
+        zipfile.ZipFile(tmp_path / "t.xlsx", "w") as new,
+    ):
         for name in old.namelist():
             content = re.sub(rb"1\+1</f>(<v ?/>|<v></v>)", b"1+1</f><v>2</v>", old.read(name))
             new.writestr(name, content.replace(b'<c r="B3"', b'<c r="B3" t="str"'))

@@ -41,13 +41,24 @@ quiet = pytest.mark.filterwarnings("ignore::hf_synlm.InputWarning")
 def plain_pass(pair, text, start, end=None):
     """The bits of each token of the text, and then of any end."""
     model, tokenizer = pair
-    ids = torch.tensor([start, *tokenizer(text, add_special_tokens=False).input_ids, *[end] * (end is not None)])
-    return (-model(ids[None]).logits[0, :-1].log_softmax(-1).gather(1, ids[1:, None])[:, 0] / math.log(2)).tolist()
+    ids = torch.tensor(
+        [start, *tokenizer(text, add_special_tokens=False).input_ids, *[end] * (end is not None)]
+    )
+    return (
+        -model(ids[None]).logits[0, :-1].log_softmax(-1).gather(1, ids[1:, None])[:, 0]
+        / math.log(2)
+    ).tolist()
 
 
 def by_cell(cells, model, **options):
     table = pd.DataFrame({"item": 1, "text": cells})
-    return surprisal(table, model, column="text", group="item", **({"by": "region", "word_ends": False} | options))
+    return surprisal(
+        table,
+        model,
+        column="text",
+        group="item",
+        **({"by": "region", "word_ends": False} | options),
+    )
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +70,11 @@ def gpt2(pretrained):
 def tiny(request, tiny_pretrained):
     """Byte-level, WordPiece and SentencePiece tokens. Also the start token, and the end token."""
     pair = tiny_pretrained(request.param)
-    frame = {GPT2: (50256, 50256), "google-bert/bert-base-cased": (101, 102), "google-t5/t5-small": (1, 1)}
+    frame = {
+        GPT2: (50256, 50256),
+        "google-bert/bert-base-cased": (101, 102),
+        "google-t5/t5-small": (1, 1),
+    }
     return pair, load_model(pair), *frame[request.param]
 
 
@@ -72,9 +87,16 @@ def test_however_a_text_is_cut_its_spans_sum_to_a_plain_pass(tiny, text, cuts):
     cells = [text[edges[place] : edges[place + 1]] for place in range(len(edges) - 1)]
     *bits, of_end = plain_pass(pair, text, start, end)
     spans = pair[1](text, add_special_tokens=False, return_offsets_mapping=True).offset_mapping
-    lasts = [first + (len(text[first:stop].rstrip()) or max(stop - first, 1)) - 1 for first, stop in spans]
+    lasts = [
+        first + (len(text[first:stop].rstrip()) or max(stop - first, 1)) - 1
+        for first, stop in spans
+    ]
     expected = [
-        sum(cost for cost, last in zip(bits, lasts, strict=True) if edges[place] <= last < edges[place + 1])
+        sum(
+            cost
+            for cost, last in zip(bits, lasts, strict=True)
+            if edges[place] <= last < edges[place + 1]
+        )
         for place in range(len(cells))
     ]
     assert list(by_cell(cells, model, separator="").surprisal) == pytest.approx(expected, abs=1e-3)
@@ -90,7 +112,10 @@ def test_however_a_text_is_cut_its_spans_sum_to_a_plain_pass(tiny, text, cuts):
         ("Er|sagte|:|„|Komm|!|“|(|leise|)|.", "Er sagte: „Komm!“ (leise)."),
         ("Er|rief|»|halt|«|und|«|stop|»|.", "Er rief »halt« und «stop»."),
         ('She|said|"|no|"|,|\'|maybe|\'|and|"|yes|.|"', 'She said "no", \'maybe\' and "yes."'),
-        ("The|dogs|'|owner|did|n't|see|Ann|'s|.5|mm|-|gap|%", "The dogs' owner didn't see Ann's .5 mm - gap %"),
+        (
+            "The|dogs|'|owner|did|n't|see|Ann|'s|.5|mm|-|gap|%",
+            "The dogs' owner didn't see Ann's .5 mm - gap %",
+        ),
         ('Come|here,"|she|said.', 'Come here," she said.'),
         ('here|,|"|she|said|.', 'here," she said.'),
         ("bleib|hier|.|“", "bleib hier.“"),
@@ -104,7 +129,10 @@ def test_however_a_text_is_cut_its_spans_sum_to_a_plain_pass(tiny, text, cuts):
     ],
 )
 def test_cells_are_joined_as_they_are_written(cells, text):
-    assert by_cell(cells.split("|"), NgramForCausalLM.fit(["a"]), by="sentence").sentence.item() == text
+    assert (
+        by_cell(cells.split("|"), NgramForCausalLM.fit(["a"]), by="sentence").sentence.item()
+        == text
+    )
 
 
 @quiet
@@ -115,15 +143,21 @@ def test_the_values_of_a_plain_pass_under_gpt2(gpt2, pretrained, write):
         sum(plain_pass(pretrained(GPT2), "The baker's dog didn't bark.", 50256, 50256)), abs=1e-2
     )
     cells = ["When", "it", "rains", ",", "the", "cat", "sleeps", "indoors", "."]
-    plain, corrected = (by_cell(cells, gpt2, word_ends=word_ends).surprisal for word_ends in (False, True))
+    plain, corrected = (
+        by_cell(cells, gpt2, word_ends=word_ends).surprisal for word_ends in (False, True)
+    )
     assert plain[3] == pytest.approx(1.254, abs=1e-3)
     # No space follows `rains`, so it is not charged for ending, and only gets back what `it` has paid for it.
     typed = surprisal(["When it rains, the cat sleeps indoors."], gpt2).surprisal
     assert corrected[2] + corrected[3] == pytest.approx(typed[2], abs=1e-3)
     assert corrected[2] < plain[2] and corrected[3] > plain[3]
-    spaced = surprisal(write("spaced.conllu", "1\t10 000\t_\t_\t_\t_\t_\t_\t_\t_\n"), gpt2, word_ends=False)
+    spaced = surprisal(
+        write("spaced.conllu", "1\t10 000\t_\t_\t_\t_\t_\t_\t_\t_\n"), gpt2, word_ends=False
+    )
     assert spaced.token[0] == "10 000"
-    assert spaced.surprisal[0] == pytest.approx(sum(plain_pass(pretrained(GPT2), "10 000", 50256)), abs=1e-3)
+    assert spaced.surprisal[0] == pytest.approx(
+        sum(plain_pass(pretrained(GPT2), "10 000", 50256)), abs=1e-3
+    )
 
 
 def test_a_pretrained_models_text_is_never_changed(tiny_pretrained):
@@ -138,7 +172,9 @@ def test_a_line_without_spaces_and_a_cell_without_a_token_are_pointed_out(tiny_p
     model = load_model(tiny_pretrained(GPT2))
     with pytest.warns(InputWarning, match="script without spaces.*--by token"):
         surprisal(["我昨天在图书馆看了一本书。"], model)
-    with pytest.warns(InputWarning, match=r"1 regions cost 0, as no token .* ends in them \('ca'\)"):
+    with pytest.warns(
+        InputWarning, match=r"1 regions cost 0, as no token .* ends in them \('ca'\)"
+    ):
         assert by_cell(["ca", "t"], model, separator="").surprisal[0] == 0
 
 
@@ -146,7 +182,9 @@ def test_the_start_token_is_the_tokenizers_own_and_an_end_needs_an_embedding(tin
     from tokenizers import processors
 
     model, tokenizer = pair = tiny_pretrained(GPT2, shared=False)
-    tokenizer.backend_tokenizer.post_processor = processors.TemplateProcessing("! $A", special_tokens=[("!", 0)])
+    tokenizer.backend_tokenizer.post_processor = processors.TemplateProcessing(
+        "! $A", special_tokens=[("!", 0)]
+    )
     assert list(surprisal(["a b"], pair, by="token").surprisal) == pytest.approx(
         plain_pass(pair, "a b", 0, 50256), abs=1e-3
     )
@@ -156,14 +194,18 @@ def test_the_start_token_is_the_tokenizers_own_and_an_end_needs_an_embedding(tin
 
 
 @quiet
-def test_a_first_word_with_no_start_token_is_empty_and_a_sum_counts_its_later_tokens(tiny_pretrained):
+def test_a_first_word_with_no_start_token_is_empty_and_a_sum_counts_its_later_tokens(
+    tiny_pretrained,
+):
     pair = tiny_pretrained(GPT2)
     first, *_ = pair[1]("Zebras").input_ids
     later = plain_pass(pair, "Zebras"[len(pair[1].decode(first)) :] + " run far", first)
     words = by_cell(["Zebras", "run", "far"], pair, start_token=False).surprisal
     assert math.isnan(words[0])
     assert list(words[1:]) == pytest.approx(later[-2:], abs=1e-3)
-    assert math.isnan(by_cell(["Zebras run", "far"], pair, start_token=False, measures="entropy").entropy[0])
+    assert math.isnan(
+        by_cell(["Zebras run", "far"], pair, start_token=False, measures="entropy").entropy[0]
+    )
     assert by_cell(["Zebras run", "far"], pair, start_token=False).surprisal[0] == pytest.approx(
         sum(later[:-1]), abs=1e-3
     )
@@ -181,15 +223,21 @@ def test_a_first_word_with_no_start_token_is_empty_and_a_sum_counts_its_later_to
         ('"The dog didn\'t run," home. Run, dog, home.', '"The dog didn\'t run," home.'),
     ],
 )
-def test_a_checkpoint_prepares_text_as_it_was_trained(training, read, tokenizer, is_recorded, tmp_path):
+def test_a_checkpoint_prepares_text_as_it_was_trained(
+    training, read, tokenizer, is_recorded, tmp_path
+):
     model, fitted = NgramForCausalLM.fit([training] * 3, tokenizer=tokenizer)
     if not is_recorded:
         del model.config.synlm["preparation"]
     model.save_pretrained(tmp_path)
     fitted.save_pretrained(tmp_path)
-    expected = surprisal([read], tmp_path, tokenize=False, lowercase=False, drop_punctuation=False).surprisal.sum()
+    expected = surprisal(
+        [read], tmp_path, tokenize=False, lowercase=False, drop_punctuation=False
+    ).surprisal.sum()
     typed = surprisal(['"The dog didn\'t run," home.'], tmp_path, mark_unknown=True)
-    cells = by_cell(['"', "The", "dog", "didn't", "run", ",", '"', "home", "."], tmp_path, by="sentence")
+    cells = by_cell(
+        ['"', "The", "dog", "didn't", "run", ",", '"', "home", "."], tmp_path, by="sentence"
+    )
     assert [typed.surprisal.sum(), cells.surprisal.item()] == pytest.approx([expected] * 2)
     assert list(typed.token) == ['"The', "dog", "didn't", 'run,"', "home.", "</s>"]
     assert not typed.unknown.any()
@@ -207,13 +255,18 @@ def test_a_treebanks_model_reads_conllu_as_its_words_and_parses_typed_text(write
     model = NgramForCausalLM.fit(["the baker 's dog did n't bark", "the dog"])
     found = surprisal(write("bark.conllu", BARK), model).surprisal
     words = surprisal(["the baker 's dog did n't bark"], model).surprisal
-    assert list(found) == pytest.approx([words[0], words[1:3].sum(), words[3], words[4:6].sum(), words[6], 0, words[7]])
+    assert list(found) == pytest.approx(
+        [words[0], words[1:3].sum(), words[3], words[4:6].sum(), words[6], 0, words[7]]
+    )
     sentence = min(hf_synlm.sample(n=9, order="LLLLLL"), key=len)
     narrow = {"model": load_model(checkpoints("4gram-lc")), "beam_size": 5, "word_beam_size": 2}
     [tree] = hf_synlm.parse([sentence.capitalize() + "."], **narrow)
     assert [tree] == hf_synlm.parse([sentence], **narrow)
     assert hf_synlm.parse([tree], tags=False, **narrow).bracket_f1 == 100
-    assert hf_synlm.parse([re.sub(r"\((?!ROOT)\w+", "(NEW", tree)], tags=False, **narrow).bracket_f1 == 0
+    assert (
+        hf_synlm.parse([re.sub(r"\((?!ROOT)\w+", "(NEW", tree)], tags=False, **narrow).bracket_f1
+        == 0
+    )
 
 
 @quiet
@@ -224,8 +277,12 @@ def test_a_stored_checkpoint_is_prepared_by_its_vocabulary():
 
 def test_a_frame_keeps_its_index():
     model = NgramForCausalLM.fit(["a b c", "a c"])
-    table = pd.DataFrame({"item": 1, "zone": [1, 2, 3], "word": ["a", "b", "c"]}).sort_values("zone", ascending=False)
-    table["bits"] = surprisal(table, model, column="word", group="item", position="zone", by="region").surprisal
+    table = pd.DataFrame({"item": 1, "zone": [1, 2, 3], "word": ["a", "b", "c"]}).sort_values(
+        "zone", ascending=False
+    )
+    table["bits"] = surprisal(
+        table, model, column="word", group="item", position="zone", by="region"
+    ).surprisal
     assert list(table.sort_values("zone").bits) == list(surprisal(["a b c"], model).surprisal[:3])
     with pytest.raises(InputError, match="context is True or False, not 2"):
         surprisal(["a"], model, context=2)
@@ -235,10 +292,16 @@ def test_slips_in_laying_out_a_table_are_named():
     model, words = NgramForCausalLM.fit(["a b c d e f ."]), list("abcdef")
     layout = {"model": model, "column": "word", "group": "item"}
     with pytest.warns(InputWarning) as heard:
-        surprisal(pd.DataFrame({"item": 1, "n": [2, 3, 4, 5, 7, 8], "word": words}), position="n", **layout)
+        surprisal(
+            pd.DataFrame({"item": 1, "n": [2, 3, 4, 5, 7, 8], "word": words}),
+            position="n",
+            **layout,
+        )
     assert "row 5: there is a gap in n, from 5 to 7" in str(heard[0].message)
     assert "starts at n 2" in str(heard[1].message)
-    readers = pd.DataFrame({"item": 1, "vp": [7] * 6 + [9] * 6, "n": [*range(6)] * 2, "word": words * 2})
+    readers = pd.DataFrame(
+        {"item": 1, "vp": [7] * 6 + [9] * 6, "n": [*range(6)] * 2, "word": words * 2}
+    )
     for table in (readers, readers.sort_values("n")):
         with pytest.raises(InputError, match="repeated for each vp; add vp to --group"):
             surprisal(table, **layout)
@@ -250,13 +313,17 @@ def test_slips_in_laying_out_a_table_are_named():
 
 def test_one_long_cell_gives_a_table_of_linear_size(synlm, write):
     model, text = ROOT / "tests/samples/format1/models/3gram", " ".join(["n"] * 2_000)
-    printed = synlm("surprisal", write("long.csv", f"text\n{text}\n"), "--column", "text", "--model", model)
+    printed = synlm(
+        "surprisal", write("long.csv", f"text\n{text}\n"), "--column", "text", "--model", model
+    )
     _, first, *others = csv.reader(printed.splitlines(), delimiter="\t")
     assert first[0] == text and len(others) == 2_000
     assert len(printed) < 100 * 2_000
 
 
-@pytest.mark.parametrize(("word", "lowercase"), [("-LRB-", True), (":-RRB-", True), ("Owl", False), ("B", False)])
+@pytest.mark.parametrize(
+    ("word", "lowercase"), [("-LRB-", True), (":-RRB-", True), ("Owl", False), ("B", False)]
+)
 def test_an_escaped_bracket_is_no_capital(word, lowercase):
     assert Preparation.of_training_words({"the": 9, word: 1}).lowercase is lowercase
 

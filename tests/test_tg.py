@@ -25,15 +25,24 @@ from hf_synlm.trees.forest import Forest
 from hf_synlm.trees.treebank import parse_trees
 
 TG = Registry().design("tg-td").architecture
-SMALL = {"model_type": "synlm_tg", "hidden_size": 15, "num_attention_heads": 3, "intermediate_size": 19}
+SMALL = {
+    "model_type": "synlm_tg",
+    "hidden_size": 15,
+    "num_attention_heads": 3,
+    "intermediate_size": 19,
+}
 FOLD = Fold(load_grammar(), sentences=40)
 CORPORA = [Corpus(FOLD, order, "L") for order in ("LLLLLL", "RRRRRR", "LRLRRL")]
-with_and_without_composition = pytest.mark.parametrize("visible", [False, True], ids=["composed", "control"])
+with_and_without_composition = pytest.mark.parametrize(
+    "visible", [False, True], ids=["composed", "control"]
+)
 
 
 def tiny(trees, **fields):
     """Few enough pieces that longer words split, and no weight at 0 or 1, where a fault could hide."""
-    forest = parse_trees([tree if isinstance(tree, str) else tree.pformat(margin=10**6) for tree in trees], "test")
+    forest = parse_trees(
+        [tree if isinstance(tree, str) else tree.pformat(margin=10**6) for tree in trees], "test"
+    )
     encoding = Encoding.covering(train_subwords("bpe", forest, size=10), "td", forest)
     torch.manual_seed(0)
     model = TG.build(SMALL | fields, encoding, forest).eval()
@@ -84,15 +93,26 @@ def slow_nats(model, encoding, tree):
     for layer in model.layers:
         normal, mixed = layer.attention_norm(hidden), []
         queries = (normal @ layer.query.weight.T).view(len(normal), heads, -1)
-        u, v = layer.query.bias.view(heads, -1), (layer.query.bias + layer.relative_query).view(heads, -1)
+        u, v = (
+            layer.query.bias.view(heads, -1),
+            (layer.query.bias + layer.relative_query).view(heads, -1),
+        )
         for query, (_, depth, seen) in zip(queries, positions, strict=True):
             keys, values = layer.key_value(normal[seen]).view(len(seen), 2, heads, -1).unbind(1)
-            angles = (depth - depths[seen, None]).clamp(-1, 62) / 10_000 ** (torch.arange(0, width, 2).double() / width)
-            relative = layer.relative(torch.cat([angles.sin(), angles.cos()], 1)[:, :width]).view_as(keys)
-            scores = ((query + u) * keys + (query + v) * relative).sum(-1) / math.sqrt(width / heads)
+            angles = (depth - depths[seen, None]).clamp(-1, 62) / 10_000 ** (
+                torch.arange(0, width, 2).double() / width
+            )
+            relative = layer.relative(
+                torch.cat([angles.sin(), angles.cos()], 1)[:, :width]
+            ).view_as(keys)
+            scores = ((query + u) * keys + (query + v) * relative).sum(-1) / math.sqrt(
+                width / heads
+            )
             mixed.append((scores.softmax(0)[..., None] * values).sum(0).flatten())
         hidden = hidden + layer.attention_output(torch.stack(mixed))
-        hidden = hidden + layer.contract(torch.nn.functional.gelu(layer.expand(layer.feed_forward_norm(hidden))))
+        hidden = hidden + layer.contract(
+            torch.nn.functional.gelu(layer.expand(layer.feed_forward_norm(hidden)))
+        )
     logits = model.norm(hidden[predicting[:-1]]) @ model.embedding.weight.T  # the end is certain
     logits = logits.index_fill(1, torch.tensor([PAD, START, END]), -math.inf)
     return torch.nn.functional.cross_entropy(logits, tokens[predicting[1:]], reduction="sum")
@@ -109,16 +129,38 @@ def test_the_mask_and_depths_are_the_published_ones(visible):
     """The example of the tests of google-deepmind/transformer_grammars."""
     the, hungry, cat, meows, s, np_, vp, s_end, np_end, vp_end = range(4, 14)
     config = TransformerGrammarConfig(vocab_size=14, num_subwords=8, children_visible=visible)
-    layout = make_layout(config, np.array([[END, s, np_, the, hungry, cat, np_end, vp, meows, vp_end, s_end]]))
-    tokens, depth, first_seen, last_query, predictors, must_end = (field[0].tolist() for field in layout)
+    layout = make_layout(
+        config, np.array([[END, s, np_, the, hungry, cat, np_end, vp, meows, vp_end, s_end]])
+    )
+    tokens, depth, first_seen, last_query, predictors, must_end = (
+        field[0].tolist() for field in layout
+    )
     causal = [list(range(position + 1)) for position in range(14)]
     published = [
         *causal[:6], [2, 3, 4, 5, 6], [0, 1, 6, 7], [0, 1, 6, 8], [0, 1, 6, 8, 9], [8, 9, 10], [0, 1, 6, 10, 11],
         [1, 6, 10, 12], [0, 12, 13],
     ]  # fmt: skip
-    seen = [[key for key in range(first_seen[query], query + 1) if query <= last_query[key]] for query in range(14)]
+    seen = [
+        [key for key in range(first_seen[query], query + 1) if query <= last_query[key]]
+        for query in range(14)
+    ]
     assert seen == (causal if visible else published)
-    assert tokens == [END, s, np_, the, hungry, cat, np_end, np_end, vp, meows, vp_end, vp_end, s_end, s_end]
+    assert tokens == [
+        END,
+        s,
+        np_,
+        the,
+        hungry,
+        cat,
+        np_end,
+        np_end,
+        vp,
+        meows,
+        vp_end,
+        vp_end,
+        s_end,
+        s_end,
+    ]
     assert depth == [0, 1, 2, 3, 3, 3, 2, 2, 2, 3, 2, 2, 1, 1]
     assert predictors == [0, 1, 2, 3, 4, 5, 7, 8, 9, 11, 13]
     assert must_end == [False] * 10 + [True]
@@ -127,7 +169,10 @@ def test_the_mask_and_depths_are_the_published_ones(visible):
 @with_and_without_composition
 def test_batched_costs_and_gradients_equal_a_slow_reference(visible):
     """In float64 by the plain kernel and in float32 by the sparse one, with a kept ROOT and depths past the clip."""
-    trees = [*some_trees(5), *map(Tree.fromstring, ["(ROOT (X a) b)", "(X " * 65 + "a b" + ")" * 64 + " a)"])]
+    trees = [
+        *some_trees(5),
+        *map(Tree.fromstring, ["(ROOT (X a) b)", "(X " * 65 + "a b" + ")" * 64 + " a)"]),
+    ]
     model, encoding, forest = tiny(trees, children_visible=visible)
     sentences = encoding.encode(forest)
     expected = torch.stack([slow_nats(model.double(), encoding, tree) for tree in trees])
@@ -140,7 +185,9 @@ def test_batched_costs_and_gradients_equal_a_slow_reference(visible):
         nats.sum().backward()
         totals = torch.stack([part.sum() for part in nats.split((sentences.lengths + 1).tolist())])
         torch.testing.assert_close(totals, expected, **close)
-        torch.testing.assert_close({name: weight.grad[0] for name, weight in group.weights.items()}, gradients, **close)
+        torch.testing.assert_close(
+            {name: weight.grad[0] for name, weight in group.weights.items()}, gradients, **close
+        )
     for loss_only in (False, True):
         loss = model(*padded(sentences), loss_only=loss_only).loss
         assert loss.item() == pytest.approx(expected.sum().item() / len(nats), rel=1e-6)
@@ -171,8 +218,12 @@ def started(corpora, **fields):
 def test_both_kernels_drop_the_same_attention(visible):
     results = []
     for dtype in (torch.float32, torch.float64):
-        group, sentences = started(CORPORA, children_visible=visible, dropout=0.0, attention_dropout=0.5)
-        group.weights = {name: value.detach().to(dtype).requires_grad_() for name, value in group.weights.items()}
+        group, sentences = started(
+            CORPORA, children_visible=visible, dropout=0.0, attention_dropout=0.5
+        )
+        group.weights = {
+            name: value.detach().to(dtype).requires_grad_() for name, value in group.weights.items()
+        }
         few = [member.take(np.arange(5)) for member in sentences]
         nats = group.sentence_nats(few, Dropout(True, torch.Generator().manual_seed(1)))
         results.append([nats, *torch.autograd.grad(nats.mean(), list(group.weights.values()))])
@@ -184,7 +235,14 @@ def test_both_kernels_drop_the_same_attention(visible):
 def test_each_member_ends_as_it_would_alone(visible):
     def trained(corpora):
         group, sentences = started(corpora, children_visible=visible)
-        list(train(group, sentences, Recipe(epochs=1, warmup_steps=2, batch_size=3, block_size=101), seed=1))
+        list(
+            train(
+                group,
+                sentences,
+                Recipe(epochs=1, warmup_steps=2, batch_size=3, block_size=101),
+                seed=1,
+            )
+        )
         return [group.member(member).state_dict() for member in range(len(corpora))]
 
     together = trained(CORPORA)
@@ -194,14 +252,17 @@ def test_each_member_ends_as_it_would_alone(visible):
         torch.testing.assert_close(together[0], together[1], atol=2e-4, rtol=0)
 
 
-@pytest.mark.parametrize(("dtype", "layers"), [(torch.float32, 1), (torch.float32, 3), (torch.float64, 2)], ids=str)
+@pytest.mark.parametrize(
+    ("dtype", "layers"), [(torch.float32, 1), (torch.float32, 3), (torch.float64, 2)], ids=str
+)
 @with_and_without_composition
 def test_stepwise_costs_equal_batched_ones(visible, dtype, layers, monkeypatch):
     """Three members' sentences step together, out of order, while the pool gives spent states out again."""
     monkeypatch.setattr("hf_synlm.models.tg.stepper.DENSE_PAIRS_AT_ONCE", 101)
     group, sentences = started(CORPORA, children_visible=visible, num_hidden_layers=layers)
     group.weights = {
-        name: (value + 0.2 * torch.randn_like(value)).detach().to(dtype) for name, value in group.weights.items()
+        name: (value + 0.2 * torch.randn_like(value)).detach().to(dtype)
+        for name, value in group.weights.items()
     }
     sentences = [member.take(np.argsort(member.lengths)[:23:5]) for member in sentences]
     rows = [[*member[index], END] for index in range(5) for member in sentences]
@@ -210,7 +271,9 @@ def test_stepwise_costs_equal_batched_ones(visible, dtype, layers, monkeypatch):
     for step in range(max(map(len, rows))):
         live = np.array([row for row, ids in enumerate(rows) if step < len(ids)])
         tokens = np.array([rows[row][step] for row in live])
-        for row, token, scores in zip(live, tokens, stepper.log_probabilities(states[live]), strict=True):
+        for row, token, scores in zip(
+            live, tokens, stepper.log_probabilities(states[live]), strict=True
+        ):
             nats[row].append(-scores[token])
         if len(going := live[tokens != END]):
             states[going] = stepper.advance(states[going], tokens[tokens != END], states[live])
@@ -240,7 +303,9 @@ def test_a_wide_beam_equals_enumeration(visible):
     parses = parses_of(model, encoding, forest, Beam(size=10_000, word_size=10_000))
     for words, parse in zip(forest.word_lists(), parses, strict=True):
         derivations = encoding.encode(parse_trees(list(searchable_trees(words)), "test"))
-        nats = GroupModel("tg", Group(model), encoding).sequence_scores(derivations, None, Method())["nats"]
+        nats = GroupModel("tg", Group(model), encoding).sequence_scores(
+            derivations, None, Method()
+        )["nats"]
         scores = -derivations.ended_by(END).totals(nats)
         assert parse.best == derivations[scores.argmax()].tolist()
         assert parse.log_prefixes[-1] == pytest.approx(np.logaddexp.reduce(scores), abs=1e-5)
@@ -250,9 +315,18 @@ def test_generation_keeps_its_state_and_samples_the_trees_it_was_trained_on(monk
     trees = ["(X (Y abc a) (Z b))", "(Y (Z (X a)) b)"]
     model, encoding, forest = tiny(trees, dropout=0.0, attention_dropout=0.0)
     group = Group(model)
-    list(train(group, [encoding.encode(forest)], Recipe(epochs=100, warmup_steps=0, learning_rate=0.02), seed=1))
+    list(
+        train(
+            group,
+            [encoding.encode(forest)],
+            Recipe(epochs=100, warmup_steps=0, learning_rate=0.02),
+            seed=1,
+        )
+    )
     model, prompts = group.member(0), padded(encoding.encode(forest))[0][:, :3]
-    drawn = model.generate(prompts, max_new_tokens=5, output_logits=True, return_dict_in_generate=True)
+    drawn = model.generate(
+        prompts, max_new_tokens=5, output_logits=True, return_dict_in_generate=True
+    )
     reread = model(drawn.sequences, legal_only=True).logits[:, 2:-1]
     torch.testing.assert_close(torch.stack(drawn.logits, 1), reread, atol=1e-4, rtol=0)
     monkeypatch.delattr("hf_synlm.models.tg.network.predicting_states")
@@ -261,11 +335,19 @@ def test_generation_keeps_its_state_and_samples_the_trees_it_was_trained_on(monk
 
 def test_an_epoch_has_each_sentence_once_in_as_many_updates_as_blocks_take():
     sentences = FOLD.encoding("td").encode(FOLD.trees("train"))
-    batches = TG.sentence_batches(None, sentences, Recipe(batch_size=3, block_size=101), np.random.RandomState(0))
+    batches = TG.sentence_batches(
+        None, sentences, Recipe(batch_size=3, block_size=101), np.random.RandomState(0)
+    )
     tokens = sentences.lengths + 1
-    assert sorted(np.concatenate(batches)) == list(range(len(sentences))) != np.concatenate(batches).tolist()
+    assert (
+        sorted(np.concatenate(batches))
+        == list(range(len(sentences)))
+        != np.concatenate(batches).tolist()
+    )
     assert len(batches) == math.ceil(tokens.sum() / 303) > 3
-    assert all(abs(tokens[batch].sum() - tokens.sum() / len(batches)) < tokens.max() for batch in batches)
+    assert all(
+        abs(tokens[batch].sum() - tokens.sum() / len(batches)) < tokens.max() for batch in batches
+    )
 
 
 @pytest.mark.parametrize(

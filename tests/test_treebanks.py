@@ -40,7 +40,11 @@ def rows_of(trees):
 def test_english_in_four_orders(synlm, write, shared, order, comp, sentence, length, digest):
     flags, path = ["--order", order, "--comp", comp], shared / "data/ewt/dev.conllu.gz"
     assert synlm("sample", "--treebank", write("owl.conllu", OWL), *flags) == sentence + "\n"
-    assert hashlib.sha256(synlm("sample", "--treebank", path, *flags).encode()).hexdigest().startswith(digest)
+    assert (
+        hashlib.sha256(synlm("sample", "--treebank", path, *flags).encode())
+        .hexdigest()
+        .startswith(digest)
+    )
     fold = Fold(open_source("orders", treebank=path))
     assert sum(Corpus(fold, order, comp).dependency_length(split) for split in SPLITS) == length
 
@@ -52,7 +56,9 @@ def test_every_order_is_the_slow_reorderings_and_holds_the_same_words(treebank):
     assert len(source.orders.names) == 32
     for language in [*product(source.orders.names, "LR"), ("attested", "-")]:
         corpus = Corpus(fold, *language)
-        words, lengths = zip(*(slowly_reordered(sentence, corpus.setting) for sentence in sentences), strict=True)
+        words, lengths = zip(
+            *(slowly_reordered(sentence, corpus.setting) for sentence in sentences), strict=True
+        )
         assert corpus.train.word_lists() == corpus.derivations("train").word_lists() == list(words)
         assert corpus.dependency_length("train") == sum(lengths)
         ids, as_written = corpus.word_ids("train").tokens, fold.trees("train").sentences.tokens
@@ -61,7 +67,9 @@ def test_every_order_is_the_slow_reorderings_and_holds_the_same_words(treebank):
 
 
 def test_a_phrase_for_each_word_with_dependents(synlm, write):
-    others = conllu("Yes INTJ 0 root", "! PUNCT 1 punct") + conllu("a X 2 dep", ": PUNCT 0 punct", "( SYM 2 dep")
+    others = conllu("Yes INTJ 0 root", "! PUNCT 1 punct") + conllu(
+        "a X 2 dep", ": PUNCT 0 punct", "( SYM 2 dep"
+    )
     path = write("owl.conllu", OWL + others)
     assert synlm("sample", "--treebank", path, "--as", "tree").splitlines() == [
         "(VERB (NOUN the old owl) has seen (NOUN mice (VERB that sleep (NOUN in barns))))",
@@ -70,16 +78,28 @@ def test_a_phrase_for_each_word_with_dependents(synlm, write):
     ]
     actions = synlm("sample", "--treebank", path, "--as", "bu", "--order", "rrrrr", "-n", 1)
     assert actions.endswith("the owl old REDUCE(3_NOUN) REDUCE(4_VERB)\n")
-    assert synlm("sample", "--treebank", path, "--mem", 4).startswith("the old owl has [NOUN,AUX] seen")
+    assert synlm("sample", "--treebank", path, "--mem", 4).startswith(
+        "the old owl has [NOUN,AUX] seen"
+    )
 
 
 def test_the_reader_agrees_with_the_conllu_package(shared):
     path = shared / "data/ewt/dev.conllu.gz"
     with gzip.open(path, "rt", encoding="utf-8") as file:
-        for ours, theirs in zip(parse_conllu(read_lines(path), path), peer.parse_incr(file), strict=True):
+        for ours, theirs in zip(
+            parse_conllu(read_lines(path), path), peer.parse_incr(file), strict=True
+        ):
             words = [word for word in theirs if isinstance(word["id"], int)]
-            columns = [(word["form"], word["lemma"], word["upos"], str(word["head"]), word["deprel"]) for word in words]
-            assert list(zip(ours.forms, ours.lemmas, ours.tags, ours.heads, ours.relations, strict=True)) == columns
+            columns = [
+                (word["form"], word["lemma"], word["upos"], str(word["head"]), word["deprel"])
+                for word in words
+            ]
+            assert (
+                list(
+                    zip(ours.forms, ours.lemmas, ours.tags, ours.heads, ours.relations, strict=True)
+                )
+                == columns
+            )
             assert ours.starts_document == ("newdoc id" in theirs.metadata)
 
 
@@ -112,7 +132,9 @@ def test_conllu_plus_gives_the_same_trees(synlm, write, columns):
     lines = ["\t".join(word.get(name, "*") for name in columns.split()) for word in words]
     plus = write("plus.txt", "\n".join([f"# global.columns = {columns}", "# text = a", *lines]))
     flags = ["--order", "RRRRR", "--as", "tree"]
-    assert synlm("sample", "--treebank", plus, *flags) == synlm("sample", "--treebank", write("a.conllu", text), *flags)
+    assert synlm("sample", "--treebank", plus, *flags) == synlm(
+        "sample", "--treebank", write("a.conllu", text), *flags
+    )
 
 
 def test_the_surface_of_a_sentence_without_heads():
@@ -130,7 +152,11 @@ def test_the_surface_of_a_sentence_without_heads():
     ]
     first, second = surface_sentences(lines, "a")
     assert (first.text, second.text) == ("New York didn't.", "cafe\u0301s")
-    assert [first.text[token.start : token.end] for token in first.tokens] == ["New York", "didn't", "."]
+    assert [first.text[token.start : token.end] for token in first.tokens] == [
+        "New York",
+        "didn't",
+        ".",
+    ]
     assert first.tokens[1][2:] == (("did", "n't"), ("AUX", "PART"), ("_", "_"))
     with pytest.raises(InputError, match="line 8: the range 1-2"):
         list(surface_sentences(lines[:-1], "a"))
@@ -139,12 +165,18 @@ def test_the_surface_of_a_sentence_without_heads():
 def test_the_surface_is_the_text_that_the_treebank_states(shared):
     for name in ("UD_Irish-IDT/ga_idt-ud-dev", "UD_Japanese-GSD/ja_gsd-ud-dev"):
         lines = list(read_lines(shared / f"data/ud/{name}.conllu.gz"))
-        stated = [line.removeprefix("# text = ").strip() for line in lines if line.startswith("# text = ")]
+        stated = [
+            line.removeprefix("# text = ").strip() for line in lines if line.startswith("# text = ")
+        ]
         assert [sentence.text for sentence in surface_sentences(lines, name)] == stated
 
 
 def test_spaces_in_a_form_and_sentences_of_punctuation(synlm, write):
-    text = OWL.replace("\tbarns", "\tNew  York\u00a0City") + conllu("... PUNCT 0 punct") + conllu("# SYM 0 root")
+    text = (
+        OWL.replace("\tbarns", "\tNew  York\u00a0City")
+        + conllu("... PUNCT 0 punct")
+        + conllu("# SYM 0 root")
+    )
     result = synlm.run("sample", "--treebank", write("a.conllu.gz", gzip.compress(text.encode())))
     assert result.out == ATTESTED.replace("barns", "new__york_city") + "#\n"
     assert "dropped 1 of 3 sentences" in result.err
@@ -182,13 +214,21 @@ def test_relations_of_another_scheme_are_named(synlm, write):
 
 
 def test_a_users_table_of_relations(synlm, write):
-    table = write("mine.csv", "Relation;Layer;Switch;Side\ndet;1;Det;After\nacl:relcl;0;rel;before\namdo;3;;\n")
+    table = write(
+        "mine.csv",
+        "Relation;Layer;Switch;Side\ndet;1;Det;After\nacl:relcl;0;rel;before\namdo;3;;\n",
+    )
     flags = ["sample", "--treebank", write("owl.conllu", OWL), "--relations", table, "--order"]
     result = synlm.run(*flags, "LL")
     assert result.out == "old owl the has seen that sleep in barns mice\n"
     assert "has the relation amdo" in result.err
-    assert "one value for each of Rel (L/R), Det (L/R), as in LL, or attested" in synlm.refuses(*flags, "LLLLL")
-    for row, cause in (("obj,1,VP,", "line 3: the side must say"), ("det,2,,", "line 3: the relation det is given")):
+    assert "one value for each of Rel (L/R), Det (L/R), as in LL, or attested" in synlm.refuses(
+        *flags, "LLLLL"
+    )
+    for row, cause in (
+        ("obj,1,VP,", "line 3: the side must say"),
+        ("det,2,,", "line 3: the relation det is given"),
+    ):
         write("mine.csv", f"relation,layer,switch,side\ndet,1,,\n{row}\n")
         assert cause in synlm.refuses(*flags, "L")
 
@@ -202,10 +242,16 @@ def test_the_dependents_that_each_switch_moves(write):
 
 @pytest.mark.parametrize(("size", "unit"), [(2, 2), (3, 10)])
 def test_folds_deal_documents_if_there_are_fifty_and_else_runs_of_ten(write, size, unit):
-    documents = ("# newdoc id = a\n" + written(SENTENCES[first : first + size]) for first in range(0, 131, size))
+    documents = (
+        "# newdoc id = a\n" + written(SENTENCES[first : first + size])
+        for first in range(0, 131, size)
+    )
     source = open_source("orders", treebank=write("a.conllu", "".join(documents)))
     for index in range(5):
-        parts = {split: {row // unit % 10 for row in rows_of(Fold(source, index).trees(split))} for split in SPLITS}
+        parts = {
+            split: {row // unit % 10 for row in rows_of(Fold(source, index).trees(split))}
+            for split in SPLITS
+        }
         assert (parts["test"], parts["validation"]) == ({2 * index}, {2 * index + 1})
         assert parts["train"] == set(range(10)) - {2 * index, 2 * index + 1}
     with pytest.raises(InputError, match="only the folds 0 to 4"):
@@ -215,8 +261,14 @@ def test_folds_deal_documents_if_there_are_fifty_and_else_runs_of_ten(write, siz
 @pytest.fixture
 def folder(tmp_path, write):
     (tmp_path / "UD_Toy").mkdir()
-    for name, rows in (("train", slice(0, 101)), ("dev", slice(101, 114)), ("test", slice(114, None))):
-        write(f"UD_Toy/xx_toy-ud-{name}.conllu.gz", gzip.compress(written(SENTENCES[rows]).encode()))
+    for name, rows in (
+        ("train", slice(0, 101)),
+        ("dev", slice(101, 114)),
+        ("test", slice(114, None)),
+    ):
+        write(
+            f"UD_Toy/xx_toy-ud-{name}.conllu.gz", gzip.compress(written(SENTENCES[rows]).encode())
+        )
     write("UD_Toy/README.md", "Toy\n=== Machine-readable metadata ===\nLicense: CC BY-SA 4.0\n")
     return tmp_path / "UD_Toy"
 
@@ -224,22 +276,30 @@ def folder(tmp_path, write):
 def test_a_folder_prints_as_its_files_do(synlm, folder):
     printed = synlm("sample", "--treebank", *sorted(folder.glob("*.gz")))
     assert printed == synlm("sample", "--treebank", folder)
-    assert [line.partition("w")[0] for line in printed.splitlines()] == [f"s{row % 131}" for row in range(101, 232)]
+    assert [line.partition("w")[0] for line in printed.splitlines()] == [
+        f"s{row % 131}" for row in range(101, 232)
+    ]
 
 
 def test_a_folder_can_keep_its_own_splits(folder):
     fold = Fold(open_source("orders", treebank=folder, keep_splits=True, sentences=53))
-    assert [rows_of(fold.trees(split)) for split in SPLITS] == [[*range(53)], [*range(101, 114)], [*range(114, 131)]]
+    assert [rows_of(fold.trees(split)) for split in SPLITS] == [
+        [*range(53)],
+        [*range(101, 114)],
+        [*range(114, 131)],
+    ]
     assert fold.source.folds == 1
     assert open_source("orders", treebank=sorted(folder.glob("*.gz"))) == pickle.loads(
         pickle.dumps(open_source("orders", treebank=folder))
     )
-    assert open_source("orders", treebank=folder) != open_source("orders", treebank=folder, keep_splits=True)
+    assert open_source("orders", treebank=folder) != open_source(
+        "orders", treebank=folder, keep_splits=True
+    )
     (folder / "xx_toy-ud-dev.conllu.gz").unlink()
     with pytest.warns(InputWarning, match="no dev file"):
-        assert rows_of(Fold(open_source("orders", treebank=folder, keep_splits=True)).trees("validation")) == [
-            *range(91, 101)
-        ]
+        assert rows_of(
+            Fold(open_source("orders", treebank=folder, keep_splits=True)).trees("validation")
+        ) == [*range(91, 101)]
     with pytest.raises(InputError, match="no train file"):
         open_source("orders", treebank=folder / "xx_toy-ud-test.conllu.gz", keep_splits=True)
 
@@ -250,9 +310,12 @@ def test_a_large_alphabet_and_its_unknown_words(write, kind):
         return chr(0x4E00 + 13 * row + place) + "ｶ" if place else "㍿"  # NFKC would respell both
 
     sentences = [
-        [(letters(row, place), *word[1:]) for place, word in enumerate(words)] for row, words in enumerate(SENTENCES)
+        [(letters(row, place), *word[1:]) for place, word in enumerate(words)]
+        for row, words in enumerate(SENTENCES)
     ]
-    fold = Fold(open_source("orders", treebank=write("a.conllu", written(sentences))), tokenizer=kind)
+    fold = Fold(
+        open_source("orders", treebank=write("a.conllu", written(sentences))), tokenizer=kind
+    )
     encoding, train = fold.encoding("words"), fold.trees("train")
     assert len(encoding.tokens) > 512
     assert "".join(encoding.tokens[token] for token in encoding.encode(train).tokens) == "".join(
@@ -267,10 +330,17 @@ def test_a_large_alphabet_and_its_unknown_words(write, kind):
 @pytest.mark.usefixtures("datasets_cache")
 def test_the_dataset_of_a_treebank(synlm, write, treebank):
     def test_rows(**options):
-        return datasets.load_dataset("hf_synlm/wordorder", "LRRLR", treebank=str(treebank), split="test", **options)
+        return datasets.load_dataset(
+            "hf_synlm/wordorder", "LRRLR", treebank=str(treebank), split="test", **options
+        )
 
     rows = test_rows(actions="td", mem=3, fold=1)
-    for column, flags in (("text", []), ("tree", ["--as=tree"]), ("actions", ["--as=td"]), ("memory", ["--mem=3"])):
+    for column, flags in (
+        ("text", []),
+        ("tree", ["--as=tree"]),
+        ("actions", ["--as=td"]),
+        ("memory", ["--mem=3"]),
+    ):
         printed = synlm("sample", "--treebank", treebank, "--order", "LRRLR", *flags).splitlines()
         assert list(rows[column]) == printed[20:30] + printed[120:130]
     before = test_rows()[0]["text"]
@@ -281,9 +351,20 @@ def test_the_dataset_of_a_treebank(synlm, write, treebank):
 
 
 @pytest.mark.usefixtures("datasets_cache")
-def test_an_exports_card_has_the_treebanks_name_and_licence(synlm, folder, treebank, write, tmp_path):
+def test_an_exports_card_has_the_treebanks_name_and_licence(
+    synlm, folder, treebank, write, tmp_path
+):
     def card(path):
-        synlm("export", "wordorder", "--treebank", path, "--orders", "attested,RRRRR", "--out", tmp_path / "hub")
+        synlm(
+            "export",
+            "wordorder",
+            "--treebank",
+            path,
+            "--orders",
+            "attested,RRRRR",
+            "--out",
+            tmp_path / "hub",
+        )
         _, metadata, text = (tmp_path / "hub/README.md").read_text().split("---\n", 2)
         assert "rtificial" not in text
         assert str(tmp_path) not in metadata + text + (tmp_path / "hub/export.json").read_text()
@@ -304,7 +385,10 @@ def test_an_orders_name_is_true_whatever_the_treebanks_own_order(source, synlm, 
     head = source.index("V") + 1
     words = {"S": f"S NOUN {head} nsubj", "O": f"O NOUN {head} obj", "V": "V VERB 0 root"}
     path = write("clause.conllu", conllu(*map(words.get, source)))
-    found = [synlm("sample", "--treebank", path, "--order", order) for order in ("LLLLL", "LRRRR", "RLLLL", "RRRRR")]
+    found = [
+        synlm("sample", "--treebank", path, "--order", order)
+        for order in ("LLLLL", "LRRRR", "RLLLL", "RRRRR")
+    ]
     assert found == ["s o v\n", "s v o\n", "o v s\n", "v o s\n"]
 
 
@@ -313,11 +397,14 @@ def test_a_turkish_capital_leaves_no_trace(synlm, write):
     assert lower_case("İnsanlar I\u0307yi") == "insanlar iyi"
 
 
-def test_runs_on_treebanks_are_scored_from_their_table_and_never_pooled_across_texts(synlm, write, tmp_path):
+def test_runs_on_treebanks_are_scored_from_their_table_and_never_pooled_across_texts(
+    synlm, write, tmp_path
+):
     flags = ["--models", "2gram", "--folds", 0, "--jobs", 1]
     for seed in (1, 2):
         sentences = [
-            [(f"w{head}{len(form)}", head, name) for form, head, name in words] for words in random_sentences(60, seed)
+            [(f"w{head}{len(form)}", head, name) for form, head, name in words]
+            for words in random_sentences(60, seed)
         ]
         synlm(
             "wordorder",
@@ -330,8 +417,21 @@ def test_runs_on_treebanks_are_scored_from_their_table_and_never_pooled_across_t
     first, second = tmp_path / "run1", tmp_path / "run2"
     scores = synlm("score", first, "--format", "csv")
     assert synlm("score", first / "perplexities.csv", "--format", "csv") == scores
-    assert synlm("score", write("copy.csv", (first / "perplexities.csv").read_text()), "--format", "csv") == scores
+    assert (
+        synlm(
+            "score", write("copy.csv", (first / "perplexities.csv").read_text()), "--format", "csv"
+        )
+        == scores
+    )
     for command in (["score"], ["report", "--out", tmp_path / "pooled"]):
         assert "its text (2.conllu) is not that of" in synlm.refuses(*command, first, second)
-    easiest = load_run(first)["perplexities"].query("order != 'attested'").nsmallest(1, "bits_per_word").iloc[0]
-    assert f"{easiest.bits_per_word:.3f} ({easiest.order} {easiest.comp})" in (first / "report.html").read_text()
+    easiest = (
+        load_run(first)["perplexities"]
+        .query("order != 'attested'")
+        .nsmallest(1, "bits_per_word")
+        .iloc[0]
+    )
+    assert (
+        f"{easiest.bits_per_word:.3f} ({easiest.order} {easiest.comp})"
+        in (first / "report.html").read_text()
+    )

@@ -30,7 +30,10 @@ def test_memory_tokens_equal_a_recursive_definition(m):
     generator = random.Random(m)
     trees = [random_tree(generator, "abc", "XYZ").pformat(margin=10**6) for _ in range(60)]
     expected = [
-        " ".join(item if isinstance(item, str) else f"[{','.join(item)}]" for item in with_memory(tree, m))
+        " ".join(
+            item if isinstance(item, str) else f"[{','.join(item)}]"
+            for item in with_memory(tree, m)
+        )
         for tree in trees
     ]
     assert memory_texts(parse_trees(trees, "test"), m) == expected
@@ -79,13 +82,22 @@ def test_a_deep_tree_needs_no_recursion():
 def test_words_spelt_like_actions_or_memory_stay_words(write, synlm):
     grammar = write("g.gr", "1\tROOT\tS\n1\tS\tREDUCE NT(S) [x]\n")
     assert synlm("sample", "-n", 1, "--grammar", grammar) == "REDUCE NT(S) [x]\n"
-    assert synlm("sample", "-n", 1, "--grammar", grammar, "--as", "td") == "NT(S) \\REDUCE \\NT(S) [x] REDUCE(S)\n"
-    assert synlm("sample", "-n", 1, "--grammar", grammar, "--mem", 2) == "REDUCE NT(S) [REDUCE,NT(S)] \\[x]\n"
+    assert (
+        synlm("sample", "-n", 1, "--grammar", grammar, "--as", "td")
+        == "NT(S) \\REDUCE \\NT(S) [x] REDUCE(S)\n"
+    )
+    assert (
+        synlm("sample", "-n", 1, "--grammar", grammar, "--mem", 2)
+        == "REDUCE NT(S) [REDUCE,NT(S)] \\[x]\n"
+    )
 
 
 def test_a_treebank_gives_action_sequences(write, synlm):
     path = write("t.trees", "(S (NP (DT the) (NN cat)) (VP (VBZ naps)))")
-    assert synlm("sample", "--treebank", path, "--as", "bu") == "the cat REDUCE(2_NP) naps REDUCE(1_VP) REDUCE(2_S)\n"
+    assert (
+        synlm("sample", "--treebank", path, "--as", "bu")
+        == "the cat REDUCE(2_NP) naps REDUCE(1_VP) REDUCE(2_S)\n"
+    )
 
 
 TREE = "( (S (NP (D the) (N cat)) (VP (V naps))))"
@@ -134,7 +146,11 @@ def test_prose_is_neither_a_tree_nor_a_table(write, text):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("(He left at noon)", "read as a tree"), ("sentence\na b", "whole line"), ("a\n2. b c", "line 2.*a number")],
+    [
+        ("(He left at noon)", "read as a tree"),
+        ("sentence\na b", "whole line"),
+        ("a\n2. b c", "line 2.*a number"),
+    ],
 )
 def test_a_doubtful_reading_gets_a_note(write, text, message):
     with pytest.warns(InputWarning, match=message):
@@ -145,7 +161,11 @@ def test_a_doubtful_reading_gets_a_note(write, text, message):
     ("name", "text", "message"),
     [
         ("s.txt", 'item,condition,sentence\n1,a,"He left, she said."\n', "a table, with commas"),
-        ("s.txt", "Experiment 2\n\nItem; Sentence\n1; He left.\n2; She came.\n", "a table, with semicolons"),
+        (
+            "s.txt",
+            "Experiment 2\n\nItem; Sentence\n1; He left.\n2; She came.\n",
+            "a table, with semicolons",
+        ),
         ("s.txt", "good\tHe left.\nbad\tHe leave.\n", "a table, with tabs"),
         ("s.txt", "good,He left.\nbad,He leave.\n", "a table"),
         ("s.txt", "1, He left.\n2, He leave.\n", "a table"),
@@ -161,9 +181,15 @@ def test_other_files_are_never_read_as_prose(write, name, text, message):
 
 
 def test_conllu_gives_its_words(write):
-    rows = ["1-2 Don't _ _ _ _ _ _ _ _", "1 Do do AUX _ _ 0 root _ _", "2 n't not PART _ _ 1 advmod _ _"]
+    rows = [
+        "1-2 Don't _ _ _ _ _ _ _ _",
+        "1 Do do AUX _ _ 0 root _ _",
+        "2 n't not PART _ _ 1 advmod _ _",
+    ]
     with pytest.warns(InputWarning, match="CoNLL-U"):
-        forest, _ = read_sentences_or_trees(write("s.txt", "# text = Don't\n" + "\n".join(rows).replace(" ", "\t")))
+        forest, _ = read_sentences_or_trees(
+            write("s.txt", "# text = Don't\n" + "\n".join(rows).replace(" ", "\t"))
+        )
     assert forest.texts() == ["Do n't"]
 
 

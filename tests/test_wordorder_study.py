@@ -51,7 +51,8 @@ def test_the_authors_perplexities_of_some_orders(shared, synlm, tmp_path):
         1,
     )
     both = pd.read_csv(tmp_path / "perplexities.csv").merge(
-        pd.read_csv(shared / "expected/ngram-perplexities-fold0.csv"), on=["model", "fold", "order", "comp"]
+        pd.read_csv(shared / "expected/ngram-perplexities-fold0.csv"),
+        on=["model", "fold", "order", "comp"],
     )
     assert len(both) == 72
     np.testing.assert_allclose(both.perplexity_x, both.perplexity_y, rtol=1e-12)
@@ -93,20 +94,42 @@ def test_units_curves_and_distance_from_the_oracle(synlm, tmp_path):
     frames = load_run(tmp_path)
     ngram, oracle = frames["perplexities"].query("order == 'RRLRRL' and comp == 'R'").itertuples()
     floor = sum(Oracle(corpus.grammar).surprisals(words).sum() for words in test) / count
-    assert (ngram.perplexity, ngram.bits_per_word) == pytest.approx((2 ** bits(train, []), bits(train, ["</s>"])))
-    assert (oracle.bits_per_word, ngram.oracle_distance) == pytest.approx((floor, bits(train, ["</s>"]) - floor))
-    [halfway] = frames["curves"].query("order == 'RRLRRL' and comp == 'R' and stage == 0.5").perplexity
+    assert (ngram.perplexity, ngram.bits_per_word) == pytest.approx(
+        (2 ** bits(train, []), bits(train, ["</s>"]))
+    )
+    assert (oracle.bits_per_word, ngram.oracle_distance) == pytest.approx(
+        (floor, bits(train, ["</s>"]) - floor)
+    )
+    [halfway] = (
+        frames["curves"].query("order == 'RRLRRL' and comp == 'R' and stage == 0.5").perplexity
+    )
     assert halfway == pytest.approx(2 ** bits(train[: round(len(train) / 2)], []))
 
 
 def journal_lines(folder):
-    return (folder / "results.jsonl").read_text().count("\n") if (folder / "results.jsonl").exists() else 0
+    return (
+        (folder / "results.jsonl").read_text().count("\n")
+        if (folder / "results.jsonl").exists()
+        else 0
+    )
 
 
-def test_a_killed_run_does_only_what_is_missing_and_any_jobs_give_the_same_files(synlm, tmp_path, monkeypatch):
+def test_a_killed_run_does_only_what_is_missing_and_any_jobs_give_the_same_files(
+    synlm, tmp_path, monkeypatch
+):
     flags = ["--sentences", "3000", "--folds", "0,1", "--models", "3gram,4gram-lc"]
     process = subprocess.Popen(
-        [sys.executable, "-m", "hf_synlm", "wordorder", "--out", tmp_path / "killed", *flags, "--jobs", "2"]
+        [
+            sys.executable,
+            "-m",
+            "hf_synlm",
+            "wordorder",
+            "--out",
+            tmp_path / "killed",
+            *flags,
+            "--jobs",
+            "2",
+        ]
     )
     while journal_lines(tmp_path / "killed") < 20 and process.poll() is None:
         time.sleep(0.005)
@@ -118,7 +141,9 @@ def test_a_killed_run_does_only_what_is_missing_and_any_jobs_give_the_same_files
         journal.write('{"key": ["3gram", 1, "RRR')
     ran, work = [], WordOrderStudy.work
     monkeypatch.setattr(
-        WordOrderStudy, "work", lambda self, job, device: ran.extend(job.keys) or work(self, job, device)
+        WordOrderStudy,
+        "work",
+        lambda self, job, device: ran.extend(job.keys) or work(self, job, device),
     )
     synlm("wordorder", "--out", tmp_path / "killed", *flags, "--jobs", 1)
     assert len(ran) == 512 - done
@@ -135,7 +160,10 @@ def test_models_and_folds_can_be_added_but_settings_not_mixed(synlm, tmp_path):
     assert "study was wordorder, is now memory" in synlm.refuses("memory", "--out", tmp_path)
     assert files(tmp_path) == before
     synlm("wordorder", "--out", tmp_path, *SMALL, "--models", "4GRAM-td", "--folds", "0,3")
-    assert load_run(tmp_path)["perplexities"].groupby("model").size().to_dict() == {"3gram": 4, "4gram-td": 8}
+    assert load_run(tmp_path)["perplexities"].groupby("model").size().to_dict() == {
+        "3gram": 4,
+        "4gram-td": 8,
+    }
 
 
 def test_a_second_run_in_the_same_folder_is_refused(synlm, tmp_path):
@@ -157,7 +185,9 @@ def test_a_full_disk_damages_nothing(synlm, tmp_path, monkeypatch, writes_left):
         patched.setattr(os, "fsync", half_written)
         result = synlm.run("wordorder", "--out", tmp_path / "full", *flags)
     assert result.status == 1
-    assert re.fullmatch(r"synlm: .*full/[\w.]+: No space left on device", result.err.splitlines()[-1])
+    assert re.fullmatch(
+        r"synlm: .*full/[\w.]+: No space left on device", result.err.splitlines()[-1]
+    )
     for name in ("full", "whole"):
         synlm("wordorder", "--out", tmp_path / name, *flags)
     assert files(tmp_path / "full") == files(tmp_path / "whole")
@@ -167,9 +197,18 @@ def test_a_dry_run_summarises_what_is_missing_and_writes_nothing(synlm, tmp_path
     synlm("wordorder", "--out", tmp_path, *SMALL, "--models", "3gram")
     before = files(tmp_path)
     printed = synlm(
-        "wordorder", "--out", tmp_path, *SMALL, *TINY_MODELS, "--models", "3gram,oracle,srnng-lc", "--dry-run"
+        "wordorder",
+        "--out",
+        tmp_path,
+        *SMALL,
+        *TINY_MODELS,
+        "--models",
+        "3gram,oracle,srnng-lc",
+        "--dry-run",
     )
-    assert [line.split()[:3] for line in printed.splitlines() if "oracle" in line] == [["oracle", "4", "4"]]
+    assert [line.split()[:3] for line in printed.splitlines() if "oracle" in line] == [
+        ["oracle", "4", "4"]
+    ]
     assert "3gram" not in printed
     assert printed.splitlines()[-2].split()[:3] == ["all", "5", "8"]
     assert files(tmp_path) == before
@@ -218,7 +257,9 @@ def test_every_neural_family_is_a_row_and_saves_its_members(synlm, tmp_path, wri
         *beam,
     )
     bits = sum(float(line.split("\t")[3]) for line in printed.splitlines()[1:])
-    assert bits / len(test.sentences.tokens) == pytest.approx(runs.bits_per_word["rnng-td"], rel=1e-5)
+    assert bits / len(test.sentences.tokens) == pytest.approx(
+        runs.bits_per_word["rnng-td"], rel=1e-5
+    )
     assert len(list(tmp_path.glob("models/*/fold0/*/model.safetensors"))) == 12
     assert "lstm: epochs was 1, is now 2" in synlm.refuses(
         "wordorder", "--out", tmp_path, *SMALL, *TINY_MODELS, "--models", "lstm", "--epochs", 2
@@ -244,7 +285,12 @@ def test_neural_results_are_identical_for_any_jobs(synlm, tmp_path):
             jobs,
         )
     assert files(tmp_path / "1") == files(tmp_path / "2")
-    assert json.loads((tmp_path / "1/run.json").read_text())["model_settings"]["gpt2"]["architecture"]["n_embd"] == 128
+    assert (
+        json.loads((tmp_path / "1/run.json").read_text())["model_settings"]["gpt2"]["architecture"][
+            "n_embd"
+        ]
+        == 128
+    )
 
 
 def test_a_group_shrinks_when_memory_runs_out(synlm, tmp_path, monkeypatch):
@@ -262,7 +308,8 @@ def test_a_group_shrinks_when_memory_runs_out(synlm, tmp_path, monkeypatch):
     synlm("wordorder", "--out", tmp_path / "cramped", *flags)
     assert sizes == [4, 2, 2]
     np.testing.assert_allclose(
-        *(load_run(tmp_path / name)["perplexities"].perplexity for name in ("roomy", "cramped")), rtol=1e-6
+        *(load_run(tmp_path / name)["perplexities"].perplexity for name in ("roomy", "cramped")),
+        rtol=1e-6,
     )
 
 
@@ -300,7 +347,9 @@ def test_a_config_as_people_save_it_and_flags_win(synlm, tmp_path, write):
         "\ufeff# mine\r\n\r\nModels: [3gram]\r\nOrders: llllll\r\nsentences: "
         "70\r\nFolds: 0\r\nTokenizer: Word\r\nmax-train-length: 3\r\n",
     )
-    synlm("wordorder", "--out", tmp_path / "run", "--config", config, "--sentences", 50, "--jobs", 1)
+    synlm(
+        "wordorder", "--out", tmp_path / "run", "--config", config, "--sentences", 50, "--jobs", 1
+    )
     [command] = json.loads((tmp_path / "run/run.json").read_text())["commands"]
     assert "--tokenizer word --sentences 50 --max-train-length 3" in command
     synlm(*command.split()[1:], "--out", tmp_path / "again", "--jobs", 1)
@@ -312,7 +361,9 @@ def test_the_shipped_configs_are_valid(name, tmp_path):
     study = Runner(WordOrderStudy, tmp_path, name, {}).study
     assert (
         len(study.model_settings)
-        == {"ngrams": 13, "paper": 20, "acl": 6, "trial": 20, "stock": 2, "generalisation": 12}[name]
+        == {"ngrams": 13, "paper": 20, "acl": 6, "trial": 20, "stock": 2, "generalisation": 12}[
+            name
+        ]
     )
 
 
@@ -338,7 +389,9 @@ def test_wrong_settings_get_one_message_and_write_nothing(synlm, tmp_path, flags
 def test_rows_of_different_comps_are_marked(synlm, tmp_path):
     flags = ["--out", tmp_path, "--sentences", 50, "--folds", 0, "--jobs", 1]
     synlm("wordorder", *flags, "--models", "3gram", "--comp", "L")
-    assert "(3gram: fold 0, comp L; 4gram: fold 0, comp L and R)" in synlm("wordorder", *flags, "--models", "4gram")
+    assert "(3gram: fold 0, comp L; 4gram: fold 0, comp L and R)" in synlm(
+        "wordorder", *flags, "--models", "4gram"
+    )
     assert "different comps" in synlm.refuses("compare", tmp_path, "3gram", "4gram")
 
 

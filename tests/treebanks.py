@@ -30,7 +30,10 @@ def conllu(*words):
     for number, word in enumerate(words, 1):
         form, tag, head, relation, lemma, grammatical_number = [*word.split(" "), "_", "_"][:6]
         features = "_" if grammatical_number == "_" else FINITE.format(grammatical_number)
-        lines.append("\t".join([str(number), form, lemma, tag, "_", features, head, relation, "_", "_"]) + "\n")
+        lines.append(
+            "\t".join([str(number), form, lemma, tag, "_", features, head, relation, "_", "_"])
+            + "\n"
+        )
     return "".join(lines) + "\n"
 
 
@@ -61,14 +64,20 @@ def random_sentences(count, seed=1, names=RELATIONS):
     for row in range(count):
         ids = list(range(1, draw.randint(1, 13) + 1))
         draw.shuffle(ids)
-        heads = {word: draw.choice(ids[:rank]) if rank and draw.random() > 0.05 else 0 for rank, word in enumerate(ids)}
+        heads = {
+            word: draw.choice(ids[:rank]) if rank and draw.random() > 0.05 else 0
+            for rank, word in enumerate(ids)
+        }
         relations = {word: draw.choice(names) for word in ids} | {ids[-1]: "det"}
         sentences.append([(f"s{row}w{word}", heads[word], relations[word]) for word in sorted(ids)])
     return sentences
 
 
 def written(sentences):
-    return "".join(conllu(*(f"{form} X {head} {relation}" for form, head, relation in words)) for words in sentences)
+    return "".join(
+        conllu(*(f"{form} X {head} {relation}" for form, head, relation in words))
+        for words in sentences
+    )
 
 
 def slowly_reordered(words, setting, positions=None):
@@ -84,13 +93,22 @@ def slowly_reordered(words, setting, positions=None):
     def layer(word):
         if positions:
             return abs(positions[relation[word]])
-        return next((rank for rank, names in enumerate(LAYERS) if relation[word] in names.split()), 2)
+        return next(
+            (rank for rank, names in enumerate(LAYERS) if relation[word] in names.split()), 2
+        )
 
     def phrase(head):
         siblings = sorted([head, *(word for word in heads if heads[word] == head)])
-        between = {word: abs(siblings.index(word) - siblings.index(head)) for word in siblings if word != head}
+        between = {
+            word: abs(siblings.index(word) - siblings.index(head))
+            for word in siblings
+            if word != head
+        }
         built = [head]
-        for word in sorted(between, key=lambda word: (layer(word) if setting or positions else 0, between[word], word)):
+        for word in sorted(
+            between,
+            key=lambda word: (layer(word) if setting or positions else 0, between[word], word),
+        ):
             is_before = positions[relation[word]] < 0 if positions else word < head
             for switch, value in setting.items():
                 for side, names in enumerate(MOVED[switch]):
@@ -112,5 +130,7 @@ def planted(positions, count, seed=1, letter="w"):
         old_ids = [forms.index(form) + 1 for form in slowly_reordered(words, {}, positions)[0]]
         new_ids = {0: 0} | {old: new for new, old in enumerate(old_ids, 1)}
         moved = [words[old - 1] for old in old_ids]
-        sentences.append([(f"{letter}{name}{draw.randrange(3)}", new_ids[head], name) for _, head, name in moved])
+        sentences.append(
+            [(f"{letter}{name}{draw.randrange(3)}", new_ids[head], name) for _, head, name in moved]
+        )
     return written(sentences)

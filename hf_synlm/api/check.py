@@ -15,7 +15,8 @@ def check(
     *,
     device: options.Device = "auto",
     models: Annotated[
-        str | Sequence[str] | None, Option("Comma list.  [default: one of each family and cell]", "NAMES", shell=str)
+        str | Sequence[str] | None,
+        Option("Comma list.  [default: one of each family and cell]", "NAMES", shell=str),
     ] = None,
 ) -> "Result[pd.DataFrame]":
     """Run each fast path against the plain one, and say what agrees and how fast it is.
@@ -37,10 +38,20 @@ def check(
     rows = [
         [
             *(finding.model, finding.path, finding.precision, "yes" if finding.agrees else "NO"),
-            *(f"{finding.difference:.1e}", f"{1000 * finding.seconds:.0f}", f"{1000 * finding.plain_seconds:.0f}"),
+            *(
+                f"{finding.difference:.1e}",
+                f"{1000 * finding.seconds:.0f}",
+                f"{1000 * finding.plain_seconds:.0f}",
+            ),
         ]
         for finding in findings
     ]
     header = ["model", "path", "precision", "agrees", "difference", "ms", "plain ms"]
-    caption = f"Two models on a few sentences; differences are relative to float64.\n{versions(where)}"
-    return Result(lambda: frame, lambda style: TextTable(header, rows, caption).text(), int(not frame["agrees"].all()))
+    caption = (
+        f"Two models on a few sentences; differences are relative to float64.\n{versions(where)}"
+    )
+    return Result(
+        lambda: frame,
+        lambda style: TextTable(header, rows, caption).text(),
+        int(not frame["agrees"].all()),
+    )

@@ -48,7 +48,9 @@ def table_text(frame: "pd.DataFrame", tables: Sequence["TextTable"], style: str)
 
 def sparing_inputs(arguments: Mapping[str, Any]) -> Any:
     """A context in which reading one of these arguments' output files is refused."""
-    return writing_to({f"--{name}": Path(arguments[name]) for name in _OUTPUTS if arguments.get(name)})
+    return writing_to(
+        {f"--{name}": Path(arguments[name]) for name in _OUTPUTS if arguments.get(name)}
+    )
 
 
 def command(function: Callable[Parameters, Result[Value]]) -> Callable[Parameters, Value]:

@@ -31,7 +31,9 @@ def compare(
     from hf_synlm.studies.wordorder.scoring import ScoringOptions, assess
     from hf_synlm.typology.tables import comparison_table
 
-    chosen = ScoringOptions(grammar=grammar, frequencies=frequencies, weighting=weighting, keep_diverged=keep_diverged)
+    chosen = ScoringOptions(
+        grammar=grammar, frequencies=frequencies, weighting=weighting, keep_diverged=keep_diverged
+    )
     scoring = assess(runs, chosen, models=[a, b])
     frame = scoring.assessment.compare(a, b, str(link))
     return scored_result(scoring, str(link), frame, [comparison_table(frame, a, b)])

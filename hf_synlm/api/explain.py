@@ -16,14 +16,25 @@ def explain(
     first: Annotated[str | None, Argument("An order, or a value of --switch.", "[A]")] = None,
     second: Annotated[str | None, Argument("Another. Differences are B minus A.", "[B]")] = None,
     *,
-    model: Annotated[str | None, Option("One of the run's models.  [default: the only one]", "NAME")] = None,
+    model: Annotated[
+        str | None, Option("One of the run's models.  [default: the only one]", "NAME")
+    ] = None,
     by: Annotated[
-        Literal["category", "parent", "depth", "position", "length"], Option("How to group the words.")
+        Literal["category", "parent", "depth", "position", "length"],
+        Option("How to group the words."),
     ] = "category",
-    switch: Annotated[str | None, Option("Compare this switch's values, over all other switches.", "NAME")] = None,
-    score: Annotated[str | None, Option("Split this score instead.", "global|local|harmony|left")] = None,
-    plot: Annotated[File | None, Option("Also draw it, as .pdf, .png or .svg.", "FILE", shell=Path)] = None,
-    figure_width: Annotated[float | None, Option("The plot's width; 3.3 fits a column.", "INCHES")] = None,
+    switch: Annotated[
+        str | None, Option("Compare this switch's values, over all other switches.", "NAME")
+    ] = None,
+    score: Annotated[
+        str | None, Option("Split this score instead.", "global|local|harmony|left")
+    ] = None,
+    plot: Annotated[
+        File | None, Option("Also draw it, as .pdf, .png or .svg.", "FILE", shell=Path)
+    ] = None,
+    figure_width: Annotated[
+        float | None, Option("The plot's width; 3.3 fits a column.", "INCHES")
+    ] = None,
 ) -> "Result[pd.DataFrame]":
     """Split the difference between two orders, or across a switch, over groups of words.
 

@@ -21,24 +21,32 @@ def export(
         Option("A Hub repository, plain split files, or minimal pairs as in BLiMP."),
     ] = "parquet",
     orders: Annotated[
-        str | Sequence[str] | None, Option("Comma list.  [default: all]", "NAMES", "--orders --languages", shell=str)
+        str | Sequence[str] | None,
+        Option("Comma list.  [default: all]", "NAMES", "--orders --languages", shell=str),
     ] = None,
     actions: Annotated[str | None, Option("Add action sequences.", "td|lc|bu")] = None,
     mem: options.Memory = None,
     fold: Annotated[int | None, Option("Of wordorder or impossible.  [default: 0]")] = None,
     comp: options.Comp = None,
     grammar: options.GrammarName = None,
-    sentences: Annotated[int | None, Option("[default: 20000 a fold; 30000 for memory; all of a file]")] = None,
+    sentences: Annotated[
+        int | None, Option("[default: 20000 a fold; 30000 for memory; all of a file]")
+    ] = None,
     seed: options.Seed = None,
     height: Annotated[int | None, Option("Of memory's trees.  [default: 6]")] = None,
     max_train_length: options.MaxTrainLength = None,
-    pairs: Annotated[int | None, Option("The most pairs in a file of --format blimp.  [default: 1000]", "N")] = None,
+    pairs: Annotated[
+        int | None, Option("The most pairs in a file of --format blimp.  [default: 1000]", "N")
+    ] = None,
     treebank: Annotated[
         Files | None, Option("CoNLL-U files or a UD folder to reorder.", "FILE...", shell=list[str])
     ] = None,
     relations: options.Relations = None,
     ordering: Annotated[
-        Files | None, Option("A treebank's ordering grammars, as in fitted,random-3,FILE.", "NAMES", shell=list[str])
+        Files | None,
+        Option(
+            "A treebank's ordering grammars, as in fitted,random-3,FILE.", "NAMES", shell=list[str]
+        ),
     ] = None,
     text: options.Text = None,
     tokens: options.Tokens = None,

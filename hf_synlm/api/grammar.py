@@ -15,7 +15,9 @@ if TYPE_CHECKING:
 def describe_grammar(
     grammar: Annotated["File | Grammar", Argument(ORDERED_GRAMMAR_HELP, "FILE", shell=str)],
     *,
-    save: Annotated[File | None, Option("Also write one order's grammar, as .gr or .pcfg.", "FILE", shell=Path)] = None,
+    save: Annotated[
+        File | None, Option("Also write one order's grammar, as .gr or .pcfg.", "FILE", shell=Path)
+    ] = None,
 ) -> Result[dict[str, Any]]:
     """Check a grammar and describe it.
 
@@ -32,5 +34,9 @@ def describe_grammar(
         save_grammar(loaded, Path(save))
     return Result(
         lambda: summary,
-        lambda style: json.dumps(summary, indent=1, ensure_ascii=False) if style == "json" else summary_text(summary),
+        lambda style: (
+            json.dumps(summary, indent=1, ensure_ascii=False)
+            if style == "json"
+            else summary_text(summary)
+        ),
     )

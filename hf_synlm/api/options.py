@@ -14,7 +14,9 @@ if TYPE_CHECKING:
 
 ORDERED_GRAMMAR_HELP = GRAMMAR_HELP + " FILE:ORDER sets the switches."
 MODEL_HELP = "A saved model's folder, an ARPA file, or a causal or masked LM on the Hub."
-SENTENCES = Argument("One sentence a line, bracketed trees or CoNLL-U; - is standard input.", "FILE", shell=Path)
+SENTENCES = Argument(
+    "One sentence a line, bracketed trees or CoNLL-U; - is standard input.", "FILE", shell=Path
+)
 
 File = str | Path
 Files = File | Sequence[File]
@@ -25,19 +27,29 @@ OutFolder = Annotated[File, Option("The folder to write.", "DIR", shell=Path)]
 GrammarName = Annotated[File | None, flags.GRAMMAR]
 Seed = Annotated[int | None, Option("The seed of the sampled trees.  [default: 1]")]
 Comp = Annotated[str | None, Option("[default: it follows the VP switch]", "L|R")]
-Memory = Annotated[int | None, Option("Insert a memory token after word M and then after every M - 1.", "M")]
+Memory = Annotated[
+    int | None, Option("Insert a memory token after word M and then after every M - 1.", "M")
+]
 MaxTrainLength = Annotated[int | None, flags.MAX_TRAIN_LENGTH]
 Tags = Annotated[
     bool | None,
-    Option("Whether the trees have part-of-speech tags to drop.  [default: a guess]", names="--tags/--no-tags"),
+    Option(
+        "Whether the trees have part-of-speech tags to drop.  [default: a guess]",
+        names="--tags/--no-tags",
+    ),
 ]
 Relations = Annotated[
-    File | None, Option("Your own table of a treebank's relations, layers and switches.", "FILE", shell=Path)
+    File | None,
+    Option("Your own table of a treebank's relations, layers and switches.", "FILE", shell=Path),
 ]
-Text = Annotated[Files | None, Option("Text to perturb: one sentence a line, or CoNLL-U.", "FILE...", shell=list[str])]
+Text = Annotated[
+    Files | None,
+    Option("Text to perturb: one sentence a line, or CoNLL-U.", "FILE...", shell=list[str]),
+]
 Tokens = Annotated[Literal["words", "subwords"] | None, flags.TOKENS]
 Plugins = Annotated[
-    Files | None, Option("A Python file that registers perturbations. Repeatable.", "FILE", shell=list[str])
+    Files | None,
+    Option("A Python file that registers perturbations. Repeatable.", "FILE", shell=list[str]),
 ]
 KeepSplits = Annotated[bool | None, flags.KEEP_SPLITS]
 Licence = Annotated[str | None, flags.LICENCE]
@@ -53,23 +65,36 @@ Perplexities = Annotated[
 ]
 Frequencies = Annotated[File | None, flags.FREQUENCIES]
 Weighting = Annotated[str | None, flags.WEIGHTING]
-Link = Annotated[str | float, Option("Score the log of perplexity, or this power of it.", "log|POWER", shell=str)]
+Link = Annotated[
+    str | float, Option("Score the log of perplexity, or this power of it.", "log|POWER", shell=str)
+]
 KeepDiverged = Annotated[bool | None, flags.KEEP_DIVERGED]
 
 # Applying a model to sentences
 Device = Annotated[str, Option("Where the model runs.", "auto|cpu|cuda:N")]
 Dtype = Annotated[Literal["float32", "bfloat16", "float16"], Option("Of the model's weights.")]
 BatchSize = Annotated[int, Option("About so many sentences at once.")]
-StartToken = Annotated[bool, Option("Without it, a pretrained model's first token costs 0, as in Hu et al. (2020).")]
+StartToken = Annotated[
+    bool, Option("Without it, a pretrained model's first token costs 0, as in Hu et al. (2020).")
+]
 Masking = Annotated[
     Literal["word-l2r", "original"] | None,
-    Option("A masked model hides a token and the rest of its word, or the token alone.  [default: word-l2r]"),
+    Option(
+        "A masked model hides a token and the rest of its word, or the token alone.  [default: word-l2r]"
+    ),
 ]
 Tokenize = Annotated[
-    bool | None, Option("Split off punctuation and English clitics, as treebanks do.  [default: as in training]")
+    bool | None,
+    Option(
+        "Split off punctuation and English clitics, as treebanks do.  [default: as in training]"
+    ),
 ]
-Lowercase = Annotated[bool | None, Option("The model reads the text in lower case.  [default: as in training]")]
-DropPunctuation = Annotated[bool | None, Option("Tokenize, and leave the punctuation out.  [default: as in training]")]
+Lowercase = Annotated[
+    bool | None, Option("The model reads the text in lower case.  [default: as in training]")
+]
+DropPunctuation = Annotated[
+    bool | None, Option("Tokenize, and leave the punctuation out.  [default: as in training]")
+]
 
 # Without a size the beam is widened until it settles. With one, any other is that of the usual fixed beam.
 _FIXED_SIZE = 100
@@ -77,15 +102,24 @@ BeamSize = Annotated[
     int | None,
     Option("Fix the hypotheses kept at each action.  [default: widened until it settles]", "N"),
 ]
-WordBeamSize = Annotated[int | None, Option("Fix those at each subword. If only one is fixed, the other is 100.", "N")]
+WordBeamSize = Annotated[
+    int | None, Option("Fix those at each subword. If only one is fixed, the other is 100.", "N")
+]
 FastTrack = Annotated[
     int | None,
-    Option("In a fixed beam, those that read on whatever their rank.  [default: a tenth of the word beam]", "N"),
+    Option(
+        "In a fixed beam, those that read on whatever their rank.  [default: a tenth of the word beam]",
+        "N",
+    ),
 ]
-MaxRun = Annotated[int | None, Option("At most N top-down NT actions in a row; the paper's authors used 8.", "N")]
+MaxRun = Annotated[
+    int | None, Option("At most N top-down NT actions in a row; the paper's authors used 8.", "N")
+]
 
 
-def beam_of(size: int | None, word_size: int | None, fast_track: int | None, max_nt_run: int | None) -> "Beam":
+def beam_of(
+    size: int | None, word_size: int | None, fast_track: int | None, max_nt_run: int | None
+) -> "Beam":
     """The beam that these options ask for. Any of the first three fixes it."""
     from hf_synlm.io.documents import validated
     from hf_synlm.search.beam import Beam, WideningBeam
@@ -95,7 +129,12 @@ def beam_of(size: int | None, word_size: int | None, fast_track: int | None, max
     size, word_size = (_FIXED_SIZE if given is None else given for given in (size, word_size))
     # A wide word beam gains little unless its fast track grows with it.
     fast_track = max(1, word_size // 10) if fast_track is None else fast_track
-    fields = {"size": size, "word_size": word_size, "fast_track": fast_track, "max_nt_run": max_nt_run}
+    fields = {
+        "size": size,
+        "word_size": word_size,
+        "fast_track": fast_track,
+        "max_nt_run": max_nt_run,
+    }
     return validated(Beam, fields, "the beam")
 
 

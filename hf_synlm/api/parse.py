@@ -22,7 +22,12 @@ class Trees(list[str]):
 def parse(
     sentences: Annotated["Sentences", options.SENTENCES],
     model: Annotated[
-        "Model", Option("A saved model of parser actions, such as rnng-td or 5gram-lc.", "NAME_OR_DIR", shell=str)
+        "Model",
+        Option(
+            "A saved model of parser actions, such as rnng-td or 5gram-lc.",
+            "NAME_OR_DIR",
+            shell=str,
+        ),
     ],
     *,
     guide: Annotated[
@@ -55,7 +60,9 @@ def parse(
     from hf_synlm.models.loading import load_model
 
     method = Method(
-        preparation=Preparation(tokenize=tokenize, lowercase=lowercase, drop_punctuation=drop_punctuation),
+        preparation=Preparation(
+            tokenize=tokenize, lowercase=lowercase, drop_punctuation=drop_punctuation
+        ),
         trees="search",
         tags=tags,
         beam=options.beam_of(beam_size, word_beam_size, fast_track, max_nt_run),

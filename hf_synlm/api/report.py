@@ -15,9 +15,15 @@ if TYPE_CHECKING:
 
 @command
 def report(
-    folder: Annotated[Files, Argument("A run folder. Several are pooled.", "DIR...", shell=list[str])],
-    out: Annotated[File | None, Option("Where the report of pooled runs goes.", "DIR", shell=Path)] = None,
-    figure_width: Annotated[float | None, Option("The PDF figures' width; 3.3 fits a column.", "INCHES")] = None,
+    folder: Annotated[
+        Files, Argument("A run folder. Several are pooled.", "DIR...", shell=list[str])
+    ],
+    out: Annotated[
+        File | None, Option("Where the report of pooled runs goes.", "DIR", shell=Path)
+    ] = None,
+    figure_width: Annotated[
+        float | None, Option("The PDF figures' width; 3.3 fits a column.", "INCHES")
+    ] = None,
 ) -> "Result[dict[str, pd.DataFrame]]":
     """Rebuild a run's report, and write its figures as PDF and its table as LaTeX and Markdown.
 
@@ -45,17 +51,24 @@ def _report(path: Path, figure_width: float | None) -> "tuple[Results, str]":
     folder = RunFolder.existing(path)
     with folder.locked():
         return write_outputs(
-            study_named(folder.description["study"]), folder, for_paper=True, figure_width=figure_width
+            study_named(folder.description["study"]),
+            folder,
+            for_paper=True,
+            figure_width=figure_width,
         )
 
 
-def _pooled_report(folders: list[str], out: Path, figure_width: float | None) -> "tuple[Results, str]":
+def _pooled_report(
+    folders: list[str], out: Path, figure_width: float | None
+) -> "tuple[Results, str]":
     from hf_synlm.studies.folder import RunFolder
     from hf_synlm.studies.outputs import notes_of, publish
     from hf_synlm.studies.wordorder.study import WordOrderStudy
 
     if (out / "run.json").exists():
-        raise error_at(out, None, "this is a run folder, whose report is its own; choose another --out")
+        raise error_at(
+            out, None, "this is a run folder, whose report is its own; choose another --out"
+        )
     opened = [RunFolder.existing(Path(folder)) for folder in folders]
     results = WordOrderStudy.results(*opened)
     notes = [text for folder in opened for text in notes_of(WordOrderStudy, folder)]

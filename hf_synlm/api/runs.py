@@ -32,9 +32,15 @@ def plot(folder: str | Path, name: str, figure_width: float | None = None) -> "F
 
     >>> plot("results", "heat_map").savefig("heat_map.png")
     """
-    sections = {known: section for section in _results(folder).page().sections for known in section.figures}
+    sections = {
+        known: section for section in _results(folder).page().sections for known in section.figures
+    }
     if name not in sections:
-        known = f"it has {', '.join(sections)}" if sections else "it has none, as no fold has every language"
+        known = (
+            f"it has {', '.join(sections)}"
+            if sections
+            else "it has none, as no fold has every language"
+        )
         raise error_at(folder, None, f"this run has no figure {name!r}; {known}")
     return sections[name].figure(name, figure_width)
 

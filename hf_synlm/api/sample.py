@@ -18,26 +18,43 @@ _USUAL_COUNT = 10
 @command
 def sample(
     n: Annotated[
-        int | None, Option("How many sentences.  [default: 10, or a whole file]", "N", "-n --sentences")
+        int | None,
+        Option("How many sentences.  [default: 10, or a whole file]", "N", "-n --sentences"),
     ] = None,
     *,
-    order: Annotated[str | None, Option("[default: the rules as written, or attested]", "NAME")] = None,
+    order: Annotated[
+        str | None, Option("[default: the rules as written, or attested]", "NAME")
+    ] = None,
     comp: options.Comp = None,
-    seed: Annotated[int | None, Option("The seed of the sample, and of a random perturbation.  [default: 1]")] = None,
-    form: Annotated[Literal["text", "tree", "td", "lc", "bu"], Option("What to print.", names="--as")] = "text",
+    seed: Annotated[
+        int | None, Option("The seed of the sample, and of a random perturbation.  [default: 1]")
+    ] = None,
+    form: Annotated[
+        Literal["text", "tree", "td", "lc", "bu"], Option("What to print.", names="--as")
+    ] = "text",
     mem: options.Memory = None,
     grammar: options.GrammarName = None,
-    max_length: Annotated[int | None, Option("Sample only sentences of at most N words.", "N")] = None,
+    max_length: Annotated[
+        int | None, Option("Sample only sentences of at most N words.", "N")
+    ] = None,
     treebank: Annotated[
-        Files | None, Option("Print CoNLL-U files or a UD folder, or bracketed trees.", "FILE...", shell=list[str])
+        Files | None,
+        Option(
+            "Print CoNLL-U files or a UD folder, or bracketed trees.", "FILE...", shell=list[str]
+        ),
     ] = None,
     relations: options.Relations = None,
     ordering: Annotated[
-        File | None, Option("A treebank's ordering grammar.", "fitted|reversed|shortest|random-N|FILE", shell=str)
+        File | None,
+        Option(
+            "A treebank's ordering grammar.", "fitted|reversed|shortest|random-N|FILE", shell=str
+        ),
     ] = None,
     tags: options.Tags = None,
     text: options.Text = None,
-    perturb: Annotated[str | None, Option("An impossible language, such as shuffle or local-3.", "NAME")] = None,
+    perturb: Annotated[
+        str | None, Option("An impossible language, such as shuffle or local-3.", "NAME")
+    ] = None,
     tokens: options.Tokens = None,
     plugins: options.Plugins = None,
 ) -> Result[list[str]]:
@@ -103,10 +120,14 @@ def sample(
         if perturbation.name in HOPS:
             raise InputError(NO_VERBS)
         lines = [Line(words) for words in trees.word_lists()]
-        return _result(printing.perturbed_lines(lines, perturbation, n, chosen_seed, tokens or "words"))
+        return _result(
+            printing.perturbed_lines(lines, perturbation, n, chosen_seed, tokens or "words")
+        )
     if seed is not None and not perturbation.is_random:
         note(f"{perturbation.name} draws nothing at random, so --seed changes nothing")
-    return _result(printing.perturbed_text(file_names(text), perturbation, n, chosen_seed, tokens or "words"))
+    return _result(
+        printing.perturbed_text(file_names(text), perturbation, n, chosen_seed, tokens or "words")
+    )
 
 
 def _treebank_trees(
@@ -125,10 +146,16 @@ def _treebank_trees(
     from hf_synlm.data.sources.treebank import BracketedSource
     from hf_synlm.trees.treebank import looks_tagged
 
-    source = open_source("trees", treebank=file_names(paths), relations=relations, ordering=ordering)
+    source = open_source(
+        "trees", treebank=file_names(paths), relations=relations, ordering=ordering
+    )
     trees = source.derivations(fold=0, sentences=0, seed=0)
     if isinstance(source, BracketedSource):
-        _refuse(f"{source.name} is not CoNLL-U, and bracketed trees are printed as they are", order=order, comp=comp)
+        _refuse(
+            f"{source.name} is not CoNLL-U, and bracketed trees are printed as they are",
+            order=order,
+            comp=comp,
+        )
         return trees.first(count), looks_tagged(trees) if tags is None else tags
     if isinstance(source, OrderingSource) and len(source.grammars) > 1:
         raise InputError("sample takes one ordering; export writes several")
@@ -136,7 +163,9 @@ def _treebank_trees(
         raise InputError("--no-tags is for bracketed trees; CoNLL-U always has a column of tags")
     name, variant = source.language(order or source.default_order, comp)
     if name in source.references and (comp or relations):
-        note(f"{name} keeps every dependent on its side, so {'--comp' if comp else '--relations'} changes nothing")
+        note(
+            f"{name} keeps every dependent on its side, so {'--comp' if comp else '--relations'} changes nothing"
+        )
     return source.arranged(trees.first(count), name, variant), True
 
 

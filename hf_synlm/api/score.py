@@ -24,8 +24,12 @@ def score(
     link: options.Link = "1",
     keep_diverged: options.KeepDiverged = None,
     exclude_diverged: bool | None = None,
-    effects: Annotated[bool, Option("Give the switches' effects instead of the scores.", names="--effects")] = False,
-    spread: Annotated[bool, Option("Give only where the scores' spread comes from.", names="--spread")] = False,
+    effects: Annotated[
+        bool, Option("Give the switches' effects instead of the scores.", names="--effects")
+    ] = False,
+    spread: Annotated[
+        bool, Option("Give only where the scores' spread comes from.", names="--spread")
+    ] = False,
 ) -> "Result[pd.DataFrame]":
     """Score anyone's perplexities against how common each order is.
 
@@ -42,7 +46,9 @@ def score(
 
     if keep_diverged is None and exclude_diverged is not None:
         keep_diverged = not exclude_diverged
-    chosen = ScoringOptions(grammar=grammar, frequencies=frequencies, weighting=weighting, keep_diverged=keep_diverged)
+    chosen = ScoringOptions(
+        grammar=grammar, frequencies=frequencies, weighting=weighting, keep_diverged=keep_diverged
+    )
     scoring, link = assess(source, chosen), str(link)
     if effects:
         if frequencies or weighting:
@@ -51,7 +57,9 @@ def score(
         return scored_result(scoring, link, frame, [effect_table(frame, scoring.assessment.column)])
     if spread:
         if (frame := scoring.spread(link)).empty:
-            raise InputError(f"{scoring.name}: --spread needs a model with two or more replicates that differ")
+            raise InputError(
+                f"{scoring.name}: --spread needs a model with two or more replicates that differ"
+            )
         return scored_result(scoring, link, frame, [spread_table(frame)])
     frame = scoring.assessment.scores(link)
     tables = [score_table(scoring.assessment, frame)]
@@ -67,7 +75,11 @@ def scored_result(
     if link != "1":
         taken = "as its log" if link.lower() == "log" else f"to the power {link}"
         unchanged = ", which changes no rank, and so not mrr" if "metric" in frame else ""
-        cost = "Perplexity" if scoring.assessment.column == "perplexity" else "A sentence's cost in bits"
+        cost = (
+            "Perplexity"
+            if scoring.assessment.column == "perplexity"
+            else "A sentence's cost in bits"
+        )
         tables[0].caption += f" {cost} is taken {taken}{unchanged}."
 
     def value() -> "pd.DataFrame":
@@ -75,7 +87,11 @@ def scored_result(
         return frame
 
     def text(style: str) -> str:
-        scoring.give_notes(warnings_only=style == "table")  # nobody may be reading what stands under the table
-        return "\n".join([table_text(frame, tables, style), *(scoring.notes if style == "table" else ())])
+        scoring.give_notes(
+            warnings_only=style == "table"
+        )  # nobody may be reading what stands under the table
+        return "\n".join(
+            [table_text(frame, tables, style), *(scoring.notes if style == "table" else ())]
+        )
 
     return Result(value, text)

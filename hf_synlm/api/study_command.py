@@ -33,7 +33,9 @@ def _keyword(name: str, python_type: str, option: Option | None, default: Any = 
     return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 
 
-OUT = _keyword("out", "str | Path", Option("The folder to write.", "DIR", shell=Path), Parameter.empty)
+OUT = _keyword(
+    "out", "str | Path", Option("The folder to write.", "DIR", shell=Path), Parameter.empty
+)
 _CONFIG = _keyword(
     "config",
     "str | Path | None",
@@ -42,12 +44,16 @@ _CONFIG = _keyword(
 _OVERRIDES = _keyword(
     "overrides",
     "Sequence[str] | None",
-    Option("Any setting of the YAML file, as in beam.size=50.", "KEY=VALUE", "--set", shell=list[str]),
+    Option(
+        "Any setting of the YAML file, as in beam.size=50.", "KEY=VALUE", "--set", shell=list[str]
+    ),
 )
 _DRY_RUN = _keyword(
     "dry_run",
     "bool",
-    Option("Summarise the missing work and its time; write nothing.", names="--dry-run", shell=bool),
+    Option(
+        "Summarise the missing work and its time; write nothing.", names="--dry-run", shell=bool
+    ),
     False,
 )
 
@@ -58,11 +64,15 @@ def study_command(name: str) -> Callable[..., Any]:
     arguments = [item for item in settings if _is_argument(item)]
     parameters = [*arguments, OUT, *(item for item in settings if item not in arguments)]
     first, *others = parameters
-    signature = Signature([first.replace(kind=Parameter.POSITIONAL_OR_KEYWORD), *others], return_annotation=RETURNS)
+    signature = Signature(
+        [first.replace(kind=Parameter.POSITIONAL_OR_KEYWORD), *others], return_annotation=RETURNS
+    )
 
     def function(*positional: Any, **given: Any) -> "Result[dict[str, pd.DataFrame]]":
         bound = signature.bind(*positional, **given).arguments
-        return study_result(name, **{key: value for key, value in bound.items() if value is not None})
+        return study_result(
+            name, **{key: value for key, value in bound.items() if value is not None}
+        )
 
     function.__name__ = function.__qualname__ = name
     function.__doc__ = registry.docstring(name).replace("\n>>>", f"{_SHARED_DOCS}\n>>>", 1)
@@ -84,13 +94,19 @@ def study_result(
     from hf_synlm.studies.runner import Runner
 
     def runner() -> Runner:
-        return Runner(registry.study_named(study), Path(out), config, {**settings, **_parsed(overrides or ())})
+        return Runner(
+            registry.study_named(study), Path(out), config, {**settings, **_parsed(overrides or ())}
+        )
 
     def value() -> "dict[str, pd.DataFrame]":
         import pandas as pd
 
         with kept_notes():  # each is given once
-            return {"missing": pd.DataFrame(runner().estimates())} if dry_run else runner().run()[0].frames()
+            return (
+                {"missing": pd.DataFrame(runner().estimates())}
+                if dry_run
+                else runner().run()[0].frames()
+            )
 
     def text(style: str) -> str:
         keep_freed_memory()  # it changes the whole process, which only the command line owns
@@ -117,17 +133,24 @@ def _missing_work(runner: "Runner") -> str:
 
     if not (estimates := list(runner.estimates())):
         return "Nothing is missing."
-    rows = [(some(work.name.split(","), 3), work.jobs, work.models, work.seconds) for work in estimates]
+    rows = [
+        (some(work.name.split(","), 3), work.jobs, work.models, work.seconds) for work in estimates
+    ]
     _, jobs, models, seconds = zip(*rows, strict=True)
     rows.append(("all", sum(jobs), sum(models), sum(seconds)))
-    cells = [[name, str(jobs), str(models), str(timedelta(seconds=round(time)))] for name, jobs, models, time in rows]
+    cells = [
+        [name, str(jobs), str(models), str(timedelta(seconds=round(time)))]
+        for name, jobs, models, time in rows
+    ]
     caption = "Times are estimated from a short trial on this machine."
     return TextTable(["missing", "jobs", "models", "time"], cells, caption).text()
 
 
 def keywords(schema: "type[StudySettings]") -> list[Parameter]:
     """A study's keyword parameters: its own settings, then those that it inherits, and what every study takes."""
-    names = dict.fromkeys(name for base in schema.__mro__ for name in vars(base).get("__annotations__", ()))
+    names = dict.fromkeys(
+        name for base in schema.__mro__ for name in vars(base).get("__annotations__", ())
+    )
     settings = [_setting(schema, name) for name in names if name in schema.model_fields]
     return [_CONFIG, *settings, _OVERRIDES, _DRY_RUN]
 
@@ -150,7 +173,13 @@ def _completed(option: Option, name: str, types: list[Any], default: Any) -> Opt
     if not names:
         names = f"--{flag}/--no-{flag}" if default is True else f"--{flag}"
     if default and "[default:" not in help:
-        shown = "yes" if default is True else ",".join(map(str, default)) if isinstance(default, list) else default
+        shown = (
+            "yes"
+            if default is True
+            else ",".join(map(str, default))
+            if isinstance(default, list)
+            else default
+        )
         help += f"  [default: {shown}]"
     if not metavar and get_origin(types[0]) is Literal:
         metavar = "|".join(get_args(types[0]))
@@ -171,7 +200,11 @@ def _alternatives(annotation: Any) -> list[Any]:
 def _python_types(kind: Any, is_path: bool) -> list[str]:
     """What a caller may give for a setting of this type, as source code. A list may be one item, or a comma list."""
     if get_origin(kind) is list:
-        items = [text for item in _alternatives(get_args(kind)[0]) for text in _python_types(item, is_path)]
+        items = [
+            text
+            for item in _alternatives(get_args(kind)[0])
+            for text in _python_types(item, is_path)
+        ]
         return [*items, "str", f"Sequence[{' | '.join(items)}]"]
     if get_origin(kind) is Literal:
         return [f"Literal[{', '.join(map(repr, get_args(kind)))}]"]

@@ -24,28 +24,44 @@ _SEVERAL = " Repeat it for several."
 def suite(
     paths: Annotated[
         "File | pd.DataFrame | Sequence[File | pd.DataFrame]",
-        Argument("SyntaxGym files, minimal pairs as JSON or a table, or folders of them.", "PATH...", shell=list[str]),
+        Argument(
+            "SyntaxGym files, minimal pairs as JSON or a table, or folders of them.",
+            "PATH...",
+            shell=list[str],
+        ),
     ],
     model: Annotated[
-        "Model | Sequence[Model] | None", Option(options.MODEL_HELP + _SEVERAL, "NAME_OR_DIR", shell=list[str])
+        "Model | Sequence[Model] | None",
+        Option(options.MODEL_HELP + _SEVERAL, "NAME_OR_DIR", shell=list[str]),
     ] = None,
     *,
     grammar: Annotated[
         "File | Grammar | Sequence[File | Grammar] | None",
         Option(options.ORDERED_GRAMMAR_HELP + _SEVERAL, "FILE", shell=list[str]),
     ] = None,
-    good: Annotated[str | None, Option("The column or key of a pair's good sentence.", "COLUMN")] = None,
-    bad: Annotated[str | None, Option("That of its bad sentence.  [default: the usual names]", "COLUMN")] = None,
+    good: Annotated[
+        str | None, Option("The column or key of a pair's good sentence.", "COLUMN")
+    ] = None,
+    bad: Annotated[
+        str | None, Option("That of its bad sentence.  [default: the usual names]", "COLUMN")
+    ] = None,
     group: Annotated[
-        str | None, Option("Pairs make a suite for each value of this.  [default: UID, or else the file]", "COLUMN")
+        str | None,
+        Option(
+            "Pairs make a suite for each value of this.  [default: UID, or else the file]", "COLUMN"
+        ),
     ] = None,
     regions: Annotated[
-        File | None, Option("Also write each item's regions: .csv, .tsv or .xlsx.", "FILE", shell=Path)
+        File | None,
+        Option("Also write each item's regions: .csv, .tsv or .xlsx.", "FILE", shell=Path),
     ] = None,
     plot: Annotated[
-        File | None, Option("Also draw surprisal by region: .pdf, .svg or .png.", "FILE", shell=Path)
+        File | None,
+        Option("Also draw surprisal by region: .pdf, .svg or .png.", "FILE", shell=Path),
     ] = None,
-    figure_width: Annotated[float | None, Option("The plot's width; 3.3 fits a column.", "INCHES")] = None,
+    figure_width: Annotated[
+        float | None, Option("The plot's width; 3.3 fits a column.", "INCHES")
+    ] = None,
     start_token: options.StartToken = True,
     masking: options.Masking = None,
     tokenize: options.Tokenize = None,
@@ -80,15 +96,28 @@ def suite(
     from hf_synlm.data.preparation import Preparation
     from hf_synlm.evaluation.suites.files import read_suites
     from hf_synlm.evaluation.suites.pairs import PairColumns
-    from hf_synlm.evaluation.suites.results import accuracies, accuracy_table, region_table, run_suites
+    from hf_synlm.evaluation.suites.results import (
+        accuracies,
+        accuracy_table,
+        region_table,
+        run_suites,
+    )
     from hf_synlm.models.language_model import Method
     from hf_synlm.models.loading import grammar_model, load_model
 
     beam = options.beam_of(beam_size, word_beam_size, fast_track, max_nt_run)
     openers = [partial(load_model, name, device=device, dtype=dtype) for name in _each_once(model)]
     openers += [partial(grammar_model, name) for name in _each_once(grammar)]
-    preparation = Preparation(tokenize=tokenize, lowercase=lowercase, drop_punctuation=drop_punctuation)
-    method = Method(preparation=preparation, start_token=start_token, masking=masking, batch_size=batch_size, beam=beam)
+    preparation = Preparation(
+        tokenize=tokenize, lowercase=lowercase, drop_punctuation=drop_punctuation
+    )
+    method = Method(
+        preparation=preparation,
+        start_token=start_token,
+        masking=masking,
+        batch_size=batch_size,
+        beam=beam,
+    )
     suites = read_suites(paths, PairColumns(good=good, bad=bad, group=group))
     outcomes = run_suites(suites, openers, method, bool(regions or plot))
     if regions:
@@ -104,9 +133,17 @@ def suite(
 def _each_once(given: Any) -> list[Any]:
     """Of one, a sequence or a comma list. A model and its tokenizer are one."""
     is_pair = isinstance(given, tuple) and len(given) == 2 and hasattr(given[0], "config")
-    items = given if isinstance(given, list | tuple) and not is_pair else [] if given is None else [given]
+    items = (
+        given
+        if isinstance(given, list | tuple) and not is_pair
+        else []
+        if given is None
+        else [given]
+    )
     found: list[Any] = []
     for item in items:
         is_comma_list = isinstance(item, str) and not Path(item.partition(":")[0]).exists()
-        found += [part for part in (item.split(",") if is_comma_list else [item]) if part not in found]
+        found += [
+            part for part in (item.split(",") if is_comma_list else [item]) if part not in found
+        ]
     return found

@@ -24,32 +24,59 @@ def surprisal(
     sentences: Annotated["Sentences | pd.DataFrame", options.SENTENCES],
     model: Annotated["Model | None", Option(options.MODEL_HELP, "NAME_OR_DIR", shell=str)] = None,
     *,
-    grammar: Annotated["options.File | Grammar | None", Option(options.ORDERED_GRAMMAR_HELP, "FILE", shell=str)] = None,
-    column: Annotated["Names", Option("A table's column of text, or several for regions.", "NAME", shell=str)] = None,
-    group: Annotated["Names", Option("Rows that agree in these columns are one sentence.", "NAMES", shell=str)] = None,
-    position: Annotated[str | None, Option("The column that orders such rows.  [default: the file]", "NAME")] = None,
-    separator: Annotated[
-        str | None, Option("Join a text's cells with exactly this.  [default: a space, where one is written]", "TEXT")
+    grammar: Annotated[
+        "options.File | Grammar | None", Option(options.ORDERED_GRAMMAR_HELP, "FILE", shell=str)
     ] = None,
-    by: Annotated[Literal["token", "word", "region", "sentence"], Option("What each printed row sums.")] = "word",
+    column: Annotated[
+        "Names", Option("A table's column of text, or several for regions.", "NAME", shell=str)
+    ] = None,
+    group: Annotated[
+        "Names", Option("Rows that agree in these columns are one sentence.", "NAMES", shell=str)
+    ] = None,
+    position: Annotated[
+        str | None, Option("The column that orders such rows.  [default: the file]", "NAME")
+    ] = None,
+    separator: Annotated[
+        str | None,
+        Option(
+            "Join a text's cells with exactly this.  [default: a space, where one is written]",
+            "TEXT",
+        ),
+    ] = None,
+    by: Annotated[
+        Literal["token", "word", "region", "sentence"], Option("What each printed row sums.")
+    ] = "word",
     measures: Annotated[
         str | Sequence[str],
         Option(f"More columns: {', '.join(MEASURES)}.", "NAMES", shell=str),
     ] = "",
-    context: Annotated[bool, Option("Read each sentence after all those before it.", names="--context")] = False,
-    story: Annotated["Names", Option("The same, among rows that agree in these columns.", "NAMES", shell=str)] = None,
-    context_words: Annotated[int | None, Option("The model sees only the K words before each one.", "K")] = None,
-    prompt: Annotated[str, Option("Words that come before every sentence, and are not scored.", "TEXT")] = "",
+    context: Annotated[
+        bool, Option("Read each sentence after all those before it.", names="--context")
+    ] = False,
+    story: Annotated[
+        "Names", Option("The same, among rows that agree in these columns.", "NAMES", shell=str)
+    ] = None,
+    context_words: Annotated[
+        int | None, Option("The model sees only the K words before each one.", "K")
+    ] = None,
+    prompt: Annotated[
+        str, Option("Words that come before every sentence, and are not scored.", "TEXT")
+    ] = "",
     tokenize: options.Tokenize = None,
     lowercase: options.Lowercase = None,
     drop_punctuation: options.DropPunctuation = None,
-    mark_unknown: Annotated[bool, Option("Add the column unknown to plain output.", names="--mark-unknown")] = False,
+    mark_unknown: Annotated[
+        bool, Option("Add the column unknown to plain output.", names="--mark-unknown")
+    ] = False,
     start_token: options.StartToken = True,
-    word_ends: Annotated[bool, Option("Charge a word for ending where it does (pretrained models).")] = True,
+    word_ends: Annotated[
+        bool, Option("Charge a word for ending where it does (pretrained models).")
+    ] = True,
     masking: options.Masking = None,
     tags: options.Tags = None,
     guide: Annotated[
-        "Guide | None", Option("Trees that search keeps; scores look ahead.", "GRAMMAR_OR_TREES", shell=str)
+        "Guide | None",
+        Option("Trees that search keeps; scores look ahead.", "GRAMMAR_OR_TREES", shell=str),
     ] = None,
     batch_size: options.BatchSize = 32,
     dtype: options.Dtype = "float32",
@@ -82,10 +109,18 @@ def surprisal(
     if (model is None) == (grammar is None):
         raise InputError("give either --model or --grammar")
     layout = Layout(
-        column=column, group=group, position=position, separator=separator, story=story, context=context, by=by
+        column=column,
+        group=group,
+        position=position,
+        separator=separator,
+        story=story,
+        context=context,
+        by=by,
     )
     method = Method(
-        preparation=Preparation(tokenize=tokenize, lowercase=lowercase, drop_punctuation=drop_punctuation),
+        preparation=Preparation(
+            tokenize=tokenize, lowercase=lowercase, drop_punctuation=drop_punctuation
+        ),
         start_token=start_token,
         word_ends=word_ends,
         masking=masking,
@@ -95,14 +130,22 @@ def surprisal(
         batch_size=batch_size,
     )
     stimuli = read_stimuli(sentences, layout)
-    opened = load_model(model, device=device, dtype=dtype) if grammar is None else grammar_model(grammar)  # type: ignore[arg-type]
-    scored = score_stimuli(stimuli, opened, method, by, prompt=prompt, guide=guide, context_words=context_words)
+    opened = (
+        load_model(model, device=device, dtype=dtype) if grammar is None else grammar_model(grammar)  # type: ignore[arg-type]
+    )
+    scored = score_stimuli(
+        stimuli, opened, method, by, prompt=prompt, guide=guide, context_words=context_words
+    )
     left_out = []
     if column is None and by in ("word", "token"):
         is_marked = mark_unknown or tokenize or lowercase or drop_punctuation
         left_out = ["sentence"] if is_marked else ["sentence", "unknown"]
     table = surprisal_table(
-        stimuli, scored, by, left_out=left_out, constants={} if guide is None else {"looks_ahead": 1}
+        stimuli,
+        scored,
+        by,
+        left_out=left_out,
+        constants={} if guide is None else {"looks_ahead": 1},
     )
     return Result(
         partial(table.frame, sentences),

@@ -76,7 +76,12 @@ def train(config: str | Path | None = None, **keywords: Any) -> Measurements:
     from hf_synlm.training.run_clm.flags import flags_in, flags_of
 
     # The Trainer's parser reads any other keyword, and refuses a misspelt one.
-    others = {name: keywords.pop(name) for name in keywords.keys() - TrainKeywords.__dataclass_fields__.keys()}
+    others = {
+        name: keywords.pop(name)
+        for name in keywords.keys() - TrainKeywords.__dataclass_fields__.keys()
+    }
     others |= TrainKeywords(**keywords).trainer or {}
     given = {name: value for name, value in keywords.items() if name != "trainer"}
-    return main.train([*(flags_in(str(config)) if config else ()), *flags_of(given | others)], "synlm train")
+    return main.train(
+        [*(flags_in(str(config)) if config else ()), *flags_of(given | others)], "synlm train"
+    )

@@ -56,7 +56,13 @@ for name, function in _COMMANDS.items():
 
 
 # The Trainer's own parser reads the flags.
-@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True, "help_option_names": []})
+@app.command(
+    context_settings={
+        "allow_extra_args": True,
+        "ignore_unknown_options": True,
+        "help_option_names": [],
+    }
+)
 def train(context: typer.Context) -> None:
     """Train and evaluate one model, with the flags of run_clm.py."""
     if {"-h", "--help"} & set(context.args):
@@ -71,7 +77,9 @@ def train(context: typer.Context) -> None:
 
 def main(arguments: list[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):  # Windows would give redirected output a code page that lacks 猫
+        if isinstance(
+            stream, io.TextIOWrapper
+        ):  # Windows would give redirected output a code page that lacks 猫
             stream.reconfigure(encoding="utf-8", errors=stream.errors)
     try:
         with printed_notes():
@@ -83,5 +91,9 @@ def main(arguments: list[str] | None = None) -> None:
         place = f"{os.fsdecode(error.filename)}: " if error.filename else ""
         print(f"synlm: {place}{error.strerror or error}", file=sys.stderr)
         sys.exit(
-            2 if isinstance(error, FileExistsError | NotADirectoryError | IsADirectoryError | PermissionError) else 1
+            2
+            if isinstance(
+                error, FileExistsError | NotADirectoryError | IsADirectoryError | PermissionError
+            )
+            else 1
         )

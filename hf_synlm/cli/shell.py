@@ -16,27 +16,51 @@ from hf_synlm.io.files import write_atomically
 from hf_synlm.io.table_formats import TABLE_SUFFIXES, frame_rows, write_table
 
 _LINES_AT_ONCE = 10_000
-_OUT = Annotated[Path | None, Option("Write here instead of printing; a .csv, .tsv or .xlsx gets a table.", "FILE")]
+_OUT = Annotated[
+    Path | None,
+    Option("Write here instead of printing; a .csv, .tsv or .xlsx gets a table.", "FILE"),
+]
 
 
-def shell_command(function: Callable[..., Any], styles: tuple[str, ...] = (), to_file: bool = False) -> Any:
+def shell_command(
+    function: Callable[..., Any], styles: tuple[str, ...] = (), to_file: bool = False
+) -> Any:
     """The function as typer takes it. `styles` are the choices of --format, the default first; `to_file` adds --out."""
     function = unwrap(function)
-    parameters = [item for item in signature(function).parameters.values() if get_origin(item.annotation) is Annotated]
+    parameters = [
+        item
+        for item in signature(function).parameters.values()
+        if get_origin(item.annotation) is Annotated
+    ]
     names = [parameter.name for parameter in parameters]
     if styles:
-        choices = Annotated[Literal[styles] | None, Option(f"How to print.  [default: {styles[0]}]", names="--format")]  # type: ignore[valid-type]
-        parameters.append(Parameter("style", Parameter.KEYWORD_ONLY, default=None, annotation=choices))
+        choices = Annotated[
+            Literal[styles] | None,  # type: ignore[valid-type]
+            Option(f"How to print.  [default: {styles[0]}]", names="--format"),
+        ]
+        parameters.append(
+            Parameter("style", Parameter.KEYWORD_ONLY, default=None, annotation=choices)
+        )
     if to_file:
         parameters.append(Parameter("out", Parameter.KEYWORD_ONLY, default=None, annotation=_OUT))
     flags = [_flag(parameter) for parameter in parameters]
     options = {parameter.name: get_args(parameter.annotation)[1] for parameter in parameters}
-    either_way = {name: option for name, option in options.items() if isinstance(option, Argument) and option.names}
+    either_way = {
+        name: option
+        for name, option in options.items()
+        if isinstance(option, Argument) and option.names
+    }
     for name, option in either_way.items():
         flags.append(_hidden(f"{name}_flag", str | None, typer.Option(option.names, hidden=True)))
-    lists = [name for name, option in options.items() if type(option) is Option and str(option.metavar).endswith("...")]
+    lists = [
+        name
+        for name, option in options.items()
+        if type(option) is Option and str(option.metavar).endswith("...")
+    ]
     if lists:
-        flags.append(_hidden("more_values", list[str] | None, typer.Argument(hidden=True, metavar="")))
+        flags.append(
+            _hidden("more_values", list[str] | None, typer.Argument(hidden=True, metavar=""))
+        )
 
     def run(**arguments: Any) -> None:
         _add_more_values(arguments, lists)
@@ -66,12 +90,18 @@ def _flag(parameter: Parameter) -> Parameter:
     if isinstance(option, Argument):
         info = typer.Argument(help=option.help, metavar=option.metavar)
     else:
-        info = typer.Option(*option.names.split(), help=option.help, metavar=option.metavar, case_sensitive=False)
-    return parameter.replace(kind=Parameter.KEYWORD_ONLY, annotation=Annotated[option.shell or python_type, info])
+        info = typer.Option(
+            *option.names.split(), help=option.help, metavar=option.metavar, case_sensitive=False
+        )
+    return parameter.replace(
+        kind=Parameter.KEYWORD_ONLY, annotation=Annotated[option.shell or python_type, info]
+    )
 
 
 def _hidden(name: str, shell_type: Any, info: Any) -> Parameter:
-    return Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[shell_type, info])
+    return Parameter(
+        name, Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[shell_type, info]
+    )
 
 
 def _add_more_values(arguments: dict[str, Any], lists: list[str]) -> None:
@@ -87,7 +117,9 @@ def _gets_table(out: Path, style: str | None) -> bool:
     """Whether `write_table` writes this file. A file's name must not contradict --format."""
     suffix = out.suffix.lower()
     if suffix in TABLE_SUFFIXES and style not in (None, suffix[1:]):
-        raise InputError(f"{out} cannot hold --format {style}; leave out --format, or choose another --out")
+        raise InputError(
+            f"{out} cannot hold --format {style}; leave out --format, or choose another --out"
+        )
     return suffix in TABLE_SUFFIXES or style == "csv"
 
 
@@ -96,7 +128,10 @@ def _header_and_rows(value: Any) -> tuple[list[Any], Iterable[Sequence[Any]]]:
     if isinstance(value, list):
         return ["text"], ([line] for line in value)
     if isinstance(value, dict):
-        cells = (item if isinstance(item, str) else json.dumps(item, ensure_ascii=False) for item in value.values())
+        cells = (
+            item if isinstance(item, str) else json.dumps(item, ensure_ascii=False)
+            for item in value.values()
+        )
         return ["name", "value"], zip(value, cells, strict=True)
     return frame_rows(value)
 

@@ -4,7 +4,15 @@ from dataclasses import dataclass
 from typing import Any, cast
 
 import numpy as np
-from tokenizers import AddedToken, Regex, Tokenizer, decoders, normalizers, pre_tokenizers, processors
+from tokenizers import (
+    AddedToken,
+    Regex,
+    Tokenizer,
+    decoders,
+    normalizers,
+    pre_tokenizers,
+    processors,
+)
 
 from hf_synlm.arrays import Ints, Sequences
 from hf_synlm.data.subwords import END, PAD, SPECIAL_TOKENS, START, UNKNOWN, WORD_END, Subwords
@@ -24,9 +32,15 @@ def memory_strategy(mem: int) -> Strategy:
 
 
 def is_own_tokenizer(tokenizer: Any) -> bool:
-    starts_alike = tuple(tokenizer.convert_ids_to_tokens(range(len(SPECIAL_TOKENS)))) == SPECIAL_TOKENS
+    starts_alike = (
+        tuple(tokenizer.convert_ids_to_tokens(range(len(SPECIAL_TOKENS)))) == SPECIAL_TOKENS
+    )
     normalizer = tokenizer.backend_tokenizer.normalizer if tokenizer.is_fast else None
-    return starts_alike and normalizer is not None and normalizer.normalize_str("a").endswith("a" + WORD_END)
+    return (
+        starts_alike
+        and normalizer is not None
+        and normalizer.normalize_str("a").endswith("a" + WORD_END)
+    )
 
 
 @dataclass(frozen=True)
@@ -44,14 +58,18 @@ class Encoding:
     @classmethod
     def covering(cls, subwords: Subwords, strategy: Strategy, *forests: Forest) -> "Encoding":
         names = {name for forest in forests for name in linearise(forest, strategy).names}
-        tops = np.concatenate([np.array(forest.labels)[forest.symbols[forest.offsets[:-1]]] for forest in forests])
+        tops = np.concatenate(
+            [np.array(forest.labels)[forest.symbols[forest.offsets[:-1]]] for forest in forests]
+        )
         return cls(subwords, strategy, tuple(sorted(names)), bool(np.mean(tops == ROOT) > 0.5))
 
     @classmethod
     def of_memories(cls, subwords: Subwords, mem: int, *found: Memories) -> "Encoding":
         names = {OTHER_MEMORY}.union(*(memories.names for memories in found))
         if clashes := sorted(names.intersection(subwords.pieces)):
-            raise InputError(f"{some(clashes)} would be both a memory token and part of a word; keep words whole")
+            raise InputError(
+                f"{some(clashes)} would be both a memory token and part of a word; keep words whole"
+            )
         return cls(subwords, memory_strategy(mem), tuple(sorted(names)))
 
     @classmethod
@@ -74,7 +92,9 @@ class Encoding:
     def labels(self) -> list[str]:
         """The phrase labels that the actions name."""
         inside = [action[action.index("(") + 1 : -1] for action in self.actions if "(" in action]
-        return sorted({label.partition("_")[2] if self.strategy == "bu" else label for label in inside})
+        return sorted(
+            {label.partition("_")[2] if self.strategy == "bu" else label for label in inside}
+        )
 
     def encode(self, forest: Forest) -> Sequences:
         """Each tree's ids, without a start or an end."""
@@ -91,7 +111,9 @@ class Encoding:
             example = found.names[found.after[unknown][0]]
             cause = f"{unknown.sum():,} of the {placed:,} memory tokens, such as {example}, are new to the model"
             if 2 * unknown.sum() > placed:
-                raise InputError(f"{cause}; give it trees like those that it learnt from, with their tags")
+                raise InputError(
+                    f"{cause}; give it trees like those that it learnt from, with their tags"
+                )
             note(f"{cause}; they were read as {OTHER_MEMORY}")
             after[unknown] = self.actions.index(OTHER_MEMORY)
         sequences = Memories(after, self.actions).interleaved(forest.sentences, len(forest.words))
@@ -104,13 +126,16 @@ class Encoding:
             raise InputError(
                 f"the trees need {some(unknown)}, which the model lacks; its labels are {some(self.labels)}"
             )
-        return sequences, self._table(forest, np.array([self.actions.index(name) for name in names]))
+        return sequences, self._table(
+            forest, np.array([self.actions.index(name) for name in names])
+        )
 
     def _table(self, forest: Forest, actions: Ints) -> Sequences:
         words = self.subwords.split(forest.words)
         offsets = np.concatenate([words.offsets, words.offsets[-1] + 1 + np.arange(len(actions))])
         return Sequences(
-            np.concatenate([words.tokens, (len(self.subwords.pieces) + actions).astype(np.int32)]), offsets
+            np.concatenate([words.tokens, (len(self.subwords.pieces) + actions).astype(np.int32)]),
+            offsets,
         )
 
     def _respellings(self) -> list[Any]:
@@ -142,7 +167,9 @@ class Encoding:
             steps += [normalizers.Prepend(" "), after_space, normalizers.Strip()]
         tokenizer.normalizer = normalizers.Sequence(steps) if len(steps) > 1 else steps[0]
         tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
-        tokenizer.post_processor = processors.TemplateProcessing(single=f"{end} $A", special_tokens=[(end, END)])
+        tokenizer.post_processor = processors.TemplateProcessing(
+            single=f"{end} $A", special_tokens=[(end, END)]
+        )
         tokenizer.decoder = decoders.Sequence(
             [
                 decoders.Replace(Regex(rf"\A(?:{added}|</s>)\z\K"), " "),
@@ -154,7 +181,10 @@ class Encoding:
         )
         tokenizer.add_special_tokens(list(SPECIAL_TOKENS))
         tokenizer.add_tokens(
-            [AddedToken(action, single_word=True, normalized=bool(respellings)) for action in self.actions]
+            [
+                AddedToken(action, single_word=True, normalized=bool(respellings))
+                for action in self.actions
+            ]
         )
         return PreTrainedTokenizerFast(
             tokenizer_object=tokenizer,

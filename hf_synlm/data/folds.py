@@ -87,7 +87,9 @@ class Fold:
     def encoding(self, strategy: Strategy) -> Encoding:
         """One vocabulary for every language and split of the fold."""
         if strategy not in self._encodings:
-            self._encodings[strategy] = Encoding.covering(self.subwords, strategy, *self._every_shape)
+            self._encodings[strategy] = Encoding.covering(
+                self.subwords, strategy, *self._every_shape
+            )
         return self._encodings[strategy]
 
     @cached_property
@@ -129,7 +131,9 @@ class Corpus:
     def setting(self) -> dict[str, str]:
         """Every switch's value. A reference language has none."""
         source = self.fold.source
-        return {} if self.order in source.references else source.orders.setting(self.order, self.comp)
+        return (
+            {} if self.order in source.references else source.orders.setting(self.order, self.comp)
+        )
 
     def reorder(self, forest: Forest) -> Forest:
         return self.fold.source.arranged(forest, self.order, self.comp)

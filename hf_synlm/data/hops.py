@@ -25,14 +25,23 @@ def marked_verbs(sentence: Sentence) -> tuple[Verb, ...]:
     """The finite third-person present verbs that are singular or plural."""
     verbs = []
     for place, typed in enumerate(sentence.features):
-        if "Person=3" in typed and (features := set(typed.strip().split("|"))) >= _FINITE_THIRD_PRESENT:
+        if (
+            "Person=3" in typed
+            and (features := set(typed.strip().split("|"))) >= _FINITE_THIRD_PRESENT
+        ):
             lemma = sentence.lemmas[place].strip()
             stem = as_token(sentence.forms[place].strip() if lemma in ("", EMPTY) else lemma)
-            verbs += [Verb(place, stem, marker) for number, marker in MARKERS.items() if number in features][:1]
+            verbs += [
+                Verb(place, stem, marker)
+                for number, marker in MARKERS.items()
+                if number in features
+            ][:1]
     return tuple(verbs)
 
 
-def hopped(name: str, words: Sequence[str], verbs: Sequence[Verb], spell: Spelling) -> list[str] | None:
+def hopped(
+    name: str, words: Sequence[str], verbs: Sequence[Verb], spell: Spelling
+) -> list[str] | None:
     """The sentence in `no-hop`, `token-hop` or `word-hop`; None if a marker could not go far enough in the last.
 
     Verbs are taken from the right, and a marker that is in place counts as a token and as a word.

@@ -62,21 +62,32 @@ def _gaps(cells: Sequence[str]) -> list[str]:
         next_letters.append(letter)
     open_quotes: list[str] = []
     gaps, previous, last_letter, follows_opening = [], "", "", True
-    last_with_quote = max((place for place, cell in enumerate(cells) if _QUOTE.search(cell)), default=None)
+    last_with_quote = max(
+        (place for place, cell in enumerate(cells) if _QUOTE.search(cell)), default=None
+    )
     for place, (cell, next_letter) in enumerate(zip(cells, reversed(next_letters), strict=True)):
         # A last quote with no partner may end a quotation that began in an earlier sentence: here , " she said
-        ends_speech = place == len(cells) - 1 or (previous.endswith(tuple(",.!?")) and next_letter.islower())
-        opens = _quotes_that_open(cell, previous, open_quotes, may_open=not (place == last_with_quote and ends_speech))
+        ends_speech = place == len(cells) - 1 or (
+            previous.endswith(tuple(",.!?")) and next_letter.islower()
+        )
+        opens = _quotes_that_open(
+            cell, previous, open_quotes, may_open=not (place == last_with_quote and ends_speech)
+        )
         letters = last_letter + next_letter
         is_spaceless = bool(letters) and all(map(SPACELESS.match, letters))
         is_closing = opens.get(0) is False or _TAKES_NO_SPACE_BEFORE.match(cell)
         gaps.append("" if follows_opening or is_closing or is_spaceless else " ")
         follows_opening = opens.get(len(cell) - 1, bool(_TAKES_NO_SPACE_AFTER.match(cell[-1])))
-        previous, last_letter = cell, found[0] if (found := _LAST_LETTER.search(cell)) else last_letter
+        previous, last_letter = (
+            cell,
+            found[0] if (found := _LAST_LETTER.search(cell)) else last_letter,
+        )
     return gaps
 
 
-def _quotes_that_open(cell: str, previous: str, open_quotes: list[str], *, may_open: bool) -> dict[int, bool]:
+def _quotes_that_open(
+    cell: str, previous: str, open_quotes: list[str], *, may_open: bool
+) -> dict[int, bool]:
     """Whether the quotation mark at each place of the cell opens or closes. `open_quotes` is kept up to date.
 
     `may_open` decides for a mark that stands free and closes nothing.
@@ -85,15 +96,23 @@ def _quotes_that_open(cell: str, previous: str, open_quotes: list[str], *, may_o
     for match in _QUOTE.finditer(cell):
         place, quote = match.start(), match[0]
         before, after = cell[place - 1 : place] if place else "", cell[place + 1 : place + 2]
-        if quote in "'’" and after.isalnum() and (before.isalnum() or regex.match(_CLITIC, cell[place:])):
+        if (
+            quote in "'’"
+            and after.isalnum()
+            and (before.isalnum() or regex.match(_CLITIC, cell[place:]))
+        ):
             continue  # an apostrophe
-        partners = [depth for depth, opener in enumerate(open_quotes) if quote in _CLOSERS.get(opener, "")]
+        partners = [
+            depth for depth, opener in enumerate(open_quotes) if quote in _CLOSERS.get(opener, "")
+        ]
         follows_text = bool(before.strip()) and before not in ":([{¿¡" and not opens.get(place - 1)
         is_possessive = quote == "'" and previous.endswith("s") and not place
         if quote in "„‚" or (after.isalnum() and not before.isalnum()):
             opens[place] = True
         else:
-            opens[place] = may_open and not (partners or follows_text or quote in "”’" or is_possessive)
+            opens[place] = may_open and not (
+                partners or follows_text or quote in "”’" or is_possessive
+            )
         if opens[place]:
             open_quotes.append(quote)
         elif partners:

@@ -15,7 +15,14 @@ from hf_synlm.grammar.switches import Switch
 from hf_synlm.io.errors import InputError
 from hf_synlm.trees.forest import Forest
 
-_DISTANCES = {"0": (0, 0), "1": (1, 1), "2": (2, 2), "3-4": (3, 4), "5-8": (5, 8), "9+": (9, np.inf)}
+_DISTANCES = {
+    "0": (0, 0),
+    "1": (1, 1),
+    "2": (2, 2),
+    "3-4": (3, 4),
+    "5-8": (5, 8),
+    "9+": (9, np.inf),
+}
 _LONGEST_SENTENCE = 40
 _CANDIDATES_PER_PAIR = 2
 _TIE_NATS = 1e-9
@@ -53,12 +60,16 @@ def minimal_pairs(corpus: Corpus, count: int) -> MinimalPairs:
     conditions: list[str] = []
     good_rows, bad_parts = [], []
     for condition, rows, bad in _candidates(corpus, held_out, _CANDIDATES_PER_PAIR * count):
-        checked = np.flatnonzero(np.isinf(oracle.sentence_nats(bad.sentences_over(corpus.grammar.words))))[:count]
+        checked = np.flatnonzero(
+            np.isinf(oracle.sentence_nats(bad.sentences_over(corpus.grammar.words)))
+        )[:count]
         checked = checked[np.isfinite(oracle.sentence_nats(good_sentences.take(rows[checked])))]
         conditions += [condition] * len(checked)
         good_rows.append(rows[checked])
         bad_parts.append(bad.take(checked))
-    sentences = reduce(Forest.followed_by, bad_parts, good.take(np.concatenate([np.empty(0, int), *good_rows])))
+    sentences = reduce(
+        Forest.followed_by, bad_parts, good.take(np.concatenate([np.empty(0, int), *good_rows]))
+    )
     return MinimalPairs(conditions, sentences.simplified() if conditions else sentences)
 
 
@@ -71,15 +82,23 @@ def _held_out(fold: Fold) -> Forest:
 def _candidates(corpus: Corpus, trees: Forest, most: int) -> Iterator[tuple[str, Ints, Forest]]:
     """Each condition with some of the trees' rows, and those trees spoilt."""
     rows, subjects, verbs, wrong_verbs = _agreement_sites(corpus.fold)
-    source = corpus.reorder(replace(trees, symbols=np.arange(len(trees.symbols), dtype=np.int32))).symbols
-    word_place = np.full(len(trees.symbols), np.nan)  # a dropped word has no place, and so no distance
+    source = corpus.reorder(
+        replace(trees, symbols=np.arange(len(trees.symbols), dtype=np.int32))
+    ).symbols
+    word_place = np.full(
+        len(trees.symbols), np.nan
+    )  # a dropped word has no place, and so no distance
     word_place[source] = np.cumsum(trees.symbols[source] < 0)
     between = np.abs(word_place[subjects] - word_place[verbs]) - 1
     symbols = trees.symbols.copy()
     symbols[verbs] = ~wrong_verbs
     for name, (fewest, furthest) in _DISTANCES.items():
         chosen = rows[(fewest <= between) & (between <= furthest)][:most]
-        yield f"agreement {name}", chosen, corpus.reorder(replace(trees, symbols=symbols).take(chosen))
+        yield (
+            f"agreement {name}",
+            chosen,
+            corpus.reorder(replace(trees, symbols=symbols).take(chosen)),
+        )
 
     switches = corpus.fold.source.orders.switches
     for index, switch in enumerate(switches):
@@ -94,7 +113,9 @@ def _other_order(switch: Switch, value: str) -> str | None:
     parts, place = switch.mixture(value), switch.values.index(value)
     dropped = {switch.dropped_roles(part) for part in parts}
     others = (
-        other for other in switch.values[place:] + switch.values[:place] if other not in (*parts, *switch.mixtures)
+        other
+        for other in switch.values[place:] + switch.values[:place]
+        if other not in (*parts, *switch.mixtures)
     )
     return next((other for other in others if {switch.dropped_roles(other)} == dropped), None)
 
@@ -112,8 +133,17 @@ def _agreement_sites(fold: Fold) -> Ints:
         found, level = [], [node]
         while level:
             found += [item for item in level if trees.sizes[item] == 2]
-            children = (child for item in level for child in trees.children(item) if trees.symbols[child] >= 0)
-            level = [child for child in children if numbers[trees.symbols[child]] == numbers[trees.symbols[node]]]
+            children = (
+                child
+                for item in level
+                for child in trees.children(item)
+                if trees.symbols[child] >= 0
+            )
+            level = [
+                child
+                for child in children
+                if numbers[trees.symbols[child]] == numbers[trees.symbols[node]]
+            ]
         return found
 
     def is_subject(head: int) -> bool:
@@ -124,14 +154,19 @@ def _agreement_sites(fold: Fold) -> Ints:
         while trees.sizes[clause] > 2 and trees.sizes[clause + 1] + 1 == trees.sizes[clause]:
             clause += 1
         phrases = (child for child in trees.children(clause) if trees.symbols[child] >= 0)
-        marked = [child for child in phrases if numbers[trees.symbols[child]] in grammar.agreement.numbers]
+        marked = [
+            child for child in phrases if numbers[trees.symbols[child]] in grammar.agreement.numbers
+        ]
         nouns = [[head for head in heads(child) if is_subject(head)] for child in marked]
-        if sorted(map(len, nouns)) != [0, 1] or _is_coordinated(trees, marked[len(nouns[1])], numbers):
+        if sorted(map(len, nouns)) != [0, 1] or _is_coordinated(
+            trees, marked[len(nouns[1])], numbers
+        ):
             continue
         [subject], verbs = nouns[0] or nouns[1], heads(marked[len(nouns[0])])
         if (
             len(verbs) == 1
-            and (wrong := other_form.get((trees.symbols[verbs[0]], ~trees.symbols[verbs[0] + 1]))) is not None
+            and (wrong := other_form.get((trees.symbols[verbs[0]], ~trees.symbols[verbs[0] + 1])))
+            is not None
         ):
             sites.append((row, subject + 1, verbs[0] + 1, wrong))
     return np.array(sites, np.int64).reshape(-1, 4).T
@@ -144,9 +179,19 @@ def _is_coordinated(trees: Forest, phrase: int, numbers: list[str]) -> bool:
     while level:
         node = level.pop()
         children = [child for child in trees.children(node) if trees.symbols[child] >= 0]
-        if sum(category[trees.symbols[child]] == category[trees.symbols[node]] for child in children) > 1:
+        if (
+            sum(
+                category[trees.symbols[child]] == category[trees.symbols[node]]
+                for child in children
+            )
+            > 1
+        ):
             return True
-        level += [child for child in children if numbers[trees.symbols[child]] == numbers[trees.symbols[node]]]
+        level += [
+            child
+            for child in children
+            if numbers[trees.symbols[child]] == numbers[trees.symbols[node]]
+        ]
     return False
 
 
@@ -161,7 +206,11 @@ def _other_forms(grammar: Grammar) -> dict[tuple[int, int], int]:
     for category, words in members.items():
         stem, _, number = category.rpartition("_")
         if number in grammar.agreement.numbers:
-            others = members.get(f"{stem}_{grammar.agreement.numbers[number == grammar.agreement.numbers[0]]}", [])
+            others = members.get(
+                f"{stem}_{grammar.agreement.numbers[number == grammar.agreement.numbers[0]]}", []
+            )
             symbol = grammar.nonterminals.index(category)
-            forms.update({(symbol, word): other for word, other in zip(words, others, strict=False)})
+            forms.update(
+                {(symbol, word): other for word, other in zip(words, others, strict=False)}
+            )
     return forms

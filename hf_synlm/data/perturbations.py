@@ -42,7 +42,9 @@ class Perturbation(NamedTuple):
     change: Change | None = None
     is_random: bool = False
 
-    def applied(self, lines: Iterable[Line], seed: int, spell: Spelling = list) -> Iterator[list[str] | None]:
+    def applied(
+        self, lines: Iterable[Line], seed: int, spell: Spelling = list
+    ) -> Iterator[list[str] | None]:
         """The tokens of each sentence, or None where the language's family leaves it out."""
         if self.change is None:
             return (hopped(self.name, *line, spell) for line in lines)
@@ -71,9 +73,15 @@ def _fixed(seed: int, tokens: list[str], random: Generator) -> list[str]:
 @lru_cache(maxsize=_LENGTHS_KEPT)
 def _blockwise(length: int, width: int) -> list[int]:
     def within(size: int) -> Iterable[int]:
-        return reversed(range(size)) if width == 2 else _permutation(size, 0)  # seed 0 leaves two as they are
+        return (
+            reversed(range(size)) if width == 2 else _permutation(size, 0)
+        )  # seed 0 leaves two as they are
 
-    return [start + place for start in range(0, length, width) for place in within(min(width, length - start))]
+    return [
+        start + place
+        for start in range(0, length, width)
+        for place in within(min(width, length - start))
+    ]
 
 
 def _local(width: int, tokens: list[str], random: Generator) -> list[str]:
@@ -94,14 +102,18 @@ _BUILT_IN = {
         Perturbation("even-odd", ORIGINAL, lambda tokens, random: tokens[::2] + tokens[1::2]),
         Perturbation(NO_REVERSE, NO_REVERSE, _marked, True),
         Perturbation("partial-reverse", NO_REVERSE, partial(_marked, step=-1), True),
-        Perturbation("full-reverse", NO_REVERSE, lambda tokens, random: _marked(tokens, random)[::-1], True),
+        Perturbation(
+            "full-reverse", NO_REVERSE, lambda tokens, random: _marked(tokens, random)[::-1], True
+        ),
         *(Perturbation(name, NO_HOP) for name in HOPS),
     )
 }
 registered: dict[str, Perturbation] = {}
 
 
-def register_perturbation(name: str, function: Callable[..., Iterable[str]], control: str = ORIGINAL) -> None:
+def register_perturbation(
+    name: str, function: Callable[..., Iterable[str]], control: str = ORIGINAL
+) -> None:
     """Add a language. `function(tokens)` or `function(tokens, random)` returns one sentence's new tokens.
 
     `random` is a NumPy generator, seeded once for the whole text. A study compares the language with `control`,
@@ -116,13 +128,21 @@ def register_perturbation(name: str, function: Callable[..., Iterable[str]], con
     if name in _BUILT_IN or _NUMBERED.fullmatch(name):
         raise InputError(f"{name} is a built-in language; choose another name")
     parameters = list(inspect.signature(function).parameters.values())
-    is_random = len(parameters) > 1 and (parameters[1].default is parameters[1].empty or parameters[1].name == "random")
+    is_random = len(parameters) > 1 and (
+        parameters[1].default is parameters[1].empty or parameters[1].name == "random"
+    )
 
     def change(tokens: list[str], random: Generator) -> list[str]:
         result = function(tokens, random) if is_random else function(tokens)
-        changed = list(result) if isinstance(result, Iterable) and not isinstance(result, str) else []
-        if not changed or not all(isinstance(token, str) and token.split() == [token] for token in changed):
-            raise InputError(f"{name} must return a list of tokens without spaces, not {str(changed or result)[:80]!r}")
+        changed = (
+            list(result) if isinstance(result, Iterable) and not isinstance(result, str) else []
+        )
+        if not changed or not all(
+            isinstance(token, str) and token.split() == [token] for token in changed
+        ):
+            raise InputError(
+                f"{name} must return a list of tokens without spaces, not {str(changed or result)[:80]!r}"
+            )
         return changed
 
     registered[name] = Perturbation(name, _spelt(control), change, is_random)
@@ -149,7 +169,9 @@ def perturbation_named(typed: str) -> Perturbation:
         kind, number = match[1], int(match[2])
         if kind == "local" and number < 2:
             raise InputError(f"{name} would change nothing: a block needs at least 2 tokens")
-        return Perturbation(f"{kind}-{number}", ORIGINAL, partial(_fixed if kind == "fixed" else _local, number))
+        return Perturbation(
+            f"{kind}-{number}", ORIGINAL, partial(_fixed if kind == "fixed" else _local, number)
+        )
     if found := _BUILT_IN.get(name) or registered.get(name):
         return found
     choices = ", ".join([*_BUILT_IN, "fixed-SEED", "local-WIDTH", *registered])

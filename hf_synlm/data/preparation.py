@@ -15,7 +15,9 @@ _WHOLE = regex.compile(rf"(?i:{CLITIC}|-[LR][RCS]B-)|``|''")
 _MARK = regex.compile(
     r"""(\.{2,}|--+|``|''|[][(){}"“”„«»‘`?!;¿¡…—$£€%、。，！？「」『』（）،؟।]|(?<!\d)[,:]|[,:](?!\d))"""
 )
-ABBREVIATION = regex.compile(r"(?:[^\W\d]\.){2,}|[A-HJ-Z]\.|(?i:mrs?|ms|dr|st|prof|jr|sr|mt|vs|etc|inc|co|corp|ltd)\.")
+ABBREVIATION = regex.compile(
+    r"(?:[^\W\d]\.){2,}|[A-HJ-Z]\.|(?i:mrs?|ms|dr|st|prof|jr|sr|mt|vs|etc|inc|co|corp|ltd)\."
+)
 _PUNCTUATION = regex.compile(r"(?:(?![%&#@])[\p{P}`])+|(?i:-[LR][RCS]B-)")
 _WORD_WITH_MARK = regex.compile(r".*\w[,;!?]|.*\p{Ll}{4}\.")
 _SENTENCE_MARKS = frozenset(".,!?、。，！？،؟।")
@@ -39,7 +41,9 @@ class Preparation:
         """As told from how often each word stands in the training text."""
 
         def share(test: Callable[[str], object]) -> float:
-            return sum(count for word, count in counts.items() if test(word)) / max(1, sum(counts.values()))
+            return sum(count for word, count in counts.items() if test(word)) / max(
+                1, sum(counts.values())
+            )
 
         marks = {word for word in counts if is_punctuation(word)}
         apart, sentence_marks = share(marks.__contains__), share(_SENTENCE_MARKS.__contains__)
@@ -57,24 +61,41 @@ class Preparation:
     @classmethod
     def of_vocabulary(cls, words: Collection[str], pieces: Collection[str]) -> "Preparation":
         """The same from a tokenizer's `pieces`, of which `words` end a word. What they cannot tell is None."""
-        tokenize = sum(bool(_WORD_WITH_MARK.fullmatch(word)) for word in words) <= 0.005 * len(words)
+        tokenize = sum(bool(_WORD_WITH_MARK.fullmatch(word)) for word in words) <= 0.005 * len(
+            words
+        )
         lowercase = not any(map(_has_capital, pieces))
         has_marks = any(map(is_punctuation, words))
         # Commas stood only inside words, as in 1,000.
-        dropped = tokenize and (not has_marks or (lowercase and "," in "".join(pieces) and "," not in words))
+        dropped = tokenize and (
+            not has_marks or (lowercase and "," in "".join(pieces) and "," not in words)
+        )
         clitics = sum(bool(_ENDS_IN_CLITIC.fullmatch(word)) for word in words) <= 0.002 * len(words)
-        return cls(tokenize, lowercase, None if tokenize and lowercase and not dropped else dropped, clitics)
+        return cls(
+            tokenize,
+            lowercase,
+            None if tokenize and lowercase and not dropped else dropped,
+            clitics,
+        )
 
     def overridden_by(self, flags: "Preparation") -> "Preparation":
         """With what a user asked for. To turn a step off leaves the text as typed."""
-        asked = {name: value for name, value in vars(flags).items() if value is not None and name != "clitics"}
+        asked = {
+            name: value
+            for name, value in vars(flags).items()
+            if value is not None and name != "clitics"
+        }
         if "tokenize" in asked:
             asked |= {"clitics": True} if flags.tokenize else {"tokenize": None}
         return replace(self, **asked)
 
     @property
     def description(self) -> str:
-        steps = {"tokenized": self.tokenize, "lower-cased": self.lowercase, "no punctuation": self.drop_punctuation}
+        steps = {
+            "tokenized": self.tokenize,
+            "lower-cased": self.lowercase,
+            "no punctuation": self.drop_punctuation,
+        }
         return " + ".join(step for step, is_taken in steps.items() if is_taken) or "as typed"
 
 
@@ -88,7 +109,9 @@ def _has_capital(word: str) -> bool:
     return bare != bare.lower()
 
 
-def split_word(word: str, *, is_last: bool, is_quoted: bool, clitics: bool, full_stops: bool) -> list[str]:
+def split_word(
+    word: str, *, is_last: bool, is_quoted: bool, clitics: bool, full_stops: bool
+) -> list[str]:
     """A word's parts as in the Penn Treebank, as long in all as it is. A straight quote becomes a curved one.
 
     `is_quoted` says that a quotation is open before the word.
@@ -99,7 +122,9 @@ def split_word(word: str, *, is_last: bool, is_quoted: bool, clitics: bool, full
     for part in filter(None, _MARK.split(word)):
         if part == '"':
             has_begun = not all(map(is_punctuation, parts))
-            parts.append("”" if has_begun or ((is_last or is_quoted) and is_punctuation(word)) else "“")
+            parts.append(
+                "”" if has_begun or ((is_last or is_quoted) and is_punctuation(word)) else "“"
+            )
         elif _MARK.fullmatch(part):
             parts.append(part)
         else:
@@ -112,7 +137,9 @@ def _split_edges(part: str, is_last: bool, clitics: bool, full_stops: bool) -> l
     before = ["‘"] if part[0] == "'" and part[1:] and not _WHOLE.fullmatch(part.rstrip(".")) else []
     part, after = part[len(before) :], list[str]()
     while len(part) > 1:
-        ends_sentence = part[-1] == "." and full_stops and (is_last or not ABBREVIATION.fullmatch(part))
+        ends_sentence = (
+            part[-1] == "." and full_stops and (is_last or not ABBREVIATION.fullmatch(part))
+        )
         if part[-1] in "'’" or ends_sentence:
             part, after = part[:-1], [part[-1], *after]
         elif clitics and not _WHOLE.fullmatch(part) and (match := _ENDS_IN_CLITIC.fullmatch(part)):

@@ -17,7 +17,9 @@ from hf_synlm.trees.treebank import bracketed
 Form = Literal["text", "tree", "td", "lc", "bu"]
 
 
-def tree_lines(trees: Forest, form: Form, mem: int | None, *, has_tags: bool = True) -> Iterator[str]:
+def tree_lines(
+    trees: Forest, form: Form, mem: int | None, *, has_tags: bool = True
+) -> Iterator[str]:
     """Each tree's words, perhaps with memory tokens, or its brackets or parser actions without the tags."""
     for batch in trees.batches():
         if form == "text":
@@ -54,7 +56,12 @@ def perturbed_text(
 def perturbed_lines(
     lines: Sequence[Line], perturbation: Perturbation, count: int | None, seed: int, tokens: Tokens
 ) -> Iterator[str]:
-    return _joined(perturbation.applied(lines, seed, subword_spelling(lines) if tokens == "subwords" else list), count)
+    return _joined(
+        perturbation.applied(
+            lines, seed, subword_spelling(lines) if tokens == "subwords" else list
+        ),
+        count,
+    )
 
 
 def _joined(sentences: Iterable[list[str] | None], count: int | None) -> Iterator[str]:
@@ -70,4 +77,6 @@ def _joined(sentences: Iterable[list[str] | None], count: int | None) -> Iterato
 
     yield from islice(kept(), count)
     if dropped:
-        note(f"left out {dropped:,} sentences in which a marker cannot go four words, as every hop language does")
+        note(
+            f"left out {dropped:,} sentences in which a marker cannot go four words, as every hop language does"
+        )

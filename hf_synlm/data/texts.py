@@ -68,7 +68,10 @@ class Text:
 
     @classmethod
     def of_cells(
-        cls, cells: Sequence[str], separator: str | None = None, split: Callable[[str], list[Span]] = word_spans
+        cls,
+        cells: Sequence[str],
+        separator: str | None = None,
+        split: Callable[[str], list[Span]] = word_spans,
     ) -> "Text":
         """The text of one line, or of several cells. `split` finds the words of a cell."""
         string, cell_spans = join_cells(cells, separator)
@@ -89,14 +92,25 @@ class Text:
         for word, (start, end) in zip(plain, spans, strict=True):
             characters[start:end] = word
         string = "".join(characters)
-        return cls(string, leaves, spans, [(0, len(string))], [[Form(leaf, is_punctuation(leaf))] for leaf in leaves])
+        return cls(
+            string,
+            leaves,
+            spans,
+            [(0, len(string))],
+            [[Form(leaf, is_punctuation(leaf))] for leaf in leaves],
+        )
 
     @classmethod
     def of_conllu(cls, sentence: SurfaceSentence) -> "Text":
         spans = [(token.start, token.end) for token in sentence.tokens]
         forms = [
             [
-                Form(as_token(form), is_punctuation(form) if relation == "_" else relation.partition(":")[0] == "punct")
+                Form(
+                    as_token(form),
+                    is_punctuation(form)
+                    if relation == "_"
+                    else relation.partition(":")[0] == "punct",
+                )
                 for form, relation in zip(token.forms, token.relations, strict=True)
             ]
             for token in sentence.tokens
@@ -109,9 +123,17 @@ class Text:
         """One text, whose cells are these sentences."""
         string, cells = join_cells([sentence.string for sentence in sentences], separator)
         shifted = zip(sentences, cells, strict=True)
-        spans = [(start + shift, end + shift) for sentence, (shift, _) in shifted for start, end in sentence.spans]
+        spans = [
+            (start + shift, end + shift)
+            for sentence, (shift, _) in shifted
+            for start, end in sentence.spans
+        ]
         words = [word for sentence in sentences for word in sentence.words]
-        forms = [forms for sentence in sentences for forms in sentence.forms or [()] * len(sentence.words)]
+        forms = [
+            forms
+            for sentence in sentences
+            for forms in sentence.forms or [()] * len(sentence.words)
+        ]
         return cls(string, words, spans, cells, forms if any(forms) else None)
 
     def as_one_cell(self) -> "Text":
@@ -121,7 +143,9 @@ class Text:
         """This text with the prompt in front, as its first cell."""
         joined = Text.of_sentences([prompt, self], separator)
         opening, (shift, _) = joined.cells
-        return replace(joined, cells=[opening, *((start + shift, end + shift) for start, end in self.cells)])
+        return replace(
+            joined, cells=[opening, *((start + shift, end + shift) for start, end in self.cells)]
+        )
 
     def with_forms(self, preparation: Preparation) -> "Text":
         """This text with each word's parts fixed, so that a run of its words is split as the whole is."""
@@ -138,21 +162,31 @@ class Text:
             forms = [(form, span) for form, span in forms if not form.is_punctuation] or forms
         words = [(form.spelling, span) for form, span in forms]
         if preparation.lowercase:
-            return [(word if word in PENN_ESCAPES else lower_case(word), span) for word, span in words]
+            return [
+                (word if word in PENN_ESCAPES else lower_case(word), span) for word, span in words
+            ]
         return words
 
     def _forms(self, preparation: Preparation) -> list[tuple[Form, Span]]:
         # In text that is tokenized already, a full stop on a word marks an abbreviation.
-        options = {"full_stops": not _FREE_STANDING_MARK.search(self.string), "clitics": preparation.clitics}
+        options = {
+            "full_stops": not _FREE_STANDING_MARK.search(self.string),
+            "clitics": preparation.clitics,
+        }
         found, quotes = [], 0
         for index, (word, span) in enumerate(zip(self.words, self.spans, strict=True)):
             if self.forms and self.forms[index]:
                 found += [(form, span) for form in self.forms[index]]
             elif preparation.tokenize or preparation.drop_punctuation:
-                parts = split_word(word, is_last=index == len(self.words) - 1, is_quoted=quotes % 2 == 1, **options)
+                parts = split_word(
+                    word, is_last=index == len(self.words) - 1, is_quoted=quotes % 2 == 1, **options
+                )
                 quotes += word.count('"')
                 edges = pairwise(accumulate(map(len, parts), initial=span[0]))
-                found += [(Form(part, is_punctuation(part)), edge) for part, edge in zip(parts, edges, strict=True)]
+                found += [
+                    (Form(part, is_punctuation(part)), edge)
+                    for part, edge in zip(parts, edges, strict=True)
+                ]
             else:
                 found.append((Form(word, False), span))
         return found
@@ -161,11 +195,18 @@ class Text:
         """Words that touch are one, unless their script has no spaces."""
         spans: list[Span] = []
         for start, end in self.spans:
-            if spans and spans[-1][1] == start and not SPACELESS.search(self.string, start - 1, start + 1):
+            if (
+                spans
+                and spans[-1][1] == start
+                and not SPACELESS.search(self.string, start - 1, start + 1)
+            ):
                 start = spans.pop()[0]
             spans.append((start, end))
         words = [as_token(self.string[start:end]) for start, end in spans]
-        return [(Form(word, is_punctuation(word)), span) for word, span in zip(words, spans, strict=True)]
+        return [
+            (Form(word, is_punctuation(word)), span)
+            for word, span in zip(words, spans, strict=True)
+        ]
 
 
 class Texts:

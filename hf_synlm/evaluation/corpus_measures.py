@@ -23,14 +23,20 @@ _ROUNDING_NATS = 1e-9
 def corpus_measures(corpus: Corpus) -> dict[str, float]:
     """The measures of a training set, in whole words, as docs/explain.md defines them. Undefined ones are absent."""
     grammar, train = corpus.grammar, corpus.train
-    true_nats = None if grammar is None else Oracle(grammar).word_nats(train.sentences_over(grammar.words))
+    true_nats = (
+        None if grammar is None else Oracle(grammar).word_nats(train.sentences_over(grammar.words))
+    )
     # A cost for each word says nothing across languages that spread one message over more or fewer words.
-    found = {} if corpus.fold.source.orders.differ_in_length else _measures_of_words(corpus, true_nats)
+    found = (
+        {} if corpus.fold.source.orders.differ_in_length else _measures_of_words(corpus, true_nats)
+    )
     found["stack_depth_td"] = mean_stack_depth(train, "td")
     found["stack_depth_lc"] = mean_stack_depth(train, "lc")
     found["dependency_length"] = corpus.dependency_length("train")
     if grammar is not None and true_nats is not None:
-        nats = derivation_nats(grammar, corpus.derivations("train")) - train.sentences.ended_by(END).totals(true_nats)
+        nats = derivation_nats(grammar, corpus.derivations("train")) - train.sentences.ended_by(
+            END
+        ).totals(true_nats)
         found["ambiguity"] = np.where(nats > _ROUNDING_NATS, nats, 0).mean() / math.log(2)
     return {name: float(value) for name, value in found.items() if value is not None}
 
@@ -75,8 +81,12 @@ def _tokens(forest: Forest) -> Sequences:
 def _local_entropy(model: BackoffModel, sentences: Sequences, window: int) -> float | None:
     """The mean bits of the words and ends that have a full window before them (Someya et al. 2025)."""
     ended = sentences.ended_by(END)
-    scored = np.arange(len(ended.tokens)) - np.repeat(ended.offsets[:-1], ended.lengths) >= window - 1
-    return walk(model, ended.tokens, END).nats[scored].mean() / math.log(2) if scored.any() else None
+    scored = (
+        np.arange(len(ended.tokens)) - np.repeat(ended.offsets[:-1], ended.lengths) >= window - 1
+    )
+    return (
+        walk(model, ended.tokens, END).nats[scored].mean() / math.log(2) if scored.any() else None
+    )
 
 
 def _unevenness(bits: Floats, sentences: Sequences) -> float:

@@ -21,7 +21,9 @@ def summarise(grammar: Grammar) -> dict[str, Any]:
     analysis = analyse(grammar)
     if analysis.dead_end:
         useless = {"unproductive": analysis.unproductive, "unreachable": analysis.unreachable}
-        raise refusal(grammar, *(f"{kind}: {some(names)}" for kind, names in useless.items() if names))
+        raise refusal(
+            grammar, *(f"{kind}: {some(names)}" for kind, names in useless.items() if names)
+        )
     if analysis.fault:
         note_at(grammar.source, None, analysis.fault)
     trees = _examples(grammar)
@@ -40,7 +42,10 @@ def summarise(grammar: Grammar) -> dict[str, Any]:
         "digest": grammar.digest,
         "sample": trees.first(1).texts()[0] if trees else None,
         "switches": [switch.name for switch in grammar.switches],
-        "samples": {switch.name: _samples(grammar, trees, index) for index, switch in enumerate(grammar.switches)},
+        "samples": {
+            switch.name: _samples(grammar, trees, index)
+            for index, switch in enumerate(grammar.switches)
+        },
     }
 
 
@@ -50,7 +55,9 @@ def _examples(grammar: Grammar) -> Forest | None:
     with suppress(InputError):
         return sample_trees(grammar, max(1, int(_SAMPLED_WORDS / analysis.expected_length)))
     with suppress(InputError):
-        return sample_trees(grammar, _SHORT_SAMPLES, max_length=int(analysis.shortest[0]) + _SPARE_WORDS)
+        return sample_trees(
+            grammar, _SHORT_SAMPLES, max_length=int(analysis.shortest[0]) + _SPARE_WORDS
+        )
     return None
 
 
@@ -59,24 +66,35 @@ def _samples(grammar: Grammar, trees: Forest | None, index: int) -> dict[str, st
     switch = grammar.switches[index]
     if trees is None or not len(rows := trees.rows_with_switch(index)):
         return dict.fromkeys(switch.values)
-    roles = np.array([len(pattern.roles) * (pattern.switch == index) for pattern in trees.patterns] + [0])
+    roles = np.array(
+        [len(pattern.roles) * (pattern.switch == index) for pattern in trees.patterns] + [0]
+    )
     most_roles = np.maximum.reduceat(roles[trees.switches], trees.offsets[:-1])[rows]
-    repeats = np.array([bool(switch.roles) and len(set(words)) < len(words) for words in trees.sentences.take(rows)])
+    repeats = np.array(
+        [
+            bool(switch.roles) and len(set(words)) < len(words)
+            for words in trees.sentences.take(rows)
+        ]
+    )
     tree = trees.take(rows[np.lexsort((trees.sentences.lengths[rows], repeats, -most_roles))[:1]])
     written = {other.name: other.values[0] for other in grammar.switches}
     return {
-        value: tree.reordered(grammar.switches, written | {switch.name: value}).texts()[0] for value in switch.values
+        value: tree.reordered(grammar.switches, written | {switch.name: value}).texts()[0]
+        for value in switch.values
     }
 
 
 def summary_text(summary: dict[str, Any]) -> str:
     length, entropy = summary["expected_length"], summary["entropy_bits"]
     lines = [
-        "{rules:,} rules, {nonterminals:,} nonterminals, {words:,} words; start symbol {start}".format(**summary),
+        "{rules:,} rules, {nonterminals:,} nonterminals, {words:,} words; start symbol {start}".format(
+            **summary
+        ),
         "expected length   "
         + ("infinite" if length is None else f"{length:.4f} words")
         + ", before any is dropped" * summary["drops_words"],
-        "entropy           " + ("infinite" if entropy is None else f"{entropy:.4f} bits a derivation"),
+        "entropy           "
+        + ("infinite" if entropy is None else f"{entropy:.4f} bits a derivation"),
         f"spectral radius   {summary['spectral_radius']:.4f}",
         f"unreachable       {some(summary['unreachable'], 20) or 'none'}",
         f"unproductive      {some(summary['unproductive'], 20) or 'none'}",

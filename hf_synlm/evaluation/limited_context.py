@@ -24,7 +24,9 @@ class _Window(NamedTuple):
     shift: int
 
 
-def limited_scores(model: LanguageModel, texts: Texts, method: Method, context_words: int) -> Scores:
+def limited_scores(
+    model: LanguageModel, texts: Texts, method: Method, context_words: int
+) -> Scores:
     """Each word is scored in a text of its own: the start token, the words before, and the word.
 
     Each word keeps the space that it has in its sentence or story. A sentence's end is scored after the same number
@@ -33,7 +35,9 @@ def limited_scores(model: LanguageModel, texts: Texts, method: Method, context_w
     if isinstance(context_words, bool) or not isinstance(context_words, int) or context_words < 0:
         raise InputError(f"--context-words is a whole number from 0, not {context_words!r}")
     if "fragments" not in model.abilities:
-        raise InputError(f"--context-words is for models that read any run of words, and {model.name} does not")
+        raise InputError(
+            f"--context-words is for models that read any run of words, and {model.name} does not"
+        )
     preparation = model.preparation(method)
     sentences = [sentence.with_forms(preparation) for sentence in texts.sentences]
     reads_stories = texts.stories is not None and "context" in model.abilities
@@ -54,7 +58,11 @@ def _windows(sentences: list[Text], separator: str | None, context_words: int) -
         end = first_word + len(sentence.words)
         for place in range(first_word, end):
             yield _window(story, place, context_words, sentence_start)
-        yield _window(story, end, context_words, sentence_start) if end == len(story.words) else _Window(None, 0, 0)
+        yield (
+            _window(story, end, context_words, sentence_start)
+            if end == len(story.words)
+            else _Window(None, 0, 0)
+        )
         first_word = end
 
 
@@ -68,19 +76,29 @@ def _window(story: Text, place: int, context_words: int, sentence_start: int) ->
     start = story.spans[first - 1][1] if first else 0
     spans = [(begin - start, end - start) for begin, end in story.spans[first:stop]]
     string = story.string[start : story.spans[stop - 1][1]]
-    text = Text(string, story.words[first:stop], spans, [(0, len(string))], story.forms and story.forms[first:stop])
+    text = Text(
+        string,
+        story.words[first:stop],
+        spans,
+        [(0, len(string))],
+        story.forms and story.forms[first:stop],
+    )
     return _Window(text, place - first, start - sentence_start)
 
 
 def _gathered(scores: Scores, window_texts: Texts, windows: list[_Window], texts: Texts) -> Scores:
     """The costs of each window's one scored word or end, put together as the scores of the whole texts."""
     has_text = np.array([window.text is not None for window in windows])
-    text_of = np.cumsum(has_text) - 1  # one without a text borrows the one before, and its cost is blanked below
+    text_of = (
+        np.cumsum(has_text) - 1
+    )  # one without a text borrows the one before, and its cost is blanked below
     ends = ended_offsets(texts.words.offsets)[1:] - 1
 
     # Where each window's wanted costs start among all the windows' costs, and how many they are.
     word_of_token = scores.tokens.places_among(window_texts.words)
-    wanted = ended_offsets(window_texts.words.offsets)[text_of] + [window.words_before for window in windows]
+    wanted = ended_offsets(window_texts.words.offsets)[text_of] + [
+        window.words_before for window in windows
+    ]
     firsts = np.searchsorted(word_of_token, wanted)
     counts = np.searchsorted(word_of_token, wanted, "right") - firsts
     firsts[ends], counts[ends] = scores.ends[text_of[ends]], 1
@@ -93,12 +111,19 @@ def _gathered(scores: Scores, window_texts: Texts, windows: list[_Window], texts
     shifts = np.delete(np.repeat([window.shift for window in windows], counts), offsets[ends])
     text_offsets = np.append(0, offsets[ends + 1])
     found = scores.tokens
-    starts, stops = (np.maximum(edge[tokens] + shifts, 0) for edge in (found.spans.starts, found.spans.ends))
+    starts, stops = (
+        np.maximum(edge[tokens] + shifts, 0) for edge in (found.spans.starts, found.spans.ends)
+    )
     spans = Spans(starts, stops, text_offsets - np.arange(len(text_offsets)))
     return Scores(
         np.where(is_scored, scores.nats[places], np.nan),
         text_offsets,
-        Tokens(spans, found.unknown[tokens], lambda: np.array(found.names(), object)[tokens].tolist()),
-        measures={name: np.where(is_scored, values[places], np.nan) for name, values in scores.measures.items()},
+        Tokens(
+            spans, found.unknown[tokens], lambda: np.array(found.names(), object)[tokens].tolist()
+        ),
+        measures={
+            name: np.where(is_scored, values[places], np.nan)
+            for name, values in scores.measures.items()
+        },
         unpredicted=np.flatnonzero(np.isin(places, scores.unpredicted) & is_scored),
     )

@@ -14,8 +14,14 @@ def parse_stimuli(
     texts = Texts(stimuli.texts(model.word_spans), stimuli.trees, guide=guide)
     scores = model.score(texts, method)
     words = [word for text in texts.sentences for word in text.words]
-    unknown = [word for word, is_unknown in zip(words, unknown_words(texts, scores), strict=True) if is_unknown]
+    unknown = [
+        word
+        for word, is_unknown in zip(words, unknown_words(texts, scores), strict=True)
+        if is_unknown
+    ]
     note_unknown(model, method, unknown, len(words))
     if stimuli.trees is not None and "bracket_f1" not in scores.summary:
-        note(f"there is no bracket F1, as {model.name} does not read the punctuation of these trees")
+        note(
+            f"there is no bracket F1, as {model.name} does not read the punctuation of these trees"
+        )
     return scores.best_trees() if scores.best_trees else [], scores.summary.get("bracket_f1")

@@ -33,9 +33,13 @@ class Layout:
         if self.by not in get_args(Unit):
             raise InputError("--by is token, word, region or sentence")
         if not isinstance(self.context, bool):
-            raise InputError(f"context is True or False, not {self.context!r}; context_words limits what a model sees")
+            raise InputError(
+                f"context is True or False, not {self.context!r}; context_words limits what a model sees"
+            )
         if self.column is None and (self.group or self.story or self.by == "region"):
-            raise InputError("--group, --story and --by region are for a table: name its text with --column")
+            raise InputError(
+                "--group, --story and --by region are for a table: name its text with --column"
+            )
         if self.position and not self.group:
             raise InputError("--position orders the rows of a sentence, so it needs --group")
 
@@ -74,12 +78,21 @@ class Stimuli:
 
 def read_stimuli(sentences: Any, layout: Layout) -> Stimuli:
     """Of a file, a list of sentences or trees, or a data frame."""
-    table, cells, contents, trees = _of_sentences(sentences) if layout.column is None else _of_table(sentences, layout)
+    table, cells, contents, trees = (
+        _of_sentences(sentences) if layout.column is None else _of_table(sentences, layout)
+    )
     if layout.separator is None:  # with one, the cells are exactly what the model reads
-        contents = [found if isinstance(found, SurfaceSentence) else [*map(str.strip, found)] for found in contents]
+        contents = [
+            found if isinstance(found, SurfaceSentence) else [*map(str.strip, found)]
+            for found in contents
+        ]
     empty = [members[0].row for members in cells if not any(table.text(*cell) for cell in members)]
     if len(empty) == len(cells):
-        raise error_at(table.source, None, "the file has no sentences" if path_of(sentences) else "no sentences")
+        raise error_at(
+            table.source,
+            None,
+            "the file has no sentences" if path_of(sentences) else "no sentences",
+        )
     table.note(empty, "the sentence is empty, and has no score")
     stories = None
     if layout.context or layout.story:
@@ -87,7 +100,9 @@ def read_stimuli(sentences: Any, layout: Layout) -> Stimuli:
     return Stimuli(table, cells, contents, trees, stories, layout.separator)
 
 
-def _of_sentences(sentences: Any) -> tuple[StimulusTable, list[list[Cell]], list[Any], Forest | None]:
+def _of_sentences(
+    sentences: Any,
+) -> tuple[StimulusTable, list[list[Cell]], list[Any], Forest | None]:
     read = read_sentences(sentences)
     trees = read if isinstance(read, Forest) else None
     rows, lines, contents = [], [], []
@@ -101,19 +116,25 @@ def _of_sentences(sentences: Any) -> tuple[StimulusTable, list[list[Cell]], list
     return table, [[Cell(row, 0)] for row in range(len(rows))], contents, trees
 
 
-def _of_table(sentences: Any, layout: Layout) -> tuple[StimulusTable, list[list[Cell]], list[Any], Forest | None]:
+def _of_table(
+    sentences: Any, layout: Layout
+) -> tuple[StimulusTable, list[list[Cell]], list[Any], Forest | None]:
     if path := path_of(sentences):
         table = StimulusTable.read(path, layout.column)
     elif hasattr(sentences, "columns"):
         table = StimulusTable.of_frame(sentences)
     else:
-        raise InputError("a column is one of a file or a data frame, and these sentences are neither")
+        raise InputError(
+            "a column is one of a file or a data frame, and these sentences are neither"
+        )
     keys = [*table.columns(layout.story), *table.columns(layout.group)] if layout.group else []
     cells = table.sentences(table.columns(layout.column), keys, table.columns(layout.position))
     contents = [[table.typed(*cell) for cell in members] for members in cells]
     if not all(len(strings) == 1 and strings[0].lstrip().startswith("(") for strings in contents):
         return table, cells, contents, None
-    trees = trees_if_any([string for [string] in contents], f"the column {layout.column} of {table.source}")
+    trees = trees_if_any(
+        [string for [string] in contents], f"the column {layout.column} of {table.source}"
+    )
     if trees is not None and len(trees) != len(cells):
         raise error_at(table.source, None, f"each cell of {layout.column} must hold one whole tree")
     return table, cells, contents if trees is None else trees.word_lists(), trees

@@ -44,10 +44,16 @@ def score_stimuli(
 ) -> list[ScoredText]:
     """Each sentence of the stimuli, in their order. An empty one has no values."""
     if by == "sentence" and method.measures:
-        raise InputError("--measures are of tokens, words and regions, and cannot go with --by sentence")
+        raise InputError(
+            "--measures are of tokens, words and regions, and cannot go with --by sentence"
+        )
     typed = stimuli.texts(model.word_spans)
     all_stories = stimuli.stories or [list(range(len(typed)))]
-    stories = [filled for story in all_stories if (filled := [number for number in story if typed[number].words])]
+    stories = [
+        filled
+        for story in all_stories
+        if (filled := [number for number in story if typed[number].words])
+    ]
     numbers = list(chain(*stories))
     sentences = [typed[number] for number in numbers]
     texts = Texts(
@@ -61,27 +67,36 @@ def score_stimuli(
         texts = _prompted(texts, prompt, model)
 
     method = replace(method, word_ends=method.word_ends and by != "token")
-    if context_words is None:
-        scores = model.score(texts, method)
-    else:
-        scores = limited_scores(model, texts, method, context_words)
+    scores = (
+        model.score(texts, method)
+        if context_words is None
+        else limited_scores(model, texts, method, context_words)
+    )
     require_numbers(scores, model)
     for values in scores.measures.values():
         values[scores.unpredicted] = np.nan
-    if by == "token":
-        scored = _by_token(texts, scores, sentences, model)
-    else:
-        scored = _by_span(texts, scores, sentences, model, by)
+    scored = (
+        _by_token(texts, scores, sentences, model)
+        if by == "token"
+        else _by_span(texts, scores, sentences, model, by)
+    )
     found = dict(zip(numbers, scored, strict=True))
     note_problems(model, method, texts, scores, numbers=numbers, by=by)
-    return [found.get(number) or ScoredText(text, {}, np.zeros(0, bool)) for number, text in enumerate(typed)]
+    return [
+        found.get(number) or ScoredText(text, {}, np.zeros(0, bool))
+        for number, text in enumerate(typed)
+    ]
 
 
 def _prompted(texts: Texts, prompt: str, model: LanguageModel) -> Texts:
     """The texts with the prompt before each one, or before each story that the model reads as one."""
     if texts.guide is not None or (texts.trees is not None and "search" in model.abilities):
-        raise InputError("trees are of whole sentences, so a syntactic model takes no --prompt with them")
-    opening = Text.of_cells([prompt.strip() if texts.separator is None else prompt], split=model.word_spans)
+        raise InputError(
+            "trees are of whole sentences, so a syntactic model takes no --prompt with them"
+        )
+    opening = Text.of_cells(
+        [prompt.strip() if texts.separator is None else prompt], split=model.word_spans
+    )
     firsts: Ints = np.arange(len(texts))
     if texts.stories is not None and "context" in model.abilities:
         firsts = texts.stories[:-1]
@@ -104,11 +119,15 @@ def _by_span(
             values[blank] = np.nan
 
     offsets = ended_offsets(spans.offsets)
-    for number, (text, unknown) in enumerate(zip(typed, _unknown_typed_words(texts, scores, typed), strict=True)):
+    for number, (text, unknown) in enumerate(
+        zip(typed, _unknown_typed_words(texts, scores, typed), strict=True)
+    ):
         stop = offsets[number + 1]
         start = stop - 1 - len(text.cells if by == "region" else text.words)
         _require_possible_prompt(columns[model.quantity][offsets[number] : start], model)
-        yield ScoredText(text, {name: values[start:stop] for name, values in columns.items()}, unknown)
+        yield ScoredText(
+            text, {name: values[start:stop] for name, values in columns.items()}, unknown
+        )
 
 
 def _unpredicted_words(texts: Texts, scores: Scores, spans: Spans) -> Ints:
@@ -120,20 +139,32 @@ def _unpredicted_words(texts: Texts, scores: Scores, spans: Spans) -> Ints:
     return opening_spans[words_in_span[opening_spans] == 1]
 
 
-def _by_token(texts: Texts, scores: Scores, typed: Sequence[Text], model: LanguageModel) -> Iterator[ScoredText]:
+def _by_token(
+    texts: Texts, scores: Scores, typed: Sequence[Text], model: LanguageModel
+) -> Iterator[ScoredText]:
     """The model's tokens. `typed` are the texts without their prompts, whose tokens are left out."""
     columns = {model.quantity: scores.bits, **scores.measures}
     columns[model.quantity][scores.unpredicted] = np.nan
 
     names, spans = scores.tokens.names(), scores.tokens.spans
-    word_of, word_offsets = scores.tokens.places_among(texts.words), ended_offsets(texts.words.offsets)
-    for number, (text, unknown) in enumerate(zip(typed, _unknown_typed_words(texts, scores, typed), strict=True)):
+    word_of, word_offsets = (
+        scores.tokens.places_among(texts.words),
+        ended_offsets(texts.words.offsets),
+    )
+    for number, (text, unknown) in enumerate(
+        zip(typed, _unknown_typed_words(texts, scores, typed), strict=True)
+    ):
         first_word = word_offsets[number + 1] - 1 - len(text.words)
         start, stop = np.searchsorted(word_of, first_word), scores.offsets[number + 1]
         _require_possible_prompt(columns[model.quantity][scores.offsets[number] : start], model)
-        tokens = slice(start - number, stop - number - 1)  # the tokens have no places for the texts' ends
+        tokens = slice(
+            start - number, stop - number - 1
+        )  # the tokens have no places for the texts' ends
         prompt_length = len(texts.sentences[number].string) - len(text.string)
-        starts, ends = (np.maximum(edge[tokens] - prompt_length, 0).tolist() for edge in (spans.starts, spans.ends))
+        starts, ends = (
+            np.maximum(edge[tokens] - prompt_length, 0).tolist()
+            for edge in (spans.starts, spans.ends)
+        )
         yield ScoredText(
             text,
             {name: values[start:stop] for name, values in columns.items()},
@@ -151,4 +182,6 @@ def _unknown_typed_words(texts: Texts, scores: Scores, typed: Sequence[Text]) ->
 
 def _require_possible_prompt(bits: Floats, model: LanguageModel) -> None:
     if np.isinf(bits).any():
-        raise InputError(f"the prompt has no probability under {model.name}: no sentence starts with it")
+        raise InputError(
+            f"the prompt has no probability under {model.name}: no sentence starts with it"
+        )

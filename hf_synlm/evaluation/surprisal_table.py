@@ -47,19 +47,32 @@ class SurprisalTable:
         columns = []
         for place, cells in enumerate(zip(*self.rows, strict=True)):
             if place >= len(types):
-                columns.append(pd.Series(cells, dtype=None if any(cell is not None for cell in cells) else float))
+                columns.append(
+                    pd.Series(
+                        cells, dtype=None if any(cell is not None for cell in cells) else float
+                    )
+                )
                 continue
             column = pd.Series(cells, dtype=object)
-            keeps_type = column.notna().all() or pd.api.types.pandas_dtype(types[place]).kind not in "iubU"
+            keeps_type = (
+                column.notna().all() or pd.api.types.pandas_dtype(types[place]).kind not in "iubU"
+            )
             columns.append(column.astype(types[place]) if keeps_type else column)
         frame = pd.concat(columns, axis=1).set_axis(self.header, axis=1)
-        if isinstance(sentences, pd.DataFrame | pd.Series) and list(self.sources) == list(range(len(sentences))):
+        if isinstance(sentences, pd.DataFrame | pd.Series) and list(self.sources) == list(
+            range(len(sentences))
+        ):
             return frame.set_axis(sentences.index.set_names([None] * sentences.index.nlevels))
         return frame
 
 
 def surprisal_table(
-    stimuli: Stimuli, scored: Sequence[ScoredText], by: Unit, *, left_out: Sequence[str], constants: dict[str, Any]
+    stimuli: Stimuli,
+    scored: Sequence[ScoredText],
+    by: Unit,
+    *,
+    left_out: Sequence[str],
+    constants: dict[str, Any],
 ) -> SurprisalTable:
     """The source's rows in their order, each once for every unit that it holds.
 
@@ -68,12 +81,20 @@ def surprisal_table(
     table = stimuli.table
     text_columns = {cell.column for cell in stimuli.cells[0]}
     varying = table.varying([[cell.row for cell in cells] for cells in stimuli.cells])
-    kept = [column for column in range(len(table.header)) if by != "sentence" or column not in varying]
-    if dropped := [table.header[column] for column in sorted(varying - text_columns) if column not in kept]:
+    kept = [
+        column for column in range(len(table.header)) if by != "sentence" or column not in varying
+    ]
+    if dropped := [
+        table.header[column] for column in sorted(varying - text_columns) if column not in kept
+    ]:
         note(f"{some(dropped)}: left out, as a sentence's rows differ there")
     kept = [column for column in kept if table.header[column] not in left_out]
     quantities = next(list(sentence.values) for sentence in scored if sentence.values)
-    added = [name for name in ("sentence_id", *_columns(by, quantities), *constants) if name not in left_out]
+    added = [
+        name
+        for name in ("sentence_id", *_columns(by, quantities), *constants)
+        if name not in left_out
+    ]
     if len(text_columns) > 1 and by != "sentence":
         added.insert(1, "region")
     elif by == "sentence" and (len(text_columns) > 1 or varying & text_columns):
@@ -85,15 +106,24 @@ def surprisal_table(
             source, is_end = table.rows[cell.row], cell.column == _NO_COLUMN
             row = [None if is_end and column in varying else source[column] for column in kept]
             for place, value in enumerate(row):
-                if isinstance(value, str) and len(value) > _LONGEST_REPEATED_CELL and by in ("token", "word"):
+                if (
+                    isinstance(value, str)
+                    and len(value) > _LONGEST_REPEATED_CELL
+                    and by in ("token", "word")
+                ):
                     row[place] = None if Cell(cell.row, place) in shown else value
                     shown.add(Cell(cell.row, place))
-            values |= constants | {"sentence_id": number, "region": None if is_end else table.header[cell.column]}
+            values |= constants | {
+                "sentence_id": number,
+                "region": None if is_end else table.header[cell.column],
+            }
             if values.get(SEARCH_GAP):
                 values[SEARCH_GAP] = abs(values[SEARCH_GAP])
             found.append((cell.row, row + [values.get(name) for name in added]))
     if shown:
-        note(f"a cell of over {_LONGEST_REPEATED_CELL:,} characters stands only on the first of its rows")
+        note(
+            f"a cell of over {_LONGEST_REPEATED_CELL:,} characters stands only on the first of its rows"
+        )
     found.sort(key=lambda pair: pair[0])
     header = _header([table.header[column] for column in kept], added)
     return SurprisalTable(header, [row for _, row in found], kept, [source for source, _ in found])
@@ -101,7 +131,9 @@ def surprisal_table(
 
 def _columns(by: Unit, quantities: list[str]) -> list[str]:
     if by == "sentence":
-        end = ["end_surprisal"] if quantities[0] == "surprisal" else []  # a masked model scores no end
+        end = (
+            ["end_surprisal"] if quantities[0] == "surprisal" else []
+        )  # a masked model scores no end
         return ["words", quantities[0], *end, *quantities[1:], "unknown"]
     places = {
         "token": ["token_id", "token", "characters", "word_id"],
@@ -126,25 +158,34 @@ def _header(users: list[Any], added: list[str]) -> list[Any]:
 def _values(sentence: ScoredText) -> list[dict[str, float | None]]:
     """Of each unit and then of the end."""
     columns = (
-        [None if math.isnan(value) else value for value in column.tolist()] for column in sentence.values.values()
+        [None if math.isnan(value) else value for value in column.tolist()]
+        for column in sentence.values.values()
     )
     return [dict(zip(sentence.values, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
 def _cell_of_words(sentence: ScoredText) -> list[int]:
-    cell_ends, word_ends = ([end for _, end in spans] for spans in (sentence.text.cells, sentence.text.spans))
+    cell_ends, word_ends = (
+        [end for _, end in spans] for spans in (sentence.text.cells, sentence.text.spans)
+    )
     return np.searchsorted(cell_ends, word_ends).tolist()
 
 
 def _word_rows(cells: list[Cell], sentence: ScoredText) -> Iterator[_ScoredRow]:
-    words = zip(_cell_of_words(sentence), sentence.text.words, sentence.unknown.tolist(), strict=True)
-    units = [(cells[cell], {"token": word, "unknown": int(unknown)}) for cell, word, unknown in words]
+    words = zip(
+        _cell_of_words(sentence), sentence.text.words, sentence.unknown.tolist(), strict=True
+    )
+    units = [
+        (cells[cell], {"token": word, "unknown": int(unknown)}) for cell, word, unknown in words
+    ]
     return _with_end(cells, sentence, units)
 
 
 def _token_rows(cells: list[Cell], sentence: ScoredText) -> Iterator[_ScoredRow]:
     cell_of, units = _cell_of_words(sentence), []
-    for name, (start, end), word in zip(sentence.names, sentence.spans, sentence.words, strict=True):
+    for name, (start, end), word in zip(
+        sentence.names, sentence.spans, sentence.words, strict=True
+    ):
         is_in_word = word < len(cell_of)  # the last actions of a tree follow every word
         about = {"token": name, "characters": sentence.text.string[start:end], "word_id": word + 1}
         about["unknown"] = int(is_in_word and sentence.unknown[word])
@@ -152,7 +193,9 @@ def _token_rows(cells: list[Cell], sentence: ScoredText) -> Iterator[_ScoredRow]
     return _with_end(cells, sentence, units)
 
 
-def _with_end(cells: list[Cell], sentence: ScoredText, units: list[_ScoredRow]) -> Iterator[_ScoredRow]:
+def _with_end(
+    cells: list[Cell], sentence: ScoredText, units: list[_ScoredRow]
+) -> Iterator[_ScoredRow]:
     """The end follows the sentence's last row, in no column. A row with no unit stays, with no score."""
     *values, end = _values(sentence) or [{}]
     for number, ((cell, about), scores) in enumerate(zip(units, values, strict=True), 1):
@@ -161,19 +204,31 @@ def _with_end(cells: list[Cell], sentence: ScoredText, units: list[_ScoredRow]) 
     for cell in {cell.row: cell for cell in cells if cell.row not in filled}.values():
         yield cell, {"unknown": 0}
     if next(iter(end.values()), None) is not None:
-        about = {"token_id": len(units) + 1, "token": END_TOKEN, "word_id": len(sentence.text.words) + 1, "unknown": 0}
+        about = {
+            "token_id": len(units) + 1,
+            "token": END_TOKEN,
+            "word_id": len(sentence.text.words) + 1,
+            "unknown": 0,
+        }
         yield Cell(max(cell.row for cell in cells), _NO_COLUMN), about | end
 
 
 def _region_rows(cells: list[Cell], sentence: ScoredText) -> Iterator[_ScoredRow]:
     cell_of = np.array(_cell_of_words(sentence), int)
-    words, unknown = (np.bincount(cell_of, counted, len(cells)) for counted in (None, sentence.unknown))
-    for place, (cell, values) in enumerate(zip(cells, _values(sentence) or [{}] * len(cells), strict=False)):
+    words, unknown = (
+        np.bincount(cell_of, counted, len(cells)) for counted in (None, sentence.unknown)
+    )
+    for place, (cell, values) in enumerate(
+        zip(cells, _values(sentence) or [{}] * len(cells), strict=False)
+    ):
         yield cell, {"words": int(words[place]), "unknown": int(unknown[place])} | values
 
 
 def _sentence_rows(cells: list[Cell], sentence: ScoredText) -> Iterator[_ScoredRow]:
-    row: dict[str, Any] = {"words": len(sentence.text.words), "unknown": int(sentence.unknown.sum())}
+    row: dict[str, Any] = {
+        "words": len(sentence.text.words),
+        "unknown": int(sentence.unknown.sum()),
+    }
     row |= {name: float(np.nansum(values)) for name, values in sentence.values.items()}
     if np.isnan(sentence.values.get(SEARCH_GAP, 0)).any():
         row[SEARCH_GAP] = None
@@ -182,4 +237,9 @@ def _sentence_rows(cells: list[Cell], sentence: ScoredText) -> Iterator[_ScoredR
     yield cells[0], row | {"sentence": sentence.text.string}
 
 
-_ROWS = {"token": _token_rows, "word": _word_rows, "region": _region_rows, "sentence": _sentence_rows}
+_ROWS = {
+    "token": _token_rows,
+    "word": _word_rows,
+    "region": _region_rows,
+    "sentence": _sentence_rows,
+}

@@ -43,9 +43,14 @@ def analyse(grammar: Grammar) -> Analysis:
     rule_of = np.repeat(np.arange(len(left)), right.lengths)
     is_word = right.tokens < 0
     rules, children = rule_of[~is_word], right.tokens[~is_word]
-    reachable, shortest = _reachable(left[rules], children, len(names)), _shortest(grammar, rules, children)
+    reachable, shortest = (
+        _reachable(left[rules], children, len(names)),
+        _shortest(grammar, rules, children),
+    )
     live, place = reachable[left[rules]], np.cumsum(reachable) - 1
-    radii, visits = _radii_and_visits(place[left[rules[live]]], place[children[live]], probability[rules[live]])
+    radii, visits = _radii_and_visits(
+        place[left[rules[live]]], place[children[live]], probability[rules[live]]
+    )
 
     fault = None
     if len(stuck := np.flatnonzero(reachable & np.isinf(shortest))):
@@ -78,7 +83,11 @@ def require_finite(grammar: Grammar) -> None:
 def refusal(grammar: Grammar, *remarks: str) -> InputError:
     """The error for a grammar of infinite expected length, at the first use of a symbol without rules, if any."""
     analysis = analyse(grammar)
-    undefined = set(analysis.unproductive) - set(analysis.unreachable) - {rule.left for rule in grammar.rules}
+    undefined = (
+        set(analysis.unproductive)
+        - set(analysis.unreachable)
+        - {rule.left for rule in grammar.rules}
+    )
     line = next((rule.line for rule in grammar.rules if not undefined.isdisjoint(rule.right)), None)
     return grammar.error("; ".join([str(analysis.fault), *remarks]), line)
 
@@ -86,7 +95,10 @@ def refusal(grammar: Grammar, *remarks: str) -> InputError:
 def _with_repeats_summed(grammar: Grammar) -> Floats:
     """Each rule's probability plus that of its copies, since they all give the same tree."""
     first_copy: dict[object, int] = {}
-    copies = [first_copy.setdefault((rule.left, rule.right), index) for index, rule in enumerate(grammar.rules)]
+    copies = [
+        first_copy.setdefault((rule.left, rule.right), index)
+        for index, rule in enumerate(grammar.rules)
+    ]
     return np.bincount(copies, grammar.arrays.probability).astype(float)[copies]
 
 
@@ -110,8 +122,14 @@ def _shortest(grammar: Grammar, rules: Ints, children: Ints) -> Floats:
     for rule, child in zip(rules.tolist(), children.tolist(), strict=True):
         users[child].append(rule)
     open_children = np.bincount(rules, minlength=len(left))
-    missing, words, lefts = open_children.tolist(), (right.lengths - open_children).tolist(), left.tolist()
-    ready = sorted({(words[rule], lefts[rule]) for rule in np.flatnonzero(open_children == 0).tolist()})
+    missing, words, lefts = (
+        open_children.tolist(),
+        (right.lengths - open_children).tolist(),
+        left.tolist(),
+    )
+    ready = sorted(
+        {(words[rule], lefts[rule]) for rule in np.flatnonzero(open_children == 0).tolist()}
+    )
     while ready:
         length, symbol = heapq.heappop(ready)
         if shortest[symbol] == np.inf:
@@ -124,7 +142,9 @@ def _shortest(grammar: Grammar, rules: Ints, children: Ints) -> Floats:
     return shortest
 
 
-def _radii_and_visits(parents: Ints, children: Ints, probability: Floats) -> tuple[Floats, Floats | None]:
+def _radii_and_visits(
+    parents: Ints, children: Ints, probability: Floats
+) -> tuple[Floats, Floats | None]:
     """The spectral radius of each reachable symbol's strong component, and its expected count if all are finite.
 
     Each component is solved alone: repeated eigenvalues of the whole matrix are ill-conditioned.
@@ -149,7 +169,9 @@ def _radii_and_visits(parents: Ints, children: Ints, probability: Floats) -> tup
         if len(members) > _FEW_SYMBOLS:
             radii[members] = sparse_algebra.perron_root(block)
         else:
-            radii[members] = np.abs(np.linalg.eigvals(block if size <= _FEW_SYMBOLS else block.toarray())).max()
+            radii[members] = np.abs(
+                np.linalg.eigvals(block if size <= _FEW_SYMBOLS else block.toarray())
+            ).max()
     if radii.max() >= _CRITICAL_RADIUS:
         return radii, None
     if size > _FEW_SYMBOLS:

@@ -110,7 +110,12 @@ def viterbi_chart(states: RuleStates, corners: SparseRows, words: Ints, max_node
                         if predicted[origin, left[state]]:
                             offer(nonterminals + state, score, origin, span_start)
                 elif finish[key - nonterminals] > -np.inf:
-                    offer(left[key - nonterminals], score + finish[key - nonterminals], origin, span_start)
+                    offer(
+                        left[key - nonterminals],
+                        score + finish[key - nonterminals],
+                        origin,
+                        span_start,
+                    )
             improved.clear()
             for node in range(span_start, len(keys)):
                 if keys[node] < nonterminals:

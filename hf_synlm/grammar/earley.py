@@ -19,7 +19,9 @@ _BLOCK = 64
 
 
 @inlined
-def _accumulate(values: Floats, touched: Ints, count: int, index: int, value: float, in_logs: bool) -> int:
+def _accumulate(
+    values: Floats, touched: Ints, count: int, index: int, value: float, in_logs: bool
+) -> int:
     """Add to a sparse vector. Returns its new number of entries."""
     if values[index] == (-np.inf if in_logs else 0.0):
         values[index], touched[count] = value, index
@@ -30,7 +32,12 @@ def _accumulate(values: Floats, touched: Ints, count: int, index: int, value: fl
 
 @compiled
 def parse_words(
-    tables: EarleyTables, neighbours: Neighbours | None, words: Ints, after: int, capacity: int, in_logs: bool
+    tables: EarleyTables,
+    neighbours: Neighbours | None,
+    words: Ints,
+    after: int,
+    capacity: int,
+    in_logs: bool,
 ) -> tuple[int, Floats, Floats, Floats, int]:
     """Parse one sentence, or one prefix.
 
@@ -46,8 +53,14 @@ def parse_words(
     symbols, states = len(starts.offsets) - 1, len(left)
     nats = np.full(length + 1, np.inf)
     predicted = np.full((length + 1, nonterminals), zero)
-    inside = np.full((length + 1, nonterminals + 1), zero)  # of spans to the current column; the last is the word
-    awaited, reached, finished = np.full(symbols, zero), np.full(states, zero), np.full(nonterminals, zero)
+    inside = np.full(
+        (length + 1, nonterminals + 1), zero
+    )  # of spans to the current column; the last is the word
+    awaited, reached, finished = (
+        np.full(symbols, zero),
+        np.full(states, zero),
+        np.full(nonterminals, zero),
+    )
     awaited_list, reached_list = np.empty(symbols, np.int64), np.empty(states, np.int64)
     finished_list, inside_list = np.empty(nonterminals, np.int64), np.empty(nonterminals, np.int64)
     can_begin_at = np.full(symbols, -1, np.int64)
@@ -58,10 +71,14 @@ def parse_words(
     first_item = np.full(length + 2, 0, np.int64)
     cursor, next_column = np.empty(length + 1, np.int64), np.empty(length + 1, np.int64)
     spans = np.empty(length + 1, np.int64)
-    columns_at = np.full(length + 1, -1, np.int64)  # linked lists of the columns whose next item has this origin
+    columns_at = np.full(
+        length + 1, -1, np.int64
+    )  # linked lists of the columns whose next item has this origin
     if neighbours is not None:
         can_end_at = np.full(nonterminals, -1, np.int64)
-        queued_at = np.full(length // _BLOCK + 1, -1, np.int64)  # lets the search for those lists skip whole blocks
+        queued_at = np.full(
+            length // _BLOCK + 1, -1, np.int64
+        )  # lets the search for those lists skip whole blocks
     items = span_count = work = 0
     awaited_count = _accumulate(awaited, awaited_list, 0, 0, one, in_logs)
 
@@ -71,7 +88,9 @@ def parse_words(
             if symbol < nonterminals:
                 for entry in range(corners.offsets[symbol], corners.offsets[symbol + 1]):
                     mass = times(awaited[symbol], corners.values[entry], in_logs)
-                    expected[corners.columns[entry]] = plus(expected[corners.columns[entry]], mass, in_logs)
+                    expected[corners.columns[entry]] = plus(
+                        expected[corners.columns[entry]], mass, in_logs
+                    )
         if column == length:
             nats[length] = -inside[0, 0] if in_logs else -np.log(inside[0, 0])
             break
@@ -81,7 +100,9 @@ def parse_words(
         probability = awaited[word]
         for entry in range(starts.offsets[word], starts.offsets[word + 1]):
             probability = plus(
-                probability, times(expected[left[starts.columns[entry]]], starts.values[entry], in_logs), in_logs
+                probability,
+                times(expected[left[starts.columns[entry]]], starts.values[entry], in_logs),
+                in_logs,
             )
         if probability == zero:
             break
@@ -117,11 +138,20 @@ def parse_words(
                 for state in starts.columns[starts.offsets[word] : starts.offsets[word + 1]]:
                     if here[left[state]] != zero:
                         reached_count = _accumulate(
-                            reached, reached_list, reached_count, state, spanned[nonterminals], in_logs
+                            reached,
+                            reached_list,
+                            reached_count,
+                            state,
+                            spanned[nonterminals],
+                            in_logs,
                         )
             while columns_at[origin] >= 0:
                 middle = columns_at[origin]
-                columns_at[origin], item, stop = next_column[middle], cursor[middle], first_item[middle + 1]
+                columns_at[origin], item, stop = (
+                    next_column[middle],
+                    cursor[middle],
+                    first_item[middle + 1],
+                )
                 while item < stop and item_origin[item] == origin:
                     child = inside[middle, item_symbol[item]]
                     if child != zero:
@@ -141,13 +171,22 @@ def parse_words(
                     continue
                 if finish[state] != zero:
                     inner = times(reached[state], finish[state], in_logs)
-                    finished_count = _accumulate(finished, finished_list, finished_count, left[state], inner, in_logs)
+                    finished_count = _accumulate(
+                        finished, finished_list, finished_count, left[state], inner, in_logs
+                    )
             for symbol in finished_list[:finished_count]:
-                for entry in range(unary_parents.offsets[symbol], unary_parents.offsets[symbol + 1]):
+                for entry in range(
+                    unary_parents.offsets[symbol], unary_parents.offsets[symbol + 1]
+                ):
                     if here[unary_parents.columns[entry]] != zero:
                         inner = times(finished[symbol], unary_parents.values[entry], in_logs)
                         inside_count = _accumulate(
-                            spanned, inside_list, inside_count, unary_parents.columns[entry], inner, in_logs
+                            spanned,
+                            inside_list,
+                            inside_count,
+                            unary_parents.columns[entry],
+                            inner,
+                            in_logs,
                         )
                 finished[symbol] = zero
             for symbol in inside_list[:inside_count]:
@@ -165,12 +204,16 @@ def parse_words(
                     symbol = last_symbol[edges.columns[entry]]
                     if can_begin_at[symbol] != column:
                         continue
-                    forward = times(times(here[left[state]], inner, in_logs), edges.values[entry], in_logs)
+                    forward = times(
+                        times(here[left[state]], inner, in_logs), edges.values[entry], in_logs
+                    )
                     if not in_logs and not (forward > _SMALLEST and _SMALLEST < inner < _LARGEST):
                         return OUT_OF_RANGE, nats, awaited, expected, work
                     if items == capacity:
                         return CHART_FULL, nats, awaited, expected, work
-                    awaited_count = _accumulate(awaited, awaited_list, awaited_count, symbol, forward, in_logs)
+                    awaited_count = _accumulate(
+                        awaited, awaited_list, awaited_count, symbol, forward, in_logs
+                    )
                     item_origin[items], item_symbol[items] = origin, min(symbol, nonterminals)
                     item_state[items], item_inner[items] = edges.columns[entry], inner
                     items += 1
@@ -187,7 +230,9 @@ def parse_words(
         first_item[column + 2] = items
 
         if neighbours is not None and following >= 0 and items + MAX_ITEMS <= capacity:
-            items = shorten_chains(tables, all_items, item_inner, first_item, predicted, column + 1, in_logs)
+            items = shorten_chains(
+                tables, all_items, item_inner, first_item, predicted, column + 1, in_logs
+            )
             first_item[column + 2] = items
             for item in range(first_item[column + 1], items):
                 if not in_logs and not _SMALLEST < item_inner[item] < _LARGEST:

@@ -26,19 +26,33 @@ def parse_gr(text: str, source: str) -> Grammar:
             raise error_at(source, number, "expected a weight, a left side and a right side")
         left, *right = symbols
         if right[:1] in (["->"], ["→"]):
-            raise error_at(source, number, "a .gr rule has no arrow; write the weight, the left side, the right side")
+            raise error_at(
+                source,
+                number,
+                "a .gr rule has no arrow; write the weight, the left side, the right side",
+            )
         switch = None
         fields = [field.strip() for field in content.split("\t") if field.strip()]
         if _ends_in_switch(fields, right, nonterminals, source, number):
             index = int(right.pop())
-            default = PAPER_SWITCHES[index - 1] if 1 <= index <= len(PAPER_SWITCHES) else Switch(name=str(index))
+            default = (
+                PAPER_SWITCHES[index - 1]
+                if 1 <= index <= len(PAPER_SWITCHES)
+                else Switch(name=str(index))
+            )
             switch = switches.setdefault(index, default).name
         elif len(fields) > 3 and " " in fields[2]:
             mistakes.add(
-                number, fields[3], "stands where a switch number would, but was read as part of the right side"
+                number,
+                fields[3],
+                "stands where a switch number would, but was read as part of the right side",
             )
         if len(fields) > 2 and " " in fields[1]:
-            mistakes.add(number, f"the left side {fields[1]!r}", "was cut at its space, and the rest put on the right")
+            mistakes.add(
+                number,
+                f"the left side {fields[1]!r}",
+                "was cut at its space, and the rest put on the right",
+            )
         written.append((left, right, weight, switch, number))
 
     bare_words = BareWords(nonterminals, (rule[:2] for rule in written))
@@ -52,15 +66,25 @@ def parse_gr(text: str, source: str) -> Grammar:
             way = "put it in quotes" if _needs_quotes(text) else "give it a category of its own"
             advice = f"A line is a weight, a left side, a right side and a switch number; if it is a word, {way}"
             mistakes.add(
-                line, text, f"was read as a word, but looks like {like}" + f". {advice}" * ("quot" not in like)
+                line,
+                text,
+                f"was read as a word, but looks like {like}" + f". {advice}" * ("quot" not in like),
             )
         return Word(text)
 
     rules = mistakes.without_zero_weights(
-        Rule(left, tuple(symbol(left, right, place, line) for place in range(len(right))), weight, switch, line)
+        Rule(
+            left,
+            tuple(symbol(left, right, place, line) for place in range(len(right))),
+            weight,
+            switch,
+            line,
+        )
         for left, right, weight, switch, line in written
     )
-    grammar = Grammar(start or "ROOT", rules, tuple(switches[index] for index in sorted(switches)), source)
+    grammar = Grammar(
+        start or "ROOT", rules, tuple(switches[index] for index in sorted(switches)), source
+    )
     mistakes.report()
     return grammar
 
@@ -74,7 +98,11 @@ def _contents(text: str, mistakes: MistakeLog) -> tuple[str | None, dict[int, st
             content = kept[0]
             if content != line and content[-1:].strip():
                 cut = content.split()[-1] + line[len(content) :].split()[0]
-                mistakes.add(number, cut, "was cut at its #, which starts a comment; if it is a word, put it in quotes")
+                mistakes.add(
+                    number,
+                    cut,
+                    "was cut at its #, which starts a comment; if it is a word, put it in quotes",
+                )
         if declared := _START.fullmatch(content := content.strip()):
             if start:
                 mistakes.add(number, f"the start symbol {start}", "is replaced by a second one")
@@ -90,12 +118,18 @@ def _needs_quotes(word: str) -> bool:
 
 def _is_quoted(text: str) -> bool:
     """Whether the quotes are no part of the word. `'n'` is a word, so they count only around notation."""
-    return len(text) > 2 and text[0] == text[-1] in "'\"" and (_needs_quotes(text[1:-1]) or _is_quoted(text[1:-1]))
+    return (
+        len(text) > 2
+        and text[0] == text[-1] in "'\""
+        and (_needs_quotes(text[1:-1]) or _is_quoted(text[1:-1]))
+    )
 
 
 def _weight(written: str, source: str, line: int) -> float:
     if re.fullmatch(r"[1-9]\d{0,2},\d{3}", written):
-        raise error_at(source, line, f"the comma in the weight {written!r} could mark decimals or thousands")
+        raise error_at(
+            source, line, f"the comma in the weight {written!r} could mark decimals or thousands"
+        )
     try:
         return float(written.replace(",", "."))
     except ValueError:
@@ -103,7 +137,9 @@ def _weight(written: str, source: str, line: int) -> float:
         raise error_at(source, line, cause) from None
 
 
-def _ends_in_switch(fields: list[str], right: list[str], nonterminals: set[str], source: str, line: int) -> bool:
+def _ends_in_switch(
+    fields: list[str], right: list[str], nonterminals: set[str], source: str, line: int
+) -> bool:
     if len(right) < 2 or not _SWITCH_NUMBER.fullmatch(right[-1]) or right[-1] in nonterminals:
         return False
     if len(fields) > 2:
@@ -113,16 +149,24 @@ def _ends_in_switch(fields: list[str], right: list[str], nonterminals: set[str],
         return False
     if nonterminals.issuperset(right[:-1]):
         return True
-    raise error_at(source, line, f"the final {right[-1]} could be a word or a switch; separate the fields by tabs")
+    raise error_at(
+        source,
+        line,
+        f"the final {right[-1]} could be a word or a switch; separate the fields by tabs",
+    )
 
 
 def format_gr(grammar: Grammar) -> str:
     """The text of a grammar with no switches."""
     for name in (*grammar.nonterminals, *(word for word in grammar.words if "'" in word)):
         if "#" in name:
-            raise grammar.error(f"{name!r} cannot be written in a .gr file, where # starts a comment")
+            raise grammar.error(
+                f"{name!r} cannot be written in a .gr file, where # starts a comment"
+            )
     if clash := set(grammar.nonterminals) & set(grammar.words):
-        raise grammar.error(f"{min(clash)!r} is both a word and a nonterminal, which a .gr file cannot express")
+        raise grammar.error(
+            f"{min(clash)!r} is both a word and a nonterminal, which a .gr file cannot express"
+        )
     lines = [] if grammar.start == "ROOT" else [f"%start {grammar.start}"]
     for rule in grammar.rules:
         right = " ".join(_written(symbol, alone=len(rule.right) == 1) for symbol in rule.right)
@@ -134,4 +178,6 @@ def _written(symbol: str | Word, *, alone: bool) -> str:
     if isinstance(symbol, str):
         return symbol
     text = symbol.text
-    return f"'{text}'" if "#" in text or _is_quoted(text) or notation_like(text, alone=alone) else text
+    return (
+        f"'{text}'" if "#" in text or _is_quoted(text) or notation_like(text, alone=alone) else text
+    )

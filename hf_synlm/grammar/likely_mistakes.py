@@ -9,7 +9,20 @@ from hf_synlm.io.notes import note_at
 
 _NUMBER = r"(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?"
 _WEIGHT = re.compile(rf"(p=|w=|[:=*(\[{{<])?{_NUMBER}(/\d+|%)?[)\]}}>]?")
-_NOTHING = {"ε", "ϵ", "λ", "∅", "eps", "epsilon", "<eps>", "<epsilon>", "<empty>", "*empty*", "''", '""'}
+_NOTHING = {
+    "ε",
+    "ϵ",
+    "λ",
+    "∅",
+    "eps",
+    "epsilon",
+    "<eps>",
+    "<epsilon>",
+    "<empty>",
+    "*empty*",
+    "''",
+    '""',
+}
 _PUNCTUATION = "()[]{}<>,.;:?*+"
 
 
@@ -26,7 +39,9 @@ class MistakeLog:
     def report(self) -> None:
         for kind, (example, lines) in self._found.items():
             first, *others = dict.fromkeys(lines)
-            likewise = f" (likewise on line{'s' * (len(others) > 1)} {some(others)})" if others else ""
+            likewise = (
+                f" (likewise on line{'s' * (len(others) > 1)} {some(others)})" if others else ""
+            )
             note_at(self._source, first, f"{example} {kind}{likewise}")
 
     def without_zero_weights(self, rules: Iterable[Rule]) -> tuple[Rule, ...]:
@@ -37,7 +52,11 @@ class MistakeLog:
                 self.add(rule.line, f"a rule for {rule.left}", "has the weight 0, and was left out")
                 continue
             if rule.switch and len(rule.right) == 1 and not rule.roles:
-                self.add(rule.line, f"the switch {rule.switch}", "has nothing to reorder in a rule with one child")
+                self.add(
+                    rule.line,
+                    f"the switch {rule.switch}",
+                    "has nothing to reorder in a rule with one child",
+                )
             kept.append(rule)
         return tuple(kept)
 
@@ -45,10 +64,16 @@ class MistakeLog:
 class BareWords:
     """A check of unquoted words. In `.gr` and YAML rules a symbol without rules is a word, so a typo becomes one."""
 
-    def __init__(self, nonterminals: Collection[str], rules: Iterable[tuple[str, Sequence[str]]]) -> None:
+    def __init__(
+        self, nonterminals: Collection[str], rules: Iterable[tuple[str, Sequence[str]]]
+    ) -> None:
         self._nonterminals = nonterminals
         self._folded = {name.casefold() for name in nonterminals}
-        self._phrases = {left for left, right in rules if len(right) > 1 or any(item in nonterminals for item in right)}
+        self._phrases = {
+            left
+            for left, right in rules
+            if len(right) > 1 or any(item in nonterminals for item in right)
+        }
 
     def looks_like(self, left: str, right: Sequence[str], place: int) -> str | None:
         """What the word `right[place]` was probably meant to be, or None if it looks like a word."""
@@ -59,7 +84,11 @@ class BareWords:
             return None
         if notation := notation_like(text, alone=len(right) == 1):
             return notation
-        if text in (";", "%", "--") and later and not any(item in self._nonterminals for item in later):
+        if (
+            text in (";", "%", "--")
+            and later
+            and not any(item in self._nonterminals for item in later)
+        ):
             return "the start of a comment"
         if text[0] in "'\"‘“" and any(item[-1] in "'\"’”" for item in [text[1:] or " ", *later]):
             return "part of a quotation, and keeps its quotation marks"
@@ -69,7 +98,12 @@ class BareWords:
             return "a nonterminal with punctuation on it"
         if left in self._phrases and text[0].isupper() and text != "I":
             beside_nonterminal = any(item in self._nonterminals for item in right)
-            if beside_nonterminal or text.isupper() or "_" in text or text.casefold() in self._folded:
+            if (
+                beside_nonterminal
+                or text.isupper()
+                or "_" in text
+                or text.casefold() in self._folded
+            ):
                 return "a nonterminal that is misspelt or has no rules"
         return None
 

@@ -37,10 +37,16 @@ def load_grammar(name: str | Path | None = None, lexicon_seed: int | None = None
     """
     if lexicon_seed is not None and not 0 <= lexicon_seed < 2**32:
         raise InputError(f"the lexicon seed must be from 0 to {2**32 - 1}, not {lexicon_seed}")
-    folder = _BUILTIN_FOLDER if name is None else Path()  # no file of the user's stands in for the default
-    grammar = _load("wordorder" if name is None else str(name), folder, _MAX_BASES, LexiconChanges(lexicon_seed))
+    folder = (
+        _BUILTIN_FOLDER if name is None else Path()
+    )  # no file of the user's stands in for the default
+    grammar = _load(
+        "wordorder" if name is None else str(name), folder, _MAX_BASES, LexiconChanges(lexicon_seed)
+    )
     if lexicon_seed is not None and not grammar.word_classes:
-        raise grammar.error("a lexicon seed draws the `pseudowords` of a YAML grammar, and this grammar has none")
+        raise grammar.error(
+            "a lexicon seed draws the `pseudowords` of a YAML grammar, and this grammar has none"
+        )
     return grammar
 
 
@@ -80,10 +86,14 @@ def _load(name: str, folder: Path, bases_left: int, changes: LexiconChanges) -> 
         source = _wordorder.get() if name == "wordorder" else name
         path = _BUILTIN_FOLDER / f"{source}.yaml"
     if not path.exists():
-        raise error_at(source, None, f"no such file, and the built-in grammars are {', '.join(BUILTIN_NAMES)}")
+        raise error_at(
+            source, None, f"no such file, and the built-in grammars are {', '.join(BUILTIN_NAMES)}"
+        )
     if path.suffix.lower() in (".yaml", ".yml"):
         if not bases_left:
-            raise error_at(source, None, f"`base` forms a cycle, or a chain of over {_MAX_BASES} files")
+            raise error_at(
+                source, None, f"`base` forms a cycle, or a chain of over {_MAX_BASES} files"
+            )
 
         def load_base(base: str, base_changes: LexiconChanges) -> Grammar:
             return _load(base, path.parent, bases_left - 1, base_changes)
@@ -102,7 +112,9 @@ def _is_nltk(path: Path, text: str) -> bool:
 def save_grammar(grammar: Grammar, path: Path) -> None:
     """Write one language's grammar as `.gr` or as NLTK's `.pcfg`."""
     if grammar.switches:
-        raise grammar.error(f"choose one order to write, as in {grammar.source}:{grammar.orders.names[0]}")
+        raise grammar.error(
+            f"choose one order to write, as in {grammar.source}:{grammar.orders.names[0]}"
+        )
     if path.suffix not in (".gr", ".pcfg"):
         raise error_at(path, None, "the name must end in .gr or .pcfg")
     write_atomically(path, format_gr(grammar) if path.suffix == ".gr" else format_nltk(grammar))

@@ -13,12 +13,16 @@ from hf_synlm.io.errors import error_at
 
 _NLTK_TOLERANCE = 0.01
 _NLTK_NONTERMINAL = re.compile(r"[\w/][\w/^<>-]*")
-_START = re.compile(r"%\s*start\s*(\S*)(?:\s+#.*)?|Grammar with \d+ productions \(start state = (\S+)\)")
+_START = re.compile(
+    r"%\s*start\s*(\S*)(?:\s+#.*)?|Grammar with \d+ productions \(start state = (\S+)\)"
+)
 _ARROW = r"(?:-?->|→)"
 _RULE = re.compile(rf"(\S+)\s+{_ARROW}(.*)|(\S+?){_ARROW}(.*)")
 _POUND_TAG = re.compile(r"#\s+->\s+'#'.*")
 _PROBABILITY = r"\[\s*(?P<probability>(?:\d+[.,]?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*\]"
-_TOKEN = re.compile(rf"""{_PROBABILITY}|(?P<words>"[^"]*"|'[^']*')|(?P<bar>\|)|(?P<label>[^\s'"|\[\]#]+)""")
+_TOKEN = re.compile(
+    rf"""{_PROBABILITY}|(?P<words>"[^"]*"|'[^']*')|(?P<bar>\|)|(?P<label>[^\s'"|\[\]#]+)"""
+)
 _UNSPACED = re.compile(r"[^\s\[]+")
 _UNWEIGHTED = -1.0
 
@@ -36,11 +40,15 @@ def parse_nltk(text: str, source: str) -> Grammar:
         elif parts := _RULE.fullmatch(line):
             written.append((number, parts[1] or parts[3], parts[2] or parts[4] or ""))
         else:
-            raise error_at(source, number, "not a rule like S -> NP 'word' [0.5]; start comments with #")
+            raise error_at(
+                source, number, "not a rule like S -> NP 'word' [0.5]; start comments with #"
+            )
     labels = {left for _, left, _ in written}
     rules = [rule for line in written for rule in _alternatives(*line, labels, source, mistakes)]
     start = start or (rules[0].left if rules else "")
-    grammar = Grammar(start, mistakes.without_zero_weights(_weighted(rules, source, mistakes)), source=source)
+    grammar = Grammar(
+        start, mistakes.without_zero_weights(_weighted(rules, source, mistakes)), source=source
+    )
     mistakes.report()
     return grammar
 
@@ -75,7 +83,11 @@ def _alternatives(
             right, weight = [], _UNWEIGHTED
         elif token["probability"]:
             if weight != _UNWEIGHTED:
-                mistakes.add(line, f"a rule for {left}", "has two probabilities, and took the last; is a | missing?")
+                mistakes.add(
+                    line,
+                    f"a rule for {left}",
+                    "has two probabilities, and took the last; is a | missing?",
+                )
             weight = float(token["probability"].replace(",", "."))
         elif token["words"]:
             words = token[0][1:-1].split()
@@ -98,13 +110,19 @@ def _weighted(rules: list[Rule], source: str, mistakes: MistakeLog) -> Iterator[
             totals[rule.left] += rule.weight
     for rule in rules:
         if rule.left not in totals:
-            mistakes.add(rule.line, rule.left, "has no probabilities, so its rules are equally likely")
+            mistakes.add(
+                rule.line, rule.left, "has no probabilities, so its rules are equally likely"
+            )
             yield replace(rule, weight=1.0)
         elif rule.weight == _UNWEIGHTED:
             cause = f"some rules for {rule.left} have a probability, so each needs one, as in [0.5]"
             raise error_at(source, rule.line, cause)
         elif abs(totals[rule.left] - 1) > _NLTK_TOLERANCE:
-            raise error_at(source, rule.line, f"the probabilities of {rule.left} sum to {totals[rule.left]:g}, not 1")
+            raise error_at(
+                source,
+                rule.line,
+                f"the probabilities of {rule.left} sum to {totals[rule.left]:g}, not 1",
+            )
         else:
             yield rule
 
@@ -125,5 +143,7 @@ def format_nltk(grammar: Grammar) -> str:
     lines = [f"%start {grammar.start}"]
     for rule, probability in zip(grammar.rules, grammar.arrays.probability, strict=True):
         right = " ".join(written(symbol) for symbol in rule.right)
-        lines.append(f"{rule.left} -> {right} [{np.format_float_positional(probability, trim='0')}]")
+        lines.append(
+            f"{rule.left} -> {right} [{np.format_float_positional(probability, trim='0')}]"
+        )
     return "\n".join(lines) + "\n"

@@ -36,10 +36,14 @@ class Oracle:
 
     def __init__(self, grammar: Grammar) -> None:
         require_finite(grammar)
-        self._grammar, self._index = grammar, {word: index for index, word in enumerate(grammar.words)}
+        self._grammar, self._index = (
+            grammar,
+            {word: index for index, word in enumerate(grammar.words)},
+        )
         self._tables = _tables(grammar)
         self._needs_logs = grammar.arrays.probability.min() < earley.SMALLEST_PARAMETER or any(
-            part.values.min() < earley.SMALLEST_PARAMETER for part in (self._tables.corners, self._tables.unary_parents)
+            part.values.min() < earley.SMALLEST_PARAMETER
+            for part in (self._tables.corners, self._tables.unary_parents)
         )
 
     def surprisals(self, sentence: str | Sequence[str]) -> Floats:
@@ -64,7 +68,11 @@ class Oracle:
         total = awaited + np.bincount(
             symbols, predicted[self._tables.left[starts.columns]] * starts.values, len(awaited)
         )
-        found = zip([*self._grammar.words, None], [*total[nonterminals:].tolist(), math.exp(-nats[-1])], strict=True)
+        found = zip(
+            [*self._grammar.words, None],
+            [*total[nonterminals:].tolist(), math.exp(-nats[-1])],
+            strict=True,
+        )
         return {word: probability for word, probability in found if probability > 0}
 
     def sentence_nats(self, sentences: Sequences) -> Floats:
@@ -107,15 +115,16 @@ class Oracle:
             elif capacity < limits.CHART_ITEMS:
                 capacity = min(8 * capacity, limits.CHART_ITEMS)
             else:
-                cause = (
-                    f"a sentence of {len(words)} words needs more than the limit of {limits.CHART_ITEMS:,} chart items"
-                )
+                cause = f"a sentence of {len(words)} words needs more than the limit of {limits.CHART_ITEMS:,} chart items"
                 raise self._grammar.error(cause)
 
 
 def _logarithms(tables: EarleyTables) -> EarleyTables:
     with np.errstate(divide="ignore"):
-        parts = (part._replace(values=np.log(part.values)) if isinstance(part, SparseRows) else part for part in tables)
+        parts = (
+            part._replace(values=np.log(part.values)) if isinstance(part, SparseRows) else part
+            for part in tables
+        )
         return EarleyTables._make(parts)._replace(finish=np.log(tables.finish))
 
 
@@ -126,7 +135,9 @@ def _tables(grammar: Grammar) -> EarleyTables:
     is_corner = first < nonterminals
     is_unary = is_corner & (right.lengths == 1)
     others = np.flatnonzero(~is_unary)
-    states = rule_states(parents[others], right.take(others), probability[others], nonterminals + len(grammar.words))
+    states = rule_states(
+        parents[others], right.take(others), probability[others], nonterminals + len(grammar.words)
+    )
     corners = closure(parents[is_corner], first[is_corner], probability[is_corner], nonterminals)
     first_words = sparse.csr_array(
         (probability[~is_corner], (parents[~is_corner], first[~is_corner] - nonterminals)),
@@ -151,14 +162,22 @@ def _neighbours(grammar: Grammar) -> Neighbours:
 
     def relation(sources: Ints, targets: Ints, count: int) -> SparseRows:
         kept = targets < nonterminals
-        return _rows(sparse.csr_array((np.ones(kept.sum()), (sources[kept], targets[kept])), (count, nonterminals)))
+        return _rows(
+            sparse.csr_array(
+                (np.ones(kept.sum()), (sources[kept], targets[kept])), (count, nonterminals)
+            )
+        )
 
     return Neighbours(
-        relation(right.tokens[seconds], right.tokens[seconds - 1], nonterminals + len(grammar.words)),
+        relation(
+            right.tokens[seconds], right.tokens[seconds - 1], nonterminals + len(grammar.words)
+        ),
         relation(parents, right.tokens[right.offsets[1:] - 1], nonterminals),
     )
 
 
 def _rows(matrix: sparse.sparray) -> SparseRows:
     rows = sparse.csr_array(matrix)
-    return SparseRows(rows.indptr.astype(np.int64), rows.indices.astype(np.int64), rows.data.astype(np.float64))
+    return SparseRows(
+        rows.indptr.astype(np.int64), rows.indices.astype(np.int64), rows.data.astype(np.float64)
+    )

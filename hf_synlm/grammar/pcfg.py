@@ -97,7 +97,9 @@ class Grammar:
         if unused := sorted(switches.keys() - {rule.switch for rule in self.rules}):
             raise self.error(f"no rule uses the switch {unused[0]}")
         if (patterns := len(self.patterns) - len(self.switches)) > limits.ROLE_PATTERNS:
-            raise self.error(f"{patterns} different sequences of roles is past the limit of {limits.ROLE_PATTERNS}")
+            raise self.error(
+                f"{patterns} different sequences of roles is past the limit of {limits.ROLE_PATTERNS}"
+            )
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Grammar) and self.digest == other.digest
@@ -111,12 +113,26 @@ class Grammar:
     @cached_property
     def nonterminals(self) -> tuple[str, ...]:
         """The nonterminals, with the start symbol first."""
-        used = (symbol for rule in self.rules for symbol in (rule.left, *rule.right) if isinstance(symbol, str))
+        used = (
+            symbol
+            for rule in self.rules
+            for symbol in (rule.left, *rule.right)
+            if isinstance(symbol, str)
+        )
         return tuple(dict.fromkeys([self.start, *used]))
 
     @cached_property
     def words(self) -> tuple[str, ...]:
-        return tuple(sorted({symbol.text for rule in self.rules for symbol in rule.right if isinstance(symbol, Word)}))
+        return tuple(
+            sorted(
+                {
+                    symbol.text
+                    for rule in self.rules
+                    for symbol in rule.right
+                    if isinstance(symbol, Word)
+                }
+            )
+        )
 
     @cached_property
     def orders(self) -> Orders:
@@ -126,21 +142,35 @@ class Grammar:
     def patterns(self) -> tuple[RolePattern, ...]:
         """The different ways in which rules use switches. The first are the switches themselves, without roles."""
         index = {switch.name: place for place, switch in enumerate(self.switches)}
-        with_roles = (RolePattern(index[rule.switch], rule.roles) for rule in self.rules if rule.switch and rule.roles)
+        with_roles = (
+            RolePattern(index[rule.switch], rule.roles)
+            for rule in self.rules
+            if rule.switch and rule.roles
+        )
         return tuple(dict.fromkeys([*map(RolePattern, index.values()), *with_roles]))
 
     @cached_property
     def digest(self) -> str:
         """SHA-256 of all that decides the corpora. Layout, comments and database codes do not count."""
         rules = [
-            [rule.left, [[item.text] if isinstance(item, Word) else item for item in rule.right], rule.switch]
+            [
+                rule.left,
+                [[item.text] if isinstance(item, Word) else item for item in rule.right],
+                rule.switch,
+            ]
             for rule in self.rules
         ]
         weights = [float(rule.weight) for rule in self.rules]
-        switches = [[item.name, item.values, item.permutations, item.in_name, item.follows] for item in self.switches]
+        switches = [
+            [item.name, item.values, item.permutations, item.in_name, item.follows]
+            for item in self.switches
+        ]
         parts: list[object] = [self.start, rules, weights, switches]
         if any(item.roles or item.mixtures for item in self.switches):
-            parts += [[rule.roles for rule in self.rules], [[item.roles, item.mixtures] for item in self.switches]]
+            parts += [
+                [rule.roles for rule in self.rules],
+                [[item.roles, item.mixtures] for item in self.switches],
+            ]
         return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
     @cached_property
@@ -148,14 +178,18 @@ class Grammar:
         code = {name: index for index, name in enumerate(self.nonterminals)}
         word_code = {text: ~index for index, text in enumerate(self.words)}
         patterns: dict[object, int] = {
-            (self.switches[switch].name, roles): index for index, (switch, roles) in enumerate(self.patterns)
+            (self.switches[switch].name, roles): index
+            for index, (switch, roles) in enumerate(self.patterns)
         }
         left = np.array([code[rule.left] for rule in self.rules], np.int32)
         weight = np.array([rule.weight for rule in self.rules], np.float64)
         return RuleArrays(
             left,
             Sequences.of(
-                [code[symbol] if isinstance(symbol, str) else word_code[symbol.text] for symbol in rule.right]
+                [
+                    code[symbol] if isinstance(symbol, str) else word_code[symbol.text]
+                    for symbol in rule.right
+                ]
                 for rule in self.rules
             ),
             weight / np.bincount(left, weight)[left],
@@ -185,13 +219,21 @@ class Grammar:
         def arranged(rule: Rule) -> list[Rule]:
             if rule.switch is None:
                 return [rule]
-            switch, shares = switches[rule.switch], defaultdict[tuple[str | Word, ...], float](float)
+            switch, shares = (
+                switches[rule.switch],
+                defaultdict[tuple[str | Word, ...], float](float),
+            )
             for value, share in switch.mixture(setting[rule.switch]).items():
                 places = switch.arrangement(value, len(rule.right), rule.roles)
                 shares[tuple(rule.right[place] for place in places)] += share
-            return [Rule(rule.left, right, rule.weight * share, line=rule.line) for right, share in shares.items()]
+            return [
+                Rule(rule.left, right, rule.weight * share, line=rule.line)
+                for right, share in shares.items()
+            ]
 
-        return replace(self, rules=tuple(new for rule in self.rules for new in arranged(rule)), switches=())
+        return replace(
+            self, rules=tuple(new for rule in self.rules for new in arranged(rule)), switches=()
+        )
 
     def _check_sizes(self) -> None:
         if not self.rules:
@@ -200,7 +242,11 @@ class Grammar:
             ("rules", len(self.rules), limits.RULES),
             ("nonterminals", len(self.nonterminals), limits.NONTERMINALS),
             ("switches", len(self.switches), limits.SWITCHES),
-            ("combinations of switch values", math.prod(len(item.values) for item in self.switches), limits.LANGUAGES),
+            (
+                "combinations of switch values",
+                math.prod(len(item.values) for item in self.switches),
+                limits.LANGUAGES,
+            ),
         ):
             if size > limit:
                 raise self.error(f"{size:,} {what} is past the limit of {limit:,}")
@@ -213,8 +259,13 @@ class Grammar:
         elif len(rule.right) > limits.RULE_LENGTH:
             cause = f"has {len(rule.right):,} children, past the limit of {limits.RULE_LENGTH:,}"
         elif not 1e-100 <= rule.weight <= 1e100:
-            cause = f"has the weight {rule.weight}; weights must be positive, between 1e-100 and 1e100"
-        elif any(isinstance(symbol, Word) and symbol.text.split() != [symbol.text] for symbol in rule.right):
+            cause = (
+                f"has the weight {rule.weight}; weights must be positive, between 1e-100 and 1e100"
+            )
+        elif any(
+            isinstance(symbol, Word) and symbol.text.split() != [symbol.text]
+            for symbol in rule.right
+        ):
             cause = "has a word that is empty or holds a space"
         elif rule.switch is not None and switch is None:
             cause = f"names the switch {rule.switch}, which is not declared"

@@ -8,7 +8,12 @@ from hf_synlm.io.errors import InputError
 DEFAULT_HEIGHT = 6
 PERFECT_SENTENCES = 30_000
 FIRST_WORD, LAST_WORD = "bos", "eos"
-_PHRASES = (("VP", "NP", "VP", "VP"), ("NP", "VP", "NP", "VP"), ("PP", "NP", "PP", "PP"), ("NP", "PP", "NP", "PP"))
+_PHRASES = (
+    ("VP", "NP", "VP", "VP"),
+    ("NP", "VP", "NP", "VP"),
+    ("PP", "NP", "PP", "PP"),
+    ("NP", "PP", "NP", "PP"),
+)
 
 
 def perfect_grammar(height: int = DEFAULT_HEIGHT) -> Grammar:
@@ -24,7 +29,13 @@ def perfect_grammar(height: int = DEFAULT_HEIGHT) -> Grammar:
     # Height 2 has no such phrases; an unreachable layer keeps all three switches, and so the eight names.
     for level in range(max(height - 1, 2), 1, -1):
         for parent, first, second, switch in _PHRASES:
-            rules.append(Rule(f"{parent}_{level}", (f"{first}_{level - 1}", f"{second}_{level - 1}"), switch=switch))
+            rules.append(
+                Rule(
+                    f"{parent}_{level}",
+                    (f"{first}_{level - 1}", f"{second}_{level - 1}"),
+                    switch=switch,
+                )
+            )
     rules += [Rule(f"{phrase}_1", (Word(phrase[0].lower()),)) for phrase in ("NP", "VP", "PP")]
     switches = tuple(Switch(name=name, values=("0", "1")) for name in ("S", "VP", "PP"))
     return Grammar("START", tuple(rules), switches, "memory")

@@ -11,7 +11,23 @@ from pydantic import BeforeValidator, Field
 from hf_synlm.io.documents import Schema
 from hf_synlm.io.errors import InputError
 
-_ONSETS = [*"bdfghjklmnprstvwz", "bl", "br", "ch", "dr", "fl", "fr", "gl", "gr", "pl", "pr", "sh", "sk", "st", "tr"]
+_ONSETS = [
+    *"bdfghjklmnprstvwz",
+    "bl",
+    "br",
+    "ch",
+    "dr",
+    "fl",
+    "fr",
+    "gl",
+    "gr",
+    "pl",
+    "pr",
+    "sh",
+    "sk",
+    "st",
+    "tr",
+]
 _INNER_ONSETS = list("bdfgklmnprstv")
 _VOWELS = list("aeiou")
 _CODAS = [*"bdgklmnprst", "ch", "ft", "lk", "mp", "nd", "nt", "rk", "sh", "st"]
@@ -21,7 +37,9 @@ _TRIES_PER_STEM = 1_000
 
 def _without_ambiguous_point(written: Any) -> Any:
     if re.fullmatch(r"[1-9]\d{0,2}\.000", str(written)):
-        raise ValueError(f"the point could mark decimals or thousands; write {written[:-4]} or {written[:-4]}000")
+        raise ValueError(
+            f"the point could mark decimals or thousands; write {written[:-4]} or {written[:-4]}000"
+        )
     return written
 
 
@@ -63,7 +81,10 @@ class LexiconChanges:
 
 
 def generate_lexicon(
-    classes: Mapping[str, WordClass], seed: int, taken: Iterable[str], endings: Mapping[str, Endings]
+    classes: Mapping[str, WordClass],
+    seed: int,
+    taken: Iterable[str],
+    endings: Mapping[str, Endings],
 ) -> dict[str, list[tuple[str, float]]]:
     """Each category's words and weights. Forms of different stems never coincide, nor equal a word in `taken`."""
     random = np.random.RandomState(seed)
@@ -74,22 +95,31 @@ def generate_lexicon(
         stems: list[str] = []
         for other, count in word_class.shares.items():
             if count > min(len(stems_of.get(other, ())), word_class.stems - len(stems)):
-                raise InputError(f"{name} cannot share {count} stems with {other}, which must come first and have them")
+                raise InputError(
+                    f"{name} cannot share {count} stems with {other}, which must come first and have them"
+                )
             stems += stems_of[other][:count]
-        used.update(_inflect(stem, suffix) for stem in stems for suffix in word_class.forms.values())
+        used.update(
+            _inflect(stem, suffix) for stem in stems for suffix in word_class.forms.values()
+        )
         while len(stems) < word_class.stems:
             choices = endings[name].for_stem(len(stems)) if name in endings else []
             stems.append(_new_stem(name, word_class, choices, random, used))
         stems_of[name] = stems
         for category, suffix in word_class.forms.items():
             lexicon.setdefault(category, []).extend(
-                (_inflect(stem, suffix), 1 / rank**word_class.zipf) for rank, stem in enumerate(stems, 1)
+                (_inflect(stem, suffix), 1 / rank**word_class.zipf)
+                for rank, stem in enumerate(stems, 1)
             )
     return lexicon
 
 
 def _new_stem(
-    name: str, word_class: WordClass, endings: list[str], random: np.random.RandomState, used: set[str]
+    name: str,
+    word_class: WordClass,
+    endings: list[str],
+    random: np.random.RandomState,
+    used: set[str],
 ) -> str:
     def pick(choices: list[str]) -> str:
         return choices[random.randint(len(choices))]
@@ -100,14 +130,18 @@ def _new_stem(
         else:
             later_syllables = random.choice(len(_SYLLABLE_SHARES), p=_SYLLABLE_SHARES)
             stem = pick(_ONSETS) + pick(_VOWELS)
-            stem += "".join(pick(_INNER_ONSETS) + pick(_VOWELS) for _ in range(later_syllables)) + pick(_CODAS)
+            stem += "".join(
+                pick(_INNER_ONSETS) + pick(_VOWELS) for _ in range(later_syllables)
+            ) + pick(_CODAS)
         if endings:
             stem = stem[: max(map(stem.rfind, _VOWELS))] + pick(endings)
         forms = {_inflect(stem, suffix) for suffix in word_class.forms.values()}
         if used.isdisjoint(forms):
             used.update(forms)
             return stem
-    raise InputError(f"there are too few distinct pseudo-words for {word_class.stems} stems of {name}")
+    raise InputError(
+        f"there are too few distinct pseudo-words for {word_class.stems} stems of {name}"
+    )
 
 
 def _inflect(stem: str, suffix: str) -> str:

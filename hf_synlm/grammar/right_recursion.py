@@ -23,20 +23,34 @@ class Neighbours(NamedTuple):
 
 
 @compiled
-def mark_endings(neighbours: Neighbours, can_begin_at: Ints, word: int, can_end_at: Ints, column: int) -> None:
+def mark_endings(
+    neighbours: Neighbours, can_begin_at: Ints, word: int, can_end_at: Ints, column: int
+) -> None:
     """Mark the nonterminals that the word can follow. No other is worth finishing before it."""
     (preceding, last_children), nonterminals = neighbours, len(can_end_at)
     marked, count = np.empty(nonterminals, np.int64), 0
     for symbol in range(nonterminals + 1):
         if symbol == nonterminals or can_begin_at[symbol] == column:
-            count = _mark_row(preceding, word if symbol == nonterminals else symbol, can_end_at, column, marked, count)
+            count = _mark_row(
+                preceding,
+                word if symbol == nonterminals else symbol,
+                can_end_at,
+                column,
+                marked,
+                count,
+            )
     done = 0
     while done < count:
-        count, done = _mark_row(last_children, marked[done], can_end_at, column, marked, count), done + 1
+        count, done = (
+            _mark_row(last_children, marked[done], can_end_at, column, marked, count),
+            done + 1,
+        )
 
 
 @inlined
-def _mark_row(rows: SparseRows, index: int, can_end_at: Ints, column: int, marked: Ints, count: int) -> int:
+def _mark_row(
+    rows: SparseRows, index: int, can_end_at: Ints, column: int, marked: Ints, count: int
+) -> int:
     for entry in range(rows.offsets[index], rows.offsets[index + 1]):
         symbol = rows.columns[entry]
         if can_end_at[symbol] != column:
@@ -47,7 +61,13 @@ def _mark_row(rows: SparseRows, index: int, can_end_at: Ints, column: int, marke
 
 @compiled
 def shorten_chains(
-    tables: EarleyTables, items: Ints, inners: Floats, first_item: Ints, predicted: Floats, column: int, in_logs: bool
+    tables: EarleyTables,
+    items: Ints,
+    inners: Floats,
+    first_item: Ints,
+    predicted: Floats,
+    column: int,
+    in_logs: bool,
 ) -> int:
     """Rewrite the last column's items ([origin, symbol, state] by item) unless they would be many; returns their end.
 
@@ -73,14 +93,30 @@ def shorten_chains(
             continue
         for entry in range(parents.offsets[left[state]], parents.offsets[left[state] + 1]):
             parent = parents.columns[entry]
-            inner = times(inners[item], times(finish[state], parents.values[entry], in_logs), in_logs)
+            inner = times(
+                inners[item], times(finish[state], parents.values[entry], in_logs), in_logs
+            )
             for begun in range(starts.offsets[parent], starts.offsets[parent + 1]):
                 if predicted[origin, left[starts.columns[begun]]] != zero:
-                    count = _add(keys, values, count, key(origin, symbol, starts.columns[begun]), inner, in_logs)
+                    count = _add(
+                        keys,
+                        values,
+                        count,
+                        key(origin, symbol, starts.columns[begun]),
+                        inner,
+                        in_logs,
+                    )
             for above in range(first, stop):
                 if items[1, above] == parent:
                     through = times(inners[above], inner, in_logs)
-                    count = _add(keys, values, count, key(items[0, above], symbol, items[2, above]), through, in_logs)
+                    count = _add(
+                        keys,
+                        values,
+                        count,
+                        key(items[0, above], symbol, items[2, above]),
+                        through,
+                        in_logs,
+                    )
     if count > MAX_ITEMS:
         return end
     for place in range(count):

@@ -38,7 +38,9 @@ class EarleyTables(NamedTuple):
 
     corners: SparseRows  # nonterminal → the left corners it predicts, with the chains' probability
     above_word: SparseRows  # word → the nonterminals that can begin with it
-    unary_parents: SparseRows  # nonterminal → those that rewrite to it alone, with the chains' probability
+    unary_parents: (
+        SparseRows  # nonterminal → those that rewrite to it alone, with the chains' probability
+    )
     starts: SparseRows
     edges: SparseRows
     last_symbol: Ints
@@ -63,7 +65,11 @@ def columns_of(rows: SparseRows, index: int) -> Ints:
 
 def sparse_rows(rows: Ints, columns: Ints, values: Floats, count: int) -> SparseRows:
     order = np.argsort(rows, kind="stable")
-    return SparseRows(offsets_of(np.bincount(rows, minlength=count)), columns[order].astype(np.int64), values[order])
+    return SparseRows(
+        offsets_of(np.bincount(rows, minlength=count)),
+        columns[order].astype(np.int64),
+        values[order],
+    )
 
 
 def reachable_rules(grammar: Grammar) -> tuple[Ints, Sequences, Floats]:

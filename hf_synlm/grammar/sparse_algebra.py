@@ -65,7 +65,9 @@ def expected_visits(matrix: sparse.csr_array) -> Floats:
         visits += step
         if (step <= np.finfo(float).eps * visits).all():
             return visits
-    return linalg.spsolve(sparse.csc_array(sparse.eye_array(len(step)) - backward), np.arange(len(step)) == 0)
+    return linalg.spsolve(
+        sparse.csc_array(sparse.eye_array(len(step)) - backward), np.arange(len(step)) == 0
+    )
 
 
 def closure(rows: Ints, columns: Ints, values: Floats, size: int) -> sparse.csr_array:
@@ -86,6 +88,8 @@ def _lu_factors(matrix: sparse.csr_array) -> linalg.SuperLU | None:
     """
     difference = sparse.csc_array(sparse.eye_array(matrix.shape[0]) - matrix)
     try:
-        return linalg.splu(difference, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
+        return linalg.splu(
+            difference, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}
+        )
     except RuntimeError:
         return None

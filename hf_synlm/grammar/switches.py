@@ -126,34 +126,53 @@ class Orders:
         if name := self._by_folded_name.get(typed.strip().casefold()):
             return name
         switches = ", ".join(f"{switch.name} ({'/'.join(switch.values)})" for switch in self.named)
-        meaning = f"one value for each of {switches}, as in {self.names[0]}" if self.named else "only 'default' here"
+        meaning = (
+            f"one value for each of {switches}, as in {self.names[0]}"
+            if self.named
+            else "only 'default' here"
+        )
         raise InputError(f"unknown order {typed!r}: an order is {meaning}")
 
     def variant(self, typed: str | None, order: str) -> str:
         """The variant's name, from any letter case. By default, each unnamed switch copies the one that it follows."""
         if typed is None:
-            chosen = dict(zip((switch.name for switch in self.named), self.values[order], strict=True))
+            chosen = dict(
+                zip((switch.name for switch in self.named), self.values[order], strict=True)
+            )
             followed = [(switch, chosen.get(switch.follows or "")) for switch in self.unnamed]
-            wanted = tuple(value if value in switch.values else switch.values[0] for switch, value in followed)
+            wanted = tuple(
+                value if value in switch.values else switch.values[0] for switch, value in followed
+            )
             return next(name for name, values in self.variants.items() if values == wanted)
         for name in self.variants:
             if name.casefold() == typed.strip().casefold():
                 return name
-        choice = f"choose from {', '.join(self.variants)}" if self.unnamed else "this grammar has no such switch"
+        choice = (
+            f"choose from {', '.join(self.variants)}"
+            if self.unnamed
+            else "this grammar has no such switch"
+        )
         raise InputError(f"unknown comp {typed!r}: {choice}")
 
     def setting(self, order: str, variant: str | None = None) -> dict[str, str]:
         """Every switch's value in one language."""
         order = self.order(order)
         values = self.values[order] + self.variants[self.variant(variant, order)]
-        return {switch.name: value for switch, value in zip(self.named + self.unnamed, values, strict=True)}
+        return {
+            switch.name: value
+            for switch, value in zip(self.named + self.unnamed, values, strict=True)
+        }
 
-    def same_length_groups(self, languages: Iterable[tuple[str, str]]) -> list[list[tuple[str, str]]]:
+    def same_length_groups(
+        self, languages: Iterable[tuple[str, str]]
+    ) -> list[list[tuple[str, str]]]:
         """These orders and variants in groups that agree in every switch that drops words."""
         dropping = [switch.name for switch in self.switches if switch.drops_words]
         groups: dict[tuple[str, ...], list[tuple[str, str]]] = {}
         for language in languages:
-            groups.setdefault(tuple(self.setting(*language)[name] for name in dropping), []).append(language)
+            groups.setdefault(tuple(self.setting(*language)[name] for name in dropping), []).append(
+                language
+            )
         return list(groups.values())
 
     @cached_property
@@ -162,6 +181,8 @@ class Orders:
 
 
 def _combinations(switches: Sequence[Switch], default_name: str) -> dict[str, tuple[str, ...]]:
-    separator = "" if all(len(value) == 1 for switch in switches for value in switch.values) else "-"
+    separator = (
+        "" if all(len(value) == 1 for switch in switches for value in switch.values) else "-"
+    )
     combinations = product(*(switch.values for switch in switches))
     return {separator.join(values) or default_name: values for values in combinations}

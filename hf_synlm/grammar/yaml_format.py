@@ -14,7 +14,13 @@ from pydantic import Field
 
 from hf_synlm.grammar.likely_mistakes import BareWords, MistakeLog, notation_like
 from hf_synlm.grammar.pcfg import Agreement, Grammar, Rule, Word
-from hf_synlm.grammar.pseudowords import Endings, LexiconChanges, WholeNumber, WordClass, generate_lexicon
+from hf_synlm.grammar.pseudowords import (
+    Endings,
+    LexiconChanges,
+    WholeNumber,
+    WordClass,
+    generate_lexicon,
+)
 from hf_synlm.grammar.switches import Switch
 from hf_synlm.grammar.yaml_switches import WEIGHT, SwitchEntry, SwitchReader
 from hf_synlm.io import limits
@@ -49,7 +55,10 @@ class _RuleText(NamedTuple):
 
 
 def read_yaml_grammar(
-    path: Path, source: str, load_base: Callable[[str, LexiconChanges], Grammar], changes: LexiconChanges
+    path: Path,
+    source: str,
+    load_base: Callable[[str, LexiconChanges], Grammar],
+    changes: LexiconChanges,
 ) -> Grammar:
     content, lines, mistakes = read_yaml(path, as_text=True), _lines(path), MistakeLog(source)
     for place, line in lines.items():
@@ -69,19 +78,29 @@ def read_yaml_grammar(
     switch_reader = SwitchReader(document.switches, source, lines, mistakes)
     switches, new_names = switch_reader.merged(base.switches if base else ())
     inherited = base.rules if base else ()
-    rules = [replace(rule, switch=new_names.get(rule.switch or ""), line=None) for rule in inherited]
+    rules = [
+        replace(rule, switch=new_names.get(rule.switch or ""), line=None) for rule in inherited
+    ]
     rules += _rules(document, {rule.left for rule in rules}, switches, source, lines, mistakes)
     taken = {item.text for rule in rules for item in rule.right if isinstance(item, Word)}
     with _errors_at(source, lines.get(("pseudowords",))):
-        lexicon = generate_lexicon(document.pseudowords, 1 if seed is None else seed, taken, endings)
-    rules += [Rule(category, (Word(word),), weight) for category, words in lexicon.items() for word, weight in words]
+        lexicon = generate_lexicon(
+            document.pseudowords, 1 if seed is None else seed, taken, endings
+        )
+    rules += [
+        Rule(category, (Word(word),), weight)
+        for category, words in lexicon.items()
+        for word, weight in words
+    ]
 
     switch_reader.check_use(switches, rules)
     for place, example, kind in _ineffective_settings(document, base):
         mistakes.add(lines.get(place), example, kind)
     start = document.start or (base.start if base else rules[0].left if rules else "ROOT")
     agreement = document.agreement or (base.agreement if base else Agreement())
-    grammar = Grammar(start, mistakes.without_zero_weights(rules), switches, source, agreement, classes)
+    grammar = Grammar(
+        start, mistakes.without_zero_weights(rules), switches, source, agreement, classes
+    )
     mistakes.report()
     return grammar
 
@@ -89,7 +108,9 @@ def read_yaml_grammar(
 def _lines(path: Path) -> dict[_KeyPath, int]:
     """The line of each key and list item, by the keys and indices that lead to it."""
     lines: dict[_KeyPath, int] = {}
-    pending: list[tuple[_KeyPath, yaml.Node | None]] = [((), yaml.compose(read_text(path), Loader=yaml.BaseLoader))]
+    pending: list[tuple[_KeyPath, yaml.Node | None]] = [
+        ((), yaml.compose(read_text(path), Loader=yaml.BaseLoader))
+    ]
     while pending:
         place, node = pending.pop()
         for index, item in enumerate(node.value if isinstance(node, yaml.CollectionNode) else ()):
@@ -108,7 +129,9 @@ def _errors_at(source: str, line: int | None) -> Iterator[None]:
         raise error_at(source, line, str(error)) from error
 
 
-def _check_endings(document: _Document, classes: Sequence[str], source: str, lines: Mapping[_KeyPath, int]) -> None:
+def _check_endings(
+    document: _Document, classes: Sequence[str], source: str, lines: Mapping[_KeyPath, int]
+) -> None:
     seen = set()
     for index, entry in enumerate(document.endings):
         for name in entry.classes:
@@ -116,25 +139,49 @@ def _check_endings(document: _Document, classes: Sequence[str], source: str, lin
                 cause = f"{name} is not a class of pseudo-words; this grammar has {some(classes, 20) or 'none'}"
                 raise error_at(source, lines["endings", index], cause)
             if name in seen:
-                raise error_at(source, lines["endings", index], f"the class {name} is given endings twice")
+                raise error_at(
+                    source, lines["endings", index], f"the class {name} is given endings twice"
+                )
             seen.add(name)
 
 
-def _ineffective_settings(document: _Document, base: Grammar | None) -> Iterator[tuple[_KeyPath, str, str]]:
+def _ineffective_settings(
+    document: _Document, base: Grammar | None
+) -> Iterator[tuple[_KeyPath, str, str]]:
     """The settings that have no effect, or less than they seem to: each one's place, name and warning."""
     if document.seed is not None and not document.pseudowords and not (base and base.word_classes):
-        yield ("seed",), "the seed", "does nothing, since there are no pseudo-words; --seed chooses the sentences"
+        yield (
+            ("seed",),
+            "the seed",
+            "does nothing, since there are no pseudo-words; --seed chooses the sentences",
+        )
     if document.seed is not None and document.pseudowords and base and base.word_classes:
-        yield ("seed",), "the seed", f"draws this file's pseudo-words, and leaves those of {document.base} as they are"
+        yield (
+            ("seed",),
+            "the seed",
+            f"draws this file's pseudo-words, and leaves those of {document.base} as they are",
+        )
     used = {name for rule in document.rules for name in _VARIABLE.findall(rule)}
     for name in document.variables:
         if name not in used:
-            yield ("variables", name), f"the variable {name}", "is in none of this file's rules, so it does nothing"
+            yield (
+                ("variables", name),
+                f"the variable {name}",
+                "is in none of this file's rules, so it does nothing",
+            )
     categories = [(("words", name), name) for name in document.words]
-    categories += [(("pseudowords", key), name) for key, entry in document.pseudowords.items() for name in entry.forms]
+    categories += [
+        (("pseudowords", key), name)
+        for key, entry in document.pseudowords.items()
+        for name in entry.forms
+    ]
     for place, name in categories:
         if _VARIABLE.search(name):
-            yield place, f"the category {name}", "keeps its braces, since variables are filled in only under `rules`"
+            yield (
+                place,
+                f"the category {name}",
+                "keeps its braces, since variables are filled in only under `rules`",
+            )
 
 
 def _rules(
@@ -145,7 +192,9 @@ def _rules(
     lines: Mapping[_KeyPath, int],
     mistakes: MistakeLog,
 ) -> list[Rule]:
-    size = sum(word_class.stems * len(word_class.forms) for word_class in document.pseudowords.values())
+    size = sum(
+        word_class.stems * len(word_class.forms) for word_class in document.pseudowords.values()
+    )
     for index, template in enumerate(document.rules):
         with _errors_at(source, lines["rules", index]):
             size += math.prod(map(len, _variables(template, document).values()))
@@ -156,7 +205,10 @@ def _rules(
         for index, template in enumerate(document.rules)
         for text in _instances(template, document)
     ]
-    categories = {*document.words, *(name for entry in document.pseudowords.values() for name in entry.forms)}
+    categories = {
+        *document.words,
+        *(name for entry in document.pseudowords.values() for name in entry.forms),
+    }
     nonterminals = categories | {rule.left for rule in written} | inherited
     written = [_with_roles(rule, switches, nonterminals) for rule in written]
     bare_words = BareWords(nonterminals, (rule[:2] for rule in written))
@@ -173,7 +225,8 @@ def _rules(
         return Word(text)
 
     rules = [
-        Rule(rule.left, tuple(symbol(rule, place) for place in range(len(rule.right))), *rule[2:]) for rule in written
+        Rule(rule.left, tuple(symbol(rule, place) for place in range(len(rule.right))), *rule[2:])
+        for rule in written
     ]
     for category, words in document.words.items():
         for word, weight, line in _listed_words(category, words, source, lines):
@@ -193,7 +246,9 @@ def _with_roles(rule: _RuleText, switches: Sequence[Switch], nonterminals: set[s
     for text in rule.right:
         role, _, child = text.partition(":")
         has_role = (
-            child and role.isidentifier() and (needs_roles or (child in nonterminals and text not in nonterminals))
+            child
+            and role.isidentifier()
+            and (needs_roles or (child in nonterminals and text not in nonterminals))
         )
         roles.append(role if has_role else "")
         right.append(child if has_role else text)
@@ -216,13 +271,19 @@ def _listed_words(
         elif re.fullmatch(WEIGHT, item):
             yield str(key), float(item), line
         else:
-            raise error_at(source, line, f"the weight of the word {key} is {item!r}, and must be a number like 0.2")
+            raise error_at(
+                source,
+                line,
+                f"the weight of the word {key} is {item!r}, and must be a number like 0.2",
+            )
 
 
 def _variables(template: str, document: _Document) -> dict[str, list[str]]:
     names = _VARIABLE.findall(template)
     if unknown := [name for name in names if name not in document.variables]:
-        raise InputError(f"the rule {template!r} uses {{{unknown[0]}}}, which is not under `variables`")
+        raise InputError(
+            f"the rule {template!r} uses {{{unknown[0]}}}, which is not under `variables`"
+        )
     return {name: document.variables[name] for name in names}
 
 
@@ -238,17 +299,29 @@ def _instances(template: str, document: _Document) -> Iterator[str]:
 def _split_rule(text: str, source: str, line: int, mistakes: MistakeLog) -> _RuleText:
     parts = text.split()
     if len(parts) < 2 or parts[1] not in ("->", "→") or "|" in parts:
-        raise error_at(source, line, f"{text!r} is not one rule of the form `LEFT -> RIGHT ... [weight] @Switch`")
+        raise error_at(
+            source,
+            line,
+            f"{text!r} is not one rule of the form `LEFT -> RIGHT ... [weight] @Switch`",
+        )
     right, weights, switches = [], [], []
     for part in parts[2:]:
         if part.startswith("@") and len(part) > 1:
             switches.append(part[1:])
         elif part.startswith("["):
             if not re.fullmatch(rf"\[{WEIGHT}\]", part):
-                raise error_at(source, line, f"the weight {part} in the rule {text!r} is not a number like [0.2]")
+                raise error_at(
+                    source,
+                    line,
+                    f"the weight {part} in the rule {text!r} is not a number like [0.2]",
+                )
             weights.append(float(part[1:-1]))
         else:
             right.append(part)
     if len(weights) > 1 or len(switches) > 1:
-        mistakes.add(line, f"the rule {text!r}", "has several weights or switches, and took only the last")
-    return _RuleText(parts[0], right, weights[-1] if weights else 1.0, switches[-1] if switches else None, line)
+        mistakes.add(
+            line, f"the rule {text!r}", "has several weights or switches, and took only the last"
+        )
+    return _RuleText(
+        parts[0], right, weights[-1] if weights else 1.0, switches[-1] if switches else None, line
+    )

@@ -30,7 +30,11 @@ class SwitchReader:
     """Turns one file's entries into switches. `lines` gives the line of each key, by the keys that lead to it."""
 
     def __init__(
-        self, entries: Mapping[str, SwitchEntry], source: str, lines: Mapping[Any, int], mistakes: MistakeLog
+        self,
+        entries: Mapping[str, SwitchEntry],
+        source: str,
+        lines: Mapping[Any, int],
+        mistakes: MistakeLog,
     ) -> None:
         self._entries, self._source, self._lines, self._mistakes = entries, source, lines, mistakes
 
@@ -62,16 +66,33 @@ class SwitchReader:
             switch, followed = by_name[name], by_name.get(entry.follows or "")
             used = {role for rule in rules if rule.switch == name for role in rule.roles}
             # Where a rule's roles are wrong, the grammar says so, with that rule's line.
-            unused = [role for role in switch.roles if role not in used] if used and used <= set(switch.roles) else []
+            unused = (
+                [role for role in switch.roles if role not in used]
+                if used and used <= set(switch.roles)
+                else []
+            )
             for role in unused:
-                listing = [value for value in switch.fixed_values if role not in switch.dropped_roles(value)]
+                listing = [
+                    value
+                    for value in switch.fixed_values
+                    if role not in switch.dropped_roles(value)
+                ]
                 if listing != switch.fixed_values:
-                    cause = f"has the unknown role {role}: its rules have only {some(sorted(used), 12)}"
-                    advice = f"; a mixture gives weights, as in {{{role}: 1}}" if role in switch.values else ""
+                    cause = (
+                        f"has the unknown role {role}: its rules have only {some(sorted(used), 12)}"
+                    )
+                    advice = (
+                        f"; a mixture gives weights, as in {{{role}: 1}}"
+                        if role in switch.values
+                        else ""
+                    )
                     raise self._error(name, cause + advice, listing[0])
                 self._warn(name, f"lists the role {role}, which none of its rules has")
             if followed and switch.in_name:
-                self._warn(name, "is part of the orders' names, so `follows` does nothing; add `in_name: false`")
+                self._warn(
+                    name,
+                    "is part of the orders' names, so `follows` does nothing; add `in_name: false`",
+                )
             elif followed and not (followed.in_name and set(followed.values) <= set(switch.values)):
                 cause = "can follow only a switch in the orders' names whose values it has; else it takes its first"
                 self._warn(name, cause)
@@ -80,21 +101,42 @@ class SwitchReader:
 
     def _updated(self, switch: Switch, entry: SwitchEntry) -> Switch:
         name = switch.name
-        fields = switch.model_dump() | entry.model_dump(include={"in_name", "follows"}, exclude_none=True)
+        fields = switch.model_dump() | entry.model_dump(
+            include={"in_name", "follows"}, exclude_none=True
+        )
         if entry.values is not None:
-            fields |= {"values": tuple(entry.values), "roles": (), "permutations": None, "mixtures": {}, "database": {}}
+            fields |= {
+                "values": tuple(entry.values),
+                "roles": (),
+                "permutations": None,
+                "mixtures": {},
+                "database": {},
+            }
         values = fields["values"]
-        if len({value.casefold() for value in values}) < max(len(values), 2) or not all(map(str.isalnum, values)):
+        if len({value.casefold() for value in values}) < max(len(values), 2) or not all(
+            map(str.isalnum, values)
+        ):
             raise self._error(name, "needs two or more different values, of letters and digits")
         if isinstance(entry.values, dict):
-            fields |= {"mixtures": self._mixtures(name, entry.values)} | self._orders(name, entry.values)
+            fields |= {"mixtures": self._mixtures(name, entry.values)} | self._orders(
+                name, entry.values
+            )
         if len(values) > 2 and fields["permutations"] is None:
-            raise self._error(name, "has over two values, so each needs an order, as in SVO: [S, V, O]")
+            raise self._error(
+                name, "has over two values, so each needs an order, as in SVO: [S, V, O]"
+            )
         if entry.database is not None:
-            if entry.database and (set(entry.database) != set(values) or not all(entry.database.values())):
-                raise self._error(name, f"has a database, which needs codes for each of {', '.join(values)}")
+            if entry.database and (
+                set(entry.database) != set(values) or not all(entry.database.values())
+            ):
+                raise self._error(
+                    name, f"has a database, which needs codes for each of {', '.join(values)}"
+                )
             fields["database"] = {
-                value: {feature: [codes] if isinstance(codes, str) else codes for feature, codes in features.items()}
+                value: {
+                    feature: [codes] if isinstance(codes, str) else codes
+                    for feature, codes in features.items()
+                }
                 for value, features in entry.database.items()
             }
         return Switch(**fields)
@@ -118,7 +160,11 @@ class SwitchReader:
                 raise self._error(name, cause, value)
             for role in order:
                 if not (by_position or role.isidentifier()):
-                    raise self._error(name, f"has {role!r}, which is no role; put commas between them: [S, V]", value)
+                    raise self._error(
+                        name,
+                        f"has {role!r}, which is no role; put commas between them: [S, V]",
+                        value,
+                    )
                 if order.count(role) > 1:
                     raise self._error(name, f"has the role {role} twice", value)
         permutations = [[roles.index(role) for role in orders.get(value, ())] for value in values]
@@ -132,17 +178,32 @@ class SwitchReader:
                 raise self._error(name, "mixes no values", value)
             for other, weight in weights.items():
                 if other not in values:
-                    raise self._error(name, f"mixes in {other}, which is none of the values {some(values, 12)}", value)
-                if not (isinstance(weight, str) and re.fullmatch(WEIGHT, weight) and 1e-20 <= float(weight) <= 1e20):
-                    raise self._error(name, f"needs a positive weight for {other}, as in {{{other}: 1}}", value)
+                    raise self._error(
+                        name,
+                        f"mixes in {other}, which is none of the values {some(values, 12)}",
+                        value,
+                    )
+                if not (
+                    isinstance(weight, str)
+                    and re.fullmatch(WEIGHT, weight)
+                    and 1e-20 <= float(weight) <= 1e20
+                ):
+                    raise self._error(
+                        name, f"needs a positive weight for {other}, as in {{{other}: 1}}", value
+                    )
         try:
             parts_first = list(TopologicalSorter(written).static_order())
         except CycleError as error:
             cycle = error.args[1][::-1]
-            raise self._error(name, f"is a mixture that refers to itself ({' → '.join(cycle)})", cycle[0]) from None
+            raise self._error(
+                name, f"is a mixture that refers to itself ({' → '.join(cycle)})", cycle[0]
+            ) from None
         mixtures: dict[str, dict[str, float]] = {}
         for value in filter(written.__contains__, parts_first):
-            total, shares = math.fsum(map(float, written[value].values())), defaultdict[str, float](float)
+            total, shares = (
+                math.fsum(map(float, written[value].values())),
+                defaultdict[str, float](float),
+            )
             for other, weight in written[value].items():
                 for fixed, share in mixtures.get(other, {other: 1.0}).items():
                     shares[fixed] += share * float(weight) / total
@@ -150,7 +211,9 @@ class SwitchReader:
         return {value: mixtures[value] for value in written}
 
     def _line(self, name: str, value: str | None = None) -> int | None:
-        return self._lines.get(("switches", name, "values", value), self._lines.get(("switches", name)))
+        return self._lines.get(
+            ("switches", name, "values", value), self._lines.get(("switches", name))
+        )
 
     def _error(self, name: str, cause: str, value: str | None = None) -> InputError:
         subject = f"the value {value} of the switch {name}" if value else f"the switch {name}"

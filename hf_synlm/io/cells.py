@@ -6,7 +6,9 @@ from collections.abc import Iterable
 
 from hf_synlm.io.notes import note_at
 
-_MISSING = re.compile(r"|n[/.]?a|<na>|nan|null|none|nil|missing|unknown|failed|\\n|-{1,3}|[–—]|\?\??|#n/?a|#nv")
+_MISSING = re.compile(
+    r"|n[/.]?a|<na>|nan|null|none|nil|missing|unknown|failed|\\n|-{1,3}|[–—]|\?\??|#n/?a|#nv"
+)
 # Apostrophes in front count too, so that a text that begins with one can be told from the one that we add.
 _FORMULA = re.compile(r"'*\s*[=+\-@＝＋－＠]")
 _HARMLESS = re.compile(r"-|[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|[+-]inf")
@@ -15,7 +17,11 @@ _HARMLESS = re.compile(r"-|[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|[+-]inf")
 def folded(name: str) -> str:
     """The name without what may vary between its spellings: letter case, width, spacing, punctuation at the ends."""
     if not name.isascii():
-        name = "".join(letter for letter in unicodedata.normalize("NFKC", name) if unicodedata.category(letter) != "Cf")
+        name = "".join(
+            letter
+            for letter in unicodedata.normalize("NFKC", name)
+            if unicodedata.category(letter) != "Cf"
+        )
     return " ".join(name.casefold().split()).lstrip('"“ ').rstrip('.,;:"”。 ')
 
 
@@ -25,7 +31,9 @@ def note_look_alikes(source: object, groups: Iterable[tuple[str, ...]]) -> None:
     for cells in groups:
         if (first := spellings.setdefault(tuple(map(folded, cells)), cells)) != cells:
             names = f"{', '.join(first)!r} and {', '.join(cells)!r}"
-            note_at(source, None, f"{names} were kept apart; if they are one group, spell them alike")
+            note_at(
+                source, None, f"{names} were kept apart; if they are one group, spell them alike"
+            )
             return
 
 

@@ -32,7 +32,9 @@ for _tag, _pattern, _read in (
     ("!dotted", r"[1-9]\d{0,2}\.000", _AmbiguousNumber),
     ("!real", r"[-+]?((\d+\.\d*|\.\d+)([eE][-+]?\d+)?|\d+[eE][-+]?\d+)", float),
 ):
-    _SettingsLoader.add_implicit_resolver(_tag, re.compile(f"(?:{_pattern})$"), list("-+.0123456789"))
+    _SettingsLoader.add_implicit_resolver(
+        _tag, re.compile(f"(?:{_pattern})$"), list("-+.0123456789")
+    )
     _SettingsLoader.add_constructor(_tag, lambda loader, node, read=_read: read(node.value))  # type: ignore[misc]
 
 
@@ -44,7 +46,9 @@ def parse_value(text: str) -> Any:
 class Schema(pydantic.BaseModel):
     """A frozen record that refuses unknown keys, so that a misspelt setting is never ignored."""
 
-    model_config = pydantic.ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, protected_namespaces=())
+    model_config = pydantic.ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, protected_namespaces=()
+    )
 
     @pydantic.model_validator(mode="before")
     @classmethod
@@ -63,13 +67,17 @@ def _require_unambiguous(name: str, given: Any, annotation: str) -> None:
     """Refuse `yes` and 20.000 as whole numbers, for which pydantic would take them."""
     for value in given if isinstance(given, list) else [given]:
         if isinstance(value, _AmbiguousNumber) and "float" not in annotation:
-            raise ValueError(f"{name}: {value:.3f} could mean {value:.0f} or {1000 * value:.0f}; write one of those")
+            raise ValueError(
+                f"{name}: {value:.3f} could mean {value:.0f} or {1000 * value:.0f}; write one of those"
+            )
         if isinstance(value, bool) and "bool" not in annotation:
             raise ValueError(f"{name}: this setting takes no yes or no")
 
 
 SchemaT = TypeVar("SchemaT", bound=Schema)
-AnyCase = pydantic.BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+AnyCase = pydantic.BeforeValidator(
+    lambda value: value.strip().lower() if isinstance(value, str) else value
+)
 
 
 def field_name(key: object) -> str:
@@ -101,7 +109,9 @@ def _check_structure(path: str | Path, text: str) -> None:
     depth = 0
     for event in yaml.parse(text, Loader=yaml.BaseLoader):
         line = event.start_mark.line + 1 if event.start_mark else None
-        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(
+            event, yaml.CollectionEndEvent
+        )
         if depth > limits.YAML_DEPTH:
             raise error_at(path, line, f"nesting is past the limit of {limits.YAML_DEPTH}")
         if isinstance(event, yaml.AliasEvent):
@@ -115,7 +125,9 @@ def _check_structure(path: str | Path, text: str) -> None:
             seen = set()
             for key, value in node.value:
                 if str(key.value) in seen:
-                    raise error_at(path, key.start_mark.line + 1, f"the key {key.value!r} appears twice")
+                    raise error_at(
+                        path, key.start_mark.line + 1, f"the key {key.value!r} appears twice"
+                    )
                 seen.add(str(key.value))
                 pending.append(value)
 

@@ -28,8 +28,14 @@ def read_text(path: str | Path, *, composed: bool = True) -> str:
     """
     require_not_output(path)
     if str(path).lower().endswith(".xlsx"):
-        raise error_at(path, None, "this is an Excel table, and not plain text; name its column of text with --column")
-    too_large = error_at(path, None, f"the file is larger than the limit of {limits.FILE_BYTES:,} bytes")
+        raise error_at(
+            path,
+            None,
+            "this is an Excel table, and not plain text; name its column of text with --column",
+        )
+    too_large = error_at(
+        path, None, f"the file is larger than the limit of {limits.FILE_BYTES:,} bytes"
+    )
     try:
         source = sys.stdin.fileno() if path == "-" else path
         if os.stat(source).st_size > limits.FILE_BYTES:  # noqa: PTH116
@@ -40,12 +46,16 @@ def read_text(path: str | Path, *, composed: bool = True) -> str:
             raise too_large
         text = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig").read()
     except (OSError, EOFError, zlib.error) as error:
-        raise error_at(path, None, f"cannot be read ({getattr(error, 'strerror', None) or error})") from error
+        raise error_at(
+            path, None, f"cannot be read ({getattr(error, 'strerror', None) or error})"
+        ) from error
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise error_at(path, line, "this is not UTF-8 text; save the file as UTF-8") from error
     if "\0" in text:
-        raise error_at(path, None, "this is not UTF-8 text (it has NUL bytes); save the file as UTF-8")
+        raise error_at(
+            path, None, "this is not UTF-8 text (it has NUL bytes); save the file as UTF-8"
+        )
     return unicodedata.normalize("NFC", text) if composed else text
 
 
@@ -57,7 +67,9 @@ def shipped_configs() -> Path:
 
 def shipped_config(name: str | Path) -> Path | None:
     """The file of `configs` that a name such as `paper` or `gpt2.json` means, unless the user has such a file."""
-    named = (path for path in shipped_configs().glob("*") if str(name).lower() in (path.name, path.stem))
+    named = (
+        path for path in shipped_configs().glob("*") if str(name).lower() in (path.name, path.stem)
+    )
     return None if Path(name).is_file() else next(named, None)
 
 
@@ -75,7 +87,13 @@ def split_sentences(lines: Iterable[str], path: object) -> list[list[str]]:
 
 def write_atomically(path: Path, content: str | bytes | Iterable[bytes]) -> None:
     """Write a file whole or not at all. A link stays a link, permissions are kept, and a pipe is just written to."""
-    parts = [content.encode()] if isinstance(content, str) else [content] if isinstance(content, bytes) else content
+    parts = (
+        [content.encode()]
+        if isinstance(content, str)
+        else [content]
+        if isinstance(content, bytes)
+        else content
+    )
     if path.exists() and not path.is_file():
         with path.open("wb") as device:
             device.writelines(parts)

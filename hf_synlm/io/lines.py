@@ -24,11 +24,21 @@ def read_lines(path: str | Path, *, streamed: bool = False) -> Iterator[str]:
             while line := file.readline(_LONGEST_LINE):
                 number, size = number + 1, size + len(line)
                 if "\0" in line:
-                    raise error_at(path, None, "this is not UTF-8 text (it has NUL bytes); save the file as UTF-8")
+                    raise error_at(
+                        path,
+                        None,
+                        "this is not UTF-8 text (it has NUL bytes); save the file as UTF-8",
+                    )
                 if len(line) == _LONGEST_LINE:
-                    raise error_at(path, number, f"the line is past the limit of {_LONGEST_LINE:,} characters")
+                    raise error_at(
+                        path, number, f"the line is past the limit of {_LONGEST_LINE:,} characters"
+                    )
                 if size > limits.FILE_BYTES and not streamed:
-                    raise error_at(path, None, f"the text is larger than the limit of {limits.FILE_BYTES:,} bytes")
+                    raise error_at(
+                        path,
+                        None,
+                        f"the text is larger than the limit of {limits.FILE_BYTES:,} bytes",
+                    )
                 yield unicodedata.normalize("NFC", line)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise error_at(path, None, f"not a whole gzip file ({error})") from error
@@ -43,4 +53,6 @@ def read_lines(path: str | Path, *, streamed: bool = False) -> Iterator[str]:
 def _opened(path: str | Path) -> TextIO:
     if str(path).lower().endswith(".gz"):
         return gzip.open(path, "rt", encoding="utf-8-sig")
-    return open(sys.stdin.fileno() if path == "-" else path, encoding="utf-8-sig", closefd=path != "-")
+    return open(
+        sys.stdin.fileno() if path == "-" else path, encoding="utf-8-sig", closefd=path != "-"
+    )

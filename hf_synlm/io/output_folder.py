@@ -36,11 +36,18 @@ class OutputFolder:
         return dict(parse_json(self.manifest, None, read_text(self.manifest), "files")["files"])
 
     def write_manifest(self, digests: Digests) -> None:
-        write_atomically(self.manifest, json.dumps({"files": digests}, indent=1, sort_keys=True) + "\n")
+        write_atomically(
+            self.manifest, json.dumps({"files": digests}, indent=1, sort_keys=True) + "\n"
+        )
 
     def is_ours(self, name: str) -> bool:
         path = self.path / name
-        if name not in self.digests or not is_inside(name) or path.is_symlink() or not path.is_file():
+        if (
+            name not in self.digests
+            or not is_inside(name)
+            or path.is_symlink()
+            or not path.is_file()
+        ):
             return False
         return (digests := self.digests[name]) is None or file_digest(path) in digests
 
@@ -54,7 +61,11 @@ class OutputFolder:
         free = name
         while self.is_taken(free):
             free = str(PurePosixPath(free).with_suffix(f".new{PurePosixPath(name).suffix}"))
-        note_at(self.path / name, None, f"this is not as hf_synlm wrote it, so it is kept, and the new one is {free}")
+        note_at(
+            self.path / name,
+            None,
+            f"this is not as hf_synlm wrote it, so it is kept, and the new one is {free}",
+        )
         return free
 
     @contextmanager
@@ -74,15 +85,25 @@ class OutputFolder:
         drafts: dict[str, Path] = {}
         new: Digests = {}
         # A model's config.json goes last, since it says that the rest is there.
-        for file in sorted(filter(Path.is_file, draft.rglob("*")), key=lambda file: (file.name == "config.json", file)):
+        for file in sorted(
+            filter(Path.is_file, draft.rglob("*")),
+            key=lambda file: (file.name == "config.json", file),
+        ):
             name, digest = file.relative_to(draft).as_posix(), file_digest(file)
             if (digests := self.digests.get(name, [])) is not None:
-                self.digests[name] = [*digests, digest]  # a file that already has the new content loses nothing
+                self.digests[name] = [
+                    *digests,
+                    digest,
+                ]  # a file that already has the new content loses nothing
             name = self.name_instead_of(name) if self.is_taken(name) else name
             drafts[name], new[name] = file, [digest]
         stale = [name for name in self.digests if name not in new and self.is_ours(name)]
         # Should this be cut short, each file is the old one or the new, and the manifest knows both.
-        old = {name: [file_digest(self.path / name)] for name in [*new, *stale] if (self.path / name).is_file()}
+        old = {
+            name: [file_digest(self.path / name)]
+            for name in [*new, *stale]
+            if (self.path / name).is_file()
+        }
         both = {name: [*(digests or ()), *old.get(name, ())] for name, digests in new.items()}
         self.write_manifest({**old, **both})
         for name, file in drafts.items():

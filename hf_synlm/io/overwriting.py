@@ -32,7 +32,9 @@ _OF_OLDER_MODELS = ("pytorch_model*.bin", "tokenizer.model", "vocab.json", "merg
 
 _Identity = tuple[int, int]
 # The flag of each output that exists already, and the files that have been read.
-_command: ContextVar[tuple[dict[_Identity, str], set[_Identity]] | None] = ContextVar("command", default=None)
+_command: ContextVar[tuple[dict[_Identity, str], set[_Identity]] | None] = ContextVar(
+    "command", default=None
+)
 
 
 @contextmanager
@@ -41,8 +43,12 @@ def writing_to(outputs: Mapping[str, Path]) -> Iterator[None]:
     flags: dict[Path, str] = {}
     for flag, path in outputs.items():
         if (other := flags.setdefault(path.resolve(), flag)) != flag:
-            raise InputError(f"{path} is named twice, by {other} and {flag}, and would be overwritten")
-    token = _command.set(({identity: flag for flag, path in outputs.items() if (identity := _identity(path))}, set()))
+            raise InputError(
+                f"{path} is named twice, by {other} and {flag}, and would be overwritten"
+            )
+    token = _command.set(
+        ({identity: flag for flag, path in outputs.items() if (identity := _identity(path))}, set())
+    )
     try:
         yield
     finally:
@@ -68,7 +74,11 @@ def require_no_output_in(folder: Path) -> None:
     if (command := _command.get()) and command[0]:
         for path in folder.rglob("*"):
             if flag := command[0].get(_identity(path) or (0, 0)):
-                raise error_at(path, None, f"this is a stored result, and would be overwritten; choose another {flag}")
+                raise error_at(
+                    path,
+                    None,
+                    f"this is a stored result, and would be overwritten; choose another {flag}",
+                )
 
 
 def require_not_read(paths: Iterable[Path]) -> None:
@@ -79,11 +89,19 @@ def require_not_read(paths: Iterable[Path]) -> None:
 
 
 def model_files(folder: Path) -> list[Path]:
-    return [path for pattern in (*MODEL_FILES, *_OF_OLDER_MODELS) for path in sorted(folder.glob(pattern))]
+    return [
+        path
+        for pattern in (*MODEL_FILES, *_OF_OLDER_MODELS)
+        for path in sorted(folder.glob(pattern))
+    ]
 
 
 def _refusal(path: object, flag: str) -> InputError:
-    return error_at(path, None, f"this is an input of the command, and would be overwritten; choose another {flag}")
+    return error_at(
+        path,
+        None,
+        f"this is an input of the command, and would be overwritten; choose another {flag}",
+    )
 
 
 def _identity(path: str | Path) -> _Identity | None:
@@ -92,4 +110,8 @@ def _identity(path: str | Path) -> _Identity | None:
         status = os.fstat(sys.stdin.fileno()) if path == "-" else Path(path).stat()
     except (OSError, ValueError):
         return None
-    return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode) else None
+    return (
+        (status.st_dev, status.st_ino)
+        if stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)
+        else None
+    )

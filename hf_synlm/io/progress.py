@@ -33,7 +33,9 @@ class _Task:
         seconds = time.monotonic() - self.started
         text = f"{timedelta(seconds=round(seconds))} so far"
         if self.total and 0 < self.done < self.total:
-            text += f", about {timedelta(seconds=round(seconds * (self.total / self.done - 1)))} left"
+            text += (
+                f", about {timedelta(seconds=round(seconds * (self.total / self.done - 1)))} left"
+            )
         return text
 
 
@@ -82,7 +84,12 @@ def _print_until(finished: threading.Event, tasks: list[_Task]) -> None:
     while True:
         line = f"{'; '.join(task.count() for task in tasks)} ({tasks[0].times()})"
         # The cursor goes back to the line's start, so that a warning is written over the line and not after it.
-        print(f"{_ERASE_LINE}{line}\r" if is_terminal else f"{line}\n", end="", file=sys.stderr, flush=True)
+        print(
+            f"{_ERASE_LINE}{line}\r" if is_terminal else f"{line}\n",
+            end="",
+            file=sys.stderr,
+            flush=True,
+        )
         if finished.wait(pause):
             break
     if is_terminal:

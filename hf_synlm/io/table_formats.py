@@ -22,7 +22,9 @@ if TYPE_CHECKING:
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
 _QUOTED = re.compile(r' *"((?:[^"]|"")*+)" *')
 # Only what reads back as it was typed: not 007, 1.50, or more digits than Excel keeps.
-_PLAIN_NUMBER = re.compile(r"(?=.{1,15}$)(0|-?[1-9][0-9]*|-?(0(?!\.0000)|[1-9][0-9]*)\.[0-9]*[1-9])")
+_PLAIN_NUMBER = re.compile(
+    r"(?=.{1,15}$)(0|-?[1-9][0-9]*|-?(0(?!\.0000)|[1-9][0-9]*)\.[0-9]*[1-9])"
+)
 _EXCEL_ROWS, _EXCEL_CHARACTERS = 1_048_576, 32_767
 
 
@@ -57,7 +59,9 @@ def delimited_records(lines: Sequence[str], separator: str, start: int = 0) -> I
                 parsed = next(reader)
             except csv.Error:
                 parsed = None
-            if parsed is None or _are_rows(lines[start : start + reader.line_num], separator, width or len(cells)):
+            if parsed is None or _are_rows(
+                lines[start : start + reader.line_num], separator, width or len(cells)
+            ):
                 if any(cell.lstrip().startswith('"') and cell.count('"') % 2 for cell in cells):
                     warning = 'a cell opens with a " that does not close in it; it was read as text'
                 cells = [_unquoted(cell) for cell in cells]
@@ -67,7 +71,11 @@ def delimited_records(lines: Sequence[str], separator: str, start: int = 0) -> I
                     warning = f"a quoted cell runs on to line {end}"
                 elif len(parsed) < width == len(cells):
                     warning = f"a quoted cell holds {separator!r}, which leaves the row short"
-                warning += '; it was read as one cell, so take out the " if it is a stray' if warning else ""
+                warning += (
+                    '; it was read as one cell, so take out the " if it is a stray'
+                    if warning
+                    else ""
+                )
                 cells = parsed
         yield Record(start + 1, cells, warning)
         start, width = end, width or len(cells)
@@ -88,33 +96,50 @@ def excel_sheets(path: str | Path, *, composed: bool) -> dict[str, list[Record]]
     require_not_output(path)
     with loading(f"the workbook {path}", Exception):
         content = Path(path).read_bytes()
-        sheets = {name: [list(row) for row in sheet.values] for name, sheet in _sheets(content, values=False).items()}
+        sheets = {
+            name: [list(row) for row in sheet.values]
+            for name, sheet in _sheets(content, values=False).items()
+        }
         if any(_is_formula(value) for rows in sheets.values() for row in rows for value in row):
             for name, sheet in _sheets(content, values=True).items():
                 for row, saved in zip(sheets[name], sheet.rows, strict=True):
                     # pandas saves the word `=2+3` as a formula without a value. An empty result has another type.
                     pairs = zip(row, saved, strict=True)
-                    row[:] = [old if (new.value, new.data_type) == (None, "n") else new.value for old, new in pairs]
+                    row[:] = [
+                        old if (new.value, new.data_type) == (None, "n") else new.value
+                        for old, new in pairs
+                    ]
 
     def text(value: Any) -> str:
-        return "" if value is None else unicodedata.normalize("NFC", str(value)) if composed else str(value)
+        return (
+            ""
+            if value is None
+            else unicodedata.normalize("NFC", str(value))
+            if composed
+            else str(value)
+        )
 
     return {
-        name: [Record(line, list(map(text, row))) for line, row in enumerate(rows, 1)] for name, rows in sheets.items()
+        name: [Record(line, list(map(text, row))) for line, row in enumerate(rows, 1)]
+        for name, rows in sheets.items()
     }
 
 
 def _sheets(content: bytes, *, values: bool) -> dict[str, Any]:
     import openpyxl
 
-    sheets = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=values).worksheets
+    sheets = openpyxl.load_workbook(
+        io.BytesIO(content), read_only=True, data_only=values
+    ).worksheets
     for sheet in sheets:
         sheet.reset_dimensions()  # some programs save wrong ones
     return {sheet.title: sheet for sheet in sheets if sheet.sheet_state == "visible"}
 
 
 def _is_formula(value: Any) -> bool:
-    return value.startswith("=") if isinstance(value, str) else hasattr(value, "ref")  # an array formula has a range
+    return (
+        value.startswith("=") if isinstance(value, str) else hasattr(value, "ref")
+    )  # an array formula has a range
 
 
 def frame_rows(frame: "pd.DataFrame") -> tuple[list[Any], list[list[Any]]]:
@@ -122,7 +147,9 @@ def frame_rows(frame: "pd.DataFrame") -> tuple[list[Any], list[list[Any]]]:
     return list(frame.columns), frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
 
 
-def delimited_text(header: Sequence[Any], rows: Iterable[Sequence[Any]], separator: str = "\t") -> str:
+def delimited_text(
+    header: Sequence[Any], rows: Iterable[Sequence[Any]], separator: str = "\t"
+) -> str:
     """The table as CSV or TSV, with every cell as it is. None is an empty cell."""
     written = io.StringIO()
     csv.writer(written, delimiter=separator, lineterminator="\n").writerows(chain([header], rows))
@@ -176,7 +203,11 @@ def _workbook(path: str | Path, rows: Iterable[Sequence[Any]]) -> bytes:
     try:
         for line, row in enumerate(rows, 1):
             if line > _EXCEL_ROWS:
-                raise error_at(path, None, f"a sheet holds at most {_EXCEL_ROWS:,} rows; write a .csv or .tsv file")
+                raise error_at(
+                    path,
+                    None,
+                    f"a sheet holds at most {_EXCEL_ROWS:,} rows; write a .csv or .tsv file",
+                )
             sheet.append([excel_cell(value, line) for value in row])
     finally:
         book.save(written := io.BytesIO())  # also removes the sheet's temporary file

@@ -12,7 +12,13 @@ from hf_synlm.io import cells
 from hf_synlm.io.errors import InputError, error_at, some
 from hf_synlm.io.files import read_text
 from hf_synlm.io.notes import note_at
-from hf_synlm.io.table_formats import Record, delimited_records, excel_sheets, frame_rows, table_suffix
+from hf_synlm.io.table_formats import (
+    Record,
+    delimited_records,
+    excel_sheets,
+    frame_rows,
+    table_suffix,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -41,7 +47,11 @@ class Table:
     @cached_property
     def columns(self) -> dict[str, list[str]]:
         """The stripped cells of each column that has a name."""
-        return {name: [row[place].strip() for row in self.rows] for place, name in enumerate(self.names) if name}
+        return {
+            name: [row[place].strip() for row in self.rows]
+            for place, name in enumerate(self.names)
+            if name
+        }
 
     def place(self, row: int) -> tuple[object, int | None]:
         return self.path, self.lines[row]
@@ -52,7 +62,9 @@ class Table:
     def note(self, rows: Sequence[int], text: str) -> None:
         """Give one note for all the rows, if there are any. `text` is about the first."""
         if rows:
-            note_at(*self.place(rows[0]), text + (f" ({len(rows):,} such rows)" if rows[1:] else ""))
+            note_at(
+                *self.place(rows[0]), text + (f" ({len(rows):,} such rows)" if rows[1:] else "")
+            )
 
     def texts(self, column: str, default: str = "") -> list[str]:
         return self.columns.get(column, [default] * len(self.lines))
@@ -80,13 +92,20 @@ class Table:
     def _not_a_number(self, column: str, row: int) -> InputError:
         cell = self.columns[column][row]
         if _HAS_THOUSANDS.fullmatch(cells.plain_digits(cell)):
-            return self.error(row, f"the {column} {cell!r} has marks for thousands; write numbers like 1234.5")
-        return self.error(row, f"the {column} {cell!r} is not a number" if cell else f"the {column} is empty")
+            return self.error(
+                row, f"the {column} {cell!r} has marks for thousands; write numbers like 1234.5"
+            )
+        return self.error(
+            row, f"the {column} {cell!r} is not a number" if cell else f"the {column} is empty"
+        )
 
     def _with_decimal_points(self, column: str) -> list[str]:
         """The cells with a point for a decimal comma. A mark that may stand for thousands is never guessed at."""
         typed = [cells.plain_digits(cell) for cell in self.columns[column]]
-        marked = {mark: [row for row, cell in enumerate(typed) if mark in cell and cell[-1].isdigit()] for mark in ",."}
+        marked = {
+            mark: [row for row, cell in enumerate(typed) if mark in cell and cell[-1].isdigit()]
+            for mark in ",."
+        }
         mark, name = (",", "comma") if marked[","] else (".", "point")
         if rows := marked[mark]:
             first = typed[rows[0]]
@@ -94,7 +113,9 @@ class Table:
             is_doubtful = all(_COULD_BE_THOUSANDS.fullmatch(typed[row]) for row in rows)
             if mark == "," and (marked["."] or (is_doubtful and self.separator != ";")):
                 raise self.error(rows[0], f"{cause}; write numbers like 1234.5")
-            if is_doubtful and (largest := max((float(cell) for cell in typed if cell.isdecimal()), default=0)):
+            if is_doubtful and (
+                largest := max((float(cell) for cell in typed if cell.isdecimal()), default=0)
+            ):
                 cause += f", as another row has {largest:.0f}"
                 smallest = min(abs(float(typed[row].partition(mark)[0])) for row in rows)
                 if self.separator != "," and _HALFWAY_TO_A_THOUSAND * smallest < largest < 1000:
@@ -111,12 +132,16 @@ class _FrameTable(Table):
 def frame_table(frame: "pd.DataFrame", *required: str) -> Table:
     """A data frame as a table, so that it is checked as a file is. Named index levels count as columns."""
     source = "the data frame"
-    if levels := [name for name in frame.index.names if name is not None and name not in frame.columns]:
+    if levels := [
+        name for name in frame.index.names if name is not None and name not in frame.columns
+    ]:
         frame = frame.reset_index(levels)
     header = [str(name) for name in frame.columns]
     names = _names(source, None, header)
     if lacking := [name for name in required if name not in names]:
-        raise error_at(source, None, f"there is no column {lacking[0]}; there are {some(header, 12)}")
+        raise error_at(
+            source, None, f"there is no column {lacking[0]}; there are {some(header, 12)}"
+        )
     if frame.empty:
         raise error_at(source, None, "there are no rows")
     rows = [["" if cell is None else str(cell) for cell in row] for row in frame_rows(frame)[1]]
@@ -129,7 +154,11 @@ def column_name(header: str) -> str:
 
 
 def read_table(
-    path: str | Path, is_header: Callable[[Sequence[str]], bool], expected: str, *, composed: bool = True
+    path: str | Path,
+    is_header: Callable[[Sequence[str]], bool],
+    expected: str,
+    *,
+    composed: bool = True,
 ) -> Table:
     """The table under the first line of a CSV, TSV or Excel file whose column names `is_header` accepts.
 
@@ -146,14 +175,22 @@ def read_table(
     lines = read_text(path, composed=composed).split("\n")
     separators = "\t" + _SEPARATORS if suffix in (".tsv", ".tab") else _SEPARATORS
     for start in range(min(len(lines), _LINES_ABOVE_HEADER)):
-        headers = {separator: next(delimited_records(lines, separator, start)) for separator in separators}
-        if widths := {separator: len(header.cells) for separator, header in headers.items() if accepts(header)}:
+        headers = {
+            separator: next(delimited_records(lines, separator, start)) for separator in separators
+        }
+        if widths := {
+            separator: len(header.cells) for separator, header in headers.items() if accepts(header)
+        }:
             separator = max(widths, key=widths.__getitem__)
             return _table(path, separator, delimited_records(lines, separator, start))
-    raise error_at(path, None, f"found no header line with {expected}, separated by commas, semicolons or tabs")
+    raise error_at(
+        path, None, f"found no header line with {expected}, separated by commas, semicolons or tabs"
+    )
 
 
-def _excel_table(path: str | Path, accepts: Callable[[Record], bool], expected: str, composed: bool) -> Table:
+def _excel_table(
+    path: str | Path, accepts: Callable[[Record], bool], expected: str, composed: bool
+) -> Table:
     found = {}
     for name, records in excel_sheets(path, composed=composed).items():
         if header := next(filter(accepts, records[:_LINES_ABOVE_HEADER]), None):
@@ -165,7 +202,9 @@ def _excel_table(path: str | Path, accepts: Callable[[Record], bool], expected: 
         note_at(path, None, f"only the sheet {first!r} was read, and not {some(map(repr, others))}")
     # A sheet has no short or long rows: a remark to the right of the table is a column without a name.
     width = max(len(record.cells) for record in found[first])
-    return _table(path, ",", (Record(line, row + [""] * (width - len(row))) for line, row, _ in found[first]))
+    return _table(
+        path, ",", (Record(line, row + [""] * (width - len(row))) for line, row, _ in found[first])
+    )
 
 
 def read_columns(path: str | Path, *required: str) -> Table:
@@ -174,11 +213,16 @@ def read_columns(path: str | Path, *required: str) -> Table:
 
 
 def _names(source: object, line: int | None, header: list[str]) -> list[str]:
-    for names in ([column_name(cell) for cell in header], ["_".join(cell.lower().split()) for cell in header]):
+    for names in (
+        [column_name(cell) for cell in header],
+        ["_".join(cell.lower().split()) for cell in header],
+    ):
         named = [name for name in names if name]
         if len(set(named)) == len(named):
             return names
-    raise error_at(source, line, f"the column {Counter(named).most_common(1)[0][0]!r} appears twice")
+    raise error_at(
+        source, line, f"the column {Counter(named).most_common(1)[0][0]!r} appears twice"
+    )
 
 
 def _table(path: str | Path, separator: str, records: Iterable[Record]) -> Table:

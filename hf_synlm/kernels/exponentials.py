@@ -9,7 +9,9 @@ from hf_synlm.arrays import Array, subroutine
 _ZERO, _ONE, _TWO, _LARGEST, _LOG2_E = map(np.float32, [0, 1, 2, 80, math.log2(math.e)])
 _NEGLIGIBLE = np.float32(-60)
 _ROUNDER = np.float32(1.5 * 2**23)  # a sum with this is a whole number, which its lowest bits hold
-_LN2_HIGH, _LN2_LOW = map(np.float32, [355 / 512, math.log(2) - 355 / 512])  # multiples of the first are exact
+_LN2_HIGH, _LN2_LOW = map(
+    np.float32, [355 / 512, math.log(2) - 355 / 512]
+)  # multiples of the first are exact
 _TAYLOR = tuple(np.float32(1 / math.factorial(power)) for power in range(7, 0, -1))
 # The normal tail as a series in 1 / (1 + _TAIL_RATE |x|), within 7.5e-8: Abramowitz and Stegun, 26.2.17.
 _TAIL = tuple(map(np.float32, [1.330274429, -1.821255978, 1.781477937, -0.356563782, 0.319381530]))

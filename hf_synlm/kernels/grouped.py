@@ -18,7 +18,11 @@ Weights = Mapping[str, Tensor]
 def on_device(array: Ints, device: torch.device) -> Tensor:
     """An array as a tensor on the device. A copy from pinned memory is queued, so the CPU does not wait for it."""
     tensor = torch.from_numpy(array)
-    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
+    return (
+        tensor.pin_memory().to(device, non_blocking=True)
+        if device.type == "cuda"
+        else tensor.to(device)
+    )
 
 
 def ids_beside(weights: Weights, ids: Ints) -> Tensor:
@@ -29,7 +33,9 @@ def ids_beside(weights: Weights, ids: Ints) -> Tensor:
 def target_nats(logits: Tensor, targets: Tensor) -> Tensor:
     """The cost of each target, in their shape. Ignored targets cost 0."""
     flat = logits.flatten(0, -2).to(widened_type(logits))
-    return torch.nn.functional.cross_entropy(flat, targets.flatten(), reduction="none").view(targets.shape)
+    return torch.nn.functional.cross_entropy(flat, targets.flatten(), reduction="none").view(
+        targets.shape
+    )
 
 
 def widened_type(like: Tensor) -> torch.dtype:
@@ -46,12 +52,18 @@ def flat_rows(rows: Tensor, count: int) -> Tensor:
     """[members, ...] places among each member's `count` rows, as places among the rows of all."""
     if len(rows) == 1:
         return rows.flatten()
-    return (rows.flatten(1) + torch.arange(0, len(rows) * count, count, device=rows.device)[:, None]).flatten()
+    return (
+        rows.flatten(1) + torch.arange(0, len(rows) * count, count, device=rows.device)[:, None]
+    ).flatten()
 
 
 def rows_of(values: Tensor, rows: Tensor) -> Tensor:
     """Gather each member's rows: [members, n, width] and [members, ...] to [members, ..., width]."""
-    return values.flatten(0, 1).index_select(0, flat_rows(rows, values.shape[1])).view(*rows.shape, values.shape[-1])
+    return (
+        values.flatten(0, 1)
+        .index_select(0, flat_rows(rows, values.shape[1]))
+        .view(*rows.shape, values.shape[-1])
+    )
 
 
 def embedded(table: Tensor, tokens: Tensor) -> Tensor:
@@ -59,7 +71,9 @@ def embedded(table: Tensor, tokens: Tensor) -> Tensor:
     if not table.is_cuda:
         return rows_of(table.to(widened_type(table)), tokens).to(table.dtype)
     # CUDA's kernel sums in float32.
-    return torch.nn.functional.embedding(flat_rows(tokens, table.shape[1]).view(tokens.shape), table.flatten(0, 1))
+    return torch.nn.functional.embedding(
+        flat_rows(tokens, table.shape[1]).view(tokens.shape), table.flatten(0, 1)
+    )
 
 
 class Dropout:
@@ -77,11 +91,17 @@ class Dropout:
         if not self.training or not rate:
             return None
         if like.device.type not in ("cpu", "cuda"):  # Apple's MPS cannot draw 64 bits
-            return (torch.rand(shape, device=like.device, generator=self.generator) >= rate).to(like.dtype) / (1 - rate)
+            return (torch.rand(shape, device=like.device, generator=self.generator) >= rate).to(
+                like.dtype
+            ) / (1 - rate)
         # Four 16-bit draws from each 64-bit one: `bernoulli_` takes a third of a small model's time on a CPU.
         count = torch.Size(shape).numel()
         bits = torch.empty(-(-count // 4), dtype=torch.int64, device=like.device)
-        draws = bits.random_(-(2**63), None, generator=self.generator).view(torch.int16)[:count].view(shape)
+        draws = (
+            bits.random_(-(2**63), None, generator=self.generator)
+            .view(torch.int16)[:count]
+            .view(shape)
+        )
         return (draws >= round(rate * 2**16) - 2**15).to(like.dtype).mul_(1 / (1 - rate))
 
 

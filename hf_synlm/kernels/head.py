@@ -37,7 +37,9 @@ class _Head(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, hidden: Tensor, table: Tensor, bias: Tensor, targets: Tensor) -> Tensor:
-        nats, *gradients = _run(hidden, table, bias, targets, hidden.new_ones(targets.shape), ctx.needs_input_grad[2])
+        nats, *gradients = _run(
+            hidden, table, bias, targets, hidden.new_ones(targets.shape), ctx.needs_input_grad[2]
+        )
         ctx.save_for_backward(hidden, table, bias, targets, *gradients)
         return nats
 
@@ -47,12 +49,22 @@ class _Head(torch.autograd.Function):
         hidden, table, bias, targets, grad_hidden, grad_table, grad_bias = ctx.saved_tensors
         scale = grad_nats[:, :1]
         if scale.numel() and (grad_nats == scale).all():
-            return grad_hidden * scale[..., None], grad_table * scale[..., None], grad_bias * scale, None
+            return (
+                grad_hidden * scale[..., None],
+                grad_table * scale[..., None],
+                grad_bias * scale,
+                None,
+            )
         return *_run(hidden, table, bias, targets, grad_nats, ctx.needs_input_grad[2])[1:], None
 
 
 def _run(
-    hidden: Tensor, table: Tensor, bias: Tensor, targets: Tensor, grad_nats: Tensor | None, learns_bias: bool = False
+    hidden: Tensor,
+    table: Tensor,
+    bias: Tensor,
+    targets: Tensor,
+    grad_nats: Tensor | None,
+    learns_bias: bool = False,
 ) -> list[Tensor]:
     """The costs and, given their gradient, those of the first three arguments."""
     nats, learns = hidden.new_empty(targets.shape), grad_nats is not None

@@ -33,9 +33,16 @@ def product(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
 
 
 def _goes_to_numpy(left: Tensor, right: Tensor) -> bool:
-    if not IS_AMD or not left.is_cpu or left.dtype != torch.float32 or torch.compiler.is_compiling():
+    if (
+        not IS_AMD
+        or not left.is_cpu
+        or left.dtype != torch.float32
+        or torch.compiler.is_compiling()
+    ):
         return False
-    return left.shape[1] * right.shape[1] * right.shape[2] >= _LARGE and torch.get_num_threads() == 1
+    return (
+        left.shape[1] * right.shape[1] * right.shape[2] >= _LARGE and torch.get_num_threads() == 1
+    )
 
 
 @cache

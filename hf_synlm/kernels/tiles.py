@@ -26,7 +26,10 @@ def suits_tiles(like: Tensor, *widths: int) -> bool:
     """Whether the tiled kernels apply to such tensors and widths. They use one thread, and the registers of x86."""
     if not like.is_cpu or like.dtype != torch.float32 or torch.compiler.is_compiling():
         return False
-    if torch.get_num_threads() > 1 or torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"):
+    if torch.get_num_threads() > 1 or torch.backends.cpu.get_cpu_capability() not in (
+        "AVX2",
+        "AVX512",
+    ):
         return False
     return all(0 < width <= _WIDEST and width % COLUMNS == 0 for width in widths)
 
@@ -66,7 +69,9 @@ def _tile_columns(typing: Any) -> Any:
 
 
 @intrinsic
-def _tile(typing: Any, result: Any, left: Any, right: Any, place: Any, adds: Any, height: Any) -> Any:
+def _tile(
+    typing: Any, result: Any, left: Any, right: Any, place: Any, adds: Any, height: Any
+) -> Any:
     """`place` is the tile's first row and column, and the range of the inner index."""
     if not isinstance(height, types.IntegerLiteral):
         return None
@@ -84,7 +89,9 @@ def _tile(typing: Any, result: Any, left: Any, right: Any, place: Any, adds: Any
         row, column, start, stop = cgutils.unpack_tuple(builder, arguments[3])
 
         def address(which: int, *index: Any) -> Any:
-            return cgutils.get_item_pointer(context, builder, signature.args[which], arrays[which], index)
+            return cgutils.get_item_pointer(
+                context, builder, signature.args[which], arrays[which], index
+            )
 
         def vectors(which: int, array_row: Any) -> list[Any]:
             first = builder.bitcast(address(which, array_row, column), vector.as_pointer())
@@ -93,7 +100,10 @@ def _tile(typing: Any, result: Any, left: Any, right: Any, place: Any, adds: Any
         # Past the end, the last row is computed again and stored again.
         last = builder.sub(builder.extract_value(arrays[0].shape, 0), row.type(1))
         rows = [builder.add(row, row.type(step)) for step in range(height.literal_value)]
-        rows = [builder.select(builder.icmp_signed("<", tile_row, last), tile_row, last) for tile_row in rows]
+        rows = [
+            builder.select(builder.icmp_signed("<", tile_row, last), tile_row, last)
+            for tile_row in rows
+        ]
         targets = [target for tile_row in rows for target in vectors(0, tile_row)]
         sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in targets]
         with builder.if_then(arguments[4]):
@@ -102,14 +112,20 @@ def _tile(typing: Any, result: Any, left: Any, right: Any, place: Any, adds: Any
         with cgutils.for_range(builder, stop, start) as loop:
             factors = [builder.load(pointer, align=4) for pointer in vectors(2, loop.index)]
             for step, tile_row in enumerate(rows):
-                one = builder.insert_element(vector(None), builder.load(address(1, tile_row, loop.index)), row.type(0))
-                spread = builder.shuffle_vector(one, one, ir.VectorType(ir.IntType(32), lanes)(None))
+                one = builder.insert_element(
+                    vector(None), builder.load(address(1, tile_row, loop.index)), row.type(0)
+                )
+                spread = builder.shuffle_vector(
+                    one, one, ir.VectorType(ir.IntType(32), lanes)(None)
+                )
                 for total, factor in zip(sums[step * across :], factors, strict=False):
                     builder.store(builder.call(fused, [spread, factor, builder.load(total)]), total)
         for total, target in zip(sums, targets, strict=True):
             builder.store(builder.load(total), target, align=4)
 
-    return types.none(result, left, right, types.UniTuple(types.intp, 4), types.boolean, height), generate
+    return types.none(
+        result, left, right, types.UniTuple(types.intp, 4), types.boolean, height
+    ), generate
 
 
 @partial(vectorised, signature="(float32[:, :], float32[:, :], float32[:, :], boolean)")

@@ -75,7 +75,9 @@ class Architecture:
         from hf_synlm.models.rereading_stepper import RereadingStepper
 
         if weights is not None:
-            raise NotImplementedError("an architecture that can group must say how its members step")
+            raise NotImplementedError(
+                "an architecture that can group must say how its members step"
+            )
         return RereadingStepper(model)
 
     def actions_refusal(self, name: str) -> str:
@@ -88,7 +90,9 @@ class Neural(Architecture):
     learner = "hf_synlm.models.neural.learner:NeuralLearner"
     whole_sentences = False
     recipe = Recipe()
-    recipe_setting: ClassVar[str] = "recipe"  # the key of a study's settings that changes the recipe
+    recipe_setting: ClassVar[str] = (
+        "recipe"  # the key of a study's settings that changes the recipe
+    )
     averages_over: Literal["tokens", "sentences"] = "tokens"
     joint_unit: ClassVar[str | None] = None  # what `joint_units` counts, if not tokens and ends
 
@@ -99,31 +103,48 @@ class Neural(Architecture):
         """A new model, initialised from torch's global generator."""
         from transformers import AutoModelForCausalLM
 
-        return AutoModelForCausalLM.from_config(self.config(fields, **self.data_fields(encoding, train)))
+        return AutoModelForCausalLM.from_config(
+            self.config(fields, **self.data_fields(encoding, train))
+        )
 
     def data_fields(self, encoding: Encoding, train: Forest) -> Fields:
         """The config fields that come from the corpus."""
-        return {"vocab_size": len(encoding.tokens), "pad_token_id": PAD, "bos_token_id": END, "eos_token_id": END}
+        return {
+            "vocab_size": len(encoding.tokens),
+            "pad_token_id": PAD,
+            "bos_token_id": END,
+            "eos_token_id": END,
+        }
 
     def loss(self, nats: "Tensor", tokens: Any, sentences: Any) -> "Tensor":
         """What an update minimises, from its batch's total cost and size. Studies and the Trainer both use this."""
         return nats / (tokens if self.averages_over == "tokens" else sentences)
 
-    def forward_nats(self, model: Any, inputs: "Tensor", targets: "Tensor", mask: "Tensor | None" = None) -> "Tensor":
+    def forward_nats(
+        self, model: Any, inputs: "Tensor", targets: "Tensor", mask: "Tensor | None" = None
+    ) -> "Tensor":
         """The cost of each of [rows, time] targets, by the model's forward pass. Ignored ones cost 0."""
         from hf_synlm.kernels.grouped import target_nats
 
-        return target_nats(model(input_ids=inputs, attention_mask=mask, use_cache=False).logits, targets)
+        return target_nats(
+            model(input_ids=inputs, attention_mask=mask, use_cache=False).logits, targets
+        )
 
-    def total_nats(self, model: Any, input_ids: "Tensor", attention_mask: "Tensor", labels: "Tensor") -> "Tensor":
+    def total_nats(
+        self, model: Any, input_ids: "Tensor", attention_mask: "Tensor", labels: "Tensor"
+    ) -> "Tensor":
         """The cost of a Trainer's batch. Its last position is not read, so that a block may fill the positions."""
-        return self.forward_nats(model, input_ids[:, :-1], labels[:, 1:], attention_mask[:, 1:]).sum()
+        return self.forward_nats(
+            model, input_ids[:, :-1], labels[:, 1:], attention_mask[:, 1:]
+        ).sum()
 
     def can_group(self, config: Any) -> bool:
         """Whether `grouped_nats` covers this config."""
         return False
 
-    def grouped_nats(self, model: Any, weights: "Weights", inputs: Ints, targets: Ints, dropout: "Dropout") -> "Tensor":
+    def grouped_nats(
+        self, model: Any, weights: "Weights", inputs: Ints, targets: Ints, dropout: "Dropout"
+    ) -> "Tensor":
         """The cost of each of [members, rows, time] targets, under weights with a leading axis of members.
 
         With `whole_sentences` there is one row, in which `</s>` starts each sentence. The members then hold the same
@@ -155,7 +176,9 @@ class Neural(Architecture):
         """The sentences of each update of one epoch, where it trains on whole sentences."""
         if self.averages_over == "sentences":
             return shuffled_batches(len(sentences), recipe.batch_size, random)
-        order = random.permutation(len(sentences))  # in even shares, each with about the tokens of a batch of blocks
+        order = random.permutation(
+            len(sentences)
+        )  # in even shares, each with about the tokens of a batch of blocks
         ends = np.cumsum(sentences.lengths[order] + 1)
         count = -(-ends[-1] // (recipe.batch_size * recipe.block_size))
         return [order[run] for run in runs_of((ends - 1) * count // ends[-1])]

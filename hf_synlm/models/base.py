@@ -5,7 +5,14 @@ from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
-from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, GenerationMixin, PreTrainedConfig, PreTrainedModel
+from transformers import (
+    AutoConfig,
+    AutoModel,
+    AutoModelForCausalLM,
+    GenerationMixin,
+    PreTrainedConfig,
+    PreTrainedModel,
+)
 from transformers.modeling_outputs import CausalLMOutput
 
 from hf_synlm.data.encoding import Encoding
@@ -31,7 +38,9 @@ def registered(model_class: type[ModelT]) -> type[ModelT]:
     Its module must also be listed in `registration.MODELS`.
     """
     model_class.forward = taking_stock_keywords(model_class.forward)
-    AutoConfig.register(model_class.config_class.model_type, model_class.config_class, exist_ok=True)
+    AutoConfig.register(
+        model_class.config_class.model_type, model_class.config_class, exist_ok=True
+    )
     AutoModelForCausalLM.register(model_class.config_class, model_class, exist_ok=True)
     AutoModel.register(model_class.config_class, headless(model_class), exist_ok=True)
     return model_class
@@ -50,15 +59,21 @@ class SynlmConfig(PreTrainedConfig):
     def __post_init__(self, **kwargs: Any) -> None:
         super().__post_init__(**kwargs)
         if self.format_version > CHECKPOINT_FORMAT:
-            raise InputError(f"this checkpoint has format {self.format_version}; upgrade hf_synlm to read it")
+            raise InputError(
+                f"this checkpoint has format {self.format_version}; upgrade hf_synlm to read it"
+            )
         self._require_positive("vocab_size")
         if not (isinstance(rate := getattr(self, "dropout", 0), int | float) and 0 <= rate < 1):
             raise InputError(f"dropout must be at least 0 and under 1, not {rate!r}")
 
-    def save_pretrained(self, save_directory: Any, push_to_hub: bool = False, **kwargs: Any) -> None:
+    def save_pretrained(
+        self, save_directory: Any, push_to_hub: bool = False, **kwargs: Any
+    ) -> None:
         """Also save a file that imports the package. Without it, a user who forgets is told to upgrade transformers."""
         self.auto_map = {"AutoConfig": f"{LOADER}.Config"}
-        write_atomically(Path(save_directory) / f"{LOADER}.py", _LOADER_CODE.format(model_type=self.model_type))
+        write_atomically(
+            Path(save_directory) / f"{LOADER}.py", _LOADER_CODE.format(model_type=self.model_type)
+        )
         super().save_pretrained(save_directory, push_to_hub, **kwargs)
 
     @classmethod
@@ -98,7 +113,9 @@ class SynlmModel(PreTrainedModel, GenerationMixin):
     def _cache(self, cache: Any, use_cache: bool | None, labels: Tensor | None, kind: type) -> Any:
         """The caller's cache, a new one of this kind if one is wanted, or None."""
         if cache is not None and not isinstance(cache, kind):
-            raise InputError(f"{type(self).__name__} takes only the cache that it returns, not {type(cache).__name__}")
+            raise InputError(
+                f"{type(self).__name__} takes only the cache that it returns, not {type(cache).__name__}"
+            )
         is_wanted = self.config.use_cache and labels is None if use_cache is None else use_cache
         return kind() if cache is None and is_wanted else cache
 
@@ -114,9 +131,12 @@ class StatelessModel(SynlmModel):
         # The default would cut the input to its last token whenever a caller asks for a cache.
         return {"input_ids": input_ids, "attention_mask": attention_mask}
 
-    def _output(self, logits: Tensor, labels: Tensor | None, attention_mask: Tensor | None) -> CausalLMOutput:
+    def _output(
+        self, logits: Tensor, labels: Tensor | None, attention_mask: Tensor | None
+    ) -> CausalLMOutput:
         return CausalLMOutput(
-            loss=None if labels is None else causal_loss(logits, labels, attention_mask), logits=logits
+            loss=None if labels is None else causal_loss(logits, labels, attention_mask),
+            logits=logits,
         )
 
 

@@ -11,7 +11,10 @@ def blocks(sentences: Sequences, size: int, end: int = END) -> tuple[Ints, Ints]
     targets = sentences.ended_by(end).tokens.astype(np.int64)
     inputs = np.concatenate([[end], targets[:-1]])
     padding = (0, -len(targets) % size)
-    padded = np.pad(inputs, padding, constant_values=PAD), np.pad(targets, padding, constant_values=IGNORED)
+    padded = (
+        np.pad(inputs, padding, constant_values=PAD),
+        np.pad(targets, padding, constant_values=IGNORED),
+    )
     return padded[0].reshape(-1, size), padded[1].reshape(-1, size)
 
 

@@ -17,24 +17,34 @@ _ROUNDINGS = 100
 def require_causal(name: str, model: Any) -> None:
     """Refuse a model whose scores depend on later tokens. It is tried out, since a config does not always say."""
     config = model.config.get_text_config()
-    if model.config.model_type.startswith("synlm_"):  # ours are tested, and some read only derivations
+    if model.config.model_type.startswith(
+        "synlm_"
+    ):  # ours are tested, and some read only derivations
         return
     positions = getattr(config, "max_position_embeddings", None) or 0
     length = positions if 0 < positions < _LENGTH else _LENGTH
     # The first ids are special, and a model may mask its padding by id.
     first_id = config.vocab_size // 5
-    inputs = first_id + torch.arange(length, device=model.device) * 7 % (config.vocab_size - first_id)
+    inputs = first_id + torch.arange(length, device=model.device) * 7 % (
+        config.vocab_size - first_id
+    )
     others = first_id + (inputs + 1 - first_id) % (config.vocab_size - first_id)
     cuts = [cut for cut in _CUTS if cut < length]
     rows = torch.stack([inputs, *(torch.cat([inputs[:cut], others[cut:]]) for cut in cuts)])
     was_training = model.training
     with torch.random.fork_rng([]):
-        for mask in (None, torch.ones_like(rows)):  # some models are causal only with a mask, or only without
-            logits, *changed = model.eval()(input_ids=rows, attention_mask=mask, use_cache=False).logits
+        for mask in (
+            None,
+            torch.ones_like(rows),
+        ):  # some models are causal only with a mask, or only without
+            logits, *changed = model.eval()(
+                input_ids=rows, attention_mask=mask, use_cache=False
+            ).logits
             finite = logits.nan_to_num(0, 0, 0)
             rounding = _ROUNDINGS * torch.finfo(model.dtype).eps * finite.abs().max()
             if any(
-                (other[:cut] - logits[:cut]).abs().gt(rounding).any() for cut, other in zip(cuts, changed, strict=True)
+                (other[:cut] - logits[:cut]).abs().gt(rounding).any()
+                for cut, other in zip(cuts, changed, strict=True)
             ):
                 raise InputError(
                     f"{name} attends in both directions, so {SEES_AHEAD}; use a causal model, such as gpt2"

@@ -9,7 +9,14 @@ from hf_synlm.io.errors import InputError, loading, some
 from hf_synlm.io.files import shipped_config
 from hf_synlm.io.notes import note_at
 
-_OF_STORAGE = {"transformers_version", "architectures", "dtype", "_name_or_path", "auto_map", "synlm"}
+_OF_STORAGE = {
+    "transformers_version",
+    "architectures",
+    "dtype",
+    "_name_or_path",
+    "auto_map",
+    "synlm",
+}
 
 
 def fields_named(name: str, **hub: Any) -> dict[str, Any]:
@@ -18,16 +25,22 @@ def fields_named(name: str, **hub: Any) -> dict[str, Any]:
     from transformers import AutoConfig
 
     # Without its suffix, `gpt2` is the model on the Hub.
-    place = name.lower().endswith(".json") and (shipped_config(name) or shipped_config(name.removeprefix("configs/")))
+    place = name.lower().endswith(".json") and (
+        shipped_config(name) or shipped_config(name.removeprefix("configs/"))
+    )
     if name.lower().endswith(".json") and not place and not Path(name).exists():
-        raise InputError(f"there is no config file {name}; gpt2.json and llama.json come with the package")
+        raise InputError(
+            f"there is no config file {name}; gpt2.json and llama.json come with the package"
+        )
     with loading(f"the config {name}", StrictDataclassError):
         config = AutoConfig.from_pretrained(name if Path(name).exists() else place or name, **hub)
     defaults = type(config)()
     fields = {key: value for key, value in config.to_diff_dict().items() if key not in _OF_STORAGE}
     # Published configs are full of fields from older versions, but in a user's file such a field is a slip.
     if (unknown := [key for key in fields if not hasattr(defaults, key)]) and Path(name).is_file():
-        note_at(name, None, f"left out {some(unknown)}, which {type(config).__name__} does not have")
+        note_at(
+            name, None, f"left out {some(unknown)}, which {type(config).__name__} does not have"
+        )
     return {key: value for key, value in fields.items() if key not in unknown}
 
 
@@ -38,8 +51,13 @@ def make_config(architecture: Mapping[str, Any], **from_data: Any) -> Any:
 
     fields = dict(architecture)
     model_type = fields.pop("model_type", None)
-    if model_type not in CONFIG_MAPPING or CONFIG_MAPPING[model_type] not in MODEL_FOR_CAUSAL_LM_MAPPING:
-        raise InputError(f"model_type {model_type!r} is not a causal language model that transformers knows")
+    if (
+        model_type not in CONFIG_MAPPING
+        or CONFIG_MAPPING[model_type] not in MODEL_FOR_CAUSAL_LM_MAPPING
+    ):
+        raise InputError(
+            f"model_type {model_type!r} is not a causal language model that transformers knows"
+        )
     config_class = CONFIG_MAPPING[model_type]
     defaults = config_class()
     for name, value in fields.items():
@@ -48,7 +66,9 @@ def make_config(architecture: Mapping[str, Any], **from_data: Any) -> Any:
         if not hasattr(defaults, name):
             raise InputError(f"{config_class.__name__} has no field {name!r}")
         if isinstance(getattr(defaults, name), bool) and value not in (True, False, None):
-            raise InputError(f"{config_class.__name__}: {name} must be true or false, not {value!r}")
+            raise InputError(
+                f"{config_class.__name__}: {name} must be true or false, not {value!r}"
+            )
     try:
         return config_class(**(fields | from_data))
     except (StrictDataclassError, ValueError, AttributeError) as error:

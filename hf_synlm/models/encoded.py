@@ -40,7 +40,9 @@ class EncodedModel(WordModel):
     is_parser = False
     unary_chain: int | None = None
 
-    def __init__(self, name: str, encoding: Encoding, recorded: dict[str, Any] | None = None) -> None:
+    def __init__(
+        self, name: str, encoding: Encoding, recorded: dict[str, Any] | None = None
+    ) -> None:
         self.name, self.encoding = name, encoding
         self.abilities = {"search", *OF_BEAMS} if encoding.strategy in SYSTEMS else set()
         if encoding.strategy == "words":
@@ -48,9 +50,13 @@ class EncodedModel(WordModel):
         try:
             self._trained_on = None if recorded is None else Preparation(**recorded)
         except TypeError as error:
-            raise InputError(f"cannot load the model {name}: the field synlm of config.json is damaged") from error
+            raise InputError(
+                f"cannot load the model {name}: the field synlm of config.json is damaged"
+            ) from error
 
-    def sequence_scores(self, sequences: Sequences, stories: Ints | None, method: Method) -> dict[str, Floats]:
+    def sequence_scores(
+        self, sequences: Sequences, stories: Ints | None, method: Method
+    ) -> dict[str, Floats]:
         """The `nats` of each token and each end of known sequences, and any of the method's measures."""
         raise NotImplementedError
 
@@ -58,14 +64,20 @@ class EncodedModel(WordModel):
         raise NotImplementedError
 
     def preparation(self, method: Method) -> Preparation:
-        return (self._trained_on or self.encoding.subwords.preparation).overridden_by(method.preparation)
+        return (self._trained_on or self.encoding.subwords.preparation).overridden_by(
+            method.preparation
+        )
 
     def pieces_needed(self, words: Sequence[str]) -> Floats:
         subwords = self.encoding.subwords
         pieces = subwords.split(tuple(words))
         needed = np.array([np.inf if UNKNOWN in ids else len(ids) for ids in pieces], float)
-        if subwords.word_start:  # pretrained pieces spell anything, so a spelling that ends as in training must win
-            needed += _NEW_ENDING * np.array([subwords.pieces[ids[-1]] == WORD_END for ids in pieces])
+        if (
+            subwords.word_start
+        ):  # pretrained pieces spell anything, so a spelling that ends as in training must win
+            needed += _NEW_ENDING * np.array(
+                [subwords.pieces[ids[-1]] == WORD_END for ids in pieces]
+            )
         return needed
 
     def words_of(self, texts: Texts, method: Method) -> Words:
@@ -85,7 +97,9 @@ class EncodedModel(WordModel):
     def score_members(self, texts: Sequence[Texts], method: Method) -> list[Scores]:
         words = [self.words_of(member_texts, method) for member_texts in texts]
         if self.encoding.strategy == "words":
-            return self.given_scores(words, texts[0].stories if "context" in self.abilities else None, method)
+            return self.given_scores(
+                words, texts[0].stories if "context" in self.abilities else None, method
+            )
         has_trees = texts[0].trees is not None
         if not has_trees and "search" not in self.abilities:
             cause = f"{self.name} reads gold memory tokens, so it scores trees, not text"
@@ -96,7 +110,9 @@ class EncodedModel(WordModel):
 
             return searched_scores(self, texts, words, method)
         if "beam_entropy" in method.measures:
-            raise InputError(f"beam_entropy needs a search, and {self.name} scores the trees as given; give their text")
+            raise InputError(
+                f"beam_entropy needs a search, and {self.name} scores the trees as given; give their text"
+            )
         if method.trees == "sum" and method.measures:
             raise InputError(f"a sum over given trees has no measure {method.measures[0]}")
         trees = [self._given_trees(*pair, method) for pair in zip(texts, words, strict=True)]
@@ -111,7 +127,9 @@ class EncodedModel(WordModel):
             scores.measures = {name: values[name] for name in method.measures}
         return found
 
-    def given_scores(self, words: Sequence[Words], stories: Ints | None, method: Method) -> list[Scores]:
+    def given_scores(
+        self, words: Sequence[Words], stories: Ints | None, method: Method
+    ) -> list[Scores]:
         """Of each member's words, with the actions or memory tokens of their trees if the model reads those."""
         [found] = words
         sequences = self.encoding.encode(found.forest)
@@ -121,7 +139,10 @@ class EncodedModel(WordModel):
     def scores_of(self, words: Words, sequences: Sequences, nats: Any, **others: Any) -> Scores:
         """The `Scores` of these words' ids."""
         return Scores(
-            nats, ended_offsets(sequences.offsets), partial(encoded_tokens, self.encoding, words, sequences), **others
+            nats,
+            ended_offsets(sequences.offsets),
+            partial(encoded_tokens, self.encoding, words, sequences),
+            **others,
         )
 
     def trees_over(self, texts: Texts, words: Words, method: Method) -> Forest | None:
@@ -134,7 +155,9 @@ class EncodedModel(WordModel):
         symbols = trees.symbols.copy()
         symbols[symbols < 0] = ~words.forest.sentences.tokens
         trees = replace(trees, symbols=symbols, words=words.forest.words)
-        is_tagged = looks_tagged(trees, self.encoding.labels) if method.tags is None else method.tags
+        is_tagged = (
+            looks_tagged(trees, self.encoding.labels) if method.tags is None else method.tags
+        )
         return trees.simplified() if is_tagged and not self.encoding.mem else trees
 
     def _given_trees(self, texts: Texts, words: Words, method: Method) -> Words:
@@ -150,28 +173,40 @@ def encoded_tokens(encoding: Encoding, words: Words, sequences: Sequences) -> To
     """The tokens of these words' ids."""
     ids, subwords = sequences.tokens, _subword_spans(encoding, words)
     spans = subwords
-    if len(ids) > len(subwords.starts):  # an action stands just before the next subword, or past the text's end
+    if len(ids) > len(
+        subwords.starts
+    ):  # an action stands just before the next subword, or past the text's end
         is_subword = ids < len(encoding.subwords.pieces)
         following: Ints = np.cumsum(is_subword) - is_subword
         last = np.repeat(subwords.offsets[1:] - 1, sequences.lengths)
         nearest = np.minimum(following, last)
         starts = np.where(following > last, subwords.ends[nearest], subwords.starts[nearest])
-        spans = Spans(starts, np.where(is_subword, subwords.ends[nearest], starts), sequences.offsets)
+        spans = Spans(
+            starts, np.where(is_subword, subwords.ends[nearest], starts), sequences.offsets
+        )
     vocabulary = encoding.tokens
     return Tokens(spans, ids == UNKNOWN, lambda: [vocabulary[index] for index in ids])
 
 
 def _subword_spans(encoding: Encoding, words: Words) -> Spans:
     """Where preparing changed a word's length, each of its pieces spans the whole word."""
-    pieces, sentences, spans = encoding.subwords.split(words.forest.words), words.forest.sentences, words.spans()
+    pieces, sentences, spans = (
+        encoding.subwords.split(words.forest.words),
+        words.forest.sentences,
+        words.spans(),
+    )
     sizes = np.array([len(letters) for letters in encoding.subwords.letters])
     sizes[UNKNOWN] = 1
     before = offsets_of(sizes[pieces.tokens])
     places, offsets = select_rows(pieces.offsets, sentences.tokens)
     word = np.repeat(np.arange(len(sentences.tokens)), np.diff(offsets))
     first, last = spans.starts[word], spans.ends[word]
-    is_exact = (np.diff(before[pieces.offsets])[sentences.tokens] == spans.ends - spans.starts)[word]
+    is_exact = (np.diff(before[pieces.offsets])[sentences.tokens] == spans.ends - spans.starts)[
+        word
+    ]
     shift = first - before[pieces.offsets[sentences.tokens]][word]
     # The bare mark of a word's end has no letters, and stands on the word's last one.
     starts = np.where(is_exact, np.minimum(shift + before[places], last - 1), first)
-    return Spans(starts, np.where(is_exact, shift + before[places + 1], last), offsets[sentences.offsets])
+    return Spans(
+        starts, np.where(is_exact, shift + before[places + 1], last), offsets[sentences.offsets]
+    )

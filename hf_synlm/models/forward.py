@@ -15,7 +15,9 @@ from hf_synlm.data.subwords import IGNORED
 from hf_synlm.io.errors import InputError
 
 _OLD_CACHE = "past_key_values"
-CACHE_NAME = "cache" if "cache" in {field.name for field in fields(CausalLMOutputWithPast)} else _OLD_CACHE
+CACHE_NAME = (
+    "cache" if "cache" in {field.name for field in fields(CausalLMOutputWithPast)} else _OLD_CACHE
+)
 
 
 class StateCache:
@@ -35,12 +37,18 @@ class StateCache:
         return self.length
 
     def reorder_cache(self, beam_idx: Tensor) -> None:
-        self.states = tuple(state.index_select(self.batch_axis, beam_idx.to(state.device)) for state in self.states)
+        self.states = tuple(
+            state.index_select(self.batch_axis, beam_idx.to(state.device)) for state in self.states
+        )
 
 
-def causal_output(loss: Any, logits: Any, cache: Any = None, hidden_states: Any = None) -> CausalLMOutputWithPast:
+def causal_output(
+    loss: Any, logits: Any, cache: Any = None, hidden_states: Any = None
+) -> CausalLMOutputWithPast:
     """A model's output, with the cache under the name that this version of `generate` looks for."""
-    return CausalLMOutputWithPast(loss=loss, logits=logits, hidden_states=hidden_states, **{CACHE_NAME: cache})
+    return CausalLMOutputWithPast(
+        loss=loss, logits=logits, hidden_states=hidden_states, **{CACHE_NAME: cache}
+    )
 
 
 def widest_float(device: torch.device) -> torch.dtype:
@@ -57,7 +65,9 @@ def taking_stock_keywords(forward: Callable[..., Any]) -> Callable[..., Any]:
     def lenient(model: Any, *arguments: Any, **keywords: Any) -> Any:
         if (cache := keywords.pop(_OLD_CACHE, None)) is not None:
             keywords["cache"] = cache
-        others = {name: keywords.pop(name) for name in list(keywords) if name not in signature.parameters}
+        others = {
+            name: keywords.pop(name) for name in list(keywords) if name not in signature.parameters
+        }
         for name in ("inputs_embeds", "cache", "shift_labels", "encoder_hidden_states"):
             if others.get(name) is not None:
                 raise InputError(f"{type(model).__name__} takes no {name}")
@@ -93,10 +103,17 @@ def headless(model_class: type) -> type:
     """The class for `AutoModel`. A model that counts has no hidden state but its log probabilities."""
 
     @can_return_tuple
-    def forward(model: Any, input_ids: Tensor, attention_mask: Tensor | None = None, **keywords: Any) -> Features:
+    def forward(
+        model: Any, input_ids: Tensor, attention_mask: Tensor | None = None, **keywords: Any
+    ) -> Features:
         wants_all = keywords.pop("output_hidden_states", False)
         output = model_class.forward(  # type: ignore[attr-defined]
-            model, input_ids, attention_mask, output_hidden_states=True, return_dict=True, **keywords
+            model,
+            input_ids,
+            attention_mask,
+            output_hidden_states=True,
+            return_dict=True,
+            **keywords,
         )
         states = output.hidden_states or (output.logits,)
         return Features(states[-1], output.logits, states if wants_all else None)

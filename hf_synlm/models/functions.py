@@ -24,7 +24,11 @@ class FunctionLearner(Learner):
         return super().reads() | {"training_seed"}
 
     def fit(self, work: Workload) -> Stages:
-        [corpus], [seed], fit = work.corpora, work.seeds, cast(Function, self.design.architecture).fit
+        [corpus], [seed], fit = (
+            work.corpora,
+            work.seeds,
+            cast(Function, self.design.architecture).fit,
+        )
         for stage in self.stages:
             train = training_share(corpus.train, stage)
             bits = _seeded(seed, lambda train=train: fit(train.word_lists()))  # type: ignore[misc]
@@ -42,10 +46,16 @@ class FunctionModel(WordModel):
 
     def token_scores(self, texts: Texts, method: Method) -> Scores:
         words = self.words_of(texts, method)
-        answers = _seeded(self._seed ^ 1, lambda: [self._bits(sentence) for sentence in words.forest.word_lists()])
-        bits = [np.array(np.nan if answer is None else answer, np.float64).ravel() for answer in answers]
+        answers = _seeded(
+            self._seed ^ 1, lambda: [self._bits(sentence) for sentence in words.forest.word_lists()]
+        )
+        bits = [
+            np.array(np.nan if answer is None else answer, np.float64).ravel() for answer in answers
+        ]
         if negative := [costs.min() for costs in bits if costs.size and costs.sum() < -1e-9]:
-            cause = f"{self.name} gave a sentence {negative[0]:.3g} bits, but a cost is never negative"
+            cause = (
+                f"{self.name} gave a sentence {negative[0]:.3g} bits, but a cost is never negative"
+            )
             raise InputError(f"{cause}: return minus the log to base 2 of the probability")
         sizes, nats = np.array([len(costs) for costs in bits]), math.log(2) * np.concatenate(bits)
         if not (by_word := np.array_equal(sizes, np.diff(words.offsets))):

@@ -28,17 +28,25 @@ def guide_derivations(guide: Guide, encoding: Encoding, sentences: Forest) -> De
     if isinstance(source, Grammar):
         trees, offsets = _parses(source, sentences)
     else:
-        trees, offsets = _matching(source.simplified() if looks_tagged(source, encoding.labels) else source, sentences)
+        trees, offsets = _matching(
+            source.simplified() if looks_tagged(source, encoding.labels) else source, sentences
+        )
     derivations, usable = Derivations.of(encoding, trees, offsets)
     if not usable.all():
         lacking = sorted(set(linearise(trees, encoding.strategy).names) - set(encoding.actions))
-        note(f"{(~usable).sum():,} of {len(usable):,} guide trees are left out: the model lacks {some(lacking)}")
+        note(
+            f"{(~usable).sum():,} of {len(usable):,} guide trees are left out: the model lacks {some(lacking)}"
+        )
     if len(unguided := np.flatnonzero(np.diff(offsets) == 0)):
         cause = "the guide has no tree over the same words"
         if isinstance(source, Grammar):
             cause = "it is outside the guide's grammar"
-            cause += f"; to choose a word order, write {source.source}:ORDER" * bool(source.switches)
-        note(f"{len(unguided):,} of {len(sentences):,} sentences have no guide, as sentence {unguided[0] + 1}: {cause}")
+            cause += f"; to choose a word order, write {source.source}:ORDER" * bool(
+                source.switches
+            )
+        note(
+            f"{len(unguided):,} of {len(sentences):,} sentences have no guide, as sentence {unguided[0] + 1}: {cause}"
+        )
     return derivations
 
 
@@ -47,12 +55,16 @@ def _opened(guide: Guide) -> Grammar | Forest:
         return guide
     if not isinstance(guide, str | Path):
         if not (isinstance(guide, Sequence) and all(isinstance(tree, str) for tree in guide)):
-            raise InputError("a guide is a grammar, the name of one, a file of trees, or a list of bracketed trees")
+            raise InputError(
+                "a guide is a grammar, the name of one, a file of trees, or a list of bracketed trees"
+            )
         return parse_trees("\n".join(guide).split("\n"), "the guide")
     if isinstance(guide, str) and guide.lstrip().startswith("(") and guide.rstrip().endswith(")"):
         return parse_trees(guide.split("\n"), "the guide")
     # No line of a grammar starts with a bracket.
-    if Path(guide).is_file() and any(line.lstrip().startswith("(") for line in read_text(guide).split("\n")):
+    if Path(guide).is_file() and any(
+        line.lstrip().startswith("(") for line in read_text(guide).split("\n")
+    ):
         return read_treebank(guide)
     return load_grammar(guide)
 
@@ -78,7 +90,9 @@ def _matching(trees: Forest, sentences: Forest) -> tuple[Forest, Ints]:
     counts = [len(rows) for rows in found]
     taken = trees.take(np.array([row for rows in found for row in rows], np.int64))
     symbols = taken.symbols.copy()
-    symbols[symbols < 0] = ~sentences.sentences.take(np.repeat(np.arange(len(found)), counts)).tokens
-    return Forest(symbols, taken.sizes, taken.switches, taken.offsets, taken.labels, sentences.words), offsets_of(
-        counts
-    )
+    symbols[symbols < 0] = ~sentences.sentences.take(
+        np.repeat(np.arange(len(found)), counts)
+    ).tokens
+    return Forest(
+        symbols, taken.sizes, taken.switches, taken.offsets, taken.labels, sentences.words
+    ), offsets_of(counts)

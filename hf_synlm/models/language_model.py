@@ -95,7 +95,10 @@ class LanguageModel:
 
     def score_members(self, texts: Sequence[Texts], method: Method) -> list[Scores]:
         """The batched form, for models that were trained as a group: member i scores `texts[i]`."""
-        return [self.member(index).token_scores(its_texts, method) for index, its_texts in enumerate(texts)]
+        return [
+            self.member(index).token_scores(its_texts, method)
+            for index, its_texts in enumerate(texts)
+        ]
 
     def member(self, index: int) -> "LanguageModel":
         """One model of a group. A lone model is a group of one."""
@@ -119,13 +122,21 @@ class LanguageModel:
 
     def _require_abilities(self, texts: Texts, method: Method) -> None:
         if method.trees == "search" and "search" not in self.abilities:
-            raise InputError(f"{self.name} is not an RNNG or another model of parser actions, so it cannot parse")
+            raise InputError(
+                f"{self.name} is not an RNNG or another model of parser actions, so it cannot parse"
+            )
         if texts.guide is not None and "search" not in self.abilities:
-            raise InputError(f"--guide is for a model that searches over trees, and {self.name} does not")
+            raise InputError(
+                f"--guide is for a model that searches over trees, and {self.name} does not"
+            )
         if not method.start_token and "no_start_token" not in self.abilities:
-            raise InputError(f"--no-start-token is for pretrained causal models; {self.name} always starts a sentence")
+            raise InputError(
+                f"--no-start-token is for pretrained causal models; {self.name} always starts a sentence"
+            )
         if method.masking and "masking" not in self.abilities:
-            raise InputError(f"--masking is for masked language models, such as BERT, and {self.name} is not one")
+            raise InputError(
+                f"--masking is for masked language models, such as BERT, and {self.name} is not one"
+            )
         if lacking := [measure for measure in method.measures if measure not in self.abilities]:
             raise InputError(f"{self.name} cannot give the measure {lacking[0]}")
         if texts.stories is not None and "context" not in self.abilities:

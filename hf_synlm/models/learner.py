@@ -42,7 +42,9 @@ class Workload:
     def texts(self, member: int, sentences: Forest, parses: int | None = None) -> CorpusTexts:
         """Sentences of one corpus, guided by so many of the true grammar's parses. They are made once for all lines."""
         if (key := (member, sentences, parses)) not in self._texts:
-            self._texts[key] = CorpusTexts(sentences, parses and self._parses(member, sentences, parses))
+            self._texts[key] = CorpusTexts(
+                sentences, parses and self._parses(member, sentences, parses)
+            )
         return self._texts[key]
 
     def minimal_pairs(self, member: int, count: int) -> tuple[Any, list[Forest]]:
@@ -54,7 +56,9 @@ class Workload:
 
         if member not in self._pairs:
             pairs = minimal_pairs(self.corpora[member], count)
-            halves = [pairs.sentences.take(rows) for rows in np.split(np.arange(len(pairs.sentences)), 2)]
+            halves = [
+                pairs.sentences.take(rows) for rows in np.split(np.arange(len(pairs.sentences)), 2)
+            ]
             self._pairs[member] = pairs, halves
         return self._pairs[member]
 
@@ -64,7 +68,9 @@ class Workload:
         if grammar := self.corpora[member].grammar:
             return grammar_parses(grammar, sentences, most)
         count = len(sentences)
-        return Parses(sentences, np.arange(count + 1), np.zeros(count), np.ones(count))  # the gold trees alone
+        return Parses(
+            sentences, np.arange(count + 1), np.zeros(count), np.ones(count)
+        )  # the gold trees alone
 
 
 def per_word(scores: Scores, test: Forest) -> float:
@@ -89,16 +95,22 @@ class Line:
     perplexity: Callable[[Scores, Forest], float] = per_word
     sentences: int | None = None
     parses: int | None = None
-    extras: Callable[[Sequence[CorpusTexts], Sequence[Scores]], list[dict[str, float]]] | None = None
+    extras: Callable[[Sequence[CorpusTexts], Sequence[Scores]], list[dict[str, float]]] | None = (
+        None
+    )
 
-    def test_scores(self, work: Workload, sentences: int | None = None) -> list[tuple[CorpusTexts, Scores]]:
+    def test_scores(
+        self, work: Workload, sentences: int | None = None
+    ) -> list[tuple[CorpusTexts, Scores]]:
         """Each corpus's test set, or its first `sentences`, with its scores. Their summaries have the extras."""
         tests = [
             work.texts(member, corpus.test.first(self.sentences).first(sentences), self.parses)
             for member, corpus in enumerate(work.corpora)
         ]
         found = self.model.score_members(tests, self.method)
-        for scores, extras in zip(found, self.extras(tests, found) if self.extras else (), strict=False):
+        for scores, extras in zip(
+            found, self.extras(tests, found) if self.extras else (), strict=False
+        ):
             scores.summary |= extras
         return list(zip(tests, found, strict=True))
 

@@ -27,21 +27,28 @@ class PaddingAwareLoader(wrapt.ObjectProxy):
 def skip_left_padding(model: Any) -> Any:
     """Make this one model, and its base model, count positions from each row's first real token."""
     for module in model.modules():
-        if isinstance(module, PreTrainedModel) and "position_ids" in inspect.signature(module.forward).parameters:
+        if (
+            isinstance(module, PreTrainedModel)
+            and "position_ids" in inspect.signature(module.forward).parameters
+        ):
             module.register_forward_pre_hook(_with_positions, with_kwargs=True)
     return model
 
 
 def _with_positions(model: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     """The arguments of `forward` with `position_ids`, and with no label for a token that only padding precedes."""
-    named = dict(zip(inspect.signature(model.forward).parameters, arguments, strict=False)) | keywords
+    named = (
+        dict(zip(inspect.signature(model.forward).parameters, arguments, strict=False)) | keywords
+    )
     mask: Any = named.get("attention_mask")
     inputs = named.get("inputs_embeds") if named.get("input_ids") is None else named["input_ids"]
     if inputs is None or getattr(mask, "ndim", None) != 2:
         return None
     tokens_read = mask.long().cumsum(1)[:, -inputs.shape[1] :]
     # The RoBERTa family counts real tokens by itself, and not from 0.
-    counts_itself = any(hasattr(module, "create_position_ids_from_input_ids") for module in model.modules())
+    counts_itself = any(
+        hasattr(module, "create_position_ids_from_input_ids") for module in model.modules()
+    )
     if named.get("position_ids") is None and not counts_itself:
         named["position_ids"] = (tokens_read - 1).clamp(min=0)
     if named.get("labels") is not None:

@@ -21,12 +21,17 @@ if TYPE_CHECKING:
 
 # A folder, an ARPA file, a name on the Hub, a model with its tokenizer, or what `load_model` returns.
 Model = str | os.PathLike[str] | tuple[Any, Any] | LanguageModel
-_SENTENCE_HEADS = re.compile(r"pooler\.|seq_relationship|sop_classifier")  # BERT's kind is published with them
+_SENTENCE_HEADS = re.compile(
+    r"pooler\.|seq_relationship|sop_classifier"
+)  # BERT's kind is published with them
 _ARPA_NAME = re.compile(r".*\.(arpa|lm)(\.gz)?", re.IGNORECASE)
 
 
 def load_model(
-    model: Model, *, device: str = "auto", dtype: Literal["float32", "bfloat16", "float16"] = "float32"
+    model: Model,
+    *,
+    device: str = "auto",
+    dtype: Literal["float32", "bfloat16", "float16"] = "float32",
 ) -> LanguageModel:
     """Open a model once, to score many texts with it.
 
@@ -49,7 +54,9 @@ def load_model(
         return ArpaModel(path)
     if ngram := NgramModel.saved_in(path):
         return ngram
-    return _language_model(name, *load_checkpoint(name, devices_named(device)[0], dtype, may_be_masked=True))
+    return _language_model(
+        name, *load_checkpoint(name, devices_named(device)[0], dtype, may_be_masked=True)
+    )
 
 
 def grammar_model(grammar: "str | os.PathLike[str] | Grammar") -> LanguageModel:
@@ -62,7 +69,9 @@ def grammar_model(grammar: "str | os.PathLike[str] | Grammar") -> LanguageModel:
     return GrammarModel("the grammar", grammar)
 
 
-def _language_model(name: str, model: Any, tokenizer: Any, encoding: Encoding | None) -> LanguageModel:
+def _language_model(
+    name: str, model: Any, tokenizer: Any, encoding: Encoding | None
+) -> LanguageModel:
     if encoding:
         return architecture_of(model.config.model_type).language_model(name, model, encoding)
     from hf_synlm.models.pretrained.language_model import PretrainedModel
@@ -106,13 +115,22 @@ def load_checkpoint(
     with loading(f"the model {name}", Exception):
         config = AutoConfig.from_pretrained(name, **hub)
     _require_usable_config(name, config, may_be_masked)
-    kind, auto_class = ("masked model", AutoModelForMaskedLM) if _is_masked(config) else ("model", AutoModelForCausalLM)
+    kind, auto_class = (
+        ("masked model", AutoModelForMaskedLM)
+        if _is_masked(config)
+        else ("model", AutoModelForCausalLM)
+    )
     with loading(f"the {kind} {name}", Exception), _without_load_report(), without_progress_bars():
         model, found = auto_class.from_pretrained(
             name, dtype=dtype, output_loading_info=True, ignore_mismatched_sizes=True, **hub
         )
     _require_weights(name, config, found, to_train)
-    return checked(name, model.to(device), load_tokenizer(tokenizer_name or name, **hub), may_be_masked=may_be_masked)
+    return checked(
+        name,
+        model.to(device),
+        load_tokenizer(tokenizer_name or name, **hub),
+        may_be_masked=may_be_masked,
+    )
 
 
 def load_tokenizer(name: str, **hub: Any) -> Any:
@@ -122,11 +140,15 @@ def load_tokenizer(name: str, **hub: Any) -> Any:
         tokenizer = AutoTokenizer.from_pretrained(name, **hub)
     # Where the files are missing, transformers makes a tokenizer of the special tokens alone.
     if len(tokenizer) <= len(set(tokenizer.all_special_ids)):
-        raise InputError(f"cannot load the tokenizer {name}: it has no vocabulary; is tokenizer.json missing?")
+        raise InputError(
+            f"cannot load the tokenizer {name}: it has no vocabulary; is tokenizer.json missing?"
+        )
     return tokenizer
 
 
-def checked(name: str, model: Any, tokenizer: Any, *, may_be_masked: bool = False) -> tuple[Any, Any, Encoding | None]:
+def checked(
+    name: str, model: Any, tokenizer: Any, *, may_be_masked: bool = False
+) -> tuple[Any, Any, Encoding | None]:
     """What `load_checkpoint` returns, of a model and a tokenizer that are already open."""
     from hf_synlm.models.causality import require_causal
 
@@ -134,7 +156,9 @@ def checked(name: str, model: Any, tokenizer: Any, *, may_be_masked: bool = Fals
     _require_usable_config(name, config, may_be_masked)
     architecture = architecture_of(config.model_type)
     encoding = (
-        Encoding.of_tokenizer(tokenizer, architecture.strategy_of(config)) if is_own_tokenizer(tokenizer) else None
+        Encoding.of_tokenizer(tokenizer, architecture.strategy_of(config))
+        if is_own_tokenizer(tokenizer)
+        else None
     )
     tokens = config.get_text_config().vocab_size
     is_ours = hasattr(config, "synlm")
@@ -144,7 +168,9 @@ def checked(name: str, model: Any, tokenizer: Any, *, may_be_masked: bool = Fals
     if may_be_masked and _has_masked_head(model):
         return model, tokenizer, None
     if _is_masked(config):
-        raise InputError(f"{name} is a {type(model).__name__}; open a masked model with AutoModelForMaskedLM")
+        raise InputError(
+            f"{name} is a {type(model).__name__}; open a masked model with AutoModelForMaskedLM"
+        )
     require_causal(name, model)
     return model, tokenizer, encoding
 
@@ -164,7 +190,10 @@ def _has_masked_head(model: Any) -> bool:
     from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
 
     names = [kind.__name__ for kind in type(model).__mro__]
-    has_head = any(name.endswith("ForMaskedLM") or name in MODEL_FOR_MASKED_LM_MAPPING_NAMES.values() for name in names)
+    has_head = any(
+        name.endswith("ForMaskedLM") or name in MODEL_FOR_MASKED_LM_MAPPING_NAMES.values()
+        for name in names
+    )
     return has_head and not _is_decoder(model.config)
 
 
@@ -176,20 +205,34 @@ def _require_usable_config(name: str, config: Any, may_be_masked: bool) -> None:
     if not (isinstance(notes, dict) and isinstance(notes.get("format_version", 0), int)):
         raise InputError(f"cannot load the model {name}: the field synlm of config.json is damaged")
     if notes.get("format_version", 0) > CHECKPOINT_FORMAT:
-        raise InputError(f"{name} has format {notes['format_version']}; upgrade hf_synlm to read it")
+        raise InputError(
+            f"{name} has format {notes['format_version']}; upgrade hf_synlm to read it"
+        )
     if getattr(config, "is_encoder_decoder", False):
-        raise InputError(f"{name} is an encoder-decoder, which scores text only given other text; use a causal model")
+        raise InputError(
+            f"{name} is an encoder-decoder, which scores text only given other text; use a causal model"
+        )
     if config.model_type == "xlnet" or (_is_masked(config) and not may_be_masked):
-        raise InputError(f"{name} is a masked language model, so {SEES_AHEAD}; use a causal one, such as gpt2")
+        raise InputError(
+            f"{name} is a masked language model, so {SEES_AHEAD}; use a causal one, such as gpt2"
+        )
 
 
 def _require_weights(name: str, config: Any, found: dict[str, Any], to_train: bool) -> None:
     absent = sorted([*found["missing_keys"], *(key for key, *_ in found["mismatched_keys"])])
-    unused = sorted(key for key in found["unexpected_keys"] if not (_is_masked(config) and _SENTENCE_HEADS.search(key)))
+    unused = sorted(
+        key
+        for key in found["unexpected_keys"]
+        if not (_is_masked(config) and _SENTENCE_HEADS.search(key))
+    )
     if absent:
-        cause = f"{name} lacks weights of the shapes that its config.json asks for ({some(absent, 3)})"
+        cause = (
+            f"{name} lacks weights of the shapes that its config.json asks for ({some(absent, 3)})"
+        )
         if not to_train or found["mismatched_keys"]:
-            raise InputError(f"{cause}; they would be random, so the checkpoint is damaged or is no language model")
+            raise InputError(
+                f"{cause}; they would be random, so the checkpoint is damaged or is no language model"
+            )
         note(f"{cause}; they start at random")
     if unused:
         cause = f"{name} has weights that its config.json has no place for ({some(unused, 3)})"

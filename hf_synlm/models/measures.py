@@ -18,7 +18,9 @@ MEASURES: dict[str, Literal["first", "last", "sum"]] = {
 def measures_named(names: str | Sequence[str] | None) -> tuple[str, ...]:
     """Parse and check a list of measures, or a comma list as it is typed."""
     typed = names.split(",") if isinstance(names, str) else names or ()
-    measures = tuple(dict.fromkeys(name.strip().lower().replace("-", "_") for name in typed if name.strip()))
+    measures = tuple(
+        dict.fromkeys(name.strip().lower().replace("-", "_") for name in typed if name.strip())
+    )
     if unknown := [name for name in measures if name not in MEASURES]:
         raise InputError(f"there is no measure {unknown[0]!r}; choose from {', '.join(MEASURES)}")
     return measures

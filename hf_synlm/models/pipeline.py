@@ -18,10 +18,18 @@ class SpacedTextGenerationPipeline(TextGenerationPipeline):
         tokenizer = keywords.get("tokenizer")
         is_ours = getattr(tokenizer, "is_fast", False) and is_own_tokenizer(tokenizer)
         is_copy = not arguments and not keywords  # as `copy` and `pickle` call it
-        return super().__new__(cls) if is_ours or is_copy else TextGenerationPipeline(*arguments, **keywords)
+        return (
+            super().__new__(cls)
+            if is_ours or is_copy
+            else TextGenerationPipeline(*arguments, **keywords)
+        )
 
     def postprocess(
-        self, model_outputs: Any, return_type: Any = ReturnType.FULL_TEXT, *arguments: Any, **keywords: Any
+        self,
+        model_outputs: Any,
+        return_type: Any = ReturnType.FULL_TEXT,
+        *arguments: Any,
+        **keywords: Any,
     ) -> Any:
         records = super().postprocess(model_outputs, return_type, *arguments, **keywords)
         prompt = model_outputs["prompt_text"]

@@ -24,7 +24,9 @@ class Recipe(Schema):
     adam_beta2: Annotated[float, Field(ge=0, lt=1)] = 0.98
     weight_decay: Annotated[float, Field(ge=0)] = 0.01
     max_grad_norm: Annotated[float, Field(ge=0)] = 0
-    curriculum: Annotated[int, Field(ge=1)] | None = None  # so many first epochs go from short sentences to long
+    curriculum: Annotated[int, Field(ge=1)] | None = (
+        None  # so many first epochs go from short sentences to long
+    )
 
     def rate(self, step: int) -> float:
         """Linear warm-up and then inverse square root; constant when there is no warm-up."""
@@ -44,5 +46,7 @@ def suitable_warm_up(usual: int, updates: int, model: str) -> int:
     """The usual warm-up, but at most half of the training."""
     if usual <= updates // 2:
         return usual
-    note(f"{model} has too few updates for the usual warm-up of {usual}, so it warms up for half of them")
+    note(
+        f"{model} has too few updates for the usual warm-up of {usual}, so it warms up for half of them"
+    )
     return updates // 2

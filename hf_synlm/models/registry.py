@@ -26,11 +26,15 @@ def built_in() -> tuple[Architecture, ...]:
     folders = [f"hf_synlm.models.{name}" for name in ("oracle", "pretrained", "transformer")]
     folders += [home.rpartition(".")[0] for home in MODELS.values()]
     homes = [f"{folder}.architecture" for folder in dict.fromkeys(folders)]
-    return tuple(architecture for home in homes for architecture in import_module(home).ARCHITECTURES)
+    return tuple(
+        architecture for home in homes for architecture in import_module(home).ARCHITECTURES
+    )
 
 
 def architecture_of(model_type: str) -> Architecture:
-    return next((known for known in built_in() if model_type and known.model_type == model_type), Neural())
+    return next(
+        (known for known in built_in() if model_type and known.model_type == model_type), Neural()
+    )
 
 
 @dataclass(frozen=True)
@@ -74,7 +78,9 @@ class Registry:
         if found := self.find(typed):
             return found
         families = (*self.added, *built_in())
-        stems = [stem for family in families if isinstance(family, Neural) for stem in family.presets]
+        stems = [
+            stem for family in families if isinstance(family, Neural) for stem in family.presets
+        ]
         raise InputError(
             f"unknown model {typed!r}: choose from 3gram (any order), {', '.join(stems)}, with -td, -lc or -bu for "
             "actions and then perhaps -marginal; fewshot:HUB_ID; oracle; or one that the config or a plugin adds"
@@ -87,7 +93,10 @@ class Registry:
         stem, _, actions = name.rpartition("-")
         if design := self.stem(typed):
             return _checked(design, "")
-        if (design := self.stem(stem)) and actions.lower() in (*Architecture.actions, *design.architecture.actions):
+        if (design := self.stem(stem)) and actions.lower() in (
+            *Architecture.actions,
+            *design.architecture.actions,
+        ):
             return _checked(replace(design, actions=actions.lower()), view)
         return _checked(design, view) if (design := self.stem(name)) else None
 
@@ -103,7 +112,9 @@ class Registry:
         if name.lower() not in self.configured:
             return None
         if name.lower() == CORPUS_MEASURES:
-            raise InputError(f"{CORPUS_MEASURES} cannot name a model, as --measures keeps its results under that name")
+            raise InputError(
+                f"{CORPUS_MEASURES} cannot name a model, as --measures keeps its results under that name"
+            )
         if "model_type" not in given:
             raise InputError(f"the architecture {name} needs a model_type")
         return Design(name.lower(), architecture_of(given["model_type"]), dict(given))
@@ -122,7 +133,11 @@ def _checked(design: Design, view: str) -> Design:
     if design.actions not in architecture.actions:
         raise InputError(architecture.actions_refusal(design.stem))
     if view == JOINT and not architecture.searches:
-        raise InputError(f"{design.name} has no {JOINT} row: its own row is that of the gold sequence")
+        raise InputError(
+            f"{design.name} has no {JOINT} row: its own row is that of the gold sequence"
+        )
     if view == MARGINAL and not design.actions:
-        raise InputError(f"{design.name} reads no trees, so there are none to sum over in a {MARGINAL} row")
+        raise InputError(
+            f"{design.name} reads no trees, so there are none to sum over in a {MARGINAL} row"
+        )
     return replace(design, is_marginal=view == MARGINAL)

@@ -48,7 +48,9 @@ class RereadingStepper(TensorStepper):
             for inputs in self.indices(self.tokens[chains[rows, length - 1 :: -1]]).split(
                 1 + _TOKENS_AT_ONCE // length
             ):
-                output = self.model(input_ids=inputs, attention_mask=torch.ones_like(inputs), use_cache=False)
+                output = self.model(
+                    input_ids=inputs, attention_mask=torch.ones_like(inputs), use_cache=False
+                )
                 parts.append(output.logits[:, -1].clone())
             order.append(rows)
         return torch.cat(parts)[self.indices(np.concatenate(order).argsort())]

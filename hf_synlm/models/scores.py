@@ -35,8 +35,13 @@ class Tokens:
         if spans not in self._places:
             tokens = self.spans
             last = tokens.texts * _PAST_ANY_TEXT + np.maximum(tokens.ends - 1, tokens.starts)
-            found = np.searchsorted(spans.texts * _PAST_ANY_TEXT + spans.ends, last, "right") + tokens.texts
-            self._places[spans] = np.insert(found, tokens.offsets[1:], ended_offsets(spans.offsets)[1:] - 1)
+            found = (
+                np.searchsorted(spans.texts * _PAST_ANY_TEXT + spans.ends, last, "right")
+                + tokens.texts
+            )
+            self._places[spans] = np.insert(
+                found, tokens.offsets[1:], ended_offsets(spans.offsets)[1:] - 1
+            )
             self._places[spans].flags.writeable = False
         return self._places[spans]
 
@@ -68,7 +73,12 @@ class Scores:
         by_word: bool = True,
     ) -> None:
         self._nats, self.offsets, self._tokens = nats, offsets, tokens
-        self._measures, self.summary, self.best_trees, self.by_word = measures or {}, summary or {}, best_trees, by_word
+        self._measures, self.summary, self.best_trees, self.by_word = (
+            measures or {},
+            summary or {},
+            best_trees,
+            by_word,
+        )
         self.unpredicted = np.zeros(0, np.int64) if unpredicted is None else unpredicted
 
     @cached_property
@@ -106,7 +116,9 @@ class Scores:
 
     def sum_spans(self, spans: Spans, values: Floats | None = None) -> Floats:
         """The bits of each span and then of the end, text after text. With `values`, their sums instead."""
-        return np.bincount(self.tokens.places_among(spans), self.bits if values is None else values).astype(float)
+        return np.bincount(
+            self.tokens.places_among(spans), self.bits if values is None else values
+        ).astype(float)
 
     def measure_of_spans(self, name: str, spans: Spans) -> Floats:
         """One of the `measures`, for each span and each end. NaN where it needs a token and the span has none."""
@@ -116,7 +128,9 @@ class Scores:
         owners = self.tokens.places_among(spans)
         places = np.arange(owners[-1] + 1)
         first, stop = np.searchsorted(owners, places), np.searchsorted(owners, places, "right")
-        return np.where(first < stop, self.measures[name][first if rule == "first" else stop - 1], np.nan)
+        return np.where(
+            first < stop, self.measures[name][first if rule == "first" else stop - 1], np.nan
+        )
 
 
 def ended_offsets(offsets: Ints) -> Ints:

@@ -41,7 +41,9 @@ class StepperCache:
             self.positions[real] = self.rules.after_any(self.positions[real], tokens[real])
             steps &= ~self.rules.are_invalid(self.positions)
         if steps.any():
-            self.states[steps] = self.stepper.advance(self.states[steps], tokens[steps], self.states)
+            self.states[steps] = self.stepper.advance(
+                self.states[steps], tokens[steps], self.states
+            )
         self.states[ends] = self.stepper.start()[0]
         self.length += 1
         return self.stepper.log_probabilities(self.states)
@@ -78,13 +80,21 @@ class SteppingModel(StatelessModel):
         return {"input_ids": input_ids[:, -new:], "attention_mask": attention_mask, "cache": cache}
 
     @torch.no_grad()
-    def stepped(self, input_ids: Tensor, attention_mask: Tensor | None, cache: StepperCache) -> CausalLMOutputWithPast:
+    def stepped(
+        self, input_ids: Tensor, attention_mask: Tensor | None, cache: StepperCache
+    ) -> CausalLMOutputWithPast:
         """The log probabilities of what follows each of the tokens that the cache has not read yet."""
         self._cache(cache, True, None, StepperCache)
         is_prompt, columns = not cache.length, []
-        for tokens, real in zip(input_ids.T.cpu(), real_tokens(input_ids, attention_mask).T.cpu(), strict=True):
+        for tokens, real in zip(
+            input_ids.T.cpu(), real_tokens(input_ids, attention_mask).T.cpu(), strict=True
+        ):
             column = torch.from_numpy(cache.read(tokens.numpy(), real.numpy()))
-            columns.append(renormalised(column, cache.rules.legal_tokens(cache.positions)) if cache.rules else column)
+            columns.append(
+                renormalised(column, cache.rules.legal_tokens(cache.positions))
+                if cache.rules
+                else column
+            )
         if is_prompt and cache.rules and cache.rules.are_invalid(cache.positions).any():
             note("a prompt is not the start of any tree's actions, so nothing can follow it")
         logits = torch.stack(columns, 1)

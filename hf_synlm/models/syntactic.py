@@ -47,8 +47,13 @@ class _Member(NamedTuple):
 
     def search(self, rows: Ints, beam: Beam, peaks: Ints | None = None) -> list[Parse]:
         model = cast(EncodedModel, self.model.member(self.number))
-        sentences, guides = [self.subwords.take(rows)], [self.guides.of_sentences(rows)] if self.guides else None
-        return search(model.stepper(), Rules.of(model.encoding), sentences, beam, _chain(model), guides, peaks)[0]
+        sentences, guides = (
+            [self.subwords.take(rows)],
+            [self.guides.of_sentences(rows)] if self.guides else None,
+        )
+        return search(
+            model.stepper(), Rules.of(model.encoding), sentences, beam, _chain(model), guides, peaks
+        )[0]
 
 
 class _Found(NamedTuple):
@@ -72,19 +77,30 @@ def searched_scores(
     guides = None
     if texts[0].guide is not None:
         guides = [_guides(encoding, *member) for member in zip(texts, words, strict=True)]
-    members = [_Member(model, index, ids, guides[index] if guides else None) for index, ids in enumerate(subwords)]
+    members = [
+        _Member(model, index, ids, guides[index] if guides else None)
+        for index, ids in enumerate(subwords)
+    ]
     if isinstance(method.beam, WideningBeam):
         found = [_widened(member, method.beam, method.measures) for member in members]
     else:
-        parses = search(model.stepper(), Rules.of(encoding), subwords, method.beam, _chain(model), guides)
+        parses = search(
+            model.stepper(), Rules.of(encoding), subwords, method.beam, _chain(model), guides
+        )
         found = [_fixed(*pair, method) for pair in zip(members, parses, strict=True)]
-    for its_texts, its_words, ids, (its_parses, nats, measures) in zip(texts, words, subwords, found, strict=True):
+    for its_texts, its_words, ids, (its_parses, nats, measures) in zip(
+        texts, words, subwords, found, strict=True
+    ):
         if not isinstance(its_texts, CorpusTexts):  # a study takes such a model to have diverged
             _require_parses(its_parses)
         best_trees = partial(_best_trees, encoding, its_parses, its_words.forest)
-        scores.append(model.scores_of(its_words, ids, nats, measures=measures, best_trees=best_trees))
+        scores.append(
+            model.scores_of(its_words, ids, nats, measures=measures, best_trees=best_trees)
+        )
         if (gold := model.trees_over(its_texts, its_words, method)) is not None:
-            scores[-1].summary["bracket_f1"] = bracket_f1(encoding, gold, (parse.unguided_best for parse in its_parses))
+            scores[-1].summary["bracket_f1"] = bracket_f1(
+                encoding, gold, (parse.unguided_best for parse in its_parses)
+            )
     return scores
 
 
@@ -105,7 +121,9 @@ def summed_scores(model: EncodedModel, texts: Texts, words: Words, method: Metho
     np.logaddexp.at(whole, sentence_of, parses.log_probabilities)
     shares = parses.kept[sentence_of] * np.exp(parses.log_probabilities - whole[sentence_of])
     summary = {"kept_share": 100 * float(shares[usable].sum()) / len(texts)}
-    return model.scores_of(words, subwords, nats_from_prefixes(log_prefixes, subwords), summary=summary)
+    return model.scores_of(
+        words, subwords, nats_from_prefixes(log_prefixes, subwords), summary=summary
+    )
 
 
 def bracket_f1(encoding: Encoding, gold: Forest, predicted: Iterable[Iterable[int]]) -> float:
@@ -115,7 +133,8 @@ def bracket_f1(encoding: Encoding, gold: Forest, predicted: Iterable[Iterable[in
     rules, matched, total = Rules.of(encoding), 0, 0
     for pair in zip(encoding.encode(gold), predicted, strict=True):
         expected, found = (
-            Counter(span for span in rules.system.spans(rules.moves_of(ids)) if span.label != ROOT) for ids in pair
+            Counter(span for span in rules.system.spans(rules.moves_of(ids)) if span.label != ROOT)
+            for ids in pair
         )
         matched += (expected & found).total()
         total += expected.total() + found.total()
@@ -128,7 +147,9 @@ def _chain(model: EncodedModel) -> int:
 
 def _widened(member: _Member, beam: WideningBeam, names: Sequence[str]) -> _Found:
     ends_word = ~Rules.of(member.model.encoding).is_inner
-    sentences = settle(member.search, [ends_word[ids] for ids in member.subwords.ended_by(END)], beam)
+    sentences = settle(
+        member.search, [ends_word[ids] for ids in member.subwords.ended_by(END)], beam
+    )
     gaps = np.concatenate([sentence.word_gaps for sentence in sentences])
     if len(large := gaps[gaps > max(_UNSETTLED_BITS, beam.tolerance)]):
         note(
@@ -136,16 +157,21 @@ def _widened(member: _Member, beam: WideningBeam, names: Sequence[str]) -> _Foun
             f"ends by over {_UNSETTLED_BITS} bit, at most {large.max():.1f}; search_gap of `synlm surprisal` says which"
         )
     nats, moved, values = (
-        np.concatenate([getattr(sentence, part) for sentence in sentences]) for part in ("nats", "moved", "measures")
+        np.concatenate([getattr(sentence, part) for sentence in sentences])
+        for part in ("nats", "moved", "measures")
     )
-    return _Found([sentence.parse for sentence in sentences], nats, partial(_measures, names, values, moved))
+    return _Found(
+        [sentence.parse for sentence in sentences], nats, partial(_measures, names, values, moved)
+    )
 
 
 def _fixed(member: _Member, parses: list[Parse], method: Method) -> _Found:
     """Its gap is from a beam of a quarter of the width, which is run only if the measures are asked for."""
 
     def nats_of(parses: list[Parse]) -> Floats:
-        return nats_from_prefixes(np.concatenate([parse.log_prefixes for parse in parses]), member.subwords)
+        return nats_from_prefixes(
+            np.concatenate([parse.log_prefixes for parse in parses]), member.subwords
+        )
 
     def measures() -> dict[str, Floats]:
         moved = np.full(len(nats), np.nan)
@@ -153,21 +179,27 @@ def _fixed(member: _Member, parses: list[Parse], method: Method) -> _Found:
             narrower = member.search(np.arange(len(parses)), method.beam.narrowed())
             with np.errstate(invalid="ignore"):
                 moved = nats - nats_of(narrower)
-        return _measures(method.measures, np.concatenate([parse.measures for parse in parses]), moved)
+        return _measures(
+            method.measures, np.concatenate([parse.measures for parse in parses]), moved
+        )
 
     nats = nats_of(parses)
     return _Found(parses, nats, measures)
 
 
 def _measures(names: Sequence[str], values: Floats, moved: Floats) -> dict[str, Floats]:
-    return {name: values[:, OF_BEAMS.index(name)] for name in names} | {SEARCH_GAP: moved / math.log(2)}
+    return {name: values[:, OF_BEAMS.index(name)] for name in names} | {
+        SEARCH_GAP: moved / math.log(2)
+    }
 
 
 def _guides(encoding: Encoding, texts: Texts, words: Words) -> Derivations:
     if isinstance(texts, CorpusTexts):
         parses = Derivations.of(encoding, texts.guide.trees, texts.guide.offsets)[0]
         return parses.with_gold(encoding.encode(texts.trees))
-    note("guides come from the whole sentence, so word surprisals under them look ahead, and shrink a garden path")
+    note(
+        "guides come from the whole sentence, so word surprisals under them look ahead, and shrink a garden path"
+    )
     return guide_derivations(texts.guide, encoding, words.forest)
 
 

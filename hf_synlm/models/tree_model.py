@@ -63,15 +63,24 @@ class TreeModel(SteppingModel):
         # The kernels choose their types, so a Trainer's autocast is applied to the weights instead.
         device = tokens.device.type
         if torch.is_autocast_enabled(device):
-            weights = {name: weight.to(torch.get_autocast_dtype(device)) for name, weight in weights.items()}
+            weights = {
+                name: weight.to(torch.get_autocast_dtype(device))
+                for name, weight in weights.items()
+            }
         with torch.autocast(device, enabled=False):
             if loss_only and labels is not None:
-                targets = nn.functional.pad(scored_labels(labels, attention_mask), (1, 0), value=IGNORED)[kept][None]
-                return CausalLMOutput(loss=self._stream_nats(weights, tokens, targets).sum() / (targets >= 0).sum())
+                targets = nn.functional.pad(
+                    scored_labels(labels, attention_mask), (1, 0), value=IGNORED
+                )[kept][None]
+                return CausalLMOutput(
+                    loss=self._stream_nats(weights, tokens, targets).sum() / (targets >= 0).sum()
+                )
             flat, hidden = self._stream_outputs(weights, tokens)
 
         def in_rows(values: Tensor) -> Tensor:
-            return values.new_zeros(*kept.shape, values.shape[-1]).masked_scatter(kept[..., None], values)[:, 1:]
+            return values.new_zeros(*kept.shape, values.shape[-1]).masked_scatter(
+                kept[..., None], values
+            )[:, 1:]
 
         logits = self._only_legal(in_rows(flat), input_ids, real) if legal_only else in_rows(flat)
         output = self._output(logits, labels, attention_mask)
@@ -95,15 +104,23 @@ class TreeModel(SteppingModel):
         encoding = Encoding.of_tokenizer(tokenizer, self.rules().system.name)
         trees: list[str] = []
         for _ in range(10 + 10 * count // _SAMPLES_AT_ONCE):
-            start = torch.full((min(count - len(trees), _SAMPLES_AT_ONCE), 1), END, device=self.device)
+            start = torch.full(
+                (min(count - len(trees), _SAMPLES_AT_ONCE), 1), END, device=self.device
+            )
             drawn = self.generate(
-                start, attention_mask=torch.ones_like(start), do_sample=True, top_k=0, max_new_tokens=max_tokens
+                start,
+                attention_mask=torch.ones_like(start),
+                do_sample=True,
+                top_k=0,
+                max_new_tokens=max_tokens,
             )
             whole = (row[: row.index(END)] for row in drawn[:, 1:].tolist() if END in row)
             trees += [bracketed_derivation(encoding, ids) for ids in whole]
             if len(trees) == count:
                 return trees
-        raise InputError(f"the model rarely finishes a tree within {max_tokens} tokens; train it or raise max_tokens")
+        raise InputError(
+            f"the model rarely finishes a tree within {max_tokens} tokens; train it or raise max_tokens"
+        )
 
     def _require_derivations(self, input_ids: Tensor, real: Tensor, labels: Tensor) -> None:
         """Refuse ids that are no derivation. Their loss is infinite, which the Trainer would log as 0."""
@@ -111,8 +128,12 @@ class TreeModel(SteppingModel):
         positions, has_begun = rules.start(len(input_ids)), np.zeros(len(input_ids), bool)
         columns = (values.T.cpu().numpy() for values in (input_ids, real, labels != IGNORED))
         for place, (tokens, kept, is_scored) in enumerate(zip(*columns, strict=True)):
-            is_legal = rules.legal_tokens(positions)[np.arange(len(tokens)), tokens] & ~rules.are_invalid(positions)
-            if len(rows := np.flatnonzero(kept & is_scored & ~is_legal & (has_begun | (tokens != END)))):
+            is_legal = rules.legal_tokens(positions)[
+                np.arange(len(tokens)), tokens
+            ] & ~rules.are_invalid(positions)
+            if len(
+                rows := np.flatnonzero(kept & is_scored & ~is_legal & (has_begun | (tokens != END)))
+            ):
                 raise InputError(
                     f"row {rows[0]} of input_ids is no derivation: no tree goes on with the id {tokens[rows[0]]} at "
                     f"position {place}. Each row must be sentences' words and {rules.system.name} actions from their "

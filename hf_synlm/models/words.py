@@ -62,4 +62,8 @@ class WordModel(LanguageModel):
     def whole_word_tokens(self, words: Words) -> Tokens:
         """For a model whose tokens are the words."""
         ids, types = words.forest.sentences.tokens, words.forest.words
-        return Tokens(words.spans(), np.isinf(self.pieces_needed(types))[ids], lambda: [types[index] for index in ids])
+        return Tokens(
+            words.spans(),
+            np.isinf(self.pieces_needed(types))[ids],
+            lambda: [types[index] for index in ids],
+        )

@@ -22,34 +22,55 @@ def markdown_code(value: object) -> str:
 
 def _render(template: str, metadata: Mapping[str, Any], **values: Any) -> str:
     loader = jinja2.PackageLoader("hf_synlm.reporting")
-    environment = jinja2.Environment(loader=loader, trim_blocks=True, undefined=jinja2.StrictUndefined)
+    environment = jinja2.Environment(
+        loader=loader, trim_blocks=True, undefined=jinja2.StrictUndefined
+    )
     environment.filters["code"] = markdown_code
     body = environment.get_template(template).render(**values)
-    return f"---\n{yaml.safe_dump(dict(metadata), sort_keys=False, allow_unicode=True)}---\n\n{body}\n"
+    return (
+        f"---\n{yaml.safe_dump(dict(metadata), sort_keys=False, allow_unicode=True)}---\n\n{body}\n"
+    )
 
 
 def model_card(model: Any, provenance: Mapping[str, Any], citation: str) -> str:
     """The README.md of a trained model, with its results as Hub metadata."""
     config, source = model.config, provenance["source"]
-    metadata: dict[str, Any] = {"library_name": "transformers", "pipeline_tag": "text-generation", "tags": [MODEL_TAG]}
+    metadata: dict[str, Any] = {
+        "library_name": "transformers",
+        "pipeline_tag": "text-generation",
+        "tags": [MODEL_TAG],
+    }
     kind = source.get("kind", "grammar" if provenance["grammar_digest"] else None)
     if kind == "grammar":
         metadata["language"] = ["art"]  # ISO 639 for artificial languages
     # Results on a user's own grammar or treebank must not be filed with those on the built-in one.
-    data = provenance["dataset"] if source.get("built_in") else source.get("name", provenance["dataset"])
-    results = {name: float(value) for name, value in provenance["results"].items() if math.isfinite(value)}
+    data = (
+        provenance["dataset"]
+        if source.get("built_in")
+        else source.get("name", provenance["dataset"])
+    )
+    results = {
+        name: float(value) for name, value in provenance["results"].items() if math.isfinite(value)
+    }
     if results:
         evaluated_on = source.get("evaluated_on", data)
         dataset = {"type": evaluated_on, "name": evaluated_on, "split": provenance["split"]}
         result = {
             "task": {"type": "text-generation"},
-            "dataset": dataset | ({"config": provenance["language"]} if provenance["language"] else {}),
+            "dataset": dataset
+            | ({"config": provenance["language"]} if provenance["language"] else {}),
             "metrics": [{"type": name, "value": value} for name, value in results.items()],
         }
         metadata["model-index"] = [{"name": config.model_type, "results": [result]}]
     values = {"model_type": config.model_type, "data": data, "kind": kind, "citation": citation}
     reads = _reads(getattr(config, "synlm", {}).get("strategy", "words"))
-    return _render("model_card.md", metadata, reads=reads, samples=hasattr(model, "sample"), **{**provenance, **values})
+    return _render(
+        "model_card.md",
+        metadata,
+        reads=reads,
+        samples=hasattr(model, "sample"),
+        **{**provenance, **values},
+    )
 
 
 def settings_in(card: str) -> dict[str, str]:

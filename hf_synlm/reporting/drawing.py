@@ -15,7 +15,14 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
 
 # From Okabe and Ito's palette.
-BLUE, ORANGE, GREEN, VERMILION, PURPLE, GREY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#666666"
+BLUE, ORANGE, GREEN, VERMILION, PURPLE, GREY = (
+    "#0072B2",
+    "#E69F00",
+    "#009E73",
+    "#D55E00",
+    "#CC79A7",
+    "#666666",
+)
 DIVERGING = "RdBu_r"
 _LONGEST_LABEL, _LONGEST_NARROW_LABEL = 36, 26
 _STYLE: Any = {
@@ -51,7 +58,9 @@ def styled(width: float | None = None) -> Iterator[None]:
     sizes = {"font.size": SMALL_POINTS, "axes.titlesize": SMALL_POINTS} if is_narrow() else {}
     try:
         with matplotlib.rc_context(_STYLE | sizes), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing")  # `figure_files` finds a font, or gives one note
+            warnings.filterwarnings(
+                "ignore", "Glyph .* missing"
+            )  # `figure_files` finds a font, or gives one note
             yield
     finally:
         _width.reset(token)
@@ -67,13 +76,17 @@ def is_narrow() -> bool:
     return (required_width() or _PAGE_INCHES) < _PAGE_INCHES
 
 
-def panels(count: int, columns: int, width: float, height: float, **shared: Any) -> tuple[Figure, list[Any]]:
+def panels(
+    count: int, columns: int, width: float, height: float, **shared: Any
+) -> tuple[Figure, list[Any]]:
     """A figure and its `count` axes, of about `width` by `height` inches each, in rows of at most `columns`."""
     columns = min(columns, count)
     if required := required_width():
         columns = max(1, min(columns, int((required - 0.5) / (_LEAST_PANEL_SHARE * width))))
     rows = -(-count // columns)
-    figure = Figure(figsize=(required or columns * width + 0.5, rows * height + 0.6), layout="constrained")
+    figure = Figure(
+        figsize=(required or columns * width + 0.5, rows * height + 0.6), layout="constrained"
+    )
     axes = list(figure.subplots(rows, columns, squeeze=False, **shared).flat)
     for unused in axes[count:]:
         unused.remove()
@@ -83,7 +96,11 @@ def panels(count: int, columns: int, width: float, height: float, **shared: Any)
 
 
 def fixed_panels(
-    count: int, columns: int, size: tuple[float, float], margins: Margins, gaps: tuple[float, float] = (0, 0)
+    count: int,
+    columns: int,
+    size: tuple[float, float],
+    margins: Margins,
+    gaps: tuple[float, float] = (0, 0),
 ) -> tuple[Figure, list[Any]]:
     """As `panels`, with axes of exactly `size` inches. Given margins spare the drawing that would measure them."""
     columns = min(columns, count)
@@ -97,10 +114,16 @@ def fixed_panels(
     figure = Figure(figsize=(width, height))
     figure.set_layout_engine("none")  # whatever the user's matplotlibrc says
     corners = (
-        (margins.left + place % columns * steps[0], height - margins.top - size[1] - place // columns * steps[1])
+        (
+            margins.left + place % columns * steps[0],
+            height - margins.top - size[1] - place // columns * steps[1],
+        )
         for place in range(count)
     )
-    return figure, [figure.add_axes((x / width, y / height, size[0] / width, size[1] / height)) for x, y in corners]
+    return figure, [
+        figure.add_axes((x / width, y / height, size[0] / width, size[1] / height))
+        for x, y in corners
+    ]
 
 
 def add_legend(figure: Figure, keys: Mapping[str, Any], place: str, **style: Any) -> None:
@@ -110,7 +133,9 @@ def add_legend(figure: Figure, keys: Mapping[str, Any], place: str, **style: Any
     def inches(columns: int) -> float:
         return sum(max(column) for column in np.array_split(np.array(widths), columns))
 
-    fitting = (columns for columns in range(len(keys), 1, -1) if inches(columns) < figure.get_figwidth())
+    fitting = (
+        columns for columns in range(len(keys), 1, -1) if inches(columns) < figure.get_figwidth()
+    )
     columns = next(fitting, 1)
     style |= {"loc": place, "ncols": columns, "frameon": False, "columnspacing": 1}
     figure.legend(list(keys.values()), list(keys), **style)
@@ -120,9 +145,16 @@ def text_inches(texts: Sequence[str], points: float = 9) -> float:
     """The width of the widest text."""
     font = FontProperties(size=min(points, SMALL_POINTS) if is_narrow() else points)
     # Chinese and Japanese letters, which the usual font lacks, are as wide as its W.
-    lines = ["".join("W" if east_asian_width(letter) in "WF" else letter for letter in text) for text in texts]
+    lines = [
+        "".join("W" if east_asian_width(letter) in "WF" else letter for letter in text)
+        for text in texts
+    ]
     return (
-        max(text_to_path.get_text_width_height_descent(" ".join(line.split()), font, False)[0] for line in lines) / 72
+        max(
+            text_to_path.get_text_width_height_descent(" ".join(line.split()), font, False)[0]
+            for line in lines
+        )
+        / 72
     )
 
 
@@ -137,7 +169,9 @@ def label_points(axes: Any, points: np.ndarray, labels: Mapping[int, str], size:
     inches = axes.get_position().size * axes.figure.get_size_inches()
     low, span = axes.viewLim.min, axes.viewLim.size
     spots = (points - low) / span * inches
-    half_label = np.array([0.62 * max(map(len, labels.values())) + 0.3, 1.15]) * size / 144  # in a monospaced font
+    half_label = (
+        np.array([0.62 * max(map(len, labels.values())) + 0.3, 1.15]) * size / 144
+    )  # in a monospaced font
 
     # A label may stand in any of 16 directions from its point, at any of these distances.
     angles = np.linspace(0, 2 * np.pi, 16, endpoint=False)
@@ -158,7 +192,9 @@ def label_points(axes: Any, points: np.ndarray, labels: Mapping[int, str], size:
         best = cost.argmin()
         taken = np.vstack([taken, centres[best]])
         x, y = low + centres[best] / inches * span
-        axes.text(x, y, labels[index], size=size, family="monospace", ha="center", va="center_baseline")
+        axes.text(
+            x, y, labels[index], size=size, family="monospace", ha="center", va="center_baseline"
+        )
         lines += [points[index], low + edges[best] / inches * span, [np.nan] * 2]
     axes.plot(*np.reshape(lines, (-1, 2)).T, color=GREY, linewidth=0.4, scalex=False, scaley=False)
 
@@ -169,17 +205,30 @@ def shortened(names: Sequence[str]) -> list[str]:
     return [name if len(name) <= most else "…" + name[1 - most :] for name in names]
 
 
-def heat_map(figure: Figure, axes: Any, values: np.ndarray, rows: Sequence[str], limit: float, label: str) -> None:
+def heat_map(
+    figure: Figure, axes: Any, values: np.ndarray, rows: Sequence[str], limit: float, label: str
+) -> None:
     """Draw `values` from -`limit` to `limit`. With a `label`, a colour bar takes 0.65 inches above the axes."""
     colours = matplotlib.colormaps[DIVERGING].with_extremes(bad="#999999")
-    image = axes.imshow(values, cmap=colours, vmin=-limit, vmax=limit, aspect="auto", interpolation="none")
+    image = axes.imshow(
+        values, cmap=colours, vmin=-limit, vmax=limit, aspect="auto", interpolation="none"
+    )
     axes.set_yticks(range(len(rows)), shortened(rows))
     if not label:
         return
     is_clipped = np.nanmax(np.abs(values), initial=0) > limit
     box, height = axes.get_position(), figure.get_figheight()
-    bar = figure.add_axes((box.x0 + 0.2 * box.width, box.y1 + 0.1 / height, 0.6 * box.width, 0.09 / height))
+    bar = figure.add_axes(
+        (box.x0 + 0.2 * box.width, box.y1 + 0.1 / height, 0.6 * box.width, 0.09 / height)
+    )
     if is_narrow():  # the label is centred over the bar, and must not pass the figure's edge
         label = "\n".join(textwrap.wrap(label, int(16 * box.width * figure.get_figwidth())))
     extend = "both" if is_clipped else "neither"
-    figure.colorbar(image, cax=bar, label=label, location="top", extend=extend, ticks=np.linspace(-limit, limit, 3))
+    figure.colorbar(
+        image,
+        cax=bar,
+        label=label,
+        location="top",
+        extend=extend,
+        ticks=np.linspace(-limit, limit, 3),
+    )

@@ -59,7 +59,12 @@ def saved(figure: Figure, kind: str) -> bytes:
     metadata = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(kind)
     # An SVG file holds text, for which the browser finds fonts.
     with styled(), matplotlib.rc_context({} if kind == "svg" else _add_fonts(figure)):
-        figure.savefig(written, format=kind, metadata=metadata, dpi=_PNG_DOTS_AN_INCH if kind == "png" else None)
+        figure.savefig(
+            written,
+            format=kind,
+            metadata=metadata,
+            dpi=_PNG_DOTS_AN_INCH if kind == "png" else None,
+        )
     return written.getvalue()
 
 
@@ -77,8 +82,12 @@ def _add_fonts(figure: Figure) -> Any:
     while lacking:
         path = max(_font_files(), key=lambda path: len(_letters_in(path, lacking)))
         if not (found := _letters_in(path, lacking)):
-            cause = f"no installed font has {some(sorted(lacking))}, so the figure shows boxes there"
-            note(f"{cause}; install a font such as Noto Sans for that script, or write an .svg file")
+            cause = (
+                f"no installed font has {some(sorted(lacking))}, so the figure shows boxes there"
+            )
+            note(
+                f"{cause}; install a font such as Noto Sans for that script, or write an .svg file"
+            )
             break
         font_manager.fontManager.addfont(path)
         families.append(FT2Font(path).family_name)
@@ -92,9 +101,17 @@ def _add_fonts(figure: Figure) -> Any:
 @cache
 def _font_files() -> list[str]:
     """Upright sans-serif fonts come first. matplotlib's own list lacks those installed since it was made."""
-    paths = {*font_manager.findSystemFonts(), *(font.fname for font in font_manager.fontManager.ttflist)}
-    names = {path: Path(path).name.lower() for path in paths if "lastresort" not in path.lower()}  # it draws the boxes
-    return sorted(names, key=lambda path: ("sans" not in names[path], "regular" not in names[path], names[path]))
+    paths = {
+        *font_manager.findSystemFonts(),
+        *(font.fname for font in font_manager.fontManager.ttflist),
+    }
+    names = {
+        path: Path(path).name.lower() for path in paths if "lastresort" not in path.lower()
+    }  # it draws the boxes
+    return sorted(
+        names,
+        key=lambda path: ("sans" not in names[path], "regular" not in names[path], names[path]),
+    )
 
 
 def _letters_in(font_file: str, letters: set[str]) -> set[str]:

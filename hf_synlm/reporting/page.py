@@ -25,7 +25,9 @@ class Section:
     tables: list[TextTable] = field(default_factory=list)
     figures: "dict[str, Figure | Callable[[], Figure]]" = field(default_factory=dict)
     files_only: Collection[str] = ()
-    _drawn: "dict[tuple[str, float | None], Figure]" = field(default_factory=dict, init=False, repr=False)
+    _drawn: "dict[tuple[str, float | None], Figure]" = field(
+        default_factory=dict, init=False, repr=False
+    )
 
     def figure(self, name: str, width: float | None = None) -> "Figure":
         """One figure, drawn when it is first asked for. `width` is in inches."""
@@ -59,12 +61,19 @@ class Page:
             loader=loader, autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined
         )
         environment.filters["data_address"] = data_address
-        return environment.get_template("report.html").render(vars(self), commands=self._commands()) + "\n"
+        return (
+            environment.get_template("report.html").render(vars(self), commands=self._commands())
+            + "\n"
+        )
 
     def _commands(self) -> list[str]:
         """The commands that repeat the run. A pooled description has each folder's commands under `runs`."""
         runs = self.description.get("runs") or {"results": self.description["commands"]}
-        commands = [f"{command} --out {shlex.quote(name)}" for name, lines in runs.items() for command in lines]
+        commands = [
+            f"{command} --out {shlex.quote(name)}"
+            for name, lines in runs.items()
+            for command in lines
+        ]
         return commands + [f"synlm report {shlex.join(runs)} --out pooled"] * (len(runs) > 1)
 
     def text(self) -> str:

@@ -11,7 +11,9 @@ from tabulate import tabulate
 from hf_synlm.io.table_formats import csv_for_spreadsheets, frame_rows
 
 # What tabulate does not escape. At the start of a row, `[` and `*` would belong to the line break before it.
-_LATEX = str.maketrans({"|": r"\textbar{}", "±": r"$\pm$", "†": r"\dag{}", "[": "{[}", "]": "{]}", "*": "{*}"})
+_LATEX = str.maketrans(
+    {"|": r"\textbar{}", "±": r"$\pm$", "†": r"\dag{}", "[": "{[}", "]": "{]}", "*": "{*}"}
+)
 
 
 @dataclass
@@ -26,24 +28,36 @@ class TextTable:
     @classmethod
     def of(cls, frame: pd.DataFrame, spec: str, caption: str = "") -> "TextTable":
         """A frame of numbers, each in the format `spec`, with its index as the first column."""
-        rows = [[str(name), *(number(value, spec) for value in values)] for name, *values in frame.itertuples()]
+        rows = [
+            [str(name), *(number(value, spec) for value in values)]
+            for name, *values in frame.itertuples()
+        ]
         return cls([str(frame.index.name), *map(str, frame.columns)], rows, caption)
 
     def text(self) -> str:
         # As a row, the header gets no padding.
-        table = tabulate([self.header, *self.rows], tablefmt="plain", colalign=self._sides(), disable_numparse=True)
+        table = tabulate(
+            [self.header, *self.rows],
+            tablefmt="plain",
+            colalign=self._sides(),
+            disable_numparse=True,
+        )
         return f"{table}\n{self.caption}".rstrip()
 
     def markdown(self) -> str:
         return f"{self._formatted('pipe', _markdown_text)}\n\n{_markdown_text(self.caption)}\n"
 
     def latex(self) -> str:
-        table = re.sub(r"(?<= )-(?=\d)", "$-$", self._formatted("latex_booktabs", _one_line).translate(_LATEX))
+        table = re.sub(
+            r"(?<= )-(?=\d)", "$-$", self._formatted("latex_booktabs", _one_line).translate(_LATEX)
+        )
         return f"% Needs \\usepackage{{booktabs}}. {_one_line(self.caption)}\n{table}\n"
 
     def _formatted(self, style: str, escaped: Callable[[str], str]) -> str:
         header, *rows = ([escaped(cell) for cell in row] for row in [self.header, *self.rows])
-        return tabulate(rows, header, style, colalign=self._sides() if rows else None, disable_numparse=True)
+        return tabulate(
+            rows, header, style, colalign=self._sides() if rows else None, disable_numparse=True
+        )
 
     def _sides(self) -> list[str]:
         return ["left", *["right"] * (len(self.header) - 1)]

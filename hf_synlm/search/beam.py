@@ -50,7 +50,11 @@ class WideningBeam(Beam):
     tolerance: Annotated[float, Field(ge=0)] = 0.1
 
     def narrowed(self) -> Self:
-        return super().narrowed().model_copy(update={"margin": max(self.margin - _GROWTH_BITS, self.margin / 2)})
+        return (
+            super()
+            .narrowed()
+            .model_copy(update={"margin": max(self.margin - _GROWTH_BITS, self.margin / 2)})
+        )
 
     def widths(self) -> list[Self]:
         """The beams to try, the narrowest first."""

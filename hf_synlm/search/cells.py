@@ -31,8 +31,12 @@ def step_cells(carried: TableRows, memories: Tensor, inputs: TableRows) -> Tenso
         terms = carried.table.numpy(), carried.rows, inputs.table.numpy(), inputs.rows
         _step(*terms, memories.contiguous().numpy(), scratch, states.numpy())
         return states
-    carried_rows, input_rows = (torch.from_numpy(rows).to(states.device) for rows in (carried.rows, inputs.rows))
-    gates = carried.table.index_select(0, carried_rows).add_(inputs.table.index_select(0, input_rows))
+    carried_rows, input_rows = (
+        torch.from_numpy(rows).to(states.device) for rows in (carried.rows, inputs.rows)
+    )
+    gates = carried.table.index_select(0, carried_rows).add_(
+        inputs.table.index_select(0, input_rows)
+    )
     if memories.shape[1]:
         states[:, 0], states[:, 1] = lstm_step(gates, memories[carried_rows, 0])
     else:
@@ -40,7 +44,9 @@ def step_cells(carried: TableRows, memories: Tensor, inputs: TableRows) -> Tenso
     return states
 
 
-def step_layers(stepper: TensorStepper, name: str, layers: int, new: Ints, inputs: TableRows) -> Tensor:
+def step_layers(
+    stepper: TensorStepper, name: str, layers: int, new: Ints, inputs: TableRows
+) -> Tensor:
     """Fill in new states from their parents and their inputs' share of the first gates; return the top layer.
 
     A state's vectors begin with each layer's hidden state, and after it an LSTM's memory. `name` has {} where
@@ -57,18 +63,28 @@ def step_layers(stepper: TensorStepper, name: str, layers: int, new: Ints, input
         vectors = stepper.vectors[:, layer * parts : (layer + 1) * parts]
         before = vectors.index_select(0, sources)
         bias = weights[name.format(f"bias_ih_l{layer}")] + weights[name.format(f"bias_hh_l{layer}")]
-        carried = stepper.linear(weights[name.format(f"weight_hh_l{layer}")], before[:, 0], pool.member[parents], bias)
+        carried = stepper.linear(
+            weights[name.format(f"weight_hh_l{layer}")], before[:, 0], pool.member[parents], bias
+        )
         after = step_cells(TableRows(carried, inverse), before[:, 1:], inputs)
         vectors.index_copy_(0, targets, after)
         if layer + 1 < layers:
-            gates = stepper.linear(weights[name.format(f"weight_ih_l{layer + 1}")], after[:, 0], pool.member[new])
+            gates = stepper.linear(
+                weights[name.format(f"weight_ih_l{layer + 1}")], after[:, 0], pool.member[new]
+            )
             inputs = TableRows(gates, np.arange(len(new)))
     return after[:, 0]
 
 
 @in_place
 def _step(
-    carried: Array, carried_rows: Ints, inputs: Array, input_rows: Ints, memories: Array, scratch: Array, states: Array
+    carried: Array,
+    carried_rows: Ints,
+    inputs: Array,
+    input_rows: Ints,
+    memories: Array,
+    scratch: Array,
+    states: Array,
 ) -> None:
     for row in range(len(states)):
         gates = scratch if memories.shape[1] else states[row, 0]

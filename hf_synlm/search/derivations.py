@@ -58,13 +58,17 @@ class Derivations:
     def of_sentences(self, rows: Ints) -> "Derivations":
         """Those of some sentences, whose rows ascend, as if there were no others."""
         kept = np.flatnonzero(np.isin(self.sentence, rows))
-        return Derivations(self.ids.take(kept), np.searchsorted(rows, self.sentence[kept]), len(rows))
+        return Derivations(
+            self.ids.take(kept), np.searchsorted(rows, self.sentence[kept]), len(rows)
+        )
 
     def with_gold(self, gold: Sequences) -> "Derivations":
         """These derivations after one more of each sentence."""
         offsets = offsets_of(np.concatenate([gold.lengths, self.ids.lengths]))
         ids = Sequences(np.concatenate([gold.tokens, self.ids.tokens]), offsets)
-        return Derivations(ids, np.concatenate([np.arange(len(gold)), self.sentence]), self.sentences)
+        return Derivations(
+            ids, np.concatenate([np.arange(len(gold)), self.sentence]), self.sentences
+        )
 
     def distinct(self) -> "Derivations":
         return self.take(np.flatnonzero(self.prefixes.are_new[self.ended.offsets[1:] - 1]))
@@ -78,11 +82,17 @@ class Derivations:
         tokens = self.ended.tokens.astype(np.int64)
         nodes, are_new = np.empty(len(tokens), np.int64), np.zeros(len(tokens), bool)
         links = np.full((3, self.sentences + len(tokens)), NO_NODE)
-        size = _build_tries(tokens, self.ended.offsets, self.sentence, self.sentences, nodes, are_new, *links)
+        size = _build_tries(
+            tokens, self.ended.offsets, self.sentence, self.sentences, nodes, are_new, *links
+        )
         return PrefixTrie(nodes, are_new, *links[:, :size])
 
     def log_prefixes(
-        self, token_nats: Floats, first_action: int, subwords: Sequences, counted: Bools | None = None
+        self,
+        token_nats: Floats,
+        first_action: int,
+        subwords: Sequences,
+        counted: Bools | None = None,
     ) -> Floats:
         """For each of the sentences' `subwords` and ends, the log of the sum over the distinct prefixes that end in it.
 
@@ -141,7 +151,11 @@ def _build_tries(
                 node = sibling[node]
             if node == NO_NODE:
                 node, size, are_new[position] = size, size + 1, True
-                token[node], sibling[node], first_child[parent] = tokens[position], first_child[parent], node
+                token[node], sibling[node], first_child[parent] = (
+                    tokens[position],
+                    first_child[parent],
+                    node,
+                )
             nodes[position] = parent = node
     return size
 

@@ -22,7 +22,11 @@ def beam_measures(beams: Ints, log_shares: Floats, actions: Ints, depths: Ints) 
 def tree_measures(rules: Rules, derivations: Sequences) -> dict[str, Floats]:
     """`OF_TREES`, for each token and each end. An action counts 1, so a word sums those that come before it."""
     ended = derivations.ended_by(END)
-    depths, places, positions = np.empty(len(ended.tokens)), ended.offsets[:-1], rules.start(len(ended))
+    depths, places, positions = (
+        np.empty(len(ended.tokens)),
+        ended.offsets[:-1],
+        rules.start(len(ended)),
+    )
     while len(places):
         tokens = ended.tokens[places]
         depths[places], goes_on = rules.depths_after(positions, tokens), tokens != END

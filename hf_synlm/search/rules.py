@@ -19,15 +19,24 @@ class Rules:
     A position is a row: the system's configuration, and whether a word is unfinished.
     """
 
-    def __init__(self, strategy: str, actions: Sequence[str], subwords: int, inner: Collection[int]) -> None:
+    def __init__(
+        self, strategy: str, actions: Sequence[str], subwords: int, inner: Collection[int]
+    ) -> None:
         self.system, self.first_action = SYSTEMS[strategy](actions), subwords
-        self.moves = np.concatenate([np.full(subwords, WORD), FIRST_ACTION + np.arange(len(actions))])
+        self.moves = np.concatenate(
+            [np.full(subwords, WORD), FIRST_ACTION + np.arange(len(actions))]
+        )
         self.moves[END] = FINISH
         self.is_inner = np.isin(np.arange(len(self.moves)), list(inner))
 
     @classmethod
     def of(cls, encoding: Encoding) -> "Rules":
-        return cls(encoding.strategy, encoding.actions, len(encoding.subwords.pieces), encoding.subwords.inner_pieces)
+        return cls(
+            encoding.strategy,
+            encoding.actions,
+            len(encoding.subwords.pieces),
+            encoding.subwords.inner_pieces,
+        )
 
     def start(self, count: int) -> Ints:
         return np.zeros((count, self.system.width + 1), np.int64)
@@ -72,10 +81,16 @@ class Rules:
         return self.moves[tokens[~self.is_inner[tokens]]].tolist()
 
 
-def bracketed_derivation(encoding: Encoding, ids: Sequence[int], words: Sequence[str] | None = None) -> str:
+def bracketed_derivation(
+    encoding: Encoding, ids: Sequence[int], words: Sequence[str] | None = None
+) -> str:
     """A whole derivation as one line of brackets. `words` gives the spellings that unknown pieces would lose."""
     rules, pieces = Rules.of(encoding), encoding.subwords.letters
     if words is None:
-        spelt = (pieces[token] + " " * (not rules.is_inner[token]) for token in ids if token < len(pieces))
+        spelt = (
+            pieces[token] + " " * (not rules.is_inner[token])
+            for token in ids
+            if token < len(pieces)
+        )
         words = "".join(spelt).split(" ")[:-1]
     return rules.system.bracketed(rules.moves_of(ids), words)

@@ -37,12 +37,16 @@ class Stepper(ABC):
     def log_probabilities(self, states: Ints) -> LogProbabilities:
         """[states, vocabulary]: the model's distribution of the next token, whatever is legal."""
 
-    def scores(self, states: Ints, subwords: Ints, first_action: int, floors: Floats) -> LogProbabilities:
+    def scores(
+        self, states: Ints, subwords: Ints, first_action: int, floors: Floats
+    ) -> LogProbabilities:
         """[states, 2 + actions]: the log probability of each state's given subword or end, of any subword at all,
         and of each id from `first_action` on. Where the first is at most the state's floor, it may be -inf instead.
         """
         parts = self.parts_of(len(states), first_action)
-        return np.concatenate([self._picked(states[part], subwords[part], first_action) for part in parts])
+        return np.concatenate(
+            [self._picked(states[part], subwords[part], first_action) for part in parts]
+        )
 
     def parts_of(self, rows: int, vocabulary: int) -> list[slice]:
         """Runs of rows whose logits fit in memory, as a wide beam's under a large vocabulary would not."""
@@ -54,7 +58,9 @@ class Stepper(ABC):
         mass = np.exp(rows[:, :first_action])
         mass[:, END] = 0
         with np.errstate(divide="ignore"):
-            return np.column_stack([rows[np.arange(len(rows)), subwords], np.log(mass.sum(1)), rows[:, first_action:]])
+            return np.column_stack(
+                [rows[np.arange(len(rows)), subwords], np.log(mass.sum(1)), rows[:, first_action:]]
+            )
 
     def hypotheses_at_once(self) -> int:
         """How many hypotheses, over all beams, there is memory for."""
@@ -80,7 +86,9 @@ class Pool:
         """New states, whose `member` and `parent` the caller sets before it asks for more."""
         if len(self._free) < count:
             reachable = np.zeros(len(self), bool)
-            _mark_reachable(self.parent, np.concatenate([np.arange(self.members), *in_use]), reachable)
+            _mark_reachable(
+                self.parent, np.concatenate([np.arange(self.members), *in_use]), reachable
+            )
             # Leave room for several steps, so that collections stay rare.
             missing = 3 * (int(reachable.sum()) + count) // 2 + 2 * count - len(self)
             size = len(self) + (max(missing, len(self) // 2) if missing > 0 else 0)
@@ -113,7 +121,9 @@ def distinct(keys: Ints) -> tuple[Ints, Ints]:
     """The index and the inverse of `np.unique`, in order of appearance. Hashing the keys is faster than sorting."""
     bits = (2 * len(keys) + 1).bit_length()
     firsts, inverse = np.empty(len(keys), np.int64), np.empty(len(keys), np.int64)
-    count = _hash_keys(np.ascontiguousarray(keys, np.int64), bits, np.zeros(1 << bits, np.int32), firsts, inverse)
+    count = _hash_keys(
+        np.ascontiguousarray(keys, np.int64), bits, np.zeros(1 << bits, np.int32), firsts, inverse
+    )
     return firsts[:count], inverse
 
 

@@ -21,7 +21,11 @@ _STATES_PER_HYPOTHESIS = 20
 
 def group_of_one(model: Any) -> Weights:
     """A model's weights, with a leading axis of one member."""
-    named = model.named_weights().items() if hasattr(model, "named_weights") else model.named_parameters()
+    named = (
+        model.named_weights().items()
+        if hasattr(model, "named_weights")
+        else model.named_parameters()
+    )
     return {name: parameter[None] for name, parameter in named}
 
 
@@ -54,20 +58,29 @@ class TensorStepper(Stepper):
         rows = self._log_softmax(states)
         read, actions = rows.gather(1, self.indices(subwords)[:, None]), rows[:, first_action:]
         rows[:, END] = -torch.inf
-        return torch.cat([read, rows[:, :first_action].exp_().sum(1, keepdim=True).log_(), actions], 1).cpu().numpy()
+        return (
+            torch.cat([read, rows[:, :first_action].exp_().sum(1, keepdim=True).log_(), actions], 1)
+            .cpu()
+            .numpy()
+        )
 
     def hypotheses_at_once(self) -> int:
         if self.device.type != "cuda":
             return super().hypotheses_at_once()
         torch.cuda.empty_cache()
-        room = torch.cuda.mem_get_info(self.device)[0] // max(1, _STATES_PER_HYPOTHESIS * self.vectors[0].nbytes)
+        room = torch.cuda.mem_get_info(self.device)[0] // max(
+            1, _STATES_PER_HYPOTHESIS * self.vectors[0].nbytes
+        )
         return min(_GPU_HYPOTHESES, 1 + room)
 
     def push(self, parents: Ints, *in_use: Ints) -> Ints:
         """`Pool.push`, which also makes room in `vectors`."""
         new = self.pool.push(parents, *in_use)
         if len(self.pool) > len(self.vectors):
-            held, self.vectors = self.vectors, self.vectors.new_empty(len(self.pool), *self.vectors.shape[1:])
+            held, self.vectors = (
+                self.vectors,
+                self.vectors.new_empty(len(self.pool), *self.vectors.shape[1:]),
+            )
             self.vectors[: len(held)] = held
         return new
 
@@ -79,11 +92,16 @@ class TensorStepper(Stepper):
         """`table[members, rows]`, for a table of [members, rows, ...]."""
         return table.flatten(0, 1).index_select(0, self.indices(members * table.shape[1] + rows))
 
-    def by_member(self, function: Callable[[Tensor], Tensor], rows: Tensor, members: Ints) -> Tensor:
+    def by_member(
+        self, function: Callable[[Tensor], Tensor], rows: Tensor, members: Ints
+    ) -> Tensor:
         """Apply a function of [members, rows, ...] to rows of the given members, in any order."""
         if self.members == 1:
             return function(rows[None])[0]
-        counts, order = np.bincount(members, minlength=self.members), np.argsort(members, kind="stable")
+        counts, order = (
+            np.bincount(members, minlength=self.members),
+            np.argsort(members, kind="stable"),
+        )
         widest = int(counts.max())
         places = np.empty(len(members), np.int64)
         places[order] = np.arange(len(members)) + np.repeat(
@@ -91,9 +109,15 @@ class TensorStepper(Stepper):
         )
         slots = self.indices(places)
         padded = rows.new_zeros(self.members * widest, *rows.shape[1:]).index_copy_(0, slots, rows)
-        return function(padded.unflatten(0, (self.members, widest))).flatten(0, 1).index_select(0, slots)
+        return (
+            function(padded.unflatten(0, (self.members, widest)))
+            .flatten(0, 1)
+            .index_select(0, slots)
+        )
 
-    def linear(self, weight: Tensor, rows: Tensor, members: Ints, bias: Tensor | None = None) -> Tensor:
+    def linear(
+        self, weight: Tensor, rows: Tensor, members: Ints, bias: Tensor | None = None
+    ) -> Tensor:
         """Each row through its member's linear map, [members, out, in]."""
         return self.by_member(lambda padded: product(padded, weight.mT, bias), rows, members)
 

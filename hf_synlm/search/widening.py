@@ -35,7 +35,9 @@ class Settling:
     @classmethod
     def of(cls, ends_word: Bools, parse: Parse) -> "Settling":
         word_starts = np.flatnonzero(np.append(True, ends_word[:-1]))
-        return cls(word_starts, parse, _nats(parse), np.full(len(ends_word), np.nan), parse.measures)
+        return cls(
+            word_starts, parse, _nats(parse), np.full(len(ends_word), np.nan), parse.measures
+        )
 
     @property
     def word_gaps(self) -> Floats:
@@ -53,7 +55,9 @@ class Settling:
 
 
 def settle(
-    search: Callable[[Ints, Beam, Ints | None], list[Parse]], ends_word: Sequence[Bools], beam: WideningBeam
+    search: Callable[[Ints, Beam, Ints | None], list[Parse]],
+    ends_word: Sequence[Bools],
+    beam: WideningBeam,
 ) -> list[Settling]:
     """`ends_word` marks words' last subwords, and sentences' ends.
 
@@ -66,11 +70,19 @@ def settle(
         peaks = _EXPECTED_GROWTH * np.array([sentences[row].parse.peak for row in rows])
         for row, parse in zip(rows, search(rows, width, peaks), strict=True):
             sentences[row].widen(parse, beam.tolerance)
-        if not len(rows := np.flatnonzero([sentence.settled < len(sentence.nats) for sentence in sentences])):
+        if not len(
+            rows := np.flatnonzero(
+                [sentence.settled < len(sentence.nats) for sentence in sentences]
+            )
+        ):
             break
     return sentences
 
 
 def _nats(parse: Parse) -> Floats:
     with np.errstate(invalid="ignore"):
-        return np.where(parse.log_prefixes == -np.inf, np.inf, np.maximum(-np.diff(parse.log_prefixes, prepend=0), 0))
+        return np.where(
+            parse.log_prefixes == -np.inf,
+            np.inf,
+            np.maximum(-np.diff(parse.log_prefixes, prepend=0), 0),
+        )

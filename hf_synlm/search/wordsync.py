@@ -55,7 +55,9 @@ class BeamSearch:
     `leader` is the best score of its last word beam.
     """
 
-    def __init__(self, stepper: Stepper, rules: Rules, sentences: Sequences, beam: Beam, chain: int) -> None:
+    def __init__(
+        self, stepper: Stepper, rules: Rules, sentences: Sequences, beam: Beam, chain: int
+    ) -> None:
         self.stepper, self.rules, self.beam, self.chain = stepper, rules, beam, chain
         self.ended = sentences.ended_by(END)
         self.subwords = self.ended.tokens.astype(np.int64)
@@ -83,12 +85,20 @@ class BeamSearch:
         The guides' prefixes that the beam holds are marked in `counted`.
         """
         count = len(members)
-        starts = np.arange(count), self.stepper.start()[members], np.full(count, -1), roots, np.zeros(count, np.int64)
+        starts = (
+            np.arange(count),
+            self.stepper.start()[members],
+            np.full(count, -1),
+            roots,
+            np.zeros(count, np.int64),
+        )
         live, scores = np.column_stack([*starts, self.rules.start(count)]), np.zeros(count)
         waiting, waiting_scores = live[:0], scores[:0]
         while len(live):
             successors = self._successors(live, scores)
-            sources, columns, scores, stays, waiting_scores = self._select(live, successors, waiting, waiting_scores)
+            sources, columns, scores, stays, waiting_scores = self._select(
+                live, successors, waiting, waiting_scores
+            )
             both = np.concatenate([live, waiting])
             live, waiting = both.take(sources, 0), both.take(stays, 0)
             np.maximum(self.peak, np.bincount(live[:, _SENTENCE], minlength=count), out=self.peak)
@@ -99,7 +109,9 @@ class BeamSearch:
             live[:, _NODE], counted[nodes[reads & (nodes >= 0)]] = nodes, True
             if reads.any():
                 self._measure(live[reads], tokens[reads], scores[reads])
-            live[:, _ACTIONS] = np.where(reads, live[:, _ACTIONS] * self.rules.is_inner[tokens], live[:, _ACTIONS] + 1)
+            live[:, _ACTIONS] = np.where(
+                reads, live[:, _ACTIONS] * self.rules.is_inner[tokens], live[:, _ACTIONS] + 1
+            )
             if (ends := tokens == END).any():
                 self._finish(live[ends], scores[ends])
                 live, scores, tokens = live[~ends], scores[~ends], tokens[~ends]
@@ -112,14 +124,25 @@ class BeamSearch:
         sentences, beam = live[:, _SENTENCE], self.beam
         pointer = self.pointer[sentences]
         subwords = self.subwords[pointer]
-        outlook = Outlook(self.words_read[pointer], self.words_left[pointer], self.chain, beam.max_nt_run)
+        outlook = Outlook(
+            self.words_read[pointer], self.words_left[pointer], self.chain, beam.max_nt_run
+        )
         legal = self.rules.legal(live[:, _POSITION:], outlook)
-        legal[:, READ], legal[:, ANY_SUBWORD] = np.where(subwords == END, legal[:, FINISH], legal[:, WORD]), False
-        floors = np.where(legal[:, READ], -np.inf if beam.renormalise else self.cutoff[sentences] - scores, np.inf)
-        steps = self.stepper.scores(live[:, _STATE].copy(), subwords, self.rules.first_action, floors)
+        legal[:, READ], legal[:, ANY_SUBWORD] = (
+            np.where(subwords == END, legal[:, FINISH], legal[:, WORD]),
+            False,
+        )
+        floors = np.where(
+            legal[:, READ], -np.inf if beam.renormalise else self.cutoff[sentences] - scores, np.inf
+        )
+        steps = self.stepper.scores(
+            live[:, _STATE].copy(), subwords, self.rules.first_action, floors
+        )
         if beam.renormalise:
             shared = np.where(legal, steps, -np.inf)
-            shared[:, READ] = np.where(legal[:, READ] & (subwords != END), steps[:, ANY_SUBWORD], shared[:, READ])
+            shared[:, READ] = np.where(
+                legal[:, READ] & (subwords != END), steps[:, ANY_SUBWORD], shared[:, READ]
+            )
             scores = scores - np.where(legal.any(1), logsumexp(shared, 1), 0)
         return np.where(legal, scores[:, None] + steps, -np.inf)
 
@@ -133,7 +156,12 @@ class BeamSearch:
         """
         room = successors.size + len(waiting)
         integers, floats = np.empty((6, room), np.int64), np.empty((5, room))
-        hypotheses = live[:, _SENTENCE].copy(), successors, waiting[:, _SENTENCE].copy(), waiting_scores
+        hypotheses = (
+            live[:, _SENTENCE].copy(),
+            successors,
+            waiting[:, _SENTENCE].copy(),
+            waiting_scores,
+        )
         sizes = self.beam.size, self.beam.word_size, self.beam.fast_track, self.margin
         sentences = self.cutoff, self.leader, self.pointer, self.log_prefixes
         going, staying = _prune(*hypotheses, *sentences, *sizes, integers, floats)
@@ -146,7 +174,9 @@ class BeamSearch:
         firsts, beams = distinct(places)
         actions = readers[:, _ACTIONS] * ~self.rules.is_inner[subwords]
         depths = self.rules.depths_after(readers[:, _POSITION:], subwords)
-        self.measures[places[firsts]] = beam_measures(beams, scores - self.log_prefixes[places], actions, depths)
+        self.measures[places[firsts]] = beam_measures(
+            beams, scores - self.log_prefixes[places], actions, depths
+        )
 
     def _finish(self, ended: Ints, scores: Floats) -> None:
         """Record each sentence's best complete hypothesis, which comes first among its others."""
@@ -160,18 +190,24 @@ class BeamSearch:
         live[:, _POSITION:] = self.rules.after(live[:, _POSITION:], tokens)
         # Sentences share their states until their words differ.
         firsts, inverse = distinct(live[:, _STATE] * len(self.rules.moves) + tokens)
-        live[:, _STATE] = self.stepper.advance(live[firsts, _STATE], tokens[firsts], in_use)[inverse]
+        live[:, _STATE] = self.stepper.advance(live[firsts, _STATE], tokens[firsts], in_use)[
+            inverse
+        ]
 
     def _parses(self) -> list[Parse]:
         backpointers = np.concatenate([*self.backpointers, np.empty((0, 2), np.int32)])
         parses = []
-        for sentence, (entry, score) in enumerate(zip(self.best_entry, self.best_score.tolist(), strict=True)):
+        for sentence, (entry, score) in enumerate(
+            zip(self.best_entry, self.best_score.tolist(), strict=True)
+        ):
             tokens, places = [], slice(*self.ended.offsets[sentence : sentence + 2])
             while entry >= 0:
                 entry, token = backpointers[entry].tolist()
                 tokens.append(token)
             best, peak = tokens[::-1], int(self.peak[sentence])
-            parses.append(Parse(self.log_prefixes[places], best, score, best, self.measures[places], peak))
+            parses.append(
+                Parse(self.log_prefixes[places], best, score, best, self.measures[places], peak)
+            )
         return parses
 
 
@@ -196,7 +232,13 @@ def _prune(
 
     The results fill the first rows of `integers` and `floats`. Returns how many hypotheses go on, and how many wait.
     """
-    sources, columns, scores, stays, staying_scores = integers[0], integers[1], floats[0], integers[2], floats[1]
+    sources, columns, scores, stays, staying_scores = (
+        integers[0],
+        integers[1],
+        floats[0],
+        integers[2],
+        floats[1],
+    )
     # One sentence's successors above its cutoff, as cells of the table, and the hypotheses that have read its subword.
     cells, cell_scores, readers, reader_scores = integers[3], floats[2], integers[4], floats[3]
     spare_items, spare_scores, width = integers[5], floats[4], successors.shape[1]
@@ -236,7 +278,11 @@ def _prune(
             while reader_scores[reading - 1] < cutoff[sentence]:
                 reading -= 1
         for rank in range(found if found < size else size):
-            if cells[rank] % width != READ and cell_scores[rank] > cutoff[sentence] and cell_scores[rank] > floor:
+            if (
+                cells[rank] % width != READ
+                and cell_scores[rank] > cutoff[sentence]
+                and cell_scores[rank] > floor
+            ):
                 sources[going], columns[going] = cells[rank] // width, cells[rank] % width
                 scores[going] = cell_scores[rank]
                 going += 1
@@ -248,7 +294,11 @@ def _prune(
         elif reading:
             best, mass = reader_scores[0], 0.0
             for rank in range(reading):
-                sources[going], columns[going], scores[going] = readers[rank], READ, reader_scores[rank]
+                sources[going], columns[going], scores[going] = (
+                    readers[rank],
+                    READ,
+                    reader_scores[rank],
+                )
                 going, mass = going + 1, mass + np.exp(reader_scores[rank] - best)
             log_prefixes[pointer[sentence]], cutoff[sentence] = best + np.log(mass), -np.inf
             leader[sentence] = best
@@ -257,7 +307,9 @@ def _prune(
 
 
 @in_place
-def _sort_by_score(items: Ints, scores: Floats, count: int, spare_items: Ints, spare_scores: Floats) -> None:
+def _sort_by_score(
+    items: Ints, scores: Floats, count: int, spare_items: Ints, spare_scores: Floats
+) -> None:
     """A stable merge sort of the first `count` items and scores, best first. Numba's takes seconds to compile."""
     for end in range(1, count):
         item, score, place = items[end], scores[end], end

@@ -62,10 +62,14 @@ def worker_pool(workers: int, **options: Any) -> Any:
     """A pool of processes that, unlike multiprocessing's, do not run the user's script again."""
     from joblib.externals.loky import ProcessPoolExecutor
 
-    return ProcessPoolExecutor(workers, env={name: os.environ.get(name, "1") for name in _ONE_THREAD}, **options)
+    return ProcessPoolExecutor(
+        workers, env={name: os.environ.get(name, "1") for name in _ONE_THREAD}, **options
+    )
 
 
-def run_locally(study: Study[Any], jobs: Sequence[Job], devices: Sequence[str]) -> Iterator[Outcome]:
+def run_locally(
+    study: Study[Any], jobs: Sequence[Job], devices: Sequence[str]
+) -> Iterator[Outcome]:
     """Run the jobs in one process for each entry of `devices`, and yield each outcome as it ends."""
     devices = devices[: len(jobs)]
     if len(devices) == 1:
@@ -94,7 +98,9 @@ def run_locally(study: Study[Any], jobs: Sequence[Job], devices: Sequence[str]) 
             submit(device)
     except BrokenExecutor as error:
         cause = "a worker process was killed, perhaps for lack of memory"
-        raise ChildProcessError(f"{cause}. {_RESUME}; fewer --jobs or a smaller --group-size need less") from error
+        raise ChildProcessError(
+            f"{cause}. {_RESUME}; fewer --jobs or a smaller --group-size need less"
+        ) from error
     finally:
         for pool in pools.values():
             pool.shutdown(kill_workers=True)
@@ -132,11 +138,16 @@ def run_on_cluster(study: Study[Any], jobs: Sequence[Job], address: str) -> Iter
         # is searched for tasks and rebuilt.
         common = client.submit(pickle.loads, _packed(study), pure=False)
         topic = f"starts of {client.id}"
-        waiting, running = list(reversed(jobs)), dict[Any, int]()  # each running job's size in bytes
+        waiting, running = (
+            list(reversed(jobs)),
+            dict[Any, int](),
+        )  # each running job's size in bytes
         while waiting or running:
             # Jobs that bring their own data wait here, or the scheduler would hold all of it.
             queued = sum(running.values())
-            while waiting and (queued < _QUEUED_BYTES or len(running) < 2 * sum(client.nthreads().values())):
+            while waiting and (
+                queued < _QUEUED_BYTES or len(running) < 2 * sum(client.nthreads().values())
+            ):
                 packed = pickle.dumps(_loaded(study, waiting.pop()))
                 with warnings.catch_warnings():
                     warnings.filterwarnings("ignore", "Sending large graph")

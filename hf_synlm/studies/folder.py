@@ -71,7 +71,11 @@ class RunFolder:
     def existing(cls, path: Path) -> "RunFolder":
         folder = cls(path)
         if not folder.has_results:
-            raise error_at(path, None, "this is not a run folder with results: it needs run.json and results.jsonl")
+            raise error_at(
+                path,
+                None,
+                "this is not a run folder with results: it needs run.json and results.jsonl",
+            )
         return folder
 
     @property
@@ -99,8 +103,12 @@ class RunFolder:
         """The version of each model's `results`."""
         counts = Counter((key[0], entry.version) for key, entry in self.entries.items())
         latest = self.description.get("code_versions", {})
-        by_preference = sorted(counts, key=lambda pair: (pair[1] == latest.get(pair[0]), counts[pair]))
-        return dict(by_preference)  # a model's last pair wins: its latest version, or else its commonest
+        by_preference = sorted(
+            counts, key=lambda pair: (pair[1] == latest.get(pair[0]), counts[pair])
+        )
+        return dict(
+            by_preference
+        )  # a model's last pair wins: its latest version, or else its commonest
 
     def stored_settings(self) -> dict[str, Fields]:
         """The settings of each model that has results."""
@@ -111,13 +119,23 @@ class RunFolder:
     def settings_of(self, *models: str) -> Fields | None:
         """The joined settings of those of these models that have results, or None if none has."""
         names = {model.lower() for model in models}
-        found = [settings for model, settings in self.stored_settings().items() if model.lower() in names]
-        return {name: value for settings in found for name, value in settings.items()} if found else None
+        found = [
+            settings for model, settings in self.stored_settings().items() if model.lower() in names
+        ]
+        return (
+            {name: value for settings in found for name, value in settings.items()}
+            if found
+            else None
+        )
 
     @property
     def default_grammar(self) -> str:
         """The built-in grammar that the name `wordorder` stands for in this folder."""
-        return str(self.description.get("wordorder_means", "wordorder")) if self.has_results else "wordorder"
+        return (
+            str(self.description.get("wordorder_means", "wordorder"))
+            if self.has_results
+            else "wordorder"
+        )
 
     def resolve(self, settings: SettingsT) -> SettingsT:
         """A command's settings, with the folder's values for the fixed and remembered ones that it left out."""
@@ -127,16 +145,22 @@ class RunFolder:
         names = [*settings.FIXED, *settings.remembered(stored, self.stored_settings())]
         if not any(getattr(settings, name) for name in given.intersection(settings.SOURCES)):
             # A file that is gone may have held the default. If not, the digests will differ.
-            names = [name for name in settings.SOURCES if stored.get(name) and _exists(stored[name])] + names
+            names = [
+                name for name in settings.SOURCES if stored.get(name) and _exists(stored[name])
+            ] + names
         defaults = type(settings)().stored()
         taken = {
-            name: stored[name] for name in names if name in stored.keys() - given and stored[name] != defaults[name]
+            name: stored[name]
+            for name in names
+            if name in stored.keys() - given and stored[name] != defaults[name]
         }
         grammar, colon, order = str(settings.given("grammar").get("grammar")).partition(":")
         if grammar == "wordorder" != self.default_grammar and is_builtin(grammar):
             settings = settings.model_copy(update={"grammar": self.default_grammar + colon + order})
             note_at(
-                self.path, None, f"it was made when wordorder was the grammar {self.default_grammar}, and keeps that"
+                self.path,
+                None,
+                f"it was made when wordorder was the grammar {self.default_grammar}, and keeps that",
             )
         self.note_taken(taken)
         return settings.inheriting(taken)
@@ -147,19 +171,34 @@ class RunFolder:
         A model that is new here takes after the models that the command names with it, and is scored as the folder's.
         """
         finished = self.stored_settings()
-        scoring = {name: settings[name] for settings in finished.values() for name in _OF_SCORING if name in settings}
-        stored = {model: self.settings_of(model, *request.trained_with) for model, request in requests.items()}
+        scoring = {
+            name: settings[name]
+            for settings in finished.values()
+            for name in _OF_SCORING
+            if name in settings
+        }
+        stored = {
+            model: self.settings_of(model, *request.trained_with)
+            for model, request in requests.items()
+        }
         passed_on: _PassedOn = {}
         resolved = {}
         for model in sorted(requests, key=lambda model: stored[model] is None):  # new models last
             request = requests[model]
             given = request.given
             if model not in finished:
-                given = merged({name: value for name, value in scoring.items() if name in request.defaults}, given)
+                given = merged(
+                    {name: value for name, value in scoring.items() if name in request.defaults},
+                    given,
+                )
             if (old := stored[model]) is None:
-                resolved[model] = merged(request.defaults, merged(_inherited(request, passed_on), given))
+                resolved[model] = merged(
+                    request.defaults, merged(_inherited(request, passed_on), given)
+                )
             else:
-                resolved[model] = self._resolve_stored(model, request, given, old, is_scored=model in finished)
+                resolved[model] = self._resolve_stored(
+                    model, request, given, old, is_scored=model in finished
+                )
 
             asked = merged(request.defaults, request.given)
             taken = {name: value for name, value in resolved[model].items() if value != asked[name]}
@@ -175,7 +214,10 @@ class RunFolder:
         stored = {name: value for name, value in stored.items() if name not in request.renewed}
         if not is_scored:  # it shares another's training, and is still free in how it is scored
             stored = given | stored
-        before = merged(request.defaults, {name: value for name, value in stored.items() if name in request.defaults})
+        before = merged(
+            request.defaults,
+            {name: value for name, value in stored.items() if name in request.defaults},
+        )
         after = merged(before, given)
         self._refuse_differences(before, after, prefix=f"{model}: ")
         return after
@@ -185,17 +227,31 @@ class RunFolder:
         if self.has_results:
             defaults = {name: schema.model_fields[name].default for name in schema.FIXED}
             config = self.description["config"]
-            source = "".join(f", on {name} {config[name]}" for name in schema.SOURCES if config.get(name))
-            self._refuse_differences(defaults | self.description["settings"], settings, source=source)
+            source = "".join(
+                f", on {name} {config[name]}" for name in schema.SOURCES if config.get(name)
+            )
+            self._refuse_differences(
+                defaults | self.description["settings"], settings, source=source
+            )
 
     def note_taken(self, taken: Fields, model: str = "") -> None:
         """Tell the user which settings came from the folder."""
         if taken:
-            values = some((f"{name} {json.dumps(value, ensure_ascii=False)}" for name, value in taken.items()), 10)
+            values = some(
+                (
+                    f"{name} {json.dumps(value, ensure_ascii=False)}"
+                    for name, value in taken.items()
+                ),
+                10,
+            )
             whose = f"{model}'s " if model else ""
-            note_at(self.path, None, f"took what the command left out from this folder: {whose}{values}")
+            note_at(
+                self.path, None, f"took what the command left out from this folder: {whose}{values}"
+            )
 
-    def _refuse_differences(self, old: Fields, new: Fields, prefix: str = "", source: str = "") -> None:
+    def _refuse_differences(
+        self, old: Fields, new: Fields, prefix: str = "", source: str = ""
+    ) -> None:
         if found := list(_differences(prefix, old, json.loads(json.dumps(new)))):
             cause = f"made with other settings ({'; '.join(found[:5])}){source}"
             raise error_at(self.path, None, f"{cause}; choose another --out")
@@ -209,7 +265,11 @@ class RunFolder:
             return
         self.description = parse_json(description, None, read_text(description), "format_version")
         if self.description["format_version"] not in range(RUN_FORMAT + 1):
-            raise error_at(description, None, f"format {self.description['format_version']} needs a newer hf_synlm")
+            raise error_at(
+                description,
+                None,
+                f"format {self.description['format_version']} needs a newer hf_synlm",
+            )
         if missing := [name for name in _REQUIRED if name not in self.description]:
             raise error_at(description, None, f"damaged: it has no {missing[0]}")
         lines = []
@@ -217,19 +277,29 @@ class RunFolder:
             lines.append(line := parse_json(self._results_file, number, text, "key"))
             model = line["key"][0] if isinstance(line["key"], list) and line["key"] else None
             if "result" not in line or model not in self.description["model_settings"]:
-                raise error_at(self._results_file, number, "this is no result of a model that run.json lists")
+                raise error_at(
+                    self._results_file, number, "this is no result of a model that run.json lists"
+                )
         try:
             upgrade(self.path, self.description, lines)
-            self.entries = {tuple(line["key"]): Entry(*map(line.__getitem__, Entry._fields)) for line in lines}
+            self.entries = {
+                tuple(line["key"]): Entry(*map(line.__getitem__, Entry._fields)) for line in lines
+            }
         except KeyError as error:
-            raise error_at(self.path, None, f"damaged: run.json or results.jsonl has no {error}") from error
+            raise error_at(
+                self.path, None, f"damaged: run.json or results.jsonl has no {error}"
+            ) from error
 
     def _lines(self) -> Iterator[tuple[int, str]]:
         """The whole lines of results.jsonl. A kill or a power cut can leave the last one short, or NUL bytes."""
         require_not_output(self._results_file)
         for stored in ("words", "models"):
             require_no_output_in(self.path / stored)
-        text = self._results_file.read_text("utf-8-sig", "replace") if self._results_file.exists() else ""
+        text = (
+            self._results_file.read_text("utf-8-sig", "replace")
+            if self._results_file.exists()
+            else ""
+        )
         *lines, last = text.split("\n")
         for number, line in enumerate([*lines, last] if _is_json(last) else lines, 1):
             if "\0" not in line and line.strip():
@@ -243,14 +313,18 @@ class RunFolder:
 
     def describe(self, **fields: Any) -> None:
         """Change run.json, under the lock."""
-        text = json.dumps(self.description | {"format_version": RUN_FORMAT} | fields, indent=1, ensure_ascii=False)
+        text = json.dumps(
+            self.description | {"format_version": RUN_FORMAT} | fields, indent=1, ensure_ascii=False
+        )
         write_atomically(self.path / "run.json", text + "\n")
         self.description, self._results = json.loads(text), None
 
     def add(self, entries: Mapping[Key, Entry]) -> None:
         """Store results. Those of older code that they replace move to superseded.jsonl."""
         known = entries.keys() & self.entries.keys()
-        if older := {key: self.entries[key] for key in known if self.entries[key][1:] != entries[key][1:]}:
+        if older := {
+            key: self.entries[key] for key in known if self.entries[key][1:] != entries[key][1:]
+        }:
             append_durably(self.path / "superseded.jsonl", _as_lines(older))
         append_durably(self._results_file, _as_lines(entries))
         self.entries.update(entries)
@@ -265,7 +339,11 @@ def merged(below: Mapping[str, Any], above: Mapping[str, Any]) -> Fields:
     """Nested settings, one over the other. A model's config, known by its `model_type`, replaces the one below."""
     if "model_type" in above:
         return dict(above)
-    nested = {name for name, value in above.items() if isinstance(value, dict) and isinstance(below.get(name), dict)}
+    nested = {
+        name
+        for name, value in above.items()
+        if isinstance(value, dict) and isinstance(below.get(name), dict)
+    }
     return {**below, **above} | {name: merged(below[name], above[name]) for name in nested}
 
 
@@ -291,7 +369,9 @@ def _is_json(line: str) -> bool:
 
 
 def _as_lines(entries: Mapping[Key, Entry]) -> str:
-    return "".join(sorted(json.dumps({"key": key, **entry._asdict()}) + "\n" for key, entry in entries.items()))
+    return "".join(
+        sorted(json.dumps({"key": key, **entry._asdict()}) + "\n" for key, entry in entries.items())
+    )
 
 
 def _inherited(request: ModelRequest, passed_on: _PassedOn) -> Fields:

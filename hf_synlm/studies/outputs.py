@@ -17,17 +17,25 @@ if TYPE_CHECKING:
 
 
 def write_outputs(
-    kind: type[Study[Any]], folder: RunFolder, for_paper: bool = False, figure_width: float | None = None
+    kind: type[Study[Any]],
+    folder: RunFolder,
+    for_paper: bool = False,
+    figure_width: float | None = None,
 ) -> tuple[Results, str]:
     """Renew the CSV files and report.html, and the files for a paper if they are asked for or are there."""
     results = kind.results(folder)
     notes, known = notes_of(kind, folder), folder.description.get("files")
-    return results, publish(folder.path, results, notes, for_paper=for_paper, figure_width=figure_width, known=known)
+    return results, publish(
+        folder.path, results, notes, for_paper=for_paper, figure_width=figure_width, known=known
+    )
 
 
 def notes_of(kind: type[Study[Any]], folder: RunFolder) -> list[str]:
     """What was noted as the results were made, and what has changed since."""
-    return [*kind.outdated(folder), *(text for texts in folder.description.get("notes", {}).values() for text in texts)]
+    return [
+        *kind.outdated(folder),
+        *(text for texts in folder.description.get("notes", {}).values() for text in texts),
+    ]
 
 
 def publish(
@@ -44,8 +52,12 @@ def publish(
 
     page, folder = results.page(), OutputFolder(out, known)
     files = {f"{name}.csv": csv_text(frame).encode() for name, frame in results.frames().items()}
-    files["report.html"] = replace(page, warnings=list(dict.fromkeys([*page.warnings, *notes]))).html().encode()
-    if for_paper or any(name.startswith(("figures/", "table.")) and (out / name).exists() for name in folder.digests):
+    files["report.html"] = (
+        replace(page, warnings=list(dict.fromkeys([*page.warnings, *notes]))).html().encode()
+    )
+    if for_paper or any(
+        name.startswith(("figures/", "table.")) and (out / name).exists() for name in folder.digests
+    ):
         files |= _paper_files(page, figure_width)
     with folder.replacing() as draft:
         for name, content in files.items():
@@ -65,8 +77,12 @@ def _paper_files(page: "Page", figure_width: float | None) -> dict[str, bytes]:
     }
     titled = [(f"{title}\n" if title else "", table) for title, table in page.tables.items()]
     return files | {
-        "table.md": "\n".join(f"{title}\n{table.markdown()}".lstrip() for title, table in titled).encode(),
-        "table.tex": "\n".join(f"{title and '% '}{title}{table.latex()}" for title, table in titled).encode(),
+        "table.md": "\n".join(
+            f"{title}\n{table.markdown()}".lstrip() for title, table in titled
+        ).encode(),
+        "table.tex": "\n".join(
+            f"{title and '% '}{title}{table.latex()}" for title, table in titled
+        ).encode(),
     }
 
 

@@ -24,7 +24,14 @@ from hf_synlm.studies.study import Job, Outcome, Results, Study, counted
 
 _LIBRARIES = ("numpy", "numba", "tokenizers", "torch", "transformers")
 # A folder that has one of these and no run.json is somebody else's.
-_RUN_FILES = ("results.jsonl", "report.html", "typology.json", "models", "perplexities.csv", "kl.csv")
+_RUN_FILES = (
+    "results.jsonl",
+    "report.html",
+    "typology.json",
+    "models",
+    "perplexities.csv",
+    "kl.csv",
+)
 
 
 @dataclass(frozen=True)
@@ -40,15 +47,21 @@ class Estimate:
 class Runner:
     """One command of a study, in one folder. Building it checks the settings against the folder, and writes nothing."""
 
-    def __init__(self, kind: type[Study[Any]], out: Path, config: str | Path | None, flags: Mapping[str, Any]) -> None:
+    def __init__(
+        self, kind: type[Study[Any]], out: Path, config: str | Path | None, flags: Mapping[str, Any]
+    ) -> None:
         self.folder, self._kind = RunFolder(out), kind
         self._given = validated(kind.schema, given_values(kind.schema, config, flags), "options")
         self.study = self._checked_study()
 
     def _checked_study(self) -> Study[Any]:
         folder, kind = self.folder, self._kind
-        if not folder.description and (foreign := [name for name in _RUN_FILES if (folder.path / name).exists()]):
-            raise error_at(folder.path, None, f"holds {foreign[0]} but no run.json; choose another --out")
+        if not folder.description and (
+            foreign := [name for name in _RUN_FILES if (folder.path / name).exists()]
+        ):
+            raise error_at(
+                folder.path, None, f"holds {foreign[0]} but no run.json; choose another --out"
+            )
         if folder.has_results and folder.description["study"] != kind.name:
             cause = f"made with other settings (study was {folder.description['study']}, is now {kind.name})"
             raise error_at(folder.path, None, f"{cause}; choose another --out")
@@ -74,20 +87,26 @@ class Runner:
                     self._store(outcome)
                     advance(len(outcome.results))
             self.folder.tidy()
-            self.folder.describe(corrections=[])  # those results are now renewed, or left out with a note
+            self.folder.describe(
+                corrections=[]
+            )  # those results are now renewed, or left out with a note
             return write_outputs(self._kind, self.folder)
 
     def estimates(self) -> Iterator[Estimate]:
         """The missing work. One job of each kind is tried, and nothing is written."""
         self._announce(missing := self._missing())
         for jobs in missing:
-            devices = devices_named("auto")[:1] if self.study.config.scheduler else self._devices(jobs[0])
+            devices = (
+                devices_named("auto")[:1] if self.study.config.scheduler else self._devices(jobs[0])
+            )
             alike = defaultdict(list)
             for job in jobs:
                 alike[job.kind].append(job)
             for kind, similar in alike.items():
                 first, models = similar[0], sum(len(job.keys) for job in similar)
-                seconds = self._seconds(first, devices[0]) * (models / len(first.keys) if first.keys else len(similar))
+                seconds = self._seconds(first, devices[0]) * (
+                    models / len(first.keys) if first.keys else len(similar)
+                )
                 yield Estimate(kind, len(similar), models, seconds / min(len(devices), len(jobs)))
 
     def _announce(self, missing: list[list[Job]]) -> None:
@@ -100,7 +119,9 @@ class Runner:
     def _seconds(self, job: Job, device: str) -> float:
         if seconds := self.study.trial_seconds(job, device):
             return seconds
-        self.study.work(job, device)  # samples the corpus and compiles the kernels, which later jobs need not do
+        self.study.work(
+            job, device
+        )  # samples the corpus and compiles the kernels, which later jobs need not do
         start = perf_counter()
         self.study.work(job, device)
         return perf_counter() - start
@@ -114,13 +135,25 @@ class Runner:
         commands = old.get("commands", [])
         versions = {model: study.version(model) for model in study.model_settings}
         older = {
-            key[0] for key, entry in folder.entries.items() if entry.version != versions.get(key[0], entry.version)
+            key[0]
+            for key, entry in folder.entries.items()
+            if entry.version != versions.get(key[0], entry.version)
         }
         for model in sorted(older):
-            note_at(folder.path, None, f"the code of {model} has changed, so its results are computed again")
+            note_at(
+                folder.path,
+                None,
+                f"the code of {model} has changed, so its results are computed again",
+            )
         if any(entry.corpus != study.corpus_version for entry in folder.entries.values()):
-            note_at(folder.path, None, "its corpora have been corrected, so their results are computed again")
-        libraries = {"hf_synlm": hf_synlm.__version__} | {name: metadata.version(name) for name in _LIBRARIES}
+            note_at(
+                folder.path,
+                None,
+                "its corpora have been corrected, so their results are computed again",
+            )
+        libraries = {"hf_synlm": hf_synlm.__version__} | {
+            name: metadata.version(name) for name in _LIBRARIES
+        }
         # results.jsonl is rewritten first, since reading it depends on the run.json that is about to be replaced.
         if old:
             folder.tidy()
@@ -143,7 +176,10 @@ class Runner:
         entry = self.folder.entries.get(key)
         if entry is None or key[0] not in self.study.model_settings:
             return False
-        return (entry.version, entry.corpus) == (self.study.version(key[0]), self.study.corpus_version)
+        return (entry.version, entry.corpus) == (
+            self.study.version(key[0]),
+            self.study.corpus_version,
+        )
 
     def _missing(self) -> list[list[Job]]:
         """The jobs that are left to do, in lists that run on the same processes."""
@@ -152,7 +188,9 @@ class Runner:
             jobs[job.placement, job.device].append(job)
         # Pretrained models go first, since a wrong name or a missing licence shows only when they load.
         first_to_last = ("whole", "cores", "accelerators")
-        return [jobs[place] for place in sorted(jobs, key=lambda place: first_to_last.index(place[0]))]
+        return [
+            jobs[place] for place in sorted(jobs, key=lambda place: first_to_last.index(place[0]))
+        ]
 
     def _devices(self, job: Job) -> list[str]:
         devices, most = devices_named(job.device), self.study.config.jobs
@@ -174,10 +212,17 @@ class Runner:
         for text in outcome.notes:
             if text not in notes.get("jobs", []):
                 note(text)
-                self.folder.describe(notes=(notes := notes | {"jobs": sorted([*notes.get("jobs", []), text])}))
+                self.folder.describe(
+                    notes=(notes := notes | {"jobs": sorted([*notes.get("jobs", []), text])})
+                )
         write_job_files(self.folder, outcome.files)
         study, results = self.study, outcome.results.items()
-        self.folder.add({key: Entry(result, study.version(key[0]), study.corpus_version) for key, result in results})
+        self.folder.add(
+            {
+                key: Entry(result, study.version(key[0]), study.corpus_version)
+                for key, result in results
+            }
+        )
 
 
 def _count(missing: list[list[Job]]) -> int:

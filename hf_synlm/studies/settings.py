@@ -27,16 +27,24 @@ def listed(value: Any) -> Any:
     """A comma list, a collection or a single value, as a list."""
     if isinstance(value, str):
         return [part.strip() for part in value.split(",") if part.strip()]
-    return list(value) if isinstance(value, Iterable) and not isinstance(value, Mapping) else [value]
+    return (
+        list(value) if isinstance(value, Iterable) and not isinstance(value, Mapping) else [value]
+    )
 
 
 ItemT = TypeVar("ItemT")
 CommaList = Annotated[
-    list[ItemT], BeforeValidator(listed), AfterValidator(lambda items: list(dict.fromkeys(items))), Field(min_length=1)
+    list[ItemT],
+    BeforeValidator(listed),
+    AfterValidator(lambda items: list(dict.fromkeys(items))),
+    Field(min_length=1),
 ]
 Positive = Annotated[int, Field(ge=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
-File = Annotated[str, BeforeValidator(lambda value: os.fspath(value) if isinstance(value, os.PathLike) else value)]
+File = Annotated[
+    str,
+    BeforeValidator(lambda value: os.fspath(value) if isinstance(value, os.PathLike) else value),
+]
 
 
 class StudySettings(Schema):
@@ -55,15 +63,21 @@ class StudySettings(Schema):
     FILES: ClassVar[tuple[str, ...]] = ()
 
     seed: Annotated[Seed, Option("The seed of all that is drawn at random.", "N")] = 1
-    jobs: Annotated[Positive | None, Option("Processes at once.  [default: one a core, or one a GPU]", "N")] = None
-    scheduler: Annotated[str | None, Option("Run the jobs on this Dask scheduler.", "ADDRESS")] = None
+    jobs: Annotated[
+        Positive | None, Option("Processes at once.  [default: one a core, or one a GPU]", "N")
+    ] = None
+    scheduler: Annotated[str | None, Option("Run the jobs on this Dask scheduler.", "ADDRESS")] = (
+        None
+    )
 
     _inherited: frozenset[str] = PrivateAttr(frozenset())
 
     @classmethod
     def option(cls, name: str) -> Option | None:
         """The setting's flag, if it has one."""
-        return next((item for item in cls.model_fields[name].metadata if isinstance(item, Option)), None)
+        return next(
+            (item for item in cls.model_fields[name].metadata if isinstance(item, Option)), None
+        )
 
     def remembered(self, stored: Fields, stored_models: Collection[str]) -> tuple[str, ...]:
         """`REMEMBERED`. A study overrides this where that depends on the folder's settings or models."""
@@ -72,7 +86,9 @@ class StudySettings(Schema):
     def inheriting(self, values: Fields) -> Self:
         """These settings, with `values` from a run folder in place of their defaults."""
         settings = validated(
-            type(self), values | {name: getattr(self, name) for name in self.model_fields_set}, "options"
+            type(self),
+            values | {name: getattr(self, name) for name in self.model_fields_set},
+            "options",
         )
         settings._inherited = frozenset(values)
         return settings
@@ -92,16 +108,31 @@ class StudySettings(Schema):
     def flags(self) -> str:
         """The flags that give these settings."""
         words = []
-        for name, value in self.model_dump(mode="json", exclude=_PLACEMENT, exclude_unset=True).items():
+        for name, value in self.model_dump(
+            mode="json", exclude=_PLACEMENT, exclude_unset=True
+        ).items():
             option = self.option(name)
-            flag = re.split("[ /]", option.names)[0] if option and option.names else "--" + name.replace("_", "-")
+            flag = (
+                re.split("[ /]", option.names)[0]
+                if option and option.names
+                else "--" + name.replace("_", "-")
+            )
             has_commas = isinstance(value, list) and any("," in str(item) for item in value)
-            if option is None or has_commas or value is None or value is False or isinstance(value, dict):
+            if (
+                option is None
+                or has_commas
+                or value is None
+                or value is False
+                or isinstance(value, dict)
+            ):
                 words += ["--set", f"{name}={json.dumps(value)}"]
             elif value is True:
                 words.append(flag)
             else:
-                words += [flag, ",".join(map(str, value)) if isinstance(value, list) else str(value)]
+                words += [
+                    flag,
+                    ",".join(map(str, value)) if isinstance(value, list) else str(value),
+                ]
         return shlex.join(words)
 
     @classmethod
@@ -116,17 +147,24 @@ class StudySettings(Schema):
         return value if is_builtin(split_order(value, folder)[0], folder) else str(folder / value)
 
 
-def given_values(schema: type[StudySettings], config: str | Path | None, flags: Mapping[str, Any]) -> dict[str, Any]:
+def given_values(
+    schema: type[StudySettings], config: str | Path | None, flags: Mapping[str, Any]
+) -> dict[str, Any]:
     """The config file's settings with the flags on top. A flag may be dotted, as in `beam.size`."""
     values: dict[str, Any] = {}
     if config is not None:
         path = shipped_config(config) or Path(config)
         if not path.suffix and not path.is_file():
             names = some(sorted(known.stem for known in shipped_configs().glob("*.yaml")), 20)
-            raise error_at(config, None, f"no such file, and the configs that come with hf_synlm are {names}")
+            raise error_at(
+                config, None, f"no such file, and the configs that come with hf_synlm are {names}"
+            )
         written = _by_one_name(read_yaml(path))
         validated(schema, written, path)
-        values = {field_name(key): schema.beside(path.parent, field_name(key), value) for key, value in written.items()}
+        values = {
+            field_name(key): schema.beside(path.parent, field_name(key), value)
+            for key, value in written.items()
+        }
     for name, value in _by_one_name(flags).items():
         first, *parts = name.split(".")
         *parents, last = field_name(first), *parts

@@ -114,7 +114,10 @@ class Study(ABC, Generic[SettingsT]):
         """Tell the user that these settings, if given, change nothing in this run."""
         fields = type(self.config).model_fields
         for name in names:
-            if self.config.is_from_command(name) and getattr(self.config, name) != fields[name].default:
+            if (
+                self.config.is_from_command(name)
+                and getattr(self.config, name) != fields[name].default
+            ):
                 note(f"the setting {name} changes nothing here: {why}")
 
     @classmethod
@@ -129,9 +132,13 @@ class Study(ABC, Generic[SettingsT]):
                 f"{len(uncorrected):,} results of {some(dict.fromkeys(key[0] for key in uncorrected))} are from before "
                 "a correction of the corpora, and are left out. Run their models, folds and languages to renew them."
             )
-        left_out = Counter(key[0] for key in folder.entries.keys() - folder.results.keys() - set(uncorrected))
+        left_out = Counter(
+            key[0] for key in folder.entries.keys() - folder.results.keys() - set(uncorrected)
+        )
         for model, version in versions.items():
-            current = cls.installed_version(folder, model) or folder.description.get("code_versions", {}).get(model)
+            current = cls.installed_version(folder, model) or folder.description.get(
+                "code_versions", {}
+            ).get(model)
             if current not in (None, version):
                 notes.append(
                     f"{model} was computed by version {version} of its code, which is now {current}. "

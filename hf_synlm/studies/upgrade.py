@@ -53,17 +53,31 @@ def upgrade(folder: Path, description: Json, lines: list[Json]) -> None:
 def _from_format_1(folder: Path, description: Json, lines: list[Json]) -> None:
     # Only users' models had versions, and those lack the digest that would tell whether the code is the same.
     models = description["model_settings"]
-    versions = {name: f"{models[name].pop('version')}+unknown" for name in models if "version" in models[name]}
+    versions = {
+        name: f"{models[name].pop('version')}+unknown"
+        for name in models
+        if "version" in models[name]
+    }
     for line in lines:
         line.setdefault("version", versions.get(line["key"][0], "1"))
     description["plugins"] = dict.fromkeys(versions, description["config"].get("plugins") or [])
     if description["study"] == "wordorder":
-        description.setdefault("source", {"kind": "grammar", "name": Path(description["config"]["grammar"]).name})
-    found = [path for name, looks in _FORMAT_1_FILES.items() for path in folder.glob(name) if _has(path, looks)]
-    figures = (path for path in folder.glob("figures/*.pdf") if _FORMAT_1_FIGURES.fullmatch(path.stem))
+        description.setdefault(
+            "source", {"kind": "grammar", "name": Path(description["config"]["grammar"]).name}
+        )
+    found = [
+        path
+        for name, looks in _FORMAT_1_FILES.items()
+        for path in folder.glob(name)
+        if _has(path, looks)
+    ]
+    figures = (
+        path for path in folder.glob("figures/*.pdf") if _FORMAT_1_FIGURES.fullmatch(path.stem)
+    )
     found += [path for path in figures if _has(path, rb"/Creator \(Matplotlib")]
     description["files"] = {
-        path.relative_to(folder).as_posix(): [hashlib.sha256(path.read_bytes()).hexdigest()] for path in found
+        path.relative_to(folder).as_posix(): [hashlib.sha256(path.read_bytes()).hexdigest()]
+        for path in found
     }
 
 
@@ -76,10 +90,14 @@ def _from_format_2(description: Json, lines: list[Json]) -> None:
     for line in lines:
         line.setdefault("version", "1")
         line.setdefault("corpus", 1)
-        if line["key"][0] == "measures" and isinstance(line["result"], list):  # a user's model of that name
+        if line["key"][0] == "measures" and isinstance(
+            line["result"], list
+        ):  # a user's model of that name
             line["key"][0] = "measures-model"
             line["result"] = [row | {"row": "measures-model"} for row in line["result"]]
-            description["model_settings"].setdefault("measures-model", description["model_settings"]["measures"])
+            description["model_settings"].setdefault(
+                "measures-model", description["model_settings"]["measures"]
+            )
     if config.get("treebank") or config.get("text"):
         description["corrections"] = [_WRONG_ORDERS if study == "wordorder" else _COPIES]
     _keep_grammar(description)
@@ -92,15 +110,15 @@ def _from_format_2(description: Json, lines: list[Json]) -> None:
             if _SEEING_AHEAD.fullmatch(fields.get("model_type", "")) and not (
                 fields.get("is_decoder") or fields.get("causal")
             ):
-                fault = (
-                    f"The results of {name} are wrong: it attends in both directions, and saw the words that it scored."
-                )
+                fault = f"The results of {name} are wrong: it attends in both directions, and saw the words that it scored."
                 description.setdefault("faults", []).append(fault)
             if "beam" in model:
                 model.setdefault("guide", False)
             if "shots" in model:
                 model["prompts"] = 1
-        description["commands"] = [_with_old_defaults(command, description) for command in description["commands"]]
+        description["commands"] = [
+            _with_old_defaults(command, description) for command in description["commands"]
+        ]
     if study == "impossible":
         description["test_over_train"] = 1 / 8
 
@@ -116,14 +134,20 @@ def _keep_grammar(description: Json) -> None:
     if name == "wordorder" and source["name"].startswith(name):
         config["grammar"] = source["name"] = f"unmarked{colon}{order}"
         flag = f" --grammar {config['grammar']}"
-        description["commands"] = [re.sub(r" --grammar \S+", "", text) + flag for text in description["commands"]]
+        description["commands"] = [
+            re.sub(r" --grammar \S+", "", text) + flag for text in description["commands"]
+        ]
 
 
 def _with_old_defaults(command: str, description: Json) -> str:
     """A stored command, with the flags that a new folder needs to give the same results."""
     words, config = shlex.split(command), description["config"]
     named = words[words.index("--models") + 1].lower().split(",") if "--models" in words else []
-    models = [settings for name, settings in description["model_settings"].items() if name.lower() in named]
+    models = [
+        settings
+        for name, settings in description["model_settings"].items()
+        if name.lower() in named
+    ]
 
     def has(**values: Any) -> bool:
         return any(values.items() <= settings.items() for settings in models)

@@ -52,8 +52,16 @@ class Finding(NamedTuple):
 
 def versions(device: str) -> str:
     libraries = [name for name in ("torch", "triton", "numba", "transformers") if find_spec(name)]
-    found = [f"{name} {metadata.version(name)}" for name in libraries if list(metadata.distributions(name=name))]
-    hardware = f"{torch.cuda.get_device_name(device)}, CUDA {torch.version.cuda}" if device != "cpu" else "CPU"
+    found = [
+        f"{name} {metadata.version(name)}"
+        for name in libraries
+        if list(metadata.distributions(name=name))
+    ]
+    hardware = (
+        f"{torch.cuda.get_device_name(device)}, CUDA {torch.version.cuda}"
+        if device != "cpu"
+        else "CPU"
+    )
     return f"{hardware}; Python {platform.python_version()}, {', '.join(found)}."
 
 
@@ -61,11 +69,15 @@ def check_device(device: str, names: Sequence[str] = MODELS) -> Iterator[Finding
     fold = Fold(load_grammar(), sentences=100)
     corpora = [Corpus(fold, order, "L") for order in ("LLLLLL", "RRRRRR")]
     for name in names:
-        precisions = cast(list[Precision], list(dict.fromkeys(["float32", usual_precision(device)])))
+        precisions = cast(
+            list[Precision], list(dict.fromkeys(["float32", usual_precision(device)]))
+        )
         yield from check_model(Registry().design(name), corpora, device, precisions)
 
 
-def require_agreement(design: Design, corpora: Sequence[Corpus], device: str, precision: Precision) -> None:
+def require_agreement(
+    design: Design, corpora: Sequence[Corpus], device: str, precision: Precision
+) -> None:
     """Refuse to train on a device whose fast paths give other numbers than the plain one."""
     for found in check_model(design, corpora, device, [precision]):
         if not found.agrees:
@@ -92,21 +104,35 @@ def check_model(
         no_dropout = {name: 0.0 for name in vars(config) if name.endswith("dropout")}
         model = architecture.build(design.fields | no_dropout, encoding, fold.trees("train"))
 
-        def group(size: int, where: str, precision: Precision, stock: bool, dtype: torch.dtype) -> Group:
+        def group(
+            size: int, where: str, precision: Precision, stock: bool, dtype: torch.dtype
+        ) -> Group:
             return Group(
-                copy.deepcopy(model).to(dtype), size, where, precision=precision, stock=stock, architecture=architecture
+                copy.deepcopy(model).to(dtype),
+                size,
+                where,
+                precision=precision,
+                stock=stock,
+                architecture=architecture,
             )
 
         exact = group(1, "cpu", "float32", True, torch.float64)
         with _float64():
-            wanted = [np.stack(member) for member in zip(*(_step(exact, [stream]) for stream in streams), strict=True)]
+            wanted = [
+                np.stack(member)
+                for member in zip(*(_step(exact, [stream]) for stream in streams), strict=True)
+            ]
         stock = group(1, device, "float32", True, torch.float32)
         _, plain = _timed(lambda: [_step(stock, [stream]) for stream in streams])
         for precision in precisions:
             fast = group(len(streams), device, precision, False, torch.float32)
             found, seconds = _timed(lambda fast=fast: _step(fast, streams))  # type: ignore[misc]
             for path, value, expected in zip(("loss", "gradients"), found, wanted, strict=True):
-                findings.append(Finding(design.name, path, precision, _difference(value, expected), seconds, plain))
+                findings.append(
+                    Finding(
+                        design.name, path, precision, _difference(value, expected), seconds, plain
+                    )
+                )
         if architecture.searches:
             few = [member.first(2) for member in trees]
             fast, exact = (
@@ -116,7 +142,14 @@ def check_model(
             found, seconds = _timed(lambda: _searched(fast, encoding, few))
             wanted, plain = _timed(lambda: [_searched(exact, encoding, [member]) for member in few])
             findings.append(
-                Finding(design.name, "search", "float32", _difference(found, np.array(wanted)), seconds, plain)
+                Finding(
+                    design.name,
+                    "search",
+                    "float32",
+                    _difference(found, np.array(wanted)),
+                    seconds,
+                    plain,
+                )
             )
     return findings
 
@@ -138,16 +171,22 @@ def _step(group: Group, streams: Sequence[Sequences]) -> tuple[Floats, Floats]:
     if group.architecture.whole_sentences:
         nats = group.sentence_nats(streams, dropout)
     else:
-        inputs, targets = map(np.stack, zip(*(blocks(member, _BLOCK) for member in streams), strict=True))
+        inputs, targets = map(
+            np.stack, zip(*(blocks(member, _BLOCK) for member in streams), strict=True)
+        )
         nats = group.block_nats(inputs, targets, dropout)
-    gradients = torch.autograd.grad(nats.sum(), list(group.weights.values()), materialize_grads=True)
+    gradients = torch.autograd.grad(
+        nats.sum(), list(group.weights.values()), materialize_grads=True
+    )
     joined = torch.cat([gradient.reshape(group.size, -1) for gradient in gradients], 1)
     return nats.detach().cpu().double().numpy(), joined.cpu().double().numpy()
 
 
 def _searched(group: Group, encoding: Encoding, sentences: Sequence[Forest]) -> Floats:
     model, method = GroupModel("", group, encoding), Method(trees="search", beam=_BEAM)
-    return np.concatenate([scores.nats for scores in model.score_members([*map(CorpusTexts, sentences)], method)])
+    return np.concatenate(
+        [scores.nats for scores in model.score_members([*map(CorpusTexts, sentences)], method)]
+    )
 
 
 def _timed(call: Callable[[], Any]) -> tuple[Any, float]:

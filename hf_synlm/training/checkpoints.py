@@ -35,16 +35,26 @@ class Provenance:
     is_trained: bool = True
 
 
-def gold_units(encoding: Encoding | None, block_size: int | None, scores_ends: bool = True) -> dict[str, str]:
+def gold_units(
+    encoding: Encoding | None, block_size: int | None, scores_ends: bool = True
+) -> dict[str, str]:
     """What `perplexity` and `bits_per_word` are per, for a model that is given its whole sequence."""
     token, word = "token of the model's own tokenizer", PER_WORD
     if encoding:
         token = "word" if isinstance(encoding.subwords.model, models.WordLevel) else "subword"
     if encoding and encoding.strategy != "words":
         added = "memory token" if encoding.mem else "parser action"
-        token, word = f"{token} or {added} of the gold sequence", f"{word}, and that of the gold {added}s"
-    read = f"in blocks of {block_size} that cross sentences" if block_size else "each sentence alone"
-    return {"perplexity": f"{token}, ends {'included' if scores_ends else 'not scored'}, {read}", "bits_per_word": word}
+        token, word = (
+            f"{token} or {added} of the gold sequence",
+            f"{word}, and that of the gold {added}s",
+        )
+    read = (
+        f"in blocks of {block_size} that cross sentences" if block_size else "each sentence alone"
+    )
+    return {
+        "perplexity": f"{token}, ends {'included' if scores_ends else 'not scored'}, {read}",
+        "bits_per_word": word,
+    }
 
 
 def card_of(model: Any, provenance: Provenance) -> str:

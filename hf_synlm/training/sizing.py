@@ -13,7 +13,16 @@ from hf_synlm.models.architecture import Fields, Neural
 from hf_synlm.trees.forest import Forest
 
 # What configs call their widths. The first that one has leads, and the others keep their ratio to it.
-_WIDTHS = ("hidden_size", "d_model", "n_embd", "embedding_size", "ffn_dim", "n_inner", "intermediate_size", "head_dim")
+_WIDTHS = (
+    "hidden_size",
+    "d_model",
+    "n_embd",
+    "embedding_size",
+    "ffn_dim",
+    "n_inner",
+    "intermediate_size",
+    "head_dim",
+)
 _WIDEST, _CLOSE = 16_384, 0.1
 
 
@@ -27,14 +36,22 @@ def sized_fields(
 ) -> Fields:
     """The fields whose model comes nearest to the count, with the same depth and proportions."""
     config = architecture.config(fields)
-    widths = {field: value for field in _WIDTHS if isinstance(value := vars(config).get(field), int)}
+    widths = {
+        field: value for field in _WIDTHS if isinstance(value := vars(config).get(field), int)
+    }
     if not widths:
-        raise InputError(f"{name} cannot be sized: its config has none of the fields {', '.join(_WIDTHS)}")
+        raise InputError(
+            f"{name} cannot be sized: its config has none of the fields {', '.join(_WIDTHS)}"
+        )
     leading = next(iter(widths.values()))
-    step = 2 * heads if (heads := getattr(config, "num_attention_heads", 0)) else 1  # a head's width must be even
+    step = (
+        2 * heads if (heads := getattr(config, "num_attention_heads", 0)) else 1
+    )  # a head's width must be even
 
     def at(width: int) -> Fields:
-        return fields | {field: max(1, round(value * width / leading)) for field, value in widths.items()}
+        return fields | {
+            field: max(1, round(value * width / leading)) for field, value in widths.items()
+        }
 
     @cache
     def count(width: int) -> int:

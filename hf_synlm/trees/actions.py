@@ -25,15 +25,24 @@ def linearise(forest: Forest, strategy: Strategy) -> Actions:
     """The action sequences of simplified trees. The names do not depend on the order of children."""
     from hf_synlm.trees.transitions import SYSTEMS
 
-    return Actions(forest.sentences, ()) if strategy == "words" else SYSTEMS[strategy].linearise(forest)
+    return (
+        Actions(forest.sentences, ())
+        if strategy == "words"
+        else SYSTEMS[strategy].linearise(forest)
+    )
 
 
-def bracket_actions(forest: Forest, order: str, skips_root: bool = False, labels_closings: bool = True) -> Actions:
+def bracket_actions(
+    forest: Forest, order: str, skips_root: bool = False, labels_closings: bool = True
+) -> Actions:
     """The action sequences in which a node opens before its children (td), after the first (lc), or never (bu)."""
     skipped_root = forest.labels.index(ROOT) if skips_root and ROOT in forest.labels else -1
     words, labels = len(forest.words), len(forest.labels)
     largest = int(np.diff(forest.offsets).max(initial=1))
-    codes, offsets = np.empty(2 * len(forest.symbols), np.int32), np.zeros(len(forest.offsets), np.int64)
+    codes, offsets = (
+        np.empty(2 * len(forest.symbols), np.int32),
+        np.zeros(len(forest.offsets), np.int64),
+    )
     closes = np.zeros(labels * (largest if order == "bu" else 1), np.int8)
     _linearise(
         forest.symbols,
@@ -79,7 +88,9 @@ def mean_stack_depth(forest: Forest, strategy: Literal["td", "lc"]) -> float:
     sequences, names = linearise(forest, strategy)
     is_open = np.array([False] * len(forest.words) + [name.startswith("NT(") for name in names])
     stack = np.empty(len(sequences.tokens), np.int64)
-    total = _total_depth(sequences.tokens, sequences.offsets, is_open, len(forest.words), strategy == "td", stack)
+    total = _total_depth(
+        sequences.tokens, sequences.offsets, is_open, len(forest.words), strategy == "td", stack
+    )
     return total / len(sequences.tokens)
 
 
@@ -106,7 +117,11 @@ def _linearise(
     open_node, children, used = stack[0], stack[1], 0
     for tree in range(len(offsets) - 1):
         first, depth = offsets[tree], 0
-        if symbols[first] == skipped_root and symbols[first + 1] >= 0 and sizes[first + 1] + 1 == sizes[first]:
+        if (
+            symbols[first] == skipped_root
+            and symbols[first + 1] >= 0
+            and sizes[first + 1] + 1 == sizes[first]
+        ):
             first += 1
         for node in range(first, offsets[tree + 1]):
             if symbols[node] >= 0:
@@ -142,7 +157,9 @@ def _renumber(codes: Ints, numbers: Ints) -> None:
 
 
 @in_place
-def _total_depth(codes: Ints, offsets: Ints, is_open: np.ndarray, words: int, top_down: bool, opened_at: Ints) -> int:
+def _total_depth(
+    codes: Ints, offsets: Ints, is_open: np.ndarray, words: int, top_down: bool, opened_at: Ints
+) -> int:
     total = 0
     for row in range(len(offsets) - 1):
         size = depth = 0

@@ -7,7 +7,9 @@ NESTED = re.compile(r"\(\s*[^\s()]*\s*\([^\s()]+[\s(]")
 COMMENT = re.compile(r"[#%]|;;|//|/\*|\*x\*|\*/|<")
 _LEADING_TAGS = re.compile(r"\s*(<[^<>]*>\s*)+")
 _OPENS_A_TREE = re.compile(r"\s*\((\s*[^\s()]*\s*(\(|$)|[A-Z][^\s()]*\s)")
-_NAMED_TRACE = re.compile(r"\*(T|ICH|EXP|RNR|PPA|NOT|U|\?|OP|CL|PRO|pro|con|exp|arb)\*|\*(\w+\*)?[-=]\d+")
+_NAMED_TRACE = re.compile(
+    r"\*(T|ICH|EXP|RNR|PPA|NOT|U|\?|OP|CL|PRO|pro|con|exp|arb)\*|\*(\w+\*)?[-=]\d+"
+)
 _METADATA = re.compile(r"CODE|METADATA|COMMENT|CODING(-.*)?")
 _MAY_HOLD_ZERO = re.compile(r"C|W[A-Z]*P([-=].*)?")
 
@@ -26,8 +28,12 @@ def could_be_header(line: str) -> bool:
     """Whether a line above the first tree is text, such as a copyright, and not a tree that lost its beginning."""
     if re.match(r"\s*\([cC]\)\s", line):
         return True
-    is_fragment = line.count("(") != line.count(")") or NESTED.search(line) or line.rstrip().endswith("))")
-    return not (line.lstrip().startswith("(") or (is_fragment and re.search(r"\([A-Z][^\s()]* ", line)))
+    is_fragment = (
+        line.count("(") != line.count(")") or NESTED.search(line) or line.rstrip().endswith("))")
+    )
+    return not (
+        line.lstrip().startswith("(") or (is_fragment and re.search(r"\([A-Z][^\s()]* ", line))
+    )
 
 
 def is_metadata(label: str) -> bool:

@@ -30,7 +30,10 @@ class Arrangements(NamedTuple):
             return None
         depth_change = np.zeros(len(sizes) + 1, np.int32)
         for entry in dropping:
-            dropped, child = self.orders[entry][self.kept[entry] :], np.flatnonzero(self.of_node == entry) + 1
+            dropped, child = (
+                self.orders[entry][self.kept[entry] :],
+                np.flatnonzero(self.of_node == entry) + 1,
+            )
             for position in range(dropped.max() + 1):
                 if position in dropped:
                     depth_change[child] += 1
@@ -49,7 +52,9 @@ def arrangements(
     """The arrangements of a language. Each node of a mixture takes the value that its draw, from 0 to 1, falls on."""
     mixtures = [switches[switch].mixture(setting[switches[switch].name]) for switch, _ in patterns]
     # Entry i is pattern i under its first value, so without mixtures a node's entry is its pattern.
-    entries = [(pattern, next(iter(mixture))) for pattern, mixture in zip(patterns, mixtures, strict=True)]
+    entries = [
+        (pattern, next(iter(mixture))) for pattern, mixture in zip(patterns, mixtures, strict=True)
+    ]
     of_node = node_patterns
     if (count := sum(map(len, mixtures))) > len(patterns):
         if draws is None:
@@ -60,7 +65,9 @@ def arrangements(
                 choices = np.array([index, *range(len(entries), len(entries) + len(others))])
                 entries += [(patterns[index], value) for value in others]
                 nodes = np.flatnonzero(node_patterns == index)
-                of_node[nodes] = choices[np.cumsum(list(mixture.values()))[:-1].searchsorted(draws[nodes], "right")]
+                of_node[nodes] = choices[
+                    np.cumsum(list(mixture.values()))[:-1].searchsorted(draws[nodes], "right")
+                ]
 
     modes, orders, kept = np.zeros(len(entries) + 1, np.int8), [], []
     for index, ((switch_index, roles), value) in enumerate(entries):

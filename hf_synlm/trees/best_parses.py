@@ -55,13 +55,30 @@ def best_trees(
         for shape in range(len(sentence_words), len(shapes)):
             extended, child = shapes[shape]
             shape_sizes[shape] = (1 if extended < 0 else shape_sizes[extended]) + shape_sizes[child]
-        counts[sentence], complete[sentence] = min(most, len(roots)), len(roots) <= most and not passed_over
+        counts[sentence], complete[sentence] = (
+            min(most, len(roots)),
+            len(roots) <= most and not passed_over,
+        )
         for _ in range(counts[sentence]):
             rank = heapq.heappop(ranked)[1]
-            _write(roots[rank], shapes, shape_sizes, leaves[offsets[sentence] : offsets[sentence + 1]], symbols, sizes)
+            _write(
+                roots[rank],
+                shapes,
+                shape_sizes,
+                leaves[offsets[sentence] : offsets[sentence + 1]],
+                symbols,
+                sizes,
+            )
             tree_offsets.append(len(symbols))
             log_probabilities.append(totals[rank])
-    return np.array(symbols), np.array(sizes), np.array(tree_offsets), np.array(log_probabilities), counts, complete
+    return (
+        np.array(symbols),
+        np.array(sizes),
+        np.array(tree_offsets),
+        np.array(log_probabilities),
+        counts,
+        complete,
+    )
 
 
 @inlined
@@ -71,7 +88,9 @@ def _is_lexical(states: RuleStates, state: int, nonterminals: int) -> bool:
 
 
 @compiled
-def _back_pointers(states: RuleStates, nonterminals: int, chart: Chart, node: int) -> list[tuple[float, int, int]]:
+def _back_pointers(
+    states: RuleStates, nonterminals: int, chart: Chart, node: int
+) -> list[tuple[float, int, int]]:
     """Each way to make a node: its rule's score, the node that it extends or -1, and its child node or ~word."""
     end = int64(np.searchsorted(chart.first_node, node, "right")) - 1
     key, origin = int64(chart.keys[node]), int64(chart.origins[node])
@@ -85,20 +104,30 @@ def _back_pointers(states: RuleStates, nonterminals: int, chart: Chart, node: in
         return ways
     before, symbol = states.before[key - nonterminals], states.last_symbol[key - nonterminals]
     if symbol >= nonterminals:
-        ways.append((0.0, _NONE if before < 0 else find_node(chart, nonterminals + before, origin, end - 1), -end))
+        ways.append(
+            (
+                0.0,
+                _NONE if before < 0 else find_node(chart, nonterminals + before, origin, end - 1),
+                -end,
+            )
+        )
     elif before < 0:
         ways.append((0.0, _NONE, find_node(chart, symbol, origin, end)))
     else:
         for child in range(chart.first_node[end], node):
             if chart.keys[child] == symbol:
-                extended = find_node(chart, nonterminals + before, origin, int64(chart.origins[child]))
+                extended = find_node(
+                    chart, nonterminals + before, origin, int64(chart.origins[child])
+                )
                 if extended >= 0:
                     ways.append((0.0, extended, child))
     return ways
 
 
 @compiled
-def _k_best_shapes(states: RuleStates, labels: Ints, chart: Chart, wanted: int) -> tuple[Shapes, list[int], bool]:
+def _k_best_shapes(
+    states: RuleStates, labels: Ints, chart: Chart, wanted: int
+) -> tuple[Shapes, list[int], bool]:
     """All the shapes that were made, those of the best whole trees, and whether any candidate was passed over.
 
     That happens only where a unary cycle runs through symbols that share a label, and a cell comes to wait for itself.
@@ -109,7 +138,11 @@ def _k_best_shapes(states: RuleStates, labels: Ints, chart: Chart, wanted: int) 
     cell_node, cell_score, cell_shape = [_NONE] * length, [0.0] * length, list(range(length))
     cell_next, first_cell = [_NONE] * length, np.full(len(chart.keys), _NONE, np.int32)
     # A candidate is a cost and two cells. A node's last one is kept until its neighbours have joined the heap.
-    heaps, taken, heap_of = [[(0.0, 0, 0)]][:0], [(0.0, 0, 0)][:0], np.full(len(chart.keys), _NONE, np.int32)
+    heaps, taken, heap_of = (
+        [[(0.0, 0, 0)]][:0],
+        [(0.0, 0, 0)][:0],
+        np.full(len(chart.keys), _NONE, np.int32),
+    )
     shape_of, listed, asked = {(_NONE, _NONE): _NONE}, {(_NONE, _NONE): _NONE}, [0][:0]
 
     def new_cell(node: int) -> int:
@@ -154,8 +187,18 @@ def _k_best_shapes(states: RuleStates, labels: Ints, chart: Chart, wanted: int) 
             heap_of[node] = len(heaps)
             heap = [(0.0, 0, 0)][:0]
             for score, extended, child in _back_pointers(states, nonterminals, chart, node):
-                head, tail = _NONE if extended < 0 else best_cell(extended), ~child if child < 0 else best_cell(child)
-                heapq.heappush(heap, (-score - cell_score[tail] - (0.0 if head < 0 else cell_score[head]), head, tail))
+                head, tail = (
+                    _NONE if extended < 0 else best_cell(extended),
+                    ~child if child < 0 else best_cell(child),
+                )
+                heapq.heappush(
+                    heap,
+                    (
+                        -score - cell_score[tail] - (0.0 if head < 0 else cell_score[head]),
+                        head,
+                        tail,
+                    ),
+                )
             heaps.append(heap)
             taken.append((0.0, _NONE, _NONE))
         heap = heaps[heap_of[node]]
@@ -168,9 +211,13 @@ def _k_best_shapes(states: RuleStates, labels: Ints, chart: Chart, wanted: int) 
                 continue
             passed_over |= next_tail >= 0 and cell_shape[next_tail] == _ASKED
             if next_head >= 0 and cell_shape[next_head] >= 0:
-                heapq.heappush(heap, (cost + cell_score[head] - cell_score[next_head], next_head, tail))
+                heapq.heappush(
+                    heap, (cost + cell_score[head] - cell_score[next_head], next_head, tail)
+                )
             if next_tail >= 0 and cell_shape[next_tail] >= 0:
-                heapq.heappush(heap, (cost + cell_score[tail] - cell_score[next_tail], head, next_tail))
+                heapq.heappush(
+                    heap, (cost + cell_score[tail] - cell_score[next_tail], head, next_tail)
+                )
             taken[heap_of[node]] = (0.0, _NONE, _NONE)
         if not heap:
             cell_shape[asked.pop()] = _NONE
@@ -201,7 +248,9 @@ def _k_best_shapes(states: RuleStates, labels: Ints, chart: Chart, wanted: int) 
 
 
 @compiled
-def _sum_over_derivations(states: RuleStates, labels: Ints, words: Ints, shapes: Shapes, roots: list[int]) -> Floats:
+def _sum_over_derivations(
+    states: RuleStates, labels: Ints, words: Ints, shapes: Shapes, roots: list[int]
+) -> Floats:
     """The log probability of all the derivations that simplify to each root."""
     starts, edges, _, last_symbol, left, finish = states
     length, nonterminals = len(words), len(labels)
@@ -250,7 +299,9 @@ def _sum_over_derivations(states: RuleStates, labels: Ints, words: Ints, shapes:
 
 
 @compiled
-def _write(root: int, shapes: Shapes, shape_sizes: Ints, leaves: Ints, symbols: list[int], sizes: list[int]) -> None:
+def _write(
+    root: int, shapes: Shapes, shape_sizes: Ints, leaves: Ints, symbols: list[int], sizes: list[int]
+) -> None:
     """Append a tree in preorder."""
     stack = [root]
     while stack:

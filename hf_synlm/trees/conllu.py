@@ -104,7 +104,8 @@ def surface_sentences(lines: Iterable[str], source: object) -> Iterator[SurfaceS
             text += space + _unpadded(form)
             space = "" if "SpaceAfter=No" in misc.strip().split("|") else " "
             forms, tags, relations = (
-                tuple(map(_unpadded, column[words])) for column in (sentence.forms, sentence.tags, sentence.relations)
+                tuple(map(_unpadded, column[words]))
+                for column in (sentence.forms, sentence.tags, sentence.relations)
             )
             tokens.append(SurfaceToken(start, len(text), forms, tags, relations))
         yield SurfaceSentence(text, tokens, sentence.lines[0], sentence.starts_document)
@@ -135,7 +136,9 @@ def parse_conllu(lines: Iterable[str], source: object) -> Iterator[Sentence]:
     """The sentences of a file, except those whose words the publisher removed. `source` names the file in messages."""
     kept, removed = 0, []
     for sentence in _sentences(lines, source):
-        if sentence.forms.count(EMPTY) == len(sentence.forms) and not {"PUNCT", "SYM"}.issuperset(sentence.tags):
+        if sentence.forms.count(EMPTY) == len(sentence.forms) and not {"PUNCT", "SYM"}.issuperset(
+            sentence.tags
+        ):
             removed.append(sentence.lines[0])
         else:
             kept += 1
@@ -159,14 +162,34 @@ def _sentences(lines: Iterable[str], source: object) -> Iterator[Sentence]:
 
     def finished() -> Sentence:
         _, forms, lemmas, tags, _, features, heads, relations, _, misc = zip(*rows, strict=True)
-        return Sentence(starts_document, numbers, forms, lemmas, tags, features, heads, relations, misc, multiword)
+        return Sentence(
+            starts_document,
+            numbers,
+            forms,
+            lemmas,
+            tags,
+            features,
+            heads,
+            relations,
+            misc,
+            multiword,
+        )
 
     for number, line in enumerate(lines, 1):
         row = line.split("\t")
-        is_next_word = columns is _COLUMNS and len(row) == len(_COLUMNS) and row[0] == str(len(rows) + 1) and row[1]
+        is_next_word = (
+            columns is _COLUMNS
+            and len(row) == len(_COLUMNS)
+            and row[0] == str(len(rows) + 1)
+            and row[1]
+        )
         if not is_next_word:
-            line = line.lstrip("\ufeff").strip()  # files joined by `cat` keep their byte-order marks
-            if line.startswith("#") and (columns[0] == "ID" or line.count("\t") != len(columns) - 1):
+            line = line.lstrip(
+                "\ufeff"
+            ).strip()  # files joined by `cat` keep their byte-order marks
+            if line.startswith("#") and (
+                columns[0] == "ID" or line.count("\t") != len(columns) - 1
+            ):
                 is_announced |= bool(_NEW_DOCUMENT.match(line))
                 columns = _declared_columns(line, source, number) or columns
                 continue
@@ -182,11 +205,19 @@ def _sentences(lines: Iterable[str], source: object) -> Iterator[Sentence]:
                     multiword.append(MultiwordToken(number, first, last, form=row[1], misc=row[-1]))
                 continue
             if row[0] != str(len(rows) + 1):
-                raise error_at(source, number, f"expected the word with ID {len(rows) + 1}, not {row[0][:20]!r}")
+                raise error_at(
+                    source,
+                    number,
+                    f"expected the word with ID {len(rows) + 1}, not {row[0][:20]!r}",
+                )
         if not rows:
             starts_document, is_announced = is_announced, False
         elif len(rows) == limits.SENTENCE_WORDS:
-            raise error_at(source, numbers[0], f"the sentence is past the limit of {limits.SENTENCE_WORDS:,} words")
+            raise error_at(
+                source,
+                numbers[0],
+                f"the sentence is past the limit of {limits.SENTENCE_WORDS:,} words",
+            )
         rows.append(row)
         numbers.append(number)
     if rows:
@@ -195,14 +226,20 @@ def _sentences(lines: Iterable[str], source: object) -> Iterator[Sentence]:
 
 def _cells(line: str, columns: tuple[str, ...], source: object, number: int) -> list[str]:
     """A line's cells in the ten standard columns, with `_` in those that the file lacks."""
-    fewest = _FEWEST_COLUMNS if columns[:_FEWEST_COLUMNS] == _COLUMNS[:_FEWEST_COLUMNS] else len(columns)
+    fewest = (
+        _FEWEST_COLUMNS if columns[:_FEWEST_COLUMNS] == _COLUMNS[:_FEWEST_COLUMNS] else len(columns)
+    )
     cells = [cell.strip() for cell in line.split("\t")]
     if len(cells) < fewest and len(line.split()) == len(columns):
         cells = line.split()  # an editor turned the tabs into spaces
     by_column = dict(zip(columns, cells, strict=False))
     if not _RANGE_OR_EMPTY_NODE.fullmatch(by_column.get("ID", "")):
         if not fewest <= len(cells) <= len(columns):
-            word = "a word of CoNLL-U" if columns is _COLUMNS else "by its global.columns, a word of this file"
+            word = (
+                "a word of CoNLL-U"
+                if columns is _COLUMNS
+                else "by its global.columns, a word of this file"
+            )
             cause = f"{word} has {len(columns)} columns with tabs between them, and this line has {len(cells)}"
             raise error_at(source, number, cause)
         if not by_column["FORM"]:

@@ -30,7 +30,9 @@ class Dependencies:
     forms: Numbering = field(default_factory=Numbering)
     tags: Numbering = field(default_factory=Numbering)
     relations: Numbering = field(default_factory=Numbering)
-    columns: tuple["array[int]", ...] = field(default_factory=lambda: tuple(array("i") for _ in range(4)))
+    columns: tuple["array[int]", ...] = field(
+        default_factory=lambda: tuple(array("i") for _ in range(4))
+    )
     lengths: list[int] = field(default_factory=list)
 
     def add(self, sentences: Iterable[Sentence], source: object) -> list[bool]:
@@ -48,10 +50,14 @@ class Dependencies:
             starts.append(sentence.starts_document)
         depths = _depths(np.array(heads[first_word:]), offsets_of(self.lengths[first_sentence:]))
         if depths.min() == _CYCLE:
-            raise error_at(source, lines[depths.argmin()], "the heads form a cycle through this word")
+            raise error_at(
+                source, lines[depths.argmin()], "the heads form a cycle through this word"
+            )
         if depths.max() >= limits.TREE_DEPTH:
             raise error_at(
-                source, lines[depths.argmax()], f"the tree is deeper than the limit of {limits.TREE_DEPTH:,}"
+                source,
+                lines[depths.argmax()],
+                f"the tree is deeper than the limit of {limits.TREE_DEPTH:,}",
             )
         return starts
 
@@ -70,19 +76,34 @@ class Dependencies:
         words, labels = Numbering(), Numbering({ROOT: 0})
         names = [name.strip().lower() for name in self.relations]
         is_dropped = np.array([name.partition(":")[0] == PUNCTUATION for name in names])[relations]
-        word_of = np.array([words[as_token(lower_case(form.strip())) or EMPTY] for form in self.forms], np.int32)
-        label_of = np.array([labels[as_token(tag.strip(" _")) or _UNTAGGED] for tag in self.tags], np.int32)
+        word_of = np.array(
+            [words[as_token(lower_case(form.strip())) or EMPTY] for form in self.forms], np.int32
+        )
+        label_of = np.array(
+            [labels[as_token(tag.strip(" _")) or _UNTAGGED] for tag in self.tags], np.int32
+        )
         roles = np.array([table.role_index(name) for name in names], np.int8)[relations]
         offsets = offsets_of(self.lengths)
         symbols, sizes, node_roles, node_offsets = _phrases(
-            word_of[forms], label_of[tags], roles, heads, _depths(heads, offsets), is_dropped, offsets
+            word_of[forms],
+            label_of[tags],
+            roles,
+            heads,
+            _depths(heads, offsets),
+            is_dropped,
+            offsets,
         )
         is_kept = np.diff(node_offsets) > 0
-        return Forest(symbols, sizes, node_roles, np.unique(node_offsets), tuple(labels), tuple(words)), is_kept
+        return Forest(
+            symbols, sizes, node_roles, np.unique(node_offsets), tuple(labels), tuple(words)
+        ), is_kept
 
 
 def _heads(sentence: Sentence, source: object) -> list[int]:
-    heads = [int(head) if head.isdecimal() and len(head) < 9 else -1 for head in map(str.strip, sentence.heads)]
+    heads = [
+        int(head) if head.isdecimal() and len(head) < 9 else -1
+        for head in map(str.strip, sentence.heads)
+    ]
     if min(heads) < 0 or max(heads) > len(heads):
         word = next(word for word, head in enumerate(heads) if not 0 <= head <= len(heads))
         typed = sentence.heads[word].strip()
@@ -128,14 +149,24 @@ def _depths(heads: Ints, offsets: Ints) -> Ints:
 
 @compiled
 def _phrases(
-    words: Ints, tags: Ints, roles: Ints, heads: Ints, depths: Ints, is_dropped: Bools, offsets: Ints
+    words: Ints,
+    tags: Ints,
+    roles: Ints,
+    heads: Ints,
+    depths: Ints,
+    is_dropped: Bools,
+    offsets: Ints,
 ) -> tuple[Ints, Ints, Ints, Ints]:
     """The arrays of a forest, in which a sentence of dropped words has no nodes.
 
     A ROOT (label 0) stands only over several roots, or over a lone word.
     """
     most = 3 * len(words)
-    symbols, sizes, node_roles = np.zeros(most, np.int32), np.empty(most, np.int32), np.full(most, -1, np.int8)
+    symbols, sizes, node_roles = (
+        np.zeros(most, np.int32),
+        np.empty(most, np.int32),
+        np.full(most, -1, np.int8),
+    )
     node_offsets = np.zeros(len(offsets), np.int64)
     for sentence in range(len(offsets) - 1):
         before, length = offsets[sentence] - 1, offsets[sentence + 1] - offsets[sentence]
@@ -195,7 +226,9 @@ def _arrange(sizes: Ints, roles: Ints, offsets: Ints, layers: Ints, sides: Ints)
             continue
         for index in range(count):
             nearness = 2 * abs(index - head) + (index > head)
-            ranks[index] = -1 if index == head else layers[roles[children[index]]] * 2 * count + nearness
+            ranks[index] = (
+                -1 if index == head else layers[roles[children[index]]] * 2 * count + nearness
+            )
         low, high = 0, np.int64(sizes[children[head]])
         place[children[head]] = 0
         for index in np.argsort(ranks[:count])[1:]:

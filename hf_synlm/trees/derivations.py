@@ -12,8 +12,15 @@ def derivation_nats(grammar: Grammar, derivations: Forest) -> Floats:
     """The cost of each of the grammar's derivations, which still have their tags. Copies of a rule count as one."""
     labels = {name: index for index, name in enumerate(grammar.nonterminals)}
     words = {word: index for index, word in enumerate(grammar.words, len(labels))}
-    renumbered = [*map(labels.__getitem__, derivations.labels), *map(words.__getitem__, derivations.words[::-1])]
-    symbols, sizes, count = np.array(renumbered)[derivations.symbols], derivations.sizes, len(labels) + len(words)
+    renumbered = [
+        *map(labels.__getitem__, derivations.labels),
+        *map(words.__getitem__, derivations.words[::-1]),
+    ]
+    symbols, sizes, count = (
+        np.array(renumbered)[derivations.symbols],
+        derivations.sizes,
+        len(labels) + len(words),
+    )
     states = rule_states(*reachable_rules(grammar), count)
     keys = states.before * count + states.last_symbol
     by_key = np.argsort(keys)

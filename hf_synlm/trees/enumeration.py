@@ -21,11 +21,15 @@ def all_perfect_trees(grammar: Grammar) -> Forest:
         for rule in np.flatnonzero(left == symbol):
             rows = np.array([[symbol]], np.int32)
             for child in map(subtrees, right[rule].tolist()):
-                rows = np.hstack([np.repeat(rows, len(child), axis=0), np.tile(child, (len(rows), 1))])
+                rows = np.hstack(
+                    [np.repeat(rows, len(child), axis=0), np.tile(child, (len(rows), 1))]
+                )
             alternatives.append(rows)
         return np.vstack(alternatives) if alternatives else np.array([[symbol]], np.int32)
 
     symbols, shape = subtrees(0), sample_trees(grammar, 1)
     count, nodes = symbols.shape
     sizes, switches = np.tile(shape.sizes, count), np.tile(shape.switches, count)
-    return Forest(symbols.ravel(), sizes, switches, nodes * np.arange(count + 1), shape.labels, shape.words)
+    return Forest(
+        symbols.ravel(), sizes, switches, nodes * np.arange(count + 1), shape.labels, shape.words
+    )

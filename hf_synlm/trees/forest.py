@@ -7,7 +7,16 @@ from functools import cached_property
 
 import numpy as np
 
-from hf_synlm.arrays import WORTH_A_KERNEL, Array, Bools, Ints, Sequences, in_place, offsets_of, select_rows
+from hf_synlm.arrays import (
+    WORTH_A_KERNEL,
+    Array,
+    Bools,
+    Ints,
+    Sequences,
+    in_place,
+    offsets_of,
+    select_rows,
+)
 from hf_synlm.grammar.pcfg import RolePattern
 from hf_synlm.grammar.switches import Switch
 from hf_synlm.trees.arrangements import PERMUTED, REVERSED, arrangements
@@ -55,7 +64,14 @@ class Forest:
         offsets = offsets_of(lengths)
         sizes = np.ones(len(symbols), np.int32)
         sizes[offsets[:-1]] = lengths
-        return cls(~np.asarray(symbols), sizes, np.full(len(sizes), -1, np.int8), offsets, (ROOT,), tuple(words))
+        return cls(
+            ~np.asarray(symbols),
+            sizes,
+            np.full(len(sizes), -1, np.int8),
+            offsets,
+            (ROOT,),
+            tuple(words),
+        )
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -68,12 +84,20 @@ class Forest:
 
     def batches(self, size: int = 10_000) -> Iterator["Forest"]:
         """The trees in parts, for spelling out a corpus whose strings would not fit in memory at once."""
-        return (self.take(np.arange(first, min(first + size, len(self)))) for first in range(0, len(self), size))
+        return (
+            self.take(np.arange(first, min(first + size, len(self))))
+            for first in range(0, len(self), size)
+        )
 
     def rows_with_switch(self, switch: int) -> Ints:
         """The trees that have a node with this switch."""
-        codes = [code for code, pattern in enumerate(self.patterns) if pattern.switch == switch] or [switch]
-        return np.unique(np.searchsorted(self.offsets, np.flatnonzero(np.isin(self.switches, codes)), "right") - 1)
+        codes = [
+            code for code, pattern in enumerate(self.patterns) if pattern.switch == switch
+        ] or [switch]
+        return np.unique(
+            np.searchsorted(self.offsets, np.flatnonzero(np.isin(self.switches, codes)), "right")
+            - 1
+        )
 
     def followed_by(self, other: "Forest") -> "Forest":
         """These trees and then the other's, which must have the same labels and words."""
@@ -83,7 +107,9 @@ class Forest:
             sizes=np.concatenate([self.sizes, other.sizes]),
             switches=np.concatenate([self.switches, other.switches]),
             offsets=np.concatenate([self.offsets, other.offsets[1:] + self.offsets[-1]]),
-            draws=None if self.draws is None or other.draws is None else np.concatenate([self.draws, other.draws]),
+            draws=None
+            if self.draws is None or other.draws is None
+            else np.concatenate([self.draws, other.draws]),
         )
 
     def children(self, node: int) -> Iterator[int]:
@@ -97,8 +123,13 @@ class Forest:
         """The word indices of each tree."""
         if len(self.symbols) < WORTH_A_KERNEL:
             is_word = self.symbols < 0
-            return Sequences((~self.symbols[is_word]).astype(np.int32), offsets_of(is_word)[self.offsets])
-        words, offsets = np.empty(len(self.symbols) + 1, np.int32), np.zeros(len(self.offsets), np.int64)
+            return Sequences(
+                (~self.symbols[is_word]).astype(np.int32), offsets_of(is_word)[self.offsets]
+            )
+        words, offsets = (
+            np.empty(len(self.symbols) + 1, np.int32),
+            np.zeros(len(self.offsets), np.int64),
+        )
         _leaves(self.symbols, self.offsets, words, offsets)
         return Sequences(words[: offsets[-1]].copy(), offsets)
 
@@ -127,9 +158,22 @@ class Forest:
         orders, (places, nodes) = table.orders, np.empty((2, len(self.sizes)), np.int64)
         places[self.offsets[:-1]] = self.offsets[:-1]
         children = np.empty(len(orders.tokens) + 1, np.int64)
-        _reorder(self.sizes, table.of_node, table.modes, orders.tokens, orders.offsets, places, children, nodes)
+        _reorder(
+            self.sizes,
+            table.of_node,
+            table.modes,
+            orders.tokens,
+            orders.offsets,
+            places,
+            children,
+            nodes,
+        )
         dropped = table.dropped_nodes(self.sizes)
-        return self.gathered(nodes) if dropped is None else self.gathered(nodes)._without(dropped[nodes])
+        return (
+            self.gathered(nodes)
+            if dropped is None
+            else self.gathered(nodes)._without(dropped[nodes])
+        )
 
     def simplified(self) -> "Forest":
         """The trees that models see: labels cut at `_` and upper-cased, equal unary chains merged, no preterminals."""
@@ -140,7 +184,9 @@ class Forest:
         symbols = np.where(self.symbols < 0, self.symbols, renamed[np.maximum(self.symbols, 0)])
         # The lowest node of a chain stays, since it carries the switch.
         repeats_child = (symbols[:-1] == symbols[1:]) & (self.sizes[:-1] == self.sizes[1:] + 1)
-        merged = replace(self, symbols=symbols, labels=labels)._without(np.append(repeats_child, False))
+        merged = replace(self, symbols=symbols, labels=labels)._without(
+            np.append(repeats_child, False)
+        )
         is_preterminal = merged.sizes == 2
         is_preterminal[merged.offsets[:-1]] = False
         return merged._without(is_preterminal)

@@ -29,7 +29,9 @@ class Memories:
     def named_as(self, names: tuple[str, ...]) -> Ints:
         """The memory tokens as indices into another corpus's names. One that it lacks gets len(names)."""
         index = {name: position for position, name in enumerate(names)}
-        return np.array([*(index.get(name, len(names)) for name in self.names), NO_MEMORY], np.int32)[self.after]
+        return np.array(
+            [*(index.get(name, len(names)) for name in self.names), NO_MEMORY], np.int32
+        )[self.after]
 
 
 def memories(forest: Forest, m: int | None) -> Memories:
@@ -47,7 +49,9 @@ def memories(forest: Forest, m: int | None) -> Memories:
     for cell in used.tolist():
         roots = []
         while cell:
-            roots.append(forest.labels[root[cell]] if root[cell] >= 0 else forest.words[~root[cell]])
+            roots.append(
+                forest.labels[root[cell]] if root[cell] >= 0 else forest.words[~root[cell]]
+            )
             cell = beneath[cell]
         tuples.append(tuple(reversed(roots)))
     ranks = {roots: rank for rank, roots in enumerate(sorted(set(tuples)))}
@@ -69,12 +73,20 @@ def parse_memory_texts(marked: Forest) -> tuple[Forest, Memories]:
     """The sentences and memory tokens of what `memory_texts` wrote, from its lines as flat trees."""
     names = tuple(sorted(filter(is_memory_token, marked.words)))
     index = {name: position for position, name in enumerate(names)}
-    tokens = np.array([index.get(word, NO_MEMORY) for word in marked.words], np.int32)[marked.sentences.tokens]
+    tokens = np.array([index.get(word, NO_MEMORY) for word in marked.words], np.int32)[
+        marked.sentences.tokens
+    ]
     plain = Forest.flat(
-        [word[1:] if is_memory_token(word.lstrip("\\")) else word for word in words if word not in index]
+        [
+            word[1:] if is_memory_token(word.lstrip("\\")) else word
+            for word in words
+            if word not in index
+        ]
         for words in marked.word_lists()
     )
-    return plain, Memories(np.append(tokens[1:], NO_MEMORY)[tokens == NO_MEMORY].astype(np.int32), names)
+    return plain, Memories(
+        np.append(tokens[1:], NO_MEMORY)[tokens == NO_MEMORY].astype(np.int32), names
+    )
 
 
 def is_memory_token(token: str) -> bool:
@@ -86,7 +98,9 @@ def is_framed(forest: Forest) -> bool:
     if not {FIRST_WORD, LAST_WORD}.issubset(forest.words):
         return False
     tokens, offsets = forest.sentences.tokens, forest.sentences.offsets
-    first, last = (np.flatnonzero(tokens == forest.words.index(word)) for word in (FIRST_WORD, LAST_WORD))
+    first, last = (
+        np.flatnonzero(tokens == forest.words.index(word)) for word in (FIRST_WORD, LAST_WORD)
+    )
     return np.array_equal(first, offsets[:-1]) and np.array_equal(last, offsets[1:] - 1)
 
 
@@ -111,7 +125,9 @@ def framed(forest: Forest) -> Forest:
 
 
 @compiled
-def _covers(symbols: Ints, sizes: Ints, offsets: Ints, words: int, m: int) -> tuple[Ints, Ints, Ints]:
+def _covers(
+    symbols: Ints, sizes: Ints, offsets: Ints, words: int, m: int
+) -> tuple[Ints, Ints, Ints]:
     """Each word's cover as a cell of shared linked lists, or -1. A cell has a root symbol and a cell beneath."""
     cover = np.full(words, -1, np.int32)
     beneath, root = [0], [0]

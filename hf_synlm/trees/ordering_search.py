@@ -36,7 +36,9 @@ class RelationCounts:
     @classmethod
     def of(cls, trees: Forest, roles: Sequence[str]) -> "RelationCounts":
         """Count dependency trees in their attested order. `roles` names their nodes' roles; subtypes are merged."""
-        names, relation_of_role = np.unique([main_type(name) for name in roles], return_inverse=True)
+        names, relation_of_role = np.unique(
+            [main_type(name) for name in roles], return_inverse=True
+        )
         sides, *pairs = _count(trees.sizes, trees.switches, relation_of_role, len(names))
         seen = np.flatnonzero(sides.sum(1))
         return cls(names[seen].tolist(), sides[seen], *(counts[seen][:, seen] for counts in pairs))
@@ -62,7 +64,9 @@ class _Cost:
     def of(self, orders: Ints, is_after: Bools) -> Floats:
         """For many grammars, each as its relations from the nearest to the farthest, and each relation's side."""
         ranks, is_together = orders.argsort(1), is_after[:, :, None] == is_after[:, None]
-        pairs = np.where(is_together, self.nearer * (ranks[:, :, None] < ranks[:, None]), self.apart)
+        pairs = np.where(
+            is_together, self.nearer * (ranks[:, :, None] < ranks[:, None]), self.apart
+        )
         return pairs.sum((1, 2)) + np.where(is_after, self.side[:, 1], self.side[:, 0]).sum(1)
 
     def improve(self, orders: Ints, is_after: Bools) -> None:
@@ -75,10 +79,19 @@ class _Cost:
                 others = orders[orders != relation].reshape(grammars, count - 1)
                 # [grammars, side, others], and then the cost of standing just outside the first so many others.
                 is_there = np.take_along_axis(is_after, others, 1)[:, None] == [[False], [True]]
-                innermost = np.where(is_there, self.nearer[relation, others][:, None], apart[relation, others][:, None])
-                steps = is_there * (self.nearer[others, relation] - self.nearer[relation, others])[:, None]
+                innermost = np.where(
+                    is_there,
+                    self.nearer[relation, others][:, None],
+                    apart[relation, others][:, None],
+                )
+                steps = (
+                    is_there
+                    * (self.nearer[others, relation] - self.nearer[relation, others])[:, None]
+                )
                 costs = np.dstack([innermost.sum(2) + self.side[relation], steps]).cumsum(2)
-                is_after[:, relation], place = np.divmod(costs.reshape(grammars, -1).argmin(1), count)
+                is_after[:, relation], place = np.divmod(
+                    costs.reshape(grammars, -1).argmin(1), count
+                )
                 is_its_place = np.arange(count) == place[:, None]
                 orders[is_its_place], orders[~is_its_place] = relation, others.ravel()
 
@@ -108,7 +121,9 @@ def shortest_ordering(counts: RelationCounts, fitted: Ordering) -> Ordering:
 
 def _nearer_on_usual_side(counts: RelationCounts) -> Ints:
     after = counts.is_after
-    return np.where(after[:, None] == after, np.where(after, counts.nearer[..., 1], counts.nearer[..., 0]), 0)
+    return np.where(
+        after[:, None] == after, np.where(after, counts.nearer[..., 1], counts.nearer[..., 0]), 0
+    )
 
 
 def _search(counts: RelationCounts, cost: _Cost, usual_order: Ints, usual_sides: Bools) -> Ordering:
@@ -119,11 +134,16 @@ def _search(counts: RelationCounts, cost: _Cost, usual_order: Ints, usual_sides:
     # Counts are whole, and these preferences sum to less than 1. As powers of 2, they are added without rounding.
     tiny, ranks = 2.0 ** -(2 * count**2).bit_length(), usual_order.argsort()
     unusual_side = tiny * (usual_sides[:, None] != [False, True])
-    cost = _Cost(cost.nearer + tiny * (ranks[:, None] > ranks), cost.apart, cost.side + unusual_side)
+    cost = _Cost(
+        cost.nearer + tiny * (ranks[:, None] > ranks), cost.apart, cost.side + unusual_side
+    )
     orders = np.vstack([usual_order, random.rand(_STARTS - 1, count).argsort(1)])
     is_after = np.vstack([usual_sides, random.rand(_STARTS - 1, count) < 0.5])
     cost.improve(orders, is_after)
-    orders, is_after = np.vstack([orders, orders]), np.vstack([is_after, ~is_after])  # a mirror image is as short
+    orders, is_after = (
+        np.vstack([orders, orders]),
+        np.vstack([is_after, ~is_after]),
+    )  # a mirror image is as short
     best = cost.of(orders, is_after).argmin()
     sizes = (orders[best].argsort() + 1) / (count + 1)
     positions = np.where(is_after[best], sizes, -sizes).round(4).tolist()
@@ -133,15 +153,24 @@ def _search(counts: RelationCounts, cost: _Cost, usual_order: Ints, usual_sides:
 
 
 @compiled
-def _count(sizes: Ints, roles: Ints, relation_of_role: Ints, count: int) -> tuple[Ints, Ints, Ints, Ints]:
+def _count(
+    sizes: Ints, roles: Ints, relation_of_role: Ints, count: int
+) -> tuple[Ints, Ints, Ints, Ints]:
     """The arrays of `RelationCounts`."""
     sides, nearer = np.zeros((count, 2), np.int64), np.zeros((count, count, 2), np.int64)
-    sibling_words, inner_words = np.zeros((count, count), np.int64), np.zeros((count, count), np.int64)
+    sibling_words, inner_words = (
+        np.zeros((count, count), np.int64),
+        np.zeros((count, count), np.int64),
+    )
     words_before = np.zeros(len(sizes) + 1, np.int64)
     for node in range(len(sizes)):
         words_before[node + 1] = words_before[node] + (sizes[node] == 1)
     # By relation: the siblings so far, their words, and those of them on the present side of the head.
-    siblings, words, on_side = np.zeros(count, np.int64), np.zeros(count, np.int64), np.zeros(count, np.int64)
+    siblings, words, on_side = (
+        np.zeros(count, np.int64),
+        np.zeros(count, np.int64),
+        np.zeros(count, np.int64),
+    )
     for node in range(len(sizes)):
         if sizes[node] <= 2:  # a word or its tag
             continue

@@ -30,25 +30,33 @@ class Ordering:
         names = sorted({OTHERS, *map(main_type, relations)})
         digests = (hashlib.sha256(f"{number} {name}".encode()).digest() for name in names)
         shares = (int.from_bytes(digest[:8]) / 2**64 for digest in digests)
-        return cls({name: round(2 * share - 1, 9) for name, share in zip(names, shares, strict=True)})
+        return cls(
+            {name: round(2 * share - 1, 9) for name, share in zip(names, shares, strict=True)}
+        )
 
     @classmethod
     def read(cls, path: str | Path) -> "Ordering":
         """Read a table with the columns `relation` and `position`."""
         table = read_columns(path, "relation", "position")
         positions: dict[str, float] = {}
-        for row, (typed, position) in enumerate(zip(table.texts("relation"), table.numbers("position"), strict=True)):
+        for row, (typed, position) in enumerate(
+            zip(table.texts("relation"), table.numbers("position"), strict=True)
+        ):
             if not typed:
                 raise table.error(row, "the relation is empty")
             if not -1 <= position <= 1:
-                raise table.error(row, f"the position of {typed} must be from -1 to 1, not {position:g}")
+                raise table.error(
+                    row, f"the position of {typed} must be from -1 to 1, not {position:g}"
+                )
             if positions.setdefault(typed.lower(), position) != position:
                 raise table.error(row, f"the relation {typed} is given twice, and differently")
         return cls(positions)
 
     def csv(self) -> str:
         """The text of its file, with the relations from left to right."""
-        return csv_for_spreadsheets(["relation", "position"], sorted(self.positions.items(), key=lambda row: row[1]))
+        return csv_for_spreadsheets(
+            ["relation", "position"], sorted(self.positions.items(), key=lambda row: row[1])
+        )
 
     def position(self, relation: str) -> float:
         """A subtype such as `obl:tmod` goes with `obl`, unless it is listed."""
@@ -59,7 +67,9 @@ class Ordering:
 
     def applied(self, trees: Forest, relations: Sequence[str]) -> Forest:
         """The trees in this order. `relations` names their nodes' roles; one that they do not use needs no position."""
-        positions = np.array([self.positions.get(listed_as(name, self.positions), 0.0) for name in relations])
+        positions = np.array(
+            [self.positions.get(listed_as(name, self.positions), 0.0) for name in relations]
+        )
         layers = np.unique(np.abs(positions), return_inverse=True)[1]
         return in_word_order(trees, layers, np.where(positions < 0, BEFORE, AFTER))
 

@@ -10,7 +10,13 @@ from hf_synlm.grammar.analysis import require_finite
 from hf_synlm.grammar.earley import NO_WORD
 from hf_synlm.grammar.oracle import Oracle
 from hf_synlm.grammar.pcfg import Grammar
-from hf_synlm.grammar.rule_states import RuleStates, SparseRows, reachable_rules, rule_states, sparse_rows
+from hf_synlm.grammar.rule_states import (
+    RuleStates,
+    SparseRows,
+    reachable_rules,
+    rule_states,
+    sparse_rows,
+)
 from hf_synlm.grammar.sparse_algebra import closure
 from hf_synlm.io import limits
 from hf_synlm.io.errors import InputError
@@ -43,7 +49,9 @@ def grammar_parses(grammar: Grammar, sentences: Forest, most: int = 100) -> Pars
     require_finite(grammar)
     words = sentences.sentences_over(grammar.words)
     if (longest := words.lengths.max(initial=0)) > limits.SENTENCE_WORDS:
-        raise grammar.error(f"a sentence of {longest:,} words is past the limit of {limits.SENTENCE_WORDS:,}")
+        raise grammar.error(
+            f"a sentence of {longest:,} words is past the limit of {limits.SENTENCE_WORDS:,}"
+        )
     unknown = np.diff(offsets_of(words.tokens == NO_WORD)[words.offsets])
     parsable = np.flatnonzero((words.lengths > 0) & (unknown == 0))
     leaves = sentences.sentences.take(parsable)
@@ -62,14 +70,22 @@ def grammar_parses(grammar: Grammar, sentences: Forest, most: int = 100) -> Pars
     )
     if (found < 0).any():
         length = leaves.lengths[found.argmin()]
-        raise grammar.error(f"a sentence of {length} words needs over the limit of {limits.CHART_ITEMS:,} chart items")
+        raise grammar.error(
+            f"a sentence of {length} words needs over the limit of {limits.CHART_ITEMS:,} chart items"
+        )
     counts = np.zeros(len(sentences), np.int64)
     counts[parsable] = found
     offsets, kept = offsets_of(counts), (counts > 0).astype(float)
     if len(capped := parsable[~complete]):
-        for sentence, nats in zip(capped, Oracle(grammar).sentence_nats(words.take(capped)), strict=True):
-            kept[sentence] = min(1, np.exp(logs[offsets[sentence] : offsets[sentence + 1]] + nats).sum())
-    trees = Forest(symbols, sizes, np.full(len(sizes), -1, np.int8), tree_offsets, names, sentences.words)
+        for sentence, nats in zip(
+            capped, Oracle(grammar).sentence_nats(words.take(capped)), strict=True
+        ):
+            kept[sentence] = min(
+                1, np.exp(logs[offsets[sentence] : offsets[sentence + 1]] + nats).sum()
+            )
+    trees = Forest(
+        symbols, sizes, np.full(len(sizes), -1, np.int8), tree_offsets, names, sentences.words
+    )
     return Parses(trees, offsets, logs, kept)
 
 
@@ -77,7 +93,9 @@ def _simplified_labels(grammar: Grammar) -> tuple[Ints, tuple[str, ...]]:
     """Each nonterminal's index among the simplified labels, and those labels."""
     count = len(grammar.nonterminals)
     ones = np.ones(count, np.int32)
-    roots = Forest(np.arange(count), ones, -ones, np.arange(count + 1), grammar.nonterminals, ()).simplified()
+    roots = Forest(
+        np.arange(count), ones, -ones, np.arange(count + 1), grammar.nonterminals, ()
+    ).simplified()
     return roots.symbols.astype(np.int64), roots.labels
 
 
@@ -90,10 +108,16 @@ def _tables(grammar: Grammar, labels: Ints) -> tuple[RuleStates, SparseRows]:
     merges[merges] = labels[first[merges]] == labels[parents[merges]]
     chains = closure(parents[merges], first[merges], probability[merges], nonterminals)
     others = np.flatnonzero(~merges)
-    below = sparse.csr_array((probability[others], (parents[others], others)), (nonterminals, len(parents)))
+    below = sparse.csr_array(
+        (probability[others], (parents[others], others)), (nonterminals, len(parents))
+    )
     rules = (chains @ below).tocoo()
-    states = rule_states(rules.row, right.take(rules.col), rules.data, nonterminals + len(grammar.words))
+    states = rule_states(
+        rules.row, right.take(rules.col), rules.data, nonterminals + len(grammar.words)
+    )
     begun = np.flatnonzero((states.before < 0) & (states.last_symbol < nonterminals))
-    corners = sparse_rows(states.left[begun], states.last_symbol[begun], np.ones(len(begun)), nonterminals)
+    corners = sparse_rows(
+        states.left[begun], states.last_symbol[begun], np.ones(len(begun)), nonterminals
+    )
     with np.errstate(divide="ignore"):
         return states._replace(finish=np.log(states.finish)), corners

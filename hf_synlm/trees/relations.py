@@ -59,7 +59,9 @@ class Relations:
         """The orders that the switches make. The paper's switches come first, with their WALS features."""
         used = dict.fromkeys(role.switch for role in self.by_name.values() if role.switch)
         known = [switch for switch in PAPER_SWITCHES if switch.name in used]
-        return Orders((*known, *(Switch(name=name) for name in used if name.casefold() not in _PAPER_NAMES)))
+        return Orders(
+            (*known, *(Switch(name=name) for name in used if name.casefold() not in _PAPER_NAMES))
+        )
 
     def row_for(self, relation: str) -> str:
         return listed_as(relation, self.by_name)
@@ -74,7 +76,9 @@ class Relations:
 
     def sides(self, setting: Mapping[str, str]) -> Ints:
         """Where each role's dependents stand in one language."""
-        return np.array([-role.side if setting.get(role.switch) == "R" else role.side for role in self.roles])
+        return np.array(
+            [-role.side if setting.get(role.switch) == "R" else role.side for role in self.roles]
+        )
 
 
 def listed_as(relation: str, listed: Container[str]) -> str:
@@ -98,9 +102,17 @@ def read_relations(path: str | Path | None = None) -> Relations:
                 raise table.error(row, f"the relation {name} is given twice, and differently")
     relations = Relations({OTHERS: Role(float(_OTHERS_LAYER))} | by_name, path)
     if len(relations.roles) > _MOST_ROLES:
-        raise error_at(table.path, None, f"the combinations of layer, switch and side pass the limit of {_MOST_ROLES}")
+        raise error_at(
+            table.path,
+            None,
+            f"the combinations of layer, switch and side pass the limit of {_MOST_ROLES}",
+        )
     if 2 ** len(relations.orders.switches) > limits.LANGUAGES:
-        raise error_at(table.path, None, f"its switches make more than the limit of {limits.LANGUAGES:,} languages")
+        raise error_at(
+            table.path,
+            None,
+            f"its switches make more than the limit of {limits.LANGUAGES:,} languages",
+        )
     return relations
 
 
@@ -110,8 +122,12 @@ def _role(table: Table, row: int, layer: float, spellings: dict[str, str]) -> Ro
         raise table.error(row, f"the layer must be a number, not {layer}")
     if is_missing(switch) or switch == "_":
         if side in _SIDES:
-            raise table.error(row, f"the side {side} needs a switch; a relation without one keeps its own side")
+            raise table.error(
+                row, f"the side {side} needs a switch; a relation without one keeps its own side"
+            )
         return Role(layer)
     if side not in _SIDES:
-        raise table.error(row, f"the side must say where {switch}'s value L puts the dependent: before or after")
+        raise table.error(
+            row, f"the side must say where {switch}'s value L puts the dependent: before or after"
+        )
     return Role(layer, spellings.setdefault(folded(switch), switch), _SIDES[side])

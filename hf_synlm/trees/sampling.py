@@ -38,14 +38,21 @@ def sample_trees(
     any is dropped, and the expected length may be infinite. A derivation is abandoned as soon as it cannot end in time.
     """
     if not 1 <= count <= limits.SENTENCES:
-        raise InputError(f"the number of sentences must be from 1 to {limits.SENTENCES:,}, not {count}")
+        raise InputError(
+            f"the number of sentences must be from 1 to {limits.SENTENCES:,}, not {count}"
+        )
     if not 0 <= seed < 2**32:
         raise InputError(f"the seed must be from 0 to {2**32 - 1}, not {seed}")
     analysis = analyse(grammar)
     if analysis.fault and (max_length is None or analysis.dead_end):
         raise refusal(grammar)
-    too_many = grammar.error(f"{count:,} sentences of this grammar would be over 500 million words; ask for fewer")
-    if 4 * count * (analysis.expected_length if max_length is None else analysis.shortest[0]) > _MAX_NODES:
+    too_many = grammar.error(
+        f"{count:,} sentences of this grammar would be over 500 million words; ask for fewer"
+    )
+    if (
+        4 * count * (analysis.expected_length if max_length is None else analysis.shortest[0])
+        > _MAX_NODES
+    ):
         raise too_many
     growth, slack = _length_budget(grammar, max_length)
     table = _rule_table(grammar)
@@ -69,16 +76,24 @@ def sample_trees(
                 raise too_many
         else:
             skipped_switches += int(np.count_nonzero(switches >= 0))
-        draws, done, wasted = draws[used:], done + derived, wasted + used - int((symbols >= 0).sum())
+        draws, done, wasted = (
+            draws[used:],
+            done + derived,
+            wasted + used - int((symbols >= 0).sum()),
+        )
         if done < skip + count and wasted > _DRAWS_BEFORE_GIVING_UP + _WASTED_DRAWS_A_TREE * done:
             found = f"{done:,} were found in {wasted:,} steps"
-            raise grammar.error(f"almost no sentence has at most {max_length:,} words ({found}); raise --max-length")
+            raise grammar.error(
+                f"almost no sentence has at most {max_length:,} words ({found}); raise --max-length"
+            )
     symbols, sizes, switches = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
     offsets = np.zeros(count + 1, np.int64)
     _fill_offsets(sizes, offsets)
     trees = Forest(symbols, sizes, switches, offsets, grammar.nonterminals, grammar.words)
     has_mixtures = any(switch.mixtures for switch in grammar.switches)
-    mixture_draws = _mixture_draws(switches >= 0, seed, int(skipped_switches)) if has_mixtures else None
+    mixture_draws = (
+        _mixture_draws(switches >= 0, seed, int(skipped_switches)) if has_mixtures else None
+    )
     return replace(trees, patterns=grammar.patterns, draws=mixture_draws)
 
 
@@ -96,7 +111,9 @@ def _rule_table(grammar: Grammar) -> _RuleTable:
     left, right, probability, switch = grammar.arrays
     rules = np.argsort(left, kind="stable")
     first_rule = offsets_of(np.bincount(left, minlength=len(grammar.nonterminals)))
-    cumulative = np.concatenate([np.cumsum(part) for part in np.split(probability[rules], first_rule[1:-1])])
+    cumulative = np.concatenate(
+        [np.cumsum(part) for part in np.split(probability[rules], first_rule[1:-1])]
+    )
     return _RuleTable(first_rule, rules, cumulative, right.tokens, right.offsets, switch)
 
 
@@ -107,7 +124,9 @@ def _length_budget(grammar: Grammar, max_length: int | None) -> tuple[Floats, fl
         return np.zeros(len(left)), 0.0
     shortest = analyse(grammar).shortest
     if max_length < shortest[0]:
-        raise grammar.error(f"no sentence has at most {max_length:,} words: the shortest has {shortest[0]:,.0f}")
+        raise grammar.error(
+            f"no sentence has at most {max_length:,} words: the shortest has {shortest[0]:,.0f}"
+        )
     lengths = right.totals(np.where(right.tokens < 0, 1, shortest[np.maximum(right.tokens, 0)]))
     return lengths - np.nan_to_num(shortest[left]), float(min(max_length, _MAX_NODES) - shortest[0])
 
@@ -120,7 +139,9 @@ def _derive(
     room = _NODES_PER_DRAW * len(draws)
     arrays = np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room, np.int8)
     stack = np.empty((3, len(draws) + 1), np.int64)
-    nodes, used, trees = _fill_trees(table, draws, wanted, growth, slack, node_limit, stack, *arrays)
+    nodes, used, trees = _fill_trees(
+        table, draws, wanted, growth, slack, node_limit, stack, *arrays
+    )
     return arrays[0][:nodes], arrays[1][:nodes], arrays[2][:nodes], used, trees
 
 
@@ -154,7 +175,9 @@ def _fill_trees(
                 low, high = first_rule[symbol], first_rule[symbol + 1] - 1
                 while low < high:
                     middle = (low + high) // 2
-                    low, high = (low, middle) if draws[draw] < cumulative[middle] else (middle + 1, high)
+                    low, high = (
+                        (low, middle) if draws[draw] < cumulative[middle] else (middle + 1, high)
+                    )
                 rule = rules[low]
                 switches[node] = rule_switch[rule]
                 open_node[depth], next_child[depth] = node, right_offsets[rule]

@@ -82,7 +82,9 @@ class _Bracketing(TransitionSystem):
     def __init__(self, actions: Sequence[str]) -> None:
         super().__init__(actions)
         self._names = ["", "", *(action.partition("(")[2][:-1] for action in actions)]
-        self._kinds = np.array([_WORD, _NOTHING, *(_OPENING if act.startswith("NT(") else _CLOSING for act in actions)])
+        self._kinds = np.array(
+            [_WORD, _NOTHING, *(_OPENING if act.startswith("NT(") else _CLOSING for act in actions)]
+        )
         self._deepens = (self._kinds == _OPENING).astype(np.int64) - (self._kinds == _CLOSING)
         names = np.array(self._names)
         # [the move that opened a node, moves]
@@ -92,7 +94,9 @@ class _Bracketing(TransitionSystem):
 
     @classmethod
     def linearise(cls, forest: Forest) -> Actions:
-        return bracket_actions(forest, "lc" if cls.takes_corner else "td", cls.skips_root, cls.labels_closings)
+        return bracket_actions(
+            forest, "lc" if cls.takes_corner else "td", cls.skips_root, cls.labels_closings
+        )
 
     def after(self, configurations: Ints, moves: Ints) -> Ints:
         following, kinds = configurations.copy(), self._kinds[moves]
@@ -129,7 +133,9 @@ class _Bracketing(TransitionSystem):
         return spans
 
     def _moves(self, configurations: Ints, reads: Bools, opens: Bools, closes: Bools) -> Bools:
-        closable = self._closes[self._opened[configurations[:, _LABELS], 0] if self.labels_closings else WORD]
+        closable = self._closes[
+            self._opened[configurations[:, _LABELS], 0] if self.labels_closings else WORD
+        ]
         legal = (opens[:, None] & (self._kinds == _OPENING)) | (closes[:, None] & closable)
         legal[:, WORD] = reads
         legal[:, FINISH] = (configurations[:, _LAST] == _CLOSING) & (configurations[:, DEPTH] == 0)
@@ -204,7 +210,9 @@ class BottomUp(TransitionSystem):
         if outlook:
             legal &= (self._children != 1) | (chain < outlook.chain)[:, None]
             if 2 not in self._children:
-                left = ((items + outlook.to_come + 1)[:, None] - self._children[FIRST_ACTION:]).clip(min=0)
+                left = (
+                    (items + outlook.to_come + 1)[:, None] - self._children[FIRST_ACTION:]
+                ).clip(min=0)
                 legal[:, FIRST_ACTION:] &= self._reducible(int(left.max(initial=1)))[left]
         legal[:, FINISH] = (last == _CLOSING) & (items == 1)
         return legal
@@ -212,7 +220,9 @@ class BottomUp(TransitionSystem):
     def after(self, configurations: Ints, moves: Ints) -> Ints:
         children, (_, items, chain) = self._children[moves], configurations.T
         chain = np.where(children == 1, chain + 1, children > 0)
-        return np.column_stack([np.where(moves == WORD, _WORD, _CLOSING), items + 1 - children, chain])
+        return np.column_stack(
+            [np.where(moves == WORD, _WORD, _CLOSING), items + 1 - children, chain]
+        )
 
     def spans(self, moves: Iterable[int]) -> list[Span]:
         spans: list[Span] = []
@@ -238,7 +248,11 @@ class BottomUp(TransitionSystem):
 
 def longest_chain(forest: Forest) -> int:
     """The most nodes over one span."""
-    is_unary = (forest.symbols[:-1] >= 0) & (forest.symbols[1:] >= 0) & (forest.sizes[:-1] == forest.sizes[1:] + 1)
+    is_unary = (
+        (forest.symbols[:-1] >= 0)
+        & (forest.symbols[1:] >= 0)
+        & (forest.sizes[:-1] == forest.sizes[1:] + 1)
+    )
     chain = 1
     while is_unary.any():
         chain, is_unary = chain + 1, is_unary[:-1] & is_unary[1:]

@@ -29,7 +29,9 @@ def bracketed(forest: Forest) -> list[str]:
     """One line a tree. Parentheses in words and labels become -LRB- and -RRB-, as in the Penn Treebank."""
     words = [escaped(word) for word in forest.words]
     labels = ["(" + escaped(label) for label in forest.labels]
-    closed_here = np.bincount((np.arange(len(forest.sizes)) + forest.sizes - 1)[forest.symbols >= 0])
+    closed_here = np.bincount(
+        (np.arange(len(forest.sizes)) + forest.sizes - 1)[forest.symbols >= 0]
+    )
     spelling = np.array([*labels, *reversed(words)], dtype=object)
     closers = np.array([")" * count for count in range(closed_here.max() + 1)], dtype=object)
     parts = spelling[forest.symbols] + closers[closed_here]
@@ -63,30 +65,40 @@ def trees_if_any(lines: Sequence[str], source: object) -> Forest | None:
     top = [annotations.without_leading_tags(line) for line in lines[:_LINES_ABOVE_TREES]]
     filled = [line for line in top if line.strip()]
     first = next((row for row, line in enumerate(top) if annotations.opens_a_tree(line)), None)
-    certain = next((row for row, line in enumerate(top) if _TAGGED_WORD_IN_PHRASE.search(line)), None)
+    certain = next(
+        (row for row, line in enumerate(top) if _TAGGED_WORD_IN_PHRASE.search(line)), None
+    )
     if (
         certain is not None
         and (first is None or certain < first)
         and not annotations.COMMENT.match(top[certain].lstrip())
     ):
-        raise error_at(source, certain + 1, "something stands in front of the tree on this line; take it out")
+        raise error_at(
+            source, certain + 1, "something stands in front of the tree on this line; take it out"
+        )
     if first is None or (certain is None and _SENTENCE_IN_BRACKETS.fullmatch(top[first])):
         return None
     is_nested = bool(annotations.NESTED.search(" ".join(top[first:])))
-    if not is_nested and not all(annotations.COMMENT.match(line.lstrip()) for line in top[:first] if line.strip()):
+    if not is_nested and not all(
+        annotations.COMMENT.match(line.lstrip()) for line in top[:first] if line.strip()
+    ):
         return None
     try:
         with kept_notes(passed_on=False) as notes:
             trees = parse_trees((unicodedata.normalize("NFC", line) for line in lines), source)
     except InputError:
-        if certain is not None or all(line.lstrip().startswith("(") and line.rstrip()[-1] in "()" for line in filled):
+        if certain is not None or all(
+            line.lstrip().startswith("(") and line.rstrip()[-1] in "()" for line in filled
+        ):
             raise
         return None
     for text in notes:
         note(text)
     root = trees.labels[trees.symbols[0]]
     if certain is None and not (is_nested and root.isupper()):
-        note_at(source, first + 1, f"this was read as a tree, so {root!r} is its label and not a word")
+        note_at(
+            source, first + 1, f"this was read as a tree, so {root!r} is its label and not a word"
+        )
     return trees
 
 
@@ -117,7 +129,11 @@ def parse_trees(lines: Iterable[str], source: object) -> Forest:
             line = annotations.without_leading_tags(line)
             if not line or annotations.COMMENT.match(line.lstrip()):
                 continue
-            if not first_line and number <= _LINES_ABOVE_TREES and annotations.could_be_header(line):
+            if (
+                not first_line
+                and number <= _LINES_ABOVE_TREES
+                and annotations.could_be_header(line)
+            ):
                 skipped_lines.append(number)
                 continue
         for token in _TOKEN.findall(line):
@@ -138,14 +154,24 @@ def parse_trees(lines: Iterable[str], source: object) -> Forest:
                 if not open_nodes:
                     first_line, length, dropped_before = number, 0, len(dropped_leaves)
                 if len(open_nodes) >= limits.TREE_DEPTH:
-                    cause = f"the tree is unbalanced, or deeper than the limit of {limits.TREE_DEPTH:,}"
+                    cause = (
+                        f"the tree is unbalanced, or deeper than the limit of {limits.TREE_DEPTH:,}"
+                    )
                     raise error_at(source, first_line, cause)
                 expects_label = True
             elif not open_nodes:
-                if annotations.COMMENT.match(token) and not annotations.NESTED.search(line.rpartition(token)[2]):
+                if annotations.COMMENT.match(token) and not annotations.NESTED.search(
+                    line.rpartition(token)[2]
+                ):
                     break
-                cause = "a ) closes nothing" if token == ")" else f"{token[:40]!r} stands outside any tree"
-                raise error_at(source, number, f"{cause}; expected trees like (S (NP she) (VP sleeps))")
+                cause = (
+                    "a ) closes nothing"
+                    if token == ")"
+                    else f"{token[:40]!r} stands outside any tree"
+                )
+                raise error_at(
+                    source, number, f"{cause}; expected trees like (S (NP she) (VP sleeps))"
+                )
             elif token == ")":
                 if len(open_nodes) == metadata_depth:
                     metadata_depth = limits.TREE_DEPTH + 1
@@ -155,10 +181,17 @@ def parse_trees(lines: Iterable[str], source: object) -> Forest:
                         raise error_at(source, number, f"({label}) has no word or child")
                     del symbols[node:], sizes[node:]
                     if open_nodes:
-                        sizes[open_nodes[-1][0]] = 1  # marks that it had a child, though an empty one
+                        sizes[open_nodes[-1][0]] = (
+                            1  # marks that it had a child, though an empty one
+                        )
                 else:
-                    label = label if label.startswith("-") else _FUNCTION_TAGS.sub("", label) or ROOT
-                    symbols[node], sizes[node] = labels.setdefault(label, len(labels)), len(symbols) - node
+                    label = (
+                        label if label.startswith("-") else _FUNCTION_TAGS.sub("", label) or ROOT
+                    )
+                    symbols[node], sizes[node] = (
+                        labels.setdefault(label, len(labels)),
+                        len(symbols) - node,
+                    )
                 if not open_nodes and len(symbols) > offsets[-1]:
                     offsets.append(len(symbols))
                 elif not open_nodes and len(dropped_leaves) == dropped_before:
@@ -179,16 +212,26 @@ def parse_trees(lines: Iterable[str], source: object) -> Forest:
                 symbols.append(~words.setdefault(token, len(words)))
                 sizes.append(1)
     if open_nodes or expects_label:
-        raise error_at(source, first_line, "the tree that starts here is not closed: a ) is missing")
+        raise error_at(
+            source, first_line, "the tree that starts here is not closed: a ) is missing"
+        )
     if not symbols:
         place = skipped_lines[0] if skipped_lines else None
-        raise error_at(source, place, "the file has no trees; expected trees like (S (NP she) (VP sleeps))")
+        raise error_at(
+            source, place, "the file has no trees; expected trees like (S (NP she) (VP sleeps))"
+        )
     if skipped_lines:
-        note_at(source, skipped_lines[0], f"the text above the first tree was skipped, to line {skipped_lines[-1]}")
+        note_at(
+            source,
+            skipped_lines[0],
+            f"the text above the first tree was skipped, to line {skipped_lines[-1]}",
+        )
     if dropped_leaves:
         examples = some(dict.fromkeys(leaf for _, leaf in dropped_leaves), 3)
         note_at(
-            source, dropped_leaves[0][0], f"identifiers, codes and traces are no words, and were left out: {examples}"
+            source,
+            dropped_leaves[0][0],
+            f"identifiers, codes and traces are no words, and were left out: {examples}",
         )
     return Forest(
         symbols=np.array(symbols, np.int32),

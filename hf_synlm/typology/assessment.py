@@ -14,7 +14,13 @@ from hf_synlm.grammar.switches import Orders
 from hf_synlm.io.errors import InputError, listed, some
 from hf_synlm.typology import significance
 from hf_synlm.typology.effects import switch_effects
-from hf_synlm.typology.perplexities import cost_column, described, divergence_warnings, far_above_name, has_diverged
+from hf_synlm.typology.perplexities import (
+    cost_column,
+    described,
+    divergence_warnings,
+    far_above_name,
+    has_diverged,
+)
 from hf_synlm.typology.scores import Targets
 from hf_synlm.typology.votes import Votes
 
@@ -47,11 +53,18 @@ class Assessment:
         keep_diverged: bool = False,
         column: str | None = None,
     ) -> None:
-        self.runs, self.column, self.keep_diverged = runs, column or cost_column(runs), keep_diverged
+        self.runs, self.column, self.keep_diverged = (
+            runs,
+            column or cost_column(runs),
+            keep_diverged,
+        )
         self._is_of_models = cost_column(runs) in runs
         self._given_orders, self._given_votes = orders, votes
         self.orders, self.votes, self._order_names = votes.on_known_switches(orders)
-        self.targets, self.tally = Targets.of(self.orders, self.votes), self.votes.tally(self.orders)
+        self.targets, self.tally = (
+            Targets.of(self.orders, self.votes),
+            self.votes.tally(self.orders),
+        )
         is_diverged = has_diverged(runs) if self._is_of_models else pd.Series(False, runs.index)
         self.diverged = runs[is_diverged]
         self.models: list[str] = list(runs["model"].unique())
@@ -69,16 +82,23 @@ class Assessment:
             if fault := self._fault(broken[broken["model"] == model], by_fold):
                 self.faults[model] = fault
             else:
-                self.profiles[model], self.folds[model] = by_fold.to_numpy(float), list(by_fold.index)
+                self.profiles[model], self.folds[model] = (
+                    by_fold.to_numpy(float),
+                    list(by_fold.index),
+                )
 
     def only(self, models: Collection[str]) -> "Assessment":
         """The assessment of just these models."""
         runs = self.runs[self.runs["model"].isin(models)]
-        return Assessment(runs, self._given_orders, self._given_votes, self.keep_diverged, self.column)
+        return Assessment(
+            runs, self._given_orders, self._given_votes, self.keep_diverged, self.column
+        )
 
     def order_means(self, values: pd.Series) -> pd.DataFrame:
         """The runs' values averaged over comps: a row a model and fold, a column an order. NaN if any comp's is."""
-        groups = values.groupby([self.runs["model"], self.runs["fold"], self.runs["order"].map(self._order_names)])
+        groups = values.groupby(
+            [self.runs["model"], self.runs["fold"], self.runs["order"].map(self._order_names)]
+        )
         means = groups.mean().where(groups.count() == groups.size())
         return means.unstack().reindex(columns=self.orders.names)
 
@@ -89,11 +109,20 @@ class Assessment:
         if len(broken) and is_model:
             return f"diverged runs have no finite perplexity, so they cannot be kept: {described(broken)}"
         if means.empty or len(broken):
-            return "its runs diverged, and no fold is left to score" if is_model else "some values are not finite"
+            return (
+                "its runs diverged, and no fold is left to score"
+                if is_model
+                else "some values are not finite"
+            )
         values = means.to_numpy(float)
-        is_constant = ~(np.nanmax(values, 1) - np.nanmin(values, 1) > _ROUNDING * np.nanmax(np.abs(values), 1))
+        is_constant = ~(
+            np.nanmax(values, 1) - np.nanmin(values, 1) > _ROUNDING * np.nanmax(np.abs(values), 1)
+        )
         if is_constant.any():
-            what, fold = "perplexities" if self.column == "perplexity" else "values", means.index[is_constant.argmax()]
+            what, fold = (
+                "perplexities" if self.column == "perplexity" else "values",
+                means.index[is_constant.argmax()],
+            )
             return f"the {what} of fold {fold} are constant, so no order is easier than another"
         return None
 
@@ -102,16 +131,25 @@ class Assessment:
         if not self.targets.values:
             raise InputError(f"{source}: {' '.join(self.notes)}")
         for model, fault in self.faults.items():
-            raise InputError(f"{source}: {model}: {fault}" if len(self.models) > 1 else f"{source}: {fault}")
+            raise InputError(
+                f"{source}: {model}: {fault}" if len(self.models) > 1 else f"{source}: {fault}"
+            )
 
     def effects(self, link: str = "1") -> pd.DataFrame:
         """The rows of effects.csv. They use no frequencies, and so have every switch."""
         if self.orders != self._given_orders:
-            return Assessment(self.runs, self._given_orders, Votes(), self.keep_diverged, self.column).effects(link)
+            return Assessment(
+                self.runs, self._given_orders, Votes(), self.keep_diverged, self.column
+            ).effects(link)
         with np.errstate(over="ignore"):
-            linked = {model: _linked(profile, link, scaled=False) for model, profile in self.profiles.items()}
+            linked = {
+                model: _linked(profile, link, scaled=False)
+                for model, profile in self.profiles.items()
+            }
         if any(np.isinf(profile).any() for profile in linked.values()):
-            raise InputError(f"these perplexities to the power {link} are too large to compute with")
+            raise InputError(
+                f"these perplexities to the power {link} are too large to compute with"
+            )
         return with_parameters(switch_effects(self.orders, linked), self.runs)
 
     def fold_scores(self, link: str = "1") -> dict[str, dict[str, Floats]]:
@@ -121,7 +159,9 @@ class Assessment:
         scores = self.targets.score(_linked(np.concatenate(list(self.profiles.values())), link))
         ends = np.cumsum([len(profile) for profile in self.profiles.values()])
         return {
-            model: {metric: values[0, end - len(profile) : end] for metric, values in scores.items()}
+            model: {
+                metric: values[0, end - len(profile) : end] for metric, values in scores.items()
+            }
             for (model, profile), end in zip(self.profiles.items(), ends, strict=True)
         }
 
@@ -129,7 +169,9 @@ class Assessment:
         """The rows of scores.csv. `link` is `log`, or the power to which perplexities are raised."""
         frame = summary(self.fold_scores(link))
         if tests:
-            frame = frame.assign(**self._tests([_linked(profile, link) for profile in self.profiles.values()]))
+            frame = frame.assign(
+                **self._tests([_linked(profile, link) for profile in self.profiles.values()])
+            )
         return with_parameters(frame.dropna(subset="mean").reset_index(drop=True), self.runs)
 
     def _tests(self, profiles: list[Floats]) -> dict[str, Any]:
@@ -137,31 +179,65 @@ class Assessment:
             return dict.fromkeys(TEST_COLUMNS, np.nan)
         draws, by_metric = self._bootstrap(profiles), []
         for metric, test in significance.relabelled(self.targets, profiles).items():
-            bounds = significance.interval(draws[metric]) if metric in draws else np.full((2, len(profiles)), np.nan)
+            bounds = (
+                significance.interval(draws[metric])
+                if metric in draws
+                else np.full((2, len(profiles)), np.nan)
+            )
             testable = np.full(len(profiles), test.is_testable)
             by_metric.append([test.p_values, test.p_corrected, test.thresholds, testable, *bounds])
-        return {name: np.ravel(values, "F") for name, *values in zip(TEST_COLUMNS, *by_metric, strict=True)}
+        return {
+            name: np.ravel(values, "F")
+            for name, *values in zip(TEST_COLUMNS, *by_metric, strict=True)
+        }
 
     def _bootstrap(self, profiles: list[Floats]) -> dict[str, Floats]:
         has_families = self.tally is not None and self.votes.has_families
-        return significance.bootstrap(self.targets, self.tally, profiles) if self.tally and has_families else {}
+        return (
+            significance.bootstrap(self.targets, self.tally, profiles)
+            if self.tally and has_families
+            else {}
+        )
 
     def compare(self, first: str, second: str, link: str = "1") -> pd.DataFrame:
         """The two models' scores on the folds that both have, and whether they differ."""
         if self.comps[first] != self.comps[second]:
-            raise InputError(f"{first} and {second} were trained on different comps, so their scores do not compare")
+            raise InputError(
+                f"{first} and {second} were trained on different comps, so their scores do not compare"
+            )
         shared = [fold for fold in self.folds[first] if fold in self.folds[second]]
         if not shared:
             raise InputError(f"{first} and {second} have no fold in common")
-        pair = [self.profiles[model][[self.folds[model].index(fold) for fold in shared]] for model in (first, second)]
+        pair = [
+            self.profiles[model][[self.folds[model].index(fold) for fold in shared]]
+            for model in (first, second)
+        ]
         pair = [_linked(profile, link) for profile in pair]
-        tests, draws = significance.relabelled_difference(self.targets, *pair), self._bootstrap(pair)
+        tests, draws = (
+            significance.relabelled_difference(self.targets, *pair),
+            self._bootstrap(pair),
+        )
         rows = []
         for metric, [[one, other]] in self.targets.mean_scores(pair).items():
-            bounds = significance.interval(np.subtract(*draws[metric].T)) if metric in draws else [np.nan] * 2
+            bounds = (
+                significance.interval(np.subtract(*draws[metric].T))
+                if metric in draws
+                else [np.nan] * 2
+            )
             test = tests[metric]
-            rows.append((metric, one, other, one - other, test.p_values[0], *bounds, test.is_testable))
-        columns = ["metric", "first", "second", "difference", "p_value", "ci_low", "ci_high", "testable"]
+            rows.append(
+                (metric, one, other, one - other, test.p_values[0], *bounds, test.is_testable)
+            )
+        columns = [
+            "metric",
+            "first",
+            "second",
+            "difference",
+            "p_value",
+            "ci_low",
+            "ci_high",
+            "testable",
+        ]
         return pd.DataFrame(rows, columns=columns)
 
     def mean_profile(self, model: str) -> Floats:
@@ -182,8 +258,14 @@ class Assessment:
             chance["mrr"] = 100 * float(np.mean(1 / np.arange(1, len(self.orders.names) + 1)))
         if self.tally is None:
             return {"chance": (chance, [])}
-        natural = {metric: values.item() for metric, values in self.targets.score(-self.tally.frequency[None]).items()}
-        return {"natural languages": (natural, self._lowest(-self.tally.frequency)), "chance": (chance, [])}
+        natural = {
+            metric: values.item()
+            for metric, values in self.targets.score(-self.tally.frequency[None]).items()
+        }
+        return {
+            "natural languages": (natural, self._lowest(-self.tally.frequency)),
+            "chance": (chance, []),
+        }
 
     @cached_property
     def notes(self) -> list[str]:
@@ -191,13 +273,17 @@ class Assessment:
         by_reason = defaultdict(list)
         for metric, reason in self.targets.omitted.items():
             by_reason[reason].append(metric)
-        notes = [f"No {listed(metrics, 'or')} score: {reason}." for reason, metrics in by_reason.items()]
+        notes = [
+            f"No {listed(metrics, 'or')} score: {reason}." for reason, metrics in by_reason.items()
+        ]
         if self.targets.values:
             notes += [f"{model} has no scores: {fault}." for model, fault in self.faults.items()]
         unweighted = [metric for metric in self.targets.values if metric in _UNWEIGHTED]
         if unweighted and self.votes.weighting != "language":
             causes = "; ".join(dict.fromkeys(_UNWEIGHTED[metric] for metric in unweighted))
-            notes.append(f"Weighting by {self.votes.weighting} cannot change {listed(unweighted, 'or')}: {causes}.")
+            notes.append(
+                f"Weighting by {self.votes.weighting} cannot change {listed(unweighted, 'or')}: {causes}."
+            )
         for model, scores in self.fold_scores().items():
             if undefined := [metric for metric, values in scores.items() if np.isnan(values).any()]:
                 notes.append(
@@ -235,7 +321,11 @@ class Assessment:
 def _comps(runs: pd.DataFrame) -> list[str]:
     """The comps that one model's orders are averaged over, or `follows` if each order has its own."""
     comps = sorted(runs["comp"].unique())
-    return ["follows"] if len(comps) > 1 and (runs.groupby("order")["comp"].nunique() == 1).all() else comps
+    return (
+        ["follows"]
+        if len(comps) > 1 and (runs.groupby("order")["comp"].nunique() == 1).all()
+        else comps
+    )
 
 
 def summary(fold_scores: Mapping[str, Mapping[str, Floats]]) -> pd.DataFrame:
@@ -253,7 +343,11 @@ def with_parameters(frame: pd.DataFrame, runs: pd.DataFrame) -> pd.DataFrame:
     if "parameters" not in runs or "model" not in frame or "parameters" in frame:
         return frame
     counts = frame["model"].map(runs.groupby("model")["parameters"].mean().round()).astype(float)
-    return frame.assign(parameters=counts if counts.hasnans else counts.astype(int)) if counts.count() else frame
+    return (
+        frame.assign(parameters=counts if counts.hasnans else counts.astype(int))
+        if counts.count()
+        else frame
+    )
 
 
 def _linked(profile: Floats, link: str, scaled: bool = True) -> Floats:

@@ -10,7 +10,11 @@ from hf_synlm.io.files import read_text
 from hf_synlm.io.tables import column_name
 
 # The usual name of the column that holds each of CLDF's properties, where it is not the property's.
-_USUAL_NAMES = {"languageReference": "language_id", "parameterReference": "parameter_id", "codeReference": "code_id"}
+_USUAL_NAMES = {
+    "languageReference": "language_id",
+    "parameterReference": "parameter_id",
+    "codeReference": "code_id",
+}
 
 
 @dataclass(frozen=True)
@@ -33,7 +37,9 @@ def cldf_tables(path: Path) -> tuple[CldfTable, CldfTable]:
 
     Without metadata they are values.csv and languages.csv.
     """
-    folder = path.parent if not path.is_dir() else path / "cldf" if (path / "cldf").is_dir() else path
+    folder = (
+        path.parent if not path.is_dir() else path / "cldf" if (path / "cldf").is_dir() else path
+    )
     files = sorted(folder.glob("[!.]*metadata.json")) if path.is_dir() else [path]
     described = [tables for tables in map(_described_tables, files) if "ValueTable" in tables]
     if len({tables["ValueTable"].path for tables in described}) > 1:
@@ -55,11 +61,17 @@ def _described_tables(path: Path) -> dict[str, CldfTable]:
         for table in parse_json(path, None, text, "tables")["tables"]:
             columns = table.get("tableSchema", {}).get("columns", [])
             names = {
-                _usual_name(column["propertyUrl"]): _header(column) for column in columns if "propertyUrl" in column
+                _usual_name(column["propertyUrl"]): _header(column)
+                for column in columns
+                if "propertyUrl" in column
             }
-            tables[table.get("dc:conformsTo", "").rpartition("#")[2]] = CldfTable(path.parent / table["url"], names)
+            tables[table.get("dc:conformsTo", "").rpartition("#")[2]] = CldfTable(
+                path.parent / table["url"], names
+            )
     except (AttributeError, LookupError, TypeError) as error:
-        raise error_at(path, None, "not CLDF metadata: each table needs a url, and each column a name") from error
+        raise error_at(
+            path, None, "not CLDF metadata: each table needs a url, and each column a name"
+        ) from error
     return tables
 
 

@@ -25,7 +25,9 @@ _NAME_COLUMNS = ("name", "language", "language_name")
 _NO_GROUP = ("isolate", "isolated", "language isolate", "unclassified")
 _MOST_READINGS = 10_000
 # WALS exports write `1 SV`, people `1: SV` or `(1) SV`, and a spreadsheet may write 1 as `1.0` or `1.00E+00`.
-_NUMBERED = re.compile(r"\(?0*(\d+)(?:[.,]0+)?(?:e\+?0+)?(?:$|[\s:)]|[.=_–-](?!\d))(?P<label>.*)", re.DOTALL)
+_NUMBERED = re.compile(
+    r"\(?0*(\d+)(?:[.,]0+)?(?:e\+?0+)?(?:$|[\s:)]|[.=_–-](?!\d))(?P<label>.*)", re.DOTALL
+)
 _SECOND_CODE = re.compile(r"^\W*\d+$|([;/|&+,]|\bor|\band)\s*\d+($|[:\s])")
 
 
@@ -58,11 +60,17 @@ def feature_columns(header: Iterable[str], feature: str) -> list[str]:
 
 def read_language_table(table: Table, features: Features, weighting: str) -> Database:
     """A table that has a row a language and a column a feature, as WALS exports it."""
-    features = {feature: codes for feature, codes in features.items() if feature_columns(table.columns, feature)}
+    features = {
+        feature: codes
+        for feature, codes in features.items()
+        if feature_columns(table.columns, feature)
+    }
     identifier = _first(table, _ID_COLUMNS)
     seen = set()
     for row, typed in enumerate(table.texts(identifier)):
-        if folded(typed) in seen and (typed == "nan" or not is_missing(typed)):  # a real code in WALS
+        if folded(typed) in seen and (
+            typed == "nan" or not is_missing(typed)
+        ):  # a real code in WALS
             raise table.error(row, f"the language {typed} appears twice")
         seen.add(folded(typed))
     groups = _groups(table, weighting)
@@ -76,13 +84,17 @@ def read_language_table(table: Table, features: Features, weighting: str) -> Dat
             elif not is_missing(cell):
                 unclear.append(row)
         _note_unclear(table, column, feature, accepted, unclear)
-    return Database([_language(table, first, groups[first], codes[first]) for first in codes], features.keys())
+    return Database(
+        [_language(table, first, groups[first], codes[first]) for first in codes], features.keys()
+    )
 
 
 def read_cldf(path: Path, features: Features, weighting: str) -> Database:
     """A CLDF dataset, from its folder or its metadata file."""
     value_table, language_table = cldf_tables(path)
-    columns = [value_table.column(name) for name in ("language_id", "parameter_id", "value", "code_id")]
+    columns = [
+        value_table.column(name) for name in ("language_id", "parameter_id", "value", "code_id")
+    ]
     wanted = {folded(feature): feature for feature in features}
     values = _rows_of(read_columns(value_table.path, *columns[:3]), columns[1], wanted.keys())
     listed = _listed_groups(language_table, weighting)
@@ -90,7 +102,9 @@ def read_cldf(path: Path, features: Features, weighting: str) -> Database:
     codes: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
     first_rows: dict[str, int] = {}
     unclear: dict[str, list[int]] = {}
-    for row, (typed, parameter, value, code_id) in enumerate(zip(*map(values.texts, columns), strict=True)):
+    for row, (typed, parameter, value, code_id) in enumerate(
+        zip(*map(values.texts, columns), strict=True)
+    ):
         feature = wanted[folded(parameter)]
         if not typed:
             raise values.error(row, "the Language_ID is empty")
@@ -98,7 +112,9 @@ def read_cldf(path: Path, features: Features, weighting: str) -> Database:
         first_rows.setdefault(language, row)
         by_feature, unclear_rows = codes[language], unclear.setdefault(feature, [])
         by_id = code_id if folded(code_id).startswith(folded(feature)) else ""
-        if code := _code(value, feature, features[feature]) or _code(by_id, feature, features[feature]):
+        if code := _code(value, feature, features[feature]) or _code(
+            by_id, feature, features[feature]
+        ):
             by_feature[feature].add(code)
         elif not is_missing(value):
             unclear_rows.append(row)
@@ -107,10 +123,17 @@ def read_cldf(path: Path, features: Features, weighting: str) -> Database:
     if listed and (unlisted := [language for language in codes if language not in listed]):
         cause = f"{language_table.path.name} lacks the language {some(unlisted)}; each votes as a family of its own"
         note_at(*values.place(first_rows[unlisted[0]]), cause)
-    if split := [language for language in codes if any(len(found) > 1 for found in codes[language].values())]:
-        cause = f"the vote of {some(split)} is split evenly, as there are several values of one feature"
+    if split := [
+        language for language in codes if any(len(found) > 1 for found in codes[language].values())
+    ]:
+        cause = (
+            f"the vote of {some(split)} is split evenly, as there are several values of one feature"
+        )
         note_at(*values.place(first_rows[split[0]]), cause)
-    languages = [_language(values, first_rows[name], listed.get(name, Groups()), codes[name]) for name in codes]
+    languages = [
+        _language(values, first_rows[name], listed.get(name, Groups()), codes[name])
+        for name in codes
+    ]
     return Database(languages, unclear.keys())
 
 
@@ -118,12 +141,19 @@ def _rows_of(table: Table, column: str, names: Set[str]) -> Table:
     """The rows that have one of these folded names in a column. Most of a large database is about other things."""
     place = table.names.index(column)
     is_wanted = [folded(row[place]) in names for row in table.rows]
-    return replace(table, rows=list(compress(table.rows, is_wanted)), lines=list(compress(table.lines, is_wanted)))
+    return replace(
+        table,
+        rows=list(compress(table.rows, is_wanted)),
+        lines=list(compress(table.lines, is_wanted)),
+    )
 
 
 def _language(table: Table, row: int, groups: Groups, codes: Mapping[str, set[str]]) -> Language:
     if math.prod(map(len, codes.values())) > _MOST_READINGS:
-        raise table.error(row, f"this language's values combine in over {_MOST_READINGS:,} ways, which is the limit")
+        raise table.error(
+            row,
+            f"this language's values combine in over {_MOST_READINGS:,} ways, which is the limit",
+        )
     return Language(groups, {feature: tuple(sorted(codes[feature])) for feature in codes})
 
 
@@ -145,7 +175,9 @@ def _read_code(cell: str, feature: str, accepted: frozenset[str]) -> str | None:
     return match[1] if match and not _SECOND_CODE.search(match["label"]) else None
 
 
-def _note_unclear(table: Table, column: str, feature: str, accepted: Set[str], rows: list[int]) -> None:
+def _note_unclear(
+    table: Table, column: str, feature: str, accepted: Set[str], rows: list[int]
+) -> None:
     if rows:
         example, codes = table.columns[column][rows[0]], " or ".join(sorted(accepted))
         cells = (
@@ -153,36 +185,54 @@ def _note_unclear(table: Table, column: str, feature: str, accepted: Set[str], r
             if rows[1:]
             else f"1 cell of {feature}, {example!r}, was"
         )
-        note_at(*table.place(rows[0]), f"{cells} not understood, and taken as unknown; write one code, such as {codes}")
+        note_at(
+            *table.place(rows[0]),
+            f"{cells} not understood, and taken as unknown; write one code, such as {codes}",
+        )
 
 
 def _code_column(table: Table, feature: str, accepted: Set[str]) -> str:
     """The column with a feature's codes. Columns of sources or comments may start with its ID too."""
     candidates = feature_columns(table.columns, feature)
     fits = {
-        name: sum(_code(cell, feature, accepted) in accepted for cell in table.columns[name]) for name in candidates
+        name: sum(_code(cell, feature, accepted) in accepted for cell in table.columns[name])
+        for name in candidates
     }
     if fits.get(feature.lower()):
         return feature.lower()
     best = max(candidates, key=fits.__getitem__)
     if others := [name for name in candidates if fits[name] and name != best]:
-        note_at(table.path, None, f"{feature} was read from the column {best}, and not from {some(others)}")
+        note_at(
+            table.path,
+            None,
+            f"{feature} was read from the column {best}, and not from {some(others)}",
+        )
     return best
 
 
-def _first_rows_of_languages(table: Table, identifier: str, features: Features, groups: list[Groups]) -> list[int]:
+def _first_rows_of_languages(
+    table: Table, identifier: str, features: Features, groups: list[Groups]
+) -> list[int]:
     """For each row, the first row of the same language. Another family or ID makes a namesake another one."""
     coded = {name for feature in features for name in feature_columns(table.columns, feature)}
     named = _first(table, _NAME_COLUMNS)
     if not named and not identifier:
-        others = (name for name in table.columns if name not in {*coded, *_FAMILY_COLUMNS, *_GENUS_COLUMNS})
-        named = next((name for name in others if len(set(table.columns[name])) > 0.8 * len(table.rows)), "")
+        others = (
+            name
+            for name in table.columns
+            if name not in {*coded, *_FAMILY_COLUMNS, *_GENUS_COLUMNS}
+        )
+        named = next(
+            (name for name in others if len(set(table.columns[name])) > 0.8 * len(table.rows)), ""
+        )
     names, identifiers = table.texts(named), table.texts(identifier)
     firsts, merged, namesakes = list(range(len(names))), [], []
     first_rows: dict[str, int] = {}
     for row, name in enumerate(names):
         if not is_missing(name) and (first := first_rows.setdefault(folded(name), row)) != row:
-            if (identifiers[row] and identifiers[first]) or len({groups[row].family, groups[first].family} - {""}) > 1:
+            if (identifiers[row] and identifiers[first]) or len(
+                {groups[row].family, groups[first].family} - {""}
+            ) > 1:
                 namesakes.append(row)
             else:
                 firsts[row] = first
@@ -204,7 +254,10 @@ def _groups(table: Table, weighting: str) -> list[Groups]:
     columns = []
     for names in (_FAMILY_COLUMNS, _GENUS_COLUMNS, () if weighting in WEIGHTINGS else (weighting,)):
         typed = table.texts(_first(table, names))
-        spelt = {cell: "" if is_missing(cell) or folded(cell) in _NO_GROUP else folded(cell) for cell in set(typed)}
+        spelt = {
+            cell: "" if is_missing(cell) or folded(cell) in _NO_GROUP else folded(cell)
+            for cell in set(typed)
+        }
         columns.append([spelt[cell] for cell in typed])
     return [Groups(*cells) for cells in zip(*columns, strict=True)]
 
@@ -214,9 +267,15 @@ def _listed_groups(languages: CldfTable, weighting: str) -> dict[str, Groups]:
     if not languages.path.exists() and not languages.names:
         return {}
     table = read_columns(languages.path, languages.column("id"))
-    groups = _groups(table, weighting if weighting in table.columns else languages.column(weighting))
+    groups = _groups(
+        table, weighting if weighting in table.columns else languages.column(weighting)
+    )
     listed: dict[str, Groups] = {}
-    for row, (language, group) in enumerate(zip(table.columns[languages.column("id")], groups, strict=True)):
+    for row, (language, group) in enumerate(
+        zip(table.columns[languages.column("id")], groups, strict=True)
+    ):
         if listed.setdefault(language, group) != group:
-            raise table.error(row, f"the language {language} appears twice, in different families or other groups")
+            raise table.error(
+                row, f"the language {language} appears twice, in different families or other groups"
+            )
     return listed

@@ -22,11 +22,15 @@ class Typology(evaluate.Metric):
 
     def _info(self) -> evaluate.MetricInfo:
         return evaluate.MetricInfo(
-            description=(resources.files("hf_synlm.typology") / "metric_card.md").read_text(encoding="utf-8"),
+            description=(resources.files("hf_synlm.typology") / "metric_card.md").read_text(
+                encoding="utf-8"
+            ),
             citation=citations(),
             inputs_description="orders: every order's name, once. perplexities: one for each order.",
             # float32 would round away differences that decide ranks.
-            features=datasets.Features({"orders": datasets.Value("string"), "perplexities": datasets.Value("float64")}),
+            features=datasets.Features(
+                {"orders": datasets.Value("string"), "perplexities": datasets.Value("float64")}
+            ),
         )
 
     def _compute(
@@ -41,20 +45,42 @@ class Typology(evaluate.Metric):
     ) -> dict[str, Any]:
         known = load_grammar(grammar).orders
         if known.differ_in_length and not bits_per_sentence:
-            raise InputError(f"{NEEDS_BITS_PER_SENTENCE}: give those as the perplexities, with bits_per_sentence=True")
+            raise InputError(
+                f"{NEEDS_BITS_PER_SENTENCE}: give those as the perplexities, with bits_per_sentence=True"
+            )
         names = [known.order(order) for order in orders]
         counts = Counter(names)
         if repeated := [name for name, count in counts.items() if count > 1]:
-            raise InputError(f"orders are repeated: {some(repeated)}; give the mean of each order's perplexities")
+            raise InputError(
+                f"orders are repeated: {some(repeated)}; give the mean of each order's perplexities"
+            )
         if missing := [name for name in known.names if name not in counts]:
             raise InputError(f"orders are missing: {some(missing)}")
-        runs = pd.DataFrame({"model": UNNAMED_MODEL, "fold": 0, "order": names, "comp": "", "perplexity": perplexities})
-        if len(wrong := runs[~runs["perplexity"].astype(float).between(0, float("inf"), inclusive="neither")]):
-            raise InputError(f"the perplexity of {some(wrong['order'])} is NaN, infinite or not positive")
-        assessment = Assessment(runs, known, votes_for(known, frequencies, weighting), keep_diverged)
+        runs = pd.DataFrame(
+            {
+                "model": UNNAMED_MODEL,
+                "fold": 0,
+                "order": names,
+                "comp": "",
+                "perplexity": perplexities,
+            }
+        )
+        if len(
+            wrong := runs[
+                ~runs["perplexity"].astype(float).between(0, float("inf"), inclusive="neither")
+            ]
+        ):
+            raise InputError(
+                f"the perplexity of {some(wrong['order'])} is NaN, infinite or not positive"
+            )
+        assessment = Assessment(
+            runs, known, votes_for(known, frequencies, weighting), keep_diverged
+        )
         assessment.require_scores("hf_synlm/typology")
         if not bits_per_sentence and len(low := runs[runs["perplexity"] < 1]):
-            note(f"hf_synlm/typology: the value of {some(low['order'])} is no perplexity, which is at least 1")
+            note(
+                f"hf_synlm/typology: the value of {some(low['order'])} is no perplexity, which is at least 1"
+            )
         for text in assessment.warnings:
             note(f"hf_synlm/typology: {text}")
         scores = assessment.scores(tests=False)

@@ -14,7 +14,9 @@ _ROUNDING = 1e-22
 def partial_scores(assessment: Assessment, measures: pd.DataFrame) -> pd.DataFrame:
     """The scores with each measure of measures.csv partialled out, on the folds that have it for every order."""
     keys = ["fold", "order", "comp"]
-    by_run = assessment.runs[keys].join(measures.pivot(index=keys, columns="measure", values="value"), on=keys)
+    by_run = assessment.runs[keys].join(
+        measures.pivot(index=keys, columns="measure", values="value"), on=keys
+    )
     frames = []
     for measure in measures["measure"].unique():
         means, scores = assessment.order_means(by_run[measure]), {}
@@ -24,7 +26,9 @@ def partial_scores(assessment: Assessment, measures: pd.DataFrame) -> pd.DataFra
                 scores[model] = partialled(assessment.targets, profile[is_whole], control[is_whole])
         if scores:
             frames.append(summary(scores).assign(measure=measure))
-    return pd.concat(frames).dropna(subset="mean").reset_index(drop=True) if frames else pd.DataFrame()
+    return (
+        pd.concat(frames).dropna(subset="mean").reset_index(drop=True) if frames else pd.DataFrame()
+    )
 
 
 def partialled(targets: Targets, profile: Floats, control: Floats) -> dict[str, Floats]:
@@ -34,7 +38,9 @@ def partialled(targets: Targets, profile: Floats, control: Floats) -> dict[str, 
     """
     present = ~np.isnan(profile)
     values, control = standardised(profile), np.where(present, control, np.nan)
-    control = control / np.nanmax(np.abs(control), axis=1, keepdims=True).clip(min=np.finfo(float).tiny)
+    control = control / np.nanmax(np.abs(control), axis=1, keepdims=True).clip(
+        min=np.finfo(float).tiny
+    )
     scores = {}
     with np.errstate(invalid="ignore", divide="ignore"):
         for metric, [target] in targets.values.items():

@@ -18,7 +18,9 @@ from hf_synlm.trees.relations import ATTESTED_ORDER
 RUN_COLUMNS = ["model", "fold", "order", "comp"]
 UNNAMED_MODEL = "model"
 BITS_PER_SENTENCE = "bits_per_sentence"
-NEEDS_BITS_PER_SENTENCE = "the grammar's languages differ in length, so they are compared by bits a sentence"
+NEEDS_BITS_PER_SENTENCE = (
+    "the grammar's languages differ in length, so they are compared by bits a sentence"
+)
 
 
 def cost_column(runs: pd.DataFrame) -> str:
@@ -34,18 +36,32 @@ def cost_name(column: str) -> str:
 def perplexity_table(source: str | Path | pd.DataFrame, orders: Orders | None = None) -> Table:
     """A file or data frame of perplexities, without the rows of a treebank's attested order, which is not scored."""
     required = ("order",) if orders and orders.differ_in_length else ("order", "perplexity")
-    table = frame_table(source, *required) if isinstance(source, pd.DataFrame) else read_columns(source, *required)
-    rows = [row for row, order in enumerate(table.columns["order"]) if folded(order) != ATTESTED_ORDER]
+    table = (
+        frame_table(source, *required)
+        if isinstance(source, pd.DataFrame)
+        else read_columns(source, *required)
+    )
+    rows = [
+        row for row, order in enumerate(table.columns["order"]) if folded(order) != ATTESTED_ORDER
+    ]
     if not rows:
-        raise error_at(table.path, None, f"it has only the order {ATTESTED_ORDER}, which is not scored")
-    return replace(table, rows=[table.rows[row] for row in rows], lines=[table.lines[row] for row in rows])
+        raise error_at(
+            table.path, None, f"it has only the order {ATTESTED_ORDER}, which is not scored"
+        )
+    return replace(
+        table, rows=[table.rows[row] for row in rows], lines=[table.lines[row] for row in rows]
+    )
 
 
 def read_perplexities(table: Table, orders: Orders) -> pd.DataFrame:
     """The table's runs, checked: each fold must have every order equally often. `failed` marks an empty value."""
     cost = BITS_PER_SENTENCE if orders.differ_in_length else "perplexity"
     if cost not in table.columns:
-        raise error_at(table.path, None, f"{NEEDS_BITS_PER_SENTENCE}, and not by perplexity; add a column {cost}")
+        raise error_at(
+            table.path,
+            None,
+            f"{NEEDS_BITS_PER_SENTENCE}, and not by perplexity; add a column {cost}",
+        )
     values = table.optional_numbers(cost)
     runs = pd.DataFrame(
         {
@@ -58,16 +74,24 @@ def read_perplexities(table: Table, orders: Orders) -> pd.DataFrame:
         }
     )
     # A column `run` is as likely to name each row, so it counts only where rows need it to differ.
-    if "run" in table.columns and runs.duplicated(RUN_COLUMNS).any() and len(set(table.columns["run"])) * 2 < len(runs):
+    if (
+        "run" in table.columns
+        and runs.duplicated(RUN_COLUMNS).any()
+        and len(set(table.columns["run"])) * 2 < len(runs)
+    ):
         runs = by_replicate(runs.assign(run=_labels(table, "run", "")))
     for column in ("comp", "fold", "model"):
         _merge_spellings(table, runs, column)
     for row in runs.index[runs.duplicated(RUN_COLUMNS)][:1]:
-        raise table.error(row, f"the order {runs['order'][row]} is repeated for one model, fold and comp")
+        raise table.error(
+            row, f"the order {runs['order'][row]} is repeated for one model, fold and comp"
+        )
     _check_values(table, runs)
     _require_every_order(table.path, runs, orders)
     if "parameters" in table.columns:
-        runs["parameters"] = pd.to_numeric(pd.Series(table.columns["parameters"]), errors="coerce").where(np.isfinite)
+        runs["parameters"] = pd.to_numeric(
+            pd.Series(table.columns["parameters"]), errors="coerce"
+        ).where(np.isfinite)
     return _without_failed_folds(table, runs)
 
 
@@ -76,7 +100,9 @@ def order_names(table: Table, orders: Orders) -> list[str]:
     for row, typed in enumerate(table.columns["order"]):
         if typed not in names:
             known = (
-                [name for name in orders.names if folded(name) == folded(typed)] if typed not in orders.values else []
+                [name for name in orders.names if folded(name) == folded(typed)]
+                if typed not in orders.values
+                else []
             )
             try:
                 names[typed] = orders.order(known[0] if len(known) == 1 else typed)
@@ -102,13 +128,21 @@ def _labels(table: Table, column: str, default: str) -> list[str]:
 def _merge_spellings(table: Table, runs: pd.DataFrame, column: str) -> None:
     """Merge the names that differ only in spelling, unless both have a row for the same run."""
     alike = defaultdict(list)
-    for name in runs[column].value_counts(sort=False).sort_values(ascending=False, kind="stable").index:
-        alike[re.sub(r"^0*(\d+)([.,]0+)?$", r"\1", folded(name)) if column == "fold" else folded(name)].append(name)
+    for name in (
+        runs[column].value_counts(sort=False).sort_values(ascending=False, kind="stable").index
+    ):
+        alike[
+            re.sub(r"^0*(\d+)([.,]0+)?$", r"\1", folded(name)) if column == "fold" else folded(name)
+        ].append(name)
     for usual, *others in (names for names in alike.values() if names[1:]):
         merged = runs[column].replace(others, usual)
         repeats = runs.assign(**{column: merged}).duplicated(RUN_COLUMNS).sum()
         is_one = repeats == runs.duplicated(RUN_COLUMNS).sum()
-        fate = f"was read as {usual!r}" if is_one else f"was kept apart from {usual!r}, as both have the same runs"
+        fate = (
+            f"was read as {usual!r}"
+            if is_one
+            else f"was kept apart from {usual!r}, as both have the same runs"
+        )
         rows = list(runs.index[runs[column].isin(others)])
         table.note(rows, f"the {column} {runs[column][rows[0]]!r} {fate}")
         if is_one:
@@ -119,7 +153,9 @@ def _check_values(table: Table, runs: pd.DataFrame) -> None:
     cost = cost_column(runs)
     values = runs[cost]
     for row in runs.index[values <= 0][:1]:
-        raise table.error(row, f"the {cost} of {runs['order'][row]} is {values[row]:g}, and must be positive")
+        raise table.error(
+            row, f"the {cost} of {runs['order'][row]} is {values[row]:g}, and must be positive"
+        )
     if cost == "perplexity" and (rows := list(runs.index[values < 1])):
         cause = "a perplexity is at least 1, so is this a loss, a probability or an accuracy? Lower was taken as easier"
         table.note(rows, f"{values[rows[0]]:g} is no perplexity: {cause}")
@@ -135,7 +171,9 @@ def _require_every_order(source: object, runs: pd.DataFrame, orders: Orders) -> 
     for (model, fold), by_order in zip(counts.index, counts.to_numpy(), strict=True):
         place = f" for {model}, fold {fold}" if len(counts) > 1 else ""
         if not by_order.all():
-            raise error_at(source, None, f"orders are missing{place}: {some(counts.columns[by_order == 0])}")
+            raise error_at(
+                source, None, f"orders are missing{place}: {some(counts.columns[by_order == 0])}"
+            )
         if np.ptp(by_order):
             cause = f"a comp is missing{place}: {some(counts.columns[by_order < by_order.max()])} have fewer rows"
             raise error_at(source, None, cause)
@@ -149,8 +187,14 @@ def _without_failed_folds(table: Table, runs: pd.DataFrame) -> pd.DataFrame:
     if is_lost.all():
         raise error_at(table.path, None, "no fold has perplexities for even half of the orders")
     if is_lost.any():
-        folds = (f"fold {fold} of {model}" for model, fold in runs[is_lost][["model", "fold"]].drop_duplicates().values)
-        note_at(*table.place(is_lost.idxmax()), f"left out, as most orders are missing there: {some(folds)}")
+        folds = (
+            f"fold {fold} of {model}"
+            for model, fold in runs[is_lost][["model", "fold"]].drop_duplicates().values
+        )
+        note_at(
+            *table.place(is_lost.idxmax()),
+            f"left out, as most orders are missing there: {some(folds)}",
+        )
     return runs[~is_lost]
 
 
@@ -179,9 +223,13 @@ def has_diverged(runs: pd.DataFrame) -> pd.Series:
     finite = _finite_costs(runs)
     is_high = finite > _far_above(finite.groupby([runs["model"], runs["fold"]]).transform("median"))
     folds = runs["fold"].groupby([runs["model"], runs["order"]]).transform("nunique")
-    high_folds = runs["fold"].where(is_high).groupby([runs["model"], runs["order"]]).transform("nunique")
+    high_folds = (
+        runs["fold"].where(is_high).groupby([runs["model"], runs["order"]]).transform("nunique")
+    )
     is_hard = 2 * (high_folds - 1) > folds - 1
-    return (finite.isna() | (is_high & ~is_hard)) & ~runs.get("failed", pd.Series(False, runs.index))
+    return (finite.isna() | (is_high & ~is_hard)) & ~runs.get(
+        "failed", pd.Series(False, runs.index)
+    )
 
 
 def divergence_warnings(runs: pd.DataFrame) -> list[str]:
@@ -193,19 +241,26 @@ def divergence_warnings(runs: pd.DataFrame) -> list[str]:
     found = []
     split = runs.assign(median=median, lowest=lowest)[is_split].drop_duplicates(["model", "fold"])
     for model, rows in split.groupby("model", sort=False):
-        places = some(f"fold {row.fold} ({row.median:.4g} against {row.lowest:.4g})" for row in rows.itertuples())
+        places = some(
+            f"fold {row.fold} ({row.median:.4g} against {row.lowest:.4g})"
+            for row in rows.itertuples()
+        )
         found.append(
             f"{model} has a median over {twice} its lowest tenth in {places}. Most of these runs may have diverged; "
             "they are scored, since the median no longer tells which."
         )
-    for model, hard in runs[(finite > _far_above(median)) & ~has_diverged(runs)].groupby("model", sort=False):
+    for model, hard in runs[(finite > _far_above(median)) & ~has_diverged(runs)].groupby(
+        "model", sort=False
+    ):
         found.append(
             f"{model} is above {twice} the median on {some(hard['order'].unique())} in most folds, so those runs are "
             "taken for hard and not for diverged, and are scored."
         )
     for model, low in runs[~is_split & (_far_above(finite) < median)].groupby("model", sort=False):
         half = "3/4 of" if BITS_PER_SENTENCE in runs else "half"
-        found.append(f"{model} has runs below {half} their fold's median: {described(low)}. They are kept.")
+        found.append(
+            f"{model} has runs below {half} their fold's median: {described(low)}. They are kept."
+        )
     return found
 
 
@@ -217,5 +272,7 @@ def described(runs: pd.DataFrame) -> str:
     """The first few runs, for a message."""
     return some(
         f"{corpus_name(order, comp)} in fold {fold} ({cost:.4g})"
-        for fold, order, comp, cost in runs[["fold", "order", "comp", cost_column(runs)]].itertuples(index=False)
+        for fold, order, comp, cost in runs[
+            ["fold", "order", "comp", cost_column(runs)]
+        ].itertuples(index=False)
     )

@@ -38,7 +38,11 @@ def relabellings(sizes: Sequence[int]) -> Iterator[Ints]:
             alike = np.flatnonzero(np.equal(sizes, size))
             places[:, alike] = alike[random.random_sample((len(places), len(alike))).argsort(1)]
     else:
-        every = [order for order in permutations(range(len(sizes))) if [sizes[place] for place in order] == list(sizes)]
+        every = [
+            order
+            for order in permutations(range(len(sizes)))
+            if [sizes[place] for place in order] == list(sizes)
+        ]
         choices = list(product(*(permutations(range(size)) for size in sizes)))
         places = np.repeat(every, len(choices), axis=0)
         all_values = [np.tile(choice, (len(every), 1)) for choice in zip(*choices, strict=True)]
@@ -73,8 +77,14 @@ class PermutedScores:
     def __init__(self, targets: Targets, profiles: Sequence[Floats]) -> None:
         self.targets = targets
         self.is_whole = np.array([not np.isnan(profile).any() for profile in profiles])
-        self.gapped = [profile for profile, is_whole in zip(profiles, self.is_whole, strict=True) if not is_whole]
-        whole = [profile for profile, is_whole in zip(profiles, self.is_whole, strict=True) if is_whole]
+        self.gapped = [
+            profile
+            for profile, is_whole in zip(profiles, self.is_whole, strict=True)
+            if not is_whole
+        ]
+        whole = [
+            profile for profile, is_whole in zip(profiles, self.is_whole, strict=True) if is_whole
+        ]
         if not whole:
             return
         self.folds = np.array([len(profile) for profile in whole])
@@ -86,7 +96,10 @@ class PermutedScores:
         for metric, [target] in targets.values.items():
             groups = targets.groups(metric)[0]
             if metric == "mrr":
-                self.sides[metric] = 100 * target / target.sum(), self._over_folds(1 / ranks(rows).T)
+                self.sides[metric] = (
+                    100 * target / target.sum(),
+                    self._over_folds(1 / ranks(rows).T),
+                )
             else:
                 scaled = -100 * normalised(target / target.max(), groups) / (groups.max() + 1)
                 self.sides[metric] = scaled, self._over_folds(normalised(self.standard, groups).T)
@@ -95,7 +108,10 @@ class PermutedScores:
         """[permutations, profiles]. All the permutations must group the orders alike."""
         if not self.gapped:
             return self._whole(permutations)
-        scores = {metric: np.empty((len(permutations), len(self.is_whole))) for metric in self.targets.values}
+        scores = {
+            metric: np.empty((len(permutations), len(self.is_whole)))
+            for metric in self.targets.values
+        }
         for metric, values in self.targets.shuffled(permutations).mean_scores(self.gapped).items():
             scores[metric][:, ~self.is_whole] = values
         if self.is_whole.any():

@@ -56,7 +56,9 @@ class Targets:
     def resampled(self, tally: Tally, family_counts: Floats) -> "Targets":
         """The scores that depend on the languages, with each family counted [versions, families] times."""
         values = _from_tally(tally, family_counts)
-        return replace(self, values={metric: values[metric] for metric in self.values if metric in values})
+        return replace(
+            self, values={metric: values[metric] for metric in self.values if metric in values}
+        )
 
     def score(self, perplexities: Floats) -> dict[str, Floats]:
         """[versions, rows] scores of [rows, orders] values. NaN is an order left out, or an undefined score."""
@@ -71,7 +73,8 @@ class Targets:
                 else:
                     groups = self.groups(metric)
                     parts = [
-                        _correlation(standard, present, target, groups == group) for group in range(groups.max() + 1)
+                        _correlation(standard, present, target, groups == group)
+                        for group in range(groups.max() + 1)
                     ]
                     scores[metric] = -100 * np.mean(parts, axis=0)
         return scores
@@ -81,7 +84,10 @@ class Targets:
         folds = np.array([len(profile) for profile in profiles])
         scores = self.score(np.concatenate(profiles))
         starts = folds.cumsum() - folds
-        return {metric: np.add.reduceat(values, starts, axis=1) / folds for metric, values in scores.items()}
+        return {
+            metric: np.add.reduceat(values, starts, axis=1) / folds
+            for metric, values in scores.items()
+        }
 
 
 def ranks(rows: Floats) -> Floats:
@@ -98,9 +104,13 @@ def normalised(values: Floats, groups: Ints) -> Floats:
 
 
 def standardised(values: Floats) -> Floats:
-    scaled = values / np.nanmax(np.abs(values), axis=-1, keepdims=True).clip(min=np.finfo(float).tiny)
+    scaled = values / np.nanmax(np.abs(values), axis=-1, keepdims=True).clip(
+        min=np.finfo(float).tiny
+    )
     deviation = np.nanstd(scaled, axis=-1, keepdims=True)
-    return (scaled - np.nanmean(scaled, axis=-1, keepdims=True)) / np.where(deviation > 0, deviation, 1)
+    return (scaled - np.nanmean(scaled, axis=-1, keepdims=True)) / np.where(
+        deviation > 0, deviation, 1
+    )
 
 
 def _correlation(values: Floats, present: np.ndarray, target: Floats, chosen: np.ndarray) -> Floats:
@@ -108,9 +118,16 @@ def _correlation(values: Floats, present: np.ndarray, target: Floats, chosen: np
     weights, inside = present.T.astype(float), chosen.astype(float)
     target = target / target.max(1, keepdims=True) * inside
     count, sum_x, sum_y = inside @ weights, inside @ values.T, target @ weights
-    spread_x, spread_y = inside @ (values**2).T - sum_x**2 / count, target**2 @ weights - sum_y**2 / count
+    spread_x, spread_y = (
+        inside @ (values**2).T - sum_x**2 / count,
+        target**2 @ weights - sum_y**2 / count,
+    )
     is_defined = (spread_x > NO_VARIANCE) & (spread_y > NO_VARIANCE)
-    return np.where(is_defined, (target @ values.T - sum_x * sum_y / count) / np.sqrt(spread_x * spread_y), np.nan)
+    return np.where(
+        is_defined,
+        (target @ values.T - sum_x * sum_y / count) / np.sqrt(spread_x * spread_y),
+        np.nan,
+    )
 
 
 def _from_tally(tally: Tally, family_counts: Floats) -> dict[str, Floats]:
@@ -121,7 +138,9 @@ def _from_tally(tally: Tally, family_counts: Floats) -> dict[str, Floats]:
     return values
 
 
-def _omitted(orders: Orders, tally: Tally | None, absent_because: str | None, basic_order: Ints) -> dict[str, str]:
+def _omitted(
+    orders: Orders, tally: Tally | None, absent_because: str | None, basic_order: Ints
+) -> dict[str, str]:
     if not orders.named:
         return dict.fromkeys(METRICS, "the grammar has no switches, so there is only one order")
     if len(orders.names) < _FEWEST_POINTS:
@@ -133,13 +152,23 @@ def _omitted(orders: Orders, tally: Tally | None, absent_because: str | None, ba
         if np.ptp(tally.frequency) == 0:
             omitted["global"] = "all orders are equally frequent"
         if np.bincount(basic_order).min() < _FEWEST_POINTS:
-            omitted["local"] = f"fewer than {_FEWEST_POINTS} orders share the values of the first two switches"
+            omitted["local"] = (
+                f"fewer than {_FEWEST_POINTS} orders share the values of the first two switches"
+            )
         elif any(np.ptp(tally.frequency[basic_order == group]) == 0 for group in set(basic_order)):
-            omitted["local"] = "for some values of the first two switches, all orders are equally frequent"
+            omitted["local"] = (
+                "for some values of the first two switches, all orders are equally frequent"
+            )
         if tally.exact_matches is None:
-            omitted["mrr"] = "the frequencies do not say which orders are possible; add a column exact_matches"
+            omitted["mrr"] = (
+                "the frequencies do not say which orders are possible; add a column exact_matches"
+            )
         elif len(set(possible := tally.exact_matches.sum(0) > _POSSIBLE)) == 1:
-            omitted["mrr"] = f"{'every' if possible[0] else 'no'} order has {POSSIBLE_FROM} or more matching languages"
+            omitted["mrr"] = (
+                f"{'every' if possible[0] else 'no'} order has {POSSIBLE_FROM} or more matching languages"
+            )
     if any(switch.values != ("L", "R") for switch in orders.named):
-        omitted |= dict.fromkeys(("harmony", "left"), "not every switch has just the values L and R")
+        omitted |= dict.fromkeys(
+            ("harmony", "left"), "not every switch has just the values L and R"
+        )
     return omitted

@@ -41,15 +41,23 @@ def relabelled(targets: Targets, profiles: Sequence[Floats]) -> dict[str, Test]:
 
 def relabelled_difference(targets: Targets, first: Floats, second: Floats) -> dict[str, Test]:
     """Two-sided: how often two profiles' scores differ at least as much, with one relabelling applied to both."""
-    observed, drawn = targets.mean_scores([first, second]), relabelled_scores(targets, [first, second])
-    return {metric: step_down(abs(np.diff(observed[metric][0])), abs(np.diff(drawn[metric]))) for metric in observed}
+    observed, drawn = (
+        targets.mean_scores([first, second]),
+        relabelled_scores(targets, [first, second]),
+    )
+    return {
+        metric: step_down(abs(np.diff(observed[metric][0])), abs(np.diff(drawn[metric])))
+        for metric in observed
+    }
 
 
 def relabelled_scores(targets: Targets, profiles: Sequence[Floats]) -> dict[str, Floats]:
     """[relabellings, profiles]: the scores under every relabelling."""
     scorer = PermutedScores(targets, profiles)
     chunks = [scorer.under(maps) for maps in relabellings(targets.sizes)]
-    return {metric: np.concatenate([chunk.pop(metric) for chunk in chunks]) for metric in targets.values}
+    return {
+        metric: np.concatenate([chunk.pop(metric) for chunk in chunks]) for metric in targets.values
+    }
 
 
 def step_down(observed: Floats, drawn: Floats) -> Test:
@@ -93,11 +101,15 @@ def _p_values(observed: float, drawn: Floats) -> tuple[float, Floats]:
 def bootstrap(targets: Targets, tally: Tally, profiles: Sequence[Floats]) -> dict[str, Floats]:
     """[resamples, profiles] scores, with the families drawn with replacement."""
     families = len(tally.votes)
-    counts = np.random.RandomState(_SEED).multinomial(families, np.full(families, 1 / families), RESAMPLES)
+    counts = np.random.RandomState(_SEED).multinomial(
+        families, np.full(families, 1 / families), RESAMPLES
+    )
     return targets.resampled(tally, counts.astype(float)).mean_scores(profiles)
 
 
 def interval(draws: Floats) -> Floats:
     """The middle 95% of the draws in which the score is defined."""
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # a score that is never defined
+    with warnings.catch_warnings(
+        action="ignore", category=RuntimeWarning
+    ):  # a score that is never defined
         return np.nanpercentile(draws, [2.5, 97.5], axis=0)

@@ -21,12 +21,18 @@ def score_table(assessment: Assessment, scores: pd.DataFrame, kind: str = "model
         rows = scores[scores["metric"] == metric].set_index("model").reindex(names)
         deviations = rows["std"].map(lambda std: "" if math.isnan(std) else f" ± {std:.1f}")
         means = rows["mean"].map(lambda mean: number(mean, ".1f")) + deviations
-        columns.append([metric, *means, *(number(values[metric], ".1f") for values, _ in references.values())])
+        columns.append(
+            [metric, *means, *(number(values[metric], ".1f") for values, _ in references.values())]
+        )
         if rows["testable"].any():
-            columns.append(["p", *(p_text(p) + ("*" if p < SIGNIFICANT else " ") for p in rows["p_corrected"])])
+            columns.append(
+                ["p", *(p_text(p) + ("*" if p < SIGNIFICANT else " ") for p in rows["p_corrected"])]
+            )
     easiest = [assessment.easiest(name) if name in assessment.profiles else [] for name in names]
     easiest += [orders for _, orders in references.values()]
-    columns.append(["easiest orders" if kind == "model" else "lowest orders", *map(" ".join, easiest)])
+    columns.append(
+        ["easiest orders" if kind == "model" else "lowest orders", *map(" ".join, easiest)]
+    )
     if "parameters" in scores:
         counts = scores.groupby("model")["parameters"].first().reindex(names)
         columns.append(["parameters", *(number(count, ",.0f") for count in counts)])
@@ -58,7 +64,10 @@ def p_text(p_value: float) -> str:
 def family_table(scores: pd.DataFrame) -> TextTable:
     """The range of each score that depends on the languages, as their families are resampled."""
     scores = scores.dropna(subset=["ci_low", "ci_high"])
-    ranges = [f"{low:z.1f} to {high:z.1f}" for low, high in zip(scores["ci_low"], scores["ci_high"], strict=True)]
+    ranges = [
+        f"{low:z.1f} to {high:z.1f}"
+        for low, high in zip(scores["ci_low"], scores["ci_high"], strict=True)
+    ]
     grid = model_grid(scores.assign(cell=ranges), "metric", "cell").fillna("–")
     caption = f"The middle 95% of {RESAMPLES:,} resamples of the families."
     return TextTable(["model", *grid.columns], [list(row) for row in grid.itertuples()], caption)
@@ -66,11 +75,21 @@ def family_table(scores: pd.DataFrame) -> TextTable:
 
 def comparison_table(comparison: pd.DataFrame, first: str, second: str) -> TextTable:
     rows = [
-        [row.metric, *(number(score, ".1f") for score in (row.first, row.second, row.difference)), p_text(row.p_value)]
-        for row in comparison.assign(p_value=comparison["p_value"].where(comparison["testable"])).itertuples()
+        [
+            row.metric,
+            *(number(score, ".1f") for score in (row.first, row.second, row.difference)),
+            p_text(row.p_value),
+        ]
+        for row in comparison.assign(
+            p_value=comparison["p_value"].where(comparison["testable"])
+        ).itertuples()
     ]
-    caption = f"{first} minus {second}. p is two-sided, from relabelling the switches of both alike."
-    return TextTable(["metric", first, second, "difference", "p"], rows, caption + untestable(comparison))
+    caption = (
+        f"{first} minus {second}. p is two-sided, from relabelling the switches of both alike."
+    )
+    return TextTable(
+        ["metric", first, second, "difference", "p"], rows, caption + untestable(comparison)
+    )
 
 
 def spread_table(spread: pd.DataFrame) -> TextTable:
@@ -78,7 +97,10 @@ def spread_table(spread: pd.DataFrame) -> TextTable:
     cells = spread.assign(cell=spread["std"].map("{:.1f}".format) + shares)
     metrics = list(spread["metric"].unique())
     rows = [
-        [f"{model}: {source}", *by_metric.set_index("metric")["cell"].reindex(metrics, fill_value="–")]
+        [
+            f"{model}: {source}",
+            *by_metric.set_index("metric")["cell"].reindex(metrics, fill_value="–"),
+        ]
         for (model, source), by_metric in cells.groupby(["model", "source"], sort=False)
     ]
     caption = "A score's deviation when just this source changes, and the source's share of the summed variances."

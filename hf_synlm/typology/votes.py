@@ -66,27 +66,47 @@ class Votes(Schema):
     def tally(self, orders: Orders) -> Tally | None:
         """The votes for each order. A ballot is split evenly over the orders that fit it."""
         if self.frequencies:
-            exact = np.array([[self.exact_matches[name] for name in orders.names]]) if self.exact_matches else None
+            exact = (
+                np.array([[self.exact_matches[name] for name in orders.names]])
+                if self.exact_matches
+                else None
+            )
             return Tally(np.array([[self.frequencies[name] for name in orders.names]]), exact)
         if not self.ballots:
             return None
-        families, groups, values, languages = (np.array(column) for column in zip(*self.ballots, strict=True))
+        families, groups, values, languages = (
+            np.array(column) for column in zip(*self.ballots, strict=True)
+        )
         fits = ((values[:, None] == orders.indices) | (values[:, None] == UNKNOWN)).all(-1)
         weights = languages
         if self.weighting != "language":
             groups = families if self.weighting == "family" else groups
-            weights = languages / np.bincount(groups + 1, languages)[groups + 1] * (groups != UNKNOWN)
+            weights = (
+                languages / np.bincount(groups + 1, languages)[groups + 1] * (groups != UNKNOWN)
+            )
         split = fits * (weights / fits.sum(1))[:, None]
         votes, exact = np.zeros((2, families.max() + 1, len(orders.names)))
         np.add.at(votes, families, split)
         np.add.at(exact, families, fits * (languages * (values != UNKNOWN).all(1))[:, None])
-        members = [] if self.weighting in WEIGHTINGS else [groups == group for group in range(groups.max() + 1)]
-        return Tally(votes, exact, tuple((families[rows], split[rows]) for rows in members if np.ptp(families[rows])))
+        members = (
+            []
+            if self.weighting in WEIGHTINGS
+            else [groups == group for group in range(groups.max() + 1)]
+        )
+        return Tally(
+            votes,
+            exact,
+            tuple((families[rows], split[rows]) for rows in members if np.ptp(families[rows])),
+        )
 
     def unknown_switches(self, orders: Orders) -> list[str]:
         """The named switches for which no language has a value."""
         by_switch = zip(*(ballot.values for ballot in self.ballots), strict=True)
-        return [switch.name for switch, values in zip(orders.named, by_switch, strict=False) if max(values) == UNKNOWN]
+        return [
+            switch.name
+            for switch, values in zip(orders.named, by_switch, strict=False)
+            if max(values) == UNKNOWN
+        ]
 
     def on_known_switches(self, orders: Orders) -> tuple[Orders, "Votes", dict[str, str]]:
         """The orders and the votes without the unknown switches, and the name that each order has among them."""
@@ -95,7 +115,13 @@ class Votes(Schema):
             return orders, self, {name: name for name in orders.names}
         is_known = [switch.name not in unknown for switch in orders.named]
         known = Orders(tuple(compress(orders.named, is_known)))
-        ballots = tuple(ballot._replace(values=tuple(compress(ballot.values, is_known))) for ballot in self.ballots)
+        ballots = tuple(
+            ballot._replace(values=tuple(compress(ballot.values, is_known)))
+            for ballot in self.ballots
+        )
         name_of = {values: name for name, values in known.values.items()}
-        names = {name: name_of[tuple(compress(values, is_known))] for name, values in orders.values.items()}
+        names = {
+            name: name_of[tuple(compress(values, is_known))]
+            for name, values in orders.values.items()
+        }
         return known, self.model_copy(update={"ballots": ballots}), names

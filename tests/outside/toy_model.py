@@ -18,7 +18,9 @@ class DepthModel(PreTrainedModel):
 
     def __init__(self, config):
         super().__init__(config)
-        self.tokens, self.depths = (torch.nn.Embedding(size, config.vocab_size) for size in (config.vocab_size, 8))
+        self.tokens, self.depths = (
+            torch.nn.Embedding(size, config.vocab_size) for size in (config.vocab_size, 8)
+        )
         self.post_init()
 
     def forward(self, input_ids, **unused):
@@ -36,8 +38,12 @@ class Depth(Neural):
         return DepthConfig(**from_data)
 
     def build(self, fields, encoding, train):
-        changes = [token.startswith("NT(") - token.startswith("REDUCE(") for token in encoding.tokens]
-        return DepthModel(self.config(fields, vocab_size=len(changes), depth_change=changes, eos_token_id=END))
+        changes = [
+            token.startswith("NT(") - token.startswith("REDUCE(") for token in encoding.tokens
+        ]
+        return DepthModel(
+            self.config(fields, vocab_size=len(changes), depth_change=changes, eos_token_id=END)
+        )
 
 
 hf_synlm.register_model("depth", Depth())

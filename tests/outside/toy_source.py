@@ -15,5 +15,8 @@ class Counting(TreeSource):
 
     def derivations(self, fold, sentences, seed):
         lengths = np.random.RandomState(seed + fold).randint(2, 6, sentences)
-        trees = parse_trees((f"(S {' '.join(f'(N {number})' for number in range(most))})" for most in lengths), "toy")
+        trees = parse_trees(
+            (f"(S {' '.join(f'(N {number})' for number in range(most))})" for most in lengths),
+            "toy",
+        )
         return replace(trees, switches=np.where(trees.sizes > 2, 0, -1).astype(np.int8))

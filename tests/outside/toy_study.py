@@ -23,7 +23,11 @@ class Lengths(Study):
         self.model_settings = {"mean": {}}
 
     def jobs(self, folder, is_done):
-        return [Job((("mean", name),), name) for name in self.config.grammars if not is_done(("mean", name))]
+        return [
+            Job((("mean", name),), name)
+            for name in self.config.grammars
+            if not is_done(("mean", name))
+        ]
 
     def work(self, job, device):
         trees = sample_trees(load_grammar(job.task), 10, self.config.seed)
@@ -31,9 +35,14 @@ class Lengths(Study):
 
     @classmethod
     def results(cls, folder):
-        frame = pd.DataFrame([(key[1], value) for key, value in folder.results.items()], columns=["grammar", "length"])
+        frame = pd.DataFrame(
+            [(key[1], value) for key, value in folder.results.items()],
+            columns=["grammar", "length"],
+        )
         table = TextTable.of(frame.set_index("grammar"), ".1f")
-        page = Page("Lengths", [], {"": table}, [Section("Lengths", tables=[table])], folder.description)
+        page = Page(
+            "Lengths", [], {"": table}, [Section("Lengths", tables=[table])], folder.description
+        )
         return Results(lambda: {"lengths": frame}, lambda: page)
 
 

@@ -19,7 +19,10 @@ from hf_synlm.reporting.cards import citations
 
 _ROWS_AT_ONCE = 4_000
 # The library would only put these two in the cache's name, so the rows must use them or refuse them.
-_LIBRARY_ARGUMENTS = set(inspect.signature(datasets.DatasetBuilder.__init__).parameters) - {"data_files", "data_dir"}
+_LIBRARY_ARGUMENTS = set(inspect.signature(datasets.DatasetBuilder.__init__).parameters) - {
+    "data_files",
+    "data_dir",
+}
 
 
 class RowsBuilder(datasets.ArrowBasedBuilder):
@@ -29,7 +32,9 @@ class RowsBuilder(datasets.ArrowBasedBuilder):
         """The dataset's name: `wordorder`, `memory` or `impossible`."""
 
     def __init__(self, config_name: str | None = None, **arguments: Any) -> None:
-        options = {name: arguments.pop(name) for name in list(arguments) if name not in _LIBRARY_ARGUMENTS}
+        options = {
+            name: arguments.pop(name) for name in list(arguments) if name not in _LIBRARY_ARGUMENTS
+        }
         self.rows = open_dataset(self.dataset(), **options)
         self.language = self.rows.language(config_name)
         # A config made on the spot, since a user's grammar has orders that BUILDER_CONFIGS does not list.
@@ -40,20 +45,31 @@ class RowsBuilder(datasets.ArrowBasedBuilder):
         super().__init__(name=self.language, **arguments)
 
     def _info(self) -> datasets.DatasetInfo:
-        features = datasets.Features({name: datasets.Value("string") for name in self.rows.column_names})
+        features = datasets.Features(
+            {name: datasets.Value("string") for name in self.rows.column_names}
+        )
         source = self.rows.provenance
-        description = f"Made from the {source['kind']} {source['name']}, with digest {source['digest']}"
+        description = (
+            f"Made from the {source['kind']} {source['name']}, with digest {source['digest']}"
+        )
         return datasets.DatasetInfo(
-            description=description, citation=citations(self.dataset()), license=licence_of(source), features=features
+            description=description,
+            citation=citations(self.dataset()),
+            license=licence_of(source),
+            features=features,
         )
 
     def _split_generators(self, dl_manager: Any) -> list[datasets.SplitGenerator]:
         for split in SPLITS:
-            self.rows.derivations(self.language, split)  # the library would bury an error raised while it generates
+            self.rows.derivations(
+                self.language, split
+            )  # the library would bury an error raised while it generates
         return [datasets.SplitGenerator(split, {"split": split}) for split in SPLITS]
 
     def _generate_tables(self, split: Split) -> Iterator[tuple[Key, pyarrow.Table]]:
-        for index, trees in enumerate(self.rows.derivations(self.language, split).batches(_ROWS_AT_ONCE)):
+        for index, trees in enumerate(
+            self.rows.derivations(self.language, split).batches(_ROWS_AT_ONCE)
+        ):
             yield Key(0, index), pyarrow.table(self.rows.columns(trees))
 
 

@@ -27,7 +27,10 @@ def export_card(rows: DatasetRows, configs: list[dict[str, Any]], form: str) -> 
         metadata["language"] = ["art"]  # ISO 639 for artificial languages
     spelt = re.sub(r"[\s_]+", "-", licence_of(source).strip().lower())
     metadata["license"] = spelt if _HUB_LICENCE.fullmatch(spelt) else "other"
-    metadata |= {"task_categories": ["text-generation"], "tags": ["hf_synlm", *["synthetic"] * is_synthetic]}
+    metadata |= {
+        "task_categories": ["text-generation"],
+        "tags": ["hf_synlm", *["synthetic"] * is_synthetic],
+    }
     return dataset_card(
         metadata | {"configs": configs},
         name=rows.name,

@@ -38,17 +38,34 @@ class ExportFolder(OutputFolder):
 
     def read_manifest(self) -> Digests:
         stored = parse_json(self.manifest, None, read_text(self.manifest), "files")
-        version, files, digests = stored.get("format_version"), stored["files"], stored.get("digests", {})
+        version, files, digests = (
+            stored.get("format_version"),
+            stored["files"],
+            stored.get("digests", {}),
+        )
         if isinstance(version, int) and version > EXPORT_FORMAT:
             raise error_at(self.manifest, None, f"format {version} needs a newer hf_synlm")
-        if not (version and "dataset" in stored and isinstance(files, list) and isinstance(digests, dict)):
-            raise error_at(self.manifest, None, "not written by hf_synlm; move it, or choose another --out")
+        if not (
+            version
+            and "dataset" in stored
+            and isinstance(files, list)
+            and isinstance(digests, dict)
+        ):
+            raise error_at(
+                self.manifest, None, "not written by hf_synlm; move it, or choose another --out"
+            )
         names = [name for name in map(str, files) if name == _CARD or _is_data_file(name)]
         return {name: [digests[name]] if name in digests else None for name in names}
 
     def write_manifest(self, digests: Digests) -> None:
-        certain = {name: found[0] for name, found in digests.items() if found and len(set(found)) == 1}
-        manifest = {"format_version": EXPORT_FORMAT} | self.description | {"files": list(digests), "digests": certain}
+        certain = {
+            name: found[0] for name, found in digests.items() if found and len(set(found)) == 1
+        }
+        manifest = (
+            {"format_version": EXPORT_FORMAT}
+            | self.description
+            | {"files": list(digests), "digests": certain}
+        )
         write_atomically(self.manifest, json.dumps(manifest, indent=1, ensure_ascii=False) + "\n")
 
     def name_instead_of(self, name: str) -> NoReturn:
@@ -62,7 +79,11 @@ class ExportFolder(OutputFolder):
         if self.is_taken(name):
             self.name_instead_of(name)
         if (parent := (self.path / name).parent).is_file():
-            raise error_at(parent, None, "a file is in the way of this folder; move it, or choose another --out")
+            raise error_at(
+                parent,
+                None,
+                "a file is in the way of this folder; move it, or choose another --out",
+            )
 
 
 def _is_data_file(name: str) -> bool:
@@ -84,7 +105,11 @@ def export_dataset(
     configs = []
     with folder.replacing() as draft:
         for order in orders:
-            files = _paradigms(rows, order, pairs or DEFAULT_PAIRS) if kind == "blimp" else _splits(rows, order, kind)
+            files = (
+                _paradigms(rows, order, pairs or DEFAULT_PAIRS)
+                if kind == "blimp"
+                else _splits(rows, order, kind)
+            )
             data_files, digests = [], ""
             for name, content in files:
                 folder.require_free(f"{order}/{name}")
@@ -94,10 +119,14 @@ def export_dataset(
             if data_files:
                 # Datasets caches a local folder by its card, not by its files, so the card must change with them.
                 summary = f"content {hashlib.sha256(digests.encode()).hexdigest()}"
-                configs.append({"config_name": order, "description": summary, "data_files": data_files})
+                configs.append(
+                    {"config_name": order, "description": summary, "data_files": data_files}
+                )
             yield order
         if not configs:
-            raise InputError("the held-out trees give no minimal pair: that takes agreement, or a switch that matters")
+            raise InputError(
+                "the held-out trees give no minimal pair: that takes agreement, or a switch that matters"
+            )
         write_atomically(draft / _CARD, export_card(rows, configs, kind))
 
 
@@ -108,7 +137,9 @@ def _check(rows: DatasetRows, kind: ExportKind, pairs: int | None) -> None:
         if pairs is not None:
             raise InputError("--pairs applies only to --format blimp")
     elif rows.name != "wordorder" or rows.source.grammar is None:
-        raise InputError("minimal pairs need a true grammar to judge them: export wordorder, without --treebank")
+        raise InputError(
+            "minimal pairs need a true grammar to judge them: export wordorder, without --treebank"
+        )
     elif rows.actions or rows.mem:
         raise InputError("minimal pairs are plain sentences, so --actions and --mem do not apply")
     elif pairs is not None and pairs < 1:
@@ -120,7 +151,10 @@ def _splits(rows: DatasetRows, order: str, kind: ExportKind) -> Iterator[tuple[s
         trees = rows.derivations(order, split)
         if kind == "text":
             column = "actions" if rows.actions else "memory" if rows.mem else "text"
-            yield f"{split}.txt", "".join(f"{line}\n" for line in rows.column(trees, column)).encode()
+            yield (
+                f"{split}.txt",
+                "".join(f"{line}\n" for line in rows.column(trees, column)).encode(),
+            )
         else:
             written = pyarrow.BufferOutputStream()
             parquet.write_table(pyarrow.table(rows.columns(trees)), written)
@@ -132,8 +166,12 @@ def _paradigms(rows: DatasetRows, order: str, count: int) -> Iterator[tuple[str,
     pairs = minimal_pairs(rows.corpus(order), count)
     texts = pairs.sentences.texts() if pairs.conditions else []
     lines: dict[str, list[str]] = defaultdict(list)
-    for condition, good, bad in zip(pairs.conditions, texts, texts[len(pairs.conditions) :], strict=False):
-        name = "".join(letter if letter.isalnum() else "_" for letter in condition.replace("+", "_or_more"))
+    for condition, good, bad in zip(
+        pairs.conditions, texts, texts[len(pairs.conditions) :], strict=False
+    ):
+        name = "".join(
+            letter if letter.isalnum() else "_" for letter in condition.replace("+", "_or_more")
+        )
         is_agreement = condition.startswith("agreement")
         pair = {
             "sentence_good": good,

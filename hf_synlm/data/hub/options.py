@@ -71,4 +71,8 @@ class TextOptions(_FileOptions):
     seed: _Seed = 1
 
 
-EVERY_OPTION = {name for schema in (PerfectTreeOptions, TreebankOptions, TextOptions) for name in schema.model_fields}
+EVERY_OPTION = {
+    name
+    for schema in (PerfectTreeOptions, TreebankOptions, TextOptions)
+    for name in schema.model_fields
+}

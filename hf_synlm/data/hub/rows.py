@@ -6,7 +6,13 @@ from typing import Any
 from hf_synlm.data.folds import Corpus, Fold
 from hf_synlm.data.hub import options as schemas
 from hf_synlm.data.perturbations import perturbation_named
-from hf_synlm.data.sources.base import DEFAULT_SENTENCES, GrammarSource, Split, TreeSource, digest_of
+from hf_synlm.data.sources.base import (
+    DEFAULT_SENTENCES,
+    GrammarSource,
+    Split,
+    TreeSource,
+    digest_of,
+)
 from hf_synlm.data.sources.loading import SourceOptions, open_source
 from hf_synlm.data.sources.orderings import OrderingSource
 from hf_synlm.data.sources.text import TextSource
@@ -47,7 +53,9 @@ class DatasetRows:
         names = self.languages
         if typed is None and len(names) > 1:
             what = "an order" if self.has_trees else "a language"
-            raise InputError(f"name {what}, as in load_dataset('hf_synlm/{self.name}', '{names[0]}')")
+            raise InputError(
+                f"name {what}, as in load_dataset('hf_synlm/{self.name}', '{names[0]}')"
+            )
         return self._exact_name(typed or names[0])
 
     def _exact_name(self, typed: str) -> str:
@@ -118,7 +126,9 @@ class _MemoryRows(DatasetRows):
     source: GrammarSource
 
     def derivations(self, language: str, split: Split) -> Forest:
-        return self.source.arranged(self._samples[split], *self.source.language(language, self.options.comp))
+        return self.source.arranged(
+            self._samples[split], *self.source.language(language, self.options.comp)
+        )
 
     @cached_property
     def _samples(self) -> dict[Split, Forest]:
@@ -160,7 +170,9 @@ class _ImpossibleRows(DatasetRows):
 
     def _fold_in(self, language: str) -> Fold:
         if language not in self._last_fold:
-            self._last_fold = {language: self._fold_of(self.source.perturbed([language], self.options.seed))}
+            self._last_fold = {
+                language: self._fold_of(self.source.perturbed([language], self.options.seed))
+            }
         return self._last_fold[language]
 
 
@@ -170,15 +182,21 @@ def open_dataset(name: str, **given: Any) -> DatasetRows:
     given = {key: value for key, value in given.items() if value is not None}
     values = {field_name(key): value for key, value in given.items()}
     schema, what = _schema_of(name, values)
-    if unused := [key for key in values if key in schemas.EVERY_OPTION and key not in schema.model_fields]:
+    if unused := [
+        key for key in values if key in schemas.EVERY_OPTION and key not in schema.model_fields
+    ]:
         raise error_at(name, None, f"{unused[0]} does not apply to {what}")
     options: Any = validated(schema, given, name)
     source_options = options.model_dump(include=set(SourceOptions.__annotations__))
     if name == "impossible":
-        return _ImpossibleRows(open_source("text", text=options.data_files, **source_options), options)
+        return _ImpossibleRows(
+            open_source("text", text=options.data_files, **source_options), options
+        )
     if isinstance(options, schemas.PerfectTreeOptions):
         source_options["grammar"] = perfect_grammar(options.height)
-    rows = (_MemoryRows if name == "memory" else DatasetRows)(open_source("orders", **source_options), options)
+    rows = (_MemoryRows if name == "memory" else DatasetRows)(
+        open_source("orders", **source_options), options
+    )
     rows.comp(rows.languages[0])  # refuses an unknown comp at once
     return rows
 

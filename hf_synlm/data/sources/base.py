@@ -64,7 +64,9 @@ class TreeSource(ABC):
 
     def splits(self, fold: int, trees: int) -> dict[Split, Ints]:
         """The rows of each split among a fold's trees: 80% train, then 10% test, then 10% validation."""
-        train, test, validation = np.split(np.arange(trees), [trees - 2 * (trees // 10), trees - trees // 10])
+        train, test, validation = np.split(
+            np.arange(trees), [trees - 2 * (trees // 10), trees - trees // 10]
+        )
         return {"train": train, "test": test, "validation": validation}
 
     def simplified(self, derivations: Forest) -> Forest:
@@ -115,7 +117,11 @@ class GrammarSource(TreeSource):
 
     @property
     def digest(self) -> str:
-        return self.grammar.digest if self.max_length is None else digest_of(self.grammar.digest, self.max_length)
+        return (
+            self.grammar.digest
+            if self.max_length is None
+            else digest_of(self.grammar.digest, self.max_length)
+        )
 
     @property
     def orders(self) -> Orders:
@@ -131,13 +137,19 @@ class GrammarSource(TreeSource):
     @property
     def description(self) -> dict[str, Any]:
         is_built_in = self.grammar.source.partition(":")[0] in BUILTIN_NAMES
-        return {"kind": "grammar", "name": PurePath(self.grammar.source).name, "built_in": is_built_in}
+        return {
+            "kind": "grammar",
+            "name": PurePath(self.grammar.source).name,
+            "built_in": is_built_in,
+        }
 
 
 def digest_of(*contents: Any) -> str:
     """The SHA-256 of some arrays and JSON values."""
     digest = hashlib.sha256()
     for content in contents:
-        written = content.tobytes() if isinstance(content, np.ndarray) else json.dumps(content).encode()
+        written = (
+            content.tobytes() if isinstance(content, np.ndarray) else json.dumps(content).encode()
+        )
         digest.update(hashlib.sha256(written).digest())
     return digest.hexdigest()

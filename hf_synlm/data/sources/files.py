@@ -17,7 +17,9 @@ from hf_synlm.trees.conllu import has_conllu_name
 Files = str | Path | Sequence[str | Path]
 Paths = Files | Mapping[str, Files]  # by split, as `datasets` takes them
 TEST, VALIDATION, TRAIN = 0, 1, 2  # the parts that fold 0 takes for each split
-_PART_BY_NAME = {"train": TRAIN, "test": TEST} | dict.fromkeys(("dev", "valid", "val", "validation"), VALIDATION)
+_PART_BY_NAME = {"train": TRAIN, "test": TEST} | dict.fromkeys(
+    ("dev", "valid", "val", "validation"), VALIDATION
+)
 _LICENCE_LINE = re.compile(r"^Licen[cs]e:[ \t]*(\S.*)", re.MULTILINE | re.IGNORECASE)
 _LINES_LOOKED_AT = 200
 
@@ -35,14 +37,18 @@ class CorpusFiles:
     parts: tuple[int, ...] | None = None
 
     @classmethod
-    def at(cls, paths: Paths, licence: str | None = None, keep_splits: bool = False) -> "CorpusFiles":
+    def at(
+        cls, paths: Paths, licence: str | None = None, keep_splits: bool = False
+    ) -> "CorpusFiles":
         by_split = paths if isinstance(paths, Mapping) else {"": paths}
         typed = [(split, path) for split, group in by_split.items() for path in _expanded(group)]
         given = [path for _, path in typed]
         if not given:
             raise InputError("name at least one file")
         found = [(split, file) for split, path in typed for file in _files_at(path)]
-        distinct = list({(split, os.path.realpath(file)): (split, file) for split, file in found}.values())
+        distinct = list(
+            {(split, os.path.realpath(file)): (split, file) for split, file in found}.values()
+        )
         if len(distinct) < len(found):
             note(f"{some(given)}: a file is given twice, and counts once")
         name, licence_found = _name_and_licence(given)
@@ -52,7 +58,9 @@ class CorpusFiles:
         return cls(tuple(file for _, file in distinct), name, licence or licence_found, parts)
 
     def origin(self, kind: str) -> dict[str, str]:
-        return {"kind": kind, "name": self.name} | ({"licence": self.licence} if self.licence else {})
+        return {"kind": kind, "name": self.name} | (
+            {"licence": self.licence} if self.licence else {}
+        )
 
 
 def peeked_lines(path: str | Path, *, streamed: bool = False) -> tuple[list[str], Iterator[str]]:
@@ -75,7 +83,11 @@ def _files_at(path: str | Path) -> list[str | Path]:
     if path == "-" or not Path(path).is_dir():
         return [path]
     require_not_output(path)
-    files = sorted(file for file in Path(path).iterdir() if has_conllu_name(file) and not file.name.startswith("."))
+    files = sorted(
+        file
+        for file in Path(path).iterdir()
+        if has_conllu_name(file) and not file.name.startswith(".")
+    )
     if not files:
         raise error_at(path, None, "the folder has no .conllu or .conllu.gz file")
     # Unpacking a file often leaves its archive beside it.
@@ -86,13 +98,21 @@ def _parts_by_name(name: str, files: Sequence[str | Path]) -> tuple[int, ...]:
     """Each file's part, by the last word of its name that is train, dev or test."""
     parts = []
     for file in files:
-        words = [word for word in re.findall("[a-z]+", Path(file).name.lower()) if word in _PART_BY_NAME]
+        words = [
+            word for word in re.findall("[a-z]+", Path(file).name.lower()) if word in _PART_BY_NAME
+        ]
         if not words:
-            raise error_at(file, None, "to keep a corpus's own splits, each one's name must hold train, dev or test")
+            raise error_at(
+                file,
+                None,
+                "to keep a corpus's own splits, each one's name must hold train, dev or test",
+            )
         parts.append(_PART_BY_NAME[words[-1]])
     for split in ("train", "test"):
         if _PART_BY_NAME[split] not in parts:
-            raise error_at(name, None, f"there is no {split} file, so its own splits cannot be kept")
+            raise error_at(
+                name, None, f"there is no {split} file, so its own splits cannot be kept"
+            )
     return tuple(parts)
 
 
@@ -116,7 +136,9 @@ def _corpus_folder(path: str | Path) -> Path | None:
 
 def _licence_in(folder: Path) -> str | None:
     def texts(stem: str) -> list[str]:
-        found = sorted(file for file in folder.glob("*") if file.stem.lower() == stem and file.is_file())
+        found = sorted(
+            file for file in folder.glob("*") if file.stem.lower() == stem and file.is_file()
+        )
         for file in found:
             require_not_output(file)
         return [file.read_text(encoding="utf-8-sig", errors="replace").strip() for file in found]

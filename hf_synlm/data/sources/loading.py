@@ -32,7 +32,9 @@ class SourceOptions(TypedDict, total=False):
     max_length: int | None  # the most words in a sampled sentence
     treebank: Paths | None
     relations: str | Path | None  # a table of a treebank's relations, layers and switches
-    ordering: Files | None  # ordering grammars for a treebank, by name or file, in place of the switches
+    ordering: (
+        Files | None
+    )  # ordering grammars for a treebank, by name or file, in place of the switches
     fold: int  # whose training part they are fitted on
     text: Paths | None
     tokens: Tokens  # what a perturbation of the text moves
@@ -45,8 +47,12 @@ class SourceOptions(TypedDict, total=False):
 @overload
 def open_source(needs: Literal["text"], **options: Unpack[SourceOptions]) -> TextSource: ...
 @overload
-def open_source(needs: Literal["orders", "trees"], **options: Unpack[SourceOptions]) -> TreeSource: ...
-def open_source(needs: Literal["orders", "trees", "text"], **options: Unpack[SourceOptions]) -> TreeSource:
+def open_source(
+    needs: Literal["orders", "trees"], **options: Unpack[SourceOptions]
+) -> TreeSource: ...
+def open_source(
+    needs: Literal["orders", "trees", "text"], **options: Unpack[SourceOptions]
+) -> TreeSource:
     """Open a grammar, a treebank or a text. `needs` is what the caller wants of it:
 
     - `orders`: folds of trees that can take any word order. That is a grammar, or CoNLL-U.
@@ -82,13 +88,19 @@ def _open_treebank(files: CorpusFiles, options: SourceOptions, *, in_folds: bool
     contents, sentences = chain([lines], map(read_lines, others)), options.get("sentences")
     if typed := options.get("ordering"):
         if options.get("relations"):
-            raise InputError("an ordering grammar takes the place of a table of relations: give one, not both")
+            raise InputError(
+                "an ordering grammar takes the place of a table of relations: give one, not both"
+            )
         grammars = named_orderings([typed] if isinstance(typed, str | Path) else typed)
-        source = OrderingSource.read(files, contents, relations=None, in_folds=in_folds, sentences=sentences)
+        source = OrderingSource.read(
+            files, contents, relations=None, in_folds=in_folds, sentences=sentences
+        )
         return replace(source.with_grammars(grammars), fold=options.get("fold", 0))
     if in_folds or is_conllu(path, first):
         relations = read_relations(options.get("relations"))
-        return TreebankSource.read(files, contents, relations=relations, in_folds=in_folds, sentences=sentences)
+        return TreebankSource.read(
+            files, contents, relations=relations, in_folds=in_folds, sentences=sentences
+        )
     if others or options.get("relations"):
         raise error_at(path, None, "is not CoNLL-U, so --relations and further files do not apply")
     return BracketedSource(parse_trees(lines, path), files.origin("treebank"), partition=None)
@@ -101,11 +113,16 @@ def _open_text(options: SourceOptions) -> TextSource:
     if not grammar and isinstance(only_path, str | Path) and _GRAMMAR_FILE.search(str(only_path)):
         paths, grammar = None, only_path
     if bool(paths) == bool(grammar):
-        raise InputError("name either the files of a text or a grammar to sample" + (", not both" if paths else ""))
+        raise InputError(
+            "name either the files of a text or a grammar to sample"
+            + (", not both" if paths else "")
+        )
     if paths:
         return TextSource.read(_files(paths, options), sentences, tokens)
     if options.get("keep_splits") or options.get("licence"):
         raise InputError("keep_splits and licence apply to files, not to a grammar's sample")
     name, order = (grammar, None) if isinstance(grammar, Grammar) else split_order(str(grammar))
     source, seed = _open_grammar(name, options), options.get("seed", 1)
-    return TextSource.sampled(source, order, sentences=sentences or DEFAULT_SENTENCES, seed=seed, tokens=tokens)
+    return TextSource.sampled(
+        source, order, sentences=sentences or DEFAULT_SENTENCES, seed=seed, tokens=tokens
+    )

@@ -39,15 +39,25 @@ def named_orderings(typed: Iterable[str | Path]) -> dict[str, Ordering | None]:
     An item that is no file may be a comma list.
     """
     named: dict[str, Ordering | None] = {}
-    lists = ([item] if Path(item).exists() else map(str.strip, str(item).strip(", ").split(",")) for item in typed)
+    lists = (
+        [item] if Path(item).exists() else map(str.strip, str(item).strip(", ").split(","))
+        for item in typed
+    )
     for item in chain.from_iterable(lists):
         path, name = Path(item), str(item).strip().lower()
         if is_built_in(name):
             named[name] = None
             continue
         if not path.is_file():
-            raise error_at(item, None, f"an ordering is {some(FROM_THE_TREES)}, random-N, or a file, and this is none")
-        name, ordering = path.name if is_built_in(path.stem.lower()) else path.stem, Ordering.read(path)
+            raise error_at(
+                item,
+                None,
+                f"an ordering is {some(FROM_THE_TREES)}, random-N, or a file, and this is none",
+            )
+        name, ordering = (
+            path.name if is_built_in(path.stem.lower()) else path.stem,
+            Ordering.read(path),
+        )
         if is_built_in(name.lower()) or named.setdefault(name, ordering) != ordering:
             raise error_at(path, None, f"another grammar is called {name} too; rename this file")
     return named
@@ -70,10 +80,14 @@ class OrderingSource(TreebankSource):
             if ordering is None:
                 continue
             rows = {relation: listed_as(relation, ordering.positions) for relation in used}
-            if unplaced := [relation for relation in used if rows[relation] not in ordering.positions]:
+            if unplaced := [
+                relation for relation in used if rows[relation] not in ordering.positions
+            ]:
                 cause = f"the grammar {name} has no position for {some(unplaced)}; add them, or a row * for all others"
                 raise error_at(self.name, None, cause)
-            if unknown := sorted(ordering.positions.keys() - {OTHERS, *rows.values(), *universal_relations()}):
+            if unknown := sorted(
+                ordering.positions.keys() - {OTHERS, *rows.values(), *universal_relations()}
+            ):
                 note_at(name, None, f"no word of {self.name} has the relation {some(unknown)}")
         return replace(self, grammars=grammars)
 
@@ -95,7 +109,9 @@ class OrderingSource(TreebankSource):
     def trees_digest(self) -> str:
         """A digest of the trees and their folds, whatever the grammars."""
         trees, parts = self.trees, self.partition and self.partition.part_of_sentence
-        return digest_of(trees.symbols, trees.sizes, trees.switches, trees.labels, trees.words, self.roles, parts)
+        return digest_of(
+            trees.symbols, trees.sizes, trees.switches, trees.labels, trees.words, self.roles, parts
+        )
 
     @cached_property
     def digest(self) -> str:
@@ -106,8 +122,12 @@ class OrderingSource(TreebankSource):
         if comp is not None:
             raise InputError("comp does not apply to an ordering grammar, which has no switches")
         names = {name.casefold(): name for name in self.references}
-        if (name := order if order in self.references else names.get(order.strip().casefold())) is None:
-            raise InputError(f"unknown order {order!r}: with this ordering, choose from {some(self.references)}")
+        if (
+            name := order if order in self.references else names.get(order.strip().casefold())
+        ) is None:
+            raise InputError(
+                f"unknown order {order!r}: with this ordering, choose from {some(self.references)}"
+            )
         return name, NO_VARIANT
 
     def ordering(self, name: str) -> Ordering:
@@ -125,7 +145,11 @@ class OrderingSource(TreebankSource):
 
     @cached_property
     def _counts(self) -> RelationCounts:
-        train = self.trees.take(self.splits(self.fold, len(self.trees))["train"]) if self.partition else self.trees
+        train = (
+            self.trees.take(self.splits(self.fold, len(self.trees))["train"])
+            if self.partition
+            else self.trees
+        )
         return RelationCounts.of(train, self.roles)
 
     @cached_property

@@ -19,7 +19,9 @@ from hf_synlm.trees.conllu import EMPTY, as_token, is_conllu, parse_conllu
 from hf_synlm.trees.treebank import parse_trees, trees_if_any
 
 Tokens = Literal["words", "subwords"]
-NO_VERBS = "the hop languages need CoNLL-U with lemmas and the features Person, Number, Tense and VerbForm"
+NO_VERBS = (
+    "the hop languages need CoNLL-U with lemmas and the features Person, Number, Tense and VerbForm"
+)
 CONTINUED = "@@"  # ends a subword that is not its word's last, as in subword-nmt
 _OTHER_FORMATS = (".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx")
 
@@ -29,7 +31,9 @@ def read_text_lines(
 ) -> Iterator[tuple[bool, Line]]:
     """Each sentence, and whether it starts a document."""
     if str(path).lower().removesuffix(".gz").endswith(_OTHER_FORMATS):
-        raise error_at(path, None, "this is a table, not running text; give one sentence a line, or CoNLL-U")
+        raise error_at(
+            path, None, "this is a table, not running text; give one sentence a line, or CoNLL-U"
+        )
     first, lines = peeked_lines(path, streamed=streamed)
     if is_conllu(path, first):
         for sentence in parse_conllu(lines, path):

@@ -44,7 +44,11 @@ class Partition:
         """
         count = len(documents)
         if count < len(SPLITS):
-            raise error_at(name, None, f"{count} sentences are too few for a train, a validation and a test set")
+            raise error_at(
+                name,
+                None,
+                f"{count} sentences are too few for a train, a validation and a test set",
+            )
         rows = np.arange(count)
         if len(np.unique(documents[is_marked])) >= _FEWEST_DOCUMENTS:
             is_first = np.diff(documents, prepend=-1) != 0
@@ -56,7 +60,9 @@ class Partition:
         else:
             units, unit = rows, "sentences"
         folds = min(int(units[-1]) + 1, _PARTS) // 2
-        return cls((units % _PARTS).astype(np.int8), folds, f"{unit} dealt in turn into {_PARTS} parts")
+        return cls(
+            (units % _PARTS).astype(np.int8), folds, f"{unit} dealt in turn into {_PARTS} parts"
+        )
 
     @classmethod
     def given(cls, name: str, parts: Ints) -> "Partition":
@@ -65,12 +71,18 @@ class Partition:
         if VALIDATION not in parts:
             train = np.flatnonzero(parts == TRAIN)
             parts[train[-max(1, len(train) // _PARTS) :]] = VALIDATION
-            note_at(name, None, "there is no dev file, so the last tenth of the training sentences stands in for it")
+            note_at(
+                name,
+                None,
+                "there is no dev file, so the last tenth of the training sentences stands in for it",
+            )
         return cls(parts, 1, "the corpus's own splits")
 
     def take(self, rows: Ints | Bools) -> "Partition":
         first_copies = None if self.first_copies is None else self.first_copies[rows]
-        return replace(self, part_of_sentence=self.part_of_sentence[rows], first_copies=first_copies)
+        return replace(
+            self, part_of_sentence=self.part_of_sentence[rows], first_copies=first_copies
+        )
 
     def without_copies(self, name: str, trees: Forest) -> "Partition":
         """The same parts, but no fold trains on a copy of a sentence that it holds out."""
@@ -89,7 +101,10 @@ class Partition:
         if fold >= self.folds:
             there = f"only the folds 0 to {self.folds - 1}" if self.folds > 1 else "only fold 0"
             raise error_at(name, None, f"there is no fold {fold}: {self.method} give {there}")
-        is_test, is_validation = self.part_of_sentence == 2 * fold, self.part_of_sentence == 2 * fold + 1
+        is_test, is_validation = (
+            self.part_of_sentence == 2 * fold,
+            self.part_of_sentence == 2 * fold + 1,
+        )
         is_left_out = is_test | is_validation
         if self.first_copies is not None:
             is_left_out = _is_copy_of(self.first_copies, is_left_out)
@@ -100,7 +115,11 @@ class Partition:
         }
         for split, rows in splits.items():
             if not len(rows):
-                raise error_at(name, None, f"too few sentences: none is left for the {split} set of fold {fold}")
+                raise error_at(
+                    name,
+                    None,
+                    f"too few sentences: none is left for the {split} set of fold {fold}",
+                )
         return splits
 
 
@@ -119,9 +138,13 @@ def partitioned(
         parts = np.repeat(files.parts, [len(starts) for starts in document_starts])[is_kept]
         rows = rows[(parts != TRAIN) | (np.cumsum(parts == TRAIN) <= (most or len(rows)))]
         return rows, Partition.given(files.name, parts[rows])
-    documents = np.cumsum(np.concatenate([np.append(True, starts[1:]) for starts in document_starts]))
+    documents = np.cumsum(
+        np.concatenate([np.append(True, starts[1:]) for starts in document_starts])
+    )
     is_marked = np.concatenate([np.logical_or.accumulate(starts) for starts in document_starts])
-    return rows[:most], Partition.dealt(files.name, documents[is_kept][:most], is_marked[is_kept][:most])
+    return rows[:most], Partition.dealt(
+        files.name, documents[is_kept][:most], is_marked[is_kept][:most]
+    )
 
 
 @dataclass(frozen=True, eq=False)

@@ -35,13 +35,17 @@ class SplitData:
 
     def take(self, rows: Ints) -> "SplitData":
         marked = self.with_memory_tokens
-        return replace(self, trees=self.trees.take(rows), with_memory_tokens=marked and marked.take(rows))
+        return replace(
+            self, trees=self.trees.take(rows), with_memory_tokens=marked and marked.take(rows)
+        )
 
 
 def read_split(path: str) -> SplitData:
     suffix = table_suffix(path)
     if suffix in TABLE_SUFFIXES:
-        table = read_table(path, lambda header: "text" in header or "tree" in header, "a column text or tree")
+        table = read_table(
+            path, lambda header: "text" in header or "tree" in header, "a column text or tree"
+        )
         return split_of_columns(table.columns, path, table.lines)
     if suffix in (".json", ".jsonl", ".ndjson"):
         columns, lines = _json_columns(path)
@@ -62,13 +66,19 @@ def split_of_columns(named: Columns, source: str, lines: Sequence[int] | None = 
     filled = [name for name, cells in columns.items() if any(map(_text, cells))]
     name = next((name for name in ("tree", "text") if name in filled), "")
     if not name:
-        textual = [name for name in filled if any(isinstance(cell, str | list) for cell in columns[name])]
+        textual = [
+            name for name in filled if any(isinstance(cell, str | list) for cell in columns[name])
+        ]
         if not textual or columns.keys() & {"tree", "text"}:
             cause = f"found no sentences under `text` or `tree`; it has {some(named) or 'nothing'}"
             raise error_at(source, None, cause)
         name = max(textual, key=lambda name: any(" " in _text(cell) for cell in columns[name]))
         if len(columns) > 1:
-            note_at(source, None, f"there is no column text or tree, so the sentences are those of {name!r}")
+            note_at(
+                source,
+                None,
+                f"there is no column text or tree, so the sentences are those of {name!r}",
+            )
     line_numbers = lines or range(1, len(columns[name]) + 1)
     rows = zip(line_numbers, columns[name], *columns.values(), strict=True)
     if lost := [line for line, cell, *cells in rows if not _text(cell) and any(map(_text, cells))]:
@@ -82,11 +92,17 @@ def split_of_columns(named: Columns, source: str, lines: Sequence[int] | None = 
         return texts
 
     has_trees = name == "tree"
-    trees = parse_trees(by_line(name), source) if has_trees else Forest.flat(split_sentences(by_line(name), source))
+    trees = (
+        parse_trees(by_line(name), source)
+        if has_trees
+        else Forest.flat(split_sentences(by_line(name), source))
+    )
     marked = None if has_trees else _if_has_memory_tokens(trees)
     if "memory" in filled:
         marked = _if_has_memory_tokens(Forest.flat(split_sentences(by_line("memory"), source)))
-    return SplitData(trees, has_trees, marked if marked and len(marked) == len(trees) else None, tuple(filled))
+    return SplitData(
+        trees, has_trees, marked if marked and len(marked) == len(trees) else None, tuple(filled)
+    )
 
 
 def _if_has_memory_tokens(flat: Forest) -> Forest | None:
@@ -97,7 +113,9 @@ def _text(cell: Any) -> str:
     """A cell as text. A list is a sentence's words."""
     if cell is None:
         return ""
-    return unicodedata.normalize("NFC", " ".join(map(str, cell)) if isinstance(cell, list) else str(cell)).strip()
+    return unicodedata.normalize(
+        "NFC", " ".join(map(str, cell)) if isinstance(cell, list) else str(cell)
+    ).strip()
 
 
 def _json_columns(path: str) -> tuple[Columns, list[int] | None]:
@@ -114,7 +132,11 @@ def _json_columns(path: str) -> tuple[Columns, list[int] | None]:
         lists = {key: value for key, value in records[0].items() if isinstance(value, list)}
         lists_of_rows = [value for value in lists.values() if value and isinstance(value[0], dict)]
         if len(lists_of_rows) > 1:
-            raise error_at(path, None, f"it holds several lists of rows ({some(lists)}); give a file for each split")
+            raise error_at(
+                path,
+                None,
+                f"it holds several lists of rows ({some(lists)}); give a file for each split",
+            )
         if lists_of_rows:
             records = lists_of_rows[0]
         elif len(set(map(len, lists.values()))) == 1:
@@ -122,7 +144,9 @@ def _json_columns(path: str) -> tuple[Columns, list[int] | None]:
     objects = (record if isinstance(record, dict) else {"text": record} for record in records)
     rows = [{column_name(key): cell for key, cell in record.items()} for record in objects]
     names = dict.fromkeys(name for row in rows for name in row)
-    return {name: [row.get(name) for row in rows] for name in names}, lines if has_a_row_a_line else None
+    return {
+        name: [row.get(name) for row in rows] for name in names
+    }, lines if has_a_row_a_line else None
 
 
 def _json_values(path: str) -> Iterator[tuple[int, Any]]:

@@ -10,7 +10,14 @@ import numpy as np
 
 from hf_synlm.arrays import Bools, Ints, select_rows
 from hf_synlm.data.hops import Spelling, Verb
-from hf_synlm.data.perturbations import HOPS, PUBLISHED, Line, Perturbation, perturbation_named, registered_names
+from hf_synlm.data.perturbations import (
+    HOPS,
+    PUBLISHED,
+    Line,
+    Perturbation,
+    perturbation_named,
+    registered_names,
+)
 from hf_synlm.data.sources.base import GrammarSource, Split, digest_of
 from hf_synlm.data.sources.files import CorpusFiles
 from hf_synlm.data.sources.sentences import NO_VERBS, Tokens, read_text_lines, subword_spelling
@@ -40,7 +47,9 @@ class TextSource(FixedSource):
             row = 0
             for path in files.paths:
                 document_starts.append([])
-                for starts_document, line in read_text_lines(path, streamed=most <= limits.SENTENCES):
+                for starts_document, line in read_text_lines(
+                    path, streamed=most <= limits.SENTENCES
+                ):
                     document_starts[-1].append(starts_document)
                     if line.verbs:
                         verbs[row] = line.verbs
@@ -55,7 +64,9 @@ class TextSource(FixedSource):
         if len(rows) < len(trees):
             trees = trees.take(rows)
             verbs = {place: verbs[row] for place, row in enumerate(rows.tolist()) if row in verbs}
-        return cls(trees, files.origin("text"), partition.without_copies(files.name, trees), verbs, tokens)
+        return cls(
+            trees, files.origin("text"), partition.without_copies(files.name, trees), verbs, tokens
+        )
 
     @classmethod
     def sampled(
@@ -67,8 +78,12 @@ class TextSource(FixedSource):
         origin = source.description | {"grammar_digest": source.digest}
         if order:
             origin["name"] += f":{language[0]}"
-        partition = Partition.dealt(origin["name"], np.zeros(sentences, int), np.zeros(sentences, bool))
-        return cls(Forest.flat(_word_lists(derivations)), origin, partition, verbs={}, tokens=tokens)
+        partition = Partition.dealt(
+            origin["name"], np.zeros(sentences, int), np.zeros(sentences, bool)
+        )
+        return cls(
+            Forest.flat(_word_lists(derivations)), origin, partition, verbs={}, tokens=tokens
+        )
 
     @cached_property
     def digest(self) -> str:
@@ -81,7 +96,11 @@ class TextSource(FixedSource):
     @property
     def languages(self) -> list[str]:
         """The published languages that this text can make, and those that the user added."""
-        added = [name for name in registered_names() if self.verbs or perturbation_named(name).control not in HOPS]
+        added = [
+            name
+            for name in registered_names()
+            if self.verbs or perturbation_named(name).control not in HOPS
+        ]
         return [*(name for name in PUBLISHED if self.verbs or name not in HOPS), *added]
 
     @property
@@ -94,11 +113,19 @@ class TextSource(FixedSource):
         """One family of languages: a control, and then those that hold the same tokens. All split the text alike."""
         control, *others = map(perturbation_named, names)
         trees, is_kept = self._language(control, seed)
-        moves = {other.name: _moves(control, trees, other, self._language(other, seed)[0]) for other in others}
-        return PerturbedSource(trees, self.description, self.partition.take(is_kept), (control.name, *moves), moves)
+        moves = {
+            other.name: _moves(control, trees, other, self._language(other, seed)[0])
+            for other in others
+        }
+        return PerturbedSource(
+            trees, self.description, self.partition.take(is_kept), (control.name, *moves), moves
+        )
 
     def _lines(self) -> Iterator[Line]:
-        return (Line(words, self.verbs.get(row, ())) for row, words in enumerate(_word_lists(self.trees)))
+        return (
+            Line(words, self.verbs.get(row, ()))
+            for row, words in enumerate(_word_lists(self.trees))
+        )
 
     @cached_property
     def _spelling(self) -> Spelling:
@@ -138,7 +165,12 @@ class PerturbedSource(FixedSource):
 
     def digest_of(self, name: str) -> str:
         """The digest of one language, whichever others are beside it."""
-        return digest_of(self.trees.symbols, self.trees.words, self.partition.part_of_sentence, self.moves.get(name))
+        return digest_of(
+            self.trees.symbols,
+            self.trees.words,
+            self.partition.part_of_sentence,
+            self.moves.get(name),
+        )
 
     @cached_property
     def orders(self) -> Orders:
@@ -155,7 +187,9 @@ class PerturbedSource(FixedSource):
         return derivations
 
     def arranged(self, trees: Forest, order: str, comp: str) -> Forest:
-        raise NotImplementedError("a perturbation may differ from sentence to sentence: use Corpus.trees")
+        raise NotImplementedError(
+            "a perturbation may differ from sentence to sentence: use Corpus.trees"
+        )
 
     def arranged_rows(self, trees: Forest, rows: Ints, order: str, comp: str) -> Forest:
         if order == self.names[0]:
@@ -175,7 +209,9 @@ def _word_lists(trees: Forest) -> Iterator[list[str]]:
 def _moves(control: Perturbation, written: Forest, language: Perturbation, moved: Forest) -> Ints:
     """For each place in `moved`, how far off its token stands in `written`. Equal tokens match from left to right."""
     index = {word: place for place, word in enumerate(written.words)}
-    renamed = np.array([0, *(~index.get(word, len(index)) for word in reversed(moved.words))], np.int32)
+    renamed = np.array(
+        [0, *(~index.get(word, len(index)) for word in reversed(moved.words))], np.int32
+    )
     if np.array_equal(written.offsets, moved.offsets):
         sentence = np.repeat(np.arange(len(written)) << 32, np.diff(written.offsets))
         keys = sentence - written.symbols, sentence - renamed[moved.symbols]
@@ -185,4 +221,6 @@ def _moves(control: Perturbation, written: Forest, language: Perturbation, moved
             moves[new] = old - new
             return moves
     cause = f"{language.name} does not hold the same tokens in each sentence as its control {control.name}"
-    raise InputError(f"{cause}, so the two cannot be compared; register a control that does, and name it in `control`")
+    raise InputError(
+        f"{cause}, so the two cannot be compared; register a control that does, and name it in `control`"
+    )

@@ -25,7 +25,19 @@ from hf_synlm.trees.treebank import bracketed
 
 # The relations of Universal Dependencies 2 that the built-in table leaves to its row for all others.
 _UNLISTED = frozenset(
-    {"advmod", "appos", "clf", "dep", "det", "dislocated", "list", "orphan", PUNCTUATION, "reparandum", "root"}
+    {
+        "advmod",
+        "appos",
+        "clf",
+        "dep",
+        "det",
+        "dislocated",
+        "list",
+        "orphan",
+        PUNCTUATION,
+        "reparandum",
+        "root",
+    }
 )
 
 
@@ -64,7 +76,8 @@ class TreebankSource(FixedSource):
         """
         dependencies, name = Dependencies(), files.name
         document_starts = [
-            dependencies.add(parse_conllu(lines, path), path) for path, lines in zip(files.paths, contents, strict=True)
+            dependencies.add(parse_conllu(lines, path), path)
+            for path, lines in zip(files.paths, contents, strict=True)
         ]
         counts = dependencies.relation_counts()
         table = relations or Relations.one_role_each(counts, name)
@@ -72,20 +85,35 @@ class TreebankSource(FixedSource):
         if not is_kept.any():
             raise error_at(name, None, "the treebank has nothing but punctuation")
         if dropped := int((~is_kept).sum()):
-            note_at(name, None, f"dropped {dropped:,} of {len(is_kept):,} sentences: they are only punctuation")
+            note_at(
+                name,
+                None,
+                f"dropped {dropped:,} of {len(is_kept):,} sentences: they are only punctuation",
+            )
         if relations:
             _note_mismatches(name, relations, counts)
-        source = cls(trees, files.origin("treebank"), partition=None, relations=table, dropped=dropped)
+        source = cls(
+            trees, files.origin("treebank"), partition=None, relations=table, dropped=dropped
+        )
         if not in_folds:
             return source
         if words:
-            parts = np.repeat(files.parts or TRAIN, list(map(len, document_starts)) if files.parts else len(is_kept))
-            sentences = _sentences_within(words, trees.sentences.lengths[parts[is_kept] == TRAIN], name)
+            parts = np.repeat(
+                files.parts or TRAIN,
+                list(map(len, document_starts)) if files.parts else len(is_kept),
+            )
+            sentences = _sentences_within(
+                words, trees.sentences.lengths[parts[is_kept] == TRAIN], name
+            )
         rows, partition = partitioned(files, document_starts, is_kept, sentences)
         trees = trees.take(rows)
         source = replace(source, trees=trees, partition=partition.without_copies(name, trees))
         if idle := [switch for switch, count in source.moved.items() if not count]:
-            note_at(name, None, f"no dependent is under the switch {some(idle)}, which so changes nothing")
+            note_at(
+                name,
+                None,
+                f"no dependent is under the switch {some(idle)}, which so changes nothing",
+            )
         return source
 
     @cached_property
@@ -102,11 +130,15 @@ class TreebankSource(FixedSource):
     def arranged(self, trees: Forest, order: str, comp: str) -> Forest:
         if order == ATTESTED_ORDER:
             return trees
-        return in_word_order(trees, self.relations.layers, self.relations.sides(self.orders.setting(order, comp)))
+        return in_word_order(
+            trees, self.relations.layers, self.relations.sides(self.orders.setting(order, comp))
+        )
 
     def language(self, order: str, comp: str | None = None) -> tuple[str, str]:
         if order.strip().lower().startswith(("fitted", "reversed", "shortest", "random-")):
-            raise InputError(f"{order} is an ordering grammar, and no order of switches: give it as the ordering")
+            raise InputError(
+                f"{order} is an ordering grammar, and no order of switches: give it as the ordering"
+            )
         return super().language(order, comp)
 
     def dependency_length(self, trees: Forest) -> int:
@@ -133,7 +165,11 @@ def universal_relations() -> set[str]:
 
 def _sentences_within(words: int, lengths: Ints, name: str) -> int:
     if lengths.sum() < words:
-        raise error_at(name, None, f"too small: it has {lengths.sum():,} words, fewer than the {words:,} asked for")
+        raise error_at(
+            name,
+            None,
+            f"too small: it has {lengths.sum():,} words, fewer than the {words:,} asked for",
+        )
     return max(1, int(np.searchsorted(lengths.cumsum(), words, "right")))
 
 
@@ -142,7 +178,9 @@ def _note_mismatches(name: str, table: Relations, counts: Counter[str]) -> None:
     if table.path:
         # Treebanks lack many relations, so only a name that Universal Dependencies lacks too looks like a slip.
         known = {OTHERS, *universal_relations()}
-        if unused := [row for row in table.by_name if row not in known and row not in rows.values()]:
+        if unused := [
+            row for row in table.by_name if row not in known and row not in rows.values()
+        ]:
             note_at(table.path, None, f"no word of {name} has the relation {some(unused)}")
     elif foreign := [
         f"{relation} ({count:,})"

@@ -34,7 +34,9 @@ class _NoSuiteError(InputError):
     """The file holds something else. In a folder it is skipped, while a faulty suite is refused."""
 
 
-def read_suites(sources: Source | Sequence[Source], columns: PairColumns | None = None) -> list[Suite]:
+def read_suites(
+    sources: Source | Sequence[Source], columns: PairColumns | None = None
+) -> list[Suite]:
     """The suites of the files and data frames, and of all suite files under the folders. No file is read twice."""
     sources = [sources] if isinstance(sources, Source) else list(sources)
     columns = columns or PairColumns()
@@ -42,20 +44,26 @@ def read_suites(sources: Source | Sequence[Source], columns: PairColumns | None 
     seen: set[Path] = set()
     for number, source in enumerate(sources, 1):
         if isinstance(source, pd.DataFrame):
-            found += [(number, suite) for suite in _table_suites(frame_table(source), columns, "pairs")]
+            found += [
+                (number, suite) for suite in _table_suites(frame_table(source), columns, "pairs")
+            ]
             continue
         is_folder = Path(source).is_dir()
         for path in _files_under(Path(source)) if is_folder else [source]:
             if Path(path).resolve() not in seen:
                 seen.add(Path(path).resolve())
-                found += [(path, suite) for suite in (_read_or_skip if is_folder else _read)(path, columns)]
+                found += [
+                    (path, suite)
+                    for suite in (_read_or_skip if is_folder else _read)(path, columns)
+                ]
     if not found:
         raise InputError(
             f"{some(sources)}: found no SyntaxGym suite and no minimal pairs in files named {some(_SUFFIXES)}"
         )
     counts = Counter(suite.name for _, suite in found)
     return [
-        suite if counts[suite.name] == 1 else replace(suite, name=f"{suite.name} ({source})") for source, suite in found
+        suite if counts[suite.name] == 1 else replace(suite, name=f"{suite.name} ({source})")
+        for source, suite in found
     ]
 
 
@@ -87,7 +95,9 @@ def _read(path: str | Path, columns: PairColumns) -> list[Suite]:
         if is_clams(text):
             return [clams_suite(text, path, name)]
         if not Path(path).is_file():
-            raise error_at(path, None, "a table of pairs cannot come from a pipe; save it as a file")
+            raise error_at(
+                path, None, "a table of pairs cannot come from a pipe; save it as a file"
+            )
     return _table_suites(_pairs_table(path, columns), columns, name)
 
 
@@ -109,7 +119,10 @@ def _pairs_table(path: str | Path, columns: PairColumns) -> Table:
 
 def _table_suites(table: Table, columns: PairColumns, name: str) -> list[Suite]:
     cells = table.columns
-    records = ((table.place(row), {key: cells[key][row] for key in cells}) for row in range(len(table.rows)))
+    records = (
+        (table.place(row), {key: cells[key][row] for key in cells})
+        for row in range(len(table.rows))
+    )
     return pair_suites(records, list(cells), columns, name)
 
 
@@ -125,13 +138,18 @@ def _json_suites(text: str, path: str | Path, columns: PairColumns, name: str) -
         return [syntaxgym_suite(record, path, name) for _, record in records]
     cause = f"it has neither SyntaxGym's items and predictions nor {columns.description}"
     raise _NoSuiteError(
-        f"{path}: this is no test suite: {cause}" + (f"; its keys are {some(keys, 12)}" if keys else "")
+        f"{path}: this is no test suite: {cause}"
+        + (f"; its keys are {some(keys, 12)}" if keys else "")
     )
 
 
 def _json_values(text: str, path: str | Path) -> Iterator[tuple[int | None, Any]]:
     """One JSON value after another, each with its line."""
-    decoder, line, start = json.JSONDecoder(object_pairs_hook=_json_object, parse_float=_json_number), 1, 0
+    decoder, line, start = (
+        json.JSONDecoder(object_pairs_hook=_json_object, parse_float=_json_number),
+        1,
+        0,
+    )
     while True:
         while text[start : start + 1].isspace():
             line, start = line + (text[start] == "\n"), start + 1

@@ -56,7 +56,9 @@ class Formula:
 
     def holds(self, bits: Callable[[Reference], Floats]) -> tuple[Bools, Bools]:
         """For each item: whether it is true, and whether it is so near a tie that rounding could decide."""
-        strict, high, low = (self._value(bits, margin) for margin in (_TIE_BITS, _NEAR_TIE_BITS, -_NEAR_TIE_BITS))
+        strict, high, low = (
+            self._value(bits, margin) for margin in (_TIE_BITS, _NEAR_TIE_BITS, -_NEAR_TIE_BITS)
+        )
         return strict, high != low
 
     @np.errstate(invalid="ignore")
@@ -67,7 +69,9 @@ class Formula:
             "-": np.subtract,
             "<": lambda left, right: right - left > margin,
             ">": lambda left, right: left - right > margin,
-            "=": lambda left, right: np.isclose(left, right, rtol=1e-5, atol=1e-3),  # as in SyntaxGym
+            "=": lambda left, right: np.isclose(
+                left, right, rtol=1e-5, atol=1e-3
+            ),  # as in SyntaxGym
             "&": np.logical_and,
             "|": np.logical_or,
         }
@@ -89,11 +93,17 @@ def _postfix(text: str) -> Iterator[Reference | float | str]:
         mark, place = token["mark"], f"at character {token.end() - len(token[0].lstrip()) + 1}"
         if expects_value and not mark:
             region = int(token["region"]) if token["region"] not in (None, "*") else None
-            yield float(token["number"]) if token["number"] else Reference(region, token["condition"].strip())
+            yield (
+                float(token["number"])
+                if token["number"]
+                else Reference(region, token["condition"].strip())
+            )
             expects_value = False
         elif expects_value and mark != "+":
             if mark not in "([-":
-                raise InputError(f"expected a number or a region such as (5;%name%) {place}, not {mark!r}")
+                raise InputError(
+                    f"expected a number or a region such as (5;%name%) {place}, not {mark!r}"
+                )
             waiting.append(_NEGATION if mark == "-" else mark)
         elif expects_value:  # a sign
             continue
@@ -105,7 +115,9 @@ def _postfix(text: str) -> Iterator[Reference | float | str]:
             elif not waiting or _CLOSERS[waiting.pop()] != mark:
                 raise InputError(f"the {mark} {place} closes nothing of its kind")
         else:
-            raise InputError(f"expected one of + - < > = & | {place}, not {token[0].strip()[:40]!r}")
+            raise InputError(
+                f"expected one of + - < > = & | {place}, not {token[0].strip()[:40]!r}"
+            )
     if expects_value:
         raise InputError("it ends where a number or a region such as (5;%name%) should follow")
     if unclosed := [mark for mark in waiting if mark in _CLOSERS]:

@@ -51,6 +51,11 @@ def checked_regions(name: str, regions: dict[int, str]) -> dict[int, str]:
         raise InputError(f"{name} is empty")
     if words > limits.SENTENCE_WORDS:
         raise InputError(f"{name} is past the limit of {limits.SENTENCE_WORDS:,} words")
-    if any("\ud800" <= letter <= "\udfff" for text in regions.values() if not text.isascii() for letter in text):
+    if any(
+        "\ud800" <= letter <= "\udfff"
+        for text in regions.values()
+        if not text.isascii()
+        for letter in text
+    ):
         raise InputError(f"{name} has half of an escaped character")
     return {number: regions[number].strip() for number in sorted(regions)}

@@ -51,7 +51,9 @@ class _Tally:
 
     def __init__(self, suite: Suite, method: Method, keeps_regions: bool) -> None:
         self.suite, self.method, self.keeps_regions = suite, method, keeps_regions
-        references = [reference for formula in suite.predictions for reference in formula.references]
+        references = [
+            reference for formula in suite.predictions for reference in formula.references
+        ]
         self.bits = {reference: np.zeros(len(suite.items)) for reference in references}
         self.regions: list[RegionScore] = []
 
@@ -63,19 +65,29 @@ class _Tally:
         for number, item in enumerate(self.suite.items):
             for condition, regions in item.conditions.items():
                 if may_cut:
-                    regions = {region: text for region, text in regions.items() if region <= last.get(condition, -1)}
+                    regions = {
+                        region: text
+                        for region, text in regions.items()
+                        if region <= last.get(condition, -1)
+                    }
                 if any(regions.values()):
                     yield _Sentence(self, number, condition, regions)
 
     def add(self, score: RegionScore) -> None:
-        for reference in (Reference(score.region, score.condition), Reference(None, score.condition)):
+        for reference in (
+            Reference(score.region, score.condition),
+            Reference(None, score.condition),
+        ):
             if reference in self.bits:
                 self.bits[reference][score.item] += score.bits
         if self.keeps_regions:
             self.regions.append(score)
 
     def labels(self, are_chosen: Bools) -> list[str]:
-        return [f"{self.suite.name} {self.suite.items[item].name}" for item in np.flatnonzero(are_chosen)]
+        return [
+            f"{self.suite.name} {self.suite.items[item].name}"
+            for item in np.flatnonzero(are_chosen)
+        ]
 
 
 class _Sentence(NamedTuple):
@@ -94,7 +106,9 @@ def outcomes_of(
     outcomes, tied, impossible = [], [], []
     for tally in tallies:
         predictions = tally.suite.predictions
-        holds, is_tied = zip(*(formula.holds(tally.bits.__getitem__) for formula in predictions), strict=True)
+        holds, is_tied = zip(
+            *(formula.holds(tally.bits.__getitem__) for formula in predictions), strict=True
+        )
         tied += tally.labels(is_tied[0])
         is_infinite = np.isinf([tally.bits[reference] for reference in predictions[0].references])
         impossible += tally.labels(np.logical_and.reduce(is_infinite))
@@ -121,7 +135,13 @@ def _method_for(model: LanguageModel, suite: Suite, method: Method) -> Method:
     """Several models may be compared, so each takes only the flags that apply to it."""
     needs_start = suite.is_pairs or "no_start_token" not in model.abilities
     masking = (method.masking or DEFAULT_MASKING) if "masking" in model.abilities else None
-    return replace(method, word_ends=False, ends=False, start_token=method.start_token or needs_start, masking=masking)
+    return replace(
+        method,
+        word_ends=False,
+        ends=False,
+        start_token=method.start_token or needs_start,
+        masking=masking,
+    )
 
 
 def _count(items: list[str]) -> str:
@@ -132,18 +152,28 @@ def _score(model: LanguageModel, tallies: list[_Tally], may_cut: bool) -> None:
     """Fill the tallies. Suites are scored together, as many begin their sentences alike and the model shares that."""
     unknown: list[str] = []
     words = 0
-    with progress("Sentences", sum(1 for tally in tallies for _ in tally.sentences(may_cut))) as advance:
-        for (method, metric), alike in groupby(tallies, key=lambda tally: (tally.method, tally.suite.metric)):
+    with progress(
+        "Sentences", sum(1 for tally in tallies for _ in tally.sentences(may_cut))
+    ) as advance:
+        for (method, metric), alike in groupby(
+            tallies, key=lambda tally: (tally.method, tally.suite.metric)
+        ):
             sentences = (sentence for tally in alike for sentence in tally.sentences(may_cut))
             while batch := list(islice(sentences, _SENTENCES_AT_ONCE)):
-                distinct = list(dict.fromkeys(tuple(sentence.regions.values()) for sentence in batch))
+                distinct = list(
+                    dict.fromkeys(tuple(sentence.regions.values()) for sentence in batch)
+                )
                 texts = Texts([Text.of_cells(cells, " ", model.word_spans) for cells in distinct])
                 values, is_unknown = _region_values(model, texts, method, metric)
                 by_cells = dict(zip(distinct, values, strict=True))
                 for tally, item, condition, regions in batch:
-                    for region, (bits, count) in zip(regions, by_cells[tuple(regions.values())], strict=True):
+                    for region, (bits, count) in zip(
+                        regions, by_cells[tuple(regions.values())], strict=True
+                    ):
                         tally.add(RegionScore(item, condition, region, bits, count))
-                unknown += compress((word for text in texts.sentences for word in text.words), is_unknown)
+                unknown += compress(
+                    (word for text in texts.sentences for word in text.words), is_unknown
+                )
                 words += len(is_unknown)
                 advance(len(batch))
     note_unknown(model, tallies[0].method, unknown, words)
@@ -158,10 +188,17 @@ def _region_values(
     bits = scores.sum_spans(texts.cells)
     if metric != "sum":
         edges = np.searchsorted(scores.tokens.places_among(texts.cells), np.arange(1, len(bits)))
-        bits = np.array([METRICS[metric](tokens) if len(tokens) else 0.0 for tokens in np.split(scores.bits, edges)])
+        bits = np.array(
+            [
+                METRICS[metric](tokens) if len(tokens) else 0.0
+                for tokens in np.split(scores.bits, edges)
+            ]
+        )
     is_unknown, values = unknown_words(texts, scores), []
     for number, text in enumerate(texts.sentences):
-        starts = [start for start, _ in compress(text.spans, is_unknown[texts.words.offsets[number] :])]
+        starts = [
+            start for start, _ in compress(text.spans, is_unknown[texts.words.offsets[number] :])
+        ]
         counts = [sum(first <= start < end for start in starts) for first, end in text.cells]
         offset = texts.cells.offsets[number] + number  # each text's end follows its regions
         values.append(list(zip(bits[offset : offset + len(counts)].tolist(), counts, strict=True)))

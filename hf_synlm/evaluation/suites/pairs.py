@@ -16,7 +16,11 @@ from hf_synlm.io.tables import column_name
 _USUAL_COLUMNS = (
     ("sentence_good", "sentence_bad"),  # BLiMP
     ("good_sentence", "bad_sentence"),  # JBLiMP
-    ("source_sentence", "target_sentence", "pid"),  # RuBLiMP; elsewhere these names do not say which is good
+    (
+        "source_sentence",
+        "target_sentence",
+        "pid",
+    ),  # RuBLiMP; elsewhere these names do not say which is good
     ("sen", "wrong_sen"),  # MultiBLiMP
     ("good", "bad"),
     ("grammatical", "ungrammatical"),
@@ -47,8 +51,17 @@ class PairColumns:
 
     def among(self, names: Collection[str]) -> tuple[str, str] | None:
         """The good and the bad column, if `names` has both."""
-        given = [(column_name(self.good), column_name(self.bad))] if self.good and self.bad else None
-        return next(((columns[0], columns[1]) for columns in given or _USUAL_COLUMNS if {*columns} <= {*names}), None)
+        given = (
+            [(column_name(self.good), column_name(self.bad))] if self.good and self.bad else None
+        )
+        return next(
+            (
+                (columns[0], columns[1])
+                for columns in given or _USUAL_COLUMNS
+                if {*columns} <= {*names}
+            ),
+            None,
+        )
 
     @property
     def description(self) -> str:
@@ -58,7 +71,10 @@ class PairColumns:
 
 
 def pair_suites(
-    records: Iterable[tuple[Place, Mapping[str, Any]]], names: Collection[str], columns: PairColumns, default_name: str
+    records: Iterable[tuple[Place, Mapping[str, Any]]],
+    names: Collection[str],
+    columns: PairColumns,
+    default_name: str,
 ) -> list[Suite]:
     """A suite for each group of records. `names` are the keys that the records have."""
     sentence_columns = columns.among(names)
@@ -69,7 +85,11 @@ def pair_suites(
     groups: dict[str, list[Item]] = {}
     for index, (place, record) in enumerate(records):
         if columns.group and group not in names:
-            raise error_at(place[0], None, f"there is no column {columns.group} for --group; it has {some(names, 12)}")
+            raise error_at(
+                place[0],
+                None,
+                f"there is no column {columns.group} for --group; it has {some(names, 12)}",
+            )
         try:
             good, bad = (_sentence(record, column) for column in sentence_columns)
         except InputError as error:
@@ -88,7 +108,10 @@ def clams_suite(text: str, path: str | Path, name: str) -> Suite:
     """Each line is `True` or `False`, a tab and a sentence. A pair is a true line and the false one after it."""
     sentences = list(_alternating(text, path))
     pairs = zip(sentences[::2], sentences[1::2], strict=True)
-    return _suite(name, [Item(str(index), {"good": good, "bad": bad}) for index, (good, bad) in enumerate(pairs)])
+    return _suite(
+        name,
+        [Item(str(index), {"good": good, "bad": bad}) for index, (good, bad) in enumerate(pairs)],
+    )
 
 
 def _alternating(text: str, path: str | Path) -> Iterator[dict[int, str]]:
@@ -96,9 +119,15 @@ def _alternating(text: str, path: str | Path) -> Iterator[dict[int, str]]:
     for index, (number, line) in enumerate(lines):
         label, match = "False" if index % 2 else "True", _LABELLED_LINE.match(line)
         if not match or match["label"].capitalize() != label:
-            raise error_at(path, number, f"expected {label}, a tab and a sentence, as True and False lines alternate")
+            raise error_at(
+                path,
+                number,
+                f"expected {label}, a tab and a sentence, as True and False lines alternate",
+            )
         if "\t" in match["sentence"].strip():
-            raise error_at(path, number, "expected only a label and a sentence, but there is a third column")
+            raise error_at(
+                path, number, "expected only a label and a sentence, but there is a third column"
+            )
         try:
             yield checked_regions("the sentence", {1: match["sentence"]})
         except InputError as error:

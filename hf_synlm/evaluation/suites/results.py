@@ -21,7 +21,10 @@ _START_TOKEN = {
 
 
 def run_suites(
-    suites: Sequence[Suite], openers: Sequence[Callable[[], LanguageModel]], method: Method, regions: bool
+    suites: Sequence[Suite],
+    openers: Sequence[Callable[[], LanguageModel]],
+    method: Method,
+    regions: bool,
 ) -> list[list[Outcome]]:
     """By model, of which one is open at a time."""
     return [outcomes_of(opener(), suites, method, regions) for opener in openers]
@@ -42,7 +45,9 @@ def _accuracy_rows(outcomes: Sequence[Outcome]) -> Iterator[dict[str, Any]]:
         yield _accuracy_row(MEAN, outcomes) | _mean_accuracy(pd.DataFrame(suites))
     for outcome in outcomes:
         for prediction in range(2, len(outcome.correct) + 1):
-            yield _accuracy_row(f"{outcome.suite.name}, prediction {prediction}", [outcome], prediction)
+            yield _accuracy_row(
+                f"{outcome.suite.name}, prediction {prediction}", [outcome], prediction
+            )
 
 
 def _accuracy_row(name: str, outcomes: Sequence[Outcome], prediction: int = 1) -> dict[str, Any]:
@@ -60,14 +65,20 @@ def _accuracy_row(name: str, outcomes: Sequence[Outcome], prediction: int = 1) -
         "prediction": prediction,
         "start_token": _start_token(outcomes),
         "text": outcomes[0].preparation.description,
-        **({"quantity": outcomes[0].quantity, "masking": outcomes[0].masking} if outcomes[0].masking else {}),
+        **(
+            {"quantity": outcomes[0].quantity, "masking": outcomes[0].masking}
+            if outcomes[0].masking
+            else {}
+        ),
     }
 
 
 def _mean_accuracy(suites: pd.DataFrame) -> dict[str, float]:
     """The suites' margins on each side add in quadrature, as in Newcombe's interval for a difference."""
     mean = suites.accuracy.mean()
-    below, above = (np.linalg.norm(suites.accuracy - bound) / len(suites) for bound in (suites.low, suites.high))
+    below, above = (
+        np.linalg.norm(suites.accuracy - bound) / len(suites) for bound in (suites.low, suites.high)
+    )
     return {"accuracy": mean, "low": mean - below, "high": mean + above}
 
 
@@ -80,22 +91,33 @@ def accuracy_table(frame: pd.DataFrame) -> TextTable:
     """The accuracies as they are printed: suites by models, with each model's method in the caption."""
     cells, methods = {}, []
     for model, rows in frame.groupby("model", sort=False):
-        cells[str(model)] = [f"{row.accuracy:.3f} [{row.low:.2f}, {row.high:.2f}]" for row in rows.itertuples()]
+        cells[str(model)] = [
+            f"{row.accuracy:.3f} [{row.low:.2f}, {row.high:.2f}]" for row in rows.itertuples()
+        ]
         overall = rows[rows.suite == OVERALL].iloc[-1]
         is_masked = pd.notna(overall.get("masking"))
-        method = f"by pseudo-log-likelihood ({overall.masking})" if is_masked else _START_TOKEN[overall.start_token]
+        method = (
+            f"by pseudo-log-likelihood ({overall.masking})"
+            if is_masked
+            else _START_TOKEN[overall.start_token]
+        )
         methods.append(f"{model}: text {overall.text}, {method}")
     suites = frame[frame.model == frame.model.iloc[0]]
     return TextTable(
         ["suite", "items", *cells],
-        [list(row) for row in zip(suites.suite, map(str, suites["items"]), *cells.values(), strict=True)],
+        [
+            list(row)
+            for row in zip(suites.suite, map(str, suites["items"]), *cells.values(), strict=True)
+        ],
         f"Accuracy, with its 95% interval. {'. '.join(methods)}.",
     )
 
 
 def region_table(results: Sequence[Sequence[Outcome]]) -> pd.DataFrame:
     """A row for each region of each sentence. `correct` is its item's, by the first prediction."""
-    return pd.DataFrame([row for outcomes in results for outcome in outcomes for row in _region_rows(outcome)])
+    return pd.DataFrame(
+        [row for outcomes in results for outcome in outcomes for row in _region_rows(outcome)]
+    )
 
 
 def _region_rows(outcome: Outcome) -> Iterator[dict[str, Any]]:

@@ -17,7 +17,9 @@ def syntaxgym_suite(document: Any, path: str | Path, default_name: str) -> Suite
     try:
         metric = str(meta.get("metric") or "sum").lower().strip(" []'")  # it may be a list of one
         if metric not in METRICS:
-            raise InputError(f"its metric is {meta['metric']!r}; predictions need one of {some(METRICS)}")
+            raise InputError(
+                f"its metric is {meta['metric']!r}; predictions need one of {some(METRICS)}"
+            )
         for number, prediction in enumerate(_field(document, "predictions", list), 1):
             place = f", prediction {number}"
             text = prediction if isinstance(prediction, str) else _field(prediction, "formula", str)
@@ -25,7 +27,9 @@ def syntaxgym_suite(document: Any, path: str | Path, default_name: str) -> Suite
             predictions.append(Formula.parse(text))
         place = ""
         for number, item in enumerate(_field(document, "items", list), 1):
-            label = str(item.get("item_number", number) if isinstance(item, dict) else number).strip()
+            label = str(
+                item.get("item_number", number) if isinstance(item, dict) else number
+            ).strip()
             place = f", item {label}"
             items.append(Item(label, _conditions(item)))
             _require_references(items[-1], predictions)
@@ -34,9 +38,17 @@ def syntaxgym_suite(document: Any, path: str | Path, default_name: str) -> Suite
             raise InputError(f"it has no {'predictions' if items else 'items'}")
     except InputError as error:
         raise error_at(path, None, f"suite {name}{place}: {error}") from error
-    if repeated := [label for label, count in Counter(item.name for item in items).items() if count > 1]:
-        note_at(path, None, f"suite {name} has item {some(repeated)} more than once; each was counted")
-    region_names = {int(key): str(text) for key, text in _section(document, "region_meta").items() if _is_number(key)}
+    if repeated := [
+        label for label, count in Counter(item.name for item in items).items() if count > 1
+    ]:
+        note_at(
+            path, None, f"suite {name} has item {some(repeated)} more than once; each was counted"
+        )
+    region_names = {
+        int(key): str(text)
+        for key, text in _section(document, "region_meta").items()
+        if _is_number(key)
+    }
     return Suite(name, items, predictions, region_names, metric=metric)
 
 
@@ -63,7 +75,9 @@ def _conditions(item: Any) -> dict[str, dict[int, str]]:
         for region in _field(condition, "regions", list):
             content = _field(region, "content", str)
             if not _is_number(number := region.get("region_number")):
-                raise InputError(f"condition {name} has the region_number {number!r}, which is no whole number")
+                raise InputError(
+                    f"condition {name} has the region_number {number!r}, which is no whole number"
+                )
             if int(number) in regions:
                 raise InputError(f"condition {name} has region {number} twice")
             regions[int(number)] = content
@@ -80,4 +94,6 @@ def _require_references(item: Item, predictions: list[Formula]) -> None:
                 cause = f"the condition {condition}, which it lacks; it has {some(item.conditions)}"
                 raise InputError(f"prediction {number} names {cause}")
             if region is not None and region not in item.conditions[condition]:
-                raise InputError(f"prediction {number} names region {region}, which its condition {condition} lacks")
+                raise InputError(
+                    f"prediction {number} names region {region}, which its condition {condition} lacks"
+                )

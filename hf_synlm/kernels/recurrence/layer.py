@@ -51,7 +51,9 @@ class _Recurrence(torch.autograd.Function):
         memories = torch.zeros_like(hiddens, dtype=widened_type(gates)) if is_lstm else None
         cells, transposed = cells_for(gates.device.type, gates.dtype), weight.detach().mT
         with torch.cuda.device_of(gates):
-            for level, previous in zip(levels.each(), hiddens.split(list(levels.sizes), 1), strict=True):
+            for level, previous in zip(
+                levels.each(), hiddens.split(list(levels.sizes), 1), strict=True
+            ):
                 carried = product(previous, transposed) if level.start else None
                 cells.forward(gates, bias, carried, output, hiddens, memories, levels.links, level)
         ctx.levels = levels
@@ -65,14 +67,31 @@ class _Recurrence(torch.autograd.Function):
         weight, gates = weight.detach(), gates.detach()
         levels, cells = ctx.levels, cells_for(gates.device.type, gates.dtype)
         grad_output, grad_gates = grad_output.detach().contiguous(), torch.empty_like(gates)
-        grad_carried = grad_gates if levels.links is None else gates.new_empty(*hiddens.shape[:2], gates.shape[2])
+        grad_carried = (
+            grad_gates
+            if levels.links is None
+            else gates.new_empty(*hiddens.shape[:2], gates.shape[2])
+        )
         grad_hidden = grad_memory = None
         for level, grad_level in reversed(
             list(zip(levels.each(), grad_carried.split(list(levels.sizes), 1), strict=True))
         ):
             grad_memory = cells.backward(
-                gates, memories, grad_output, grad_hidden, grad_memory, grad_gates, grad_carried, levels.links, level
+                gates,
+                memories,
+                grad_output,
+                grad_hidden,
+                grad_memory,
+                grad_gates,
+                grad_carried,
+                levels.links,
+                level,
             )
             grad_hidden = product(grad_level, weight) if level.start else None
         first = levels.sizes[0]
-        return grad_gates, grad_carried.sum(1), product(grad_carried[:, first:].mT, hiddens[:, first:]), None
+        return (
+            grad_gates,
+            grad_carried.sum(1),
+            product(grad_carried[:, first:].mT, hiddens[:, first:]),
+            None,
+        )

@@ -23,7 +23,10 @@ def forward(
     level: Level,
 ) -> None:
     forward_level(
-        *arrays_of(gates, bias, carried, output, hiddens, memories), *link_arrays(links), *level, spare_rows(hiddens)
+        *arrays_of(gates, bias, carried, output, hiddens, memories),
+        *link_arrays(links),
+        *level,
+        spare_rows(hiddens),
     )
 
 
@@ -38,9 +41,18 @@ def backward(
     links: Links | None,
     level: Level,
 ) -> Tensor | None:
-    grad_memory = None if memories is None else memories.new_empty(len(gates), level.size, memories.shape[2])
+    grad_memory = (
+        None if memories is None else memories.new_empty(len(gates), level.size, memories.shape[2])
+    )
     arrays = arrays_of(
-        gates, memories, grad_output, grad_next_hidden, grad_next_memory, grad_gates, grad_carried, grad_memory
+        gates,
+        memories,
+        grad_output,
+        grad_next_hidden,
+        grad_next_memory,
+        grad_gates,
+        grad_carried,
+        grad_memory,
     )
     backward_level(*arrays, *link_arrays(links), *level, spare_rows(grad_output))
     return grad_memory
@@ -97,7 +109,9 @@ def lstm(gates: Array, memory: Array, hidden: Array, new_memory: Array) -> None:
 
 
 @subroutine
-def _lstm_gradients(gates: Array, memory: Array, grad_hidden: Array, grad_cell: Array, grad_gates: Array) -> None:
+def _lstm_gradients(
+    gates: Array, memory: Array, grad_hidden: Array, grad_cell: Array, grad_gates: Array
+) -> None:
     """`grad_cell` comes as the gradient of the new memory, and leaves as that of the old."""
     size = len(memory)
     input_gate, forget_gate = gates[:size], gates[size : 2 * size]
@@ -147,7 +161,12 @@ def forward_level(
                     gates[member, row, unit] += carried[member, place, unit]
                 if len(memories):
                     new_memory = memories[member, slot] if slot >= 0 else spare[0]
-                    lstm(gates[member, row], memories[member, start + place], output[member, row], new_memory)
+                    lstm(
+                        gates[member, row],
+                        memories[member, start + place],
+                        output[member, row],
+                        new_memory,
+                    )
                 else:
                     for unit in range(width):
                         gates[member, row, unit] = tanh(gates[member, row, unit])
@@ -194,7 +213,9 @@ def backward_level(
                     if slot >= 0:
                         _add(grad_cell, grad_next_memory[member, slot - stop])
                     memory = memories[member, start + place]
-                    _lstm_gradients(gates[member, row], memory, grad_hidden, grad_cell, grad_gates[member, row])
+                    _lstm_gradients(
+                        gates[member, row], memory, grad_hidden, grad_cell, grad_gates[member, row]
+                    )
                     _add(grad_memory[member, place], grad_cell)
                 else:
                     for unit in range(width):

@@ -35,7 +35,9 @@ def forward(
     `carried` is the level's hidden states times the weights. `hiddens` and `memories` are of all slots.
     """
     for member, place, row, slot in _rounds(gates, links, level):
-        row_gates = gates[member, row] + bias[member] + (0 if carried is None else carried[member, place])
+        row_gates = (
+            gates[member, row] + bias[member] + (0 if carried is None else carried[member, place])
+        )
         fills = slot >= 0
         if memories is None:
             hidden = row_gates.tanh_()
@@ -83,14 +85,18 @@ def backward(
             grad_forget_gate = grad_cell * memory * forget_gate * (1 - forget_gate)
             grad_cell_gate = grad_cell * input_gate * (1 - cell_gate * cell_gate)
             grad_output_gate = grad_hidden * squashed * output_gate * (1 - output_gate)
-            gradient = torch.cat([grad_input_gate, grad_forget_gate, grad_cell_gate, grad_output_gate], -1)
+            gradient = torch.cat(
+                [grad_input_gate, grad_forget_gate, grad_cell_gate, grad_output_gate], -1
+            )
             grad_memory[member, place] += grad_cell * forget_gate
         grad_carried[member, level.start + place] += gradient.to(gates.dtype)
         grad_gates[member, row] = gradient.to(gates.dtype)
     return grad_memory
 
 
-def _rounds(gates: Tensor, links: Links | None, level: Level) -> Iterator[tuple[Tensor, Tensor, Tensor, Tensor]]:
+def _rounds(
+    gates: Tensor, links: Links | None, level: Level
+) -> Iterator[tuple[Tensor, Tensor, Tensor, Tensor]]:
     """The member, the place in the level, the row and the row's slot: for each slot's first row, its second, ..."""
     index = torch.arange(len(gates) * level.size, device=gates.device)
     member, place = index // level.size, index % level.size

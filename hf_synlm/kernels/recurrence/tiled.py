@@ -8,13 +8,21 @@ from torch import Tensor
 
 from hf_synlm.arrays import Array, vectorised
 from hf_synlm.kernels.recurrence.levels import Levels
-from hf_synlm.kernels.recurrence.numba_cells import arrays_of, backward_level, forward_level, link_arrays, spare_rows
+from hf_synlm.kernels.recurrence.numba_cells import (
+    arrays_of,
+    backward_level,
+    forward_level,
+    link_arrays,
+    spare_rows,
+)
 from hf_synlm.kernels.tiles import multiply, packed, scratch
 
 
 class TiledLayer(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, inputs: Tensor, weight_ih: Tensor, bias: Tensor, weight_hh: Tensor, levels: Levels) -> Tensor:
+    def forward(
+        ctx: Any, inputs: Tensor, weight_ih: Tensor, bias: Tensor, weight_hh: Tensor, levels: Levels
+    ) -> Tensor:
         members, width, hidden_size = weight_hh.shape
         is_lstm = width != hidden_size
         gates = inputs.new_empty(members, inputs.shape[1], width)
@@ -35,13 +43,22 @@ class TiledLayer(torch.autograd.Function):
         *saved, memories = ctx.saved_tensors
         inputs, weight_ih, weight_hh, gates, hiddens = saved
         results = [
-            inputs.new_empty(shape) for shape in (inputs.shape, weight_ih.shape, weight_ih.shape[:2], weight_hh.shape)
+            inputs.new_empty(shape)
+            for shape in (inputs.shape, weight_ih.shape, weight_ih.shape[:2], weight_hh.shape)
         ]
         arrays = *map(packed, (*saved, grad_output)), *arrays_of(memories, *results)
         levels, grad_gates = ctx.levels, scratch(1, *gates.shape[1:])
-        grad_carried = grad_gates if levels.links is None else scratch(1, hiddens.shape[1], gates.shape[2])
+        grad_carried = (
+            grad_gates if levels.links is None else scratch(1, hiddens.shape[1], gates.shape[2])
+        )
         grad_states = scratch(3, 1, max(levels.sizes), hiddens.shape[2])
-        work = grad_gates, grad_carried, grad_states, np.zeros((len(inputs), gates.shape[2])), spare_rows(hiddens)
+        work = (
+            grad_gates,
+            grad_carried,
+            grad_states,
+            np.zeros((len(inputs), gates.shape[2])),
+            spare_rows(hiddens),
+        )
         _backward(*arrays, *link_arrays(levels.links), _sizes(levels), *work)
         return *results, None
 
@@ -73,7 +90,12 @@ def _forward(
         for level in range(len(sizes) - 1):
             size = sizes[level]
             if level:
-                multiply(carried[0, :size], hiddens[member, start : start + size], weight_hh[member], False)
+                multiply(
+                    carried[0, :size],
+                    hiddens[member, start : start + size],
+                    weight_hh[member],
+                    False,
+                )
             forward_level(
                 gates[one],
                 bias[one],
@@ -142,12 +164,22 @@ def _backward(
             )
             grad_memory, grad_next_memory = grad_next_memory, grad_memory
             if level:
-                multiply(grad_hidden[0, :size], grad_carried[0, start : start + size], weight_hh[member], False)
+                multiply(
+                    grad_hidden[0, :size],
+                    grad_carried[0, start : start + size],
+                    weight_hh[member],
+                    False,
+                )
             for slot in range(start, start + size):
                 for unit in range(len(sums)):
                     sums[unit] += grad_carried[0, slot, unit]
         for unit in range(len(sums)):
             grad_bias[member, unit] = sums[unit]
-        multiply(grad_weight_hh[member], grad_carried[0, sizes[0] :].T, hiddens[member, sizes[0] :], False)
+        multiply(
+            grad_weight_hh[member],
+            grad_carried[0, sizes[0] :].T,
+            hiddens[member, sizes[0] :],
+            False,
+        )
         multiply(grad_weight_ih[member], grad_gates[0].T, inputs[member], False)
         multiply(grad_inputs[member], grad_gates[0], weight_ih[member], False)

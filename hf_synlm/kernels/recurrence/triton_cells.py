@@ -23,7 +23,14 @@ def forward(
     links: Links | None,
     level: Level,
 ) -> None:
-    _launch(forward_kernel, (gates, bias, carried, output, hiddens, memories), output, hiddens, links, level)
+    _launch(
+        forward_kernel,
+        (gates, bias, carried, output, hiddens, memories),
+        output,
+        hiddens,
+        links,
+        level,
+    )
 
 
 def backward(
@@ -37,14 +44,30 @@ def backward(
     links: Links | None,
     level: Level,
 ) -> Tensor | None:
-    grad_memory = None if memories is None else memories.new_empty(len(gates), level.size, memories.shape[2])
-    tensors = gates, memories, grad_output, grad_next_hidden, grad_next_memory, grad_gates, grad_carried, grad_memory
+    grad_memory = (
+        None if memories is None else memories.new_empty(len(gates), level.size, memories.shape[2])
+    )
+    tensors = (
+        gates,
+        memories,
+        grad_output,
+        grad_next_hidden,
+        grad_next_memory,
+        grad_gates,
+        grad_carried,
+        grad_memory,
+    )
     _launch(backward_kernel, tensors, grad_output, grad_carried, links, level)
     return grad_memory
 
 
 def _launch(
-    kernel: Any, tensors: tuple[Tensor | None, ...], by_row: Tensor, by_slot: Tensor, links: Links | None, level: Level
+    kernel: Any,
+    tensors: tuple[Tensor | None, ...],
+    by_row: Tensor,
+    by_slot: Tensor,
+    links: Links | None,
+    level: Level,
 ) -> None:
     members, rows, width = by_row.shape
     block = 1 << (width - 1).bit_length()
@@ -109,10 +132,16 @@ def forward_kernel(
     row = start + place if slots is None else tl.load(first_row + flat_slot)
     while row >= 0:
         flat_row = member * rows + row
-        slot = tl.where(place < following, row + size, -1) if slots is None else tl.load(slots + flat_row)
+        slot = (
+            tl.where(place < following, row + size, -1)
+            if slots is None
+            else tl.load(slots + flat_row)
+        )
         filled, fills = (member * slot_count + slot) * width + units, real & (slot >= 0)
         if memories is None:
-            hidden = _read(gates + flat_row * width + units, real) + _read(bias + member * width + units, real)
+            hidden = _read(gates + flat_row * width + units, real) + _read(
+                bias + member * width + units, real
+            )
             if carried is not None:
                 hidden += _read(carried + (member * size + place) * width + units, real)
             hidden = _tanh(hidden)
@@ -122,12 +151,17 @@ def forward_kernel(
             a, b, c, d = _read_four(bias + member * 4 * width + units, real, width)
             first, second, third, fourth = first + a, second + b, third + c, fourth + d
             if carried is not None:
-                a, b, c, d = _read_four(carried + (member * size + place) * 4 * width + units, real, width)
+                a, b, c, d = _read_four(
+                    carried + (member * size + place) * 4 * width + units, real, width
+                )
                 first, second, third, fourth = first + a, second + b, third + c, fourth + d
             input_gate, forget_gate = tl.sigmoid(first), tl.sigmoid(second)
             cell_gate, output_gate = _tanh(third), tl.sigmoid(fourth)
             _write_four(row_gates, input_gate, forget_gate, cell_gate, output_gate, real, width)
-            memory = forget_gate * _read(memories + flat_slot * width + units, real) + input_gate * cell_gate
+            memory = (
+                forget_gate * _read(memories + flat_slot * width + units, real)
+                + input_gate * cell_gate
+            )
             tl.store(memories + filled, memory, fills)
             hidden = output_gate * _tanh(memory)
         tl.store(output + flat_row * width + units, hidden, real)
@@ -163,8 +197,15 @@ def backward_kernel(
     row = start + place if slots is None else tl.load(first_row + flat_slot)
     while row >= 0:
         flat_row = member * rows + row
-        slot = tl.where(place < following, row + size, -1) if slots is None else tl.load(slots + flat_row)
-        filled, fills = (member * following + slot - start - size) * width + units, real & (slot >= 0)
+        slot = (
+            tl.where(place < following, row + size, -1)
+            if slots is None
+            else tl.load(slots + flat_row)
+        )
+        filled, fills = (
+            (member * following + slot - start - size) * width + units,
+            real & (slot >= 0),
+        )
         grad_hidden = _read(grad_output + flat_row * width + units, real)
         if grad_next_hidden is not None:
             grad_hidden += _read(grad_next_hidden + filled, fills)
@@ -186,7 +227,15 @@ def backward_kernel(
             grad_cell_gate = grad_cell * input_gate * (1 - cell_gate * cell_gate)
             grad_output_gate = grad_hidden * squashed * output_gate * (1 - output_gate)
             target = grad_gates + flat_row * 4 * width + units
-            _write_four(target, grad_input_gate, grad_forget_gate, grad_cell_gate, grad_output_gate, real, width)
+            _write_four(
+                target,
+                grad_input_gate,
+                grad_forget_gate,
+                grad_cell_gate,
+                grad_output_gate,
+                real,
+                width,
+            )
             first, second = first + grad_input_gate, second + grad_forget_gate
             third, fourth = third + grad_cell_gate, fourth + grad_output_gate
             grad_old_memory += grad_cell * forget_gate
@@ -197,4 +246,12 @@ def backward_kernel(
         if memories is None:
             tl.store(grad_carried + flat_slot * width + units, first, real)
         else:
-            _write_four(grad_carried + flat_slot * 4 * width + units, first, second, third, fourth, real, width)
+            _write_four(
+                grad_carried + flat_slot * 4 * width + units,
+                first,
+                second,
+                third,
+                fourth,
+                real,
+                width,
+            )

@@ -59,15 +59,23 @@ def _merge_repeats(windows: Ints) -> Ints:
     for word in range(len(windows)):
         codes, distinct = windows[word], 0
         for position in range(len(codes)):
-            codes[np.uint32(distinct)], ends[np.uint32(distinct + 1)] = codes[position], position + 1
+            codes[np.uint32(distinct)], ends[np.uint32(distinct + 1)] = (
+                codes[position],
+                position + 1,
+            )
             distinct += differs[position]
     ends[0] = 0
     return ends[1 : distinct + 1] - ends[:distinct]
 
 
 @compiled
-def _nodes(windows: Ints, repeats: Ints, bits: int, per_word: int, longest: int) -> tuple[Ints, Ints]:
-    key, counts = np.empty(len(repeats) * longest + 1, np.int64), np.empty(len(repeats) * longest + 1, np.int32)
+def _nodes(
+    windows: Ints, repeats: Ints, bits: int, per_word: int, longest: int
+) -> tuple[Ints, Ints]:
+    key, counts = (
+        np.empty(len(repeats) * longest + 1, np.int64),
+        np.empty(len(repeats) * longest + 1, np.int32),
+    )
     context = np.zeros(len(repeats), np.int32)
     node, last, count = 0, -1, 0
     key[0], counts[0] = last, count
@@ -79,6 +87,10 @@ def _nodes(windows: Ints, repeats: Ints, bits: int, per_word: int, longest: int)
                 wanted = int(np.int64(context[row])) << TOKEN_BITS | (
                     START if code == _START_CODE else code - _FIRST_CODE
                 )
-                node, count, last = node + (wanted != last), count * (wanted == last) + repeats[row], wanted
+                node, count, last = (
+                    node + (wanted != last),
+                    count * (wanted == last) + repeats[row],
+                    wanted,
+                )
                 key[np.uint32(node)], counts[np.uint32(node)], context[row] = wanted, count, node
     return key[: node + 1], counts[: node + 1]

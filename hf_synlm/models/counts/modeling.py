@@ -64,18 +64,29 @@ class CountedModel(SteppingModel):
         nodes = counted.trie.nodes_up_to(counted.context + 1)
         model = cls(cls.config_class(nodes=nodes, unseen=float(counted.unseen), **settings))
         choice = counted.choice if len(counted.choice) else np.full(nodes, NO_CHOICE)
-        arrays = counted.trie.key, counted.probability.view(np.int64), counted.backoff.view(np.int64), choice
+        arrays = (
+            counted.trie.key,
+            counted.probability.view(np.int64),
+            counted.backoff.view(np.int64),
+            choice,
+        )
         for name, array in zip(_ARRAYS, arrays, strict=True):
             getattr(model, name).copy_(torch.from_numpy(array[:nodes]))
         return model.eval()
 
     def _counts(self) -> BackoffModel:
         if not self.config.nodes:
-            raise InputError(f"this model has no counts yet: make one with {type(self).__name__}.fit")
+            raise InputError(
+                f"this model has no counts yet: make one with {type(self).__name__}.fit"
+            )
         if self._loaded is None or self._loaded.key is not self.key:
-            key, probability, backoff, choice = (getattr(self, name).cpu().numpy() for name in _ARRAYS)
+            key, probability, backoff, choice = (
+                getattr(self, name).cpu().numpy() for name in _ARRAYS
+            )
             arrays = Trie.of(key), probability.view(np.float64), backoff.view(np.float64)
-            model = BackoffModel(*arrays, self.config.unseen, self.config.context, choice.astype(np.int32))
+            model = BackoffModel(
+                *arrays, self.config.unseen, self.config.context, choice.astype(np.int32)
+            )
             self._loaded = _LoadedCounts(self.key, model)
         return self._loaded.model
 
@@ -92,11 +103,15 @@ class CountedModel(SteppingModel):
             return self.stepped(input_ids, attention_mask, cache)
         real = real_tokens(input_ids, attention_mask).cpu().numpy()
         logits = np.zeros((*input_ids.shape, self.config.vocab_size))
-        for row, (tokens, kept) in enumerate(zip(input_ids.cpu().numpy().astype(np.int32), real, strict=True)):
+        for row, (tokens, kept) in enumerate(
+            zip(input_ids.cpu().numpy().astype(np.int32), real, strict=True)
+        ):
             with np.errstate(divide="ignore"):
                 logits[row, kept] = np.log(self._distributions(tokens[kept]))
         return self._output(
-            torch.from_numpy(logits).to(input_ids.device, widest_float(input_ids.device)), labels, attention_mask
+            torch.from_numpy(logits).to(input_ids.device, widest_float(input_ids.device)),
+            labels,
+            attention_mask,
         )
 
     def stepper(self) -> Stepper:
@@ -129,7 +144,9 @@ class _CountedStepper(Stepper):
 
     def advance(self, states: Ints, tokens: Ints, in_use: Ints) -> Ints:
         return (
-            self.trie.advance(states // self.vocabulary, self.model.read_as(tokens), in_use) * self.vocabulary + tokens
+            self.trie.advance(states // self.vocabulary, self.model.read_as(tokens), in_use)
+            * self.vocabulary
+            + tokens
         )
 
     def log_probabilities(self, states: Ints) -> Floats:

@@ -70,7 +70,14 @@ def walk(model: BackoffModel, stream: Ints, end: int) -> Walk:
     """Score a stream of tokens."""
     contexts = model.trie.nodes_up_to(model.context)
     found, choices, states = _walk(
-        *model.trie, model.probability, model.backoff, model.unseen, contexts, model.choice, stream, end
+        *model.trie,
+        model.probability,
+        model.backoff,
+        model.unseen,
+        contexts,
+        model.choice,
+        stream,
+        end,
     )
     with np.errstate(divide="ignore"):
         return Walk(np.negative(np.log(found, out=found), out=found), choices, states)
@@ -78,7 +85,9 @@ def walk(model: BackoffModel, stream: Ints, end: int) -> Walk:
 
 def next_probabilities(model: BackoffModel, states: Ints, vocabulary: int) -> Floats:
     """[states, vocabulary]: the distribution of the next token."""
-    rows = _distributions(*model.trie, model.probability, model.backoff, model.unseen, states, vocabulary)
+    rows = _distributions(
+        *model.trie, model.probability, model.backoff, model.unseen, states, vocabulary
+    )
     rows[:, START] = 0
     return rows
 
@@ -104,7 +113,9 @@ def _links(key: Ints) -> tuple[Ints, Ints]:
     for node in range(len(key)):
         first_child[node + 1] += first_child[node]
     for node in range(first_child[START_NODE], len(key)):
-        suffix[node] = child_of(key, first_child, suffix[np.uint32(key[node] >> TOKEN_BITS)], key[node] & TOKEN_MASK)
+        suffix[node] = child_of(
+            key, first_child, suffix[np.uint32(key[node] >> TOKEN_BITS)], key[node] & TOKEN_MASK
+        )
     return suffix, first_child
 
 

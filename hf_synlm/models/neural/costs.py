@@ -39,12 +39,19 @@ class TokenCosts(NamedTuple):
 @torch.no_grad()
 @whole_float32()
 def token_costs(
-    model: Any, sequences: Sequences, batch_size: int = 32, boundary: Bools | None = None, *, entropies: bool = False
+    model: Any,
+    sequences: Sequences,
+    batch_size: int = 32,
+    boundary: Bools | None = None,
+    *,
+    entropies: bool = False,
 ) -> TokenCosts:
     """A sequence longer than the model's context is read in windows that overlap by half."""
     model.eval()
     costs = TokenCosts.zeros(len(sequences.tokens))
-    windows = sorted(_windows(sequences, context_size(model.config)), key=lambda window: window[0] - window[2])
+    windows = sorted(
+        _windows(sequences, context_size(model.config)), key=lambda window: window[0] - window[2]
+    )
     vocabulary = model.config.get_text_config().vocab_size
     with progress("Tokens", sum(stop - scored for _, scored, stop in windows)) as advance:
         while windows:
@@ -53,19 +60,30 @@ def token_costs(
             batch, windows = np.array(windows[:count]), windows[count:]
             positions = batch[:, :1] + np.arange(longest)
             real = positions < batch[:, 2:] - 1
-            inputs = torch.from_numpy(np.where(real, sequences.tokens[np.where(real, positions, 0)], 0)).long()
+            inputs = torch.from_numpy(
+                np.where(real, sequences.tokens[np.where(real, positions, 0)], 0)
+            ).long()
             mask = torch.from_numpy(real).long().to(model.device)
-            logits = model(input_ids=inputs.to(model.device), attention_mask=mask, use_cache=False).logits
+            logits = model(
+                input_ids=inputs.to(model.device), attention_mask=mask, use_cache=False
+            ).logits
             scored = real & (positions + 1 >= batch[:, 1:2])
             places = positions[scored] + 1
             rows, targets = np.flatnonzero(scored), sequences.tokens[places]
-            costs.put(places, costs_at(logits.flatten(0, 1), rows, targets, boundary, entropies=entropies))
+            costs.put(
+                places, costs_at(logits.flatten(0, 1), rows, targets, boundary, entropies=entropies)
+            )
             advance(len(places))
     return costs
 
 
 def costs_at(
-    logits: torch.Tensor, rows: Ints, targets: Ints, boundary: Bools | None = None, *, entropies: bool = False
+    logits: torch.Tensor,
+    rows: Ints,
+    targets: Ints,
+    boundary: Bools | None = None,
+    *,
+    entropies: bool = False,
 ) -> TokenCosts:
     """The costs of the `targets`, each under its row of [positions, vocabulary] logits.
 
@@ -77,7 +95,9 @@ def costs_at(
     if boundary is not None:
         is_boundary[: len(boundary)] = torch.from_numpy(boundary[:vocabulary])
     sums = []
-    for block in logits.split(max(1, _LOGITS_IN_CACHE // vocabulary) if logits.is_cpu else len(logits)):
+    for block in logits.split(
+        max(1, _LOGITS_IN_CACHE // vocabulary) if logits.is_cpu else len(logits)
+    ):
         largest = block.amax(1).to(wide)
         log_weights = block - largest[:, None]
         weights = log_weights.exp() if entropies else log_weights.exp_()
@@ -85,10 +105,14 @@ def costs_at(
         boundary_total = total if boundary is None else (weights * is_boundary).sum(1)
         weighted_logs = square_roots = torch.full_like(total, torch.nan)
         if entropies:
-            weighted_logs = log_weights.mul_(weights).nansum(1)  # an impossible token gives 0 times -inf
+            weighted_logs = log_weights.mul_(weights).nansum(
+                1
+            )  # an impossible token gives 0 times -inf
             square_roots = weights.sqrt_().sum(1)
         sums.append(torch.stack([largest, total, boundary_total, weighted_logs, square_roots]))
-    largest, total, boundary_total, weighted_logs, square_roots = torch.cat(sums, 1).cpu().double().numpy()[:, rows]
+    largest, total, boundary_total, weighted_logs, square_roots = (
+        torch.cat(sums, 1).cpu().double().numpy()[:, rows]
+    )
     places = torch.from_numpy(np.stack([rows, targets])).long().to(logits.device)
     chosen = logits[places[0], places[1]].cpu().double().numpy()
     return TokenCosts(
@@ -101,7 +125,9 @@ def costs_at(
 
 def _windows(sequences: Sequences, size: int | None) -> Iterator[tuple[int, int, int]]:
     """The first position read, the first scored, and the end of each window."""
-    for first, end in zip(sequences.offsets[:-1].tolist(), sequences.offsets[1:].tolist(), strict=True):
+    for first, end in zip(
+        sequences.offsets[:-1].tolist(), sequences.offsets[1:].tolist(), strict=True
+    ):
         start, scored = first, first + 1
         while scored < end:
             stop = end if size is None else min(end, start + size + 1)

@@ -36,12 +36,20 @@ class NeuralLearner(Learner):
 
     @property
     def lines(self) -> list[str]:
-        return [self.name, self.design.trained_as + JOINT] if self.architecture.searches else [self.name]
+        return (
+            [self.name, self.design.trained_as + JOINT]
+            if self.architecture.searches
+            else [self.name]
+        )
 
     @property
     def recipe(self) -> Recipe:
         """With the paper's batch and warm-up where the corpus is to decide them."""
-        chosen = {name: self.settings[name] for name in Recipe.model_fields if self.settings[name] is not None}
+        chosen = {
+            name: self.settings[name]
+            for name in Recipe.model_fields
+            if self.settings[name] is not None
+        }
         return self.architecture.recipe.model_copy(update=chosen)
 
     @property
@@ -59,7 +67,14 @@ class NeuralLearner(Learner):
         return not (self.architecture.whole_sentences or self.settings["whole_sentences"])
 
     def reads(self) -> set[str]:
-        training = {"epochs", "precision", "device", "group_size", "training_seed", self.architecture.recipe_setting}
+        training = {
+            "epochs",
+            "precision",
+            "device",
+            "group_size",
+            "training_seed",
+            self.architecture.recipe_setting,
+        }
         unused = set() if len(self.stages) > 1 else {"curve_over"}
         return super().reads() | training | (set(self._plain_settings) - unused)
 
@@ -69,7 +84,10 @@ class NeuralLearner(Learner):
         # A GPU draws other dropout masks, so one model's results may not mix the two kinds of device.
         kind = "cuda" if device.startswith("cuda") else "cpu"
         is_unseen_gpu = kind == "cuda" and config.scheduler
-        hardware = {"device": kind, "precision": "bfloat16" if is_unseen_gpu else usual_precision(device)}
+        hardware = {
+            "device": kind,
+            "precision": "bfloat16" if is_unseen_gpu else usual_precision(device),
+        }
         plain = config.defaults(*self._plain_settings)
         if "guide" in plain and config.beam.renormalise:
             plain["guide"] = False
@@ -81,10 +99,18 @@ class NeuralLearner(Learner):
     def given(self, config: "ComparisonSettings") -> Fields:
         recipe = getattr(config, self.architecture.recipe_setting).model_dump(exclude_unset=True)
         if config.epochs and recipe.get("epochs", config.epochs) != config.epochs:
-            note(f"the setting epochs ({config.epochs}) wins over the recipe's ({recipe['epochs']})")
+            note(
+                f"the setting epochs ({config.epochs}) wins over the recipe's ({recipe['epochs']})"
+            )
         if "block_size" in recipe and self.architecture.averages_over == "sentences":
-            note(f"the recipe's block_size changes nothing for {self.design.trained_as}, whose batches count sentences")
-        given = {"architecture": self.design.fields} | recipe | ({"epochs": config.epochs} if config.epochs else {})
+            note(
+                f"the recipe's block_size changes nothing for {self.design.trained_as}, whose batches count sentences"
+            )
+        given = (
+            {"architecture": self.design.fields}
+            | recipe
+            | ({"epochs": config.epochs} if config.epochs else {})
+        )
         given |= config.given(*self._plain_settings)
         if config.device != "auto":
             given["device"] = self.defaults(config)["device"]
@@ -93,11 +119,16 @@ class NeuralLearner(Learner):
         return given | super().given(config)
 
     def check(self) -> None:
-        positions, block = getattr(self._config(), "max_position_embeddings", None), self.recipe.block_size
+        positions, block = (
+            getattr(self._config(), "max_position_embeddings", None),
+            self.recipe.block_size,
+        )
         if 0 < (positions or 0) < block and self._in_blocks:
             raise InputError(f"{self.name} has {positions} positions, fewer than a block's {block}")
         if self.settings.get("guide") and Beam(**self.settings["beam"]).renormalise:
-            raise InputError("guides need the model's own probabilities, so they cannot go with beam.renormalise")
+            raise InputError(
+                "guides need the model's own probabilities, so they cannot go with beam.renormalise"
+            )
 
     def fitting(self) -> Hashable:
         return self.design.trained_as
@@ -108,7 +139,11 @@ class NeuralLearner(Learner):
     def group_size(self, config: "ComparisonSettings") -> int:
         if not self.architecture.can_group(model_config := self._config()):
             return 1
-        usual = _GPU_GROUP if self.settings["device"] == "cuda" else self.architecture.cpu_group(model_config)
+        usual = (
+            _GPU_GROUP
+            if self.settings["device"] == "cuda"
+            else self.architecture.cpu_group(model_config)
+        )
         return config.group_size or usual
 
     def most_at_once(self, config: "ComparisonSettings", device: str) -> int:
@@ -118,7 +153,9 @@ class NeuralLearner(Learner):
             return self.group_size(config)
         model_config, tokens = self._config(), self.architecture.largest_batch(self.recipe)
         torch.cuda.empty_cache()
-        member_bytes = _BYTES_PER_UNIT * tokens * model_config.hidden_size * model_config.num_hidden_layers
+        member_bytes = (
+            _BYTES_PER_UNIT * tokens * model_config.hidden_size * model_config.num_hidden_layers
+        )
         return max(1, int(torch.cuda.mem_get_info(device)[0] // member_bytes))
 
     def fit(self, work: Workload) -> Stages:
@@ -127,13 +164,18 @@ class NeuralLearner(Learner):
         if work.device != "cpu" and name not in work.kept:
             from hf_synlm.training.check import require_agreement
 
-            require_agreement(self.design, work.corpora[:2], work.device, self.settings["precision"])
+            require_agreement(
+                self.design, work.corpora[:2], work.device, self.settings["precision"]
+            )
             work.kept[name] = "checked"
         is_over_data = self.settings["curve_over"] == "data"
         for share in self.stages if is_over_data else [1.0]:
             with seeded_torch(work.seeds[0], work.device):
                 trained, updates = self._start(work, share)
-                stages, warm_up = [1.0] if is_over_data else self.stages, trained.recipe.warmup_steps
+                stages, warm_up = (
+                    [1.0] if is_over_data else self.stages,
+                    trained.recipe.warmup_steps,
+                )
                 for done, total in updates:
                     if done == 1 and total <= warm_up:
                         note(
@@ -171,7 +213,9 @@ class NeuralLearner(Learner):
             warm_up = suitable_warm_up(recipe.warmup_steps, updates, self.design.trained_as)
         return recipe.model_copy(update={"batch_size": batch_size, "warmup_steps": warm_up})
 
-    def _start(self, work: Workload, share: float) -> tuple["TrainedGroup", Iterator[tuple[int, int]]]:
+    def _start(
+        self, work: Workload, share: float
+    ) -> tuple["TrainedGroup", Iterator[tuple[int, int]]]:
         """New models, and the updates that train them on this share of their corpora."""
         from hf_synlm.models.base import label_model
         from hf_synlm.models.causality import require_causal
@@ -183,22 +227,35 @@ class NeuralLearner(Learner):
 
         name, architecture, fields = self.design.trained_as, self.architecture, self.design.fields
         # A group's trees differ only in order. They are not the fold's written ones, if the languages drop words.
-        encoding, trees = work.corpora[0].fold.encoding(self.design.strategy), work.corpora[0].trees("train")
+        encoding, trees = (
+            work.corpora[0].fold.encoding(self.design.strategy),
+            work.corpora[0].trees("train"),
+        )
         if wanted := self.settings["parameters"]:
             fields = sized_fields(architecture, fields, encoding, trees, wanted, name)
         model = architecture.build(fields, encoding, trees)
         require_causal(name, model)
-        group = Group(model, len(work.corpora), work.device, self.settings["precision"], architecture=architecture)
+        group = Group(
+            model,
+            len(work.corpora),
+            work.device,
+            self.settings["precision"],
+            architecture=architecture,
+        )
         for member, seed in enumerate(work.seeds):
             if seed != work.seeds[0]:
                 with seeded_torch(seed, work.device):
                     group.replace_member(member, architecture.build(fields, encoding, trees))
-        streams = [encoding.encode(training_share(corpus.trees("train"), share)) for corpus in work.corpora]
+        streams = [
+            encoding.encode(training_share(corpus.trees("train"), share)) for corpus in work.corpora
+        ]
         recipe = self._recipe_for(streams[0])
         block_size = recipe.block_size if self._in_blocks else None
         label_model(model, encoding, block_size)
         member_seeds = None if work.shared_seed in work.seeds else work.seeds
-        updates = train(group, streams, recipe, work.shared_seed, member_seeds, in_blocks=self._in_blocks)
+        updates = train(
+            group, streams, recipe, work.shared_seed, member_seeds, in_blocks=self._in_blocks
+        )
         return TrainedGroup(work, GroupModel(name, group, encoding, block_size), recipe), updates
 
 

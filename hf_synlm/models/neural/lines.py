@@ -34,10 +34,14 @@ class TrainedGroup:
     def fitted(self, stage: float, validation_sentences: int | None = None) -> Fitted:
         """The lines of the weights as they are now. A parser's gold trees have the line NAME-joint."""
         validation = [
-            CorpusTexts(corpus.trees("validation").first(validation_sentences)) for corpus in self.work.corpora
+            CorpusTexts(corpus.trees("validation").first(validation_sentences))
+            for corpus in self.work.corpora
         ]
         about = [
-            {"parameters": parameter_count(self.model.group.model), "validation_loss": float(scores.nats.mean())}
+            {
+                "parameters": parameter_count(self.model.group.model),
+                "validation_loss": float(scores.nats.mean()),
+            }
             for scores in self.model.score_members(validation, _AS_TRAINED)
         ]
         lines = {}
@@ -45,10 +49,16 @@ class TrainedGroup:
             name, settings = learner.name, learner.settings
             if self.model.is_parser or not learner.design.is_marginal:
                 gold, extras = learner.lines[-1], partial(self._gold_extras, about)
-                lines[gold] = Line(gold, self.model, _AS_TRAINED, self._per_gold_unit, extras=extras)
+                lines[gold] = Line(
+                    gold, self.model, _AS_TRAINED, self._per_gold_unit, extras=extras
+                )
             if learner.design.is_marginal:
                 lines[name] = Line(
-                    name, self.model, Method(trees="sum"), parses=settings["parses"], extras=lambda *_: about
+                    name,
+                    self.model,
+                    Method(trees="sum"),
+                    parses=settings["parses"],
+                    extras=lambda *_: about,
                 )
             elif self.model.is_parser:
                 lines[name] = Line(
@@ -65,26 +75,37 @@ class TrainedGroup:
     def _per_gold_unit(self, scores: Scores, test: Forest) -> float:
         group = self.model.group
         return perplexity(
-            scores.total_nats, group.architecture.joint_units(group.config, self.model.encoding.encode(test))
+            scores.total_nats,
+            group.architecture.joint_units(group.config, self.model.encoding.encode(test)),
         )
 
-    def _gold_extras(self, about: _Figures, tests: Sequence[CorpusTexts], scores: Sequence[Scores]) -> _Figures:
+    def _gold_extras(
+        self, about: _Figures, tests: Sequence[CorpusTexts], scores: Sequence[Scores]
+    ) -> _Figures:
         actions = self.work.learners[0].design.actions
         if not (self.model.is_parser and actions in ("td", "lc")):
             return about
         depths = [mean_stack_depth(test.trees, actions) for test in tests]  # type: ignore[arg-type]
-        return [{"stack_depth": depth} | figures for depth, figures in zip(depths, about, strict=True)]
+        return [
+            {"stack_depth": depth} | figures for depth, figures in zip(depths, about, strict=True)
+        ]
 
-    def _search_extras(self, about: _Figures, tests: Sequence[CorpusTexts], scores: Sequence[Scores]) -> _Figures:
+    def _search_extras(
+        self, about: _Figures, tests: Sequence[CorpusTexts], scores: Sequence[Scores]
+    ) -> _Figures:
         errors = map(search_error, scores, self.model.score_members(tests, _AS_TRAINED))
-        return [{"search_error": error} | figures for error, figures in zip(errors, about, strict=True)]
+        return [
+            {"search_error": error} | figures for error, figures in zip(errors, about, strict=True)
+        ]
 
     def _checkpoint(self, learner: Learner, member: int) -> Checkpoint:
         recipe = self.recipe.model_dump(exclude_none=True)
         recipe |= {"seed": self.work.seeds[member], "precision": learner.settings["precision"]}
         units = gold_units(self.model.encoding, self.model.block_size)
         if self.model.is_parser:
-            joint = units | {"perplexity": self.model.group.architecture.joint_unit or units["perplexity"]}
+            joint = units | {
+                "perplexity": self.model.group.architecture.joint_unit or units["perplexity"]
+            }
             units = {
                 "perplexity": "word, ends not scored, by beam search",
                 "bits_per_word": f"{PER_WORD}, by beam search",

@@ -43,14 +43,21 @@ def packable_length(config: Any) -> int:
 
 
 def shared_costs(
-    model: Any, sequences: Sequences, batch_size: int = 32, boundary: Bools | None = None, *, entropies: bool = False
+    model: Any,
+    sequences: Sequences,
+    batch_size: int = 32,
+    boundary: Bools | None = None,
+    *,
+    entropies: bool = False,
 ) -> TokenCosts:
     """What `token_costs` gives, up to rounding."""
     costs = TokenCosts.zeros(len(sequences.tokens))
     fits = sequences.lengths <= min(packable_length(model.config), _LONGEST_ROW)
     for rows, score in ((np.flatnonzero(fits), packed_costs), (np.flatnonzero(~fits), token_costs)):
         places, _ = select_rows(sequences.offsets, rows)
-        costs.put(places, score(model, sequences.take(rows), batch_size, boundary, entropies=entropies))
+        costs.put(
+            places, score(model, sequences.take(rows), batch_size, boundary, entropies=entropies)
+        )
     return costs
 
 
@@ -71,7 +78,10 @@ def packed_costs(
     with progress("Tokens", len(sequences.tokens) - len(sequences)) as advance:
         for pack in _packs(sequences, min(batch_size * _NODES_PER_SENTENCE, _LONGEST_ROW)):
             rows, targets = np.array(pack.predictors), sequences.tokens[pack.places]
-            costs.put(pack.places, costs_at(_logits(model, pack, cache), rows, targets, boundary, entropies=entropies))
+            costs.put(
+                pack.places,
+                costs_at(_logits(model, pack, cache), rows, targets, boundary, entropies=entropies),
+            )
             advance(len(pack.places))
     return costs
 
@@ -80,7 +90,9 @@ def _logits(model: Any, pack: _Pack, cache: Any) -> torch.Tensor:
     cached = 0 if cache is None else cache.get_seq_length()
     tokens, depths, ends = torch.tensor([pack.tokens, pack.depths, pack.ends], device=model.device)
     nodes = torch.arange(len(tokens), device=model.device)
-    sees = torch.nn.functional.pad((nodes <= nodes[:, None]) & (nodes[:, None] < ends), (cached, 0), value=True)
+    sees = torch.nn.functional.pad(
+        (nodes <= nodes[:, None]) & (nodes[:, None] < ends), (cached, 0), value=True
+    )
     return model(
         input_ids=tokens[None],
         attention_mask=torch.where(sees, 0, -torch.inf).to(model.dtype)[None, None],
@@ -96,7 +108,11 @@ def _packs(sequences: Sequences, size: int) -> Iterator[_Pack]:
     path: list[int] = []
     for read, first in sorted(zip(_inputs(sequences), sequences.offsets.tolist(), strict=False)):
         shared = next(
-            (depth for depth, (node, token) in enumerate(zip(path, read, strict=False)) if pack.tokens[node] != token),
+            (
+                depth
+                for depth, (node, token) in enumerate(zip(path, read, strict=False))
+                if pack.tokens[node] != token
+            ),
             min(len(path), len(read)),
         )
         if pack.tokens and shared < len(read) and len(pack.tokens) + len(read) - shared > size:

@@ -24,7 +24,11 @@ class Ngram(Architecture):
         match = re.fullmatch(r"([1-9][0-9]{0,8})-?gram", name.lower())
         if match and int(match[1]) > limits.NGRAM_ORDER:
             raise InputError(f"{name} is past the limit of order {limits.NGRAM_ORDER}")
-        return (f"{match[1]}gram", {"model_type": self.model_type, "order": int(match[1])}) if match else None
+        return (
+            (f"{match[1]}gram", {"model_type": self.model_type, "order": int(match[1])})
+            if match
+            else None
+        )
 
     def fitted(self, fields: Fields, encoding: Encoding, sentences: Sequences) -> Any:
         """The Hugging Face model of these sentences."""
@@ -37,7 +41,9 @@ class Ngram(Architecture):
     def language_model(self, name: str, model: Any, encoding: Encoding) -> "LanguageModel":
         from hf_synlm.models.ngram.language_model import NgramModel
 
-        return NgramModel(name, encoding, model.table(), getattr(model.config, "synlm", {}), lambda: model)
+        return NgramModel(
+            name, encoding, model.table(), getattr(model.config, "synlm", {}), lambda: model
+        )
 
     def stepper(self, model: Any, weights: "Weights | None" = None) -> "Stepper":
         from hf_synlm.models.ngram.stepper import NgramStepper

@@ -74,11 +74,18 @@ def held_out(train: Sequences, test: Sequences, orders: Sequence[int], vocabular
 
     asked = _keys(test, bits, longest)
     distinct, repeats = _merged(np.sort(asked))
-    lower, nats = np.full(len(distinct), 1 / (len(levels[0].keys) + 1)), {}  # the seen types and one unknown
+    lower, nats = (
+        np.full(len(distinct), 1 / (len(levels[0].keys) + 1)),
+        {},
+    )  # the seen types and one unknown
     for length, level in enumerate(levels, 1):
-        discounts = [discounts_of(_count_of_counts(level.keys, counts, bits, length)) for counts in level[1:]]
+        discounts = [
+            discounts_of(_count_of_counts(level.keys, counts, bits, length)) for counts in level[1:]
+        ]
         top, node_of = lower.copy(), np.full(1 << bits, -1, np.int32)
-        _interpolate(*level, np.array(discounts), distinct, bits, length, longest, node_of, top, lower)
+        _interpolate(
+            *level, np.array(discounts), distinct, bits, length, longest, node_of, top, lower
+        )
         if length in orders:
             with np.errstate(divide="ignore"):
                 nats[length] = -np.log(top)
@@ -130,7 +137,13 @@ def _merge_repeats(keys: Ints, counts: Ints) -> int:
 
 @in_place
 def _drop_furthest(
-    keys: Ints, counts: Ints, bits: int, latest: Ints, shorter: Ints, totals: Ints, continuations: Ints
+    keys: Ints,
+    counts: Ints,
+    bits: int,
+    latest: Ints,
+    shorter: Ints,
+    totals: Ints,
+    continuations: Ints,
 ) -> int:
     mask = (1 << bits) - 1
     used, first, last = 0, 0, -1
@@ -183,16 +196,32 @@ def _interpolate(
             top_once = top_twice = once = twice = 0
             while end < len(keys) and keys[np.uint64(end)] >> bits == context:
                 count, continued = counts[np.uint64(end)], continuations[np.uint64(end)]
-                top_total, top_once, top_twice = top_total + count, top_once + (count == 1), top_twice + (count == 2)
-                total, once, twice = total + continued, once + (continued == 1), twice + (continued == 2)
+                top_total, top_once, top_twice = (
+                    top_total + count,
+                    top_once + (count == 1),
+                    top_twice + (count == 2),
+                )
+                total, once, twice = (
+                    total + continued,
+                    once + (continued == 1),
+                    twice + (continued == 2),
+                )
                 node_of[np.uint64(keys[np.uint64(end)] & mask)] = end
                 end += 1
             top_more, more = end - first - top_once - top_twice, end - first - once - twice
-            top_spare = discounts[0, 1] * top_once + discounts[0, 2] * top_twice + discounts[0, 3] * top_more
+            top_spare = (
+                discounts[0, 1] * top_once
+                + discounts[0, 2] * top_twice
+                + discounts[0, 3] * top_more
+            )
             spare = discounts[1, 1] * once + discounts[1, 2] * twice + discounts[1, 3] * more
         if total and (length == 1 or context & mask != _NOTHING):
             node = np.int64(node_of[np.uint64(asked[place] & mask)])
             is_seen, safe = node >= first, np.uint64(node if node >= first else first)
             count, continued = counts[safe] * is_seen, continuations[safe] * is_seen
-            top[place] = (count - discounts[0, np.uint32(min(count, 3))] + top_spare * lower[place]) / top_total
-            lower[place] = (continued - discounts[1, np.uint32(min(continued, 3))] + spare * lower[place]) / total
+            top[place] = (
+                count - discounts[0, np.uint32(min(count, 3))] + top_spare * lower[place]
+            ) / top_total
+            lower[place] = (
+                continued - discounts[1, np.uint32(min(continued, 3))] + spare * lower[place]
+            ) / total

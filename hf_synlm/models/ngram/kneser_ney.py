@@ -25,10 +25,16 @@ def fit_kneser_ney(sentences: Sequences, orders: Sequence[int]) -> list[BackoffM
         if length in orders:
             is_last = length == max(orders)
             end = level[1]
-            weights = (probability, backoff) if is_last else (probability[:end].copy(), backoff[:end].copy())
+            weights = (
+                (probability, backoff)
+                if is_last
+                else (probability[:end].copy(), backoff[:end].copy())
+            )
             _estimate(trie, counts, *level, uniform, *weights)
             unseen = weights[1][ROOT] * uniform
-            models[length] = BackoffModel(trie if is_last else trie.up_to(length), *weights, unseen, length - 1)
+            models[length] = BackoffModel(
+                trie if is_last else trie.up_to(length), *weights, unseen, length - 1
+            )
         if length < max(orders):
             _estimate(trie, continuations, *level, uniform, probability, backoff)
     return [models[order] for order in orders]
@@ -49,17 +55,40 @@ def discounts_of(count_of_counts: Sequence[int]) -> tuple[float, float, float, f
     if not (once and twice and thrice):
         return _FALLBACK_DISCOUNTS
     scale = once / (once + 2 * twice)
-    found = (0.0, 1 - 2 * scale * twice / once, 2 - 3 * scale * thrice / twice, 3 - 4 * scale * four_times / thrice)
+    found = (
+        0.0,
+        1 - 2 * scale * twice / once,
+        2 - 3 * scale * thrice / twice,
+        3 - 4 * scale * four_times / thrice,
+    )
     return found if min(found) >= 0 else _FALLBACK_DISCOUNTS
 
 
 def _estimate(
-    trie: Trie, counts: Ints, first: int, end: int, uniform: float, probability: Floats, backoff: Floats
+    trie: Trie,
+    counts: Ints,
+    first: int,
+    end: int,
+    uniform: float,
+    probability: Floats,
+    backoff: Floats,
 ) -> None:
     """Fill in the n-grams of one length, and their contexts' weights, on top of the shorter ones."""
     key, suffix, counts = trie.key[first:end], trie.suffix[first:end], counts[first:end]
-    discounts = np.array(discounts_of([int(np.count_nonzero(counts == times)) for times in (1, 2, 3, 4)]))
-    _interpolate_level(key, suffix, counts, first, discounts, uniform, np.empty(first, np.int32), probability, backoff)
+    discounts = np.array(
+        discounts_of([int(np.count_nonzero(counts == times)) for times in (1, 2, 3, 4)])
+    )
+    _interpolate_level(
+        key,
+        suffix,
+        counts,
+        first,
+        discounts,
+        uniform,
+        np.empty(first, np.int32),
+        probability,
+        backoff,
+    )
 
 
 @in_place
@@ -80,9 +109,15 @@ def _interpolate_level(
         context = key[place] >> TOKEN_BITS
         total = total * (context == last) + counts[place]
         spare = spare * (context == last) + discounts[np.uint32(min(counts[place], 3))]
-        totals[np.uint32(context)], backoff[np.uint32(context)], last = total, spare / total, context
+        totals[np.uint32(context)], backoff[np.uint32(context)], last = (
+            total,
+            spare / total,
+            context,
+        )
     for place in range(len(counts)):
         context = key[place] >> TOKEN_BITS
         lower = probability[np.uint32(suffix[place])] if context else uniform
-        kept = (counts[place] - discounts[np.uint32(min(counts[place], 3))]) / totals[np.uint32(context)]
+        kept = (counts[place] - discounts[np.uint32(min(counts[place], 3))]) / totals[
+            np.uint32(context)
+        ]
         probability[np.uint32(first + place)] = kept + backoff[np.uint32(context)] * lower

@@ -39,7 +39,12 @@ class NgramModel(EncodedModel):
     """Only search and entropies need the Hugging Face model, which `open_model` gives."""
 
     def __init__(
-        self, name: str, encoding: Encoding, table: NgramTable, notes: dict[str, Any], open_model: Callable[[], Any]
+        self,
+        name: str,
+        encoding: Encoding,
+        table: NgramTable,
+        notes: dict[str, Any],
+        open_model: Callable[[], Any],
     ) -> None:
         super().__init__(name, encoding, notes.get("preparation"))
         self._table, self._open_model = table, cache(open_model)
@@ -50,7 +55,9 @@ class NgramModel(EncodedModel):
         try:
             config = json.loads((folder / "config.json").read_bytes())
             notes = config["synlm"]
-            is_known = config["model_type"] == Ngram.model_type and config["format_version"] in _FORMATS
+            is_known = (
+                config["model_type"] == Ngram.model_type and config["format_version"] in _FORMATS
+            )
         except (OSError, ValueError, KeyError, TypeError):
             return None
         if not (is_known and (folder / "model.safetensors").is_file()):
@@ -64,17 +71,30 @@ class NgramModel(EncodedModel):
             key, probability, backoff = (arrays[name] for name in ("key", "probability", "backoff"))
             values = probability.view(np.float64), backoff.view(np.float64)
             table = NgramTable(key, *values, float(config["unseen"]), int(config["order"]))
-            if {len(key), *map(len, values)} != {config["nodes"]} or (np.diff(key[START_NODE + 1 :]) <= 0).any():
-                raise ValueError("its counts are damaged, or are not those that config.json describes")
-            actions = map(tokenizer.id_to_token, range(len(subwords.pieces), tokenizer.get_vocab_size()))
+            if {len(key), *map(len, values)} != {config["nodes"]} or (
+                np.diff(key[START_NODE + 1 :]) <= 0
+            ).any():
+                raise ValueError(
+                    "its counts are damaged, or are not those that config.json describes"
+                )
+            actions = map(
+                tokenizer.id_to_token, range(len(subwords.pieces), tokenizer.get_vocab_size())
+            )
             encoding = Encoding(subwords, notes["strategy"], tuple(actions))
-        if len(encoding.tokens) != config["vocab_size"] or encoding.tokens[: END + 1] != SPECIAL_TOKENS:
-            raise InputError(f"the tokenizer in {folder} is not the one that its model was trained with")
+        if (
+            len(encoding.tokens) != config["vocab_size"]
+            or encoding.tokens[: END + 1] != SPECIAL_TOKENS
+        ):
+            raise InputError(
+                f"the tokenizer in {folder} is not the one that its model was trained with"
+            )
         from hf_synlm.models.loading import load_checkpoint
 
         return cls(str(folder), encoding, table, notes, lambda: load_checkpoint(str(folder))[0])
 
-    def sequence_scores(self, sequences: Sequences, stories: Ints | None, method: Method) -> dict[str, Floats]:
+    def sequence_scores(
+        self, sequences: Sequences, stories: Ints | None, method: Method
+    ) -> dict[str, Floats]:
         nats = {"nats": self._table.nats(sequences.ended_by(END).tokens, len(self.encoding.tokens))}
         if not method.measures:
             return nats
@@ -100,7 +120,8 @@ class ArpaModel(WordModel):
         self._table, ids = read_arpa(path)
         self._ids = {word: index for word, index in ids.items() if index > END}
         self._composed = {
-            unicodedata.normalize("NFC", word.removesuffix(WORD_END)): index for word, index in self._ids.items()
+            unicodedata.normalize("NFC", word.removesuffix(WORD_END)): index
+            for word, index in self._ids.items()
         }
 
     def word_spans(self, string: str) -> list[Span]:
@@ -120,9 +141,13 @@ class ArpaModel(WordModel):
     def token_scores(self, texts: Texts, method: Method) -> Scores:
         words = self.words_of(texts, method)
         sentences = words.forest.sentences
-        ids = Sequences(self._ids_of(words.forest.words)[sentences.tokens], sentences.offsets).ended_by(END)
+        ids = Sequences(
+            self._ids_of(words.forest.words)[sentences.tokens], sentences.offsets
+        ).ended_by(END)
         nats = self._table.nats(ids.tokens, len(SPECIAL_TOKENS) + len(self._ids))
         return Scores(nats, words.offsets, partial(self.whole_word_tokens, words))
 
     def _ids_of(self, words: Sequence[str]) -> Ints:
-        return np.array([self._ids.get(word) or self._composed.get(word, UNKNOWN) for word in words], np.int32)
+        return np.array(
+            [self._ids.get(word) or self._composed.get(word, UNKNOWN) for word in words], np.int32
+        )

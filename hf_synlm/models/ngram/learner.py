@@ -11,7 +11,15 @@ from hf_synlm.data.subwords import END
 from hf_synlm.models.counts.trie import BackoffModel, walk
 from hf_synlm.models.encoded import EncodedModel, encoded_tokens
 from hf_synlm.models.language_model import Method
-from hf_synlm.models.learner import Checkpoint, Fitted, Learner, Line, Stages, Workload, training_share
+from hf_synlm.models.learner import (
+    Checkpoint,
+    Fitted,
+    Learner,
+    Line,
+    Stages,
+    Workload,
+    training_share,
+)
 from hf_synlm.models.ngram.held_out import HeldOut, fits_a_key, held_out
 from hf_synlm.models.ngram.kneser_ney import fit_kneser_ney
 from hf_synlm.models.scores import Scores, ended_offsets
@@ -35,7 +43,9 @@ class NgramLearner(Learner):
             for strategy, learners in by_strategy.items():
                 encoding = corpus.fold.encoding(strategy)
                 counts = _Counts(learners, encoding, encoding.encode(train), corpus.test)
-                yield Fitted(stage, [_line(learner, counts) for learner in learners], counts.checkpoint)
+                yield Fitted(
+                    stage, [_line(learner, counts) for learner in learners], counts.checkpoint
+                )
 
 
 def _order(learner: Learner) -> int:
@@ -65,7 +75,9 @@ class _Counts:
 
     def __post_init__(self) -> None:
         orders = [_order(learner) for learner in self.learners if not learner.design.is_marginal]
-        self.direct_orders = [order for order in orders if fits_a_key(len(self.encoding.tokens), order)]
+        self.direct_orders = [
+            order for order in orders if fits_a_key(len(self.encoding.tokens), order)
+        ]
         self.test_tokens = cache(partial(encoded_tokens, self.encoding))
 
     @cached_property
@@ -74,7 +86,9 @@ class _Counts:
 
     @cached_property
     def test_costs(self) -> HeldOut:
-        return held_out(self.train, self.test_sequences, self.direct_orders, len(self.encoding.tokens))
+        return held_out(
+            self.train, self.test_sequences, self.direct_orders, len(self.encoding.tokens)
+        )
 
     @cached_property
     def models(self) -> dict[int, BackoffModel]:
@@ -87,7 +101,9 @@ class _Counts:
 
         model = NgramForCausalLM._of(self.models[_order(learner)], self.encoding)
         recipe = {"smoothing": "modified Kneser-Ney", "order": model.config.order}
-        return Checkpoint(model, self.encoding, recipe, gold_units(self.encoding, None, scores_ends=False))
+        return Checkpoint(
+            model, self.encoding, recipe, gold_units(self.encoding, None, scores_ends=False)
+        )
 
 
 class _CountedModel(EncodedModel):
@@ -97,14 +113,22 @@ class _CountedModel(EncodedModel):
         super().__init__(name, counts.encoding)
         self._counts, self._order = counts, order
 
-    def sequence_scores(self, sequences: Sequences, stories: Ints | None, method: Method) -> dict[str, Floats]:
-        return {"nats": walk(self._counts.models[self._order], sequences.ended_by(END).tokens, END).nats}
+    def sequence_scores(
+        self, sequences: Sequences, stories: Ints | None, method: Method
+    ) -> dict[str, Floats]:
+        return {
+            "nats": walk(self._counts.models[self._order], sequences.ended_by(END).tokens, END).nats
+        }
 
-    def given_scores(self, words: Sequence[Words], stories: Ints | None, method: Method) -> list[Scores]:
+    def given_scores(
+        self, words: Sequence[Words], stories: Ints | None, method: Method
+    ) -> list[Scores]:
         counts, [found] = self._counts, words
         if found.forest is not counts.test or self._order not in counts.direct_orders:
             return super().given_scores(words, stories, method)
         sequences, nats = counts.test_sequences, partial(counts.test_costs.token_nats, self._order)
-        scores = Scores(nats, ended_offsets(sequences.offsets), partial(counts.test_tokens, found, sequences))
+        scores = Scores(
+            nats, ended_offsets(sequences.offsets), partial(counts.test_tokens, found, sequences)
+        )
         scores.total_without_ends, scores.total_nats = counts.test_costs.totals(self._order)
         return [scores]

@@ -48,7 +48,9 @@ class NgramForCausalLM(CountedModel):
     config_class = NgramConfig
 
     @classmethod
-    def fit(cls, sentences: Iterable[str], order: int = 3, tokenizer: TokenizerKind = "word") -> tuple[Self, Any]:
+    def fit(
+        cls, sentences: Iterable[str], order: int = 3, tokenizer: TokenizerKind = "word"
+    ) -> tuple[Self, Any]:
         """Estimate a model from sentences.
 
         Args:
@@ -91,9 +93,13 @@ class NgramForCausalLM(CountedModel):
         encoding = given or Encoding(Subwords.of_words(words))
         if not given and (parted := [repr(word) for word in words if len(word.split()) > 1]):
             note_at(
-                path, None, f"the tokenizer splits {some(parted)} at white space; `surprisal --model FILE` does not"
+                path,
+                None,
+                f"the tokenizer splits {some(parted)} at white space; `surprisal --model FILE` does not",
             )
-        counted = BackoffModel(Trie.of(table.key), table.probability, table.backoff, table.unseen, table.order - 1)
+        counted = BackoffModel(
+            Trie.of(table.key), table.probability, table.backoff, table.unseen, table.order - 1
+        )
         model = cls._of(counted, encoding)
         model.generation_config.suppress_tokens = [PAD]
         return model, encoding.hf_tokenizer()
@@ -108,17 +114,28 @@ class NgramForCausalLM(CountedModel):
         Example:
             >>> model.write_arpa("model.arpa", tokenizer)  # doctest: +SKIP
         """
-        write_atomically(Path(path), format_arpa(self._counts(), _spellings(Encoding.of_tokenizer(tokenizer, "words"))))
+        write_atomically(
+            Path(path),
+            format_arpa(self._counts(), _spellings(Encoding.of_tokenizer(tokenizer, "words"))),
+        )
 
     @classmethod
     def _of(cls, counted: BackoffModel, encoding: Encoding) -> Self:
-        model = cls._from_counts(counted, order=counted.context + 1, vocab_size=len(encoding.tokens))
+        model = cls._from_counts(
+            counted, order=counted.context + 1, vocab_size=len(encoding.tokens)
+        )
         label_model(model, encoding, None)
         return model
 
     def table(self) -> NgramTable:
         counted = self._counts()
-        return NgramTable(counted.trie.key, counted.probability, counted.backoff, counted.unseen, self.config.order)
+        return NgramTable(
+            counted.trie.key,
+            counted.probability,
+            counted.backoff,
+            counted.unseen,
+            self.config.order,
+        )
 
     def adjusted(self, tokens: Ints, rows: Floats) -> Floats:
         # Padding takes the unknown's mass only when no other token is left to.
@@ -138,5 +155,6 @@ def _spellings(encoding: Encoding) -> list[str]:
         return list(encoding.tokens)
     taken = set(encoding.tokens)
     return [
-        token if token.removesuffix(WORD_END) in taken else token.removesuffix(WORD_END) for token in encoding.tokens
+        token if token.removesuffix(WORD_END) in taken else token.removesuffix(WORD_END)
+        for token in encoding.tokens
     ]

@@ -26,7 +26,9 @@ class NgramTable(NamedTuple):
         `counts.trie.walk` is faster on a corpus, but loading its compiled code takes longer than this does.
         """
         starts = np.roll(tokens == END, 1)
-        found = np.full(len(tokens), self.unseen / max(1, (unseen_tokens(self.key, vocabulary) != PAD).sum()))
+        found = np.full(
+            len(tokens), self.unseen / max(1, (unseen_tokens(self.key, vocabulary) != PAD).sum())
+        )
         contexts = np.full(len(tokens), ROOT)
         for length in range(self.order):
             nodes = children(self.key, contexts, tokens)
@@ -41,7 +43,9 @@ class NgramTable(NamedTuple):
 def children(key: Ints, contexts: Ints, tokens: Ints) -> Ints:
     """The node that extends each context by its token, or ABSENT."""
     wanted = contexts.astype(np.int64) << TOKEN_BITS | tokens
-    nodes = np.minimum(START_NODE + 1 + np.searchsorted(key[START_NODE + 1 :], wanted), len(key) - 1)
+    nodes = np.minimum(
+        START_NODE + 1 + np.searchsorted(key[START_NODE + 1 :], wanted), len(key) - 1
+    )
     return np.where(key[nodes] == wanted, nodes, ABSENT)
 
 

@@ -34,7 +34,9 @@ class GrammarModel(WordModel):
         nats = self._oracle.word_nats(words.forest.sentences_over(self._grammar.words))
         scores = Scores(nats, words.offsets, partial(self.whole_word_tokens, words))
         if method.measures:
-            by_sentence = zip(words.forest.word_lists(), np.split(nats, words.offsets[1:-1]), strict=True)
+            by_sentence = zip(
+                words.forest.word_lists(), np.split(nats, words.offsets[1:-1]), strict=True
+            )
             entropies = np.concatenate([self._entropies(*sentence) for sentence in by_sentence])
             both = {"entropy": entropies[:, 0], "renyi_entropy": entropies[:, 1]}
             scores.measures = {name: both[name] for name in method.measures}
@@ -45,7 +47,10 @@ class GrammarModel(WordModel):
         entropies = np.full((len(nats), 2), np.nan)
         for place, cost in enumerate(nats):
             following = np.array(list(self._oracle.next_word_probabilities(words[:place]).values()))
-            entropies[place] = -following @ np.log2(following), 2 * math.log2(np.sqrt(following).sum())
+            entropies[place] = (
+                -following @ np.log2(following),
+                2 * math.log2(np.sqrt(following).sum()),
+            )
             if cost == np.inf:
                 break
         return np.maximum(entropies, 0)
@@ -54,7 +59,9 @@ class GrammarModel(WordModel):
         if first == len(words):
             cause = f"it cannot end after {words[-1]!r}"
         else:
-            fault = "cannot come there" if words[first] in self._known else "is not one of its words"
+            fault = (
+                "cannot come there" if words[first] in self._known else "is not one of its words"
+            )
             cause = f"word {first + 1}, {words[first]!r}, {fault}"
         return f"is outside the grammar: {cause}; surprisal is infinite from there"
 
@@ -72,4 +79,6 @@ class OracleLearner(Learner):
         return {"pairs"}
 
     def fit(self, work: Workload) -> Stages:
-        yield Fitted(1.0, [Line(self.name, GrammarModel(self.name, cast(Grammar, work.corpora[0].grammar)))])
+        yield Fitted(
+            1.0, [Line(self.name, GrammarModel(self.name, cast(Grammar, work.corpora[0].grammar)))]
+        )

@@ -12,9 +12,15 @@ class Prompted(Architecture):
 
     def preset(self, name: str) -> tuple[str, Fields] | None:
         if name.lower() == _PREFIX:
-            raise InputError(f"name a model after {_PREFIX}, as in {_PREFIX}HuggingFaceTB/SmolLM2-135M")
+            raise InputError(
+                f"name a model after {_PREFIX}, as in {_PREFIX}HuggingFaceTB/SmolLM2-135M"
+            )
         pretrained = name[len(_PREFIX) :]
-        return (_PREFIX + pretrained, {"pretrained": pretrained}) if name.lower().startswith(_PREFIX) else None
+        return (
+            (_PREFIX + pretrained, {"pretrained": pretrained})
+            if name.lower().startswith(_PREFIX)
+            else None
+        )
 
 
 ARCHITECTURES = (Prompted(),)

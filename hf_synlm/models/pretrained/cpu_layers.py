@@ -25,14 +25,23 @@ def _linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tenso
 
 def _suits_onednn(weight: Tensor) -> bool:
     """MKL, torch's default, is slower than oneDNN on AMD's processors, and faster on Intel's."""
-    is_plain = type(weight) in (Tensor, nn.Parameter) and weight.is_cpu and weight.dtype == torch.float32
-    return IS_AMD and is_plain and weight.numel() >= _LARGE_LAYER and torch.backends.mkldnn.is_available()
+    is_plain = (
+        type(weight) in (Tensor, nn.Parameter) and weight.is_cpu and weight.dtype == torch.float32
+    )
+    return (
+        IS_AMD
+        and is_plain
+        and weight.numel() >= _LARGE_LAYER
+        and torch.backends.mkldnn.is_available()
+    )
 
 
 @contextmanager
 def fast_cpu_layers(model: Any) -> Iterator[None]:
     """For inference only. The model is as it was afterwards."""
-    forwards = {module: forward for module in model.modules() if (forward := _faster_forward(module))}
+    forwards = {
+        module: forward for module in model.modules() if (forward := _faster_forward(module))
+    }
     for module, forward in forwards.items():
         module.forward = forward
     try:

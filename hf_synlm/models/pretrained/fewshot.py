@@ -35,7 +35,9 @@ def as_line(sentence: str) -> str:
     return f"{sentence} ."
 
 
-def tokenise(tokenizer: Any, shots: Sequence[str], sentences: Sequence[str]) -> tuple[list[int], Sequences]:
+def tokenise(
+    tokenizer: Any, shots: Sequence[str], sentences: Sequence[str]
+) -> tuple[list[int], Sequences]:
     """The prompt's ids and each sentence's. They are tokenised together, since a sentence alone may split otherwise."""
     prompt = prompt_text(shots)
     texts = [prompt, *(prompt + as_line(sentence) for sentence in sentences)]
@@ -54,7 +56,9 @@ class FewShotModel(PretrainedModel):
 
     abilities = ()
 
-    def __init__(self, name: str, model: Any, tokenizer: Any, prompts: Sequence[Sequence[str]]) -> None:
+    def __init__(
+        self, name: str, model: Any, tokenizer: Any, prompts: Sequence[Sequence[str]]
+    ) -> None:
         super().__init__(name, model, tokenizer)
         self._prompts = prompts
 
@@ -74,12 +78,20 @@ class FewShotModel(PretrainedModel):
         ended = np.concatenate([np.append(costs, 0) for costs in nats])
         return Scores(ended, ended_offsets(offsets), self.tokens(tokenized))
 
-    def _after(self, shots: Sequence[str], sentences: Sequence[str], method: Method) -> Iterator[tuple[Floats, Ints]]:
+    def _after(
+        self, shots: Sequence[str], sentences: Sequence[str], method: Method
+    ) -> Iterator[tuple[Floats, Ints]]:
         """Each sentence's costs, and its tokens as `_encoded` gives them."""
         boundary = self.word_starts if method.word_ends else None
         with fast_cpu_layers(self._model):
-            tests, costs = _token_costs(self._model, self._tokenizer, shots, sentences, method.batch_size, boundary)
-        nats = costs.nats if boundary is None else with_word_ends(costs, boundary[tests.tokens], tests.offsets[:-1])
+            tests, costs = _token_costs(
+                self._model, self._tokenizer, shots, sentences, method.batch_size, boundary
+            )
+        nats = (
+            costs.nats
+            if boundary is None
+            else with_word_ends(costs, boundary[tests.tokens], tests.offsets[:-1])
+        )
         prompt = prompt_text(shots)
         encoded = self._encoded([prompt + as_line(sentence) for sentence in sentences])
         for tokens, start, stop in zip(encoded, tests.offsets[:-1], tests.offsets[1:], strict=True):
@@ -119,34 +131,49 @@ def _prompt_cache(model: Any, prompt: list[int]) -> Any:
 
     read = model.base_model(torch.tensor([prompt], device=model.device), use_cache=True)
     cache: Any = getattr(read, CACHE_NAME, None)
-    is_plain = type(cache) is DynamicCache and {*map(type, cache.layers)} <= {DynamicLayer, DynamicSlidingWindowLayer}
+    is_plain = type(cache) is DynamicCache and {*map(type, cache.layers)} <= {
+        DynamicLayer,
+        DynamicSlidingWindowLayer,
+    }
     return cache if is_plain and cache.get_seq_length() == len(prompt) else None
 
 
 def _batches(lengths: np.ndarray, size: int) -> list[list[int]]:
     batches: list[list[int]] = []
     for row in np.argsort(lengths, kind="stable").tolist():
-        if not batches or len(batches[-1]) == size or lengths[row] > _LENGTH_RATIO_IN_BATCH * lengths[batches[-1][0]]:
+        if (
+            not batches
+            or len(batches[-1]) == size
+            or lengths[row] > _LENGTH_RATIO_IN_BATCH * lengths[batches[-1][0]]
+        ):
             batches.append([])
         batches[-1].append(row)
     return batches
 
 
-def _batch_costs(model: Any, cache: Any, prompt: list[int], tests: Sequences, boundary: Bools | None) -> TokenCosts:
+def _batch_costs(
+    model: Any, cache: Any, prompt: list[int], tests: Sequences, boundary: Bools | None
+) -> TokenCosts:
     given = prompt if cache is None else prompt[-1:]
     rows = [torch.tensor([*given, *tokens[:-1].tolist()], device=model.device) for tokens in tests]
     tokens = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=-1)
     mask = torch.nn.functional.pad(tokens >= 0, (len(prompt) - len(given), 0), value=True).long()
     arguments: dict[str, Any] = {"use_cache": cache is not None}
     if cache is not None:
-        arguments[CACHE_NAME] = copy.deepcopy(cache)  # the model would extend the prompt's own in place
+        arguments[CACHE_NAME] = copy.deepcopy(
+            cache
+        )  # the model would extend the prompt's own in place
         arguments[CACHE_NAME].reorder_cache(tokens.new_zeros(len(rows)))
-    logits = model(input_ids=tokens.clamp(min=0), attention_mask=mask, **arguments).logits[:, len(given) - 1 :]
+    logits = model(input_ids=tokens.clamp(min=0), attention_mask=mask, **arguments).logits[
+        :, len(given) - 1 :
+    ]
     real = np.flatnonzero(np.arange(logits.shape[1]) < tests.lengths[:, None])
     return costs_at(logits.flatten(0, 1), real, tests.tokens, boundary)
 
 
-def _require_fit(model: Any, tokenizer: Any, shots: Sequence[str], longest: str, needed: int) -> None:
+def _require_fit(
+    model: Any, tokenizer: Any, shots: Sequence[str], longest: str, needed: int
+) -> None:
     positions = context_size(model.config)
     if positions is None or needed <= positions:
         return
@@ -156,6 +183,12 @@ def _require_fit(model: Any, tokenizer: Any, shots: Sequence[str], longest: str,
         return len(prompt) + len(test.tokens)
 
     fitting = bisect.bisect_right(range(len(shots)), positions, key=length) - 1
-    advice = f"at most {fitting} shots would fit" if fitting >= 0 else "it would not fit even with 0 shots"
+    advice = (
+        f"at most {fitting} shots would fit"
+        if fitting >= 0
+        else "it would not fit even with 0 shots"
+    )
     cause = f"{len(shots)} shots and the longest test sentence take {needed} tokens"
-    raise InputError(f"{cause}, but {model.config.name_or_path} has {positions} positions; {advice}")
+    raise InputError(
+        f"{cause}, but {model.config.name_or_path} has {positions} positions; {advice}"
+    )

@@ -22,7 +22,9 @@ from hf_synlm.models.scores import Scores, Tokens, ended_offsets
 
 # How byte-level and SentencePiece vocabularies spell a token that starts with white space.
 _STARTS_A_WORD = re.compile(r"[ĠĊĉč▁\s]|<0x(0A|0D|09|20)>")
-_STRINGS_AT_ONCE = 256  # the tokenizer's results take far more memory than the arrays that are kept of them
+_STRINGS_AT_ONCE = (
+    256  # the tokenizer's results take far more memory than the arrays that are kept of them
+)
 
 
 class Tokenized(NamedTuple):
@@ -34,17 +36,30 @@ class Tokenized(NamedTuple):
 
 
 class PretrainedModel(LanguageModel):
-    abilities: Collection[str] = ("context", "no_start_token", "fragments", "prefixes", "entropy", "renyi_entropy")
+    abilities: Collection[str] = (
+        "context",
+        "no_start_token",
+        "fragments",
+        "prefixes",
+        "entropy",
+        "renyi_entropy",
+    )
 
     def __init__(self, name: str, model: Any, tokenizer: Any) -> None:
         if not tokenizer.is_fast:
-            raise InputError(f"the tokenizer of {name} gives no character offsets, so words cannot be scored")
+            raise InputError(
+                f"the tokenizer of {name} gives no character offsets, so words cannot be scored"
+            )
         self.name, self._model, self._tokenizer = name, model, tokenizer
         framed = tokenizer("a", return_special_tokens_mask=True)
         specials = (tokenizer.bos_token_id, tokenizer.eos_token_id, tokenizer.cls_token_id)
         own_start = framed["input_ids"][: [*framed["special_tokens_mask"], 0].index(0)]
-        self.start_ids: list[int] = own_start or [token for token in specials if token is not None][:1]
-        self.end_id: int | None = tokenizer.sep_token_id if tokenizer.eos_token_id is None else tokenizer.eos_token_id
+        self.start_ids: list[int] = (
+            own_start or [token for token in specials if token is not None][:1]
+        )
+        self.end_id: int | None = (
+            tokenizer.sep_token_id if tokenizer.eos_token_id is None else tokenizer.eos_token_id
+        )
 
     def preparation(self, method: Method) -> Preparation:
         if method.preparation.description != Preparation().description:
@@ -60,9 +75,15 @@ class PretrainedModel(LanguageModel):
         self._require_embeddings(framed.tokens)
         boundary = self.word_starts if method.word_ends else None
         with fast_cpu_layers(self._model):
-            costs = shared_costs(self._model, framed, method.batch_size, boundary, entropies=bool(method.measures))
+            costs = shared_costs(
+                self._model, framed, method.batch_size, boundary, entropies=bool(method.measures)
+            )
         firsts = framed.offsets[:-1] + len(start)
-        nats = costs.nats if boundary is None else with_word_ends(costs, boundary[framed.tokens], firsts)
+        nats = (
+            costs.nats
+            if boundary is None
+            else with_word_ends(costs, boundary[framed.tokens], firsts)
+        )
 
         # Each sentence has a place for its end, which only a story's last sentence fills.
         sentence_offsets = ended_offsets(tokenized.spans.offsets)
@@ -80,7 +101,11 @@ class PretrainedModel(LanguageModel):
         measures = {name: by_sentence(getattr(costs, name)) for name in method.measures}
         unpredicted = None if start else stories[:-1]
         return Scores(
-            by_sentence(nats), sentence_offsets, self.tokens(tokenized), measures=measures, unpredicted=unpredicted
+            by_sentence(nats),
+            sentence_offsets,
+            self.tokens(tokenized),
+            measures=measures,
+            unpredicted=unpredicted,
         )
 
     def tokenize(self, texts: Texts) -> Tokenized:
@@ -88,23 +113,34 @@ class PretrainedModel(LanguageModel):
         strings = [text.string for text in texts.sentences]
         sentence_spans = [[(0, len(string))] for string in strings]
         if texts.stories is not None:
-            joined = [join_cells(strings[first:stop], texts.separator) for first, stop in pairwise(texts.stories)]
+            joined = [
+                join_cells(strings[first:stop], texts.separator)
+                for first, stop in pairwise(texts.stories)
+            ]
             strings, sentence_spans = [story for story, _ in joined], [spans for _, spans in joined]
         tokens, counts, lengths = [], [], []
-        for encoded, sentences in zip(self._encoded(strings), map(np.array, sentence_spans), strict=True):
+        for encoded, sentences in zip(
+            self._encoded(strings), map(np.array, sentence_spans), strict=True
+        ):
             last = np.maximum(encoded[2] - 1, encoded[1])
-            sentence = np.minimum(np.searchsorted(sentences[:, 1], last, "right"), len(sentences) - 1)
+            sentence = np.minimum(
+                np.searchsorted(sentences[:, 1], last, "right"), len(sentences) - 1
+            )
             encoded[1:3] = np.maximum(encoded[1:3] - sentences[sentence, 0], 0)
             tokens.append(encoded)
             counts += np.bincount(sentence, minlength=len(sentences)).tolist()
             lengths.append(len(sentence))
         ids, starts, ends, words = np.concatenate(tokens, axis=1)
-        return Tokenized(Sequences(ids, offsets_of(lengths)), Spans(starts, ends, offsets_of(counts)), words)
+        return Tokenized(
+            Sequences(ids, offsets_of(lengths)), Spans(starts, ends, offsets_of(counts)), words
+        )
 
     def tokens(self, tokenized: Tokenized) -> Tokens:
         ids, unknown = tokenized.ids.tokens, self._tokenizer.unk_token_id
         is_unknown = ids == (-1 if unknown in (None, self._tokenizer.eos_token_id) else unknown)
-        return Tokens(tokenized.spans, is_unknown, lambda: self._tokenizer.convert_ids_to_tokens(ids.tolist()))
+        return Tokens(
+            tokenized.spans, is_unknown, lambda: self._tokenizer.convert_ids_to_tokens(ids.tolist())
+        )
 
     @cached_property
     def word_starts(self) -> Bools | None:
@@ -123,10 +159,16 @@ class PretrainedModel(LanguageModel):
         options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
         for first in range(0, len(strings), _STRINGS_AT_ONCE):
             batch = list(strings[first : first + _STRINGS_AT_ONCE])
-            for string, encoded in zip(batch, self._tokenizer(batch, **options).encodings, strict=True):
+            for string, encoded in zip(
+                batch, self._tokenizer(batch, **options).encodings, strict=True
+            ):
                 spans = encoded.offsets
-                ends = [start + (len(string[start:end].rstrip()) or end - start) for start, end in spans]
-                yield np.array([encoded.ids, [start for start, _ in spans], ends, encoded.word_ids], np.int32)
+                ends = [
+                    start + (len(string[start:end].rstrip()) or end - start) for start, end in spans
+                ]
+                yield np.array(
+                    [encoded.ids, [start for start, _ in spans], ends, encoded.word_ids], np.int32
+                )
 
     def _require_embeddings(self, ids: Ints) -> None:
         size = self._model.config.get_text_config().vocab_size

@@ -28,7 +28,9 @@ class FewShotLearner(Learner):
         return type(config.fewshot)().model_dump(exclude={"batch_size"}) | super().defaults(config)
 
     def given(self, config: "ComparisonSettings") -> Fields:
-        return config.fewshot.model_dump(exclude={"batch_size"}, exclude_unset=True) | super().given(config)
+        return config.fewshot.model_dump(
+            exclude={"batch_size"}, exclude_unset=True
+        ) | super().given(config)
 
     def device(self, config: "ComparisonSettings") -> str:
         return "cpu" if config.scheduler and config.device == "auto" else config.device
@@ -40,7 +42,11 @@ class FewShotLearner(Learner):
     def trial_seconds(self, work: Workload) -> float:
         seconds, prompts, line = [], self.settings["prompts"], self._line(work)
         with torch_threads(core_count()):
-            for count in (1, prompts, prompts + _TRIAL_SENTENCES):  # the first warms up; the second times prompts
+            for count in (
+                1,
+                prompts,
+                prompts + _TRIAL_SENTENCES,
+            ):  # the first warms up; the second times prompts
                 start = time.perf_counter()
                 line.test_scores(work, count)
                 seconds.append(time.perf_counter() - start)

@@ -56,10 +56,15 @@ class MaskedModel(PretrainedModel):
     def __init__(self, name: str, model: Any, tokenizer: Any) -> None:
         super().__init__(name, model, tokenizer)
         if tokenizer.mask_token_id is None:
-            raise InputError(f"{name} is a masked language model, but its tokenizer has no mask token")
+            raise InputError(
+                f"{name} is a masked language model, but its tokenizer has no mask token"
+            )
         framed = tokenizer("a", return_special_tokens_mask=True)
         inside = np.flatnonzero(np.equal(framed["special_tokens_mask"], 0))
-        self._before, self._after = framed["input_ids"][: inside[0]], framed["input_ids"][inside[-1] + 1 :]
+        self._before, self._after = (
+            framed["input_ids"][: inside[0]],
+            framed["input_ids"][inside[-1] + 1 :],
+        )
 
     def token_scores(self, texts: Texts, method: Method) -> Scores:
         self.preparation(method)
@@ -73,7 +78,12 @@ class MaskedModel(PretrainedModel):
         if masking == "word-l2r":
             self._note_long_words(word_of)
         nats = pseudo_costs(
-            self._model, framed, word_of, mask_token=mask_token, masking=masking, batch_size=method.batch_size
+            self._model,
+            framed,
+            word_of,
+            mask_token=mask_token,
+            masking=masking,
+            batch_size=method.batch_size,
         )
         offsets = tokenized.spans.offsets
         with_ends = np.insert(nats[word_of != NO_WORD], offsets[1:], np.nan)
@@ -81,10 +91,14 @@ class MaskedModel(PretrainedModel):
 
     def _note_long_words(self, word_of: Ints) -> None:
         """A tokenizer that splits only at spaces takes a Japanese or Chinese sentence for one word."""
-        lengths = np.array([len(run) for run in runs_of(word_of) if len(run) and word_of[run[0]] != NO_WORD])
+        lengths = np.array(
+            [len(run) for run in runs_of(word_of) if len(run) and word_of[run[0]] != NO_WORD]
+        )
         if 2 * lengths[lengths >= _TOKENS_IN_LONG_WORD].sum() > lengths.sum():
             cause = f"the tokenizer of {self.name} takes long runs of this text for one word"
-            note(f"{cause}, so word-l2r hides much of what follows a token; --masking original hides only the token")
+            note(
+                f"{cause}, so word-l2r hides much of what follows a token; --masking original hides only the token"
+            )
 
 
 @torch.no_grad()
@@ -108,9 +122,14 @@ def pseudo_costs(
     shortcut = _after_last_attention(model)
     tokens_at_once = batch_size * _TOKENS_PER_SENTENCE
     if shortcut is None:
-        tokens_at_once = min(tokens_at_once, _LOGITS_AT_ONCE // model.config.get_text_config().vocab_size)
+        tokens_at_once = min(
+            tokens_at_once, _LOGITS_AT_ONCE // model.config.get_text_config().vocab_size
+        )
     inputs = _masked_inputs(sequences, words, mask_token, masking, _readable_length(model))
-    with fast_cpu_layers(model), progress("Masked tokens", int((words != NO_WORD).sum())) as advance:
+    with (
+        fast_cpu_layers(model),
+        progress("Masked tokens", int((words != NO_WORD).sum())) as advance,
+    ):
         for batch in _batches(inputs, tokens_at_once):
             logits = _logits_at_masks(model, list(batch), shortcut)
             rows = np.repeat(np.arange(len(batch)), [len(places) for places in batch.values()])
@@ -134,7 +153,10 @@ def _masked_inputs(
     """The input for each token of a word, and that token's place in `sequences.tokens`. Short texts come first."""
     for text in np.argsort(sequences.lengths, kind="stable"):
         offset = int(sequences.offsets[text])
-        tokens, word_of = sequences[text].tolist(), words[offset : sequences.offsets[text + 1]].tolist()
+        tokens, word_of = (
+            sequences[text].tolist(),
+            words[offset : sequences.offsets[text + 1]].tolist(),
+        )
         scored = [place for place, word in enumerate(word_of) if word != NO_WORD]
         if not scored:
             continue
@@ -144,14 +166,20 @@ def _masked_inputs(
         for place in scored:
             start = min(max(first, place - width // 2), end - width)
             stop, hidden_end = start + width, place + 1
-            while masking == "word-l2r" and hidden_end < stop and word_of[hidden_end] == word_of[place]:
+            while (
+                masking == "word-l2r"
+                and hidden_end < stop
+                and word_of[hidden_end] == word_of[place]
+            ):
                 hidden_end += 1
             masks = [mask_token] * (hidden_end - place)
             read = (*before, *tokens[start:place], *masks, *tokens[hidden_end:stop], *after)
             yield (read, first + place - start), offset + place
 
 
-def _batches(inputs: Iterator[tuple[_Input, int]], tokens_at_once: int) -> Iterator[dict[_Input, list[int]]]:
+def _batches(
+    inputs: Iterator[tuple[_Input, int]], tokens_at_once: int
+) -> Iterator[dict[_Input, list[int]]]:
     """Inputs of one length, so that none is padded, each with the places of the tokens that it predicts.
 
     Texts that differ in one word share the inputs that hide it.
@@ -169,19 +197,27 @@ def _batches(inputs: Iterator[tuple[_Input, int]], tokens_at_once: int) -> Itera
 def _after_last_attention(model: Any) -> torch.nn.Module | None:
     """None unless the model is transformers' own, and of a kind that is known."""
     config = model.config
-    is_known = config.model_type in AFTER_LAST_ATTENTION and type(model).__module__.startswith("transformers.models.")
+    is_known = config.model_type in AFTER_LAST_ATTENTION and type(model).__module__.startswith(
+        "transformers.models."
+    )
     if not is_known or config.chunk_size_feed_forward:
         return None
-    return model.get_submodule(AFTER_LAST_ATTENTION[config.model_type].format(last=config.num_hidden_layers - 1))
+    return model.get_submodule(
+        AFTER_LAST_ATTENTION[config.model_type].format(last=config.num_hidden_layers - 1)
+    )
 
 
-def _logits_at_masks(model: Any, inputs: list[_Input], shortcut: torch.nn.Module | None) -> torch.Tensor:
+def _logits_at_masks(
+    model: Any, inputs: list[_Input], shortcut: torch.nn.Module | None
+) -> torch.Tensor:
     """[inputs, vocabulary]. From `shortcut` on, the model computes only the position that is predicted."""
     tokens = torch.tensor([read for read, _ in inputs], device=model.device)
     rows = torch.arange(len(inputs), device=model.device)
     positions = torch.tensor([position for _, position in inputs], device=model.device)
 
-    def keep_predicted(_: torch.nn.Module, states: tuple[torch.Tensor, ...]) -> tuple[torch.Tensor, ...]:
+    def keep_predicted(
+        _: torch.nn.Module, states: tuple[torch.Tensor, ...]
+    ) -> tuple[torch.Tensor, ...]:
         return tuple(state[rows, positions, None] for state in states)
 
     with nullcontext() if shortcut is None else shortcut.register_forward_pre_hook(keep_predicted):

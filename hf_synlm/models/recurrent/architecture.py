@@ -31,11 +31,15 @@ class Recurrent(Neural):
     def can_group(self, config: Any) -> bool:
         return bool(config.tie_word_embeddings)
 
-    def grouped_nats(self, model: Any, weights: "Weights", inputs: Ints, targets: Ints, dropout: "Dropout") -> "Tensor":
+    def grouped_nats(
+        self, model: Any, weights: "Weights", inputs: Ints, targets: Ints, dropout: "Dropout"
+    ) -> "Tensor":
         from hf_synlm.kernels.grouped import ids_beside
         from hf_synlm.models.recurrent.grouped import recurrent_nats
 
-        return recurrent_nats(model, weights, ids_beside(weights, inputs), ids_beside(weights, targets), dropout)
+        return recurrent_nats(
+            model, weights, ids_beside(weights, inputs), ids_beside(weights, targets), dropout
+        )
 
     def cpu_group(self, config: Any) -> int:
         return small_models_group(config)

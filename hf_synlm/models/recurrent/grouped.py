@@ -17,7 +17,13 @@ def recurrent_nats(
     rate = model.config.dropout
     hidden = dropout(embedded(weights["embedding.weight"], inputs.mT.flatten(1)), rate)
     for layer in range(model.config.num_hidden_layers):
-        hidden = dropout(recurrent_layer(hidden, weights, f"layers.{{}}_l{layer}", Levels([blocks] * time)), rate)
+        hidden = dropout(
+            recurrent_layer(hidden, weights, f"layers.{{}}_l{layer}", Levels([blocks] * time)), rate
+        )
     if model.projection is not None:
         hidden = dropout(linear(hidden, weights, "projection"), rate)
-    return head_nats(hidden, weights["embedding.weight"], None, targets.mT.flatten(1)).view(members, time, blocks).mT
+    return (
+        head_nats(hidden, weights["embedding.weight"], None, targets.mT.flatten(1))
+        .view(members, time, blocks)
+        .mT
+    )

@@ -54,7 +54,9 @@ class RecurrentForCausalLM(SynlmModel):
             dropout=config.dropout if config.num_hidden_layers > 1 else 0,
         )
         needs_projection = config.hidden_size != config.embedding_size
-        self.projection = nn.Linear(config.hidden_size, config.embedding_size) if needs_projection else None
+        self.projection = (
+            nn.Linear(config.hidden_size, config.embedding_size) if needs_projection else None
+        )
         self.dropout = nn.Dropout(config.dropout)
         self.lm_head = nn.Linear(config.embedding_size, config.vocab_size, bias=False)
         self.post_init()
@@ -83,18 +85,25 @@ class RecurrentForCausalLM(SynlmModel):
 
         The hidden states are the embeddings and the top layer's.
         """
-        cache, embedded = self._cache(cache, use_cache, labels, RecurrentCache), self.embedding(input_ids)
+        cache, embedded = (
+            self._cache(cache, use_cache, labels, RecurrentCache),
+            self.embedding(input_ids),
+        )
         real = real_tokens(input_ids, attention_mask)
         hidden, states = self._read(self.dropout(embedded), real, cache.states if cache else ())
         hidden_states = (embedded, hidden) if output_hidden_states else None
         hidden = self.dropout(hidden)
-        logits = self.lm_head(hidden if self.projection is None else self.dropout(self.projection(hidden)))
+        logits = self.lm_head(
+            hidden if self.projection is None else self.dropout(self.projection(hidden))
+        )
         if cache:
             cache.advance(states, input_ids.shape[1])
         loss = None if labels is None else causal_loss(logits, labels, attention_mask)
         return causal_output(loss, logits, cache, hidden_states)
 
-    def _read(self, inputs: Tensor, real: Tensor, states: tuple[Tensor, ...]) -> tuple[Tensor, tuple[Tensor, ...]]:
+    def _read(
+        self, inputs: Tensor, real: Tensor, states: tuple[Tensor, ...]
+    ) -> tuple[Tensor, tuple[Tensor, ...]]:
         config = self.config
         is_lstm = config.cell == "lstm"
         zeros = inputs.new_zeros(config.num_hidden_layers, len(inputs), config.hidden_size)
@@ -106,10 +115,17 @@ class RecurrentForCausalLM(SynlmModel):
         real_first = real.byte().argsort(dim=1, descending=True, stable=True)[..., None]
         lengths = real.sum(1)
         packed = nn.utils.rnn.pack_padded_sequence(
-            inputs.take_along_dim(real_first, 1), lengths.clamp(min=1).cpu(), batch_first=True, enforce_sorted=False
+            inputs.take_along_dim(real_first, 1),
+            lengths.clamp(min=1).cpu(),
+            batch_first=True,
+            enforce_sorted=False,
         )
         packed, final = self.layers(packed, initial)
-        hidden, _ = nn.utils.rnn.pad_packed_sequence(packed, batch_first=True, total_length=inputs.shape[1])
+        hidden, _ = nn.utils.rnn.pad_packed_sequence(
+            packed, batch_first=True, total_length=inputs.shape[1]
+        )
         has_tokens = (lengths > 0)[:, None]
         finals = zip(final if is_lstm else (final,), states, strict=True)
-        return hidden.take_along_dim(real_first.argsort(1), 1), tuple(new.where(has_tokens, old) for new, old in finals)
+        return hidden.take_along_dim(real_first.argsort(1), 1), tuple(
+            new.where(has_tokens, old) for new, old in finals
+        )

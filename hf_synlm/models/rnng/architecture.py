@@ -35,7 +35,12 @@ class RNNG(Neural):
     actions = ("td", "lc")
     whole_sentences = searches = True
     recipe = Recipe(
-        batch_size=512, learning_rate=1e-3, warmup_steps=0, adam_beta2=0.999, weight_decay=0, max_grad_norm=5
+        batch_size=512,
+        learning_rate=1e-3,
+        warmup_steps=0,
+        adam_beta2=0.999,
+        weight_decay=0,
+        max_grad_norm=5,
     )
     recipe_setting = "rnng_recipe"
     averages_over = "sentences"
@@ -55,8 +60,12 @@ class RNNG(Neural):
 
         return super().data_fields(encoding, train) | data_settings(encoding, train)
 
-    def total_nats(self, model: Any, input_ids: "Tensor", attention_mask: "Tensor", labels: "Tensor") -> "Tensor":
-        mean = model(input_ids=input_ids, attention_mask=attention_mask, labels=labels, loss_only=True).loss
+    def total_nats(
+        self, model: Any, input_ids: "Tensor", attention_mask: "Tensor", labels: "Tensor"
+    ) -> "Tensor":
+        mean = model(
+            input_ids=input_ids, attention_mask=attention_mask, labels=labels, loss_only=True
+        ).loss
         return mean * attention_mask[:, 1:].sum()
 
     def stepper(self, model: Any, weights: "Weights | None" = None) -> "Stepper":
@@ -67,7 +76,9 @@ class RNNG(Neural):
     def can_group(self, config: Any) -> bool:
         return True
 
-    def grouped_nats(self, model: Any, weights: "Weights", inputs: Ints, targets: Ints, dropout: "Dropout") -> "Tensor":
+    def grouped_nats(
+        self, model: Any, weights: "Weights", inputs: Ints, targets: Ints, dropout: "Dropout"
+    ) -> "Tensor":
         from hf_synlm.kernels.grouped import ids_beside
         from hf_synlm.models.rnng import network
         from hf_synlm.models.rnng.plan import make_plan
@@ -76,7 +87,9 @@ class RNNG(Neural):
         plan = make_plan(config, inputs[:, 0], tokens.device)
         tops = network.stack_tops(config, weights, tokens, plan, dropout)
         subwords = int(network.is_subword(config, targets[0]).sum())
-        return network.target_nats(config, weights, tops, ids_beside(weights, targets[:, 0]), plan, subwords)[:, None]
+        return network.target_nats(
+            config, weights, tops, ids_beside(weights, targets[:, 0]), plan, subwords
+        )[:, None]
 
     def cpu_group(self, config: Any) -> int:
         return small_models_group(config)
@@ -88,11 +101,15 @@ class RNNG(Neural):
         self, config: Any, sentences: Sequences, recipe: Recipe, random: np.random.RandomState
     ) -> list[Ints]:
         """Sentences shuffled among their neighbours in length, cut into batches, and those shuffled."""
-        lengths = sentences.totals((sentences.tokens < config.num_subwords).astype(float)).astype(np.int64)
+        lengths = sentences.totals((sentences.tokens < config.num_subwords).astype(float)).astype(
+            np.int64
+        )
         by_length = np.argsort(lengths, kind="stable")
         batches = []
         while len(by_length):
-            near = np.searchsorted(lengths[by_length[:_SHUFFLED_TOGETHER]], lengths[by_length[0]] + _LENGTH_SPREAD)
+            near = np.searchsorted(
+                lengths[by_length[:_SHUFFLED_TOGETHER]], lengths[by_length[0]] + _LENGTH_SPREAD
+            )
             group, by_length = by_length[:near], by_length[near:]
             most = max(1, min(recipe.batch_size, _PADDED_SUBWORDS // int(lengths[group[-1]])))
             batches += [group[rows] for rows in shuffled_batches(len(group), most, random)]
@@ -101,7 +118,11 @@ class RNNG(Neural):
     def joint_units(self, config: Any, derivations: Sequences) -> int:
         """The paper counts each action, with a SHIFT for each subword and a left-corner FINISH, and each subword."""
         subwords = int((derivations.tokens < config.num_subwords).sum())
-        return len(derivations.tokens) + subwords + (len(derivations) if config.strategy == "lc" else 0)
+        return (
+            len(derivations.tokens)
+            + subwords
+            + (len(derivations) if config.strategy == "lc" else 0)
+        )
 
 
 ARCHITECTURES = (RNNG(),)

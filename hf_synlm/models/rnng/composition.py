@@ -37,12 +37,18 @@ class Composer:
         self.stepper, self.labels, weights = stepper, labels, stepper.weights
         self.gates = GateTable(stepper, weights[f"composition.weight_ih_l0{suffix}"])
         self.weight = weights[f"composition.weight_hh_l0{suffix}"]
-        self.bias = weights[f"composition.bias_ih_l0{suffix}"] + weights[f"composition.bias_hh_l0{suffix}"]
+        self.bias = (
+            weights[f"composition.bias_ih_l0{suffix}"] + weights[f"composition.bias_hh_l0{suffix}"]
+        )
         _, width, size = self.weight.shape
         members, tokens = np.repeat(stepper.start(), len(labels)), np.tile(labels, stepper.members)
-        inputs = TableRows(self.gates.table, members * (self.gates.tokens // stepper.members) + tokens)
+        inputs = TableRows(
+            self.gates.table, members * (self.gates.tokens // stepper.members) + tokens
+        )
         zeros = self.bias.new_zeros(stepper.members, int(width != size), size)
-        self.after_labels = self._carried(step_cells(TableRows(self.bias, members), zeros, inputs), members)
+        self.after_labels = self._carried(
+            step_cells(TableRows(self.bias, members), zeros, inputs), members
+        )
 
     def read(
         self, members: Ints, labels: Ints, children: Ints, phrases: Tensor, phrase_members: Ints
@@ -52,17 +58,29 @@ class Composer:
         `children` is [nodes, widest], ended by -1. A child is a token's row of `GateTable`; `phrases` follow those.
         """
         table = self.gates.followed_by(phrases, phrase_members)
-        (carried, memories), before = self.after_labels, members * len(self.labels) + labels - self.labels.start
-        nodes, results, result_of, count = np.arange(len(labels)), [], np.empty(len(labels), np.int64), 0
+        (carried, memories), before = (
+            self.after_labels,
+            members * len(self.labels) + labels - self.labels.start,
+        )
+        nodes, results, result_of, count = (
+            np.arange(len(labels)),
+            [],
+            np.empty(len(labels), np.int64),
+            0,
+        )
         for place in range(children.shape[1] - 1):
             first, which = distinct(before * len(table) + children[nodes, place])
             states = step_cells(
-                TableRows(carried, before[first]), memories, TableRows(table, children[nodes[first], place])
+                TableRows(carried, before[first]),
+                memories,
+                TableRows(table, children[nodes[first], place]),
             )
             is_done = children[nodes, place + 1] < 0
             if is_done.any():
                 done, rows = distinct(which[is_done])
-                results.append(states[:, 0].index_select(0, self.stepper.indices(which[is_done][done])))
+                results.append(
+                    states[:, 0].index_select(0, self.stepper.indices(which[is_done][done]))
+                )
                 result_of[nodes[is_done]], count = count + rows, count + len(done)
                 if is_done.all():
                     break

@@ -36,7 +36,9 @@ class RNNGConfig(SynlmConfig):
         self._require_one_of("cell", "lstm", "tanh")
         self._require_positive("hidden_size", "num_hidden_layers", "num_subwords", "unary_chain")
         if self.vocab_size < self.num_subwords + 2:
-            raise InputError("vocab_size must leave room after the subwords for at least one NT and REDUCE")
+            raise InputError(
+                "vocab_size must leave room after the subwords for at least one NT and REDUCE"
+            )
 
     @property
     def num_actions(self) -> int:

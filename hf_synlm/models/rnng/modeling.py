@@ -57,7 +57,9 @@ class RNNGForCausalLM(TreeModel):
     def _stream_outputs(self, weights: Weights, tokens: Tensor) -> tuple[Tensor, Tensor]:
         tops, plan = self._tops(weights, tokens)
         log_probabilities = network.token_log_probabilities(self.config, weights, tops)
-        return network.ended_where(network.must_end(self.config, plan), log_probabilities)[0], tops[0]
+        return network.ended_where(network.must_end(self.config, plan), log_probabilities)[0], tops[
+            0
+        ]
 
     def _tops(self, weights: Weights, tokens: Tensor) -> tuple[Tensor, Plan]:
         plan = make_plan(self.config, tokens.cpu().numpy(), tokens.device)
@@ -66,5 +68,10 @@ class RNNGForCausalLM(TreeModel):
     def rules(self) -> Rules:
         config = self.config
         # Legality does not depend on the labels, which only the tokenizer knows.
-        actions = [*(f"NT({label})" for label in range(config.vocab_size - config.num_subwords - 1)), REDUCE]
-        return Rules(f"rnng-{config.strategy}", actions, config.num_subwords, config.inner_subwords or [])
+        actions = [
+            *(f"NT({label})" for label in range(config.vocab_size - config.num_subwords - 1)),
+            REDUCE,
+        ]
+        return Rules(
+            f"rnng-{config.strategy}", actions, config.num_subwords, config.inner_subwords or []
+        )

@@ -7,7 +7,15 @@ import torch
 from torch import Tensor
 
 from hf_synlm.data.subwords import END, IGNORED, PAD, START
-from hf_synlm.kernels.grouped import Dropout, Weights, embedded, flat_rows, linear, rows_of, widened_type
+from hf_synlm.kernels.grouped import (
+    Dropout,
+    Weights,
+    embedded,
+    flat_rows,
+    linear,
+    rows_of,
+    widened_type,
+)
 from hf_synlm.kernels.head import head_nats
 from hf_synlm.kernels.products import product
 from hf_synlm.kernels.recurrence.layer import recurrent_layer
@@ -16,7 +24,9 @@ from hf_synlm.models.rnng.configuration import FINISH, FIRST_NT, SHIFT, RNNGConf
 from hf_synlm.models.rnng.plan import Plan
 
 
-def stack_tops(config: RNNGConfig, weights: Weights, tokens: Tensor, plan: Plan, dropout: Dropout) -> Tensor:
+def stack_tops(
+    config: RNNGConfig, weights: Weights, tokens: Tensor, plan: Plan, dropout: Dropout
+) -> Tensor:
     """The input of the action and word heads after each of [members, positions] tokens."""
     items = dropout(embedded(weights["embedding.weight"], tokens), config.dropout)
     buffer = _ItemBuffer(items)
@@ -28,7 +38,9 @@ def stack_tops(config: RNNGConfig, weights: Weights, tokens: Tensor, plan: Plan,
         link = _Write.apply(composed, buffer, tier.nodes, link)
     hidden = _ReadAll.apply(link, buffer)
     for layer in range(config.num_hidden_layers):
-        hidden = dropout(recurrent_layer(hidden, weights, f"stack.{{}}_l{layer}", plan.levels), config.dropout)
+        hidden = dropout(
+            recurrent_layer(hidden, weights, f"stack.{{}}_l{layer}", plan.levels), config.dropout
+        )
     return linear(hidden, weights, "top").relu()
 
 
@@ -36,7 +48,9 @@ def direction_weights(config: RNNGConfig, weights: Weights) -> Weights:
     """The composition's weights with each direction as a separate member."""
     suffixes = ("", "_reverse") if config.cell == "lstm" else ("",)
     return {
-        name: torch.stack([weights[f"composition.{name}_l0{suffix}"] for suffix in suffixes], 1).flatten(0, 1)
+        name: torch.stack(
+            [weights[f"composition.{name}_l0{suffix}"] for suffix in suffixes], 1
+        ).flatten(0, 1)
         for name in ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
     }
 
@@ -51,7 +65,9 @@ def compose(
     dropout: Dropout,
 ) -> Tensor:
     """Compose nodes from their items: [members, directions, rows, hidden] to [members, nodes, hidden]."""
-    hidden = recurrent_layer(items.flatten(0, 1), directions, "{}", levels).view(len(items), -1, items.shape[-1])
+    hidden = recurrent_layer(items.flatten(0, 1), directions, "{}", levels).view(
+        len(items), -1, items.shape[-1]
+    )
     direction_starts = torch.arange(0, hidden.shape[1], items.shape[2], device=items.device)
     joined = rows_of(hidden, last_rows[..., None] + direction_starts).flatten(2)
     return linear(dropout(joined, config.dropout), weights, "composed").relu()
@@ -85,7 +101,15 @@ def token_log_probabilities(config: RNNGConfig, weights: Weights, tops: Tensor) 
     """The distribution over the vocabulary. A subword's probability includes SHIFT's, and `</s>` is FINISH."""
     actions = action_log_probabilities(config, weights, tops)
     words = word_log_probabilities(config, weights, tops) + actions[..., SHIFT, None]
-    return torch.cat([words[..., :END], actions[..., FINISH, None], words[..., END + 1 :], actions[..., FIRST_NT:]], -1)
+    return torch.cat(
+        [
+            words[..., :END],
+            actions[..., FINISH, None],
+            words[..., END + 1 :],
+            actions[..., FIRST_NT:],
+        ],
+        -1,
+    )
 
 
 def ended_where(must_end: Tensor, log_probabilities: Tensor) -> Tensor:
@@ -104,13 +128,19 @@ def target_nats(
 ) -> Tensor:
     """The cost of each of [members, positions] next tokens, `subwords` of them subwords. Negative ones cost 0."""
     is_word = is_subword(config, targets)
-    columns = torch.where(targets == END, FINISH, (targets - config.num_subwords + FIRST_NT).clamp(min=0))
+    columns = torch.where(
+        targets == END, FINISH, (targets - config.num_subwords + FIRST_NT).clamp(min=0)
+    )
     columns = columns.masked_fill(is_word, SHIFT)
     is_free = (targets < 0) | (must_end(config, plan) & (targets == END))
     nats = head_nats(tops, *_action_head(config, weights), columns.masked_fill(is_free, IGNORED))
     # Members hold the same words, in different places. To count them here, the CPU would have to wait for a GPU.
     word_positions = is_word.byte().argsort(dim=1, descending=True, stable=True)[:, :subwords]
-    words = head_nats(rows_of(tops, word_positions), *_word_head(config, weights), targets.gather(1, word_positions))
+    words = head_nats(
+        rows_of(tops, word_positions),
+        *_word_head(config, weights),
+        targets.gather(1, word_positions),
+    )
     return nats.scatter_add(1, word_positions, words)
 
 
@@ -139,8 +169,13 @@ class _Write(torch.autograd.Function):
     """Write values at positions; with no positions, stand for the values that the buffer began with."""
 
     @staticmethod
-    def forward(ctx: Any, values: Tensor, buffer: _ItemBuffer, positions: Tensor | None, link: Tensor | None) -> Tensor:
-        ctx.buffer, ctx.rows = buffer, None if positions is None else flat_rows(positions, buffer.shape[1])
+    def forward(
+        ctx: Any, values: Tensor, buffer: _ItemBuffer, positions: Tensor | None, link: Tensor | None
+    ) -> Tensor:
+        ctx.buffer, ctx.rows = (
+            buffer,
+            None if positions is None else flat_rows(positions, buffer.shape[1]),
+        )
         if ctx.rows is not None:
             buffer.values.index_copy_(0, ctx.rows, values.flatten(0, 1))
         return values.new_zeros(())

@@ -56,23 +56,35 @@ def make_plan(config: RNNGConfig, streams: Ints, device: torch.device) -> Plan:
     is_inner[config.inner_subwords or []] = True
     fields = np.zeros((len(streams), len(Trace._fields), streams.shape[1]), np.int32)
     work = np.empty((3, streams.shape[1] + 1), np.int64)
-    for stream, member_fields in zip(streams.astype(np.int32, order="C", copy=False), fields, strict=True):
+    for stream, member_fields in zip(
+        streams.astype(np.int32, order="C", copy=False), fields, strict=True
+    ):
         _trace(stream, is_inner, config.num_subwords, config.strategy == "lc", member_fields, work)
     trace = Trace(*fields.swapaxes(0, 1))
     levels = stack_levels(trace.beneath, trace.depth, device)
     tiers = _tiers(trace, 2 if config.cell == "lstm" else 1, device)
-    return Plan(tiers, levels, on_device(trace.open_nodes.copy(), device), on_device(trace.depth.copy(), device))
+    return Plan(
+        tiers,
+        levels,
+        on_device(trace.open_nodes.copy(), device),
+        on_device(trace.depth.copy(), device),
+    )
 
 
 def stack_levels(beneath: Ints, depth: Ints, device: torch.device) -> Levels:
     """The levels of stacks in which each of [members, positions] continues the position `beneath` it."""
     beneath, depth = np.ascontiguousarray(beneath), np.ascontiguousarray(depth)
-    counts, slot = np.zeros((len(depth), depth.max() + 1), np.int64), np.full(depth.shape, -1, np.int32)
+    counts, slot = (
+        np.zeros((len(depth), depth.max() + 1), np.int64),
+        np.full(depth.shape, -1, np.int32),
+    )
     _number_slots(beneath, depth, counts, slot)
     sizes = counts.max(0)
     first_row, next_row = np.full((len(depth), sizes.sum()), -1, np.int32), np.empty_like(slot)
     _link_rows(beneath, depth, np.cumsum(sizes), slot, first_row, next_row)
-    return Levels(sizes.tolist(), Links(*(on_device(link, device) for link in (first_row, next_row, slot))))
+    return Levels(
+        sizes.tolist(), Links(*(on_device(link, device) for link in (first_row, next_row, slot)))
+    )
 
 
 def _tiers(trace: Trace, directions: int, device: torch.device) -> list[Tier]:
@@ -83,7 +95,9 @@ def _tiers(trace: Trace, directions: int, device: torch.device) -> list[Tier]:
         return []
     counts = np.bincount(heights)[1:]
     steps, read_nodes, sizes, last_rows = [], [], [], []
-    for start, arity in zip(offsets_of(counts), np.split(arities, np.cumsum(counts[:-1])), strict=False):
+    for start, arity in zip(
+        offsets_of(counts), np.split(arities, np.cumsum(counts[:-1])), strict=False
+    ):
         step, node = np.nonzero(np.arange(arity[0] + 1)[:, None] <= arity)
         steps.append(step)
         read_nodes.append(start + node)
@@ -97,7 +111,9 @@ def _tiers(trace: Trace, directions: int, device: torch.device) -> list[Tier]:
             on_device(nodes, device).long().split(counts.tolist(), 1),
             on_device(items, device).long().split([len(step) for step in steps], 2),
             [Levels(size.tolist()) for size in sizes],
-            on_device(np.concatenate(last_rows), device).expand(len(nodes), -1).split(counts.tolist(), 1),
+            on_device(np.concatenate(last_rows), device)
+            .expand(len(nodes), -1)
+            .split(counts.tolist(), 1),
         )
     )
 
@@ -105,7 +121,10 @@ def _tiers(trace: Trace, directions: int, device: torch.device) -> list[Tier]:
 def _sorted_nodes(height: Ints, arity: Ints) -> Ints:
     """The positions of each member's nodes, by height and then widest first."""
     members, positions = np.nonzero(height)
-    keys = height[members, positions].astype(np.int64) * (int(arity.max()) + 1) - arity[members, positions]
+    keys = (
+        height[members, positions].astype(np.int64) * (int(arity.max()) + 1)
+        - arity[members, positions]
+    )
     counts = np.bincount(members, minlength=len(height))
     if (counts == counts[0]).all():
         keys = keys.reshape(len(height), -1)
@@ -125,7 +144,9 @@ def _fill_items(trace: Trace, nodes: Ints, read_nodes: Ints, steps: Ints, items:
             for direction in range(items.shape[1]):
                 rank = trace.arity[member, node] - step if direction else step - 1
                 child = trace.first_child[member, node] + rank
-                items[member, direction, row] = trace.children[member, child] if step else trace.opener[member, node]
+                items[member, direction, row] = (
+                    trace.children[member, child] if step else trace.opener[member, node]
+                )
 
 
 @in_place
@@ -142,7 +163,9 @@ def _number_slots(beneath: Ints, depth: Ints, counts: Ints, slot: Ints) -> None:
 
 
 @in_place
-def _link_rows(beneath: Ints, depth: Ints, ends: Ints, slot: Ints, first_row: Ints, next_row: Ints) -> None:
+def _link_rows(
+    beneath: Ints, depth: Ints, ends: Ints, slot: Ints, first_row: Ints, next_row: Ints
+) -> None:
     """Number the slots through all levels, and list the rows that continue each."""
     for member in range(len(depth)):
         empty_stacks = 0
@@ -156,7 +179,9 @@ def _link_rows(beneath: Ints, depth: Ints, ends: Ints, slot: Ints, first_row: In
 
 
 @in_place
-def _trace(tokens: Ints, is_inner: Bools, subwords: int, left_corner: bool, fields: Ints, work: Ints) -> None:
+def _trace(
+    tokens: Ints, is_inner: Bools, subwords: int, left_corner: bool, fields: Ints, work: Ints
+) -> None:
     """Fill in one member's `Trace`. An action that the stack does not allow is pushed like a word, so that any
     ids have an answer.
     """
@@ -173,7 +198,10 @@ def _trace(tokens: Ints, is_inner: Bools, subwords: int, left_corner: bool, fiel
             if not is_inner[tokens[position - 1]]:
                 constituent_from = size
         elif token < len(is_inner) - 1:
-            open_at[opened], open_from[opened] = size, min(constituent_from, size) if left_corner else size
+            open_at[opened], open_from[opened] = (
+                size,
+                min(constituent_from, size) if left_corner else size,
+            )
             opened += 1
             constituent_from = size + 1
         elif opened and size - open_from[opened - 1] > 1:

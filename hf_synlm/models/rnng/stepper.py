@@ -14,7 +14,14 @@ from hf_synlm.models.rnng import network
 from hf_synlm.models.rnng.composition import Composer, GateTable
 from hf_synlm.models.rnng.configuration import FINISH, SHIFT
 from hf_synlm.search.cells import TableRows, step_layers
-from hf_synlm.search.stepper import ANY_SUBWORD, NO_STATE, READ, LogProbabilities, distinct, padded_to
+from hf_synlm.search.stepper import (
+    ANY_SUBWORD,
+    NO_STATE,
+    READ,
+    LogProbabilities,
+    distinct,
+    padded_to,
+)
 from hf_synlm.search.tensor_stepper import TensorStepper, group_of_one
 
 # A state's links. Its opener is the nearest open NT's state, or the start. Its floor is the state beneath its word or
@@ -28,18 +35,30 @@ class RNNGStepper(TensorStepper):
     def __init__(self, model: Any, weights: Weights | None = None) -> None:
         self.config = config = model.config
         self.parts = 1 + (config.cell == "lstm")
-        super().__init__(weights or group_of_one(model), config.num_hidden_layers * self.parts + 1, config.hidden_size)
+        super().__init__(
+            weights or group_of_one(model),
+            config.num_hidden_layers * self.parts + 1,
+            config.hidden_size,
+        )
         self.is_inner = np.isin(np.arange(config.vocab_size), config.inner_subwords or [])
         labels = range(config.num_subwords, config.vocab_size - 1)
-        self.composers = [Composer(self, suffix, labels) for suffix in ("", "_reverse")[: self.parts]]
+        self.composers = [
+            Composer(self, suffix, labels) for suffix in ("", "_reverse")[: self.parts]
+        ]
         self.gates = GateTable(self, self.weights["stack.weight_ih_l0"])
         self.items = self.gates.tokens
         starts = self.start()
-        self.links = np.column_stack([starts, starts, np.full(self.members, END), starts * config.vocab_size + END])
+        self.links = np.column_stack(
+            [starts, starts, np.full(self.members, END), starts * config.vocab_size + END]
+        )
         # The start's vectors are still zeros, which is what it is computed from.
         self.pool.parent[starts] = starts
         step_layers(
-            self, "stack.{}", config.num_hidden_layers, starts, TableRows(self.gates.table, self.links[:, _ITEM].copy())
+            self,
+            "stack.{}",
+            config.num_hidden_layers,
+            starts,
+            TableRows(self.gates.table, self.links[:, _ITEM].copy()),
         )
         self.pool.parent[starts] = NO_STATE
 
@@ -52,14 +71,20 @@ class RNNGStepper(TensorStepper):
         items, table = rows.copy(), self.gates.table
         if is_reduce.any():
             phrases, members, which = self._composed(states[is_reduce])
-            self.vectors[:, _PHRASE].index_copy_(0, self.indices(new[is_reduce]), phrases[self.indices(which)])
+            self.vectors[:, _PHRASE].index_copy_(
+                0, self.indices(new[is_reduce]), phrases[self.indices(which)]
+            )
             table = self.gates.followed_by(phrases, members)
             rows[is_reduce], items[is_reduce] = self.gates.tokens + which, self.items + which
             self.items += len(phrases)
-        parents = self.pool.parent[new] = np.where(is_reduce, links[links[states, _OPENER], _FLOOR], states)
+        parents = self.pool.parent[new] = np.where(
+            is_reduce, links[links[states, _OPENER], _FLOOR], states
+        )
         keeps_floor = self.is_inner[links[states, _TOKEN]] | (is_nt & (config.strategy == "lc"))
         floors = np.where(keeps_floor, links[states, _FLOOR], parents)
-        links[new] = np.column_stack([np.where(is_nt, new, links[parents, _OPENER]), floors, tokens, items])
+        links[new] = np.column_stack(
+            [np.where(is_nt, new, links[parents, _OPENER]), floors, tokens, items]
+        )
         step_layers(self, "stack.{}", config.num_hidden_layers, new, TableRows(table, rows))
         return new
 
@@ -67,28 +92,46 @@ class RNNGStepper(TensorStepper):
         rows = self._apply_head(network.token_log_probabilities, self._tops(states), states)
         return network.ended_where(torch.from_numpy(self._must_end(states)).to(self.device), rows)
 
-    def scores(self, states: Ints, subwords: Ints, first_action: int, floors: Floats) -> LogProbabilities:
+    def scores(
+        self, states: Ints, subwords: Ints, first_action: int, floors: Floats
+    ) -> LogProbabilities:
         """The word head runs only where the probability of SHIFT leaves a chance."""
         firsts, which = distinct(states)
         tops = self._tops(states[firsts])
-        scores = self._apply_head(network.action_log_probabilities, tops, states[firsts]).cpu().numpy().take(which, 0)
-        shift, finish, must_end = scores[:, SHIFT].copy(), scores[:, FINISH].copy(), self._must_end(states)
+        scores = (
+            self._apply_head(network.action_log_probabilities, tops, states[firsts])
+            .cpu()
+            .numpy()
+            .take(which, 0)
+        )
+        shift, finish, must_end = (
+            scores[:, SHIFT].copy(),
+            scores[:, FINISH].copy(),
+            self._must_end(states),
+        )
         scores[:, READ], scores[:, ANY_SUBWORD] = np.where(subwords == END, finish, -np.inf), shift
         readers = np.flatnonzero((subwords != END) & (shift > floors))
         for part in self.parts_of(len(readers), first_action):
             reading = readers[part]
             rows, row_of = distinct(which[reading])
             its_tops = tops.index_select(0, self.indices(which[reading[rows]]))
-            words = self._apply_head(network.word_log_probabilities, its_tops, states[reading[rows]])
+            words = self._apply_head(
+                network.word_log_probabilities, its_tops, states[reading[rows]]
+            )
             scores[reading, READ] = (
-                shift[reading] + words[self.indices(row_of), self.indices(subwords[reading])].cpu().numpy()
+                shift[reading]
+                + words[self.indices(row_of), self.indices(subwords[reading])].cpu().numpy()
             )
         scores[must_end] = -np.inf
         scores[must_end & (subwords == END), READ] = 0
         return scores
 
     def _must_end(self, states: Ints) -> np.ndarray:
-        return (self.links[states, _OPENER] < self.members) & (states >= self.members) & (self.config.strategy == "td")
+        return (
+            (self.links[states, _OPENER] < self.members)
+            & (states >= self.members)
+            & (self.config.strategy == "td")
+        )
 
     def _tops(self, states: Ints) -> Tensor:
         """The input of the action and word heads."""
@@ -98,7 +141,9 @@ class RNNGStepper(TensorStepper):
         ).relu_()
 
     def _apply_head(self, head: Any, tops: Tensor, states: Ints) -> Tensor:
-        return self.by_member(partial(head, self.config, self.weights), tops, self.pool.member[states])
+        return self.by_member(
+            partial(head, self.config, self.weights), tops, self.pool.member[states]
+        )
 
     def _composed(self, tops: Ints) -> tuple[Tensor, Ints, Ints]:
         """The distinct items that closing each stack's open node makes, their members, and which is each stack's."""
@@ -111,7 +156,10 @@ class RNNGStepper(TensorStepper):
         are_phrases = items >= self.gates.tokens
         first, which = distinct(items[are_phrases])
         items[are_phrases], holders = self.gates.tokens + which, children[are_phrases][first]
-        phrases = self.vectors[:, _PHRASE].index_select(0, self.indices(holders)), self.pool.member[holders]
+        phrases = (
+            self.vectors[:, _PHRASE].index_select(0, self.indices(holders)),
+            self.pool.member[holders],
+        )
         labels = self.links[openers, _TOKEN]
         hidden, which = self.composers[0].read(members, labels, items[0], *phrases)
         nodes = np.empty(len(hidden), np.int64)
@@ -119,7 +167,9 @@ class RNNGStepper(TensorStepper):
         for composer in self.composers[1:]:
             backward, rows = composer.read(members[nodes], labels[nodes], items[1, nodes], *phrases)
             hidden = torch.cat([hidden, backward[self.indices(rows)]], 1)
-        composed = self.linear(self.weights["composed.weight"], hidden, members[nodes], self.weights["composed.bias"])
+        composed = self.linear(
+            self.weights["composed.weight"], hidden, members[nodes], self.weights["composed.bias"]
+        )
         return composed.relu_(), members[nodes], which
 
 

@@ -40,8 +40,12 @@ class TransformerGrammar(Neural):
             "unary_chain": longest_chain(train),
         }
 
-    def total_nats(self, model: Any, input_ids: "Tensor", attention_mask: "Tensor", labels: "Tensor") -> "Tensor":
-        mean = model(input_ids=input_ids, attention_mask=attention_mask, labels=labels, loss_only=True).loss
+    def total_nats(
+        self, model: Any, input_ids: "Tensor", attention_mask: "Tensor", labels: "Tensor"
+    ) -> "Tensor":
+        mean = model(
+            input_ids=input_ids, attention_mask=attention_mask, labels=labels, loss_only=True
+        ).loss
         return mean * attention_mask[:, 1:].sum()
 
     def stepper(self, model: Any, weights: "Weights | None" = None) -> "Stepper":
@@ -53,13 +57,17 @@ class TransformerGrammar(Neural):
     def can_group(self, config: Any) -> bool:
         return True
 
-    def grouped_nats(self, model: Any, weights: "Weights", inputs: Ints, targets: Ints, dropout: "Dropout") -> "Tensor":
+    def grouped_nats(
+        self, model: Any, weights: "Weights", inputs: Ints, targets: Ints, dropout: "Dropout"
+    ) -> "Tensor":
         from hf_synlm.models.tg.network import costs
 
         return costs(model.config, weights, inputs[:, 0], targets[:, 0], dropout)[:, None]
 
     def largest_batch(self, recipe: Recipe) -> int:
-        return 2 * super().largest_batch(recipe)  # closings stand twice, and a batch ends with a whole sentence
+        return 2 * super().largest_batch(
+            recipe
+        )  # closings stand twice, and a batch ends with a whole sentence
 
 
 ARCHITECTURES = (TransformerGrammar(),)

@@ -12,14 +12,22 @@ from torch.nn.functional import pad
 from hf_synlm.arrays import Ints, compiled, offsets_of
 from hf_synlm.kernels.grouped import flat_rows, on_device, rows_of, widened_type
 from hf_synlm.models.tg import sparse
-from hf_synlm.models.tg.layout import DISTANCES, GREATEST_DISTANCE, LEAST_DISTANCE, AttentionLayout, distance_rows
+from hf_synlm.models.tg.layout import (
+    DISTANCES,
+    GREATEST_DISTANCE,
+    LEAST_DISTANCE,
+    AttentionLayout,
+    distance_rows,
+)
 
 # From queries, keys beside values, each distance's addition to a key, and its bias for each head.
 Attend = Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]
 _LONGEST_BLOCK = 64
 
 
-def attention_over(layout: AttentionLayout, query_positions: Ints | None, kept: Tensor | None, like: Tensor) -> Attend:
+def attention_over(
+    layout: AttentionLayout, query_positions: Ints | None, kept: Tensor | None, like: Tensor
+) -> Attend:
     """The attention function for queries at the [members, rows] positions `query_positions`, or at all.
 
     `kept` is a dropout mask of [pairs, heads] for every pair that a plain causal mask allows, in order of the query
@@ -30,10 +38,16 @@ def attention_over(layout: AttentionLayout, query_positions: Ints | None, kept: 
     if query_positions is None:
         query_positions = np.indices(layout.depth.shape, np.int32)[1]
     *pairs, causal = _pairs(
-        query_positions, layout.depth, layout.first_seen, layout.last_query, offsets_of(layout.places + 1)
+        query_positions,
+        layout.depth,
+        layout.first_seen,
+        layout.last_query,
+        offsets_of(layout.places + 1),
     )
     return partial(
-        sparse.sparse_attention, sparse.Pairs(*pairs), None if kept is None else kept.numpy().take(causal, 0)
+        sparse.sparse_attention,
+        sparse.Pairs(*pairs),
+        None if kept is None else kept.numpy().take(causal, 0),
     )
 
 
@@ -56,8 +70,12 @@ def dense_attention(
         part.unflatten(-1, (heads, -1)).transpose(2, 3)
         for part in (queries, *keys_values.chunk(2, -1), relative[:, None])
     )
-    by_distance = torch.einsum("mbhqd,mhrd->mbhqr", queries, relative[:, 0]) + bias.mT[:, None, :, None]
-    scores = queries @ keys.mT + by_distance.gather(-1, distances[:, :, None].expand(-1, -1, heads, -1, -1))
+    by_distance = (
+        torch.einsum("mbhqd,mhrd->mbhqr", queries, relative[:, 0]) + bias.mT[:, None, :, None]
+    )
+    scores = queries @ keys.mT + by_distance.gather(
+        -1, distances[:, :, None].expand(-1, -1, heads, -1, -1)
+    )
     scores = (scores * queries.shape[-1] ** -0.5).masked_fill(~visible[:, :, None], -math.inf)
     weights = scores.softmax(-1, dtype=widened_type(scores)).to(values.dtype)
     return ((weights if kept is None else weights * kept) @ values).transpose(2, 3).flatten(3)
@@ -82,7 +100,11 @@ def _banded_attention(
     unclamped = (starts + torch.arange(-reach, block, device=device))[:, None]
     key_at = unclamped.clamp(0, positions - 1)
     depth, first_seen, last_query = (on_device(array, device) for array in layout[1:4])
-    visible = (first_seen[:, query_at] <= unclamped) & (unclamped <= query_at) & (query_at <= last_query[:, key_at])
+    visible = (
+        (first_seen[:, query_at] <= unclamped)
+        & (unclamped <= query_at)
+        & (query_at <= last_query[:, key_at])
+    )
     distances = distance_rows(depth[:, query_at], depth[:, key_at]).long()
     if kept is not None:
         causal = on_device(offsets_of(places + 1), device)[query_at] + query_at - key_at
@@ -90,11 +112,15 @@ def _banded_attention(
     rows = None if query_positions is None else on_device(query_positions, device).long()
     if rows is not None:
         spread = queries.new_zeros(members * positions, queries.shape[-1])
-        queries = spread.index_copy(0, flat_rows(rows, positions), queries.flatten(0, 1)).view(members, positions, -1)
+        queries = spread.index_copy(0, flat_rows(rows, positions), queries.flatten(0, 1)).view(
+            members, positions, -1
+        )
     beyond = -positions % block
     in_blocks = pad(queries, (0, 0, 0, beyond)).unflatten(1, (-1, block))
     in_reach = pad(keys_values, (0, 0, reach, beyond)).unfold(1, reach + block, block).mT
-    mixed = dense_attention(in_blocks, in_reach, relative, bias, distances, visible, kept).flatten(1, 2)
+    mixed = dense_attention(in_blocks, in_reach, relative, bias, distances, visible, kept).flatten(
+        1, 2
+    )
     return mixed[:, :positions] if rows is None else rows_of(mixed, rows)
 
 
@@ -116,8 +142,14 @@ def _pairs(
         for row, query in enumerate(query_positions[member]):
             for key in range(first_seen[member, query], query + 1):
                 if query <= last_query[member, key]:
-                    distance = min(max(depth[member, query] - depth[member, key], LEAST_DISTANCE), GREATEST_DISTANCE)
-                    keys[pair], causal[pair] = member * positions + key, causal_offsets[query] + query - key
+                    distance = min(
+                        max(depth[member, query] - depth[member, key], LEAST_DISTANCE),
+                        GREATEST_DISTANCE,
+                    )
+                    keys[pair], causal[pair] = (
+                        member * positions + key,
+                        causal_offsets[query] + query - key,
+                    )
                     distances[pair] = member * DISTANCES + distance - LEAST_DISTANCE
                     pair += 1
             offsets[member * query_positions.shape[1] + row + 1] = pair

@@ -29,14 +29,22 @@ class TransformerGrammarConfig(SynlmConfig):
 
     def __post_init__(self, **kwargs: Any) -> None:
         super().__post_init__(**kwargs)
-        self._require_positive("hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads")
+        self._require_positive(
+            "hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads"
+        )
         self._require_positive("num_subwords", "unary_chain")
         if self.hidden_size % self.num_attention_heads:
-            raise InputError(f"{self.num_attention_heads} heads cannot share a hidden_size of {self.hidden_size}")
+            raise InputError(
+                f"{self.num_attention_heads} heads cannot share a hidden_size of {self.hidden_size}"
+            )
         if not 0 <= self.attention_dropout < 1:
-            raise InputError(f"attention_dropout must be at least 0 and under 1, not {self.attention_dropout!r}")
+            raise InputError(
+                f"attention_dropout must be at least 0 and under 1, not {self.attention_dropout!r}"
+            )
         if self.vocab_size <= self.num_subwords or (self.vocab_size - self.num_subwords) % 2:
-            raise InputError("vocab_size must leave room after the subwords for each label's opening and closing")
+            raise InputError(
+                "vocab_size must leave room after the subwords for each label's opening and closing"
+            )
 
     @property
     def first_closing(self) -> int:

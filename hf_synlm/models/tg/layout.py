@@ -47,7 +47,9 @@ def make_layout(config: TransformerGrammarConfig, streams: Ints) -> AttentionLay
         for stream in streams.astype(np.int32, order="C")
     ]
     if any(not np.array_equal(trace[0] == END, traces[0][0] == END) for trace in traces[1:]):
-        raise ValueError("the members of a group must hold the same trees, up to the order of children")
+        raise ValueError(
+            "the members of a group must hold the same trees, up to the order of children"
+        )
     return AttentionLayout(*map(np.stack, zip(*traces, strict=True)))
 
 
@@ -59,7 +61,11 @@ def _trace(
     it is pushed like a word.
     """
     most = 2 * len(stream)
-    tokens, depth, first_seen = np.empty(most, np.int32), np.empty(most, np.int32), np.empty(most, np.int32)
+    tokens, depth, first_seen = (
+        np.empty(most, np.int32),
+        np.empty(most, np.int32),
+        np.empty(most, np.int32),
+    )
     last_query = np.full(most, most, np.int32)
     predictors, must_end = np.empty(len(stream), np.int32), np.zeros(len(stream), np.bool_)
     stack, openings = np.empty(most, np.int32), np.empty(most, np.int32)
@@ -67,7 +73,11 @@ def _trace(
     for index, token in enumerate(stream):
         if token == END:
             start, size, opened = position, 0, 0
-        tokens[position], depth[position], first_seen[position] = token, 0 if token == END else opened + 1, start
+        tokens[position], depth[position], first_seen[position] = (
+            token,
+            0 if token == END else opened + 1,
+            start,
+        )
         closes = token >= first_closing and opened > 0
         if closes:
             opened -= 1
@@ -85,4 +95,11 @@ def _trace(
         size += 1
         position += 2 if closes else 1
         predictors[index], must_end[index] = position - 1, closes and opened == 0
-    return tokens[:position], depth[:position], first_seen[:position], last_query[:position], predictors, must_end
+    return (
+        tokens[:position],
+        depth[:position],
+        first_seen[:position],
+        last_query[:position],
+        predictors,
+        must_end,
+    )

@@ -19,7 +19,9 @@ from hf_synlm.search.rules import Rules
 class _Projection(nn.Linear):
     """A projection of attention. As in fairseq, it is drawn from Xavier's uniform distribution at this gain."""
 
-    def __init__(self, width: int, parts: int = 1, bias: bool = False, gain: float = 2**-0.5) -> None:
+    def __init__(
+        self, width: int, parts: int = 1, bias: bool = False, gain: float = 2**-0.5
+    ) -> None:
         super().__init__(width, parts * width, bias)
         self.bound = gain * math.sqrt(3 / width)
 
@@ -72,7 +74,9 @@ class TransformerGrammarForCausalLM(TreeModel):
             elif isinstance(module, _Projection) and name == "weight":
                 initialization.uniform_(parameter, -module.bound, module.bound)
             elif type(module) is nn.Linear:
-                initialization.uniform_(parameter, -(module.in_features**-0.5), module.in_features**-0.5)
+                initialization.uniform_(
+                    parameter, -(module.in_features**-0.5), module.in_features**-0.5
+                )
             else:
                 initialization.zeros_(parameter)
 
@@ -87,7 +91,13 @@ class TransformerGrammarForCausalLM(TreeModel):
         return Rules("td", actions, config.num_subwords, config.inner_subwords or [])
 
     def _stream_nats(self, weights: Weights, tokens: Tensor, targets: Tensor) -> Tensor:
-        return network.costs(self.config, weights, tokens.cpu().numpy(), targets.cpu().numpy(), Dropout(self.training))
+        return network.costs(
+            self.config,
+            weights,
+            tokens.cpu().numpy(),
+            targets.cpu().numpy(),
+            Dropout(self.training),
+        )
 
     def _stream_outputs(self, weights: Weights, tokens: Tensor) -> tuple[Tensor, Tensor]:
         layout = make_layout(self.config, tokens.cpu().numpy())

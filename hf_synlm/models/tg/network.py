@@ -9,11 +9,25 @@ from torch import Tensor, nn
 
 from hf_synlm.arrays import Ints
 from hf_synlm.data.subwords import END, IGNORED, PAD, START
-from hf_synlm.kernels.grouped import Dropout, Weights, embedded, ids_beside, linear, on_device, rows_of, target_nats
+from hf_synlm.kernels.grouped import (
+    Dropout,
+    Weights,
+    embedded,
+    ids_beside,
+    linear,
+    on_device,
+    rows_of,
+    target_nats,
+)
 from hf_synlm.kernels.products import product
 from hf_synlm.models.tg.attention import attention_over
 from hf_synlm.models.tg.configuration import TransformerGrammarConfig
-from hf_synlm.models.tg.layout import GREATEST_DISTANCE, LEAST_DISTANCE, AttentionLayout, make_layout
+from hf_synlm.models.tg.layout import (
+    GREATEST_DISTANCE,
+    LEAST_DISTANCE,
+    AttentionLayout,
+    make_layout,
+)
 
 
 def predicting_states(
@@ -29,7 +43,9 @@ def predicting_states(
         if layer.is_last:  # a closing's first copy is now needed only as a key and a value
             query_positions, rows = layout.predictors, ids_beside(weights, layout.predictors)
             hidden, normal = rows_of(hidden, rows), rows_of(normal, rows)
-        kept = dropout.mask((causal_pairs, config.num_attention_heads), config.attention_dropout, hidden)
+        kept = dropout.mask(
+            (causal_pairs, config.num_attention_heads), config.attention_dropout, hidden
+        )
         attend = attention_over(layout, query_positions, kept, hidden)
         mixed = attend(layer.queries(normal), keys_values, *layer.tables())
         hidden = layer.output(hidden, mixed, dropout)
@@ -45,7 +61,11 @@ class Layer:
 
     def __init__(self, config: TransformerGrammarConfig, weights: Weights, index: int) -> None:
         prefix = f"layers.{index}."
-        self.weights = {name.removeprefix(prefix): value for name, value in weights.items() if name.startswith(prefix)}
+        self.weights = {
+            name.removeprefix(prefix): value
+            for name, value in weights.items()
+            if name.startswith(prefix)
+        }
         self.config, self.is_last = config, index == config.num_hidden_layers - 1
 
     def normalised(self, hidden: Tensor) -> Tensor:
@@ -60,14 +80,20 @@ class Layer:
     def tables(self) -> tuple[Tensor, Tensor]:
         """Each distance's addition to a key, and its bias for each head."""
         projection = self.weights["relative.weight"]
-        relative = _sinusoids(self.config.hidden_size, projection.device, projection.dtype) @ projection.mT
+        relative = (
+            _sinusoids(self.config.hidden_size, projection.device, projection.dtype) @ projection.mT
+        )
         terms = relative * self.weights["relative_query"][:, None]
         return relative, terms.unflatten(-1, (self.config.num_attention_heads, -1)).sum(-1)
 
     def output(self, hidden: Tensor, mixed: Tensor, dropout: Dropout) -> Tensor:
         hidden = self._added(hidden, linear(mixed, self.weights, "attention_output"), dropout)
-        inner = linear(normalised(hidden, self.weights, "feed_forward_norm"), self.weights, "expand")
-        return self._added(hidden, linear(nn.functional.gelu(inner), self.weights, "contract"), dropout)
+        inner = linear(
+            normalised(hidden, self.weights, "feed_forward_norm"), self.weights, "expand"
+        )
+        return self._added(
+            hidden, linear(nn.functional.gelu(inner), self.weights, "contract"), dropout
+        )
 
     def _added(self, hidden: Tensor, update: Tensor, dropout: Dropout) -> Tensor:
         kept = dropout.mask(update.shape[1:], self.config.dropout, update)
@@ -78,7 +104,9 @@ def normalised(hidden: Tensor, weights: Weights, name: str) -> Tensor:
     gain, bias = weights[f"{name}.weight"], weights[f"{name}.bias"]
     if len(hidden) == 1:
         return nn.functional.layer_norm(hidden, hidden.shape[-1:], gain[0], bias[0])
-    return torch.addcmul(bias[:, None], nn.functional.layer_norm(hidden, hidden.shape[-1:]), gain[:, None])
+    return torch.addcmul(
+        bias[:, None], nn.functional.layer_norm(hidden, hidden.shape[-1:]), gain[:, None]
+    )
 
 
 def logits_of(weights: Weights, states: Tensor) -> Tensor:
@@ -96,7 +124,13 @@ def end_at(logits: Tensor, rows: Tensor) -> Tensor:
     return logits
 
 
-def costs(config: TransformerGrammarConfig, weights: Weights, inputs: Ints, targets: Ints, dropout: Dropout) -> Tensor:
+def costs(
+    config: TransformerGrammarConfig,
+    weights: Weights,
+    inputs: Ints,
+    targets: Ints,
+    dropout: Dropout,
+) -> Tensor:
     """The nats of each of [members, tokens] next tokens. Ignored ones cost 0."""
     must_end = make_layout(config, inputs).must_end
     # A root's closing that ends its sentence is seen by nothing, and what follows is certain, so it is not read.
@@ -106,7 +140,11 @@ def costs(config: TransformerGrammarConfig, weights: Weights, inputs: Ints, targ
     wanted = ids_beside(weights, np.where(must_end, IGNORED, targets)[:, read])
     nats = target_nats(logits_of(weights, states), wanted)
     impossible = np.where(must_end & (targets != END) & (targets != IGNORED), np.inf, 0)
-    return on_device(impossible, nats.device).to(nats.dtype).index_add(1, ids_beside(weights, read), nats)
+    return (
+        on_device(impossible, nats.device)
+        .to(nats.dtype)
+        .index_add(1, ids_beside(weights, read), nats)
+    )
 
 
 @cache
@@ -114,6 +152,10 @@ def _sinusoids(width: int, device: torch.device, dtype: torch.dtype) -> Tensor:
     """[distances, width]: sines, and then cosines less 1. A constant cancels in the softmax, and with it the slow
     cosines' gradients would be rounding alone, which Adam magnifies.
     """
-    angles = np.outer(np.arange(LEAST_DISTANCE, GREATEST_DISTANCE + 1), 1e-4 ** (np.arange(0, width, 2) / width))
+    angles = np.outer(
+        np.arange(LEAST_DISTANCE, GREATEST_DISTANCE + 1), 1e-4 ** (np.arange(0, width, 2) / width)
+    )
     with torch.inference_mode(False):  # it outlives the call, and training may be next
-        return torch.tensor(np.hstack([np.sin(angles), np.cos(angles) - 1])[:, :width], device=device, dtype=dtype)
+        return torch.tensor(
+            np.hstack([np.sin(angles), np.cos(angles) - 1])[:, :width], device=device, dtype=dtype
+        )

@@ -26,13 +26,20 @@ def applies_to(like: Tensor) -> bool:
 
 
 def sparse_attention(
-    pairs: Pairs, kept: Array | None, queries: Tensor, keys_values: Tensor, relative: Tensor, bias: Tensor
+    pairs: Pairs,
+    kept: Array | None,
+    queries: Tensor,
+    keys_values: Tensor,
+    relative: Tensor,
+    bias: Tensor,
 ) -> Tensor:
     """Relative attention, as in `attention.dense_attention`, with [members, rows, ...] tensors.
 
     `kept` is a dropout mask of [pairs, heads].
     """
-    return _Attention.apply(pairs, _NO_DROPOUT if kept is None else kept, queries, keys_values, relative, bias)
+    return _Attention.apply(
+        pairs, _NO_DROPOUT if kept is None else kept, queries, keys_values, relative, bias
+    )
 
 
 def _rows(*tensors: Tensor) -> list[Array]:
@@ -54,7 +61,11 @@ class _Attention(torch.autograd.Function):
     def backward(ctx: Any, grad_mixed: Tensor) -> tuple[Tensor | None, ...]:
         inputs = ctx.saved_tensors
         gradients = [tensor.new_zeros(tensor.shape) for tensor in inputs]
-        _backward(*ctx.arrays, *_rows(*inputs[:3], grad_mixed, *gradients), np.empty(len(ctx.arrays[1]), np.float32))
+        _backward(
+            *ctx.arrays,
+            *_rows(*inputs[:3], grad_mixed, *gradients),
+            np.empty(len(ctx.arrays[1]), np.float32),
+        )
         return None, None, *gradients
 
 
@@ -82,7 +93,9 @@ def _forward(
             for pair in range(start, stop):
                 key, distance, score = keys[pair], distances[pair], np.float32(0)
                 for column in range(first, first + size):
-                    score += queries[query, column] * (keys_values[key, column] + relative[distance, column])
+                    score += queries[query, column] * (
+                        keys_values[key, column] + relative[distance, column]
+                    )
                 weights[pair, head] = (score + bias[distance, head]) * scale
                 largest = max(largest, weights[pair, head])
             for pair in range(start, stop):
@@ -90,7 +103,10 @@ def _forward(
                 total += weights[pair, head]
             for pair in range(start, stop):
                 weights[pair, head] /= total
-                key, weight = keys[pair], weights[pair, head] * kept[pair, head] if len(kept) else weights[pair, head]
+                key, weight = (
+                    keys[pair],
+                    weights[pair, head] * kept[pair, head] if len(kept) else weights[pair, head],
+                )
                 for column in range(first, first + size):
                     mixed[query, column] += weight * keys_values[key, width + column]
 
@@ -120,7 +136,11 @@ def _backward(
         for head in range(heads):
             first, mean = np.uint64(head) * size, np.float32(0)
             for pair in range(start, stop):
-                key, factor, grad_weight = keys[pair], kept[pair, head] if len(kept) else np.float32(1), np.float32(0)
+                key, factor, grad_weight = (
+                    keys[pair],
+                    kept[pair, head] if len(kept) else np.float32(1),
+                    np.float32(0),
+                )
                 weight = weights[pair, head] * factor
                 for column in range(first, first + size):
                     grad_weight += grad_mixed[query, column] * keys_values[key, width + column]
@@ -132,7 +152,9 @@ def _backward(
                 grad_score = weights[pair, head] * (grad_weights[pair] - mean) * scale
                 grad_bias[distance, head] += grad_score
                 for column in range(first, first + size):
-                    grad_queries[query, column] += grad_score * (keys_values[key, column] + relative[distance, column])
+                    grad_queries[query, column] += grad_score * (
+                        keys_values[key, column] + relative[distance, column]
+                    )
                 for column in range(first, first + size):
                     grad_key = grad_score * queries[query, column]
                     grad_keys_values[key, column] += grad_key

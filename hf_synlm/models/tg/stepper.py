@@ -28,13 +28,18 @@ class TransformerGrammarStepper(TensorStepper):
     def __init__(self, config: TransformerGrammarConfig, weights: Weights) -> None:
         super().__init__(weights, config.num_hidden_layers + 1, 2 * config.hidden_size)
         self.config = config
-        self.layers = [network.Layer(config, self.weights, index) for index in range(config.num_hidden_layers)]
+        self.layers = [
+            network.Layer(config, self.weights, index) for index in range(config.num_hidden_layers)
+        ]
         self.tables = [layer.tables() for layer in self.layers]
         # With no linear positions, the first layer's projections depend on the token alone.
         vocabulary = torch.arange(config.vocab_size, device=self.device).expand(self.members, -1)
         self.inputs = network.inputs_of(config, self.weights, vocabulary)
         normal = self.layers[0].normalised(self.inputs)
-        self.first_queries, self.first_keys_values = self.layers[0].queries(normal), self.layers[0].keys_values(normal)
+        self.first_queries, self.first_keys_values = (
+            self.layers[0].queries(normal),
+            self.layers[0].keys_values(normal),
+        )
 
         starts, nothing = self.start(), np.full(self.members, NO_STATE)
         self.places = np.column_stack([0 * starts, 0 * starts, nothing, starts])
@@ -47,7 +52,9 @@ class TransformerGrammarStepper(TensorStepper):
         pushed = self.push(top, states, in_use)
         seconds = self.push(pushed[closes], pushed, states, in_use)
         self.places = places = padded_to(self.places, len(self.pool))
-        places[pushed] = np.column_stack([open_count + 1, open_count + opens, np.where(opens, pushed, opening), pushed])
+        places[pushed] = np.column_stack(
+            [open_count + 1, open_count + opens, np.where(opens, pushed, opening), pushed]
+        )
 
         firsts, outside = pushed[closes], self.pool.parent[opening[closes]]
         places[firsts, _DEPTH], places[firsts, _OPEN] = open_count[closes], open_count[closes] - 1
@@ -68,7 +75,9 @@ class TransformerGrammarStepper(TensorStepper):
 
     def logits(self, states: Ints) -> Tensor:
         seen = self.vectors[self.indices(states), -1, : self.config.hidden_size]
-        logits = self.by_member(partial(network.logits_of, self.weights), seen, self.pool.member[states])
+        logits = self.by_member(
+            partial(network.logits_of, self.weights), seen, self.pool.member[states]
+        )
         ended = np.flatnonzero((self.places[states, _OPEN] == 0) & (states >= self.members))
         return network.end_at(logits, self.indices(ended))
 
@@ -97,10 +106,18 @@ class TransformerGrammarStepper(TensorStepper):
                 queries = self.look_up(self.first_queries, members[live], tokens[live])
             self.vectors[:, index].index_copy_(0, rows, keys_values)
             hidden, members = hidden[live], members[live]
-            pairs = sparse.Pairs(offsets[: live.stop + 1], keys[: offsets[live.stop]], distances[: offsets[live.stop]])
+            pairs = sparse.Pairs(
+                offsets[: live.stop + 1],
+                keys[: offsets[live.stop]],
+                distances[: offsets[live.stop]],
+            )
             mixed = self._attended(index, queries, members, pairs)
-            hidden = self.by_member(partial(_output, layer), torch.stack([hidden, mixed], 1), members)
-        seen = self.by_member(partial(network.normalised, weights=self.weights, name="norm"), hidden, members)
+            hidden = self.by_member(
+                partial(_output, layer), torch.stack([hidden, mixed], 1), members
+            )
+        seen = self.by_member(
+            partial(network.normalised, weights=self.weights, name="norm"), hidden, members
+        )
         self.vectors[:, -1, : self.config.hidden_size].index_copy_(0, rows[:predicting], seen)
 
     def _attended(self, layer: int, queries: Tensor, members: Ints, pairs: sparse.Pairs) -> Tensor:
@@ -108,9 +125,13 @@ class TransformerGrammarStepper(TensorStepper):
         keys, pooled = pairs.keys * self.vectors.shape[1] + layer, self.vectors.flatten(0, 1)
         if sparse.applies_to(queries):
             distances = pairs.distances + (members * DISTANCES).repeat(lengths)
-            pooled_pairs = sparse.Pairs(offsets, keys.astype(np.uint32), distances.astype(np.uint32))
+            pooled_pairs = sparse.Pairs(
+                offsets, keys.astype(np.uint32), distances.astype(np.uint32)
+            )
             return sparse.sparse_attention(pooled_pairs, None, queries, pooled, *self.tables[layer])
-        starts, stops, key_rows, distance_ids = map(self.indices, (offsets[:-1], offsets[1:], keys, pairs.distances))
+        starts, stops, key_rows, distance_ids = map(
+            self.indices, (offsets[:-1], offsets[1:], keys, pairs.distances)
+        )
         ranks = torch.arange(int(lengths.max()), device=self.device)
 
         def padded(rows: Tensor) -> Tensor:
@@ -118,12 +139,17 @@ class TransformerGrammarStepper(TensorStepper):
             at, stop = starts[rows, None] + ranks, stops[rows, None]
             visible, at = (at < stop)[:, :, None], at.minimum(stop - 1)
             seen, distances = pooled[key_rows[at]], distance_ids[at][:, :, None]
-            return dense_attention(queries[rows, None], seen, *self.tables[layer], distances, visible)[:, :, 0]
+            return dense_attention(
+                queries[rows, None], seen, *self.tables[layer], distances, visible
+            )[:, :, 0]
 
         parts = np.array_split(
-            np.arange(len(queries)), min(len(queries), 1 + len(queries) * len(ranks) // DENSE_PAIRS_AT_ONCE)
+            np.arange(len(queries)),
+            min(len(queries), 1 + len(queries) * len(ranks) // DENSE_PAIRS_AT_ONCE),
         )
-        return torch.cat([self.by_member(padded, self.indices(rows), members[rows]) for rows in parts])
+        return torch.cat(
+            [self.by_member(padded, self.indices(rows), members[rows]) for rows in parts]
+        )
 
 
 def _output(layer: network.Layer, hidden_and_mixed: Tensor) -> Tensor:

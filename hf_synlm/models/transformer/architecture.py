@@ -38,18 +38,26 @@ class Transformer(Neural):
     def stepper(self, model: Any, weights: "Weights | None" = None) -> "Stepper":
         from hf_synlm.models.transformer.stepper import TransformerStepper
 
-        return TransformerStepper(model, weights) if self.can_group(model.config) else super().stepper(model, weights)
+        return (
+            TransformerStepper(model, weights)
+            if self.can_group(model.config)
+            else super().stepper(model, weights)
+        )
 
     def can_group(self, config: Any) -> bool:
         unusual = config.activation_dropout or config.layerdrop or config.add_cross_attention
         unusual = unusual or not (0 <= config.dropout < 1 and 0 <= config.attention_dropout < 1)
         return config.activation_function == "gelu" and config.tie_word_embeddings and not unusual
 
-    def grouped_nats(self, model: Any, weights: "Weights", inputs: Ints, targets: Ints, dropout: "Dropout") -> "Tensor":
+    def grouped_nats(
+        self, model: Any, weights: "Weights", inputs: Ints, targets: Ints, dropout: "Dropout"
+    ) -> "Tensor":
         from hf_synlm.kernels.grouped import ids_beside
         from hf_synlm.models.transformer.grouped import transformer_nats
 
-        return transformer_nats(model, weights, ids_beside(weights, inputs), ids_beside(weights, targets), dropout)
+        return transformer_nats(
+            model, weights, ids_beside(weights, inputs), ids_beside(weights, targets), dropout
+        )
 
 
 ARCHITECTURES = (Transformer(),)

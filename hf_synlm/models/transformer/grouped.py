@@ -9,7 +9,11 @@ from torch import Tensor, nn
 from hf_synlm.kernels.grouped import Dropout, Weights, compiled_step, compiles, embedded, linear
 from hf_synlm.kernels.head import head_nats
 from hf_synlm.kernels.tiles import COLUMNS, suits_tiles
-from hf_synlm.models.transformer.kernels.residual import Affine, attention_sublayer, feed_forward_sublayer
+from hf_synlm.models.transformer.kernels.residual import (
+    Affine,
+    attention_sublayer,
+    feed_forward_sublayer,
+)
 
 
 def initialise_like_fairseq(model: Any) -> None:
@@ -24,26 +28,43 @@ def initialise_like_fairseq(model: Any) -> None:
         layer.fc2.reset_parameters()
 
 
-def transformer_nats(model: Any, weights: Weights, inputs: Tensor, targets: Tensor, dropout: Dropout) -> Tensor:
+def transformer_nats(
+    model: Any, weights: Weights, inputs: Tensor, targets: Tensor, dropout: Dropout
+) -> Tensor:
     """The cost of each of [members, blocks, time] targets."""
     config = model.config
     members, blocks, time = inputs.shape
     embedding = weights["model.embed_tokens.weight"]
-    positions = model.model.embed_positions(torch.arange(time)[None]).to(embedding, non_blocking=True)
-    hidden = embedded(embedding, inputs) * (math.sqrt(config.d_model) if config.scale_embedding else 1) + positions
+    positions = model.model.embed_positions(torch.arange(time)[None]).to(
+        embedding, non_blocking=True
+    )
+    hidden = (
+        embedded(embedding, inputs) * (math.sqrt(config.d_model) if config.scale_embedding else 1)
+        + positions
+    )
     hidden = dropout(hidden.flatten(1, 2), config.dropout)
     future = embedding.new_full((time, time), -math.inf).triu(1)
-    step = compiled_step(_layer) if dropout.training and compiles(hidden) and min(members, blocks) > 1 else _layer
-    has_panels = config.d_model == config.attention_heads * COLUMNS and config.ffn_dim % COLUMNS == 0
+    step = (
+        compiled_step(_layer)
+        if dropout.training and compiles(hidden) and min(members, blocks) > 1
+        else _layer
+    )
+    has_panels = (
+        config.d_model == config.attention_heads * COLUMNS and config.ffn_dim % COLUMNS == 0
+    )
     if has_panels and suits_tiles(hidden, config.d_model):
         step = _tiled_layer
     for layer in range(config.num_layers):
         prefix = f"model.layers.{layer}."
         layer_weights = {
-            name.removeprefix(prefix): weight for name, weight in weights.items() if name.startswith(prefix)
+            name.removeprefix(prefix): weight
+            for name, weight in weights.items()
+            if name.startswith(prefix)
         }
         masks = (
-            dropout.mask((blocks, config.attention_heads, time, time), config.attention_dropout, hidden),
+            dropout.mask(
+                (blocks, config.attention_heads, time, time), config.attention_dropout, hidden
+            ),
             dropout.mask(hidden.shape[1:], config.dropout, hidden),
             dropout.mask(hidden.shape[1:], config.dropout, hidden),
         )
@@ -54,14 +75,18 @@ def transformer_nats(model: Any, weights: Weights, inputs: Tensor, targets: Tens
 
 def _normalised(hidden: Tensor, weights: Weights, name: str) -> Tensor:
     standard = nn.functional.layer_norm(hidden, hidden.shape[-1:])
-    return torch.addcmul(weights[f"{name}.bias"][:, None], standard, weights[f"{name}.weight"][:, None])
+    return torch.addcmul(
+        weights[f"{name}.bias"][:, None], standard, weights[f"{name}.weight"][:, None]
+    )
 
 
 def _added(hidden: Tensor, update: Tensor, mask: Tensor | None) -> Tensor:
     return hidden + update if mask is None else torch.addcmul(hidden, update, mask)
 
 
-def _layer(hidden: Tensor, weights: Weights, future: Tensor, heads: int, masks: tuple[Tensor | None, ...]) -> Tensor:
+def _layer(
+    hidden: Tensor, weights: Weights, future: Tensor, heads: int, masks: tuple[Tensor | None, ...]
+) -> Tensor:
     members, rows, width = hidden.shape
     time = len(future)
     attention_mask, *residual_masks = masks
@@ -75,12 +100,18 @@ def _layer(hidden: Tensor, weights: Weights, future: Tensor, heads: int, masks: 
     )
     attention = torch.baddbmm(future, query, key.mT, alpha=(width // heads) ** -0.5).softmax(-1)
     if attention_mask is not None:
-        attention = (attention.view(members, *attention_mask.shape) * attention_mask).view(-1, time, time)
+        attention = (attention.view(members, *attention_mask.shape) * attention_mask).view(
+            -1, time, time
+        )
     mixed = torch.bmm(attention, value).view(-1, heads, time, width // heads).transpose(1, 2)
     hidden = _added(
-        hidden, linear(mixed.reshape(members, rows, width), weights, "self_attn.out_proj"), residual_masks[0]
+        hidden,
+        linear(mixed.reshape(members, rows, width), weights, "self_attn.out_proj"),
+        residual_masks[0],
     )
-    inner = nn.functional.gelu(linear(_normalised(hidden, weights, "final_layer_norm"), weights, "fc1"))
+    inner = nn.functional.gelu(
+        linear(_normalised(hidden, weights, "final_layer_norm"), weights, "fc1")
+    )
     return _added(hidden, linear(inner, weights, "fc2"), residual_masks[1])
 
 
@@ -91,5 +122,9 @@ def _tiled_layer(
         return weights[f"{name}.weight"], weights[f"{name}.bias"]
 
     *projections, down = (affine(f"self_attn.{part}_proj") for part in ("q", "k", "v", "out"))
-    hidden = attention_sublayer(hidden, affine("self_attn_layer_norm"), projections, down, len(future), *masks[:2])
-    return feed_forward_sublayer(hidden, affine("final_layer_norm"), affine("fc1"), affine("fc2"), masks[2])
+    hidden = attention_sublayer(
+        hidden, affine("self_attn_layer_norm"), projections, down, len(future), *masks[:2]
+    )
+    return feed_forward_sublayer(
+        hidden, affine("final_layer_norm"), affine("fc1"), affine("fc2"), masks[2]
+    )

@@ -28,9 +28,9 @@ class TransformerStepper(TensorStepper):
         self.config = config = model.config
         super().__init__(weights or group_of_one(model), 2 * config.num_layers + 1, config.d_model)
         self.size = context_size(config) or config.max_position_embeddings
-        self.positions = model.model.embed_positions(torch.arange(self.size, device=model.device)[None])[0].to(
-            self.vectors
-        )
+        self.positions = model.model.embed_positions(
+            torch.arange(self.size, device=model.device)[None]
+        )[0].to(self.vectors)
         self.links = np.zeros((self.members, 2), np.int64)
         self._read(self.start(), np.full(self.members, END), np.zeros(self.members, np.int64))
 
@@ -42,12 +42,16 @@ class TransformerStepper(TensorStepper):
 
     def logits(self, states: Ints) -> Tensor:
         hidden = self.vectors[:, -1].index_select(0, self.indices(states))
-        return self.linear(self.weights["model.embed_tokens.weight"], hidden, self.pool.member[states])
+        return self.linear(
+            self.weights["model.embed_tokens.weight"], hidden, self.pool.member[states]
+        )
 
     def _halved(self, full: Ints, *in_use: Ints) -> Ints:
         states, members = np.full(len(full), NO_STATE), self.pool.member[full]
         for tokens in self.links[self.pool.chains(full)[:, : self.size // 2], _TOKEN].T[::-1]:
-            steps, which = np.unique(np.column_stack([states, members, tokens]), axis=0, return_inverse=True)
+            steps, which = np.unique(
+                np.column_stack([states, members, tokens]), axis=0, return_inverse=True
+            )
             states = self._push_tokens(*steps.T, *in_use)[which.ravel()]
         return states
 
@@ -64,7 +68,9 @@ class TransformerStepper(TensorStepper):
         self.links[new, _TOKEN], self.links[new, _POSITION] = tokens, positions
 
         def linear(rows: Tensor, name: str) -> Tensor:
-            return self.linear(self.weights[f"{name}.weight"], rows, members, self.weights[f"{name}.bias"])
+            return self.linear(
+                self.weights[f"{name}.weight"], rows, members, self.weights[f"{name}.bias"]
+            )
 
         def normalised(rows: Tensor, name: str) -> Tensor:
             scale, shift = (self.weights[f"{name}.{part}"] for part in ("weight", "bias"))
@@ -102,15 +108,23 @@ class TransformerStepper(TensorStepper):
         mixed, rows = [], 1 + _GATHERED_AT_ONCE // (chains.shape[1] * self.config.d_model)
         for query, seen in zip(queries.split(rows), self.indices(chains).split(rows), strict=True):
             keys, values = (pool[:, place][seen] for place in (keys_at, keys_at + 1))
-            scores = torch.einsum("rhw,rthw->rht", query, keys).masked_fill(seen[:, None] == NO_STATE, -math.inf)
+            scores = torch.einsum("rhw,rthw->rht", query, keys).masked_fill(
+                seen[:, None] == NO_STATE, -math.inf
+            )
             mixed.append(
-                torch.einsum("rht,rthw->rhw", scores.softmax(2), values.masked_fill_(seen[..., None, None] < 0, 0))
+                torch.einsum(
+                    "rht,rthw->rhw",
+                    scores.softmax(2),
+                    values.masked_fill_(seen[..., None, None] < 0, 0),
+                )
             )
         return torch.cat(mixed)
 
 
 @in_any_order
-def _attend(queries: Array, pool: Array, chains: Ints, keys_at: int, scores: Array, attended: Array) -> None:
+def _attend(
+    queries: Array, pool: Array, chains: Ints, keys_at: int, scores: Array, attended: Array
+) -> None:
     for row in range(len(chains)):
         chain, length = chains[row], 0
         while length < len(chain) and chain[length] != NO_STATE:
@@ -124,7 +138,10 @@ def _attend(queries: Array, pool: Array, chains: Ints, keys_at: int, scores: Arr
                     score += query[unit] * key[unit]
                 scores[place], highest = score, score if score > highest else highest
             for place in range(length):
-                value, weight = pool[chain[place], keys_at + 1, head], np.exp(scores[place] - highest)
+                value, weight = (
+                    pool[chain[place], keys_at + 1, head],
+                    np.exp(scores[place] - highest),
+                )
                 total += weight
                 for unit in range(len(output)):
                     output[unit] += weight * value[unit]

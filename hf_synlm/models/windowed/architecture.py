@@ -17,7 +17,9 @@ class Windowed(Architecture):
         self.presets, self.model_type = {name: {}, name.replace("_", "-"): {}}, f"synlm_{name}"
         self.settings, self.steps = ("window", "mem", *settings), steps
 
-    def fitted(self, fields: Fields, trees: Forest, steps: int | None = None) -> tuple[Any, Any, Fields]:
+    def fitted(
+        self, fields: Fields, trees: Forest, steps: int | None = None
+    ) -> tuple[Any, Any, Fields]:
         """The model of these trees, its tokenizer, and how it was fitted."""
         from transformers import MODEL_FOR_CAUSAL_LM_MAPPING
 

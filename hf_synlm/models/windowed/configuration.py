@@ -30,7 +30,9 @@ class WindowConfig(SynlmConfig):
     def __post_init__(self, **kwargs: Any) -> None:
         super().__post_init__(**kwargs)
         if not isinstance(self.window, int) or not 1 <= self.window < limits.NGRAM_ORDER:
-            raise InputError(f"the window k must be from 1 to {limits.NGRAM_ORDER - 1}, not {self.window!r}")
+            raise InputError(
+                f"the window k must be from 1 to {limits.NGRAM_ORDER - 1}, not {self.window!r}"
+            )
         if self.mem is not None and (not isinstance(self.mem, int) or self.mem < 2):
             raise InputError(f"m must be at least 2, or None for text only, not {self.mem!r}")
 
@@ -41,13 +43,22 @@ class WindowConfig(SynlmConfig):
 
 def training_trees(trees: Iterable[str] | Forest) -> tuple[Forest, Symbols]:
     """Sentences framed by bos and eos come from an artificial language, whose words are all taken to be seen."""
-    forest = trees if isinstance(trees, Forest) else parse_trees([trees] if isinstance(trees, str) else trees, "trees")
+    forest = (
+        trees
+        if isinstance(trees, Forest)
+        else parse_trees([trees] if isinstance(trees, str) else trees, "trees")
+    )
     symbols = Symbols.of(forest, closed=False)
     return forest, Symbols(symbols.subwords, symbols.has_frame, closed=symbols.has_frame)
 
 
 def settings_of(symbols: Symbols, names: Iterable[str]) -> dict[str, Any]:
-    return {"vocab_size": symbols.size, "frame": symbols.frame, "closed": symbols.closed, "memory_tokens": list(names)}
+    return {
+        "vocab_size": symbols.size,
+        "frame": symbols.frame,
+        "closed": symbols.closed,
+        "memory_tokens": list(names),
+    }
 
 
 def without_frame(config: WindowConfig, tokens: Ints) -> Ints:
@@ -55,7 +66,9 @@ def without_frame(config: WindowConfig, tokens: Ints) -> Ints:
     return np.where(np.isin(tokens, config.frame or []), END, tokens).astype(np.int32)
 
 
-def with_frame(config: WindowConfig, tokens: Ints, rows: Any, impossible: float, certain: float) -> Any:
+def with_frame(
+    config: WindowConfig, tokens: Ints, rows: Any, impossible: float, certain: float
+) -> Any:
     """The [tokens, vocabulary] rows, changed in place so that eos ends a sentence, </s> follows, and then bos."""
     if config.frame:
         first, last = config.frame

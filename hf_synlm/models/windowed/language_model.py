@@ -22,7 +22,9 @@ from hf_synlm.trees.memory import NO_MEMORY
 class Windows:
     """Fits windowed models with one m to one training set. `ids` is `symbols.tokens`, which may keep its answers."""
 
-    def __init__(self, symbols: Symbols, ids: Callable[[Any], Sequences], train: Forest, m: int | None) -> None:
+    def __init__(
+        self, symbols: Symbols, ids: Callable[[Any], Sequences], train: Forest, m: int | None
+    ) -> None:
         self.symbols, self._train, self._m = symbols, train, m
         self.ids, self.memories = ids, cache(lambda trees: symbols.memories(trees, m))
 
@@ -38,7 +40,9 @@ class Windows:
         for window in windows:
             with seeded_torch(seed):
                 model = train_windowed(self.symbols, ids, gold, steps, window=window, mem=self._m)
-            yield WindowedModel(self, partial(run_windowed, model), tuple(model.config.memory_tokens))
+            yield WindowedModel(
+                self, partial(run_windowed, model), tuple(model.config.memory_tokens)
+            )
 
 
 class WindowedModel(LanguageModel):
@@ -51,7 +55,10 @@ class WindowedModel(LanguageModel):
     abilities = ("structure_accuracy",)
 
     def __init__(
-        self, windows: Windows, read: Callable[[Sequences], tuple[Floats, Ints]], memory_tokens: tuple[str, ...]
+        self,
+        windows: Windows,
+        read: Callable[[Sequences], tuple[Floats, Ints]],
+        memory_tokens: tuple[str, ...],
     ) -> None:
         self._windows, self._read, self._memory_tokens = windows, read, memory_tokens
 
@@ -62,19 +69,27 @@ class WindowedModel(LanguageModel):
         if method.measures:
             wanted = self._windows.memories(texts.trees).named_as(self._memory_tokens)
             # No choice follows the end, so its entry stands for the choice after the start, which is always NOP.
-            is_right = choices == np.where(wanted == NO_MEMORY, NO_CHOICE, self._windows.symbols.size + wanted)
+            is_right = choices == np.where(
+                wanted == NO_MEMORY, NO_CHOICE, self._windows.symbols.size + wanted
+            )
             scores.measures["structure_accuracy"] = is_right
         return scores
 
     def _tokens(self, texts: Texts, ended: Sequences) -> Tokens:
-        words, symbols, ids = texts.words, self._windows.symbols, np.delete(ended.tokens, ended.offsets[1:] - 1)
+        words, symbols, ids = (
+            texts.words,
+            self._windows.symbols,
+            np.delete(ended.tokens, ended.offsets[1:] - 1),
+        )
         # A sentence's own first and last word may be the start and the end.
         frame: Ints | list[int] = (
             np.concatenate([words.offsets[:-1], words.offsets[1:] - 1]) if symbols.has_frame else []
         )
         offsets = ended.offsets - np.arange(len(ended.offsets))
         spans = Spans(np.delete(words.starts, frame), np.delete(words.ends, frame), offsets)
-        return Tokens(spans, ids == UNKNOWN, lambda: [symbols.subwords.pieces[index] for index in ids])
+        return Tokens(
+            spans, ids == UNKNOWN, lambda: [symbols.subwords.pieces[index] for index in ids]
+        )
 
 
 def _walked(model: BackoffModel, sentences: Sequences) -> tuple[Floats, Ints]:

@@ -8,7 +8,13 @@ from hf_synlm.data.encoding import Encoding
 from hf_synlm.data.subwords import PAD, UNKNOWN
 from hf_synlm.models.base import label_model, registered
 from hf_synlm.models.counts.modeling import CountedConfig, CountedModel
-from hf_synlm.models.windowed.configuration import WindowConfig, settings_of, training_trees, with_frame, without_frame
+from hf_synlm.models.windowed.configuration import (
+    WindowConfig,
+    settings_of,
+    training_trees,
+    with_frame,
+    without_frame,
+)
 from hf_synlm.models.windowed.witten_bell import fit_windowed
 from hf_synlm.trees.forest import Forest
 
@@ -24,7 +30,9 @@ class WindowedForCausalLM(CountedModel):
     config_class = WindowedConfig
 
     @classmethod
-    def fit(cls, trees: Iterable[str] | Forest, window: int = 4, mem: int | None = 4) -> tuple[Self, Any]:
+    def fit(
+        cls, trees: Iterable[str] | Forest, window: int = 4, mem: int | None = 4
+    ) -> tuple[Self, Any]:
         """Estimate a model from trees.
 
         Args:
@@ -42,7 +50,9 @@ class WindowedForCausalLM(CountedModel):
         forest, symbols = training_trees(trees)
         gold = symbols.memories(forest, mem)
         [counted] = fit_windowed(symbols, symbols.tokens(forest), gold, [window])
-        model = cls._from_counts(counted, window=window, mem=mem, **settings_of(symbols, gold.names))
+        model = cls._from_counts(
+            counted, window=window, mem=mem, **settings_of(symbols, gold.names)
+        )
         label_model(model, Encoding(symbols.subwords), None)
         return model, Encoding(symbols.subwords).hf_tokenizer()
 

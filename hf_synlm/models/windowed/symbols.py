@@ -24,7 +24,11 @@ class Symbols:
 
     @classmethod
     def of(cls, train: Forest, closed: bool) -> "Symbols":
-        words = train.words if closed else [train.words[index] for index in np.unique(train.sentences.tokens)]
+        words = (
+            train.words
+            if closed
+            else [train.words[index] for index in np.unique(train.sentences.tokens)]
+        )
         return cls(Subwords.of_words(sorted(words)), is_framed(train), closed)
 
     @property
@@ -34,19 +38,25 @@ class Symbols:
 
     @property
     def frame(self) -> list[int] | None:
-        return self.subwords.split((FIRST_WORD, LAST_WORD)).tokens.tolist() if self.has_frame else None
+        return (
+            self.subwords.split((FIRST_WORD, LAST_WORD)).tokens.tolist() if self.has_frame else None
+        )
 
     @property
     def outcomes(self) -> Ints:
         """The ids that the token head can give."""
-        return np.setdiff1d([*([] if self.closed else [UNKNOWN]), *range(END, self.size)], self.frame or [])
+        return np.setdiff1d(
+            [*([] if self.closed else [UNKNOWN]), *range(END, self.size)], self.frame or []
+        )
 
     def tokens(self, forest: Forest) -> Sequences:
         """Each sentence without its start, which is given, and with END as its last token."""
         ids = forest.sentences.expanded(self.subwords.split(forest.words))
         if self.has_frame:
             ends = np.concatenate([ids.offsets[:-1], ids.offsets[1:] - 1])
-            ids = Sequences(np.delete(ids.tokens, ends), ids.offsets - 2 * np.arange(len(ids.offsets)))
+            ids = Sequences(
+                np.delete(ids.tokens, ends), ids.offsets - 2 * np.arange(len(ids.offsets))
+            )
         return ids.ended_by(END)
 
     def memories(self, forest: Forest, m: int | None) -> Memories:

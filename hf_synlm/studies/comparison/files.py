@@ -44,7 +44,9 @@ def parquet_bytes(columns: dict[str, Any], **options: Any) -> bytes:
 
 
 def surprisals_bytes(bits: Floats) -> bytes:
-    return parquet_bytes({"surprisal": bits.astype(np.float32)}, use_dictionary=False, use_byte_stream_split=True)
+    return parquet_bytes(
+        {"surprisal": bits.astype(np.float32)}, use_dictionary=False, use_byte_stream_split=True
+    )
 
 
 def checkpoint_files(
@@ -56,7 +58,11 @@ def checkpoint_files(
 
     fold = corpus.fold
     unused = () if fold.grammar else ("sentences",)
-    names = [name for name in ("sentences", "seed", "tokenizer", "max_train_length") if name not in unused]
+    names = [
+        name
+        for name in ("sentences", "seed", "tokenizer", "max_train_length")
+        if name not in unused
+    ]
     has_comp = corpus.comp != NO_VARIANT and corpus.comp in fold.source.orders.variants
     settings = {"comp": corpus.comp if has_comp else None, "fold": fold.index}
     source = {"digest": fold.source.digest} | fold.source.description
@@ -66,7 +72,10 @@ def checkpoint_files(
         for measure, value in line.items()
         if isinstance(value, float) and measure != "stage"
     }
-    summed = {f"marginal_{name}": f"{PER_WORD}, summed over parses" for name in ("perplexity", "bits_per_word")}
+    summed = {
+        f"marginal_{name}": f"{PER_WORD}, summed over parses"
+        for name in ("perplexity", "bits_per_word")
+    }
     provenance = Provenance(
         "hf_synlm/impossible" if isinstance(fold.source, PerturbedSource) else "hf_synlm/wordorder",
         corpus.order,
@@ -79,5 +88,7 @@ def checkpoint_files(
     )
     target = checkpoint_folder(model, fold.index, corpus.order, corpus.comp)
     with tempfile.TemporaryDirectory() as folder, without_progress_bars():
-        save_checkpoint(checkpoint.model, checkpoint.encoding.hf_tokenizer(), provenance, Path(folder))
+        save_checkpoint(
+            checkpoint.model, checkpoint.encoding.hf_tokenizer(), provenance, Path(folder)
+        )
         return {f"{target}/{path.name}": path.read_bytes() for path in Path(folder).iterdir()}

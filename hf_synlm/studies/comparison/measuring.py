@@ -30,12 +30,17 @@ def fit_and_score(work: Workload, saves_models: bool) -> Outcome:
     floors = [_Floor(corpus) for corpus in work.corpora]
     with closing(learner.fit(work)) as stages:
         for fitted in stages:
-            by_line = {line.name: _score_line(work, line, fitted.stage, floors, outcome) for line in fitted.lines}
+            by_line = {
+                line.name: _score_line(work, line, fitted.stage, floors, outcome)
+                for line in fitted.lines
+            }
             scored = [other for other in work.learners if other.name in by_line]
             for member, corpus in enumerate(work.corpora):
                 results = {name: of_members[member] for name, of_members in by_line.items()}
                 for other in scored:
-                    outcome.results[other.name, *_place(corpus)] += [results[name] for name in other.lines]
+                    outcome.results[other.name, *_place(corpus)] += [
+                        results[name] for name in other.lines
+                    ]
                 if fitted.stage == 1 and saves_models:
                     outcome.files |= _checkpoints(fitted, scored, member, corpus, results)
     return Outcome(dict(outcome.results), outcome.files)
@@ -78,9 +83,15 @@ class _Floor:
 
     def require_above(self, name: str, test: Forest, scores: Scores) -> None:
         """On the grammar's own samples, any model saves k bits in all with a probability of at most 2^-k."""
-        if self.corpus.grammar is None or self.corpus.fold.max_train_length:  # the long sentences are no such sample
+        if (
+            self.corpus.grammar is None or self.corpus.fold.max_train_length
+        ):  # the long sentences are no such sample
             return
-        bits, floor, words = scores.total_nats / math.log(2), self.bits(test), len(test.sentences.tokens)
+        bits, floor, words = (
+            scores.total_nats / math.log(2),
+            self.bits(test),
+            len(test.sentences.tokens),
+        )
         if math.isfinite(floor) and bits < floor - _LUCKY_BITS:
             raise InputError(
                 f"{name} takes {bits / words:.2f} bits a word on {self.corpus.order}, where the true grammar takes "
@@ -93,9 +104,15 @@ def _place(corpus: Corpus) -> tuple[int, str, str]:
     return corpus.fold.index, corpus.order, corpus.comp
 
 
-def _result(line: Line, stage: float, floor: _Floor, test: Forest, scores: Scores) -> dict[str, Any]:
+def _result(
+    line: Line, stage: float, floor: _Floor, test: Forest, scores: Scores
+) -> dict[str, Any]:
     corpus, words = floor.corpus, len(test.sentences.tokens)
-    values: dict[str, Any] = {"row": line.name, "stage": stage, "perplexity": line.perplexity(scores, test)}
+    values: dict[str, Any] = {
+        "row": line.name,
+        "stage": stage,
+        "perplexity": line.perplexity(scores, test),
+    }
     values["bits_per_word"] = scores.total_nats / math.log(2) / words
     if corpus.fold.source.orders.differ_in_length:
         values["bits_per_sentence"] = scores.total_nats / math.log(2) / len(test)
@@ -130,6 +147,11 @@ def _checkpoints(
         trainings[learner.design.trained_as].append(learner)
     for name, sharing in trainings.items():
         if fitted.checkpoint:
-            results = [lines[line] for line in dict.fromkeys(line for learner in sharing for line in learner.lines)]
-            written |= files.checkpoint_files(fitted.checkpoint(sharing[0], member), name, corpus, results)
+            results = [
+                lines[line]
+                for line in dict.fromkeys(line for learner in sharing for line in learner.lines)
+            ]
+            written |= files.checkpoint_files(
+                fitted.checkpoint(sharing[0], member), name, corpus, results
+            )
     return written

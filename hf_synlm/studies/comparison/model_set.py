@@ -27,11 +27,20 @@ class ModelSet:
         self.plugins = [Plugin.named(name) for name in config.plugins or ()]
         self._from_plugins = self._load_plugins()
         self._require_plugins(config, folder)
-        designs = {design.name: design for design in (self._design(typed, config, folder) for typed in config.models)}
-        settings = folder.resolve_models({name: _request(design, config, folder) for name, design in designs.items()})
+        designs = {
+            design.name: design
+            for design in (self._design(typed, config, folder) for typed in config.models)
+        }
+        settings = folder.resolve_models(
+            {name: _request(design, config, folder) for name, design in designs.items()}
+        )
         self.models = {name: design.learner(settings[name]) for name, design in designs.items()}
-        for stem in config.architectures.keys() - {design.stem.lower() for design in designs.values()}:
-            note(f"the architecture {stem} changes nothing here: no model of this run has that name")
+        for stem in config.architectures.keys() - {
+            design.stem.lower() for design in designs.values()
+        }:
+            note(
+                f"the architecture {stem} changes nothing here: no model of this run has that name"
+            )
         for model in self.models.values():
             model.check()
 
@@ -43,18 +52,31 @@ class ModelSet:
 
     def _require_plugins(self, config: ComparisonSettings, folder: RunFolder) -> None:
         """A folder may be somebody else's, so the code that it names runs only if the command names it too."""
-        named, defined = {typed.casefold() for typed in config.models}, registered_here() | self._from_plugins
+        named, defined = (
+            {typed.casefold() for typed in config.models},
+            registered_here() | self._from_plugins,
+        )
         for name, plugins in folder.description.get("plugins", {}).items():
-            if plugins and name.casefold() in named and not Registry(tuple(defined.values())).find(name):
+            if (
+                plugins
+                and name.casefold() in named
+                and not Registry(tuple(defined.values())).find(name)
+            ):
                 flag = shlex.join(["--plugins", ",".join(plugins)])
-                raise error_at(folder.path, None, f"{name} is from a plugin; if you trust its code, add {flag}")
+                raise error_at(
+                    folder.path, None, f"{name} is from a plugin; if you trust its code, add {flag}"
+                )
 
     def _design(self, typed: str, config: ComparisonSettings, folder: RunFolder) -> Design:
         """The model that a name stands for. Its config is the folder's, with the command's changes."""
         name = typed.lower().removesuffix(JOINT).removesuffix(MARGINAL)
         stem = name if name in config.architectures else re.sub(r"-(td|lc|bu)$", "", name)
         stored, plain = folder.settings_of(name, name + MARGINAL), self._registry({}).stem(stem)
-        if not stored or "architecture" not in stored or (plain and _has_changed(plain, folder, name)):
+        if (
+            not stored
+            or "architecture" not in stored
+            or (plain and _has_changed(plain, folder, name))
+        ):
             return self._registry(config.architectures).design(typed)
         given = config.architectures.get(stem, {})
         fields = merged(stored["architecture"], given)
@@ -73,7 +95,10 @@ class ModelSet:
     def __getstate__(self) -> dict[str, Any]:
         names = {architecture: name for name, architecture in self._from_plugins.items()}
         models = {
-            name: replace(model, design=replace(model.design, architecture=names[model.design.architecture]))  # type: ignore[arg-type]
+            name: replace(
+                model,
+                design=replace(model.design, architecture=names[model.design.architecture]),  # type: ignore[arg-type]
+            )
             if model.design.architecture in names and self._is_from_a_file(model)
             else model
             for name, model in self.models.items()
@@ -88,7 +113,10 @@ class ModelSet:
         self._from_plugins = self._load_plugins()
         self.models = {
             name: replace(
-                model, design=replace(model.design, architecture=self._from_plugins[model.design.architecture])
+                model,
+                design=replace(
+                    model.design, architecture=self._from_plugins[model.design.architecture]
+                ),
             )
             if isinstance(model.design.architecture, str)
             else model
@@ -99,7 +127,9 @@ class ModelSet:
 def _has_changed(design: Design, folder: RunFolder, trained_as: str) -> bool:
     """Whether a user has edited the model, whose config is then no longer the folder's."""
     versions = {
-        version for name, version in folder.versions().items() if name.lower().removesuffix(MARGINAL) == trained_as
+        version
+        for name, version in folder.versions().items()
+        if name.lower().removesuffix(MARGINAL) == trained_as
     }
     return "+" in design.architecture.version and design.architecture.version not in versions
 
@@ -112,6 +142,8 @@ def _request(design: Design, config: ComparisonSettings, folder: RunFolder) -> M
         defaults=learner.defaults(config),
         given=learner.given(config),
         trained_with=(design.trained_as, design.trained_as + MARGINAL),
-        renewed=("architecture",) if _has_changed(design, folder, design.trained_as.lower()) else (),
+        renewed=("architecture",)
+        if _has_changed(design, folder, design.trained_as.lower())
+        else (),
         scopes=dict.fromkeys(Recipe.model_fields.keys() - {"epochs"}, recipe),
     )

@@ -28,7 +28,9 @@ _loading: ContextVar[dict[str, _Registration] | None] = ContextVar("loading", de
 _HELPERS: dict[str, str] = {}
 
 
-def register_model(name: str, fit: Fit | type, version: str = "1", *, config: Mapping[str, Any] | None = None) -> None:
+def register_model(
+    name: str, fit: Fit | type, version: str = "1", *, config: Mapping[str, Any] | None = None
+) -> None:
     """Add your own model to the studies, under `name`.
 
     `fit` takes the training sentences, as lists of words, and returns a function from a sentence to its cost in
@@ -51,15 +53,23 @@ def register_model(name: str, fit: Fit | type, version: str = "1", *, config: Ma
     elif callable(fit) and config is None:
         architecture = Function(name, fit)
     else:
-        raise InputError(f"{name} must be a function, or a PreTrainedModel class and perhaps its config")
-    if (registered := _loading.get()) is not None:  # the file's own digest is known only once it has run
+        raise InputError(
+            f"{name} must be a function, or a PreTrainedModel class and perhaps its config"
+        )
+    if (
+        registered := _loading.get()
+    ) is not None:  # the file's own digest is known only once it has run
         registered[name.casefold()] = architecture, version, config
     else:
-        _OF_THIS_PROCESS[name.casefold()] = _versioned(architecture, version, config, source_of(fit, set()))
+        _OF_THIS_PROCESS[name.casefold()] = _versioned(
+            architecture, version, config, source_of(fit, set())
+        )
 
 
 def _versioned(architecture: Architecture, version: str, config: Any, source: str) -> Architecture:
-    architecture.version = f"{version}+{hashlib.sha256(f'{source}{config}'.encode()).hexdigest()[:12]}"
+    architecture.version = (
+        f"{version}+{hashlib.sha256(f'{source}{config}'.encode()).hexdigest()[:12]}"
+    )
     return architecture
 
 
@@ -93,7 +103,12 @@ class Plugin:
         module = types.ModuleType(f"hf_synlm_plugin_{Path(self.name).stem}")
         module.__file__, sys.modules[module.__name__] = self.name, module
         # A worker may not have the file, whose lines tracebacks and transformers both look up.
-        linecache.cache[self.name] = len(self.source), None, self.source.splitlines(keepends=True), self.name
+        linecache.cache[self.name] = (
+            len(self.source),
+            None,
+            self.source.splitlines(keepends=True),
+            self.name,
+        )
         helpers = helper_sources(self.source)
         if any(_HELPERS.get(name, source) != source for name, source in helpers.items()):
             for name in helpers:  # or a notebook would go on running them as they were
@@ -109,4 +124,6 @@ class Plugin:
             _loading.reset(token)
         _HELPERS.update(helper_sources(self.source))  # it may have added to the path
         source = with_helpers(self.source)
-        return {name: _versioned(*registration, source) for name, registration in registered.items()}
+        return {
+            name: _versioned(*registration, source) for name, registration in registered.items()
+        }

@@ -14,7 +14,9 @@ from hf_synlm.models.recipe import Precision, Recipe
 from hf_synlm.search.beam import Beam
 from hf_synlm.studies.settings import CommaList, File, Positive, Seed, StudySettings, listed
 
-NGRAM_MODELS = [f"{order}gram{actions}" for actions in ("", "-td", "-bu", "-lc") for order in (3, 4, 5)]
+NGRAM_MODELS = [
+    f"{order}gram{actions}" for actions in ("", "-td", "-bu", "-lc") for order in (3, 4, 5)
+]
 FoldIndex = Annotated[int, Field(ge=0, lt=limits.FOLDS)]
 Sentences = Annotated[int, Field(ge=10, le=limits.SENTENCES)]
 Shares = CommaList[Annotated[float, Field(gt=0, le=1)]]
@@ -35,46 +37,80 @@ class FewShot(Schema):
 class ComparisonSettings(StudySettings):
     """The settings of any study that trains several models on several languages."""
 
-    FIXED: ClassVar[tuple[str, ...]] = ("seed", "tokenizer", "sentences", "max_train_length", "training_seed")
+    FIXED: ClassVar[tuple[str, ...]] = (
+        "seed",
+        "tokenizer",
+        "sentences",
+        "max_train_length",
+        "training_seed",
+    )
     REMEMBERED: ClassVar[tuple[str, ...]] = ("keep_diverged",)
     FILES: ClassVar[tuple[str, ...]] = ("plugins",)
 
-    tokenizer: Annotated[Literal["bpe", "sentencepiece", "word"], AnyCase, Option("How words are split.")] = "bpe"
-    sentences: Annotated[Sentences, Option("Sentences a fold, 80% of them for training.", "N")] = 20_000
+    tokenizer: Annotated[
+        Literal["bpe", "sentencepiece", "word"], AnyCase, Option("How words are split.")
+    ] = "bpe"
+    sentences: Annotated[Sentences, Option("Sentences a fold, 80% of them for training.", "N")] = (
+        20_000
+    )
     max_train_length: Annotated[Positive | None, flags.MAX_TRAIN_LENGTH] = None
     training_seed: Annotated[
         Seed | Literal["corpus"],
         AnyCase,
-        Option("One seed of weights and batches for all corpora.  [default: corpus, one for each]", "N|corpus"),
+        Option(
+            "One seed of weights and batches for all corpora.  [default: corpus, one for each]",
+            "N|corpus",
+        ),
     ] = "corpus"
-    models: Annotated[CommaList[str], Option("Comma list.  [default: the 12 n-gram models]", "NAMES")] = NGRAM_MODELS
+    models: Annotated[
+        CommaList[str], Option("Comma list.  [default: the 12 n-gram models]", "NAMES")
+    ] = NGRAM_MODELS
     folds: Annotated[CommaList[FoldIndex], Option("Comma list.", "NUMBERS")] = [0, 1, 2, 3, 4]
-    epochs: Annotated[Positive | None, Option("Epochs of neural models.  [default: 10]", "N")] = None
+    epochs: Annotated[Positive | None, Option("Epochs of neural models.  [default: 10]", "N")] = (
+        None
+    )
     recipe: Recipe = Recipe()
     rnng_recipe: Recipe = Recipe()
     architectures: dict[str, dict[str, Any]] = {}
-    parameters: Annotated[Positive | None, Option("Widen or narrow neural models to this count.", "N")] = None
-    precision: Annotated[Precision, AnyCase, Option("Of training; auto is bfloat16 on a GPU.")] = "auto"
+    parameters: Annotated[
+        Positive | None, Option("Widen or narrow neural models to this count.", "N")
+    ] = None
+    precision: Annotated[Precision, AnyCase, Option("Of training; auto is bfloat16 on a GPU.")] = (
+        "auto"
+    )
     beam: Beam = Beam()
     guide: Annotated[bool, Option("Keep the true parses in the beam.")] = True
-    parses: Annotated[ParseCount, Option("The most parses of a sentence, for -marginal and --guide.", "N")] = 100
-    search_sentences: Annotated[Positive | None, Option("Test sentences of a beam search.  [default: all]", "N")] = None
+    parses: Annotated[
+        ParseCount, Option("The most parses of a sentence, for -marginal and --guide.", "N")
+    ] = 100
+    search_sentences: Annotated[
+        Positive | None, Option("Test sentences of a beam search.  [default: all]", "N")
+    ] = None
     fewshot: FewShot = FewShot()
     pairs: Annotated[PairCount, Option("Minimal pairs of each kind for each language.", "N")] = 0
-    curve: Annotated[Shares | None, Option("Also score at these shares of training, as in 0.1,0.3.", "SHARES")] = None
+    curve: Annotated[
+        Shares | None, Option("Also score at these shares of training, as in 0.1,0.3.", "SHARES")
+    ] = None
     curve_over: Annotated[
-        Literal["updates", "data"], AnyCase, Option("Of a neural model's curve; data trains anew on each share.")
+        Literal["updates", "data"],
+        AnyCase,
+        Option("Of a neural model's curve; data trains anew on each share."),
     ] = "updates"
-    whole_sentences: Annotated[bool, Option("Train every neural model a sentence at a time, as parsers are.")] = False
+    whole_sentences: Annotated[
+        bool, Option("Train every neural model a sentence at a time, as parsers are.")
+    ] = False
     keep_diverged: Annotated[bool, flags.KEEP_DIVERGED] = False
     save_models: Annotated[bool, Option("Keep every model as a checkpoint.")] = False
     plugins: Annotated[
-        CommaList[File] | None, Option("Python files or modules that register models or perturbations.", "NAMES")
+        CommaList[File] | None,
+        Option("Python files or modules that register models or perturbations.", "NAMES"),
     ] = None
-    device: Annotated[str, AnyCase, Option("[default: auto, every GPU or else the CPU]", "auto|cpu|cuda|cuda:N")] = (
-        "auto"
-    )
-    group_size: Annotated[Positive | None, Option("Neural models to train together.  [default: by device]", "N")] = None
+    device: Annotated[
+        str, AnyCase, Option("[default: auto, every GPU or else the CPU]", "auto|cpu|cuda|cuda:N")
+    ] = "auto"
+    group_size: Annotated[
+        Positive | None, Option("Neural models to train together.  [default: by device]", "N")
+    ] = None
 
     @classmethod
     def defaults(cls, *names: str) -> dict[str, Any]:
@@ -83,7 +119,11 @@ class ComparisonSettings(StudySettings):
 
     def stored(self) -> dict[str, Any]:
         """A recipe's defaults are each architecture's own, so only its given parts are kept."""
-        return super().stored() | {"recipe": {}, "rnng_recipe": {}} | self.given("recipe", "rnng_recipe")
+        return (
+            super().stored()
+            | {"recipe": {}, "rnng_recipe": {}}
+            | self.given("recipe", "rnng_recipe")
+        )
 
     @field_validator("architectures")
     @classmethod

@@ -12,7 +12,18 @@ def is_neural(model_settings: Mapping[str, Any]) -> bool:
 
 def what_a_stage_is(settings: Mapping[str, Mapping[str, Any]], models: Collection[str]) -> str:
     """A sentence for each kind of curve among these models. `settings` has each model's."""
-    over_updates = [name for name in models if is_neural(settings[name]) and settings[name].get("curve_over") != "data"]
+    over_updates = [
+        name
+        for name in models
+        if is_neural(settings[name]) and settings[name].get("curve_over") != "data"
+    ]
     over_data = [name for name in models if name not in over_updates]
-    kinds = {"the updates of one training": over_updates, "the training set, with a new model for each": over_data}
-    return " ".join(f"For {some(names)}, a stage is a share of {kind}." for kind, names in kinds.items() if names)
+    kinds = {
+        "the updates of one training": over_updates,
+        "the training set, with a new model for each": over_data,
+    }
+    return " ".join(
+        f"For {some(names)}, a stage is a share of {kind}."
+        for kind, names in kinds.items()
+        if names
+    )

@@ -56,9 +56,15 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
             devices_named(config.device)
         self.model_set, self.folds = ModelSet(self.config, folder), config.folds
         self.model_settings = {name: model.settings for name, model in self.models.items()}
-        self.description["plugins"] = folder.description.get("plugins", {}) | self.model_set.of_plugins()
+        self.description["plugins"] = (
+            folder.description.get("plugins", {}) | self.model_set.of_plugins()
+        )
         read = {name for model in self.models.values() for name in model.reads()}
-        unread = {*_OF_SOME_MODELS, "training_seed"} - read - {"plugins", "architectures", "device", "keep_diverged"}
+        unread = (
+            {*_OF_SOME_MODELS, "training_seed"}
+            - read
+            - {"plugins", "architectures", "device", "keep_diverged"}
+        )
         if folder.has_results:  # the seed is the folder's, whichever models are named
             unread.discard("training_seed")
         self.ignores(sorted(unread), "no model of this run has a use for it")
@@ -82,7 +88,10 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
             del self.models[name], self.model_settings[name]
 
     def plan(self) -> str:
-        languages, models = counted(sum(map(len, self.cohorts)), "language"), counted(len(self.models), "model")
+        languages, models = (
+            counted(sum(map(len, self.cohorts)), "language"),
+            counted(len(self.models), "model"),
+        )
         return f"This run trains {models} on {languages}, {self.replicates()}."
 
     def replicates(self) -> str:
@@ -97,7 +106,9 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
 
     @classmethod
     def installed_version(cls, folder: RunFolder, model: str) -> str | None:
-        design = None if "+" in folder.versions()[model] else Registry().find(model)  # + comes before a user's digest
+        design = (
+            None if "+" in folder.versions()[model] else Registry().find(model)
+        )  # + comes before a user's digest
         return design.architecture.version if design else None
 
     def jobs(self, folder: RunFolder, is_done: Callable[[Key], bool]) -> Iterator[Job]:
@@ -105,7 +116,9 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
         together: dict[Hashable, list[Learner]] = defaultdict(list)
         for model in self.models.values():
             together[model.fitting()].append(model)
-        sizes = {fitting: first.group_size(self.config) for fitting, (first, *_) in together.items()}
+        sizes = {
+            fitting: first.group_size(self.config) for fitting, (first, *_) in together.items()
+        }
         for fold, fitting, cohort in product(self.folds, together, self.cohorts):
             for start in range(0, len(cohort), sizes[fitting]):
                 cells = product(together[fitting], [fold], cohort[start : start + sizes[fitting]])
@@ -113,14 +126,21 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
                     yield self._job(folder, lacking)
 
     def _has(
-        self, folder: RunFolder, is_done: Callable[[Key], bool], model: Learner, fold: int, language: Language
+        self,
+        folder: RunFolder,
+        is_done: Callable[[Key], bool],
+        model: Learner,
+        fold: int,
+        language: Language,
     ) -> bool:
         if not is_done((model.name, fold, *language)):
             return False
         wanted = self.config.save_models and model.saves_models, self.keeps_words
         return not any(wanted) or all(
             there or not needed
-            for there, needed in zip(_files_there(folder, model, fold, language), wanted, strict=True)
+            for there, needed in zip(
+                _files_there(folder, model, fold, language), wanted, strict=True
+            )
         )
 
     def _job(self, folder: RunFolder, cells: list[tuple[Learner, int, Language]]) -> Job:
@@ -128,9 +148,15 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
         names = tuple(dict.fromkeys(cell[0].name for cell in cells))
         languages = tuple(dict.fromkeys(cell[2] for cell in cells))
         # A result that is computed again takes its files with it.
-        again = [_files_there(folder, *cell) for cell in cells if (cell[0].name, fold, *cell[2]) in folder.entries]
+        again = [
+            _files_there(folder, *cell)
+            for cell in cells
+            if (cell[0].name, fold, *cell[2]) in folder.entries
+        ]
         saves = model.saves_models and (self.config.save_models or any(there[0] for there in again))
-        task = Task(names, fold, languages, saves, self.keeps_words or any(there[1] for there in again))
+        task = Task(
+            names, fold, languages, saves, self.keeps_words or any(there[1] for there in again)
+        )
         keys = tuple((name, fold, *language) for name in names for language in languages)
         label = f"fold {fold}, {', '.join(map(' '.join, languages))}"
         return Job(keys, task, ",".join(names), label, model.placement, model.device(self.config))
@@ -139,7 +165,12 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
         """Jobs come sorted by fold, so a process samples and tokenises each fold once."""
         config = self.config
         wanted = Fold(
-            self.source(fold, language), fold, config.sentences, config.seed, config.tokenizer, config.max_train_length
+            self.source(fold, language),
+            fold,
+            config.sentences,
+            config.seed,
+            config.tokenizer,
+            config.max_train_length,
         )
         if (kept := self._kept.get("fold")) != wanted:
             kept = self._kept["fold"] = wanted
@@ -147,7 +178,9 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
 
     def _workload(self, task: Task, languages: Sequence[Language], device: str) -> Workload:
         models, chosen = [self.models[name] for name in task.models], self.config.training_seed
-        shared = ((chosen if isinstance(chosen, int) else self.config.seed) + _FOLD_STRIDE * task.fold) % 2**32
+        shared = (
+            (chosen if isinstance(chosen, int) else self.config.seed) + _FOLD_STRIDE * task.fold
+        ) % 2**32
         seeds = [
             zlib.crc32(f"{shared} {order} {comp}".encode()) if chosen == "corpus" else shared
             for order, comp in languages
@@ -155,7 +188,16 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
         if self._kept.get("kind") is not type(models[0]):
             self._kept |= {"kind": type(models[0]), "models": {}}
         corpora = [self.corpus(task.fold, language) for language in languages]
-        return Workload(models, corpora, self.config, device, seeds, shared, self._kept["models"], task.keeps_words)
+        return Workload(
+            models,
+            corpora,
+            self.config,
+            device,
+            seeds,
+            shared,
+            self._kept["models"],
+            task.keeps_words,
+        )
 
     def work(self, job: Job, device: str) -> Outcome:
         """In groups that fit the device's memory, halved whenever it runs out."""
@@ -164,7 +206,9 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
         size = min(len(remaining), model.most_at_once(self.config, device))
         while remaining:
             try:
-                part = fit_and_score(self._workload(task, remaining[:size], device), task.saves_models)
+                part = fit_and_score(
+                    self._workload(task, remaining[:size], device), task.saves_models
+                )
             except Exception as error:
                 if size == 1 or not _is_out_of_memory(error):
                     raise
@@ -182,12 +226,22 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
         return seconds and seconds * len(task.languages) / len(languages)
 
 
-def _files_there(folder: RunFolder, model: Learner, fold: int, language: Language) -> tuple[bool, bool]:
+def _files_there(
+    folder: RunFolder, model: Learner, fold: int, language: Language
+) -> tuple[bool, bool]:
     """Whether the folder has the model's checkpoint, and its words' surprisals."""
-    checkpoint = folder.path / files.checkpoint_folder(model.design.trained_as, fold, *language) / "config.json"
-    return checkpoint.exists(), (folder.path / files.surprisals_file(model.name, fold, *language)).exists()
+    checkpoint = (
+        folder.path
+        / files.checkpoint_folder(model.design.trained_as, fold, *language)
+        / "config.json"
+    )
+    return checkpoint.exists(), (
+        folder.path / files.surprisals_file(model.name, fold, *language)
+    ).exists()
 
 
 def _is_out_of_memory(error: Exception) -> bool:
     torch = sys.modules.get("torch")
-    return isinstance(error, MemoryError) or (torch is not None and isinstance(error, torch.OutOfMemoryError))
+    return isinstance(error, MemoryError) or (
+        torch is not None and isinstance(error, torch.OutOfMemoryError)
+    )

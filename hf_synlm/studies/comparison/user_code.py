@@ -23,7 +23,9 @@ def source_of(code: Any, seen: set[int]) -> str:
         return ""
     seen.add(id(code))
     if hasattr(code, "func") and hasattr(code, "keywords"):  # a partial
-        return " ".join(source_of(part, seen) for part in (code.func, *code.args, *code.keywords.values()))
+        return " ".join(
+            source_of(part, seen) for part in (code.func, *code.args, *code.keywords.values())
+        )
     home, parts = inspect.getmodule(code), []
     is_local = home is None or home.__name__ == "__main__"
     if is_local or len(seen) == 1:
@@ -65,7 +67,9 @@ def helper_sources(source: str, package: str | None = None) -> dict[str, str]:
             with suppress(OSError, SyntaxError, ValueError):  # importing it will say what is wrong
                 tree = ast.parse(decode_source(path.read_bytes()))
                 found[name] = ast.unparse(tree)
-                pending += _imports(tree, name if path.stem == "__init__" else name.rpartition(".")[0])
+                pending += _imports(
+                    tree, name if path.stem == "__init__" else name.rpartition(".")[0]
+                )
     return dict(sorted(found.items()))
 
 
@@ -86,7 +90,11 @@ def _users_file(name: str) -> Path | None:
     if name.partition(".")[0] in ("hf_synlm", "__main__"):
         return None
     origin = getattr(_spec(name), "origin", None)
-    if not origin or not origin.endswith(".py") or _LIBRARY_FOLDERS.intersection(Path(origin).parts):
+    if (
+        not origin
+        or not origin.endswith(".py")
+        or _LIBRARY_FOLDERS.intersection(Path(origin).parts)
+    ):
         return None
     return None if Path(origin).is_relative_to(sysconfig.get_path("stdlib")) else Path(origin)
 

@@ -6,7 +6,17 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from hf_synlm.reporting.drawing import BLUE, GREEN, GREY, ORANGE, PURPLE, VERMILION, is_narrow, panels, shortened
+from hf_synlm.reporting.drawing import (
+    BLUE,
+    GREEN,
+    GREY,
+    ORANGE,
+    PURPLE,
+    VERMILION,
+    is_narrow,
+    panels,
+    shortened,
+)
 
 _KINDS = ((VERMILION, "s"), (BLUE, "x"), (GREEN, "^"), (ORANGE, "+"), (PURPLE, "v"))
 _DASHES = ("-", "--", ":", "-.")
@@ -16,7 +26,9 @@ def differences(frame: pd.DataFrame, unit: str) -> Figure:
     frame = frame[frame["language"] != frame["control"]]
     models, languages = list(frame["model"].unique()), list(frame["language"].unique())
     width = 2.6 if len(models) > 1 else 4.5
-    figure, all_axes = panels(len(models), 3, width, 0.7 + 0.2 * len(languages), sharex=True, sharey=True)
+    figure, all_axes = panels(
+        len(models), 3, width, 0.7 + 0.2 * len(languages), sharex=True, sharey=True
+    )
     controls = frame.drop_duplicates("language")["control"].tolist()
     for axes, model, title in zip(all_axes, models, shortened(models), strict=True):
         rows = frame[frame["model"] == model]
@@ -37,12 +49,16 @@ def differences(frame: pd.DataFrame, unit: str) -> Figure:
 def curves(frame: pd.DataFrame, unit: str) -> Figure:
     """A row for each model and a column for each family. Bands are the intervals of the differences."""
     models, controls = list(frame["model"].unique()), list(frame["control"].unique())
-    figure, all_axes = panels(len(models) * len(controls), len(controls), 3.1 if controls[1:] else 5, 2.3, sharex=True)
+    figure, all_axes = panels(
+        len(models) * len(controls), len(controls), 3.1 if controls[1:] else 5, 2.3, sharex=True
+    )
     styles = _styles(frame.drop_duplicates("language"))
     lines: dict[str, dict[str, object]] = {control: {} for control in controls}
     for axes, (model, control) in zip(all_axes, product(models, controls), strict=True):
         family = frame[(frame["model"] == model) & (frame["control"] == control)]
-        for name, rows in family.sort_values("stage", kind="stable").groupby("language", sort=False):
+        for name, rows in family.sort_values("stage", kind="stable").groupby(
+            "language", sort=False
+        ):
             colour, marker, dashes = styles[name]
             of_control = rows["bits_per_word"] - rows["difference"]
             band = of_control + rows["low"], of_control + rows["high"]
@@ -84,6 +100,8 @@ def _styles(languages: pd.DataFrame) -> dict[str, tuple[str, str, str]]:
     for control, family in languages.groupby("control"):
         others = family.loc[family["language"] != control, "language"]
         styles[str(control)] = "black", "o", "-"
-        for (_, names), kind in zip(others.groupby(others.str.rstrip("0123456789"), sort=False), cycle(_KINDS)):
+        for (_, names), kind in zip(
+            others.groupby(others.str.rstrip("0123456789"), sort=False), cycle(_KINDS)
+        ):
             styles |= {name: (*kind, dashes) for name, dashes in zip(names, cycle(_DASHES))}
     return styles

@@ -28,9 +28,15 @@ def impossible_page(run: ImpossibleRun) -> Page:
         sections[0].figures["differences"] = partial(figures.differences, differences, run.unit)
     if "curves" in run.frames and len(run.curves):
         settings = run.description["model_settings"]
-        text = what_a_stage_is(settings, [model for model in settings if len(settings[model].get("curve", ())) > 1])
+        text = what_a_stage_is(
+            settings, [model for model in settings if len(settings[model].get("curve", ())) > 1]
+        )
         sections.append(
-            Section("Learning curves", text, figures={"curves": partial(figures.curves, run.curves, run.unit)})
+            Section(
+                "Learning curves",
+                text,
+                figures={"curves": partial(figures.curves, run.curves, run.unit)},
+            )
         )
     sections.append(_corpus_section(run))
     return Page("Impossible languages", _warnings(run), {"": table}, sections, run.description)
@@ -55,7 +61,11 @@ def _main_table(run: ImpossibleRun, differences: pd.DataFrame) -> TextTable:
     counts = sorted(set(differences["replicates"])) or [0]
     kind = ("fold" if run.split is None else "seed") + ("" if counts == [1] else "s")
     over = f"{counts[0]} to {counts[-1]} {kind}" if len(counts) > 1 else f"{counts[0]} {kind}"
-    scope = "widened for the text that folds share" if run.split is None else "on this one split of the text"
+    scope = (
+        "widened for the text that folds share"
+        if run.split is None
+        else "on this one split of the text"
+    )
     interval = f", ± the {CONFIDENCE:.0%} interval of the paired differences, {scope}"
     interval *= bool(differences["low"].notna().any())
     caption = (
@@ -67,12 +77,18 @@ def _main_table(run: ImpossibleRun, differences: pd.DataFrame) -> TextTable:
 
 def _corpus_section(run: ImpossibleRun) -> Section:
     source, final = run.description["source"], run.frames["perplexities"]
-    licence = "" if source["kind"] == "grammar" else f" Licence: {source.get('licence', 'not known')}."
+    licence = (
+        "" if source["kind"] == "grammar" else f" Licence: {source.get('licence', 'not known')}."
+    )
     text = (
         f"The {source['kind']} {source['name']}: {source['sentences']:,} sentences and {source['words']:,} words, "
         f"split by {source['splits']}.{licence}"
     )
-    unknown = final.reindex(columns=["control", "unknown_words"]).groupby("control")["unknown_words"].mean()
+    unknown = (
+        final.reindex(columns=["control", "unknown_words"])
+        .groupby("control")["unknown_words"]
+        .mean()
+    )
     rows = [
         [
             name,
@@ -97,4 +113,6 @@ def _warnings(run: ImpossibleRun) -> list[str]:
     if not len(failed):
         return []
     names = some(f"{row.model} on {row.language}" for row in failed.itertuples())
-    return [f"{len(failed)} runs have diverged, and are left out with what is compared to them: {names}."]
+    return [
+        f"{len(failed)} runs have diverged, and are left out with what is compared to them: {names}."
+    ]

@@ -11,8 +11,27 @@ from hf_synlm.data.perturbations import PUBLISHED
 from hf_synlm.studies.folder import RunFolder
 
 CONFIDENCE = 0.95
-_COLUMNS = ["model", "fold", "replicate", "language", "control", "stage", "perplexity", "bits_per_word"]
-_SUMMARY = ["model", "stage", "language", "control", "bits_per_word", "difference", "low", "high", "replicates"]
+_COLUMNS = [
+    "model",
+    "fold",
+    "replicate",
+    "language",
+    "control",
+    "stage",
+    "perplexity",
+    "bits_per_word",
+]
+_SUMMARY = [
+    "model",
+    "stage",
+    "language",
+    "control",
+    "bits_per_word",
+    "difference",
+    "low",
+    "high",
+    "replicates",
+]
 _ROUNDING = 1e-12
 
 
@@ -29,12 +48,16 @@ class ImpossibleRun:
             control = known[name]["control"]
             return _rank(control), name != control, _rank(name)
 
-        self.languages: dict[str, dict[str, Any]] = {name: known[name] for name in sorted(known, key=place)}
+        self.languages: dict[str, dict[str, Any]] = {
+            name: known[name] for name in sorted(known, key=place)
+        }
         models = list(self.description["model_settings"])
         keys = sorted(folder.results, key=lambda key: (models.index(key[0]), place(key[2]), key[1]))
         rows = [self._row(key[1], key[2], line) for key in keys for line in folder.results[key]]
         extras = list(dict.fromkeys(name for row in rows for name in row if name not in _COLUMNS))
-        self.rows = pd.DataFrame(rows, columns=_COLUMNS + extras).astype(dict.fromkeys(_COLUMNS[-3:], float))
+        self.rows = pd.DataFrame(rows, columns=_COLUMNS + extras).astype(
+            dict.fromkeys(_COLUMNS[-3:], float)
+        )
 
     def _row(self, replicate: int, language: str, line: dict[str, Any]) -> dict[str, Any]:
         fold = replicate if self.split is None else self.split
@@ -49,9 +72,15 @@ class ImpossibleRun:
     def is_left_out(self) -> pd.Series:
         """Whether each run diverged. Languages may differ manyfold, so the test is twice its replicates' median."""
         perplexity = self.rows["perplexity"].where(np.isfinite(self.rows["bits_per_word"]))
-        replicates = perplexity.groupby([self.rows[name] for name in ("model", "language", "stage")])
-        medians = replicates.transform("quantile", 0.5, interpolation="lower")  # or one of two could never stand out
-        return perplexity.isna() | ((perplexity > 2 * medians) & (not self.description["config"]["keep_diverged"]))
+        replicates = perplexity.groupby(
+            [self.rows[name] for name in ("model", "language", "stage")]
+        )
+        medians = replicates.transform(
+            "quantile", 0.5, interpolation="lower"
+        )  # or one of two could never stand out
+        return perplexity.isna() | (
+            (perplexity > 2 * medians) & (not self.description["config"]["keep_diverged"])
+        )
 
     @cached_property
     def curves(self) -> pd.DataFrame:
@@ -60,13 +89,17 @@ class ImpossibleRun:
         # Folds share most of their training text (Nadeau and Bengio 2003). Seeds share all, and say nothing of text.
         overlap = self.description["test_over_train"] if self.split is None else 0
         paired_by = ["model", "replicate", "stage", "control"]
-        controls = finite.loc[finite["language"] == finite["control"], [*paired_by, "bits_per_word"]]
+        controls = finite.loc[
+            finite["language"] == finite["control"], [*paired_by, "bits_per_word"]
+        ]
         pairs = finite.merge(controls, on=paired_by, suffixes=("", "_of_control"))
         summaries = []
         for key, rows in pairs.groupby(_SUMMARY[:4], sort=False):
             differences = (rows["bits_per_word"] - rows["bits_per_word_of_control"]).to_numpy()
             mean, margin = differences.mean(), _margin(differences, overlap)
-            summaries.append((*key, rows["bits_per_word"].mean(), mean, mean - margin, mean + margin, len(rows)))
+            summaries.append(
+                (*key, rows["bits_per_word"].mean(), mean, mean - margin, mean + margin, len(rows))
+            )
         return pd.DataFrame(summaries, columns=_SUMMARY)
 
     @cached_property

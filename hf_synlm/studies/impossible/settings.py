@@ -9,7 +9,13 @@ from hf_synlm import flags
 from hf_synlm.flags import Argument, Option
 from hf_synlm.io import limits
 from hf_synlm.io.documents import AnyCase
-from hf_synlm.studies.comparison.settings import ComparisonSettings, PairCount, ParseCount, Sentences, Shares
+from hf_synlm.studies.comparison.settings import (
+    ComparisonSettings,
+    PairCount,
+    ParseCount,
+    Sentences,
+    Shares,
+)
 from hf_synlm.studies.settings import CommaList, Fields, File
 
 SeedCount = Annotated[int, Field(ge=1, le=limits.FOLDS)]
@@ -22,19 +28,31 @@ class ImpossibleSettings(ComparisonSettings):
     FILES: ClassVar[tuple[str, ...]] = (*ComparisonSettings.FILES, *SOURCES)
 
     text: Annotated[
-        CommaList[File] | None, Argument("One sentence a line, CoNLL-U, or a UD folder.", "FILE...", shell=list[str])
+        CommaList[File] | None,
+        Argument("One sentence a line, CoNLL-U, or a UD folder.", "FILE...", shell=list[str]),
     ] = None
-    grammar: Annotated[File | None, Option("Perturb a sample of this grammar, as in wordorder:LRRRRL.", "FILE")] = None
+    grammar: Annotated[
+        File | None, Option("Perturb a sample of this grammar, as in wordorder:LRRRRL.", "FILE")
+    ] = None
     keep_splits: Annotated[bool, flags.KEEP_SPLITS] = False
     licence: Annotated[str | None, flags.LICENCE] = None
     tokens: Annotated[Literal["words", "subwords"], AnyCase, flags.TOKENS] = "words"
-    languages: Annotated[CommaList[str] | None, Option("Comma list; controls are added.  [default: all]", "NAMES")] = (
-        None
-    )
-    models: Annotated[CommaList[str], Option("Comma list; gpt2 is the stock one.", "NAMES")] = ["3gram", "5gram"]
-    seeds: Annotated[SeedCount | None, Option("Train N times on one fold, in place of several folds.", "N")] = None
-    sentences: Annotated[Sentences, Option("The first N.  [default: all, or 20000 of a grammar]", "N")] = 20_000
-    curve: Annotated[Shares | None, Option("Also score at these shares.  [default: 0.1,0.25,0.5]", "SHARES")] = None
+    languages: Annotated[
+        CommaList[str] | None, Option("Comma list; controls are added.  [default: all]", "NAMES")
+    ] = None
+    models: Annotated[CommaList[str], Option("Comma list; gpt2 is the stock one.", "NAMES")] = [
+        "3gram",
+        "5gram",
+    ]
+    seeds: Annotated[
+        SeedCount | None, Option("Train N times on one fold, in place of several folds.", "N")
+    ] = None
+    sentences: Annotated[
+        Sentences, Option("The first N.  [default: all, or 20000 of a grammar]", "N")
+    ] = 20_000
+    curve: Annotated[
+        Shares | None, Option("Also score at these shares.  [default: 0.1,0.25,0.5]", "SHARES")
+    ] = None
     # These need a true grammar, so they have no flags here.
     pairs: PairCount = 0
     parses: ParseCount = 100

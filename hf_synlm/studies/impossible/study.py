@@ -40,19 +40,26 @@ class ImpossibleStudy(ComparisonStudy[ImpossibleSettings]):
             with self.reading("source"):
                 text = self._open_text()
                 families = [
-                    text.perturbed(names, config.seed) for names in _families(config.languages or text.languages)
+                    text.perturbed(names, config.seed)
+                    for names in _families(config.languages or text.languages)
                 ]
         split = self._choose_replicates(text)
-        self._sources = {name: replace(family, only_fold=split) for family in families for name in family.names}
+        self._sources = {
+            name: replace(family, only_fold=split) for family in families for name in family.names
+        }
         for family in families:
             for fold in self.folds if split is None else [split]:
-                family.splits(fold, len(family.trees))  # the hops can leave a small text's split empty
+                family.splits(
+                    fold, len(family.trees)
+                )  # the hops can leave a small text's split empty
         self.cohorts = [[(name, NO_VARIANT) for name in family.names] for family in families]
         # A text without copies has the corpora that it had before copies were kept out of training.
         self.corpus_version = 1 if text.partition.first_copies is None else 2
         self.fixed_settings = {"text_digest": text.digest} | self.fixed_settings
         self.fixed_settings |= {"sentences": len(text.trees), "seeds_on_fold": split}
-        folder.require_same(self.schema, self.fixed_settings)  # another text or seed also changes every language
+        folder.require_same(
+            self.schema, self.fixed_settings
+        )  # another text or seed also changes every language
         self.description |= {
             "source": text.description,
             "test_over_train": text.test_over_train,
@@ -63,21 +70,33 @@ class ImpossibleStudy(ComparisonStudy[ImpossibleSettings]):
         return f"{super().plan()} Each language is compared with its control, and none is averaged with another."
 
     def replicates(self) -> str:
-        return f"with {counted(self.config.seeds, 'seed')}" if self.config.seeds else super().replicates()
+        return (
+            f"with {counted(self.config.seeds, 'seed')}"
+            if self.config.seeds
+            else super().replicates()
+        )
 
     def _check_models(self) -> None:
         if any(settings["pairs"] for settings in self.model_settings.values()):
-            raise InputError("minimal pairs are checked against a true grammar, and a perturbed text has none")
+            raise InputError(
+                "minimal pairs are checked against a true grammar, and a perturbed text has none"
+            )
         self.leave_out_models_that_need_a_grammar("a perturbed text has none")
-        if syntactic := [name for name, model in self.models.items() if model.design.strategy != "words"]:
+        if syntactic := [
+            name for name, model in self.models.items() if model.design.strategy != "words"
+        ]:
             with self.reading(f"trees for {syntactic[0]}"):
-                note(f"Perturbed text has no trees, so each sentence is one flat phrase to {some(syntactic)}.")
+                note(
+                    f"Perturbed text has no trees, so each sentence is one flat phrase to {some(syntactic)}."
+                )
 
     def _open_text(self) -> TextSource:
         config = self.config
         first = config.sentences if "sentences" in config.model_fields_set else None
         given = config.model_dump(include={"keep_splits", "seed", "tokens", "licence"})
-        return open_source("text", text=config.text, grammar=config.grammar, sentences=first, **given)
+        return open_source(
+            "text", text=config.text, grammar=config.grammar, sentences=first, **given
+        )
 
     def _choose_replicates(self, text: TextSource) -> int | None:
         """Sets `folds`. Returns the one fold whose split all seeds share, if there are seeds."""
@@ -111,9 +130,13 @@ def _completed(config: ImpossibleSettings, folder: RunFolder) -> ImpossibleSetti
         follows["curve"] = _DEFAULT_CURVE
     if config.tokens == "subwords":
         if "tokenizer" in given and config.tokenizer != "word":
-            raise InputError("the subwords that a language moves are the models' tokens, so no tokenizer applies")
+            raise InputError(
+                "the subwords that a language moves are the models' tokens, so no tokenizer applies"
+            )
         follows["tokenizer"] = "word"
-    named = {model.lower().partition("-")[0] for model in config.models} - folder.stored_settings().keys()
+    named = {
+        model.lower().partition("-")[0] for model in config.models
+    } - folder.stored_settings().keys()
     architectures = dict(config.architectures)
     for name in named.intersection(_STOCK):
         if "model_type" not in architectures.get(name, {}):
@@ -137,13 +160,19 @@ def _families(typed: list[str]) -> list[list[str]]:
 def _languages(families: list[PerturbedSource], folder: RunFolder) -> dict[str, dict[str, Any]]:
     """What run.json says of each language. A folder never mixes two under one name."""
     finished = {key[2] for key in folder.entries}
-    languages = {name: known for name, known in folder.description.get("languages", {}).items() if name in finished}
+    languages = {
+        name: known
+        for name, known in folder.description.get("languages", {}).items()
+        if name in finished
+    }
     for family in families:
         sizes = {key: family.description[key] for key in ("sentences", "words")}
         for name in family.names:
             current = {"control": family.names[0], "digest": family.digest_of(name), **sizes}
             if languages.get(name, current) != current:
                 cause = f"the language {name} has changed since it was run here"
-                raise error_at(folder.path, None, f"{cause}; give it another name, or choose another --out")
+                raise error_at(
+                    folder.path, None, f"{cause}; give it another name, or choose another --out"
+                )
             languages[name] = current
     return languages

@@ -10,10 +10,23 @@ from matplotlib.ticker import MaxNLocator
 
 from hf_synlm.data.sources.orderings import FITTED, REVERSED, SHORTEST, random_number
 from hf_synlm.reporting import drawing
-from hf_synlm.reporting.drawing import Margins, add_legend, fixed_panels, heat_map, panels, shortened, text_inches
+from hf_synlm.reporting.drawing import (
+    Margins,
+    add_legend,
+    fixed_panels,
+    heat_map,
+    panels,
+    shortened,
+    text_inches,
+)
 from hf_synlm.trees.relations import ATTESTED_ORDER
 
-_RANDOM: dict[str, Any] = {"marker": "o", "color": "#999999", "markersize": 3.5, "markeredgewidth": 0}
+_RANDOM: dict[str, Any] = {
+    "marker": "o",
+    "color": "#999999",
+    "markersize": 3.5,
+    "markeredgewidth": 0,
+}
 _NAMED: dict[str, dict[str, Any]] = {
     ATTESTED_ORDER: {"marker": "*", "color": "black", "markersize": 8},
     FITTED: {"marker": "o", "color": drawing.BLUE, "markersize": 5},
@@ -35,7 +48,9 @@ def bits_against_length(bits: pd.DataFrame, lengths: pd.DataFrame) -> Figure:
     }
     figure, all_axes = panels(len(bits), 3, 2.3, 1.35 if drawing.is_narrow() else 2.1)
     keys = {}
-    for axes, language, title in zip(all_axes, bits.index, shortened(list(bits.index)), strict=True):
+    for axes, language, title in zip(
+        all_axes, bits.index, shortened(list(bits.index)), strict=True
+    ):
         x, y = lengths.loc[language], bits.loc[language]
         [cloud] = axes.plot(x[random], y[random], linestyle="", **_RANDOM)
         for name, label in zip(styles, shortened(list(styles)), strict=True):
@@ -58,7 +73,14 @@ def agreement(z_scores: pd.DataFrame, measure: str) -> Figure:
     names, count = list(z_scores.index), z_scores.shape[1]
     margins = Margins(left=text_inches(shortened(names)) + 0.2, bottom=0.6, top=0.8)
     figure, [axes] = fixed_panels(1, 1, (4.4, 0.17 * max(len(names), 3)), margins)
-    heat_map(figure, axes, z_scores.to_numpy(), names, _Z_LIMIT, f"{measure}: z-score within the language")
+    heat_map(
+        figure,
+        axes,
+        z_scores.to_numpy(),
+        names,
+        _Z_LIMIT,
+        f"{measure}: z-score within the language",
+    )
     numbers = [str(random_number(name)) for name in z_scores] if count <= _MOST_TICKS else []
     axes.set_xticks(range(len(numbers)), numbers, rotation=90 if drawing.is_narrow() else 0)
     axes.set_xlabel("random grammar, the best first")
@@ -70,7 +92,9 @@ def sides(pairs: pd.DataFrame, relations: list[str]) -> Figure:
     grid = pairs.pivot(index="other", columns="relation", values="difference")
     values = grid.reindex(index=relations[1:], columns=relations[:-1]).to_numpy()
     room, side = text_inches(shortened(relations)) + 0.2, max(0.2 * len(values), 2.4)
-    figure, [axes] = fixed_panels(1, 1, (side + 0.6, side), Margins(left=room, bottom=room, top=0.8))
+    figure, [axes] = fixed_panels(
+        1, 1, (side + 0.6, side), Margins(left=room, bottom=room, top=0.8)
+    )
     limit = max(round(float(np.nanmax(np.abs(values), initial=0)) + 0.05, 1), 0.1)
     heat_map(figure, axes, values, relations[1:], limit, "z-score, one side minus opposite sides")
     axes.images[0].set_cmap(axes.images[0].get_cmap().with_extremes(bad="white"))

@@ -45,7 +45,9 @@ def languages_page(run: LanguagesRun) -> Page:
         _treebanks(run),
     ]
     title = "Real languages and their possible orders"
-    return Page(title, _warnings(run), overall | by_measure, sections, run.description, _findings(run))
+    return Page(
+        title, _warnings(run), overall | by_measure, sections, run.description, _findings(run)
+    )
 
 
 def _title(measure: str) -> str:
@@ -61,11 +63,17 @@ def _findings(run: LanguagesRun) -> list[str]:
     for row in run.overall.itertuples():
         rivals = run.ranks.loc[run.ranks["measure"] == row.measure, "rivals"]
         is_even = rivals.nunique() == 1
-        claim = "has shorter dependencies" if row.measure == LENGTH else f"is easier for {row.measure}"
+        claim = (
+            "has shorter dependencies" if row.measure == LENGTH else f"is easier for {row.measure}"
+        )
         finding = (
             f"In {row.wins} of {counted(row.languages, 'language')}, the real grammar {claim} than "
             + (f"all {rivals.max()} random ones" if is_even else "all its random ones")
-            + (f" (p = {1 / (1 + rivals.max()):.2g} in each such language)." if is_even and row.wins else ".")
+            + (
+                f" (p = {1 / (1 + rivals.max()):.2g} in each such language)."
+                if is_even and row.wins
+                else "."
+            )
         )
         if row.languages > 1:
             finding += (
@@ -79,17 +87,28 @@ def _findings(run: LanguagesRun) -> list[str]:
 def _overall_table(run: LanguagesRun) -> TextTable:
     header = ["measure", "languages where fitted is best", "by mean rank it beats", "p"]
     rows = [
-        [_name(row.measure), f"{row.wins} of {row.languages}", f"{row.beaten} of {row.rivals}", p_text(row.p_value)]
+        [
+            _name(row.measure),
+            f"{row.wins} of {row.languages}",
+            f"{row.beaten} of {row.rivals}",
+            p_text(row.p_value),
+        ]
         for row in run.overall.itertuples()
     ]
-    return TextTable(header, rows, "The fitted grammar against the random ones. p tests its mean rank over languages.")
+    return TextTable(
+        header,
+        rows,
+        "The fitted grammar against the random ones. p tests its mean rank over languages.",
+    )
 
 
 def _main_table(run: LanguagesRun, measure: str) -> TextTable:
     means, random = run.means[measure], run.random(measure)
     shown = means.drop(columns=random.columns).assign(**{"random, mean": random.mean(axis=1)})
     table = TextTable.of(
-        shown, ".3f", "Means over the folds' test sentences. p tests fitted against the random grammars."
+        shown,
+        ".3f",
+        "Means over the folds' test sentences. p tests fitted against the random grammars.",
     )
     ranks = run.ranks[run.ranks["measure"] == measure].set_index("language")
     table.header += ["fitted beats", "p"]
@@ -118,7 +137,8 @@ def _agreement(run: LanguagesRun) -> Iterator[Section]:
     if tested.empty:
         return
     rows = [
-        [_name(row.measure), number(row.agreement, ".2f"), p_text(row.agreement_p_value)] for row in tested.itertuples()
+        [_name(row.measure), number(row.agreement, ".2f"), p_text(row.agreement_p_value)]
+        for row in tested.itertuples()
     ]
     caption = "The mean of Spearman's correlations between languages over the random grammars, with Friedman's test."
     drawings = {
@@ -161,16 +181,28 @@ def _sides(run: LanguagesRun) -> Iterator[Section]:
             f"head, minus that of the others, so below 0 one side is better. p is corrected over all {len(strongest)} "
             f"pairs of the relations that have at least {COMMON_SHARE:.0%} of the dependents."
         )
-        table = TextTable(["relations", "difference", "p", "on one side in the treebanks"], rows, caption)
+        table = TextTable(
+            ["relations", "difference", "p", "on one side in the treebanks"], rows, caption
+        )
         figure = partial(figures.sides, pairs, list(run.usual_sides.columns))
-        yield Section(f"Which relations stand together: {_name(measure)}", text, [table], {f"sides_{measure}": figure})
+        yield Section(
+            f"Which relations stand together: {_name(measure)}",
+            text,
+            [table],
+            {f"sides_{measure}": figure},
+        )
 
 
 def _treebanks(run: LanguagesRun) -> Section:
     runs = run.perplexities
     fitted = runs[runs["grammar"] == FITTED].drop_duplicates(["language", "fold"])
-    totals = fitted.reindex(columns=["language", "words", "unknown_words"]).groupby("language").sum()
-    unknown, as_attested = totals["unknown_words"] / totals["words"], fitted.groupby("language")["as_attested"].mean()
+    totals = (
+        fitted.reindex(columns=["language", "words", "unknown_words"]).groupby("language").sum()
+    )
+    unknown, as_attested = (
+        totals["unknown_words"] / totals["words"],
+        fitted.groupby("language")["as_attested"].mean(),
+    )
     rows = [
         [
             name,
@@ -196,7 +228,10 @@ def _treebanks(run: LanguagesRun) -> Section:
 def _warnings(run: LanguagesRun) -> list[str]:
     warnings = []
     if len(failed := run.perplexities[run.is_left_out]):
-        names = some(f"{row.model} on {row.language}, {row.grammar}, fold {row.fold}" for row in failed.itertuples())
+        names = some(
+            f"{row.model} on {row.language}, {row.grammar}, fold {row.fold}"
+            for row in failed.itertuples()
+        )
         warnings.append(f"{counted(len(failed), 'run')} left out as diverged: {names}.")
     for model in run.models:
         tested = set(run.ranks.loc[run.ranks["measure"] == model, "language"])
@@ -205,5 +240,7 @@ def _warnings(run: LanguagesRun) -> list[str]:
                 f"{model} has no test for {some(untested)}, which it has not learned under enough grammars."
             )
     if len(run.ranks) and 1 / (1 + (fewest := run.ranks["rivals"].min())) >= SIGNIFICANT:
-        warnings.append(f"With {counted(fewest, 'random grammar')}, no p can be below {SIGNIFICANT}; that takes 20.")
+        warnings.append(
+            f"With {counted(fewest, 'random grammar')}, no p can be below {SIGNIFICANT}; that takes 20."
+        )
     return warnings

@@ -19,7 +19,17 @@ LENGTH = "dependency_length"
 NAMED_GRAMMARS = (ATTESTED_ORDER, *FROM_THE_TREES)
 COMMON_SHARE = 0.01
 FEWEST_GRAMMARS = 4  # for a correlation over the random ones
-_COLUMNS = ["model", "language", "grammar", "fold", "bits_per_word", LENGTH, "words", "as_attested", "perplexity"]
+_COLUMNS = [
+    "model",
+    "language",
+    "grammar",
+    "fold",
+    "bits_per_word",
+    LENGTH,
+    "words",
+    "as_attested",
+    "perplexity",
+]
 _SHUFFLES = 5_000
 _DECIMALS = 10  # so that the order of a sum breaks no tie
 
@@ -30,7 +40,9 @@ class LanguagesRun:
     def __init__(self, folder: RunFolder) -> None:
         self.description = folder.description
         models = list(self.description["model_settings"])
-        keys = sorted(folder.results, key=lambda key: (models.index(key[0]), key[3], _rank(key[2]), key[1]))
+        keys = sorted(
+            folder.results, key=lambda key: (models.index(key[0]), key[3], _rank(key[2]), key[1])
+        )
         rows = pd.DataFrame(
             {"language": language, "grammar": grammar, "fold": fold} | line
             for model, fold, grammar, language in keys
@@ -39,7 +51,9 @@ class LanguagesRun:
         self.rows = rows[[*_COLUMNS, *rows.columns.drop(_COLUMNS)]].astype(
             {"bits_per_word": float, "perplexity": float}
         )
-        self.perplexities = self.rows[self.rows["stage"] == 1].drop(columns="stage").reset_index(drop=True)
+        self.perplexities = (
+            self.rows[self.rows["stage"] == 1].drop(columns="stage").reset_index(drop=True)
+        )
         self.models: list[str] = list(self.perplexities["model"].unique())
         self.languages: dict[str, dict[str, Any]] = {
             name: self.description["languages"][name] for name in sorted(set(rows["language"]))
@@ -49,7 +63,9 @@ class LanguagesRun:
     def is_left_out(self) -> pd.Series:
         """Whether each run has diverged, judged within its language, and is not to be kept."""
         runs = self.perplexities
-        within_language = runs.assign(model=runs.groupby(["model", "language"]).ngroup(), order=runs["grammar"])
+        within_language = runs.assign(
+            model=runs.groupby(["model", "language"]).ngroup(), order=runs["grammar"]
+        )
         is_high = has_diverged(within_language) & (not self.description["config"]["keep_diverged"])
         return is_high | ~np.isfinite(runs["bits_per_word"])
 
@@ -109,14 +125,25 @@ class LanguagesRun:
             wins = int((ranks["beaten"] == ranks["rivals"]).sum())
             test = _beaten(mean_ranks[FITTED], mean_ranks.drop(FITTED))
             rows.append((measure, len(ranks), wins, *test, *_concordance(shared)))
-        columns = ["measure", "languages", "wins", "beaten", "rivals", "p_value", "agreement", "agreement_p_value"]
+        columns = [
+            "measure",
+            "languages",
+            "wins",
+            "beaten",
+            "rivals",
+            "p_value",
+            "agreement",
+            "agreement_p_value",
+        ]
         return pd.DataFrame(rows, columns=columns)
 
     def z_scores(self, measure: str) -> pd.DataFrame:
         """[languages, grammars]: the shared random grammars' values, standardised within each language."""
         shared = self.shared_random(measure)
         deviations = shared.std(axis=1)
-        return shared.sub(shared.mean(axis=1), axis=0).div(deviations.where(shared.nunique(axis=1) > 1), axis=0)
+        return shared.sub(shared.mean(axis=1), axis=0).div(
+            deviations.where(shared.nunique(axis=1) > 1), axis=0
+        )
 
     @cached_property
     def agreement(self) -> pd.DataFrame:
@@ -126,7 +153,9 @@ class LanguagesRun:
             if (shared := self.shared_random(measure)).shape[1] >= FEWEST_GRAMMARS:
                 matrix, names = shared.T.corr("spearman").to_numpy(), list(shared.index)
                 pairs = combinations(range(len(names)), 2)
-                rows += [(measure, names[one], names[other], matrix[one, other]) for one, other in pairs]
+                rows += [
+                    (measure, names[one], names[other], matrix[one, other]) for one, other in pairs
+                ]
         return pd.DataFrame(rows, columns=["measure", "language", "other", "correlation"])
 
     @cached_property
@@ -134,26 +163,43 @@ class LanguagesRun:
         """[languages, common relations]: 1 if most such dependents follow their head, -1 if not, NaN if none."""
         sides = {name: facts["sides"] for name, facts in self.languages.items()}
         before, after = (
-            pd.DataFrame({name: {key: pair[side] for key, pair in found.items()} for name, found in sides.items()}).T
+            pd.DataFrame(
+                {
+                    name: {key: pair[side] for key, pair in found.items()}
+                    for name, found in sides.items()
+                }
+            ).T
             for side in (0, 1)
         )
         counts = (before + after).fillna(0)
-        shares = counts.div(counts.sum(axis=1), axis=0).mean().sort_values(ascending=False, kind="stable")
+        shares = (
+            counts.div(counts.sum(axis=1), axis=0)
+            .mean()
+            .sort_values(ascending=False, kind="stable")
+        )
         return np.sign(after - before + 0.5)[shares.index[shares >= COMMON_SHARE]]
 
     @cached_property
     def sides(self) -> pd.DataFrame:
         """For each pair of common relations, how much harder the random grammars are that put both on one side."""
         frames = [self._sides(measure) for measure in self.means]
-        return pd.concat([frame for frame in frames if len(frame)] or [pd.DataFrame()], ignore_index=True)
+        return pd.concat(
+            [frame for frame in frames if len(frame)] or [pd.DataFrame()], ignore_index=True
+        )
 
     def _sides(self, measure: str) -> pd.DataFrame:
         usual, hardness = self.usual_sides, self.z_scores(measure).mean().dropna()
         pairs = list(combinations(usual.columns, 2))
         if len(hardness) < FEWEST_GRAMMARS or not pairs:
             return pd.DataFrame()
-        grammars = [Ordering.random(random_number(name) or 0, usual.columns).positions for name in hardness.index]
-        is_after = {relation: np.array([grammar[relation] >= 0 for grammar in grammars]) for relation in usual}
+        grammars = [
+            Ordering.random(random_number(name) or 0, usual.columns).positions
+            for name in hardness.index
+        ]
+        is_after = {
+            relation: np.array([grammar[relation] >= 0 for grammar in grammars])
+            for relation in usual
+        }
         together = np.array([is_after[one] == is_after[other] for one, other in pairs])
         differences, p_values, p_corrected = _differences(hardness.to_numpy(), together)
         return pd.DataFrame(
@@ -165,7 +211,9 @@ class LanguagesRun:
                 "difference": differences,
                 "p_value": p_values,
                 "p_corrected": p_corrected,
-                "languages_together": [int((usual[one] == usual[other]).sum()) for one, other in pairs],
+                "languages_together": [
+                    int((usual[one] == usual[other]).sum()) for one, other in pairs
+                ],
             }
         )
 
@@ -179,7 +227,9 @@ class LanguagesRun:
             "overall": self.overall,
             "agreement": self.agreement,
             "sides": self.sides,
-            "languages": languages.reindex(columns=["sentences", "words", "folds", "licence"]).reset_index(),
+            "languages": languages.reindex(
+                columns=["sentences", "words", "folds", "licence"]
+            ).reset_index(),
             "curves": self.rows if (self.rows["stage"] < 1).any() else pd.DataFrame(),
         }
         return {name: frame for name, frame in frames.items() if len(frame)}
@@ -208,8 +258,12 @@ def _differences(values: Floats, is_member: Bools) -> tuple[Floats, Floats, Floa
     shares = is_member.mean(1)
     variances = np.where((shares > 0) & (shares < 1), shares * (1 - shares), np.nan)
     shuffles = np.random.RandomState(0).rand(_SHUFFLES - 1, len(values)).argsort(1)
-    covariances = np.vstack([values, values[shuffles]]) @ (is_member - shares[:, None]).T / len(values)
-    strengths = (np.abs(covariances) / np.sqrt(variances)).round(_DECIMALS)  # the first row is not shuffled
+    covariances = (
+        np.vstack([values, values[shuffles]]) @ (is_member - shares[:, None]).T / len(values)
+    )
+    strengths = (np.abs(covariances) / np.sqrt(variances)).round(
+        _DECIMALS
+    )  # the first row is not shuffled
     p_values, p_corrected = np.full((2, len(is_member)), np.nan)
     weakest_first = strengths[0].argsort(kind="stable")[: np.isfinite(variances).sum()]
     strengths = strengths[:, weakest_first]

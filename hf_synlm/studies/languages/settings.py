@@ -7,7 +7,12 @@ from pydantic import Field
 
 from hf_synlm import flags
 from hf_synlm.flags import Argument, Option
-from hf_synlm.studies.comparison.settings import ComparisonSettings, PairCount, ParseCount, Sentences
+from hf_synlm.studies.comparison.settings import (
+    ComparisonSettings,
+    PairCount,
+    ParseCount,
+    Sentences,
+)
 from hf_synlm.studies.settings import CommaList, File, Positive, listed
 
 RandomCount = Annotated[int, Field(ge=1, le=1_000)]
@@ -15,7 +20,12 @@ RandomCount = Annotated[int, Field(ge=1, le=1_000)]
 
 class LanguagesSettings(ComparisonSettings):
     FIXED: ClassVar[tuple[str, ...]] = (*ComparisonSettings.FIXED, "words_each", "keep_splits")
-    REMEMBERED: ClassVar[tuple[str, ...]] = (*ComparisonSettings.REMEMBERED, "random", "models", "folds")
+    REMEMBERED: ClassVar[tuple[str, ...]] = (
+        *ComparisonSettings.REMEMBERED,
+        "random",
+        "models",
+        "folds",
+    )
     FILES: ClassVar[tuple[str, ...]] = (*ComparisonSettings.FILES, "treebanks", "ordering")
 
     treebanks: Annotated[
@@ -29,11 +39,13 @@ class LanguagesSettings(ComparisonSettings):
     random: Annotated[RandomCount, Option("The number of random grammars.", "N")] = 20
     ordering: Annotated[
         CommaList[File] | None,
-        Option("One more grammar, as relations and positions. Repeatable.", "FILE", shell=list[str]),
+        Option(
+            "One more grammar, as relations and positions. Repeatable.", "FILE", shell=list[str]
+        ),
     ] = None
-    words_each: Annotated[Positive | None, Option("Use the first N words of each language.  [default: all]", "N")] = (
-        None
-    )
+    words_each: Annotated[
+        Positive | None, Option("Use the first N words of each language.  [default: all]", "N")
+    ] = None
     keep_splits: Annotated[bool, flags.KEEP_SPLITS] = False
     models: Annotated[CommaList[str], Option("Comma list.", "NAMES")] = ["3gram"]
     # These are for a grammar's samples, so they have no flags here.
@@ -45,9 +57,14 @@ class LanguagesSettings(ComparisonSettings):
     def beside(cls, folder: Path, name: str, value: Any) -> Any:
         if name == "treebanks" and value:
             named = (name_and_path(item, folder) for item in listed(value))
-            return [f"{language}={folder / path}" if language else str(folder / path) for language, path in named]
+            return [
+                f"{language}={folder / path}" if language else str(folder / path)
+                for language, path in named
+            ]
         if name == "ordering" and value:
-            return [str(folder / item) if (folder / item).exists() else item for item in listed(value)]
+            return [
+                str(folder / item) if (folder / item).exists() else item for item in listed(value)
+            ]
         return super().beside(folder, name, value)
 
 

@@ -12,7 +12,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 
 from hf_synlm.data.folds import Corpus
-from hf_synlm.data.sources.orderings import FITTED, FROM_THE_TREES, OrderingSource, named_orderings, random_number
+from hf_synlm.data.sources.orderings import (
+    FITTED,
+    FROM_THE_TREES,
+    OrderingSource,
+    named_orderings,
+    random_number,
+)
 from hf_synlm.data.sources.treebank import universal_relations
 from hf_synlm.io.errors import InputError, error_at
 from hf_synlm.io.notes import kept_notes, note
@@ -21,7 +27,12 @@ from hf_synlm.io.progress import progress
 from hf_synlm.studies.comparison.study import ComparisonStudy, Language, Task
 from hf_synlm.studies.folder import Key, RunFolder
 from hf_synlm.studies.languages.settings import LanguagesSettings
-from hf_synlm.studies.languages.treebanks import facts_of, named_treebanks, read_language, require_usable
+from hf_synlm.studies.languages.treebanks import (
+    facts_of,
+    named_treebanks,
+    read_language,
+    require_usable,
+)
 from hf_synlm.studies.study import Job, Outcome, Results, counted
 from hf_synlm.trees.orderings import Ordering
 from hf_synlm.trees.relations import ATTESTED_ORDER
@@ -51,67 +62,100 @@ class LanguagesStudy(ComparisonStudy[LanguagesSettings]):
 
     def __init__(self, config: LanguagesSettings, folder: RunFolder) -> None:
         if "sentences" in config.model_fields_set:
-            raise InputError("sentences differ in length between languages, so give words_each instead")
+            raise InputError(
+                "sentences differ in length between languages, so give words_each instead"
+            )
         super().__init__(config, folder)
         if any(settings["pairs"] for settings in self.model_settings.values()):
-            raise InputError("minimal pairs are checked against a true grammar, and a treebank has none")
+            raise InputError(
+                "minimal pairs are checked against a true grammar, and a treebank has none"
+            )
         self.leave_out_models_that_need_a_grammar("a treebank has none")
         folder.require_same(self.schema, self.fixed_settings)  # before the long reading
         self.grammars = _grammars(config, folder)
         self.names: list[str] = []  # of this command's usable languages
         self.languages = self.description["languages"] = self._read_languages(folder)
-        self.cohorts = [[(grammar, name) for grammar in [ATTESTED_ORDER, *self.grammars]] for name in self.names]
+        self.cohorts = [
+            [(grammar, name) for grammar in [ATTESTED_ORDER, *self.grammars]] for name in self.names
+        ]
         self.corpus_version = OrderingSource.version
         self._add_shared_grammars(folder)
 
     def _read_languages(self, folder: RunFolder) -> dict[str, dict[str, Any]]:
         """Read the named treebanks, or else the folder's. Returns what run.json says of every language here."""
         finished = {key[3] for key in folder.entries}
-        stored = {name: facts for name, facts in folder.description.get("languages", {}).items() if name in finished}
-        arguments = self.config.treebanks or [f"{name}={facts['path']}" for name, facts in stored.items()]
+        stored = {
+            name: facts
+            for name, facts in folder.description.get("languages", {}).items()
+            if name in finished
+        }
+        arguments = self.config.treebanks or [
+            f"{name}={facts['path']}" for name, facts in stored.items()
+        ]
         if not arguments:
-            raise InputError("name at least one treebank: a CoNLL-U file, a UD folder, or the folder of a release")
+            raise InputError(
+                "name at least one treebank: a CoNLL-U file, a UD folder, or the folder of a release"
+            )
         paths, languages, reasons = named_treebanks(arguments), dict(stored), {}
         with progress("Treebanks", len(paths)) as advance:
             for name, path in paths.items():
                 try:
                     with kept_notes() as notes:
                         source = read_language(path, self.config, self.grammars)
-                        require_usable(source, self.config, {key: languages[key] for key in languages if key != name})
+                        require_usable(
+                            source,
+                            self.config,
+                            {key: languages[key] for key in languages if key != name},
+                        )
                 except InputError as error:
                     reasons[name] = str(error)
                 else:
                     if name in stored and stored[name]["digest"] != source.trees_digest:
                         cause = f"the language {name} has changed since it was run here"
-                        raise error_at(folder.path, None, f"{cause}; give it another name, as in NAME={path}")
+                        raise error_at(
+                            folder.path, None, f"{cause}; give it another name, as in NAME={path}"
+                        )
                     languages[name] = facts_of(source, path, notes)
                     self.names.append(name)
                 advance()
         if not self.names:
             raise InputError("no treebank can be used: " + "; ".join(list(reasons.values())[:5]))
         for name in paths:
-            with self.reading(f"language {name}"):  # with no note, this takes back an earlier command's reason
+            with self.reading(
+                f"language {name}"
+            ):  # with no note, this takes back an earlier command's reason
                 if name in reasons:
-                    note(f"{name} is left out{' of this command' if name in stored else ''}: {reasons[name]}")
+                    note(
+                        f"{name} is left out{' of this command' if name in stored else ''}: {reasons[name]}"
+                    )
         return languages
 
     def _add_shared_grammars(self, folder: RunFolder) -> None:
         """Save the grammars that all languages share. A random one's file lists every relation in the folder."""
         given = {name: ordering.positions for name, ordering in self.grammars.items() if ordering}
-        relations = sorted(universal_relations().union(*(facts["sides"] for facts in self.languages.values())))
+        relations = sorted(
+            universal_relations().union(*(facts["sides"] for facts in self.languages.values()))
+        )
         self.description |= {"orderings": given, "relations": relations}
         has_grown = relations != folder.description.get("relations")
         for name, ordering in self.grammars.items():
             file, number = f"orderings/{name}.csv", random_number(name)
             if number is not None:
                 ordering = Ordering.random(number, relations)
-            if ordering and (not (folder.path / file).exists() or (has_grown and number is not None)):
+            if ordering and (
+                not (folder.path / file).exists() or (has_grown and number is not None)
+            ):
                 self.files[file] = ordering.csv().encode()
         require_not_read(folder.path / file for file in self.files)
 
     def plan(self) -> str:
-        languages, models = counted(len(self.cohorts), "language"), counted(len(self.models), "model")
-        folds = max(sum(fold < self.languages[name]["folds"] for fold in self.folds) for name in self.names)
+        languages, models = (
+            counted(len(self.cohorts), "language"),
+            counted(len(self.models), "model"),
+        )
+        folds = max(
+            sum(fold < self.languages[name]["folds"] for fold in self.folds) for name in self.names
+        )
         orders = counted(len(self.cohorts[0]), "order")
         return f"This run trains {models} on {languages}, each in {orders} and {counted(folds, 'fold')}."
 
@@ -127,12 +171,15 @@ class LanguagesStudy(ComparisonStudy[LanguagesSettings]):
             if task.fold >= self.languages[name]["folds"]:
                 continue
             together = list(alike)
-            task = task._replace(languages=tuple(language for job in together for language in job.task.languages))
+            task = task._replace(
+                languages=tuple(language for job in together for language in job.task.languages)
+            )
             # Files that are there may have been edited since, and stay.
             saves = tuple(
                 grammar
                 for grammar in FROM_THE_TREES
-                if (task.fold, name) not in fitted or not (folder.path / _file(grammar, name, task.fold)).exists()
+                if (task.fold, name) not in fitted
+                or not (folder.path / _file(grammar, name, task.fold)).exists()
             )
             yield replace(
                 together[0],
@@ -146,7 +193,9 @@ class LanguagesStudy(ComparisonStudy[LanguagesSettings]):
         facts = self.languages[job.task.language]
         if "treebank" not in self._kept or self._kept["treebank"].trees_digest != facts["digest"]:
             with kept_notes(passed_on=False):  # the first reading gave them
-                self._kept["treebank"] = read_language(Path(facts["path"]), self.config, self.grammars)
+                self._kept["treebank"] = read_language(
+                    Path(facts["path"]), self.config, self.grammars
+                )
             if self._kept["treebank"].trees_digest != facts["digest"]:
                 raise error_at(facts["path"], None, "the treebank has changed while the study ran")
         treebank = replace(self._kept["treebank"], fold=job.task.task.fold)
@@ -164,14 +213,20 @@ class LanguagesStudy(ComparisonStudy[LanguagesSettings]):
     def work(self, job: Job, device: str) -> Outcome:
         study, plain_job = self._on_treebank(job)
         outcome, task = ComparisonStudy.work(study, plain_job, device), plain_job.task
-        measures = {language: _measures(study.corpus(task.fold, language)) for language in task.languages}
+        measures = {
+            language: _measures(study.corpus(task.fold, language)) for language in task.languages
+        }
         for (_, _, grammar, name), lines in outcome.results.items():
             for line in lines:
                 line |= measures[grammar, name]
-        source = study.corpus(task.fold, task.languages[0]).fold.source  # this one has its grammars fitted already
+        source = study.corpus(
+            task.fold, task.languages[0]
+        ).fold.source  # this one has its grammars fitted already
         assert isinstance(source, OrderingSource)
         for grammar in job.task.saves:
-            outcome.files[_file(grammar, job.task.language, task.fold)] = source.ordering(grammar).csv().encode()
+            outcome.files[_file(grammar, job.task.language, task.fold)] = (
+                source.ordering(grammar).csv().encode()
+            )
         return outcome
 
     def trial_seconds(self, job: Job, device: str) -> float:
@@ -194,7 +249,9 @@ class LanguagesStudy(ComparisonStudy[LanguagesSettings]):
         run = LanguagesRun(folder)
 
         def page() -> "Page":
-            from hf_synlm.studies.languages.page import languages_page  # Matplotlib is slow to import
+            from hf_synlm.studies.languages.page import (
+                languages_page,
+            )  # Matplotlib is slow to import
 
             return languages_page(run)
 
@@ -209,7 +266,11 @@ def _grammars(config: LanguagesSettings, folder: RunFolder) -> dict[str, Orderin
     named = named_orderings(config.ordering or ())
     for name in named.keys() & earlier.keys():
         if named[name] != earlier[name]:
-            raise error_at(folder.path, None, f"the grammar {name} has changed since it was run here; rename its file")
+            raise error_at(
+                folder.path,
+                None,
+                f"the grammar {name} has changed since it was run here; rename its file",
+            )
     built_in = [*FROM_THE_TREES, *(f"random-{number}" for number in range(1, config.random + 1))]
     grammars = dict.fromkeys(built_in) | earlier | named
     return {name: ordering for name, ordering in grammars.items() if name != ATTESTED_ORDER}

@@ -23,7 +23,9 @@ from hf_synlm.trees.orderings import Ordering
 FEWEST_SENTENCES = 50
 _FEWEST_RELATIONS = 2
 _SPLIT_NAMES = ("train", "dev", "test")
-_UD_FILE = re.compile(r"([a-z]{2,3})_\w+-ud-")  # as in en_ewt-ud-dev.conllu, which starts with its language's code
+_UD_FILE = re.compile(
+    r"([a-z]{2,3})_\w+-ud-"
+)  # as in en_ewt-ud-dev.conllu, which starts with its language's code
 
 
 def named_treebanks(arguments: Iterable[str]) -> dict[str, Path]:
@@ -31,14 +33,26 @@ def named_treebanks(arguments: Iterable[str]) -> dict[str, Path]:
     named: dict[str, Path] = {}
     for name, path in (found for argument in arguments for found in _treebanks_at(argument)):
         if not re.fullmatch(r"[^/\\\x00-\x1f]{1,100}", name):
-            raise error_at(path, None, f"{name!r} cannot be a language's name, which is part of its files' names")
+            raise error_at(
+                path,
+                None,
+                f"{name!r} cannot be a language's name, which is part of its files' names",
+            )
         if not named.setdefault(name, path).samefile(path):
-            raise error_at(path, None, f"{named[name]} is called {name} too; name one of them, as in NAME={path}")
+            raise error_at(
+                path,
+                None,
+                f"{named[name]} is called {name} too; name one of them, as in NAME={path}",
+            )
         for file in [path, *_conllu_files(path)]:
             require_not_output(file)
     parts = [path for path in named.values() if path.is_file() and "-ud-" in path.name]
     if len({path.resolve().parent for path in parts}) < len(parts):
-        note_at(parts[0], None, "each file counts as a language; to join a treebank's files, name their folder")
+        note_at(
+            parts[0],
+            None,
+            "each file counts as a language; to join a treebank's files, name their folder",
+        )
     return named
 
 
@@ -49,9 +63,15 @@ def _treebanks_at(argument: str) -> Iterator[tuple[str, Path]]:
         raise error_at(path, None, "there is no such file or folder")
     if path.is_dir() and not _conllu_files(path):
         folders = sorted(folder for folder in path.iterdir() if folder.is_dir())
-        if treebanks := [folder for folder in folders if folder.name.startswith("UD_") or _conllu_files(folder)]:
+        if treebanks := [
+            folder for folder in folders if folder.name.startswith("UD_") or _conllu_files(folder)
+        ]:
             if name:
-                raise error_at(path, None, f"this is a folder of treebanks, so it cannot be one language, {name}")
+                raise error_at(
+                    path,
+                    None,
+                    f"this is a folder of treebanks, so it cannot be one language, {name}",
+                )
             require_not_output(path)
             yield from ((folder.name, folder) for folder in treebanks)
             return
@@ -71,27 +91,43 @@ def _usual_name(path: Path) -> str:
     return f"{path.parent.name}-{stem}" if stem.lower() in _SPLIT_NAMES else stem
 
 
-def read_language(path: Path, config: LanguagesSettings, grammars: Mapping[str, Ordering | None]) -> OrderingSource:
+def read_language(
+    path: Path, config: LanguagesSettings, grammars: Mapping[str, Ordering | None]
+) -> OrderingSource:
     """One language, under these grammars."""
     files = CorpusFiles.at(path, keep_splits=config.keep_splits)
     codes = sorted({match[1] for file in files.paths if (match := _UD_FILE.match(Path(file).name))})
     if len(codes) > 1:
-        raise error_at(path, None, f"its files are of the languages {some(codes)}; give each a folder of its own")
+        raise error_at(
+            path,
+            None,
+            f"its files are of the languages {some(codes)}; give each a folder of its own",
+        )
     contents = map(read_lines, files.paths)
-    source = OrderingSource.read(files, contents, relations=None, in_folds=True, words=config.words_each)
+    source = OrderingSource.read(
+        files, contents, relations=None, in_folds=True, words=config.words_each
+    )
     return source.with_grammars(grammars)
 
 
-def require_usable(source: OrderingSource, config: LanguagesSettings, others: Mapping[str, Mapping[str, Any]]) -> None:
+def require_usable(
+    source: OrderingSource, config: LanguagesSettings, others: Mapping[str, Mapping[str, Any]]
+) -> None:
     """Raise an `InputError` for whatever would stop a language's jobs. `others` has the other languages' facts."""
     if len(source.trees) < FEWEST_SENTENCES:
         cause = f"too small: {counted(len(source.trees), 'sentence')}, where a language needs {FEWEST_SENTENCES}"
         raise error_at(source.name, None, cause)
     if len(source.dependents) < _FEWEST_RELATIONS:
-        raise error_at(source.name, None, "its dependents all have one relation, so a grammar has nothing to order")
+        raise error_at(
+            source.name,
+            None,
+            "its dependents all have one relation, so a grammar has nothing to order",
+        )
     for name, facts in others.items():
         if facts["digest"] == source.trees_digest:
-            raise error_at(source.name, None, f"it has the same trees as {name}, which would count twice")
+            raise error_at(
+                source.name, None, f"it has the same trees as {name}, which would count twice"
+            )
     train_subwords("word", source.trees)  # refuses words that no tokenizer can take
     for index in [fold for fold in config.folds if fold < source.folds] or config.folds:
         fold = Fold(source, index, max_train_length=config.max_train_length)
@@ -102,7 +138,9 @@ def require_usable(source: OrderingSource, config: LanguagesSettings, others: Ma
 def facts_of(source: OrderingSource, path: Path, notes: list[str]) -> dict[str, Any]:
     """What run.json says of a language. `sides` counts each relation's dependents before and after their heads."""
     counts = RelationCounts.of(source.trees, source.roles)
-    facts = {key: value for key, value in source.description.items() if key not in ("kind", "orderings")}
+    facts = {
+        key: value for key, value in source.description.items() if key not in ("kind", "orderings")
+    }
     return facts | {
         "path": str(path),
         "digest": source.trees_digest,

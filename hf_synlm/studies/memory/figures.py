@@ -24,7 +24,9 @@ def kl_panels(kl: pd.DataFrame) -> Figure:
     figure, all_axes = panels(len(windows), 4, 2.2 if len(windows) > 1 else 4, 1.9, sharey=True)
     for axes, window in zip(all_axes, windows, strict=True):
         panel = kl[kl["k"] == window]
-        colours = [GREY if m == TEXT_ONLY else BLUE if int(m) <= window else ORANGE for m in panel["m"]]
+        colours = [
+            GREY if m == TEXT_ONLY else BLUE if int(m) <= window else ORANGE for m in panel["m"]
+        ]
         errors = None if panel["exact"].all() else panel["standard_error"]
         axes.bar([names.index(m) for m in panel["m"]], panel[column], color=colours, yerr=errors)
         axes.set_xticks(range(len(names)), names)
@@ -35,9 +37,15 @@ def kl_panels(kl: pd.DataFrame) -> Figure:
         all_axes[0].set_yticks([1e-3, 1e-2, 1e-1, 1, 10, 100])
         all_axes[0].yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
         all_axes[0].minorticks_off()
-    add_legend(figure, {kind: Patch(color=colour) for kind, colour in _KINDS.items()}, "outside upper right")
+    add_legend(
+        figure,
+        {kind: Patch(color=colour) for kind, colour in _KINDS.items()},
+        "outside upper right",
+    )
     figure.supxlabel("m", size=10)
-    figure.supylabel("KL, nats a string" if column == "kl" else "cross-entropy, nats a sentence", size=10)
+    figure.supylabel(
+        "KL, nats a string" if column == "kl" else "cross-entropy, nats a sentence", size=10
+    )
     return figure
 
 
@@ -45,7 +53,10 @@ def chains(sequences: Mapping[str, str]) -> Figure:
     """The first words of one sentence. Each memory token hangs under its word, and leads on to the next."""
     read = {m: _words_and_memories(sequence, _CHAIN_WORDS) for m, sequence in sequences.items()}
     letters = max(
-        len(text) for words, memories in read.values() for texts in (words, *memories.values()) for text in texts
+        len(text)
+        for words, memories in read.values()
+        for texts in (words, *memories.values())
+        for text in texts
     )
     width, shown = _CHAIN_WORDS * max(0.7, 0.3 + 0.07 * letters), _CHAIN_WORDS
     if required := required_width():
@@ -82,7 +93,9 @@ def _words_and_memories(sequence: str, most: int) -> tuple[list[str], dict[int, 
     memories = {}
     for token in sequence.split():
         if is_memory_token(token):
-            memories[len(words) - 1] = [root or "," for root in token[1:-1].replace(",,", ",").split(",")]
+            memories[len(words) - 1] = [
+                root or "," for root in token[1:-1].replace(",,", ",").split(",")
+            ]
         elif len(words) == most:
             break
         else:

@@ -46,11 +46,17 @@ class Language:
     """The training and the test trees, with their costs under the grammar."""
 
     def __init__(
-        self, source: TreeSource, order: str, config: MemorySettings, treebank_rows: tuple[Ints, Ints] | None
+        self,
+        source: TreeSource,
+        order: str,
+        config: MemorySettings,
+        treebank_rows: tuple[Ints, Ints] | None,
     ) -> None:
         """`treebank_rows` are a treebank's training and test trees."""
         self.order, self.config, language = order, config, source.language(order)
-        self.grammar = source.grammar and source.grammar.with_setting(source.orders.setting(*language))
+        self.grammar = source.grammar and source.grammar.with_setting(
+            source.orders.setting(*language)
+        )
         trees = source.arranged(source.derivations(0, config.sentences, config.seed), *language)
         if not isinstance(source, GrammarSource):
             self.train, self.test = map(trees.take, treebank_rows or ())
@@ -70,27 +76,39 @@ class Language:
         if is_perfect(self.config):
             return (analyse(self.grammar).entropy_bits * math.log(2),) * 2
         oracle = grammar_model(self.grammar)
-        train, test = (oracle.token_scores(CorpusTexts(trees), Method()) for trees in (self.train, self.test))
+        train, test = (
+            oracle.token_scores(CorpusTexts(trees), Method()) for trees in (self.train, self.test)
+        )
         return train.sentence_nats, test.sentence_nats
 
 
 def run_task(language: Language, task: Task) -> dict[Key, dict[str, float]]:
     """The results of each of the task's windows."""
     config, results = language.config, {}
-    windows = Windows(language.symbols, language.ids, language.train, None if task.m == TEXT_ONLY else int(task.m))
+    windows = Windows(
+        language.symbols, language.ids, language.train, None if task.m == TEXT_ONLY else int(task.m)
+    )
     is_counted = task.model == "count"
-    models = windows.counted(task.windows) if is_counted else windows.neural(task.windows, config.steps, config.seed)
+    models = (
+        windows.counted(task.windows)
+        if is_counted
+        else windows.neural(task.windows, config.steps, config.seed)
+    )
     true_train, true_test = language.true_nats
     for window, model in zip(task.windows, models, strict=True):
         train = model.token_scores(CorpusTexts(language.train), Method())
-        test = model.token_scores(CorpusTexts(language.test), Method(measures=("structure_accuracy",)))
+        test = model.token_scores(
+            CorpusTexts(language.test), Method(measures=("structure_accuracy",))
+        )
         costs = test.sentence_nats
         varying = costs if language.grammar is None else costs - true_test
         results[task.model, task.language, window, task.m] = {
             "kl": float(np.mean(costs - true_test)),
             "kl_corpus": float(train.total_nats / len(language.train) - np.mean(true_train)),
             "structure_accuracy": float(test.measures["structure_accuracy"].mean()),
-            "standard_error": 0.0 if is_exact(config) else float(np.std(varying, ddof=1) / math.sqrt(len(costs))),
+            "standard_error": 0.0
+            if is_exact(config)
+            else float(np.std(varying, ddof=1) / math.sqrt(len(costs))),
             "cross_entropy": float(costs.mean()),
         }
     return results

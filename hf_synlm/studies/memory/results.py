@@ -26,8 +26,13 @@ _COLUMNS = [
 
 def kl_frame(folder: RunFolder) -> pd.DataFrame:
     """The rows of kl.csv."""
-    cells = sorted(folder.results, key=lambda key: (*key[:3], math.inf if key[3] == TEXT_ONLY else key[3]))
-    rows = [{"model": key[0], "grammar": key[1], "k": key[2], "m": str(key[3])} | folder.results[key] for key in cells]
+    cells = sorted(
+        folder.results, key=lambda key: (*key[:3], math.inf if key[3] == TEXT_ONLY else key[3])
+    )
+    rows = [
+        {"model": key[0], "grammar": key[1], "k": key[2], "m": str(key[3])} | folder.results[key]
+        for key in cells
+    ]
     return pd.DataFrame(rows).assign(exact=folder.description["settings"]["exact"])[_COLUMNS]
 
 
@@ -39,10 +44,16 @@ def memory_page(folder: RunFolder, kl: pd.DataFrame) -> Page:
         f"The first words of one sentence of {chains['language']}. A box is one memory token: the roots of the "
         "finished subtrees that cover the words so far. With k ≥ m a model sees the last box and the words since."
     )
-    sections = [Section("Memory tokens", text, figures={"chains": partial(figures.chains, chains["sequences"])})]
+    sections = [
+        Section(
+            "Memory tokens", text, figures={"chains": partial(figures.chains, chains["sequences"])}
+        )
+    ]
     grids = kl.groupby(["model", "grammar"], sort=False)
     for (title, table), ((model, grammar), rows) in zip(tables.items(), grids, strict=True):
-        sections.append(Section(title, "", [table], {f"kl_{model}_{grammar}": partial(figures.kl_panels, rows)}))
+        sections.append(
+            Section(title, "", [table], {f"kl_{model}_{grammar}": partial(figures.kl_panels, rows)})
+        )
     return Page("Memory study", [], tables, sections, folder.description)
 
 
@@ -53,8 +64,14 @@ def kl_tables(kl: pd.DataFrame) -> dict[str, TextTable]:
     for (model, grammar), rows in kl.groupby(["model", "grammar"], sort=False):
         cells = rows[column].map("{:.4f}".format)
         if not rows["exact"].all():
-            cells = rows[column].map("{:.2f}".format) + rows["standard_error"].map(" ± {:.2f}".format)
-        grid = rows.assign(cell=cells).pivot(index="k", columns="m", values="cell")[intervals(rows)].fillna("–")
+            cells = rows[column].map("{:.2f}".format) + rows["standard_error"].map(
+                " ± {:.2f}".format
+            )
+        grid = (
+            rows.assign(cell=cells)
+            .pivot(index="k", columns="m", values="cell")[intervals(rows)]
+            .fillna("–")
+        )
         header = ["k", *(f"m = {m}" if m.isdecimal() else m for m in grid.columns)]
         tables[f"{grammar}, {model} model"] = TextTable(
             header, [list(map(str, row)) for row in grid.itertuples()], caption

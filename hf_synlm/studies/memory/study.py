@@ -34,7 +34,9 @@ class MemoryStudy(Study[MemorySettings]):
         super().__init__(config, folder)
         self.model_settings = {model: {} for model in config.models}
         if "neural" in config.models:
-            request = ModelRequest(MemorySettings().model_dump(include={"steps"}), config.given("steps"))
+            request = ModelRequest(
+                MemorySettings().model_dump(include={"steps"}), config.given("steps")
+            )
             self.model_settings |= folder.resolve_models({"neural": request})
             if self.model_settings["neural"]["steps"] != config.steps:
                 self.config = config.model_copy(update=self.model_settings["neural"])
@@ -50,8 +52,14 @@ class MemoryStudy(Study[MemorySettings]):
         if is_exact(config):
             self.ignores(["held_out"], "KL is summed over all strings")
         elif not is_perfect(config):
-            self.ignores(["height", "sentences"] if config.treebank else ["height"], "it is for sampled perfect trees")
-        self.fixed_settings = {"grammar_digest": self.source.digest, "exact": is_exact(config)} | self.fixed_settings
+            self.ignores(
+                ["height", "sentences"] if config.treebank else ["height"],
+                "it is for sampled perfect trees",
+            )
+        self.fixed_settings = {
+            "grammar_digest": self.source.digest,
+            "exact": is_exact(config),
+        } | self.fixed_settings
         chains = folder.description["chains"] if folder.has_results else self._chains()
         self.description = {"grammar_digest": self.source.digest, "chains": chains}
         self._language: Language | None = None
@@ -62,7 +70,11 @@ class MemoryStudy(Study[MemorySettings]):
         self.source = open_source("trees", treebank=path)
         trees = self.source.derivations(0, self.config.sentences, self.config.seed)
         if len(trees) < _FEWEST_TREES:
-            raise error_at(path, None, f"has {len(trees)} trees; holding some out needs at least {_FEWEST_TREES}")
+            raise error_at(
+                path,
+                None,
+                f"has {len(trees)} trees; holding some out needs at least {_FEWEST_TREES}",
+            )
         test = np.arange(len(trees))[-min(self.config.held_out, max(2, len(trees) // 10)) :]
         train = rows_to_train_on(path, trees, test)
         if len(train) + len(test) < len(trees):
@@ -78,7 +90,9 @@ class MemoryStudy(Study[MemorySettings]):
             raise InputError(f"give the order after {name}: or in --grammars, not in both")
         self.source = open_source("trees", grammar=name or perfect_grammar(config.height))
         orders = self.source.orders
-        default = orders.names[:1] if name else orders.names  # the paper's perfect grammars are all studied
+        default = (
+            orders.names[:1] if name else orders.names
+        )  # the paper's perfect grammars are all studied
         typed = config.grammars or ([order] if order else default)
         self.languages = {order: order for order in map(orders.order, typed)}
 
@@ -94,16 +108,28 @@ class MemoryStudy(Study[MemorySettings]):
 
     def jobs(self, folder: RunFolder, is_done: Callable[[Key], bool]) -> Iterator[Job]:
         """One count serves every window. A neural model is a job by itself."""
-        for (language, order), model, m in product(self.languages.items(), self.config.models, self.config.mem):
+        for (language, order), model, m in product(
+            self.languages.items(), self.config.models, self.config.mem
+        ):
             lacking = tuple(k for k in self.config.windows if not is_done((model, language, k, m)))
             for windows in filter(None, [lacking] if model == "count" else [(k,) for k in lacking]):
-                keys, label = [(model, language, k, m) for k in windows], ",".join(map(str, windows))
-                yield Job(tuple(keys), Task(model, language, order, m, windows), model, f"{language}, m {m}, k {label}")
+                keys, label = (
+                    [(model, language, k, m) for k in windows],
+                    ",".join(map(str, windows)),
+                )
+                yield Job(
+                    tuple(keys),
+                    Task(model, language, order, m, windows),
+                    model,
+                    f"{language}, m {m}, k {label}",
+                )
 
     def work(self, job: Job, device: str) -> Outcome:
         """Jobs come sorted by language, so a process samples each once."""
         if (language := self._language) is None or language.order != job.task.order:
-            language = self._language = Language(self.source, job.task.order, self.config, self._treebank_rows)
+            language = self._language = Language(
+                self.source, job.task.order, self.config, self._treebank_rows
+            )
         return Outcome(run_task(language, job.task))
 
     @classmethod
@@ -116,7 +142,12 @@ class MemoryStudy(Study[MemorySettings]):
     def _chains(self) -> dict[str, object]:
         """One sentence with its memory tokens, for the report: of the last language, and not too short to show them."""
         language, order = list(self.languages.items())[-1]
-        trees = self.source.arranged(self.source.derivations(0, 100, self.config.seed), *self.source.language(order))
+        trees = self.source.arranged(
+            self.source.derivations(0, 100, self.config.seed), *self.source.language(order)
+        )
         tree = trees.take(abs(trees.sentences.lengths - _CHAIN_WORDS).argsort(kind="stable")[:1])
         tree = tree if is_framed(tree) else framed(tree)
-        return {"language": language, "sequences": {str(m): memory_texts(tree, m)[0] for m in _CHAIN_INTERVALS}}
+        return {
+            "language": language,
+            "sequences": {str(m): memory_texts(tree, m)[0] for m in _CHAIN_INTERVALS},
+        }

@@ -42,9 +42,13 @@ def as_logs(frequencies: Floats, column: str) -> Floats:
     if len(np.unique(known)) < 2:
         raise InputError(f"the frequency column {column} is constant or empty")
     has_range_of_logs = _LARGEST_PROPORTION < known.max() <= _LARGEST_LOG
-    if known.min() < 0 or (has_range_of_logs and np.median(known) >= _RAW_MEDIAN_SHARE * known.max()):
+    if known.min() < 0 or (
+        has_range_of_logs and np.median(known) >= _RAW_MEDIAN_SHARE * known.max()
+    ):
         if (known == known.round()).all():
-            note(f"{column} holds small whole numbers, which were taken for logs; if they are counts, give their logs")
+            note(
+                f"{column} holds small whole numbers, which were taken for logs; if they are counts, give their logs"
+            )
         return frequencies
     added = known[known > 0].min() if known.min() == 0 else 0
     smoothed = f", after adding {added:g} since some are 0" if added else ""
@@ -59,21 +63,31 @@ def looked_up_frequencies(forms: Sequence[str], language: str) -> Floats:
         import wordfreq
 
         # For another language, wordfreq would take the nearest that it has.
-        if (code := re.split("[-_]", language.strip().lower())[0]) not in (known := wordfreq.available_languages()):
+        if (code := re.split("[-_]", language.strip().lower())[0]) not in (
+            known := wordfreq.available_languages()
+        ):
             raise InputError(
                 f"wordfreq has no language {language!r}; give --frequency, or one of {some(sorted(known), 60)}"
             )
         zipf = {form: wordfreq.zipf_frequency(form, code) for form in dict.fromkeys(forms)}
     except ImportError as error:
         package = "'hf_synlm[frequencies]'" if error.name == "wordfreq" else "'wordfreq[cjk]'"
-        raise InputError(f"--language {language} needs {error.name}: pip install {package}") from error
-    if unknown := [form for form, value in zipf.items() if not value and any(map(str.isalnum, form))]:
+        raise InputError(
+            f"--language {language} needs {error.name}: pip install {package}"
+        ) from error
+    if unknown := [
+        form for form, value in zipf.items() if not value and any(map(str.isalnum, form))
+    ]:
         counts = f"{len(unknown):,} of {len(zipf):,} different words"
-        note(f"wordfreq's list for {code} lacks {counts}, which get its lowest value, 0: {some(unknown)}")
+        note(
+            f"wordfreq's list for {code} lacks {counts}, which get its lowest value, 0: {some(unknown)}"
+        )
     return np.array([zipf[form] for form in forms])
 
 
-def user_terms(text: str, words: Words, header: Sequence[str], variable: Callable[[str], Any]) -> dict[str, Floats]:
+def user_terms(
+    text: str, words: Words, header: Sequence[str], variable: Callable[[str], Any]
+) -> dict[str, Floats]:
     """The columns that `--baseline` adds. It is a comma list of the table's columns, or the right side of a formula.
 
     `variable` gives a column's value for each word. A formula may also use `place`, `length` and `log_frequency`.
@@ -85,12 +99,18 @@ def user_terms(text: str, words: Words, header: Sequence[str], variable: Callabl
     parts = [part.strip() for part in text.split(",")]
     if all(column_name(part) in names or part.isidentifier() for part in parts):
         text = " + ".join(f"`{part}`" for part in parts)
-    built_in = {"place": words.places, "length": words.lengths, "log_frequency": words.log_frequency}
+    built_in = {
+        "place": words.places,
+        "length": words.lengths,
+        "log_frequency": words.log_frequency,
+    }
 
     def lag(values: Floats, offset: int = 1) -> Floats:
         if not isinstance(offset, int) or abs(offset) > MOST_SPILLOVER:
             raise ValueError(f"a lag is a whole number up to {MOST_SPILLOVER}")
-        return words.lagged(values, offset)  # formulaic's own would cross from one text into the next
+        return words.lagged(
+            values, offset
+        )  # formulaic's own would cross from one text into the next
 
     # formulaic would take a missing value for a factor's first level, and let it spoil a whole column's mean.
     lacks_level = np.zeros(len(words), bool)
@@ -108,14 +128,26 @@ def user_terms(text: str, words: Words, header: Sequence[str], variable: Callabl
 
     with loading(f"the baseline {text!r}", formulaic.errors.FormulaicError, SyntaxError):
         if "~" in text.strip()[1:] or "|" in text:
-            raise ValueError("give only fixed effects, without the response: words.csv is for mixed models")
+            raise ValueError(
+                "give only fixed effects, without the response: words.csv is for mixed models"
+            )
         formula: Any = formulaic.Formula(text.strip().removeprefix("~"))
         used = {name for term in formula for factor in term.factors for name in _variables(factor)}
-    data = {name: built_in[name] if name in built_in.keys() - names else variable(name) for name in sorted(used)}
-    with loading(f"the baseline {text!r}", formulaic.errors.FormulaicError), np.errstate(all="ignore"):
+    data = {
+        name: built_in[name] if name in built_in.keys() - names else variable(name)
+        for name in sorted(used)
+    }
+    with (
+        loading(f"the baseline {text!r}", formulaic.errors.FormulaicError),
+        np.errstate(all="ignore"),
+    ):
         frame = pd.DataFrame(data, index=range(len(words)))
         matrix = formula.get_model_matrix(frame, context=functions, na_action="ignore")
-    terms = {name: np.where(lacks_level, np.nan, column) for name, column in matrix.items() if name != "Intercept"}
+    terms = {
+        name: np.where(lacks_level, np.nan, column)
+        for name, column in matrix.items()
+        if name != "Intercept"
+    }
     for name, values in terms.items():
         if np.isinf(values).any():
             raise InputError(
@@ -131,7 +163,11 @@ def _variables(factor: Any) -> set[str]:
     nodes = list(ast.walk(ast.parse(re.sub("`[^`]*`", "(0)", factor.expr), mode="eval")))
     functions = [node.func for node in nodes if isinstance(node, ast.Call)]
     is_plain = all(isinstance(node, (*_SYNTAX, ast.Call)) for node in nodes)
-    if not is_plain or any(getattr(function, "id", None) not in _FUNCTIONS for function in functions):
-        raise ValueError(f"{factor.expr} may use only columns, arithmetic and the functions {', '.join(_FUNCTIONS)}")
+    if not is_plain or any(
+        getattr(function, "id", None) not in _FUNCTIONS for function in functions
+    ):
+        raise ValueError(
+            f"{factor.expr} may use only columns, arithmetic and the functions {', '.join(_FUNCTIONS)}"
+        )
     names = {node.id for node in nodes if isinstance(node, ast.Name) and node not in functions}
     return names | set(re.findall("`([^`]*)`", factor.expr))

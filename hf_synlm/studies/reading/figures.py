@@ -9,7 +9,17 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
-from hf_synlm.reporting.drawing import BLUE, GREEN, GREY, ORANGE, PURPLE, VERMILION, add_legend, panels, shortened
+from hf_synlm.reporting.drawing import (
+    BLUE,
+    GREEN,
+    GREY,
+    ORANGE,
+    PURPLE,
+    VERMILION,
+    add_legend,
+    panels,
+    shortened,
+)
 from hf_synlm.studies.reading.regression import SIGNIFICANT, clustered_mean
 from hf_synlm.studies.reading.results import Analysis
 from hf_synlm.studies.reading.settings import SENTENCE_CONTEXT, WHOLE_CONTEXT
@@ -29,10 +39,17 @@ def gains(analyses: Sequence[Analysis]) -> Figure:
     for axes, analysis in zip(all_axes, analyses, strict=True):
         frame = analysis.gains.set_index("model").loc[names].reset_index()
         axes.axvline(0, color=GREY, linewidth=0.7, linestyle=":")
-        keys["95% interval"] = axes.hlines(frame.index, frame["low"], frame["high"], color=BLUE, linewidth=1)
+        keys["95% interval"] = axes.hlines(
+            frame.index, frame["low"], frame["high"], color=BLUE, linewidth=1
+        )
         is_reliable = frame["p_corrected"] < SIGNIFICANT
-        for label, rows, face in (("gain", frame, "white"), (f"corrected p < {SIGNIFICANT}", frame[is_reliable], BLUE)):
-            [keys[label]] = axes.plot(rows["delta_loglik"], rows.index, "o", color=BLUE, markerfacecolor=face, ms=4)
+        for label, rows, face in (
+            ("gain", frame, "white"),
+            (f"corrected p < {SIGNIFICANT}", frame[is_reliable], BLUE),
+        ):
+            [keys[label]] = axes.plot(
+                rows["delta_loglik"], rows.index, "o", color=BLUE, markerfacecolor=face, ms=4
+            )
         axes.set_yticks(range(len(names)), _labels(names))
         axes.set(ylim=(len(names) - 0.4, -0.6), title=shortened([analysis.title])[0], xlabel=_GAIN)
         axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5]))
@@ -52,7 +69,9 @@ def perplexity(analyses: Sequence[Analysis]) -> Figure:
         low, high = frame["perplexity"].min() / 1.5, frame["perplexity"].max() * 1.5
         axes.set_xlim(low, high)
         axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 50 * low else (1,)))
-        axes.xaxis.set(major_formatter=lambda value, _: f"{value:,g}", minor_formatter=NullFormatter())
+        axes.xaxis.set(
+            major_formatter=lambda value, _: f"{value:,g}", minor_formatter=NullFormatter()
+        )
     _add_models(figure, keys)
     return figure
 
@@ -66,8 +85,14 @@ def context(analyses: Sequence[Analysis]) -> Figure:
     keys = {}
     for axes, analysis in zip(all_axes, analyses, strict=True):
         frame = analysis.gains.dropna(subset="context_words")
-        lines = frame.assign(x=frame["context_words"].map(ticks.index)).sort_values("x").groupby(["source", "measure"])
-        for number, (((source, measure), rows), style) in enumerate(zip(lines, _styles(), strict=False)):
+        lines = (
+            frame.assign(x=frame["context_words"].map(ticks.index))
+            .sort_values("x")
+            .groupby(["source", "measure"])
+        )
+        for number, (((source, measure), rows), style) in enumerate(
+            zip(lines, _styles(), strict=False)
+        ):
             shift = (number - (len(lines) - 1) / 2) * _SIDE_BY_SIDE / len(lines)
             label = str(source) if measure == "surprisal" else f"{source} ({measure})"
             keys[label] = _with_intervals(axes, rows["x"] + shift, rows, style)
@@ -86,17 +111,30 @@ def surprisal(analyses: Sequence[Analysis]) -> Figure:
         best = frame[frame["measure"].isna() | (frame["measure"] == "surprisal")].iloc[0]
         values = regression.predictors[best["model"]][regression.used]
         edges = np.quantile(values, np.linspace(0, 1, _BINS + 1)[1:-1])
-        words = pd.DataFrame({"value": values, "time": regression.times, "block": regression.clusters})
+        words = pd.DataFrame(
+            {"value": values, "time": regression.times, "block": regression.clusters}
+        )
         words["adjusted"] = regression.adjusted_times(best["model"])
         bins = words.groupby(np.searchsorted(edges, values))
         means = bins.mean()
-        [keys["mean"]] = axes.plot(means["value"], means["time"], "s--", color=GREY, linewidth=0.8, ms=3, mfc="white")
+        [keys["mean"]] = axes.plot(
+            means["value"], means["time"], "s--", color=GREY, linewidth=0.8, ms=3, mfc="white"
+        )
         reaches = [_reach(rows) for _, rows in bins]
         keys["adjusted for the other terms"] = axes.errorbar(
-            means["value"], means["adjusted"], reaches, color=BLUE, marker="o", markersize=3.5, linewidth=1
+            means["value"],
+            means["adjusted"],
+            reaches,
+            color=BLUE,
+            marker="o",
+            markersize=3.5,
+            linewidth=1,
         )
         [name], [response] = _labels([best["model"]]), shortened([regression.response])
-        axes.set(xlabel=name if pd.isna(best["measure"]) else f"surprisal in bits, {name}", ylabel=response)
+        axes.set(
+            xlabel=name if pd.isna(best["measure"]) else f"surprisal in bits, {name}",
+            ylabel=response,
+        )
     add_legend(figure, keys, "outside upper center")
     return figure
 
@@ -122,19 +160,31 @@ def _panels(analyses: Sequence[Analysis], x_label: str, y_label: str) -> tuple[F
 def _labels(names: list[str]) -> list[str]:
     """The names without their folders, and shortened, as far as they can still be told apart."""
     bare = [name.rpartition("/")[2] for name in names]
-    return next(labels for labels in (shortened(bare), bare, shortened(names), names) if len(set(labels)) == len(names))
+    return next(
+        labels
+        for labels in (shortened(bare), bare, shortened(names), names)
+        if len(set(labels)) == len(names)
+    )
 
 
 def _styles() -> Any:
-    return cycle({"color": colour, "marker": marker} for marker, colour in product(_MARKERS, _COLOURS))
+    return cycle(
+        {"color": colour, "marker": marker} for marker, colour in product(_MARKERS, _COLOURS)
+    )
 
 
 def _with_intervals(axes: Any, x: pd.Series, rows: pd.DataFrame, style: dict[str, str]) -> Any:
     reach = rows["high"] - rows["delta_loglik"]
-    return axes.errorbar(x, rows["delta_loglik"], reach, markersize=4, linewidth=1, elinewidth=0.6, **style)
+    return axes.errorbar(
+        x, rows["delta_loglik"], reach, markersize=4, linewidth=1, elinewidth=0.6, **style
+    )
 
 
 def _add_models(figure: Figure, keys: dict[str, Any]) -> None:
     """Add a legend, and the height that it takes."""
-    add_legend(figure, dict(zip(_labels(list(keys)), keys.values(), strict=True)), "outside upper center")
-    figure.set_figheight(figure.get_figheight() + figure.legends[0].get_window_extent().height / figure.dpi - 0.25)
+    add_legend(
+        figure, dict(zip(_labels(list(keys)), keys.values(), strict=True)), "outside upper center"
+    )
+    figure.set_figheight(
+        figure.get_figheight() + figure.legends[0].get_window_extent().height / figure.dpi - 0.25
+    )

@@ -17,7 +17,14 @@ _MOST_PAIRS = 28  # those of eight predictors; comparisons.csv has all
 def reading_page(run: ReadingRun) -> Page:
     tables = {analysis.title: _gain_table(analysis) for analysis in run.analyses}
     findings = [_finding(analysis) for analysis in run.analyses]
-    return Page("Reading-time study", run.warnings, tables, list(_sections(run, tables)), run.description, findings)
+    return Page(
+        "Reading-time study",
+        run.warnings,
+        tables,
+        list(_sections(run, tables)),
+        run.description,
+        findings,
+    )
 
 
 def _finding(analysis: Analysis) -> str:
@@ -41,21 +48,40 @@ def _finding(analysis: Analysis) -> str:
 def _gain_table(analysis: Analysis) -> TextTable:
     gains, pairs = analysis.gains, analysis.pairs
     against_best = pairs[pairs["a"] == gains["model"][0]].set_index("b")["p_corrected"]
-    header = ["model", "gain", "95% interval", "p", "p against best", "slope", "in sample", "perplexity"]
+    header = [
+        "model",
+        "gain",
+        "95% interval",
+        "p",
+        "p against best",
+        "slope",
+        "in sample",
+        "perplexity",
+    ]
     rows = [
         [
             *(row.model, number(row.delta_loglik, ".4f"), _interval(row), _p_text(row.p_corrected)),
             _p_text(against_best[row.model]) if row.model in against_best else "",
-            *(number(row.slope, ".3g"), number(row.in_sample, ".1f"), number(row.perplexity, ",.1f")),
+            *(
+                number(row.slope, ".3g"),
+                number(row.in_sample, ".1f"),
+                number(row.perplexity, ",.1f"),
+            ),
         ]
         for row in gains.itertuples()
     ]
-    shown = [place for place in range(len(header)) if any(row[place] not in ("", "–") for row in rows)]
+    shown = [
+        place for place in range(len(header)) if any(row[place] not in ("", "–") for row in rows)
+    ]
     caption = (
         f"Gain: held-out log-likelihood over the baseline, in nats a word, on {gains['words'][0]:,} words. "
         "p is corrected by Holm's method."
     )
-    return TextTable([header[place] for place in shown], [[row[place] for place in shown] for row in rows], caption)
+    return TextTable(
+        [header[place] for place in shown],
+        [[row[place] for place in shown] for row in rows],
+        caption,
+    )
 
 
 def _pair_table(analysis: Analysis) -> TextTable:
@@ -65,7 +91,12 @@ def _pair_table(analysis: Analysis) -> TextTable:
         pairs = pairs[pairs["a"] == pairs["a"][0]]
         caption += " Only the best predictor's are shown, and comparisons.csv has all."
     rows = [
-        [f"{row.a} minus {row.b}", number(row.difference, ".4f"), _interval(row), _p_text(row.p_corrected)]
+        [
+            f"{row.a} minus {row.b}",
+            number(row.difference, ".4f"),
+            _interval(row),
+            _p_text(row.p_corrected),
+        ]
         for row in pairs.itertuples()
     ]
     return TextTable(["pair", "difference", "95% interval", "p"], rows, caption)
@@ -76,19 +107,29 @@ def _words_table(analysis: Analysis) -> TextTable:
     counts = {"in the table": len(regression.words)}
     counts |= {f"left out, {reason}": count for reason, count in regression.left_out.items()}
     counts["used for every predictor"] = len(regression.times)
-    return TextTable(["words", analysis.title], [[name, f"{count:,}"] for name, count in counts.items()])
+    return TextTable(
+        ["words", analysis.title], [[name, f"{count:,}"] for name, count in counts.items()]
+    )
 
 
 def _sections(run: ReadingRun, tables: dict[str, TextTable]) -> Iterator[Section]:
     analyses, gains = run.analyses, run.analyses[0].gains
-    terms = ["the word's place in its text", "its length", "its log frequency", *list(run.words.terms)[:8]]
+    terms = [
+        "the word's place in its text",
+        "its length",
+        "its log frequency",
+        *list(run.words.terms)[:8],
+    ]
     text = (
         f"The baseline is a linear regression on {listed(terms)}. Length, frequency and each predictor also count for "
         f"up to {max(run.spillovers)} words before. Texts are cut into blocks of {BLOCK_WORDS} words, which are dealt "
         f"into {FOLDS} folds, and each word is predicted from the other folds. Intervals treat blocks as clusters. "
         "The slope sums a predictor's coefficients over its lags, in the response's units."
     )
-    captioned = [TextTable(table.header, table.rows, f"{title}. {table.caption}") for title, table in tables.items()]
+    captioned = [
+        TextTable(table.header, table.rows, f"{title}. {table.caption}")
+        for title, table in tables.items()
+    ]
     yield Section("Gains", text, captioned, {"gains": _figure("gains", analyses)})
     if len(gains) > 1:
         text = "Each pair is compared by the differences of its gains, word by word."
@@ -98,7 +139,9 @@ def _sections(run: ReadingRun, tables: dict[str, TextTable]) -> Iterator[Section
             "Perplexity is over the words that were fitted. A model that does not know many of them gets too low a "
             "perplexity, since it has only to predict that a word is unknown."
         )
-        yield Section("Gain against perplexity", text, [], {"perplexity": _figure("perplexity", analyses)})
+        yield Section(
+            "Gain against perplexity", text, [], {"perplexity": _figure("perplexity", analyses)}
+        )
     if gains["context_words"].nunique() > 1:
         text = "Each model sees only so many words before the one that it predicts. Bars are 95% intervals."
         yield Section("Gain against context", text, [], {"context": _figure("context", analyses)})
@@ -106,7 +149,9 @@ def _sections(run: ReadingRun, tables: dict[str, TextTable]) -> Iterator[Section
         "Words are in up to ten groups of equal size, by the best model's surprisal or the best column. The adjusted "
         "means are without the fitted effects of the baseline and of the words before. Bars are 95% intervals."
     )
-    yield Section("Response against surprisal", text, [], {"surprisal": _figure("surprisal", analyses)})
+    yield Section(
+        "Response against surprisal", text, [], {"surprisal": _figure("surprisal", analyses)}
+    )
     text = "Each word is counted under the first reason that holds."
     yield Section("Words", text, [_words_table(analysis) for analysis in analyses])
 

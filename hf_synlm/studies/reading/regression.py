@@ -42,8 +42,15 @@ class Regression:
     `lost_to` counts the words that each predictor lacks, of those that would be used without it.
     """
 
-    def __init__(self, words: Words, response: str, spillover: int, predictors: Mapping[str, Floats]) -> None:
-        self.words, self.response, self.spillover, self.predictors = words, response, spillover, predictors
+    def __init__(
+        self, words: Words, response: str, spillover: int, predictors: Mapping[str, Floats]
+    ) -> None:
+        self.words, self.response, self.spillover, self.predictors = (
+            words,
+            response,
+            spillover,
+            predictors,
+        )
         baseline = np.column_stack(list(baseline_columns(words, spillover).values()))
         reasons = {
             "at the start of a text": words.places <= max(spillover, 1),
@@ -57,11 +64,16 @@ class Regression:
             if count := int((self.used & holds).sum()):
                 self.left_out[reason] = count
             self.used &= ~holds
-        lacking = {name: self.used & ~np.isfinite(self._lags(values)).all(1) for name, values in predictors.items()}
+        lacking = {
+            name: self.used & ~np.isfinite(self._lags(values)).all(1)
+            for name, values in predictors.items()
+        }
         self.lost_to = {name: int(lacks.sum()) for name, lacks in lacking.items() if lacks.any()}
         if self.lost_to:
             lacks_any = np.any(list(lacking.values()), axis=0)
-            self.left_out[f"with no finite value of {some(self.lost_to, 3)}, at some lag"] = int(lacks_any.sum())
+            self.left_out[f"with no finite value of {some(self.lost_to, 3)}, at some lag"] = int(
+                lacks_any.sum()
+            )
             self.used &= ~lacks_any
         self.times = words.responses[response][self.used]
         self.folds = words.blocks[self.used] % FOLDS
@@ -70,7 +82,9 @@ class Regression:
         self._baseline = np.c_[np.ones(len(self.times)), _standardised(baseline[self.used])]
 
     def _lags(self, values: Floats) -> Floats:
-        return np.column_stack([self.words.lagged(values, lag) for lag in range(self.spillover + 1)])
+        return np.column_stack(
+            [self.words.lagged(values, lag) for lag in range(self.spillover + 1)]
+        )
 
     def _require_enough(self, coefficients: int) -> None:
         count, blocks = len(self.times), len(np.unique(self.clusters))
@@ -79,18 +93,26 @@ class Regression:
             found = f"{count:,} of {len(self.words):,} can be used, in {blocks} blocks of up to {BLOCK_WORDS}"
             needed = f"{FOLDS} blocks and {_WORDS_A_COEFFICIENT * coefficients} words outside any one fold are needed"
             reasons = some((f"{count:,} {reason}" for reason, count in self.left_out.items()), 8)
-            raise InputError(f"too few words for {self.response}: {found}, and {needed}. Left out: {reasons}")
+            raise InputError(
+                f"too few words for {self.response}: {found}, and {needed}. Left out: {reasons}"
+            )
 
     def require_informative(self, names: Sequence[str]) -> None:
         """Refuse a response or a predictor from which nothing can be learnt."""
         if _is_determined(self.times, self._baseline):
-            raise InputError(f"the response {self.response} is constant, or follows exactly from the baseline")
+            raise InputError(
+                f"the response {self.response} is constant, or follows exactly from the baseline"
+            )
         for name in names:
             values = self.predictors[name][self.used]
             if np.ptp(values) == 0:
-                raise InputError(f"the predictor {name} is constant: it is {values[0]:g} for every word that is used")
+                raise InputError(
+                    f"the predictor {name} is constant: it is {values[0]:g} for every word that is used"
+                )
             if _is_determined(values, self._baseline):
-                raise InputError(f"the predictor {name} follows exactly from the baseline, so it can add nothing")
+                raise InputError(
+                    f"the predictor {name} follows exactly from the baseline, so it can add nothing"
+                )
             if _is_determined(self.times, np.c_[self._baseline, _standardised(values[:, None])]):
                 raise InputError(f"the predictor {name} is the response {self.response} itself")
 
@@ -102,7 +124,9 @@ class Regression:
         return Fit(
             gains=self._held_out(design) - self._baseline_held_out,
             in_sample=float(
-                len(self.times) / 2 * np.log(self._baseline_errors / _mean_squared_error(design, self.times))
+                len(self.times)
+                / 2
+                * np.log(self._baseline_errors / _mean_squared_error(design, self.times))
             ),
             slope=float(np.sum(weights[-lags.shape[1] :] / _deviations(lags))),
         )
@@ -149,7 +173,9 @@ def holm(p_values: Floats) -> Floats:
     """The p-values, corrected for their number by Holm's step-down method."""
     order = np.argsort(p_values)
     corrected = np.empty(len(order))
-    corrected[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1)).clip(max=1)
+    corrected[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1)).clip(
+        max=1
+    )
     return corrected
 
 

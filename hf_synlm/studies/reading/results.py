@@ -19,7 +19,17 @@ from hf_synlm.studies.reading.settings import WHOLE_CONTEXT
 from hf_synlm.studies.reading.words import Words
 from hf_synlm.studies.study import counted
 
-_PAIR_COLUMNS = ["response", "spillover", "a", "b", "difference", "low", "high", "p_value", "p_corrected"]
+_PAIR_COLUMNS = [
+    "response",
+    "spillover",
+    "a",
+    "b",
+    "difference",
+    "low",
+    "high",
+    "p_value",
+    "p_corrected",
+]
 _MUCH_MISSING = 0.05  # of the words that would be used
 
 
@@ -35,7 +45,9 @@ class Predictor(NamedTuple):
         """As in `gpt2`, `gpt2 (2 words)` and `gpt2 (entropy, 2 words)`."""
         details = [self.measure] if self.measure not in (None, "surprisal") else []
         if self.context not in (None, WHOLE_CONTEXT):
-            details.append(counted(self.context, "word") if isinstance(self.context, int) else self.context)
+            details.append(
+                counted(self.context, "word") if isinstance(self.context, int) else self.context
+            )
         return self.source + (f" ({', '.join(map(str, details))})" if details else "")
 
     @property
@@ -44,16 +56,20 @@ class Predictor(NamedTuple):
         if self.measure is None:
             return self.source
         context = f"k{self.context}" if isinstance(self.context, int) else self.context
-        return _identifier(f"{self.source.rpartition('/')[2]}_{self.measure}_{context}").removesuffix(
-            f"_{WHOLE_CONTEXT}"
-        )
+        return _identifier(
+            f"{self.source.rpartition('/')[2]}_{self.measure}_{context}"
+        ).removesuffix(f"_{WHOLE_CONTEXT}")
 
 
 def stored_predictors(folder: RunFolder, words: Words) -> dict[Predictor, Floats]:
     """Each predictor's value for each word, in an order that does not depend on the folder's history."""
-    keys = sorted(folder.results, key=lambda key: [key[0], *(str(part).zfill(12) for part in key[1:])])
+    keys = sorted(
+        folder.results, key=lambda key: [key[0], *(str(part).zfill(12) for part in key[1:])]
+    )
     return {
-        Predictor(*key): np.array(folder.results[key]["values"]) if key[1:] else words.predictors[key[0]]
+        Predictor(*key): np.array(folder.results[key]["values"])
+        if key[1:]
+        else words.predictors[key[0]]
         for key in keys
         if not key[1:] or "values" in folder.results[key]
     }
@@ -93,15 +109,26 @@ class Analysis:
                     "context_words": predictor.context and str(predictor.context),
                 }
             )
-        frame = pd.DataFrame(rows).sort_values("delta_loglik", ascending=False, kind="stable", ignore_index=True)
+        frame = pd.DataFrame(rows).sort_values(
+            "delta_loglik", ascending=False, kind="stable", ignore_index=True
+        )
         return frame.assign(p_corrected=holm(frame["p_value"].to_numpy()))
 
     @cached_property
     def pairs(self) -> pd.DataFrame:
         """`a` minus `b` for every two predictors, of which `a` is the better."""
-        regression, gains = self.regression, {predictor.name: fit.gains for predictor, fit in self.fits.items()}
+        regression, gains = (
+            self.regression,
+            {predictor.name: fit.gains for predictor, fit in self.fits.items()},
+        )
         rows = [
-            (regression.response, regression.spillover, a, b, *clustered_mean(gains[a] - gains[b], regression.clusters))
+            (
+                regression.response,
+                regression.spillover,
+                a,
+                b,
+                *clustered_mean(gains[a] - gains[b], regression.clusters),
+            )
             for a, b in combinations(self.gains["model"], 2)
         ]
         frame = pd.DataFrame(rows, columns=_PAIR_COLUMNS[:-1])
@@ -138,8 +165,12 @@ class ReadingRun:
                     "for every predictor, which flatters this one."
                 )
             for regression in (analysis.regression for analysis in self.analyses):
-                if (lost := regression.lost_to.get(predictor.name, 0)) > _MUCH_MISSING * len(regression.times):
-                    found.append(f"{predictor.name} lacks values, which leaves {lost:,} words out for every predictor.")
+                if (lost := regression.lost_to.get(predictor.name, 0)) > _MUCH_MISSING * len(
+                    regression.times
+                ):
+                    found.append(
+                        f"{predictor.name} lacks values, which leaves {lost:,} words out for every predictor."
+                    )
                     break
         return found
 
@@ -147,7 +178,11 @@ class ReadingRun:
         words, columns = self._words_frame()
         fits = pd.concat([analysis.gains for analysis in self.analyses], ignore_index=True)
         pairs = pd.concat([analysis.pairs for analysis in self.analyses], ignore_index=True)
-        return {"fits": fits.assign(column=fits["model"].map(columns)), "comparisons": pairs, "words": words}
+        return {
+            "fits": fits.assign(column=fits["model"].map(columns)),
+            "comparisons": pairs,
+            "words": words,
+        }
 
     def _words_frame(self) -> tuple[pd.DataFrame, dict[str, str]]:
         """The user's rows with every predictor and lag, and the name of each predictor's column there."""

@@ -63,7 +63,13 @@ Spillover = Annotated[int, Field(ge=0, le=MOST_SPILLOVER)]
 
 class ReadingSettings(StudySettings):
     # Only the models' scores are stored. The regressions are fitted anew, so a later command may change their settings.
-    FIXED: ClassVar[tuple[str, ...]] = ("separator", "word_ends", "dtype", "beam_size", "word_beam_size")
+    FIXED: ClassVar[tuple[str, ...]] = (
+        "separator",
+        "word_ends",
+        "dtype",
+        "beam_size",
+        "word_beam_size",
+    )
     REMEMBERED: ClassVar[tuple[str, ...]] = (
         *("column", "group", "position", "sentence", "reader"),
         *("response", "frequency", "language", "baseline", "spillover"),
@@ -71,48 +77,75 @@ class ReadingSettings(StudySettings):
     FILES: ClassVar[tuple[str, ...]] = ("table", "model")
 
     table: Annotated[
-        TableSource, Argument("Words and their times: CSV, TSV or Excel.", "TABLE", names="--table", shell=str)
+        TableSource,
+        Argument("Words and their times: CSV, TSV or Excel.", "TABLE", names="--table", shell=str),
     ] = None
     column: Annotated[str, Option("The column of words.", "COLUMN")] = "word"
-    group: Annotated[CommaList[str] | None, Option("Rows that agree in these columns are one text.", "COLUMNS")] = None
-    position: Annotated[str | None, Option("The column that numbers a text's words.", "COLUMN")] = None
-    sentence: Annotated[
-        str | None, Option("The column that tells a text's sentences apart.  [default: . ? !]", "COLUMN")
+    group: Annotated[
+        CommaList[str] | None, Option("Rows that agree in these columns are one text.", "COLUMNS")
     ] = None
-    reader: Annotated[str | None, Option("The column of readers, to check that none has a word twice.", "COLUMN")] = (
+    position: Annotated[str | None, Option("The column that numbers a text's words.", "COLUMN")] = (
         None
     )
+    sentence: Annotated[
+        str | None,
+        Option("The column that tells a text's sentences apart.  [default: . ? !]", "COLUMN"),
+    ] = None
+    reader: Annotated[
+        str | None, Option("The column of readers, to check that none has a word twice.", "COLUMN")
+    ] = None
     response: Annotated[
-        Several[str] | None, Option("The columns of times, or of other responses.", "COLUMN...", shell=list[str])
+        Several[str] | None,
+        Option("The columns of times, or of other responses.", "COLUMN...", shell=list[str]),
     ] = None
     model: Annotated[
-        Several[File] | None, Option("Models to score, as for surprisal.", "NAME_OR_DIR...", shell=list[str])
+        Several[File] | None,
+        Option("Models to score, as for surprisal.", "NAME_OR_DIR...", shell=list[str]),
     ] = None
-    predictor: Annotated[Several[str] | None, Option("Columns to take as they are.", "COLUMN...", shell=list[str])] = (
-        None
-    )
+    predictor: Annotated[
+        Several[str] | None, Option("Columns to take as they are.", "COLUMN...", shell=list[str])
+    ] = None
     measures: Annotated[
         CommaList[Measure] | None,
         Option(f"Beside surprisal: {', '.join(MEASURES)}.", "NAMES"),
     ] = None
     context_words: Annotated[
-        CommaList[Context], Option("How many earlier words a model sees, as in 2,5,sentence,all.", "NUMBERS")
+        CommaList[Context],
+        Option("How many earlier words a model sees, as in 2,5,sentence,all.", "NUMBERS"),
     ] = [WHOLE_CONTEXT]
-    frequency: Annotated[str | None, Option("The column of log frequencies, or of counts.", "COLUMN")] = None
-    language: Annotated[str | None, Option("Look frequencies up in wordfreq instead, as for en or de.", "CODE")] = None
+    frequency: Annotated[
+        str | None, Option("The column of log frequencies, or of counts.", "COLUMN")
+    ] = None
+    language: Annotated[
+        str | None, Option("Look frequencies up in wordfreq instead, as for en or de.", "CODE")
+    ] = None
     baseline: Annotated[
-        str | None, Option("More for the baseline: columns, or a formula such as 'length:log_frequency'.", "TERMS")
+        str | None,
+        Option(
+            "More for the baseline: columns, or a formula such as 'length:log_frequency'.", "TERMS"
+        ),
     ] = None
     spillover: Annotated[
-        CommaList[Spillover], Option("How many earlier words count too. Each of a comma list is fitted.", "NUMBERS")
+        CommaList[Spillover],
+        Option("How many earlier words count too. Each of a comma list is fitted.", "NUMBERS"),
     ] = [2]
-    separator: Annotated[str | None, Option("Join a text's words with exactly this, as surprisal does.", "TEXT")] = None
-    word_ends: Annotated[bool, Option("Charge a word for ending where it does (pretrained models).")] = True
-    dtype: Annotated[Literal["float32", "bfloat16", "float16"], Option("The precision of the models.")] = "float32"
-    beam_size: Annotated[Positive | None, Option("Fix a parser's beam, as in surprisal.", "N")] = None
+    separator: Annotated[
+        str | None, Option("Join a text's words with exactly this, as surprisal does.", "TEXT")
+    ] = None
+    word_ends: Annotated[
+        bool, Option("Charge a word for ending where it does (pretrained models).")
+    ] = True
+    dtype: Annotated[
+        Literal["float32", "bfloat16", "float16"], Option("The precision of the models.")
+    ] = "float32"
+    beam_size: Annotated[Positive | None, Option("Fix a parser's beam, as in surprisal.", "N")] = (
+        None
+    )
     word_beam_size: Annotated[Positive | None, Option("Fix its word beam.", "N")] = None
     batch_size: Annotated[Positive | None, Option("Texts that a model reads at once.", "N")] = None
-    device: Annotated[str, AnyCase, Option("Where the models run.", "auto|cpu|cuda|cuda:N")] = "auto"
+    device: Annotated[str, AnyCase, Option("Where the models run.", "auto|cpu|cuda|cuda:N")] = (
+        "auto"
+    )
 
     def remembered(self, stored: Fields, stored_models: Collection[str]) -> tuple[str, ...]:
         """A new source of frequencies replaces the folder's, of either kind."""
@@ -123,7 +156,10 @@ class ReadingSettings(StudySettings):
     def beside(cls, folder: Path, name: str, value: Any) -> Any:
         """A model's name is a path only if there is such a file, and else one on the Hub."""
         if name == "model" and value:
-            return [str(folder / item) if (folder / item).exists() else item for item in _without_commas(value)]
+            return [
+                str(folder / item) if (folder / item).exists() else item
+                for item in _without_commas(value)
+            ]
         return str(folder / value) if name == "table" and value else value
 
     def scoring(self) -> Fields:

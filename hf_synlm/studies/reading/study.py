@@ -55,10 +55,14 @@ class ReadingStudy(Study[ReadingSettings]):
                 "give the table of words and their times first, as in synlm reading times.csv --response rt"
             )
         if not folder.description and (folder.path / FILE_NAME).exists():
-            raise error_at(folder.path, None, f"holds {FILE_NAME} but no run.json; choose another --out")
+            raise error_at(
+                folder.path, None, f"holds {FILE_NAME} but no run.json; choose another --out"
+            )
         self.ignores(["seed"], "nothing is drawn at random")
         if not self.models:
-            self.ignores(["measures", "context_words", "batch_size", "device"], "it is for a --model")
+            self.ignores(
+                ["measures", "context_words", "batch_size", "device"], "it is for a --model"
+            )
         columns = [key[0] for key in folder.results if len(key) == 1]
         source = Words.stored_in(folder.path).rows if config.table is None else config.table
         with self.reading("table"):
@@ -73,7 +77,10 @@ class ReadingStudy(Study[ReadingSettings]):
             raise InputError(f"{both.pop()} names both a column and a model; rename the column")
         self._known = dict(self.words.predictors)
         # With other words the runner refuses the folder.
-        if folder.has_results and folder.description["settings"]["words_digest"] == self.words.digest():
+        if (
+            folder.has_results
+            and folder.description["settings"]["words_digest"] == self.words.digest()
+        ):
             for predictor, values in stored_predictors(folder, self.words).items():
                 if predictor.source not in self.models:
                     self._known[predictor.name] = values
@@ -82,15 +89,23 @@ class ReadingStudy(Study[ReadingSettings]):
     def _forget_notes_on_changed_models(self, folder: RunFolder) -> None:
         """What was said of a model, such as its unknown words, may be untrue once it has been trained again."""
         stored = folder.description.get("code_versions", {})
-        if changed := [model for model, version in self._versions.items() if stored.get(model, version) != version]:
+        if changed := [
+            model
+            for model, version in self._versions.items()
+            if stored.get(model, version) != version
+        ]:
             said = folder.description["notes"].get("jobs", [])
-            self.notes["jobs"] = [text for text in said if not any(f" {model} " in f" {text}" for model in changed)]
+            self.notes["jobs"] = [
+                text for text in said if not any(f" {model} " in f" {text}" for model in changed)
+            ]
 
     def _check(self, new: dict[str, Floats]) -> None:
         """Refuse what cannot be fitted before it is stored, or it would spoil the folder's other results."""
         predictors = self._known | new
         for response, spillover in product(self.words.responses, self.config.spillover):
-            Regression(self.words, response, spillover, predictors).require_informative(list(new or predictors))
+            Regression(self.words, response, spillover, predictors).require_informative(
+                list(new or predictors)
+            )
 
     def version(self, model: str) -> str:
         return self._versions.get(model, _VERSION)
@@ -101,27 +116,51 @@ class ReadingStudy(Study[ReadingSettings]):
             yield Job(ready, None, "columns", placement="whole")
         for model, context in product(self.models, self.config.context_words):
             measures = dict.fromkeys(["surprisal", *(self.config.measures or ())])
-            if missing := tuple(measure for measure in measures if not is_done((model, context, measure))):
+            if missing := tuple(
+                measure for measure in measures if not is_done((model, context, measure))
+            ):
                 keys = tuple((model, context, measure) for measure in missing)
-                yield Job(keys, Scoring(model, context, missing), f"{model} (context {context})", placement="whole")
+                yield Job(
+                    keys,
+                    Scoring(model, context, missing),
+                    f"{model} (context {context})",
+                    placement="whole",
+                )
 
     def work(self, job: Job, device: str) -> Outcome:
         if job.task is None:
             return Outcome({key: {} for key in job.keys})
         scores = self._scores(job.task)
         if scores:
-            self._check({Predictor(*key).name: scores[key[2]] for key in job.keys if key[2] in scores})
-        return Outcome({key: {"values": scores[key[2]].tolist()} if key[2] in scores else {} for key in job.keys})
+            self._check(
+                {Predictor(*key).name: scores[key[2]] for key in job.keys if key[2] in scores}
+            )
+        return Outcome(
+            {
+                key: {"values": scores[key[2]].tolist()} if key[2] in scores else {}
+                for key in job.keys
+            }
+        )
 
     def _measures_to_score(self, task: Scoring, model: LanguageModel) -> list[str]:
         """Among several models, each gives what it can. If that would be nothing at all, `surprisal` refuses it."""
         if len(self.models) == 1:
             return list(task.measures)
-        has_other_context = not all(isinstance(context, int) for context in self.config.context_words)
-        if isinstance(task.context, int) and "fragments" not in model.abilities and has_other_context:
-            note(f"{task.model} reads only whole sentences, so it has no rows with a limited context")
+        has_other_context = not all(
+            isinstance(context, int) for context in self.config.context_words
+        )
+        if (
+            isinstance(task.context, int)
+            and "fragments" not in model.abilities
+            and has_other_context
+        ):
+            note(
+                f"{task.model} reads only whole sentences, so it has no rows with a limited context"
+            )
             return []
-        lacking = [measure for measure in task.measures if measure not in ("surprisal", *model.abilities)]
+        lacking = [
+            measure for measure in task.measures if measure not in ("surprisal", *model.abilities)
+        ]
         if lacking:
             note(f"{task.model} cannot give {some(lacking)}, so it has no such rows")
         return [measure for measure in task.measures if measure not in lacking]

@@ -67,7 +67,10 @@ class Words:
 
     def with_lags(self, name: str, values: Floats, spillover: int) -> dict[str, Floats]:
         """The columns `name`, `name_lag1` and so on."""
-        return {f"{name}_lag{lag}" if lag else name: self.lagged(values, lag) for lag in range(spillover + 1)}
+        return {
+            f"{name}_lag{lag}" if lag else name: self.lagged(values, lag)
+            for lag in range(spillover + 1)
+        }
 
     def digest(self) -> str:
         """A digest of all that a model reads."""
@@ -77,7 +80,9 @@ class Words:
     def file(self) -> bytes:
         """The content of `FILE_NAME`."""
         arrays = ("texts", "places", "sentences", "word_of_row", "log_frequency")
-        stored: dict[str, Any] = {"forms": self.forms} | {name: getattr(self, name).tolist() for name in arrays}
+        stored: dict[str, Any] = {"forms": self.forms} | {
+            name: getattr(self, name).tolist() for name in arrays
+        }
         for group in _GROUPS:
             stored[group] = {name: values.tolist() for name, values in getattr(self, group).items()}
         stored["columns"] = [[name, column.tolist()] for name, column in self.rows.items()]
@@ -88,7 +93,15 @@ class Words:
         path = folder / FILE_NAME
         stored = parse_json(path, None, read_text(path, composed=False), "forms")
         header, columns = zip(*stored.pop("columns"), strict=True)
-        groups = {group: {name: np.array(values) for name, values in stored.pop(group).items()} for group in _GROUPS}
-        forms, rows = stored.pop("forms"), pd.DataFrame(dict(enumerate(columns))).set_axis(list(header), axis=1)
-        arrays: dict[str, Any] = groups | {name: np.array(values) for name, values in stored.items()}
+        groups = {
+            group: {name: np.array(values) for name, values in stored.pop(group).items()}
+            for group in _GROUPS
+        }
+        forms, rows = (
+            stored.pop("forms"),
+            pd.DataFrame(dict(enumerate(columns))).set_axis(list(header), axis=1),
+        )
+        arrays: dict[str, Any] = groups | {
+            name: np.array(values) for name, values in stored.items()
+        }
         return cls(forms, rows=rows, **arrays)

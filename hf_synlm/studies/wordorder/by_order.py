@@ -32,7 +32,9 @@ def order_table(run: WordOrderRun) -> TextTable | None:
     grid = grid.T.rename_axis("order") if grid.shape[1] > len(grid) else grid
     if means["std"].count():
         caption += " ± is the deviation over folds. Orders share each fold's trees, so their differences vary less."
-    return TextTable([str(grid.index.name), *grid.columns], [list(row) for row in grid.itertuples()], caption)
+    return TextTable(
+        [str(grid.index.name), *grid.columns], [list(row) for row in grid.itertuples()], caption
+    )
 
 
 def order_measures(run: WordOrderRun) -> list[TextTable]:
@@ -47,10 +49,17 @@ def order_curves(run: WordOrderRun) -> Iterator[Section]:
     if "curves" not in run.frames or run.frames["curves"]["order"].nunique() > _FEW_ORDERS:
         return
     means, caption = _order_means(run, run.frames["curves"])
-    grid = model_grid(means.assign(model=means["model"] + ", " + means["order"]), "stage", "mean").sort_index(axis=1)
+    grid = model_grid(
+        means.assign(model=means["model"] + ", " + means["order"]), "stage", "mean"
+    ).sort_index(axis=1)
     table = TextTable.of(grid.rename(columns=lambda stage: f"{100 * stage:g}%"), ".3f", caption)
     figures = {"order_curves": lazy_figure("order_curves", means, cost_name(run.bits_column))}
-    yield Section("Learning curves of each order", "Every point is of the same test set.", [table], {**figures})
+    yield Section(
+        "Learning curves of each order",
+        "Every point is of the same test set.",
+        [table],
+        {**figures},
+    )
 
 
 def against_ambiguity(run: WordOrderRun) -> Iterator[Section]:
@@ -58,7 +67,9 @@ def against_ambiguity(run: WordOrderRun) -> Iterator[Section]:
     if ambiguity.empty or run.replicates.empty:
         return
     runs = run.without_diverged(run.replicates).merge(ambiguity, on=RUN_COLUMNS[1:])
-    points = runs.groupby(["model", "order"], sort=False)[["value", run.bits_column]].mean().dropna()
+    points = (
+        runs.groupby(["model", "order"], sort=False)[["value", run.bits_column]].mean().dropna()
+    )
     if points.index.unique("order").size > 1:
         unit = cost_name(run.bits_column)
         text = (
@@ -86,7 +97,9 @@ def _order_means(run: WordOrderRun, runs: pd.DataFrame) -> tuple[pd.DataFrame, s
     is_shared = points == means.groupby("model")["order"].transform("nunique")
     has_shared = is_shared.groupby([means["model"], means["stage"]]).transform("any")
     is_marked = ~has_shared & (means.groupby("model")["fold"].transform("nunique") > 1)
-    means["model"] += is_marked.groupby(means["model"]).transform("any").map({True: " †", False: ""})
+    means["model"] += (
+        is_marked.groupby(means["model"]).transform("any").map({True: " †", False: ""})
+    )
     kept = means[is_shared | ~has_shared].groupby(["model", "order", "stage"], sort=False)["bits"]
     caption = f"{cost_name(run.bits_column).capitalize()}, on the folds that all of a model's orders have."
     caption += " † has no such fold, so its orders do not compare." * bool(is_marked.any())

@@ -38,10 +38,16 @@ class Explanation(NamedTuple):
         frame = self.frame.set_index("group")
         frame.loc["all"] = frame.sum(min_count=1)
         is_bits = self.column == "difference"
-        unit = f"Bits over all test {self.per}s" if is_bits else f"Points of the score of bits per {self.per}"
+        unit = (
+            f"Bits over all test {self.per}s"
+            if is_bits
+            else f"Points of the score of bits per {self.per}"
+        )
         caption = f"{self.title}. {unit}; oracle is the true grammar's share, and excess the rest."
         table = TextTable.of(
-            frame.dropna(axis=1, how="all").rename(columns=_heading), ".4f" if is_bits else ".1f", caption
+            frame.dropna(axis=1, how="all").rename(columns=_heading),
+            ".4f" if is_bits else ".1f",
+            caption,
         )
         for row, count in zip(table.rows, frame["words"], strict=True):
             row[1] = f"{count:,.0f}"
@@ -49,7 +55,11 @@ class Explanation(NamedTuple):
 
 
 def _heading(column: str) -> str:
-    return column.partition("_")[0] if column.startswith(("oracle", "excess")) else column.replace("_", " ")
+    return (
+        column.partition("_")[0]
+        if column.startswith(("oracle", "excess"))
+        else column.replace("_", " ")
+    )
 
 
 def explanation(
@@ -64,7 +74,11 @@ def explanation(
 ) -> Explanation:
     if by not in get_args(Grouping):
         raise InputError(f"words are grouped by {', '.join(get_args(Grouping))}, not by {by!r}")
-    if (first is None) != (second is None) or (not (first or switch or score)) or (score and (first or switch)):
+    if (
+        (first is None) != (second is None)
+        or (not (first or switch or score))
+        or (score and (first or switch))
+    ):
         raise InputError("give two orders, or a switch and perhaps two of its values, or a score")
     kept = KeptWords(RunFolder.existing(Path(folder)), model)
     if score:
@@ -74,18 +88,28 @@ def explanation(
     return between_orders(kept, kept.model, by, kept.order(str(first)), kept.order(str(second)))
 
 
-def _across(kept: KeptWords, model: str, by: str, typed: str, first: str | None, second: str | None) -> Explanation:
+def _across(
+    kept: KeptWords, model: str, by: str, typed: str, first: str | None, second: str | None
+) -> Explanation:
     orders = kept.run.orders
-    switch = next((known for known in orders.switches if known.name.casefold() == typed.casefold()), None)
+    switch = next(
+        (known for known in orders.switches if known.name.casefold() == typed.casefold()), None
+    )
     if switch is None:
-        raise InputError(f"unknown switch {typed!r}: choose from {', '.join(known.name for known in orders.switches)}")
+        raise InputError(
+            f"unknown switch {typed!r}: choose from {', '.join(known.name for known in orders.switches)}"
+        )
     spellings = {value.casefold(): value for value in switch.values}
-    values = [spellings.get(value.casefold()) for value in (first, second) if value] or list(switch.values)
+    values = [spellings.get(value.casefold()) for value in (first, second) if value] or list(
+        switch.values
+    )
     if len(values) != 2 or None in values:
         raise InputError(f"name two values of {switch.name}, from {', '.join(switch.values)}")
     title = f"{switch.name}={values[1]} minus {switch.name}={values[0]}"
     languages = {
-        tuple(orders.setting(order, comp).items()): (order, comp) for order in orders.names for comp in orders.variants
+        tuple(orders.setting(order, comp).items()): (order, comp)
+        for order in orders.names
+        for comp in orders.variants
     }
     pairs = [
         (language, languages[tuple((dict(setting) | {switch.name: str(values[1])}).items())])
@@ -94,11 +118,15 @@ def _across(kept: KeptWords, model: str, by: str, typed: str, first: str | None,
     ]
     places = _stored_pairs(kept, model, pairs)
     if not places and switch.in_name:
-        places = _following_pairs(kept, model, {(one, other) for (one, _), (other, _) in pairs}, title)
+        places = _following_pairs(
+            kept, model, {(one, other) for (one, _), (other, _) in pairs}, title
+        )
     return _contrast(kept, model, by, places, title)
 
 
-def _stored_pairs(kept: KeptWords, model: str, pairs: Sequence[tuple[Language, Language]]) -> list[tuple[Any, Any]]:
+def _stored_pairs(
+    kept: KeptWords, model: str, pairs: Sequence[tuple[Language, Language]]
+) -> list[tuple[Any, Any]]:
     """The pairs of languages in each fold that has the model's words of both."""
     there = set(kept.corpora_of[model])
     folds = sorted({fold for fold, _, _ in there})
@@ -106,13 +134,21 @@ def _stored_pairs(kept: KeptWords, model: str, pairs: Sequence[tuple[Language, L
     return [pair for pair in places if there.issuperset(pair)]
 
 
-def _following_pairs(kept: KeptWords, model: str, pairs: Set[tuple[str, str]], title: str) -> list[tuple[Any, Any]]:
+def _following_pairs(
+    kept: KeptWords, model: str, pairs: Set[tuple[str, str]], title: str
+) -> list[tuple[Any, Any]]:
     """The pairs of orders as `--comp follows` trains them, for a run in which they share no comp."""
     orders = kept.run.orders
     comps = {order: orders.variant(None, order) for order in orders.names}
-    languages = [((one, comps[one]), (other, comps[other])) for one, other in sorted(pairs) if {one, other} <= {*comps}]
+    languages = [
+        ((one, comps[one]), (other, comps[other]))
+        for one, other in sorted(pairs)
+        if {one, other} <= {*comps}
+    ]
     if places := _stored_pairs(kept, model, languages):
-        note(f"{model}: the two sides of {title} also differ in {some(switch.name for switch in orders.unnamed)}")
+        note(
+            f"{model}: the two sides of {title} also differ in {some(switch.name for switch in orders.unnamed)}"
+        )
     return places
 
 
@@ -121,28 +157,52 @@ def between_orders(kept: KeptWords, model: str, by: str, first: str, second: str
     there, title = kept.corpora_of[model], f"{second} minus {first}"
     ones, others = ([place for place in there if place[1] == order] for order in (first, second))
     places = [
-        (one, other) for one in ones for other in others if one[0] == other[0] and len({one[2], other[2]} - {"-"}) < 2
+        (one, other)
+        for one in ones
+        for other in others
+        if one[0] == other[0] and len({one[2], other[2]} - {"-"}) < 2
     ]
     if places and len({place for pair in places for place in pair}) < len({*ones, *others}):
         note(f"{model}: the folds and comps that only one of {first} and {second} has are left out")
-    return _contrast(kept, model, by, places or _following_pairs(kept, model, {(first, second)}, title), title)
+    return _contrast(
+        kept, model, by, places or _following_pairs(kept, model, {(first, second)}, title), title
+    )
 
 
-def _contrast(kept: KeptWords, model: str, by: str, pairs: Sequence[tuple[Any, Any]], title: str) -> Explanation:
-    usable = [pair for pair in pairs if not any((model, *place[:2]) in kept.left_out for place in pair)]
+def _contrast(
+    kept: KeptWords, model: str, by: str, pairs: Sequence[tuple[Any, Any]], title: str
+) -> Explanation:
+    usable = [
+        pair for pair in pairs if not any((model, *place[:2]) in kept.left_out for place in pair)
+    ]
     if len(usable) < len(pairs):
         note(
             f"{model}: {len(pairs) - len(usable)} of the {len(pairs)} pairs of corpora are left out, as a run diverged"
         )
     if not (pairs := usable):
-        raise error_at(kept.folder.path, None, f"{model} has no fold and comp with the words of both sides of {title}")
-    first, second = (_mean(_totals(kept, model, place, by) for place in side) for side in zip(*pairs, strict=True))
+        raise error_at(
+            kept.folder.path,
+            None,
+            f"{model} has no fold and comp with the words of both sides of {title}",
+        )
+    first, second = (
+        _mean(_totals(kept, model, place, by) for place in side)
+        for side in zip(*pairs, strict=True)
+    )
     first, second = first.align(second, fill_value=0)
     frame = pd.DataFrame(
-        {"words": (first["words"] + second["words"]) / 2, "bits_a": first["bits"], "bits_b": second["bits"]}
+        {
+            "words": (first["words"] + second["words"]) / 2,
+            "bits_a": first["bits"],
+            "bits_b": second["bits"],
+        }
     )
-    parts = _with_excess("difference", second["bits"] - first["bits"], second["oracle"] - first["oracle"])
-    return Explanation(_named(frame.join(parts), by), f"{_labelled(kept, model)}, {title}, by {by}", _per(kept))
+    parts = _with_excess(
+        "difference", second["bits"] - first["bits"], second["oracle"] - first["oracle"]
+    )
+    return Explanation(
+        _named(frame.join(parts), by), f"{_labelled(kept, model)}, {title}, by {by}", _per(kept)
+    )
 
 
 def _of_score(kept: KeptWords, model: str, by: str, metric: str) -> Explanation:
@@ -151,35 +211,60 @@ def _of_score(kept: KeptWords, model: str, by: str, metric: str) -> Explanation:
     if metric not in _CORRELATIONS or metric not in targets.values:
         why = targets.omitted.get(metric, f"choose from {', '.join(_CORRELATIONS)}")
         raise InputError(f"the score {metric} cannot be split: {why}")
-    [target], [blocks], there = targets.values[metric], targets.groups(metric), set(kept.corpora_of[model])
+    [target], [blocks], there = (
+        targets.values[metric],
+        targets.groups(metric),
+        set(kept.corpora_of[model]),
+    )
     complete = {
-        fold: sorted(complete_languages(orders, {(order, comp) for at, order, comp in there if at == fold}))
+        fold: sorted(
+            complete_languages(orders, {(order, comp) for at, order, comp in there if at == fold})
+        )
         for fold in sorted({fold for fold, _, _ in there})
     }
     if not (whole := {fold: languages for fold, languages in complete.items() if languages}):
         raise error_at(
-            kept.folder.path, None, f"{model} has no fold with the words of every order, which a score needs"
+            kept.folder.path,
+            None,
+            f"{model} has no fold with the words of every order, which a score needs",
         )
 
     def of_fold(fold: int) -> pd.DataFrame:
         is_scored = np.array([(model, fold, order) not in kept.left_out for order in orders.names])
         if not is_scored.all():
-            note(f"{model}: the orders whose runs diverged are left out of their folds, as they are of its scores")
+            note(
+                f"{model}: the orders whose runs diverged are left out of their folds, as they are of its scores"
+            )
         totals = [
-            _mean(_totals(kept, model, (fold, order, comp), by) for name, comp in whole[fold] if name == order)
+            _mean(
+                _totals(kept, model, (fold, order, comp), by)
+                for name, comp in whole[fold]
+                if name == order
+            )
             for order in compress(orders.names, is_scored)
         ]
         bits, weights = np.array([total["bits"].sum() for total in totals]), np.zeros(len(totals))
         for block in np.unique(blocks):
             inside = blocks[is_scored] == block
-            common, cost = (values[inside] - values[inside].mean() for values in (target[is_scored], bits))
-            weights[inside] = -100 * common / np.sqrt(common @ common * (cost @ cost)) / (blocks.max() + 1)
-        shares = _mean(total * weight * len(totals) for total, weight in zip(totals, weights, strict=True))
+            common, cost = (
+                values[inside] - values[inside].mean() for values in (target[is_scored], bits)
+            )
+            weights[inside] = (
+                -100 * common / np.sqrt(common @ common * (cost @ cost)) / (blocks.max() + 1)
+            )
+        shares = _mean(
+            total * weight * len(totals) for total, weight in zip(totals, weights, strict=True)
+        )
         return shares.assign(words=_mean(iter(totals))["words"])
 
     shares = _mean(map(of_fold, whole))
     frame = shares[["words"]].join(_with_excess("score", shares["bits"], shares["oracle"]))
-    return Explanation(_named(frame, by), f"{_labelled(kept, model)}, the {metric} score, by {by}", _per(kept), "score")
+    return Explanation(
+        _named(frame, by),
+        f"{_labelled(kept, model)}, the {metric} score, by {by}",
+        _per(kept),
+        "score",
+    )
 
 
 def _per(kept: KeptWords) -> str:
@@ -199,10 +284,14 @@ def _totals(kept: KeptWords, model: str, place: tuple[int, str, str], by: str) -
     """Of one corpus: each group's words, and its bits over all the words or sentences."""
     source = {"position": "token_id", "length": "sentence_id"}.get(by, by)
     numbering = ["word_id"] if by == "length" else []
-    rows = kept.read(model, place, list(dict.fromkeys([source, "sentence_id", "oracle", *numbering])))
+    rows = kept.read(
+        model, place, list(dict.fromkeys([source, "sentence_id", "oracle", *numbering]))
+    )
     sentences, values = rows["sentence_id"].to_numpy(), rows[source]
     is_end = np.append(np.diff(sentences) > 0, True)
-    if by == "length":  # before any word is dropped, so that a sentence is in one group in every language
+    if (
+        by == "length"
+    ):  # before any word is dropped, so that a sentence is in one group in every language
         values = np.diff(rows["word_id"].to_numpy()[is_end], prepend=0)[sentences - 1] - 1
     if by not in ("category", "parent"):
         ranges = _RANGES[np.searchsorted(_RANGES, values, "right") - 1]
@@ -224,12 +313,16 @@ def _mean(frames: Iterator[pd.DataFrame]) -> pd.DataFrame:
 def _named(frame: pd.DataFrame, by: str) -> pd.DataFrame:
     """Categories come largest change first, and numbers in order."""
     if by in ("category", "parent"):
-        frame = frame.sort_index().sort_values(frame.columns[-3], key=abs, ascending=False, kind="stable")
+        frame = frame.sort_index().sort_values(
+            frame.columns[-3], key=abs, ascending=False, kind="stable"
+        )
     else:
         ends = dict(zip(_RANGES.tolist(), [*(_RANGES[1:] - 1).tolist(), None], strict=True))
         names = {
             start: str(start) if end == start else f"{start}–{end}" if end else f"{start}+"
             for start, end in ends.items()
         }
-        frame = frame.sort_index(key=lambda starts: starts % (_RANGES[-1] + 2)).rename(index=names | {-1: END_WORD})
+        frame = frame.sort_index(key=lambda starts: starts % (_RANGES[-1] + 2)).rename(
+            index=names | {-1: END_WORD}
+        )
     return frame.rename_axis("group").reset_index()

@@ -61,7 +61,10 @@ def scores(assessment: Assessment, frame: pd.DataFrame) -> Figure:
         axes.axvline(chance[metric], color=GREY, linewidth=0.7, linestyle=":")
         faces = np.where(panel["p_corrected"] < SIGNIFICANT, BLUE, "white")
         axes.scatter(means, rows, 14, faces, edgecolors=BLUE, linewidths=0.9, zorder=3)
-        axes.set(ylim=(len(models) - 0.4, -0.6), title=metric if panel["testable"].any() else f"{metric} (no test)")
+        axes.set(
+            ylim=(len(models) - 0.4, -0.6),
+            title=metric if panel["testable"].any() else f"{metric} (no test)",
+        )
         starts_row = axes.get_position().x0 == all_axes[0].get_position().x0
         axes.set_yticks(*((range(len(models)), names) if starts_row else ([],)))
         axes.xaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 2.5, 5]))
@@ -97,7 +100,9 @@ def frequencies(assessment: Assessment, frequency: Floats) -> Figure:
     if not possible.all():
         add_legend(figure, keys, "upper right")
     votes = assessment.votes
-    strips[len(strips) // 2].set_ylabel(f"share of votes, by {votes.weighting}" if votes.ballots else "frequency")
+    strips[len(strips) // 2].set_ylabel(
+        f"share of votes, by {votes.weighting}" if votes.ballots else "frequency"
+    )
     return figure
 
 
@@ -123,11 +128,23 @@ def against_frequency(assessment: Assessment, frequency: Floats, models: Sequenc
     size, columns = ((4.6, 3.2), 1) if is_single else ((2.15, 1.6), 2 if len(models) == 4 else 3)
     profiles = [assessment.mean_profile(model) for model in models]
     figure, all_axes = _model_panels(
-        models, columns, size, "frequency of the order", cost_name(assessment.column), _tick_inches(profiles)
+        models,
+        columns,
+        size,
+        "frequency of the order",
+        cost_name(assessment.column),
+        _tick_inches(profiles),
     )
     for axes, values in zip(all_axes, profiles, strict=True):
         known, points = np.isfinite(values), np.c_[frequency, values]
-        axes.plot(frequency[~attested], values[~attested], "o", color="#b0b0b0", markersize=2.5, markeredgewidth=0)
+        axes.plot(
+            frequency[~attested],
+            values[~attested],
+            "o",
+            color="#b0b0b0",
+            markersize=2.5,
+            markeredgewidth=0,
+        )
         axes.plot(frequency[attested], values[attested], "o", color=BLUE, markersize=3)
         if np.ptp(frequency[known]) > 0:
             line = np.polynomial.Polynomial.fit(frequency[known], values[known], 1).linspace(40)
@@ -136,7 +153,8 @@ def against_frequency(assessment: Assessment, frequency: Floats, models: Sequenc
         axes.margins(0.08, 0.14)
         axes.ticklabel_format(axis="y", useOffset=False, scilimits=(-5, 9))
         axes.xaxis.set(
-            major_formatter=lambda share, _: f"{100 * share:zg}%", major_locator=MaxNLocator(5, steps=[1, 2, 5])
+            major_formatter=lambda share, _: f"{100 * share:zg}%",
+            major_locator=MaxNLocator(5, steps=[1, 2, 5]),
         )
         axes.yaxis.set_major_locator(MaxNLocator(7 if is_single else 4, steps=[1, 2, 5]))
         labels = {order: assessment.orders.names[order] for order in labelled if known[order]}
@@ -154,18 +172,36 @@ def against_frequency(assessment: Assessment, frequency: Floats, models: Sequenc
 
 def effects(frame: pd.DataFrame) -> Figure:
     grid = model_grid(frame, "term", "percent")
-    margins = Margins(text_inches(shortened(list(grid.index))) + 0.2, text_inches(grid.columns) + 0.2, top=0.65)
+    margins = Margins(
+        text_inches(shortened(list(grid.index))) + 0.2, text_inches(grid.columns) + 0.2, top=0.65
+    )
     is_tight = (required_width() or np.inf) < margins.left + margins.right + 0.33 * grid.shape[1]
     size = max(4.2, 0.38 * grid.shape[1]), 0.1 + (0.36 if is_tight else 0.23) * len(grid)
     figure, [axes] = fixed_panels(1, 1, size, margins)
     values = grid.to_numpy()
     largest = np.fmax.reduce(np.abs(values), axis=1, keepdims=True)
     shades = values / np.where(largest > 0, largest, 1)
-    heat_map(figure, axes, shades, list(grid.index), 1, "share of the model's largest effect (blue is easier)")
+    heat_map(
+        figure,
+        axes,
+        shades,
+        list(grid.index),
+        1,
+        "share of the model's largest effect (blue is easier)",
+    )
     for (row, column), value in np.ndenumerate(values):
         colour = "white" if abs(shades[row, column]) > 0.6 else "black"
         text = format(value, "z.2f" if abs(value) < 10 else ".0f")
-        axes.text(column, row, text, ha="center", va="center", size=7, color=colour, rotation=90 * is_tight)
+        axes.text(
+            column,
+            row,
+            text,
+            ha="center",
+            va="center",
+            size=7,
+            color=colour,
+            rotation=90 * is_tight,
+        )
     axes.set_xticks(range(grid.shape[1]), grid.columns, rotation=90)
     if (mains := frame.loc[frame["kind"] == "main", "term"].nunique()) < grid.shape[1]:
         axes.axvline(mains - 0.5, color="black")
@@ -176,15 +212,21 @@ def curves(frame: pd.DataFrame) -> Figure:
     models = list(frame["model"].unique())
     lines: dict[str, Line2D] = {}
     size = (4.6, 2.4) if len(models) == 1 else (2.1, 1.4)
-    figure, all_axes = _model_panels(models, 3, size, "share of the updates or of the corpus", "score", 0.4)
+    figure, all_axes = _model_panels(
+        models, 3, size, "share of the updates or of the corpus", "score", 0.4
+    )
     low, high = min(frame["mean"].min(), 0), max(frame["mean"].max(), 0)
     for axes, model in zip(all_axes, models, strict=True):
         axes.axhline(0, color=GREY, linewidth=0.6)
         for metric, line in frame[frame["model"] == model].groupby("metric", sort=False):
             colour, marker = _METRIC_STYLES[str(metric)]
-            [lines[str(metric)]] = axes.plot(line["stage"], line["mean"], color=colour, marker=marker, markersize=4)
+            [lines[str(metric)]] = axes.plot(
+                line["stage"], line["mean"], color=colour, marker=marker, markersize=4
+            )
         axes.set(
-            xlim=(0, 1.05), xticks=[0, 0.5, 1], ylim=(low - 0.06 * (high - low) - 1, high + 0.06 * (high - low) + 1)
+            xlim=(0, 1.05),
+            xticks=[0, 0.5, 1],
+            ylim=(low - 0.06 * (high - low) - 1, high + 0.06 * (high - low) + 1),
         )
         axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     add_legend(figure, lines, "upper center")
@@ -202,11 +244,19 @@ def order_curves(means: pd.DataFrame, unit: str) -> Figure:
     for axes, model in zip(all_axes, models, strict=True):
         for order, line in means[means["model"] == model].sort_values("stage").groupby("order"):
             repeat, colour = divmod(orders.index(order), len(_COLOURS))
-            style = {"color": _COLOURS[colour], "linestyle": ("-", "--")[repeat], "marker": "os^Dv<>"[colour]}
-            [lines[str(order)]] = axes.plot(line["stage"], line["mean"], markersize=3, linewidth=1, **style)
+            style = {
+                "color": _COLOURS[colour],
+                "linestyle": ("-", "--")[repeat],
+                "marker": "os^Dv<>"[colour],
+            }
+            [lines[str(order)]] = axes.plot(
+                line["stage"], line["mean"], markersize=3, linewidth=1, **style
+            )
         if stages[0] < 0.1:
             axes.set_xscale("log")
-        axes.xaxis.set(major_formatter=lambda share, _: f"{100 * share:g}%", minor_formatter=NullFormatter())
+        axes.xaxis.set(
+            major_formatter=lambda share, _: f"{100 * share:g}%", minor_formatter=NullFormatter()
+        )
     add_legend(figure, lines, "upper center")
     return figure
 
@@ -222,15 +272,27 @@ def against_ambiguity(points: pd.DataFrame, orders: Orders, unit: str) -> Figure
             continue
         for index in sorted(set(indices[place])):
             style = styles[index]
-            key = Line2D([], [], color=GREY, marker=style, markersize=4, linestyle="") if place else _marker(style)
+            key = (
+                Line2D([], [], color=GREY, marker=style, markersize=4, linestyle="")
+                if place
+                else _marker(style)
+            )
             keys[f"{switch.name}={switch.values[index]}"] = key
     size = (4.6, 3.2) if len(models) == 1 else (2.15, 1.6)
     profiles = points.pivot(index="model", columns="order", values="bits").to_numpy()
     figure, all_axes = _model_panels(
-        models, 3, size, "ambiguity, in bits a sentence", unit, _tick_inches(list(profiles)), _legend_inches(keys)
+        models,
+        3,
+        size,
+        "ambiguity, in bits a sentence",
+        unit,
+        _tick_inches(list(profiles)),
+        _legend_inches(keys),
     )
     for axes, model in zip(all_axes, models, strict=True):
-        for (colour, shape), group in points[points["model"] == model].join(indices, on="order").groupby([0, 1]):
+        for (colour, shape), group in (
+            points[points["model"] == model].join(indices, on="order").groupby([0, 1])
+        ):
             style = {"color": _COLOURS[colour], "marker": _SHAPES[shape], "markersize": 3.5}
             axes.plot(group["ambiguity"], group["bits"], linestyle="", **style)
         axes.margins(0.08, 0.1)
@@ -251,15 +313,21 @@ def pairs_by_distance(accuracy: pd.DataFrame, errors: pd.DataFrame) -> Figure:
     """Both are models by distances, in percent."""
     models = list(accuracy.index)
     size = (4.6, 2.4) if len(models) == 1 else (2.1, 1.2)
-    figure, all_axes = _model_panels(models, 3, size, "words between subject and verb", "agreement accuracy, %", 0.4)
+    figure, all_axes = _model_panels(
+        models, 3, size, "words between subject and verb", "agreement accuracy, %", 0.4
+    )
     places, low = np.arange(accuracy.shape[1]), min(40, np.nanmin(accuracy - errors.fillna(0)) - 3)
     for axes, model in zip(all_axes, models, strict=True):
         chance = axes.axhline(50, color=GREY, linewidth=0.7, linestyle=":")
         bars = errors.loc[model].fillna(0)
-        line = axes.errorbar(places, accuracy.loc[model], bars, color=BLUE, marker="o", markersize=3, capsize=2)
+        line = axes.errorbar(
+            places, accuracy.loc[model], bars, color=BLUE, marker="o", markersize=3, capsize=2
+        )
         axes.set_xticks(places, [name.replace("-", "–") for name in accuracy.columns])
         axes.set(
-            xlim=(-0.4, len(places) - 0.6), ylim=(low, 104), yticks=[tick for tick in range(0, 101, 25) if tick > low]
+            xlim=(-0.4, len(places) - 0.6),
+            ylim=(low, 104),
+            yticks=[tick for tick in range(0, 101, 25) if tick > low],
         )
     mean = "mean ± deviation over folds" if errors.count().any() else "mean"
     add_legend(figure, {mean: line, "chance": chance}, "upper center")
@@ -273,7 +341,9 @@ def _marker(colour: str, **style: Any) -> Line2D:
 def _tick_inches(profiles: list[Floats]) -> float:
     """Room for as many digits as tell a profile's values apart."""
     whole = np.log10(np.nanmax(profiles, axis=1).clip(1, 1e9)) // 1 + 1
-    decimals = -(np.log10((np.nanmax(profiles, axis=1) - np.nanmin(profiles, axis=1)).clip(1e-12) / 6) // 1)
+    decimals = -(
+        np.log10((np.nanmax(profiles, axis=1) - np.nanmin(profiles, axis=1)).clip(1e-12) / 6) // 1
+    )
     return 0.16 + 0.07 * float(np.max(whole + decimals.clip(0)))
 
 
@@ -286,10 +356,16 @@ def _by_order(names: list[str], height: float, left: float, top: float) -> tuple
     in_strip = -(-len(names) // count)
     is_upright = (letters + 0.1) * in_strip < width
     below = 0.35 if is_upright else letters + 0.2
-    figure, strips = fixed_panels(count, 1, (width, height), Margins(left, below, top=top), (0, below))
+    figure, strips = fixed_panels(
+        count, 1, (width, height), Margins(left, below, top=top), (0, below)
+    )
     for number, axes in enumerate(strips):
         axes.set_xticks(
-            range(0, len(names), step), names[::step], rotation=90 * (not is_upright), family="monospace", size=8
+            range(0, len(names), step),
+            names[::step],
+            rotation=90 * (not is_upright),
+            family="monospace",
+            size=8,
         )
         axes.set_xlim(number * in_strip - 0.5, (number + 1) * in_strip - 0.5)
     return figure, strips

@@ -21,7 +21,13 @@ from hf_synlm.studies.wordorder.by_order import (
 )
 from hf_synlm.studies.wordorder.results import WordOrderRun
 from hf_synlm.studies.wordorder.summary import findings, warnings
-from hf_synlm.typology.perplexities import BITS_PER_SENTENCE, RUN_COLUMNS, by_replicate, corpus_name, cost_name
+from hf_synlm.typology.perplexities import (
+    BITS_PER_SENTENCE,
+    RUN_COLUMNS,
+    by_replicate,
+    corpus_name,
+    cost_name,
+)
 from hf_synlm.typology.tables import family_table, score_table, spread_table
 
 _LONGEST_IN_A_FILE_NAME = 200
@@ -29,10 +35,19 @@ _LONGEST_IN_A_FILE_NAME = 200
 
 def wordorder_page(run: WordOrderRun) -> Page:
     frames, tables, sections = run.frames, {}, []
-    means = mean_table(run.without_diverged(run.replicates if len(run.replicates) else by_replicate(run.perplexities)))
+    means = mean_table(
+        run.without_diverged(
+            run.replicates if len(run.replicates) else by_replicate(run.perplexities)
+        )
+    )
     if "scores" in frames:
         tables[""] = score_table(run.assessment, frames["scores"])
-        sections += [_scores(run, tables[""]), *_pictures(run), *_robustness(run), *_other_scales(run)]
+        sections += [
+            _scores(run, tables[""]),
+            *_pictures(run),
+            *_robustness(run),
+            *_other_scales(run),
+        ]
     elif means.rows:
         tables[""] = means
     if "spread" in frames:
@@ -42,12 +57,16 @@ def wordorder_page(run: WordOrderRun) -> Page:
         tables["Measures"] = score_table(run.measure_assessment, scores, "measure")
     if by_order := order_table(run):
         tables["By order"] = by_order
-        sections.append(Section("Each order", "Means over folds and comps.", [by_order, *order_measures(run)]))
+        sections.append(
+            Section("Each order", "Means over folds and comps.", [by_order, *order_measures(run)])
+        )
     if means.rows and run.orders.differ_in_length:
         text = "The languages differ in length, so every cost in this report is in bits a sentence, with its end."
         sections.append(Section("Costs", text, [means]))
     elif means.rows:
-        text = "Perplexity is in the paper's unit for each model; bits per word is one unit for all."
+        text = (
+            "Perplexity is in the paper's unit for each model; bits per word is one unit for all."
+        )
         sections.append(Section("Perplexities", text, [means]))
     sections += [
         *_sums_over_trees(run),
@@ -67,9 +86,15 @@ def _mean(values: pd.Series) -> float:
 
 def mean_table(runs: pd.DataFrame) -> TextTable:
     per_word = ["perplexity", "bits_per_word"] if BITS_PER_SENTENCE in runs else []
-    means = runs.drop(columns=["fold", "order", "comp", *per_word]).groupby("model", sort=False).agg(_mean)
+    means = (
+        runs.drop(columns=["fold", "order", "comp", *per_word])
+        .groupby("model", sort=False)
+        .agg(_mean)
+    )
     means.insert(0, "runs", runs.groupby("model").size())
-    table = TextTable.of(means.rename(columns=lambda name: name.replace("_", " ")), ".5g", "Means over runs.")
+    table = TextTable.of(
+        means.rename(columns=lambda name: name.replace("_", " ")), ".5g", "Means over runs."
+    )
     if "parameters" in means:
         for row, count in zip(table.rows, means["parameters"], strict=True):
             row[table.header.index("parameters")] = number(count, ",.0f")
@@ -83,12 +108,19 @@ def _scores(run: WordOrderRun, table: TextTable) -> Section:
         "scores far from 0, so read p: how often a model scores as high when the switches are permuted and their "
         "values swapped, which keeps the shape of its preferences and points them elsewhere."
     )
-    published = json.loads((resources.files(__package__) / "published.json").read_text(encoding="utf-8"))
+    published = json.loads(
+        (resources.files(__package__) / "published.json").read_text(encoding="utf-8")
+    )
     if run.orders.switches == PAPER_SWITCHES:
         for row, model in enumerate(run.assessment.models):
-            for metric, (mean, std) in zip(published["metrics"], published["models"].get(model, ()), strict=False):
+            for metric, (mean, std) in zip(
+                published["metrics"], published["models"].get(model, ()), strict=False
+            ):
                 if metric in table.header:
-                    table.asides[row, 0], table.asides[row, table.header.index(metric)] = "published", f"{mean} ± {std}"
+                    table.asides[row, 0], table.asides[row, table.header.index(metric)] = (
+                        "published",
+                        f"{mean} ± {std}",
+                    )
     if table.asides:
         text += (
             " Published figures are from Kuribayashi et al. (2024), Table 2: "
@@ -96,7 +128,12 @@ def _scores(run: WordOrderRun, table: TextTable) -> Section:
         )
     if run.is_pooled:
         text += f" Each fold of each of the {len(run.stored)} runs is one replicate."
-    return Section("Scores", text, [table], {"scores": lazy_figure("scores", run.assessment, run.frames["scores"])})
+    return Section(
+        "Scores",
+        text,
+        [table],
+        {"scores": lazy_figure("scores", run.assessment, run.frames["scores"])},
+    )
 
 
 def _robustness(run: WordOrderRun) -> Iterator[Section]:
@@ -119,29 +156,47 @@ def _pictures(run: WordOrderRun) -> Iterator[Section]:
         switches = ", ".join(switch.name for switch in run.orders.named)
         text = f"An order's name gives the switches {switches}. The source is {run.votes.credit}."
         yield Section(
-            "How common each order is", text, [], {"frequencies": lazy_figure("frequencies", assessment, frequency)}
+            "How common each order is",
+            text,
+            [],
+            {"frequencies": lazy_figure("frequencies", assessment, frequency)},
         )
     yield Section(
-        "Models by orders", "Means over folds and comps.", [], {"heat_map": lazy_figure("orders_by_models", assessment)}
+        "Models by orders",
+        "Means over folds and comps.",
+        [],
+        {"heat_map": lazy_figure("orders_by_models", assessment)},
     )
     if frequency is not None:
         text = (
             "A point is an order. A line that falls means that common orders are easier. An order is attested if a "
             "language matches it in every switch, and the best attested are labelled."
         )
-        drawn = {"against_frequency": lazy_figure("against_frequency", assessment, frequency, models)}
+        drawn = {
+            "against_frequency": lazy_figure("against_frequency", assessment, frequency, models)
+        }
         single = {
-            f"against_frequency_{model}": lazy_figure("against_frequency", assessment, frequency, [model])
+            f"against_frequency_{model}": lazy_figure(
+                "against_frequency", assessment, frequency, [model]
+            )
             for model in models
             if len(quote(model, safe="")) <= _LONGEST_IN_A_FILE_NAME
         }
-        yield Section(f"{cost.capitalize()} against frequency", text, [], {**drawn, **single}, files_only=single)
+        yield Section(
+            f"{cost.capitalize()} against frequency",
+            text,
+            [],
+            {**drawn, **single},
+            files_only=single,
+        )
     text = (
         f"Numbers are the change in {cost}, in percent, when a switch leaves its first value, averaged over the "
         "other switches. An interaction is how much one switch changes another's effect: where it is negative, "
         "agreeing is easier."
     )
-    yield Section("Switch effects", text, [], {"effects": lazy_figure("effects", run.frames["effects"])})
+    yield Section(
+        "Switch effects", text, [], {"effects": lazy_figure("effects", run.frames["effects"])}
+    )
 
 
 def _other_scales(run: WordOrderRun) -> Iterator[Section]:
@@ -164,12 +219,19 @@ def _other_scales(run: WordOrderRun) -> Iterator[Section]:
 
 def _sums_over_trees(run: WordOrderRun) -> Iterator[Section]:
     runs, rows = run.without_diverged(run.replicates), {}
-    for model in runs.dropna(subset="search_error")["model"].unique() if "search_error" in runs else ():
+    for model in (
+        runs.dropna(subset="search_error")["model"].unique() if "search_error" in runs else ()
+    ):
         pair = runs[runs["model"].isin([model, model + MARGINAL])]
-        bits = pair.pivot(index=["fold", "order", "comp"], columns="model", values=run.bits_column).dropna()
+        bits = pair.pivot(
+            index=["fold", "order", "comp"], columns="model", values=run.bits_column
+        ).dropna()
         if model + MARGINAL in bits and len(bits):
             gaps = (bits[model] - bits[model + MARGINAL]).groupby("order").mean()
-            is_partial = "test_sentences" in pair and pair.groupby("model")["test_sentences"].min().nunique(False) > 1
+            is_partial = (
+                "test_sentences" in pair
+                and pair.groupby("model")["test_sentences"].min().nunique(False) > 1
+            )
             rows[model + " †" * is_partial] = [
                 bits[model].mean(),
                 bits[model + MARGINAL].mean(),
@@ -185,10 +247,16 @@ def _sums_over_trees(run: WordOrderRun) -> Iterator[Section]:
         columns = ["beam", "marginal", "least gap", "greatest gap"]
         frame = pd.DataFrame(rows.values(), pd.Index(rows, name="model"), columns)
         unit = cost_name(run.bits_column).capitalize()
-        caption = f"{unit}, on the corpora that both have. A gap is beam minus marginal, in one order."
+        caption = (
+            f"{unit}, on the corpora that both have. A gap is beam minus marginal, in one order."
+        )
         if any(name.endswith("†") for name in rows):
-            caption += " † The two are of different numbers of test sentences, which shifts the gaps."
-        yield Section("Beam search against the sum over parses", text, [TextTable.of(frame, ".3f", caption)])
+            caption += (
+                " † The two are of different numbers of test sentences, which shifts the gaps."
+            )
+        yield Section(
+            "Beam search against the sum over parses", text, [TextTable.of(frame, ".3f", caption)]
+        )
 
 
 def _references(run: WordOrderRun) -> Iterator[Section]:
@@ -199,10 +267,16 @@ def _references(run: WordOrderRun) -> Iterator[Section]:
         rows = []
         for model, attested in reference.groupby("model", sort=False):
             others = runs[is_order & (runs["model"] == model) & runs["fold"].isin(attested["fold"])]
-            by_corpus = others.pivot(index=["order", "comp"], columns="fold", values="bits_per_word")
+            by_corpus = others.pivot(
+                index=["order", "comp"], columns="fold", values="bits_per_word"
+            )
             bits = by_corpus.reindex(columns=attested["fold"]).dropna().mean(axis=1).sort_values()
-            cells = [f"{value:.3f} ({corpus_name(*corpus)})" for corpus, value in bits.items()] or ["–"]
-            rows.append([str(model), number(_mean(attested["bits_per_word"]), ".3f"), cells[0], cells[-1]])
+            cells = [f"{value:.3f} ({corpus_name(*corpus)})" for corpus, value in bits.items()] or [
+                "–"
+            ]
+            rows.append(
+                [str(model), number(_mean(attested["bits_per_word"]), ".3f"), cells[0], cells[-1]]
+            )
         text = f"The order {name} is a reference, and is not scored: no fixed order is quite the real one."
         header = ["model", str(name), "easiest corpus", "hardest corpus"]
         caption = "Bits per word, on the same folds. A corpus is one order with one comp."
@@ -213,16 +287,28 @@ def _measures(run: WordOrderRun, main: dict[str, TextTable]) -> Iterator[Section
     if "measures" not in run.frames:
         return
     text = "Each measure is scored as a model's cost is: higher means that it is low in the common orders."
-    notes = [f"{name} has no scores: {fault}." for name, fault in run.measure_assessment.faults.items()]
+    notes = [
+        f"{name} has no scores: {fault}." for name, fault in run.measure_assessment.faults.items()
+    ]
     if "Measures" in main:
         yield Section("Measures of the corpora", " ".join([text, *notes]), [main["Measures"]])
     else:
         means = run.measures.groupby("measure", sort=False)["value"].agg(["mean", "min", "max"])
-        yield Section("Measures of the corpora", " ".join(notes), [TextTable.of(means, ".4g", "Over all corpora.")])
+        yield Section(
+            "Measures of the corpora",
+            " ".join(notes),
+            [TextTable.of(means, ".4g", "Over all corpora.")],
+        )
     if "partial_scores" in run.frames:
-        both = pd.concat([run.frames["scores"].assign(measure="nothing"), run.frames["partial_scores"]])
+        both = pd.concat(
+            [run.frames["scores"].assign(measure="nothing"), run.frames["partial_scores"]]
+        )
         tables = [
-            TextTable.of(model_grid(both[both["metric"] == metric], "measure", "mean"), ".1f", f"The {metric} score.")
+            TextTable.of(
+                model_grid(both[both["metric"] == metric], "measure", "mean"),
+                ".1f",
+                f"The {metric} score.",
+            )
             for metric in both["metric"].unique()[:2]
         ]
         text = (
@@ -239,11 +325,24 @@ def _generalisation(run: WordOrderRun) -> Iterator[Section]:
         text = f"Models were trained on sentences of at most {longest} words. Every figure here is of longer ones."
         yield Section("Length generalisation", text)
     if "curves" in frames:
-        stages = (run.without_diverged(stage) for _, stage in by_replicate(frames["curves"]).groupby("stage"))
+        stages = (
+            run.without_diverged(stage)
+            for _, stage in by_replicate(frames["curves"]).groupby("stage")
+        )
         cost = run.assessment.column
-        means = pd.concat(stages).groupby(["model", "stage"], sort=False)[cost].agg(_mean).reset_index()
-        grid = model_grid(means, "stage", cost).sort_index(axis=1).rename(columns=lambda stage: f"{100 * stage:g}%")
-        drawn = {"curves": lazy_figure("curves", frames["curve_scores"])} if "curve_scores" in frames else {}
+        means = (
+            pd.concat(stages).groupby(["model", "stage"], sort=False)[cost].agg(_mean).reset_index()
+        )
+        grid = (
+            model_grid(means, "stage", cost)
+            .sort_index(axis=1)
+            .rename(columns=lambda stage: f"{100 * stage:g}%")
+        )
+        drawn = (
+            {"curves": lazy_figure("curves", frames["curve_scores"])}
+            if "curve_scores" in frames
+            else {}
+        )
         table = TextTable.of(grid, ".4g", f"Mean {cost_name(cost)}.")
         yield Section("Learning curves", _what_a_stage_is(run), [table], {**drawn})
         yield from order_curves(run)
@@ -253,17 +352,27 @@ def _generalisation(run: WordOrderRun) -> Iterator[Section]:
 
 
 def _what_a_stage_is(run: WordOrderRun) -> str:
-    settings = {model: its for stored in run.stored.values() for model, its in stored.model_settings().items()}
+    settings = {
+        model: its
+        for stored in run.stored.values()
+        for model, its in stored.model_settings().items()
+    }
     return what_a_stage_is(settings, run.frames["curves"]["model"].unique())
 
 
 def _minimal_pairs(pairs: pd.DataFrame) -> Section:
     def accuracy(*keys: str) -> pd.Series:
         groups = pairs.groupby(["model", "condition", *keys], sort=False)
-        return 100 * groups["correct"].agg(lambda counts: counts.sum(skipna=False)) / groups["pairs"].sum()
+        return (
+            100
+            * groups["correct"].agg(lambda counts: counts.sum(skipna=False))
+            / groups["pairs"].sum()
+        )
 
     def part(values: pd.Series, kind: str) -> pd.DataFrame:
-        grid = model_grid(values.reset_index(name="value"), "condition", "value").filter(regex=f"^{kind}")
+        grid = model_grid(values.reset_index(name="value"), "condition", "value").filter(
+            regex=f"^{kind}"
+        )
         return (grid.sort_index(axis=1) if kind == "agreement" else grid).rename(
             columns=lambda name: name.partition(" ")[2]
         )
@@ -273,7 +382,9 @@ def _minimal_pairs(pairs: pd.DataFrame) -> Section:
     if (agreement := part(means, "agreement")).size:
         caption = "Subject-verb agreement, by the number of words between them."
         section.tables.append(TextTable.of(agreement, ".1f", caption))
-        errors = part(accuracy("fold").groupby(["model", "condition"], sort=False).std(), "agreement")
+        errors = part(
+            accuracy("fold").groupby(["model", "condition"], sort=False).std(), "agreement"
+        )
         if agreement.count().any():
             section.figures["minimal_pairs"] = lazy_figure("pairs_by_distance", agreement, errors)
     if (flipped := part(means, "switch")).size:
@@ -285,13 +396,20 @@ def _source(run: WordOrderRun) -> Iterator[Section]:
     source = run.description.get("source") or {}
     if source.get("kind") == "grammar":
         return
-    sizes = " and ".join(f"{source[unit]:,} {unit}" for unit in ("sentences", "words") if source.get(unit))
-    facts = [source.get("name") and f"The text is from {source['name']}.", sizes and f"It has {sizes}."]
+    sizes = " and ".join(
+        f"{source[unit]:,} {unit}" for unit in ("sentences", "words") if source.get(unit)
+    )
+    facts = [
+        source.get("name") and f"The text is from {source['name']}.",
+        sizes and f"It has {sizes}.",
+    ]
     facts.append(source.get("licence") and f"Its licence is {source['licence']}.")
     facts.append(source.get("dropped") and f"Another {source['dropped']:,} sentences were dropped.")
     moved = [[switch, f"{count:,}"] for switch, count in (source.get("moved") or {}).items()]
     if any(facts) or moved:
         table = TextTable(
-            ["switch", "dependents"], moved, "How many each switch moves. One that moves few matters little."
+            ["switch", "dependents"],
+            moved,
+            "How many each switch moves. One that moves few matters little.",
         )
         yield Section("The corpus", " ".join(filter(None, facts)), [table] * bool(moved))

@@ -13,7 +13,13 @@ from hf_synlm.studies.wordorder import stored_runs
 from hf_synlm.studies.wordorder.stored_runs import ORACLE, StoredRun
 from hf_synlm.typology.assessment import Assessment, with_parameters
 from hf_synlm.typology.partial import partial_scores
-from hf_synlm.typology.perplexities import BITS_PER_SENTENCE, RUN_COLUMNS, by_replicate, described, has_diverged
+from hf_synlm.typology.perplexities import (
+    BITS_PER_SENTENCE,
+    RUN_COLUMNS,
+    by_replicate,
+    described,
+    has_diverged,
+)
 from hf_synlm.typology.spread import spread
 from hf_synlm.typology.votes import Votes
 
@@ -50,7 +56,9 @@ class WordOrderRun:
         self.is_pooled = len(self.stored) > 1
         self._run_column = ["run"] * self.is_pooled
         self._results = self._joined({name: stored.results for name, stored in self.stored.items()})
-        self.measures = self._joined({name: stored.measures for name, stored in self.stored.items()})
+        self.measures = self._joined(
+            {name: stored.measures for name, stored in self.stored.items()}
+        )
 
     def choose(self, orders: Orders, votes: Votes | None, keep_diverged: bool | None) -> None:
         """Score by other settings than the stored ones, before any result is asked for."""
@@ -75,7 +83,9 @@ class WordOrderRun:
         oracle = runs[runs["model"] == ORACLE].set_index(language)[self.bits_column].rename("floor")
         floor = runs.join(oracle, on=language)["floor"]
         if "oracle_bits_per_word" in runs:
-            floor = (runs["oracle_bits_per_word"] * (runs[self.bits_column] / runs["bits_per_word"])).fillna(floor)
+            floor = (
+                runs["oracle_bits_per_word"] * (runs[self.bits_column] / runs["bits_per_word"])
+            ).fillna(floor)
         runs["oracle_distance"] = runs[self.bits_column] - floor
         extras = [name for name in _OPTIONAL_COLUMNS if name in runs and runs[name].notna().any()]
         return runs[[*RUN_COLUMNS, *self._cost_columns, *extras, *self._run_column]]
@@ -105,12 +115,24 @@ class WordOrderRun:
     def data_notes(self) -> list[str]:
         """The notes on what is pooled, and on the runs that are not scored."""
         runs, whole = self.replicates, self.assessment.runs
-        unscored = [model for model in self.perplexities["model"].unique() if model not in self.assessment.models]
-        partial = [model for model in runs["model"].drop(whole.index).unique() if model not in unscored]
+        unscored = [
+            model
+            for model in self.perplexities["model"].unique()
+            if model not in self.assessment.models
+        ]
+        partial = [
+            model for model in runs["model"].drop(whole.index).unique() if model not in unscored
+        ]
         notes = list(stored_runs.setting_differences(self.stored))
-        notes += [text for setting, text in stored_runs.scoring_differences(self.stored) if setting not in self._chosen]
+        notes += [
+            text
+            for setting, text in stored_runs.scoring_differences(self.stored)
+            if setting not in self._chosen
+        ]
         profiles = self.assessment.profiles.items() if self.is_pooled else ()
-        if repeated := [model for model, profile in profiles if pd.DataFrame(profile).duplicated().any()]:
+        if repeated := [
+            model for model, profile in profiles if pd.DataFrame(profile).duplicated().any()
+        ]:
             notes.append(
                 f"Some replicates of {some(repeated)} are identical, as their runs differ in no seed that matters "
                 "to them. The deviations are therefore too small."
@@ -121,7 +143,9 @@ class WordOrderRun:
                 f"{len(self.orders.names)} orders, and no fold has them all."
             )
         if partial:
-            notes.append(f"The scores of {some(partial)} leave out runs of a fold that lacks some orders or comps.")
+            notes.append(
+                f"The scores of {some(partial)} leave out runs of a fold that lacks some orders or comps."
+            )
         outside_scores = runs[has_diverged(runs)].drop(whole.index, errors="ignore")
         for model, diverged in outside_scores.groupby("model", sort=False):
             fate = "kept" if self.keep_diverged else "left out"
@@ -154,7 +178,9 @@ class WordOrderRun:
 
     def assessed(self, runs: pd.DataFrame, column: str | None = None) -> Assessment:
         """The typology scores of a column, on the folds that have every order."""
-        return Assessment(self.whole_folds(runs), self.orders, self.votes, self.keep_diverged, column)
+        return Assessment(
+            self.whole_folds(runs), self.orders, self.votes, self.keep_diverged, column
+        )
 
     def without_diverged(self, runs: pd.DataFrame) -> pd.DataFrame:
         """The runs that are scored, from a frame that has each replicate as a fold."""
@@ -172,9 +198,17 @@ class WordOrderRun:
             present.setdefault(model, {}).setdefault(fold, set()).add((order, comp))
         kept = set()
         for model, folds in present.items():
-            complete = {fold: complete_languages(self.orders, languages) for fold, languages in folds.items()}
+            complete = {
+                fold: complete_languages(self.orders, languages)
+                for fold, languages in folds.items()
+            }
             most = max(complete.values(), key=len)
-            kept |= {(model, fold, *language) for fold in folds if complete[fold] == most for language in most}
+            kept |= {
+                (model, fold, *language)
+                for fold in folds
+                if complete[fold] == most
+                for language in most
+            }
         return runs[np.array([key in kept for key in keys], bool)]
 
     def _fold_scores(self) -> pd.DataFrame:
@@ -186,7 +220,9 @@ class WordOrderRun:
             for metric, values in scores.items()
             for replicate, score in zip(assessment.folds[model], values, strict=True)
         ]
-        return self._with_runs(pd.DataFrame(rows, columns=["model", "fold", "metric", "score"]).dropna(subset="score"))
+        return self._with_runs(
+            pd.DataFrame(rows, columns=["model", "fold", "metric", "score"]).dropna(subset="score")
+        )
 
     def _by_order(self) -> pd.DataFrame:
         """Each order's mean over its `comps`, as it is scored, with its switches and frequency, for a regression.
@@ -198,8 +234,12 @@ class WordOrderRun:
             return pd.DataFrame()
         is_scored = pd.Series(runs.index.isin(scored.index), runs.index)
         is_in_scored_fold = is_scored.groupby([runs["model"], runs["fold"]]).transform("any")
-        is_diverged = has_diverged(runs).where(~is_scored, runs.index.isin(self.assessment.diverged.index))
-        values = runs[[BITS_PER_SENTENCE] if BITS_PER_SENTENCE in runs else self._cost_columns].copy()
+        is_diverged = has_diverged(runs).where(
+            ~is_scored, runs.index.isin(self.assessment.diverged.index)
+        )
+        values = runs[
+            [BITS_PER_SENTENCE] if BITS_PER_SENTENCE in runs else self._cost_columns
+        ].copy()
         values[is_diverged & (not self.keep_diverged)] = np.nan
         runs = runs[is_scored | ~is_in_scored_fold]
         keys = [runs["model"], runs["fold"], runs["order"]]
@@ -208,32 +248,49 @@ class WordOrderRun:
         comps = (runs["comp"].astype(object) + " ").groupby(keys, sort=False).sum().str.strip()
         frame = means.assign(comps=comps).reset_index()
         taken = {*frame.columns, "frequency", "run", "parameters"}
-        names = [f"switch_{switch.name}" if switch.name in taken else switch.name for switch in self.orders.named]
+        names = [
+            f"switch_{switch.name}" if switch.name in taken else switch.name
+            for switch in self.orders.named
+        ]
         orders = pd.DataFrame(list(self.orders.values.values()), self.orders.names, names)
         tally = self.votes.tally(self.orders)
-        frame = frame.join(orders.assign(frequency=np.nan if tally is None else tally.frequency), on="order")
-        return self._with_runs(frame[["model", "fold", "order", *names, "frequency", *means.columns, "comps"]])
+        frame = frame.join(
+            orders.assign(frequency=np.nan if tally is None else tally.frequency), on="order"
+        )
+        return self._with_runs(
+            frame[["model", "fold", "order", *names, "frequency", *means.columns, "comps"]]
+        )
 
     def _with_runs(self, frame: pd.DataFrame) -> pd.DataFrame:
         """A frame that has each replicate as a fold, with the columns `fold` and `run` of perplexities.csv instead."""
         places = self.perplexities.loc[self.replicates.index, ["fold", *self._run_column]]
         places = places.set_index(self.replicates["fold"].to_numpy()).drop_duplicates()
-        return frame.assign(**{name: frame["fold"].map(places[name]) for name in places}).reset_index(drop=True)
+        return frame.assign(
+            **{name: frame["fold"].map(places[name]) for name in places}
+        ).reset_index(drop=True)
 
     def _distance_scores(self) -> pd.DataFrame:
         runs = self.perplexities
         if "oracle_distance" not in runs:
             return pd.DataFrame()
         has_floor = runs["oracle_distance"].notna() | runs["bits_per_word"].isna()
-        return self.assessed(runs[has_floor & (runs["model"] != ORACLE)], "oracle_distance").scores()
+        return self.assessed(
+            runs[has_floor & (runs["model"] != ORACLE)], "oracle_distance"
+        ).scores()
 
     def _curves(self) -> dict[str, pd.DataFrame]:
         rows = self._results[self._results.groupby("model")["stage"].transform("min") < 1]
         if rows.empty:
             return {}
         rows = rows[[*RUN_COLUMNS, "stage", *self._cost_columns, *self._run_column]]
-        scores = [self.assessed(part).scores(tests=False).assign(stage=stage) for stage, part in rows.groupby("stage")]
-        return {"curves": rows.reset_index(drop=True), "curve_scores": pd.concat(scores, ignore_index=True)}
+        scores = [
+            self.assessed(part).scores(tests=False).assign(stage=stage)
+            for stage, part in rows.groupby("stage")
+        ]
+        return {
+            "curves": rows.reset_index(drop=True),
+            "curve_scores": pd.concat(scores, ignore_index=True),
+        }
 
     def _pairs(self) -> pd.DataFrame:
         if "pairs" not in self._results:
@@ -246,7 +303,8 @@ class WordOrderRun:
             for condition, (correct, count) in tallies.items()
         ]
         return pd.DataFrame(
-            rows, columns=[*RUN_COLUMNS, *self._run_column, "condition", "correct", "pairs", "accuracy"]
+            rows,
+            columns=[*RUN_COLUMNS, *self._run_column, "condition", "correct", "pairs", "accuracy"],
         )
 
     def _measures(self) -> dict[str, pd.DataFrame]:
@@ -262,7 +320,11 @@ def complete_languages(orders: Orders, present: Set[Language]) -> set[Language]:
 
     If no comp has, those of `--comp follows`, provided that they are all there.
     """
-    comps = [comp for comp in {comp for _, comp in present} if all((order, comp) in present for order in orders.names)]
+    comps = [
+        comp
+        for comp in {comp for _, comp in present}
+        if all((order, comp) in present for order in orders.names)
+    ]
     if comps:
         return {(order, comp) for order in orders.names for comp in comps}
     following = {(order, orders.variant(None, order)) for order in orders.names}

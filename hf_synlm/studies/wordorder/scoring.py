@@ -57,11 +57,15 @@ class Scoring:
                 note(text)
 
 
-def assess(source: Source | Sequence[Source], options: ScoringOptions, models: list[str] | None = None) -> Scoring:
+def assess(
+    source: Source | Sequence[Source], options: ScoringOptions, models: list[str] | None = None
+) -> Scoring:
     """Score all models, or only `models`. One that cannot be scored is an error in a table, and a note in a folder."""
     sources: list[Any] = list(source) if isinstance(source, list | tuple) else [source]
     if not sources or not all(isinstance(item, Source) for item in sources):
-        raise InputError("give a data frame, the path of a table or of a run folder, or a list of these")
+        raise InputError(
+            "give a data frame, the path of a table or of a run folder, or a list of these"
+        )
     named = {}
     for place, item in enumerate(sources, 1):
         if isinstance(item, pd.DataFrame):
@@ -70,16 +74,24 @@ def assess(source: Source | Sequence[Source], options: ScoringOptions, models: l
             note_at(label, None, "this is given twice, and counts once")
         named[label] = item
     name = some(named, 3)
-    folders = [label for label, item in named.items() if not isinstance(item, pd.DataFrame) and Path(item).is_dir()]
+    folders = [
+        label
+        for label, item in named.items()
+        if not isinstance(item, pd.DataFrame) and Path(item).is_dir()
+    ]
     if not folders:
         scoring = _of_tables(name, named, options)
     elif other := next((label for label in named if label not in folders), None):
-        raise error_at(other, None, "this is no run folder, so it cannot be pooled with run folders")
+        raise error_at(
+            other, None, "this is no run folder, so it cannot be pooled with run folders"
+        )
     else:
         run = _open_run([Path(folder) for folder in folders], options)
         if not run.assessment.models:
             raise error_at(name, None, "there is no fold of the word-order study with every order")
-        scoring = Scoring(name, run.assessment, run.data_notes + outdated(run), run.is_pooled, run.spread)
+        scoring = Scoring(
+            name, run.assessment, run.data_notes + outdated(run), run.is_pooled, run.spread
+        )
     if models:
         scoring = replace(scoring, assessment=_only(scoring.assessment, models, name))
     if models or not (folders and scoring.assessment.profiles):
@@ -101,7 +113,9 @@ def _of_tables(name: str, sources: dict[str, Source], options: ScoringOptions) -
 
     def table_spread(link: str) -> pd.DataFrame:
         replicates = set(zip(pooled["fold"], runs["fold"], runs["run"], strict=True))
-        designs = {label: {"fold": fold, "table": is_pooled and table} for label, fold, table in replicates}
+        designs = {
+            label: {"fold": fold, "table": is_pooled and table} for label, fold, table in replicates
+        }
         return spread(assessment, dict.fromkeys(assessment.models, designs), link)
 
     return Scoring(name, assessment, [], is_pooled, table_spread)
@@ -110,7 +124,11 @@ def _of_tables(name: str, sources: dict[str, Source], options: ScoringOptions) -
 def _orders_of(tables: list[Table]) -> Orders:
     """The orders of the runs that wrote the tables. Else a treebank's or the default grammar's, as the names show."""
     paths = [Path(table.path) for table in tables]
-    folders = [path.parent for path in paths if path.name == "perplexities.csv" and (path.parent / "run.json").exists()]
+    folders = [
+        path.parent
+        for path in paths
+        if path.name == "perplexities.csv" and (path.parent / "run.json").exists()
+    ]
     if folders:
         run = WordOrderRun(*map(RunFolder, folders))
         for text in outdated(run):
@@ -123,7 +141,9 @@ def _orders_of(tables: list[Table]) -> Orders:
 
 def outdated(run: WordOrderRun) -> list[str]:
     """Notes on the results that older code computed."""
-    from hf_synlm.studies.wordorder.study import WordOrderStudy  # a table needs none of what this imports
+    from hf_synlm.studies.wordorder.study import (
+        WordOrderStudy,
+    )  # a table needs none of what this imports
 
     return [
         f"{name}: {text}" if run.is_pooled else text
@@ -134,7 +154,9 @@ def outdated(run: WordOrderRun) -> list[str]:
 
 def _only(assessment: Assessment, models: list[str], name: str) -> Assessment:
     if unknown := [model for model in models if model not in assessment.models]:
-        raise error_at(name, None, f"there is no model {unknown[0]!r}; there are {some(assessment.models, 30)}")
+        raise error_at(
+            name, None, f"there is no model {unknown[0]!r}; there are {some(assessment.models, 30)}"
+        )
     return assessment.only(models)
 
 
@@ -144,7 +166,10 @@ def _open_run(folders: list[Path], options: ScoringOptions) -> WordOrderRun:
     run = WordOrderRun(*map(RunFolder.existing, folders))
     orders = load_grammar(grammar).orders if grammar else run.orders
     if named_switches(orders) != named_switches(run.orders):
-        found, wanted = (some((switch.name for switch in each.named), 16) or "none" for each in (orders, run.orders))
+        found, wanted = (
+            some((switch.name for switch in each.named), 16) or "none"
+            for each in (orders, run.orders)
+        )
         cause = f"its switches ({found}) or their values are not those of {folders[0]} ({wanted}); leave out --grammar"
         raise error_at(grammar, None, cause)
     votes = None

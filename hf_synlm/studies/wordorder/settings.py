@@ -16,18 +16,33 @@ OF_TREEBANKS = ("relations", "keep_splits", "licence")
 class WordOrderSettings(ComparisonSettings):
     FIXED: ClassVar[tuple[str, ...]] = (*ComparisonSettings.FIXED, "lexicon_seed")
     SOURCES: ClassVar[tuple[str, ...]] = ("grammar", "treebank", "source")
-    REMEMBERED: ClassVar[tuple[str, ...]] = (*ComparisonSettings.REMEMBERED, "frequencies", "weighting", *OF_TREEBANKS)
-    FILES: ClassVar[tuple[str, ...]] = (*ComparisonSettings.FILES, "grammar", "treebank", "relations", "frequencies")
+    REMEMBERED: ClassVar[tuple[str, ...]] = (
+        *ComparisonSettings.REMEMBERED,
+        "frequencies",
+        "weighting",
+        *OF_TREEBANKS,
+    )
+    FILES: ClassVar[tuple[str, ...]] = (
+        *ComparisonSettings.FILES,
+        "grammar",
+        "treebank",
+        "relations",
+        "frequencies",
+    )
 
     grammar: Annotated[File, flags.GRAMMAR] = "wordorder"
     lexicon_seed: Annotated[
-        Seed | Literal["fold"] | None, AnyCase, Option("Other pseudo-words, or others in each fold.", "N|fold")
+        Seed | Literal["fold"] | None,
+        AnyCase,
+        Option("Other pseudo-words, or others in each fold.", "N|fold"),
     ] = None
     treebank: Annotated[
         CommaList[File] | None,
         Option("CoNLL-U files or a UD folder, in place of a grammar.", "FILE...", shell=list[str]),
     ] = None
-    relations: Annotated[File | None, Option("Your own table of a treebank's relations and layers.", "FILE")] = None
+    relations: Annotated[
+        File | None, Option("Your own table of a treebank's relations and layers.", "FILE")
+    ] = None
     keep_splits: Annotated[bool, flags.KEEP_SPLITS] = False
     licence: Annotated[str | None, flags.LICENCE] = None
     source: Annotated[Any, Field(exclude=True)] = None  # a TreeSource, which only Python can give

@@ -38,16 +38,29 @@ class StoredRun:
     def __init__(self, folder: RunFolder) -> None:
         self.folder, self.description = folder, folder.description
         if (study := self.description["study"]) != "wordorder":
-            raise error_at(folder.path, None, f"this is a run of the {study} study, and not of the word-order study")
+            raise error_at(
+                folder.path,
+                None,
+                f"this is a run of the {study} study, and not of the word-order study",
+            )
         self.orders = Orders(tuple(Switch(**switch) for switch in self.description["switches"]))
         typology = folder.path / "typology.json"
-        self.votes = validated(Votes, parse_json(typology, None, read_text(typology), "weighting"), typology)
+        self.votes = validated(
+            Votes, parse_json(typology, None, read_text(typology), "weighting"), typology
+        )
         self.settings: dict[str, Any] = self.description["settings"]
         self.keep_diverged: bool = self.description["config"]["keep_diverged"]
         places = {name: place for place, name in enumerate(self.orders.names)}
-        entries = sorted(folder.results.items(), key=lambda item: (item[0][1], places.get(item[0][2], -1), item[0][3]))
-        self.results = self._results([(key, lines) for key, lines in entries if key[0] != CORPUS_MEASURES])
-        self.measures = _measures([(key, values) for key, values in entries if key[0] == CORPUS_MEASURES])
+        entries = sorted(
+            folder.results.items(),
+            key=lambda item: (item[0][1], places.get(item[0][2], -1), item[0][3]),
+        )
+        self.results = self._results(
+            [(key, lines) for key, lines in entries if key[0] != CORPUS_MEASURES]
+        )
+        self.measures = _measures(
+            [(key, values) for key, values in entries if key[0] == CORPUS_MEASURES]
+        )
 
     def _results(self, entries: list[tuple[Key, list[dict[str, Any]]]]) -> pd.DataFrame:
         """A `-marginal` model stands beside the plain one, and a `-joint` result that both stored counts once."""
@@ -55,16 +68,35 @@ class StoredRun:
         for (owner, fold, order, comp), lines in entries:
             for line in lines:
                 key = (line["row"], fold, order, comp, line["stage"])
-                row = {"model": line["row"], "owner": owner, "fold": fold, "order": order, "comp": comp} | line
-                rows[key] = row | rows.get(key, {}) if owner.endswith(MARGINAL) else rows.get(key, {}) | row
-        models = list(dict.fromkeys(name.removesuffix(MARGINAL) for name in self.description["model_settings"]))
+                row = {
+                    "model": line["row"],
+                    "owner": owner,
+                    "fold": fold,
+                    "order": order,
+                    "comp": comp,
+                } | line
+                rows[key] = (
+                    row | rows.get(key, {}) if owner.endswith(MARGINAL) else rows.get(key, {}) | row
+                )
+        models = list(
+            dict.fromkeys(
+                name.removesuffix(MARGINAL) for name in self.description["model_settings"]
+            )
+        )
         places = {model: place for place, model in enumerate(models)}
 
         def place(row: dict[str, Any]) -> tuple[Any, ...]:
-            return places[row["owner"].removesuffix(MARGINAL)], row["model"].endswith(JOINT), row["model"], row["stage"]
+            return (
+                places[row["owner"].removesuffix(MARGINAL)],
+                row["model"].endswith(JOINT),
+                row["model"],
+                row["stage"],
+            )
 
         if not rows:
-            types = _COLUMN_TYPES | ({BITS_PER_SENTENCE: float} if self.orders.differ_in_length else {})
+            types = _COLUMN_TYPES | (
+                {BITS_PER_SENTENCE: float} if self.orders.differ_in_length else {}
+            )
             return pd.DataFrame(columns=list(types)).astype(types)
         return pd.DataFrame(sorted(rows.values(), key=place))
 
@@ -78,7 +110,9 @@ def _measures(entries: list[tuple[Key, dict[str, float]]]) -> pd.DataFrame:
     rows = [(name, *key[1:], value) for key, values in entries for name, value in values.items()]
     places = {name: place for place, name in enumerate(dict.fromkeys(row[0] for row in rows))}
     rows.sort(key=lambda row: places[row[0]])
-    return pd.DataFrame(rows, columns=["measure", *RUN_COLUMNS[1:], "value"]).astype({"value": float})
+    return pd.DataFrame(rows, columns=["measure", *RUN_COLUMNS[1:], "value"]).astype(
+        {"value": float}
+    )
 
 
 def named_runs(runs: Sequence[StoredRun]) -> dict[str, StoredRun]:
@@ -120,7 +154,11 @@ def pooled_description(runs: Mapping[str, StoredRun]) -> dict[str, Any]:
     first, *others = (run.description for run in runs.values())
     if not others:
         return first
-    models = {name: settings for each in (first, *others) for name, settings in each["model_settings"].items()}
+    models = {
+        name: settings
+        for each in (first, *others)
+        for name, settings in each["model_settings"].items()
+    }
     commands = {name: run.description["commands"] for name, run in runs.items()}
     return first | {"model_settings": models, "runs": commands}
 
@@ -128,7 +166,9 @@ def pooled_description(runs: Mapping[str, StoredRun]) -> dict[str, Any]:
 def replicate_designs(runs: Mapping[str, StoredRun]) -> dict[str, dict[object, Design]]:
     """For each model and replicate: its fold, its seeds and its other settings, which are the sources of spread."""
     found: dict[str, dict[object, Design]] = defaultdict(dict)
-    unlike = {frozenset(pair) for pair in combinations(runs, 2) if _changed(runs[pair[0]], runs[pair[1]])}
+    unlike = {
+        frozenset(pair) for pair in combinations(runs, 2) if _changed(runs[pair[0]], runs[pair[1]])
+    }
     for name, run in runs.items():
         lexicon, training = run.settings.get("lexicon_seed"), run.settings.get("training_seed")
         first_alike = next(other for other in runs if frozenset((name, other)) not in unlike)
@@ -156,10 +196,16 @@ def scoring_differences(runs: Mapping[str, StoredRun]) -> Iterator[tuple[str, st
     (first_name, first), *others = runs.items()
     for name, run in others:
         if run.votes.model_dump(exclude={"credit"}) != first.votes.model_dump(exclude={"credit"}):
-            yield "votes", f"{name} has other frequencies or another weighting; those of {first_name} are used."
+            yield (
+                "votes",
+                f"{name} has other frequencies or another weighting; those of {first_name} are used.",
+            )
         if run.keep_diverged != first.keep_diverged:
             fate = "kept" if first.keep_diverged else "left out"
-            yield "keep_diverged", f"Diverged runs are {fate}, as in {first_name} and unlike in {name}."
+            yield (
+                "keep_diverged",
+                f"Diverged runs are {fate}, as in {first_name} and unlike in {name}.",
+            )
 
 
 def _changed(one: StoredRun, other: StoredRun) -> list[str]:
@@ -168,13 +214,24 @@ def _changed(one: StoredRun, other: StoredRun) -> list[str]:
     ignored = (*_SEEDS, *_ADDITIONS, *(() if same_words else ("grammar_digest",)))
 
     def keys(first: Mapping[str, Any], second: Mapping[str, Any]) -> list[str]:
-        differing = (key for key in {**first, **second} if (first.get(key) or None) != (second.get(key) or None))
+        differing = (
+            key
+            for key in {**first, **second}
+            if (first.get(key) or None) != (second.get(key) or None)
+        )
         return [key for key in differing if key not in ignored]
 
     models, others = one.description["model_settings"], other.description["model_settings"]
-    changed = [f"{model}'s {key}" for model in models if model in others for key in keys(models[model], others[model])]
+    changed = [
+        f"{model}'s {key}"
+        for model in models
+        if model in others
+        for key in keys(models[model], others[model])
+    ]
     versions, later = one.folder.versions(), other.folder.versions()
     changed += [
-        f"the version of {model}'s code" for model, version in versions.items() if later.get(model, version) != version
+        f"the version of {model}'s code"
+        for model, version in versions.items()
+        if later.get(model, version) != version
     ]
     return keys(one.settings, other.settings) + changed

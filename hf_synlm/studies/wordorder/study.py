@@ -37,11 +37,19 @@ class WordOrderStudy(ComparisonStudy[WordOrderSettings]):
         with self.reading("source"):
             self._source = self._open_source()
         source, orders = self._source, self._source.orders
-        self._lexicons = {fold: self._with_lexicon(fold) for fold in self.folds if config.lexicon_seed is not None}
+        self._lexicons = {
+            fold: self._with_lexicon(fold) for fold in self.folds if config.lexicon_seed is not None
+        }
         self._languages, self.keeps_words = self._chosen_languages(), config.words
-        self.cohorts = orders.same_length_groups(self._languages) if orders.differ_in_length else [self._languages]
+        self.cohorts = (
+            orders.same_length_groups(self._languages)
+            if orders.differ_in_length
+            else [self._languages]
+        )
         self.corpus_version = source.version
-        self._renews_words = any(entry.corpus != source.version for entry in folder.entries.values())
+        self._renews_words = any(
+            entry.corpus != source.version for entry in folder.entries.values()
+        )
         self.fixed_settings = {"grammar_digest": source.digest} | self.fixed_settings
         self.description |= {
             "grammar_digest": source.digest,
@@ -51,7 +59,9 @@ class WordOrderStudy(ComparisonStudy[WordOrderSettings]):
         if source.grammar is None:
             self.leave_out_models_that_need_a_grammar("these trees come from none")
             if any(settings["pairs"] for settings in self.model_settings.values()):
-                raise InputError("minimal pairs are checked against a true grammar, and these trees come from none")
+                raise InputError(
+                    "minimal pairs are checked against a true grammar, and these trees come from none"
+                )
         if config.measures:
             self.model_settings[CORPUS_MEASURES] = {}
         has_new_votes = config.is_from_command("frequencies") or config.is_from_command("weighting")
@@ -64,11 +74,17 @@ class WordOrderStudy(ComparisonStudy[WordOrderSettings]):
 
     def _open_source(self) -> TreeSource:
         config = self.config
-        named = [name for name in config.SOURCES if name in config.model_fields_set and getattr(config, name)]
+        named = [
+            name
+            for name in config.SOURCES
+            if name in config.model_fields_set and getattr(config, name)
+        ]
         if len(named) > 1:
             raise InputError(f"give {' or '.join(named)}, not both")
         if config.lexicon_seed is not None and (config.treebank or config.source):
-            raise InputError("lexicon_seed draws a grammar's pseudo-words, and these trees have words of their own")
+            raise InputError(
+                "lexicon_seed draws a grammar's pseudo-words, and these trees have words of their own"
+            )
         source: TreeSource
         if config.treebank:
             first = config.sentences if "sentences" in config.model_fields_set else None
@@ -83,7 +99,9 @@ class WordOrderStudy(ComparisonStudy[WordOrderSettings]):
         if "folds" not in config.model_fields_set:
             self.folds = self.folds[: source.folds]
         elif max(self.folds) >= source.folds:
-            raise InputError(f"there is no fold {max(self.folds)}: these trees give {source.folds}, counted from 0")
+            raise InputError(
+                f"there is no fold {max(self.folds)}: these trees give {source.folds}, counted from 0"
+            )
         return source
 
     @property
@@ -92,18 +110,24 @@ class WordOrderStudy(ComparisonStudy[WordOrderSettings]):
 
     def _with_lexicon(self, fold: int) -> TreeSource:
         seed = self.config.lexicon_seed
-        return open_source("orders", grammar=self._grammar_name, lexicon_seed=fold + 1 if seed == "fold" else seed)
+        return open_source(
+            "orders", grammar=self._grammar_name, lexicon_seed=fold + 1 if seed == "fold" else seed
+        )
 
     def _chosen_languages(self) -> list[Language]:
         source, config = self._source, self.config
         every = [*source.orders.names, *source.references]
-        names = sorted({source.language(order)[0] for order in config.orders or every}, key=every.index)
+        names = sorted(
+            {source.language(order)[0] for order in config.orders or every}, key=every.index
+        )
         comps: list[str | None] = [config.comp]
         if config.comp.lower() == "both":
             comps = [*source.orders.variants]
         elif config.comp.lower() == "follows":
             comps = [None]
-        return list(dict.fromkeys(source.language(name, comp) for name, comp in product(names, comps)))
+        return list(
+            dict.fromkeys(source.language(name, comp) for name, comp in product(names, comps))
+        )
 
     def plan(self) -> str:
         orders = self._source.orders
@@ -127,7 +151,12 @@ class WordOrderStudy(ComparisonStudy[WordOrderSettings]):
             if measures or words:
                 keys = ((CORPUS_MEASURES, fold, *language),) * measures
                 task = _CorpusTask(fold, language, measures, words)
-                yield Job(keys, task, CORPUS_MEASURES if measures else "words", f"fold {fold}, {' '.join(language)}")
+                yield Job(
+                    keys,
+                    task,
+                    CORPUS_MEASURES if measures else "words",
+                    f"fold {fold}, {' '.join(language)}",
+                )
 
     def work(self, job: Job, device: str) -> Outcome:
         if not isinstance(task := job.task, _CorpusTask):
@@ -145,7 +174,10 @@ class WordOrderStudy(ComparisonStudy[WordOrderSettings]):
         return outcome
 
     def _add_bits_per_sentence(self, task: Task, outcome: Outcome) -> None:
-        lengths = {language: self.corpus(task.fold, language).test.sentences.lengths for language in task.languages}
+        lengths = {
+            language: self.corpus(task.fold, language).test.sentences.lengths
+            for language in task.languages
+        }
         for (_, _, order, comp), lines in outcome.results.items():
             for line in lines:
                 words = float(lengths[order, comp][: line.get("test_sentences")].mean())

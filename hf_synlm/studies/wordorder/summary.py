@@ -42,7 +42,11 @@ def findings(run: WordOrderRun) -> list[str]:
 
 def _significant(scores: pd.DataFrame) -> Iterator[str]:
     passed = scores[scores["p_corrected"] < SIGNIFICANT].groupby("metric", sort=False)["model"]
-    failed = [name for name in scores.loc[scores["testable"], "metric"].unique() if name not in passed.groups]
+    failed = [
+        name
+        for name in scores.loc[scores["testable"], "metric"].unique()
+        if name not in passed.groups
+    ]
     level = f"p < {SIGNIFICANT}" + ", corrected over the models" * (scores["model"].nunique() > 1)
     for metric in filter(passed.groups.__contains__, _MEANINGS):
         models = list(passed.get_group(metric))
@@ -66,7 +70,9 @@ def _highest(run: WordOrderRun, scores: pd.DataFrame) -> Iterator[str]:
 
 
 def _p_of(score: pd.Series) -> str:
-    return f" (p = {p_text(score['p_corrected'])})".replace("= <", "< ") if score["testable"] else ""
+    return (
+        f" (p = {p_text(score['p_corrected'])})".replace("= <", "< ") if score["testable"] else ""
+    )
 
 
 def _strongest_switch(run: WordOrderRun) -> Iterator[str]:
@@ -97,7 +103,9 @@ def _spread(run: WordOrderRun, metric: str) -> Iterator[str]:
         return
     spread = spread[(spread["metric"] == metric) & (spread["std"] > 0)]
     if spread["source"].nunique() > 1:
-        deviations = (spread["std"] ** 2).groupby(spread["source"]).mean().sort_values(ascending=False) ** 0.5
+        deviations = (spread["std"] ** 2).groupby(spread["source"]).mean().sort_values(
+            ascending=False
+        ) ** 0.5
         parts = [f"{deviation:.1f} with the {source}" for source, deviation in deviations.items()]
         yield f"Over the pooled runs, a {metric} score varies by about {listed(parts)}."
 
@@ -117,7 +125,11 @@ def _too_small(run: WordOrderRun) -> Iterator[str]:
     runs = run.perplexities
     descriptions = [stored.description for stored in run.stored.values()]
     sentences = min(description["settings"]["sentences"] for description in descriptions)
-    models = [settings for description in descriptions for settings in description["model_settings"].values()]
+    models = [
+        settings
+        for description in descriptions
+        for settings in description["model_settings"].values()
+    ]
     epochs = min((settings["epochs"] for settings in models if is_neural(settings)), default=None)
     causes = []
     if sentences < _FEW_SENTENCES:
@@ -125,7 +137,9 @@ def _too_small(run: WordOrderRun) -> Iterator[str]:
     if epochs and epochs < Recipe().epochs:
         causes.append(f"{epochs} of the paper's {Recipe().epochs} epochs")
     if "test_sentences" in runs and runs["test_sentences"].min() < _FEW_TEST_SENTENCES:
-        causes.append(f"as few as {runs['test_sentences'].min():.0f} test sentences for some models")
+        causes.append(
+            f"as few as {runs['test_sentences'].min():.0f} test sentences for some models"
+        )
     if causes:
         yield f"This run is too small to conclude from: it has {', '.join(causes)}."
 
@@ -176,7 +190,9 @@ def _under_the_oracle(run: WordOrderRun) -> Iterator[str]:
 
 def _lost_parses(run: WordOrderRun) -> Iterator[str]:
     if "kept_share" in run.perplexities:
-        for model, share in run.perplexities.groupby("model", sort=False)["kept_share"].min().items():
+        for model, share in (
+            run.perplexities.groupby("model", sort=False)["kept_share"].min().items()
+        ):
             if share < _MOST_OF_THE_PARSES:
                 yield (
                     f"{model} sums parses that hold as little as {share:.1f}% of the grammar's probability, "

@@ -20,7 +20,17 @@ if TYPE_CHECKING:
     import pandas as pd
 
 END_WORD = "</s>"
-COLUMNS = ["sentence_id", "token_id", "token", "surprisal", "oracle", "category", "parent", "depth", "word_id"]
+COLUMNS = [
+    "sentence_id",
+    "token_id",
+    "token",
+    "surprisal",
+    "oracle",
+    "category",
+    "parent",
+    "depth",
+    "word_id",
+]
 
 
 def words_bytes(corpus: Corpus) -> bytes:
@@ -30,7 +40,10 @@ def words_bytes(corpus: Corpus) -> bytes:
     test, tagged = corpus.test, corpus.derivations("test")
     lengths, ends = test.sentences.lengths, test.sentences.offsets[1:]
     sentences = np.repeat(np.arange(len(test), dtype=np.int32), lengths + 1)
-    places = np.arange(len(sentences), dtype=np.int32) - (ends - lengths + np.arange(len(test)))[sentences]
+    places = (
+        np.arange(len(sentences), dtype=np.int32)
+        - (ends - lengths + np.arange(len(test)))[sentences]
+    )
 
     def spelt(codes: Ints, names: list[str]) -> Any:
         return pyarrow.array([*names, END_WORD]).take(np.insert(codes, ends, len(names)))
@@ -41,7 +54,9 @@ def words_bytes(corpus: Corpus) -> bytes:
     if corpus.grammar:
         from hf_synlm.grammar.oracle import Oracle
 
-        oracle = Oracle(corpus.grammar).word_nats(test.sentences_over(corpus.grammar.words)) / math.log(2)
+        oracle = Oracle(corpus.grammar).word_nats(
+            test.sentences_over(corpus.grammar.words)
+        ) / math.log(2)
     columns = {
         "sentence_id": sentences + 1,
         "token_id": (places + 1).astype(np.int32),
@@ -50,11 +65,15 @@ def words_bytes(corpus: Corpus) -> bytes:
         "category": spelt(tags, [label.partition("_")[0] or label for label in tagged.labels]),
         "parent": spelt(parents, list(test.labels)),
         "depth": np.insert(depths, ends, 0),
-        "word_id": (np.insert(corpus.word_ids("test").tokens, ends, written_ends) + sentences + 1).astype(np.int32),
+        "word_id": (
+            np.insert(corpus.word_ids("test").tokens, ends, written_ends) + sentences + 1
+        ).astype(np.int32),
     }
     rising = dict.fromkeys(["sentence_id", "token_id", "word_id"], "DELTA_BINARY_PACKED")
     return parquet_bytes(
-        columns, use_dictionary=[name for name in columns if name not in rising], column_encoding=rising
+        columns,
+        use_dictionary=[name for name in columns if name not in rising],
+        column_encoding=rising,
     )
 
 
@@ -99,30 +118,46 @@ class KeptWords:
         for name, corpora in runs.groupby("model", sort=False):
             if model is None or str(name).casefold() == model.casefold():
                 places = [place[1:] for place in corpora.itertuples(index=False)]
-                if kept := [place for place in places if (folder.path / surprisals_file(str(name), *place)).exists()]:
+                if kept := [
+                    place
+                    for place in places
+                    if (folder.path / surprisals_file(str(name), *place)).exists()
+                ]:
                     self.corpora_of[str(name)] = kept
         if model is not None and model.casefold() not in runs["model"].str.casefold().tolist():
             raise error_at(
-                folder.path, None, f"there is no model {model!r}; there are {some(runs['model'].unique(), 30)}"
+                folder.path,
+                None,
+                f"there is no model {model!r}; there are {some(runs['model'].unique(), 30)}",
             )
 
     @property
     def model(self) -> str:
         if not self.corpora_of:
-            raise error_at(self.folder.path, None, "no word surprisals were kept; run the study again with --words")
+            raise error_at(
+                self.folder.path,
+                None,
+                "no word surprisals were kept; run the study again with --words",
+            )
         if len(self.corpora_of) > 1:
-            raise error_at(self.folder.path, None, f"name a model: one of {some(self.corpora_of, 30)}")
+            raise error_at(
+                self.folder.path, None, f"name a model: one of {some(self.corpora_of, 30)}"
+            )
         return next(iter(self.corpora_of))
 
     def looks_ahead(self, model: str) -> bool:
         """Whether its words' surprisals are sums over trees that were chosen with the whole sentence in view."""
-        return model.endswith(MARGINAL) or bool(self.folder.description["model_settings"].get(model, {}).get("guide"))
+        return model.endswith(MARGINAL) or bool(
+            self.folder.description["model_settings"].get(model, {}).get("guide")
+        )
 
     def order(self, typed: str) -> str:
         references = {order for places in self.corpora_of.values() for _, order, _ in places}
         return typed.lower() if typed.lower() in references else self.run.orders.order(typed)
 
-    def read(self, model: str, place: tuple[int, str, str], columns: list[str] | None = None) -> "pd.DataFrame":
+    def read(
+        self, model: str, place: tuple[int, str, str], columns: list[str] | None = None
+    ) -> "pd.DataFrame":
         """A model that scored only the first sentences has only their rows."""
         from pyarrow import parquet
 
@@ -134,13 +169,22 @@ class KeptWords:
         bits = table(surprisals_file(model, *place), None)["surprisal"]
         if not len(bits):
             raise error_at(
-                self.folder.path, None, f"{model} gives one cost for a whole sentence, and none for its words"
+                self.folder.path,
+                None,
+                f"{model} gives one cost for a whole sentence, and none for its words",
             )
-        frame = table(words_file(*place), columns).slice(0, len(bits)).append_column("surprisal", bits).to_pandas()
+        frame = (
+            table(words_file(*place), columns)
+            .slice(0, len(bits))
+            .append_column("surprisal", bits)
+            .to_pandas()
+        )
         return frame.astype({name: float for name in ("surprisal", "oracle") if name in frame})
 
 
-def load_words(folder: str | Path, model: str, order: str, comp: str | None = None, fold: int = 0) -> "pd.DataFrame":
+def load_words(
+    folder: str | Path, model: str, order: str, comp: str | None = None, fold: int = 0
+) -> "pd.DataFrame":
     """Read a model's surprisal, in bits, of each test word of one language, from a run with `--words`.
 
     Without `comp`, Comp follows the VP switch, or is the only one that was run. Returns one row for each word and each
@@ -154,7 +198,11 @@ def load_words(folder: str | Path, model: str, order: str, comp: str | None = No
     if order in orders.names and (comp or len(there) > 1):
         there = [place for place in there if place[2] == orders.variant(comp, order)]
     if not there:
-        raise error_at(folder, None, f"{model} has no words of {order} {comp or ''} in fold {fold}".replace("  ", " "))
+        raise error_at(
+            folder,
+            None,
+            f"{model} has no words of {order} {comp or ''} in fold {fold}".replace("  ", " "),
+        )
     whole_numbers = dict.fromkeys(["sentence_id", "token_id", "depth", "word_id"], int)
     frame = kept.read(model, there[0])[COLUMNS].astype(whole_numbers)
     return frame.assign(looks_ahead=True) if kept.looks_ahead(model) else frame

@@ -52,7 +52,9 @@ class TrainingCorpus:
 
     def require_trees(self) -> None:
         if not self.has_trees:
-            raise InputError(f"this model learns from trees, but {self.name} has plain text; give it bracketed trees")
+            raise InputError(
+                f"this model learns from trees, but {self.name} has plain text; give it bracketed trees"
+            )
 
     def with_memories(self, split: str, mem: int) -> tuple[Forest, Memories]:
         """A split's sentences and memory tokens. Stored tokens win: an export's trees have lost the tags they name."""
@@ -63,11 +65,15 @@ class TrainingCorpus:
         plain, found = parse_memory_texts(data.with_memory_tokens)
         lengths = plain.sentences.lengths
         places = np.arange(len(found.after)) - np.repeat(plain.sentences.offsets[:-1], lengths)
-        expected = (places > 0) & (places % (mem - 1) == 0) & (places < np.repeat(lengths - 1, lengths))
+        expected = (
+            (places > 0) & (places % (mem - 1) == 0) & (places < np.repeat(lengths - 1, lengths))
+        )
         if not np.array_equal(found.after != NO_MEMORY, expected):
             first = places[found.after != NO_MEMORY][:1] + 1
             where = f"the first follows word {first[0]}" if len(first) else "none follows a word"
-            raise InputError(f"the memory tokens in {self.name} are not those of mem={mem}: {where}")
+            raise InputError(
+                f"the memory tokens in {self.name} are not those of mem={mem}: {where}"
+            )
         return plain, found
 
     def note_unread_tokens(self) -> None:
@@ -75,24 +81,47 @@ class TrainingCorpus:
         data = next(iter(self.splits.values()))
         for column, option in (("memory", "mem=M"), ("actions", "actions=td, lc or bu")):
             if column in data.columns:
-                note_at(self.name, None, f"the column {column} was not read; to train on it give {_FLAG} {option}")
+                note_at(
+                    self.name,
+                    None,
+                    f"the column {column} was not read; to train on it give {_FLAG} {option}",
+                )
         words = data.trees.words
-        if data.with_memory_tokens is not None and any("," in word and word[0] + word[-1] == "[]" for word in words):
-            note_at(self.name, None, f"its memory tokens were read as words; to keep them whole give {_FLAG} mem=M")
+        if data.with_memory_tokens is not None and any(
+            "," in word and word[0] + word[-1] == "[]" for word in words
+        ):
+            note_at(
+                self.name,
+                None,
+                f"its memory tokens were read as words; to keep them whole give {_FLAG} mem=M",
+            )
         if any("(" in word and re.fullmatch(ACTION_PATTERN, word) for word in words):
-            note_at(self.name, None, "its parser actions were read as words; to train on them give trees and --actions")
+            note_at(
+                self.name,
+                None,
+                "its parser actions were read as words; to train on them give trees and --actions",
+            )
 
 
 def load_corpus(options: TrainOptions, *, needs_validation: bool) -> TrainingCorpus:
-    given = {field_name(name): value for name, value in cast(Mapping[str, Any], options.dataset_options).items()}
-    tokens = validated(TokenOptions, {name: given.pop(name, None) for name in TokenOptions.model_fields}, _FLAG)
+    given = {
+        field_name(name): value
+        for name, value in cast(Mapping[str, Any], options.dataset_options).items()
+    }
+    tokens = validated(
+        TokenOptions, {name: given.pop(name, None) for name in TokenOptions.model_fields}, _FLAG
+    )
     if options.actions and tokens.actions not in (None, options.actions):
-        raise InputError(f"--actions {options.actions} disagrees with {_FLAG} actions={tokens.actions}")
+        raise InputError(
+            f"--actions {options.actions} disagrees with {_FLAG} actions={tokens.actions}"
+        )
     tokens = tokens.model_copy(update={"actions": options.actions or tokens.actions})
     if options.dataset_name in DATASETS:
         return _our_dataset(str(options.dataset_name), options.dataset_config_name, given, tokens)
     if given:
-        raise InputError(f"{_FLAG} {min(given)} is for {', '.join(DATASETS)}; other data takes only mem and actions")
+        raise InputError(
+            f"{_FLAG} {min(given)} is for {', '.join(DATASETS)}; other data takes only mem and actions"
+        )
     splits, provenance = _other_dataset(options) if options.dataset_name else _files(options)
     settings = dict(provenance.data_settings)
     if needs_validation and "validation" not in splits:
@@ -101,9 +130,13 @@ def load_corpus(options: TrainOptions, *, needs_validation: bool) -> TrainingCor
         settings |= _check_overlap(splits, provenance.dataset)
     trees = {split: data.trees for split, data in splits.items()}
     if all(data.has_trees for data in splits.values()):
-        has_tags = looks_tagged(next(iter(trees.values()))) if options.tags is None else options.tags
+        has_tags = (
+            looks_tagged(next(iter(trees.values()))) if options.tags is None else options.tags
+        )
         settings["tags"] = "dropped" if has_tags else "none"
-        trees = {split: forest.simplified() if has_tags else forest for split, forest in trees.items()}
+        trees = {
+            split: forest.simplified() if has_tags else forest for split, forest in trees.items()
+        }
     return TrainingCorpus(splits, trees, replace(provenance, data_settings=settings), tokens)
 
 
@@ -126,23 +159,37 @@ def _check_overlap(splits: dict[str, SplitData], name: str) -> dict[str, str]:
     in the training data about as often as a training sentence is in the rest of it (Good 1953).
     """
     train, held_out = (
-        [text for text in splits[split].trees.texts() if text.count(" ") + 1 >= FEWEST_WORDS] for split in _SPLITS
+        [text for text in splits[split].trees.texts() if text.count(" ") + 1 >= FEWEST_WORDS]
+        for split in _SPLITS
     )
     counts = Counter(train)
     if not (copies := sum(text in counts for text in held_out)):
         return {}
-    found = f"{copies:,} of the {len(held_out):,} validation sentences of {FEWEST_WORDS} or more words"
+    found = (
+        f"{copies:,} of the {len(held_out):,} validation sentences of {FEWEST_WORDS} or more words"
+    )
     expected = sum(count for count in counts.values() if count > 1) / len(train)
-    if copies / len(held_out) > expected + 0.1 + 1.5 / math.sqrt(len(held_out)):  # three deviations at the most
-        raise error_at(name, None, f"{found} are in the training data, far more than by chance; take them out of it")
+    if copies / len(held_out) > expected + 0.1 + 1.5 / math.sqrt(
+        len(held_out)
+    ):  # three deviations at the most
+        raise error_at(
+            name,
+            None,
+            f"{found} are in the training data, far more than by chance; take them out of it",
+        )
     note_at(name, None, f"{found} are in the training data too")
     return {"evaluated on sentences that are also trained on": found}
 
 
-def _our_dataset(name: str, typed: str | None, options: dict[str, Any], tokens: TokenOptions) -> TrainingCorpus:
+def _our_dataset(
+    name: str, typed: str | None, options: dict[str, Any], tokens: TokenOptions
+) -> TrainingCorpus:
     dataset = open_dataset(name, **options)
     language, grammar = dataset.language(typed), dataset.source.grammar
-    splits = {str(split): SplitData(dataset.derivations(language, split), dataset.has_trees) for split in _SPLITS}
+    splits = {
+        str(split): SplitData(dataset.derivations(language, split), dataset.has_trees)
+        for split in _SPLITS
+    }
     trees = {split: dataset.source.simplified(data.trees) for split, data in splits.items()}
     provenance = Provenance(
         name,
@@ -170,13 +217,23 @@ def _other_dataset(options: TrainOptions) -> tuple[dict[str, SplitData], Provena
 
     place, language = str(options.dataset_name), options.dataset_config_name
     with loading(place, datasets.exceptions.DatasetsError):
-        dataset = datasets.load_dataset(place, language, cache_dir=options.cache_dir, token=options.token)
-    splits = {str(split): split_of_columns(dataset[split].to_dict(), place) for split in _SPLITS if split in dataset}
+        dataset = datasets.load_dataset(
+            place, language, cache_dir=options.cache_dir, token=options.token
+        )
+    splits = {
+        str(split): split_of_columns(dataset[split].to_dict(), place)
+        for split in _SPLITS
+        if split in dataset
+    }
     if not splits:
         raise InputError(f"{place} has neither a train nor a validation split")
     name, manifest = public_name(place), Path(place) / "export.json"
     export = parse_json(manifest, None, read_text(manifest), "files") if manifest.is_file() else {}
-    settings = {key: value for key, value in export.get("settings", {}).items() if key not in TokenOptions.model_fields}
+    settings = {
+        key: value
+        for key, value in export.get("settings", {}).items()
+        if key not in TokenOptions.model_fields
+    }
     source = {"name": name, "kind": "dataset", "licence": dataset[next(iter(splits))].info.license}
     return splits, Provenance(name, language, export.get("grammar_digest"), settings, source=source)
 

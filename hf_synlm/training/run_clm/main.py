@@ -66,7 +66,9 @@ def train(words: list[str], program: str) -> dict[str, float]:
     with kept_notes(passed_on=os.environ.get("RANK", "0") == "0"):
         flags = parse_flags(words, program)
         options, training = flags.options, flags.training
-        if training.should_save and not training.resume_from_checkpoint:  # at once, and again under the lock
+        if (
+            training.should_save and not training.resume_from_checkpoint
+        ):  # at once, and again under the lock
             require_free(flags, resumed=None)
         set_seed(training.seed)
         with wordorder_meaning(wordorder_of_checkpoint(flags)):
@@ -88,7 +90,11 @@ class _TrainingRun:
         self.flags, self.corpus, self.setup = flags, corpus, setup
         self.options, self.training = flags.options, flags.training
         self.uses_the_loop = self.training.do_train and not setup.is_fitted
-        self.train_set = self._examples("train")[: self.options.max_train_samples] if self.training.do_train else []
+        self.train_set = (
+            self._examples("train")[: self.options.max_train_samples]
+            if self.training.do_train
+            else []
+        )
         self.whole_eval_set = self._examples("validation") if self.training.do_eval else []
         self.eval_set = self.whole_eval_set[: self.options.max_eval_samples]
         self.parsed_trees = None
@@ -103,14 +109,22 @@ class _TrainingRun:
         return digest_of(*(example["input_ids"].astype(np.int32) for example in self.train_set))
 
     def _examples(self, split: str) -> list[Example]:
-        return examples(self.setup.ids(self.corpus, split), self.setup.tokenizer.eos_token_id, self.setup.block_size)
+        return examples(
+            self.setup.ids(self.corpus, split),
+            self.setup.tokenizer.eos_token_id,
+            self.setup.block_size,
+        )
 
     def run(self) -> dict[str, float]:
         flags, training, out = self.flags, self.training, Path(self.training.output_dir)
         if self.uses_the_loop and not self.options.model_name_or_path:
-            with kept_notes(passed_on=not training.resume_from_checkpoint):  # a checkpoint keeps its batch and warm-up
+            with kept_notes(
+                passed_on=not training.resume_from_checkpoint
+            ):  # a checkpoint keeps its batch and warm-up
                 self._suit_batch_and_warm_up()
-        checkpoint = checkpoint_to_resume(flags, self.setup, self.card) if self.uses_the_loop else None
+        checkpoint = (
+            checkpoint_to_resume(flags, self.setup, self.card) if self.uses_the_loop else None
+        )
         if training.should_save:
             require_free(flags, checkpoint)
             if training.do_train and not resumes_in_place(flags, checkpoint):
@@ -128,7 +142,9 @@ class _TrainingRun:
         )
         uploader = None
         if pushes and trainer.is_world_process_zero():
-            trainer.add_callback(uploader := HubUploader(flags, self.setup.tokenizer, trainer.card_name))
+            trainer.add_callback(
+                uploader := HubUploader(flags, self.setup.tokenizer, trainer.card_name)
+            )
         measured: dict[str, float] = {}
         if training.do_train:
             measured |= self._train(trainer, checkpoint)
@@ -142,20 +158,36 @@ class _TrainingRun:
 
     def _suit_batch_and_warm_up(self) -> None:
         """Take the batch size and the warm-up that a study would take for this corpus, unless they are given."""
-        training, family, given = self.training, cast(Neural, self.setup.architecture), self.flags.given
-        batches_an_update = training.gradient_accumulation_steps * training.world_size * max(1, training.n_gpu)
+        training, family, given = (
+            self.training,
+            cast(Neural, self.setup.architecture),
+            self.flags.given,
+        )
+        batches_an_update = (
+            training.gradient_accumulation_steps * training.world_size * max(1, training.n_gpu)
+        )
         if "per_device_train_batch_size" not in given:
-            size = suitable_batch(family.recipe.batch_size, len(self.train_set) // batches_an_update)
+            size = suitable_batch(
+                family.recipe.batch_size, len(self.train_set) // batches_an_update
+            )
             if self.setup.block_size is None and family.averages_over == "tokens":
                 # This model reads sentences, but its recipe counts blocks.
                 sentences = Sequences.of(example["input_ids"][1:-1] for example in self.train_set)
                 blocks = family.examples(sentences, family.recipe)
-                blocks_a_batch = suitable_batch(family.recipe.batch_size, blocks // batches_an_update)
+                blocks_a_batch = suitable_batch(
+                    family.recipe.batch_size, blocks // batches_an_update
+                )
                 size = max(1, round(blocks_a_batch * len(sentences) / blocks))
             training.per_device_train_batch_size = size
         if "warmup_steps" not in given and training.lr_scheduler_type != "constant":
-            an_epoch = math.ceil(len(self.train_set) / (training.per_device_train_batch_size * batches_an_update))
-            updates = training.max_steps if training.max_steps > 0 else math.ceil(training.num_train_epochs * an_epoch)
+            an_epoch = math.ceil(
+                len(self.train_set) / (training.per_device_train_batch_size * batches_an_update)
+            )
+            updates = (
+                training.max_steps
+                if training.max_steps > 0
+                else math.ceil(training.num_train_epochs * an_epoch)
+            )
             training.warmup_steps = suitable_warm_up(training.warmup_steps, updates, "the model")
 
     def _train(self, trainer: ExactTrainer, checkpoint: str | None) -> dict[str, float]:
@@ -169,13 +201,19 @@ class _TrainingRun:
         self.results["perplexity"] = metrics["eval_perplexity"]
         if len(self.eval_set) == len(self.whole_eval_set):
             mem = self.setup.encoding and self.setup.encoding.mem
-            plain = self.corpus.with_memories("validation", mem)[0] if mem else self.corpus.trees["validation"]
+            plain = (
+                self.corpus.with_memories("validation", mem)[0]
+                if mem
+                else self.corpus.trees["validation"]
+            )
             bits = metrics["eval_loss"] * metrics["eval_tokens"] / math.log(2)
             self.results["bits_per_word"] = bits / len(plain.sentences.tokens)
         if self.parsed_trees is not None and trainer.is_world_process_zero():
             self.results["bracket_f1"] = self.setup.bracket_f1(self.parsed_trees)
             metrics["parsed_samples"] = len(self.parsed_trees)
-        return _saved_results(trainer, "eval", metrics | self.results | {"eval_samples": len(self.eval_set)})
+        return _saved_results(
+            trainer, "eval", metrics | self.results | {"eval_samples": len(self.eval_set)}
+        )
 
     def card(self) -> str:
         """The model card, with the results so far."""
@@ -183,12 +221,17 @@ class _TrainingRun:
 
     def _provenance(self) -> Provenance:
         options, training, setup, corpus = self.options, self.training, self.setup, self.corpus
-        opened, tokenizer = options.model_name_or_path, options.tokenizer_name or options.model_name_or_path
+        opened, tokenizer = (
+            options.model_name_or_path,
+            options.tokenizer_name or options.model_name_or_path,
+        )
         is_trained = bool(training.do_train or (setup.is_fitted and not opened))
         unit = "blocks" if setup.block_size else "sentences"
         settings = corpus.provenance.data_settings | corpus.tokens.model_dump()
         if not setup.is_windowed:
-            settings["tokenizer"] = f"that of {public_name(tokenizer)}" if tokenizer else options.tokenizer_type
+            settings["tokenizer"] = (
+                f"that of {public_name(tokenizer)}" if tokenizer else options.tokenizer_type
+            )
             settings["vocab_size"] = None if tokenizer else options.vocab_size
         if is_trained and options.max_train_samples:
             settings["trained on"] = f"at most the first {options.max_train_samples:,} {unit}"
@@ -198,9 +241,13 @@ class _TrainingRun:
             settings["evaluated on"] = f"at most the first {options.max_eval_samples:,} {unit}"
         units = gold_units(setup.encoding, setup.block_size)
         if self.parsed_trees is not None:
-            units["bracket_f1"] = f"cent, of the labelled brackets of the first {len(self.parsed_trees):,} sentences"
+            units["bracket_f1"] = (
+                f"cent, of the labelled brackets of the first {len(self.parsed_trees):,} sentences"
+            )
         source = corpus.provenance.source
-        if options.validation_file and training.do_eval:  # the results are of that file, not of the training file
+        if (
+            options.validation_file and training.do_eval
+        ):  # the results are of that file, not of the training file
             source = source | {"evaluated_on": Path(options.validation_file).name}
         return replace(
             corpus.provenance,
@@ -217,10 +264,15 @@ class _TrainingRun:
     def _recipe(self) -> dict[str, Any]:
         training, setup = self.training, self.setup
         if setup.is_fitted:
-            return setup.fitted_with | ({"seed": training.seed} if "steps" in setup.fitted_with else {})
+            return setup.fitted_with | (
+                {"seed": training.seed} if "steps" in setup.fitted_with else {}
+            )
         length = "max_steps" if training.max_steps > 0 else "num_train_epochs"
         recipe = {name: getattr(training, name) for name in (length, *_RECIPE_FLAGS, "data_seed")}
-        recipe |= {"lr_scheduler_type": training.lr_scheduler_type.value, "block_size": setup.block_size}
+        recipe |= {
+            "lr_scheduler_type": training.lr_scheduler_type.value,
+            "block_size": setup.block_size,
+        }
         return {name: value for name, value in recipe.items() if value is not None}
 
 
@@ -235,5 +287,7 @@ def _saved_results(trainer: ExactTrainer, split: str, metrics: dict[str, Any]) -
         else:
             with suppress(OSError, ValueError):
                 of_training = json.loads((out / "train_results.json").read_bytes())
-        write_atomically(out / "all_results.json", json.dumps(of_training | metrics, indent=4, sort_keys=True))
+        write_atomically(
+            out / "all_results.json", json.dumps(of_training | metrics, indent=4, sort_keys=True)
+        )
     return metrics

@@ -71,14 +71,18 @@ class ModelSetup:
         """The labelled bracket F1, in percent, of a parser's best trees under the studies' beam."""
         assert self.encoding is not None
         parser = self.architecture.language_model("the model", self.model.eval(), self.encoding)
-        return parser.score(CorpusTexts(gold), Method(trees="search", beam=Beam())).summary["bracket_f1"]
+        return parser.score(CorpusTexts(gold), Method(trees="search", beam=Beam())).summary[
+            "bracket_f1"
+        ]
 
     def ids(self, corpus: TrainingCorpus, split: str) -> Sequences:
         """The token ids of each of a split's sentences, without a start or an end."""
         if self.encoding:
             return _encoded(self.encoding, corpus, split)
         texts = corpus.trees[split].texts()
-        encoded = self.tokenizer(texts, add_special_tokens=False, split_special_tokens=True, verbose=False)
+        encoded = self.tokenizer(
+            texts, add_special_tokens=False, split_special_tokens=True, verbose=False
+        )
         return Sequences.of(encoded["input_ids"])
 
 
@@ -92,10 +96,14 @@ def set_up_model(options: TrainOptions, corpus: TrainingCorpus, training: Any) -
     if options.model_name_or_path:
         setup = _from_checkpoint(options, corpus, to_train=training.do_train)
     else:
-        setup = _new_model(options, corpus, steps=training.max_steps if training.max_steps > 0 else None)
+        setup = _new_model(
+            options, corpus, steps=training.max_steps if training.max_steps > 0 else None
+        )
     if setup.tokenizer.eos_token_id is None:
         raise InputError("the tokenizer has no end token")
-    checkpointing = training.gradient_checkpointing or getattr(training, "activation_checkpointing", False)
+    checkpointing = training.gradient_checkpointing or getattr(
+        training, "activation_checkpointing", False
+    )
     if checkpointing and not setup.model.supports_gradient_checkpointing:
         raise InputError(f"{type(setup.model).__name__} does not support --gradient_checkpointing")
     if not setup.architecture.whole_sentences:
@@ -118,24 +126,39 @@ def _block_size(setup: ModelSetup, given: int | None) -> int:
     return int(size)
 
 
-def _from_checkpoint(options: TrainOptions, corpus: TrainingCorpus, *, to_train: bool) -> ModelSetup:
+def _from_checkpoint(
+    options: TrainOptions, corpus: TrainingCorpus, *, to_train: bool
+) -> ModelSetup:
     name, wanted = str(options.model_name_or_path), corpus.tokens
     tokenizer_name = str(options.tokenizer_name) if options.tokenizer_name else None
-    setup = ModelSetup(*load_checkpoint(name, "cpu", options.dtype, tokenizer_name, to_train=to_train, **options.hub))
+    setup = ModelSetup(
+        *load_checkpoint(
+            name, "cpu", options.dtype, tokenizer_name, to_train=to_train, **options.hub
+        )
+    )
     config, strategy = setup.model.config, setup.strategy
     if wanted.actions and setup.architecture.strategy(wanted.actions) != strategy:
         raise InputError(f"{name} reads {strategy}, so it cannot take the actions {wanted.actions}")
     if wanted.mem and setup.is_windowed and wanted.mem != config.mem:
-        raise InputError(f"{name} was fitted with mem={config.mem}, so it cannot take mem={wanted.mem}")
+        raise InputError(
+            f"{name} was fitted with mem={config.mem}, so it cannot take mem={wanted.mem}"
+        )
     if wanted.mem and not setup.is_windowed and memory_strategy(wanted.mem) != strategy:
         raise InputError(f"{name} reads {strategy}, so it cannot take mem={wanted.mem}")
     if to_train and setup.is_fitted:
-        raise InputError(f"{name} is fitted in one go and cannot be trained further; use --model_type for a new one")
+        raise InputError(
+            f"{name} is fitted in one go and cannot be trained further; use --model_type for a new one"
+        )
     may_differ = tokenizer_name and hasattr(config, "synlm")
-    if may_differ and load_tokenizer(name, **options.hub).get_vocab() != setup.tokenizer.get_vocab():
+    if (
+        may_differ
+        and load_tokenizer(name, **options.hub).get_vocab() != setup.tokenizer.get_vocab()
+    ):
         raise InputError(f"{name} was trained with another tokenizer than {tokenizer_name}")
     if len(setup.tokenizer) > (size := config.get_text_config().vocab_size):
-        raise InputError(f"the tokenizer has {len(setup.tokenizer):,} tokens, but {name} has only {size:,}")
+        raise InputError(
+            f"the tokenizer has {len(setup.tokenizer):,} tokens, but {name} has only {size:,}"
+        )
     if setup.encoding and strategy != "words" and not setup.encoding.mem:
         corpus.require_trees()
     return setup
@@ -144,10 +167,14 @@ def _from_checkpoint(options: TrainOptions, corpus: TrainingCorpus, *, to_train:
 def model_named(name: str) -> Design:
     """What --model_type means: a name of the studies, or a model type of transformers. It may leave out the actions."""
     stock = {model_type: {"model_type": model_type} for model_type in CONFIG_MAPPING.keys()}  # noqa: SIM118
-    registry = Registry(configured=stock | dict.fromkeys(["ngram", "n-gram"], Registry().design("3gram").fields))
+    registry = Registry(
+        configured=stock | dict.fromkeys(["ngram", "n-gram"], Registry().design("3gram").fields)
+    )
     design = registry.stem(name.strip()) or registry.find(name.strip())
     if design is None:
-        stems = [stem for family in built_in() if isinstance(family, Neural) for stem in family.presets]
+        stems = [
+            stem for family in built_in() if isinstance(family, Neural) for stem in family.presets
+        ]
         choices = f"3gram (any order), {', '.join(stems)}, windowed, neural_windowed"
         cause = f"--model_type {name!r} is not a causal language model"
         raise InputError(f"{cause}: choose from {choices}, or a type of transformers such as gpt2")
@@ -163,15 +190,22 @@ def new_design(options: TrainOptions, actions: str | None = None) -> Design:
     if options.config_name:
         replaced, fields = fields, fields_named(str(options.config_name), **options.hub)
         if any(fields.get(name, value) != value for name, value in replaced.items()):
-            note(f"--config_name {options.config_name} replaces the model of --model_type {options.model_type}")
+            note(
+                f"--config_name {options.config_name} replaces the model of --model_type {options.model_type}"
+            )
     fields = fields | _overrides(options)
-    architecture, stem = architecture_of(fields["model_type"]), named.stem if named else fields["model_type"]
+    architecture, stem = (
+        architecture_of(fields["model_type"]),
+        named.stem if named else fields["model_type"],
+    )
     if named and named.actions and actions not in (None, named.actions):
         raise InputError(f"--model_type {options.model_type} disagrees with the actions {actions}")
     actions = actions or (named.actions if named else None)
     if actions is None and None not in architecture.actions:
         configured = architecture.strategy_of(make_config(fields))
-        actions = min(architecture.actions, key=lambda suffix: architecture.strategy(suffix) != configured)
+        actions = min(
+            architecture.actions, key=lambda suffix: architecture.strategy(suffix) != configured
+        )
     if actions not in architecture.actions:
         raise InputError(architecture.actions_refusal(stem))
     return Design(stem, architecture, fields, actions)
@@ -187,7 +221,9 @@ def _new_model(options: TrainOptions, corpus: TrainingCorpus, steps: int | None)
     design = new_design(options, corpus.tokens.actions)
     asked = make_config(design.fields)
     if design.actions and corpus.tokens.mem:
-        raise InputError(f"{design.name} reads parser actions, so it cannot take the memory tokens of mem= too")
+        raise InputError(
+            f"{design.name} reads parser actions, so it cannot take the memory tokens of mem= too"
+        )
     if design.architecture.is_windowed:
         setup = _new_windowed_model(design, options, corpus, steps)
     else:
@@ -195,13 +231,19 @@ def _new_model(options: TrainOptions, corpus: TrainingCorpus, steps: int | None)
     for name, value in _overrides(options).items():
         if (actual := getattr(setup.model.config, name)) != getattr(asked, name):
             cause = f"the data and the other flags make this model's {name} {actual}"
-            cure = "; give --vocab_size for a tokenizer of another size" if name == "vocab_size" else ""
+            cure = (
+                "; give --vocab_size for a tokenizer of another size"
+                if name == "vocab_size"
+                else ""
+            )
             raise InputError(f"--config_overrides {name}={value} cannot be used: {cause}{cure}")
     require_causal(options.model_type or setup.model.config.model_type, setup.model)
     return setup
 
 
-def _new_windowed_model(design: Design, options: TrainOptions, corpus: TrainingCorpus, steps: int | None) -> ModelSetup:
+def _new_windowed_model(
+    design: Design, options: TrainOptions, corpus: TrainingCorpus, steps: int | None
+) -> ModelSetup:
     """Such a model inserts memory tokens itself, so the data's mem= goes into its config."""
     if options.tokenizer_name:
         raise InputError(f"{design.name} reads whole words, so it takes no --tokenizer_name")
@@ -218,10 +260,16 @@ def _new_token_model(design: Design, options: TrainOptions, corpus: TrainingCorp
     architecture, mem = design.architecture, corpus.tokens.mem
     if design.actions:
         corpus.require_trees()
-    given = load_tokenizer(str(options.tokenizer_name), **options.hub) if options.tokenizer_name else None
+    given = (
+        load_tokenizer(str(options.tokenizer_name), **options.hub)
+        if options.tokenizer_name
+        else None
+    )
     needs_word_ends = design.actions or mem or not isinstance(architecture, Neural)
     if given and not is_own_tokenizer(given) and not needs_word_ends:
-        ids = {f"{name}_token_id": getattr(given, f"{name}_token_id") for name in ("pad", "bos", "eos")}
+        ids = {
+            f"{name}_token_id": getattr(given, f"{name}_token_id") for name in ("pad", "bos", "eos")
+        }
         config = cast(Neural, architecture).config(design.fields, vocab_size=len(given), **ids)
         return ModelSetup(AutoModelForCausalLM.from_config(config), given, None)
     marked = {split: corpus.with_memories(split, mem) for split in corpus.splits} if mem else {}
@@ -240,7 +288,9 @@ def _new_token_model(design: Design, options: TrainOptions, corpus: TrainingCorp
         try:
             model = architecture.build(design.fields, encoding, corpus.trees["train"])
         except (ValueError, RuntimeError, ZeroDivisionError) as error:
-            raise InputError(f"cannot build {design.name}: {' '.join(str(error).split())}") from error
+            raise InputError(
+                f"cannot build {design.name}: {' '.join(str(error).split())}"
+            ) from error
         return ModelSetup(model, encoding.hf_tokenizer(), encoding)
     sentences = _encoded(encoding, corpus, "train")
     sentences = sentences.take(np.arange(len(sentences))[: options.max_train_samples])

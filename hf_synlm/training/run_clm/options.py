@@ -11,7 +11,9 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 UNUSED = "Accepted for the stock script's sake; it changes nothing here."
-Assignments = Mapping[str, Any] | str | None  # `a=1,b=2` as typed, and a mapping once `parse_flags` has read it
+Assignments = (
+    Mapping[str, Any] | str | None
+)  # `a=1,b=2` as typed, and a mapping once `parse_flags` has read it
 _HELP = """Usage: {program} [FILE.json | FILE.yaml] [FLAGS]
 
   Train and evaluate one model. A file holds flags without their dashes, and those after it win.
@@ -34,51 +36,67 @@ The usual ones:
 class TrainOptions:
     """The options of the model and the data, each with its help."""
 
-    model_name_or_path: Annotated[str | Path | None, "A checkpoint to evaluate or to go on training."] = None
+    model_name_or_path: Annotated[
+        str | Path | None, "A checkpoint to evaluate or to go on training."
+    ] = None
     model_type: Annotated[
         str | None,
         "A new model: transformer, lstm, srn, 3gram or a stock type such as gpt2, each also with -td, -lc or -bu; "
         "rnng-td, rnng-lc, srnng-td, srnng-lc, tg-td; windowed, neural_windowed.",
     ] = None
     config_name: Annotated[
-        str | Path | None, "A new model's config: gpt2.json, llama.json, a file, folder or Hub name."
+        str | Path | None,
+        "A new model's config: gpt2.json, llama.json, a file, folder or Hub name.",
     ] = None
-    config_overrides: Annotated[Assignments, "Changes to a new model's config, as in hidden_size=64,dropout=0.1."] = (
-        None
-    )
+    config_overrides: Annotated[
+        Assignments, "Changes to a new model's config, as in hidden_size=64,dropout=0.1."
+    ] = None
     tokenizer_name: Annotated[
         str | Path | None, "An existing tokenizer, such as gpt2's. By default one is trained."
     ] = None
-    tokenizer_type: Annotated[Literal["bpe", "sentencepiece", "word"], "The tokenizer to train."] = "bpe"
-    vocab_size: Annotated[int | None, "The size of the tokenizer to train. By default 512 subwords, or every word."] = (
-        None
-    )
+    tokenizer_type: Annotated[
+        Literal["bpe", "sentencepiece", "word"], "The tokenizer to train."
+    ] = "bpe"
+    vocab_size: Annotated[
+        int | None, "The size of the tokenizer to train. By default 512 subwords, or every word."
+    ] = None
     actions: Annotated[Literal["td", "lc", "bu"] | None, "Train on action sequences."] = None
     dataset_name: Annotated[
         str | Path | None, "hf_synlm/wordorder, /memory or /impossible, or any with text or trees."
     ] = None
     dataset_config_name: Annotated[str | None, "The order, or the impossible language."] = None
     dataset_options: Annotated[
-        Assignments, "As in fold=1,comp=R. With any data that has trees, mem=4 or actions=lc trains on those tokens."
+        Assignments,
+        "As in fold=1,comp=R. With any data that has trees, mem=4 or actions=lc trains on those tokens.",
     ] = None
     train_file: Annotated[
-        str | Path | None, "One sentence a line, bracketed trees, or a table or JSON with a column text or tree."
+        str | Path | None,
+        "One sentence a line, bracketed trees, or a table or JSON with a column text or tree.",
     ] = None
-    validation_file: Annotated[str | Path | None, "A file like --train_file, for evaluation."] = None
-    tags: Annotated[bool | None, "Whether the files' trees have part-of-speech tags to drop. By default, a guess."] = (
+    validation_file: Annotated[str | Path | None, "A file like --train_file, for evaluation."] = (
         None
     )
-    validation_split_percentage: Annotated[int, "The share of the training data to hold out if there is no other."] = 5
-    block_size: Annotated[int | None, "Tokens a block. Some models read whole sentences instead."] = None
+    tags: Annotated[
+        bool | None,
+        "Whether the files' trees have part-of-speech tags to drop. By default, a guess.",
+    ] = None
+    validation_split_percentage: Annotated[
+        int, "The share of the training data to hold out if there is no other."
+    ] = 5
+    block_size: Annotated[
+        int | None, "Tokens a block. Some models read whole sentences instead."
+    ] = None
     max_train_samples: Annotated[int | None, "Train on only the first blocks or sentences."] = None
-    max_eval_samples: Annotated[int | None, "Evaluate on only the first blocks or sentences."] = None
+    max_eval_samples: Annotated[int | None, "Evaluate on only the first blocks or sentences."] = (
+        None
+    )
     max_parsed_samples: Annotated[
         int, "The first so many validation sentences give a parser's bracket F1; 0 for none."
     ] = 200
     overwrite_output_dir: Annotated[bool, "Replace the model that --output_dir holds."] = False
-    dtype: Annotated[Literal["auto", "bfloat16", "float16", "float32"], "The type of a checkpoint's weights."] = (
-        "float32"
-    )
+    dtype: Annotated[
+        Literal["auto", "bfloat16", "float16", "float32"], "The type of a checkpoint's weights."
+    ] = "float32"
     cache_dir: Annotated[str | Path | None, "Where downloads go."] = None
     model_revision: Annotated[str, "The version of a Hub model."] = "main"
     token: Annotated[str | None, "A Hub token, for downloads."] = None
@@ -108,7 +126,14 @@ class TrainOptions:
 
 def choices_of(python_type: Any) -> tuple[str, ...]:
     """The values of a `Literal`, which may be optional. Any other type has none."""
-    return next((get_args(kind) for kind in (python_type, *get_args(python_type)) if get_origin(kind) is Literal), ())
+    return next(
+        (
+            get_args(kind)
+            for kind in (python_type, *get_args(python_type))
+            if get_origin(kind) is Literal
+        ),
+        (),
+    )
 
 
 def short_help(program: str) -> str:
@@ -118,5 +143,7 @@ def short_help(program: str) -> str:
         if text != UNUSED:
             text += f" One of {', '.join(choices)}." if (choices := choices_of(python_type)) else ""
             text += f" Default: {option.default}." if option.default else ""
-            lines += textwrap.wrap(text, 100, initial_indent=f"  --{option.name:<29}", subsequent_indent=" " * 33)
+            lines += textwrap.wrap(
+                text, 100, initial_indent=f"  --{option.name:<29}", subsequent_indent=" " * 33
+            )
     return _HELP.format(program=program, flags="\n".join(lines))

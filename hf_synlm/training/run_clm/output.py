@@ -20,7 +20,12 @@ from hf_synlm.reporting.cards import MODEL_TAG
 from hf_synlm.training.run_clm.flags import Flags
 
 CARD, SECOND_CARD = "README.md", "model_card.md"
-_RESULT_FILES = ("all_results.json", "train_results.json", "eval_results.json", "trainer_state.json")
+_RESULT_FILES = (
+    "all_results.json",
+    "train_results.json",
+    "eval_results.json",
+    "trainer_state.json",
+)
 _LOG_FILES = "runs/*/events.out.tfevents.*"
 # No pattern above takes these. They are named too, so that widening those patterns can never let one through.
 _NEVER_UPLOADED = ("checkpoint-*", "*.bin", "*.pt", "*.pth")
@@ -35,13 +40,19 @@ class ModelFolder(OutputFolder):
         cards = [name for name in (CARD, SECOND_CARD) if _is_our_card(path / name)]
         super().__init__(path, known=dict.fromkeys(cards))
         # Another model's weights would be loaded in place of the new ones, or beside them.
-        self.digests |= dict.fromkeys(file.name for file in model_files(path) if ".safetensors" in file.suffixes)
+        self.digests |= dict.fromkeys(
+            file.name for file in model_files(path) if ".safetensors" in file.suffixes
+        )
 
     @property
     def card_name(self) -> str:
         if not self.is_taken(CARD):
             return CARD
-        note_at(self.path / CARD, None, f"this is not as hf_synlm wrote it, so it stays, and the card is {SECOND_CARD}")
+        note_at(
+            self.path / CARD,
+            None,
+            f"this is not as hf_synlm wrote it, so it stays, and the card is {SECOND_CARD}",
+        )
         return SECOND_CARD
 
     def name_instead_of(self, name: str) -> str:
@@ -64,18 +75,26 @@ def naming_the_file(written: Path, folder: Path) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # `tokenizers` raises nothing narrower
-        if not isinstance(error, OSError | SafetensorError | RuntimeError) and type(error) is not Exception:
+        if (
+            not isinstance(error, OSError | SafetensorError | RuntimeError)
+            and type(error) is not Exception
+        ):
             raise
         newest = max(written.glob("*"), key=lambda path: path.stat().st_mtime_ns, default=written)
         path = Path(getattr(error, "filename", None) or newest)
         name = "model.safetensors" if isinstance(error, SafetensorError) else path.name
         cause = getattr(error, "strerror", None) or " ".join(str(error).split())
-        raise OSError(f"{folder / name}: cannot be saved ({cause}); what was saved before is unchanged") from error
+        raise OSError(
+            f"{folder / name}: cannot be saved ({cause}); what was saved before is unchanged"
+        ) from error
 
 
 def resumes_in_place(flags: Flags, resumed: str | None) -> bool:
     """Whether the training goes on from a checkpoint that is inside its output folder."""
-    return resumed is not None and Path(resumed).resolve().parent == Path(flags.training.output_dir).resolve()
+    return (
+        resumed is not None
+        and Path(resumed).resolve().parent == Path(flags.training.output_dir).resolve()
+    )
 
 
 def require_free(flags: Flags, resumed: str | None) -> None:
@@ -83,20 +102,30 @@ def require_free(flags: Flags, resumed: str | None) -> None:
     options, training = flags.options, flags.training
     out = Path(training.output_dir)
     opened = Path(options.model_name_or_path).resolve() if options.model_name_or_path else None
-    is_evaluated = not training.do_train and opened is not None and out.resolve() in (opened, opened.parent)
-    is_evaluated &= not training.push_to_hub or opened == out.resolve()  # to upload a model is to save it first
+    is_evaluated = (
+        not training.do_train and opened is not None and out.resolve() in (opened, opened.parent)
+    )
+    is_evaluated &= (
+        not training.push_to_hub or opened == out.resolve()
+    )  # to upload a model is to save it first
     if options.overwrite_output_dir or resumes_in_place(flags, resumed) or is_evaluated:
         return
     checkpoints = sorted(out.glob("checkpoint-*"))
     if found := [*model_files(out), *checkpoints]:
-        choices = "give --overwrite_output_dir" + (", or --resume_from_checkpoint latest" if checkpoints else "")
-        raise error_at(out, None, f"holds {found[0].name} already; choose another --output_dir, or {choices}")
+        choices = "give --overwrite_output_dir" + (
+            ", or --resume_from_checkpoint latest" if checkpoints else ""
+        )
+        raise error_at(
+            out, None, f"holds {found[0].name} already; choose another --output_dir, or {choices}"
+        )
 
 
 def set_aside_checkpoints(out: Path) -> None:
     """Move the checkpoints of a training that is replaced, which would pass for the new one's when it is resumed."""
     if checkpoints := sorted(out.glob("checkpoint-*")):
-        aside = next(path for number in count(1) if not (path := out / f"replaced-{number}").exists())
+        aside = next(
+            path for number in count(1) if not (path := out / f"replaced-{number}").exists()
+        )
         aside.mkdir()
         for path in checkpoints:
             path.rename(aside / path.name)
@@ -110,12 +139,18 @@ class HubUploader(TrainerCallback):
     """
 
     def __init__(self, flags: Flags, tokenizer: Any, card_name: str) -> None:
-        self.training, self.token, self.out = flags.training, flags.hub_token, Path(flags.training.output_dir)
+        self.training, self.token, self.out = (
+            flags.training,
+            flags.hub_token,
+            Path(flags.training.output_dir),
+        )
         self.model_files = [*MODEL_FILES, *tokenizer.vocab_files_names.values(), card_name]
         self.repository = self.training.hub_model_id or self.out.absolute().name
         with self._refusing_in_one_line():
             private = self.training.hub_private_repo
-            made = HfApi().create_repo(self.repository, token=self.token, private=private, exist_ok=True)
+            made = HfApi().create_repo(
+                self.repository, token=self.token, private=private, exist_ok=True
+            )
         self.repository = made.repo_id
         if self.training.hub_strategy in ("checkpoint", "all_checkpoints"):
             note("checkpoints are uploaded without the state of the optimiser, which is a pickle")
@@ -154,7 +189,9 @@ class HubUploader(TrainerCallback):
     def _refusing_in_one_line(self) -> Iterator[None]:
         try:
             yield
-        except Exception as error:  # the Hub's client raises those of whichever HTTP library its version uses
+        except (
+            Exception
+        ) as error:  # the Hub's client raises those of whichever HTTP library its version uses
             cause = " ".join(str(error).split()) or type(error).__name__
             cause = cause.replace(self.token, "TOKEN") if self.token else cause
             raise InputError(f"cannot upload to {self.repository}: {cause}") from None

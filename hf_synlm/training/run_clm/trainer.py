@@ -39,7 +39,11 @@ def examples(sentences: Sequences, end: int, block_size: int | None) -> list[Exa
 def _collate(batch: list[Example]) -> dict[str, Tensor]:
     rows = [torch.from_numpy(example["input_ids"]).long() for example in batch]
     labels = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=IGNORED)
-    return {"input_ids": labels.clamp(min=0), "attention_mask": (labels != IGNORED).long(), "labels": labels}
+    return {
+        "input_ids": labels.clamp(min=0),
+        "attention_mask": (labels != IGNORED).long(),
+        "labels": labels,
+    }
 
 
 def _metrics(predictions: Any) -> dict[str, float]:
@@ -55,7 +59,10 @@ def _metrics(predictions: Any) -> dict[str, float]:
 class _WarmUpWatch(TrainerCallback):
     def on_train_begin(self, args: Any, state: Any, control: Any, **others: Any) -> None:
         warm_up = args.get_warmup_steps(state.max_steps)
-        if 0 < state.max_steps <= warm_up and args.lr_scheduler_type not in ("constant", "reduce_lr_on_plateau"):
+        if 0 < state.max_steps <= warm_up and args.lr_scheduler_type not in (
+            "constant",
+            "reduce_lr_on_plateau",
+        ):
             note(
                 f"all {state.max_steps:,} updates are inside the warm-up of {warm_up:,}, so the learning rate never "
                 f"reaches {args.learning_rate:g}; train for longer, or lower --warmup_steps"
@@ -66,44 +73,70 @@ class ExactTrainer(Trainer):
     """A Trainer with the studies' loss. `card` gives the model card's current text, and `card_name` is its file."""
 
     def __init__(
-        self, model: Any, args: Any, *, card: Callable[[], str] = str, card_name: str = CARD, **arguments: Any
+        self,
+        model: Any,
+        args: Any,
+        *,
+        card: Callable[[], str] = str,
+        card_name: str = CARD,
+        **arguments: Any,
     ) -> None:
         args.prediction_loss_only = args.batch_eval_metrics = args.push_to_hub = False
         args.eval_do_concat_batches = True
         args.dataloader_pin_memory &= args.device.type != "cpu"  # or torch warns of it in every run
         if args.n_gpu > 1 and architecture_of(model.config.model_type).whole_sentences:
             # DataParallel would average its replicas' mean costs. This is how the Trainer itself turns it off.
-            note(f"this model runs on one of the {args.n_gpu} GPUs; start it with `accelerate launch` to use them all")
+            note(
+                f"this model runs on one of the {args.n_gpu} GPUs; start it with `accelerate launch` to use them all"
+            )
             args._n_gpu = 1
         super().__init__(model, args, data_collator=_collate, compute_metrics=_metrics, **arguments)
         self.add_callback(_WarmUpWatch())
         self.card, self.card_name = card, card_name
-        self.model_accepts_loss_kwargs = False  # the loss is a mean, which the Trainer must divide when it accumulates
+        self.model_accepts_loss_kwargs = (
+            False  # the loss is a mean, which the Trainer must divide when it accumulates
+        )
 
     def _logits(self, model: Any, inputs: dict[str, Tensor]) -> Tensor:
         """The logits of all but the last position, so that a block may fill the model's. Padding is on the right."""
         return model(
-            input_ids=inputs["input_ids"][:, :-1], attention_mask=inputs["attention_mask"][:, 1:], use_cache=False
+            input_ids=inputs["input_ids"][:, :-1],
+            attention_mask=inputs["attention_mask"][:, 1:],
+            use_cache=False,
         ).logits
 
     def compute_loss(
-        self, model: Any, inputs: dict[str, Tensor], return_outputs: bool = False, num_items_in_batch: Any = None
+        self,
+        model: Any,
+        inputs: dict[str, Tensor],
+        return_outputs: bool = False,
+        num_items_in_batch: Any = None,
     ) -> Tensor:
         architecture = cast(Neural, architecture_of(self.model.config.model_type))
         tokens = (inputs["labels"][:, 1:] != IGNORED).sum()
-        return architecture.loss(architecture.total_nats(model, **inputs), tokens, len(inputs["labels"]))
+        return architecture.loss(
+            architecture.total_nats(model, **inputs), tokens, len(inputs["labels"])
+        )
 
     @torch.no_grad()
     @whole_float32()
     def prediction_step(
-        self, model: Any, inputs: dict[str, Tensor], prediction_loss_only: bool, ignore_keys: Any = None
+        self,
+        model: Any,
+        inputs: dict[str, Tensor],
+        prediction_loss_only: bool,
+        ignore_keys: Any = None,
     ) -> tuple[None, Tensor, Tensor]:
         """Each example's nats, right guesses and tokens. The Trainer's mean of batch means depends on the batches."""
         inputs = {name: values.to(self.args.device) for name, values in inputs.items()}
         logits, targets = self._logits(model, inputs).float(), inputs["labels"][:, 1:]
-        nats = torch.nn.functional.cross_entropy(logits.flatten(0, 1), targets.flatten(), reduction="none")
+        nats = torch.nn.functional.cross_entropy(
+            logits.flatten(0, 1), targets.flatten(), reduction="none"
+        )
         counted = nats.view_as(targets), logits.argmax(-1) == targets, targets != IGNORED
-        totals = torch.stack([values.sum(1, dtype=widest_float(values.device)) for values in counted], 1)
+        totals = torch.stack(
+            [values.sum(1, dtype=widest_float(values.device)) for values in counted], 1
+        )
         return None, totals, totals
 
     def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
@@ -113,7 +146,9 @@ class ExactTrainer(Trainer):
             return
         with ModelFolder(folder).replacing() as draft, without_progress_bars():
             super().save_model(str(draft), _internal_call=True)
-            (draft / TRAINING_ARGS_NAME).unlink(missing_ok=True)  # a pickle; the card has the recipe
+            (draft / TRAINING_ARGS_NAME).unlink(
+                missing_ok=True
+            )  # a pickle; the card has the recipe
             write_atomically(draft / self.card_name, self.card())
 
     def _save_optimizer_and_scheduler(self, output_dir: str) -> None:

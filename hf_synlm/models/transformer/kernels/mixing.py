@@ -37,13 +37,19 @@ def attend(start: int, inner: Array, mask: Array, head: int, mixed: Array, spare
     `inner` holds the queries, keys and values. The dropout `mask` is [1, heads, time, time], or empty.
     """
     stop = min(start + COLUMNS, len(mixed))
-    transposed, weights, kept = spare[_TRANSPOSED, :COLUMNS], spare[_WEIGHTS, :stop], spare[_KEPT, :stop]
+    transposed, weights, kept = (
+        spare[_TRANSPOSED, :COLUMNS],
+        spare[_WEIGHTS, :stop],
+        spare[_KEPT, :stop],
+    )
     factors, totals = spare[_MASK, :stop], spare[_TOTALS, 1]
     transpose(transposed, inner[0, start:stop])
     multiply(weights, inner[1, :stop], transposed, False)
     for key in range(stop):
         for query in range(weights.shape[1]):
-            weights[key, query] = weights[key, query] * _SCALE if key <= start + query else -np.float32(np.inf)
+            weights[key, query] = (
+                weights[key, query] * _SCALE if key <= start + query else -np.float32(np.inf)
+            )
     exponentiate(weights, spare[_TOTALS, 0], totals)
     for query in range(len(totals)):
         totals[query] = np.float32(1) / totals[query]
@@ -52,20 +58,36 @@ def attend(start: int, inner: Array, mask: Array, head: int, mixed: Array, spare
     for key in range(stop):
         for query in range(weights.shape[1]):
             weights[key, query] *= totals[query]
-            kept[key, query] = weights[key, query] * (factors[key, query] if len(mask) else np.float32(1))
+            kept[key, query] = weights[key, query] * (
+                factors[key, query] if len(mask) else np.float32(1)
+            )
     multiply(mixed[start:stop], kept[:, : stop - start].T, inner[2, :stop], False)
     return stop
 
 
 @subroutine
 def attend_backward(
-    inner: Array, mask: Array, head: int, grad_mixed: Array, mixed: Array, grad_inner: Array, spare: Array
+    inner: Array,
+    mask: Array,
+    head: int,
+    grad_mixed: Array,
+    mixed: Array,
+    grad_inner: Array,
+    spare: Array,
 ) -> None:
     # The last queries meet every key, so they go first and set the gradients that the others add to.
     for start in range((len(mixed) - 1) // COLUMNS * COLUMNS, -1, -COLUMNS):
         stop = attend(start, inner, mask, head, mixed, spare)
-        transposed, weights, kept = spare[_TRANSPOSED, :COLUMNS], spare[_WEIGHTS, :stop], spare[_KEPT, :stop]
-        grad_weights, expected, adds = spare[_TO_WEIGHTS, :stop], spare[_TOTALS, 0], stop < len(mixed)
+        transposed, weights, kept = (
+            spare[_TRANSPOSED, :COLUMNS],
+            spare[_WEIGHTS, :stop],
+            spare[_KEPT, :stop],
+        )
+        grad_weights, expected, adds = (
+            spare[_TO_WEIGHTS, :stop],
+            spare[_TOTALS, 0],
+            stop < len(mixed),
+        )
         transpose(transposed, grad_mixed[start:stop])
         multiply(grad_weights, inner[2, :stop], transposed, False)
         for query in range(len(expected)):
@@ -76,7 +98,11 @@ def attend_backward(
                 expected[query] += grad_weights[key, query]
         for key in range(stop):
             for query in range(weights.shape[1]):
-                grad_weights[key, query] = (grad_weights[key, query] - weights[key, query] * expected[query]) * _SCALE
-        multiply(grad_inner[0, start:stop], grad_weights[:, : stop - start].T, inner[1, :stop], False)
+                grad_weights[key, query] = (
+                    grad_weights[key, query] - weights[key, query] * expected[query]
+                ) * _SCALE
+        multiply(
+            grad_inner[0, start:stop], grad_weights[:, : stop - start].T, inner[1, :stop], False
+        )
         multiply(grad_inner[1, :stop], grad_weights[:, : stop - start], inner[0, start:stop], adds)
         multiply(grad_inner[2, :stop], kept[:, : stop - start], grad_mixed[start:stop], adds)

@@ -8,7 +8,9 @@ _EPSILON = np.float32(1e-5)  # torch's
 
 
 @subroutine_in_any_order
-def normalise(hidden: Array, gain: Array, shift: Array, standard: Array, scales: Array, normal: Array) -> None:
+def normalise(
+    hidden: Array, gain: Array, shift: Array, standard: Array, scales: Array, normal: Array
+) -> None:
     width = np.float32(len(gain))
     for row in range(len(hidden)):
         total = squares = np.float32(0)

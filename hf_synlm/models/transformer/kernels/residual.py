@@ -37,14 +37,21 @@ def attention_sublayer(
 ) -> Tensor:
     """Causal, in blocks of `time` rows. The projections give the queries, keys and values of heads `COLUMNS` wide."""
     up = [
-        torch.stack([part.unflatten(1, (-1, COLUMNS)) for part in kind], 2) for kind in zip(*projections, strict=True)
+        torch.stack([part.unflatten(1, (-1, COLUMNS)) for part in kind], 2)
+        for kind in zip(*projections, strict=True)
     ]
-    return _Sublayer.apply(hidden, *norm, *up, *down, _or_empty(mask, 2), _or_empty(attention_mask, 4), time)
+    return _Sublayer.apply(
+        hidden, *norm, *up, *down, _or_empty(mask, 2), _or_empty(attention_mask, 4), time
+    )
 
 
-def feed_forward_sublayer(hidden: Tensor, norm: Affine, up: Affine, down: Affine, mask: Tensor | None) -> Tensor:
+def feed_forward_sublayer(
+    hidden: Tensor, norm: Affine, up: Affine, down: Affine, mask: Tensor | None
+) -> Tensor:
     panels = [part.unflatten(1, (-1, 1, COLUMNS)) for part in up]
-    return _Sublayer.apply(hidden, *norm, *panels, *down, _or_empty(mask, 2), _or_empty(None, 4), _FEED_FORWARD_ROWS)
+    return _Sublayer.apply(
+        hidden, *norm, *panels, *down, _or_empty(mask, 2), _or_empty(None, 4), _FEED_FORWARD_ROWS
+    )
 
 
 def _or_empty(mask: Tensor | None, axes: int) -> Array:
@@ -86,7 +93,14 @@ class _Sublayer(torch.autograd.Function):
         grad_hidden = hidden.new_empty(hidden.shape)
         grad_gain, grad_shift, grad_up, grad_up_bias, grad_down, grad_down_bias = sums = [
             hidden.new_zeros(shape)
-            for shape in (gain.shape, gain.shape, up.shape, up.shape[:-1], _panels(down).mT.shape, gain.shape)
+            for shape in (
+                gain.shape,
+                gain.shape,
+                up.shape,
+                up.shape[:-1],
+                _panels(down).mT.shape,
+                gain.shape,
+            )
         ]
         tensors = hidden, gain, shift, up, _panels(down), inner, grad_output, grad_hidden, *sums
         work = _working_memory(inner.shape[-2], gain.shape[1])
@@ -200,7 +214,13 @@ def _backward(
                 activate_backward(projected[0, :count], grad_mixed, mixed, grad_inner[0])
             else:
                 attend_backward(
-                    projected, attention_mask[chunk : chunk + 1], panel, grad_mixed, mixed, grad_inner, spare
+                    projected,
+                    attention_mask[chunk : chunk + 1],
+                    panel,
+                    grad_mixed,
+                    mixed,
+                    grad_inner,
+                    spare,
                 )
             multiply(grad_down[panel], mixed[:count].T, grad_update[:count], True)
             for part in range(parts):
@@ -209,7 +229,14 @@ def _backward(
                 multiply(grad_up[panel, part], grad_part.T, normal[:count], True)
                 multiply(grad_normal[:count], grad_part, up[panel, part], panel + part > 0)
         normalise_backward(
-            grad_normal, gain, standard, scales, grad_output[rows], grad_hidden[rows], grad_gain, grad_shift
+            grad_normal,
+            gain,
+            standard,
+            scales,
+            grad_output[rows],
+            grad_hidden[rows],
+            grad_gain,
+            grad_shift,
         )
 
 
