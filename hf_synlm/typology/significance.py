@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from hf_synlm.arrays import Floats
+from hf_synlm.intervals import SIGNIFICANT
 from hf_synlm.typology.relabelling import PermutedScores, relabellings
 from hf_synlm.typology.scores import Targets
 from hf_synlm.typology.votes import Tally
 
-SIGNIFICANT = 0.05
 RESAMPLES = 2_000
 _SEED = 0
 _TIE = 1e-10

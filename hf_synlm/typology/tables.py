@@ -5,11 +5,12 @@ from itertools import zip_longest
 
 import pandas as pd
 
+from hf_synlm.intervals import SIGNIFICANT, p_text
 from hf_synlm.io.errors import listed
 from hf_synlm.reporting.tables import TextTable, model_grid, number
 from hf_synlm.typology.assessment import Assessment
 from hf_synlm.typology.perplexities import BITS_PER_SENTENCE, cost_name
-from hf_synlm.typology.significance import RESAMPLES, SIGNIFICANT
+from hf_synlm.typology.significance import RESAMPLES
 
 
 def score_table(assessment: Assessment, scores: pd.DataFrame, kind: str = "model") -> TextTable:
@@ -55,10 +56,6 @@ def untestable(scores: pd.DataFrame) -> str:
         return ""
     subject = f"The {listed(metrics)} {'scores' if metrics[1:] else 'score'}"
     return f" {subject} cannot be tested: too few relabellings differ to reach {SIGNIFICANT}."
-
-
-def p_text(p_value: float) -> str:
-    return "<0.001" if p_value < 0.001 else number(p_value, ".3f")
 
 
 def family_table(scores: pd.DataFrame) -> TextTable:

@@ -8,14 +8,13 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from hf_synlm.data.sources.orderings import FITTED
+from hf_synlm.intervals import SIGNIFICANT, p_text
 from hf_synlm.io.errors import listed, some
 from hf_synlm.reporting.page import Page, Section
 from hf_synlm.reporting.tables import TextTable, number
 from hf_synlm.studies.languages import figures
 from hf_synlm.studies.languages.results import COMMON_SHARE, LENGTH, LanguagesRun
 from hf_synlm.studies.study import counted
-from hf_synlm.typology.significance import SIGNIFICANT
-from hf_synlm.typology.tables import p_text
 
 _LANGUAGES_A_FIGURE = 12
 _MOST_PAIRS = 8

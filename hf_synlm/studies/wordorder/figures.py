@@ -11,6 +11,7 @@ from matplotlib.ticker import MaxNLocator, NullFormatter, PercentFormatter
 
 from hf_synlm.arrays import Floats
 from hf_synlm.grammar.switches import Orders
+from hf_synlm.intervals import SIGNIFICANT, p_text
 from hf_synlm.reporting.drawing import (
     BLUE,
     GREEN,
@@ -32,8 +33,6 @@ from hf_synlm.reporting.tables import model_grid
 from hf_synlm.typology.assessment import Assessment
 from hf_synlm.typology.perplexities import cost_name
 from hf_synlm.typology.scores import standardised
-from hf_synlm.typology.significance import SIGNIFICANT
-from hf_synlm.typology.tables import p_text
 from hf_synlm.typology.votes import POSSIBLE_FROM
 
 _MOST_NAMED_ORDERS = 80

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from hf_synlm.intervals import SIGNIFICANT, p_text
 from hf_synlm.io.errors import listed, some
 from hf_synlm.models.recipe import Recipe
 from hf_synlm.studies.comparison.stages import is_neural
 from hf_synlm.studies.wordorder.results import WordOrderRun
 from hf_synlm.studies.wordorder.stored_runs import ORACLE, replicate_designs
 from hf_synlm.typology.perplexities import cost_name
-from hf_synlm.typology.significance import SIGNIFICANT
-from hf_synlm.typology.tables import p_text, untestable
+from hf_synlm.typology.tables import untestable
 
 _FEW_SENTENCES, _FEW_TEST_SENTENCES = 5_000, 200
 _NOTABLE_SEARCH_ERROR = 1
