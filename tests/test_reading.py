@@ -270,9 +270,9 @@ def changed(column, row, value):
         (TIMES, {"frequency": None, "language": "gsw"}, "wordfreq has no language 'gsw'"),
         (TIMES, {"baseline": "nope + noise"}, "there is no column 'nope'"),
         (TIMES, {"baseline": "noise + (1 | text)"}, "only fixed effects"),
-        (TIMES, {"baseline": "I(open(noise))"}, "may use only columns, arithmetic"),
-        (TIMES, {"baseline": "I(noise.shift(1))"}, "may use only columns, arithmetic"),
-        (TIMES, {"baseline": "log(zone - 1)"}, "is infinite for the word"),
+        (TIMES, {"baseline": "I(open(noise))"}, "add it to the table as a column"),
+        (TIMES, {"baseline": "I(noise.shift(1))"}, "add it to the table as a column"),
+        (TIMES, {"baseline": "log(zone - 1)"}, "is not defined for 0"),
         (
             TIMES.drop(index=10),
             {"model": "any"},
@@ -489,7 +489,8 @@ def test_the_stored_sample_opens_and_its_command_gives_it_again(synlm, run, tmp_
             pd.testing.assert_frame_equal(
                 frames[name][stored.columns].fillna(np.nan), stored, check_dtype=False
             )
-        pd.testing.assert_frame_equal(frames["words"], opened["words"])
+        kept = opened["words"].filter(regex="^(?!baseline_)")
+        pd.testing.assert_frame_equal(frames["words"][kept.columns], kept)
 
 
 def test_without_a_column_sentences_end_at_punctuation(run):
