@@ -1,5 +1,6 @@
 from .api.check import check as check
 from .api.compare import compare as compare
+from .api.contrast import contrast as contrast
 from .api.explain import explain as explain
 from .api.export import export as export
 from .api.grammar import describe_grammar as describe_grammar

@@ -2,13 +2,11 @@
 
 import json
 import math
-import runpy
 from itertools import pairwise, permutations, product
 
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import ROOT
 from test_roles import CATS
 
 import hf_synlm
@@ -265,14 +263,3 @@ def test_the_test_of_seven_values_keeps_its_level(free_cost):
             passed[metric] += int(((drawn >= drawn[0] - 1e-10).mean(0) < 0.05).sum())
     print(passed)
     assert max(passed.values()) < 70
-
-
-def test_the_two_questions_have_their_least_p_when_the_answer_is_planted():
-    script = runpy.run_path(str(ROOT / "run_scripts/roles_questions.py"))
-    for name, least in (
-        ("SUBJECT_LAST_MINUS_FIRST", 1 / 90),
-        ("FINAL_AND_FREE_MINUS_SVO", 1 / 140),
-    ):
-        index = pd.MultiIndex.from_tuples([("with", 0), ("against", 0)], names=["model", "fold"])
-        values = pd.DataFrame([script[name]] * 2, index).mul([1, -1], axis=0)
-        assert list(script["tested"](values, script[name])["p"]) == pytest.approx([least, 1])

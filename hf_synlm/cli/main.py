@@ -40,6 +40,7 @@ _COMMANDS = {
     "report": shell_command(hf_synlm.report),
     "score": shell_command(hf_synlm.score, _TABLE, to_file=True),
     "compare": shell_command(hf_synlm.compare, _TABLE, to_file=True),
+    "contrast": shell_command(hf_synlm.contrast, _TABLE, to_file=True),
     "explain": shell_command(hf_synlm.explain, _TABLE, to_file=True),
     "sample": shell_command(hf_synlm.sample, to_file=True),
     "export": shell_command(hf_synlm.export),

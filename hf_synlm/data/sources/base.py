@@ -54,6 +54,14 @@ class TreeSource(ABC):
         return limits.FOLDS
 
     @property
+    def test_over_train(self) -> float:
+        """The test sentences over the training sentences, where folds share their text; else 0.
+
+        A confidence interval over folds is widened by this.
+        """
+        return 0.0
+
+    @property
     def default_order(self) -> str:
         """The language to use when the user names none."""
         return [*self.references, *self.orders.names][0]

@@ -170,6 +170,11 @@ class FixedSource(TreeSource):
     def folds(self) -> int:
         return self.partition.folds if self.partition else 0
 
+    @property
+    def test_over_train(self) -> float:
+        folds = [self.splits(fold, len(self.trees)) for fold in range(self.folds)]
+        return sum(len(fold["test"]) for fold in folds) / sum(len(fold["train"]) for fold in folds)
+
     def derivations(self, fold: int, sentences: int, seed: int) -> Forest:
         return self.trees
 

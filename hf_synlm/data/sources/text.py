@@ -103,12 +103,6 @@ class TextSource(FixedSource):
         ]
         return [*(name for name in PUBLISHED if self.verbs or name not in HOPS), *added]
 
-    @property
-    def test_over_train(self) -> float:
-        """The number of test sentences over that of training sentences, in all folds."""
-        folds = [self.partition.splits(self.name, fold) for fold in range(self.folds)]
-        return sum(len(fold["test"]) for fold in folds) / sum(len(fold["train"]) for fold in folds)
-
     def perturbed(self, names: Sequence[str], seed: int) -> "PerturbedSource":
         """One family of languages: a control, and then those that hold the same tokens. All split the text alike."""
         control, *others = map(perturbation_named, names)

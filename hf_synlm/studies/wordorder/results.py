@@ -161,7 +161,7 @@ class WordOrderRun:
             "perplexities": self.perplexities,
             "scores": assessment.scores(),
             "fold_scores": self._fold_scores(),
-            "orders": self._by_order(),
+            "orders": self.by_order,
             "effects": assessment.effects(),
             "links": pd.concat(links, ignore_index=True),
             "distance_scores": self._distance_scores(),
@@ -224,7 +224,15 @@ class WordOrderRun:
             pd.DataFrame(rows, columns=["model", "fold", "metric", "score"]).dropna(subset="score")
         )
 
-    def _by_order(self) -> pd.DataFrame:
+    @property
+    def switch_columns(self) -> list[str]:
+        """The columns of `by_order` that hold the switches' values."""
+        taken = {*RUN_COLUMNS, *self._cost_columns, "comps", "frequency", "run", "parameters"}
+        names = [switch.name for switch in self.orders.named]
+        return [f"switch_{name}" if name in taken else name for name in names]
+
+    @cached_property
+    def by_order(self) -> pd.DataFrame:
         """Each order's mean over its `comps`, as it is scored, with its switches and frequency, for a regression.
 
         A fold that has no scores is here too, with whichever orders and comps it has. A diverged run gives no mean.
@@ -247,11 +255,7 @@ class WordOrderRun:
         means = groups.mean().where(groups.count().eq(groups.size(), axis=0))
         comps = (runs["comp"].astype(object) + " ").groupby(keys, sort=False).sum().str.strip()
         frame = means.assign(comps=comps).reset_index()
-        taken = {*frame.columns, "frequency", "run", "parameters"}
-        names = [
-            f"switch_{switch.name}" if switch.name in taken else switch.name
-            for switch in self.orders.named
-        ]
+        names = self.switch_columns
         orders = pd.DataFrame(list(self.orders.values.values()), self.orders.names, names)
         tally = self.votes.tally(self.orders)
         frame = frame.join(

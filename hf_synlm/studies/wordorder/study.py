@@ -54,6 +54,7 @@ class WordOrderStudy(ComparisonStudy[WordOrderSettings]):
         self.description |= {
             "grammar_digest": source.digest,
             "source": source.description,
+            "test_over_train": source.test_over_train,
             "switches": [switch.model_dump() for switch in orders.switches],
         }
         if source.grammar is None:

@@ -1,0 +1,113 @@
+"""What a contrast compares, as the user types it."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import product
+from typing import NamedTuple
+
+from hf_synlm.io.errors import InputError
+
+_VERSUS = re.compile(r"\s+(?:vs\.?|versus)\s+", re.IGNORECASE)
+_MOST_UNITS = 2
+
+
+class Comparison(NamedTuple):
+    """The levels of one factor that are compared: the mean of `first` minus that of `second`."""
+
+    factor: str
+    first: tuple[str, ...]
+    second: tuple[str, ...]
+
+    @property
+    def levels(self) -> tuple[str, ...]:
+        """All the named levels, those of `first` first."""
+        return self.first + self.second
+
+    @property
+    def sides(self) -> tuple[str, str]:
+        """The names of the two sides, such as `OVS,VOS` and `SOV,SVO`."""
+        return ",".join(self.first), ",".join(self.second)
+
+
+@dataclass(frozen=True)
+class Design:
+    """A planned contrast on a table.
+
+    Attributes:
+        comparisons: One comparison, or two for an interaction.
+        value: The column of numbers.
+        units: The one or two columns whose values are the independent units, such as the item.
+        by: The columns whose values each get a contrast of their own.
+        where: For some columns, the levels whose rows are used.
+        matched: The columns in which the compared rows must agree. In a run folder these are
+            the other switches, so that a missing order cannot pass for an effect.
+        overlaps: For units that share training data, the `overlap` of `student_mean`.
+    """
+
+    comparisons: tuple[Comparison, ...]
+    value: str
+    units: tuple[str, ...]
+    by: tuple[str, ...] = ()
+    where: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    matched: tuple[str, ...] = ()
+    overlaps: dict[str, float] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not 1 <= len(self.units) <= _MOST_UNITS:
+            raise InputError("--over takes one unit or two, as in item or reader,item")
+        named = [self.value, *self.factors, *self.units, *self.by]
+        for column in named:
+            if named.count(column) > 1:
+                raise InputError(
+                    f"the column {column} is named twice; a column can be the value, a compared "
+                    "factor, a unit of --over or a group of --by, but only one of these"
+                )
+        for comparison in self.comparisons:
+            for level in comparison.levels:
+                if comparison.levels.count(level) > 1:
+                    raise InputError(f"the level {level} of {comparison.factor} is named twice")
+
+    @property
+    def factors(self) -> list[str]:
+        """The columns that are compared."""
+        return [comparison.factor for comparison in self.comparisons]
+
+    @property
+    def conditions(self) -> list[tuple[str, ...]]:
+        """Every combination of the named levels. The last factor changes fastest."""
+        return list(product(*(comparison.levels for comparison in self.comparisons)))
+
+
+def parse_comparison(text: str) -> Comparison:
+    """Read a comparison such as `Clause: OVS,VOS vs SOV,SVO`.
+
+    Raises:
+        InputError: If the text does not have that form.
+    """
+    factor, _, rest = text.partition(":")
+    sides = [comma_list(side) for side in _VERSUS.split(rest)]
+    if not factor.strip() or len(sides) != 2 or not all(sides):
+        raise InputError(
+            f'{text!r} is no comparison; write one in quotes, like "Clause: OVS,VOS vs SOV,SVO"'
+        )
+    return Comparison(factor.strip(), *sides)
+
+
+def parse_selection(text: str) -> tuple[str, tuple[str, ...]]:
+    """Read a choice of rows such as `region: 3,4`, and return its column and its levels.
+
+    Raises:
+        InputError: If the text does not have that form.
+    """
+    column, _, rest = text.partition(":")
+    levels = comma_list(rest)
+    if not column.strip() or not levels:
+        raise InputError(f'--where takes a column and its levels, like "region: 3,4", not {text!r}')
+    return column.strip(), levels
+
+
+def comma_list(names: str | Sequence[str]) -> tuple[str, ...]:
+    """Return the names in a comma list, or in a list of names, without the space around them."""
+    parts = names.split(",") if isinstance(names, str) else names
+    return tuple(part.strip() for part in parts if part.strip())

@@ -1,0 +1,132 @@
+"""A contrast as a figure: the mean of each condition, and the difference with its interval."""
+
+import textwrap
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from hf_synlm.arrays import Floats
+from hf_synlm.evaluation.contrasts.design import Design
+from hf_synlm.evaluation.contrasts.estimates import Contrast, side_means
+from hf_synlm.evaluation.contrasts.table import described
+from hf_synlm.intervals import CONFIDENCE, student_mean
+from hf_synlm.io.errors import InputError
+from hf_synlm.reporting.drawing import (
+    BLUE,
+    GREY,
+    VERMILION,
+    add_legend,
+    required_width,
+    shortened,
+    text_inches,
+)
+
+MOST_PANELS = 36
+_MOST_COLUMNS = 4
+_PANEL_INCHES = 1.7
+_ROW_INCHES = 0.2
+_LETTERS_AN_INCH = 14
+_SERIES = ({"color": BLUE, "marker": "o"}, {"color": VERMILION, "marker": "s"})
+
+
+def contrast_figure(contrast: Contrast) -> Figure:
+    """Draw a panel of condition means for each group, and below them the differences.
+
+    Raises:
+        InputError: If there are too many groups for one figure.
+    """
+    design = contrast.design
+    by_group = contrast.means[design.units[0]]
+    if len(by_group) > MOST_PANELS:
+        cause = f"a figure holds {MOST_PANELS} groups, and --by gives {len(by_group):,}"
+        raise InputError(f"{cause}; choose some with --where")
+    width = required_width() or max(4.5, 0.6 + _PANEL_INCHES * min(len(by_group), _MOST_COLUMNS))
+    columns = max(1, min(len(by_group), int(width / _PANEL_INCHES + 0.3)))
+    rows = -(-len(by_group) // columns)
+    heights = [rows * _PANEL_INCHES + 0.7, len(contrast.frame) * _ROW_INCHES + 1]
+    figure = Figure(figsize=(width, sum(heights)), layout="constrained")
+    above, below = figure.subfigures(2, squeeze=False, height_ratios=heights).flat
+
+    titles = shortened([" ".join(group) for group in by_group])
+    for place, means in enumerate(by_group.values()):
+        axes = above.add_subplot(rows, columns, place + 1)
+        axes.set_title(titles[place])
+        _draw_means(axes, design, means.complete, inches=width / columns - 0.6)
+    above.supylabel(design.value, size=9)
+    letters = int(width * _LETTERS_AN_INCH)
+    explanation = f"Means, with {CONFIDENCE:.0%} intervals within {design.units[0]}"
+    above.supxlabel(textwrap.fill(explanation, letters), size=9)
+    if len(design.comparisons) == 2:
+        second = design.comparisons[1]
+        labels = shortened([f"{second.factor}: {side}" for side in second.sides])
+        keys = [Line2D([], [], markersize=4, **style) for style in _SERIES]  # type: ignore[arg-type]
+        add_legend(figure, dict(zip(labels, keys, strict=True)), "outside upper center")
+
+    _draw_differences(below.add_subplot(), contrast)
+    explanation = f"{described(design)}, with its {CONFIDENCE:.0%} interval"
+    below.supxlabel(textwrap.fill(explanation, letters), size=9)
+    return figure
+
+
+def within_unit_margins(means: Floats, overlap: float) -> Floats:
+    """Return half the width of each condition's interval, from [units, conditions] means.
+
+    Each unit's own mean is taken out first, since it plays no part in a paired comparison
+    (Cousineau 2005). That shrinks the variance, which Morey's (2008) factor restores.
+    """
+    conditions = means.shape[1]
+    centred = means - means.mean(axis=1, keepdims=True)
+    margins = [student_mean(values, overlap, rounding=0).margin for values in centred.T]
+    return np.array(margins) * np.sqrt(conditions / (conditions - 1))
+
+
+def _draw_means(axes: Any, design: Design, means: Floats, inches: float) -> None:
+    """Draw the first factor's levels from left to right, with a line for each side of a second."""
+    comparison = design.comparisons[0]
+    levels = shortened(comparison.levels)
+    is_crowded = (text_inches(levels) + 0.05) * len(levels) > inches
+    axes.set_xticks(range(len(levels)), levels, rotation=90 if is_crowded else 0)
+    axes.set_xlim(-0.5, len(levels) - 0.5)
+    axes.yaxis.set_major_locator(MaxNLocator(4))
+    axes.ticklabel_format(axis="y", useOffset=False)
+    axes.margins(y=0.15)
+    if len(levels) > 2:
+        axes.axvline(len(comparison.first) - 0.5, color=GREY, linewidth=0.6, linestyle=":")
+    if not len(means):
+        return
+
+    series = means[:, None]  # [units, lines, levels]
+    if len(design.comparisons) == 2:
+        by_level = means.reshape(len(means), len(levels), -1)
+        series = np.stack(side_means(by_level, design.comparisons[1], axis=2), axis=1)
+    overlap = design.overlaps.get(design.units[0], 0)
+    margins = within_unit_margins(series.reshape(len(means), -1), overlap).reshape(-1, len(levels))
+    for line, heights in enumerate(series.mean(axis=0)):
+        shift = 0.08 * (line - (len(margins) - 1) / 2)
+        axes.errorbar(
+            np.arange(len(levels)) + shift,
+            heights,
+            margins[line],
+            linewidth=1,
+            markersize=4,
+            linestyle="-" if len(levels) == 2 else "",
+            **_SERIES[line],
+        )
+
+
+def _draw_differences(axes: Any, contrast: Contrast) -> None:
+    design, frame = contrast.design, contrast.frame
+    named = list(design.by)
+    if len(design.units) == 2 or not named:
+        named.append("over")
+    labels = shortened([" ".join(cells) for cells in frame[named].to_numpy()])
+    places = np.arange(len(frame))
+    axes.axvline(0, color=GREY, linewidth=0.8)
+    axes.hlines(places, frame["low"], frame["high"], color="black", linewidth=1)
+    axes.plot(frame["difference"], places, "o", color="black", markersize=3.5)
+    axes.set_yticks(places, labels)
+    axes.set_ylim(len(frame) - 0.4, -0.6)
+    axes.xaxis.set_major_locator(MaxNLocator(5))

@@ -1,0 +1,97 @@
+"""The work of `synlm contrast`: opening a table or a run folder, and filling in the defaults."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from hf_synlm.evaluation.contrasts.design import (
+    Design,
+    comma_list,
+    parse_comparison,
+    parse_selection,
+)
+from hf_synlm.evaluation.contrasts.estimates import Contrast
+from hf_synlm.evaluation.contrasts.observations import Observations
+from hf_synlm.io.errors import InputError, error_at, some
+from hf_synlm.io.tables import Table, column_name, frame_table, read_table
+from hf_synlm.studies.folder import RunFolder
+
+Names = str | Sequence[str]
+
+
+def contrast_of(
+    source: str | Path | pd.DataFrame,
+    comparisons: Sequence[str],
+    *,
+    value: str | None,
+    over: Names | None,
+    by: Names | None,
+    where: Names | None,
+) -> Contrast:
+    """Compute a contrast. The arguments are those of `hf_synlm.contrast`."""
+    parsed = tuple(map(parse_comparison, comparisons))
+    factors = [comparison.factor for comparison in parsed]
+    selections = _selections(where)
+    units = comma_list(over or ())
+    matched: tuple[str, ...] = ()
+    overlap = 0.0
+    name: object = source
+    if isinstance(source, pd.DataFrame):
+        table, name = frame_table(source), "the data frame"
+    elif Path(source).is_dir():
+        from hf_synlm.studies.wordorder.contrasts import run_table
+
+        run = run_table(Path(source), factors)
+        table, matched = frame_table(run.frame), run.matched
+        value, units = value or run.value, units or ("fold",)
+        overlap = _overlap_of_folds(Path(source))
+    else:
+        table = _read(Path(source), [*factors, *units, *filter(None, [value])])
+        overlap = _overlap_of_folds(Path(source).parent)
+
+    if not (value and units):
+        cause = "name the column of numbers with --value, and that of the units with --over"
+        raise error_at(name, None, f"{cause}; the columns are {some(table.header, 40)}")
+    design = Design(
+        parsed,
+        value,
+        units,
+        by=_groups(table, by, taken=[*factors, *units]),
+        where=selections,
+        matched=matched,
+        overlaps={"fold": overlap},
+    )
+    return Contrast(Observations(table, design, name))
+
+
+def _read(path: Path, columns: list[str]) -> Table:
+    """Read a table. One known column marks the header, so that a misspelt one gets a list."""
+    wanted = {*map(column_name, columns), "model", "item"}
+    return read_table(path, lambda names: not wanted.isdisjoint(names), some(columns))
+
+
+def _selections(where: Names | None) -> dict[str, tuple[str, ...]]:
+    typed = [where] if isinstance(where, str) else list(where or ())
+    selections = dict(map(parse_selection, typed))
+    if len(selections) < len(typed):
+        raise InputError('--where names a column twice; list its levels once, as in "region: 3,4"')
+    return selections
+
+
+def _groups(table: Table, by: Names | None, taken: list[str]) -> tuple[str, ...]:
+    """Return the columns of `--by`. By default each model has a row."""
+    if by is None:
+        has_models = "model" in table.names and "model" not in map(column_name, taken)
+        return ("model",) if has_models else ()
+    names = comma_list(by)
+    if [name.lower() for name in names] == ["none"]:
+        return ()
+    return names
+
+
+def _overlap_of_folds(folder: Path) -> float:
+    """Return how much training text the folds share, if this is a run folder on a real text."""
+    if not (folder / "results.jsonl").is_file():
+        return 0.0
+    return float(RunFolder(folder).description.get("test_over_train", 0))

@@ -1,0 +1,60 @@
+"""A run folder of the word-order study as the table of a planned contrast."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+
+from hf_synlm.io.errors import error_at
+from hf_synlm.io.notes import note
+from hf_synlm.io.tables import column_name
+from hf_synlm.studies.folder import RunFolder
+from hf_synlm.studies.wordorder.results import WordOrderRun
+from hf_synlm.studies.wordorder.scoring import outdated
+
+_COMPS = "number of comps"
+
+
+class RunTable(NamedTuple):
+    """The rows of a run's orders.csv, with what a contrast needs to know of them.
+
+    Attributes:
+        frame: A row for each model, fold and order.
+        value: The column of bits that a contrast compares by default.
+        matched: The columns in which the compared rows must agree.
+    """
+
+    frame: pd.DataFrame
+    value: str
+    matched: tuple[str, ...]
+
+
+def run_table(path: Path, factors: Sequence[str]) -> RunTable:
+    """Read a run folder for a contrast of these factors.
+
+    Raises:
+        InputError: If the folder is of another study, or has no order's results.
+    """
+    folder = RunFolder.existing(path)
+    study = folder.description["study"]
+    if study != "wordorder":
+        raise error_at(path, None, f"this is a run of the {study} study; name one of its CSV files")
+    run = WordOrderRun(folder)
+    for text in outdated(run):
+        note(text)
+    frame = run.by_order
+    if frame.empty:
+        raise error_at(path, None, "this run has no results for any order")
+
+    # Two orders may differ in every switch. Values of a switch are compared with all else equal.
+    compared = set(map(column_name, factors))
+    matched = []
+    if "order" not in compared:
+        matched = [name for name in run.switch_columns if column_name(name) not in compared]
+    frame = frame.assign(**{_COMPS: frame["comps"].str.split().str.len()})
+    if frame[_COMPS].nunique() > 1:
+        matched.append(_COMPS)
+    else:
+        frame = frame.drop(columns=_COMPS)
+    return RunTable(frame, run.bits_column, tuple(matched))
