@@ -367,7 +367,7 @@ def test_score_in_python(synlm, write):
         assert scores_of(score(frame)) == pytest.approx(plain_scores(RANDOM_ROW, slice(1, None)))
     for source, settings, cause in (
         (path, {"weighting": "genera"}, "one of language, genus, family"),
-        (frame[["Order"]], {}, "no column perplexity"),
+        (frame[["Order"]], {}, "no column 'perplexity'"),
         ({"order": NAMES}, {}, "give a data frame"),
     ):
         with pytest.raises(InputError, match=cause):

@@ -83,7 +83,7 @@ def test_a_region_a_row(synlm, write, grammar):
     words = frame(synlm(*command))
     assert list(words.rt.dropna()) == [5, 6, 6, 7, 7, 8, 9]
     assert list(words[words.token == "</s>"].cond) == ["x", "y"]
-    assert "line 6: the sentence has n 2 twice" in synlm.refuses(
+    assert "line 6: the n 2 is repeated in this text" in synlm.refuses(
         *command[:-3], "item", "--position", "n"
     )
     assert "cond changes within a sentence" in synlm.run(*command[:-3], "item").err

@@ -124,7 +124,7 @@ def test_a_malformed_formula_is_refused(formula, cause):
         (suite_text(metric="all"), "predictions need one of sum, mean"),
         (suite_text()[:-9], "line 1: not valid JSON"),
         ("[" * 200_000, "too deep"),
-        (pairs_text(("a", "b"), ("a", " ")), "line 2: pair 2: sentence_bad is empty"),
+        (pairs_text(("a", "b"), ("a", " ")), "line 2: sentence_bad is empty"),
         ('{"a": 1}', "no test suite"),
     ],
     ids=range(10),
@@ -275,16 +275,80 @@ def test_a_group_that_is_typed_in_two_ways_is_pointed_out(write, retyped):
         (delimited("good,bad"), ["--good", "right", "--bad", "bad"], "the columns right and bad"),
         (delimited("good,bad"), ["--good", "good"], "give both --good and --bad"),
         (delimited("good,bad"), ["--good", "good", "--bad", "Good"], "both name the column good"),
-        (delimited("good,bad"), ["--group", "kind"], "no column kind for --group"),
-        ("good,bad\na,b\nc,\n", [], "line 3: pair 2: bad is empty"),
-        ("True\ta\nFalse\tb\nFalse\tc\n", [], "line 3: expected True"),
-        ("True\ta\nFalse\tb\nTrue\tc\n", [], "line 3: this True line has no False line"),
+        (delimited("good,bad"), ["--group", "kind"], "no column 'kind'"),
+        ("good,bad\na,b\nc,\n", [], "line 3: bad is empty"),
+        ("True\ta\nFalse\tb\nFalse\tc\n", [], "line 3: this last sentence has no partner"),
+        ("True\ta\nTrue\tb\n", [], "line 2: this sentence and the one before are both good"),
         ("True\t1\ta\nFalse\t1\tb\n", [], "line 1: expected only a label and a sentence"),
+        ("a b e\na c e\n", [], "give --rows good,bad or --rows bad,good"),
+        ("sentence\na b e\na c e\n", [], "give --rows good,bad or --rows bad,good"),
+        ("a b e\na c e\nd b e\n", ["--rows", "good,bad"], "line 3: this last sentence has no"),
+        ("a b e\na c e\n", ["--rows", "good"], "--rows is good,bad or bad,good"),
+        ("text,label\na,0\nb,1\n", ["--rows", "good,bad"], "line 2: the label says"),
+        ("text,label\na,1\nb,2\n", [], "line 3: the label '2' does not say"),
+        ("prefix,good,bad\na,b e,c e\n", [], "give --prefix prefix to put those first"),
+        ("good,bad,kind\na,b,x\nc,d,\n", ["--group", "kind"], "line 3: the kind is empty"),
+        ("good,bad\nready%2C he is,b\n", [], "line 2: 'ready%2C' has %2C"),
     ],
-    ids=range(9),
+    ids=range(18),
 )
 def test_faulty_pairs_are_refused(synlm, write, text, flags, message):
     assert message in synlm.refuses("suite", write("p.txt", text), "--model", "absent", *flags)
+
+
+def on_rows(line, *, is_bad_first=False):
+    """PAIRS with one sentence on each line, which `line` makes of the sentence and its label."""
+    rows = [[line(good, 1), line(bad, 0)] for good, bad in PAIRS]
+    return "".join(f"{text}\n" for pair in rows for text in (pair[::-1] if is_bad_first else pair))
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "flags"),
+    [
+        ("p.txt", on_rows(lambda text, _: text, is_bad_first=True), ["--rows", "bad,good"]),
+        ("p.txt", on_rows(lambda text, _: text), ["--rows", "Good, Bad"]),
+        ("p.csv", ",0,1,2,3\n" + on_rows(lambda text, label: f"7,x,y,{text},{label}"), []),
+        (
+            "p.csv",
+            "sentence,label\n" + on_rows(lambda text, label: f"{text},{label}", is_bad_first=True),
+            [],
+        ),
+        (
+            "p.jsonl",
+            on_rows(lambda text, label: json.dumps({"s": text, "ok": bool(label)})),
+            ["--column", "s", "--label", "ok"],
+        ),
+        (
+            "p.tsv",
+            "n\tSatz\n" + on_rows(lambda text, _: f"1\t{text}"),
+            ["--column", "satz", "--rows", "good,bad"],
+        ),
+    ],
+    ids=["Zorro", "good first", "CLiMP", "labels", "named keys", "table without labels"],
+)
+def test_pairs_on_successive_rows(synlm, write, tmp_path, name, text, flags):
+    regions = tmp_path / "r.csv"
+    grammar = write("g.gr", GRAMMAR)
+    synlm("suite", write(name, text), "--grammar", grammar, "--regions", regions, *flags)
+    assert list(pd.read_csv(regions).content) == [sentence for pair in PAIRS for sentence in pair]
+    assert list(pd.read_csv(regions).correct[::2]) == [1, 0, 1]
+
+
+@pytest.mark.parametrize(
+    ("row", "sentences"),
+    [
+        (["a", "b e", "c e"], ["a b e", "a c e"]),
+        (["", "a b e", "a c e"], ["a b e", "a c e"]),
+        (["a ", ", b", " c"], ["a, b", "a c"]),
+        (["猫が", "寝る", "寝ます"], ["猫が寝る", "猫が寝ます"]),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::hf_synlm.InputWarning")
+def test_a_prefix_is_joined_to_both_continuations(write, tmp_path, row, sentences):
+    pairs = pd.DataFrame([row], columns=["start", "good", "bad"])
+    grammar = write("g.gr", GRAMMAR)
+    hf_synlm.suite(pairs, grammar=grammar, prefix="start", regions=tmp_path / "r.csv")
+    assert list(pd.read_csv(tmp_path / "r.csv").content) == sentences
 
 
 def test_a_faulty_table_in_a_folder_is_not_skipped(synlm, write, tmp_path):

@@ -1,5 +1,8 @@
 import csv
+import datetime
+import gzip
 import re
+import tracemalloc
 import zipfile
 
 import openpyxl
@@ -10,13 +13,17 @@ from hypothesis import strategies as st
 from hf_synlm import InputError
 from hf_synlm.io.notes import kept_notes
 from hf_synlm.io.table_formats import write_table
-from hf_synlm.io.tables import read_columns
+from hf_synlm.io.tables import joined_tables, read_columns, read_stimulus_table
 
 
 @pytest.fixture
 def notes():
     with kept_notes(passed_on=False) as heard:
         yield heard
+
+
+def rows_of(table):
+    return [list(row) for row in zip(*map(table.typed, range(len(table.header))), strict=True)]
 
 
 @given(st.lists(st.text('a "\n', max_size=5) | st.text('a ,"', max_size=5), min_size=1, max_size=4))
@@ -26,7 +33,7 @@ def test_what_the_csv_module_writes_is_read_back(tmp_path_factory, texts):
     with path.open("w", newline="") as file:
         csv.writer(file).writerows([["id", "text", "x"], *rows])
     with kept_notes(passed_on=False):
-        assert read_columns(path, "id").rows == rows
+        assert rows_of(read_columns(path, "id")) == rows
 
 
 @pytest.mark.parametrize("separator", ",;\t")
@@ -44,7 +51,7 @@ def test_what_the_csv_module_writes_is_read_back(tmp_path_factory, texts):
 def test_stray_quotes_swallow_no_row(write, notes, separator, remarks):
     rows = [[f"n{row}", remarks.get(row, ""), str(row)] for row in range(94)]
     path = write("t.txt", "\n".join(map(separator.join, [["name", "remark", "value"], *rows])))
-    assert read_columns(path, "name", "value").rows == rows
+    assert rows_of(read_columns(path, "name", "value")) == rows
     [said] = notes
     assert said.startswith(f'{path}, line 5: a cell opens with a "')
 
@@ -57,7 +64,7 @@ def test_a_cell_of_several_lines_stays_one(write, notes):
         "id": ["1", "2", "3"],
         "the_text": ["two\nlines", "and, then\nmore", "end"],
     }
-    assert table.lines == [3, 5, 7]
+    assert list(table.lines) == [3, 5, 7]
     assert ["line 5: a quoted cell runs on to line 6" in said for said in notes] == [True]
 
 
@@ -66,7 +73,7 @@ def test_headers_and_cells_are_also_kept_as_typed(write, notes):
         write("t.tsv", 'Title\nItem No.\t\tＴｅｘｔ\n 007 \tx\t"Go," he said.\n8\n'), "text"
     )
     assert (table.header, table.names) == (["Item No.", "", "Ｔｅｘｔ"], ["item_no", "", "text"])
-    assert table.rows == [[" 007 ", "x", '"Go," he said.'], ["8", "", ""]]
+    assert rows_of(table) == [[" 007 ", "x", '"Go," he said.'], ["8", "", ""]]
     assert notes == []
 
 
@@ -124,11 +131,11 @@ def test_a_sentence_that_a_comma_cut_in_two_is_named(write, others):
 
 
 def test_a_separator_may_end_every_row_or_have_a_space_after_it(write):
-    assert read_columns(write("t.csv", "id,text\n1,a,\n2,b,\n"), "text").rows == [
+    assert rows_of(read_columns(write("t.csv", "id,text\n1,a,\n2,b,\n"), "text")) == [
         ["1", "a"],
         ["2", "b"],
     ]
-    assert read_columns(write("t.csv", 'id, text\n1, "a, b"\n'), "text").rows == [["1", "a, b"]]
+    assert rows_of(read_columns(write("t.csv", 'id, text\n1, "a, b"\n'), "text")) == [["1", "a, b"]]
 
 
 @pytest.mark.parametrize("header", ["text", "text,id", '"text","id"'])
@@ -147,7 +154,7 @@ def test_a_written_table_reads_back(tmp_path, name):
         tmp_path / name, ["model", "=x"], [[text, -1.5] for text in FORMULAS] + [["1.50", None]]
     )
     table = read_columns(tmp_path / name, "model", "=x")
-    assert table.rows == [[text, "-1.5"] for text in FORMULAS] + [["1.50", ""]]
+    assert rows_of(table) == [[text, "-1.5"] for text in FORMULAS] + [["1.50", ""]]
 
 
 def test_no_cell_runs_as_a_formula(tmp_path):
@@ -178,7 +185,7 @@ def test_a_workbook_is_read_from_the_first_sheet_with_the_header(tmp_path, write
     table = read_columns(path, "text", "rt")
     assert table.columns == {"text": ["a, b", "c"], "rt": ["301.5", "slow"]}
     assert notes == [f"{path}: only the sheet 'List 1' was read, and not 'List 2'"]
-    with pytest.raises(InputError, match="line 6: the rt 'slow' is not a number"):
+    with pytest.raises(InputError, match="line 6: the RT 'slow' is not a number"):
         table.numbers("rt")
     with pytest.raises(InputError, match="found no sheet with the columns word"):
         read_columns(path, "word")
@@ -186,16 +193,21 @@ def test_a_workbook_is_read_from_the_first_sheet_with_the_header(tmp_path, write
         read_columns(write("text.xlsx", "text\na\n"), "text")
 
 
-@pytest.mark.parametrize("cell", ["a" * 40_000, "a\x01"], ids=["long", "control"])
-def test_a_cell_that_excel_cannot_hold_is_refused(tmp_path, cell):
+def test_a_cell_that_excel_cannot_hold_is_refused(tmp_path):
     with pytest.raises(InputError, match="line 2: an Excel cell holds"):
-        write_table(tmp_path / "t.xlsx", ["text"], [[cell]])
+        write_table(tmp_path / "t.xlsx", ["text"], [["a" * 40_000]])
     assert not list(tmp_path.iterdir())
 
 
-def test_a_formula_gives_its_saved_value_or_else_its_text(tmp_path):
+def test_characters_that_xml_lacks_are_escaped_in_a_workbook(tmp_path):
+    rows = [["a\ufffeb"], ["\uffff"], ["a\x01"], ["_x0041_"], ["a\nb"]]
+    write_table(tmp_path / "t.xlsx", ["text"], rows)
+    assert rows_of(read_columns(tmp_path / "t.xlsx", "text")) == rows
+
+
+def test_a_formula_gives_its_saved_value(tmp_path):
     book = openpyxl.Workbook()
-    for row in (["id", "x"], [1, "=1+1"], [2, "=T(1)"], [3, "=2+3"]):
+    for row in (["id", "x", "y"], [1, "=1+1"], [2, "=T(1)"], [3, "a", "=2+3"]):
         book.active.append(row)
     book.save(tmp_path / "unsaved.xlsx")
     # As Excel saves the first two.
@@ -206,4 +218,185 @@ def test_a_formula_gives_its_saved_value_or_else_its_text(tmp_path):
         for name in old.namelist():
             content = re.sub(rb"1\+1</f>(<v ?/>|<v></v>)", b"1+1</f><v>2</v>", old.read(name))
             new.writestr(name, content.replace(b'<c r="B3"', b'<c r="B3" t="str"'))
-    assert read_columns(tmp_path / "t.xlsx", "x").columns["x"] == ["2", "", "=2+3"]
+    table = read_columns(tmp_path / "t.xlsx", "x")
+    assert table.columns["x"] == ["2", "", "a"]
+    with pytest.raises(InputError, match="the cell C4 is a formula with no saved value"):
+        table.texts("y")
+
+
+def workbook(path, *rows, change=lambda sheet: None):
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    change(book.active)
+    book.save(path)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("value", "number_format", "cause"),
+    [
+        (True, "General", "a logical value"),
+        (datetime.date(2024, 3, 1), "d-mmm", "a date or a time"),
+        (datetime.time(3, 30), "h:mm", "a date or a time"),
+        (0.5, "0%", "the number 0.5 in the format 0%"),
+        (1000, "#,##0", "the number 1000 in the format"),
+        (0.5, "# ?/?", "the number 0.5 in the format"),
+        ("#NAME?", "General", "the error #NAME?"),
+    ],
+)
+def test_a_word_that_excel_converted_is_refused(tmp_path, value, number_format, cause):
+    def set_format(sheet):
+        sheet["B3"].number_format = number_format
+
+    rows = (["n", "word"], [1, "a"], [2, value], [3, 42])
+    table = read_columns(workbook(tmp_path / "t.xlsx", *rows, change=set_format), "word")
+    with pytest.raises(InputError, match=re.escape(f"t.xlsx: the cell B3 holds {cause}")):
+        table.stimuli("word")
+    # A date or a truth value is fine in a column that no model reads.
+    assert table.texts("word")[::2] == ["a", "42"]
+    assert table.stimuli("n") == ["1", "2", "3"]
+
+
+def test_merged_cells_are_refused_only_in_a_column_that_is_used(tmp_path):
+    def merge(sheet):
+        sheet.merge_cells("A1:B1")
+        sheet.merge_cells("A3:A4")
+
+    rows = (["Title"], ["kind", "text"], ["x", "one_x000D_\ntwo"], [None, "b_x000D_"])
+    table = read_columns(workbook(tmp_path / "t.xlsx", *rows, change=merge), "text")
+    assert table.texts("text") == ["one\ntwo", "b"]
+    with pytest.raises(InputError, match="the cell A3 is in the merged cells A3:A4"):
+        table.texts("kind")
+
+
+@pytest.mark.parametrize(("address", "value"), [("XFD1", None), ("XFD700", " "), ("XFD9", "x")])
+def test_a_far_cell_of_a_workbook_costs_no_memory(tmp_path, address, value):
+    def colour(sheet):
+        sheet[address] = value
+        sheet[address].fill = openpyxl.styles.PatternFill("solid", "FFFF00")
+
+    path = workbook(tmp_path / "t.xlsx", ["text"], *[["a"]] * 600, change=colour)
+    tracemalloc.start()
+    table = read_columns(path, "text")
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert table.texts("text") == ["a"] * 600
+    assert peak < 10_000_000
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "words", "note"),
+    [
+        ("t.tsv", 'n\tword\n1\t"fresh"\n2\t"cheap",\n', ['"fresh"', '"cheap",'], ""),
+        ("t.tsv", 'n\tword\n1\t"fresh"\n2\tsaid "no"\n', ['"fresh"', 'said "no"'], ""),
+        ("t.tsv", 'n\tword\n1\t"fresh"\n2\tfish\n', ['"fresh"', "fish"], "were kept"),
+        ("t.tsv", 'n\tword\n1\t"well,"\n2\tfish\n', ["well,", "fish"], "were dropped"),
+        ("t.tsv", 'n\tword\n1\t"""fresh"""\n2\t"a, b"\n', ['"fresh"', "a, b"], ""),
+        ("t.tsv", '"n"\t"word"\n1\t"fresh"\n', ["fresh"], ""),
+        ("t.tsv", 'n\tword\tt\n1\t"\t5\n2\thi\t5\n3\t"\t5\n', ['"', "hi", '"'], "as text"),
+        ("t.tsv", '"n"\t"word"\n1\t"\\"no\\""\n2\t"a"\n', ['"no"', "a"], ""),
+        ("t.csv", '"n","word"\n1,"say \\"no\\", she"\n', ['say "no", she'], ""),
+        ("t.csv", 'n,word\n1,"C:\\"\n2,"a"\n', ["C:\\", "a"], ""),
+        ("t.csv", 'n , word\n1 , "a, b" \n2 ,c\n', ["a, b", "c"], ""),
+        ("t.csv", 'n,word\n1,"said, ""no"""\n2, b\n', ['said, "no"', " b"], ""),
+    ],
+)
+def test_quoting_is_decided_once_for_a_file(write, notes, name, text, words, note):
+    assert read_columns(write(name, text), "word").typed("word") == words
+    assert [note in said for said in notes] == ([True] if note else [])
+
+
+@pytest.mark.parametrize("text", ['1,"a"\n2,"odd\n3,b\n', '1,"a, b"\n2,"Go" he said\n'])
+def test_a_stray_quote_among_quoted_cells_is_named(write, text):
+    with pytest.raises(InputError, match='line 3: a " here does not close its cell'):
+        read_columns(write("t.csv", f"n,word\n{text}"), "word")
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("t.txt", '"n" "word"\n"1" 7 "a b"\n"2" NA "c"\n'),
+        ("t.txt", '"n" "word"\n7 "a b"\nNA "c"\n'),
+        ("t.txt", '"n"\t"word"\n"1"\t7\t"a b"\n"2"\tNA\t"c"\n'),
+        ("t.csv", '"n","word"\n"1",7,"a b"\n"2",NA,"c"\n'),
+        ("t.csv", '"";"n";"word"\n"1";7;"a b"\n"2";NA;"c"\n'),
+        ("t.tsv", "n\tword\n1\t7\ta b\n2\tNA\tc\n"),
+        ("t.dat", 'n   word\n7   "a b"\nNA  c\n'),
+        ("t.xls", "N\tWORD\r\n7\ta b\r\n.\tc\r\n"),
+    ],
+)
+def test_tables_as_r_and_eyelink_write_them(write, notes, name, text):
+    table = read_columns(write(name, text), "word")
+    assert (table.optional_numbers("n"), table.texts("word")) == ([7, None], ["a b", "c"])
+
+
+def test_a_real_workbook_of_the_old_format_is_refused(write):
+    with pytest.raises(InputError, match=r"save it as \.xlsx or \.csv"):
+        read_columns(write("t.xls", b"\xd0\xcf\x11\xe0\xa1\xb1"), "word")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1,3,a b\n2,4,c\n",
+        "1\t3\ta b\n2\t4\tc\n",
+        "# Results on Monday, 1 March.\n#\n1,3,a b\n# Columns: 1, 2\n2,4,c\n",
+        '"1" 3 "a b"\n"2" 4 "c"\n',
+        "item,3,4\n1,a b,x\n2,c,y\n",
+        "Title\nitem,3,4\n1,a b,x\n2,c,y\n",
+    ],
+)
+def test_a_column_is_given_by_its_number_unless_that_is_its_name(write, notes, text):
+    table = read_stimulus_table(write("t.txt", text), "3")
+    assert table.texts(table.find("3")) == ["a b", "c"]
+
+
+def test_a_header_is_never_read_as_a_stimulus(write):
+    with pytest.raises(InputError, match="line 1: this line looks like a header"):
+        read_stimulus_table(write("t.csv", "item,text\n1,a b\n2,c\n"), "2")
+
+
+@pytest.mark.parametrize("word", ["ready%2C", "1%2C000", "end%0ANext", "%22no%22", "don%27t"])
+def test_the_codes_of_ibex_are_refused(write, word):
+    table = read_columns(write("t.csv", f"word\n50%\nhttp://a.b/c%20d\n{word}\n"), "word")
+    with pytest.raises(InputError, match=f"line 4: '{word}' has %.*how Ibex and web forms write"):
+        table.stimuli("word")
+
+
+def test_files_are_joined_by_their_columns_names(write):
+    first = read_columns(write("a.csv", "word,rt\nx,1\n"), "word")
+    second = read_columns(write("b.tsv", "RT\tWord\n2\ty\nslow\tz\n"), "word")
+    table = joined_tables([first, second])
+    assert table.texts("word") == ["x", "y", "z"]
+    assert [name[-5:] for name in table.texts("file")] == ["a.csv", "b.tsv", "b.tsv"]
+    with pytest.raises(InputError, match=r"b\.tsv, line 3: the rt 'slow'"):
+        table.floats("rt")
+    with pytest.raises(InputError, match=r"c\.csv: its columns differ .* \(rt\)"):
+        joined_tables([first, read_columns(write("c.csv", "word\nx\n"), "word")])
+
+
+def test_a_repeated_name_is_refused_only_where_it_is_unclear(write):
+    table = read_columns(write("t.csv", "Word,word,n\nA,a,1_2\n"), "n")
+    assert table.texts(table.find("Word")) == ["A"]
+    with pytest.raises(InputError, match="'word' appears twice"):
+        table.find("WORD")
+    with pytest.raises(InputError, match="the n '1_2' is not a number"):
+        table.floats("n")
+
+
+@pytest.mark.parametrize(
+    ("name", "start"),
+    [("x.csv.gz", "sentence_id,"), ("x.TSV.GZ", "sentence_id\t"), ("x.txt.gz", "sentence_id\t")],
+)
+def test_an_output_named_gz_is_gzipped(synlm, write, tmp_path, name, start):
+    inputs = [write("s.txt", "a\n"), "--grammar", write("g.gr", "1 ROOT a\n")]
+    synlm("surprisal", *inputs, "--out", tmp_path / name)
+    assert gzip.decompress((tmp_path / name).read_bytes()).decode().startswith(start)
+
+
+@pytest.mark.parametrize("name", ["x.xls", "x.ods", "x.parquet", "x.xlsx.gz", "x.csv.zip"])
+def test_an_output_in_another_format_is_refused_before_any_work(synlm, tmp_path, name):
+    for command, flag in (("surprisal", "--out"), ("suite", "--regions")):
+        said = synlm.refuses(command, "absent.txt", "--model", "absent", flag, tmp_path / name)
+        assert "file cannot be written" in said

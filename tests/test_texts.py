@@ -297,8 +297,8 @@ def test_slips_in_laying_out_a_table_are_named():
             position="n",
             **layout,
         )
-    assert "row 5: there is a gap in n, from 5 to 7" in str(heard[0].message)
-    assert "starts at n 2" in str(heard[1].message)
+    assert "row 4 (from 0): the n jumps from 5 to 7" in str(heard[0].message)
+    assert "starts at the n 2" in str(heard[1].message)
     readers = pd.DataFrame(
         {"item": 1, "vp": [7] * 6 + [9] * 6, "n": [*range(6)] * 2, "word": words * 2}
     )

@@ -9,7 +9,7 @@ from hf_synlm.api import options
 from hf_synlm.api.command import Argument, Option, Result, command, table_result
 from hf_synlm.api.options import File
 from hf_synlm.io.errors import InputError
-from hf_synlm.io.table_formats import frame_rows, write_table
+from hf_synlm.io.table_formats import frame_rows, require_writable_format, write_table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -44,6 +44,21 @@ def suite(
     ] = None,
     bad: Annotated[
         str | None, Option("That of its bad sentence.  [default: the usual names]", "COLUMN")
+    ] = None,
+    prefix: Annotated[
+        str | None, Option("The column of words that come before both sentences.", "COLUMN")
+    ] = None,
+    column: Annotated[
+        str | None,
+        Option("The column of sentences, if a pair is two rows.  [default: sentence]", "COLUMN"),
+    ] = None,
+    label: Annotated[
+        str | None,
+        Option("The column that says which of those rows is good.  [default: label]", "COLUMN"),
+    ] = None,
+    rows: Annotated[
+        str | Sequence[str] | None,
+        Option("The order of such rows, if they have no labels.", "good,bad|bad,good", shell=str),
     ] = None,
     group: Annotated[
         str | None,
@@ -89,13 +104,15 @@ def suite(
     """
     if not (model or grammar):
         raise InputError("give --model or --grammar")
+    if regions:
+        require_writable_format(regions)
     if plot:
         from hf_synlm.reporting.figure_files import require_figure, write_figure
 
         require_figure(Path(plot), figure_width)
     from hf_synlm.data.preparation import Preparation
     from hf_synlm.evaluation.suites.files import read_suites
-    from hf_synlm.evaluation.suites.pairs import PairColumns
+    from hf_synlm.evaluation.suites.pairs import PairLayout
     from hf_synlm.evaluation.suites.results import (
         accuracies,
         accuracy_table,
@@ -118,7 +135,10 @@ def suite(
         batch_size=batch_size,
         beam=beam,
     )
-    suites = read_suites(paths, PairColumns(good=good, bad=bad, group=group))
+    layout = PairLayout(
+        good=good, bad=bad, column=column, label=label, rows=rows, prefix=prefix, group=group
+    )
+    suites = read_suites(paths, layout)
     outcomes = run_suites(suites, openers, method, bool(regions or plot))
     if regions:
         write_table(regions, *frame_rows(region_table(outcomes)))

@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from hf_synlm.evaluation.sentences import Sentences
-    from hf_synlm.evaluation.stimulus_table import Names
     from hf_synlm.grammar.pcfg import Grammar
+    from hf_synlm.io.table import Names
     from hf_synlm.models.guides import Guide
     from hf_synlm.models.loading import Model
 
@@ -101,7 +101,7 @@ def surprisal(
     from hf_synlm.data.preparation import Preparation
     from hf_synlm.evaluation.stimuli import Layout, read_stimuli
     from hf_synlm.evaluation.surprisal import score_stimuli
-    from hf_synlm.evaluation.surprisal_table import surprisal_table
+    from hf_synlm.evaluation.surprisal_table import ModelScores, surprisal_table
     from hf_synlm.io.table_formats import delimited_text
     from hf_synlm.models.language_model import Method
     from hf_synlm.models.loading import grammar_model, load_model
@@ -142,10 +142,9 @@ def surprisal(
         left_out = ["sentence"] if is_marked else ["sentence", "unknown"]
     table = surprisal_table(
         stimuli,
-        scored,
+        [ModelScores(scored, {} if guide is None else {"looks_ahead": 1})],
         by,
-        left_out=left_out,
-        constants={} if guide is None else {"looks_ahead": 1},
+        left_out,
     )
     return Result(
         partial(table.frame, sentences),

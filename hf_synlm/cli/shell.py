@@ -12,8 +12,14 @@ import typer
 from hf_synlm.api.command import sparing_inputs
 from hf_synlm.flags import Argument, Option
 from hf_synlm.io.errors import InputError
-from hf_synlm.io.files import write_atomically
-from hf_synlm.io.table_formats import TABLE_SUFFIXES, frame_rows, write_table
+from hf_synlm.io.table_formats import (
+    TABLE_SUFFIXES,
+    frame_rows,
+    require_writable_format,
+    table_suffix,
+    write_output,
+    write_table,
+)
 
 _LINES_AT_ONCE = 10_000
 _OUT = Annotated[
@@ -115,7 +121,8 @@ def _add_more_values(arguments: dict[str, Any], lists: list[str]) -> None:
 
 def _gets_table(out: Path, style: str | None) -> bool:
     """Whether `write_table` writes this file. A file's name must not contradict --format."""
-    suffix = out.suffix.lower()
+    require_writable_format(out)
+    suffix = table_suffix(out)
     if suffix in TABLE_SUFFIXES and style not in (None, suffix[1:]):
         raise InputError(
             f"{out} cannot hold --format {style}; leave out --format, or choose another --out"
@@ -145,7 +152,7 @@ def emit(text: str | Iterable[str], out: Path | None = None) -> None:
 
     content = chunks(iter([text.removesuffix("\n")] if isinstance(text, str) else text))
     if out is not None:
-        write_atomically(out, content)
+        write_output(out, content)
         return
     for chunk in content:
         typer.echo(chunk, nl=False)

@@ -1,25 +1,30 @@
 """From a user's file, list or table to the texts that a model scores."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, get_args
 
 from hf_synlm.data.joining import Span
 from hf_synlm.data.texts import Text
+from hf_synlm.evaluation.sentence_cells import Cell, sentence_cells
 from hf_synlm.evaluation.sentences import path_of, read_sentences
-from hf_synlm.evaluation.stimulus_table import Cell, Names, StimulusTable
 from hf_synlm.io import limits
 from hf_synlm.io.errors import InputError, error_at
+from hf_synlm.io.groups import group_rows
+from hf_synlm.io.table import Names, Table
+from hf_synlm.io.tables import frame_table, read_stimulus_table
 from hf_synlm.trees.conllu import SurfaceSentence
 from hf_synlm.trees.forest import Forest
 from hf_synlm.trees.treebank import trees_if_any
 
 Unit = Literal["token", "word", "region", "sentence"]
+# A sentence as CoNLL-U gives it, or else its strings: its cells, or its tree's leaves.
+Content = Sequence[str] | SurfaceSentence
 
 
 @dataclass(frozen=True, kw_only=True)
 class Layout:
-    """How the input's rows make sentences and stories, and what a row of the output sums."""
+    """How the input's rows make sentences and stories. The fields are flags of `surprisal`."""
 
     column: Names = None
     group: Names = None
@@ -33,9 +38,8 @@ class Layout:
         if self.by not in get_args(Unit):
             raise InputError("--by is token, word, region or sentence")
         if not isinstance(self.context, bool):
-            raise InputError(
-                f"context is True or False, not {self.context!r}; context_words limits what a model sees"
-            )
+            advice = "context_words limits what a model sees"
+            raise InputError(f"context is True or False, not {self.context!r}; {advice}")
         if self.column is None and (self.group or self.story or self.by == "region"):
             raise InputError(
                 "--group, --story and --by region are for a table: name its text with --column"
@@ -46,21 +50,26 @@ class Layout:
 
 @dataclass(frozen=True)
 class Stimuli:
-    """The input as a table, and each sentence's cells in it. Plain sentences are a table of one column.
+    """The input as a table, with its sentences. Plain sentences are a table of one column.
 
-    `contents` has each sentence as CoNLL-U gives it, or else its strings: its cells, or its tree's leaves. `stories`
-    list the sentences that are read as one text.
+    Attributes:
+        table: The input.
+        cells: Each sentence's cells in the table.
+        contents: What each sentence says.
+        trees: The sentences' trees, if the input has them.
+        stories: The numbers of the sentences that are read as one text, if any are.
+        separator: What joins a sentence's cells, if the user chose that.
     """
 
-    table: StimulusTable
+    table: Table
     cells: list[list[Cell]]
-    contents: Sequence[Sequence[str] | SurfaceSentence]
-    trees: Forest | None
-    stories: list[list[int]] | None
-    separator: str | None
+    contents: Sequence[Content]
+    trees: Forest | None = None
+    stories: list[list[int]] | None = None
+    separator: str | None = None
 
     def texts(self, split: Callable[[str], list[Span]]) -> list[Text]:
-        """`split` finds the words of a cell. A text may have none."""
+        """Return each sentence as one text, whose words `split` finds. A text may have none."""
         texts = []
         for cells, content in zip(self.cells, self.contents, strict=True):
             if isinstance(content, SurfaceSentence):
@@ -77,64 +86,80 @@ class Stimuli:
 
 
 def read_stimuli(sentences: Any, layout: Layout) -> Stimuli:
-    """Of a file, a list of sentences or trees, or a data frame."""
-    table, cells, contents, trees = (
-        _of_sentences(sentences) if layout.column is None else _of_table(sentences, layout)
-    )
-    if layout.separator is None:  # with one, the cells are exactly what the model reads
-        contents = [
-            found if isinstance(found, SurfaceSentence) else [*map(str.strip, found)]
-            for found in contents
-        ]
-    empty = [members[0].row for members in cells if not any(table.text(*cell) for cell in members)]
-    if len(empty) == len(cells):
-        raise error_at(
-            table.source,
-            None,
-            "the file has no sentences" if path_of(sentences) else "no sentences",
-        )
+    """Read what a model is to score.
+
+    Args:
+        sentences: A file, a list of sentences or trees, or a data frame.
+        layout: Which columns hold the text, and how rows make sentences.
+
+    Raises:
+        InputError: If the input has no sentences, or does not fit the layout.
+    """
+    stimuli = _of_sentences(sentences) if layout.column is None else _of_table(sentences, layout)
+    table = stimuli.table
+    first_rows = [cells[0].row for cells in stimuli.cells]
+    empty = []
+    contents = []
+    for row, content in zip(first_rows, stimuli.contents, strict=True):
+        if not _string_of(content):
+            empty.append(row)
+        # With a separator, the cells are exactly what the model reads.
+        is_exact = isinstance(content, SurfaceSentence) or layout.separator is not None
+        contents.append(content if is_exact else [cell.strip() for cell in content])  # type: ignore[union-attr]
+    if len(empty) == len(first_rows):
+        cause = "the file has no sentences" if path_of(sentences) else "no sentences"
+        raise error_at(table.path, None, cause)
     table.note(empty, "the sentence is empty, and has no score")
+
     stories = None
     if layout.context or layout.story:
-        stories = table.grouped([members[0].row for members in cells], table.columns(layout.story))
-    return Stimuli(table, cells, contents, trees, stories, layout.separator)
+        stories = group_rows(table.take(first_rows), table.find_all(layout.story)).members()
+    return replace(stimuli, contents=contents, stories=stories, separator=layout.separator)
 
 
-def _of_sentences(
-    sentences: Any,
-) -> tuple[StimulusTable, list[list[Cell]], list[Any], Forest | None]:
-    read = read_sentences(sentences)
-    trees = read if isinstance(read, Forest) else None
-    rows, lines, contents = [], [], []
-    for number, content in enumerate(read.word_lists() if isinstance(read, Forest) else read, 1):
-        is_conllu = isinstance(content, SurfaceSentence)
-        if string := content.text if is_conllu else " ".join(content).strip():  # type: ignore[attr-defined, arg-type]
-            rows.append([string])
-            lines.append(content.line if is_conllu else number)  # type: ignore[attr-defined]
+def _string_of(content: Content) -> str:
+    return content.text if isinstance(content, SurfaceSentence) else " ".join(content).strip()
+
+
+def _of_sentences(sentences: Any) -> Stimuli:
+    found = read_sentences(sentences)
+    trees = found if isinstance(found, Forest) else None
+    all_contents: Sequence[Content] = found.word_lists() if isinstance(found, Forest) else found
+    lines = []
+    contents = []
+    for number, content in enumerate(all_contents, 1):
+        if _string_of(content):
+            lines.append(content.line if isinstance(content, SurfaceSentence) else number)
             contents.append(content)
-    table = StimulusTable(path_of(sentences) or "the sentences", ["sentence"], rows, lines)
-    return table, [[Cell(row, 0)] for row in range(len(rows))], contents, trees
+    strings = [_string_of(content) for content in contents]
+    table = Table.of_values(path_of(sentences) or "the sentences", {"sentence": strings}, lines)
+    table.stimuli("sentence")  # refuses text that a program has changed
+    return Stimuli(table, [[Cell(row, 0)] for row in range(len(table))], contents, trees)
 
 
-def _of_table(
-    sentences: Any, layout: Layout
-) -> tuple[StimulusTable, list[list[Cell]], list[Any], Forest | None]:
-    if path := path_of(sentences):
-        table = StimulusTable.read(path, layout.column)
+def _of_table(sentences: Any, layout: Layout) -> Stimuli:
+    path = path_of(sentences)
+    if path:
+        table = read_stimulus_table(path, layout.column)
     elif hasattr(sentences, "columns"):
-        table = StimulusTable.of_frame(sentences)
+        table = frame_table(sentences)
     else:
         raise InputError(
             "a column is one of a file or a data frame, and these sentences are neither"
         )
-    keys = [*table.columns(layout.story), *table.columns(layout.group)] if layout.group else []
-    cells = table.sentences(table.columns(layout.column), keys, table.columns(layout.position))
-    contents = [[table.typed(*cell) for cell in members] for members in cells]
+    text_columns = table.find_all(layout.column)
+    typed = {column: table.stimuli(column) for column in text_columns}
+    group = [*table.find_all(layout.story), *table.find_all(layout.group)] if layout.group else []
+    position = table.find(str(layout.position)) if layout.position else None
+    cells = sentence_cells(table, text_columns, group, position)
+    contents = [[typed[cell.column][cell.row] for cell in members] for members in cells]
     if not all(len(strings) == 1 and strings[0].lstrip().startswith("(") for strings in contents):
-        return table, cells, contents, None
-    trees = trees_if_any(
-        [string for [string] in contents], f"the column {layout.column} of {table.source}"
-    )
-    if trees is not None and len(trees) != len(cells):
-        raise error_at(table.source, None, f"each cell of {layout.column} must hold one whole tree")
-    return table, cells, contents if trees is None else trees.word_lists(), trees
+        return Stimuli(table, cells, contents)
+
+    source = f"the column {layout.column} of {table.path}"
+    trees = trees_if_any([string for [string] in contents], source)
+    if trees is None:
+        return Stimuli(table, cells, contents)
+    if len(trees) != len(cells):
+        raise error_at(table.path, None, f"each cell of {layout.column} must hold one whole tree")
+    return Stimuli(table, cells, trees.word_lists(), trees)

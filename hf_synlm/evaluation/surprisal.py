@@ -1,5 +1,6 @@
-"""The surprisal of each token, word, region or sentence of a user's stimuli, under any `LanguageModel`."""
+"""The surprisal of each token, word, region or sentence of a user's stimuli, under any model."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -18,18 +19,33 @@ from hf_synlm.models.scores import Scores, ended_offsets
 
 @dataclass(frozen=True)
 class ScoredText:
-    """One sentence. `values` has, by column, a number for each of its units and then for its end. NaN is no value.
+    """One sentence with its scores. Its units are its words, its cells, or the model's tokens.
 
-    The units are its words, its cells, or the model's tokens. Tokens also have `names`, `spans` and the `words` that
-    they belong to. `unknown` marks the words that the model does not know.
+    Attributes:
+        text: The sentence, without any prompt.
+        values: By column, a number for each unit and then one for the end. NaN is no value. The
+            first column is the model's bits. An empty sentence has no columns.
+        unknown: [words] Whether the model does not know each word.
+        token_count: The number of the model's tokens, without the end.
+        slor: Its syntactic log-odds ratio, if `with_slor` has added that.
+        names: If the units are tokens, their names.
+        spans: If the units are tokens, their spans in the text.
+        words: If the units are tokens, the word that each belongs to.
     """
 
     text: Text
     values: dict[str, Floats]
     unknown: Bools
+    token_count: int = 0
+    slor: float | None = None
     names: Sequence[str] = ()
     spans: Sequence[tuple[int, int]] = ()
     words: Sequence[int] = ()
+
+    @property
+    def bits(self) -> Floats:
+        """The model's bits for each unit, and then for the end."""
+        return next(iter(self.values.values()))
 
 
 def score_stimuli(
@@ -42,18 +58,30 @@ def score_stimuli(
     guide: object = None,
     context_words: int | None = None,
 ) -> list[ScoredText]:
-    """Each sentence of the stimuli, in their order. An empty one has no values."""
+    """Score each sentence of the stimuli.
+
+    Args:
+        stimuli: The sentences.
+        model: The model that reads them.
+        method: How it scores.
+        by: The unit of the scores. Sentences are scored by word.
+        prompt: Words that come before every sentence or story, and are not scored.
+        guide: A grammar or trees that a parser's search keeps.
+        context_words: If given, the model sees only so many words before each one.
+
+    Returns:
+        The sentences in the stimuli's order, the empty ones too.
+    """
     if by == "sentence" and method.measures:
         raise InputError(
             "--measures are of tokens, words and regions, and cannot go with --by sentence"
         )
     typed = stimuli.texts(model.word_spans)
-    all_stories = stimuli.stories or [list(range(len(typed)))]
-    stories = [
-        filled
-        for story in all_stories
-        if (filled := [number for number in story if typed[number].words])
-    ]
+    stories = []
+    for story in stimuli.stories or [list(range(len(typed)))]:
+        filled = [number for number in story if typed[number].words]
+        if filled:
+            stories.append(filled)
     numbers = list(chain(*stories))
     sentences = [typed[number] for number in numbers]
     texts = Texts(
@@ -67,19 +95,17 @@ def score_stimuli(
         texts = _prompted(texts, prompt, model)
 
     method = replace(method, word_ends=method.word_ends and by != "token")
-    scores = (
-        model.score(texts, method)
-        if context_words is None
-        else limited_scores(model, texts, method, context_words)
-    )
+    if context_words is None:
+        scores = model.score(texts, method)
+    else:
+        scores = limited_scores(model, texts, method, context_words)
     require_numbers(scores, model)
     for values in scores.measures.values():
         values[scores.unpredicted] = np.nan
-    scored = (
-        _by_token(texts, scores, sentences, model)
-        if by == "token"
-        else _by_span(texts, scores, sentences, model, by)
-    )
+    if by == "token":
+        scored = _by_token(texts, scores, sentences, model)
+    else:
+        scored = _by_span(texts, scores, sentences, model, by)
     found = dict(zip(numbers, scored, strict=True))
     note_problems(model, method, texts, scores, numbers=numbers, by=by)
     return [
@@ -88,15 +114,37 @@ def score_stimuli(
     ]
 
 
+def with_slor(sentence: ScoredText, under_unigram: ScoredText) -> ScoredText:
+    """Add a sentence's syntactic log-odds ratio (SLOR; Pauls and Klein 2012).
+
+    It is the unigram model's bits minus this model's, over this model's tokens. Rare words cost
+    both models alike, so what is left says how acceptable their order is.
+
+    Args:
+        sentence: A sentence that a model scored by word.
+        under_unigram: The same sentence under the unigram model.
+    """
+    if not (sentence.token_count and under_unigram.values):
+        return sentence
+    bits = sentence.bits
+    unigram_bits = under_unigram.bits
+    # The end counts only if both scored it. A masked model never does.
+    stop = -1 if np.isnan(bits[-1] + unigram_bits[-1]) else None
+    difference = float(np.nansum(unigram_bits[:stop])) - float(np.nansum(bits[:stop]))
+    if math.isnan(difference):  # neither model gives the sentence any probability
+        return sentence
+    return replace(sentence, slor=difference / sentence.token_count)
+
+
 def _prompted(texts: Texts, prompt: str, model: LanguageModel) -> Texts:
-    """The texts with the prompt before each one, or before each story that the model reads as one."""
+    """Put the prompt before each text, or before each story that the model reads as one."""
     if texts.guide is not None or (texts.trees is not None and "search" in model.abilities):
         raise InputError(
             "trees are of whole sentences, so a syntactic model takes no --prompt with them"
         )
-    opening = Text.of_cells(
-        [prompt.strip() if texts.separator is None else prompt], split=model.word_spans
-    )
+    if texts.separator is None:
+        prompt = prompt.strip()
+    opening = Text.of_cells([prompt], split=model.word_spans)
     firsts: Ints = np.arange(len(texts))
     if texts.stories is not None and "context" in model.abilities:
         firsts = texts.stories[:-1]
@@ -109,7 +157,7 @@ def _prompted(texts: Texts, prompt: str, model: LanguageModel) -> Texts:
 def _by_span(
     texts: Texts, scores: Scores, typed: Sequence[Text], model: LanguageModel, by: Unit
 ) -> Iterator[ScoredText]:
-    """The sums over words, or over regions. `typed` are the texts without their prompts, whose spans are left out."""
+    """Sum the scores over words or regions. `typed` are the texts without their prompts."""
     spans = texts.cells if by == "region" else texts.words
     columns = {model.quantity: scores.sum_spans(spans)}
     columns |= {name: scores.measure_of_spans(name, spans) for name in scores.measures}
@@ -119,21 +167,24 @@ def _by_span(
             values[blank] = np.nan
 
     offsets = ended_offsets(spans.offsets)
-    for number, (text, unknown) in enumerate(
-        zip(typed, _unknown_typed_words(texts, scores, typed), strict=True)
-    ):
+    unknown = _unknown_typed_words(texts, scores, typed)
+    span_of_token = scores.tokens.places_among(spans)
+    for number, text in enumerate(typed):
         stop = offsets[number + 1]
         start = stop - 1 - len(text.cells if by == "region" else text.words)
         _require_possible_prompt(columns[model.quantity][offsets[number] : start], model)
-        yield ScoredText(
-            text, {name: values[start:stop] for name, values in columns.items()}, unknown
-        )
+        own_values = {name: values[start:stop] for name, values in columns.items()}
+        first_token, end_token = np.searchsorted(span_of_token, [start, stop - 1])
+        yield ScoredText(text, own_values, unknown[number], int(end_token - first_token))
 
 
 def _unpredicted_words(texts: Texts, scores: Scores, spans: Spans) -> Ints:
-    """The spans that are one first word with nothing before it. A span of more words counts its later tokens."""
+    """Return the spans that are one first word with nothing before it.
+
+    A span of more words is not among them, since it counts its later tokens.
+    """
     span_of_token = scores.tokens.places_among(spans)
-    first_tokens = np.unique(scores.tokens.places_among(texts.words), return_index=True)[1]
+    _, first_tokens = np.unique(scores.tokens.places_among(texts.words), return_index=True)
     words_in_span = np.bincount(span_of_token[first_tokens])
     opening_spans = span_of_token[scores.unpredicted]
     return opening_spans[words_in_span[opening_spans] == 1]
@@ -142,41 +193,39 @@ def _unpredicted_words(texts: Texts, scores: Scores, spans: Spans) -> Ints:
 def _by_token(
     texts: Texts, scores: Scores, typed: Sequence[Text], model: LanguageModel
 ) -> Iterator[ScoredText]:
-    """The model's tokens. `typed` are the texts without their prompts, whose tokens are left out."""
+    """Give the scores of the model's tokens. `typed` are the texts without their prompts."""
     columns = {model.quantity: scores.bits, **scores.measures}
     columns[model.quantity][scores.unpredicted] = np.nan
 
-    names, spans = scores.tokens.names(), scores.tokens.spans
-    word_of, word_offsets = (
-        scores.tokens.places_among(texts.words),
-        ended_offsets(texts.words.offsets),
-    )
-    for number, (text, unknown) in enumerate(
-        zip(typed, _unknown_typed_words(texts, scores, typed), strict=True)
-    ):
+    names = scores.tokens.names()
+    spans = scores.tokens.spans
+    word_of_token = scores.tokens.places_among(texts.words)
+    word_offsets = ended_offsets(texts.words.offsets)
+    unknown = _unknown_typed_words(texts, scores, typed)
+    for number, text in enumerate(typed):
         first_word = word_offsets[number + 1] - 1 - len(text.words)
-        start, stop = np.searchsorted(word_of, first_word), scores.offsets[number + 1]
+        start = np.searchsorted(word_of_token, first_word)
+        stop = scores.offsets[number + 1]
         _require_possible_prompt(columns[model.quantity][scores.offsets[number] : start], model)
-        tokens = slice(
-            start - number, stop - number - 1
-        )  # the tokens have no places for the texts' ends
+        # The scores have a place for each text's end, and the tokens do not.
+        tokens = slice(start - number, stop - number - 1)
         prompt_length = len(texts.sentences[number].string) - len(text.string)
-        starts, ends = (
-            np.maximum(edge[tokens] - prompt_length, 0).tolist()
-            for edge in (spans.starts, spans.ends)
-        )
+        starts = np.maximum(spans.starts[tokens] - prompt_length, 0)
+        ends = np.maximum(spans.ends[tokens] - prompt_length, 0)
         yield ScoredText(
             text,
             {name: values[start:stop] for name, values in columns.items()},
-            unknown,
+            unknown[number],
+            token_count=len(starts),
             names=names[tokens],
-            spans=list(zip(starts, ends, strict=True)),
-            words=(word_of[start : stop - 1] - first_word).tolist(),
+            spans=list(zip(starts.tolist(), ends.tolist(), strict=True)),
+            words=(word_of_token[start : stop - 1] - first_word).tolist(),
         )
 
 
 def _unknown_typed_words(texts: Texts, scores: Scores, typed: Sequence[Text]) -> list[Bools]:
-    unknown, stops = unknown_words(texts, scores), texts.words.offsets[1:]
+    unknown = unknown_words(texts, scores)
+    stops = texts.words.offsets[1:]
     return [unknown[stop - len(text.words) : stop] for text, stop in zip(typed, stops, strict=True)]
 
 

@@ -1,18 +1,19 @@
-"""The table that `surprisal` gives: the user's own rows, each with the scores of its tokens, words or region."""
+"""The table that `surprisal` gives: the user's rows, with the scores of their words or regions."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from hf_synlm.evaluation.sentence_cells import Cell, varying_columns
 from hf_synlm.evaluation.stimuli import Stimuli, Unit
-from hf_synlm.evaluation.stimulus_table import Cell, with_index_as_columns
 from hf_synlm.evaluation.surprisal import ScoredText
+from hf_synlm.io.cells import column_name
 from hf_synlm.io.errors import some
 from hf_synlm.io.notes import note
-from hf_synlm.io.tables import column_name
+from hf_synlm.io.tables import with_index_as_columns
 from hf_synlm.models.scores import SEARCH_GAP
 
 if TYPE_CHECKING:
@@ -20,133 +21,144 @@ if TYPE_CHECKING:
 
 END_TOKEN = "</s>"
 _NO_COLUMN = -1
-# A longer cell is not repeated on each of its words' rows, or the table would grow with the square of its length.
+# A longer cell is not repeated on each of its words' rows, or the table would grow with the
+# square of the cell's length.
 _LONGEST_REPEATED_CELL = 1_000
-_ScoredRow = tuple[Cell, dict[str, Any]]
+_COLUMNS_OF_UNITS = {
+    "token": ["token_id", "token", "characters", "word_id"],
+    "word": ["token_id", "token"],
+    "region": ["words"],
+    "sentence": ["words"],
+}
+
+
+class ModelScores(NamedTuple):
+    """One model's scores of every sentence, and the columns that have one value for that model."""
+
+    sentences: Sequence[ScoredText]
+    constants: dict[str, Any]
+
+
+class _ScoredRow(NamedTuple):
+    """A row of the result: the cell that it is about, and its new values by column."""
+
+    cell: Cell
+    values: dict[str, Any]
 
 
 @dataclass(frozen=True)
 class SurprisalTable:
-    """Its first columns are the source's columns `kept`. `sources` has the source's row of each row.
+    """The result as plain lists, since pandas takes longer to import than an n-gram to score.
 
-    It is not a data frame, as pandas takes longer to import than an n-gram takes to score.
+    Attributes:
+        header: The names of the user's columns, and then those of the new ones.
+        rows: The cells of each row.
+        kept: The places in the input of the user's columns.
+        sources: The place in the input of each row.
     """
 
-    header: list[Any]
+    header: list[str]
     rows: list[list[Any]]
     kept: Sequence[int]
     sources: Sequence[int]
 
     def frame(self, sentences: Any) -> "pd.DataFrame":
-        """Columns from a data frame keep their types. With one row for each of its rows, so does its index."""
+        """Return the table as a data frame.
+
+        Args:
+            sentences: The input. If that was a data frame, its columns keep their names and
+                types. With one row for each of its rows, the result also keeps its index.
+        """
         import pandas as pd
 
+        header: list[Any] = list(self.header)
         types: list[Any] = ["str"] * len(self.kept)
         if isinstance(sentences, pd.DataFrame):
-            types = list(with_index_as_columns(sentences).dtypes.iloc[list(self.kept)])
+            given = with_index_as_columns(sentences).dtypes.iloc[list(self.kept)]
+            header[: len(given)] = given.index
+            types = list(given)
         columns = []
         for place, cells in enumerate(zip(*self.rows, strict=True)):
-            if place >= len(types):
-                columns.append(
-                    pd.Series(
-                        cells, dtype=None if any(cell is not None for cell in cells) else float
-                    )
-                )
-                continue
-            column = pd.Series(cells, dtype=object)
-            keeps_type = (
-                column.notna().all() or pd.api.types.pandas_dtype(types[place]).kind not in "iubU"
-            )
-            columns.append(column.astype(types[place]) if keeps_type else column)
-        frame = pd.concat(columns, axis=1).set_axis(self.header, axis=1)
-        if isinstance(sentences, pd.DataFrame | pd.Series) and list(self.sources) == list(
-            range(len(sentences))
-        ):
+            if place < len(types):
+                column = pd.Series(cells, dtype=object)
+                can_be_missing = pd.api.types.pandas_dtype(types[place]).kind not in "iubU"
+                keeps_type = can_be_missing or column.notna().all()
+                columns.append(column.astype(types[place]) if keeps_type else column)
+            else:
+                is_empty = all(cell is None for cell in cells)
+                columns.append(pd.Series(cells, dtype=float if is_empty else None))
+        frame = pd.concat(columns, axis=1).set_axis(header, axis=1)
+        has_index = isinstance(sentences, pd.DataFrame | pd.Series)
+        if has_index and list(self.sources) == list(range(len(sentences))):
             return frame.set_axis(sentences.index.set_names([None] * sentences.index.nlevels))
         return frame
 
 
 def surprisal_table(
-    stimuli: Stimuli,
-    scored: Sequence[ScoredText],
-    by: Unit,
-    *,
-    left_out: Sequence[str],
-    constants: dict[str, Any],
+    stimuli: Stimuli, models: Sequence[ModelScores], by: Unit, left_out: Collection[str]
 ) -> SurprisalTable:
-    """The source's rows in their order, each once for every unit that it holds.
+    """Set the scores beside the user's rows, model after model.
 
-    `left_out` names columns, the source's or new ones, and `constants` adds columns that have one value.
+    Args:
+        stimuli: The input.
+        models: Each model's scores.
+        by: What a row of the result sums. A row of the input stands once for each that it holds.
+        left_out: The names of columns to leave out, the input's or new ones.
     """
     table = stimuli.table
     text_columns = {cell.column for cell in stimuli.cells[0]}
-    varying = table.varying([[cell.row for cell in cells] for cells in stimuli.cells])
-    kept = [
-        column for column in range(len(table.header)) if by != "sentence" or column not in varying
-    ]
-    if dropped := [
-        table.header[column] for column in sorted(varying - text_columns) if column not in kept
-    ]:
-        note(f"{some(dropped)}: left out, as a sentence's rows differ there")
-    kept = [column for column in kept if table.header[column] not in left_out]
-    quantities = next(list(sentence.values) for sentence in scored if sentence.values)
-    added = [
-        name
-        for name in ("sentence_id", *_columns(by, quantities), *constants)
-        if name not in left_out
-    ]
-    if len(text_columns) > 1 and by != "sentence":
-        added.insert(1, "region")
-    elif by == "sentence" and (len(text_columns) > 1 or varying & text_columns):
-        added.insert(1, "sentence")
-
-    found, shown = [], set[Cell]()
-    for number, (cells, sentence) in enumerate(zip(stimuli.cells, scored, strict=True), 1):
-        for cell, values in _ROWS[by](cells, sentence):
-            source, is_end = table.rows[cell.row], cell.column == _NO_COLUMN
-            row = [None if is_end and column in varying else source[column] for column in kept]
-            for place, value in enumerate(row):
-                if (
-                    isinstance(value, str)
-                    and len(value) > _LONGEST_REPEATED_CELL
-                    and by in ("token", "word")
-                ):
-                    row[place] = None if Cell(cell.row, place) in shown else value
-                    shown.add(Cell(cell.row, place))
-            values |= constants | {
-                "sentence_id": number,
-                "region": None if is_end else table.header[cell.column],
-            }
-            if values.get(SEARCH_GAP):
-                values[SEARCH_GAP] = abs(values[SEARCH_GAP])
-            found.append((cell.row, row + [values.get(name) for name in added]))
-    if shown:
-        note(
-            f"a cell of over {_LONGEST_REPEATED_CELL:,} characters stands only on the first of its rows"
-        )
-    found.sort(key=lambda pair: pair[0])
-    header = _header([table.header[column] for column in kept], added)
-    return SurprisalTable(header, [row for _, row in found], kept, [source for source, _ in found])
-
-
-def _columns(by: Unit, quantities: list[str]) -> list[str]:
+    varying = varying_columns(table, [[cell.row for cell in cells] for cells in stimuli.cells])
+    kept = [place for place, name in enumerate(table.header) if name not in left_out]
+    added = [name for name in _new_columns(models, by) if name not in left_out]
     if by == "sentence":
-        end = (
-            ["end_surprisal"] if quantities[0] == "surprisal" else []
-        )  # a masked model scores no end
-        return ["words", quantities[0], *end, *quantities[1:], "unknown"]
-    places = {
-        "token": ["token_id", "token", "characters", "word_id"],
-        "word": ["token_id", "token"],
-        "region": ["words"],
-    }
-    return [*places[by], *quantities, "unknown"]
+        kept = [place for place in kept if place not in varying]
+        if varying - text_columns:
+            names = some(map(table.title, sorted(varying - text_columns)))
+            note(f"{names}: left out, as a sentence's rows differ there")
+        if len(text_columns) > 1 or varying & text_columns:
+            added.insert(added.index("sentence_id") + 1, "sentence")
+    elif len(text_columns) > 1:
+        added.insert(added.index("sentence_id") + 1, "region")
+
+    given = {place: table.values(place) for place in kept}
+    rows = []
+    sources = []
+    for model in models:
+        for cell, values in _scored_rows(stimuli, model, by):
+            blank = varying if cell.column == _NO_COLUMN else ()
+            own = [None if place in blank else given[place][cell.row] for place in kept]
+            rows.append(own + [values.get(name) for name in added])
+            sources.append(cell.row)
+    if by in ("token", "word"):
+        _empty_repeated_long_cells(rows, sources, len(kept))
+    header = _header([table.header[place] for place in kept], added)
+    return SurprisalTable(header, rows, kept, sources)
 
 
-def _header(users: list[Any], added: list[str]) -> list[Any]:
+def _new_columns(models: Sequence[ModelScores], by: Unit) -> list[str]:
+    """Return the names of the columns that any of the models adds."""
+    scores = []
+    for model in models:
+        first = next(sentence for sentence in model.sentences if sentence.values)
+        scores += list(first.values)
+    constants = [name for model in models for name in model.constants]
+    last = []
+    if by == "sentence":
+        if "surprisal" in scores:  # a masked model scores no end
+            scores.insert(scores.index("surprisal") + 1, "end_surprisal")
+        has_slor = any(sentence.slor is not None for sentence in models[0].sentences)
+        last = ["tokens", "slor"] if has_slor else ["tokens"]
+    first_names = ["model", "sentence_id"] if "model" in constants else ["sentence_id"]
+    names = [*first_names, *_COLUMNS_OF_UNITS[by], *scores, "unknown", *constants, *last]
+    return list(dict.fromkeys(names))
+
+
+def _header(users: list[str], added: list[str]) -> list[str]:
+    """Return all the names. A new column never takes the name of one of the user's."""
     header = list(users)
     for name in added:
-        taken, free_name = {column_name(str(other)) for other in header}, name
+        taken = {column_name(other) for other in header}
+        free_name = name
         while free_name in taken:
             free_name = f"synlm_{free_name}"
         if free_name != name:
@@ -155,54 +167,85 @@ def _header(users: list[Any], added: list[str]) -> list[Any]:
     return header
 
 
+def _empty_repeated_long_cells(rows: list[list[Any]], sources: list[int], width: int) -> None:
+    """Keep a very long cell only on the first of its rows. The user has the first `width` cells."""
+    shown = set()
+    for row, source in zip(rows, sources, strict=True):
+        for place, value in enumerate(row[:width]):
+            if isinstance(value, str) and len(value) > _LONGEST_REPEATED_CELL:
+                if Cell(source, place) in shown:
+                    row[place] = None
+                shown.add(Cell(source, place))
+    if shown:
+        long_cell = f"a cell of over {_LONGEST_REPEATED_CELL:,} characters"
+        note(f"{long_cell} stands only on the first of its rows")
+
+
+def _scored_rows(stimuli: Stimuli, model: ModelScores, by: Unit) -> list[_ScoredRow]:
+    """Return one model's rows, in the order of the input's rows."""
+    rows = []
+    for number, (cells, sentence) in enumerate(zip(stimuli.cells, model.sentences, strict=True), 1):
+        for cell, values in _ROWS_OF_UNITS[by](cells, sentence):
+            values |= model.constants
+            values["sentence_id"] = number
+            if cell.column != _NO_COLUMN:
+                values["region"] = stimuli.table.header[cell.column]
+            if values.get(SEARCH_GAP):
+                values[SEARCH_GAP] = abs(values[SEARCH_GAP])
+            rows.append(_ScoredRow(cell, values))
+    return sorted(rows, key=lambda row: row.cell.row)
+
+
 def _values(sentence: ScoredText) -> list[dict[str, float | None]]:
-    """Of each unit and then of the end."""
-    columns = (
-        [None if math.isnan(value) else value for value in column.tolist()]
-        for column in sentence.values.values()
-    )
+    """Return the scores of each of the sentence's units, and then those of its end."""
+    columns = []
+    for column in sentence.values.values():
+        columns.append([None if math.isnan(value) else value for value in column.tolist()])
     return [dict(zip(sentence.values, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
 def _cell_of_words(sentence: ScoredText) -> list[int]:
-    cell_ends, word_ends = (
-        [end for _, end in spans] for spans in (sentence.text.cells, sentence.text.spans)
-    )
+    cell_ends = [end for _, end in sentence.text.cells]
+    word_ends = [end for _, end in sentence.text.spans]
     return np.searchsorted(cell_ends, word_ends).tolist()
 
 
 def _word_rows(cells: list[Cell], sentence: ScoredText) -> Iterator[_ScoredRow]:
-    words = zip(
-        _cell_of_words(sentence), sentence.text.words, sentence.unknown.tolist(), strict=True
-    )
-    units = [
-        (cells[cell], {"token": word, "unknown": int(unknown)}) for cell, word, unknown in words
-    ]
+    cell_of_words = _cell_of_words(sentence)
+    units = []
+    for place, word in enumerate(sentence.text.words):
+        about = {"token": word, "unknown": int(sentence.unknown[place])}
+        units.append(_ScoredRow(cells[cell_of_words[place]], about))
     return _with_end(cells, sentence, units)
 
 
 def _token_rows(cells: list[Cell], sentence: ScoredText) -> Iterator[_ScoredRow]:
-    cell_of, units = _cell_of_words(sentence), []
-    for name, (start, end), word in zip(
-        sentence.names, sentence.spans, sentence.words, strict=True
-    ):
-        is_in_word = word < len(cell_of)  # the last actions of a tree follow every word
-        about = {"token": name, "characters": sentence.text.string[start:end], "word_id": word + 1}
-        about["unknown"] = int(is_in_word and sentence.unknown[word])
-        units.append((cells[cell_of[word if is_in_word else -1]], about))
+    cell_of_words = _cell_of_words(sentence)
+    tokens = zip(sentence.names, sentence.spans, sentence.words, strict=True)
+    units = []
+    for name, (start, end), word in tokens:
+        is_in_word = word < len(cell_of_words)  # the last actions of a tree follow every word
+        about = {
+            "token": name,
+            "characters": sentence.text.string[start:end],
+            "word_id": word + 1,
+            "unknown": int(is_in_word and sentence.unknown[word]),
+        }
+        units.append(_ScoredRow(cells[cell_of_words[word if is_in_word else -1]], about))
     return _with_end(cells, sentence, units)
 
 
 def _with_end(
     cells: list[Cell], sentence: ScoredText, units: list[_ScoredRow]
 ) -> Iterator[_ScoredRow]:
-    """The end follows the sentence's last row, in no column. A row with no unit stays, with no score."""
-    *values, end = _values(sentence) or [{}]
-    for number, ((cell, about), scores) in enumerate(zip(units, values, strict=True), 1):
-        yield cell, {"token_id": number} | about | scores
-    filled = {cell.row for cell, _ in units}
-    for cell in {cell.row: cell for cell in cells if cell.row not in filled}.values():
-        yield cell, {"unknown": 0}
+    """Give the units with their scores, then any row that has no unit, and then the end."""
+    *all_scores, end = _values(sentence) or [{}]
+    for number, (unit, scores) in enumerate(zip(units, all_scores, strict=True), 1):
+        yield _ScoredRow(unit.cell, {"token_id": number} | unit.values | scores)
+    filled = {unit.cell.row for unit in units}
+    empty = {cell.row: cell for cell in cells if cell.row not in filled}
+    for cell in empty.values():
+        yield _ScoredRow(cell, {"unknown": 0})
     if next(iter(end.values()), None) is not None:
         about = {
             "token_id": len(units) + 1,
@@ -210,34 +253,37 @@ def _with_end(
             "word_id": len(sentence.text.words) + 1,
             "unknown": 0,
         }
-        yield Cell(max(cell.row for cell in cells), _NO_COLUMN), about | end
+        yield _ScoredRow(Cell(max(cell.row for cell in cells), _NO_COLUMN), about | end)
 
 
 def _region_rows(cells: list[Cell], sentence: ScoredText) -> Iterator[_ScoredRow]:
-    cell_of = np.array(_cell_of_words(sentence), int)
-    words, unknown = (
-        np.bincount(cell_of, counted, len(cells)) for counted in (None, sentence.unknown)
-    )
-    for place, (cell, values) in enumerate(
-        zip(cells, _values(sentence) or [{}] * len(cells), strict=False)
-    ):
-        yield cell, {"words": int(words[place]), "unknown": int(unknown[place])} | values
+    cell_of_words = np.array(_cell_of_words(sentence), int)
+    words = np.bincount(cell_of_words, minlength=len(cells))
+    unknown = np.bincount(cell_of_words, sentence.unknown, len(cells))
+    all_scores = _values(sentence) or [{}] * len(cells)
+    for place, cell in enumerate(cells):
+        counts = {"words": int(words[place]), "unknown": int(unknown[place])}
+        yield _ScoredRow(cell, counts | all_scores[place])
 
 
 def _sentence_rows(cells: list[Cell], sentence: ScoredText) -> Iterator[_ScoredRow]:
-    row: dict[str, Any] = {
+    values: dict[str, Any] = {
+        "sentence": sentence.text.string,
         "words": len(sentence.text.words),
         "unknown": int(sentence.unknown.sum()),
+        "tokens": sentence.token_count,
+        "slor": sentence.slor,
     }
-    row |= {name: float(np.nansum(values)) for name, values in sentence.values.items()}
+    for name, scores in sentence.values.items():
+        values[name] = float(np.nansum(scores))
     if np.isnan(sentence.values.get(SEARCH_GAP, 0)).any():
-        row[SEARCH_GAP] = None
-    if sentence.values:
-        row["end_surprisal"] = next(iter(_values(sentence)[-1].values()))
-    yield cells[0], row | {"sentence": sentence.text.string}
+        values[SEARCH_GAP] = None
+    if "surprisal" in sentence.values:
+        values["end_surprisal"] = _values(sentence)[-1]["surprisal"]
+    yield _ScoredRow(cells[0], values)
 
 
-_ROWS = {
+_ROWS_OF_UNITS = {
     "token": _token_rows,
     "word": _word_rows,
     "region": _region_rows,

@@ -1,11 +1,14 @@
-"""Telling a file of sentences from the other files that users give in its place."""
+"""Telling a file of sentences from the other files that users give in its place.
 
-import csv
+Nothing here changes how a file is read. A doubt leads to a refusal or to a note.
+"""
+
 import re
 from collections import Counter
 from pathlib import Path
 
 from hf_synlm.io.cells import folded
+from hf_synlm.io.delimited import split_line
 from hf_synlm.io.errors import error_at
 from hf_synlm.io.notes import note_at
 from hf_synlm.io.table_formats import table_suffix
@@ -13,11 +16,16 @@ from hf_synlm.io.table_formats import table_suffix
 _LINES_SEEN = 200
 _LINES_ABOVE_HEADER = 5
 _SEPARATORS = {"\t": "tabs", ",": "commas", ";": "semicolons", "|": "bars"}
-_TEXT_HEADER = re.compile(r"(\w+[ _.])?(sentences?|text|stimul(us|i))([ _.]\w+)?")
+_TEXT_HEADER = re.compile(r"(\w+[_.])?(sentences?|text|stimul(us|i))([_.]\w+)?")
 _HEADER = re.compile(
-    r"(\w+_)?(sent(ence)?|text|stimulus|item|cond(ition)?|word|token|region|id|label)([ _.]?\w{1,6})?"
+    r"(\w+_)?(sent(ence)?|text|stimulus|item|cond(ition)?|word|token|region|id|label)"
+    r"([ _.]?\w{1,6})?"
 )
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?[a-z]?")
+# A line that a spreadsheet has put in quotes, because it has a separator or a quote.
+_QUOTED_CELL = re.compile(r'"(?=.*(,|;|""))([^"]|"")*"')
+# Prose has a space after a comma, except inside a number.
+_AFTER_PROSE_COMMA = re.compile(r" |\d{3}\b|\d+ ")
 _OTHER_FORMATS = {
     r'(\[\s*)?\{\s*"|\[\s*"[^"\n]*"\s*[,\]]': "JSON; `synlm suite` takes SyntaxGym and BLiMP files",
     r"\\data\\\s": "an ARPA model, which goes after --model",
@@ -31,62 +39,60 @@ _NOT_WORDS = {
 
 
 def require_prose(path: str | Path, text: str) -> None:
-    """Refuse a table or another format, and note what may not be meant as words."""
+    """Check that a file has one sentence on each line, and note what may not be meant as words.
+
+    Args:
+        path: The file's name.
+        text: Its content, or at least its first lines.
+
+    Raises:
+        InputError: If it is a table, or in another format.
+    """
     for pattern, kind in _OTHER_FORMATS.items():
         if re.match(rf"\s*({pattern})", text, re.IGNORECASE):
             raise error_at(path, None, f"expected one sentence a line, but this is {kind}")
-    lines = {
-        number: line
-        for number, line in enumerate(text.split("\n", _LINES_SEEN)[:_LINES_SEEN], 1)
-        if line.strip()
-    }
-    if not lines:
-        return
-    has_table_suffix = table_suffix(path) in (".csv", ".tsv", ".tab")
-    (first, top), *below = lines.items()
-    has_title = bool(below and _TEXT_HEADER.fullmatch(folded(top)) and len(top.split()) == 1)
-    separators = [
-        name
-        for mark, name in _SEPARATORS.items()
-        if _is_table(list(lines.values()), mark, has_table_suffix)
-    ]
-    is_quoted = any(
-        re.fullmatch(r'"([^"]|"")*(,|;|"")([^"]|"")*"', line) for line in lines.values()
-    )
-    if separators or (has_table_suffix and (has_title or is_quoted)):
-        cause = (
-            f"this is a table{f', with {separators[0]} between its columns' if separators else ''}"
-        )
-        advice = "give one sentence a line, or a header and `synlm surprisal FILE --column NAME`"
-        raise error_at(path, first, f"{cause}, and would be read as prose; {advice}")
-    if has_title or has_table_suffix or all("\t" in line.strip() for line in lines.values()):
-        note_at(
-            path,
-            first,
-            "each whole line was read as a sentence, this one too; a table needs --column NAME",
-        )
+    top = text.split("\n", _LINES_SEEN)[:_LINES_SEEN]
+    numbered = {number: line for number, line in enumerate(top, 1) if line.strip()}
+    if numbered:
+        _require_no_table(path, min(numbered), list(numbered.values()))
     for pattern, kind in _NOT_WORDS.items():
-        if found := [number for number, line in lines.items() if re.match(pattern, line.lstrip())]:
+        found = [number for number, line in numbered.items() if re.match(pattern, line.lstrip())]
+        if found:
             note_at(path, found[0], f"the line starts with {kind}, which was read as a word")
 
 
-def _is_table(lines: list[str], separator: str, has_table_suffix: bool) -> bool:
-    """Whether the lines have a header, or mostly equally many cells that do not look like prose with commas."""
-    rows = [next(csv.reader([line[:10_000]], delimiter=separator)) for line in lines]
-    [(width, count)] = Counter(len(row) for row in rows if len(row) > 1).most_common(1) or [(0, 0)]
+def _require_no_table(path: str | Path, first_line: int, lines: list[str]) -> None:
+    is_named_table = table_suffix(path) in (".csv", ".tsv", ".tab", ".xls")
+    has_title = len(lines) > 1 and _TEXT_HEADER.fullmatch(folded(lines[0]))
+    advice = "give one sentence a line, or a header and `synlm surprisal FILE --column NAME`"
+    for separator, name in _SEPARATORS.items():
+        if _has_columns(lines, separator, is_named_table):
+            cause = f"this is a table, with {name} between its columns"
+            raise error_at(path, first_line, f"{cause}, and would be read as prose; {advice}")
+    is_from_r = len(lines) > 1 and re.fullmatch(r'("[^" ]+" )+"[^" ]+"', lines[0].strip())
+    has_quoted_cells = any(map(_QUOTED_CELL.fullmatch, lines))
+    if is_from_r or (is_named_table and (has_title or has_quoted_cells)):
+        raise error_at(path, first_line, f"this is a table, and would be read as prose; {advice}")
+    if has_title or is_named_table or all("\t" in line.strip() for line in lines):
+        cause = "each whole line was read as a sentence, this one too"
+        note_at(path, first_line, f"{cause}; a table needs --column NAME")
+
+
+def _has_columns(lines: list[str], separator: str, is_named_table: bool) -> bool:
+    """Say whether the lines have a header, or mostly equally many cells that are not prose."""
+    rows = [split_line(line[:10_000], separator) for line in lines]
+    widths = Counter(len(row) for row in rows if len(row) > 1)
+    if not widths:
+        return False
+    [(width, count)] = widths.most_common(1)
     for row in rows[:_LINES_ABOVE_HEADER]:
-        names = [folded(cell) for cell in row]
-        is_header = (
-            len(row) > 1
-            and all(len(name.split()) <= 2 for name in names)
-            and row[-1][-1:] not in tuple(".?!")
-        )
-        known = sum(bool(_HEADER.fullmatch(name)) for name in names)
-        if is_header and known >= (1 if len(row) == width and 2 * count > len(rows) > 1 else 2):
+        heads_most_rows = len(row) == width and 2 * count > len(rows) > 1
+        if _known_column_names(row) >= (1 if heads_most_rows else 2):
             return True
-    if count < max(0.7 * len(rows), len(rows) - 1 if len(rows) < 10 else 0) and not (
-        count > 2 >= len(rows) - count
-    ):
+
+    # A title or two may stand above the rows.
+    others = len(rows) - count
+    if others > (2 if count > 2 else 0) and others > 0.3 * len(rows):
         return False
     rows = [row for row in rows if len(row) == width]
     columns = [[cell.strip() for cell in column] for column in zip(*rows, strict=True)]
@@ -94,16 +100,17 @@ def _is_table(lines: list[str], separator: str, has_table_suffix: bool) -> bool:
         return True
     if separator == "\t":
         filled = [column for column in columns if any(column)]
-        return len(filled) > 1 and (
-            has_table_suffix or any(" " in cell for column in filled for cell in column)
-        )
-    # Prose has a space after its commas, except inside a number.
-    tight = [
-        all(cell[:1] != " " and not re.match(r"\d{3}\b|\d+ ", cell) for cell in row[1:])
-        for row in rows
-    ]
-    return (
-        (has_table_suffix or len(rows) > 1)
-        and all(tight)
-        and any(any(column) for column in columns[1:])
-    )
+        has_spaces = any(" " in cell for column in filled for cell in column)
+        return len(filled) > 1 and (is_named_table or has_spaces)
+    later_cells = [cell for row in rows for cell in row[1:]]
+    is_prose = any(map(_AFTER_PROSE_COMMA.match, later_cells))
+    return (is_named_table or len(rows) > 1) and any(later_cells) and not is_prose
+
+
+def _known_column_names(row: list[str]) -> int:
+    """Count the usual names of columns in a row, if the row is short enough for a header."""
+    names = [folded(cell) for cell in row]
+    is_sentence = any(len(name.split()) > 2 for name in names) or row[-1].endswith(tuple(".?!"))
+    if len(row) < 2 or is_sentence:
+        return 0
+    return sum(bool(_HEADER.fullmatch(name)) for name in names)

@@ -1,266 +1,313 @@
-"""A user's table, from a file or a data frame: its header, its columns and its numbers."""
+"""Opening a user's table: a text file, an Excel file, several files, or a data frame."""
 
-import re
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hf_synlm.io import cells
+import numpy as np
+
+from hf_synlm.io.cells import column_name as column_name
+from hf_synlm.io.cells import from_spreadsheet_text
+from hf_synlm.io.delimited import (
+    LINES_ABOVE_HEADER,
+    HeaderTest,
+    Record,
+    Records,
+    records_under_header,
+    records_without_header,
+)
 from hf_synlm.io.errors import InputError, error_at, some
 from hf_synlm.io.files import read_text
 from hf_synlm.io.notes import note_at
-from hf_synlm.io.table_formats import (
-    Record,
-    delimited_records,
-    excel_sheets,
-    frame_rows,
-    table_suffix,
-)
+from hf_synlm.io.numbers import is_number
+from hf_synlm.io.table import DATA_FRAME, Names, name_list
+from hf_synlm.io.table import Table as Table
+from hf_synlm.io.table_formats import table_suffix
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_SEPARATORS = ",;\t|"
-_LINES_ABOVE_HEADER = 50
-_COULD_BE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
-_HAS_THOUSANDS = re.compile(r"[+-]?\d{1,3}([., '’]\d{3})+([.,]\d*)?")
-_HALFWAY_TO_A_THOUSAND = 1000**0.5
+    from hf_synlm.io.workbooks import Flaw, Sheet
+
+_TEXT = np.dtypes.StringDType()
+_ROWS_AT_ONCE = 2_000
+_BYTE_ORDER_MARK = "\ufeff"
+# How a real workbook starts: in Excel's old format, or as a ZIP file.
+_WORKBOOK_STARTS = (b"\xd0\xcf\x11\xe0", b"PK\x03\x04")
 
 
-@dataclass(frozen=True)
-class Table:
-    """A table of text. `header` and `rows` are as typed and equally wide.
-
-    `names` are the headers as `column_name` spells them, and `lines` the rows' line numbers.
-    """
-
-    path: str | Path
-    separator: str
-    header: list[str]
-    names: list[str]
-    rows: list[list[str]]
-    lines: list[int]
-
-    @cached_property
-    def columns(self) -> dict[str, list[str]]:
-        """The stripped cells of each column that has a name."""
-        return {
-            name: [row[place].strip() for row in self.rows]
-            for place, name in enumerate(self.names)
-            if name
-        }
-
-    def place(self, row: int) -> tuple[object, int | None]:
-        return self.path, self.lines[row]
-
-    def error(self, row: int, cause: str) -> InputError:
-        return error_at(*self.place(row), cause)
-
-    def note(self, rows: Sequence[int], text: str) -> None:
-        """Give one note for all the rows, if there are any. `text` is about the first."""
-        if rows:
-            note_at(
-                *self.place(rows[0]), text + (f" ({len(rows):,} such rows)" if rows[1:] else "")
-            )
-
-    def texts(self, column: str, default: str = "") -> list[str]:
-        return self.columns.get(column, [default] * len(self.lines))
-
-    def numbers(self, column: str) -> list[float]:
-        numbers = []
-        for row, number in enumerate(self.optional_numbers(column)):
-            if number is None:
-                raise self._not_a_number(column, row)
-            numbers.append(number)
-        return numbers
-
-    def optional_numbers(self, column: str) -> list[float | None]:
-        """The column's numbers, with None where a cell says that there is no value. `nan` and `inf` are numbers."""
-        numbers: list[float | None] = []
-        for row, cell in enumerate(self._with_decimal_points(column)):
-            try:
-                numbers.append(float(cell))
-            except ValueError:
-                if not (cells.is_missing(cell) or cells.is_spreadsheet_error(cell)):
-                    raise self._not_a_number(column, row) from None
-                numbers.append(None)
-        return numbers
-
-    def _not_a_number(self, column: str, row: int) -> InputError:
-        cell = self.columns[column][row]
-        if _HAS_THOUSANDS.fullmatch(cells.plain_digits(cell)):
-            return self.error(
-                row, f"the {column} {cell!r} has marks for thousands; write numbers like 1234.5"
-            )
-        return self.error(
-            row, f"the {column} {cell!r} is not a number" if cell else f"the {column} is empty"
-        )
-
-    def _with_decimal_points(self, column: str) -> list[str]:
-        """The cells with a point for a decimal comma. A mark that may stand for thousands is never guessed at."""
-        typed = [cells.plain_digits(cell) for cell in self.columns[column]]
-        marked = {
-            mark: [row for row, cell in enumerate(typed) if mark in cell and cell[-1].isdigit()]
-            for mark in ",."
-        }
-        mark, name = (",", "comma") if marked[","] else (".", "point")
-        if rows := marked[mark]:
-            first = typed[rows[0]]
-            cause = f"the {name} in the {column} {first!r} could mark decimals or thousands"
-            is_doubtful = all(_COULD_BE_THOUSANDS.fullmatch(typed[row]) for row in rows)
-            if mark == "," and (marked["."] or (is_doubtful and self.separator != ";")):
-                raise self.error(rows[0], f"{cause}; write numbers like 1234.5")
-            if is_doubtful and (
-                largest := max((float(cell) for cell in typed if cell.isdecimal()), default=0)
-            ):
-                cause += f", as another row has {largest:.0f}"
-                smallest = min(abs(float(typed[row].partition(mark)[0])) for row in rows)
-                if self.separator != "," and _HALFWAY_TO_A_THOUSAND * smallest < largest < 1000:
-                    raise self.error(rows[0], f"{cause}; write numbers like 1234.5")
-                self.note(rows, f"{cause}; it was read as decimals")
-        return [cell.replace(",", ".") for cell in typed]
-
-
-class _FrameTable(Table):
-    def place(self, row: int) -> tuple[object, int | None]:
-        return f"{self.path}, row {self.lines[row]} (from 0)", None
-
-
-def frame_table(frame: "pd.DataFrame", *required: str) -> Table:
-    """A data frame as a table, so that it is checked as a file is. Named index levels count as columns."""
-    source = "the data frame"
-    if levels := [
-        name for name in frame.index.names if name is not None and name not in frame.columns
-    ]:
-        frame = frame.reset_index(levels)
-    header = [str(name) for name in frame.columns]
-    names = _names(source, None, header)
-    if lacking := [name for name in required if name not in names]:
-        raise error_at(
-            source, None, f"there is no column {lacking[0]}; there are {some(header, 12)}"
-        )
-    if frame.empty:
-        raise error_at(source, None, "there are no rows")
-    rows = [["" if cell is None else str(cell) for cell in row] for row in frame_rows(frame)[1]]
-    return _FrameTable(source, ",", header, names, rows, list(range(len(rows))))
-
-
-def column_name(header: str) -> str:
-    """A header as `Table.columns` spells it: in lower case, with `_` between words."""
-    return cells.folded(cells.from_spreadsheet_text(header)).replace(" ", "_")
+class NoHeaderError(InputError):
+    """The file has no line with the columns that were wanted."""
 
 
 def read_table(
-    path: str | Path,
-    is_header: Callable[[Sequence[str]], bool],
-    expected: str,
-    *,
-    composed: bool = True,
+    path: str | Path, is_header: HeaderTest | None, expected: str = "", *, composed: bool = True
 ) -> Table:
-    """The table under the first line of a CSV, TSV or Excel file whose column names `is_header` accepts.
+    """Read a table from a text file or an Excel file. A title may stand above its header.
 
-    `expected` describes that line to the user. `composed` is as for `read_text`.
+    Args:
+        path: The file, or `-` for standard input.
+        is_header: Says whether some names, as `column_name` spells them, are the header. With
+            None the table has no header, and its columns are named 1, 2, 3 and so on.
+        expected: The header in words, for a message.
+        composed: Whether a letter and its accent become one character (NFC).
+
+    Raises:
+        NoHeaderError: If no line is the header.
+        InputError: If the rows do not fit under the header.
     """
-
-    def accepts(record: Record) -> bool:
-        return is_header([column_name(cell) for cell in record.cells])
-
-    if (suffix := table_suffix(path)) in (".xls", ".ods", ".numbers"):
-        raise error_at(path, None, f"a {suffix} file cannot be read; save it as .xlsx or .csv")
-    if suffix == ".xlsx":
-        return _excel_table(path, accepts, expected, composed)
-    lines = read_text(path, composed=composed).split("\n")
-    separators = "\t" + _SEPARATORS if suffix in (".tsv", ".tab") else _SEPARATORS
-    for start in range(min(len(lines), _LINES_ABOVE_HEADER)):
-        headers = {
-            separator: next(delimited_records(lines, separator, start)) for separator in separators
-        }
-        if widths := {
-            separator: len(header.cells) for separator, header in headers.items() if accepts(header)
-        }:
-            separator = max(widths, key=widths.__getitem__)
-            return _table(path, separator, delimited_records(lines, separator, start))
-    raise error_at(
-        path, None, f"found no header line with {expected}, separated by commas, semicolons or tabs"
-    )
+    if is_workbook(path):
+        return _workbook_table(path, is_header, expected, composed)
+    return text_table(path, read_text(path, composed=composed), is_header, expected)
 
 
-def _excel_table(
-    path: str | Path, accepts: Callable[[Record], bool], expected: str, composed: bool
+def text_table(
+    path: str | Path, text: str, is_header: HeaderTest | None, expected: str = ""
 ) -> Table:
-    found = {}
-    for name, records in excel_sheets(path, composed=composed).items():
-        if header := next(filter(accepts, records[:_LINES_ABOVE_HEADER]), None):
-            found[name] = records[header.line - 1 :]
-    if not found:
-        raise error_at(path, None, f"found no sheet with {expected}")
-    first, *others = found
-    if others:
-        note_at(path, None, f"only the sheet {first!r} was read, and not {some(map(repr, others))}")
-    # A sheet has no short or long rows: a remark to the right of the table is a column without a name.
-    width = max(len(record.cells) for record in found[first])
-    return _table(
-        path, ",", (Record(line, row + [""] * (width - len(row))) for line, row, _ in found[first])
-    )
+    """Do what `read_table` does, with the `text` of a file that has been read already."""
+    if is_header is None:
+        return _table(path, records_without_header(path, text))
+    records = records_under_header(path, text, lambda cells: is_header(_names(cells)))
+    if records is None:
+        first_line = text.lstrip()[:120].partition("\n")[0]
+        cause = f"found no header line with {expected}, separated by commas, semicolons or tabs"
+        raise NoHeaderError(f"{path}: {cause}; the file starts with {first_line!r}")
+    return _table(path, records)
 
 
 def read_columns(path: str | Path, *required: str) -> Table:
-    """The table in a file whose header has the `required` columns."""
+    """Read the table in a file whose header has the `required` columns."""
     return read_table(path, set(required).issubset, "the columns " + " and ".join(required))
 
 
-def _names(source: object, line: int | None, header: list[str]) -> list[str]:
-    for names in (
-        [column_name(cell) for cell in header],
-        ["_".join(cell.lower().split()) for cell in header],
-    ):
-        named = [name for name in names if name]
-        if len(set(named)) == len(named):
-            return names
-    raise error_at(
-        source, line, f"the column {Counter(named).most_common(1)[0][0]!r} appears twice"
+def read_stimulus_table(path: str | Path, text_columns: Names) -> Table:
+    """Read a table whose text is in these columns. Its accents stay as they were typed.
+
+    Args:
+        path: The file.
+        text_columns: The columns' names. For a table without a header, their numbers from 1.
+    """
+    names = name_list(text_columns)
+    if all(name.isdecimal() for name in names):
+        return _numbered_table(read_table(path, None, composed=False), names)
+
+    def is_header(header: Sequence[str]) -> bool:
+        is_one_name = isinstance(text_columns, str) and column_name(text_columns) in header
+        return is_one_name or set(_names(names)) <= set(header)
+
+    return read_table(path, is_header, f"the column {' and '.join(names)}", composed=False)
+
+
+def frame_table(frame: "pd.DataFrame", *required: str) -> Table:
+    """Return a data frame as a table, so that it is checked as a file is.
+
+    Args:
+        frame: The data frame. The named levels of its index count as columns.
+        required: The columns that it must have.
+    """
+    frame = with_index_as_columns(frame)
+    cells = []
+    for _, column in frame.items():
+        if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf":
+            cells.append(column.to_numpy())
+        else:
+            cells.append(column.astype(object).where(column.notna(), None).to_numpy())
+    header = [str(name) for name in frame.columns]
+    table = Table(DATA_FRAME, header, cells, np.arange(len(frame)))
+    for name in required:
+        table.find(name)
+    if frame.empty:
+        raise error_at(DATA_FRAME, None, "there are no rows")
+    return table
+
+
+def with_index_as_columns(frame: "pd.DataFrame") -> "pd.DataFrame":
+    """Return a data frame whose first columns are the named levels of its index."""
+    levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    return frame.reset_index(levels) if levels else frame
+
+
+def joined_tables(tables: Sequence[Table]) -> Table:
+    """Return the rows of several files as one table, with a last column `file`.
+
+    Raises:
+        InputError: If the files have different columns. Their order may differ.
+    """
+    first = tables[0]
+    parts: list[list[np.ndarray]] = [[] for _ in first.header]
+    flaws: dict[int, list[tuple[object, Flaw]]] = defaultdict(list)
+    for table in tables:
+        for place, own_place in enumerate(_matching_columns(first, table)):
+            parts[place].append(table.cells[own_place])
+            flaws[place] += table.flaws.get(own_place, ())
+
+    name = "file"
+    while name in first.names:
+        name = f"synlm_{name}"
+    if name != "file":
+        note_at(first.path, None, f"it has a column file already, so the files' names are {name}")
+    paths = np.array([str(table.path) for table in tables], object)
+    files = np.repeat(paths, [len(table) for table in tables])
+    return Table(
+        f"{first.path} and {len(tables) - 1:,} more",
+        [*first.header, name],
+        [*map(np.concatenate, parts), files],
+        np.concatenate([table.lines for table in tables]),
+        first.separator,
+        flaws,
+        files,
     )
 
 
-def _table(path: str | Path, separator: str, records: Iterable[Record]) -> Table:
-    header, *below = records
-    names, width = _names(path, header.line, header.cells), len(header.cells)
-    # Some programs end every row with a separator. In `1,While he read, the book fell.,` a sentence was cut in two.
-    filled = [record.cells for record in below if "".join(record.cells).strip()]
-    may_overhang = all(len(row) == len(filled[0]) and not _has_prose_comma(row) for row in filled)
-    rows, lines, repeats = [], [], []
-    for line, row, _ in below:
-        if not "".join(row).strip():
+def is_workbook(path: str | Path) -> bool:
+    """Say whether a file is an Excel file that we read. Some programs name a text file `.xls`.
+
+    Raises:
+        InputError: If it is a workbook of another kind.
+    """
+    suffix = table_suffix(path)
+    if suffix in (".xls", ".ods", ".numbers") and Path(path).is_file():
+        with Path(path).open("rb") as file:
+            is_binary = file.read(4) in _WORKBOOK_STARTS
+        if is_binary:
+            raise error_at(path, None, f"a {suffix} file cannot be read; save it as .xlsx or .csv")
+    return suffix == ".xlsx"
+
+
+def _names(cells: Sequence[str]) -> list[str]:
+    return [column_name(cell) for cell in cells]
+
+
+def _matching_columns(first: Table, other: Table) -> list[int]:
+    """Return the place in `other` of each column of `first`."""
+    if other.names == first.names:
+        return list(range(len(first.names)))
+    if sorted(other.names) != sorted(set(first.names)):
+        differing = some(sorted(set(first.names) ^ set(other.names))) or "those without a name"
+        cause = f"its columns differ from those of {first.path} ({differing})"
+        raise error_at(other.path, None, f"{cause}; give every file the same columns")
+    return [other.names.index(name) for name in first.names]
+
+
+def _numbered_table(table: Table, numbers: list[str]) -> Table:
+    """Check a table whose columns the user gave by number. It may have a header after all."""
+    top = table.take(range(min(len(table), LINES_ABOVE_HEADER)))
+    columns = [top.typed(place) for place in range(len(table.header))]
+    rows = [[cell.strip() for cell in cells] for cells in zip(*columns, strict=True)]
+    # A title has one cell.
+    first = next((row for row, cells in enumerate(rows) if sum(map(bool, cells)) > 1), 0)
+    has_only_numbers = [all(map(is_number, filter(None, cells[first + 1 :]))) for cells in columns]
+
+    # Regions are often named 1, 2, 3. A row of data may have those numbers too, but not over text.
+    header = rows[first]
+    if all(name in header and not has_only_numbers[header.index(name)] for name in numbers):
+        return replace(table.take(range(first + 1, len(table))), header=header)
+    for cells, are_numbers in zip(columns, has_only_numbers, strict=True):
+        is_name = any(map(str.isalpha, cells[first])) and cells[first] not in ("NA", "NULL")
+        if are_numbers and is_name and any(cells[first + 1 :]):
+            cause = f"this line looks like a header, with {cells[first]!r} above numbers"
+            raise table.error(first, f"{cause}; give the columns by their names")
+    table.note([0], "the columns were given by number, so this line was read as a row of data")
+    return table
+
+
+def _workbook_table(
+    path: str | Path, is_header: HeaderTest | None, expected: str, composed: bool
+) -> Table:
+    """Read the first sheet that has the header."""
+    from hf_synlm.io.workbooks import read_sheets
+
+    sheets = read_sheets(path, composed=composed)
+    header_lines = [(sheet, _header_line(sheet, is_header)) for sheet in sheets]
+    found = [(sheet, line) for sheet, line in header_lines if line is not None]
+    if not found:
+        raise NoHeaderError(f"{path}: found no sheet with {expected or 'any rows'}")
+    sheet, header_line = found[0]
+    if len(found) > 1:
+        others = some(repr(other.name) for other, _ in found[1:])
+        note_at(path, None, f"only the sheet {sheet.name!r} was read, and not {others}")
+
+    rows = {line: cells for line, cells in sheet.rows.items() if line >= header_line}
+    numbers = sorted({number for cells in rows.values() for number in cells})
+    names = rows.pop(header_line, None) or {number: str(number) for number in numbers}
+    header = [names.get(number, "") for number in numbers]
+    records = ((line, [rows[line].get(number, "") for number in numbers]) for line in sorted(rows))
+    table = _table(path, Records(header_line, header, records))
+    flaws = defaultdict(list)
+    for flaw in sheet.flaws:
+        if flaw.line > header_line and flaw.column in numbers:
+            flaws[numbers.index(flaw.column)].append((path, flaw))
+    return replace(table, flaws=flaws)
+
+
+def _header_line(sheet: "Sheet", is_header: HeaderTest | None) -> int | None:
+    if is_header is None:
+        return 0 if sheet.rows else None
+    for line, cells in islice(sheet.rows.items(), LINES_ABOVE_HEADER):
+        if is_header(_names(list(cells.values()))):
+            return line
+    return None
+
+
+def _table(path: str | Path, records: Records) -> Table:
+    """Gather the rows into columns, a few thousand at a time, so that few are Python objects."""
+    is_csv = table_suffix(path) == ".csv"
+    rows = _fitting_rows(path, records)
+    lines = []
+    parts: list[list[np.ndarray]] = [[] for _ in records.header]
+    for batch in iter(lambda: list(islice(rows, _ROWS_AT_ONCE)), []):
+        batch_lines, batch_rows = zip(*batch, strict=True)
+        lines.append(np.array(batch_lines))
+        for part, cells in zip(parts, zip(*batch_rows, strict=True), strict=True):
+            if is_csv and "'" in "".join(cells):
+                cells = tuple(map(from_spreadsheet_text, cells))
+            part.append(np.array(cells, _TEXT))
+    if not lines:
+        raise error_at(path, records.line, "there are no rows under the header")
+    columns = []
+    for part in parts:
+        columns.append(np.concatenate(part))
+        part.clear()
+    return Table(path, records.header, columns, np.concatenate(lines), records.separator)
+
+
+def _fitting_rows(path: str | Path, records: Records) -> Iterator[Record]:
+    """Give each row that holds data, as wide as the header."""
+    header = records.header
+    width = len(header)
+    lengths = set()
+    first_long_row = None
+    for line, cells in records.rows:
+        if not "".join(cells).strip():
             continue
-        if "".join(row[width:]).strip() or (len(row) > width and not may_overhang):
-            cause = f"{len(row)} cells under {width} headers; is there an unquoted {separator!r} in a cell"
-            raise error_at(path, line, cause + (', or a stray "?' if '"' in "".join(row) else "?"))
         # Files that were joined bring their headers and byte-order marks along.
-        if row[0].startswith("\ufeff"):
-            row[0] = row[0][1:].strip('"')
-            is_repeat = row == header.cells
-        else:
-            is_repeat = width > 1 and row == header.cells
-        if is_repeat:
-            repeats.append(line)
+        starts_a_file = cells[0].startswith(_BYTE_ORDER_MARK)
+        if starts_a_file:
+            cells[0] = cells[0][1:].strip('"')
+        if cells == header and records.line and (width > 1 or starts_a_file):
+            note_at(path, line, "the header stands here again, and was skipped")
             continue
-        rows.append(row[:width] + [""] * (width - len(row)))
-        lines.append(line)
-    if doubtful := [record for record in below if record.warning]:
-        others = f" ({len(doubtful):,} such rows)" if doubtful[1:] else ""
-        note_at(path, doubtful[0].line, doubtful[0].warning + others)
-    if repeats:
-        note_at(path, repeats[0], "the header stands here again, and was skipped")
-    if not rows:
-        raise error_at(path, header.line, "there are no rows under the header")
-    if table_suffix(path) == ".csv":
-        rows = [[cells.from_spreadsheet_text(cell) for cell in row] for row in rows]
-    return Table(path, separator, header.cells, names, rows, lines)
+        lengths.add(len(cells))
+        if len(cells) > width:
+            first_long_row = first_long_row or (line, cells)
+            # Some programs end every row with a separator. But in `1,He read, and it fell.,`
+            # a sentence was cut in two, as the space shows.
+            has_prose_comma = any(cell.startswith(" ") for cell in cells[1:])
+            if has_prose_comma or "".join(cells[width:]).strip():
+                raise _too_many_cells(path, records, (line, cells))
+        if len(cells) != width:
+            cells = cells[:width] + [""] * (width - len(cells))
+        yield line, cells
+    if first_long_row and len(lengths) > 1:
+        raise _too_many_cells(path, records, first_long_row)
 
 
-def _has_prose_comma(row: list[str]) -> bool:
-    """Whether a space follows one of the row's separators, as in prose."""
-    return any(cell.startswith(" ") for cell in row[1:])
+def _too_many_cells(path: str | Path, records: Records, row: Record) -> InputError:
+    line, cells = row
+    counts = f"{len(cells)} cells under {len(records.header)} headers"
+    stray = ', or a stray "' if '"' in "".join(cells) else ""
+    question = f"is there an unquoted {records.separator!r} in a cell{stray}?"
+    return error_at(path, line, f"{counts}; {question}")

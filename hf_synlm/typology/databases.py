@@ -4,9 +4,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Set
-from dataclasses import replace
 from functools import lru_cache
-from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -139,12 +137,8 @@ def read_cldf(path: Path, features: Features, weighting: str) -> Database:
 
 def _rows_of(table: Table, column: str, names: Set[str]) -> Table:
     """The rows that have one of these folded names in a column. Most of a large database is about other things."""
-    place = table.names.index(column)
-    is_wanted = [folded(row[place]) in names for row in table.rows]
-    return replace(
-        table,
-        rows=list(compress(table.rows, is_wanted)),
-        lines=list(compress(table.lines, is_wanted)),
+    return table.take(
+        [row for row, cell in enumerate(table.texts(column)) if folded(cell) in names]
     )
 
 
@@ -223,7 +217,7 @@ def _first_rows_of_languages(
             if name not in {*coded, *_FAMILY_COLUMNS, *_GENUS_COLUMNS}
         )
         named = next(
-            (name for name in others if len(set(table.columns[name])) > 0.8 * len(table.rows)), ""
+            (name for name in others if len(set(table.columns[name])) > 0.8 * len(table)), ""
         )
     names, identifiers = table.texts(named), table.texts(identifier)
     firsts, merged, namesakes = list(range(len(names))), [], []

@@ -2,7 +2,6 @@
 
 import re
 from collections import defaultdict
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -48,9 +47,7 @@ def perplexity_table(source: str | Path | pd.DataFrame, orders: Orders | None = 
         raise error_at(
             table.path, None, f"it has only the order {ATTESTED_ORDER}, which is not scored"
         )
-    return replace(
-        table, rows=[table.rows[row] for row in rows], lines=[table.lines[row] for row in rows]
-    )
+    return table.take(rows)
 
 
 def read_perplexities(table: Table, orders: Orders) -> pd.DataFrame:

@@ -160,7 +160,7 @@ def _numbers(table: Table, column: str) -> Floats:
         if set(spellings.values()) <= _TRUTH_VALUES.keys():
             numbers = {cell: _TRUTH_VALUES[word] for cell, word in spellings.items()}
             return np.array([numbers.get(cell, np.nan) for cell in cells])
-    return np.array(table.optional_numbers(column), float)
+    return table.floats(column)
 
 
 def _plain(level: str) -> str:

@@ -1,65 +1,73 @@
 """Finding suites in files, folders and data frames, and telling their formats apart."""
 
-import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import pandas as pd
 
 from hf_synlm.evaluation.suites.items import Suite
-from hf_synlm.evaluation.suites.pairs import PairColumns, clams_suite, is_clams, pair_suites
+from hf_synlm.evaluation.suites.pairs import PairLayout, pair_suites
 from hf_synlm.evaluation.suites.syntaxgym import syntaxgym_suite
-from hf_synlm.io.errors import InputError, error_at, some
+from hf_synlm.io.errors import InputError, some
 from hf_synlm.io.files import read_text
+from hf_synlm.io.json_rows import JSON_SUFFIXES, json_table, json_values
 from hf_synlm.io.notes import note
 from hf_synlm.io.overwriting import require_not_output, writing_to
+from hf_synlm.io.prose import require_prose
 from hf_synlm.io.table_formats import TABLE_SUFFIXES, table_suffix
-from hf_synlm.io.tables import Table, column_name, frame_table, read_table
+from hf_synlm.io.tables import (
+    NoHeaderError,
+    Table,
+    frame_table,
+    is_workbook,
+    read_table,
+    text_table,
+)
 
-_JSON_SUFFIXES = (".json", ".jsonl")
-_WORKBOOK_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers")
-_SUFFIXES = (*_JSON_SUFFIXES, *TABLE_SUFFIXES, ".txt")
+_SUFFIXES = (*JSON_SUFFIXES, *TABLE_SUFFIXES, ".txt")
 _STARTS_AS_JSON = re.compile(r'[\s\[]*\{\s*"')
-_key = lru_cache(maxsize=1_000)(column_name)  # every line of JSON repeats the same keys
+_STARTS_AS_CLAMS = re.compile(r"\s*(true|false) *\t", re.IGNORECASE)
 
 Source: TypeAlias = str | Path | pd.DataFrame
 
 
-class _NoSuiteError(InputError):
-    """The file holds something else. In a folder it is skipped, while a faulty suite is refused."""
-
-
 def read_suites(
-    sources: Source | Sequence[Source], columns: PairColumns | None = None
+    sources: Source | Sequence[Source], layout: PairLayout | None = None
 ) -> list[Suite]:
-    """The suites of the files and data frames, and of all suite files under the folders. No file is read twice."""
+    """Read the suites of some files, folders and data frames. No file is read twice.
+
+    Args:
+        sources: One or more. A file in a folder is skipped, with a note, if it holds no suite.
+        layout: What the user said about the columns and rows of minimal pairs.
+
+    Returns:
+        The suites, each with a name of its own.
+
+    Raises:
+        InputError: If a suite is faulty, or there is none.
+    """
     sources = [sources] if isinstance(sources, Source) else list(sources)
-    columns = columns or PairColumns()
+    layout = layout or PairLayout()
     found: list[tuple[object, Suite]] = []
     seen: set[Path] = set()
     for number, source in enumerate(sources, 1):
         if isinstance(source, pd.DataFrame):
-            found += [
-                (number, suite) for suite in _table_suites(frame_table(source), columns, "pairs")
-            ]
+            suites = pair_suites(frame_table(source), layout, "pairs")
+            found += [(number, suite) for suite in suites]
             continue
         is_folder = Path(source).is_dir()
         for path in _files_under(Path(source)) if is_folder else [source]:
             if Path(path).resolve() not in seen:
                 seen.add(Path(path).resolve())
-                found += [
-                    (path, suite)
-                    for suite in (_read_or_skip if is_folder else _read)(path, columns)
-                ]
+                suites = _read_or_skip(path, layout) if is_folder else _read(path, layout)
+                found += [(path, suite) for suite in suites]
     if not found:
-        raise InputError(
-            f"{some(sources)}: found no SyntaxGym suite and no minimal pairs in files named {some(_SUFFIXES)}"
-        )
+        cause = f"found no SyntaxGym suite and no minimal pairs in files named {some(_SUFFIXES, 9)}"
+        raise InputError(f"{some(sources)}: {cause}")
     counts = Counter(suite.name for _, suite in found)
     return [
         suite if counts[suite.name] == 1 else replace(suite, name=f"{suite.name} ({source})")
@@ -68,112 +76,78 @@ def read_suites(
 
 
 def _files_under(folder: Path) -> Iterator[Path]:
-    """Hidden files are left out, and so are the lock files of an open spreadsheet."""
+    """Give a folder's files, but not hidden ones or the lock files of an open spreadsheet."""
     for path in sorted(folder.rglob("*")):
         is_hidden = any(part.startswith((".", "~$")) for part in path.relative_to(folder).parts)
-        if table_suffix(path) in _SUFFIXES and path.is_file() and not is_hidden:
+        is_about_folder = re.match(r"readme|licen[cs]e", path.name, re.IGNORECASE)
+        is_candidate = table_suffix(path) in _SUFFIXES and path.is_file()
+        if is_candidate and not (is_hidden or is_about_folder):
             yield path
 
 
-def _read_or_skip(path: str | Path, columns: PairColumns) -> list[Suite]:
+def _read_or_skip(path: str | Path, layout: PairLayout) -> list[Suite]:
     try:
         with writing_to({}):  # last time's results may lie in the folder, and may be written again
-            suites = _read(path, columns)
-    except _NoSuiteError as error:
+            suites = _read(path, layout)
+    except NoHeaderError as error:
         note(f"{error}; it was skipped")
         return []
     require_not_output(path)
     return suites
 
 
-def _read(path: str | Path, columns: PairColumns) -> list[Suite]:
-    name, suffix = Path(str(path).removesuffix(".gz")).stem, table_suffix(path)
-    if suffix not in _WORKBOOK_SUFFIXES:
-        text = read_text(path, composed=False)
-        if suffix in _JSON_SUFFIXES or _STARTS_AS_JSON.match(text):
-            return _json_suites(text, path, columns, name)
-        if is_clams(text):
-            return [clams_suite(text, path, name)]
-        if not Path(path).is_file():
-            raise error_at(
-                path, None, "a table of pairs cannot come from a pipe; save it as a file"
-            )
-    return _table_suites(_pairs_table(path, columns), columns, name)
-
-
-def _pairs_table(path: str | Path, columns: PairColumns) -> Table:
-    has_header = False
-
-    def is_header(names: Sequence[str]) -> bool:
-        nonlocal has_header
-        has_header |= bool(columns.among(names))
-        return bool(columns.among(names))
-
+def _read(path: str | Path, layout: PairLayout) -> list[Suite]:
+    name = Path(str(path).removesuffix(".gz")).stem
+    if is_workbook(path):
+        table = read_table(path, layout.is_header, layout.description, composed=False)
+        return pair_suites(table, layout, name)
+    text = read_text(path, composed=False)
+    if table_suffix(path) in JSON_SUFFIXES or _STARTS_AS_JSON.match(text):
+        return _json_suites(path, text, layout, name)
+    if _STARTS_AS_CLAMS.match(text):
+        labelled = replace(layout, column="sentence", label="label", good=None, bad=None)
+        return pair_suites(_clams_table(path, text), labelled, name)
     try:
-        return read_table(path, is_header, columns.description, composed=False)
-    except InputError as error:
-        if has_header:
+        table = text_table(path, text, layout.is_header, layout.description)
+    except NoHeaderError:
+        if not layout.rows:
             raise
-        raise _NoSuiteError(error) from error
+        table = _table_of_lines(path, text, layout)
+        layout = replace(layout, column="sentence", label=None, good=None, bad=None)
+    return pair_suites(table, layout, name)
 
 
-def _table_suites(table: Table, columns: PairColumns, name: str) -> list[Suite]:
-    cells = table.columns
-    records = (
-        (table.place(row), {key: cells[key][row] for key in cells})
-        for row in range(len(table.rows))
-    )
-    return pair_suites(records, list(cells), columns, name)
+def _clams_table(path: str | Path, text: str) -> Table:
+    """Read CLAMS' lines, each of which is `True` or `False`, a tab and a sentence."""
+    table = text_table(path, text, None)
+    if len(table.header) > 2:
+        rows = [row for row, cell in enumerate(table.texts(2)) if cell]
+        if rows:
+            cause = "expected only a label and a sentence, but there is a third column"
+            raise table.error(rows[0], cause)
+    return replace(table, header=["label", "sentence"], cells=table.cells[:2])
 
 
-def _json_suites(text: str, path: str | Path, columns: PairColumns, name: str) -> list[Suite]:
-    values = list(_json_values(text, path))
-    if len(values) == 1 and isinstance(values[0][1], list):
-        values = [(None, value) for value in values[0][1]]
-    records = [((path, line), value if isinstance(value, dict) else {}) for line, value in values]
-    keys = list(dict.fromkeys(key for _, record in records for key in record))
-    if columns.among(keys):
-        return pair_suites(records, keys, columns, name)
-    if "items" in keys or "predictions" in keys:
-        return [syntaxgym_suite(record, path, name) for _, record in records]
-    cause = f"it has neither SyntaxGym's items and predictions nor {columns.description}"
-    raise _NoSuiteError(
-        f"{path}: this is no test suite: {cause}"
-        + (f"; its keys are {some(keys, 12)}" if keys else "")
-    )
+def _table_of_lines(path: str | Path, text: str, layout: PairLayout) -> Table:
+    """Read a file with one sentence on each line, as Zorro has them."""
+    try:
+        require_prose(path, text)
+    except InputError as error:
+        raise NoHeaderError(f"{path}: this is a table without {layout.description}") from error
+    lines = {number: line for number, line in enumerate(text.split("\n"), 1) if line.strip()}
+    if not lines:
+        raise NoHeaderError(f"{path}: the file has no sentences")
+    return Table.of_values(path, {"sentence": list(lines.values())}, list(lines))
 
 
-def _json_values(text: str, path: str | Path) -> Iterator[tuple[int | None, Any]]:
-    """One JSON value after another, each with its line."""
-    decoder, line, start = (
-        json.JSONDecoder(object_pairs_hook=_json_object, parse_float=_json_number),
-        1,
-        0,
-    )
-    while True:
-        while text[start : start + 1].isspace():
-            line, start = line + (text[start] == "\n"), start + 1
-        if start == len(text):
-            return
-        try:
-            value, end = decoder.raw_decode(text, start)
-        except json.JSONDecodeError as error:
-            raise error_at(path, error.lineno, f"not valid JSON ({error.msg})") from error
-        except (ValueError, RecursionError) as error:
-            cause = "its nesting is too deep" if isinstance(error, RecursionError) else str(error)
-            raise error_at(path, line, f"not a valid suite: {cause}") from error
-        yield line, value
-        line, start = line + text.count("\n", start, end), end
-
-
-def _json_number(text: str) -> float:
-    """pandas and R write region 5 as 5.0."""
-    return int(float(text)) if float(text).is_integer() else float(text)
-
-
-def _json_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """Keys are spelt as a table's columns are."""
-    keys = [_key(key) for key, _ in pairs]
-    if len(set(keys)) < len(keys):
-        raise ValueError(f"the key {Counter(keys).most_common(1)[0][0]!r} is repeated")
-    return {key: value for key, (_, value) in zip(keys, pairs, strict=True)}
+def _json_suites(path: str | Path, text: str, layout: PairLayout, name: str) -> list[Suite]:
+    values = json_values(path, text)
+    documents = [value for _, value in values if isinstance(value, dict)]
+    keys = list(dict.fromkeys(key for document in documents for key in document))
+    if not layout.is_header(keys) and ("items" in keys or "predictions" in keys):
+        return [syntaxgym_suite(document, path, name) for _, document in values]
+    if not layout.is_header(keys):
+        cause = f"it has neither SyntaxGym's items and predictions nor {layout.description}"
+        its_keys = f"; its keys are {some(keys, 12)}" if keys else ""
+        raise NoHeaderError(f"{path}: this is no test suite: {cause}{its_keys}")
+    return pair_suites(json_table(path, values), layout, name)

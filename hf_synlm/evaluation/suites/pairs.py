@@ -1,46 +1,61 @@
-"""Minimal pairs: records with a good and a bad sentence, or CLAMS' labelled lines."""
+"""Minimal pairs: a good and a bad sentence in two columns of a table, or on two of its rows."""
 
-import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
+from hf_synlm.data.joining import join_cells
 from hf_synlm.evaluation.suites.formulas import Formula
 from hf_synlm.evaluation.suites.items import Item, Suite, checked_regions
-from hf_synlm.io.cells import note_look_alikes
+from hf_synlm.io.cells import column_name, folded
 from hf_synlm.io.errors import InputError, error_at, some
-from hf_synlm.io.tables import column_name
+from hf_synlm.io.groups import group_rows
+from hf_synlm.io.table import Table, name_list
+
+GOOD, BAD = "good", "bad"
+_GOOD_IS_LIKELIER = Formula.parse(f"(*;%{GOOD}%) < (*;%{BAD}%)")
 
 # The good column, the bad one, and any other that must be there.
 _USUAL_COLUMNS = (
     ("sentence_good", "sentence_bad"),  # BLiMP
     ("good_sentence", "bad_sentence"),  # JBLiMP
-    (
-        "source_sentence",
-        "target_sentence",
-        "pid",
-    ),  # RuBLiMP; elsewhere these names do not say which is good
+    ("source_sentence", "target_sentence", "pid"),  # RuBLiMP; elsewhere either may be the good one
     ("sen", "wrong_sen"),  # MultiBLiMP
     ("good", "bad"),
     ("grammatical", "ungrammatical"),
     ("acceptable", "unacceptable"),
 )
+_SENTENCE_COLUMNS = ("sentence", "text")
+_LABEL_COLUMNS = ("label", "grammatical", "acceptable", "grammaticality", "acceptability")
+# CLiMP numbers its columns: the phenomenon, the paradigm, the sentence and the label.
+_CLIMP_HEADER = ["", "0", "1", "2", "3"]
+_GOOD_LABELS = ("1", "1.0", "true", "yes", "good", "grammatical", "acceptable", "correct")
+_BAD_LABELS = ("0", "0.0", "false", "no", "bad", "ungrammatical", "unacceptable", "incorrect")
+_PREFIX_COLUMNS = ("prefix", "preamble", "context")
 _ID_COLUMNS = ("pairid", "pair_id", "id", "item")
 _PARADIGM_COLUMN = "uid"
-_GOOD_IS_LIKELIER = Formula.parse("(*;%good%) < (*;%bad%)")
-_LABELLED_LINE = re.compile(r"\s*(?P<label>true|false) *\t(?P<sentence>.*)", re.IGNORECASE)
-
-# A file and a line, as `error_at` takes them.
-Place = tuple[object, int | None]
 
 
 @dataclass(frozen=True)
-class PairColumns:
-    """The columns or JSON keys that the user named. `group` is the one whose values name the suites."""
+class PairLayout:
+    """What the user said about a table of pairs.
+
+    Attributes:
+        good: The column of good sentences, where a pair is one row.
+        bad: The column of bad sentences.
+        column: The column of sentences, where a pair is two rows.
+        label: The column that says which of those rows is good.
+        rows: The order of two rows that have no labels: `good,bad` or `bad,good`.
+        prefix: The column of the words that come before both sentences, or `none`.
+        group: The column whose values name the suites.
+    """
 
     good: str | None = None
     bad: str | None = None
+    column: str | None = None
+    label: str | None = None
+    rows: str | Sequence[str] | None = None
+    prefix: str | None = None
     group: str | None = None
 
     def __post_init__(self) -> None:
@@ -48,103 +63,178 @@ class PairColumns:
             raise InputError("give both --good and --bad, or neither")
         if self.good and self.bad and column_name(self.good) == column_name(self.bad):
             raise InputError(f"--good and --bad both name the column {self.good}")
+        if self.good and (self.column or self.label):
+            raise InputError("a pair is in two columns (--good, --bad) or on two rows (--column)")
+        if self.rows and sorted(self.row_order) != [BAD, GOOD]:
+            raise InputError(f"--rows is good,bad or bad,good, not {self.rows!r}")
 
-    def among(self, names: Collection[str]) -> tuple[str, str] | None:
-        """The good and the bad column, if `names` has both."""
-        given = (
-            [(column_name(self.good), column_name(self.bad))] if self.good and self.bad else None
-        )
-        return next(
-            (
-                (columns[0], columns[1])
-                for columns in given or _USUAL_COLUMNS
-                if {*columns} <= {*names}
-            ),
-            None,
-        )
+    @property
+    def row_order(self) -> list[str]:
+        """The conditions of a pair's two rows, or an empty list if the user gave none."""
+        return [name.lower() for name in name_list(self.rows)] if self.rows else []
 
     @property
     def description(self) -> str:
+        """The columns that are looked for, for a message."""
         if self.good:
             return f"the columns {self.good} and {self.bad}"
-        return "a good and a bad sentence (sentence_good and sentence_bad, or the columns that --good and --bad name)"
+        if self.column and (self.label or self.rows):
+            return f"the column {' and '.join(filter(None, [self.column, self.label]))}"
+        if self.rows:
+            return "a column sentence, or the one that --column names"
+        return (
+            "a good and a bad sentence (sentence_good and sentence_bad, or the columns that "
+            "--good and --bad name; for pairs on successive lines without labels, give "
+            "--rows good,bad or --rows bad,good)"
+        )
+
+    def is_header(self, names: Sequence[str]) -> bool:
+        """Say whether a table with these columns holds pairs."""
+        if self.two_columns(names):
+            return True
+        sentences, labels = self.sentence_and_label(names)
+        return bool(sentences and (labels or self.rows))
+
+    def two_columns(self, names: Collection[str]) -> tuple[str, str] | None:
+        """Return the good and the bad column, if `names` has both."""
+        if self.column or self.label:
+            return None
+        given = [(column_name(self.good), column_name(self.bad))] if self.good and self.bad else []
+        for columns in given or _USUAL_COLUMNS:
+            if set(columns) <= set(names):
+                return columns[0], columns[1]
+        return None
+
+    def sentence_and_label(self, names: Sequence[str]) -> tuple[str | None, str | None]:
+        """Return the column of sentences and that of their labels, as far as `names` has them."""
+        is_our_result = "suite" in names and "accuracy" in names  # it has a column `text`
+        if self.good or is_our_result:
+            return None, None
+        is_climp = list(names) == _CLIMP_HEADER
+        sentences = _first_among(names, self.column, ("2",) if is_climp else _SENTENCE_COLUMNS)
+        labels = _first_among(names, self.label, ("3",) if is_climp else _LABEL_COLUMNS)
+        if self.label and not labels:
+            return None, None
+        return sentences, labels
 
 
-def pair_suites(
-    records: Iterable[tuple[Place, Mapping[str, Any]]],
-    names: Collection[str],
-    columns: PairColumns,
-    default_name: str,
-) -> list[Suite]:
-    """A suite for each group of records. `names` are the keys that the records have."""
-    sentence_columns = columns.among(names)
-    if not sentence_columns:
-        raise InputError(f"minimal pairs need {columns.description}; there are {some(names, 12)}")
-    group = column_name(columns.group or _PARADIGM_COLUMN)
-    id_column = next((name for name in _ID_COLUMNS if name in names), "")
+class _Pair(NamedTuple):
+    """The rows of a pair's good and bad sentence, which may be the same row."""
+
+    good_row: int
+    bad_row: int
+
+
+def pair_suites(table: Table, layout: PairLayout, default_name: str) -> list[Suite]:
+    """Make a suite of each group of a table's pairs.
+
+    Args:
+        table: The pairs.
+        layout: What the user said about them.
+        default_name: The name of a suite whose pairs are in no named group.
+
+    Raises:
+        InputError: If a pair lacks a sentence, its label or its group.
+    """
+    if not layout.is_header(table.names):
+        cause = f"minimal pairs need {layout.description}; there are {some(table.header, 12)}"
+        raise error_at(table.path, None, cause)
+    columns = layout.two_columns(table.names)
+    if columns:
+        pairs = [_Pair(row, row) for row in range(len(table))]
+    else:
+        sentences, labels = layout.sentence_and_label(table.names)
+        columns = (str(sentences), str(sentences))
+        pairs = _pairs_of_rows(table, labels, layout.row_order)
+
+    good = _sentences(table, columns[0], layout.prefix)
+    bad = _sentences(table, columns[1], layout.prefix)
+    suite_names = _suite_names(table, layout.group, default_name)
+    ids = table.texts(_first_among(table.names, None, _ID_COLUMNS) or "")
     groups: dict[str, list[Item]] = {}
-    for index, (place, record) in enumerate(records):
-        if columns.group and group not in names:
-            raise error_at(
-                place[0],
-                None,
-                f"there is no column {columns.group} for --group; it has {some(names, 12)}",
-            )
+    for number, (good_row, bad_row) in enumerate(pairs):
+        if suite_names[good_row] != suite_names[bad_row]:
+            both = f"{suite_names[good_row]} and {suite_names[bad_row]}"
+            raise table.error(max(good_row, bad_row), f"this pair's two rows are in {both}")
+        item = Item(ids[good_row] or str(number), {GOOD: good[good_row], BAD: bad[bad_row]})
+        groups.setdefault(suite_names[good_row], []).append(item)
+    return [
+        Suite(name, items, [_GOOD_IS_LIKELIER], region_names={1: "sentence"}, is_pairs=True)
+        for name, items in groups.items()
+    ]
+
+
+def _first_among(names: Collection[str], given: str | None, usual: Sequence[str]) -> str | None:
+    """Return the column that the user named, or else the first usual one, if `names` has it."""
+    wanted = [column_name(given)] if given else usual
+    return next((name for name in wanted if name in names), None)
+
+
+def _pairs_of_rows(table: Table, label_column: str | None, order: list[str]) -> list[_Pair]:
+    """Pair each odd row with the next. Labels say which is good; without any, `order` does."""
+    conditions = _conditions(table, label_column) if label_column else order * len(table)
+    pairs = []
+    for first in range(0, len(table) - 1, 2):
+        if conditions[first] == conditions[first + 1]:
+            cause = f"this sentence and the one before are both {conditions[first]}"
+            advice = "a pair is a good and a bad one on successive rows"
+            raise table.error(first + 1, f"{cause}; {advice}")
+        if order and conditions[first] != order[0]:
+            cause = f"the label says that this sentence is {conditions[first]}"
+            raise table.error(first, f"{cause}, against --rows {','.join(order)}")
+        is_good_first = conditions[first] == GOOD
+        pairs.append(_Pair(first, first + 1) if is_good_first else _Pair(first + 1, first))
+    if len(table) % 2:
+        cause = "this last sentence has no partner, so a line is missing or one too many"
+        raise table.error(len(table) - 1, cause)
+    return pairs
+
+
+def _conditions(table: Table, label_column: str) -> list[str]:
+    meanings = dict.fromkeys(_GOOD_LABELS, GOOD) | dict.fromkeys(_BAD_LABELS, BAD)
+    labels = table.filled(label_column)
+    for row, label in enumerate(labels):
+        if folded(label) not in meanings:
+            cause = f"the label {label!r} does not say whether the sentence is good"
+            raise table.error(row, f"{cause}; write 1 and 0, True and False, or good and bad")
+    return [meanings[folded(label)] for label in labels]
+
+
+def _sentences(table: Table, column: str, prefix: str | None) -> list[dict[int, str]]:
+    """Return each row's sentence, with its prefix, as the one region of a condition."""
+    name = table.title(column)
+    cells = [cell.strip() for cell in table.stimuli(column)]
+    prefixes = _prefixes(table, prefix, cells)
+    sentences = []
+    for row, value in enumerate(table.values(column)):
+        if isinstance(value, bool | dict | list):
+            raise table.error(row, f"{name} is not text")
+        if not cells[row]:
+            raise table.error(row, f"{name} is empty")
+        sentence, _ = join_cells([prefixes[row], cells[row]])
         try:
-            good, bad = (_sentence(record, column) for column in sentence_columns)
+            sentences.append(checked_regions(name, {1: sentence}))
         except InputError as error:
-            raise error_at(*place, f"pair {index + 1}: {error}") from error
-        item = Item(_text(record.get(id_column)) or str(index), {"good": good, "bad": bad})
-        groups.setdefault(_text(record.get(group)) or default_name, []).append(item)
-    note_look_alikes(default_name, ((name,) for name in groups))
-    return [_suite(name, items) for name, items in groups.items()]
+            raise table.error(row, str(error)) from error
+    return sentences
 
 
-def is_clams(text: str) -> bool:
-    return bool(_LABELLED_LINE.match(text))
+def _prefixes(table: Table, prefix: str | None, sentences: list[str]) -> list[str]:
+    """Return the words before each sentence. A column of such words is never ignored in silence."""
+    if prefix and (table.has(prefix) or prefix.lower() != "none"):
+        return [cell.strip() for cell in table.stimuli(table.find(prefix))]
+    unused = None if prefix else _first_among(table.names, None, _PREFIX_COLUMNS)
+    if unused and not all(map(str.startswith, sentences, table.texts(unused))):
+        name = table.title(unused)
+        cause = f"its sentences do not start with the words in the column {name}"
+        advice = f"give --prefix {name} to put those first, or --prefix none to leave them out"
+        raise error_at(table.path, None, f"{cause}; {advice}")
+    return [""] * len(table)
 
 
-def clams_suite(text: str, path: str | Path, name: str) -> Suite:
-    """Each line is `True` or `False`, a tab and a sentence. A pair is a true line and the false one after it."""
-    sentences = list(_alternating(text, path))
-    pairs = zip(sentences[::2], sentences[1::2], strict=True)
-    return _suite(
-        name,
-        [Item(str(index), {"good": good, "bad": bad}) for index, (good, bad) in enumerate(pairs)],
-    )
-
-
-def _alternating(text: str, path: str | Path) -> Iterator[dict[int, str]]:
-    lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
-    for index, (number, line) in enumerate(lines):
-        label, match = "False" if index % 2 else "True", _LABELLED_LINE.match(line)
-        if not match or match["label"].capitalize() != label:
-            raise error_at(
-                path,
-                number,
-                f"expected {label}, a tab and a sentence, as True and False lines alternate",
-            )
-        if "\t" in match["sentence"].strip():
-            raise error_at(
-                path, number, "expected only a label and a sentence, but there is a third column"
-            )
-        try:
-            yield checked_regions("the sentence", {1: match["sentence"]})
-        except InputError as error:
-            raise error_at(path, number, str(error)) from error
-    if len(lines) % 2:
-        raise error_at(path, lines[-1][0], "this True line has no False line after it")
-
-
-def _sentence(record: Mapping[str, Any], column: str) -> dict[int, str]:
-    if not isinstance(record.get(column), str):
-        raise InputError(f"{column} is missing, or is not text")
-    return checked_regions(column, {1: record[column]})
-
-
-def _text(value: object) -> str:
-    return "" if value is None else str(value).strip()
-
-
-def _suite(name: str, items: list[Item]) -> Suite:
-    return Suite(name, items, [_GOOD_IS_LIKELIER], region_names={1: "sentence"}, is_pairs=True)
+def _suite_names(table: Table, group: str | None, default_name: str) -> list[str]:
+    """Return the name of each row's suite."""
+    if not group and not any(table.texts(_PARADIGM_COLUMN)):
+        return [default_name] * len(table)
+    groups = group_rows(table, [table.find(group or _PARADIGM_COLUMN)])
+    return [groups.names[code][0] for code in groups.codes]

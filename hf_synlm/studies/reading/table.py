@@ -89,7 +89,7 @@ class _WordRows:
         self.table, self._position = table, position
         self._numbers: dict[str, Floats] = {}
         columns = [self._filled(name) for name in settings.group or ()]
-        names = list(zip(*columns, strict=True)) or [()] * len(table.rows)
+        names = list(zip(*columns, strict=True)) or [()] * len(table)
         numbers = {
             name: number for number, name in enumerate(sorted(set(names), key=_natural_order))
         }
@@ -253,7 +253,8 @@ class _WordRows:
         """The user's rows, with columns of numbers as numbers. The columns `texts` stay as they were typed."""
         kept = [self._name(name) for name in texts]
         columns: list[Any] = []
-        for name, cells in zip(self.table.names, zip(*self.table.rows, strict=True), strict=True):
+        for place, name in enumerate(self.table.names):
+            cells = self.table.typed(place)
             different = set(cells)
             if name != kept[0] and all(map(_WHOLE.fullmatch, different)):
                 columns.append(list(map(int, cells)))

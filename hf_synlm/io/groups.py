@@ -1,0 +1,107 @@
+"""Which rows of a table make one text, and in which order: the work of --group and --position."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from hf_synlm.io.cells import note_look_alikes
+from hf_synlm.io.numbers import why_no_number
+from hf_synlm.io.table import Column, Table
+
+
+class Groups(NamedTuple):
+    """A table's rows in groups, which are numbered from 0 in the order in which they first occur.
+
+    Attributes:
+        codes: [rows] Each row's group.
+        names: The cells that the rows of each group share.
+    """
+
+    codes: np.ndarray
+    names: list[tuple[str, ...]]
+
+    def members(self) -> list[list[int]]:
+        """Return the rows of each group, in the table's order."""
+        rows: list[list[int]] = [[] for _ in self.names]
+        for row, code in enumerate(self.codes.tolist()):
+            rows[code].append(row)
+        return rows
+
+
+def group_rows(table: Table, columns: Sequence[Column]) -> Groups:
+    """Group the rows that agree in these columns. With no columns, all rows are one group.
+
+    Two groups whose names differ only in letter case or the like get a note.
+
+    Raises:
+        InputError: If a cell of these columns is empty.
+    """
+    if not columns:
+        return Groups(np.zeros(len(table), int), [()])
+    numbers: dict[tuple[str, ...], int] = {}
+    keys = zip(*map(table.filled, columns), strict=True)
+    codes = np.fromiter((numbers.setdefault(key, len(numbers)) for key in keys), int, len(table))
+    note_look_alikes(table.path, numbers)
+    return Groups(codes, list(numbers))
+
+
+class Positions:
+    """The slots of a table: each position of each text, in order. Rows may share a slot.
+
+    Args:
+        table: The table.
+        texts: [rows] The number of each row's text.
+        column: The column of positions.
+
+    Attributes:
+        slot_of_row: [rows] Each row's slot.
+        first_rows: [slots] The first row that has each slot.
+        texts: [slots] Each slot's text.
+        numbers: [slots] Each slot's position.
+
+    Raises:
+        InputError: If a position is no number.
+    """
+
+    def __init__(self, table: Table, texts: np.ndarray, column: Column) -> None:
+        self._table = table
+        self.name = table.title(column)
+        numbers = table.floats(column)
+        for row in np.flatnonzero(~np.isfinite(numbers))[:1]:
+            raise table.error(row, why_no_number(table.texts(column)[row], self.name))
+
+        order = np.lexsort((numbers, texts))
+        is_new = np.r_[True, (np.diff(texts[order]) != 0) | (np.diff(numbers[order]) != 0)]
+        self.slot_of_row = np.empty(len(table), int)
+        self.slot_of_row[order] = np.cumsum(is_new) - 1
+        self.first_rows = order[is_new]
+        self.texts = texts[self.first_rows]
+        self.numbers = numbers[self.first_rows]
+
+    def repetition(self, row: int) -> str:
+        """Return the start of a message about a row whose slot an earlier row has."""
+        return (
+            f"the {self.name} {self.numbers[self.slot_of_row[row]]:.10g} is repeated in this text"
+        )
+
+    def gaps(self) -> tuple[np.ndarray, str]:
+        """Return the rows that follow a gap in their text's positions, and the first gap in words."""
+        after = np.flatnonzero((np.diff(self.texts) == 0) & (np.diff(self.numbers) > 1)) + 1
+        if len(after) == 0:
+            return after, ""
+        before, number = self.numbers[after[0] - 1 : after[0] + 1]
+        return self.first_rows[after], f"the {self.name} jumps from {before:.10g} to {number:.10g}"
+
+    def note_late_starts(self) -> None:
+        """Point out texts that start after position 1, since their first words may be missing."""
+        firsts = np.flatnonzero(np.r_[True, np.diff(self.texts) != 0])
+        starts = self.numbers[firsts]
+        is_late = starts > 1
+        if len(np.unique(starts)) == len(starts):
+            # Positions may run on through the table, from the end of one text to the next.
+            is_late &= ~np.isin(starts - 1, self.numbers)
+        if is_late.any():
+            cause = f"this text starts at the {self.name} {starts[is_late][0]:.10g}"
+            doubt = "if its first words have no rows, the model read it without them"
+            self._table.note(self.first_rows[firsts[is_late]], f"{cause}; {doubt}")
