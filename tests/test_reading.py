@@ -14,6 +14,7 @@ from conftest import ROOT
 
 import hf_synlm
 from hf_synlm import InputError, InputWarning
+from hf_synlm.io.table_formats import frame_rows, write_table
 
 COLUMNS = {
     "column": "word",
@@ -172,7 +173,7 @@ def test_single_readers_in_any_order_and_format_give_their_means_result(run, tmp
     )
     readers = readers.sample(frac=1, random_state=0)
     readers.to_csv(tmp_path / "t.csv", sep=";", decimal=",", na_rep="NA", index=False)
-    TIMES.iloc[::-1].to_excel(tmp_path / "t.xlsx", index=False)
+    write_table(tmp_path / "t.xlsx", *frame_rows(TIMES.iloc[::-1]))
     expected = run()["fits"]
     pd.testing.assert_frame_equal(run(tmp_path / "t.xlsx")["fits"], expected)
     with pytest.warns(InputWarning, match="1,650 rows were averaged into 550 words"):
