@@ -87,18 +87,18 @@ def test_an_older_folder_grows_on_its_own_grammar_seed_and_search(tmp_path):
         "architectures": {"tg": {"hidden_size": 8}},
         "search_sentences": 1,
     }
-    run_study(
-        "wordorder", folder, grammar="wordorder", folds=1, orders="LRLLRL", comp="R", jobs=1, **more
-    )
+    run_study("wordorder", folder, folds=1, orders="LRLLRL", comp="R", jobs=1, **more)
     stored = json.loads((folder / "run.json").read_text())
     assert stored["settings"]["grammar_digest"] == load_grammar("unmarked").digest
-    assert (stored["format_version"], stored["settings"]["training_seed"]) == (3, 1)
+    assert (stored["format_version"], stored["settings"]["training_seed"]) == (4, 1)
     added = stored["model_settings"]["tg-td"]
     assert (added["guide"], added["beam"]["size"], stored["config"]["keep_diverged"]) == (
         False,
         5,
         True,
     )
+    with pytest.raises(InputError, match=r"made with other settings.*on grammar unmarked"):
+        run_study("wordorder", folder, models="2gram", grammar="wordorder")
     with pytest.raises(InputError, match="training_seed was 1, is now corpus"):
         run_study("wordorder", folder, models="2gram", training_seed="corpus")
 

@@ -43,7 +43,7 @@ def test_a_run_folder_opens_whole_and_lacks_nothing(folder, synlm, tmp_path):
             ]
             stored = stored.drop(columns=tests, errors="ignore")
         pd.testing.assert_frame_equal(now[stored.columns], stored)
-    command = json.loads((folder / "run.json").read_text())["commands"][-1]
+    command = RunFolder(folder).description["commands"][-1]
     copy = shutil.copytree(folder, tmp_path / "run")
     said = synlm.run(*shlex.split(command)[1:], "--out", copy, "--jobs", 1)
     assert said.status == 0
@@ -130,14 +130,28 @@ def test_a_newer_format_is_refused(name, synlm, tmp_path):
     assert "format 99" in synlm.refuses(*command)
 
 
+def flags_of_the_changelog(folder):
+    """The upgrade steps that give a sample's results again, where the defaults have changed."""
+    flags = []
+    is_of_first_release = folder.parts[-3] in ("format1", "format2")
+    if is_of_first_release and RunFolder(folder).description["study"] != "memory":
+        flags += ["--training-seed", 1, "--keep-diverged"]
+    if folder.name == "every_family":
+        flags += ["--no-guide"]
+    if folder.name == "fewshot":
+        flags += ["--set", "fewshot.prompts=1"]
+    return flags
+
+
 @each("format*/runs/*")
-def test_the_command_in_a_folders_report_gives_its_results_afresh(
+def test_a_folders_command_and_the_upgrade_steps_give_its_results_afresh(
     folder, synlm, tmp_path, pretrained
 ):
     if folder.name == "fewshot":
         pretrained("distilbert/distilgpt2")
     [command] = RunFolder(folder).description["commands"]
-    synlm(*shlex.split(command)[1:], "--out", tmp_path, "--jobs", 1)
+    steps = flags_of_the_changelog(folder)
+    synlm(*shlex.split(command)[1:], *steps, "--out", tmp_path, "--jobs", 1)
     then, now = load_run(folder), load_run(tmp_path)
     for table in then.keys() & {"perplexities", "curves", "pairs", "kl"}:
         is_counted = then[table].model.str.contains("gram|oracle|count")
@@ -197,6 +211,12 @@ def test_wrong_treebank_results_are_pointed_out_and_renewed_and_never_mixed_with
 def test_every_reader_of_wrong_treebank_results_says_so(wrong_treebank_run, synlm):
     for command in (["score", "run/perplexities.csv"], ["explain", "run", "LLLLL", "RRRRR"]):
         assert "on this treebank are wrong" in synlm.run(*command).err
+
+
+def test_a_report_says_that_its_commands_were_run_under_other_defaults(synlm, tmp_path):
+    folder = shutil.copytree(SAMPLES / "format1/runs/memory", tmp_path / "run")
+    synlm("memory", "--grammars", 111, "--windows", 3, "--mem", "T", "--out", folder, "--jobs", 1)
+    assert "The first command was run with a release" in (folder / "report.html").read_text()
 
 
 def test_a_stored_model_that_saw_ahead_is_pointed_out_for_good(synlm, tmp_path):

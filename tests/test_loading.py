@@ -4,14 +4,17 @@ import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
 import torch
 from conftest import ROOT
+from huggingface_hub.errors import RevisionNotFoundError
 from safetensors.numpy import load_file, save_file
 
-from hf_synlm import InputError, InputWarning, NgramForCausalLM
+from hf_synlm import InputError, InputWarning, NgramForCausalLM, load_model
 from hf_synlm.models.loading import load_checkpoint
 
 SAMPLES = ROOT / "tests/samples/format1"
@@ -188,3 +191,46 @@ def test_loading_leaves_the_programs_progress_bars_as_they_were(checkpoints, syn
     logging.enable_progress_bar()
     assert synlm.run("surprisal", write("text.txt", "da\n"), "--model", folder).err == ""
     assert logging.is_progress_bar_enabled() and not logging.tqdm([]).disable
+
+
+def test_a_revision_names_a_commit_of_the_hub_in_every_command(synlm, pretrained, write, tmp_path):
+    name = "distilbert/distilgpt2"
+    pretrained(name)
+    commit = load_model(f"{name}@main").commit
+    assert len(commit) == 40
+    assert load_model(f"{name}@{commit}").commit == commit
+    text = write("text.txt", "The owl sleeps.\n")
+    flags = ["--validation_file", text, "--do_eval", "--do_train", "--train_file", text]
+    flags += ["--max_steps", 1, "--save_strategy", "no", "--output_dir", tmp_path / "model"]
+    with (
+        mock.patch("transformers.Trainer.train", return_value=mock.Mock(metrics={})),
+        mock.patch("transformers.Trainer.save_model"),
+    ):
+        synlm("train", "--model_name_or_path", f"{name}@main", *flags)
+    assert f"commit on the Hub is `{commit}`" in (tmp_path / "model/README.md").read_text()
+    assert "disagrees with --model_revision" in synlm.refuses(
+        "train", "--model_name_or_path", f"{name}@main", "--model_revision", "other", *flags
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("someone/model@step7", "someone/model has no revision step7"),
+        ("someone/model@", "write a branch, a tag or a commit after the @"),
+        (f"{Path(__file__).parent}@step7", "only a model on the Hub has revisions"),
+        ("./nosuch", "there is no such folder"),
+    ],
+)
+def test_an_unknown_revision_is_refused_with_its_cause(name, cause):
+    unknown = RevisionNotFoundError("404", response=mock.Mock(headers={}))
+    with (
+        mock.patch("huggingface_hub.hf_hub_download", side_effect=unknown),
+        pytest.raises(InputError, match=cause),
+    ):
+        load_model(name)
+
+
+def test_a_folder_whose_name_has_an_at_sign_is_a_folder(checkpoints, tmp_path):
+    folder = shutil.copytree(checkpoints("lstm"), tmp_path / "lstm@home")
+    assert load_model(folder).commit is None

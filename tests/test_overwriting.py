@@ -12,7 +12,7 @@ from test_scores import NAMES, RANDOM_ROW, table
 from test_suites import suite_text
 from treebanks import owls
 
-from hf_synlm.io.files import locked
+from hf_synlm.io.writing import locked
 from hf_synlm.training.run_clm import trainer
 
 ARPA = "\\data\\\nngram 1=3\n\\1-grams:\n-1 <s>\n-1 </s>\n-1 <unk>\n\\end\\\n"

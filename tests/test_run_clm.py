@@ -29,9 +29,11 @@ from hf_synlm.models.batches import blocks
 from hf_synlm.models.loading import load_checkpoint
 from hf_synlm.models.registry import architecture_of
 from hf_synlm.training.group import Group
-from hf_synlm.training.run_clm.flags import parse_flags
+from hf_synlm.training.run_clm.examples import examples
+from hf_synlm.training.run_clm.flags import checked_flags
 from hf_synlm.training.run_clm.main import main
-from hf_synlm.training.run_clm.trainer import ExactTrainer, examples
+from hf_synlm.training.run_clm.settings import read_command_line
+from hf_synlm.training.run_clm.trainer import ExactTrainer
 from hf_synlm.trees.memory import memories
 from hf_synlm.trees.sampling import sample_trees
 from hf_synlm.trees.treebank import parse_trees
@@ -52,6 +54,10 @@ TINY_GPT2 = [
     "n_embd=8,n_layer=1,n_head=1,n_positions=128",
 ]
 BRIEFLY = ["--do_train", "--do_eval", "--max_steps", 1, "--save_strategy", "no"]
+
+
+def parse_flags(words):
+    return checked_flags(read_command_line(words))
 
 
 def own_data(options="", name="memory", language="111"):
@@ -246,18 +252,11 @@ def test_a_damaged_checkpoint_is_named_or_passed_over(synlm, tmp_path, unbroken,
 
 
 def test_another_models_checkpoint_is_not_resumed(synlm, tmp_path, unbroken):
-    flags = [
-        "train",
-        *RESUMABLE,
-        "--output_dir",
-        tmp_path,
-        "--resume_from_checkpoint",
-        unbroken / "checkpoint-2",
-    ]
-    assert "its model_type is synlm_recurrent, and these flags give gpt2" in synlm.refuses(
-        *flags, *TINY_GPT2
-    )
-    assert "its cell is lstm" in synlm.refuses(*flags, "--model_type", "srn")
+    flags = ["train", *DATA, "--do_train", "--output_dir", tmp_path]
+    flags += ["--resume_from_checkpoint", unbroken / "checkpoint-2"]
+    message = synlm.refuses(*flags, *TINY_GPT2)
+    assert "its model_type is synlm_recurrent, and these flags give gpt2" in message
+    assert "its cell is lstm" in synlm.refuses(*flags, "--model_type", "srn", *TINY_LSTM[2:])
 
 
 @pytest.mark.parametrize("name", ["settings.json", "settings.yaml"])

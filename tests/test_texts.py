@@ -325,7 +325,7 @@ def test_one_long_cell_gives_a_table_of_linear_size(synlm, write):
     ("word", "lowercase"), [("-LRB-", True), (":-RRB-", True), ("Owl", False), ("B", False)]
 )
 def test_an_escaped_bracket_is_no_capital(word, lowercase):
-    assert Preparation.of_training_words({"the": 9, word: 1}).lowercase is lowercase
+    assert Preparation().completed_by({"the": 9, word: 1}).lowercase is lowercase
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,9 @@ TINY_MODELS = [
 
 
 def files(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir() if path.name != ".lock"}
+    return {
+        path.name: path.read_bytes() for path in folder.iterdir() if path.name != ".hf_synlm.lock"
+    }
 
 
 def test_the_authors_perplexities_of_some_orders(shared, synlm, tmp_path):

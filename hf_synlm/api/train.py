@@ -6,6 +6,7 @@ from inspect import signature
 from pathlib import Path
 from typing import Any, Literal, ParamSpec
 
+from hf_synlm.io.errors import InputError
 from hf_synlm.training.run_clm.options import TrainOptions
 
 Keywords = ParamSpec("Keywords")
@@ -73,15 +74,14 @@ def train(config: str | Path | None = None, **keywords: Any) -> Measurements:
     >>> train(model_type="lstm", train_file="text.txt", do_train=True, do_eval=True, output_dir="lstm")["perplexity"]
     """
     from hf_synlm.training.run_clm import main
-    from hf_synlm.training.run_clm.flags import flags_in, flags_of
+    from hf_synlm.training.run_clm.settings import read_keywords
 
-    # The Trainer's parser reads any other keyword, and refuses a misspelt one.
-    others = {
-        name: keywords.pop(name)
-        for name in keywords.keys() - TrainKeywords.__dataclass_fields__.keys()
-    }
-    others |= TrainKeywords(**keywords).trainer or {}
-    given = {name: value for name, value in keywords.items() if name != "trainer"}
-    return main.train(
-        [*(flags_in(str(config)) if config else ()), *flags_of(given | others)], "synlm train"
-    )
+    # Any flag of the Trainer works as a keyword too, though editors do not offer it.
+    unlisted = [name for name in keywords if name not in TrainKeywords.__dataclass_fields__]
+    settings = {name: keywords.pop(name) for name in unlisted}
+    of_trainer = TrainKeywords(**keywords).trainer or {}  # editors find the keywords by this call
+    settings |= {name: value for name, value in keywords.items() if name != "trainer"}
+    for name in of_trainer:
+        if settings.get(name) is not None:
+            raise InputError(f"{name} is given twice, as a keyword and in `trainer`; keep one")
+    return main.train(read_keywords(config, {**settings, **of_trainer}))

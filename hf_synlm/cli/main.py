@@ -10,7 +10,7 @@ from typer.core import TyperGroup
 
 import hf_synlm
 from hf_synlm.cli.shell import shell_command
-from hf_synlm.io.errors import InputError
+from hf_synlm.io.errors import REFUSALS, InputError
 from hf_synlm.io.notes import printed_notes
 from hf_synlm.studies import registry
 
@@ -56,7 +56,7 @@ for name, function in _COMMANDS.items():
     app.command(name)(function)
 
 
-# The Trainer's own parser reads the flags.
+# Its flags are the Trainer's too, so it has a parser of its own.
 @app.command(
     context_settings={
         "allow_extra_args": True,
@@ -72,8 +72,9 @@ def train(context: typer.Context) -> None:
         print(short_help("synlm train"))
     else:
         from hf_synlm.training.run_clm import main
+        from hf_synlm.training.run_clm.settings import read_command_line
 
-        main.train(context.args, "synlm train")
+        main.train(read_command_line(context.args, "synlm train"))
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -91,10 +92,4 @@ def main(arguments: list[str] | None = None) -> None:
     except OSError as error:
         place = f"{os.fsdecode(error.filename)}: " if error.filename else ""
         print(f"synlm: {place}{error.strerror or error}", file=sys.stderr)
-        sys.exit(
-            2
-            if isinstance(
-                error, FileExistsError | NotADirectoryError | IsADirectoryError | PermissionError
-            )
-            else 1
-        )
+        sys.exit(2 if isinstance(error, REFUSALS) else 1)

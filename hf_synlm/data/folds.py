@@ -82,7 +82,8 @@ class Fold:
 
     @cached_property
     def subwords(self) -> Subwords:
-        return train_subwords(self.tokenizer, self.trees("train"))
+        subwords = train_subwords(self.tokenizer, self.trees("train"))
+        return subwords.prepared_as(self.source.preparation)
 
     def encoding(self, strategy: Strategy) -> Encoding:
         """One vocabulary for every language and split of the fold."""

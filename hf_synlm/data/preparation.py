@@ -1,6 +1,9 @@
-"""How a model's training text was prepared (case, punctuation, clitics), and preparing a typed word in the same way."""
+"""How a model's training text was prepared, and preparing a typed word in the same way.
 
-from collections.abc import Callable, Collection, Mapping
+Preparing is splitting off punctuation and clitics, lower-casing, and dropping punctuation.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 
 import regex
@@ -11,6 +14,7 @@ _BRACKETS = PENN_ESCAPES | {bracket: escape for escape, bracket in PENN_ESCAPES.
 _ESCAPE = regex.compile("|".join(PENN_ESCAPES))
 _QUOTES = ('"', "``", "“"), ('"', "''", "”"), ("'", "`", "‘"), ("'", "’")
 _ENDS_IN_CLITIC = regex.compile(rf"(.*?\w)({CLITIC})|(can)(not)", regex.IGNORECASE)
+_CLITIC_ALONE = regex.compile(CLITIC, regex.IGNORECASE)
 _WHOLE = regex.compile(rf"(?i:{CLITIC}|-[LR][RCS]B-)|``|''")
 _MARK = regex.compile(
     r"""(\.{2,}|--+|``|''|[][(){}"“”„«»‘`?!;¿¡…—$£€%、。，！？「」『』（）،؟।]|(?<!\d)[,:]|[,:](?!\d))"""
@@ -19,16 +23,27 @@ ABBREVIATION = regex.compile(
     r"(?:[^\W\d]\.){2,}|[A-HJ-Z]\.|(?i:mrs?|ms|dr|st|prof|jr|sr|mt|vs|etc|inc|co|corp|ltd)\."
 )
 _PUNCTUATION = regex.compile(r"(?:(?![%&#@])[\p{P}`])+|(?i:-[LR][RCS]B-)")
-_WORD_WITH_MARK = regex.compile(r".*\w[,;!?]|.*\p{Ll}{4}\.")
-_SENTENCE_MARKS = frozenset(".,!?、。，！？،؟।")
+# A full stop counts only after four small letters, since abbreviations end in one too.
+_WORD_WITH_MARK = regex.compile(r".*\w(?!\.)\p{Terminal_Punctuation}|.*\p{Ll}{4}\.")
+_SENTENCE_MARK = regex.compile(r"\p{Terminal_Punctuation}")
+# Running text has a comma or a full stop every ten words or so. With fewer than this share, the
+# marks may be strays in a text whose punctuation was dropped, and the user has to say.
+_MARKS_IN_PUNCTUATED_TEXT = 0.02
+# The shares of a tokenizer's words that may have a mark or a clitic on them in tokenized text.
+_STRAY_WORDS_WITH_MARK = 0.005
+_STRAY_WORDS_WITH_CLITIC = 0.002
 
 
 @dataclass(frozen=True)
 class Preparation:
-    """What is done to text before a model reads it. None leaves it as typed.
+    """What is done to text before a model reads it. None means not known, and changes nothing.
 
-    `tokenize` splits off punctuation, and with `clitics` English clitics too. Where it is False the model learnt from
-    raw text, so punctuation that has a cell of its own is put back on its word.
+    Attributes:
+        tokenize: Whether punctuation is split off. Where it is False the model learnt from raw
+            text, so punctuation that has a cell of its own is put back on its word.
+        lowercase: Whether capitals become small letters.
+        drop_punctuation: Whether punctuation is left out.
+        clitics: Whether tokenizing splits off English clitics too.
     """
 
     tokenize: bool | None = None
@@ -36,58 +51,76 @@ class Preparation:
     drop_punctuation: bool | None = None
     clitics: bool = True
 
-    @classmethod
-    def of_training_words(cls, counts: Mapping[str, int]) -> "Preparation":
-        """As told from how often each word stands in the training text."""
+    def completed_by(self, counts: Mapping[str, int]) -> "Preparation":
+        """Add what the training text shows to what its source has said of it.
 
-        def share(test: Callable[[str], object]) -> float:
-            return sum(count for word, count in counts.items() if test(word)) / max(
-                1, sum(counts.values())
-            )
+        Where the text spells something in two ways, the model knows the commoner one best.
 
-        marks = {word for word in counts if is_punctuation(word)}
-        apart, sentence_marks = share(marks.__contains__), share(_SENTENCE_MARKS.__contains__)
-        tokenize = share(_WORD_WITH_MARK.fullmatch) <= sentence_marks + 0.002
-        # A treebank without its punctuation still has a few marks of many kinds, in other roles: `and / or`.
-        only_strays = len(marks) >= 3 and apart < 0.015 and sentence_marks < 0.002
-        clitics_apart = share(lambda word: regex.fullmatch(CLITIC, word, regex.IGNORECASE))
-        return cls(
-            tokenize=tokenize,
-            lowercase=not any(map(_has_capital, counts)),
-            drop_punctuation=tokenize and (not marks or only_strays),
-            clitics=clitics_apart >= share(_ENDS_IN_CLITIC.fullmatch),
-        )
+        Args:
+            counts: How often each word stands in the training text.
+
+        Returns:
+            The preparation. Its `drop_punctuation` stays None if the text does not show that.
+        """
+
+        def count_of(test: Callable[[str], object]) -> int:
+            return sum(count for word, count in counts.items() if test(word))
+
+        marks_apart = count_of(_SENTENCE_MARK.fullmatch)
+        marks_on_words = count_of(_WORD_WITH_MARK.fullmatch)
+        drops = self.drop_punctuation
+        if drops is None and not has_punctuation(counts):
+            drops = True
+        if drops is None:
+            share_of_marks = (marks_apart + marks_on_words) / sum(counts.values())
+            drops = False if share_of_marks >= _MARKS_IN_PUNCTUATED_TEXT else None
+        tokenize = self.tokenize
+        if tokenize is None:
+            tokenize = drops is not False or marks_apart >= marks_on_words
+        lowercase = self.lowercase
+        if lowercase is None:
+            lowercase = not any(map(_has_capital, counts))
+        clitics = count_of(_CLITIC_ALONE.fullmatch) >= count_of(_ENDS_IN_CLITIC.fullmatch)
+        return Preparation(tokenize, lowercase, drops, clitics)
 
     @classmethod
     def of_vocabulary(cls, words: Collection[str], pieces: Collection[str]) -> "Preparation":
-        """The same from a tokenizer's `pieces`, of which `words` end a word. What they cannot tell is None."""
-        tokenize = sum(bool(_WORD_WITH_MARK.fullmatch(word)) for word in words) <= 0.005 * len(
-            words
-        )
+        """Judge the preparation of a model that records none, such as one made from an ARPA file.
+
+        Args:
+            words: Those of its tokenizer's pieces that end a word.
+            pieces: All the pieces.
+
+        Returns:
+            The preparation. Its `drop_punctuation` is None if the pieces do not show that.
+        """
+        with_mark = sum(bool(_WORD_WITH_MARK.fullmatch(word)) for word in words)
+        with_clitic = sum(bool(_ENDS_IN_CLITIC.fullmatch(word)) for word in words)
+        tokenize = with_mark <= _STRAY_WORDS_WITH_MARK * len(words)
+        clitics = with_clitic <= _STRAY_WORDS_WITH_CLITIC * len(words)
         lowercase = not any(map(_has_capital, pieces))
-        has_marks = any(map(is_punctuation, words))
-        # Commas stood only inside words, as in 1,000.
-        dropped = tokenize and (
-            not has_marks or (lowercase and "," in "".join(pieces) and "," not in words)
-        )
-        clitics = sum(bool(_ENDS_IN_CLITIC.fullmatch(word)) for word in words) <= 0.002 * len(words)
-        return cls(
-            tokenize,
-            lowercase,
-            None if tokenize and lowercase and not dropped else dropped,
-            clitics,
-        )
+        has_commas_only_in_words = "," in "".join(pieces) and "," not in words  # as in 1,000
+        drops: bool | None = False
+        if tokenize and not any(map(is_punctuation, words)):
+            drops = True
+        elif tokenize and lowercase:
+            drops = True if has_commas_only_in_words else None
+        return cls(tokenize, lowercase, drops, clitics)
 
     def overridden_by(self, flags: "Preparation") -> "Preparation":
-        """With what a user asked for. To turn a step off leaves the text as typed."""
-        asked = {
-            name: value
-            for name, value in vars(flags).items()
-            if value is not None and name != "clitics"
-        }
-        if "tokenize" in asked:
-            asked |= {"clitics": True} if flags.tokenize else {"tokenize": None}
-        return replace(self, **asked)
+        """Return this with what a user's `flags` ask for. A step that is off changes nothing."""
+        result = self
+        if flags.drop_punctuation and self.tokenize is False:
+            result = replace(result, tokenize=True)
+        if flags.tokenize:
+            result = replace(result, tokenize=True, clitics=True)
+        elif flags.tokenize is False:
+            result = replace(result, tokenize=None)
+        if flags.lowercase is not None:
+            result = replace(result, lowercase=flags.lowercase)
+        if flags.drop_punctuation is not None:
+            result = replace(result, drop_punctuation=flags.drop_punctuation)
+        return result
 
     @property
     def description(self) -> str:
@@ -101,6 +134,11 @@ class Preparation:
 
 def is_punctuation(word: str) -> bool:
     return bool(_PUNCTUATION.fullmatch(word))
+
+
+def has_punctuation(words: Iterable[str]) -> bool:
+    """Return whether any of `words` is a punctuation mark, or has a comma or the like on it."""
+    return any(is_punctuation(word) or _WORD_WITH_MARK.fullmatch(word) for word in words)
 
 
 def _has_capital(word: str) -> bool:

@@ -36,12 +36,23 @@ _RESERVED = re.compile("|".join([ACTION_PATTERN, *SPECIAL_TOKENS]))
 class Subwords:
     """A `tokenizers` model whose first ids are the special tokens and whose words end in ▁.
 
-    `counts` are those of the words that it was trained on, where they are known. `word_start` is the mark that it
-    puts before each word, if it has one.
+    Args:
+        model: The model.
+        counts: Those of the words that it was trained on, where they are known.
+        known: What the source of those words says of how it prepared them.
+
+    Attributes:
+        word_start: The mark that it puts before each word, if it has one.
     """
 
-    def __init__(self, model: models.Model, counts: dict[str, int] | None = None) -> None:
+    def __init__(
+        self,
+        model: models.Model,
+        counts: dict[str, int] | None = None,
+        known: Preparation | None = None,
+    ) -> None:
         self.model, self.counts = model, counts
+        self._known = known or Preparation()
         vocabulary = Tokenizer(model).get_vocab()
         self.pieces = tuple(sorted(vocabulary, key=vocabulary.__getitem__))
         self.word_start = WORD_START if self.pieces[END + 1 : END + 2] == (WORD_START,) else ""
@@ -72,11 +83,15 @@ class Subwords:
             piece.removeprefix(self.word_start).removesuffix(WORD_END) for piece in self.pieces
         )
 
+    def prepared_as(self, known: Preparation) -> "Subwords":
+        """Return the same pieces, with what is `known` of how their training text was prepared."""
+        return Subwords(self.model, self.counts, known)
+
     @cached_property
     def preparation(self) -> Preparation:
-        """How the training text was prepared: from its words' counts, or else as far as the pieces tell."""
+        """How the training text was prepared, as its source and its words or pieces show."""
         if self.counts is not None:
-            return Preparation.of_training_words(self.counts)
+            return self._known.completed_by(self.counts)
         pieces = self.pieces[len(SPECIAL_TOKENS) :]
         word_ends = {piece.removesuffix(WORD_END) for piece in pieces if piece.endswith(WORD_END)}
         return Preparation.of_vocabulary(

@@ -1,9 +1,6 @@
 """Finding a grammar by file or by built-in name."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
 from pathlib import Path
 
 from hf_synlm.grammar.gr_format import format_gr, parse_gr
@@ -18,7 +15,6 @@ from hf_synlm.io.files import read_text, write_atomically
 BUILTIN_NAMES = ("wordorder", "marked", "unmarked", "sixorders", "roles", "memory")
 _BUILTIN_FOLDER = Path(__file__).parent / "builtin"
 _MAX_BASES = 8
-_wordorder: ContextVar[str] = ContextVar("wordorder", default="wordorder")
 
 
 def load_grammar(name: str | Path | None = None, lexicon_seed: int | None = None) -> Grammar:
@@ -55,16 +51,6 @@ def is_builtin(name: str, folder: Path = Path()) -> bool:
     return name in BUILTIN_NAMES and not (folder / name).is_file()
 
 
-@contextmanager
-def wordorder_meaning(builtin: str) -> Iterator[None]:
-    """A context in which the name `wordorder` loads this built-in grammar, as an older run folder needs."""
-    token = _wordorder.set(builtin)
-    try:
-        yield
-    finally:
-        _wordorder.reset(token)
-
-
 def split_order(name: str, folder: Path = Path()) -> tuple[str, str | None]:
     """The two parts of `NAME:ORDER`."""
     stem, _, order = name.rpartition(":")
@@ -83,7 +69,7 @@ def _load(name: str, folder: Path, bases_left: int, changes: LexiconChanges) -> 
     elif name == "memory":
         return perfect_grammar()
     else:
-        source = _wordorder.get() if name == "wordorder" else name
+        source = name
         path = _BUILTIN_FOLDER / f"{source}.yaml"
     if not path.exists():
         raise error_at(

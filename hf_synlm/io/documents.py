@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import pydantic
 import yaml
@@ -12,6 +12,8 @@ import yaml
 from hf_synlm.io import limits
 from hf_synlm.io.errors import error_at
 from hf_synlm.io.files import read_text
+
+_DOTTED_THOUSANDS = r"[1-9]\d{0,2}\.000"
 
 
 class _AmbiguousNumber(float):
@@ -29,13 +31,32 @@ class _SettingsLoader(yaml.SafeLoader):
 
 for _tag, _pattern, _read in (
     ("!whole", r"[-+]?(0|[1-9]\d*(_\d+)*|0x[\da-fA-F]+)", lambda text: int(text, 0)),
-    ("!dotted", r"[1-9]\d{0,2}\.000", _AmbiguousNumber),
+    ("!dotted", _DOTTED_THOUSANDS, _AmbiguousNumber),
     ("!real", r"[-+]?((\d+\.\d*|\.\d+)([eE][-+]?\d+)?|\d+[eE][-+]?\d+)", float),
 ):
     _SettingsLoader.add_implicit_resolver(
         _tag, re.compile(f"(?:{_pattern})$"), list("-+.0123456789")
     )
     _SettingsLoader.add_constructor(_tag, lambda loader, node, read=_read: read(node.value))  # type: ignore[misc]
+
+
+def is_ambiguous_number(value: Any) -> bool:
+    """Return whether `value`, as text or as it was read from a file, is written like 20.000."""
+    if isinstance(value, str):
+        return re.fullmatch(_DOTTED_THOUSANDS, value) is not None
+    return isinstance(value, _AmbiguousNumber)
+
+
+def refuse_code_in_file(path: str | Path, key: str, flag: str) -> NoReturn:
+    """Refuse a setting that would run code, because a file asks for it and the command does not.
+
+    Args:
+        path: The file of settings, which may be somebody else's.
+        key: The setting.
+        flag: What the user must add to the command.
+    """
+    cause = f"`{key}` would run code, so only the command itself can ask for it"
+    raise error_at(path, None, f"{cause}; if you trust that code, add {flag}")
 
 
 def parse_value(text: str) -> Any:

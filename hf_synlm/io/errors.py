@@ -8,6 +8,10 @@ class InputError(ValueError):
     """A file, name or setting is wrong. The message names the place and the cause."""
 
 
+# The errors that mean bad input, and not a failure. They give exit status 2.
+REFUSALS = (InputError, FileExistsError, NotADirectoryError, IsADirectoryError, PermissionError)
+
+
 def placed(source: object, line: int | None, text: str) -> str:
     """The text after its place: `file, line 3: text`."""
     return f"{source}, line {line}: {text}" if line else f"{source}: {text}"

@@ -3,12 +3,10 @@
 import gzip
 import io
 import os
-import shutil
 import sys
 import unicodedata
 import zlib
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -16,7 +14,8 @@ from typing import BinaryIO
 
 from hf_synlm.io import limits
 from hf_synlm.io.errors import error_at
-from hf_synlm.io.overwriting import require_not_output
+from hf_synlm.io.overwriting import require_named_by_user, require_not_output
+from hf_synlm.io.writing import Content, replace_file
 
 _PART_BYTES = 1 << 24
 
@@ -85,64 +84,18 @@ def split_sentences(lines: Iterable[str], path: object) -> list[list[str]]:
     return list(sentences.values())
 
 
-def write_atomically(path: Path, content: str | bytes | Iterable[bytes]) -> None:
-    """Write a file whole or not at all. A link stays a link, permissions are kept, and a pipe is just written to."""
-    parts = (
-        [content.encode()]
-        if isinstance(content, str)
-        else [content]
-        if isinstance(content, bytes)
-        else content
-    )
-    if path.exists() and not path.is_file():
-        with path.open("wb") as device:
-            device.writelines(parts)
-        return
-    path = path.resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.partial")
-    try:
-        with _naming(path), draft.open("wb") as file:
-            file.writelines(parts)
-            file.flush()
-            os.fsync(file.fileno())
-        if path.exists():
-            shutil.copymode(path, draft)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+def write_atomically(path: Path, content: Content) -> None:
+    """Write a file that the user named, or one in a draft folder, whole or not at all.
 
+    Files whose names we choose go through an `OutputFolder`, which keeps the user's own. If the
+    command is refused later, the file is put back as it was.
 
-def append_durably(path: Path, text: str) -> None:
-    """Append to a file, and wait until the text is on the disk."""
-    with _naming(path), path.open("ab") as file:
-        file.write(text.encode())
-        file.flush()
-        os.fsync(file.fileno())
-
-
-@contextmanager
-def _naming(path: Path) -> Iterator[None]:
-    """Add the file's name to an error, such as a full disk's, that has none."""
-    try:
-        yield
-    except OSError as error:
-        error.filename = str(path)
-        raise
-
-
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Make the folder, and be its only writer."""
-    import filelock
-
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = filelock.FileLock(folder / ".lock").acquire(blocking=False)
-    except filelock.Timeout:
-        raise error_at(folder, None, "another run is writing to this folder") from None
-    with lock:
-        yield
+    Args:
+        path: The file. A link stays a link, and a pipe is just written to.
+        content: Text, bytes, or bytes in parts.
+    """
+    require_named_by_user(path)
+    replace_file(path, content)
 
 
 def _unzipped(file: BinaryIO) -> bytes:

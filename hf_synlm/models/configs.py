@@ -8,6 +8,7 @@ from typing import Any
 from hf_synlm.io.errors import InputError, loading, some
 from hf_synlm.io.files import shipped_config
 from hf_synlm.io.notes import note_at
+from hf_synlm.models.hub_names import locate
 
 _OF_STORAGE = {
     "transformers_version",
@@ -32,8 +33,9 @@ def fields_named(name: str, **hub: Any) -> dict[str, Any]:
         raise InputError(
             f"there is no config file {name}; gpt2.json and llama.json come with the package"
         )
+    found = locate(name if Path(name).exists() else str(place or name), "config", **hub)
     with loading(f"the config {name}", StrictDataclassError):
-        config = AutoConfig.from_pretrained(name if Path(name).exists() else place or name, **hub)
+        config = AutoConfig.from_pretrained(found.path, **found.keywords)
     defaults = type(config)()
     fields = {key: value for key, value in config.to_diff_dict().items() if key not in _OF_STORAGE}
     # Published configs are full of fields from older versions, but in a user's file such a field is a slip.

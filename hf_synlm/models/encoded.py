@@ -82,14 +82,24 @@ class EncodedModel(WordModel):
 
     def words_of(self, texts: Texts, method: Method) -> Words:
         words = super().words_of(texts, method)
-        if isinstance(texts, CorpusTexts) or self.preparation(method).drop_punctuation is not None:
-            return words
-        if any(map(is_punctuation, words.forest.words)):
-            note(
-                f"{self.name} does not record whether its training text had punctuation. If it learnt from a "
-                "reordered treebank, give --drop-punctuation; otherwise --no-drop-punctuation"
-            )
+        if not isinstance(texts, CorpusTexts):
+            self._require_known_preparation(words, method)
         return words
+
+    def _require_known_preparation(self, words: Words, method: Method) -> None:
+        """Punctuation costs tens of bits under a model that has hardly seen any."""
+        if self.preparation(method).drop_punctuation is not None:
+            return
+        if not any(map(is_punctuation, words.forest.words)):
+            return
+        cure = (
+            "If its punctuation was taken out, as a reordered treebank's is, give "
+            "--drop-punctuation; otherwise give --no-drop-punctuation"
+        )
+        if self._trained_on is not None:
+            cause = f"the text that {self.name} learnt from had very few punctuation marks"
+            raise InputError(f"{cause}. {cure}")
+        note(f"{self.name} does not record whether its training text had punctuation. {cure}")
 
     def token_scores(self, texts: Texts, method: Method) -> Scores:
         return self.score_members([texts], method)[0]

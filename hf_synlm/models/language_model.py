@@ -62,6 +62,7 @@ class LanguageModel:
 
     Attributes:
         name: For messages and tables.
+        commit: The hash of its commit on the Hub, or None if it was not loaded from there.
         quantity: What its bits are, as the name of a column.
         abilities: The measures that it gives, and any of: `context` (it reads a sentence after those before it),
             `search` (it finds trees), `no_start_token`, `masking`, `fragments` (it reads any run of words), and
@@ -69,6 +70,7 @@ class LanguageModel:
     """
 
     name: str
+    commit: str | None = None
     quantity = "surprisal"
     abilities: Collection[str] = ()
 

@@ -12,6 +12,7 @@ from hf_synlm.devices import devices_named
 from hf_synlm.io.errors import InputError, loading, some
 from hf_synlm.io.notes import note
 from hf_synlm.io.overwriting import require_model_not_output
+from hf_synlm.models.hub_names import ModelPlace, locate
 from hf_synlm.models.language_model import LanguageModel
 from hf_synlm.models.ngram.language_model import ArpaModel, NgramModel
 from hf_synlm.models.registry import architecture_of
@@ -36,6 +37,7 @@ def load_model(
     """Open a model once, to score many texts with it.
 
     `model` is a folder, an ARPA file, a name on the Hub, or a model and its tokenizer as a pair.
+    `NAME@REVISION` takes a branch, a tag or a commit, as in `EleutherAI/pythia-70m@step1000`.
     Returns a `LanguageModel`, which `surprisal`, `suite` and `parse` take as their `model`.
 
     >>> load_model("distilbert/distilgpt2").score(["The owl sleeps."]).bits
@@ -72,12 +74,17 @@ def grammar_model(grammar: "str | os.PathLike[str] | Grammar") -> LanguageModel:
 def _language_model(
     name: str, model: Any, tokenizer: Any, encoding: Encoding | None
 ) -> LanguageModel:
+    opened: LanguageModel
     if encoding:
-        return architecture_of(model.config.model_type).language_model(name, model, encoding)
-    from hf_synlm.models.pretrained.language_model import PretrainedModel
-    from hf_synlm.models.pretrained.masked import MaskedModel
+        opened = architecture_of(model.config.model_type).language_model(name, model, encoding)
+    else:
+        from hf_synlm.models.pretrained.language_model import PretrainedModel
+        from hf_synlm.models.pretrained.masked import MaskedModel
 
-    return (MaskedModel if _has_masked_head(model) else PretrainedModel)(name, model, tokenizer)
+        kind = MaskedModel if _has_masked_head(model) else PretrainedModel
+        opened = kind(name, model, tokenizer)
+    opened.commit = commit_of(model)
+    return opened
 
 
 @contextmanager
@@ -111,9 +118,10 @@ def load_checkpoint(
     from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForMaskedLM
 
     require_model_not_output(name)
+    place = locate(name, **hub)
     # Damaged files raise errors of every type, from transformers, safetensors, tokenizers and torch.
     with loading(f"the model {name}", Exception):
-        config = AutoConfig.from_pretrained(name, **hub)
+        config = AutoConfig.from_pretrained(place.path, **place.keywords)
     _require_usable_config(name, config, may_be_masked)
     kind, auto_class = (
         ("masked model", AutoModelForMaskedLM)
@@ -122,22 +130,34 @@ def load_checkpoint(
     )
     with loading(f"the {kind} {name}", Exception), _without_load_report(), without_progress_bars():
         model, found = auto_class.from_pretrained(
-            name, dtype=dtype, output_loading_info=True, ignore_mismatched_sizes=True, **hub
+            place.path,
+            dtype=dtype,
+            output_loading_info=True,
+            ignore_mismatched_sizes=True,
+            **place.keywords,
         )
     _require_weights(name, config, found, to_train)
-    return checked(
-        name,
-        model.to(device),
-        load_tokenizer(tokenizer_name or name, **hub),
-        may_be_masked=may_be_masked,
-    )
+    model.hub_commit = place.commit
+    tokenizer_place = locate(tokenizer_name, "tokenizer", **hub) if tokenizer_name else place
+    tokenizer = _tokenizer_at(tokenizer_name or name, tokenizer_place)
+    return checked(name, model.to(device), tokenizer, may_be_masked=may_be_masked)
+
+
+def commit_of(model: Any) -> str | None:
+    """Return the commit on the Hub that `load_checkpoint` took a `model` from, or None."""
+    return getattr(model, "hub_commit", None)
 
 
 def load_tokenizer(name: str, **hub: Any) -> Any:
+    """Open the tokenizer in a folder or on the Hub. `name` and `hub` are as for `locate`."""
+    return _tokenizer_at(name, locate(name, "tokenizer", **hub))
+
+
+def _tokenizer_at(name: str, place: ModelPlace) -> Any:
     from transformers import AutoTokenizer
 
     with loading(f"the tokenizer {name}", Exception):
-        tokenizer = AutoTokenizer.from_pretrained(name, **hub)
+        tokenizer = AutoTokenizer.from_pretrained(place.path, **place.keywords)
     # Where the files are missing, transformers makes a tokenizer of the special tokens alone.
     if len(tokenizer) <= len(set(tokenizer.all_special_ids)):
         raise InputError(

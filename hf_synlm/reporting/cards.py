@@ -10,6 +10,8 @@ import jinja2
 import yaml
 
 MODEL_TAG = "hf_synlm"
+# A card takes the second name where the user has a README of their own.
+CARD_NAMES = ("README.md", "model_card.md")
 _ORDERS = {"td": "top-down", "lc": "arc-standard left-corner", "bu": "bottom-up"}
 
 
@@ -71,11 +73,6 @@ def model_card(model: Any, provenance: Mapping[str, Any], citation: str) -> str:
         samples=hasattr(model, "sample"),
         **{**provenance, **values},
     )
-
-
-def settings_in(card: str) -> dict[str, str]:
-    """The rows of a model card's tables, as they are spelt there."""
-    return dict(re.findall(r"^\| (.+?) \| `+ ?(.*?) ?`+ \|$", card, re.MULTILINE))
 
 
 def citations(dataset: str = "wordorder") -> str:

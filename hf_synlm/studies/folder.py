@@ -11,16 +11,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from hf_synlm.grammar.loading import BUILTIN_NAMES, is_builtin, split_order
+from hf_synlm.grammar.loading import BUILTIN_NAMES, split_order
 from hf_synlm.io.documents import parse_json
 from hf_synlm.io.errors import error_at, some
-from hf_synlm.io.files import append_durably, locked, read_text, write_atomically
+from hf_synlm.io.files import read_text
 from hf_synlm.io.notes import note_at
 from hf_synlm.io.overwriting import require_no_output_in, require_not_output
+from hf_synlm.io.writing import Changes, append_durably, locked, replace_file
 from hf_synlm.studies.settings import Fields, StudySettings
-from hf_synlm.studies.upgrade import upgrade
+from hf_synlm.studies.stored_files import StoredFiles
+from hf_synlm.studies.upgrade import unlisted_files, upgrade
 
-RUN_FORMAT = 3
+RUN_FORMAT = 4
 # A model's name, and then what its study needs to tell its results apart.
 Key = tuple[Any, ...]
 _REQUIRED = ("study", "commands", "settings", "model_settings", "config")
@@ -128,15 +130,6 @@ class RunFolder:
             else None
         )
 
-    @property
-    def default_grammar(self) -> str:
-        """The built-in grammar that the name `wordorder` stands for in this folder."""
-        return (
-            str(self.description.get("wordorder_means", "wordorder"))
-            if self.has_results
-            else "wordorder"
-        )
-
     def resolve(self, settings: SettingsT) -> SettingsT:
         """A command's settings, with the folder's values for the fixed and remembered ones that it left out."""
         if not self.has_results:
@@ -154,14 +147,6 @@ class RunFolder:
             for name in names
             if name in stored.keys() - given and stored[name] != defaults[name]
         }
-        grammar, colon, order = str(settings.given("grammar").get("grammar")).partition(":")
-        if grammar == "wordorder" != self.default_grammar and is_builtin(grammar):
-            settings = settings.model_copy(update={"grammar": self.default_grammar + colon + order})
-            note_at(
-                self.path,
-                None,
-                f"it was made when wordorder was the grammar {self.default_grammar}, and keeps that",
-            )
         self.note_taken(taken)
         return settings.inheriting(taken)
 
@@ -260,6 +245,7 @@ class RunFolder:
         self.description: dict[str, Any] = {}
         self.entries: dict[Key, Entry] = {}
         self._results = None
+        self._files: StoredFiles | None = None
         description = self.path / "run.json"
         if not description.is_file():
             return
@@ -306,17 +292,29 @@ class RunFolder:
                 yield number, line
 
     @contextmanager
-    def locked(self) -> Iterator[None]:
-        with locked(self.path):
+    def locked(self) -> Iterator[Changes]:
+        """Be the folder's only writer, and read it again. Bad input undoes all changes.
+
+        Yields:
+            The record of the changes.
+        """
+        with locked(self.path) as changes:
             self._load()
-            yield
+            yield changes
+
+    @property
+    def files(self) -> StoredFiles:
+        """The files that are stored beside the results. Change them only under the lock."""
+        if self._files is None:
+            self._files = StoredFiles(self.path, unlisted_files(self.path, self.description))
+        return self._files
 
     def describe(self, **fields: Any) -> None:
         """Change run.json, under the lock."""
         text = json.dumps(
             self.description | {"format_version": RUN_FORMAT} | fields, indent=1, ensure_ascii=False
         )
-        write_atomically(self.path / "run.json", text + "\n")
+        replace_file(self.path / "run.json", text + "\n")
         self.description, self._results = json.loads(text), None
 
     def add(self, entries: Mapping[Key, Entry]) -> None:
@@ -332,7 +330,8 @@ class RunFolder:
 
     def tidy(self) -> None:
         """Rewrite the results in order, so that the file does not depend on which job ended first."""
-        write_atomically(self._results_file, _as_lines(self.entries))
+        replace_file(self._results_file, _as_lines(self.entries))
+        self.files.tidy()
 
 
 def merged(below: Mapping[str, Any], above: Mapping[str, Any]) -> Fields:

@@ -1,6 +1,5 @@
 """The files that a run folder derives from its results. The folder is the user's too, so only ours are touched."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -84,9 +83,3 @@ def _paper_files(page: "Page", figure_width: float | None) -> dict[str, bytes]:
             f"{title and '% '}{title}{table.latex()}" for title, table in titled
         ).encode(),
     }
-
-
-def write_job_files(folder: RunFolder, files: Mapping[str, bytes]) -> None:
-    """A checkpoint's config goes last, since it says that the rest is there."""
-    for name in sorted(files, key=lambda name: name.endswith("/config.json")):
-        write_atomically(folder.path / name, files[name])

@@ -11,14 +11,14 @@ from typing import Any
 
 import hf_synlm
 from hf_synlm.devices import core_count, devices_named
-from hf_synlm.grammar.loading import wordorder_meaning
 from hf_synlm.io.documents import validated
-from hf_synlm.io.errors import error_at
+from hf_synlm.io.errors import REFUSALS, error_at
 from hf_synlm.io.notes import note, note_at
 from hf_synlm.io.progress import progress
+from hf_synlm.io.writing import Changes, copy_beside
 from hf_synlm.studies.executors import run_locally, run_on_cluster
 from hf_synlm.studies.folder import Entry, Key, RunFolder
-from hf_synlm.studies.outputs import write_job_files, write_outputs
+from hf_synlm.studies.outputs import write_outputs
 from hf_synlm.studies.settings import given_values
 from hf_synlm.studies.study import Job, Outcome, Results, Study, counted
 
@@ -26,12 +26,15 @@ _LIBRARIES = ("numpy", "numba", "tokenizers", "torch", "transformers")
 # A folder that has one of these and no run.json is somebody else's.
 _RUN_FILES = (
     "results.jsonl",
+    "superseded.jsonl",
     "report.html",
     "typology.json",
     "models",
     "perplexities.csv",
     "kl.csv",
 )
+# A refused command that has worked for this long keeps its results, in a copy of its folder.
+SECONDS_WORTH_KEEPING = 30.0
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,8 @@ class Runner:
         self.folder, self._kind = RunFolder(out), kind
         self._given = validated(kind.schema, given_values(kind.schema, config, flags), "options")
         self.study = self._checked_study()
+        self._new_results = 0
+        self._seconds_to_last_result = 0.0
 
     def _checked_study(self) -> Study[Any]:
         folder, kind = self.folder, self._kind
@@ -66,31 +71,67 @@ class Runner:
             cause = f"made with other settings (study was {folder.description['study']}, is now {kind.name})"
             raise error_at(folder.path, None, f"{cause}; choose another --out")
         config = folder.resolve(self._given)
-        with wordorder_meaning(folder.default_grammar):
-            study = kind(config, folder)
+        study = kind(config, folder)
         folder.require_same(kind.schema, study.fixed_settings)
         if config.scheduler:
             study.ignores(["jobs"], "the scheduler's workers run the jobs")
         return study
 
     def run(self) -> tuple[Results, str]:
-        """Compute what is missing and write the outputs. Returns the results, and the report's main table as text."""
+        """Compute what is missing, and write the tables and the report.
+
+        A command that is refused, or that stops before its first result, leaves the folder
+        exactly as it was. One that is stopped later keeps the results that it has finished.
+
+        Returns:
+            The results, and the report's main table as text.
+        """
         seen = self.folder.description, len(self.folder.entries)
-        with self.folder.locked():
-            if (self.folder.description, len(self.folder.entries)) != seen:
-                self.study = self._checked_study()
-            self._describe_run()
-            missing = self._missing()
-            self._announce(missing)
-            with progress("Models", _count(missing)) as advance:
-                for outcome in self._outcomes(missing):
-                    self._store(outcome)
-                    advance(len(outcome.results))
-            self.folder.tidy()
-            self.folder.describe(
-                corrections=[]
-            )  # those results are now renewed, or left out with a note
-            return write_outputs(self._kind, self.folder)
+        with self.folder.locked() as changes:
+            try:
+                if (self.folder.description, len(self.folder.entries)) != seen:
+                    self.study = self._checked_study()
+                self._compute_missing()
+                return write_outputs(self._kind, self.folder)
+            except REFUSALS:
+                self._keep_long_work(changes)
+                raise
+            except BaseException:
+                if not self._new_results:
+                    changes.undo()
+                raise
+
+    def _compute_missing(self) -> None:
+        self._describe_run()
+        missing = self._missing()
+        self._announce(missing)
+        start = perf_counter()
+        with progress("Models", _count(missing)) as advance:
+            for outcome in self._outcomes(missing):
+                self._store(outcome)
+                self._new_results += len(outcome.results)
+                self._seconds_to_last_result = perf_counter() - start
+                advance(len(outcome.results))
+        self.folder.tidy()
+        # The results that needed a correction are now renewed, or left out with a note.
+        self.folder.describe(corrections=[])
+
+    def _keep_long_work(self, changes: Changes) -> None:
+        """Save a refused command's results before its changes are undone, if they took long."""
+        if self._seconds_to_last_result < SECONDS_WORTH_KEEPING:
+            return
+        finished = counted(self._new_results, "new result")
+        try:
+            copy = copy_beside(self.folder.path, "unfinished")
+        except OSError:
+            changes.keep()
+            text = f"it keeps this command's {finished}, since no copy could be made beside it"
+        else:
+            text = (
+                f"it is left as it was. {copy} is a copy with this command's {finished}; "
+                "give that as --out to go on from there"
+            )
+        note_at(self.folder.path, None, text)
 
     def estimates(self) -> Iterator[Estimate]:
         """The missing work. One job of each kind is tried, and nothing is written."""
@@ -129,6 +170,7 @@ class Runner:
     def _describe_run(self) -> None:
         """Record this command in run.json, and say which stored results it renews."""
         study, folder = self.study, self.folder
+        folder.files.tidy()  # an older format has no list of them yet
         if not folder.has_results:
             folder.description = {}
         old, command = folder.description, f"synlm {study.name} {study.config.flags()}".strip()
@@ -170,7 +212,7 @@ class Runner:
         )
         if not old:
             folder.tidy()
-        write_job_files(folder, study.files)
+        folder.files.add(study.files)
 
     def _is_current(self, key: Key) -> bool:
         entry = self.folder.entries.get(key)
@@ -215,7 +257,7 @@ class Runner:
                 self.folder.describe(
                     notes=(notes := notes | {"jobs": sorted([*notes.get("jobs", []), text])})
                 )
-        write_job_files(self.folder, outcome.files)
+        self.folder.files.add(outcome.files)
         study, results = self.study, outcome.results.items()
         self.folder.add(
             {

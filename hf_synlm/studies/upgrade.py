@@ -2,12 +2,8 @@
 
 import hashlib
 import re
-import shlex
 from pathlib import Path
-from typing import Any, cast
-
-from hf_synlm.models.architecture import Neural
-from hf_synlm.models.registry import architecture_of
+from typing import Any
 
 Json = dict[str, Any]
 
@@ -40,6 +36,17 @@ _COPIES = (
     "Results that hf_synlm 0.1 computed on this text are too good if it repeats sentences, since copies of test "
     "sentences were trained on. Run the study again: it renews them if so."
 )
+_OLDER_BASE = (
+    "This run was made when wordorder was the grammar that is now called unmarked. If your grammar "
+    "has `base: wordorder`, write `base: unmarked` to add to the run or to repeat it."
+)
+_CHECKPOINTS = "models/*/fold*/*/*"
+_UNLISTED_FILES = {
+    "wordorder": ("typology.json", _CHECKPOINTS, "words/fold*/**/*.parquet"),
+    "impossible": (_CHECKPOINTS,),
+    "languages": (_CHECKPOINTS, "orderings/random-*.csv"),
+    "reading": ("table.json.gz",),
+}
 
 
 def upgrade(folder: Path, description: Json, lines: list[Json]) -> None:
@@ -48,6 +55,8 @@ def upgrade(folder: Path, description: Json, lines: list[Json]) -> None:
         _from_format_1(folder, description, lines)
     if description["format_version"] < 3:
         _from_format_2(description, lines)
+    if description["format_version"] < 4:
+        _from_format_3(description, lines)
 
 
 def _from_format_1(folder: Path, description: Json, lines: list[Json]) -> None:
@@ -116,9 +125,6 @@ def _from_format_2(description: Json, lines: list[Json]) -> None:
                 model.setdefault("guide", False)
             if "shots" in model:
                 model["prompts"] = 1
-        description["commands"] = [
-            _with_old_defaults(command, description) for command in description["commands"]
-        ]
     if study == "impossible":
         description["test_over_train"] = 1 / 8
 
@@ -139,28 +145,37 @@ def _keep_grammar(description: Json) -> None:
         ]
 
 
-def _with_old_defaults(command: str, description: Json) -> str:
-    """A stored command, with the flags that a new folder needs to give the same results."""
-    words, config = shlex.split(command), description["config"]
-    named = words[words.index("--models") + 1].lower().split(",") if "--models" in words else []
-    models = [
-        settings
-        for name, settings in description["model_settings"].items()
-        if name.lower() in named
-    ]
+def _from_format_3(description: Json, lines: list[Json]) -> None:
+    """Take one named step for each thing that format 4 changed."""
+    _mark_earlier_commands(description)
+    _note_older_base_grammar(description)
 
-    def has(**values: Any) -> bool:
-        return any(values.items() <= settings.items() for settings in models)
 
-    flags = {
-        f"--training-seed {config['training_seed']}": "--training-seed" not in words,
-        "--keep-diverged": config["keep_diverged"] and "--exclude-diverged" not in words,
-        "--set guide=false": has(guide=False) and "guide=false" not in words,
-        "--set fewshot.prompts=1": has(prompts=1),
-    }
-    for settings in (settings for settings in models if "epochs" in settings):
-        family = cast(Neural, architecture_of(settings["architecture"]["model_type"]))
-        for name in ("batch_size", "warmup_steps"):  # these now suit the corpus
-            if settings[name] == getattr(family.recipe, name) != 0:
-                flags[f"--set {family.recipe_setting}.{name}={settings[name]}"] = True
-    return " ".join([command, *(flag for flag, is_needed in flags.items() if is_needed)])
+def _mark_earlier_commands(description: Json) -> None:
+    """Let the report say that the stored commands were run under other defaults."""
+    description["commands_of_earlier_release"] = len(description["commands"])
+
+
+def _note_older_base_grammar(description: Json) -> None:
+    """Say how a user's grammar that was built on the first `wordorder` can still be used."""
+    older_base = description.pop("wordorder_means", None)
+    grammar = (description["config"].get("grammar") or "").partition(":")[0]
+    if older_base and grammar.lower().endswith((".yaml", ".yml")):
+        description.setdefault("notes", {})["older base"] = [_OLDER_BASE]
+
+
+def unlisted_files(folder: Path, description: Json) -> dict[str, list[str] | None]:
+    """Return the files that an older format stored beside its results, and kept no list of.
+
+    Args:
+        folder: The run folder.
+        description: The content of its run.json, which is empty for a new folder.
+
+    Returns:
+        The files' names, as the manifest of an `OutputFolder` that allows any content.
+    """
+    if not description or description["format_version"] >= 4:
+        return {}
+    patterns = _UNLISTED_FILES.get(description["study"], ())
+    paths = [path for pattern in patterns for path in folder.glob(pattern)]
+    return {path.relative_to(folder).as_posix(): None for path in paths if path.is_file()}

@@ -32,6 +32,7 @@ class Provenance:
     source: dict[str, Any] = field(default_factory=dict)
     units: dict[str, str] = field(default_factory=dict)
     base_model: str | None = None
+    base_commit: str | None = None
     is_trained: bool = True
 
 

@@ -5,7 +5,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
-from typing import Any, Literal, NoReturn
+from typing import Any, Literal, NamedTuple, NoReturn
 
 import pyarrow
 from pyarrow import parquet
@@ -13,6 +13,7 @@ from pyarrow import parquet
 from hf_synlm.data.hub.cards import export_card
 from hf_synlm.data.hub.rows import DatasetRows
 from hf_synlm.data.pairs import minimal_pairs
+from hf_synlm.data.preparation import Preparation
 from hf_synlm.data.sources.base import SPLITS
 from hf_synlm.io.documents import parse_json
 from hf_synlm.io.errors import InputError, error_at
@@ -57,16 +58,14 @@ class ExportFolder(OutputFolder):
         names = [name for name in map(str, files) if name == _CARD or _is_data_file(name)]
         return {name: [digests[name]] if name in digests else None for name in names}
 
-    def write_manifest(self, digests: Digests) -> None:
+    def manifest_text(self, digests: Digests) -> str:
+        """Return the content of export.json. It has no digest for a file that is being replaced."""
         certain = {
             name: found[0] for name, found in digests.items() if found and len(set(found)) == 1
         }
-        manifest = (
-            {"format_version": EXPORT_FORMAT}
-            | self.description
-            | {"files": list(digests), "digests": certain}
-        )
-        write_atomically(self.manifest, json.dumps(manifest, indent=1, ensure_ascii=False) + "\n")
+        files = {"files": list(digests), "digests": certain}
+        manifest = {"format_version": EXPORT_FORMAT} | self.description | files
+        return json.dumps(manifest, indent=1, ensure_ascii=False) + "\n"
 
     def name_instead_of(self, name: str) -> NoReturn:
         cause = f"holds a {name} that no export wrote, or that was changed since"
@@ -86,6 +85,49 @@ class ExportFolder(OutputFolder):
             )
 
 
+class ExportFacts(NamedTuple):
+    """What an export's manifest says of its data.
+
+    Attributes:
+        settings: The options of its dataset.
+        grammar_digest: That of its grammar, if it has one.
+        preparation: How its words were prepared.
+        has_tags: Whether its trees have tags, which a model of parser actions does not read.
+    """
+
+    settings: dict[str, Any]
+    grammar_digest: str | None
+    preparation: Preparation
+    has_tags: bool
+
+
+def facts_of_export(place: Path) -> ExportFacts | None:
+    """Return what is known of an export's folder, or of one of its data files that is unchanged.
+
+    Args:
+        place: A folder or a file. For any that is not of an export, the result is None.
+    """
+    folder = place if place.is_dir() else place.resolve().parent.parent
+    try:
+        export = ExportFolder(folder, {})
+        if not export.manifest.is_file():
+            return None
+        if place.is_file() and not export.is_ours(place.resolve().relative_to(folder).as_posix()):
+            return None
+    except InputError:
+        if place.is_dir():
+            raise
+        return None  # some other export.json lies above the user's file
+    stored = json.loads(read_text(export.manifest))
+    try:
+        preparation = Preparation(**stored.get("preparation", {}))
+    except TypeError as error:
+        raise error_at(export.manifest, None, "damaged: its preparation is not valid") from error
+    has_tags = stored["dataset"] == "memory"
+    settings = stored.get("settings", {})
+    return ExportFacts(settings, stored.get("grammar_digest"), preparation, has_tags)
+
+
 def _is_data_file(name: str) -> bool:
     """Whether it names a file in a language's folder."""
     parts = PurePosixPath(name).parts
@@ -98,8 +140,14 @@ def export_dataset(
     """Write these languages, yielding each as it is made. An earlier export is replaced, and other files are kept."""
     _check(rows, kind, pairs)
     grammar = rows.source.grammar
-    description = {"dataset": rows.name, "grammar_digest": grammar and grammar.digest}
-    folder = ExportFolder(out, description | {"source": rows.provenance, "settings": rows.settings})
+    description = {
+        "dataset": rows.name,
+        "grammar_digest": grammar and grammar.digest,
+        "source": rows.provenance,
+        "settings": rows.settings,
+        "preparation": vars(rows.source.preparation),
+    }
+    folder = ExportFolder(out, description)
     folder.require_free(_CARD)
     require_not_read(out / name for name in folder.digests if folder.is_ours(name))
     configs = []

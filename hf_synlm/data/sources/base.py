@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from hf_synlm.arrays import Ints
+from hf_synlm.data.preparation import Preparation, has_punctuation
 from hf_synlm.grammar.loading import BUILTIN_NAMES
 from hf_synlm.grammar.pcfg import Grammar
 from hf_synlm.grammar.switches import NO_VARIANT, Orders
@@ -60,6 +61,11 @@ class TreeSource(ABC):
         A confidence interval over folds is widened by this.
         """
         return 0.0
+
+    @property
+    def preparation(self) -> Preparation:
+        """What it knows of how its words were prepared. A checkpoint treats typed text alike."""
+        return Preparation()
 
     @property
     def default_order(self) -> str:
@@ -134,6 +140,10 @@ class GrammarSource(TreeSource):
     @property
     def orders(self) -> Orders:
         return self.grammar.orders
+
+    @property
+    def preparation(self) -> Preparation:
+        return Preparation(drop_punctuation=not has_punctuation(self.grammar.words))
 
     def derivations(self, fold: int, sentences: int, seed: int) -> Forest:
         return self.sample(sentences, seed, skip=fold * sentences)

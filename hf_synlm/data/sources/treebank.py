@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from hf_synlm.arrays import Ints
+from hf_synlm.data.preparation import Preparation
 from hf_synlm.data.sources.base import digest_of
 from hf_synlm.data.sources.files import TRAIN, CorpusFiles
 from hf_synlm.data.sources.splits import FixedSource, partitioned
@@ -126,6 +127,11 @@ class TreebankSource(FixedSource):
     @property
     def orders(self) -> Orders:
         return self.relations.orders
+
+    @property
+    def preparation(self) -> Preparation:
+        """A mark that has another relation than `punct` stays a word, but typed ones are dropped."""
+        return Preparation(tokenize=True, lowercase=True, drop_punctuation=True)
 
     def arranged(self, trees: Forest, order: str, comp: str) -> Forest:
         if order == ATTESTED_ORDER:

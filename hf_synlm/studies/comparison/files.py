@@ -1,7 +1,5 @@
 """Where a run folder keeps a model's checkpoints and word surprisals, and those files' bytes."""
 
-import tempfile
-from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
@@ -10,6 +8,7 @@ import numpy as np
 from hf_synlm.arrays import Floats
 from hf_synlm.data.folds import Corpus
 from hf_synlm.grammar.switches import NO_VARIANT
+from hf_synlm.io.output_folder import draft_folder
 from hf_synlm.models.learner import Checkpoint
 
 
@@ -87,8 +86,6 @@ def checkpoint_files(
         units=checkpoint.units | summed,
     )
     target = checkpoint_folder(model, fold.index, corpus.order, corpus.comp)
-    with tempfile.TemporaryDirectory() as folder, without_progress_bars():
-        save_checkpoint(
-            checkpoint.model, checkpoint.encoding.hf_tokenizer(), provenance, Path(folder)
-        )
-        return {f"{target}/{path.name}": path.read_bytes() for path in Path(folder).iterdir()}
+    with draft_folder() as draft, without_progress_bars():
+        save_checkpoint(checkpoint.model, checkpoint.encoding.hf_tokenizer(), provenance, draft)
+        return {f"{target}/{path.name}": path.read_bytes() for path in draft.iterdir()}

@@ -10,14 +10,15 @@ from typing import Any, cast
 
 import numpy as np
 
+from hf_synlm.data.hub.export import ExportFacts, facts_of_export
 from hf_synlm.data.hub.options import TokenOptions
 from hf_synlm.data.hub.rows import open_dataset
+from hf_synlm.data.preparation import Preparation
 from hf_synlm.data.sources.base import Split
 from hf_synlm.data.sources.splits import FEWEST_WORDS, rows_to_train_on
 from hf_synlm.data.sources.tables import SplitData, read_split, split_of_columns
-from hf_synlm.io.documents import field_name, parse_json, validated
+from hf_synlm.io.documents import field_name, validated
 from hf_synlm.io.errors import InputError, error_at, loading
-from hf_synlm.io.files import read_text
 from hf_synlm.io.notes import note_at
 from hf_synlm.io.output_folder import file_digest
 from hf_synlm.registration import DATASETS
@@ -35,12 +36,21 @@ HELD_OUT = "held out for validation"
 
 @dataclass(frozen=True)
 class TrainingCorpus:
-    """The train and validation `splits` as they were read, and their `trees` without tags, as parsers see them."""
+    """The data of one run.
+
+    Attributes:
+        splits: The train and validation splits, as they were read.
+        trees: Their trees without tags, as parsers see them.
+        provenance: The facts for the model's card.
+        tokens: The actions or memory tokens that are asked for.
+        preparation: What the data's source says of how its words were prepared.
+    """
 
     splits: dict[str, SplitData]
     trees: dict[str, Forest]
     provenance: Provenance
     tokens: TokenOptions
+    preparation: Preparation
 
     @property
     def name(self) -> str:
@@ -122,22 +132,34 @@ def load_corpus(options: TrainOptions, *, needs_validation: bool) -> TrainingCor
         raise InputError(
             f"{_FLAG} {min(given)} is for {', '.join(DATASETS)}; other data takes only mem and actions"
         )
-    splits, provenance = _other_dataset(options) if options.dataset_name else _files(options)
+    export = _export_behind(options)
+    if options.dataset_name:
+        splits, provenance = _other_dataset(options, export)
+    else:
+        splits, provenance = _files(options)
     settings = dict(provenance.data_settings)
     if needs_validation and "validation" not in splits:
         settings |= _hold_out(splits, provenance.dataset, options.validation_split_percentage)
     elif needs_validation and "train" in splits:
         settings |= _check_overlap(splits, provenance.dataset)
     trees = {split: data.trees for split, data in splits.items()}
+    preparation = export.preparation if export else Preparation()
     if all(data.has_trees for data in splits.values()):
-        has_tags = (
-            looks_tagged(next(iter(trees.values()))) if options.tags is None else options.tags
-        )
+        preparation = replace(preparation, tokenize=True)  # a leaf is a word
+        has_tags = options.tags
+        if has_tags is None:
+            has_tags = export.has_tags if export else looks_tagged(next(iter(trees.values())))
         settings["tags"] = "dropped" if has_tags else "none"
-        trees = {
-            split: forest.simplified() if has_tags else forest for split, forest in trees.items()
-        }
-    return TrainingCorpus(splits, trees, replace(provenance, data_settings=settings), tokens)
+        if has_tags:
+            trees = {split: forest.simplified() for split, forest in trees.items()}
+    provenance = replace(provenance, data_settings=settings)
+    return TrainingCorpus(splits, trees, provenance, tokens, preparation)
+
+
+def _export_behind(options: TrainOptions) -> ExportFacts | None:
+    """Return what `synlm export` has said of the data, if that wrote it."""
+    place = Path(options.dataset_name or next(iter(options.files.values())))
+    return facts_of_export(place) if place.exists() else None
 
 
 def _hold_out(splits: dict[str, SplitData], name: str, percentage: int) -> dict[str, str]:
@@ -198,7 +220,7 @@ def _our_dataset(
         data_settings=dataset.settings | {"comp": dataset.comp(language)},
         source=dataset.provenance,
     )
-    return TrainingCorpus(splits, trees, provenance, tokens)
+    return TrainingCorpus(splits, trees, provenance, tokens, dataset.source.preparation)
 
 
 def _files(options: TrainOptions) -> tuple[dict[str, SplitData], Provenance]:
@@ -212,7 +234,9 @@ def _files(options: TrainOptions) -> tuple[dict[str, SplitData], Provenance]:
     return splits, Provenance(name, data_settings=settings, source={"name": name, "kind": "files"})
 
 
-def _other_dataset(options: TrainOptions) -> tuple[dict[str, SplitData], Provenance]:
+def _other_dataset(
+    options: TrainOptions, export: ExportFacts | None
+) -> tuple[dict[str, SplitData], Provenance]:
     import datasets
 
     place, language = str(options.dataset_name), options.dataset_config_name
@@ -227,15 +251,15 @@ def _other_dataset(options: TrainOptions) -> tuple[dict[str, SplitData], Provena
     }
     if not splits:
         raise InputError(f"{place} has neither a train nor a validation split")
-    name, manifest = public_name(place), Path(place) / "export.json"
-    export = parse_json(manifest, None, read_text(manifest), "files") if manifest.is_file() else {}
+    name = public_name(place)
+    licence = dataset[next(iter(splits))].info.license
+    source = {"name": name, "kind": "dataset", "licence": licence}
+    if export is None:
+        return splits, Provenance(name, language, source=source)
     settings = {
-        key: value
-        for key, value in export.get("settings", {}).items()
-        if key not in TokenOptions.model_fields
+        key: value for key, value in export.settings.items() if key not in TokenOptions.model_fields
     }
-    source = {"name": name, "kind": "dataset", "licence": dataset[next(iter(splits))].info.license}
-    return splits, Provenance(name, language, export.get("grammar_digest"), settings, source=source)
+    return splits, Provenance(name, language, export.grammar_digest, settings, source=source)
 
 
 def public_name(place: str | Path) -> str:

@@ -1,293 +1,254 @@
 """One run of `train`, from its flags to its result files."""
 
-import json
 import math
 import os
 import sys
-from contextlib import nullcontext, suppress
+from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from transformers import set_seed
 
-from hf_synlm.arrays import Sequences
 from hf_synlm.data.sources.base import digest_of
-from hf_synlm.grammar.loading import wordorder_meaning
 from hf_synlm.io.errors import InputError
-from hf_synlm.io.files import locked, write_atomically
 from hf_synlm.io.notes import kept_notes, note, printed_notes
-from hf_synlm.models.architecture import Neural
-from hf_synlm.models.recipe import suitable_batch, suitable_warm_up
+from hf_synlm.io.overwriting import writing_to
 from hf_synlm.training.checkpoints import Provenance, card_of, gold_units
 from hf_synlm.training.run_clm.corpus import TrainingCorpus, load_corpus, public_name
-from hf_synlm.training.run_clm.flags import Flags, note_flags_without_effect, parse_flags
+from hf_synlm.training.run_clm.examples import Example, examples
+from hf_synlm.training.run_clm.flags import Flags, checked_flags
 from hf_synlm.training.run_clm.model import ModelSetup, set_up_model
 from hf_synlm.training.run_clm.output import (
     CARD,
-    HubUploader,
     ModelFolder,
     require_free,
-    resumes_in_place,
-    set_aside_checkpoints,
+    reserved,
 )
-from hf_synlm.training.run_clm.resumption import checkpoint_to_resume, wordorder_of_checkpoint
-from hf_synlm.training.run_clm.trainer import ExactTrainer, Example, examples
+from hf_synlm.training.run_clm.recipes import recipe_values, suit_to_corpus
+from hf_synlm.training.run_clm.record import RECORD_FILE, TrainingRecord
+from hf_synlm.training.run_clm.settings import Request, read_command_line
+from hf_synlm.training.run_clm.trainer import ExactTrainer
+from hf_synlm.training.run_clm.unused_flags import note_flags_without_effect
+from hf_synlm.training.run_clm.upload import HubUploader
+from hf_synlm.trees.forest import Forest
 
-_RECIPE_FLAGS = (
-    "per_device_train_batch_size",
-    "gradient_accumulation_steps",
-    "world_size",
-    "learning_rate",
-    "warmup_steps",
-    "adam_beta1",
-    "adam_beta2",
-    "weight_decay",
-    "max_grad_norm",
-    "seed",
-    "bf16",
-)
+Measurements = dict[str, float]
 
 
 def main(words: list[str] | None = None) -> None:
-    """The script run_clm.py."""
+    """Run the script run_clm.py with the arguments `words`, or else with those of the process."""
     try:
         with printed_notes():
-            train(sys.argv[1:] if words is None else words, "run_clm.py")
+            train(read_command_line(sys.argv[1:] if words is None else words))
     except (InputError, OSError) as error:
         print(f"run_clm.py: {error}", file=sys.stderr)
         sys.exit(2)
 
 
-def train(words: list[str], program: str) -> dict[str, float]:
-    """Do what a command line's flags say, and return the measurements of training and evaluation."""
-    with kept_notes(passed_on=os.environ.get("RANK", "0") == "0"):
-        flags = parse_flags(words, program)
-        options, training = flags.options, flags.training
-        if (
-            training.should_save and not training.resume_from_checkpoint
-        ):  # at once, and again under the lock
-            require_free(flags, resumed=None)
-        set_seed(training.seed)
-        with wordorder_meaning(wordorder_of_checkpoint(flags)):
-            corpus = load_corpus(options, needs_validation=training.do_eval)
-        if training.do_train and "train" not in corpus.splits:
-            raise InputError("--do_train needs training data: give --train_file")
-        setup = set_up_model(options, corpus, training)
-        if not (training.do_train or options.model_name_or_path or setup.is_fitted):
-            note("without --do_train, this evaluates a model that has learnt nothing")
-        note_flags_without_effect(flags, corpus, setup)
-        with locked(Path(training.output_dir)) if training.should_save else nullcontext():
-            return _TrainingRun(flags, corpus, setup).run()
+def train(request: Request) -> Measurements:
+    """Train and evaluate one model.
+
+    Args:
+        request: The settings that the user gave.
+
+    Returns:
+        The measurements of the training and of the evaluation.
+    """
+    is_first_process = os.environ.get("RANK", "0") == "0"
+    with kept_notes(passed_on=is_first_process):
+        flags = checked_flags(request)
+        with writing_to({"--output_dir": flags.out}):
+            return _train_with(flags)
+
+
+def _train_with(flags: Flags) -> Measurements:
+    options, training = flags.options, flags.training
+    if training.should_save:
+        require_free(flags)  # before the slow reading of the data, and again under the lock
+    set_seed(training.seed)
+    corpus = load_corpus(options, needs_validation=training.do_eval)
+    if training.do_train and "train" not in corpus.splits:
+        raise InputError("--do_train needs training data: give --train_file")
+    setup = set_up_model(options, corpus, training)
+    if not (training.do_train or options.model_name_or_path or setup.is_fitted):
+        note("without --do_train, this evaluates a model that has learnt nothing")
+    note_flags_without_effect(flags, corpus, setup)
+    with reserved(flags) if training.should_save else nullcontext() as begin_training:
+        return _TrainingRun(flags, corpus, setup).run(begin_training)
 
 
 class _TrainingRun:
-    """The training and evaluation of a model that is set up. `results` are those that its card shows."""
+    """The training and evaluation of a model that is set up. Its card shows `results`."""
 
     def __init__(self, flags: Flags, corpus: TrainingCorpus, setup: ModelSetup) -> None:
         self.flags, self.corpus, self.setup = flags, corpus, setup
         self.options, self.training = flags.options, flags.training
         self.uses_the_loop = self.training.do_train and not setup.is_fitted
-        self.train_set = (
-            self._examples("train")[: self.options.max_train_samples]
-            if self.training.do_train
-            else []
-        )
+        whole_train_set = self._examples("train") if self.training.do_train else []
+        self.train_set = whole_train_set[: self.options.max_train_samples]
         self.whole_eval_set = self._examples("validation") if self.training.do_eval else []
         self.eval_set = self.whole_eval_set[: self.options.max_eval_samples]
-        self.parsed_trees = None
-        if self.training.do_eval and setup.is_parser and self.options.max_parsed_samples:
-            self.parsed_trees = corpus.trees["validation"].first(
-                min(self.options.max_parsed_samples, len(self.eval_set))
-            )
-        self.results: dict[str, float] = {}
+        self.parsed_trees = self._trees_to_parse()
+        self.results: Measurements = {}
+
+    def _examples(self, split: str) -> list[Example]:
+        sentences = self.setup.ids(self.corpus, split)
+        return examples(sentences, self.setup.tokenizer.eos_token_id, self.setup.block_size)
+
+    def _trees_to_parse(self) -> Forest | None:
+        count = min(self.options.max_parsed_samples, len(self.eval_set))
+        if not (count and self.setup.is_parser):
+            return None
+        return self.corpus.trees["validation"].first(count)
 
     @cached_property
     def tokens_digest(self) -> str:
+        """The SHA-256 of the training examples."""
         return digest_of(*(example["input_ids"].astype(np.int32) for example in self.train_set))
 
-    def _examples(self, split: str) -> list[Example]:
-        return examples(
-            self.setup.ids(self.corpus, split),
-            self.setup.tokenizer.eos_token_id,
-            self.setup.block_size,
-        )
-
-    def run(self) -> dict[str, float]:
-        flags, training, out = self.flags, self.training, Path(self.training.output_dir)
+    def run(self, begin_training: Callable[[], None] | None) -> Measurements:
+        """Train, evaluate and upload. `begin_training` is None in a process that saves nothing."""
+        flags, training = self.flags, self.training
         if self.uses_the_loop and not self.options.model_name_or_path:
-            with kept_notes(
-                passed_on=not training.resume_from_checkpoint
-            ):  # a checkpoint keeps its batch and warm-up
-                self._suit_batch_and_warm_up()
-        checkpoint = (
-            checkpoint_to_resume(flags, self.setup, self.card) if self.uses_the_loop else None
-        )
-        if training.should_save:
-            require_free(flags, checkpoint)
-            if training.do_train and not resumes_in_place(flags, checkpoint):
-                set_aside_checkpoints(out)
+            suit_to_corpus(training, self.setup, self.train_set, flags.chosen)
+        if flags.resumed:
+            flags.resumed.require_same_model(self.setup)
+            flags.resumed.require_same_training(self._record())
         pushes = training.push_to_hub  # the trainer turns it off
-        saves = training.do_train or pushes
-        trainer = ExactTrainer(
-            self.setup.model,
-            training,
-            card=self.card,
-            card_name=ModelFolder(out).card_name if saves else CARD,
-            train_dataset=self.train_set or None,
-            eval_dataset=self.eval_set or None,
-            processing_class=self.setup.tokenizer,
-        )
+        trainer = self._trainer()
         uploader = None
         if pushes and trainer.is_world_process_zero():
-            trainer.add_callback(
-                uploader := HubUploader(flags, self.setup.tokenizer, trainer.card_name)
-            )
-        measured: dict[str, float] = {}
+            uploader = HubUploader(flags)
+            trainer.add_callback(uploader)
+
+        measured: Measurements = {}
         if training.do_train:
-            measured |= self._train(trainer, checkpoint)
+            if begin_training:
+                begin_training()
+            measured |= self._train(trainer)
         if training.do_eval:
             measured |= self._evaluate(trainer)
-            if saves:
+            if training.do_train or pushes:
                 trainer.save_model()  # the card now has results
         if uploader:
             uploader.upload("End of training")
         return measured
 
-    def _suit_batch_and_warm_up(self) -> None:
-        """Take the batch size and the warm-up that a study would take for this corpus, unless they are given."""
-        training, family, given = (
-            self.training,
-            cast(Neural, self.setup.architecture),
-            self.flags.given,
-        )
-        batches_an_update = (
-            training.gradient_accumulation_steps * training.world_size * max(1, training.n_gpu)
-        )
-        if "per_device_train_batch_size" not in given:
-            size = suitable_batch(
-                family.recipe.batch_size, len(self.train_set) // batches_an_update
+    def _trainer(self) -> ExactTrainer:
+        descriptions: dict[str, Callable[[], str]] = {CARD: self._card}
+        if self.uses_the_loop:
+            descriptions[RECORD_FILE] = lambda: self._record().text()
+        try:
+            return ExactTrainer(
+                self.setup.model,
+                self.training,
+                descriptions=descriptions,
+                train_dataset=self.train_set or None,
+                eval_dataset=self.eval_set or None,
+                processing_class=self.setup.tokenizer,
             )
-            if self.setup.block_size is None and family.averages_over == "tokens":
-                # This model reads sentences, but its recipe counts blocks.
-                sentences = Sequences.of(example["input_ids"][1:-1] for example in self.train_set)
-                blocks = family.examples(sentences, family.recipe)
-                blocks_a_batch = suitable_batch(
-                    family.recipe.batch_size, blocks // batches_an_update
-                )
-                size = max(1, round(blocks_a_batch * len(sentences) / blocks))
-            training.per_device_train_batch_size = size
-        if "warmup_steps" not in given and training.lr_scheduler_type != "constant":
-            an_epoch = math.ceil(
-                len(self.train_set) / (training.per_device_train_batch_size * batches_an_update)
-            )
-            updates = (
-                training.max_steps
-                if training.max_steps > 0
-                else math.ceil(training.num_train_epochs * an_epoch)
-            )
-            training.warmup_steps = suitable_warm_up(training.warmup_steps, updates, "the model")
+        except ValueError as error:  # flags that do not go together
+            raise InputError(" ".join(str(error).split())) from error
 
-    def _train(self, trainer: ExactTrainer, checkpoint: str | None) -> dict[str, float]:
-        metrics = trainer.train(checkpoint).metrics if self.uses_the_loop else {}
+    def _train(self, trainer: ExactTrainer) -> Measurements:
+        metrics = {}
+        if self.uses_the_loop:
+            resumed = self.flags.resumed
+            metrics = trainer.train(str(resumed.folder) if resumed else None).metrics
+        metrics["train_samples"] = len(self.train_set)
         trainer.save_model()
-        trainer.save_state()
-        return _saved_results(trainer, "train", metrics | {"train_samples": len(self.train_set)})
+        trainer.log_metrics("train", metrics)
+        if trainer.is_world_process_zero():
+            ModelFolder(self.flags.out).save_training_results(metrics, trainer.state)
+        return metrics
 
-    def _evaluate(self, trainer: ExactTrainer) -> dict[str, float]:
+    def _evaluate(self, trainer: ExactTrainer) -> Measurements:
         metrics = trainer.evaluate()
         self.results["perplexity"] = metrics["eval_perplexity"]
         if len(self.eval_set) == len(self.whole_eval_set):
-            mem = self.setup.encoding and self.setup.encoding.mem
-            plain = (
-                self.corpus.with_memories("validation", mem)[0]
-                if mem
-                else self.corpus.trees["validation"]
-            )
             bits = metrics["eval_loss"] * metrics["eval_tokens"] / math.log(2)
-            self.results["bits_per_word"] = bits / len(plain.sentences.tokens)
+            self.results["bits_per_word"] = bits / self._validation_words()
         if self.parsed_trees is not None and trainer.is_world_process_zero():
             self.results["bracket_f1"] = self.setup.bracket_f1(self.parsed_trees)
             metrics["parsed_samples"] = len(self.parsed_trees)
-        return _saved_results(
-            trainer, "eval", metrics | self.results | {"eval_samples": len(self.eval_set)}
-        )
+        metrics |= self.results | {"eval_samples": len(self.eval_set)}
+        trainer.log_metrics("eval", metrics)
+        if trainer.is_world_process_zero():
+            ModelFolder(self.flags.out).save_evaluation_results(metrics)
+        return metrics
 
-    def card(self) -> str:
-        """The model card, with the results so far."""
+    def _validation_words(self) -> int:
+        """Count the words of the validation split. Memory tokens are no words."""
+        trees = self.corpus.trees["validation"]
+        if self.setup.encoding and self.setup.encoding.mem:
+            trees, _ = self.corpus.with_memories("validation", self.setup.encoding.mem)
+        return len(trees.sentences.tokens)
+
+    def _record(self) -> TrainingRecord:
+        data = {name: value for name, value in self._data_settings().items() if value is not None}
+        if self.corpus.provenance.grammar_digest:
+            data["grammar digest (SHA-256)"] = self.corpus.provenance.grammar_digest
+        recipe = recipe_values(self.training, self.setup.block_size)
+        return TrainingRecord(self.flags.recipe_name, recipe, self.tokens_digest, data)
+
+    def _card(self) -> str:
+        """Return the model card, with the results so far."""
         return card_of(self.setup.model, self._provenance())
 
+    @property
+    def _is_trained(self) -> bool:
+        is_new = not self.options.model_name_or_path
+        return bool(self.training.do_train or (self.setup.is_fitted and is_new))
+
     def _provenance(self) -> Provenance:
-        options, training, setup, corpus = self.options, self.training, self.setup, self.corpus
-        opened, tokenizer = (
-            options.model_name_or_path,
-            options.tokenizer_name or options.model_name_or_path,
-        )
-        is_trained = bool(training.do_train or (setup.is_fitted and not opened))
-        unit = "blocks" if setup.block_size else "sentences"
-        settings = corpus.provenance.data_settings | corpus.tokens.model_dump()
-        if not setup.is_windowed:
-            settings["tokenizer"] = (
-                f"that of {public_name(tokenizer)}" if tokenizer else options.tokenizer_type
-            )
-            settings["vocab_size"] = None if tokenizer else options.vocab_size
-        if is_trained and options.max_train_samples:
-            settings["trained on"] = f"at most the first {options.max_train_samples:,} {unit}"
+        options, setup, corpus = self.options, self.setup, self.corpus
+        settings = self._data_settings()
         if self.uses_the_loop:
             settings["training tokens' SHA-256"] = self.tokens_digest
-        if training.do_eval and options.max_eval_samples:
-            settings["evaluated on"] = f"at most the first {options.max_eval_samples:,} {unit}"
         units = gold_units(setup.encoding, setup.block_size)
         if self.parsed_trees is not None:
-            units["bracket_f1"] = (
-                f"cent, of the labelled brackets of the first {len(self.parsed_trees):,} sentences"
-            )
+            sentences = f"the first {len(self.parsed_trees):,} sentences"
+            units["bracket_f1"] = f"cent, of the labelled brackets of {sentences}"
         source = corpus.provenance.source
-        if (
-            options.validation_file and training.do_eval
-        ):  # the results are of that file, not of the training file
+        if options.validation_file and self.training.do_eval:
+            # The results are of that file, and not of the training file.
             source = source | {"evaluated_on": Path(options.validation_file).name}
+        opened = options.model_name_or_path
         return replace(
             corpus.provenance,
             source=source,
             data_settings=settings,
-            recipe=self._recipe() if is_trained else {},
+            recipe=self._recipe() if self._is_trained else {},
             split="validation",
             results=self.results,
             units=units,
             base_model=public_name(opened) if opened else None,
-            is_trained=is_trained,
+            base_commit=setup.commit,
+            is_trained=self._is_trained,
         )
+
+    def _data_settings(self) -> dict[str, Any]:
+        options = self.options
+        settings = self.corpus.provenance.data_settings | self.corpus.tokens.model_dump()
+        tokenizer = options.tokenizer_name or options.model_name_or_path
+        if tokenizer and not self.setup.is_windowed:
+            settings["tokenizer"] = f"that of {public_name(tokenizer)}"
+        elif not self.setup.is_windowed:
+            settings["tokenizer"] = options.tokenizer_type
+            settings["vocab_size"] = options.vocab_size
+        unit = "blocks" if self.setup.block_size else "sentences"
+        if self._is_trained and options.max_train_samples:
+            settings["trained on"] = f"at most the first {options.max_train_samples:,} {unit}"
+        if self.training.do_eval and options.max_eval_samples:
+            settings["evaluated on"] = f"at most the first {options.max_eval_samples:,} {unit}"
+        return settings
 
     def _recipe(self) -> dict[str, Any]:
-        training, setup = self.training, self.setup
-        if setup.is_fitted:
-            return setup.fitted_with | (
-                {"seed": training.seed} if "steps" in setup.fitted_with else {}
-            )
-        length = "max_steps" if training.max_steps > 0 else "num_train_epochs"
-        recipe = {name: getattr(training, name) for name in (length, *_RECIPE_FLAGS, "data_seed")}
-        recipe |= {
-            "lr_scheduler_type": training.lr_scheduler_type.value,
-            "block_size": setup.block_size,
-        }
-        return {name: value for name, value in recipe.items() if value is not None}
-
-
-def _saved_results(trainer: ExactTrainer, split: str, metrics: dict[str, Any]) -> dict[str, Any]:
-    """Print and save a split's results. The Trainer would merge them with those of any earlier run in the folder."""
-    trainer.log_metrics(split, metrics)
-    trainer.save_metrics(split, metrics, combined=False)
-    if trainer.is_world_process_zero():
-        out, of_training = Path(trainer.args.output_dir), {}
-        if split == "train":
-            (out / "eval_results.json").unlink(missing_ok=True)
-        else:
-            with suppress(OSError, ValueError):
-                of_training = json.loads((out / "train_results.json").read_bytes())
-        write_atomically(
-            out / "all_results.json", json.dumps(of_training | metrics, indent=4, sort_keys=True)
-        )
-    return metrics
+        if not self.setup.is_fitted:
+            return recipe_values(self.training, self.setup.block_size)
+        is_random = "steps" in self.setup.fitted_with
+        return self.setup.fitted_with | ({"seed": self.training.seed} if is_random else {})

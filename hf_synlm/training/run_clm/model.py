@@ -18,7 +18,7 @@ from hf_synlm.models.base import label_model
 from hf_synlm.models.causality import require_causal
 from hf_synlm.models.configs import context_size, fields_named, make_config
 from hf_synlm.models.language_model import Method
-from hf_synlm.models.loading import load_checkpoint, load_tokenizer
+from hf_synlm.models.loading import commit_of, load_checkpoint, load_tokenizer
 from hf_synlm.models.recipe import Recipe
 from hf_synlm.models.registry import Design, Registry, architecture_of, built_in
 from hf_synlm.search.beam import Beam
@@ -47,6 +47,11 @@ class ModelSetup:
     @property
     def architecture(self) -> Architecture:
         return architecture_of(self.model.config.model_type)
+
+    @property
+    def commit(self) -> str | None:
+        """The commit on the Hub that the model was opened from, if any."""
+        return commit_of(self.model)
 
     @property
     def strategy(self) -> Strategy:
@@ -253,7 +258,9 @@ def _new_windowed_model(
         corpus.require_trees()
     train = corpus.splits["train"].trees.first(options.max_train_samples)
     model, tokenizer, recipe = cast(Any, design.architecture).fitted(design.fields, train, steps)
-    return ModelSetup(model, tokenizer, Encoding.of_tokenizer(tokenizer, "words"), recipe)
+    subwords = Subwords(tokenizer.backend_tokenizer.model, word_counts(train), corpus.preparation)
+    encoding = replace(Encoding.of_tokenizer(tokenizer, "words"), subwords=subwords)
+    return ModelSetup(model, tokenizer, encoding, recipe)
 
 
 def _new_token_model(design: Design, options: TrainOptions, corpus: TrainingCorpus) -> ModelSetup:
@@ -280,6 +287,7 @@ def _new_token_model(design: Design, options: TrainOptions, corpus: TrainingCorp
         subwords = Subwords(given.backend_tokenizer.model, word_counts(train))
     else:
         subwords = pretrained_subwords(given, word_counts(train))
+    subwords = subwords.prepared_as(corpus.preparation)
     if mem:
         encoding = Encoding.of_memories(subwords, mem, *(found for _, found in marked.values()))
     else:

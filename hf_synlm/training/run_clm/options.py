@@ -11,9 +11,8 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 UNUSED = "Accepted for the stock script's sake; it changes nothing here."
-Assignments = (
-    Mapping[str, Any] | str | None
-)  # `a=1,b=2` as typed, and a mapping once `parse_flags` has read it
+# `a=1,b=2` as typed, and a mapping once the settings have been read.
+Assignments = Mapping[str, Any] | str | None
 _HELP = """Usage: {program} [FILE.json | FILE.yaml] [FLAGS]
 
   Train and evaluate one model. A file holds flags without their dashes, and those after it win.
@@ -37,7 +36,8 @@ class TrainOptions:
     """The options of the model and the data, each with its help."""
 
     model_name_or_path: Annotated[
-        str | Path | None, "A checkpoint to evaluate or to go on training."
+        str | Path | None,
+        "A folder or Hub model (NAME or NAME@REVISION) to evaluate or to go on training.",
     ] = None
     model_type: Annotated[
         str | None,
@@ -98,9 +98,11 @@ class TrainOptions:
         Literal["auto", "bfloat16", "float16", "float32"], "The type of a checkpoint's weights."
     ] = "float32"
     cache_dir: Annotated[str | Path | None, "Where downloads go."] = None
-    model_revision: Annotated[str, "The version of a Hub model."] = "main"
+    model_revision: Annotated[str | None, "The version of a Hub model, like NAME@REVISION."] = None
     token: Annotated[str | None, "A Hub token, for downloads."] = None
-    trust_remote_code: Annotated[bool, "Run a Hub model's own code."] = False
+    trust_remote_code: Annotated[
+        bool, "Run a Hub model's own code. A file cannot ask for this."
+    ] = False
     streaming: Annotated[bool, UNUSED] = False
     use_fast_tokenizer: Annotated[bool, UNUSED] = True
     keep_linebreaks: Annotated[bool, UNUSED] = True

@@ -1,84 +1,120 @@
-"""What `train` writes: its folder, and the upload of that to the Hub."""
+"""The folder that `train` writes. Only our own files in it are replaced, unless the user says so."""
 
-import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from fnmatch import fnmatch
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import HfApi
 from safetensors import SafetensorError
-from transformers import TrainerCallback
 
-from hf_synlm.io.errors import InputError, error_at
-from hf_synlm.io.notes import note, note_at
-from hf_synlm.io.output_folder import OutputFolder
+from hf_synlm.io.errors import error_at
+from hf_synlm.io.files import write_atomically
+from hf_synlm.io.notes import note_at
+from hf_synlm.io.output_folder import Digests, OutputFolder
 from hf_synlm.io.overwriting import MODEL_FILES, model_files
-from hf_synlm.reporting.cards import MODEL_TAG
+from hf_synlm.io.writing import locked
+from hf_synlm.reporting.cards import CARD_NAMES
 from hf_synlm.training.run_clm.flags import Flags
+from hf_synlm.training.run_clm.resumption import STATE_FILE, checkpoints_in
+from hf_synlm.training.run_clm.upgrade import unlisted_files
 
-CARD, SECOND_CARD = "README.md", "model_card.md"
-_RESULT_FILES = (
-    "all_results.json",
-    "train_results.json",
-    "eval_results.json",
-    "trainer_state.json",
-)
-_LOG_FILES = "runs/*/events.out.tfevents.*"
-# No pattern above takes these. They are named too, so that widening those patterns can never let one through.
-_NEVER_UPLOADED = ("checkpoint-*", "*.bin", "*.pt", "*.pth")
+CARD, SECOND_CARD = CARD_NAMES
+_MANIFEST_FORMAT = 1
+# These also match the names that our files get when the user has taken the usual ones.
+_RESULT_FILES = ("*_results*.json", "trainer_state*.json")
 
 
 class ModelFolder(OutputFolder):
-    """A trained model's folder. `require_free` has made sure that any model in it may be replaced."""
+    """A trained model's folder. `require_free` has made sure that any model in it may be replaced.
+
+    The model and its results are saved at different times, and each leaves the other alone.
+    """
 
     manifest_name = ".saved.json"
 
     def __init__(self, path: Path) -> None:
-        cards = [name for name in (CARD, SECOND_CARD) if _is_our_card(path / name)]
-        super().__init__(path, known=dict.fromkeys(cards))
-        # Another model's weights would be loaded in place of the new ones, or beside them.
-        self.digests |= dict.fromkeys(
-            file.name for file in model_files(path) if ".safetensors" in file.suffixes
-        )
+        super().__init__(path)
+        if not self.manifest.exists():
+            self.digests = unlisted_files(path, has_manifest=False)
+        elif "format_version" not in json.loads(self.manifest.read_bytes()):
+            self.digests |= unlisted_files(path, has_manifest=True)
 
-    @property
-    def card_name(self) -> str:
-        if not self.is_taken(CARD):
-            return CARD
-        note_at(
-            self.path / CARD,
-            None,
-            f"this is not as hf_synlm wrote it, so it stays, and the card is {SECOND_CARD}",
-        )
-        return SECOND_CARD
+    def manifest_text(self, digests: Digests) -> str:
+        """Return the content of a manifest that lists `digests`."""
+        manifest = {"format_version": _MANIFEST_FORMAT, "files": digests}
+        return json.dumps(manifest, indent=1, sort_keys=True) + "\n"
 
     def name_instead_of(self, name: str) -> str:
-        """A model loads only under its files' usual names."""
-        return super().name_instead_of(name) if name in (CARD, SECOND_CARD) else name
+        """Return where a new file goes when its `name` is taken."""
+        if any(fnmatch(name, pattern) for pattern in MODEL_FILES):
+            return name  # a model loads only under its files' usual names
+        if name != CARD:
+            return super().name_instead_of(name)
+        text = f"this is not as hf_synlm wrote it, so it stays, and the card is {SECOND_CARD}"
+        note_at(self.path / CARD, None, text)
+        return super().name_instead_of(SECOND_CARD) if self.is_taken(SECOND_CARD) else SECOND_CARD
+
+    @property
+    def our_files(self) -> list[str]:
+        """The names of the files that are as we wrote them."""
+        return [name for name in self.digests if self.is_ours(name)]
 
     @contextmanager
-    def replacing(self) -> Iterator[Path]:
-        with super().replacing() as draft, naming_the_file(draft, self.path):
+    def replacing_model(self) -> Iterator[Path]:
+        """Give a draft folder, whose files then take the place of the model and its card."""
+        # Another model's weights would be loaded in place of the new ones, or beside them.
+        for path in model_files(self.path):
+            if ".safetensors" in path.suffixes or path.name == "adapter_config.json":
+                self.digests[path.name] = None
+        with self.replacing(keeps=_is_result_file) as draft, naming_the_file(draft, self.path):
             yield draft
 
+    def save_training_results(self, metrics: dict[str, Any], state: Any) -> None:
+        """Save a training's `metrics` and the Trainer's `state`, in place of all earlier results."""
+        with self.replacing(keeps=lambda name: not _is_result_file(name)) as draft:
+            _write_json(draft / "train_results.json", metrics)
+            _write_json(draft / "all_results.json", metrics)
+            with naming_the_file(draft, self.path):
+                state.save_to_json(str(draft / STATE_FILE))
 
-def _is_our_card(path: Path) -> bool:
-    return path.is_file() and f"\n- {MODEL_TAG}\n".encode() in path.read_bytes().replace(b"\r", b"")
+    def save_evaluation_results(self, metrics: dict[str, Any]) -> None:
+        """Save an evaluation's `metrics`. all_results.json also has those of the training."""
+        of_training = {}
+        for name in self.digests:
+            if name.startswith("train_results") and self.is_ours(name):
+                with suppress(ValueError):
+                    of_training = json.loads((self.path / name).read_bytes())
+        renewed = ("eval_results", "all_results")
+        with self.replacing(keeps=lambda name: not name.startswith(renewed)) as draft:
+            _write_json(draft / "eval_results.json", metrics)
+            _write_json(draft / "all_results.json", of_training | metrics)
+
+
+def _is_result_file(name: str) -> bool:
+    return any(fnmatch(name, pattern) for pattern in _RESULT_FILES)
+
+
+def _write_json(path: Path, values: dict[str, Any]) -> None:
+    write_atomically(path, json.dumps(values, indent=4, sort_keys=True))
 
 
 @contextmanager
 def naming_the_file(written: Path, folder: Path) -> Iterator[None]:
-    """Say which file could not be saved. On a full disk each library raises its own error, and none names the file."""
+    """Say which file could not be saved. On a full disk, no library's error names the file.
+
+    Args:
+        written: The folder that is being written.
+        folder: The folder that the message names.
+    """
     try:
         yield
-    except Exception as error:  # `tokenizers` raises nothing narrower
-        if (
-            not isinstance(error, OSError | SafetensorError | RuntimeError)
-            and type(error) is not Exception
-        ):
+    except Exception as error:
+        # `tokenizers` raises nothing narrower than Exception.
+        is_of_saving = isinstance(error, OSError | SafetensorError | RuntimeError)
+        if not is_of_saving and type(error) is not Exception:
             raise
         newest = max(written.glob("*"), key=lambda path: path.stat().st_mtime_ns, default=written)
         path = Path(getattr(error, "filename", None) or newest)
@@ -89,109 +125,95 @@ def naming_the_file(written: Path, folder: Path) -> Iterator[None]:
         ) from error
 
 
-def resumes_in_place(flags: Flags, resumed: str | None) -> bool:
-    """Whether the training goes on from a checkpoint that is inside its output folder."""
-    return (
-        resumed is not None
-        and Path(resumed).resolve().parent == Path(flags.training.output_dir).resolve()
-    )
+@contextmanager
+def reserved(flags: Flags) -> Iterator[Callable[[], None]]:
+    """Lock the output folder that `flags` name, and check again that it is free.
 
-
-def require_free(flags: Flags, resumed: str | None) -> None:
-    """Refuse a folder that holds a model, unless that is to be overwritten, resumed (from `resumed`) or evaluated."""
-    options, training = flags.options, flags.training
-    out = Path(training.output_dir)
-    opened = Path(options.model_name_or_path).resolve() if options.model_name_or_path else None
-    is_evaluated = (
-        not training.do_train and opened is not None and out.resolve() in (opened, opened.parent)
-    )
-    is_evaluated &= (
-        not training.push_to_hub or opened == out.resolve()
-    )  # to upload a model is to save it first
-    if options.overwrite_output_dir or resumes_in_place(flags, resumed) or is_evaluated:
-        return
-    checkpoints = sorted(out.glob("checkpoint-*"))
-    if found := [*model_files(out), *checkpoints]:
-        choices = "give --overwrite_output_dir" + (
-            ", or --resume_from_checkpoint latest" if checkpoints else ""
-        )
-        raise error_at(
-            out, None, f"holds {found[0].name} already; choose another --output_dir, or {choices}"
-        )
-
-
-def set_aside_checkpoints(out: Path) -> None:
-    """Move the checkpoints of a training that is replaced, which would pass for the new one's when it is resumed."""
-    if checkpoints := sorted(out.glob("checkpoint-*")):
-        aside = next(
-            path for number in count(1) if not (path := out / f"replaced-{number}").exists()
-        )
-        aside.mkdir()
-        for path in checkpoints:
-            path.rename(aside / path.name)
-        note_at(out, None, f"the checkpoints of the training before are now in {aside.name}")
-
-
-class HubUploader(TrainerCallback):
-    """Uploads the model's files alone. The Trainer's upload would take the user's files too, and a pickle.
-
-    It makes the repository at once, so that a wrong name or token shows before the training.
+    Yields:
+        A function to call when all checks have passed and the training begins. Until then a
+        refusal leaves the folder as it was. Afterwards a failed upload must not undo the model.
     """
+    with locked(flags.out) as changes:
+        require_free(flags)
 
-    def __init__(self, flags: Flags, tokenizer: Any, card_name: str) -> None:
-        self.training, self.token, self.out = (
-            flags.training,
-            flags.hub_token,
-            Path(flags.training.output_dir),
-        )
-        self.model_files = [*MODEL_FILES, *tokenizer.vocab_files_names.values(), card_name]
-        self.repository = self.training.hub_model_id or self.out.absolute().name
-        with self._refusing_in_one_line():
-            private = self.training.hub_private_repo
-            made = HfApi().create_repo(
-                self.repository, token=self.token, private=private, exist_ok=True
-            )
-        self.repository = made.repo_id
-        if self.training.hub_strategy in ("checkpoint", "all_checkpoints"):
-            note("checkpoints are uploaded without the state of the optimiser, which is a pickle")
+        def begin_training() -> None:
+            changes.keep()
+            if not _resumes_in_place(flags):
+                _set_aside_checkpoints(flags.out)
 
-    def on_save(self, args: Any, state: Any, control: Any, **others: Any) -> None:
-        if args.hub_strategy == "end":
-            return
-        checkpoint = self.out / f"checkpoint-{state.global_step}"
-        message = f"Training in progress, step {state.global_step}"
-        with ModelFolder(self.out).replacing() as draft:
-            for path in checkpoint.iterdir():
-                if any(fnmatch(path.name, pattern) for pattern in self.model_files):
-                    shutil.copyfile(path, draft / path.name)
-        try:
-            self.upload(message)
-            if args.hub_strategy != "every_save":
-                place = "last-checkpoint" if args.hub_strategy == "checkpoint" else checkpoint.name
-                self.upload(f"{message}, checkpoint", checkpoint, place)
-        except InputError as error:
-            note(f"{error}; the training goes on")
+        yield begin_training
 
-    def upload(self, message: str, folder: Path | None = None, place: str | None = None) -> None:
-        with self._refusing_in_one_line():
-            HfApi().upload_folder(
-                repo_id=self.repository,
-                folder_path=str(folder or self.out),
-                path_in_repo=place,
-                commit_message=message,
-                token=self.token,
-                revision=self.training.hub_revision,
-                allow_patterns=[*self.model_files, *_RESULT_FILES, _LOG_FILES],
-                ignore_patterns=list(_NEVER_UPLOADED),
-            )
 
-    @contextmanager
-    def _refusing_in_one_line(self) -> Iterator[None]:
-        try:
-            yield
-        except (
-            Exception
-        ) as error:  # the Hub's client raises those of whichever HTTP library its version uses
-            cause = " ".join(str(error).split()) or type(error).__name__
-            cause = cause.replace(self.token, "TOKEN") if self.token else cause
-            raise InputError(f"cannot upload to {self.repository}: {cause}") from None
+def require_free(flags: Flags) -> None:
+    """Refuse an output folder in which the run that `flags` describe would lose a file.
+
+    A model that is there may be evaluated or resumed, and is replaced only if the user says so.
+    """
+    out = flags.out
+    folder = ModelFolder(out)
+    _require_inputs_kept(flags)
+    _require_folders_kept(flags)
+    if flags.options.overwrite_output_dir or _evaluates_in_place(flags):
+        return
+    found = model_files(out)
+    checkpoints = checkpoints_in(out)
+    cure = "choose another --output_dir, or give --overwrite_output_dir"
+    if _resumes_in_place(flags):
+        found = [path for path in found if not folder.is_ours(path.name)]
+        cure = "move it, or give --overwrite_output_dir"
+    elif checkpoints:
+        found += checkpoints
+        cure += ", or --resume_from_checkpoint latest"
+    if found:
+        raise error_at(out, None, f"holds {found[0].name} already; {cure}")
+
+
+def _require_inputs_kept(flags: Flags) -> None:
+    """--overwrite_output_dir is about a model, and not about a file that the command reads."""
+    options = flags.options
+    named = [flags.file, options.config_name, *options.files.values()]
+    inputs = [Path(name) for name in named if name and Path(name).is_file()]
+    for path in model_files(flags.out):
+        if path.is_file() and any(path.samefile(read) for read in inputs):
+            cause = "this is an input of the command, and the saved model would overwrite it"
+            raise error_at(path, None, f"{cause}; rename it, or choose another --output_dir")
+
+
+def _require_folders_kept(flags: Flags) -> None:
+    """The Trainer's rotation deletes any folder whose name starts like a checkpoint's."""
+    if not (flags.training.do_train and flags.training.save_total_limit):
+        return
+    ours = checkpoints_in(flags.out)
+    for path in sorted(flags.out.glob("checkpoint-*")):
+        if path.is_dir() and path not in ours:
+            cause = "--save_total_limit would take this for an old checkpoint, and delete it"
+            raise error_at(path, None, f"{cause}; rename it")
+
+
+def _resumes_in_place(flags: Flags) -> bool:
+    if flags.resumed is None:
+        return False
+    return flags.resumed.folder.resolve().parent == flags.out.resolve()
+
+
+def _evaluates_in_place(flags: Flags) -> bool:
+    """Whether the run only evaluates the folder's own model, or one of its checkpoints."""
+    if flags.training.do_train or not flags.options.model_name_or_path:
+        return False
+    opened = Path(flags.options.model_name_or_path).resolve()
+    out = flags.out.resolve()
+    # To upload a checkpoint is to save it first, in place of the folder's model.
+    return opened == out or (opened.parent == out and not flags.training.push_to_hub)
+
+
+def _set_aside_checkpoints(out: Path) -> None:
+    """Move a replaced training's checkpoints, which would pass for the new one's on resuming."""
+    checkpoints = checkpoints_in(out)
+    if not checkpoints:
+        return
+    places = (out / f"replaced-{number}" for number in count(1))
+    aside = next(place for place in places if not place.exists())
+    aside.mkdir()
+    for path in checkpoints:
+        path.rename(aside / path.name)
+    note_at(out, None, f"the checkpoints of the training before are now in {aside.name}")

@@ -1,178 +1,192 @@
-"""The checkpoint to resume from. The Trainer itself would crash on a damaged one, and take another model's."""
+"""The checkpoint to resume from.
+
+The Trainer itself would crash on a damaged checkpoint, and would go on from another training's.
+"""
 
 import json
 import re
 import zipfile
-from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
 
-from hf_synlm.grammar.loading import load_grammar
 from hf_synlm.io.errors import InputError
-from hf_synlm.io.files import read_text
 from hf_synlm.io.notes import note, note_at
 from hf_synlm.models.loading import load_tokenizer
-from hf_synlm.registration import DATASETS
-from hf_synlm.reporting.cards import settings_in
-from hf_synlm.training.run_clm.flags import Flags
 from hf_synlm.training.run_clm.model import ModelSetup
-from hf_synlm.training.run_clm.output import CARD, SECOND_CARD
+from hf_synlm.training.run_clm.recipes import LENGTH_FLAGS, RECIPE_FLAGS
+from hf_synlm.training.run_clm.record import TrainingRecord, read_record
+from hf_synlm.training.run_clm.settings import Settings, read_keywords
+from hf_synlm.training.run_clm.upgrade import record_of_earlier_release
 
-_STATE = "trainer_state.json"
-# Their defaults depend on the length of the training, which may grow.
-_KEPT_FROM_CHECKPOINT = ("per_device_train_batch_size", "warmup_steps")
-_MAY_CHANGE = re.compile(
-    r"max_steps|num_train_epochs|learning_rate|bf16|train file$|validation file|evaluated on"
-)
+STATE_FILE = "trainer_state.json"
+_CHECKPOINT_NAME = re.compile(r"checkpoint-(\d+)")
+# A training may be made longer, or go on with other hardware. Without the optimiser's state it
+# takes a new learning rate too.
+_MAY_CHANGE = (*LENGTH_FLAGS, "bf16", "learning_rate")
+_OF_EVALUATION_OR_NAMING = re.compile(r"train file$|validation file|evaluated on")
 # Fields of a config that saving or the Trainer sets.
 _SET_BY_SAVING = re.compile(
-    r"architectures|dtype|transformers_version|use_cache|_name_or_path|auto_map|(pad|bos|eos)_token_id"
+    r"architectures|dtype|transformers_version|use_cache|_name_or_path|auto_map|synlm"
+    r"|(pad|bos|eos)_token_id"
 )
+_SHOWN_LETTERS = 80
 
 
-def checkpoint_to_resume(flags: Flags, setup: ModelSetup, card: Callable[[], str]) -> str | None:
-    """The folder that --resume_from_checkpoint names, if it is of this training. `card` gives this run's card."""
-    training = flags.training
-    named = training.resume_from_checkpoint
-    if not named or named.lower() == "false":
-        return None
-    if named.lower() in ("true", "latest"):
-        folder = _latest(Path(training.output_dir))
-    elif (
-        not ((folder := Path(named)) / "config.json").is_file() and not (folder / _STATE).is_file()
-    ):
-        raise InputError(f"{named} is not a checkpoint of the Trainer")
-    elif damage := _damage(folder):
-        raise InputError(
-            f"cannot resume: {damage}; name an earlier checkpoint, or `latest` for the last whole one"
-        )
-    _require_same_model(folder, setup)
-    if not all((folder / name).is_file() for name in ("optimizer.pt", "scheduler.pt")):
-        note_at(
-            folder,
-            None,
-            "it has no state of the optimiser, so that and the schedule of rates start afresh",
-        )
-    else:
-        rate = torch.load(folder / "scheduler.pt", weights_only=True).get(
-            "base_lrs", [training.learning_rate]
-        )[0]
-        if rate != training.learning_rate:
-            note_at(
-                folder,
-                None,
-                f"its learning rate {rate:g} goes on, in place of {training.learning_rate:g}",
+@dataclass(frozen=True)
+class Checkpoint:
+    """A checkpoint of the Trainer that is not damaged: its `folder` and its training's `record`."""
+
+    folder: Path
+    record: TrainingRecord
+
+    @property
+    def has_optimiser(self) -> bool:
+        """Whether the optimiser and the schedule of learning rates were saved too."""
+        return all((self.folder / name).is_file() for name in ("optimizer.pt", "scheduler.pt"))
+
+    def completed(self, given: Settings) -> Settings:
+        """Return the `given` settings, with the checkpoint's recipe for those that are left out."""
+        names = {*RECIPE_FLAGS, "block_size"}
+        if not given.keys() & LENGTH_FLAGS:
+            names.update(LENGTH_FLAGS)
+        recorded = {name: value for name, value in self.record.recipe.items() if name in names}
+        recorded = read_keywords(None, recorded).settings
+        settings = recorded | given
+        if not self.has_optimiser:
+            cause = "it has no state of the optimiser, so that and the schedule start afresh"
+            note_at(self.folder, None, cause)
+        elif "learning_rate" in recorded and recorded["learning_rate"] != settings["learning_rate"]:
+            kept, asked = recorded["learning_rate"], settings["learning_rate"]
+            note_at(self.folder, None, f"its learning rate {kept:g} goes on, in place of {asked:g}")
+            settings["learning_rate"] = kept
+        return settings
+
+    def require_same_model(self, setup: ModelSetup) -> None:
+        """Refuse to resume if the checkpoint's config or tokenizer is not that of `setup`."""
+        saved = _compared_fields(json.loads((self.folder / "config.json").read_bytes()))
+        wanted = _compared_fields(json.loads(setup.model.config.to_json_string(use_diff=False)))
+        shared = saved.keys() & wanted.keys()
+        for name in sorted(shared, key=lambda name: (name != "model_type", name)):
+            if saved[name] != wanted[name]:
+                cause = _difference(name, saved[name], wanted[name])
+                raise InputError(f"{self.folder} holds another model: {cause}")
+        if load_tokenizer(str(self.folder)).get_vocab() != setup.tokenizer.get_vocab():
+            raise InputError(
+                f"{self.folder} has another tokenizer than these flags give; resume with the same "
+                "data"
             )
-            training.learning_rate = rate
-    _require_same_run(folder, flags, card)
-    return str(folder)
+
+    def require_same_training(self, now: TrainingRecord) -> None:
+        """Refuse to resume if this run's record `now` would not be true of all the training."""
+        before = self.record
+        causes = [
+            _difference(name, value, now.recipe[name])
+            for name, value in before.recipe.items()
+            if name not in _MAY_CHANGE and now.recipe.get(name, value) != value
+        ]
+        if before.tokens_digest != now.tokens_digest:
+            causes += [
+                _difference(name, value, now.data[name])
+                for name, value in before.data.items()
+                if str(now.data.get(name, value)) != str(value)
+                and not _OF_EVALUATION_OR_NAMING.match(name)
+            ]
+            if before.tokens_digest is not None:
+                causes.append("its training data is not what these flags give")
+        if causes:
+            raise InputError(f"{self.folder} is of another training: {causes[0]}")
+
+
+def find_checkpoint(named: str, out: Path) -> Checkpoint:
+    """Return the checkpoint that --resume_from_checkpoint names.
+
+    Args:
+        named: A folder, or `latest` for the last checkpoint in `out` that is not damaged.
+        out: The output folder.
+
+    Raises:
+        InputError: There is no such checkpoint, or it is damaged.
+    """
+    folder = _latest(out) if named.lower() in ("true", "latest") else _named(Path(named))
+    return Checkpoint(folder, read_record(folder) or record_of_earlier_release(folder))
+
+
+def checkpoints_in(out: Path) -> list[Path]:
+    """Return the Trainer's checkpoints in the folder `out`, from the first to the last."""
+    steps = {}
+    for path in out.glob("checkpoint-*"):
+        match = _CHECKPOINT_NAME.fullmatch(path.name)
+        if match:
+            steps[path] = int(match[1])
+    return sorted(steps, key=steps.__getitem__)
+
+
+def _named(folder: Path) -> Path:
+    if not any((folder / name).is_file() for name in ("config.json", STATE_FILE)):
+        raise InputError(f"{folder} is not a checkpoint of the Trainer")
+    damage = _damage(folder)
+    if damage:
+        cure = "name an earlier checkpoint, or `latest` for the last whole one"
+        raise InputError(f"cannot resume: {damage}; {cure}")
+    return folder
 
 
 def _latest(out: Path) -> Path:
-    steps = {
-        int(end): path
-        for path in out.glob("checkpoint-*")
-        if (end := path.name.partition("-")[2]).isdecimal()
-    }
-    damages = []
-    for step in sorted(steps, reverse=True):
-        if damage := _damage(steps[step]):
-            damages.append(damage)
-            continue
-        if damages:
-            note(f"{damages[0]}; resuming from {steps[step].name} instead")
-        return steps[step]
-    raise InputError(
-        f"{out} has no checkpoint to resume from" + (f": {damages[0]}" if damages else "")
-    )
+    last_damage = None
+    for folder in reversed(checkpoints_in(out)):
+        damage = _damage(folder)
+        if damage is None:
+            if last_damage:
+                note(f"{last_damage}; resuming from {folder.name} instead")
+            return folder
+        last_damage = last_damage or damage
+    cause = f": {last_damage}" if last_damage else ""
+    raise InputError(f"{out} has no checkpoint to resume from{cause}")
 
 
 def _damage(folder: Path) -> str | None:
-    """A message that names a file that a killed process or a full disk left unfinished, or None."""
+    """Name a file that a killed process or a full disk left unfinished, or return None."""
     if not any(folder.glob("*.safetensors")):
         return f"{folder / 'model.safetensors'} is missing"
-    for path in sorted({folder / _STATE, folder / "config.json", *folder.iterdir()}):
-        try:
-            if path.suffix == ".json":
-                json.loads(path.read_bytes())
-            elif path.suffix == ".safetensors":
-                safe_open(path, "pt")
-            elif path.suffix in (".pt", ".pth"):
-                with zipfile.ZipFile(path) as archive:
-                    if archive.testzip():
-                        return f"{path} is damaged"
-        except FileNotFoundError:
+    for path in sorted({folder / STATE_FILE, folder / "config.json", *folder.iterdir()}):
+        if not path.exists():
             return f"{path} is missing"
-        except (ValueError, OSError, SafetensorError, zipfile.BadZipFile):
+        if not _is_whole(path):
             return f"{path} is damaged"
     return None
 
 
-def _require_same_model(folder: Path, setup: ModelSetup) -> None:
-    saved, wanted = json.loads((folder / "config.json").read_bytes()), setup.model.config.to_dict()
-    for name in sorted(saved.keys() & wanted.keys(), key=lambda name: (name != "model_type", name)):
-        if not _SET_BY_SAVING.fullmatch(name) and saved[name] != json.loads(
-            json.dumps(wanted[name])
-        ):
-            cause = f"its {name} is {str(saved[name])[:80]}, and these flags give {str(wanted[name])[:80]}"
-            raise InputError(f"{folder} holds another model: {cause}")
-    if load_tokenizer(str(folder)).get_vocab() != setup.tokenizer.get_vocab():
-        raise InputError(
-            f"{folder} has another tokenizer than these flags give; resume with the same data"
-        )
+def _is_whole(path: Path) -> bool:
+    try:
+        if path.suffix == ".json":
+            json.loads(path.read_bytes())
+        elif path.suffix == ".safetensors":
+            safe_open(path, "pt")
+        elif path.suffix in (".pt", ".pth"):
+            with zipfile.ZipFile(path) as archive:
+                return archive.testzip() is None and _holds_only_data(path)
+    except (ValueError, OSError, RuntimeError, SafetensorError, zipfile.BadZipFile):
+        return False
+    return True
 
 
-def _require_same_run(folder: Path, flags: Flags, card: Callable[[], str]) -> None:
-    """Compare the checkpoint's card with this run's, which must be true of all the training."""
-    if not (
-        before := {
-            name: value
-            for path in _cards(folder)
-            for name, value in settings_in(read_text(path)).items()
-        }
-    ):
-        note_at(
-            folder, None, "it has no model card, so its data and seed cannot be compared with these"
-        )
-        return
-    for name in _KEPT_FROM_CHECKPOINT:
-        if name in before and name not in flags.given:
-            setattr(flags.training, name, json.loads(before[name]))
-    now = settings_in(card())
-    for name in now:
-        if not _MAY_CHANGE.match(name) and not _are_same(before.get(name, now[name]), now[name]):
-            cause = f"its {name} is {before[name]}, and these flags give {now[name]}"
-            raise InputError(f"{folder} is of another training: {cause}")
+def _holds_only_data(path: Path) -> bool:
+    """The Trainer loads torch's files without running code, and would crash on one that has any."""
+    unsafe = torch.serialization.get_unsafe_globals_in_checkpoint(path)
+    # The Trainer allows NumPy's arrays, in which it saves the state of NumPy's generator.
+    return all(name.startswith("numpy.") for name in unsafe)
 
 
-def _are_same(before: str, now: str) -> bool:
-    return before.removesuffix(".0") == now.removesuffix(".0")
+def _compared_fields(config: dict[str, Any]) -> dict[str, Any]:
+    fields = {name: value for name, value in config.items() if not _SET_BY_SAVING.fullmatch(name)}
+    notes = config.get("synlm", {})
+    return fields | {name: notes[name] for name in ("strategy", "block_size") if name in notes}
 
 
-def wordorder_of_checkpoint(flags: Flags) -> str:
-    """The grammar that `wordorder` named when the model that is opened or resumed was trained."""
-    opened, resumed = flags.options.model_name_or_path, flags.training.resume_from_checkpoint
-    folders = [Path(name) for name in (opened, resumed) if isinstance(name, str | Path)]
-    if resumed and not Path(str(resumed)).is_dir():
-        folders += Path(flags.training.output_dir).glob("checkpoint-*")
-    for card in (
-        path
-        for folder in folders
-        for path in _cards(folder)
-        if flags.options.dataset_name in DATASETS
-    ):
-        text = read_text(card)
-        if "grammar `wordorder" in text and load_grammar("unmarked").digest in text:
-            note_at(
-                card.parent,
-                None,
-                "it was trained when wordorder was the grammar unmarked, and keeps that",
-            )
-            return "unmarked"
-    return "wordorder"
-
-
-def _cards(folder: Path) -> list[Path]:
-    return [path for path in (folder / CARD, folder / SECOND_CARD) if path.is_file()]
+def _difference(name: str, before: object, now: object) -> str:
+    before, now = (str(value)[:_SHOWN_LETTERS] for value in (before, now))
+    return f"its {name} is {before}, and these flags give {now}"

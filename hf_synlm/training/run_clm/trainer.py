@@ -1,6 +1,6 @@
 """A Trainer that scores every token exactly once, whatever the batch size or the number of processes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, cast
 
@@ -10,40 +10,17 @@ from torch import Tensor
 from transformers import Trainer, TrainerCallback
 from transformers.trainer import TRAINING_ARGS_NAME
 
-from hf_synlm.arrays import Ints, Sequences, perplexity
+from hf_synlm.arrays import perplexity
 from hf_synlm.data.subwords import IGNORED
 from hf_synlm.devices import whole_float32
 from hf_synlm.io.files import write_atomically
 from hf_synlm.io.notes import note
 from hf_synlm.models.architecture import Neural
-from hf_synlm.models.batches import blocks
 from hf_synlm.models.forward import widest_float
 from hf_synlm.models.loading import without_progress_bars
 from hf_synlm.models.registry import architecture_of
-from hf_synlm.training.run_clm.output import CARD, ModelFolder, naming_the_file
-
-Example = dict[str, Ints]
-
-
-def examples(sentences: Sequences, end: int, block_size: int | None) -> list[Example]:
-    """The Trainer's examples: blocks of the stream, or sentences. The first token of each is given, not predicted."""
-    if block_size is None:
-        return [{"input_ids": ids} for ids in sentences.started_by(end).ended_by(end)]
-    inputs, targets = blocks(sentences, block_size, end)
-    return [
-        {"input_ids": np.append(given[0], wanted[wanted != IGNORED])}
-        for given, wanted in zip(inputs, targets, strict=True)
-    ]
-
-
-def _collate(batch: list[Example]) -> dict[str, Tensor]:
-    rows = [torch.from_numpy(example["input_ids"]).long() for example in batch]
-    labels = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=IGNORED)
-    return {
-        "input_ids": labels.clamp(min=0),
-        "attention_mask": (labels != IGNORED).long(),
-        "labels": labels,
-    }
+from hf_synlm.training.run_clm.examples import collate
+from hf_synlm.training.run_clm.output import ModelFolder, naming_the_file
 
 
 def _metrics(predictions: Any) -> dict[str, float]:
@@ -70,15 +47,22 @@ class _WarmUpWatch(TrainerCallback):
 
 
 class ExactTrainer(Trainer):
-    """A Trainer with the studies' loss. `card` gives the model card's current text, and `card_name` is its file."""
+    """A Trainer with the studies' loss.
+
+    Args:
+        model: The model to train.
+        args: The Trainer's arguments.
+        descriptions: The files to save with each model, such as its card. By each file's name, a
+            function gives its current text.
+        arguments: The other arguments of a `Trainer`.
+    """
 
     def __init__(
         self,
         model: Any,
         args: Any,
         *,
-        card: Callable[[], str] = str,
-        card_name: str = CARD,
+        descriptions: Mapping[str, Callable[[], str]] | None = None,
         **arguments: Any,
     ) -> None:
         args.prediction_loss_only = args.batch_eval_metrics = args.push_to_hub = False
@@ -90,12 +74,11 @@ class ExactTrainer(Trainer):
                 f"this model runs on one of the {args.n_gpu} GPUs; start it with `accelerate launch` to use them all"
             )
             args._n_gpu = 1
-        super().__init__(model, args, data_collator=_collate, compute_metrics=_metrics, **arguments)
+        super().__init__(model, args, data_collator=collate, compute_metrics=_metrics, **arguments)
         self.add_callback(_WarmUpWatch())
-        self.card, self.card_name = card, card_name
-        self.model_accepts_loss_kwargs = (
-            False  # the loss is a mean, which the Trainer must divide when it accumulates
-        )
+        self.descriptions = descriptions or {}
+        # The loss is a mean, which the Trainer must divide when it accumulates.
+        self.model_accepts_loss_kwargs = False
 
     def _logits(self, model: Any, inputs: dict[str, Tensor]) -> Tensor:
         """The logits of all but the last position, so that a block may fill the model's. Padding is on the right."""
@@ -144,12 +127,12 @@ class ExactTrainer(Trainer):
         if not self.args.should_save:  # other processes may have to take part
             super().save_model(str(folder), _internal_call=True)
             return
-        with ModelFolder(folder).replacing() as draft, without_progress_bars():
+        with ModelFolder(folder).replacing_model() as draft, without_progress_bars():
             super().save_model(str(draft), _internal_call=True)
-            (draft / TRAINING_ARGS_NAME).unlink(
-                missing_ok=True
-            )  # a pickle; the card has the recipe
-            write_atomically(draft / self.card_name, self.card())
+            # This is a pickle. The card and the record have the recipe.
+            (draft / TRAINING_ARGS_NAME).unlink(missing_ok=True)
+            for name, text in self.descriptions.items():
+                write_atomically(draft / name, text())
 
     def _save_optimizer_and_scheduler(self, output_dir: str) -> None:
         with naming_the_file(Path(output_dir), Path(output_dir)):

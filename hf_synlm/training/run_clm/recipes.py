@@ -1,0 +1,111 @@
+"""The defaults that a recipe gives a new model, and the values that a training records."""
+
+import math
+from collections.abc import Collection, Sequence
+from typing import Any, cast
+
+from hf_synlm.arrays import Sequences
+from hf_synlm.models.architecture import Neural
+from hf_synlm.models.recipe import Recipe, suitable_batch, suitable_warm_up
+from hf_synlm.training.run_clm.examples import Example
+from hf_synlm.training.run_clm.model import ModelSetup, new_design
+from hf_synlm.training.run_clm.options import TrainOptions
+from hf_synlm.training.run_clm.record import PAPER_RECIPE
+from hf_synlm.training.run_clm.settings import Settings
+
+DEFAULT_RECIPE = PAPER_RECIPE
+LENGTH_FLAGS = ("max_steps", "num_train_epochs")
+# With the length and the block size, these decide the weights that a training ends with.
+RECIPE_FLAGS = (
+    "per_device_train_batch_size",
+    "gradient_accumulation_steps",
+    "learning_rate",
+    "lr_scheduler_type",
+    "lr_scheduler_kwargs",
+    "warmup_steps",
+    "optim",
+    "optim_args",
+    "adam_beta1",
+    "adam_beta2",
+    "adam_epsilon",
+    "weight_decay",
+    "max_grad_norm",
+    "seed",
+    "data_seed",
+)
+
+
+def recipe_defaults(recipe_name: str | None, options: TrainOptions, chosen: Settings) -> Settings:
+    """Return the Trainer's arguments that a recipe sets.
+
+    Args:
+        recipe_name: The recipe. With None, the Trainer keeps its own defaults.
+        options: They name the new model, whose family has its own values.
+        chosen: The settings that the user or a resumed checkpoint has chosen.
+    """
+    if recipe_name is None:
+        return {}
+    architecture = new_design(options).architecture
+    recipe = architecture.recipe if isinstance(architecture, Neural) else Recipe()
+    warms_up = recipe.warmup_steps or chosen.get("warmup_steps")
+    return {
+        "learning_rate": recipe.learning_rate,
+        "warmup_steps": recipe.warmup_steps,
+        "adam_beta2": recipe.adam_beta2,
+        "weight_decay": recipe.weight_decay,
+        "max_grad_norm": recipe.max_grad_norm,
+        "num_train_epochs": recipe.epochs,
+        "per_device_train_batch_size": recipe.batch_size,
+        "lr_scheduler_type": "inverse_sqrt" if warms_up else "constant",
+    }
+
+
+def suit_to_corpus(
+    training: Any, setup: ModelSetup, train_set: Sequence[Example], chosen: Collection[str]
+) -> None:
+    """Give a new model the batch size and the warm-up that a study would take for this corpus.
+
+    Args:
+        training: The Trainer's arguments, which are changed.
+        setup: The model.
+        train_set: The training examples.
+        chosen: The names of the settings that must stay as they are.
+    """
+    devices = training.world_size * max(1, training.n_gpu)
+    batches_per_update = training.gradient_accumulation_steps * devices
+    if "per_device_train_batch_size" not in chosen:
+        training.per_device_train_batch_size = _batch_size(setup, train_set, batches_per_update)
+    if "warmup_steps" in chosen or training.lr_scheduler_type == "constant":
+        return
+    updates = training.max_steps
+    if updates <= 0:
+        examples_per_update = training.per_device_train_batch_size * batches_per_update
+        updates_per_epoch = math.ceil(len(train_set) / examples_per_update)
+        updates = math.ceil(training.num_train_epochs * updates_per_epoch)
+    training.warmup_steps = suitable_warm_up(training.warmup_steps, updates, "the model")
+
+
+def _batch_size(setup: ModelSetup, train_set: Sequence[Example], batches_per_update: int) -> int:
+    family = cast(Neural, setup.architecture)
+    if setup.block_size is not None or family.averages_over != "tokens":
+        return suitable_batch(family.recipe.batch_size, len(train_set) // batches_per_update)
+    # This model reads sentences, but its recipe counts blocks.
+    sentences = Sequences.of(example["input_ids"][1:-1] for example in train_set)
+    blocks = family.examples(sentences, family.recipe)
+    blocks_per_batch = suitable_batch(family.recipe.batch_size, blocks // batches_per_update)
+    return max(1, round(blocks_per_batch * len(sentences) / blocks))
+
+
+def recipe_values(training: Any, block_size: int | None) -> dict[str, Any]:
+    """Return the values that a training uses, for its record and its card.
+
+    Args:
+        training: The Trainer's arguments.
+        block_size: The tokens in a block, or None for a model that reads whole sentences.
+    """
+    length = "max_steps" if training.max_steps > 0 else "num_train_epochs"
+    names = (length, *RECIPE_FLAGS, "world_size", "bf16")
+    values = {name: getattr(training, name) for name in names} | {"block_size": block_size}
+    # The schedule and the optimiser are members of enumerations.
+    plain = {name: getattr(value, "value", value) for name, value in values.items()}
+    return {name: value for name, value in plain.items() if value not in (None, {})}

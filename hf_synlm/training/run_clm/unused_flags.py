@@ -1,0 +1,123 @@
+"""Warnings about flags of `train` that were given, but change nothing in this run."""
+
+from collections.abc import Iterable
+from dataclasses import fields
+from typing import get_args
+
+from hf_synlm.io.notes import note
+from hf_synlm.registration import DATASETS
+from hf_synlm.training.run_clm.corpus import HELD_OUT, TrainingCorpus
+from hf_synlm.training.run_clm.flags import Flags
+from hf_synlm.training.run_clm.model import ModelSetup, model_named
+from hf_synlm.training.run_clm.options import UNUSED, TrainOptions
+from hf_synlm.training.run_clm.recipes import LENGTH_FLAGS, RECIPE_FLAGS
+
+_LOOP_FLAGS = (
+    *LENGTH_FLAGS,
+    *(name for name in RECIPE_FLAGS if name != "seed"),
+    "resume_from_checkpoint",
+    "load_best_model_at_end",
+    "save_steps",
+    "save_total_limit",
+    "eval_strategy",
+    "eval_steps",
+    "neftune_noise_alpha",
+)
+_HUB_FLAGS = ("hub_model_id", "hub_token", "hub_private_repo", "hub_strategy", "hub_revision")
+_EVALUATION_FLAGS = ("validation_file", "max_eval_samples", "max_parsed_samples")
+_OTHER_TASKS_FLAGS = (
+    "do_predict",
+    "label_names",
+    "prediction_loss_only",
+    "batch_eval_metrics",
+    "include_for_metrics",
+)
+
+
+def note_flags_without_effect(flags: Flags, corpus: TrainingCorpus, setup: ModelSetup) -> None:
+    """Give a note for each group of the given `flags` that this `corpus` and `setup` do not use."""
+    _note_stock_flags(flags)
+    _note_model_flags(flags, setup)
+    _note_data_flags(flags, corpus)
+    _note_loop_flags(flags, setup)
+
+
+def _unused(flags: Flags, names: Iterable[str], cause: str) -> None:
+    given = [f"--{name}" for name in names if name in flags.given]
+    if given:
+        note(f"{', '.join(given)} had no effect: {cause}")
+
+
+def _note_stock_flags(flags: Flags) -> None:
+    changed = [
+        option.name
+        for option in fields(TrainOptions)
+        if UNUSED in get_args(option.type) and getattr(flags.options, option.name) != option.default
+    ]
+    _unused(flags, changed, "that is accepted only for the stock script's sake")
+    of_other_tasks = [name for name in _OTHER_TASKS_FLAGS if getattr(flags.training, name)]
+    _unused(flags, of_other_tasks, "evaluation always scores every token")
+    if not flags.training.push_to_hub:
+        _unused(flags, _HUB_FLAGS, "--push_to_hub was not given")
+
+
+def _note_model_flags(flags: Flags, setup: ModelSetup) -> None:
+    options = flags.options
+    is_opened = bool(options.model_name_or_path)
+    if is_opened and options.model_type and not _is_of_type(setup, options.model_type):
+        _unused(flags, ["model_type"], f"the model is that of {options.model_name_or_path}")
+    if not is_opened and options.dtype != "float32":
+        _unused(flags, ["dtype"], "a new model is float32; see --bf16")
+    if is_opened or options.tokenizer_name:
+        _unused(flags, ["tokenizer_type", "vocab_size"], "no tokenizer is trained")
+    if setup.is_windowed and not is_opened:
+        if options.tokenizer_type != "word":
+            _unused(flags, ["tokenizer_type"], "this model reads whole words")
+        _unused(flags, ["vocab_size"], "this model knows every word of its training data")
+    if not setup.is_parser:
+        cause = "only an RNNG or a Transformer Grammar is asked to parse"
+        _unused(flags, ["max_parsed_samples"], cause)
+    if setup.block_size is None:
+        _unused(flags, ["block_size"], "this model reads whole sentences")
+
+
+def _is_of_type(setup: ModelSetup, model_type: str) -> bool:
+    named = model_named(model_type)
+    if named.actions and named.strategy != setup.strategy:
+        return False
+    config = setup.model.config
+    return all(getattr(config, name, None) == value for name, value in named.fields.items())
+
+
+def _note_data_flags(flags: Flags, corpus: TrainingCorpus) -> None:
+    options, training = flags.options, flags.training
+    if options.files:
+        _unused(flags, ["dataset_config_name"], "it goes with --dataset_name")
+    if options.dataset_name in DATASETS or not corpus.has_trees:
+        _unused(flags, ["tags"], "it is for a user's own trees")
+    if not training.do_eval:
+        _unused(flags, _EVALUATION_FLAGS, "--do_eval was not given")
+    if HELD_OUT not in corpus.provenance.data_settings:
+        _unused(flags, ["validation_split_percentage"], "nothing had to be held out")
+        if options.model_name_or_path and not training.do_train:
+            _unused(flags, ["train_file"], "--do_train was not given")
+
+
+def _note_loop_flags(flags: Flags, setup: ModelSetup) -> None:
+    training = flags.training
+    if setup.is_fitted and not flags.options.model_name_or_path:
+        used = {"max_steps"} if "steps" in setup.fitted_with else set()
+        names = [name for name in _LOOP_FLAGS if name not in used]
+        _unused(flags, names, "this model is fitted in one go")
+        return
+    if not training.do_train:
+        _unused(flags, [*_LOOP_FLAGS, "max_train_samples"], "--do_train was not given")
+        return
+    if training.max_steps > 0:
+        _unused(flags, ["num_train_epochs"], "--max_steps sets the length")
+    if training.lr_scheduler_type == "constant" and training.warmup_steps:
+        _unused(flags, ["warmup_steps"], "the constant schedule has no warm-up")
+    if training.eval_strategy != "steps":
+        _unused(flags, ["eval_steps"], "--eval_strategy is not steps")
+    if training.save_strategy != "steps":
+        _unused(flags, ["save_steps"], "--save_strategy is not steps")

@@ -1,0 +1,105 @@
+"""Uploading a trained model to the Hub."""
+
+import glob
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import HfApi
+from transformers import TrainerCallback
+
+from hf_synlm.io.errors import InputError
+from hf_synlm.io.files import write_atomically
+from hf_synlm.io.notes import note
+from hf_synlm.training.run_clm.flags import Flags
+from hf_synlm.training.run_clm.output import ModelFolder
+from hf_synlm.training.run_clm.resumption import STATE_FILE
+
+_LOG_FILES = "runs/*/events.out.tfevents.*"
+# We save none of these. They are named too, so that no later change can let one through.
+_NEVER_UPLOADED = ("checkpoint-*", "*.bin", "*.pt", "*.pth")
+_BYTES_AT_ONCE = 1 << 24
+
+
+class HubUploader(TrainerCallback):
+    """Uploads only the files that we saved. The Trainer would take the user's too, and a pickle.
+
+    It makes the repository at once, so that a wrong name or token shows before the training.
+
+    Args:
+        flags: The flags of the run.
+    """
+
+    def __init__(self, flags: Flags) -> None:
+        self.training = flags.training
+        self.token = flags.hub_token
+        self.out = flags.out
+        self.repository = self.training.hub_model_id or self.out.absolute().name
+        with self._refusing_in_one_line():
+            made = HfApi().create_repo(
+                self.repository,
+                token=self.token,
+                private=self.training.hub_private_repo,
+                exist_ok=True,
+            )
+        self.repository = made.repo_id
+        if self.training.hub_strategy in ("checkpoint", "all_checkpoints"):
+            note("checkpoints are uploaded without the state of the optimiser, which is a pickle")
+
+    def on_save(self, args: Any, state: Any, control: Any, **others: Any) -> None:
+        """Upload the model of the checkpoint that the Trainer has just saved."""
+        if args.hub_strategy == "end":
+            return
+        checkpoint = self.out / f"checkpoint-{state.global_step}"
+        with ModelFolder(self.out).replacing_model() as draft:
+            for name in ModelFolder(checkpoint).our_files:
+                write_atomically(draft / name, _parts_of(checkpoint / name))
+        message = f"Training in progress, step {state.global_step}"
+        try:
+            self.upload(message)
+            if args.hub_strategy != "every_save":
+                place = "last-checkpoint" if args.hub_strategy == "checkpoint" else checkpoint.name
+                self.upload(f"{message}, checkpoint", checkpoint, place)
+        except InputError as error:
+            note(f"{error}; the training goes on")
+
+    def upload(
+        self, message: str, checkpoint: Path | None = None, place: str | None = None
+    ) -> None:
+        """Upload the output folder, or a checkpoint.
+
+        Args:
+            message: The message of the commit.
+            checkpoint: The checkpoint's folder.
+            place: The folder in the repository that the checkpoint goes to.
+        """
+        folder = checkpoint or self.out
+        patterns = [glob.escape(name) for name in ModelFolder(folder).our_files]
+        patterns.append(STATE_FILE if checkpoint else _LOG_FILES)
+        with self._refusing_in_one_line():
+            HfApi().upload_folder(
+                repo_id=self.repository,
+                folder_path=str(folder),
+                path_in_repo=place,
+                commit_message=message,
+                token=self.token,
+                revision=self.training.hub_revision,
+                allow_patterns=patterns,
+                ignore_patterns=list(_NEVER_UPLOADED),
+            )
+
+    @contextmanager
+    def _refusing_in_one_line(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # the client raises those of whichever HTTP library it uses
+            cause = " ".join(str(error).split()) or type(error).__name__
+            if self.token:
+                cause = cause.replace(self.token, "TOKEN")
+            raise InputError(f"cannot upload to {self.repository}: {cause}") from None
+
+
+def _parts_of(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        yield from iter(lambda: file.read(_BYTES_AT_ONCE), b"")
