@@ -13,6 +13,7 @@ from hf_synlm.typology.assessment import Assessment
 from hf_synlm.typology.relabelling import MOST_MAPS, PermutedScores, relabellings
 from hf_synlm.typology.scores import Targets
 from hf_synlm.typology.sources import votes_for
+from hf_synlm.typology.symmetries import Symmetry
 from hf_synlm.typology.tables import score_table
 from hf_synlm.typology.votes import Votes
 
@@ -35,14 +36,14 @@ def plain_maps(sizes):
 
 @pytest.mark.parametrize("sizes", [(2, 2, 2), (2, 3, 2), (3, 2, 3), (4,)])
 def test_the_maps_are_those_of_the_definition(sizes):
-    assert sorted(map(tuple, np.concatenate(list(relabellings(sizes))))) == sorted(
-        plain_maps(sizes)
-    )
+    assert sorted(
+        map(tuple, np.concatenate(list(relabellings([Symmetry(size) for size in sizes]))))
+    ) == sorted(plain_maps(sizes))
 
 
 def test_a_sample_of_the_maps_is_uniform():
     sizes = (2, 5, 2, 2, 3, 2)
-    maps = np.concatenate(list(relabellings(sizes)))
+    maps = np.concatenate(list(relabellings([Symmetry(size) for size in sizes])))
     assert len(maps) == MOST_MAPS and list(maps[0]) == list(range(240))
     assert (np.sort(maps[::97]) == np.arange(240)).all()
     # The first order and its neighbour in the last switch go to any order and any neighbour in a switch of two values.
@@ -128,7 +129,7 @@ def test_the_fast_scores_equal_the_plain_ones():
     random = np.random.RandomState(0)
     profiles = [random.rand(3, 64).round(1), random.rand(2, 64), np.tile([1.0, 2], (1, 32))]
     profiles[1][0, 7] = np.nan
-    for maps in (maps[:5] for maps in relabellings(TARGETS.sizes)):
+    for maps in (maps[:5] for maps in relabellings(TARGETS.symmetries)):
         fast = PermutedScores(TARGETS, profiles).under(maps)
         for metric, values in TARGETS.shuffled(maps).mean_scores(profiles).items():
             np.testing.assert_allclose(fast[metric], values, atol=1e-11)
@@ -160,7 +161,7 @@ def rate(metric, models, others=None):
 
 @cache
 def identity():
-    return (np.concatenate(list(relabellings(TARGETS.sizes))) == np.arange(64)).all(1)
+    return (np.concatenate(list(relabellings(TARGETS.symmetries))) == np.arange(64)).all(1)
 
 
 def only(*metrics):
@@ -168,7 +169,7 @@ def only(*metrics):
         {metric: TARGETS.values[metric] for metric in metrics},
         TARGETS.basic_order,
         {},
-        TARGETS.sizes,
+        TARGETS.symmetries,
     )
 
 

@@ -12,7 +12,7 @@ from hf_synlm.grammar.yaml_format import read_yaml_grammar
 from hf_synlm.io.errors import InputError, error_at
 from hf_synlm.io.files import read_text, write_atomically
 
-BUILTIN_NAMES = ("wordorder", "marked", "unmarked", "sixorders", "roles", "memory")
+BUILTIN_NAMES = ("wordorder", "marked", "unmarked", "sixorders", "roles", "nounphrase", "memory")
 _BUILTIN_FOLDER = Path(__file__).parent / "builtin"
 _MAX_BASES = 8
 

@@ -1,5 +1,6 @@
 """The `switches` of a YAML grammar."""
 
+import itertools
 import math
 import re
 from collections import defaultdict
@@ -10,6 +11,7 @@ from typing import Any
 from hf_synlm.grammar.likely_mistakes import MistakeLog
 from hf_synlm.grammar.pcfg import Rule
 from hf_synlm.grammar.switches import Switch
+from hf_synlm.io import limits
 from hf_synlm.io.documents import Schema
 from hf_synlm.io.errors import InputError, error_at, some
 
@@ -17,12 +19,17 @@ WEIGHT = r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 
 
 class SwitchEntry(Schema):
-    """A switch as a file writes it. Under `values`, each name has a list of roles or positions, or else weights."""
+    """A switch as a file writes it.
 
-    values: list[str] | dict[str, Any] | None = None
+    Under `values`, each name has a list of roles or positions, or else weights. `values: all`
+    stands for every order of `roles`. `database` may be one feature, whose codes are the values.
+    """
+
+    values: list[str] | dict[str, Any] | str | None = None
+    roles: list[str] | None = None
     in_name: bool | None = None
     follows: str | None = None
-    database: dict[str, dict[str, str | list[str]]] | None = None
+    database: dict[str, dict[str, str | list[str]]] | str | None = None
     renames: str | None = None
 
 
@@ -101,45 +108,64 @@ class SwitchReader:
 
     def _updated(self, switch: Switch, entry: SwitchEntry) -> Switch:
         name = switch.name
-        fields = switch.model_dump() | entry.model_dump(
-            include={"in_name", "follows"}, exclude_none=True
-        )
-        if entry.values is not None:
-            fields |= {
-                "values": tuple(entry.values),
-                "roles": (),
-                "permutations": None,
-                "mixtures": {},
-                "database": {},
-            }
-        values = fields["values"]
-        if len({value.casefold() for value in values}) < max(len(values), 2) or not all(
-            map(str.isalnum, values)
-        ):
-            raise self._error(name, "needs two or more different values, of letters and digits")
-        if isinstance(entry.values, dict):
-            fields |= {"mixtures": self._mixtures(name, entry.values)} | self._orders(
-                name, entry.values
-            )
-        if len(values) > 2 and fields["permutations"] is None:
-            raise self._error(
-                name, "has over two values, so each needs an order, as in SVO: [S, V, O]"
-            )
+        fields = switch.model_dump()
+        fields |= entry.model_dump(include={"in_name", "follows"}, exclude_none=True)
+        values = self._values(name, entry)
+        if values is not None:
+            fields |= {"values": tuple(values), "roles": (), "permutations": None}
+            fields |= {"mixtures": {}, "database": {}}
+        if isinstance(values, dict):
+            fields["mixtures"] = self._mixtures(name, values)
+            fields |= self._orders(name, values)
+        if len(fields["values"]) > 2 and fields["permutations"] is None:
+            cause = "has over two values, so each needs an order, as in SVO: [S, V, O]"
+            raise self._error(name, cause)
         if entry.database is not None:
-            if entry.database and (
-                set(entry.database) != set(values) or not all(entry.database.values())
-            ):
-                raise self._error(
-                    name, f"has a database, which needs codes for each of {', '.join(values)}"
-                )
-            fields["database"] = {
-                value: {
-                    feature: [codes] if isinstance(codes, str) else codes
-                    for feature, codes in features.items()
-                }
-                for value, features in entry.database.items()
-            }
+            fields["database"] = self._database(name, entry.database, fields["values"])
         return Switch(**fields)
+
+    def _values(self, name: str, entry: SwitchEntry) -> list[str] | dict[str, Any] | None:
+        """Return the entry's values, with `all` written out."""
+        values = entry.values
+        if isinstance(values, str) and values.lower() == "all":
+            return self._every_order(name, entry.roles or [])
+        if isinstance(values, str):
+            raise self._error(name, f"has the values {values!r}; write a list, a mapping, or all")
+        if entry.roles is not None:
+            raise self._error(name, "lists `roles`, which goes only with `values: all`")
+        if values is not None:
+            different = {value.casefold() for value in values}
+            if len(different) < max(len(values), 2) or not all(map(str.isalnum, values)):
+                cause = "needs two or more different values, of letters and digits"
+                raise self._error(name, cause)
+        return values
+
+    def _every_order(self, name: str, roles: list[str]) -> dict[str, list[str]]:
+        different = {role.casefold() for role in roles}
+        if len(different) < max(len(roles), 2) or not all(map(str.isidentifier, roles)):
+            cause = "has `values: all`, so it needs different roles, as in roles: [Dem, Num, A, N]"
+            raise self._error(name, cause)
+        if math.factorial(len(roles)) > limits.LANGUAGES:
+            cause = f"has {len(roles)} roles, whose orders are over the limit"
+            raise self._error(name, f"{cause} of {limits.LANGUAGES:,} languages")
+        return {"-".join(order): list(order) for order in itertools.permutations(roles)}
+
+    def _database(
+        self, name: str, written: Mapping[str, Any] | str, values: Sequence[str]
+    ) -> dict[str, dict[str, list[str]]]:
+        """Return the codes that a language must have, by value and feature."""
+        if isinstance(written, str):
+            return {value: {written: [value]} for value in values}
+        if written and (set(written) != set(values) or not all(written.values())):
+            cause = f"has a database, which needs codes for each of {', '.join(values)}"
+            raise self._error(name, cause)
+        return {
+            value: {
+                feature: [codes] if isinstance(codes, str) else codes
+                for feature, codes in features.items()
+            }
+            for value, features in written.items()
+        }
 
     def _orders(self, name: str, values: Mapping[str, Any]) -> dict[str, Any]:
         """The fields `roles` and `permutations`."""

@@ -1,11 +1,12 @@
-"""Relabellings of the switches, which are the null distribution of the tests, and the scores under them.
+"""Relabellings of the switches, which are the tests' null distribution, and the scores under them.
 
-A relabelling is a map of the orders onto themselves. It permutes the values within each switch, and the switches that
-have equally many values. So it keeps the shape of a model's preferences, and points them at other orders.
+A relabelling is a map of the orders onto themselves. It maps each switch's values as its `Symmetry`
+allows, and permutes the switches that have the same symmetry. So it keeps the shape of a model's
+preferences, and points them at other orders.
 """
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import permutations, product
 
@@ -13,48 +14,71 @@ import numpy as np
 
 from hf_synlm.arrays import Floats, Ints
 from hf_synlm.typology.scores import Targets, normalised, ranks, standardised
+from hf_synlm.typology.symmetries import Symmetry
 
 MOST_MAPS = 50_000
 _SEED = 0
 _CELLS_AT_ONCE = 100_000
 
 
-def map_count(sizes: Sequence[int]) -> int:
-    return math.prod(map(math.factorial, [*sizes, *Counter(sizes).values()]))
+def map_count(symmetries: Sequence[Symmetry]) -> int:
+    """Return the number of relabellings of switches with these symmetries."""
+    of_values = math.prod(symmetry.count_of_maps for symmetry in symmetries)
+    of_switches = math.prod(map(math.factorial, Counter(symmetries).values()))
+    return of_values * of_switches
 
 
-def relabellings(sizes: Sequence[int]) -> Iterator[Ints]:
-    """[maps, orders] in chunks: where each order goes, under switches with so many values each.
+def relabellings(symmetries: Sequence[Symmetry]) -> Iterator[Ints]:
+    """Yield [maps, orders] arrays that say where each order goes.
 
-    These are all the maps, or where they are too many the identity and a seeded sample. The maps of one chunk send
-    the same switches to the first two places.
+    These are all the maps, or where they are too many the identity and a seeded sample. The maps
+    of one array send the same switches to the first two places.
     """
-    random, is_sampled = np.random.RandomState(_SEED), map_count(sizes) > MOST_MAPS
-    step = max(1, _CELLS_AT_ONCE // math.prod(sizes))
+    sizes = [symmetry.size for symmetry in symmetries]
+    random = np.random.RandomState(_SEED)
+    is_sampled = map_count(symmetries) > MOST_MAPS
     if is_sampled:
         yield np.arange(math.prod(sizes))[None]
-        places = np.tile(np.arange(len(sizes)), (MOST_MAPS - 1, 1))
-        for size in sorted(set(sizes)):
-            alike = np.flatnonzero(np.equal(sizes, size))
-            places[:, alike] = alike[random.random_sample((len(places), len(alike))).argsort(1)]
+        places = _sampled_places(symmetries, random)
     else:
-        every = [
-            order
-            for order in permutations(range(len(sizes)))
-            if [sizes[place] for place in order] == list(sizes)
-        ]
-        choices = list(product(*(permutations(range(size)) for size in sizes)))
-        places = np.repeat(every, len(choices), axis=0)
-        all_values = [np.tile(choice, (len(every), 1)) for choice in zip(*choices, strict=True)]
+        places, all_values = _every_relabelling(symmetries)
+    step = max(1, _CELLS_AT_ONCE // math.prod(sizes))
     first_two = (places < 2) @ 2 ** np.arange(len(sizes))
     for switches in np.unique(first_two):
         rows = np.flatnonzero(first_two == switches)
         for chunk in np.split(rows, range(step, len(rows), step)):
             if is_sampled:
-                values = [random.random_sample((len(chunk), size)).argsort(1) for size in sizes]
+                values = [symmetry.sample(len(chunk), random) for symmetry in symmetries]
             else:
                 values = [of_switch[chunk] for of_switch in all_values]
             yield _maps(sizes, places[chunk], values)
+
+
+def _alike(symmetries: Sequence[Symmetry]) -> list[list[int]]:
+    """Return the groups of switches that may change places with each other."""
+    groups = defaultdict(list)
+    for place, symmetry in sorted(enumerate(symmetries), key=lambda item: item[1].size):
+        groups[symmetry].append(place)
+    return list(groups.values())
+
+
+def _sampled_places(symmetries: Sequence[Symmetry], random: np.random.RandomState) -> Ints:
+    """Return [maps, switches]: the place to which each switch goes."""
+    places = np.empty((MOST_MAPS - 1, len(symmetries)), int)
+    for group in _alike(symmetries):
+        shuffles = random.random_sample((len(places), len(group))).argsort(1)
+        places[:, group] = np.array(group)[shuffles]
+    return places
+
+
+def _every_relabelling(symmetries: Sequence[Symmetry]) -> tuple[Ints, list[Ints]]:
+    """Return the [maps, switches] places, and for each switch its [maps, values] new values."""
+    groups = _alike(symmetries)
+    moves = [np.concatenate(moved) for moved in product(*map(permutations, groups))]
+    places = np.array(moves)[:, np.concatenate(groups).argsort()]
+    choices = list(product(*(symmetry.every_map() for symmetry in symmetries)))
+    values = [np.tile(choice, (len(places), 1)) for choice in zip(*choices, strict=True)]
+    return np.repeat(places, len(choices), axis=0), values
 
 
 def _maps(sizes: Sequence[int], places: Ints, values: Sequence[Ints]) -> Ints:

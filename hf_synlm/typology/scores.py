@@ -8,6 +8,7 @@ import pandas as pd
 
 from hf_synlm.arrays import Floats, Ints
 from hf_synlm.grammar.switches import Orders
+from hf_synlm.typology.symmetries import Symmetry, symmetry_of
 from hf_synlm.typology.votes import POSSIBLE_FROM, Tally, Votes
 
 METRICS = ("global", "local", "mrr", "harmony", "left")
@@ -22,14 +23,14 @@ class Targets:
     """What perplexities are compared with: each order's frequency, possibility, harmony and number of Ls.
 
     `values` has a [versions, orders] array for each score that makes sense, and `omitted` says why any other does not.
-    `basic_order` numbers the groups of orders that share their first two switches. `sizes` are the switches' numbers
-    of values.
+    `basic_order` numbers the groups of orders that share their first two switches. `symmetries` say how each
+    switch may be relabelled.
     """
 
     values: dict[str, Floats]
     basic_order: Ints
     omitted: dict[str, str]
-    sizes: tuple[int, ...]
+    symmetries: tuple[Symmetry, ...]
 
     @classmethod
     def of(cls, orders: Orders, votes: Votes) -> "Targets":
@@ -43,7 +44,7 @@ class Targets:
         left = (indices == 0).sum(1)[None].astype(float)
         values |= {"harmony": np.maximum(left, len(orders.named) - left), "left": left}
         kept = {metric: values[metric] for metric in METRICS if metric not in omitted}
-        return cls(kept, basic_order, omitted, tuple(len(switch.values) for switch in orders.named))
+        return cls(kept, basic_order, omitted, tuple(map(symmetry_of, orders.named)))
 
     def groups(self, metric: str) -> Ints:
         """[versions, orders]: the groups within which a score correlates."""

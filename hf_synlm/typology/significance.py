@@ -54,7 +54,7 @@ def relabelled_difference(targets: Targets, first: Floats, second: Floats) -> di
 def relabelled_scores(targets: Targets, profiles: Sequence[Floats]) -> dict[str, Floats]:
     """[relabellings, profiles]: the scores under every relabelling."""
     scorer = PermutedScores(targets, profiles)
-    chunks = [scorer.under(maps) for maps in relabellings(targets.sizes)]
+    chunks = [scorer.under(maps) for maps in relabellings(targets.symmetries)]
     return {
         metric: np.concatenate([chunk.pop(metric) for chunk in chunks]) for metric in targets.values
     }

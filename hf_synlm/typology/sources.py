@@ -1,12 +1,13 @@
-"""Reading frequencies: the built-in WALS counts, a CLDF folder, a table of languages, or a table of orders."""
+"""Reading frequencies: the built-in counts, a CLDF folder, or a table of languages or orders."""
 
 import json
 import math
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 from hf_synlm.grammar.switches import Orders, Switch
 from hf_synlm.io.errors import InputError, error_at, some
@@ -26,7 +27,7 @@ from hf_synlm.typology.grambank import grambank_features, wals_code
 from hf_synlm.typology.perplexities import order_names
 from hf_synlm.typology.votes import UNKNOWN, WEIGHTINGS, Ballot, Votes
 
-_BUILT_IN = Path(__file__).with_name("wals_counts.json")
+_BUILT_IN = [Path(__file__).with_name(f"{name}_counts.json") for name in ("wals", "dryer")]
 _BUILT_IN_WEIGHTINGS = (*WEIGHTINGS, "macroarea")
 
 
@@ -117,27 +118,31 @@ def _built_in(orders: Orders, weighting: str) -> Votes:
     if cause := _why_uncoded(orders):
         return Votes(absent_because=f"{cause}, and no --frequencies table was given")
     needed = [entry for switch in orders.named for entry in _codes(switch).items()]
-    for counts in json.loads(_BUILT_IN.read_text(encoding="utf-8")):
-        features = counts["codes"]
-        if all(codes.issubset(features.get(feature, "")) for feature, codes in needed):
-            languages = [
-                Language(
-                    Groups(str(family), str(genus), area),
-                    dict(zip(features, zip(pattern), strict=True)),
-                    count,
-                )
-                for family, genera in enumerate(counts["families"])
-                for genus, patterns in enumerate(genera)
-                for pattern, areas in patterns.items()
-                for area, count in areas.items()
-            ]
-            database = Database(languages, features.keys())
-            return _count_votes(
-                orders, database, weighting, "the built-in counts", counts["credit"]
-            )
+    for file in _BUILT_IN:
+        for counts in json.loads(file.read_text(encoding="utf-8")):
+            features = counts["codes"]
+            if all(codes.issubset(features.get(feature, "")) for feature, codes in needed):
+                database = Database(list(_counted_languages(counts)), features.keys())
+                source = "the built-in counts"
+                return _count_votes(orders, database, weighting, source, counts["credit"])
     return Votes(
         absent_because=f"the built-in counts do not cover {some(dict(needed))} together; give --frequencies"
     )
+
+
+def _counted_languages(counts: dict[str, Any]) -> Iterator[Language]:
+    """Yield the languages of one set of built-in counts.
+
+    A pattern has one letter for each feature. Where there is only one feature, it is the code.
+    """
+    features = counts["codes"]
+    for family, genera in enumerate(counts["families"]):
+        for genus, patterns in enumerate(genera):
+            for pattern, areas in patterns.items():
+                codes = list(pattern) if len(features) > 1 else [pattern]
+                answers = {name: (code,) for name, code in zip(features, codes, strict=True)}
+                for area, count in areas.items():
+                    yield Language(Groups(str(family), str(genus), area), answers, count)
 
 
 def _count_votes(
