@@ -68,7 +68,7 @@ def home(tmp_path_factory):
 
 def test_each_saved_grammar_gives_the_corpus_that_was_scored(home):
     rows = load_run(home / "run")["perplexities"].set_index(["language", "grammar", "fold"])
-    assert len(rows) == 3 * 24 * 2
+    assert len(rows) == 3 * 25 * 2
     files = {name: f"sov/{name}-sov-fold2.csv" for name in ("fitted", "reversed", "shortest")}
     for grammar, file in (files | {"random-7": "random-7.csv", "attested": None}).items():
         texts = sample(
@@ -138,7 +138,7 @@ def test_the_report_leads_with_the_count_and_its_figures_fit_a_column(home):
     wins = load_run(home / "run")["overall"].wins[0]
     findings = (home / "run/report.html").read_text().partition('class="findings">')[2]
     assert findings.startswith(
-        f"In {wins} of 3 languages, the real grammar is easier for counted than all 20 random"
+        f"In {wins} of 3 languages, the fitted grammar is easier for counted than all 20 random"
     )
     figure = plot(home / "run", "bits_against_length_counted", figure_width=3.3)
     assert (figure.get_figwidth(), [axes.get_title() for axes in figure.axes]) == (
@@ -193,16 +193,16 @@ def test_a_folder_grows_without_computing_anything_twice(home, synlm, tmp_path, 
         synlm("languages", *arguments, *flags)
         return (home / "log").stat().st_size - before
 
-    assert trainings(home / "svo.conllu", "--models", "counted", "--folds", 0, "--random", 1) == 5
+    assert trainings(home / "svo.conllu", "--models", "counted", "--folds", 0, "--random", 1) == 6
     edited = tmp_path / "run/orderings/svo/fitted-svo-fold0.csv"
     edited.write_text("relation,position\n*,0.5\n")
-    assert trainings(f"Other={home / 'sov.conllu'}", "--ordering", edited) == 6
+    assert trainings(f"Other={home / 'sov.conllu'}", "--ordering", edited) == 7
     assert trainings("--models", "counted,2gram", "--random", 2) == 2 + 1
     assert edited.read_text() == "relation,position\n*,0.5\n"
     grown = load_run(tmp_path / "run")["perplexities"]
-    assert grown.groupby(["model", "language"]).size().tolist() == [7] * 4
+    assert grown.groupby(["model", "language"]).size().tolist() == [8] * 4
     whole = load_run(home / "run")["perplexities"].replace({"sov": "Other"})
-    assert len(grown.merge(whole)) == 2 * 6
+    assert len(grown.merge(whole)) == 2 * 7
     assert "words_each was None" in synlm.refuses("languages", "--words-each", 400, *flags)
     assert "the language svo has changed" in synlm.refuses(
         "languages", write("svo.conllu", planted(SVO, 60)), *flags
@@ -309,6 +309,8 @@ def test_the_stored_sample_opens_and_a_cluster_gives_it_again(synlm, tmp_path, m
         synlm(*shlex.split(command)[1:], "--out", "again", "--scheduler", cluster.scheduler_address)
     for folder in ("run", "again"):
         frames = load_run(folder)
+        rows = frames["perplexities"].query("grammar != 'written'")  # the sample has no such row
+        frames["perplexities"] = rows.reset_index(drop=True)
         for path in Path("run").glob("*.csv"):
             stored = pd.read_csv(path)
             pd.testing.assert_frame_equal(

@@ -7,11 +7,12 @@ dependent here carries its role, an index into `Relations.roles`. Heads and root
 from array import array
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from hf_synlm.arrays import Bools, Ints, compiled, offsets_of
+from hf_synlm.arrays import Bools, Ints, Sequences, compiled, offsets_of
 from hf_synlm.io import limits
 from hf_synlm.io.errors import error_at
 from hf_synlm.trees.conllu import EMPTY, Sentence, as_token, lower_case
@@ -21,12 +22,33 @@ from hf_synlm.trees.relations import AFTER, ATTESTED, BEFORE, Relations
 PUNCTUATION = "punct"
 _UNTAGGED = "X"
 _CYCLE, _ON_PATH, _UNSEEN = -3, -2, -1
+Forms = Literal["word", "lemma", "upos"]  # what stands for a word
+
+
+class Phrases(NamedTuple):
+    """A treebank's sentences as trees.
+
+    Attributes:
+        trees: The tagged trees of the sentences that have a word left.
+        is_kept: Whether each sentence of the treebank is among them.
+        places: For each word of each tree, its place among all the words of the treebank. These
+            rise from word to word, except in a sentence whose arcs cross.
+    """
+
+    trees: Forest
+    is_kept: Bools
+    places: Sequences
 
 
 @dataclass
 class Dependencies:
-    """The forms, tags, relations and heads of many sentences. Heads count from 1 in a sentence; 0 is the root."""
+    """The forms, tags, relations and heads of many sentences.
 
+    Heads count from 1 in a sentence, and 0 is the root. Unless `stand_ins` is `word`, each word's
+    lemma or tag is kept too, for `with_stand_ins`.
+    """
+
+    stand_ins: Forms = "word"
     forms: Numbering = field(default_factory=Numbering)
     tags: Numbering = field(default_factory=Numbering)
     relations: Numbering = field(default_factory=Numbering)
@@ -34,6 +56,8 @@ class Dependencies:
         default_factory=lambda: tuple(array("i") for _ in range(4))
     )
     lengths: list[int] = field(default_factory=list)
+    _others: Numbering = field(default_factory=Numbering)
+    _other_column: "array[int]" = field(default_factory=lambda: array("i"))
 
     def add(self, sentences: Iterable[Sentence], source: object) -> list[bool]:
         """Append the sentences of one file, and return whether each starts a document."""
@@ -45,6 +69,9 @@ class Dependencies:
             tags.extend(map(self.tags.__getitem__, sentence.tags))
             relations.extend(map(self.relations.__getitem__, sentence.relations))
             heads.extend(_heads(sentence, source))
+            if self.stand_ins != "word":
+                others = sentence.lemmas if self.stand_ins == "lemma" else sentence.tags
+                self._other_column.extend(map(self._others.__getitem__, others))
             lines.extend(sentence.lines)
             self.lengths.append(len(sentence.forms))
             starts.append(sentence.starts_document)
@@ -67,8 +94,8 @@ class Dependencies:
             counts[name.strip().lower()] += count
         return counts
 
-    def forest(self, table: Relations) -> tuple[Forest, Bools]:
-        """The tagged trees, in lower case and without punctuation, and which sentences have a word left.
+    def phrases(self, table: Relations) -> Phrases:
+        """Return the tagged trees, in lower case and without punctuation.
 
         Every dependent keeps its side, so only crossing arcs change the order.
         """
@@ -76,16 +103,14 @@ class Dependencies:
         words, labels = Numbering(), Numbering({ROOT: 0})
         names = [name.strip().lower() for name in self.relations]
         is_dropped = np.array([name.partition(":")[0] == PUNCTUATION for name in names])[relations]
-        word_of = np.array(
-            [words[as_token(lower_case(form.strip())) or EMPTY] for form in self.forms], np.int32
-        )
+        word_of = np.array([words[_plain_word(form)] for form in self.forms], np.int32)
         label_of = np.array(
             [labels[as_token(tag.strip(" _")) or _UNTAGGED] for tag in self.tags], np.int32
         )
         roles = np.array([table.role_index(name) for name in names], np.int8)[relations]
         offsets = offsets_of(self.lengths)
         symbols, sizes, node_roles, node_offsets = _phrases(
-            word_of[forms],
+            np.arange(len(forms), dtype=np.int32),
             label_of[tags],
             roles,
             heads,
@@ -93,10 +118,62 @@ class Dependencies:
             is_dropped,
             offsets,
         )
-        is_kept = np.diff(node_offsets) > 0
-        return Forest(
+        numbered = Forest(
             symbols, sizes, node_roles, np.unique(node_offsets), tuple(labels), tuple(words)
-        ), is_kept
+        )
+        places = numbered.sentences
+        trees = _with_words(numbered, word_of[forms[places.tokens]])
+        return Phrases(trees, np.diff(node_offsets) > 0, places)
+
+    def with_stand_ins(self, trees: Forest, places: Sequences, source: object) -> Forest:
+        """Return some of the trees of `phrases` with a lemma or a tag in place of each word.
+
+        A word that has none keeps its form.
+
+        Raises:
+            InputError: If most words have none.
+        """
+        if self.stand_ins == "word":
+            return trees
+        words = Numbering({word: index for index, word in enumerate(trees.words)})
+        word_of = np.array([words[_plain_word(other)] for other in self._others], np.int32)
+        stand_ins = word_of[np.array(self._other_column)[places.tokens]]
+        is_lacking = stand_ins == words.get(EMPTY, -1)
+        if is_lacking.mean() > 0.5:
+            cause = f"{is_lacking.mean():.0%} of its words have no {self.stand_ins}"
+            raise error_at(source, None, f"{cause}, so --forms {self.stand_ins} cannot be used")
+        stand_ins[is_lacking] = trees.sentences.tokens[is_lacking]
+        return _with_words(replace(trees, words=tuple(words)), stand_ins)
+
+
+def _plain_word(form: str) -> str:
+    return as_token(lower_case(form.strip())) or EMPTY
+
+
+def _with_words(trees: Forest, words: Ints) -> Forest:
+    """Return the trees with these words at their leaves, from left to right."""
+    symbols = trees.symbols.copy()
+    symbols[symbols < 0] = ~words
+    return replace(trees, symbols=symbols)
+
+
+def as_written(trees: Forest, places: Sequences) -> Forest:
+    """Return the trees with their words in the order of the text. `places` is as in `Phrases`.
+
+    Only the words move, since no tree has crossing branches. So only their order has a meaning.
+    """
+    return _with_words(trees, trees.sentences.tokens[_text_order(places)])
+
+
+def has_crossing_arcs(places: Sequences) -> Bools:
+    """Return whether each sentence's words are in another order in its tree than in the text."""
+    is_moved = _text_order(places) != np.arange(len(places.tokens))
+    return places.totals(is_moved.astype(float)) > 0
+
+
+def _text_order(places: Sequences) -> Ints:
+    sentence = np.repeat(np.arange(len(places)), places.lengths)
+    return np.lexsort((places.tokens, sentence))
 
 
 def _heads(sentence: Sentence, source: object) -> list[int]:
@@ -121,9 +198,16 @@ def in_word_order(trees: Forest, layers: Ints, sides: Ints) -> Forest:
     return trees.gathered(_arrange(trees.sizes, trees.switches, trees.offsets, layers, sides))
 
 
-def dependency_length(trees: Forest) -> int:
-    """The sum of the distances, in words, between each dependent and its head."""
-    return int(_dependency_length(trees.sizes, trees.switches))
+def dependency_length(trees: Forest, places: Sequences | None = None) -> int:
+    """Return the sum of the distances, in words, between each dependent and its head.
+
+    With the `places` of `Phrases`, the distances are those in the text as it was written.
+    """
+    is_word = trees.sizes == 1
+    word_places = np.cumsum(is_word)
+    if places is not None:
+        word_places[is_word] = _text_order(places).argsort()
+    return int(_dependency_length(trees.sizes, trees.switches, word_places))
 
 
 @compiled
@@ -247,8 +331,8 @@ def _arrange(sizes: Ints, roles: Ints, offsets: Ints, layers: Ints, sides: Ints)
 
 
 @compiled
-def _dependency_length(sizes: Ints, roles: Ints) -> int:
-    head_place = np.cumsum(sizes == 1)
+def _dependency_length(sizes: Ints, roles: Ints, head_place: Ints) -> int:
+    """`head_place` has each word's place. That of each other node is filled in here."""
     total = 0
     for node in range(len(sizes) - 1, -1, -1):
         end = node + sizes[node]

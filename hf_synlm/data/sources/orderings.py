@@ -10,17 +10,20 @@ from typing import Any
 
 import numpy as np
 
+from hf_synlm.arrays import Ints
 from hf_synlm.data.sources.base import digest_of
 from hf_synlm.data.sources.treebank import TreebankSource, universal_relations
 from hf_synlm.grammar.switches import NO_VARIANT
 from hf_synlm.io.errors import InputError, error_at, some
 from hf_synlm.io.notes import note_at
+from hf_synlm.trees.dependencies import as_written
 from hf_synlm.trees.forest import Forest
 from hf_synlm.trees.ordering_search import RelationCounts, fitted_ordering, shortest_ordering
 from hf_synlm.trees.orderings import Ordering, main_type
 from hf_synlm.trees.relations import ATTESTED_ORDER, OTHERS, listed_as
 
 FITTED, REVERSED, SHORTEST = FROM_THE_TREES = "fitted", "reversed", "shortest"
+WRITTEN = "written"  # the text itself, which no tree can give where arcs cross
 _RANDOM = re.compile(r"random-(0|[1-9]\d{0,8})")
 
 
@@ -54,11 +57,10 @@ def named_orderings(typed: Iterable[str | Path]) -> dict[str, Ordering | None]:
                 None,
                 f"an ordering is {some(FROM_THE_TREES)}, random-N, or a file, and this is none",
             )
-        name, ordering = (
-            path.name if is_built_in(path.stem.lower()) else path.stem,
-            Ordering.read(path),
-        )
-        if is_built_in(name.lower()) or named.setdefault(name, ordering) != ordering:
+        is_taken = is_built_in(path.stem.lower()) or path.stem.lower() == WRITTEN
+        name, ordering = path.name if is_taken else path.stem, Ordering.read(path)
+        is_taken = is_built_in(name.lower()) or name.lower() == WRITTEN
+        if is_taken or named.setdefault(name, ordering) != ordering:
             raise error_at(path, None, f"another grammar is called {name} too; rename this file")
     return named
 
@@ -142,6 +144,11 @@ class OrderingSource(TreebankSource):
 
     def arranged(self, trees: Forest, order: str, comp: str) -> Forest:
         return trees if order == ATTESTED_ORDER else self.ordering(order).applied(trees, self.roles)
+
+    def arranged_rows(self, trees: Forest, rows: Ints, order: str, comp: str) -> Forest:
+        if order == WRITTEN:
+            return as_written(trees, self.places.take(rows))
+        return self.arranged(trees, order, comp)
 
     @cached_property
     def _counts(self) -> RelationCounts:

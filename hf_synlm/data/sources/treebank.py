@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from hf_synlm.arrays import Ints
+from hf_synlm.arrays import Ints, Sequences
 from hf_synlm.data.preparation import Preparation
 from hf_synlm.data.sources.base import digest_of
 from hf_synlm.data.sources.files import TRAIN, CorpusFiles
@@ -19,7 +19,13 @@ from hf_synlm.grammar.switches import Orders
 from hf_synlm.io.errors import InputError, error_at, some
 from hf_synlm.io.notes import note_at
 from hf_synlm.trees.conllu import parse_conllu
-from hf_synlm.trees.dependencies import PUNCTUATION, Dependencies, dependency_length, in_word_order
+from hf_synlm.trees.dependencies import (
+    PUNCTUATION,
+    Dependencies,
+    Forms,
+    dependency_length,
+    in_word_order,
+)
 from hf_synlm.trees.forest import Forest
 from hf_synlm.trees.relations import ATTESTED_ORDER, OTHERS, Relations, read_relations
 from hf_synlm.trees.treebank import bracketed
@@ -53,10 +59,16 @@ class BracketedSource(FixedSource):
 
 @dataclass(frozen=True, eq=False)
 class TreebankSource(FixedSource):
-    """A dependency treebank. `dropped` counts its sentences that were only punctuation."""
+    """A dependency treebank.
+
+    Attributes:
+        dropped: The number of its sentences that were only punctuation.
+        places: For each word of each tree, its place in the text, as in `Phrases`.
+    """
 
     relations: Relations
     dropped: int
+    places: Sequences
     references = (ATTESTED_ORDER,)
     version = 2
 
@@ -70,19 +82,21 @@ class TreebankSource(FixedSource):
         in_folds: bool,
         sentences: int | None = None,
         words: int | None = None,
+        forms: Forms = "word",
     ) -> Self:
         """Parse CoNLL-U. `contents` are the lines of each file. Without a table, each relation is a role.
 
         Only the first `sentences` go into folds, or those that have at most `words` words in all.
+        In folds, `forms` says what stands for a word.
         """
-        dependencies, name = Dependencies(), files.name
+        dependencies, name = Dependencies(forms), files.name
         document_starts = [
             dependencies.add(parse_conllu(lines, path), path)
             for path, lines in zip(files.paths, contents, strict=True)
         ]
         counts = dependencies.relation_counts()
         table = relations or Relations.one_role_each(counts, name)
-        trees, is_kept = dependencies.forest(table)
+        trees, is_kept, places = dependencies.phrases(table)
         if not is_kept.any():
             raise error_at(name, None, "the treebank has nothing but punctuation")
         if dropped := int((~is_kept).sum()):
@@ -93,9 +107,7 @@ class TreebankSource(FixedSource):
             )
         if relations:
             _note_mismatches(name, relations, counts)
-        source = cls(
-            trees, files.origin("treebank"), partition=None, relations=table, dropped=dropped
-        )
+        source = cls(trees, files.origin("treebank"), None, table, dropped, places)
         if not in_folds:
             return source
         if words:
@@ -107,8 +119,11 @@ class TreebankSource(FixedSource):
                 words, trees.sentences.lengths[parts[is_kept] == TRAIN], name
             )
         rows, partition = partitioned(files, document_starts, is_kept, sentences)
-        trees = trees.take(rows)
-        source = replace(source, trees=trees, partition=partition.without_copies(name, trees))
+        trees, places = trees.take(rows), places.take(rows)
+        # Sentences are copies if their own words agree. Their tags agree far more often.
+        partition = partition.without_copies(name, trees)
+        trees = dependencies.with_stand_ins(trees, places, name)
+        source = replace(source, trees=trees, places=places, partition=partition)
         if idle := [switch for switch, count in source.moved.items() if not count]:
             note_at(
                 name,

@@ -122,8 +122,14 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
         for fold, fitting, cohort in product(self.folds, together, self.cohorts):
             for start in range(0, len(cohort), sizes[fitting]):
                 cells = product(together[fitting], [fold], cohort[start : start + sizes[fitting]])
-                if lacking := [cell for cell in cells if not self._has(folder, is_done, *cell)]:
+                wanted = [cell for cell in cells if self.can_learn(cell[0], cell[2])]
+                lacking = [cell for cell in wanted if not self._has(folder, is_done, *cell)]
+                if lacking:
                     yield self._job(folder, lacking)
+
+    def can_learn(self, model: Learner, language: Language) -> bool:
+        """Return whether this model is to be trained on this language."""
+        return True
 
     def _has(
         self,

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from hf_synlm.data.sources.orderings import FITTED, REVERSED, SHORTEST, random_number
+from hf_synlm.data.sources.orderings import FITTED, REVERSED, SHORTEST, WRITTEN, random_number
 from hf_synlm.reporting import drawing
 from hf_synlm.reporting.drawing import (
     Margins,
@@ -28,6 +28,7 @@ _RANDOM: dict[str, Any] = {
     "markeredgewidth": 0,
 }
 _NAMED: dict[str, dict[str, Any]] = {
+    WRITTEN: {"marker": "+", "color": "black", "markersize": 11},
     ATTESTED_ORDER: {"marker": "*", "color": "black", "markersize": 8},
     FITTED: {"marker": "o", "color": drawing.BLUE, "markersize": 5},
     REVERSED: {"marker": "s", "color": drawing.VERMILION, "markersize": 7, "fillstyle": "none"},

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 
 from hf_synlm.data.sources.orderings import FITTED
@@ -13,6 +14,7 @@ from hf_synlm.io.errors import listed, some
 from hf_synlm.reporting.page import Page, Section
 from hf_synlm.reporting.tables import TextTable, number
 from hf_synlm.studies.languages import figures
+from hf_synlm.studies.languages.findings import findings, measure_name
 from hf_synlm.studies.languages.results import COMMON_SHARE, LENGTH, LanguagesRun
 from hf_synlm.studies.study import counted
 
@@ -32,11 +34,13 @@ def languages_page(run: LanguagesRun) -> Page:
     overall = {"": _overall_table(run)} if len(run.overall) else {}
     by_measure = {_title(measure): _main_table(run, measure) for measure in run.means}
     text = (
-        "The fitted grammar stands for the real language. The attested order is shown but not tested: it is free, "
-        "and every grammar's is fixed. Bits cannot be compared between languages, whose texts and words differ."
+        "The fitted grammar is the fixed order that comes nearest to a language's own. Only it is "
+        "tested, since the random grammars are fixed orders too, and a real language's order is "
+        "partly free. written is the text itself, and attested is that text with its crossing "
+        "arcs undone. Bits cannot be compared between languages, whose texts and words differ."
     )
     sections = [
-        Section("The real grammar against the random ones", text, list(overall.values())),
+        Section("The fitted grammar against the random ones", text, list(overall.values())),
         *_length_sections(run),
         *(Section(title, tables=[table]) for title, table in by_measure.items()),
         *_agreement(run),
@@ -45,7 +49,7 @@ def languages_page(run: LanguagesRun) -> Page:
     ]
     title = "Real languages and their possible orders"
     return Page(
-        title, _warnings(run), overall | by_measure, sections, run.description, _findings(run)
+        title, _warnings(run), overall | by_measure, sections, run.description, findings(run)
     )
 
 
@@ -53,41 +57,11 @@ def _title(measure: str) -> str:
     return "Dependency length a word" if measure == LENGTH else f"{measure}: bits a word"
 
 
-def _name(measure: str) -> str:
-    return "dependency length" if measure == LENGTH else measure
-
-
-def _findings(run: LanguagesRun) -> list[str]:
-    findings = []
-    for row in run.overall.itertuples():
-        rivals = run.ranks.loc[run.ranks["measure"] == row.measure, "rivals"]
-        is_even = rivals.nunique() == 1
-        claim = (
-            "has shorter dependencies" if row.measure == LENGTH else f"is easier for {row.measure}"
-        )
-        finding = (
-            f"In {row.wins} of {counted(row.languages, 'language')}, the real grammar {claim} than "
-            + (f"all {rivals.max()} random ones" if is_even else "all its random ones")
-            + (
-                f" (p = {1 / (1 + rivals.max()):.2g} in each such language)."
-                if is_even and row.wins
-                else "."
-            )
-        )
-        if row.languages > 1:
-            finding += (
-                f" By its mean rank over all languages it beats {row.beaten} of {row.rivals}, p = {row.p_value:.2g}"
-                + (f", the least that {row.rivals} allow." if row.beaten == row.rivals else ".")
-            )
-        findings.append(finding)
-    return findings
-
-
 def _overall_table(run: LanguagesRun) -> TextTable:
     header = ["measure", "languages where fitted is best", "by mean rank it beats", "p"]
     rows = [
         [
-            _name(row.measure),
+            measure_name(row.measure),
             f"{row.wins} of {row.languages}",
             f"{row.beaten} of {row.rivals}",
             p_text(row.p_value),
@@ -110,13 +84,19 @@ def _main_table(run: LanguagesRun, measure: str) -> TextTable:
         "Means over the folds' test sentences. p tests fitted against the random grammars.",
     )
     ranks = run.ranks[run.ranks["measure"] == measure].set_index("language")
-    table.header += ["fitted beats", "p"]
+    table.header += ["fitted beats", "p", "attested beats", "reversed beats"]
     for language, row in zip(shown.index, table.rows, strict=True):
         if language in ranks.index:
-            beaten, rivals, p_value = ranks.loc[language, ["beaten", "rivals", "p_value"]]
-            row += [f"{beaten:.0f} of {rivals:.0f}", p_text(p_value)]
+            rank = ranks.loc[language]
+            row += [f"{rank['beaten']} of {rank['rivals']}", p_text(rank["p_value"])]
+            others = rank[["attested_beaten", "reversed_beaten"]]
+            row += ["–" if pd.isna(count) else str(count) for count in others]
         else:
-            row += ["–", "–"]
+            row += ["–"] * 4
+    if measure in run.contexts:
+        table.header.append("context in words")
+        for row, words in zip(table.rows, run.contexts[measure].reindex(shown.index), strict=True):
+            row.append(number(words, ".1f"))
     return table
 
 
@@ -136,12 +116,14 @@ def _agreement(run: LanguagesRun) -> Iterator[Section]:
     if tested.empty:
         return
     rows = [
-        [_name(row.measure), number(row.agreement, ".2f"), p_text(row.agreement_p_value)]
+        [measure_name(row.measure), number(row.agreement, ".2f"), p_text(row.agreement_p_value)]
         for row in tested.itertuples()
     ]
     caption = "The mean of Spearman's correlations between languages over the random grammars, with Friedman's test."
     drawings = {
-        f"agreement_{measure}": partial(figures.agreement, run.z_scores(measure), _name(measure))
+        f"agreement_{measure}": partial(
+            figures.agreement, run.z_scores(measure), measure_name(measure)
+        )
         for measure in tested["measure"]
     }
     text = (
@@ -162,9 +144,11 @@ def _sides(run: LanguagesRun) -> Iterator[Section]:
         ]
         grammars = run.shared_random(measure).shape[1]
         text = (
-            f"The {'short' if measure == LENGTH else 'easy'} random grammars put {listed(claims)}."
+            f"Random grammars are {'shorter' if measure == LENGTH else 'easier'} when they put "
+            f"{listed(claims)} (shuffling test, corrected p < {SIGNIFICANT})."
             if claims
-            else f"With {grammars} random grammars, no pair stands out from chance. A larger --random may show some."
+            else f"With {grammars} random grammars, no pair stands out from chance in a shuffling "
+            "test. A larger --random may show some."
         )
         rows = [
             [
@@ -185,7 +169,7 @@ def _sides(run: LanguagesRun) -> Iterator[Section]:
         )
         figure = partial(figures.sides, pairs, list(run.usual_sides.columns))
         yield Section(
-            f"Which relations stand together: {_name(measure)}",
+            f"Which relations stand together: {measure_name(measure)}",
             text,
             [table],
             {f"sides_{measure}": figure},
@@ -209,15 +193,22 @@ def _treebanks(run: LanguagesRun) -> Section:
             f"{facts['words']:,}",
             str(runs.loc[runs["language"] == name, "fold"].nunique()),
             *(number(shares.get(name, np.nan), ".0%") for shares in (unknown, as_attested)),
+            number(facts.get("crossing", np.nan), ".1%"),
             facts.get("licence", "not known"),
         ]
         for name, facts in run.languages.items()
     ]
     caption = (
-        "Words are in lower case and without punctuation. Unknown are the test words that the tokenizer cannot spell, "
-        "and word for word the test sentences that the fitted grammar leaves as attested."
+        "Words are in lower case and without punctuation. Unknown are the test words that the "
+        "tokenizer cannot spell. Word for word are the test sentences that the fitted grammar "
+        "leaves as they were written. Crossing are the sentences whose arcs cross, which neither "
+        "attested nor any grammar leaves as they were."
     )
-    header = ["language", "sentences", "words", "folds", "unknown", "word for word", "licence"]
+    forms = run.description["settings"].get("forms", "word")
+    if forms != "word":
+        caption = f"Each word is replaced by its {forms}. {caption}"
+    header = ["language", "sentences", "words", "folds", "unknown", "word for word", "crossing"]
+    header.append("licence")
     tables = [TextTable(header, rows, caption)]
     if notes := [[name, text] for name, facts in run.languages.items() for text in facts["notes"]]:
         tables.append(TextTable(["language", "note"], notes))

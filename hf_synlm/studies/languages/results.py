@@ -9,14 +9,16 @@ import pandas as pd
 from scipy import special
 
 from hf_synlm.arrays import Bools, Floats
-from hf_synlm.data.sources.orderings import FITTED, FROM_THE_TREES, random_number
+from hf_synlm.data.sources.orderings import FITTED, FROM_THE_TREES, REVERSED, WRITTEN, random_number
 from hf_synlm.studies.folder import RunFolder
 from hf_synlm.trees.orderings import Ordering
 from hf_synlm.trees.relations import ATTESTED_ORDER
-from hf_synlm.typology.perplexities import has_diverged
+from hf_synlm.typology.divergence import has_diverged
 
 LENGTH = "dependency_length"
-NAMED_GRAMMARS = (ATTESTED_ORDER, *FROM_THE_TREES)
+NAMED_GRAMMARS = (WRITTEN, ATTESTED_ORDER, *FROM_THE_TREES)
+# These are ranked among the random grammars too, but not tested.
+BESIDE_FITTED = (WRITTEN, ATTESTED_ORDER, REVERSED)
 COMMON_SHARE = 0.01
 FEWEST_GRAMMARS = 4  # for a correlation over the random ones
 _COLUMNS = [
@@ -63,7 +65,7 @@ class LanguagesRun:
     def is_left_out(self) -> pd.Series:
         """Whether each run has diverged, judged within its language, and is not to be kept."""
         runs = self.perplexities
-        within_language = runs.assign(
+        within_language = runs[["fold", "perplexity"]].assign(
             model=runs.groupby(["model", "language"]).ngroup(), order=runs["grammar"]
         )
         is_high = has_diverged(within_language) & (not self.description["config"]["keep_diverged"])
@@ -103,13 +105,21 @@ class LanguagesRun:
 
     @cached_property
     def ranks(self) -> pd.DataFrame:
-        """How many random grammars the fitted one beats in each language, and the test of that."""
-        rows = [
-            (language, measure, *_beaten(means.at[language, FITTED], rivals.dropna()))
-            for measure, means in self.means.items()
-            for language, rivals in self.random(measure).iterrows()
-        ]
-        return pd.DataFrame(rows, columns=["language", "measure", "beaten", "rivals", "p_value"])
+        """How many random grammars the fitted one beats in each language, and the test of that.
+
+        Beside it stands how many the text, the attested order and the mirror image beat.
+        """
+        rows = []
+        for measure, means in self.means.items():
+            for language, random in self.random(measure).iterrows():
+                values, rivals = means.loc[language], random.dropna()
+                others = values.reindex(BESIDE_FITTED)
+                beaten = others.map(lambda value, rivals=rivals: (rivals > value).sum())
+                test = _beaten(values[FITTED], rivals)
+                rows.append((language, measure, *test, *beaten.where(others.notna())))
+        beside = [f"{grammar}_beaten" for grammar in BESIDE_FITTED]
+        columns = ["language", "measure", "beaten", "rivals", "p_value", *beside]
+        return pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(beside, "Int64"))
 
     @cached_property
     def overall(self) -> pd.DataFrame:
@@ -136,6 +146,14 @@ class LanguagesRun:
             "agreement_p_value",
         ]
         return pd.DataFrame(rows, columns=columns)
+
+    @cached_property
+    def contexts(self) -> pd.DataFrame:
+        """[languages, n-gram models]: how many words before a token the model sees, on average."""
+        runs = self.perplexities
+        if "context_words" not in runs:
+            return pd.DataFrame()
+        return runs.pivot_table("context_words", "language", "model", sort=False)
 
     def z_scores(self, measure: str) -> pd.DataFrame:
         """[languages, grammars]: the shared random grammars' values, standardised within each language."""
@@ -228,7 +246,7 @@ class LanguagesRun:
             "agreement": self.agreement,
             "sides": self.sides,
             "languages": languages.reindex(
-                columns=["sentences", "words", "folds", "licence"]
+                columns=["sentences", "words", "folds", "licence", "crossing"]
             ).reset_index(),
             "curves": self.rows if (self.rows["stage"] < 1).any() else pd.DataFrame(),
         }

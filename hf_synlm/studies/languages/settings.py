@@ -1,12 +1,13 @@
 """The settings of the study of many languages."""
 
 from pathlib import Path
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
 from hf_synlm import flags
 from hf_synlm.flags import Argument, Option
+from hf_synlm.io.documents import AnyCase
 from hf_synlm.studies.comparison.settings import (
     ComparisonSettings,
     PairCount,
@@ -19,7 +20,12 @@ RandomCount = Annotated[int, Field(ge=1, le=1_000)]
 
 
 class LanguagesSettings(ComparisonSettings):
-    FIXED: ClassVar[tuple[str, ...]] = (*ComparisonSettings.FIXED, "words_each", "keep_splits")
+    FIXED: ClassVar[tuple[str, ...]] = (
+        *ComparisonSettings.FIXED,
+        "words_each",
+        "keep_splits",
+        "forms",
+    )
     REMEMBERED: ClassVar[tuple[str, ...]] = (
         *ComparisonSettings.REMEMBERED,
         "random",
@@ -46,6 +52,11 @@ class LanguagesSettings(ComparisonSettings):
     words_each: Annotated[
         Positive | None, Option("Use the first N words of each language.  [default: all]", "N")
     ] = None
+    forms: Annotated[
+        Literal["word", "lemma", "upos"],
+        AnyCase,
+        Option("What stands for a word. Lemmas and tags are not split into subwords."),
+    ] = "word"
     keep_splits: Annotated[bool, flags.KEEP_SPLITS] = False
     models: Annotated[CommaList[str], Option("Comma list.", "NAMES")] = ["3gram"]
     # These are for a grammar's samples, so they have no flags here.

@@ -15,6 +15,7 @@ from hf_synlm.data.folds import Corpus
 from hf_synlm.data.sources.orderings import (
     FITTED,
     FROM_THE_TREES,
+    WRITTEN,
     OrderingSource,
     named_orderings,
     random_number,
@@ -24,6 +25,8 @@ from hf_synlm.io.errors import InputError, error_at
 from hf_synlm.io.notes import kept_notes, note
 from hf_synlm.io.overwriting import require_not_read
 from hf_synlm.io.progress import progress
+from hf_synlm.models.learner import Learner
+from hf_synlm.models.ngram.architecture import Ngram
 from hf_synlm.studies.comparison.study import ComparisonStudy, Language, Task
 from hf_synlm.studies.folder import Key, RunFolder
 from hf_synlm.studies.languages.settings import LanguagesSettings
@@ -34,6 +37,7 @@ from hf_synlm.studies.languages.treebanks import (
     require_usable,
 )
 from hf_synlm.studies.study import Job, Outcome, Results, counted
+from hf_synlm.trees.dependencies import as_written, dependency_length
 from hf_synlm.trees.orderings import Ordering
 from hf_synlm.trees.relations import ATTESTED_ORDER
 
@@ -65,6 +69,8 @@ class LanguagesStudy(ComparisonStudy[LanguagesSettings]):
             raise InputError(
                 "sentences differ in length between languages, so give words_each instead"
             )
+        if config.forms != "word" and "tokenizer" not in config.model_fields_set:
+            config = config.model_copy(update={"tokenizer": "word"})  # or spelling would count
         super().__init__(config, folder)
         if any(settings["pairs"] for settings in self.model_settings.values()):
             raise InputError(
@@ -75,9 +81,10 @@ class LanguagesStudy(ComparisonStudy[LanguagesSettings]):
         self.grammars = _grammars(config, folder)
         self.names: list[str] = []  # of this command's usable languages
         self.languages = self.description["languages"] = self._read_languages(folder)
-        self.cohorts = [
-            [(grammar, name) for grammar in [ATTESTED_ORDER, *self.grammars]] for name in self.names
-        ]
+        shares = [self.languages[name]["test_over_train"] for name in self.names]
+        self.description["test_over_train"] = max(shares)
+        orders = [WRITTEN, ATTESTED_ORDER, *self.grammars]
+        self.cohorts = [[(order, name) for order in orders] for name in self.names]
         self.corpus_version = OrderingSource.version
         self._add_shared_grammars(folder)
 
@@ -162,6 +169,10 @@ class LanguagesStudy(ComparisonStudy[LanguagesSettings]):
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"cohorts": [], "languages": {}, "description": {}}
 
+    def can_learn(self, model: Learner, language: Language) -> bool:
+        """The text as it was written has no trees for a syntactic model to read."""
+        return language[0] != WRITTEN or model.design.strategy == "words"
+
     def jobs(self, folder: RunFolder, is_done: Callable[[Key], bool]) -> Iterator[Job]:
         """By language. Models that run on one core take all grammars of a fold in one job, which shares their fit."""
         place = {name: index for index, name in enumerate(self.names)}
@@ -213,15 +224,15 @@ class LanguagesStudy(ComparisonStudy[LanguagesSettings]):
     def work(self, job: Job, device: str) -> Outcome:
         study, plain_job = self._on_treebank(job)
         outcome, task = ComparisonStudy.work(study, plain_job, device), plain_job.task
+        first = study.corpus(task.fold, task.languages[0])
         measures = {
             language: _measures(study.corpus(task.fold, language)) for language in task.languages
         }
-        for (_, _, grammar, name), lines in outcome.results.items():
+        contexts = {model: _context(self.models[model], first) for model in task.models}
+        for (model, _, grammar, name), lines in outcome.results.items():
             for line in lines:
-                line |= measures[grammar, name]
-        source = study.corpus(
-            task.fold, task.languages[0]
-        ).fold.source  # this one has its grammars fitted already
+                line |= measures[grammar, name] | contexts[model]
+        source = first.fold.source  # this one has its grammars fitted already
         assert isinstance(source, OrderingSource)
         for grammar in job.task.saves:
             outcome.files[_file(grammar, job.task.language, task.fold)] = (
@@ -292,11 +303,26 @@ def _file(grammar: str, language: str, fold: int) -> str:
 
 
 def _measures(corpus: Corpus) -> dict[str, Any]:
-    """Of the test sentences: their words, their dependency length, and the share that are as attested."""
-    attested, arranged = corpus.fold.trees("test").sentences, corpus.test.sentences
-    changed = attested.totals((attested.tokens != arranged.tokens).astype(float))
+    """Return the test set's words, its dependency length, and its share of unchanged sentences."""
+    fold = corpus.fold
+    assert isinstance(fold.source, OrderingSource)
+    places = fold.source.places.take(fold.rows("test"))
+    written = as_written(fold.trees("test"), places).sentences
+    changed = written.totals((written.tokens != corpus.test.sentences.tokens).astype(float))
+    length = dependency_length(corpus.test, places if corpus.order == WRITTEN else None)
     return {
-        "dependency_length": corpus.fold.source.dependency_length(corpus.test),
-        "words": len(attested.tokens),
+        "dependency_length": length,
+        "words": len(written.tokens),
         "as_attested": float(np.mean(changed == 0)),
     }
+
+
+def _context(model: Learner, corpus: Corpus) -> dict[str, float]:
+    """Return an n-gram's tokens a word, and the number of words that its context spans."""
+    design, test = model.design, corpus.fold.trees("test")
+    if design.architecture.model_type != Ngram.model_type:
+        return {}
+    tokens = corpus.fold.encoding(design.strategy).encode(test).tokens
+    tokens_per_word = len(tokens) / len(test.sentences.tokens)
+    context = (design.fields["order"] - 1) / tokens_per_word
+    return {"tokens_per_word": tokens_per_word, "context_words": context}

@@ -17,6 +17,7 @@ from hf_synlm.io.overwriting import require_not_output
 from hf_synlm.studies.languages.settings import LanguagesSettings, name_and_path
 from hf_synlm.studies.study import counted
 from hf_synlm.trees.conllu import has_conllu_name
+from hf_synlm.trees.dependencies import has_crossing_arcs
 from hf_synlm.trees.ordering_search import RelationCounts
 from hf_synlm.trees.orderings import Ordering
 
@@ -105,7 +106,7 @@ def read_language(
         )
     contents = map(read_lines, files.paths)
     source = OrderingSource.read(
-        files, contents, relations=None, in_folds=True, words=config.words_each
+        files, contents, relations=None, in_folds=True, words=config.words_each, forms=config.forms
     )
     return source.with_grammars(grammars)
 
@@ -145,6 +146,8 @@ def facts_of(source: OrderingSource, path: Path, notes: list[str]) -> dict[str, 
         "path": str(path),
         "digest": source.trees_digest,
         "folds": source.folds,
+        "test_over_train": source.test_over_train,
+        "crossing": float(has_crossing_arcs(source.places).mean()),
         "sides": dict(zip(counts.relations, counts.sides.tolist(), strict=True)),
         "notes": notes,
     }
