@@ -4,8 +4,9 @@ import math
 import nltk
 import pytest
 from references import DictionaryKneserNey
+from test_roles import CATS
 
-from hf_synlm import load_grammar, load_run
+from hf_synlm import InputWarning, export, load_grammar, load_run, sample
 from hf_synlm.data.folds import Corpus, Fold
 from hf_synlm.data.pairs import minimal_pairs
 
@@ -52,7 +53,8 @@ def test_distance_is_the_words_between_subject_and_verb(write):
     grammar = write("g.yaml", """
 variables: {x: [S, P]}
 rules: ["S -> NP_{x} VP_{x}", "NP_{x} -> the Noun_{x}", "VP_{x} -> Verb_{x}", "VP_{x} -> often VP_{x}"]
-words: {Noun_S: [cat], Noun_P: [cats], Verb_S: [naps], Verb_P: [nap]}
+words: {Verb_S: [naps], Verb_P: [nap]}
+pseudowords: {noun: {stems: 200, forms: {Noun_S: "", Noun_P: s}}}
 """)  # fmt: skip
     pairs = minimal_pairs(Corpus(Fold(load_grammar(grammar), sentences=500), "default", "-"), 3)
     between = {"0": [0], "1": [1], "2": [2], "3-4": [3, 4], "5-8": [5, 6, 7, 8]}
@@ -141,3 +143,55 @@ def test_pairs_are_exported_in_blimps_format(synlm, tmp_path):
         ]
         assert [row["lexically_identical"] for row in rows] == [name == "switch_VP"] * 3
     assert "need a true grammar" in synlm.refuses("export", "memory", *flags[:2], *flags[4:])
+
+
+LOOKUP = """
+import hf_synlm
+
+def fit(train):
+    seen = set(map(tuple, train))
+    return lambda words: 500.0 if tuple(words) in seen else 600.0
+
+hf_synlm.register_model("lookup", fit)
+"""
+
+
+def test_a_model_that_looks_sentences_up_is_at_chance(synlm, write, tmp_path):
+    flags = ["--grammar", "roles", "--orders", "SOV-none-RelN-Post", "--sentences", 3_000]
+    flags += ["--models", "lookup,2gram-lc", "--plugins", write("lookup.py", LOOKUP)]
+    printed = synlm(
+        "wordorder", *flags, "--folds", 0, "--pairs", 30, "--jobs", 1, "--out", tmp_path
+    )
+    pairs = (
+        load_run(tmp_path)["pairs"].query("model == 'lookup' and pairs > 0").set_index("condition")
+    )
+    assert pairs.loc["agreement 0", "pairs"] == 30
+    assert (pairs["accuracy"] == 0.5).all()
+    fewest = pairs["pairs"].idxmin()
+    assert f"{fewest} has {pairs.loc[fewest, 'pairs']}" in printed
+    assert "Action models (2gram-lc) are given both trees" in (tmp_path / "report.html").read_text()
+
+
+def test_exported_pairs_are_unseen_and_all_different(tmp_path):
+    language = {"grammar": "roles", "orders": "SVO-none-NRel-Prep", "sentences": 2_000}
+    with pytest.warns(InputWarning, match=r"for 150 minimal pairs .* agreement 2 has \d+"):
+        export("wordorder", out=tmp_path, format="blimp", pairs=150, **language)
+    texts = sample(n=2_000, grammar="roles", order=language["orders"])
+    train, held_out = set(texts[:1_600]), set(texts[1_600:])
+    assert train & held_out
+    files = list(tmp_path.glob("*/*.jsonl"))
+    assert len(files) > 3
+    for file in files:
+        good = [json.loads(line)["sentence_good"] for line in file.read_text().splitlines()]
+        assert len(set(good)) == len(good)
+        assert set(good) <= held_out - train
+
+
+def test_a_grammar_whose_sentences_are_all_seen_has_no_pairs(synlm, write, tmp_path):
+    flags = ["--grammar", write("cats.yaml", CATS), "--orders", "SOV-case", "--sentences", 500]
+    flags += ["--out", tmp_path / "out", "--pairs", 5]
+    assert "not in the training set" in synlm.refuses(
+        "export", "wordorder", *flags, "--format", "blimp"
+    )
+    printed = synlm("wordorder", *flags, "--models", "2gram", "--folds", 0, "--jobs", 1)
+    assert "switch Clause has 0" in printed

@@ -1,13 +1,18 @@
-"""Minimal pairs made from held-out trees: one string in the language and one, by the oracle, outside it."""
+"""Minimal pairs from held-out trees: one string in the language, and one outside it.
+
+Short sentences recur in a grammar's samples, so a held-out tree is not enough: a pair is used only
+if its good string is not in the training set. The bad one is in no sample of the language.
+"""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache, reduce
+from functools import lru_cache, partial, reduce
+from typing import NamedTuple
 
 import numpy as np
 
-from hf_synlm.arrays import Floats, Ints
+from hf_synlm.arrays import Floats, Ints, Sequences
 from hf_synlm.data.folds import Corpus, Fold
 from hf_synlm.grammar.oracle import Oracle
 from hf_synlm.grammar.pcfg import Grammar, Word
@@ -25,52 +30,122 @@ _DISTANCES = {
 }
 _LONGEST_SENTENCE = 40
 _CANDIDATES_PER_PAIR = 2
+_FEWEST_AT_ONCE = 25  # of the pairs that the oracle checks in one call
 _TIE_NATS = 1e-9
 
 
 @dataclass(frozen=True)
 class MinimalPairs:
-    """`sentences` holds the good tree of each pair and then the bad tree of each, simplified."""
+    """The minimal pairs of one language.
+
+    Attributes:
+        conditions: Each pair's kind, such as `agreement 3-4` or `switch VP`.
+        sentences: The good tree of each pair and then the bad tree of each, simplified.
+        counts: The number of pairs of each kind. It is 0 for a kind whose held-out sentences all
+            stand in the training set too.
+    """
 
     conditions: list[str]
     sentences: Forest
+    counts: dict[str, int]
 
     def tally(self, nats: Floats) -> dict[str, list[float]]:
-        """For each condition, how many good strings cost less (a tie counts half), and out of how many."""
+        """Return for each kind how many good strings cost less, and out of how many.
+
+        Args:
+            nats: The cost of each of `sentences`. A tie counts half.
+        """
         good, bad = nats.reshape(2, -1)
         wins = np.where(np.isclose(good, bad, rtol=0, atol=_TIE_NATS), 0.5, good < bad)
-        conditions = np.array(self.conditions)
         wins[np.isnan(good) | np.isnan(bad)] = np.nan
+        conditions = np.array(self.conditions, str)
         return {
-            name: [float(wins[conditions == name].sum()), self.conditions.count(name)]
-            for name in dict.fromkeys(self.conditions)
+            name: [float(wins[conditions == name].sum()), count]
+            for name, count in self.counts.items()
         }
 
 
+class _Kind(NamedTuple):
+    """A kind of pair: the held-out rows that could give one, and what makes their bad trees."""
+
+    name: str
+    rows: Ints
+    spoil: Callable[[Ints], Forest]
+
+
 def minimal_pairs(corpus: Corpus, count: int) -> MinimalPairs:
-    """Up to `count` pairs for agreement at each distance, and for each switch."""
-    if corpus.grammar is None:
-        raise InputError(
-            f"minimal pairs need a true grammar to judge them, which {corpus.fold.source.description['name']} lacks"
-        )
-    oracle = Oracle(corpus.grammar)
+    """Make up to `count` pairs for agreement at each distance, and for each switch.
+
+    No good string stands in the corpus's training set, or twice among the pairs of one kind.
+
+    Raises:
+        InputError: If the corpus has no true grammar.
+    """
+    grammar = corpus.grammar
+    if grammar is None:
+        name = corpus.fold.source.description["name"]
+        raise InputError(f"minimal pairs need a true grammar to judge them, which {name} lacks")
+    oracle = Oracle(grammar)
     held_out = _held_out(corpus.fold)
     good = corpus.reorder(held_out)
-    good_sentences = good.sentences_over(corpus.grammar.words)
-    conditions: list[str] = []
-    good_rows, bad_parts = [], []
-    for condition, rows, bad in _candidates(corpus, held_out, _CANDIDATES_PER_PAIR * count):
-        checked = np.flatnonzero(
-            np.isinf(oracle.sentence_nats(bad.sentences_over(corpus.grammar.words)))
-        )[:count]
-        checked = checked[np.isfinite(oracle.sentence_nats(good_sentences.take(rows[checked])))]
-        conditions += [condition] * len(checked)
-        good_rows.append(rows[checked])
-        bad_parts.append(bad.take(checked))
-    sentences = reduce(
-        Forest.followed_by, bad_parts, good.take(np.concatenate([np.empty(0, int), *good_rows]))
+    good_sentences = good.sentences_over(grammar.words)
+    trained_on = {words.tobytes() for words in corpus.train.sentences_over(grammar.words)}
+
+    def first_pairs(kind: _Kind, rows: Ints, most: int) -> Ints:
+        """Return the first rows whose good string the oracle accepts, and whose bad one not."""
+        found: list[int] = []
+        step = _CANDIDATES_PER_PAIR * max(most, _FEWEST_AT_ONCE)
+        for start in range(0, len(rows), step):
+            tried = rows[start : start + step]
+            bad_sentences = kind.spoil(tried).sentences_over(grammar.words)
+            tried = tried[np.isinf(oracle.sentence_nats(bad_sentences))][: most - len(found)]
+            found += list(tried[np.isfinite(oracle.sentence_nats(good_sentences.take(tried)))])
+            if len(found) == most:
+                break
+        return np.array(found, int)
+
+    counts, conditions = {}, []
+    good_rows, bad_parts = [np.empty(0, int)], []
+    for kind in _kinds(corpus, held_out):
+        rows = first_pairs(kind, _unseen(kind.rows, good_sentences, trained_on), count)
+        if len(rows) or len(first_pairs(kind, kind.rows, 1)):
+            counts[kind.name] = len(rows)
+            conditions += [kind.name] * len(rows)
+            good_rows.append(rows)
+            bad_parts.append(kind.spoil(rows))
+    sentences = reduce(Forest.followed_by, bad_parts, good.take(np.concatenate(good_rows)))
+    return MinimalPairs(conditions, sentences.simplified() if conditions else sentences, counts)
+
+
+def shortage(counts: Mapping[str, Sequence[int]], wanted: int) -> str | None:
+    """Say which kinds have too few pairs, or return None if none has.
+
+    Args:
+        counts: For each kind, its number of pairs in each corpus.
+        wanted: The number that was asked for.
+    """
+    parts = []
+    for kind, numbers in counts.items():
+        fewest, most = min(numbers), max(numbers)
+        if fewest < wanted:
+            span = f"{fewest:,}" if fewest == most else f"{fewest:,} to {most:,}"
+            parts.append(f"{kind} has {span}")
+    if not parts:
+        return None
+    return (
+        f"Too few held-out sentences are unseen in training for {wanted:,} minimal pairs of every "
+        f"kind in every corpus: {'; '.join(parts)}."
     )
-    return MinimalPairs(conditions, sentences.simplified() if conditions else sentences)
+
+
+def _unseen(rows: Ints, sentences: Sequences, trained_on: set[bytes]) -> Ints:
+    """Return the rows whose sentence is neither trained on nor that of an earlier row."""
+    first_rows: dict[bytes, int] = {}
+    for row in rows.tolist():
+        words = sentences[row].tobytes()
+        if words not in trained_on:
+            first_rows.setdefault(words, row)
+    return np.array(list(first_rows.values()), int)
 
 
 @lru_cache(maxsize=1)
@@ -79,33 +154,34 @@ def _held_out(fold: Fold) -> Forest:
     return trees.take(np.flatnonzero(trees.sentences.lengths <= _LONGEST_SENTENCE))
 
 
-def _candidates(corpus: Corpus, trees: Forest, most: int) -> Iterator[tuple[str, Ints, Forest]]:
-    """Each condition with some of the trees' rows, and those trees spoilt."""
+def _kinds(corpus: Corpus, trees: Forest) -> Iterator[_Kind]:
+    """Yield agreement at each distance, and then each switch that has another order."""
     rows, subjects, verbs, wrong_verbs = _agreement_sites(corpus.fold)
-    source = corpus.reorder(
-        replace(trees, symbols=np.arange(len(trees.symbols), dtype=np.int32))
-    ).symbols
-    word_place = np.full(
-        len(trees.symbols), np.nan
-    )  # a dropped word has no place, and so no distance
-    word_place[source] = np.cumsum(trees.symbols[source] < 0)
+    numbered = replace(trees, symbols=np.arange(len(trees.symbols), dtype=np.int32))
+    nodes_in_order = corpus.reorder(numbered).symbols
+    word_place = np.full(len(trees.symbols), np.nan)  # a dropped word has no place
+    word_place[nodes_in_order] = np.cumsum(trees.symbols[nodes_in_order] < 0)
     between = np.abs(word_place[subjects] - word_place[verbs]) - 1
     symbols = trees.symbols.copy()
     symbols[verbs] = ~wrong_verbs
+
+    def with_wrong_verb(chosen: Ints) -> Forest:
+        return corpus.reorder(replace(trees, symbols=symbols).take(chosen))
+
     for name, (fewest, furthest) in _DISTANCES.items():
-        chosen = rows[(fewest <= between) & (between <= furthest)][:most]
-        yield (
-            f"agreement {name}",
-            chosen,
-            corpus.reorder(replace(trees, symbols=symbols).take(chosen)),
-        )
+        is_at_distance = (fewest <= between) & (between <= furthest)
+        yield _Kind(f"agreement {name}", rows[is_at_distance], with_wrong_verb)
 
     switches = corpus.fold.source.orders.switches
+
+    def in_setting(setting: dict[str, str], chosen: Ints) -> Forest:
+        return trees.take(chosen).reordered(switches, setting)
+
     for index, switch in enumerate(switches):
-        chosen = trees.rows_with_switch(index)[:most]
-        if other := _other_order(switch, corpus.setting[switch.name]):
-            spoilt = trees.take(chosen).reordered(switches, corpus.setting | {switch.name: other})
-            yield f"switch {switch.name}", chosen, spoilt
+        other = _other_order(switch, corpus.setting[switch.name])
+        if other:
+            spoil = partial(in_setting, corpus.setting | {switch.name: other})
+            yield _Kind(f"switch {switch.name}", trees.rows_with_switch(index), spoil)
 
 
 def _other_order(switch: Switch, value: str) -> str | None:

@@ -12,7 +12,7 @@ from pyarrow import parquet
 
 from hf_synlm.data.hub.cards import export_card
 from hf_synlm.data.hub.rows import DatasetRows
-from hf_synlm.data.pairs import minimal_pairs
+from hf_synlm.data.pairs import MinimalPairs, minimal_pairs, shortage
 from hf_synlm.data.preparation import Preparation
 from hf_synlm.data.sources.base import SPLITS
 from hf_synlm.io.documents import parse_json
@@ -151,13 +151,16 @@ def export_dataset(
     folder.require_free(_CARD)
     require_not_read(out / name for name in folder.digests if folder.is_ours(name))
     configs = []
+    pair_counts: dict[str, list[int]] = defaultdict(list)
     with folder.replacing() as draft:
         for order in orders:
-            files = (
-                _paradigms(rows, order, pairs or DEFAULT_PAIRS)
-                if kind == "blimp"
-                else _splits(rows, order, kind)
-            )
+            if kind == "blimp":
+                found = minimal_pairs(rows.corpus(order), pairs or DEFAULT_PAIRS)
+                for condition, count in found.counts.items():
+                    pair_counts[condition].append(count)
+                files = _paradigms(found, order)
+            else:
+                files = _splits(rows, order, kind)
             data_files, digests = [], ""
             for name, content in files:
                 folder.require_free(f"{order}/{name}")
@@ -171,9 +174,13 @@ def export_dataset(
                     {"config_name": order, "description": summary, "data_files": data_files}
                 )
             yield order
+        too_few = shortage(pair_counts, pairs or DEFAULT_PAIRS)
+        if too_few:
+            note(too_few)
         if not configs:
             raise InputError(
-                "the held-out trees give no minimal pair: that takes agreement, or a switch that matters"
+                "the held-out trees give no minimal pair: that takes sentences that are not in "
+                "the training set, and agreement or a switch that matters"
             )
         write_atomically(draft / _CARD, export_card(rows, configs, kind))
 
@@ -209,9 +216,8 @@ def _splits(rows: DatasetRows, order: str, kind: ExportKind) -> Iterator[tuple[s
             yield f"{split}.parquet", written.getvalue().to_pybytes()
 
 
-def _paradigms(rows: DatasetRows, order: str, count: int) -> Iterator[tuple[str, bytes]]:
+def _paradigms(pairs: MinimalPairs, order: str) -> Iterator[tuple[str, bytes]]:
     """One file for each condition of the study's minimal pairs."""
-    pairs = minimal_pairs(rows.corpus(order), count)
     texts = pairs.sentences.texts() if pairs.conditions else []
     lines: dict[str, list[str]] = defaultdict(list)
     for condition, good, bad in zip(

@@ -1,0 +1,90 @@
+"""The part of a word-order report that is about minimal pairs."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from hf_synlm.data.pairs import shortage
+from hf_synlm.io.errors import listed
+from hf_synlm.models.architecture import Architecture
+from hf_synlm.models.registry import JOINT, MARGINAL
+from hf_synlm.reporting.page import Section
+from hf_synlm.reporting.tables import TextTable, model_grid
+from hf_synlm.studies.wordorder.by_order import lazy_figure
+from hf_synlm.studies.wordorder.results import WordOrderRun
+
+_CAPTIONS = {
+    "agreement": "Subject-verb agreement, by the number of words between them.",
+    "switch": "One switch's order flipped.",
+}
+
+
+def pairs_section(run: WordOrderRun, pairs: pd.DataFrame) -> Section:
+    """Return the section for some rows of pairs.csv, in which each replicate is a fold."""
+    text = (
+        "How often, in percent, the string in the language costs less than the one outside it. "
+        "Chance is 50."
+    )
+    section = Section("Minimal pairs", text)
+    accuracy = _accuracy(pairs, ["model", "condition"])
+    counts = pairs.groupby(["model", "condition"], sort=False)["pairs"].sum()
+    for kind, caption in _CAPTIONS.items():
+        grid = _grid(accuracy, kind)
+        if grid.size:
+            caption = f"{caption} {_given_trees(run, list(grid.index))}".strip()
+            table = TextTable.of(grid, ".1f", caption)
+            fewest = _grid(counts, kind).min()
+            table.rows.append(["pairs for each model", *(f"{count:,.0f}" for count in fewest)])
+            section.tables.append(table)
+
+    agreement = _grid(accuracy, "agreement")
+    if agreement.count().any():
+        by_fold = _accuracy(pairs, ["model", "condition", "fold"])
+        deviations = _grid(by_fold.groupby(["model", "condition"], sort=False).std(), "agreement")
+        section.figures["minimal_pairs"] = lazy_figure("pairs_by_distance", agreement, deviations)
+    return section
+
+
+def too_few_pairs(run: WordOrderRun) -> Iterator[str]:
+    """Yield a warning if some kinds have fewer pairs than were asked for."""
+    if "pairs" not in run.frames:
+        return
+    pairs = run.frames["pairs"]
+    wanted = pairs["model"].map(lambda model: run.model_settings[model]["pairs"])
+    for count, rows in pairs.groupby(wanted):
+        counts = rows.groupby("condition")["pairs"].agg(list)
+        warning = shortage(counts.to_dict(), int(count))
+        if warning:
+            yield warning
+
+
+def _accuracy(pairs: pd.DataFrame, keys: list[str]) -> pd.Series:
+    """Return the percent correct in each group. A diverged run that is kept makes it NaN."""
+    groups = pairs.groupby(keys, sort=False)
+    correct = groups["correct"].agg(lambda counts: counts.sum(skipna=False))
+    return 100 * correct / groups["pairs"].sum()
+
+
+def _grid(values: pd.Series, kind: str) -> pd.DataFrame:
+    """Return models by the conditions of one kind, from values by model and condition."""
+    grid = model_grid(values.reset_index(name="value"), "condition", "value")
+    grid = grid.filter(regex=f"^{kind} ")
+    if kind == "agreement":
+        grid = grid.sort_index(axis=1)
+    return grid.rename(columns=lambda name: name.removeprefix(f"{kind} "))
+
+
+def _given_trees(run: WordOrderRun, models: list[str]) -> str:
+    """Return a sentence that names the models whose task is easier, if there are any."""
+    actions = tuple(f"-{suffix}" for suffix in Architecture.actions if suffix)
+    readers = []
+    for model in models:
+        searches_unaided = run.model_settings[model].get("guide") is False
+        if model.endswith((JOINT, MARGINAL)) or (model.endswith(actions) and not searches_unaided):
+            readers.append(model)
+    if not readers:
+        return ""
+    return (
+        f"Action models ({listed(readers)}) are given both trees, which show them a structure "
+        "that the other models must find for themselves."
+    )
