@@ -4,3 +4,4 @@ tokenizer: sentencepiece
 models: [transformer-td, transformer-lc, lstm-td, lstm-lc, srn-td, srn-lc]
 training_seed: 1
 keep_diverged: true
+unit: paper

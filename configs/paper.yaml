@@ -9,3 +9,4 @@ guide: false
 beam: {size: 100, word_size: 10, fast_track: 1}
 fewshot: {shots: 10, prompts: 1, dtype: bfloat16}
 keep_diverged: true
+unit: paper

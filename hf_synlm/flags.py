@@ -25,7 +25,8 @@ class Argument(Option):
 
 
 GRAMMAR_HELP = (
-    "A .gr, NLTK or YAML file, or a built-in name: wordorder, unmarked, sixorders, roles, memory."
+    "A .gr, NLTK or YAML file, or a built-in name: wordorder, unmarked, sixorders, roles, "
+    "nounphrase, memory."
 )
 
 GRAMMAR = Option(GRAMMAR_HELP, "FILE", shell=str)
@@ -41,6 +42,10 @@ FREQUENCIES = Option(
 WEIGHTING = Option(
     "Who has one vote: each language, or each value of a column, such as genus or family.  [default: language]",
     "COLUMN",
+)
+UNIT = Option(
+    "Score bits a sentence, ends included, or each model's perplexity as in the paper.  "
+    "[default: bits]"
 )
 KEEP_DIVERGED = Option(
     "Score diverged runs too, as the paper does.  [default: no]",

@@ -17,7 +17,7 @@ import hf_synlm
 from hf_synlm.grammar.switches import PAPER_SWITCHES
 from hf_synlm.reporting.drawing import BLUE, GREY, panels
 from hf_synlm.reporting.figure_files import write_figure
-from hf_synlm.typology.perplexities import has_diverged
+from hf_synlm.typology.divergence import has_diverged
 from hf_synlm.typology.scores import METRICS
 
 SWITCHES = [switch.name for switch in PAPER_SWITCHES if switch.in_name]

@@ -20,10 +20,11 @@ SRNNG = {"models": "srnng-td", "epochs": 1, "architectures": {"srnng": {"hidden_
 
 def test_the_default_lexicon_gives_the_published_word_trigram(tmp_path):
     """The published local score is 17.5. Without class endings it is near 6."""
-    scores = run_study("wordorder", tmp_path, models="3gram", folds=0, jobs=1)["scores"].set_index(
-        "metric"
-    )["mean"]
+    tables = run_study("wordorder", tmp_path, models="3gram", folds=0, jobs=1)
+    scores = tables["paper_scores"].set_index("metric")["mean"]
     assert [scores["global"], scores["local"]] == pytest.approx([8.8, 17.5], abs=3)
+    assert scores["local"] == pytest.approx(18.1, abs=0.05)
+    assert tables["scores"].set_index("metric")["mean"]["local"] == pytest.approx(28.8, abs=0.05)
 
 
 def searched(folder, **settings):

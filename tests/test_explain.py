@@ -156,14 +156,14 @@ def test_a_words_place_in_its_tree(toy):
 def test_the_one_harder_category_is_named(toy, contrast, synlm):
     parts = pd.read_csv(io.StringIO(synlm("explain", toy, *contrast, "--format", "csv")))
     assert parts.group[0] == "Noun"
-    assert parts.difference[0] == pytest.approx(2 / 5, abs=0.02)  # one noun of four, in five words
-    assert parts.difference[1:].abs().max() < 0.02
+    assert parts.difference[0] == pytest.approx(2, abs=0.1)  # one noun of four
+    assert parts.difference[1:].abs().max() < 0.1
     assert parts.oracle_difference.abs().max() < 1e-6
 
 
 @pytest.mark.parametrize("by", ["category", "parent", "depth", "position", "length"])
 def test_the_parts_sum_to_the_difference(every_kind, by):
-    bits = load_run(every_kind)["perplexities"].groupby(["model", "order"]).bits_per_word.mean()
+    bits = load_run(every_kind)["perplexities"].groupby(["model", "order"]).bits_per_sentence.mean()
     parts = explain(every_kind, "LLLLLL", "RLRRRL", model="3gram-bu", by=by)
     assert [parts.bits_a.sum(), parts.bits_b.sum()] == pytest.approx(
         bits["3gram-bu"].tolist(), rel=1e-6
@@ -179,12 +179,12 @@ def test_a_switch_outside_the_name_and_a_score_are_split_too(every_kind, toy):
         load_run(every_kind)["perplexities"]
         .query("model == '3gram'")
         .groupby("comp")
-        .bits_per_word.mean()
+        .bits_per_sentence.mean()
     )
     assert explain(every_kind, switch="Comp", model="3gram").difference.sum() == pytest.approx(
         bits.R - bits.L, abs=1e-6
     )
-    folds = load_run(toy)["perplexities"].groupby("fold").bits_per_word
+    folds = load_run(toy)["perplexities"].groupby("fold").bits_per_sentence
     expected = np.mean([-100 * np.corrcoef(bits, [7, 4, 2, 0])[0, 1] for _, bits in folds])
     assert explain(toy, score="global").score.sum() == pytest.approx(expected, rel=1e-5)
 
@@ -222,9 +222,9 @@ def test_a_switch_outside_the_name_can_follow_another(write, synlm, tmp_path):
     runs = frames["perplexities"].set_index("order")
     assert runs.comp.to_dict() == {"LL": "L", "LR": "L", "RL": "R", "RR": "R"}
     assert frames["scores"]["mean"][0] == pytest.approx(
-        -100 * np.corrcoef(runs.perplexity, [7, 4, 2, 0])[0, 1]
+        -100 * np.corrcoef(runs.bits_per_sentence, [7, 4, 2, 0])[0, 1]
     )
-    bits = runs.bits_per_word
+    bits = runs.bits_per_sentence
     assert explain(tmp_path / "run", "LL", "RL").difference.sum() == pytest.approx(
         bits.RL - bits.LL, abs=1e-6
     )

@@ -51,7 +51,8 @@ def test_a_run_folder_opens_whole_and_lacks_nothing(folder, synlm, tmp_path):
     assert [
         line
         for line in said.err.splitlines()
-        if "warning" in line and not re.search("took|keeps that|warm-up", line)
+        if "warning" in line
+        and not re.search("took|keeps that|warm-up|hold training sentences", line)
     ] == []
     assert RunFolder(copy).results == RunFolder(folder).results
     assert {path.name for path in copy.glob("*.csv")} == {f"{name}.csv" for name in frames}
@@ -87,6 +88,7 @@ def test_a_folder_of_the_first_release_grows_as_a_new_one_would(
     assert len(grown) == len(old) + count == len(grown.merge(old)) + count
     settings = description["config"] | more | ({"guide": False} if name == "every_family" else {})
     fresh = run_study(description["study"], tmp_path / "new", jobs=1, **settings)[table]
+    fresh = fresh.drop(columns="bits_per_sentence", errors="ignore")  # the old rows lack it
     assert len(fresh.merge(grown)) >= count  # the old rows may differ by rounding
     matched = fresh.select_dtypes(exclude=float).merge(grown, how="left")[fresh.columns]
     pd.testing.assert_frame_equal(matched, fresh, rtol=1e-13, atol=0)
@@ -136,6 +138,8 @@ def flags_of_the_changelog(folder):
     is_of_first_release = folder.parts[-3] in ("format1", "format2")
     if is_of_first_release and RunFolder(folder).description["study"] != "memory":
         flags += ["--training-seed", 1, "--keep-diverged"]
+    if RunFolder(folder).description["config"].get("unit") == "paper":
+        flags += ["--unit", "paper"]
     if folder.name == "every_family":
         flags += ["--no-guide"]
     if folder.name == "fewshot":
@@ -153,7 +157,7 @@ def test_a_folders_command_and_the_upgrade_steps_give_its_results_afresh(
     steps = flags_of_the_changelog(folder)
     synlm(*shlex.split(command)[1:], *steps, "--out", tmp_path, "--jobs", 1)
     then, now = load_run(folder), load_run(tmp_path)
-    for table in then.keys() & {"perplexities", "curves", "pairs", "kl"}:
+    for table in then.keys() & {"perplexities", "curves", "kl"}:
         is_counted = then[table].model.str.contains("gram|oracle|count")
         for rows, tolerance in ((is_counted, 1e-13), (~is_counted, 1e-4)):
             found = now[table].loc[rows, then[table].columns]

@@ -138,7 +138,7 @@ def test_load_run_gives_the_csv_files_and_score_agrees(runs, synlm):
         runs / "without_oracle.csv"
     )
     frames["perplexities"].query("model != '4gram'").to_csv(runs / "with_oracle.csv")
-    assert "oracle: the perplexities of fold 0 are constant" in synlm.refuses(
+    assert "oracle: the values of fold 0 are constant" in synlm.refuses(
         "score", runs / "with_oracle.csv"
     )
     for source in ("wordorder", "without_oracle.csv"):

@@ -30,7 +30,7 @@ def authors(shared, synlm, tmp_path):
 
 
 def test_the_ngram_table(authors, shared):
-    frames = authors()
+    frames = authors("--unit", "paper")
     both = frames["perplexities"].merge(
         pd.read_csv(shared / "expected/ngram-perplexities-fold0.csv"),
         on=["model", "fold", "order", "comp"],

@@ -12,20 +12,21 @@ import pytest
 from test_scores import NAMES, ORDERS, RANDOM_ROW, TALLY, plain_scores
 
 from hf_synlm import InputError, InputWarning, compare, load_run, report, score
-from hf_synlm.studies.folder import RunFolder
+from hf_synlm.studies.folder import RUN_FORMAT, RunFolder
 from hf_synlm.studies.wordorder.page import wordorder_page
 from hf_synlm.studies.wordorder.results import WordOrderRun
 from hf_synlm.typology.sources import votes_for
 
 SAMPLE = json.loads((Path(__file__).parent / "samples/format3/runs/neural/run.json").read_text())
 NOISE = np.random.RandomState(1).rand(12, 64)
+COSTS = ("perplexity", "bits_per_word", "bits_per_sentence")
 VOTES = votes_for(ORDERS).model_dump_json()
 
 
 def rows(name, values, fold=0, comp=lambda order: "L", **fields):
     return {
         (name, fold, order, comp(order)): [
-            {"row": name, "stage": 1, "perplexity": value, "bits_per_word": value} | fields
+            {"row": name, "stage": 1, **dict.fromkeys(COSTS, value), **fields}
         ]
         for order, value in zip(NAMES, map(float, values), strict=True)
     }
@@ -34,11 +35,14 @@ def rows(name, values, fold=0, comp=lambda order: "L", **fields):
 def folder(path, results, source=None, **settings):
     path.mkdir()
     models = {
-        key[0]: {"epochs": 10} if key[0] not in ("3gram", "measures") else {} for key in results
+        key[0]: {"pairs": 10} | ({} if key[0] in ("3gram", "measures") else {"epochs": 10})
+        for key in results
     }
     description = SAMPLE | {
         "settings": SAMPLE["settings"] | {"sentences": 20_000} | settings,
         "model_settings": models,
+        "format_version": RUN_FORMAT,
+        "config": SAMPLE["config"] | {"unit": "bits"},
     }
     (path / "run.json").write_text(json.dumps(description | ({"source": source} if source else {})))
     (path / "typology.json").write_text(VOTES)
@@ -222,7 +226,7 @@ def full_run(tmp_path_factory):
         results["rnng-td", *language] += joint
         results["rnng-td-marginal", *language] += joint
     results["3gram", 0, "attested", "-"] = [
-        {"row": "3gram", "stage": 1, "perplexity": 13.0, "bits_per_word": 7.0}
+        {"row": "3gram", "stage": 1, "perplexity": 13.0, **dict.fromkeys(COSTS[1:], 7.0)}
     ]
     for order, value in zip(NAMES, RANDOM_ROW + NOISE[1] - 9 * TALLY.frequency, strict=True):
         results["measures", 0, order, "L"] = {"length": value, "flat": 3}
@@ -251,7 +255,8 @@ def test_marginal_rows_stand_beside_beam_rows_and_a_joint_row_counts_once(full_r
     search, parses = page.warnings
     assert "rnng-td was searched without guides" in search and "90.0%" in parses
     assert page.findings[0].startswith(
-        "3gram leans towards the common orders (global score, p < 0.05, corrected"
+        "For 3gram, the easy orders are the common ones, more so than for random preferences "
+        "(global score, relabelling test, p < 0.05, corrected"
     )
     assert any(
         finding.startswith("The highest global score is 3gram's 99.") for finding in page.findings
@@ -315,5 +320,17 @@ def test_no_text_of_a_figure_overlaps_another_or_leaves_it(full_run, name):
         assert {text for text, _ in boxes} & set(NAMES) == set(
             np.array(NAMES)[TALLY.exact_matches.sum(0) > 0]
         )
+    if name.startswith("against_frequency"):
+        for axes in figure.axes:
+            points = np.concatenate([line.get_xydata() for line in axes.lines[:2]])
+            radius = 1.5 * figure.dpi / 72
+            covered = [text.get_window_extent(renderer).padded(radius) for text in axes.texts]
+            assert len(covered) >= 8
+            assert not any(box.count_contains(axes.transData.transform(points)) for box in covered)
+    if name == "effects":
+        cells, bar = figure.axes
+        written = [float(text.get_text()) for text in cells.texts]
+        assert list(cells.images[0].get_array().ravel()) == pytest.approx(written, abs=0.006)
+        assert bar.get_xlabel().startswith("change in bits a sentence, %")
     if name == "minimal_pairs":
         assert list(figure.axes[0].containers[0][0].get_ydata()) == [90, 80, 60]

@@ -2,7 +2,7 @@
 
 import json
 import math
-from itertools import pairwise, permutations, product
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -10,9 +10,7 @@ import pytest
 from test_roles import CATS
 
 import hf_synlm
-from hf_synlm import InputError, InputWarning, Oracle, load_grammar
-from hf_synlm.typology.scores import Targets
-from hf_synlm.typology.significance import relabelled_scores
+from hf_synlm import InputWarning, Oracle, load_grammar
 from hf_synlm.typology.sources import votes_for
 
 ROLES = load_grammar("roles").orders
@@ -93,9 +91,8 @@ def test_every_comparison_is_of_bits_a_sentence(folder, tables):
     assert effect == pytest.approx(
         bits.filter(like="none").mean() - bits.filter(like="case").mean()
     )
-    assert not {"perplexity", "bits_per_word"} & set(tables["orders"])
     assert set(tables["measures"]["measure"]) == {"ambiguity", "stack_depth_td", "stack_depth_lc"}
-    with pytest.raises(InputError, match="add a column bits_per_sentence"):
+    with pytest.warns(InputWarning, match="differ in length.*Score bits_per_sentence instead"):
         hf_synlm.score(tables["perplexities"].drop(columns="bits_per_sentence"), **files)
 
 
@@ -121,13 +118,11 @@ def test_a_word_keeps_its_id_where_others_are_dropped(folder):
     assert plain.set_index("word_id")["token"].sort_index().equals(kept.sort_index())
 
 
-def test_the_report_has_each_order_and_ambiguity_and_no_cost_of_a_word(folder, tables):
+def test_the_report_has_each_order_and_ambiguity(folder, tables):
     page = (folder / "run/report.html").read_text()
     bits = bits_of(tables, "2gram")["free-case"]
     assert f"{bits.mean():.3f} ± {bits.std():.3f}" in page
-    assert [
-        text for text in ("per word", "a word", "Perplexit", " perplexity") if text in page
-    ] == []
+    assert "diverged" not in page
     panel = hf_synlm.plot(folder / "run", "against_ambiguity").axes[0]
     ambiguity = tables["measures"].query("measure == 'ambiguity'").groupby("order")["value"].mean()
     expected = sorted(
@@ -152,7 +147,7 @@ def test_a_few_orders_are_compared_on_the_folds_that_they_share(synlm, tmp_path)
     assert "† has no such fold" in synlm("wordorder", "--orders", "RRRRRR", "--folds", 2, *flags)
     printed = synlm("wordorder", "--orders", "RRRRRR", "--folds", 1, *flags)
     for row in hf_synlm.load_run(tmp_path)["perplexities"].query("fold == 1").itertuples():
-        assert [row.order, f"{row.bits_per_word:.3f}"] in map(str.split, printed.splitlines())
+        assert [row.order, f"{row.bits_per_sentence:.3f}"] in map(str.split, printed.splitlines())
 
 
 def test_a_search_of_the_first_sentences_has_their_bits_and_their_distance(write, tmp_path):
@@ -205,7 +200,7 @@ def test_free_order_has_not_diverged_but_half_as_many_bits_again_has():
     bits["SVO-none-NRel-Prep"] = 46
     with pytest.warns(
         InputWarning,
-        match=r"above 4/3 of .* SVO-none-NRel-Prep in fold 0 \(46\)\. They are left out",
+        match=r"above twice .* SVO-none-NRel-Prep in fold 0 \(46 bits\)\. They are left out",
     ):
         scores = hf_synlm.score(
             bits.rename_axis("order").reset_index(name="bits_per_sentence"), grammar="roles"
@@ -225,41 +220,3 @@ def test_the_built_in_counts_have_the_totals_of_wals():
         for place, size in enumerate((7, 2, 2, 2))
     ]
     assert totals == [[564, 488, 95, 25, 11, 4, 189], [652, 379], [141, 579], [511, 577]]
-
-
-def random_models(count, free_cost=0):
-    """Random effects of each switch's values, and of Clause and Case together."""
-    random, (clause, case, rel, adposition) = np.random.RandomState(0), np.array(ROLES.indices).T
-    terms = (clause, case, rel, adposition, 2 * clause + case)
-    return sum(random.randn(count, 14)[:, term] for term in terms) + free_cost * (clause == 6)
-
-
-def test_the_sampled_test_of_seven_values_agrees_with_all_241920_relabellings():
-    targets, models = Targets.of(ROLES, votes_for(ROLES)), random_models(5)
-    frequency = votes_for(ROLES).tally(ROLES).frequency.reshape(7, 8)
-    cube, clauses = np.arange(8).reshape(2, 2, 2), np.array(list(permutations(range(7))))
-    flips = product((1, -1), repeat=3)
-    others = [
-        cube[::a, ::b, ::c].transpose(axes).ravel()
-        for a, b, c in flips
-        for axes in permutations(range(3))
-    ]
-    relabelled = np.concatenate(
-        [frequency[clauses][:, :, other].reshape(-1, 56) for other in others]
-    )
-    exact = (relabelled @ models.T <= frequency.ravel() @ models.T + 1e-12).mean(0)
-    drawn = relabelled_scores(targets, list(models[:, None]))["global"]
-    assert len(relabelled) == 241_920
-    assert (drawn >= drawn[0] - 1e-10).mean(0) == pytest.approx(exact, abs=0.008)
-
-
-@pytest.mark.reproduction
-@pytest.mark.parametrize("free_cost", [0, 10])
-def test_the_test_of_seven_values_keeps_its_level(free_cost):
-    targets, models = Targets.of(ROLES, votes_for(ROLES)), random_models(1_000, free_cost)
-    passed = dict.fromkeys(targets.values, 0)
-    for part in np.split(models, 10):
-        for metric, drawn in relabelled_scores(targets, list(part[:, None])).items():
-            passed[metric] += int(((drawn >= drawn[0] - 1e-10).mean(0) < 0.05).sum())
-    print(passed)
-    assert max(passed.values()) < 70

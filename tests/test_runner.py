@@ -187,7 +187,7 @@ def test_frequencies_are_kept_and_every_file_is_renewed(synlm, write, tmp_path):
         for name in ("perplexities", "scores")
     )
     assert scores["mean"].iloc[0] == pytest.approx(
-        -100 * np.corrcoef(runs.perplexity, range(6))[0, 1]
+        -100 * np.corrcoef(runs.bits_per_sentence, range(6))[0, 1]
     )
     assert all("3gram-td" in (out / name).read_text() for name in ("table.md", "table.tex"))
     assert (out / "figures/heat_map.pdf").read_bytes() != figure

@@ -432,6 +432,6 @@ def test_runs_on_treebanks_are_scored_from_their_table_and_never_pooled_across_t
         .iloc[0]
     )
     assert (
-        f"{easiest.bits_per_word:.3f} ({easiest.order} {easiest.comp})"
+        f"{easiest.bits_per_sentence:.3f} ({easiest.order} {easiest.comp})"
         in (first / "report.html").read_text()
     )

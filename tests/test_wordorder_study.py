@@ -100,7 +100,7 @@ def test_units_curves_and_distance_from_the_oracle(synlm, tmp_path):
         (2 ** bits(train, []), bits(train, ["</s>"]))
     )
     assert (oracle.bits_per_word, ngram.oracle_distance) == pytest.approx(
-        (floor, bits(train, ["</s>"]) - floor)
+        (floor, (bits(train, ["</s>"]) - floor) * count / len(test))
     )
     [halfway] = (
         frames["curves"].query("order == 'RRLRRL' and comp == 'R' and stage == 0.5").perplexity
@@ -339,7 +339,7 @@ hf_synlm.register_model("broken", fit)
     )
     assert "broken †" in printed
     assert "broken has diverged runs" in printed and "left out" in printed
-    assert "1gram has no scores: the perplexities of fold 0 are constant" in printed
+    assert "1gram has no scores: the values of fold 0 are constant" in printed
     assert set(load_run(tmp_path / "run")["scores"].model) == {"2gram", "broken"}
 
 

@@ -19,21 +19,26 @@ def compare(
     grammar: options.GrammarName = None,
     frequencies: options.Frequencies = None,
     weighting: options.Weighting = None,
+    unit: options.Unit = None,
     link: options.Link = "1",
     keep_diverged: options.KeepDiverged = None,
 ) -> "Result[pd.DataFrame]":
     """Test whether two models' scores differ.
 
-    `runs` is what `score` takes. Returns a data frame with one row for each score: `a` minus `b`, and its p-value.
-
     >>> compare("results", "3gram-lc", "3gram")
+
+    Args:
+        runs: What `score` takes as its source. The keywords are as in `score` too.
+        a: A model's name.
+        b: Another model's name.
+
+    Returns:
+        A data frame with one row for each score: `a` minus `b`, and the p-value of that.
     """
     from hf_synlm.studies.wordorder.scoring import ScoringOptions, assess
     from hf_synlm.typology.tables import comparison_table
 
-    chosen = ScoringOptions(
-        grammar=grammar, frequencies=frequencies, weighting=weighting, keep_diverged=keep_diverged
-    )
+    chosen = ScoringOptions(grammar, frequencies, weighting, keep_diverged, unit)
     scoring = assess(runs, chosen, models=[a, b])
     frame = scoring.assessment.compare(a, b, str(link))
     return scored_result(scoring, str(link), frame, [comparison_table(frame, a, b)])

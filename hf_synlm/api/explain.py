@@ -38,11 +38,21 @@ def explain(
 ) -> "Result[pd.DataFrame]":
     """Split the difference between two orders, or across a switch, over groups of words.
 
-    The difference is in bits per word: the second order's minus the first's, or a `switch`'s second value's minus its
-    first's. It is in bits a sentence where the languages differ in length. With `score`, that correlation with typology
-    is split instead. Returns one row for each group.
-
     >>> explain("results", "LRRRRL", "LRRRRR", model="3gram")
+
+    Args:
+        folder: A run of the word-order study with `words=True`.
+        first: An order, or a value of `switch`.
+        second: Another. The difference is this one's bits a sentence minus the first's.
+        model: One of the run's models.
+        by: How to group the words.
+        switch: Compare two values of this switch, as a mean over all other switches.
+        score: Split this correlation with typology instead.
+        plot: A .pdf, .png or .svg file for a figure.
+        figure_width: The figure's width in inches.
+
+    Returns:
+        A data frame with one row for each group.
     """
     from hf_synlm.studies.wordorder.explanation import explanation
 

@@ -58,7 +58,8 @@ Licence = Annotated[str | None, flags.LICENCE]
 Perplexities = Annotated[
     "File | pd.DataFrame | Sequence[File | pd.DataFrame]",
     Argument(
-        "Columns order and perplexity; optional model, fold and comp. Or a run folder. Several are pooled.",
+        "A run folder, or a table with the columns order and perplexity (or bits_per_sentence), "
+        "and perhaps model, fold and comp. Several are pooled.",
         "FILE...",
         shell=list[str],
     ),
@@ -66,8 +67,9 @@ Perplexities = Annotated[
 Frequencies = Annotated[File | None, flags.FREQUENCIES]
 Weighting = Annotated[str | None, flags.WEIGHTING]
 Link = Annotated[
-    str | float, Option("Score the log of perplexity, or this power of it.", "log|POWER", shell=str)
+    str | float, Option("Score the log of the cost, or this power of it.", "log|POWER", shell=str)
 ]
+Unit = Annotated[Literal["bits", "paper"] | None, flags.UNIT]
 KeepDiverged = Annotated[bool | None, flags.KEEP_DIVERGED]
 
 # Applying a model to sentences

@@ -4,12 +4,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from hf_synlm.api.command import Argument, Option, Result, command
-from hf_synlm.api.options import File, Files, file_names
+from hf_synlm.api.options import File, Files, Unit, file_names
 from hf_synlm.io.errors import InputError, error_at
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from hf_synlm.studies.folder import RunFolder
     from hf_synlm.studies.study import Results
 
 
@@ -24,32 +25,41 @@ def report(
     figure_width: Annotated[
         float | None, Option("The PDF figures' width; 3.3 fits a column.", "INCHES")
     ] = None,
+    unit: Unit = None,
 ) -> "Result[dict[str, pd.DataFrame]]":
     """Rebuild a run's report, and write its figures as PDF and its table as LaTeX and Markdown.
 
-    Several folders are pooled into `out`, each fold of each as one replicate. `figure_width` is in inches.
-    Returns the tables as `load_run` does.
-
     >>> report("results")["scores"]
+
+    Args:
+        folder: A run folder, or several. Several are pooled, each fold of each as one replicate.
+        out: The folder for the report of pooled runs.
+        figure_width: The width of the PDF figures, in inches.
+        unit: For a word-order run, `bits` or `paper` in place of the folder's own unit.
+
+    Returns:
+        The tables, as `load_run` gives them.
     """
-    if not (folders := file_names(folder)):
+    folders = file_names(folder)
+    if not folders:
         raise InputError("name at least one run folder")
     if len(folders) > 1 and out is None:
         raise InputError("pooled runs get a report of their own: give --out")
     if out:
-        results, table = _pooled_report(folders, Path(out), figure_width)
+        results, table = _pooled_report(folders, Path(out), figure_width, unit)
     else:
-        results, table = _report(Path(folders[0]), figure_width)
+        results, table = _report(Path(folders[0]), figure_width, unit)
     return Result(results.frames, lambda style: table)
 
 
-def _report(path: Path, figure_width: float | None) -> "tuple[Results, str]":
+def _report(path: Path, figure_width: float | None, unit: str | None) -> "tuple[Results, str]":
     from hf_synlm.studies.folder import RunFolder
     from hf_synlm.studies.outputs import write_outputs
     from hf_synlm.studies.registry import study_named
 
     folder = RunFolder.existing(path)
     with folder.locked():
+        _use_unit(folder, unit)
         return write_outputs(
             study_named(folder.description["study"]),
             folder,
@@ -59,7 +69,7 @@ def _report(path: Path, figure_width: float | None) -> "tuple[Results, str]":
 
 
 def _pooled_report(
-    folders: list[str], out: Path, figure_width: float | None
+    folders: list[str], out: Path, figure_width: float | None, unit: str | None
 ) -> "tuple[Results, str]":
     from hf_synlm.studies.folder import RunFolder
     from hf_synlm.studies.outputs import notes_of, publish
@@ -70,6 +80,19 @@ def _pooled_report(
             out, None, "this is a run folder, whose report is its own; choose another --out"
         )
     opened = [RunFolder.existing(Path(folder)) for folder in folders]
+    for folder in opened:
+        _use_unit(folder, unit)
     results = WordOrderStudy.results(*opened)
     notes = [text for folder in opened for text in notes_of(WordOrderStudy, folder)]
     return results, publish(out, results, notes, for_paper=True, figure_width=figure_width)
+
+
+def _use_unit(folder: "RunFolder", unit: str | None) -> None:
+    """Score an open folder in another unit. Its run.json stays as it is."""
+    from hf_synlm.studies.wordorder.stored_runs import checked_unit
+
+    if unit is None:
+        return
+    if folder.description["study"] != "wordorder":
+        raise error_at(folder.path, None, "--unit is only for runs of the word-order study")
+    folder.description["config"]["unit"] = checked_unit(unit)

@@ -21,9 +21,9 @@ def score(
     grammar: options.GrammarName = None,
     frequencies: options.Frequencies = None,
     weighting: options.Weighting = None,
+    unit: options.Unit = None,
     link: options.Link = "1",
     keep_diverged: options.KeepDiverged = None,
-    exclude_diverged: bool | None = None,
     effects: Annotated[
         bool, Option("Give the switches' effects instead of the scores.", names="--effects")
     ] = False,
@@ -33,22 +33,31 @@ def score(
 ) -> "Result[pd.DataFrame]":
     """Score anyone's perplexities against how common each order is.
 
-    `source` is a data frame or a table with the columns order and perplexity (and model, fold and comp, if needed),
-    or a run folder, whose own settings hold where none is given. A list of them is pooled, each fold of each as one
-    replicate. `exclude_diverged` is the opposite of `keep_diverged`. Returns the columns of scores.csv.
-
     >>> score("results", weighting="genus")
+
+    Args:
+        source: A run folder, or a table or data frame with the columns `order` and `perplexity`
+            (or `bits_per_sentence`), and perhaps `model`, `fold` and `comp`. A list of them is
+            pooled, with each fold of each as one replicate. A folder's own settings hold where
+            none is given.
+        grammar: The grammar whose orders these are.
+        frequencies: A CLDF folder or a table, in place of the built-in counts.
+        weighting: Who has one vote: each `language`, `genus` or `family`, or another column.
+        unit: `bits` scores bits a sentence, and `paper` scores the column `perplexity`.
+        link: `log`, or a power to which the costs are raised before they are scored.
+        keep_diverged: Whether diverged runs are scored too.
+        effects: Return the switches' effects instead of the scores.
+        spread: Return where the scores' spread comes from instead.
+
+    Returns:
+        A data frame with the columns of scores.csv, effects.csv or spread.csv.
     """
     if effects and spread:
         raise InputError("give --effects or --spread, not both")
     from hf_synlm.studies.wordorder.scoring import ScoringOptions, assess
     from hf_synlm.typology.tables import effect_table, score_table, spread_table
 
-    if keep_diverged is None and exclude_diverged is not None:
-        keep_diverged = not exclude_diverged
-    chosen = ScoringOptions(
-        grammar=grammar, frequencies=frequencies, weighting=weighting, keep_diverged=keep_diverged
-    )
+    chosen = ScoringOptions(grammar, frequencies, weighting, keep_diverged, unit)
     scoring, link = assess(source, chosen), str(link)
     if effects:
         if frequencies or weighting:
@@ -75,12 +84,7 @@ def scored_result(
     if link != "1":
         taken = "as its log" if link.lower() == "log" else f"to the power {link}"
         unchanged = ", which changes no rank, and so not mrr" if "metric" in frame else ""
-        cost = (
-            "Perplexity"
-            if scoring.assessment.column == "perplexity"
-            else "A sentence's cost in bits"
-        )
-        tables[0].caption += f" {cost} is taken {taken}{unchanged}."
+        tables[0].caption += f" Each cost is taken {taken}{unchanged}."
 
     def value() -> "pd.DataFrame":
         scoring.give_notes()

@@ -39,6 +39,9 @@ _STYLE: Any = {
 SMALL_POINTS = 7  # the largest letters in a figure that is narrower than a page
 _PAGE_INCHES = 5.0
 _LEAST_PANEL_SHARE = 0.55  # of its usual width, below which a panel moves to the next row
+_LABEL_DIRECTIONS = 24
+_LABEL_DISTANCES = (0.04, 0.07, 0.11, 0.16, 0.22, 0.3, 0.4, 0.52, 0.66, 0.82, 1.0)  # in inches
+_MARKER_INCHES = 0.03  # a point's radius, with its edge
 _width: ContextVar[float | None] = ContextVar("figure_width", default=None)
 
 
@@ -158,45 +161,60 @@ def text_inches(texts: Sequence[str], points: float = 9) -> float:
     )
 
 
-def label_points(axes: Any, points: np.ndarray, labels: Mapping[int, str], size: float) -> None:
-    """Label some points, by their indices, each where it hides no other label and few points.
+def label_points(
+    axes: Any, points: np.ndarray, labels: Mapping[int, str], size: float, line: np.ndarray
+) -> None:
+    """Label some points. No label covers a point or another label: one with no room is left out.
 
-    The axes' limits must be final. adjustText takes 40 times as long over this, and covers more points.
+    adjustText takes 40 times as long over this, and covers points.
+
+    Args:
+        axes: The axes, whose limits must be final.
+        points: [points, 2] places in the data's coordinates.
+        labels: The text for some rows of `points`, the most important first.
+        size: The letters' size in points.
+        line: [any, 2] places along a line, which a label covers only where it must.
     """
-    if not labels:
-        return
     # All that follows is in inches from the axes' corner.
     inches = axes.get_position().size * axes.figure.get_size_inches()
     low, span = axes.viewLim.min, axes.viewLim.size
     spots = (points - low) / span * inches
-    half_label = (
-        np.array([0.62 * max(map(len, labels.values())) + 0.3, 1.15]) * size / 144
-    )  # in a monospaced font
-
-    # A label may stand in any of 16 directions from its point, at any of these distances.
-    angles = np.linspace(0, 2 * np.pi, 16, endpoint=False)
-    distances = np.repeat([0.04, 0.1, 0.18, 0.28, 0.4, 0.55, 0.75], len(angles))
+    line_spots = (line - low) / span * inches
+    angles = np.linspace(0, 2 * np.pi, _LABEL_DIRECTIONS, endpoint=False)
+    distances = np.repeat(_LABEL_DISTANCES, len(angles))
     directions = np.resize(np.c_[np.cos(angles), np.sin(angles)], (len(distances), 2))
-    to_centre = directions / np.abs(directions / half_label).max(1, keepdims=True)
 
-    labelled = spots[list(labels)]
-    isolation = np.linalg.norm(labelled[:, None] - labelled, axis=2).clip(max=0.5).sum(1)
-    taken, lines = np.empty((0, 2)), []
-    for _, index in sorted(zip(isolation, labels, strict=True)):  # crowded points choose first
+    placed = np.empty((0, 4))  # each label's centre, and half its width and height
+    leaders = np.empty((0, 2))  # places along the lines from points to their labels
+    drawn = []
+    for index, label in labels.items():
+        half_size = np.array([0.62 * len(label) + 0.3, 1.15]) * size / 144  # in a monospaced font
         edges = spots[index] + distances[:, None] * directions
-        centres = edges + to_centre
-        hidden = (np.abs(centres[:, None] - spots) - half_label).max(2) < 0.025
-        cost = 10 * distances + 1.5 * hidden.sum(1) + 20 * hidden[:, list(labels)].sum(1)
-        cost += 100 * (np.abs(centres[:, None] - taken) < 2 * half_label).all(2).sum(1)
-        cost += 1000 * ((centres < half_label) | (centres > inches - half_label)).any(1)
+        centres = edges + directions / np.abs(directions / half_size).max(1, keepdims=True)
+        is_free = ~_overlaps(centres, spots, half_size + _MARKER_INCHES).any(1)
+        is_free &= ~_overlaps(centres, placed[:, :2], half_size + placed[:, 2:]).any(1)
+        is_free &= ((centres > half_size) & (centres < inches - half_size)).all(1)
+        if not is_free.any():
+            continue
+
+        centres, edges = centres[is_free], edges[is_free]
+        paths = np.linspace(spots[index], edges, 8, axis=1)  # [places, steps, 2]
+        crossings = _overlaps(paths.reshape(-1, 2), placed[:, :2], placed[:, 2:])
+        cost = 10 * distances[is_free] + _overlaps(centres, line_spots, half_size).sum(1)
+        cost += 5 * crossings.any(1).reshape(len(centres), -1).any(1)
+        cost += 5 * _overlaps(centres, leaders, half_size).any(1)
         best = cost.argmin()
-        taken = np.vstack([taken, centres[best]])
+        placed = np.vstack([placed, [*centres[best], *half_size]])
+        leaders = np.vstack([leaders, paths[best]])
         x, y = low + centres[best] / inches * span
-        axes.text(
-            x, y, labels[index], size=size, family="monospace", ha="center", va="center_baseline"
-        )
-        lines += [points[index], low + edges[best] / inches * span, [np.nan] * 2]
-    axes.plot(*np.reshape(lines, (-1, 2)).T, color=GREY, linewidth=0.4, scalex=False, scaley=False)
+        axes.text(x, y, label, size=size, family="monospace", ha="center", va="center_baseline")
+        drawn += [points[index], low + edges[best] / inches * span, [np.nan] * 2]
+    axes.plot(*np.reshape(drawn, (-1, 2)).T, color=GREY, linewidth=0.4, scalex=False, scaley=False)
+
+
+def _overlaps(centres: np.ndarray, others: np.ndarray, reach: np.ndarray) -> np.ndarray:
+    """Return [centres, others]: whether the two are within `reach` both across and up."""
+    return (np.abs(centres[:, None] - others) < reach).all(2)
 
 
 def shortened(names: Sequence[str]) -> list[str]:

@@ -1,23 +1,22 @@
 """The work of `synlm contrast`: opening a table or a run folder, and filling in the defaults."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
 from hf_synlm.evaluation.contrasts.design import (
     Design,
-    comma_list,
     parse_comparison,
     parse_selection,
 )
 from hf_synlm.evaluation.contrasts.estimates import Contrast
 from hf_synlm.evaluation.contrasts.observations import Observations
 from hf_synlm.io.errors import InputError, error_at, some
+from hf_synlm.io.table import Names, name_list
 from hf_synlm.io.tables import Table, column_name, frame_table, read_table
 from hf_synlm.studies.folder import RunFolder
-
-Names = str | Sequence[str]
 
 
 def contrast_of(
@@ -25,25 +24,24 @@ def contrast_of(
     comparisons: Sequence[str],
     *,
     value: str | None,
-    over: Names | None,
-    by: Names | None,
-    where: Names | None,
+    over: Names,
+    by: Names,
+    where: Names,
 ) -> Contrast:
     """Compute a contrast. The arguments are those of `hf_synlm.contrast`."""
     parsed = tuple(map(parse_comparison, comparisons))
     factors = [comparison.factor for comparison in parsed]
     selections = _selections(where)
-    units = comma_list(over or ())
+    units = tuple(name_list(over))
     matched: tuple[str, ...] = ()
     overlap = 0.0
-    name: object = source
     if isinstance(source, pd.DataFrame):
-        table, name = frame_table(source), "the data frame"
+        table = frame_table(source)
     elif Path(source).is_dir():
         from hf_synlm.studies.wordorder.contrasts import run_table
 
         run = run_table(Path(source), factors)
-        table, matched = frame_table(run.frame), run.matched
+        table, matched = replace(frame_table(run.frame), path=source), run.matched
         value, units = value or run.value, units or ("fold",)
         overlap = _overlap_of_folds(Path(source))
     else:
@@ -52,7 +50,7 @@ def contrast_of(
 
     if not (value and units):
         cause = "name the column of numbers with --value, and that of the units with --over"
-        raise error_at(name, None, f"{cause}; the columns are {some(table.header, 40)}")
+        raise error_at(table.path, None, f"{cause}; the columns are {some(table.header, 40)}")
     design = Design(
         parsed,
         value,
@@ -62,7 +60,7 @@ def contrast_of(
         matched=matched,
         overlaps={"fold": overlap},
     )
-    return Contrast(Observations(table, design, name))
+    return Contrast(Observations(table, design))
 
 
 def _read(path: Path, columns: list[str]) -> Table:
@@ -71,7 +69,7 @@ def _read(path: Path, columns: list[str]) -> Table:
     return read_table(path, lambda names: not wanted.isdisjoint(names), some(columns))
 
 
-def _selections(where: Names | None) -> dict[str, tuple[str, ...]]:
+def _selections(where: Names) -> dict[str, tuple[str, ...]]:
     typed = [where] if isinstance(where, str) else list(where or ())
     selections = dict(map(parse_selection, typed))
     if len(selections) < len(typed):
@@ -79,12 +77,12 @@ def _selections(where: Names | None) -> dict[str, tuple[str, ...]]:
     return selections
 
 
-def _groups(table: Table, by: Names | None, taken: list[str]) -> tuple[str, ...]:
+def _groups(table: Table, by: Names, taken: list[str]) -> tuple[str, ...]:
     """Return the columns of `--by`. By default each model has a row."""
     if by is None:
         has_models = "model" in table.names and "model" not in map(column_name, taken)
         return ("model",) if has_models else ()
-    names = comma_list(by)
+    names = tuple(name_list(by))
     if [name.lower() for name in names] == ["none"]:
         return ()
     return names

@@ -159,13 +159,13 @@ def given_values(
             raise error_at(
                 config, None, f"no such file, and the configs that come with hf_synlm are {names}"
             )
-        written = _by_one_name(read_yaml(path))
+        written = read_yaml(path)
         validated(schema, written, path)
         values = {
             field_name(key): schema.beside(path.parent, field_name(key), value)
             for key, value in written.items()
         }
-    for name, value in _by_one_name(flags).items():
+    for name, value in flags.items():
         first, *parts = name.split(".")
         *parents, last = field_name(first), *parts
         target = values
@@ -181,13 +181,3 @@ def given_values(
         for name, value in values.items()
         if value is not None or name not in fields or fields[name].default is None
     }
-
-
-def _by_one_name(values: Mapping[str, Any]) -> dict[str, Any]:
-    """Each flag is a key too, and `--exclude-diverged` is the opposite of `--keep-diverged`."""
-    return dict(
-        ("keep_diverged", not value)
-        if field_name(name) == "exclude_diverged" and isinstance(value, bool)
-        else (name, value)
-        for name, value in values.items()
-    )

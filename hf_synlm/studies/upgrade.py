@@ -5,6 +5,9 @@ import re
 from pathlib import Path
 from typing import Any
 
+from hf_synlm.grammar.switches import Orders, Switch
+from hf_synlm.io.errors import some
+
 Json = dict[str, Any]
 
 # Format 1 kept no list of the files that it derived, so they are known by their looks.
@@ -39,6 +42,14 @@ _COPIES = (
 _OLDER_BASE = (
     "This run was made when wordorder was the grammar that is now called unmarked. If your grammar "
     "has `base: wordorder`, write `base: unmarked` to add to the run or to repeat it."
+)
+_SEEN_PAIRS = (
+    "The minimal pairs of {models} are from before hf_synlm 0.3, and hold training sentences, so "
+    "their accuracy is too high. Run the study in a new folder to get pairs that are unseen."
+)
+_UNCROSSED = (
+    "In the results from before hf_synlm 0.3, as_attested and the share that is word for word are "
+    "too high: they ignore that sentences with crossing arcs were rewritten."
 )
 _CHECKPOINTS = "models/*/fold*/*/*"
 _UNLISTED_FILES = {
@@ -149,6 +160,10 @@ def _from_format_3(description: Json, lines: list[Json]) -> None:
     """Take one named step for each thing that format 4 changed."""
     _mark_earlier_commands(description)
     _note_older_base_grammar(description)
+    _keep_the_papers_unit(description)
+    _record_shared_folds(description)
+    _flag_seen_pairs(description, lines)
+    _flag_uncrossed_shares(description)
 
 
 def _mark_earlier_commands(description: Json) -> None:
@@ -162,6 +177,37 @@ def _note_older_base_grammar(description: Json) -> None:
     grammar = (description["config"].get("grammar") or "").partition(":")[0]
     if older_base and grammar.lower().endswith((".yaml", ".yml")):
         description.setdefault("notes", {})["older base"] = [_OLDER_BASE]
+
+
+def _keep_the_papers_unit(description: Json) -> None:
+    """Scores were of each model's perplexity, unless the languages differed in length."""
+    if description["study"] == "wordorder":
+        orders = Orders(tuple(Switch(**switch) for switch in description["switches"]))
+        description["config"]["unit"] = "bits" if orders.differ_in_length else "paper"
+
+
+def _record_shared_folds(description: Json) -> None:
+    """The folds of a real text test on one of its ten parts, and train on eight."""
+    is_real_text = description["study"] == "languages" or description["config"].get("treebank")
+    if is_real_text:
+        description["test_over_train"] = 1 / 8
+
+
+def _flag_seen_pairs(description: Json, lines: list[Json]) -> None:
+    """Minimal pairs could hold training sentences."""
+    if description["study"] != "wordorder":
+        return
+    finished = {line["key"][0] for line in lines}
+    settings = description["model_settings"]
+    models = [model for model in settings if model in finished and settings[model].get("pairs")]
+    if models:
+        description.setdefault("faults", []).append(_SEEN_PAIRS.format(models=some(models)))
+
+
+def _flag_uncrossed_shares(description: Json) -> None:
+    """`as_attested` was counted against the text with its crossing arcs undone."""
+    if description["study"] == "languages":
+        description.setdefault("faults", []).append(_UNCROSSED)
 
 
 def unlisted_files(folder: Path, description: Json) -> dict[str, list[str] | None]:

@@ -13,14 +13,9 @@ from hf_synlm.arrays import Floats
 from hf_synlm.grammar.switches import Orders
 from hf_synlm.io.errors import InputError, listed, some
 from hf_synlm.typology import significance
+from hf_synlm.typology.divergence import described, divergence_warnings, has_diverged
 from hf_synlm.typology.effects import switch_effects
-from hf_synlm.typology.perplexities import (
-    cost_column,
-    described,
-    divergence_warnings,
-    far_above_name,
-    has_diverged,
-)
+from hf_synlm.typology.perplexities import cost_column
 from hf_synlm.typology.scores import Targets
 from hf_synlm.typology.votes import Votes
 
@@ -147,9 +142,7 @@ class Assessment:
                 for model, profile in self.profiles.items()
             }
         if any(np.isinf(profile).any() for profile in linked.values()):
-            raise InputError(
-                f"these perplexities to the power {link} are too large to compute with"
-            )
+            raise InputError(f"these values to the power {link} are too large to compute with")
         return with_parameters(switch_effects(self.orders, linked), self.runs)
 
     def fold_scores(self, link: str = "1") -> dict[str, dict[str, Floats]]:
@@ -308,11 +301,16 @@ class Assessment:
                 f"{'them' if unknown[1:] else 'it'}, and compare the {len(self.orders.names)} orders of "
                 f"{listed([switch.name for switch in self.orders.named])}."
             )
+        if self.column == "perplexity" and self._given_orders.differ_in_length:
+            notes.append(
+                "These languages differ in length, and a word that is easy to predict lowers a "
+                "perplexity without making anything easier. Score bits_per_sentence instead."
+            )
         fate = "kept" if self.keep_diverged else "left out"
         for model, runs in self.diverged.groupby("model", sort=False):
             if model not in self.faults:
                 notes.append(
-                    f"{model} has diverged runs, above {far_above_name(runs)} their fold's median "
+                    f"{model} has diverged runs, above twice their fold's median perplexity "
                     f"or not finite: {described(runs)}. They are {fate}."
                 )
         return notes + (divergence_warnings(self.runs) if self._is_of_models else [])

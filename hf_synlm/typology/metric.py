@@ -13,7 +13,7 @@ from hf_synlm.io.errors import InputError, some
 from hf_synlm.io.notes import note
 from hf_synlm.reporting.cards import citations
 from hf_synlm.typology.assessment import Assessment
-from hf_synlm.typology.perplexities import NEEDS_BITS_PER_SENTENCE, UNNAMED_MODEL
+from hf_synlm.typology.perplexities import BITS_PER_SENTENCE, UNNAMED_MODEL
 from hf_synlm.typology.sources import votes_for
 
 
@@ -44,10 +44,7 @@ class Typology(evaluate.Metric):
         bits_per_sentence: bool = False,
     ) -> dict[str, Any]:
         known = load_grammar(grammar).orders
-        if known.differ_in_length and not bits_per_sentence:
-            raise InputError(
-                f"{NEEDS_BITS_PER_SENTENCE}: give those as the perplexities, with bits_per_sentence=True"
-            )
+        cost = BITS_PER_SENTENCE if bits_per_sentence else "perplexity"
         names = [known.order(order) for order in orders]
         counts = Counter(names)
         if repeated := [name for name, count in counts.items() if count > 1]:
@@ -62,14 +59,11 @@ class Typology(evaluate.Metric):
                 "fold": 0,
                 "order": names,
                 "comp": "",
-                "perplexity": perplexities,
+                cost: perplexities,
             }
         )
-        if len(
-            wrong := runs[
-                ~runs["perplexity"].astype(float).between(0, float("inf"), inclusive="neither")
-            ]
-        ):
+        wrong = runs[~runs[cost].astype(float).between(0, float("inf"), inclusive="neither")]
+        if len(wrong):
             raise InputError(
                 f"the perplexity of {some(wrong['order'])} is NaN, infinite or not positive"
             )
@@ -77,7 +71,8 @@ class Typology(evaluate.Metric):
             runs, known, votes_for(known, frequencies, weighting), keep_diverged
         )
         assessment.require_scores("hf_synlm/typology")
-        if not bits_per_sentence and len(low := runs[runs["perplexity"] < 1]):
+        low = runs[runs[cost] < 1]
+        if len(low) and not bits_per_sentence:
             note(
                 f"hf_synlm/typology: the value of {some(low['order'])} is no perplexity, which is at least 1"
             )

@@ -1,7 +1,8 @@
-"""Tables of perplexities: reading anyone's, and finding the runs that diverged."""
+"""Tables of perplexities: their columns, and reading anyone's."""
 
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,35 +12,31 @@ from hf_synlm.grammar.switches import Orders
 from hf_synlm.io.cells import folded
 from hf_synlm.io.errors import InputError, error_at, some
 from hf_synlm.io.notes import note_at
-from hf_synlm.io.tables import Table, frame_table, read_columns
+from hf_synlm.io.tables import Table, frame_table, read_table
 from hf_synlm.trees.relations import ATTESTED_ORDER
 
 RUN_COLUMNS = ["model", "fold", "order", "comp"]
 UNNAMED_MODEL = "model"
 BITS_PER_SENTENCE = "bits_per_sentence"
-NEEDS_BITS_PER_SENTENCE = (
-    "the grammar's languages differ in length, so they are compared by bits a sentence"
-)
+_COST_NAMES = {BITS_PER_SENTENCE: "bits a sentence", "bits_per_word": "bits a word"}
 
 
 def cost_column(runs: pd.DataFrame) -> str:
-    """The column by which languages are compared. Runs have bits a sentence only where languages differ in length."""
+    """Return the column that is scored by default: bits a sentence, or else the perplexity."""
     return BITS_PER_SENTENCE if BITS_PER_SENTENCE in runs else "perplexity"
 
 
 def cost_name(column: str) -> str:
-    """A column of costs in words."""
-    return "bits a sentence" if column == BITS_PER_SENTENCE else column.replace("_", " ")
+    """Return a column of costs in words."""
+    return _COST_NAMES.get(column, column.replace("_", " "))
 
 
-def perplexity_table(source: str | Path | pd.DataFrame, orders: Orders | None = None) -> Table:
-    """A file or data frame of perplexities, without the rows of a treebank's attested order, which is not scored."""
-    required = ("order",) if orders and orders.differ_in_length else ("order", "perplexity")
-    table = (
-        frame_table(source, *required)
-        if isinstance(source, pd.DataFrame)
-        else read_columns(source, *required)
-    )
+def perplexity_table(source: str | Path | pd.DataFrame) -> Table:
+    """Read a file or data frame of costs, without the rows of a treebank's attested order."""
+    if isinstance(source, pd.DataFrame):
+        table = frame_table(source, "order")
+    else:
+        table = read_table(source, _is_header, "the columns order and perplexity")
     rows = [
         row for row, order in enumerate(table.columns["order"]) if folded(order) != ATTESTED_ORDER
     ]
@@ -50,16 +47,22 @@ def perplexity_table(source: str | Path | pd.DataFrame, orders: Orders | None = 
     return table.take(rows)
 
 
-def read_perplexities(table: Table, orders: Orders) -> pd.DataFrame:
-    """The table's runs, checked: each fold must have every order equally often. `failed` marks an empty value."""
-    cost = BITS_PER_SENTENCE if orders.differ_in_length else "perplexity"
-    if cost not in table.columns:
-        raise error_at(
-            table.path,
-            None,
-            f"{NEEDS_BITS_PER_SENTENCE}, and not by perplexity; add a column {cost}",
-        )
-    values = table.optional_numbers(cost)
+def _is_header(names: Sequence[str]) -> bool:
+    return "order" in names and ("perplexity" in names or BITS_PER_SENTENCE in names)
+
+
+def read_perplexities(table: Table, orders: Orders, cost: str = "perplexity") -> pd.DataFrame:
+    """Return the table's runs, and check that each fold has every order equally often.
+
+    Args:
+        table: What `perplexity_table` gives.
+        orders: The orders that it must have.
+        cost: The column to score.
+
+    Returns:
+        The columns `model`, `fold`, `order`, `comp` and `cost`. `failed` marks an empty value.
+    """
+    values = table.optional_numbers(table.find(cost))
     runs = pd.DataFrame(
         {
             "model": _labels(table, "model", UNNAMED_MODEL),
@@ -85,6 +88,8 @@ def read_perplexities(table: Table, orders: Orders) -> pd.DataFrame:
         )
     _check_values(table, runs)
     _require_every_order(table.path, runs, orders)
+    if cost != "perplexity" and "perplexity" in table.columns:  # it tells which runs diverged
+        runs["perplexity"] = np.array(table.optional_numbers("perplexity"), float)
     if "parameters" in table.columns:
         runs["parameters"] = pd.to_numeric(
             pd.Series(table.columns["parameters"]), errors="coerce"
@@ -195,81 +200,6 @@ def _without_failed_folds(table: Table, runs: pd.DataFrame) -> pd.DataFrame:
     return runs[~is_lost]
 
 
-def _finite_costs(runs: pd.DataFrame) -> pd.Series:
-    return runs[cost_column(runs)].where(np.isfinite)
-
-
-def _far_above(costs: pd.Series) -> pd.Series:
-    """The costs beyond which a run is far above these.
-
-    A third more bits is twice a perplexity of 8. The 3 bits allow for a free order in a very short sentence.
-    """
-    return costs + (costs / 3).clip(lower=3) if costs.name == BITS_PER_SENTENCE else 2 * costs
-
-
-def far_above_name(runs: pd.DataFrame) -> str:
-    """That bound in words, to stand before the name of a cost."""
-    return "4/3 of" if BITS_PER_SENTENCE in runs else "twice"
-
-
-def has_diverged(runs: pd.DataFrame) -> pd.Series:
-    """Whether each run is not finite, or far above the median of its model's fold: twice that, for a perplexity.
-
-    An order that is that high in most other folds too is hard, and has not diverged.
-    """
-    finite = _finite_costs(runs)
-    is_high = finite > _far_above(finite.groupby([runs["model"], runs["fold"]]).transform("median"))
-    folds = runs["fold"].groupby([runs["model"], runs["order"]]).transform("nunique")
-    high_folds = (
-        runs["fold"].where(is_high).groupby([runs["model"], runs["order"]]).transform("nunique")
-    )
-    is_hard = 2 * (high_folds - 1) > folds - 1
-    return (finite.isna() | (is_high & ~is_hard)) & ~runs.get(
-        "failed", pd.Series(False, runs.index)
-    )
-
-
-def divergence_warnings(runs: pd.DataFrame) -> list[str]:
-    """Warnings of what `has_diverged` cannot see: a fold in which most runs diverged, or a few are far too low."""
-    finite = _finite_costs(runs)
-    folds = finite.groupby([runs["model"], runs["fold"]], sort=False)
-    median, lowest = folds.transform("median"), folds.transform("quantile", 0.1)
-    is_split, twice = median > _far_above(lowest), far_above_name(runs)
-    found = []
-    split = runs.assign(median=median, lowest=lowest)[is_split].drop_duplicates(["model", "fold"])
-    for model, rows in split.groupby("model", sort=False):
-        places = some(
-            f"fold {row.fold} ({row.median:.4g} against {row.lowest:.4g})"
-            for row in rows.itertuples()
-        )
-        found.append(
-            f"{model} has a median over {twice} its lowest tenth in {places}. Most of these runs may have diverged; "
-            "they are scored, since the median no longer tells which."
-        )
-    for model, hard in runs[(finite > _far_above(median)) & ~has_diverged(runs)].groupby(
-        "model", sort=False
-    ):
-        found.append(
-            f"{model} is above {twice} the median on {some(hard['order'].unique())} in most folds, so those runs are "
-            "taken for hard and not for diverged, and are scored."
-        )
-    for model, low in runs[~is_split & (_far_above(finite) < median)].groupby("model", sort=False):
-        half = "3/4 of" if BITS_PER_SENTENCE in runs else "half"
-        found.append(
-            f"{model} has runs below {half} their fold's median: {described(low)}. They are kept."
-        )
-    return found
-
-
 def corpus_name(order: str, comp: str) -> str:
+    """Return a language's name in a message: its order, and its comp if it has one."""
     return f"{order} {comp.strip('-')}".strip()
-
-
-def described(runs: pd.DataFrame) -> str:
-    """The first few runs, for a message."""
-    return some(
-        f"{corpus_name(order, comp)} in fold {fold} ({cost:.4g})"
-        for fold, order, comp, cost in runs[
-            ["fold", "order", "comp", cost_column(runs)]
-        ].itertuples(index=False)
-    )

@@ -9,7 +9,7 @@ from hf_synlm.intervals import SIGNIFICANT, p_text
 from hf_synlm.io.errors import listed
 from hf_synlm.reporting.tables import TextTable, model_grid, number
 from hf_synlm.typology.assessment import Assessment
-from hf_synlm.typology.perplexities import BITS_PER_SENTENCE, cost_name
+from hf_synlm.typology.perplexities import cost_name
 from hf_synlm.typology.significance import RESAMPLES
 
 
@@ -38,24 +38,30 @@ def score_table(assessment: Assessment, scores: pd.DataFrame, kind: str = "model
         counts = scores.groupby("model")["parameters"].first().reindex(names)
         columns.append(["parameters", *(number(count, ",.0f") for count in counts)])
     header, *lines = map(list, zip_longest(*columns, fillvalue=""))
-    caption = "Mean ± deviation over folds."
-    if assessment.column == BITS_PER_SENTENCE:
-        caption = f"Scores of bits a sentence, since the languages differ in length. {caption}"
+    scored = f"Scores of {cost_name(assessment.column)}: mean" if kind == "model" else "Mean"
+    caption = f"{scored} ± deviation over folds."
     if "p" in header:
         corrected = f", corrected over the {kind}s" if len(names) > 1 else ""
-        caption += f" p tests the score against chance, by relabelling the switches{corrected}. * p < {SIGNIFICANT}."
+        caption += (
+            " p is how often random preferences score as high, by relabelling the switches"
+            f"{corrected}. * p < {SIGNIFICANT}."
+        )
     if diverged:
         caption += " † has diverged runs."
     return TextTable(header, lines, caption + untestable(scores))
 
 
 def untestable(scores: pd.DataFrame) -> str:
-    """A sentence to add to a caption, if some scores can never be significant."""
-    metrics = list(scores.loc[~scores["testable"].astype(bool), "metric"].unique())
+    """Return sentences to add to a caption, if some scores can never be significant."""
+    untested = scores[~scores["testable"].astype(bool)]
+    metrics = list(untested["metric"].unique())
     if not metrics:
         return ""
     subject = f"The {listed(metrics)} {'scores' if metrics[1:] else 'score'}"
-    return f" {subject} cannot be tested: too few relabellings differ to reach {SIGNIFICANT}."
+    text = f" {subject} cannot be tested: too few relabellings differ to reach {SIGNIFICANT}"
+    if (untested["p_value"] < SIGNIFICANT).any():
+        return f"{text} after the correction. The column p_value has each row's uncorrected p."
+    return f"{text}."
 
 
 def family_table(scores: pd.DataFrame) -> TextTable:

@@ -1,15 +1,16 @@
 """What a contrast compares, as the user types it."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import product
 from typing import NamedTuple
 
 from hf_synlm.io.errors import InputError
+from hf_synlm.io.table import name_list
 
 _VERSUS = re.compile(r"\s+(?:vs\.?|versus)\s+", re.IGNORECASE)
 _MOST_UNITS = 2
+_LONGEST_SIDE_NAME = 30
 
 
 class Comparison(NamedTuple):
@@ -27,7 +28,7 @@ class Comparison(NamedTuple):
     @property
     def sides(self) -> tuple[str, str]:
         """The names of the two sides, such as `OVS,VOS` and `SOV,SVO`."""
-        return ",".join(self.first), ",".join(self.second)
+        return _side_name(self.first), _side_name(self.second)
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,13 @@ class Design:
         return list(product(*(comparison.levels for comparison in self.comparisons)))
 
 
+def _side_name(levels: tuple[str, ...]) -> str:
+    name = ",".join(levels)
+    if len(name) > _LONGEST_SIDE_NAME and len(levels) > 2:
+        return f"{levels[0]} and {len(levels) - 1} more"
+    return name
+
+
 def parse_comparison(text: str) -> Comparison:
     """Read a comparison such as `Clause: OVS,VOS vs SOV,SVO`.
 
@@ -86,8 +94,8 @@ def parse_comparison(text: str) -> Comparison:
         InputError: If the text does not have that form.
     """
     factor, _, rest = text.partition(":")
-    sides = [comma_list(side) for side in _VERSUS.split(rest)]
-    if not factor.strip() or len(sides) != 2 or not all(sides):
+    sides = [tuple(name_list(side)) for side in _VERSUS.split(rest)]
+    if not factor.strip() or len(sides) != 2 or not all(map(all, sides)):
         raise InputError(
             f'{text!r} is no comparison; write one in quotes, like "Clause: OVS,VOS vs SOV,SVO"'
         )
@@ -101,13 +109,7 @@ def parse_selection(text: str) -> tuple[str, tuple[str, ...]]:
         InputError: If the text does not have that form.
     """
     column, _, rest = text.partition(":")
-    levels = comma_list(rest)
-    if not column.strip() or not levels:
+    levels = tuple(name_list(rest))
+    if not column.strip() or not all(levels):
         raise InputError(f'--where takes a column and its levels, like "region: 3,4", not {text!r}')
     return column.strip(), levels
-
-
-def comma_list(names: str | Sequence[str]) -> tuple[str, ...]:
-    """Return the names in a comma list, or in a list of names, without the space around them."""
-    parts = names.split(",") if isinstance(names, str) else names
-    return tuple(part.strip() for part in parts if part.strip())

@@ -11,7 +11,7 @@ from hf_synlm.evaluation.contrasts.design import Comparison, Design
 from hf_synlm.io.cells import folded, is_missing, note_look_alikes
 from hf_synlm.io.errors import error_at, some
 from hf_synlm.io.notes import note_at
-from hf_synlm.io.tables import Table, column_name
+from hf_synlm.io.tables import Table
 
 _MOST_LISTED = 70
 _TRUTH_VALUES = {"true": 1.0, "false": 0.0}
@@ -23,7 +23,6 @@ class Observations:
     Args:
         table: Any table.
         typed: The contrast, with its columns and levels in any letter case.
-        source: The table's name in messages.
 
     Attributes:
         design: The contrast, with its columns and levels as the table spells them.
@@ -33,8 +32,8 @@ class Observations:
         InputError: If the table lacks a column or a level, or a compared row lacks its unit.
     """
 
-    def __init__(self, table: Table, typed: Design, source: object) -> None:
-        self.source = source
+    def __init__(self, table: Table, typed: Design) -> None:
+        self.source = table.path
         self._table = table
         self._labels: dict[str, pd.Categorical] = {}
         self.design = self._as_spelt(typed)
@@ -64,18 +63,13 @@ class Observations:
 
     def _header(self, typed: str) -> str:
         """Return the table's own spelling of a column's name."""
-        table = self._table
-        name = column_name(typed)
-        if name not in table.names:
-            known = some(filter(None, table.header), _MOST_LISTED)
-            raise error_at(self.source, None, f"there is no column {typed!r}; there are {known}")
-        return table.header[table.names.index(name)].strip()
+        return self._table.title(self._table.find(typed))
 
     def _labels_of(self, column: str) -> pd.Categorical:
         """Return a column's cells, with their levels in the order in which they first occur."""
         header = self._header(column)
         if header not in self._labels:
-            cells = np.array(self._table.texts(column_name(header)), object)
+            cells = np.array(self._table.texts(self._table.find(header)), object)
             codes, levels = pd.factorize(cells)
             self._labels[header] = pd.Categorical.from_codes(codes, levels)
         return self._labels[header]
@@ -124,7 +118,7 @@ class Observations:
 
     def _values(self, is_compared: Bools) -> Floats:
         table, name = self._table, self.design.value
-        values = _numbers(table, column_name(name))
+        values = _numbers(table, table.find(name))
         infinite = np.flatnonzero(np.isinf(values) & is_compared)
         if len(infinite):
             raise table.error(infinite[0], f"the {name} is infinite, so it has no mean")
@@ -151,11 +145,11 @@ class Observations:
             note_at(self.source, None, f"the rows of {len(models)} models are averaged; {cure}")
 
 
-def _numbers(table: Table, column: str) -> Floats:
+def _numbers(table: Table, column: int) -> Floats:
     """Return a column's numbers. A column of true and false counts as 1 and 0."""
-    cells = table.texts(column)
-    first = next((cell for cell in cells if not is_missing(cell)), "")
-    if folded(first) in _TRUTH_VALUES:
+    top = table.take(range(min(len(table), 1000))).texts(column)
+    if any(folded(cell) in _TRUTH_VALUES for cell in top):
+        cells = table.texts(column)
         spellings = {cell: folded(cell) for cell in set(cells) if not is_missing(cell)}
         if set(spellings.values()) <= _TRUTH_VALUES.keys():
             numbers = {cell: _TRUTH_VALUES[word] for cell, word in spellings.items()}

@@ -68,12 +68,12 @@ def _caption(design: Design, groups: int) -> str:
 
 
 def _decimals(frame: pd.DataFrame) -> int:
-    """Return enough decimals for two digits of a typical interval, and one of the narrowest."""
+    """Return enough decimals for two digits of a typical interval, or three if some are narrow."""
     widths = frame["high"] - frame["low"]
     widths = widths[widths > 0]
     if widths.empty:
         return 3
     typical = 1 - np.floor(np.log10(widths.median()))
     narrowest = -np.floor(np.log10(widths.min()))
-    decimals = np.clip(narrowest, typical, typical + 2)
+    decimals = np.clip(narrowest, typical, typical + 1)
     return int(np.clip(decimals, 1, _MOST_DECIMALS))

@@ -57,8 +57,8 @@ def _score_line(
             floors[member].require_above(line.name, test.trees, scores)
         if stage == 1 and learner.settings["pairs"]:
             pairs, halves = work.minimal_pairs(member, learner.settings["pairs"])
-            if len(pairs.sentences):
-                result["pairs"] = pairs.tally(_pair_nats(work, line, member, halves))
+            nats = _pair_nats(work, line, member, halves) if pairs.conditions else np.zeros(0)
+            result["pairs"] = pairs.tally(nats)
         if stage == 1 and work.keeps_words:
             file = files.surprisals_file(line.name, *_place(work.corpora[member]))
             outcome.files[file] = _word_bits(line, test, scores)
@@ -114,8 +114,7 @@ def _result(
         "perplexity": line.perplexity(scores, test),
     }
     values["bits_per_word"] = scores.total_nats / math.log(2) / words
-    if corpus.fold.source.orders.differ_in_length:
-        values["bits_per_sentence"] = scores.total_nats / math.log(2) / len(test)
+    values["bits_per_sentence"] = scores.total_nats / math.log(2) / len(test)
     if len(test) < len(corpus.test):
         values["test_sentences"] = len(test)
         if corpus.grammar:  # the oracle's own line covers the whole test set

@@ -5,11 +5,12 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from hf_synlm.intervals import CONFIDENCE
 from hf_synlm.io.errors import some
 from hf_synlm.reporting.page import Page, Section
 from hf_synlm.reporting.tables import TextTable, number
 from hf_synlm.studies.comparison.stages import what_a_stage_is
-from hf_synlm.studies.impossible.results import CONFIDENCE, ImpossibleRun
+from hf_synlm.studies.impossible.results import ImpossibleRun
 
 _PUBLISHED = (
     "Kallini et al. (2024) report, for GPT-2 on 100 million words: shuffle is hardest, then the fixed shuffles, then "
@@ -66,8 +67,9 @@ def _main_table(run: ImpossibleRun, differences: pd.DataFrame) -> TextTable:
         if run.split is None
         else "on this one split of the text"
     )
-    interval = f", ± the {CONFIDENCE:.0%} interval of the paired differences, {scope}"
-    interval *= bool(differences["low"].notna().any())
+    interval = ""
+    if differences["low"].notna().any():
+        interval = f", ± the {CONFIDENCE:.0%} interval of the paired differences, {scope}"
     caption = (
         f"A control's bits a {run.unit}, and how many more each language of its family takes; "
         f"a marker counts as a {run.unit}. Mean of {over}{interval}."

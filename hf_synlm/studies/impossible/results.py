@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from hf_synlm.data.perturbations import PUBLISHED
+from hf_synlm.intervals import student_mean
 from hf_synlm.studies.folder import RunFolder
 
-CONFIDENCE = 0.95
 _COLUMNS = [
     "model",
     "fold",
@@ -32,7 +31,6 @@ _SUMMARY = [
     "high",
     "replicates",
 ]
-_ROUNDING = 1e-12
 
 
 class ImpossibleRun:
@@ -96,10 +94,11 @@ class ImpossibleRun:
         summaries = []
         for key, rows in pairs.groupby(_SUMMARY[:4], sort=False):
             differences = (rows["bits_per_word"] - rows["bits_per_word_of_control"]).to_numpy()
-            mean, margin = differences.mean(), _margin(differences, overlap)
-            summaries.append(
-                (*key, rows["bits_per_word"].mean(), mean, mean - margin, mean + margin, len(rows))
-            )
+            found = student_mean(differences, overlap, rounding=1e-12)
+            # Replicates that cannot differ, such as an n-gram's seeds, give no interval.
+            interval = (found.low, found.high) if found.error > 0 else (np.nan, np.nan)
+            mean = differences.mean()
+            summaries.append((*key, rows["bits_per_word"].mean(), mean, *interval, len(rows)))
         return pd.DataFrame(summaries, columns=_SUMMARY)
 
     @cached_property
@@ -113,11 +112,3 @@ class ImpossibleRun:
 
 def _rank(name: str) -> tuple[int, str]:
     return PUBLISHED.index(name) if name in PUBLISHED else len(PUBLISHED), name
-
-
-def _margin(differences: np.ndarray, overlap: float) -> float:
-    """Half of Student's interval. Replicates that cannot differ, as an n-gram's seeds, give none."""
-    if np.ptp(differences) < _ROUNDING:
-        return np.nan
-    quantile = special.stdtrit(len(differences) - 1, (1 + CONFIDENCE) / 2)
-    return float(quantile * differences.std(ddof=1) * np.sqrt(1 / len(differences) + overlap))

@@ -9,7 +9,8 @@ import pandas as pd
 from hf_synlm.reporting.page import Section
 from hf_synlm.reporting.tables import TextTable, model_grid, number
 from hf_synlm.studies.wordorder.results import WordOrderRun
-from hf_synlm.typology.perplexities import RUN_COLUMNS, by_replicate, cost_name, has_diverged
+from hf_synlm.typology.divergence import has_diverged
+from hf_synlm.typology.perplexities import RUN_COLUMNS, by_replicate, cost_name
 
 _MAX_IN_A_TABLE = 64
 _FEW_ORDERS = 14

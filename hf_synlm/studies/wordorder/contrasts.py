@@ -57,4 +57,4 @@ def run_table(path: Path, factors: Sequence[str]) -> RunTable:
         matched.append(_COMPS)
     else:
         frame = frame.drop(columns=_COMPS)
-    return RunTable(frame, run.bits_column, tuple(matched))
+    return RunTable(frame, run.stored_bits, tuple(matched))

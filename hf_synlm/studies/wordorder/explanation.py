@@ -1,7 +1,7 @@
 """Where the bits between orders go.
 
-Each group's bits are divided by all the test words, or by the sentences where languages differ in length. So the
-groups' figures add up.
+Each group's bits are divided by the number of test sentences, so the groups' figures add up to a
+difference in bits a sentence.
 """
 
 from collections.abc import Iterator, Sequence, Set
@@ -31,18 +31,13 @@ class Explanation(NamedTuple):
 
     frame: pd.DataFrame
     title: str
-    per: str  # word or sentence
     column: str = "difference"
 
     def table(self) -> TextTable:
         frame = self.frame.set_index("group")
         frame.loc["all"] = frame.sum(min_count=1)
         is_bits = self.column == "difference"
-        unit = (
-            f"Bits over all test {self.per}s"
-            if is_bits
-            else f"Points of the score of bits per {self.per}"
-        )
+        unit = "Bits a sentence" if is_bits else "Points of the score"
         caption = f"{self.title}. {unit}; oracle is the true grammar's share, and excess the rest."
         table = TextTable.of(
             frame.dropna(axis=1, how="all").rename(columns=_heading),
@@ -200,9 +195,7 @@ def _contrast(
     parts = _with_excess(
         "difference", second["bits"] - first["bits"], second["oracle"] - first["oracle"]
     )
-    return Explanation(
-        _named(frame.join(parts), by), f"{_labelled(kept, model)}, {title}, by {by}", _per(kept)
-    )
+    return Explanation(_named(frame.join(parts), by), f"{_labelled(kept, model)}, {title}, by {by}")
 
 
 def _of_score(kept: KeptWords, model: str, by: str, metric: str) -> Explanation:
@@ -262,13 +255,8 @@ def _of_score(kept: KeptWords, model: str, by: str, metric: str) -> Explanation:
     return Explanation(
         _named(frame, by),
         f"{_labelled(kept, model)}, the {metric} score, by {by}",
-        _per(kept),
         "score",
     )
-
-
-def _per(kept: KeptWords) -> str:
-    return "sentence" if kept.run.orders.differ_in_length else "word"
 
 
 def _labelled(kept: KeptWords, model: str) -> str:
@@ -281,7 +269,7 @@ def _with_excess(name: str, whole: pd.Series, oracle: pd.Series) -> pd.DataFrame
 
 
 def _totals(kept: KeptWords, model: str, place: tuple[int, str, str], by: str) -> pd.DataFrame:
-    """Of one corpus: each group's words, and its bits over all the words or sentences."""
+    """Return each group's words in one corpus, and its bits a test sentence."""
     source = {"position": "token_id", "length": "sentence_id"}.get(by, by)
     numbering = ["word_id"] if by == "length" else []
     rows = kept.read(
@@ -297,8 +285,8 @@ def _totals(kept: KeptWords, model: str, place: tuple[int, str, str], by: str) -
         ranges = _RANGES[np.searchsorted(_RANGES, values, "right") - 1]
         values = ranges if by == "length" else np.where(is_end, -1, ranges)
     codes, groups = pd.factorize(values)
-    units = is_end.sum() if _per(kept) == "sentence" else len(rows) - is_end.sum()
-    bits, oracle = (np.bincount(codes, rows[name]) / units for name in ("surprisal", "oracle"))
+    bits = np.bincount(codes, rows["surprisal"]) / is_end.sum()
+    oracle = np.bincount(codes, rows["oracle"]) / is_end.sum()
     return pd.DataFrame({"words": np.bincount(codes), "bits": bits, "oracle": oracle}, groups)
 
 

@@ -22,7 +22,6 @@ from hf_synlm.reporting.page import Section
 from hf_synlm.studies.wordorder.explanation import Explanation, between_orders
 from hf_synlm.studies.wordorder.results import WordOrderRun
 from hf_synlm.studies.wordorder.words import KeptWords
-from hf_synlm.typology.perplexities import cost_name
 
 
 def explanation_figure(explanations: Sequence[Explanation]) -> Figure:
@@ -51,9 +50,7 @@ def explanation_figure(explanations: Sequence[Explanation]) -> Figure:
         axes.locator_params("x", nbins=5)
         axes.set_title(explanation.title, size=8, loc="right", wrap=True)
         is_bits = explanation.column == "difference"
-        axes.set_xlabel(
-            f"bits over all test {explanation.per}s" if is_bits else "points of the score"
-        )
+        axes.set_xlabel("bits a sentence" if is_bits else "points of the score")
     add_legend(figure, {bars.get_label(): bars for bars in panels[0].containers}, "upper right")
     return figure
 
@@ -70,11 +67,12 @@ def explanation_sections(run: WordOrderRun) -> list[Section]:
                         kept, str(model), "category", str(bits.idxmin()), str(bits.idxmax())
                     )
                 )
+    if not found:
+        return []
     text = (
-        "Each model's hardest order minus its easiest, split by the category of the word that bears the cost. A "
-        f"model's bars add up to the difference in {cost_name(run.bits_column)}. The command synlm explain compares "
-        "any two orders."
+        "Each model's hardest order minus its easiest, split by the category of the word that "
+        "bears the cost. A model's bars add up to the difference in bits a sentence. The command "
+        "synlm explain compares any two orders."
     )
-    return [
-        Section("Where the bits go", text, [], {"explanation": partial(explanation_figure, found)})
-    ] * bool(found)
+    figures = {"explanation": partial(explanation_figure, found)}
+    return [Section("Where the bits go", text, [], {**figures})]

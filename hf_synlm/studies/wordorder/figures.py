@@ -29,7 +29,7 @@ from hf_synlm.reporting.drawing import (
     shortened,
     text_inches,
 )
-from hf_synlm.reporting.tables import model_grid
+from hf_synlm.reporting.tables import model_grid, number
 from hf_synlm.typology.assessment import Assessment
 from hf_synlm.typology.perplexities import cost_name
 from hf_synlm.typology.scores import standardised
@@ -135,7 +135,8 @@ def against_frequency(assessment: Assessment, frequency: Floats, models: Sequenc
         _tick_inches(profiles),
     )
     for axes, values in zip(all_axes, profiles, strict=True):
-        known, points = np.isfinite(values), np.c_[frequency, values]
+        known = np.isfinite(values)
+        on_line = np.empty((0, 2))
         axes.plot(
             frequency[~attested],
             values[~attested],
@@ -147,7 +148,7 @@ def against_frequency(assessment: Assessment, frequency: Floats, models: Sequenc
         axes.plot(frequency[attested], values[attested], "o", color=BLUE, markersize=3)
         if np.ptp(frequency[known]) > 0:
             line = np.polynomial.Polynomial.fit(frequency[known], values[known], 1).linspace(40)
-            points = np.r_[points, np.transpose(line)]
+            on_line = np.transpose(line)
             axes.plot(*line, color=VERMILION, linewidth=1, zorder=1)
         axes.margins(0.08, 0.14)
         axes.ticklabel_format(axis="y", useOffset=False, scilimits=(-5, 9))
@@ -157,7 +158,7 @@ def against_frequency(assessment: Assessment, frequency: Floats, models: Sequenc
         )
         axes.yaxis.set_major_locator(MaxNLocator(7 if is_single else 4, steps=[1, 2, 5]))
         labels = {order: assessment.orders.names[order] for order in labelled if known[order]}
-        label_points(axes, points, labels, 7.5 if is_single else 6)
+        label_points(axes, np.c_[frequency, values], labels, 7.5 if is_single else 6, on_line)
     keys = {
         "attested": _marker(BLUE),
         "not attested": _marker("#b0b0b0"),
@@ -169,7 +170,8 @@ def against_frequency(assessment: Assessment, frequency: Floats, models: Sequenc
     return figure
 
 
-def effects(frame: pd.DataFrame) -> Figure:
+def effects(frame: pd.DataFrame, cost: str) -> Figure:
+    """Draw models by terms. The numbers and the colours are both the percent change in `cost`."""
     grid = model_grid(frame, "term", "percent")
     margins = Margins(
         text_inches(shortened(list(grid.index))) + 0.2, text_inches(grid.columns) + 0.2, top=0.65
@@ -178,19 +180,12 @@ def effects(frame: pd.DataFrame) -> Figure:
     size = max(4.2, 0.38 * grid.shape[1]), 0.1 + (0.36 if is_tight else 0.23) * len(grid)
     figure, [axes] = fixed_panels(1, 1, size, margins)
     values = grid.to_numpy()
-    largest = np.fmax.reduce(np.abs(values), axis=1, keepdims=True)
-    shades = values / np.where(largest > 0, largest, 1)
-    heat_map(
-        figure,
-        axes,
-        shades,
-        list(grid.index),
-        1,
-        "share of the model's largest effect (blue is easier)",
-    )
+    limit = _round_limit(np.nanmax(np.abs(values), initial=0))
+    label = f"change in {cost}, % (blue is easier)"
+    heat_map(figure, axes, values, list(grid.index), limit, label)
     for (row, column), value in np.ndenumerate(values):
-        colour = "white" if abs(shades[row, column]) > 0.6 else "black"
-        text = format(value, "z.2f" if abs(value) < 10 else ".0f")
+        colour = "white" if abs(value) > 0.6 * limit else "black"
+        text = number(value, ".2f" if abs(value) < 10 else ".0f")
         axes.text(
             column,
             row,
@@ -205,6 +200,13 @@ def effects(frame: pd.DataFrame) -> Figure:
     if (mains := frame.loc[frame["kind"] == "main", "term"].nunique()) < grid.shape[1]:
         axes.axvline(mains - 0.5, color="black")
     return figure
+
+
+def _round_limit(largest: float) -> float:
+    """Return a number of one digit that is at least `largest`, for the ends of a colour bar."""
+    largest = max(largest, 0.01)  # the cells have two decimals
+    step = 10 ** np.floor(np.log10(largest))
+    return float(np.ceil(largest / step) * step)
 
 
 def curves(frame: pd.DataFrame) -> Figure:
@@ -358,7 +360,7 @@ def _by_order(names: list[str], height: float, left: float, top: float) -> tuple
     figure, strips = fixed_panels(
         count, 1, (width, height), Margins(left, below, top=top), (0, below)
     )
-    for number, axes in enumerate(strips):
+    for strip, axes in enumerate(strips):
         axes.set_xticks(
             range(0, len(names), step),
             names[::step],
@@ -366,7 +368,7 @@ def _by_order(names: list[str], height: float, left: float, top: float) -> tuple
             family="monospace",
             size=8,
         )
-        axes.set_xlim(number * in_strip - 0.5, (number + 1) * in_strip - 0.5)
+        axes.set_xlim(strip * in_strip - 0.5, (strip + 1) * in_strip - 0.5)
     return figure, strips
 
 

@@ -1,13 +1,10 @@
 """The report of the word-order study. Figures are drawn only when they are asked for."""
 
-import json
 from collections.abc import Iterator
-from importlib import resources
 from urllib.parse import quote
 
 import pandas as pd
 
-from hf_synlm.grammar.switches import PAPER_SWITCHES
 from hf_synlm.models.registry import MARGINAL
 from hf_synlm.reporting.page import Page, Section
 from hf_synlm.reporting.tables import TextTable, model_grid, number
@@ -19,10 +16,11 @@ from hf_synlm.studies.wordorder.by_order import (
     order_measures,
     order_table,
 )
+from hf_synlm.studies.wordorder.pairs import pairs_section
+from hf_synlm.studies.wordorder.published import published_section
 from hf_synlm.studies.wordorder.results import WordOrderRun
 from hf_synlm.studies.wordorder.summary import findings, warnings
 from hf_synlm.typology.perplexities import (
-    BITS_PER_SENTENCE,
     RUN_COLUMNS,
     by_replicate,
     corpus_name,
@@ -42,12 +40,10 @@ def wordorder_page(run: WordOrderRun) -> Page:
     )
     if "scores" in frames:
         tables[""] = score_table(run.assessment, frames["scores"])
-        sections += [
-            _scores(run, tables[""]),
-            *_pictures(run),
-            *_robustness(run),
-            *_other_scales(run),
-        ]
+        sections.append(_scores(run, tables[""]))
+        if "paper_scores" in frames:
+            sections.append(published_section(frames["paper_scores"]))
+        sections += [*_pictures(run), *_robustness(run), *_other_scales(run)]
     elif means.rows:
         tables[""] = means
     if "spread" in frames:
@@ -60,14 +56,12 @@ def wordorder_page(run: WordOrderRun) -> Page:
         sections.append(
             Section("Each order", "Means over folds and comps.", [by_order, *order_measures(run)])
         )
-    if means.rows and run.orders.differ_in_length:
-        text = "The languages differ in length, so every cost in this report is in bits a sentence, with its end."
-        sections.append(Section("Costs", text, [means]))
-    elif means.rows:
+    if means.rows:
         text = (
-            "Perplexity is in the paper's unit for each model; bits per word is one unit for all."
+            "Bits count the end of the sentence, and are one unit for all models. Perplexity is in "
+            "the paper's unit, which differs between models."
         )
-        sections.append(Section("Perplexities", text, [means]))
+        sections.append(Section("Costs", text, [means]))
     sections += [
         *_sums_over_trees(run),
         *_references(run),
@@ -85,12 +79,7 @@ def _mean(values: pd.Series) -> float:
 
 
 def mean_table(runs: pd.DataFrame) -> TextTable:
-    per_word = ["perplexity", "bits_per_word"] if BITS_PER_SENTENCE in runs else []
-    means = (
-        runs.drop(columns=["fold", "order", "comp", *per_word])
-        .groupby("model", sort=False)
-        .agg(_mean)
-    )
+    means = runs.drop(columns=["fold", "order", "comp"]).groupby("model", sort=False).agg(_mean)
     means.insert(0, "runs", runs.groupby("model").size())
     table = TextTable.of(
         means.rename(columns=lambda name: name.replace("_", " ")), ".5g", "Means over runs."
@@ -103,29 +92,12 @@ def mean_table(runs: pd.DataFrame) -> TextTable:
 
 def _scores(run: WordOrderRun, table: TextTable) -> Section:
     text = (
-        "Higher means that the orders a model finds easy are the common ones (global, "
-        "local, mrr), the harmonic ones, or the left-branching ones. Even a model with arbitrary preferences often "
-        "scores far from 0, so read p: how often a model scores as high when the switches are permuted and their "
-        "values swapped, which keeps the shape of its preferences and points them elsewhere."
+        "A higher score means that the orders which a model finds easy are the common ones "
+        "(global, local, mrr), the harmonic ones, or the left-branching ones. Even random "
+        "preferences often score far from 0. So p says how often a score is as high when the "
+        "switches are relabelled, which keeps the shape of a model's preferences and points them "
+        "at other orders. A large p does not show that a model has no preferences."
     )
-    published = json.loads(
-        (resources.files(__package__) / "published.json").read_text(encoding="utf-8")
-    )
-    if run.orders.switches == PAPER_SWITCHES:
-        for row, model in enumerate(run.assessment.models):
-            for metric, (mean, std) in zip(
-                published["metrics"], published["models"].get(model, ()), strict=False
-            ):
-                if metric in table.header:
-                    table.asides[row, 0], table.asides[row, table.header.index(metric)] = (
-                        "published",
-                        f"{mean} ± {std}",
-                    )
-    if table.asides:
-        text += (
-            " Published figures are from Kuribayashi et al. (2024), Table 2: "
-            "their lexicon and recipe, with one vote a language."
-        )
     if run.is_pooled:
         text += f" Each fold of each of the {len(run.stored)} runs is one replicate."
     return Section(
@@ -190,12 +162,13 @@ def _pictures(run: WordOrderRun) -> Iterator[Section]:
             files_only=single,
         )
     text = (
-        f"Numbers are the change in {cost}, in percent, when a switch leaves its first value, averaged over the "
-        "other switches. An interaction is how much one switch changes another's effect: where it is negative, "
-        "agreeing is easier."
+        f"Each number is the change in {cost}, in percent, when a switch leaves its first value, "
+        "averaged over the other switches. An interaction is how much the second change adds to "
+        "the effect of the first. For two switches of L and R, a negative one means that agreeing "
+        "is easier. The command synlm contrast gives any effect with its confidence interval."
     )
     yield Section(
-        "Switch effects", text, [], {"effects": lazy_figure("effects", run.frames["effects"])}
+        "Switch effects", text, [], {"effects": lazy_figure("effects", run.frames["effects"], cost)}
     )
 
 
@@ -268,18 +241,19 @@ def _references(run: WordOrderRun) -> Iterator[Section]:
         for model, attested in reference.groupby("model", sort=False):
             others = runs[is_order & (runs["model"] == model) & runs["fold"].isin(attested["fold"])]
             by_corpus = others.pivot(
-                index=["order", "comp"], columns="fold", values="bits_per_word"
+                index=["order", "comp"], columns="fold", values=run.bits_column
             )
             bits = by_corpus.reindex(columns=attested["fold"]).dropna().mean(axis=1).sort_values()
             cells = [f"{value:.3f} ({corpus_name(*corpus)})" for corpus, value in bits.items()] or [
                 "–"
             ]
             rows.append(
-                [str(model), number(_mean(attested["bits_per_word"]), ".3f"), cells[0], cells[-1]]
+                [str(model), number(_mean(attested[run.bits_column]), ".3f"), cells[0], cells[-1]]
             )
         text = f"The order {name} is a reference, and is not scored: no fixed order is quite the real one."
         header = ["model", str(name), "easiest corpus", "hardest corpus"]
-        caption = "Bits per word, on the same folds. A corpus is one order with one comp."
+        unit = cost_name(run.bits_column).capitalize()
+        caption = f"{unit}, on the same folds. A corpus is one order with one comp."
         yield Section(f"The {name} order", text, [TextTable(header, rows, caption)])
 
 
@@ -312,9 +286,9 @@ def _measures(run: WordOrderRun, main: dict[str, TextTable]) -> Iterator[Section
             for metric in both["metric"].unique()[:2]
         ]
         text = (
-            "Partial correlations: each model's score once what is linear in a measure is taken out of both its "
-            "costs and the frequencies. A score that falls to 0 adds nothing to that measure. "
-            "partial_scores.csv has every score."
+            "Partial correlations: each model's score once what is linear in a measure is taken "
+            "out of both its costs and the frequencies. Where a score falls to 0, the measure is "
+            "enough to account for it. These scores are not tested. partial_scores.csv has all."
         )
         yield Section("Scores with a measure partialled out", text, tables)
 
@@ -348,48 +322,11 @@ def _generalisation(run: WordOrderRun) -> Iterator[Section]:
         yield from order_curves(run)
     if "pairs" in frames:
         scored = run.without_diverged(by_replicate(run.perplexities))[RUN_COLUMNS]
-        yield _minimal_pairs(by_replicate(frames["pairs"]).merge(scored))
+        yield pairs_section(run, by_replicate(frames["pairs"]).merge(scored))
 
 
 def _what_a_stage_is(run: WordOrderRun) -> str:
-    settings = {
-        model: its
-        for stored in run.stored.values()
-        for model, its in stored.model_settings().items()
-    }
-    return what_a_stage_is(settings, run.frames["curves"]["model"].unique())
-
-
-def _minimal_pairs(pairs: pd.DataFrame) -> Section:
-    def accuracy(*keys: str) -> pd.Series:
-        groups = pairs.groupby(["model", "condition", *keys], sort=False)
-        return (
-            100
-            * groups["correct"].agg(lambda counts: counts.sum(skipna=False))
-            / groups["pairs"].sum()
-        )
-
-    def part(values: pd.Series, kind: str) -> pd.DataFrame:
-        grid = model_grid(values.reset_index(name="value"), "condition", "value").filter(
-            regex=f"^{kind}"
-        )
-        return (grid.sort_index(axis=1) if kind == "agreement" else grid).rename(
-            columns=lambda name: name.partition(" ")[2]
-        )
-
-    text = "How often, in percent, the string in the language costs less than the one outside it. Chance is 50."
-    section, means = Section("Minimal pairs", text), accuracy()
-    if (agreement := part(means, "agreement")).size:
-        caption = "Subject-verb agreement, by the number of words between them."
-        section.tables.append(TextTable.of(agreement, ".1f", caption))
-        errors = part(
-            accuracy("fold").groupby(["model", "condition"], sort=False).std(), "agreement"
-        )
-        if agreement.count().any():
-            section.figures["minimal_pairs"] = lazy_figure("pairs_by_distance", agreement, errors)
-    if (flipped := part(means, "switch")).size:
-        section.tables.append(TextTable.of(flipped, ".1f", "One switch's order flipped."))
-    return section
+    return what_a_stage_is(run.model_settings, run.frames["curves"]["model"].unique())
 
 
 def _source(run: WordOrderRun) -> Iterator[Section]:

@@ -2,28 +2,26 @@
 
 from collections.abc import Set
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from hf_synlm.grammar.switches import Orders
+from hf_synlm.grammar.switches import PAPER_SWITCHES, Orders
 from hf_synlm.io.errors import some
 from hf_synlm.studies.folder import RunFolder
 from hf_synlm.studies.wordorder import stored_runs
+from hf_synlm.studies.wordorder.published import beside_published
 from hf_synlm.studies.wordorder.stored_runs import ORACLE, StoredRun
 from hf_synlm.typology.assessment import Assessment, with_parameters
+from hf_synlm.typology.divergence import described, has_diverged
 from hf_synlm.typology.partial import partial_scores
-from hf_synlm.typology.perplexities import (
-    BITS_PER_SENTENCE,
-    RUN_COLUMNS,
-    by_replicate,
-    described,
-    has_diverged,
-)
+from hf_synlm.typology.perplexities import BITS_PER_SENTENCE, RUN_COLUMNS, by_replicate
 from hf_synlm.typology.spread import spread
 from hf_synlm.typology.votes import Votes
 
 LINKS = ("log", "0.5", "1", "2", "3")
+_COST_COLUMNS = ["perplexity", "bits_per_word", BITS_PER_SENTENCE]
 _OPTIONAL_COLUMNS = [
     "oracle_distance",
     "test_sentences",
@@ -39,28 +37,31 @@ Language = tuple[str, str]  # order and comp
 
 
 class WordOrderRun:
-    """One run folder, or several that are pooled: each fold of each is then a replicate, and rows have a column `run`.
+    """One run folder, or several that are pooled.
 
-    Scoring follows the first folder's settings. `bits_column` is the unit that all models share: bits a word, or bits a
-    sentence where the languages differ in length.
+    Each fold of each pooled folder is a replicate, and their rows have a column `run`. Scoring
+    follows the first folder's settings.
     """
 
     def __init__(self, folder: RunFolder, *others: RunFolder) -> None:
         self.stored = stored_runs.named_runs([StoredRun(each) for each in (folder, *others)])
         first = next(iter(self.stored.values()))
         self.folder, self.description = folder, stored_runs.pooled_description(self.stored)
-        self.orders, self.votes, self.keep_diverged = first.orders, first.votes, first.keep_diverged
-        self.bits_column = BITS_PER_SENTENCE if first.orders.differ_in_length else "bits_per_word"
-        self._cost_columns = list(dict.fromkeys(["perplexity", "bits_per_word", self.bits_column]))
+        self.orders, self.votes = first.orders, first.votes
+        self.keep_diverged, self.unit = first.keep_diverged, first.unit
         self._chosen: set[str] = set()
         self.is_pooled = len(self.stored) > 1
-        self._run_column = ["run"] * self.is_pooled
-        self._results = self._joined({name: stored.results for name, stored in self.stored.items()})
+        self._run_column = ["run"] if self.is_pooled else []
+        results = self._joined({name: stored.results for name, stored in self.stored.items()})
+        self._results = stored_runs.with_whole_columns(results)
+        self._cost_columns = [name for name in _COST_COLUMNS if name in self._results]
         self.measures = self._joined(
             {name: stored.measures for name, stored in self.stored.items()}
         )
 
-    def choose(self, orders: Orders, votes: Votes | None, keep_diverged: bool | None) -> None:
+    def choose(
+        self, orders: Orders, votes: Votes | None, keep_diverged: bool | None, unit: str | None
+    ) -> None:
         """Score by other settings than the stored ones, before any result is asked for."""
         self.orders = orders
         if votes is not None:
@@ -69,6 +70,33 @@ class WordOrderRun:
         if keep_diverged is not None:
             self.keep_diverged = keep_diverged
             self._chosen.add("keep_diverged")
+        if unit is not None:
+            self.unit = unit
+            self._chosen.add("unit")
+
+    @property
+    def stored_bits(self) -> str:
+        """The column of bits a sentence, or of bits a word if the results lack that."""
+        return self._cost_columns[-1]
+
+    @property
+    def bits_column(self) -> str:
+        """The unit that all models share. Beside the paper's perplexities it is bits a word."""
+        return "bits_per_word" if self.unit == "paper" else self.stored_bits
+
+    @property
+    def scored_column(self) -> str:
+        """The column from which the scores, effects and rankings are computed."""
+        return "perplexity" if self.unit == "paper" else self.bits_column
+
+    @cached_property
+    def model_settings(self) -> dict[str, dict[str, Any]]:
+        """The settings of each model that has results."""
+        return {
+            model: settings
+            for stored in self.stored.values()
+            for model, settings in stored.model_settings().items()
+        }
 
     def _joined(self, frames: dict[str, pd.DataFrame]) -> pd.DataFrame:
         if not self.is_pooled:
@@ -124,6 +152,11 @@ class WordOrderRun:
             model for model in runs["model"].drop(whole.index).unique() if model not in unscored
         ]
         notes = list(stored_runs.setting_differences(self.stored))
+        if self.unit == "paper" and "unit" not in self._chosen and self.assessment.profiles:
+            notes.append(
+                "This run is scored in the paper's unit. For n-grams that leaves out the end of "
+                "the sentence, which makes some orders look easier. --unit bits counts it."
+            )
         notes += [
             text
             for setting, text in stored_runs.scoring_differences(self.stored)
@@ -160,6 +193,7 @@ class WordOrderRun:
         frames = {
             "perplexities": self.perplexities,
             "scores": assessment.scores(),
+            "paper_scores": self._paper_scores(),
             "fold_scores": self._fold_scores(),
             "orders": self.by_order,
             "effects": assessment.effects(),
@@ -178,6 +212,7 @@ class WordOrderRun:
 
     def assessed(self, runs: pd.DataFrame, column: str | None = None) -> Assessment:
         """The typology scores of a column, on the folds that have every order."""
+        column = column or self.scored_column
         return Assessment(
             self.whole_folds(runs), self.orders, self.votes, self.keep_diverged, column
         )
@@ -211,6 +246,14 @@ class WordOrderRun:
             }
         return runs[np.array([key in kept for key in keys], bool)]
 
+    def _paper_scores(self) -> pd.DataFrame:
+        """The scores of the paper's perplexities beside the published ones, on its own orders."""
+        if self.orders.switches != PAPER_SWITCHES:
+            return pd.DataFrame()
+        runs = self.assessment.runs
+        assessment = Assessment(runs, self.orders, self.votes, self.keep_diverged, "perplexity")
+        return beside_published(assessment.scores(tests=False))
+
     def _fold_scores(self) -> pd.DataFrame:
         """The scores whose means and deviations are in scores.csv."""
         assessment = self.assessment
@@ -227,7 +270,7 @@ class WordOrderRun:
     @property
     def switch_columns(self) -> list[str]:
         """The columns of `by_order` that hold the switches' values."""
-        taken = {*RUN_COLUMNS, *self._cost_columns, "comps", "frequency", "run", "parameters"}
+        taken = {*RUN_COLUMNS, *_COST_COLUMNS, *_OPTIONAL_COLUMNS, "comps", "frequency", "run"}
         names = [switch.name for switch in self.orders.named]
         return [f"switch_{name}" if name in taken else name for name in names]
 
@@ -245,9 +288,7 @@ class WordOrderRun:
         is_diverged = has_diverged(runs).where(
             ~is_scored, runs.index.isin(self.assessment.diverged.index)
         )
-        values = runs[
-            [BITS_PER_SENTENCE] if BITS_PER_SENTENCE in runs else self._cost_columns
-        ].copy()
+        values = runs.filter([*self._cost_columns, "oracle_distance"]).copy()
         values[is_diverged & (not self.keep_diverged)] = np.nan
         runs = runs[is_scored | ~is_in_scored_fold]
         keys = [runs["model"], runs["fold"], runs["order"]]
@@ -300,7 +341,7 @@ class WordOrderRun:
         if "pairs" not in self._results:
             return pd.DataFrame()
         rows = [
-            (*run, condition, correct, count, correct / count)
+            (*run, condition, correct, count, correct / count if count else np.nan)
             for *run, tallies in self._results[[*RUN_COLUMNS, *self._run_column, "pairs"]]
             .dropna()
             .itertuples(index=False)

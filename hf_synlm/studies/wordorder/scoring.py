@@ -15,10 +15,15 @@ from hf_synlm.io.notes import note, note_at
 from hf_synlm.io.tables import Table
 from hf_synlm.studies.folder import RunFolder
 from hf_synlm.studies.wordorder.results import WordOrderRun
-from hf_synlm.studies.wordorder.stored_runs import named_switches
+from hf_synlm.studies.wordorder.stored_runs import checked_unit, named_switches
 from hf_synlm.trees.relations import read_relations
 from hf_synlm.typology.assessment import Assessment
-from hf_synlm.typology.perplexities import by_replicate, perplexity_table, read_perplexities
+from hf_synlm.typology.perplexities import (
+    BITS_PER_SENTENCE,
+    by_replicate,
+    perplexity_table,
+    read_perplexities,
+)
 from hf_synlm.typology.sources import votes_for
 from hf_synlm.typology.spread import spread
 
@@ -33,6 +38,7 @@ class ScoringOptions:
     frequencies: str | Path | None = None
     weighting: str | None = None
     keep_diverged: bool | None = None
+    unit: str | None = None
 
 
 @dataclass(frozen=True)
@@ -66,6 +72,8 @@ def assess(
         raise InputError(
             "give a data frame, the path of a table or of a run folder, or a list of these"
         )
+    if options.unit is not None:
+        options = replace(options, unit=checked_unit(options.unit))
     named = {}
     for place, item in enumerate(sources, 1):
         if isinstance(item, pd.DataFrame):
@@ -101,9 +109,12 @@ def assess(
 
 def _of_tables(name: str, sources: dict[str, Source], options: ScoringOptions) -> Scoring:
     given = load_grammar(options.grammar).orders if options.grammar else None
-    tables = {label: perplexity_table(source, given) for label, source in sources.items()}
+    tables = {label: perplexity_table(source) for label, source in sources.items()}
     orders = given or _orders_of(list(tables.values()))
-    parts = [read_perplexities(table, orders).assign(run=label) for label, table in tables.items()]
+    cost = _cost_column(list(tables.values()), options.unit)
+    parts = [
+        read_perplexities(table, orders, cost).assign(run=label) for label, table in tables.items()
+    ]
     runs = pd.concat(parts, ignore_index=True)
     # Tables of different models share their folds, so that the models can be compared.
     is_pooled = bool((runs.groupby("model")["run"].nunique() > 1).any())
@@ -119,6 +130,13 @@ def _of_tables(name: str, sources: dict[str, Source], options: ScoringOptions) -
         return spread(assessment, dict.fromkeys(assessment.models, designs), link)
 
     return Scoring(name, assessment, [], is_pooled, table_spread)
+
+
+def _cost_column(tables: list[Table], unit: str | None) -> str:
+    """Return the column to score. Tables that have only perplexities are scored as they are."""
+    if unit is None:
+        unit = "bits" if all(BITS_PER_SENTENCE in table.names for table in tables) else "paper"
+    return BITS_PER_SENTENCE if unit == "bits" else "perplexity"
 
 
 def _orders_of(tables: list[Table]) -> Orders:
@@ -179,5 +197,5 @@ def _open_run(folders: list[Path], options: ScoringOptions) -> WordOrderRun:
         votes = votes_for(orders, frequencies or stored, weighting or run.votes.weighting)
     elif grammar:
         note(f"--grammar has no effect: {grammar} has the switches that {folders[0]} was run with")
-    run.choose(orders, votes, options.keep_diverged)
+    run.choose(orders, votes, options.keep_diverged, options.unit)
     return run

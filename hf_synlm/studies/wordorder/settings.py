@@ -20,6 +20,7 @@ class WordOrderSettings(ComparisonSettings):
         *ComparisonSettings.REMEMBERED,
         "frequencies",
         "weighting",
+        "unit",
         *OF_TREEBANKS,
     )
     FILES: ClassVar[tuple[str, ...]] = (
@@ -59,6 +60,7 @@ class WordOrderSettings(ComparisonSettings):
     measures: Annotated[bool, Option("Also measure each corpus itself.")] = False
     frequencies: Annotated[File | None, flags.FREQUENCIES] = None
     weighting: Annotated[str, AnyCase, flags.WEIGHTING] = "language"
+    unit: Annotated[Literal["bits", "paper"], AnyCase, flags.UNIT] = "bits"
 
     @field_validator("source")
     @classmethod

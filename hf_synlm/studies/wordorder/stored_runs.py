@@ -9,7 +9,7 @@ import pandas as pd
 
 from hf_synlm.grammar.switches import Orders, Switch
 from hf_synlm.io.documents import parse_json, validated
-from hf_synlm.io.errors import error_at, some
+from hf_synlm.io.errors import InputError, error_at, some
 from hf_synlm.io.files import read_text
 from hf_synlm.io.notes import note_at
 from hf_synlm.models.registry import CORPUS_MEASURES, JOINT, MARGINAL
@@ -21,7 +21,7 @@ from hf_synlm.typology.votes import Votes
 ORACLE = "oracle"
 _COLUMN_TYPES = {
     **dict.fromkeys([*RUN_COLUMNS, "owner"], object),
-    **dict.fromkeys(["stage", "perplexity", "bits_per_word"], float),
+    **dict.fromkeys(["stage", "perplexity", "bits_per_word", BITS_PER_SENTENCE], float),
 }
 _SEEDS = ("seed", "lexicon_seed", "training_seed")
 # These add to a model's results, and change no perplexity.
@@ -50,6 +50,7 @@ class StoredRun:
         )
         self.settings: dict[str, Any] = self.description["settings"]
         self.keep_diverged: bool = self.description["config"]["keep_diverged"]
+        self.unit: str = self.description["config"]["unit"]
         places = {name: place for place, name in enumerate(self.orders.names)}
         entries = sorted(
             folder.results.items(),
@@ -94,16 +95,37 @@ class StoredRun:
             )
 
         if not rows:
-            types = _COLUMN_TYPES | (
-                {BITS_PER_SENTENCE: float} if self.orders.differ_in_length else {}
-            )
-            return pd.DataFrame(columns=list(types)).astype(types)
-        return pd.DataFrame(sorted(rows.values(), key=place))
+            return pd.DataFrame(columns=list(_COLUMN_TYPES)).astype(_COLUMN_TYPES)
+        return with_whole_columns(pd.DataFrame(sorted(rows.values(), key=place)))
 
     def model_settings(self) -> dict[str, dict[str, Any]]:
         """The settings of each model in `results`."""
         owners = self.results[["model", "owner"]].drop_duplicates("model").itertuples(index=False)
         return {model: self.description["model_settings"].get(owner, {}) for model, owner in owners}
+
+
+def with_whole_columns(results: pd.DataFrame) -> pd.DataFrame:
+    """Return the results without their bits a sentence, unless every row has them.
+
+    Results that were stored without them are of languages of one length. Bits a word then rank
+    a fold's orders in just the same way.
+    """
+    if BITS_PER_SENTENCE not in results:
+        return results
+    is_lacking = results[BITS_PER_SENTENCE].isna() & results["bits_per_word"].notna()
+    return results.drop(columns=BITS_PER_SENTENCE) if is_lacking.any() else results
+
+
+def checked_unit(typed: str) -> str:
+    """Return `bits` or `paper`, from any letter case.
+
+    Raises:
+        InputError: For any other unit.
+    """
+    unit = typed.strip().lower()
+    if unit not in ("bits", "paper"):
+        raise InputError(f"the unit is bits or paper, not {typed!r}")
+    return unit
 
 
 def _measures(entries: list[tuple[Key, dict[str, float]]]) -> pd.DataFrame:
@@ -133,8 +155,6 @@ def _mismatch(first: StoredRun, other: StoredRun) -> str | None:
     """Why two runs cannot be pooled, or None. Grammars may differ, but two real texts have no common scale."""
     if named_switches(other.orders) != named_switches(first.orders):
         return f"its switches are not those of {first.folder.path}"
-    if other.orders.differ_in_length != first.orders.differ_in_length:
-        return f"of it and {first.folder.path}, only one has languages that differ in length"
     sources = first.description["source"], other.description["source"]
     is_real = any(source.get("kind") != "grammar" for source in sources)
     if is_real and first.settings["grammar_digest"] != other.settings["grammar_digest"]:
@@ -200,6 +220,8 @@ def scoring_differences(runs: Mapping[str, StoredRun]) -> Iterator[tuple[str, st
                 "votes",
                 f"{name} has other frequencies or another weighting; those of {first_name} are used.",
             )
+        if run.unit != first.unit:
+            yield "unit", f"The unit is {first.unit}, as in {first_name} and unlike in {name}."
         if run.keep_diverged != first.keep_diverged:
             fate = "kept" if first.keep_diverged else "left out"
             yield (

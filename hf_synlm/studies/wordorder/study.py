@@ -10,7 +10,7 @@ from hf_synlm.grammar.analysis import require_finite
 from hf_synlm.io.errors import InputError, some
 from hf_synlm.models.registry import CORPUS_MEASURES
 from hf_synlm.studies.comparison.files import words_file
-from hf_synlm.studies.comparison.study import ComparisonStudy, Language, Task
+from hf_synlm.studies.comparison.study import ComparisonStudy, Language
 from hf_synlm.studies.folder import Key, RunFolder
 from hf_synlm.studies.study import Job, Outcome, Results, counted
 from hf_synlm.studies.wordorder.settings import OF_TREEBANKS, WordOrderSettings
@@ -41,11 +41,7 @@ class WordOrderStudy(ComparisonStudy[WordOrderSettings]):
             fold: self._with_lexicon(fold) for fold in self.folds if config.lexicon_seed is not None
         }
         self._languages, self.keeps_words = self._chosen_languages(), config.words
-        self.cohorts = (
-            orders.same_length_groups(self._languages)
-            if orders.differ_in_length
-            else [self._languages]
-        )
+        self.cohorts = orders.same_length_groups(self._languages)
         self.corpus_version = source.version
         self._renews_words = any(
             entry.corpus != source.version for entry in folder.entries.values()
@@ -162,8 +158,6 @@ class WordOrderStudy(ComparisonStudy[WordOrderSettings]):
     def work(self, job: Job, device: str) -> Outcome:
         if not isinstance(task := job.task, _CorpusTask):
             outcome = super().work(job, device)
-            if self._source.orders.differ_in_length:
-                self._add_bits_per_sentence(task, outcome)
             for language in task.languages if task.keeps_words and self._renews_words else ():
                 outcome.files |= self._words(task.fold, language)
             return outcome
@@ -173,16 +167,6 @@ class WordOrderStudy(ComparisonStudy[WordOrderSettings]):
 
             outcome.results[job.keys[0]] = corpus_measures(self.corpus(task.fold, task.language))
         return outcome
-
-    def _add_bits_per_sentence(self, task: Task, outcome: Outcome) -> None:
-        lengths = {
-            language: self.corpus(task.fold, language).test.sentences.lengths
-            for language in task.languages
-        }
-        for (_, _, order, comp), lines in outcome.results.items():
-            for line in lines:
-                words = float(lengths[order, comp][: line.get("test_sentences")].mean())
-                line["bits_per_sentence"] = line["bits_per_word"] * words
 
     def _words(self, fold: int, language: Language) -> dict[str, bytes]:
         from hf_synlm.studies.wordorder.words import words_bytes

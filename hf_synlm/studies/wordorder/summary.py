@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from hf_synlm.intervals import SIGNIFICANT, p_text
+from hf_synlm.intervals import SIGNIFICANT, p_phrase
 from hf_synlm.io.errors import listed, some
 from hf_synlm.models.recipe import Recipe
 from hf_synlm.studies.comparison.stages import is_neural
+from hf_synlm.studies.wordorder.pairs import too_few_pairs
 from hf_synlm.studies.wordorder.results import WordOrderRun
 from hf_synlm.studies.wordorder.stored_runs import ORACLE, replicate_designs
 from hf_synlm.typology.perplexities import cost_name
@@ -17,77 +18,116 @@ _FEW_SENTENCES, _FEW_TEST_SENTENCES = 5_000, 200
 _NOTABLE_SEARCH_ERROR = 1
 _MOST_OF_THE_PARSES = 99
 _FAR_UNDER_THE_ORACLE = 0.5
+# What a high score says of the orders that a model finds easy.
 _MEANINGS = {
-    "global": "the common orders",
-    "local": "the common orders among those with the same first two switches",
-    "mrr": "the orders that languages have",
-    "harmony": "the harmonic orders",
-    "left": "the left-branching orders",
+    "global": "are the common ones",
+    "local": "are the common ones among those with the same first two switches",
+    "mrr": "are those that languages have",
+    "harmony": "are the harmonic ones",
+    "left": "are the left-branching ones",
 }
 
 
 def findings(run: WordOrderRun) -> list[str]:
+    """Return the sentences that open the report. Each says what was tested or measured."""
     if "scores" not in run.frames:
         return []
     scores = run.frames["scores"]
     metric = scores["metric"].iloc[0]
     return [
-        *_significant(scores),
-        *_highest(run, scores),
+        *_relabelling_tests(scores),
+        *_highest(run, scores, metric),
+        *_range_of_orders(run),
         *_strongest_switch(run),
         *_measure(run, metric),
         *_spread(run, metric),
     ]
 
 
-def _significant(scores: pd.DataFrame) -> Iterator[str]:
-    passed = scores[scores["p_corrected"] < SIGNIFICANT].groupby("metric", sort=False)["model"]
-    failed = [
-        name
-        for name in scores.loc[scores["testable"], "metric"].unique()
-        if name not in passed.groups
-    ]
-    level = f"p < {SIGNIFICANT}" + ", corrected over the models" * (scores["model"].nunique() > 1)
-    for metric in filter(passed.groups.__contains__, _MEANINGS):
-        models = list(passed.get_group(metric))
-        yield f"{listed(models)} lean{'s' * (len(models) == 1)} towards {_MEANINGS[metric]} ({metric} score, {level})."
+def _relabelling_tests(scores: pd.DataFrame) -> Iterator[str]:
+    level = f"p < {SIGNIFICANT}"
+    if scores["model"].nunique() > 1:
+        level += ", corrected over the models"
+    failed = []
+    for metric, meaning in _MEANINGS.items():
+        tested = scores[(scores["metric"] == metric) & scores["testable"]]
+        passed = list(tested.loc[tested["p_corrected"] < SIGNIFICANT, "model"])
+        if passed:
+            yield (
+                f"For {listed(passed)}, the easy orders {meaning}, more so than for random "
+                f"preferences ({metric} score, relabelling test, {level})."
+            )
+        elif len(tested):
+            failed.append(metric)
     if failed:
-        yield f"No {listed(failed, 'or')} score is beyond chance{f' ({level})' * (not passed.ngroups)}."
-    if sentence := untestable(scores).strip():
-        yield sentence
+        yield (
+            f"No {listed(failed, 'or')} score is higher than random preferences could give "
+            f"(relabelling test, {level}). That test has little power, so this does not show "
+            "that the models lack such preferences."
+        )
+    cannot_be_tested = untestable(scores).strip()
+    if cannot_be_tested:
+        yield cannot_be_tested
 
 
-def _highest(run: WordOrderRun, scores: pd.DataFrame) -> Iterator[str]:
-    learners = scores[scores["model"] != ORACLE] if (scores["model"] != ORACLE).any() else scores
-    chance, metric = run.assessment.references()["chance"][0], scores["metric"].iloc[0]
-    for _, best in learners[learners["metric"] == metric].nlargest(1, "mean").iterrows():
-        which = "highest " * (learners["model"].nunique() > 1)
-        scale = f"chance is {chance[metric]:.3g}" + " and full agreement 100" * (metric != "mrr")
-        yield f"The {which}{metric} score is {best['model']}'s {best['mean']:z.1f}{_p_of(best)}, where {scale}."
-    if len(learners) < len(scores):
-        floor = scores[scores["model"] == ORACLE].iloc[0]
-        yield f"The true grammar itself has a {floor['metric']} score of {floor['mean']:z.1f}."
+def _learners(frame: pd.DataFrame) -> pd.DataFrame:
+    return frame[frame["model"] != ORACLE]
+
+
+def _highest(run: WordOrderRun, scores: pd.DataFrame, metric: str) -> Iterator[str]:
+    scores = scores[scores["metric"] == metric]
+    learners = _learners(scores)
+    if len(learners):
+        best = learners.loc[learners["mean"].idxmax()]
+        which = f"highest {metric}" if len(learners) > 1 else metric
+        chance, _ = run.assessment.references()["chance"]
+        scale = f"chance is {chance[metric]:.3g}"
+        if metric != "mrr":
+            scale += " and full agreement 100"
+        figure = f"{best['mean']:z.1f}{_p_of(best)}"
+        yield f"The {which} score is {best['model']}'s {figure}, where {scale}."
+    for score in scores.loc[scores["model"] == ORACLE, "mean"]:
+        yield f"The true grammar itself has a {metric} score of {score:z.1f}."
 
 
 def _p_of(score: pd.Series) -> str:
-    return (
-        f" (p = {p_text(score['p_corrected'])})".replace("= <", "< ") if score["testable"] else ""
-    )
+    return f" ({p_phrase(score['p_corrected'])})" if score["testable"] else ""
+
+
+def _range_of_orders(run: WordOrderRun) -> Iterator[str]:
+    """Give the size of the preferences, which no score shows."""
+    assessment = run.assessment
+    models = [model for model in assessment.profiles if model != ORACLE]
+    if not models:
+        return
+    profiles = pd.DataFrame([assessment.mean_profile(model) for model in models])
+    percents = 100 * (profiles.max(axis=1) / profiles.min(axis=1) - 1)
+    cost = cost_name(assessment.column)
+    if len(models) == 1:
+        yield f"In {cost}, {models[0]}'s hardest order is {percents[0]:.1f}% above its easiest."
+    else:
+        sizes = f"{percents.min():.1f}% to {percents.max():.1f}%"
+        yield f"In {cost}, each model's hardest order is {sizes} above its easiest."
 
 
 def _strongest_switch(run: WordOrderRun) -> Iterator[str]:
-    effects = run.frames["effects"].dropna(subset="percent")
-    mains = effects[(effects["kind"] == "main") & (effects["model"] != ORACLE)]
-    if len(mains) and len(run.orders.named) > 1:
-        term = mains["percent"].abs().groupby(mains["term"], sort=False).median().idxmax()
-        changes = mains.loc[mains["term"] == term, "percent"]
-        median = changes.median()
-        verb = "raises" if median > 0 else "lowers"
-        agreeing = ""
-        if len(changes) > 1:
-            agreeing = f" in the median model ({(changes * median > 0).sum()} of {len(changes)} go that way)"
-        cost = cost_name(run.assessment.column)
-        yield f"Of the switches, {term} matters most: it {verb} {cost} by {abs(median):.2f}%{agreeing}."
+    effects = _learners(run.frames["effects"]).dropna(subset="percent")
+    mains = effects[effects["kind"] == "main"]
+    if mains.empty or len(run.orders.named) < 2:
+        return
+    sizes = mains["percent"].abs().groupby(mains["term"], sort=False).median()
+    term = str(sizes.idxmax())
+    changes = mains.loc[mains["term"] == term, "percent"]
+    switch = next(each for each in run.orders.named if term.startswith(f"{each.name}="))
+    subject = f"The largest main effect is that of {term} against {switch.values[0]}"
+    size = f"{cost_name(run.assessment.column)} by {sizes[term]:.2f}%"
+    if len(changes) == 1:
+        yield f"{subject}: it {'raises' if changes.iloc[0] > 0 else 'lowers'} {size}."
+    else:
+        yield (
+            f"{subject}: it changes {size} in the median model, and is harder for "
+            f"{(changes > 0).sum()} of the {len(changes)} models."
+        )
 
 
 def _measure(run: WordOrderRun, metric: str) -> Iterator[str]:
@@ -118,6 +158,7 @@ def warnings(run: WordOrderRun) -> list[str]:
         *run.notes,
         *_search_errors(run),
         *_lost_parses(run),
+        *too_few_pairs(run),
     ]
 
 

@@ -105,7 +105,7 @@ class KeptWords:
     def __init__(self, folder: RunFolder, model: str | None) -> None:
         from hf_synlm.studies.wordorder.stored_runs import StoredRun
         from hf_synlm.studies.wordorder.study import WordOrderStudy
-        from hf_synlm.typology.perplexities import has_diverged
+        from hf_synlm.typology.divergence import has_diverged
 
         for text in WordOrderStudy.outdated(folder):
             note(text)
