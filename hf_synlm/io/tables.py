@@ -33,7 +33,8 @@ if TYPE_CHECKING:
     from hf_synlm.io.workbooks import Flaw, Sheet
 
 _TEXT = np.dtypes.StringDType()
-_ROWS_AT_ONCE = 2_000
+# Few enough that a batch is gone before the garbage collector looks at it, which halves the time.
+_ROWS_AT_ONCE = 250
 _BYTE_ORDER_MARK = "\ufeff"
 # How a real workbook starts: in Excel's old format, or as a ZIP file.
 _WORKBOOK_STARTS = (b"\xd0\xcf\x11\xe0", b"PK\x03\x04")
@@ -253,7 +254,7 @@ def _header_line(sheet: "Sheet", is_header: HeaderTest | None) -> int | None:
 
 
 def _table(path: str | Path, records: Records) -> Table:
-    """Gather the rows into columns, a few thousand at a time, so that few are Python objects."""
+    """Gather the rows into columns, a few hundred at a time, so that few are Python objects."""
     is_csv = table_suffix(path) == ".csv"
     rows = _fitting_rows(path, records)
     lines = []
