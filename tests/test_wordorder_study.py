@@ -21,7 +21,8 @@ from hf_synlm.studies.folder import RunFolder
 from hf_synlm.studies.runner import Runner
 from hf_synlm.studies.wordorder.study import WordOrderStudy
 
-SMALL = ["--sentences", 100, "--folds", 0, "--orders", "LLLLLL,RRLRRL", "--jobs", 1]
+TWO_ORDERS = ["--sentences", 100, "--orders", "LLLLLL,RRLRRL"]
+SMALL = [*TWO_ORDERS, "--folds", 0, "--jobs", 1]
 TINY_MODELS = [
     "--epochs", 1, "--search-sentences", 3, "--set", "beam={size: 5, word_size: 2}", "--set",
     "recipe.batch_size=16", "--set", "rnng_recipe.batch_size=64", "--set",
@@ -161,7 +162,18 @@ def test_models_and_folds_can_be_added_but_settings_not_mixed(synlm, tmp_path):
     )
     assert "study was wordorder, is now memory" in synlm.refuses("memory", "--out", tmp_path)
     assert files(tmp_path) == before
-    synlm("wordorder", "--out", tmp_path, *SMALL, "--models", "4GRAM-td", "--folds", "0,3")
+    synlm(
+        "wordorder",
+        "--out",
+        tmp_path,
+        *TWO_ORDERS,
+        "--models",
+        "4GRAM-td",
+        "--folds",
+        "0,3",
+        "--jobs",
+        1,
+    )
     assert load_run(tmp_path)["perplexities"].groupby("model").size().to_dict() == {
         "3gram": 4,
         "4gram-td": 8,
@@ -264,7 +276,7 @@ def test_every_neural_family_is_a_row_and_saves_its_members(synlm, tmp_path, wri
     )
     assert len(list(tmp_path.glob("models/*/fold0/*/model.safetensors"))) == 12
     assert "lstm: epochs was 1, is now 2" in synlm.refuses(
-        "wordorder", "--out", tmp_path, *SMALL, *TINY_MODELS, "--models", "lstm", "--epochs", 2
+        "wordorder", "--out", tmp_path, *SMALL, "--models", "lstm", "--epochs", 2
     )
 
 
@@ -276,7 +288,9 @@ def test_neural_results_are_identical_for_any_jobs(synlm, tmp_path):
             tmp_path / str(jobs),
             "--config",
             ROOT / "configs/stock.yaml",
-            *SMALL,
+            *TWO_ORDERS,
+            "--folds",
+            0,
             "--comp",
             "L",
             "--epochs",

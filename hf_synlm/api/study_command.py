@@ -94,9 +94,8 @@ def study_result(
     from hf_synlm.studies.runner import Runner
 
     def runner() -> Runner:
-        return Runner(
-            registry.study_named(study), Path(out), config, {**settings, **_parsed(overrides or ())}
-        )
+        flags = _with_overrides(settings, overrides or ())
+        return Runner(registry.study_named(study), Path(out), config, flags)
 
     def value() -> "dict[str, pd.DataFrame]":
         import pandas as pd
@@ -115,14 +114,18 @@ def study_result(
     return Result(value, text)
 
 
-def _parsed(overrides: Sequence[str]) -> Mapping[str, Any]:
-    from hf_synlm.io.documents import parse_value
+def _with_overrides(settings: Mapping[str, Any], overrides: Sequence[str]) -> dict[str, Any]:
+    """Add each KEY=VALUE of --set to the settings of the other flags."""
+    from hf_synlm.io.documents import field_name, parse_value
 
-    values = {}
+    values = dict(settings)
     for override in overrides:
         name, equals, value = map(str.strip, override.partition("="))
         if not equals:
             raise InputError(f"--set takes KEY=VALUE with a YAML value, not {override!r}")
+        given = [field_name(other) for other in values if values[other] is not None]
+        if field_name(name) in given:
+            raise InputError(f"{name} is given twice, once by --set; keep one of them")
         values[name] = parse_value(value)
     return values
 

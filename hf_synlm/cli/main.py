@@ -3,10 +3,11 @@
 import io
 import os
 import sys
+from collections import Counter
 from typing import Any
 
 import typer
-from typer.core import TyperGroup
+from typer.core import TyperCommand, TyperGroup
 
 import hf_synlm
 from hf_synlm.cli.shell import shell_command
@@ -15,13 +16,36 @@ from hf_synlm.io.notes import printed_notes
 from hf_synlm.studies import registry
 
 
+class _Command(TyperCommand):
+    """A command that refuses a second value for a flag. The parser would keep the last in silence."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        *_, given = self.make_parser(ctx).parse_args(list(args))
+        for option, times in Counter(given).items():
+            if times > 1 and not option.multiple:
+                _refuse_repetition(option, args)
+        return super().parse_args(ctx, args)
+
+
+def _refuse_repetition(option: Any, words: list[str]) -> None:
+    flag = option.opts[0]
+    if not option.is_flag:
+        raise InputError(
+            f"{flag} is given twice, and takes one value; keep one, or if it takes a list, join "
+            "the items with commas"
+        )
+    opposites = [word for word in words if word in option.secondary_opts]
+    if opposites and any(word in option.opts for word in words):
+        raise InputError(f"{flag} and {opposites[0]} contradict each other; keep one of them")
+
+
 class _Commands(TyperGroup):
     """A study gets its flags only when it is called, since its settings class is slow to import."""
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         if args[0] in registry.BUILT_IN:
             study = typer.Typer(add_completion=False, rich_markup_mode=None)
-            study.command(args[0])(shell_command(getattr(hf_synlm, args[0])))
+            study.command(args[0], cls=_Command)(shell_command(getattr(hf_synlm, args[0])))
             self.add_command(typer.main.get_command(study))
         return super().resolve_command(ctx, args)
 
@@ -53,7 +77,7 @@ _COMMANDS = {
 for name in registry.BUILT_IN:
     app.command(name, help=registry.docstring(name))(lambda: None)
 for name, function in _COMMANDS.items():
-    app.command(name)(function)
+    app.command(name, cls=_Command)(function)
 
 
 # Its flags are the Trainer's too, so it has a parser of its own.
@@ -78,6 +102,10 @@ def train(context: typer.Context) -> None:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    """Run the `synlm` command with these `arguments`, or else with those of the process."""
+    # The helper processes of a pool would import a file such as joblib.py from the working
+    # folder, which may be somebody else's run folder.
+    os.environ.setdefault("PYTHONSAFEPATH", "1")
     for stream in (sys.stdout, sys.stderr):
         if isinstance(
             stream, io.TextIOWrapper
