@@ -196,7 +196,7 @@ def test_nltk_text_as_people_write_it(write, text, bits, said):
         ("g.pcfg", "S -> 'a' [1]\nS -> 'b'", "line 2: some rules for S have a probability"),
         ("g.pcfg", "S -> A\nA -> 'a' 0.5 | 'b' 0.5", "line 2: .* square brackets"),
         ("g.pcfg", "S -> A\nA -> dog", "line 2: no rule rewrites dog"),
-        ("g.pcfg", "S -> NP[NUM=sg]", "line 1: not a rule"),
+        ("g.pcfg", "S -> NP[high]", "line 1: not a rule"),
         ("g.yaml", YAML.format("S -> NP | VP"), "line 4: .* not one rule"),
         ("g.yaml", YAML.format("S -> NP VP @X"), "line 4: .* not declared"),
         ("g.yaml", "pseudowords: {n: {stems: 1.000, forms: {N: s}}}", "write 1 or 1000"),
@@ -276,3 +276,27 @@ def test_a_users_file_wins_over_a_built_in_name_but_not_over_the_default(
     assert sample_trees(load_grammar("marked:R"), 1).texts() == ["b a"]
     assert load_grammar("wordorder").words == ("a",)
     assert len(load_grammar().words) > 1_000
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "line"),
+    [
+        ("g.fcfg", "% start S\n# feat0\nS -> NP[NUM=?n] VP[NUM=?n]\nNP[NUM=sg] -> 'it'", 3),
+        ("g.fcfg", "S -> V\nV[+AUX] -> 'do'", 2),
+        ("g.cfg", "S -> VP\nVP[SUBCAT=intrans, TENSE=past] -> 'ran'", 2),
+        ("g.pcfg", "S/?x -> NP VP/?x [1.0]", 1),
+        ("g.yaml", "rules:\n  - ROOT -> S\n  - S -> NP[num=?n] VP[num=?n]", 3),
+        ("g.yaml", "rules:\n  - ROOT -> NP [num=?n, per=3] [0.5]", 2),
+    ],
+)
+def test_a_feature_grammar_is_refused_with_what_to_use_instead(name, text, line, synlm, write):
+    message = synlm.refuses("grammar", write(name, text))
+    assert f"line {line}: " in message
+    assert "has features, which are not supported. Use `variables`" in message
+
+
+def test_brackets_and_question_marks_that_are_no_features_still_load(write):
+    text = "S -> 'NP[num=?n]' Q [1.0]  # not VP[num=?n]\nQ -> '?'[0.5] | 'a/?b' [0.5]"
+    assert set(load_grammar(write("g.pcfg", text)).words) == {"NP[num=?n]", "?", "a/?b"}
+    named = "variables: {n: [s, p]}\nrules:\n  - ROOT -> N[num={n}] ?\n  - N[num={n}] -> it"
+    assert set(load_grammar(write("g.yaml", named)).words) == {"it", "?"}

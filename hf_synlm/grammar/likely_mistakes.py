@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Collection, Iterable, Sequence
+from typing import NoReturn
 
 from hf_synlm.grammar.pcfg import Rule
-from hf_synlm.io.errors import some
+from hf_synlm.io.errors import error_at, some
 from hf_synlm.io.notes import note_at
 
 _NUMBER = r"(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?"
@@ -24,6 +25,22 @@ _NOTHING = {
     '""',
 }
 _PUNCTUATION = "()[]{}<>,.;:?*+"
+# As in NP[NUM=sg] or S[-INV]. A weight that is written [p=0.5] is no feature.
+FEATURES = re.compile(
+    r"(?<!\S)[^\s\[]+\[\s*(?![pw]=\d)(?:[+-][^\W\d]|[^\s\[\]=]+\s*=|\?\w)[^\]]*\]?"
+)
+# As in NP[num=?n] or VP/?x. Without a variable, such a symbol can be an ordinary name.
+FEATURE_VARIABLE = re.compile(r"(?<!\S)[^\s\[]+ ?\[(?:[^\]]*[=,\s])?\?\w[^\]]*\]?|\b\w+/\?\w+")
+
+
+def refuse_features(source: str, line: int, symbol: str) -> NoReturn:
+    """Refuse a `symbol` of a feature grammar, such as NLTK's .fcfg, on that `line` of `source`."""
+    raise error_at(
+        source,
+        line,
+        f"{symbol[:40]} has features, which are not supported. Use `variables` in a YAML grammar: "
+        "with `variables: {n: [sg, pl]}`, `S -> NP_{n} VP_{n}` gives one rule for each value",
+    )
 
 
 class MistakeLog:
@@ -112,6 +129,8 @@ def notation_like(text: str, *, alone: bool) -> str | None:
     """The piece of grammar notation that a word resembles, if any. `alone` says that it is a whole right side."""
     if re.search(rf"\[{_NUMBER}\]", text) or (not alone and _WEIGHT.fullmatch(text)):
         return "a weight or a switch number" if text.isdigit() else "a weight"
+    if FEATURES.match(text):
+        return "a symbol with features, which are not supported (see `variables` in YAML grammars)"
     if re.search(r"@\w", text):
         return "a switch"
     if alone and len(text) == 1:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from hf_synlm.grammar.likely_mistakes import MistakeLog
+from hf_synlm.grammar.likely_mistakes import FEATURE_VARIABLE, FEATURES, MistakeLog, refuse_features
 from hf_synlm.grammar.pcfg import Grammar, Rule, Word
 from hf_synlm.io.errors import error_at
 
@@ -23,6 +23,7 @@ _PROBABILITY = r"\[\s*(?P<probability>(?:\d+[.,]?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*
 _TOKEN = re.compile(
     rf"""{_PROBABILITY}|(?P<words>"[^"]*"|'[^']*')|(?P<bar>\|)|(?P<label>[^\s'"|\[\]#]+)"""
 )
+_WORDS_OR_COMMENT = re.compile(r""""[^"]*"|'[^']*'|#.*""")
 _UNSPACED = re.compile(r"[^\s\[]+")
 _UNWEIGHTED = -1.0
 
@@ -31,6 +32,7 @@ def parse_nltk(text: str, source: str) -> Grammar:
     mistakes, start = MistakeLog(source), None
     written: list[tuple[int, str, str]] = []
     for number, line in _lines(text):
+        _require_no_features(line, source, number)
         if declared := _START.fullmatch(line):
             if start:
                 mistakes.add(number, f"the start symbol {start}", "is replaced by a second one")
@@ -51,6 +53,13 @@ def parse_nltk(text: str, source: str) -> Grammar:
     )
     mistakes.report()
     return grammar
+
+
+def _require_no_features(line: str, source: str, number: int) -> None:
+    symbols = _WORDS_OR_COMMENT.sub(" ", line)
+    found = FEATURES.search(symbols) or FEATURE_VARIABLE.search(symbols)
+    if found:
+        refuse_features(source, number, found[0])
 
 
 def _lines(text: str) -> Iterator[tuple[int, str]]:

@@ -12,7 +12,13 @@ from typing import Annotated, Any, NamedTuple
 import yaml
 from pydantic import Field
 
-from hf_synlm.grammar.likely_mistakes import BareWords, MistakeLog, notation_like
+from hf_synlm.grammar.likely_mistakes import (
+    FEATURE_VARIABLE,
+    BareWords,
+    MistakeLog,
+    notation_like,
+    refuse_features,
+)
 from hf_synlm.grammar.pcfg import Agreement, Grammar, Rule, Word
 from hf_synlm.grammar.pseudowords import (
     Endings,
@@ -297,6 +303,9 @@ def _instances(template: str, document: _Document) -> Iterator[str]:
 
 
 def _split_rule(text: str, source: str, line: int, mistakes: MistakeLog) -> _RuleText:
+    with_variable = FEATURE_VARIABLE.search(text)
+    if with_variable:
+        refuse_features(source, line, with_variable[0])
     parts = text.split()
     if len(parts) < 2 or parts[1] not in ("->", "→") or "|" in parts:
         raise error_at(

@@ -21,7 +21,7 @@ from hf_synlm.trees.conllu import is_conllu
 from hf_synlm.trees.relations import read_relations
 from hf_synlm.trees.treebank import parse_trees
 
-_GRAMMAR_FILE = re.compile(r"\.(gr|pcfg|cfg|ya?ml)(:[\w-]+)?$", re.IGNORECASE)
+_GRAMMAR_FILE = re.compile(r"\.(gr|pcfg|f?cfg|ya?ml)(:[\w-]+)?$", re.IGNORECASE)
 
 
 class SourceOptions(TypedDict, total=False):
