@@ -256,6 +256,13 @@ def test_a_table_of_languages_gives_the_clean_tables_votes(write, old, new, said
     assert [said in note for note in notes] == ([True] if said else [])
 
 
+def test_a_language_that_may_stand_twice_under_an_unknown_header_is_asked_about(write):
+    unnamed = LANGUAGES.replace("Name,", "Sprache,")
+    assert votes_and_notes(write("l.csv", unnamed)) == votes_and_notes(write("l.csv", LANGUAGES))
+    with pytest.raises(InputError, match=r"line 9: Irish appears twice.*call it `name`"):
+        votes_and_notes(write("l.csv", unnamed + "Irish,Indo-European,3\n"))
+
+
 def test_cells_that_are_not_codes_are_counted(write):
     votes, [said] = votes_and_notes(write("l.csv", LANGUAGES.replace("2 SVO", "SVO")), "language")
     assert votes == [3, 0, 1]

@@ -203,3 +203,20 @@ def test_a_long_corpus_has_the_sequences_of_its_short_parts():
         return [ids.tolist() for ids in trees.sentences.expanded(table).ended_by(9)]
 
     assert spelt(forest) == [ids for part in forest.batches(100) for ids in spelt(part)]
+
+
+TAGGED, UNTAGGED = "(S (NP (N owls)) (VP (V hoot)))\n", "(S (NP the owl) (VP hoots))\n"
+
+
+@pytest.mark.parametrize(("tagged", "untagged"), [(1, 1), (3, 2), (99, 1)])
+def test_trees_that_are_partly_tagged_need_the_flag(tagged, untagged, synlm, write):
+    flags = ["sample", "--treebank", write("t.trees", TAGGED * tagged + UNTAGGED * untagged)]
+    flags += ["--as", "td", "-n", 1]
+    assert f"but tree {tagged + 1} does not. Give --tags" in synlm.refuses(*flags)
+    assert ["NT(N)" in synlm(*flags, flag) for flag in ("--tags", "--no-tags")] == [False, True]
+
+
+def test_trees_below_a_very_long_header_are_not_read_as_prose(synlm, write, tmp_path):
+    trees = write("t.txt", "All rights reserved\n" * 250 + TAGGED)
+    flags = ["--train_file", trees, "--model_type", "2gram", "--do_train", "--output_dir", tmp_path]
+    assert "line 251: the first tree stands below" in synlm.refuses("train", *flags)

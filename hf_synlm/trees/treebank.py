@@ -76,6 +76,8 @@ def trees_if_any(lines: Sequence[str], source: object) -> Forest | None:
         raise error_at(
             source, certain + 1, "something stands in front of the tree on this line; take it out"
         )
+    if first is None:
+        _require_no_trees_further_down(lines, source)
     if first is None or (certain is None and _SENTENCE_IN_BRACKETS.fullmatch(top[first])):
         return None
     is_nested = bool(annotations.NESTED.search(" ".join(top[first:])))
@@ -100,6 +102,17 @@ def trees_if_any(lines: Sequence[str], source: object) -> Forest | None:
             source, first + 1, f"this was read as a tree, so {root!r} is its label and not a word"
         )
     return trees
+
+
+def _require_no_trees_further_down(lines: Sequence[str], source: object) -> None:
+    """Refuse a treebank whose header is so long that the file would be read as prose."""
+    last = next((line for line in reversed(lines) if line.strip()), "")
+    if not last.rstrip().endswith(")"):
+        return
+    for number, line in enumerate(lines, 1):
+        if number > _LINES_ABOVE_TREES and _TAGGED_WORD_IN_PHRASE.search(line):
+            cause = f"the first tree stands below more than {_LINES_ABOVE_TREES} lines of text"
+            raise error_at(source, number, f"{cause}; take out that text, or else the trees")
 
 
 def parse_trees(lines: Iterable[str], source: object) -> Forest:
@@ -244,11 +257,31 @@ def parse_trees(lines: Iterable[str], source: object) -> Forest:
 
 
 def looks_tagged(forest: Forest, phrase_labels: Collection[str] = ()) -> bool:
-    """Whether the trees still need simplifying, which would take (VP sleeps) for a tag if done twice.
+    """Return whether trees have part-of-speech tags, for a user who has not said so.
 
-    They do when most have every word alone under its parent, and some label is not among the `phrase_labels`
-    that a model knows.
+    In a tagged tree every word is alone under its parent. Dropping tags that are not there would
+    take the phrase of (VP sleeps) away.
+
+    Args:
+        forest: The trees.
+        phrase_labels: The labels that the model knows, if there is a model.
+
+    Raises:
+        InputError: Most trees look tagged but some do not, and the model's labels do not decide.
     """
     nodes = Sequences(forest.symbols, forest.offsets)
-    all_tagged = nodes.totals((forest.sizes == 2).astype(float)) == forest.sentences.lengths
-    return bool(all_tagged.mean() >= 0.5) and not set(forest.labels).issubset(phrase_labels)
+    words_alone = nodes.totals((forest.sizes == 2).astype(float))
+    is_tagged = words_alone == forest.sentences.lengths
+    if set(forest.labels).issubset(phrase_labels) or 2 * is_tagged.sum() < len(forest):
+        return False
+    if is_tagged.all():
+        return True
+    simplified = forest.simplified()
+    used = {simplified.labels[symbol] for symbol in np.unique(simplified.symbols) if symbol >= 0}
+    if used.issubset({ROOT, *phrase_labels}):
+        return True
+    raise InputError(
+        f"{is_tagged.sum():,} of the {len(forest):,} trees have a tag over every word, but tree "
+        f"{is_tagged.argmin() + 1} does not. Give --tags if the lowest labels are part-of-speech "
+        "tags to drop, or --no-tags if they are phrases"
+    )

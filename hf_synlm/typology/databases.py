@@ -20,6 +20,7 @@ _FAMILY_COLUMNS = ("family", "family_name", "language_family", "family_id")
 _GENUS_COLUMNS = ("genus", "genus_name")
 _ID_COLUMNS = ("wals_code", "id", "language_id")
 _NAME_COLUMNS = ("name", "language", "language_name")
+_DISTINCT_NAMES = 0.8  # a column with a higher share of different cells may hold names
 _NO_GROUP = ("isolate", "isolated", "language isolate", "unclassified")
 _MOST_READINGS = 10_000
 # WALS exports write `1 SV`, people `1: SV` or `(1) SV`, and a spreadsheet may write 1 as `1.0` or `1.00E+00`.
@@ -211,14 +212,7 @@ def _first_rows_of_languages(
     coded = {name for feature in features for name in feature_columns(table.columns, feature)}
     named = _first(table, _NAME_COLUMNS)
     if not named and not identifier:
-        others = (
-            name
-            for name in table.columns
-            if name not in {*coded, *_FAMILY_COLUMNS, *_GENUS_COLUMNS}
-        )
-        named = next(
-            (name for name in others if len(set(table.columns[name])) > 0.8 * len(table)), ""
-        )
+        _require_no_repeated_names(table, {*coded, *_FAMILY_COLUMNS, *_GENUS_COLUMNS})
     names, identifiers = table.texts(named), table.texts(identifier)
     firsts, merged, namesakes = list(range(len(names))), [], []
     first_rows: dict[str, int] = {}
@@ -238,6 +232,25 @@ def _first_rows_of_languages(
         if rows:
             table.note(rows, f"the language {names[rows[0]]} appears twice; {fate}")
     return firsts
+
+
+def _require_no_repeated_names(table: Table, other_columns: Set[str]) -> None:
+    """Refuse a table without names or IDs in which some column seems to list a language twice."""
+    for column in table.columns:
+        cells = [folded(cell) for cell in table.texts(column)]
+        if column in other_columns or len(set(cells)) <= _DISTINCT_NAMES * len(table):
+            continue
+        seen = set()
+        for row, cell in enumerate(cells):
+            if cell in seen and not is_missing(cell):
+                cause = f"{table.texts(column)[row]} appears twice in the column {column}"
+                cure = (
+                    "If that column names the languages, call it `name`, and a language's rows "
+                    "share one vote. If each row is another language, add a column `id`"
+                )
+                raise table.error(row, f"{cause}. {cure}")
+            seen.add(cell)
+        return
 
 
 def _groups(table: Table, weighting: str) -> list[Groups]:
