@@ -18,11 +18,13 @@ from conftest import ROOT
 import hf_synlm
 from hf_synlm import InputError, InputWarning, load_run, run_study
 from hf_synlm.models.ngram.architecture import Ngram
+from hf_synlm.studies.comparison import plugins
 from hf_synlm.studies.folder import RunFolder
 
 # One order has no scores, and so no figures to draw.
 ONE = {"grammar": "sixorders", "sentences": 30, "folds": 0, "orders": "SOV", "jobs": 1}
 FLAGS = [word for name, value in ONE.items() for word in (f"--{name}", value)]
+ANY_ORDERS = ["--grammar", "sixorders", "--sentences", 30, "--folds", 0, "--orders"]
 TINY_SRN = {"srn": {"hidden_size": 5, "embedding_size": 5}}
 CONSTANT = "import hf_synlm\nhf_synlm.register_model('mine', lambda train: lambda words: {} * len(words))\n"
 pytestmark = pytest.mark.filterwarnings("ignore::hf_synlm.InputWarning")
@@ -155,12 +157,14 @@ def test_a_correction_flags_and_then_renews_only_its_models_results(tmp_path, mo
     assert (tmp_path / "superseded.jsonl").read_text().count('"version": "1"') == 2
 
 
-def test_an_edited_plugin_is_computed_again_and_a_comment_changes_nothing(write, tmp_path):
+def test_an_edited_plugin_is_computed_again_and_an_unchanged_one_is_not(write, tmp_path):
     out, plugin = tmp_path / "run", write("mine.py", CONSTANT.format(8))
     run_study("wordorder", out, models="mine", plugins=plugin, **(ONE | {"orders": "SOV,OSV"}))
-    write("mine.py", CONSTANT.format(8) + "# a comment\n")
     run_study("wordorder", out, models="mine", plugins=plugin, **ONE)
     assert perplexities(out) == pytest.approx({("mine", "SOV"): 256, ("mine", "OSV"): 256})
+    write("mine.py", CONSTANT.format(8) + "# a comment\n")
+    run_study("wordorder", out, models="mine", plugins=plugin, **ONE)
+    assert perplexities(out) == pytest.approx({("mine", "SOV"): 256})
     write("mine.py", CONSTANT.format(9))
     run_study("wordorder", out, models="mine", plugins=plugin, **ONE)
     assert perplexities(out) == pytest.approx({("mine", "SOV"): 512})
@@ -176,7 +180,7 @@ def test_frequencies_are_kept_and_every_file_is_renewed(synlm, write, tmp_path):
         "mine.csv",
         "order,frequency\n" + "".join(f"{order},{place}\n" for place, order in enumerate(orders)),
     )
-    flags = ["wordorder", "--out", out, *FLAGS, "--orders", ",".join(orders)]
+    flags = ["wordorder", "--out", out, *ANY_ORDERS, ",".join(orders), "--jobs", 1]
     synlm(*flags, "--models", "2gram", "--frequencies", table)
     synlm("report", out)
     figure = (out / "figures/heat_map.pdf").read_bytes()
@@ -332,7 +336,7 @@ def test_a_killed_worker_gives_one_message(synlm, write, tmp_path):
         "fatal.py",
         "import os, hf_synlm\nhf_synlm.register_model('fatal', lambda train: os.kill(os.getpid(), 9))",
     )
-    flags = [*FLAGS, "--orders", "SOV,OSV", "--jobs", 2, "--plugins", plugin, "--models", "fatal"]
+    flags = [*ANY_ORDERS, "SOV,OSV", "--jobs", 2, "--plugins", plugin, "--models", "fatal"]
     result = synlm.run("wordorder", "--out", tmp_path / "run", *flags)
     assert result.status == 1
     assert result.err.splitlines()[-1].startswith("synlm: a worker process was killed")
@@ -393,16 +397,46 @@ def test_a_plugin_that_returns_log_probabilities_is_refused(write, tmp_path):
         )
 
 
-def test_a_plugin_is_computed_again_when_a_module_that_it_imports_changes(
-    write, tmp_path, monkeypatch
+@pytest.fixture
+def costs(monkeypatch):
+    """A dictionary that a model reads. What the test registers is forgotten afterwards."""
+    monkeypatch.setattr(plugins, "_OF_THIS_PROGRAM", {})
+    return {"bits": 8}
+
+
+@pytest.mark.parametrize("registers_again", [False, True])
+def test_a_model_of_the_running_program_without_a_version_is_computed_again(
+    costs, registers_again, tmp_path
 ):
+    def fit(train):
+        return lambda words: costs["bits"] * len(words)
+
+    hf_synlm.register_model("mine", fit)
+    run_study("wordorder", tmp_path, models="mine", **ONE)
+    costs["bits"] = 9
+    if registers_again:
+        hf_synlm.register_model("mine", fit)
+    with pytest.warns(InputWarning, match="mine was registered without a version"):
+        run_study("wordorder", tmp_path, models="mine", **ONE)
+    assert perplexities(tmp_path) == pytest.approx({("mine", "SOV"): 512})
+
+
+def test_a_model_with_a_version_is_computed_again_only_when_that_changes(costs, tmp_path):
+    for bits, version, expected in ((8, "a", 256), (9, "a", 256), (9, "b", 512)):
+        costs["bits"] = bits
+        hf_synlm.register_model("mine", lambda _: lambda words: costs["bits"] * len(words), version)
+        run_study("wordorder", tmp_path, models="mine", **ONE)
+        assert perplexities(tmp_path) == pytest.approx({("mine", "SOV"): expected})
+
+
+def test_a_plugin_module_counts_as_changed_when_its_file_does(costs, write, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
-    plugin = write("mine.py", "import my_costs\n" + CONSTANT.format("my_costs.BITS"))
-    write("my_costs.py", "from my_deeper_costs import BITS\n")
-    for bits in (8, 9):
-        write("my_deeper_costs.py", f"BITS = {bits}\n")
-        run_study("wordorder", tmp_path / "run", models="mine", plugins=plugin, **ONE)
+    for bits, is_renewed in ((8, False), (8, False), (10, True)):
+        write("my_module.py", CONSTANT.format(bits))
+        monkeypatch.delitem(sys.modules, "my_module", raising=False)  # as in a new process
+        run_study("wordorder", tmp_path / "run", models="mine", plugins="my_module", **ONE)
         assert perplexities(tmp_path / "run") == pytest.approx({("mine", "SOV"): 2**bits})
+        assert (tmp_path / "run/superseded.jsonl").exists() == is_renewed
 
 
 def test_a_folders_plugin_runs_only_if_the_command_names_it(synlm, write, tmp_path):

@@ -31,6 +31,7 @@ _STYLE: Any = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "text.parse_math": False,  # a $ in a model's name stays a $
+    "text.usetex": False,  # a matplotlibrc in the working folder must not hand our texts to LaTeX
     "svg.hashsalt": "hf_synlm",
     "svg.fonttype": "none",
     "axes.titley": 1.0,  # finding a title's place measures every tick

@@ -62,9 +62,10 @@ def worker_pool(workers: int, **options: Any) -> Any:
     """A pool of processes that, unlike multiprocessing's, do not run the user's script again."""
     from joblib.externals.loky import ProcessPoolExecutor
 
-    return ProcessPoolExecutor(
-        workers, env={name: os.environ.get(name, "1") for name in _ONE_THREAD}, **options
-    )
+    environment = {name: os.environ.get(name, "1") for name in _ONE_THREAD}
+    # Without this, a worker starts by importing its libraries from the working folder.
+    environment["PYTHONSAFEPATH"] = "1"
+    return ProcessPoolExecutor(workers, env=environment, **options)
 
 
 def run_locally(

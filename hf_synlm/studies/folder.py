@@ -23,6 +23,10 @@ from hf_synlm.studies.stored_files import StoredFiles
 from hf_synlm.studies.upgrade import unlisted_files, upgrade
 
 RUN_FORMAT = 4
+# The version of a user's model has this mark, and then a digest of its plugin and its config.
+USER_MARK = "+"
+# This starts the version of a user's model that has none. A random number follows it.
+NO_VERSION = f"none{USER_MARK}"
 # A model's name, and then what its study needs to tell its results apart.
 Key = tuple[Any, ...]
 _REQUIRED = ("study", "commands", "settings", "model_settings", "config")
@@ -111,6 +115,10 @@ class RunFolder:
         return dict(
             by_preference
         )  # a model's last pair wins: its latest version, or else its commonest
+
+    def is_user_model(self, model: str) -> bool:
+        """Return whether the results of `model` come from a user's own code."""
+        return USER_MARK in self.versions()[model]
 
     def stored_settings(self) -> dict[str, Fields]:
         """The settings of each model that has results."""

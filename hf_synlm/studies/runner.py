@@ -17,7 +17,7 @@ from hf_synlm.io.notes import note, note_at
 from hf_synlm.io.progress import progress
 from hf_synlm.io.writing import Changes, copy_beside
 from hf_synlm.studies.executors import run_locally, run_on_cluster
-from hf_synlm.studies.folder import Entry, Key, RunFolder
+from hf_synlm.studies.folder import NO_VERSION, Entry, Key, RunFolder
 from hf_synlm.studies.outputs import write_outputs
 from hf_synlm.studies.settings import given_values
 from hf_synlm.studies.study import Job, Outcome, Results, Study, counted
@@ -182,11 +182,10 @@ class Runner:
             if entry.version != versions.get(key[0], entry.version)
         }
         for model in sorted(older):
-            note_at(
-                folder.path,
-                None,
-                f"the code of {model} has changed, so its results are computed again",
-            )
+            cause = f"the code of {model} has changed"
+            if versions[model].startswith(NO_VERSION):
+                cause = f"{model} was registered without a version"
+            note_at(folder.path, None, f"{cause}, so its results are computed again")
         if any(entry.corpus != study.corpus_version for entry in folder.entries.values()):
             note_at(
                 folder.path,

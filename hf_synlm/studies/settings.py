@@ -14,12 +14,14 @@ from typing import Annotated, Any, ClassVar, Self, TypeVar
 from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr
 
 from hf_synlm.flags import Option
-from hf_synlm.io.documents import Schema, field_name, read_yaml, validated
+from hf_synlm.io.documents import Schema, field_name, read_yaml, refuse_code_in_file, validated
 from hf_synlm.io.errors import InputError, error_at, some
 from hf_synlm.io.files import shipped_config, shipped_configs
 
 # These say where a run happens, never what it finds, so run.json leaves them out.
 _PLACEMENT = {"jobs", "scheduler"}
+# A config file may be somebody else's. A plugin is code, and a scheduler sends back pickles.
+_RUNNING_CODE = ("plugins", "scheduler")
 Fields = dict[str, Any]
 
 
@@ -161,6 +163,7 @@ def given_values(
             )
         written = read_yaml(path)
         validated(schema, written, path)
+        _require_no_code(path, written, flags)
         values = {
             field_name(key): schema.beside(path.parent, field_name(key), value)
             for key, value in written.items()
@@ -181,3 +184,14 @@ def given_values(
         for name, value in values.items()
         if value is not None or name not in fields or fields[name].default is None
     }
+
+
+def _require_no_code(path: Path, written: Mapping[str, Any], flags: Mapping[str, Any]) -> None:
+    """Refuse a config file's plugins or scheduler, unless the command's own take their place."""
+    on_command = {field_name(name) for name in flags}
+    for key, value in written.items():
+        name = field_name(key)
+        if name in _RUNNING_CODE and value and name not in on_command:
+            items = listed(value)
+            places = [str(path.parent / item) if item.endswith(".py") else item for item in items]
+            refuse_code_in_file(path, name, shlex.join([f"--{name}", ",".join(places)]))

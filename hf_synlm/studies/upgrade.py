@@ -164,6 +164,7 @@ def _from_format_3(description: Json, lines: list[Json]) -> None:
     _record_shared_folds(description)
     _flag_seen_pairs(description, lines)
     _flag_uncrossed_shares(description)
+    _leave_commits_unknown(description)
 
 
 def _mark_earlier_commands(description: Json) -> None:
@@ -208,6 +209,13 @@ def _flag_uncrossed_shares(description: Json) -> None:
     """`as_attested` was counted against the text with its crossing arcs undone."""
     if description["study"] == "languages":
         description.setdefault("faults", []).append(_UNCROSSED)
+
+
+def _leave_commits_unknown(description: Json) -> None:
+    """Few-shot rows did not record their model's commit, and must not claim today's."""
+    for settings in description["model_settings"].values():
+        if "shots" in settings:
+            settings.setdefault("commit", None)
 
 
 def unlisted_files(folder: Path, description: Json) -> dict[str, list[str] | None]:

@@ -14,7 +14,7 @@ from hf_synlm.models.recipe import Recipe
 from hf_synlm.models.registry import JOINT, MARGINAL, Design, Registry
 from hf_synlm.studies.comparison.plugins import Plugin, registered_here
 from hf_synlm.studies.comparison.settings import ComparisonSettings
-from hf_synlm.studies.folder import ModelRequest, RunFolder, merged
+from hf_synlm.studies.folder import USER_MARK, ModelRequest, RunFolder, merged
 
 
 class ModelSet:
@@ -25,7 +25,8 @@ class ModelSet:
 
     def __init__(self, config: ComparisonSettings, folder: RunFolder) -> None:
         self.plugins = [Plugin.named(name) for name in config.plugins or ()]
-        self._from_plugins = self._load_plugins()
+        self._load_plugins()
+        self._of_user = registered_here() | self._from_plugins
         self._require_plugins(config, folder)
         designs = {
             design.name: design
@@ -44,28 +45,26 @@ class ModelSet:
         for model in self.models.values():
             model.check()
 
-    def _load_plugins(self) -> dict[str, Architecture]:
-        return {name: found for plugin in self.plugins for name, found in plugin.load().items()}
+    def _load_plugins(self) -> None:
+        self._from_plugins: dict[str, Architecture] = {}
+        self._from_files: dict[str, Architecture] = {}
+        for plugin in self.plugins:
+            models = plugin.load()
+            self._from_plugins |= models
+            if plugin.source is not None:
+                self._from_files |= models
 
     def _registry(self, configured: Mapping[str, Fields]) -> Registry:
-        return Registry(tuple((registered_here() | self._from_plugins).values()), configured)
+        return Registry(tuple(self._of_user.values()), configured)
 
     def _require_plugins(self, config: ComparisonSettings, folder: RunFolder) -> None:
-        """A folder may be somebody else's, so the code that it names runs only if the command names it too."""
-        named, defined = (
-            {typed.casefold() for typed in config.models},
-            registered_here() | self._from_plugins,
-        )
+        """A folder may be somebody else's, so its plugins run only if the command names them."""
+        named = {typed.casefold() for typed in config.models}
         for name, plugins in folder.description.get("plugins", {}).items():
-            if (
-                plugins
-                and name.casefold() in named
-                and not Registry(tuple(defined.values())).find(name)
-            ):
+            if plugins and name.casefold() in named and not self._registry({}).find(name):
                 flag = shlex.join(["--plugins", ",".join(plugins)])
-                raise error_at(
-                    folder.path, None, f"{name} is from a plugin; if you trust its code, add {flag}"
-                )
+                cause = f"{name} is from a plugin; if you trust its code, add {flag}"
+                raise error_at(folder.path, None, cause)
 
     def _design(self, typed: str, config: ComparisonSettings, folder: RunFolder) -> Design:
         """The model that a name stands for. Its config is the folder's, with the command's changes."""
@@ -93,35 +92,26 @@ class ModelSet:
         }
 
     def __getstate__(self) -> dict[str, Any]:
-        names = {architecture: name for name, architecture in self._from_plugins.items()}
-        models = {
-            name: replace(
-                model,
-                design=replace(model.design, architecture=names[model.design.architecture]),  # type: ignore[arg-type]
-            )
-            if model.design.architecture in names and self._is_from_a_file(model)
-            else model
-            for name, model in self.models.items()
-        }
+        """A plugin file's architecture travels as its name, since the worker runs the file too."""
+        name_of = {architecture: name for name, architecture in self._from_files.items()}
+        models = dict(self.models)
+        for name, model in self.models.items():
+            if model.design.architecture in name_of:
+                models[name] = _with_architecture(model, name_of[model.design.architecture])
         return {"plugins": self.plugins, "models": models}
-
-    def _is_from_a_file(self, model: Learner) -> bool:
-        return model.design.architecture not in registered_here().values()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.plugins = state["plugins"]
-        self._from_plugins = self._load_plugins()
-        self.models = {
-            name: replace(
-                model,
-                design=replace(
-                    model.design, architecture=self._from_plugins[model.design.architecture]
-                ),
-            )
-            if isinstance(model.design.architecture, str)
-            else model
-            for name, model in state["models"].items()
-        }
+        self._load_plugins()
+        self.models = dict(state["models"])
+        for name, model in state["models"].items():
+            if isinstance(model.design.architecture, str):
+                architecture = self._from_files[model.design.architecture]
+                self.models[name] = _with_architecture(model, architecture)
+
+
+def _with_architecture(model: Learner, architecture: Any) -> Learner:
+    return replace(model, design=replace(model.design, architecture=architecture))
 
 
 def _has_changed(design: Design, folder: RunFolder, trained_as: str) -> bool:
@@ -131,7 +121,8 @@ def _has_changed(design: Design, folder: RunFolder, trained_as: str) -> bool:
         for name, version in folder.versions().items()
         if name.lower().removesuffix(MARGINAL) == trained_as
     }
-    return "+" in design.architecture.version and design.architecture.version not in versions
+    version = design.architecture.version
+    return USER_MARK in version and version not in versions
 
 
 def _request(design: Design, config: ComparisonSettings, folder: RunFolder) -> ModelRequest:

@@ -1,129 +1,184 @@
-"""Users' own models: registered in a notebook or a script, or by a plugin that a study names."""
+"""Users' own models: registered in a notebook or a script, or by a plugin that a command names.
+
+This is the only file that runs a user's code, and it runs only what the command itself names.
+"""
 
 import hashlib
 import importlib
 import linecache
 import re
+import secrets
 import sys
 import types
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from contextvars import ContextVar
 from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from hf_synlm.io.errors import InputError, error_at
 from hf_synlm.io.files import read_text
 from hf_synlm.models.architecture import Architecture
 from hf_synlm.models.registry import is_built_in
 from hf_synlm.models.user_models import Fit, Function, UserClass
-from hf_synlm.studies.comparison.user_code import helper_sources, source_of, with_helpers
+from hf_synlm.studies.folder import NO_VERSION, USER_MARK
 
-# What `register_model` has been told outside a plugin file. A study copies the entries that it names.
-_OF_THIS_PROCESS: dict[str, Architecture] = {}
-_Registration = tuple[Architecture, str, Any]  # with its version and config
-_loading: ContextVar[dict[str, _Registration] | None] = ContextVar("loading", default=None)
-# The source of each module that a plugin file has imported, as it was then.
-_HELPERS: dict[str, str] = {}
+_DIGEST_LETTERS = 12
+
+
+class _Registration(NamedTuple):
+    """One call of `register_model`. `source` is that of the plugin that made it, if one did."""
+
+    architecture: Architecture
+    version: str | None
+    config: Mapping[str, Any] | None
+    source: str | None = None
+
+    def versioned(self) -> Architecture:
+        """Return a copy of the architecture, with the version under which results are stored."""
+        architecture = copy(self.architecture)
+        if self.version is None and self.source is None:
+            # Nothing shows whether the model has changed, so no stored result can be trusted.
+            architecture.version = NO_VERSION + secrets.token_hex(_DIGEST_LETTERS // 2)
+        else:
+            digest = hashlib.sha256(f"{self.source}{self.config}".encode()).hexdigest()
+            architecture.version = f"{self.version or 1}{USER_MARK}{digest[:_DIGEST_LETTERS]}"
+        return architecture
+
+
+_Registrations = dict[str, _Registration]
+# What has been registered outside a plugin file, by the models' names in lower case.
+_OF_THIS_PROGRAM: _Registrations = {}
+# A module runs only at its first import, so what it registered then is kept.
+_OF_MODULES: dict[str, _Registrations] = {}
+_of_running_plugin: ContextVar[_Registrations | None] = ContextVar("plugin", default=None)
 
 
 def register_model(
-    name: str, fit: Fit | type, version: str = "1", *, config: Mapping[str, Any] | None = None
+    name: str,
+    fit: Fit | type,
+    version: str | None = None,
+    *,
+    config: Mapping[str, Any] | None = None,
 ) -> None:
-    """Add your own model to the studies, under `name`.
+    """Add your own model to the studies.
 
-    `fit` takes the training sentences, as lists of words, and returns a function from a sentence to its cost in
-    bits, end included. Or it is a `PreTrainedModel` class, which is then built with the fields of `config` and trained
-    like the LSTM. A run folder computes the model's results again when its source, that of a module of yours that it
-    imports, or `version` changes.
+    Args:
+        name: The model's name in `models`.
+        fit: A function that takes the training sentences, as lists of words, and returns a
+            function from a sentence to its cost in bits, end included. Or a `PreTrainedModel`
+            class, which is trained like the LSTM, and whose saved models `load_model` then opens.
+        version: Any text. A run folder keeps the model's results until this changes, or the
+            plugin file that calls this function does. A model that is registered in a script or
+            a notebook without a version is computed again by every study that names it.
+        config: The fields of the class's config.
 
-    >>> register_model("uniform", lambda train: lambda words: 10.0 * (len(words) + 1))
+    >>> register_model("uniform", lambda train: lambda words: 10.0 * (len(words) + 1), "1")
     >>> run_study("wordorder", "results", models="uniform,3gram")
     """
     if not re.fullmatch(r"[^\s,]+", name):
         raise InputError(f"a model's name cannot be empty or hold spaces or commas: {name!r}")
     if is_built_in(name):
         raise InputError(f"{name} is the name of a built-in model")
-    architecture: Architecture
+    registration = _Registration(_architecture_of(name, fit, config), version, config)
+    of_plugin = _of_running_plugin.get()
+    registered = _OF_THIS_PROGRAM if of_plugin is None else of_plugin
+    registered[name.casefold()] = registration
+
+
+def _architecture_of(name: str, fit: Any, config: Mapping[str, Any] | None) -> Architecture:
     if isinstance(fit, Architecture):
-        architecture = copy(fit)
-    elif isinstance(fit, type) and hasattr(fit, "config_class"):
-        architecture = UserClass(name, fit, dict(config or {}))
-    elif callable(fit) and config is None:
-        architecture = Function(name, fit)
-    else:
-        raise InputError(
-            f"{name} must be a function, or a PreTrainedModel class and perhaps its config"
-        )
-    if (
-        registered := _loading.get()
-    ) is not None:  # the file's own digest is known only once it has run
-        registered[name.casefold()] = architecture, version, config
-    else:
-        _OF_THIS_PROCESS[name.casefold()] = _versioned(
-            architecture, version, config, source_of(fit, set())
-        )
-
-
-def _versioned(architecture: Architecture, version: str, config: Any, source: str) -> Architecture:
-    architecture.version = (
-        f"{version}+{hashlib.sha256(f'{source}{config}'.encode()).hexdigest()[:12]}"
+        return fit
+    if isinstance(fit, type) and hasattr(fit, "config_class"):
+        return UserClass(name, fit, dict(config or {}))
+    if callable(fit) and config is None:
+        return Function(name, fit)
+    raise InputError(
+        f"{name} must be a function, or a PreTrainedModel class and perhaps its config"
     )
-    return architecture
 
 
 def registered_here() -> dict[str, Architecture]:
-    return dict(_OF_THIS_PROCESS)
+    """Return the models that the running program has registered, for the use of one command."""
+    return _versioned(_OF_THIS_PROGRAM)
 
 
 @dataclass(frozen=True)
 class Plugin:
-    """Code that registers models: a module's name, or a file's text, which can travel to workers."""
+    """Code that registers models or perturbations.
+
+    Attributes:
+        name: A Python file, or the name of a module.
+        source: The file's text, which can travel to workers. It is None for a module.
+    """
 
     name: str
     source: str | None
 
     @classmethod
     def named(cls, name: str) -> "Plugin":
+        """Read the plugin `name`, without running it."""
         return cls(name, read_text(name, composed=False) if name.endswith(".py") else None)
 
     def load(self) -> dict[str, Architecture]:
-        """A file's models are known to its study alone. A module's are known to the process, as any import's are."""
-        if self.source is None:
-            try:
-                importlib.import_module(self.name)
-            except ImportError as error:
-                raise InputError(f"cannot import the plugin {self.name}: {error}") from error
-            return registered_here()
+        """Run the plugin.
+
+        A file's models are known to its study alone. A module's are known to the whole program,
+        as those of any import are.
+
+        Returns:
+            Its models, by their names in lower case.
+        """
+        if self.source is not None:
+            return _versioned(self._run_file(self.source))
+        if self.name not in _OF_MODULES or self.name not in sys.modules:
+            _OF_MODULES[self.name] = self._import_module()
+            _OF_THIS_PROGRAM.update(_OF_MODULES[self.name])
+        return _versioned(_OF_MODULES[self.name])
+
+    def _import_module(self) -> _Registrations:
         try:
-            code = compile(self.source, self.name, "exec")
+            with _collecting() as registered:
+                module = importlib.import_module(self.name)
+        except ImportError as error:
+            raise InputError(f"cannot import the plugin {self.name}: {error}") from error
+        file = Path(getattr(module, "__file__", None) or "")
+        if not file.is_file():
+            return registered
+        return _with_source(registered, file.read_bytes().decode(errors="backslashreplace"))
+
+    def _run_file(self, source: str) -> _Registrations:
+        try:
+            code = compile(source, self.name, "exec")
         except SyntaxError as error:
             raise error_at(self.name, error.lineno, f"not valid Python ({error.msg})") from error
         module = types.ModuleType(f"hf_synlm_plugin_{Path(self.name).stem}")
-        module.__file__, sys.modules[module.__name__] = self.name, module
+        module.__file__ = self.name
+        sys.modules[module.__name__] = module
         # A worker may not have the file, whose lines tracebacks and transformers both look up.
-        linecache.cache[self.name] = (
-            len(self.source),
-            None,
-            self.source.splitlines(keepends=True),
-            self.name,
-        )
-        helpers = helper_sources(self.source)
-        if any(_HELPERS.get(name, source) != source for name, source in helpers.items()):
-            for name in helpers:  # or a notebook would go on running them as they were
-                sys.modules.pop(name, None)
-        registered: dict[str, _Registration] = {}
-        token = _loading.set(registered)
-        # Python's own cache would miss an edit that keeps a file's size, made within a second.
-        skipped_bytecode, sys.dont_write_bytecode = sys.dont_write_bytecode, True
-        try:
+        lines = source.splitlines(keepends=True)
+        linecache.cache[self.name] = (len(source), None, lines, self.name)
+        with _collecting() as registered:
             exec(code, vars(module))
-        finally:
-            sys.dont_write_bytecode = skipped_bytecode
-            _loading.reset(token)
-        _HELPERS.update(helper_sources(self.source))  # it may have added to the path
-        source = with_helpers(self.source)
-        return {
-            name: _versioned(*registration, source) for name, registration in registered.items()
-        }
+        return _with_source(registered, source)
+
+
+@contextmanager
+def _collecting() -> Iterator[_Registrations]:
+    """Give the registrations that are made in this context."""
+    registered: _Registrations = {}
+    token = _of_running_plugin.set(registered)
+    try:
+        yield registered
+    finally:
+        _of_running_plugin.reset(token)
+
+
+def _with_source(registered: _Registrations, source: str) -> _Registrations:
+    return {name: found._replace(source=source) for name, found in registered.items()}
+
+
+def _versioned(registered: _Registrations) -> dict[str, Architecture]:
+    return {name: found.versioned() for name, found in registered.items()}

@@ -12,7 +12,7 @@ from hf_synlm.io.documents import AnyCase, Schema
 from hf_synlm.models.configs import fields_named
 from hf_synlm.models.recipe import Precision, Recipe
 from hf_synlm.search.beam import Beam
-from hf_synlm.studies.settings import CommaList, File, Positive, Seed, StudySettings, listed
+from hf_synlm.studies.settings import CommaList, File, Positive, Seed, StudySettings
 
 NGRAM_MODELS = [
     f"{order}gram{actions}" for actions in ("", "-td", "-bu", "-lc") for order in (3, 4, 5)
@@ -135,8 +135,6 @@ class ComparisonSettings(StudySettings):
 
     @classmethod
     def beside(cls, folder: Path, name: str, value: Any) -> Any:
-        if name == "plugins" and value:
-            return [str(folder / item) if item.endswith(".py") else item for item in listed(value)]
         if name == "architectures":
             local = {key: folder / str(fields.get("config_name")) for key, fields in value.items()}
             return {

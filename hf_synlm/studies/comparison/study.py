@@ -106,9 +106,9 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
 
     @classmethod
     def installed_version(cls, folder: RunFolder, model: str) -> str | None:
-        design = (
-            None if "+" in folder.versions()[model] else Registry().find(model)
-        )  # + comes before a user's digest
+        if folder.is_user_model(model):
+            return None
+        design = Registry().find(model)
         return design.architecture.version if design else None
 
     def jobs(self, folder: RunFolder, is_done: Callable[[Key], bool]) -> Iterator[Job]:
