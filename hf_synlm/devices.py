@@ -7,11 +7,13 @@ import random
 import re
 import shutil
 import sys
+import sysconfig
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from functools import cache
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -22,6 +24,7 @@ from hf_synlm.io.notes import note
 # Initialisation and stock dropout use torch's global generator, which a Dask worker's threads would share.
 _ONE_AT_A_TIME = threading.RLock()
 PLAIN_PATH = "HF_SYNLM_PLAIN"
+_TRITONS_CAPABILITY = 7
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from malloc.h
 
 
@@ -119,7 +122,17 @@ def devices_named(name: str) -> list[str]:
         raise InputError(f"unknown device {name!r}: choose auto, cpu, cuda or cuda:N")
     import torch
 
-    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    # The count comes from NVML, which also sees a card that this torch or its driver cannot use.
+    count = torch.cuda.device_count()
+    if count and not torch.cuda.is_available():
+        cause = (
+            "this machine has a GPU, but torch cannot use it; check the driver and torch's build"
+        )
+        if name != "auto":
+            raise InputError(f"the device {name} is not available: {cause}")
+        note(f"{cause}. The CPU is used instead")
+        return ["cpu"]
+    gpus = [f"cuda:{index}" for index in range(count)]
     chosen = [gpu for gpu in gpus if name in ("auto", "cuda", gpu)]
     if not chosen and name != "auto":
         raise InputError(f"the device {name} is not available: torch sees {len(gpus)} GPUs")
@@ -142,9 +155,26 @@ def can_compile(device_type: str) -> bool:
     """Whether Triton can fuse kernels on this device, where many small ones would each cost a trip to memory."""
     if device_type != "cuda" or os.environ.get(PLAIN_PATH):
         return False
-    has_compiler = any(
-        shutil.which(name) for name in filter(None, [os.environ.get("CC"), "gcc", "clang"])
-    )
-    if missing := "Triton" if not find_spec("triton") else "" if has_compiler else "a C compiler":
+    missing = _missing_for_triton()
+    if missing:
         note(f"{missing} is missing, so the GPU takes the plain and slower path")
-    return not missing
+    return missing is None
+
+
+def _missing_for_triton() -> str | None:
+    """Return the first thing that Triton needs and this machine lacks."""
+    import torch
+
+    if not find_spec("triton"):
+        return "Triton"
+    compilers = filter(None, [os.environ.get("CC"), "gcc", "clang"])
+    if not any(shutil.which(name) for name in compilers):
+        return "a C compiler"
+    # Triton builds a small Python module. Debian's own scheme names a folder without headers.
+    scheme = sysconfig.get_default_scheme().replace("posix_local", "posix_prefix")
+    if not Path(sysconfig.get_path("include", scheme), "Python.h").is_file():
+        return "Python.h (often in the package python3-dev)"
+    cards = range(torch.cuda.device_count())
+    if any(torch.cuda.get_device_capability(card)[0] < _TRITONS_CAPABILITY for card in cards):
+        return f"compute capability {_TRITONS_CAPABILITY}"
+    return None

@@ -91,6 +91,7 @@ class _AnyGenerator(_Generator):
 def fake_card(capability=(9, 0), free_bytes=2**33):
     cuda = {
         "device_count": lambda: 1,
+        "is_available": lambda: True,
         "get_device_capability": lambda device=None: capability,
         "get_device_name": lambda device=None: "a pretended card",
         "mem_get_info": lambda device=None: (free_bytes, free_bytes),

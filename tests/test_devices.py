@@ -51,13 +51,31 @@ def test_bfloat16_is_only_for_cards_that_have_it(capability, precision, monkeypa
     )
 
 
-@pytest.mark.parametrize("missing", ["Triton", "a C compiler"])
-def test_without_triton_or_a_compiler_the_plain_path_is_taken_and_said_once(missing, monkeypatch):
+def test_a_card_that_torch_cannot_use_is_not_chosen(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    with pytest.warns(InputWarning, match="torch cannot use it.*The CPU is used instead"):
+        assert devices.devices_named("auto") == ["cpu"]
+    with pytest.raises(InputError, match="cuda:1 is not available: this machine has a GPU, but"):
+        devices.devices_named("cuda:1")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    assert devices.devices_named("auto") == ["cuda:0", "cuda:1"]
+
+
+@pytest.mark.parametrize("missing", ["Triton", "a C compiler", "Python.h", "compute capability 7"])
+def test_without_what_triton_needs_the_plain_path_is_taken_and_said_once(
+    missing, monkeypatch, tmp_path
+):
     monkeypatch.setattr(devices, "find_spec", lambda name: missing != "Triton")
-    monkeypatch.setattr(devices.shutil, "which", lambda name: missing == "Triton")
+    monkeypatch.setattr(devices.shutil, "which", lambda name: missing != "a C compiler")
+    monkeypatch.setattr(devices.sysconfig, "get_path", lambda name, scheme: tmp_path)
+    if missing != "Python.h":
+        (tmp_path / "Python.h").touch()
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", [(8, 0), (6, 1)].__getitem__)
     monkeypatch.delenv("CC", raising=False)
     devices.can_compile.cache_clear()
-    with pytest.warns(InputWarning, match=f"{missing} is missing") as heard:
+    with pytest.warns(InputWarning, match=f"{missing} .*is missing") as heard:
         assert not any(devices.can_compile(kind) for kind in ("cpu", "cuda", "cuda"))
     devices.can_compile.cache_clear()
     assert len(heard) == 1

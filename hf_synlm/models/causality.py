@@ -6,6 +6,7 @@ import torch
 
 from hf_synlm.devices import whole_float32
 from hf_synlm.io.errors import InputError
+from hf_synlm.models.configs import position_limit
 
 SEES_AHEAD = "it would see the word that it scores"
 _LENGTH, _CUTS = 12, (1, 4, 11)
@@ -21,7 +22,7 @@ def require_causal(name: str, model: Any) -> None:
         "synlm_"
     ):  # ours are tested, and some read only derivations
         return
-    positions = getattr(config, "max_position_embeddings", None) or 0
+    positions = position_limit(config) or 0
     length = positions if 0 < positions < _LENGTH else _LENGTH
     # The first ids are special, and a model may mask its padding by id.
     first_id = config.vocab_size // 5
@@ -40,6 +41,11 @@ def require_causal(name: str, model: Any) -> None:
             logits, *changed = model.eval()(
                 input_ids=rows, attention_mask=mask, use_cache=False
             ).logits
+            if len(logits) != length:
+                raise InputError(
+                    f"{name} gives {len(logits)} rows of logits for {length} tokens, as a "
+                    "prompt-tuned model does, so its scores cannot be matched with the tokens"
+                )
             finite = logits.nan_to_num(0, 0, 0)
             rounding = _ROUNDINGS * torch.finfo(model.dtype).eps * finite.abs().max()
             if any(

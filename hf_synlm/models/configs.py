@@ -18,6 +18,19 @@ _OF_STORAGE = {
     "auto_map",
     "synlm",
 }
+_IMPLEMENTATION = re.compile(r"_?(attn|experts)_implementation\w*")
+# Most configs have the first name, perhaps as an alias. MPT has the second, and Whisper the third.
+_POSITION_FIELDS = ("max_position_embeddings", "max_seq_len", "max_target_positions")
+# These number their positions from after the padding token's id.
+_POSITIONS_AFTER_PADDING = (
+    "camembert",
+    "data2vec-text",
+    "roberta",
+    "roberta-prelayernorm",
+    "xlm-roberta",
+    "xlm-roberta-xl",
+    "xmod",
+)
 
 
 def fields_named(name: str, **hub: Any) -> dict[str, Any]:
@@ -61,6 +74,7 @@ def make_config(architecture: Mapping[str, Any], **from_data: Any) -> Any:
             f"model_type {model_type!r} is not a causal language model that transformers knows"
         )
     config_class = CONFIG_MAPPING[model_type]
+    require_no_hub_kernels(config_class.__name__, fields)
     defaults = config_class()
     for name, value in fields.items():
         if isinstance(value, str) and re.fullmatch(r"\d+e-?\d+", value):
@@ -77,8 +91,36 @@ def make_config(architecture: Mapping[str, Any], **from_data: Any) -> Any:
         raise InputError(f"{config_class.__name__}: {' '.join(str(error).split())}") from error
 
 
+def require_no_hub_kernels(name: str, fields: Any) -> None:
+    """Refuse a config that names a kernel on the Hub, which transformers would download and run.
+
+    Args:
+        name: The config's name, for the message.
+        fields: Its fields, with those of any config inside it.
+    """
+    if not isinstance(fields, Mapping):
+        return
+    for key, value in fields.items():
+        if _IMPLEMENTATION.fullmatch(str(key)) and "/" in str(value):
+            raise InputError(
+                f"{name}: {key} names code to download and run ({value}), which a config may not "
+                "do; take that field out"
+            )
+        require_no_hub_kernels(name, value)
+
+
+def position_limit(config: Any) -> int | None:
+    """Return the most tokens that a model of this `config` can read, or None if it has no limit."""
+    config = config.get_text_config()
+    limits = (getattr(config, name, None) for name in _POSITION_FIELDS)
+    positions = next((limit for limit in limits if limit and limit > 0), None)
+    if positions and config.model_type in _POSITIONS_AFTER_PADDING:
+        return int(positions - (config.pad_token_id or 0) - 1)
+    return positions
+
+
 def context_size(config: Any) -> int | None:
-    """How many tokens the model can read: the block it was trained on, if it has positions at all."""
-    positions = getattr(config.get_text_config(), "max_position_embeddings", None)
+    """Return the tokens that a model reads at once: its training block, if it has positions."""
+    positions = position_limit(config)
     trained_on = getattr(config, "synlm", {}).get("block_size")
     return min(positions, trained_on or positions) if positions else None

@@ -23,6 +23,7 @@ class Method:
     Attributes:
         preparation: Changes to the way in which a model trained here prepares text.
         start_token: Whether a pretrained model reads its start token first.
+        start_with: That token. By default it is the one that began a document in pretraining.
         word_ends: Whether a pretrained model's word is charged for ending where it does.
         masking: What a masked model hides beside a token: the rest of its word (`word-l2r`, the default), or
             nothing (`original`).
@@ -40,6 +41,7 @@ class Method:
 
     preparation: Preparation = field(default_factory=Preparation)
     start_token: bool = True
+    start_with: str | None = None
     word_ends: bool = True
     masking: Masking | None = None
     ends: bool = True
@@ -53,6 +55,8 @@ class Method:
     def __post_init__(self) -> None:
         if self.batch_size < 1:
             raise InputError("--batch-size is at least 1")
+        if self.start_with is not None and not self.start_token:
+            raise InputError("give --start-with or --no-start-token, not both")
         if self.masking not in (None, *get_args(Masking)):
             raise InputError(f"--masking is word-l2r or original, not {self.masking!r}")
 
@@ -134,6 +138,10 @@ class LanguageModel:
         if not method.start_token and "no_start_token" not in self.abilities:
             raise InputError(
                 f"--no-start-token is for pretrained causal models; {self.name} always starts a sentence"
+            )
+        if method.start_with is not None and "no_start_token" not in self.abilities:
+            raise InputError(
+                f"--start-with is for pretrained causal models; {self.name} has its own start"
             )
         if method.masking and "masking" not in self.abilities:
             raise InputError(

@@ -12,10 +12,13 @@ from hf_synlm.devices import devices_named
 from hf_synlm.io.errors import InputError, loading, some
 from hf_synlm.io.notes import note
 from hf_synlm.io.overwriting import require_model_not_output
+from hf_synlm.models.adapters import adapter_at, require_no_virtual_tokens
+from hf_synlm.models.configs import require_no_hub_kernels
 from hf_synlm.models.hub_names import ModelPlace, locate
 from hf_synlm.models.language_model import LanguageModel
 from hf_synlm.models.ngram.language_model import ArpaModel, NgramModel
 from hf_synlm.models.registry import architecture_of
+from hf_synlm.models.user_models import USER_CLASSES
 
 if TYPE_CHECKING:
     from hf_synlm.grammar.pcfg import Grammar
@@ -111,25 +114,58 @@ def load_checkpoint(
     may_be_masked: bool = False,
     **hub: Any,
 ) -> tuple[Any, Any, Encoding | None]:
-    """A model, its tokenizer, and its encoding if this package made the tokenizer.
+    """Open a saved or pretrained model. An adapter is merged into its base model.
 
-    One `to_train` may lack weights. A masked language model is refused, unless it `may_be_masked`.
+    Args:
+        name: A folder, or a name on the Hub, perhaps with @REVISION.
+        device: Where the model goes.
+        dtype: The type of its weights.
+        tokenizer_name: Another tokenizer than the model's own.
+        to_train: Whether it is to be trained, and so may lack some weights.
+        may_be_masked: Whether a masked language model is accepted.
+        hub: The keywords that say how to download, as for `locate`.
+
+    Returns:
+        The model, its tokenizer, and its encoding if this package made the tokenizer.
     """
-    from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForMaskedLM
-
     require_model_not_output(name)
     place = locate(name, **hub)
+    adapter = adapter_at(name, place, **hub)
+    model = _model_at(name, adapter.base if adapter else place, dtype, to_train, may_be_masked)
+    tokenizer_place = place
+    if adapter:
+        model = adapter.merged_into(model)
+        tokenizer_place = adapter.tokenizer_place
+    if tokenizer_name:
+        tokenizer_place = locate(tokenizer_name, "tokenizer", **hub)
+    tokenizer = _tokenizer_at(tokenizer_name or name, tokenizer_place)
+    model.hub_commit = place.commit
+    return checked(name, model.to(device), tokenizer, may_be_masked=may_be_masked)
+
+
+def _model_at(name: str, place: ModelPlace, dtype: str, to_train: bool, may_be_masked: bool) -> Any:
+    from transformers import (
+        AutoConfig,
+        AutoModelForCausalLM,
+        AutoModelForMaskedLM,
+        PreTrainedConfig,
+    )
+
     # Damaged files raise errors of every type, from transformers, safetensors, tokenizers and torch.
     with loading(f"the model {name}", Exception):
-        config = AutoConfig.from_pretrained(place.path, **place.keywords)
+        fields, _ = PreTrainedConfig.get_config_dict(place.path, **place.keywords)
+    if not place.keywords["trust_remote_code"]:
+        require_no_hub_kernels(name, fields)
+    model_class = _users_class(name, fields)
+    with loading(f"the model {name}", Exception):
+        config_class = model_class.config_class if model_class else AutoConfig
+        config = config_class.from_pretrained(place.path, **place.keywords)
     _require_usable_config(name, config, may_be_masked)
-    kind, auto_class = (
-        ("masked model", AutoModelForMaskedLM)
-        if _is_masked(config)
-        else ("model", AutoModelForCausalLM)
-    )
-    with loading(f"the {kind} {name}", Exception), _without_load_report(), without_progress_bars():
-        model, found = auto_class.from_pretrained(
+    what = "masked model" if _is_masked(config) else "model"
+    if model_class is None:
+        model_class = AutoModelForMaskedLM if _is_masked(config) else AutoModelForCausalLM
+    with loading(f"the {what} {name}", Exception), _without_load_report(), without_progress_bars():
+        model, found = model_class.from_pretrained(
             place.path,
             dtype=dtype,
             output_loading_info=True,
@@ -137,10 +173,31 @@ def load_checkpoint(
             **place.keywords,
         )
     _require_weights(name, config, found, to_train)
-    model.hub_commit = place.commit
-    tokenizer_place = locate(tokenizer_name, "tokenizer", **hub) if tokenizer_name else place
-    tokenizer = _tokenizer_at(tokenizer_name or name, tokenizer_place)
-    return checked(name, model.to(device), tokenizer, may_be_masked=may_be_masked)
+    return model
+
+
+def _users_class(name: str, fields: dict[str, Any]) -> Any:
+    """Return the class of a checkpoint that a study saved of a user's own model, or else None.
+
+    Such a class may share its model type with a stock one, which would give other scores.
+    """
+    from transformers import CONFIG_MAPPING, MODEL_FOR_CAUSAL_LM_MAPPING
+
+    saved_as = str((fields.get("architectures") or [""])[0])
+    has_own_code = "AutoModelForCausalLM" in (fields.get("auto_map") or {})
+    if "synlm" not in fields or not saved_as or has_own_code:
+        return None
+    model_type = str(fields.get("model_type"))
+    if model_type in CONFIG_MAPPING:
+        stock = MODEL_FOR_CAUSAL_LM_MAPPING.get(CONFIG_MAPPING[model_type], None)
+        if stock is not None and stock.__name__ == saved_as:
+            return None
+    if saved_as not in USER_CLASSES:
+        raise InputError(
+            f"{name} is a {saved_as}, a class that comes from a plugin; if you trust its code, "
+            "add --plugins FILE, or in Python call register_model with the class first"
+        )
+    return USER_CLASSES[saved_as]
 
 
 def commit_of(model: Any) -> str | None:
@@ -172,6 +229,7 @@ def checked(
     """What `load_checkpoint` returns, of a model and a tokenizer that are already open."""
     from hf_synlm.models.causality import require_causal
 
+    require_no_virtual_tokens(name, model)
     config = model.eval().config
     _require_usable_config(name, config, may_be_masked)
     architecture = architecture_of(config.model_type)

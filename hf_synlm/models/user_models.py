@@ -10,6 +10,8 @@ from hf_synlm.trees.forest import Forest
 
 # From the training sentences to a function that gives a sentence's bits, or those of each word and of the end.
 Fit = Callable[[list[list[str]]], Callable[[list[str]], float | Sequence[float]]]
+# The classes that `register_model` has been given, by the name that their checkpoints record.
+USER_CLASSES: dict[str, Any] = {}
 
 
 class Function(Architecture):
@@ -25,6 +27,7 @@ class UserClass(Neural):
 
     def __init__(self, name: str, model_class: Any, fields: Fields) -> None:
         self.presets, self.model_class = {name: fields}, model_class
+        USER_CLASSES[model_class.__name__] = model_class
         self.model_type = model_class.config_class.model_type or name
 
     def config(self, fields: Fields, **from_data: Any) -> Any:

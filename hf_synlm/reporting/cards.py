@@ -12,6 +12,7 @@ import yaml
 MODEL_TAG = "hf_synlm"
 # A card takes the second name where the user has a README of their own.
 CARD_NAMES = ("README.md", "model_card.md")
+_HUB_DATASET = re.compile(r"(?:[\w-]+/)?[\w.-]+", re.ASCII)
 _ORDERS = {"td": "top-down", "lc": "arc-standard left-corner", "bu": "bottom-up"}
 
 
@@ -56,7 +57,7 @@ def model_card(model: Any, provenance: Mapping[str, Any], citation: str) -> str:
     }
     if results:
         evaluated_on = source.get("evaluated_on", data)
-        dataset = {"type": evaluated_on, "name": evaluated_on, "split": provenance["split"]}
+        dataset = {"type": _slug(evaluated_on), "name": evaluated_on, "split": provenance["split"]}
         result = {
             "task": {"type": "text-generation"},
             "dataset": dataset
@@ -65,14 +66,24 @@ def model_card(model: Any, provenance: Mapping[str, Any], citation: str) -> str:
         }
         metadata["model-index"] = [{"name": config.model_type, "results": [result]}]
     values = {"model_type": config.model_type, "data": data, "kind": kind, "citation": citation}
+    home = type(model).__module__.partition(".")[0]
+    is_known_class = home in ("transformers", "transformers_modules", "hf_synlm")
     reads = _reads(getattr(config, "synlm", {}).get("strategy", "words"))
     return _render(
         "model_card.md",
         metadata,
         reads=reads,
         samples=hasattr(model, "sample"),
+        users_class=None if is_known_class else type(model).__name__,
         **{**provenance, **values},
     )
+
+
+def _slug(name: str) -> str:
+    """Return a dataset's name in the only form that the Hub accepts in a card's metadata."""
+    if _HUB_DATASET.fullmatch(name):
+        return name
+    return re.sub(r"[^\w.-]+", "-", name, flags=re.ASCII).strip("-.") or "dataset"
 
 
 def citations(dataset: str = "wordorder") -> str:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
@@ -25,6 +26,8 @@ from hf_synlm.io.overwriting import require_not_read
 ExportKind = Literal["parquet", "text", "blimp"]
 EXPORT_FORMAT = 1
 _CARD = "README.md"
+# A card's paths are patterns, a config's name cannot hold these, and hidden folders are skipped.
+_UNSAFE_IN_A_NAME = re.compile(r"[][*?<>:/\\|]|^\.")
 DEFAULT_PAIRS = 1_000  # as in a paradigm of BLiMP
 
 
@@ -153,7 +156,7 @@ def export_dataset(
     configs = []
     pair_counts: dict[str, list[int]] = defaultdict(list)
     with folder.replacing() as draft:
-        for order in orders:
+        for order, config_name in _config_names(orders).items():
             if kind == "blimp":
                 found = minimal_pairs(rows.corpus(order), pairs or DEFAULT_PAIRS)
                 for condition, count in found.counts.items():
@@ -163,15 +166,15 @@ def export_dataset(
                 files = _splits(rows, order, kind)
             data_files, digests = [], ""
             for name, content in files:
-                folder.require_free(f"{order}/{name}")
-                write_atomically(draft / order / name, content)
-                data_files.append({"split": Path(name).stem, "path": f"{order}/{name}"})
+                folder.require_free(f"{config_name}/{name}")
+                write_atomically(draft / config_name / name, content)
+                data_files.append({"split": Path(name).stem, "path": f"{config_name}/{name}"})
                 digests += hashlib.sha256(content).hexdigest()
             if data_files:
                 # Datasets caches a local folder by its card, not by its files, so the card must change with them.
                 summary = f"content {hashlib.sha256(digests.encode()).hexdigest()}"
                 configs.append(
-                    {"config_name": order, "description": summary, "data_files": data_files}
+                    {"config_name": config_name, "description": summary, "data_files": data_files}
                 )
             yield order
         too_few = shortage(pair_counts, pairs or DEFAULT_PAIRS)
@@ -183,6 +186,20 @@ def export_dataset(
                 "the training set, and agreement or a switch that matters"
             )
         write_atomically(draft / _CARD, export_card(rows, configs, kind))
+
+
+def _config_names(orders: Sequence[str]) -> dict[str, str]:
+    """Return the name of each language's folder and config, which is its own name if it can be."""
+    names: dict[str, str] = {}
+    for order in orders:
+        name = _UNSAFE_IN_A_NAME.sub("_", order)
+        others = [other for other in names if names[other] == name]
+        if others:
+            raise InputError(f"{others[0]} and {order} would both be saved as {name}; rename one")
+        if name != order:
+            note(f"{order} is saved as {name}, since `datasets` could not load it by its own name")
+        names[order] = name
+    return names
 
 
 def _check(rows: DatasetRows, kind: ExportKind, pairs: int | None) -> None:

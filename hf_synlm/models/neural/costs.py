@@ -1,6 +1,7 @@
 """The cost of each token under any causal language model."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,8 +11,8 @@ from hf_synlm.arrays import Bools, Floats, Ints, Sequences
 from hf_synlm.devices import whole_float32
 from hf_synlm.io.progress import progress
 from hf_synlm.models.configs import context_size
+from hf_synlm.models.neural.head_slices import LOGITS_AT_ONCE, logit_slices
 
-_LOGITS_AT_ONCE = 50_000_000
 _LOGITS_IN_CACHE = 500_000
 
 
@@ -36,6 +37,18 @@ class TokenCosts(NamedTuple):
             column[places] = values
 
 
+class _Window(NamedTuple):
+    """A run of one sequence's tokens that the model reads at once, as places among all tokens.
+
+    Attributes:
+        read: The places of the tokens that are read.
+        scored: The places of the tokens that are scored. The last ones that are read predict them.
+    """
+
+    read: Ints
+    scored: Ints
+
+
 @torch.no_grad()
 @whole_float32()
 def token_costs(
@@ -45,35 +58,87 @@ def token_costs(
     boundary: Bools | None = None,
     *,
     entropies: bool = False,
+    repeated_start: int = 0,
 ) -> TokenCosts:
-    """A sequence longer than the model's context is read in windows that overlap by half."""
+    """Score sequences. One that is longer than the context is read in windows that overlap by half.
+
+    Args:
+        model: Any causal language model.
+        sequences: Token ids. The first of each sequence is given, and not scored.
+        batch_size: The most windows to read at once.
+        boundary: For each token of the vocabulary, whether it counts for `boundary_nats`.
+        entropies: Whether to compute the entropies too.
+        repeated_start: So many of a sequence's first tokens also start each of its later windows.
+
+    Returns:
+        The costs, aligned with `sequences.tokens`.
+    """
     model.eval()
     costs = TokenCosts.zeros(len(sequences.tokens))
-    windows = sorted(
-        _windows(sequences, context_size(model.config)), key=lambda window: window[0] - window[2]
-    )
+    windows = list(_windows(sequences, context_size(model.config), repeated_start))
+    windows.sort(key=lambda window: -len(window.read))
     vocabulary = model.config.get_text_config().vocab_size
-    with progress("Tokens", sum(stop - scored for _, scored, stop in windows)) as advance:
-        while windows:
-            longest = windows[0][2] - windows[0][0] - 1
-            count = max(1, min(batch_size, _LOGITS_AT_ONCE // (longest * vocabulary)))
-            batch, windows = np.array(windows[:count]), windows[count:]
-            positions = batch[:, :1] + np.arange(longest)
-            real = positions < batch[:, 2:] - 1
-            inputs = torch.from_numpy(
-                np.where(real, sequences.tokens[np.where(real, positions, 0)], 0)
-            ).long()
-            mask = torch.from_numpy(real).long().to(model.device)
-            logits = model(
-                input_ids=inputs.to(model.device), attention_mask=mask, use_cache=False
-            ).logits
-            scored = real & (positions + 1 >= batch[:, 1:2])
-            places = positions[scored] + 1
-            rows, targets = np.flatnonzero(scored), sequences.tokens[places]
+    with progress("Tokens", sum(len(window.scored) for window in windows)) as advance:
+        done = 0
+        while done < len(windows):
+            longest = len(windows[done].read)
+            count = max(1, min(batch_size, LOGITS_AT_ONCE // (longest * vocabulary)))
+            batch = windows[done : done + count]
+            done += count
+            inputs, rows = _batch_of(batch, sequences.tokens, model.device)
+            places = np.concatenate([window.scored for window in batch])
+            targets = sequences.tokens[places]
             costs.put(
-                places, costs_at(logits.flatten(0, 1), rows, targets, boundary, entropies=entropies)
+                places, pass_costs(model, inputs, rows, targets, boundary, entropies=entropies)
             )
             advance(len(places))
+    return costs
+
+
+def _batch_of(windows: list[_Window], tokens: Ints, device: Any) -> tuple[dict[str, Any], Ints]:
+    """Return a forward pass's keywords, and the flattened position that predicts each scored token."""
+    longest = max(len(window.read) for window in windows)
+    ids = np.zeros((len(windows), longest), np.int64)
+    mask = np.zeros_like(ids)
+    predicting = []
+    for row, window in enumerate(windows):
+        length = len(window.read)
+        ids[row, :length] = tokens[window.read]
+        mask[row, :length] = 1
+        predicting.append(row * longest + np.arange(length - len(window.scored), length))
+    inputs = {
+        "input_ids": torch.from_numpy(ids).to(device),
+        "attention_mask": torch.from_numpy(mask).to(device),
+        "use_cache": False,
+    }
+    return inputs, np.concatenate(predicting)
+
+
+def pass_costs(
+    model: Any,
+    inputs: dict[str, Any],
+    rows: Ints,
+    targets: Ints,
+    boundary: Bools | None = None,
+    *,
+    entropies: bool = False,
+) -> TokenCosts:
+    """Run the model once, and return the costs of some tokens, without making all logits at once.
+
+    Args:
+        model: Any causal language model.
+        inputs: The keywords of its forward pass.
+        rows: For each target, the position in the flattened input that predicts it.
+        targets: The ids of the tokens to score.
+        boundary: As for `token_costs`.
+        entropies: As for `token_costs`.
+    """
+    costs = TokenCosts.zeros(len(targets))
+    for positions, logits in logit_slices(model, inputs, np.unique(rows)):
+        here = np.flatnonzero((positions[0] <= rows) & (rows <= positions[-1]))
+        rows_here = np.searchsorted(positions, rows[here])
+        costs.put(here, costs_at(logits, rows_here, targets[here], boundary, entropies=entropies))
+        del logits  # before the next slice is made
     return costs
 
 
@@ -123,13 +188,15 @@ def costs_at(
     )
 
 
-def _windows(sequences: Sequences, size: int | None) -> Iterator[tuple[int, int, int]]:
-    """The first position read, the first scored, and the end of each window."""
-    for first, end in zip(
-        sequences.offsets[:-1].tolist(), sequences.offsets[1:].tolist(), strict=True
-    ):
-        start, scored = first, first + 1
-        while scored < end:
-            stop = end if size is None else min(end, start + size + 1)
-            yield start, scored, stop
-            start, scored = stop - 1 - (size or 0) // 2, stop
+def _windows(sequences: Sequences, size: int | None, repeated_start: int) -> Iterator[_Window]:
+    """Each window reads at most `size` tokens, and a later one has half of those as context."""
+    for first, end in pairwise(sequences.offsets.tolist()):
+        start = np.arange(0)
+        first_read, first_scored = first, first + 1
+        while first_scored < end:
+            stop = end if size is None else min(end, first_read + size - len(start) + 1)
+            read = np.concatenate([start, np.arange(first_read, stop - 1)])
+            yield _Window(read, np.arange(first_scored, stop))
+            half = (size or 0) // 2
+            start = first + np.arange(min(repeated_start, half))
+            first_read, first_scored = stop - 1 - half + len(start), stop

@@ -4,8 +4,9 @@ Their trie goes through the model as one row with no padding, in which each toke
 """
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from hf_synlm.devices import whole_float32
 from hf_synlm.io.progress import progress
 from hf_synlm.models.configs import context_size
 from hf_synlm.models.forward import CACHE_NAME
-from hf_synlm.models.neural.costs import TokenCosts, costs_at, token_costs
+from hf_synlm.models.neural.costs import TokenCosts, pass_costs, token_costs
 
 # These take any attention mask and positions. Others may have distance biases or a recurrent state.
 PACKABLE = ("gpt2", "gpt_neox", "llama", "mistral", "olmo2", "opt", "qwen2", "qwen3")
@@ -49,15 +50,21 @@ def shared_costs(
     boundary: Bools | None = None,
     *,
     entropies: bool = False,
+    repeated_start: int = 0,
 ) -> TokenCosts:
-    """What `token_costs` gives, up to rounding."""
+    """Return what `token_costs` gives for the same arguments, up to rounding."""
     costs = TokenCosts.zeros(len(sequences.tokens))
     fits = sequences.lengths <= min(packable_length(model.config), _LONGEST_ROW)
-    for rows, score in ((np.flatnonzero(fits), packed_costs), (np.flatnonzero(~fits), token_costs)):
+    in_windows = partial(token_costs, repeated_start=repeated_start)
+    ways: list[tuple[Bools, Callable[..., TokenCosts]]] = [
+        (fits, packed_costs),
+        (~fits, in_windows),
+    ]
+    for is_chosen, score in ways:
+        rows = np.flatnonzero(is_chosen)
         places, _ = select_rows(sequences.offsets, rows)
-        costs.put(
-            places, score(model, sequences.take(rows), batch_size, boundary, entropies=entropies)
-        )
+        found = score(model, sequences.take(rows), batch_size, boundary, entropies=entropies)
+        costs.put(places, found)
     return costs
 
 
@@ -78,28 +85,27 @@ def packed_costs(
     with progress("Tokens", len(sequences.tokens) - len(sequences)) as advance:
         for pack in _packs(sequences, min(batch_size * _NODES_PER_SENTENCE, _LONGEST_ROW)):
             rows, targets = np.array(pack.predictors), sequences.tokens[pack.places]
-            costs.put(
-                pack.places,
-                costs_at(_logits(model, pack, cache), rows, targets, boundary, entropies=entropies),
-            )
+            inputs = _inputs_of(model, pack, cache)
+            found = pass_costs(model, inputs, rows, targets, boundary, entropies=entropies)
+            costs.put(pack.places, found)
             advance(len(pack.places))
     return costs
 
 
-def _logits(model: Any, pack: _Pack, cache: Any) -> torch.Tensor:
+def _inputs_of(model: Any, pack: _Pack, cache: Any) -> dict[str, Any]:
     cached = 0 if cache is None else cache.get_seq_length()
     tokens, depths, ends = torch.tensor([pack.tokens, pack.depths, pack.ends], device=model.device)
     nodes = torch.arange(len(tokens), device=model.device)
     sees = torch.nn.functional.pad(
         (nodes <= nodes[:, None]) & (nodes[:, None] < ends), (cached, 0), value=True
     )
-    return model(
-        input_ids=tokens[None],
-        attention_mask=torch.where(sees, 0, -torch.inf).to(model.dtype)[None, None],
-        position_ids=cached + depths[None],
-        # The model would extend the cache in place.
-        **({"use_cache": False} if cache is None else {CACHE_NAME: copy.deepcopy(cache)}),
-    ).logits[0]
+    inputs = {
+        "input_ids": tokens[None],
+        "attention_mask": torch.where(sees, 0, -torch.inf).to(model.dtype)[None, None],
+        "position_ids": cached + depths[None],
+    }
+    # The model would extend the cache in place.
+    return inputs | ({"use_cache": False} if cache is None else {CACHE_NAME: copy.deepcopy(cache)})
 
 
 def _packs(sequences: Sequences, size: int) -> Iterator[_Pack]:

@@ -20,6 +20,7 @@ from hf_synlm.models.neural.costs import TokenCosts, costs_at
 from hf_synlm.models.neural.prefixes import packable_length, packed_costs
 from hf_synlm.models.pretrained.cpu_layers import fast_cpu_layers
 from hf_synlm.models.pretrained.language_model import PretrainedModel, Tokenized, with_word_ends
+from hf_synlm.models.pretrained.start_token import added_start
 from hf_synlm.models.scores import Scores, ended_offsets
 
 INSTRUCTION = "These sentences are in a newly made artificial language:"
@@ -43,9 +44,7 @@ def tokenise(
     texts = [prompt, *(prompt + as_line(sentence) for sentence in sentences)]
     alone, *joined = tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"]
     shared = len(list(takewhile(lambda ids: len(set(ids)) == 1, zip(alone, *joined, strict=False))))
-    framed = tokenizer("a", return_special_tokens_mask=True)
-    start = framed["input_ids"][: framed["special_tokens_mask"].index(0)]
-    return start + alone[:shared], Sequences.of(ids[shared:] for ids in joined)
+    return added_start(tokenizer) + alone[:shared], Sequences.of(ids[shared:] for ids in joined)
 
 
 class FewShotModel(PretrainedModel):

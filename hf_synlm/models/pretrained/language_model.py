@@ -18,13 +18,15 @@ from hf_synlm.models.language_model import LanguageModel, Method
 from hf_synlm.models.neural.costs import TokenCosts
 from hf_synlm.models.neural.prefixes import shared_costs
 from hf_synlm.models.pretrained.cpu_layers import fast_cpu_layers
+from hf_synlm.models.pretrained.start_token import added_start, start_ids
 from hf_synlm.models.scores import Scores, Tokens, ended_offsets
 
-# How byte-level and SentencePiece vocabularies spell a token that starts with white space.
-_STARTS_A_WORD = re.compile(r"[ĠĊĉč▁\s]|<0x(0A|0D|09|20)>")
-_STRINGS_AT_ONCE = (
-    256  # the tokenizer's results take far more memory than the arrays that are kept of them
-)
+# A token that starts with white space. Only a byte-level vocabulary spells a space, a line break, a
+# tab and a carriage return as Ġ, Ċ, ĉ and č. In any other those are letters.
+_STARTS_A_WORD = re.compile(r"[▁\s]|<0x(0A|0D|09|20)>")
+_STARTS_A_WORD_IN_BYTES = re.compile(r"[ĠĊĉč\s]")
+# The tokenizer's results take far more memory than the arrays that are kept of them.
+_STRINGS_AT_ONCE = 256
 
 
 class Tokenized(NamedTuple):
@@ -51,12 +53,6 @@ class PretrainedModel(LanguageModel):
                 f"the tokenizer of {name} gives no character offsets, so words cannot be scored"
             )
         self.name, self._model, self._tokenizer = name, model, tokenizer
-        framed = tokenizer("a", return_special_tokens_mask=True)
-        specials = (tokenizer.bos_token_id, tokenizer.eos_token_id, tokenizer.cls_token_id)
-        own_start = framed["input_ids"][: [*framed["special_tokens_mask"], 0].index(0)]
-        self.start_ids: list[int] = (
-            own_start or [token for token in specials if token is not None][:1]
-        )
         self.end_id: int | None = (
             tokenizer.sep_token_id if tokenizer.eos_token_id is None else tokenizer.eos_token_id
         )
@@ -69,14 +65,23 @@ class PretrainedModel(LanguageModel):
     def token_scores(self, texts: Texts, method: Method) -> Scores:
         self.preparation(method)
         tokenized = self.tokenize(texts)
-        start = self.start_ids if method.start_token else []
+        start = []
+        if method.start_token:
+            start = start_ids(self.name, self._tokenizer, method.start_with)
         end = [self.end_id] if self.end_id is not None and (method.ends or method.word_ends) else []
         framed = Sequences.of([*start, *ids.tolist(), *end] for ids in tokenized.ids)
         self._require_embeddings(framed.tokens)
         boundary = self.word_starts if method.word_ends else None
         with fast_cpu_layers(self._model):
             costs = shared_costs(
-                self._model, framed, method.batch_size, boundary, entropies=bool(method.measures)
+                self._model,
+                framed,
+                method.batch_size,
+                boundary,
+                entropies=bool(method.measures),
+                # A model whose tokenizer always adds a start has never read a window without one.
+                # One like GPT-2 learnt from windows that begin anywhere in a document.
+                repeated_start=len(start) if added_start(self._tokenizer) else 0,
             )
         firsts = framed.offsets[:-1] + len(start)
         nats = (
@@ -146,7 +151,10 @@ class PretrainedModel(LanguageModel):
     def word_starts(self) -> Bools | None:
         """The tokens that show the word before to be over. None if words do not carry the space before them."""
         vocabulary = self._tokenizer.convert_ids_to_tokens(range(len(self._tokenizer)))
-        starts = np.array([bool(_STARTS_A_WORD.match(token or "")) for token in vocabulary])
+        decoder = self._tokenizer.backend_tokenizer.decoder
+        is_byte_level = decoder is not None and decoder.decode(["aĠa"]) == "a a"
+        pattern = _STARTS_A_WORD_IN_BYTES if is_byte_level else _STARTS_A_WORD
+        starts = np.array([bool(pattern.match(token or "")) for token in vocabulary])
         [(ids, _, ends, _)] = self._encoded(["a a"])
         if not starts[ids[ends > 1][0]]:
             return None

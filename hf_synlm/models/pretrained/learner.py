@@ -7,6 +7,7 @@ from hf_synlm.arrays import perplexity
 from hf_synlm.devices import core_count, torch_threads
 from hf_synlm.io.errors import InputError
 from hf_synlm.models.architecture import Fields
+from hf_synlm.models.hub_names import locate
 from hf_synlm.models.language_model import Method
 from hf_synlm.models.learner import Fitted, Learner, Line, Stages, Workload
 from hf_synlm.models.scores import Scores
@@ -25,7 +26,10 @@ class FewShotLearner(Learner):
         return {"pairs", "fewshot", "device"}
 
     def defaults(self, config: "ComparisonSettings") -> Fields:
-        return type(config.fewshot)().model_dump(exclude={"batch_size"}) | super().defaults(config)
+        """The commit is stored with the row, so that a branch that moves cannot mix two models."""
+        prompting = type(config.fewshot)().model_dump(exclude={"batch_size"})
+        commit = locate(self.design.fields["pretrained"]).commit
+        return prompting | {"commit": commit} | super().defaults(config)
 
     def given(self, config: "ComparisonSettings") -> Fields:
         return config.fewshot.model_dump(
@@ -53,6 +57,12 @@ class FewShotLearner(Learner):
         sentences = len(work.corpora[0].test.first(line.sentences))
         return seconds[1] + max(seconds[2] - seconds[1], 0) * max(1, sentences / _TRIAL_SENTENCES)
 
+    @property
+    def _checkpoint(self) -> str:
+        """The model's name, with the commit that the row's other results were made with."""
+        name, commit = self.design.fields["pretrained"], self.settings["commit"]
+        return f"{name.partition('@')[0]}@{commit}" if commit else name
+
     def _line(self, work: Workload) -> Line:
         from hf_synlm.models.loading import load_checkpoint
         from hf_synlm.models.pretrained.fewshot import FewShotModel
@@ -65,7 +75,7 @@ class FewShotLearner(Learner):
         if self.name not in work.kept:
             work.kept.clear()  # two models may not fit
             work.kept[self.name] = load_checkpoint(
-                self.design.fields["pretrained"], work.device, self.settings["dtype"]
+                self._checkpoint, work.device, self.settings["dtype"]
             )
         model, tokenizer, _ = work.kept[self.name]
         examples = corpus.train.first(shots * count).texts()

@@ -240,6 +240,10 @@ def _other_dataset(
     import datasets
 
     place, language = str(options.dataset_name), options.dataset_config_name
+    if place == "pandas":  # older versions of datasets unpickle the files of the working folder
+        raise InputError(
+            "--dataset_name pandas reads pickles, which can run code; use --train_file"
+        )
     with loading(place, datasets.exceptions.DatasetsError):
         dataset = datasets.load_dataset(
             place, language, cache_dir=options.cache_dir, token=options.token

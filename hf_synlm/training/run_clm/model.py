@@ -16,7 +16,7 @@ from hf_synlm.io.notes import note
 from hf_synlm.models.architecture import Architecture, Fields, Neural
 from hf_synlm.models.base import label_model
 from hf_synlm.models.causality import require_causal
-from hf_synlm.models.configs import context_size, fields_named, make_config
+from hf_synlm.models.configs import context_size, fields_named, make_config, position_limit
 from hf_synlm.models.language_model import Method
 from hf_synlm.models.loading import commit_of, load_checkpoint, load_tokenizer
 from hf_synlm.models.recipe import Recipe
@@ -125,7 +125,7 @@ def _block_size(setup: ModelSetup, given: int | None) -> int:
     usual = Recipe().block_size if setup.encoding else _STOCK_BLOCK_SIZE
     usual = getattr(config, "synlm", {}).get("block_size") or usual
     size = given or min(usual, context_size(config) or usual)
-    positions = getattr(config.get_text_config(), "max_position_embeddings", None)
+    positions = position_limit(config)
     if positions and size > positions:
         raise InputError(f"--block_size {size} is more than the model's {positions} positions")
     return int(size)

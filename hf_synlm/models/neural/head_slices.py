@@ -1,0 +1,88 @@
+"""Applying a large vocabulary's head to a few positions at a time.
+
+The logits of 2,000 tokens over 150,000 words take 1.2 GB, although each row is needed only for a
+moment. Some models scale or cap their logits after the head, each in its own way. So the states
+that enter the head are kept, and each slice of them is put in place of the states of a dummy token.
+The model's own code then makes the logits.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hf_synlm.arrays import Ints
+
+LOGITS_AT_ONCE = 50_000_000
+
+
+class LogitSlice(NamedTuple):
+    """The `logits` [positions, vocabulary] of some rising `positions` in the flattened input."""
+
+    positions: Ints
+    logits: Tensor
+
+
+def logit_slices(model: Any, inputs: dict[str, Any], wanted: Ints) -> Iterator[LogitSlice]:
+    """Run a causal model once, and give the logits of some positions in slices.
+
+    Args:
+        model: The model.
+        inputs: The keywords of its forward pass. `input_ids` has the shape [rows, time].
+        wanted: Rising positions in the flattened rows.
+
+    Yields:
+        The slices. A small input, or a model whose head cannot be reached, gives only one, which
+        has every position.
+    """
+    places = torch.from_numpy(wanted).long().to(model.device)
+    at_once = max(1, LOGITS_AT_ONCE // model.config.get_text_config().vocab_size)
+    head = _plain_head(model) if inputs["input_ids"].numel() > at_once else None
+    if head is None:
+        logits = model(**inputs).logits.flatten(0, 1)
+        yield LogitSlice(np.arange(len(logits)), logits)
+        return
+    entering: list[Tensor] = []
+
+    def keep_states(_: Any, arguments: tuple[Tensor, ...]) -> tuple[Tensor]:
+        entering.append(arguments[0])
+        return (arguments[0][:, :1],)
+
+    with head.register_forward_pre_hook(keep_states):
+        model(**inputs)
+    [states] = entering
+    for first in range(0, len(places), at_once):
+        part = states.flatten(0, 1)[places[first : first + at_once]]
+        yield LogitSlice(wanted[first : first + at_once], _logits_of(model, head, part))
+
+
+def _plain_head(model: Any) -> Any:
+    """Return the model's output layer, if a trial shows that its states can be put back into it."""
+    is_stock = type(model).__module__.startswith("transformers.")
+    head = model.get_output_embeddings() if is_stock else None
+    if not isinstance(head, torch.nn.Linear):
+        return None
+    entering: list[Tensor] = []
+    tokens = torch.arange(3, device=model.device)[None] + head.out_features // 2
+    with head.register_forward_pre_hook(lambda _, arguments: entering.extend(arguments)):
+        logits = _forward(model, tokens)
+    if len(entering) != 1 or entering[0].shape[:-1] != tokens.shape:
+        return None
+    try:
+        again = _logits_of(model, head, entering[0][0])
+    except (RuntimeError, ValueError):  # the code after the head looks at the input's shape
+        return None
+    return head if again.shape == logits[0].shape and torch.equal(again, logits[0]) else None
+
+
+def _logits_of(model: Any, head: Any, states: Tensor) -> Tensor:
+    """Return the logits [positions, vocabulary] of `states` [positions, width]."""
+    dummy = torch.full((1, 1), head.out_features // 2, device=model.device)
+    with head.register_forward_pre_hook(lambda _, arguments: (states[None],)):
+        return _forward(model, dummy)[0]
+
+
+def _forward(model: Any, tokens: Tensor) -> Tensor:
+    return model(input_ids=tokens, attention_mask=torch.ones_like(tokens), use_cache=False).logits
