@@ -19,7 +19,11 @@ TRAIN = "train --train_file text.txt --do_train --do_eval --use_cpu --disable_tq
 SRN = "--model_type srn --config_overrides hidden_size=3,embedding_size=3"
 ONE_FOLD = "--models 2gram --folds 0 --jobs 1"
 WORDORDER = "wordorder --grammar sixorders --sentences 30 --orders SOV --folds 0 --jobs 1"
-READING = "reading times.csv --response rt --column word --group text --position zone --frequency freq --jobs 1"
+READING = (
+    "reading times.csv --response rt --column word --group text --position zone --frequency freq "
+    "--jobs 1"
+)
+ANOTHER_TRAINING = "--resume_from_checkpoint another/checkpoint-3"
 # A small run of each command that writes a folder, with every flag that adds a file.
 FOLDER_COMMANDS = {
     "wordorder": f"{WORDORDER} --models 2gram --words --save-models --curve 0.5 --pairs 1 --out",
@@ -27,6 +31,7 @@ FOLDER_COMMANDS = {
     "impossible": f"impossible --text text.txt --languages even-odd {ONE_FOLD} --out",
     "reading": f"{READING} --model bigram.arpa --out",
     "languages": f"languages svo.conllu.gz --random 1 --ordering mine.csv {ONE_FOLD} --out",
+    "report": "report earlier --out",
     "export": "export memory --orders 111 --sentences 10 --out",
     "train": f"{TRAIN} {SRN} --max_steps 1 --output_dir",
 }
@@ -60,6 +65,7 @@ def test_every_study_is_among_the_commands_that_are_tried():
 @pytest.mark.parametrize("name", FOLDER_COMMANDS)
 def test_the_users_files_stay_under_every_name_that_a_command_writes(name, synlm):
     """Each refusal must name a file, which the user then moves away, until the command runs."""
+    shutil.copytree(SAMPLES / "runs/neural", "earlier")
     command = FOLDER_COMMANDS[name].split()
     synlm(*command, "first")
     names = [path.relative_to("first") for path in Path("first").rglob("*") if path.is_file()]
@@ -150,12 +156,13 @@ def test_an_older_folders_stored_files_are_still_ours(synlm):
             f"{READING} --spillover 1 --model ./nosuch --out run",
         ),
         (None, "export wordorder --grammar plain.gr --format blimp --sentences 10 --out new/hub"),
-        (None, f"{TRAIN} {SRN} --output_dir new/model --resume_from_checkpoint {SAMPLES}/training/model/checkpoint-3"),
+        (None, f"{TRAIN} {SRN} --output_dir new/model {ANOTHER_TRAINING}"),
         (None, "suite s.json --model bigram.arpa --regions old.csv --out old.csv/table.csv"),
     ],
     ids=["new run", "grown run", "reading", "export", "train", "suite"],
 )  # fmt: skip
 def test_a_refused_command_leaves_everything_as_it_was(first, refused, synlm, write):
+    shutil.copytree(SAMPLES / "training/model", "another")
     write("plain.gr", "1\tROOT\ta b\n")
     write("s.json", suite_text())
     write("old.csv", "earlier regions").chmod(0o600)
@@ -199,7 +206,7 @@ WRITING_METHODS = {
     "copyfile", "copytree", "symlink_to", "to_excel", "to_parquet", "to_pickle", "tofile",
     "save_pretrained", "savefig", "save_to_json", "savetxt", "savez",
 }  # fmt: skip
-# Outside io/writing.py, these write only to memory or to a draft folder, or move a whole checkpoint.
+# Outside io/writing.py, these write only to memory or a draft folder, or move a whole checkpoint.
 ALLOWED_WRITES = {
     "compiler.py": {"touch"},  # in the cache of compiled kernels
     "models/base.py": {"save_pretrained"},

@@ -17,7 +17,7 @@ from hf_synlm.studies import registry
 
 
 class _Command(TyperCommand):
-    """A command that refuses a second value for a flag. The parser would keep the last in silence."""
+    """A command that refuses a second value for a flag, of which the parser would keep the last."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         *_, given = self.make_parser(ctx).parse_args(list(args))

@@ -11,8 +11,8 @@ from hf_synlm.io.overwriting import require_model_not_output
 from hf_synlm.models.hub_names import ModelPlace, locate
 
 _VIRTUAL_TOKENS = (
-    "puts virtual tokens in front of the text, as prompt tuning and prefix tuning do, so its scores "
-    "would not be those of the text's own tokens; use an adapter of weights, such as a LoRA"
+    "puts virtual tokens in front of the text, as prompt tuning and prefix tuning do, so its "
+    "scores would not be those of the text's own tokens; use an adapter of weights, such as a LoRA"
 )
 
 

@@ -57,7 +57,8 @@ def load_model(
         if path.suffix in (".json", ".safetensors", ".bin", ".binary", ".klm", ".pt"):
             raise InputError(f"{name} is not an ARPA file; a saved model is named by its folder")
         return ArpaModel(path)
-    if ngram := NgramModel.saved_in(path):
+    ngram = NgramModel.saved_in(path, open_model=lambda: load_checkpoint(name)[0])
+    if ngram:
         return ngram
     return _language_model(
         name, *load_checkpoint(name, devices_named(device)[0], dtype, may_be_masked=True)

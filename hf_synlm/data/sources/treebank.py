@@ -145,7 +145,7 @@ class TreebankSource(FixedSource):
 
     @property
     def preparation(self) -> Preparation:
-        """A mark that has another relation than `punct` stays a word, but typed ones are dropped."""
+        """Typed marks are dropped, although a mark that is not `punct` stays a word in training."""
         return Preparation(tokenize=True, lowercase=True, drop_punctuation=True)
 
     def arranged(self, trees: Forest, order: str, comp: str) -> Forest:

@@ -96,7 +96,7 @@ def token_costs(
 
 
 def _batch_of(windows: list[_Window], tokens: Ints, device: Any) -> tuple[dict[str, Any], Ints]:
-    """Return a forward pass's keywords, and the flattened position that predicts each scored token."""
+    """Return a forward pass's keywords, and the flat position that predicts each scored token."""
     longest = max(len(window.read) for window in windows)
     ids = np.zeros((len(windows), longest), np.int64)
     mask = np.zeros_like(ids)

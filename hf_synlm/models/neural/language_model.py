@@ -1,6 +1,6 @@
 """A Hugging Face model with a tokenizer of this package, scored through its own forward pass."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -9,19 +9,21 @@ from hf_synlm.data.encoding import Encoding
 from hf_synlm.data.subwords import END
 from hf_synlm.data.texts import Texts
 from hf_synlm.devices import whole_float32
-from hf_synlm.models.architecture import Architecture
 from hf_synlm.models.encoded import EncodedModel
 from hf_synlm.models.language_model import Method
 from hf_synlm.models.neural.prefixes import shared_costs
 from hf_synlm.models.scores import Scores
 from hf_synlm.search.stepper import Stepper
 
+if TYPE_CHECKING:
+    from hf_synlm.models.architecture import Architecture
+
 
 class CheckpointModel(EncodedModel):
     """It reads `</s>` before the first sentence and after each."""
 
     def __init__(
-        self, name: str, model: Any, encoding: Encoding, architecture: Architecture
+        self, name: str, model: Any, encoding: Encoding, architecture: "Architecture"
     ) -> None:
         super().__init__(name, encoding, getattr(model.config, "synlm", {}).get("preparation"))
         self._model, self._architecture = model, architecture

@@ -50,8 +50,16 @@ class NgramModel(EncodedModel):
         self._table, self._open_model = table, cache(open_model)
 
     @classmethod
-    def saved_in(cls, folder: Path) -> Self | None:
-        """None for any other folder, which is then left to transformers."""
+    def saved_in(cls, folder: Path, open_model: Callable[[], Any]) -> Self | None:
+        """Open a saved n-gram model without importing torch.
+
+        Args:
+            folder: The checkpoint.
+            open_model: Opens it as a Hugging Face model, for search and entropies.
+
+        Returns:
+            The model, or None for any other folder, which is then left to transformers.
+        """
         try:
             config = json.loads((folder / "config.json").read_bytes())
             notes = config["synlm"]
@@ -88,9 +96,7 @@ class NgramModel(EncodedModel):
             raise InputError(
                 f"the tokenizer in {folder} is not the one that its model was trained with"
             )
-        from hf_synlm.models.loading import load_checkpoint
-
-        return cls(str(folder), encoding, table, notes, lambda: load_checkpoint(str(folder))[0])
+        return cls(str(folder), encoding, table, notes, open_model)
 
     def sequence_scores(
         self, sequences: Sequences, stories: Ints | None, method: Method

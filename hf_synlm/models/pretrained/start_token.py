@@ -77,10 +77,11 @@ def _document_start(name: str, tokenizer: Any, marker: str) -> str:
     special = _special_tokens(tokenizer)
     candidates = [token for token in _DOCUMENT_STARTS if token in special]
     if len(candidates) != 1:
+        likeliest_first = dict.fromkeys([*candidates, *special])
         raise InputError(
             f"{name} is a chat model whose {marker} marks a turn, and it does not show which token "
             "began a document in its pretraining; give that one as --start-with TOKEN. Its special "
-            f"tokens are {some([*candidates, *(token for token in special if token not in candidates)])}"
+            f"tokens are {some(likeliest_first)}"
         )
     return candidates[0]
 

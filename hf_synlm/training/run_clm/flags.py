@@ -103,7 +103,8 @@ def checked_flags(request: Request) -> Flags:
 
 def _options_in(settings: Settings) -> TrainOptions:
     ours = {name: value for name, value in settings.items() if name in _OUR_OPTIONS}
-    return TrainOptions(**{"dataset_options": {}, "config_overrides": {}} | ours)  # type: ignore[arg-type]
+    empty_lists: Settings = {"dataset_options": {}, "config_overrides": {}}
+    return TrainOptions(**empty_lists | ours)
 
 
 def _checkpoint_to_resume(given: Settings, options: TrainOptions) -> Checkpoint | None:

@@ -1,4 +1,4 @@
-"""The folder that `train` writes. Only our own files in it are replaced, unless the user says so."""
+"""The folder that `train` writes. Only our files in it are replaced, unless the user says so."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -73,7 +73,7 @@ class ModelFolder(OutputFolder):
             yield draft
 
     def save_training_results(self, metrics: dict[str, Any], state: Any) -> None:
-        """Save a training's `metrics` and the Trainer's `state`, in place of all earlier results."""
+        """Save a training's `metrics` and the Trainer's `state`, in place of earlier results."""
         with self.replacing(keeps=lambda name: not _is_result_file(name)) as draft:
             _write_json(draft / "train_results.json", metrics)
             _write_json(draft / "all_results.json", metrics)

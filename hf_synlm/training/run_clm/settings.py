@@ -149,8 +149,8 @@ class _FlagParser(argparse.ArgumentParser):
             text += f" (default: {definition.default})"
         self.add_argument(*_spellings(name), action=_StoreOnce, help=text, **reading)
         if definition.default is True or name == "tags":
-            negation = {"dest": name, "nargs": 0, "const": False, "help": argparse.SUPPRESS}
-            self.add_argument(*_spellings(f"no_{name}"), action=_StoreOnce, **negation)  # type: ignore[arg-type]
+            reading = {"dest": name, "nargs": 0, "const": False, "help": argparse.SUPPRESS}
+            self.add_argument(*_spellings(f"no_{name}"), action=_StoreOnce, **reading)
 
     def error(self, message: str) -> NoReturn:
         raise InputError(message)
