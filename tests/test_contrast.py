@@ -147,6 +147,7 @@ def test_the_paired_test_holds_its_level_where_items_differ_in_their_effect():
     frame = crossed(run=range(2000), item=range(5), cond="ab", trial=range(4))
     frame["rt"] += random.normal(0, 50, len(frame) // 4).repeat(4)
     result = contrast(frame, "cond: a vs b", by="run", **BY_ITEM)
+    print((result["p_value"] < 0.05).mean())
     assert 0.04 < (result["p_value"] < 0.05).mean() < 0.06
     assert (result["p_corrected"] < 0.05).sum() <= 1
 
@@ -158,6 +159,7 @@ def test_min_f_holds_its_level_where_readers_alone_do_not():
         readers, items = student_mean(effects.mean(1)), student_mean(effects.mean(0))
         passed.append([readers.p_value < 0.05, min_f(readers, items).p_value < 0.05])
     by_readers, by_both = np.mean(passed, axis=0)
+    print(by_readers, by_both)
     assert by_readers > 0.15
     assert 0.03 < by_both < 0.06
 

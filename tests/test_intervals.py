@@ -58,3 +58,16 @@ def test_holm_is_statsmodels_and_skips_tests_that_were_not_made():
 def test_p_values_in_print():
     assert [p_text(p) for p in (0.0004, 0.001, 0.0421, np.nan)] == ["<0.001", "0.001", "0.042", "–"]
     assert [p_phrase(p) for p in (0.0004, 0.0421)] == ["p < 0.001", "p = 0.042"]
+
+
+def test_the_widened_interval_holds_its_level_where_folds_share_their_luck():
+    """Under Nadeau and Bengio's model, folds that test on 1 part and train on 8 correlate at 1/9."""
+    random = np.random.default_rng(0)
+    folds = random.normal(size=(3_000, 5)) + random.normal(size=(3_000, 1)) / np.sqrt(8)
+    plain, widened = (
+        np.mean([student_mean(values, overlap).p_value < 0.05 for values in folds])
+        for overlap in (0, 1 / 8)
+    )
+    print(plain, widened)
+    assert plain > 0.075
+    assert 0.04 < widened < 0.06

@@ -12,7 +12,7 @@ from hf_synlm import InputError, Oracle, load_grammar
 from hf_synlm.grammar.switches import Orders
 from hf_synlm.typology.relabelling import relabellings
 from hf_synlm.typology.scores import Targets
-from hf_synlm.typology.significance import relabelled_scores
+from hf_synlm.typology.significance import relabelled_scores, step_down
 from hf_synlm.typology.sources import votes_for
 from hf_synlm.typology.symmetries import Symmetry, symmetry_of
 
@@ -167,33 +167,54 @@ def random_learners(kind, count, orders):
     return costs
 
 
-def share_that_passes(targets, costs):
-    """Of the global score, with one test for each learner."""
-    drawn = relabelled_scores(targets, list(costs[:, None]))["global"]
-    observed = targets.score(costs)["global"]
-    return ((drawn >= observed - 1e-10).mean(0) < 0.05).mean()
+def shares_that_pass(targets, costs):
+    """By score, with one test for each learner."""
+    drawn, observed = relabelled_scores(targets, list(costs[:, None])), targets.score(costs)
+    shares = {
+        metric: float(((drawn[metric] >= observed[metric] - 1e-10).mean(0) < 0.05).mean())
+        for metric in drawn
+    }
+    print(shares)
+    return shares
 
 
 @pytest.mark.parametrize("kind", ["single orders", "side by side", "before"])
 def test_relabelling_roles_holds_its_level(kind):
+    """With 48 maps, the exact level is 2 in 48."""
     targets = Targets.of(ORDERS, votes_for(ORDERS))
-    share = share_that_passes(targets, random_learners(kind, 4_000, ORDERS))
-    print(kind, share)
-    assert 0.033 < share < 0.05
+    shares = shares_that_pass(targets, random_learners(kind, 4_000, ORDERS))
+    assert list(shares.values()) == pytest.approx([2 / 48] * 2, abs=0.008)
 
 
 def test_relabelling_values_would_not():
     switch = ORDERS.named[0].model_copy(update={"roles": (), "permutations": None})
     targets = Targets.of(Orders((switch,)), votes_for(ORDERS))
-    assert share_that_passes(targets, random_learners("side by side", 200, ORDERS)) > 0.1
+    assert shares_that_pass(targets, random_learners("side by side", 200, ORDERS))["global"] > 0.1
+
+
+def learners_of_roles(kind, count):
+    """Their costs on `roles`, where free order costs all of them more, and the targets."""
+    orders = load_grammar("roles").orders
+    indices = np.array(orders.indices)
+    effects = np.random.RandomState(1).randn(count, 3) @ indices[:, 1:].T
+    costs = random_learners(kind, count, orders)[:, indices[:, 0]] + effects
+    return Targets.of(orders, votes_for(orders)), costs
 
 
 @pytest.mark.parametrize("kind", ["side by side", "before"])
-def test_the_level_holds_on_roles_where_free_order_costs_more(kind):
-    orders = load_grammar("roles").orders
-    indices = np.array(orders.indices)
-    effects = np.random.RandomState(1).randn(2_000, 3) @ indices[:, 1:].T
-    costs = random_learners(kind, 2_000, orders)[:, indices[:, 0]] + effects
-    share = share_that_passes(Targets.of(orders, votes_for(orders)), costs)
-    print(kind, share)
-    assert 0.035 < share < 0.062
+def test_the_level_holds_on_roles(kind):
+    shares = shares_that_pass(*learners_of_roles(kind, 2_000))
+    assert shares["global"] > 0.035
+    assert max(shares.values()) < 0.062
+
+
+def test_the_correction_over_models_holds_its_level_on_roles():
+    targets, costs = learners_of_roles("side by side", 3_000)
+    tables = costs.reshape(1_000, 3, -1).cumsum(1)  # so that a table's three models are alike
+    profiles = tables.reshape(3_000, 1, -1)
+    drawn = relabelled_scores(targets, list(profiles))["global"].reshape(-1, 1_000, 3)
+    observed = targets.score(profiles[:, 0])["global"].reshape(1_000, 3)
+    tests = [step_down(observed[table], drawn[:, table]) for table in range(1_000)]
+    share = np.mean([test.p_corrected.min() < 0.05 for test in tests])
+    print(share)
+    assert 0.03 < share < 0.065

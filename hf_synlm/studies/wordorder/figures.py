@@ -203,9 +203,9 @@ def effects(frame: pd.DataFrame, cost: str) -> Figure:
 
 
 def _round_limit(largest: float) -> float:
-    """Return a number of one digit that is at least `largest`, for the ends of a colour bar."""
+    """Return a round number that is at least `largest`, for the ends of a colour bar."""
     largest = max(largest, 0.01)  # the cells have two decimals
-    step = 10 ** np.floor(np.log10(largest))
+    step = 10 ** np.floor(np.log10(largest)) / 2
     return float(np.ceil(largest / step) * step)
 
 
