@@ -136,4 +136,5 @@ def test_workers_import_nothing_from_the_working_folder(write):
     del environment["PYTHONSAFEPATH"]
     # Like the installed command, and unlike `python -m`, this leaves the folder off its own path.
     command = [sys.executable, "-P", "-m", "hf_synlm", *map(str, STUDY), "--models", "2gram"]
-    subprocess.run([*command, "--orders", "SOV,SVO", "--jobs", "2"], check=True, env=environment)
+    command += ["--orders", "SOV,SVO", "--jobs", "2"]
+    subprocess.run(command, check=True, env=environment, timeout=300)
