@@ -211,6 +211,11 @@ def test_a_run_folder_is_compared_in_bits_a_sentence_over_folds(cats):
     assert_is_paired_test(row, bits["free-none"], bits["SOV-case"])
 
 
+def test_a_runs_own_table_is_not_overwritten(cats, synlm):
+    message = synlm.refuses("contrast", cats, "Clause: OSV vs SOV", "--out", cats / "orders.csv")
+    assert "overwritten" in message
+
+
 def test_a_missing_order_takes_its_partner_with_it(cats, tmp_path):
     bits, run = bits_of(cats), shutil.copytree(cats, tmp_path / "run")
     lines = (run / "results.jsonl").read_text().splitlines(keepends=True)

@@ -1,6 +1,7 @@
 """A contrast as a figure: the mean of each condition, and the difference with its interval."""
 
 import textwrap
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from hf_synlm.evaluation.contrasts.estimates import Contrast, side_means
 from hf_synlm.evaluation.contrasts.table import described
 from hf_synlm.intervals import CONFIDENCE, student_mean
 from hf_synlm.io.errors import InputError
+from hf_synlm.io.numbers import is_number
 from hf_synlm.reporting.drawing import (
     BLUE,
     GREY,
@@ -25,8 +27,10 @@ from hf_synlm.reporting.drawing import (
 )
 
 MOST_PANELS = 36
-_MOST_COLUMNS = 4
+_WIDTHS = (4.5, 7.4)  # in inches, unless the user gives one
 _PANEL_INCHES = 1.7
+_TICK_INCHES = 0.6  # beside a panel
+_LEVEL_INCHES = 0.13  # across a level's name, when it is turned
 _ROW_INCHES = 0.2
 _LETTERS_AN_INCH = 14
 _SERIES = ({"color": BLUE, "marker": "o"}, {"color": VERMILION, "marker": "s"})
@@ -43,18 +47,22 @@ def contrast_figure(contrast: Contrast) -> Figure:
     if len(by_group) > MOST_PANELS:
         cause = f"a figure holds {MOST_PANELS} groups, and --by gives {len(by_group):,}"
         raise InputError(f"{cause}; choose some with --where")
-    width = required_width() or max(4.5, 0.6 + _PANEL_INCHES * min(len(by_group), _MOST_COLUMNS))
-    columns = max(1, min(len(by_group), int(width / _PANEL_INCHES + 0.3)))
+    levels = shortened(design.comparisons[0].levels)
+    wanted = max(_PANEL_INCHES, _TICK_INCHES + _LEVEL_INCHES * len(levels))
+    width = required_width() or float(np.clip(0.6 + wanted * len(by_group), *_WIDTHS))
+    columns = max(1, min(len(by_group), int(width / wanted + 0.1)))
     rows = -(-len(by_group) // columns)
-    heights = [rows * _PANEL_INCHES + 0.7, len(contrast.frame) * _ROW_INCHES + 1]
+    room = width / columns - _TICK_INCHES
+    panel_height = _PANEL_INCHES + (0 if _fit_upright(levels, room) else text_inches(levels))
+    heights = [rows * panel_height + 0.7, len(contrast.frame) * _ROW_INCHES + 1]
     figure = Figure(figsize=(width, sum(heights)), layout="constrained")
     above, below = figure.subfigures(2, squeeze=False, height_ratios=heights).flat
 
-    titles = shortened([" ".join(group) for group in by_group])
+    titles = shortened([_group_name(design.by, group) for group in by_group])
     for place, means in enumerate(by_group.values()):
         axes = above.add_subplot(rows, columns, place + 1)
         axes.set_title(titles[place])
-        _draw_means(axes, design, means.complete, inches=width / columns - 0.6)
+        _draw_means(axes, design, means.complete, room)
     above.supylabel(design.value, size=9)
     letters = int(width * _LETTERS_AN_INCH)
     explanation = f"Means, with {CONFIDENCE:.0%} intervals within {design.units[0]}"
@@ -83,12 +91,27 @@ def within_unit_margins(means: Floats, overlap: float) -> Floats:
     return np.array(margins) * np.sqrt(conditions / (conditions - 1))
 
 
+def _group_name(columns: Sequence[str], values: Sequence[str]) -> str:
+    """Return a group's values. A number alone would say nothing, so it gets its column's name."""
+    pairs = zip(columns, values, strict=True)
+    return ", ".join(f"{name} {value}" if is_number(value) else value for name, value in pairs)
+
+
+def _fit_upright(labels: Sequence[str], inches: float) -> bool:
+    return (text_inches(labels) + 0.05) * len(labels) <= inches
+
+
 def _draw_means(axes: Any, design: Design, means: Floats, inches: float) -> None:
     """Draw the first factor's levels from left to right, with a line for each side of a second."""
     comparison = design.comparisons[0]
     levels = shortened(comparison.levels)
-    is_crowded = (text_inches(levels) + 0.05) * len(levels) > inches
-    axes.set_xticks(range(len(levels)), levels, rotation=90 if is_crowded else 0)
+    if _LEVEL_INCHES * len(levels) > 1.2 * inches:
+        middles = (len(comparison.first) - 1) / 2, (len(comparison.first) + len(levels) - 1) / 2
+        axes.set_xticks(middles, ["first", "second"])
+    else:
+        axes.set_xticks(
+            range(len(levels)), levels, rotation=0 if _fit_upright(levels, inches) else 90
+        )
     axes.set_xlim(-0.5, len(levels) - 0.5)
     axes.yaxis.set_major_locator(MaxNLocator(4))
     axes.ticklabel_format(axis="y", useOffset=False)
@@ -122,7 +145,7 @@ def _draw_differences(axes: Any, contrast: Contrast) -> None:
     named = list(design.by)
     if len(design.units) == 2 or not named:
         named.append("over")
-    labels = shortened([" ".join(cells) for cells in frame[named].to_numpy()])
+    labels = shortened([_group_name(named, cells) for cells in frame[named].to_numpy()])
     places = np.arange(len(frame))
     axes.axvline(0, color=GREY, linewidth=0.8)
     axes.hlines(places, frame["low"], frame["high"], color="black", linewidth=1)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from hf_synlm.io.errors import error_at
 from hf_synlm.io.notes import note
+from hf_synlm.io.overwriting import require_not_output
 from hf_synlm.io.tables import column_name
 from hf_synlm.studies.folder import RunFolder
 from hf_synlm.studies.wordorder.results import WordOrderRun
@@ -37,6 +38,7 @@ def run_table(path: Path, factors: Sequence[str]) -> RunTable:
         InputError: If the folder is of another study, or has no order's results.
     """
     folder = RunFolder.existing(path)
+    require_not_output(path / "orders.csv")
     study = folder.description["study"]
     if study != "wordorder":
         raise error_at(path, None, f"this is a run of the {study} study; name one of its CSV files")
