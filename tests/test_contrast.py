@@ -242,3 +242,11 @@ def test_folds_of_a_real_text_get_a_wider_interval(tmp_path):
 def test_another_studys_folder_is_refused():
     with pytest.raises(InputError, match="name one of its CSV files"):
         contrast(ROOT / "tests/samples/format2/runs/impossible", "language: a vs b")
+
+
+def test_ready_differences_are_compared_with_0(synlm, write):
+    path = write("t.csv", "item,effect,rt\n1,a,2\n2,a,4\n3,a,9\n1,0,70\n1,,80\n")
+    [row] = contrast(path, "effect: a = 0", **BY_ITEM).to_dict("records")
+    assert_is_paired_test(row, np.array([2, 4, 9]), np.zeros(3))
+    printed = synlm("contrast", path, "effect: a=0", *FLAGS).splitlines()
+    assert printed[1].split() == ["item", "3", "5.0", "-4.0", "to", "14.0", "0.138"]

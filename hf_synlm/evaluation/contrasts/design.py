@@ -9,12 +9,16 @@ from hf_synlm.io.errors import InputError
 from hf_synlm.io.table import name_list
 
 _VERSUS = re.compile(r"\s+(?:vs\.?|versus)\s+", re.IGNORECASE)
+_EQUALS_ZERO = re.compile(r"(?P<levels>.*\S)\s*=\s*0\s*")
 _MOST_UNITS = 2
 _LONGEST_SIDE_NAME = 30
 
 
 class Comparison(NamedTuple):
-    """The levels of one factor that are compared: the mean of `first` minus that of `second`."""
+    """The levels of one factor that are compared: the mean of `first` minus that of `second`.
+
+    With no `second`, the values are differences already, and `first` is compared with 0.
+    """
 
     factor: str
     first: tuple[str, ...]
@@ -28,7 +32,7 @@ class Comparison(NamedTuple):
     @property
     def sides(self) -> tuple[str, str]:
         """The names of the two sides, such as `OVS,VOS` and `SOV,SVO`."""
-        return _side_name(self.first), _side_name(self.second)
+        return _side_name(self.first), _side_name(self.second) or "0"
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,8 @@ class Design:
     def __post_init__(self) -> None:
         if not 1 <= len(self.units) <= _MOST_UNITS:
             raise InputError("--over takes one unit or two, as in item or reader,item")
+        if len(self.comparisons) > 1 and not all(each.second for each in self.comparisons):
+            raise InputError('a comparison with "= 0" cannot be part of an interaction')
         named = [self.value, *self.factors, *self.units, *self.by]
         for column in named:
             if named.count(column) > 1:
@@ -88,12 +94,15 @@ def _side_name(levels: tuple[str, ...]) -> str:
 
 
 def parse_comparison(text: str) -> Comparison:
-    """Read a comparison such as `Clause: OVS,VOS vs SOV,SVO`.
+    """Read a comparison such as `Clause: OVS,VOS vs SOV,SVO`, or `effect: NPZ = 0`.
 
     Raises:
         InputError: If the text does not have that form.
     """
     factor, _, rest = text.partition(":")
+    against_zero = _EQUALS_ZERO.fullmatch(rest)
+    if against_zero and factor.strip() and not _VERSUS.search(rest):
+        return Comparison(factor.strip(), tuple(name_list(against_zero["levels"])), ())
     sides = [tuple(name_list(side)) for side in _VERSUS.split(rest)]
     if not factor.strip() or len(sides) != 2 or not all(map(all, sides)):
         raise InputError(

@@ -216,6 +216,8 @@ def _sides(design: Design, means: Floats) -> tuple[Floats, Floats]:
 def side_means(values: Floats, comparison: Comparison, axis: int) -> tuple[Floats, Floats]:
     """Return the means over each side's levels, which lie along `axis`."""
     first, second = np.split(values, [len(comparison.first)], axis)
+    if not comparison.second:
+        return first.mean(axis), np.zeros_like(first.mean(axis))
     return first.mean(axis), second.mean(axis)
 
 

@@ -43,6 +43,8 @@ def contrast_figure(contrast: Contrast) -> Figure:
         InputError: If there are too many groups for one figure.
     """
     design = contrast.design
+    if not design.comparisons[0].second:
+        raise InputError('the figure sets conditions side by side, so it needs "vs" and not "= 0"')
     by_group = contrast.means[design.units[0]]
     if len(by_group) > MOST_PANELS:
         cause = f"a figure holds {MOST_PANELS} groups, and --by gives {len(by_group):,}"

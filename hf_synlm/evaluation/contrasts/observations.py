@@ -78,7 +78,7 @@ class Observations:
         """Return the table's own spelling of some levels of a column."""
         known = list(self._labels_of(column).categories)
         for separator in (",", ", "):  # a level may have a comma of its own
-            if separator.join(typed) in known:
+            if typed and separator.join(typed) in known:
                 return (separator.join(typed),)
         levels = []
         for level in typed:

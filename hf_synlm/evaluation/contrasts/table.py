@@ -35,6 +35,8 @@ def contrast_table(contrast: Contrast) -> TextTable:
         [f"{CONFIDENCE:.0%} interval", *intervals],
         ["p", *map(p_text, frame["p_value"])],
     ]
+    if not design.comparisons[0].second:  # the mean and the difference are the same
+        columns = [column for column in columns if column[0] not in (first, second)]
     groups = len(contrast.means[design.units[0]])
     if groups > 1:
         columns.append(["corrected p", *map(p_text, frame["p_corrected"])])
@@ -54,9 +56,10 @@ def described(design: Design) -> str:
 def _caption(design: Design, groups: int) -> str:
     chosen = [f"{name} is {listed(levels, 'or')}" for name, levels in design.where.items()]
     scope = f", where {listed(chosen)}" if chosen else ""
+    test = "paired t test" if design.comparisons[0].second else "t test"
     sentences = [
         f"The difference in {design.value}: {described(design)}{scope}.",
-        f"The interval and the two-sided p are from the paired t test over {listed(design.units)}.",
+        f"The interval and the two-sided p are from the {test} over {listed(design.units)}.",
     ]
     if any(design.overlaps.get(unit) for unit in design.units):
         sentences.append("They allow for the training text that folds share.")
