@@ -13,6 +13,7 @@ import hf_synlm
 from hf_synlm import InputError
 from hf_synlm.arrays import Sequences
 from hf_synlm.evaluation.suites.formulas import Formula
+from hf_synlm.evaluation.suites.proportions import mean_interval
 from hf_synlm.models.loading import load_model
 from hf_synlm.models.neural import prefixes
 
@@ -158,9 +159,8 @@ def test_accuracies_regions_and_plot_under_two_grammars(synlm, write, tmp_path):
         assert (row.low, row.high) == pytest.approx(
             binomtest(row.correct, row.items).proportion_ci(method="wilson")
         )
-    assert own.high["mean of suites"] == pytest.approx(
-        7 / 15 + math.hypot(*(own.high - own.accuracy)[:2]) / 2
-    )
+    interval = mean_interval(np.array([3, 1]), np.array([5, 3]))
+    assert (own.low["mean of suites"], own.high["mean of suites"]) == pytest.approx(interval)
     assert "first.gr ties, or nearly, on 1 item (toy 7)" in result.err
     regions = pd.read_csv(tmp_path / "r.csv").query("suite == 'toy' and item == 1").head(8)
     assert list(regions.surprisal) == pytest.approx([1, math.log2(4 / 3), 0, 0, 1, 2, 0, 0])

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 Value = TypeVar("Value")
 Parameters = ParamSpec("Parameters")
-_OUTPUTS = ("out", "plot", "regions", "save")
+_OUTPUTS = ("out", "plot", "regions", "comparisons", "save")
 
 
 @dataclass(frozen=True)

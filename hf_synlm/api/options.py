@@ -10,8 +10,6 @@ from hf_synlm.flags import GRAMMAR_HELP, Argument, Option
 if TYPE_CHECKING:
     import pandas as pd
 
-    from hf_synlm.search.beam import Beam
-
 ORDERED_GRAMMAR_HELP = GRAMMAR_HELP + " FILE:ORDER sets the switches."
 MODEL_HELP = "A saved model's folder, an ARPA file, or a causal or masked LM on the Hub."
 SENTENCES = Argument(
@@ -99,7 +97,6 @@ DropPunctuation = Annotated[
 ]
 
 # Without a size the beam is widened until it settles. With one, any other is that of the usual fixed beam.
-_FIXED_SIZE = 100
 BeamSize = Annotated[
     int | None,
     Option("Fix the hypotheses kept at each action.  [default: widened until it settles]", "N"),
@@ -117,27 +114,6 @@ FastTrack = Annotated[
 MaxRun = Annotated[
     int | None, Option("At most N top-down NT actions in a row; the paper's authors used 8.", "N")
 ]
-
-
-def beam_of(
-    size: int | None, word_size: int | None, fast_track: int | None, max_nt_run: int | None
-) -> "Beam":
-    """The beam that these options ask for. Any of the first three fixes it."""
-    from hf_synlm.io.documents import validated
-    from hf_synlm.search.beam import Beam, WideningBeam
-
-    if size is None and word_size is None and fast_track is None:
-        return validated(WideningBeam, {"max_nt_run": max_nt_run}, "the beam")
-    size, word_size = (_FIXED_SIZE if given is None else given for given in (size, word_size))
-    # A wide word beam gains little unless its fast track grows with it.
-    fast_track = max(1, word_size // 10) if fast_track is None else fast_track
-    fields = {
-        "size": size,
-        "word_size": word_size,
-        "fast_track": fast_track,
-        "max_nt_run": max_nt_run,
-    }
-    return validated(Beam, fields, "the beam")
 
 
 def file_names(files: Files | None) -> list[str]:

@@ -58,6 +58,7 @@ def parse(
     from hf_synlm.evaluation.stimuli import Layout, read_stimuli
     from hf_synlm.models.language_model import Method
     from hf_synlm.models.loading import load_model
+    from hf_synlm.search.beam import beam_of
 
     method = Method(
         preparation=Preparation(
@@ -65,7 +66,7 @@ def parse(
         ),
         trees="search",
         tags=tags,
-        beam=options.beam_of(beam_size, word_beam_size, fast_track, max_nt_run),
+        beam=beam_of(beam_size, word_beam_size, fast_track, max_nt_run),
     )
     stimuli = read_stimuli(sentences, Layout())
     best, bracket_f1 = parse_stimuli(stimuli, load_model(model, device=device), method, guide)

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from hf_synlm.api import options
-from hf_synlm.api.command import Argument, Option, Result, command, table_result
+from hf_synlm.api.command import Argument, Option, Result, command, table_text
 from hf_synlm.api.options import File
 from hf_synlm.io.errors import InputError
 from hf_synlm.io.table_formats import frame_rows, require_writable_format, write_table
@@ -66,13 +66,21 @@ def suite(
             "Pairs make a suite for each value of this.  [default: UID, or else the file]", "COLUMN"
         ),
     ] = None,
+    normalise: Annotated[
+        Literal["tokens"] | None,
+        Option("Compare a pair's sentences by bits a token.", names="--normalise --normalize"),
+    ] = None,
+    comparisons: Annotated[
+        File | None,
+        Option("Also write the tests of each two models: .csv, .tsv or .xlsx.", "FILE", shell=Path),
+    ] = None,
     regions: Annotated[
         File | None,
         Option("Also write each item's regions: .csv, .tsv or .xlsx.", "FILE", shell=Path),
     ] = None,
     plot: Annotated[
         File | None,
-        Option("Also draw surprisal by region: .pdf, .svg or .png.", "FILE", shell=Path),
+        Option("Also draw the pairs or regions: .pdf, .svg or .png.", "FILE", shell=Path),
     ] = None,
     figure_width: Annotated[
         float | None, Option("The plot's width; 3.3 fits a column.", "INCHES")
@@ -92,39 +100,42 @@ def suite(
 ) -> "Result[pd.DataFrame]":
     """Give models' accuracy on SyntaxGym suites and on minimal pairs, such as BLiMP's.
 
-    `paths` is a file, a folder or a data frame of minimal pairs, or a list of them. `good` and `bad` name a pair's
-    columns, if the names are unusual, and `group` a column that divides the pairs into suites. `model` and `grammar`
-    are each one, as for `surprisal`, or a list.
-
-    Returns a data frame with one row for each model, suite and prediction, and the totals. A masked model is
-    scored by pseudo-log-likelihood, and the columns `quantity` and `masking` then say so.
-
     >>> suite("syntaxgym", model=["openai-community/gpt2", "my-lstm"])
-    >>> suite("pairs.csv", model="openai-community/gpt2", good="correct", bad="violation", group="phenomenon")
+    >>> suite("pairs.csv", model="openai-community/gpt2", good="correct", bad="violation")
+
+    Args:
+        paths: A file, a folder or a data frame of minimal pairs, or a list of them.
+        model: One model as for `surprisal`, or a list. Each two are then compared as well.
+        grammar: One grammar, or a list. The other arguments are the command's flags.
+
+    Returns:
+        A data frame with one row for each model, suite and prediction, and the totals. With
+        several models, `p_against_MODEL` has the p-value of McNemar's test against that model.
+
+    Raises:
+        InputError: If a suite is faulty, or a model cannot be opened.
     """
+    from hf_synlm.data.preparation import Preparation
+    from hf_synlm.evaluation.model_list import model_openers
+    from hf_synlm.evaluation.suites import results
+    from hf_synlm.evaluation.suites.comparisons import (
+        compare_models,
+        comparison_table,
+        with_p_values,
+    )
+    from hf_synlm.evaluation.suites.files import read_suites
+    from hf_synlm.evaluation.suites.pairs import PairLayout
+    from hf_synlm.models.language_model import Method
+    from hf_synlm.search.beam import beam_of
+
     if not (model or grammar):
         raise InputError("give --model or --grammar")
-    if regions:
-        require_writable_format(regions)
+    for table_file in filter(None, [regions, comparisons]):
+        require_writable_format(table_file)
     if plot:
         from hf_synlm.reporting.figure_files import require_figure, write_figure
 
         require_figure(Path(plot), figure_width)
-    from hf_synlm.data.preparation import Preparation
-    from hf_synlm.evaluation.suites.files import read_suites
-    from hf_synlm.evaluation.suites.pairs import PairLayout
-    from hf_synlm.evaluation.suites.results import (
-        accuracies,
-        accuracy_table,
-        region_table,
-        run_suites,
-    )
-    from hf_synlm.models.language_model import Method
-    from hf_synlm.models.loading import grammar_model, load_model
-
-    beam = options.beam_of(beam_size, word_beam_size, fast_track, max_nt_run)
-    openers = [partial(load_model, name, device=device, dtype=dtype) for name in _each_once(model)]
-    openers += [partial(grammar_model, name) for name in _each_once(grammar)]
     preparation = Preparation(
         tokenize=tokenize, lowercase=lowercase, drop_punctuation=drop_punctuation
     )
@@ -133,37 +144,29 @@ def suite(
         start_token=start_token,
         masking=masking,
         batch_size=batch_size,
-        beam=beam,
+        beam=beam_of(beam_size, word_beam_size, fast_track, max_nt_run),
     )
     layout = PairLayout(
         good=good, bad=bad, column=column, label=label, rows=rows, prefix=prefix, group=group
     )
-    suites = read_suites(paths, layout)
-    outcomes = run_suites(suites, openers, method, bool(regions or plot))
+    suites = results.normalised(read_suites(paths, layout), normalise)
+    openers = model_openers(model, grammar, device=device, dtype=dtype)
+    if comparisons and len(openers) < 2:
+        raise InputError("--comparisons needs two or more models")
+    outcomes = results.run_suites(suites, openers, method, keeps_regions=bool(regions or plot))
+
+    frame = results.accuracies(outcomes)
+    tables = [results.accuracy_table(frame)]
+    if len(outcomes) > 1:
+        compared = compare_models(outcomes)
+        frame = with_p_values(frame, compared)
+        tables.append(comparison_table(compared))
+        if comparisons:
+            write_table(comparisons, *frame_rows(compared))
     if regions:
-        write_table(regions, *frame_rows(region_table(outcomes)))
+        write_table(regions, *frame_rows(results.region_table(outcomes)))
     if plot:
-        from hf_synlm.evaluation.suites.figure import regions_figure
+        from hf_synlm.evaluation.suites.figure import suites_figure
 
-        write_figure(partial(regions_figure, outcomes), Path(plot), figure_width)
-    frame = accuracies(outcomes)
-    return table_result(frame, partial(accuracy_table, frame))
-
-
-def _each_once(given: Any) -> list[Any]:
-    """Of one, a sequence or a comma list. A model and its tokenizer are one."""
-    is_pair = isinstance(given, tuple) and len(given) == 2 and hasattr(given[0], "config")
-    items = (
-        given
-        if isinstance(given, list | tuple) and not is_pair
-        else []
-        if given is None
-        else [given]
-    )
-    found: list[Any] = []
-    for item in items:
-        is_comma_list = isinstance(item, str) and not Path(item.partition(":")[0]).exists()
-        found += [
-            part for part in (item.split(",") if is_comma_list else [item]) if part not in found
-        ]
-    return found
+        write_figure(partial(suites_figure, outcomes), Path(plot), figure_width)
+    return Result(lambda: frame, partial(table_text, frame, tables))

@@ -1,6 +1,7 @@
 """`synlm surprisal`"""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -16,19 +17,26 @@ if TYPE_CHECKING:
     from hf_synlm.grammar.pcfg import Grammar
     from hf_synlm.io.table import Names
     from hf_synlm.models.guides import Guide
+    from hf_synlm.models.language_model import LanguageModel
     from hf_synlm.models.loading import Model
 
 
 @command
 def surprisal(
     sentences: Annotated["Sentences | pd.DataFrame", options.SENTENCES],
-    model: Annotated["Model | None", Option(options.MODEL_HELP, "NAME_OR_DIR", shell=str)] = None,
+    model: Annotated[
+        "Model | Sequence[Model] | None",
+        Option(options.MODEL_HELP + " Repeat it for several.", "NAME_OR_DIR", shell=list[str]),
+    ] = None,
     *,
     grammar: Annotated[
         "options.File | Grammar | None", Option(options.ORDERED_GRAMMAR_HELP, "FILE", shell=str)
     ] = None,
     column: Annotated[
-        "Names", Option("A table's column of text, or several for regions.", "NAME", shell=str)
+        "Names",
+        Option(
+            "A table's column of text, by name or number; several are regions.", "NAME", shell=str
+        ),
     ] = None,
     group: Annotated[
         "Names", Option("Rows that agree in these columns are one sentence.", "NAMES", shell=str)
@@ -50,6 +58,12 @@ def surprisal(
         str | Sequence[str],
         Option(f"More columns: {', '.join(MEASURES)}.", "NAMES", shell=str),
     ] = "",
+    unigram: Annotated[
+        "Model | None",
+        Option(
+            "With --by sentence, add slor against this unigram model.", "NAME_OR_DIR", shell=str
+        ),
+    ] = None,
     context: Annotated[
         bool, Option("Read each sentence after all those before it.", names="--context")
     ] = False,
@@ -88,26 +102,40 @@ def surprisal(
 ) -> "Result[pd.DataFrame]":
     """Give each word's surprisal in bits, under a model or exactly under a grammar.
 
-    `sentences` is a file, a list of sentences or bracketed trees, or a data frame whose `column` holds them.
-    `model` is a folder, an ARPA file, a name on the Hub, a model and its tokenizer as a pair, or what `load_model`
-    returns. The other arguments are the command's flags.
-
-    Returns a data frame with one row for each word and each sentence's end, or for what `by` names. A masked
-    model, such as BERT, gives `pseudo_surprisal` in place of `surprisal`, and scores no end.
-
     >>> surprisal(["The owl sleeps."], model="distilbert/distilgpt2")
-    >>> surprisal(words, model="my-lstm", column="word", group="item", by="region", measures=["entropy"])
+    >>> surprisal(words, model="my-lstm", column="word", group="item", by="region")
+
+    Args:
+        sentences: A file, a list of sentences or bracketed trees, or a data frame whose `column`
+            holds them.
+        model: A folder, an ARPA file, a name on the Hub such as `NAME@REVISION`, a model and its
+            tokenizer as a pair, or what `load_model` returns. With a list of them, the result
+            gains the column `model`. The other arguments are the command's flags.
+
+    Returns:
+        A data frame with one row for each word and each sentence's end, or for what `by` names.
+        A masked model, such as BERT, gives `pseudo_surprisal` in place of `surprisal`, and scores
+        no end.
+
+    Raises:
+        InputError: If the input does not fit the flags, or a model cannot be opened.
     """
     from hf_synlm.data.preparation import Preparation
+    from hf_synlm.evaluation.model_list import model_openers
     from hf_synlm.evaluation.stimuli import Layout, read_stimuli
-    from hf_synlm.evaluation.surprisal import score_stimuli
+    from hf_synlm.evaluation.surprisal import score_stimuli, with_slor
     from hf_synlm.evaluation.surprisal_table import ModelScores, surprisal_table
     from hf_synlm.io.table_formats import delimited_text
     from hf_synlm.models.language_model import Method
     from hf_synlm.models.loading import grammar_model, load_model
+    from hf_synlm.search.beam import beam_of
 
-    if (model is None) == (grammar is None):
+    if bool(model) == (grammar is not None):
         raise InputError("give either --model or --grammar")
+    if unigram is not None and by != "sentence":
+        raise InputError("--unigram gives the slor of whole sentences, so it needs --by sentence")
+    if unigram is not None and not start_token:
+        raise InputError("slor needs the first word's bits, which --no-start-token leaves out")
     layout = Layout(
         column=column,
         group=group,
@@ -117,35 +145,44 @@ def surprisal(
         context=context,
         by=by,
     )
+    preparation = Preparation(
+        tokenize=tokenize, lowercase=lowercase, drop_punctuation=drop_punctuation
+    )
     method = Method(
-        preparation=Preparation(
-            tokenize=tokenize, lowercase=lowercase, drop_punctuation=drop_punctuation
-        ),
+        preparation=preparation,
         start_token=start_token,
         word_ends=word_ends,
         masking=masking,
         measures=measures_named(measures),
         tags=tags,
-        beam=options.beam_of(beam_size, word_beam_size, fast_track, max_nt_run),
+        beam=beam_of(beam_size, word_beam_size, fast_track, max_nt_run),
         batch_size=batch_size,
     )
     stimuli = read_stimuli(sentences, layout)
-    opened = (
-        load_model(model, device=device, dtype=dtype) if grammar is None else grammar_model(grammar)  # type: ignore[arg-type]
-    )
-    scored = score_stimuli(
-        stimuli, opened, method, by, prompt=prompt, guide=guide, context_words=context_words
-    )
+    under_unigram = None
+    if unigram is not None:
+        alone = replace(stimuli, stories=None)
+        plain = Method(preparation=preparation, tags=tags)
+        under_unigram = score_stimuli(alone, load_model(unigram, device=device), plain, by)
+
+    def scores_of(opened: "LanguageModel") -> ModelScores:
+        scored = score_stimuli(
+            stimuli, opened, method, by, prompt=prompt, guide=guide, context_words=context_words
+        )
+        if under_unigram is not None:
+            scored = list(map(with_slor, scored, under_unigram))
+        return ModelScores(opened.name, opened.commit, scored, looks_ahead=guide is not None)
+
+    if grammar is None:
+        openers = model_openers(model, None, device=device, dtype=dtype)
+        models = [scores_of(opener()) for opener in openers]
+    else:
+        models = [scores_of(grammar_model(grammar))]
     left_out = []
     if column is None and by in ("word", "token"):
         is_marked = mark_unknown or tokenize or lowercase or drop_punctuation
         left_out = ["sentence"] if is_marked else ["sentence", "unknown"]
-    table = surprisal_table(
-        stimuli,
-        [ModelScores(scored, {} if guide is None else {"looks_ahead": 1})],
-        by,
-        left_out,
-    )
+    table = surprisal_table(stimuli, models, by, left_out)
     return Result(
         partial(table.frame, sentences),
         lambda style: delimited_text(table.header, table.rows, "," if style == "csv" else "\t"),

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from hf_synlm.evaluation.model_list import distinct_names
 from hf_synlm.evaluation.sentence_cells import Cell, varying_columns
 from hf_synlm.evaluation.stimuli import Stimuli, Unit
 from hf_synlm.evaluation.surprisal import ScoredText
@@ -33,10 +34,19 @@ _COLUMNS_OF_UNITS = {
 
 
 class ModelScores(NamedTuple):
-    """One model's scores of every sentence, and the columns that have one value for that model."""
+    """One model's scores of every sentence.
 
+    Attributes:
+        name: The model's name.
+        commit: Its commit, if it came from the Hub.
+        sentences: The scores.
+        looks_ahead: Whether a guide has let the search see later words.
+    """
+
+    name: str
+    commit: str | None
     sentences: Sequence[ScoredText]
-    constants: dict[str, Any]
+    looks_ahead: bool = False
 
 
 class _ScoredRow(NamedTuple):
@@ -109,7 +119,8 @@ def surprisal_table(
     text_columns = {cell.column for cell in stimuli.cells[0]}
     varying = varying_columns(table, [[cell.row for cell in cells] for cells in stimuli.cells])
     kept = [place for place, name in enumerate(table.header) if name not in left_out]
-    added = [name for name in _new_columns(models, by) if name not in left_out]
+    constants = _constants(models)
+    added = [name for name in _new_columns(models, constants[0], by) if name not in left_out]
     if by == "sentence":
         kept = [place for place in kept if place not in varying]
         if varying - text_columns:
@@ -123,8 +134,9 @@ def surprisal_table(
     given = {place: table.values(place) for place in kept}
     rows = []
     sources = []
-    for model in models:
+    for model, of_model in zip(models, constants, strict=True):
         for cell, values in _scored_rows(stimuli, model, by):
+            values |= of_model
             blank = varying if cell.column == _NO_COLUMN else ()
             own = [None if place in blank else given[place][cell.row] for place in kept]
             rows.append(own + [values.get(name) for name in added])
@@ -135,18 +147,34 @@ def surprisal_table(
     return SurprisalTable(header, rows, kept, sources)
 
 
-def _new_columns(models: Sequence[ModelScores], by: Unit) -> list[str]:
+def _constants(models: Sequence[ModelScores]) -> list[dict[str, Any]]:
+    """Return, for each model, the columns that have one value in all its rows."""
+    names = distinct_names([model.name for model in models])
+    has_revisions = any(model.commit and "@" in model.name for model in models)
+    constants = []
+    for name, model in zip(names, models, strict=True):
+        columns: dict[str, Any] = {"model": name} if len(models) > 1 else {}
+        if model.looks_ahead:
+            columns["looks_ahead"] = 1
+        if has_revisions:
+            columns["commit"] = model.commit
+        constants.append(columns)
+    return constants
+
+
+def _new_columns(models: Sequence[ModelScores], constants: Collection[str], by: Unit) -> list[str]:
     """Return the names of the columns that any of the models adds."""
     scores = []
     for model in models:
         first = next(sentence for sentence in model.sentences if sentence.values)
         scores += list(first.values)
-    constants = [name for model in models for name in model.constants]
     last = []
     if by == "sentence":
         if "surprisal" in scores:  # a masked model scores no end
             scores.insert(scores.index("surprisal") + 1, "end_surprisal")
-        has_slor = any(sentence.slor is not None for sentence in models[0].sentences)
+        has_slor = any(
+            sentence.slor is not None for model in models for sentence in model.sentences
+        )
         last = ["tokens", "slor"] if has_slor else ["tokens"]
     first_names = ["model", "sentence_id"] if "model" in constants else ["sentence_id"]
     names = [*first_names, *_COLUMNS_OF_UNITS[by], *scores, "unknown", *constants, *last]
@@ -186,7 +214,6 @@ def _scored_rows(stimuli: Stimuli, model: ModelScores, by: Unit) -> list[_Scored
     rows = []
     for number, (cells, sentence) in enumerate(zip(stimuli.cells, model.sentences, strict=True), 1):
         for cell, values in _ROWS_OF_UNITS[by](cells, sentence):
-            values |= model.constants
             values["sentence_id"] = number
             if cell.column != _NO_COLUMN:
                 values["region"] = stimuli.table.header[cell.column]

@@ -4,10 +4,11 @@ from typing import Annotated, Self
 
 from pydantic import Field
 
-from hf_synlm.io.documents import Schema
+from hf_synlm.io.documents import Schema, validated
 
 # Each widening multiplies the sizes and adds to the margin. These bits let in about four times the hypotheses.
 _GROWTH, _GROWTH_BITS = 4, 3
+_FIXED_SIZE = 100
 
 
 class Beam(Schema):
@@ -62,3 +63,21 @@ class WideningBeam(Beam):
         for _ in range(self.widenings):
             widths.insert(0, widths[0].narrowed())
         return widths
+
+
+def beam_of(
+    size: int | None, word_size: int | None, fast_track: int | None, max_nt_run: int | None
+) -> Beam:
+    """Return the beam that a command's flags ask for. The arguments are the fields of `Beam`.
+
+    Any of the first three fixes the beam. With none of them, it is widened until it settles.
+    """
+    fields = {"max_nt_run": max_nt_run}
+    if size is None and word_size is None and fast_track is None:
+        return validated(WideningBeam, fields, "the beam")
+    word_size = _FIXED_SIZE if word_size is None else word_size
+    fields["size"] = _FIXED_SIZE if size is None else size
+    fields["word_size"] = word_size
+    # A wide word beam gains little unless its fast track grows with it.
+    fields["fast_track"] = max(1, word_size // 10) if fast_track is None else fast_track
+    return validated(Beam, fields, "the beam")

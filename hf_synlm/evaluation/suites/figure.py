@@ -1,4 +1,4 @@
-"""The plot of surprisal by region and condition."""
+"""The figure of `suite`: the differences within minimal pairs, and surprisal by region."""
 
 import math
 import textwrap
@@ -10,7 +10,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from hf_synlm.arrays import Floats
 from hf_synlm.evaluation.suites.outcomes import Outcome, RegionScore
+from hf_synlm.evaluation.suites.pairs import BAD
+from hf_synlm.intervals import student_mean
 from hf_synlm.reporting.drawing import (
     BLUE,
     GREEN,
@@ -23,89 +26,143 @@ from hf_synlm.reporting.drawing import (
     shortened,
 )
 
-_COLOURS, _MARKERS = (BLUE, ORANGE, GREEN, VERMILION, PURPLE, GREY), "osD^vPX"
+_COLOURS = (BLUE, ORANGE, GREEN, VERMILION, PURPLE, GREY)
+_MARKERS = "osD^vPX"
 _SIDE_BY_SIDE = 0.4  # of the distance between two regions
+_LETTERS_AN_INCH = 14
+_PAIRS_CAPTION = (
+    "Each dot is a pair, and is right if it is above 0. Black: the mean, with its 95% interval."
+)
+_REGIONS_CAPTION = (
+    "Mean over items, with its standard error. The prediction compares the shaded regions."
+)
 
 
-def regions_figure(results: Sequence[Sequence[Outcome]]) -> Figure:
-    """A panel for each suite and model. Call it within `styled`."""
-    outcomes = [outcome for by_model in zip(*results, strict=True) for outcome in by_model]
-    figure, axes = panels(
-        len(outcomes), len(results) if len(results) > 1 else 3, 5.2, 2.7 if is_narrow() else 3.4
-    )
-    for outcome, panel in zip(outcomes, axes, strict=True):
-        _draw(panel, outcome)
-    caption = [
-        "Mean over items, with its standard error.",
-        "The prediction compares the shaded regions.",
-    ]
-    figure.supxlabel(("\n" if is_narrow() else " ").join(caption), size=9)
+def suites_figure(results: Sequence[Sequence[Outcome]]) -> Figure:
+    """Draw a panel for each suite of pairs, and one for each other suite and model.
+
+    Args:
+        results: For each model, its outcome on each suite, with the regions.
+    """
+    of_suites = list(zip(*results, strict=True))
+    of_pairs = [outcomes for outcomes in of_suites if outcomes[0].suite.is_pairs]
+    of_regions = [each for outcomes in of_suites for each in outcomes if not each.suite.is_pairs]
+    columns = len(results) if of_regions and len(results) > 1 else 3
+    height = 0.9 + 0.5 * len(results)
+    if of_regions:
+        height = max(height, 2.7 if is_narrow() else 3.4)
+    figure, all_axes = panels(len(of_regions) + len(of_pairs), columns, 5.2, height)
+    for outcome, axes in zip(of_regions, all_axes, strict=False):
+        _draw_regions(axes, outcome)
+    for outcomes, axes in zip(of_pairs, all_axes[len(of_regions) :], strict=True):
+        _draw_pairs(axes, outcomes)
+
+    captions = [_REGIONS_CAPTION] if of_regions else []
+    if of_pairs:
+        captions.append(_PAIRS_CAPTION)
+    letters = int(figure.get_figwidth() * _LETTERS_AN_INCH)
+    figure.supxlabel("\n".join(textwrap.fill(text, letters) for text in captions), size=9)
     return figure
 
 
-def _draw(axes: Any, outcome: Outcome) -> None:
-    suite, frame = outcome.suite, pd.DataFrame(outcome.regions, columns=RegionScore._fields)
-    place = {region: index for index, region in enumerate(sorted(set(frame.region)))}
-    is_filled = [
-        bool(suite.items[row.item].conditions[row.condition][row.region]) for row in outcome.regions
+def pair_differences(outcome: Outcome) -> Floats:
+    """Return the bits of each pair's bad sentence minus those of its good one."""
+    differences = np.zeros(len(outcome.suite.items))
+    with np.errstate(invalid="ignore"):  # both may be infinite
+        for score in outcome.regions:
+            differences[score.item] += score.bits if score.condition == BAD else -score.bits
+    return differences
+
+
+def _draw_pairs(axes: Any, outcomes: Sequence[Outcome]) -> None:
+    """Draw a row of dots for each model. A pair is at the same height in each row."""
+    suite = outcomes[0].suite
+    count = len(suite.items)
+    heights = np.random.default_rng(0).uniform(-0.27, 0.27, count)
+    opacity = float(np.clip(15 / math.sqrt(count + 400), 0.15, 0.7))
+    labels = []
+    for row, (outcome, name) in enumerate(zip(outcomes, _model_names(outcomes), strict=True)):
+        differences = pair_differences(outcome)
+        is_finite = np.isfinite(differences)
+        colours = np.where(outcome.correct[0], BLUE, VERMILION)[is_finite]
+        size = 14 if count < 100 else 5
+        places = (differences[is_finite], row + heights[is_finite])
+        axes.scatter(*places, size, colours, alpha=opacity, lw=0, rasterized=count > 2_000)
+        if is_finite.any():
+            mean = student_mean(differences[is_finite])
+            axes.errorbar(mean.mean, row, xerr=mean.margin, fmt="D", color="black", ms=4, capsize=3)
+        label = f"{name}\n{outcome.correct[0].sum():,} of {count:,} right"
+        if not is_finite.all():
+            label += f"\n{count - is_finite.sum():,} infinite, not drawn"
+        labels.append(label)
+    axes.axvline(0, color=GREY, linewidth=0.8)
+    axes.set_yticks(range(len(labels)), labels)
+    axes.set_ylim(len(labels) - 0.5, -0.5)
+    unit = "bits a token" if suite.is_normalised else "bits"
+    axes.set(title=shortened([suite.name])[0], xlabel=f"bad minus good, in {unit}")
+
+
+def _model_names(outcomes: Sequence[Outcome]) -> list[str]:
+    """Return the models' names as short as they can be and still differ."""
+    names = [outcome.model for outcome in outcomes]
+    bare = [name.rstrip("/").rpartition("/")[2] for name in names]
+    choices = (shortened(bare), bare, names)
+    return next(labels for labels in choices if len(set(labels)) == len(names))
+
+
+def _draw_regions(axes: Any, outcome: Outcome) -> None:
+    suite = outcome.suite
+    frame = pd.DataFrame(outcome.regions, columns=RegionScore._fields)
+    places = {region: place for place, region in enumerate(sorted(set(frame.region)))}
+    conditions = list(frame.condition.unique())
+    infinite = int(np.isinf(frame.bits).sum())
+    contents = [
+        suite.items[row.item].conditions[row.condition][row.region] for row in outcome.regions
     ]
-    conditions, infinite = list(frame.condition.unique()), int(np.isinf(frame.bits).sum())
-    frame = frame[np.isfinite(frame.bits) & np.array(is_filled)]
-    shifts = (
-        (np.arange(len(conditions)) - (len(conditions) - 1) / 2) * _SIDE_BY_SIDE / len(conditions)
-    )
+    frame = frame[np.isfinite(frame.bits) & np.array(contents, bool)]
+
     lines = []
-    for condition, shift, colour, marker in zip(
-        conditions, shifts, cycle(_COLOURS), cycle(_MARKERS)
-    ):
+    styles = zip(cycle(_COLOURS), cycle(_MARKERS))
+    for number, condition in enumerate(conditions):
+        colour, marker = next(styles)
+        shift = (number - (len(conditions) - 1) / 2) * _SIDE_BY_SIDE / len(conditions)
         bits = frame[frame.condition == condition].groupby("region").bits.agg(["mean", "sem"])
-        style = {"color": colour, "marker": marker, "markersize": 4, "linewidth": 1}
+        x = bits.index.map(places).to_numpy() + shift
+        errors = bits["sem"].fillna(0)
         lines.append(
-            axes.errorbar(
-                bits.index.map(place).to_numpy() + shift,
-                bits["mean"],
-                bits["sem"].fillna(0),
-                **style,
-            )
+            axes.errorbar(x, bits["mean"], errors, color=colour, marker=marker, ms=4, lw=1)
         )
     compared = {reference.region for reference in suite.predictions[0].references}
-    for region in place if None in compared else compared & place.keys():
-        axes.axvspan(
-            place[region] - 0.5, place[region] + 0.5, color="#eeeeee", linewidth=0, zorder=0
-        )
-    names = [
-        textwrap.shorten(f"{region} {suite.region_names.get(region, '')}", 24, placeholder="…")
-        for region in place
-    ]
-    axes.set_xticks(range(len(place)), names, rotation=30, ha="right", rotation_mode="anchor")
-    axes.set(
-        xlim=(-0.5, len(place) - 0.5),
-        ylabel=f"{outcome.quantity.replace('_', '-').capitalize()} (bits)",
-    )
+    for region, place in places.items():
+        if region in compared or None in compared:
+            axes.axvspan(place - 0.5, place + 0.5, color="#eeeeee", linewidth=0, zorder=0)
+
+    names = [f"{region} {suite.region_names.get(region, '')}" for region in places]
+    names = [textwrap.shorten(name, 24, placeholder="…") for name in names]
+    axes.set_xticks(range(len(places)), names, rotation=30, ha="right", rotation_mode="anchor")
+    axes.set_xlim(-0.5, len(places) - 0.5)
     axes.set_ylim(0, 1.06 * axes.get_ylim()[1])
-    asides = ["no start token"] * (not outcome.start_token) + [
-        f"{infinite} infinite left out"
-    ] * bool(infinite)
-    asides += [f"{outcome.masking} masking"] * bool(outcome.masking)
-    title = f"{shortened([suite.name])[0]}: {outcome.correct[0].sum()} of {len(suite.items)} right"
-    axes.set_title(f"{title}\n{', '.join([*shortened([outcome.model]), *asides])}")
+    axes.set_ylabel(f"{outcome.quantity.replace('_', '-').capitalize()} (bits)")
+    axes.set_title(_regions_title(outcome, infinite))
+    _add_conditions(axes, lines, shortened(conditions))
+
+
+def _regions_title(outcome: Outcome, infinite: int) -> str:
+    suite = outcome.suite
+    details = shortened([outcome.model])
+    if not outcome.start_token:
+        details.append("no start token")
+    if infinite:
+        details.append(f"{infinite} infinite left out")
+    if outcome.masking:
+        details.append(f"{outcome.masking} masking")
+    score = f"{outcome.correct[0].sum()} of {len(suite.items)} right"
+    return f"{shortened([suite.name])[0]}: {score}\n{', '.join(details)}"
+
+
+def _add_conditions(axes: Any, lines: list[Any], names: list[str]) -> None:
+    style: dict[str, Any] = {"fontsize": 8, "bbox_to_anchor": (1, 1)}
     if is_narrow():  # there is no room beside the panel, so make some above the lines
-        axes.set_ylim(0, (1 + 0.12 * math.ceil(len(conditions) / 2)) * axes.get_ylim()[1])
-        axes.legend(
-            lines,
-            shortened(conditions),
-            frameon=False,
-            fontsize=6,
-            loc="upper left",
-            ncols=2,
-            columnspacing=1,
-        )
-    else:
-        axes.legend(
-            lines,
-            shortened(conditions),
-            frameon=False,
-            fontsize=8,
-            loc="upper left",
-            bbox_to_anchor=(1, 1),
-        )
+        axes.set_ylim(0, (1 + 0.12 * math.ceil(len(names) / 2)) * axes.get_ylim()[1])
+        style = {"fontsize": 6, "ncols": 2, "columnspacing": 1}
+    axes.legend(lines, names, frameon=False, loc="upper left", **style)

@@ -43,6 +43,11 @@ class Suite:
     is_pairs: bool = False
     metric: str = "sum"
 
+    @property
+    def is_normalised(self) -> bool:
+        """Whether these are minimal pairs that are compared by bits a token."""
+        return self.is_pairs and self.metric == "mean"
+
 
 def checked_regions(name: str, regions: dict[int, str]) -> dict[int, str]:
     """One sentence's regions, stripped and in order. `name` is what a message calls the sentence."""

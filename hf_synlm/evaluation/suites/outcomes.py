@@ -34,6 +34,7 @@ class Outcome:
     """One model on one suite. `correct` is [predictions, items], and `regions` is empty unless it was asked for.
 
     `quantity` names the regions' bits, and `masking` is None unless the model is a masked one.
+    `commit` is None unless the model came from the Hub.
     """
 
     model: str
@@ -44,6 +45,7 @@ class Outcome:
     quantity: str
     masking: str | None
     regions: list[RegionScore]
+    commit: str | None
 
 
 class _Tally:
@@ -121,6 +123,7 @@ def outcomes_of(
             quantity=model.quantity,
             masking=tally.method.masking,
             regions=tally.regions,
+            commit=model.commit,
         )
         outcomes.append(outcome)
     if tied:

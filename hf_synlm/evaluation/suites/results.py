@@ -1,85 +1,136 @@
 """Suites under several models, and their tables of accuracies and of regions."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.stats import binomtest
 
+from hf_synlm.evaluation.model_list import Opener, distinct_names
 from hf_synlm.evaluation.suites.items import Suite
 from hf_synlm.evaluation.suites.outcomes import Outcome, outcomes_of
-from hf_synlm.models.language_model import LanguageModel, Method
+from hf_synlm.evaluation.suites.proportions import mean_interval, wilson_interval
+from hf_synlm.io.errors import InputError
+from hf_synlm.io.notes import note
+from hf_synlm.models.language_model import Method
 from hf_synlm.reporting.tables import TextTable
 
-OVERALL, MEAN = "overall", "mean of suites"
+OVERALL = "overall"
+MEAN = "mean of suites"
 _START_TOKEN = {
     "yes": "after the start token",
     "no": "with no start token",
     "mixed": "with a start token only for minimal pairs",
 }
+_SHORT_COMMIT = 7
+
+
+def normalised(suites: Sequence[Suite], by: str | None) -> list[Suite]:
+    """Return the suites, with minimal pairs compared by bits a token if `by` is `tokens`.
+
+    Raises:
+        InputError: If that would change nothing, since a SyntaxGym file sets its own metric.
+    """
+    if by is None:
+        return list(suites)
+    if by != "tokens":
+        raise InputError(f"--normalise takes tokens, not {by!r}")
+    own_metric = "a SyntaxGym suite has its own metric"
+    if not any(suite.is_pairs for suite in suites):
+        raise InputError(f"--normalise is for minimal pairs; {own_metric}")
+    if not all(suite.is_pairs for suite in suites):
+        note(f"--normalise changes only the minimal pairs, since {own_metric}")
+    return [replace(suite, metric="mean") if suite.is_pairs else suite for suite in suites]
 
 
 def run_suites(
-    suites: Sequence[Suite],
-    openers: Sequence[Callable[[], LanguageModel]],
-    method: Method,
-    regions: bool,
+    suites: Sequence[Suite], openers: Sequence[Opener], method: Method, keeps_regions: bool
 ) -> list[list[Outcome]]:
-    """By model, of which one is open at a time."""
-    return [outcomes_of(opener(), suites, method, regions) for opener in openers]
+    """Score all suites, loading one model at a time. Returns each model's outcome on each suite."""
+    results = [outcomes_of(opener(), suites, method, keeps_regions) for opener in openers]
+    names = distinct_names([outcomes[0].model for outcomes in results])
+    return [
+        [replace(outcome, model=name) for outcome in outcomes]
+        for name, outcomes in zip(names, results, strict=True)
+    ]
 
 
 def accuracies(results: Sequence[Sequence[Outcome]]) -> pd.DataFrame:
-    """If any model is a masked one, the columns `quantity` and `masking` say how each was scored."""
+    """Return a row for each model and suite, each model's totals, and any further predictions.
+
+    The columns `quantity`, `masking`, `normalise` and `commit` are there only if they apply.
+    """
     frame = pd.DataFrame([row for outcomes in results for row in _accuracy_rows(outcomes)])
     return frame.fillna({"quantity": "surprisal"})
 
 
+def accuracy_table(frame: pd.DataFrame) -> TextTable:
+    """Return the accuracies as they are printed, with each model's method in the caption."""
+    columns = {}
+    methods = []
+    for model, rows in frame.groupby("model", sort=False):
+        columns[str(model)] = [
+            f"{row.accuracy:.3f} [{row.low:.2f}, {row.high:.2f}]" for row in rows.itertuples()
+        ]
+        methods.append(_method(rows[rows.suite == OVERALL].iloc[-1]))
+    suites = frame[frame.model == frame.model.iloc[0]]
+    cells = zip(suites.suite, map(str, suites["items"]), *columns.values(), strict=True)
+    caption = ["Accuracy, with its 95% interval.", *methods]
+    if "normalise" in frame:
+        caption.insert(1, "Minimal pairs are compared by bits a token.")
+    return TextTable(["suite", "items", *columns], [list(row) for row in cells], "\n".join(caption))
+
+
+def region_table(results: Sequence[Sequence[Outcome]]) -> pd.DataFrame:
+    """Return a row for each region of each sentence. `correct` is by its item's first prediction."""
+    outcomes = [outcome for of_model in results for outcome in of_model]
+    return pd.DataFrame([row for outcome in outcomes for row in _region_rows(outcome)])
+
+
 def _accuracy_rows(outcomes: Sequence[Outcome]) -> Iterator[dict[str, Any]]:
-    """One model's rows: each suite's first prediction, their totals, and then the other predictions."""
-    suites = [_accuracy_row(outcome.suite.name, [outcome]) for outcome in outcomes]
-    yield from suites
+    for outcome in outcomes:
+        yield _accuracy_row(outcome.suite.name, [outcome])
     yield _accuracy_row(OVERALL, outcomes)
-    if len({row["items"] for row in suites}) > 1:
-        yield _accuracy_row(MEAN, outcomes) | _mean_accuracy(pd.DataFrame(suites))
+    items = np.array([len(outcome.suite.items) for outcome in outcomes])
+    if len(set(items)) > 1:
+        correct = np.array([outcome.correct[0].sum() for outcome in outcomes])
+        low, high = mean_interval(correct, items)
+        mean = {"accuracy": (correct / items).mean(), "low": float(low), "high": float(high)}
+        yield _accuracy_row(MEAN, outcomes) | mean
     for outcome in outcomes:
         for prediction in range(2, len(outcome.correct) + 1):
-            yield _accuracy_row(
-                f"{outcome.suite.name}, prediction {prediction}", [outcome], prediction
-            )
+            name = f"{outcome.suite.name}, prediction {prediction}"
+            yield _accuracy_row(name, [outcome], prediction)
 
 
 def _accuracy_row(name: str, outcomes: Sequence[Outcome], prediction: int = 1) -> dict[str, Any]:
     is_correct = np.concatenate([outcome.correct[prediction - 1] for outcome in outcomes])
-    correct, items = int(is_correct.sum()), len(is_correct)
-    interval = binomtest(correct, items).proportion_ci(method="wilson")
-    return {
+    correct = int(is_correct.sum())
+    low, high = wilson_interval(np.array(correct), np.array(len(is_correct)))
+    row = {
         "model": outcomes[0].model,
         "suite": name,
         "correct": correct,
-        "items": items,
-        "accuracy": correct / items,
-        "low": float(interval.low),
-        "high": float(interval.high),
+        "items": len(is_correct),
+        "accuracy": correct / len(is_correct),
+        "low": float(low),
+        "high": float(high),
         "prediction": prediction,
         "start_token": _start_token(outcomes),
         "text": outcomes[0].preparation.description,
-        **(
-            {"quantity": outcomes[0].quantity, "masking": outcomes[0].masking}
-            if outcomes[0].masking
-            else {}
-        ),
     }
+    if outcomes[0].masking:
+        row["quantity"] = outcomes[0].quantity
+    return row | _unusual_columns(outcomes)
 
 
-def _mean_accuracy(suites: pd.DataFrame) -> dict[str, float]:
-    """The suites' margins on each side add in quadrature, as in Newcombe's interval for a difference."""
-    mean = suites.accuracy.mean()
-    below, above = (
-        np.linalg.norm(suites.accuracy - bound) / len(suites) for bound in (suites.low, suites.high)
-    )
-    return {"accuracy": mean, "low": mean - below, "high": mean + above}
+def _unusual_columns(outcomes: Sequence[Outcome]) -> dict[str, str]:
+    """Return the columns about one model's method that most runs do not need."""
+    columns = {"masking": outcomes[0].masking, "commit": outcomes[0].commit}
+    if any(outcome.suite.is_normalised for outcome in outcomes):
+        columns["normalise"] = "tokens"
+    return {name: value for name, value in columns.items() if value}
 
 
 def _start_token(outcomes: Sequence[Outcome]) -> str:
@@ -87,44 +138,23 @@ def _start_token(outcomes: Sequence[Outcome]) -> str:
     return answers.pop() if len(answers) == 1 else "mixed"
 
 
-def accuracy_table(frame: pd.DataFrame) -> TextTable:
-    """The accuracies as they are printed: suites by models, with each model's method in the caption."""
-    cells, methods = {}, []
-    for model, rows in frame.groupby("model", sort=False):
-        cells[str(model)] = [
-            f"{row.accuracy:.3f} [{row.low:.2f}, {row.high:.2f}]" for row in rows.itertuples()
-        ]
-        overall = rows[rows.suite == OVERALL].iloc[-1]
-        is_masked = pd.notna(overall.get("masking"))
-        method = (
-            f"by pseudo-log-likelihood ({overall.masking})"
-            if is_masked
-            else _START_TOKEN[overall.start_token]
-        )
-        methods.append(f"{model}: text {overall.text}, {method}")
-    suites = frame[frame.model == frame.model.iloc[0]]
-    return TextTable(
-        ["suite", "items", *cells],
-        [
-            list(row)
-            for row in zip(suites.suite, map(str, suites["items"]), *cells.values(), strict=True)
-        ],
-        f"Accuracy, with its 95% interval. {'. '.join(methods)}.",
-    )
-
-
-def region_table(results: Sequence[Sequence[Outcome]]) -> pd.DataFrame:
-    """A row for each region of each sentence. `correct` is its item's, by the first prediction."""
-    return pd.DataFrame(
-        [row for outcomes in results for outcome in outcomes for row in _region_rows(outcome)]
-    )
+def _method(overall: pd.Series) -> str:
+    """Say how one model was scored, from its overall row."""
+    name = overall["model"]
+    if pd.notna(overall.get("commit")):
+        name += f" (commit {overall['commit'][:_SHORT_COMMIT]})"
+    scoring = _START_TOKEN[overall["start_token"]]
+    if pd.notna(overall.get("masking")):
+        scoring = f"by pseudo-log-likelihood ({overall['masking']})"
+    return f"{name}: text {overall['text']}, {scoring}."
 
 
 def _region_rows(outcome: Outcome) -> Iterator[dict[str, Any]]:
     suite = outcome.suite
+    method = {"start_token": _start_token([outcome])} | _unusual_columns([outcome])
     for score in outcome.regions:
         item = suite.items[score.item]
-        yield {
+        row = {
             "model": outcome.model,
             "suite": suite.name,
             "item": item.name,
@@ -135,6 +165,5 @@ def _region_rows(outcome: Outcome) -> Iterator[dict[str, Any]]:
             outcome.quantity: score.bits,
             "unknown": score.unknown,
             "correct": int(outcome.correct[0, score.item]),
-            "start_token": _start_token([outcome]),
-            **({"masking": outcome.masking} if outcome.masking else {}),
         }
+        yield row | method

@@ -1,0 +1,57 @@
+"""The models that a command names. They are opened one at a time, so that only one takes memory."""
+
+import os
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from hf_synlm.models.hub_names import locate
+from hf_synlm.models.language_model import LanguageModel
+from hf_synlm.models.loading import grammar_model, load_model
+
+Opener = Callable[[], LanguageModel]
+
+
+def model_openers(models: Any, grammars: Any, **loading: Any) -> list[Opener]:
+    """Return a function that opens each model, and then one for each grammar.
+
+    Args:
+        models: One model as `load_model` takes it, a list or comma list of them, or None.
+        grammars: The same for grammars.
+        loading: The keywords of `load_model`.
+
+    Raises:
+        InputError: If a later model or revision does not exist. It is better to learn that now
+            than after the earlier ones have been scored.
+    """
+    named = _each_once(models)
+    for model in named[1:]:
+        if isinstance(model, str | os.PathLike):
+            locate(os.fspath(model))
+    openers: list[Opener] = [partial(load_model, model, **loading) for model in named]
+    return openers + [partial(grammar_model, grammar) for grammar in _each_once(grammars)]
+
+
+def distinct_names(names: Sequence[str]) -> list[str]:
+    """Return the models' names, with a number after any that an earlier model has too."""
+    distinct = []
+    for place, name in enumerate(names):
+        earlier = names[:place].count(name)
+        distinct.append(f"{name} ({earlier + 1})" if earlier else name)
+    return distinct
+
+
+def _each_once(given: Any) -> list[Any]:
+    """Return the arguments as a list without duplicates. A model and its tokenizer are one."""
+    if given is None:
+        return []
+    is_pair = isinstance(given, tuple) and len(given) == 2 and hasattr(given[0], "config")
+    is_list = isinstance(given, list | tuple) and not is_pair
+    found: list[Any] = []
+    for item in given if is_list else [given]:
+        # A grammar's name may go on after a colon, and have commas there.
+        is_comma_list = isinstance(item, str) and not os.path.exists(item.partition(":")[0])  # noqa: PTH110
+        for part in item.split(",") if is_comma_list else [item]:
+            if part not in found:
+                found.append(part)
+    return found
