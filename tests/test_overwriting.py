@@ -83,7 +83,9 @@ def test_an_earlier_output_is_replaced_and_a_runs_own_results_are_not(synlm):
         synlm("sample", "-n", count, "--out", "sample.txt")
     assert len(Path("sample.txt").read_text().splitlines()) == 2
     synlm(*STUDY, "--orders", "LLLLLL", "--comp", "L", "--words", "--out", "run")
-    for name in ("results.jsonl", "run.json", "words/fold0/LLLLLL-L.parquet"):
+    # A name that ends in .parquet is refused by itself, so a link leads to that file.
+    Path("run/words.csv").symlink_to("words/fold0/LLLLLL-L.parquet")
+    for name in ("results.jsonl", "run.json", "words.csv"):
         assert "would be overwritten" in synlm.refuses("score", "run", "--out", f"run/{name}")
 
 

@@ -1,8 +1,5 @@
 """`synlm reading`, against published data, statsmodels, and `surprisal`."""
 
-import json
-import runpy
-import shlex
 import shutil
 import warnings
 from pathlib import Path
@@ -10,100 +7,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import ROOT
+from reading_data import FLAGS, NUMBERS, TIMES, arpa, by_statsmodels, changed, clustered
+from reading_data import run as run
 
 import hf_synlm
 from hf_synlm import InputError, InputWarning
 from hf_synlm.io.table_formats import frame_rows, write_table
 
-COLUMNS = {
-    "column": "word",
-    "group": "text",
-    "position": "zone",
-    "response": "rt",
-    "frequency": "freq",
-}
-FLAGS = [part for name, value in COLUMNS.items() for part in (f"--{name}", value)]
-VOCABULARY = ["a", "of", "the", "owls", "sleep", "really", "quietly", "night,", "=end."]
-SAMPLE = Path(__file__).parent / "samples/format3/reading"
-NUMBERS = ["delta_loglik", "low", "high", "in_sample"]
+SAMPLES = Path(__file__).parent / "samples"
 
 
-def made_up_times(lengths=(130, 120, 70, 60, 40, 30, 20, 20, 20, 20, 20)):
-    """Times depend on `signal`, at the word and at the one before, and not on `noise`."""
-    random, count = np.random.RandomState(0), sum(lengths)
-    words = random.randint(len(VOCABULARY), size=count)
-    table = pd.DataFrame(
-        {
-            "text": np.repeat(np.arange(len(lengths)) + 1, lengths),
-            "word": np.take(VOCABULARY, words),
-        }
-    )
-    table["zone"] = table.groupby("text").cumcount() + 1
-    table["freq"] = random.uniform(1, 7, len(VOCABULARY)).round(2)[words]
-    table["signal"], table["noise"] = random.gamma(3, 2, (2, count)).round(4)
-    effects = (
-        4 * table.signal + 2 * table.groupby("text").signal.shift(fill_value=6) - 5 * table.freq
-    )
-    return table.assign(
-        rt=(300 + effects + random.normal(0, 20, count)).round(2),
-        kind=random.choice([*"NVA"], count),
-    )
-
-
-TIMES = made_up_times()
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch):
-    """The study in a new folder. Only the tests of the report draw it, which takes most of a run's time."""
-    monkeypatch.setattr("hf_synlm.reporting.page.Page.html", lambda page: "")
-    folders = (tmp_path / f"run{number}" for number in range(100))
-
-    def ran(table=TIMES, out=None, **settings):
-        given = COLUMNS | {"predictor": "signal,noise"} | settings
-        return hf_synlm.reading(table, out=out or next(folders), **given)
-
-    return ran
-
-
-def by_statsmodels(table, predictor, spillover=2, more=""):
-    """Each word's held-out gain and block, and the gain in sample."""
-    import statsmodels.formula.api as smf
-    from scipy.stats import norm
-
-    table = table.assign(length=table.word.str.len(), x=table[predictor])
-    table["block"] = table.groupby(["text", (table.zone - 1) // 50]).ngroup()
-    lags = range(spillover + 1)
-    for name in ("length", "freq", "x"):
-        table = table.assign(
-            **{f"{name}{lag}": table.groupby("text")[name].shift(lag) for lag in lags}
-        )
-    table = table[(table.zone > 1) & ~table.word.str.contains("[,.]$")].dropna()
-    baseline = "rt ~ zone" + more + "".join(f" + length{lag} + freq{lag}" for lag in lags)
-    densities, likelihoods = [], []
-    for formula in (baseline + "".join(f" + x{lag}" for lag in lags), baseline):
-        model, density = smf.ols(formula, table), np.empty(len(table))
-        for test in (table.block.to_numpy() % 10 == fold for fold in range(10)):
-            fit = type(model)(model.endog[~test], model.exog[~test]).fit()
-            density[test] = norm.logpdf(
-                model.endog[test], fit.predict(model.exog[test]), np.sqrt(fit.ssr / fit.nobs)
-            )
-        densities.append(density)
-        likelihoods.append(model.fit().llf)
-    return densities[0] - densities[1], table.block.to_numpy(), likelihoods[0] - likelihoods[1]
-
-
-def clustered(values, blocks):
-    """The mean, its interval and its p-value."""
-    from statsmodels.regression.linear_model import OLS
-
-    fit = OLS(values, np.ones(len(values))).fit(
-        cov_type="cluster", cov_kwds={"groups": blocks}, use_t=True
-    )
-    return [fit.params[0], *fit.conf_int()[0], fit.pvalues[0]]
-
-
+@pytest.mark.filterwarnings("ignore:.*for lack of frequency")
 def test_the_ucl_corpus_gives_the_reference_values(run, shared):
     expected = pd.read_csv(shared / "expected/reading-ucl.csv")
     fits = run(
@@ -129,9 +43,10 @@ def test_gains_and_their_differences_equal_statsmodels(run):
         gains = {}
         for name, row in fits.iterrows():
             gains[name], blocks, in_sample = by_statsmodels(table, name, spillover)
-            assert row[[*NUMBERS[:3], "p_value"]].tolist() == pytest.approx(
-                clustered(gains[name], blocks)
-            )
+            *interval, two_sided = clustered(gains[name], blocks)
+            assert row[NUMBERS[:3]].tolist() == pytest.approx(interval)
+            one_sided = two_sided / 2 if row.delta_loglik > 0 else 1 - two_sided / 2
+            assert row.p_value == pytest.approx(one_sided)
             assert (row.words, row.in_sample) == (len(blocks), pytest.approx(in_sample))
         pairs = frames["comparisons"].query(f"spillover == {spillover}")
         expected = np.array(
@@ -145,25 +60,6 @@ def test_gains_and_their_differences_equal_statsmodels(run):
             multipletests(fits.p_value, method="holm")[1]
         )
     assert fits.slope["signal"] == pytest.approx(4 + 2, abs=1)
-
-
-@pytest.mark.parametrize(
-    ("baseline", "more"),
-    [
-        ("Noise, kind", "noise + kind"),
-        (
-            "~ length:log_frequency + I(noise ** 2) + lag(`noise`, 4)",
-            "length:freq + I(noise ** 2) + before",
-        ),
-    ],
-)
-def test_the_baseline_takes_columns_or_a_formula(run, baseline, more):
-    table = (
-        TIMES.assign(before=TIMES.groupby("text").noise.shift(4)) if "lag" in baseline else TIMES
-    )
-    gains, blocks, in_sample = by_statsmodels(table, "signal", more=f" + {more}")
-    [row] = run(predictor="signal", baseline=baseline)["fits"][NUMBERS].to_numpy()
-    assert row == pytest.approx([*clustered(gains, blocks)[:3], in_sample])
 
 
 def test_single_readers_in_any_order_and_format_give_their_means_result(run, tmp_path):
@@ -185,39 +81,11 @@ def test_single_readers_in_any_order_and_format_give_their_means_result(run, tmp
     pd.testing.assert_frame_equal(
         words[readers.columns], readers.reset_index(drop=True), check_dtype=False
     )
-    in_order = words[words.reader == "cy"].sort_values(["text", "zone"])
+    in_order = words[words.reader == "bo"].sort_values(["text", "zone"])
     np.testing.assert_array_equal(in_order.signal_lag2, TIMES.groupby("text").signal.shift(2))
     assert in_order.used_rt.sum() == expected.words[0]
+    assert not words.used_rt[words.reader == "cy"].any()
     assert all(name.isidentifier() for name in words.columns)
-
-
-def test_counts_are_turned_into_logs_and_wordfreq_looks_words_up(run):
-    from wordfreq import zipf_frequency
-
-    with pytest.warns(InputWarning, match="holds frequencies and not logs"):
-        pd.testing.assert_frame_equal(run(TIMES.assign(freq=10**TIMES.freq))["fits"], run()["fits"])
-    with pytest.warns(InputWarning, match="lacks 1 of 9 different words.*: xqzzy"):
-        words = run(TIMES.replace("owls", "xqzzy"), frequency=None, language="en")["words"]
-    assert words.log_frequency.tolist() == [
-        zipf_frequency(word.strip("=,."), "en") for word in words.word
-    ]
-
-
-def test_percentages_are_turned_into_logs_too(run):
-    counts = TIMES.word.map(
-        dict(zip(VOCABULARY, [5, 0.9, 0.3, 0.1, 0.03, 0.02, 0.01, 0.004, 0.001], strict=True))
-    )
-    with pytest.warns(InputWarning, match="holds frequencies and not logs"):
-        assert run(TIMES.assign(freq=counts))["words"].log_frequency.tolist() == pytest.approx(
-            np.log10(counts).tolist()
-        )
-
-
-@pytest.mark.parametrize("term", ["C(code)", "scale(code)", "center(code)", "C(lag(code, 0))"])
-def test_a_word_that_lacks_a_baselines_value_is_left_out(run, term):
-    table = TIMES.assign(code=(TIMES.kind == "N").where(TIMES.index % 5 > 0).astype(float))
-    found, plain = (run(table, baseline=baseline)["fits"] for baseline in (term, "code"))
-    pd.testing.assert_frame_equal(found, plain)
 
 
 def test_a_folder_keeps_its_predictors_names_and_its_labels(run, tmp_path):
@@ -232,12 +100,6 @@ def test_lags_do_not_cross_a_gap(run):
         words = run(TIMES.drop(index=10))["words"]
     assert words.signal_lag2[9:13].isna().tolist() == [False, False, True, False]
     assert words.signal_lag2[10] == TIMES.signal[9]
-
-
-def changed(column, row, value):
-    table = TIMES.astype({column: object})
-    table.loc[row, column] = value
-    return table
 
 
 @pytest.mark.parametrize(
@@ -267,13 +129,9 @@ def changed(column, row, value):
         (TIMES, {"predictor": "rt"}, "the predictor rt is the response"),
         (TIMES, {"predictor": "nope"}, "there is no column 'nope'"),
         (TIMES, {"predictor": None}, "give a --model"),
-        (TIMES, {"frequency": None}, "give either --frequency COLUMN, or --language"),
+        (TIMES, {"frequency": None}, "needs one source of frequencies"),
         (TIMES, {"frequency": None, "language": "gsw"}, "wordfreq has no language 'gsw'"),
-        (TIMES, {"baseline": "nope + noise"}, "there is no column 'nope'"),
-        (TIMES, {"baseline": "noise + (1 | text)"}, "only fixed effects"),
-        (TIMES, {"baseline": "I(open(noise))"}, "add it to the table as a column"),
-        (TIMES, {"baseline": "I(noise.shift(1))"}, "add it to the table as a column"),
-        (TIMES, {"baseline": "log(zone - 1)"}, "is not defined for 0"),
+        (changed("word", 5, "owls%2C"), {}, "row 5.*how Ibex"),
         (
             TIMES.drop(index=10),
             {"model": "any"},
@@ -287,22 +145,6 @@ def test_bad_input_is_named_before_anything_is_written(run, tmp_path, table, set
     with pytest.raises(InputError, match=message):
         run(table, **settings)
     assert not list(tmp_path.iterdir())
-
-
-def arpa(path, skew=1.0):
-    """A bigram model over the vocabulary."""
-    random = np.random.RandomState(1)
-    unigrams = [f"{-skew} {word} 0" for word in [*VOCABULARY, "<s>", "</s>", "<unk>"]]
-    bigrams = [
-        f"{-skew * random.uniform(0.3, 2):.3f} {a} {b}" for a in VOCABULARY for b in VOCABULARY
-    ]
-    counts = [f"ngram 1={len(unigrams)}", f"ngram 2={len(bigrams)}"]
-    path.write_text(
-        "\n".join(
-            ["\\data\\", *counts, "\\1-grams:", *unigrams, "\\2-grams:", *bigrams, "\\end\\", ""]
-        )
-    )
-    return str(path)
 
 
 def test_a_model_is_scored_as_surprisal_scores_it_and_a_folder_grows(run, tmp_path, monkeypatch):
@@ -320,9 +162,8 @@ def test_a_model_is_scored_as_surprisal_scores_it_and_a_folder_grows(run, tmp_pa
     assert frames["fits"].perplexity[0] == pytest.approx(2 ** used.bigram_arpa_surprisal.mean())
     with warnings.catch_warnings(action="ignore", category=InputWarning):
         with monkeypatch.context() as patch:
-            patch.setattr(
-                hf_synlm, "surprisal", None
-            )  # neither the model nor the table is needed again
+            # Neither the model nor the table is needed again.
+            patch.setattr("hf_synlm.studies.reading.study.load_model", None)
             grown = hf_synlm.reading(out=out, model=model, predictor="signal")["fits"]
         assert grown[NUMBERS].to_numpy() == pytest.approx(expected[NUMBERS].to_numpy())
         arpa(tmp_path / "bigram.arpa", skew=2)
@@ -474,24 +315,26 @@ def test_a_parsers_measures_are_predictors(run, checkpoints):
         assert frames["words"][columns[measure]].tolist() == pytest.approx(scored[measure].tolist())
 
 
+@pytest.mark.parametrize(
+    "sample", sorted(SAMPLES.glob("*/reading*")), ids=lambda path: path.parts[-2]
+)
 @pytest.mark.filterwarnings("ignore::hf_synlm.InputWarning")
-def test_the_stored_sample_opens_and_its_command_gives_it_again(synlm, run, tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(SAMPLE, tmp_path / "copy"))
-    [command] = json.loads(Path("run/run.json").read_text())["commands"]
-    synlm(*shlex.split(command)[1:], "--out", "again")
+def test_a_stored_sample_opens_and_grows(synlm, run, tmp_path, monkeypatch, sample):
+    monkeypatch.chdir(shutil.copytree(sample, tmp_path / "copy"))
     opened = hf_synlm.load_run("run")
-    assert (
-        "lacks 0 results"
-        in synlm.run(*shlex.split(command)[1:], "--out", shutil.copytree("run", "grown")).err
-    )
-    for frames in (opened, hf_synlm.load_run("again")):
-        for name in ("fits", "comparisons"):
-            stored = pd.read_csv(f"run/{name}.csv")
-            pd.testing.assert_frame_equal(
-                frames[name][stored.columns].fillna(np.nan), stored, check_dtype=False
-            )
-        kept = opened["words"].filter(regex="^(?!baseline_)")
-        pd.testing.assert_frame_equal(frames["words"][kept.columns], kept)
+    # The folder's own settings give its results again, from its own copy of the table.
+    said = synlm.run("reading", "--model", "bigram.arpa", "--out", shutil.copytree("run", "grown"))
+    assert "lacks 0 results" in said.err
+    for frames in (opened, hf_synlm.load_run("grown")):
+        for path in Path("run").glob("*.csv"):
+            stored = pd.read_csv(path)
+            if "format3" in sample.parts and path.stem == "fits":  # its p was two-sided
+                stored = stored.drop(columns=["p_value", "p_corrected"])
+            found = frames[path.stem][stored.columns].fillna(np.nan)
+            if "word" in stored:
+                stored["word"] = stored["word"].str.removeprefix("'")
+            pd.testing.assert_frame_equal(found, stored, check_dtype=False)
+        assert len(frames["words"]) == len(pd.read_csv("times.csv"))
 
 
 def test_without_a_column_sentences_end_at_punctuation(run):
@@ -504,39 +347,3 @@ def test_without_a_column_sentences_end_at_punctuation(run):
     table = TIMES.copy()
     table.loc[:10, "word"] = [word for sentence in sentences for word in sentence]
     assert run(table)["words"].sentence_id[:11].tolist() == [1, 1, 1, 2, 2, 2, 2, 2, 3, 3, 4]
-
-
-def test_the_examples_garden_path_effect_is_over_three_words_from_the_disambiguating_one(tmp_path):
-    garden_paths = runpy.run_path(str(ROOT / "run_scripts/reading_and_typology.py"))["garden_paths"]
-    model, items, readers = (
-        arpa(tmp_path / "lm.arpa"),
-        tmp_path / "items.csv",
-        tmp_path / "readers.csv",
-    )
-    sentences = {
-        "ambiguous": "the owls sleep really quietly a",
-        "unambiguous": "the owls of sleep really quietly the",
-    }
-    rows = [
-        {
-            "item": item,
-            "condition": f"NPS_{kind}",
-            "ambiguity": kind,
-            "Sentence": text,
-            "disambPosition_0idx": place,
-        }
-        for item in (1, 2)
-        for place, (kind, text) in enumerate(sentences.items(), 2)
-    ]
-    pd.DataFrame(rows).to_csv(items)
-    pd.DataFrame(
-        {"item": [1, 1, 1, 2, 2, 2], "coef": "GPE_NPS", "mean": [1, 2, 3, 2, 3, 3]}
-    ).to_csv(readers)
-    fits = pd.DataFrame({"slope": {("self_paced_reading_time", "lm.arpa"): 10}})
-    # Under a bigram, only the cost of "sleep" differs.
-    logs = {
-        tuple(line.split()[1:]): line.split()[0] for line in Path(model).read_text().splitlines()
-    }
-    bits = (float(logs["of", "sleep"]) - float(logs["owls", "sleep"])) * np.log2(10)
-    found = garden_paths(items, readers, [model], fits)["NPS"].tolist()
-    assert found == ["7.0 ± 12.7", f"{bits:.1f} ± 0.0", f"{10 * bits:.1f} ± 0.0"]

@@ -159,17 +159,27 @@ def reading(
     column: str | None = None,
     group: str | Sequence[str] | None = None,
     position: str | None = None,
+    item: str | Sequence[str] | None = None,
     sentence: str | None = None,
     reader: str | None = None,
     response: str | Sequence[str] | None = None,
+    missing: str | float | Sequence[str | float] | None = None,
+    range: str | float | Sequence[str | float] | None = None,
+    log: bool | None = None,
+    keep_punctuation: bool | None = None,
     model: str | Path | Sequence[str | Path] | None = None,
     predictor: str | Sequence[str] | None = None,
     measures: str | Sequence[str] | None = None,
     context_words: int | str | Sequence[int | str] | None = None,
     frequency: str | None = None,
+    counts: str | None = None,
     language: str | None = None,
     baseline: str | None = None,
     spillover: int | str | Sequence[int] | None = None,
+    predict: Any | None = None,
+    predict_group: str | Sequence[str] | None = None,
+    predict_sentences: str | None = None,
+    critical: str | None = None,
     separator: str | None = None,
     word_ends: bool | None = None,
     dtype: Literal["float32", "bfloat16", "float16"] | None = None,
@@ -185,14 +195,15 @@ def reading(
 ) -> dict[str, pd.DataFrame]:
     """Find how well models predict people's reading times.
 
-    `table` is a file or a data frame, with a row for each word or for each reader and word. Each `model` is scored, and
-    each `predictor` column is taken as it is. The table `fits` has their gains over a baseline, on held-out words.
+    `table` is a file, several files or a data frame, with a row for each word or for each reader and
+    word. Each `model` is scored, and each `predictor` column is taken as it is. The table `fits` has
+    their gains over a baseline, on held-out words.
 
     The keywords are the command's flags and the other keys of its config file, and win over the file `config`.
     Only what the folder `out` lacks is computed. Returns its tables, as `load_run` does, or with `dry_run` the table
     `missing`.
 
-    >>> reading("times.csv", out="results", column="word", group="story", position="zone", response="rt",
+    >>> reading("times.csv", out="results", group="story", position="zone", response="rt",
     ...         model="distilbert/distilgpt2", language="en")["fits"]
     """
 
@@ -379,17 +390,27 @@ def run_study(
     column: str | None = None,
     group: str | Sequence[str] | None = None,
     position: str | None = None,
+    item: str | Sequence[str] | None = None,
     sentence: str | None = None,
     reader: str | None = None,
     response: str | Sequence[str] | None = None,
+    missing: str | float | Sequence[str | float] | None = None,
+    range: str | float | Sequence[str | float] | None = None,
+    log: bool | None = None,
+    keep_punctuation: bool | None = None,
     model: str | Path | Sequence[str | Path] | None = None,
     predictor: str | Sequence[str] | None = None,
     measures: str | Sequence[str] | None = None,
     context_words: int | str | Sequence[int | str] | None = None,
     frequency: str | None = None,
+    counts: str | None = None,
     language: str | None = None,
     baseline: str | None = None,
     spillover: int | str | Sequence[int] | None = None,
+    predict: Any | None = None,
+    predict_group: str | Sequence[str] | None = None,
+    predict_sentences: str | None = None,
+    critical: str | None = None,
     separator: str | None = None,
     word_ends: bool | None = None,
     dtype: Literal["float32", "bfloat16", "float16"] | None = None,

@@ -28,17 +28,45 @@ _PERCENT_CODE = re.compile(r"%(2C|0A|0D|3B|22|27|25|20)(?!\d)|%2C|%0A")
 _HTML_CODE = re.compile(r"&(amp|quot|apos|lt|gt|nbsp|#\d+);")
 
 
+class PackedCells:
+    """A column of a file's text, in a few long strings. A string for each cell would take five
+    times the memory."""
+
+    _BETWEEN_CELLS = "\0"  # no file that we read has this character
+
+    def __init__(self, cells: Sequence[str] = ()) -> None:
+        self._parts: list[str] = []
+        self.extend(cells)
+
+    def extend(self, cells: Sequence[str]) -> None:
+        """Add cells at the column's end."""
+        if cells:
+            self._parts.append(self._BETWEEN_CELLS.join(cells))
+
+    def tolist(self) -> list[str]:
+        """Return the cells, as an array's method of this name does."""
+        cells = []
+        for part in self._parts:
+            cells += part.split(self._BETWEEN_CELLS)
+        return cells
+
+    def take(self, rows: np.ndarray) -> "PackedCells":
+        """Return the cells of these rows."""
+        cells = self.tolist()
+        return PackedCells([cells[row] for row in rows.tolist()])
+
+
 @dataclass(frozen=True)
 class Table:
     """A table whose messages name the row at fault.
 
-    It keeps an array for each column, and makes Python strings only of the columns that are used,
+    It keeps its cells by column, and makes Python strings only of the columns that are used,
     so that a million rows fit in memory.
 
     Attributes:
         path: The file, or what else to call the table in a message.
         header: The columns' names as they were typed.
-        cells: An array for each column: of a file's text, or of a data frame's or JSON's values.
+        cells: Each column: a file's text, or an array of a data frame's or JSON's values.
         lines: Each row's line in its file, or its place in a data frame. 0 is no known line.
         separator: What stood between the cells.
         flaws: The cells of a workbook that must not be used, by the place of their column.
@@ -47,7 +75,7 @@ class Table:
 
     path: str | Path
     header: list[str]
-    cells: list[np.ndarray]
+    cells: Sequence[PackedCells | np.ndarray]
     lines: np.ndarray
     separator: str = ","
     flaws: "Mapping[int, Sequence[tuple[object, Flaw]]]" = field(default_factory=dict)
@@ -116,14 +144,19 @@ class Table:
     def values(self, column: Column) -> list[Any]:
         """Return a column's cells as they were given, to be passed on. None is a missing value."""
         cells = self.cells[self._place_of(column)]
-        if cells.dtype.kind == "f":
+        if isinstance(cells, np.ndarray) and cells.dtype.kind == "f":
             cells = np.where(np.isnan(cells), None, cells)  # type: ignore[call-overload]
-        return list(cells.tolist())
+        return cells.tolist()
+
+    def stored_numbers(self, column: Column) -> np.ndarray | None:
+        """Return a data frame's column of numbers as it is, or None for any other column."""
+        cells = self.cells[self._place_of(column)]
+        return cells if isinstance(cells, np.ndarray) and cells.dtype.kind in "iuf" else None
 
     def typed(self, column: Column) -> list[str]:
         """Return a column's cells as text, with any white space that they have."""
         values = self.values(column)
-        is_text = self.cells[self._place_of(column)].dtype.kind == "T"
+        is_text = isinstance(self.cells[self._place_of(column)], PackedCells)
         return values if is_text else [_as_text(value) for value in values]
 
     def texts(self, column: Column, default: str = "") -> list[str]:
@@ -131,7 +164,7 @@ class Table:
         if isinstance(column, str) and (not column or column not in self.names):
             return [default] * len(self)
         self._refuse_flaws(column, as_text=False)
-        return [cell.strip() for cell in self.typed(column)]
+        return list(map(str.strip, self.typed(column)))
 
     def filled(self, column: Column) -> list[str]:
         """Return a column's stripped cells, and refuse an empty one."""
@@ -170,9 +203,9 @@ class Table:
         Raises:
             InputError: If a cell is no number.
         """
-        cells = self.cells[self._place_of(column)]
-        if cells.dtype.kind in "iuf":
-            return cells.astype(float)
+        stored = self.stored_numbers(column)
+        if stored is not None:
+            return stored.astype(float)
         texts = self.texts(column)
         if no_value:
             texts = ["" if text in no_value else text for text in texts]
@@ -188,8 +221,9 @@ class Table:
         numbers = self.floats(column)
         found: list[float | None] = numbers.tolist()
         missing = np.flatnonzero(np.isnan(numbers))
-        for row, cell in zip(missing, self.take(missing).texts(column), strict=True):
-            if cell.lower().lstrip("+-") != "nan":
+        cells = self.texts(column) if len(missing) else []
+        for row in missing:
+            if cells[row].lower().lstrip("+-") != "nan":
                 found[row] = None
         return found
 
@@ -206,7 +240,7 @@ class Table:
         chosen = np.asarray(rows, int)
         return replace(
             self,
-            cells=[cells[chosen] for cells in self.cells],
+            cells=[cells.take(chosen) for cells in self.cells],
             lines=self.lines[chosen],
             files=None if self.files is None else self.files[chosen],
         )

@@ -23,7 +23,7 @@ from hf_synlm.io.errors import InputError, error_at, some
 from hf_synlm.io.files import read_text
 from hf_synlm.io.notes import note_at
 from hf_synlm.io.numbers import is_number
-from hf_synlm.io.table import DATA_FRAME, Names, name_list
+from hf_synlm.io.table import DATA_FRAME, Names, PackedCells, name_list
 from hf_synlm.io.table import Table as Table
 from hf_synlm.io.table_formats import table_suffix
 
@@ -32,7 +32,6 @@ if TYPE_CHECKING:
 
     from hf_synlm.io.workbooks import Flaw, Sheet
 
-_TEXT = np.dtypes.StringDType()
 # Few enough that a batch is gone before the garbage collector looks at it, which halves the time.
 _ROWS_AT_ONCE = 250
 _BYTE_ORDER_MARK = "\ufeff"
@@ -138,11 +137,11 @@ def joined_tables(tables: Sequence[Table]) -> Table:
         InputError: If the files have different columns. Their order may differ.
     """
     first = tables[0]
-    parts: list[list[np.ndarray]] = [[] for _ in first.header]
+    columns = [PackedCells() for _ in first.header]
     flaws: dict[int, list[tuple[object, Flaw]]] = defaultdict(list)
     for table in tables:
         for place, own_place in enumerate(_matching_columns(first, table)):
-            parts[place].append(table.cells[own_place])
+            columns[place].extend(table.typed(own_place))
             flaws[place] += table.flaws.get(own_place, ())
 
     name = "file"
@@ -155,7 +154,7 @@ def joined_tables(tables: Sequence[Table]) -> Table:
     return Table(
         f"{first.path} and {len(tables) - 1:,} more",
         [*first.header, name],
-        [*map(np.concatenate, parts), files],
+        [*columns, files],
         np.concatenate([table.lines for table in tables]),
         first.separator,
         flaws,
@@ -258,20 +257,16 @@ def _table(path: str | Path, records: Records) -> Table:
     is_csv = table_suffix(path) == ".csv"
     rows = _fitting_rows(path, records)
     lines = []
-    parts: list[list[np.ndarray]] = [[] for _ in records.header]
+    columns = [PackedCells() for _ in records.header]
     for batch in iter(lambda: list(islice(rows, _ROWS_AT_ONCE)), []):
         batch_lines, batch_rows = zip(*batch, strict=True)
         lines.append(np.array(batch_lines))
-        for part, cells in zip(parts, zip(*batch_rows, strict=True), strict=True):
+        for column, cells in zip(columns, zip(*batch_rows, strict=True), strict=True):
             if is_csv and "'" in "".join(cells):
                 cells = tuple(map(from_spreadsheet_text, cells))
-            part.append(np.array(cells, _TEXT))
+            column.extend(cells)
     if not lines:
         raise error_at(path, records.line, "there are no rows under the header")
-    columns = []
-    for part in parts:
-        columns.append(np.concatenate(part))
-        part.clear()
     return Table(path, records.header, columns, np.concatenate(lines), records.separator)
 
 

@@ -94,6 +94,7 @@ def _sheet(values: Any, formulas: Any, composed: bool) -> Sheet:
         if cell.value is None:
             continue
         text = unescape(str(cell.value)).replace("\r\n", "\n").replace("\r", "\n")
+        text = text.replace("\0", "")
         if text.strip():
             row = sheet.rows.setdefault(cell.row, {})
             row[cell.column] = unicodedata.normalize("NFC", text) if composed else text

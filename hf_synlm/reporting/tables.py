@@ -8,8 +8,6 @@ from dataclasses import dataclass, field
 import pandas as pd
 from tabulate import tabulate
 
-from hf_synlm.io.table_formats import csv_for_spreadsheets, frame_rows
-
 # What tabulate does not escape. At the start of a row, `[` and `*` would belong to the line break before it.
 _LATEX = str.maketrans(
     {"|": r"\textbar{}", "±": r"$\pm$", "†": r"\dag{}", "[": "{[}", "]": "{]}", "*": "{*}"}
@@ -44,14 +42,16 @@ class TextTable:
         )
         return f"{table}\n{self.caption}".rstrip()
 
-    def markdown(self) -> str:
-        return f"{self._formatted('pipe', _markdown_text)}\n\n{_markdown_text(self.caption)}\n"
+    def markdown(self, title: str = "") -> str:
+        heading = f"{_markdown_text(title)}\n\n" if title else ""
+        return f"{heading}{self._formatted('pipe', _markdown_text)}\n\n{_markdown_text(self.caption)}\n"
 
-    def latex(self) -> str:
+    def latex(self, title: str = "") -> str:
+        heading = f"% {_one_line(title)}\n" if title else ""
         table = re.sub(
             r"(?<= )-(?=\d)", "$-$", self._formatted("latex_booktabs", _one_line).translate(_LATEX)
         )
-        return f"% Needs \\usepackage{{booktabs}}. {_one_line(self.caption)}\n{table}\n"
+        return f"{heading}% Needs \\usepackage{{booktabs}}. {_one_line(self.caption)}\n{table}\n"
 
     def _formatted(self, style: str, escaped: Callable[[str], str]) -> str:
         header, *rows = ([escaped(cell) for cell in row] for row in [self.header, *self.rows])
@@ -69,11 +69,6 @@ def _one_line(text: str) -> str:
 
 def _markdown_text(text: str) -> str:
     return re.sub(r"([\\`*_\[\]<>|&~$])", r"\\\1", _one_line(text))
-
-
-def csv_text(frame: pd.DataFrame) -> str:
-    """The content of a frame's `.csv` file, in which no cell runs as a formula."""
-    return csv_for_spreadsheets(*frame_rows(frame))
 
 
 def number(value: float, spec: str) -> str:

@@ -8,6 +8,7 @@ from urllib.parse import quote
 from hf_synlm.io.files import write_atomically
 from hf_synlm.io.notes import note
 from hf_synlm.io.output_folder import Digests, OutputFolder
+from hf_synlm.io.writing import Content
 from hf_synlm.studies.folder import RunFolder
 from hf_synlm.studies.study import Results, Study
 
@@ -47,10 +48,12 @@ def publish(
     known: Digests | None = None,
 ) -> str:
     """Write the tables and the report, and return the main table as text. `known` is as for `OutputFolder`."""
-    from hf_synlm.reporting.tables import csv_text
+    from hf_synlm.io.frame_csv import csv_parts
 
     page, folder = results.page(), OutputFolder(out, known)
-    files = {f"{name}.csv": csv_text(frame).encode() for name, frame in results.frames().items()}
+    files: dict[str, Content] = {}
+    for name, frame in results.frames().items():
+        files[f"{name}.csv"] = csv_parts(frame)
     files["report.html"] = (
         replace(page, warnings=list(dict.fromkeys([*page.warnings, *notes]))).html().encode()
     )
@@ -74,12 +77,9 @@ def _paper_files(page: "Page", figure_width: float | None) -> dict[str, bytes]:
         for section in page.sections
         for name in section.figures
     }
-    titled = [(f"{title}\n" if title else "", table) for title, table in page.tables.items()]
+    markdown = [table.markdown(title) for title, table in page.tables.items()]
+    latex = [table.latex(title) for title, table in page.tables.items()]
     return files | {
-        "table.md": "\n".join(
-            f"{title}\n{table.markdown()}".lstrip() for title, table in titled
-        ).encode(),
-        "table.tex": "\n".join(
-            f"{title and '% '}{title}{table.latex()}" for title, table in titled
-        ).encode(),
+        "table.md": "\n".join(markdown).encode(),
+        "table.tex": "\n".join(latex).encode(),
     }

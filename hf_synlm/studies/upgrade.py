@@ -3,10 +3,15 @@
 import hashlib
 import re
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hf_synlm.grammar.switches import Orders, Switch
+from hf_synlm.io.documents import parse_json
 from hf_synlm.io.errors import some
+from hf_synlm.io.files import read_text
+
+if TYPE_CHECKING:
+    from hf_synlm.studies.reading.words import Trials
 
 Json = dict[str, Any]
 
@@ -52,11 +57,12 @@ _UNCROSSED = (
     "too high: they ignore that sentences with crossing arcs were rewritten."
 )
 _CHECKPOINTS = "models/*/fold*/*/*"
+_READING_TABLE = "table.json.gz"
 _UNLISTED_FILES = {
     "wordorder": ("typology.json", _CHECKPOINTS, "words/fold*/**/*.parquet"),
     "impossible": (_CHECKPOINTS,),
     "languages": (_CHECKPOINTS, "orderings/random-*.csv"),
-    "reading": ("table.json.gz",),
+    "reading": (_READING_TABLE,),
 }
 
 
@@ -165,6 +171,7 @@ def _from_format_3(description: Json, lines: list[Json]) -> None:
     _flag_seen_pairs(description, lines)
     _flag_uncrossed_shares(description)
     _leave_commits_unknown(description)
+    _keep_reading_defaults(description)
 
 
 def _mark_earlier_commands(description: Json) -> None:
@@ -216,6 +223,49 @@ def _leave_commits_unknown(description: Json) -> None:
     for settings in description["model_settings"].values():
         if "shots" in settings:
             settings.setdefault("commit", None)
+
+
+def _keep_reading_defaults(description: Json) -> None:
+    """Format 3 fitted every value, cut blocks from each text, and logged counts unasked."""
+    if description["study"] != "reading":
+        return
+    description["table_file"] = _READING_TABLE
+    config = description["config"]
+    config |= {"missing": ["none"], "range": ["-inf", "inf"], "item": config["group"]}
+    notes = description.get("notes", {}).get("table", [])
+    if any("holds frequencies and not logs" in text for text in notes):
+        config["counts"] = config["frequency"]
+        config["frequency"] = None
+
+
+def older_reading_trials(folder: Path) -> "Trials":
+    """Open the table of a reading run of format 3, which kept each word's means as JSON."""
+    import numpy as np
+    import pandas as pd
+
+    from hf_synlm.studies.reading.terms import Term
+    from hf_synlm.studies.reading.words import Response, Status, Trials, Words
+
+    path = folder / _READING_TABLE
+    stored = parse_json(path, None, read_text(path, composed=False), "forms")
+    header, columns = zip(*stored["columns"], strict=True)
+    rows = pd.DataFrame(dict(enumerate(columns))).set_axis(list(header), axis=1)
+    word_of_row = np.array(stored["word_of_row"])
+    words = Words(
+        forms=stored["forms"],
+        items=np.array(stored["texts"]),
+        predictors={name: np.array(values) for name, values in stored["predictors"].items()},
+        **{key: np.array(stored[key]) for key in ("texts", "places", "sentences", "log_frequency")},
+    )
+    responses = {}
+    for name in stored["responses"]:
+        values = np.array(columns[[typed.strip() for typed in header].index(name)], float)
+        statuses = np.where(np.isnan(values), Status.EMPTY, Status.KEPT)
+        responses[name] = Response(values, statuses, ["", f"no {name}", "", ""])
+    terms = []
+    for name, values in stored["terms"].items():
+        terms.append(Term.of_numbers(name, np.array(values, float)[word_of_row]))
+    return Trials(rows, word_of_row, words, responses, terms)
 
 
 def unlisted_files(folder: Path, description: Json) -> dict[str, list[str] | None]:

@@ -1,133 +1,196 @@
-"""The baseline of the regression: a word's place, length and frequency, and the user's own terms."""
+"""The terms that `--baseline` adds, computed from a table's columns."""
 
 import re
-from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from hf_synlm.arrays import Floats
-from hf_synlm.io.errors import InputError, some
-from hf_synlm.io.notes import note
-from hf_synlm.io.tables import column_name
-from hf_synlm.studies.reading.formula import column_terms, parse_terms
-from hf_synlm.studies.reading.terms import Factor, TermMaker
-from hf_synlm.studies.reading.words import Words
+from hf_synlm.io.cells import is_missing, note_look_alikes
+from hf_synlm.io.errors import InputError, error_at
+from hf_synlm.io.numbers import is_number
+from hf_synlm.studies.reading.formula import TermParts, column_terms, parse_terms
+from hf_synlm.studies.reading.terms import NO_LEVEL, Factor, Term, TermMaker
+from hf_synlm.studies.reading.word_rows import WordRows, natural_order
+from hf_synlm.studies.reading.words import NO_WORD, Words
 
-# No log of a word's frequency is above the first. Proportions stay below the second, and logs never do unless negative.
-_LARGEST_LOG, _LARGEST_PROPORTION = 50, 0.2
-# Raw frequencies, such as percentages, are so skewed that their median is under this share of their largest.
-_RAW_MEDIAN_SHARE = 0.1
-
-
-def baseline_columns(words: Words, spillover: int) -> dict[str, Floats]:
-    """All but the intercept, by name."""
-    return (
-        {"place": words.places.astype(float)}
-        | words.with_lags("length", words.lengths, spillover)
-        | words.with_lags("log_frequency", words.log_frequency, spillover)
-        | {f"baseline {name}": values for name, values in words.terms.items()}
-    )
+# Among labels, `none` and `unknown` are levels like any other.
+_NO_LABEL = ("", "NA", "NaN", "nan", "#N/A", "<NA>")
+_NAMES_OF_PEOPLE = re.compile(r"(subj(ect)?|participant|reader|worker)(_?(id|no|nr|number))?")
 
 
-def as_logs(frequencies: Floats, column: str) -> Floats:
-    """A column of log frequencies as it is, and one of counts or proportions as its logs."""
-    known = frequencies[~np.isnan(frequencies)]
-    if len(np.unique(known)) < 2:
-        raise InputError(f"the frequency column {column} is constant or empty")
-    has_range_of_logs = _LARGEST_PROPORTION < known.max() <= _LARGEST_LOG
-    if known.min() < 0 or (
-        has_range_of_logs and np.median(known) >= _RAW_MEDIAN_SHARE * known.max()
-    ):
-        if (known == known.round()).all():
-            note(
-                f"{column} holds small whole numbers, which were taken for logs; if they are counts, give their logs"
-            )
-        return frequencies
-    added = known[known > 0].min() if known.min() == 0 else 0
-    smoothed = f", after adding {added:g} since some are 0" if added else ""
-    spread = f"{column} has the median {np.median(known):g} and goes up to {known.max():g}"
-    note(f"{spread}, so it holds frequencies and not logs; their log10 was taken{smoothed}")
-    return np.log10(frequencies + added)
+class TableVariables:
+    """A table's columns as a formula sees them, with one value for each row.
 
+    Args:
+        rows: The table.
+        words: Its words.
+        reader: The column of readers, which is always a factor.
+        responses: By column, the responses without their codes and lapses.
+    """
 
-def looked_up_frequencies(forms: Sequence[str], language: str) -> Floats:
-    """wordfreq's Zipf values: log10 of a word's frequency in a billion words, and 0 for a word that it lacks."""
-    try:
-        import wordfreq
-
-        # For another language, wordfreq would take the nearest that it has.
-        if (code := re.split("[-_]", language.strip().lower())[0]) not in (
-            known := wordfreq.available_languages()
-        ):
-            raise InputError(
-                f"wordfreq has no language {language!r}; give --frequency, or one of {some(sorted(known), 60)}"
-            )
-        zipf = {form: wordfreq.zipf_frequency(form, code) for form in dict.fromkeys(forms)}
-    except ImportError as error:
-        package = "'hf_synlm[frequencies]'" if error.name == "wordfreq" else "'wordfreq[cjk]'"
-        raise InputError(
-            f"--language {language} needs {error.name}: pip install {package}"
-        ) from error
-    if unknown := [
-        form for form, value in zipf.items() if not value and any(map(str.isalnum, form))
-    ]:
-        counts = f"{len(unknown):,} of {len(zipf):,} different words"
-        note(
-            f"wordfreq's list for {code} lacks {counts}, which get its lowest value, 0: {some(unknown)}"
-        )
-    return np.array([zipf[form] for form in forms])
-
-
-class _WordVariables:
-    """The table's columns, with one value for each word."""
-
-    def __init__(self, words: Words, names: set[str], variable: Callable[[str], Any]) -> None:
-        self._words, self._names, self._variable = words, names, variable
+    def __init__(
+        self, rows: WordRows, words: Words, reader: str | None, responses: dict[int, Floats]
+    ) -> None:
+        self._rows = rows
+        self._table = rows.table
+        self._words = words
+        self._reader = rows.table.find(reader) if reader and rows.table.has(reader) else None
+        self._responses = responses
+        self._built_in = words.baseline_columns(spillover=0)
+        self._hidden = {name for name in self._built_in if rows.table.has(name)}
 
     def __len__(self) -> int:
-        return len(self._words)
+        return len(self._table)
+
+    def is_built_in(self, name: str) -> bool:
+        """Say whether a name is that of a column which every baseline has, and not the table's."""
+        return name in self._built_in and name not in self._hidden
+
+    def read_names_as(self, fitted: "TableVariables") -> None:
+        """Let `place`, `length` and `log_frequency` mean here what they mean in another table."""
+        self._hidden = fitted._hidden
 
     def column(self, name: str) -> Floats | Factor:
-        built_in = {
-            "place": self._words.places.astype(float),
-            "length": self._words.lengths,
-            "log_frequency": self._words.log_frequency,
-        }
-        if name in built_in.keys() - self._names:
-            return built_in[name]
-        values = self._variable(name)
-        if not isinstance(values, list):
-            return values
-        levels, codes = np.unique(values, return_inverse=True)
-        return Factor(codes, levels.tolist())
+        """Return a column as numbers, or as a factor if none of its cells is a number."""
+        if self.is_built_in(name):
+            return self._built_in[name][self._rows.word_of_row]
+        place = self._table.find(name)
+        if place == self._reader:
+            return self._labels(place)
+        if place in self._responses:
+            return self._responses[place]
+        if self._table.stored_numbers(place) is None:
+            cells = [cell for cell in set(self._table.texts(place)) if cell not in _NO_LABEL]
+            if cells and not any(map(is_number, cells)):
+                return self._labels(place)
+            self._refuse_labels_among_numbers(name, place, cells)
+        numbers = self._rows.numbers(name)
+        if _NAMES_OF_PEOPLE.fullmatch(self._table.names[place]):
+            cause = f"{name} numbers people, and would be fitted as a quantity"
+            cure = f"give --reader {name}, or write C({name})"
+            raise error_at(self._table.path, None, f"{cause}; {cure}")
+        return self._same_within_words(numbers)
 
     def factor(self, name: str) -> Factor | None:
-        return None
+        """Return a column's cells as labels, or None for a built-in column or a response."""
+        if self.is_built_in(name) or self._table.find(name) in self._responses:
+            return None
+        return self._labels(self._table.find(name))
 
     def lagged(self, values: Floats, lag: int) -> Floats:
-        return self._words.lagged(values, lag)
+        """Return the value at the word `lag` places earlier: the same reader's, if they differ."""
+        rows = self._rows
+        if not rows.differs_within_word(values).any():
+            return self._words.lagged(rows.of_words(values), lag)[rows.word_of_row]
+        if self._reader is None:
+            raise InputError("the lag of a value that differs between readers needs --reader")
+        readers = self._labels(self._reader).codes * len(self._words)
+        by_reader_and_word = pd.Series(values, index=readers + rows.word_of_row)
+        earlier = self._words.earlier(lag)[rows.word_of_row]
+        found = by_reader_and_word.reindex(readers + earlier).to_numpy()
+        return np.where(earlier == NO_WORD, np.nan, found)
 
     def error(self, row: int, cause: str) -> InputError:
-        return InputError(f"at the word {self._words.forms[row]!r}, {cause}")
+        """Return an error that names the row."""
+        return self._table.error(row, cause)
+
+    def differs_within_words(self, term: Term) -> bool:
+        """Say whether a term differs between the rows of any word."""
+        codes = np.where(np.isnan(term.values), np.nan, term.codes)
+        return any(self._rows.differs_within_word(part).any() for part in (term.values, codes))
+
+    def _same_within_words(self, values: Floats) -> Floats:
+        """Fill a word's empty cells from its other rows, if the column is about words."""
+        rows = self._rows
+        if rows.differs_within_word(values).any():
+            return values
+        return rows.of_words(values)[rows.word_of_row]
+
+    def _labels(self, place: int) -> Factor:
+        codes, cells = pd.factorize(np.array(self._table.texts(place), object))
+        levels = [cell for cell in cells if cell not in _NO_LABEL]
+        levels.sort(key=lambda level: natural_order((level,)))
+        note_look_alikes(self._table.path, [(level,) for level in levels])
+        numbers = {level: float(number) for number, level in enumerate(levels)}
+        of_rows = np.array([numbers.get(cell, np.nan) for cell in cells])[codes]
+        filled = np.nan_to_num(self._same_within_words(of_rows), nan=NO_LEVEL)
+        return Factor(filled.astype(np.int64), levels)
+
+    def _refuse_labels_among_numbers(self, name: str, place: int, cells: list[str]) -> None:
+        labels = {
+            cell
+            for cell in cells
+            if cell[0].isalpha() and not (is_number(cell) or is_missing(cell))
+        }
+        if labels:
+            is_label = np.array([cell in labels for cell in self._table.texts(place)])
+            cause = (
+                f"is no number, though other cells are; correct it, or write C({name}) for labels"
+            )
+            self._rows.refuse(is_label, place, cause)
 
 
-def user_terms(
-    text: str, words: Words, header: Sequence[str], variable: Callable[[str], Any]
-) -> dict[str, Floats]:
-    """Return the columns that `--baseline` adds, from a comma list of columns or a formula."""
-    names = {column_name(name) for name in header}
-    parts = [part.strip() for part in text.split(",")]
-    is_list = all(column_name(part) in names or part.isidentifier() for part in parts)
-    maker, variables = TermMaker(), _WordVariables(words, names, variable)
-    try:
-        parsed = column_terms(parts) if is_list else parse_terms(text)
-        terms = [maker.term(term_parts, variables) for term_parts in parsed]
-    except InputError as error:
-        raise InputError(f"the baseline {text!r}: {error}") from error
-    return {
-        name: term.values * (term.codes == code)
-        for term in terms
-        for code, name in enumerate(term.column_names)
-        if not (term.has_factor and code == len(term.levels) - 1 and ":" not in term.name)
-    }
+class Baseline:
+    """The user's formula, which gives terms for the fitted table and then for any other.
+
+    Args:
+        text: A comma list of columns, the right side of a formula, or None.
+        rows: The table that is fitted.
+        variables: Its columns.
+
+    Attributes:
+        terms: The terms of that table.
+
+    Raises:
+        InputError: If the formula cannot be read, or a term cannot be computed.
+    """
+
+    def __init__(self, text: str | None, rows: WordRows, variables: TableVariables) -> None:
+        self._text = text or ""
+        self._maker = TermMaker()
+        self._fitted = variables
+        try:
+            self._parsed = [parts for parts in _parsed(self._text, rows) if not self._has(parts)]
+            self.terms = [self._maker.term(parts, variables) for parts in self._parsed]
+        except InputError as error:
+            raise InputError(f"the baseline {self._text[:200]!r}: {error}") from error
+
+    def terms_of(self, variables: TableVariables, left_out: str | None) -> list[Term]:
+        """Compute the same terms for another table.
+
+        Args:
+            variables: That table's columns.
+            left_out: The name of a term that is not wanted, or None.
+
+        Raises:
+            InputError: If the table lacks a column, or has numbers where the first has labels.
+        """
+        variables.read_names_as(self._fitted)
+        terms = []
+        for parts, fitted in zip(self._parsed, self.terms, strict=True):
+            if fitted.name == left_out:
+                continue
+            cause = f"--predict needs the baseline's {fitted.name}"
+            try:
+                terms.append(self._maker.term(parts, variables))
+            except InputError as error:
+                raise InputError(f"{cause}: {error}") from error
+            if terms[-1].has_factor != fitted.has_factor:
+                raise InputError(f"{cause}, which has labels in only one of the two tables")
+        return terms
+
+    def _has(self, parts: TermParts) -> bool:
+        """Say whether every baseline has this term already, as it has `length` of `length*pos`."""
+        return (
+            len(parts) == 1 and parts[0].kind == "name" and self._fitted.is_built_in(parts[0].head)
+        )
+
+
+def _parsed(text: str, rows: WordRows) -> list[TermParts]:
+    if not text.strip():
+        return []
+    names = [name.strip() for name in text.split(",")]
+    if all(rows.table.has(name) or name.isidentifier() for name in names):
+        return column_terms(names)
+    return parse_terms(text)

@@ -1,40 +1,42 @@
-"""The report of a reading run."""
+"""The report of a reading run, and the tables that the command prints."""
 
 from collections.abc import Callable, Iterator
 from importlib import import_module
 from typing import Any
 
+from hf_synlm.intervals import SIGNIFICANT, p_text
 from hf_synlm.io.errors import listed, some
 from hf_synlm.reporting.page import Page, Section
 from hf_synlm.reporting.tables import TextTable, number
-from hf_synlm.studies.reading.regression import FOLDS, SIGNIFICANT
 from hf_synlm.studies.reading.results import Analysis, ReadingRun
-from hf_synlm.studies.reading.words import BLOCK_WORDS
+from hf_synlm.studies.reading.words import BLOCK_WORDS, FOLDS, Trials
 
 _MOST_PAIRS = 28  # those of eight predictors; comparisons.csv has all
+_MOST_TERMS_NAMED = 8
 
 
 def reading_page(run: ReadingRun) -> Page:
-    tables = {analysis.title: _gain_table(analysis) for analysis in run.analyses}
+    """Return a run's report. Its main tables are the gains, and what became of every row."""
+    tables = {}
+    for analysis in run.analyses:
+        tables[analysis.title] = _gain_table(analysis)
+        tables[f"Rows of {analysis.title}"] = _row_table(analysis)
+    if run.stimuli is not None:
+        tables["Predicted times"] = _stimulus_table(run, run.stimuli)
     findings = [_finding(analysis) for analysis in run.analyses]
-    return Page(
-        "Reading-time study",
-        run.warnings,
-        tables,
-        list(_sections(run, tables)),
-        run.description,
-        findings,
-    )
+    sections = list(_sections(run))
+    return Page("Reading-time study", run.warnings, tables, sections, run.description, findings)
 
 
 def _finding(analysis: Analysis) -> str:
-    """The best predictor, and how far that can be trusted."""
+    """Name the best predictor, and say how far that can be trusted."""
     best = analysis.gains.iloc[0]
-    gain = f"{best.delta_loglik:z.4f} nats a word, 95% interval {best.low:z.4f} to {best.high:z.4f}"
+    interval = f"95% interval {best.low:z.4f} to {best.high:z.4f}"
+    gain = f"{best.delta_loglik:z.4f} nats a {analysis.unit}, {interval}"
     text = f"{best.model} predicts {analysis.title} best ({gain})"
     if len(analysis.gains) == 1:
         text = f"{best.model} gains {gain}, on {analysis.title}"
-    if best.delta_loglik <= 0 or best.p_corrected >= SIGNIFICANT:
+    if not best.p_corrected < SIGNIFICANT:
         return f"{text}, but is not reliably better than the baseline."
     rivals = analysis.pairs[analysis.pairs["a"] == best.model]
     beaten = rivals.loc[rivals["p_corrected"] < SIGNIFICANT, "b"].tolist()
@@ -42,128 +44,160 @@ def _finding(analysis: Analysis) -> str:
         return f"{text}, and is reliably better than {'every other' if beaten else 'the baseline'}."
     if not beaten:
         return f"{text}. It is reliably better than the baseline, but not than any other predictor."
-    return f"{text}. It is reliably better than {some(beaten, 4)}, but not than the other {len(rivals) - len(beaten)}."
+    others = f"the other {len(rivals) - len(beaten)}"
+    return f"{text}. It is reliably better than {some(beaten, 4)}, but not than {others}."
 
 
 def _gain_table(analysis: Analysis) -> TextTable:
-    gains, pairs = analysis.gains, analysis.pairs
+    gains = analysis.gains
+    pairs = analysis.pairs
     against_best = pairs[pairs["a"] == gains["model"][0]].set_index("b")["p_corrected"]
-    header = [
-        "model",
-        "gain",
-        "95% interval",
-        "p",
-        "p against best",
-        "slope",
-        "in sample",
-        "perplexity",
-    ]
-    rows = [
-        [
-            *(row.model, number(row.delta_loglik, ".4f"), _interval(row), _p_text(row.p_corrected)),
-            _p_text(against_best[row.model]) if row.model in against_best else "",
-            *(
-                number(row.slope, ".3g"),
-                number(row.in_sample, ".1f"),
-                number(row.perplexity, ",.1f"),
-            ),
-        ]
-        for row in gains.itertuples()
-    ]
-    shown = [
-        place for place in range(len(header)) if any(row[place] not in ("", "–") for row in rows)
-    ]
-    caption = (
-        f"Gain: held-out log-likelihood over the baseline, in nats a word, on {gains['words'][0]:,} words. "
-        "p is corrected by Holm's method."
-    )
-    return TextTable(
-        [header[place] for place in shown],
-        [[row[place] for place in shown] for row in rows],
-        caption,
-    )
+    columns = {
+        "model": list(gains["model"]),
+        "gain": [number(gain, ".4f") for gain in gains["delta_loglik"]],
+        "95% interval": [_interval(row, ".4f") for row in gains.itertuples()],
+        "p": [p_text(p_value) for p_value in gains["p_corrected"]],
+        "p against best": [
+            p_text(against_best[name]) if name in against_best else "" for name in gains["model"]
+        ],
+        "slope": [number(slope, ".3g") for slope in gains["slope"]],
+        "in sample": [number(gain, ".1f") for gain in gains["in_sample"]],
+        "perplexity": [number(perplexity, ",.1f") for perplexity in gains["perplexity"]],
+    }
+    shown = {name: cells for name, cells in columns.items() if set(cells) - {"", "–"}}
+    unit = analysis.unit
+    count = f"{gains['rows'][0]:,} {unit}s"
+    caption = f"Gain: held-out log-likelihood over the baseline, in nats a {unit}, on {count}.\n"
+    if len(gains) == 1:
+        caption += "p is one-sided."
+    else:
+        caption += "p is one-sided, and p against best two-sided. Holm's method corrects both."
+    return TextTable(list(shown), [list(row) for row in zip(*shown.values(), strict=True)], caption)
+
+
+def _row_table(analysis: Analysis) -> TextTable:
+    """Account for every row of the user's table."""
+    regression = analysis.regression
+    used = int(regression.selection.is_used.sum())
+    counts = {"in the table": len(regression.trials.rows)}
+    for reason, count in regression.selection.left_out.items():
+        counts[f"left out: {reason}"] = count
+    counts["used"] = used
+    rows = [[name, f"{count:,}"] for name, count in counts.items()]
+    words = f"{len(regression.words):,} words"
+    blocks = f"{regression.clusters.max() + 1:,} blocks"
+    if regression.trials.has_single_rows:
+        caption = f"Each used row is fitted by itself. They are of {words}, in {blocks}."
+    elif used > len(regression.words):
+        caption = f"The used rows are averaged into {words}, in {blocks}."
+    else:
+        caption = f"The used rows are {words}, in {blocks}."
+    return TextTable(["", "rows"], rows, caption)
+
+
+def _stimulus_table(run: ReadingRun, stimuli: Trials) -> TextTable:
+    """Describe the stimuli. Their first critical words show whether the column counts from 1."""
+    words = stimuli.words
+    rows = [["texts", f"{words.texts[-1] + 1:,}"], ["words", f"{len(words):,}"]]
+    caption = "predicted.csv has the time that each predictor's fit gives for each word."
+    critical = run.description["stimuli"].get("distance")
+    if critical:
+        is_critical = stimuli.rows[critical].to_numpy() == 0
+        forms = dict.fromkeys(words.forms[word] for word in stimuli.word_of_row[is_critical])
+        caption += f"\nThe critical words, where {critical} is 0, are {some(map(repr, forms), 4)}."
+    return TextTable(["stimuli", "count"], rows, caption)
 
 
 def _pair_table(analysis: Analysis) -> TextTable:
     pairs = analysis.pairs
-    caption = f"{analysis.title}. p is corrected over all {len(pairs):,} pairs, by Holm's method."
+    correction = f"corrected over all {len(pairs):,} pairs by Holm's method"
+    caption = f"{analysis.title}. p is two-sided, and {correction}."
     if len(pairs) > _MOST_PAIRS:
         pairs = pairs[pairs["a"] == pairs["a"][0]]
         caption += " Only the best predictor's are shown, and comparisons.csv has all."
-    rows = [
-        [
-            f"{row.a} minus {row.b}",
-            number(row.difference, ".4f"),
-            _interval(row),
-            _p_text(row.p_corrected),
-        ]
-        for row in pairs.itertuples()
-    ]
+    rows = []
+    for pair in pairs.itertuples():
+        numbers = [number(pair.difference, ".4f"), _interval(pair, ".4f"), p_text(pair.p_corrected)]
+        rows.append([f"{pair.a} minus {pair.b}", *numbers])
     return TextTable(["pair", "difference", "95% interval", "p"], rows, caption)
 
 
-def _words_table(analysis: Analysis) -> TextTable:
-    regression = analysis.regression
-    counts = {"in the table": len(regression.words)}
-    counts |= {f"left out, {reason}": count for reason, count in regression.left_out.items()}
-    counts["used for every predictor"] = len(regression.times)
-    return TextTable(
-        ["words", analysis.title], [[name, f"{count:,}"] for name, count in counts.items()]
-    )
+def _coefficient_table(analysis: Analysis) -> TextTable:
+    """Give each predictor's coefficient at each lag, and their sum."""
+    lags = analysis.regression.spillover + 1
+    fits = {predictor.name: fit for predictor, fit in analysis.fits.items()}
+    rows = []
+    for name in analysis.gains["model"]:
+        estimates = [*fits[name].lags, fits[name].slope]
+        cells = [f"{number(each.mean, '.3g')} {_interval(each, '.3g')}" for each in estimates]
+        rows.append([name, *cells])
+    header = ["model", "the word", *(f"lag {lag}" for lag in range(1, lags)), "sum"]
+    return TextTable(header, rows, f"{analysis.title}, with 95% intervals.")
 
 
-def _sections(run: ReadingRun, tables: dict[str, TextTable]) -> Iterator[Section]:
-    analyses, gains = run.analyses, run.analyses[0].gains
-    terms = [
-        "the word's place in its text",
-        "its length",
-        "its log frequency",
-        *list(run.words.terms)[:8],
-    ]
-    text = (
-        f"The baseline is a linear regression on {listed(terms)}. Length, frequency and each predictor also count for "
-        f"up to {max(run.spillovers)} words before. Texts are cut into blocks of {BLOCK_WORDS} words, which are dealt "
-        f"into {FOLDS} folds, and each word is predicted from the other folds. Intervals treat blocks as clusters. "
-        "The slope sums a predictor's coefficients over its lags, in the response's units."
-    )
-    captioned = [
-        TextTable(table.header, table.rows, f"{title}. {table.caption}")
-        for title, table in tables.items()
-    ]
-    yield Section("Gains", text, captioned, {"gains": _figure("gains", analyses)})
+def _sections(run: ReadingRun) -> Iterator[Section]:
+    analyses = run.analyses
+    gains = analyses[0].gains
+    tables = [_titled(_gain_table(analysis), analysis) for analysis in analyses]
+    yield Section("Gains", _method(run), tables, {"gains": _figure("gains", analyses)})
     if len(gains) > 1:
-        text = "Each pair is compared by the differences of its gains, word by word."
+        text = "Each pair is compared by the differences of its gains on the same words."
         yield Section("Comparisons", text, [_pair_table(analysis) for analysis in analyses])
+    text = (
+        "A coefficient says how much the response grows with one unit of the predictor, such as "
+        "one bit, at the word itself or at a word before. They are from one fit to all words, with "
+        "blocks as clusters. coefficients.csv has those of the baseline too."
+    )
+    yield Section("Coefficients", text, [_coefficient_table(analysis) for analysis in analyses])
     if gains["perplexity"].notna().any():
         text = (
-            "Perplexity is over the words that were fitted. A model that does not know many of them gets too low a "
-            "perplexity, since it has only to predict that a word is unknown."
+            "Perplexity is over the words that were fitted. A model that does not know many of "
+            "them gets too low a perplexity, since it has only to predict that a word is unknown."
         )
-        yield Section(
-            "Gain against perplexity", text, [], {"perplexity": _figure("perplexity", analyses)}
-        )
+        figures = {"perplexity": _figure("perplexity", analyses)}
+        yield Section("Gain against perplexity", text, [], figures)  # type: ignore[arg-type]
     if gains["context_words"].nunique() > 1:
-        text = "Each model sees only so many words before the one that it predicts. Bars are 95% intervals."
+        text = (
+            "Each model sees only so many words before the one that it predicts. Bars are 95% "
+            "intervals."
+        )
         yield Section("Gain against context", text, [], {"context": _figure("context", analyses)})
     text = (
-        "Words are in up to ten groups of equal size, by the best model's surprisal or the best column. The adjusted "
-        "means are without the fitted effects of the baseline and of the words before. Bars are 95% intervals."
+        "Words are in up to ten groups of equal size, by the best model's surprisal or the best "
+        "column. The adjusted means are without the fitted effects of the baseline and of the "
+        "words before. Bars are 95% intervals."
     )
-    yield Section(
-        "Response against surprisal", text, [], {"surprisal": _figure("surprisal", analyses)}
+    figures = {"surprisal": _figure("surprisal", analyses)}
+    yield Section("Response against surprisal", text, [], figures)  # type: ignore[arg-type]
+    text = "Each row of the table is counted under the first reason that holds for it."
+    yield Section("Rows", text, [_titled(_row_table(analysis), analysis) for analysis in analyses])
+    if run.stimuli is not None:
+        yield Section("Predicted times", "", [_stimulus_table(run, run.stimuli)])
+    if run.commits:
+        table = TextTable(["model", "commit"], [list(pair) for pair in run.commits.items()])
+        yield Section("Models", "These models came from the Hub.", [table])
+
+
+def _method(run: ReadingRun) -> str:
+    own_terms = [term.name for term in run.trials.terms[:_MOST_TERMS_NAMED]]
+    terms = ["the word's place in its text", "its length", "its log frequency", *own_terms]
+    return (
+        f"The baseline is a linear regression on {listed(terms)}. Length, frequency and each "
+        f"predictor also count for up to {max(run.spillovers)} words before. Items are cut into "
+        f"blocks of {BLOCK_WORDS} words, which are dealt into {FOLDS} folds, and each word is "
+        "predicted from the other folds. Intervals treat blocks as clusters. The slope sums a "
+        "predictor's coefficients over its lags, in the response's units."
     )
-    text = "Each word is counted under the first reason that holds."
-    yield Section("Words", text, [_words_table(analysis) for analysis in analyses])
+
+
+def _titled(table: TextTable, analysis: Analysis) -> TextTable:
+    return TextTable(table.header, table.rows, f"{analysis.title}. {table.caption}")
 
 
 def _figure(name: str, analyses: list[Analysis]) -> Callable[[], Any]:
-    """Matplotlib is slow to import, and tables do not need it."""
+    """Return a function that draws. Matplotlib is slow to import, and tables do not need it."""
     return lambda: getattr(import_module(f"{__package__}.figures"), name)(analyses)
 
 
-def _interval(row: Any) -> str:
-    return f"[{number(row.low, '.4f')}, {number(row.high, '.4f')}]"
-
-
-def _p_text(p_value: float) -> str:
-    return "<0.001" if p_value < 0.001 else f"{p_value:.3f}"
+def _interval(estimate: Any, spec: str) -> str:
+    return f"[{number(estimate.low, spec)}, {number(estimate.high, spec)}]"

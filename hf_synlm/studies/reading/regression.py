@@ -1,200 +1,287 @@
-"""How much a predictor adds to the baseline: cross-validated least squares, with blocks of words as clusters."""
+"""How much a predictor adds to the baseline, on blocks of words that are held out in turn."""
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
+from scipy.sparse import csr_array
 
-from hf_synlm.arrays import Floats, Ints
+from hf_synlm.arrays import Bools, Floats, Ints
+from hf_synlm.intervals import Estimate
 from hf_synlm.io.errors import InputError, some
-from hf_synlm.studies.reading.baseline import baseline_columns
-from hf_synlm.studies.reading.words import BLOCK_WORDS, Words
+from hf_synlm.studies.reading.least_squares import LeastSquares, Part
+from hf_synlm.studies.reading.selection import Selection
+from hf_synlm.studies.reading.terms import Term
+from hf_synlm.studies.reading.words import BLOCK_WORDS, FOLDS, Trials
 
-FOLDS = 10
-SIGNIFICANT = 0.05
-_WORDS_A_COEFFICIENT = 5  # at least, in every training set
-_NOTHING = 1e-9  # of a standard deviation: what is left of a column that others determine
-
-
-class Gain(NamedTuple):
-    """A mean gain in nats a word, its 95% interval, and the two-sided p-value of its being 0."""
-
-    mean: float
-    low: float
-    high: float
-    p_value: float
+MOST_COLUMNS = 5_000
+INTERCEPT = "intercept"
+_ROWS_A_COEFFICIENT = 5  # at least, in every training set
 
 
 class Fit(NamedTuple):
-    """`gains` are each word's, held out. `slope` sums the predictor's coefficients over its lags, in one fit to all."""
+    """The baseline with one predictor.
+
+    Attributes:
+        gains: [observations] Each one's held-out log density, less that under the baseline.
+        in_sample: The summed gain of one fit to all observations.
+        lags: The predictor's coefficient at each lag, in that fit.
+        slope: Their sum.
+        coefficients: That fit's coefficients by name, without those that others determine.
+    """
 
     gains: Floats
     in_sample: float
-    slope: float
+    lags: list[Estimate]
+    slope: Estimate
+    coefficients: dict[str, Estimate]
+
+
+class _Design(NamedTuple):
+    """Some columns of a regression.
+
+    Attributes:
+        names: The name of each column.
+        parts: Their values. Dense parts are centred.
+        centres: [columns] What was subtracted from each column.
+    """
+
+    names: list[str]
+    parts: list[Part]
+    centres: Floats
+
+    def beside(self, other: "_Design") -> "_Design":
+        centres = np.r_[self.centres, other.centres]
+        return _Design(self.names + other.names, self.parts + other.parts, centres)
 
 
 class Regression:
-    """One response and one spillover, on the words for which the baseline and all `predictors` have values.
+    """One response and one spillover, on the rows for which every predictor has a value.
 
-    `used` marks those words, and `left_out` counts the others, each under the first reason that holds.
-    `lost_to` counts the words that each predictor lacks, of those that would be used without it.
+    An observation is a word with the mean of its rows, or a row if the trials have single rows.
+
+    Args:
+        trials: The table.
+        response: The name of one of its responses.
+        spillover: How many earlier words count too.
+        predictors: Each predictor's value for each word.
+        keep_punctuation: Whether words that end in punctuation are fitted.
+
+    Attributes:
+        selection: The rows that are used, and why the others are not.
+        word_of: [observations] Each one's word.
+        times: [observations] Each one's response.
+        clusters: [observations] Each one's block, among the blocks that have any.
+
+    Raises:
+        InputError: If too few words are left.
     """
 
     def __init__(
-        self, words: Words, response: str, spillover: int, predictors: Mapping[str, Floats]
+        self,
+        trials: Trials,
+        response: str,
+        spillover: int,
+        predictors: Mapping[str, Floats],
+        *,
+        keep_punctuation: bool,
     ) -> None:
-        self.words, self.response, self.spillover, self.predictors = (
-            words,
-            response,
-            spillover,
-            predictors,
-        )
-        baseline = np.column_stack(list(baseline_columns(words, spillover).values()))
-        reasons = {
-            "at the start of a text": words.places <= max(spillover, 1),
-            "ending in punctuation": words.ends_in_punctuation,
-            f"with no {response}": np.isnan(words.responses[response]),
-            "with no frequency or other baseline value, at some lag": np.isnan(baseline).any(1),
-        }
-        self.used = np.ones(len(words), bool)
-        self.left_out: dict[str, int] = {}
-        for reason, holds in reasons.items():
-            if count := int((self.used & holds).sum()):
-                self.left_out[reason] = count
-            self.used &= ~holds
-        lacking = {
-            name: self.used & ~np.isfinite(self._lags(values)).all(1)
-            for name, values in predictors.items()
-        }
-        self.lost_to = {name: int(lacks.sum()) for name, lacks in lacking.items() if lacks.any()}
-        if self.lost_to:
-            lacks_any = np.any(list(lacking.values()), axis=0)
-            self.left_out[f"with no finite value of {some(self.lost_to, 3)}, at some lag"] = int(
-                lacks_any.sum()
-            )
-            self.used &= ~lacks_any
-        self.times = words.responses[response][self.used]
-        self.folds = words.blocks[self.used] % FOLDS
-        self.clusters = np.unique(words.blocks[self.used], return_inverse=True)[1]
-        self._require_enough(baseline.shape[1] + spillover + 2)
-        self._baseline = np.c_[np.ones(len(self.times)), _standardised(baseline[self.used])]
+        self.trials = trials
+        self.response = response
+        self.spillover = spillover
+        self.predictors = predictors
+        self.selection = Selection(trials, response, spillover, predictors, keep_punctuation)
 
-    def _lags(self, values: Floats) -> Floats:
-        return np.column_stack(
-            [self.words.lagged(values, lag) for lag in range(self.spillover + 1)]
-        )
-
-    def _require_enough(self, coefficients: int) -> None:
-        count, blocks = len(self.times), len(np.unique(self.clusters))
-        trained_on = count - np.bincount(self.folds, minlength=FOLDS).max()
-        if blocks < FOLDS or trained_on < _WORDS_A_COEFFICIENT * coefficients:
-            found = f"{count:,} of {len(self.words):,} can be used, in {blocks} blocks of up to {BLOCK_WORDS}"
-            needed = f"{FOLDS} blocks and {_WORDS_A_COEFFICIENT * coefficients} words outside any one fold are needed"
-            reasons = some((f"{count:,} {reason}" for reason, count in self.left_out.items()), 8)
-            raise InputError(
-                f"too few words for {self.response}: {found}, and {needed}. Left out: {reasons}"
+        rows = np.flatnonzero(self.selection.is_used)
+        self.word_of = trials.word_of_row[rows]
+        self.times = trials.responses[response].values[rows]
+        if not trials.has_single_rows:
+            self.word_of, firsts, codes = np.unique(
+                self.word_of, return_index=True, return_inverse=True
             )
+            self.times = np.bincount(codes, self.times) / np.bincount(codes)
+            rows = rows[firsts]
+        blocks = trials.words.blocks[self.word_of]
+        self._folds = (blocks % FOLDS).astype(np.int8)
+        _, self.clusters = np.unique(blocks, return_inverse=True)
+        self._terms = [_without_unused_levels(term.take(rows)) for term in trials.terms]
+        self._require_enough()
+
+    @cached_property
+    def words(self) -> Ints:
+        """The words that are fitted, each once."""
+        return np.flatnonzero(np.bincount(self.word_of))
 
     def require_informative(self, names: Sequence[str]) -> None:
-        """Refuse a response or a predictor from which nothing can be learnt."""
-        if _is_determined(self.times, self._baseline):
-            raise InputError(
-                f"the response {self.response} is constant, or follows exactly from the baseline"
-            )
+        """Refuse a response, or any of these predictors, from which nothing can be learnt."""
+        if self._baseline_fit.fits_exactly:
+            cause = "is constant, or follows exactly from the baseline"
+            raise InputError(f"the response {self.response} {cause}")
         for name in names:
-            values = self.predictors[name][self.used]
+            values = self.predictors[name][self.word_of]
             if np.ptp(values) == 0:
-                raise InputError(
-                    f"the predictor {name} is constant: it is {values[0]:g} for every word that is used"
-                )
-            if _is_determined(values, self._baseline):
-                raise InputError(
-                    f"the predictor {name} follows exactly from the baseline, so it can add nothing"
-                )
-            if _is_determined(self.times, np.c_[self._baseline, _standardised(values[:, None])]):
+                cause = f"it is {values[0]:g} for every word that is used"
+                raise InputError(f"the predictor {name} is constant: {cause}")
+            own = _dense_design({name: self.predictors[name]}, self.word_of)
+            fit = LeastSquares(self._baseline.beside(own).parts, self.times)
+            if not fit.is_kept[-1]:
+                cause = "follows exactly from the baseline, so it can add nothing"
+                raise InputError(f"the predictor {name} {cause}")
+            if fit.fits_exactly:
                 raise InputError(f"the predictor {name} is the response {self.response} itself")
 
-    def fit(self, name: str) -> Fit:
-        """Fit the baseline and one predictor, at every lag."""
-        lags = self._lags(self.predictors[name])[self.used]
-        design = np.c_[self._baseline, _standardised(lags)]
-        weights = _least_squares(design, self.times)
+    def fit(self, name: str, term: str) -> Fit:
+        """Fit the baseline and one predictor, at every lag.
+
+        Args:
+            name: The predictor.
+            term: What its coefficients are called, before their lags.
+        """
+        design, fit = self._with_predictor(name, term)
+        errors = fit.clustered(self.clusters)
+        coefficients = {INTERCEPT: errors.intercept(design.centres + fit.column_means)}
+        for column in np.flatnonzero(fit.is_kept).tolist():
+            # A column of the user's may be called as one of ours is.
+            label = design.names[column]
+            while label in coefficients:
+                label += "'"
+            coefficients[label] = errors.sum_of([column])
+        own_columns = range(len(self._baseline.names), len(design.names))
+        error_ratio = np.mean(self._baseline_fit.residuals**2) / np.mean(fit.residuals**2)
         return Fit(
-            gains=self._held_out(design) - self._baseline_held_out,
-            in_sample=float(
-                len(self.times)
-                / 2
-                * np.log(self._baseline_errors / _mean_squared_error(design, self.times))
-            ),
-            slope=float(np.sum(weights[-lags.shape[1] :] / _deviations(lags))),
+            gains=fit.held_out_densities(self._folds) - self._baseline_densities,
+            in_sample=float(len(self.times) / 2 * np.log(error_ratio)),
+            lags=[errors.sum_of([column]) for column in own_columns],
+            slope=errors.sum_of(own_columns),
+            coefficients=coefficients,
         )
 
     def adjusted_times(self, name: str) -> Floats:
-        """The times without the fitted effects of the baseline and of the predictor's lags: its partial residuals."""
-        design = np.c_[self._baseline, _standardised(self._lags(self.predictors[name])[self.used])]
-        weights = _least_squares(design, self.times)
-        weights[[0, self._baseline.shape[1]]] = 0  # the intercept and the word's own value stay in
-        return self.times - design @ weights
+        """Return the times without the fitted effects of the baseline and of the words before.
+
+        These are the partial residuals of the predictor's value at the word itself.
+        """
+        design, fit = self._with_predictor(name, name)
+        own_values = design.parts[-1][:, 0]
+        return fit.mean + fit.residuals + fit.coefficients[len(self._baseline.names)] * own_values
+
+    def predicted(self, stimuli: Trials, name: str | None, values: Floats | None) -> Floats:
+        """Apply the fit to all observations to another table.
+
+        Args:
+            stimuli: That table. If it lacks a factor of the baseline, it gets its mean effect.
+            name: The predictor, or None for the baseline alone.
+            values: [words] The predictor's value for each word of the stimuli.
+
+        Returns:
+            The fitted value for each of its rows, or NaN where a row lacks a value or a lag.
+
+        Raises:
+            InputError: If the stimuli have a level of a factor that no fitted word has.
+        """
+        design, fit = self._baseline, self._baseline_fit
+        words = stimuli.words
+        of_words = list(words.baseline_columns(self.spillover).values())
+        columns = [column[stimuli.word_of_row] for column in of_words]
+        own_terms = {term.name: term for term in stimuli.terms}
+        columns += [own_terms[term.name].values for term in self._terms if not term.has_factor]
+        lags = []
+        if name is not None and values is not None:
+            design, fit = self._with_predictor(name, name)
+            finite = np.where(np.isfinite(values), values, np.nan)
+            for lagged in words.with_lags(name, finite, self.spillover).values():
+                lags.append(lagged[stimuli.word_of_row])
+
+        means = design.centres + fit.column_means
+        times = np.full(len(stimuli.rows), fit.mean - means @ fit.coefficients)
+        times += np.column_stack(columns) @ fit.coefficients[: len(columns)]
+        start = len(columns)
+        for term in filter(lambda term: term.has_factor, self._terms):
+            own = slice(start, start + len(term.levels))
+            if term.name in own_terms:
+                times += _effects(own_terms[term.name], term.levels, fit.coefficients[own])
+            else:
+                times += means[own] @ fit.coefficients[own]
+            start = own.stop
+        for lagged, coefficient in zip(lags, fit.coefficients[start:], strict=True):
+            times += coefficient * lagged
+        return times
+
+    def _require_enough(self) -> None:
+        columns = 3 * (self.spillover + 1) + 2 + sum(len(term.levels) for term in self._terms)
+        if columns > MOST_COLUMNS:
+            largest = max(self._terms, key=lambda term: len(term.levels))
+            cause = f"the baseline's {largest.name} has {len(largest.levels):,} levels"
+            raise InputError(f"{cause}, which is past the limit of {MOST_COLUMNS:,} coefficients")
+        coefficients = columns - sum(term.has_factor for term in self._terms)
+        blocks = len(np.unique(self.clusters))
+        trained_on = len(self.times) - np.bincount(self._folds, minlength=FOLDS).max()
+        if blocks >= FOLDS and trained_on >= _ROWS_A_COEFFICIENT * coefficients:
+            return
+        usable = f"{len(self.words):,} of {len(self.trials.words):,} can be used"
+        found = f"{usable}, in {blocks} blocks (a block is up to {BLOCK_WORDS} words of an --item)"
+        needed = f"{FOLDS} blocks and {_ROWS_A_COEFFICIENT * coefficients} words outside any fold"
+        left_out = self.selection.left_out
+        reasons = some((f"{reason} ({count:,})" for reason, count in left_out.items()), 9)
+        raise InputError(
+            f"too few words for {self.response}: {found}, and {needed} are needed. "
+            f"Rows left out: {reasons}"
+        )
 
     @cached_property
-    def _baseline_errors(self) -> float:
-        return _mean_squared_error(self._baseline, self.times)
+    def _baseline(self) -> _Design:
+        """The built-in columns, then the user's numbers, and then the user's factors."""
+        design = _dense_design(self.trials.words.baseline_columns(self.spillover), self.word_of)
+        numbers = {term.name: term.values for term in self._terms if not term.has_factor}
+        if numbers:
+            design = design.beside(_dense_design(numbers, np.arange(len(self.times))))
+        for term in filter(lambda term: term.has_factor, self._terms):
+            row_starts = np.arange(len(term.codes) + 1)
+            shape = (len(term.codes), len(term.levels))
+            matrix = csr_array((term.values, term.codes, row_starts), shape=shape)
+            design = design.beside(_Design(term.column_names, [matrix], np.zeros(shape[1])))
+        return design
 
     @cached_property
-    def _baseline_held_out(self) -> Floats:
-        return self._held_out(self._baseline)
+    def _baseline_fit(self) -> LeastSquares:
+        return LeastSquares(self._baseline.parts, self.times)
 
-    def _held_out(self, design: Floats) -> Floats:
-        """Each word's log density under the fit to the other folds."""
-        densities = np.empty(len(self.times))
-        for fold in np.unique(self.folds):
-            train = self.folds != fold
-            errors = self.times - design @ _least_squares(design[train], self.times[train])
-            variance = np.mean(errors[train] ** 2)
-            densities[~train] = -(np.log(2 * np.pi * variance) + errors[~train] ** 2 / variance) / 2
-        return densities
+    @cached_property
+    def _baseline_densities(self) -> Floats:
+        return self._baseline_fit.held_out_densities(self._folds)
 
-
-def clustered_mean(values: Floats, clusters: Ints) -> Gain:
-    """The mean, with Student's interval and test. `clusters` are numbered from 0, and may be correlated within."""
-    mean = float(values.mean())
-    sums = np.bincount(clusters, values - mean)
-    freedom = len(sums) - 1
-    error = float(np.sqrt(len(sums) / freedom * np.sum(sums**2)) / len(values))
-    reach = float(stdtrit(freedom, 0.975)) * error
-    # Two spellings of one predictor differ by rounding, which is no evidence.
-    p_value = float(2 * stdtr(freedom, -abs(mean) / error)) if error > _NOTHING else 1.0
-    return Gain(mean, mean - reach, mean + reach, p_value)
+    def _with_predictor(self, name: str, term: str) -> tuple[_Design, LeastSquares]:
+        lags = self.trials.words.with_lags(term, self.predictors[name], self.spillover)
+        design = self._baseline.beside(_dense_design(lags, self.word_of))
+        return design, LeastSquares(design.parts, self.times)
 
 
-def holm(p_values: Floats) -> Floats:
-    """The p-values, corrected for their number by Holm's step-down method."""
-    order = np.argsort(p_values)
-    corrected = np.empty(len(order))
-    corrected[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1)).clip(
-        max=1
-    )
-    return corrected
+def _dense_design(columns: Mapping[str, Floats], rows: Ints) -> _Design:
+    matrix = np.empty((len(rows), len(columns)))
+    centres = np.empty(len(columns))
+    for place, values in enumerate(columns.values()):
+        chosen = values[rows]
+        centres[place] = chosen.mean()
+        matrix[:, place] = chosen - centres[place]
+    return _Design(list(columns), [matrix], centres)
 
 
-def _least_squares(design: Floats, values: Floats) -> Floats:
-    """Columns that others determine do no harm: the smallest solution is taken."""
-    return np.asarray(np.linalg.lstsq(design, values, rcond=_NOTHING)[0], float)
+def _without_unused_levels(term: Term) -> Term:
+    is_used: Bools = np.bincount(term.codes, minlength=len(term.levels)) > 0
+    if is_used.all() or not is_used.any():
+        return term
+    levels = [level for level, used in zip(term.levels, is_used, strict=True) if used]
+    return Term(term.name, term.values, (np.cumsum(is_used) - 1)[term.codes], levels)
 
 
-def _mean_squared_error(design: Floats, values: Floats) -> float:
-    return float(np.mean((values - design @ _least_squares(design, values)) ** 2))
-
-
-def _deviations(columns: Floats) -> Floats:
-    return np.where(np.ptp(columns, axis=0) > 0, columns.std(0), np.inf)
-
-
-def _standardised(columns: Floats) -> Floats:
-    return (columns - columns.mean(0)) / _deviations(columns)
-
-
-def _is_determined(values: Floats, design: Floats) -> bool:
-    return _mean_squared_error(design, _standardised(values[:, None])[:, 0]) < _NOTHING**2
+def _effects(term: Term, fitted_levels: list[str], coefficients: Floats) -> Floats:
+    """Return what a factor adds to each row of the stimuli."""
+    by_level = dict(zip(fitted_levels, coefficients, strict=True))
+    occurring = [term.levels[code] for code in np.unique(term.codes[~np.isnan(term.values)])]
+    unknown = [level for level in occurring if level not in by_level]
+    if unknown:
+        cause = f"the table of --predict has the {term.name} {some(map(repr, unknown))}"
+        raise InputError(f"{cause}, which no fitted word has; those have {some(fitted_levels)}")
+    of_levels = np.array([by_level.get(level, np.nan) for level in term.levels])
+    return of_levels[term.codes] * term.values

@@ -1,226 +1,279 @@
-"""A reading run's tables: each predictor's gain, the differences between predictors, and the words."""
+"""A reading run's tables: gains, their differences, coefficients, and predicted times."""
 
-import re
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations, product
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from hf_synlm.arrays import Floats
+from hf_synlm.intervals import Estimate, clustered_mean, holm
 from hf_synlm.io.errors import some
 from hf_synlm.io.notes import note
 from hf_synlm.studies.folder import RunFolder
-from hf_synlm.studies.reading.baseline import baseline_columns
-from hf_synlm.studies.reading.regression import FOLDS, Fit, Regression, clustered_mean, holm
-from hf_synlm.studies.reading.settings import WHOLE_CONTEXT
-from hf_synlm.studies.reading.words import Words
-from hf_synlm.studies.study import counted
+from hf_synlm.studies.reading.predictors import (
+    Predictor,
+    identifier,
+    stored_predictors,
+    stored_values,
+)
+from hf_synlm.studies.reading.regression import Fit, Regression
+from hf_synlm.studies.reading.storage import STIMULI_FILE, TABLE_FILE, read_trials
+from hf_synlm.studies.reading.word_table import WordTable
+from hf_synlm.studies.reading.words import Trials
+from hf_synlm.studies.upgrade import older_reading_trials
 
-_PAIR_COLUMNS = [
-    "response",
-    "spillover",
-    "a",
-    "b",
-    "difference",
-    "low",
-    "high",
-    "p_value",
-    "p_corrected",
-]
-_MUCH_MISSING = 0.05  # of the words that would be used
-
-
-class Predictor(NamedTuple):
-    """A measure of the model `source`, or the table's column `source`, which has no context or measure."""
-
-    source: str
-    context: int | str | None = None
-    measure: str | None = None
-
-    @property
-    def name(self) -> str:
-        """As in `gpt2`, `gpt2 (2 words)` and `gpt2 (entropy, 2 words)`."""
-        details = [self.measure] if self.measure not in (None, "surprisal") else []
-        if self.context not in (None, WHOLE_CONTEXT):
-            details.append(
-                counted(self.context, "word") if isinstance(self.context, int) else self.context
-            )
-        return self.source + (f" ({', '.join(map(str, details))})" if details else "")
-
-    @property
-    def column(self) -> str:
-        """A name that R takes in a formula, as in `gpt2_entropy_k2`."""
-        if self.measure is None:
-            return self.source
-        context = f"k{self.context}" if isinstance(self.context, int) else self.context
-        return _identifier(
-            f"{self.source.rpartition('/')[2]}_{self.measure}_{context}"
-        ).removesuffix(f"_{WHOLE_CONTEXT}")
-
-
-def stored_predictors(folder: RunFolder, words: Words) -> dict[Predictor, Floats]:
-    """Each predictor's value for each word, in an order that does not depend on the folder's history."""
-    keys = sorted(
-        folder.results, key=lambda key: [key[0], *(str(part).zfill(12) for part in key[1:])]
-    )
-    return {
-        Predictor(*key): np.array(folder.results[key]["values"])
-        if key[1:]
-        else words.predictors[key[0]]
-        for key in keys
-        if not key[1:] or "values" in folder.results[key]
-    }
+_PAIR_COLUMNS = ["response", "spillover", "a", "b", "difference", "low", "high", "p_value"]
+_MUCH_MISSING = 0.05  # of the rows that are used
 
 
 @dataclass
 class Analysis:
-    """One regression with every predictor's fit. `gains` and `pairs` are its rows of fits.csv and comparisons.csv."""
+    """One regression, with every predictor's fit.
+
+    Attributes:
+        regression: The response, the spillover and the rows.
+        fits: Each predictor's fit.
+        title: Its name in tables and figures.
+        suffix: Its name at the end of a column's name.
+    """
 
     regression: Regression
     fits: dict[Predictor, Fit]
     title: str
+    suffix: str
+
+    @property
+    def unit(self) -> str:
+        """What one observation is: a `word`, or one reader's `row`."""
+        return "row" if self.regression.trials.has_single_rows else "word"
 
     @cached_property
     def gains(self) -> pd.DataFrame:
-        """The best comes first."""
-        regression, rows = self.regression, []
-        for predictor, fit in self.fits.items():
-            gain = clustered_mean(fit.gains, regression.clusters)
-            mean = regression.predictors[predictor.name][regression.used].mean()
-            rows.append(
-                {
-                    "response": regression.response,
-                    "model": predictor.name,
-                    "words": len(fit.gains),
-                    "delta_loglik": gain.mean,
-                    "low": gain.low,
-                    "high": gain.high,
-                    "in_sample": fit.in_sample,
-                    "p_value": gain.p_value,
-                    "p_corrected": np.nan,
-                    "slope": fit.slope,
-                    "perplexity": 2**mean if predictor.measure == "surprisal" else np.nan,
-                    "spillover": regression.spillover,
-                    "source": predictor.source,
-                    "measure": predictor.measure,
-                    "context_words": predictor.context and str(predictor.context),
-                }
-            )
-        frame = pd.DataFrame(rows).sort_values(
-            "delta_loglik", ascending=False, kind="stable", ignore_index=True
-        )
+        """Its rows of fits.csv, the best first."""
+        frame = pd.DataFrame([self._gain_row(predictor) for predictor in self.fits])
+        frame = frame.sort_values("delta_loglik", ascending=False, kind="stable", ignore_index=True)
         return frame.assign(p_corrected=holm(frame["p_value"].to_numpy()))
 
     @cached_property
     def pairs(self) -> pd.DataFrame:
-        """`a` minus `b` for every two predictors, of which `a` is the better."""
-        regression, gains = (
-            self.regression,
-            {predictor.name: fit.gains for predictor, fit in self.fits.items()},
-        )
-        rows = [
-            (
-                regression.response,
-                regression.spillover,
-                a,
-                b,
-                *clustered_mean(gains[a] - gains[b], regression.clusters),
-            )
-            for a, b in combinations(self.gains["model"], 2)
-        ]
-        frame = pd.DataFrame(rows, columns=_PAIR_COLUMNS[:-1])
+        """Its rows of comparisons.csv: `a` minus `b` for every two, of which `a` is the better."""
+        regression = self.regression
+        gains = {predictor.name: fit.gains for predictor, fit in self.fits.items()}
+        rows = []
+        for a, b in combinations(self.gains["model"], 2):
+            difference = clustered_mean(gains[a] - gains[b], regression.clusters)
+            interval = [difference.mean, difference.low, difference.high, difference.p_value]
+            rows.append([regression.response, regression.spillover, a, b, *interval])
+        frame = pd.DataFrame(rows, columns=_PAIR_COLUMNS)
         return frame.assign(p_corrected=holm(frame["p_value"].to_numpy(float)))
+
+    @property
+    def coefficients(self) -> pd.DataFrame:
+        """Its rows of coefficients.csv, with the best predictor's first."""
+        fits = {predictor.name: fit for predictor, fit in self.fits.items()}
+        rows = []
+        for name in self.gains["model"]:
+            for term, estimate in fits[name].coefficients.items():
+                rows.append(self._coefficient_row(name, term, estimate))
+        return pd.DataFrame(rows)
+
+    @property
+    def left_out(self) -> pd.DataFrame:
+        """Its rows of left_out.csv: how many rows were left out for each reason."""
+        regression = self.regression
+        about = [regression.response, regression.spillover]
+        rows = [[*about, *reason] for reason in regression.selection.left_out.items()]
+        return pd.DataFrame(rows, columns=["response", "spillover", "reason", "rows"])
+
+    def _gain_row(self, predictor: Predictor) -> dict[str, Any]:
+        regression = self.regression
+        fit = self.fits[predictor]
+        gain = clustered_mean(fit.gains, regression.clusters)
+        perplexity = np.nan
+        if predictor.measure == "surprisal":
+            perplexity = 2 ** regression.predictors[predictor.name][regression.words].mean()
+        return {
+            "response": regression.response,
+            "model": predictor.name,
+            "words": len(regression.words),
+            "delta_loglik": gain.mean,
+            "low": gain.low,
+            "high": gain.high,
+            "in_sample": fit.in_sample,
+            # A useless predictor loses a little on held-out words, which is no finding.
+            "p_value": gain.p_above_zero,
+            "p_corrected": np.nan,
+            "slope": fit.slope.mean,
+            "perplexity": perplexity,
+            "spillover": regression.spillover,
+            "source": predictor.source,
+            "measure": predictor.measure,
+            "context_words": None if predictor.context is None else str(predictor.context),
+            "column": predictor.column,
+            "rows": len(fit.gains),
+            "slope_low": fit.slope.low,
+            "slope_high": fit.slope.high,
+        }
+
+    def _coefficient_row(self, model: str, term: str, estimate: Estimate) -> dict[str, Any]:
+        return {
+            "response": self.regression.response,
+            "model": model,
+            "term": term,
+            "estimate": estimate.mean,
+            "low": estimate.low,
+            "high": estimate.high,
+            "standard_error": estimate.error,
+            "p_value": estimate.p_value,
+            "spillover": self.regression.spillover,
+        }
 
 
 class ReadingRun:
-    """All that a run folder gives. It needs neither the user's table nor the models."""
+    """All that a run folder gives. It needs neither the user's table nor the models.
+
+    Attributes:
+        trials: The fitted table.
+        stimuli: The table whose times are predicted, or None.
+        predictors: Each predictor's value for each fitted word.
+        analyses: One for each response and spillover.
+        commits: The commit of each model that came from the Hub.
+        warnings: What the user should know of values that are missing.
+    """
 
     def __init__(self, folder: RunFolder) -> None:
+        self._folder = folder
         self.description = folder.description
-        self.words = Words.stored_in(folder.path)
-        self.predictors = stored_predictors(folder, self.words)
-        self.spillovers: list[int] = self.description["config"]["spillover"]
-        named = {predictor.name: values for predictor, values in self.predictors.items()}
-        self.analyses = []
-        for response, spillover in product(self.words.responses, self.spillovers):
-            regression = Regression(self.words, response, spillover, named)
-            fits = {predictor: regression.fit(predictor.name) for predictor in self.predictors}
-            title = f"{response}, spillover {spillover}" if self.spillovers[1:] else response
-            self.analyses.append(Analysis(regression, fits, title))
-        self.warnings = self._warnings()
+        config = self.description["config"]
+        self.is_log: bool = config.get("log", False)
+        self.spillovers: list[int] = config["spillover"]
+        self.trials = stored_trials(folder)
+        self.stimuli = stored_stimuli(folder)
+
+        self.predictors: dict[Predictor, Floats] = {}
+        self.commits: dict[str, str] = {}
+        for predictor in stored_predictors(folder):
+            values = stored_values(folder, predictor, self.trials.words)
+            if values is not None:
+                self.predictors[predictor] = values
+            if "commit" in folder.results[predictor.key()]:
+                self.commits[predictor.name] = folder.results[predictor.key()]["commit"]
+        self.analyses = [
+            self._analysis(response, spillover, config.get("keep_punctuation", False))
+            for response, spillover in product(self.trials.responses, self.spillovers)
+        ]
+        self.warnings = [*self._infinite_values(), *self._large_losses()]
         for text in self.warnings:
             note(text)
 
-    def _warnings(self) -> list[str]:
-        """Predictors that cost all the others some words."""
+    def frames(self) -> dict[str, pd.DataFrame]:
+        """Return the tables, by the names of their CSV files."""
+        used = {
+            f"used_{analysis.suffix}": analysis.regression.selection.is_used
+            for analysis in self.analyses
+        }
+        words = WordTable(self.trials, self.predictors, max(self.spillovers), used)
+        fits = self._stacked("gains")
+        columns = {predictor.name: column for predictor, column in words.columns.items()}
+        fits["column"] = fits["model"].map(columns)
+        if self.commits:
+            fits["commit"] = fits["model"].map(self.commits)
+        frames = {
+            "fits": fits,
+            "comparisons": self._stacked("pairs"),
+            "coefficients": self._stacked("coefficients"),
+            "left_out": self._stacked("left_out"),
+            "words": words.frame(),
+        }
+        if self.stimuli is not None:
+            frames["predicted"] = self._predicted(self.stimuli)
+        return frames
+
+    def _analysis(self, response: str, spillover: int, keep_punctuation: bool) -> Analysis:
+        named = {predictor.name: values for predictor, values in self.predictors.items()}
+        regression = Regression(
+            self.trials, response, spillover, named, keep_punctuation=keep_punctuation
+        )
+        fits = {each: regression.fit(each.name, each.column) for each in self.predictors}
+        title = " ".join(response.split())  # a header may have a line break
+        if self.is_log:
+            title = f"log {title}"
+        if len(self.spillovers) == 1:
+            return Analysis(regression, fits, title, suffix=response)
+        suffix = f"{response}_spillover{spillover}"
+        return Analysis(regression, fits, f"{title}, spillover {spillover}", suffix)
+
+    def _stacked(self, table: str) -> pd.DataFrame:
+        frames = [getattr(analysis, table) for analysis in self.analyses]
+        return pd.concat(frames, ignore_index=True)
+
+    def _predicted(self, stimuli: Trials) -> pd.DataFrame:
+        """Return the stimuli's rows once for each predictor, with the times that it predicts."""
+
+        def times(analysis: Analysis, name: str | None, values: Floats | None) -> Floats:
+            fitted = analysis.regression.predicted(stimuli, name, values)
+            return np.exp(fitted) if self.is_log else fitted
+
+        by_baseline = [times(analysis, None, None) for analysis in self.analyses]
+        taken = {name.strip().lower() for name in stimuli.rows.columns}
+        frames = []
+        for predictor in self.predictors:
+            values = stored_values(self._folder, predictor, stimuli.words, are_stimuli=True)
+            if values is None:
+                continue
+            added = {"model": predictor.name, "predictor": values[stimuli.word_of_row]}
+            for analysis, baseline in zip(self.analyses, by_baseline, strict=True):
+                added[f"predicted_{analysis.suffix}"] = times(analysis, predictor.name, values)
+                added[f"baseline_{analysis.suffix}"] = baseline
+            renamed = {_free_name(name, taken): cells for name, cells in added.items()}
+            frames.append(stimuli.rows.assign(**renamed))
+        return pd.concat(frames, ignore_index=True) if frames else stimuli.rows
+
+    def _infinite_values(self) -> list[str]:
         found = []
         for predictor, values in self.predictors.items():
-            if len(infinite := np.flatnonzero(np.isinf(values))):
-                count = f"{len(infinite):,} of the words ({some(self.words.forms[word] for word in infinite)})"
+            infinite = np.flatnonzero(np.isinf(values))
+            if len(infinite):
+                forms = some(self.trials.words.forms[word] for word in infinite)
                 found.append(
-                    f"{predictor.name} is infinite at {count}. They and the words that they spill over to are left out "
-                    "for every predictor, which flatters this one."
+                    f"{predictor.name} is infinite at {len(infinite):,} of the words ({forms}). "
+                    "They and the words that they spill over to are left out for every predictor, "
+                    "which flatters this one."
                 )
-            for regression in (analysis.regression for analysis in self.analyses):
-                if (lost := regression.lost_to.get(predictor.name, 0)) > _MUCH_MISSING * len(
-                    regression.times
-                ):
-                    found.append(
-                        f"{predictor.name} lacks values, which leaves {lost:,} words out for every predictor."
-                    )
-                    break
         return found
 
-    def frames(self) -> dict[str, pd.DataFrame]:
-        words, columns = self._words_frame()
-        fits = pd.concat([analysis.gains for analysis in self.analyses], ignore_index=True)
-        pairs = pd.concat([analysis.pairs for analysis in self.analyses], ignore_index=True)
-        return {
-            "fits": fits.assign(column=fits["model"].map(columns)),
-            "comparisons": pairs,
-            "words": words,
-        }
-
-    def _words_frame(self) -> tuple[pd.DataFrame, dict[str, str]]:
-        """The user's rows with every predictor and lag, and the name of each predictor's column there."""
-        words, spillover = self.words, max(self.spillovers)
-        added: dict[str, Any] = {}
-        taken = {str(name).strip().lower() for name in words.rows.columns}
-
-        def add(columns: dict[str, Any]) -> str:
-            """The columns get one prefix, if any has a name that is taken. Returns the first's name."""
-            prefix = ""
-            while any(_identifier(prefix + name).lower() in taken for name in columns):
-                prefix += "synlm_"
-            renamed = {_identifier(prefix + name): values for name, values in columns.items()}
-            added.update(renamed)
-            taken.update(name.lower() for name in renamed)
-            return next(iter(renamed), "")
-
-        baseline = baseline_columns(words, spillover)
-        for stem in ("place", "length", "log_frequency"):
-            add({name: baseline.pop(name) for name in list(baseline) if name.startswith(stem)})
-        for name, values in baseline.items():
-            add({name: values})
-        columns = {}
-        for predictor, values in self.predictors.items():
-            lags = words.with_lags(predictor.column, values, spillover)
-            if predictor.measure is None:  # the user's rows have it already
-                del lags[predictor.column]
-            first = add(lags)
-            columns[predictor.name] = first if predictor.measure else predictor.column
-        add({"sentence_id": words.sentences + 1})
-        add({"block": words.blocks, "fold": words.blocks % FOLDS})
-        for regression in (analysis.regression for analysis in self.analyses):
-            suffix = f"_spillover{regression.spillover}" if self.spillovers[1:] else ""
-            add({f"used_{regression.response}{suffix}": regression.used.astype(int)})
-        by_row = pd.DataFrame(added).iloc[words.word_of_row].reset_index(drop=True)
-        return pd.concat([words.rows, by_row], axis=1), columns
+    def _large_losses(self) -> list[str]:
+        """Name each column or predictor whose gaps cost all predictors many rows."""
+        found = {}
+        for analysis in self.analyses:
+            selection = analysis.regression.selection
+            used = int(selection.is_used.sum())
+            for name, lost in selection.lost_to.items():
+                if lost > _MUCH_MISSING * used and name not in found:
+                    share = f"{lost / (lost + used):.0%} of those that could be fitted"
+                    found[name] = f"{lost:,} rows, {share}, are left out for lack of {name}."
+        return list(found.values())
 
 
-def _identifier(name: str) -> str:
-    name = re.sub(r"\W+", "_", name).strip("_")
-    return name if name[:1].isalpha() else f"x{name}"
+def stored_trials(folder: RunFolder) -> Trials:
+    """Return the table that a run folder's results are of."""
+    if folder.description["table_file"] == TABLE_FILE:
+        return read_trials(folder.path / TABLE_FILE)
+    return older_reading_trials(folder.path)
+
+
+def stored_stimuli(folder: RunFolder) -> Trials | None:
+    """Return the table whose times a run folder predicts, if it has one."""
+    if not folder.description.get("stimuli"):
+        return None
+    return read_trials(folder.path / STIMULI_FILE)
+
+
+def _free_name(name: str, taken: set[str]) -> str:
+    name = identifier(name)
+    while name.lower() in taken:
+        name = f"synlm_{name}"
+    return name

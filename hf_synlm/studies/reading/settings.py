@@ -1,19 +1,23 @@
 """The settings of the reading-time study."""
 
+import math
 import os
 from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
-from pydantic import BeforeValidator, Field, PlainSerializer
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer
 
 from hf_synlm.flags import Argument, Option
 from hf_synlm.io.documents import AnyCase, field_name
 from hf_synlm.models.measures import MEASURES
 from hf_synlm.studies.settings import CommaList, Fields, File, Positive, StudySettings, listed
 
-SENTENCE_CONTEXT, WHOLE_CONTEXT = "sentence", "all"
+SENTENCE_CONTEXT = "sentence"
+WHOLE_CONTEXT = "all"
+NONE = "none"
 MOST_SPILLOVER = 10
+_FREQUENCY_SOURCES = ("frequency", "counts", "language")
 
 
 def _table(value: Any) -> Any:
@@ -24,14 +28,28 @@ def _table(value: Any) -> Any:
     return os.fspath(value)
 
 
+def _tables(value: Any) -> Any:
+    """Return a data frame as it is, and one or more files as a list of their names."""
+    if value is None or hasattr(value, "columns"):
+        return value
+    files = _without_commas(value)
+    if not files or not all(isinstance(file, str | os.PathLike) for file in files):
+        raise ValueError("give the names of files, or one data frame")
+    return [os.fspath(file) for file in files]
+
+
+def _stored_table(table: Any) -> Any:
+    """Return what a stored command says for a table. A data frame has no name to say."""
+    return "DATA_FRAME.csv" if hasattr(table, "columns") else table
+
+
 def _without_commas(value: Any) -> list[Any]:
-    """A flag that is repeated may also have a comma list each time."""
-    items = [value] if isinstance(value, str) else listed(value)
-    return [part for item in items for part in (listed(item) if _is_comma_list(item) else [item])]
-
-
-def _is_comma_list(item: Any) -> bool:
-    return isinstance(item, str) and "," in item and not Path(item).exists()
+    """Return all the values of a flag that is repeated, and may have a comma list each time."""
+    values: list[Any] = []
+    for item in [value] if isinstance(value, str) else listed(value):
+        is_comma_list = isinstance(item, str) and "," in item and not os.path.exists(item)  # noqa: PTH110
+        values += listed(item) if is_comma_list else [item]
+    return values
 
 
 def _context(value: Any) -> int | str:
@@ -44,66 +62,114 @@ def _context(value: Any) -> int | str:
 
 
 def _measure(value: Any) -> str:
-    if (name := field_name(value)) not in ("surprisal", *MEASURES):
+    name = field_name(value)
+    if name not in ("surprisal", *MEASURES):
         raise ValueError(f"choose from {', '.join(MEASURES)}")
     return name
 
 
+def _codes(codes: list[Any]) -> list[Any]:
+    if NONE in [code.lower() for code in codes]:
+        if len(codes) > 1:
+            raise ValueError(f"give either codes or {NONE}")
+        return [NONE]
+    return codes
+
+
+def _limits(value: Any) -> list[str]:
+    """Return two limits as text, since JSON cannot store an infinite one."""
+    limits = [str(limit) for limit in listed(value)]
+    try:
+        low, high = map(float, limits)
+    except ValueError:
+        low = high = math.nan
+    if not low < high:
+        raise ValueError("give the lowest and the highest value to keep, as in 80,3000 or 80,inf")
+    return limits
+
+
 ItemT = TypeVar("ItemT")
 Several = Annotated[CommaList[ItemT], BeforeValidator(_without_commas)]
-TableSource = Annotated[
-    Any,
-    BeforeValidator(_table),
-    PlainSerializer(lambda table: "DATA_FRAME.csv" if hasattr(table, "columns") else table),
-]
+TableSource = Annotated[Any, BeforeValidator(_table), PlainSerializer(_stored_table)]
+TableSources = Annotated[Any, BeforeValidator(_tables), PlainSerializer(_stored_table)]
 Context = Annotated[int | str, BeforeValidator(_context)]
 Measure = Annotated[str, BeforeValidator(_measure)]
 Spillover = Annotated[int, Field(ge=0, le=MOST_SPILLOVER)]
+Code = Annotated[str | float, BeforeValidator(str)]
+Codes = Annotated[CommaList[Code], AfterValidator(_codes)]
+Limits = Annotated[list[str | float], BeforeValidator(_limits)]
+
+_TABLE = Argument(
+    "Words and their times: CSV, TSV or Excel. Several files are one table, with a column file.",
+    "TABLE...",
+    names="--table",
+    shell=list[str],
+)
 
 
 class ReadingSettings(StudySettings):
-    # Only the models' scores are stored. The regressions are fitted anew, so a later command may change their settings.
+    """The flags of `synlm reading`.
+
+    Only the models' scores are stored. The regressions are fitted anew each time, so a later
+    command may change their settings.
+    """
+
     FIXED: ClassVar[tuple[str, ...]] = (
-        "separator",
-        "word_ends",
-        "dtype",
-        "beam_size",
-        "word_beam_size",
+        *("separator", "word_ends", "dtype", "beam_size", "word_beam_size"),
     )
     REMEMBERED: ClassVar[tuple[str, ...]] = (
-        *("column", "group", "position", "sentence", "reader"),
-        *("response", "frequency", "language", "baseline", "spillover"),
+        *("column", "group", "position", "item", "sentence", "reader"),
+        *("response", "missing", "range", "log", "keep_punctuation"),
+        *(*_FREQUENCY_SOURCES, "baseline", "spillover"),
     )
-    FILES: ClassVar[tuple[str, ...]] = ("table", "model")
+    FILES: ClassVar[tuple[str, ...]] = ("table", "model", "predict")
 
-    table: Annotated[
-        TableSource,
-        Argument("Words and their times: CSV, TSV or Excel.", "TABLE", names="--table", shell=str),
-    ] = None
+    table: Annotated[TableSources, _TABLE] = None
     column: Annotated[str, Option("The column of words.", "COLUMN")] = "word"
     group: Annotated[
         CommaList[str] | None, Option("Rows that agree in these columns are one text.", "COLUMNS")
     ] = None
-    position: Annotated[str | None, Option("The column that numbers a text's words.", "COLUMN")] = (
-        None
-    )
+    position: Annotated[
+        str | None, Option("The column that numbers the words of each text.", "COLUMN")
+    ] = None
+    item: Annotated[
+        CommaList[str] | None,
+        Option("The column that an item's versions share.  [default: --group's first]", "COLUMN"),
+    ] = None
     sentence: Annotated[
         str | None,
         Option("The column that tells a text's sentences apart.  [default: . ? !]", "COLUMN"),
     ] = None
     reader: Annotated[
-        str | None, Option("The column of readers, to check that none has a word twice.", "COLUMN")
+        str | None, Option("The column of readers. In --baseline it is a factor.", "COLUMN")
     ] = None
     response: Annotated[
         Several[str] | None,
-        Option("The columns of times, or of other responses.", "COLUMN...", shell=list[str]),
+        Option("The columns of times, or of other responses.", "COLUMNS", shell=list[str]),
     ] = None
+    missing: Annotated[
+        Codes | None, Option("Responses that mean no value, as in 0,-99; or none.", "CODES")
+    ] = None
+    range: Annotated[
+        Limits | None,
+        Option("Keep only responses in this range.  [default: all but lapses]", "LOW,HIGH"),
+    ] = None
+    log: Annotated[
+        bool, Option("Fit the natural log of each response.", names="--log/--no-log")
+    ] = False
+    keep_punctuation: Annotated[
+        bool,
+        Option(
+            "Also fit the words that end in punctuation.",
+            names="--keep-punctuation/--no-keep-punctuation",
+        ),
+    ] = False
     model: Annotated[
         Several[File] | None,
-        Option("Models to score, as for surprisal.", "NAME_OR_DIR...", shell=list[str]),
+        Option("Models to score, as for surprisal. Repeatable.", "NAMES", shell=list[str]),
     ] = None
     predictor: Annotated[
-        Several[str] | None, Option("Columns to take as they are.", "COLUMN...", shell=list[str])
+        Several[str] | None, Option("Columns to take as they are.", "COLUMNS", shell=list[str])
     ] = None
     measures: Annotated[
         CommaList[Measure] | None,
@@ -113,8 +179,9 @@ class ReadingSettings(StudySettings):
         CommaList[Context],
         Option("How many earlier words a model sees, as in 2,5,sentence,all.", "NUMBERS"),
     ] = [WHOLE_CONTEXT]
-    frequency: Annotated[
-        str | None, Option("The column of log frequencies, or of counts.", "COLUMN")
+    frequency: Annotated[str | None, Option("The column of log frequencies.", "COLUMN")] = None
+    counts: Annotated[
+        str | None, Option("The column of counts or rates instead, to be logged.", "COLUMN")
     ] = None
     language: Annotated[
         str | None, Option("Look frequencies up in wordfreq instead, as for en or de.", "CODE")
@@ -129,6 +196,23 @@ class ReadingSettings(StudySettings):
         CommaList[Spillover],
         Option("How many earlier words count too. Each of a comma list is fitted.", "NUMBERS"),
     ] = [2]
+    predict: Annotated[
+        TableSource, Option("Predict the times of this table's words; or none.", "TABLE")
+    ] = None
+    predict_group: Annotated[
+        CommaList[str] | None, Option("That table's --group, if it has another.", "COLUMNS")
+    ] = None
+    predict_sentences: Annotated[
+        str | None, Option("That table's column of text, if each row is a sentence.", "COLUMN")
+    ] = None
+    critical: Annotated[
+        str | None,
+        Option(
+            "That table's column with the position of each critical word. "
+            "Write COLUMN+1 if it counts from 0.",
+            "COLUMN",
+        ),
+    ] = None
     separator: Annotated[
         str | None, Option("Join a text's words with exactly this, as surprisal does.", "TEXT")
     ] = None
@@ -138,30 +222,33 @@ class ReadingSettings(StudySettings):
     dtype: Annotated[
         Literal["float32", "bfloat16", "float16"], Option("The precision of the models.")
     ] = "float32"
-    beam_size: Annotated[Positive | None, Option("Fix a parser's beam, as in surprisal.", "N")] = (
-        None
-    )
+    beam_size: Annotated[
+        Positive | None, Option("Fix the size of a parser's beam, as in surprisal.", "N")
+    ] = None
     word_beam_size: Annotated[Positive | None, Option("Fix its word beam.", "N")] = None
     batch_size: Annotated[Positive | None, Option("Texts that a model reads at once.", "N")] = None
-    device: Annotated[str, AnyCase, Option("Where the models run.", "auto|cpu|cuda|cuda:N")] = (
-        "auto"
-    )
+    device: Annotated[
+        str, AnyCase, Option("The device on which the models run.", "auto|cpu|cuda|cuda:N")
+    ] = "auto"
 
     def remembered(self, stored: Fields, stored_models: Collection[str]) -> tuple[str, ...]:
-        """A new source of frequencies replaces the folder's, of either kind."""
-        replaced = {"frequency", "language"} if self.frequency or self.language else set()
-        return tuple(name for name in self.REMEMBERED if name not in replaced)
+        """Return `REMEMBERED`. A new source of frequencies replaces the folder's, of any kind."""
+        if any(getattr(self, name) for name in _FREQUENCY_SOURCES):
+            return tuple(name for name in self.REMEMBERED if name not in _FREQUENCY_SOURCES)
+        return self.REMEMBERED
 
     @classmethod
     def beside(cls, folder: Path, name: str, value: Any) -> Any:
-        """A model's name is a path only if there is such a file, and else one on the Hub."""
-        if name == "model" and value:
-            return [
-                str(folder / item) if (folder / item).exists() else item
-                for item in _without_commas(value)
-            ]
-        return str(folder / value) if name == "table" and value else value
+        """Return a setting of a config file in `folder`, with its files found from there.
 
-    def scoring(self) -> Fields:
-        """The keywords for `surprisal`, once the model is loaded."""
-        return self.model_dump(include={*self.FIXED, "batch_size"} - {"dtype"}, exclude_none=True)
+        A model's name is a path only if there is such a file, and else a name on the Hub.
+        """
+        if name not in cls.FILES or not value or value == NONE:
+            return value
+        if name == "predict":
+            return str(folder / value)
+        is_one_file = isinstance(value, str) and os.path.exists(folder / value)  # noqa: PTH110
+        files = [value] if is_one_file else _without_commas(value)
+        if name == "table":
+            return [str(folder / file) for file in files]
+        return [str(folder / file) if (folder / file).exists() else file for file in files]

@@ -1,45 +1,57 @@
-"""The reading-time study: score each model on the table's words. The regressions are fitted from the stored scores."""
+"""The reading-time study: each model scores the words, and the regressions use the stored scores."""
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import numpy as np
-import pandas as pd
-
-import hf_synlm
 from hf_synlm.arrays import Floats
-from hf_synlm.io.errors import InputError, error_at, some
+from hf_synlm.io.errors import InputError, some
 from hf_synlm.io.notes import note
 from hf_synlm.io.overwriting import model_files
+from hf_synlm.io.tables import Table, frame_table
+from hf_synlm.models.hub_names import locate, revision_in
 from hf_synlm.models.language_model import LanguageModel
 from hf_synlm.models.loading import load_model
 from hf_synlm.studies.folder import Key, RunFolder
+from hf_synlm.studies.reading.predictors import Predictor, stored_predictors, stored_values
 from hf_synlm.studies.reading.regression import Regression
-from hf_synlm.studies.reading.results import Predictor, ReadingRun, stored_predictors
-from hf_synlm.studies.reading.settings import SENTENCE_CONTEXT, ReadingSettings
-from hf_synlm.studies.reading.table import read_words
-from hf_synlm.studies.reading.words import FILE_NAME, Words
+from hf_synlm.studies.reading.results import ReadingRun, stored_stimuli, stored_trials
+from hf_synlm.studies.reading.scoring import score_words
+from hf_synlm.studies.reading.settings import NONE, ReadingSettings
+from hf_synlm.studies.reading.storage import STIMULI_FILE, TABLE_FILE, trials_file
+from hf_synlm.studies.reading.table import TrialReader, open_stimuli, open_table
+from hf_synlm.studies.reading.word_rows import Columns
+from hf_synlm.studies.reading.words import Trials
 from hf_synlm.studies.study import Job, Outcome, Results, Study
 
 _VERSION = "1"
 
 
 class Scoring(NamedTuple):
-    """One pass of a model over the words."""
+    """The work of one model with one context.
+
+    Attributes:
+        model: The model's name.
+        context: How many earlier words it sees.
+        measures: What is missing for the fitted table.
+        of_stimuli: What is missing for the table whose times are predicted.
+    """
 
     model: str
     context: int | str
     measures: tuple[str, ...]
+    of_stimuli: tuple[str, ...]
 
 
 class ReadingStudy(Study[ReadingSettings]):
-    """A result is keyed by model, context and measure, and has a value for each word.
+    """A result has a model's value for each word, under the key that `Predictor.key` gives.
 
-    A ready predictor's key is its column's name alone, and its values are in the stored table. What a model cannot
-    give is stored without values, so that the model is not loaded for it again.
+    A column's result is empty, since its values are in the stored table. So is the result of a
+    measure that a model cannot give, so that the model is not loaded for it again.
     """
 
     name = "reading"
@@ -47,170 +59,229 @@ class ReadingStudy(Study[ReadingSettings]):
 
     def __init__(self, config: ReadingSettings, folder: RunFolder) -> None:
         super().__init__(config, folder)
-        self.models = [_model_name(model) for model in config.model or ()]
+        self.models = list(dict.fromkeys(_model_name(model) for model in config.model or ()))
+        self._check_flags(folder)
+        stored = stored_predictors(folder)
+        self._wanted = self._wanted_predictors()
+        self.trials, self.stimuli = self._read_tables(folder, stored)
+        words = self.trials.words
+        if self.stimuli is not None:
+            # Every model that has been fitted predicts, whether this command names it or not.
+            for predictor in filter(lambda predictor: predictor.measure, stored):
+                lacks_stimuli = predictor.key(self.stimuli.words) not in folder.results
+                if lacks_stimuli and predictor not in self._wanted:
+                    self._wanted.append(predictor)
+        scored = list(dict.fromkeys(predictor.source for predictor in self._wanted))
+        all_models = {*scored, *(predictor.source for predictor in stored if predictor.measure)}
+        for name in words.predictors.keys() & all_models:
+            raise InputError(f"{name} names both a column and a model; rename the column")
+
+        self.fixed_settings = {"words_digest": words.digest} | self.fixed_settings
+        self.model_settings = {name: {} for name in [*words.predictors, *scored]}
+        self._versions = {model: _version_of(model, folder) for model in scored}
+        self._forget_notes_on_changed_models(folder)
+        self.files = {TABLE_FILE: trials_file(self.trials)}
+        if self.stimuli is not None:
+            self.files[STIMULI_FILE] = trials_file(self.stimuli)
+
+        self._known = dict(words.predictors)
+        # With other words the runner refuses the folder.
+        if folder.has_results and folder.description["settings"]["words_digest"] == words.digest:
+            for predictor in stored:
+                values = stored_values(folder, predictor, words)
+                if values is not None and predictor.source not in scored:
+                    self._known[predictor.name] = values
+        self._check({})
+        self._columns = list(words.predictors)
+        if not self._wanted:
+            # The results are made from the stored copy, and a large table need not be held twice.
+            del self.trials, self._known
+
+    def version(self, model: str) -> str:
+        """Return what identifies a model's files, so that a changed one is scored again."""
+        return self._versions.get(model, _VERSION)
+
+    def jobs(self, folder: RunFolder, is_done: Callable[[Key], bool]) -> Iterator[Job]:
+        """Give the missing work. One process does it all, since a model may fill the memory."""
+        columns = [(name,) for name in self._columns if not is_done((name,))]
+        if columns:
+            yield Job(tuple(columns), None, "columns", placement="whole")
+        alike = defaultdict(list)
+        for predictor in self._wanted:
+            alike[predictor.source, predictor.context].append(predictor)
+        for (model, context), predictors in alike.items():
+            missing = [each for each in predictors if not is_done(each.key())]
+            keys = [each.key() for each in missing]
+            for_stimuli = []
+            if self.stimuli is not None:
+                stimuli = self.stimuli.words
+                for_stimuli = [each for each in predictors if not is_done(each.key(stimuli))]
+                keys += [each.key(stimuli) for each in for_stimuli]
+            if keys:
+                task = Scoring(model, context, _measures(missing), _measures(for_stimuli))  # type: ignore[arg-type]
+                yield Job(tuple(keys), task, f"{model} (context {context})", placement="whole")
+
+    def work(self, job: Job, device: str) -> Outcome:
+        """Score the fitted words, and the stimuli, with one model."""
+        results: dict[Key, Any] = {key: {} for key in job.keys}
+        if job.task is None:
+            return Outcome(results)
+        task: Scoring = job.task
+        model = load_model(task.model, device=self.config.device, dtype=self.config.dtype)
+        possible = self._possible_measures(task, model)
+        about = {"commit": model.commit} if model.commit else {}
+        for trials, wanted in ((self.trials, task.measures), (self.stimuli, task.of_stimuli)):
+            measures = [measure for measure in wanted if measure in possible]
+            if trials is None or not measures:
+                continue
+            scores = score_words(trials.words, model, task.context, measures, self.config)
+            found = {Predictor(task.model, task.context, name): scores[name] for name in scores}
+            if trials is self.trials:
+                self._check({predictor.name: values for predictor, values in found.items()})
+            for predictor, values in found.items():
+                key = predictor.key(None if trials is self.trials else trials.words)
+                results[key] = {"values": values.tolist()} | about
+        return Outcome(results)
+
+    @classmethod
+    def results(cls, folder: RunFolder) -> Results:
+        """Fit the regressions to a folder's stored table and scores."""
+        from hf_synlm.studies.reading.page import reading_page
+
+        run = ReadingRun(folder)
+        return Results(run.frames, lambda: reading_page(run))
+
+    def _check_flags(self, folder: RunFolder) -> None:
+        config = self.config
         if not (self.models or config.predictor or folder.has_results):
             raise InputError("give a --model to score, or a --predictor column")
         if config.table is None and not folder.has_results:
-            raise InputError(
-                "give the table of words and their times first, as in synlm reading times.csv --response rt"
-            )
-        if not folder.description and (folder.path / FILE_NAME).exists():
-            raise error_at(
-                folder.path, None, f"holds {FILE_NAME} but no run.json; choose another --out"
-            )
+            example = "synlm reading times.csv --response rt"
+            raise InputError(f"give the table of words and their times first, as in {example}")
+        if config.predict is None and (
+            config.predict_group or config.predict_sentences or config.critical
+        ):
+            raise InputError("--predict-group, --predict-sentences and --critical need --predict")
         self.ignores(["seed"], "nothing is drawn at random")
         if not self.models:
-            self.ignores(
-                ["measures", "context_words", "batch_size", "device"], "it is for a --model"
-            )
-        columns = [key[0] for key in folder.results if len(key) == 1]
-        source = Words.stored_in(folder.path).rows if config.table is None else config.table
+            self.ignores(["measures", "context_words"], "it is for a --model")
+        if not self.models and config.predict is None:
+            self.ignores(["batch_size", "device"], "it is for a --model")
+
+    def _wanted_predictors(self) -> list[Predictor]:
+        measures = dict.fromkeys(["surprisal", *(self.config.measures or ())])
+        combinations = product(self.models, self.config.context_words, measures)
+        return [Predictor(*combination) for combination in combinations]
+
+    def _read_tables(
+        self, folder: RunFolder, stored: list[Predictor]
+    ) -> tuple[Trials, Trials | None]:
+        """Read the fitted table and any stimuli. What the command leaves out, the folder has."""
+        config = self.config
+        columns = [predictor.source for predictor in stored if predictor.measure is None]
+        is_scored = bool(self.models) or len(columns) < len(stored)
         with self.reading("table"):
-            self.words = read_words(source, config, columns, is_scored=bool(self.models))
-        self.fixed_settings = {"words_digest": self.words.digest()} | self.fixed_settings
-        self.model_settings = {name: {} for name in [*self.words.predictors, *self.models]}
-        self.files = {FILE_NAME: self.words.file()}
-        self._versions = {model: _VERSION + _files_digest(Path(model)) for model in self.models}
-        self._forget_notes_on_changed_models(folder)
-        scored = {key[0] for key in folder.results if len(key) > 1}
-        if both := self.words.predictors.keys() & {*self.models, *scored}:
-            raise InputError(f"{both.pop()} names both a column and a model; rename the column")
-        self._known = dict(self.words.predictors)
-        # With other words the runner refuses the folder.
-        if (
-            folder.has_results
-            and folder.description["settings"]["words_digest"] == self.words.digest()
-        ):
-            for predictor, values in stored_predictors(folder, self.words).items():
-                if predictor.source not in self.models:
-                    self._known[predictor.name] = values
-        self._check({})
+            if config.table is None:
+                table = _stored_table(stored_trials(folder), folder.path / TABLE_FILE)
+            else:
+                table = open_table(config.table, config.column)
+            reader = TrialReader(table, config, columns, is_scored=is_scored)
+        with self.reading("stimuli"):
+            opened = self._open_stimuli(folder, reader.columns)
+            stimuli = reader.stimuli(*opened, is_scored=is_scored) if opened else None
+        self.description = {"table_file": TABLE_FILE, "stimuli": opened and opened[1]._asdict()}
+        return reader.trials, stimuli
+
+    def _open_stimuli(self, folder: RunFolder, fitted: Columns) -> tuple[Table, Columns] | None:
+        source = self.config.predict
+        if isinstance(source, str) and source.lower() == NONE:
+            return None
+        if source is not None:
+            return open_stimuli(self.config, fitted)
+        stimuli = stored_stimuli(folder) if folder.has_results else None
+        if stimuli is None:
+            return None
+        name = f"the stored table of --predict (--predict {NONE} drops it)"
+        return _stored_table(stimuli, name), Columns(**folder.description["stimuli"])
 
     def _forget_notes_on_changed_models(self, folder: RunFolder) -> None:
-        """What was said of a model, such as its unknown words, may be untrue once it has been trained again."""
+        """Drop what was said of a model, such as its unknown words, once it has changed."""
         stored = folder.description.get("code_versions", {})
-        if changed := [
-            model
-            for model, version in self._versions.items()
-            if stored.get(model, version) != version
-        ]:
+        changed = [name for name, now in self._versions.items() if stored.get(name, now) != now]
+        if changed:
             said = folder.description["notes"].get("jobs", [])
             self.notes["jobs"] = [
                 text for text in said if not any(f" {model} " in f" {text}" for model in changed)
             ]
 
     def _check(self, new: dict[str, Floats]) -> None:
-        """Refuse what cannot be fitted before it is stored, or it would spoil the folder's other results."""
+        """Refuse what cannot be fitted as soon as it is known, since scoring may take hours."""
+        config = self.config
         predictors = self._known | new
-        for response, spillover in product(self.words.responses, self.config.spillover):
-            Regression(self.words, response, spillover, predictors).require_informative(
-                list(new or predictors)
+        for response, spillover in product(self.trials.responses, config.spillover):
+            regression = Regression(
+                self.trials,
+                response,
+                spillover,
+                predictors,
+                keep_punctuation=config.keep_punctuation,
             )
+            regression.require_informative(list(new or predictors))
+            if self.stimuli is not None:
+                regression.predicted(self.stimuli, None, None)  # refuses an unknown level
 
-    def version(self, model: str) -> str:
-        return self._versions.get(model, _VERSION)
-
-    def jobs(self, folder: RunFolder, is_done: Callable[[Key], bool]) -> Iterator[Job]:
-        """One process does all, since a model uses every core and may fill the memory."""
-        if ready := tuple((name,) for name in self.words.predictors if not is_done((name,))):
-            yield Job(ready, None, "columns", placement="whole")
-        for model, context in product(self.models, self.config.context_words):
-            measures = dict.fromkeys(["surprisal", *(self.config.measures or ())])
-            if missing := tuple(
-                measure for measure in measures if not is_done((model, context, measure))
-            ):
-                keys = tuple((model, context, measure) for measure in missing)
-                yield Job(
-                    keys,
-                    Scoring(model, context, missing),
-                    f"{model} (context {context})",
-                    placement="whole",
-                )
-
-    def work(self, job: Job, device: str) -> Outcome:
-        if job.task is None:
-            return Outcome({key: {} for key in job.keys})
-        scores = self._scores(job.task)
-        if scores:
-            self._check(
-                {Predictor(*key).name: scores[key[2]] for key in job.keys if key[2] in scores}
-            )
-        return Outcome(
-            {
-                key: {"values": scores[key[2]].tolist()} if key[2] in scores else {}
-                for key in job.keys
-            }
-        )
-
-    def _measures_to_score(self, task: Scoring, model: LanguageModel) -> list[str]:
-        """Among several models, each gives what it can. If that would be nothing at all, `surprisal` refuses it."""
-        if len(self.models) == 1:
-            return list(task.measures)
-        has_other_context = not all(
-            isinstance(context, int) for context in self.config.context_words
-        )
-        if (
-            isinstance(task.context, int)
-            and "fragments" not in model.abilities
-            and has_other_context
-        ):
-            note(
-                f"{task.model} reads only whole sentences, so it has no rows with a limited context"
-            )
+    def _possible_measures(self, task: Scoring, model: LanguageModel) -> list[str]:
+        """Return what a model is asked for. Among several models, each gives what it can."""
+        if model.quantity != "surprisal":
+            cause = "is a masked model, which sees words that a reader has not reached"
+            advice = "add its column with synlm surprisal, and give that as a --predictor"
+            raise InputError(f"{task.model} {cause}; {advice}")
+        measures = list(dict.fromkeys([*task.measures, *task.of_stimuli]))
+        if len(self.models) == 1 and task.measures:
+            return measures
+        is_limited = isinstance(task.context, int)
+        # With no other context the model would give nothing at all, and scoring refuses it.
+        has_other_context = any(isinstance(each, str) for each in self.config.context_words)
+        if is_limited and has_other_context and "fragments" not in model.abilities:
+            note(f"{task.model} reads only whole sentences, so it has no rows with less context")
             return []
-        lacking = [
-            measure for measure in task.measures if measure not in ("surprisal", *model.abilities)
-        ]
+        lacking = [name for name in measures if name not in ("surprisal", *model.abilities)]
         if lacking:
             note(f"{task.model} cannot give {some(lacking)}, so it has no such rows")
-        return [measure for measure in task.measures if measure not in lacking]
+        return [name for name in measures if name not in lacking]
 
-    def _scores(self, task: Scoring) -> dict[str, Floats]:
-        words, config = self.words, self.config
-        model = load_model(task.model, device=config.device, dtype=config.dtype)
-        if model.quantity != "surprisal":
-            advice = "add its column with synlm surprisal, and give that as a --predictor"
-            raise InputError(
-                f"{task.model} is a masked model, which sees words that a reader has not reached; {advice}"
-            )
-        if not (measures := self._measures_to_score(task, model)):
-            return {}
-        frame = pd.DataFrame({"word": words.forms, "text": words.texts, "part": words.sentences})
-        sees_text = "context" in model.abilities and task.context != SENTENCE_CONTEXT
-        if words.sentences[-1] > words.texts[-1] and not sees_text and not config.sentence:
-            note(
-                f"{task.model} read each sentence alone. They were cut at . ? and !; --sentence names a column for that"
-            )
-        scored = hf_synlm.surprisal(
-            frame,
-            model,
-            column="word",
-            group="part",
-            story="text" if sees_text else None,
-            by="region",
-            context_words=task.context if isinstance(task.context, int) else None,
-            measures=[measure for measure in measures if measure != "surprisal"],
-            **config.scoring(),
-        )
-        return {measure: scored[measure].to_numpy(float, na_value=np.nan) for measure in measures}
 
-    @classmethod
-    def results(cls, folder: RunFolder) -> Results:
-        from hf_synlm.studies.reading.page import reading_page
+def _measures(predictors: list[Predictor]) -> tuple[str, ...]:
+    return tuple(str(predictor.measure) for predictor in predictors)
 
-        run = ReadingRun(folder)
-        return Results(run.frames, lambda: reading_page(run))
+
+def _stored_table(trials: Trials, name: str | Path) -> Table:
+    """Return the user's rows again, for other settings. Messages give a row's number from 1."""
+    table = frame_table(trials.rows)
+    return replace(table, path=name, lines=0 * table.lines)
 
 
 def _model_name(name: str) -> str:
-    """A local model has one name, with or without `./` and a last `/`."""
+    """Return one name for a local model, with or without `./` and a last `/`."""
     return Path(name).as_posix() if Path(name).exists() else name
 
 
-def _files_digest(model: Path) -> str:
-    """A model that is trained again into the same folder is scored again. A model on the Hub has no files here."""
+def _version_of(model: str, folder: RunFolder) -> str:
+    """Return a digest of a local model's files, or the commit that a revision names.
+
+    Raises:
+        InputError: If there is no such model or revision. It is better to learn that now than
+            after the other models have been scored.
+    """
+    path = Path(model)
+    if revision_in(model):
+        return f"{_VERSION}-{locate(model).commit}"
+    if not path.exists():
+        if folder.versions().get(model) != _VERSION:
+            locate(model)
+        return _VERSION
     digest = hashlib.sha256()
-    for path in (paths := [model] if model.is_file() else model_files(model)):
-        with path.open("rb") as file:
-            digest.update(hashlib.file_digest(file, "sha256").digest())
-    return "-" + digest.hexdigest()[:12] if paths else ""
+    for file in [path] if path.is_file() else model_files(path):
+        with file.open("rb") as content:
+            digest.update(hashlib.file_digest(content, "sha256").digest())
+    return f"{_VERSION}-{digest.hexdigest()[:12]}"

@@ -1,298 +1,248 @@
-"""Reading a table of reading times: its rows become words in order, and its readers are averaged."""
+"""Reading the table of times, and a table of stimuli whose times are to be predicted."""
 
 import re
 from collections.abc import Sequence
-from itertools import pairwise
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from hf_synlm.arrays import Floats, Ints
-from hf_synlm.data.preparation import ABBREVIATION
-from hf_synlm.io.cells import is_missing, note_look_alikes
+from hf_synlm.io.cells import column_name
 from hf_synlm.io.errors import InputError, error_at, some
-from hf_synlm.io.notes import note_at
-from hf_synlm.io.tables import Table, column_name, frame_table, read_table
-from hf_synlm.studies.reading import baseline
+from hf_synlm.io.notes import note, note_at
+from hf_synlm.io.table import Table
+from hf_synlm.io.tables import frame_table, joined_tables, read_stimulus_table
+from hf_synlm.studies.reading.baseline import Baseline, TableVariables
+from hf_synlm.studies.reading.frequencies import FrequencyReader
+from hf_synlm.studies.reading.items import read_items
+from hf_synlm.studies.reading.responses import read_response
 from hf_synlm.studies.reading.settings import ReadingSettings
-from hf_synlm.studies.reading.words import Words
-
-_WHOLE = re.compile(r"0|-?[1-9][0-9]{0,14}")
-_DECIMAL = re.compile(r"(-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][-+]?[0-9]+)?)?")
-_LAST_POSITION = 10**9
-_QUOTES = "\"'”’“»«()[]」』）"
+from hf_synlm.studies.reading.word_rows import Columns, WordRows
+from hf_synlm.studies.reading.words import Trials, Words
 
 
-def read_words(
-    source: Any, settings: ReadingSettings, stored: Sequence[str], *, is_scored: bool
-) -> Words:
-    """The words of a file or a data frame. With `is_scored` a model will read them, so none may be missing.
-
-    `stored` are the ready predictors that the run folder has. They keep their names, however the table now spells them.
-    """
-    if not (settings.position and settings.response):
-        lacking = (
-            "--response, the column of times"
-            if settings.position
-            else "--position, the column that numbers words"
-        )
-        raise InputError(f"give {lacking}")
-    if bool(settings.frequency) == bool(settings.language):
-        raise InputError(
-            "the baseline needs frequencies: give either --frequency COLUMN, or --language, such as en"
-        )
-    rows = _WordRows(_opened(source, settings.column), settings, settings.position)
-    rows.require_readers(settings.reader)
-    rows.check_gaps(is_scored)
-    forms = rows.labels(settings.column)
-    if settings.frequency:
-        log_frequency = baseline.as_logs(rows.shared(settings.frequency), settings.frequency)
-    else:
-        log_frequency = baseline.looked_up_frequencies(forms, str(settings.language))
-    names = {rows.header(name): name for name in stored}
-    predictors = [
-        names.get(header, header)
-        for header in map(rows.header, [*stored, *(settings.predictor or ())])
-    ]
-    words = Words(
-        forms=forms,
-        texts=rows.texts,
-        places=rows.places,
-        sentences=rows.sentences(settings.sentence, forms),
-        rows=pd.DataFrame(),
-        word_of_row=rows.word_of_row,
-        log_frequency=log_frequency,
-        responses={rows.header(name): rows.means(name) for name in settings.response},
-        predictors={name: rows.shared(name, may_be_infinite=True) for name in predictors},
-    )
-    if settings.baseline:
-        words.terms = baseline.user_terms(
-            settings.baseline, words, rows.table.header, rows.variable
-        )
-    words.rows = rows.typed([settings.column, *(settings.group or ())])
-    return words
-
-
-def _opened(source: Any, column: str) -> Table:
-    if not isinstance(source, str):
+def open_table(source: Any, column: str) -> Table:
+    """Open a data frame, a file or a list of files, whose words are in `column`."""
+    if isinstance(source, pd.DataFrame):
         return frame_table(source)
-    return read_table(
-        source, lambda names: column_name(column) in names, f"the column {column}", composed=False
-    )
+    paths = [source] if isinstance(source, str) else source
+    different = {Path(path).resolve(): path for path in paths}
+    tables = [read_stimulus_table(path, [column]) for path in different.values()]
+    return joined_tables(tables) if len(tables) > 1 else tables[0]
 
 
-class _WordRows:
-    """A table's rows, sorted into words. Texts are in the order of their names, so the rows' order never matters."""
+class TrialReader:
+    """Reads the table that is fitted, and then any other in the same way.
 
-    def __init__(self, table: Table, settings: ReadingSettings, position: str) -> None:
-        self.table, self._position = table, position
-        self._numbers: dict[str, Floats] = {}
-        columns = [self._filled(name) for name in settings.group or ()]
-        names = list(zip(*columns, strict=True)) or [()] * len(table)
-        numbers = {
-            name: number for number, name in enumerate(sorted(set(names), key=_natural_order))
+    Args:
+        table: The words and their times.
+        settings: The command's settings.
+        stored: The predictor columns that the run folder has. They keep their names, however the
+            table now spells them.
+        is_scored: Whether a model reads the words, so that none may be missing.
+
+    Attributes:
+        trials: The table, read.
+
+    Raises:
+        InputError: If the table does not fit the settings.
+    """
+
+    def __init__(
+        self, table: Table, settings: ReadingSettings, stored: Sequence[str], *, is_scored: bool
+    ) -> None:
+        if not settings.position:
+            raise InputError("give --position, the column that numbers words")
+        if not settings.response:
+            raise InputError("give --response, the column of times")
+        self._settings = settings
+        self._frequencies = FrequencyReader(settings)
+        self.columns = Columns(
+            settings.column, settings.group or [], settings.position, settings.sentence
+        )
+        rows = WordRows(table, self.columns)
+        _require_different_readers(rows, settings.reader)
+        rows.check_gaps(is_scored=is_scored)
+
+        names = {table.find(name): name for name in stored}
+        for column in map(table.find, settings.predictor or ()):
+            names.setdefault(column, table.title(column))
+        words = self._words(rows, read_items(rows, settings), list(names.values()))
+        responses = {
+            table.find(name): read_response(rows, name, settings) for name in settings.response
         }
-        note_look_alikes(table.path, numbers)
-        self._filled(position)
-        positions = self.numbers(position)
-        is_whole = (positions == positions.round()) & (abs(positions) < _LAST_POSITION)
-        self._refuse(~is_whole, position, "is not a whole number; number each text's words 1, 2, 3")
-        texts = np.array([numbers[name] for name in names])
-        keys = texts * 2 * _LAST_POSITION + positions.astype(np.int64)
-        _, self._first_rows, self.word_of_row = np.unique(
-            keys, return_index=True, return_inverse=True
+
+        # A formula may use an earlier word's time. It gets the time itself, even with --log.
+        times = {
+            column: np.exp(response.values) if settings.log else response.values
+            for column, response in responses.items()
+        }
+        variables = TableVariables(rows, words, settings.reader, times)
+        self._baseline = Baseline(settings.baseline, rows, variables)
+        terms = self._baseline.terms
+        has_single_rows = any(map(variables.differs_within_words, terms))
+        if rows.has_repeated_words and not (has_single_rows or settings.reader):
+            averaged = f"{len(table):,} rows were averaged into {len(words):,} words"
+            check = "--reader COLUMN checks that"
+            note_at(table.path, None, f"{averaged}, as different readers'; {check}")
+        named = {table.title(column): response for column, response in responses.items()}
+        self.trials = Trials(rows.frame(), rows.word_of_row, words, named, terms, has_single_rows)
+
+    def stimuli(self, table: Table, columns: Columns, *, is_scored: bool) -> Trials:
+        """Read a table whose times are to be predicted.
+
+        Args:
+            table: A row for each word, or for each reader and word.
+            columns: The columns that say which word a row is.
+            is_scored: Whether a model reads the words.
+
+        Raises:
+            InputError: If the table lacks a column that the baseline needs.
+        """
+        settings = self._settings
+        frequency = settings.frequency or settings.counts
+        if frequency and not table.has(frequency):
+            cause = f"there is no column {frequency}, which the baseline needs"
+            raise error_at(table.path, None, f"{cause}; add it, or use --language for both tables")
+        rows = WordRows(table, columns)
+        rows.check_gaps(is_scored=is_scored)
+
+        fitted = list(self.trials.words.predictors)
+        lacking = [name for name in fitted if not table.has(name)]
+        if lacking and lacking == fitted and not is_scored:
+            cause = f"there is no column {some(lacking)}, and no model to score its words"
+            raise error_at(table.path, None, f"{cause}, so nothing can be predicted")
+        if lacking:
+            note_at(table.path, None, f"it has no column {some(lacking)}, so that predicts nothing")
+        words = self._words(rows, rows.texts, [name for name in fitted if name not in lacking])
+
+        # Stimuli that nobody has read yet get the time of the average reader.
+        reader_term = None
+        if settings.reader and not table.has(settings.reader):
+            spellings = (column_name(settings.reader), column_name(f"C({settings.reader})"))
+            names = [term.name for term in self.trials.terms]
+            reader_term = next((name for name in names if column_name(name) in spellings), None)
+        if reader_term:
+            note(f"{table.path} has no {settings.reader}, so its times are the average reader's")
+        variables = TableVariables(rows, words, settings.reader, {})
+        terms = self._baseline.terms_of(variables, left_out=reader_term)
+        return Trials(rows.frame(), rows.word_of_row, words, {}, terms)
+
+    def _words(self, rows: WordRows, items: np.ndarray, predictors: Sequence[str]) -> Words:
+        return Words(
+            forms=rows.forms,
+            texts=rows.texts,
+            items=items,
+            places=rows.places,
+            sentences=rows.sentences(),
+            log_frequency=self._frequencies.log_frequencies(rows),
+            predictors={
+                name: rows.shared_numbers(name, may_be_infinite=True) for name in predictors
+            },
         )
-        self.texts, self._positions = (
-            texts[self._first_rows],
-            positions[self._first_rows].astype(np.int64),
+
+
+def _require_different_readers(rows: WordRows, reader: str | None) -> None:
+    """Refuse several rows for one word, unless they are different readers'."""
+    table = rows.table
+    readers = rows.numbered([reader] if reader else [])
+    is_repeat = pd.Series(readers * len(rows.forms) + rows.word_of_row).duplicated().to_numpy()
+    if not is_repeat.any():
+        return
+    row = int(is_repeat.argmax())
+    repetition = rows.positions.repetition(row)
+    if reader:
+        whose = f"for the {reader} {table.texts(table.find(reader))[row]!r}"
+        raise table.error(row, f"{repetition} {whose}; does --group lack a column?")
+    if np.median(np.bincount(rows.word_of_row)) < 2:
+        advice = "delete the row, or if these are different readers, name them with --reader"
+        raise table.error(row, f"{repetition}, though most words have one row; {advice}")
+
+
+def open_stimuli(settings: ReadingSettings, fitted: Columns) -> tuple[Table, Columns]:
+    """Open the table of `--predict`, with one row for each word.
+
+    Args:
+        settings: Has `predict`, `predict_group`, `predict_sentences` and `critical`.
+        fitted: The columns of the fitted table, which this one has too by default.
+
+    Returns:
+        The table, and the columns that say which word a row is.
+    """
+    if settings.predict_sentences:
+        if settings.predict_group:
+            raise InputError("with --predict-sentences each row is a text; drop --predict-group")
+        if not settings.language:
+            cause = "a table of sentences has no frequency for each word"
+            raise InputError(f"{cause}; use --language, or give --predict a row for each word")
+        sentences = open_table(settings.predict, settings.predict_sentences)
+        table, columns = _split_into_words(sentences, settings.predict_sentences)
+    else:
+        columns = fitted._replace(group=settings.predict_group or fitted.group)
+        table = _open_words(settings.predict, columns)
+        if not (columns.sentence and table.has(columns.sentence)):
+            columns = columns._replace(sentence=None)
+    if settings.critical:
+        distances = _distances(table, columns, settings.critical)
+        table, name = _with_column(table, "distance", distances)
+        columns = columns._replace(distance=name)
+    return table, columns
+
+
+def _open_words(source: Any, columns: Columns) -> Table:
+    try:
+        table = open_table(source, columns.column)
+        for name in (columns.column, columns.position, *columns.group):
+            table.find(name)
+    except InputError as error:
+        advice = (
+            "--predict takes the fitted table's columns; give --predict-group for other groups, "
+            "or --predict-sentences if each row is a sentence"
         )
-        self.places = self._positions - self._positions[np.searchsorted(self.texts, self.texts)] + 1
-        self.labels(settings.column)
-
-    def header(self, name: str) -> str:
-        """A column's name as the table spells it."""
-        typed = [header.strip() for header in self.table.header]
-        if name not in typed and column_name(name) not in self.table.columns:
-            raise error_at(
-                self.table.path, None, f"there is no column {name!r}; there are {some(typed, 20)}"
-            )
-        return name if name in typed else typed[self.table.names.index(column_name(name))]
-
-    def _name(self, name: str) -> str:
-        """A column's name as `Table.columns` spells it."""
-        return self.table.names[
-            [header.strip() for header in self.table.header].index(self.header(name))
-        ]
-
-    def _cells(self, name: str) -> list[str]:
-        return self.table.columns[self._name(name)]
-
-    def _filled(self, name: str) -> list[str]:
-        if "" in (cells := self._cells(name)):
-            raise self.table.error(cells.index(""), f"the {name} is empty; fill it in on every row")
-        return cells
-
-    def _refuse(self, is_wrong: np.ndarray, name: str, cause: str) -> None:
-        if is_wrong.any():
-            row = int(is_wrong.argmax())
-            raise self.table.error(row, f"the {name} {self._cells(name)[row]!r} {cause}")
-
-    def numbers(self, name: str, may_be_infinite: bool = False) -> Floats:
-        """A column's number in each row."""
-        if (key := self._name(name)) not in self._numbers:
-            self._numbers[key] = np.array(self.table.optional_numbers(key), float)
-        if not may_be_infinite:
-            self._refuse(
-                np.isinf(self._numbers[key]),
-                name,
-                "is infinite; leave the cell empty if it has no value",
-            )
-        return self._numbers[key]
-
-    def means(self, name: str) -> Floats:
-        """Each word's mean over the rows that have a value."""
-        return pd.Series(self.numbers(name)).groupby(self.word_of_row).mean().to_numpy()
-
-    def shared(self, name: str, may_be_infinite: bool = False) -> Floats:
-        """Each word's number, on which its rows must agree."""
-        numbers = self.numbers(name, may_be_infinite)
-        first = pd.Series(numbers).groupby(self.word_of_row).first().to_numpy()
-        differs = ~np.isnan(numbers) & ~np.isclose(numbers, first[self.word_of_row], rtol=1e-4)
-        self._refuse(
-            differs,
-            name,
-            "differs from that of an earlier row for this word; does --group lack a column?",
-        )
-        return first
-
-    def labels(self, name: str) -> list[str]:
-        """Each word's text in a column, on which its rows must agree."""
-        cells = np.array(self._filled(name), object)
-        first_rows = self._first_rows[self.word_of_row]
-        if (differs := cells != cells[first_rows]).any():
-            row = int(differs.argmax())
-            both = f"with the {name} {cells[first_rows[row]]!r} and {cells[row]!r}"
-            raise self.table.error(
-                row, f"{self._repeated(row)}, {both}; does --group lack a column?"
-            )
-        return cells[self._first_rows].tolist()
-
-    def variable(self, name: str) -> Any:
-        """A column for the baseline: each word's mean, or its label if the column is mostly not numbers."""
-        values = {cell for cell in set(self._cells(name)) if not is_missing(cell)}
-        is_numeric = 2 * sum(
-            bool(re.fullmatch(r"[-+−]?[\d.,]+([eE][-+]?\d+)?", cell)) for cell in values
-        ) > len(values)
-        return self.means(name) if is_numeric else self.labels(name)
-
-    def sentences(self, name: str | None, forms: list[str]) -> Ints:
-        """Each word's sentence: from a column, or else from the punctuation."""
-        ends = (
-            [label != after for label, after in pairwise(self.labels(name))]
-            if name
-            else _sentence_ends(forms)
-        )
-        return np.r_[0, np.cumsum((np.diff(self.texts) != 0) | np.array(ends, bool))]
-
-    def _repeated(self, row: int) -> str:
-        return f"the {self._position} {self._cells(self._position)[row]} is repeated in this text"
-
-    def require_readers(self, reader: str | None) -> None:
-        """Refuse several rows for one word, unless they are different readers'."""
-        counts = np.bincount(self.word_of_row)
-        rows = pd.DataFrame(
-            {"word": self.word_of_row, "reader": self._filled(reader) if reader else ""}
-        )
-        if not (again := rows.duplicated()).any():
-            return
-        row = int(again.argmax())
-        if reader:
-            cause = f"for the {reader} {self._cells(reader)[row]!r}; does --group lack a column?"
-            raise self.table.error(row, f"{self._repeated(row)} {cause}")
-        if np.median(counts) < 2:
-            advice = (
-                "delete the row, or if these are different readers, name their column with --reader"
-            )
-            raise self.table.error(
-                row, f"{self._repeated(row)}, though most words have one row; {advice}"
-            )
-        averaged = (
-            f"{len(rows):,} rows were averaged into {len(counts):,} words, as different readers'"
-        )
-        note_at(self.table.path, None, f"{averaged}; --reader COLUMN checks that")
-
-    def check_gaps(self, is_scored: bool) -> None:
-        """Words that the table lacks leave lags missing, and would change what a model reads."""
-        after_gaps = np.flatnonzero((np.diff(self.texts) == 0) & (np.diff(self.places) > 1)) + 1
-        if len(after_gaps):
-            word, rows = after_gaps[0], self._first_rows[after_gaps].tolist()
-            gap = f"the {self._position} jumps from {self._positions[word - 1]} to {self._positions[word]}"
-            if is_scored:
-                advice = (
-                    "a model must read every word, so give each a row, with no time if it has none"
-                )
-                raise self.table.error(rows[0], f"{gap}; {advice}")
-            self.table.note(rows, f"{gap}, so the next words lack a lag and are left out")
-        starts = self._positions[self.places == 1]
-        # Positions that run on through the table start ever higher.
-        if (
-            is_scored
-            and (
-                late := (starts > 1)
-                & (starts != np.r_[0, self._positions + 1][:-1][self.places == 1])
-            ).any()
-        ):
-            rows = self._first_rows[self.places == 1][late].tolist()
-            cause = f"this text starts at the {self._position} {starts[late][0]}"
-            self.table.note(
-                rows, f"{cause}; if its first words have no rows, the models read it without them"
-            )
-
-    def typed(self, texts: Sequence[str]) -> pd.DataFrame:
-        """The user's rows, with columns of numbers as numbers. The columns `texts` stay as they were typed."""
-        kept = [self._name(name) for name in texts]
-        columns: list[Any] = []
-        for place, name in enumerate(self.table.names):
-            cells = self.table.typed(place)
-            different = set(cells)
-            if name != kept[0] and all(map(_WHOLE.fullmatch, different)):
-                columns.append(list(map(int, cells)))
-            elif name not in kept and name in self._numbers:
-                columns.append(self._numbers[name])
-            elif name not in kept and _are_decimals(different):
-                columns.append([float(cell or "nan") for cell in cells])
-            else:
-                columns.append(list(cells))
-        return pd.DataFrame(dict(enumerate(columns))).set_axis(self.table.header, axis=1)
+        raise InputError(f"{error}. {advice}") from error
+    return table
 
 
-def _are_decimals(different: set[str]) -> bool:
-    """False for labels such as 1.1 and 1.10, which would become one number."""
-    if not all(map(_DECIMAL.fullmatch, different)):
-        return False
-    return len({float(cell) for cell in different if cell}) == len(different - {""})
+def _split_into_words(sentences: Table, name: str) -> tuple[Table, Columns]:
+    """Repeat each row for each word of its sentence. Words are what white space separates."""
+    column = sentences.find(name)
+    sentences.stimuli(column)  # refuses text that a program has changed
+    words = [sentence.split() for sentence in sentences.filled(column)]
+    lengths = [len(sentence) for sentence in words]
+    sentence_of_word = np.repeat(np.arange(len(words)), lengths)
+    positions = np.concatenate([np.arange(length) + 1 for length in lengths])
+    forms = np.array([word for sentence in words for word in sentence], object)
+
+    table = sentences.take(sentence_of_word)
+    table, text = _with_column(table, "text_id", sentence_of_word + 1)
+    table, position = _with_column(table, "position", positions)
+    table, word = _with_column(table, "word", forms)
+    return table, Columns(word, [text], position)
 
 
-def _sentence_ends(forms: list[str]) -> list[bool]:
-    """For each word but the last, whether a sentence ends after it. A closing mark in its own row stays with it."""
-    has_capitals = any(form[0].isupper() for form in forms)
-    ends, has_stop = [], False
-    for form, after in pairwise(forms):
-        if bare := form.rstrip(_QUOTES):
-            has_stop = bare[-1] in ".?!。？！।؟" and not ABBREVIATION.fullmatch(
-                form.lstrip(_QUOTES)
-            )
-        ends.append(
-            has_stop and any(map(str.isalnum, after)) and not (has_capitals and after[0].islower())
-        )
-    return ends
+def _distances(table: Table, columns: Columns, critical: str) -> np.ndarray:
+    """Return a cell for each row: 0 at a text's critical word, 1 at the next word, and so on."""
+    name = critical if table.has(critical) else re.sub(r"\s*\+\s*1$", "", critical)
+    shift = 0 if name == critical else 1
+    rows = WordRows(table, columns)
+    positions = rows.positions.numbers[rows.word_of_row]
+    distances = positions - (rows.numbers(name) + shift)
+    texts = rows.texts[rows.word_of_row]
+    # A filler has no critical word.
+    lacks_word = ~np.isnan(distances) & ~np.isin(texts, texts[distances == 0])
+    advice = f"write --critical {name}+1 if it counts from 0"
+    rows.refuse(lacks_word, table.find(name), f"is the position of no word of this text; {advice}")
+    cells = ["" if np.isnan(distance) else f"{distance:.0f}" for distance in distances]
+    return np.array(cells, object)
 
 
-def _natural_order(name: tuple[str, ...]) -> list[Any]:
-    """A sort key by which text 2 comes before text 10."""
-    parts = [re.split(r"([0-9]+)", cell) for cell in name]
-    return [
-        [[int(part) if place % 2 else part for place, part in enumerate(cell)] for cell in parts],
-        name,
-    ]
+def _with_column(table: Table, name: str, cells: np.ndarray) -> tuple[Table, str]:
+    """Return the table with a new last column, and the name that was free for it."""
+    free_name = name
+    while table.has(free_name):
+        free_name = f"synlm_{free_name}"
+    if free_name != name:
+        note_at(table.path, None, f"it has a column {name} already, so the new one is {free_name}")
+    return replace(table, header=[*table.header, free_name], cells=[*table.cells, cells]), free_name

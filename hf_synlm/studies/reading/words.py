@@ -1,107 +1,161 @@
-"""The words of a reading study, in order, with all that the table says of each. A run folder keeps them."""
+"""The words of a reading study in order, and the table that they came from."""
 
-import gzip
 import hashlib
 import json
 import unicodedata
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from enum import IntEnum
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from hf_synlm.arrays import Floats, Ints
-from hf_synlm.io.documents import parse_json
-from hf_synlm.io.files import read_text
+from hf_synlm.arrays import Bools, Floats, Ints
+from hf_synlm.studies.reading.terms import Term
 
-FILE_NAME = "table.json.gz"
 BLOCK_WORDS = 50
-_GROUPS = ("responses", "predictors", "terms")
+FOLDS = 10
+NO_WORD = -1
 
 
 @dataclass
 class Words:
-    """Each array has one entry for each word, text after text. NaN is a missing value.
+    """All the words, text after text. Each array has one entry for each word.
 
-    `texts` and `sentences` are numbered from 0, and `places` within their text from 1. `responses` are means over
-    readers, `predictors` are the user's ready ones, and `terms` are what the user adds to the baseline.
-    `rows` is the user's own table, and `word_of_row` gives each of its rows' word.
+    Attributes:
+        forms: The words as they were shown.
+        texts: The number of each word's text, from 0.
+        items: The number of each word's item, from 0. An item's versions are different texts.
+        places: Each word's place in its text, from 1. The table may lack some places.
+        sentences: The number of each word's sentence, from 0 and through all texts.
+        log_frequency: NaN where it is not known.
+        predictors: The table's columns that the user named as predictors.
     """
 
     forms: list[str]
     texts: Ints
+    items: Ints
     places: Ints
     sentences: Ints
-    rows: pd.DataFrame
-    word_of_row: Ints
     log_frequency: Floats
-    responses: dict[str, Floats]
     predictors: dict[str, Floats]
-    terms: dict[str, Floats] = field(default_factory=dict)
+    _earlier: dict[int, Ints] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
         return len(self.forms)
 
     @cached_property
     def lengths(self) -> Floats:
-        """In characters, of which a letter with its accent is one."""
-        return np.array([len(unicodedata.normalize("NFC", form)) for form in self.forms], float)
+        """Each word's length in characters, of which a letter with its accent is one."""
+        return of_each_form(self.forms, lambda form: float(len(unicodedata.normalize("NFC", form))))
 
     @cached_property
-    def ends_in_punctuation(self) -> np.ndarray:
-        return np.array([unicodedata.category(form[-1]).startswith("P") for form in self.forms])
+    def ends_in_punctuation(self) -> Bools:
+        """Whether each word's last character is a punctuation mark."""
+        return of_each_form(self.forms, lambda form: unicodedata.category(form[-1])[0] == "P")
 
     @cached_property
     def blocks(self) -> Ints:
-        """Each text is cut into blocks of 50 words, which are numbered through all texts."""
-        starts = (np.diff(self.texts) != 0) | (np.diff((self.places - 1) // BLOCK_WORDS) != 0)
-        return np.r_[0, np.cumsum(starts)]
+        """Each word's block, from 0. Block k of an item is the k-th 50 words of each version."""
+        within_item = (self.places - 1) // BLOCK_WORDS
+        keys = self.items * (within_item.max() + 1) + within_item
+        _, blocks = np.unique(keys, return_inverse=True)
+        return blocks
 
-    def lagged(self, values: Floats, lag: int) -> Floats:
-        """The values of the words `lag` places before: NaN at a text's start, and where the table lacks that word."""
-        keys = self.texts * (self.places.max() + abs(lag) + 1) + self.places
-        found = np.searchsorted(keys, keys - lag).clip(max=len(keys) - 1)
-        return np.where(keys[found] == keys - lag, np.asarray(values, float)[found], np.nan)
-
-    def with_lags(self, name: str, values: Floats, spillover: int) -> dict[str, Floats]:
-        """The columns `name`, `name_lag1` and so on."""
-        return {
-            f"{name}_lag{lag}" if lag else name: self.lagged(values, lag)
-            for lag in range(spillover + 1)
-        }
-
+    @cached_property
     def digest(self) -> str:
         """A digest of all that a model reads."""
         read = [self.forms, self.texts.tolist(), self.places.tolist(), self.sentences.tolist()]
         return hashlib.sha256(json.dumps(read).encode()).hexdigest()[:16]
 
-    def file(self) -> bytes:
-        """The content of `FILE_NAME`."""
-        arrays = ("texts", "places", "sentences", "word_of_row", "log_frequency")
-        stored: dict[str, Any] = {"forms": self.forms} | {
-            name: getattr(self, name).tolist() for name in arrays
-        }
-        for group in _GROUPS:
-            stored[group] = {name: values.tolist() for name, values in getattr(self, group).items()}
-        stored["columns"] = [[name, column.tolist()] for name, column in self.rows.items()]
-        return gzip.compress(json.dumps(stored).encode(), compresslevel=4, mtime=0)
+    def earlier(self, lag: int) -> Ints:
+        """Return the word `lag` places before each one, or `NO_WORD` if its text has none there."""
+        if lag not in self._earlier:
+            keys = self.texts * (self.places.max() + abs(lag) + 1) + self.places
+            found = np.searchsorted(keys, keys - lag).clip(max=len(keys) - 1)
+            self._earlier[lag] = np.where(keys[found] == keys - lag, found, NO_WORD).astype(
+                np.int32
+            )
+        return self._earlier[lag]
 
-    @classmethod
-    def stored_in(cls, folder: Path) -> "Words":
-        path = folder / FILE_NAME
-        stored = parse_json(path, None, read_text(path, composed=False), "forms")
-        header, columns = zip(*stored.pop("columns"), strict=True)
-        groups = {
-            group: {name: np.array(values) for name, values in stored.pop(group).items()}
-            for group in _GROUPS
-        }
-        forms, rows = (
-            stored.pop("forms"),
-            pd.DataFrame(dict(enumerate(columns))).set_axis(list(header), axis=1),
-        )
-        arrays: dict[str, Any] = groups | {
-            name: np.array(values) for name, values in stored.items()
-        }
-        return cls(forms, rows=rows, **arrays)
+    def lagged(self, values: Floats, lag: int) -> Floats:
+        """Return the value of the word `lag` places before each one, or NaN if there is none."""
+        if lag == 0:
+            return values
+        earlier = self.earlier(lag)
+        return np.where(earlier == NO_WORD, np.nan, values[earlier])
+
+    def with_lags(self, name: str, values: Floats, spillover: int) -> dict[str, Floats]:
+        """Return the columns `name`, `name_lag1` and so on, up to the lag `spillover`."""
+        return {lag_name(name, lag): self.lagged(values, lag) for lag in range(spillover + 1)}
+
+    def baseline_columns(self, spillover: int) -> dict[str, Floats]:
+        """Return the columns that every baseline has, but for the intercept."""
+        columns = {"place": self.places.astype(float)}
+        columns |= self.with_lags("length", self.lengths, spillover)
+        columns |= self.with_lags("log_frequency", self.log_frequency, spillover)
+        return columns
+
+
+class Status(IntEnum):
+    """Whether a row's response can be fitted, or why not."""
+
+    KEPT = 0
+    EMPTY = 1
+    CODE = 2
+    OUT_OF_RANGE = 3
+
+
+@dataclass(frozen=True)
+class Response:
+    """One column of times or other measures.
+
+    Attributes:
+        values: [rows] What is fitted, so the logs with `--log`. NaN for a row that is left out.
+        statuses: [rows] Each row's `Status`.
+        reasons: For each `Status`, what the tables call the rows that have it.
+    """
+
+    values: Floats
+    statuses: Ints
+    reasons: list[str]
+
+
+@dataclass
+class Trials:
+    """A user's table, and all that the regression takes from it.
+
+    Attributes:
+        rows: The table as it was given.
+        word_of_row: [rows] Each row's place among the `words`.
+        words: The words, each once however many readers saw it.
+        responses: The responses by name. A table whose times are predicted has none.
+        terms: What the user added to the baseline, for each row.
+        has_single_rows: Whether each row is fitted by itself. If not, a word's rows are averaged.
+    """
+
+    rows: pd.DataFrame
+    word_of_row: Ints
+    words: Words
+    responses: dict[str, Response]
+    terms: list[Term]
+    has_single_rows: bool = False
+
+    @cached_property
+    def first_rows(self) -> Ints:
+        """[words] The first row of each word."""
+        _, rows = np.unique(self.word_of_row, return_index=True)
+        return rows
+
+
+def lag_name(name: str, lag: int) -> str:
+    """Return the name of a column at some lag, such as `length_lag1`."""
+    return f"{name}_lag{lag}" if lag else name
+
+
+def of_each_form(forms: list[str], function: Callable[[str], Any]) -> np.ndarray:
+    """Return a function's value for each word, and call it only once for each different word."""
+    values = {form: function(form) for form in set(forms)}
+    return np.array(list(map(values.__getitem__, forms)))

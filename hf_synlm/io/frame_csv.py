@@ -1,0 +1,73 @@
+"""Writing a data frame as CSV, a part at a time, so that a million rows take a few seconds."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow
+from pyarrow import compute
+
+from hf_synlm.io.cells import as_spreadsheet_text
+from hf_synlm.io.table_formats import csv_for_spreadsheets
+
+_ROWS_AT_ONCE = 10_000
+_NEEDS_QUOTES = re.compile(r'[,"\r\n]')
+
+
+def csv_parts(frame: pd.DataFrame) -> Iterator[bytes]:
+    """Give the content of a frame's `.csv` file, in which no cell runs as a formula.
+
+    A number is written with the fewest digits that read back as the same number.
+    """
+    yield csv_for_spreadsheets(list(frame.columns), []).encode()
+    is_float = [_kind(column) == "f" for _, column in frame.items()]
+    for start in range(0, len(frame), _ROWS_AT_ONCE):
+        part = frame.iloc[start : start + _ROWS_AT_ONCE]
+        floats = _float_cells(part.loc[:, is_float].to_numpy(float))
+        columns = []
+        for _, column in part.items():
+            columns.append(next(floats) if _kind(column) == "f" else _other_cells(column))
+        lines = compute.binary_join_element_wise(*columns, ",", null_handling="replace")
+        yield "\n".join([*lines.to_pylist(), ""]).encode()
+
+
+def _kind(column: pd.Series) -> str:
+    return column.dtype.kind if isinstance(column.dtype, np.dtype) else "O"
+
+
+def _float_cells(values: np.ndarray) -> Iterator[pyarrow.Array]:
+    """Give each column of [rows, columns] numbers as text, with null for NaN.
+
+    Printing a number is the slow part, and most recur: as lags, and in each reader's rows.
+    """
+    codes, numbers = pd.factorize(values.T.ravel())
+    texts = pyarrow.array(numbers).cast(pyarrow.string())
+    # With its point, a column of whole numbers still reads back as decimals.
+    is_whole = (numbers == numbers.round()) & (abs(numbers) < 1e10)
+    points = pyarrow.array(["", ".0"]).take(is_whole.astype(np.int8))
+    texts = compute.binary_join_element_wise(texts, points, "")
+    for of_column in codes.reshape(values.T.shape):
+        yield texts.take(pyarrow.array(of_column, mask=of_column < 0))
+
+
+def _other_cells(column: pd.Series) -> pyarrow.Array:
+    if _kind(column) in "iu":
+        return pyarrow.array(column).cast(pyarrow.string())
+    values = column.astype(object).where(column.notna(), "")
+    return pyarrow.array([_cell(value) for value in values.tolist()], pyarrow.string())
+
+
+def _cell(value: Any) -> str:
+    return _text_cell(value) if isinstance(value, str) else _quoted(str(value))
+
+
+@lru_cache(maxsize=_ROWS_AT_ONCE)
+def _text_cell(text: str) -> str:
+    return _quoted(as_spreadsheet_text(text))
+
+
+def _quoted(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text

@@ -1,0 +1,90 @@
+"""The items of an experiment. An item's versions share most words, so they must share a fold."""
+
+from difflib import SequenceMatcher
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+
+from hf_synlm.arrays import Ints
+from hf_synlm.io.errors import error_at
+from hf_synlm.io.notes import note_at
+from hf_synlm.studies.reading.settings import ReadingSettings
+from hf_synlm.studies.reading.word_rows import WordRows
+
+# Two texts are near copies if they have this share of their words in common, in the same order.
+_SHARED_WORDS = 0.7
+_FEWEST_WORDS = 4
+_MANY_TEXTS = 0.2
+# The search looks at so many texts, and at so many words of each.
+_TEXTS_SEEN = 200
+_WORDS_SEEN = 100
+
+
+def read_items(rows: WordRows, settings: ReadingSettings) -> Ints:
+    """Return each word's item, numbered from 0.
+
+    Args:
+        rows: The table.
+        settings: Has `item`, which is the first column of `group` by default.
+
+    Raises:
+        InputError: If an item changes within a text, or if many texts have a near copy under
+            another item and the user has not named the items.
+    """
+    names = settings.item or (settings.group or [])[:1]
+    item_of_row = rows.numbered(names)
+    items = item_of_row[rows.positions.first_rows]
+    first_words = np.flatnonzero(np.r_[True, np.diff(rows.texts) != 0])
+    item_of_text = items[first_words]
+    changes = item_of_row != item_of_text[rows.texts[rows.word_of_row]]
+    if changes.any():
+        cause = f"the {','.join(names)} changes within this text"
+        raise rows.table.error(int(changes.argmax()), f"{cause}; add it to --group")
+
+    edges = [*first_words.tolist(), len(items)]
+    texts = [rows.forms[start : min(stop, start + _WORDS_SEEN)] for start, stop in pairwise(edges)]
+    seen = np.unique(np.linspace(0, len(texts) - 1, _TEXTS_SEEN).astype(int))
+    copies = _near_copies(texts, item_of_text, seen)
+    if len(copies) >= _MANY_TEXTS * len(seen):
+        examples = " and ".join(repr(" ".join(texts[text][:12])) for text in copies[0])
+        share = f"{len(copies) / len(seen):.0%} of the texts"
+        cause = f"{share} have a near copy under another {','.join(names)}, such as {examples}"
+        if not settings.item:
+            cure = "name the column that the versions of an item share with --item"
+            raise error_at(rows.table.path, None, f"{cause}; {cure}")
+        harm = "if these are versions of one item, the intervals are too narrow"
+        note_at(rows.table.path, None, f"{cause}; {harm}")
+    return items
+
+
+def _near_copies(texts: list[list[str]], items: Ints, seen: Ints) -> list[tuple[int, int]]:
+    """Return those of the texts `seen` that have a near copy under another item, each with it.
+
+    Each is compared word by word only with the text that shares most of its pairs of neighbours.
+    """
+    bigrams = _bigrams(texts)
+    sizes = bigrams.sum(axis=1)
+    by_bigram = bigrams.T.tocsr()
+    copies = []
+    for text in seen.tolist():
+        shared = (bigrams[[text]] @ by_bigram).toarray()[0]
+        likeness = np.where(items != items[text], shared / (sizes + sizes[text] + 1), 0)
+        other = int(likeness.argmax())
+        if likeness[other] > 0 and len(texts[text]) >= _FEWEST_WORDS:
+            matcher = SequenceMatcher(None, texts[text], texts[other], autojunk=False)
+            if matcher.ratio() >= _SHARED_WORDS:
+                copies.append((text, other))
+    return copies
+
+
+def _bigrams(texts: list[list[str]]) -> csr_array:
+    """Return a [texts, pairs of words] matrix, with 1 where a text has the two side by side."""
+    words, different = pd.factorize(np.array([word for text in texts for word in text], object))
+    text_of_word = np.repeat(np.arange(len(texts)), [len(text) for text in texts])
+    is_within = text_of_word[:-1] == text_of_word[1:]
+    pairs, _ = pd.factorize((words[:-1] * len(different) + words[1:])[is_within])
+    places = (text_of_word[1:][is_within], pairs)
+    counts = csr_array((np.ones(len(pairs)), places), shape=(len(texts), len(pairs) + 1))
+    return counts.sign()

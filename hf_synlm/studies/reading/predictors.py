@@ -1,0 +1,80 @@
+"""The predictors of a run folder: the table's own columns, and the models' stored scores."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from hf_synlm.arrays import Floats
+from hf_synlm.studies.folder import Key, RunFolder
+from hf_synlm.studies.reading.settings import WHOLE_CONTEXT
+from hf_synlm.studies.reading.words import Words
+from hf_synlm.studies.study import counted
+
+
+class Predictor(NamedTuple):
+    """A measure of the model `source`, or the table's column `source`.
+
+    A column has no context or measure, and its result is stored under its name alone. A model's
+    is stored under all three, and its scores of the stimuli under their digest as well.
+    """
+
+    source: str
+    context: int | str | None = None
+    measure: str | None = None
+
+    @property
+    def name(self) -> str:
+        """Its name in tables, such as `gpt2`, `gpt2 (2 words)` or `gpt2 (entropy, 2 words)`."""
+        details = []
+        if self.measure not in (None, "surprisal"):
+            details.append(str(self.measure))
+        if isinstance(self.context, int):
+            details.append(counted(self.context, "word"))
+        elif self.context not in (None, WHOLE_CONTEXT):
+            details.append(str(self.context))
+        return f"{self.source} ({', '.join(details)})" if details else self.source
+
+    @property
+    def column(self) -> str:
+        """A name that R takes in a formula, such as `gpt2_entropy_k2`."""
+        if self.measure is None:
+            return self.source
+        name = f"{self.source.rpartition('/')[2]}_{self.measure}"
+        if isinstance(self.context, int):
+            return identifier(f"{name}_k{self.context}")
+        return identifier(name if self.context == WHOLE_CONTEXT else f"{name}_{self.context}")
+
+    def key(self, stimuli: Words | None = None) -> Key:
+        """Return the key of its result: on the fitted table, or on these stimuli."""
+        if self.measure is None:
+            return (self.source,)
+        return tuple(self) if stimuli is None else (*self, stimuli.digest)
+
+
+def stored_predictors(folder: RunFolder) -> list[Predictor]:
+    """Return the predictors that have results, in an order that is not the folder's history's.
+
+    What a model cannot give is stored without values, and is not among them.
+    """
+    found = []
+    for key, result in folder.results.items():
+        if len(key) == 1 or (len(key) == len(Predictor._fields) and "values" in result):
+            found.append(Predictor(*key))
+    return sorted(found, key=lambda each: (each.source, str(each.context).zfill(12), each.measure))
+
+
+def stored_values(
+    folder: RunFolder, predictor: Predictor, words: Words, *, are_stimuli: bool = False
+) -> Floats | None:
+    """Return a predictor's value for each of these words, or None if it has none for them."""
+    if predictor.measure is None:
+        return words.predictors.get(predictor.source)
+    result = folder.results.get(predictor.key(words if are_stimuli else None), {})
+    return np.array(result["values"], float) if "values" in result else None
+
+
+def identifier(name: str) -> str:
+    """Return a name with only letters, digits and `_`, which starts with a letter."""
+    name = re.sub(r"\W+", "_", name).strip("_")
+    return name if name[:1].isalpha() else f"x{name}"

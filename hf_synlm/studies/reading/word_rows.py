@@ -1,0 +1,223 @@
+"""A table's rows, sorted into the words of its texts."""
+
+import re
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from hf_synlm.arrays import Bools, Floats, Ints
+from hf_synlm.data.preparation import ABBREVIATION
+from hf_synlm.io.groups import Positions, group_rows
+from hf_synlm.io.table import Table
+from hf_synlm.studies.reading.words import of_each_form
+
+_WHOLE = re.compile(r"0|-?[1-9][0-9]{0,14}")
+_DECIMAL = re.compile(r"(-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][-+]?[0-9]+)?)?")
+_LAST_POSITION = 10**9
+# A word's value may be printed with fewer digits in one reader's file than in another's.
+_SAME_NUMBER = 1e-4
+_QUOTES = "\"'”’“»«()[]」』）"
+_STOPS = ".?!。？！।؟"
+
+
+class Columns(NamedTuple):
+    """The names of the columns that say which word a row is.
+
+    The first four are flags of `reading`. `distance` is the column that `--critical` adds.
+    """
+
+    column: str
+    group: list[str]
+    position: str
+    sentence: str | None = None
+    distance: str | None = None
+
+
+class WordRows:
+    """Finds each row's word. Texts are in the order of their names, so that of the rows never counts.
+
+    Args:
+        table: A row for each word, or for each reader and word.
+        columns: The columns that say which word a row is.
+
+    Attributes:
+        word_of_row: [rows] Each row's word, from 0.
+        texts: [words] Each word's text, from 0.
+        places: [words] Each word's place in its text, from 1.
+        forms: [words] The words themselves.
+
+    Raises:
+        InputError: If a position is no whole number, or two different words have the same one.
+    """
+
+    def __init__(self, table: Table, columns: Columns) -> None:
+        self.table = table
+        self._columns = columns
+        self._numbers: dict[int, Floats] = {}
+        position = table.find(columns.position)
+        self.positions = Positions(table, self.numbered(columns.group), position)
+        self.word_of_row = self.positions.slot_of_row
+        self.texts = self.positions.texts
+
+        numbers = self.positions.numbers
+        is_whole = (numbers == numbers.round()) & (abs(numbers) < _LAST_POSITION)
+        advice = "number each text's words 1, 2, 3"
+        self.refuse(~is_whole[self.word_of_row], position, f"is not a whole number; {advice}")
+        first_of_text = np.searchsorted(self.texts, self.texts)
+        self.places = (numbers - numbers[first_of_text]).astype(np.int64) + 1
+
+        table.stimuli(table.find(columns.column))  # refuses words that a program has changed
+        self.forms = self.shared_labels(columns.column)
+
+    @cached_property
+    def has_repeated_words(self) -> bool:
+        """Whether any word has several rows."""
+        return len(self.texts) < len(self.table)
+
+    def numbered(self, names: Sequence[str]) -> Ints:
+        """Number the rows by their cells in these columns, so that text 2 comes before text 10."""
+        groups = group_rows(self.table, [self.table.find(name) for name in names])
+        keys = [natural_order(name) for name in groups.names]
+        in_order = sorted(range(len(keys)), key=keys.__getitem__)
+        return np.argsort(in_order)[groups.codes]
+
+    def refuse(self, is_wrong: Bools, column: int, cause: str) -> None:
+        """Refuse the first row that is wrong. The `cause` follows that row's cell in the message."""
+        if is_wrong.any():
+            row = int(is_wrong.argmax())
+            cell = self.table.texts(column)[row]
+            raise self.table.error(row, f"the {self.table.title(column)} {cell!r} {cause}")
+
+    def numbers(
+        self, name: str, *, may_be_infinite: bool = False, no_value: Sequence[str] = ()
+    ) -> Floats:
+        """Return each row's number in a column. The texts `no_value` count as empty cells."""
+        column = self.table.find(name)
+        if column not in self._numbers:
+            self._numbers[column] = self.table.floats(column, no_value)
+        numbers = self._numbers[column]
+        if not may_be_infinite:
+            advice = "leave the cell empty if it has no value"
+            self.refuse(np.isinf(numbers), column, f"is infinite; {advice}")
+        return numbers
+
+    def of_words(self, values: Floats) -> Floats:
+        """Return the first value that each word's rows have, or NaN if they have none."""
+        if not self.has_repeated_words:
+            return values[self.positions.first_rows]
+        return pd.Series(values).groupby(self.word_of_row).first().to_numpy()
+
+    def differs_within_word(self, values: Floats) -> Bools:
+        """Mark the rows whose value is not that of their word's first row with a value."""
+        if not self.has_repeated_words:
+            return np.zeros(len(values), bool)
+        first = self.of_words(values)[self.word_of_row]
+        # Whole numbers, such as the numbers of readers, are never rounded.
+        tolerance = np.where((values == values.round()) & (first == first.round()), 0, _SAME_NUMBER)
+        return ~np.isnan(values) & ~np.isclose(values, first, rtol=tolerance)
+
+    def shared_numbers(self, name: str, *, may_be_infinite: bool = False) -> Floats:
+        """Return each word's number in a column, on which its rows must agree."""
+        numbers = self.numbers(name, may_be_infinite=may_be_infinite)
+        cause = "differs from that of an earlier row for this word; does --group lack a column?"
+        self.refuse(self.differs_within_word(numbers), self.table.find(name), cause)
+        return self.of_words(numbers)
+
+    def shared_labels(self, name: str) -> list[str]:
+        """Return each word's text in a column, on which its rows must agree."""
+        codes, labels = pd.factorize(np.array(self.table.filled(self.table.find(name)), object))
+        of_words = codes[self.positions.first_rows]
+        differs = codes != of_words[self.word_of_row]
+        if differs.any():
+            row = int(differs.argmax())
+            first = labels[of_words[self.word_of_row[row]]]
+            both = f"with the {name} {first!r} and {labels[codes[row]]!r}"
+            cause = f"{self.positions.repetition(row)}, {both}"
+            raise self.table.error(row, f"{cause}; does --group lack a column?")
+        return list(labels[of_words])
+
+    def sentences(self) -> Ints:
+        """Return each word's sentence: from the user's column, or else from the punctuation."""
+        if self._columns.sentence:
+            labels = np.array(self.shared_labels(self._columns.sentence), object)
+            is_last = labels[:-1] != labels[1:]
+        else:
+            is_last = _sentence_ends(self.forms)
+        return np.r_[0, np.cumsum(is_last | (np.diff(self.texts) != 0))]
+
+    def check_gaps(self, *, is_scored: bool) -> None:
+        """Point out words that the table lacks. With `is_scored`, a model needs them all."""
+        rows, gap = self.positions.gaps()
+        if not is_scored:
+            self.table.note(rows, f"{gap}, so the next words lack a lag and are left out")
+        elif len(rows):
+            advice = "a model must read every word, so give each a row, with no time if it has none"
+            raise self.table.error(rows[0], f"{gap}; {advice}")
+        else:
+            self.positions.note_late_starts()
+
+    def frame(self) -> pd.DataFrame:
+        """Return the user's rows, with columns of numbers as numbers and the others as typed."""
+        table = self.table
+        word_column = table.find(self._columns.column)
+        group_columns = [table.find(name) for name in self._columns.group]
+        columns = {}
+        for place in range(len(table.header)):
+            numbers = table.stored_numbers(place)
+            if place == word_column:
+                columns[place] = pd.Series(table.typed(place), dtype="str")
+            elif numbers is not None:
+                columns[place] = pd.Series(numbers)
+            else:
+                columns[place] = self._typed_column(place, is_label=place in group_columns)
+        return pd.DataFrame(columns, copy=False).set_axis(table.header, axis=1)
+
+    def _typed_column(self, column: int, *, is_label: bool) -> pd.Series:
+        numbers = None if is_label else self._numbers.get(column)
+        if numbers is not None and not (numbers == numbers.round()).all():
+            return pd.Series(numbers, copy=False)
+        codes, different = pd.factorize(np.array(self.table.typed(column), object))
+        if all(map(_WHOLE.fullmatch, different)):
+            return pd.Series(np.array([int(cell) for cell in different])[codes])
+        if numbers is not None:
+            return pd.Series(numbers, copy=False)
+        if not is_label and all(map(_DECIMAL.fullmatch, different)):
+            decimals = np.array([float(cell or "nan") for cell in different])
+            # Labels such as 1.1 and 1.10 must not become one number.
+            if len(np.unique(decimals)) == len(different):
+                return pd.Series(decimals[codes])
+        return pd.Series(different[codes], dtype="str")
+
+
+def natural_order(cells: tuple[str, ...]) -> list[Any]:
+    """Return a key by which `2` sorts before `10`, and `item2` before `item10`."""
+    keys = []
+    for cell in cells:
+        parts: list[Any] = re.split(r"([0-9]{1,100})", cell)
+        parts[1::2] = map(int, parts[1::2])
+        keys.append(parts)
+    return [keys, cells]
+
+
+def _sentence_ends(forms: list[str]) -> Bools:
+    """Say for each word but the last whether a sentence ends after it.
+
+    A closing quote in a row of its own stays with the sentence before it.
+    """
+    is_only_quotes = of_each_form(forms, lambda form: not form.rstrip(_QUOTES))
+    last_word = np.maximum.accumulate(np.where(is_only_quotes, 0, np.arange(len(forms))))
+    follows_stop = of_each_form(forms, _has_stop)[last_word]
+    has_capitals = any(form[0].isupper() for form in set(forms))
+
+    def can_start(form: str) -> bool:
+        return any(map(str.isalnum, form)) and not (has_capitals and form[0].islower())
+
+    return follows_stop[:-1] & of_each_form(forms, can_start)[1:]
+
+
+def _has_stop(form: str) -> bool:
+    is_abbreviation = ABBREVIATION.fullmatch(form.lstrip(_QUOTES))
+    return form.rstrip(_QUOTES).endswith(tuple(_STOPS)) and not is_abbreviation

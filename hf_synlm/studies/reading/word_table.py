@@ -1,0 +1,122 @@
+"""words.csv: the user's rows with every predictor and lag, ready for a mixed model in R."""
+
+import re
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hf_synlm.arrays import Bools, Floats
+from hf_synlm.studies.reading.predictors import Predictor, identifier
+from hf_synlm.studies.reading.words import FOLDS, Trials
+
+_PREFIX = "synlm_"
+# The columns that every words.csv has, apart from their lags.
+_ALWAYS_ADDED = ("place", "length", "log_frequency", "sentence_id", "block", "fold")
+
+
+class WordTable:
+    """Builds words.csv. Where the user has a column's name already, ours starts with `synlm_`.
+
+    If the user's table is itself a words.csv, the columns that we added then are replaced.
+
+    Args:
+        trials: The table.
+        predictors: Each predictor's value for each word.
+        spillover: The largest lag.
+        used: Which rows each regression used, by the name of the column that says so.
+
+    Attributes:
+        columns: The name of each predictor's column.
+    """
+
+    def __init__(
+        self,
+        trials: Trials,
+        predictors: Mapping[Predictor, Floats],
+        spillover: int,
+        used: Mapping[str, Bools],
+    ) -> None:
+        self._trials = trials
+        self._added: dict[str, Any] = {}
+        self.columns: dict[Predictor, str] = {}
+        header = list(trials.rows.columns)
+        stale = _our_old_columns(header, predictors, spillover) - set(trials.words.predictors)
+        self._kept = [place for place, name in enumerate(header) if name not in stale]
+        self._taken = {header[place].strip().lower() for place in self._kept}
+
+        words = trials.words
+        self._add_of_words({"place": words.places.astype(float)})
+        self._add_of_words(words.with_lags("length", words.lengths, spillover))
+        self._add_of_words(words.with_lags("log_frequency", words.log_frequency, spillover))
+        self._add_terms()
+        for predictor, values in predictors.items():
+            lags = words.with_lags(predictor.column, values, spillover)
+            if predictor.measure is None:  # the user's rows have it already
+                del lags[predictor.column]
+            first = self._add_of_words(lags)
+            self.columns[predictor] = first if predictor.measure else predictor.column
+        self._add_of_words({"sentence_id": words.sentences + 1})
+        self._add_of_words({"block": words.blocks, "fold": words.blocks % FOLDS})
+        for name, is_used in used.items():
+            self._add({name: is_used.astype(int)})
+
+    def frame(self) -> pd.DataFrame:
+        """Return the table."""
+        given = self._trials.rows.iloc[:, self._kept]
+        return pd.concat([given, pd.DataFrame(self._added, copy=False)], axis=1)
+
+    def _add_terms(self) -> None:
+        """Add each term's number, and its label if it has a factor."""
+        for term in self._trials.terms:
+            name = f"baseline {term.name}"
+            is_known = ~np.isnan(term.values)
+            if not term.has_factor:
+                self._add({name: term.values})
+                continue
+            labels = np.where(is_known, np.array(term.levels, object)[term.codes], None)  # type: ignore[call-overload]
+            if (term.values[is_known] == 1).all():
+                self._add({name: labels})
+            else:
+                self._add({name: term.values, f"{name} level": labels})
+
+    def _add_of_words(self, columns: Mapping[str, Any]) -> str:
+        rows = self._trials.word_of_row
+        if np.array_equal(rows, np.arange(len(rows))):
+            return self._add(columns)
+        return self._add({name: values[rows] for name, values in columns.items()})
+
+    def _add(self, columns: Mapping[str, Any]) -> str:
+        """Add columns that belong together under one prefix, and return the first one's name."""
+        prefix = ""
+        while any(identifier(prefix + name).lower() in self._taken for name in columns):
+            prefix += _PREFIX
+        renamed = {identifier(prefix + name): values for name, values in columns.items()}
+        self._added.update(renamed)
+        self._taken.update(name.lower() for name in renamed)
+        return next(iter(renamed), "")
+
+
+def _our_old_columns(
+    header: list[str], predictors: Collection[Predictor], spillover: int
+) -> set[str]:
+    """Return the columns of an earlier words.csv that are out of date, or are written again.
+
+    An earlier model's scores stay unless it is scored again, since the user may need them.
+    """
+    bare = {name: re.sub(f"^({_PREFIX})*", "", name) for name in header}
+    has_used = any(name.startswith("used_") for name in bare.values())
+    if not (has_used and {"place", "block", "fold"} <= set(bare.values())):
+        return set()
+    stale = set()
+    for stem in (*_ALWAYS_ADDED, *(each.column for each in predictors if each.measure)):
+        # Of `length` and `synlm_length`, the first is the user's.
+        ours = max((name for name in header if bare[name] == stem), key=len, default=None)
+        stale |= {name for name in header if ours and re.fullmatch(rf"{ours}(_lag\d+)?", name)}
+    for predictor in predictors:
+        lags = [identifier(f"{predictor.column}_lag{lag + 1}") for lag in range(spillover)]
+        stale |= {name for name in header if bare[name] in lags}
+    # The user's own columns stand before all of ours.
+    first = min(header.index(name) for name in stale if bare[name] in _ALWAYS_ADDED)
+    return stale | {name for name in header[first:] if re.match("used_|baseline_", bare[name])}
