@@ -100,6 +100,7 @@ def _stimulus_table(run: ReadingRun, stimuli: Trials) -> TextTable:
     words = stimuli.words
     rows = [["texts", f"{words.texts[-1] + 1:,}"], ["words", f"{len(words):,}"]]
     caption = "predicted.csv has the time that each predictor's fit gives for each word."
+    caption += "\nThose times take the fit as known; fits.csv has the interval of its slope."
     critical = run.description["stimuli"].get("distance")
     if critical:
         is_critical = stimuli.rows[critical].to_numpy() == 0
