@@ -5,14 +5,18 @@ import re
 import tracemalloc
 import zipfile
 
+import numpy as np
 import openpyxl
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from hf_synlm import InputError
+from hf_synlm.io.frame_csv import csv_parts
+from hf_synlm.io.groups import group_rows
 from hf_synlm.io.notes import kept_notes
-from hf_synlm.io.table_formats import write_table
+from hf_synlm.io.table_formats import csv_for_spreadsheets, frame_rows, write_table
 from hf_synlm.io.tables import joined_tables, read_columns, read_stimulus_table
 
 
@@ -100,6 +104,7 @@ def test_headers_and_cells_are_also_kept_as_typed(write, notes):
             ["987", "1,241"],
             "line 3: the comma in the x '1,241' could mark decimals or thousands",
         ),
+        (";", ["412", "60.000"], "line 3: the point"),
         ("\t", ["1.241", "987"], "line 2: the point"),
         ("\t", ["1,241", "1,300"], "line 2: the comma"),
         (";", ["1.5", "1,5"], "line 3: the comma"),
@@ -376,6 +381,11 @@ def test_files_are_joined_by_their_columns_names(write):
         joined_tables([first, read_columns(write("c.csv", "word\nx\n"), "word")])
 
 
+def test_an_accent_that_is_typed_in_two_ways_is_one_group(write, notes):
+    table = read_stimulus_table(write("t.csv", "kind,text\n\u00e9,a\nb,b\ne\u0301,c\n"), "text")
+    assert (group_rows(table, ["kind"]).members(), notes) == ([[0, 2], [1]], [])
+
+
 def test_a_repeated_name_is_refused_only_where_it_is_unclear(write):
     table = read_columns(write("t.csv", "Word,word,n\nA,a,1_2\n"), "n")
     assert table.texts(table.find("Word")) == ["A"]
@@ -400,3 +410,19 @@ def test_an_output_in_another_format_is_refused_before_any_work(synlm, tmp_path,
     for command, flag in (("surprisal", "--out"), ("suite", "--regions")):
         said = synlm.refuses(command, "absent.txt", "--model", "absent", flag, tmp_path / name)
         assert "file cannot be written" in said
+
+
+def test_a_frames_csv_file_is_written_in_parts(monkeypatch):
+    monkeypatch.setattr("hf_synlm.io.frame_csv._ROWS_AT_ONCE", 2)
+    frame = pd.DataFrame(
+        {
+            "=x": ["=1+1", 'a "b",\nc', None, "猫", "-1.5"],
+            "float": [0.1 + 0.2, 3.0, np.nan, -np.inf, 1e22],
+            "whole": range(5),
+            "mixed": [True, 1, None, "-a", 2.5],
+            "some": pd.array([1, None, 3, 4, 5], "Int64"),
+        }
+    )
+    assert b"".join(csv_parts(frame)).decode() == csv_for_spreadsheets(*frame_rows(frame))
+    texts = frame[["=x", "mixed"]]
+    assert b"".join(csv_parts(texts)).decode() == csv_for_spreadsheets(*frame_rows(texts))

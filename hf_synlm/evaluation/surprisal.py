@@ -115,7 +115,7 @@ def score_stimuli(
 
 
 def with_slor(sentence: ScoredText, under_unigram: ScoredText) -> ScoredText:
-    """Add a sentence's syntactic log-odds ratio (SLOR; Pauls and Klein 2012).
+    """Add a sentence's syntactic log-odds ratio (SLOR), as in Lau, Clark and Lappin (2016).
 
     It is the unigram model's bits minus this model's, over this model's tokens. Rare words cost
     both models alike, so what is left says how acceptable their order is.

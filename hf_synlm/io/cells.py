@@ -14,6 +14,11 @@ _FORMULA = re.compile(r"'*\s*[=+\-@＝＋－＠]")
 _HARMLESS = re.compile(r"-|[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|[+-]inf")
 
 
+def composed(text: str) -> str:
+    """Return the text with each letter and its accent as one character (NFC)."""
+    return unicodedata.normalize("NFC", text)
+
+
 def folded(name: str) -> str:
     """Return a name without what varies between its spellings.
 

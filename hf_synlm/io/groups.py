@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hf_synlm.io.cells import note_look_alikes
+from hf_synlm.io.cells import composed, note_look_alikes
 from hf_synlm.io.numbers import why_no_number
 from hf_synlm.io.table import Column, Table
 
@@ -42,8 +42,11 @@ def group_rows(table: Table, columns: Sequence[Column]) -> Groups:
     numbers: dict[tuple[str, ...], int] = {}
     keys = zip(*map(table.filled, columns), strict=True)
     codes = np.fromiter((numbers.setdefault(key, len(numbers)) for key in keys), int, len(table))
-    note_look_alikes(table.path, numbers)
-    return Groups(codes, list(numbers))
+    # An accent may be typed as part of its letter or after it, and looks the same.
+    names: dict[tuple[str, ...], int] = {}
+    merged = [names.setdefault(tuple(map(composed, key)), len(names)) for key in numbers]
+    note_look_alikes(table.path, names)
+    return Groups(np.array(merged, int)[codes], list(names))
 
 
 class Positions:

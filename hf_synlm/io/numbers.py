@@ -122,12 +122,15 @@ def _doubtful_marks(
     cause = f"the {kind} in the {name} {cells[marked[0]]!r} could mark decimals or thousands"
     if is_mixed or (mark == "," and separator != ";"):
         raise NumberError(marked[0], f"{cause}; {_CURE}")
-    # Marks for thousands would stand in every number from 1000 up, and in no smaller one.
+    # Tables with semicolons come from countries where a point marks thousands.
+    is_likely = mark == "." and separator == ";"
     largest_whole = max((float(cell) for cell in cells if cell.isdecimal()), default=0)
-    if not 0 < largest_whole < 1000:
+    if largest_whole:
+        cause += f", as another row has {largest_whole:.0f}"
+        smallest = min(abs(float(cells[row].partition(mark)[0])) for row in marked)
+        fits_better = separator != "," and _HALFWAY_TO_A_THOUSAND * smallest < largest_whole
+        if (is_likely or fits_better) and largest_whole < 1000:
+            raise NumberError(marked[0], f"{cause}; {_CURE}")
+    elif not is_likely:
         return [], ""
-    cause += f", as another row has {largest_whole:.0f}"
-    smallest = min(abs(float(cells[row].partition(mark)[0])) for row in marked)
-    if separator != "," and _HALFWAY_TO_A_THOUSAND * smallest < largest_whole:
-        raise NumberError(marked[0], f"{cause}; {_CURE}")
     return marked, f"{cause}; it was read as decimals"

@@ -31,9 +31,9 @@ def mean_interval(correct: Ints, items: Ints) -> Interval:
 
     Each end is the further one of two intervals, since either alone covers the true mean in
     under 90% of cases when suites are as small as 5 items. One adds the suites' Wilson margins in
-    quadrature (Newcombe 1998), and fails with many accurate suites. The other is Price and
-    Bonett's (2004), which shares two right and two wrong items among the suites, and fails when
-    one small suite decides the mean.
+    quadrature (Zou, Huang and Zhang 2009), and fails with many accurate suites. The other is
+    Price and Bonett's (2004), which shares two right and two wrong items among the suites, and
+    fails when one small suite decides the mean.
 
     Args:
         correct: [..., suites] The number of items that are right.

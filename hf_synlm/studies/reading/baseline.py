@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from hf_synlm.arrays import Floats
-from hf_synlm.io.cells import is_missing, note_look_alikes
+from hf_synlm.io.cells import composed, is_missing, note_look_alikes
 from hf_synlm.io.errors import InputError, error_at
 from hf_synlm.io.numbers import is_number
 from hf_synlm.studies.reading.formula import TermParts, column_terms, parse_terms
@@ -108,8 +108,9 @@ class TableVariables:
         return rows.of_words(values)[rows.word_of_row]
 
     def _labels(self, place: int) -> Factor:
-        codes, cells = pd.factorize(np.array(self._table.texts(place), object))
-        levels = [cell for cell in cells if cell not in _NO_LABEL]
+        codes, typed = pd.factorize(np.array(self._table.texts(place), object))
+        cells = [composed(cell) for cell in typed]
+        levels = [cell for cell in set(cells) if cell not in _NO_LABEL]
         levels.sort(key=lambda level: natural_order((level,)))
         note_look_alikes(self._table.path, [(level,) for level in levels])
         numbers = {level: float(number) for number, level in enumerate(levels)}

@@ -10,6 +10,7 @@ import pandas as pd
 
 from hf_synlm.arrays import Bools, Floats, Ints
 from hf_synlm.data.preparation import ABBREVIATION
+from hf_synlm.io.cells import composed
 from hf_synlm.io.groups import Positions, group_rows
 from hf_synlm.io.table import Table
 from hf_synlm.studies.reading.words import of_each_form
@@ -130,7 +131,8 @@ class WordRows:
         """Return each word's text in a column, on which its rows must agree."""
         codes, labels = pd.factorize(np.array(self.table.filled(self.table.find(name)), object))
         of_words = codes[self.positions.first_rows]
-        differs = codes != of_words[self.word_of_row]
+        alike, _ = pd.factorize(np.array([composed(label) for label in labels], object))
+        differs = alike[codes] != alike[of_words][self.word_of_row]
         if differs.any():
             row = int(differs.argmax())
             first = labels[of_words[self.word_of_row[row]]]
