@@ -13,12 +13,14 @@ SPACELESS = regex.compile(
 _LETTER = regex.compile(r"\p{L}")
 _LAST_LETTER = regex.compile(r"\p{L}", regex.REVERSE)
 _CLITIC = rf"(?i:{CLITIC})(?![\w'’-])"  # not the start of 're-enter'
-# A full stop before a digit or letter begins a word, as in .5 and .com. Full-width marks hold their own space.
+# A full stop before a digit or letter begins a word, as in .5 and .com.
+# Full-width marks hold their own space.
 _TAKES_NO_SPACE_BEFORE = regex.compile(
     rf"[.:](?!\w)|[,;!?…،؛؟।॥\p{{Pe}}]|{_CLITIC}|(?=\p{{P}})[\p{{ea=F}}\p{{ea=W}}\p{{ea=H}}]"
 )
 _TAKES_NO_SPACE_AFTER = regex.compile(r"[¿¡\p{Ps}]|(?=\p{P})[\p{ea=F}\p{ea=W}\p{ea=H}]")
-# Each quotation mark that can open, with those that close it. „so“ and »so« are German, and ”so” is Swedish.
+# Each quotation mark that can open, with those that close it.
+# „so“ and »so« are German, and ”so” is Swedish.
 _CLOSERS = {
     '"': '"',
     "'": "'",
@@ -36,61 +38,77 @@ _QUOTE = regex.compile(f"[{''.join(_CLOSERS)}’]")
 
 
 def join_cells(cells: Sequence[str], separator: str | None = None) -> tuple[str, list[Span]]:
-    """The string of these cells, and the span of each in it.
+    """Join the cells of one text. Empty cells add nothing.
 
-    With no `separator` they are joined by a space, but by nothing before closing punctuation or an English clitic,
-    after opening punctuation, or between two scripts that are written without spaces. Empty cells add nothing.
+    Args:
+        cells: Words or regions, in order.
+        separator: What to put between two cells. By default that is a space, but nothing before
+            closing punctuation or an English clitic, after opening punctuation, or between two
+            scripts that are written without spaces.
+
+    Returns:
+        The string, and the span of each cell in it.
     """
     filled = [cell for cell in cells if cell]
     gaps = iter(_gaps(filled) if separator is None else ["", *[separator] * len(filled)])
-    parts, spans, length = [], [], 0
+    parts = []
+    spans = []
+    end = 0
     for cell in cells:
         gap = next(gaps) if cell else ""
+        start = end + len(gap)
+        end = start + len(cell)
         parts += [gap, cell]
-        spans.append((length + len(gap), length := length + len(gap) + len(cell)))
+        spans.append((start, end))
     return "".join(parts), spans
 
 
 def _gaps(cells: Sequence[str]) -> list[str]:
-    """What stands before each cell."""
+    """Return what stands before each cell."""
     if len(cells) < 2:
         return [""] * len(cells)
     # Digits and punctuation have no script, so the nearest letter on each side decides.
-    next_letters, letter = [], ""
-    for cell in reversed(cells):
-        letter = found[0] if (found := _LETTER.search(cell)) else letter
-        next_letters.append(letter)
+    letters_before = ["", *_nearest_letters(cells[:-1], _LAST_LETTER)]
+    next_letters = _nearest_letters(cells[::-1], _LETTER)[::-1]
+    with_quotes = [place for place, cell in enumerate(cells) if _QUOTE.search(cell)]
     open_quotes: list[str] = []
-    gaps, previous, last_letter, follows_opening = [], "", "", True
-    last_with_quote = max(
-        (place for place, cell in enumerate(cells) if _QUOTE.search(cell)), default=None
-    )
-    for place, (cell, next_letter) in enumerate(zip(cells, reversed(next_letters), strict=True)):
-        # A last quote with no partner may end a quotation that began in an earlier sentence: here , " she said
-        ends_speech = place == len(cells) - 1 or (
-            previous.endswith(tuple(",.!?")) and next_letter.islower()
-        )
-        opens = _quotes_that_open(
-            cell, previous, open_quotes, may_open=not (place == last_with_quote and ends_speech)
-        )
-        letters = last_letter + next_letter
+    gaps = []
+    previous = ""
+    follows_opening = True
+    for place, cell in enumerate(cells):
+        # A last quote with no partner may end a quotation that began in an earlier sentence:
+        # here , " she said
+        before_speaker = previous.endswith(tuple(",.!?")) and next_letters[place].islower()
+        ends_speech = with_quotes[-1:] == [place] and (before_speaker or place == len(cells) - 1)
+        opens = _quotes_that_open(cell, previous, open_quotes, may_open=not ends_speech)
+        letters = letters_before[place] + next_letters[place]
         is_spaceless = bool(letters) and all(map(SPACELESS.match, letters))
         is_closing = opens.get(0) is False or _TAKES_NO_SPACE_BEFORE.match(cell)
         gaps.append("" if follows_opening or is_closing or is_spaceless else " ")
         follows_opening = opens.get(len(cell) - 1, bool(_TAKES_NO_SPACE_AFTER.match(cell[-1])))
-        previous, last_letter = (
-            cell,
-            found[0] if (found := _LAST_LETTER.search(cell)) else last_letter,
-        )
+        previous = cell
     return gaps
+
+
+def _nearest_letters(cells: Sequence[str], pattern: regex.Pattern) -> list[str]:
+    """Return the letter that the pattern finds in each cell, or else that of the cell before."""
+    letters = []
+    letter = ""
+    for cell in cells:
+        found = pattern.search(cell)
+        if found:
+            letter = found[0]
+        letters.append(letter)
+    return letters
 
 
 def _quotes_that_open(
     cell: str, previous: str, open_quotes: list[str], *, may_open: bool
 ) -> dict[int, bool]:
-    """Whether the quotation mark at each place of the cell opens or closes. `open_quotes` is kept up to date.
+    """Say, by its place in the cell, whether each quotation mark opens or closes.
 
-    `may_open` decides for a mark that stands free and closes nothing.
+    `open_quotes` is kept up to date. `may_open` decides for a mark that stands free and closes
+    nothing.
     """
     opens: dict[int, bool] = {}
     for match in _QUOTE.finditer(cell):

@@ -14,9 +14,10 @@ from hf_synlm.models.scores import Scores, Tokens, ended_offsets
 
 
 class _Window(NamedTuple):
-    """The text in which one word or end is scored, after `words_before` others. It starts at `shift` in its sentence.
+    """The text in which one word or end is scored, after `words_before` others.
 
-    The end of a sentence inside a story is not scored, and has no text.
+    It starts at `shift` in its sentence. The end of a sentence inside a story is not scored, and
+    has no text.
     """
 
     text: Text | None
@@ -29,8 +30,8 @@ def limited_scores(
 ) -> Scores:
     """Each word is scored in a text of its own: the start token, the words before, and the word.
 
-    Each word keeps the space that it has in its sentence or story. A sentence's end is scored after the same number
-    of words, where the model would otherwise score it.
+    Each word keeps the space that it has in its sentence or story. A sentence's end is scored
+    after the same number of words, where the model would otherwise score it.
     """
     if isinstance(context_words, bool) or not isinstance(context_words, int) or context_words < 0:
         raise InputError(f"--context-words is a whole number from 0, not {context_words!r}")
@@ -87,7 +88,7 @@ def _window(story: Text, place: int, context_words: int, sentence_start: int) ->
 
 
 def _gathered(scores: Scores, window_texts: Texts, windows: list[_Window], texts: Texts) -> Scores:
-    """The costs of each window's one scored word or end, put together as the scores of the whole texts."""
+    """Put the costs of each window's one scored word or end together, as the texts' scores."""
     has_text = np.array([window.text is not None for window in windows])
     text_of = (
         np.cumsum(has_text) - 1

@@ -1,4 +1,4 @@
-"""Reading the sentences that a user gives without naming a column: lines, bracketed trees or CoNLL-U."""
+"""Reading sentences that are in no table: lines, bracketed trees or CoNLL-U."""
 
 import os
 import re
@@ -19,20 +19,33 @@ _FILE_NAME = re.compile(r"-|\S*\.[a-z][a-z0-9]{1,5}|[./~]\S*/\S+", re.IGNORECASE
 
 
 def path_of(sentences: object) -> str | None:
-    """A string is a file if there is one of that name, or if it could be no sentence."""
+    """Return the file that the user means, or None if these are the sentences themselves.
+
+    A string is a file if there is one of that name, or if it could be no sentence.
+    """
     if isinstance(sentences, str):
         return sentences if _FILE_NAME.fullmatch(sentences) or os.path.isfile(sentences) else None  # noqa: PTH113
     return os.fspath(sentences) if isinstance(sentences, PathLike) else None
 
 
 def read_sentences(sentences: Sentences) -> Forest | list[SurfaceSentence] | list[list[str]]:
-    """Trees, CoNLL-U's sentences, or else the cells of each line: the line itself, or the words that were listed."""
-    if path := path_of(sentences):
+    """Read a file, a string or a list of sentences.
+
+    Returns:
+        Trees, or CoNLL-U's sentences, or else the cells of each line. Those are the line itself,
+        or the words that were listed.
+
+    Raises:
+        InputError: If the input is a table, or in another format.
+    """
+    path = path_of(sentences)
+    if path:
         text = read_text(path, composed=False)
         lines = text.split("\n")
         if is_conllu(path, lines):
             return list(surface_sentences(lines, path))
-        if (trees := trees_if_any(lines, path)) is not None:
+        trees = trees_if_any(lines, path)
+        if trees is not None:
             return trees
         require_prose(path, text)
         return [[line] for line in lines]

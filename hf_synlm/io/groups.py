@@ -89,7 +89,7 @@ class Positions:
         )
 
     def gaps(self) -> tuple[np.ndarray, str]:
-        """Return the rows that follow a gap in their text's positions, and the first gap in words."""
+        """Return the rows that follow a gap in the positions, and the first gap in words."""
         after = np.flatnonzero((np.diff(self.texts) == 0) & (np.diff(self.numbers) > 1)) + 1
         if len(after) == 0:
             return after, ""

@@ -16,29 +16,32 @@ _LONGEST_LINE = 1_000 * limits.SENTENCE_WORDS
 
 
 def read_lines(path: str | Path, *, streamed: bool = False) -> Iterator[str]:
-    """The lines of `read_text`, with their ends. Where the caller keeps nothing, the file may have any size."""
+    """Give the lines of a UTF-8 file with their ends, and with accents composed (NFC).
+
+    Args:
+        path: The file, or `-` for standard input.
+        streamed: Whether the caller keeps no lines, so that the file may have any size.
+
+    Raises:
+        InputError: If the file cannot be read, is not UTF-8, or is past a limit.
+    """
     require_not_output(path)
-    number = size = 0
+    number = 0
+    size = 0
     try:
         with _opened(path) as file:
-            while line := file.readline(_LONGEST_LINE):
-                number, size = number + 1, size + len(line)
+            for line in iter(lambda: file.readline(_LONGEST_LINE), ""):
+                number += 1
+                size += len(line)
                 if "\0" in line:
-                    raise error_at(
-                        path,
-                        None,
-                        "this is not UTF-8 text (it has NUL bytes); save the file as UTF-8",
-                    )
+                    cause = "this is not UTF-8 text (it has NUL bytes); save the file as UTF-8"
+                    raise error_at(path, None, cause)
                 if len(line) == _LONGEST_LINE:
-                    raise error_at(
-                        path, number, f"the line is past the limit of {_LONGEST_LINE:,} characters"
-                    )
+                    cause = f"the line is past the limit of {_LONGEST_LINE:,} characters"
+                    raise error_at(path, number, cause)
                 if size > limits.FILE_BYTES and not streamed:
-                    raise error_at(
-                        path,
-                        None,
-                        f"the text is larger than the limit of {limits.FILE_BYTES:,} bytes",
-                    )
+                    cause = f"the text is larger than the limit of {limits.FILE_BYTES:,} bytes"
+                    raise error_at(path, None, cause)
                 yield unicodedata.normalize("NFC", line)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise error_at(path, None, f"not a whole gzip file ({error})") from error
@@ -46,8 +49,8 @@ def read_lines(path: str | Path, *, streamed: bool = False) -> Iterator[str]:
         raise error_at(path, None, f"cannot be read ({error.strerror})") from error
     except UnicodeDecodeError as error:
         line_at_fault = number + error.object.count(b"\n", 0, error.start) + 1
-        cause = "this is not UTF-8 text; save the file as UTF-8, or end its name in .gz if it is gzipped"
-        raise error_at(path, line_at_fault, cause) from error
+        cure = "save the file as UTF-8, or end its name in .gz if it is gzipped"
+        raise error_at(path, line_at_fault, f"this is not UTF-8 text; {cure}") from error
 
 
 def _opened(path: str | Path) -> TextIO:

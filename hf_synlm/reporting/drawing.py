@@ -224,6 +224,13 @@ def shortened(names: Sequence[str]) -> list[str]:
     return [name if len(name) <= most else "…" + name[1 - most :] for name in names]
 
 
+def short_model_names(names: list[str]) -> list[str]:
+    """Return models' names without their folders, and shortened, as far as they still differ."""
+    bare = [name.rstrip("/").rpartition("/")[2] for name in names]
+    choices = (shortened(bare), bare, shortened(names), names)
+    return next(labels for labels in choices if len(set(labels)) == len(names))
+
+
 def heat_map(
     figure: Figure, axes: Any, values: np.ndarray, rows: Sequence[str], limit: float, label: str
 ) -> None:

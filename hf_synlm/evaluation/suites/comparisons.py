@@ -54,7 +54,7 @@ def with_p_values(accuracies: pd.DataFrame, comparisons: pd.DataFrame) -> pd.Dat
 
 
 def comparison_table(comparisons: pd.DataFrame) -> TextTable:
-    """Return the comparisons as they are printed. Of three or more models, only the overall ones."""
+    """Return the printed table. With three or more models it has only the overall rows."""
     is_overall = comparisons["suite"] == OVERALL
     has_one_suite = 2 * is_overall.sum() == len(comparisons)
     shown = comparisons if is_overall.sum() == 1 and not has_one_suite else comparisons[is_overall]

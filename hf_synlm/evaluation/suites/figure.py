@@ -23,6 +23,7 @@ from hf_synlm.reporting.drawing import (
     VERMILION,
     is_narrow,
     panels,
+    short_model_names,
     shortened,
 )
 
@@ -80,8 +81,9 @@ def _draw_pairs(axes: Any, outcomes: Sequence[Outcome]) -> None:
     count = len(suite.items)
     heights = np.random.default_rng(0).uniform(-0.27, 0.27, count)
     opacity = float(np.clip(15 / math.sqrt(count + 400), 0.15, 0.7))
+    names = short_model_names([outcome.model for outcome in outcomes])
     labels = []
-    for row, (outcome, name) in enumerate(zip(outcomes, _model_names(outcomes), strict=True)):
+    for row, (outcome, name) in enumerate(zip(outcomes, names, strict=True)):
         differences = pair_differences(outcome)
         is_finite = np.isfinite(differences)
         colours = np.where(outcome.correct[0], BLUE, VERMILION)[is_finite]
@@ -100,14 +102,6 @@ def _draw_pairs(axes: Any, outcomes: Sequence[Outcome]) -> None:
     axes.set_ylim(len(labels) - 0.5, -0.5)
     unit = "bits a token" if suite.is_normalised else "bits"
     axes.set(title=shortened([suite.name])[0], xlabel=f"bad minus good, in {unit}")
-
-
-def _model_names(outcomes: Sequence[Outcome]) -> list[str]:
-    """Return the models' names as short as they can be and still differ."""
-    names = [outcome.model for outcome in outcomes]
-    bare = [name.rstrip("/").rpartition("/")[2] for name in names]
-    choices = (shortened(bare), bare, names)
-    return next(labels for labels in choices if len(set(labels)) == len(names))
 
 
 def _draw_regions(axes: Any, outcome: Outcome) -> None:

@@ -1,4 +1,4 @@
-"""SyntaxGym's predictions, such as `(5;%a%) > (5;%b%) & …`. They are parsed into steps, and never run as code."""
+"""SyntaxGym's predictions, such as `(5;%a%) > (5;%b%)`. They are parsed, and never run as code."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -55,7 +55,7 @@ class Formula:
         return [step for step in self.steps if isinstance(step, Reference)]
 
     def holds(self, bits: Callable[[Reference], Floats]) -> tuple[Bools, Bools]:
-        """For each item: whether it is true, and whether it is so near a tie that rounding could decide."""
+        """Return whether it holds of each item, and whether rounding could have decided that."""
         strict, high, low = (
             self._value(bits, margin) for margin in (_TIE_BITS, _NEAR_TIE_BITS, -_NEAR_TIE_BITS)
         )
@@ -110,7 +110,8 @@ def _postfix(text: str) -> Iterator[Reference | float | str]:
         elif mark in _PRECEDENCE or mark in _CLOSERS.values():
             while waiting and _PRECEDENCE.get(waiting[-1], -1) >= _PRECEDENCE.get(mark, 0):
                 yield waiting.pop()
-            if expects_value := mark in _PRECEDENCE:
+            expects_value = mark in _PRECEDENCE
+            if expects_value:
                 waiting.append(mark)
             elif not waiting or _CLOSERS[waiting.pop()] != mark:
                 raise InputError(f"the {mark} {place} closes nothing of its kind")
@@ -120,6 +121,7 @@ def _postfix(text: str) -> Iterator[Reference | float | str]:
             )
     if expects_value:
         raise InputError("it ends where a number or a region such as (5;%name%) should follow")
-    if unclosed := [mark for mark in waiting if mark in _CLOSERS]:
+    unclosed = [mark for mark in waiting if mark in _CLOSERS]
+    if unclosed:
         raise InputError(f"a {unclosed[-1]} is never closed")
     yield from reversed(waiting)

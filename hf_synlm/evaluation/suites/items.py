@@ -50,7 +50,7 @@ class Suite:
 
 
 def checked_regions(name: str, regions: dict[int, str]) -> dict[int, str]:
-    """One sentence's regions, stripped and in order. `name` is what a message calls the sentence."""
+    """Return a sentence's regions, stripped and in order. Messages call the sentence `name`."""
     words = sum(len(text.split()) for text in regions.values())
     if not words:
         raise InputError(f"{name} is empty")

@@ -22,6 +22,8 @@ _SENTENCES_AT_ONCE = 4_000
 
 
 class RegionScore(NamedTuple):
+    """The bits of one region of one sentence, and how many of its words are unknown."""
+
     item: int
     condition: str
     region: int
@@ -31,10 +33,18 @@ class RegionScore(NamedTuple):
 
 @dataclass(frozen=True)
 class Outcome:
-    """One model on one suite. `correct` is [predictions, items], and `regions` is empty unless it was asked for.
+    """One model on one suite.
 
-    `quantity` names the regions' bits, and `masking` is None unless the model is a masked one.
-    `commit` is None unless the model came from the Hub.
+    Attributes:
+        model: The model's name.
+        suite: The suite.
+        correct: [predictions, items] Whether each prediction holds of each item.
+        start_token: Whether the model read its start token first.
+        preparation: What was done to the text before the model read it.
+        quantity: What the regions' bits are, as the name of a column.
+        masking: What a masked model hid, or None for any other.
+        regions: The score of each region, if those were asked for.
+        commit: The model's commit, if it came from the Hub.
     """
 
     model: str
@@ -49,7 +59,7 @@ class Outcome:
 
 
 class _Tally:
-    """What is known of one suite so far: for each item, the bits of the regions that the predictions name."""
+    """The bits so far of each region that one suite's predictions name, for each item."""
 
     def __init__(self, suite: Suite, method: Method, keeps_regions: bool) -> None:
         self.suite, self.method, self.keeps_regions = suite, method, keeps_regions
@@ -60,7 +70,10 @@ class _Tally:
         self.regions: list[RegionScore] = []
 
     def sentences(self, may_cut: bool) -> Iterator["_Sentence"]:
-        """With `may_cut`, only the conditions that a prediction names, and only up to the last region that it names."""
+        """Give the sentences to score.
+
+        With `may_cut`, each stops at the last of its regions that a prediction names.
+        """
         last: dict[str, float] = {}
         for region, condition in self.bits:
             last[condition] = max(last.get(condition, 0), np.inf if region is None else region)
@@ -98,11 +111,30 @@ class _Sentence(NamedTuple):
     condition: str
     regions: dict[int, str]
 
+    @property
+    def cells(self) -> tuple[str, ...]:
+        return tuple(self.regions.values())
+
+
+class _RegionValue(NamedTuple):
+    bits: float
+    unknown: int
+
 
 def outcomes_of(
     model: LanguageModel, suites: Sequence[Suite], method: Method, keeps_regions: bool = False
 ) -> list[Outcome]:
-    """Regions are of plain token surprisals, with no end token and no correction for a word's end."""
+    """Score all suites under one model.
+
+    A region's value is of plain token surprisals, with no end token and no correction for a
+    word's end.
+
+    Args:
+        model: The model.
+        suites: The suites.
+        method: How to score. The model takes the parts that apply to it.
+        keeps_regions: Whether the outcomes should have every region's score.
+    """
     tallies = [_Tally(suite, _method_for(model, suite, method), keeps_regions) for suite in suites]
     _score(model, tallies, may_cut="prefixes" in model.abilities and not keeps_regions)
     outcomes, tied, impossible = [], [], []
@@ -152,57 +184,59 @@ def _count(items: list[str]) -> str:
 
 
 def _score(model: LanguageModel, tallies: list[_Tally], may_cut: bool) -> None:
-    """Fill the tallies. Suites are scored together, as many begin their sentences alike and the model shares that."""
+    """Fill the tallies. Suites are scored together, since the model shares equal beginnings."""
     unknown: list[str] = []
-    words = 0
-    with progress(
-        "Sentences", sum(1 for tally in tallies for _ in tally.sentences(may_cut))
-    ) as advance:
-        for (method, metric), alike in groupby(
-            tallies, key=lambda tally: (tally.method, tally.suite.metric)
-        ):
-            sentences = (sentence for tally in alike for sentence in tally.sentences(may_cut))
-            while batch := list(islice(sentences, _SENTENCES_AT_ONCE)):
-                distinct = list(
-                    dict.fromkeys(tuple(sentence.regions.values()) for sentence in batch)
-                )
-                texts = Texts([Text.of_cells(cells, " ", model.word_spans) for cells in distinct])
-                values, is_unknown = _region_values(model, texts, method, metric)
-                by_cells = dict(zip(distinct, values, strict=True))
-                for tally, item, condition, regions in batch:
-                    for region, (bits, count) in zip(
-                        regions, by_cells[tuple(regions.values())], strict=True
-                    ):
-                        tally.add(RegionScore(item, condition, region, bits, count))
-                unknown += compress(
-                    (word for text in texts.sentences for word in text.words), is_unknown
-                )
-                words += len(is_unknown)
-                advance(len(batch))
-    note_unknown(model, tallies[0].method, unknown, words)
+    word_count = 0
+    sentence_count = sum(1 for tally in tallies for _ in tally.sentences(may_cut))
+    with progress("Sentences", sentence_count) as advance:
+        for batch in _batches(tallies, may_cut):
+            distinct = list(dict.fromkeys(sentence.cells for sentence in batch))
+            texts = Texts([Text.of_cells(cells, " ", model.word_spans) for cells in distinct])
+            tally = batch[0].tally
+            values, is_unknown = _region_values(model, texts, tally.method, tally.suite.metric)
+            by_cells = dict(zip(distinct, values, strict=True))
+            for sentence in batch:
+                for region, value in zip(sentence.regions, by_cells[sentence.cells], strict=True):
+                    score = RegionScore(sentence.item, sentence.condition, region, *value)
+                    sentence.tally.add(score)
+            words = (word for text in texts.sentences for word in text.words)
+            unknown += compress(words, is_unknown)
+            word_count += len(is_unknown)
+            advance(len(batch))
+    note_unknown(model, tallies[0].method, unknown, word_count)
+
+
+def _batches(tallies: list[_Tally], may_cut: bool) -> Iterator[list[_Sentence]]:
+    """Give the sentences in batches, each of suites that have one method and one metric."""
+    for _, alike in groupby(tallies, key=lambda tally: (tally.method, tally.suite.metric)):
+        sentences = (sentence for tally in alike for sentence in tally.sentences(may_cut))
+        batch = list(islice(sentences, _SENTENCES_AT_ONCE))
+        while batch:
+            yield batch
+            batch = list(islice(sentences, _SENTENCES_AT_ONCE))
 
 
 def _region_values(
     model: LanguageModel, texts: Texts, method: Method, metric: str
-) -> tuple[list[list[tuple[float, int]]], Bools]:
-    """For each text, each region's bits and its number of unknown words. Also which of all the words are unknown."""
+) -> tuple[list[list[_RegionValue]], Bools]:
+    """Return the value of each text's regions, and whether each of all the words is unknown."""
     scores = model.score(texts, method)
     require_numbers(scores, model)
     bits = scores.sum_spans(texts.cells)
     if metric != "sum":
         edges = np.searchsorted(scores.tokens.places_among(texts.cells), np.arange(1, len(bits)))
-        bits = np.array(
-            [
-                METRICS[metric](tokens) if len(tokens) else 0.0
-                for tokens in np.split(scores.bits, edges)
-            ]
-        )
-    is_unknown, values = unknown_words(texts, scores), []
+        by_region = np.split(scores.bits, edges)
+        bits = np.array([METRICS[metric](tokens) if len(tokens) else 0.0 for tokens in by_region])
+
+    is_unknown = unknown_words(texts, scores)
+    values = []
     for number, text in enumerate(texts.sentences):
-        starts = [
-            start for start, _ in compress(text.spans, is_unknown[texts.words.offsets[number] :])
-        ]
-        counts = [sum(first <= start < end for start in starts) for first, end in text.cells]
+        unknown_spans = compress(text.spans, is_unknown[texts.words.offsets[number] :])
+        unknown_starts = [start for start, _ in unknown_spans]
         offset = texts.cells.offsets[number] + number  # each text's end follows its regions
-        values.append(list(zip(bits[offset : offset + len(counts)].tolist(), counts, strict=True)))
+        regions = []
+        for place, (first, end) in enumerate(text.cells):
+            unknown = sum(first <= start < end for start in unknown_starts)
+            regions.append(_RegionValue(float(bits[offset + place]), unknown))
+        values.append(regions)
     return values, is_unknown

@@ -83,7 +83,7 @@ def accuracy_table(frame: pd.DataFrame) -> TextTable:
 
 
 def region_table(results: Sequence[Sequence[Outcome]]) -> pd.DataFrame:
-    """Return a row for each region of each sentence. `correct` is by its item's first prediction."""
+    """Return a row for each region of each sentence. `correct` is its item's."""
     outcomes = [outcome for of_model in results for outcome in of_model]
     return pd.DataFrame([row for outcome in outcomes for row in _region_rows(outcome)])
 

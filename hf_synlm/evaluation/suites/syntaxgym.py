@@ -38,9 +38,9 @@ def syntaxgym_suite(document: Any, path: str | Path, default_name: str) -> Suite
             raise InputError(f"it has no {'predictions' if items else 'items'}")
     except InputError as error:
         raise error_at(path, None, f"suite {name}{place}: {error}") from error
-    if repeated := [
-        label for label, count in Counter(item.name for item in items).items() if count > 1
-    ]:
+    counts = Counter(item.name for item in items)
+    repeated = [label for label, count in counts.items() if count > 1]
+    if repeated:
         note_at(
             path, None, f"suite {name} has item {some(repeated)} more than once; each was counted"
         )
@@ -74,7 +74,8 @@ def _conditions(item: Any) -> dict[str, dict[int, str]]:
         name, regions = _field(condition, "condition_name", str).strip(), {}
         for region in _field(condition, "regions", list):
             content = _field(region, "content", str)
-            if not _is_number(number := region.get("region_number")):
+            number = region.get("region_number")
+            if not _is_number(number):
                 raise InputError(
                     f"condition {name} has the region_number {number!r}, which is no whole number"
                 )
@@ -94,6 +95,5 @@ def _require_references(item: Item, predictions: list[Formula]) -> None:
                 cause = f"the condition {condition}, which it lacks; it has {some(item.conditions)}"
                 raise InputError(f"prediction {number} names {cause}")
             if region is not None and region not in item.conditions[condition]:
-                raise InputError(
-                    f"prediction {number} names region {region}, which its condition {condition} lacks"
-                )
+                cause = f"region {region}, which its condition {condition} lacks"
+                raise InputError(f"prediction {number} names {cause}")

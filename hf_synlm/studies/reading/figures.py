@@ -19,6 +19,7 @@ from hf_synlm.reporting.drawing import (
     VERMILION,
     add_legend,
     panels,
+    short_model_names,
     shortened,
 )
 from hf_synlm.studies.reading.results import Analysis
@@ -43,7 +44,7 @@ def gains(analyses: Sequence[Analysis]) -> Figure:
         keys["95% interval"] = axes.hlines(frame.index, frame["low"], frame["high"], BLUE, lw=1)
         keys["gain"] = _dots(axes, frame, "white")
         keys[f"corrected one-sided p < {SIGNIFICANT}"] = _dots(axes, reliable, BLUE)
-        axes.set_yticks(range(len(names)), _labels(names))
+        axes.set_yticks(range(len(names)), short_model_names(names))
         axes.set_ylim(len(names) - 0.4, -0.6)
         axes.set(title=shortened([analysis.title])[0], xlabel=_gain_label(analysis))
         axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5]))
@@ -105,7 +106,7 @@ def surprisal(analyses: Sequence[Analysis]) -> Figure:
         keys["adjusted for the other terms"] = axes.errorbar(
             means["value"], means["adjusted"], means["margin"], color=BLUE, marker="o", ms=3.5, lw=1
         )
-        [name] = _labels([best["model"]])
+        [name] = short_model_names([best["model"]])
         axes.set_xlabel(name if pd.isna(best["measure"]) else f"surprisal in bits, {name}")
         axes.set_ylabel(shortened([analysis.title.partition(", spillover")[0]])[0])
     add_legend(figure, keys, "outside upper center")
@@ -149,13 +150,6 @@ def _gain_panels(analyses: Sequence[Analysis], x_label: str) -> tuple[Figure, li
     return figure, all_axes
 
 
-def _labels(names: list[str]) -> list[str]:
-    """Return the names without their folders, and shortened, as far as they still differ."""
-    bare = [name.rpartition("/")[2] for name in names]
-    choices = (shortened(bare), bare, shortened(names), names)
-    return next(labels for labels in choices if len(set(labels)) == len(names))
-
-
 def _styles() -> Iterator[dict[str, str]]:
     pairs = product(_MARKERS, _COLOURS)
     return cycle({"color": colour, "marker": marker} for marker, colour in pairs)
@@ -173,7 +167,7 @@ def _with_intervals(axes: Any, x: pd.Series, rows: pd.DataFrame, style: dict[str
 
 def _add_models(figure: Figure, keys: dict[str, Any]) -> None:
     """Add a legend, and the height that it takes."""
-    labels = _labels(list(keys))
+    labels = short_model_names(list(keys))
     add_legend(figure, dict(zip(labels, keys.values(), strict=True)), "outside upper center")
     legend_inches = figure.legends[0].get_window_extent().height / figure.dpi
     figure.set_figheight(figure.get_figheight() + legend_inches - 0.25)

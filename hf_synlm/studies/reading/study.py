@@ -1,4 +1,4 @@
-"""The reading-time study: each model scores the words, and the regressions use the stored scores."""
+"""The reading-time study: models score the words, and the regressions use the stored scores."""
 
 import hashlib
 from collections import defaultdict

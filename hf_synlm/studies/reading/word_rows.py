@@ -38,7 +38,7 @@ class Columns(NamedTuple):
 
 
 class WordRows:
-    """Finds each row's word. Texts are in the order of their names, so that of the rows never counts.
+    """Finds each row's word. Texts are sorted by name, so the order of the rows never matters.
 
     Args:
         table: A row for each word, or for each reader and word.
@@ -86,7 +86,7 @@ class WordRows:
         return np.argsort(in_order)[groups.codes]
 
     def refuse(self, is_wrong: Bools, column: int, cause: str) -> None:
-        """Refuse the first row that is wrong. The `cause` follows that row's cell in the message."""
+        """Refuse the first row that is wrong. In the message, `cause` follows its cell."""
         if is_wrong.any():
             row = int(is_wrong.argmax())
             cell = self.table.texts(column)[row]
