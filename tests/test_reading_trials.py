@@ -244,6 +244,13 @@ def test_predicted_times_equal_statsmodels(run, log):
     assert found.predicted_rt.isna().sum() == 2 * 3
 
 
+def test_the_stimulis_own_times_lose_their_codes(run):
+    is_skipped = STIMULI.zone % 4 == 0
+    stimuli = STIMULI.assign(rt=STIMULI.rt.mask(is_skipped, -99))
+    found = run(predictor="signal", missing=-99, log=True, predict=stimuli)["predicted"]
+    np.testing.assert_allclose(found.observed_rt, STIMULI.rt.mask(is_skipped))
+
+
 def test_stimuli_without_readers_get_the_average_readers_time(run):
     with pytest.warns(InputWarning, match="the average reader's"):
         average = run(READERS, baseline="reader", predict=STIMULI, **ONE)["predicted"]

@@ -166,12 +166,12 @@ def _from_format_3(description: Json, lines: list[Json]) -> None:
     """Take one named step for each thing that format 4 changed."""
     _mark_earlier_commands(description)
     _note_older_base_grammar(description)
+    _keep_reading_defaults(description)
     _keep_the_papers_unit(description)
     _record_shared_folds(description)
     _flag_seen_pairs(description, lines)
     _flag_uncrossed_shares(description)
     _leave_commits_unknown(description)
-    _keep_reading_defaults(description)
 
 
 def _mark_earlier_commands(description: Json) -> None:
@@ -185,6 +185,19 @@ def _note_older_base_grammar(description: Json) -> None:
     grammar = (description["config"].get("grammar") or "").partition(":")[0]
     if older_base and grammar.lower().endswith((".yaml", ".yml")):
         description.setdefault("notes", {})["older base"] = [_OLDER_BASE]
+
+
+def _keep_reading_defaults(description: Json) -> None:
+    """Format 3 fitted every value, cut blocks from each text, and logged counts unasked."""
+    if description["study"] != "reading":
+        return
+    description["table_file"] = _READING_TABLE
+    config = description["config"]
+    config |= {"missing": ["none"], "range": ["-inf", "inf"], "item": config["group"]}
+    notes = description.get("notes", {}).get("table", [])
+    if any("holds frequencies and not logs" in text for text in notes):
+        config["counts"] = config["frequency"]
+        config["frequency"] = None
 
 
 def _keep_the_papers_unit(description: Json) -> None:
@@ -225,17 +238,21 @@ def _leave_commits_unknown(description: Json) -> None:
             settings.setdefault("commit", None)
 
 
-def _keep_reading_defaults(description: Json) -> None:
-    """Format 3 fitted every value, cut blocks from each text, and logged counts unasked."""
-    if description["study"] != "reading":
-        return
-    description["table_file"] = _READING_TABLE
-    config = description["config"]
-    config |= {"missing": ["none"], "range": ["-inf", "inf"], "item": config["group"]}
-    notes = description.get("notes", {}).get("table", [])
-    if any("holds frequencies and not logs" in text for text in notes):
-        config["counts"] = config["frequency"]
-        config["frequency"] = None
+def unlisted_files(folder: Path, description: Json) -> dict[str, list[str] | None]:
+    """Return the files that an older format stored beside its results, and kept no list of.
+
+    Args:
+        folder: The run folder.
+        description: The content of its run.json, which is empty for a new folder.
+
+    Returns:
+        The files' names, as the manifest of an `OutputFolder` that allows any content.
+    """
+    if not description or description["format_version"] >= 4:
+        return {}
+    patterns = _UNLISTED_FILES.get(description["study"], ())
+    paths = [path for pattern in patterns for path in folder.glob(pattern)]
+    return {path.relative_to(folder).as_posix(): None for path in paths if path.is_file()}
 
 
 def older_reading_trials(folder: Path) -> "Trials":
@@ -266,20 +283,3 @@ def older_reading_trials(folder: Path) -> "Trials":
     for name, values in stored["terms"].items():
         terms.append(Term.of_numbers(name, np.array(values, float)[word_of_row]))
     return Trials(rows, word_of_row, words, responses, terms)
-
-
-def unlisted_files(folder: Path, description: Json) -> dict[str, list[str] | None]:
-    """Return the files that an older format stored beside its results, and kept no list of.
-
-    Args:
-        folder: The run folder.
-        description: The content of its run.json, which is empty for a new folder.
-
-    Returns:
-        The files' names, as the manifest of an `OutputFolder` that allows any content.
-    """
-    if not description or description["format_version"] >= 4:
-        return {}
-    patterns = _UNLISTED_FILES.get(description["study"], ())
-    paths = [path for pattern in patterns for path in folder.glob(pattern)]
-    return {path.relative_to(folder).as_posix(): None for path in paths if path.is_file()}

@@ -228,6 +228,9 @@ class ReadingRun:
             for analysis, baseline in zip(self.analyses, by_baseline, strict=True):
                 added[f"predicted_{analysis.suffix}"] = times(analysis, predictor.name, values)
                 added[f"baseline_{analysis.suffix}"] = baseline
+            for name, response in stimuli.responses.items():
+                observed = np.exp(response.values) if self.is_log else response.values
+                added[f"observed_{name}"] = observed
             renamed = {_free_name(name, taken): cells for name, cells in added.items()}
             frames.append(stimuli.rows.assign(**renamed))
         return pd.concat(frames, ignore_index=True) if frames else stimuli.rows

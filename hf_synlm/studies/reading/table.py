@@ -20,7 +20,7 @@ from hf_synlm.studies.reading.items import read_items
 from hf_synlm.studies.reading.responses import read_response
 from hf_synlm.studies.reading.settings import ReadingSettings
 from hf_synlm.studies.reading.word_rows import Columns, WordRows
-from hf_synlm.studies.reading.words import Trials, Words
+from hf_synlm.studies.reading.words import Response, Trials, Words
 
 
 def open_table(source: Any, column: str) -> Table:
@@ -70,16 +70,8 @@ class TrialReader:
         for column in map(table.find, settings.predictor or ()):
             names.setdefault(column, table.title(column))
         words = self._words(rows, read_items(rows, settings), list(names.values()))
-        responses = {
-            table.find(name): read_response(rows, name, settings) for name in settings.response
-        }
-
-        # A formula may use an earlier word's time. It gets the time itself, even with --log.
-        times = {
-            column: np.exp(response.values) if settings.log else response.values
-            for column, response in responses.items()
-        }
-        variables = TableVariables(rows, words, settings.reader, times)
+        responses = self._responses(rows, settings.response)
+        variables = self._variables(rows, words, responses)
         self._baseline = Baseline(settings.baseline, rows, variables)
         terms = self._baseline.terms
         has_single_rows = any(map(variables.differs_within_words, terms))
@@ -87,8 +79,8 @@ class TrialReader:
             averaged = f"{len(table):,} rows were averaged into {len(words):,} words"
             check = "--reader COLUMN checks that"
             note_at(table.path, None, f"{averaged}, as different readers'; {check}")
-        named = {table.title(column): response for column, response in responses.items()}
-        self.trials = Trials(rows.frame(), rows.word_of_row, words, named, terms, has_single_rows)
+        frame = rows.frame()
+        self.trials = Trials(frame, rows.word_of_row, words, responses, terms, has_single_rows)
 
     def stimuli(self, table: Table, columns: Columns, *, is_scored: bool) -> Trials:
         """Read a table whose times are to be predicted.
@@ -126,9 +118,25 @@ class TrialReader:
             reader_term = next((name for name in names if column_name(name) in spellings), None)
         if reader_term:
             note(f"{table.path} has no {settings.reader}, so its times are the average reader's")
-        variables = TableVariables(rows, words, settings.reader, {})
+        # The experiment's own times lose their codes and lapses, as the fitted ones did.
+        responses = self._responses(rows, list(filter(table.has, self.trials.responses)))
+        variables = self._variables(rows, words, responses)
         terms = self._baseline.terms_of(variables, left_out=reader_term)
-        return Trials(rows.frame(), rows.word_of_row, words, {}, terms)
+        return Trials(rows.frame(), rows.word_of_row, words, responses, terms)
+
+    def _responses(self, rows: WordRows, names: Sequence[str]) -> dict[str, Response]:
+        titles = [rows.table.title(rows.table.find(name)) for name in names]
+        return {title: read_response(rows, title, self._settings) for title in titles}
+
+    def _variables(
+        self, rows: WordRows, words: Words, responses: dict[str, Response]
+    ) -> TableVariables:
+        """Return the columns for a formula. It gets a time itself, and not its log."""
+        times = {}
+        for name, response in responses.items():
+            values = np.exp(response.values) if self._settings.log else response.values
+            times[rows.table.find(name)] = values
+        return TableVariables(rows, words, self._settings.reader, times)
 
     def _words(self, rows: WordRows, items: np.ndarray, predictors: Sequence[str]) -> Words:
         return Words(

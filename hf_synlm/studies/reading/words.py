@@ -131,7 +131,7 @@ class Trials:
         rows: The table as it was given.
         word_of_row: [rows] Each row's place among the `words`.
         words: The words, each once however many readers saw it.
-        responses: The responses by name. A table whose times are predicted has none.
+        responses: The responses by name. A table whose times are predicted may have none.
         terms: What the user added to the baseline, for each row.
         has_single_rows: Whether each row is fitted by itself. If not, a word's rows are averaged.
     """
