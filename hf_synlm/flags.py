@@ -31,6 +31,9 @@ GRAMMAR_HELP = (
 
 GRAMMAR = Option(GRAMMAR_HELP, "FILE", shell=str)
 MAX_TRAIN_LENGTH = Option("Train on sentences of at most N words, and test on longer ones.", "N")
+START_WITH = Option(
+    "A pretrained model's start token.  [default: what began a document in pretraining]", "TOKEN"
+)
 TOKENS = Option("What a perturbation moves.  [default: words]")
 KEEP_SPLITS = Option("Split as the files' names say: train, dev and test.", names="--keep-splits")
 LICENCE = Option(

@@ -274,3 +274,11 @@ def test_a_checkpoint_keeps_the_grammar_that_wordorder_named_when_it_was_trained
         for folder in (old, new)
     )
     assert now == pytest.approx(then)
+
+
+def test_a_reading_run_of_a_pretrained_model_says_which_scores_were_wrong(tmp_path):
+    folder = shutil.copytree(SAMPLES / "format3/reading/run", tmp_path / "run")
+    for name in ("run.json", "results.jsonl"):
+        (folder / name).write_text((folder / name).read_text().replace("bigram.arpa", "some/chat"))
+    with pytest.warns(InputWarning, match="wrong surprisals under a chat model"):
+        load_run(folder)

@@ -18,9 +18,11 @@ from treebanks import owls
 
 from hf_synlm import InputError, Method, load_model, run_study
 from hf_synlm.arrays import Sequences
+from hf_synlm.models import user_models
 from hf_synlm.models.configs import position_limit
 from hf_synlm.models.neural import head_slices
 from hf_synlm.models.neural.prefixes import shared_costs
+from hf_synlm.reporting.page import Page
 from hf_synlm.studies.folder import RunFolder
 
 WORDS = ["▁a", "▁b", "▁c", "č", "Ġ", "<unk>"]
@@ -88,6 +90,30 @@ def test_a_start_that_cannot_be_told_is_asked_for():
         opened.score(["a"], Method(start_with="[doc]"))
     found = opened.score(["a"], Method(start_with="[DOC]", word_ends=False)).nats[0]
     assert found == pytest.approx(plain_nats(model, [1, 2])[0], rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "surprisal text.txt",
+        "suite pairs.csv",
+        "reading times.csv --response rt --column word --group text --position zone --out run "
+        "--frequency freq --spillover 0 --jobs 1",
+    ],
+    ids=lambda command: command.split()[0],
+)
+def test_every_command_that_scores_takes_the_start_token(
+    command, synlm, write, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(Page, "html", lambda page: "a report without its slow figures")
+    write("text.txt", "a b")
+    write("pairs.csv", "good,bad\na b,b a\n")
+    shutil.copy(Path(__file__).parent / "samples/format3/reading/times.csv", ".")
+    model_of("gpt2").save_pretrained("chat")
+    tokenizer_with("<|im_start|>", "[DOC]", bos_token="<|im_start|>").save_pretrained("chat")
+    assert "--start-with TOKEN" in synlm.refuses(*command.split(), "--model", "chat")
+    assert synlm(*command.split(), "--model", "chat", "--start-with", "[DOC]")
 
 
 def test_only_a_byte_level_vocabulary_spells_white_space_as_letters(tiny_pretrained):
@@ -209,6 +235,60 @@ def test_logits_that_are_not_as_long_as_the_input_are_refused(base):
     base.lm_head.register_forward_hook(lambda module, states, logits: logits.repeat(1, 2, 1))
     with pytest.raises(InputError, match="24 rows of logits for 12 tokens"):
         load_model((base, tokenizer_with("<s>")))
+
+
+PLUGIN = """
+import hf_synlm, torch, transformers
+
+class MyConfig(transformers.PreTrainedConfig):
+    model_type = "my_bigram"
+    vocab_size: int = 512
+
+class MyBigram(transformers.PreTrainedModel):
+    config_class = MyConfig
+
+    def __init__(self, config):
+        super().__init__(config)
+        self.table = torch.nn.Embedding(config.vocab_size, config.vocab_size)
+        self.post_init()
+
+    def forward(self, input_ids, **unused):
+        return transformers.modeling_outputs.CausalLMOutput(logits=self.table(input_ids))
+
+class SharperGPT2(transformers.GPT2LMHeadModel):
+    def forward(self, input_ids, **unused):
+        logits = super().forward(input_ids).logits
+        return transformers.modeling_outputs.CausalLMOutput(logits=9 * logits)
+
+hf_synlm.register_model("bigram", MyBigram)
+hf_synlm.register_model("sharper", SharperGPT2, config={"n_embd": 4, "n_layer": 1, "n_head": 1})
+"""
+
+
+@pytest.mark.filterwarnings("ignore::hf_synlm.InputWarning")
+@pytest.mark.parametrize("name", ["bigram", "sharper"])
+def test_a_plugins_checkpoint_opens_given_the_plugin(name, synlm, write, tmp_path, monkeypatch):
+    plugin = write("mine.py", PLUGIN)
+    small = {"grammar": "sixorders", "orders": "SOV", "folds": 0, "sentences": 30, "jobs": 1}
+    training = {"epochs": 1, "whole_sentences": True, "save_models": True}
+    run = run_study("wordorder", tmp_path / "run", models=name, plugins=plugin, **small, **training)
+    folder = tmp_path / f"run/models/{name}/fold0/SOV"
+    sentences = synlm("sample", "--grammar", "sixorders", "--order", "SOV", "-n", 27).splitlines()
+    test_set = write("test.txt", "\n".join(sentences[24:]))
+    user_models.USER_CLASSES.clear()
+    scoring = ["surprisal", test_set, "--model", folder, "--by", "sentence"]
+    assert "add --plugins FILE" in synlm.refuses(*scoring)
+
+    header, *rows = (row.split("\t") for row in synlm(*scoring, "--plugins", plugin).splitlines())
+    bits = sum(float(row[header.index("surprisal")]) for row in rows)
+    words = len(test_set.read_text().split())
+    assert bits / words == pytest.approx(run["perplexities"].bits_per_word[0], rel=1e-3)
+    user_models.USER_CLASSES.clear()
+    pairs = write("pairs.csv", f"good,bad\n{sentences[0]},{sentences[1]}\n")
+    assert "pairs" in synlm("suite", pairs, "--model", folder, "--plugins", plugin)
+    monkeypatch.chdir(folder)
+    [snippet] = re.findall(r"```python\n(.*?)```", Path("README.md").read_text(), re.DOTALL)
+    exec(snippet, {})
 
 
 @pytest.mark.parametrize("name", ["my corpus.txt", "корпус.txt", "a+b (1).txt", "plain-1.txt"])

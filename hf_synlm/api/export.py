@@ -7,7 +7,6 @@ from typing import Annotated, Literal
 from hf_synlm.api import options
 from hf_synlm.api.command import Argument, Option, Result, command
 from hf_synlm.api.options import Files, file_names
-from hf_synlm.api.sample import load_plugins
 from hf_synlm.io.errors import InputError
 
 
@@ -80,7 +79,7 @@ def export(
         raise InputError(f"the format is parquet, text or blimp, not {format!r}")
     if (text or plugins) and not dataset.lower().endswith("impossible"):
         raise InputError("--text and --plugins apply only to `export impossible`")
-    load_plugins(plugins)
+    options.load_plugins(plugins)
     rows = open_dataset(
         dataset,
         data_files=file_names(text) or None,

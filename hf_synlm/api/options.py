@@ -77,6 +77,11 @@ BatchSize = Annotated[int, Option("About so many sentences at once.")]
 StartToken = Annotated[
     bool, Option("Without it, a pretrained model's first token costs 0, as in Hu et al. (2020).")
 ]
+StartWith = Annotated[str | None, flags.START_WITH]
+ModelPlugins = Annotated[
+    Files | None,
+    Option("A Python file that registers the class of a saved model.", "FILE", shell=list[str]),
+]
 Masking = Annotated[
     Literal["word-l2r", "original"] | None,
     Option(
@@ -119,3 +124,13 @@ MaxRun = Annotated[
 def file_names(files: Files | None) -> list[str]:
     """One file or several, as a list."""
     return [str(file) for file in ([files] if isinstance(files, str | Path) else files or ())]
+
+
+def load_plugins(plugins: Files | None) -> None:
+    """Run the `plugins` that a command names, which register models or perturbations."""
+    if not plugins:
+        return
+    from hf_synlm.studies.comparison.plugins import Plugin
+
+    for name in file_names(plugins):
+        Plugin.named(name).load()

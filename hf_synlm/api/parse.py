@@ -37,6 +37,7 @@ def parse(
     lowercase: options.Lowercase = None,
     drop_punctuation: options.DropPunctuation = None,
     tags: options.Tags = None,
+    plugins: options.ModelPlugins = None,
     device: options.Device = "auto",
     beam_size: options.BeamSize = None,
     word_beam_size: options.WordBeamSize = None,
@@ -60,6 +61,7 @@ def parse(
     from hf_synlm.models.loading import load_model
     from hf_synlm.search.beam import beam_of
 
+    options.load_plugins(plugins)
     method = Method(
         preparation=Preparation(
             tokenize=tokenize, lowercase=lowercase, drop_punctuation=drop_punctuation

@@ -114,7 +114,7 @@ def sample(
             return _result(printing.tree_lines(trees, form, mem))
     if form != "text" or mem is not None:
         raise InputError("perturbed text has no trees, so --as and --mem do not apply")
-    load_plugins(plugins)
+    options.load_plugins(plugins)
     perturbation = perturbation_named(perturb or ORIGINAL)
     if not text:
         if perturbation.name in HOPS:
@@ -177,11 +177,3 @@ def _refuse(cause: str, **flags: object) -> None:
 def _result(lines: Iterable[str]) -> Result[list[str]]:
     """A list for Python. The shell prints the lines as they come, so a text may have any size."""
     return Result(lambda: list(lines), lambda style: lines)
-
-
-def load_plugins(files: Files | None) -> None:
-    if files:
-        from hf_synlm.studies.comparison.plugins import Plugin
-
-        for name in file_names(files):
-            Plugin.named(name).load()

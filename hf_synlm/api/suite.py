@@ -86,12 +86,14 @@ def suite(
         float | None, Option("The plot's width; 3.3 fits a column.", "INCHES")
     ] = None,
     start_token: options.StartToken = True,
+    start_with: options.StartWith = None,
     masking: options.Masking = None,
     tokenize: options.Tokenize = None,
     lowercase: options.Lowercase = None,
     drop_punctuation: options.DropPunctuation = None,
     batch_size: options.BatchSize = 32,
     dtype: options.Dtype = "float32",
+    plugins: options.ModelPlugins = None,
     device: options.Device = "auto",
     beam_size: options.BeamSize = None,
     word_beam_size: options.WordBeamSize = None,
@@ -139,9 +141,11 @@ def suite(
     preparation = Preparation(
         tokenize=tokenize, lowercase=lowercase, drop_punctuation=drop_punctuation
     )
+    options.load_plugins(plugins)
     method = Method(
         preparation=preparation,
         start_token=start_token,
+        start_with=start_with,
         masking=masking,
         batch_size=batch_size,
         beam=beam_of(beam_size, word_beam_size, fast_track, max_nt_run),

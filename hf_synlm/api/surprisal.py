@@ -83,6 +83,7 @@ def surprisal(
         bool, Option("Add the column unknown to plain output.", names="--mark-unknown")
     ] = False,
     start_token: options.StartToken = True,
+    start_with: options.StartWith = None,
     word_ends: Annotated[
         bool, Option("Charge a word for ending where it does (pretrained models).")
     ] = True,
@@ -94,6 +95,7 @@ def surprisal(
     ] = None,
     batch_size: options.BatchSize = 32,
     dtype: options.Dtype = "float32",
+    plugins: options.ModelPlugins = None,
     device: options.Device = "auto",
     beam_size: options.BeamSize = None,
     word_beam_size: options.WordBeamSize = None,
@@ -148,9 +150,11 @@ def surprisal(
     preparation = Preparation(
         tokenize=tokenize, lowercase=lowercase, drop_punctuation=drop_punctuation
     )
+    options.load_plugins(plugins)
     method = Method(
         preparation=preparation,
         start_token=start_token,
+        start_with=start_with,
         word_ends=word_ends,
         masking=masking,
         measures=measures_named(measures),

@@ -5,10 +5,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
-from hf_synlm.io.files import write_atomically
+from hf_synlm.io.files import Content, write_atomically
 from hf_synlm.io.notes import note
 from hf_synlm.io.output_folder import Digests, OutputFolder
-from hf_synlm.io.writing import Content
 from hf_synlm.studies.folder import RunFolder
 from hf_synlm.studies.study import Results, Study
 

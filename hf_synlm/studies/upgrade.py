@@ -56,6 +56,12 @@ _UNCROSSED = (
     "In the results from before hf_synlm 0.3, as_attested and the share that is word for word are "
     "too high: they ignore that sentences with crossing arcs were rewritten."
 )
+_ARPA_FILE = re.compile(r".*\.(arpa|lm)(\.gz)?", re.IGNORECASE)
+_MISSING_START = (
+    "hf_synlm 0.2 gave wrong surprisals under a chat model, and late in a very long text under a "
+    "model whose tokenizer adds a start token. GPT-2's were right. To renew them, run the study "
+    "again with the same --model."
+)
 _CHECKPOINTS = "models/*/fold*/*/*"
 _READING_TABLE = "table.json.gz"
 _UNLISTED_FILES = {
@@ -167,6 +173,7 @@ def _from_format_3(description: Json, lines: list[Json]) -> None:
     _mark_earlier_commands(description)
     _note_older_base_grammar(description)
     _keep_reading_defaults(description)
+    _flag_missing_start_tokens(description, lines)
     _keep_the_papers_unit(description)
     _record_shared_folds(description)
     _flag_seen_pairs(description, lines)
@@ -229,6 +236,15 @@ def _flag_uncrossed_shares(description: Json) -> None:
     """`as_attested` was counted against the text with its crossing arcs undone."""
     if description["study"] == "languages":
         description.setdefault("faults", []).append(_UNCROSSED)
+
+
+def _flag_missing_start_tokens(description: Json, lines: list[Json]) -> None:
+    """A reading run's pretrained models may have been scored without their true start token."""
+    if description["study"] != "reading":
+        return
+    models = {line["key"][0] for line in lines if len(line["key"]) > 1}
+    if any(not _ARPA_FILE.fullmatch(model) for model in models):
+        description.setdefault("corrections", []).append(_MISSING_START)
 
 
 def _leave_commits_unknown(description: Json) -> None:

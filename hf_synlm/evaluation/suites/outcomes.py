@@ -175,6 +175,7 @@ def _method_for(model: LanguageModel, suite: Suite, method: Method) -> Method:
         word_ends=False,
         ends=False,
         start_token=method.start_token or needs_start,
+        start_with=method.start_with if "no_start_token" in model.abilities else None,
         masking=masking,
     )
 

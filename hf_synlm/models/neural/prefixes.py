@@ -37,10 +37,15 @@ class _Pack:
     places: list[int] = field(default_factory=list)
 
 
-def packable_length(config: Any) -> int:
-    """The longest sequence that can share a row."""
+def packable_length(model: Any) -> int:
+    """Return the longest sequence that can share a row under this `model`, or 0 if none can."""
+    config = model.config
+    # A user's subclass has the same model type, but its forward pass may ignore the mask.
+    is_stock = type(model).__module__.startswith("transformers.")
+    if not is_stock or config.model_type not in PACKABLE:
+        return 0
     bounds = (context_size(config), getattr(config, "sliding_window", None), 1 << 30)
-    return min(filter(None, bounds)) if config.model_type in PACKABLE else 0
+    return min(filter(None, bounds))
 
 
 def shared_costs(
@@ -54,7 +59,7 @@ def shared_costs(
 ) -> TokenCosts:
     """Return what `token_costs` gives for the same arguments, up to rounding."""
     costs = TokenCosts.zeros(len(sequences.tokens))
-    fits = sequences.lengths <= min(packable_length(model.config), _LONGEST_ROW)
+    fits = sequences.lengths <= min(packable_length(model), _LONGEST_ROW)
     in_windows = partial(token_costs, repeated_start=repeated_start)
     ways: list[tuple[Bools, Callable[..., TokenCosts]]] = [
         (fits, packed_costs),

@@ -113,7 +113,7 @@ def _token_costs(
     _require_fit(model, tokenizer, shots, sentences[int(tests.lengths.argmax())], needed)
     # The prompt's last token is read again with each batch, so that one pass gives all of a sentence's scores.
     cache = _prompt_cache(model, prompt[:-1])
-    if cache is not None and needed <= packable_length(model.config):
+    if cache is not None and needed <= packable_length(model):
         started = tests.started_by(prompt[-1])
         costs = packed_costs(model, started, 2 * batch_size, boundary, cache=cache)
         return tests, TokenCosts(*np.delete(costs, started.offsets[:-1], axis=1))

@@ -40,6 +40,7 @@ def score_words(
         how = "They were cut at . ? and !; --sentence names a column for that"
         note(f"{model.name} read each sentence alone. {how}")
     method = Method(
+        start_with=settings.start_with if "no_start_token" in model.abilities else None,
         word_ends=settings.word_ends,
         measures=tuple(measure for measure in measures if measure != "surprisal"),
         beam=beam_of(settings.beam_size, settings.word_beam_size, None, None),

@@ -8,6 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer
 
+from hf_synlm import flags
 from hf_synlm.flags import Argument, Option
 from hf_synlm.io.documents import AnyCase, field_name
 from hf_synlm.models.measures import MEASURES
@@ -115,7 +116,7 @@ class ReadingSettings(StudySettings):
     """
 
     FIXED: ClassVar[tuple[str, ...]] = (
-        *("separator", "word_ends", "dtype", "beam_size", "word_beam_size"),
+        *("separator", "start_with", "word_ends", "dtype", "beam_size", "word_beam_size"),
     )
     REMEMBERED: ClassVar[tuple[str, ...]] = (
         *("column", "group", "position", "item", "sentence", "reader"),
@@ -216,6 +217,7 @@ class ReadingSettings(StudySettings):
     separator: Annotated[
         str | None, Option("Join a text's words with exactly this, as surprisal does.", "TEXT")
     ] = None
+    start_with: Annotated[str | None, flags.START_WITH] = None
     word_ends: Annotated[
         bool, Option("Charge a word for ending where it does (pretrained models).")
     ] = True

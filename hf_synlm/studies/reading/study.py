@@ -29,6 +29,8 @@ from hf_synlm.studies.reading.words import Trials
 from hf_synlm.studies.study import Job, Outcome, Results, Study
 
 _VERSION = "1"
+# That of the scores of Hugging Face models. A correction to them leaves ARPA files alone.
+_CHECKPOINT_VERSION = "2"
 
 
 class Scoring(NamedTuple):
@@ -275,13 +277,14 @@ def _version_of(model: str, folder: RunFolder) -> str:
     """
     path = Path(model)
     if revision_in(model):
-        return f"{_VERSION}-{locate(model).commit}"
+        return f"{_CHECKPOINT_VERSION}-{locate(model).commit}"
     if not path.exists():
-        if folder.versions().get(model) != _VERSION:
+        if folder.versions().get(model) != _CHECKPOINT_VERSION:
             locate(model)
-        return _VERSION
+        return _CHECKPOINT_VERSION
     digest = hashlib.sha256()
     for file in [path] if path.is_file() else model_files(path):
         with file.open("rb") as content:
             digest.update(hashlib.file_digest(content, "sha256").digest())
-    return f"{_VERSION}-{digest.hexdigest()[:12]}"
+    version = _VERSION if path.is_file() else _CHECKPOINT_VERSION
+    return f"{version}-{digest.hexdigest()[:12]}"
