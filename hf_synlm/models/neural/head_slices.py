@@ -8,6 +8,7 @@ The model's own code then makes the logits.
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -16,6 +17,8 @@ from torch import Tensor
 from hf_synlm.arrays import Ints
 
 LOGITS_AT_ONCE = 50_000_000
+# The outcome of each model's trial, which costs two forward passes.
+_CAN_SLICE: WeakKeyDictionary[Any, bool] = WeakKeyDictionary()
 
 
 class LogitSlice(NamedTuple):
@@ -39,11 +42,14 @@ def logit_slices(model: Any, inputs: dict[str, Any], wanted: Ints) -> Iterator[L
     """
     places = torch.from_numpy(wanted).long().to(model.device)
     at_once = max(1, LOGITS_AT_ONCE // model.config.get_text_config().vocab_size)
-    head = _plain_head(model) if inputs["input_ids"].numel() > at_once else None
-    if head is None:
+    is_large = inputs["input_ids"].numel() > at_once
+    if is_large and model not in _CAN_SLICE:
+        _CAN_SLICE[model] = _passes_trial(model)
+    if not (is_large and _CAN_SLICE[model]):
         logits = model(**inputs).logits.flatten(0, 1)
         yield LogitSlice(np.arange(len(logits)), logits)
         return
+    head = model.get_output_embeddings()
     entering: list[Tensor] = []
 
     def keep_states(_: Any, arguments: tuple[Tensor, ...]) -> tuple[Tensor]:
@@ -58,23 +64,23 @@ def logit_slices(model: Any, inputs: dict[str, Any], wanted: Ints) -> Iterator[L
         yield LogitSlice(wanted[first : first + at_once], _logits_of(model, head, part))
 
 
-def _plain_head(model: Any) -> Any:
-    """Return the model's output layer, if a trial shows that its states can be put back into it."""
+def _passes_trial(model: Any) -> bool:
+    """Return whether the states that enter the model's head give the same logits when put back."""
     is_stock = type(model).__module__.startswith("transformers.")
     head = model.get_output_embeddings() if is_stock else None
     if not isinstance(head, torch.nn.Linear):
-        return None
+        return False
     entering: list[Tensor] = []
     tokens = torch.arange(3, device=model.device)[None] + head.out_features // 2
     with head.register_forward_pre_hook(lambda _, arguments: entering.extend(arguments)):
         logits = _forward(model, tokens)
     if len(entering) != 1 or entering[0].shape[:-1] != tokens.shape:
-        return None
+        return False
     try:
         again = _logits_of(model, head, entering[0][0])
     except (RuntimeError, ValueError):  # the code after the head looks at the input's shape
-        return None
-    return head if again.shape == logits[0].shape and torch.equal(again, logits[0]) else None
+        return False
+    return torch.equal(again, logits[0])
 
 
 def _logits_of(model: Any, head: Any, states: Tensor) -> Tensor:
