@@ -24,7 +24,7 @@ from hf_synlm.models.registry import Registry
 from hf_synlm.studies.comparison.settings import ComparisonSettings
 from hf_synlm.studies.executors import worker_pool
 from hf_synlm.training.group import Group
-from hf_synlm.training.loop import train
+from hf_synlm.training.loop import Training
 
 MODELS = ("transformer", "lstm", "srn", "rnng-td", "srnng-td")
 FOLD = Fold(load_grammar())
@@ -46,12 +46,12 @@ def updates_of(name, size, device, **options):
         device,
         **options,
     )
-    return train(
+    return Training(
         group,
         [encoding.encode(corpus.train) for corpus in CORPORA[:size]],
         design.architecture.recipe,
         seed=0,
-    )
+    ).updates()
 
 
 def seconds_of(steps, device):

@@ -20,7 +20,7 @@ from hf_synlm.models.neural.group_model import GroupModel
 from hf_synlm.models.rnng.architecture import RNNG
 from hf_synlm.search.beam import Beam
 from hf_synlm.training.group import Group
-from hf_synlm.training.loop import train
+from hf_synlm.training.loop import Training
 
 # Search is timed on models that have learnt something, which small batches give in one epoch.
 QUICK_RECIPE = RNNG.recipe.model_copy(update={"epochs": 1, "batch_size": 32, "learning_rate": 3e-3})
@@ -34,7 +34,7 @@ def trained(encoding, trees, recipe, device):
         device=device,
         precision="float32",
     )
-    updates = train(group, [encoding.encode(trees)], recipe, seed=0)
+    updates = Training(group, [encoding.encode(trees)], recipe, seed=0).updates()
     epoch_ends = [now(device)]
     epoch_ends += [now(device) for done, total in updates if done * recipe.epochs % total == 0]
     return group, epoch_ends[-1] - epoch_ends[-2]

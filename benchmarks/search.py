@@ -14,7 +14,7 @@ from hf_synlm.models.neural.group_model import GroupModel
 from hf_synlm.models.registry import Registry
 from hf_synlm.search.beam import Beam
 from hf_synlm.training.group import Group
-from hf_synlm.training.loop import train
+from hf_synlm.training.loop import Training
 from hf_synlm.trees.parses import grammar_parses
 
 # Search is timed on a model that has learnt something, which small batches give in one epoch.
@@ -37,9 +37,9 @@ def main():
     trees, test = corpus.train.first(options.train), corpus.test.first(options.test)
     encoding, architecture = corpus.fold.encoding(design.strategy), design.architecture
     group = Group(architecture.build(design.fields, encoding, trees))
-    list(
-        train(group, [encoding.encode(trees)], architecture.recipe.model_copy(update=QUICK), seed=0)
-    )
+    Training(
+        group, [encoding.encode(trees)], architecture.recipe.model_copy(update=QUICK), seed=0
+    ).run()
     model = GroupModel(design.name, group, encoding)
 
     def beam(forest):

@@ -5,8 +5,8 @@ folds: [0]
 comp: L
 sentences: 300
 epochs: 1
-recipe: {batch_size: 4, warmup_steps: 0, learning_rate: 0.002}
-rnng_recipe: {batch_size: 64, learning_rate: 0.005}
+recipe: {batch_size: 8}
+rnng_recipe: {batch_size: 64}
 search_sentences: 4
 beam: {size: 10, word_size: 3}
 fewshot: {shots: 2, prompts: 1, sentences: 4}

@@ -187,7 +187,7 @@ def test_every_launch_of_the_cells_compiles_for_a_card(capability, dtype, monkey
 def test_inductor_trains_the_transformer_alike_in_one_graph(monkeypatch, tmp_path):
     """The last batch of the epoch is short."""
     from hf_synlm.kernels import grouped
-    from hf_synlm.training import loop
+    from hf_synlm.training import feeds
 
     def weights():
         return test_groups.weights_of(
@@ -195,7 +195,7 @@ def test_inductor_trains_the_transformer_alike_in_one_graph(monkeypatch, tmp_pat
         )
 
     expected, counters = weights(), torch._dynamo.utils.counters
-    for module in (grouped, loop):
+    for module in (grouped, feeds):
         monkeypatch.setattr(module, "can_compile", lambda kind: True)
     torch.compiler.reset()
     counters.clear()

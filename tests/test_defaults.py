@@ -122,7 +122,7 @@ def test_five_prompts_are_dealt_over_the_test_sentences(checkpoints, tmp_path):
     )
 
 
-def test_the_batch_suits_a_small_corpus(synlm, write, tmp_path):
+def test_the_papers_batch_suits_a_small_corpus(synlm, write, tmp_path):
     trees = write("a.trees", synlm("sample", "-n", 90, "--as", "tree"))
     flags = [
         "--model_type",
@@ -131,6 +131,8 @@ def test_the_batch_suits_a_small_corpus(synlm, write, tmp_path):
         "hidden_size=7",
         "--num_train_epochs",
         1,
+        "--training",
+        "paper",
         "--use_cpu",
     ]
     synlm("train", "--train_file", trees, *flags, "--do_train", "--output_dir", tmp_path / "model")
@@ -138,7 +140,13 @@ def test_the_batch_suits_a_small_corpus(synlm, write, tmp_path):
 
     def loss(name, **recipe):
         return run_study(
-            "wordorder", tmp_path / name, rnng_recipe=recipe, search_sentences=1, **SRNNG, **SMALL
+            "wordorder",
+            tmp_path / name,
+            rnng_recipe=recipe,
+            training="paper",
+            search_sentences=1,
+            **SRNNG,
+            **SMALL,
         )["perplexities"].validation_loss[0]
 
     assert loss("default") == loss("one", batch_size=1) < loss("paper", batch_size=512)

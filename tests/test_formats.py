@@ -85,10 +85,12 @@ def test_a_folder_of_the_first_release_grows_as_a_new_one_would(
         grown = run_study(
             description["study"], shutil.copytree(folder, tmp_path / "old"), jobs=1, **more
         )[table]
+    # New folds and rows may tell of old rows whether they have learnt.
+    old, grown = (frame.drop(columns="learnt", errors="ignore") for frame in (old, grown))
     assert len(grown) == len(old) + count == len(grown.merge(old)) + count
     settings = description["config"] | more | ({"guide": False} if name == "every_family" else {})
     fresh = run_study(description["study"], tmp_path / "new", jobs=1, **settings)[table]
-    fresh = fresh.drop(columns="bits_per_sentence", errors="ignore")  # the old rows lack it
+    fresh = fresh.drop(columns=["bits_per_sentence", "learnt"], errors="ignore")
     assert len(fresh.merge(grown)) >= count  # the old rows may differ by rounding
     matched = fresh.select_dtypes(exclude=float).merge(grown, how="left")[fresh.columns]
     pd.testing.assert_frame_equal(matched, fresh, rtol=1e-13, atol=0)
@@ -140,6 +142,8 @@ def flags_of_the_changelog(folder):
         flags += ["--training-seed", 1, "--keep-diverged"]
     if RunFolder(folder).description["config"].get("unit") == "paper":
         flags += ["--unit", "paper"]
+    if RunFolder(folder).description["config"].get("training") == "paper":
+        flags += ["--training", "paper"]
     if folder.name == "every_family":
         flags += ["--no-guide"]
     if folder.name == "fewshot":
@@ -158,6 +162,7 @@ def test_a_folders_command_and_the_upgrade_steps_give_its_results_afresh(
     synlm(*shlex.split(command)[1:], *steps, "--out", tmp_path, "--jobs", 1)
     then, now = load_run(folder), load_run(tmp_path)
     for table in then.keys() & {"perplexities", "curves", "kl"}:
+        then[table] = then[table].drop(columns="learnt", errors="ignore")  # unknown of some
         is_counted = then[table].model.str.contains("gram|oracle|count")
         for rows, tolerance in ((is_counted, 1e-13), (~is_counted, 1e-4)):
             found = now[table].loc[rows, then[table].columns]

@@ -11,7 +11,7 @@ from hf_synlm.models.recipe import Recipe
 from hf_synlm.models.registry import Registry
 from hf_synlm.search.beam import Beam
 from hf_synlm.training.group import Group
-from hf_synlm.training.loop import train
+from hf_synlm.training.loop import Training
 
 FOLD = Fold(load_grammar(), sentences=40)
 CORPORA = [Corpus(FOLD, order, "L") for order in ("LLLLLL", "RRRRRR", "LRLRRL")]
@@ -39,7 +39,9 @@ def started(name, corpora, dropout=0.0, **options):
     return (
         group,
         encoding,
-        train(group, [encoding.encode(corpus.train) for corpus in corpora], recipe, seed=1),
+        Training(
+            group, [encoding.encode(corpus.train) for corpus in corpora], recipe, seed=1
+        ).updates(),
     )
 
 

@@ -165,7 +165,7 @@ def test_the_stock_gpt2_on_subwords_and_rows_that_need_trees_or_a_grammar(synlm,
         "--out",
         tmp_path / "run",
     )
-    assert result.out.split()[:3] == ["language", "gpt2", "2gram-td"]
+    assert result.out.split()[:4] == ["language", "gpt2", "‡", "2gram-td"]
     assert all(
         fact in result.out + result.err
         for fact in ("No row for oracle", "one flat phrase", "bits a subword")

@@ -48,10 +48,9 @@ def test_a_model_that_sees_ahead_is_refused_before_it_trains(model_type, synlm, 
 
 def test_the_same_model_as_a_decoder_is_taken(tmp_path):
     decoder = {"mine": {"model_type": "bert", "is_decoder": True} | BERT}
-    with pytest.warns(InputWarning, match="warm-up"):
-        found = run_study(
-            "wordorder", tmp_path, models="mine,oracle", architectures=decoder, epochs=1, **ONE
-        )
+    found = run_study(
+        "wordorder", tmp_path, models="mine,oracle", architectures=decoder, epochs=1, **ONE
+    )
     assert found["perplexities"].set_index("model").oracle_distance["mine"] > 1
 
 

@@ -208,7 +208,7 @@ def test_train_resumes_only_its_own_training(synlm, write):
 
 
 def test_a_training_that_was_replaced_is_kept_but_never_resumed(synlm):
-    flags = [*LSTM, "--save_steps", 1, "--output_dir", "model"]
+    flags = [*LSTM, "--do_eval", "--save_steps", 1, "--output_dir", "model"]
     synlm(*flags, "--max_steps", 3, "--learning_rate", 0.5)
     synlm(*flags, "--max_steps", 1, "--overwrite_output_dir")
     assert (

@@ -87,7 +87,7 @@ def brackets(text):
 )
 def test_a_parser_with_pretrained_pieces_scores_parses_and_generates(tmp_path, model_type, kind):
     theirs, folder = saved_tokenizer(kind, tmp_path / "theirs"), tmp_path / "parser"
-    results = train(folder, model_type, tokenizer_name=tmp_path / "theirs")
+    results = train(folder, model_type, tokenizer_name=tmp_path / "theirs", training="paper")
     ours = AutoTokenizer.from_pretrained(folder)
     for word in ("thinking", "bakers", "heron", "sleeps", "The"):
         assert pieces(ours, word) == pieces(theirs, " " + word)

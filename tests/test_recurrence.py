@@ -82,7 +82,7 @@ def test_cells_and_their_gradients_equal_torchs_own(
 @needs_tiles
 @pytest.mark.parametrize("shape", [sequences, stacks])
 @pytest.mark.parametrize("cell_class", [torch.nn.LSTMCell, torch.nn.RNNCell])
-@pytest.mark.parametrize("widths", [(64, 64), (128, 64), (64, 128)])
+@pytest.mark.parametrize("widths", [(64, 64), (128, 64), (64, 128), (32, 48)])
 def test_a_tiled_layer_equals_torchs_own(one_thread, monkeypatch, widths, cell_class, shape):
     monkeypatch.delattr(layer, "cells_for")
     assert_layer_equals(cell_class(*widths), shape, "cpu", 1)
@@ -146,7 +146,7 @@ def test_a_large_product_on_one_thread_equals_torchs_own(one_thread, path, rows,
 def test_tiles_are_exact_on_whole_numbers():
     random = np.random.RandomState(0)
     for rows, depth, columns, adds in itertools.product(
-        range(15), [0, 1, 128, 131], [64, 192], [False, True]
+        range(15), [0, 1, 128, 131], [16, 96, 112, 192], [False, True]
     ):
         result, left, right = (
             random.randint(-9, 9, shape).astype(np.float32)

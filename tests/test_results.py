@@ -27,6 +27,7 @@ def rows(name, values, fold=0, comp=lambda order: "L", **fields):
     return {
         (name, fold, order, comp(order)): [
             {"row": name, "stage": 1, **dict.fromkeys(COSTS, value), **fields}
+            | {"trigram_bits_per_word": 1e9}
         ]
         for order, value in zip(NAMES, map(float, values), strict=True)
     }

@@ -30,7 +30,7 @@ from hf_synlm.search.beam import Beam
 from hf_synlm.search.rules import bracketed_derivation as bracket
 from hf_synlm.search.stepper import Pool, Stepper
 from hf_synlm.training.group import Group
-from hf_synlm.training.loop import train
+from hf_synlm.training.loop import Training
 from hf_synlm.training.run_clm.main import main as run_clm
 from hf_synlm.trees.actions import action_texts
 from hf_synlm.trees.forest import Forest
@@ -201,7 +201,7 @@ def test_extreme_trees_train_and_parse(strategy):
     ]
     model, encoding, forest = tiny(trees, strategy, "lstm")
     group, derivations = Group(model.float()), encoding.encode(forest)
-    list(train(group, [derivations], RNNG.recipe.model_copy(update={"epochs": 1}), seed=0))
+    Training(group, [derivations], RNNG.recipe.model_copy(update={"epochs": 1}), seed=0).run()
     assert np.isfinite(group_scores(group, encoding, [forest])[0].nats).all()
     for parse, words in zip(
         searched(group.member(0), encoding, forest, size=10, word_size=3),
@@ -216,14 +216,12 @@ def test_only_the_authors_limit_rules_out_a_left_branching_tree():
     tree = "(X " * 10 + "a" + " b)" * 10
     model, encoding, forest = tiny([tree], "td", "lstm")
     group = Group(model.float())
-    list(
-        train(
-            group,
-            [encoding.encode(forest)],
-            RNNG.recipe.model_copy(update={"epochs": 150, "learning_rate": 0.02}),
-            seed=0,
-        )
-    )
+    Training(
+        group,
+        [encoding.encode(forest)],
+        RNNG.recipe.model_copy(update={"epochs": 150, "learning_rate": 0.02}),
+        seed=0,
+    ).run()
     gold = -group_scores(group, encoding, [forest])[0].total_nats
     [free], [limited] = (
         searched(group.member(0), encoding, forest, max_nt_run=limit) for limit in (None, 8)
@@ -331,7 +329,7 @@ def test_memory_does_not_grow_with_the_number_of_lines(tmp_path, write, hidden_s
         RNNG().build({"model_type": "synlm_rnng", "hidden_size": hidden_size}, encoding, trees)
     )
     recipe = RNNG.recipe.model_copy(update={"epochs": 1, "batch_size": 8})
-    list(train(group, [encoding.encode(trees)], recipe, seed=0))
+    Training(group, [encoding.encode(trees)], recipe, seed=0).run()
     group.member(0).save_pretrained(tmp_path)
     encoding.hf_tokenizer().save_pretrained(tmp_path)
     words = " ".join(trees.texts()).split()

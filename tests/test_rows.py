@@ -31,7 +31,7 @@ def rows(folder, **settings):
 
 
 def test_each_language_is_scored_by_its_own_model_and_on_its_validation_set(tmp_path):
-    found = rows(tmp_path, models="srn", save_models=True).loc["srn"]
+    found = rows(tmp_path, models="srn", save_models=True, whole_sentences=False).loc["srn"]
     for order in found.index:
         model, _, encoding = load_checkpoint(str(tmp_path / f"models/srn/fold0/{order}-L"))
         corpus, losses = Corpus(Fold(load_grammar(), sentences=40), order, "L"), []
@@ -133,18 +133,24 @@ def test_a_model_is_sized_to_a_count(tmp_path):
     assert found.parameters.between(17_000, 23_000).all()
 
 
-@pytest.mark.parametrize("model", ["srn", "srnng-td-marginal"])
-def test_a_curriculum_goes_from_short_to_long_and_then_shuffles(model, tmp_path, monkeypatch):
-    seen, block_nats = [], Group.block_nats
+@pytest.mark.parametrize(
+    ("model", "training"),
+    [("srn", "paper"), ("srn", "converging"), ("srnng-td-marginal", "paper")],
+)
+def test_a_curriculum_goes_from_short_to_long_and_then_shuffles(
+    model, training, tmp_path, monkeypatch
+):
+    seen, nats = [], Group.nats
 
-    def watched(self, inputs, targets, dropout):
+    def watched(self, inputs, targets, lengths, dropout):
         if dropout.training:
             seen.extend(targets[0][targets[0] != IGNORED].tolist())
-        return block_nats(self, inputs, targets, dropout)
+        return nats(self, inputs, targets, lengths, dropout)
 
-    monkeypatch.setattr(Group, "block_nats", watched)
-    recipes = {name: SMALL[name] | {"curriculum": 1} for name in ("recipe", "rnng_recipe")}
-    rows(tmp_path, models=model, epochs=2, orders="LLLLLL", **recipes)
+    monkeypatch.setattr(Group, "nats", watched)
+    gentle = {"curriculum": 1, "learning_rate": 1e-3}  # or overfitting would stop it early
+    recipes = {name: SMALL[name] | gentle for name in ("recipe", "rnng_recipe")}
+    rows(tmp_path, models=model, epochs=2, orders="LLLLLL", training=training, **recipes)
     first, second = np.array(seen).reshape(2, -1)
     lengths, later = (
         np.diff(np.flatnonzero(own == END), prepend=-1).tolist() for own in (first, second)
@@ -156,20 +162,18 @@ def test_a_curriculum_goes_from_short_to_long_and_then_shuffles(model, tmp_path,
 
 
 @pytest.mark.parametrize("model", ["srn", "transformer"])
-def test_any_neural_model_can_train_on_whole_sentences(model, tmp_path, monkeypatch):
-    seen, block_nats = [], Group.block_nats
+def test_a_neural_model_trains_on_whole_sentences_by_default(model, tmp_path, monkeypatch):
+    seen, nats = [], Group.nats
 
-    def watched(self, inputs, targets, dropout):
-        seen.extend(targets[0] if dropout.training else ())
-        return block_nats(self, inputs, targets, dropout)
+    def watched(self, inputs, targets, lengths, dropout):
+        seen.extend(np.split(targets[0], lengths.cumsum()[:-1]) if dropout.training else ())
+        return nats(self, inputs, targets, lengths, dropout)
 
-    monkeypatch.setattr(Group, "block_nats", watched)
+    monkeypatch.setattr(Group, "nats", watched)
     small = {
         "architectures": SMALL["architectures"] | {"transformer": {"d_model": 16, "ffn_dim": 23}}
     }
-    found = rows(
-        tmp_path, models=model, whole_sentences=True, save_models=True, group_size=2, **small
-    ).loc[model]
+    found = rows(tmp_path, models=model, save_models=True, group_size=2, **small).loc[model]
     assert len(seen) == 32
     assert all(sentence[sentence != IGNORED][-1] == END for sentence in seen)
     assert all((sentence == END).sum() == 1 for sentence in seen)
@@ -185,18 +189,18 @@ def test_any_neural_model_can_train_on_whole_sentences(model, tmp_path, monkeypa
 
 
 def test_a_curve_over_data_trains_anew_on_each_share(tmp_path, monkeypatch):
-    ends, block_nats = [], Group.block_nats
+    ends, nats = [], Group.nats
 
-    def watched(self, inputs, targets, dropout):
+    def watched(self, inputs, targets, lengths, dropout):
         ends.append(int((targets[0] == END).sum()) * dropout.training)
-        return block_nats(self, inputs, targets, dropout)
+        return nats(self, inputs, targets, lengths, dropout)
 
     settings = SMALL | {"models": "srn", "orders": "LLLLLL"}
     with pytest.warns(InputWarning, match="curve_over changes nothing"):
         whole = run_study("wordorder", tmp_path / "whole", curve_over="data", **settings)[
             "perplexities"
         ]
-    monkeypatch.setattr(Group, "block_nats", watched)
+    monkeypatch.setattr(Group, "nats", watched)
     curve = run_study("wordorder", tmp_path / "curve", curve=[0.25], curve_over="data", **settings)[
         "curves"
     ]

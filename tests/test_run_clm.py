@@ -429,12 +429,16 @@ def test_help_lists_the_flags(synlm):
 @pytest.mark.parametrize(
     ("flags", "warning"),
     [
-        ([*TINY_LSTM, "--max_steps", 2], "so it warms up for half of them"),
+        ([*TINY_LSTM, "--max_steps", 2, "--training", "paper"], "so it warms up for half of them"),
         (
             [*TINY_LSTM, "--max_steps", 2, "--warmup_steps", 400],
             "all 2 updates are inside the warm-up of 400",
         ),
         ([*TINY_LSTM, "--max_steps", 2, "--warmup_steps", 1], None),
+        (
+            [*TINY_LSTM, "--max_steps", 2, "--warmup_steps", 1, "--optim", "sgd"],
+            "so the model gets the paper's recipe",
+        ),
         (
             [*TINY_LSTM, "--max_steps", 1, "--warmup_steps", 9, "--lr_scheduler_type", "constant"],
             "--warmup_steps had",
@@ -701,15 +705,17 @@ def test_training_and_evaluation_read_the_same_form_of_a_tree(tmp_path, write):
         assert found["perplexity"] < 1.5
 
 
-def test_a_new_model_gets_its_familys_recipe(checkpoints):
+def test_the_papers_recipe_is_that_of_the_models_family(checkpoints):
+    paper = [*DATA, "--do_train", "--training", "paper"]
+
     def recipe(*flags):
-        training = parse_flags([*DATA, "--do_train", *map(str, flags)]).training
+        training = parse_flags([*paper, *map(str, flags)]).training
         return training.learning_rate, training.per_device_train_batch_size, training.max_grad_norm
 
     assert recipe("--model_type", "srn", "--tokenizer_name", checkpoints("3gram")) == (5e-4, 16, 0)
     assert recipe("--config_name", checkpoints("rnng-td")) == (1e-3, 512, 5)
     assert recipe("--model_type", "rnng-lc", "--learning_rate", 0.5) == (0.5, 512, 5)
-    warming = parse_flags([*DATA, "--do_train", "--model_type", "rnng", "--warmup_steps", "9"])
+    warming = parse_flags([*paper, "--model_type", "rnng", "--warmup_steps", "9"])
     assert warming.training.lr_scheduler_type == "inverse_sqrt"
 
 

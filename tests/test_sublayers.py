@@ -38,33 +38,39 @@ def random_group(heads, ffn, dropout, scale=0.1, head_width=64):
     return group
 
 
-def costs_and_gradients(group, blocks, time):
-    inputs, targets = np.random.RandomState(0).randint(2, VOCABULARY, (2, 2, blocks, time))
+def costs_and_gradients(group, lengths):
+    inputs, targets = np.random.RandomState(0).randint(2, VOCABULARY, (2, 2, sum(lengths)))
+    dropout = Dropout(True, torch.Generator().manual_seed(1))
     with torch_threads(1):
-        nats = group.block_nats(inputs, targets, Dropout(True, torch.Generator().manual_seed(1)))
+        nats = group.nats(inputs, targets, np.array(lengths), dropout)
         gradients = torch.autograd.grad(nats.sum(), list(group.weights.values()))
     return {"nats": nats.detach(), **dict(zip(group.weights, gradients, strict=True))}
 
 
 @pytest.mark.parametrize("dropout", [0.0, 0.3])
 @pytest.mark.parametrize(
-    ("heads", "ffn", "blocks", "time", "scale"),
+    ("heads", "head_width", "ffn", "lengths", "scale"),
     [
-        (2, 512, 3, 128, 0.1),
-        (1, 64, 3, 150, 0.1),
-        (2, 192, 2, 29, 0.1),
-        (1, 128, 1, 2, 0.1),
-        (1, 64, 2, 65, 3),
+        (2, 64, 512, [128] * 3, 0.1),
+        (1, 64, 64, [150] * 3, 0.1),
+        (2, 64, 192, [29] * 2, 0.1),
+        (1, 64, 128, [2], 0.1),
+        (1, 64, 64, [65] * 2, 3),
+        (2, 64, 128, [1, 70, 3, 64, 200, 9, 63, 2], 0.1),
+        (3, 16, 96, [5, 40, 1, 130, 17], 0.1),
+        (2, 48, 80, [33, 2, 90], 0.1),
     ],
 )
-def test_the_kernels_equal_the_plain_layer(monkeypatch, heads, ffn, blocks, time, scale, dropout):
+def test_the_kernels_equal_the_plain_layer(
+    monkeypatch, heads, head_width, ffn, lengths, scale, dropout
+):
     """The largest scale gives scores whose exponentials overflow float32."""
-    group = random_group(heads, ffn, dropout, scale)
+    group = random_group(heads, ffn, dropout, scale, head_width)
     exact = copy.copy(group)
     exact.weights = {name: weight.double() for name, weight in group.weights.items()}
-    expected = costs_and_gradients(exact, blocks, time)
+    expected = costs_and_gradients(exact, lengths)
     monkeypatch.delattr(grouped, "linear")
-    for name, found in costs_and_gradients(group, blocks, time).items():
+    for name, found in costs_and_gradients(group, lengths).items():
         # A key's bias cancels in the softmax, so its gradient is rounding alone.
         size = expected[name.replace("k_proj.bias", "k_proj.weight")].abs().max().item()
         torch.testing.assert_close(
@@ -74,21 +80,21 @@ def test_the_kernels_equal_the_plain_layer(monkeypatch, heads, ffn, blocks, time
 
 def test_a_member_that_turns_nan_shows_it_and_leaves_the_other_untouched():
     group = random_group(2, 128, 0.3)
-    expected = costs_and_gradients(group, 2, 70)
+    expected = costs_and_gradients(group, [70, 70])
     with torch.no_grad():
         group.weights["model.layers.0.self_attn.k_proj.weight"][0, 5, 7] = torch.nan
-    found = costs_and_gradients(group, 2, 70)
+    found = costs_and_gradients(group, [70, 70])
     assert found["nats"][0].isnan().all()
     assert all(torch.equal(found[name][1], expected[name][1]) for name in found)
 
 
 @pytest.mark.parametrize(
-    ("heads", "head_width", "ffn"), [(4, 32, 64), (1, 128, 64), (2, 64, 100), (3, 64, 64)]
+    ("heads", "head_width", "ffn"), [(4, 24, 64), (1, 128, 64), (2, 64, 100), (3, 64, 64)]
 )
 def test_other_shapes_take_the_plain_layer(monkeypatch, heads, head_width, ffn):
     monkeypatch.delattr(grouped, "attention_sublayer")
     assert (
-        costs_and_gradients(random_group(heads, ffn, 0.3, head_width=head_width), 2, 9)["nats"]
+        costs_and_gradients(random_group(heads, ffn, 0.3, head_width=head_width), [9, 9])["nats"]
         .isfinite()
         .all()
     )

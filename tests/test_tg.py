@@ -20,7 +20,7 @@ from hf_synlm.models.registry import Registry
 from hf_synlm.models.tg.layout import make_layout
 from hf_synlm.search.beam import Beam
 from hf_synlm.training.group import Group
-from hf_synlm.training.loop import train
+from hf_synlm.training.loop import Training
 from hf_synlm.trees.forest import Forest
 from hf_synlm.trees.treebank import parse_trees
 
@@ -198,8 +198,8 @@ def test_any_ids_cost_what_the_logits_say_and_only_the_end_follows_a_root():
     x, x_end, a = map(encoding.tokens.index, ["NT(X)", "REDUCE(X)", "a▁"])
     ids = [END, x, a, x_end, END, x, a, x_end, a, END, x_end, a, END]
     ids += np.random.RandomState(0).randint(len(encoding.tokens), size=301).tolist()
-    inputs, targets = np.array([[ids[:-1]]]), np.array([[ids[1:]]])
-    nats = TG.grouped_nats(model, Group(model).weights, inputs, targets, Dropout(False))[0, 0]
+    inputs, targets = np.array([ids[:-1]]), np.array([ids[1:]])
+    [nats] = Group(model).nats(inputs, targets, np.array([len(ids) - 1]), Dropout(False))
     logits = model(torch.tensor([ids[:-1]])).logits[0]
     torch.testing.assert_close(nats, -logits[range(len(logits)), ids[1:]])
     torch.testing.assert_close(logits.exp().sum(-1), torch.ones(len(logits)))
@@ -235,14 +235,12 @@ def test_both_kernels_drop_the_same_attention(visible):
 def test_each_member_ends_as_it_would_alone(visible):
     def trained(corpora):
         group, sentences = started(corpora, children_visible=visible)
-        list(
-            train(
-                group,
-                sentences,
-                Recipe(epochs=1, warmup_steps=2, batch_size=3, block_size=101),
-                seed=1,
-            )
-        )
+        Training(
+            group,
+            sentences,
+            Recipe(epochs=1, warmup_steps=2, batch_size=3, block_size=101),
+            seed=1,
+        ).run()
         return [group.member(member).state_dict() for member in range(len(corpora))]
 
     together = trained(CORPORA)
@@ -315,14 +313,12 @@ def test_generation_keeps_its_state_and_samples_the_trees_it_was_trained_on(monk
     trees = ["(X (Y abc a) (Z b))", "(Y (Z (X a)) b)"]
     model, encoding, forest = tiny(trees, dropout=0.0, attention_dropout=0.0)
     group = Group(model)
-    list(
-        train(
-            group,
-            [encoding.encode(forest)],
-            Recipe(epochs=100, warmup_steps=0, learning_rate=0.02),
-            seed=1,
-        )
-    )
+    Training(
+        group,
+        [encoding.encode(forest)],
+        Recipe(epochs=100, warmup_steps=0, learning_rate=0.02),
+        seed=1,
+    ).run()
     model, prompts = group.member(0), padded(encoding.encode(forest))[0][:, :3]
     drawn = model.generate(
         prompts, max_new_tokens=5, output_logits=True, return_dict_in_generate=True

@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -372,15 +373,23 @@ def test_a_config_as_people_save_it_and_flags_win(synlm, tmp_path, write):
     assert files(tmp_path / "again") == files(tmp_path / "run")
 
 
-@pytest.mark.parametrize("name", ["ngrams", "paper", "acl", "trial", "stock", "generalisation"])
-def test_the_shipped_configs_are_valid(name, tmp_path):
+@pytest.mark.parametrize(
+    ("name", "models", "training"),
+    [
+        ("ngrams", 13, "converging"),
+        ("paper", 20, "paper"),
+        ("acl", 6, "paper"),
+        ("matched", 19, "converging"),
+        ("trial", 20, "converging"),
+        ("stock", 2, "converging"),
+        ("generalisation", 12, "converging"),
+    ],
+)
+def test_the_shipped_configs_are_valid(name, models, training, tmp_path, monkeypatch):
+    on_the_hub = SimpleNamespace(commit="0" * 40)  # LLaMA 2 is gated
+    monkeypatch.setattr("hf_synlm.models.pretrained.learner.locate", lambda name: on_the_hub)
     study = Runner(WordOrderStudy, tmp_path, name, {}).study
-    assert (
-        len(study.model_settings)
-        == {"ngrams": 13, "paper": 20, "acl": 6, "trial": 20, "stock": 2, "generalisation": 12}[
-            name
-        ]
-    )
+    assert (len(study.model_settings), study.config.training) == (models, training)
 
 
 @pytest.mark.parametrize(

@@ -81,6 +81,9 @@ def scored_result(
     scoring: "Scoring", link: str, frame: "pd.DataFrame", tables: list["TextTable"]
 ) -> "Result[pd.DataFrame]":
     """The result of `score` or `compare`. Its notes stand under a printed table, and are warnings elsewhere."""
+    from hf_synlm.studies.comparison.learning import marked
+
+    tables = [marked(table, scoring.unlearnt) for table in tables]
     if link != "1":
         taken = "as its log" if link.lower() == "log" else f"to the power {link}"
         unchanged = ", which changes no rank, and so not mrr" if "metric" in frame else ""

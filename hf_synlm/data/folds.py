@@ -11,6 +11,7 @@ from hf_synlm.data.encoding import Encoding
 from hf_synlm.data.sources.base import DEFAULT_SENTENCES, SPLITS, GrammarSource, Split, TreeSource
 from hf_synlm.data.subwords import UNKNOWN, Subwords, TokenizerKind, train_subwords
 from hf_synlm.grammar.pcfg import Grammar
+from hf_synlm.grammar.switches import NO_VARIANT
 from hf_synlm.io import limits
 from hf_synlm.io.errors import InputError
 from hf_synlm.trees.actions import Strategy
@@ -127,6 +128,12 @@ class Corpus:
     fold: Fold
     order: str
     comp: str
+
+    @property
+    def name(self) -> str:
+        """The language and the fold, as a message names them."""
+        variant = "" if self.comp == NO_VARIANT else f" {self.comp}"
+        return f"{self.order}{variant} of fold {self.fold.index}"
 
     @cached_property
     def setting(self) -> dict[str, str]:

@@ -77,11 +77,21 @@ def embedded(table: Tensor, tokens: Tensor) -> Tensor:
 
 
 class Dropout:
-    """Dropout with one mask for all members, so that a member's training does not depend on its group."""
+    """The random noise of training. All members share it, so none depends on its group.
+
+    Args:
+        training: Whether to add any noise.
+        generator: What draws it, or None for torch's global generator.
+
+    Attributes:
+        position_shift: A model with fixed position embeddings starts each sequence at a random
+            position from 0 to this.
+    """
 
     def __init__(self, training: bool, generator: torch.Generator | None = None) -> None:
         self.training = training
         self.generator = generator
+        self.position_shift = 0
 
     def __call__(self, values: Tensor, rate: float) -> Tensor:
         mask = self.mask(values.shape[1:], rate, values)

@@ -16,8 +16,10 @@ from torch import Tensor
 
 from hf_synlm.arrays import Array, subroutine, vectorised
 
-# A product's columns must be a multiple of this.
+# A product is fastest with a multiple of this many columns.
 COLUMNS = 64
+# A product's columns must be a multiple of this.
+NARROWEST = 16
 _WIDEST = 128  # beyond it, BLAS earns back its copying
 _DEPTH = 128  # rows of the right operand that stay in the first cache
 
@@ -31,7 +33,7 @@ def suits_tiles(like: Tensor, *widths: int) -> bool:
         "AVX512",
     ):
         return False
-    return all(0 < width <= _WIDEST and width % COLUMNS == 0 for width in widths)
+    return all(0 < width <= _WIDEST and width % NARROWEST == 0 for width in widths)
 
 
 def packed(tensor: Tensor) -> Array:
@@ -53,31 +55,37 @@ def transpose(result: Array, source: Array) -> None:
             result[column, row] = 0
 
 
-def _tile_shape(context: Any) -> tuple[int, int]:
-    """The floats in a register, and the registers in a tile's row: as many as leave room for the operands."""
+def _lanes(context: Any) -> int:
+    """Return the number of floats in a register: 16 with AVX-512, and 8 with AVX2."""
     _, _, features = context.codegen().magic_tuple()
-    return (16, 4) if "+avx512f" in features.split(",") else (8, 2)
+    return 16 if "+avx512f" in features.split(",") else 8
 
 
 @intrinsic
-def _tile_columns(typing: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        lanes, across = _tile_shape(context)
-        return context.get_constant(types.intp, lanes * across)
+def _has_wide_registers(typing: Any) -> Any:
+    """Return whether the processor has the registers for a tile of `COLUMNS` columns."""
 
-    return types.intp(), generate
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return context.get_constant(types.boolean, _lanes(context) == 16)
+
+    return types.boolean(), generate
 
 
 @intrinsic
 def _tile(
-    typing: Any, result: Any, left: Any, right: Any, place: Any, adds: Any, height: Any
+    typing: Any, result: Any, left: Any, right: Any, place: Any, adds: Any, height: Any, width: Any
 ) -> Any:
-    """`place` is the tile's first row and column, and the range of the inner index."""
-    if not isinstance(height, types.IntegerLiteral):
+    """Compute `height` rows and `width` columns of a product, with all their sums in registers.
+
+    `place` holds the tile's first row, its first column, and the range of the inner index.
+    `height` and `width` must be literal numbers, because they decide which code is generated.
+    """
+    if not isinstance(height, types.IntegerLiteral) or not isinstance(width, types.IntegerLiteral):
         return None
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        lanes, across = _tile_shape(context)
+        lanes = _lanes(context)
+        across = width.literal_value // lanes
         vector = ir.VectorType(ir.FloatType(), lanes)
         fused = cgutils.get_or_insert_function(
             builder.module, ir.FunctionType(vector, [vector] * 3), f"llvm.fmuladd.v{lanes}f32"
@@ -123,23 +131,45 @@ def _tile(
         for total, target in zip(sums, targets, strict=True):
             builder.store(builder.load(total), target, align=4)
 
-    return types.none(
-        result, left, right, types.UniTuple(types.intp, 4), types.boolean, height
-    ), generate
+    place_type = types.UniTuple(types.intp, 4)
+    return types.none(result, left, right, place_type, types.boolean, height, width), generate
 
 
 @partial(vectorised, signature="(float32[:, :], float32[:, :], float32[:, :], boolean)")
 def multiply(result: Array, left: Array, right: Array, adds: bool) -> None:
-    """Set `result` to the product, or add the product to it. The rows of `result` and `right` must be contiguous."""
+    """Compute the matrix product of `left` and `right`.
+
+    Args:
+        result: [rows, columns], with contiguous rows. The columns are a multiple of `NARROWEST`.
+        left: [rows, inner].
+        right: [inner, columns], with contiguous rows.
+        adds: Whether to add the product to `result`, and not to replace what it holds.
+    """
     rows, depth = left.shape
+    widest = COLUMNS if _has_wide_registers() else NARROWEST
     for start in range(0, max(depth, 1), _DEPTH):
         stop = min(start + _DEPTH, depth)
-        for column in range(0, result.shape[1], _tile_columns()):
+        keeps = adds or start > 0
+        for column in range(0, result.shape[1], widest):
+            width = min(widest, result.shape[1] - column)
             row = 0
             while row < rows:
-                if rows - row <= 4 or 6 < rows - row <= 8:
-                    _tile(result, left, right, (row, column, start, stop), adds or start > 0, 4)
-                    row += 4
+                place = (row, column, start, stop)
+                # Six rows use the registers best, but two tiles of four waste less on seven rows.
+                is_short = rows - row <= 4 or 6 < rows - row <= 8
+                height = 6
+                if _has_wide_registers() and width == 64 and is_short:
+                    _tile(result, left, right, place, keeps, 4, 64)
+                    height = 4
+                elif _has_wide_registers() and width == 64:
+                    _tile(result, left, right, place, keeps, 6, 64)
+                elif _has_wide_registers() and width == 48:
+                    _tile(result, left, right, place, keeps, 6, 48)
+                elif _has_wide_registers() and width == 32:
+                    _tile(result, left, right, place, keeps, 6, 32)
+                elif is_short:
+                    _tile(result, left, right, place, keeps, 4, 16)
+                    height = 4
                 else:
-                    _tile(result, left, right, (row, column, start, stop), adds or start > 0, 6)
-                    row += 6
+                    _tile(result, left, right, place, keeps, 6, 16)
+                row += height

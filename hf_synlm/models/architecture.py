@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, cast
 
 import numpy as np
 
-from hf_synlm.arrays import Ints, Sequences, runs_of
+from hf_synlm.arrays import Ints, Sequences
 from hf_synlm.data.encoding import Encoding
 from hf_synlm.data.subwords import END, PAD
-from hf_synlm.models.batches import shuffled_batches
-from hf_synlm.models.configs import make_config
+from hf_synlm.models.batches import in_even_parts, shuffled_batches
+from hf_synlm.models.configs import is_dropout, make_config
+from hf_synlm.models.converging import ConvergingRecipe, CorpusFacts, converging_recipe, dropout_for
 from hf_synlm.models.recipe import Recipe
 from hf_synlm.trees.actions import Strategy
 from hf_synlm.trees.forest import Forest
@@ -107,6 +108,47 @@ class Neural(Architecture):
             self.config(fields, **self.data_fields(encoding, train))
         )
 
+    def converging_fields(self, fields: Fields, rare_share: float) -> Fields:
+        """Complete a config for the converging recipe.
+
+        Args:
+            fields: The config fields that the preset and the user give. They are kept.
+            rare_share: The share of the training words that occur only once.
+
+        Returns:
+            The fields, with a value for each kind of dropout that the model has.
+        """
+        rates = {
+            name: 0.0 if "att" in name else dropout_for(rare_share)
+            for name, value in vars(self.config(fields)).items()
+            if is_dropout(name) and value
+        }
+        return rates | fields
+
+    def converging_recipe(self, model: Any, facts: CorpusFacts, given: Fields) -> ConvergingRecipe:
+        """Plan the converging recipe for a new model.
+
+        Args:
+            model: The model.
+            facts: Those of its training set.
+            given: The parts of the recipe that the user has set. They are kept.
+        """
+        if "batch_size" in given:
+            # A batch counts what it counts under the paper's recipe: sentences, or blocks.
+            each = given.get("block_size", self.recipe.block_size)
+            if self.averages_over == "sentences":
+                each = facts.tokens / facts.examples
+            given = {"batch_tokens": max(1, round(given["batch_size"] * each))} | given
+        weights = list(model.parameters())
+        widths = [
+            module.embedding_dim for module in model.modules() if hasattr(module, "embedding_dim")
+        ]
+        parameters = sum(weight.numel() for weight in weights)
+        return converging_recipe(facts, parameters, max(widths, default=1), given)
+
+    def initialise_to_converge(self, model: Any) -> None:
+        """Draw again those of a new model's weights that would slow the converging recipe."""
+
     def data_fields(self, encoding: Encoding, train: Forest) -> Fields:
         """The config fields that come from the corpus."""
         return {
@@ -138,17 +180,44 @@ class Neural(Architecture):
             model, input_ids[:, :-1], labels[:, 1:], attention_mask[:, 1:]
         ).sum()
 
+    def shifted_nats(
+        self,
+        model: Any,
+        position_shift: int,
+        input_ids: "Tensor",
+        attention_mask: "Tensor",
+        labels: "Tensor",
+    ) -> "Tensor":
+        """Compute `total_nats` with `ConvergingRecipe.position_shift`, if the family needs it."""
+        return self.total_nats(model, input_ids, attention_mask, labels)
+
     def can_group(self, config: Any) -> bool:
         """Whether `grouped_nats` covers this config."""
         return False
 
     def grouped_nats(
-        self, model: Any, weights: "Weights", inputs: Ints, targets: Ints, dropout: "Dropout"
+        self,
+        model: Any,
+        weights: "Weights",
+        inputs: Ints,
+        targets: Ints,
+        lengths: Ints,
+        dropout: "Dropout",
     ) -> "Tensor":
-        """The cost of each of [members, rows, time] targets, under weights with a leading axis of members.
+        """Compute the cost of each target for a whole group of models.
 
-        With `whole_sentences` there is one row, in which `</s>` starts each sentence. The members then hold the same
-        trees, up to the order of children.
+        Args:
+            model: A model of this family, which gives the sizes.
+            weights: Its parameters by name, each with a leading axis of members.
+            inputs: [members, tokens]: sequences that stand end to end, and are each read alone.
+                They are blocks, or sentences that start with `</s>`. A parser's members hold the
+                same trees, up to the order of children.
+            targets: [members, tokens]: the id that follows each input. A negative one costs 0.
+            lengths: The sequences' lengths, which are the same for all members.
+            dropout: What draws the dropout masks.
+
+        Returns:
+            The costs in nats, as [members, tokens].
         """
         raise NotImplementedError("an architecture that can group must say how")
 
@@ -176,12 +245,9 @@ class Neural(Architecture):
         """The sentences of each update of one epoch, where it trains on whole sentences."""
         if self.averages_over == "sentences":
             return shuffled_batches(len(sentences), recipe.batch_size, random)
-        order = random.permutation(
-            len(sentences)
-        )  # in even shares, each with about the tokens of a batch of blocks
-        ends = np.cumsum(sentences.lengths[order] + 1)
-        count = -(-ends[-1] // (recipe.batch_size * recipe.block_size))
-        return [order[run] for run in runs_of((ends - 1) * count // ends[-1])]
+        tokens = sentences.lengths + 1
+        count = math.ceil(tokens.sum() / (recipe.batch_size * recipe.block_size))
+        return in_even_parts(random.permutation(len(sentences)), tokens, count)
 
     def joint_units(self, config: Any, derivations: Sequences) -> int:
         """What the perplexity of the gold sequences is per."""

@@ -33,8 +33,25 @@ _POSITIONS_AFTER_PADDING = (
 )
 
 
-def fields_named(name: str, **hub: Any) -> dict[str, Any]:
-    """The fields of a config file, folder, shipped file or Hub model, except those on how weights were stored."""
+def is_dropout(field: str) -> bool:
+    """Return whether a config field of this name is a dropout rate, as transformers names them."""
+    return field.endswith(("dropout", "pdrop", "dropout_prob", "dropout_rate"))
+
+
+def without_dropout(fields: dict[str, Any]) -> dict[str, Any]:
+    """Return the config fields other than dropout rates, so that the recipe may choose those."""
+    return {name: value for name, value in fields.items() if not is_dropout(name)}
+
+
+def fields_named(name: str, *, papers_dropout: bool = True, **hub: Any) -> dict[str, Any]:
+    """Read the fields of a config, except those that say how weights were stored.
+
+    Args:
+        name: A config file, a folder, a file that comes with the package, or a Hub model.
+        papers_dropout: Whether a file of the package keeps the paper's dropout. If not, it leaves
+            dropout to the converging recipe. Any other config always keeps its own.
+        **hub: Options for the Hub, such as `revision`.
+    """
     from huggingface_hub.errors import StrictDataclassError
     from transformers import AutoConfig
 
@@ -56,7 +73,8 @@ def fields_named(name: str, **hub: Any) -> dict[str, Any]:
         note_at(
             name, None, f"left out {some(unknown)}, which {type(config).__name__} does not have"
         )
-    return {key: value for key, value in fields.items() if key not in unknown}
+    known = {key: value for key, value in fields.items() if key not in unknown}
+    return without_dropout(known) if place and not papers_dropout else known
 
 
 def make_config(architecture: Mapping[str, Any], **from_data: Any) -> Any:

@@ -95,9 +95,7 @@ class Line:
     perplexity: Callable[[Scores, Forest], float] = per_word
     sentences: int | None = None
     parses: int | None = None
-    extras: Callable[[Sequence[CorpusTexts], Sequence[Scores]], list[dict[str, float]]] | None = (
-        None
-    )
+    extras: Callable[[Sequence[CorpusTexts], Sequence[Scores]], list[dict[str, Any]]] | None = None
 
     def test_scores(
         self, work: Workload, sentences: int | None = None

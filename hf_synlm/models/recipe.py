@@ -1,4 +1,4 @@
-"""How a neural model is trained. The defaults are the paper's."""
+"""The parts of a training recipe that a user can set, with the paper's values."""
 
 import math
 from typing import Annotated, Literal
@@ -9,6 +9,9 @@ from hf_synlm.io.documents import Schema
 from hf_synlm.io.notes import note
 
 Precision = Literal["auto", "float32", "bfloat16"]
+RecipeName = Literal["converging", "paper"]
+CONVERGING: RecipeName = "converging"
+PAPER: RecipeName = "paper"
 _FIRST_RATE = 1e-7
 _UPDATES_AN_EPOCH = 30  # the paper's RNNGs have 43, and its other models more
 

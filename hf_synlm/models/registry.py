@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from hf_synlm.io.errors import InputError
 from hf_synlm.models.architecture import Architecture, Fields, Neural
+from hf_synlm.models.configs import without_dropout
 from hf_synlm.registration import MODELS
 from hf_synlm.trees.actions import Strategy
 
@@ -69,10 +70,18 @@ class Design:
 
 @dataclass(frozen=True)
 class Registry:
-    """The built-in architectures, and users' `added` ones. `configured` changes a stem's fields, or defines one."""
+    """The models that a name can stand for.
+
+    Attributes:
+        added: Users' architectures, which come before the built-in ones.
+        configured: By stem, config fields that change a model or define a new one.
+        papers_dropout: Whether built-in models have the paper's dropout. If not, their fields
+            leave it to the converging recipe.
+    """
 
     added: tuple[Architecture, ...] = ()
     configured: Mapping[str, Fields] = field(default_factory=dict)
+    papers_dropout: bool = True
 
     def design(self, typed: str) -> Design:
         if found := self.find(typed):
@@ -104,11 +113,15 @@ class Registry:
         """A name without suffixes, whose actions are still to be chosen."""
         given = self.configured.get(name.lower(), {})
         for architecture in (*self.added, *built_in()):
-            if preset := architecture.preset(name):
+            preset = architecture.preset(name)
+            if preset:
+                spelling, fields = preset
+                if not self.papers_dropout and architecture not in self.added:
+                    fields = without_dropout(fields)
                 if "model_type" not in given:
-                    return Design(preset[0], architecture, preset[1] | given)
+                    return Design(spelling, architecture, fields | given)
                 if given["model_type"] == architecture.model_type:
-                    return Design(preset[0], architecture, dict(given))
+                    return Design(spelling, architecture, dict(given))
         if name.lower() not in self.configured:
             return None
         if name.lower() == CORPUS_MEASURES:

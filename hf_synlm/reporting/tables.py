@@ -2,15 +2,23 @@
 
 import math
 import re
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field, replace
 
 import pandas as pd
 from tabulate import tabulate
 
 # What tabulate does not escape. At the start of a row, `[` and `*` would belong to the line break before it.
 _LATEX = str.maketrans(
-    {"|": r"\textbar{}", "±": r"$\pm$", "†": r"\dag{}", "[": "{[}", "]": "{]}", "*": "{*}"}
+    {
+        "|": r"\textbar{}",
+        "±": r"$\pm$",
+        "†": r"\dag{}",
+        "‡": r"\ddag{}",
+        "[": "{[}",
+        "]": "{]}",
+        "*": "{*}",
+    }
 )
 
 
@@ -31,6 +39,25 @@ class TextTable:
             for name, *values in frame.itertuples()
         ]
         return cls([str(frame.index.name), *map(str, frame.columns)], rows, caption)
+
+    def with_mark(self, names: Collection[str], mark: str, meaning: str) -> "TextTable":
+        """Return the table with a mark after some names, where they head a row or a column.
+
+        Args:
+            names: The names. One that already has the mark † is found too.
+            mark: The mark.
+            meaning: What the caption says after the mark, if any name is found.
+        """
+
+        def marked(cell: str) -> str:
+            return f"{cell} {mark}" if cell.removesuffix(" †") in names else cell
+
+        header = [marked(cell) for cell in self.header]
+        rows = [[marked(first), *others] for first, *others in self.rows]
+        if (header, rows) == (self.header, self.rows):
+            return self
+        caption = f"{self.caption} {mark} {meaning}".strip()
+        return replace(self, header=header, rows=rows, caption=caption)
 
     def text(self) -> str:
         # As a row, the header gets no padding.

@@ -12,7 +12,7 @@ from typing import Any
 import hf_synlm
 from hf_synlm.devices import core_count, devices_named
 from hf_synlm.io.documents import validated
-from hf_synlm.io.errors import REFUSALS, error_at
+from hf_synlm.io.errors import REFUSALS, error_at, some
 from hf_synlm.io.notes import note, note_at
 from hf_synlm.io.progress import progress
 from hf_synlm.io.writing import Changes, copy_beside
@@ -91,7 +91,9 @@ class Runner:
             try:
                 if (self.folder.description, len(self.folder.entries)) != seen:
                     self.study = self._checked_study()
-                self._compute_missing()
+                failures = self._compute_missing()
+                if failures:
+                    self._stop_after(failures)
                 return write_outputs(self._kind, self.folder)
             except REFUSALS:
                 self._keep_long_work(changes)
@@ -101,20 +103,32 @@ class Runner:
                     changes.undo()
                 raise
 
-    def _compute_missing(self) -> None:
+    def _compute_missing(self) -> list[str]:
+        """Run the missing jobs and store their results. Return what could not be computed."""
         self._describe_run()
         missing = self._missing()
         self._announce(missing)
         start = perf_counter()
+        failures = []
         with progress("Models", _count(missing)) as advance:
             for outcome in self._outcomes(missing):
                 self._store(outcome)
+                failures += outcome.failures
                 self._new_results += len(outcome.results)
                 self._seconds_to_last_result = perf_counter() - start
                 advance(len(outcome.results))
         self.folder.tidy()
         # The results that needed a correction are now renewed, or left out with a note.
         self.folder.describe(corrections=[])
+        return failures
+
+    def _stop_after(self, failures: list[str]) -> None:
+        """Write the report of what was computed, and then fail for what was not."""
+        message = f"{some(sorted(failures), 3)}. A smaller model or batch needs less"
+        if self._new_results:
+            write_outputs(self._kind, self.folder)
+            message += ". All other results are stored, and the same command tries these again"
+        raise ChildProcessError(message)
 
     def _keep_long_work(self, changes: Changes) -> None:
         """Save a refused command's results before its changes are undone, if they took long."""

@@ -39,11 +39,19 @@ class Job:
 
 @dataclass
 class Outcome:
-    """What a job gives: results by their keys, files by their paths in the run folder, and notes for the user."""
+    """What a job gives.
+
+    Attributes:
+        results: The results, by their keys.
+        files: Files to store, by their paths in the run folder.
+        notes: Warnings for the user, which the report repeats.
+        failures: What the job could not compute for lack of memory.
+    """
 
     results: dict[Key, Any] = field(default_factory=dict)
     files: dict[str, bytes] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    failures: list[str] = field(default_factory=list)
 
 
 class Results(NamedTuple):

@@ -179,6 +179,7 @@ def _from_format_3(description: Json, lines: list[Json]) -> None:
     _flag_seen_pairs(description, lines)
     _flag_uncrossed_shares(description)
     _leave_commits_unknown(description)
+    _keep_the_papers_recipe(description)
 
 
 def _mark_earlier_commands(description: Json) -> None:
@@ -252,6 +253,13 @@ def _leave_commits_unknown(description: Json) -> None:
     for settings in description["model_settings"].values():
         if "shots" in settings:
             settings.setdefault("commit", None)
+
+
+def _keep_the_papers_recipe(description: Json) -> None:
+    """Every neural model was trained by the paper's recipe."""
+    for settings in description["model_settings"].values():
+        if "learning_rate" in settings and "architecture" in settings:
+            settings["training"] = description["config"]["training"] = "paper"
 
 
 def unlisted_files(folder: Path, description: Json) -> dict[str, list[str] | None]:

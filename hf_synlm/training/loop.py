@@ -1,131 +1,158 @@
-"""The training loop of a group. Each member has a separate loss, clipping and optimiser state."""
+"""The training loop of a group. Each member has its own loss, clipping and optimiser state."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from hf_synlm.arrays import Ints, Sequences, runs_of
-from hf_synlm.devices import can_compile
-from hf_synlm.kernels.grouped import Dropout, on_device
-from hf_synlm.models.batches import blocks
+from hf_synlm.arrays import Bools, Floats, Ints, Sequences
+from hf_synlm.kernels.grouped import Dropout
+from hf_synlm.models.converging import ConvergingRecipe
 from hf_synlm.models.recipe import Recipe
+from hf_synlm.training.feeds import BlockFeed, Feed, SentenceFeed
 from hf_synlm.training.group import Group
+from hf_synlm.training.muon import Muon
+from hf_synlm.training.supervisor import Losses, Supervisor, check_steps, checked_rows
 
-_PADDED_PARTS = 3
+
+class CurvePoint(NamedTuple):
+    """Each member's total nats on the checked validation sentences, after a share of the updates."""
+
+    share: float
+    nats: Floats
 
 
-def train(
-    group: Group,
-    corpora: Sequence[Sequences],
-    recipe: Recipe,
-    seed: int,
-    member_seeds: Sequence[int] | None = None,
-    *,
-    in_blocks: bool = True,
-) -> Iterator[tuple[int, int]]:
-    """Train member i on corpus i, yielding the updates done and their total after each one.
+class Training:
+    """One training of a group, in which member i learns corpus i.
 
-    The corpora are one set of sentences in different word orders. Every member sees the batches and the dropout masks
-    that it would see alone. With `member_seeds`, each shuffles its blocks differently; whole sentences stay in step.
-    Without `in_blocks`, any model trains on whole sentences.
+    The corpora are one set of sentences in different word orders. Every member sees the batches
+    and the dropout masks that it would see alone, so its result does not depend on its group.
+
+    Args:
+        group: The models.
+        corpora: Each member's training sentences.
+        recipe: The paper's recipe, or a `ConvergingRecipe`.
+        seed: What draws the batches and the dropout masks.
+        member_seeds: With these, each member shuffles its blocks differently. Whole sentences
+            always stay in step.
+        validation: Each member's validation sentences. Without them no loss is checked.
+        in_blocks: Whether a model that can read blocks that cross sentences trains on those.
+
+    Attributes:
+        total: The number of planned updates.
+        checked_rows: The validation sentences that each check reads.
+        curve: What the checks have found so far.
+        supervisor: What acts on the checks, or None under the paper's recipe.
     """
-    if group.architecture.whole_sentences or not in_blocks:
-        batches, losses = _sentences(group, corpora, recipe, np.random.RandomState(seed))
-    else:
-        batches, losses = _blocks(group, corpora, recipe, member_seeds or [seed])
-    dropout = Dropout(True, torch.Generator(group.device).manual_seed(seed))
-    optimiser = torch.optim.AdamW(
-        group.weights.values(),
-        betas=(0.9, recipe.adam_beta2),
-        weight_decay=recipe.weight_decay,
-        fused=True,
-    )
-    for step, rows in enumerate(batches):
-        optimiser.param_groups[0]["lr"] = recipe.rate(step)
-        losses(rows, dropout).sum().backward()
-        if recipe.max_grad_norm:
-            group.clip_gradients(recipe.max_grad_norm)
-        optimiser.step()
-        optimiser.zero_grad()
-        yield step + 1, len(batches)
 
+    def __init__(
+        self,
+        group: Group,
+        corpora: Sequence[Sequences],
+        recipe: Recipe,
+        seed: int,
+        *,
+        member_seeds: Sequence[int] | None = None,
+        validation: Sequence[Sequences] = (),
+        in_blocks: bool = True,
+    ) -> None:
+        self.group, self.recipe = group, recipe
+        self._feed: Feed
+        self._block_size: int | None = None
+        if in_blocks and not group.architecture.whole_sentences:
+            self._feed = BlockFeed(group, corpora, recipe, member_seeds or [seed])
+            self._block_size = recipe.block_size
+        else:
+            self._feed = SentenceFeed(group, corpora, recipe, seed)
+        self.total = len(self._feed.batches)
+        self._dropout = Dropout(True, torch.Generator(group.device).manual_seed(seed))
 
-_Prepared = tuple[list[Ints], Callable[[Ints, Dropout], Tensor]]
-
-
-def _blocks(
-    group: Group, corpora: Sequence[Sequences], recipe: Recipe, seeds: Sequence[int]
-) -> _Prepared:
-    """A batch is [seeds, blocks]. A curriculum's blocks, of the sentences sorted by length, follow the usual ones."""
-    by_length, ordered = (
-        np.argsort(corpora[0].lengths, kind="stable"),
-        min(recipe.curriculum or 0, recipe.epochs),
-    )
-    streams = [[corpus, corpus.take(by_length)] if ordered else [corpus] for corpus in corpora]
-    cut = np.array([[blocks(stream, recipe.block_size) for stream in member] for member in streams])
-    count, members = cut.shape[3], np.arange(len(corpora))[:, None]
-    inputs, targets = (
-        cut[:, :, side].reshape(len(corpora), -1, recipe.block_size) for side in (0, 1)
-    )
-
-    def losses(rows: Ints, dropout: Dropout) -> Tensor:
-        wanted = targets[members, rows]
-        with _uncompiled(group, rows.shape[1] < recipe.batch_size):
-            nats = group.block_nats(inputs[members, rows], wanted, dropout).sum((1, 2))
-        return group.architecture.loss(
-            nats, on_device((wanted >= 0).sum((1, 2)), group.device), rows.shape[1]
-        )
-
-    randoms = [np.random.RandomState(seed) for seed in seeds]
-    epochs = [count + np.arange(count)[None]] * ordered
-    epochs += [
-        np.stack([random.permutation(count) for random in randoms])
-        for _ in range(ordered, recipe.epochs)
-    ]
-    starts = range(recipe.batch_size, count, recipe.batch_size)
-    return [batch for epoch in epochs for batch in np.split(epoch, starts, axis=1)], losses
-
-
-def _sentences(
-    group: Group, corpora: Sequence[Sequences], recipe: Recipe, random: np.random.RandomState
-) -> _Prepared:
-    def losses(rows: Ints, dropout: Dropout) -> Tensor:
-        parts = [rows]
-        is_padded = not group.architecture.whole_sentences
-        if is_padded:  # so sentences of like length go together
-            parts = np.array_split(
-                rows[np.argsort(corpora[0].lengths[rows])], min(len(rows), _PADDED_PARTS)
+        self._optimiser: torch.optim.Optimizer
+        self.supervisor: Supervisor | None = None
+        if isinstance(recipe, ConvergingRecipe):
+            self._optimiser = Muon(group.model, group.weights, recipe, group.size)
+            self.supervisor = Supervisor(self._optimiser, recipe)
+            self._dropout.position_shift = recipe.position_shift
+        else:
+            self._optimiser = torch.optim.AdamW(
+                group.weights.values(),
+                betas=(0.9, recipe.adam_beta2),
+                weight_decay=recipe.weight_decay,
+                fused=True,
             )
-        with _uncompiled(group, is_padded):
-            costs = [
-                group.sentence_nats([corpus.take(part) for corpus in corpora], dropout)
-                for part in parts
-            ]
-        nats = torch.cat(costs, 1) if is_padded else costs[0]
-        return group.architecture.loss(nats.sum(1), nats.shape[1], len(rows))
+        self._highest_rates = [part["lr"] for part in self._optimiser.param_groups]
 
-    batches = []
-    for epoch in range(recipe.epochs):
-        usual = group.architecture.sentence_batches(group.config, corpora[0], recipe, random)
-        batches += (
-            _short_to_long(corpora[0].lengths, len(usual))
-            if epoch < (recipe.curriculum or 0)
-            else usual
-        )
-    return batches, losses
+        trained_tokens = recipe.epochs * (len(corpora[0].tokens) + len(corpora[0]))
+        training_rows = checked_rows(corpora[0], trained_tokens)
+        self._training_sample = [corpus.take(training_rows) for corpus in corpora]
+        self.checked_rows: Ints = np.zeros(0, np.int64)
+        if validation:
+            self.checked_rows = checked_rows(validation[0], trained_tokens)
+        self._validation_sample = [part.take(self.checked_rows) for part in validation]
+        self.curve: list[CurvePoint] = []
 
+    def updates(self) -> Iterator[int]:
+        """Train, and yield the number of updates done after each one.
 
-def _uncompiled(group: Group, is_odd_shape: bool) -> AbstractContextManager[object]:
-    """To compile again for a batch of another shape would take longer than it could ever save."""
-    is_eager = is_odd_shape and can_compile(group.device.type)
-    return torch.compiler.set_stance("force_eager") if is_eager else nullcontext()
+        The last number is `total`, even if every member has stopped early. By then the group holds
+        its final weights.
+        """
+        checks = check_steps(self.total) if self._validation_sample else set()
+        supervisor = self.supervisor
+        for step, rows in enumerate(self._feed.batches):
+            self._set_learning_rates(step)
+            self._feed.losses(rows, self._dropout).sum().backward()
+            if self.recipe.max_grad_norm:
+                self.group.clip_gradients(self.recipe.max_grad_norm)
+            self._optimiser.step()
+            self._optimiser.zero_grad()
 
+            done = step + 1
+            if supervisor:
+                supervisor.record_update(done)
+            if done in checks:
+                self._check(done)
+            if done == self.total or (supervisor and supervisor.has_stopped.all()):
+                break
+            yield done
+        if supervisor:
+            supervisor.finish()
+        yield self.total
 
-def _short_to_long(lengths: Ints, count: int) -> list[Ints]:
-    """At most `count` batches, of about equally many tokens."""
-    by_length = np.argsort(lengths, kind="stable")
-    before = np.cumsum(lengths[by_length]) - lengths[by_length]
-    return [by_length[run] for run in runs_of(before * count // lengths.sum())]
+    def run(self) -> None:
+        """Do all the updates."""
+        for _ in self.updates():
+            pass
+
+    @property
+    def has_diverged(self) -> Bools:
+        """[members]: whether a check found that the member's training had gone wrong."""
+        if self.supervisor:
+            return self.supervisor.has_diverged
+        return ~np.isfinite(self.curve[-1].nats) if self.curve else np.zeros(self.group.size, bool)
+
+    def checks_made(self, member: int) -> int:
+        """Return how many points of the curve there were when a member stopped."""
+        return int(self.supervisor.checks[member]) if self.supervisor else len(self.curve)
+
+    def as_scored(self) -> AbstractContextManager[None]:
+        """Give the group, for a while, the weights that stand for the unfinished training."""
+        return self.supervisor.averaged() if self.supervisor else nullcontext()
+
+    def _set_learning_rates(self, step: int) -> None:
+        for part, highest in zip(self._optimiser.param_groups, self._highest_rates, strict=True):
+            if isinstance(self.recipe, ConvergingRecipe):
+                part["lr"] = highest * self.recipe.rate_factor(step, self.total)
+            else:
+                part["lr"] = self.recipe.rate(step)
+
+    def _check(self, done: int) -> None:
+        with self.as_scored():
+            validation = self.group.scored_nats(self._validation_sample, self._block_size)
+            if self.supervisor:
+                training = self.group.scored_nats(self._training_sample, self._block_size)
+        self.curve.append(CurvePoint(done / self.total, validation.sum(1)))
+        if self.supervisor:
+            self.supervisor.review(Losses(training.mean(1), validation.mean(1)))

@@ -143,7 +143,7 @@ class Assessment:
             }
         if any(np.isinf(profile).any() for profile in linked.values()):
             raise InputError(f"these values to the power {link} are too large to compute with")
-        return with_parameters(switch_effects(self.orders, linked), self.runs)
+        return with_model_facts(switch_effects(self.orders, linked), self.runs)
 
     def fold_scores(self, link: str = "1") -> dict[str, dict[str, Floats]]:
         """By model and metric, the score of each of the model's `folds`."""
@@ -165,7 +165,7 @@ class Assessment:
             frame = frame.assign(
                 **self._tests([_linked(profile, link) for profile in self.profiles.values()])
             )
-        return with_parameters(frame.dropna(subset="mean").reset_index(drop=True), self.runs)
+        return with_model_facts(frame.dropna(subset="mean").reset_index(drop=True), self.runs)
 
     def _tests(self, profiles: list[Floats]) -> dict[str, Any]:
         if not (profiles and self.targets.values):
@@ -336,16 +336,26 @@ def summary(fold_scores: Mapping[str, Mapping[str, Floats]]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=SCORE_COLUMNS)
 
 
-def with_parameters(frame: pd.DataFrame, runs: pd.DataFrame) -> pd.DataFrame:
-    """The frame with a column of each model's mean number of parameters, if any of its models has one."""
-    if "parameters" not in runs or "model" not in frame or "parameters" in frame:
+def with_model_facts(frame: pd.DataFrame, runs: pd.DataFrame) -> pd.DataFrame:
+    """Add to a table of models what `runs` knows of its neural ones.
+
+    Returns:
+        The table with each model's mean number of `parameters`, and whether it has `learnt` in
+        every fold. A column that would be empty is left out.
+    """
+    if "model" not in frame:
         return frame
-    counts = frame["model"].map(runs.groupby("model")["parameters"].mean().round()).astype(float)
-    return (
-        frame.assign(parameters=counts if counts.hasnans else counts.astype(int))
-        if counts.count()
-        else frame
-    )
+    if "parameters" in runs and "parameters" not in frame:
+        means = runs.groupby("model")["parameters"].mean().round()
+        counts = frame["model"].map(means).astype(float)
+        if counts.count():
+            frame = frame.assign(parameters=counts if counts.hasnans else counts.astype(int))
+    if "learnt" in runs and "learnt" not in frame:
+        in_every_fold = runs.dropna(subset="learnt").groupby("model")["learnt"].all()
+        learnt = frame["model"].map(in_every_fold).astype("boolean")
+        if learnt.count():
+            frame = frame.assign(learnt=learnt)
+    return frame
 
 
 def _linked(profile: Floats, link: str, scaled: bool = True) -> Floats:

@@ -94,6 +94,9 @@ def read_perplexities(table: Table, orders: Orders, cost: str = "perplexity") ->
         runs["parameters"] = pd.to_numeric(
             pd.Series(table.columns["parameters"]), errors="coerce"
         ).where(np.isfinite)
+    if "learnt" in table.columns:
+        cells = pd.Series(table.columns["learnt"], dtype=str).str.strip().str.lower()
+        runs["learnt"] = cells.map({"true": True, "false": False}).astype("boolean")
     return _without_failed_folds(table, runs)
 
 

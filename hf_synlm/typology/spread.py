@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from hf_synlm.typology.assessment import Assessment, with_parameters
+from hf_synlm.typology.assessment import Assessment, with_model_facts
 
 Design = Mapping[str, Hashable]  # a replicate's level of each source
 
@@ -38,7 +38,7 @@ def spread(
                     )
                     for source, variance in variances.items()
                 ]
-    return with_parameters(
+    return with_model_facts(
         pd.DataFrame(rows, columns=["model", "metric", "source", "std", "share"]), assessment.runs
     )
 

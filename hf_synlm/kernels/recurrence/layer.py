@@ -50,6 +50,8 @@ class _Recurrence(torch.autograd.Function):
         hiddens = gates.new_zeros(members, sum(levels.sizes), hidden_size)
         memories = torch.zeros_like(hiddens, dtype=widened_type(gates)) if is_lstm else None
         cells, transposed = cells_for(gates.device.type, gates.dtype), weight.detach().mT
+        if gates.is_cpu:  # a product with few rows takes twice as long on a transposed view
+            transposed = transposed.contiguous()
         with torch.cuda.device_of(gates):
             for level, previous in zip(
                 levels.each(), hiddens.split(list(levels.sizes), 1), strict=True

@@ -1,8 +1,9 @@
 """A group of neural models in training, as the lines of a study's table and as checkpoints."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -11,114 +12,159 @@ from hf_synlm.data.texts import CorpusTexts
 from hf_synlm.models.language_model import Method
 from hf_synlm.models.learner import Checkpoint, Fitted, Learner, Line, Workload
 from hf_synlm.models.neural.group_model import GroupModel
-from hf_synlm.models.recipe import Recipe
+from hf_synlm.models.neural.references import bits_per_word, oracle_bits, trigram_bits
 from hf_synlm.models.scores import Scores
 from hf_synlm.search.beam import Beam
 from hf_synlm.training.checkpoints import PER_WORD, gold_units
+from hf_synlm.training.loop import Training
 from hf_synlm.training.sizing import parameter_count
 from hf_synlm.trees.actions import mean_stack_depth
 from hf_synlm.trees.forest import Forest
 
 _AS_TRAINED = Method(trees="given", in_blocks=True)
-# The beam and the gold tree are scored by different kernels, whose float32 sums differ by less than this.
+# The beam and the gold tree are scored by different kernels, whose sums differ by less than this.
 _ROUNDING_NATS = 1e-3
-_Figures = list[dict[str, float]]
+_CURVE_DIGITS = 4
+# For each member, what its result holds beside its costs.
+_Figures = list[dict[str, Any]]
+_Extras = Callable[[Sequence[CorpusTexts], Sequence[Scores]], _Figures]
 
 
 @dataclass
 class TrainedGroup:
+    """The models of one workload, and the training that they are in."""
+
     work: Workload
     model: GroupModel
-    recipe: Recipe
+    training: Training
 
     def fitted(self, stage: float, validation_sentences: int | None = None) -> Fitted:
-        """The lines of the weights as they are now. A parser's gold trees have the line NAME-joint."""
+        """Return the table's lines for the weights as they are now.
+
+        Args:
+            stage: The share of the training that is done.
+            validation_sentences: How many sentences give the validation loss, or None for all.
+        """
         validation = [
             CorpusTexts(corpus.trees("validation").first(validation_sentences))
             for corpus in self.work.corpora
         ]
+        parameters = parameter_count(self.model.group.model)
         about = [
-            {
-                "parameters": parameter_count(self.model.group.model),
-                "validation_loss": float(scores.nats.mean()),
-            }
+            {"parameters": parameters, "validation_loss": float(scores.nats.mean())}
             for scores in self.model.score_members(validation, _AS_TRAINED)
         ]
         lines = {}
         for learner in self.work.learners:
-            name, settings = learner.name, learner.settings
-            if self.model.is_parser or not learner.design.is_marginal:
-                gold, extras = learner.lines[-1], partial(self._gold_extras, about)
-                lines[gold] = Line(
-                    gold, self.model, _AS_TRAINED, self._per_gold_unit, extras=extras
-                )
-            if learner.design.is_marginal:
-                lines[name] = Line(
-                    name,
-                    self.model,
-                    Method(trees="sum"),
-                    parses=settings["parses"],
-                    extras=lambda *_: about,
-                )
-            elif self.model.is_parser:
-                lines[name] = Line(
-                    name,
-                    self.model,
-                    Method(trees="search", beam=Beam(**settings["beam"])),
-                    _per_word_without_ends,
-                    sentences=settings["search_sentences"],
-                    parses=settings["parses"] if settings["guide"] else None,
-                    extras=partial(self._search_extras, about),
-                )
+            if self.model.is_parser:
+                joint = self._gold_line(learner.lines[-1])
+                lines[joint.name] = _with_extras(joint, lambda *_: about)
+            own = _with_extras(self._own_line(learner), lambda *_: about)
+            if stage == 1:
+                own = _with_extras(own, partial(self._learning, own.method))
+            lines[own.name] = own
         return Fitted(stage, list(lines.values()), self._checkpoint)
+
+    def _own_line(self, learner: Learner) -> Line:
+        """Return the line that has the learner's own name."""
+        name, settings = learner.name, learner.settings
+        if learner.design.is_marginal:
+            return Line(name, self.model, Method(trees="sum"), parses=settings["parses"])
+        if not self.model.is_parser:
+            return self._gold_line(name)
+        return Line(
+            name,
+            self.model,
+            Method(trees="search", beam=Beam(**settings["beam"])),
+            _per_word_without_ends,
+            sentences=settings["search_sentences"],
+            parses=settings["parses"] if settings["guide"] else None,
+            extras=self._search_errors,
+        )
+
+    def _gold_line(self, name: str) -> Line:
+        """Return a line that scores the sequence that the model was trained on."""
+        extras = self._stack_depths if self.model.is_parser else None
+        return Line(name, self.model, _AS_TRAINED, self._per_gold_unit, extras=extras)
 
     def _per_gold_unit(self, scores: Scores, test: Forest) -> float:
         group = self.model.group
-        return perplexity(
-            scores.total_nats,
-            group.architecture.joint_units(group.config, self.model.encoding.encode(test)),
-        )
+        units = group.architecture.joint_units(group.config, self.model.encoding.encode(test))
+        return perplexity(scores.total_nats, units)
 
-    def _gold_extras(
-        self, about: _Figures, tests: Sequence[CorpusTexts], scores: Sequence[Scores]
-    ) -> _Figures:
-        actions = self.work.learners[0].design.actions
-        if not (self.model.is_parser and actions in ("td", "lc")):
-            return about
-        depths = [mean_stack_depth(test.trees, actions) for test in tests]  # type: ignore[arg-type]
-        return [
-            {"stack_depth": depth} | figures for depth, figures in zip(depths, about, strict=True)
-        ]
+    def _stack_depths(self, tests: Sequence[CorpusTexts], scores: Sequence[Scores]) -> _Figures:
+        actions: Any = self.work.learners[0].design.actions
+        return [{"stack_depth": mean_stack_depth(test.trees, actions)} for test in tests]
 
-    def _search_extras(
-        self, about: _Figures, tests: Sequence[CorpusTexts], scores: Sequence[Scores]
+    def _search_errors(self, tests: Sequence[CorpusTexts], scores: Sequence[Scores]) -> _Figures:
+        golds = self.model.score_members(tests, _AS_TRAINED)
+        return [{"search_error": error} for error in map(search_error, scores, golds)]
+
+    def _learning(
+        self, method: Method, tests: Sequence[CorpusTexts], scores: Sequence[Scores]
     ) -> _Figures:
-        errors = map(search_error, scores, self.model.score_members(tests, _AS_TRAINED))
-        return [
-            {"search_error": error} | figures for error, figures in zip(errors, about, strict=True)
-        ]
+        """Return what tells whether each member has learnt: a trigram's loss, and its own curve.
+
+        A line that sums over trees gives the probability of the words alone, so its trigram reads
+        words. Any other line's trigram reads the same tokens as the model does.
+        """
+        figures = []
+        for member, corpus in enumerate(self.work.corpora):
+            encoding = self.model.encoding
+            if method.trees != "given":
+                encoding = corpus.fold.encoding("words")
+            train = corpus.trees("train")
+            trigram = trigram_bits(encoding, train, tests[member].trees)
+            curve = self._curve(member, train)
+            figures.append({"trigram_bits_per_word": trigram, "learning_curve": curve})
+        return figures
+
+    def _curve(self, member: int, train: Forest) -> dict[str, Any]:
+        """Return one member's validation loss at each check, with two references for it."""
+        corpus, training = self.work.corpora[member], self.training
+        checked = corpus.trees("validation").take(training.checked_rows)
+        bits = [bits_per_word(point.nats[member], checked) for point in training.curve]
+        epochs = [point.share * training.recipe.epochs for point in training.curve]
+        stop = training.checks_made(member)
+        return {
+            "epochs": np.round(epochs[:stop], _CURVE_DIGITS).tolist(),
+            "bits_per_word": np.round(bits[:stop], _CURVE_DIGITS).tolist(),
+            "trigram": trigram_bits(self.model.encoding, train, checked),
+            "oracle": oracle_bits(corpus, checked),
+        }
 
     def _checkpoint(self, learner: Learner, member: int) -> Checkpoint:
-        recipe = self.recipe.model_dump(exclude_none=True)
+        recipe = {"recipe": learner.settings["training"]}
+        recipe |= self.training.recipe.model_dump(exclude_none=True)
         recipe |= {"seed": self.work.seeds[member], "precision": learner.settings["precision"]}
         units = gold_units(self.model.encoding, self.model.block_size)
         if self.model.is_parser:
-            joint = units | {
-                "perplexity": self.model.group.architecture.joint_unit or units["perplexity"]
-            }
+            joint_unit = self.model.group.architecture.joint_unit or units["perplexity"]
             units = {
                 "perplexity": "word, ends not scored, by beam search",
                 "bits_per_word": f"{PER_WORD}, by beam search",
+                "joint_perplexity": joint_unit,
+                "joint_bits_per_word": units["bits_per_word"],
             }
-            units |= {f"joint_{name}": unit for name, unit in joint.items()}
         return Checkpoint(self.model.group.member(member), self.model.encoding, recipe, units)
 
 
 def search_error(searched: Scores, gold: Scores) -> float:
-    """The percentage of sentences for which the beam holds less than the gold tree alone."""
-    return 100 * float(np.mean(~(searched.sentence_nats <= gold.sentence_nats + _ROUNDING_NATS)))
+    """Return the percentage of sentences for which the beam holds less than the gold tree alone."""
+    is_covered = searched.sentence_nats <= gold.sentence_nats + _ROUNDING_NATS
+    return 100 * float(np.mean(~is_covered))
+
+
+def _with_extras(line: Line, extras: _Extras) -> Line:
+    """Return the line with further figures, after those that it already has."""
+
+    def both(tests: Sequence[CorpusTexts], scores: Sequence[Scores]) -> _Figures:
+        earlier = line.extras(tests, scores) if line.extras else [{}] * len(tests)
+        return [old | new for old, new in zip(earlier, extras(tests, scores), strict=True)]
+
+    return replace(line, extras=both)
 
 
 def _per_word_without_ends(scores: Scores, test: Forest) -> float:
-    """From the prefix probability of the last word, as in the paper."""
+    """Return the perplexity from the prefix probability of the last word, as in the paper."""
     return perplexity(scores.total_without_ends, len(test.sentences.tokens))

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from hf_synlm.search.stepper import Stepper
 
 _WIDE_LAYER = 256
+EMBEDDING_DEVIATION = 0.3  # under the converging recipe
 
 
 def small_models_group(config: Any) -> int:
@@ -23,6 +24,10 @@ class Recurrent(Neural):
     model_type = "synlm_recurrent"
     presets = {"lstm": {}, "srn": {"cell": "tanh", "embedding_size": 64, "hidden_size": 64}}  # noqa: RUF012
 
+    def initialise_to_converge(self, model: Any) -> None:
+        # The paper's embeddings are so small that two layers pass almost no signal at first.
+        model.get_input_embeddings().weight.detach().normal_(std=EMBEDDING_DEVIATION)
+
     def stepper(self, model: Any, weights: "Weights | None" = None) -> "Stepper":
         from hf_synlm.models.recurrent.stepper import RecurrentStepper
 
@@ -32,14 +37,17 @@ class Recurrent(Neural):
         return bool(config.tie_word_embeddings)
 
     def grouped_nats(
-        self, model: Any, weights: "Weights", inputs: Ints, targets: Ints, dropout: "Dropout"
+        self,
+        model: Any,
+        weights: "Weights",
+        inputs: Ints,
+        targets: Ints,
+        lengths: Ints,
+        dropout: "Dropout",
     ) -> "Tensor":
-        from hf_synlm.kernels.grouped import ids_beside
         from hf_synlm.models.recurrent.grouped import recurrent_nats
 
-        return recurrent_nats(
-            model, weights, ids_beside(weights, inputs), ids_beside(weights, targets), dropout
-        )
+        return recurrent_nats(model, weights, inputs, targets, lengths, dropout)
 
     def cpu_group(self, config: Any) -> int:
         return small_models_group(config)

@@ -1,8 +1,10 @@
 """RecurrentForCausalLM's forward pass for many members at once."""
 
+import numpy as np
 from torch import Tensor
 
-from hf_synlm.kernels.grouped import Dropout, Weights, embedded, linear
+from hf_synlm.arrays import Ints, offsets_of
+from hf_synlm.kernels.grouped import Dropout, Weights, embedded, ids_beside, linear
 from hf_synlm.kernels.head import head_nats
 from hf_synlm.kernels.recurrence.layer import recurrent_layer
 from hf_synlm.kernels.recurrence.levels import Levels
@@ -10,20 +12,39 @@ from hf_synlm.models.recurrent.modeling import RecurrentForCausalLM
 
 
 def recurrent_nats(
-    model: RecurrentForCausalLM, weights: Weights, inputs: Tensor, targets: Tensor, dropout: Dropout
+    model: RecurrentForCausalLM,
+    weights: Weights,
+    inputs: Ints,
+    targets: Ints,
+    lengths: Ints,
+    dropout: Dropout,
 ) -> Tensor:
-    """The cost of each of [members, blocks, time] targets."""
-    members, blocks, time = inputs.shape
-    rate = model.config.dropout
-    hidden = dropout(embedded(weights["embedding.weight"], inputs.mT.flatten(1)), rate)
+    """Compute the cost of each target under each member's weights.
+
+    The tokens are read in the order of PyTorch's `PackedSequence`: every sequence's first token,
+    then every second token, and so on, with the longest sequences first. So nothing is padded.
+
+    Args:
+        model: A model that gives the sizes.
+        weights: Its parameters by name, each with a leading axis of members.
+        inputs: [members, tokens]: the ids of sequences that stand end to end.
+        targets: [members, tokens]: the id that follows each input. A negative one costs 0.
+        lengths: The sequences' lengths, which are the same for all members.
+        dropout: What draws the dropout masks.
+
+    Returns:
+        The costs in nats, as [members, tokens].
+    """
+    longest_first = np.argsort(-lengths, kind="stable")
+    steps, ranks = np.nonzero(np.arange(lengths.max())[:, None] < lengths[longest_first])
+    order = offsets_of(lengths)[longest_first[ranks]] + steps
+    levels = Levels(np.bincount(steps).tolist())
+
+    rate, embedding = model.config.dropout, weights["embedding.weight"]
+    hidden = dropout(embedded(embedding, ids_beside(weights, inputs[:, order])), rate)
     for layer in range(model.config.num_hidden_layers):
-        hidden = dropout(
-            recurrent_layer(hidden, weights, f"layers.{{}}_l{layer}", Levels([blocks] * time)), rate
-        )
+        hidden = dropout(recurrent_layer(hidden, weights, f"layers.{{}}_l{layer}", levels), rate)
     if model.projection is not None:
         hidden = dropout(linear(hidden, weights, "projection"), rate)
-    return (
-        head_nats(hidden, weights["embedding.weight"], None, targets.mT.flatten(1))
-        .view(members, time, blocks)
-        .mT
-    )
+    nats = head_nats(hidden, embedding, None, ids_beside(weights, targets[:, order]))
+    return nats.index_select(1, ids_beside(weights, np.argsort(order)))

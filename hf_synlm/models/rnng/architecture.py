@@ -9,7 +9,7 @@ from hf_synlm.data.encoding import Encoding
 from hf_synlm.models.architecture import Fields, Neural
 from hf_synlm.models.batches import shuffled_batches
 from hf_synlm.models.recipe import Recipe
-from hf_synlm.models.recurrent.architecture import small_models_group
+from hf_synlm.models.recurrent.architecture import EMBEDDING_DEVIATION, small_models_group
 from hf_synlm.trees.actions import Strategy
 from hf_synlm.trees.forest import Forest
 
@@ -60,6 +60,10 @@ class RNNG(Neural):
 
         return super().data_fields(encoding, train) | data_settings(encoding, train)
 
+    def initialise_to_converge(self, model: Any) -> None:
+        # The embeddings are the word head too, where PyTorch's deviation of 1 gives huge logits.
+        model.get_input_embeddings().weight.detach().normal_(std=EMBEDDING_DEVIATION)
+
     def total_nats(
         self, model: Any, input_ids: "Tensor", attention_mask: "Tensor", labels: "Tensor"
     ) -> "Tensor":
@@ -77,19 +81,25 @@ class RNNG(Neural):
         return True
 
     def grouped_nats(
-        self, model: Any, weights: "Weights", inputs: Ints, targets: Ints, dropout: "Dropout"
+        self,
+        model: Any,
+        weights: "Weights",
+        inputs: Ints,
+        targets: Ints,
+        lengths: Ints,
+        dropout: "Dropout",
     ) -> "Tensor":
         from hf_synlm.kernels.grouped import ids_beside
         from hf_synlm.models.rnng import network
         from hf_synlm.models.rnng.plan import make_plan
 
-        config, tokens = model.config, ids_beside(weights, inputs[:, 0])
-        plan = make_plan(config, inputs[:, 0], tokens.device)
+        config = model.config
+        tokens = ids_beside(weights, inputs)
+        plan = make_plan(config, inputs, tokens.device)
         tops = network.stack_tops(config, weights, tokens, plan, dropout)
         subwords = int(network.is_subword(config, targets[0]).sum())
-        return network.target_nats(
-            config, weights, tops, ids_beside(weights, targets[:, 0]), plan, subwords
-        )[:, None]
+        wanted = ids_beside(weights, targets)
+        return network.target_nats(config, weights, tops, wanted, plan, subwords)
 
     def cpu_group(self, config: Any) -> int:
         return small_models_group(config)

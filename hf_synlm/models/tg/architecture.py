@@ -58,11 +58,17 @@ class TransformerGrammar(Neural):
         return True
 
     def grouped_nats(
-        self, model: Any, weights: "Weights", inputs: Ints, targets: Ints, dropout: "Dropout"
+        self,
+        model: Any,
+        weights: "Weights",
+        inputs: Ints,
+        targets: Ints,
+        lengths: Ints,
+        dropout: "Dropout",
     ) -> "Tensor":
         from hf_synlm.models.tg.network import costs
 
-        return costs(model.config, weights, inputs[:, 0], targets[:, 0], dropout)[:, None]
+        return costs(model.config, weights, inputs, targets, dropout)
 
     def largest_batch(self, recipe: Recipe) -> int:
         return 2 * super().largest_batch(

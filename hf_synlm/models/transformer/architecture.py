@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 from hf_synlm.arrays import Ints
 from hf_synlm.data.encoding import Encoding
 from hf_synlm.models.architecture import Fields, Neural
+from hf_synlm.models.converging import ConvergingRecipe, CorpusFacts
 from hf_synlm.trees.forest import Forest
 
 if TYPE_CHECKING:
@@ -12,6 +13,10 @@ if TYPE_CHECKING:
 
     from hf_synlm.kernels.grouped import Dropout, Weights
     from hf_synlm.search.stepper import Stepper
+
+_POSITION_SHIFT = 128
+# Weight decay keeps the embeddings from growing far larger than the fixed positions.
+_MOST_TABLE_DECAY = 0.15
 
 
 class Transformer(Neural):
@@ -29,11 +34,53 @@ class Transformer(Neural):
     }
 
     def build(self, fields: Fields, encoding: Encoding, train: Forest) -> Any:
-        from hf_synlm.models.transformer.grouped import initialise_like_fairseq
+        from hf_synlm.models.transformer.initialisation import initialise_like_fairseq
 
         model = super().build(fields, encoding, train)
         initialise_like_fairseq(model)
         return model
+
+    def converging_fields(self, fields: Fields, rare_share: float) -> Fields:
+        # The positions are fixed sinusoids, added to the embeddings. Dropout would blur them, and
+        # embeddings that grow as they learn and are scaled up too would drown them.
+        return {"dropout": 0.0, "attention_dropout": 0.0, "scale_embedding": False} | fields
+
+    def converging_recipe(self, model: Any, facts: CorpusFacts, given: Fields) -> ConvergingRecipe:
+        recipe = super().converging_recipe(model, facts, given)
+        table_decay = min(recipe.weight_decay, _MOST_TABLE_DECAY)
+        return recipe.model_copy(
+            update={"table_decay": table_decay, "position_shift": _POSITION_SHIFT}
+        )
+
+    def initialise_to_converge(self, model: Any) -> None:
+        from hf_synlm.models.transformer.initialisation import initialise_to_converge
+
+        initialise_to_converge(model)
+
+    def shifted_nats(
+        self,
+        model: Any,
+        position_shift: int,
+        input_ids: "Tensor",
+        attention_mask: "Tensor",
+        labels: "Tensor",
+    ) -> "Tensor":
+        import torch
+
+        from hf_synlm.kernels.grouped import target_nats
+
+        inputs = input_ids[:, :-1]
+        rows, time = inputs.shape
+        config = getattr(model, "module", model).config  # several processes wrap the model
+        most = min(position_shift, config.max_position_embeddings - time)
+        positions = torch.randint(most + 1, (rows, 1)) + torch.arange(time)
+        logits = model(
+            input_ids=inputs,
+            attention_mask=attention_mask[:, 1:],
+            position_ids=positions.to(inputs.device),
+            use_cache=False,
+        ).logits
+        return target_nats(logits, labels[:, 1:]).sum()
 
     def stepper(self, model: Any, weights: "Weights | None" = None) -> "Stepper":
         from hf_synlm.models.transformer.stepper import TransformerStepper
@@ -50,14 +97,17 @@ class Transformer(Neural):
         return config.activation_function == "gelu" and config.tie_word_embeddings and not unusual
 
     def grouped_nats(
-        self, model: Any, weights: "Weights", inputs: Ints, targets: Ints, dropout: "Dropout"
+        self,
+        model: Any,
+        weights: "Weights",
+        inputs: Ints,
+        targets: Ints,
+        lengths: Ints,
+        dropout: "Dropout",
     ) -> "Tensor":
-        from hf_synlm.kernels.grouped import ids_beside
         from hf_synlm.models.transformer.grouped import transformer_nats
 
-        return transformer_nats(
-            model, weights, ids_beside(weights, inputs), ids_beside(weights, targets), dropout
-        )
+        return transformer_nats(model, weights, inputs, targets, lengths, dropout)
 
 
 ARCHITECTURES = (Transformer(),)

@@ -1,59 +1,89 @@
-"""The stock XGLM's forward pass for many members at once, and fairseq's initialisation of it."""
+"""The stock XGLM's forward pass for many members at once."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from hf_synlm.kernels.grouped import Dropout, Weights, compiled_step, compiles, embedded, linear
+from hf_synlm.arrays import Ints
+from hf_synlm.kernels.grouped import (
+    Dropout,
+    Weights,
+    compiled_step,
+    compiles,
+    embedded,
+    ids_beside,
+    linear,
+    on_device,
+)
 from hf_synlm.kernels.head import head_nats
-from hf_synlm.kernels.tiles import COLUMNS, suits_tiles
+from hf_synlm.kernels.tiles import suits_tiles
 from hf_synlm.models.transformer.kernels.residual import (
     Affine,
     attention_sublayer,
     feed_forward_sublayer,
+    has_panels,
 )
+from hf_synlm.models.transformer.packing import Packing
 
 
-def initialise_like_fairseq(model: Any) -> None:
-    nn.init.normal_(model.get_input_embeddings().weight, std=model.config.d_model**-0.5)
-    for layer in model.model.layers:
-        attention = layer.self_attn
-        for projection in (attention.q_proj, attention.k_proj, attention.v_proj):
-            projection.reset_parameters()
-            nn.init.xavier_uniform_(projection.weight, gain=2**-0.5)
-        nn.init.xavier_uniform_(attention.out_proj.weight)
-        layer.fc1.reset_parameters()
-        layer.fc2.reset_parameters()
+class _Masks(NamedTuple):
+    """One layer's dropout masks. Each is None where nothing is dropped."""
+
+    attention: Tensor | None
+    after_attention: Tensor | None
+    after_feed_forward: Tensor | None
+
+
+class _Grid(NamedTuple):
+    """The tokens laid out in rows of equal length, each of whole sequences, for plain attention.
+
+    Attributes:
+        barrier: [rows, 1, time, time]: 0 where a query sees a key, and else minus infinity.
+        tokens: [rows * time]: the token in each cell, or None if the tokens fill the rows exactly.
+        cells: [tokens]: each token's cell, or None likewise.
+        mask_cells: [rows, heads, time, time]: each pair's index in the dropout mask, or None if
+            the mask already has that layout or there is no mask.
+    """
+
+    barrier: Tensor
+    tokens: Tensor | None = None
+    cells: Tensor | None = None
+    mask_cells: Tensor | None = None
 
 
 def transformer_nats(
-    model: Any, weights: Weights, inputs: Tensor, targets: Tensor, dropout: Dropout
+    model: Any, weights: Weights, inputs: Ints, targets: Ints, lengths: Ints, dropout: Dropout
 ) -> Tensor:
-    """The cost of each of [members, blocks, time] targets."""
+    """Compute the cost of each target under each member's weights.
+
+    Args:
+        model: An XGLM, which gives the sizes and the position embeddings.
+        weights: Its parameters by name, each with a leading axis of members.
+        inputs: [members, tokens]: the ids of sequences that stand end to end.
+        targets: [members, tokens]: the id that follows each input. A negative one costs 0.
+        lengths: The sequences' lengths, which are the same for all members.
+        dropout: What draws the dropout masks.
+
+    Returns:
+        The costs in nats, as [members, tokens].
+    """
     config = model.config
-    members, blocks, time = inputs.shape
+    packing = Packing(lengths, config.attention_heads)
     embedding = weights["model.embed_tokens.weight"]
-    positions = model.model.embed_positions(torch.arange(time)[None]).to(
-        embedding, non_blocking=True
-    )
-    hidden = (
-        embedded(embedding, inputs) * (math.sqrt(config.d_model) if config.scale_embedding else 1)
-        + positions
-    )
-    hidden = dropout(hidden.flatten(1, 2), config.dropout)
-    future = embedding.new_full((time, time), -math.inf).triu(1)
-    step = (
-        compiled_step(_layer)
-        if dropout.training and compiles(hidden) and min(members, blocks) > 1
-        else _layer
-    )
-    has_panels = (
-        config.d_model == config.attention_heads * COLUMNS and config.ffn_dim % COLUMNS == 0
-    )
-    if has_panels and suits_tiles(hidden, config.d_model):
-        step = _tiled_layer
+    positions = _position_embeddings(model, packing, dropout, embedding)
+    scale = math.sqrt(config.d_model) if config.scale_embedding else 1
+    hidden = embedded(embedding, ids_beside(weights, inputs)) * scale + positions
+    hidden = dropout(hidden, config.dropout)
+
+    head_width = config.d_model // config.attention_heads
+    is_tiled = has_panels(head_width, config.ffn_dim) and suits_tiles(hidden, config.d_model)
+    drops_attention = dropout.training and config.attention_dropout > 0
+    grid = None if is_tiled else _grid(packing, hidden, drops_attention)
+    is_compiled = dropout.training and compiles(hidden) and min(len(inputs), len(lengths)) > 1
+    plain_layer = compiled_step(_layer) if is_compiled else _layer
     for layer in range(config.num_layers):
         prefix = f"model.layers.{layer}."
         layer_weights = {
@@ -61,70 +91,113 @@ def transformer_nats(
             for name, weight in weights.items()
             if name.startswith(prefix)
         }
-        masks = (
-            dropout.mask(
-                (blocks, config.attention_heads, time, time), config.attention_dropout, hidden
-            ),
+        masks = _Masks(
+            dropout.mask((packing.mask_size,), config.attention_dropout, hidden),
             dropout.mask(hidden.shape[1:], config.dropout, hidden),
             dropout.mask(hidden.shape[1:], config.dropout, hidden),
         )
-        hidden = step(hidden, layer_weights, future, config.attention_heads, masks)
+        if grid is None:
+            hidden = _tiled_layer(hidden, layer_weights, packing, masks)
+        else:
+            hidden = plain_layer(hidden, layer_weights, grid, config.attention_heads, masks)
     hidden = _normalised(hidden, weights, "model.layer_norm")
-    return head_nats(hidden, embedding, None, targets.flatten(1)).view(targets.shape)
+    return head_nats(hidden, embedding, None, ids_beside(weights, targets))
+
+
+def _position_embeddings(model: Any, packing: Packing, dropout: Dropout, like: Tensor) -> Tensor:
+    """Return each token's position embedding as [tokens, width], on the device of `like`."""
+    lengths, shift = packing.lengths, dropout.position_shift
+    table = model.model.embed_positions(torch.arange(int(lengths.max()) + shift)[None])[0]
+    positions = on_device(packing.places, like.device)
+    if shift:
+        shifts = torch.randint(
+            shift + 1, (len(lengths),), generator=dropout.generator, device=like.device
+        )
+        sequences = on_device(np.repeat(np.arange(len(lengths)), lengths), like.device)
+        positions = positions + shifts.index_select(0, sequences)
+    return table.to(like, non_blocking=True).index_select(0, positions)
+
+
+def _grid(packing: Packing, like: Tensor, drops_attention: bool) -> _Grid:
+    """Lay the tokens out in rows as long as the longest sequence, on the device of `like`."""
+    time = int(packing.lengths.max())
+    if packing.lengths.min() == time:
+        return _Grid(like.new_full((1, 1, time, time), -math.inf).triu(1))
+
+    bounds = packing.chunks(time)
+    unclamped = bounds[:-1, None] + np.arange(time)
+    is_filled = unclamped < bounds[1:, None]
+    # An empty cell repeats its row's last token. No token's own cell sees it.
+    tokens = np.minimum(unclamped, bounds[1:, None] - 1)
+
+    device = like.device
+    keys = on_device(unclamped, device)[:, None, None, :]
+    queries = on_device(tokens, device)[:, None, :, None]
+    first_keys = on_device(packing.first_tokens[tokens], device)[:, None, :, None]
+    is_seen = (first_keys <= keys) & (keys <= queries)
+    barrier = like.new_zeros(is_seen.shape).masked_fill_(~is_seen, -math.inf)
+    mask_cells = None
+    if drops_attention:
+        row_starts = on_device(packing.mask_rows[:, tokens], device).transpose(0, 1)[..., None]
+        mask_cells = row_starts + (keys - first_keys) * is_seen
+    cells = on_device(np.flatnonzero(is_filled), device)
+    return _Grid(barrier, queries.flatten(), cells, mask_cells)
 
 
 def _normalised(hidden: Tensor, weights: Weights, name: str) -> Tensor:
     standard = nn.functional.layer_norm(hidden, hidden.shape[-1:])
-    return torch.addcmul(
-        weights[f"{name}.bias"][:, None], standard, weights[f"{name}.weight"][:, None]
-    )
+    gain, shift = weights[f"{name}.weight"], weights[f"{name}.bias"]
+    return torch.addcmul(shift[:, None], standard, gain[:, None])
 
 
 def _added(hidden: Tensor, update: Tensor, mask: Tensor | None) -> Tensor:
     return hidden + update if mask is None else torch.addcmul(hidden, update, mask)
 
 
-def _layer(
-    hidden: Tensor, weights: Weights, future: Tensor, heads: int, masks: tuple[Tensor | None, ...]
-) -> Tensor:
-    members, rows, width = hidden.shape
-    time = len(future)
-    attention_mask, *residual_masks = masks
+def _layer(hidden: Tensor, weights: Weights, grid: _Grid, heads: int, masks: _Masks) -> Tensor:
+    """Apply one layer in plain PyTorch, for any device and any sizes."""
+    members, _, width = hidden.shape
+    time, head_width = grid.barrier.shape[-1], width // heads
     normal = _normalised(hidden, weights, "self_attn_layer_norm")
-    query, key, value = (
-        linear(normal, weights, f"self_attn.{part}_proj")
-        .view(-1, time, heads, width // heads)
-        .transpose(1, 2)
-        .flatten(0, 1)
-        for part in "qkv"
-    )
-    attention = torch.baddbmm(future, query, key.mT, alpha=(width // heads) ** -0.5).softmax(-1)
-    if attention_mask is not None:
-        attention = (attention.view(members, *attention_mask.shape) * attention_mask).view(
-            -1, time, time
-        )
-    mixed = torch.bmm(attention, value).view(-1, heads, time, width // heads).transpose(1, 2)
-    hidden = _added(
-        hidden,
-        linear(mixed.reshape(members, rows, width), weights, "self_attn.out_proj"),
-        residual_masks[0],
-    )
-    inner = nn.functional.gelu(
-        linear(_normalised(hidden, weights, "final_layer_norm"), weights, "fc1")
-    )
-    return _added(hidden, linear(inner, weights, "fc2"), residual_masks[1])
+
+    def by_head(name: str) -> Tensor:
+        """Project the tokens, as [members, rows, heads, time, head width]."""
+        projected = linear(normal, weights, f"self_attn.{name}")
+        if grid.tokens is not None:
+            projected = projected.index_select(1, grid.tokens)
+        return projected.view(members, -1, time, heads, head_width).transpose(2, 3)
+
+    scores = by_head("q_proj") @ by_head("k_proj").mT
+    attention = torch.add(grid.barrier, scores, alpha=head_width**-0.5).softmax(-1)
+    if masks.attention is not None and grid.mask_cells is not None:
+        attention = attention * masks.attention[grid.mask_cells]
+    elif masks.attention is not None:
+        attention = attention * masks.attention.view(attention.shape[1:])
+    mixed = (attention @ by_head("v_proj")).transpose(2, 3).reshape(members, -1, width)
+    if grid.cells is not None:
+        mixed = mixed.index_select(1, grid.cells)
+    hidden = _added(hidden, linear(mixed, weights, "self_attn.out_proj"), masks.after_attention)
+
+    normal = _normalised(hidden, weights, "final_layer_norm")
+    inner = nn.functional.gelu(linear(normal, weights, "fc1"))
+    return _added(hidden, linear(inner, weights, "fc2"), masks.after_feed_forward)
 
 
-def _tiled_layer(
-    hidden: Tensor, weights: Weights, future: Tensor, heads: int, masks: tuple[Tensor | None, ...]
-) -> Tensor:
+def _tiled_layer(hidden: Tensor, weights: Weights, packing: Packing, masks: _Masks) -> Tensor:
+    """Apply one layer with the kernels for a narrow model on one CPU thread."""
+
     def affine(name: str) -> Affine:
-        return weights[f"{name}.weight"], weights[f"{name}.bias"]
+        return Affine(weights[f"{name}.weight"], weights[f"{name}.bias"])
 
-    *projections, down = (affine(f"self_attn.{part}_proj") for part in ("q", "k", "v", "out"))
     hidden = attention_sublayer(
-        hidden, affine("self_attn_layer_norm"), projections, down, len(future), *masks[:2]
+        hidden,
+        affine("self_attn_layer_norm"),
+        [affine(f"self_attn.{name}") for name in ("q_proj", "k_proj", "v_proj")],
+        affine("self_attn.out_proj"),
+        packing,
+        masks.attention,
+        masks.after_attention,
     )
     return feed_forward_sublayer(
-        hidden, affine("final_layer_norm"), affine("fc1"), affine("fc2"), masks[2]
+        hidden, affine("final_layer_norm"), affine("fc1"), affine("fc2"), masks.after_feed_forward
     )

@@ -10,7 +10,7 @@ from hf_synlm.io.errors import error_at
 from hf_synlm.io.notes import note
 from hf_synlm.models.architecture import Architecture, Fields
 from hf_synlm.models.learner import Learner
-from hf_synlm.models.recipe import Recipe
+from hf_synlm.models.recipe import PAPER, Recipe
 from hf_synlm.models.registry import JOINT, MARGINAL, Design, Registry
 from hf_synlm.studies.comparison.plugins import Plugin, registered_here
 from hf_synlm.studies.comparison.settings import ComparisonSettings
@@ -27,6 +27,7 @@ class ModelSet:
         self.plugins = [Plugin.named(name) for name in config.plugins or ()]
         self._load_plugins()
         self._of_user = registered_here() | self._from_plugins
+        self._papers_dropout = config.training == PAPER
         self._require_plugins(config, folder)
         designs = {
             design.name: design
@@ -55,7 +56,7 @@ class ModelSet:
                 self._from_files |= models
 
     def _registry(self, configured: Mapping[str, Fields]) -> Registry:
-        return Registry(tuple(self._of_user.values()), configured)
+        return Registry(tuple(self._of_user.values()), configured, self._papers_dropout)
 
     def _require_plugins(self, config: ComparisonSettings, folder: RunFolder) -> None:
         """A folder may be somebody else's, so its plugins run only if the command names them."""

@@ -10,7 +10,7 @@ from hf_synlm.flags import Option
 from hf_synlm.io import limits
 from hf_synlm.io.documents import AnyCase, Schema
 from hf_synlm.models.configs import fields_named
-from hf_synlm.models.recipe import Precision, Recipe
+from hf_synlm.models.recipe import CONVERGING, Precision, Recipe, RecipeName
 from hf_synlm.search.beam import Beam
 from hf_synlm.studies.settings import CommaList, File, Positive, Seed, StudySettings
 
@@ -66,9 +66,15 @@ class ComparisonSettings(StudySettings):
         CommaList[str], Option("Comma list.  [default: the 12 n-gram models]", "NAMES")
     ] = NGRAM_MODELS
     folds: Annotated[CommaList[FoldIndex], Option("Comma list.", "NUMBERS")] = [0, 1, 2, 3, 4]
-    epochs: Annotated[Positive | None, Option("Epochs of neural models.  [default: 10]", "N")] = (
-        None
-    )
+    training: Annotated[
+        RecipeName,
+        AnyCase,
+        Option("How neural models are trained: until they converge, or as in the paper."),
+    ] = "converging"
+    epochs: Annotated[
+        Positive | None,
+        Option("Epochs of neural models.  [default: chosen from the corpus; 10 in the paper]", "N"),
+    ] = None
     recipe: Recipe = Recipe()
     rnng_recipe: Recipe = Recipe()
     architectures: dict[str, dict[str, Any]] = {}
@@ -97,8 +103,12 @@ class ComparisonSettings(StudySettings):
         Option("Of a neural model's curve; data trains anew on each share."),
     ] = "updates"
     whole_sentences: Annotated[
-        bool, Option("Train every neural model a sentence at a time, as parsers are.")
-    ] = False
+        bool | None,
+        Option(
+            "Train neural models on whole sentences, and not on blocks that cross sentences.  "
+            "[default: yes, except with --training paper]"
+        ),
+    ] = None
     keep_diverged: Annotated[bool, flags.KEEP_DIVERGED] = False
     save_models: Annotated[bool, Option("Keep every model as a checkpoint.")] = False
     plugins: Annotated[
@@ -144,11 +154,12 @@ class ComparisonSettings(StudySettings):
         return super().beside(folder, name, value)
 
     def with_named_configs_read(self) -> Any:
-        """Each architecture's `config_name` replaced by its fields, so that no worker or run.json needs the file."""
+        """Replace each `config_name` by its fields, so that no worker or run.json needs the file."""
         architectures = {}
         for name, given in self.architectures.items():
             fields = dict(given)
-            architectures[name] = (
-                fields_named(str(fields.pop("config_name"))) if "config_name" in fields else {}
-            ) | fields
+            if "config_name" in fields:
+                named = str(fields.pop("config_name"))
+                fields = fields_named(named, papers_dropout=self.training != CONVERGING) | fields
+            architectures[name] = fields
         return self.model_copy(update={"architectures": architectures}) if architectures else self

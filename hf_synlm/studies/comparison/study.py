@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 from hf_synlm.data.folds import Corpus, Fold
 from hf_synlm.data.sources.base import TreeSource
 from hf_synlm.devices import devices_named
-from hf_synlm.io.errors import InputError, some
+from hf_synlm.io.errors import InputError, error_at, some
 from hf_synlm.io.notes import note
 from hf_synlm.models.learner import Learner, Workload
 from hf_synlm.models.registry import Registry
@@ -19,6 +19,7 @@ from hf_synlm.studies.comparison import files
 from hf_synlm.studies.comparison.measuring import fit_and_score
 from hf_synlm.studies.comparison.model_set import ModelSet
 from hf_synlm.studies.comparison.settings import ComparisonSettings
+from hf_synlm.studies.comparison.stages import is_neural
 from hf_synlm.studies.folder import Key, RunFolder
 from hf_synlm.studies.study import Job, Outcome, Study, counted
 
@@ -51,6 +52,7 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
     keeps_words = False
 
     def __init__(self, config: ComparisonSettingsT, folder: RunFolder) -> None:
+        config = _with_the_folders_recipe(config, folder)
         super().__init__(config.with_named_configs_read(), folder)
         if config.device != "auto" and not (config.scheduler and config.device == "cuda"):
             devices_named(config.device)
@@ -65,8 +67,8 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
             - read
             - {"plugins", "architectures", "device", "keep_diverged"}
         )
-        if folder.has_results:  # the seed is the folder's, whichever models are named
-            unread.discard("training_seed")
+        if folder.has_results:  # these are the folder's, whichever models are named
+            unread -= {"training_seed", "training"}
         self.ignores(sorted(unread), "no model of this run has a use for it")
         self._kept: dict[str, Any] = {}
 
@@ -206,23 +208,30 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
         )
 
     def work(self, job: Job, device: str) -> Outcome:
-        """In groups that fit the device's memory, halved whenever it runs out."""
+        """Train in groups that fit the device's memory, and halve them whenever it runs out.
+
+        A model that does not fit even alone gets a note and no result, and the other jobs go on.
+        """
         task, outcome, device = job.task, Outcome(), devices_named(device)[0]
         model, remaining = self.models[task.models[0]], task.languages
         size = min(len(remaining), model.most_at_once(self.config, device))
         while remaining:
+            workload = self._workload(task, remaining[:size], device)
             try:
-                part = fit_and_score(
-                    self._workload(task, remaining[:size], device), task.saves_models
-                )
+                part = fit_and_score(workload, task.saves_models)
             except Exception as error:
-                if size == 1 or not _is_out_of_memory(error):
+                if not _is_out_of_memory(error):
                     raise
-                size //= 2
+                if size > 1:
+                    size //= 2
+                    continue
+                outcome.failures.append(
+                    f"{some(task.models)} ran out of memory on {workload.corpora[0].name}"
+                )
             else:
                 outcome.results |= part.results
                 outcome.files |= part.files
-                remaining = remaining[size:]
+            remaining = remaining[size:]
         return outcome
 
     def trial_seconds(self, job: Job, device: str) -> float | None:
@@ -230,6 +239,19 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
         languages = task.languages[: model.most_at_once(self.config, device)]
         seconds = model.trial_seconds(self._workload(task, languages, device))
         return seconds and seconds * len(task.languages) / len(languages)
+
+
+def _with_the_folders_recipe(config: ComparisonSettingsT, folder: RunFolder) -> ComparisonSettingsT:
+    """Keep to the recipe of a folder's neural models, so that one table never mixes recipes."""
+    neural = [settings for settings in folder.stored_settings().values() if is_neural(settings)]
+    if not neural or neural[0]["training"] == config.training:
+        return config
+    stored = neural[0]["training"]
+    if config.is_from_command("training"):
+        cause = f"made with other settings (training was {stored}, is now {config.training})"
+        raise error_at(folder.path, None, f"{cause}; choose another --out")
+    folder.note_taken({"training": stored})
+    return config.model_copy(update={"training": stored})
 
 
 def _files_there(
@@ -248,6 +270,7 @@ def _files_there(
 
 def _is_out_of_memory(error: Exception) -> bool:
     torch = sys.modules.get("torch")
-    return isinstance(error, MemoryError) or (
-        torch is not None and isinstance(error, torch.OutOfMemoryError)
-    )
+    if torch is not None and isinstance(error, torch.OutOfMemoryError):
+        return True
+    # On a CPU, torch raises a plain RuntimeError.
+    return isinstance(error, MemoryError) or "DefaultCPUAllocator" in str(error)

@@ -9,6 +9,7 @@ from hf_synlm.intervals import CONFIDENCE
 from hf_synlm.io.errors import some
 from hf_synlm.reporting.page import Page, Section
 from hf_synlm.reporting.tables import TextTable, number
+from hf_synlm.studies.comparison.learning import with_learning
 from hf_synlm.studies.comparison.stages import what_a_stage_is
 from hf_synlm.studies.impossible.results import ImpossibleRun
 
@@ -40,7 +41,8 @@ def impossible_page(run: ImpossibleRun) -> Page:
             )
         )
     sections.append(_corpus_section(run))
-    return Page("Impossible languages", _warnings(run), {"": table}, sections, run.description)
+    page = Page("Impossible languages", _warnings(run), {"": table}, sections, run.description)
+    return with_learning(page, run.rows, [run.learning])
 
 
 def _main_table(run: ImpossibleRun, differences: pd.DataFrame) -> TextTable:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from hf_synlm.data.perturbations import PUBLISHED
 from hf_synlm.intervals import student_mean
+from hf_synlm.studies.comparison.learning import Learning
 from hf_synlm.studies.folder import RunFolder
 
 _COLUMNS = [
@@ -56,6 +57,8 @@ class ImpossibleRun:
         self.rows = pd.DataFrame(rows, columns=_COLUMNS + extras).astype(
             dict.fromkeys(_COLUMNS[-3:], float)
         )
+        self.learning = Learning(folder)
+        self.rows = self.learning.added_to(self.rows, fold="replicate")
 
     def _row(self, replicate: int, language: str, line: dict[str, Any]) -> dict[str, Any]:
         fold = replicate if self.split is None else self.split
@@ -107,6 +110,11 @@ class ImpossibleRun:
             return frame[frame["stage"] == 1].drop(columns="stage").reset_index(drop=True)
 
         curves = {"curves": self.curves} if (self.rows["stage"] < 1).any() else {}
+        if len(self.learning.curves):
+            renamed = {"fold": "replicate", "order": "language"}
+            curves["learning_curves"] = self.learning.curves.drop(columns="comp").rename(
+                columns=renamed
+            )
         return {"perplexities": final(self.rows), "differences": final(self.curves)} | curves
 
 

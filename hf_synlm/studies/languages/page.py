@@ -13,6 +13,7 @@ from hf_synlm.intervals import SIGNIFICANT, p_text
 from hf_synlm.io.errors import listed, some
 from hf_synlm.reporting.page import Page, Section
 from hf_synlm.reporting.tables import TextTable, number
+from hf_synlm.studies.comparison.learning import with_learning
 from hf_synlm.studies.languages import figures
 from hf_synlm.studies.languages.findings import findings, measure_name
 from hf_synlm.studies.languages.results import COMMON_SHARE, LENGTH, LanguagesRun
@@ -48,9 +49,9 @@ def languages_page(run: LanguagesRun) -> Page:
         _treebanks(run),
     ]
     title = "Real languages and their possible orders"
-    return Page(
-        title, _warnings(run), overall | by_measure, sections, run.description, findings(run)
-    )
+    tables = overall | by_measure
+    page = Page(title, _warnings(run), tables, sections, run.description, findings(run))
+    return with_learning(page, run.perplexities, [run.learning])
 
 
 def _title(measure: str) -> str:

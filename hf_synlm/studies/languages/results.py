@@ -10,6 +10,7 @@ from scipy import special
 
 from hf_synlm.arrays import Bools, Floats
 from hf_synlm.data.sources.orderings import FITTED, FROM_THE_TREES, REVERSED, WRITTEN, random_number
+from hf_synlm.studies.comparison.learning import Learning
 from hf_synlm.studies.folder import RunFolder
 from hf_synlm.trees.orderings import Ordering
 from hf_synlm.trees.relations import ATTESTED_ORDER
@@ -53,6 +54,8 @@ class LanguagesRun:
         self.rows = rows[[*_COLUMNS, *rows.columns.drop(_COLUMNS)]].astype(
             {"bits_per_word": float, "perplexity": float}
         )
+        self.learning = Learning(folder, by_comp=True)
+        self.rows = self.learning.added_to(self.rows, comp="language")
         self.perplexities = (
             self.rows[self.rows["stage"] == 1].drop(columns="stage").reset_index(drop=True)
         )
@@ -248,6 +251,9 @@ class LanguagesRun:
             "languages": languages.reindex(
                 columns=["sentences", "words", "folds", "licence", "crossing"]
             ).reset_index(),
+            "learning_curves": self.learning.curves.rename(
+                columns={"order": "grammar", "comp": "language"}
+            ),
             "curves": self.rows if (self.rows["stage"] < 1).any() else pd.DataFrame(),
         }
         return {name: frame for name, frame in frames.items() if len(frame)}

@@ -10,6 +10,7 @@ from hf_synlm.io.errors import error_at
 from hf_synlm.io.notes import note
 from hf_synlm.io.overwriting import require_not_output
 from hf_synlm.io.tables import column_name
+from hf_synlm.studies.comparison.learning import unlearnt_models, unlearnt_warning
 from hf_synlm.studies.folder import RunFolder
 from hf_synlm.studies.wordorder.results import WordOrderRun
 from hf_synlm.studies.wordorder.scoring import outdated
@@ -43,7 +44,7 @@ def run_table(path: Path, factors: Sequence[str]) -> RunTable:
     if study != "wordorder":
         raise error_at(path, None, f"this is a run of the {study} study; name one of its CSV files")
     run = WordOrderRun(folder)
-    for text in outdated(run):
+    for text in [*outdated(run), *unlearnt_warning(unlearnt_models(run.perplexities))]:
         note(text)
     frame = run.by_order
     if frame.empty:

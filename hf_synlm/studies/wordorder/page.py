@@ -8,6 +8,7 @@ import pandas as pd
 from hf_synlm.models.registry import MARGINAL
 from hf_synlm.reporting.page import Page, Section
 from hf_synlm.reporting.tables import TextTable, model_grid, number
+from hf_synlm.studies.comparison.learning import with_learning
 from hf_synlm.studies.comparison.stages import what_a_stage_is
 from hf_synlm.studies.wordorder.by_order import (
     against_ambiguity,
@@ -70,7 +71,9 @@ def wordorder_page(run: WordOrderRun) -> Page:
         *_generalisation(run),
         *_source(run),
     ]
-    return Page("Word-order study", warnings(run), tables, sections, run.description, findings(run))
+    page = Page("Word-order study", warnings(run), tables, sections, run.description, findings(run))
+    learnings = [stored.learning for stored in run.stored.values()]
+    return with_learning(page, run.perplexities, learnings)
 
 
 def _mean(values: pd.Series) -> float:
@@ -79,7 +82,8 @@ def _mean(values: pd.Series) -> float:
 
 
 def mean_table(runs: pd.DataFrame) -> TextTable:
-    means = runs.drop(columns=["fold", "order", "comp"]).groupby("model", sort=False).agg(_mean)
+    numbers = runs.drop(columns=["fold", "order", "comp", "learnt"], errors="ignore")
+    means = numbers.groupby("model", sort=False).agg(_mean)
     means.insert(0, "runs", runs.groupby("model").size())
     table = TextTable.of(
         means.rename(columns=lambda name: name.replace("_", " ")), ".5g", "Means over runs."
@@ -318,7 +322,7 @@ def _generalisation(run: WordOrderRun) -> Iterator[Section]:
             else {}
         )
         table = TextTable.of(grid, ".4g", f"Mean {cost_name(cost)}.")
-        yield Section("Learning curves", _what_a_stage_is(run), [table], {**drawn})
+        yield Section("Scores during training", _what_a_stage_is(run), [table], {**drawn})
         yield from order_curves(run)
     if "pairs" in frames:
         scored = run.without_diverged(by_replicate(run.perplexities))[RUN_COLUMNS]

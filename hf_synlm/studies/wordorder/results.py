@@ -13,7 +13,7 @@ from hf_synlm.studies.folder import RunFolder
 from hf_synlm.studies.wordorder import stored_runs
 from hf_synlm.studies.wordorder.published import beside_published
 from hf_synlm.studies.wordorder.stored_runs import ORACLE, StoredRun
-from hf_synlm.typology.assessment import Assessment, with_parameters
+from hf_synlm.typology.assessment import Assessment, with_model_facts
 from hf_synlm.typology.divergence import described, has_diverged
 from hf_synlm.typology.partial import partial_scores
 from hf_synlm.typology.perplexities import BITS_PER_SENTENCE, RUN_COLUMNS, by_replicate
@@ -29,6 +29,7 @@ _OPTIONAL_COLUMNS = [
     "search_error",
     "stack_depth",
     "parameters",
+    "learnt",
     "validation_loss",
     "kept_share",
     "unknown_words",
@@ -200,12 +201,15 @@ class WordOrderRun:
             "links": pd.concat(links, ignore_index=True),
             "distance_scores": self._distance_scores(),
             **self._curves(),
+            "learning_curves": self._joined(
+                {name: stored.learning.curves for name, stored in self.stored.items()}
+            ),
             "pairs": self._pairs(),
             **self._measures(),
             "spread": self.spread() if self.is_pooled else pd.DataFrame(),
         }
         return {
-            name: frame if name == "measure_scores" else with_parameters(frame, self.perplexities)
+            name: frame if name == "measure_scores" else with_model_facts(frame, self.perplexities)
             for name, frame in frames.items()
             if len(frame)
         }

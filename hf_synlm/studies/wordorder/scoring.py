@@ -13,6 +13,7 @@ from hf_synlm.io.cells import folded
 from hf_synlm.io.errors import InputError, error_at, some
 from hf_synlm.io.notes import note, note_at
 from hf_synlm.io.tables import Table
+from hf_synlm.studies.comparison.learning import unlearnt_models, unlearnt_warning
 from hf_synlm.studies.folder import RunFolder
 from hf_synlm.studies.wordorder.results import WordOrderRun
 from hf_synlm.studies.wordorder.stored_runs import checked_unit, named_switches
@@ -52,12 +53,19 @@ class Scoring:
     spread: Callable[[str], pd.DataFrame]
 
     @property
+    def unlearnt(self) -> list[str]:
+        """The scored models that have not learnt."""
+        models = unlearnt_models(self.assessment.runs)
+        return [model for model in models if model in self.assessment.models]
+
+    @property
     def notes(self) -> list[str]:
-        return self.data_notes + self.assessment.notes
+        return unlearnt_warning(self.unlearnt) + self.data_notes + self.assessment.notes
 
     def give_notes(self, warnings_only: bool = False) -> None:
+        warnings = unlearnt_warning(self.unlearnt) + self.data_notes + self.assessment.warnings
         for text in self.notes:
-            if text in self.data_notes or text in self.assessment.warnings:
+            if text in warnings:
                 note_at(self.name, None, text)
             elif not warnings_only:
                 note(text)

@@ -13,6 +13,7 @@ from hf_synlm.io.errors import InputError, error_at, some
 from hf_synlm.io.files import read_text
 from hf_synlm.io.notes import note_at
 from hf_synlm.models.registry import CORPUS_MEASURES, JOINT, MARGINAL
+from hf_synlm.studies.comparison.learning import Learning
 from hf_synlm.studies.folder import Key, RunFolder
 from hf_synlm.typology.perplexities import BITS_PER_SENTENCE, RUN_COLUMNS
 from hf_synlm.typology.spread import Design
@@ -59,6 +60,8 @@ class StoredRun:
         self.results = self._results(
             [(key, lines) for key, lines in entries if key[0] != CORPUS_MEASURES]
         )
+        self.learning = Learning(folder)
+        self.results = self.learning.added_to(self.results)
         self.measures = _measures(
             [(key, values) for key, values in entries if key[0] == CORPUS_MEASURES]
         )

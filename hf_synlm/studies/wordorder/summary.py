@@ -6,7 +6,7 @@ import pandas as pd
 
 from hf_synlm.intervals import SIGNIFICANT, p_phrase
 from hf_synlm.io.errors import listed, some
-from hf_synlm.models.recipe import Recipe
+from hf_synlm.models.recipe import PAPER, Recipe
 from hf_synlm.studies.comparison.stages import is_neural
 from hf_synlm.studies.wordorder.pairs import too_few_pairs
 from hf_synlm.studies.wordorder.results import WordOrderRun
@@ -171,7 +171,8 @@ def _too_small(run: WordOrderRun) -> Iterator[str]:
         for description in descriptions
         for settings in description["model_settings"].values()
     ]
-    epochs = min((settings["epochs"] for settings in models if is_neural(settings)), default=None)
+    by_the_paper = [settings for settings in models if settings.get("training") == PAPER]
+    epochs = min((settings["epochs"] for settings in by_the_paper), default=None)
     causes = []
     if sentences < _FEW_SENTENCES:
         causes.append(f"{sentences:,} sentences a fold (the paper has 20,000)")

@@ -103,6 +103,7 @@ class KeptWords:
     """
 
     def __init__(self, folder: RunFolder, model: str | None) -> None:
+        from hf_synlm.studies.comparison.learning import unlearnt_models, unlearnt_warning
         from hf_synlm.studies.wordorder.stored_runs import StoredRun
         from hf_synlm.studies.wordorder.study import WordOrderStudy
         from hf_synlm.typology.divergence import has_diverged
@@ -112,6 +113,9 @@ class KeptWords:
         self.folder, self.run = folder, StoredRun(folder)
         self.corpora_of: dict[str, list[tuple[int, str, str]]] = {}
         final = self.run.results[self.run.results["stage"] == 1]
+        unlearnt = [name for name in unlearnt_models(final) if model in (None, name)]
+        for text in unlearnt_warning(unlearnt):
+            note(text)
         diverged = final[has_diverged(final) & (not self.run.keep_diverged)]
         self.left_out = set(diverged[["model", "fold", "order"]].itertuples(index=False, name=None))
         runs = self.run.results[["model", "fold", "order", "comp"]].drop_duplicates()

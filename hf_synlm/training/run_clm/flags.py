@@ -13,11 +13,13 @@ from transformers import TrainingArguments
 
 from hf_synlm.data.subwords import SPECIAL_TOKENS
 from hf_synlm.io.errors import InputError
+from hf_synlm.io.notes import note
 from hf_synlm.models.architecture import Neural
 from hf_synlm.models.hub_names import revision_in
+from hf_synlm.models.recipe import CONVERGING, PAPER
 from hf_synlm.training.run_clm.model import new_design
 from hf_synlm.training.run_clm.options import TrainOptions
-from hf_synlm.training.run_clm.recipes import DEFAULT_RECIPE, recipe_defaults
+from hf_synlm.training.run_clm.recipes import recipe_defaults
 from hf_synlm.training.run_clm.resumption import Checkpoint, find_checkpoint
 from hf_synlm.training.run_clm.settings import Request, Settings
 from hf_synlm.training.run_clm.upgrade import with_grammar_of_checkpoint
@@ -30,6 +32,7 @@ _AT_LEAST_0 = re.compile(
 )
 _UNDER = {"adam_beta1": 1, "adam_beta2": 1, "seed": 2**32, "validation_split_percentage": 100}
 _OUR_OPTIONS = frozenset(option.name for option in fields(TrainOptions))
+_OF_ANOTHER_OPTIMISER = ("optim", "optim_args", "deepspeed", "fsdp", "auto_find_batch_size")
 _TRAINERS_OUTPUT_DIR = "trainer_output"
 
 
@@ -62,6 +65,11 @@ class Flags:
         """The folder to write."""
         return Path(self.training.output_dir)
 
+    @property
+    def converges(self) -> bool:
+        """Whether the model is new and gets the converging recipe."""
+        return self.recipe_name == CONVERGING
+
 
 def checked_flags(request: Request) -> Flags:
     """Check the user's `request`, and fill in what it leaves out.
@@ -74,12 +82,8 @@ def checked_flags(request: Request) -> Flags:
     options = _options_in(given)
     _check_options(options)
     resumed = _checkpoint_to_resume(given, options)
-    if resumed:
-        recipe_name = resumed.record.recipe_name
-        chosen = resumed.completed(given)
-    else:
-        recipe_name = None if options.model_name_or_path else DEFAULT_RECIPE
-        chosen = given
+    recipe_name = _recipe_name(given, options, resumed)
+    chosen = resumed.completed(given) if resumed else given
     trained_before = resumed.folder if resumed else options.model_name_or_path
     options = with_grammar_of_checkpoint(_options_in(chosen), trained_before)
 
@@ -99,6 +103,28 @@ def checked_flags(request: Request) -> Flags:
         file=request.file,
         hub_token=hub_token,
     )
+
+
+def _recipe_name(given: Settings, options: TrainOptions, resumed: Checkpoint | None) -> str | None:
+    """Return the recipe of a new model, or None for a model that is opened."""
+    if resumed:
+        recorded = resumed.record.recipe_name
+        if options.training not in (None, recorded):
+            cause = f"it was not started with --training {options.training}"
+            raise InputError(f"{resumed.folder} is of another training: {cause}")
+        return recorded
+    if options.model_name_or_path:
+        if options.training:
+            raise InputError("--training is for a new model, not with --model_name_or_path")
+        return None
+    for name in _OF_ANOTHER_OPTIMISER:
+        if given.get(name) and options.training != PAPER:
+            cause = f"--{name} cannot go with the converging recipe, which has its own optimiser"
+            if options.training:
+                raise InputError(f"{cause}; give --training paper")
+            note(f"{cause}, so the model gets the paper's recipe")
+            return PAPER
+    return options.training or CONVERGING
 
 
 def _options_in(settings: Settings) -> TrainOptions:

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,9 @@ from hf_synlm.data.sources.base import digest_of
 from hf_synlm.io.errors import InputError
 from hf_synlm.io.notes import kept_notes, note, printed_notes
 from hf_synlm.io.overwriting import writing_to
+from hf_synlm.models.converging import ConvergingRecipe, CorpusFacts, rare_share
 from hf_synlm.training.checkpoints import Provenance, card_of, gold_units
+from hf_synlm.training.run_clm.converging_trainer import ConvergingTrainer
 from hf_synlm.training.run_clm.corpus import TrainingCorpus, load_corpus, public_name
 from hf_synlm.training.run_clm.examples import Example, examples
 from hf_synlm.training.run_clm.flags import Flags, checked_flags
@@ -28,7 +30,7 @@ from hf_synlm.training.run_clm.output import (
     require_free,
     reserved,
 )
-from hf_synlm.training.run_clm.recipes import recipe_values, suit_to_corpus
+from hf_synlm.training.run_clm.recipes import plan_to_converge, recipe_values, suit_to_corpus
 from hf_synlm.training.run_clm.record import RECORD_FILE, TrainingRecord
 from hf_synlm.training.run_clm.settings import Request, read_command_line
 from hf_synlm.training.run_clm.trainer import ExactTrainer
@@ -73,7 +75,7 @@ def _train_with(flags: Flags) -> Measurements:
     corpus = load_corpus(options, needs_validation=training.do_eval)
     if training.do_train and "train" not in corpus.splits:
         raise InputError("--do_train needs training data: give --train_file")
-    setup = set_up_model(options, corpus, training)
+    setup = set_up_model(options, corpus, training, converges=flags.converges)
     if not (training.do_train or options.model_name_or_path or setup.is_fitted):
         note("without --do_train, this evaluates a model that has learnt nothing")
     note_flags_without_effect(flags, corpus, setup)
@@ -94,6 +96,7 @@ class _TrainingRun:
         self.eval_set = self.whole_eval_set[: self.options.max_eval_samples]
         self.parsed_trees = self._trees_to_parse()
         self.results: Measurements = {}
+        self.converging: ConvergingRecipe | None = None
 
     def _examples(self, split: str) -> list[Example]:
         sentences = self.setup.ids(self.corpus, split)
@@ -113,7 +116,9 @@ class _TrainingRun:
     def run(self, begin_training: Callable[[], None] | None) -> Measurements:
         """Train, evaluate and upload. `begin_training` is None in a process that saves nothing."""
         flags, training = self.flags, self.training
-        if self.uses_the_loop and not self.options.model_name_or_path:
+        if self.uses_the_loop and flags.converges:
+            self.converging = self._converging_recipe()
+        elif self.uses_the_loop and not self.options.model_name_or_path:
             suit_to_corpus(training, self.setup, self.train_set, flags.chosen)
         if flags.resumed:
             flags.resumed.require_same_model(self.setup)
@@ -138,12 +143,33 @@ class _TrainingRun:
             uploader.upload("End of training")
         return measured
 
+    def _converging_recipe(self) -> ConvergingRecipe:
+        tokens = sum(len(example["input_ids"]) - 1 for example in self.train_set)
+        words = self.corpus.trees["train"].sentences
+        facts = CorpusFacts(len(self.train_set), tokens, rare_share(words))
+        return plan_to_converge(self.training, self.setup, facts, self.flags.chosen)
+
+    def _validation_for_checks(self) -> list[Example]:
+        if "validation" in self.corpus.splits:
+            return self.whole_eval_set or self._examples("validation")
+        note(
+            "there is no validation data, so the training cannot notice overfitting; give "
+            "--validation_file, or --do_eval to hold some sentences out"
+        )
+        return []
+
     def _trainer(self) -> ExactTrainer:
         descriptions: dict[str, Callable[[], str]] = {CARD: self._card}
         if self.uses_the_loop:
             descriptions[RECORD_FILE] = lambda: self._record().text()
+        trainer_class: Callable[..., ExactTrainer] = ExactTrainer
+        if self.converging:
+            validation = self._validation_for_checks()
+            trainer_class = partial(
+                ConvergingTrainer, recipe=self.converging, validation=validation
+            )
         try:
-            return ExactTrainer(
+            return trainer_class(
                 self.setup.model,
                 self.training,
                 descriptions=descriptions,
@@ -192,7 +218,7 @@ class _TrainingRun:
         data = {name: value for name, value in self._data_settings().items() if value is not None}
         if self.corpus.provenance.grammar_digest:
             data["grammar digest (SHA-256)"] = self.corpus.provenance.grammar_digest
-        recipe = recipe_values(self.training, self.setup.block_size)
+        recipe = recipe_values(self.training, self.setup.block_size, self.converging)
         return TrainingRecord(self.flags.recipe_name, recipe, self.tokens_digest, data)
 
     def _card(self) -> str:
@@ -249,6 +275,6 @@ class _TrainingRun:
 
     def _recipe(self) -> dict[str, Any]:
         if not self.setup.is_fitted:
-            return recipe_values(self.training, self.setup.block_size)
+            return recipe_values(self.training, self.setup.block_size, self.converging)
         is_random = "steps" in self.setup.fitted_with
         return self.setup.fitted_with | ({"seed": self.training.seed} if is_random else {})

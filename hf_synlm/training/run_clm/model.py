@@ -16,7 +16,14 @@ from hf_synlm.io.notes import note
 from hf_synlm.models.architecture import Architecture, Fields, Neural
 from hf_synlm.models.base import label_model
 from hf_synlm.models.causality import require_causal
-from hf_synlm.models.configs import context_size, fields_named, make_config, position_limit
+from hf_synlm.models.configs import (
+    context_size,
+    fields_named,
+    make_config,
+    position_limit,
+    without_dropout,
+)
+from hf_synlm.models.converging import rare_share
 from hf_synlm.models.language_model import Method
 from hf_synlm.models.loading import commit_of, load_checkpoint, load_tokenizer
 from hf_synlm.models.recipe import Recipe
@@ -97,13 +104,22 @@ def _encoded(encoding: Encoding, corpus: TrainingCorpus, split: str) -> Sequence
     return encoding.encode(corpus.trees[split])
 
 
-def set_up_model(options: TrainOptions, corpus: TrainingCorpus, training: Any) -> ModelSetup:
+def set_up_model(
+    options: TrainOptions, corpus: TrainingCorpus, training: Any, *, converges: bool
+) -> ModelSetup:
+    """Open or build the model that the flags name.
+
+    Args:
+        options: The options of the model and the data.
+        corpus: The data.
+        training: The Trainer's arguments.
+        converges: Whether a new model is built for the converging recipe.
+    """
     if options.model_name_or_path:
         setup = _from_checkpoint(options, corpus, to_train=training.do_train)
     else:
-        setup = _new_model(
-            options, corpus, steps=training.max_steps if training.max_steps > 0 else None
-        )
+        steps = training.max_steps if training.max_steps > 0 else None
+        setup = _new_model(options, corpus, steps, converges)
     if setup.tokenizer.eos_token_id is None:
         raise InputError("the tokenizer has no end token")
     checkpointing = training.gradient_checkpointing or getattr(
@@ -188,12 +204,24 @@ def model_named(name: str) -> Design:
     return design
 
 
-def new_design(options: TrainOptions, actions: str | None = None) -> Design:
-    """The new model that the flags name. A config replaces --model_type. `actions` are those that other flags name."""
+def new_design(
+    options: TrainOptions, actions: str | None = None, *, papers_dropout: bool = True
+) -> Design:
+    """Return the new model that the flags name. A config replaces --model_type.
+
+    Args:
+        options: The options of the model.
+        actions: The parser actions that other flags name.
+        papers_dropout: Whether a built-in model or config keeps the paper's dropout.
+    """
     named = model_named(options.model_type) if options.model_type else None
     fields = named.fields if named else {}
+    if not papers_dropout:
+        fields = without_dropout(fields)
     if options.config_name:
-        replaced, fields = fields, fields_named(str(options.config_name), **options.hub)
+        replaced = fields
+        config_name = str(options.config_name)
+        fields = fields_named(config_name, papers_dropout=papers_dropout, **options.hub)
         if any(fields.get(name, value) != value for name, value in replaced.items()):
             note(
                 f"--config_name {options.config_name} replaces the model of --model_type {options.model_type}"
@@ -220,10 +248,16 @@ def _overrides(options: TrainOptions) -> Fields:
     return dict(cast(Mapping[str, Any], options.config_overrides))
 
 
-def _new_model(options: TrainOptions, corpus: TrainingCorpus, steps: int | None) -> ModelSetup:
+def _new_model(
+    options: TrainOptions, corpus: TrainingCorpus, steps: int | None, converges: bool
+) -> ModelSetup:
     if "train" not in corpus.splits:
         raise InputError("a new model needs training data: give --train_file")
-    design = new_design(options, corpus.tokens.actions)
+    design = new_design(options, corpus.tokens.actions, papers_dropout=not converges)
+    family = design.architecture
+    if converges and isinstance(family, Neural):
+        words = corpus.trees["train"].sentences
+        design = replace(design, fields=family.converging_fields(design.fields, rare_share(words)))
     asked = make_config(design.fields)
     if design.actions and corpus.tokens.mem:
         raise InputError(
@@ -233,6 +267,8 @@ def _new_model(options: TrainOptions, corpus: TrainingCorpus, steps: int | None)
         setup = _new_windowed_model(design, options, corpus, steps)
     else:
         setup = _new_token_model(design, options, corpus)
+    if converges and isinstance(family, Neural):
+        family.initialise_to_converge(setup.model)
     for name, value in _overrides(options).items():
         if (actual := getattr(setup.model.config, name)) != getattr(asked, name):
             cause = f"the data and the other flags make this model's {name} {actual}"

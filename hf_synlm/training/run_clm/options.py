@@ -23,9 +23,8 @@ _HELP = """Usage: {program} [FILE.json | FILE.yaml] [FLAGS]
 Flags of the model and the data:
 {flags}
 
-Every flag of transformers' Trainer works too, and --help_all lists them. A new model gets the
-paper's recipe for those that are left out, with a smaller batch and warm-up on a small corpus.
-The usual ones:
+Every flag of transformers' Trainer works too, and --help_all lists them. For a new model, the
+recipe chooses those that you leave out. The usual ones are:
   --do_train  --do_eval  --output_dir  --num_train_epochs  --max_steps  --learning_rate
   --warmup_steps  --per_device_train_batch_size  --seed  --resume_from_checkpoint DIR|latest
   --use_cpu  --bf16  --push_to_hub  --hub_model_id"""
@@ -50,6 +49,10 @@ class TrainOptions:
     ] = None
     config_overrides: Annotated[
         Assignments, "Changes to a new model's config, as in hidden_size=64,dropout=0.1."
+    ] = None
+    training: Annotated[
+        Literal["converging", "paper"] | None,
+        "A new model's recipe. The default is converging, which is planned from the corpus.",
     ] = None
     tokenizer_name: Annotated[
         str | Path | None, "An existing tokenizer, such as gpt2's. By default one is trained."

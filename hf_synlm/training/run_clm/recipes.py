@@ -5,15 +5,18 @@ from collections.abc import Collection, Sequence
 from typing import Any, cast
 
 from hf_synlm.arrays import Sequences
+from hf_synlm.io.errors import InputError
 from hf_synlm.models.architecture import Neural
-from hf_synlm.models.recipe import Recipe, suitable_batch, suitable_warm_up
+from hf_synlm.models.converging import ConvergingRecipe, CorpusFacts
+from hf_synlm.models.recipe import CONVERGING, Recipe, suitable_batch, suitable_warm_up
 from hf_synlm.training.run_clm.examples import Example
 from hf_synlm.training.run_clm.model import ModelSetup, new_design
 from hf_synlm.training.run_clm.options import TrainOptions
-from hf_synlm.training.run_clm.record import PAPER_RECIPE
 from hf_synlm.training.run_clm.settings import Settings
 
-DEFAULT_RECIPE = PAPER_RECIPE
+# The Trainer's name for a learning rate that rises, stays level and falls. Without any
+# --lr_scheduler_kwargs the Trainer could not use it, so then it stands for the converging recipe's.
+_CONVERGING_SCHEDULE = "warmup_stable_decay"
 LENGTH_FLAGS = ("max_steps", "num_train_epochs")
 # With the length and the block size, these decide the weights that a training ends with.
 RECIPE_FLAGS = (
@@ -45,6 +48,8 @@ def recipe_defaults(recipe_name: str | None, options: TrainOptions, chosen: Sett
     """
     if recipe_name is None:
         return {}
+    if recipe_name == CONVERGING:
+        return {"lr_scheduler_type": _CONVERGING_SCHEDULE}  # the corpus decides all the rest
     architecture = new_design(options).architecture
     recipe = architecture.recipe if isinstance(architecture, Neural) else Recipe()
     warms_up = recipe.warmup_steps or chosen.get("warmup_steps")
@@ -60,10 +65,64 @@ def recipe_defaults(recipe_name: str | None, options: TrainOptions, chosen: Sett
     }
 
 
+def has_converging_schedule(training: Any) -> bool:
+    """Return whether the Trainer's arguments leave the schedule to the converging recipe."""
+    return training.lr_scheduler_type == _CONVERGING_SCHEDULE and not training.lr_scheduler_kwargs
+
+
+def plan_to_converge(
+    training: Any, setup: ModelSetup, facts: CorpusFacts, chosen: Collection[str]
+) -> ConvergingRecipe:
+    """Plan the converging recipe for a new model, and write it into the Trainer's arguments.
+
+    Args:
+        training: The Trainer's arguments, which are changed.
+        setup: The model.
+        facts: Those of the training set.
+        chosen: The names of the settings that must stay as they are.
+
+    Returns:
+        The recipe.
+    """
+    family = cast(Neural, setup.architecture)
+    names = ("learning_rate", "adam_beta2", "weight_decay", "max_grad_norm")
+    given = {name: getattr(training, name) for name in names if name in chosen}
+    if training.learning_rate == 0 and "learning_rate" in chosen:
+        raise InputError("--learning_rate must be above 0")
+
+    examples = facts.examples
+    example_tokens = facts.tokens / examples
+    batches = _batches_per_update(training)
+    if "per_device_train_batch_size" not in chosen:
+        wanted_tokens = family.converging_recipe(setup.model, facts, {}).batch_tokens
+        training.per_device_train_batch_size = max(
+            1, round(wanted_tokens / example_tokens / batches)
+        )
+    examples_per_update = min(examples, training.per_device_train_batch_size * batches)
+    given["batch_tokens"] = max(1, round(examples_per_update * example_tokens))
+    if training.max_steps > 0:
+        given["epochs"] = training.max_steps * examples_per_update / examples
+    elif "num_train_epochs" in chosen:
+        given["epochs"] = training.num_train_epochs
+
+    recipe = family.converging_recipe(setup.model, facts, given)
+    for name in names:
+        setattr(training, name, getattr(recipe, name))
+    training.num_train_epochs = recipe.epochs
+    if "warmup_steps" not in chosen and training.lr_scheduler_type != "constant":
+        training.warmup_steps = recipe.warmup_steps
+    return recipe
+
+
+def _batches_per_update(training: Any) -> int:
+    devices = training.world_size * max(1, training.n_gpu)
+    return int(training.gradient_accumulation_steps * devices)
+
+
 def suit_to_corpus(
     training: Any, setup: ModelSetup, train_set: Sequence[Example], chosen: Collection[str]
 ) -> None:
-    """Give a new model the batch size and the warm-up that a study would take for this corpus.
+    """Under the paper's recipe, choose the batch size and the warm-up as a study would.
 
     Args:
         training: The Trainer's arguments, which are changed.
@@ -71,8 +130,7 @@ def suit_to_corpus(
         train_set: The training examples.
         chosen: The names of the settings that must stay as they are.
     """
-    devices = training.world_size * max(1, training.n_gpu)
-    batches_per_update = training.gradient_accumulation_steps * devices
+    batches_per_update = _batches_per_update(training)
     if "per_device_train_batch_size" not in chosen:
         training.per_device_train_batch_size = _batch_size(setup, train_set, batches_per_update)
     if "warmup_steps" in chosen or training.lr_scheduler_type == "constant":
@@ -96,16 +154,25 @@ def _batch_size(setup: ModelSetup, train_set: Sequence[Example], batches_per_upd
     return max(1, round(blocks_per_batch * len(sentences) / blocks))
 
 
-def recipe_values(training: Any, block_size: int | None) -> dict[str, Any]:
+def recipe_values(
+    training: Any, block_size: int | None, converging: ConvergingRecipe | None
+) -> dict[str, Any]:
     """Return the values that a training uses, for its record and its card.
 
     Args:
         training: The Trainer's arguments.
         block_size: The tokens in a block, or None for a model that reads whole sentences.
+        converging: The converging recipe, if the training follows it.
     """
     length = "max_steps" if training.max_steps > 0 else "num_train_epochs"
     names = (length, *RECIPE_FLAGS, "world_size", "bf16")
     values = {name: getattr(training, name) for name in names} | {"block_size": block_size}
+    if converging:
+        del values["optim"]
+        values["optimiser"] = "Muon and AdamW"
+        values["weight_decay_by_validation"] = converging.decay_for_gap is not None
+        if converging.decay_for_gap is not None:
+            del values["weight_decay"]  # a resumed training would take it for the user's choice
     # The schedule and the optimiser are members of enumerations.
     plain = {name: getattr(value, "value", value) for name, value in values.items()}
     return {name: value for name, value in plain.items() if value not in (None, {})}

@@ -11,7 +11,6 @@ from hf_synlm.io.files import read_text
 
 RECORD_FILE = "training_record.json"
 RECORD_FORMAT = 1
-PAPER_RECIPE = "paper"
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from dataclasses import fields
 from typing import get_args
 
 from hf_synlm.io.notes import note
+from hf_synlm.models.configs import without_dropout
 from hf_synlm.registration import DATASETS
 from hf_synlm.training.run_clm.corpus import HELD_OUT, TrainingCorpus
 from hf_synlm.training.run_clm.flags import Flags
@@ -15,6 +16,7 @@ from hf_synlm.training.run_clm.recipes import LENGTH_FLAGS, RECIPE_FLAGS
 _LOOP_FLAGS = (
     *LENGTH_FLAGS,
     *(name for name in RECIPE_FLAGS if name != "seed"),
+    "training",
     "resume_from_checkpoint",
     "load_best_model_at_end",
     "save_steps",
@@ -24,7 +26,7 @@ _LOOP_FLAGS = (
     "neftune_noise_alpha",
 )
 _HUB_FLAGS = ("hub_model_id", "hub_token", "hub_private_repo", "hub_strategy", "hub_revision")
-_EVALUATION_FLAGS = ("validation_file", "max_eval_samples", "max_parsed_samples")
+_EVALUATION_FLAGS = ("max_eval_samples", "max_parsed_samples")
 _OTHER_TASKS_FLAGS = (
     "do_predict",
     "label_names",
@@ -38,7 +40,7 @@ def note_flags_without_effect(flags: Flags, corpus: TrainingCorpus, setup: Model
     """Give a note for each group of the given `flags` that this `corpus` and `setup` do not use."""
     _note_stock_flags(flags)
     _note_model_flags(flags, setup)
-    _note_data_flags(flags, corpus)
+    _note_data_flags(flags, corpus, setup)
     _note_loop_flags(flags, setup)
 
 
@@ -86,10 +88,11 @@ def _is_of_type(setup: ModelSetup, model_type: str) -> bool:
     if named.actions and named.strategy != setup.strategy:
         return False
     config = setup.model.config
-    return all(getattr(config, name, None) == value for name, value in named.fields.items())
+    fields = without_dropout(named.fields)
+    return all(getattr(config, name, None) == value for name, value in fields.items())
 
 
-def _note_data_flags(flags: Flags, corpus: TrainingCorpus) -> None:
+def _note_data_flags(flags: Flags, corpus: TrainingCorpus, setup: ModelSetup) -> None:
     options, training = flags.options, flags.training
     if options.files:
         _unused(flags, ["dataset_config_name"], "it goes with --dataset_name")
@@ -97,6 +100,8 @@ def _note_data_flags(flags: Flags, corpus: TrainingCorpus) -> None:
         _unused(flags, ["tags"], "it is for a user's own trees")
     if not training.do_eval:
         _unused(flags, _EVALUATION_FLAGS, "--do_eval was not given")
+        if setup.is_fitted or not flags.converges:
+            _unused(flags, ["validation_file"], "--do_eval was not given")
     if HELD_OUT not in corpus.provenance.data_settings:
         _unused(flags, ["validation_split_percentage"], "nothing had to be held out")
         if options.model_name_or_path and not training.do_train:

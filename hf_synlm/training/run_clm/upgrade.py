@@ -18,10 +18,11 @@ from hf_synlm.io.files import read_text
 from hf_synlm.io.notes import note_at
 from hf_synlm.io.output_folder import Digests
 from hf_synlm.io.overwriting import model_files
+from hf_synlm.models.recipe import PAPER
 from hf_synlm.registration import DATASETS
 from hf_synlm.reporting.cards import CARD_NAMES, MODEL_TAG
 from hf_synlm.training.run_clm.options import TrainOptions
-from hf_synlm.training.run_clm.record import PAPER_RECIPE, TrainingRecord
+from hf_synlm.training.run_clm.record import TrainingRecord
 
 _TABLE_ROW = re.compile(r"^\| (.+?) \| `+ ?(.*?) ?`+ \|$", re.MULTILINE)
 _TOKENS_DIGEST = "training tokens' SHA-256"
@@ -40,7 +41,7 @@ def record_of_earlier_release(folder: Path) -> TrainingRecord:
     if not cards:
         cause = "it has no record of its training, so its data and seed cannot be compared"
         note_at(folder, None, cause)
-        return TrainingRecord(PAPER_RECIPE, _rate_in_schedule(folder), tokens_digest=None, data={})
+        return TrainingRecord(PAPER, _rate_in_schedule(folder), tokens_digest=None, data={})
     card = cards[-1]
     above, _, below = card.partition("\n## Recipe\n")
     data = {name: value.replace(r"\|", "|") for name, value in _TABLE_ROW.findall(above)}
@@ -48,7 +49,7 @@ def record_of_earlier_release(folder: Path) -> TrainingRecord:
     for name, value in _TABLE_ROW.findall(below):
         with suppress(InputError):
             recipe[name] = parse_value(value)
-    recipe_name = None if "hf_synlm, starting from" in above else PAPER_RECIPE
+    recipe_name = None if "hf_synlm, starting from" in above else PAPER
     return TrainingRecord(recipe_name, recipe, data.pop(_TOKENS_DIGEST, None), data)
 
 

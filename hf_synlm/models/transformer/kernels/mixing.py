@@ -1,7 +1,8 @@
-"""GELU and one head's causal attention: what a sublayer does to a panel between its two projections.
+"""GELU and one head's causal attention: what a sublayer does between its two projections.
 
-Attention takes `COLUMNS` queries at a time, against the keys up to the last of them. Queries lie along the columns of
-the scores, so that the softmax is the same steps for all of them.
+Attention takes `COLUMNS` queries at a time. Their keys reach from the start of the first query's
+sequence to the last query. Queries lie along the columns of the scores, so that the softmax is the
+same steps for all of them.
 """
 
 import numpy as np
@@ -10,13 +11,14 @@ from hf_synlm.arrays import Array, subroutine
 from hf_synlm.kernels.exponentials import exponentiate, gelu
 from hf_synlm.kernels.tiles import COLUMNS, multiply, transpose
 
-SPARES = 6  # arrays of at least [time, COLUMNS] and [COLUMNS, COLUMNS] that attention works in
-_TRANSPOSED, _WEIGHTS, _KEPT, _MASK, _TO_WEIGHTS, _TOTALS = range(SPARES)
-_SCALE = np.float32(COLUMNS**-0.5)
+# Attention works in this many spare arrays, each [at least COLUMNS and the chunk's rows, COLUMNS].
+SPARES = 6
+_TRANSPOSED, _WEIGHTS, _KEPT, _GRAD_WEIGHTS, _TOTALS, _RANGES = range(SPARES)
 
 
 @subroutine
 def activate(inner: Array, mixed: Array) -> None:
+    """Write the GELU of `inner` [rows, units] to `mixed`."""
     for row in range(len(inner)):
         for unit in range(inner.shape[1]):
             mixed[row, unit] = gelu(inner[row, unit])[0]
@@ -24,6 +26,7 @@ def activate(inner: Array, mixed: Array) -> None:
 
 @subroutine
 def activate_backward(inner: Array, grad_mixed: Array, mixed: Array, grad_inner: Array) -> None:
+    """Compute `mixed` again as `activate` does, and write the gradient of `inner`."""
     for row in range(len(inner)):
         for unit in range(inner.shape[1]):
             mixed[row, unit], slope = gelu(inner[row, unit])
@@ -31,78 +34,109 @@ def activate_backward(inner: Array, grad_mixed: Array, mixed: Array, grad_inner:
 
 
 @subroutine
-def attend(start: int, inner: Array, mask: Array, head: int, mixed: Array, spare: Array) -> int:
-    """Attention for the queries from `start`. Returns their end, and leaves their weights in `spare`.
+def attend(
+    start: int,
+    inner: Array,
+    places: Array,
+    mask: Array,
+    mask_rows: Array,
+    mixed: Array,
+    spare: Array,
+) -> None:
+    """Compute attention for `COLUMNS` queries of a chunk, and leave their weights in `spare`.
 
-    `inner` holds the queries, keys and values. The dropout `mask` is [1, heads, time, time], or empty.
+    Args:
+        start: The first query's row in the chunk.
+        inner: [3, rows, width]: the chunk's queries, keys and values.
+        places: [rows]: each token's place in its own sequence.
+        mask: The flat dropout mask, which is empty if there is no dropout.
+        mask_rows: [rows]: where each query's row starts in the mask.
+        mixed: [rows, width], which receives the result.
+        spare: Working memory.
     """
-    stop = min(start + COLUMNS, len(mixed))
-    transposed, weights, kept = (
-        spare[_TRANSPOSED, :COLUMNS],
-        spare[_WEIGHTS, :stop],
-        spare[_KEPT, :stop],
-    )
-    factors, totals = spare[_MASK, :stop], spare[_TOTALS, 1]
+    stop = min(start + COLUMNS, len(places))
+    first = start - places[start]
+    keys = stop - first
+    width = inner.shape[2]
+    scale = np.float32(1 / np.sqrt(width))
+    transposed = spare[_TRANSPOSED, :width]
+    weights = spare[_WEIGHTS, :keys]
+    kept = spare[_KEPT, :keys]
+    totals = spare[_TOTALS, 1]
+
+    # Columns past the last query repeat its range of keys, so that their softmax is finite.
+    lowest, highest = spare[_RANGES, 0], spare[_RANGES, 1]
+    for column in range(COLUMNS):
+        query = min(start + column, stop - 1)
+        highest[column] = query - first
+        lowest[column] = query - first - places[query]
+
     transpose(transposed, inner[0, start:stop])
-    multiply(weights, inner[1, :stop], transposed, False)
-    for key in range(stop):
-        for query in range(weights.shape[1]):
-            weights[key, query] = (
-                weights[key, query] * _SCALE if key <= start + query else -np.float32(np.inf)
-            )
+    multiply(weights, inner[1, first:stop], transposed, False)
+    for key in range(keys):
+        key_place = np.float32(key)
+        for column in range(weights.shape[1]):
+            is_seen = (lowest[column] <= key_place) & (key_place <= highest[column])
+            score = weights[key, column] * scale
+            weights[key, column] = score if is_seen else -np.float32(np.inf)
     exponentiate(weights, spare[_TOTALS, 0], totals)
-    for query in range(len(totals)):
-        totals[query] = np.float32(1) / totals[query]
+    for column in range(len(totals)):
+        totals[column] = np.float32(1) / totals[column]
+    for key in range(keys):
+        for column in range(weights.shape[1]):
+            weights[key, column] *= totals[column]
+            kept[key, column] = weights[key, column]
     if len(mask):
-        transpose(factors, mask[0, head, start:stop])
-    for key in range(stop):
-        for query in range(weights.shape[1]):
-            weights[key, query] *= totals[query]
-            kept[key, query] = weights[key, query] * (
-                factors[key, query] if len(mask) else np.float32(1)
-            )
-    multiply(mixed[start:stop], kept[:, : stop - start].T, inner[2, :stop], False)
-    return stop
+        for query in range(start, stop):
+            own_first = query - places[query] - first
+            for place in range(places[query] + 1):
+                kept[own_first + place, query - start] *= mask[mask_rows[query] + place]
+    multiply(mixed[start:stop], kept[:, : stop - start].T, inner[2, first:stop], False)
 
 
 @subroutine
 def attend_backward(
     inner: Array,
+    places: Array,
     mask: Array,
-    head: int,
+    mask_rows: Array,
     grad_mixed: Array,
     mixed: Array,
     grad_inner: Array,
     spare: Array,
 ) -> None:
-    # The last queries meet every key, so they go first and set the gradients that the others add to.
-    for start in range((len(mixed) - 1) // COLUMNS * COLUMNS, -1, -COLUMNS):
-        stop = attend(start, inner, mask, head, mixed, spare)
-        transposed, weights, kept = (
-            spare[_TRANSPOSED, :COLUMNS],
-            spare[_WEIGHTS, :stop],
-            spare[_KEPT, :stop],
-        )
-        grad_weights, expected, adds = (
-            spare[_TO_WEIGHTS, :stop],
-            spare[_TOTALS, 0],
-            stop < len(mixed),
-        )
+    """Compute a whole chunk's attention again as `attend` does, and the gradient of `inner`."""
+    rows = len(places)
+    width = inner.shape[2]
+    scale = np.float32(1 / np.sqrt(width))
+    for part in range(1, 3):
+        for row in range(rows):
+            for unit in range(width):
+                grad_inner[part, row, unit] = 0
+    for start in range((rows - 1) // COLUMNS * COLUMNS, -1, -COLUMNS):
+        attend(start, inner, places, mask, mask_rows, mixed, spare)
+        stop = min(start + COLUMNS, rows)
+        first = start - places[start]
+        keys, queries = stop - first, stop - start
+        transposed = spare[_TRANSPOSED, :width]
+        weights = spare[_WEIGHTS, :keys]
+        kept = spare[_KEPT, :keys]
+        grad_weights = spare[_GRAD_WEIGHTS, :keys]
+        expected = spare[_TOTALS, 0]
+
         transpose(transposed, grad_mixed[start:stop])
-        multiply(grad_weights, inner[2, :stop], transposed, False)
-        for query in range(len(expected)):
-            expected[query] = 0
-        for key in range(stop):
-            for query in range(weights.shape[1]):
-                grad_weights[key, query] *= kept[key, query]
-                expected[query] += grad_weights[key, query]
-        for key in range(stop):
-            for query in range(weights.shape[1]):
-                grad_weights[key, query] = (
-                    grad_weights[key, query] - weights[key, query] * expected[query]
-                ) * _SCALE
-        multiply(
-            grad_inner[0, start:stop], grad_weights[:, : stop - start].T, inner[1, :stop], False
-        )
-        multiply(grad_inner[1, :stop], grad_weights[:, : stop - start], inner[0, start:stop], adds)
-        multiply(grad_inner[2, :stop], kept[:, : stop - start], grad_mixed[start:stop], adds)
+        multiply(grad_weights, inner[2, first:stop], transposed, False)
+        for column in range(len(expected)):
+            expected[column] = 0
+        for key in range(keys):
+            for column in range(weights.shape[1]):
+                grad_weights[key, column] *= kept[key, column]
+                expected[column] += grad_weights[key, column]
+        for key in range(keys):
+            for column in range(weights.shape[1]):
+                centred = grad_weights[key, column] - weights[key, column] * expected[column]
+                grad_weights[key, column] = centred * scale
+        grad_scores = grad_weights[:, :queries]
+        multiply(grad_inner[0, start:stop], grad_scores.T, inner[1, first:stop], False)
+        multiply(grad_inner[1, first:stop], grad_scores, inner[0, start:stop], True)
+        multiply(grad_inner[2, first:stop], kept[:, :queries], grad_mixed[start:stop], True)

@@ -1,18 +1,21 @@
-"""A pre-norm sublayer as one call a member: normalise, project up, mix, project down, drop out and add.
+"""A pre-norm sublayer as one call a member: normalise, project up, mix, project down and add.
 
-A few hundred rows at a time go through all of it while they are in the cache. The inner width is cut into panels of
-`COLUMNS` units that do not meet: a head, with its query, key and value as three parts, or a slice of the feed-forward
-units. Only the projections up are kept for the backward pass, which computes the rest again.
+A chunk of a few hundred rows goes through all of it while it is in the cache. The inner width is
+cut into panels that do not meet. In attention a panel is one head, with its query, key and value
+as three parts. In the feed-forward sublayer it is a slice of the units, and has one part.
+
+Only the projections up are kept for the backward pass, which computes the rest again.
 """
 
-from typing import Any
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from hf_synlm.arrays import Array, subroutine, vectorised
-from hf_synlm.kernels.tiles import COLUMNS, multiply, packed, scratch
+from hf_synlm.kernels.tiles import COLUMNS, NARROWEST, multiply, packed, scratch
 from hf_synlm.models.transformer.kernels.mixing import (
     SPARES,
     activate,
@@ -21,9 +24,40 @@ from hf_synlm.models.transformer.kernels.mixing import (
     attend_backward,
 )
 from hf_synlm.models.transformer.kernels.normalising import normalise, normalise_backward
+from hf_synlm.models.transformer.packing import Packing
 
-Affine = tuple[Tensor, Tensor]  # a weight and its bias, each with a leading axis of members
-_FEED_FORWARD_ROWS = 192
+_CHUNK_ROWS = 192
+_NO_MASK = np.empty((0, 0), np.float32)
+
+
+class Affine(NamedTuple):
+    """A weight and its bias, each with a leading axis of members."""
+
+    weight: Tensor
+    bias: Tensor
+
+
+class _Rows(NamedTuple):
+    """What the kernels need to know of a batch's rows.
+
+    Attributes:
+        bounds: Where each chunk starts, and where the last one ends.
+        mask: [rows, width]: the dropout mask of the sublayer's output, or an empty array.
+        places: [rows]: each token's place in its own sequence.
+        attention_mask: The flat dropout mask of attention, or an empty array.
+        mask_rows: [heads, rows]: where each query's row starts in `attention_mask`.
+    """
+
+    bounds: Array
+    mask: Array
+    places: Array = np.empty(0, np.int64)
+    attention_mask: Array = np.empty(0, np.float32)
+    mask_rows: Array = np.empty((0, 0), np.int64)
+
+
+def has_panels(head_width: int, inner_width: int) -> bool:
+    """Return whether heads and a feed-forward layer of these widths can be cut into panels."""
+    return head_width <= COLUMNS and head_width % NARROWEST == 0 and inner_width % NARROWEST == 0
 
 
 def attention_sublayer(
@@ -31,35 +65,65 @@ def attention_sublayer(
     norm: Affine,
     projections: list[Affine],
     down: Affine,
-    time: int,
+    packing: Packing,
     attention_mask: Tensor | None,
     mask: Tensor | None,
 ) -> Tensor:
-    """Causal, in blocks of `time` rows. The projections give the queries, keys and values of heads `COLUMNS` wide."""
-    up = [
-        torch.stack([part.unflatten(1, (-1, COLUMNS)) for part in kind], 2)
-        for kind in zip(*projections, strict=True)
-    ]
-    return _Sublayer.apply(
-        hidden, *norm, *up, *down, _or_empty(mask, 2), _or_empty(attention_mask, 4), time
+    """Add causal self-attention to the hidden states.
+
+    Args:
+        hidden: [members, rows, width].
+        norm: The gain and shift of the layer normalisation.
+        projections: The projections that give the queries, the keys and the values.
+        down: The projection of the heads' results.
+        packing: The sequences that the rows belong to.
+        attention_mask: The flat dropout mask of the attention weights, if there is one.
+        mask: [rows, width]: the dropout mask of the sublayer's output, if there is one.
+
+    Returns:
+        The new hidden states, in the shape of the old.
+    """
+    by_head = (packing.heads, -1)
+    up = torch.stack([part.weight.unflatten(1, by_head) for part in projections], 2)
+    up_bias = torch.stack([part.bias.unflatten(1, by_head) for part in projections], 2)
+    rows = _Rows(
+        packing.chunks(_CHUNK_ROWS),
+        _NO_MASK if mask is None else packed(mask),
+        packing.places,
+        _NO_MASK.ravel() if attention_mask is None else packed(attention_mask),
+        packing.mask_rows,
     )
+    return _Sublayer.apply(hidden, *norm, up, up_bias, *down, rows)
 
 
 def feed_forward_sublayer(
     hidden: Tensor, norm: Affine, up: Affine, down: Affine, mask: Tensor | None
 ) -> Tensor:
-    panels = [part.unflatten(1, (-1, 1, COLUMNS)) for part in up]
-    return _Sublayer.apply(
-        hidden, *norm, *panels, *down, _or_empty(mask, 2), _or_empty(None, 4), _FEED_FORWARD_ROWS
+    """Add a feed-forward layer with GELU to the hidden states.
+
+    Args:
+        hidden: [members, rows, width].
+        norm: The gain and shift of the layer normalisation.
+        up: The projection to the inner width.
+        down: The projection back.
+        mask: [rows, width]: the dropout mask of the sublayer's output, if there is one.
+
+    Returns:
+        The new hidden states, in the shape of the old.
+    """
+    inner_width = up.weight.shape[1]
+    panel_width = max(
+        width for width in range(NARROWEST, COLUMNS + 1, NARROWEST) if inner_width % width == 0
     )
-
-
-def _or_empty(mask: Tensor | None, axes: int) -> Array:
-    return np.empty((0,) * axes, np.float32) if mask is None else packed(mask)
+    panels = [part.unflatten(1, (-1, 1, panel_width)) for part in up]
+    count = hidden.shape[1]
+    bounds = np.append(np.arange(0, count, _CHUNK_ROWS), count)
+    rows = _Rows(bounds, _NO_MASK if mask is None else packed(mask))
+    return _Sublayer.apply(hidden, *norm, *panels, *down, rows)
 
 
 class _Sublayer(torch.autograd.Function):
-    """`up` is [members, panels, parts, COLUMNS, width], and `step` rows go together."""
+    """The sublayer with its gradients. `up` is [members, panels, parts, panel width, width]."""
 
     @staticmethod
     def forward(
@@ -71,18 +135,18 @@ class _Sublayer(torch.autograd.Function):
         up_bias: Tensor,
         down: Tensor,
         down_bias: Tensor,
-        mask: Array,
-        attention_mask: Array,
-        step: int,
+        rows: _Rows,
     ) -> Tensor:
-        members, rows, _ = hidden.shape
+        members, count, _ = hidden.shape
         output = hidden.new_empty(hidden.shape)
-        inner = hidden.new_empty(members, -(-rows // step), *up.shape[1:3], step, COLUMNS)
-        tensors = hidden, gain, shift, up.mT, up_bias, _panels(down).mT, down_bias, inner, output
-        work = _working_memory(step, gain.shape[1])
+        # Each chunk's projections are one contiguous array, inside this one.
+        inner = hidden.new_empty(members, count * math.prod(up.shape[1:4]))
+        down_panels = _panels(down, up.shape[1])
+        tensors = hidden, gain, shift, up.mT, up_bias, down_panels.mT, down_bias, inner, output
+        work = _working_memory(rows, up)
         for member in range(members):
-            _forward(*(packed(tensor[member]) for tensor in tensors), mask, attention_mask, *work)
-        ctx.masks = mask, attention_mask
+            _forward(*(packed(tensor[member]) for tensor in tensors), *rows, *work)
+        ctx.rows = rows
         ctx.save_for_backward(hidden, gain, shift, up, down, inner)
         return output
 
@@ -90,49 +154,33 @@ class _Sublayer(torch.autograd.Function):
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, grad_output: Tensor) -> tuple[Tensor | None, ...]:
         hidden, gain, shift, up, down, inner = ctx.saved_tensors
+        down_panels = _panels(down, up.shape[1])
         grad_hidden = hidden.new_empty(hidden.shape)
-        grad_gain, grad_shift, grad_up, grad_up_bias, grad_down, grad_down_bias = sums = [
-            hidden.new_zeros(shape)
-            for shape in (
-                gain.shape,
-                gain.shape,
-                up.shape,
-                up.shape[:-1],
-                _panels(down).mT.shape,
-                gain.shape,
-            )
-        ]
-        tensors = hidden, gain, shift, up, _panels(down), inner, grad_output, grad_hidden, *sums
-        work = _working_memory(inner.shape[-2], gain.shape[1])
+        shapes = gain.shape, gain.shape, up.shape, up.shape[:-1], down_panels.mT.shape, gain.shape
+        sums = [hidden.new_zeros(shape) for shape in shapes]
+        tensors = hidden, gain, shift, up, down_panels, inner, grad_output, grad_hidden, *sums
+        work = _working_memory(ctx.rows, up)
         for member in range(len(hidden)):
-            _backward(*(packed(tensor[member]) for tensor in tensors), *ctx.masks, *work)
-        return (
-            grad_hidden,
-            grad_gain,
-            grad_shift,
-            grad_up,
-            grad_up_bias,
-            grad_down.flatten(1, 2).mT,
-            grad_down_bias,
-            None,
-            None,
-            None,
-        )
+            _backward(*(packed(tensor[member]) for tensor in tensors), *ctx.rows, *work)
+        *others, grad_down, grad_down_bias = sums
+        return grad_hidden, *others, grad_down.flatten(1, 2).mT, grad_down_bias, None
 
 
-def _working_memory(rows: int, width: int) -> tuple[Array, Array, Array, Array]:
-    """Four arrays as wide as the model, five as wide as a panel, those of attention, and the rows' scales."""
+def _working_memory(rows: _Rows, up: Tensor) -> tuple[Array, Array, Array, Array]:
+    """Return arrays as wide as the model, as wide as a panel, for attention, and for row scales."""
+    longest = int(np.diff(rows.bounds).max())
+    panel_width, width = up.shape[3:]
     return (
-        scratch(4, rows, width),
-        scratch(5, rows, COLUMNS),
-        scratch(SPARES, max(rows, COLUMNS), COLUMNS),
-        scratch(rows),
+        scratch(4, longest, width),
+        scratch(5, longest, panel_width),
+        scratch(SPARES, max(longest, COLUMNS), COLUMNS),
+        scratch(longest),
     )
 
 
-def _panels(down: Tensor) -> Tensor:
-    """[members, width, inner] as [members, panels, width, COLUMNS]."""
-    return down.unflatten(2, (-1, COLUMNS)).transpose(1, 2)
+def _panels(down: Tensor, panels: int) -> Tensor:
+    """View [members, width, inner] as [members, panels, width, panel width]."""
+    return down.unflatten(2, (panels, -1)).transpose(1, 2)
 
 
 @vectorised
@@ -146,29 +194,36 @@ def _forward(
     down_bias: Array,
     inner: Array,
     output: Array,
+    bounds: Array,
     mask: Array,
+    places: Array,
     attention_mask: Array,
+    mask_rows: Array,
     wide: Array,
     narrow: Array,
     spare: Array,
     scales: Array,
 ) -> None:
-    chunks, panels, parts, step, _ = inner.shape
-    standard, normal, update, dropped, mixed = wide[0], wide[1], wide[2], wide[3], narrow[0]
-    for chunk in range(chunks):
-        start, count = chunk * step, min(step, len(hidden) - chunk * step)
-        rows = slice(start, start + count)
+    panels, parts, panel_width = up_bias.shape
+    standard, normal, update, dropped = wide[0], wide[1], wide[2], wide[3]
+    mixed = narrow[0]
+    for chunk in range(len(bounds) - 1):
+        start, stop = bounds[chunk], bounds[chunk + 1]
+        rows, count = slice(start, stop), stop - start
+        of_chunk = inner[start * up_bias.size : stop * up_bias.size]
+        projections = of_chunk.reshape(panels, parts, count, panel_width)
         normalise(hidden[rows], gain, shift, standard, scales, normal)
         for panel in range(panels):
-            projected = inner[chunk, panel]
+            projected = projections[panel]
             for part in range(parts):
-                multiply(projected[part, :count], normal[:count], up[panel, part], False)
-                _add_bias(projected[part, :count], up_bias[panel, part])
+                multiply(projected[part], normal[:count], up[panel, part], False)
+                _add_bias(projected[part], up_bias[panel, part])
             if parts == 1:
-                activate(projected[0, :count], mixed)
+                activate(projected[0], mixed)
             else:
-                for first in range(0, step, COLUMNS):
-                    attend(first, projected, attention_mask[chunk : chunk + 1], panel, mixed, spare)
+                of_head = mask_rows[panel, rows]
+                for first in range(0, count, COLUMNS):
+                    attend(first, projected, places[rows], attention_mask, of_head, mixed, spare)
             multiply(update[:count], mixed[:count], down[panel], panel > 0)
         _add_bias(update[:count], down_bias)
         _drop(dropped, update[:count], mask[rows])
@@ -191,32 +246,38 @@ def _backward(
     grad_up_bias: Array,
     grad_down: Array,
     grad_down_bias: Array,
+    bounds: Array,
     mask: Array,
+    places: Array,
     attention_mask: Array,
+    mask_rows: Array,
     wide: Array,
     narrow: Array,
     spare: Array,
     scales: Array,
 ) -> None:
-    chunks, panels, parts, step, _ = inner.shape
+    panels, parts, panel_width = grad_up_bias.shape
     standard, normal, grad_normal, grad_update = wide[0], wide[1], wide[2], wide[3]
     mixed, grad_mixed, grad_inner = narrow[0], narrow[1], narrow[2:]
-    for chunk in range(chunks):
-        start, count = chunk * step, min(step, len(hidden) - chunk * step)
-        rows = slice(start, start + count)
+    for chunk in range(len(bounds) - 1):
+        start, stop = bounds[chunk], bounds[chunk + 1]
+        rows, count = slice(start, stop), stop - start
+        of_chunk = inner[start * grad_up_bias.size : stop * grad_up_bias.size]
+        projections = of_chunk.reshape(panels, parts, count, panel_width)
         normalise(hidden[rows], gain, shift, standard, scales, normal)
         _drop(grad_update, grad_output[rows], mask[rows])
         _add_rows(grad_down_bias, grad_update[:count])
         for panel in range(panels):
-            projected = inner[chunk, panel]
+            projected = projections[panel]
             multiply(grad_mixed[:count], grad_update[:count], down[panel], False)
             if parts == 1:
-                activate_backward(projected[0, :count], grad_mixed, mixed, grad_inner[0])
+                activate_backward(projected[0], grad_mixed, mixed, grad_inner[0])
             else:
                 attend_backward(
                     projected,
-                    attention_mask[chunk : chunk + 1],
-                    panel,
+                    places[rows],
+                    attention_mask,
+                    mask_rows[panel, rows],
                     grad_mixed,
                     mixed,
                     grad_inner,

@@ -1,0 +1,151 @@
+"""The default training recipe, which is planned from the corpus so that a model really learns it.
+
+The plan uses only facts that do not depend on word order. So all the languages of a fold get the
+same number of updates, and none is favoured by a longer training. `training.supervisor` then
+adjusts each model's weight decay by its validation loss.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hf_synlm.arrays import Sequences
+from hf_synlm.models.recipe import Recipe
+
+# These values were chosen on the validation sets of the order LRLRLR, of English and of Irish.
+_LEARNING_RATE = 0.02
+# A batch holds this many times the square root of the corpus's tokens.
+_BATCH_FACTOR = 2
+_WARM_UP = 30
+# The learning rate falls to zero over this last share of the updates.
+_FALLING_SHARE = 0.7
+_FEWEST_UPDATES = 500
+_MOST_EPOCHS = 40
+# Adam's learning rate is lowered in proportion for a model that is wider than this.
+_USUAL_WIDTH = 128
+# One update shrinks the weights by at most this share.
+_MOST_DECAY = 0.025
+# A training loss of 10% under the validation loss asks for 0.4 of `once_an_epoch` below.
+_DECAY_FOR_GAP = 4
+_MOST_DROPOUT = 0.3
+
+
+@dataclass(frozen=True)
+class CorpusFacts:
+    """What the recipe needs to know of a training set.
+
+    Attributes:
+        examples: The number of sentences, or of blocks if it is already cut into those.
+        tokens: The number of tokens that the model predicts, ends included.
+        rare_share: See the function of that name.
+    """
+
+    examples: int
+    tokens: int
+    rare_share: float
+
+
+def rare_share(words: Sequences) -> float:
+    """Return the share of a text's words that occur only once.
+
+    It estimates how often a new word is unseen (Good 1953): about 0 for a grammar's sample, and
+    0.05 for 200,000 words of English. Rare words need more epochs, and invite overfitting.
+    """
+    counts = np.bincount(words.tokens)
+    return float((counts == 1).sum() / counts.sum())
+
+
+def dropout_for(rare_share: float) -> float:
+    """Return the dropout that suits a corpus with this share of rare words."""
+    return round(min(_MOST_DROPOUT, rare_share), 2)
+
+
+class ConvergingRecipe(Recipe):
+    """The converging recipe for one corpus and one model.
+
+    Attributes:
+        epochs: It need not be a whole number.
+        batch_size: The blocks in a batch, if the model trains on blocks.
+        batch_tokens: The tokens in a batch, if the model trains on whole sentences.
+        learning_rate: Muon's highest learning rate.
+        adam_learning_rate: That of the embeddings, heads and vectors.
+        weight_decay: Its value at the start. Validation may raise it, and never lowers it.
+        decay_for_gap: The weight decay for each unit of the gap between the validation loss and
+            the training loss, or None if the user has fixed the weight decay.
+        table_decay: The weight decay of the embeddings and heads.
+        position_shift: In training, a model with fixed position embeddings reads each sentence
+            from a random position below this. It must then attend by distance, and cannot
+            memorise where each word stood (Kiyono et al. 2021).
+    """
+
+    epochs: float  # type: ignore[assignment]
+    batch_tokens: int
+    adam_learning_rate: float
+    decay_for_gap: float | None
+    table_decay: float = 0
+    position_shift: int = 0
+
+    def rate_factor(self, step: int, updates: int) -> float:
+        """Return the share of the highest learning rate that an update uses.
+
+        Args:
+            step: The update, counted from 0.
+            updates: The number of all updates.
+        """
+        rising = (step + 1) / max(1, self.warmup_steps)
+        falling = (updates - step) / (_FALLING_SHARE * updates)
+        return max(0.0, min(rising, 1.0, falling))
+
+    @property
+    def most_weight_decay(self) -> float:
+        """The highest weight decay that validation may ask for."""
+        return _MOST_DECAY / self.learning_rate
+
+
+def converging_recipe(
+    facts: CorpusFacts, parameters: int, width: int, given: Mapping[str, Any]
+) -> ConvergingRecipe:
+    """Plan a training.
+
+    Args:
+        facts: Those of the training set.
+        parameters: The model's number of parameters.
+        width: The size of the model's embeddings.
+        given: The parts of the recipe that the user has set. They are kept.
+
+    Returns:
+        The whole recipe.
+    """
+    block_size = given.get("block_size", Recipe().block_size)
+    batch_tokens = given.get("batch_tokens", round(_BATCH_FACTOR * math.sqrt(facts.tokens)))
+    updates_an_epoch = max(1, facts.tokens / batch_tokens)
+    epochs = given.get("epochs", _epochs(facts, parameters, updates_an_epoch))
+    rate = given.get("learning_rate", _LEARNING_RATE)
+
+    # A weight decay of this size shrinks the weights by a factor of e in one epoch.
+    once_an_epoch = 1 / (rate * updates_an_epoch)
+    least_decay = (0.1 + 2 * math.sqrt(facts.rare_share)) * once_an_epoch
+    planned = {
+        "epochs": epochs,
+        "batch_tokens": batch_tokens,
+        "batch_size": max(1, round(batch_tokens / block_size)),
+        "learning_rate": rate,
+        "adam_learning_rate": rate * min(1, _USUAL_WIDTH / width),
+        "warmup_steps": min(_WARM_UP, int(epochs * updates_an_epoch) // 5),
+        "weight_decay": min(least_decay, _MOST_DECAY / rate),
+        "decay_for_gap": None if "weight_decay" in given else _DECAY_FOR_GAP * once_an_epoch,
+        "max_grad_norm": 1,
+    }
+    return ConvergingRecipe(**(planned | dict(given)))
+
+
+def _epochs(facts: CorpusFacts, parameters: int, updates_an_epoch: float) -> float:
+    """Choose the length. Every rule is continuous, so similar corpora get similar lengths."""
+    # A small model learns more slowly, and its epochs are cheap.
+    for_size = float(np.interp(parameters, [100_000, 400_000], [3, 2]))
+    for_rare_words = 34 * math.sqrt(facts.rare_share)
+    epochs = max(for_size + for_rare_words, _FEWEST_UPDATES / updates_an_epoch)
+    return round(min(epochs, _MOST_EPOCHS), 2)

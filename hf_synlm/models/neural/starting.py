@@ -1,0 +1,99 @@
+"""New neural models for one workload of a study, with the training that they are to get."""
+
+import math
+from typing import TYPE_CHECKING, Any
+
+from hf_synlm.arrays import Sequences
+from hf_synlm.devices import seeded_torch
+from hf_synlm.models.architecture import Fields
+from hf_synlm.models.base import label_model
+from hf_synlm.models.causality import require_causal
+from hf_synlm.models.converging import CorpusFacts, rare_share
+from hf_synlm.models.learner import Workload, training_share
+from hf_synlm.models.neural.group_model import GroupModel
+from hf_synlm.models.neural.lines import TrainedGroup
+from hf_synlm.models.recipe import Recipe, suitable_batch, suitable_warm_up
+from hf_synlm.training.group import Group
+from hf_synlm.training.loop import Training
+from hf_synlm.training.sizing import sized_fields
+
+if TYPE_CHECKING:
+    from hf_synlm.models.neural.learner import NeuralLearner
+
+
+def start_training(learner: "NeuralLearner", work: Workload, share: float) -> TrainedGroup:
+    """Build a model for each corpus, and plan their training. No update is done yet.
+
+    Args:
+        learner: The model and its settings.
+        work: The corpora, the seeds and the device. Torch must be seeded with the first seed.
+        share: The share of each training set to learn from.
+    """
+    name, architecture = learner.design.trained_as, learner.architecture
+    encoding = work.corpora[0].fold.encoding(learner.design.strategy)
+    streams = [
+        encoding.encode(training_share(corpus.trees("train"), share)) for corpus in work.corpora
+    ]
+    # A group's trees differ only in order, so the first corpus can stand for all.
+    trees = work.corpora[0].trees("train")
+    sentences, words = streams[0], training_share(trees, share).sentences
+    facts = CorpusFacts(len(sentences), len(sentences.tokens) + len(sentences), rare_share(words))
+
+    fields = learner.design.fields
+    if learner.converges:
+        fields = architecture.converging_fields(fields, facts.rare_share)
+    if learner.settings["parameters"]:
+        wanted = learner.settings["parameters"]
+        fields = sized_fields(architecture, fields, encoding, trees, wanted, name)
+
+    def new_model() -> Any:
+        model = architecture.build(fields, encoding, trees)
+        if learner.converges:
+            architecture.initialise_to_converge(model)
+        return model
+
+    model = new_model()
+    require_causal(name, model)
+    group = Group(
+        model,
+        len(work.corpora),
+        work.device,
+        learner.settings["precision"],
+        # A stock forward pass is faster for some wide models, but only where nothing is padded.
+        stock=None if learner.in_blocks else False,
+        architecture=architecture,
+    )
+    for member, seed in enumerate(work.seeds):
+        if seed != work.seeds[0]:
+            with seeded_torch(seed, work.device):
+                group.replace_member(member, new_model())
+
+    if learner.converges:
+        recipe: Recipe = architecture.converging_recipe(model, facts, learner.chosen_recipe)
+    else:
+        recipe = _papers_recipe(learner, sentences)
+    block_size = recipe.block_size if learner.in_blocks else None
+    label_model(model, encoding, block_size)
+    training = Training(
+        group,
+        streams,
+        recipe,
+        work.shared_seed,
+        member_seeds=None if work.shared_seed in work.seeds else work.seeds,
+        validation=[encoding.encode(corpus.trees("validation")) for corpus in work.corpora],
+        in_blocks=learner.in_blocks,
+    )
+    return TrainedGroup(work, GroupModel(name, group, encoding, block_size), training)
+
+
+def _papers_recipe(learner: "NeuralLearner", sentences: Sequences) -> Recipe:
+    """Return the paper's recipe, with a smaller batch and warm-up if the corpus is small."""
+    chosen: Fields = learner.chosen_recipe
+    recipe = learner.architecture.recipe.model_copy(update=chosen)
+    examples = learner.architecture.examples(sentences, recipe)
+    batch_size = chosen.get("batch_size") or suitable_batch(recipe.batch_size, examples)
+    warm_up = chosen.get("warmup_steps")
+    if warm_up is None:
+        updates = recipe.epochs * math.ceil(examples / batch_size)
+        warm_up = suitable_warm_up(recipe.warmup_steps, updates, learner.design.trained_as)
+    return recipe.model_copy(update={"batch_size": batch_size, "warmup_steps": warm_up})

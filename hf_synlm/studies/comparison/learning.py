@@ -1,0 +1,225 @@
+"""Whether each neural model of a study has learnt its languages.
+
+A model has not learnt when its mean loss over a fold's languages is above a trigram's on the same
+sentences. Its differences between languages then show how fast it starts, and not what it can
+learn. So every table marks it.
+"""
+
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hf_synlm.io.errors import listed, some
+from hf_synlm.models.registry import JOINT, MARGINAL
+from hf_synlm.reporting.page import Page, Section
+from hf_synlm.reporting.tables import TextTable, number
+from hf_synlm.studies.comparison.stages import is_neural
+from hf_synlm.studies.folder import RunFolder
+
+_STORED_FOR_LEARNING = ["learning_curve", "trigram_bits_per_word"]
+_COLUMNS = ["model", "fold", "order", "comp", "perplexity", "bits_per_word", "trigram", "curve"]
+_CURVE_COLUMNS = ["model", "fold", "order", "comp", "epochs", "bits_per_word", "trigram", "oracle"]
+_DIVERGED_FACTOR = 2
+
+
+class Learning:
+    """The neural models of one run folder, each beside its trigram.
+
+    Args:
+        folder: A folder of a `ComparisonStudy`.
+        by_comp: Whether each value of the results' last key is judged by itself. In the study of
+            many languages, that key names the treebank.
+
+    Attributes:
+        runs: A row for each neural model, fold and language.
+    """
+
+    def __init__(self, folder: RunFolder, by_comp: bool = False) -> None:
+        self._folder = folder
+        self._keys = ["model", "fold", "comp"] if by_comp else ["model", "fold"]
+        self._by_comp = by_comp
+        rows = []
+        for model, settings in folder.stored_settings().items():
+            if is_neural(settings):
+                keys = sorted(key for key in folder.results if key[0] == model)
+                rows += [self._row(*key) for key in keys]
+        costs = dict.fromkeys(["perplexity", "bits_per_word", "trigram"], float)
+        self.runs = pd.DataFrame(rows, columns=_COLUMNS).astype(costs)
+
+    def _row(self, model: str, fold: int, order: str, comp: str) -> tuple[Any, ...]:
+        line = self._final_line(model, fold, order, comp)
+        trigram = line.get("trigram_bits_per_word")
+        if trigram is None and "test_sentences" not in line:
+            # The result is from before results held their trigram, but the run may have that row.
+            trigram = self._final_line(self._trigram_of(model), fold, order, comp).get(
+                "bits_per_word"
+            )
+        costs = line["perplexity"], line["bits_per_word"], trigram
+        return model, fold, order, comp, *costs, line.get("learning_curve")
+
+    def _final_line(self, model: str, *place: Any) -> dict[str, Any]:
+        lines = self._folder.results.get((model, *place), ())
+        return next((line for line in lines if line["row"] == model and line["stage"] == 1), {})
+
+    def _trigram_of(self, model: str) -> str:
+        """Return the name of the trigram that scores the same tokens as a model's own row."""
+        sums_over_trees = (
+            model.endswith(MARGINAL) or "beam" in self._folder.stored_settings()[model]
+        )
+        if model.endswith(("-td", "-lc", "-bu")) and not sums_over_trees:
+            return "3gram" + model[-3:]
+        return "3gram"
+
+    @cached_property
+    def verdicts(self) -> pd.DataFrame:
+        """Each model's mean loss and its trigram's in each fold, and whether it has `learnt`.
+
+        A diverged run is left out. A fold that lacks its trigram has no row.
+        """
+        runs = self.runs.dropna(subset="trigram")
+        median = runs.groupby(self._keys)["perplexity"].transform("median")
+        is_sound = np.isfinite(runs["bits_per_word"]) & (
+            runs["perplexity"] <= _DIVERGED_FACTOR * median
+        )
+        costs = runs[["bits_per_word", "trigram"]].where(is_sound)
+        means = costs.groupby([runs[key] for key in self._keys], sort=False).mean().reset_index()
+        return means.assign(learnt=means["bits_per_word"] <= means["trigram"])
+
+    def added_to(self, runs: pd.DataFrame, fold: str = "fold", comp: str = "comp") -> pd.DataFrame:
+        """Return a table of results with the column `learnt`, if any model can be judged.
+
+        The column is empty for other than neural rows. It takes the place of the figures that the
+        results hold for this class.
+
+        Args:
+            runs: A table of this folder's results, with the column `model`.
+            fold: The name of its column of folds.
+            comp: The name of its column of the results' last key, if that is judged by itself.
+        """
+        runs = runs.drop(columns=_STORED_FOR_LEARNING, errors="ignore")
+        if self.verdicts.empty:
+            return runs
+        known = {}
+        for model, *place, learnt in self.verdicts[[*self._keys, "learnt"]].itertuples(index=False):
+            known[model, *place] = learnt
+            if self._has_joint_row(model):  # a parser is judged by the bits of its words
+                known[_joint_row(model), *place] = learnt
+        names = ["model", fold, comp] if self._by_comp else ["model", fold]
+        values = [known.get(key) for key in runs[names].itertuples(index=False, name=None)]
+        return runs.assign(learnt=pd.array(values, dtype="boolean"))
+
+    def _has_joint_row(self, model: str) -> bool:
+        lines = next(lines for key, lines in self._folder.results.items() if key[0] == model)
+        return any(line["row"].endswith(JOINT) for line in lines)
+
+    @cached_property
+    def curves(self) -> pd.DataFrame:
+        """The validation loss at each check of each training, with the trigram's and the oracle's."""
+        rows = []
+        for *place, curve in self.runs.dropna(subset="curve")[[*_COLUMNS[:4], "curve"]].to_numpy():
+            for point in zip(curve["epochs"], curve["bits_per_word"], strict=True):
+                rows.append((*place, *point, curve["trigram"], curve["oracle"]))
+        numbers = dict.fromkeys(_CURVE_COLUMNS[4:], float)
+        return pd.DataFrame(rows, columns=_CURVE_COLUMNS).astype(numbers)
+
+    @property
+    def notes(self) -> list[str]:
+        """A warning about the models that cannot be judged."""
+        unjudged = self.runs.loc[self.runs["trigram"].isna(), "model"].unique()
+        if not len(unjudged):
+            return []
+        trigrams = ",".join(dict.fromkeys(map(self._trigram_of, unjudged)))
+        return [
+            f"This folder does not show whether {some(unjudged)} did better than a trigram. "
+            f"To find out, run the study on it with --models {trigrams}."
+        ]
+
+
+def unlearnt_models(runs: pd.DataFrame) -> list[str]:
+    """Return the models that have not learnt in some fold, from a table with a column `learnt`."""
+    if "learnt" not in runs:
+        return []
+    return list(runs.loc[runs["learnt"].eq(False).fillna(False), "model"].unique())
+
+
+def unlearnt_warning(models: list[str]) -> list[str]:
+    """Return the warning that these models have not learnt, or nothing if there are none."""
+    if not models:
+        return []
+    verb, owner = ("have", "Their") if len(models) > 1 else ("has", "Its")
+    return [
+        f"{listed(models)} {verb} not learnt: a trigram predicts the test sentences better. "
+        f"{owner} differences between languages show how fast training starts, and not what can "
+        "be learnt."
+    ]
+
+
+def with_learning(page: Page, runs: pd.DataFrame, learnings: list[Learning]) -> Page:
+    """Add to a report what it must say of its neural models' learning.
+
+    Args:
+        page: The report.
+        runs: Its table of results, with the column `learnt` if there are neural models.
+        learnings: Those of its run folder, or of each pooled folder.
+
+    Returns:
+        The report with marks on the models that have not learnt, and a section of learning curves.
+    """
+    unlearnt = unlearnt_models(runs)
+    warning = unlearnt_warning(unlearnt)
+    sections = [
+        replace(section, tables=[marked(table, unlearnt) for table in section.tables])
+        for section in page.sections
+    ]
+    sections[1:1] = _curves_section(learnings)
+    notes = [text for learning in learnings for text in learning.notes]
+    return replace(
+        page,
+        findings=[*warning, *page.findings] if page.findings else [],
+        warnings=list(dict.fromkeys([*warning, *page.warnings, *notes])),
+        tables={title: marked(table, unlearnt) for title, table in page.tables.items()},
+        sections=sections,
+    )
+
+
+def marked(table: TextTable, unlearnt: list[str]) -> TextTable:
+    """Return the table with a mark on each row and column of a model that has not learnt."""
+    return table.with_mark(unlearnt, "‡", "has not learnt: it is worse than a trigram.")
+
+
+def _curves_section(learnings: list[Learning]) -> list[Section]:
+    verdicts = [learning.verdicts for learning in learnings if len(learning.verdicts)]
+    if not verdicts:
+        return []
+    rows = []
+    for model, folds in pd.concat(verdicts).groupby("model", sort=False):
+        means = [number(folds[name].mean(), ".3f") for name in ("bits_per_word", "trigram")]
+        rows.append([str(model), *means, "yes" if folds["learnt"].all() else "no"])
+    caption = (
+        "Test bits a word. A model has learnt if it beats the trigram in every fold. Where a "
+        "model's row is the cost of one tree, its trigram reads that tree's actions too."
+    )
+    table = TextTable(["model", "its loss", "trigram", "learnt"], rows, caption)
+    section = Section("Have the neural models learnt?", tables=[table])
+    curves = [learning.curves for learning in learnings if len(learning.curves)]
+    if curves:
+        section.text = (
+            "Each blue line is the loss on a sample of the validation sentences during one "
+            "training. The level lines are a trigram on the same tokens and, where there is one, "
+            "the true grammar. A syntactic model and its trigram are both given the true tree."
+        )
+        section.figures["learning"] = partial(_drawn, pd.concat(curves, keys=range(len(curves))))
+    return [section]
+
+
+def _drawn(curves: pd.DataFrame) -> Any:
+    from hf_synlm.studies.comparison.learning_figure import learning_curves  # slow to import
+
+    return learning_curves(curves)
+
+
+def _joint_row(model: str) -> str:
+    return model.removesuffix(MARGINAL) + JOINT

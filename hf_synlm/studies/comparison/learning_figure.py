@@ -1,0 +1,57 @@
+"""The figure of each neural model's validation loss during training."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from hf_synlm.reporting.drawing import BLUE, GREY, VERMILION, add_legend, panels, shortened
+
+_REFERENCES: dict[str, tuple[str, dict[str, Any]]] = {
+    "trigram": ("trigram", {"color": VERMILION, "linestyle": "--", "linewidth": 1.1}),
+    "oracle": ("true grammar", {"color": GREY, "linestyle": ":", "linewidth": 1.3}),
+}
+
+
+def learning_curves(curves: pd.DataFrame) -> Figure:
+    """Draw a panel for each model, with a line for each of its trainings.
+
+    Args:
+        curves: The rows of `Learning.curves`. The first level of the index tells folders apart.
+    """
+    models = list(curves["model"].unique())
+    figure, all_axes = panels(len(models), 4, 2.2 if len(models) > 1 else 3.4, 2.0)
+    for axes, model, title in zip(all_axes, models, shortened(models), strict=True):
+        _draw_model(axes, curves[curves["model"] == model])
+        axes.set(title=title, xlabel="epochs")
+    figure.supylabel("validation bits a word", size="medium")
+    keys = {"one training": Line2D([], [], color=BLUE, linewidth=1)}
+    for name, (label, style) in _REFERENCES.items():
+        if curves[name].notna().any():
+            keys[label] = Line2D([], [], **style)
+    add_legend(figure, keys, "outside lower center")
+    return figure
+
+
+def _draw_model(axes: Any, points: pd.DataFrame) -> None:
+    folder = points.index.get_level_values(0)
+    trainings = points.groupby([folder, "fold", "order", "comp"], sort=False)
+    lines = [training[["epochs", "bits_per_word"]].to_numpy() for _, training in trainings]
+    opacity = max(0.1, len(lines) ** -0.4)
+    axes.add_collection(LineCollection(lines, colors=BLUE, linewidths=0.9, alpha=opacity))
+    levels = trainings[list(_REFERENCES)].first().mean().dropna()
+    for name, level in levels.items():
+        axes.axhline(level, **_REFERENCES[str(name)][1])
+
+    # The first checks can be far above the rest, which would flatten all that matters.
+    finals = trainings["bits_per_word"].last()
+    shown = np.array([*levels, *finals.quantile([0, 0.9]), points["bits_per_word"].min()])
+    low, high = shown[np.isfinite(shown)].min(), shown[np.isfinite(shown)].max()
+    span = max(high - low, 0.05 * high)
+    axes.set(xlim=(0, points["epochs"].max()), ylim=(low - 0.1 * span, high + span))
+    axes.xaxis.set_major_locator(MaxNLocator(4))
+    axes.yaxis.set_major_locator(MaxNLocator(4))

@@ -1,0 +1,212 @@
+"""The converging recipe: its optimiser, its batches, its plan and its use of the validation loss."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from hf_synlm import load_grammar
+from hf_synlm.arrays import Sequences
+from hf_synlm.data.folds import Corpus, Fold
+from hf_synlm.data.subwords import END
+from hf_synlm.devices import seeded_torch
+from hf_synlm.models.converging import CorpusFacts, converging_recipe, rare_share
+from hf_synlm.models.registry import Registry
+from hf_synlm.training.feeds import SentenceFeed
+from hf_synlm.training.group import Group
+from hf_synlm.training.loop import Training
+from hf_synlm.training.muon import MOMENTUM, Muon, orthogonalised
+from hf_synlm.training.supervisor import Losses, Supervisor
+
+FOLD = Fold(load_grammar(), sentences=40)
+CORPORA = [Corpus(FOLD, order, "L") for order in ("LLLLLL", "RRRRRR")]
+SMALL = {
+    "transformer": {"d_model": 14, "ffn_dim": 19},
+    "tiled": {"model_type": "xglm", "d_model": 32, "attention_heads": 2, "ffn_dim": 48},
+    "lstm": {"hidden_size": 17, "embedding_size": 13},
+    "srnng": {"hidden_size": 11},
+    "gpt2": {"model_type": "gpt2", "n_embd": 8, "n_head": 2, "n_layer": 1, "n_positions": 400},
+}
+SMALL["tiled"]["num_layers"] = 1
+FACTS = CorpusFacts(examples=32, tokens=600, rare_share=0.2)
+
+
+def built(name, size=1, **fields):
+    design = Registry(configured=SMALL, papers_dropout=False).design(name)
+    family, encoding = design.architecture, FOLD.encoding(design.strategy)
+    torch.manual_seed(0)
+    fields = family.converging_fields(design.fields | fields, FACTS.rare_share)
+    model = family.build(fields, encoding, FOLD.trees("train"))
+    family.initialise_to_converge(model)
+    return Group(model, size, stock=False), encoding
+
+
+def recipe_of(**given):
+    return converging_recipe(FACTS, 1_000, 16, given)
+
+
+@pytest.mark.parametrize("shape", [(9, 9), (5, 31), (31, 5)])
+def test_orthogonalising_maps_each_singular_value_and_keeps_the_vectors(shape):
+    matrices = torch.randn(2, *shape, generator=torch.Generator().manual_seed(0))
+    left, values, right = torch.linalg.svd(matrices.double(), full_matrices=False)
+    values = values / values.norm(dim=1, keepdim=True)
+    for _ in range(5):
+        values = 3.4445 * values - 4.775 * values**3 + 2.0315 * values**5
+    expected = left * values[:, None] @ right
+    torch.testing.assert_close(orthogonalised(matrices).double(), expected, atol=2e-3, rtol=0)
+
+
+def test_each_member_is_updated_as_by_torchs_muon_and_adam():
+    """Torch's Muon computes in bfloat16, so the matrices' steps agree only to a few percent."""
+    group, _ = built("lstm", 2)
+    recipe = recipe_of(weight_decay=3.0)
+    ours = Muon(group.model, group.weights, recipe, members=2)
+    ours.weight_decay[1] = 0.5
+    start = {name: weight[1].detach().clone() for name, weight in group.weights.items()}
+    alone = {name: weight.clone().requires_grad_() for name, weight in start.items()}
+    matrices = [name for name in alone if alone[name].ndim == 2 and "embedding" not in name]
+    theirs = [
+        torch.optim.Muon(
+            [alone[name] for name in matrices], lr=0.02, weight_decay=0.5, momentum=MOMENTUM
+        ),
+        torch.optim.Adam([alone[name] for name in alone.keys() - matrices], 0.02, (0.9, 0.98)),
+    ]
+    for _ in range(4):
+        for name, weight in group.weights.items():
+            weight.grad = torch.randn_like(weight)
+            alone[name].grad = weight.grad[1].clone()
+        for optimiser in (ours, *theirs):
+            optimiser.step()
+    assert len(matrices) == 5
+    for name, weight in group.weights.items():
+        error = (weight[1] - alone[name]).norm() / (alone[name] - start[name]).norm()
+        assert error < (0.03 if name in matrices else 1e-5), name
+
+
+@pytest.mark.parametrize("name", ["transformer", "tiled", "lstm", "gpt2"])
+def test_sentences_end_to_end_cost_what_each_costs_alone(name):
+    group, encoding = built(name)
+    sentences = encoding.encode(CORPORA[0].train)
+    with seeded_torch(0):
+        [found] = group.scored_nats([sentences])
+    model, expected = group.member(0), []
+    for ids in sentences.started_by(END).ended_by(END):
+        ids = torch.from_numpy(ids).long()
+        logits = model(ids[None, :-1]).logits[0]
+        expected += torch.nn.functional.cross_entropy(logits, ids[1:], reduction="none").tolist()
+    assert found == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_sentence_longer_than_the_models_positions_is_read_in_pieces():
+    group, _ = built("gpt2", n_positions=4)
+    [found] = group.scored_nats([Sequences.of([[5, 6, 7, 8, 9]])])
+    logits = group.member(0)(torch.tensor([[8, 9]])).logits[0]
+    expected = torch.nn.functional.cross_entropy(logits, torch.tensor([9, END]), reduction="none")
+    assert found[4:] == pytest.approx(expected.tolist(), abs=1e-5)
+
+
+@pytest.mark.parametrize("name", ["transformer", "lstm", "srnng-lc"])
+def test_each_member_ends_as_it_would_alone(name):
+    def trained(corpora):
+        group, encoding = built(name, len(corpora))
+        given = {"epochs": 1.5, "batch_tokens": 200}
+        recipe = group.architecture.converging_recipe(group.model, FACTS, given)
+        train, validation = (
+            [encoding.encode(corpus.trees(split)) for corpus in corpora]
+            for split in ("train", "validation")
+        )
+        training = Training(group, train, recipe, 1, validation=validation, in_blocks=False)
+        training.run()
+        return group.scored_nats(validation).mean(1), training.curve[-1].nats
+
+    together, alone = trained(CORPORA), trained(CORPORA[1:])
+    for of_both, of_one in zip(together, alone, strict=True):
+        assert of_both[1] == pytest.approx(of_one[0], rel=1e-4)
+        assert of_both[0] != pytest.approx(of_one[0], rel=1e-4)
+
+
+def test_a_padded_model_gets_every_sentence_once_an_epoch_and_little_padding(monkeypatch):
+    group, _ = built("gpt2")
+    lengths = np.random.RandomState(0).geometric(0.05, 3_000)
+    sentences = Sequences.of([5] * length for length in lengths)
+    feed = SentenceFeed(group, [sentences], recipe_of(epochs=2, batch_tokens=1_000), seed=0)
+    assert (np.bincount(np.concatenate(feed.batches)) == 2).all()
+
+    cells = []
+
+    def counted(parts, dropout):
+        cells.append(len(parts[0]) * (parts[0].lengths.max() + 1))
+        return torch.zeros(1, 1)
+
+    monkeypatch.setattr(group, "sentence_nats", counted)
+    for rows in feed.batches:
+        feed.losses(rows, None)
+    assert sum(cells) < 1.05 * 2 * (lengths + 1).sum()
+    assert all(np.ptp(lengths[rows]) > 10 for rows in feed.batches)
+
+
+def test_the_plan_follows_the_corpus_and_keeps_what_the_user_gives():
+    assert rare_share(Sequences.of([[0, 1, 1], [2, 1]])) == 2 / 5
+    grammar, english = CorpusFacts(16_000, 330_000, 0), CorpusFacts(12_500, 470_000, 0.05)
+    few, many = (converging_recipe(facts, 460_000, 128, {}) for facts in (grammar, english))
+    assert few.epochs < 3 < 7 < many.epochs
+    assert few.weight_decay < many.weight_decay / 3
+    assert converging_recipe(CorpusFacts(100, 2_000, 0), 460_000, 128, {}).epochs > 20
+
+    given = converging_recipe(english, 460_000, 256, {"epochs": 1, "weight_decay": 0.3})
+    assert (given.epochs, given.weight_decay, given.decay_for_gap) == (1, 0.3, None)
+    factors = [recipe_of(warmup_steps=2).rate_factor(step, 10) for step in range(10)]
+    assert factors == pytest.approx([0.5, 1, 1, 1, 6 / 7, 5 / 7, 4 / 7, 3 / 7, 2 / 7, 1 / 7])
+
+
+def test_the_supervisor_judges_each_member_by_its_own_losses():
+    """The members keep improving, overfit and later recover, and diverge."""
+    group, _ = built("lstm", 3)
+    recipe = recipe_of(batch_tokens=10)
+    optimiser = Muon(group.model, group.weights, recipe, members=3)
+    supervisor, weight = Supervisor(optimiser, recipe), group.weights["embedding.weight"]
+    training = [[9, 8, 7, 6, 5, 4], [9, 6, 5, 4, 3, 2], [9, 8, 20, 7, 6, 5]]
+    validation = [[9, 8, 7, 6, 5, 4], [9, 8, 8.5, 9, 9, 1], [9, 8, 20, 7, 6, 5]]
+    decays = []
+    for check in range(6):
+        weight.detach().fill_(check)
+        supervisor.record_update(done=1)  # so early, the average is the latest weights
+        supervisor.review(Losses(np.array(training)[:, check], np.array(validation)[:, check]))
+        decays.append(optimiser.weight_decay.tolist())
+    with supervisor.averaged():
+        assert weight[:, 0, 0].tolist() == [5, 1, 2]
+    assert weight[:, 0, 0].tolist() == [5, 5, 5]
+    supervisor.finish()
+    assert weight[:, 0, 0].tolist() == [5, 1, 2]
+    assert supervisor.has_diverged.tolist() == [False, False, True]
+    assert supervisor.checks.tolist() == [6, 5, 3]
+    # A gap of a quarter asks for the decay that shrinks the weights by e in an epoch of 60 updates.
+    assert decays[1][:2] == pytest.approx([recipe.weight_decay, 1 / (0.02 * 60)])
+    assert decays[4][1] == pytest.approx(recipe.most_weight_decay)
+
+
+def test_train_resumes_exactly_and_keeps_its_recipe(synlm, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    flags = [
+        "train", "--dataset_name", "hf_synlm/wordorder", "--dataset_config_name", "LLLLLL",
+        "--dataset_options", "sentences=30", "--model_type", "transformer", "--block_size", 32,
+        "--config_overrides", "d_model=8,ffn_dim=8,num_layers=1", "--do_train", "--use_cpu",
+        "--disable_tqdm", "true", "--learning_rate", 0.002,
+    ]  # fmt: skip
+    synlm(*flags, "--max_steps", 30, "--save_steps", 20, "--output_dir", "whole")
+    resuming = [*flags, "--resume_from_checkpoint", "whole/checkpoint-20", "--output_dir", "again"]
+    assert "not started with --training paper" in synlm.refuses(*resuming, "--training", "paper")
+    assert "weight_decay_by_validation" in synlm.refuses(*resuming, "--weight_decay", 0.1)
+    synlm(*resuming)
+
+    whole, again, last = (
+        load_file(f"{name}/model.safetensors") for name in ("whole", "again", "whole/checkpoint-30")
+    )
+    torch.testing.assert_close(again, whole)
+    name = "model.embed_tokens.weight"
+    assert not torch.allclose(whole[name], last[name])  # the model is the average
+    record = json.loads(Path("again/training_record.json").read_text())
+    assert (record["recipe_name"], record["recipe"]["learning_rate"]) == ("converging", 0.002)
