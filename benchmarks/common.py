@@ -60,6 +60,28 @@ def run_study(*arguments):
         return run_command(*arguments, "--out", folder)
 
 
+def planned_study(name, **settings):
+    """Return a study of fold 0 that writes nothing, and its first job."""
+    from hf_synlm.studies.registry import study_named
+    from hf_synlm.studies.runner import Runner
+
+    with tempfile.TemporaryDirectory() as folder:
+        runner = Runner(study_named(name), Path(folder), None, {"folds": [0]} | settings)
+        return runner.study, next(runner.study.jobs(runner.folder, lambda key: False))
+
+
+def started_training(name, **settings):
+    """Return the neural models of a study's first job, before their first update."""
+    import torch
+
+    from hf_synlm.models.neural.starting import start_training
+
+    study, job = planned_study(name, **settings)
+    work = study.workload(job.task, job.task.languages, job.device)
+    torch.manual_seed(work.seeds[0])
+    return start_training(work.learners[0], work, 1.0)
+
+
 def compare(what, ours, peer_name, peer):
     print(
         f"{what}: ours {ours:.4g} s, {peer_name} {peer:.4g} s, {peer / ours:.1f} times faster",

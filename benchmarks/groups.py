@@ -13,7 +13,7 @@ from itertools import islice, product
 from pathlib import Path
 
 import torch
-from common import compare, now, parser_for
+from common import compare, now, parser_for, planned_study, started_training
 from rnng_peer import Peer
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -21,7 +21,6 @@ from hf_synlm import load_grammar
 from hf_synlm.data.folds import Corpus, Fold
 from hf_synlm.devices import core_count, keep_freed_memory
 from hf_synlm.models.registry import Registry
-from hf_synlm.studies.comparison.settings import ComparisonSettings
 from hf_synlm.studies.executors import worker_pool
 from hf_synlm.training.group import Group
 from hf_synlm.training.loop import Training
@@ -32,42 +31,37 @@ CORPORA = [Corpus(FOLD, *language) for language in product(FOLD.grammar.orders.n
 
 
 def planned(name, device):
-    """A learner, and the settings of a study that names it on this device."""
-    design, config = Registry().design(name), ComparisonSettings(device=device)
-    return design.learner(design.learner().defaults(config)), config
+    """Return a learner, and the settings of a study that names it on this device."""
+    study, _ = planned_study("wordorder", models=name, device=device)
+    return study.models[name], study.config
 
 
-def updates_of(name, size, device, **options):
-    design = Registry().design(name)
-    encoding = FOLD.encoding(design.strategy)
-    group = Group(
-        design.architecture.build(design.fields, encoding, FOLD.trees("train")),
-        size,
-        device,
-        **options,
-    )
-    return Training(
-        group,
-        [encoding.encode(corpus.train) for corpus in CORPORA[:size]],
-        design.architecture.recipe,
-        seed=0,
-    ).updates()
+def training_of(name, size, device, stock=False, **settings):
+    """Return the training that a study gives a group of this size. With `stock`, it has one member."""
+    training = started_training(
+        "wordorder", models=name, device=device, group_size=size, **settings
+    ).training
+    if not stock:
+        return training
+    sentences = FOLD.encoding("words").encode(CORPORA[0].train)
+    group = Group(training.group.model, 1, device, "float32", stock=True)
+    return Training(group, [sentences], training.recipe, seed=0)
 
 
 def seconds_of(steps, device):
     start = now(device)
     results = list(steps)
-    return (now(device) - start) / len(results), results[-1]
+    return (now(device) - start) / len(results)
 
 
 def model_seconds(name, size, device, threads, count, **options):
     """Every way of training sees the same batches, so their times compare even where batches differ in size."""
     keep_freed_memory()
     torch.set_num_threads(threads)
-    updates = updates_of(name, size, device, **options)
+    training = training_of(name, size, device, **options)
+    updates = training.updates()
     list(islice(updates, warm_up(device)))
-    each, (_, total) = seconds_of(islice(updates, count), device)
-    return each * total / size
+    return seconds_of(islice(updates, count), device) * training.total / size
 
 
 def warm_up(device):
@@ -89,7 +83,7 @@ def on_cpu(models, checkout):
     for name in models:
         learner, config = planned(name, "cpu")
         chosen = learner.group_size(config)
-        size, count = max(chosen, 4), (3 if name == "rnng-td" else 12)
+        size, count = max(chosen, 4), (8 if name in ("rnng-td", "lstm") else 40)
         with worker_pool(cores) as pool:
             alone, grouped = (
                 max(
@@ -126,7 +120,7 @@ def on_gpu(models, device, peer, most):
     peak = (
         2
         * len(matrix) ** 3
-        / min(seconds_of(((matrix @ matrix).shape for _ in range(20)), device)[0] for _ in range(2))
+        / min(seconds_of(((matrix @ matrix).shape for _ in range(20)), device) for _ in range(2))
     )
     print(f"measured peak: {peak / 1e12:.3g} TFLOPS")
     for name in models:
@@ -138,7 +132,7 @@ def on_gpu(models, device, peer, most):
                 f"{name}, {size} together",
                 ours,
                 "stock",
-                model_seconds(name, 1, device, 1, 5 * count, stock=True, precision="float32"),
+                model_seconds(name, 1, device, 1, 5 * count, stock=True),
             )
         elif peer and name == "rnng-td":
             recipe = Registry().design(name).architecture.recipe
@@ -150,7 +144,7 @@ def on_gpu(models, device, peer, most):
                 f"{name}, {size} together",
                 ours,
                 "rnng-pytorch",
-                recipe.epochs * len(CORPORA[0].train) / speed,
+                training_of(name, 1, device).recipe.epochs * len(CORPORA[0].train) / speed,
             )
         else:
             compare(
@@ -159,11 +153,12 @@ def on_gpu(models, device, peer, most):
                 "ours alone",
                 model_seconds(name, 1, device, 1, count),
             )
-        updates = updates_of(name, 1, device, stock=False)
+        training = training_of(name, 1, device)
+        updates, total = training.updates(), training.total
         with torch.compiler.set_stance("force_eager"):
             list(islice(updates, warm_up(device)))
             with FlopCounterMode(display=False) as counter:
-                *_, (_, total) = islice(updates, count)
+                list(islice(updates, count))
         print(
             f"  {100 * counter.get_total_flops() / count * total / ours / peak:.1f}% of the peak",
             flush=True,

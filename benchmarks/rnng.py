@@ -1,4 +1,6 @@
-"""RNNG training and beam search beside aistairc/rnng-pytorch, with the same trees, sizes, beam and cores.
+"""RNNG training and beam search beside aistairc/rnng-pytorch, with the same trees, sizes and cores.
+
+The search is timed with the paper's beam on both sides, and again with our default, which widens.
 
 The peer needs tensorboard, and two one-line changes: shuffle the ragged list of batches in data.py without NumPy,
 and pass weights_only=False to torch.load in beam_search.py.
@@ -34,9 +36,11 @@ def trained(encoding, trees, recipe, device):
         device=device,
         precision="float32",
     )
-    updates = Training(group, [encoding.encode(trees)], recipe, seed=0).updates()
+    training = Training(group, [encoding.encode(trees)], recipe, seed=0)
     epoch_ends = [now(device)]
-    epoch_ends += [now(device) for done, total in updates if done * recipe.epochs % total == 0]
+    for done in training.updates():
+        if done * recipe.epochs % training.total == 0:
+            epoch_ends.append(now(device))
     return group, epoch_ends[-1] - epoch_ends[-2]
 
 
@@ -75,12 +79,17 @@ def main():
         peer.train(options.strategy, QUICK_RECIPE)
         model = GroupModel("ours", group, encoding)
         model.token_scores(CorpusTexts(test.first(1)), Method())  # compiles the kernels
-        ours, found = timed(model.token_scores, CorpusTexts(test), Method())
+        ours, found = timed(model.token_scores, CorpusTexts(test), Method(beam=Beam()))
+        widening, _ = timed(model.token_scores, CorpusTexts(test), Method())
         theirs, their_perplexity = peer.search(test, Beam(), 10 if options.device == "cpu" else 100)
-    compare(f"search of {len(test)} sentences", ours, "rnng-pytorch", theirs)
+    compare(
+        f"search of {len(test)} sentences, both with the paper's beam", ours, "rnng-pytorch", theirs
+    )
+    compare("the same, with our default beam, which widens", widening, "rnng-pytorch", theirs)
+    our_perplexity = perplexity(found.total_without_ends, len(test.sentences.tokens))
     print(
-        "perplexity a word of those briefly trained models: ours "
-        f"{perplexity(found.total_without_ends, len(test.sentences.tokens)):.0f}, rnng-pytorch {their_perplexity:.0f}"
+        "perplexity a word of those briefly trained models, with the paper's beam: "
+        f"ours {our_perplexity:.0f}, rnng-pytorch {their_perplexity:.0f}"
     )
 
 

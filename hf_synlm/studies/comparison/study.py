@@ -184,7 +184,8 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
             kept = self._kept["fold"] = wanted
         return Corpus(kept, *language)
 
-    def _workload(self, task: Task, languages: Sequence[Language], device: str) -> Workload:
+    def workload(self, task: Task, languages: Sequence[Language], device: str) -> Workload:
+        """Return the corpora and the seeds of some of a task's languages."""
         models, chosen = [self.models[name] for name in task.models], self.config.training_seed
         shared = (
             (chosen if isinstance(chosen, int) else self.config.seed) + _FOLD_STRIDE * task.fold
@@ -216,7 +217,7 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
         model, remaining = self.models[task.models[0]], task.languages
         size = min(len(remaining), model.most_at_once(self.config, device))
         while remaining:
-            workload = self._workload(task, remaining[:size], device)
+            workload = self.workload(task, remaining[:size], device)
             try:
                 part = fit_and_score(workload, task.saves_models)
             except Exception as error:
@@ -237,7 +238,7 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
     def trial_seconds(self, job: Job, device: str) -> float | None:
         task, model = job.task, self.models[job.task.models[0]]
         languages = task.languages[: model.most_at_once(self.config, device)]
-        seconds = model.trial_seconds(self._workload(task, languages, device))
+        seconds = model.trial_seconds(self.workload(task, languages, device))
         return seconds and seconds * len(task.languages) / len(languages)
 
 
