@@ -4,6 +4,7 @@ models: [3gram, 4gram, 5gram, 3gram-td, 4gram-td, 5gram-td, 3gram-bu, 4gram-bu, 
          transformer, lstm, srn, rnng-td-marginal, rnng-lc-marginal, srnng-td-marginal, srnng-lc-marginal]
 folds: [0]
 comp: follows
+epochs: 2
 architectures:
   transformer: {d_model: 48, attention_heads: 3, ffn_dim: 96}
   lstm: {embedding_size: 48, hidden_size: 48}

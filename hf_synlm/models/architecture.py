@@ -222,8 +222,11 @@ class Neural(Architecture):
         raise NotImplementedError("an architecture that can group must say how")
 
     def cpu_group(self, config: Any) -> int:
-        """How many models one core should train together, as benchmarks/groups.py measures."""
-        return 1
+        """Return how many models one core should train together.
+
+        Only narrow models, which wait on Python, gain from a group; see benchmarks/groups.py.
+        """
+        return 16 if config.hidden_size <= 96 else 1
 
     def is_faster_alone(self, config: Any) -> bool:
         """Whether a lone model's own forward pass beats `grouped_nats` in float32."""

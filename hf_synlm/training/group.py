@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from hf_synlm.arrays import Floats, Ints, Sequences, offsets_of, select_rows
-from hf_synlm.data.subwords import END, IGNORED, PAD
+from hf_synlm.data.subwords import END, IGNORED
 from hf_synlm.devices import usual_precision
 from hf_synlm.kernels.grouped import Dropout, Weights, ids_beside
 from hf_synlm.models.architecture import Neural
@@ -109,7 +109,8 @@ class Group:
                 self.model, weights, inputs, targets, lengths, dropout
             )
         is_real = np.arange(lengths.max()) < lengths[:, None]
-        padded_inputs, padded_targets = np.full(is_real.shape, PAD), np.full(is_real.shape, IGNORED)
+        # No real token sees the padding after it. With `<pad>`, transformers would ask for a mask.
+        padded_inputs, padded_targets = np.full(is_real.shape, END), np.full(is_real.shape, IGNORED)
         padded_inputs[is_real], padded_targets[is_real] = inputs[0], targets[0]
         is_reduced = self.in_bfloat16 and dropout.training
         with torch.autocast(self.device.type, torch.bfloat16, enabled=is_reduced):

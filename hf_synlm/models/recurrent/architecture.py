@@ -15,11 +15,6 @@ _WIDE_LAYER = 256
 EMBEDDING_DEVIATION = 0.3  # under the converging recipe
 
 
-def small_models_group(config: Any) -> int:
-    """On a CPU only the smallest recurrent models, which wait on Python, gain from a group."""
-    return 16 if config.hidden_size <= 64 else 1
-
-
 class Recurrent(Neural):
     model_type = "synlm_recurrent"
     presets = {"lstm": {}, "srn": {"cell": "tanh", "embedding_size": 64, "hidden_size": 64}}  # noqa: RUF012
@@ -48,9 +43,6 @@ class Recurrent(Neural):
         from hf_synlm.models.recurrent.grouped import recurrent_nats
 
         return recurrent_nats(model, weights, inputs, targets, lengths, dropout)
-
-    def cpu_group(self, config: Any) -> int:
-        return small_models_group(config)
 
     def is_faster_alone(self, config: Any) -> bool:
         return bool(config.hidden_size >= _WIDE_LAYER)

@@ -9,7 +9,7 @@ from hf_synlm.data.encoding import Encoding
 from hf_synlm.models.architecture import Fields, Neural
 from hf_synlm.models.batches import shuffled_batches
 from hf_synlm.models.recipe import Recipe
-from hf_synlm.models.recurrent.architecture import EMBEDDING_DEVIATION, small_models_group
+from hf_synlm.models.recurrent.architecture import EMBEDDING_DEVIATION
 from hf_synlm.trees.actions import Strategy
 from hf_synlm.trees.forest import Forest
 
@@ -100,9 +100,6 @@ class RNNG(Neural):
         subwords = int(network.is_subword(config, targets[0]).sum())
         wanted = ids_beside(weights, targets)
         return network.target_nats(config, weights, tops, wanted, plan, subwords)
-
-    def cpu_group(self, config: Any) -> int:
-        return small_models_group(config)
 
     def largest_batch(self, recipe: Recipe) -> int:
         return 2 * _PADDED_SUBWORDS
