@@ -1,4 +1,4 @@
-"""Write docs/reference.md from the commands' flags and the public names. A test checks that the page is current.
+"""Write docs/reference/commands.md from the commands' flags and the public names. A test checks that the page is current.
 
 python run_scripts/write_reference.py
 """
@@ -15,7 +15,7 @@ import typer
 import hf_synlm
 from hf_synlm.cli.main import app, main
 
-PAGE = Path(__file__).parents[1] / "docs" / "reference.md"
+PAGE = Path(__file__).parents[1] / "docs" / "reference" / "commands.md"
 TYPE_NAME = re.compile(r" <(str|path|list\[\w+\])>$")  # what typer adds to an argument's name
 
 INTRODUCTION = """\
@@ -27,7 +27,7 @@ These commands, flags and Python names are the whole public interface. The modul
 
 Results go to standard output or `--out`, and progress and notes to standard error. Wrong input exits with status 2 and
 one message. An output that is also one of the command's inputs is refused. A study's flags are also the keys of its
-[config file](runs.md#settings), which has a few more.
+[config file](../guides/runs.md#settings), which has a few more.
 """
 
 PYTHON = """\

@@ -12,18 +12,18 @@ from conftest import ROOT
 import hf_synlm
 from hf_synlm.studies.registry import study_named
 
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 @pytest.mark.parametrize(
     ("page", "printed"),
     [
         (
-            "docs/quickstart.md",
+            "docs/tutorials/first-study.md",
             ["sentence_id", "3gram-lc minus 3gram", "Exact KL", "p_corrected", "surprisal\n0 "],
         ),
         (
-            "docs/extending.md",
+            "docs/guides/extending.md",
             [
                 "Clause=VSO",
                 "give --frequencies",
@@ -67,9 +67,7 @@ def test_links_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text()
-    assert [
-        page.name for page in (ROOT / "docs").glob("*.md") if f"(docs/{page.name})" not in readme
-    ] == []
+    assert [page for page in PAGES[2:] if f"({page.relative_to(ROOT)})" not in readme] == []
 
 
 def test_the_reference_is_current():
@@ -81,8 +79,8 @@ def test_the_reference_is_current():
 
 @pytest.mark.parametrize("study", ["wordorder", "impossible", "memory", "reading", "languages"])
 def test_every_setting_is_a_flag_or_on_the_page_of_models(study):
-    flags = (ROOT / "docs/reference.md").read_text()
-    models = (ROOT / "docs/models.md").read_text()
+    flags = (ROOT / "docs/reference/commands.md").read_text()
+    models = (ROOT / "docs/reference/models.md").read_text()
     for name, field in study_named(study).schema.model_fields.items():
         is_positional = (
             f"| `{name.upper()}` |" in flags
@@ -103,7 +101,7 @@ def test_the_stored_neural_run_has_the_scores_in_the_manual(tmp_path):
     }
     tables = hf_synlm.load_run(shutil.copytree(stored, tmp_path / "neural"))
     scores = tables["scores"].pivot(index="model", columns="metric", values="mean")
-    manual = (ROOT / "docs/results.md").read_text()
+    manual = (ROOT / "docs/findings/neural.md").read_text()
     assert len(scores)
     for model, values in scores[["global", "local", "mrr", "harmony", "left"]].iterrows():
         assert (

@@ -157,6 +157,6 @@ def test_past_a_limit_the_message_names_it(write, name, text):
 
 def test_the_docs_state_every_limit():
     stated = re.findall(
-        r"^\| .* \| ([\d,]+) \|$", (ROOT / "docs/formats.md").read_text(), re.MULTILINE
+        r"^\| .* \| ([\d,]+) \|$", (ROOT / "docs/reference/formats.md").read_text(), re.MULTILINE
     )
     assert stated == [f"{value:,}" for name, value in vars(limits).items() if name.isupper()]

@@ -210,7 +210,7 @@ def test_the_way_from_a_treebank_to_a_suites_score(synlm, shared, datasets_cache
         "surprisal": "--beam-size 5 --word-beam-size 2",
         "suite": "--beam-size 5 --word-beam-size 2",
     }
-    page = (ROOT / "docs/surprisal.md").read_text()
+    page = (ROOT / "docs/guides/surprisal.md").read_text()
     [(name, items)] = re.findall(r'```csv title="(.+?)"\n(.*?)```', page, re.DOTALL)
     Path(name).write_text(items)
     for block in re.findall(r"```sh\n(.*?)```", page.partition("## From a treebank")[2], re.DOTALL):

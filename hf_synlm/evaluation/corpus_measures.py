@@ -21,7 +21,7 @@ _ROUNDING_NATS = 1e-9
 
 
 def corpus_measures(corpus: Corpus) -> dict[str, float]:
-    """The measures of a training set, in whole words, as docs/explain.md defines them. Undefined ones are absent."""
+    """The measures of a training set, in whole words, as docs/guides/explain.md defines them. Undefined ones are absent."""
     grammar, train = corpus.grammar, corpus.train
     true_nats = (
         None if grammar is None else Oracle(grammar).word_nats(train.sentences_over(grammar.words))

@@ -1,4 +1,4 @@
-"""Limits of size and nesting. docs/formats.md states them, and a test holds the two together."""
+"""Limits of size and nesting. docs/reference/formats.md states them, and a test holds the two together."""
 
 FILE_BYTES = 1_000_000_000
 RULES = 500_000
