@@ -12,8 +12,8 @@ def genlm_model(grammar):
     for rule, probability in zip(grammar.rules, grammar.arrays.probability.tolist(), strict=True):
         right = (("symbol", item) if isinstance(item, str) else item.text for item in rule.right)
         peer.add(probability, ("symbol", rule.left), *right)
-    # Its default solver for null weights stops before it converges on the word-order grammar, which moves a word's
-    # surprisal by as much as 0.6 bits. Its other solver converges.
+    # Its default solver for null weights stops before it converges on the word-order grammar,
+    # which moves a word's surprisal by as much as 0.6 bits. Its other solver converges.
     with mock.patch.object(CFG, "agenda", lambda self: self.naive_bottom_up(tol=1e-15)):
         return EarleyLM(peer)
 

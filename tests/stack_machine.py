@@ -48,7 +48,10 @@ def all_trees(words, labels, chain):
 
 
 def actions_of(tree, strategy, pieces_of):
-    """("SHIFT", id), ("NT", label) and ("REDUCE", None). A left-corner NT says how many items its first child has."""
+    """The actions ("SHIFT", id), ("NT", label) and ("REDUCE", None).
+
+    A left-corner NT also says how many items its first child has.
+    """
     if isinstance(tree, str):
         return [("SHIFT", piece) for piece in pieces_of(tree)]
     first, *rest = (actions_of(child, strategy, pieces_of) for child in tree)

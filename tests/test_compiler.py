@@ -39,7 +39,10 @@ def work(name):
 
 print(sorted(ProcessPoolExecutor(2).map(work, "ab")))
 """
-ALONE = "import kernels; print(kernels.total(kernels.Pair(1, 1)), len(kernels.scaled.signatures), kernels.scaled(2, 4))"
+ALONE = (
+    "import kernels; "
+    "print(kernels.total(kernels.Pair(1, 1)), len(kernels.scaled.signatures), kernels.scaled(2, 4))"
+)
 
 
 @pytest.fixture
@@ -65,7 +68,7 @@ def run(write, tmp_path):
 def test_one_worker_compiles_and_says_so_and_a_later_run_is_silent(run, write):
     assert run(WORKERS) == ("[(5, 0), (5, 1)]", NOTICE)
     assert run(ALONE) == ("5 0 8", "")
-    # An upgrade leaves an index that names a class which is gone. Two constants are still one signature.
+    # An upgrade leaves an index that names a class which is gone. Two constants are one signature.
     write("kernels.py", KERNELS.replace("Pair", "Couple"))
     assert run(ALONE.replace("Pair", "Couple")) == ("5 1 8", NOTICE)
 

@@ -1,4 +1,4 @@
-"""The converging recipe: its optimiser, its batches, its plan and its use of the validation loss."""
+"""The converging recipe: its optimiser, its batches, its plan and its use of validation."""
 
 import json
 from pathlib import Path

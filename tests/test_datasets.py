@@ -100,7 +100,8 @@ def test_another_grammar_has_its_own_orders():
      ({"action": "td"}, "unknown setting"),
      ({"actions": "xx"}, "actions"), ({"mem": 1}, "mem"), ({"comp": "X"}, "unknown comp"),
      ({"max_train_length": 1}, "leaves no"), ({"height": 3}, "height does not apply"),
-     ({"data_files": "a.txt"}, "data_files does not apply"), ({"data_dir": "a"}, "unknown setting 'data_dir'"),
+     ({"data_files": "a.txt"}, "data_files does not apply"),
+     ({"data_dir": "a"}, "unknown setting 'data_dir'"),
      ({"relations": "a.csv"}, "relations does not apply")],
 )  # fmt: skip
 def test_wrong_options_are_refused(options, cause):
@@ -285,8 +286,9 @@ def test_sentencepiece_splits_as_the_library_does():
 
     fold, written = Fold(load_grammar(), sentences=2_000, tokenizer="sentencepiece"), io.BytesIO()
     sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=iter(fold.trees("train").texts()), model_writer=written, model_type="bpe", vocab_size=512,
-        treat_whitespace_as_suffix=True, pad_id=0, unk_id=1, bos_id=2, eos_id=3, minloglevel=2,
+        sentence_iterator=iter(fold.trees("train").texts()), model_writer=written, model_type="bpe",
+        vocab_size=512, treat_whitespace_as_suffix=True, pad_id=0, unk_id=1, bos_id=2, eos_id=3,
+        minloglevel=2,
     )  # fmt: skip
     processor, words = (
         sentencepiece.SentencePieceProcessor(model_proto=written.getvalue()),

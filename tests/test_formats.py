@@ -1,4 +1,7 @@
-"""What earlier releases stored must open, whole. Add a folder of samples for each new format; never remake one."""
+"""What earlier releases stored must open, whole.
+
+Add a folder of samples for each new format, and never make an old one again.
+"""
 
 import io
 import json

@@ -192,7 +192,8 @@ def test_a_grammar_written_out_and_read_back_gives_the_same_probabilities(
 ):
     path = write(
         "g.pcfg",
-        "S -> S 'and' S [0.2] | A [0.8]\nA -> A 'b' [0.3] | B [0.2] | 'a' [0.5]\nB -> 'c' 'a' A [1]",
+        "S -> S 'and' S [0.2] | A [0.8]\nA -> A 'b' [0.3] | B [0.2] | 'a' [0.5]\n"
+        "B -> 'c' 'a' A [1]",
     )
     synlm("grammar", path, "--save", tmp_path / f"copy{suffix}")
     first, second = Oracle(load_grammar(path)), Oracle(load_grammar(tmp_path / f"copy{suffix}"))

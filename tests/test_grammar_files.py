@@ -117,7 +117,8 @@ def test_what_was_dropped_or_has_no_effect_is_noted(write, name, text, said):
 
 def test_ordinary_grammars_get_no_note(write, shared):
     plain = GR.format(
-        "1\tNP\t7  # a number\n1\tNP\tNASA\n1\tS\tI VP , NP ; S\n1\tNP\t's\n1\tNP\t'C#'\n1\tNP\te-mail"
+        "1\tNP\t7  # a number\n1\tNP\tNASA\n1\tS\tI VP , NP ; S\n"
+        "1\tNP\t's\n1\tNP\t'C#'\n1\tNP\te-mail"
     )
     assert "C#" in load_grammar(write("g.gr", plain)).words
     files = [write("g.gr", plain), shared / "data/basic-grammar.gr", shared / "data/spanish2.pcfg"]

@@ -61,7 +61,7 @@ def test_p_values_in_print():
 
 
 def test_the_widened_interval_holds_its_level_where_folds_share_their_luck():
-    """Under Nadeau and Bengio's model, folds that test on 1 part and train on 8 correlate at 1/9."""
+    """In Nadeau and Bengio's model, folds that test on 1 part and train on 8 correlate at 1/9."""
     random = np.random.default_rng(0)
     folds = random.normal(size=(3_000, 5)) + random.normal(size=(3_000, 1)) / np.sqrt(8)
     plain, widened = (

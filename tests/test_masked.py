@@ -232,7 +232,8 @@ def test_what_a_masked_model_cannot_do_is_refused(bert, synlm, write, tmp_path):
 def test_the_published_accuracies_on_blimp(shared, name, paradigm, published):
     """Kauf and Ivanova (2023), `original` and `word-l2r`.
 
-    The first is the second with each token as a word. So one call gives both, and they share most of their inputs.
+    The first is the second with each token as a word. So one call gives both, and they share most
+    of their inputs.
     """
     from transformers import AutoModelForMaskedLM, AutoTokenizer
 

@@ -137,7 +137,7 @@ def test_an_estimate_on_any_grammar_agrees_with_the_exact_sum(synlm, tmp_path):
 
 
 def test_a_grammar_without_bos_and_eos_is_framed(synlm, tmp_path, write):
-    """Only memory can carry the first word across the three between, and guessing it costs one bit."""
+    """Only memory can carry the first word across the three between. A guess costs one bit."""
     grammar = write("g.gr", "1 ROOT A x y z c\n1 ROOT B x y z d\n1 A a\n1 B b\n")
     kl = study(
         synlm,

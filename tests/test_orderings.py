@@ -31,9 +31,8 @@ def test_a_file_orders_as_the_slow_reordering_does(write):
     draw, sentences = random.Random(0), random_sentences(131)
     treebank = write("bank.conllu", written(sentences))
     for _ in range(5):
-        positions = {
-            name.partition(":")[0]: draw.randint(-4, 4) / 4 for name in RELATIONS
-        }  # with ties
+        # Some positions are tied.
+        positions = {name.partition(":")[0]: draw.randint(-4, 4) / 4 for name in RELATIONS}
         expected = [" ".join(slowly_reordered(words, {}, positions)[0]) for words in sentences]
         assert sample(treebank=treebank, ordering=write("g.csv", table(positions))) == expected
 

@@ -18,7 +18,10 @@ MEASURES = ["beam_entropy", "actions", "stack_depth"]
 
 
 def enumerated_measures(model, encoding, forest):
-    """[words and the end, MEASURES], over the distinct prefixes of all these trees, from the tokens' spellings."""
+    """The measures over the distinct prefixes of all these trees, from the tokens' spellings.
+
+    The result has a row for each word and the end, and a column for each of MEASURES.
+    """
     sequences, is_bottom_up = encoding.encode(forest), encoding.strategy == "bu"
     ended, beams = sequences.ended_by(END), defaultdict(dict)
     for ids, nats in zip(

@@ -16,7 +16,8 @@ ODD_NAME = "<script>alert(1)</script>$_&"
 def runs(tmp_path_factory):
     root = tmp_path_factory.mktemp("runs")
     (root / "plugin.py").write_text(
-        f"import hf_synlm\nhf_synlm.register_model({ODD_NAME!r}, lambda train: lambda w: 9 * len(w) + len(w[0]))"
+        "import hf_synlm\n"
+        f"hf_synlm.register_model({ODD_NAME!r}, lambda train: lambda w: 9 * len(w) + len(w[0]))"
     )
     common = ["--plugins", f"{root}/plugin.py", "--folds", "0", "--comp", "L"]
     for study, flags in (

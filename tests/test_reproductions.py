@@ -1,4 +1,7 @@
-"""Full-size reproductions of published figures: pytest -m reproduction. They take two hours of a core."""
+"""Full-size reproductions of published figures, which take two hours of a core.
+
+Run them with `pytest -m reproduction`.
+"""
 
 import numpy as np
 import pandas as pd

@@ -1,4 +1,4 @@
-"""Scores and reports of run folders whose results are planted, so that the right answers are known."""
+"""Scores and reports of run folders with planted results, whose right answers are known."""
 
 import io
 import json
@@ -133,9 +133,8 @@ def test_each_order_has_a_row_with_its_switches_frequency_and_mean_over_comps(tm
         == NAMES
     )
     np.testing.assert_allclose(whole.frequency, TALLY.frequency)
-    np.testing.assert_allclose(
-        whole.perplexity, [np.nan, *((RANDOM_ROW + other) / 2)[1:]]
-    )  # the first diverged
+    # The first order has diverged.
+    np.testing.assert_allclose(whole.perplexity, [np.nan, *((RANDOM_ROW + other) / 2)[1:]])
     assert (set(whole.comps), set(partial.comps), list(partial.perplexity)) == (
         {"L R"},
         {"L"},

@@ -1,4 +1,4 @@
-"""Switches whose values are orders of roles: `values: all`, `nounphrase`, and their relabellings."""
+"""Switches whose values are orders of roles: `values: all`, `nounphrase`, and relabellings."""
 
 from collections import Counter
 from itertools import permutations, product

@@ -263,9 +263,10 @@ def test_another_models_checkpoint_is_not_resumed(synlm, tmp_path, unbroken):
 def test_a_file_of_settings_writes_the_stock_result_files(tmp_path, write, monkeypatch, name):
     monkeypatch.chdir(tmp_path)
     settings = {
-        "dataset_name": "hf_synlm/memory", "dataset_config_name": "010", "dataset_options": {"sentences": 50},
-        "do_train": True, "do_eval": True, "config_name": "gpt2.json", "learning_rate": "1e-3",
-        "max_steps": 1, "save_strategy": "no", "report_to": [],
+        "dataset_name": "hf_synlm/memory", "dataset_config_name": "010",
+        "dataset_options": {"sentences": 50}, "do_train": True, "do_eval": True,
+        "config_name": "gpt2.json", "learning_rate": "1e-3", "max_steps": 1, "save_strategy": "no",
+        "report_to": [],
     }  # fmt: skip
     text = (
         json.dumps(settings, indent="\t")
@@ -323,8 +324,9 @@ def test_pushing_uploads_the_model_and_no_token_pickle_or_file_of_the_users(
         mock.patch.object(HfApi, "upload_folder", upload_folder),
     ):
         run(
-            tmp_path, settings, *DATA, "--model_name_or_path", checkpoints("lstm"), "--do_train", "--do_eval",
-            "--max_steps", 2, "--save_steps", 1, "--push_to_hub", "--hub_model_id", "model", "--hub_strategy", strategy,
+            tmp_path, settings, *DATA, "--model_name_or_path", checkpoints("lstm"), "--do_train",
+            "--do_eval", "--max_steps", 2, "--save_steps", 1, "--push_to_hub",
+            "--hub_model_id", "model", "--hub_strategy", strategy,
         )  # fmt: skip
     assert (create.call_args.args[0], tokens) == ("model", {"not-for-others"})
     places = (
@@ -621,7 +623,8 @@ def test_a_second_run_keeps_the_users_readme_and_none_of_the_first_runs_results(
         ("a.csv", "Stimuli\r\nID;Text\r\n1;é b\r\n\r\n2;c\r\n"),
         (
             "a.jsonl",
-            '\ufeff{"id": 1, "Text": "e\\u0301 b"}\n\n{"id": 2, "text": null}\n{"id": 3, "text": "c"}',
+            '\ufeff{"id": 1, "Text": "e\\u0301 b"}\n\n'
+            '{"id": 2, "text": null}\n{"id": 3, "text": "c"}',
         ),
         ("a.json", '[{"id": "x", "sentence": "é b"}, {"id": "y", "sentence": "c"}]'),
         ("a.json", '{"data": [{"text": ["é", "b"]}, {"text": ["c"]}]}'),

@@ -314,7 +314,8 @@ def test_values_that_are_no_perplexities_get_a_note(write):
     scoring, [said] = read(write, with_cell(table(m=RANDOM_ROW), 4, "0.93"))
     assert "line 4: 0.93 is no perplexity" in said
     assert scoring.notes == [
-        "m has runs below half their fold's median perplexity: LLLLRL in fold 0 (0.93). They are kept."
+        "m has runs below half their fold's median perplexity: LLLLRL in fold 0 (0.93). "
+        "They are kept."
     ]
 
 

@@ -222,10 +222,8 @@ def test_minimal_pairs_in_each_format(synlm, write, tmp_path, name, text, flags)
         "csv",
         *flags,
     ]
-    for path in (
-        tmp_path / name,
-        tmp_path,
-    ):  # the second time, the folder holds the regions of the first
+    # The second time, the folder holds the regions of the first.
+    for path in (tmp_path / name, tmp_path):
         assert table(synlm("suite", path, *flags)).correct.to_dict() == {"p": 2, "overall": 2}
         regions = pd.read_csv(tmp_path / "r.csv")
         assert list(regions.content) == [sentence for pair in PAIRS for sentence in pair]

@@ -147,7 +147,8 @@ def test_the_values_of_a_plain_pass_under_gpt2(gpt2, pretrained, write):
         by_cell(cells, gpt2, word_ends=word_ends).surprisal for word_ends in (False, True)
     )
     assert plain[3] == pytest.approx(1.254, abs=1e-3)
-    # No space follows `rains`, so it is not charged for ending, and only gets back what `it` has paid for it.
+    # No space follows `rains`, so it is not charged for ending. It only gets back what `it` has
+    # paid for it.
     typed = surprisal(["When it rains, the cat sleeps indoors."], gpt2).surprisal
     assert corrected[2] + corrected[3] == pytest.approx(typed[2], abs=1e-3)
     assert corrected[2] < plain[2] and corrected[3] > plain[3]

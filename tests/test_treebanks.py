@@ -107,9 +107,12 @@ def test_the_reader_agrees_with_the_conllu_package(shared):
     "saved",
     [lambda text: "\ufeff# text = 1\t2\n" + text.replace("\n", "\r\n"), str.rstrip,
      lambda text: text.replace("\t", "  "),
-     lambda text: text.replace("\n4\t", "\n4-5\thas" + "\t_" * 8 + "\n4\t"), lambda text: text.replace("\n\n", "\n"),
-     lambda text: text.replace("\n6\t", "\n5.1\tsaw" + "\t_" * 8 + "\n6\t"), lambda text: text.replace("\n", "\t\n"),
-     lambda text: text.replace("\n\n", "\n \n\n\ufeff# newdoc\n"), lambda text: text.replace("nsubj", "NSUBJ ")],
+     lambda text: text.replace("\n4\t", "\n4-5\thas" + "\t_" * 8 + "\n4\t"),
+     lambda text: text.replace("\n\n", "\n"),
+     lambda text: text.replace("\n6\t", "\n5.1\tsaw" + "\t_" * 8 + "\n6\t"),
+     lambda text: text.replace("\n", "\t\n"),
+     lambda text: text.replace("\n\n", "\n \n\n\ufeff# newdoc\n"),
+     lambda text: text.replace("nsubj", "NSUBJ ")],
 )  # fmt: skip
 def test_conllu_as_it_comes(synlm, write, saved):
     printed = synlm("sample", "--treebank", write("owl.txt", saved(OWL * 2)), "--order", "RRRRR")
@@ -184,14 +187,16 @@ def test_spaces_in_a_form_and_sentences_of_punctuation(synlm, write):
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [(conllu("a X 2 dep", "b X 3 dep", "c X 2 dep", "d X 0 root"), "line 14: the heads form a cycle"),
+    [(conllu("a X 2 dep", "b X 3 dep", "c X 2 dep", "d X 0 root"),
+      "line 14: the heads form a cycle"),
      (conllu("a X 0 root", "b X 2 dep"), "line 14: the heads form a cycle"),
      (conllu("a X 0 root", "b X 3 dep"), "line 14: the head 3 is missing"),
      (conllu("a X 0 root", "b X _ _"), "line 14: the word has no head"),
      (OWL.replace("\n3\t", "\n4\t"), "line 15: expected the word with ID 3"),
      ("1\tthe\tDET\n", "line 13: a word of CoNLL-U has 10 columns"),
      ("# global.columns = ID HEAD\n", "line 13: global.columns must name ID and FORM"),
-     ("# global.columns = ID FORM HEAD\n1\ta\n", "line 14: by its global.columns, a word of this file has 3"),
+     ("# global.columns = ID FORM HEAD\n1\ta\n",
+      "line 14: by its global.columns, a word of this file has 3"),
      (conllu("_ NOUN 0 root", "_ PUNCT 1 punct") * 2,
       "2 of 3 sentences were removed (every form is _), as is done for copyright"),
      (conllu(*(f"a X {head} dep" for head in range(5_001))), "deeper than the limit of 5,000")],

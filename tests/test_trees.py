@@ -12,7 +12,10 @@ from hf_synlm.trees.memory import memories, memory_texts
 from hf_synlm.trees.sampling import sample_trees
 from hf_synlm.trees.treebank import bracketed, parse_trees, read_sentences_or_trees, read_treebank
 
-DERIVATION = "(ROOT (S (NP_Subj_P (NP_P (Adj old) (Noun_P cats)) (Subj sub)) (VP_P (VP_Pres_P (IVerb_Pres_P nap)))))"
+DERIVATION = (
+    "(ROOT (S (NP_Subj_P (NP_P (Adj old) (Noun_P cats)) (Subj sub)) "
+    "(VP_P (VP_Pres_P (IVerb_Pres_P nap)))))"
+)
 
 
 def test_simplifying_and_the_three_strategies():
@@ -108,7 +111,8 @@ TREE = "( (S (NP (D the) (N cat)) (VP (V naps))))"
     [
         "( (CODE <p>))\n( (S (CODE {COM:x}) (NP (D the) (N cat)) (VP (V naps)))\n  (ID story,12))",
         "( (S (NP (D the) (N cat)) (VP (V naps))) (METADATA (AUTHOR (NAME x))) (ID story))",
-        "( (S (NP-SBJ *pro*) (WNP-1 0) (C 0) (NP (D the) (N cat)) (VP (V naps) (NP *T*-1) (NP-OB1 *) (X *ICH*-2))))",
+        "( (S (NP-SBJ *pro*) (WNP-1 0) (C 0) (NP (D the) (N cat)) "
+        "(VP (V naps) (NP *T*-1) (NP-OB1 *) (X *ICH*-2))))",
         f"<DOC>\n<DATE> 1996 (May) </DATE>\n<S ID=7>\n{TREE}\n</S>\n</DOC>",
         f"<S ID=7>{TREE}</S>",
         f"*x* Copyright (C) 1990 *x*\n\nAll rights reserved (see 1)\n(c) 2020 A University\n{TREE}",

@@ -1,4 +1,4 @@
-"""The beam that widens until it settles, against enumeration and on a model that hides deep readings."""
+"""The beam that widens until it settles, against enumeration and on hidden deep readings."""
 
 import math
 
@@ -130,7 +130,7 @@ def test_a_widening_beam_reaches_enumeration(name):
 
 
 def test_a_margin_keeps_just_the_readings_within_it():
-    """With equally likely actions and subwords, the first word's readings cost as much as they have nodes."""
+    """With equally likely actions and subwords, a reading of the first word costs by its nodes."""
     forest = trees_within_limits("td")
     model, encoding = built("rnng-td", forest)
     with torch.no_grad():
@@ -138,7 +138,8 @@ def test_a_margin_keeps_just_the_readings_within_it():
         for weight in (model.word_bias, *model.action_head.parameters()):
             weight.zero_()
     [parse] = parses_of(model, encoding, Forest.flat([["a"]]), WideningBeam(margin=7))
-    # SHIFT, two NTs and REDUCE cost 2 bits each, so 7 bits allow the 2 + 4 + 8 runs of up to three NTs.
+    # SHIFT, two NTs and REDUCE cost 2 bits each. So 7 bits allow the 2 + 4 + 8 runs of up to
+    # three NTs.
     word = 1 / 4 / (len(encoding.subwords.pieces) - 3)
     first = Encoding(encoding.subwords).encode(Forest.flat([["a"]])).lengths[0]
     assert parse.log_prefixes[first - 1] == pytest.approx(

@@ -27,7 +27,8 @@ SMALL = [*TWO_ORDERS, "--folds", 0, "--jobs", 1]
 TINY_MODELS = [
     "--epochs", 1, "--search-sentences", 3, "--set", "beam={size: 5, word_size: 2}", "--set",
     "recipe.batch_size=16", "--set", "rnng_recipe.batch_size=64", "--set",
-    "architectures={rnng: {hidden_size: 8}, lstm: {hidden_size: 16}, transformer: {d_model: 8, ffn_dim: 8}}",
+    "architectures={rnng: {hidden_size: 8}, lstm: {hidden_size: 16}, "
+    "transformer: {d_model: 8, ffn_dim: 8}}",
 ]  # fmt: skip
 
 

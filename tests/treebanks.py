@@ -25,7 +25,10 @@ FINITE = "Number={}|Person=3|Tense=Pres|VerbForm=Fin"
 
 
 def conllu(*words):
-    """One sentence, from words such as `owl NOUN 5 nsubj`, which may go on with a lemma and a verb's number."""
+    """One sentence, from words such as `owl NOUN 5 nsubj`.
+
+    A word may go on with a lemma and a verb's number.
+    """
     lines = []
     for number, word in enumerate(words, 1):
         form, tag, head, relation, lemma, grammatical_number = [*word.split(" "), "_", "_"][:6]
@@ -58,7 +61,10 @@ def owls(count, first=0):
 
 
 def random_sentences(count, seed=1, names=RELATIONS):
-    """Lists of (form, head, relation), with crossing arcs, several roots and punctuation that has dependents."""
+    """Lists of (form, head, relation).
+
+    They have crossing arcs, several roots, and punctuation that has dependents.
+    """
     draw = random.Random(seed)
     sentences = []
     for row in range(count):
@@ -81,7 +87,7 @@ def written(sentences):
 
 
 def slowly_reordered(words, setting, positions=None):
-    """The forms and the dependency length, under the switches' values or an ordering grammar's positions."""
+    """The forms and the dependency length, under the switches' values or an ordering grammar."""
     relation = {number: word[2].partition(":")[0] for number, word in enumerate(words, 1)}
     heads = {}
     for number, (_, head, _) in enumerate(words, 1):
@@ -123,7 +129,10 @@ def slowly_reordered(words, setting, positions=None):
 
 
 def planted(positions, count, seed=1, letter="w"):
-    """CoNLL-U in the order of an ordering grammar. A word's form tells its relation, so its order can be learned."""
+    """CoNLL-U in the order of an ordering grammar.
+
+    A word's form tells its relation, so its order can be learnt.
+    """
     draw, sentences = random.Random(seed), []
     for words in random_sentences(count, seed, list(positions)):
         forms = [form for form, _, _ in words]

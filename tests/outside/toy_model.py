@@ -1,4 +1,4 @@
-"""A syntactic model from outside the package: it sees the last token, and how many phrases are open."""
+"""A syntactic model from outside the package. It sees the last token and its depth in the tree."""
 
 import torch
 from transformers import PreTrainedConfig, PreTrainedModel
