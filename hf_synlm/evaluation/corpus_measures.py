@@ -21,49 +21,76 @@ _ROUNDING_NATS = 1e-9
 
 
 def corpus_measures(corpus: Corpus) -> dict[str, float]:
-    """The measures of a training set, in whole words, as docs/guides/explain.md defines them. Undefined ones are absent."""
+    """Measure the training set of a corpus, in whole words.
+
+    docs/guides/explain.md defines the measures.
+
+    Returns:
+        Each measure by its name. One that is undefined for this corpus is left out.
+    """
     grammar, train = corpus.grammar, corpus.train
-    true_nats = (
-        None if grammar is None else Oracle(grammar).word_nats(train.sentences_over(grammar.words))
-    )
-    # A cost for each word says nothing across languages that spread one message over more or fewer words.
-    found = (
-        {} if corpus.fold.source.orders.differ_in_length else _measures_of_words(corpus, true_nats)
-    )
+    true_nats = None
+    if grammar is not None:
+        true_nats = Oracle(grammar).word_nats(train.sentences_over(grammar.words))
+
+    found: dict[str, float | None] = {}
+    # A cost per word cannot compare languages that say the same in more or fewer words.
+    if not corpus.fold.source.orders.differ_in_length:
+        found = _measures_of_words(corpus, true_nats)
     found["stack_depth_td"] = mean_stack_depth(train, "td")
     found["stack_depth_lc"] = mean_stack_depth(train, "lc")
     found["dependency_length"] = corpus.dependency_length("train")
     if grammar is not None and true_nats is not None:
-        nats = derivation_nats(grammar, corpus.derivations("train")) - train.sentences.ended_by(
-            END
-        ).totals(true_nats)
+        # -log P(tree | words) = -log P(tree) + log P(words)
+        tree_nats = derivation_nats(grammar, corpus.derivations("train"))
+        sentence_nats = train.sentences.ended_by(END).totals(true_nats)
+        nats = tree_nats - sentence_nats
         found["ambiguity"] = np.where(nats > _ROUNDING_NATS, nats, 0).mean() / math.log(2)
     return {name: float(value) for name, value in found.items() if value is not None}
 
 
 def _measures_of_words(corpus: Corpus, true_nats: Floats | None) -> dict[str, float | None]:
-    """The measures that rest on each word's cost. `true_nats` are the oracle's, on the training set."""
+    """Return the measures that rest on the cost of each word.
+
+    `true_nats` are the oracle's costs on the training set. Without a grammar, a 5-gram model's
+    costs stand in for them.
+    """
     train, test = _tokens(corpus.train), _tokens(corpus.test)
     models = dict(zip(_WINDOWS, fit_kneser_ney(train, _WINDOWS), strict=True))
-    found: dict[str, float | None] = {
-        f"local_entropy_{window}{suffix}": _local_entropy(model, sentences, window)
-        for suffix, sentences in (("", train), ("_held_out", test))
-        for window, model in models.items()
-    }
-    found["excess_entropy"] = float(memory_and_surprisal(train, _LONGEST_MEMORY)[0][-1])
-    nats = walk(models[5], train.ended_by(END).tokens, END).nats if true_nats is None else true_nats
+    found: dict[str, float | None] = {}
+    for suffix, sentences in (("", train), ("_held_out", test)):
+        for window, model in models.items():
+            found[f"local_entropy_{window}{suffix}"] = _local_entropy(model, sentences, window)
+    memory, _ = memory_and_surprisal(train, _LONGEST_MEMORY)
+    found["excess_entropy"] = float(memory[-1])
+    nats = true_nats
+    if nats is None:
+        nats = walk(models[5], train.ended_by(END).tokens, END).nats
     found["unevenness"] = _unevenness(nats / math.log(2), train)
     return found
 
 
 def memory_and_surprisal(sentences: Sequences, longest: int) -> tuple[Floats, Floats]:
-    """The curve of Hahn, Degen and Futrell (2021) in nats, for contexts of 0 to `longest` tokens."""
+    """Compute the memory-surprisal curve of Hahn, Degen and Futrell (2021), in nats.
+
+    The surprisal h[t] is the plug-in entropy of a token or the end, given the t tokens before it
+    in its sentence. The memory that this takes is the sum of s * (h[s - 1] - h[s]) for s up to t.
+
+    Args:
+        sentences: The tokens of each sentence, without its end.
+        longest: The longest context, in tokens.
+
+    Returns:
+        The memory and the surprisal, each [longest + 1], for contexts of 0 to `longest` tokens.
+    """
     ended = sentences.ended_by(END)
     trie, counts = count_ngrams(ended, longest + 1)
     context = trie.key >> TOKEN_BITS
     from_start = np.arange(len(counts)) == START_NODE
-    entropies, cut_short = np.empty(longest + 1), 0.0
+    entropies = np.empty(longest + 1)
+    cut_short = 0.0  # the cost of the tokens that have fewer than `size` tokens before them
     for size in range(longest + 1):
+        # These nodes of the trie are the n-grams of a context of `size` tokens and one more.
         level = slice(max(trie.nodes_up_to(size), START_NODE + 1), trie.nodes_up_to(size + 1))
         totals = np.where(context[level] == ROOT, len(ended.tokens), counts[context[level]])
         nats = counts[level] * np.log(totals / counts[level])
@@ -71,26 +98,36 @@ def memory_and_surprisal(sentences: Sequences, longest: int) -> tuple[Floats, Fl
         # A token whose context reaches the sentence's start costs the same under every longer one.
         from_start[level] = from_start[context[level]]
         cut_short += nats[from_start[level]].sum()
-    return np.cumsum(np.arange(longest + 1) * -np.diff(entropies, prepend=0)), entropies
+    gains = -np.diff(entropies, prepend=0)
+    return np.cumsum(np.arange(longest + 1) * gains), entropies
 
 
 def _tokens(forest: Forest) -> Sequences:
+    """Return the trees' words as token ids, which start after the special tokens."""
     return Sequences(forest.sentences.tokens + len(SPECIAL_TOKENS), forest.sentences.offsets)
 
 
 def _local_entropy(model: BackoffModel, sentences: Sequences, window: int) -> float | None:
-    """The mean bits of the words and ends that have a full window before them (Someya et al. 2025)."""
+    """Return the m-local entropy of Someya et al. (2025), where m is `window`.
+
+    It is the mean bits of the words and ends that have at least m - 1 words before them, or None
+    if no sentence is that long.
+    """
     ended = sentences.ended_by(END)
-    scored = (
-        np.arange(len(ended.tokens)) - np.repeat(ended.offsets[:-1], ended.lengths) >= window - 1
-    )
-    return (
-        walk(model, ended.tokens, END).nats[scored].mean() / math.log(2) if scored.any() else None
-    )
+    words_before = np.arange(len(ended.tokens)) - np.repeat(ended.offsets[:-1], ended.lengths)
+    is_scored = words_before >= window - 1
+    if not is_scored.any():
+        return None
+    return walk(model, ended.tokens, END).nats[is_scored].mean() / math.log(2)
 
 
 def _unevenness(bits: Floats, sentences: Sequences) -> float:
-    """`bits` has each sentence's words and then its end, which does not count."""
-    bits = np.delete(bits, sentences.offsets[1:] + np.arange(len(sentences)))
-    deviations = bits - np.repeat(sentences.totals(bits) / sentences.lengths, sentences.lengths)
+    """Return the variance of the words' bits within a sentence, averaged over the sentences.
+
+    `bits` has each sentence's words and then its end, which does not count.
+    """
+    ends = sentences.offsets[1:] + np.arange(len(sentences))
+    bits = np.delete(bits, ends)
+    means = sentences.totals(bits) / sentences.lengths
+    deviations = bits - np.repeat(means, sentences.lengths)
     return float(np.mean(sentences.totals(deviations**2) / sentences.lengths))

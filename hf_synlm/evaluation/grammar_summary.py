@@ -13,17 +13,25 @@ from hf_synlm.trees.forest import Forest
 from hf_synlm.trees.sampling import sample_trees
 
 _SAMPLED_WORDS = 20_000
-_SHORT_SAMPLES, _SPARE_WORDS = 200, 30
+_SHORT_SAMPLES = 200
+_SPARE_WORDS = 30  # how much longer than the grammar's shortest sentence a short sample may be
 
 
 def summarise(grammar: Grammar) -> dict[str, Any]:
-    """An infinite length or entropy is None. A grammar with a dead end is refused, with all that is wrong with it."""
+    """Describe a grammar: its size, its expected length and entropy, and some of its sentences.
+
+    Returns:
+        The facts by name, ready for JSON. An infinite length or entropy is None.
+
+    Raises:
+        InputError: If a derivation can reach a symbol that yields no sentence. The message also
+            lists the unproductive and unreachable symbols.
+    """
     analysis = analyse(grammar)
     if analysis.dead_end:
         useless = {"unproductive": analysis.unproductive, "unreachable": analysis.unreachable}
-        raise refusal(
-            grammar, *(f"{kind}: {some(names)}" for kind, names in useless.items() if names)
-        )
+        details = [f"{kind}: {some(names)}" for kind, names in useless.items() if names]
+        raise refusal(grammar, *details)
     if analysis.fault:
         note_at(grammar.source, None, analysis.fault)
     trees = _examples(grammar)
@@ -50,62 +58,73 @@ def summarise(grammar: Grammar) -> dict[str, Any]:
 
 
 def _examples(grammar: Grammar) -> Forest | None:
-    """Sampled trees; short ones if others are too large, and none if those are too rare."""
+    """Sample some trees, or short ones if those are too large. Return None if both fail."""
     analysis = analyse(grammar)
     with suppress(InputError):
         return sample_trees(grammar, max(1, int(_SAMPLED_WORDS / analysis.expected_length)))
     with suppress(InputError):
-        return sample_trees(
-            grammar, _SHORT_SAMPLES, max_length=int(analysis.shortest[0]) + _SPARE_WORDS
-        )
+        max_length = int(analysis.shortest[0]) + _SPARE_WORDS
+        return sample_trees(grammar, _SHORT_SAMPLES, max_length=max_length)
     return None
 
 
 def _samples(grammar: Grammar, trees: Forest | None, index: int) -> dict[str, str | None]:
-    """The shortest sampled sentence that uses the switch, with all its roles in different words, under each value."""
+    """Return one sentence under each value of a switch, or None for each if no tree uses it."""
     switch = grammar.switches[index]
-    if trees is None or not len(rows := trees.rows_with_switch(index)):
+    tree = None if trees is None else _clearest_tree(trees, index, bool(switch.roles))
+    if tree is None:
         return dict.fromkeys(switch.values)
-    roles = np.array(
-        [len(pattern.roles) * (pattern.switch == index) for pattern in trees.patterns] + [0]
-    )
-    most_roles = np.maximum.reduceat(roles[trees.switches], trees.offsets[:-1])[rows]
-    repeats = np.array(
-        [
-            bool(switch.roles) and len(set(words)) < len(words)
-            for words in trees.sentences.take(rows)
-        ]
-    )
-    tree = trees.take(rows[np.lexsort((trees.sentences.lengths[rows], repeats, -most_roles))[:1]])
-    written = {other.name: other.values[0] for other in grammar.switches}
+    as_written = {other.name: other.values[0] for other in grammar.switches}
     return {
-        value: tree.reordered(grammar.switches, written | {switch.name: value}).texts()[0]
+        value: tree.reordered(grammar.switches, as_written | {switch.name: value}).texts()[0]
         for value in switch.values
     }
 
 
+def _clearest_tree(trees: Forest, index: int, has_roles: bool) -> Forest | None:
+    """Choose the tree that best shows what the switch with this index does.
+
+    A tree with more of the switch's roles comes first, then one that repeats no word, and then a
+    shorter one.
+    """
+    rows = trees.rows_with_switch(index)
+    if not len(rows):
+        return None
+    role_counts = [len(each.roles) if each.switch == index else 0 for each in trees.patterns]
+    roles_of_nodes = np.array([*role_counts, 0])[trees.switches]  # -1 is a node with no switch
+    most_roles = np.maximum.reduceat(roles_of_nodes, trees.offsets[:-1])[rows]
+    sentences = trees.sentences.take(rows)
+    repeats = np.array([has_roles and len(set(words)) < len(words) for words in sentences])
+    best_first = np.lexsort((trees.sentences.lengths[rows], repeats, -most_roles))
+    return trees.take(rows[best_first[:1]])
+
+
 def summary_text(summary: dict[str, Any]) -> str:
-    length, entropy = summary["expected_length"], summary["entropy_bits"]
+    """Return the text that `synlm grammar` prints for a `summary` from `summarise`."""
+    size = "{rules:,} rules, {nonterminals:,} nonterminals, {words:,} words; start symbol {start}"
+    length = entropy = "infinite"
+    if summary["expected_length"] is not None:
+        length = f"{summary['expected_length']:.4f} words"
+    if summary["drops_words"]:
+        length += ", before any is dropped"
+    if summary["entropy_bits"] is not None:
+        entropy = f"{summary['entropy_bits']:.4f} bits a derivation"
+    switches = "none"
+    if summary["switches"]:
+        switches = f"{', '.join(summary['switches'])} ({summary['orders']} orders)"
     lines = [
-        "{rules:,} rules, {nonterminals:,} nonterminals, {words:,} words; start symbol {start}".format(
-            **summary
-        ),
-        "expected length   "
-        + ("infinite" if length is None else f"{length:.4f} words")
-        + ", before any is dropped" * summary["drops_words"],
-        "entropy           "
-        + ("infinite" if entropy is None else f"{entropy:.4f} bits a derivation"),
+        size.format(**summary),
+        f"expected length   {length}",
+        f"entropy           {entropy}",
         f"spectral radius   {summary['spectral_radius']:.4f}",
         f"unreachable       {some(summary['unreachable'], 20) or 'none'}",
         f"unproductive      {some(summary['unproductive'], 20) or 'none'}",
         f"digest            {summary['digest']}",
         f"sample            {summary['sample'] or '(the sentences are too long)'}",
-        f"switches          {', '.join(summary['switches']) or 'none'}"
-        + (f" ({summary['orders']} orders)" if summary["switches"] else ""),
+        f"switches          {switches}",
     ]
     for switch, samples in summary["samples"].items():
-        lines += [
-            f"  {f'{switch}={value}':<15} {text or '(too rare to appear in the sample)'}"
-            for value, text in samples.items()
-        ]
+        for value, text in samples.items():
+            setting = f"{switch}={value}"
+            lines.append(f"  {setting:<15} {text or '(too rare to appear in the sample)'}")
     return "\n".join(lines)

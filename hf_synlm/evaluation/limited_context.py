@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hf_synlm.arrays import offsets_of
+from hf_synlm.arrays import Floats, offsets_of
 from hf_synlm.data.texts import Spans, Text, Texts
 from hf_synlm.io.errors import InputError
 from hf_synlm.models.language_model import LanguageModel, Method
@@ -14,10 +14,13 @@ from hf_synlm.models.scores import Scores, Tokens, ended_offsets
 
 
 class _Window(NamedTuple):
-    """The text in which one word or end is scored, after `words_before` others.
+    """The short text in which one word, or one sentence's end, is scored.
 
-    It starts at `shift` in its sentence. The end of a sentence inside a story is not scored, and
-    has no text.
+    Attributes:
+        text: The text. The end of a sentence inside a story is not scored, and has None.
+        words_before: The number of its words that come before the scored one.
+        shift: The character of the sentence at which it starts. That is negative if it starts in an
+            earlier sentence.
     """
 
     text: Text | None
@@ -28,10 +31,19 @@ class _Window(NamedTuple):
 def limited_scores(
     model: LanguageModel, texts: Texts, method: Method, context_words: int
 ) -> Scores:
-    """Each word is scored in a text of its own: the start token, the words before, and the word.
+    """Score each word in a text of its own: the start token, a few words, and the word itself.
 
     Each word keeps the space that it has in its sentence or story. A sentence's end is scored
     after the same number of words, where the model would otherwise score it.
+
+    Args:
+        model: A model that can read any run of words, and not only whole sentences.
+        texts: The sentences. In a story, the context reaches back into earlier sentences.
+        method: How the model scores.
+        context_words: The number of words that the model sees before each one.
+
+    Returns:
+        Scores that are laid out as `model.score(texts, method)` would give them.
     """
     if isinstance(context_words, bool) or not isinstance(context_words, int) or context_words < 0:
         raise InputError(f"--context-words is a whole number from 0, not {context_words!r}")
@@ -53,23 +65,24 @@ def limited_scores(
 
 
 def _windows(sentences: list[Text], separator: str | None, context_words: int) -> Iterator[_Window]:
-    """A window for each word and each end of one story's sentences."""
-    story, first_word = Text.of_sentences(sentences, separator), 0
+    """Give a window for each word and each end of one story's sentences."""
+    story = Text.of_sentences(sentences, separator)
+    first_word = 0
     for sentence, (sentence_start, _) in zip(sentences, story.cells, strict=True):
         end = first_word + len(sentence.words)
         for place in range(first_word, end):
             yield _window(story, place, context_words, sentence_start)
-        yield (
-            _window(story, end, context_words, sentence_start)
-            if end == len(story.words)
-            else _Window(None, 0, 0)
-        )
+        if end == len(story.words):
+            yield _window(story, end, context_words, sentence_start)
+        else:
+            yield _Window(None, 0, 0)
         first_word = end
 
 
 def _window(story: Text, place: int, context_words: int, sentence_start: int) -> _Window:
-    """The window of the story's word at `place`, or of its end if that is past the last word."""
-    first, stop = max(0, place - context_words), min(place + 1, len(story.words))
+    """Return the window of the story's word at `place`. One past the last word is the end."""
+    first = max(0, place - context_words)
+    stop = min(place + 1, len(story.words))
     if place == len(story.words):
         first = min(first, place - 1)  # a text has at least one word
     elif stop < len(story.words) and story.spans[stop][0] == story.spans[place][1]:
@@ -77,54 +90,50 @@ def _window(story: Text, place: int, context_words: int, sentence_start: int) ->
     start = story.spans[first - 1][1] if first else 0
     spans = [(begin - start, end - start) for begin, end in story.spans[first:stop]]
     string = story.string[start : story.spans[stop - 1][1]]
-    text = Text(
-        string,
-        story.words[first:stop],
-        spans,
-        [(0, len(string))],
-        story.forms and story.forms[first:stop],
-    )
+    forms = story.forms and story.forms[first:stop]
+    text = Text(string, story.words[first:stop], spans, [(0, len(string))], forms)
     return _Window(text, place - first, start - sentence_start)
 
 
 def _gathered(scores: Scores, window_texts: Texts, windows: list[_Window], texts: Texts) -> Scores:
     """Put the costs of each window's one scored word or end together, as the texts' scores."""
     has_text = np.array([window.text is not None for window in windows])
-    text_of = (
-        np.cumsum(has_text) - 1
-    )  # one without a text borrows the one before, and its cost is blanked below
-    ends = ended_offsets(texts.words.offsets)[1:] - 1
+    # A window without a text borrows the one before, and its cost is blanked below.
+    text_of = np.cumsum(has_text) - 1
+    ends = ended_offsets(texts.words.offsets)[1:] - 1  # the windows that score an end
 
     # Where each window's wanted costs start among all the windows' costs, and how many they are.
     word_of_token = scores.tokens.places_among(window_texts.words)
-    wanted = ended_offsets(window_texts.words.offsets)[text_of] + [
-        window.words_before for window in windows
-    ]
+    words_before = [window.words_before for window in windows]
+    wanted = ended_offsets(window_texts.words.offsets)[text_of] + words_before
     firsts = np.searchsorted(word_of_token, wanted)
     counts = np.searchsorted(word_of_token, wanted, "right") - firsts
-    firsts[ends], counts[ends] = scores.ends[text_of[ends]], 1
+    firsts[ends] = scores.ends[text_of[ends]]
+    counts[ends] = 1
     offsets = offsets_of(counts)
     places = np.repeat(firsts - offsets[:-1], counts) + np.arange(offsets[-1])
     is_scored = np.repeat(has_text, counts)
 
-    # Tokens have no places for the ends, of which each window before has one among the costs.
+    # The costs have a place for each text's end and the tokens do not, so a token's number is its
+    # place less the number of texts before it.
     tokens = np.delete(places - np.repeat(text_of, counts), offsets[ends])
     shifts = np.delete(np.repeat([window.shift for window in windows], counts), offsets[ends])
     text_offsets = np.append(0, offsets[ends + 1])
     found = scores.tokens
-    starts, stops = (
-        np.maximum(edge[tokens] + shifts, 0) for edge in (found.spans.starts, found.spans.ends)
-    )
+    starts = np.maximum(found.spans.starts[tokens] + shifts, 0)
+    stops = np.maximum(found.spans.ends[tokens] + shifts, 0)
     spans = Spans(starts, stops, text_offsets - np.arange(len(text_offsets)))
+
+    def names() -> list[str]:
+        return np.array(found.names(), object)[tokens].tolist()
+
+    def gathered(values: Floats) -> Floats:
+        return np.where(is_scored, values[places], np.nan)
+
     return Scores(
-        np.where(is_scored, scores.nats[places], np.nan),
+        gathered(scores.nats),
         text_offsets,
-        Tokens(
-            spans, found.unknown[tokens], lambda: np.array(found.names(), object)[tokens].tolist()
-        ),
-        measures={
-            name: np.where(is_scored, values[places], np.nan)
-            for name, values in scores.measures.items()
-        },
+        Tokens(spans, found.unknown[tokens], names),
+        measures={name: gathered(values) for name, values in scores.measures.items()},
         unpredicted=np.flatnonzero(np.isin(places, scores.unpredicted) & is_scored),
     )

@@ -50,8 +50,13 @@ def _each_once(given: Any) -> list[Any]:
     found: list[Any] = []
     for item in given if is_list else [given]:
         # A grammar's name may go on after a colon, and have commas there.
-        is_comma_list = isinstance(item, str) and not os.path.exists(item.partition(":")[0])  # noqa: PTH110
+        is_comma_list = isinstance(item, str) and not _exists(item.partition(":")[0])
         for part in item.split(",") if is_comma_list else [item]:
             if part not in found:
                 found.append(part)
     return found
+
+
+def _exists(name: str) -> bool:
+    # Path.exists raises on a name that is too long for a file, as a comma list may be.
+    return os.path.exists(name)  # noqa: PTH110

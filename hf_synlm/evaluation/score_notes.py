@@ -1,26 +1,27 @@
-"""What a user must be told about scores: unknown words, impossible sentences, and spans that cost nothing."""
+"""Notes on scores: unknown words, impossible sentences, and words that cost nothing."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, compress
 
 import numpy as np
 
-from hf_synlm.arrays import Bools
+from hf_synlm.arrays import Bools, Floats
 from hf_synlm.data.joining import SPACELESS
 from hf_synlm.data.preparation import Preparation
-from hf_synlm.data.texts import Text, Texts
+from hf_synlm.data.texts import Spans, Text, Texts
 from hf_synlm.evaluation.stimuli import Unit
 from hf_synlm.io.errors import InputError, some
 from hf_synlm.io.notes import note
 from hf_synlm.models.language_model import LanguageModel, Method
 from hf_synlm.models.scores import Scores, ended_offsets
 
-_EXPLAINED = 10
+_EXPLAINED = 10  # the number of impossible sentences that get a note of their own
 _LETTERS_IN_SPACELESS_WORD = 5
 
 
 def require_numbers(scores: Scores, model: LanguageModel) -> None:
+    """Refuse the scores of a model if any token's cost is NaN. An end may have no cost."""
     if np.isnan(np.delete(scores.nats, scores.ends)).any():
         raise InputError(
             f"{model.name} gives no numbers: its weights are damaged, or overflow in this --dtype"
@@ -28,26 +29,39 @@ def require_numbers(scores: Scores, model: LanguageModel) -> None:
 
 
 def unknown_words(texts: Texts, scores: Scores) -> Bools:
-    """For each word of the texts, whether the model reads all or part of it as its unknown token."""
-    counts = scores.sum_spans(
-        texts.words, np.insert(scores.tokens.unknown, scores.tokens.spans.offsets[1:], False)
-    )
-    return np.delete(counts, ended_offsets(texts.words.offsets)[1:] - 1) > 0
+    """Return [words]: whether the scores have an unknown token in each word of the texts."""
+    tokens = scores.tokens
+    with_ends = np.insert(tokens.unknown, tokens.spans.offsets[1:], False)
+    return _without_ends(scores.sum_spans(texts.words, with_ends), texts.words) > 0
+
+
+def _without_ends(sums: Floats, spans: Spans) -> Floats:
+    """Drop the value of each text's end from a result of `Scores.sum_spans`."""
+    return np.delete(sums, ended_offsets(spans.offsets)[1:] - 1)
 
 
 def note_unknown(model: LanguageModel, method: Method, unknown: Sequence[str], total: int) -> None:
-    """Say how many of `total` words the model does not know, and whether preparing them would help."""
+    """Say how many words a model does not know, and whether preparing the text would help.
+
+    Args:
+        model: The model.
+        method: How it scored, which includes how the text was prepared.
+        unknown: Every occurrence of an unknown word.
+        total: The number of words that it read.
+    """
     if not unknown:
         return
-    kinds, advice, preparation = list(dict.fromkeys(unknown)), "", model.preparation(method)
-    helped = replace(method, preparation=Preparation(tokenize=True, lowercase=True))
+    kinds = list(dict.fromkeys(unknown))
+    message = f"{model.name} does not know {len(unknown):,} of {total:,} words: "
+    message += some(map(repr, kinds))
+    preparation = model.preparation(method)
     if not (preparation.tokenize and preparation.lowercase):
+        helped = replace(method, preparation=Preparation(tokenize=True, lowercase=True))
         known = set(kinds) - model.unknown_among(kinds, helped)
-        if count := sum(word in known for word in unknown):
-            advice = f"; with --tokenize and --lowercase it would know {count:,} of them"
-    note(
-        f"{model.name} does not know {len(unknown):,} of {total:,} words: {some(map(repr, kinds))}{advice}"
-    )
+        count = sum(word in known for word in unknown)
+        if count:
+            message += f"; with --tokenize and --lowercase it would know {count:,} of them"
+    note(message)
 
 
 def note_problems(
@@ -59,22 +73,24 @@ def note_problems(
     numbers: Sequence[int],
     by: Unit,
 ) -> None:
-    """`numbers` are the texts' places among the user's sentences."""
+    """Give every note that the scores of some stimuli call for.
+
+    Args:
+        model: The model that scored them.
+        method: How it scored.
+        texts: What it read.
+        scores: What it gave.
+        numbers: The place of each text among the user's sentences, from 0.
+        by: The unit that the user asked for.
+    """
     words = list(chain.from_iterable(text.words for text in texts.sentences))
-    note_unknown(
-        model,
-        method,
-        [words[place] for place in np.flatnonzero(unknown_words(texts, scores))],
-        len(words),
-    )
+    unknown = list(compress(words, unknown_words(texts, scores)))
+    note_unknown(model, method, unknown, len(words))
     _note_impossible(model, texts, scores, numbers)
     if by in ("word", "region"):
         _note_empty_spans(model, method, texts, scores, by)
-    if by == "word" and (unsplit := next(filter(_is_unsplit, texts.sentences), None)):
-        advice = "give one word or region a cell, or use --by token"
-        note(
-            f"{unsplit.words[0][:30]!r} is in a script without spaces, and was taken for one word; {advice}"
-        )
+    if by == "word":
+        _note_unsplit(texts)
 
 
 def _note_impossible(
@@ -83,9 +99,8 @@ def _note_impossible(
     bits = np.split(scores.sum_spans(texts.words), ended_offsets(texts.words.offsets)[1:-1])
     infinite = [place for place, values in enumerate(bits) if np.isinf(values).any()]
     for place in infinite[:_EXPLAINED]:
-        cause = model.why_impossible(
-            texts.sentences[place].words, int(np.isinf(bits[place]).argmax())
-        )
+        first_infinite = int(np.isinf(bits[place]).argmax())
+        cause = model.why_impossible(texts.sentences[place].words, first_infinite)
         note(f"sentence {numbers[place] + 1} {cause}")
     if infinite[_EXPLAINED:]:
         note(f"{len(infinite) - _EXPLAINED:,} more sentences have an infinite surprisal")
@@ -94,27 +109,35 @@ def _note_impossible(
 def _note_empty_spans(
     model: LanguageModel, method: Method, texts: Texts, scores: Scores, by: Unit
 ) -> None:
+    """Point out words or regions that cost 0 bits because no token ends in them."""
     spans = texts.cells if by == "region" else texts.words
-    token_counts = np.delete(
-        scores.sum_spans(spans, np.ones(len(scores.nats))), ended_offsets(spans.offsets)[1:] - 1
-    )
+    token_counts = _without_ends(scores.sum_spans(spans, np.ones(len(scores.nats))), spans)
     empty = np.flatnonzero((token_counts == 0) & (spans.ends > spans.starts))
-    if len(empty):
-        strings = [
-            texts.sentences[spans.texts[at]].string[spans.starts[at] : spans.ends[at]]
-            for at in empty
-        ]
-        cause = "a token runs on into the next, which gets its bits"
-        if model.preparation(method).drop_punctuation:
-            cause = "it was trained without punctuation"
-        examples = some(map(repr, dict.fromkeys(strings)))
-        note(
-            f"{len(empty):,} {by}s cost 0, as no token of {model.name} ends in them ({examples}): {cause}"
-        )
+    if not len(empty):
+        return
+    strings = []
+    for place in empty:
+        sentence = texts.sentences[spans.texts[place]]
+        strings.append(sentence.string[spans.starts[place] : spans.ends[place]])
+    cause = "a token runs on into the next, which gets its bits"
+    if model.preparation(method).drop_punctuation:
+        cause = "it was trained without punctuation"
+    examples = some(map(repr, dict.fromkeys(strings)))
+    problem = f"{len(empty):,} {by}s cost 0, as no token of {model.name} ends in them"
+    note(f"{problem} ({examples}): {cause}")
+
+
+def _note_unsplit(texts: Texts) -> None:
+    """Point out the first sentence in Chinese, Japanese or the like that has no spaces."""
+    unsplit = next(filter(_is_unsplit, texts.sentences), None)
+    if unsplit:
+        start = unsplit.words[0][:30]
+        cause = f"{start!r} is in a script without spaces, and was taken for one word"
+        note(f"{cause}; give one word or region a cell, or use --by token")
 
 
 def _is_unsplit(text: Text) -> bool:
-    is_one_cell = len(text.cells) == 1 and text.forms is None
-    return is_one_cell and len(SPACELESS.findall(text.string)) >= _LETTERS_IN_SPACELESS_WORD * len(
-        text.words
-    )
+    if len(text.cells) != 1 or text.forms is not None:
+        return False
+    letters = len(SPACELESS.findall(text.string))
+    return letters >= _LETTERS_IN_SPACELESS_WORD * len(text.words)

@@ -16,6 +16,7 @@ from hf_synlm.io.table import DATA_FRAME, Table
 
 _LONGEST_SPACELESS_WORD = 6
 _NO_VALUE = re.compile(r"NA|NaN|NULL|N/A|#N/A|#[A-Z/0]+[!?]|Err:\d+")
+# A column with such a name usually tells sentences apart.
 _PARTS_SENTENCES = re.compile(
     r"(cond(ition)?|subj(ect)?|participant|list|item|sent(ence)?)(_?(id|no|nr|name|number))?"
 )
@@ -57,7 +58,7 @@ def sentence_cells(
 
 
 def varying_columns(table: Table, groups: Sequence[Sequence[int]]) -> set[int]:
-    """Return the columns that change within some group of rows."""
+    """Return the columns of a table that change within any of these groups of rows."""
     neighbours = [pair for rows in groups for pair in pairwise(rows)]
     varying = set()
     for column in range(len(table.header)) if neighbours else ():

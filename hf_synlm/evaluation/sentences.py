@@ -21,10 +21,13 @@ _FILE_NAME = re.compile(r"-|\S*\.[a-z][a-z0-9]{1,5}|[./~]\S*/\S+", re.IGNORECASE
 def path_of(sentences: object) -> str | None:
     """Return the file that the user means, or None if these are the sentences themselves.
 
-    A string is a file if there is one of that name, or if it could be no sentence.
+    A string names a file if there is one of that name, or if it looks like a path and so cannot
+    be a sentence.
     """
     if isinstance(sentences, str):
-        return sentences if _FILE_NAME.fullmatch(sentences) or os.path.isfile(sentences) else None  # noqa: PTH113
+        # Path.is_file raises on a sentence that is too long for a file's name.
+        is_path = _FILE_NAME.fullmatch(sentences) or os.path.isfile(sentences)  # noqa: PTH113
+        return sentences if is_path else None
     return os.fspath(sentences) if isinstance(sentences, PathLike) else None
 
 
@@ -54,7 +57,8 @@ def read_sentences(sentences: Sentences) -> Forest | list[SurfaceSentence] | lis
     if isinstance(sentences, str):
         cells = [[line] for line in sentences.split("\n")]
     else:
-        cells = [_cells(number, sentence) for number, sentence in enumerate(sentences, 1)]  # type: ignore[arg-type]
+        numbered = enumerate(sentences, 1)  # type: ignore[arg-type]
+        cells = [_cells(number, sentence) for number, sentence in numbered]
     trees = trees_if_any([" ".join(line) for line in cells], "the sentences")
     return cells if trees is None else trees
 

@@ -24,7 +24,17 @@ Content = Sequence[str] | SurfaceSentence
 
 @dataclass(frozen=True, kw_only=True)
 class Layout:
-    """How the input's rows make sentences and stories. The fields are flags of `surprisal`."""
+    """How the input's rows make sentences and stories. The fields are flags of `surprisal`.
+
+    Attributes:
+        column: The columns that hold the text, or None if the input is no table.
+        group: Rows that agree in these columns are one sentence.
+        position: The column that orders the rows of a sentence.
+        separator: What joins a sentence's cells, if the user chose that.
+        story: Sentences that agree in these columns are read as one text.
+        context: Whether, without `story`, all the sentences are read as one text.
+        by: The unit that gets a row in the result.
+    """
 
     column: Names = None
     group: Names = None
@@ -99,13 +109,15 @@ def read_stimuli(sentences: Any, layout: Layout) -> Stimuli:
     table = stimuli.table
     first_rows = [cells[0].row for cells in stimuli.cells]
     empty = []
-    contents = []
+    contents: list[Content] = []
     for row, content in zip(first_rows, stimuli.contents, strict=True):
         if not _string_of(content):
             empty.append(row)
         # With a separator, the cells are exactly what the model reads.
-        is_exact = isinstance(content, SurfaceSentence) or layout.separator is not None
-        contents.append(content if is_exact else [cell.strip() for cell in content])  # type: ignore[union-attr]
+        if isinstance(content, SurfaceSentence) or layout.separator is not None:
+            contents.append(content)
+        else:
+            contents.append([cell.strip() for cell in content])
     if len(empty) == len(first_rows):
         cause = "the file has no sentences" if path_of(sentences) else "no sentences"
         raise error_at(table.path, None, cause)
@@ -145,7 +157,7 @@ def _of_table(sentences: Any, layout: Layout) -> Stimuli:
         table = frame_table(sentences)
     else:
         raise InputError(
-            "a column is one of a file or a data frame, and these sentences are neither"
+            "a column can be named only in a file or a data frame, and these sentences are neither"
         )
     text_columns = table.find_all(layout.column)
     typed = {column: table.stimuli(column) for column in text_columns}

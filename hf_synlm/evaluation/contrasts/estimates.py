@@ -123,7 +123,7 @@ class Contrast:
             if len(estimates) == 2:
                 rows.append(labels | {"over": MIN_F} | _columns(min_f(*estimates)))
         frame = pd.DataFrame(rows, columns=[*design.by, *RESULT_COLUMNS])
-        # The rows of readers, items and min F′ test one hypothesis, and so are no family.
+        # The rows of readers, items and min F′ test one hypothesis, so each is corrected apart.
         frame["p_corrected"] = frame.groupby("over")["p_value"].transform(holm)
         if len(design.units) == 2:
             frame = frame.astype({"units": "Int64", "left_out": "Int64"})
@@ -154,6 +154,10 @@ def min_f(one: Estimate, other: Estimate) -> Estimate:
 
     With F₁ and F₂ the squares of the two t, on n₁ and n₂ degrees of freedom, min F′ is
     F₁F₂ / (F₁ + F₂), on (F₁ + F₂)² / (F₁²/n₂ + F₂²/n₁) degrees of freedom.
+
+    Args:
+        one: The contrast over one unit, such as the reader.
+        other: The same contrast over the other unit, such as the item.
 
     Returns:
         The mean of the two estimates, with the standard error that makes its t the root of
@@ -214,7 +218,16 @@ def _sides(design: Design, means: Floats) -> tuple[Floats, Floats]:
 
 
 def side_means(values: Floats, comparison: Comparison, axis: int) -> tuple[Floats, Floats]:
-    """Return the means over each side's levels, which lie along `axis`."""
+    """Average over the levels on each side of a comparison.
+
+    Args:
+        values: An array with a place along `axis` for each of the comparison's levels.
+        comparison: Which levels are on which side.
+        axis: The axis that is averaged away.
+
+    Returns:
+        The means of the first side and of the second. A comparison with 0 gets zeros as its second.
+    """
     first, second = np.split(values, [len(comparison.first)], axis)
     if not comparison.second:
         return first.mean(axis), np.zeros_like(first.mean(axis))

@@ -1,5 +1,6 @@
 """A contrast as a figure: the mean of each condition, and the difference with its interval."""
 
+import math
 import textwrap
 from collections.abc import Sequence
 from typing import Any
@@ -33,14 +34,17 @@ _TICK_INCHES = 0.6  # beside a panel
 _LEVEL_INCHES = 0.13  # across a level's name, when it is turned
 _ROW_INCHES = 0.2
 _LETTERS_AN_INCH = 14
-_SERIES = ({"color": BLUE, "marker": "o"}, {"color": VERMILION, "marker": "s"})
+_SERIES: list[dict[str, Any]] = [
+    {"color": BLUE, "marker": "o"},
+    {"color": VERMILION, "marker": "s"},
+]
 
 
 def contrast_figure(contrast: Contrast) -> Figure:
-    """Draw a panel of condition means for each group, and below them the differences.
+    """Draw a contrast: a panel of condition means for each group, and below them the differences.
 
     Raises:
-        InputError: If there are too many groups for one figure.
+        InputError: If there are too many groups for one figure, or the comparison is with 0.
     """
     design = contrast.design
     if not design.comparisons[0].second:
@@ -53,7 +57,7 @@ def contrast_figure(contrast: Contrast) -> Figure:
     wanted = max(_PANEL_INCHES, _TICK_INCHES + _LEVEL_INCHES * len(levels))
     width = required_width() or float(np.clip(0.6 + wanted * len(by_group), *_WIDTHS))
     columns = max(1, min(len(by_group), int(width / wanted + 0.1)))
-    rows = -(-len(by_group) // columns)
+    rows = math.ceil(len(by_group) / columns)
     room = width / columns - _TICK_INCHES
     panel_height = _PANEL_INCHES + (0 if _fit_upright(levels, room) else text_inches(levels))
     heights = [rows * panel_height + 0.7, len(contrast.frame) * _ROW_INCHES + 1]
@@ -72,7 +76,7 @@ def contrast_figure(contrast: Contrast) -> Figure:
     if len(design.comparisons) == 2:
         second = design.comparisons[1]
         labels = shortened([f"{second.factor}: {side}" for side in second.sides])
-        keys = [Line2D([], [], markersize=4, **style) for style in _SERIES]  # type: ignore[arg-type]
+        keys = [Line2D([], [], markersize=4, **style) for style in _SERIES]
         add_legend(figure, dict(zip(labels, keys, strict=True)), "outside upper center")
 
     _draw_differences(below.add_subplot(), contrast)
@@ -82,10 +86,14 @@ def contrast_figure(contrast: Contrast) -> Figure:
 
 
 def within_unit_margins(means: Floats, overlap: float) -> Floats:
-    """Return half the width of each condition's interval, from [units, conditions] means.
+    """Return half the width of each condition's within-unit confidence interval.
 
     Each unit's own mean is taken out first, since it plays no part in a paired comparison
     (Cousineau 2005). That shrinks the variance, which Morey's (2008) factor restores.
+
+    Args:
+        means: [units, conditions] The mean of each unit in each condition.
+        overlap: As `student_mean` takes it, for units that share training data.
     """
     conditions = means.shape[1]
     centred = means - means.mean(axis=1, keepdims=True)
@@ -111,9 +119,8 @@ def _draw_means(axes: Any, design: Design, means: Floats, inches: float) -> None
         middles = (len(comparison.first) - 1) / 2, (len(comparison.first) + len(levels) - 1) / 2
         axes.set_xticks(middles, ["first", "second"])
     else:
-        axes.set_xticks(
-            range(len(levels)), levels, rotation=0 if _fit_upright(levels, inches) else 90
-        )
+        rotation = 0 if _fit_upright(levels, inches) else 90
+        axes.set_xticks(range(len(levels)), levels, rotation=rotation)
     axes.set_xlim(-0.5, len(levels) - 0.5)
     axes.yaxis.set_major_locator(MaxNLocator(4))
     axes.ticklabel_format(axis="y", useOffset=False)

@@ -45,7 +45,7 @@ def contrast_table(contrast: Contrast) -> TextTable:
 
 
 def described(design: Design) -> str:
-    """Return what is subtracted from what, such as `OVS minus SOV`."""
+    """Say what a design subtracts from what, such as `OVS minus SOV`."""
     difference = " minus ".join(design.comparisons[0].sides)
     if len(design.comparisons) == 1:
         return difference

@@ -1,4 +1,4 @@
-"""Each two models on the same items, compared by McNemar's exact test."""
+"""Comparing each pair of models on the same items, by McNemar's exact test."""
 
 from collections.abc import Sequence
 from itertools import combinations
@@ -41,7 +41,12 @@ def compare_models(results: Sequence[Sequence[Outcome]]) -> pd.DataFrame:
 
 
 def with_p_values(accuracies: pd.DataFrame, comparisons: pd.DataFrame) -> pd.DataFrame:
-    """Add a column `p_against_MODEL` for each model, with the uncorrected p of each row's test."""
+    """Return the accuracies with a column `p_against_MODEL` for each model.
+
+    Args:
+        accuracies: The table of `results.accuracies`.
+        comparisons: The table of `compare_models`, whose uncorrected p-values fill the columns.
+    """
     p_values = {}
     for row in comparisons.itertuples():
         p_values[row.suite, row.a, row.b] = row.p_value
@@ -54,10 +59,11 @@ def with_p_values(accuracies: pd.DataFrame, comparisons: pd.DataFrame) -> pd.Dat
 
 
 def comparison_table(comparisons: pd.DataFrame) -> TextTable:
-    """Return the printed table. With three or more models it has only the overall rows."""
+    """Return the comparisons as they are printed. Three or more models get only overall rows."""
     is_overall = comparisons["suite"] == OVERALL
     has_one_suite = 2 * is_overall.sum() == len(comparisons)
-    shown = comparisons if is_overall.sum() == 1 and not has_one_suite else comparisons[is_overall]
+    has_two_models = is_overall.sum() == 1
+    shown = comparisons if has_two_models and not has_one_suite else comparisons[is_overall]
     rows = []
     for row in shown.itertuples():
         counts = [f"{row.only_a:,}", f"{row.only_b:,}", number(row.difference, ".3f")]

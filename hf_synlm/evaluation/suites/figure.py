@@ -67,7 +67,7 @@ def suites_figure(results: Sequence[Sequence[Outcome]]) -> Figure:
 
 
 def pair_differences(outcome: Outcome) -> Floats:
-    """Return the bits of each pair's bad sentence minus those of its good one."""
+    """Return each bad sentence's bits minus its good one's, from an outcome on pairs."""
     differences = np.zeros(len(outcome.suite.items))
     with np.errstate(invalid="ignore"):  # both may be infinite
         for score in outcome.regions:

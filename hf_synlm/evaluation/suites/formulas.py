@@ -1,4 +1,4 @@
-"""SyntaxGym's predictions, such as `(5;%a%) > (5;%b%)`. They are parsed, and never run as code."""
+"""SyntaxGym's predictions, such as `(5;%a%) > (5;%b%)`, which are parsed and never run as code."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -22,7 +22,7 @@ _NEAR_TIE_BITS = 1e-4  # a model's rounding may be as large
 
 
 class Reference(NamedTuple):
-    """A region of a condition, or with None its whole sentence."""
+    """A region of a condition that a formula names. A region of None is the whole sentence."""
 
     region: int | None
     condition: str
@@ -36,7 +36,14 @@ class Formula:
 
     @classmethod
     def parse(cls, text: str) -> "Formula":
+        """Read the text of a prediction.
+
+        Raises:
+            InputError: If it is malformed, or is not a statement about regions that is true or
+                false.
+        """
         formula = cls(tuple(_postfix(text)))
+        # Go through the steps with a stack that says only whether each value is a truth value.
         are_truths: list[bool] = []
         for step in formula.steps:
             if isinstance(step, str):
@@ -52,26 +59,35 @@ class Formula:
 
     @property
     def references(self) -> list[Reference]:
+        """The regions that the formula names, in their order and with repeats."""
         return [step for step in self.steps if isinstance(step, Reference)]
 
     def holds(self, bits: Callable[[Reference], Floats]) -> tuple[Bools, Bools]:
-        """Return whether it holds of each item, and whether rounding could have decided that."""
-        strict, high, low = (
-            self._value(bits, margin) for margin in (_TIE_BITS, _NEAR_TIE_BITS, -_NEAR_TIE_BITS)
-        )
-        return strict, high != low
+        """Test the prediction on every item.
+
+        Args:
+            bits: A function that gives a region's [items] values.
+
+        Returns:
+            [items] whether it holds, which it does not in a tie, and [items] whether it is so
+            near a tie that rounding could have decided it.
+        """
+        holds = self._value(bits, _TIE_BITS)
+        holds_clearly = self._value(bits, _NEAR_TIE_BITS)
+        holds_nearly = self._value(bits, -_NEAR_TIE_BITS)
+        return holds, holds_clearly != holds_nearly
 
     @np.errstate(invalid="ignore")
     def _value(self, bits: Callable[[Reference], Floats], margin: float) -> Bools:
+        """Evaluate the formula. For < or > to hold, the sides must differ by more than `margin`."""
         stack: list[np.ndarray] = []
         operations: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
             "+": np.add,
             "-": np.subtract,
             "<": lambda left, right: right - left > margin,
             ">": lambda left, right: left - right > margin,
-            "=": lambda left, right: np.isclose(
-                left, right, rtol=1e-5, atol=1e-3
-            ),  # as in SyntaxGym
+            # These tolerances are SyntaxGym's.
+            "=": lambda left, right: np.isclose(left, right, rtol=1e-5, atol=1e-3),
             "&": np.logical_and,
             "|": np.logical_or,
         }
@@ -86,18 +102,17 @@ class Formula:
 
 
 def _postfix(text: str) -> Iterator[Reference | float | str]:
-    """The shunting-yard algorithm, which needs no recursion however deep the brackets are."""
-    waiting: list[str] = []
+    """Give a formula's steps in postfix order, by the shunting-yard algorithm.
+
+    It needs no recursion, however deep the brackets are.
+    """
+    waiting: list[str] = []  # operators and opening brackets
     expects_value = True
     for token in _TOKEN.finditer(text.rstrip()):
-        mark, place = token["mark"], f"at character {token.end() - len(token[0].lstrip()) + 1}"
+        mark = token["mark"]
+        place = f"at character {token.end() - len(token[0].lstrip()) + 1}"
         if expects_value and not mark:
-            region = int(token["region"]) if token["region"] not in (None, "*") else None
-            yield (
-                float(token["number"])
-                if token["number"]
-                else Reference(region, token["condition"].strip())
-            )
+            yield _operand(token)
             expects_value = False
         elif expects_value and mark != "+":
             if mark not in "([-":
@@ -105,7 +120,7 @@ def _postfix(text: str) -> Iterator[Reference | float | str]:
                     f"expected a number or a region such as (5;%name%) {place}, not {mark!r}"
                 )
             waiting.append(_NEGATION if mark == "-" else mark)
-        elif expects_value:  # a sign
+        elif expects_value:  # a plus sign changes nothing
             continue
         elif mark in _PRECEDENCE or mark in _CLOSERS.values():
             while waiting and _PRECEDENCE.get(waiting[-1], -1) >= _PRECEDENCE.get(mark, 0):
@@ -125,3 +140,10 @@ def _postfix(text: str) -> Iterator[Reference | float | str]:
     if unclosed:
         raise InputError(f"a {unclosed[-1]} is never closed")
     yield from reversed(waiting)
+
+
+def _operand(token: re.Match[str]) -> Reference | float:
+    if token["number"]:
+        return float(token["number"])
+    region = None if token["region"] == "*" else int(token["region"])
+    return Reference(region, token["condition"].strip())

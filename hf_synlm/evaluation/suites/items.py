@@ -1,5 +1,6 @@
 """A suite and its items, whatever kind of file they came from."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -11,6 +12,8 @@ from hf_synlm.evaluation.suites.formulas import Formula
 from hf_synlm.io import limits
 from hf_synlm.io.errors import InputError
 
+# JSON can spell half of a surrogate pair, which is no character.
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 # How the surprisals of a region's tokens make the region's value.
 METRICS: dict[str, Callable[[Floats], Any]] = {
     "sum": np.sum,
@@ -23,7 +26,12 @@ METRICS: dict[str, Callable[[Floats], Any]] = {
 
 
 class Item(NamedTuple):
-    """The text of each region, by condition and then by the region's number, in order."""
+    """One item of a suite, which has a sentence in each condition.
+
+    Attributes:
+        name: Its number or id in the file.
+        conditions: The text of each region, by condition and then by the region's number, in order.
+    """
 
     name: str
     conditions: dict[str, dict[int, str]]
@@ -31,9 +39,15 @@ class Item(NamedTuple):
 
 @dataclass(frozen=True)
 class Suite:
-    """Items, and predictions about each. Accuracy is by the first prediction.
+    """Some items, and the predictions that should hold of each.
 
-    `is_pairs` marks minimal pairs, which are always scored after the start token.
+    Attributes:
+        name: The name that results show.
+        items: The items.
+        predictions: The predictions. The suite's accuracy is that of the first.
+        region_names: The name of each region that has one, by its number.
+        is_pairs: Whether these are minimal pairs, which are always scored after the start token.
+        metric: The key of `METRICS` by which a region's tokens make its value.
     """
 
     name: str
@@ -56,11 +70,6 @@ def checked_regions(name: str, regions: dict[int, str]) -> dict[int, str]:
         raise InputError(f"{name} is empty")
     if words > limits.SENTENCE_WORDS:
         raise InputError(f"{name} is past the limit of {limits.SENTENCE_WORDS:,} words")
-    if any(
-        "\ud800" <= letter <= "\udfff"
-        for text in regions.values()
-        if not text.isascii()
-        for letter in text
-    ):
+    if any(map(_SURROGATE.search, regions.values())):
         raise InputError(f"{name} has half of an escaped character")
     return {number: regions[number].strip() for number in sorted(regions)}

@@ -62,7 +62,9 @@ class _Tally:
     """The bits so far of each region that one suite's predictions name, for each item."""
 
     def __init__(self, suite: Suite, method: Method, keeps_regions: bool) -> None:
-        self.suite, self.method, self.keeps_regions = suite, method, keeps_regions
+        self.suite = suite
+        self.method = method
+        self.keeps_regions = keeps_regions
         references = [
             reference for formula in suite.predictions for reference in formula.references
         ]
@@ -89,20 +91,17 @@ class _Tally:
                     yield _Sentence(self, number, condition, regions)
 
     def add(self, score: RegionScore) -> None:
-        for reference in (
-            Reference(score.region, score.condition),
-            Reference(None, score.condition),
-        ):
+        """Count a region's bits towards that region, and towards its whole sentence."""
+        for region in (score.region, None):
+            reference = Reference(region, score.condition)
             if reference in self.bits:
                 self.bits[reference][score.item] += score.bits
         if self.keeps_regions:
             self.regions.append(score)
 
     def labels(self, are_chosen: Bools) -> list[str]:
-        return [
-            f"{self.suite.name} {self.suite.items[item].name}"
-            for item in np.flatnonzero(are_chosen)
-        ]
+        """Return the names by which a note calls the chosen items."""
+        return [f"{self.suite.name} {item.name}" for item in compress(self.suite.items, are_chosen)]
 
 
 class _Sentence(NamedTuple):
@@ -140,9 +139,8 @@ def outcomes_of(
     outcomes, tied, impossible = [], [], []
     for tally in tallies:
         predictions = tally.suite.predictions
-        holds, is_tied = zip(
-            *(formula.holds(tally.bits.__getitem__) for formula in predictions), strict=True
-        )
+        verdicts = [formula.holds(tally.bits.__getitem__) for formula in predictions]
+        holds, is_tied = zip(*verdicts, strict=True)
         tied += tally.labels(is_tied[0])
         is_infinite = np.isinf([tally.bits[reference] for reference in predictions[0].references])
         impossible += tally.labels(np.logical_and.reduce(is_infinite))
@@ -167,7 +165,7 @@ def outcomes_of(
 
 
 def _method_for(model: LanguageModel, suite: Suite, method: Method) -> Method:
-    """Several models may be compared, so each takes only the flags that apply to it."""
+    """Keep the parts of the method that apply to this model, since models of any kind may mix."""
     needs_start = suite.is_pairs or "no_start_token" not in model.abilities
     masking = (method.masking or DEFAULT_MASKING) if "masking" in model.abilities else None
     return replace(

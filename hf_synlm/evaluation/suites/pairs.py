@@ -89,7 +89,7 @@ class PairLayout:
         )
 
     def is_header(self, names: Sequence[str]) -> bool:
-        """Say whether a table with these columns holds pairs."""
+        """Say whether a table whose columns have these names holds pairs."""
         if self.two_columns(names):
             return True
         sentences, labels = self.sentence_and_label(names)

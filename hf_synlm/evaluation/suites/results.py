@@ -47,7 +47,17 @@ def normalised(suites: Sequence[Suite], by: str | None) -> list[Suite]:
 def run_suites(
     suites: Sequence[Suite], openers: Sequence[Opener], method: Method, keeps_regions: bool
 ) -> list[list[Outcome]]:
-    """Score all suites, loading one model at a time. Returns each model's outcome on each suite."""
+    """Score all suites, loading one model at a time.
+
+    Args:
+        suites: The suites.
+        openers: For each model, a function that loads it.
+        method: How to score. Each model takes the parts that apply to it.
+        keeps_regions: Whether the outcomes should have every region's score.
+
+    Returns:
+        For each model, its outcome on each suite. No two models have the same name.
+    """
     results = [outcomes_of(opener(), suites, method, keeps_regions) for opener in openers]
     names = distinct_names([outcomes[0].model for outcomes in results])
     return [
@@ -57,16 +67,18 @@ def run_suites(
 
 
 def accuracies(results: Sequence[Sequence[Outcome]]) -> pd.DataFrame:
-    """Return a row for each model and suite, each model's totals, and any further predictions.
+    """Make the table of accuracies from the `results` of `run_suites`.
 
-    The columns `quantity`, `masking`, `normalise` and `commit` are there only if they apply.
+    Returns:
+        For each model, a row for each suite, then its totals, and then any further predictions. The
+        columns `quantity`, `masking`, `normalise` and `commit` are there only if they apply.
     """
     frame = pd.DataFrame([row for outcomes in results for row in _accuracy_rows(outcomes)])
     return frame.fillna({"quantity": "surprisal"})
 
 
 def accuracy_table(frame: pd.DataFrame) -> TextTable:
-    """Return the accuracies as they are printed, with each model's method in the caption."""
+    """Return a `frame` of `accuracies` as it is printed. The caption gives each model's method."""
     columns = {}
     methods = []
     for model, rows in frame.groupby("model", sort=False):
@@ -83,7 +95,10 @@ def accuracy_table(frame: pd.DataFrame) -> TextTable:
 
 
 def region_table(results: Sequence[Sequence[Outcome]]) -> pd.DataFrame:
-    """Return a row for each region of each sentence. `correct` is its item's."""
+    """Make a row for each region of each sentence in the `results` of `run_suites`.
+
+    The column `correct` says whether the first prediction holds of the region's item.
+    """
     outcomes = [outcome for of_model in results for outcome in of_model]
     return pd.DataFrame([row for outcome in outcomes for row in _region_rows(outcome)])
 

@@ -11,15 +11,23 @@ from hf_synlm.io.notes import note_at
 
 
 def syntaxgym_suite(document: Any, path: str | Path, default_name: str) -> Suite:
+    """Check a SyntaxGym document, and make a suite of it.
+
+    Args:
+        document: The parsed JSON.
+        path: Its file, for messages.
+        default_name: The suite's name if the document gives none.
+
+    Raises:
+        InputError: If the document is faulty. The message names the prediction or the item.
+    """
     meta = _section(document, "meta")
     name = str(meta.get("name") or default_name).strip()
-    place, predictions, items = "", [], []
+    predictions = []
+    items = []
+    place = ""  # the part of the suite that is being read, for the message of any error
     try:
-        metric = str(meta.get("metric") or "sum").lower().strip(" []'")  # it may be a list of one
-        if metric not in METRICS:
-            raise InputError(
-                f"its metric is {meta['metric']!r}; predictions need one of {some(METRICS)}"
-            )
+        metric = _metric(meta)
         for number, prediction in enumerate(_field(document, "predictions", list), 1):
             place = f", prediction {number}"
             text = prediction if isinstance(prediction, str) else _field(prediction, "formula", str)
@@ -27,9 +35,8 @@ def syntaxgym_suite(document: Any, path: str | Path, default_name: str) -> Suite
             predictions.append(Formula.parse(text))
         place = ""
         for number, item in enumerate(_field(document, "items", list), 1):
-            label = str(
-                item.get("item_number", number) if isinstance(item, dict) else number
-            ).strip()
+            own_number = item.get("item_number", number) if isinstance(item, dict) else number
+            label = str(own_number).strip()
             place = f", item {label}"
             items.append(Item(label, _conditions(item)))
             _require_references(items[-1], predictions)
@@ -38,22 +45,27 @@ def syntaxgym_suite(document: Any, path: str | Path, default_name: str) -> Suite
             raise InputError(f"it has no {'predictions' if items else 'items'}")
     except InputError as error:
         raise error_at(path, None, f"suite {name}{place}: {error}") from error
+
     counts = Counter(item.name for item in items)
     repeated = [label for label, count in counts.items() if count > 1]
     if repeated:
-        note_at(
-            path, None, f"suite {name} has item {some(repeated)} more than once; each was counted"
-        )
-    region_names = {
-        int(key): str(text)
-        for key, text in _section(document, "region_meta").items()
-        if _is_number(key)
-    }
+        cause = f"suite {name} has item {some(repeated)} more than once"
+        note_at(path, None, f"{cause}; each was counted")
+    regions = _section(document, "region_meta")
+    region_names = {int(key): str(text) for key, text in regions.items() if _is_number(key)}
     return Suite(name, items, predictions, region_names, metric=metric)
 
 
+def _metric(meta: dict[str, Any]) -> str:
+    metric = str(meta.get("metric") or "sum").lower().strip(" []'")  # it may be a list of one
+    if metric not in METRICS:
+        cause = f"its metric is {meta['metric']!r}"
+        raise InputError(f"{cause}; predictions need one of {some(METRICS)}")
+    return metric
+
+
 def _section(document: Any, key: str) -> dict[str, Any]:
-    """An optional part of the file, or an empty one."""
+    """Return an optional part of the document, which is empty if the document lacks it."""
     section = document.get(key) if isinstance(document, dict) else None
     return section if isinstance(section, dict) else {}
 
@@ -71,7 +83,8 @@ def _is_number(value: object) -> bool:
 def _conditions(item: Any) -> dict[str, dict[int, str]]:
     conditions = {}
     for condition in _field(item, "conditions", list):
-        name, regions = _field(condition, "condition_name", str).strip(), {}
+        name = _field(condition, "condition_name", str).strip()
+        regions = {}
         for region in _field(condition, "regions", list):
             content = _field(region, "content", str)
             number = region.get("region_number")
