@@ -127,6 +127,10 @@ def records_without_header(path: str | Path, text: str) -> Records:
     """Read a table that has no header. Its columns are named 1, 2, 3 and so on.
 
     Lines that start with `# ` are comments, as in the results of Ibex.
+
+    Args:
+        path: The file's name, for messages.
+        text: The file's content.
     """
     text, comments = _COMMENT.subn("", text)
     if comments:
@@ -142,7 +146,7 @@ def records_without_header(path: str | Path, text: str) -> Records:
 
 
 def split_line(line: str, separator: str) -> list[str]:
-    """Cut one line into cells as well as that can be done before the file's quoting is known."""
+    """Cut one line at a separator, as well as can be done before the file's quoting is known."""
     return next(_Dialect(separator).reader([line], strict=False), [])
 
 
@@ -161,8 +165,10 @@ def _is_spaced(lines: Sequence[str]) -> bool:
 
 
 def _commonest_separator(lines: Sequence[str]) -> str:
-    """Return the first mark that cuts most lines into equally many cells. Commas come late, as
-    sentences have them too."""
+    """Return the first mark that cuts most lines into equally many cells.
+
+    Commas are tried late, since sentences have them too.
+    """
     marks = "\t;|, " if all('"' in line for line in lines) else "\t;|,"
     for mark in marks:
         widths = Counter(len(split_line(line, mark)) for line in lines)
@@ -220,6 +226,7 @@ def _dialect(body: _Body, separator: str, width: int) -> _Dialect:
 
 
 def _tried(body: _Body, dialect: _Dialect) -> _Trial:
+    """Read the whole file in one dialect, and report what happened."""
     may_be_padded = dialect.quotes != "padded" and f'{dialect.separator} "' in body.text
     may_be_padded = may_be_padded and dialect.separator != "\t"
     multiline = []

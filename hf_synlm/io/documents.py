@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
@@ -21,7 +21,10 @@ class _AmbiguousNumber(float):
 
 
 class _SettingsLoader(yaml.SafeLoader):
-    """A YAML loader for which 010 and 1:2 are text, and 1e-5 a number. YAML 1.1 reads 8, 62 and text."""
+    """A YAML loader for which 010 and 1:2 are text, and 1e-5 is a number.
+
+    By the rules of YAML 1.1, which PyYAML follows, they would be 8, 62 and text.
+    """
 
     yaml_implicit_resolvers = {  # noqa: RUF012
         first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":bool", ":null"))]
@@ -29,15 +32,16 @@ class _SettingsLoader(yaml.SafeLoader):
     }
 
 
-for _tag, _pattern, _read in (
-    ("!whole", r"[-+]?(0|[1-9]\d*(_\d+)*|0x[\da-fA-F]+)", lambda text: int(text, 0)),
-    ("!dotted", _DOTTED_THOUSANDS, _AmbiguousNumber),
-    ("!real", r"[-+]?((\d+\.\d*|\.\d+)([eE][-+]?\d+)?|\d+[eE][-+]?\d+)", float),
-):
-    _SettingsLoader.add_implicit_resolver(
-        _tag, re.compile(f"(?:{_pattern})$"), list("-+.0123456789")
-    )
-    _SettingsLoader.add_constructor(_tag, lambda loader, node, read=_read: read(node.value))  # type: ignore[misc]
+def _add_number(tag: str, pattern: str, read: Callable[[str], float]) -> None:
+    """Teach the loader one way to write a number. The ways are tried in the order of adding."""
+    first_characters = list("-+.0123456789")
+    _SettingsLoader.add_implicit_resolver(tag, re.compile(f"(?:{pattern})$"), first_characters)
+    _SettingsLoader.add_constructor(tag, lambda loader, node: read(node.value))
+
+
+_add_number("!whole", r"[-+]?(0|[1-9]\d*(_\d+)*|0x[\da-fA-F]+)", lambda text: int(text, 0))
+_add_number("!dotted", _DOTTED_THOUSANDS, _AmbiguousNumber)
+_add_number("!real", r"[-+]?((\d+\.\d*|\.\d+)([eE][-+]?\d+)?|\d+[eE][-+]?\d+)", float)
 
 
 def is_ambiguous_number(value: Any) -> bool:
@@ -60,7 +64,7 @@ def refuse_code_in_file(path: str | Path, key: str, flag: str) -> NoReturn:
 
 
 def parse_value(text: str) -> Any:
-    """One YAML value, as in `--set KEY=VALUE`."""
+    """Read the text of one value, as in `--set KEY=VALUE`, as a settings file would be read."""
     return _parse_yaml(repr(text), text, _SettingsLoader)
 
 
@@ -85,12 +89,11 @@ class Schema(pydantic.BaseModel):
 
 
 def _require_unambiguous(name: str, given: Any, annotation: str) -> None:
-    """Refuse `yes` and 20.000 as whole numbers, for which pydantic would take them."""
+    """Refuse `yes` and 20.000 where pydantic would silently take them for 1 and 20."""
     for value in given if isinstance(given, list) else [given]:
         if isinstance(value, _AmbiguousNumber) and "float" not in annotation:
-            raise ValueError(
-                f"{name}: {value:.3f} could mean {value:.0f} or {1000 * value:.0f}; write one of those"
-            )
+            meanings = f"{value:.0f} or {1000 * value:.0f}"
+            raise ValueError(f"{name}: {value:.3f} could mean {meanings}; write one of those")
         if isinstance(value, bool) and "bool" not in annotation:
             raise ValueError(f"{name}: this setting takes no yes or no")
 
@@ -102,12 +105,21 @@ AnyCase = pydantic.BeforeValidator(
 
 
 def field_name(key: object) -> str:
-    """A key as a Python name: `Max-Length` is `max_length`."""
+    """Return a key as a Python name: `Max-Length` becomes `max_length`."""
     return str(key).strip().lower().replace("-", "_")
 
 
 def read_yaml(path: str | Path, *, as_text: bool = False) -> dict[Any, Any]:
-    """A YAML mapping. With `as_text` every scalar is a string, so the word `no` and the name `010` survive."""
+    """Read a YAML file that holds a mapping.
+
+    Args:
+        path: The file.
+        as_text: Whether every value stays a string, so that the word `no` and the name `010`
+            survive.
+
+    Raises:
+        InputError: If the file is not valid YAML, or is no mapping.
+    """
     document = _parse_yaml(path, read_text(path), yaml.BaseLoader if as_text else _SettingsLoader)
     if not isinstance(document, dict):
         raise error_at(path, None, "expected lines of the form `key: value`")
@@ -116,7 +128,8 @@ def read_yaml(path: str | Path, *, as_text: bool = False) -> dict[Any, Any]:
 
 def _parse_yaml(path: str | Path, text: str, loader: Any) -> Any:
     try:
-        _check_structure(path, text)
+        _check_size(path, text)
+        _check_keys(path, text)
         return yaml.load(text, Loader=loader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else None
@@ -125,18 +138,23 @@ def _parse_yaml(path: str | Path, text: str, loader: Any) -> Any:
         raise error_at(path, None, f"not valid YAML ({str(error).splitlines()[0]})") from error
 
 
-def _check_structure(path: str | Path, text: str) -> None:
-    """Refuse deep nesting and aliases, which can explode, and repeated keys, which PyYAML drops silently."""
+def _check_size(path: str | Path, text: str) -> None:
+    """Refuse deep nesting and aliases, with which a small file can exhaust the memory."""
     depth = 0
     for event in yaml.parse(text, Loader=yaml.BaseLoader):
         line = event.start_mark.line + 1 if event.start_mark else None
-        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(
-            event, yaml.CollectionEndEvent
-        )
+        if isinstance(event, yaml.CollectionStartEvent):
+            depth += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            depth -= 1
         if depth > limits.YAML_DEPTH:
             raise error_at(path, line, f"nesting is past the limit of {limits.YAML_DEPTH}")
         if isinstance(event, yaml.AliasEvent):
             raise error_at(path, line, "YAML aliases (*name) are not supported")
+
+
+def _check_keys(path: str | Path, text: str) -> None:
+    """Refuse a repeated key, since PyYAML would silently keep only its last value."""
     pending = [yaml.compose(text, Loader=yaml.BaseLoader)]
     while pending:
         node = pending.pop()
@@ -146,15 +164,24 @@ def _check_structure(path: str | Path, text: str) -> None:
             seen = set()
             for key, value in node.value:
                 if str(key.value) in seen:
-                    raise error_at(
-                        path, key.start_mark.line + 1, f"the key {key.value!r} appears twice"
-                    )
+                    line = key.start_mark.line + 1
+                    raise error_at(path, line, f"the key {key.value!r} appears twice")
                 seen.add(str(key.value))
                 pending.append(value)
 
 
 def parse_json(path: Path, line: int | None, text: str, required: str) -> dict[str, Any]:
-    """A JSON object that hf_synlm wrote, which has the key `required`."""
+    """Read a JSON object that hf_synlm wrote.
+
+    Args:
+        path: Its file, for messages.
+        line: Its line, if the file has an object on each.
+        text: The JSON.
+        required: A key that every such object has, which tells it from a file of the user's.
+
+    Raises:
+        InputError: If the text is damaged, or lacks that key.
+    """
     try:
         parsed = json.loads(text)
     except ValueError as error:
@@ -165,7 +192,16 @@ def parse_json(path: Path, line: int | None, text: str, required: str) -> dict[s
 
 
 def validated(schema: type[SchemaT], values: Mapping[str, Any], source: object) -> SchemaT:
-    """The values as a `schema`, or an `InputError` about the first that does not fit. `source` is where they stood."""
+    """Check some settings against a schema, and return them as an instance of it.
+
+    Args:
+        schema: The class that describes the settings.
+        values: The settings by name.
+        source: Where they came from, for messages.
+
+    Raises:
+        InputError: If any is unknown or does not fit. The message is about the first.
+    """
     try:
         return schema.model_validate(values)
     except pydantic.ValidationError as error:

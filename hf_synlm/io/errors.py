@@ -1,4 +1,4 @@
-"""The one error that users see."""
+"""The one error that users see, and helpers for writing its messages."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,17 +13,29 @@ REFUSALS = (InputError, FileExistsError, NotADirectoryError, IsADirectoryError, 
 
 
 def placed(source: object, line: int | None, text: str) -> str:
-    """The text after its place: `file, line 3: text`."""
+    """Return `text` after its `source` and its `line`, if any: `words.csv, line 3: text`."""
     return f"{source}, line {line}: {text}" if line else f"{source}: {text}"
 
 
 def error_at(source: object, line: int | None, cause: str) -> InputError:
+    """Return an error about a place in the user's input, for the caller to raise.
+
+    Args:
+        source: The file, or what else to call the input.
+        line: The line, counted from 1. With None or 0 the error is about the whole input.
+        cause: What is wrong, and what to do about it.
+    """
     return InputError(placed(source, line, cause))
 
 
 @contextmanager
 def loading(what: str, *others: type[Exception]) -> Iterator[None]:
-    """Turn a library's refusal to load something that the user named into one line."""
+    """Give a context in which a library's failure to load something becomes an `InputError`.
+
+    Args:
+        what: The thing that the user named, to follow "cannot load" in the message.
+        others: The errors to catch besides `OSError` and `ValueError`.
+    """
     refusals: tuple[type[Exception], ...] = (OSError, ValueError, *others)
     try:
         yield
@@ -32,11 +44,12 @@ def loading(what: str, *others: type[Exception]) -> Iterator[None]:
 
 
 def some(items: Iterable[object], most: int = 6) -> str:
-    """The first few items, for a message."""
+    """Return the first `most` of the items for a message, as in `a, b, c and 12 more`."""
     names = [str(item) for item in items]
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+    shown = ", ".join(names[:most])
+    return f"{shown} and {len(names) - most} more" if len(names) > most else shown
 
 
 def listed(names: Sequence[str], joint: str = "and") -> str:
-    """The names as in prose: `a, b and c`."""
+    """Return the names as in prose, with `joint` before the last: `a, b and c`."""
     return f" {joint} ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

@@ -21,67 +21,73 @@ _PART_BYTES = 1 << 24
 
 
 def read_text(path: str | Path, *, composed: bool = True) -> str:
-    """The text of a UTF-8 file, which is gzipped if it is named so, or of standard input for `-`.
+    """Return the text of a UTF-8 file. Every line end becomes `\\n`.
 
-    Line ends become `\\n`. With `composed`, a letter and its accent become one character (NFC).
+    Args:
+        path: The file, which is gzipped if its name ends in `.gz`, or `-` for standard input.
+        composed: Whether a letter and its accent become one character (NFC).
+
+    Raises:
+        InputError: If the file cannot be read, is not UTF-8 text, or is past the limit of size.
     """
     require_not_output(path)
     if str(path).lower().endswith(".xlsx"):
-        raise error_at(
-            path,
-            None,
-            "this is an Excel table, and not plain text; name its column of text with --column",
-        )
-    too_large = error_at(
-        path, None, f"the file is larger than the limit of {limits.FILE_BYTES:,} bytes"
-    )
+        cause = "this is an Excel table, and not plain text"
+        raise error_at(path, None, f"{cause}; name its column of text with --column")
     try:
-        source = sys.stdin.fileno() if path == "-" else path
-        if os.stat(source).st_size > limits.FILE_BYTES:  # noqa: PTH116
-            raise too_large
-        with open(source, "rb", closefd=path != "-") as file:
-            content = _unzipped(file) if str(path).lower().endswith(".gz") else file.read()
-        if len(content) > limits.FILE_BYTES:
-            raise too_large
-        text = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig").read()
+        text = io.TextIOWrapper(io.BytesIO(_content(path)), "utf-8-sig").read()
     except (OSError, EOFError, zlib.error) as error:
-        raise error_at(
-            path, None, f"cannot be read ({getattr(error, 'strerror', None) or error})"
-        ) from error
+        reason = getattr(error, "strerror", None) or error
+        raise error_at(path, None, f"cannot be read ({reason})") from error
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise error_at(path, line, "this is not UTF-8 text; save the file as UTF-8") from error
     if "\0" in text:
-        raise error_at(
-            path, None, "this is not UTF-8 text (it has NUL bytes); save the file as UTF-8"
-        )
+        cause = "this is not UTF-8 text (it has NUL bytes)"
+        raise error_at(path, None, f"{cause}; save the file as UTF-8")
     return unicodedata.normalize("NFC", text) if composed else text
 
 
 def shipped_configs() -> Path:
-    """The folder `configs`: inside an installed package, and beside it in a checkout."""
+    """Return the folder `configs`, which is inside an installed package or beside a checkout's."""
     package = Path(__file__).parents[1]
     return package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
 
 
 def shipped_config(name: str | Path) -> Path | None:
-    """The file of `configs` that a name such as `paper` or `gpt2.json` means, unless the user has such a file."""
-    named = (
-        path for path in shipped_configs().glob("*") if str(name).lower() in (path.name, path.stem)
-    )
-    return None if Path(name).is_file() else next(named, None)
+    """Return the file of `configs` that a name such as `paper` or `gpt2.json` means.
+
+    The result is None if there is no such file, or if the user has a file of that name.
+    """
+    if Path(name).is_file():
+        return None
+    for path in shipped_configs().glob("*"):
+        if str(name).lower() in (path.name, path.stem):
+            return path
+    return None
 
 
 def split_sentences(lines: Iterable[str], path: object) -> list[list[str]]:
-    """The words of each line that has any."""
-    sentences = {number: words for number, line in enumerate(lines, 1) if (words := line.split())}
+    """Return the words of each line that has any.
+
+    Args:
+        lines: One sentence on each, with white space between its words.
+        path: Their file, for messages.
+
+    Raises:
+        InputError: If there is no sentence, or one is past the limit of length.
+    """
+    sentences = []
+    for number, line in enumerate(lines, 1):
+        words = line.split()
+        if len(words) > limits.SENTENCE_WORDS:
+            cause = f"{len(words):,} words is past the limit of {limits.SENTENCE_WORDS:,}"
+            raise error_at(path, number, f"{cause}; put one sentence on a line")
+        if words:
+            sentences.append(words)
     if not sentences:
         raise error_at(path, None, "the file has no sentences")
-    for number, words in sentences.items():
-        if len(words) > limits.SENTENCE_WORDS:
-            cause = f"{len(words):,} words is past the limit of {limits.SENTENCE_WORDS:,}; put one sentence on a line"
-            raise error_at(path, number, cause)
-    return list(sentences.values())
+    return sentences
 
 
 def write_atomically(path: Path, content: Content) -> None:
@@ -98,8 +104,25 @@ def write_atomically(path: Path, content: Content) -> None:
     replace_file(path, content)
 
 
+def _content(path: str | Path) -> bytes:
+    """Return a file's bytes, unzipped if need be, and refuse more than the limit."""
+    cause = f"the file is larger than the limit of {limits.FILE_BYTES:,} bytes"
+    source = sys.stdin.fileno() if path == "-" else path
+    if os.stat(source).st_size > limits.FILE_BYTES:  # noqa: PTH116
+        raise error_at(path, None, cause)
+    with open(source, "rb", closefd=path != "-") as file:
+        content = _unzipped(file) if str(path).lower().endswith(".gz") else file.read()
+    if len(content) > limits.FILE_BYTES:
+        raise error_at(path, None, cause)
+    return content
+
+
 def _unzipped(file: BinaryIO) -> bytes:
-    """Up to just past the limit. One read of that size would reserve it all, which a cluster's memory limit refuses."""
+    """Unzip a file, but stop just past the limit of size.
+
+    It is read in parts, since one read of that size would reserve all the memory at once, and a
+    cluster's memory limit may refuse that.
+    """
     with gzip.open(file) as stream:
         parts = iter(partial(stream.read, _PART_BYTES), b"")
         return b"".join(islice(parts, limits.FILE_BYTES // _PART_BYTES + 1))

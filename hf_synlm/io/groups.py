@@ -30,7 +30,7 @@ class Groups(NamedTuple):
 
 
 def group_rows(table: Table, columns: Sequence[Column]) -> Groups:
-    """Group the rows that agree in these columns. With no columns, all rows are one group.
+    """Group the rows of a table that agree in these columns. With none, all are one group.
 
     Two groups whose names differ only in letter case or the like get a note.
 
@@ -71,7 +71,8 @@ class Positions:
         self._table = table
         self.name = table.title(column)
         numbers = table.floats(column)
-        for row in np.flatnonzero(~np.isfinite(numbers))[:1]:
+        if not np.isfinite(numbers).all():
+            row = int(np.isfinite(numbers).argmin())
             raise table.error(row, why_no_number(table.texts(column)[row], self.name))
 
         order = np.lexsort((numbers, texts))
@@ -84,9 +85,8 @@ class Positions:
 
     def repetition(self, row: int) -> str:
         """Return the start of a message about a row whose slot an earlier row has."""
-        return (
-            f"the {self.name} {self.numbers[self.slot_of_row[row]]:.10g} is repeated in this text"
-        )
+        number = self.numbers[self.slot_of_row[row]]
+        return f"the {self.name} {number:.10g} is repeated in this text"
 
     def gaps(self) -> tuple[np.ndarray, str]:
         """Return the rows that follow a gap in the positions, and the first gap in words."""

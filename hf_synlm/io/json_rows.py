@@ -29,6 +29,10 @@ def json_values(path: str | Path, text: str) -> list[JsonValue]:
 
     Keys are spelt as `column_name` spells a table's columns.
 
+    Args:
+        path: The file's name, for messages.
+        text: The file's content.
+
     Raises:
         InputError: If the text is not valid JSON, or an object has a key twice.
     """

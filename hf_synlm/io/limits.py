@@ -1,4 +1,7 @@
-"""Limits of size and nesting. docs/reference/formats.md states them, and a test holds the two together."""
+"""The limits of size and nesting, past which input is refused.
+
+docs/reference/formats.md states them, and a test checks that the two agree.
+"""
 
 FILE_BYTES = 1_000_000_000
 RULES = 500_000

@@ -56,6 +56,5 @@ def read_lines(path: str | Path, *, streamed: bool = False) -> Iterator[str]:
 def _opened(path: str | Path) -> TextIO:
     if str(path).lower().endswith(".gz"):
         return gzip.open(path, "rt", encoding="utf-8-sig")
-    return open(
-        sys.stdin.fileno() if path == "-" else path, encoding="utf-8-sig", closefd=path != "-"
-    )
+    source = sys.stdin.fileno() if path == "-" else path
+    return open(source, encoding="utf-8-sig", closefd=path != "-")

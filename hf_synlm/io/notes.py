@@ -1,6 +1,7 @@
 """The one way to tell users what was guessed, skipped or not understood.
 
-A note is a Python warning. The command line prints it instead, and a study also keeps it for its report.
+A note is a Python warning. The command line prints it instead, and a study also keeps it for its
+report.
 """
 
 import sys
@@ -13,7 +14,7 @@ from hf_synlm.io.errors import placed
 
 
 class InputWarning(UserWarning):
-    """Input was accepted, but perhaps not as it was meant. The message names the place and what was done."""
+    """Input was accepted, but perhaps not as it was meant. The message says what was done."""
 
 
 def _warn(text: str) -> None:
@@ -25,22 +26,33 @@ _listener: ContextVar[Callable[[str], None]] = ContextVar("listener", default=_w
 
 
 def note(text: str) -> None:
-    """Tell the user something about their input."""
+    """Tell the user something about their input, in a `text` that starts in lower case."""
     _listener.get()(text)
 
 
 def note_at(source: object, line: int | None, text: str) -> None:
-    """Give a note about a place. For a fault that recurs, give one, with a count and the first line."""
+    """Give a note about a place in the user's input.
+
+    Args:
+        source: The file, or what else to call the input.
+        line: The line, counted from 1, or None. A fault that recurs gets one note, with its first
+            line and a count.
+        text: What was found, and what was done about it.
+    """
     note(placed(source, line, text))
 
 
 def printed_notes() -> AbstractContextManager[list[str]]:
-    """A context in which notes are printed on standard error, each once."""
+    """Return a context in which notes are printed on standard error, each once."""
     return _sent_to(lambda text: print(f"warning: {text}", file=sys.stderr))
 
 
 def kept_notes(*, passed_on: bool = True) -> AbstractContextManager[list[str]]:
-    """A context that gives the list of the notes made in it. With `passed_on`, the user still sees them."""
+    """Return a context that gives the list of the notes made in it.
+
+    Args:
+        passed_on: Whether the user still sees them.
+    """
     return _sent_to(_listener.get() if passed_on else lambda text: None)
 
 

@@ -14,12 +14,12 @@ from hf_synlm.io.cells import is_missing
 _COULD_BE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _HAS_THOUSANDS = re.compile(r"[+-]?\d{1,3}([., '’]\d{3})+([.,]\d*)?")
 _SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")
-_HALFWAY_TO_A_THOUSAND = 1000**0.5
+_HALFWAY_TO_A_THOUSAND = 1000**0.5  # on a log scale
 _CURE = "write numbers like 1234.5"
 
 
 class NumberError(ValueError):
-    """The cell in `row` is no number, or could be either of two."""
+    """The cell in `row` is no number, or could be either of two. `cause` is the message."""
 
     def __init__(self, row: int, cause: str) -> None:
         super().__init__(cause)
@@ -50,8 +50,9 @@ def read_numbers(cells: list[str], name: str, separator: str) -> Numbers:
     if not characters.isascii() or "'" in characters:
         plain = [_plain_digits(cell) for cell in cells]
         characters = "".join(plain)
-    doubtful, doubt = _doubtful_marks(plain, "," if "," in characters else ".", name, separator)
-    if "," in characters:
+    mark = "," if "," in characters else "."
+    doubtful, doubt = _doubtful_marks(plain, mark, name, separator)
+    if mark == ",":
         plain = [cell.replace(",", ".") for cell in plain]
     if "_" not in characters:  # Python would read 1_2 as 12
         try:
@@ -128,6 +129,7 @@ def _doubtful_marks(
     if largest_whole:
         cause += f", as another row has {largest_whole:.0f}"
         smallest = min(abs(float(cells[row].partition(mark)[0])) for row in marked)
+        # Beside 850, the cell 1.204 is more likely to mean 1204 than 1.204.
         fits_better = separator != "," and _HALFWAY_TO_A_THOUSAND * smallest < largest_whole
         if (is_likely or fits_better) and largest_whole < 1000:
             raise NumberError(marked[0], f"{cause}; {_CURE}")

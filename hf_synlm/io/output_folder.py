@@ -153,7 +153,7 @@ def draft_folder(parent: Path | None = None) -> Iterator[Path]:
 
 
 def is_inside(name: str) -> bool:
-    """Return whether a path from a manifest or from the user's data stays inside its folder."""
+    """Return whether a file's `name`, from a manifest or the user's data, stays in its folder."""
     path = PurePosixPath(name)
     return not path.is_absolute() and ".." not in path.parts
 

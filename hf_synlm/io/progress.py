@@ -27,15 +27,15 @@ class _Task:
         self.done += steps
 
     def count(self) -> str:
-        return f"{self.name}: {self.done:,}" + (f" of {self.total:,}" if self.total else "")
+        of_total = f" of {self.total:,}" if self.total else ""
+        return f"{self.name}: {self.done:,}{of_total}"
 
     def times(self) -> str:
         seconds = time.monotonic() - self.started
         text = f"{timedelta(seconds=round(seconds))} so far"
         if self.total and 0 < self.done < self.total:
-            text += (
-                f", about {timedelta(seconds=round(seconds * (self.total / self.done - 1)))} left"
-            )
+            seconds_left = seconds * (self.total / self.done - 1)
+            text += f", about {timedelta(seconds=round(seconds_left))} left"
         return text
 
 
@@ -44,26 +44,35 @@ _open_tasks: ContextVar[list[_Task] | None] = ContextVar("open_tasks", default=N
 
 @contextmanager
 def progress(name: str, total: int | None = None) -> Iterator[Callable[..., None]]:
-    """Show how far the work inside has come. Gives `advance(steps=1)`, which costs one addition.
+    """Give a context that shows how far the work inside it has come.
 
-    A terminal gets one line that renews itself, and a log or a notebook an occasional plain line. Short work and worker
-    processes show nothing. A task opened inside another shares its line.
+    A terminal gets one line that renews itself, and a log or a notebook an occasional plain line.
+    Short work and worker processes show nothing. A task opened inside another shares its line.
+
+    Args:
+        name: What is counted, such as `Sentences`.
+        total: How many there will be, if that is known.
+
+    Yields:
+        The function `advance(steps=1)`, which costs one addition and so may be called often.
 
     >>> with progress("Sentences", len(sentences)) as advance:
     ...     for batch in batches:
     ...         advance(len(batch))
     """
     task = _Task(name, total)
+    tasks = _open_tasks.get()
     if multiprocessing.parent_process() is not None or total == 0:
         yield task.advance
-    elif tasks := _open_tasks.get():
+    elif tasks:
         tasks.append(task)
         try:
             yield task.advance
         finally:
             tasks.remove(task)
     else:
-        tasks, finished = [task], threading.Event()
+        tasks = [task]
+        finished = threading.Event()
         token = _open_tasks.set(tasks)
         # A thread, so that the line also appears while one step takes minutes.
         printer = threading.Thread(target=_print_until, args=(finished, tasks), daemon=True)
@@ -83,13 +92,10 @@ def _print_until(finished: threading.Event, tasks: list[_Task]) -> None:
         return
     while True:
         line = f"{'; '.join(task.count() for task in tasks)} ({tasks[0].times()})"
-        # The cursor goes back to the line's start, so that a warning is written over the line and not after it.
-        print(
-            f"{_ERASE_LINE}{line}\r" if is_terminal else f"{line}\n",
-            end="",
-            file=sys.stderr,
-            flush=True,
-        )
+        # The cursor goes back to the line's start, so that a warning is written over the line and
+        # not after it.
+        shown = f"{_ERASE_LINE}{line}\r" if is_terminal else f"{line}\n"
+        print(shown, end="", file=sys.stderr, flush=True)
         if finished.wait(pause):
             break
     if is_terminal:

@@ -29,8 +29,10 @@ _HTML_CODE = re.compile(r"&(amp|quot|apos|lt|gt|nbsp|#\d+);")
 
 
 class PackedCells:
-    """A column of a file's text, in a few long strings. A string for each cell would take five
-    times the memory."""
+    """The `cells` of one column of a file's text, kept in a few long strings.
+
+    A string for each cell would take five times the memory.
+    """
 
     _BETWEEN_CELLS = "\0"  # no file that we read has this character
 
@@ -114,7 +116,7 @@ class Table:
         return _Columns(self)
 
     def find(self, name: str) -> int:
-        """Return the place of a column that the user named, in any letter case.
+        """Return the place of the column with the name that the user typed, in any letter case.
 
         Raises:
             InputError: If the table has no such column, or has two.
@@ -128,7 +130,10 @@ class Table:
         return self._place_of(column_name(name))
 
     def find_all(self, names: Names) -> list[int]:
-        """Return the places of some columns. A string is one name if the table has that name."""
+        """Return the places of the columns with these names.
+
+        A string is a comma list, unless the table has a column of exactly that name.
+        """
         if isinstance(names, str) and self.has(names):
             return [self.find(names)]
         return [self.find(name) for name in name_list(names)]
@@ -175,7 +180,7 @@ class Table:
         return cells
 
     def stimuli(self, column: Column) -> list[str]:
-        """Return the cells that a model will read, as they were typed.
+        """Return the cells of a column that a model will read, as they were typed.
 
         Raises:
             InputError: If a program has changed a cell, as Excel does with `1-Mar` and Ibex with
@@ -254,7 +259,7 @@ class Table:
         return (path, line) if line else (f"{path}, row {row + 1}", None)
 
     def error(self, row: int, cause: str) -> InputError:
-        """Return an error that names the row."""
+        """Return an error that names a row's file and line, and then the cause."""
         return error_at(*self.place(row), cause)
 
     def note(self, rows: Sequence[int] | np.ndarray, text: str) -> None:

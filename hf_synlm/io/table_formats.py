@@ -26,7 +26,7 @@ _FOREIGN_SUFFIXES = (
 
 
 def table_suffix(path: str | Path) -> str:
-    """Return a file name's suffix in lower case, before any `.gz`."""
+    """Return the suffix of a path in lower case, without any `.gz` after it."""
     return Path(str(path).lower().removesuffix(".gz")).suffix
 
 
@@ -36,7 +36,7 @@ def _is_gzip_name(path: str | Path) -> bool:
 
 
 def require_writable_format(path: str | Path) -> None:
-    """Refuse an output file whose name promises a format that we do not write."""
+    """Refuse the path of an output file if it promises a format that we do not write."""
     suffix = table_suffix(path)
     if suffix == ".xlsx" and _is_gzip_name(path):
         suffix += ".gz"
@@ -55,14 +55,20 @@ def frame_rows(frame: "pd.DataFrame") -> tuple[list[Any], list[list[Any]]]:
 def delimited_text(
     header: Sequence[Any], rows: Iterable[Sequence[Any]], separator: str = "\t"
 ) -> str:
-    """Return a table as CSV or TSV, with every cell as it is. None is an empty cell."""
+    """Return a table as CSV or TSV, with every cell as it is.
+
+    Args:
+        header: The names of the columns.
+        rows: The cells of each row. None is an empty cell.
+        separator: What stands between two cells.
+    """
     written = io.StringIO()
     csv.writer(written, delimiter=separator, lineterminator="\n").writerows(chain([header], rows))
     return written.getvalue()
 
 
 def csv_for_spreadsheets(header: Sequence[Any], rows: Iterable[Sequence[Any]]) -> str:
-    """Return a table as CSV, with an apostrophe before each cell that would run as a formula."""
+    """Return a header and rows as CSV, with an apostrophe before any cell that is a formula."""
     return delimited_text(_guarded(header), map(_guarded, rows), ",")
 
 
@@ -94,7 +100,7 @@ def write_table(path: str | Path, header: Sequence[Any], rows: Iterable[Sequence
 
 
 def write_output(path: str | Path, parts: Iterable[bytes]) -> None:
-    """Write a file that the user named, gzipped if its name ends in `.gz`."""
+    """Write `parts` to a `path` that the user named, gzipped if that ends in `.gz`."""
     write_atomically(Path(path), _gzipped(parts) if _is_gzip_name(path) else parts)
 
 

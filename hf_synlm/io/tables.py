@@ -67,7 +67,10 @@ def read_table(
 def text_table(
     path: str | Path, text: str, is_header: HeaderTest | None, expected: str = ""
 ) -> Table:
-    """Do what `read_table` does, with the `text` of a file that has been read already."""
+    """Read a table from the `text` of a file that has been read already.
+
+    `path`, `is_header` and `expected` are as `read_table` takes them, and so are the errors.
+    """
     if is_header is None:
         return _table(path, records_without_header(path, text))
     records = records_under_header(path, text, lambda cells: is_header(_names(cells)))
@@ -79,7 +82,7 @@ def text_table(
 
 
 def read_columns(path: str | Path, *required: str) -> Table:
-    """Read the table in a file whose header has the `required` columns."""
+    """Read the table at `path`, whose header is the first line with the `required` columns."""
     return read_table(path, set(required).issubset, "the columns " + " and ".join(required))
 
 
@@ -131,7 +134,7 @@ def with_index_as_columns(frame: "pd.DataFrame") -> "pd.DataFrame":
 
 
 def joined_tables(tables: Sequence[Table]) -> Table:
-    """Return the rows of several files as one table, with a last column `file`.
+    """Join the tables of several files into one, with a last column `file`.
 
     Raises:
         InputError: If the files have different columns. Their order may differ.
@@ -163,7 +166,7 @@ def joined_tables(tables: Sequence[Table]) -> Table:
 
 
 def is_workbook(path: str | Path) -> bool:
-    """Say whether a file is an Excel file that we read. Some programs name a text file `.xls`.
+    """Say whether `path` is an Excel file that we read. Some programs name a text file `.xls`.
 
     Raises:
         InputError: If it is a workbook of another kind.
@@ -275,7 +278,7 @@ def _fitting_rows(path: str | Path, records: Records) -> Iterator[Record]:
     header = records.header
     width = len(header)
     lengths = set()
-    first_long_row = None
+    first_long_row: Record | None = None
     for line, cells in records.rows:
         if not "".join(cells).strip():
             continue

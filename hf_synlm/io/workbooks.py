@@ -145,7 +145,11 @@ def _add_unsaved_formulas(sheet: Sheet, values: Any, formulas: Any) -> None:
 
 
 def workbook_bytes(path: str | Path, rows: Iterable[Sequence[Any]]) -> bytes:
-    """Return the content of a workbook with these rows, in which no cell is a formula.
+    """Return the content of a workbook in which no cell is a formula.
+
+    Args:
+        path: The file that it is for, which messages name.
+        rows: The cells of each row, the header first.
 
     Raises:
         InputError: If there are more rows, or a longer cell, than Excel can hold.
