@@ -38,6 +38,7 @@ class TableVariables:
         self._reader = rows.table.find(reader) if reader and rows.table.has(reader) else None
         self._responses = responses
         self._built_in = words.baseline_columns(spillover=0)
+        # A column of the table hides the built-in one of the same name.
         self._hidden = {name for name in self._built_in if rows.table.has(name)}
 
     def __len__(self) -> int:
@@ -48,11 +49,14 @@ class TableVariables:
         return name in self._built_in and name not in self._hidden
 
     def read_names_as(self, fitted: "TableVariables") -> None:
-        """Let `place`, `length` and `log_frequency` mean here what they mean in another table."""
+        """Let `place`, `length` and `log_frequency` mean here what they mean in `fitted`.
+
+        Each is the built-in column, unless the fitted table has its own column of that name.
+        """
         self._hidden = fitted._hidden
 
     def column(self, name: str) -> Floats | Factor:
-        """Return a column as numbers, or as a factor if none of its cells is a number."""
+        """Return the column `name` as numbers, or as a factor if none of its cells is a number."""
         if self.is_built_in(name):
             return self._built_in[name][self._rows.word_of_row]
         place = self._table.find(name)
@@ -73,13 +77,16 @@ class TableVariables:
         return self._same_within_words(numbers)
 
     def factor(self, name: str) -> Factor | None:
-        """Return a column's cells as labels, or None for a built-in column or a response."""
+        """Return the column `name` as labels, or None for a built-in column or a response."""
         if self.is_built_in(name) or self._table.find(name) in self._responses:
             return None
         return self._labels(self._table.find(name))
 
     def lagged(self, values: Floats, lag: int) -> Floats:
-        """Return the value at the word `lag` places earlier: the same reader's, if they differ."""
+        """Return, for each row, which of the `values` the word `lag` places earlier has.
+
+        Where the values differ between readers, each row gets its own reader's.
+        """
         rows = self._rows
         if not rows.differs_within_word(values).any():
             return self._words.lagged(rows.of_words(values), lag)[rows.word_of_row]
@@ -92,7 +99,7 @@ class TableVariables:
         return np.where(earlier == NO_WORD, np.nan, found)
 
     def error(self, row: int, cause: str) -> InputError:
-        """Return an error that names the row."""
+        """Return an error that names a row's file and line, and then the cause."""
         return self._table.error(row, cause)
 
     def differs_within_words(self, term: Term) -> bool:
@@ -126,10 +133,8 @@ class TableVariables:
         }
         if labels:
             is_label = np.array([cell in labels for cell in self._table.texts(place)])
-            cause = (
-                f"is no number, though other cells are; correct it, or write C({name}) for labels"
-            )
-            self._rows.refuse(is_label, place, cause)
+            cure = f"correct it, or write C({name}) for labels"
+            self._rows.refuse(is_label, place, f"is no number, though other cells are; {cure}")
 
 
 class Baseline:
@@ -183,9 +188,8 @@ class Baseline:
 
     def _has(self, parts: TermParts) -> bool:
         """Say whether every baseline has this term already, as it has `length` of `length*pos`."""
-        return (
-            len(parts) == 1 and parts[0].kind == "name" and self._fitted.is_built_in(parts[0].head)
-        )
+        is_one_column = len(parts) == 1 and parts[0].kind == "name"
+        return is_one_column and self._fitted.is_built_in(parts[0].head)
 
 
 def _parsed(text: str, rows: WordRows) -> list[TermParts]:

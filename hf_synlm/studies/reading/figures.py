@@ -32,7 +32,10 @@ _SIDE_BY_SIDE = 0.4  # of the distance between two contexts
 
 
 def gains(analyses: Sequence[Analysis]) -> Figure:
-    """Draw each gain with its interval. Predictors are in the order of the first panel's gains."""
+    """Draw each predictor's gain and its interval, in a panel for each of the analyses.
+
+    The predictors are in the order of the first panel's gains.
+    """
     names = analyses[0].gains["model"].tolist()
     width = 3.4 if len(analyses) > 1 else 5.5
     figure, all_axes = panels(len(analyses), 3, width, 0.6 + 0.2 * len(names), sharey=True)
@@ -53,7 +56,10 @@ def gains(analyses: Sequence[Analysis]) -> Figure:
 
 
 def perplexity(analyses: Sequence[Analysis]) -> Figure:
-    """Draw the gain of each model's surprisal by its perplexity. A line joins one's contexts."""
+    """Draw each model's gain against its perplexity, in a panel for each of the analyses.
+
+    A line joins the points that one model has with different amounts of context.
+    """
     figure, all_axes = _gain_panels(analyses, "perplexity")
     keys = {}
     for axes, analysis in zip(all_axes, analyses, strict=True):
@@ -71,7 +77,10 @@ def perplexity(analyses: Sequence[Analysis]) -> Figure:
 
 
 def context(analyses: Sequence[Analysis]) -> Figure:
-    """Draw the gain by the words of context, with a line for each model and measure."""
+    """Draw the gain against the words of context, in a panel for each of the analyses.
+
+    Each model has a line for each of its measures.
+    """
     figure, all_axes = _gain_panels(analyses, "words of context")
     contexts = set(analyses[0].gains["context_words"].dropna())
     ticks = sorted(filter(str.isdecimal, contexts), key=int)
@@ -93,7 +102,11 @@ def context(analyses: Sequence[Analysis]) -> Figure:
 
 
 def surprisal(analyses: Sequence[Analysis]) -> Figure:
-    """Draw the mean response in bins of the best surprisal or column, plain and adjusted."""
+    """Draw the mean response against the best predictor, in a panel for each of the analyses.
+
+    The words are put in bins by the best surprisal or column. Each bin has its plain mean, and its
+    mean without the fitted effects of the other terms.
+    """
     figure, all_axes = _panels(analyses)
     keys = {}
     for axes, analysis in zip(all_axes, analyses, strict=True):
@@ -124,9 +137,8 @@ def _binned(analysis: Analysis, predictor: str) -> pd.DataFrame:
     for number in np.unique(bins):
         inside = bins == number
         mean = clustered_mean(adjusted[inside], regression.clusters[inside])
-        rows.append(
-            [values[inside].mean(), regression.times[inside].mean(), mean.mean, mean.margin]
-        )
+        time = regression.times[inside].mean()
+        rows.append([values[inside].mean(), time, mean.mean, mean.margin])
     return pd.DataFrame(rows, columns=["value", "time", "adjusted", "margin"])
 
 

@@ -41,7 +41,7 @@ class FrequencyReader:
         self._added_to_counts: float | None = None
 
     def log_frequencies(self, rows: WordRows) -> Floats:
-        """Return the log frequency of each word of a table, or NaN where its cell is empty."""
+        """Return the log frequency of each word in a table's rows, or NaN for an empty cell."""
         settings = self._settings
         if settings.frequency:
             return _checked_logs(rows, settings.frequency)

@@ -45,7 +45,7 @@ class Moments(NamedTuple):
         return cls(len(ones), np.concatenate([ones @ part for part in parts]), products)
 
     def without(self, others: "Moments") -> "Moments":
-        """Return the moments of these rows without some of them."""
+        """Return the moments that are left when the rows of `others` are taken out of these."""
         sums = self.sums - others.sums
         return Moments(self.rows - others.rows, sums, self.products - others.products)
 

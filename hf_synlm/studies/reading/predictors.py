@@ -13,10 +13,15 @@ from hf_synlm.studies.study import counted
 
 
 class Predictor(NamedTuple):
-    """A measure of the model `source`, or the table's column `source`.
+    """One thing whose power to predict is measured: a model's measure, or a table's column.
 
-    A column has no context or measure, and its result is stored under its name alone. A model's
-    is stored under all three, and its scores of the stimuli under their digest as well.
+    A column's result is stored under its name alone. A model's is stored under all three fields,
+    and its scores of the stimuli under their digest as well.
+
+    Attributes:
+        source: The name of the model or of the column.
+        context: How many earlier words the model sees, or `sentence`, or `all`. None for a column.
+        measure: What the model gives, such as `surprisal` or `entropy`. None for a column.
     """
 
     source: str
@@ -53,9 +58,10 @@ class Predictor(NamedTuple):
 
 
 def stored_predictors(folder: RunFolder) -> list[Predictor]:
-    """Return the predictors that have results, in an order that is not the folder's history's.
+    """Return the predictors that have results in a folder, sorted by source and context.
 
-    What a model cannot give is stored without values, and is not among them.
+    The order does not depend on when each was added. A measure that a model cannot give is stored
+    without values, and is left out.
     """
     found = []
     for key, result in folder.results.items():
@@ -67,7 +73,14 @@ def stored_predictors(folder: RunFolder) -> list[Predictor]:
 def stored_values(
     folder: RunFolder, predictor: Predictor, words: Words, *, are_stimuli: bool = False
 ) -> Floats | None:
-    """Return a predictor's value for each of these words, or None if it has none for them."""
+    """Return a predictor's value for each word, or None if it has none for these words.
+
+    Args:
+        folder: The run folder, which has the models' scores.
+        predictor: A model's measure, or a column.
+        words: The words, which have the values of the table's own columns.
+        are_stimuli: Whether the words are those of `--predict`, and not the fitted ones.
+    """
     if predictor.measure is None:
         return words.predictors.get(predictor.source)
     result = folder.results.get(predictor.key(words if are_stimuli else None), {})

@@ -97,9 +97,8 @@ class Regression:
         self.word_of = trials.word_of_row[rows]
         self.times = trials.responses[response].values[rows]
         if not trials.has_single_rows:
-            self.word_of, firsts, codes = np.unique(
-                self.word_of, return_index=True, return_inverse=True
-            )
+            words, firsts, codes = np.unique(self.word_of, return_index=True, return_inverse=True)
+            self.word_of = words
             self.times = np.bincount(codes, self.times) / np.bincount(codes)
             rows = rows[firsts]
         blocks = trials.words.blocks[self.word_of]
@@ -114,7 +113,7 @@ class Regression:
         return np.flatnonzero(np.bincount(self.word_of))
 
     def require_informative(self, names: Sequence[str]) -> None:
-        """Refuse a response, or any of these predictors, from which nothing can be learnt."""
+        """Refuse a response, or a predictor among `names`, from which nothing can be learnt."""
         if self._baseline_fit.fits_exactly:
             cause = "is constant, or follows exactly from the baseline"
             raise InputError(f"the response {self.response} {cause}")
@@ -160,7 +159,7 @@ class Regression:
     def adjusted_times(self, name: str) -> Floats:
         """Return the times without the fitted effects of the baseline and of the words before.
 
-        These are the partial residuals of the predictor's value at the word itself.
+        These are the partial residuals of the predictor `name` at the word itself.
         """
         design, fit = self._with_predictor(name, name)
         own_values = design.parts[-1][:, 0]
@@ -209,6 +208,7 @@ class Regression:
         return times
 
     def _require_enough(self) -> None:
+        # Length, frequency and the predictor count at each lag. The 2 are intercept and place.
         columns = 3 * (self.spillover + 1) + 2 + sum(len(term.levels) for term in self._terms)
         if columns > MOST_COLUMNS:
             largest = max(self._terms, key=lambda term: len(term.levels))

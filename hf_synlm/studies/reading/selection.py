@@ -12,7 +12,12 @@ from hf_synlm.studies.reading.words import NO_WORD, Status, Trials
 class Selection:
     """The rows that one regression uses. All predictors are fitted to the same rows.
 
-    The arguments are those of `Regression`.
+    Args:
+        trials: The table.
+        response: The name of one of its responses.
+        spillover: How many earlier words a word needs in its text, each with all its values.
+        predictors: Each predictor's value for each word.
+        keep_punctuation: Whether words that end in punctuation are fitted.
 
     Attributes:
         is_used: [rows] Whether each row is fitted.
@@ -48,9 +53,8 @@ class Selection:
             self._leave_out_words("the table lacks a word before it", words.earlier(lag) == NO_WORD)
 
         where = ", here or at a word before" if spillover else ""
-        self._leave_out_lacking(
-            f"no frequency{where}", {"frequency": self._lacks(words.log_frequency)}
-        )
+        lacks_frequency = self._lacks(words.log_frequency)
+        self._leave_out_lacking(f"no frequency{where}", {"frequency": lacks_frequency})
         for term in trials.terms:
             name = f"the baseline's {term.name}"
             self._leave_out_lacking(f"no value of {name}", {name: np.isnan(term.values)})

@@ -48,7 +48,8 @@ def _without_commas(value: Any) -> list[Any]:
     """Return all the values of a flag that is repeated, and may have a comma list each time."""
     values: list[Any] = []
     for item in [value] if isinstance(value, str) else listed(value):
-        is_comma_list = isinstance(item, str) and "," in item and not os.path.exists(item)  # noqa: PTH110
+        has_comma = isinstance(item, str) and "," in item
+        is_comma_list = has_comma and not os.path.exists(item)  # noqa: PTH110
         values += listed(item) if is_comma_list else [item]
     return values
 

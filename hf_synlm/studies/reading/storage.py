@@ -67,16 +67,14 @@ def _part(trials: Trials, rows: slice) -> pyarrow.Table:
 
 
 def read_trials(path: Path) -> Trials:
-    """Open a file that `trials_file` made.
+    """Read the trials from the file at `path`, whose content `trials_file` made.
 
     Raises:
         InputError: If the file is missing or damaged.
     """
     require_not_output(path)
-    with (
-        loading(f"the stored table {path}", KeyError, TypeError),
-        parquet.ParquetFile(path) as file,
-    ):
+    what = f"the stored table {path}"
+    with loading(what, KeyError, TypeError), parquet.ParquetFile(path) as file:
         trials = _trials(file)
     pyarrow.default_memory_pool().release_unused()
     return trials

@@ -29,7 +29,8 @@ from hf_synlm.studies.reading.words import Trials
 from hf_synlm.studies.study import Job, Outcome, Results, Study
 
 _VERSION = "1"
-# That of the scores of Hugging Face models. A correction to them leaves ARPA files alone.
+# The scores of Hugging Face models have their own version, so that after a correction to them the
+# scores of ARPA files are kept.
 _CHECKPOINT_VERSION = "2"
 
 
@@ -50,10 +51,15 @@ class Scoring(NamedTuple):
 
 
 class ReadingStudy(Study[ReadingSettings]):
-    """A result has a model's value for each word, under the key that `Predictor.key` gives.
+    """The study of how well models and columns predict reading times.
 
-    A column's result is empty, since its values are in the stored table. So is the result of a
-    measure that a model cannot give, so that the model is not loaded for it again.
+    A result has a model's value for each word, under the key that `Predictor.key` gives. A column's
+    result is empty, since its values are in the stored table. So is the result of a measure that a
+    model cannot give, so that the model is not loaded for it again.
+
+    Args:
+        config: The command's settings.
+        folder: The run folder, whose stored table stands in if the command names none.
     """
 
     name = "reading"
@@ -75,8 +81,9 @@ class ReadingStudy(Study[ReadingSettings]):
                     self._wanted.append(predictor)
         scored = list(dict.fromkeys(predictor.source for predictor in self._wanted))
         all_models = {*scored, *(predictor.source for predictor in stored if predictor.measure)}
-        for name in words.predictors.keys() & all_models:
-            raise InputError(f"{name} names both a column and a model; rename the column")
+        clashing = words.predictors.keys() & all_models
+        if clashing:
+            raise InputError(f"{min(clashing)} names both a column and a model; rename the column")
 
         self.fixed_settings = {"words_digest": words.digest} | self.fixed_settings
         self.model_settings = {name: {} for name in [*words.predictors, *scored]}
@@ -120,7 +127,8 @@ class ReadingStudy(Study[ReadingSettings]):
                 for_stimuli = [each for each in predictors if not is_done(each.key(stimuli))]
                 keys += [each.key(stimuli) for each in for_stimuli]
             if keys:
-                task = Scoring(model, context, _measures(missing), _measures(for_stimuli))  # type: ignore[arg-type]
+                assert context is not None  # only a column has none
+                task = Scoring(model, context, _measures(missing), _measures(for_stimuli))
                 yield Job(tuple(keys), task, f"{model} (context {context})", placement="whole")
 
     def work(self, job: Job, device: str) -> Outcome:
@@ -160,9 +168,8 @@ class ReadingStudy(Study[ReadingSettings]):
         if config.table is None and not folder.has_results:
             example = "synlm reading times.csv --response rt"
             raise InputError(f"give the table of words and their times first, as in {example}")
-        if config.predict is None and (
-            config.predict_group or config.predict_sentences or config.critical
-        ):
+        describes_stimuli = config.predict_group or config.predict_sentences or config.critical
+        if config.predict is None and describes_stimuli:
             raise InputError("--predict-group, --predict-sentences and --critical need --predict")
         self.ignores(["seed"], "nothing is drawn at random")
         if not self.models:

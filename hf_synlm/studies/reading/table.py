@@ -24,7 +24,7 @@ from hf_synlm.studies.reading.words import Response, Trials, Words
 
 
 def open_table(source: Any, column: str) -> Table:
-    """Open a data frame, a file or a list of files, whose words are in `column`."""
+    """Open `source`, a data frame or one or more files, whose words are in `column`."""
     if isinstance(source, pd.DataFrame):
         return frame_table(source)
     paths = [source] if isinstance(source, str) else source

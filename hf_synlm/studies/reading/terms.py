@@ -47,16 +47,16 @@ class Variables(Protocol):
         """Return the number of rows."""
 
     def column(self, name: str) -> Floats | Factor:
-        """Return a column as numbers, or as a factor if it holds labels."""
+        """Return the column `name` as numbers, or as a factor if it holds labels."""
 
     def factor(self, name: str) -> Factor | None:
-        """Return a column's cells as labels, or None if the table has no such column."""
+        """Return the column `name` as labels, or None if it has no cells as the user typed them."""
 
     def lagged(self, values: Floats, lag: int) -> Floats:
         """Return the values of the words that stand `lag` places earlier in the same text."""
 
     def error(self, row: int, cause: str) -> InputError:
-        """Return an error that names the row."""
+        """Return an error that names a row's file and line, and then the cause."""
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ class Term:
 
     @classmethod
     def of_numbers(cls, name: str, values: Floats) -> "Term":
-        """Return a term of one column."""
+        """Return the term `name`, which has no factor and so is one column of `values`."""
         return cls(name, values, np.zeros(len(values), np.int32), [""])
 
     @property
@@ -215,6 +215,7 @@ class TermMaker:
     def _label_comparison(self, expression: Expression, variables: Variables) -> Floats:
         compared, label = sorted(expression.parts, key=lambda part: part.kind == "label")
         factor = self._factor(compared, variables)
+        # The last place is for NO_LEVEL, which is -1.
         has_label = np.array([level == label.head for level in factor.levels] + [False])
         holds = has_label[factor.codes] == (expression.head == "==")
         return np.where(factor.codes == NO_LEVEL, np.nan, holds)

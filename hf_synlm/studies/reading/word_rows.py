@@ -79,14 +79,23 @@ class WordRows:
         return len(self.texts) < len(self.table)
 
     def numbered(self, names: Sequence[str]) -> Ints:
-        """Number the rows by their cells in these columns, so that text 2 comes before text 10."""
+        """Return the group of each row, by its cells in the columns with these names.
+
+        The groups are numbered from 0 in natural order, so that text 2 comes before text 10.
+        """
         groups = group_rows(self.table, [self.table.find(name) for name in names])
         keys = [natural_order(name) for name in groups.names]
         in_order = sorted(range(len(keys)), key=keys.__getitem__)
         return np.argsort(in_order)[groups.codes]
 
     def refuse(self, is_wrong: Bools, column: int, cause: str) -> None:
-        """Refuse the first row that is wrong. In the message, `cause` follows its cell."""
+        """Refuse the first row that is wrong, if there is any.
+
+        Args:
+            is_wrong: [rows] Whether each row is wrong.
+            column: The column whose cell the message quotes.
+            cause: What follows that cell in the message, such as `is not a whole number`.
+        """
         if is_wrong.any():
             row = int(is_wrong.argmax())
             cell = self.table.texts(column)[row]
@@ -95,7 +104,14 @@ class WordRows:
     def numbers(
         self, name: str, *, may_be_infinite: bool = False, no_value: Sequence[str] = ()
     ) -> Floats:
-        """Return each row's number in a column. The texts `no_value` count as empty cells."""
+        """Return each row's number in a column, with NaN for an empty cell.
+
+        Args:
+            name: The column.
+            may_be_infinite: Whether an infinite number is allowed. If not, it is refused.
+            no_value: Texts that count as empty cells. A column is read only once, so only the first
+                call's count.
+        """
         column = self.table.find(name)
         if column not in self._numbers:
             self._numbers[column] = self.table.floats(column, no_value)
@@ -106,13 +122,13 @@ class WordRows:
         return numbers
 
     def of_words(self, values: Floats) -> Floats:
-        """Return the first value that each word's rows have, or NaN if they have none."""
+        """Turn [rows] values into [words] values: each word's first that is not NaN, if any."""
         if not self.has_repeated_words:
             return values[self.positions.first_rows]
         return pd.Series(values).groupby(self.word_of_row).first().to_numpy()
 
     def differs_within_word(self, values: Floats) -> Bools:
-        """Mark the rows whose value is not that of their word's first row with a value."""
+        """Mark the rows where the [rows] `values` differ from the word's first. NaN never does."""
         if not self.has_repeated_words:
             return np.zeros(len(values), bool)
         first = self.of_words(values)[self.word_of_row]
@@ -121,14 +137,17 @@ class WordRows:
         return ~np.isnan(values) & ~np.isclose(values, first, rtol=tolerance)
 
     def shared_numbers(self, name: str, *, may_be_infinite: bool = False) -> Floats:
-        """Return each word's number in a column, on which its rows must agree."""
+        """Return each word's number in a column, and refuse a word whose rows disagree.
+
+        `name` and `may_be_infinite` are as `numbers` takes them.
+        """
         numbers = self.numbers(name, may_be_infinite=may_be_infinite)
         cause = "differs from that of an earlier row for this word; does --group lack a column?"
         self.refuse(self.differs_within_word(numbers), self.table.find(name), cause)
         return self.of_words(numbers)
 
     def shared_labels(self, name: str) -> list[str]:
-        """Return each word's text in a column, on which its rows must agree."""
+        """Return each word's text in the column `name`, and refuse a word whose rows disagree."""
         codes, labels = pd.factorize(np.array(self.table.filled(self.table.find(name)), object))
         of_words = codes[self.positions.first_rows]
         alike, _ = pd.factorize(np.array([composed(label) for label in labels], object))
@@ -195,7 +214,7 @@ class WordRows:
 
 
 def natural_order(cells: tuple[str, ...]) -> list[Any]:
-    """Return a key by which `2` sorts before `10`, and `item2` before `item10`."""
+    """Return a sort key for some cells, by which `item2` comes before `item10`."""
     keys = []
     for cell in cells:
         parts: list[Any] = re.split(r"([0-9]{1,100})", cell)

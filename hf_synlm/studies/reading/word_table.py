@@ -75,7 +75,8 @@ class WordTable:
             if not term.has_factor:
                 self._add({name: term.values})
                 continue
-            labels = np.where(is_known, np.array(term.levels, object)[term.codes], None)  # type: ignore[call-overload]
+            labels = np.array(term.levels, object)[term.codes]
+            labels[~is_known] = None
             if (term.values[is_known] == 1).all():
                 self._add({name: labels})
             else:

@@ -73,26 +73,32 @@ class Words:
     def earlier(self, lag: int) -> Ints:
         """Return the word `lag` places before each one, or `NO_WORD` if its text has none there."""
         if lag not in self._earlier:
+            # The keys of two texts are so far apart that no lag reaches from one to the other.
             keys = self.texts * (self.places.max() + abs(lag) + 1) + self.places
             found = np.searchsorted(keys, keys - lag).clip(max=len(keys) - 1)
-            self._earlier[lag] = np.where(keys[found] == keys - lag, found, NO_WORD).astype(
-                np.int32
-            )
+            is_there = keys[found] == keys - lag
+            self._earlier[lag] = np.where(is_there, found, NO_WORD).astype(np.int32)
         return self._earlier[lag]
 
     def lagged(self, values: Floats, lag: int) -> Floats:
-        """Return the value of the word `lag` places before each one, or NaN if there is none."""
+        """Shift [words] `values`, so that each word has that of the word `lag` places before.
+
+        A word whose text has no word there gets NaN.
+        """
         if lag == 0:
             return values
         earlier = self.earlier(lag)
         return np.where(earlier == NO_WORD, np.nan, values[earlier])
 
     def with_lags(self, name: str, values: Floats, spillover: int) -> dict[str, Floats]:
-        """Return the columns `name`, `name_lag1` and so on, up to the lag `spillover`."""
+        """Return `values` as the columns `name`, `name_lag1` and so on, to the lag `spillover`."""
         return {lag_name(name, lag): self.lagged(values, lag) for lag in range(spillover + 1)}
 
     def baseline_columns(self, spillover: int) -> dict[str, Floats]:
-        """Return the columns that every baseline has, but for the intercept."""
+        """Return the columns that every baseline has, with lags up to `spillover`.
+
+        They are the place, the length and the log frequency. The intercept is not among them.
+        """
         columns = {"place": self.places.astype(float)}
         columns |= self.with_lags("length", self.lengths, spillover)
         columns |= self.with_lags("log_frequency", self.log_frequency, spillover)
@@ -156,6 +162,6 @@ def lag_name(name: str, lag: int) -> str:
 
 
 def of_each_form(forms: list[str], function: Callable[[str], Any]) -> np.ndarray:
-    """Return a function's value for each word, and call it only once for each different word."""
+    """Apply a function to each of the forms, but call it only once for each different one."""
     values = {form: function(form) for form in set(forms)}
     return np.array(list(map(values.__getitem__, forms)))
