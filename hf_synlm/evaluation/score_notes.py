@@ -31,7 +31,7 @@ def require_numbers(scores: Scores, model: LanguageModel) -> None:
 def unknown_words(texts: Texts, scores: Scores) -> Bools:
     """Return [words]: whether the scores have an unknown token in each word of the texts."""
     tokens = scores.tokens
-    with_ends = np.insert(tokens.unknown, tokens.spans.offsets[1:], False)
+    with_ends = np.insert(tokens.unknown.astype(float), tokens.spans.offsets[1:], 0)
     return _without_ends(scores.sum_spans(texts.words, with_ends), texts.words) > 0
 
 
