@@ -1,1 +1,1 @@
-"""run_clm.py: training and evaluating one model with the Trainer."""
+"""Training and evaluating one model with the Trainer, for `synlm train` and run_clm.py."""

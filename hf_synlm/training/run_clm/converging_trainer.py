@@ -59,8 +59,14 @@ class ConvergingTrainer(ExactTrainer):
         self.add_callback(_Supervision(self))
 
     def create_scheduler(self, num_training_steps: int, optimizer: Any = None) -> Any:
-        """Give the learning rate the recipe's schedule, unless the user has chosen another."""
-        if self.lr_scheduler is None and has_converging_schedule(self.args):  # type: ignore[has-type]
+        """Give the learning rate the recipe's schedule, unless the user has chosen another.
+
+        Args:
+            num_training_steps: The number of updates in the whole training.
+            optimizer: The optimiser to schedule, which is the Trainer's own by default.
+        """
+        has_none = self.lr_scheduler is None  # type: ignore[has-type]
+        if has_none and has_converging_schedule(self.args):
             warm_up = self.args.get_warmup_steps(num_training_steps)
             recipe = self.recipe.model_copy(update={"warmup_steps": warm_up})
             self.lr_scheduler = torch.optim.lr_scheduler.LambdaLR(
@@ -76,7 +82,7 @@ class ConvergingTrainer(ExactTrainer):
         return_outputs: bool = False,
         num_items_in_batch: Any = None,
     ) -> Tensor:
-        """Return the batch's mean nats a token."""
+        """Return the batch's mean cost per token in nats, with the recipe's shift of positions."""
         architecture = cast(Neural, architecture_of(self.model.config.model_type))
         nats = architecture.shifted_nats(model, self.recipe.position_shift, **inputs)
         return nats / (inputs["labels"][:, 1:] != IGNORED).sum()
@@ -95,9 +101,8 @@ class ConvergingTrainer(ExactTrainer):
         size = self.args.per_device_train_batch_size
         totals = []
         for start in range(0, len(sample), size):
-            _, of_examples, _ = self.prediction_step(
-                self.model, collate(sample[start : start + size]), prediction_loss_only=True
-            )
+            batch = collate(sample[start : start + size])
+            _, of_examples, _ = self.prediction_step(self.model, batch, prediction_loss_only=True)
             totals.append(of_examples)
         nats, _, tokens = torch.cat(totals).sum(0)
         return nats / tokens
@@ -113,7 +118,8 @@ class _Supervision(TrainerCallback):
     """Lets the supervisor see each update, and stops the training when it says so."""
 
     def __init__(self, trainer: ConvergingTrainer) -> None:
-        self._trainer, self._supervisor = trainer, trainer.supervisor
+        self._trainer = trainer
+        self._supervisor = trainer.supervisor
 
     def on_step_end(self, args: Any, state: Any, control: Any, **others: Any) -> None:
         self._supervisor.record_update(state.global_step)

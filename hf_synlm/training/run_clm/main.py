@@ -87,8 +87,11 @@ class _TrainingRun:
     """The training and evaluation of a model that is set up. Its card shows `results`."""
 
     def __init__(self, flags: Flags, corpus: TrainingCorpus, setup: ModelSetup) -> None:
-        self.flags, self.corpus, self.setup = flags, corpus, setup
-        self.options, self.training = flags.options, flags.training
+        self.flags = flags
+        self.corpus = corpus
+        self.setup = setup
+        self.options = flags.options
+        self.training = flags.training
         self.uses_the_loop = self.training.do_train and not setup.is_fitted
         whole_train_set = self._examples("train") if self.training.do_train else []
         self.train_set = whole_train_set[: self.options.max_train_samples]

@@ -39,10 +39,16 @@ _STOCK_BLOCK_SIZE = 1_024
 
 @dataclass
 class ModelSetup:
-    """A model with its tokenizer. `encoding` is None if this package did not make the tokenizer.
+    """A model with its tokenizer, ready to be trained or evaluated.
 
-    `block_size` is None for a model that reads whole sentences. `fitted_with` is the recipe of a model that was fitted
-    in one go, outside the Trainer's loop.
+    Attributes:
+        model: The model.
+        tokenizer: Its Hugging Face tokenizer.
+        encoding: How trees and words become its tokens, or None if this package did not make the
+            tokenizer.
+        fitted_with: The recipe of a new model that was fitted in one go, outside the Trainer's
+            loop.
+        block_size: The tokens in a block, or None for a model that reads whole sentences.
     """
 
     model: Any
@@ -53,6 +59,7 @@ class ModelSetup:
 
     @property
     def architecture(self) -> Architecture:
+        """The family that the model belongs to."""
         return architecture_of(self.model.config.model_type)
 
     @property
@@ -62,6 +69,7 @@ class ModelSetup:
 
     @property
     def strategy(self) -> Strategy:
+        """What the model reads: plain words, or words among parser actions or memory tokens."""
         return self.architecture.strategy_of(self.model.config)
 
     @property
@@ -80,15 +88,17 @@ class ModelSetup:
         return self.architecture.searches
 
     def bracket_f1(self, gold: Forest) -> float:
-        """The labelled bracket F1, in percent, of a parser's best trees under the studies' beam."""
+        """Parse the words of the `gold` trees, and return the labelled bracket F1 in percent.
+
+        The search has the same beam as in the studies.
+        """
         assert self.encoding is not None
         parser = self.architecture.language_model("the model", self.model.eval(), self.encoding)
-        return parser.score(CorpusTexts(gold), Method(trees="search", beam=Beam())).summary[
-            "bracket_f1"
-        ]
+        scores = parser.score(CorpusTexts(gold), Method(trees="search", beam=Beam()))
+        return scores.summary["bracket_f1"]
 
     def ids(self, corpus: TrainingCorpus, split: str) -> Sequences:
-        """The token ids of each of a split's sentences, without a start or an end."""
+        """Return the token ids of each sentence in a split of a corpus, with no start or end."""
         if self.encoding:
             return _encoded(self.encoding, corpus, split)
         texts = corpus.trees[split].texts()
@@ -122,21 +132,22 @@ def set_up_model(
         setup = _new_model(options, corpus, steps, converges)
     if setup.tokenizer.eos_token_id is None:
         raise InputError("the tokenizer has no end token")
-    checkpointing = training.gradient_checkpointing or getattr(
-        training, "activation_checkpointing", False
-    )
+    recomputes_activations = getattr(training, "activation_checkpointing", False)
+    checkpointing = training.gradient_checkpointing or recomputes_activations
     if checkpointing and not setup.model.supports_gradient_checkpointing:
         raise InputError(f"{type(setup.model).__name__} does not support --gradient_checkpointing")
     if not setup.architecture.whole_sentences:
         setup.block_size = _block_size(setup, options.block_size)
     if setup.encoding:
         label_model(setup.model, setup.encoding, setup.block_size)
-    if (setup.encoding is None or setup.encoding.strategy == "words") and not setup.is_windowed:
+    reads_only_words = setup.encoding is None or setup.encoding.strategy == "words"
+    if reads_only_words and not setup.is_windowed:
         corpus.note_unread_tokens()
     return setup
 
 
 def _block_size(setup: ModelSetup, given: int | None) -> int:
+    """Return the user's block size, or else the checkpoint's or the usual one, if it fits."""
     config = setup.model.config
     usual = Recipe().block_size if setup.encoding else _STOCK_BLOCK_SIZE
     usual = getattr(config, "synlm", {}).get("block_size") or usual
@@ -150,52 +161,61 @@ def _block_size(setup: ModelSetup, given: int | None) -> int:
 def _from_checkpoint(
     options: TrainOptions, corpus: TrainingCorpus, *, to_train: bool
 ) -> ModelSetup:
-    name, wanted = str(options.model_name_or_path), corpus.tokens
+    """Open a saved model, and refuse flags that do not fit it."""
+    name = str(options.model_name_or_path)
     tokenizer_name = str(options.tokenizer_name) if options.tokenizer_name else None
-    setup = ModelSetup(
-        *load_checkpoint(
-            name, "cpu", options.dtype, tokenizer_name, to_train=to_train, **options.hub
-        )
+    model, tokenizer, encoding = load_checkpoint(
+        name, "cpu", options.dtype, tokenizer_name, to_train=to_train, **options.hub
     )
-    config, strategy = setup.model.config, setup.strategy
-    if wanted.actions and setup.architecture.strategy(wanted.actions) != strategy:
-        raise InputError(f"{name} reads {strategy}, so it cannot take the actions {wanted.actions}")
-    if wanted.mem and setup.is_windowed and wanted.mem != config.mem:
-        raise InputError(
-            f"{name} was fitted with mem={config.mem}, so it cannot take mem={wanted.mem}"
-        )
-    if wanted.mem and not setup.is_windowed and memory_strategy(wanted.mem) != strategy:
-        raise InputError(f"{name} reads {strategy}, so it cannot take mem={wanted.mem}")
+    setup = ModelSetup(model, tokenizer, encoding)
+    _require_same_tokens(name, setup, corpus)
     if to_train and setup.is_fitted:
-        raise InputError(
-            f"{name} is fitted in one go and cannot be trained further; use --model_type for a new one"
-        )
-    may_differ = tokenizer_name and hasattr(config, "synlm")
-    if (
-        may_differ
-        and load_tokenizer(name, **options.hub).get_vocab() != setup.tokenizer.get_vocab()
-    ):
-        raise InputError(f"{name} was trained with another tokenizer than {tokenizer_name}")
-    if len(setup.tokenizer) > (size := config.get_text_config().vocab_size):
-        raise InputError(
-            f"the tokenizer has {len(setup.tokenizer):,} tokens, but {name} has only {size:,}"
-        )
-    if setup.encoding and strategy != "words" and not setup.encoding.mem:
+        cause = f"{name} is fitted in one go and cannot be trained further"
+        raise InputError(f"{cause}; use --model_type for a new one")
+    if tokenizer_name and hasattr(model.config, "synlm"):
+        own_tokenizer = load_tokenizer(name, **options.hub)
+        if own_tokenizer.get_vocab() != tokenizer.get_vocab():
+            raise InputError(f"{name} was trained with another tokenizer than {tokenizer_name}")
+    size = model.config.get_text_config().vocab_size
+    if len(tokenizer) > size:
+        cause = f"the tokenizer has {len(tokenizer):,} tokens"
+        raise InputError(f"{cause}, but {name} has only {size:,}")
+    if encoding and setup.strategy != "words" and not encoding.mem:
         corpus.require_trees()
     return setup
 
 
+def _require_same_tokens(name: str, setup: ModelSetup, corpus: TrainingCorpus) -> None:
+    """Refuse data with other parser actions or memory tokens than a saved model reads."""
+    actions, mem = corpus.tokens.actions, corpus.tokens.mem
+    strategy = setup.strategy
+    if actions and setup.architecture.strategy(actions) != strategy:
+        raise InputError(f"{name} reads {strategy}, so it cannot take the actions {actions}")
+    if mem and setup.is_windowed and mem != setup.model.config.mem:
+        cause = f"{name} was fitted with mem={setup.model.config.mem}"
+        raise InputError(f"{cause}, so it cannot take mem={mem}")
+    if mem and not setup.is_windowed and memory_strategy(mem) != strategy:
+        raise InputError(f"{name} reads {strategy}, so it cannot take mem={mem}")
+
+
 def model_named(name: str) -> Design:
-    """What --model_type means: a name of the studies, or a model type of transformers. It may leave out the actions."""
-    stock = {model_type: {"model_type": model_type} for model_type in CONFIG_MAPPING.keys()}  # noqa: SIM118
-    registry = Registry(
-        configured=stock | dict.fromkeys(["ngram", "n-gram"], Registry().design("3gram").fields)
-    )
+    """Return the model that --model_type means.
+
+    Args:
+        name: A model's name in the studies, with or without its actions, or a model type of
+            transformers.
+
+    Raises:
+        InputError: If that is no causal language model that can be trained and saved.
+    """
+    model_types = CONFIG_MAPPING.keys()
+    stock = {model_type: {"model_type": model_type} for model_type in model_types}
+    ngrams = dict.fromkeys(["ngram", "n-gram"], Registry().design("3gram").fields)
+    registry = Registry(configured=stock | ngrams)
     design = registry.stem(name.strip()) or registry.find(name.strip())
     if design is None:
-        stems = [
-            stem for family in built_in() if isinstance(family, Neural) for stem in family.presets
-        ]
+        neural = [family for family in built_in() if isinstance(family, Neural)]
+        stems = [stem for family in neural for stem in family.presets]
         choices = f"3gram (any order), {', '.join(stems)}, windowed, neural_windowed"
         cause = f"--model_type {name!r} is not a causal language model"
         raise InputError(f"{cause}: choose from {choices}, or a type of transformers such as gpt2")
@@ -223,25 +243,25 @@ def new_design(
         config_name = str(options.config_name)
         fields = fields_named(config_name, papers_dropout=papers_dropout, **options.hub)
         if any(fields.get(name, value) != value for name, value in replaced.items()):
-            note(
-                f"--config_name {options.config_name} replaces the model of --model_type {options.model_type}"
-            )
+            replaced_model = f"the model of --model_type {options.model_type}"
+            note(f"--config_name {config_name} replaces {replaced_model}")
     fields = fields | _overrides(options)
-    architecture, stem = (
-        architecture_of(fields["model_type"]),
-        named.stem if named else fields["model_type"],
-    )
+    architecture = architecture_of(fields["model_type"])
+    stem = named.stem if named else fields["model_type"]
     if named and named.actions and actions not in (None, named.actions):
         raise InputError(f"--model_type {options.model_type} disagrees with the actions {actions}")
     actions = actions or (named.actions if named else None)
     if actions is None and None not in architecture.actions:
-        configured = architecture.strategy_of(make_config(fields))
-        actions = min(
-            architecture.actions, key=lambda suffix: architecture.strategy(suffix) != configured
-        )
+        actions = _configured_actions(architecture, fields)
     if actions not in architecture.actions:
         raise InputError(architecture.actions_refusal(stem))
     return Design(stem, architecture, fields, actions)
+
+
+def _configured_actions(architecture: Architecture, fields: Fields) -> str | None:
+    """Return the actions that a config asks for, or else the first that its family can read."""
+    configured = architecture.strategy_of(make_config(fields))
+    return min(architecture.actions, key=lambda each: architecture.strategy(each) != configured)
 
 
 def _overrides(options: TrainOptions) -> Fields:
@@ -269,27 +289,30 @@ def _new_model(
         setup = _new_token_model(design, options, corpus)
     if converges and isinstance(family, Neural):
         family.initialise_to_converge(setup.model)
-    for name, value in _overrides(options).items():
-        if (actual := getattr(setup.model.config, name)) != getattr(asked, name):
-            cause = f"the data and the other flags make this model's {name} {actual}"
-            cure = (
-                "; give --vocab_size for a tokenizer of another size"
-                if name == "vocab_size"
-                else ""
-            )
-            raise InputError(f"--config_overrides {name}={value} cannot be used: {cause}{cure}")
+    _require_overrides_used(options, asked, setup.model.config)
     require_causal(options.model_type or setup.model.config.model_type, setup.model)
     return setup
+
+
+def _require_overrides_used(options: TrainOptions, asked: Any, built: Any) -> None:
+    """Refuse an override that the config of the model, as it was built, does not have."""
+    for name, value in _overrides(options).items():
+        actual = getattr(built, name)
+        if actual != getattr(asked, name):
+            cause = f"the data and the other flags make this model's {name} {actual}"
+            if name == "vocab_size":
+                cause += "; give --vocab_size for a tokenizer of another size"
+            raise InputError(f"--config_overrides {name}={value} cannot be used: {cause}")
 
 
 def _new_windowed_model(
     design: Design, options: TrainOptions, corpus: TrainingCorpus, steps: int | None
 ) -> ModelSetup:
-    """Such a model inserts memory tokens itself, so the data's mem= goes into its config."""
+    """Fit a windowed model. It inserts memory tokens itself, so mem= goes into its config."""
     if options.tokenizer_name:
         raise InputError(f"{design.name} reads whole words, so it takes no --tokenizer_name")
-    if mem := corpus.tokens.mem:
-        design = replace(design, fields=design.fields | {"mem": mem})
+    if corpus.tokens.mem:
+        design = replace(design, fields=design.fields | {"mem": corpus.tokens.mem})
     if make_config(design.fields).mem is not None:
         corpus.require_trees()
     train = corpus.splits["train"].trees.first(options.max_train_samples)
@@ -300,44 +323,68 @@ def _new_windowed_model(
 
 
 def _new_token_model(design: Design, options: TrainOptions, corpus: TrainingCorpus) -> ModelSetup:
-    architecture, mem = design.architecture, corpus.tokens.mem
+    """Build a neural model that is yet to be trained, or fit an n-gram model."""
+    architecture = design.architecture
     if design.actions:
         corpus.require_trees()
-    given = (
-        load_tokenizer(str(options.tokenizer_name), **options.hub)
-        if options.tokenizer_name
-        else None
-    )
-    needs_word_ends = design.actions or mem or not isinstance(architecture, Neural)
+    given = None
+    if options.tokenizer_name:
+        given = load_tokenizer(str(options.tokenizer_name), **options.hub)
+    needs_word_ends = design.actions or corpus.tokens.mem or not isinstance(architecture, Neural)
     if given and not is_own_tokenizer(given) and not needs_word_ends:
-        ids = {
-            f"{name}_token_id": getattr(given, f"{name}_token_id") for name in ("pad", "bos", "eos")
-        }
-        config = cast(Neural, architecture).config(design.fields, vocab_size=len(given), **ids)
-        return ModelSetup(AutoModelForCausalLM.from_config(config), given, None)
-    marked = {split: corpus.with_memories(split, mem) for split in corpus.splits} if mem else {}
-    train = marked["train"][0] if mem else corpus.splits["train"].trees
-    if given is None:
-        subwords = train_subwords(options.tokenizer_type, train, options.vocab_size)
-    elif is_own_tokenizer(given):
-        subwords = Subwords(given.backend_tokenizer.model, word_counts(train))
-    else:
-        subwords = pretrained_subwords(given, word_counts(train))
-    subwords = subwords.prepared_as(corpus.preparation)
-    if mem:
-        encoding = Encoding.of_memories(subwords, mem, *(found for _, found in marked.values()))
-    else:
-        encoding = Encoding.covering(subwords, design.strategy, *corpus.trees.values())
+        return _with_stock_tokenizer(design, given)
+
+    encoding = _new_encoding(design, options, corpus, given)
     if isinstance(architecture, Neural):
         try:
             model = architecture.build(design.fields, encoding, corpus.trees["train"])
         except (ValueError, RuntimeError, ZeroDivisionError) as error:
-            raise InputError(
-                f"cannot build {design.name}: {' '.join(str(error).split())}"
-            ) from error
+            cause = " ".join(str(error).split())
+            raise InputError(f"cannot build {design.name}: {cause}") from error
         return ModelSetup(model, encoding.hf_tokenizer(), encoding)
     sentences = _encoded(encoding, corpus, "train")
     sentences = sentences.take(np.arange(len(sentences))[: options.max_train_samples])
     model = cast(Any, architecture).fitted(design.fields, encoding, sentences)
     recipe = {name: value for name, value in design.fields.items() if name != "model_type"}
     return ModelSetup(model, encoding.hf_tokenizer(), encoding, recipe)
+
+
+def _with_stock_tokenizer(design: Design, tokenizer: Any) -> ModelSetup:
+    """Build a neural model that reads plain text through another's tokenizer, as that is."""
+    config = cast(Neural, design.architecture).config(
+        design.fields,
+        vocab_size=len(tokenizer),
+        pad_token_id=tokenizer.pad_token_id,
+        bos_token_id=tokenizer.bos_token_id,
+        eos_token_id=tokenizer.eos_token_id,
+    )
+    return ModelSetup(AutoModelForCausalLM.from_config(config), tokenizer, None)
+
+
+def _new_encoding(
+    design: Design, options: TrainOptions, corpus: TrainingCorpus, tokenizer: Any
+) -> Encoding:
+    """Return the tokens of a new model: subwords, and any actions or memories of any split.
+
+    The subwords are those of the `tokenizer`. With None they are learnt from the training split.
+    """
+    mem = corpus.tokens.mem
+    train = corpus.splits["train"].trees
+    memories = []
+    if mem:
+        for split in corpus.splits:
+            trees, of_split = corpus.with_memories(split, mem)
+            memories.append(of_split)
+            if split == "train":
+                train = trees
+
+    if tokenizer is None:
+        subwords = train_subwords(options.tokenizer_type, train, options.vocab_size)
+    elif is_own_tokenizer(tokenizer):
+        subwords = Subwords(tokenizer.backend_tokenizer.model, word_counts(train))
+    else:
+        subwords = pretrained_subwords(tokenizer, word_counts(train))
+    subwords = subwords.prepared_as(corpus.preparation)
+    if mem:
+        return Encoding.of_memories(subwords, mem, *memories)
+    return Encoding.covering(subwords, design.strategy, *corpus.trees.values())

@@ -28,9 +28,10 @@ _RESULT_FILES = ("*_results*.json", "trainer_state*.json")
 
 
 class ModelFolder(OutputFolder):
-    """A trained model's folder. `require_free` has made sure that any model in it may be replaced.
+    """A trained model's folder, at `path`.
 
-    The model and its results are saved at different times, and each leaves the other alone.
+    `require_free` has made sure that any model in it may be replaced. The model and its results are
+    saved at different times, and each leaves the other alone.
     """
 
     manifest_name = ".saved.json"
@@ -169,7 +170,7 @@ def require_free(flags: Flags) -> None:
 
 
 def _require_inputs_kept(flags: Flags) -> None:
-    """--overwrite_output_dir is about a model, and not about a file that the command reads."""
+    """Refuse to save over a file that the command reads, even with --overwrite_output_dir."""
     options = flags.options
     named = [flags.file, options.config_name, *options.files.values()]
     inputs = [Path(name) for name in named if name and Path(name).is_file()]
@@ -180,7 +181,7 @@ def _require_inputs_kept(flags: Flags) -> None:
 
 
 def _require_folders_kept(flags: Flags) -> None:
-    """The Trainer's rotation deletes any folder whose name starts like a checkpoint's."""
+    """Refuse a folder named like a checkpoint, which the Trainer would delete as an old one."""
     if not (flags.training.do_train and flags.training.save_total_limit):
         return
     ours = checkpoints_in(flags.out)

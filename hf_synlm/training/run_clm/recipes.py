@@ -66,7 +66,7 @@ def recipe_defaults(recipe_name: str | None, options: TrainOptions, chosen: Sett
 
 
 def has_converging_schedule(training: Any) -> bool:
-    """Return whether the Trainer's arguments leave the schedule to the converging recipe."""
+    """Say whether the arguments of the `training` leave the schedule to the converging recipe."""
     return training.lr_scheduler_type == _CONVERGING_SCHEDULE and not training.lr_scheduler_kwargs
 
 
@@ -78,7 +78,7 @@ def plan_to_converge(
     Args:
         training: The Trainer's arguments, which are changed.
         setup: The model.
-        facts: Those of the training set.
+        facts: The size of the training set, and its share of rare words.
         chosen: The names of the settings that must stay as they are.
 
     Returns:
@@ -95,9 +95,8 @@ def plan_to_converge(
     batches = _batches_per_update(training)
     if "per_device_train_batch_size" not in chosen:
         wanted_tokens = family.converging_recipe(setup.model, facts, {}).batch_tokens
-        training.per_device_train_batch_size = max(
-            1, round(wanted_tokens / example_tokens / batches)
-        )
+        batch_size = round(wanted_tokens / example_tokens / batches)
+        training.per_device_train_batch_size = max(1, batch_size)
     examples_per_update = min(examples, training.per_device_train_batch_size * batches)
     given["batch_tokens"] = max(1, round(examples_per_update * example_tokens))
     if training.max_steps > 0:

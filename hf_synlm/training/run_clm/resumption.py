@@ -175,7 +175,7 @@ def _is_whole(path: Path) -> bool:
 
 
 def _holds_only_data(path: Path) -> bool:
-    """The Trainer loads torch's files without running code, and would crash on one that has any."""
+    """Say whether a torch file holds no code. The Trainer would crash on one that does."""
     unsafe = torch.serialization.get_unsafe_globals_in_checkpoint(path)
     # The Trainer allows NumPy's arrays, in which it saves the state of NumPy's generator.
     return all(name.startswith("numpy.") for name in unsafe)

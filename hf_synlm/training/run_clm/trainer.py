@@ -1,4 +1,4 @@
-"""A Trainer that scores every token exactly once, whatever the batch size or the number of processes."""
+"""A Trainer that scores every token exactly once, with any batch size or number of processes."""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -22,8 +22,11 @@ from hf_synlm.models.registry import architecture_of
 from hf_synlm.training.run_clm.examples import collate
 from hf_synlm.training.run_clm.output import ModelFolder, naming_the_file
 
+_SCHEDULES_WITHOUT_WARM_UP = ("constant", "reduce_lr_on_plateau")
+
 
 def _metrics(predictions: Any) -> dict[str, float]:
+    """Add up the totals that `ExactTrainer.prediction_step` gives for each example."""
     nats, right, tokens = predictions.predictions.sum(0, dtype=np.float64).tolist()
     return {
         "loss": nats / tokens,
@@ -34,15 +37,16 @@ def _metrics(predictions: Any) -> dict[str, float]:
 
 
 class _WarmUpWatch(TrainerCallback):
+    """Gives a note if the training ends before its warm-up does."""
+
     def on_train_begin(self, args: Any, state: Any, control: Any, **others: Any) -> None:
         warm_up = args.get_warmup_steps(state.max_steps)
-        if 0 < state.max_steps <= warm_up and args.lr_scheduler_type not in (
-            "constant",
-            "reduce_lr_on_plateau",
-        ):
+        warms_up = args.lr_scheduler_type not in _SCHEDULES_WITHOUT_WARM_UP
+        if warms_up and 0 < state.max_steps <= warm_up:
             note(
-                f"all {state.max_steps:,} updates are inside the warm-up of {warm_up:,}, so the learning rate never "
-                f"reaches {args.learning_rate:g}; train for longer, or lower --warmup_steps"
+                f"all {state.max_steps:,} updates are inside the warm-up of {warm_up:,}, so the "
+                f"learning rate never reaches {args.learning_rate:g}; train for longer, or lower "
+                "--warmup_steps"
             )
 
 
@@ -69,10 +73,10 @@ class ExactTrainer(Trainer):
         args.eval_do_concat_batches = True
         args.dataloader_pin_memory &= args.device.type != "cpu"  # or torch warns of it in every run
         if args.n_gpu > 1 and architecture_of(model.config.model_type).whole_sentences:
-            # DataParallel would average its replicas' mean costs. This is how the Trainer itself turns it off.
-            note(
-                f"this model runs on one of the {args.n_gpu} GPUs; start it with `accelerate launch` to use them all"
-            )
+            cure = "start it with `accelerate launch` to use them all"
+            note(f"this model runs on one of the {args.n_gpu} GPUs; {cure}")
+            # DataParallel would average its replicas' mean costs. This is how the Trainer itself
+            # turns it off.
             args._n_gpu = 1
         super().__init__(model, args, data_collator=collate, compute_metrics=_metrics, **arguments)
         self.add_callback(_WarmUpWatch())
@@ -81,7 +85,11 @@ class ExactTrainer(Trainer):
         self.model_accepts_loss_kwargs = False
 
     def _logits(self, model: Any, inputs: dict[str, Tensor]) -> Tensor:
-        """The logits of all but the last position, so that a block may fill the model's. Padding is on the right."""
+        """Return [examples, time - 1, vocabulary] logits, for inputs that are padded on the right.
+
+        The last token is only predicted and never read, so a block may fill all the model's
+        positions.
+        """
         return model(
             input_ids=inputs["input_ids"][:, :-1],
             attention_mask=inputs["attention_mask"][:, 1:],
@@ -95,11 +103,18 @@ class ExactTrainer(Trainer):
         return_outputs: bool = False,
         num_items_in_batch: Any = None,
     ) -> Tensor:
+        """Return a batch's loss, averaged over tokens or sentences as the model's family does.
+
+        Args:
+            model: The model, perhaps wrapped for several processes.
+            inputs: A batch from `collate`.
+            return_outputs: Ignored. The Trainer asks for outputs only in its own `prediction_step`.
+            num_items_in_batch: Ignored, since the loss is a mean already.
+        """
         architecture = cast(Neural, architecture_of(self.model.config.model_type))
         tokens = (inputs["labels"][:, 1:] != IGNORED).sum()
-        return architecture.loss(
-            architecture.total_nats(model, **inputs), tokens, len(inputs["labels"])
-        )
+        nats = architecture.total_nats(model, **inputs)
+        return architecture.loss(nats, tokens, len(inputs["labels"]))
 
     @torch.no_grad()
     @whole_float32()
@@ -110,19 +125,36 @@ class ExactTrainer(Trainer):
         prediction_loss_only: bool,
         ignore_keys: Any = None,
     ) -> tuple[None, Tensor, Tensor]:
-        """Each example's nats, right guesses and tokens. The Trainer's mean of batch means depends on the batches."""
+        """Score a batch, and give totals for each example in place of its logits.
+
+        The Trainer would take the mean of the batches' means, which depends on the batch size.
+
+        Args:
+            model: The model.
+            inputs: A batch from `collate`.
+            prediction_loss_only: Ignored.
+            ignore_keys: Ignored.
+
+        Returns:
+            No loss, and then the totals twice, as the Trainer's predictions and its labels. They
+            are [examples, 3]: the nats, the tokens that were guessed right, and all tokens.
+        """
         inputs = {name: values.to(self.args.device) for name, values in inputs.items()}
-        logits, targets = self._logits(model, inputs).float(), inputs["labels"][:, 1:]
+        logits = self._logits(model, inputs).float()
+        targets = inputs["labels"][:, 1:]
         nats = torch.nn.functional.cross_entropy(
             logits.flatten(0, 1), targets.flatten(), reduction="none"
         )
         counted = nats.view_as(targets), logits.argmax(-1) == targets, targets != IGNORED
-        totals = torch.stack(
-            [values.sum(1, dtype=widest_float(values.device)) for values in counted], 1
-        )
+        dtype = widest_float(nats.device)
+        totals = torch.stack([values.sum(1, dtype=dtype) for values in counted], 1)
         return None, totals, totals
 
     def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
+        """Save the model, its tokenizer and its descriptions, all at once or not at all.
+
+        They go to `output_dir`, which is the training's output folder by default.
+        """
         folder = Path(output_dir or self.args.output_dir)
         if not self.args.should_save:  # other processes may have to take part
             super().save_model(str(folder), _internal_call=True)

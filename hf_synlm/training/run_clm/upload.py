@@ -48,7 +48,13 @@ class HubUploader(TrainerCallback):
             note("checkpoints are uploaded without the state of the optimiser, which is a pickle")
 
     def on_save(self, args: Any, state: Any, control: Any, **others: Any) -> None:
-        """Upload the model of the checkpoint that the Trainer has just saved."""
+        """Upload the model of the checkpoint that the Trainer has just saved.
+
+        Args:
+            args: The Trainer's arguments, whose `hub_strategy` says what is uploaded.
+            state: The Trainer's state, whose step names the checkpoint.
+            control: Not used. A failed upload never stops the training.
+        """
         if args.hub_strategy == "end":
             return
         checkpoint = self.out / f"checkpoint-{state.global_step}"
