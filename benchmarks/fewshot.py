@@ -13,24 +13,22 @@ from hf_synlm.models.pretrained.fewshot import FewShotModel, as_line, prompt_tex
 
 @torch.no_grad()
 def plain(model, tokenizer, shots, sentences):
+    """Return each sentence's nats, from one forward pass over the prompt and that sentence."""
     prompt = prompt_text(shots)
-    given, totals = len(tokenizer(prompt).input_ids), []
+    given = len(tokenizer(prompt).input_ids)
+    totals = []
     for sentence in sentences:
         ids = tokenizer(prompt + as_line(sentence), return_tensors="pt").input_ids.to(model.device)
         logits = model(ids, use_cache=False).logits[0, given - 1 : -1]
-        totals.append(
-            torch.nn.functional.cross_entropy(logits, ids[0, given:], reduction="none")
-            .double()
-            .sum()
-            .item()
-        )
+        nats = torch.nn.functional.cross_entropy(logits, ids[0, given:], reduction="none")
+        totals.append(nats.double().sum().item())
     return np.array(totals)
 
 
 def fewshot_nats(model, tokenizer, shots, sentences):
-    scores = FewShotModel("", model, tokenizer, [shots]).score(
-        sentences, Method(word_ends=False, batch_size=16)
-    )
+    """Return each sentence's nats as the package computes them, and the number of all tokens."""
+    method = Method(word_ends=False, batch_size=16)
+    scores = FewShotModel("", model, tokenizer, [shots]).score(sentences, method)
     return scores.sentence_nats, len(scores.nats) - len(sentences)
 
 
@@ -43,10 +41,8 @@ def main():
     options = parser.parse_args()
     model, tokenizer, _ = load_checkpoint(options.model, options.device)
     corpus = Corpus(Fold(load_grammar()), "LLLLLL", "L")
-    shots, sentences = (
-        corpus.train.first(options.shots).texts(),
-        corpus.test.first(options.sentences).texts(),
-    )
+    shots = corpus.train.first(options.shots).texts()
+    sentences = corpus.test.first(options.sentences).texts()
     plain(model, tokenizer, shots, sentences[:1])
     ours, (found, tokens) = timed(fewshot_nats, model, tokenizer, shots, sentences)
     peer, expected = timed(plain, model, tokenizer, shots, sentences)
@@ -64,10 +60,11 @@ def main():
     # Rounding goes away in float64, and a wrong mask or position would not.
     precise = model.double(), tokenizer, shots
     exact = plain(*precise, [sentences[worst]])[0]
+    ours_in_float64, _ = fewshot_nats(*precise, sentences)
     print(
-        f"against a plain pass in float64, that sentence is off by {abs(expected[worst] - exact):.1e} (plain), "
-        f"{abs(found[worst] - exact):.1e} (ours), {abs(fewshot_nats(*precise, sentences)[0][worst] - exact):.1e} "
-        "(ours in float64)"
+        "against a plain pass in float64, that sentence is off by "
+        f"{abs(expected[worst] - exact):.1e} (plain), {abs(found[worst] - exact):.1e} (ours), "
+        f"{abs(ours_in_float64[worst] - exact):.1e} (ours in float64)"
     )
 
 

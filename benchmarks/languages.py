@@ -1,4 +1,8 @@
-"""`synlm languages` on some treebanks, and its memory as the languages grow in number, here or on a local cluster."""
+"""The time and memory of `synlm languages` on some treebanks.
+
+With --copies, it shows how they grow with the number of languages. With --cluster, the work runs on
+a Dask cluster on this machine.
+"""
 
 import re
 import resource
@@ -15,7 +19,10 @@ from hf_synlm.studies.languages.settings import name_and_path
 
 
 def write_release(treebanks, count, sentences, folder):
-    """So many languages. Each has the first sentences of one of the treebanks, with its own ending on every word."""
+    """Write a folder of `count` made-up languages, laid out like a release of UD.
+
+    Each has the first sentences of one of the treebanks, with its own ending on every word.
+    """
     texts = []
     for treebank in treebanks:
         files = CorpusFiles.at(name_and_path(treebank)[1]).paths
@@ -28,6 +35,7 @@ def write_release(treebanks, count, sentences, folder):
 
 
 def report(what, out, *arguments):
+    """Run the command, and print its time and peak memory."""
     seconds, peak = run_command("languages", *arguments, "--out", out)
     frames = load_run(out)
     sizes = f"{frames['languages'].words.sum():,} words, {len(frames['perplexities']):,} models"
@@ -35,6 +43,7 @@ def report(what, out, *arguments):
 
 
 def peak_bytes():
+    """Return the most memory that this process has used."""
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
 
 
@@ -70,7 +79,8 @@ def main():
                 with cluster.get_client() as client:
                     worker = max(client.run(peak_bytes).values())
                 print(
-                    f"    so far at most {worker / 1e9:.2f} GB a worker, {peak_bytes() / 1e9:.2f} GB the scheduler"
+                    f"    so far at most {worker / 1e9:.2f} GB a worker, "
+                    f"{peak_bytes() / 1e9:.2f} GB the scheduler"
                 )
 
 

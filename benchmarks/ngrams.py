@@ -1,4 +1,7 @@
-"""The default word-order run beside KenLM's lmplz and query, and its growth with ten times the sentences."""
+"""The time of the default word-order study beside KenLM's lmplz and query.
+
+It also shows how that time grows with ten times the sentences.
+"""
 
 import re
 import subprocess
@@ -14,56 +17,44 @@ from hf_synlm.data.folds import Corpus, Fold
 from hf_synlm.devices import core_count
 from hf_synlm.models.ngram.held_out import held_out
 
-MODELS = 7_680
+MODELS = 7_680  # in the default study
 SAMPLED_ORDERS = ("LLLLLL", "RRRRRR", "LRRRRL", "RLLRLR")
 
 
 def kenlm_perplexity(programs, stem, order):
+    """Fit KenLM to the file `stem`.train, and return its perplexity on `stem`.test."""
     arpa = f"{stem}.{order}.arpa"
-    estimate = [
-        programs / "lmplz",
-        "-o",
-        str(order),
-        "-S",
-        "100M",
-        "--discount_fallback",
-        "--text",
-        f"{stem}.train",
-        "--arpa",
-        arpa,
-    ]
+    estimate = [programs / "lmplz", "-o", str(order), "-S", "100M", "--discount_fallback"]
+    estimate += ["--text", f"{stem}.train", "--arpa", arpa]
     subprocess.run(estimate, check=True, capture_output=True)
+    query = [programs / "query", "-v", "summary", arpa]
     with Path(f"{stem}.test").open() as test:
-        printed = subprocess.run(
-            [programs / "query", "-v", "summary", arpa],
-            stdin=test,
-            check=True,
-            capture_output=True,
-            text=True,
-        )
+        printed = subprocess.run(query, stdin=test, check=True, capture_output=True, text=True)
     return float(re.search(r"including OOVs:\s+(\S+)", printed.stdout)[1])
 
 
 def sample_for_kenlm(folder):
-    """Writes some corpora. Returns each model's files and order, and our perplexity in KenLM's unit."""
-    fold, models = Fold(load_grammar()), {}
+    """Write some corpora for KenLM, and score them with our own n-gram models.
+
+    Returns:
+        Our perplexity per token, ends included, by each model's file stem and order.
+    """
+    fold = Fold(load_grammar())
+    models = {}
     for corpus in (Corpus(fold, order, "L") for order in SAMPLED_ORDERS):
         for strategy in ("words", "td", "bu", "lc"):
-            encoding, stem = fold.encoding(strategy), folder / f"{corpus.order}-{strategy}"
-            train, test, tokens = (
-                encoding.encode(corpus.train),
-                encoding.encode(corpus.test),
-                encoding.tokens,
-            )
+            encoding = fold.encoding(strategy)
+            stem = folder / f"{corpus.order}-{strategy}"
+            train = encoding.encode(corpus.train)
+            test = encoding.encode(corpus.test)
+            tokens = encoding.tokens
             for suffix, sentences in ((".train", train), (".test", test)):
-                stem.with_suffix(suffix).write_text(
-                    "".join(" ".join(tokens[token] for token in row) + "\n" for row in sentences)
-                )
+                lines = (" ".join(tokens[token] for token in row) + "\n" for row in sentences)
+                stem.with_suffix(suffix).write_text("".join(lines))
             found = held_out(train, test, (3, 4, 5), len(tokens))
+            predicted = len(test.tokens) + len(test)
             for order in (3, 4, 5):
-                models[stem, order] = perplexity(
-                    found.totals(order)[1], len(test.tokens) + len(test)
-                )
+                models[stem, order] = perplexity(found.totals(order)[1], predicted)
     return models
 
 
@@ -78,33 +69,28 @@ def main():
         peer, theirs = timed(
             lambda: list(pool.map(lambda model: kenlm_perplexity(options.kenlm, *model), models))
         )
-    difference = max(
-        abs(kenlm / ours - 1) for kenlm, ours in zip(theirs, models.values(), strict=True)
-    )
+    pairs = zip(theirs, models.values(), strict=True)
+    difference = max(abs(kenlm / ours - 1) for kenlm, ours in pairs)
     print(
-        f"KenLM's perplexities of {len(models)} models differ from ours by at most {difference:.1e} of their value"
+        f"KenLM's perplexities of {len(models)} models differ from ours by at most "
+        f"{difference:.1e} of their value"
     )
-    seconds, peak = run_study("wordorder", "--jobs", options.jobs)
-    compare(
-        f"{MODELS:,} models on {options.jobs} cores",
-        seconds,
-        f"KenLM (from {len(models)})",
-        peer * MODELS / len(models),
-    )
+    study = ["wordorder", "--jobs", options.jobs]
+    seconds, peak = run_study(*study)
+    what = f"{MODELS:,} models on {options.jobs} cores"
+    compare(what, seconds, f"KenLM (from {len(models)})", peer * MODELS / len(models))
     print(f"peak memory of all processes: {peak / 1e9:.2f} GB")
 
-    small, large = (
-        run_study("wordorder", "--jobs", options.jobs, "--folds", 0, "--sentences", size)[0]
-        for size in (20_000, 200_000)
-    )
+    small, _ = run_study(*study, "--folds", 0, "--sentences", 20_000)
+    large, _ = run_study(*study, "--folds", 0, "--sentences", 200_000)
     print(
-        f"one fold: {small:.1f} s; with ten times the sentences {large:.1f} s, {large / small:.1f} times as long"
+        f"one fold: {small:.1f} s; with ten times the sentences {large:.1f} s, "
+        f"{large / small:.1f} times as long"
     )
-    # Start-up and the report cost the same at any size, which flatters one fold. Five folds' ratio follows.
+    # Starting and the report cost the same at any size, which flatters the ratio of one fold.
     fold_seconds = (seconds - small) / 4
-    print(
-        f"five folds, projected: {(large + 4 * (large - small + fold_seconds)) / seconds:.1f} times as long"
-    )
+    five_large_folds = large + 4 * (large - small + fold_seconds)
+    print(f"five folds, projected: {five_large_folds / seconds:.1f} times as long")
 
 
 if __name__ == "__main__":

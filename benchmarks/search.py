@@ -1,4 +1,7 @@
-"""The sum over the grammar's parses beside the beam, and what guides add to the beam. Both include the parsing."""
+"""The time of the beam search, of the guided search, and of the sum over the grammar's parses.
+
+The last two include the time to find those parses.
+"""
 
 import math
 import time
@@ -30,30 +33,27 @@ def main():
     options = parser.parse_args()
     torch.set_num_threads(1)
     torch.manual_seed(0)
-    corpus, design = (
-        Corpus(Fold(load_grammar()), options.order, options.order[1]),
-        Registry().design(options.model),
-    )
-    trees, test = corpus.train.first(options.train), corpus.test.first(options.test)
-    encoding, architecture = corpus.fold.encoding(design.strategy), design.architecture
+    corpus = Corpus(Fold(load_grammar()), options.order, options.order[1])
+    design = Registry().design(options.model)
+    trees = corpus.train.first(options.train)
+    test = corpus.test.first(options.test)
+    encoding = corpus.fold.encoding(design.strategy)
+    architecture = design.architecture
     group = Group(architecture.build(design.fields, encoding, trees))
-    Training(
-        group, [encoding.encode(trees)], architecture.recipe.model_copy(update=QUICK), seed=0
-    ).run()
+    recipe = architecture.recipe.model_copy(update=QUICK)
+    Training(group, [encoding.encode(trees)], recipe, seed=0).run()
     model = GroupModel(design.name, group, encoding)
 
     def beam(forest):
         return model.score(CorpusTexts(forest), Method(trees="search", beam=Beam()))
 
     def guided(forest):
-        return model.score(
-            CorpusTexts(forest, grammar_parses(corpus.grammar, forest)), Method(beam=Beam())
-        )
+        parses = grammar_parses(corpus.grammar, forest)
+        return model.score(CorpusTexts(forest, parses), Method(beam=Beam()))
 
     def marginal(forest):
-        return model.score(
-            CorpusTexts(forest, grammar_parses(corpus.grammar, forest)), Method(trees="sum")
-        )
+        parses = grammar_parses(corpus.grammar, forest)
+        return model.score(CorpusTexts(forest, parses), Method(trees="sum"))
 
     seconds = {}
     for score in (beam, guided, marginal):
@@ -62,7 +62,8 @@ def main():
         bits = score(test).total_nats / math.log(2) / len(test.sentences.tokens)
         seconds[score] = time.process_time() - start
         print(
-            f"{design.name}, {score.__name__}, {len(test):,} sentences: {seconds[score]:.3g} CPU seconds, "
+            f"{design.name}, {score.__name__}, {len(test):,} sentences: "
+            f"{seconds[score]:.3g} CPU seconds, "
             f"{seconds[score] / seconds[beam]:.1%} of the beam's; {bits:.3f} bits a word",
             flush=True,
         )

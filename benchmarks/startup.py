@@ -16,8 +16,9 @@ import yaml
 from common import compare, parser_for, timed
 
 REPOSITORY = Path(__file__).parents[1]
-# Python imports `sitecustomize` in every process, so workers are timed too. A line is one compiled function:
-# the kernel that needed it, its name, and its seconds without those of the functions that it calls.
+# Python imports `sitecustomize` in every process, so workers are timed too. The log gets a line for
+# each compiled function: the kernel that needed it, its name, and its seconds without those of the
+# functions that it calls.
 COMPILE_TIMER = """
 import os, time, wrapt
 
@@ -28,7 +29,8 @@ def listen(numba):
 
         def on_start(self, event):
             function = event.data["dispatcher"].py_func
-            self.stack.append([f"{function.__module__}.{function.__qualname__}", time.thread_time(), 0])
+            name = f"{function.__module__}.{function.__qualname__}"
+            self.stack.append([name, time.thread_time(), 0])
 
         def on_end(self, event):
             kernel, (name, start, nested) = self.stack[0][0], self.stack.pop()
@@ -43,9 +45,8 @@ def listen(numba):
 
 
 def run(arguments, **options):
-    subprocess.run(
-        [sys.executable, *map(str, arguments)], check=True, stdout=subprocess.DEVNULL, **options
-    )
+    command = [sys.executable, *map(str, arguments)]
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL, **options)
 
 
 def time_surprisal(options, folder):
@@ -67,7 +68,10 @@ def time_surprisal(options, folder):
 
 
 def time_compiling(options, folder):
-    """Run a study with an empty cache. It has one fold and two orders, which need the same kernels as all."""
+    """Run a study with an empty cache of kernels, and print what each took to compile.
+
+    The study has one fold and two orders, which need the same kernels as all of them.
+    """
     settings = {"folds": [0], "sentences": 8_000}
     if options.compile == "trial":
         settings = yaml.safe_load((REPOSITORY / "configs" / "trial.yaml").read_text())

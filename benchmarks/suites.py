@@ -1,6 +1,8 @@
-"""Suites and pseudo-log-likelihood beside minicons: one model, the same sentences and cores, float32, equal values.
+"""The time of test suites and of pseudo-log-likelihood, beside minicons.
 
-Needs `pip install minicons`. With `pip install wordsprobability`, the part `words` compares with that too.
+Both use one model in float32, the same sentences and the same cores, and must give equal values.
+This needs `pip install minicons`. After `pip install wordsprobability`, the part `words` compares
+with that too.
 """
 
 import importlib.util
@@ -26,9 +28,8 @@ from hf_synlm.evaluation.suites.outcomes import outcomes_of
 from hf_synlm.models.language_model import Method
 from hf_synlm.models.loading import load_checkpoint, load_model
 
-EQUAL_BITS = (
-    2e-3  # of a whole sentence; in float32 each token's are up to 1e-4 from those in float64
-)
+# This is for a whole sentence. In float32, a token's bits are up to 1e-4 from those in float64.
+EQUAL_BITS = 2e-3
 COUNTS = (2_000, 20_000)  # one batch of pairs, and ten
 PARTS = ("suites", "masked", "words", "memory")
 
@@ -45,14 +46,17 @@ def sentences_of(suites):
 
 
 def sentence_bits(outcomes):
-    regions = pd.DataFrame(
-        [(number, *row) for number, outcome in enumerate(outcomes) for row in outcome.regions]
-    )
-    return regions.groupby([0, 1, 2], sort=False)[4].sum().to_numpy()
+    """Add up the regions of each sentence, in the order of `sentences_of`."""
+    frames = [
+        pd.DataFrame(outcome.regions).assign(suite=number)
+        for number, outcome in enumerate(outcomes)
+    ]
+    sentences = pd.concat(frames).groupby(["suite", "item", "condition"], sort=False)
+    return sentences["bits"].sum().to_numpy()
 
 
 def peer_bits(peer, prepare, sentences, batch_size):
-    """Each sentence's bits by minicons. They are sorted by length, which spares it most padding."""
+    """Return each sentence's bits by minicons. Sorting them by length spares it most padding."""
     order = np.argsort([len(ids) for ids in peer.tokenizer(sentences).input_ids], kind="stable")
     bits = np.zeros(len(sentences))
     for batch in np.split(order, range(batch_size, len(order), batch_size)):
@@ -69,14 +73,13 @@ def clocked(options, function, *arguments):
 
 
 def peer_at_its_best(options, peer, prepare, sentences, batch_sizes):
+    """Time minicons with each batch size, and return the seconds and bits of its fastest run."""
     peer_bits(peer, prepare, sentences[:1], 1)  # the first pass reads the weights from disk
     runs = {
         size: clocked(options, peer_bits, peer, prepare, sentences, size) for size in batch_sizes
     }
-    print(
-        "minicons:",
-        *(f"{seconds:.1f} s in batches of {size};" for size, (seconds, _) in runs.items()),
-    )
+    times = [f"{seconds:.1f} s in batches of {size};" for size, (seconds, _) in runs.items()]
+    print("minicons:", *times)
     return min(runs.values(), key=lambda run: run[0])
 
 
@@ -88,12 +91,11 @@ def require_equal(found, expected):
 
 
 def time_suites(options, suites):
-    pair, suites = load_checkpoint(options.model)[:2], first_items(suites, options.items)
-    model, peer, sentences = (
-        load_model(pair),
-        IncrementalLMScorer(pair[0], tokenizer=pair[1]),
-        sentences_of(suites),
-    )
+    network, tokenizer, _ = load_checkpoint(options.model)
+    suites = first_items(suites, options.items)
+    sentences = sentences_of(suites)
+    model = load_model((network, tokenizer))
+    peer = IncrementalLMScorer(network, tokenizer=tokenizer)
     prepare = partial(peer.prepare_text, bos_token=True)
     peer_seconds, expected = peer_at_its_best(
         options, peer, prepare, sentences, options.batch_sizes
@@ -112,88 +114,69 @@ def time_suites(options, suites):
 
 def time_masked(options, suites):
     suites = first_items([suite for suite in suites if suite.is_pairs] or suites[:1], options.pairs)
-    pair, sentences = (
-        load_checkpoint(options.masked_model, may_be_masked=True)[:2],
-        sentences_of(suites),
-    )
-    peer = MaskedLMScorer(pair[0], tokenizer=pair[1])
+    sentences = sentences_of(suites)
+    network, tokenizer, _ = load_checkpoint(options.masked_model, may_be_masked=True)
+    peer = MaskedLMScorer(network, tokenizer=tokenizer)
 
     def prepare(batch):
-        """minicons 0.3.39 tokenizes by a method that transformers 5 lacks, but it takes an encoding."""
-        return peer.prepare_text(pair[1](batch, padding=True), PLL_metric="within_word_l2r")
+        # minicons 0.3.39 tokenizes by a method that transformers 5 lacks, but it takes an encoding.
+        return peer.prepare_text(tokenizer(batch, padding=True), PLL_metric="within_word_l2r")
 
     peer_seconds, expected = peer_at_its_best(
         options, peer, prepare, sentences, options.masked_batch_sizes
     )
-    seconds, outcomes = clocked(options, outcomes_of, load_model(pair), suites, Method(), True)
-    compare(
-        f"{len(sentences)} sentences, pseudo-log-likelihood",
-        seconds,
-        "minicons at its best",
-        peer_seconds,
-    )
+    model = load_model((network, tokenizer))
+    seconds, outcomes = clocked(options, outcomes_of, model, suites, Method(), True)
+    what = f"{len(sentences)} sentences, pseudo-log-likelihood"
+    compare(what, seconds, "minicons at its best", peer_seconds)
     require_equal(sentence_bits(outcomes), expected)
 
 
 def report(name, sentences, found, expected):
+    """Print how far our words' bits are from a peer's, for first, inner and last words."""
     differences = abs(found.surprisal.to_numpy() - np.concatenate(expected))
-    lengths = found.sentence_id.map(
-        dict(enumerate((len(sentence.split()) for sentence in sentences), 1))
-    )
+    length_of = {number: len(sentence.split()) for number, sentence in enumerate(sentences, 1)}
+    lengths = found.sentence_id.map(length_of)
     places = np.select([found.token_id == 1, found.token_id == lengths], ["first", "last"], "inner")
     summary = pd.Series(differences).groupby(places).agg(["median", "max"])
-    print(
-        f"bits from {name}, median and most:",
-        *(f"{place} {a:.1e} {b:.1e};" for place, a, b in summary.itertuples()),
-    )
+    figures = [f"{place} {median:.1e} {most:.1e};" for place, median, most in summary.itertuples()]
+    print(f"bits from {name}, median and most:", *figures)
 
 
 def compare_words(options, suites):
-    pair, sentences = (
-        load_checkpoint(options.model)[:2],
-        sentences_of(first_items(suites, options.items)),
-    )
-    peer, sentences = (
-        IncrementalLMScorer(pair[0], tokenizer=pair[1]),
-        sentences[:: max(1, len(sentences) // 12)],
-    )
+    """Compare the surprisal of the words of a dozen sentences with that of the peers."""
+    network, tokenizer, _ = load_checkpoint(options.model)
+    pair = network, tokenizer
+    sentences = sentences_of(first_items(suites, options.items))
+    sentences = sentences[:: max(1, len(sentences) // 12)]
+    peer = IncrementalLMScorer(network, tokenizer=tokenizer)
 
     def words(**keywords):
         return hf_synlm.surprisal(sentences, pair, **keywords).query("token != '</s>'")
 
+    in_bits = {"bos_token": True, "surprisal": True, "base_two": True}
     for corrected in (False, True):
-        keywords = {
-            "bos_token": True,
-            "surprisal": True,
-            "base_two": True,
-            "bow_correction": corrected,
-        }
-        expected = [
-            [bits for _, bits in row]
-            for row in peer.word_score_tokenized(sentences, str.split, **keywords)
-        ]
-        report(
-            f"minicons, bow_correction={corrected}", sentences, words(word_ends=corrected), expected
-        )
-    if importlib.util.find_spec("wordsprobability"):
-        from wordsprobability import get_surprisal_per_word
-        from wordsprobability.models.bow_lm import EnglishGpt2Small
+        rows = peer.word_score_tokenized(sentences, str.split, bow_correction=corrected, **in_bits)
+        expected = [[bits for _, bits in row] for row in rows]
+        name = f"minicons, bow_correction={corrected}"
+        report(name, sentences, words(word_ends=corrected), expected)
+    if not importlib.util.find_spec("wordsprobability"):
+        return
+    from wordsprobability import get_surprisal_per_word
+    from wordsprobability.models.bow_lm import EnglishGpt2Small
 
-        with mock.patch.object(EnglishGpt2Small, "_initialise_model", return_value=pair):
-            expected = [
-                get_surprisal_per_word("\n".join(sentences), "gpt2-small").surprisal / math.log(2)
-            ]
-        report("wordsprobability", sentences, words(), expected)
-        with mock.patch(
-            "hf_synlm.models.pretrained.language_model._STARTS_A_WORD", re.compile("Ġ")
-        ):
-            report(
-                "wordsprobability, were a line break no end of a word", sentences, words(), expected
-            )
+    with mock.patch.object(EnglishGpt2Small, "_initialise_model", return_value=pair):
+        nats = get_surprisal_per_word("\n".join(sentences), "gpt2-small").surprisal
+    expected = [nats / math.log(2)]
+    report("wordsprobability", sentences, words(), expected)
+    with mock.patch("hf_synlm.models.pretrained.language_model._STARTS_A_WORD", re.compile("Ġ")):
+        report("wordsprobability, were a line break no end of a word", sentences, words(), expected)
 
 
 def peak_bytes(function, *arguments, **keywords):
-    worker, peak = threading.Thread(target=function, args=arguments, kwargs=keywords), 0
+    """Call a function, and return the most memory that this process had meanwhile."""
+    worker = threading.Thread(target=function, args=arguments, kwargs=keywords)
+    peak = 0
     worker.start()
     while worker.is_alive():
         peak = max(peak, psutil.Process().memory_info().rss)
@@ -202,11 +185,12 @@ def peak_bytes(function, *arguments, **keywords):
 
 
 def measure_memory(options, suites):
-    """The first 100 items of the largest suite are repeated, so that the model's own work stays short."""
-    model, largest = (
-        load_model(options.model, device="cpu"),
-        max(suites, key=lambda suite: len(suite.items)),
-    )
+    """Print the peak memory of `suite` and of `surprisal`, on few and on many items.
+
+    The first 100 items of the largest suite are repeated, so that the model's own work stays short.
+    """
+    model = load_model(options.model, device="cpu")
+    largest = max(suites, key=lambda suite: len(suite.items))
     tables = {
         count: [replace(largest, items=list(islice(cycle(largest.items[:100]), count)))]
         for count in COUNTS

@@ -1,6 +1,11 @@
-"""Treebanks and perturbed text: the n-gram table of one fold, how reordering scales, and a very large text."""
+"""The time and memory of work on treebanks and on perturbed text.
+
+The parts are the n-gram table of one fold, the growth of reordering with the text, the perturbing
+of a very large text, and studies of a very large treebank.
+"""
 
 import gzip
+import math
 import os
 import re
 import subprocess
@@ -25,6 +30,7 @@ def table(folder, jobs):
 
 
 def repeated(folder, times, scratch):
+    """Write a file with a treebank's sentences so many times over, and return its path."""
     path = scratch / f"{times}.conllu"
     files = sorted(folder.glob("*.conllu*"))
     text = b"".join(
@@ -49,19 +55,17 @@ def reordering(folder, scratch):
             source.arranged(source.trees, order, "L")
 
     read_and_reorder(folder)  # loads the kernels
-    found = []
+    whole, orders = {}, {}
     for times in (1, 10):
-        whole, (_, source) = timed(read_and_reorder, repeated(folder, times, scratch))
-        found.append((whole, timed(every_order, source)[0]))
+        whole[times], (_, source) = timed(read_and_reorder, repeated(folder, times, scratch))
+        orders[times], _ = timed(every_order, source)
         words = source.description["words"]
         print(
-            f"{words:,} words: read, reordered and spelt in {whole:.2f} s; 32 orders in {found[-1][1]:.2f} s"
+            f"{words:,} words: read, reordered and spelt in {whole[times]:.2f} s; "
+            f"32 orders in {orders[times]:.2f} s"
         )
-    print(
-        "ten times the text takes {:.1f} and {:.1f} times as long".format(
-            *(b / a for a, b in zip(*found, strict=True))
-        )
-    )
+    ratios = f"{whole[10] / whole[1]:.1f} and {orders[10] / orders[1]:.1f}"
+    print(f"ten times the text takes {ratios} times as long")
 
 
 def large_study(folder, times, jobs, scratch):
@@ -78,18 +82,19 @@ def large_study(folder, times, jobs, scratch):
 
 
 def large_text(folder, words, language, scratch):
-    source, path = open_source("orders", treebank=folder), scratch / "text.txt"
-    times = -(-words // source.description["words"])
+    source = open_source("orders", treebank=folder)
+    path = scratch / "text.txt"
+    times = math.ceil(words / source.description["words"])
     with path.open("w", encoding="utf-8") as file:
         file.writelines(["".join(line + "\n" for line in source.trees.texts())] * times)
     start = time.perf_counter()
     command = ["sample", "--text", path, "--perturb", language, "--out", scratch / "perturbed.txt"]
-    _, status, usage = os.wait4(
-        subprocess.Popen([sys.executable, "-m", "hf_synlm", *command]).pid, 0
-    )
+    process = subprocess.Popen([sys.executable, "-m", "hf_synlm", *command])
+    _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit("sample failed")
-    seconds, total = time.perf_counter() - start, times * source.description["words"]
+    seconds = time.perf_counter() - start
+    total = times * source.description["words"]
     print(
         f"{language} of {total:,} words: {seconds:.0f} s, {usage.ru_maxrss * 1024 / 1e9:.2f} GB",
         flush=True,

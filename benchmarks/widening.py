@@ -1,4 +1,7 @@
-"""What each beam loses against the guided search, and its CPU time beside the paper's beam (100, 10, 1)."""
+"""The bits that each beam loses against the guided search, and its CPU time.
+
+The time is given as a multiple of that of the paper's beam (100, 10, 1).
+"""
 
 import math
 import tempfile
@@ -24,9 +27,8 @@ def compare(model, order, rows, beams):
     corpus = Corpus(Fold(hf_synlm.load_grammar()), order, COMP)
     test = corpus.test.take(rows)
     words = len(test.sentences.tokens)
-    guided = model.score(
-        CorpusTexts(test, grammar_parses(corpus.grammar, test)), Method(beam=Beam())
-    ).sentence_nats
+    parses = grammar_parses(corpus.grammar, test)
+    guided = model.score(CorpusTexts(test, parses), Method(beam=Beam())).sentence_nats
     seconds = []
     for name, beam in beams.items():
         start = time.process_time()
@@ -34,8 +36,9 @@ def compare(model, order, rows, beams):
         seconds.append(time.process_time() - start)
         lost = (scores.sentence_nats - guided) / math.log(2)
         print(
-            f"{order}, {name}: loses {lost.sum() / words:.3f} bits a word, and over 1 bit in {np.mean(lost > 1):.0%} "
-            f"of sentences; {seconds[-1]:.3g} CPU seconds, {seconds[-1] / seconds[0]:.2f} times the paper's",
+            f"{order}, {name}: loses {lost.sum() / words:.3f} bits a word, "
+            f"and over 1 bit in {np.mean(lost > 1):.0%} of sentences; "
+            f"{seconds[-1]:.3g} CPU seconds, {seconds[-1] / seconds[0]:.2f} times the paper's",
             flush=True,
         )
 
@@ -64,7 +67,8 @@ def main():
             order: run / checkpoint_folder(options.model, 0, order, COMP)
             for order in options.orders
         }
-        if missing := [order for order, folder in folders.items() if not folder.is_dir()]:
+        missing = [order for order, folder in folders.items() if not folder.is_dir()]
+        if missing:
             hf_synlm.wordorder(
                 run,
                 models=[options.model],

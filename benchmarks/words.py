@@ -1,4 +1,7 @@
-"""What --words costs the n-gram study in time and disk, and how explain grows with the number of orders."""
+"""The time and disk space that --words adds to the n-gram study.
+
+It also shows how the time and memory of `explain` grow with the number of orders.
+"""
 
 import tempfile
 from pathlib import Path
@@ -16,21 +19,14 @@ def main():
     study = ["wordorder", "--folds", options.folds]
     with tempfile.TemporaryDirectory() as folder:
         out = options.keep or Path(folder) / "words"
-        run_command(
-            *study,
-            "--sentences",
-            20,
-            "--orders",
-            "LLLLLL",
-            "--words",
-            "--out",
-            Path(folder) / "compiles",
-        )
+        tiny = ["--sentences", 20, "--orders", "LLLLLL", "--words"]
+        run_command(*study, *tiny, "--out", Path(folder) / "compiles")
         plain, _ = run_command(*study, "--out", Path(folder) / "plain")
         words, _ = run_command(*study, "--words", "--out", out)
         size = sum(path.stat().st_size for path in out.glob("words/**/*.parquet"))
         print(
-            f"without --words {plain:.1f} s; with it {words:.1f} s, {words / plain:.2f} times; {size / 1e6:.0f} MB"
+            f"without --words {plain:.1f} s; with it {words:.1f} s, "
+            f"{words / plain:.2f} times; {size / 1e6:.0f} MB"
         )
         for what, contrast in (
             ("2 orders", ["LLLLLL", "RRRRRR"]),
