@@ -1,1 +1,1 @@
-"""Fitting one model, and many at once."""
+"""Training neural models: in groups for the studies, and one at a time in `run_clm`."""

@@ -1,10 +1,14 @@
-"""Each fast path of a device beside the plain one: a model's own forward pass in float64 on the CPU."""
+"""Checking that a device's fast paths give the same numbers as the plain path.
+
+The plain path is a model's own forward pass, in float64 on the CPU.
+"""
 
 import copy
 import platform
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from importlib import metadata
 from importlib.util import find_spec
 from typing import Any, NamedTuple, cast
@@ -31,13 +35,26 @@ from hf_synlm.training.group import Group
 from hf_synlm.trees.forest import Forest
 
 MODELS = ("transformer", "lstm", "srn", "rnng-td", "srnng-lc", "tg-td")
-# Of the reference's size. Rounding stays well under these, and a wrong kernel is off by about 1.
+# The largest difference that passes, as a share of the reference's size. Rounding stays well under
+# these, and a wrong kernel is off by about 1.
 TOLERANCE = {"float32": 2e-3, "bfloat16": 0.15}
-_SENTENCES, _BLOCK = 12, 32
+_SENTENCES = 12
+_BLOCK = 32
 _BEAM = Beam(size=8, word_size=3)
 
 
 class Finding(NamedTuple):
+    """How one fast path of one model compares with the plain path.
+
+    Attributes:
+        model: The model's name.
+        path: What was compared: `loss`, `gradients` or `search`.
+        precision: The precision of the fast path.
+        difference: The norm of the difference between the two, over the norm of the plain result.
+        seconds: The time of the fast path.
+        plain_seconds: The time of the same work, done for one model at a time.
+    """
+
     model: str
     path: str
     precision: str
@@ -47,116 +64,115 @@ class Finding(NamedTuple):
 
     @property
     def agrees(self) -> bool:
+        """Whether the difference is small enough to come from rounding."""
         return self.difference <= TOLERANCE[self.precision]
 
 
 def versions(device: str) -> str:
-    libraries = [name for name in ("torch", "triton", "numba", "transformers") if find_spec(name)]
-    found = [
-        f"{name} {metadata.version(name)}"
-        for name in libraries
-        if list(metadata.distributions(name=name))
-    ]
-    hardware = (
-        f"{torch.cuda.get_device_name(device)}, CUDA {torch.version.cuda}"
-        if device != "cpu"
-        else "CPU"
-    )
+    """Return a sentence that names the device, and the versions of Python and the libraries."""
+    found = []
+    for name in ("torch", "triton", "numba", "transformers"):
+        if find_spec(name) and list(metadata.distributions(name=name)):
+            found.append(f"{name} {metadata.version(name)}")
+    hardware = "CPU"
+    if device != "cpu":
+        hardware = f"{torch.cuda.get_device_name(device)}, CUDA {torch.version.cuda}"
     return f"{hardware}; Python {platform.python_version()}, {', '.join(found)}."
 
 
 def check_device(device: str, names: Sequence[str] = MODELS) -> Iterator[Finding]:
+    """Check the models with these names on a device, in float32 and in its usual precision."""
     fold = Fold(load_grammar(), sentences=100)
     corpora = [Corpus(fold, order, "L") for order in ("LLLLLL", "RRRRRR")]
+    precisions = cast(list[Precision], list(dict.fromkeys(["float32", usual_precision(device)])))
     for name in names:
-        precisions = cast(
-            list[Precision], list(dict.fromkeys(["float32", usual_precision(device)]))
-        )
         yield from check_model(Registry().design(name), corpora, device, precisions)
 
 
 def require_agreement(
     design: Design, corpora: Sequence[Corpus], device: str, precision: Precision
 ) -> None:
-    """Refuse to train on a device whose fast paths give other numbers than the plain one."""
+    """Refuse to train on a device whose fast paths give other numbers than the plain one.
+
+    `design`, `corpora` and `device` are as `check_model` takes them, and `precision` is that of the
+    training.
+    """
     for found in check_model(design, corpora, device, [precision]):
         if not found.agrees:
             raise InputError(
-                f"on {device}, {design.name}'s {found.path} in {found.precision} and those of the plain path differ by "
-                f"{found.difference:.2g} of their size, so nothing was trained. Try --precision float32, or set "
-                f"{PLAIN_PATH}=1 to leave out compiled kernels; synlm check shows what agrees"
+                f"on {device}, {design.name}'s {found.path} in {found.precision} and those of the "
+                f"plain path differ by {found.difference:.2g} of their size, so nothing was "
+                f"trained. Try --precision float32, or set {PLAIN_PATH}=1 to leave out compiled "
+                "kernels; synlm check shows what agrees"
             )
 
 
 def check_model(
     design: Design, corpora: Sequence[Corpus], device: str, precisions: Sequence[Precision]
 ) -> list[Finding]:
-    """A group's loss, gradients and search on a few short sentences. Times are of a second pass."""
-    architecture, fold = cast(Neural, design.architecture), corpora[0].fold
-    encoding, config = fold.encoding(design.strategy), architecture.config(design.fields)
+    """Compare a group's loss, gradients and search with the plain path, on a few sentences.
+
+    Args:
+        design: A neural model. It is built with random weights and no dropout.
+        corpora: One fold in several word orders. Each gets a member of the group.
+        device: Where the fast paths run.
+        precisions: The precisions in which the loss and the gradients are checked.
+
+    Returns:
+        The findings, of which there are none for a model that cannot train in a group.
+    """
+    architecture = cast(Neural, design.architecture)
+    fold = corpora[0].fold
+    encoding = fold.encoding(design.strategy)
+    config = architecture.config(design.fields)
     if not architecture.can_group(config):
         return []
-    shortest = np.argsort(fold.trees("train").sentences.lengths, kind="stable")
-    rows = shortest[len(shortest) // 2 :][:_SENTENCES]
+    by_length = np.argsort(fold.trees("train").sentences.lengths, kind="stable")
+    rows = by_length[len(by_length) // 2 :][:_SENTENCES]
     trees = [corpus.trees("train").take(rows) for corpus in corpora]
-    streams, findings = [encoding.encode(member) for member in trees], []
+    streams = [encoding.encode(member) for member in trees]
+    findings = []
     with seeded_torch(0, device):
         no_dropout = {name: 0.0 for name in vars(config) if name.endswith("dropout")}
         model = architecture.build(design.fields | no_dropout, encoding, fold.trees("train"))
 
         def group(
-            size: int, where: str, precision: Precision, stock: bool, dtype: torch.dtype
+            size: int,
+            where: str,
+            precision: Precision = "float32",
+            *,
+            stock: bool = False,
+            dtype: torch.dtype = torch.float32,
         ) -> Group:
-            return Group(
-                copy.deepcopy(model).to(dtype),
-                size,
-                where,
-                precision=precision,
-                stock=stock,
-                architecture=architecture,
-            )
+            copied = copy.deepcopy(model).to(dtype)
+            return Group(copied, size, where, precision, stock=stock, architecture=architecture)
 
-        exact = group(1, "cpu", "float32", True, torch.float64)
+        exact = group(1, "cpu", stock=True, dtype=torch.float64)
         with _float64():
-            wanted = [
-                np.stack(member)
-                for member in zip(*(_step(exact, [stream]) for stream in streams), strict=True)
-            ]
-        stock = group(1, device, "float32", True, torch.float32)
+            of_members = [_step(exact, [stream]) for stream in streams]
+        wanted = [np.stack(values) for values in zip(*of_members, strict=True)]
+        stock = group(1, device, stock=True)
         _, plain = _timed(lambda: [_step(stock, [stream]) for stream in streams])
         for precision in precisions:
-            fast = group(len(streams), device, precision, False, torch.float32)
-            found, seconds = _timed(lambda fast=fast: _step(fast, streams))  # type: ignore[misc]
+            fast = group(len(streams), device, precision)
+            found, seconds = _timed(partial(_step, fast, streams))
             for path, value, expected in zip(("loss", "gradients"), found, wanted, strict=True):
-                findings.append(
-                    Finding(
-                        design.name, path, precision, _difference(value, expected), seconds, plain
-                    )
-                )
+                difference = _difference(value, expected)
+                findings.append(Finding(design.name, path, precision, difference, seconds, plain))
         if architecture.searches:
             few = [member.first(2) for member in trees]
-            fast, exact = (
-                group(len(few), device, "float32", False, torch.float32),
-                group(1, "cpu", "float32", False, torch.float64),
-            )
+            fast = group(len(few), device)
+            exact = group(1, "cpu", dtype=torch.float64)
             found, seconds = _timed(lambda: _searched(fast, encoding, few))
             wanted, plain = _timed(lambda: [_searched(exact, encoding, [member]) for member in few])
-            findings.append(
-                Finding(
-                    design.name,
-                    "search",
-                    "float32",
-                    _difference(found, np.array(wanted)),
-                    seconds,
-                    plain,
-                )
-            )
+            difference = _difference(found, np.array(wanted))
+            findings.append(Finding(design.name, "search", "float32", difference, seconds, plain))
     return findings
 
 
 @contextmanager
 def _float64() -> Iterator[None]:
-    """XGLM makes constants in the default type, and they overflow float32."""
+    """Make float64 the default type for a while. XGLM's constants would overflow float32."""
     before = torch.get_default_dtype()
     torch.set_default_dtype(torch.float64)
     try:
@@ -166,30 +182,30 @@ def _float64() -> Iterator[None]:
 
 
 def _step(group: Group, streams: Sequence[Sequences]) -> tuple[Floats, Floats]:
-    """Each member's costs and gradients, by the path that training takes."""
+    """Return each member's costs and gradients, computed as training computes them."""
     dropout = Dropout(True, torch.Generator(group.device))
     if group.architecture.whole_sentences:
         nats = group.sentence_nats(streams, dropout)
     else:
-        inputs, targets = map(
-            np.stack, zip(*(blocks(member, _BLOCK) for member in streams), strict=True)
-        )
+        cut = [blocks(member, _BLOCK) for member in streams]
+        inputs, targets = (np.stack(side) for side in zip(*cut, strict=True))
         nats = group.block_nats(inputs, targets, dropout)
-    gradients = torch.autograd.grad(
-        nats.sum(), list(group.weights.values()), materialize_grads=True
-    )
+    weights = list(group.weights.values())
+    gradients = torch.autograd.grad(nats.sum(), weights, materialize_grads=True)
     joined = torch.cat([gradient.reshape(group.size, -1) for gradient in gradients], 1)
     return nats.detach().cpu().double().numpy(), joined.cpu().double().numpy()
 
 
 def _searched(group: Group, encoding: Encoding, sentences: Sequence[Forest]) -> Floats:
-    model, method = GroupModel("", group, encoding), Method(trees="search", beam=_BEAM)
-    return np.concatenate(
-        [scores.nats for scores in model.score_members([*map(CorpusTexts, sentences)], method)]
-    )
+    """Return the costs that a beam search gives each member's sentences, member after member."""
+    model = GroupModel("", group, encoding)
+    texts = [CorpusTexts(member) for member in sentences]
+    all_scores = model.score_members(texts, Method(trees="search", beam=_BEAM))
+    return np.concatenate([scores.nats for scores in all_scores])
 
 
 def _timed(call: Callable[[], Any]) -> tuple[Any, float]:
+    """Return a call's result and seconds. It is called once before, to compile its kernels."""
     call()
     start = time.perf_counter()
     return call(), time.perf_counter() - start

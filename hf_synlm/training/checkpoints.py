@@ -18,8 +18,20 @@ PER_WORD = "word, with the cost of the sentences' ends included"
 class Provenance:
     """The facts for a model's card: its data, its recipe and its results.
 
-    `source` has the data's `name` and `kind` (grammar, treebank, text, files or dataset), and where known `digest`,
-    `licence` and `built_in`. `units` says what each of the `results` is per.
+    Attributes:
+        dataset: The name of the data.
+        language: Which of that data's languages or word orders the model learnt.
+        grammar_digest: The digest of the grammar that the sentences were sampled from, if any.
+        data_settings: The settings by which the data were made and tokenized.
+        recipe: The settings of the training.
+        split: The split that the results are of.
+        results: The measurements, by name.
+        source: The data's `name` and `kind` (grammar, treebank, text, files or dataset), and, where
+            they are known, its `digest`, `licence` and `built_in`.
+        units: The unit of each of the results, as the words that follow "per".
+        base_model: The model that the training started from, if any.
+        base_commit: That model's commit, if it came from the Hub.
+        is_trained: False for a model that was only evaluated.
     """
 
     dataset: str
@@ -39,31 +51,40 @@ class Provenance:
 def gold_units(
     encoding: Encoding | None, block_size: int | None, scores_ends: bool = True
 ) -> dict[str, str]:
-    """What `perplexity` and `bits_per_word` are per, for a model that is given its whole sequence."""
-    token, word = "token of the model's own tokenizer", PER_WORD
+    """Return the units of `perplexity` and `bits_per_word`, as `Provenance.units` takes them.
+
+    These hold for a model that is given the gold actions or memory tokens, and does not search.
+
+    Args:
+        encoding: The model's encoding, or None if this package did not make its tokenizer.
+        block_size: The tokens in a block, or None if each sentence was read alone.
+        scores_ends: Whether the perplexity counts the sentences' ends.
+    """
+    token = "token of the model's own tokenizer"
+    word = PER_WORD
     if encoding:
         token = "word" if isinstance(encoding.subwords.model, models.WordLevel) else "subword"
     if encoding and encoding.strategy != "words":
         added = "memory token" if encoding.mem else "parser action"
-        token, word = (
-            f"{token} or {added} of the gold sequence",
-            f"{word}, and that of the gold {added}s",
-        )
-    read = (
-        f"in blocks of {block_size} that cross sentences" if block_size else "each sentence alone"
-    )
-    return {
-        "perplexity": f"{token}, ends {'included' if scores_ends else 'not scored'}, {read}",
-        "bits_per_word": word,
-    }
+        token += f" or {added} of the gold sequence"
+        word += f", and that of the gold {added}s"
+    ends = "included" if scores_ends else "not scored"
+    read = "each sentence alone"
+    if block_size:
+        read = f"in blocks of {block_size} that cross sentences"
+    return {"perplexity": f"{token}, ends {ends}, {read}", "bits_per_word": word}
 
 
 def card_of(model: Any, provenance: Provenance) -> str:
-    """The text of a model's card."""
+    """Return the Markdown text of the card of a model with this provenance."""
     return model_card(model, vars(provenance), architecture_of(model.config.model_type).citation)
 
 
 def save_checkpoint(model: Any, tokenizer: Any, provenance: Provenance, folder: Path) -> None:
+    """Save a `model`, its `tokenizer` and a card that tells its `provenance` in a `folder`.
+
+    The folder should be a draft, since transformers writes over any files that are there.
+    """
     model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     write_atomically(folder / "README.md", card_of(model, provenance))

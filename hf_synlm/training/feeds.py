@@ -32,7 +32,7 @@ class Feed(ABC):
 
     @abstractmethod
     def losses(self, rows: Ints, dropout: Dropout) -> Tensor:
-        """Compute each member's loss on one of the batches."""
+        """Compute the [members] losses on `rows`, which is one of the `batches`, with `dropout`."""
 
 
 class BlockFeed(Feed):
@@ -171,7 +171,7 @@ def _cut_at_widest_gaps(rows: Ints, lengths: Ints) -> list[Ints]:
 
 
 def _uncompiled(group: Group, is_odd_shape: bool) -> AbstractContextManager[object]:
-    """Turn compiling off for a batch of an unusual shape, where it would cost more than it saves."""
+    """Turn compiling off for a batch of an unusual shape, where it costs more than it saves."""
     is_eager = is_odd_shape and can_compile(group.device.type)
     return torch.compiler.set_stance("force_eager") if is_eager else nullcontext()
 

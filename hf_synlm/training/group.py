@@ -23,9 +23,20 @@ _TOKENS_AT_ONCE = 4_096
 
 
 class Group:
-    """`size` copies of a model that train in step, each on its corpus. Each copy is a member.
+    """Copies of one model that train in step, each on its own corpus. Each copy is a member.
 
-    With `stock`, a lone model runs through its `forward` instead of the grouped layers.
+    Args:
+        model: The model whose weights every member starts with.
+        size: The number of members.
+        device: Where they run.
+        precision: That of the training. Scoring always uses the weights' own type.
+        stock: Whether a lone model runs through its own `forward`, and not through the grouped
+            layers. With None, the faster way is chosen.
+        architecture: The model's family, if its config's model type does not tell it.
+
+    Attributes:
+        weights: The tensors to train, by name. Unless the group is `stock`, each has a leading axis
+            of members.
     """
 
     def __init__(
@@ -38,39 +49,29 @@ class Group:
         stock: bool | None = None,
         architecture: Neural | None = None,
     ) -> None:
-        self.model, self.config, self.size, self.device = (
-            model,
-            model.config,
-            size,
-            torch.device(device),
-        )
+        self.model = model
+        self.config = model.config
+        self.size = size
+        self.device = torch.device(device)
         self.architecture = architecture or cast(Neural, architecture_of(self.config.model_type))
-        self.in_bfloat16 = (
-            usual_precision(device) if precision == "auto" else precision
-        ) == "bfloat16"
+        chosen_precision = usual_precision(device) if precision == "auto" else precision
+        self.in_bfloat16 = chosen_precision == "bfloat16"
         if stock is None:
-            stock = (
-                size == 1
-                and not self.in_bfloat16
-                and self.architecture.is_faster_alone(self.config)
-            )
+            may_be_stock = size == 1 and not self.in_bfloat16
+            stock = may_be_stock and self.architecture.is_faster_alone(self.config)
         self.stock = stock or not self.architecture.can_group(self.config)
         if self.stock and size > 1:
             raise ValueError(f"{self.config.model_type} models train one at a time")
         if self.stock:
             self.weights: dict[str, Tensor] = dict(model.to(self.device).named_parameters())
         else:
-            self.weights = {
-                name: parameter.detach()
-                .to(self.device)
-                .expand(size, *parameter.shape)
-                .clone()
-                .requires_grad_()
-                for name, parameter in model.named_parameters()
-            }
+            self.weights = {}
+            for name, parameter in model.named_parameters():
+                copies = parameter.detach().to(self.device).expand(size, *parameter.shape)
+                self.weights[name] = copies.clone().requires_grad_()
 
     def member(self, index: int) -> Any:
-        """One member as an ordinary model, on the CPU."""
+        """Return a copy of the member with this index as an ordinary model, on the CPU."""
         model = copy.deepcopy(self.model).cpu().eval()
         if not self.stock:
             with torch.no_grad():
@@ -79,17 +80,17 @@ class Group:
         return model
 
     def replace_member(self, index: int, model: Any) -> None:
+        """Give the member with this index the weights of a model. The group must not be `stock`."""
         with torch.no_grad():
             for name, parameter in model.named_parameters():
                 self.weights[name][index].copy_(parameter)
 
     def alone(self, index: int) -> "Group":
-        """One member as a group of one, for scoring."""
+        """Return the member with this index as a group of one, for scoring."""
         if self.size == 1:
             return self
-        return Group(
-            self.member(index), device=str(self.device), stock=False, architecture=self.architecture
-        )
+        model = self.member(index)
+        return Group(model, device=str(self.device), stock=False, architecture=self.architecture)
 
     def nats(self, inputs: Ints, targets: Ints, lengths: Ints, dropout: Dropout) -> Tensor:
         """Compute the cost of each target.
@@ -110,8 +111,10 @@ class Group:
             )
         is_real = np.arange(lengths.max()) < lengths[:, None]
         # No real token sees the padding after it. With `<pad>`, transformers would ask for a mask.
-        padded_inputs, padded_targets = np.full(is_real.shape, END), np.full(is_real.shape, IGNORED)
-        padded_inputs[is_real], padded_targets[is_real] = inputs[0], targets[0]
+        padded_inputs = np.full(is_real.shape, END)
+        padded_inputs[is_real] = inputs[0]
+        padded_targets = np.full(is_real.shape, IGNORED)
+        padded_targets[is_real] = targets[0]
         is_reduced = self.in_bfloat16 and dropout.training
         with torch.autocast(self.device.type, torch.bfloat16, enabled=is_reduced):
             nats = self.architecture.forward_nats(
@@ -119,12 +122,21 @@ class Group:
                 ids_beside(self.weights, padded_inputs),
                 ids_beside(self.weights, padded_targets),
             )
-        return nats.flatten().index_select(0, ids_beside(self.weights, np.flatnonzero(is_real)))[
-            None
-        ]
+        real_places = ids_beside(self.weights, np.flatnonzero(is_real))
+        return nats.flatten().index_select(0, real_places)[None]
 
     def block_nats(self, inputs: Ints, targets: Ints, dropout: Dropout) -> Tensor:
-        """Compute the cost of each of [members, blocks, time] targets, in that shape."""
+        """Compute the cost of each target, for blocks that are each read alone.
+
+        Args:
+            inputs: [members, blocks, time] token ids.
+            targets: [members, blocks, time]: the id that follows each input. A negative one costs
+                0.
+            dropout: What draws the dropout masks.
+
+        Returns:
+            The costs in nats, in the same shape.
+        """
         members, blocks, time = inputs.shape
         flat_inputs, flat_targets = inputs.reshape(members, -1), targets.reshape(members, -1)
         nats = self.nats(flat_inputs, flat_targets, np.full(blocks, time), dropout)
@@ -189,7 +201,7 @@ class Group:
         )
 
     def clip_gradients(self, max_norm: float) -> None:
-        """Clip the norm of each member's gradient separately."""
+        """Scale down each member's gradient separately, so that its norm is at most `max_norm`."""
         gradients = [
             weight.grad.view(self.size, -1)
             for weight in self.weights.values()
@@ -201,7 +213,7 @@ class Group:
             gradient.mul_(scales)
 
     def _working_weights(self, dropout: Dropout) -> Weights:
-        """The weights to compute with: a copy in bfloat16 if training asks for it, but never for scoring."""
+        """Return the weights to compute with. Training may use a copy in bfloat16."""
         if self.in_bfloat16 and dropout.training:
             return {name: weight.bfloat16() for name, weight in self.weights.items()}
         return self.weights

@@ -18,7 +18,7 @@ from hf_synlm.training.supervisor import Losses, Supervisor, check_steps, checke
 
 
 class CurvePoint(NamedTuple):
-    """Each member's total nats on the checked validation sentences, after a share of the updates."""
+    """Each member's total nats on the checked validation sentences, after a share of updates."""
 
     share: float
     nats: Floats

@@ -83,7 +83,7 @@ class Muon(torch.optim.Optimizer):
 
     @torch.no_grad()
     def step(self, closure: Callable[[], Any] | None = None) -> None:  # type: ignore[override]
-        """Update the weights from their gradients."""
+        """Update the weights from their gradients. A `closure` is accepted, and never called."""
         for group in self.param_groups:
             weights = [weight for weight in group["params"] if weight.grad is not None]
             if not weights:
@@ -152,11 +152,11 @@ def _kinds_of_weight(model: Any) -> dict[str, str]:
     A table has a row for each token, action or position. Rare rows should not move as far as
     common ones, so Muon does not suit it. Whatever has other than two axes counts as a vector.
     """
+    vocabulary = getattr(model.config, "vocab_size", 0)
     tables = set()
     for name, module in model.named_modules():
-        is_head = isinstance(module, nn.Linear) and (
-            name.endswith("head") or module.out_features == getattr(model.config, "vocab_size", 0)
-        )
+        is_linear = isinstance(module, nn.Linear)
+        is_head = is_linear and (name.endswith("head") or module.out_features == vocabulary)
         if is_head or isinstance(module, nn.Embedding):
             tables.add(id(module.weight))
     kinds = {}

@@ -12,7 +12,8 @@ from hf_synlm.io.notes import note
 from hf_synlm.models.architecture import Fields, Neural
 from hf_synlm.trees.forest import Forest
 
-# What configs call their widths. The first that one has leads, and the others keep their ratio to it.
+# What configs call their widths. The first that a config has is searched for, and the others keep
+# their ratio to it.
 _WIDTHS = (
     "hidden_size",
     "d_model",
@@ -23,35 +24,50 @@ _WIDTHS = (
     "intermediate_size",
     "head_dim",
 )
-_WIDEST, _CLOSE = 16_384, 0.1
+_WIDEST = 16_384
+_CLOSE = 0.1  # a count that misses by more than this share gets a note
 
 
 def parameter_count(model: Any) -> int:
-    """The number of a model's parameters. Tied weights count once."""
+    """Return the number of a model's parameters. Tied weights count once."""
     return sum(parameter.numel() for parameter in model.parameters())
 
 
 def sized_fields(
     architecture: Neural, fields: Fields, encoding: Encoding, train: Forest, wanted: int, name: str
 ) -> Fields:
-    """The fields whose model comes nearest to the count, with the same depth and proportions."""
+    """Find the width at which a model comes nearest to a number of parameters, by bisection.
+
+    The depth stays as it is, and so do the ratios between the model's widths.
+
+    Args:
+        architecture: The model's family.
+        fields: The fields of its config.
+        encoding: Its tokens, whose number decides the size of the embeddings.
+        train: The training trees, which building a model needs.
+        wanted: The number of parameters.
+        name: The model's name, for messages.
+
+    Returns:
+        The fields, with the new widths.
+
+    Raises:
+        InputError: If the config has no field that is known to be a width.
+    """
     config = architecture.config(fields)
-    widths = {
-        field: value for field in _WIDTHS if isinstance(value := vars(config).get(field), int)
-    }
+    values = vars(config)
+    widths = {field: values[field] for field in _WIDTHS if isinstance(values.get(field), int)}
     if not widths:
         raise InputError(
             f"{name} cannot be sized: its config has none of the fields {', '.join(_WIDTHS)}"
         )
     leading = next(iter(widths.values()))
-    step = (
-        2 * heads if (heads := getattr(config, "num_attention_heads", 0)) else 1
-    )  # a head's width must be even
+    heads = getattr(config, "num_attention_heads", 0)
+    step = 2 * heads if heads else 1  # a head's width must be even
 
     def at(width: int) -> Fields:
-        return fields | {
-            field: max(1, round(value * width / leading)) for field, value in widths.items()
-        }
+        scaled = {field: max(1, round(value * width / leading)) for field, value in widths.items()}
+        return fields | scaled
 
     @cache
     def count(width: int) -> int:

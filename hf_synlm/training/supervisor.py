@@ -140,7 +140,7 @@ class Supervisor:
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Go on from what `state_dict` returned."""
+        """Go on from a `state` that `state_dict` returned."""
         self._copy(state["average"], self._average)
         self._copy(state["best"], self._best)
         self._optimiser.weight_decay.copy_(state["weight_decay"])
