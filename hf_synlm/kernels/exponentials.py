@@ -1,4 +1,8 @@
-"""Exponentials in float32 for Numba's loops. A call to the C library would keep a loop from vectorising."""
+"""Exponentials in float32, for Numba's loops.
+
+A call to the C library would keep a loop from being vectorised, so they are written out here. Every
+constant is a float32, since one float64 would widen the whole computation.
+"""
 
 import math
 
@@ -9,18 +13,21 @@ from hf_synlm.arrays import Array, subroutine
 _ZERO, _ONE, _TWO, _LARGEST, _LOG2_E = map(np.float32, [0, 1, 2, 80, math.log2(math.e)])
 _NEGLIGIBLE = np.float32(-60)
 _ROUNDER = np.float32(1.5 * 2**23)  # a sum with this is a whole number, which its lowest bits hold
-_LN2_HIGH, _LN2_LOW = map(
-    np.float32, [355 / 512, math.log(2) - 355 / 512]
-)  # multiples of the first are exact
+# ln 2 in two parts. The first has so few bits that its multiples are exact.
+_LN2_HIGH, _LN2_LOW = map(np.float32, [355 / 512, math.log(2) - 355 / 512])
 _TAYLOR = tuple(np.float32(1 / math.factorial(power)) for power in range(7, 0, -1))
-# The normal tail as a series in 1 / (1 + _TAIL_RATE |x|), within 7.5e-8: Abramowitz and Stegun, 26.2.17.
+# The tail of the normal distribution as a series in 1 / (1 + _TAIL_RATE |x|), which is right to
+# within 7.5e-8 (Abramowitz and Stegun, formula 26.2.17).
 _TAIL = tuple(map(np.float32, [1.330274429, -1.821255978, 1.781477937, -0.356563782, 0.319381530]))
 _TAIL_RATE, _NORMAL_PEAK = map(np.float32, [0.2316419, (2 * math.pi) ** -0.5])
 
 
 @subroutine
 def _parts(x: np.float32) -> tuple[np.float32, np.float32]:
-    """2^k and exp(r) - 1, where exp(x) is 2^k exp(r) and r is small."""
+    """Return 2^k and exp(r) - 1, where exp(x) = 2^k exp(r), k is whole and r is small.
+
+    The first is made by writing k into a float's exponent, and the second is a Taylor series.
+    """
     rounded = np.float32(x * _LOG2_E + _ROUNDER)
     k = rounded - _ROUNDER
     r = x - k * _LN2_HIGH - k * _LN2_LOW
@@ -32,31 +39,37 @@ def _parts(x: np.float32) -> tuple[np.float32, np.float32]:
 
 @subroutine
 def _expm1(x: np.float32) -> np.float32:
+    """Return exp(x) - 1, with x clipped so that the result cannot overflow."""
     power, series = _parts(_LARGEST if x > _LARGEST else -_LARGEST if x < -_LARGEST else x)
     return power * series + (power - _ONE)
 
 
 @subroutine
 def exp_of_negative(x: np.float32) -> np.float32:
-    """exp(x) for x <= 0. The smallest are zero, since subnormal numbers slow every product that meets them."""
+    """Return exp(x) for x <= 0.
+
+    Very small results become 0, since subnormal numbers slow down every product that meets them.
+    """
     power, series = _parts(_NEGLIGIBLE if x < _NEGLIGIBLE else x)
     return _ZERO if x < _NEGLIGIBLE else power * series + power
 
 
 @subroutine
 def sigmoid(x: np.float32) -> np.float32:
+    """Return the logistic function of x, which is 1 / (1 + exp(-x))."""
     return _ONE / (_TWO + _expm1(-x))
 
 
 @subroutine
 def tanh(x: np.float32) -> np.float32:
+    """Return the hyperbolic tangent of x. Going through exp(2x) - 1 keeps it precise near 0."""
     excess = _expm1(_TWO * x)
     return excess / (excess + _TWO)
 
 
 @subroutine
 def gelu(x: np.float32) -> tuple[np.float32, np.float32]:
-    """GELU's value and its derivative."""
+    """Return GELU's value and derivative at x. GELU is x times the normal probability below x."""
     density = _NORMAL_PEAK * exp_of_negative(-x * x / _TWO)
     step, series = _ONE / (_ONE + _TAIL_RATE * abs(x)), _ZERO
     for coefficient in _TAIL:
@@ -67,7 +80,13 @@ def gelu(x: np.float32) -> tuple[np.float32, np.float32]:
 
 @subroutine
 def exponentiate(logits: Array, largest: Array, totals: Array) -> None:
-    """A softmax down each column, in place, but for the division by `totals`."""
+    """Compute a softmax down each column, in place, except for the last division.
+
+    Args:
+        logits: [vocabulary, tokens]. Each becomes exp(logit - its column's largest).
+        largest: [tokens], which gets each column's largest logit.
+        totals: [tokens], which gets each column's sum of exponentials.
+    """
     for column in range(len(totals)):
         largest[column], totals[column] = -np.inf, 0
     for row in range(len(logits)):

@@ -16,64 +16,77 @@ Weights = Mapping[str, Tensor]
 
 
 def on_device(array: Ints, device: torch.device) -> Tensor:
-    """An array as a tensor on the device. A copy from pinned memory is queued, so the CPU does not wait for it."""
+    """Return an array as a tensor on a device."""
     tensor = torch.from_numpy(array)
-    return (
-        tensor.pin_memory().to(device, non_blocking=True)
-        if device.type == "cuda"
-        else tensor.to(device)
-    )
+    if device.type == "cuda":
+        # A copy from pinned memory is queued, so the CPU does not wait for it.
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
 
 
 def ids_beside(weights: Weights, ids: Ints) -> Tensor:
-    """The ids as a tensor on the weights' device."""
+    """Return the ids as a tensor of int64, on the same device as the weights."""
     return on_device(np.ascontiguousarray(ids), next(iter(weights.values())).device).long()
 
 
 def target_nats(logits: Tensor, targets: Tensor) -> Tensor:
-    """The cost of each target, in their shape. Ignored targets cost 0."""
+    """Return the cost of [...] targets under [..., vocabulary] logits. Ignored targets cost 0."""
     flat = logits.flatten(0, -2).to(widened_type(logits))
-    return torch.nn.functional.cross_entropy(flat, targets.flatten(), reduction="none").view(
-        targets.shape
-    )
+    nats = torch.nn.functional.cross_entropy(flat, targets.flatten(), reduction="none")
+    return nats.view(targets.shape)
 
 
 def widened_type(like: Tensor) -> torch.dtype:
-    """The tensor's type, but at least float32: for sums that 16 bits would round too much."""
+    """Return the type of `like`, but at least float32, for sums that 16 bits would spoil."""
     return torch.promote_types(like.dtype, torch.float32)
 
 
 def linear(inputs: Tensor, weights: Weights, name: str) -> Tensor:
-    """[members, rows, in] to [members, rows, out]."""
+    """Apply each member's linear layer.
+
+    Args:
+        inputs: [members, rows, in].
+        weights: The group's weights.
+        name: The layer's name among them, before `.weight` and `.bias`.
+
+    Returns:
+        [members, rows, out].
+    """
     return product(inputs, weights[f"{name}.weight"].mT, weights[f"{name}.bias"])
 
 
 def flat_rows(rows: Tensor, count: int) -> Tensor:
-    """[members, ...] places among each member's `count` rows, as places among the rows of all."""
+    """Turn places among each member's own rows into places among the rows of all members.
+
+    Args:
+        rows: [members, ...] places.
+        count: The number of rows that each member has.
+
+    Returns:
+        The places, along one axis.
+    """
     if len(rows) == 1:
         return rows.flatten()
-    return (
-        rows.flatten(1) + torch.arange(0, len(rows) * count, count, device=rows.device)[:, None]
-    ).flatten()
+    firsts = torch.arange(0, len(rows) * count, count, device=rows.device)
+    return (rows.flatten(1) + firsts[:, None]).flatten()
 
 
 def rows_of(values: Tensor, rows: Tensor) -> Tensor:
-    """Gather each member's rows: [members, n, width] and [members, ...] to [members, ..., width]."""
-    return (
-        values.flatten(0, 1)
-        .index_select(0, flat_rows(rows, values.shape[1]))
-        .view(*rows.shape, values.shape[-1])
-    )
+    """Take [members, ...] `rows` of [members, n, width] `values`, as [members, ..., width]."""
+    chosen = values.flatten(0, 1).index_select(0, flat_rows(rows, values.shape[1]))
+    return chosen.view(*rows.shape, values.shape[-1])
 
 
 def embedded(table: Tensor, tokens: Tensor) -> Tensor:
-    """Each member's embeddings of its tokens. A common token's gradient has thousands of terms, summed in float32."""
+    """Look up [members, ...] tokens in a [members, vocabulary, width] table of embeddings.
+
+    A common token's gradient has thousands of terms, so it is always summed in float32 or wider.
+    """
     if not table.is_cuda:
         return rows_of(table.to(widened_type(table)), tokens).to(table.dtype)
     # CUDA's kernel sums in float32.
-    return torch.nn.functional.embedding(
-        flat_rows(tokens, table.shape[1]).view(tokens.shape), table.flatten(0, 1)
-    )
+    places = flat_rows(tokens, table.shape[1]).view(tokens.shape)
+    return torch.nn.functional.embedding(places, table.flatten(0, 1))
 
 
 class Dropout:
@@ -94,32 +107,45 @@ class Dropout:
         self.position_shift = 0
 
     def __call__(self, values: Tensor, rate: float) -> Tensor:
+        """Drop the share `rate` of [members, ...] `values`, the same ones for every member."""
         mask = self.mask(values.shape[1:], rate, values)
         return values if mask is None else values * mask
 
     def mask(self, shape: torch.Size | tuple[int, ...], rate: float, like: Tensor) -> Tensor | None:
+        """Draw a mask that is 0 for a dropped value, and 1 / (1 - rate) for a kept one.
+
+        Args:
+            shape: The mask's shape, which has no axis of members.
+            rate: The share of the values to drop.
+            like: A tensor with the type and the device that the mask should have.
+
+        Returns:
+            The mask, or None if nothing is to be dropped.
+        """
         if not self.training or not rate:
             return None
         if like.device.type not in ("cpu", "cuda"):  # Apple's MPS cannot draw 64 bits
-            return (torch.rand(shape, device=like.device, generator=self.generator) >= rate).to(
-                like.dtype
-            ) / (1 - rate)
-        # Four 16-bit draws from each 64-bit one: `bernoulli_` takes a third of a small model's time on a CPU.
+            is_kept = torch.rand(shape, device=like.device, generator=self.generator) >= rate
+            return is_kept.to(like.dtype) / (1 - rate)
+        # Each 64-bit draw is cut into four of 16 bits, because `bernoulli_` would take a third of a
+        # small model's time on a CPU.
         count = torch.Size(shape).numel()
-        bits = torch.empty(-(-count // 4), dtype=torch.int64, device=like.device)
-        draws = (
-            bits.random_(-(2**63), None, generator=self.generator)
-            .view(torch.int16)[:count]
-            .view(shape)
-        )
-        return (draws >= round(rate * 2**16) - 2**15).to(like.dtype).mul_(1 / (1 - rate))
+        bits = torch.empty((count + 3) // 4, dtype=torch.int64, device=like.device)
+        bits.random_(-(2**63), None, generator=self.generator)
+        draws = bits.view(torch.int16)[:count].view(shape)
+        is_kept = draws >= round(rate * 2**16) - 2**15
+        return is_kept.to(like.dtype).mul_(1 / (1 - rate))
 
 
 def compiles(like: Tensor) -> bool:
+    """Say whether `torch.compile` is used on the device of the tensor `like`."""
     return can_compile(like.device.type)
 
 
 @cache
 def compiled_step(function: Callable[..., Any]) -> Callable[..., Any]:
-    """`torch.compile`, once a function. The first shapes get special kernels, and later ones share a general set."""
+    """Return a function as `torch.compile` makes it, and make that only once.
+
+    The first shapes that it meets get special kernels, and later ones share a general set.
+    """
     return torch.compile(function)

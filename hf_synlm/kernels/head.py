@@ -1,7 +1,7 @@
 """The cost of targets under a softmax over the vocabulary.
 
-The logits of a batch are far larger than the cache. On a CPU, a few dozen tokens at a time go from their hidden
-states to their costs and gradients, and the logits are never stored.
+The logits of a batch are far larger than the cache. So on a CPU, a few dozen tokens at a time go
+from their hidden states to their costs and gradients, and the logits are never stored.
 """
 
 from typing import Any
@@ -18,9 +18,16 @@ from hf_synlm.kernels.tiles import COLUMNS, multiply, packed, scratch, suits_til
 
 
 def head_nats(hidden: Tensor, table: Tensor, bias: Tensor | None, targets: Tensor) -> Tensor:
-    """The cost of each target, or 0 if it is ignored.
+    """Compute the cost of each target under softmax(hidden @ table.T + bias).
 
-    `hidden` is [members, rows, width], `table` is [members, vocabulary, width], and `bias` is [members, vocabulary].
+    Args:
+        hidden: [members, rows, width] hidden states.
+        table: [members, vocabulary, width] output embeddings.
+        bias: [members, vocabulary], or None for no bias.
+        targets: [members, rows] token ids.
+
+    Returns:
+        [members, rows] costs in nats. A target that is ignored costs 0.
     """
     if not suits_tiles(hidden, hidden.shape[2]):
         return target_nats(product(hidden, table.mT, bias), targets)
@@ -33,13 +40,16 @@ def head_nats(hidden: Tensor, table: Tensor, bias: Tensor | None, targets: Tenso
 
 
 class _Head(torch.autograd.Function):
-    """The fused head. A loss nearly always weighs tokens alike, so `forward` takes the gradients of their sum too."""
+    """The fused head, with its gradients.
+
+    A loss nearly always weighs all tokens alike. So `forward` also computes the gradients of the
+    costs' sum, and `backward` need only scale them. With other weights it runs the kernel again.
+    """
 
     @staticmethod
     def forward(ctx: Any, hidden: Tensor, table: Tensor, bias: Tensor, targets: Tensor) -> Tensor:
-        nats, *gradients = _run(
-            hidden, table, bias, targets, hidden.new_ones(targets.shape), ctx.needs_input_grad[2]
-        )
+        ones = hidden.new_ones(targets.shape)
+        nats, *gradients = _run(hidden, table, bias, targets, ones, ctx.needs_input_grad[2])
         ctx.save_for_backward(hidden, table, bias, targets, *gradients)
         return nats
 
@@ -49,13 +59,10 @@ class _Head(torch.autograd.Function):
         hidden, table, bias, targets, grad_hidden, grad_table, grad_bias = ctx.saved_tensors
         scale = grad_nats[:, :1]
         if scale.numel() and (grad_nats == scale).all():
-            return (
-                grad_hidden * scale[..., None],
-                grad_table * scale[..., None],
-                grad_bias * scale,
-                None,
-            )
-        return *_run(hidden, table, bias, targets, grad_nats, ctx.needs_input_grad[2])[1:], None
+            of_matrices = scale[..., None]
+            return grad_hidden * of_matrices, grad_table * of_matrices, grad_bias * scale, None
+        _, *gradients = _run(hidden, table, bias, targets, grad_nats, ctx.needs_input_grad[2])
+        return *gradients, None
 
 
 def _run(
@@ -66,10 +73,14 @@ def _run(
     grad_nats: Tensor | None,
     learns_bias: bool = False,
 ) -> list[Tensor]:
-    """The costs and, given their gradient, those of the first three arguments."""
-    nats, learns = hidden.new_empty(targets.shape), grad_nats is not None
+    """Return the costs, and the gradients of `hidden`, `table` and `bias`.
+
+    Without `grad_nats`, the costs' own gradient, those three have no rows and are not computed.
+    """
+    nats = hidden.new_empty(targets.shape)
+    learns = grad_nats is not None
     grad_hidden, grad_table, grad_bias = (
-        torch.empty(len(like), like.shape[1] * learns, *like.shape[2:], dtype=like.dtype)
+        torch.empty(len(like), like.shape[1] if learns else 0, *like.shape[2:], dtype=like.dtype)
         for like in (hidden, table, bias)
     )
     results = [nats, grad_hidden, grad_table.zero_(), grad_bias.zero_()]
@@ -97,7 +108,13 @@ def _costs(
     scaled: Array,
     work: Array,
 ) -> None:
-    """Tokens lie along the columns of `exps`, so that the softmax is the same steps for all of them."""
+    """Compute one member's costs and gradients, for `COLUMNS` tokens at a time.
+
+    The arrays are those of `head_nats`, without the axis of members. The last three are working
+    memory: `transposed` is [width, COLUMNS], `scaled` is [COLUMNS, width], and `work` is
+    [vocabulary + 3, COLUMNS]. Tokens lie along the columns, so that the softmax takes the same
+    steps for all of them.
+    """
     width = hidden.shape[1]
     exps, largest, totals, scales = work[:-3], work[-3], work[-2], work[-1]
     for start in range(0, len(hidden), COLUMNS):
@@ -117,7 +134,8 @@ def _costs(
                 nats[start + token] = largest[token] - nats[start + token] + np.log(totals[token])
         if not len(grad_table):
             continue
-        # The exponentials stay unnormalised: it is less work to scale what they are multiplied with.
+        # The logits' gradient is the softmax, less 1 at the target. The exponentials are not
+        # divided by their totals, since it is less work to scale what they are multiplied with.
         for token in range(len(scales)):
             scales[token] = 0
         for token in range(count):

@@ -1,7 +1,8 @@
-"""Batched matrix products. On one CPU thread, narrow ones go to `tiles`, and on AMD large ones to NumPy.
+"""Batched matrix products, each sent to the library that is fastest for it.
 
-PyTorch's x86 builds call MKL, which on AMD processors is slower than NumPy's OpenBLAS, and on Intel's faster. With
-several threads, the two libraries' pools would compete for the cores.
+On one CPU thread, narrow products go to `tiles`, and on AMD processors large ones go to NumPy.
+PyTorch's x86 builds call MKL, which is slower than NumPy's OpenBLAS on AMD processors, and faster
+on Intel's. With several threads, the two libraries' pools would compete for the cores.
 """
 
 from functools import cache
@@ -16,13 +17,22 @@ from torch import Tensor
 from hf_synlm.kernels.tiles import multiply, packed, suits_tiles
 
 IS_AMD = get_host_cpu_name().startswith("znver")
-# Below this many multiplications a matrix, the detour costs what it gains.
+# With fewer multiplications for each matrix than this, the detour costs what it gains.
 _LARGE = 2**22
 _TALL = 512  # rows, for the same reason
 
 
 def product(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
-    """[members, rows, inner] times [members, inner, columns], plus [members, columns]."""
+    """Compute each member's `left @ right + bias`.
+
+    Args:
+        left: [members, rows, inner].
+        right: [members, inner, columns].
+        bias: [members, columns], or None.
+
+    Returns:
+        [members, rows, columns].
+    """
     if left.shape[1] >= _TALL and left.is_contiguous() and suits_tiles(left, *right.shape[1:]):
         result = _TiledProduct.apply(left, right)
     elif _goes_to_numpy(left, right):
@@ -33,16 +43,11 @@ def product(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
 
 
 def _goes_to_numpy(left: Tensor, right: Tensor) -> bool:
-    if (
-        not IS_AMD
-        or not left.is_cpu
-        or left.dtype != torch.float32
-        or torch.compiler.is_compiling()
-    ):
+    is_amd_float32 = IS_AMD and left.is_cpu and left.dtype == torch.float32
+    if not is_amd_float32 or torch.compiler.is_compiling():
         return False
-    return (
-        left.shape[1] * right.shape[1] * right.shape[2] >= _LARGE and torch.get_num_threads() == 1
-    )
+    multiplications = left.shape[1] * right.shape[1] * right.shape[2]
+    return multiplications >= _LARGE and torch.get_num_threads() == 1
 
 
 @cache

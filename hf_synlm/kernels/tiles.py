@@ -1,7 +1,8 @@
 """Matrix products inside Numba kernels, for matrices that fit the cache.
 
-A BLAS call first copies its operands into another layout, which at these sizes costs a third of the time, and it
-cannot be fused with the work on either side. Here a tile of the result stays in registers, and nothing is copied.
+A BLAS call first copies its operands into another layout, which at these sizes costs a third of the
+time, and it cannot be fused with the work on either side. Here a tile of the result stays in
+registers, and nothing is copied.
 """
 
 from functools import partial
@@ -25,23 +26,29 @@ _DEPTH = 128  # rows of the right operand that stay in the first cache
 
 
 def suits_tiles(like: Tensor, *widths: int) -> bool:
-    """Whether the tiled kernels apply to such tensors and widths. They use one thread, and the registers of x86."""
+    """Say whether the tiled kernels can take tensors such as `like`, with these widths.
+
+    They use float32, one thread, and the vector registers of x86.
+    """
     if not like.is_cpu or like.dtype != torch.float32 or torch.compiler.is_compiling():
         return False
-    if torch.get_num_threads() > 1 or torch.backends.cpu.get_cpu_capability() not in (
-        "AVX2",
-        "AVX512",
-    ):
+    if torch.get_num_threads() > 1:
+        return False
+    if torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"):
         return False
     return all(0 < width <= _WIDEST and width % NARROWEST == 0 for width in widths)
 
 
 def packed(tensor: Tensor) -> Array:
+    """Return a tensor as a contiguous array. If it is contiguous already, they share memory."""
     return tensor.detach().contiguous().numpy()
 
 
 def scratch(*shape: int) -> Array:
-    """Working memory that starts on a cache line. NumPy's may not, which slows a product by a fifth."""
+    """Return working memory of this shape, in float32, that starts on a cache line.
+
+    NumPy's own may not start on one, which slows a product by a fifth.
+    """
     return torch.empty(shape, dtype=torch.float32, device="cpu").numpy()
 
 
@@ -87,9 +94,10 @@ def _tile(
         lanes = _lanes(context)
         across = width.literal_value // lanes
         vector = ir.VectorType(ir.FloatType(), lanes)
-        fused = cgutils.get_or_insert_function(
-            builder.module, ir.FunctionType(vector, [vector] * 3), f"llvm.fmuladd.v{lanes}f32"
-        )
+        fused_type = ir.FunctionType(vector, [vector] * 3)
+        fused_name = f"llvm.fmuladd.v{lanes}f32"  # a * b + c, in every lane
+        fused = cgutils.get_or_insert_function(builder.module, fused_type, fused_name)
+        # These are `result`, `left` and `right`, which `which` numbers 0, 1 and 2 below.
         arrays = [
             context.make_array(kind)(context, builder, value)
             for kind, value in zip(signature.args[:3], arguments[:3], strict=True)
@@ -97,9 +105,8 @@ def _tile(
         row, column, start, stop = cgutils.unpack_tuple(builder, arguments[3])
 
         def address(which: int, *index: Any) -> Any:
-            return cgutils.get_item_pointer(
-                context, builder, signature.args[which], arrays[which], index
-            )
+            kind = signature.args[which]
+            return cgutils.get_item_pointer(context, builder, kind, arrays[which], index)
 
         def vectors(which: int, array_row: Any) -> list[Any]:
             first = builder.bitcast(address(which, array_row, column), vector.as_pointer())
@@ -114,18 +121,17 @@ def _tile(
         ]
         targets = [target for tile_row in rows for target in vectors(0, tile_row)]
         sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in targets]
-        with builder.if_then(arguments[4]):
+        with builder.if_then(arguments[4]):  # `adds`
             for total, target in zip(sums, targets, strict=True):
                 builder.store(builder.load(target, align=4), total)
         with cgutils.for_range(builder, stop, start) as loop:
             factors = [builder.load(pointer, align=4) for pointer in vectors(2, loop.index)]
             for step, tile_row in enumerate(rows):
-                one = builder.insert_element(
-                    vector(None), builder.load(address(1, tile_row, loop.index)), row.type(0)
-                )
-                spread = builder.shuffle_vector(
-                    one, one, ir.VectorType(ir.IntType(32), lanes)(None)
-                )
+                # One number of `left` is copied to every lane, and multiplies a row of `right`.
+                number = builder.load(address(1, tile_row, loop.index))
+                one = builder.insert_element(vector(None), number, row.type(0))
+                always_first = ir.VectorType(ir.IntType(32), lanes)(None)
+                spread = builder.shuffle_vector(one, one, always_first)
                 for total, factor in zip(sums[step * across :], factors, strict=False):
                     builder.store(builder.call(fused, [spread, factor, builder.load(total)]), total)
         for total, target in zip(sums, targets, strict=True):

@@ -1,1 +1,4 @@
-"""LSTM and tanh layers over sequences and stacks, with the cell as one kernel on each kind of device."""
+"""LSTM and tanh layers over sequences and stacks, with a kernel for each kind of device.
+
+Start with `levels`, which explains rows, slots and levels, and then read `plain_cells`.
+"""

@@ -1,7 +1,7 @@
-"""One LSTM or tanh layer, a level at a time.
+"""One LSTM or tanh layer, computed a level at a time.
 
-The backward pass is written out because autograd would add up a weight gradient at every level; here it is one
-matrix product.
+The backward pass is written out, because autograd would add up a gradient of the weights at every
+level. Here that gradient is one matrix product.
 """
 
 from functools import cache
@@ -21,7 +21,18 @@ from hf_synlm.kernels.tiles import suits_tiles
 
 
 def recurrent_layer(inputs: Tensor, weights: Weights, name: str, levels: Levels) -> Tensor:
-    """Hidden states [members, rows, hidden]. `name` has {} where PyTorch's layers say `weight_ih` and the like."""
+    """Run each member's recurrent layer. The weights' shapes tell an LSTM from a tanh layer.
+
+    Args:
+        inputs: [members, rows, in].
+        weights: The group's weights.
+        name: The name of the layer's weights, with `{}` in place of PyTorch's `weight_ih`,
+            `weight_hh`, `bias_ih` and `bias_hh`.
+        levels: Which state each row continues.
+
+    Returns:
+        [members, rows, hidden]: the hidden state after each row.
+    """
     bias = weights[name.format("bias_ih")] + weights[name.format("bias_hh")]
     weight_ih, weight_hh = weights[name.format("weight_ih")], weights[name.format("weight_hh")]
     if suits_tiles(inputs, weight_ih.shape[2], weight_hh.shape[2]):
@@ -31,7 +42,10 @@ def recurrent_layer(inputs: Tensor, weights: Weights, name: str, levels: Levels)
 
 @cache
 def cells_for(device_type: str, dtype: torch.dtype) -> ModuleType:
-    """The module of cells for a device. Each has `forward` and `backward`, which `plain_cells` describes."""
+    """Return the module whose cells suit a device type and a dtype.
+
+    Each such module has `forward` and `backward`, which `plain_cells` describes.
+    """
     if device_type == "cpu" and dtype == torch.float32:
         kind = "numba"
     else:
@@ -40,6 +54,8 @@ def cells_for(device_type: str, dtype: torch.dtype) -> ModuleType:
 
 
 class _Recurrence(torch.autograd.Function):
+    """The layer after its inputs have been multiplied by their weights, which gives `gates`."""
+
     @staticmethod
     def forward(ctx: Any, gates: Tensor, bias: Tensor, weight: Tensor, levels: Levels) -> Tensor:
         # Nothing else reads the projection, so it is activated in place.
@@ -49,13 +65,13 @@ class _Recurrence(torch.autograd.Function):
         output = gates.new_empty(*gates.shape[:2], hidden_size) if is_lstm else gates
         hiddens = gates.new_zeros(members, sum(levels.sizes), hidden_size)
         memories = torch.zeros_like(hiddens, dtype=widened_type(gates)) if is_lstm else None
-        cells, transposed = cells_for(gates.device.type, gates.dtype), weight.detach().mT
+        cells = cells_for(gates.device.type, gates.dtype)
+        transposed = weight.detach().mT
         if gates.is_cpu:  # a product with few rows takes twice as long on a transposed view
             transposed = transposed.contiguous()
+        hiddens_of_levels = hiddens.split(list(levels.sizes), 1)
         with torch.cuda.device_of(gates):
-            for level, previous in zip(
-                levels.each(), hiddens.split(list(levels.sizes), 1), strict=True
-            ):
+            for level, previous in zip(levels.each(), hiddens_of_levels, strict=True):
                 carried = product(previous, transposed) if level.start else None
                 cells.forward(gates, bias, carried, output, hiddens, memories, levels.links, level)
         ctx.levels = levels
@@ -67,17 +83,16 @@ class _Recurrence(torch.autograd.Function):
     def backward(ctx: Any, grad_output: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
         weight, gates, hiddens, memories = ctx.saved_tensors
         weight, gates = weight.detach(), gates.detach()
-        levels, cells = ctx.levels, cells_for(gates.device.type, gates.dtype)
-        grad_output, grad_gates = grad_output.detach().contiguous(), torch.empty_like(gates)
-        grad_carried = (
-            grad_gates
-            if levels.links is None
-            else gates.new_empty(*hiddens.shape[:2], gates.shape[2])
-        )
+        levels = ctx.levels
+        cells = cells_for(gates.device.type, gates.dtype)
+        grad_output = grad_output.detach().contiguous()
+        grad_gates = torch.empty_like(gates)
+        grad_carried = grad_gates  # without links, each slot has one row
+        if levels.links is not None:
+            grad_carried = gates.new_empty(*hiddens.shape[:2], gates.shape[2])
+        grad_levels = grad_carried.split(list(levels.sizes), 1)
         grad_hidden = grad_memory = None
-        for level, grad_level in reversed(
-            list(zip(levels.each(), grad_carried.split(list(levels.sizes), 1), strict=True))
-        ):
+        for level, grad_level in zip(levels.each()[::-1], grad_levels[::-1], strict=True):
             grad_memory = cells.backward(
                 gates,
                 memories,
@@ -90,10 +105,7 @@ class _Recurrence(torch.autograd.Function):
                 level,
             )
             grad_hidden = product(grad_level, weight) if level.start else None
-        first = levels.sizes[0]
-        return (
-            grad_gates,
-            grad_carried.sum(1),
-            product(grad_carried[:, first:].mT, hiddens[:, first:]),
-            None,
-        )
+        grad_bias = grad_carried.sum(1)
+        first = levels.sizes[0]  # the first level's states are 0, and add nothing
+        grad_weight = product(grad_carried[:, first:].mT, hiddens[:, first:])
+        return grad_gates, grad_bias, grad_weight, None

@@ -1,4 +1,4 @@
-"""`plain_cells` for float32 on a CPU, in one pass over each row while it is in the cache."""
+"""The cells of `plain_cells` for float32 on a CPU, which finish a row while it is in the cache."""
 
 import numpy as np
 from torch import Tensor
@@ -9,7 +9,8 @@ from hf_synlm.kernels.recurrence.levels import Level, Links
 
 _ONE = np.float32(1)
 # Stand-ins for what a layer or level lacks, so that each kernel is compiled once.
-_NO_VALUES, _NO_LINKS = np.empty((0, 0, 0), np.float32), (np.empty((0, 0), np.int32),) * 3
+_NO_VALUES = np.empty((0, 0, 0), np.float32)
+_NO_LINKS = (np.empty((0, 0), np.int32),) * 3
 
 
 def forward(
@@ -22,12 +23,13 @@ def forward(
     links: Links | None,
     level: Level,
 ) -> None:
-    forward_level(
-        *arrays_of(gates, bias, carried, output, hiddens, memories),
-        *link_arrays(links),
-        *level,
-        spare_rows(hiddens),
-    )
+    """Run the rows that continue one level, in one Numba kernel.
+
+    `gates`, `bias`, `carried`, `output`, `hiddens`, `memories`, `links` and `level` are as
+    `plain_cells.forward` describes them.
+    """
+    arrays = arrays_of(gates, bias, carried, output, hiddens, memories)
+    forward_level(*arrays, *link_arrays(links), *level, spare_rows(hiddens))
 
 
 def backward(
@@ -41,9 +43,14 @@ def backward(
     links: Links | None,
     level: Level,
 ) -> Tensor | None:
-    grad_memory = (
-        None if memories is None else memories.new_empty(len(gates), level.size, memories.shape[2])
-    )
+    """Compute the gradients of the rows that continue one level, in one Numba kernel.
+
+    `gates`, `memories`, `grad_output`, `grad_next_hidden`, `grad_next_memory`, `grad_gates`,
+    `grad_carried`, `links`, `level` and the result are as `plain_cells.backward` describes them.
+    """
+    grad_memory = None
+    if memories is not None:
+        grad_memory = memories.new_empty(len(gates), level.size, memories.shape[2])
     arrays = arrays_of(
         gates,
         memories,
@@ -59,14 +66,17 @@ def backward(
 
 
 def spare_rows(like: Tensor) -> Array:
+    """Return two rows of working memory, as wide as the hidden states of the tensor `like`."""
     return np.empty((2, like.shape[2]), np.float32)
 
 
 def arrays_of(*tensors: Tensor | None) -> list[Array]:
+    """Return tensors as arrays that share their memory, with an empty array for None."""
     return [_NO_VALUES if tensor is None else tensor.numpy() for tensor in tensors]
 
 
 def link_arrays(links: Links | None) -> tuple[Array, ...]:
+    """Return the three arrays of the links, which are empty if there are no links."""
     return _NO_LINKS if links is None else tuple(link.numpy() for link in links)
 
 
@@ -84,6 +94,7 @@ def _clear(values: Array) -> None:
 
 @subroutine
 def apply_tanh(values: Array) -> None:
+    """Replace each of the values by its tanh."""
     for unit in range(len(values)):
         values[unit] = tanh(values[unit])
 
@@ -96,7 +107,14 @@ def _apply_sigmoid(values: Array) -> None:
 
 @subroutine
 def lstm(gates: Array, memory: Array, hidden: Array, new_memory: Array) -> None:
-    """One row of an LSTM. The gates are activated in place."""
+    """Compute one step of an LSTM for one row.
+
+    Args:
+        gates: [4 * hidden]: the input, forget, cell and output gates. They are activated in place.
+        memory: [hidden]: the cell state before the step.
+        hidden: [hidden], which gets the new hidden state.
+        new_memory: [hidden], which gets the new cell state.
+    """
     size = len(hidden)
     input_gate, forget_gate = gates[:size], gates[size : 2 * size]
     cell_gate, output_gate = gates[2 * size : 3 * size], gates[3 * size :]
@@ -112,7 +130,10 @@ def lstm(gates: Array, memory: Array, hidden: Array, new_memory: Array) -> None:
 def _lstm_gradients(
     gates: Array, memory: Array, grad_hidden: Array, grad_cell: Array, grad_gates: Array
 ) -> None:
-    """`grad_cell` comes as the gradient of the new memory, and leaves as that of the old."""
+    """Write the gradient of one row's gates, as they were before their activation.
+
+    `grad_cell` comes in as the gradient of the new memory, and leaves as that of the old one.
+    """
     size = len(memory)
     input_gate, forget_gate = gates[:size], gates[size : 2 * size]
     cell_gate, output_gate = gates[2 * size : 3 * size], gates[3 * size :]
@@ -149,6 +170,12 @@ def forward_level(
     following: int,
     spare: Array,
 ) -> None:
+    """Do the work of `forward` on arrays, of which an empty one stands for None.
+
+    `gates`, `bias`, `carried`, `output`, `hiddens` and `memories` are as in `plain_cells.forward`.
+    `first_row`, `next_row` and `slots` are the `Links`, and `start`, `size` and `following` the
+    `Level`. `spare` takes the memory of a row that fills no slot.
+    """
     is_linked, width = len(slots) > 0, output.shape[2]
     for member in range(len(gates)):
         for place in range(size):
@@ -193,6 +220,13 @@ def backward_level(
     following: int,
     spare: Array,
 ) -> None:
+    """Do the work of `backward` on arrays, of which an empty one stands for None.
+
+    `gates`, `memories`, `grad_output`, `grad_next_hidden`, `grad_next_memory`, `grad_gates` and
+    `grad_carried` are as in `plain_cells.backward`, and `grad_memory` gets its result. `first_row`,
+    `next_row` and `slots` are the `Links`, and `start`, `size` and `following` the `Level`. `spare`
+    is working memory.
+    """
     is_linked, stop, width = len(slots) > 0, start + size, grad_output.shape[2]
     grad_hidden, grad_cell = spare[0], spare[1]
     for member in range(len(gates)):

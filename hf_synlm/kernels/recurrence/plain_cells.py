@@ -1,6 +1,7 @@
-"""A level of cells in plain PyTorch, for any device and type.
+"""One level of recurrent cells in plain PyTorch, for any device and type.
 
-`memories` are an LSTM's cell states; tanh layers have none.
+The equations are those of `torch.nn.LSTM` and `torch.nn.RNN`. An LSTM has four gates for each
+hidden unit, and its cell states are called memories here. A tanh layer has one gate and no memory.
 """
 
 from collections.abc import Iterator
@@ -13,7 +14,16 @@ from hf_synlm.kernels.recurrence.levels import Level, Links
 
 
 def lstm_step(gates: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
-    """The hidden state and the new memory. The gates, in PyTorch's order, are activated in place."""
+    """Compute one step of an LSTM.
+
+    Args:
+        gates: [..., 4 * hidden]: the input, forget, cell and output gates, which are activated in
+            place.
+        memory: [..., hidden]: the cell state before the step.
+
+    Returns:
+        The new hidden state and the new memory, each [..., hidden].
+    """
     input_gate, forget_gate, cell_gate, output_gate = gates.chunk(4, -1)
     gates[..., : 2 * input_gate.shape[-1]].sigmoid_()
     memory = (forget_gate * memory).addcmul_(input_gate, cell_gate.tanh_())
@@ -30,14 +40,23 @@ def forward(
     links: Links | None,
     level: Level,
 ) -> None:
-    """Run the rows that continue a level: activate their `gates`, set their `output`, and fill their slots.
+    """Run the rows that continue one level, and fill their slots in the next.
 
-    `carried` is the level's hidden states times the weights. `hiddens` and `memories` are of all slots.
+    Args:
+        gates: [members, rows, gates]: the inputs times their weights. These rows' values are
+            replaced by their activated gates.
+        bias: [members, gates].
+        carried: [members, level's slots, gates]: the level's hidden states times their weights. It
+            is None for the first level, whose states are 0.
+        output: [members, rows, hidden], which gets these rows' hidden states.
+        hiddens: [members, slots, hidden]: the hidden states of all slots.
+        memories: [members, slots, hidden]: their memories, or None for a tanh layer.
+        links: Which rows continue and fill which slots, as in `Levels`.
+        level: The level.
     """
     for member, place, row, slot in _rounds(gates, links, level):
-        row_gates = (
-            gates[member, row] + bias[member] + (0 if carried is None else carried[member, place])
-        )
+        from_state = 0 if carried is None else carried[member, place]
+        row_gates = gates[member, row] + bias[member] + from_state
         fills = slot >= 0
         if memories is None:
             hidden = row_gates.tanh_()
@@ -59,11 +78,27 @@ def backward(
     links: Links | None,
     level: Level,
 ) -> Tensor | None:
-    """Write the gradients of those rows' gates, and their sum for each slot. Return that of the level's memories.
+    """Compute the gradients of the rows that continue one level, from those of the next level.
 
-    The gradients of the next level's states are given. Without links, `grad_carried` is `grad_gates`.
+    Args:
+        gates: [members, rows, gates]: the activated gates that `forward` left.
+        memories: [members, slots, hidden], or None for a tanh layer.
+        grad_output: [members, rows, hidden]: the gradient of the layer's output.
+        grad_next_hidden: [members, next level's slots, hidden]: the gradient of the next level's
+            hidden states, or None for the last level.
+        grad_next_memory: The same for its memories.
+        grad_gates: [members, rows, gates], which gets the gradient of these rows' gates before
+            their activation.
+        grad_carried: [members, slots, gates], which gets the sum of those over each slot's rows.
+            Without links it is the same tensor as `grad_gates`.
+        links: Which rows continue and fill which slots, as in `Levels`.
+        level: The level.
+
+    Returns:
+        [members, level's slots, hidden]: the gradient of this level's memories, if it has any.
     """
-    stop, wide = level.start + level.size, widened_type(gates)
+    stop = level.start + level.size
+    wide = widened_type(gates)
     grad_carried[:, level.start : stop] = 0
     grad_memory = None if memories is None else torch.zeros_like(memories[:, level.start : stop])
     for member, place, row, slot in _rounds(gates, links, level):
@@ -85,9 +120,8 @@ def backward(
             grad_forget_gate = grad_cell * memory * forget_gate * (1 - forget_gate)
             grad_cell_gate = grad_cell * input_gate * (1 - cell_gate * cell_gate)
             grad_output_gate = grad_hidden * squashed * output_gate * (1 - output_gate)
-            gradient = torch.cat(
-                [grad_input_gate, grad_forget_gate, grad_cell_gate, grad_output_gate], -1
-            )
+            of_gates = [grad_input_gate, grad_forget_gate, grad_cell_gate, grad_output_gate]
+            gradient = torch.cat(of_gates, -1)
             grad_memory[member, place] += grad_cell * forget_gate
         grad_carried[member, level.start + place] += gradient.to(gates.dtype)
         grad_gates[member, row] = gradient.to(gates.dtype)
@@ -97,7 +131,14 @@ def backward(
 def _rounds(
     gates: Tensor, links: Links | None, level: Level
 ) -> Iterator[tuple[Tensor, Tensor, Tensor, Tensor]]:
-    """The member, the place in the level, the row and the row's slot: for each slot's first row, its second, ..."""
+    """Give the rows of a level in rounds: first each slot's first row, then its second, and so on.
+
+    No slot occurs twice in a round, so a round can be computed at once.
+
+    Yields:
+        For each row of the round, its member, the place in the level of the slot that it continues,
+        the row itself, and the slot that it fills or -1.
+    """
     index = torch.arange(len(gates) * level.size, device=gates.device)
     member, place = index // level.size, index % level.size
     row = level.start + place
@@ -105,7 +146,9 @@ def _rounds(
         yield member, place, row, torch.where(place < level.following, row + level.size, -1)
         return
     row = links.first_row[member, row]
-    while (exists := row >= 0).any():
+    exists = row >= 0
+    while exists.any():
         member, place, row = member[exists], place[exists], row[exists]
         yield member, place, row, links.slot[member, row]
         row = links.next_row[member, row]
+        exists = row >= 0

@@ -1,4 +1,7 @@
-"""A narrow layer on a CPU, as one call a member: its products are too small to repay a call to BLAS at each level."""
+"""A narrow recurrent layer on a CPU, with all its levels in one Numba kernel.
+
+Its matrix products are too small to repay a call to BLAS at each level.
+"""
 
 from typing import Any
 
@@ -19,10 +22,22 @@ from hf_synlm.kernels.tiles import multiply, packed, scratch
 
 
 class TiledLayer(torch.autograd.Function):
+    """The work of `recurrent_layer` for widths that `suits_tiles` accepts."""
+
     @staticmethod
     def forward(
         ctx: Any, inputs: Tensor, weight_ih: Tensor, bias: Tensor, weight_hh: Tensor, levels: Levels
     ) -> Tensor:
+        """Compute the [members, rows, hidden] hidden states.
+
+        Args:
+            ctx: Where autograd keeps what `backward` needs.
+            inputs: [members, rows, in].
+            weight_ih: [members, gates, in].
+            bias: [members, gates].
+            weight_hh: [members, gates, hidden].
+            levels: Which state each row continues.
+        """
         members, width, hidden_size = weight_hh.shape
         is_lstm = width != hidden_size
         gates = inputs.new_empty(members, inputs.shape[1], width)
@@ -40,6 +55,7 @@ class TiledLayer(torch.autograd.Function):
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, grad_output: Tensor) -> tuple[Tensor | None, ...]:
+        """Return the gradient of each argument of `forward`, from `ctx` and `grad_output`."""
         *saved, memories = ctx.saved_tensors
         inputs, weight_ih, weight_hh, gates, hiddens = saved
         results = [
@@ -47,23 +63,20 @@ class TiledLayer(torch.autograd.Function):
             for shape in (inputs.shape, weight_ih.shape, weight_ih.shape[:2], weight_hh.shape)
         ]
         arrays = *map(packed, (*saved, grad_output)), *arrays_of(memories, *results)
-        levels, grad_gates = ctx.levels, scratch(1, *gates.shape[1:])
-        grad_carried = (
-            grad_gates if levels.links is None else scratch(1, hiddens.shape[1], gates.shape[2])
-        )
+        levels = ctx.levels
+        grad_gates = scratch(1, *gates.shape[1:])
+        grad_carried = grad_gates  # without links, each slot has one row
+        if levels.links is not None:
+            grad_carried = scratch(1, hiddens.shape[1], gates.shape[2])
         grad_states = scratch(3, 1, max(levels.sizes), hiddens.shape[2])
-        work = (
-            grad_gates,
-            grad_carried,
-            grad_states,
-            np.zeros((len(inputs), gates.shape[2])),
-            spare_rows(hiddens),
-        )
+        bias_sums = np.zeros((len(inputs), gates.shape[2]))
+        work = grad_gates, grad_carried, grad_states, bias_sums, spare_rows(hiddens)
         _backward(*arrays, *link_arrays(levels.links), _sizes(levels), *work)
         return *results, None
 
 
 def _sizes(levels: Levels) -> Array:
+    """Return the levels' sizes, and then a 0 for the level that follows the last."""
     return np.array([*levels.sizes, 0], np.int64)
 
 
@@ -84,6 +97,7 @@ def _forward(
     carried: Array,
     spare: Array,
 ) -> None:
+    """Run one member after another through all levels. The two weights come transposed."""
     for member in range(len(inputs)):
         one, start = slice(member, member + 1), 0
         multiply(gates[member], inputs[member], weight_ih[member], False)
@@ -137,7 +151,10 @@ def _backward(
     bias_sums: Array,
     spare: Array,
 ) -> None:
-    """The last five arrays are working memory. The bias's gradient is summed in float64."""
+    """Compute one member's gradients after another's, from the last level to the first.
+
+    The last five arrays are working memory. The bias's gradient is summed in float64.
+    """
     grad_hidden, grad_memory, grad_next_memory = grad_states[0], grad_states[1], grad_states[2]
     for member in range(len(inputs)):
         one, start = slice(member, member + 1), hiddens.shape[1]

@@ -1,4 +1,7 @@
-"""`plain_cells` on CUDA, as one kernel a level. Each program takes one slot, so no sum depends on their order."""
+"""The cells of `plain_cells` on CUDA, with one Triton kernel for each level.
+
+Each program of a kernel takes one slot of one member, so no sum depends on the programs' order.
+"""
 
 from typing import Any
 
@@ -8,7 +11,8 @@ from torch import Tensor
 
 from hf_synlm.kernels.recurrence.levels import Level, Links
 
-# These change from launch to launch. Triton would compile again whenever one became 1 or a multiple of 16.
+# These arguments change from launch to launch. Triton would compile the kernel again whenever one
+# became 1 or a multiple of 16.
 _kernel = triton.jit(do_not_specialize=["rows", "slot_count", "start", "size", "following"])
 _UNITS_PER_WARP, _MOST_WARPS = 128, 16
 
@@ -23,6 +27,11 @@ def forward(
     links: Links | None,
     level: Level,
 ) -> None:
+    """Run the rows that continue one level, in one launch of `forward_kernel`.
+
+    `gates`, `bias`, `carried`, `output`, `hiddens`, `memories`, `links` and `level` are as
+    `plain_cells.forward` describes them.
+    """
     _launch(
         forward_kernel,
         (gates, bias, carried, output, hiddens, memories),
@@ -44,6 +53,11 @@ def backward(
     links: Links | None,
     level: Level,
 ) -> Tensor | None:
+    """Compute the gradients of the rows that continue one level, by `backward_kernel`.
+
+    `gates`, `memories`, `grad_output`, `grad_next_hidden`, `grad_next_memory`, `grad_gates`,
+    `grad_carried`, `links`, `level` and the result are as `plain_cells.backward` describes them.
+    """
     grad_memory = (
         None if memories is None else memories.new_empty(len(gates), level.size, memories.shape[2])
     )
@@ -69,6 +83,7 @@ def _launch(
     links: Links | None,
     level: Level,
 ) -> None:
+    """Launch a program for each slot and member. `by_row` and `by_slot` give only their shapes."""
     members, rows, width = by_row.shape
     block = 1 << (width - 1).bit_length()
     warps = min(max(block // _UNITS_PER_WARP, 1), _MOST_WARPS)
@@ -127,6 +142,13 @@ def forward_kernel(
     width: tl.constexpr,
     block: tl.constexpr,
 ) -> None:
+    """Run the rows that continue one slot of one member, on all hidden units at once.
+
+    `gates`, `bias`, `carried`, `output`, `hiddens` and `memories` point to the contiguous tensors
+    of `plain_cells.forward`. `first_row`, `next_row` and `slots` are the `Links`, and `start`,
+    `size` and `following` the `Level`. A member has `rows` rows and `slot_count` slots. `width` is
+    the number of hidden units, and `block` is that rounded up to a power of 2.
+    """
     place, member, units = tl.program_id(0), tl.program_id(1).to(tl.int64), tl.arange(0, block)
     real, flat_slot = units < width, member * slot_count + start + place
     row = start + place if slots is None else tl.load(first_row + flat_slot)
@@ -166,6 +188,7 @@ def forward_kernel(
             hidden = output_gate * _tanh(memory)
         tl.store(output + flat_row * width + units, hidden, real)
         tl.store(hiddens + filled, hidden, fills)
+        # Without links a slot has one row, and a negative number ends the loop.
         row = -1 - row if slots is None else tl.load(next_row + flat_row)
 
 
@@ -190,9 +213,17 @@ def backward_kernel(
     width: tl.constexpr,
     block: tl.constexpr,
 ) -> None:
+    """Compute the gradients of the rows that continue one slot of one member.
+
+    `gates`, `memories`, `grad_output`, `grad_next_hidden`, `grad_next_memory`, `grad_gates` and
+    `grad_carried` point to the contiguous tensors of `plain_cells.backward`, and `grad_memory` gets
+    its result. `first_row`, `next_row`, `slots`, `rows`, `slot_count`, `start`, `size`,
+    `following`, `width` and `block` are as in `forward_kernel`.
+    """
     place, member, units = tl.program_id(0), tl.program_id(1).to(tl.int64), tl.arange(0, block)
     real, flat_slot = units < width, member * slot_count + start + place
     zeros = tl.zeros([block], tl.float32)
+    # These add up, over the slot's rows, the gradients of the four gates and of its memory.
     first, second, third, fourth, grad_old_memory = zeros, zeros, zeros, zeros, zeros
     row = start + place if slots is None else tl.load(first_row + flat_slot)
     while row >= 0:
@@ -239,6 +270,7 @@ def backward_kernel(
             first, second = first + grad_input_gate, second + grad_forget_gate
             third, fourth = third + grad_cell_gate, fourth + grad_output_gate
             grad_old_memory += grad_cell * forget_gate
+        # Without links a slot has one row, and a negative number ends the loop.
         row = -1 - row if slots is None else tl.load(next_row + flat_row)
     if memories is not None:
         tl.store(grad_memory + (member * size + place) * width + units, grad_old_memory, real)
