@@ -357,6 +357,19 @@ def test_a_column_is_given_by_its_number_unless_that_is_its_name(write, notes, t
     assert table.texts(table.find("3")) == ["a b", "c"]
 
 
+@pytest.mark.parametrize(
+    ("text", "is_noted"),
+    [
+        ("While he hunted, the deer ran.\nAs she ate, the soup cooled.\n", True),
+        ("He hunted; the deer ran.\nShe ate; the soup cooled.\n", True),
+        ('"While he hunted, the deer ran.",1\n"As she ate, the soup cooled.",2\n', False),
+    ],
+)
+def test_sentences_that_were_cut_for_lack_of_a_header_get_a_note(write, notes, text, is_noted):
+    read_stimulus_table(write("t.csv", text), "1")
+    assert any("leave out --column" in note for note in notes) == is_noted
+
+
 def test_a_header_is_never_read_as_a_stimulus(write):
     with pytest.raises(InputError, match="line 1: this line looks like a header"):
         read_stimulus_table(write("t.csv", "item,text\n1,a b\n2,c\n"), "2")

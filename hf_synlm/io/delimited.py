@@ -142,6 +142,7 @@ def records_without_header(path: str | Path, text: str) -> Records:
     separator = _commonest_separator(top)
     width = max(len(split_line(line, separator)) for line in top)
     header = [str(number) for number in range(1, width + 1)]
+    _note_cut_sentences(path, top, separator)
     return Records(0, header, body.records(_dialect(body, separator, width)), separator)
 
 
@@ -176,6 +177,19 @@ def _commonest_separator(lines: Sequence[str]) -> str:
         if width > 1 and 2 * count > len(lines):
             return mark
     return "\t"
+
+
+def _note_cut_sentences(path: str | Path, lines: Sequence[str], separator: str) -> None:
+    """Point out a comma or semicolon that was taken for the separator, but may be punctuation."""
+    if separator not in ",;":
+        return
+    for line in lines:
+        first, *later = split_line(line, separator) or [""]
+        if any(re.match(r" [^\W\d]", cell) for cell in later):
+            cause = f"there is no header, and the lines were cut into cells at each {separator!r}"
+            advice = "if each line is one sentence, leave out --column"
+            note_at(path, None, f"{cause}, as after {first[-40:]!r}; {advice}")
+            return
 
 
 def _with_header(body: _Body, separator: str, width: int) -> Records:
