@@ -85,7 +85,7 @@ def test_normalised_pairs_are_compared_by_bits_a_token(synlm, write, models, tmp
     flags = ["--model", models[0], "--regions", tmp_path / "r.csv"]
     synlm("suite", path, *flags)
     assert list(pd.read_csv(tmp_path / "r.csv").correct[::2]) == [0, 1]
-    assert "by bits a token" in synlm("suite", path, *flags, "--normalise", "tokens")
+    assert "by bits per token" in synlm("suite", path, *flags, "--normalise", "tokens")
     regions = pd.read_csv(tmp_path / "r.csv")
     assert list(regions.surprisal) == pytest.approx([1, 3, 3, 8 / 6])
     assert list(regions.correct[::2]) == [1, 0]

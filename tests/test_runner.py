@@ -40,7 +40,7 @@ def perplexities(folder):
         ("sentences: 20.000", "20.000 could mean 20 or 20000"),
         ("beam: {size: 1.000}", "1.000 could mean 1 or 1000"),
         ("folds: 1:2", "(got '1:2')"),
-        ("seed: yes", "takes no yes or no"),
+        ("seed: yes", "does not take yes or no"),
         ("recipe: {seed: 3}", "unknown setting 'recipe.seed'"),
         ("rnng_recipe: {epochs: 0}", "rnng_recipe.epochs"),
     ],

@@ -108,7 +108,7 @@ def summary_text(summary: dict[str, Any]) -> str:
     if summary["drops_words"]:
         length += ", before any is dropped"
     if summary["entropy_bits"] is not None:
-        entropy = f"{summary['entropy_bits']:.4f} bits a derivation"
+        entropy = f"{summary['entropy_bits']:.4f} bits per derivation"
     switches = "none"
     if summary["switches"]:
         switches = f"{', '.join(summary['switches'])} ({summary['orders']} orders)"

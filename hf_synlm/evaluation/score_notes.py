@@ -133,7 +133,7 @@ def _note_unsplit(texts: Texts) -> None:
     if unsplit:
         start = unsplit.words[0][:30]
         cause = f"{start!r} is in a script without spaces, and was taken for one word"
-        note(f"{cause}; give one word or region a cell, or use --by token")
+        note(f"{cause}; put each word or region in its own cell, or use --by token")
 
 
 def _is_unsplit(text: Text) -> bool:

@@ -95,7 +95,7 @@ def _require_unambiguous(name: str, given: Any, annotation: str) -> None:
             meanings = f"{value:.0f} or {1000 * value:.0f}"
             raise ValueError(f"{name}: {value:.3f} could mean {meanings}; write one of those")
         if isinstance(value, bool) and "bool" not in annotation:
-            raise ValueError(f"{name}: this setting takes no yes or no")
+            raise ValueError(f"{name}: this setting does not take yes or no")
 
 
 SchemaT = TypeVar("SchemaT", bound=Schema)

@@ -100,7 +100,7 @@ def _draw_pairs(axes: Any, outcomes: Sequence[Outcome]) -> None:
     axes.axvline(0, color=GREY, linewidth=0.8)
     axes.set_yticks(range(len(labels)), labels)
     axes.set_ylim(len(labels) - 0.5, -0.5)
-    unit = "bits a token" if suite.is_normalised else "bits"
+    unit = "bits per token" if suite.is_normalised else "bits"
     axes.set(title=shortened([suite.name])[0], xlabel=f"bad minus good, in {unit}")
 
 

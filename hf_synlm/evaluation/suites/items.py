@@ -59,7 +59,7 @@ class Suite:
 
     @property
     def is_normalised(self) -> bool:
-        """Whether these are minimal pairs that are compared by bits a token."""
+        """Whether these are minimal pairs that are compared by bits per token."""
         return self.is_pairs and self.metric == "mean"
 
 

@@ -27,7 +27,7 @@ _SHORT_COMMIT = 7
 
 
 def normalised(suites: Sequence[Suite], by: str | None) -> list[Suite]:
-    """Return the suites, with minimal pairs compared by bits a token if `by` is `tokens`.
+    """Return the suites, with minimal pairs compared by bits per token if `by` is `tokens`.
 
     Raises:
         InputError: If that would change nothing, since a SyntaxGym file sets its own metric.
@@ -90,7 +90,7 @@ def accuracy_table(frame: pd.DataFrame) -> TextTable:
     cells = zip(suites.suite, map(str, suites["items"]), *columns.values(), strict=True)
     caption = ["Accuracy, with its 95% interval.", *methods]
     if "normalise" in frame:
-        caption.insert(1, "Minimal pairs are compared by bits a token.")
+        caption.insert(1, "Minimal pairs are compared by bits per token.")
     return TextTable(["suite", "items", *columns], [list(row) for row in cells], "\n".join(caption))
 
 

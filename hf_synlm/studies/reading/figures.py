@@ -143,7 +143,7 @@ def _binned(analysis: Analysis, predictor: str) -> pd.DataFrame:
 
 
 def _gain_label(analysis: Analysis) -> str:
-    return f"gain, nats a {analysis.unit}"
+    return f"gain, nats per {analysis.unit}"
 
 
 def _panels(analyses: Sequence[Analysis]) -> tuple[Figure, list[Any]]:

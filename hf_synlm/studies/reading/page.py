@@ -32,7 +32,7 @@ def _finding(analysis: Analysis) -> str:
     """Name the best predictor, and say how far that can be trusted."""
     best = analysis.gains.iloc[0]
     interval = f"95% interval {best.low:z.4f} to {best.high:z.4f}"
-    gain = f"{best.delta_loglik:z.4f} nats a {analysis.unit}, {interval}"
+    gain = f"{best.delta_loglik:z.4f} nats per {analysis.unit}, {interval}"
     text = f"{best.model} predicts {analysis.title} best ({gain})"
     if len(analysis.gains) == 1:
         text = f"{best.model} gains {gain}, on {analysis.title}"
@@ -67,7 +67,7 @@ def _gain_table(analysis: Analysis) -> TextTable:
     shown = {name: cells for name, cells in columns.items() if set(cells) - {"", "–"}}
     unit = analysis.unit
     count = f"{gains['rows'][0]:,} {unit}s"
-    caption = f"Gain: held-out log-likelihood over the baseline, in nats a {unit}, on {count}.\n"
+    caption = f"Gain: held-out log-likelihood over the baseline, in nats per {unit}, on {count}.\n"
     if len(gains) == 1:
         caption += "p is one-sided."
     else:

@@ -102,7 +102,8 @@ Codes = Annotated[CommaList[Code], AfterValidator(_codes)]
 Limits = Annotated[list[str | float], BeforeValidator(_limits)]
 
 _TABLE = Argument(
-    "Words and their times: CSV, TSV or Excel. Several files are one table, with a column file.",
+    "The table of words and their reading times, as CSV, TSV or Excel. Several files are joined "
+    "into one table, with a new column named file.",
     "TABLE...",
     names="--table",
     shell=list[str],
@@ -136,25 +137,37 @@ class ReadingSettings(StudySettings):
     ] = None
     item: Annotated[
         CommaList[str] | None,
-        Option("The column that an item's versions share.  [default: --group's first]", "COLUMN"),
+        Option(
+            "The column that has the same value in all versions of an item.  "
+            "[default: the first column of --group]",
+            "COLUMN",
+        ),
     ] = None
     sentence: Annotated[
         str | None,
-        Option("The column that tells a text's sentences apart.  [default: . ? !]", "COLUMN"),
+        Option(
+            "The column that numbers a text's sentences.  [default: cut at . ? and !]", "COLUMN"
+        ),
     ] = None
     reader: Annotated[
-        str | None, Option("The column of readers. In --baseline it is a factor.", "COLUMN")
+        str | None,
+        Option("The column that names each reader. In --baseline it counts as a factor.", "COLUMN"),
     ] = None
     response: Annotated[
         Several[str] | None,
         Option("The columns of times, or of other responses.", "COLUMNS", shell=list[str]),
     ] = None
     missing: Annotated[
-        Codes | None, Option("Responses that mean no value, as in 0,-99; or none.", "CODES")
+        Codes | None,
+        Option(
+            "The codes that stand for a missing response, as in 0,-99, or the word none.", "CODES"
+        ),
     ] = None
     range: Annotated[
         Limits | None,
-        Option("Keep only responses in this range.  [default: all but lapses]", "LOW,HIGH"),
+        Option(
+            "Keep only responses in this range.  [default: all but extreme outliers]", "LOW,HIGH"
+        ),
     ] = None
     log: Annotated[
         bool, Option("Fit the natural log of each response.", names="--log/--no-log")
@@ -168,14 +181,19 @@ class ReadingSettings(StudySettings):
     ] = False
     model: Annotated[
         Several[File] | None,
-        Option("Models to score, as for surprisal. Repeatable.", "NAMES", shell=list[str]),
+        Option(
+            "The models that score the words, named as for surprisal. Repeatable.",
+            "NAMES",
+            shell=list[str],
+        ),
     ] = None
     predictor: Annotated[
-        Several[str] | None, Option("Columns to take as they are.", "COLUMNS", shell=list[str])
+        Several[str] | None,
+        Option("Columns of the table to test as predictors.", "COLUMNS", shell=list[str]),
     ] = None
     measures: Annotated[
         CommaList[Measure] | None,
-        Option(f"Beside surprisal: {', '.join(MEASURES)}.", "NAMES"),
+        Option(f"Measures to test besides surprisal: {', '.join(MEASURES)}.", "NAMES"),
     ] = None
     context_words: Annotated[
         CommaList[Context],
@@ -183,34 +201,48 @@ class ReadingSettings(StudySettings):
     ] = [WHOLE_CONTEXT]
     frequency: Annotated[str | None, Option("The column of log frequencies.", "COLUMN")] = None
     counts: Annotated[
-        str | None, Option("The column of counts or rates instead, to be logged.", "COLUMN")
+        str | None,
+        Option("A column of counts or rates, whose logs take the place of --frequency.", "COLUMN"),
     ] = None
     language: Annotated[
-        str | None, Option("Look frequencies up in wordfreq instead, as for en or de.", "CODE")
+        str | None,
+        Option("Take the frequencies from wordfreq's list for this language, such as en.", "CODE"),
     ] = None
     baseline: Annotated[
         str | None,
         Option(
-            "More for the baseline: columns, or a formula such as 'length:log_frequency'.", "TERMS"
+            "Terms to add to the baseline: columns, or a formula such as 'length:log_frequency'.",
+            "TERMS",
         ),
     ] = None
     spillover: Annotated[
         CommaList[Spillover],
-        Option("How many earlier words count too. Each of a comma list is fitted.", "NUMBERS"),
+        Option(
+            "How many earlier words may affect a word's time. With a comma list, each number "
+            "gets its own regression.",
+            "NUMBERS",
+        ),
     ] = [2]
     predict: Annotated[
-        TableSource, Option("Predict the times of this table's words; or none.", "TABLE")
+        TableSource,
+        Option(
+            "A table of stimuli whose reading times are predicted. The word none drops the "
+            "table that the folder has.",
+            "TABLE",
+        ),
     ] = None
     predict_group: Annotated[
-        CommaList[str] | None, Option("That table's --group, if it has another.", "COLUMNS")
+        CommaList[str] | None,
+        Option("The --group of the --predict table, if it differs.", "COLUMNS"),
     ] = None
     predict_sentences: Annotated[
-        str | None, Option("That table's column of text, if each row is a sentence.", "COLUMN")
+        str | None,
+        Option("The column of text in the --predict table, if each row is a sentence.", "COLUMN"),
     ] = None
     critical: Annotated[
         str | None,
         Option(
-            "That table's column with the position of each critical word. "
+            "The column of the --predict table that gives the position of each critical word. "
             "Write COLUMN+1 if it counts from 0.",
             "COLUMN",
         ),
@@ -220,7 +252,7 @@ class ReadingSettings(StudySettings):
     ] = None
     start_with: Annotated[str | None, flags.START_WITH] = None
     word_ends: Annotated[
-        bool, Option("Charge a word for ending where it does (pretrained models).")
+        bool, Option("Under a pretrained model, count the probability that each word ends there.")
     ] = True
     dtype: Annotated[
         Literal["float32", "bfloat16", "float16"], Option("The precision of the models.")
@@ -228,8 +260,12 @@ class ReadingSettings(StudySettings):
     beam_size: Annotated[
         Positive | None, Option("Fix the size of a parser's beam, as in surprisal.", "N")
     ] = None
-    word_beam_size: Annotated[Positive | None, Option("Fix its word beam.", "N")] = None
-    batch_size: Annotated[Positive | None, Option("Texts that a model reads at once.", "N")] = None
+    word_beam_size: Annotated[
+        Positive | None, Option("Fix the size of a parser's word beam.", "N")
+    ] = None
+    batch_size: Annotated[
+        Positive | None, Option("The number of texts that a model reads at once.", "N")
+    ] = None
     device: Annotated[
         str, AnyCase, Option("The device on which the models run.", "auto|cpu|cuda|cuda:N")
     ] = "auto"
