@@ -17,6 +17,23 @@ hooks:
 
 plugins:
   - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [.]
+          options:
+            extensions: [run_scripts/site_docstrings.py]
+            docstring_options: # one entry may describe several arguments, as in "first, second:"
+              warn_missing_types: false
+              warn_unknown_params: false
+            docstring_section_style: list
+            filters: ["!^_"]
+            heading_level: 2
+            merge_init_into_class: true
+            separate_signature: true
+            show_root_toc_entry: false
+            show_source: false
+            unwrap_annotated: true
 
 markdown_extensions:
   - pymdownx.escapeall
@@ -32,11 +49,15 @@ validation:
   unrecognized_links: warn
   anchors: warn
 
+not_in_nav: /repository/
+
 # A new page needs a line here and a row in README.md.
 nav:
   - Home: index.md
   - Tutorials:
       - tutorials/first-study.md
+      - tutorials/own-sentences.md
+      - tutorials/notebook.md
   - Guides to word order:
       - guides/wordorder.md
       - guides/scores.md
@@ -63,12 +84,20 @@ nav:
       - guides/runs.md
       - guides/gpu.md
   - Findings:
-      - findings/results.md
+      - findings/word-order.md
+      - findings/universals.md
+      - findings/real-languages.md
+      - findings/significance.md
       - findings/neural.md
       - findings/speed.md
   - Reference:
       - reference/commands.md
+      - reference/python.md
       - reference/models.md
       - reference/formats.md
+      - reference/methods-word-order.md
+      - reference/methods-scores.md
+      - reference/methods-treebanks.md
+      - reference/methods-languages.md
       - reference/architecture.md
       - repository/CHANGELOG.md
