@@ -1,4 +1,9 @@
-"""A grammar's expected length, entropy, spectral radius and useless symbols, all computed exactly."""
+"""A grammar's expected length, entropy, spectral radius and useless symbols, computed exactly.
+
+Most of these follow from the expectation matrix. Its entry (A, B) is the expected number of B's
+among the children of an A. Sentences have a finite expected length only if the spectral radius of
+that matrix is under 1.
+"""
 
 import heapq
 from dataclasses import dataclass
@@ -15,6 +20,7 @@ from hf_synlm.io.errors import InputError, some
 _CRITICAL_RADIUS = 1 - 1e-9
 # Up to this many symbols, dense matrices take less time than importing the sparse ones.
 _FEW_SYMBOLS = 128
+# A cap on the length of a shortest string, which can double with each symbol of a chain.
 _LONGEST = 2.0**40
 
 
@@ -22,8 +28,16 @@ _LONGEST = 2.0**40
 class Analysis:
     """The exact properties of a grammar.
 
-    `entropy_bits` is the entropy of a sentence's derivation. `shortest` is each nonterminal's fewest words. `fault`
-    says why the expected length is infinite, if it is. `dead_end` says that a reachable symbol never becomes words.
+    Attributes:
+        expected_length: The mean number of words in a sentence. It is infinite if there is a
+            `fault`.
+        entropy_bits: The entropy of a sentence's derivation. It too is infinite after a `fault`.
+        spectral_radius: That of the expectation matrix of the reachable symbols.
+        unreachable: The nonterminals that no derivation from the start symbol uses.
+        unproductive: The nonterminals that can never be rewritten to words alone.
+        shortest: [nonterminals] The fewest words that each nonterminal can derive.
+        fault: Why the expected length is infinite, or None if it is finite.
+        dead_end: Whether some reachable symbol is unproductive.
     """
 
     expected_length: float
@@ -38,62 +52,79 @@ class Analysis:
 
 @lru_cache(maxsize=8)
 def analyse(grammar: Grammar) -> Analysis:
+    """Compute the exact properties of `grammar`. A faulty grammar is described, not refused."""
     left, right, probability, _ = grammar.arrays
     names = np.array(grammar.nonterminals, dtype=object)
     rule_of = np.repeat(np.arange(len(left)), right.lengths)
     is_word = right.tokens < 0
-    rules, children = rule_of[~is_word], right.tokens[~is_word]
-    reachable, shortest = (
-        _reachable(left[rules], children, len(names)),
-        _shortest(grammar, rules, children),
-    )
-    live, place = reachable[left[rules]], np.cumsum(reachable) - 1
+    # These two have an entry for each nonterminal on a right side.
+    rules = rule_of[~is_word]
+    children = right.tokens[~is_word]
+    reachable = _reachable(left[rules], children, len(names))
+    shortest = _shortest(grammar, rules, children)
+
+    # The expectation matrix has rows for the reachable symbols only.
+    row_of = np.cumsum(reachable) - 1
+    live = reachable[left[rules]]
     radii, visits = _radii_and_visits(
-        place[left[rules[live]]], place[children[live]], probability[rules[live]]
+        row_of[left[rules[live]]], row_of[children[live]], probability[rules[live]]
     )
 
     fault = None
-    if len(stuck := np.flatnonzero(reachable & np.isinf(shortest))):
-        without_rules = stuck[~np.isin(stuck, left)]
+    stuck = np.flatnonzero(reachable & np.isinf(shortest))
+    without_rules = stuck[~np.isin(stuck, left)]
+    if len(without_rules):
+        fault = f"no rule rewrites {some(names[without_rules])}"
+    elif len(stuck):
         fault = (
-            f"no rule rewrites {some(names[without_rules])}"
-            if len(without_rules)
-            else f"the expected length of {some(names[stuck])} is infinite: no derivation of theirs ends in words"
+            f"the expected length of {some(names[stuck])} is infinite: "
+            "no derivation from there ends in words"
         )
     elif visits is None:
         fault = (
-            f"the expected length of {names[reachable][radii.argmax()]} is infinite (spectral radius "
-            f"{radii.max():.4f}, which must be under 1); lower the weights of its recursive rules, or draw short "
-            "sentences with `sample --max-length`"
+            f"the expected length of {names[reachable][radii.argmax()]} is infinite "
+            f"(spectral radius {radii.max():.4f}, which must be under 1); lower the weights of "
+            "its recursive rules, or draw short sentences with `sample --max-length`"
         )
+
     length = entropy = float("inf")
     if fault is None and visits is not None:
-        uses = np.where(reachable, visits[place], 0)[left] * probability
-        length = float(uses[rule_of[is_word]].sum())
-        entropy = float(uses @ -np.log2(_with_repeats_summed(grammar))) + 0.0
-    useless = tuple(names[~reachable]), tuple(names[np.isinf(shortest)])
-    return Analysis(length, entropy, float(radii.max()), *useless, shortest, fault, len(stuck) > 0)
+        expected_uses = np.where(reachable, visits[row_of], 0)[left] * probability
+        length = float(expected_uses[rule_of[is_word]].sum())
+        rule_bits = -np.log2(_with_repeats_summed(grammar))
+        entropy = float(expected_uses @ rule_bits) + 0.0  # adding 0.0 turns -0.0 into 0.0
+    return Analysis(
+        expected_length=length,
+        entropy_bits=entropy,
+        spectral_radius=float(radii.max()),
+        unreachable=tuple(names[~reachable]),
+        unproductive=tuple(names[np.isinf(shortest)]),
+        shortest=shortest,
+        fault=fault,
+        dead_end=len(stuck) > 0,
+    )
 
 
 def require_finite(grammar: Grammar) -> None:
+    """Raise an `InputError` unless the sentences of `grammar` have a finite expected length."""
     if analyse(grammar).fault:
         raise refusal(grammar)
 
 
 def refusal(grammar: Grammar, *remarks: str) -> InputError:
-    """The error for a grammar of infinite expected length, at the first use of a symbol without rules, if any."""
+    """Return the error for a `grammar` of infinite expected length, with `remarks` at its end.
+
+    If a reachable symbol has no rules, the error names the line where it is first used.
+    """
     analysis = analyse(grammar)
-    undefined = (
-        set(analysis.unproductive)
-        - set(analysis.unreachable)
-        - {rule.left for rule in grammar.rules}
-    )
+    with_rules = {rule.left for rule in grammar.rules}
+    undefined = set(analysis.unproductive) - set(analysis.unreachable) - with_rules
     line = next((rule.line for rule in grammar.rules if not undefined.isdisjoint(rule.right)), None)
     return grammar.error("; ".join([str(analysis.fault), *remarks]), line)
 
 
 def _with_repeats_summed(grammar: Grammar) -> Floats:
-    """Each rule's probability plus that of its copies, since they all give the same tree."""
+    """Return each rule's probability plus that of its copies, since all give the same tree."""
     first_copy: dict[object, int] = {}
     copies = [
         first_copy.setdefault((rule.left, rule.right), index)
@@ -103,33 +134,38 @@ def _with_repeats_summed(grammar: Grammar) -> Floats:
 
 
 def _reachable(parents: Ints, children: Ints, count: int) -> Bools:
+    """Return which of `count` symbols the start symbol, number 0, leads to."""
     below: list[list[int]] = [[] for _ in range(count)]
     for parent, child in zip(parents.tolist(), children.tolist(), strict=True):
         below[parent].append(child)
-    reachable, pending = np.zeros(count, bool), [0]
+    reachable = np.zeros(count, bool)
+    pending = [0]
     while pending:
-        if not reachable[symbol := pending.pop()]:
+        symbol = pending.pop()
+        if not reachable[symbol]:
             reachable[symbol] = True
             pending += below[symbol]
     return reachable
 
 
 def _shortest(grammar: Grammar, rules: Ints, children: Ints) -> Floats:
-    """Knuth's (1977) form of Dijkstra's algorithm. Rule `rules[i]` has the nonterminal `children[i]`."""
+    """Return the fewest words that each nonterminal derives, or infinity if it derives none.
+
+    This is Knuth's (1977) form of Dijkstra's algorithm. A rule is ready once the lengths of all its
+    children are known, and the shortest ready rule settles the length of its left side. The rule
+    `rules[i]` has the nonterminal `children[i]` on its right side.
+    """
     left, right, _, _ = grammar.arrays
     shortest = np.full(len(grammar.nonterminals), np.inf)
     users: list[list[int]] = [[] for _ in shortest]
     for rule, child in zip(rules.tolist(), children.tolist(), strict=True):
         users[child].append(rule)
     open_children = np.bincount(rules, minlength=len(left))
-    missing, words, lefts = (
-        open_children.tolist(),
-        (right.lengths - open_children).tolist(),
-        left.tolist(),
-    )
-    ready = sorted(
-        {(words[rule], lefts[rule]) for rule in np.flatnonzero(open_children == 0).tolist()}
-    )
+    missing = open_children.tolist()
+    words = (right.lengths - open_children).tolist()
+    lefts = left.tolist()
+    lexical_rules = np.flatnonzero(open_children == 0).tolist()
+    ready = sorted({(words[rule], lefts[rule]) for rule in lexical_rules})  # sorted, so a heap
     while ready:
         length, symbol = heapq.heappop(ready)
         if shortest[symbol] == np.inf:
@@ -145,14 +181,20 @@ def _shortest(grammar: Grammar, rules: Ints, children: Ints) -> Floats:
 def _radii_and_visits(
     parents: Ints, children: Ints, probability: Floats
 ) -> tuple[Floats, Floats | None]:
-    """The spectral radius of each reachable symbol's strong component, and its expected count if all are finite.
+    """Analyse the expectation matrix, which has `probability` at (`parents`, `children`).
 
-    Each component is solved alone: repeated eigenvalues of the whole matrix are ill-conditioned.
+    The radius of each strongly connected component is found on its own, because the repeated
+    eigenvalues of the whole matrix are ill-conditioned.
+
+    Returns:
+        [symbols] The spectral radius of each symbol's component, and [symbols] how often each
+        symbol is expected in a tree. The second is None if it would be infinite.
     """
     size = int(children.max(initial=0)) + 1
     if size <= _FEW_SYMBOLS:
         matrix: Any = np.zeros((size, size))
         np.add.at(matrix, (parents, children), probability)
+        # Repeated squaring finds which symbols lead to which.
         linked = np.eye(size) + matrix > 0
         for _ in range(size.bit_length()):
             linked = linked @ linked
@@ -169,9 +211,8 @@ def _radii_and_visits(
         if len(members) > _FEW_SYMBOLS:
             radii[members] = sparse_algebra.perron_root(block)
         else:
-            radii[members] = np.abs(
-                np.linalg.eigvals(block if size <= _FEW_SYMBOLS else block.toarray())
-            ).max()
+            dense_block = block if size <= _FEW_SYMBOLS else block.toarray()
+            radii[members] = np.abs(np.linalg.eigvals(dense_block)).max()
     if radii.max() >= _CRITICAL_RADIUS:
         return radii, None
     if size > _FEW_SYMBOLS:

@@ -1,4 +1,8 @@
-"""Every phrase and part of a rule that an Earley parser finds in a sentence, with its best derivation's score."""
+"""The Viterbi chart of a sentence, from which its best parses are read.
+
+It holds every phrase, and every beginning of a rule, that an Earley parser finds, with the score
+of its best derivation (Stolcke 1995). The parser in `earley` sums over derivations instead.
+"""
 
 from typing import NamedTuple
 
@@ -9,9 +13,14 @@ from hf_synlm.grammar.rule_states import RuleStates, SparseRows, columns_of, int
 
 
 class Chart(NamedTuple):
-    """A node is a nonterminal, or a state (numbered after them), over a span of words.
+    """The nodes of a chart. A node is a nonterminal or a rule state, over a span of words.
 
-    The nodes that end after j words are `first_node[j]` to `first_node[j + 1]`, in descending order of origin.
+    Attributes:
+        keys: [nodes] What each node is. States are numbered after the nonterminals.
+        origins: [nodes] The number of words before each node's span.
+        scores: [nodes] The log probability of each node's best derivation.
+        first_node: [words + 2] The nodes that end after j words run from `first_node[j]` to
+            `first_node[j + 1]`, in descending order of origin.
     """
 
     keys: list[int]
@@ -22,23 +31,41 @@ class Chart(NamedTuple):
 
 @compiled
 def viterbi_chart(states: RuleStates, corners: SparseRows, words: Ints, max_nodes: int) -> Chart:
-    """The chart of one sentence. `states.finish` is in logarithms.
+    """Fill the chart of one sentence, from left to right. Column j stands before word j.
 
-    `corners` gives the nonterminals that begin each one's rules. Work stops past `max_nodes` nodes.
+    Args:
+        states: The grammar's rules, with `finish` in logarithms.
+        corners: For each nonterminal, the nonterminals that begin its rules.
+        words: [words] The sentence, as indices into the grammar's words.
+        max_nodes: Parsing stops after the word that takes the chart past this size.
+
+    Returns:
+        The chart. It is incomplete if it has more than `max_nodes` nodes.
     """
     starts, edges, _, last_symbol, left, finish = states
-    length, nonterminals = len(words), len(corners.offsets) - 1
-    keys, origins, scores = [int32(0)][:0], [int32(0)][:0], [0.0][:0]
+    length = len(words)
+    nonterminals = len(corners.offsets) - 1
+    # `[example][:0]` is an empty list whose type Numba can infer.
+    keys = [int32(0)][:0]
+    origins = [int32(0)][:0]
+    scores = [0.0][:0]
     first_node = np.zeros(length + 2, np.int64)
-    node_of = np.full(nonterminals + len(left), -1, np.int64)
+    node_of = np.full(nonterminals + len(left), -1, np.int64)  # the latest node with each key
     can_begin_at = np.full(len(starts.offsets) - 1, -1, np.int64)
     predicted = np.zeros((length, nonterminals), np.bool_)
-    # Linked lists: the nodes that wait in a column for a nonterminal or (last) its word, and what reaches an origin.
-    first_waiting, waiting = np.full((length, nonterminals + 1), -1, np.int32), [(0, 0, 0)][:0]
-    first_arrival, arrivals = np.full(length, -1, np.int64), [(0, 0.0, 0)][:0]
-    stack, improved = [0][:0], [(0, 0.0)][:0]
+    # Linked lists of (node, next state, link) hold the nodes that wait in a column for a
+    # nonterminal. The last list of a column holds those that wait for its word.
+    first_waiting = np.full((length, nonterminals + 1), -1, np.int32)
+    waiting = [(0, 0, 0)][:0]
+    # Linked lists of (state, score, link) hold the states that the current word has led to. There
+    # is one list for each origin.
+    first_arrival = np.full(length, -1, np.int64)
+    arrivals = [(0, 0.0, 0)][:0]
+    stack = [0][:0]
+    improved = [(0, 0.0)][:0]
 
     def advance(column: int, symbol: int, score: float) -> None:
+        """Move every node that waits in the column for the symbol past that symbol."""
         link = int64(first_waiting[column, symbol])
         while link >= 0:
             node, state, link = waiting[link]
@@ -46,6 +73,7 @@ def viterbi_chart(states: RuleStates, corners: SparseRows, words: Ints, max_node
             first_arrival[origins[node]] = len(arrivals) - 1
 
     def offer(key: int, score: float, origin: int, span_start: int) -> None:
+        """Add a node to the span whose nodes begin at `span_start`, or raise its score."""
         if node_of[key] < span_start:
             node_of[key] = len(keys)
             keys.append(int32(key))
@@ -56,11 +84,13 @@ def viterbi_chart(states: RuleStates, corners: SparseRows, words: Ints, max_node
             improved.append((key, score))
 
     def predict(column: int, symbol: int) -> None:
+        """Expect the symbol in the column, if it can begin with the column's word."""
         if can_begin_at[symbol] == column and not predicted[column, symbol]:
             predicted[column, symbol] = True
             stack.append(symbol)
 
     for column in range(length):
+        # Mark, from the bottom up, the symbols that can begin with this word.
         word = nonterminals + words[column]
         can_begin_at[word] = column
         stack.append(word)
@@ -69,6 +99,8 @@ def viterbi_chart(states: RuleStates, corners: SparseRows, words: Ints, max_node
                 if can_begin_at[left[state]] != column:
                     can_begin_at[left[state]] = column
                     stack.append(left[state])
+
+        # Predict, from the top down, those of them that the nodes so far wait for.
         if column == 0:
             predict(0, 0)
         for node in range(first_node[column], first_node[column + 1]):
@@ -85,14 +117,19 @@ def viterbi_chart(states: RuleStates, corners: SparseRows, words: Ints, max_node
             for symbol in columns_of(corners, stack.pop()):
                 predict(column, symbol)
 
+        # Scan the word.
         arrivals.clear()
         advance(column, nonterminals, 0.0)
         for state in columns_of(starts, word):
             if predicted[column, left[state]]:
                 arrivals.append((state, 0.0, first_arrival[column]))
                 first_arrival[column] = len(arrivals) - 1
+
+        # Complete the spans that end with the word, from the shortest to the longest.
         for origin in range(column, -1, -1):
-            link, first_arrival[origin], span_start = first_arrival[origin], -1, len(keys)
+            link = first_arrival[origin]
+            first_arrival[origin] = -1
+            span_start = len(keys)
             if link < 0:
                 continue
             while link >= 0:
@@ -110,12 +147,8 @@ def viterbi_chart(states: RuleStates, corners: SparseRows, words: Ints, max_node
                         if predicted[origin, left[state]]:
                             offer(nonterminals + state, score, origin, span_start)
                 elif finish[key - nonterminals] > -np.inf:
-                    offer(
-                        left[key - nonterminals],
-                        score + finish[key - nonterminals],
-                        origin,
-                        span_start,
-                    )
+                    state = key - nonterminals
+                    offer(left[state], score + finish[state], origin, span_start)
             improved.clear()
             for node in range(span_start, len(keys)):
                 if keys[node] < nonterminals:
@@ -128,11 +161,14 @@ def viterbi_chart(states: RuleStates, corners: SparseRows, words: Ints, max_node
 
 @compiled
 def span_nodes(chart: Chart, origin: int, end: int) -> tuple[int, int]:
-    """The first node of a span, and the one after its last."""
+    """Return the range (first, stop) of the nodes of `chart` that span `origin` to `end`."""
     low, high = chart.first_node[end], chart.first_node[end + 1]
     while low < high:
         middle = (low + high) // 2
-        low, high = (middle + 1, high) if chart.origins[middle] > origin else (low, middle)
+        if chart.origins[middle] > origin:
+            low = middle + 1
+        else:
+            high = middle
     while high < chart.first_node[end + 1] and chart.origins[high] == origin:
         high += 1
     return low, high
@@ -140,7 +176,7 @@ def span_nodes(chart: Chart, origin: int, end: int) -> tuple[int, int]:
 
 @compiled
 def find_node(chart: Chart, key: int, origin: int, end: int) -> int:
-    """The node with this key over this span, or -1."""
+    """Return the node of `chart` with this `key` that spans `origin` to `end`, or else -1."""
     first, stop = span_nodes(chart, origin, end)
     for node in range(first, stop):
         if chart.keys[node] == key:

@@ -1,8 +1,8 @@
 """Prefix probabilities by a probabilistic Earley parser (Stolcke 1995).
 
-Chains of left corners and of unary rules are summed beforehand. Inner probabilities are divided by the
-probabilities of their words, so they stay near 1. Should a reading still drift towards underflow, the same code
-runs again on logarithms.
+Chains of left corners and of unary rules are summed beforehand. Inner probabilities are divided by
+the probabilities of their words, so that they stay near 1. If an analysis still drifts towards
+underflow, the parser gives up, and the caller runs it again on logarithms.
 """
 
 import numpy as np
@@ -11,10 +11,14 @@ from hf_synlm.arrays import Floats, Ints, compiled, inlined
 from hf_synlm.grammar.right_recursion import MAX_ITEMS, Neighbours, mark_endings, shorten_chains
 from hf_synlm.grammar.rule_states import EarleyTables, plus, times
 
+# How a parse ended.
 DONE, CHART_FULL, OUT_OF_RANGE = range(3)
+# These stand in place of a word's index.
 NO_WORD, ANY_WORD = -1, -2
+# A grammar with a smaller probability than this is parsed in logarithms from the start.
 SMALLEST_PARAMETER = 1e-40
 _SMALLEST, _LARGEST = 1e-100, 1e100
+# In a long sentence, the search for the next origin skips this many empty origins at once.
 _BLOCK = 64
 
 
@@ -22,9 +26,13 @@ _BLOCK = 64
 def _accumulate(
     values: Floats, touched: Ints, count: int, index: int, value: float, in_logs: bool
 ) -> int:
-    """Add to a sparse vector. Returns its new number of entries."""
+    """Add `value` at `index` of a sparse vector, and return its new number of entries.
+
+    The vector is the dense array `values`, with its nonzero places listed in `touched[:count]`.
+    """
     if values[index] == (-np.inf if in_logs else 0.0):
-        values[index], touched[count] = value, index
+        values[index] = value
+        touched[count] = index
         return count + 1
     values[index] = plus(values[index], value, in_logs)
     return count
@@ -39,71 +47,87 @@ def parse_words(
     capacity: int,
     in_logs: bool,
 ) -> tuple[int, Floats, Floats, Floats, int]:
-    """Parse one sentence, or one prefix.
+    """Compute the probability of each word of a sentence or prefix, given the words before it.
 
-    Returns the status; the nats of each word and of the end; which symbols are awaited and predicted after them; and
-    the number of spans visited, which measures the work.
+    Column j of the chart stands before word j. An item is a rule that has been begun, and that
+    waits in a column for its next symbol. The function is one piece because it is the inner loop
+    of every exact score.
 
-    A word outside the grammar is NO_WORD. The symbols are complete only when `after` is ANY_WORD. With
-    `neighbours`, the shortcuts for right recursion are taken.
+    Args:
+        tables: The grammar, in logarithms if `in_logs` is set.
+        neighbours: If given, the shortcuts of `right_recursion` are taken.
+        words: [words] Indices into the grammar's words. An unknown word is `NO_WORD`.
+        after: `NO_WORD` if nothing follows the words, or `ANY_WORD` to ask what can follow.
+        capacity: The most items that the chart may hold.
+        in_logs: Whether to compute with the logarithms of probabilities.
+
+    Returns:
+        Five things, of which the third and fourth are complete only if `after` is `ANY_WORD`.
+
+        1. `DONE`, `CHART_FULL` or `OUT_OF_RANGE`.
+        2. [words + 1] The surprisal in nats of each word, and then of the sentence's end.
+        3. [symbols] The forward probability of the items that wait for each symbol at the end.
+        4. [nonterminals] The forward probability with which each nonterminal is predicted there.
+        5. The number of spans visited, which measures the work done.
     """
     corners, above_word, unary_parents, starts, edges, last_symbol, left, finish = tables
     zero, one = (-np.inf, 0.0) if in_logs else (0.0, 1.0)
-    length, nonterminals = len(words), len(corners.offsets) - 1
-    symbols, states = len(starts.offsets) - 1, len(left)
+    length = len(words)
+    nonterminals = len(corners.offsets) - 1
+    symbols = len(starts.offsets) - 1
+    states = len(left)
     nats = np.full(length + 1, np.inf)
     predicted = np.full((length + 1, nonterminals), zero)
-    inside = np.full(
-        (length + 1, nonterminals + 1), zero
-    )  # of spans to the current column; the last is the word
-    awaited, reached, finished = (
-        np.full(symbols, zero),
-        np.full(states, zero),
-        np.full(nonterminals, zero),
-    )
-    awaited_list, reached_list = np.empty(symbols, np.int64), np.empty(states, np.int64)
-    finished_list, inside_list = np.empty(nonterminals, np.int64), np.empty(nonterminals, np.int64)
+    # Row i has the inner probability of each nonterminal from column i to the current column.
+    # Its last entry is for the word.
+    inside = np.full((length + 1, nonterminals + 1), zero)
+    inside_list = np.empty(nonterminals, np.int64)
+    # Three sparse vectors for `_accumulate`: the symbols that the column's items wait for, the
+    # states that span the current origin and column, and the left sides that those finish.
+    awaited, awaited_list = np.full(symbols, zero), np.empty(symbols, np.int64)
+    reached, reached_list = np.full(states, zero), np.empty(states, np.int64)
+    finished, finished_list = np.full(nonterminals, zero), np.empty(nonterminals, np.int64)
+    # A symbol can begin with the next word if its entry here is the current column.
     can_begin_at = np.full(symbols, -1, np.int64)
-    # An item waits in a column for one symbol. A column's items are in descending order of origin.
+    # A column's items are in descending order of origin.
     all_items = np.empty((3, capacity), np.int32)
     item_origin, item_symbol, item_state = all_items[0], all_items[1], all_items[2]
     item_inner = np.empty(capacity)
     first_item = np.full(length + 2, 0, np.int64)
-    cursor, next_column = np.empty(length + 1, np.int64), np.empty(length + 1, np.int64)
-    spans = np.empty(length + 1, np.int64)
-    columns_at = np.full(
-        length + 1, -1, np.int64
-    )  # linked lists of the columns whose next item has this origin
+    # Completion merges the items of many columns by origin. `cursor` has each column's next item.
+    # `columns_at` and `next_column` are linked lists of the columns, by that item's origin.
+    cursor = np.empty(length + 1, np.int64)
+    next_column = np.empty(length + 1, np.int64)
+    columns_at = np.full(length + 1, -1, np.int64)
+    spans = np.empty(length + 1, np.int64)  # the rows of `inside` that are in use
     if neighbours is not None:
         can_end_at = np.full(nonterminals, -1, np.int64)
-        queued_at = np.full(
-            length // _BLOCK + 1, -1, np.int64
-        )  # lets the search for those lists skip whole blocks
+        # A block of origins has a list in `columns_at` only if its entry is the current column.
+        queued_at = np.full(length // _BLOCK + 1, -1, np.int64)
     items = span_count = work = 0
     awaited_count = _accumulate(awaited, awaited_list, 0, 0, one, in_logs)
 
     for column in range(length + 1):
+        # Predict the left corners of every awaited nonterminal.
         expected = predicted[column]
         for symbol in awaited_list[:awaited_count]:
             if symbol < nonterminals:
                 for entry in range(corners.offsets[symbol], corners.offsets[symbol + 1]):
+                    corner = corners.columns[entry]
                     mass = times(awaited[symbol], corners.values[entry], in_logs)
-                    expected[corners.columns[entry]] = plus(
-                        expected[corners.columns[entry]], mass, in_logs
-                    )
+                    expected[corner] = plus(expected[corner], mass, in_logs)
         if column == length:
             nats[length] = -inside[0, 0] if in_logs else -np.log(inside[0, 0])
             break
         if words[column] == NO_WORD:
             break
+
+        # The word either continues an item or begins the rule of a predicted nonterminal.
         word = nonterminals + words[column]
         probability = awaited[word]
         for entry in range(starts.offsets[word], starts.offsets[word + 1]):
-            probability = plus(
-                probability,
-                times(expected[left[starts.columns[entry]]], starts.values[entry], in_logs),
-                in_logs,
-            )
+            mass = times(expected[left[starts.columns[entry]]], starts.values[entry], in_logs)
+            probability = plus(probability, mass, in_logs)
         if probability == zero:
             break
         nats[column] = -probability if in_logs else -np.log(probability)
@@ -113,6 +137,8 @@ def parse_words(
         for origin in spans[:span_count]:
             inside[origin] = zero
         awaited_count = span_count = 0
+
+        # Look one word ahead, so as to make only the items that it can continue.
         following = words[column + 1] if column + 1 < length else after
         if following == ANY_WORD:
             can_begin_at[:] = column
@@ -123,6 +149,7 @@ def parse_words(
         if neighbours is not None and following >= 0:
             mark_endings(neighbours, can_begin_at, nonterminals + following, can_end_at, column)
 
+        # Visit the spans that end with the word, from the shortest to the longest.
         origin = column + 1
         while origin > 0:
             origin -= 1
@@ -131,27 +158,26 @@ def parse_words(
                     origin -= origin % _BLOCK
                 continue
             work += 1
-            here, spanned = predicted[origin], inside[origin]
+            here = predicted[origin]
+            spanned = inside[origin]
             reached_count = finished_count = inside_count = 0
+
+            # Scan: the word begins rules. Its inner probability carries the rescaling.
             if origin == column:
-                spanned[nonterminals] = -probability if in_logs else 1 / probability
+                inner = -probability if in_logs else 1 / probability
+                spanned[nonterminals] = inner
                 for state in starts.columns[starts.offsets[word] : starts.offsets[word + 1]]:
                     if here[left[state]] != zero:
                         reached_count = _accumulate(
-                            reached,
-                            reached_list,
-                            reached_count,
-                            state,
-                            spanned[nonterminals],
-                            in_logs,
+                            reached, reached_list, reached_count, state, inner, in_logs
                         )
+
+            # Complete: items from this origin move past the shorter spans that were just found.
             while columns_at[origin] >= 0:
                 middle = columns_at[origin]
-                columns_at[origin], item, stop = (
-                    next_column[middle],
-                    cursor[middle],
-                    first_item[middle + 1],
-                )
+                columns_at[origin] = next_column[middle]
+                item = cursor[middle]
+                stop = first_item[middle + 1]
                 while item < stop and item_origin[item] == origin:
                     child = inside[middle, item_symbol[item]]
                     if child != zero:
@@ -161,11 +187,13 @@ def parse_words(
                         )
                     item += 1
                 if item < stop:
-                    cursor[middle], next_column[middle] = item, columns_at[item_origin[item]]
+                    cursor[middle] = item
+                    next_column[middle] = columns_at[item_origin[item]]
                     columns_at[item_origin[item]] = middle
                     if neighbours is not None:
                         queued_at[item_origin[item] // _BLOCK] = column
 
+            # Finish the rules that can end here, and then the unary chains above them.
             for state in reached_list[:reached_count]:
                 if neighbours is not None and following >= 0 and can_end_at[left[state]] != column:
                     continue
@@ -175,20 +203,17 @@ def parse_words(
                         finished, finished_list, finished_count, left[state], inner, in_logs
                     )
             for symbol in finished_list[:finished_count]:
-                for entry in range(
-                    unary_parents.offsets[symbol], unary_parents.offsets[symbol + 1]
-                ):
-                    if here[unary_parents.columns[entry]] != zero:
+                first, stop = unary_parents.offsets[symbol], unary_parents.offsets[symbol + 1]
+                for entry in range(first, stop):
+                    parent = unary_parents.columns[entry]
+                    if here[parent] != zero:
                         inner = times(finished[symbol], unary_parents.values[entry], in_logs)
                         inside_count = _accumulate(
-                            spanned,
-                            inside_list,
-                            inside_count,
-                            unary_parents.columns[entry],
-                            inner,
-                            in_logs,
+                            spanned, inside_list, inside_count, parent, inner, in_logs
                         )
                 finished[symbol] = zero
+
+            # Each phrase of this span begins the rules that have it as their first child.
             for symbol in inside_list[:inside_count]:
                 if not in_logs and not _SMALLEST < spanned[symbol] < _LARGEST:
                     return OUT_OF_RANGE, nats, awaited, expected, work
@@ -198,15 +223,16 @@ def parse_words(
                             reached, reached_list, reached_count, state, spanned[symbol], in_logs
                         )
 
+            # The states that can go on become items of the next column.
             for state in reached_list[:reached_count]:
-                inner, reached[state] = reached[state], zero
+                inner = reached[state]
+                reached[state] = zero
                 for entry in range(edges.offsets[state], edges.offsets[state + 1]):
                     symbol = last_symbol[edges.columns[entry]]
                     if can_begin_at[symbol] != column:
                         continue
-                    forward = times(
-                        times(here[left[state]], inner, in_logs), edges.values[entry], in_logs
-                    )
+                    forward = times(here[left[state]], inner, in_logs)
+                    forward = times(forward, edges.values[entry], in_logs)
                     if not in_logs and not (forward > _SMALLEST and _SMALLEST < inner < _LARGEST):
                         return OUT_OF_RANGE, nats, awaited, expected, work
                     if items == capacity:
@@ -214,16 +240,20 @@ def parse_words(
                     awaited_count = _accumulate(
                         awaited, awaited_list, awaited_count, symbol, forward, in_logs
                     )
-                    item_origin[items], item_symbol[items] = origin, min(symbol, nonterminals)
-                    item_state[items], item_inner[items] = edges.columns[entry], inner
+                    item_origin[items] = origin
+                    item_symbol[items] = min(symbol, nonterminals)
+                    item_state[items] = edges.columns[entry]
+                    item_inner[items] = inner
                     items += 1
 
+            # If the span holds a phrase or the word, queue the items that wait at its origin.
             if inside_count or origin == column:
                 spans[span_count] = origin
                 span_count += 1
                 item = first_item[origin]
                 if item < first_item[origin + 1]:
-                    cursor[origin], next_column[origin] = item, columns_at[item_origin[item]]
+                    cursor[origin] = item
+                    next_column[origin] = columns_at[item_origin[item]]
                     columns_at[item_origin[item]] = origin
                     if neighbours is not None:
                         queued_at[item_origin[item] // _BLOCK] = column

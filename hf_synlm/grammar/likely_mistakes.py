@@ -1,4 +1,4 @@
-"""Warnings about likely mistakes in a grammar file, which is still read literally."""
+"""Warnings about likely mistakes in a grammar file. The file is still read as it is written."""
 
 import re
 from collections.abc import Collection, Iterable, Sequence
@@ -10,7 +10,7 @@ from hf_synlm.io.notes import note_at
 
 _NUMBER = r"(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?"
 _WEIGHT = re.compile(rf"(p=|w=|[:=*(\[{{<])?{_NUMBER}(/\d+|%)?[)\]}}>]?")
-_NOTHING = {
+_EMPTY_STRING_NAMES = {
     "ε",
     "ϵ",
     "λ",
@@ -25,11 +25,14 @@ _NOTHING = {
     '""',
 }
 _PUNCTUATION = "()[]{}<>,.;:?*+"
-# As in NP[NUM=sg] or S[-INV]. A weight that is written [p=0.5] is no feature.
+_OPENING_QUOTES = "'\"‘“"
+_CLOSING_QUOTES = "'\"’”"
+# A symbol with features, as in NP[NUM=sg] or S[-INV]. A weight written [p=0.5] does not match.
 FEATURES = re.compile(
     r"(?<!\S)[^\s\[]+\[\s*(?![pw]=\d)(?:[+-][^\W\d]|[^\s\[\]=]+\s*=|\?\w)[^\]]*\]?"
 )
-# As in NP[num=?n] or VP/?x. Without a variable, such a symbol can be an ordinary name.
+# A symbol with a feature variable, as in NP[num=?n] or VP/?x. Without the variable, such a symbol
+# could be an ordinary name.
 FEATURE_VARIABLE = re.compile(r"(?<!\S)[^\s\[]+ ?\[(?:[^\]]*[=,\s])?\?\w[^\]]*\]?|\b\w+/\?\w+")
 
 
@@ -44,42 +47,57 @@ def refuse_features(source: str, line: int, symbol: str) -> NoReturn:
 
 
 class MistakeLog:
-    """The likely mistakes in one file. Each kind gets one warning, with its first example and all its lines."""
+    """The likely mistakes in one file, whose name in messages is `source`.
+
+    Each kind of mistake gets one warning, which shows its first example and lists its other lines.
+    """
 
     def __init__(self, source: str) -> None:
         self._source = source
         self._found: dict[str, tuple[str, list[int | None]]] = {}
 
     def add(self, line: int | None, example: str, kind: str) -> None:
-        self._found.setdefault(kind, (example, []))[1].append(line)
+        """Record a mistake on a `line`. Its warning will be `example` followed by `kind`."""
+        _, lines = self._found.setdefault(kind, (example, []))
+        lines.append(line)
 
     def report(self) -> None:
+        """Give the user one warning for each kind of mistake that was recorded."""
         for kind, (example, lines) in self._found.items():
             first, *others = dict.fromkeys(lines)
-            likewise = (
-                f" (likewise on line{'s' * (len(others) > 1)} {some(others)})" if others else ""
-            )
-            note_at(self._source, first, f"{example} {kind}{likewise}")
+            warning = f"{example} {kind}"
+            if others:
+                noun = "lines" if len(others) > 1 else "line"
+                warning += f" (likewise on {noun} {some(others)})"
+            note_at(self._source, first, warning)
 
     def without_zero_weights(self, rules: Iterable[Rule]) -> tuple[Rule, ...]:
-        """The rules whose weight is not 0. Logs the others, and switches that have nothing to reorder."""
+        """Return the `rules` whose weight is not 0, and record the others as mistakes.
+
+        A switch on a rule with only one child is recorded too.
+        """
         kept = []
         for rule in rules:
             if rule.weight == 0:
                 self.add(rule.line, f"a rule for {rule.left}", "has the weight 0, and was left out")
                 continue
             if rule.switch and len(rule.right) == 1 and not rule.roles:
-                self.add(
-                    rule.line,
-                    f"the switch {rule.switch}",
-                    "has nothing to reorder in a rule with one child",
-                )
+                warning = "has nothing to reorder in a rule with one child"
+                self.add(rule.line, f"the switch {rule.switch}", warning)
             kept.append(rule)
         return tuple(kept)
 
 
 class BareWords:
-    """A check of unquoted words. In `.gr` and YAML rules a symbol without rules is a word, so a typo becomes one."""
+    """A check of the unquoted words in rules.
+
+    In `.gr` and YAML files a symbol without rules is a word, so a misspelt nonterminal would
+    silently become one.
+
+    Args:
+        nonterminals: The symbols that have rules.
+        rules: The left side and the right side of each rule, as written.
+    """
 
     def __init__(
         self, nonterminals: Collection[str], rules: Iterable[tuple[str, Sequence[str]]]
@@ -93,40 +111,57 @@ class BareWords:
         }
 
     def looks_like(self, left: str, right: Sequence[str], place: int) -> str | None:
-        """What the word `right[place]` was probably meant to be, or None if it looks like a word."""
+        """Guess what the word at `place` in `right`, in a rule for `left`, was meant to be.
+
+        Returns:
+            A phrase that completes "it looks like", or None if it does look like a word.
+        """
         text, later = right[place], right[place + 1 :]
-        if text.casefold() in _NOTHING and not later and not place:
+        if text.casefold() in _EMPTY_STRING_NAMES and len(right) == 1:
             return "the empty string, which is not supported"
         if text.isalpha() and text.islower():
             return None
-        if notation := notation_like(text, alone=len(right) == 1):
+        notation = notation_like(text, alone=len(right) == 1)
+        if notation:
             return notation
-        if (
-            text in (";", "%", "--")
-            and later
-            and not any(item in self._nonterminals for item in later)
-        ):
+        if text in (";", "%", "--") and later and not self._has_nonterminal(later):
             return "the start of a comment"
-        if text[0] in "'\"‘“" and any(item[-1] in "'\"’”" for item in [text[1:] or " ", *later]):
+        if _opens_quotation(text, later):
             return "part of a quotation, and keeps its quotation marks"
-        if text.partition(":")[0].isidentifier() and text.partition(":")[2] in self._nonterminals:
+        role, _, child = text.partition(":")
+        if role.isidentifier() and child in self._nonterminals:
             return "a child with a role, which needs a switch whose values list roles"
         if text.strip(_PUNCTUATION) in self._nonterminals:
             return "a nonterminal with punctuation on it"
         if left in self._phrases and text[0].isupper() and text != "I":
-            beside_nonterminal = any(item in self._nonterminals for item in right)
-            if (
-                beside_nonterminal
-                or text.isupper()
-                or "_" in text
-                or text.casefold() in self._folded
-            ):
+            spelt_like_one = text.isupper() or "_" in text or text.casefold() in self._folded
+            if spelt_like_one or self._has_nonterminal(right):
                 return "a nonterminal that is misspelt or has no rules"
         return None
 
+    def _has_nonterminal(self, symbols: Sequence[str]) -> bool:
+        return any(symbol in self._nonterminals for symbol in symbols)
+
+
+def _opens_quotation(text: str, later: Sequence[str]) -> bool:
+    """Return whether the text opens a quotation that it, or one of the later items, closes."""
+    if text[0] not in _OPENING_QUOTES:
+        return False
+    closes_itself = len(text) > 1 and text[-1] in _CLOSING_QUOTES
+    return closes_itself or any(item[-1] in _CLOSING_QUOTES for item in later)
+
 
 def notation_like(text: str, *, alone: bool) -> str | None:
-    """The piece of grammar notation that a word resembles, if any. `alone` says that it is a whole right side."""
+    """Name the piece of grammar notation that a word resembles.
+
+    Args:
+        text: The word.
+        alone: Whether it is the whole right side of its rule, where a number or a single sign is
+            most likely a real word.
+
+    Returns:
+        A phrase such as "a weight", or None if the word resembles no notation.
+    """
     if re.search(rf"\[{_NUMBER}\]", text) or (not alone and _WEIGHT.fullmatch(text)):
         return "a weight or a switch number" if text.isdigit() else "a weight"
     if FEATURES.match(text):
@@ -139,4 +174,6 @@ def notation_like(text: str, *, alone: bool) -> str | None:
         return "a choice, which needs one rule for each alternative"
     if text in ("->", "→", "-->", "=>", "::="):
         return "the arrow of a rule"
-    return "the start of a comment" if not alone and text.startswith(("#", "//", "/*")) else None
+    if not alone and text.startswith(("#", "//", "/*")):
+        return "the start of a comment"
+    return None

@@ -1,4 +1,4 @@
-"""Finding a grammar by file or by built-in name."""
+"""Load a grammar from a file or by its built-in name, and save one to a file."""
 
 import re
 from pathlib import Path
@@ -18,11 +18,13 @@ _MAX_BASES = 8
 
 
 def load_grammar(name: str | Path | None = None, lexicon_seed: int | None = None) -> Grammar:
-    """Read a grammar.
+    """Read a grammar from a file, or take one of the built-in grammars.
 
     Args:
-        name: A `.gr`, NLTK or YAML file, or a built-in name; by default `wordorder`. `NAME:ORDER` sets the switches.
-        lexicon_seed: Draws all the pseudo-words again, in place of the `seed` of the file and of its bases.
+        name: The path of a `.gr`, NLTK or YAML file, or the name of a built-in grammar. The
+            default is `wordorder`. Write `NAME:ORDER` to get the grammar of one word order.
+        lexicon_seed: A seed from which to draw all the pseudo-words again. It replaces the `seed`
+            of a YAML file, and of the files on which that one is based.
 
     Returns:
         The grammar.
@@ -33,12 +35,12 @@ def load_grammar(name: str | Path | None = None, lexicon_seed: int | None = None
     """
     if lexicon_seed is not None and not 0 <= lexicon_seed < 2**32:
         raise InputError(f"the lexicon seed must be from 0 to {2**32 - 1}, not {lexicon_seed}")
-    folder = (
-        _BUILTIN_FOLDER if name is None else Path()
-    )  # no file of the user's stands in for the default
-    grammar = _load(
-        "wordorder" if name is None else str(name), folder, _MAX_BASES, LexiconChanges(lexicon_seed)
-    )
+    changes = LexiconChanges(lexicon_seed)
+    if name is None:
+        # Look in the package's own folder, so that no file of the user's replaces the default.
+        grammar = _load("wordorder", _BUILTIN_FOLDER, _MAX_BASES, changes)
+    else:
+        grammar = _load(str(name), Path(), _MAX_BASES, changes)
     if lexicon_seed is not None and not grammar.word_classes:
         raise grammar.error(
             "a lexicon seed draws the `pseudowords` of a YAML grammar, and this grammar has none"
@@ -47,12 +49,16 @@ def load_grammar(name: str | Path | None = None, lexicon_seed: int | None = None
 
 
 def is_builtin(name: str, folder: Path = Path()) -> bool:
-    """Whether the name means a built-in grammar. A user's file of that name wins."""
+    """Return whether `name` means a built-in grammar. A file of that name in `folder` wins."""
     return name in BUILTIN_NAMES and not (folder / name).is_file()
 
 
 def split_order(name: str, folder: Path = Path()) -> tuple[str, str | None]:
-    """The two parts of `NAME:ORDER`."""
+    """Split a `name` of the form `NAME:ORDER` into its two parts.
+
+    The order is None if the whole name is a file in `folder`, or if the part before the colon is
+    neither such a file nor a built-in grammar.
+    """
     stem, _, order = name.rpartition(":")
     if not (folder / name).is_file() and (stem in BUILTIN_NAMES or (folder / stem).is_file()):
         return stem, order
@@ -60,6 +66,7 @@ def split_order(name: str, folder: Path = Path()) -> tuple[str, str | None]:
 
 
 def _load(name: str, folder: Path, bases_left: int, changes: LexiconChanges) -> Grammar:
+    """Load a grammar whose path is relative to `folder`, through at most `bases_left` bases."""
     name, order = split_order(name, folder)
     if order is not None:
         return _load(name, folder, bases_left, changes).in_order(order)
@@ -72,14 +79,12 @@ def _load(name: str, folder: Path, bases_left: int, changes: LexiconChanges) -> 
         source = name
         path = _BUILTIN_FOLDER / f"{source}.yaml"
     if not path.exists():
-        raise error_at(
-            source, None, f"no such file, and the built-in grammars are {', '.join(BUILTIN_NAMES)}"
-        )
+        cause = f"no such file, and the built-in grammars are {', '.join(BUILTIN_NAMES)}"
+        raise error_at(source, None, cause)
     if path.suffix.lower() in (".yaml", ".yml"):
         if not bases_left:
-            raise error_at(
-                source, None, f"`base` forms a cycle, or a chain of over {_MAX_BASES} files"
-            )
+            cause = f"`base` forms a cycle, or a chain of over {_MAX_BASES} files"
+            raise error_at(source, None, cause)
 
         def load_base(base: str, base_changes: LexiconChanges) -> Grammar:
             return _load(base, path.parent, bases_left - 1, base_changes)
@@ -90,17 +95,22 @@ def _load(name: str, folder: Path, bases_left: int, changes: LexiconChanges) -> 
 
 
 def _is_nltk(path: Path, text: str) -> bool:
+    """Tell the format by the file's suffix, or else by whether its rules have arrows."""
     if path.suffix.lower() in (".gr", ".pcfg"):
         return path.suffix.lower() == ".pcfg"
     return re.search(r"^[^#\n]*->|^ *[^#\s]+ +→", text, re.MULTILINE) is not None
 
 
 def save_grammar(grammar: Grammar, path: Path) -> None:
-    """Write one language's grammar as `.gr` or as NLTK's `.pcfg`."""
+    """Write the grammar of one language to a file.
+
+    Args:
+        grammar: A grammar without switches, such as `Grammar.in_order` returns.
+        path: The file. Its suffix chooses the format: `.gr`, or `.pcfg` for NLTK's.
+    """
     if grammar.switches:
-        raise grammar.error(
-            f"choose one order to write, as in {grammar.source}:{grammar.orders.names[0]}"
-        )
+        example = f"{grammar.source}:{grammar.orders.names[0]}"
+        raise grammar.error(f"choose one order to write, as in {example}")
     if path.suffix not in (".gr", ".pcfg"):
         raise error_at(path, None, "the name must end in .gr or .pcfg")
     write_atomically(path, format_gr(grammar) if path.suffix == ".gr" else format_nltk(grammar))

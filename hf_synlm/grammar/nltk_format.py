@@ -1,4 +1,4 @@
-"""NLTK's grammar text, as NLTK reads it or prints it: `S -> NP VP [0.7] | 'word' [0.3]`."""
+"""NLTK's grammar format, as NLTK reads or prints it: `S -> NP VP [0.7] | 'word' [0.3]`."""
 
 import re
 from collections import defaultdict
@@ -11,6 +11,7 @@ from hf_synlm.grammar.likely_mistakes import FEATURE_VARIABLE, FEATURES, Mistake
 from hf_synlm.grammar.pcfg import Grammar, Rule, Word
 from hf_synlm.io.errors import error_at
 
+# NLTK lets the probabilities of a left side differ from 1 by this much.
 _NLTK_TOLERANCE = 0.01
 _NLTK_NONTERMINAL = re.compile(r"[\w/][\w/^<>-]*")
 _START = re.compile(
@@ -18,6 +19,7 @@ _START = re.compile(
 )
 _ARROW = r"(?:-?->|→)"
 _RULE = re.compile(rf"(\S+)\s+{_ARROW}(.*)|(\S+?){_ARROW}(.*)")
+# The Penn Treebank has a tag `#`, whose rule must not be taken for a comment.
 _POUND_TAG = re.compile(r"#\s+->\s+'#'.*")
 _PROBABILITY = r"\[\s*(?P<probability>(?:\d+[.,]?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*\]"
 _TOKEN = re.compile(
@@ -25,34 +27,53 @@ _TOKEN = re.compile(
 )
 _WORDS_OR_COMMENT = re.compile(r""""[^"]*"|'[^']*'|#.*""")
 _UNSPACED = re.compile(r"[^\s\[]+")
+# The weight of a rule that has no probability, until `_weighted` settles it.
 _UNWEIGHTED = -1.0
 
 
 def parse_nltk(text: str, source: str) -> Grammar:
-    mistakes, start = MistakeLog(source), None
-    written: list[tuple[int, str, str]] = []
+    """Read a grammar in NLTK's format, and warn of likely mistakes in it.
+
+    Args:
+        text: The contents of the file.
+        source: The file's name, for messages.
+
+    Returns:
+        The grammar. Unless the text declares a start symbol, that is the first rule's left side.
+    """
+    mistakes = MistakeLog(source)
+    start = None
+    written: list[tuple[int, str, str]] = []  # the line number, the left side and the rest
     for number, line in _lines(text):
         _require_no_features(line, source, number)
-        if declared := _START.fullmatch(line):
+        declared = _START.fullmatch(line)
+        if declared:
             if start:
                 mistakes.add(number, f"the start symbol {start}", "is replaced by a second one")
             start = declared[1] or declared[2]
         elif line.startswith("|") and written:
-            written.append((number, written[-1][1], line[1:]))
-        elif parts := _RULE.fullmatch(line):
-            written.append((number, parts[1] or parts[3], parts[2] or parts[4] or ""))
+            _, previous_left, _ = written[-1]
+            written.append((number, previous_left, line[1:]))
         else:
-            raise error_at(
-                source, number, "not a rule like S -> NP 'word' [0.5]; start comments with #"
-            )
+            written.append((number, *_sides(line, source, number)))
     labels = {left for _, left, _ in written}
-    rules = [rule for line in written for rule in _alternatives(*line, labels, source, mistakes)]
+    rules: list[Rule] = []
+    for number, left, rest in written:
+        rules += _alternatives(number, left, rest, labels, source, mistakes)
     start = start or (rules[0].left if rules else "")
-    grammar = Grammar(
-        start, mistakes.without_zero_weights(_weighted(rules, source, mistakes)), source=source
-    )
+    kept = mistakes.without_zero_weights(_weighted(rules, source, mistakes))
+    grammar = Grammar(start, kept, source=source)
     mistakes.report()
     return grammar
+
+
+def _sides(line: str, source: str, number: int) -> tuple[str, str]:
+    """Return what stands before the arrow of a rule, and what stands after it."""
+    parts = _RULE.fullmatch(line)
+    if not parts:
+        cause = "not a rule like S -> NP 'word' [0.5]; start comments with #"
+        raise error_at(source, number, cause)
+    return parts[1] or parts[3], parts[2] or parts[4] or ""
 
 
 def _require_no_features(line: str, source: str, number: int) -> None:
@@ -63,9 +84,11 @@ def _require_no_features(line: str, source: str, number: int) -> None:
 
 
 def _lines(text: str) -> Iterator[tuple[int, str]]:
+    """Yield each line but the comments, with its number. A final backslash joins two lines."""
     continued = ""
     for number, raw_line in enumerate([*text.split("\n"), ""], 1):
-        line, continued = (continued + raw_line.strip()).strip(), ""
+        line = (continued + raw_line.strip()).strip()
+        continued = ""
         if line.startswith("#") and not _POUND_TAG.fullmatch(line):
             continue
         if line.endswith("\\"):
@@ -77,67 +100,73 @@ def _lines(text: str) -> Iterator[tuple[int, str]]:
 def _alternatives(
     line: int, left: str, text: str, labels: Collection[str], source: str, mistakes: MistakeLog
 ) -> Iterator[Rule]:
-    """A treebank's labels hold any character, as in `''`, `#` and `S|<NP-VP>`, so those with rules are tried first."""
+    """Yield a rule for each alternative in `text`, which is what follows an arrow.
+
+    A treebank's labels can hold any character, as in `''`, `#` and `S|<NP-VP>`. So the `labels`,
+    which are the symbols that have rules, are tried before any notation.
+    """
     right: list[str | Word] = []
     weight = _UNWEIGHTED
-    while text := text.lstrip():
-        if (token := _UNSPACED.match(text)) and token[0] in labels:
-            right.append(token[0])
-        elif text.startswith("#"):
+    text = text.lstrip()
+    while text:
+        unspaced = _UNSPACED.match(text)
+        if unspaced and unspaced[0] in labels:
+            right.append(unspaced[0])
+            text = text[unspaced.end() :].lstrip()
+            continue
+        if text.startswith("#"):
             break
-        elif not (token := _TOKEN.match(text)) or re.fullmatch(_ARROW, token[0]):
+        token = _TOKEN.match(text)
+        if not token or re.fullmatch(_ARROW, token[0]):
             raise error_at(source, line, f"not a rule like S -> NP 'word' [0.5] (at {text[:40]!r})")
-        elif token["bar"]:
+        if token["bar"]:
             yield Rule(left, tuple(right), weight, line=line)
             right, weight = [], _UNWEIGHTED
         elif token["probability"]:
             if weight != _UNWEIGHTED:
-                mistakes.add(
-                    line,
-                    f"a rule for {left}",
-                    "has two probabilities, and took the last; is a | missing?",
-                )
+                warning = "has two probabilities, and the last was used; is a | missing?"
+                mistakes.add(line, f"a rule for {left}", warning)
             weight = float(token["probability"].replace(",", "."))
         elif token["words"]:
             words = token[0][1:-1].split()
             if len(words) > 1:
                 mistakes.add(line, token[0], "was split at its spaces, since no word can hold one")
-            right += map(Word, words or [""])
+            right += map(Word, words or [""])  # the grammar will refuse the empty word
         elif token[0][0] in "‘“" or re.fullmatch(r"\(?\d*[.,]\d+\)?", token[0]):
-            cause = "put words in straight quotes and probabilities in square brackets, as in S -> NP 'word' [0.5]"
-            raise error_at(source, line, f"no rule rewrites {token[0]}; {cause}")
+            cause = (
+                f"no rule rewrites {token[0]}; put words in straight quotes and probabilities in "
+                "square brackets, as in S -> NP 'word' [0.5]"
+            )
+            raise error_at(source, line, cause)
         else:
             right.append(token[0])
-        text = text[token.end() :]
+        text = text[token.end() :].lstrip()
     yield Rule(left, tuple(right), weight, line=line)
 
 
 def _weighted(rules: list[Rule], source: str, mistakes: MistakeLog) -> Iterator[Rule]:
+    """Yield the rules, and check that a left side's probabilities sum to 1 or are all absent."""
     totals: dict[str, float] = defaultdict(float)
     for rule in rules:
         if rule.weight != _UNWEIGHTED:
             totals[rule.left] += rule.weight
     for rule in rules:
         if rule.left not in totals:
-            mistakes.add(
-                rule.line, rule.left, "has no probabilities, so its rules are equally likely"
-            )
+            warning = "has no probabilities, so its rules are equally likely"
+            mistakes.add(rule.line, rule.left, warning)
             yield replace(rule, weight=1.0)
         elif rule.weight == _UNWEIGHTED:
             cause = f"some rules for {rule.left} have a probability, so each needs one, as in [0.5]"
             raise error_at(source, rule.line, cause)
         elif abs(totals[rule.left] - 1) > _NLTK_TOLERANCE:
-            raise error_at(
-                source,
-                rule.line,
-                f"the probabilities of {rule.left} sum to {totals[rule.left]:g}, not 1",
-            )
+            cause = f"the probabilities of {rule.left} sum to {totals[rule.left]:g}, not 1"
+            raise error_at(source, rule.line, cause)
         else:
             yield rule
 
 
 def format_nltk(grammar: Grammar) -> str:
-    """The text of a grammar with no switches."""
+    """Return the text, in NLTK's format, of a `grammar` that has no switches."""
     for name in grammar.nonterminals:
         if not _NLTK_NONTERMINAL.fullmatch(name):
             raise grammar.error(f"NLTK's format cannot express the nonterminal {name!r}")
@@ -152,7 +181,6 @@ def format_nltk(grammar: Grammar) -> str:
     lines = [f"%start {grammar.start}"]
     for rule, probability in zip(grammar.rules, grammar.arrays.probability, strict=True):
         right = " ".join(written(symbol) for symbol in rule.right)
-        lines.append(
-            f"{rule.left} -> {right} [{np.format_float_positional(probability, trim='0')}]"
-        )
+        decimal = np.format_float_positional(probability, trim="0")  # NLTK reads no exponents
+        lines.append(f"{rule.left} -> {right} [{decimal}]")
     return "\n".join(lines) + "\n"

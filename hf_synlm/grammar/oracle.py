@@ -1,8 +1,9 @@
-"""The true grammar as a language model."""
+"""The true grammar as a language model, against which trained models are measured."""
 
 import math
 from collections.abc import Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -17,16 +18,26 @@ from hf_synlm.grammar.sparse_algebra import closure
 from hf_synlm.io import limits
 from hf_synlm.io.errors import InputError
 
+# The chart starts with room for this many items, and grows when a sentence needs more.
 _FIRST_CAPACITY = 1 << 14
 
 
-class Oracle:
-    """Exact probabilities of strings under a PCFG of finite expected length, summed over all their trees.
+class _Parse(NamedTuple):
+    """What `earley.parse_words` found. The last two are probabilities, never logarithms."""
 
-    Each method takes a list of words, or a string to split at spaces.
+    nats: Floats
+    awaited: Floats
+    predicted: Floats
+
+
+class Oracle:
+    """The exact probabilities of sentences and words under a grammar, summed over all trees.
+
+    They come from a probabilistic Earley parser (Stolcke 1995).
 
     Args:
-        grammar: The grammar. Switches that are not yet set keep the written order.
+        grammar: A grammar whose sentences have a finite expected length. If it has switches, its
+            rules keep the order in which they are written.
 
     Example:
         >>> oracle = Oracle(load_grammar("wordorder:LRRRRL"))
@@ -36,52 +47,82 @@ class Oracle:
 
     def __init__(self, grammar: Grammar) -> None:
         require_finite(grammar)
-        self._grammar, self._index = (
-            grammar,
-            {word: index for index, word in enumerate(grammar.words)},
-        )
+        self._grammar = grammar
+        self._index = {word: index for index, word in enumerate(grammar.words)}
         self._tables = _tables(grammar)
-        self._needs_logs = grammar.arrays.probability.min() < earley.SMALLEST_PARAMETER or any(
-            part.values.min() < earley.SMALLEST_PARAMETER
-            for part in (self._tables.corners, self._tables.unary_parents)
+        smallest = min(
+            grammar.arrays.probability.min(),
+            self._tables.corners.values.min(),
+            self._tables.unary_parents.values.min(),
         )
+        self._needs_logs = smallest < earley.SMALLEST_PARAMETER
 
     def surprisals(self, sentence: str | Sequence[str]) -> Floats:
-        """The bits of each word and then of the end; infinite from the first that cannot follow."""
-        return self._parse(self._ids(sentence), earley.NO_WORD)[0] / math.log(2)
+        """Return the surprisal of each word of a sentence, and then of its end.
+
+        Args:
+            sentence: A list of words, or a string to split at spaces.
+
+        Returns:
+            [words + 1] surprisals in bits. They are infinite from the first word that the grammar
+            does not allow.
+        """
+        return self._nats(self._ids(sentence)) / math.log(2)
 
     def sentence_log_probability(self, sentence: str | Sequence[str]) -> float:
-        """The natural log of the probability of exactly this sentence."""
-        return -float(self._parse(self._ids(sentence), earley.NO_WORD)[0].sum())
+        """Return the natural logarithm of the probability of a whole sentence.
+
+        Args:
+            sentence: A list of words, or a string to split at spaces.
+        """
+        return -float(self._nats(self._ids(sentence)).sum())
 
     def prefix_log_probability(self, prefix: str | Sequence[str]) -> float:
-        """The natural log of the probability that a sentence starts with, or is, these words."""
-        return -float(self._parse(self._ids(prefix), earley.NO_WORD)[0][:-1].sum())
+        """Return the natural logarithm of the probability that a sentence starts with some words.
+
+        Args:
+            prefix: A list of words, or a string to split at spaces. It may be a whole sentence.
+        """
+        return -float(self._nats(self._ids(prefix))[:-1].sum())
 
     def next_word_probabilities(self, prefix: str | Sequence[str]) -> dict[str | None, float]:
-        """The probability of each word that can follow the prefix; that of the end is under None."""
+        """Return the probability of each word that can come next.
+
+        Args:
+            prefix: The words so far, as a list or as a string to split at spaces.
+
+        Returns:
+            The probabilities above 0, by word. The key None stands for the end of the sentence.
+
+        Raises:
+            InputError: If no sentence of the grammar starts with the prefix.
+        """
         nats, awaited, predicted = self._parse(self._ids(prefix), earley.ANY_WORD)
         if np.isinf(nats[:-1]).any():
             raise InputError("no sentence of the grammar starts with these words")
-        starts, nonterminals = self._tables.starts, len(predicted)
-        symbols = np.repeat(np.arange(len(awaited)), np.diff(starts.offsets))
-        total = awaited + np.bincount(
-            symbols, predicted[self._tables.left[starts.columns]] * starts.values, len(awaited)
-        )
-        found = zip(
-            [*self._grammar.words, None],
-            [*total[nonterminals:].tolist(), math.exp(-nats[-1])],
-            strict=True,
-        )
+        # A word either continues a rule that awaits it, or begins one that is predicted.
+        starts = self._tables.starts
+        first_symbols = np.repeat(np.arange(len(awaited)), np.diff(starts.offsets))
+        begun = predicted[self._tables.left[starts.columns]] * starts.values
+        by_symbol = awaited + np.bincount(first_symbols, begun, len(awaited))
+        nonterminals = len(predicted)
+        probabilities = [*by_symbol[nonterminals:].tolist(), math.exp(-nats[-1])]
+        found = zip([*self._grammar.words, None], probabilities, strict=True)
         return {word: probability for word, probability in found if probability > 0}
 
     def sentence_nats(self, sentences: Sequences) -> Floats:
-        """The cost of each sentence of indices into the grammar's words."""
-        return np.array([self._parse(sentence, earley.NO_WORD)[0].sum() for sentence in sentences])
+        """Return the surprisal in nats of each of the `sentences`.
+
+        They hold indices into the grammar's `words`.
+        """
+        return np.array([self._nats(sentence).sum() for sentence in sentences])
 
     def word_nats(self, sentences: Sequences) -> Floats:
-        """The cost of each word and each end, in one array, for sentences of indices into the grammar's words."""
-        return np.concatenate([self._parse(sentence, earley.NO_WORD)[0] for sentence in sentences])
+        """Return the surprisal in nats of every word and every end of `sentences`, in one array.
+
+        They hold indices into the grammar's `words`.
+        """
+        return np.concatenate([self._nats(sentence) for sentence in sentences])
 
     @cached_property
     def _neighbours(self) -> Neighbours:
@@ -91,12 +132,17 @@ class Oracle:
         words = sentence.split() if isinstance(sentence, str) else sentence
         return np.array([self._index.get(word, earley.NO_WORD) for word in words], np.int32)
 
-    def _parse(self, words: Ints, after: int) -> tuple[Floats, Floats, Floats]:
+    def _nats(self, words: Ints) -> Floats:
+        return self._parse(words, earley.NO_WORD).nats
+
+    def _parse(self, words: Ints, after: int) -> _Parse:
+        """Run the parser, and run it again in logarithms or with a larger chart if it must."""
         if len(words) > limits.SENTENCE_WORDS:
             raise self._grammar.error(
                 f"a sentence of {len(words):,} words is past the limit of {limits.SENTENCE_WORDS:,}"
             )
-        in_logs, capacity = bool(self._needs_logs), _FIRST_CAPACITY
+        in_logs = bool(self._needs_logs)
+        capacity = _FIRST_CAPACITY
         neighbours = self._neighbours if len(words) > LONG_SENTENCE else None
         while True:
             tables = _logarithms(self._tables) if in_logs else self._tables
@@ -104,22 +150,23 @@ class Oracle:
                 tables, neighbours, words, after, capacity, in_logs
             )
             if status == earley.DONE:
-                # Rounding can lift a certain word's probability just over 1.
-                return (
-                    np.maximum(nats, 0),
-                    np.exp(awaited) if in_logs else awaited,
-                    np.exp(predicted) if in_logs else predicted,
-                )
+                if in_logs:
+                    awaited, predicted = np.exp(awaited), np.exp(predicted)
+                # Rounding can lift the probability of a word that is certain just over 1.
+                return _Parse(np.maximum(nats, 0), awaited, predicted)
             if status == earley.OUT_OF_RANGE:
                 in_logs = True
             elif capacity < limits.CHART_ITEMS:
                 capacity = min(8 * capacity, limits.CHART_ITEMS)
             else:
-                cause = f"a sentence of {len(words)} words needs more than the limit of {limits.CHART_ITEMS:,} chart items"
-                raise self._grammar.error(cause)
+                raise self._grammar.error(
+                    f"a sentence of {len(words)} words needs more than the limit of "
+                    f"{limits.CHART_ITEMS:,} chart items"
+                )
 
 
 def _logarithms(tables: EarleyTables) -> EarleyTables:
+    """Return the tables with every probability replaced by its logarithm."""
     with np.errstate(divide="ignore"):
         parts = (
             part._replace(values=np.log(part.values)) if isinstance(part, SparseRows) else part
@@ -129,55 +176,57 @@ def _logarithms(tables: EarleyTables) -> EarleyTables:
 
 
 def _tables(grammar: Grammar) -> EarleyTables:
+    """Build the parser's tables, with the chains of left corners and of unary rules summed."""
     nonterminals = len(grammar.nonterminals)
+    words = len(grammar.words)
     parents, right, probability = reachable_rules(grammar)
     first = right.tokens[right.offsets[:-1]]
     is_corner = first < nonterminals
     is_unary = is_corner & (right.lengths == 1)
     others = np.flatnonzero(~is_unary)
-    states = rule_states(
-        parents[others], right.take(others), probability[others], nonterminals + len(grammar.words)
-    )
+    symbols = nonterminals + words
+    states = rule_states(parents[others], right.take(others), probability[others], symbols)
+
     corners = closure(parents[is_corner], first[is_corner], probability[is_corner], nonterminals)
-    first_words = sparse.csr_array(
-        (probability[~is_corner], (parents[~is_corner], first[~is_corner] - nonterminals)),
-        (nonterminals, len(grammar.words)),
-    )
+    unary = closure(parents[is_unary], first[is_unary], probability[is_unary], nonterminals)
+    places = (parents[~is_corner], first[~is_corner] - nonterminals)
+    first_words = sparse.csr_array((probability[~is_corner], places), (nonterminals, words))
+    can_begin_with = corners.astype(bool) @ first_words.astype(bool)
     return EarleyTables(
-        _rows(corners),
-        _rows((corners.astype(bool) @ first_words.astype(bool)).T),
-        _rows(closure(parents[is_unary], first[is_unary], probability[is_unary], nonterminals).T),
-        states.starts,
-        states.edges,
-        states.last_symbol,
-        states.left,
-        states.finish,
+        corners=_rows(corners),
+        above_word=_rows(can_begin_with.T),
+        unary_parents=_rows(unary.T),
+        starts=states.starts,
+        edges=states.edges,
+        last_symbol=states.last_symbol,
+        left=states.left,
+        finish=states.finish,
     )
 
 
 def _neighbours(grammar: Grammar) -> Neighbours:
     nonterminals = len(grammar.nonterminals)
+    symbols = nonterminals + len(grammar.words)
     parents, right, _ = reachable_rules(grammar)
-    seconds = np.delete(np.arange(len(right.tokens)), right.offsets[:-1])
+    not_first = np.delete(np.arange(len(right.tokens)), right.offsets[:-1])
+    last_children = right.tokens[right.offsets[1:] - 1]
 
     def relation(sources: Ints, targets: Ints, count: int) -> SparseRows:
+        """Return, for each of `count` sources, those of its targets that are nonterminals."""
         kept = targets < nonterminals
-        return _rows(
-            sparse.csr_array(
-                (np.ones(kept.sum()), (sources[kept], targets[kept])), (count, nonterminals)
-            )
-        )
+        places = (sources[kept], targets[kept])
+        return _rows(sparse.csr_array((np.ones(kept.sum()), places), (count, nonterminals)))
 
     return Neighbours(
-        relation(
-            right.tokens[seconds], right.tokens[seconds - 1], nonterminals + len(grammar.words)
-        ),
-        relation(parents, right.tokens[right.offsets[1:] - 1], nonterminals),
+        preceding=relation(right.tokens[not_first], right.tokens[not_first - 1], symbols),
+        last_children=relation(parents, last_children, nonterminals),
     )
 
 
 def _rows(matrix: sparse.sparray) -> SparseRows:
     rows = sparse.csr_array(matrix)
     return SparseRows(
-        rows.indptr.astype(np.int64), rows.indices.astype(np.int64), rows.data.astype(np.float64)
+        offsets=rows.indptr.astype(np.int64),
+        columns=rows.indices.astype(np.int64),
+        values=rows.data.astype(np.float64),
     )

@@ -1,4 +1,4 @@
-"""`Grammar`: a probabilistic context-free grammar with word-order switches, and its rules."""
+"""`Grammar`, a probabilistic context-free grammar with word-order switches, and its rules."""
 
 import hashlib
 import json
@@ -20,14 +20,23 @@ from hf_synlm.io.errors import InputError, error_at, some
 
 @dataclass(frozen=True, slots=True)
 class Word:
-    """A terminal. Nonterminals are plain strings, so the two may be spelt alike."""
+    """A terminal symbol. Nonterminals are plain strings, so the two may be spelt alike."""
 
     text: str
 
 
 @dataclass(frozen=True, slots=True)
 class Rule:
-    """One production. Under a switch with roles, `roles` has each child's. `line` is its place in its file."""
+    """One rule of a grammar.
+
+    Attributes:
+        left: The nonterminal that it rewrites.
+        right: Its children, in the order in which they are written.
+        weight: Its probability is this over the total weight of the rules with its left side.
+        switch: The name of the switch that reorders its children, if there is one.
+        line: Its line in the grammar file, for messages.
+        roles: The role of each child, if its switch orders children by role.
+    """
 
     left: str
     right: tuple[str | Word, ...]
@@ -38,21 +47,38 @@ class Rule:
 
 
 class RolePattern(NamedTuple):
-    """A switch's index, and the roles of the children in some of its rules. Positions need none."""
+    """One way in which rules use a switch. All rules with one pattern are reordered alike.
+
+    Attributes:
+        switch: The switch's index in the grammar.
+        roles: The roles of the children, or nothing if the switch orders them by position.
+    """
 
     switch: int
     roles: tuple[str, ...] = ()
 
 
 class Agreement(Schema):
-    """How symbols mark number (`Noun_S`, `Noun_P`), and how the categories that head a subject begin."""
+    """How a grammar's symbols mark number, from which minimal pairs are made.
+
+    Attributes:
+        numbers: The suffixes for singular and plural, as in `Noun_S` and `Noun_P`.
+        subjects: How the names begin of the categories that can head a subject.
+    """
 
     numbers: tuple[str, str] = ("S", "P")
     subjects: tuple[str, ...] = ("Noun", "Pronoun")
 
 
 class RuleArrays(NamedTuple):
-    """The rules in file order. In `right`, nonterminal i is i and word i is ~i. `pattern` is -1 without a switch."""
+    """A grammar's rules as arrays, in the order of its file.
+
+    Attributes:
+        left: [rules] The index of each rule's left side among the nonterminals.
+        right: Each rule's children. Nonterminal i is written i, and word i is written ~i.
+        probability: [rules] Each rule's probability, given its left side.
+        pattern: [rules] An index into `Grammar.patterns`, or -1 for a rule without a switch.
+    """
 
     left: Ints
     right: Sequences
@@ -62,15 +88,16 @@ class RuleArrays(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Grammar:
-    """A probabilistic context-free grammar whose switches reorder or drop the children of some rules.
+    """A probabilistic context-free grammar whose switches reorder or drop children of its rules.
 
-    `load_grammar` reads one from a file, or by its built-in name.
+    Each setting of the switches gives one language. Use `load_grammar` to read a grammar from a
+    file, or to take a built-in one.
 
     Args:
         start: The start symbol.
-        rules: The rules. Weights are normalised for each left-hand side.
+        rules: The rules. Their weights are normalised for each left-hand side.
         switches: The switches that the rules name.
-        source: The grammar's name in messages.
+        source: What messages call the grammar, which is usually its file's name.
         agreement: How its symbols mark number, for minimal pairs.
         word_classes: The names of its classes of pseudo-words.
 
@@ -94,11 +121,14 @@ class Grammar:
             self._check_rule(rule, switches)
         if not any(rule.left == self.start for rule in self.rules):
             raise self.error(f"the start symbol {self.start} has no rule")
-        if unused := sorted(switches.keys() - {rule.switch for rule in self.rules}):
+        unused = sorted(switches.keys() - {rule.switch for rule in self.rules})
+        if unused:
             raise self.error(f"no rule uses the switch {unused[0]}")
-        if (patterns := len(self.patterns) - len(self.switches)) > limits.ROLE_PATTERNS:
+        patterns = len(self.patterns) - len(self.switches)
+        if patterns > limits.ROLE_PATTERNS:
             raise self.error(
-                f"{patterns} different sequences of roles is past the limit of {limits.ROLE_PATTERNS}"
+                f"{patterns} different sequences of roles is past the limit of "
+                f"{limits.ROLE_PATTERNS}"
             )
 
     def __eq__(self, other: object) -> bool:
@@ -108,6 +138,7 @@ class Grammar:
         return hash(self.arrays.right.tokens.tobytes())  # the digest would cost more
 
     def error(self, cause: str, line: int | None = None) -> InputError:
+        """Return an error that gives its `cause` after the grammar's name and the `line`."""
         return error_at(self.source, line, cause)
 
     @cached_property
@@ -123,24 +154,21 @@ class Grammar:
 
     @cached_property
     def words(self) -> tuple[str, ...]:
-        return tuple(
-            sorted(
-                {
-                    symbol.text
-                    for rule in self.rules
-                    for symbol in rule.right
-                    if isinstance(symbol, Word)
-                }
-            )
-        )
+        """The words that the rules produce, sorted. Arrays of words hold indices into this."""
+        symbols = (symbol for rule in self.rules for symbol in rule.right)
+        return tuple(sorted({symbol.text for symbol in symbols if isinstance(symbol, Word)}))
 
     @cached_property
     def orders(self) -> Orders:
+        """The languages that the switches can make. `orders.names` lists the word orders."""
         return Orders(self.switches)
 
     @cached_property
     def patterns(self) -> tuple[RolePattern, ...]:
-        """The different ways in which rules use switches. The first are the switches themselves, without roles."""
+        """The different ways in which rules use switches.
+
+        The first are the switches themselves, in their order and without roles.
+        """
         index = {switch.name: place for place, switch in enumerate(self.switches)}
         with_roles = (
             RolePattern(index[rule.switch], rule.roles)
@@ -151,15 +179,15 @@ class Grammar:
 
     @cached_property
     def digest(self) -> str:
-        """SHA-256 of all that decides the corpora. Layout, comments and database codes do not count."""
-        rules = [
-            [
-                rule.left,
-                [[item.text] if isinstance(item, Word) else item for item in rule.right],
-                rule.switch,
-            ]
-            for rule in self.rules
-        ]
+        """The SHA-256 hash of everything that decides what sentences are drawn.
+
+        The file's layout, its comments and its codes for typological databases do not count.
+        """
+        rules = []
+        for rule in self.rules:
+            # A word goes into a list, so that it differs from a nonterminal of the same spelling.
+            right = [[item.text] if isinstance(item, Word) else item for item in rule.right]
+            rules.append([rule.left, right, rule.switch])
         weights = [float(rule.weight) for rule in self.rules]
         switches = [
             [item.name, item.values, item.permutations, item.in_name, item.follows]
@@ -175,6 +203,7 @@ class Grammar:
 
     @cached_property
     def arrays(self) -> RuleArrays:
+        """The rules as arrays of numbers, for sampling and parsing."""
         code = {name: index for index, name in enumerate(self.nonterminals)}
         word_code = {text: ~index for index, text in enumerate(self.words)}
         patterns: dict[object, int] = {
@@ -183,25 +212,21 @@ class Grammar:
         }
         left = np.array([code[rule.left] for rule in self.rules], np.int32)
         weight = np.array([rule.weight for rule in self.rules], np.float64)
-        return RuleArrays(
-            left,
-            Sequences.of(
-                [
-                    code[symbol] if isinstance(symbol, str) else word_code[symbol.text]
-                    for symbol in rule.right
-                ]
-                for rule in self.rules
-            ),
-            weight / np.bincount(left, weight)[left],
-            np.array([patterns.get((rule.switch, rule.roles), -1) for rule in self.rules], np.int8),
+        right = Sequences.of(
+            [code[item] if isinstance(item, str) else word_code[item.text] for item in rule.right]
+            for rule in self.rules
         )
+        probability = weight / np.bincount(left, weight)[left]
+        pattern = [patterns.get((rule.switch, rule.roles), -1) for rule in self.rules]
+        return RuleArrays(left, right, probability, np.array(pattern, np.int8))
 
     def in_order(self, order: str, comp: str | None = None) -> "Grammar":
-        """The grammar of one language.
+        """Return the grammar of the language with one word order.
 
         Args:
             order: The order's name, such as `LRRRRL`.
-            comp: The values of the switches outside the names. By default each copies the switch that it follows.
+            comp: The values of the switches that are not part of an order's name, such as the
+                complementiser's. By default, each copies the switch that it follows.
 
         Returns:
             A grammar without switches.
@@ -213,16 +238,22 @@ class Grammar:
         return self.with_setting(self.orders.setting(order, comp))
 
     def with_setting(self, setting: Mapping[str, str]) -> "Grammar":
-        """The grammar of the language that gives each switch, by name, this value."""
+        """Return the grammar of the language that has these values of the switches.
+
+        Args:
+            setting: The value of every switch, by the switch's name.
+
+        Returns:
+            A grammar without switches. Where a value is a mixture of orders, a rule becomes one
+            rule for each order, and they share its weight.
+        """
         switches = {switch.name: switch for switch in self.switches}
 
         def arranged(rule: Rule) -> list[Rule]:
             if rule.switch is None:
                 return [rule]
-            switch, shares = (
-                switches[rule.switch],
-                defaultdict[tuple[str | Word, ...], float](float),
-            )
+            switch = switches[rule.switch]
+            shares: dict[tuple[str | Word, ...], float] = defaultdict(float)
             for value, share in switch.mixture(setting[rule.switch]).items():
                 places = switch.arrangement(value, len(rule.right), rule.roles)
                 shares[tuple(rule.right[place] for place in places)] += share
@@ -231,22 +262,18 @@ class Grammar:
                 for right, share in shares.items()
             ]
 
-        return replace(
-            self, rules=tuple(new for rule in self.rules for new in arranged(rule)), switches=()
-        )
+        rules = tuple(new for rule in self.rules for new in arranged(rule))
+        return replace(self, rules=rules, switches=())
 
     def _check_sizes(self) -> None:
         if not self.rules:
             raise self.error("the grammar has no rules")
+        languages = math.prod(len(switch.values) for switch in self.switches)
         for what, size, limit in (
             ("rules", len(self.rules), limits.RULES),
             ("nonterminals", len(self.nonterminals), limits.NONTERMINALS),
             ("switches", len(self.switches), limits.SWITCHES),
-            (
-                "combinations of switch values",
-                math.prod(len(item.values) for item in self.switches),
-                limits.LANGUAGES,
-            ),
+            ("combinations of switch values", languages, limits.LANGUAGES),
         ):
             if size > limit:
                 raise self.error(f"{size:,} {what} is past the limit of {limit:,}")
@@ -262,30 +289,37 @@ class Grammar:
             cause = (
                 f"has the weight {rule.weight}; weights must be positive, between 1e-100 and 1e100"
             )
-        elif any(
-            isinstance(symbol, Word) and symbol.text.split() != [symbol.text]
-            for symbol in rule.right
-        ):
+        elif any(map(_is_malformed_word, rule.right)):
             cause = "has a word that is empty or holds a space"
         elif rule.switch is not None and switch is None:
             cause = f"names the switch {rule.switch}, which is not declared"
         elif rule.roles or (switch and switch.roles):
             cause = _role_fault(rule, switch)
         elif switch and switch.positions not in (None, len(rule.right)):
-            cause = f"has {len(rule.right)} children, but its switch {switch.name} orders {switch.positions}"
+            cause = (
+                f"has {len(rule.right)} children, "
+                f"but its switch {switch.name} orders {switch.positions}"
+            )
         if cause:
             raise self.error(f"a rule for {rule.left} {cause}", rule.line)
 
 
+def _is_malformed_word(symbol: str | Word) -> bool:
+    return isinstance(symbol, Word) and symbol.text.split() != [symbol.text]
+
+
 def _role_fault(rule: Rule, switch: Switch | None) -> str | None:
-    """What is wrong with the roles of a rule's children, if anything."""
+    """Return what is wrong with the roles of a rule's children, or None if nothing is."""
     if switch is None:
         return "gives its children roles, but names no switch to order them; add one, as in @Clause"
     if not switch.roles:
         return f"gives its children roles, but its switch {switch.name} orders them by position"
     known = some(switch.roles, 12)
     if len(rule.roles) != len(rule.right) or not all(rule.roles):
-        return f"has a child without a role; under {switch.name} write each as ROLE:Child, with a role from {known}"
+        return (
+            f"has a child without a role; under {switch.name} write each as ROLE:Child, "
+            f"with a role from {known}"
+        )
     for role in rule.roles:
         if role not in switch.roles:
             return f"has the unknown role {role}: the values of {switch.name} list only {known}"
@@ -293,5 +327,8 @@ def _role_fault(rule: Rule, switch: Switch | None) -> str | None:
             return f"has the role {role} twice"
     for value in switch.fixed_values:
         if switch.dropped_roles(value).issuperset(rule.roles):
-            return f"is left empty by {switch.name}={value}, which keeps none of its roles ({some(rule.roles)})"
+            return (
+                f"is left empty by {switch.name}={value}, "
+                f"which keeps none of its roles ({some(rule.roles)})"
+            )
     return None

@@ -1,4 +1,4 @@
-"""The memory study's grammars, whose trees are perfect and binary."""
+"""The grammars of the memory study (Ishii and Miyao), whose trees are perfect binary trees."""
 
 from hf_synlm.grammar.pcfg import Grammar, Rule, Word
 from hf_synlm.grammar.switches import Switch
@@ -8,6 +8,7 @@ from hf_synlm.io.errors import InputError
 DEFAULT_HEIGHT = 6
 PERFECT_SENTENCES = 30_000
 FIRST_WORD, LAST_WORD = "bos", "eos"
+# Each is a parent, its two children, and the switch that orders them.
 _PHRASES = (
     ("VP", "NP", "VP", "VP"),
     ("NP", "VP", "NP", "VP"),
@@ -17,7 +18,15 @@ _PHRASES = (
 
 
 def perfect_grammar(height: int = DEFAULT_HEIGHT) -> Grammar:
-    """The grammar whose orders 000 to 111 are the paper's eight, with 2^(height-1) words between bos and eos."""
+    """Build the grammar of the memory study.
+
+    Args:
+        height: The height of its trees. Every sentence has 2^(height - 1) words between `bos` and
+            `eos`.
+
+    Returns:
+        A grammar with the switches S, VP and PP. Its orders, 000 to 111, are the paper's eight.
+    """
     if not 2 <= height <= limits.PERFECT_HEIGHT:
         raise InputError(f"the height must be from 2 to {limits.PERFECT_HEIGHT}, not {height}")
     rules = [
@@ -26,16 +35,12 @@ def perfect_grammar(height: int = DEFAULT_HEIGHT) -> Grammar:
         Rule("E", (Word(LAST_WORD),)),
         Rule(f"S_{height}", (f"NP_{height - 1}", f"VP_{height - 1}"), switch="S"),
     ]
-    # Height 2 has no such phrases; an unreachable layer keeps all three switches, and so the eight names.
+    # Trees of height 2 have no such phrases. They get a level that cannot be reached, so that the
+    # grammar still has all three switches, and so the same eight names of orders.
     for level in range(max(height - 1, 2), 1, -1):
         for parent, first, second, switch in _PHRASES:
-            rules.append(
-                Rule(
-                    f"{parent}_{level}",
-                    (f"{first}_{level - 1}", f"{second}_{level - 1}"),
-                    switch=switch,
-                )
-            )
+            children = (f"{first}_{level - 1}", f"{second}_{level - 1}")
+            rules.append(Rule(f"{parent}_{level}", children, switch=switch))
     rules += [Rule(f"{phrase}_1", (Word(phrase[0].lower()),)) for phrase in ("NP", "VP", "PP")]
     switches = tuple(Switch(name=name, values=("0", "1")) for name in ("S", "VP", "PP"))
     return Grammar("START", tuple(rules), switches, "memory")

@@ -1,4 +1,4 @@
-"""Seeded, pronounceable pseudo-words with inflected forms."""
+"""Pronounceable pseudo-words with inflected forms, drawn from a seed."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -11,31 +11,18 @@ from pydantic import BeforeValidator, Field
 from hf_synlm.io.documents import Schema
 from hf_synlm.io.errors import InputError
 
-_ONSETS = [
-    *"bdfghjklmnprstvwz",
-    "bl",
-    "br",
-    "ch",
-    "dr",
-    "fl",
-    "fr",
-    "gl",
-    "gr",
-    "pl",
-    "pr",
-    "sh",
-    "sk",
-    "st",
-    "tr",
-]
+_ONSETS = list("bdfghjklmnprstvwz")
+_ONSETS += ["bl", "br", "ch", "dr", "fl", "fr", "gl", "gr", "pl", "pr", "sh", "sk", "st", "tr"]
 _INNER_ONSETS = list("bdfgklmnprstv")
 _VOWELS = list("aeiou")
 _CODAS = [*"bdgklmnprst", "ch", "ft", "lk", "mp", "nd", "nt", "rk", "sh", "st"]
+# The shares of stems with one, two, three and four syllables.
 _SYLLABLE_SHARES = [0.2, 0.4, 0.3, 0.1]
 _TRIES_PER_STEM = 1_000
 
 
 def _without_ambiguous_point(written: Any) -> Any:
+    """Refuse a number such as 1.000, which is one in English and a thousand in German."""
     if re.fullmatch(r"[1-9]\d{0,2}\.000", str(written)):
         raise ValueError(
             f"the point could mark decimals or thousands; write {written[:-4]} or {written[:-4]}000"
@@ -47,10 +34,14 @@ WholeNumber = Annotated[int, BeforeValidator(_without_ambiguous_point)]
 
 
 class WordClass(Schema):
-    """A class of pseudo-words.
+    """A class of pseudo-words, such as the nouns, as a YAML grammar describes it.
 
-    `forms` gives each category its suffix. `shares` reuses stems of earlier classes. The stem of rank r has the weight
-    1 / r ** `zipf`.
+    Attributes:
+        stems: How many stems the class has.
+        forms: The suffix that each of its categories adds to a stem, as in `{Noun_P: s}`.
+        shares: How many of its stems are taken from each of some earlier classes.
+        short: Whether a stem is just a consonant and a vowel, as suits function words.
+        zipf: The exponent of Zipf's law. The stem of rank r has the weight 1 / r ** `zipf`.
     """
 
     stems: Annotated[WholeNumber, Field(ge=1, le=20_000)]
@@ -61,20 +52,36 @@ class WordClass(Schema):
 
 
 class Endings(Schema):
-    """Endings that mark a class: a `share` of its stems has `one_of` them in place of its last vowel and coda."""
+    """Endings by which the class of a pseudo-word can be recognised.
+
+    Attributes:
+        classes: The classes that take these endings.
+        one_of: The endings. One of them replaces a stem's last vowel and all that follows it.
+        share: The share of a class's stems that have an ending.
+    """
 
     classes: Annotated[list[str], Field(min_length=1)]
     one_of: Annotated[list[Annotated[str, Field(pattern=r"^\S+$")]], Field(min_length=1)]
     share: Annotated[float, Field(ge=0, le=1)] = 1.0
 
     def for_stem(self, index: int) -> list[str]:
-        """The endings that a stem may take. Marked stems are evenly spaced, since a class may share the first few."""
-        return self.one_of if round((index + 1) * self.share) > round(index * self.share) else []
+        """Return the endings that the stem at `index` may take, or none if it is left unmarked.
+
+        Marked stems are evenly spaced, so that the first few stems, which another class may share,
+        have their fair share of endings.
+        """
+        is_marked = round((index + 1) * self.share) > round(index * self.share)
+        return self.one_of if is_marked else []
 
 
 @dataclass(frozen=True)
 class LexiconChanges:
-    """What a caller, or a file that has this one as its `base`, changes in the pseudo-words."""
+    """What a caller, or a file that has this one as its `base`, changes in a file's pseudo-words.
+
+    Attributes:
+        seed: A seed that replaces the file's own.
+        endings: Endings, by class, that replace the file's own.
+    """
 
     seed: int | None = None
     endings: Mapping[str, Endings] = field(default_factory=dict)
@@ -86,7 +93,17 @@ def generate_lexicon(
     taken: Iterable[str],
     endings: Mapping[str, Endings],
 ) -> dict[str, list[tuple[str, float]]]:
-    """Each category's words and weights. Forms of different stems never coincide, nor equal a word in `taken`."""
+    """Draw the pseudo-words of a grammar. No two stems have a form in common.
+
+    Args:
+        classes: The classes of words, by name, in the order in which they are drawn.
+        seed: The seed of the random draws.
+        taken: Words that the grammar already has, and that no new form may equal.
+        endings: The endings of the classes that have any, by class.
+
+    Returns:
+        For each category, its words with their weights.
+    """
     random = np.random.RandomState(seed)
     used = set(taken)
     stems_of: dict[str, list[str]] = {}
@@ -96,12 +113,12 @@ def generate_lexicon(
         for other, count in word_class.shares.items():
             if count > min(len(stems_of.get(other, ())), word_class.stems - len(stems)):
                 raise InputError(
-                    f"{name} cannot share {count} stems with {other}, which must come first and have them"
+                    f"{name} cannot share {count} stems with {other}, "
+                    "which must come first and have them"
                 )
             stems += stems_of[other][:count]
-        used.update(
-            _inflect(stem, suffix) for stem in stems for suffix in word_class.forms.values()
-        )
+        for suffix in word_class.forms.values():
+            used.update(_inflect(stem, suffix) for stem in stems)
         while len(stems) < word_class.stems:
             choices = endings[name].for_stem(len(stems)) if name in endings else []
             stems.append(_new_stem(name, word_class, choices, random, used))
@@ -121,6 +138,8 @@ def _new_stem(
     random: np.random.RandomState,
     used: set[str],
 ) -> str:
+    """Draw a stem none of whose forms is in `used`, and add its forms to that set."""
+
     def pick(choices: list[str]) -> str:
         return choices[random.randint(len(choices))]
 
@@ -130,11 +149,12 @@ def _new_stem(
         else:
             later_syllables = random.choice(len(_SYLLABLE_SHARES), p=_SYLLABLE_SHARES)
             stem = pick(_ONSETS) + pick(_VOWELS)
-            stem += "".join(
-                pick(_INNER_ONSETS) + pick(_VOWELS) for _ in range(later_syllables)
-            ) + pick(_CODAS)
+            for _ in range(later_syllables):
+                stem += pick(_INNER_ONSETS) + pick(_VOWELS)
+            stem += pick(_CODAS)
         if endings:
-            stem = stem[: max(map(stem.rfind, _VOWELS))] + pick(endings)
+            last_vowel = max(stem.rfind(vowel) for vowel in _VOWELS)
+            stem = stem[:last_vowel] + pick(endings)
         forms = {_inflect(stem, suffix) for suffix in word_class.forms.values()}
         if used.isdisjoint(forms):
             used.update(forms)
@@ -145,4 +165,6 @@ def _new_stem(
 
 
 def _inflect(stem: str, suffix: str) -> str:
-    return stem + ("es" if suffix == "s" and stem.endswith(("s", "sh", "ch")) else suffix)
+    if suffix == "s" and stem.endswith(("s", "sh", "ch")):
+        return stem + "es"
+    return stem + suffix

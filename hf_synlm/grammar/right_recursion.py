@@ -1,7 +1,7 @@
-"""Two shortcuts that keep right recursion linear in the Earley parser. Neither changes a probability.
+"""Two shortcuts that let the Earley parser handle right recursion in linear time.
 
-Without them, each word of `S -> a S | a` finishes every S that is open. They pay only on long sentences, so
-the parser is compiled without them for the others.
+Without them, each word of `S -> a S | a` finishes every S that is open. Neither changes a
+probability. They pay only on long sentences, so the parser is compiled without them for the rest.
 """
 
 from typing import NamedTuple
@@ -11,50 +11,63 @@ import numpy as np
 from hf_synlm.arrays import Floats, Ints, compiled, inlined
 from hf_synlm.grammar.rule_states import EarleyTables, SparseRows, int64, plus, times
 
+# The shortcuts are taken in sentences of more words than this.
 LONG_SENTENCE = 300
+# Chains are shortened only in columns of at most this many items.
 MAX_ITEMS = 256
 
 
 class Neighbours(NamedTuple):
-    """Which nonterminals can end just before which symbols."""
+    """The tables that say which nonterminals can end just before which symbols.
 
-    preceding: SparseRows  # symbol → the nonterminals that stand just before it in a rule
-    last_children: SparseRows  # nonterminal → the nonterminals that end its rules
+    Attributes:
+        preceding: For each symbol, the nonterminals that stand just before it in some rule.
+        last_children: For each nonterminal, the nonterminals that end its rules.
+    """
+
+    preceding: SparseRows
+    last_children: SparseRows
 
 
 @compiled
 def mark_endings(
     neighbours: Neighbours, can_begin_at: Ints, word: int, can_end_at: Ints, column: int
 ) -> None:
-    """Mark the nonterminals that the word can follow. No other is worth finishing before it."""
-    (preceding, last_children), nonterminals = neighbours, len(can_end_at)
-    marked, count = np.empty(nonterminals, np.int64), 0
+    """Mark the nonterminals that can end just before a word. No other is worth finishing there.
+
+    Args:
+        neighbours: The grammar's tables.
+        can_begin_at: [symbols] `column` for the symbols that can begin with the word.
+        word: The word, numbered after the nonterminals.
+        can_end_at: [nonterminals] The marks, which are written here.
+        column: The current column, whose number serves as the mark.
+    """
+    preceding, last_children = neighbours
+    nonterminals = len(can_end_at)
+    marked = np.empty(nonterminals, np.int64)
+    count = 0
+    # The loop's last turn is for the word itself.
     for symbol in range(nonterminals + 1):
         if symbol == nonterminals or can_begin_at[symbol] == column:
-            count = _mark_row(
-                preceding,
-                word if symbol == nonterminals else symbol,
-                can_end_at,
-                column,
-                marked,
-                count,
-            )
+            row = word if symbol == nonterminals else symbol
+            count = _mark_row(preceding, row, can_end_at, column, marked, count)
+    # Where a phrase can end, so can its last child.
     done = 0
     while done < count:
-        count, done = (
-            _mark_row(last_children, marked[done], can_end_at, column, marked, count),
-            done + 1,
-        )
+        count = _mark_row(last_children, marked[done], can_end_at, column, marked, count)
+        done += 1
 
 
 @inlined
 def _mark_row(
     rows: SparseRows, index: int, can_end_at: Ints, column: int, marked: Ints, count: int
 ) -> int:
+    """Mark the symbols of one row, append the new ones to `marked`, and return its new count."""
     for entry in range(rows.offsets[index], rows.offsets[index + 1]):
         symbol = rows.columns[entry]
         if can_end_at[symbol] != column:
-            can_end_at[symbol], marked[count] = column, symbol
+            can_end_at[symbol] = column
+            marked[count] = symbol
             count += 1
     return count
 
@@ -69,66 +82,76 @@ def shorten_chains(
     column: int,
     in_logs: bool,
 ) -> int:
-    """Rewrite the last column's items ([origin, symbol, state] by item) unless they would be many; returns their end.
+    """Replace each item of the last column that can only finish its rule by the items above it.
 
-    An item that can only finish its rule is replaced by the items which that would move on. This is Leo's (1991)
-    shortcut, with sums where the way up is ambiguous. There must be room for MAX_ITEMS more items.
+    This is Leo's (1991) shortcut, with sums where there is more than one way up. The column is left
+    as it is if it has, or would get, more than `MAX_ITEMS` items.
+
+    Args:
+        tables: The grammar.
+        items: [3, capacity] Each item's origin, awaited symbol and next state. There must be room
+            for `MAX_ITEMS` more.
+        inners: [capacity] Each item's inner probability.
+        first_item: [words + 2] Where the items of each column begin.
+        predicted: [words + 1, nonterminals] The forward probability of each prediction.
+        column: The last column, which is rewritten in `items` and `inners`.
+        in_logs: Whether the probabilities are logarithms.
+
+    Returns:
+        The index after the column's last item.
     """
     _, _, parents, starts, edges, _, left, finish = tables
     start, end = first_item[column], first_item[column + 1]
     if end - start > MAX_ITEMS:
         return end
-    keys, values, count = np.empty(MAX_ITEMS + 1, np.int64), np.empty(MAX_ITEMS + 1), int64(0)
-    symbols, states, zero = predicted.shape[1] + 1, len(left), -np.inf if in_logs else 0.0
+    # The new items are gathered in a sparse vector, so that equal ones are summed.
+    keys = np.empty(MAX_ITEMS + 1, np.int64)
+    values = np.empty(MAX_ITEMS + 1)
+    count = int64(0)
+    symbols = predicted.shape[1] + 1  # the nonterminals, and one number for any word
+    states = len(left)
+    zero = -np.inf if in_logs else 0.0
 
     def key(origin: int, symbol: int, state: int) -> int:
+        """Pack an item into one number, such that later origins sort first."""
         return ((column - origin) * symbols + symbol) * states + state
 
     for item in range(start, end):
         origin, symbol, state = items[0, item], items[1, item], items[2, item]
         first, stop = first_item[origin], first_item[origin + 1]
         goes_on = edges.offsets[state] < edges.offsets[state + 1]
-        if goes_on or origin == 0 or symbol == symbols - 1 or stop - first > MAX_ITEMS:
+        awaits_word = symbol == symbols - 1
+        if goes_on or origin == 0 or awaits_word or stop - first > MAX_ITEMS:
             count = _add(keys, values, count, key(origin, symbol, state), inners[item], in_logs)
             continue
         for entry in range(parents.offsets[left[state]], parents.offsets[left[state] + 1]):
             parent = parents.columns[entry]
-            inner = times(
-                inners[item], times(finish[state], parents.values[entry], in_logs), in_logs
-            )
+            to_parent = times(finish[state], parents.values[entry], in_logs)
+            inner = times(inners[item], to_parent, in_logs)
+            # The finished phrase may begin a rule that is predicted at its origin.
             for begun in range(starts.offsets[parent], starts.offsets[parent + 1]):
                 if predicted[origin, left[starts.columns[begun]]] != zero:
-                    count = _add(
-                        keys,
-                        values,
-                        count,
-                        key(origin, symbol, starts.columns[begun]),
-                        inner,
-                        in_logs,
-                    )
+                    new_key = key(origin, symbol, starts.columns[begun])
+                    count = _add(keys, values, count, new_key, inner, in_logs)
+            # Or it may continue an item that waits for it there.
             for above in range(first, stop):
                 if items[1, above] == parent:
                     through = times(inners[above], inner, in_logs)
-                    count = _add(
-                        keys,
-                        values,
-                        count,
-                        key(items[0, above], symbol, items[2, above]),
-                        through,
-                        in_logs,
-                    )
+                    new_key = key(items[0, above], symbol, items[2, above])
+                    count = _add(keys, values, count, new_key, through, in_logs)
     if count > MAX_ITEMS:
         return end
     for place in range(count):
         items[0, start + place] = column - keys[place] // (states * symbols)
         items[1, start + place] = keys[place] // states % symbols
-        items[2, start + place], inners[start + place] = keys[place] % states, values[place]
+        items[2, start + place] = keys[place] % states
+        inners[start + place] = values[place]
     return start + count
 
 
 @compiled
 def _add(keys: Ints, values: Floats, count: int, key: int, value: float, in_logs: bool) -> int:
-    """Add to a sparse vector with sorted keys, unless it is full; returns its new number of entries."""
+    """Add to a sparse vector with sorted keys, unless it is full, and return its new count."""
     if count == len(keys):
         return count
     place = count

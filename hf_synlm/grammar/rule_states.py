@@ -1,4 +1,7 @@
-"""A grammar's rules as the states that a chart parser moves through."""
+"""A grammar's rules as the states that a chart parser moves through.
+
+Here a symbol is a number. The nonterminals come first, and the words are numbered after them.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -10,12 +13,16 @@ from hf_synlm.arrays import Floats, Ints, Sequences, compiled, inlined, offsets_
 from hf_synlm.grammar.analysis import analyse
 from hf_synlm.grammar.pcfg import Grammar
 
-# A kernel's lists and tuples need integers of one width. To a type checker they are all plain.
-int32, int64 = cast(Callable[[Any], int], np.int32), cast(Callable[[Any], int], np.int64)
+# A kernel's lists and tuples need integers of one width. The type checker sees plain integers.
+int32 = cast(Callable[[Any], int], np.int32)
+int64 = cast(Callable[[Any], int], np.int64)
 
 
 class SparseRows(NamedTuple):
-    """A sparse matrix: row i has `columns` and `values` from `offsets[i]` to `offsets[i + 1]`."""
+    """A sparse matrix in compressed rows, in a form that Numba kernels accept.
+
+    The entries of row i are those of `columns` and `values` from `offsets[i]` to `offsets[i + 1]`.
+    """
 
     offsets: Ints
     columns: Ints
@@ -23,24 +30,43 @@ class SparseRows(NamedTuple):
 
 
 class RuleStates(NamedTuple):
-    """The rules as a trie. A state is a left side and a prefix of a right side. Words follow the nonterminals."""
+    """The rules as a trie. A state is a left side together with the beginning of a right side.
 
-    starts: SparseRows  # symbol → the states that it begins, with the probability of their rules
-    edges: SparseRows  # state → the states one symbol on, with the probability of their rules
-    before: Ints  # the state one symbol back, or ~left
+    Attributes:
+        starts: For each symbol, the states that consist of it alone. An entry's value is the total
+            probability of the rules that pass through that state.
+        edges: For each state, the states that are one symbol longer, with values as in `starts`.
+        before: [states] The state that is one symbol shorter, or `~left` if there is none.
+        last_symbol: [states] The last symbol of each state.
+        left: [states] The left side of each state.
+        finish: [states] The probability of the rule that ends in each state, or 0.
+    """
+
+    starts: SparseRows
+    edges: SparseRows
+    before: Ints
     last_symbol: Ints
     left: Ints
-    finish: Floats  # the probability of the rule that ends in each state
+    finish: Floats
 
 
 class EarleyTables(NamedTuple):
-    """What the Earley parser needs: the states of the rules that are not unary, and chains summed beforehand."""
+    """A grammar in the form that the Earley parser needs.
 
-    corners: SparseRows  # nonterminal → the left corners it predicts, with the chains' probability
-    above_word: SparseRows  # word → the nonterminals that can begin with it
-    unary_parents: (
-        SparseRows  # nonterminal → those that rewrite to it alone, with the chains' probability
-    )
+    The last five fields are those of `RuleStates`. They leave out the rules that rewrite one
+    nonterminal as another, which `unary_parents` covers.
+
+    Attributes:
+        corners: For each nonterminal, itself and its left corners at any depth, each with the
+            total probability of the chains of rules that lead there.
+        above_word: For each word, counted from 0, the nonterminals that can begin with it.
+        unary_parents: For each nonterminal, itself and those that derive it by unary rules alone,
+            each with the total probability of those chains.
+    """
+
+    corners: SparseRows
+    above_word: SparseRows
+    unary_parents: SparseRows
     starts: SparseRows
     edges: SparseRows
     last_symbol: Ints
@@ -50,20 +76,25 @@ class EarleyTables(NamedTuple):
 
 @inlined
 def times(first: float, second: float, in_logs: bool) -> float:
+    """Multiply the probabilities `first` and `second`, which are logarithms if `in_logs`."""
     return first + second if in_logs else first * second
 
 
 @inlined
 def plus(first: float, second: float, in_logs: bool) -> float:
+    """Add the probabilities `first` and `second`, which are logarithms if `in_logs`."""
     return np.logaddexp(first, second) if in_logs else first + second
 
 
-@partial(compiled, inline="always")  # its result is an array, whose references must be counted
+# This cannot be `inlined`, because its result is an array, whose references must be counted.
+@partial(compiled, inline="always")
 def columns_of(rows: SparseRows, index: int) -> Ints:
+    """Return the columns that have an entry in row `index` of `rows`."""
     return rows.columns[rows.offsets[index] : rows.offsets[index + 1]]
 
 
 def sparse_rows(rows: Ints, columns: Ints, values: Floats, count: int) -> SparseRows:
+    """Build a matrix of `count` rows, whose entries are `values` at (`rows`, `columns`)."""
     order = np.argsort(rows, kind="stable")
     return SparseRows(
         offsets_of(np.bincount(rows, minlength=count)),
@@ -73,33 +104,47 @@ def sparse_rows(rows: Ints, columns: Ints, values: Floats, count: int) -> Sparse
 
 
 def reachable_rules(grammar: Grammar) -> tuple[Ints, Sequences, Floats]:
-    """The left sides, right sides and probabilities. Words are numbered after the nonterminals."""
+    """Return the left sides, right sides and probabilities of the reachable rules of `grammar`."""
     parents, right, probability, _ = grammar.arrays
-    rules = np.flatnonzero(~np.isin(grammar.nonterminals, analyse(grammar).unreachable)[parents])
+    is_reachable = ~np.isin(grammar.nonterminals, analyse(grammar).unreachable)
+    rules = np.flatnonzero(is_reachable[parents])
     right = right.take(rules)
     symbols = np.where(right.tokens < 0, len(grammar.nonterminals) + ~right.tokens, right.tokens)
     return parents[rules], Sequences(symbols, right.offsets), probability[rules]
 
 
 def rule_states(parents: Ints, right: Sequences, probability: Floats, symbols: int) -> RuleStates:
-    """The trie of these rules. Those of one symbol that begin alike share states, and copies are summed."""
+    """Build the trie of some rules.
+
+    Rules with the same left side share states as far as they begin alike. Copies are summed.
+
+    Args:
+        parents: [rules] Each rule's left side.
+        right: Each rule's right side.
+        probability: [rules] Each rule's probability.
+        symbols: The number of nonterminals and words together.
+    """
     state_of: dict[tuple[int, int], int] = {}
-    path, tokens, offsets = [], right.tokens.tolist(), right.offsets.tolist()
+    path = []  # the state after each symbol of each rule
+    tokens, offsets = right.tokens.tolist(), right.offsets.tolist()
     for rule, parent in enumerate(parents.tolist()):
         state = ~parent
         for symbol in tokens[offsets[rule] : offsets[rule + 1]]:
             state = state_of.setdefault((state, symbol), len(state_of))
             path.append(state)
     before, last_symbol = np.array(list(state_of), np.int64).T.copy()
-    visited, states, is_first = np.array(path), np.arange(len(before)), before < 0
+    visited = np.array(path)
+    states = np.arange(len(before))
+    is_first = before < 0
     left = np.empty(len(states), np.int64)
     left[visited] = np.repeat(parents, right.lengths)
     mass = np.bincount(visited, np.repeat(probability, right.lengths)).astype(float)
+    final_states = visited[right.offsets[1:] - 1]
     return RuleStates(
-        sparse_rows(last_symbol[is_first], states[is_first], mass[is_first], symbols),
-        sparse_rows(before[~is_first], states[~is_first], mass[~is_first], len(states)),
-        before,
-        last_symbol,
-        left,
-        np.bincount(visited[right.offsets[1:] - 1], probability, len(states)).astype(float),
+        starts=sparse_rows(last_symbol[is_first], states[is_first], mass[is_first], symbols),
+        edges=sparse_rows(before[~is_first], states[~is_first], mass[~is_first], len(states)),
+        before=before,
+        last_symbol=last_symbol,
+        left=left,
+        finish=np.bincount(final_states, probability, len(states)).astype(float),
     )

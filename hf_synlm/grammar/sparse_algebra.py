@@ -1,4 +1,7 @@
-"""Linear algebra on nonnegative sparse matrices, in about linear time for long chains and cycles of symbols."""
+"""Linear algebra on the nonnegative sparse matrices of large grammars.
+
+It takes about linear time even where the symbols form long chains or cycles.
+"""
 
 import numpy as np
 from scipy import sparse
@@ -12,79 +15,115 @@ _MAX_FACTORISATIONS = 5_000
 
 
 def matrix_of(rows: Ints, columns: Ints, values: Floats, size: int) -> sparse.csr_array:
+    """Build a square matrix of this `size`, with the sum of `values` at (`rows`, `columns`)."""
     return sparse.csr_array((values, (rows, columns)), (size, size))
 
 
 def strong_components(matrix: sparse.csr_array) -> Ints:
+    """Return a label for each row of `matrix`, which names its strongly connected component."""
     return csgraph.connected_components(matrix, connection="strong")[1]
 
 
 def perron_root(block: sparse.csr_array) -> float:
-    """The spectral radius of one strong component.
+    """Return the spectral radius of a `block` that is one strongly connected component.
 
-    It lies between the least and the greatest row sum, under any scaling of the symbols. Power iteration closes that
-    gap where symbols mix well. Long cycles do not mix, but they are cheap to factorise, so there the gap is bisected.
+    However the symbols are scaled, the radius lies between the least and the greatest row sum.
+    Power iteration closes that gap where the symbols mix well. Long cycles do not mix, but they are
+    cheap to factorise, so there the gap is closed by bisection.
     """
     size = block.shape[0]
     vector = np.ones(size)
     for _ in range(_POWER_STEPS):
         product = block @ vector
-        low, high = (product / vector).min(), (product / vector).max()
+        ratios = product / vector
+        low, high = ratios.min(), ratios.max()
         if high - low <= _TOLERANCE * high:
             return float(high)
-        vector = product + high / 4 * vector  # the shift damps a period
+        vector = product + high / 4 * vector  # the shift damps the oscillation of a periodic matrix
         vector /= vector.max()
+    return _bisected_root(block, low, high)
 
+
+def _bisected_root(block: sparse.csr_array, low: float, high: float) -> float:
+    """Find a spectral radius that lies between `low` and `high`.
+
+    The radius is under a guess just when the identity minus `block` / guess has positive pivots.
+    Solving that system also gives a better scaling, and with it tighter bounds.
+    """
+    size = block.shape[0]
+    entries = block.tocoo()
     # Scales along a cycle can pass the range of floats, so they are kept as logarithms.
-    entries, scales, shift = block.tocoo(), np.zeros(size), (low + high) / 2
+    scales = np.zeros(size)
+    guess = (low + high) / 2
     for _ in range(_MAX_FACTORISATIONS):
-        scaled = np.exp(np.log(entries.data) + scales[entries.col] - scales[entries.row]) / shift
+        scaled = np.exp(np.log(entries.data) + scales[entries.col] - scales[entries.row]) / guess
         factors = _lu_factors(matrix_of(entries.row, entries.col, scaled, size))
         if factors is None or (factors.U.diagonal() <= 0).any():
-            low = shift
-        elif np.isfinite(vector := factors.solve(np.ones(size))).all():
-            scales += np.log(vector)
-            low, high = max(low, shift * (1 - 1 / vector.min())), shift * (1 - 1 / vector.max())
-        elif shift < high:
-            shift = (shift + high) / 2
-            continue
+            low = guess
+        else:
+            vector = factors.solve(np.ones(size))
+            if np.isfinite(vector).all():
+                scales += np.log(vector)
+                low = max(low, guess * (1 - 1 / vector.min()))
+                high = guess * (1 - 1 / vector.max())
+            elif guess < high:  # the solution overflowed, which a larger guess prevents
+                guess = (guess + high) / 2
+                continue
         if high - low <= _TOLERANCE * high:
             break
-        shift = (low + high) / 2
+        guess = (low + high) / 2
     return float(high)
 
 
 def expected_visits(matrix: sparse.csr_array) -> Floats:
-    """The first row of the sum of all the matrix's powers."""
+    """Return how often each symbol is expected in a tree, given the expectation `matrix`.
+
+    This is the first row of the sum of all the matrix's powers.
+    """
     step = np.zeros(matrix.shape[0])
     step[0] = 1
-    visits, backward = step.copy(), matrix.T.tocsr()
-    # As above: iterate where the symbols mix, since there a factorisation would fill in.
+    visits = step.copy()
+    backward = matrix.T.tocsr()
+    # Iteration is tried first. It converges where the symbols mix well, and just there the factors
+    # of the matrix would be dense.
     for _ in range(10 * _POWER_STEPS):
         step = backward @ step
         visits += step
         if (step <= np.finfo(float).eps * visits).all():
             return visits
-    return linalg.spsolve(
-        sparse.csc_array(sparse.eye_array(len(step)) - backward), np.arange(len(step)) == 0
-    )
+    difference = sparse.csc_array(sparse.eye_array(len(step)) - backward)
+    return linalg.spsolve(difference, np.arange(len(step)) == 0)
 
 
 def closure(rows: Ints, columns: Ints, values: Floats, size: int) -> sparse.csr_array:
-    """The sum of all the matrix's powers. Only the symbols that a chain can pass through need solving for."""
+    """Sum the probabilities of all chains of steps, of any length from 0, between two symbols.
+
+    Args:
+        rows: [steps] The symbol from which each step leads.
+        columns: [steps] The symbol to which it leads.
+        values: [steps] Its probability.
+        size: The number of symbols.
+
+    Returns:
+        [size, size] The sum of all powers of the matrix of single steps.
+    """
     step = matrix_of(rows, columns, values, size)
     total = sparse.eye_array(size) + step
-    if len(inner := np.intersect1d(rows, columns)):
+    # Only the symbols that a chain can pass through need to be solved for.
+    inner = np.intersect1d(rows, columns)
+    if len(inner):
         factors = _lu_factors(step[inner][:, inner])
         assert factors is not None
-        total += step[:, inner] @ sparse.csr_array(factors.solve(np.eye(len(inner)))) @ step[inner]
+        inner_chains = sparse.csr_array(factors.solve(np.eye(len(inner))))
+        total += step[:, inner] @ inner_chains @ step[inner]
     return sparse.csr_array(total)
 
 
 def _lu_factors(matrix: sparse.csr_array) -> linalg.SuperLU | None:
-    """The LU factors of the identity minus the matrix, or None if that is singular.
+    """Return the LU factors of the identity minus the matrix, or None if that is singular.
 
-    Without pivoting, zeros stay exact, and the pivots are all positive just when the spectral radius is under 1.
+    There is no pivoting. So zeros stay exact, and the pivots are all positive just when the
+    spectral radius is under 1.
     """
     difference = sparse.csc_array(sparse.eye_array(matrix.shape[0]) - matrix)
     try:

@@ -1,4 +1,4 @@
-"""Switches, and the names of the languages that their values make."""
+"""Word-order switches, and the names of the languages that their values make."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -8,20 +8,29 @@ from itertools import product
 from hf_synlm.io.documents import Schema
 from hf_synlm.io.errors import InputError
 
+# The name of the only variant of a grammar whose switches are all part of its orders' names.
 NO_VARIANT = "-"
 # The written positions of the children that a rule keeps, in their new order.
 Arrangement = tuple[int, ...]
 
 
 class Switch(Schema):
-    """A choice of order for the children of some rules.
+    """A choice of order for the children of some rules, such as verb before or after object.
 
-    Each value has one of the `permutations`: the `roles` that it keeps, by index and in its order. Without `roles`, a
-    child's role is its position, and without `permutations` there are two values: as written, and reversed. A value
-    in `mixtures` has an empty permutation, and stands for other values with these probabilities.
-
-    `database` gives, for each value, the codes that a language must have in each feature. A switch with `in_name` off
-    is not part of an order's name: studies average over it, and datasets let it copy the switch that it `follows`.
+    Attributes:
+        name: The name by which rules refer to the switch.
+        values: The names of the choices.
+        roles: The roles that it orders, such as S, V and O. Without roles, it orders children by
+            their position.
+        permutations: For each value, the indices of the roles or positions that it keeps, in their
+            new order. If this is None, there are two values: as written, and reversed.
+        mixtures: The values that stand for a random choice among other values, each with the
+            probabilities of those. A mixture's permutation is empty.
+        in_name: Whether the switch is part of an order's name. If it is not, studies average over
+            its values.
+        follows: For a switch outside the names, the switch whose value it copies by default.
+        database: For each value and each feature of a typological database, the codes that count
+            as that value.
     """
 
     name: str
@@ -35,13 +44,15 @@ class Switch(Schema):
 
     @property
     def fixed_values(self) -> list[str]:
-        """The values that are no mixtures."""
+        """The values that each give one order, which are all but the mixtures."""
         return [value for value in self.values if value not in self.mixtures]
 
     @property
     def positions(self) -> int | None:
-        """How many children its rules must have, if it lists their positions."""
-        return max(map(len, self.permutations)) if self.permutations and not self.roles else None
+        """How many children its rules must have, or None if it does not list their positions."""
+        if self.roles or not self.permutations:
+            return None
+        return max(map(len, self.permutations))
 
     @property
     def drops_words(self) -> bool:
@@ -49,19 +60,29 @@ class Switch(Schema):
         return any(map(self.dropped_roles, self.fixed_values))
 
     def dropped_roles(self, value: str) -> frozenset[str]:
-        """The roles that a fixed value leaves out."""
+        """Return the roles that a fixed `value` leaves out."""
         kept = self.permutations[self.values.index(value)] if self.permutations else ()
         return frozenset(role for index, role in enumerate(self.roles) if index not in kept)
 
     def mixture(self, value: str) -> dict[str, float]:
-        """The fixed values that a value stands for, with their probabilities."""
+        """Return the fixed values that a `value` stands for, with their probabilities."""
         return self.mixtures.get(value, {value: 1.0})
 
     def arrangement(self, value: str, children: int, roles: Sequence[str] = ()) -> Arrangement:
-        """What a fixed value does to a rule with so many children, which have these roles."""
+        """Return how a value rearranges the children of a rule.
+
+        Args:
+            value: One of the fixed values.
+            children: How many children the rule has.
+            roles: The roles of those children, if the switch orders roles.
+
+        Returns:
+            The written positions of the children that are kept, in their new order.
+        """
         index = self.values.index(value)
         if self.permutations is None:
-            return tuple(range(children))[:: -1 if index else 1]
+            as_written = tuple(range(children))
+            return as_written[::-1] if index else as_written
         if not self.roles:
             return self.permutations[index]
         kept = (self.roles[role] for role in self.permutations[index])
@@ -69,9 +90,11 @@ class Switch(Schema):
 
 
 def _wals(name: str, feature: str, left: str, right: str) -> Switch:
+    """Return a switch whose values L and R match two codes of a feature in WALS."""
     return Switch(name=name, database={"L": {feature: (left,)}, "R": {feature: (right,)}})
 
 
+# The switches of Kuribayashi et al. (2024), which a `.gr` file numbers from 1 to 7.
 PAPER_SWITCHES = (
     _wals("S", "82A", "1", "2"),
     _wals("VP", "83A", "1", "2"),
@@ -85,95 +108,104 @@ PAPER_SWITCHES = (
 
 @dataclass(frozen=True)
 class Orders:
-    """The orders (values of the named switches) and variants (values of the others) of a grammar."""
+    """The languages that a grammar's `switches` can make.
+
+    An order gives a value to each switch that has `in_name` set, and is named by those values, as
+    in `LRRRRL`. A variant gives a value to each other switch. A language is an order and a variant.
+    """
 
     switches: tuple[Switch, ...]
 
     @cached_property
     def named(self) -> tuple[Switch, ...]:
+        """The switches whose values make up an order's name."""
         return tuple(switch for switch in self.switches if switch.in_name)
 
     @cached_property
     def unnamed(self) -> tuple[Switch, ...]:
+        """The switches whose values make up a variant's name."""
         return tuple(switch for switch in self.switches if not switch.in_name)
 
     @cached_property
     def differ_in_length(self) -> bool:
-        """Whether some languages drop words. They then compare by bits a sentence, and never by bits a word."""
+        """Whether some languages drop words, so that costs per word cannot be compared."""
         return any(switch.drops_words for switch in self.switches)
 
     @cached_property
     def values(self) -> dict[str, tuple[str, ...]]:
-        """The named switches' values in each order."""
+        """The values of the named switches, by the name of each order."""
         return _combinations(self.named, "default")
 
     @cached_property
     def variants(self) -> dict[str, tuple[str, ...]]:
-        """The unnamed switches' values in each variant."""
+        """The values of the unnamed switches, by the name of each variant."""
         return _combinations(self.unnamed, NO_VARIANT)
 
     @cached_property
     def names(self) -> list[str]:
+        """The names of all orders. The value of the last switch varies fastest."""
         return list(self.values)
 
     @cached_property
     def indices(self) -> list[tuple[int, ...]]:
-        """For each order, the place of its value in each named switch."""
+        """For each order, the index of its value in each named switch."""
         return list(product(*(range(len(switch.values)) for switch in self.named)))
 
     def order(self, typed: str) -> str:
-        """The order's name, from any letter case."""
-        if name := self._by_folded_name.get(typed.strip().casefold()):
+        """Return the order that the user `typed`, in any letter case, or refuse an unknown one."""
+        name = self._by_folded_name.get(typed.strip().casefold())
+        if name:
             return name
-        switches = ", ".join(f"{switch.name} ({'/'.join(switch.values)})" for switch in self.named)
-        meaning = (
-            f"one value for each of {switches}, as in {self.names[0]}"
-            if self.named
-            else "only 'default' here"
-        )
+        meaning = "only 'default' here"
+        if self.named:
+            switches = [f"{switch.name} ({'/'.join(switch.values)})" for switch in self.named]
+            meaning = f"one value for each of {', '.join(switches)}, as in {self.names[0]}"
         raise InputError(f"unknown order {typed!r}: an order is {meaning}")
 
     def variant(self, typed: str | None, order: str) -> str:
-        """The variant's name, from any letter case. By default, each unnamed switch copies the one that it follows."""
+        """Return the variant that the user `typed`, in any letter case, or refuse an unknown one.
+
+        If `typed` is None, each unnamed switch copies the value that the switch which it follows
+        has in `order`. If it cannot, it takes its first value.
+        """
         if typed is None:
-            chosen = dict(
-                zip((switch.name for switch in self.named), self.values[order], strict=True)
-            )
-            followed = [(switch, chosen.get(switch.follows or "")) for switch in self.unnamed]
-            wanted = tuple(
-                value if value in switch.values else switch.values[0] for switch, value in followed
-            )
-            return next(name for name, values in self.variants.items() if values == wanted)
+            return self._default_variant(order)
         for name in self.variants:
             if name.casefold() == typed.strip().casefold():
                 return name
-        choice = (
-            f"choose from {', '.join(self.variants)}"
-            if self.unnamed
-            else "this grammar has no such switch"
-        )
-        raise InputError(f"unknown comp {typed!r}: {choice}")
+        if not self.unnamed:
+            raise InputError(f"unknown comp {typed!r}: this grammar has no such switch")
+        raise InputError(f"unknown comp {typed!r}: choose from {', '.join(self.variants)}")
 
     def setting(self, order: str, variant: str | None = None) -> dict[str, str]:
-        """Every switch's value in one language."""
+        """Return the value of every switch, by name, in the language of `order` and `variant`."""
         order = self.order(order)
         values = self.values[order] + self.variants[self.variant(variant, order)]
-        return {
-            switch.name: value
-            for switch, value in zip(self.named + self.unnamed, values, strict=True)
-        }
+        names = [switch.name for switch in self.named + self.unnamed]
+        return dict(zip(names, values, strict=True))
 
     def same_length_groups(
         self, languages: Iterable[tuple[str, str]]
     ) -> list[list[tuple[str, str]]]:
-        """These orders and variants in groups that agree in every switch that drops words."""
+        """Group the `languages`, each an order and a variant, by the words that they drop.
+
+        The languages of a group agree in every switch that can drop words.
+        """
         dropping = [switch.name for switch in self.switches if switch.drops_words]
         groups: dict[tuple[str, ...], list[tuple[str, str]]] = {}
         for language in languages:
-            groups.setdefault(tuple(self.setting(*language)[name] for name in dropping), []).append(
-                language
-            )
+            key = tuple(self.setting(*language)[name] for name in dropping)
+            groups.setdefault(key, []).append(language)
         return list(groups.values())
+
+    def _default_variant(self, order: str) -> str:
+        names = [switch.name for switch in self.named]
+        chosen = dict(zip(names, self.values[order], strict=True))
+        wanted = []
+        for switch in self.unnamed:
+            followed = chosen.get(switch.follows or "")
+            wanted.append(followed if followed in switch.values else switch.values[0])
+        return next(name for name, values in self.variants.items() if values == tuple(wanted))
 
     @cached_property
     def _by_folded_name(self) -> dict[str, str]:
@@ -181,8 +213,8 @@ class Orders:
 
 
 def _combinations(switches: Sequence[Switch], default_name: str) -> dict[str, tuple[str, ...]]:
-    separator = (
-        "" if all(len(value) == 1 for switch in switches for value in switch.values) else "-"
-    )
+    """Return every combination of the switches' values, by its name."""
+    single_letters = all(len(value) == 1 for switch in switches for value in switch.values)
+    separator = "" if single_letters else "-"
     combinations = product(*(switch.values for switch in switches))
     return {separator.join(values) or default_name: values for values in combinations}

@@ -1,4 +1,4 @@
-"""The YAML form of a grammar: named switches, rule templates, word lists and generated pseudo-words."""
+"""The YAML grammar format, with named switches, rule templates, word lists and pseudo-words."""
 
 import math
 import re
@@ -34,11 +34,14 @@ from hf_synlm.io.documents import Schema, field_name, read_yaml, validated
 from hf_synlm.io.errors import InputError, error_at, some
 from hf_synlm.io.files import read_text
 
+# The keys and list indices that lead to a place in a YAML document.
 _KeyPath = tuple[str | int, ...]
 _VARIABLE = re.compile(r"\{(\w+)\}")
 
 
 class _Document(Schema):
+    """The top-level keys of a YAML grammar."""
+
     base: str | None = None
     start: str | None = None
     variables: dict[str, Annotated[list[str], Field(min_length=1)]] = {}  # noqa: RUF012
@@ -52,6 +55,8 @@ class _Document(Schema):
 
 
 class _RuleText(NamedTuple):
+    """A rule whose right side has not yet been sorted into words and nonterminals."""
+
     left: str
     right: list[str]
     weight: float
@@ -66,16 +71,28 @@ def read_yaml_grammar(
     load_base: Callable[[str, LexiconChanges], Grammar],
     changes: LexiconChanges,
 ) -> Grammar:
-    content, lines, mistakes = read_yaml(path, as_text=True), _lines(path), MistakeLog(source)
-    for place, line in lines.items():
-        if len(place) == 3 and place[0] == "rules" and isinstance(place[1], int):
-            cause = "YAML did not read this rule as text; write ROLE:Child without a space, or put the rule in quotes"
-            raise error_at(source, line, cause)
+    """Read a YAML grammar, and warn of likely mistakes in it.
+
+    Args:
+        path: The file.
+        source: The file's name, for messages.
+        load_base: A function that loads the grammar which the file names as its `base`, with some
+            changes to that grammar's pseudo-words.
+        changes: What the caller changes in this file's pseudo-words.
+
+    Returns:
+        The grammar. The base's rules come first, then the file's rules, words and pseudo-words.
+    """
+    content = read_yaml(path, as_text=True)
+    lines = _lines(path)
+    mistakes = MistakeLog(source)
+    _require_rules_as_text(source, lines)
     document = validated(_Document, content, source)
+
     file_endings = {name: entry for entry in document.endings for name in entry.classes}
     endings = file_endings | dict(changes.endings)
     seed = document.seed if changes.seed is None else changes.seed
-    # A file's seed is for its own pseudo-words, and for its base's if it has none.
+    # A file's seed is for its own pseudo-words. Only if it has none is the seed for its base's.
     base_seed = changes.seed if document.pseudowords else seed
     base = load_base(document.base, LexiconChanges(base_seed, endings)) if document.base else None
     classes = (*(base.word_classes if base else ()), *document.pseudowords)
@@ -88,47 +105,63 @@ def read_yaml_grammar(
         replace(rule, switch=new_names.get(rule.switch or ""), line=None) for rule in inherited
     ]
     rules += _rules(document, {rule.left for rule in rules}, switches, source, lines, mistakes)
+
     taken = {item.text for rule in rules for item in rule.right if isinstance(item, Word)}
+    lexicon_seed = 1 if seed is None else seed
     with _errors_at(source, lines.get(("pseudowords",))):
-        lexicon = generate_lexicon(
-            document.pseudowords, 1 if seed is None else seed, taken, endings
-        )
-    rules += [
-        Rule(category, (Word(word),), weight)
-        for category, words in lexicon.items()
-        for word, weight in words
-    ]
+        lexicon = generate_lexicon(document.pseudowords, lexicon_seed, taken, endings)
+    for category, words in lexicon.items():
+        rules += [Rule(category, (Word(word),), weight) for word, weight in words]
 
     switch_reader.check_use(switches, rules)
-    for place, example, kind in _ineffective_settings(document, base):
-        mistakes.add(lines.get(place), example, kind)
-    start = document.start or (base.start if base else rules[0].left if rules else "ROOT")
+    _log_ineffective_settings(document, base, lines, mistakes)
+    start = document.start or _default_start(base, rules)
     agreement = document.agreement or (base.agreement if base else Agreement())
-    grammar = Grammar(
-        start, mistakes.without_zero_weights(rules), switches, source, agreement, classes
-    )
+    kept = mistakes.without_zero_weights(rules)
+    grammar = Grammar(start, kept, switches, source, agreement, classes)
     mistakes.report()
     return grammar
 
 
+def _default_start(base: Grammar | None, rules: Sequence[Rule]) -> str:
+    if base:
+        return base.start
+    return rules[0].left if rules else "ROOT"
+
+
 def _lines(path: Path) -> dict[_KeyPath, int]:
-    """The line of each key and list item, by the keys and indices that lead to it."""
+    """Return the line of each key and list item, by the keys and indices that lead to it."""
     lines: dict[_KeyPath, int] = {}
-    pending: list[tuple[_KeyPath, yaml.Node | None]] = [
-        ((), yaml.compose(read_text(path), Loader=yaml.BaseLoader))
-    ]
+    root = yaml.compose(read_text(path), Loader=yaml.BaseLoader)
+    pending: list[tuple[_KeyPath, yaml.Node | None]] = [((), root)]
     while pending:
         place, node = pending.pop()
-        for index, item in enumerate(node.value if isinstance(node, yaml.CollectionNode) else ()):
+        if not isinstance(node, yaml.CollectionNode):
+            continue
+        for index, item in enumerate(node.value):
             key, value = item if isinstance(node, yaml.MappingNode) else (item, item)
-            step = index if key is value else key.value if place else field_name(key.value)
+            step: str | int = index
+            if key is not value:  # the entry of a mapping is found by its key
+                step = key.value if place else field_name(key.value)
             lines[*place, step] = key.start_mark.line + 1
             pending.append(((*place, step), value))
     return lines
 
 
+def _require_rules_as_text(source: str, lines: Mapping[_KeyPath, int]) -> None:
+    """Refuse a rule that YAML took for a mapping or a list, as it does after `ROLE: Child`."""
+    for place, line in lines.items():
+        if len(place) == 3 and place[0] == "rules" and isinstance(place[1], int):
+            cause = (
+                "YAML did not read this rule as text; "
+                "write ROLE:Child without a space, or put the rule in quotes"
+            )
+            raise error_at(source, line, cause)
+
+
 @contextmanager
 def _errors_at(source: str, line: int | None) -> Iterator[None]:
+    """Put the file and the line in front of any `InputError` that is raised inside."""
     try:
         yield
     except InputError as error:
@@ -142,52 +175,50 @@ def _check_endings(
     for index, entry in enumerate(document.endings):
         for name in entry.classes:
             if name not in classes:
-                cause = f"{name} is not a class of pseudo-words; this grammar has {some(classes, 20) or 'none'}"
+                known = some(classes, 20) or "none"
+                cause = f"{name} is not a class of pseudo-words; this grammar has {known}"
                 raise error_at(source, lines["endings", index], cause)
             if name in seen:
-                raise error_at(
-                    source, lines["endings", index], f"the class {name} is given endings twice"
-                )
+                cause = f"the class {name} is given endings twice"
+                raise error_at(source, lines["endings", index], cause)
             seen.add(name)
 
 
-def _ineffective_settings(
-    document: _Document, base: Grammar | None
-) -> Iterator[tuple[_KeyPath, str, str]]:
-    """The settings that have no effect, or less than they seem to: each one's place, name and warning."""
-    if document.seed is not None and not document.pseudowords and not (base and base.word_classes):
-        yield (
-            ("seed",),
-            "the seed",
-            "does nothing, since there are no pseudo-words; --seed chooses the sentences",
-        )
-    if document.seed is not None and document.pseudowords and base and base.word_classes:
-        yield (
-            ("seed",),
-            "the seed",
-            f"draws this file's pseudo-words, and leaves those of {document.base} as they are",
-        )
+def _log_ineffective_settings(
+    document: _Document, base: Grammar | None, lines: Mapping[_KeyPath, int], mistakes: MistakeLog
+) -> None:
+    """Record the settings that have no effect, or less effect than they seem to have."""
+    base_has_pseudowords = base is not None and bool(base.word_classes)
+    if document.seed is not None and not document.pseudowords and not base_has_pseudowords:
+        warning = "does nothing, since there are no pseudo-words; --seed chooses the sentences"
+        mistakes.add(lines.get(("seed",)), "the seed", warning)
+    if document.seed is not None and document.pseudowords and base_has_pseudowords:
+        warning = f"draws this file's pseudo-words, and leaves those of {document.base} as they are"
+        mistakes.add(lines.get(("seed",)), "the seed", warning)
+
     used = {name for rule in document.rules for name in _VARIABLE.findall(rule)}
     for name in document.variables:
         if name not in used:
-            yield (
-                ("variables", name),
-                f"the variable {name}",
-                "is in none of this file's rules, so it does nothing",
-            )
+            warning = "is in none of this file's rules, so it does nothing"
+            mistakes.add(lines.get(("variables", name)), f"the variable {name}", warning)
+
     categories = [(("words", name), name) for name in document.words]
-    categories += [
-        (("pseudowords", key), name)
-        for key, entry in document.pseudowords.items()
-        for name in entry.forms
-    ]
+    for key, word_class in document.pseudowords.items():
+        categories += [(("pseudowords", key), name) for name in word_class.forms]
     for place, name in categories:
         if _VARIABLE.search(name):
-            yield (
-                place,
-                f"the category {name}",
-                "keeps its braces, since variables are filled in only under `rules`",
-            )
+            warning = "keeps its braces, since variables are filled in only under `rules`"
+            mistakes.add(lines.get(place), f"the category {name}", warning)
+
+
+def _check_size(document: _Document, source: str, lines: Mapping[_KeyPath, int]) -> None:
+    """Refuse templates and pseudo-words that would make too many rules, before making any."""
+    size = sum(entry.stems * len(entry.forms) for entry in document.pseudowords.values())
+    for index, template in enumerate(document.rules):
+        with _errors_at(source, lines["rules", index]):
+            size += math.prod(map(len, _variables(template, document).values()))
+    if size > limits.RULES:
+        raise error_at(source, None, f"{size:,} rules is past the limit of {limits.RULES:,}")
 
 
 def _rules(
@@ -198,26 +229,19 @@ def _rules(
     lines: Mapping[_KeyPath, int],
     mistakes: MistakeLog,
 ) -> list[Rule]:
-    size = sum(
-        word_class.stems * len(word_class.forms) for word_class in document.pseudowords.values()
-    )
-    for index, template in enumerate(document.rules):
-        with _errors_at(source, lines["rules", index]):
-            size += math.prod(map(len, _variables(template, document).values()))
-    if size > limits.RULES:
-        raise error_at(source, None, f"{size:,} rules is past the limit of {limits.RULES:,}")
+    """Return the rules under `rules` and `words`. `inherited` has the base's nonterminals."""
+    _check_size(document, source, lines)
     written = [
         _split_rule(text, source, lines["rules", index], mistakes)
         for index, template in enumerate(document.rules)
         for text in _instances(template, document)
     ]
-    categories = {
-        *document.words,
-        *(name for entry in document.pseudowords.values() for name in entry.forms),
-    }
+    categories = set(document.words)
+    for word_class in document.pseudowords.values():
+        categories.update(word_class.forms)
     nonterminals = categories | {rule.left for rule in written} | inherited
     written = [_with_roles(rule, switches, nonterminals) for rule in written]
-    bare_words = BareWords(nonterminals, (rule[:2] for rule in written))
+    bare_words = BareWords(nonterminals, ((rule.left, rule.right) for rule in written))
 
     def symbol(rule: _RuleText, place: int) -> str | Word:
         text = rule.right[place]
@@ -225,37 +249,46 @@ def _rules(
             return Word(text[1:-1])
         if text in nonterminals:
             return text
-        if like := bare_words.looks_like(rule.left, rule.right, place):
-            advice = "Write `LEFT -> RIGHT [weight] @Switch`, and put a word in 'single quotes' if it is one"
-            mistakes.add(rule.line, text, f"was read as a word, but looks like {like}. {advice}")
+        like = bare_words.looks_like(rule.left, rule.right, place)
+        if like:
+            warning = (
+                f"was read as a word, but looks like {like}. Write `LEFT -> RIGHT [weight] "
+                "@Switch`, and put a word in 'single quotes' if it is one"
+            )
+            mistakes.add(rule.line, text, warning)
         return Word(text)
 
-    rules = [
-        Rule(rule.left, tuple(symbol(rule, place) for place in range(len(rule.right))), *rule[2:])
-        for rule in written
-    ]
+    rules = []
+    for rule in written:
+        right = tuple(symbol(rule, place) for place in range(len(rule.right)))
+        rules.append(Rule(rule.left, right, rule.weight, rule.switch, rule.line, rule.roles))
     for category, words in document.words.items():
         for word, weight, line in _listed_words(category, words, source, lines):
             rules.append(Rule(category, (Word(word),), weight, line=line))
-            if like := notation_like(word, alone=True):
-                advice = "Write weights as {cat: 3, dog: 1}; under `rules` a word can have 'single quotes'"
-                mistakes.add(line, word, f"was read as a word, but looks like {like}. {advice}")
+            like = notation_like(word, alone=True)
+            if like:
+                warning = (
+                    f"was read as a word, but looks like {like}. Write weights as "
+                    "{cat: 3, dog: 1}; under `rules` a word can have 'single quotes'"
+                )
+                mistakes.add(line, word, warning)
     return rules
 
 
 def _with_roles(rule: _RuleText, switches: Sequence[Switch], nonterminals: set[str]) -> _RuleText:
-    """The rule with each `ROLE:Child` split. In a grammar without roles, a colon is part of its symbol."""
+    """Return the rule with each `ROLE:Child` split into its role and its child.
+
+    In a grammar without roles, a colon is just part of a symbol.
+    """
     if not any(switch.roles for switch in switches):
         return rule
     needs_roles = any(switch.name == rule.switch and switch.roles for switch in switches)
     roles, right = [], []
     for text in rule.right:
         role, _, child = text.partition(":")
-        has_role = (
-            child
-            and role.isidentifier()
-            and (needs_roles or (child in nonterminals and text not in nonterminals))
-        )
+        # A role on a rule that needs none is split off too, so that the grammar can refuse it.
+        meant_as_role = needs_roles or (child in nonterminals and text not in nonterminals)
+        has_role = child and role.isidentifier() and meant_as_role
         roles.append(role if has_role else "")
         right.append(child if has_role else text)
     return rule._replace(right=right, roles=tuple(roles)) if any(roles) else rule
@@ -264,36 +297,42 @@ def _with_roles(rule: _RuleText, switches: Sequence[Switch], nonterminals: set[s
 def _listed_words(
     category: str, words: Any, source: str, lines: Mapping[_KeyPath, int]
 ) -> Iterator[tuple[str, float, int]]:
-    """Each word of a list or of a mapping to weights, with its weight and line."""
-    shape = f"the words of {category} must be a list like [cat, dog], or have weights like {{cat: 3, dog: 1}}"
+    """Yield each word of a category, with its weight and its line.
+
+    `words` is a list of words, or a mapping from words to weights.
+    """
+    wrong_shape = (
+        f"the words of {category} must be a list like [cat, dog], "
+        "or have weights like {cat: 3, dog: 1}"
+    )
     if isinstance(words, str):
-        raise error_at(source, lines["words", category], shape)
-    for key, item in words.items() if isinstance(words, dict) else enumerate(words):
+        raise error_at(source, lines["words", category], wrong_shape)
+    entries = words.items() if isinstance(words, dict) else enumerate(words)
+    for key, item in entries:
         line = lines["words", category, key]
         if not isinstance(item, str):
-            raise error_at(source, line, shape)
+            raise error_at(source, line, wrong_shape)
         if isinstance(words, list):
             yield item, 1.0, line
         elif re.fullmatch(WEIGHT, item):
             yield str(key), float(item), line
         else:
-            raise error_at(
-                source,
-                line,
-                f"the weight of the word {key} is {item!r}, and must be a number like 0.2",
-            )
+            cause = f"the weight of the word {key} is {item!r}, and must be a number like 0.2"
+            raise error_at(source, line, cause)
 
 
 def _variables(template: str, document: _Document) -> dict[str, list[str]]:
+    """Return the values of each variable that a rule template uses."""
     names = _VARIABLE.findall(template)
-    if unknown := [name for name in names if name not in document.variables]:
-        raise InputError(
-            f"the rule {template!r} uses {{{unknown[0]}}}, which is not under `variables`"
-        )
+    unknown = [name for name in names if name not in document.variables]
+    if unknown:
+        cause = f"the rule {template!r} uses {{{unknown[0]}}}, which is not under `variables`"
+        raise InputError(cause)
     return {name: document.variables[name] for name in names}
 
 
 def _instances(template: str, document: _Document) -> Iterator[str]:
+    """Yield the text of one rule for each combination of the values of a template's variables."""
     variables = _variables(template, document)
     for values in product(*variables.values()):
         text = template
@@ -303,34 +342,28 @@ def _instances(template: str, document: _Document) -> Iterator[str]:
 
 
 def _split_rule(text: str, source: str, line: int, mistakes: MistakeLog) -> _RuleText:
+    """Take apart a rule of the form `LEFT -> RIGHT ... [weight] @Switch`."""
     with_variable = FEATURE_VARIABLE.search(text)
     if with_variable:
         refuse_features(source, line, with_variable[0])
     parts = text.split()
     if len(parts) < 2 or parts[1] not in ("->", "→") or "|" in parts:
-        raise error_at(
-            source,
-            line,
-            f"{text!r} is not one rule of the form `LEFT -> RIGHT ... [weight] @Switch`",
-        )
+        cause = f"{text!r} is not one rule of the form `LEFT -> RIGHT ... [weight] @Switch`"
+        raise error_at(source, line, cause)
     right, weights, switches = [], [], []
     for part in parts[2:]:
         if part.startswith("@") and len(part) > 1:
             switches.append(part[1:])
         elif part.startswith("["):
             if not re.fullmatch(rf"\[{WEIGHT}\]", part):
-                raise error_at(
-                    source,
-                    line,
-                    f"the weight {part} in the rule {text!r} is not a number like [0.2]",
-                )
+                cause = f"the weight {part} in the rule {text!r} is not a number like [0.2]"
+                raise error_at(source, line, cause)
             weights.append(float(part[1:-1]))
         else:
             right.append(part)
     if len(weights) > 1 or len(switches) > 1:
-        mistakes.add(
-            line, f"the rule {text!r}", "has several weights or switches, and took only the last"
-        )
-    return _RuleText(
-        parts[0], right, weights[-1] if weights else 1.0, switches[-1] if switches else None, line
-    )
+        warning = "has several weights or switches, and only the last was used"
+        mistakes.add(line, f"the rule {text!r}", warning)
+    weight = weights[-1] if weights else 1.0
+    switch = switches[-1] if switches else None
+    return _RuleText(parts[0], right, weight, switch, line)

@@ -1,4 +1,4 @@
-"""The `switches` of a YAML grammar."""
+"""Read and check the `switches` section of a YAML grammar."""
 
 import itertools
 import math
@@ -19,10 +19,17 @@ WEIGHT = r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 
 
 class SwitchEntry(Schema):
-    """A switch as a file writes it.
+    """A switch as a file writes it. What is left out is inherited from the base grammar.
 
-    Under `values`, each name has a list of roles or positions, or else weights. `values: all`
-    stands for every order of `roles`. `database` may be one feature, whose codes are the values.
+    Attributes:
+        values: Two names, or a mapping that gives each name a list of roles, a list of positions,
+            or the weights of a mixture. The word `all` stands for every order of `roles`.
+        roles: The roles that `values: all` orders.
+        in_name: Whether the switch is part of an order's name.
+        follows: The switch whose value it copies by default, if it is not part of the names.
+        database: Each value's codes in a typological database, by feature. It may instead be the
+            name of one feature, whose codes are the values themselves.
+        renames: A switch of the base grammar, whose rules this one takes over.
     """
 
     values: list[str] | dict[str, Any] | str | None = None
@@ -34,7 +41,14 @@ class SwitchEntry(Schema):
 
 
 class SwitchReader:
-    """Turns one file's entries into switches. `lines` gives the line of each key, by the keys that lead to it."""
+    """A reader that turns the entries of one file into switches.
+
+    Args:
+        entries: The file's switches, by name.
+        source: The file's name, for messages.
+        lines: The line of each key in the file, by the keys that lead to it.
+        mistakes: The log in which warnings are recorded.
+    """
 
     def __init__(
         self,
@@ -43,10 +57,17 @@ class SwitchReader:
         lines: Mapping[Any, int],
         mistakes: MistakeLog,
     ) -> None:
-        self._entries, self._source, self._lines, self._mistakes = entries, source, lines, mistakes
+        self._entries = entries
+        self._source = source
+        self._lines = lines
+        self._mistakes = mistakes
 
     def merged(self, inherited: Sequence[Switch]) -> tuple[tuple[Switch, ...], dict[str, str]]:
-        """The base's switches with this file's, and the new name of each inherited one."""
+        """Apply this file's entries to the switches that are `inherited` from its base.
+
+        Returns:
+            All the switches, and a mapping from each one's old name to its new name.
+        """
         switches = {switch.name: switch for switch in inherited}
         for name, entry in self._entries.items():
             if entry.renames and entry.renames not in switches:
@@ -65,48 +86,49 @@ class SwitchReader:
         return tuple(switches.values()), {key: switch.name for key, switch in switches.items()}
 
     def check_use(self, switches: Sequence[Switch], rules: Sequence[Rule]) -> None:
-        """Refuse a role that only some values list and no rule has. Warn of keys that have no effect."""
+        """Check this file's entries against the grammar's final `switches` and `rules`.
+
+        A role that seems misspelt is refused, and a key that has no effect gets a warning.
+        """
         by_name = {switch.name: switch for switch in switches}
         for name, entry in self._entries.items():
             if name not in by_name:  # a later entry renamed it
                 continue
-            switch, followed = by_name[name], by_name.get(entry.follows or "")
-            used = {role for rule in rules if rule.switch == name for role in rule.roles}
-            # Where a rule's roles are wrong, the grammar says so, with that rule's line.
-            unused = (
-                [role for role in switch.roles if role not in used]
-                if used and used <= set(switch.roles)
-                else []
-            )
-            for role in unused:
-                listing = [
-                    value
-                    for value in switch.fixed_values
-                    if role not in switch.dropped_roles(value)
-                ]
-                if listing != switch.fixed_values:
-                    cause = (
-                        f"has the unknown role {role}: its rules have only {some(sorted(used), 12)}"
-                    )
-                    advice = (
-                        f"; a mixture gives weights, as in {{{role}: 1}}"
-                        if role in switch.values
-                        else ""
-                    )
-                    raise self._error(name, cause + advice, listing[0])
-                self._warn(name, f"lists the role {role}, which none of its rules has")
+            switch = by_name[name]
+            self._check_roles(switch, rules)
+            followed = by_name.get(entry.follows or "")
             if followed and switch.in_name:
-                self._warn(
-                    name,
-                    "is part of the orders' names, so `follows` does nothing; add `in_name: false`",
-                )
+                cause = "is part of the orders' names, so `follows` does nothing"
+                self._warn(name, f"{cause}; add `in_name: false`")
             elif followed and not (followed.in_name and set(followed.values) <= set(switch.values)):
-                cause = "can follow only a switch in the orders' names whose values it has; else it takes its first"
+                cause = (
+                    "can follow only a switch in the orders' names whose values it has; "
+                    "otherwise it takes its own first value"
+                )
                 self._warn(name, cause)
             if entry.database and not switch.in_name:
                 self._warn(name, "is not part of the orders' names, so its `database` does nothing")
 
+    def _check_roles(self, switch: Switch, rules: Sequence[Rule]) -> None:
+        """Warn of a role that no rule has. If only some values list it, refuse it as misspelt."""
+        used = {role for rule in rules if rule.switch == switch.name for role in rule.roles}
+        if not used or not used <= set(switch.roles):
+            return  # the rules are at fault, and the grammar will say so with a rule's line
+        for role in switch.roles:
+            if role in used:
+                continue
+            listed_by = [
+                value for value in switch.fixed_values if role not in switch.dropped_roles(value)
+            ]
+            if listed_by != switch.fixed_values:
+                cause = f"has the unknown role {role}: its rules have only {some(sorted(used), 12)}"
+                if role in switch.values:
+                    cause += f"; a mixture gives weights, as in {{{role}: 1}}"
+                raise self._error(switch.name, cause, listed_by[0])
+            self._warn(switch.name, f"lists the role {role}, which none of its rules has")
+
     def _updated(self, switch: Switch, entry: SwitchEntry) -> Switch:
+        """Return the switch as the entry changes it. New values discard all about the old ones."""
         name = switch.name
         fields = switch.model_dump()
         fields |= entry.model_dump(include={"in_name", "follows"}, exclude_none=True)
@@ -168,68 +190,69 @@ class SwitchReader:
         }
 
     def _orders(self, name: str, values: Mapping[str, Any]) -> dict[str, Any]:
-        """The fields `roles` and `permutations`."""
+        """Return a switch's fields `roles` and `permutations`, from the lists under its values."""
         orders = {value: order for value, order in values.items() if not isinstance(order, dict)}
         for value, order in orders.items():
             if not isinstance(order, list) or not all(isinstance(role, str) for role in order):
-                cause = "must be a list like [S, V, O] or [1, 3, 2], or a mixture of values like {SOV: 1, SVO: 1}"
+                cause = (
+                    "must be a list like [S, V, O] or [1, 3, 2], "
+                    "or a mixture of values like {SOV: 1, SVO: 1}"
+                )
                 raise self._error(name, cause, value)
             if not order:
                 raise self._error(name, "keeps no child, so its rules would be left empty", value)
-        if by_position := any(role.isdecimal() for order in orders.values() for role in order):
-            roles = [str(place + 1) for place in range(len(next(iter(orders.values()))))]
+        listed = [role for order in orders.values() for role in order]
+        by_position = any(role.isdecimal() for role in listed)
+        if by_position:
+            first_order = next(iter(orders.values()))
+            roles = [str(place + 1) for place in range(len(first_order))]
         else:
-            roles = list(dict.fromkeys(role for order in orders.values() for role in order))
+            roles = list(dict.fromkeys(listed))
         for value, order in orders.items():
             if by_position and sorted(order) != sorted(roles):
-                cause = "must list the same children 1, 2, … once each, as every value must; only roles can be dropped"
+                cause = (
+                    "must list the same children 1, 2, … once each, as every value must; "
+                    "only roles can be dropped"
+                )
                 raise self._error(name, cause, value)
             for role in order:
                 if not (by_position or role.isidentifier()):
-                    raise self._error(
-                        name,
-                        f"has {role!r}, which is no role; put commas between them: [S, V]",
-                        value,
-                    )
+                    cause = f"has {role!r}, which is not a role; put commas between roles: [S, V]"
+                    raise self._error(name, cause, value)
                 if order.count(role) > 1:
                     raise self._error(name, f"has the role {role} twice", value)
         permutations = [[roles.index(role) for role in orders.get(value, ())] for value in values]
         return {"roles": () if by_position else roles, "permutations": permutations}
 
     def _mixtures(self, name: str, values: Mapping[str, Any]) -> dict[str, dict[str, float]]:
-        """Each mixture as the probabilities of fixed values, with mixtures of mixtures multiplied out."""
+        """Return the probabilities of the fixed values in each mixture.
+
+        A mixture may contain other mixtures, which are multiplied out.
+        """
         written = {value: weights for value, weights in values.items() if isinstance(weights, dict)}
         for value, weights in written.items():
             if not weights:
                 raise self._error(name, "mixes no values", value)
             for other, weight in weights.items():
                 if other not in values:
-                    raise self._error(
-                        name,
-                        f"mixes in {other}, which is none of the values {some(values, 12)}",
-                        value,
-                    )
-                if not (
-                    isinstance(weight, str)
-                    and re.fullmatch(WEIGHT, weight)
-                    and 1e-20 <= float(weight) <= 1e20
-                ):
-                    raise self._error(
-                        name, f"needs a positive weight for {other}, as in {{{other}: 1}}", value
-                    )
+                    cause = f"mixes in {other}, which is none of the values {some(values, 12)}"
+                    raise self._error(name, cause, value)
+                is_number = isinstance(weight, str) and re.fullmatch(WEIGHT, weight)
+                if not (is_number and 1e-20 <= float(weight) <= 1e20):
+                    cause = f"needs a positive weight for {other}, as in {{{other}: 1}}"
+                    raise self._error(name, cause, value)
         try:
             parts_first = list(TopologicalSorter(written).static_order())
         except CycleError as error:
             cycle = error.args[1][::-1]
-            raise self._error(
-                name, f"is a mixture that refers to itself ({' → '.join(cycle)})", cycle[0]
-            ) from None
+            cause = f"is a mixture that refers to itself ({' → '.join(cycle)})"
+            raise self._error(name, cause, cycle[0]) from None
         mixtures: dict[str, dict[str, float]] = {}
-        for value in filter(written.__contains__, parts_first):
-            total, shares = (
-                math.fsum(map(float, written[value].values())),
-                defaultdict[str, float](float),
-            )
+        for value in parts_first:
+            if value not in written:
+                continue
+            total = math.fsum(map(float, written[value].values()))
+            shares: dict[str, float] = defaultdict(float)
             for other, weight in written[value].items():
                 for fixed, share in mixtures.get(other, {other: 1.0}).items():
                     shares[fixed] += share * float(weight) / total
@@ -237,9 +260,9 @@ class SwitchReader:
         return {value: mixtures[value] for value in written}
 
     def _line(self, name: str, value: str | None = None) -> int | None:
-        return self._lines.get(
-            ("switches", name, "values", value), self._lines.get(("switches", name))
-        )
+        """Return the line of a switch's value, or else that of the switch."""
+        switch_line = self._lines.get(("switches", name))
+        return self._lines.get(("switches", name, "values", value), switch_line)
 
     def _error(self, name: str, cause: str, value: str | None = None) -> InputError:
         subject = f"the value {value} of the switch {name}" if value else f"the switch {name}"
