@@ -331,6 +331,6 @@ def test_no_text_of_a_figure_overlaps_another_or_leaves_it(full_run, name):
         cells, bar = figure.axes
         written = [float(text.get_text()) for text in cells.texts]
         assert list(cells.images[0].get_array().ravel()) == pytest.approx(written, abs=0.006)
-        assert bar.get_xlabel().startswith("change in bits a sentence, %")
+        assert bar.get_xlabel().startswith("change in bits per sentence, %")
     if name == "minimal_pairs":
         assert list(figure.axes[0].containers[0][0].get_ydata()) == [90, 80, 60]

@@ -1,8 +1,8 @@
-"""`Assessment`: the typology scores of some models' perplexities, with their tests and notes."""
+"""`Assessment`: the typology scores of some models, with their significance tests and notes."""
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -21,23 +21,46 @@ from hf_synlm.typology.votes import Votes
 
 SCORE_COLUMNS = ["model", "metric", "mean", "std"]
 TEST_COLUMNS = ["p_value", "p_corrected", "threshold", "testable", "ci_low", "ci_high"]
+_COMPARISON_COLUMNS = ["metric", "first", "second", "difference", "p_value"]
+_COMPARISON_COLUMNS += ["ci_low", "ci_high", "testable"]
 # Summing the same costs in another order moves a perplexity by less than this share.
 _ROUNDING = 1e-12
+# The scores that no weighting of the votes can change, each with the reason.
 _UNWEIGHTED = {
     "mrr": "the possible orders are counted in languages",
-    **dict.fromkeys(("harmony", "left"), "harmony and left use no frequencies"),
+    "harmony": "harmony and left use no frequencies",
+    "left": "harmony and left use no frequencies",
 }
 
 
 class Assessment:
-    """The scores of each model in a table of runs.
+    """The typology scores of each model in a table of runs.
 
-    `runs` has the columns of perplexities.csv, with every order in every fold, and `column` is the one that is scored:
-    by default `bits_per_sentence` if it is there, and else `perplexity`. A run that is marked `failed`, or diverged and
-    is not kept, leaves its order out of that fold. Without either column, no run counts as diverged.
+    A run is one model trained on one language in one fold. A run that is marked `failed`, or that
+    has diverged and is not kept, leaves its order out of that fold.
 
-    `profiles` holds each scored model's [folds, orders] values, and `faults` says why any other has no scores. A switch
-    that the votes do not cover is averaged over, as Comp is, and is then no part of `orders`.
+    Several methods take a `link`, which transforms the costs before they are scored. It is `log`,
+    or the power to which they are raised.
+
+    Args:
+        runs: A table with the columns of perplexities.csv, and with every order in every fold.
+        orders: The grammar's word orders.
+        votes: How common each order is. The scores average over any switch that the votes do not
+            cover, as they do over Comp.
+        keep_diverged: Whether to score the runs that have diverged.
+        column: The column to score. By default it is `bits_per_sentence` if the table has that,
+            and otherwise `perplexity`. In a table with neither, no run counts as diverged.
+
+    Attributes:
+        orders: The orders that are compared. They lack any switch that is averaged over.
+        targets: What the costs are compared with.
+        tally: The votes for each order, or None if there are no frequencies.
+        models: The names of all the models.
+        diverged: The rows of `runs` that have diverged.
+        comps: By model, the comps over which its orders are averaged.
+        profiles: By model, its [folds, orders] costs. NaN is an order that is left out.
+        folds: By model, the fold of each row of its profile.
+        faults: For each model that has no profile, the reason.
     """
 
     def __init__(
@@ -48,94 +71,95 @@ class Assessment:
         keep_diverged: bool = False,
         column: str | None = None,
     ) -> None:
-        self.runs, self.column, self.keep_diverged = (
-            runs,
-            column or cost_column(runs),
-            keep_diverged,
-        )
+        self.runs = runs
+        self.column = column or cost_column(runs)
+        self.keep_diverged = keep_diverged
+        # A table without costs holds some measure of the corpora, which cannot diverge.
         self._is_of_models = cost_column(runs) in runs
-        self._given_orders, self._given_votes = orders, votes
+        self._given_orders = orders
+        self._given_votes = votes
         self.orders, self.votes, self._order_names = votes.on_known_switches(orders)
-        self.targets, self.tally = (
-            Targets.of(self.orders, self.votes),
-            self.votes.tally(self.orders),
-        )
+        self.targets = Targets.of(self.orders, self.votes)
+        self.tally = self.votes.tally(self.orders)
         is_diverged = has_diverged(runs) if self._is_of_models else pd.Series(False, runs.index)
         self.diverged = runs[is_diverged]
         self.models: list[str] = list(runs["model"].unique())
-        self.profiles: dict[str, Floats] = {}
-        self.folds: dict[str, list[object]] = {}
         self.comps = {str(model): _comps(rows) for model, rows in runs.groupby("model")}
-        self.faults: dict[str, str] = {}
+
         values = runs[self.column] if keep_diverged else runs[self.column].mask(is_diverged)
         is_left_out = runs.get("failed", False) | (is_diverged & (not keep_diverged))
         broken = runs[~(np.isfinite(values) | is_left_out)]
         means = self.order_means(values)
+        self.profiles: dict[str, Floats] = {}
+        self.folds: dict[str, list[object]] = {}
+        self.faults: dict[str, str] = {}
         for model in self.models:
             by_fold = means.loc[model]
             by_fold = by_fold[by_fold.count(axis=1) > 1]
-            if fault := self._fault(broken[broken["model"] == model], by_fold):
+            fault = self._fault(broken[broken["model"] == model], by_fold)
+            if fault:
                 self.faults[model] = fault
             else:
-                self.profiles[model], self.folds[model] = (
-                    by_fold.to_numpy(float),
-                    list(by_fold.index),
-                )
+                self.profiles[model] = by_fold.to_numpy(float)
+                self.folds[model] = list(by_fold.index)
 
     def only(self, models: Collection[str]) -> "Assessment":
-        """The assessment of just these models."""
-        runs = self.runs[self.runs["model"].isin(models)]
-        return Assessment(
-            runs, self._given_orders, self._given_votes, self.keep_diverged, self.column
-        )
+        """Return the assessment of just these `models`."""
+        return self._again(self.runs[self.runs["model"].isin(models)], self._given_votes)
+
+    def _again(self, runs: pd.DataFrame, votes: Votes) -> "Assessment":
+        return Assessment(runs, self._given_orders, votes, self.keep_diverged, self.column)
 
     def order_means(self, values: pd.Series) -> pd.DataFrame:
-        """The runs' values averaged over comps: a row a model and fold, a column an order. NaN if any comp's is."""
-        groups = values.groupby(
-            [self.runs["model"], self.runs["fold"], self.runs["order"].map(self._order_names)]
-        )
+        """Average `values`, of which each run has one, over the comps of each order.
+
+        Returns:
+            A table with a row for each model and fold, and a column for each order. A cell is NaN
+            if the value of any of its comps is.
+        """
+        orders = self.runs["order"].map(self._order_names)
+        groups = values.groupby([self.runs["model"], self.runs["fold"], orders])
         means = groups.mean().where(groups.count() == groups.size())
         return means.unstack().reindex(columns=self.orders.names)
 
     def _fault(self, broken: pd.DataFrame, means: pd.DataFrame) -> str | None:
-        is_model = self._is_of_models
+        """Return why a model cannot be scored, or None if it can.
+
+        `broken` has its runs that are kept but not finite, and `means` has its usable folds.
+        """
         if len(self.orders.names) == 1:
             return "there is only one order"
-        if len(broken) and is_model:
-            return f"diverged runs have no finite perplexity, so they cannot be kept: {described(broken)}"
+        if len(broken) and self._is_of_models:
+            cause = "diverged runs have no finite perplexity, so they cannot be kept"
+            return f"{cause}: {described(broken)}"
+        if means.empty and self._is_of_models:
+            return "its runs diverged, and no fold is left to score"
         if means.empty or len(broken):
-            return (
-                "its runs diverged, and no fold is left to score"
-                if is_model
-                else "some values are not finite"
-            )
+            return "some values are not finite"
         values = means.to_numpy(float)
-        is_constant = ~(
-            np.nanmax(values, 1) - np.nanmin(values, 1) > _ROUNDING * np.nanmax(np.abs(values), 1)
-        )
+        ranges = np.nanmax(values, 1) - np.nanmin(values, 1)
+        is_constant = ~(ranges > _ROUNDING * np.nanmax(np.abs(values), 1))
         if is_constant.any():
-            what, fold = (
-                "perplexities" if self.column == "perplexity" else "values",
-                means.index[is_constant.argmax()],
-            )
+            what = "perplexities" if self.column == "perplexity" else "values"
+            fold = means.index[is_constant.argmax()]
             return f"the {what} of fold {fold} are constant, so no order is easier than another"
         return None
 
     def require_scores(self, source: object) -> None:
-        """Raise an `InputError` unless every model has scores."""
+        """Raise an `InputError`, which begins with `source`, unless every model has scores."""
         if not self.targets.values:
             raise InputError(f"{source}: {' '.join(self.notes)}")
         for model, fault in self.faults.items():
-            raise InputError(
-                f"{source}: {model}: {fault}" if len(self.models) > 1 else f"{source}: {fault}"
-            )
+            place = f"{source}: {model}" if len(self.models) > 1 else source
+            raise InputError(f"{place}: {fault}")
 
     def effects(self, link: str = "1") -> pd.DataFrame:
-        """The rows of effects.csv. They use no frequencies, and so have every switch."""
+        """Return the rows of effects.csv: each switch's effect on the costs, after the `link`.
+
+        Effects use no frequencies, so they cover even the switches that the scores average over.
+        """
         if self.orders != self._given_orders:
-            return Assessment(
-                self.runs, self._given_orders, Votes(), self.keep_diverged, self.column
-            ).effects(link)
+            return self._again(self.runs, Votes()).effects(link)
         with np.errstate(over="ignore"):
             linked = {
                 model: _linked(profile, link, scaled=False)
@@ -146,160 +170,173 @@ class Assessment:
         return with_model_facts(switch_effects(self.orders, linked), self.runs)
 
     def fold_scores(self, link: str = "1") -> dict[str, dict[str, Floats]]:
-        """By model and metric, the score of each of the model's `folds`."""
+        """Score the costs after the `link`, and return the [folds] scores by model and metric."""
         if not self.profiles:
             return {}
-        scores = self.targets.score(_linked(np.concatenate(list(self.profiles.values())), link))
-        ends = np.cumsum([len(profile) for profile in self.profiles.values()])
-        return {
-            model: {
-                metric: values[0, end - len(profile) : end] for metric, values in scores.items()
-            }
-            for (model, profile), end in zip(self.profiles.items(), ends, strict=True)
-        }
+        all_folds = np.concatenate(list(self.profiles.values()))
+        scores = self.targets.score(_linked(all_folds, link))
+        by_model = {}
+        start = 0
+        for model, profile in self.profiles.items():
+            end = start + len(profile)
+            by_model[model] = {metric: values[0, start:end] for metric, values in scores.items()}
+            start = end
+        return by_model
 
     def scores(self, link: str = "1", tests: bool = True) -> pd.DataFrame:
-        """The rows of scores.csv. `link` is `log`, or the power to which perplexities are raised."""
+        """Return the rows of scores.csv, one for each model and metric that has a score.
+
+        Args:
+            link: `log`, or the power to which the costs are raised.
+            tests: Whether to add the p-values and confidence intervals, which take longer.
+        """
         frame = summary(self.fold_scores(link))
         if tests:
-            frame = frame.assign(
-                **self._tests([_linked(profile, link) for profile in self.profiles.values()])
-            )
+            profiles = [_linked(profile, link) for profile in self.profiles.values()]
+            frame = frame.assign(**self._tests(profiles))
         return with_model_facts(frame.dropna(subset="mean").reset_index(drop=True), self.runs)
 
     def _tests(self, profiles: list[Floats]) -> dict[str, Any]:
+        """Return the `TEST_COLUMNS`, with their rows in the order of `summary`."""
         if not (profiles and self.targets.values):
             return dict.fromkeys(TEST_COLUMNS, np.nan)
-        draws, by_metric = self._bootstrap(profiles), []
+        draws = self._bootstrap(profiles)
+        by_metric = []
         for metric, test in significance.relabelled(self.targets, profiles).items():
-            bounds = (
-                significance.interval(draws[metric])
-                if metric in draws
-                else np.full((2, len(profiles)), np.nan)
-            )
+            bounds = np.full((2, len(profiles)), np.nan)
+            if metric in draws:
+                bounds = significance.interval(draws[metric])
             testable = np.full(len(profiles), test.is_testable)
             by_metric.append([test.p_values, test.p_corrected, test.thresholds, testable, *bounds])
-        return {
-            name: np.ravel(values, "F")
-            for name, *values in zip(TEST_COLUMNS, *by_metric, strict=True)
-        }
+        # Each column is [metrics, models] here, and the table lists one model's metrics together.
+        columns = zip(TEST_COLUMNS, *by_metric, strict=True)
+        return {name: np.ravel(values, "F") for name, *values in columns}
 
     def _bootstrap(self, profiles: list[Floats]) -> dict[str, Floats]:
-        has_families = self.tally is not None and self.votes.has_families
-        return (
-            significance.bootstrap(self.targets, self.tally, profiles)
-            if self.tally and has_families
-            else {}
-        )
+        if self.tally is None or not self.votes.has_families:
+            return {}
+        return significance.bootstrap(self.targets, self.tally, profiles)
 
     def compare(self, first: str, second: str, link: str = "1") -> pd.DataFrame:
-        """The two models' scores on the folds that both have, and whether they differ."""
+        """Test whether two models' scores differ, on the folds that both have.
+
+        Args:
+            first: The name of one model.
+            second: The name of the other, whose score is subtracted.
+            link: `log`, or the power to which the costs are raised.
+
+        Returns:
+            A row for each metric, with the two scores and their difference. The difference has a
+            two-sided p-value, and a confidence interval over language families.
+        """
         if self.comps[first] != self.comps[second]:
             raise InputError(
-                f"{first} and {second} were trained on different comps, so their scores do not compare"
+                f"{first} and {second} were trained on different comps, "
+                "so their scores cannot be compared"
             )
         shared = [fold for fold in self.folds[first] if fold in self.folds[second]]
         if not shared:
             raise InputError(f"{first} and {second} have no fold in common")
-        pair = [
-            self.profiles[model][[self.folds[model].index(fold) for fold in shared]]
-            for model in (first, second)
-        ]
-        pair = [_linked(profile, link) for profile in pair]
-        tests, draws = (
-            significance.relabelled_difference(self.targets, *pair),
-            self._bootstrap(pair),
-        )
+        pair = []
+        for model in (first, second):
+            shared_rows = [self.folds[model].index(fold) for fold in shared]
+            pair.append(_linked(self.profiles[model][shared_rows], link))
+        tests = significance.relabelled_difference(self.targets, *pair)
+        draws = self._bootstrap(pair)
         rows = []
-        for metric, [[one, other]] in self.targets.mean_scores(pair).items():
-            bounds = (
-                significance.interval(np.subtract(*draws[metric].T))
-                if metric in draws
-                else [np.nan] * 2
-            )
-            test = tests[metric]
-            rows.append(
-                (metric, one, other, one - other, test.p_values[0], *bounds, test.is_testable)
-            )
-        columns = [
-            "metric",
-            "first",
-            "second",
-            "difference",
-            "p_value",
-            "ci_low",
-            "ci_high",
-            "testable",
-        ]
-        return pd.DataFrame(rows, columns=columns)
+        for metric, scores in self.targets.mean_scores(pair).items():
+            one, other = scores[0]
+            low = high = np.nan
+            if metric in draws:
+                low, high = significance.interval(draws[metric][:, 0] - draws[metric][:, 1])
+            p_value, is_testable = tests[metric].p_values[0], tests[metric].is_testable
+            rows.append((metric, one, other, one - other, p_value, low, high, is_testable))
+        return pd.DataFrame(rows, columns=_COMPARISON_COLUMNS)
 
     def mean_profile(self, model: str) -> Floats:
-        """Each order's mean over the folds."""
+        """Return the [orders] costs of a `model`, averaged over the folds that have them."""
         return pd.DataFrame(self.profiles[model]).mean().to_numpy()
 
     def easiest(self, model: str) -> list[str]:
-        """The three orders with the lowest mean, the lowest first."""
+        """Return the three orders that cost a `model` least, with the easiest first."""
         return self._lowest(self.mean_profile(model))
 
     def _lowest(self, values: Floats) -> list[str]:
         return [self.orders.names[index] for index in np.argsort(values, kind="stable")[:3]]
 
     def references(self) -> dict[str, tuple[dict[str, float], list[str]]]:
-        """The scores and top orders of a model that follows the frequencies, and of one that guesses."""
+        """Return the scores and the easiest orders of two imaginary models, by name.
+
+        `natural languages` finds an order the easier the more common it is, and `chance` guesses.
+        The first is left out if there are no frequencies.
+        """
         chance = dict.fromkeys(self.targets.values, 0.0)
         if "mrr" in chance:
             chance["mrr"] = 100 * float(np.mean(1 / np.arange(1, len(self.orders.names) + 1)))
         if self.tally is None:
             return {"chance": (chance, [])}
-        natural = {
-            metric: values.item()
-            for metric, values in self.targets.score(-self.tally.frequency[None]).items()
-        }
-        return {
-            "natural languages": (natural, self._lowest(-self.tally.frequency)),
-            "chance": (chance, []),
-        }
+        costs = -self.tally.frequency
+        scores = self.targets.score(costs[None])
+        natural = {metric: values.item() for metric, values in scores.items()}
+        return {"natural languages": (natural, self._lowest(costs)), "chance": (chance, [])}
 
     @cached_property
     def notes(self) -> list[str]:
-        """What a reader of the scores should know: which are missing and why, and the `warnings`."""
+        """Sentences for a reader of the scores: which are missing and why, and the `warnings`."""
+        return [
+            *self._omission_notes(),
+            *self._weighting_notes(),
+            *self._undefined_score_notes(),
+            *self._different_data_notes(),
+            *self.warnings,
+        ]
+
+    def _omission_notes(self) -> Iterator[str]:
         by_reason = defaultdict(list)
         for metric, reason in self.targets.omitted.items():
             by_reason[reason].append(metric)
-        notes = [
-            f"No {listed(metrics, 'or')} score: {reason}." for reason, metrics in by_reason.items()
-        ]
+        for reason, metrics in by_reason.items():
+            yield f"No {listed(metrics, 'or')} score: {reason}."
         if self.targets.values:
-            notes += [f"{model} has no scores: {fault}." for model, fault in self.faults.items()]
+            for model, fault in self.faults.items():
+                yield f"{model} has no scores: {fault}."
+
+    def _weighting_notes(self) -> Iterator[str]:
+        weighting = self.votes.weighting
         unweighted = [metric for metric in self.targets.values if metric in _UNWEIGHTED]
-        if unweighted and self.votes.weighting != "language":
+        if unweighted and weighting != "language":
             causes = "; ".join(dict.fromkeys(_UNWEIGHTED[metric] for metric in unweighted))
-            notes.append(
-                f"Weighting by {self.votes.weighting} cannot change {listed(unweighted, 'or')}: {causes}."
-            )
+            yield f"Weighting by {weighting} cannot change {listed(unweighted, 'or')}: {causes}."
+
+    def _undefined_score_notes(self) -> Iterator[str]:
         for model, scores in self.fold_scores().items():
-            if undefined := [metric for metric, values in scores.items() if np.isnan(values).any()]:
-                notes.append(
-                    f"{model} has no {' or '.join(undefined)} score: the orders that it compares do not differ."
-                )
+            undefined = [metric for metric, values in scores.items() if np.isnan(values).any()]
+            if undefined:
+                metrics = " or ".join(undefined)
+                yield f"{model} has no {metrics} score: the orders that it compares do not differ."
+
+    def _different_data_notes(self) -> Iterator[str]:
         by_basis = defaultdict(list)
         for model, folds in self.folds.items():
-            comps = f", comp {' and '.join(self.comps[model])}" if any(self.comps[model]) else ""
-            by_basis[f"fold {some(folds, 10)}{comps}"].append(model)
+            basis = f"fold {some(folds, 10)}"
+            if any(self.comps[model]):
+                basis += f", comp {' and '.join(self.comps[model])}"
+            by_basis[basis].append(model)
         if len(by_basis) > 1:
             bases = "; ".join(f"{some(models)}: {basis}" for basis, models in by_basis.items())
-            notes.append(f"The rows are of different data ({bases}).")
-        return notes + self.warnings
+            yield f"The models were scored on different data ({bases})."
 
     @cached_property
     def warnings(self) -> list[str]:
-        """The notes that change what the scores mean: a switch that is averaged over, and doubtful perplexities."""
+        """The notes that change what the scores mean, such as those about diverged runs."""
         notes = []
-        if unknown := self._given_votes.unknown_switches(self._given_orders):
+        unknown = self._given_votes.unknown_switches(self._given_orders)
+        if unknown:
+            pronoun = "them" if len(unknown) > 1 else "it"
+            known = listed([switch.name for switch in self.orders.named])
             notes.append(
-                f"The frequencies have no feature for {listed(unknown)}, so the scores average over "
-                f"{'them' if unknown[1:] else 'it'}, and compare the {len(self.orders.names)} orders of "
-                f"{listed([switch.name for switch in self.orders.named])}."
+                f"The frequencies have no feature for {listed(unknown)}, so the scores average "
+                f"over {pronoun}, and compare the {len(self.orders.names)} orders of {known}."
             )
         if self.column == "perplexity" and self._given_orders.differ_in_length:
             notes.append(
@@ -313,21 +350,21 @@ class Assessment:
                     f"{model} has diverged runs, above twice their fold's median perplexity "
                     f"or not finite: {described(runs)}. They are {fate}."
                 )
-        return notes + (divergence_warnings(self.runs) if self._is_of_models else [])
+        if self._is_of_models:
+            notes += divergence_warnings(self.runs)
+        return notes
 
 
 def _comps(runs: pd.DataFrame) -> list[str]:
-    """The comps that one model's orders are averaged over, or `follows` if each order has its own."""
+    """Return the comps over which a model's orders are averaged, or `follows` if each has one."""
     comps = sorted(runs["comp"].unique())
-    return (
-        ["follows"]
-        if len(comps) > 1 and (runs.groupby("order")["comp"].nunique() == 1).all()
-        else comps
-    )
+    if len(comps) > 1 and (runs.groupby("order")["comp"].nunique() == 1).all():
+        return ["follows"]
+    return comps
 
 
 def summary(fold_scores: Mapping[str, Mapping[str, Floats]]) -> pd.DataFrame:
-    """The mean and standard deviation over folds, for each model and metric."""
+    """Return the mean and the standard deviation of `fold_scores`, for each model and metric."""
     rows = [
         (model, metric, values.mean(), values.std(ddof=1) if values.size > 1 else np.nan)
         for model, scores in fold_scores.items()
@@ -337,7 +374,11 @@ def summary(fold_scores: Mapping[str, Mapping[str, Floats]]) -> pd.DataFrame:
 
 
 def with_model_facts(frame: pd.DataFrame, runs: pd.DataFrame) -> pd.DataFrame:
-    """Add to a table of models what `runs` knows of its neural ones.
+    """Add to a table of models what the runs record about the neural ones.
+
+    Args:
+        frame: A table with a column `model`. Any other table is returned as it is.
+        runs: The models' runs.
 
     Returns:
         The table with each model's mean number of `parameters`, and whether it has `learnt` in
@@ -359,7 +400,11 @@ def with_model_facts(frame: pd.DataFrame, runs: pd.DataFrame) -> pd.DataFrame:
 
 
 def _linked(profile: Floats, link: str, scaled: bool = True) -> Floats:
-    """The values' log, or their power. Scaling each fold to at most 1 changes no score, and prevents overflow."""
+    """Return the logarithm of a profile's values, or a power of them.
+
+    If `scaled` is set, each fold is first divided by its greatest value. That changes no score, and
+    keeps a high power from overflowing.
+    """
     if link.strip().lower() == "log":
         return np.log(profile)
     try:
@@ -370,4 +415,6 @@ def _linked(profile: Floats, link: str, scaled: bool = True) -> Floats:
         raise InputError(f"the link must be log, or a power above 0 and at most 100, not {link!r}")
     if power == 1:
         return profile
-    return (profile / np.nanmax(profile, axis=1, keepdims=True) if scaled else profile) ** power
+    if scaled:
+        profile = profile / np.nanmax(profile, axis=1, keepdims=True)
+    return profile**power

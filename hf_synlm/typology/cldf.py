@@ -1,4 +1,7 @@
-"""Finding the tables of a CLDF dataset, and their columns, through its metadata file."""
+"""Find the tables of a CLDF dataset, and their columns, through its metadata file.
+
+CLDF (Cross-Linguistic Data Formats) is the format in which WALS and Grambank are published.
+"""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +12,7 @@ from hf_synlm.io.errors import error_at
 from hf_synlm.io.files import read_text
 from hf_synlm.io.tables import column_name
 
-# The usual name of the column that holds each of CLDF's properties, where it is not the property's.
+# The CLDF properties whose columns are usually named otherwise than the property itself.
 _USUAL_NAMES = {
     "languageReference": "language_id",
     "parameterReference": "parameter_id",
@@ -19,28 +22,41 @@ _USUAL_NAMES = {
 
 @dataclass(frozen=True)
 class CldfTable:
-    """A table's file, and what it calls the columns that CLDF defines, by their usual names."""
+    """One table of a CLDF dataset.
+
+    Attributes:
+        path: Its file.
+        names: What it calls each column that CLDF defines, by that column's usual name.
+    """
 
     path: Path
     names: dict[str, str]
 
     def column(self, usual_name: str) -> str:
+        """Return what this table calls the column that is usually called `usual_name`."""
         return self.names.get(usual_name, usual_name)
 
 
 def is_cldf(path: Path) -> bool:
+    """Return whether `path` is to be read as a CLDF dataset: a folder, or a JSON metadata file."""
     return path.is_dir() or path.suffix.lower() == ".json"
 
 
 def cldf_tables(path: Path) -> tuple[CldfTable, CldfTable]:
-    """The values and the languages of a dataset, from its folder or its metadata file.
+    """Find a dataset's table of values and its table of languages.
 
-    Without metadata they are values.csv and languages.csv.
+    Args:
+        path: The dataset's metadata file, its folder, or a folder that has it in `cldf/`.
+
+    Returns:
+        The two tables. Without metadata, they are taken to be values.csv and languages.csv.
     """
-    folder = (
-        path.parent if not path.is_dir() else path / "cldf" if (path / "cldf").is_dir() else path
-    )
-    files = sorted(folder.glob("[!.]*metadata.json")) if path.is_dir() else [path]
+    if path.is_dir():
+        folder = path / "cldf" if (path / "cldf").is_dir() else path
+        files = sorted(folder.glob("[!.]*metadata.json"))
+    else:
+        folder = path.parent
+        files = [path]
     described = [tables for tables in map(_described_tables, files) if "ValueTable" in tables]
     if len({tables["ValueTable"].path for tables in described}) > 1:
         raise error_at(folder, None, "it holds several datasets; name the metadata file of one")
@@ -52,7 +68,10 @@ def cldf_tables(path: Path) -> tuple[CldfTable, CldfTable]:
 
 
 def _described_tables(path: Path) -> dict[str, CldfTable]:
-    """By kind, such as ValueTable. A file that describes no tables is some other metadata."""
+    """Return the tables that a metadata file describes, by their kind, such as ValueTable.
+
+    A file that describes no tables holds some other metadata, and is not an error.
+    """
     text = read_text(path)
     if '"tables"' not in text:
         return {}
@@ -65,13 +84,11 @@ def _described_tables(path: Path) -> dict[str, CldfTable]:
                 for column in columns
                 if "propertyUrl" in column
             }
-            tables[table.get("dc:conformsTo", "").rpartition("#")[2]] = CldfTable(
-                path.parent / table["url"], names
-            )
+            _, _, kind = table.get("dc:conformsTo", "").rpartition("#")
+            tables[kind] = CldfTable(path.parent / table["url"], names)
     except (AttributeError, LookupError, TypeError) as error:
-        raise error_at(
-            path, None, "not CLDF metadata: each table needs a url, and each column a name"
-        ) from error
+        cause = "not CLDF metadata: each table needs a url, and each column a name"
+        raise error_at(path, None, cause) from error
     return tables
 
 

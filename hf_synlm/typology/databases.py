@@ -1,4 +1,7 @@
-"""Reading languages and their features' codes, from a table with a row for each or from a CLDF folder."""
+"""Read a typological database: its languages, their families, and their codes in each feature.
+
+The database is either a table with a row for each language, or a CLDF dataset.
+"""
 
 import math
 import re
@@ -15,23 +18,34 @@ from hf_synlm.io.tables import Table, read_columns
 from hf_synlm.typology.cldf import CldfTable, cldf_tables
 from hf_synlm.typology.votes import WEIGHTINGS
 
-Features = Mapping[str, Set[str]]  # the codes that the grammar uses in each feature
+# The features to look for, each with the codes that the grammar uses in it.
+Features = Mapping[str, Set[str]]
 _FAMILY_COLUMNS = ("family", "family_name", "language_family", "family_id")
 _GENUS_COLUMNS = ("genus", "genus_name")
 _ID_COLUMNS = ("wals_code", "id", "language_id")
 _NAME_COLUMNS = ("name", "language", "language_name")
-_DISTINCT_NAMES = 0.8  # a column with a higher share of different cells may hold names
+# A column may hold the languages' names if more than this share of its cells are different.
+_DISTINCT_NAMES = 0.8
 _NO_GROUP = ("isolate", "isolated", "language isolate", "unclassified")
+# The most combinations over which one language's vote may be split.
 _MOST_READINGS = 10_000
-# WALS exports write `1 SV`, people `1: SV` or `(1) SV`, and a spreadsheet may write 1 as `1.0` or `1.00E+00`.
+# A numeric code, perhaps with a label. WALS exports write `1 SV`, people write `1: SV` or `(1) SV`,
+# and a spreadsheet may write 1 as `1.0` or `1.00E+00`.
 _NUMBERED = re.compile(
     r"\(?0*(\d+)(?:[.,]0+)?(?:e\+?0+)?(?:$|[\s:)]|[.=_–-](?!\d))(?P<label>.*)", re.DOTALL
 )
+# A label that holds another code, as in `1 or 2`.
 _SECOND_CODE = re.compile(r"^\W*\d+$|([;/|&+,]|\bor|\band)\s*\d+($|[:\s])")
 
 
 class Groups(NamedTuple):
-    """A language's family, its genus, and its cell in any other column that weights the votes. Empty where unknown."""
+    """The groups to which a language belongs. A group that is unknown is the empty string.
+
+    Attributes:
+        family: Its family.
+        genus: Its genus.
+        other: Its cell in any other column by which the votes are weighted, such as its macroarea.
+    """
 
     family: str = ""
     genus: str = ""
@@ -39,7 +53,13 @@ class Groups(NamedTuple):
 
 
 class Language(NamedTuple):
-    """A language's groups, and its codes in each feature. Several codes in one feature split its vote."""
+    """One language of a database, or several that are alike in everything that counts.
+
+    Attributes:
+        groups: Its family and other groups.
+        codes: Its codes, by feature. Several codes in one feature split its vote.
+        languages: How many languages this entry stands for.
+    """
 
     groups: Groups
     codes: Mapping[str, tuple[str, ...]]
@@ -47,84 +67,114 @@ class Language(NamedTuple):
 
 
 class Database(NamedTuple):
-    """The languages, and which of the features that were looked for the database has."""
+    """What was read from a typological database.
+
+    Attributes:
+        languages: Its languages.
+        features: Those of the features that were looked for which it has.
+    """
 
     languages: list[Language]
     features: Set[str]
 
 
 def feature_columns(header: Iterable[str], feature: str) -> list[str]:
-    return [name for name in header if re.match(rf"{re.escape(feature.lower())}(?![a-z0-9])", name)]
+    """Return the names in a table's `header` that begin with the ID of a `feature`, such as 82A."""
+    pattern = rf"{re.escape(feature.lower())}(?![a-z0-9])"
+    return [name for name in header if re.match(pattern, name)]
 
 
 def read_language_table(table: Table, features: Features, weighting: str) -> Database:
-    """A table that has a row a language and a column a feature, as WALS exports it."""
+    """Read a table with a row for each language and a column for each feature, as WALS exports.
+
+    Args:
+        table: The table.
+        features: The features to look for.
+        weighting: One of `WEIGHTINGS`, or the column by which the votes will be weighted.
+    """
     features = {
         feature: codes
         for feature, codes in features.items()
         if feature_columns(table.columns, feature)
     }
-    identifier = _first(table, _ID_COLUMNS)
-    seen = set()
-    for row, typed in enumerate(table.texts(identifier)):
-        if folded(typed) in seen and (
-            typed == "nan" or not is_missing(typed)
-        ):  # a real code in WALS
-            raise table.error(row, f"the language {typed} appears twice")
-        seen.add(folded(typed))
+    identifier = _first_column(table, _ID_COLUMNS)
+    _require_distinct_identifiers(table, identifier)
     groups = _groups(table, weighting)
     firsts = _first_rows_of_languages(table, identifier, features, groups)
     codes: dict[int, dict[str, set[str]]] = {first: defaultdict(set) for first in firsts}
     for feature, accepted in features.items():
-        column, unclear = _code_column(table, feature, accepted), []
+        column = _code_column(table, feature, accepted)
+        unclear = []
         for row, cell in enumerate(table.columns[column]):
-            if code := _code(cell, feature, accepted):
+            code = _code(cell, feature, accepted)
+            if code:
                 codes[firsts[row]][feature].add(code)
             elif not is_missing(cell):
                 unclear.append(row)
         _note_unclear(table, column, feature, accepted, unclear)
-    return Database(
-        [_language(table, first, groups[first], codes[first]) for first in codes], features.keys()
-    )
+    languages = [_language(table, first, groups[first], codes[first]) for first in codes]
+    return Database(languages, features.keys())
+
+
+def _require_distinct_identifiers(table: Table, column: str) -> None:
+    seen = set()
+    for row, typed in enumerate(table.texts(column)):
+        is_given = typed == "nan" or not is_missing(typed)  # nan is a real code in WALS
+        if folded(typed) in seen and is_given:
+            raise table.error(row, f"the language {typed} appears twice")
+        seen.add(folded(typed))
 
 
 def read_cldf(path: Path, features: Features, weighting: str) -> Database:
-    """A CLDF dataset, from its folder or its metadata file."""
+    """Read a CLDF dataset, whose table of values has a row for each language and feature.
+
+    Args:
+        path: The dataset's folder or its metadata file.
+        features: The features to look for.
+        weighting: One of `WEIGHTINGS`, or the column by which the votes will be weighted.
+    """
     value_table, language_table = cldf_tables(path)
-    columns = [
-        value_table.column(name) for name in ("language_id", "parameter_id", "value", "code_id")
-    ]
+    usual_names = ("language_id", "parameter_id", "value", "code_id")
+    columns = [value_table.column(name) for name in usual_names]
+    language_column, feature_column, value_column, _ = columns
     wanted = {folded(feature): feature for feature in features}
-    values = _rows_of(read_columns(value_table.path, *columns[:3]), columns[1], wanted.keys())
+    all_values = read_columns(value_table.path, language_column, feature_column, value_column)
+    values = _rows_of(all_values, feature_column, wanted.keys())
     listed = _listed_groups(language_table, weighting)
     spellings = {folded(language): language for language in listed}
+
     codes: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
     first_rows: dict[str, int] = {}
-    unclear: dict[str, list[int]] = {}
-    for row, (typed, parameter, value, code_id) in enumerate(
-        zip(*map(values.texts, columns), strict=True)
-    ):
+    unclear: dict[str, list[int]] = {}  # this gets a key for every feature that the dataset has
+    cells = zip(*map(values.texts, columns), strict=True)
+    for row, (typed, parameter, value, code_id) in enumerate(cells):
         feature = wanted[folded(parameter)]
         if not typed:
             raise values.error(row, "the Language_ID is empty")
         language = typed if typed in listed else spellings.setdefault(folded(typed), typed)
         first_rows.setdefault(language, row)
-        by_feature, unclear_rows = codes[language], unclear.setdefault(feature, [])
-        by_id = code_id if folded(code_id).startswith(folded(feature)) else ""
-        if code := _code(value, feature, features[feature]) or _code(
-            by_id, feature, features[feature]
-        ):
+        by_feature = codes[language]
+        unclear_rows = unclear.setdefault(feature, [])
+        code = _code(value, feature, features[feature])
+        if not code:  # the Code_ID may still give it, as 82A-1 does
+            by_id = code_id if folded(code_id).startswith(folded(feature)) else ""
+            code = _code(by_id, feature, features[feature])
+        if code:
             by_feature[feature].add(code)
         elif not is_missing(value):
             unclear_rows.append(row)
+
     for feature, rows in unclear.items():
-        _note_unclear(values, columns[2], feature, features[feature], rows)
-    if listed and (unlisted := [language for language in codes if language not in listed]):
-        cause = f"{language_table.path.name} lacks the language {some(unlisted)}; each votes as a family of its own"
+        _note_unclear(values, value_column, feature, features[feature], rows)
+    unlisted = [language for language in codes if language not in listed]
+    if listed and unlisted:
+        cause = (
+            f"{language_table.path.name} lacks the language {some(unlisted)}; "
+            "each votes as a family of its own"
+        )
         note_at(*values.place(first_rows[unlisted[0]]), cause)
-    if split := [
-        language for language in codes if any(len(found) > 1 for found in codes[language].values())
-    ]:
+    split = [name for name in codes if any(len(found) > 1 for found in codes[name].values())]
+    if split:
         cause = (
             f"the vote of {some(split)} is split evenly, as there are several values of one feature"
         )
@@ -137,35 +187,41 @@ def read_cldf(path: Path, features: Features, weighting: str) -> Database:
 
 
 def _rows_of(table: Table, column: str, names: Set[str]) -> Table:
-    """The rows that have one of these folded names in a column. Most of a large database is about other things."""
-    return table.take(
-        [row for row, cell in enumerate(table.texts(column)) if folded(cell) in names]
-    )
+    """Keep the rows with one of these folded names in a column. Most are about other features."""
+    rows = [row for row, cell in enumerate(table.texts(column)) if folded(cell) in names]
+    return table.take(rows)
 
 
 def _language(table: Table, row: int, groups: Groups, codes: Mapping[str, set[str]]) -> Language:
     if math.prod(map(len, codes.values())) > _MOST_READINGS:
-        raise table.error(
-            row,
-            f"this language's values combine in over {_MOST_READINGS:,} ways, which is the limit",
+        cause = (
+            f"this language's values combine in over {_MOST_READINGS:,} ways, which is the limit"
         )
+        raise table.error(row, cause)
     return Language(groups, {feature: tuple(sorted(codes[feature])) for feature in codes})
 
 
-def _first(table: Table, names: Iterable[str]) -> str:
+def _first_column(table: Table, names: Iterable[str]) -> str:
+    """Return the first of these columns that the table has, or the empty string."""
     return next((name for name in names if name in table.columns), "")
 
 
 def _code(cell: str, feature: str, accepted: Set[str]) -> str | None:
+    """Return the one code that a cell gives, or None if it gives none or several.
+
+    A number counts as a code even if it is not `accepted`. The language then has a known value,
+    which fits none of the switch's.
+    """
     return cell if cell in accepted else _read_code(cell, feature, frozenset(accepted))
 
 
 @lru_cache(maxsize=1024)
 def _read_code(cell: str, feature: str, accepted: frozenset[str]) -> str | None:
-    text = folded(cell.lstrip("'"))
+    text = folded(cell.lstrip("'"))  # a spreadsheet marks text with an apostrophe
     text = re.sub(rf"^{re.escape(folded(feature))}[-_:]", "", text)
-    if spelt := [code for code in sorted(accepted) if folded(code) == text]:
-        return spelt[0]
+    for code in sorted(accepted):
+        if folded(code) == text:
+            return code
     match = _NUMBERED.fullmatch(text)
     return match[1] if match and not _SECOND_CODE.search(match["label"]) else None
 
@@ -173,21 +229,20 @@ def _read_code(cell: str, feature: str, accepted: frozenset[str]) -> str | None:
 def _note_unclear(
     table: Table, column: str, feature: str, accepted: Set[str], rows: list[int]
 ) -> None:
-    if rows:
-        example, codes = table.columns[column][rows[0]], " or ".join(sorted(accepted))
-        cells = (
-            f"{len(rows):,} cells of {feature}, such as {example!r}, were"
-            if rows[1:]
-            else f"1 cell of {feature}, {example!r}, was"
-        )
-        note_at(
-            *table.place(rows[0]),
-            f"{cells} not understood, and taken as unknown; write one code, such as {codes}",
-        )
+    if not rows:
+        return
+    example = table.columns[column][rows[0]]
+    if len(rows) == 1:
+        cells = f"1 cell of {feature}, {example!r}, was"
+    else:
+        cells = f"{len(rows):,} cells of {feature}, such as {example!r}, were"
+    codes = " or ".join(sorted(accepted))
+    cause = f"{cells} not understood, and taken as unknown; write one code, such as {codes}"
+    note_at(*table.place(rows[0]), cause)
 
 
 def _code_column(table: Table, feature: str, accepted: Set[str]) -> str:
-    """The column with a feature's codes. Columns of sources or comments may start with its ID too."""
+    """Return the column with a feature's codes. Columns of comments may begin with its ID too."""
     candidates = feature_columns(table.columns, feature)
     fits = {
         name: sum(_code(cell, feature, accepted) in accepted for cell in table.columns[name])
@@ -195,36 +250,40 @@ def _code_column(table: Table, feature: str, accepted: Set[str]) -> str:
     }
     if fits.get(feature.lower()):
         return feature.lower()
-    best = max(candidates, key=fits.__getitem__)
-    if others := [name for name in candidates if fits[name] and name != best]:
-        note_at(
-            table.path,
-            None,
-            f"{feature} was read from the column {best}, and not from {some(others)}",
-        )
+    best = max(candidates, key=lambda name: fits[name])
+    others = [name for name in candidates if fits[name] and name != best]
+    if others:
+        cause = f"{feature} was read from the column {best}, and not from {some(others)}"
+        note_at(table.path, None, cause)
     return best
 
 
 def _first_rows_of_languages(
     table: Table, identifier: str, features: Features, groups: list[Groups]
 ) -> list[int]:
-    """For each row, the first row of the same language. Another family or ID makes a namesake another one."""
+    """Return, for each row, the first row that describes the same language.
+
+    Two rows with one name are the same language, unless they have different IDs or families.
+    """
     coded = {name for feature in features for name in feature_columns(table.columns, feature)}
-    named = _first(table, _NAME_COLUMNS)
-    if not named and not identifier:
+    name_column = _first_column(table, _NAME_COLUMNS)
+    if not name_column and not identifier:
         _require_no_repeated_names(table, {*coded, *_FAMILY_COLUMNS, *_GENUS_COLUMNS})
-    names, identifiers = table.texts(named), table.texts(identifier)
-    firsts, merged, namesakes = list(range(len(names))), [], []
+    names = table.texts(name_column)
+    identifiers = table.texts(identifier)
+    firsts = list(range(len(names)))
+    merged, namesakes = [], []
     first_rows: dict[str, int] = {}
     for row, name in enumerate(names):
-        if not is_missing(name) and (first := first_rows.setdefault(folded(name), row)) != row:
-            if (identifiers[row] and identifiers[first]) or len(
-                {groups[row].family, groups[first].family} - {""}
-            ) > 1:
-                namesakes.append(row)
-            else:
-                firsts[row] = first
-                merged.append(row)
+        first = row if is_missing(name) else first_rows.setdefault(folded(name), row)
+        if first == row:
+            continue
+        known_families = {groups[row].family, groups[first].family} - {""}
+        if (identifiers[row] and identifiers[first]) or len(known_families) > 1:
+            namesakes.append(row)
+        else:
+            firsts[row] = first
+            merged.append(row)
     for rows, fate in (
         (merged, "its rows share one vote"),
         (namesakes, "each row votes, as their IDs or families differ"),
@@ -250,39 +309,39 @@ def _require_no_repeated_names(table: Table, other_columns: Set[str]) -> None:
                 )
                 raise table.error(row, f"{cause}. {cure}")
             seen.add(cell)
-        return
+        return  # only the first column of mostly different cells is taken for the names
 
 
 def _groups(table: Table, weighting: str) -> list[Groups]:
-    """Each row's groups. `weighting` is one of WEIGHTINGS, or else a column of the table."""
+    """Return each row's groups. `weighting` is one of `WEIGHTINGS`, or a column of the table."""
     if weighting not in (*WEIGHTINGS, *table.columns):
         cause = f"there is no column {weighting} to weight by; there are {some(table.columns, 20)}"
         raise error_at(table.path, None, cause)
+    other_columns = () if weighting in WEIGHTINGS else (weighting,)
     columns = []
-    for names in (_FAMILY_COLUMNS, _GENUS_COLUMNS, () if weighting in WEIGHTINGS else (weighting,)):
-        typed = table.texts(_first(table, names))
-        spelt = {
-            cell: "" if is_missing(cell) or folded(cell) in _NO_GROUP else folded(cell)
-            for cell in set(typed)
-        }
-        columns.append([spelt[cell] for cell in typed])
+    for names in (_FAMILY_COLUMNS, _GENUS_COLUMNS, other_columns):
+        typed = table.texts(_first_column(table, names))
+        group_of = {cell: _group_name(cell) for cell in set(typed)}
+        columns.append([group_of[cell] for cell in typed])
     return [Groups(*cells) for cells in zip(*columns, strict=True)]
 
 
+def _group_name(cell: str) -> str:
+    return "" if is_missing(cell) or folded(cell) in _NO_GROUP else folded(cell)
+
+
 def _listed_groups(languages: CldfTable, weighting: str) -> dict[str, Groups]:
-    """The groups of each language in a CLDF dataset's table of languages, if it has one."""
+    """Return the groups of each language in a CLDF dataset's table of languages, if it has one."""
     if not languages.path.exists() and not languages.names:
         return {}
     table = read_columns(languages.path, languages.column("id"))
-    groups = _groups(
-        table, weighting if weighting in table.columns else languages.column(weighting)
-    )
+    if weighting not in table.columns:
+        weighting = languages.column(weighting)
+    groups = _groups(table, weighting)
+    identifiers = table.columns[languages.column("id")]
     listed: dict[str, Groups] = {}
-    for row, (language, group) in enumerate(
-        zip(table.columns[languages.column("id")], groups, strict=True)
-    ):
+    for row, (language, group) in enumerate(zip(identifiers, groups, strict=True)):
         if listed.setdefault(language, group) != group:
-            raise table.error(
-                row, f"the language {language} appears twice, in different families or other groups"
-            )
+            cause = f"the language {language} appears twice, in different families or other groups"
+            raise table.error(row, cause)
     return listed

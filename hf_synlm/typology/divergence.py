@@ -1,7 +1,8 @@
-"""Finding the runs whose training diverged.
+"""Find the runs whose training diverged.
 
 There is one rule: a run has diverged if its perplexity is not finite, or is above twice the median
-of its model's fold. An order that is so high in most other folds too is hard, and has not diverged.
+of its model's fold. An order that is as high in most other folds too is simply hard, and its runs
+have not diverged.
 """
 
 import numpy as np
@@ -10,8 +11,9 @@ import pandas as pd
 from hf_synlm.io.errors import some
 from hf_synlm.typology.perplexities import BITS_PER_SENTENCE, corpus_name, cost_column
 
+# A run is far from its fold's median if it is this many times as high, or as low.
 _FAR = 2
-# A table that has only bits is taken to have 3 bits a token, and at least 3 tokens a sentence.
+# A table without perplexities is taken to have 3 bits per token, and 3 or more tokens per sentence.
 _USUAL_BITS, _FEWEST_TOKENS = 3, 3
 
 
@@ -22,13 +24,13 @@ def has_diverged(runs: pd.DataFrame) -> pd.Series:
     same_order = [runs["model"], runs["order"]]
     folds = runs["fold"].groupby(same_order).transform("nunique")
     high_folds = runs["fold"].where(is_high).groupby(same_order).transform("nunique")
-    is_hard = 2 * (high_folds - 1) > folds - 1
+    is_hard = 2 * (high_folds - 1) > folds - 1  # it is high in over half of the other folds
     is_missing = runs.get("failed", pd.Series(False, runs.index))
     return (perplexities.isna() | (is_high & ~is_hard)) & ~is_missing
 
 
 def divergence_warnings(runs: pd.DataFrame) -> list[str]:
-    """Return warnings about the doubtful runs that `has_diverged` lets pass."""
+    """Return warnings about the doubtful `runs` that `has_diverged` lets pass."""
     perplexities = _comparable_perplexities(runs)
     medians = _fold_medians(perplexities, runs)
     folds = [runs["model"], runs["fold"]]
@@ -50,7 +52,7 @@ def divergence_warnings(runs: pd.DataFrame) -> list[str]:
     for model, hard in runs[is_hard].groupby("model", sort=False):
         warnings.append(
             f"{model} is above twice the median perplexity on {some(hard['order'].unique())} in "
-            "most folds, so those runs are taken for hard and not for diverged, and are scored."
+            "most folds. So those runs count as hard, not as diverged, and they are scored."
         )
     for model, low in runs[is_low].groupby("model", sort=False):
         warnings.append(
@@ -61,7 +63,7 @@ def divergence_warnings(runs: pd.DataFrame) -> list[str]:
 
 
 def described(runs: pd.DataFrame) -> str:
-    """Return the first few runs and their costs, for a message."""
+    """Return the first few of the `runs` with their costs, as text for a message."""
     column = cost_column(runs)
     unit = " bits" if column == BITS_PER_SENTENCE else ""
     rows = runs[["fold", "order", "comp", column]].itertuples(index=False)
@@ -72,10 +74,10 @@ def described(runs: pd.DataFrame) -> str:
 
 
 def _comparable_perplexities(runs: pd.DataFrame) -> pd.Series:
-    """Return each run's perplexity over as many tokens as its fold's median run has.
+    """Return each run's perplexity as if it had as many tokens as its fold's median run.
 
-    A language that spreads the same bits over fewer tokens would else look diverged. The result
-    is NaN where the run's cost is not finite.
+    Otherwise a language that spreads the same bits over fewer tokens would seem to have diverged.
+    The result is NaN where the run's cost is not finite.
     """
     costs = runs[cost_column(runs)].astype(float).where(np.isfinite)
     if cost_column(runs) != BITS_PER_SENTENCE:
@@ -84,7 +86,7 @@ def _comparable_perplexities(runs: pd.DataFrame) -> pd.Series:
     medians = _fold_medians(costs, runs)
     assumed = 2 ** (medians / _FEWEST_TOKENS).clip(upper=_USUAL_BITS)
     usual = _fold_medians(perplexities.where(np.isfinite), runs).fillna(assumed)
-    times_the_median = (costs / medians).fillna(1)  # all may be 0
+    times_the_median = (costs / medians).fillna(1)  # a cost and its median may both be 0
     with np.errstate(over="ignore"):
         return (usual**times_the_median).where(costs.notna())
 

@@ -1,7 +1,8 @@
-"""Each switch's effect on a model's perplexity, and the two-way interactions."""
+"""The effect of each switch on a model's costs, and the interactions of pairs of switches."""
 
 from collections.abc import Mapping
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,53 +11,62 @@ from hf_synlm.arrays import Floats
 from hf_synlm.grammar.switches import Orders
 
 
-def switch_effects(orders: Orders, profiles: Mapping[str, Floats]) -> pd.DataFrame:
-    """The rows of effects.csv, from a linear model of each fold's perplexities.
+class _MainTerm(NamedTuple):
+    """One value of a switch, with its [orders] column in the design matrix."""
 
-    `effect` is the change from a switch's first value, averaged over the other switches and over folds. An
-    interaction is how much one switch's effect changes with the other. `percent` is of the mean perplexity.
+    switch: str
+    name: str
+    column: Floats
+
+
+def switch_effects(orders: Orders, profiles: Mapping[str, Floats]) -> pd.DataFrame:
+    """Fit a linear model, by least squares, to the costs of each fold.
+
+    Args:
+        orders: The word orders.
+        profiles: By model, its [folds, orders] costs. NaN is an order that is left out.
+
+    Returns:
+        The rows of effects.csv. A main `effect` is the change in cost when a switch moves from its
+        first value to another, averaged over the other switches and over the folds. An interaction
+        is how much one switch's effect changes with the other switch. `std` is the standard
+        deviation over the folds, and `percent` is the effect as a percentage of the mean cost.
     """
-    indices = np.array(orders.indices)
-    # Centred indicators make each coefficient an average over the other switches.
-    mains = [
-        (
-            switch.name,
-            f"{switch.name}={value}",
-            (indices[:, place] == index) - 1 / len(switch.values),
-        )
-        for place, switch in enumerate(orders.named)
-        for index, value in enumerate(switch.values)
-        if index
-    ]
-    terms = {name: column for _, name, column in mains}
-    terms |= {
-        f"{one[1]} × {other[1]}": one[2] * other[2]
-        for one, other in combinations(mains, 2)
-        if one[0] != other[0]
-    }
-    design = np.column_stack([np.ones(len(indices)), *terms.values()])
+    mains = _main_terms(orders)
+    terms = {term.name: term.column for term in mains}
+    for one, other in combinations(mains, 2):
+        if one.switch != other.switch:
+            terms[f"{one.name} × {other.name}"] = one.column * other.column
+    design = np.column_stack([np.ones(len(orders.indices)), *terms.values()])
     rows = []
     for model, profile in profiles.items():
         fits = pd.DataFrame([_fit(design, fold) for fold in profile])
-        means, deviations = fits.mean().to_numpy(), fits.std().to_numpy()
+        means = fits.mean().to_numpy()
+        deviations = fits.std().to_numpy()
+        intercept = means[0]
         for column, term in enumerate(terms, 1):
             kind = "main" if column <= len(mains) else "interaction"
-            rows.append(
-                (
-                    model,
-                    term,
-                    kind,
-                    means[column],
-                    deviations[column],
-                    100 * means[column] / means[0],
-                )
-            )
+            percent = 100 * means[column] / intercept
+            rows.append((model, term, kind, means[column], deviations[column], percent))
     return pd.DataFrame(rows, columns=["model", "term", "kind", "effect", "std", "percent"])
 
 
+def _main_terms(orders: Orders) -> list[_MainTerm]:
+    """Return a term for each value of each switch, except for its first value."""
+    indices = np.array(orders.indices)
+    terms = []
+    for place, switch in enumerate(orders.named):
+        for index, value in enumerate(switch.values[1:], 1):
+            # Centring the indicator makes each coefficient an average over the other switches.
+            column = (indices[:, place] == index) - 1 / len(switch.values)
+            terms.append(_MainTerm(switch.name, f"{switch.name}={value}", column))
+    return terms
+
+
 def _fit(design: Floats, values: Floats) -> Floats:
+    """Return the least-squares coefficients, or NaN if too few orders are left to fix them all."""
     present = ~np.isnan(values)
     coefficients, _, rank, _ = np.linalg.lstsq(design[present], values[present])
-    return (
-        coefficients.astype(float) if rank == design.shape[1] else np.full(design.shape[1], np.nan)
-    )
+    if rank < design.shape[1]:
+        return np.full(design.shape[1], np.nan)
+    return coefficients.astype(float)

@@ -1,18 +1,20 @@
 """The word-order features of WALS, worked out from those of Grambank.
 
-Grambank asks whether an order is possible, and WALS which one is dominant. A language gets a WALS code only where
-Grambank allows it just that one order.
+Grambank asks whether an order is possible, and WALS asks which order is dominant. So a language
+gets a WALS code only where Grambank allows it just that one order.
 """
 
 from collections.abc import Mapping
 
 _ANY_BUT_VS = ("1", "3", None)
-# For each WALS feature, its codes, each with the Grambank answers that give it. None is an unknown answer.
+# For each WALS feature, its codes, each with the Grambank answers that give it. None stands for an
+# unknown answer.
 _RULES: dict[str, list[tuple[str, dict[str, tuple[str | None, ...]]]]] = {
     # GB130: 1 is SV and 2 is VS, in intransitive clauses.
     "82A": [("1", {"GB130": ("1",)}), ("2", {"GB130": ("2",)})],
-    # GB131, GB132 and GB133: the verb may stand first, between its arguments, last. Between them is SVO or OVS. In
-    # WALS it is SVO for 474 of 478 languages that are not VS, but for only 13 of the 20 that are, so those get no code.
+    # GB131, GB132 and GB133 ask whether the verb may stand first, between its arguments, and last.
+    # A verb between them means SVO or OVS. In WALS it means SVO for 474 of the 478 languages that
+    # are not VS, but for only 13 of the 20 that are. So those that are VS get no code.
     "83A": [
         ("1", {"GB131": ("0",), "GB132": ("0",), "GB133": ("1",)}),
         ("2", {"GB131": ("1",), "GB133": ("0",)}),
@@ -28,12 +30,12 @@ _RULES: dict[str, list[tuple[str, dict[str, tuple[str | None, ...]]]]] = {
 
 
 def grambank_features(wals_feature: str) -> list[str]:
-    """The Grambank features from which a WALS feature is worked out; none if it cannot be."""
+    """Return the Grambank features from which `wals_feature` is worked out, if it can be."""
     return sorted({feature for _, answers in _RULES.get(wals_feature, []) for feature in answers})
 
 
 def wals_code(wals_feature: str, answers: Mapping[str, str]) -> str | None:
-    """The WALS code of a language with these Grambank answers, or None if they do not settle it."""
+    """Return the code in `wals_feature` that a language's Grambank `answers` settle, or None."""
     for code, wanted in _RULES[wals_feature]:
         if all(answers.get(feature) in accepted for feature, accepted in wanted.items()):
             return code

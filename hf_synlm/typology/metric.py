@@ -9,6 +9,7 @@ import evaluate
 import pandas as pd
 
 from hf_synlm.grammar.loading import load_grammar
+from hf_synlm.grammar.switches import Orders
 from hf_synlm.io.errors import InputError, some
 from hf_synlm.io.notes import note
 from hf_synlm.reporting.cards import citations
@@ -18,19 +19,23 @@ from hf_synlm.typology.sources import votes_for
 
 
 class Typology(evaluate.Metric):
-    """How well the orders that a model finds easy match those that are common. metric_card.md describes it."""
+    """A metric of how well the orders that a model finds easy match those that are common.
+
+    The file metric_card.md describes its arguments and its results.
+    """
 
     def _info(self) -> evaluate.MetricInfo:
+        card = resources.files("hf_synlm.typology") / "metric_card.md"
+        # float32 would round away differences that decide ranks.
+        features = {"orders": datasets.Value("string"), "perplexities": datasets.Value("float64")}
         return evaluate.MetricInfo(
-            description=(resources.files("hf_synlm.typology") / "metric_card.md").read_text(
-                encoding="utf-8"
-            ),
+            description=card.read_text(encoding="utf-8"),
             citation=citations(),
-            inputs_description="orders: every order's name, once. perplexities: one for each order.",
-            # float32 would round away differences that decide ranks.
-            features=datasets.Features(
-                {"orders": datasets.Value("string"), "perplexities": datasets.Value("float64")}
+            inputs_description=(
+                "orders: The name of every word order of the grammar, once each. "
+                "perplexities: The model's perplexity on each of those orders."
             ),
+            features=datasets.Features(features),
         )
 
     def _compute(
@@ -45,41 +50,39 @@ class Typology(evaluate.Metric):
     ) -> dict[str, Any]:
         known = load_grammar(grammar).orders
         cost = BITS_PER_SENTENCE if bits_per_sentence else "perplexity"
-        names = [known.order(order) for order in orders]
-        counts = Counter(names)
-        if repeated := [name for name, count in counts.items() if count > 1]:
-            raise InputError(
-                f"orders are repeated: {some(repeated)}; give the mean of each order's perplexities"
-            )
-        if missing := [name for name in known.names if name not in counts]:
-            raise InputError(f"orders are missing: {some(missing)}")
+        names = _each_order_once(known, orders)
         runs = pd.DataFrame(
-            {
-                "model": UNNAMED_MODEL,
-                "fold": 0,
-                "order": names,
-                "comp": "",
-                cost: perplexities,
-            }
+            {"model": UNNAMED_MODEL, "fold": 0, "order": names, "comp": "", cost: perplexities}
         )
-        wrong = runs[~runs[cost].astype(float).between(0, float("inf"), inclusive="neither")]
-        if len(wrong):
-            raise InputError(
-                f"the perplexity of {some(wrong['order'])} is NaN, infinite or not positive"
-            )
-        assessment = Assessment(
-            runs, known, votes_for(known, frequencies, weighting), keep_diverged
-        )
+        is_valid = runs[cost].astype(float).between(0, float("inf"), inclusive="neither")
+        if not is_valid.all():
+            wrong = some(runs[~is_valid]["order"])
+            raise InputError(f"the perplexity of {wrong} is NaN, infinite or not positive")
+
+        votes = votes_for(known, frequencies, weighting)
+        assessment = Assessment(runs, known, votes, keep_diverged)
         assessment.require_scores("hf_synlm/typology")
         low = runs[runs[cost] < 1]
         if len(low) and not bits_per_sentence:
-            note(
-                f"hf_synlm/typology: the value of {some(low['order'])} is no perplexity, which is at least 1"
-            )
+            cause = f"the value of {some(low['order'])} is no perplexity, which is at least 1"
+            note(f"hf_synlm/typology: {cause}")
         for text in assessment.warnings:
             note(f"hf_synlm/typology: {text}")
         scores = assessment.scores(tests=False)
-        return {
-            **dict(zip(scores["metric"], scores["mean"].tolist(), strict=True)),
-            "top3": assessment.easiest(UNNAMED_MODEL),
-        }
+        by_metric = dict(zip(scores["metric"], scores["mean"].tolist(), strict=True))
+        return {**by_metric, "top3": assessment.easiest(UNNAMED_MODEL)}
+
+
+def _each_order_once(known: Orders, typed: list[str]) -> list[str]:
+    """Return the orders as the grammar spells them, and check that each is there just once."""
+    names = [known.order(order) for order in typed]
+    counts = Counter(names)
+    repeated = [name for name, count in counts.items() if count > 1]
+    if repeated:
+        raise InputError(
+            f"orders are repeated: {some(repeated)}; give the mean of each order's perplexities"
+        )
+    missing = [name for name in known.names if name not in counts]
+    if missing:
+        raise InputError(f"orders are missing: {some(missing)}")
+    return names

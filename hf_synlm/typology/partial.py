@@ -1,76 +1,103 @@
-"""Scores with a measure of the corpora partialled out."""
+"""Typology scores with a measure of the corpora, such as dependency length, partialled out.
+
+They show how much of a model's agreement with typology is left once that measure is accounted for.
+"""
 
 import numpy as np
 import pandas as pd
 
-from hf_synlm.arrays import Floats, Ints
+from hf_synlm.arrays import Bools, Floats, Ints
 from hf_synlm.typology.assessment import Assessment, summary
-from hf_synlm.typology.scores import NO_VARIANCE, Targets, standardised
+from hf_synlm.typology.scores import NO_VARIANCE, Targets, scaled_to_one, standardised
 
-# A control is scaled to at most 1, so a sum of squares below this is rounding.
+# A control is scaled to at most 1, so a sum of squares below this is only rounding error.
 _ROUNDING = 1e-22
 
 
 def partial_scores(assessment: Assessment, measures: pd.DataFrame) -> pd.DataFrame:
-    """The scores with each measure of measures.csv partialled out, on the folds that have it for every order."""
+    """Score each model with each measure partialled out in turn.
+
+    Args:
+        assessment: The models' costs and the typology.
+        measures: The rows of measures.csv. A fold is used only if it has the measure for every
+            order.
+
+    Returns:
+        The mean and standard deviation of each score over the folds, by model, metric and measure.
+    """
     keys = ["fold", "order", "comp"]
-    by_run = assessment.runs[keys].join(
-        measures.pivot(index=keys, columns="measure", values="value"), on=keys
-    )
+    by_corpus = measures.pivot(index=keys, columns="measure", values="value")
+    by_run = assessment.runs[keys].join(by_corpus, on=keys)
     frames = []
     for measure in measures["measure"].unique():
-        means, scores = assessment.order_means(by_run[measure]), {}
+        means = assessment.order_means(by_run[measure])
+        scores = {}
         for model, profile in assessment.profiles.items():
             control = means.loc[model].loc[assessment.folds[model]].to_numpy(float)
-            if (is_whole := np.isfinite(control).all(1)).any():
+            is_whole = np.isfinite(control).all(1)
+            if is_whole.any():
                 scores[model] = partialled(assessment.targets, profile[is_whole], control[is_whole])
         if scores:
             frames.append(summary(scores).assign(measure=measure))
-    return (
-        pd.concat(frames).dropna(subset="mean").reset_index(drop=True) if frames else pd.DataFrame()
-    )
+    if not frames:
+        return pd.DataFrame()
+    return pd.concat(frames).dropna(subset="mean").reset_index(drop=True)
 
 
 def partialled(targets: Targets, profile: Floats, control: Floats) -> dict[str, Floats]:
-    """Each fold's scores as partial correlations: what is linear in `control` is taken out of both sides.
+    """Compute each fold's scores as partial correlations.
 
-    `local` does so within each group, and `mrr` ranks what is left of the perplexities.
+    Whatever is linear in the control is taken out of both the costs and the target. `local` does
+    this within each group of orders, and `mrr` ranks what is left of the costs.
+
+    Args:
+        targets: What the costs are compared with.
+        profile: [folds, orders] A model's costs. NaN is an order that is left out.
+        control: [folds, orders] The measure to partial out.
+
+    Returns:
+        By metric, the [folds] scores. A score is NaN if the control leaves nothing to correlate.
     """
     present = ~np.isnan(profile)
-    values, control = standardised(profile), np.where(present, control, np.nan)
-    control = control / np.nanmax(np.abs(control), axis=1, keepdims=True).clip(
-        min=np.finfo(float).tiny
-    )
+    costs = standardised(profile)
+    control = scaled_to_one(np.where(present, control, np.nan))
     scores = {}
     with np.errstate(invalid="ignore", divide="ignore"):
         for metric, [target] in targets.values.items():
             groups = targets.groups(metric)[0]
-            left = _residuals(values, control, present, groups)
-            spread = _sums(left**2, groups)
+            cost_residuals = _residuals(costs, control, present, groups)
+            cost_squares = _sums(cost_residuals**2, groups)
             if metric == "mrr":
-                ranked = targets.score(np.where(present, left.round(12), np.nan))[metric][0]
-                scores[metric] = np.where(spread[:, 0] > NO_VARIANCE, ranked, np.nan)
+                # Rounding keeps residuals that are equal from being ranked by their errors.
+                to_rank = np.where(present, cost_residuals.round(12), np.nan)
+                ranked = targets.score(to_rank)[metric][0]
+                scores[metric] = np.where(cost_squares[:, 0] > NO_VARIANCE, ranked, np.nan)
                 continue
-            right = _residuals(target / target.max(), control, present, groups)
-            is_defined = np.minimum(spread, other := _sums(right**2, groups)) > NO_VARIANCE
-            scores[metric] = -100 * np.where(
-                is_defined, _sums(left * right, groups) / np.sqrt(spread * other), np.nan
-            ).mean(1)
+            target_residuals = _residuals(target / target.max(), control, present, groups)
+            target_squares = _sums(target_residuals**2, groups)
+            products = _sums(cost_residuals * target_residuals, groups)
+            correlations = products / np.sqrt(cost_squares * target_squares)
+            is_defined = np.minimum(cost_squares, target_squares) > NO_VARIANCE
+            scores[metric] = -100 * np.where(is_defined, correlations, np.nan).mean(1)
     return scores
 
 
 def _sums(values: Floats, groups: Ints) -> Floats:
+    """Sum [folds, orders] values within each group of orders, which gives [folds, groups]."""
     return values @ (groups[:, None] == np.arange(groups.max() + 1))
 
 
-def _residuals(values: Floats, control: Floats, present: np.ndarray, groups: Ints) -> Floats:
-    """[folds, orders] residuals of regressing the values on the control in each group; 0 for an order left out."""
+def _residuals(values: Floats, control: Floats, present: Bools, groups: Ints) -> Floats:
+    """Regress the values on the control within each group, and return [folds, orders] residuals.
+
+    An order that is not present has the residual 0.
+    """
 
     def centred(array: Floats) -> Floats:
         means = _sums(np.where(present, array, 0), groups) / _sums(present.astype(float), groups)
         return np.where(present, array - means[:, groups], 0)
 
     values, control = centred(values), centred(control)
-    spread = _sums(control**2, groups)
-    slopes = np.where(spread > _ROUNDING, _sums(values * control, groups) / spread, 0)
+    squares = _sums(control**2, groups)
+    slopes = np.where(squares > _ROUNDING, _sums(values * control, groups) / squares, 0)
     return values - slopes[:, groups] * control

@@ -1,4 +1,4 @@
-"""Tables of perplexities: their columns, and reading anyone's."""
+"""Read and check a table of perplexities or other costs, whichever program wrote it."""
 
 import re
 from collections import defaultdict
@@ -15,35 +15,38 @@ from hf_synlm.io.notes import note_at
 from hf_synlm.io.tables import Table, frame_table, read_table
 from hf_synlm.trees.relations import ATTESTED_ORDER
 
+# The columns that together identify a run.
 RUN_COLUMNS = ["model", "fold", "order", "comp"]
+# What the model is called in a table that has no column `model`.
 UNNAMED_MODEL = "model"
 BITS_PER_SENTENCE = "bits_per_sentence"
-_COST_NAMES = {BITS_PER_SENTENCE: "bits a sentence", "bits_per_word": "bits a word"}
+_COST_NAMES = {BITS_PER_SENTENCE: "bits per sentence", "bits_per_word": "bits per word"}
 
 
 def cost_column(runs: pd.DataFrame) -> str:
-    """Return the column that is scored by default: bits a sentence, or else the perplexity."""
+    """Return the column of `runs` to score by default: bits per sentence, or else perplexity."""
     return BITS_PER_SENTENCE if BITS_PER_SENTENCE in runs else "perplexity"
 
 
 def cost_name(column: str) -> str:
-    """Return a column of costs in words."""
+    """Return the name of a `column` of costs as it stands in a sentence."""
     return _COST_NAMES.get(column, column.replace("_", " "))
 
 
 def perplexity_table(source: str | Path | pd.DataFrame) -> Table:
-    """Read a file or data frame of costs, without the rows of a treebank's attested order."""
+    """Read a table of costs from `source`, which is a file or a data frame.
+
+    The rows of a treebank's attested order are dropped, since no switches describe that order.
+    """
     if isinstance(source, pd.DataFrame):
         table = frame_table(source, "order")
     else:
         table = read_table(source, _is_header, "the columns order and perplexity")
-    rows = [
-        row for row, order in enumerate(table.columns["order"]) if folded(order) != ATTESTED_ORDER
-    ]
+    orders = table.columns["order"]
+    rows = [row for row, order in enumerate(orders) if folded(order) != ATTESTED_ORDER]
     if not rows:
-        raise error_at(
-            table.path, None, f"it has only the order {ATTESTED_ORDER}, which is not scored"
-        )
+        cause = f"it has only the order {ATTESTED_ORDER}, which is not scored"
+        raise error_at(table.path, None, cause)
     return table.take(rows)
 
 
@@ -60,7 +63,8 @@ def read_perplexities(table: Table, orders: Orders, cost: str = "perplexity") ->
         cost: The column to score.
 
     Returns:
-        The columns `model`, `fold`, `order`, `comp` and `cost`. `failed` marks an empty value.
+        A row for each run, with the `RUN_COLUMNS` and the cost. The column `failed` marks the runs
+        whose cost is empty.
     """
     values = table.optional_numbers(table.find(cost))
     runs = pd.DataFrame(
@@ -73,57 +77,65 @@ def read_perplexities(table: Table, orders: Orders, cost: str = "perplexity") ->
             "failed": [value is None for value in values],
         }
     )
-    # A column `run` is as likely to name each row, so it counts only where rows need it to differ.
-    if (
-        "run" in table.columns
-        and runs.duplicated(RUN_COLUMNS).any()
-        and len(set(table.columns["run"])) * 2 < len(runs)
-    ):
+    if _has_replicates(table, runs):
         runs = by_replicate(runs.assign(run=_labels(table, "run", "")))
     for column in ("comp", "fold", "model"):
         _merge_spellings(table, runs, column)
-    for row in runs.index[runs.duplicated(RUN_COLUMNS)][:1]:
-        raise table.error(
-            row, f"the order {runs['order'][row]} is repeated for one model, fold and comp"
-        )
+    repeated = runs.index[runs.duplicated(RUN_COLUMNS)]
+    if len(repeated):
+        row = repeated[0]
+        cause = f"the order {runs['order'][row]} is repeated for one model, fold and comp"
+        raise table.error(row, cause)
     _check_values(table, runs)
     _require_every_order(table.path, runs, orders)
+
     if cost != "perplexity" and "perplexity" in table.columns:  # it tells which runs diverged
         runs["perplexity"] = np.array(table.optional_numbers("perplexity"), float)
     if "parameters" in table.columns:
-        runs["parameters"] = pd.to_numeric(
-            pd.Series(table.columns["parameters"]), errors="coerce"
-        ).where(np.isfinite)
+        counts = pd.to_numeric(pd.Series(table.columns["parameters"]), errors="coerce")
+        runs["parameters"] = counts.where(np.isfinite)
     if "learnt" in table.columns:
         cells = pd.Series(table.columns["learnt"], dtype=str).str.strip().str.lower()
         runs["learnt"] = cells.map({"true": True, "false": False}).astype("boolean")
     return _without_failed_folds(table, runs)
 
 
+def _has_replicates(table: Table, runs: pd.DataFrame) -> bool:
+    """Return whether the table's column `run` tells apart several studies that were pooled.
+
+    Such a column may just as well give each row a name. So it counts only if the rows need it in
+    order to differ, and if its values repeat.
+    """
+    if "run" not in table.columns or not runs.duplicated(RUN_COLUMNS).any():
+        return False
+    return len(set(table.columns["run"])) * 2 < len(runs)
+
+
 def order_names(table: Table, orders: Orders) -> list[str]:
+    """Return the column `order` of a `table` as `orders` spells them, and refuse unknown ones."""
     names: dict[str, str] = {}
     for row, typed in enumerate(table.columns["order"]):
-        if typed not in names:
-            known = (
-                [name for name in orders.names if folded(name) == folded(typed)]
-                if typed not in orders.values
-                else []
-            )
-            try:
-                names[typed] = orders.order(known[0] if len(known) == 1 else typed)
-            except InputError as error:
-                raise table.error(row, str(error)) from error
+        if typed in names:
+            continue
+        alike = []
+        if typed not in orders.values:
+            alike = [name for name in orders.names if folded(name) == folded(typed)]
+        try:
+            names[typed] = orders.order(alike[0] if len(alike) == 1 else typed)
+        except InputError as error:
+            raise table.error(row, str(error)) from error
     return [names[typed] for typed in table.columns["order"]]
 
 
 def by_replicate(runs: pd.DataFrame) -> pd.DataFrame:
-    """The runs with the column `run` merged into `fold`, so that each fold of each pooled study counts apart."""
+    """Merge the column `run` of `runs` into `fold`, so that pooled studies' folds stay apart."""
     if "run" not in runs:
         return runs
     return runs.assign(fold=runs["fold"].astype(str) + " of " + runs["run"]).drop(columns="run")
 
 
 def _labels(table: Table, column: str, default: str) -> list[str]:
+    """Return a column's cells, which must all be filled, or all be empty and take the default."""
     cells = table.texts(column)
     if "" in cells and any(cells):
         raise table.error(cells.index(""), f"the {column} is empty")
@@ -132,42 +144,51 @@ def _labels(table: Table, column: str, default: str) -> list[str]:
 
 def _merge_spellings(table: Table, runs: pd.DataFrame, column: str) -> None:
     """Merge the names that differ only in spelling, unless both have a row for the same run."""
+    counts = runs[column].value_counts(sort=False)
     alike = defaultdict(list)
-    for name in (
-        runs[column].value_counts(sort=False).sort_values(ascending=False, kind="stable").index
-    ):
-        alike[
-            re.sub(r"^0*(\d+)([.,]0+)?$", r"\1", folded(name)) if column == "fold" else folded(name)
-        ].append(name)
-    for usual, *others in (names for names in alike.values() if names[1:]):
+    for name in counts.sort_values(ascending=False, kind="stable").index:
+        key = folded(name)
+        if column == "fold":
+            key = re.sub(r"^0*(\d+)([.,]0+)?$", r"\1", key)  # 01 and 1.0 are both fold 1
+        alike[key].append(name)
+    for usual, *others in alike.values():
+        if not others:
+            continue
         merged = runs[column].replace(others, usual)
         repeats = runs.assign(**{column: merged}).duplicated(RUN_COLUMNS).sum()
-        is_one = repeats == runs.duplicated(RUN_COLUMNS).sum()
-        fate = (
-            f"was read as {usual!r}"
-            if is_one
-            else f"was kept apart from {usual!r}, as both have the same runs"
-        )
         rows = list(runs.index[runs[column].isin(others)])
-        table.note(rows, f"the {column} {runs[column][rows[0]]!r} {fate}")
-        if is_one:
+        subject = f"the {column} {runs[column][rows[0]]!r}"
+        if repeats == runs.duplicated(RUN_COLUMNS).sum():
+            table.note(rows, f"{subject} was read as {usual!r}")
             runs[column] = merged
+        else:
+            table.note(rows, f"{subject} was kept apart from {usual!r}, as both have the same runs")
 
 
 def _check_values(table: Table, runs: pd.DataFrame) -> None:
+    """Refuse a cost that is not positive, and warn of one that is doubtful or missing."""
     cost = cost_column(runs)
     values = runs[cost]
-    for row in runs.index[values <= 0][:1]:
-        raise table.error(
-            row, f"the {cost} of {runs['order'][row]} is {values[row]:g}, and must be positive"
+    not_positive = runs.index[values <= 0]
+    if len(not_positive):
+        row = not_positive[0]
+        cause = f"the {cost} of {runs['order'][row]} is {values[row]:g}, and must be positive"
+        raise table.error(row, cause)
+    below_one = list(runs.index[values < 1])
+    if cost == "perplexity" and below_one:
+        cause = (
+            f"{values[below_one[0]]:g} is no perplexity: a perplexity is at least 1, so is this a "
+            "loss, a probability or an accuracy? A lower value was taken to mean an easier order"
         )
-    if cost == "perplexity" and (rows := list(runs.index[values < 1])):
-        cause = "a perplexity is at least 1, so is this a loss, a probability or an accuracy? Lower was taken as easier"
-        table.note(rows, f"{values[rows[0]]:g} is no perplexity: {cause}")
-    if rows := list(runs.index[runs["failed"]]):
-        cell = table.columns[cost][rows[0]]
-        cause = f"the {cost} of {runs['order'][rows[0]]} is {repr(cell) if cell else 'empty'}"
-        table.note(rows, f"{cause}, so this run is missing, and its order is left out of its fold")
+        table.note(below_one, cause)
+    failed = list(runs.index[runs["failed"]])
+    if failed:
+        cell = table.columns[cost][failed[0]]
+        cause = (
+            f"the {cost} of {runs['order'][failed[0]]} is {repr(cell) if cell else 'empty'}, "
+            "so this run is missing, and its order is left out of its fold"
+        )
+        table.note(failed, cause)
 
 
 def _require_every_order(source: object, runs: pd.DataFrame, orders: Orders) -> None:
@@ -176,15 +197,15 @@ def _require_every_order(source: object, runs: pd.DataFrame, orders: Orders) -> 
     for (model, fold), by_order in zip(counts.index, counts.to_numpy(), strict=True):
         place = f" for {model}, fold {fold}" if len(counts) > 1 else ""
         if not by_order.all():
-            raise error_at(
-                source, None, f"orders are missing{place}: {some(counts.columns[by_order == 0])}"
-            )
+            missing = some(counts.columns[by_order == 0])
+            raise error_at(source, None, f"orders are missing{place}: {missing}")
         if np.ptp(by_order):
-            cause = f"a comp is missing{place}: {some(counts.columns[by_order < by_order.max()])} have fewer rows"
-            raise error_at(source, None, cause)
+            short = some(counts.columns[by_order < by_order.max()])
+            raise error_at(source, None, f"a comp is missing{place}: {short} have fewer rows")
 
 
 def _without_failed_folds(table: Table, runs: pd.DataFrame) -> pd.DataFrame:
+    """Drop each fold in which over half of a model's orders have a failed run."""
     if not runs["failed"].any():
         return runs
     left_out = runs.groupby(["model", "fold", "order"])["failed"].transform("any")
@@ -192,17 +213,13 @@ def _without_failed_folds(table: Table, runs: pd.DataFrame) -> pd.DataFrame:
     if is_lost.all():
         raise error_at(table.path, None, "no fold has perplexities for even half of the orders")
     if is_lost.any():
-        folds = (
-            f"fold {fold} of {model}"
-            for model, fold in runs[is_lost][["model", "fold"]].drop_duplicates().values
-        )
-        note_at(
-            *table.place(is_lost.idxmax()),
-            f"left out, as most orders are missing there: {some(folds)}",
-        )
+        lost = runs[is_lost][["model", "fold"]].drop_duplicates()
+        folds = some(f"fold {fold} of {model}" for model, fold in lost.values)
+        cause = f"these folds were left out, because most of their orders are missing: {folds}"
+        note_at(*table.place(is_lost.idxmax()), cause)
     return runs[~is_lost]
 
 
 def corpus_name(order: str, comp: str) -> str:
-    """Return a language's name in a message: its order, and its comp if it has one."""
+    """Return a language's name for a message: its `order`, and its `comp` if it has one."""
     return f"{order} {comp.strip('-')}".strip()

@@ -8,7 +8,7 @@ preferences, and points them at other orders.
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import permutations, product
+from itertools import compress, permutations, product
 
 import numpy as np
 
@@ -16,23 +16,27 @@ from hf_synlm.arrays import Floats, Ints
 from hf_synlm.typology.scores import Targets, normalised, ranks, standardised
 from hf_synlm.typology.symmetries import Symmetry
 
+# If there are more relabellings than this, the tests use a sample of this size.
 MOST_MAPS = 50_000
 _SEED = 0
 _CELLS_AT_ONCE = 100_000
 
 
 def map_count(symmetries: Sequence[Symmetry]) -> int:
-    """Return the number of relabellings of switches with these symmetries."""
+    """Return the number of relabellings of switches that have these `symmetries`."""
     of_values = math.prod(symmetry.count_of_maps for symmetry in symmetries)
     of_switches = math.prod(map(math.factorial, Counter(symmetries).values()))
     return of_values * of_switches
 
 
 def relabellings(symmetries: Sequence[Symmetry]) -> Iterator[Ints]:
-    """Yield [maps, orders] arrays that say where each order goes.
+    """Yield the relabellings of switches that have these `symmetries`, some at a time.
 
-    These are all the maps, or where they are too many the identity and a seeded sample. The maps
-    of one array send the same switches to the first two places.
+    These are all the relabellings or, where there are too many, the identity and a seeded sample.
+
+    Yields:
+        [maps, orders] arrays that say where each order goes. The maps of one array send the same
+        switches to the first two places, so they all group the orders alike for the local score.
     """
     sizes = [symmetry.size for symmetry in symmetries]
     random = np.random.RandomState(_SEED)
@@ -43,6 +47,7 @@ def relabellings(symmetries: Sequence[Symmetry]) -> Iterator[Ints]:
     else:
         places, all_values = _every_relabelling(symmetries)
     step = max(1, _CELLS_AT_ONCE // math.prod(sizes))
+    # For each map, a bit mask of the switches that go to the first two places.
     first_two = (places < 2) @ 2 ** np.arange(len(sizes))
     for switches in np.unique(first_two):
         rows = np.flatnonzero(first_two == switches)
@@ -63,7 +68,7 @@ def _alike(symmetries: Sequence[Symmetry]) -> list[list[int]]:
 
 
 def _sampled_places(symmetries: Sequence[Symmetry], random: np.random.RandomState) -> Ints:
-    """Return [maps, switches]: the place to which each switch goes."""
+    """Draw, for each sampled map, the place to which each switch goes: [maps, switches]."""
     places = np.empty((MOST_MAPS - 1, len(symmetries)), int)
     for group in _alike(symmetries):
         shuffles = random.random_sample((len(places), len(group))).argsort(1)
@@ -72,7 +77,7 @@ def _sampled_places(symmetries: Sequence[Symmetry], random: np.random.RandomStat
 
 
 def _every_relabelling(symmetries: Sequence[Symmetry]) -> tuple[Ints, list[Ints]]:
-    """Return the [maps, switches] places, and for each switch its [maps, values] new values."""
+    """Return every map's [maps, switches] places, and each switch's [maps, values] new values."""
     groups = _alike(symmetries)
     moves = [np.concatenate(moved) for moved in product(*map(permutations, groups))]
     places = np.array(moves)[:, np.concatenate(groups).argsort()]
@@ -82,33 +87,37 @@ def _every_relabelling(symmetries: Sequence[Symmetry]) -> tuple[Ints, list[Ints]
 
 
 def _maps(sizes: Sequence[int], places: Ints, values: Sequence[Ints]) -> Ints:
-    """Switch s goes to `places[:, s]`, and its value v becomes `values[s][:, v]`."""
+    """Return the [maps, orders] index of the order to which each order goes.
+
+    Switch s goes to the place `places[:, s]`, and its value v becomes `values[s][:, v]`.
+    """
     strides = np.array([math.prod(sizes[place + 1 :]) for place in range(len(sizes))])
     maps = np.zeros((1, len(places)), int)
     for switch, new_values in enumerate(values):
-        maps = (maps[:, None] + new_values.T * strides[places[:, switch]]).reshape(-1, len(places))
+        steps = new_values.T * strides[places[:, switch]]
+        maps = (maps[:, None] + steps).reshape(-1, len(places))
     return np.ascontiguousarray(maps.T)
 
 
 class PermutedScores:
-    """A fast `targets.shuffled(permutations).mean_scores(profiles)`, at about one matrix product a score.
+    """The mean scores of some models under many permutations of the orders.
 
-    Permuting changes no mean, spread or rank. So a score is linear in the normalised perplexities, and folds are
-    averaged before the product. Only `local` differs, since a permutation regroups the orders. Profiles with orders
-    left out take the slow way.
+    It gives what `targets.shuffled(permutations).mean_scores(profiles)` gives, but in about one
+    matrix product for each metric. A permutation changes no mean, variance or rank, so a score is
+    linear in the normalised costs, and the folds can be averaged before the product. Only `local`
+    needs more work, because a permutation regroups the orders. A profile that has orders left out
+    is scored the slow way.
+
+    Args:
+        targets: What the costs are compared with.
+        profiles: Each model's [folds, orders] costs.
     """
 
     def __init__(self, targets: Targets, profiles: Sequence[Floats]) -> None:
         self.targets = targets
         self.is_whole = np.array([not np.isnan(profile).any() for profile in profiles])
-        self.gapped = [
-            profile
-            for profile, is_whole in zip(profiles, self.is_whole, strict=True)
-            if not is_whole
-        ]
-        whole = [
-            profile for profile, is_whole in zip(profiles, self.is_whole, strict=True) if is_whole
-        ]
+        self.gapped = list(compress(profiles, ~self.is_whole))
+        whole = list(compress(profiles, self.is_whole))
         if not whole:
             return
         self.folds = np.array([len(profile) for profile in whole])
@@ -116,26 +125,28 @@ class PermutedScores:
         rows = np.concatenate(whole)
         self.standard = standardised(rows)
         self.groups = targets.basic_order[0]
+        # By metric, the [orders] and [orders, profiles] factors whose product is the score.
         self.sides: dict[str, tuple[Floats, Floats]] = {}
         for metric, [target] in targets.values.items():
             groups = targets.groups(metric)[0]
             if metric == "mrr":
-                self.sides[metric] = (
-                    100 * target / target.sum(),
-                    self._over_folds(1 / ranks(rows).T),
-                )
+                weights = 100 * target / target.sum()
+                costs = 1 / ranks(rows)
             else:
-                scaled = -100 * normalised(target / target.max(), groups) / (groups.max() + 1)
-                self.sides[metric] = scaled, self._over_folds(normalised(self.standard, groups).T)
+                weights = -100 * normalised(target / target.max(), groups) / (groups.max() + 1)
+                costs = normalised(self.standard, groups)
+            self.sides[metric] = weights, self._over_folds(costs.T)
 
     def under(self, permutations: Ints) -> dict[str, Floats]:
-        """[permutations, profiles]. All the permutations must group the orders alike."""
+        """Return the [permutations, profiles] scores, by metric.
+
+        Args:
+            permutations: [permutations, orders] Maps that all group the orders alike.
+        """
         if not self.gapped:
             return self._whole(permutations)
-        scores = {
-            metric: np.empty((len(permutations), len(self.is_whole)))
-            for metric in self.targets.values
-        }
+        shape = (len(permutations), len(self.is_whole))
+        scores = {metric: np.empty(shape) for metric in self.targets.values}
         for metric, values in self.targets.shuffled(permutations).mean_scores(self.gapped).items():
             scores[metric][:, ~self.is_whole] = values
         if self.is_whole.any():
@@ -144,12 +155,15 @@ class PermutedScores:
         return scores
 
     def _whole(self, permutations: Ints) -> dict[str, Floats]:
+        """Score the profiles that have every order."""
         scores = {}
-        for metric, (target, models) in self.sides.items():
+        for metric, (weights, costs) in self.sides.items():
             if metric == "local":
-                models = self._over_folds(normalised(self.standard, self.groups[permutations[0]]).T)
-            scores[metric] = target.take(permutations) @ models
+                regrouped = self.groups[permutations[0]]
+                costs = self._over_folds(normalised(self.standard, regrouped).T)
+            scores[metric] = weights.take(permutations) @ costs
         return scores
 
     def _over_folds(self, values: Floats) -> Floats:
+        """Average [orders, rows] values over each profile's rows, to give [orders, profiles]."""
         return np.add.reduceat(values, self.starts, axis=1) / self.folds

@@ -1,4 +1,20 @@
-"""The five scores, for many rows of perplexities against many versions of the typology at once."""
+"""The five typology scores, after Kuribayashi et al. (2024).
+
+Four are -100 times Pearson's correlation between a model's cost for each order and a target, so a
+score is high when the orders with a high target are easy.
+
+- `global`: The target is the order's frequency among the world's languages.
+- `local`: The same, within each group of orders that share their first two switches, and averaged
+  over those groups.
+- `harmony`: The target is the number of switches that agree with the majority.
+- `left`: The target is the number of switches that are set to L.
+
+The fifth, `mrr`, is 100 times the mean reciprocal rank, by cost, of the orders that are possible.
+An order is possible if at least `POSSIBLE_FROM` languages match it in every switch.
+
+Many rows of costs are scored at once, against many versions of the targets. A version is the real
+typology, a relabelling of it, or a resample of its families.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -6,25 +22,29 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from hf_synlm.arrays import Floats, Ints
+from hf_synlm.arrays import Bools, Floats, Ints
 from hf_synlm.grammar.switches import Orders
 from hf_synlm.typology.symmetries import Symmetry, symmetry_of
 from hf_synlm.typology.votes import POSSIBLE_FROM, Tally, Votes
 
 METRICS = ("global", "local", "mrr", "harmony", "left")
 _FEWEST_POINTS = 3
-_POSSIBLE = POSSIBLE_FROM - 1e-9  # split votes are fractions
-# Values are scaled to a variance near 1, so less than this is rounding.
+# Split votes are fractions, whose sum may fall just short of a whole number.
+_POSSIBLE = POSSIBLE_FROM - 1e-9
+# Values are scaled to a variance near 1, so a sum of squares below this is only rounding error.
 NO_VARIANCE = 1e-13
 
 
 @dataclass(frozen=True)
 class Targets:
-    """What perplexities are compared with: each order's frequency, possibility, harmony and number of Ls.
+    """What a model's costs are compared with, for each score.
 
-    `values` has a [versions, orders] array for each score that makes sense, and `omitted` says why any other does not.
-    `basic_order` numbers the groups of orders that share their first two switches. `symmetries` say how each
-    switch may be relabelled.
+    Attributes:
+        values: By metric, the [versions, orders] targets of each score that can be computed.
+        basic_order: [versions, orders] The number of each order's group. The orders of a group
+            share their first two switches.
+        omitted: For each other metric, why it cannot be computed.
+        symmetries: How each switch may be relabelled.
     """
 
     values: dict[str, Floats]
@@ -34,8 +54,10 @@ class Targets:
 
     @classmethod
     def of(cls, orders: Orders, votes: Votes) -> "Targets":
+        """Return the real targets, as one version, for these `orders` and the `votes` on them."""
         indices = np.array(orders.indices).reshape(len(orders.names), -1)
-        basic_order = np.unique(indices[:, :2], axis=0, return_inverse=True)[1].reshape(1, -1)
+        _, groups = np.unique(indices[:, :2], axis=0, return_inverse=True)
+        basic_order = groups.reshape(1, -1)
         tally = votes.tally(orders)
         omitted = _omitted(orders, tally, votes.absent_because, basic_order[0])
         values = {}
@@ -47,22 +69,34 @@ class Targets:
         return cls(kept, basic_order, omitted, tuple(map(symmetry_of, orders.named)))
 
     def groups(self, metric: str) -> Ints:
-        """[versions, orders]: the groups within which a score correlates."""
+        """Return the [versions, orders] groups within which a `metric` correlates."""
         return self.basic_order if metric == "local" else np.zeros_like(self.basic_order[:1])
 
     def shuffled(self, permutations: Ints) -> "Targets":
+        """Return one version of the targets for each row of the [versions, orders] permutations."""
         values = {metric: target[0, permutations] for metric, target in self.values.items()}
         return replace(self, values=values, basic_order=self.basic_order[0, permutations])
 
     def resampled(self, tally: Tally, family_counts: Floats) -> "Targets":
-        """The scores that depend on the languages, with each family counted [versions, families] times."""
+        """Return versions of the targets that depend on the languages, and drop the others.
+
+        Args:
+            tally: The votes of each family.
+            family_counts: [versions, families] How many times each family is counted.
+        """
         values = _from_tally(tally, family_counts)
-        return replace(
-            self, values={metric: values[metric] for metric in self.values if metric in values}
-        )
+        kept = {metric: values[metric] for metric in self.values if metric in values}
+        return replace(self, values=kept)
 
     def score(self, perplexities: Floats) -> dict[str, Floats]:
-        """[versions, rows] scores of [rows, orders] values. NaN is an order left out, or an undefined score."""
+        """Score each row of costs against each version of the targets.
+
+        Args:
+            perplexities: [rows, orders] costs, in any unit. NaN is an order that is left out.
+
+        Returns:
+            By metric, the [versions, rows] scores. A score that is undefined is NaN.
+        """
         present = ~np.isnan(perplexities)
         standard = np.nan_to_num(standardised(perplexities))
         scores = {}
@@ -81,7 +115,11 @@ class Targets:
         return scores
 
     def mean_scores(self, profiles: Sequence[Floats]) -> dict[str, Floats]:
-        """[versions, profiles]: the means over each profile's rows."""
+        """Score each fold of the [folds, orders] `profiles`, and average over each one's folds.
+
+        Returns:
+            By metric, the [versions, profiles] scores.
+        """
         folds = np.array([len(profile) for profile in profiles])
         scores = self.score(np.concatenate(profiles))
         starts = folds.cumsum() - folds
@@ -92,46 +130,64 @@ class Targets:
 
 
 def ranks(rows: Floats) -> Floats:
-    """The ranks within each row, from 1, with the mean rank for ties. `scipy.stats` would take long to import."""
+    """Return the ranks, from 1, within each of the `rows`. Equal values share their mean rank."""
+    # `scipy.stats` has this too, but takes long to import.
     return np.ascontiguousarray(pd.DataFrame(rows).rank(axis=1))
 
 
 def normalised(values: Floats, groups: Ints) -> Floats:
-    """The values centred and scaled to length 1 within each group of orders, or NaN where they do not differ."""
+    """Centre the values within each group of orders, and scale them there to length 1.
+
+    Args:
+        values: [..., orders] values.
+        groups: [orders] The number of each order's group.
+
+    Returns:
+        An array of the same shape, with NaN in any group whose values are all equal.
+    """
     members = (groups[:, None] == np.arange(groups.max() + 1)).astype(float)
-    centred = values - (values @ members / members.sum(0))[..., groups]
-    spread = centred**2 @ members
-    return centred / np.sqrt(np.where(spread > NO_VARIANCE, spread, np.nan))[..., groups]
+    means = values @ members / members.sum(0)
+    centred = values - means[..., groups]
+    squares = centred**2 @ members
+    lengths = np.sqrt(np.where(squares > NO_VARIANCE, squares, np.nan))
+    return centred / lengths[..., groups]
+
+
+def scaled_to_one(values: Floats) -> Floats:
+    """Divide each row of `values` by its greatest magnitude, so that squares cannot overflow."""
+    greatest = np.nanmax(np.abs(values), axis=-1, keepdims=True)
+    return values / greatest.clip(min=np.finfo(float).tiny)
 
 
 def standardised(values: Floats) -> Floats:
-    scaled = values / np.nanmax(np.abs(values), axis=-1, keepdims=True).clip(
-        min=np.finfo(float).tiny
-    )
+    """Return each row of `values` with mean 0 and variance 1. NaN is ignored, and stays NaN."""
+    scaled = scaled_to_one(values)
     deviation = np.nanstd(scaled, axis=-1, keepdims=True)
-    return (scaled - np.nanmean(scaled, axis=-1, keepdims=True)) / np.where(
-        deviation > 0, deviation, 1
-    )
+    centred = scaled - np.nanmean(scaled, axis=-1, keepdims=True)
+    return centred / np.where(deviation > 0, deviation, 1)
 
 
-def _correlation(values: Floats, present: np.ndarray, target: Floats, chosen: np.ndarray) -> Floats:
-    """Pearson's r over the chosen orders that are present, from sums, so that it is a few matrix products."""
-    weights, inside = present.T.astype(float), chosen.astype(float)
+def _correlation(values: Floats, present: Bools, target: Floats, chosen: Bools) -> Floats:
+    """Return Pearson's r, as [versions, rows], over the orders that are both present and chosen.
+
+    `values` (x) and `present` are [rows, orders], and an absent value must be 0. `target` (y) and
+    `chosen` are [versions, orders]. The formula uses only sums, so it is a few matrix products.
+    """
+    weights = present.T.astype(float)
+    inside = chosen.astype(float)
     target = target / target.max(1, keepdims=True) * inside
-    count, sum_x, sum_y = inside @ weights, inside @ values.T, target @ weights
-    spread_x, spread_y = (
-        inside @ (values**2).T - sum_x**2 / count,
-        target**2 @ weights - sum_y**2 / count,
-    )
-    is_defined = (spread_x > NO_VARIANCE) & (spread_y > NO_VARIANCE)
-    return np.where(
-        is_defined,
-        (target @ values.T - sum_x * sum_y / count) / np.sqrt(spread_x * spread_y),
-        np.nan,
-    )
+    count = inside @ weights
+    sum_x = inside @ values.T
+    sum_y = target @ weights
+    squares_x = inside @ (values**2).T - sum_x**2 / count
+    squares_y = target**2 @ weights - sum_y**2 / count
+    products = target @ values.T - sum_x * sum_y / count
+    is_defined = (squares_x > NO_VARIANCE) & (squares_y > NO_VARIANCE)
+    return np.where(is_defined, products / np.sqrt(squares_x * squares_y), np.nan)
 
 
 def _from_tally(tally: Tally, family_counts: Floats) -> dict[str, Floats]:
+    """Return the targets that depend on the languages, for [versions, families] counts."""
     votes = tally.resampled(family_counts)
     values = {"global": votes, "local": votes}
     if tally.exact_matches is not None:
@@ -142,34 +198,38 @@ def _from_tally(tally: Tally, family_counts: Floats) -> dict[str, Floats]:
 def _omitted(
     orders: Orders, tally: Tally | None, absent_because: str | None, basic_order: Ints
 ) -> dict[str, str]:
+    """Return the metrics that cannot be computed, each with the reason."""
     if not orders.named:
         return dict.fromkeys(METRICS, "the grammar has no switches, so there is only one order")
     if len(orders.names) < _FEWEST_POINTS:
         return dict.fromkeys(METRICS, f"the grammar has fewer than {_FEWEST_POINTS} orders")
-    omitted = {}
+    omitted: dict[str, str | None] = {}
     if tally is None:
         omitted = dict.fromkeys(("global", "local", "mrr"), str(absent_because))
     else:
         if np.ptp(tally.frequency) == 0:
             omitted["global"] = "all orders are equally frequent"
-        if np.bincount(basic_order).min() < _FEWEST_POINTS:
-            omitted["local"] = (
-                f"fewer than {_FEWEST_POINTS} orders share the values of the first two switches"
-            )
-        elif any(np.ptp(tally.frequency[basic_order == group]) == 0 for group in set(basic_order)):
-            omitted["local"] = (
-                "for some values of the first two switches, all orders are equally frequent"
-            )
-        if tally.exact_matches is None:
-            omitted["mrr"] = (
-                "the frequencies do not say which orders are possible; add a column exact_matches"
-            )
-        elif len(set(possible := tally.exact_matches.sum(0) > _POSSIBLE)) == 1:
-            omitted["mrr"] = (
-                f"{'every' if possible[0] else 'no'} order has {POSSIBLE_FROM} or more matching languages"
-            )
+        omitted["local"] = _why_no_local(tally.frequency, basic_order)
+        omitted["mrr"] = _why_no_mrr(tally)
     if any(switch.values != ("L", "R") for switch in orders.named):
-        omitted |= dict.fromkeys(
-            ("harmony", "left"), "not every switch has just the values L and R"
-        )
-    return omitted
+        omitted["harmony"] = omitted["left"] = "not every switch has just the values L and R"
+    return {metric: reason for metric, reason in omitted.items() if reason is not None}
+
+
+def _why_no_local(frequency: Floats, basic_order: Ints) -> str | None:
+    if np.bincount(basic_order).min() < _FEWEST_POINTS:
+        return f"fewer than {_FEWEST_POINTS} orders share the values of the first two switches"
+    if any(np.ptp(frequency[basic_order == group]) == 0 for group in set(basic_order)):
+        return "for some values of the first two switches, all orders are equally frequent"
+    return None
+
+
+def _why_no_mrr(tally: Tally) -> str | None:
+    if tally.exact_matches is None:
+        return "the frequencies do not say which orders are possible; add a column exact_matches"
+    is_possible = tally.exact_matches.sum(0) > _POSSIBLE
+    if is_possible.all():
+        return f"every order has {POSSIBLE_FROM} or more matching languages"
+    if not is_possible.any():
+        return f"no order has {POSSIBLE_FROM} or more matching languages"
+    return None

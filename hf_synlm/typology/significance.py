@@ -1,7 +1,7 @@
-"""Tests by relabelling the switches, and bootstrap intervals over language families.
+"""Significance tests by relabelling the switches, and bootstrap intervals over language families.
 
-A profile is one model's [folds, orders] values. Folds are not independent evidence about orders, so every draw
-applies to all folds alike, and its statistic is the mean score over them.
+A profile is one model's [folds, orders] costs. Folds are not independent evidence about the orders.
+So each relabelling or resample applies to all folds alike, and its statistic is their mean score.
 """
 
 import warnings
@@ -18,13 +18,18 @@ from hf_synlm.typology.votes import Tally
 
 RESAMPLES = 2_000
 _SEED = 0
+# Two scores that differ by less than this are tied.
 _TIE = 1e-10
 
 
 class Test(NamedTuple):
-    """The test of one score for several models. A model is significant just where its score is above its threshold.
+    """The test of one metric for several models.
 
-    `is_testable` is false where no relabelling of these models would make any of them significant.
+    Attributes:
+        p_values: [models] The share of relabellings that score at least as high.
+        p_corrected: [models] The p-values, corrected for the number of models.
+        thresholds: [models] A model is significant if and only if its score is above this.
+        is_testable: False if no relabelling of these models could make any of them significant.
     """
 
     p_values: Floats
@@ -34,17 +39,20 @@ class Test(NamedTuple):
 
 
 def relabelled(targets: Targets, profiles: Sequence[Floats]) -> dict[str, Test]:
-    """How often each profile scores at least as high with the switches relabelled."""
-    observed, drawn = targets.mean_scores(profiles), relabelled_scores(targets, profiles)
+    """Test, for each metric of `targets`, whether the `profiles` score higher than by chance."""
+    observed = targets.mean_scores(profiles)
+    drawn = relabelled_scores(targets, profiles)
     return {metric: step_down(observed[metric][0], drawn[metric]) for metric in observed}
 
 
 def relabelled_difference(targets: Targets, first: Floats, second: Floats) -> dict[str, Test]:
-    """Two-sided: how often two profiles' scores differ at least as much, with one relabelling applied to both."""
-    observed, drawn = (
-        targets.mean_scores([first, second]),
-        relabelled_scores(targets, [first, second]),
-    )
+    """Test, for each metric of `targets`, whether the profiles `first` and `second` score alike.
+
+    The test is two-sided. Its p-value is the share of relabellings, each applied to both profiles,
+    under which their scores differ at least as much as they really do.
+    """
+    observed = targets.mean_scores([first, second])
+    drawn = relabelled_scores(targets, [first, second])
     return {
         metric: step_down(abs(np.diff(observed[metric][0])), abs(np.diff(drawn[metric])))
         for metric in observed
@@ -52,18 +60,24 @@ def relabelled_difference(targets: Targets, first: Floats, second: Floats) -> di
 
 
 def relabelled_scores(targets: Targets, profiles: Sequence[Floats]) -> dict[str, Floats]:
-    """[relabellings, profiles]: the scores under every relabelling."""
+    """Return the [relabellings, profiles] scores of the `profiles`, by metric of `targets`."""
     scorer = PermutedScores(targets, profiles)
     chunks = [scorer.under(maps) for maps in relabellings(targets.symmetries)]
+    # Popping frees each metric's pieces as soon as they are joined.
     return {
         metric: np.concatenate([chunk.pop(metric) for chunk in chunks]) for metric in targets.values
     }
 
 
 def step_down(observed: Floats, drawn: Floats) -> Test:
-    """Westfall and Young's correction, from each model's score and its [relabellings, models] scores.
+    """Compute p-values, and correct them by Westfall and Young's step-down method.
 
-    One relabelling serves all models, so models that resemble each other cost little more than one.
+    Each relabelling is applied to all the models at once. So models that resemble each other need
+    little more correction than one model does, where Holm's method would be far too strict.
+
+    Args:
+        observed: [models] Each model's score. A model whose score is NaN is not tested.
+        drawn: [relabellings, models] The scores under each relabelling.
     """
     p_values, corrected, thresholds = np.full((3, len(observed)), np.nan)
     models = np.flatnonzero(~np.isnan(observed))
@@ -74,12 +88,12 @@ def step_down(observed: Floats, drawn: Floats) -> Test:
         p_values[model], drawn_p[model] = _p_values(observed[model], drawn[:, model])
     models = models[np.argsort(p_values[models], kind="stable")]
 
-    # Row i holds each relabelling's least p over the i-th best model and those after it.
+    # Row i holds each relabelling's least p-value over the i-th best model and those after it.
     least_p = np.minimum.accumulate([drawn_p[model] for model in models[::-1]])[::-1]
     shares = (least_p <= p_values[models, None]).mean(1)
     corrected[models] = np.maximum.accumulate(np.maximum(shares, p_values[models]))
 
-    # The step at which the procedure stops sets the p that every model had to be under.
+    # The step at which the procedure stops sets the p-value that every model had to be under.
     last_step = min(int((corrected < SIGNIFICANT).sum()), len(models) - 1)
     level = min(np.quantile(least_p[last_step], SIGNIFICANT, method="inverted_cdf"), SIGNIFICANT)
     for model in models:
@@ -91,25 +105,39 @@ def step_down(observed: Floats, drawn: Floats) -> Test:
 
 
 def _p_values(observed: float, drawn: Floats) -> tuple[float, Floats]:
-    """The p of the observed score, and of each drawn one: the share of defined draws that are at least as high."""
-    ascending = np.argsort(drawn)[: np.count_nonzero(~np.isnan(drawn))]
-    scores, drawn_p = drawn[ascending], np.ones(len(drawn))
-    drawn_p[ascending] = (len(scores) - scores.searchsorted(scores - _TIE)) / len(scores)
-    return (len(scores) - scores.searchsorted(observed - _TIE)) / len(scores), drawn_p
+    """Return the p-value of the observed score, and that of each drawn score.
+
+    A score's p-value is the share of the draws that are at least as high. Draws that are NaN do not
+    count, and have the p-value 1 themselves.
+    """
+    count = np.count_nonzero(~np.isnan(drawn))
+    ascending = np.argsort(drawn)[:count]  # NaN sorts last
+    scores = drawn[ascending]
+    drawn_p = np.ones(len(drawn))
+    drawn_p[ascending] = (count - scores.searchsorted(scores - _TIE)) / count
+    observed_p = (count - scores.searchsorted(observed - _TIE)) / count
+    return observed_p, drawn_p
 
 
 def bootstrap(targets: Targets, tally: Tally, profiles: Sequence[Floats]) -> dict[str, Floats]:
-    """[resamples, profiles] scores, with the families drawn with replacement."""
+    """Score the profiles again and again, with the language families drawn with replacement.
+
+    Args:
+        targets: What the costs are compared with.
+        tally: The votes of each family.
+        profiles: Each model's [folds, orders] costs.
+
+    Returns:
+        For each metric that depends on the languages, the [resamples, profiles] scores.
+    """
     families = len(tally.votes)
-    counts = np.random.RandomState(_SEED).multinomial(
-        families, np.full(families, 1 / families), RESAMPLES
-    )
+    random = np.random.RandomState(_SEED)
+    counts = random.multinomial(families, np.full(families, 1 / families), RESAMPLES)
     return targets.resampled(tally, counts.astype(float)).mean_scores(profiles)
 
 
 def interval(draws: Floats) -> Floats:
-    """The middle 95% of the draws in which the score is defined."""
-    with warnings.catch_warnings(
-        action="ignore", category=RuntimeWarning
-    ):  # a score that is never defined
+    """Return the ends of the middle 95% of the `draws` along their first axis. NaN is ignored."""
+    # NumPy would warn of a score that is undefined in every draw.
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         return np.nanpercentile(draws, [2.5, 97.5], axis=0)

@@ -1,4 +1,4 @@
-"""How much of a score's spread over replicates comes from each thing that differs between them."""
+"""How much of a score's variation between replicates comes from each source of randomness."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Mapping
@@ -7,18 +7,29 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
+from hf_synlm.arrays import Ints
 from hf_synlm.typology.assessment import Assessment, with_model_facts
 
-Design = Mapping[str, Hashable]  # a replicate's level of each source
+# What one replicate has for each source of randomness, such as its seed.
+Design = Mapping[str, Hashable]
 
 
 def spread(
     assessment: Assessment, designs: Mapping[str, Mapping[object, Design]], link: str = "1"
 ) -> pd.DataFrame:
-    """Each score's standard deviation (`std`) when just one source of randomness changes, such as the seed.
+    """Estimate how much each score varies when just one source of randomness changes.
 
-    `designs` are by model and fold. Half the mean squared difference of two replicates is their variance. Sources that
-    never change alone are given together. `share` is a source's percent of the sum of the variances.
+    A source's variance is half the mean squared difference between two replicates that differ only
+    in that source. Sources that never change alone are reported together.
+
+    Args:
+        assessment: The models' scores, in which each replicate is a fold.
+        designs: The design of each replicate, by model and fold.
+        link: `log`, or the power to which the costs are raised.
+
+    Returns:
+        A row for each model, metric and source. `std` is the score's standard deviation, and
+        `share` is the source's percentage of the sum of the variances.
     """
     rows = []
     for model, scores in assessment.fold_scores(link).items():
@@ -27,30 +38,28 @@ def spread(
             variances = {
                 source: np.mean(np.diff(values[folds]) ** 2) / 2 for source, folds in pairs.items()
             }
-            if (total := sum(variances.values())) >= 0:
-                rows += [
-                    (
-                        model,
-                        metric,
-                        source,
-                        np.sqrt(variance),
-                        100 * variance / total if total else np.nan,
-                    )
-                    for source, variance in variances.items()
-                ]
-    return with_model_facts(
-        pd.DataFrame(rows, columns=["model", "metric", "source", "std", "share"]), assessment.runs
-    )
+            total = sum(variances.values())
+            if np.isnan(total):
+                continue
+            for source, variance in variances.items():
+                share = 100 * variance / total if total else np.nan
+                rows.append((model, metric, source, np.sqrt(variance), share))
+    frame = pd.DataFrame(rows, columns=["model", "metric", "source", "std", "share"])
+    return with_model_facts(frame, assessment.runs)
 
 
-def _pairs_by_source(designs: list[Design]) -> dict[str, np.ndarray]:
+def _pairs_by_source(designs: list[Design]) -> dict[str, Ints]:
+    """Return, by source, the [pairs, 2] indices of the replicates that differ in just that source.
+
+    A set of several sources is used only if it has one that no smaller set covers.
+    """
     sources = list(designs[0])
     pairs = defaultdict(list)
     for (first, one), (second, other) in combinations(enumerate(designs), 2):
-        pairs[
-            tuple(place for place, name in enumerate(sources) if one[name] != other[name])
-        ].append((first, second))
-    chosen, covered = {}, set[int]()
+        changed = tuple(place for place, name in enumerate(sources) if one[name] != other[name])
+        pairs[changed].append((first, second))
+    chosen = {}
+    covered: set[int] = set()
     for changed in sorted(pairs, key=lambda changed: (len(changed), changed)):
         if not covered.issuperset(changed):
             chosen[" and ".join(sources[place] for place in changed)] = np.array(pairs[changed])

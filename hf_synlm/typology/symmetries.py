@@ -43,14 +43,14 @@ class Symmetry(NamedTuple):
         return list(permutations(range(self.size)) if self.maps is None else self.maps)
 
     def sample(self, count: int, random: np.random.RandomState) -> Ints:
-        """Return [count, size] maps, drawn at random."""
+        """Draw `count` maps with the generator `random`, and return them as [count, size]."""
         if self.maps is None:
             return random.random_sample((count, self.size)).argsort(1)
         return np.array([self.maps[index] for index in random.randint(len(self.maps), size=count)])
 
 
 def symmetry_of(switch: Switch) -> Symmetry:
-    """Return the maps of a switch's values that a relabelling may use.
+    """Return the maps of the values of a `switch` that a relabelling may use.
 
     If two of its values order the same roles, these are the maps that rename the roles and may
     reverse every order. A mixture goes to the mixture of its images, and a map is left out if the
@@ -58,7 +58,7 @@ def symmetry_of(switch: Switch) -> Symmetry:
     """
     size = len(switch.values)
     orders = [order for order in switch.permutations or () if order]  # a mixture's is empty
-    if len(set(map(frozenset, orders))) == len(set(orders)):
+    if len(set(map(frozenset, orders))) == len(set(orders)):  # no two have the same roles
         return Symmetry(size)
 
     order_of = dict(zip(switch.values, switch.permutations or (), strict=True))

@@ -1,4 +1,4 @@
-"""The scores, their tests and spread, and the switches' effects as tables of text."""
+"""Tables of text that show the typology scores, their tests, and the effects of the switches."""
 
 import math
 from itertools import zip_longest
@@ -14,50 +14,59 @@ from hf_synlm.typology.significance import RESAMPLES
 
 
 def score_table(assessment: Assessment, scores: pd.DataFrame, kind: str = "model") -> TextTable:
-    """Each score, and beside it its corrected p if it can be tested."""
-    names, references = assessment.models, assessment.references()
+    """Lay out each model's scores, with the corrected p-value beside each that can be tested.
+
+    Args:
+        assessment: The models and the typology.
+        scores: What `assessment.scores` returned.
+        kind: What a row stands for: a `model`, or something else, such as a measure of the corpora.
+    """
+    names = assessment.models
+    references = assessment.references()
     diverged = set(assessment.diverged["model"])
-    columns = [[kind, *(f"{name} †" if name in diverged else name for name in names), *references]]
+    labels = [f"{name} †" if name in diverged else name for name in names]
+    columns = [[kind, *labels, *references]]
     for metric in assessment.targets.values:
         rows = scores[scores["metric"] == metric].set_index("model").reindex(names)
         deviations = rows["std"].map(lambda std: "" if math.isnan(std) else f" ± {std:.1f}")
         means = rows["mean"].map(lambda mean: number(mean, ".1f")) + deviations
-        columns.append(
-            [metric, *means, *(number(values[metric], ".1f") for values, _ in references.values())]
-        )
+        of_references = [number(values[metric], ".1f") for values, _ in references.values()]
+        columns.append([metric, *means, *of_references])
         if rows["testable"].any():
-            columns.append(
-                ["p", *(p_text(p) + ("*" if p < SIGNIFICANT else " ") for p in rows["p_corrected"])]
-            )
+            columns.append(["p", *map(_starred, rows["p_corrected"])])
     easiest = [assessment.easiest(name) if name in assessment.profiles else [] for name in names]
     easiest += [orders for _, orders in references.values()]
-    columns.append(
-        ["easiest orders" if kind == "model" else "lowest orders", *map(" ".join, easiest)]
-    )
+    heading = "easiest orders" if kind == "model" else "lowest orders"
+    columns.append([heading, *map(" ".join, easiest)])
     if "parameters" in scores:
         counts = scores.groupby("model")["parameters"].first().reindex(names)
         columns.append(["parameters", *(number(count, ",.0f") for count in counts)])
     header, *lines = map(list, zip_longest(*columns, fillvalue=""))
+
     scored = f"Scores of {cost_name(assessment.column)}: mean" if kind == "model" else "Mean"
-    caption = f"{scored} ± deviation over folds."
+    caption = f"{scored} ± standard deviation over folds."
     if "p" in header:
-        corrected = f", corrected over the {kind}s" if len(names) > 1 else ""
+        corrected = f", corrected for the number of {kind}s" if len(names) > 1 else ""
         caption += (
-            " p is how often random preferences score as high, by relabelling the switches"
-            f"{corrected}. * p < {SIGNIFICANT}."
+            " The p-value is the share of relabellings of the switches that score at least as high"
+            f"{corrected}. * marks p < {SIGNIFICANT}."
         )
     if diverged:
-        caption += " † has diverged runs."
+        caption += " † marks a row that has diverged runs."
     return TextTable(header, lines, caption + untestable(scores))
 
 
+def _starred(p_value: float) -> str:
+    return p_text(p_value) + ("*" if p_value < SIGNIFICANT else " ")
+
+
 def untestable(scores: pd.DataFrame) -> str:
-    """Return sentences to add to a caption, if some scores can never be significant."""
+    """Return sentences to add to a caption, if some of the `scores` can never be significant."""
     untested = scores[~scores["testable"].astype(bool)]
     metrics = list(untested["metric"].unique())
     if not metrics:
         return ""
-    subject = f"The {listed(metrics)} {'scores' if metrics[1:] else 'score'}"
+    subject = f"The {listed(metrics)} {'scores' if len(metrics) > 1 else 'score'}"
     text = f" {subject} cannot be tested: too few relabellings differ to reach {SIGNIFICANT}"
     if (untested["p_value"] < SIGNIFICANT).any():
         return f"{text} after the correction. The column p_value has each row's uncorrected p."
@@ -65,54 +74,52 @@ def untestable(scores: pd.DataFrame) -> str:
 
 
 def family_table(scores: pd.DataFrame) -> TextTable:
-    """The range of each score that depends on the languages, as their families are resampled."""
+    """Lay out the confidence intervals of the `scores`, from resampling the language families."""
     scores = scores.dropna(subset=["ci_low", "ci_high"])
     ranges = [
         f"{low:z.1f} to {high:z.1f}"
         for low, high in zip(scores["ci_low"], scores["ci_high"], strict=True)
     ]
     grid = model_grid(scores.assign(cell=ranges), "metric", "cell").fillna("–")
-    caption = f"The middle 95% of {RESAMPLES:,} resamples of the families."
+    caption = f"95% confidence intervals, from {RESAMPLES:,} resamples of the language families."
     return TextTable(["model", *grid.columns], [list(row) for row in grid.itertuples()], caption)
 
 
 def comparison_table(comparison: pd.DataFrame, first: str, second: str) -> TextTable:
-    rows = [
-        [
-            row.metric,
-            *(number(score, ".1f") for score in (row.first, row.second, row.difference)),
-            p_text(row.p_value),
-        ]
-        for row in comparison.assign(
-            p_value=comparison["p_value"].where(comparison["testable"])
-        ).itertuples()
-    ]
+    """Lay out the `comparison` that `Assessment.compare` made of models `first` and `second`."""
+    rows = []
+    for row in comparison.itertuples():
+        scores = [number(score, ".1f") for score in (row.first, row.second, row.difference)]
+        rows.append([row.metric, *scores, p_text(row.p_value if row.testable else math.nan)])
     caption = (
-        f"{first} minus {second}. p is two-sided, from relabelling the switches of both alike."
+        f"The difference is {first} minus {second}. Its p-value is two-sided, and comes from "
+        "relabelling the switches of both models in the same way."
     )
-    return TextTable(
-        ["metric", first, second, "difference", "p"], rows, caption + untestable(comparison)
-    )
+    header = ["metric", first, second, "difference", "p"]
+    return TextTable(header, rows, caption + untestable(comparison))
 
 
 def spread_table(spread: pd.DataFrame) -> TextTable:
+    """Lay out the `spread` of the scores, with a row for each model and source of randomness."""
     shares = spread["share"].map(lambda share: "" if math.isnan(share) else f" ({share:.0f}%)")
     cells = spread.assign(cell=spread["std"].map("{:.1f}".format) + shares)
     metrics = list(spread["metric"].unique())
-    rows = [
-        [
-            f"{model}: {source}",
-            *by_metric.set_index("metric")["cell"].reindex(metrics, fill_value="–"),
-        ]
-        for (model, source), by_metric in cells.groupby(["model", "source"], sort=False)
-    ]
-    caption = "A score's deviation when just this source changes, and the source's share of the summed variances."
+    rows = []
+    for (model, source), by_metric in cells.groupby(["model", "source"], sort=False):
+        row = by_metric.set_index("metric")["cell"].reindex(metrics, fill_value="–")
+        rows.append([f"{model}: {source}", *row])
+    caption = (
+        "Each score's standard deviation when only this source of randomness changes. "
+        "In brackets is the source's share of the total variance."
+    )
     return TextTable(["spread", *metrics], rows, caption)
 
 
 def effect_table(effects: pd.DataFrame, column: str = "perplexity") -> TextTable:
-    return TextTable.of(
-        model_grid(effects, "term", "effect").T.rename_axis("term"),
-        ".4f",
-        f"The change in {cost_name(column)} from each switch's first value, averaged over the others.",
+    """Lay out the switches' `effects` on the cost that `column` names, with a column per model."""
+    grid = model_grid(effects, "term", "effect").T.rename_axis("term")
+    caption = (
+        f"The change in {cost_name(column)} when a switch moves from its first value to this one, "
+        "averaged over the other switches."
     )
+    return TextTable.of(grid, ".4f", caption)

@@ -1,4 +1,4 @@
-"""How common each order is: languages' votes, or a table of frequencies."""
+"""How common each word order is, as the votes of languages or as a table of frequencies."""
 
 from itertools import compress
 from typing import NamedTuple
@@ -9,17 +9,25 @@ from hf_synlm.arrays import Floats, Ints
 from hf_synlm.grammar.switches import Orders
 from hf_synlm.io.documents import Schema
 
-WEIGHTINGS = ("language", "genus", "family")  # any other is a column of the languages
+# What may have one vote. Any other weighting names a column that describes the languages.
+WEIGHTINGS = ("language", "genus", "family")
 Weighting = str
+# This stands in place of the index of a switch's value, or of a group.
 UNKNOWN = -1
+# An order counts as possible if this many languages match it in every switch.
 POSSIBLE_FROM = 3
 
 
 class Ballot(NamedTuple):
-    """The languages of one family and group that have the same value index, or UNKNOWN, for each named switch.
+    """The languages of one family and group that have the same value of every switch.
 
-    The group is the genus, or the value in the column that weights the votes; languages that have none are UNKNOWN.
-    A language that has several values of a feature counts as a fraction on several ballots.
+    Attributes:
+        family: The number of their family.
+        group: The number of their genus, or of their value in the column that weights the votes.
+            It is `UNKNOWN` if they have no value there.
+        values: For each named switch, the index of their value, or `UNKNOWN`.
+        languages: How many they are. A language that has several values of a feature counts as a
+            fraction on several ballots.
     """
 
     family: int
@@ -29,9 +37,14 @@ class Ballot(NamedTuple):
 
 
 class Tally(NamedTuple):
-    """[families, orders]: each family's votes, and its languages that match in every switch, where known.
+    """The votes for each order, kept apart by family so that the families can be resampled.
 
-    `shared` has each group that spans families, such as a macroarea: its ballots' families, and their votes.
+    Attributes:
+        votes: [families, orders] Each family's votes.
+        exact_matches: [families, orders] How many of its languages match each order in every
+            switch, or None if that is not known.
+        shared: For each group that spans several families, such as a macroarea, the [ballots]
+            family of each of its ballots and their [ballots, orders] votes.
     """
 
     votes: Floats
@@ -39,7 +52,11 @@ class Tally(NamedTuple):
     shared: tuple[tuple[Ints, Floats], ...] = ()
 
     def resampled(self, family_counts: Floats) -> Floats:
-        """[versions, orders] votes, with each family counted [versions, families] times. A shared group keeps one."""
+        """Return [versions, orders] votes, with the families counted as `family_counts` says.
+
+        That array is [versions, families]. A shared group keeps a total of one vote, however many
+        of its families are drawn.
+        """
         votes = family_counts @ self.votes
         for families, ballots in self.shared:
             drawn = family_counts[:, families] @ ballots
@@ -49,11 +66,22 @@ class Tally(NamedTuple):
 
     @property
     def frequency(self) -> Floats:
+        """Each order's share of all the votes."""
         return self.votes.sum(0) / self.votes.sum()
 
 
 class Votes(Schema):
-    """How common each order is: as languages' ballots, or as a table of frequencies, or else why it is unknown."""
+    """How common each order is. It has `ballots`, or `frequencies`, or a reason for having neither.
+
+    Attributes:
+        credit: Where the data come from, for reports.
+        weighting: What has one vote.
+        ballots: The languages of a database.
+        has_families: Whether the database gives families, which the confidence intervals need.
+        frequencies: The frequency of each order, from a table of orders.
+        exact_matches: How many languages match each order exactly, if that table says so.
+        absent_because: Why there are no data, if there are none.
+    """
 
     credit: str = ""
     weighting: str = "language"
@@ -64,43 +92,45 @@ class Votes(Schema):
     absent_because: str | None = None
 
     def tally(self, orders: Orders) -> Tally | None:
-        """The votes for each order. A ballot is split evenly over the orders that fit it."""
+        """Count the votes for each of the `orders`, or return None if there are no data.
+
+        A ballot with unknown values is split evenly over the orders that fit it. A table of
+        frequencies counts as one family.
+        """
         if self.frequencies:
-            exact = (
-                np.array([[self.exact_matches[name] for name in orders.names]])
-                if self.exact_matches
-                else None
-            )
-            return Tally(np.array([[self.frequencies[name] for name in orders.names]]), exact)
+            return self._tally_of_frequencies(orders)
         if not self.ballots:
             return None
-        families, groups, values, languages = (
-            np.array(column) for column in zip(*self.ballots, strict=True)
-        )
+        families, groups, values, languages = map(np.array, zip(*self.ballots, strict=True))
+        # [ballots, orders] Whether the order agrees with every value that the ballot has.
         fits = ((values[:, None] == orders.indices) | (values[:, None] == UNKNOWN)).all(-1)
         weights = languages
         if self.weighting != "language":
             groups = families if self.weighting == "family" else groups
-            weights = (
-                languages / np.bincount(groups + 1, languages)[groups + 1] * (groups != UNKNOWN)
-            )
+            group_sizes = np.bincount(groups + 1, languages)[groups + 1]  # UNKNOWN is -1
+            weights = languages / group_sizes * (groups != UNKNOWN)
         split = fits * (weights / fits.sum(1))[:, None]
+        fully_known = languages * (values != UNKNOWN).all(1)
         votes, exact = np.zeros((2, families.max() + 1, len(orders.names)))
         np.add.at(votes, families, split)
-        np.add.at(exact, families, fits * (languages * (values != UNKNOWN).all(1))[:, None])
-        members = (
-            []
-            if self.weighting in WEIGHTINGS
-            else [groups == group for group in range(groups.max() + 1)]
-        )
-        return Tally(
-            votes,
-            exact,
-            tuple((families[rows], split[rows]) for rows in members if np.ptp(families[rows])),
-        )
+        np.add.at(exact, families, fits * fully_known[:, None])
+
+        shared = []
+        if self.weighting not in WEIGHTINGS:
+            for group in range(groups.max() + 1):
+                rows = groups == group
+                if np.ptp(families[rows]):
+                    shared.append((families[rows], split[rows]))
+        return Tally(votes, exact, tuple(shared))
+
+    def _tally_of_frequencies(self, orders: Orders) -> Tally:
+        votes = np.array([[self.frequencies[name] for name in orders.names]])
+        if not self.exact_matches:
+            return Tally(votes, None)
+        return Tally(votes, np.array([[self.exact_matches[name] for name in orders.names]]))
 
     def unknown_switches(self, orders: Orders) -> list[str]:
-        """The named switches for which no language has a value."""
+        """Return the names of the switches of `orders` for which no language has a value."""
         by_switch = zip(*(ballot.values for ballot in self.ballots), strict=True)
         return [
             switch.name
@@ -109,7 +139,12 @@ class Votes(Schema):
         ]
 
     def on_known_switches(self, orders: Orders) -> tuple[Orders, "Votes", dict[str, str]]:
-        """The orders and the votes without the unknown switches, and the name that each order has among them."""
+        """Drop from `orders`, and from these votes, the switches for which no language has a value.
+
+        Returns:
+            The smaller set of orders, the votes on them, and a mapping from the name of each old
+            order to the name of the new order that covers it.
+        """
         unknown = self.unknown_switches(orders)
         if not unknown:
             return orders, self, {name: name for name in orders.names}
