@@ -1,9 +1,10 @@
-"""What treebanks hold besides words: headers, markup, identifiers and traces."""
+"""Recognise what treebanks hold besides words: headers, markup, identifiers and traces."""
 
 import re
 
 # A labelled bracket inside another, which prose does not have.
 NESTED = re.compile(r"\(\s*[^\s()]*\s*\([^\s()]+[\s(]")
+# The start of a comment or of markup.
 COMMENT = re.compile(r"[#%]|;;|//|/\*|\*x\*|\*/|<")
 _LEADING_TAGS = re.compile(r"\s*(<[^<>]*>\s*)+")
 _OPENS_A_TREE = re.compile(r"\s*\((\s*[^\s()]*\s*(\(|$)|[A-Z][^\s()]*\s)")
@@ -11,40 +12,57 @@ _NAMED_TRACE = re.compile(
     r"\*(T|ICH|EXP|RNR|PPA|NOT|U|\?|OP|CL|PRO|pro|con|exp|arb)\*|\*(\w+\*)?[-=]\d+"
 )
 _METADATA = re.compile(r"CODE|METADATA|COMMENT|CODING(-.*)?")
+# The labels under which the historical Penn corpora write 0 for an empty word.
 _MAY_HOLD_ZERO = re.compile(r"C|W[A-Z]*P([-=].*)?")
 
 
 def without_leading_tags(line: str) -> str:
-    """A line such as `<S ID=7>(IP …`, from its tree on. Text between tags belongs to them, and goes too."""
+    """Return a `line` without the markup at its start, such as the tag in `<S ID=7>(IP …`.
+
+    If no tree follows the tags, the rest of the line belongs to them, and nothing is left.
+    """
     tags = _LEADING_TAGS.match(line)
-    return line if not tags else line[tags.end() :] if opens_a_tree(line[tags.end() :]) else ""
+    if not tags:
+        return line
+    rest = line[tags.end() :]
+    return rest if opens_a_tree(rest) else ""
 
 
 def opens_a_tree(line: str) -> bool:
+    """Return whether a `line` begins as a bracketed tree does."""
     return bool(_OPENS_A_TREE.match(line))
 
 
 def could_be_header(line: str) -> bool:
-    """Whether a line above the first tree is text, such as a copyright, and not a tree that lost its beginning."""
+    """Return whether a `line` above the first tree is mere text, such as a copyright notice.
+
+    It is not if it looks like a tree, or like a tree that has lost its beginning.
+    """
     if re.match(r"\s*\([cC]\)\s", line):
         return True
-    is_fragment = (
-        line.count("(") != line.count(")") or NESTED.search(line) or line.rstrip().endswith("))")
-    )
-    return not (
-        line.lstrip().startswith("(") or (is_fragment and re.search(r"\([A-Z][^\s()]* ", line))
-    )
+    if line.lstrip().startswith("("):
+        return False
+    is_unbalanced = line.count("(") != line.count(")")
+    is_fragment = is_unbalanced or NESTED.search(line) or line.rstrip().endswith("))")
+    return not (is_fragment and re.search(r"\([A-Z][^\s()]* ", line))
 
 
 def is_metadata(label: str) -> bool:
+    """Return whether a node with this `label` holds an editor's notes, and no words."""
     return bool(_METADATA.fullmatch(label))
 
 
 def is_annotation(leaf: str, label: str, depth: int, in_bare_bracket: bool) -> bool:
-    """Whether a leaf is an identifier or a trace.
+    """Return whether a leaf is an identifier or a trace, and so no word.
 
-    `label` is the parent's, with its function tags, and `depth` the parent's, from 1 at the root.
-    A toy grammar may have a symbol ID or the words 0 and *, so these go only where the Penn corpora put them.
+    A toy grammar may really have a symbol ID, or the words 0 and *. So these count as annotations
+    only in the places where the Penn corpora put them.
+
+    Args:
+        leaf: The leaf's text.
+        label: Its parent's label, with any function tags.
+        depth: Its parent's depth, which is 1 at the root.
+        in_bare_bracket: Whether the tree's outermost bracket has no label.
     """
     if label == "ID":
         return depth == 1 or (depth == 2 and (in_bare_bracket or any(map(str.isdigit, leaf))))

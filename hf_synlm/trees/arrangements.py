@@ -1,4 +1,4 @@
-"""How one language arranges the children of each node: their order, and which of them it drops."""
+"""How one language arranges the children of each node: their order, and which ones it drops."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -9,13 +9,19 @@ from hf_synlm.arrays import Array, Bools, Ints, Sequences
 from hf_synlm.grammar.pcfg import RolePattern
 from hf_synlm.grammar.switches import Switch
 
+# What an arrangement does to the children of a node.
 AS_WRITTEN, REVERSED, PERMUTED = 0, 1, 2
 
 
 class Arrangements(NamedTuple):
-    """A table of arrangements, and `of_node`, each node's entry in it. The last entry serves nodes with no switch.
+    """A table of the arrangements that one language uses, and each node's entry in that table.
 
-    A PERMUTED entry lists the written positions of all the children in `orders`. It keeps the first `kept` of them.
+    Attributes:
+        of_node: [nodes] Each node's entry, or -1 for a node without a switch.
+        modes: [entries + 1] `AS_WRITTEN`, `REVERSED` or `PERMUTED`. The last serves the entry -1.
+        orders: For each permuted entry, the written positions of the children in their new order.
+            The children that are dropped come last.
+        kept: [entries] How many of the children in `orders` each entry keeps.
     """
 
     of_node: Ints
@@ -24,16 +30,20 @@ class Arrangements(NamedTuple):
     kept: list[int]
 
     def dropped_nodes(self, sizes: Ints) -> Bools | None:
-        """Whether each node is in a dropped phrase, or None if no entry drops a child."""
+        """Return whether each node is in a dropped phrase, or None if no entry drops a child.
+
+        Args:
+            sizes: [nodes] The size of each node's subtree, in the written order.
+        """
         dropping = np.flatnonzero(self.orders.lengths > self.kept)
         if not len(dropping):
             return None
+        # Add 1 where a dropped phrase begins and subtract 1 after it, so that a running sum is
+        # positive just inside such phrases.
         depth_change = np.zeros(len(sizes) + 1, np.int32)
         for entry in dropping:
-            dropped, child = (
-                self.orders[entry][self.kept[entry] :],
-                np.flatnonzero(self.of_node == entry) + 1,
-            )
+            dropped = self.orders[entry][self.kept[entry] :]
+            child = np.flatnonzero(self.of_node == entry) + 1
             for position in range(dropped.max() + 1):
                 if position in dropped:
                     depth_change[child] += 1
@@ -49,33 +59,49 @@ def arrangements(
     node_patterns: Ints,
     draws: Array | None,
 ) -> Arrangements:
-    """The arrangements of a language. Each node of a mixture takes the value that its draw, from 0 to 1, falls on."""
+    """Work out how a language arranges every node of a forest.
+
+    Args:
+        switches: The grammar's switches.
+        setting: The language's value of each switch, by name.
+        patterns: The ways in which the grammar's rules use the switches.
+        node_patterns: [nodes] Each node's index into `patterns`, or -1.
+        draws: [nodes] Random numbers from 0 to 1. Where a value is a mixture, a node's number
+            chooses its order.
+    """
     mixtures = [switches[switch].mixture(setting[switches[switch].name]) for switch, _ in patterns]
-    # Entry i is pattern i under its first value, so without mixtures a node's entry is its pattern.
+    # An entry is a pattern under one fixed value. Entry i is pattern i under its first value, so
+    # without mixtures a node's entry is simply its pattern.
     entries = [
         (pattern, next(iter(mixture))) for pattern, mixture in zip(patterns, mixtures, strict=True)
     ]
     of_node = node_patterns
-    if (count := sum(map(len, mixtures))) > len(patterns):
+    entry_count = sum(map(len, mixtures))
+    if entry_count > len(patterns):
         if draws is None:
             raise ValueError("a mixture of orders needs trees that were sampled from its grammar")
-        of_node = node_patterns.astype(np.min_scalar_type(-count - 1))
+        of_node = node_patterns.astype(np.min_scalar_type(-entry_count - 1))
         for index, mixture in enumerate(mixtures):
-            if others := list(mixture)[1:]:
-                choices = np.array([index, *range(len(entries), len(entries) + len(others))])
-                entries += [(patterns[index], value) for value in others]
-                nodes = np.flatnonzero(node_patterns == index)
-                of_node[nodes] = choices[
-                    np.cumsum(list(mixture.values()))[:-1].searchsorted(draws[nodes], "right")
-                ]
+            others = list(mixture)[1:]
+            if not others:
+                continue
+            choices = np.array([index, *range(len(entries), len(entries) + len(others))])
+            entries += [(patterns[index], value) for value in others]
+            nodes = np.flatnonzero(node_patterns == index)
+            boundaries = np.cumsum(list(mixture.values()))[:-1]
+            of_node[nodes] = choices[boundaries.searchsorted(draws[nodes], "right")]
 
-    modes, orders, kept = np.zeros(len(entries) + 1, np.int8), [], []
+    modes = np.zeros(len(entries) + 1, np.int8)
+    orders, kept = [], []
     for index, ((switch_index, roles), value) in enumerate(entries):
-        switch, order = switches[switch_index], []
+        switch = switches[switch_index]
+        order = []
         if switch.permutations is None:
             modes[index] = REVERSED if switch.values.index(value) else AS_WRITTEN
         else:
-            modes[index], order = PERMUTED, list(switch.arrangement(value, len(roles), roles))
+            modes[index] = PERMUTED
+            order = list(switch.arrangement(value, len(roles), roles))
+        dropped = [position for position in range(len(roles)) if position not in order]
         kept.append(len(order))
-        orders.append(order + [position for position in range(len(roles)) if position not in order])
+        orders.append(order + dropped)
     return Arrangements(of_node, modes, Sequences.of(orders), kept)

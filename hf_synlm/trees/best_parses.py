@@ -1,10 +1,12 @@
-"""The kernels that draw a chart's best simplified trees, and sum each over its derivations.
+"""Kernels that read a chart's best simplified trees, and sum each one over its derivations.
 
-Trees come lazily, in the order of their best derivations (Huang and Chiang 2005, algorithm 3). Every node of the chart
-lists a simplified subtree only once, so the many derivations of one tree never crowd out the other trees.
+Trees are found lazily, in the order of their best derivations (Huang and Chiang 2005, algorithm 3).
+Each node of the chart lists a simplified subtree only once, so that the many derivations of one
+tree never crowd out the other trees.
 
-A shape is a simplified subtree, or its first few children. In a sentence of n words, shapes 0 to n - 1 are the words.
-Each later one is a pair: the shape that it extends (~label for none), and its last child. No pair is stored twice.
+A shape is a simplified subtree, or a node with just its first few children. In a sentence of n
+words, shapes 0 to n - 1 are the words. Each later shape is a pair of the shape that it extends and
+its last child. A shape with one child extends `~label`. No pair is stored twice.
 """
 
 import heapq
@@ -16,6 +18,7 @@ from hf_synlm.grammar.chart import Chart, find_node, span_nodes, viterbi_chart
 from hf_synlm.grammar.rule_states import RuleStates, SparseRows, columns_of, int32, int64
 
 Shapes = list[tuple[int, int]]
+# These stand in place of an index: there is none, it has not been asked for, or it is being found.
 _NONE, _UNASKED, _ASKED = -1, -2, -3
 
 
@@ -30,23 +33,38 @@ def best_trees(
     most: int,
     max_nodes: int,
 ) -> tuple[Ints, Ints, Ints, Floats, Ints, Bools]:
-    """The best `most` trees of each sentence.
+    """Find the most probable simplified trees of each sentence.
 
-    Returns the trees' symbols, sizes, offsets and log probabilities; how many each sentence has; and whether that
-    is all of them.
+    Args:
+        states: The grammar's rules, with `finish` in logarithms.
+        corners: For each nonterminal, the nonterminals that begin its rules.
+        labels: [nonterminals] The simplified label of each nonterminal.
+        words: [words] All the sentences, end to end, as indices into the grammar's words.
+        leaves: [words] The same words, numbered as the trees are to have them.
+        offsets: [sentences + 1] Where each sentence begins.
+        most: How many trees to keep for each sentence.
+        max_nodes: The work stops at the first sentence whose chart has more nodes than this.
 
-    `words` are the grammar's indices, and `leaves` those that the trees get. A sentence whose chart is past
-    `max_nodes` ends the work, with a count of -1.
+    Returns:
+        The trees' symbols, sizes and offsets, as in a `Forest`. Then their [trees] log
+        probabilities, the [sentences] number of trees, and [sentences] whether those are all its
+        trees. The number is -1 for a sentence whose chart was too large.
     """
-    symbols, sizes, tree_offsets, log_probabilities = [int32(0)][:0], [int32(0)][:0], [0], [0.0][:0]
-    counts, complete = np.zeros(len(offsets) - 1, np.int64), np.zeros(len(offsets) - 1, np.bool_)
+    # `[example][:0]` is an empty list whose type Numba can infer.
+    symbols = [int32(0)][:0]
+    sizes = [int32(0)][:0]
+    tree_offsets = [0]
+    log_probabilities = [0.0][:0]
+    counts = np.zeros(len(offsets) - 1, np.int64)
+    complete = np.zeros(len(offsets) - 1, np.bool_)
     for sentence in range(len(counts)):
         sentence_words = words[offsets[sentence] : offsets[sentence + 1]]
+        sentence_leaves = leaves[offsets[sentence] : offsets[sentence + 1]]
         chart = viterbi_chart(states, corners, sentence_words, max_nodes)
         if len(chart.keys) > max_nodes:
             counts[sentence] = -1
             break
-        # Summing can reorder the trees, so more are drawn than are kept.
+        # Summing can reorder the trees, so more are found than are kept.
         shapes, roots, passed_over = _k_best_shapes(states, labels, chart, 2 * most + 20)
         totals = _sum_over_derivations(states, labels, sentence_words, shapes, roots)
         ranked = [(-totals[rank], rank) for rank in range(len(roots))]
@@ -55,20 +73,11 @@ def best_trees(
         for shape in range(len(sentence_words), len(shapes)):
             extended, child = shapes[shape]
             shape_sizes[shape] = (1 if extended < 0 else shape_sizes[extended]) + shape_sizes[child]
-        counts[sentence], complete[sentence] = (
-            min(most, len(roots)),
-            len(roots) <= most and not passed_over,
-        )
+        counts[sentence] = min(most, len(roots))
+        complete[sentence] = len(roots) <= most and not passed_over
         for _ in range(counts[sentence]):
             rank = heapq.heappop(ranked)[1]
-            _write(
-                roots[rank],
-                shapes,
-                shape_sizes,
-                leaves[offsets[sentence] : offsets[sentence + 1]],
-                symbols,
-                sizes,
-            )
+            _write(roots[rank], shapes, shape_sizes, sentence_leaves, symbols, sizes)
             tree_offsets.append(len(symbols))
             log_probabilities.append(totals[rank])
     return (
@@ -83,7 +92,7 @@ def best_trees(
 
 @inlined
 def _is_lexical(states: RuleStates, state: int, nonterminals: int) -> bool:
-    """Whether a rule that ends here makes a preterminal, which simplifies to its word."""
+    """Return whether this state's rule makes a preterminal, which simplifies to its word."""
     return states.before[state] < 0 and states.last_symbol[state] >= nonterminals
 
 
@@ -91,34 +100,33 @@ def _is_lexical(states: RuleStates, state: int, nonterminals: int) -> bool:
 def _back_pointers(
     states: RuleStates, nonterminals: int, chart: Chart, node: int
 ) -> list[tuple[float, int, int]]:
-    """Each way to make a node: its rule's score, the node that it extends or -1, and its child node or ~word."""
+    """Return every way to make a node of the chart.
+
+    A way is the score of its rule, the node that it extends (or `_NONE`), and its last child. That
+    child is a node, or `~i` for the word at position i.
+    """
     end = int64(np.searchsorted(chart.first_node, node, "right")) - 1
     key, origin = int64(chart.keys[node]), int64(chart.origins[node])
     ways = [(0.0, 0, 0)][:0]
-    if key < nonterminals:
+    if key < nonterminals:  # a phrase comes from a state over the same span that finishes a rule
         first, stop = span_nodes(chart, origin, end)
         for child in range(first, stop):
             state = chart.keys[child] - nonterminals
             if state >= 0 and states.left[state] == key and states.finish[state] > -np.inf:
                 ways.append((states.finish[state], _NONE, child))
         return ways
-    before, symbol = states.before[key - nonterminals], states.last_symbol[key - nonterminals]
-    if symbol >= nonterminals:
-        ways.append(
-            (
-                0.0,
-                _NONE if before < 0 else find_node(chart, nonterminals + before, origin, end - 1),
-                -end,
-            )
-        )
-    elif before < 0:
+    before = states.before[key - nonterminals]
+    symbol = states.last_symbol[key - nonterminals]
+    if symbol >= nonterminals:  # the state ends in a word
+        extended = _NONE if before < 0 else find_node(chart, nonterminals + before, origin, end - 1)
+        ways.append((0.0, extended, -end))
+    elif before < 0:  # it has just one phrase
         ways.append((0.0, _NONE, find_node(chart, symbol, origin, end)))
-    else:
+    else:  # its last phrase may begin anywhere
         for child in range(chart.first_node[end], node):
             if chart.keys[child] == symbol:
-                extended = find_node(
-                    chart, nonterminals + before, origin, int64(chart.origins[child])
-                )
+                middle = int64(chart.origins[child])
+                extended = find_node(chart, nonterminals + before, origin, middle)
                 if extended >= 0:
                     ways.append((0.0, extended, child))
     return ways
@@ -128,22 +136,36 @@ def _back_pointers(
 def _k_best_shapes(
     states: RuleStates, labels: Ints, chart: Chart, wanted: int
 ) -> tuple[Shapes, list[int], bool]:
-    """All the shapes that were made, those of the best whole trees, and whether any candidate was passed over.
+    """Find up to `wanted` different simplified trees, in the order of their best derivations.
 
-    That happens only where a unary cycle runs through symbols that share a label, and a cell comes to wait for itself.
+    The algorithm is recursive: a node's next subtree may need the next subtree of a child. Here the
+    stack `asked` holds the cells that are waiting to be filled, in place of the recursion.
+
+    Returns:
+        All the shapes that were made, the shapes of the whole trees, and whether any candidate was
+        passed over. That happens only where a cycle of unary rules runs through symbols that share
+        a label, so that a cell comes to wait for itself.
     """
-    length, nonterminals = len(chart.first_node) - 2, len(labels)
-    shapes, roots = [(_NONE, _NONE)] * length, [0][:0]
-    # A node's subtrees are a linked list of cells, each filled only when asked for. The first cells are the words.
-    cell_node, cell_score, cell_shape = [_NONE] * length, [0.0] * length, list(range(length))
-    cell_next, first_cell = [_NONE] * length, np.full(len(chart.keys), _NONE, np.int32)
-    # A candidate is a cost and two cells. A node's last one is kept until its neighbours have joined the heap.
-    heaps, taken, heap_of = (
-        [[(0.0, 0, 0)]][:0],
-        [(0.0, 0, 0)][:0],
-        np.full(len(chart.keys), _NONE, np.int32),
-    )
-    shape_of, listed, asked = {(_NONE, _NONE): _NONE}, {(_NONE, _NONE): _NONE}, [0][:0]
+    length = len(chart.first_node) - 2
+    nonterminals = len(labels)
+    shapes = [(_NONE, _NONE)] * length
+    shape_of = {(_NONE, _NONE): _NONE}
+    roots = [0][:0]
+    # A node's subtrees are a linked list of cells, from the best down. A cell is filled only when
+    # it is asked for. The first cells are the words.
+    cell_node = [_NONE] * length
+    cell_score = [0.0] * length
+    cell_shape = list(range(length))
+    cell_next = [_NONE] * length
+    first_cell = np.full(len(chart.keys), _NONE, np.int32)
+    listed = {(_NONE, _NONE): _NONE}  # the cell in which each node has each shape
+    asked = [0][:0]
+    # Each node has a heap of candidates. A candidate is a cost, a head (the cell that it extends)
+    # and a tail (the cell of its last child). The last candidate that a node took stays in `taken`
+    # until its successors have joined the heap.
+    heaps = [[(0.0, 0, 0)]][:0]
+    taken = [(0.0, 0, 0)][:0]
+    heap_of = np.full(len(chart.keys), _NONE, np.int32)
 
     def new_cell(node: int) -> int:
         cell_node.append(node)
@@ -163,6 +185,7 @@ def _k_best_shapes(
         return cell_next[cell]
 
     def must_wait(cell: int) -> bool:
+        """Ask for a cell if nobody has yet, and return whether it had to be asked for."""
         waits = cell >= 0 and cell_shape[cell] == _UNASKED
         if waits:
             cell_shape[cell] = _ASKED
@@ -175,7 +198,8 @@ def _k_best_shapes(
             shapes.append((extended, child))
         return shape
 
-    root, passed_over = find_node(chart, 0, 0, length), False
+    root = find_node(chart, 0, 0, length)
+    passed_over = False
     if root < 0:
         return shapes, roots, passed_over
     root_cell = best_cell(root)
@@ -183,42 +207,39 @@ def _k_best_shapes(
     while asked:
         cell = asked[-1]
         node = cell_node[cell]
+
+        # On a node's first visit, each way to make it gives one candidate, from the best parts.
         if heap_of[node] == _NONE:
             heap_of[node] = len(heaps)
             heap = [(0.0, 0, 0)][:0]
             for score, extended, child in _back_pointers(states, nonterminals, chart, node):
-                head, tail = (
-                    _NONE if extended < 0 else best_cell(extended),
-                    ~child if child < 0 else best_cell(child),
-                )
-                heapq.heappush(
-                    heap,
-                    (
-                        -score - cell_score[tail] - (0.0 if head < 0 else cell_score[head]),
-                        head,
-                        tail,
-                    ),
-                )
+                head = _NONE if extended < 0 else best_cell(extended)
+                tail = ~child if child < 0 else best_cell(child)
+                head_score = 0.0 if head < 0 else cell_score[head]
+                heapq.heappush(heap, (-score - cell_score[tail] - head_score, head, tail))
             heaps.append(heap)
             taken.append((0.0, _NONE, _NONE))
         heap = heaps[heap_of[node]]
+
+        # Add the successors of the last candidate, which have the next best head or tail.
         cost, head, tail = taken[heap_of[node]]
         if tail >= 0:
-            # The head moves on only beside the best tail, so that each pair of cells is reached once.
+            # The head moves on only beside the best tail, so that each pair is reached just once.
             moves_head = head >= 0 and (tail < length or first_cell[cell_node[tail]] == tail)
-            next_head, next_tail = next_cell(head) if moves_head else _NONE, next_cell(tail)
+            next_head = next_cell(head) if moves_head else _NONE
+            next_tail = next_cell(tail)
             if must_wait(next_head) or must_wait(next_tail):
                 continue
             passed_over |= next_tail >= 0 and cell_shape[next_tail] == _ASKED
             if next_head >= 0 and cell_shape[next_head] >= 0:
-                heapq.heappush(
-                    heap, (cost + cell_score[head] - cell_score[next_head], next_head, tail)
-                )
+                next_cost = cost + cell_score[head] - cell_score[next_head]
+                heapq.heappush(heap, (next_cost, next_head, tail))
             if next_tail >= 0 and cell_shape[next_tail] >= 0:
-                heapq.heappush(
-                    heap, (cost + cell_score[tail] - cell_score[next_tail], head, next_tail)
-                )
+                next_cost = cost + cell_score[tail] - cell_score[next_tail]
+                heapq.heappush(heap, (next_cost, head, next_tail))
             taken[heap_of[node]] = (0.0, _NONE, _NONE)
+
+        # Take the best candidate, and fill the cell with it unless the node has its shape already.
         if not heap:
             cell_shape[asked.pop()] = _NONE
             continue
@@ -235,7 +256,9 @@ def _k_best_shapes(
             shape = cell_shape[tail]
         if listed.setdefault((node, shape), cell) != cell:
             continue
-        cell_shape[asked.pop()], cell_score[cell] = shape, -cost
+        cell_shape[asked.pop()] = shape
+        cell_score[cell] = -cost
+
         if cell == root_cell:
             # The root stays even above a single word, where it may equal a tree already found.
             whole = shape if shape >= length else shape_for(~labels[0], shape)
@@ -251,12 +274,19 @@ def _k_best_shapes(
 def _sum_over_derivations(
     states: RuleStates, labels: Ints, words: Ints, shapes: Shapes, roots: list[int]
 ) -> Floats:
-    """The log probability of all the derivations that simplify to each root."""
+    """Return, for each root, the log of the total probability of the derivations that give it.
+
+    This is the inside algorithm, run over the shapes in place of the spans.
+    """
     starts, edges, _, last_symbol, left, finish = states
-    length, nonterminals = len(words), len(labels)
-    # Each shape has the states that its children can lead to, with their scores.
-    reached, offsets = [(0, 0.0)][:0], np.zeros(len(shapes) + 1, np.int64)
-    inside, touched = np.full(len(starts.offsets) - 1, -np.inf), [0][:0]
+    length = len(words)
+    nonterminals = len(labels)
+    # For each shape, the states to which its children can lead, with their scores.
+    reached = [(0, 0.0)][:0]
+    offsets = np.zeros(len(shapes) + 1, np.int64)
+    # The score with which each symbol can be the current shape's last child.
+    inside = np.full(len(starts.offsets) - 1, -np.inf)
+    touched = [0][:0]
 
     def add(symbol: int, score: float) -> None:
         if score > -np.inf:
@@ -283,9 +313,10 @@ def _sum_over_derivations(
                         reached.append((state, inside[symbol]))
         else:
             for entry in range(offsets[extended], offsets[extended + 1]):
-                for state in columns_of(edges, reached[entry][0]):
+                shorter, score = reached[entry]
+                for state in columns_of(edges, shorter):
                     if inside[last_symbol[state]] > -np.inf:
-                        reached.append((state, reached[entry][1] + inside[last_symbol[state]]))
+                        reached.append((state, score + inside[last_symbol[state]]))
         offsets[shape + 1] = len(reached)
         while touched:
             inside[touched.pop()] = -np.inf
@@ -302,7 +333,7 @@ def _sum_over_derivations(
 def _write(
     root: int, shapes: Shapes, shape_sizes: Ints, leaves: Ints, symbols: list[int], sizes: list[int]
 ) -> None:
-    """Append a tree in preorder."""
+    """Append the tree of the shape `root` to `symbols` and `sizes`, in preorder."""
     stack = [root]
     while stack:
         shape = stack.pop()

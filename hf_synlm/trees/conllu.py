@@ -1,6 +1,7 @@
-"""Sentences in CoNLL-U, the format of Universal Dependencies, and in CoNLL-U Plus, which names its columns.
+"""Read CoNLL-U, the format of Universal Dependencies, and CoNLL-U Plus, which names its columns.
 
-The `conllu` package names no line, cuts a form at two spaces, and is ten times slower, so it cannot serve here.
+The `conllu` package cannot serve here. Its errors name no line, it cuts a form at two spaces, and
+it is ten times slower.
 """
 
 import re
@@ -23,7 +24,7 @@ _SPACE = re.compile(r"\s")
 
 
 class MultiwordToken(NamedTuple):
-    """A line such as `3-4 didn't`: one written token for the words with the IDs `first` to `last`."""
+    """One written token for the words with the IDs `first` to `last`, as in `3-4 didn't`."""
 
     line: int
     first: int
@@ -33,7 +34,15 @@ class MultiwordToken(NamedTuple):
 
 
 class Sentence(NamedTuple):
-    """The columns of a sentence's syntactic words, as typed, and each word's line. Empty nodes are left out."""
+    """A sentence's syntactic words, column by column and as typed. Empty nodes are left out.
+
+    Attributes:
+        starts_document: Whether a `# newdoc` comment stands before it.
+        lines: The line of each word in the file.
+        tags: The column UPOS.
+        relations: The column DEPREL.
+        multiword_tokens: The written tokens that stand for several of its words.
+    """
 
     starts_document: bool
     lines: Sequence[int]
@@ -48,7 +57,10 @@ class Sentence(NamedTuple):
 
 
 class SurfaceToken(NamedTuple):
-    """The span `text[start:end]` of a written token, and the FORM, UPOS and DEPREL of each syntactic word in it."""
+    """A token as it was written, which is `text[start:end]` of its sentence.
+
+    It has the FORM, UPOS and DEPREL of each syntactic word that it stands for.
+    """
 
     start: int
     end: int
@@ -58,7 +70,7 @@ class SurfaceToken(NamedTuple):
 
 
 class SurfaceSentence(NamedTuple):
-    """A sentence as it was written, its tokens, and the line of its first word."""
+    """A sentence as it was written, with its tokens and the line of its first word."""
 
     text: str
     tokens: list[SurfaceToken]
@@ -67,7 +79,10 @@ class SurfaceSentence(NamedTuple):
 
 
 def is_conllu(path: object, first_lines: Iterable[str]) -> bool:
-    """Whether a file is CoNLL-U, by its name, its declared columns or its first line that is no comment."""
+    """Return whether the file at `path`, which begins with `first_lines`, is CoNLL-U.
+
+    Its name can decide, or its declared columns, or else its first line that is not a comment.
+    """
     if has_conllu_name(path):
         return True
     for line in first_lines:
@@ -79,48 +94,57 @@ def is_conllu(path: object, first_lines: Iterable[str]) -> bool:
 
 
 def has_conllu_name(path: object) -> bool:
+    """Return whether a `path` ends in .conllu or .conllup, perhaps followed by .gz."""
     return str(path).lower().removesuffix(".gz").endswith(_SUFFIXES)
 
 
 def as_token(form: str) -> str:
-    """A form with `_` for each white space, so that it stays one word."""
+    """Return a `form` with `_` in place of each space, so that it stays one word."""
     return _SPACE.sub("_", form)
 
 
 def lower_case(text: str) -> str:
-    """The text in lower case. `str.lower` would leave a combining dot of `İ`, which gives the capital away."""
+    """Return `text` in lower case.
+
+    `str.lower` would leave a combining dot after the `i` of `İ`, which gives the capital away.
+    """
     return text.replace("İ", "i").replace("I\u0307", "i").lower()
 
 
 def surface_sentences(lines: Iterable[str], source: object) -> Iterator[SurfaceSentence]:
-    """Each sentence as it was written: multiword tokens in place of their words, and `SpaceAfter=No` obeyed.
+    """Yield each sentence in the `lines` of the file `source` as it was written.
 
-    Nothing is normalised, spaces inside a form stay, and heads are not needed.
+    Multiword tokens stand in place of their words, and `SpaceAfter=No` is obeyed. Nothing is
+    normalised, spaces inside a form stay, and the file need not have heads.
     """
     for sentence in parse_conllu(lines, source):
-        text, tokens, space = "", [], ""
+        text = space = ""
+        tokens = []
         for form, misc, words in _written_tokens(sentence, source):
             start = len(text) + len(space)
             text += space + _unpadded(form)
             space = "" if "SpaceAfter=No" in misc.strip().split("|") else " "
-            forms, tags, relations = (
-                tuple(map(_unpadded, column[words]))
-                for column in (sentence.forms, sentence.tags, sentence.relations)
-            )
+            forms = tuple(map(_unpadded, sentence.forms[words]))
+            tags = tuple(map(_unpadded, sentence.tags[words]))
+            relations = tuple(map(_unpadded, sentence.relations[words]))
             tokens.append(SurfaceToken(start, len(text), forms, tags, relations))
         yield SurfaceSentence(text, tokens, sentence.lines[0], sentence.starts_document)
 
 
 def _unpadded(cell: str) -> str:
+    """Strip a cell, unless it is nothing but white space, which may be a real token."""
     return cell.strip() or cell
 
 
 def _written_tokens(sentence: Sentence, source: object) -> Iterator[tuple[str, str, slice]]:
-    """Each token's form, its MISC, and the slice of the words that it holds."""
+    """Yield each token's form, its MISC column, and the slice of the words that it stands for."""
     done = 0
     for token in sentence.multiword_tokens:
         if not done < token.first <= token.last <= len(sentence.forms):
-            cause = f"the range {token.first}-{token.last} overlaps another, or is not within the sentence's words"
+            cause = (
+                f"the range {token.first}-{token.last} overlaps another, "
+                "or is not within the sentence's words"
+            )
             raise error_at(source, token.line, cause)
         if token.form in ("", EMPTY):  # its words stand for themselves
             continue
@@ -133,17 +157,25 @@ def _written_tokens(sentence: Sentence, source: object) -> Iterator[tuple[str, s
 
 
 def parse_conllu(lines: Iterable[str], source: object) -> Iterator[Sentence]:
-    """The sentences of a file, except those whose words the publisher removed. `source` names the file in messages."""
-    kept, removed = 0, []
+    """Yield the sentences in the `lines` of a file, whose name in messages is `source`.
+
+    Sentences whose words the publisher has removed are left out. If those are the majority, the
+    file is refused once it has been read to the end.
+    """
+    kept = 0
+    removed = []
     for sentence in _sentences(lines, source):
-        if sentence.forms.count(EMPTY) == len(sentence.forms) and not {"PUNCT", "SYM"}.issuperset(
-            sentence.tags
-        ):
+        is_blank = sentence.forms.count(EMPTY) == len(sentence.forms)
+        # A sentence of punctuation may really consist of underscores.
+        if is_blank and not {"PUNCT", "SYM"}.issuperset(sentence.tags):
             removed.append(sentence.lines[0])
         else:
             kept += 1
             yield sentence
-    cause = f"the words of {len(removed):,} of {len(removed) + kept:,} sentences were removed (every form is _)"
+    cause = (
+        f"the words of {len(removed):,} of {len(removed) + kept:,} sentences were removed "
+        "(every form is _)"
+    )
     if len(removed) > kept:
         advice = "as is done for copyright; the treebank's README says how to put them back"
         raise error_at(source, removed[0], f"{cause}, {advice}")
@@ -154,6 +186,7 @@ def parse_conllu(lines: Iterable[str], source: object) -> Iterator[Sentence]:
 
 
 def _sentences(lines: Iterable[str], source: object) -> Iterator[Sentence]:
+    """Split the lines into sentences. One ends at a blank line, or where the IDs start again."""
     rows: list[list[str]] = []
     numbers: list[int] = []
     multiword: list[MultiwordToken] = []
@@ -177,6 +210,7 @@ def _sentences(lines: Iterable[str], source: object) -> Iterator[Sentence]:
 
     for number, line in enumerate(lines, 1):
         row = line.split("\t")
+        # Most lines are well-formed words, which need none of the checks below.
         is_next_word = (
             columns is _COLUMNS
             and len(row) == len(_COLUMNS)
@@ -184,12 +218,9 @@ def _sentences(lines: Iterable[str], source: object) -> Iterator[Sentence]:
             and row[1]
         )
         if not is_next_word:
-            line = line.lstrip(
-                "\ufeff"
-            ).strip()  # files joined by `cat` keep their byte-order marks
-            if line.startswith("#") and (
-                columns[0] == "ID" or line.count("\t") != len(columns) - 1
-            ):
+            # Files that were joined by `cat` keep their byte-order marks.
+            line = line.lstrip("\ufeff").strip()
+            if line.startswith("#") and _is_comment(line, columns):
                 is_announced |= bool(_NEW_DOCUMENT.match(line))
                 columns = _declared_columns(line, source, number) or columns
                 continue
@@ -205,42 +236,42 @@ def _sentences(lines: Iterable[str], source: object) -> Iterator[Sentence]:
                     multiword.append(MultiwordToken(number, first, last, form=row[1], misc=row[-1]))
                 continue
             if row[0] != str(len(rows) + 1):
-                raise error_at(
-                    source,
-                    number,
-                    f"expected the word with ID {len(rows) + 1}, not {row[0][:20]!r}",
-                )
+                cause = f"expected the word with ID {len(rows) + 1}, not {row[0][:20]!r}"
+                raise error_at(source, number, cause)
         if not rows:
-            starts_document, is_announced = is_announced, False
+            starts_document = is_announced
+            is_announced = False
         elif len(rows) == limits.SENTENCE_WORDS:
-            raise error_at(
-                source,
-                numbers[0],
-                f"the sentence is past the limit of {limits.SENTENCE_WORDS:,} words",
-            )
+            cause = f"the sentence is past the limit of {limits.SENTENCE_WORDS:,} words"
+            raise error_at(source, numbers[0], cause)
         rows.append(row)
         numbers.append(number)
     if rows:
         yield finished()
 
 
+def _is_comment(line: str, columns: tuple[str, ...]) -> bool:
+    """Tell a comment from a word such as #hashtag, in a file whose first column is not the ID."""
+    return columns[0] == "ID" or line.count("\t") != len(columns) - 1
+
+
 def _cells(line: str, columns: tuple[str, ...], source: object, number: int) -> list[str]:
-    """A line's cells in the ten standard columns, with `_` in those that the file lacks."""
-    fewest = (
-        _FEWEST_COLUMNS if columns[:_FEWEST_COLUMNS] == _COLUMNS[:_FEWEST_COLUMNS] else len(columns)
-    )
+    """Return a line's cells in the ten standard columns, with `_` in those that the file lacks."""
+    begins_as_usual = columns[:_FEWEST_COLUMNS] == _COLUMNS[:_FEWEST_COLUMNS]
+    fewest = _FEWEST_COLUMNS if begins_as_usual else len(columns)
     cells = [cell.strip() for cell in line.split("\t")]
     if len(cells) < fewest and len(line.split()) == len(columns):
         cells = line.split()  # an editor turned the tabs into spaces
     by_column = dict(zip(columns, cells, strict=False))
     if not _RANGE_OR_EMPTY_NODE.fullmatch(by_column.get("ID", "")):
         if not fewest <= len(cells) <= len(columns):
-            word = (
-                "a word of CoNLL-U"
-                if columns is _COLUMNS
-                else "by its global.columns, a word of this file"
+            subject = "a word of CoNLL-U"
+            if columns is not _COLUMNS:
+                subject = "by its global.columns, a word of this file"
+            cause = (
+                f"{subject} has {len(columns)} columns with tabs between them, "
+                f"and this line has {len(cells)}"
             )
-            cause = f"{word} has {len(columns)} columns with tabs between them, and this line has {len(cells)}"
             raise error_at(source, number, cause)
         if not by_column["FORM"]:
             raise error_at(source, number, "the word has no form")
@@ -248,8 +279,9 @@ def _cells(line: str, columns: tuple[str, ...], source: object, number: int) -> 
 
 
 def _declared_columns(comment: str, source: object, number: int) -> tuple[str, ...] | None:
-    """The columns that a comment `# global.columns = ...` names, or None for any other comment."""
-    if not (match := _DECLARED_COLUMNS.match(comment)):
+    """Return the columns that `# global.columns = ...` names, or None for any other comment."""
+    match = _DECLARED_COLUMNS.match(comment)
+    if not match:
         return None
     names = tuple(match[1].upper().split())
     if not {"ID", "FORM"}.issubset(names) or len(set(names)) < len(names):

@@ -1,7 +1,8 @@
-"""Dependency trees as flat phrases, in any word order.
+"""Dependency trees as flat phrases, which can be put into any word order.
 
-Each word that has dependents heads one phrase, labelled with its tag. Where a grammar's nodes carry a switch, a
-dependent here carries its role, an index into `Relations.roles`. Heads and roots carry -1.
+Each word that has dependents heads one phrase, which is labelled with the word's tag. Where a
+grammar's nodes carry a switch, a dependent here carries its role, which is an index into
+`Relations.roles`. Heads and roots carry -1.
 """
 
 from array import array
@@ -21,8 +22,10 @@ from hf_synlm.trees.relations import AFTER, ATTESTED, BEFORE, Relations
 
 PUNCTUATION = "punct"
 _UNTAGGED = "X"
+# `_depths` writes these in place of a depth.
 _CYCLE, _ON_PATH, _UNSEEN = -3, -2, -1
-Forms = Literal["word", "lemma", "upos"]  # what stands for a word
+# What stands for a word in the trees: its form, its lemma or its part-of-speech tag.
+Forms = Literal["word", "lemma", "upos"]
 
 
 class Phrases(NamedTuple):
@@ -42,10 +45,17 @@ class Phrases(NamedTuple):
 
 @dataclass
 class Dependencies:
-    """The forms, tags, relations and heads of many sentences.
+    """The words of a dependency treebank, gathered from one or more files.
 
-    Heads count from 1 in a sentence, and 0 is the root. Unless `stand_ins` is `word`, each word's
-    lemma or tag is kept too, for `with_stand_ins`.
+    Attributes:
+        stand_ins: What will stand for a word. Unless it is `word`, each word's lemma or tag is kept
+            too, for `with_stand_ins`.
+        forms: The number of each different form.
+        tags: The number of each different tag.
+        relations: The number of each different relation.
+        columns: Four arrays with each word's form, tag, relation and head. Heads count from 1
+            within a sentence, and 0 is the root.
+        lengths: The number of words in each sentence.
     """
 
     stand_ins: Forms = "word"
@@ -60,10 +70,11 @@ class Dependencies:
     _other_column: "array[int]" = field(default_factory=lambda: array("i"))
 
     def add(self, sentences: Iterable[Sentence], source: object) -> list[bool]:
-        """Append the sentences of one file, and return whether each starts a document."""
+        """Add the `sentences` of the file `source`, and return whether each starts a document."""
         forms, tags, relations, heads = self.columns
         first_word, first_sentence = len(heads), len(self.lengths)
-        lines, starts = array("i"), []
+        lines = array("i")
+        starts = []
         for sentence in sentences:
             forms.extend(map(self.forms.__getitem__, sentence.forms))
             tags.extend(map(self.tags.__getitem__, sentence.tags))
@@ -77,38 +88,38 @@ class Dependencies:
             starts.append(sentence.starts_document)
         depths = _depths(np.array(heads[first_word:]), offsets_of(self.lengths[first_sentence:]))
         if depths.min() == _CYCLE:
-            raise error_at(
-                source, lines[depths.argmin()], "the heads form a cycle through this word"
-            )
+            cause = "the heads form a cycle through this word"
+            raise error_at(source, lines[depths.argmin()], cause)
         if depths.max() >= limits.TREE_DEPTH:
-            raise error_at(
-                source,
-                lines[depths.argmax()],
-                f"the tree is deeper than the limit of {limits.TREE_DEPTH:,}",
-            )
+            cause = f"the tree is deeper than the limit of {limits.TREE_DEPTH:,}"
+            raise error_at(source, lines[depths.argmax()], cause)
         return starts
 
     def relation_counts(self) -> Counter[str]:
+        """Return how many words have each relation, with the relations in lower case."""
+        _, _, relations, _ = self.columns
         counts: Counter[str] = Counter()
-        for name, count in zip(self.relations, np.bincount(self.columns[2]).tolist(), strict=True):
+        for name, count in zip(self.relations, np.bincount(relations).tolist(), strict=True):
             counts[name.strip().lower()] += count
         return counts
 
     def phrases(self, table: Relations) -> Phrases:
         """Return the tagged trees, in lower case and without punctuation.
 
-        Every dependent keeps its side, so only crossing arcs change the order.
+        Every dependent keeps its side of its head, so only crossing arcs change the word order.
+
+        Args:
+            table: The table that gives each relation its role.
         """
         forms, tags, relations, heads = (np.array(column) for column in self.columns)
         words, labels = Numbering(), Numbering({ROOT: 0})
         names = [name.strip().lower() for name in self.relations]
         is_dropped = np.array([name.partition(":")[0] == PUNCTUATION for name in names])[relations]
         word_of = np.array([words[_plain_word(form)] for form in self.forms], np.int32)
-        label_of = np.array(
-            [labels[as_token(tag.strip(" _")) or _UNTAGGED] for tag in self.tags], np.int32
-        )
+        label_of = np.array([labels[_plain_tag(tag)] for tag in self.tags], np.int32)
         roles = np.array([table.role_index(name) for name in names], np.int8)[relations]
         offsets = offsets_of(self.lengths)
+        # The leaves are at first the words' places, which shows where each word has gone.
         symbols, sizes, node_roles, node_offsets = _phrases(
             np.arange(len(forms), dtype=np.int32),
             label_of[tags],
@@ -118,17 +129,19 @@ class Dependencies:
             is_dropped,
             offsets,
         )
-        numbered = Forest(
-            symbols, sizes, node_roles, np.unique(node_offsets), tuple(labels), tuple(words)
-        )
+        tree_offsets = np.unique(node_offsets)  # a sentence of mere punctuation has no nodes
+        numbered = Forest(symbols, sizes, node_roles, tree_offsets, tuple(labels), tuple(words))
         places = numbered.sentences
         trees = _with_words(numbered, word_of[forms[places.tokens]])
         return Phrases(trees, np.diff(node_offsets) > 0, places)
 
     def with_stand_ins(self, trees: Forest, places: Sequences, source: object) -> Forest:
-        """Return some of the trees of `phrases` with a lemma or a tag in place of each word.
+        """Return trees with a lemma or a tag in place of each word that has one.
 
-        A word that has none keeps its form.
+        Args:
+            trees: Some of the trees that `phrases` gave.
+            places: The places of their words, as in `Phrases`.
+            source: The treebank's name, for messages.
 
         Raises:
             InputError: If most words have none.
@@ -150,6 +163,10 @@ def _plain_word(form: str) -> str:
     return as_token(lower_case(form.strip())) or EMPTY
 
 
+def _plain_tag(tag: str) -> str:
+    return as_token(tag.strip(" _")) or _UNTAGGED
+
+
 def _with_words(trees: Forest, words: Ints) -> Forest:
     """Return the trees with these words at their leaves, from left to right."""
     symbols = trees.symbols.copy()
@@ -158,25 +175,28 @@ def _with_words(trees: Forest, words: Ints) -> Forest:
 
 
 def as_written(trees: Forest, places: Sequences) -> Forest:
-    """Return the trees with their words in the order of the text. `places` is as in `Phrases`.
+    """Return the `trees` with their words in the order of the text, which `places` gives.
 
-    Only the words move, since no tree has crossing branches. So only their order has a meaning.
+    Only the words move, since a tree cannot have crossing branches. So in the result only the order
+    of the words has a meaning, and the phrases have none.
     """
     return _with_words(trees, trees.sentences.tokens[_text_order(places)])
 
 
 def has_crossing_arcs(places: Sequences) -> Bools:
-    """Return whether each sentence's words are in another order in its tree than in the text."""
+    """Return whether each sentence's tree has its words out of order, given their `places`."""
     is_moved = _text_order(places) != np.arange(len(places.tokens))
     return places.totals(is_moved.astype(float)) > 0
 
 
 def _text_order(places: Sequences) -> Ints:
+    """Return the permutation that sorts the words of each tree as they stand in the text."""
     sentence = np.repeat(np.arange(len(places)), places.lengths)
     return np.lexsort((places.tokens, sentence))
 
 
 def _heads(sentence: Sentence, source: object) -> list[int]:
+    """Return the column HEAD as numbers, and refuse a head that is not in the sentence."""
     heads = [
         int(head) if head.isdecimal() and len(head) < 9 else -1
         for head in map(str.strip, sentence.heads)
@@ -184,24 +204,31 @@ def _heads(sentence: Sentence, source: object) -> list[int]:
     if min(heads) < 0 or max(heads) > len(heads):
         word = next(word for word, head in enumerate(heads) if not 0 <= head <= len(heads))
         typed = sentence.heads[word].strip()
-        cause = (
-            "the word has no head; only a parsed corpus can be reordered"
-            if typed in ("", EMPTY)
-            else f"the head {typed[:20]} is missing: the sentence has the words 1 to {len(heads)}"
-        )
+        if typed in ("", EMPTY):
+            cause = "the word has no head; only a parsed corpus can be reordered"
+        else:
+            cause = (
+                f"the head {typed[:20]} is missing: the sentence has the words 1 to {len(heads)}"
+            )
         raise error_at(source, sentence.lines[word], cause)
     return heads
 
 
 def in_word_order(trees: Forest, layers: Ints, sides: Ints) -> Forest:
-    """The trees, with or without tags, moved from their attested order. Each role has a layer and a side."""
+    """Move the phrases of dependency trees into another word order.
+
+    Args:
+        trees: Trees in their attested order, with or without tags.
+        layers: [roles] How near the head each role stands. The lowest layer is the nearest.
+        sides: [roles] `BEFORE` the head, `AFTER` it, or on the side that is `ATTESTED`.
+    """
     return trees.gathered(_arrange(trees.sizes, trees.switches, trees.offsets, layers, sides))
 
 
 def dependency_length(trees: Forest, places: Sequences | None = None) -> int:
-    """Return the sum of the distances, in words, between each dependent and its head.
+    """Return the sum, over `trees`, of the distances in words between each dependent and its head.
 
-    With the `places` of `Phrases`, the distances are those in the text as it was written.
+    If the `places` of `Phrases` are given, the distances are those in the text as it was written.
     """
     is_word = trees.sizes == 1
     word_places = np.cumsum(is_word)
@@ -212,16 +239,20 @@ def dependency_length(trees: Forest, places: Sequences | None = None) -> int:
 
 @compiled
 def _depths(heads: Ints, offsets: Ints) -> Ints:
-    """Each word's distance from its root. The first cycle ends the work, and one of its words is marked."""
+    """Return each word's distance from its root. At the first cycle, mark a word of it and stop."""
     depths = np.full(len(heads), _UNSEEN, np.int32)
     path = np.empty(len(heads), np.int32)
     for sentence in range(len(offsets) - 1):
         first = offsets[sentence]
         for start in range(first, offsets[sentence + 1]):
-            word, length = start, 0
+            # Climb to the root or to a word of known depth, and then fill in the path.
+            word = start
+            length = 0
             while word >= first and depths[word] == _UNSEEN:
-                depths[word], path[length] = _ON_PATH, word
-                word, length = first + heads[word] - 1, length + 1
+                depths[word] = _ON_PATH
+                path[length] = word
+                length += 1
+                word = first + heads[word] - 1
             if word >= first and depths[word] == _ON_PATH:
                 depths[word] = _CYCLE
                 return depths
@@ -241,21 +272,25 @@ def _phrases(
     is_dropped: Bools,
     offsets: Ints,
 ) -> tuple[Ints, Ints, Ints, Ints]:
-    """The arrays of a forest, in which a sentence of dropped words has no nodes.
+    """Turn dependency trees into phrases, and return a forest's symbols, sizes, roles and offsets.
 
-    A ROOT (label 0) stands only over several roots, or over a lone word.
+    All arguments but `offsets` have an entry for each word. A word takes two nodes, its tag and
+    itself, and a third for its phrase if it has dependents. A sentence whose words are all dropped
+    has no nodes. A ROOT, which is label 0, stands only over several roots or over a lone word.
     """
     most = 3 * len(words)
-    symbols, sizes, node_roles = (
-        np.zeros(most, np.int32),
-        np.empty(most, np.int32),
-        np.full(most, -1, np.int8),
-    )
+    symbols = np.zeros(most, np.int32)
+    sizes = np.empty(most, np.int32)
+    node_roles = np.full(most, -1, np.int8)
     node_offsets = np.zeros(len(offsets), np.int64)
     for sentence in range(len(offsets) - 1):
-        before, length = offsets[sentence] - 1, offsets[sentence + 1] - offsets[sentence]
-        # By word ID, with the sentence at 0. `below` counts a word's dependents' nodes, and `used` its phrase's so far.
+        before = offsets[sentence] - 1
+        length = offsets[sentence + 1] - offsets[sentence]
+        # These are indexed by a word's ID, and 0 is the sentence. `below` counts the nodes of a
+        # word's dependents, and `used` counts the nodes that its phrase has been given so far.
         head, below, start, tag_offset, used = np.zeros((5, length + 1), np.int64)
+
+        # The dependents of a dropped word go to that word's head.
         downward = np.argsort(depths[before + 1 : before + 1 + length]) + 1
         for word in downward:
             typed = heads[before + word]
@@ -263,19 +298,27 @@ def _phrases(
         downward = downward[~is_dropped[before + downward]]
         for word in downward[::-1]:
             below[head[word]] += 2 + below[word] + (below[word] > 0)
+
+        # From left to right, place each word within its own phrase, and that within its head's.
         has_root = len(downward) == 1 or (head[downward] == 0).sum() > 1
-        used[:], used[0] = below > 0, has_root
+        used[:] = below > 0
+        used[0] = has_root
         for word in np.sort(downward):
-            tag_offset[word], start[word] = used[word], used[head[word]]
+            tag_offset[word] = used[word]
+            start[word] = used[head[word]]
             used[word] += 2
             used[head[word]] += 2 + below[word] + (below[word] > 0)
+
+        # From the top down, make those places absolute and write the nodes. The tag of a word
+        # without dependents overwrites its phrase.
         start[0] = node_offsets[sentence]
         node_offsets[sentence + 1] = start[0] + used[0]
         if has_root:
             sizes[start[0]] = used[0]
         for word in downward:
             start[word] += start[head[word]]
-            phrase, tag = start[word], start[word] + tag_offset[word]
+            phrase = start[word]
+            tag = phrase + tag_offset[word]
             symbols[phrase], sizes[phrase] = tags[before + word], used[word]
             symbols[tag], sizes[tag] = tags[before + word], 2
             symbols[tag + 1], sizes[tag + 1] = ~words[before + word], 1
@@ -288,9 +331,10 @@ def _phrases(
 
 @compiled
 def _arrange(sizes: Ints, roles: Ints, offsets: Ints, layers: Ints, sides: Ints) -> Ints:
-    """The old node that lands in each place. A phrase grows from its head outward.
+    """Return the old node that lands in each place, when every phrase is put into the new order.
 
-    It takes its dependents by layer, then by the number of siblings between them and the head, and then the left one.
+    A phrase grows outward from its head. It takes its dependents by layer. Within a layer, the one
+    with fewer siblings between it and the head comes first, and at a tie the left one does.
     """
     place = np.empty(len(sizes), np.int64)
     source = np.empty(len(sizes), np.int64)
@@ -299,24 +343,30 @@ def _arrange(sizes: Ints, roles: Ints, offsets: Ints, layers: Ints, sides: Ints)
         place[offsets[tree]] = offsets[tree]
     for node in range(len(sizes)):
         source[place[node]] = node
-        child, count, head, heads = node + 1, 0, 0, 0
+        child = node + 1
+        count = head = heads = 0
         while child < node + sizes[node]:
             place[child] = place[node] + child - node
             if roles[child] < 0:
-                head, heads = count, heads + 1
+                head = count
+                heads += 1
             children[count] = child
-            child, count = child + sizes[child], count + 1
-        if heads != 1:
+            count += 1
+            child += sizes[child]
+        if heads != 1:  # a word, or a ROOT over several roots, keeps its order
             continue
         for index in range(count):
-            nearness = 2 * abs(index - head) + (index > head)
-            ranks[index] = (
-                -1 if index == head else layers[roles[children[index]]] * 2 * count + nearness
-            )
+            if index == head:
+                ranks[index] = -1
+            else:
+                nearness = 2 * abs(index - head) + (index > head)
+                ranks[index] = layers[roles[children[index]]] * 2 * count + nearness
+        # The phrase so far runs from `low` to `high`, counted from the start of its head.
         low, high = 0, np.int64(sizes[children[head]])
         place[children[head]] = 0
         for index in np.argsort(ranks[:count])[1:]:
-            child, side = children[index], BEFORE if index < head else AFTER
+            child = children[index]
+            side = BEFORE if index < head else AFTER
             if sides[roles[child]] != ATTESTED:
                 side = sides[roles[child]]
             if side == BEFORE:
@@ -332,7 +382,10 @@ def _arrange(sizes: Ints, roles: Ints, offsets: Ints, layers: Ints, sides: Ints)
 
 @compiled
 def _dependency_length(sizes: Ints, roles: Ints, head_place: Ints) -> int:
-    """`head_place` has each word's place. That of each other node is filled in here."""
+    """Sum the lengths of all arcs, from the bottom up.
+
+    `head_place` comes with each word's place. Every other node is given that of its head here.
+    """
     total = 0
     for node in range(len(sizes) - 1, -1, -1):
         end = node + sizes[node]

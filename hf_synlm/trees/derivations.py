@@ -9,25 +9,32 @@ from hf_synlm.trees.forest import Forest
 
 
 def derivation_nats(grammar: Grammar, derivations: Forest) -> Floats:
-    """The cost of each of the grammar's derivations, which still have their tags. Copies of a rule count as one."""
+    """Compute the negative log probability of some derivations. Copies of a rule count as one rule.
+
+    Args:
+        grammar: The grammar of their language.
+        derivations: Trees that the grammar can derive, and that have not been simplified.
+
+    Returns:
+        [trees] The cost of each, in nats.
+    """
     labels = {name: index for index, name in enumerate(grammar.nonterminals)}
     words = {word: index for index, word in enumerate(grammar.words, len(labels))}
-    renumbered = [
-        *map(labels.__getitem__, derivations.labels),
-        *map(words.__getitem__, derivations.words[::-1]),
-    ]
-    symbols, sizes, count = (
-        np.array(renumbered)[derivations.symbols],
-        derivations.sizes,
-        len(labels) + len(words),
-    )
+    # Word i is the symbol ~i, which as an index counts from the end. So the words are reversed.
+    renumbered = [labels[label] for label in derivations.labels]
+    renumbered += [words[word] for word in reversed(derivations.words)]
+    symbols = np.array(renumbered)[derivations.symbols]
+    sizes = derivations.sizes
+    count = len(labels) + len(words)
     states = rule_states(*reachable_rules(grammar), count)
     keys = states.before * count + states.last_symbol
     by_key = np.argsort(keys)
 
-    # All the nodes walk the trie of rules together, one child a step.
-    nats, nodes = np.zeros(len(symbols)), np.flatnonzero(derivations.symbols >= 0)
-    state, child = ~symbols[nodes], nodes + 1
+    # All the nodes walk down the trie of rules together, by one child at each step.
+    nats = np.zeros(len(symbols))
+    nodes = np.flatnonzero(derivations.symbols >= 0)
+    state = ~symbols[nodes]
+    child = nodes + 1
     while len(nodes):
         state = by_key[keys[by_key].searchsorted(state * count + symbols[child])]
         child = child + sizes[child]

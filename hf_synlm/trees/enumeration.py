@@ -1,4 +1,4 @@
-"""Every tree of a perfect grammar."""
+"""List every tree of one of the memory study's grammars."""
 
 from functools import cache
 
@@ -11,25 +11,33 @@ from hf_synlm.trees.sampling import sample_trees
 
 
 def all_perfect_trees(grammar: Grammar) -> Forest:
-    """Every tree of a perfect grammar without switches. They have one shape, so they differ only in symbols."""
+    """Return every tree of a `grammar` that is one language of `perfect_grammar`.
+
+    All its trees have the same shape, so they differ only in their symbols.
+    """
     left, right, _, _ = grammar.arrays
 
     @cache
     def subtrees(symbol: int) -> Ints:
-        """The symbols of all the subtrees under a symbol, as [trees, nodes]."""
+        """Return the symbols of all the subtrees under a symbol, as [trees, nodes]."""
         alternatives = []
         for rule in np.flatnonzero(left == symbol):
             rows = np.array([[symbol]], np.int32)
             for child in map(subtrees, right[rule].tolist()):
-                rows = np.hstack(
-                    [np.repeat(rows, len(child), axis=0), np.tile(child, (len(rows), 1))]
-                )
+                # Pair every beginning so far with every subtree of this child.
+                beginnings = np.repeat(rows, len(child), axis=0)
+                rows = np.hstack([beginnings, np.tile(child, (len(rows), 1))])
             alternatives.append(rows)
         return np.vstack(alternatives) if alternatives else np.array([[symbol]], np.int32)
 
-    symbols, shape = subtrees(0), sample_trees(grammar, 1)
+    symbols = subtrees(0)
     count, nodes = symbols.shape
-    sizes, switches = np.tile(shape.sizes, count), np.tile(shape.switches, count)
+    example = sample_trees(grammar, 1)
     return Forest(
-        symbols.ravel(), sizes, switches, nodes * np.arange(count + 1), shape.labels, shape.words
+        symbols=symbols.ravel(),
+        sizes=np.tile(example.sizes, count),
+        switches=np.tile(example.switches, count),
+        offsets=nodes * np.arange(count + 1),
+        labels=example.labels,
+        words=example.words,
     )

@@ -1,4 +1,4 @@
-"""`Forest`: a corpus of trees in preorder, as flat arrays."""
+"""`Forest`, a corpus of trees that is stored as a few flat arrays."""
 
 from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -34,14 +34,23 @@ class Numbering(dict[str, int]):
 
 @dataclass(frozen=True, eq=False)
 class Forest:
-    """A corpus of trees. Tree i is the nodes `offsets[i]` to `offsets[i + 1]`, each parent before its children.
+    """A corpus of trees, with no Python object for any single node.
 
-    A node's symbol is an index into `labels`, or ~i for word i. Its size counts its subtree, so its first child
-    is the next node and a child's sibling is `size` further on. Its switch is an index into the grammar's, or -1;
-    in a dependency tree it is the node's role.
+    The nodes are in preorder, so each parent stands before its children. A node's first child is
+    the next node, and a child's next sibling is as many nodes further on as that child's size.
 
-    Trees from a grammar with roles have `patterns`, and a node's switch is then an index into those. Trees from a
-    grammar with mixtures have `draws`: a number from 0 to 1 for each node, which chooses its order in every language.
+    Attributes:
+        symbols: [nodes] An index into `labels` for a phrase, or `~i` for the word `words[i]`.
+        sizes: [nodes] The number of nodes in each node's subtree, which is 1 for a word.
+        switches: [nodes] The switch that reorders each node's children, or -1. It is an index into
+            `patterns` if there are any, and otherwise into the grammar's switches. In a dependency
+            tree it is the node's role.
+        offsets: [trees + 1] Tree i has the nodes from `offsets[i]` up to `offsets[i + 1]`.
+        labels: The names of the nonterminals.
+        words: The spellings of the words.
+        patterns: The `patterns` of the grammar from which the trees were sampled.
+        draws: [nodes] If that grammar has mixtures of orders, a random number from 0 to 1 for each
+            node. The same number chooses the node's order in every language.
     """
 
     symbols: Ints
@@ -55,64 +64,58 @@ class Forest:
 
     @classmethod
     def flat(cls, sentences: Iterable[Sequence[str]]) -> "Forest":
-        """Plain sentences, each directly under a root."""
-        words, symbols, lengths = Numbering(), array("i"), array("i")
+        """Make a forest of plain `sentences`, in which all words stand directly under a ROOT."""
+        words = Numbering()
+        inverted = array("i")  # the symbols with their bits inverted, so a word is its own number
+        lengths = array("i")
         for sentence in sentences:
-            symbols.append(~0)
-            symbols.extend(map(words.__getitem__, sentence))
+            inverted.append(~0)
+            inverted.extend(map(words.__getitem__, sentence))
             lengths.append(len(sentence) + 1)
         offsets = offsets_of(lengths)
-        sizes = np.ones(len(symbols), np.int32)
+        sizes = np.ones(len(inverted), np.int32)
         sizes[offsets[:-1]] = lengths
-        return cls(
-            ~np.asarray(symbols),
-            sizes,
-            np.full(len(sizes), -1, np.int8),
-            offsets,
-            (ROOT,),
-            tuple(words),
-        )
+        switches = np.full(len(sizes), -1, np.int8)
+        return cls(~np.asarray(inverted), sizes, switches, offsets, (ROOT,), tuple(words))
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
     def take(self, rows: Ints) -> "Forest":
+        """Return the trees whose indices are `rows`, in that order."""
         return self.gathered(*select_rows(self.offsets, rows))
 
     def first(self, count: int | None) -> "Forest":
+        """Return at most the first `count` trees, or all of them if it is None."""
         return self if count is None or count >= len(self) else self.take(np.arange(count))
 
     def batches(self, size: int = 10_000) -> Iterator["Forest"]:
-        """The trees in parts, for spelling out a corpus whose strings would not fit in memory at once."""
-        return (
-            self.take(np.arange(first, min(first + size, len(self))))
-            for first in range(0, len(self), size)
-        )
+        """Yield the trees `size` at a time, so that a large corpus can be written out in parts."""
+        for first in range(0, len(self), size):
+            yield self.take(np.arange(first, min(first + size, len(self))))
 
     def rows_with_switch(self, switch: int) -> Ints:
-        """The trees that have a node with this switch."""
-        codes = [
-            code for code, pattern in enumerate(self.patterns) if pattern.switch == switch
-        ] or [switch]
-        return np.unique(
-            np.searchsorted(self.offsets, np.flatnonzero(np.isin(self.switches, codes)), "right")
-            - 1
-        )
+        """Return the indices of the trees that use the grammar's switch number `switch`."""
+        codes = [code for code, pattern in enumerate(self.patterns) if pattern.switch == switch]
+        nodes = np.flatnonzero(np.isin(self.switches, codes or [switch]))
+        return np.unique(np.searchsorted(self.offsets, nodes, "right") - 1)
 
     def followed_by(self, other: "Forest") -> "Forest":
-        """These trees and then the other's, which must have the same labels and words."""
+        """Return these trees and then those of `other`, which has the same labels and words."""
+        draws = None
+        if self.draws is not None and other.draws is not None:
+            draws = np.concatenate([self.draws, other.draws])
         return replace(
             self,
             symbols=np.concatenate([self.symbols, other.symbols]),
             sizes=np.concatenate([self.sizes, other.sizes]),
             switches=np.concatenate([self.switches, other.switches]),
             offsets=np.concatenate([self.offsets, other.offsets[1:] + self.offsets[-1]]),
-            draws=None
-            if self.draws is None or other.draws is None
-            else np.concatenate([self.draws, other.draws]),
+            draws=draws,
         )
 
     def children(self, node: int) -> Iterator[int]:
+        """Yield the index of each child of a `node`, from left to right."""
         child = node + 1
         while child < node + self.sizes[node]:
             yield child
@@ -120,86 +123,93 @@ class Forest:
 
     @cached_property
     def sentences(self) -> Sequences:
-        """The word indices of each tree."""
+        """The words of each tree, as indices into `words`."""
         if len(self.symbols) < WORTH_A_KERNEL:
             is_word = self.symbols < 0
-            return Sequences(
-                (~self.symbols[is_word]).astype(np.int32), offsets_of(is_word)[self.offsets]
-            )
-        words, offsets = (
-            np.empty(len(self.symbols) + 1, np.int32),
-            np.zeros(len(self.offsets), np.int64),
-        )
+            tokens = (~self.symbols[is_word]).astype(np.int32)
+            return Sequences(tokens, offsets_of(is_word)[self.offsets])
+        words = np.empty(len(self.symbols) + 1, np.int32)
+        offsets = np.zeros(len(self.offsets), np.int64)
         _leaves(self.symbols, self.offsets, words, offsets)
         return Sequences(words[: offsets[-1]].copy(), offsets)
 
     def sentences_over(self, words: Sequence[str]) -> Sequences:
-        """Each tree's words as indices into these words, or -1. A source may number them unlike its grammar."""
+        """Return each tree's words as indices into other `words`, with -1 for any missing."""
         index = {word: place for place, word in enumerate(words)}
         places = np.array([index.get(word, -1) for word in self.words], np.int32)
         return Sequences(places[self.sentences.tokens], self.sentences.offsets)
 
     def word_lists(self) -> list[list[str]]:
+        """Return each sentence as a list of words."""
         words = np.array(self.words, dtype=object)
         return [words[sentence].tolist() for sentence in self.sentences]
 
     def texts(self) -> list[str]:
+        """Return each sentence as one string, with spaces between its words."""
         return [" ".join(words) for words in self.word_lists()]
 
     def reordered(self, switches: Sequence[Switch], setting: Mapping[str, str]) -> "Forest":
-        """These trees, as written by a grammar with those switches, in the language of that setting.
+        """Put these trees, which are in their grammar's written order, into one language's order.
 
-        If the language drops words, simplify afterwards: what is dropped decides which nodes are merged.
+        If the language drops words, simplify the trees only afterwards, because what is dropped
+        decides which nodes are merged.
+
+        Args:
+            switches: The switches of the grammar.
+            setting: The language's value of each switch, by name.
         """
         patterns = self.patterns or [RolePattern(index) for index in range(len(switches))]
         table = arrangements(switches, setting, patterns, self.switches, self.draws)
         if not table.modes.any():
             return self
-        orders, (places, nodes) = table.orders, np.empty((2, len(self.sizes)), np.int64)
+        places, nodes = np.empty((2, len(self.sizes)), np.int64)
         places[self.offsets[:-1]] = self.offsets[:-1]
-        children = np.empty(len(orders.tokens) + 1, np.int64)
+        children = np.empty(len(table.orders.tokens) + 1, np.int64)
         _reorder(
             self.sizes,
             table.of_node,
             table.modes,
-            orders.tokens,
-            orders.offsets,
+            table.orders.tokens,
+            table.orders.offsets,
             places,
             children,
             nodes,
         )
         dropped = table.dropped_nodes(self.sizes)
-        return (
-            self.gathered(nodes)
-            if dropped is None
-            else self.gathered(nodes)._without(dropped[nodes])
-        )
+        moved = self.gathered(nodes)
+        return moved if dropped is None else moved._without(dropped[nodes])
 
     def simplified(self) -> "Forest":
-        """The trees that models see: labels cut at `_` and upper-cased, equal unary chains merged, no preterminals."""
+        """Return the trees as the models see them.
+
+        Each label is cut at its first `_` and put in upper case. A node whose only child has the
+        same label is merged with that child. Then the preterminals are removed, except at a root.
+        """
         names = [(label.partition("_")[0] or label).upper() for label in self.labels]
         labels = tuple(sorted(set(names)))
         index = {name: position for position, name in enumerate(labels)}
         renamed = np.array([index[name] for name in names], np.int32)
         symbols = np.where(self.symbols < 0, self.symbols, renamed[np.maximum(self.symbols, 0)])
+        relabelled = replace(self, symbols=symbols, labels=labels)
         # The lowest node of a chain stays, since it carries the switch.
         repeats_child = (symbols[:-1] == symbols[1:]) & (self.sizes[:-1] == self.sizes[1:] + 1)
-        merged = replace(self, symbols=symbols, labels=labels)._without(
-            np.append(repeats_child, False)
-        )
+        merged = relabelled._without(np.append(repeats_child, False))
         is_preterminal = merged.sizes == 2
         is_preterminal[merged.offsets[:-1]] = False
         return merged._without(is_preterminal)
 
     def _without(self, dropped: Bools) -> "Forest":
-        """These trees with the children of each dropped node given to its parent."""
+        """Return these trees without some nodes, whose children go to the nodes' parents."""
         kept = np.flatnonzero(~dropped)
         kept_before = offsets_of(~dropped)
         sizes = (kept_before[kept + self.sizes[kept]] - kept_before[kept]).astype(np.int32)
         return replace(self.gathered(kept, kept_before[self.offsets]), sizes=sizes)
 
     def gathered(self, nodes: Ints, offsets: Ints | None = None) -> "Forest":
-        """The given nodes, in that order."""
+        """Return a forest of these `nodes`, in that order, and with new `offsets` if any are given.
+
+        Each node keeps its size, so the caller must see that the nodes still form trees.
+        """
         return replace(
             self,
             symbols=self.symbols.take(nodes),
@@ -212,9 +222,11 @@ class Forest:
 
 @in_place
 def _leaves(symbols: Ints, offsets: Ints, words: Ints, word_offsets: Ints) -> None:
+    """Fill `words` and `word_offsets` with the leaves of each tree."""
     used = 0
     for tree in range(len(offsets) - 1):
         for node in range(offsets[tree], offsets[tree + 1]):
+            # Every node is written, and all but the words are overwritten. That needs no branch.
             words[used] = ~symbols[node]
             used += symbols[node] < 0
         word_offsets[tree + 1] = used
@@ -231,11 +243,17 @@ def _reorder(
     children: Ints,
     source: Ints,
 ) -> None:
-    """Fill `source` with the old node that lands in each place. `place` comes with the places of the roots."""
+    """Fill `source` with the old node that lands in each place.
+
+    `place` comes with the new places of the roots, and each node then places its own children.
+    `switches`, `modes` and `orders` are those of `Arrangements`, and `children` is room to work in.
+    """
     for node in range(len(sizes)):
         source[place[node]] = node
-        mode, end = modes[switches[node]], node + sizes[node]
-        child, count = node + 1, 0
+        mode = modes[switches[node]]
+        end = node + sizes[node]
+        child = node + 1
+        count = 0
         while child < end:
             if mode == PERMUTED:
                 children[count] = child

@@ -1,4 +1,8 @@
-"""Memory tokens: the finished subtrees that cover a prefix, as one symbol."""
+"""Memory tokens, which sum up the structure of a sentence so far (Ishii and Miyao).
+
+A memory token such as `[B,NP,v]` names the largest finished subtrees that cover a prefix, from left
+to right. It stands among the words, so that a model with a short context can still use it.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -15,27 +19,38 @@ OTHER_MEMORY = "[other]"  # stands for every memory token that a model has no id
 
 @dataclass(frozen=True, eq=False)
 class Memories:
-    """For each word of a corpus, the index in `names` of the memory token after it, or NO_MEMORY."""
+    """The memory tokens of a corpus.
+
+    Attributes:
+        after: [words] The index in `names` of the memory token after each word, or `NO_MEMORY`.
+        names: The spelling of each different memory token.
+    """
 
     after: Ints
     names: tuple[str, ...]
 
     def interleaved(self, sentences: Sequences, first_memory: int) -> Sequences:
-        """The sentences with memory token i inserted as `first_memory + i`."""
+        """Return the `sentences` with the memory tokens inserted, numbered from `first_memory`."""
         places = np.flatnonzero(self.after != NO_MEMORY)
         tokens = np.insert(sentences.tokens, places + 1, first_memory + self.after[places])
         return Sequences(tokens, sentences.offsets + np.searchsorted(places, sentences.offsets))
 
     def named_as(self, names: tuple[str, ...]) -> Ints:
-        """The memory tokens as indices into another corpus's names. One that it lacks gets len(names)."""
+        """Return `after` with indices into another corpus's `names`, or `len(names)` if absent."""
         index = {name: position for position, name in enumerate(names)}
-        return np.array(
-            [*(index.get(name, len(names)) for name in self.names), NO_MEMORY], np.int32
-        )[self.after]
+        renumbered = [index.get(name, len(names)) for name in self.names]
+        # NO_MEMORY is -1, so it picks the last entry, and stays as it is.
+        return np.array([*renumbered, NO_MEMORY], np.int32)[self.after]
 
 
 def memories(forest: Forest, m: int | None) -> Memories:
-    """The memory tokens after word m and after every further m - 1 words, but never the last. None gives none."""
+    """Work out the memory tokens of some trees.
+
+    Args:
+        forest: The trees.
+        m: A token comes after word m and after every further m - 1 words, but never after the last
+            word. With None there are no tokens.
+    """
     sentences = forest.sentences
     after = np.full(len(sentences.tokens), NO_MEMORY, np.int32)
     if m is None:
@@ -49,9 +64,8 @@ def memories(forest: Forest, m: int | None) -> Memories:
     for cell in used.tolist():
         roots = []
         while cell:
-            roots.append(
-                forest.labels[root[cell]] if root[cell] >= 0 else forest.words[~root[cell]]
-            )
+            symbol = root[cell]
+            roots.append(forest.labels[symbol] if symbol >= 0 else forest.words[~symbol])
             cell = beneath[cell]
         tuples.append(tuple(reversed(roots)))
     ranks = {roots: rank for rank, roots in enumerate(sorted(set(tuples)))}
@@ -62,7 +76,10 @@ def memories(forest: Forest, m: int | None) -> Memories:
 
 
 def memory_texts(forest: Forest, m: int) -> list[str]:
-    """Space-separated mem_m sequences. A word spelt like a memory token gets a backslash in front."""
+    """Return each sentence of `forest` as a line of words and the memory tokens for this `m`.
+
+    A word that is spelt like a memory token gets a backslash in front.
+    """
     found = memories(forest, m)
     words = ["\\" + word if is_memory_token(word.lstrip("\\")) else word for word in forest.words]
     spelling = np.array([*words, *found.names], dtype=object)
@@ -70,44 +87,50 @@ def memory_texts(forest: Forest, m: int) -> list[str]:
 
 
 def parse_memory_texts(marked: Forest) -> tuple[Forest, Memories]:
-    """The sentences and memory tokens of what `memory_texts` wrote, from its lines as flat trees."""
+    """Read back what `memory_texts` wrote, from its lines as the flat trees of `marked`.
+
+    Returns:
+        The sentences without their memory tokens, and those tokens.
+    """
     names = tuple(sorted(filter(is_memory_token, marked.words)))
     index = {name: position for position, name in enumerate(names)}
-    tokens = np.array([index.get(word, NO_MEMORY) for word in marked.words], np.int32)[
-        marked.sentences.tokens
-    ]
+    memory_of_word = np.array([index.get(word, NO_MEMORY) for word in marked.words], np.int32)
+    tokens = memory_of_word[marked.sentences.tokens]
+    following = np.append(tokens[1:], NO_MEMORY)
+    after = following[tokens == NO_MEMORY].astype(np.int32)
     plain = Forest.flat(
-        [
-            word[1:] if is_memory_token(word.lstrip("\\")) else word
-            for word in words
-            if word not in index
-        ]
-        for words in marked.word_lists()
+        [_unescaped(word) for word in words if word not in index] for words in marked.word_lists()
     )
-    return plain, Memories(
-        np.append(tokens[1:], NO_MEMORY)[tokens == NO_MEMORY].astype(np.int32), names
-    )
+    return plain, Memories(after, names)
+
+
+def _unescaped(word: str) -> str:
+    return word[1:] if is_memory_token(word.lstrip("\\")) else word
 
 
 def is_memory_token(token: str) -> bool:
+    """Return whether a `token` is spelt as a memory token is, in square brackets."""
     return token.startswith("[") and token.endswith("]")
 
 
 def is_framed(forest: Forest) -> bool:
-    """Whether bos opens and eos closes every sentence, and neither occurs elsewhere."""
+    """Return whether each sentence of `forest` has bos first and eos last, and nowhere else."""
     if not {FIRST_WORD, LAST_WORD}.issubset(forest.words):
         return False
     tokens, offsets = forest.sentences.tokens, forest.sentences.offsets
-    first, last = (
-        np.flatnonzero(tokens == forest.words.index(word)) for word in (FIRST_WORD, LAST_WORD)
-    )
+    first = np.flatnonzero(tokens == forest.words.index(FIRST_WORD))
+    last = np.flatnonzero(tokens == forest.words.index(LAST_WORD))
     return np.array_equal(first, offsets[:-1]) and np.array_equal(last, offsets[1:] - 1)
 
 
 def framed(forest: Forest) -> Forest:
-    """Each tree as START → B tree E, like those of the perfect grammars. The two new words come last."""
+    """Put each tree of `forest` into the frame `(START (B bos) tree (E eos))`.
+
+    The memory study's grammars have that frame too. The new labels and words are numbered last.
+    """
     labels, words = len(forest.labels), len(forest.words)
     starts, ends = forest.offsets[:-1, None], forest.offsets[1:, None]
+    # Each tree gets five nodes: START, B and bos before it, and E and eos after it.
     places = np.hstack([starts, starts, starts, ends, ends]).ravel()
     symbols = np.tile([labels, labels + 1, ~words, labels + 2, ~(words + 1)], len(forest))
     sizes = np.tile([0, 2, 1, 2, 1], len(forest))
@@ -128,7 +151,15 @@ def framed(forest: Forest) -> Forest:
 def _covers(
     symbols: Ints, sizes: Ints, offsets: Ints, words: int, m: int
 ) -> tuple[Ints, Ints, Ints]:
-    """Each word's cover as a cell of shared linked lists, or -1. A cell has a root symbol and a cell beneath."""
+    """Find the finished subtrees that cover each prefix after which a memory token stands.
+
+    A cover is a stack of the subtrees' root symbols. The stacks are linked lists that share their
+    cells, so equal covers are the same cell. Cell 0 is the empty stack.
+
+    Returns:
+        [words] The top cell of each word's cover, or -1 if no token follows that word. Then [cells]
+        the cell beneath each cell, and [cells] the root symbol that each cell holds.
+    """
     cover = np.full(words, -1, np.int32)
     beneath, root = [0], [0]
     cells = {np.int64(-1): 0}
@@ -141,14 +172,17 @@ def _covers(
         cell = depth = position = 0
         for node in range(offsets[tree], offsets[tree + 1]):
             if symbols[node] >= 0:
-                open_node[depth], cell_before[depth] = node, cell
+                open_node[depth] = node
+                cell_before[depth] = cell
                 depth += 1
                 continue
+            # The highest node that ends with this word replaces everything beneath it.
             finished = node
             while depth and open_node[depth - 1] + sizes[open_node[depth - 1]] == node + 1:
                 depth -= 1
-                finished, cell = open_node[depth], cell_before[depth]
-            key = (np.int64(cell) << 32) + symbols[finished] + (1 << 31)
+                finished = open_node[depth]
+                cell = cell_before[depth]
+            key = (np.int64(cell) << 32) + symbols[finished] + (1 << 31)  # the pair as one number
             if key not in cells:
                 cells[key] = len(root)
                 beneath.append(cell)
@@ -156,5 +190,6 @@ def _covers(
             cell = cells[key]
             if depth and position and position % (m - 1) == 0:
                 cover[word] = cell
-            word, position = word + 1, position + 1
+            word += 1
+            position += 1
     return cover, np.array(beneath), np.array(root)

@@ -1,6 +1,7 @@
-"""Finding the ordering grammar that is nearest to a treebank's order, and the one with the shortest dependencies.
+"""Find the ordering grammar that fits a treebank best, and the one with the shortest dependencies.
 
-Both costs are sums over pairs of relations. So the trees are counted once, and the search never looks at them again.
+Both costs are sums over pairs of relations. So the trees are counted once, and the search never
+looks at them again. It is a local search from many starts, and need not find the true optimum.
 """
 
 from collections.abc import Sequence
@@ -19,12 +20,16 @@ _SEED = 0
 
 @dataclass(frozen=True)
 class RelationCounts:
-    """What the searches need to know of some trees. Axes are the `relations` that occur, and sides: before, after.
+    """All that the searches need to know about some trees.
 
-    - `sides[a, side]`: the dependents a on that side of their head.
-    - `nearer[a, b, side]`: the pairs of siblings on that side in which a is nearer to the head than b.
-    - `sibling_words[a, b]`: the words in the phrase of a, summed over all pairs of siblings a and b.
-    - `inner_words[a, b]`: the words in the phrases b that depend on the head of a phrase a.
+    Below, a and b are indices into `relations`. Side 0 is before the head, and side 1 is after it.
+
+    Attributes:
+        relations: The relations that occur.
+        sides: [a, side] The number of dependents a on that side of their head.
+        nearer: [a, b, side] The pairs of siblings on that side in which a is nearer the head.
+        sibling_words: [a, b] The words in the phrase of a, summed over all siblings a and b.
+        inner_words: [a, b] The words in the phrases b that depend on the head of a phrase a.
     """
 
     relations: list[str]
@@ -35,26 +40,33 @@ class RelationCounts:
 
     @classmethod
     def of(cls, trees: Forest, roles: Sequence[str]) -> "RelationCounts":
-        """Count dependency trees in their attested order. `roles` names their nodes' roles; subtypes are merged."""
-        names, relation_of_role = np.unique(
-            [main_type(name) for name in roles], return_inverse=True
-        )
+        """Count dependency `trees` that are in their attested order.
+
+        `roles` gives the relation that each role of their nodes stands for. Subtypes are merged.
+        """
+        main_types = [main_type(name) for name in roles]
+        names, relation_of_role = np.unique(main_types, return_inverse=True)
         sides, *pairs = _count(trees.sizes, trees.switches, relation_of_role, len(names))
         seen = np.flatnonzero(sides.sum(1))
         return cls(names[seen].tolist(), sides[seen], *(counts[seen][:, seen] for counts in pairs))
 
     @property
     def is_after(self) -> Bools:
-        """Whether each relation's commoner side is after the head."""
+        """Whether each relation stands after its head at least as often as before it."""
         return self.sides[:, 1] >= self.sides[:, 0]
 
 
 @dataclass(frozen=True)
 class _Cost:
-    """The cost of a grammar, as a sum over its relations and their pairs.
+    """The cost of an ordering grammar, as a sum over its relations and their pairs.
 
-    `nearer[a, b]` counts if both are on one side and a is nearer, and `apart[a, b]` if they are on opposite sides.
-    `side[a, side]` counts if a is on that side.
+    The methods take many grammars at once, as two [grammars, relations] arrays. `orders` lists the
+    relations from the nearest to the farthest, and `is_after` gives the side of each relation.
+
+    Attributes:
+        nearer: [a, b] This counts if a and b are on the same side, and a is nearer the head.
+        apart: [a, b] This counts if they are on opposite sides.
+        side: [a, side] This counts if a is on that side.
     """
 
     nearer: Floats | Ints
@@ -62,57 +74,68 @@ class _Cost:
     side: Floats
 
     def of(self, orders: Ints, is_after: Bools) -> Floats:
-        """For many grammars, each as its relations from the nearest to the farthest, and each relation's side."""
-        ranks, is_together = orders.argsort(1), is_after[:, :, None] == is_after[:, None]
-        pairs = np.where(
-            is_together, self.nearer * (ranks[:, :, None] < ranks[:, None]), self.apart
-        )
+        """Return the cost of each grammar."""
+        ranks = orders.argsort(1)
+        is_together = is_after[:, :, None] == is_after[:, None]
+        is_nearer = ranks[:, :, None] < ranks[:, None]
+        pairs = np.where(is_together, self.nearer * is_nearer, self.apart)
         return pairs.sum((1, 2)) + np.where(is_after, self.side[:, 1], self.side[:, 0]).sum(1)
 
     def improve(self, orders: Ints, is_after: Bools) -> None:
-        """Move each relation in turn to its best side and distance, in all the grammars, until that gains nothing."""
-        grammars, count = orders.shape
-        apart, before = self.apart + self.apart.T, np.inf
-        while (total := self.of(orders, is_after).sum()) < before:
+        """Change the grammars in place, one relation at a time, until that gains nothing more."""
+        apart = self.apart + self.apart.T
+        before = np.inf
+        total = self.of(orders, is_after).sum()
+        while total < before:
+            for relation in range(orders.shape[1]):
+                self._move(relation, orders, is_after, apart)
             before = total
-            for relation in range(count):
-                others = orders[orders != relation].reshape(grammars, count - 1)
-                # [grammars, side, others], and then the cost of standing just outside the first so many others.
-                is_there = np.take_along_axis(is_after, others, 1)[:, None] == [[False], [True]]
-                innermost = np.where(
-                    is_there,
-                    self.nearer[relation, others][:, None],
-                    apart[relation, others][:, None],
-                )
-                steps = (
-                    is_there
-                    * (self.nearer[others, relation] - self.nearer[relation, others])[:, None]
-                )
-                costs = np.dstack([innermost.sum(2) + self.side[relation], steps]).cumsum(2)
-                is_after[:, relation], place = np.divmod(
-                    costs.reshape(grammars, -1).argmin(1), count
-                )
-                is_its_place = np.arange(count) == place[:, None]
-                orders[is_its_place], orders[~is_its_place] = relation, others.ravel()
+            total = self.of(orders, is_after).sum()
+
+    def _move(self, relation: int, orders: Ints, is_after: Bools, apart: Floats | Ints) -> None:
+        """Move one relation to its best side and distance, in every grammar."""
+        grammars, count = orders.shape
+        others = orders[orders != relation].reshape(grammars, count - 1)
+        as_nearer = self.nearer[relation, others]
+        as_farther = self.nearer[others, relation]
+        # [grammars, side, others] Whether each other relation is on that side.
+        is_there = np.take_along_axis(is_after, others, 1)[:, None] == [[False], [True]]
+        # Start from the cost of standing next to the head, and add that of each step outward.
+        innermost = np.where(is_there, as_nearer[:, None], apart[relation, others][:, None])
+        steps = is_there * (as_farther - as_nearer)[:, None]
+        costs = np.dstack([innermost.sum(2) + self.side[relation], steps]).cumsum(2)
+        side, place = np.divmod(costs.reshape(grammars, -1).argmin(1), count)
+        is_after[:, relation] = side
+        is_its_place = np.arange(count) == place[:, None]
+        orders[is_its_place] = relation
+        orders[~is_its_place] = others.ravel()
 
 
 def fitted_ordering(counts: RelationCounts) -> Ordering:
-    """Each relation on its commoner side, in the order that puts the most pairs of siblings as the trees have them.
+    """Return the grammar that comes closest to the order of the trees that gave the `counts`.
 
-    No two relations get the same position, since tied ones would keep the treebank's own order.
+    Each relation takes its commoner side. The distances are those that keep the most pairs of
+    siblings in their attested order. No two relations get the same position, since tied ones would
+    keep the treebank's own order.
     """
     nearer = _nearer_on_usual_side(counts)
+    # The wrong side costs more than all the pairs together.
     wrong_side = np.where(counts.is_after[:, None] == [False, True], 0, 2.0 * nearer.sum() + 2)
     cost = _Cost(nearer.T, np.zeros(nearer.shape), wrong_side)
-    # Where the trees leave a choice, a relation that usually stands nearer than its siblings comes first.
+    # Where the trees leave a choice, a relation that is usually nearer than its siblings is first.
     share_outside = (nearer.sum(0) + 0.5) / (nearer.sum(0) + nearer.sum(1) + 1)
     return _search(counts, cost, share_outside.argsort(kind="stable"), counts.is_after)
 
 
 def shortest_ordering(counts: RelationCounts, fitted: Ordering) -> Ordering:
-    """The grammar with the least dependency length that a search finds. `fitted` settles ties.
+    """Search for the grammar that gives some trees the least total dependency length.
 
-    A dependency passes over the nearer siblings on its side, and the dependent's dependents that face the head.
+    The arc to a dependent passes over the nearer siblings on its side, and over those of its own
+    dependents that face the head. So that length is a sum over pairs of relations.
+
+    Args:
+        counts: The counts of the trees.
+        fitted: Their fitted grammar, which settles ties.
     """
     positions = np.array([fitted.position(relation) for relation in counts.relations])
     cost = _Cost(counts.sibling_words, counts.inner_words, np.zeros(counts.sides.shape))
@@ -120,33 +143,36 @@ def shortest_ordering(counts: RelationCounts, fitted: Ordering) -> Ordering:
 
 
 def _nearer_on_usual_side(counts: RelationCounts) -> Ints:
+    """Return `counts.nearer` on the side that a and b both prefer, or 0 if they differ in that."""
     after = counts.is_after
-    return np.where(
-        after[:, None] == after, np.where(after, counts.nearer[..., 1], counts.nearer[..., 0]), 0
-    )
+    on_usual_side = np.where(after, counts.nearer[..., 1], counts.nearer[..., 0])
+    return np.where(after[:, None] == after, on_usual_side, 0)
 
 
 def _search(counts: RelationCounts, cost: _Cost, usual_order: Ints, usual_sides: Bools) -> Ordering:
-    """The best of many local searches, from the usual grammar and from random ones. The usual one settles ties."""
-    count, random = len(usual_order), np.random.RandomState(_SEED)
+    """Return the best of many local searches, which start from the usual and random grammars."""
+    count = len(usual_order)
     if not count:
         return Ordering({OTHERS: 1.0})
-    # Counts are whole, and these preferences sum to less than 1. As powers of 2, they are added without rounding.
-    tiny, ranks = 2.0 ** -(2 * count**2).bit_length(), usual_order.argsort()
+    # A tiny cost for each departure from the usual grammar settles ties. Counts are whole numbers,
+    # and all the tiny costs sum to less than 1. As powers of 2, they are added without rounding.
+    tiny = 2.0 ** -(2 * count**2).bit_length()
+    ranks = usual_order.argsort()
+    unusual_pair = tiny * (ranks[:, None] > ranks)
     unusual_side = tiny * (usual_sides[:, None] != [False, True])
-    cost = _Cost(
-        cost.nearer + tiny * (ranks[:, None] > ranks), cost.apart, cost.side + unusual_side
-    )
+    cost = _Cost(cost.nearer + unusual_pair, cost.apart, cost.side + unusual_side)
+
+    random = np.random.RandomState(_SEED)
     orders = np.vstack([usual_order, random.rand(_STARTS - 1, count).argsort(1)])
     is_after = np.vstack([usual_sides, random.rand(_STARTS - 1, count) < 0.5])
     cost.improve(orders, is_after)
-    orders, is_after = (
-        np.vstack([orders, orders]),
-        np.vstack([is_after, ~is_after]),
-    )  # a mirror image is as short
+    # A grammar's mirror image has equally short dependencies, and may be the more usual one.
+    orders = np.vstack([orders, orders])
+    is_after = np.vstack([is_after, ~is_after])
     best = cost.of(orders, is_after).argmin()
-    sizes = (orders[best].argsort() + 1) / (count + 1)
-    positions = np.where(is_after[best], sizes, -sizes).round(4).tolist()
+
+    distances = (orders[best].argsort() + 1) / (count + 1)
+    positions = np.where(is_after[best], distances, -distances).round(4).tolist()
     # A relation that the trees lack stands outermost, on the side of most dependents.
     unseen = 1.0 if 2 * counts.sides[is_after[best]].sum() >= counts.sides.sum() else -1.0
     return Ordering({OTHERS: unseen} | dict(zip(counts.relations, positions, strict=True)))
@@ -156,29 +182,30 @@ def _search(counts: RelationCounts, cost: _Cost, usual_order: Ints, usual_sides:
 def _count(
     sizes: Ints, roles: Ints, relation_of_role: Ints, count: int
 ) -> tuple[Ints, Ints, Ints, Ints]:
-    """The arrays of `RelationCounts`."""
-    sides, nearer = np.zeros((count, 2), np.int64), np.zeros((count, count, 2), np.int64)
-    sibling_words, inner_words = (
-        np.zeros((count, count), np.int64),
-        np.zeros((count, count), np.int64),
-    )
+    """Return the four arrays of `RelationCounts`, for `count` relations."""
+    sides = np.zeros((count, 2), np.int64)
+    nearer = np.zeros((count, count, 2), np.int64)
+    sibling_words = np.zeros((count, count), np.int64)
+    inner_words = np.zeros((count, count), np.int64)
     words_before = np.zeros(len(sizes) + 1, np.int64)
     for node in range(len(sizes)):
         words_before[node + 1] = words_before[node] + (sizes[node] == 1)
-    # By relation: the siblings so far, their words, and those of them on the present side of the head.
-    siblings, words, on_side = (
-        np.zeros(count, np.int64),
-        np.zeros(count, np.int64),
-        np.zeros(count, np.int64),
-    )
+    # By relation, these count a phrase's dependents so far, their words, and those dependents that
+    # are on the present side of the head.
+    siblings = np.zeros(count, np.int64)
+    words = np.zeros(count, np.int64)
+    on_side = np.zeros(count, np.int64)
     for node in range(len(sizes)):
         if sizes[node] <= 2:  # a word or its tag
             continue
-        siblings[:], words[:], on_side[:] = 0, 0, 0
+        siblings[:] = 0
+        words[:] = 0
+        on_side[:] = 0
         child, side = node + 1, 0
         while child < node + sizes[node]:
-            if roles[child] < 0:
-                side, on_side[:] = 1, 0
+            if roles[child] < 0:  # the head
+                side = 1
+                on_side[:] = 0
             else:
                 relation = relation_of_role[roles[child]]
                 length = words_before[child + sizes[child]] - words_before[child]

@@ -1,4 +1,7 @@
-"""Ordering grammars, which say where each dependency relation stands (Gildea and Temperley 2010; Hahn et al. 2020)."""
+"""Ordering grammars, which say where each dependency relation stands in relation to its head.
+
+They follow Gildea and Temperley (2010), and Hahn, Jurafsky and Futrell (2020).
+"""
 
 import hashlib
 from collections.abc import Iterable, Sequence
@@ -16,64 +19,75 @@ from hf_synlm.trees.relations import AFTER, BEFORE, OTHERS, listed_as
 
 @dataclass(frozen=True)
 class Ordering:
-    """A position in [-1, 1] for each relation, and under `*` for all others.
+    """An ordering grammar.
 
-    A negative position is before the head, and one of a smaller size is nearer to it. Siblings with the same position
-    keep the distances from the head that they have in the treebank.
+    Attributes:
+        positions: A number from -1 to 1 for each relation, and under `*` for all other relations. A
+            negative position is before the head, and the closer it is to 0, the nearer the head it
+            is. Siblings with the same position keep their order of nearness from the treebank.
     """
 
     positions: dict[str, float]
 
     @classmethod
     def random(cls, number: int, relations: Iterable[str]) -> "Ordering":
-        """Uniform positions that depend only on the number and on each relation's name, cut at `:`."""
-        names = sorted({OTHERS, *map(main_type, relations)})
-        digests = (hashlib.sha256(f"{number} {name}".encode()).digest() for name in names)
-        shares = (int.from_bytes(digest[:8]) / 2**64 for digest in digests)
-        return cls(
-            {name: round(2 * share - 1, 9) for name, share in zip(names, shares, strict=True)}
-        )
+        """Return the random grammar with this `number`, for the main types of these `relations`.
+
+        A position is uniform, and depends only on the number and the relation's name. So one number
+        means the same grammar in every treebank.
+        """
+        positions = {}
+        for name in sorted({OTHERS, *map(main_type, relations)}):
+            digest = hashlib.sha256(f"{number} {name}".encode()).digest()
+            share = int.from_bytes(digest[:8]) / 2**64
+            positions[name] = round(2 * share - 1, 9)
+        return cls(positions)
 
     @classmethod
     def read(cls, path: str | Path) -> "Ordering":
-        """Read a table with the columns `relation` and `position`."""
+        """Read a grammar from the table at `path`, with the columns `relation` and `position`."""
         table = read_columns(path, "relation", "position")
         positions: dict[str, float] = {}
-        for row, (typed, position) in enumerate(
-            zip(table.texts("relation"), table.numbers("position"), strict=True)
-        ):
+        cells = zip(table.texts("relation"), table.numbers("position"), strict=True)
+        for row, (typed, position) in enumerate(cells):
             if not typed:
                 raise table.error(row, "the relation is empty")
             if not -1 <= position <= 1:
-                raise table.error(
-                    row, f"the position of {typed} must be from -1 to 1, not {position:g}"
-                )
+                cause = f"the position of {typed} must be from -1 to 1, not {position:g}"
+                raise table.error(row, cause)
             if positions.setdefault(typed.lower(), position) != position:
-                raise table.error(row, f"the relation {typed} is given twice, and differently")
+                raise table.error(
+                    row, f"the relation {typed} is given twice, and the rows disagree"
+                )
         return cls(positions)
 
     def csv(self) -> str:
-        """The text of its file, with the relations from left to right."""
-        return csv_for_spreadsheets(
-            ["relation", "position"], sorted(self.positions.items(), key=lambda row: row[1])
-        )
+        """Return the text of a file that `read` accepts, with the relations sorted by position."""
+        rows = sorted(self.positions.items(), key=lambda row: row[1])
+        return csv_for_spreadsheets(["relation", "position"], rows)
 
     def position(self, relation: str) -> float:
-        """A subtype such as `obl:tmod` goes with `obl`, unless it is listed."""
+        """Return the position of a `relation`. An unlisted subtype has that of its main type."""
         return self.positions[listed_as(relation, self.positions)]
 
     def mirrored(self) -> "Ordering":
+        """Return the grammar that puts every relation on the other side of its head."""
         return Ordering({relation: -position for relation, position in self.positions.items()})
 
     def applied(self, trees: Forest, relations: Sequence[str]) -> Forest:
-        """The trees in this order. `relations` names their nodes' roles; one that they do not use needs no position."""
-        positions = np.array(
-            [self.positions.get(listed_as(name, self.positions), 0.0) for name in relations]
-        )
-        layers = np.unique(np.abs(positions), return_inverse=True)[1]
+        """Return dependency trees in the order of this grammar.
+
+        Args:
+            trees: The trees, in their attested order.
+            relations: The relation that each role of their nodes stands for. One that no node has
+                needs no position.
+        """
+        rows = [listed_as(name, self.positions) for name in relations]
+        positions = np.array([self.positions.get(row, 0.0) for row in rows])
+        _, layers = np.unique(np.abs(positions), return_inverse=True)
         return in_word_order(trees, layers, np.where(positions < 0, BEFORE, AFTER))
 
 
 def main_type(relation: str) -> str:
-    """A relation without its subtype: `obl` for `obl:tmod`."""
+    """Return a `relation` without its subtype, such as `obl` for `obl:tmod`."""
     return relation.partition(":")[0] or OTHERS

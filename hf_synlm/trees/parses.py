@@ -1,4 +1,4 @@
-"""The true grammar's parses of sentences."""
+"""Parse sentences with the true grammar, to get their most probable trees."""
 
 from dataclasses import dataclass
 
@@ -28,9 +28,15 @@ from hf_synlm.trees.forest import Forest
 class Parses:
     """The parses of several sentences.
 
-    Sentence i has the trees `offsets[i]` to `offsets[i + 1]`: simplified, distinct, and the likeliest first.
-    A tree's log probability (natural) is that of all the derivations that simplify to it. `kept` is the share of each
-    sentence's probability that its trees hold. A sentence outside the grammar has no trees, and keeps 0.
+    Attributes:
+        trees: The simplified trees of all the sentences. Those of one sentence are all different,
+            and the most probable comes first.
+        offsets: [sentences + 1] Sentence i has the trees from `offsets[i]` up to `offsets[i + 1]`.
+            A sentence that the grammar cannot derive has none.
+        log_probabilities: [trees] The natural logarithm of the total probability of all the
+            derivations that simplify to each tree.
+        kept: [sentences] The share of each sentence's probability that its trees hold, or 0 if it
+            has no trees.
     """
 
     trees: Forest
@@ -40,15 +46,24 @@ class Parses:
 
 
 def grammar_parses(grammar: Grammar, sentences: Forest, most: int = 100) -> Parses:
-    """Up to `most` parses of each sentence. Words are matched by spelling, and switches keep their written order.
+    """Find the most probable parses of each sentence.
 
-    The trees have the sentences' `words`, and the `labels` of the grammar's simplified samples.
+    Args:
+        grammar: The grammar. If it has switches, its rules keep their written order.
+        sentences: Trees whose words are to be parsed. These are matched to the grammar's words by
+            their spelling.
+        most: How many parses to keep for each sentence.
+
+    Returns:
+        The parses. Their trees have the `words` of the sentences, and the same `labels` as the
+        grammar's simplified samples.
     """
     if most < 1:
         raise InputError(f"the number of parses to keep must be at least 1, not {most}")
     require_finite(grammar)
     words = sentences.sentences_over(grammar.words)
-    if (longest := words.lengths.max(initial=0)) > limits.SENTENCE_WORDS:
+    longest = words.lengths.max(initial=0)
+    if longest > limits.SENTENCE_WORDS:
         raise grammar.error(
             f"a sentence of {longest:,} words is past the limit of {limits.SENTENCE_WORDS:,}"
         )
@@ -71,53 +86,57 @@ def grammar_parses(grammar: Grammar, sentences: Forest, most: int = 100) -> Pars
     if (found < 0).any():
         length = leaves.lengths[found.argmin()]
         raise grammar.error(
-            f"a sentence of {length} words needs over the limit of {limits.CHART_ITEMS:,} chart items"
+            f"a sentence of {length} words needs more than the limit of "
+            f"{limits.CHART_ITEMS:,} chart items"
         )
     counts = np.zeros(len(sentences), np.int64)
     counts[parsable] = found
-    offsets, kept = offsets_of(counts), (counts > 0).astype(float)
-    if len(capped := parsable[~complete]):
-        for sentence, nats in zip(
-            capped, Oracle(grammar).sentence_nats(words.take(capped)), strict=True
-        ):
-            kept[sentence] = min(
-                1, np.exp(logs[offsets[sentence] : offsets[sentence + 1]] + nats).sum()
-            )
-    trees = Forest(
-        symbols, sizes, np.full(len(sizes), -1, np.int8), tree_offsets, names, sentences.words
-    )
+    offsets = offsets_of(counts)
+
+    # Where some trees were left out, the oracle gives the sentence's whole probability.
+    kept = (counts > 0).astype(float)
+    capped = parsable[~complete]
+    if len(capped):
+        capped_nats = Oracle(grammar).sentence_nats(words.take(capped))
+        for sentence, nats in zip(capped, capped_nats, strict=True):
+            shares = np.exp(logs[offsets[sentence] : offsets[sentence + 1]] + nats)
+            kept[sentence] = min(1, shares.sum())
+    switches = np.full(len(sizes), -1, np.int8)
+    trees = Forest(symbols, sizes, switches, tree_offsets, names, sentences.words)
     return Parses(trees, offsets, logs, kept)
 
 
 def _simplified_labels(grammar: Grammar) -> tuple[Ints, tuple[str, ...]]:
-    """Each nonterminal's index among the simplified labels, and those labels."""
+    """Return each nonterminal's index among the simplified labels, and those labels."""
+    # Simplify a forest in which each nonterminal is a tree by itself.
     count = len(grammar.nonterminals)
     ones = np.ones(count, np.int32)
-    roots = Forest(
-        np.arange(count), ones, -ones, np.arange(count + 1), grammar.nonterminals, ()
-    ).simplified()
-    return roots.symbols.astype(np.int64), roots.labels
+    roots = Forest(np.arange(count), ones, -ones, np.arange(count + 1), grammar.nonterminals, ())
+    simplified = roots.simplified()
+    return simplified.symbols.astype(np.int64), simplified.labels
 
 
 def _tables(grammar: Grammar, labels: Ints) -> tuple[RuleStates, SparseRows]:
-    """The rules, with the unary chains that simplifying merges summed into the rule below them."""
+    """Return the rule states and the left corners that `best_trees` needs.
+
+    Simplifying merges a chain of unary rules whose symbols have the same label. So each such chain
+    is summed into the rule below it, and the parser never sees it.
+    """
     nonterminals = len(labels)
+    symbols = nonterminals + len(grammar.words)
     parents, right, probability = reachable_rules(grammar)
     first = right.tokens[right.offsets[:-1]]
     merges = (right.lengths == 1) & (first < nonterminals)
     merges[merges] = labels[first[merges]] == labels[parents[merges]]
     chains = closure(parents[merges], first[merges], probability[merges], nonterminals)
     others = np.flatnonzero(~merges)
-    below = sparse.csr_array(
-        (probability[others], (parents[others], others)), (nonterminals, len(parents))
-    )
-    rules = (chains @ below).tocoo()
-    states = rule_states(
-        rules.row, right.take(rules.col), rules.data, nonterminals + len(grammar.words)
-    )
+    places = (parents[others], others)
+    below = sparse.csr_array((probability[others], places), (nonterminals, len(parents)))
+    rules = (chains @ below).tocoo()  # each entry is a new left side, an old rule, a probability
+    states = rule_states(rules.row, right.take(rules.col), rules.data, symbols)
+
     begun = np.flatnonzero((states.before < 0) & (states.last_symbol < nonterminals))
-    corners = sparse_rows(
-        states.left[begun], states.last_symbol[begun], np.ones(len(begun)), nonterminals
-    )
+    ones = np.ones(len(begun))
+    corners = sparse_rows(states.left[begun], states.last_symbol[begun], ones, nonterminals)
     with np.errstate(divide="ignore"):
         return states._replace(finish=np.log(states.finish)), corners

@@ -1,4 +1,8 @@
-"""Sampling trees from one seeded stream, draw for draw as the word-order paper's authors did."""
+"""Sample trees from a grammar.
+
+All trees come from one seeded stream of random numbers, which is used draw for draw as Kuribayashi
+et al. (2024) used it. Each nonterminal takes one draw, in preorder, to choose its rule.
+"""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -15,11 +19,23 @@ from hf_synlm.trees.forest import Forest
 _DRAWS_AT_ONCE = 1 << 18
 _NODES_PER_DRAW = 4
 _MAX_NODES = 2**31 - 1
-_DRAWS_BEFORE_GIVING_UP, _WASTED_DRAWS_A_TREE = 10_000_000, 100_000
+# With a limit on the length, sampling gives up after this many draws for abandoned derivations, and
+# this many more for each tree that it has found.
+_DRAWS_BEFORE_GIVING_UP = 10_000_000
+_WASTED_DRAWS_A_TREE = 100_000
 
 
 class _RuleTable(NamedTuple):
-    """Nonterminal i has the rules `rules[first_rule[i]:first_rule[i + 1]]`, with these cumulative probabilities."""
+    """The rules, grouped by their left side.
+
+    Attributes:
+        first_rule: [nonterminals + 1] Where each left side's part of the next two arrays begins.
+        rules: [rules] The rules' indices in the grammar.
+        cumulative: [rules] Their cumulative probabilities, within each left side.
+        right: The children of all rules, in the grammar's order.
+        right_offsets: [rules + 1] Where each rule's children begin.
+        switch: [rules] Each rule's pattern, or -1.
+    """
 
     first_rule: Ints
     rules: Ints
@@ -32,10 +48,19 @@ class _RuleTable(NamedTuple):
 def sample_trees(
     grammar: Grammar, count: int, seed: int = 1, skip: int = 0, *, max_length: int | None = None
 ) -> Forest:
-    """Derivations `skip` to `skip + count` of the seed's stream, in the grammar's written order.
+    """Sample derivations from a grammar, with their children in the written order.
 
-    With `max_length` they follow the grammar's distribution over sentences of at most that many words, counted before
-    any is dropped, and the expected length may be infinite. A derivation is abandoned as soon as it cannot end in time.
+    Args:
+        grammar: The grammar.
+        count: How many trees to return.
+        seed: The seed of the stream of trees.
+        skip: How many trees of that stream to pass over first.
+        max_length: If this is given, the trees follow the grammar's distribution over sentences of
+            at most this many words, counted before any word is dropped. The grammar's expected
+            length may then be infinite. A derivation is abandoned as soon as it must be too long.
+
+    Returns:
+        The trees, which have not been simplified.
     """
     if not 1 <= count <= limits.SENTENCES:
         raise InputError(
@@ -49,10 +74,8 @@ def sample_trees(
     too_many = grammar.error(
         f"{count:,} sentences of this grammar would be over 500 million words; ask for fewer"
     )
-    if (
-        4 * count * (analysis.expected_length if max_length is None else analysis.shortest[0])
-        > _MAX_NODES
-    ):
+    usual_length = analysis.expected_length if max_length is None else analysis.shortest[0]
+    if 4 * count * usual_length > _MAX_NODES:
         raise too_many
     growth, slack = _length_budget(grammar, max_length)
     table = _rule_table(grammar)
@@ -64,6 +87,7 @@ def sample_trees(
     while done < skip + count:
         draws = np.concatenate([draws, random.random_sample(_DRAWS_AT_ONCE)])
         wanted = (skip if done < skip else skip + count) - done
+        # Draws that a batch leaves over go to the next, so the size of a batch changes no tree.
         symbols, sizes, switches, used, derived = _derive(
             table, draws, wanted, growth, slack, limits.SAMPLED_TREE_NODES
         )
@@ -72,33 +96,35 @@ def sample_trees(
             raise grammar.error(f"{cause}; lower the weights of the recursive rules")
         if done >= skip:
             parts.append((symbols, sizes, switches))
-            if (nodes := nodes + len(symbols)) > _MAX_NODES:
+            nodes += len(symbols)
+            if nodes > _MAX_NODES:
                 raise too_many
         else:
             skipped_switches += int(np.count_nonzero(switches >= 0))
-        draws, done, wasted = (
-            draws[used:],
-            done + derived,
-            wasted + used - int((symbols >= 0).sum()),
-        )
+        draws = draws[used:]
+        done += derived
+        wasted += used - int((symbols >= 0).sum())
         if done < skip + count and wasted > _DRAWS_BEFORE_GIVING_UP + _WASTED_DRAWS_A_TREE * done:
             found = f"{done:,} were found in {wasted:,} steps"
             raise grammar.error(
                 f"almost no sentence has at most {max_length:,} words ({found}); raise --max-length"
             )
+
     symbols, sizes, switches = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
     offsets = np.zeros(count + 1, np.int64)
     _fill_offsets(sizes, offsets)
+    mixture_draws = None
+    if any(switch.mixtures for switch in grammar.switches):
+        mixture_draws = _mixture_draws(switches >= 0, seed, skipped_switches)
     trees = Forest(symbols, sizes, switches, offsets, grammar.nonterminals, grammar.words)
-    has_mixtures = any(switch.mixtures for switch in grammar.switches)
-    mixture_draws = (
-        _mixture_draws(switches >= 0, seed, int(skipped_switches)) if has_mixtures else None
-    )
     return replace(trees, patterns=grammar.patterns, draws=mixture_draws)
 
 
 def _mixture_draws(has_switch: Bools, seed: int, skip: int) -> Array:
-    """A draw for each node with a switch. They have a stream to themselves, so that mixtures change no tree."""
+    """Draw a number for each node that has a switch, after passing over `skip` such numbers.
+
+    They have a stream to themselves, so that adding a mixture to a grammar changes no tree.
+    """
     random = np.random.RandomState([seed, 1])
     for first in range(0, skip, _DRAWS_AT_ONCE):
         random.random_sample(min(_DRAWS_AT_ONCE, skip - first))
@@ -111,14 +137,17 @@ def _rule_table(grammar: Grammar) -> _RuleTable:
     left, right, probability, switch = grammar.arrays
     rules = np.argsort(left, kind="stable")
     first_rule = offsets_of(np.bincount(left, minlength=len(grammar.nonterminals)))
-    cumulative = np.concatenate(
-        [np.cumsum(part) for part in np.split(probability[rules], first_rule[1:-1])]
-    )
+    by_left = np.split(probability[rules], first_rule[1:-1])
+    cumulative = np.concatenate([np.cumsum(part) for part in by_left])
     return _RuleTable(first_rule, rules, cumulative, right.tokens, right.offsets, switch)
 
 
 def _length_budget(grammar: Grammar, max_length: int | None) -> tuple[Floats, float]:
-    """How many words each rule adds to the shortest way of ending a derivation, and how many may be added in all."""
+    """Return the growth of each rule, and the slack.
+
+    A rule's growth is how many words it adds to the shortest way of finishing a derivation. The
+    slack is how much growth one derivation may have in all.
+    """
     left, right, _, _ = grammar.arrays
     if max_length is None:
         return np.zeros(len(left)), 0.0
@@ -127,22 +156,30 @@ def _length_budget(grammar: Grammar, max_length: int | None) -> tuple[Floats, fl
         raise grammar.error(
             f"no sentence has at most {max_length:,} words: the shortest has {shortest[0]:,.0f}"
         )
-    lengths = right.totals(np.where(right.tokens < 0, 1, shortest[np.maximum(right.tokens, 0)]))
-    return lengths - np.nan_to_num(shortest[left]), float(min(max_length, _MAX_NODES) - shortest[0])
+    fewest_words = np.where(right.tokens < 0, 1, shortest[np.maximum(right.tokens, 0)])
+    growth = right.totals(fewest_words) - np.nan_to_num(shortest[left])
+    return growth, float(min(max_length, _MAX_NODES) - shortest[0])
 
 
 def _derive(
     table: _RuleTable, draws: Floats, wanted: int, growth: Floats, slack: float, node_limit: int
 ) -> tuple[Ints, Ints, Ints, int, int]:
-    """As many whole trees as the draws allow, with the number of draws and of trees; -1 trees past the limit."""
+    """Derive up to `wanted` whole trees, as far as the draws reach.
+
+    Returns:
+        The trees' symbols, sizes and switches, the number of draws used, and the number of trees.
+        The last is -1 if a tree passed `node_limit`.
+    """
     # Trees that outgrow this room wait for the next call, which has more draws and so more room.
     room = _NODES_PER_DRAW * len(draws)
-    arrays = np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room, np.int8)
+    symbols = np.empty(room, np.int32)
+    sizes = np.empty(room, np.int32)
+    switches = np.empty(room, np.int8)
     stack = np.empty((3, len(draws) + 1), np.int64)
     nodes, used, trees = _fill_trees(
-        table, draws, wanted, growth, slack, node_limit, stack, *arrays
+        table, draws, wanted, growth, slack, node_limit, stack, symbols, sizes, switches
     )
-    return arrays[0][:nodes], arrays[1][:nodes], arrays[2][:nodes], used, trees
+    return symbols[:nodes], sizes[:nodes], switches[:nodes], used, trees
 
 
 @in_place
@@ -158,11 +195,17 @@ def _fill_trees(
     sizes: Ints,
     switches: Ints,
 ) -> tuple[int, int, int]:
+    """Do the work of `_derive`, and return the numbers of nodes, draws and trees that are done."""
     first_rule, rules, cumulative, right, right_offsets, rule_switch = table
+    # For each open node, the stack has its index and the part of `right` that is still to derive.
     open_node, next_child, last_child = stack[0], stack[1], stack[2]
     nodes = used = trees = 0
     while trees < wanted:
-        node, draw, depth, symbol, spare = nodes, used, 0, 0, slack
+        # The totals move on only once this tree is finished, or abandoned as too long.
+        node = nodes
+        draw = used
+        spare = slack
+        depth = symbol = 0
         while True:
             if node - nodes >= node_limit:
                 return 0, 0, -1
@@ -172,17 +215,22 @@ def _fill_trees(
             if symbol >= 0:
                 if draw == len(draws):
                     return nodes, used, trees
+                # Find the rule on which the draw falls, by binary search.
                 low, high = first_rule[symbol], first_rule[symbol + 1] - 1
                 while low < high:
                     middle = (low + high) // 2
-                    low, high = (
-                        (low, middle) if draws[draw] < cumulative[middle] else (middle + 1, high)
-                    )
+                    if draws[draw] < cumulative[middle]:
+                        high = middle
+                    else:
+                        low = middle + 1
                 rule = rules[low]
                 switches[node] = rule_switch[rule]
-                open_node[depth], next_child[depth] = node, right_offsets[rule]
+                open_node[depth] = node
+                next_child[depth] = right_offsets[rule]
                 last_child[depth] = right_offsets[rule + 1]
-                draw, depth, spare = draw + 1, depth + 1, spare - growth[rule]
+                draw += 1
+                depth += 1
+                spare -= growth[rule]
                 if spare < 0:
                     break
             node += 1
@@ -195,11 +243,13 @@ def _fill_trees(
             next_child[depth - 1] += 1
         used = draw
         if spare >= 0:
-            nodes, trees = node, trees + 1
+            nodes = node
+            trees += 1
     return nodes, used, trees
 
 
 @in_place
 def _fill_offsets(sizes: Ints, offsets: Ints) -> None:
+    """Find where each tree begins, from the sizes of the roots."""
     for tree in range(len(offsets) - 1):
         offsets[tree + 1] = offsets[tree] + sizes[offsets[tree]]

@@ -1,4 +1,8 @@
-"""Transition systems: a tree's actions, the legal next ones, and the tree back. `SYSTEMS` lists them by name."""
+"""Transition systems, which are the ways in which a parser can build a tree from left to right.
+
+A system turns a tree into actions, says which actions may come next, and turns actions back into a
+tree. `SYSTEMS` lists the systems by name.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
@@ -7,28 +11,36 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from hf_synlm.arrays import Bools, Ints
-from hf_synlm.trees.actions import Actions, Strategy, bracket_actions
+from hf_synlm.trees.bracketing import Actions, Strategy, bracket_actions
 from hf_synlm.trees.forest import ROOT, Forest
 from hf_synlm.trees.treebank import escaped
 
 # A move is a word, the end of the sentence, or FIRST_ACTION + i for action i.
 WORD, FINISH, FIRST_ACTION = range(3)
-# The built-in systems' configurations: the kind of the last move, how many nodes are open or items wait, how many
-# nodes have piled up since the last word, and where the open nodes' labels are.
+# The columns of a built-in system's configuration. They hold the kind of the last move, the number
+# of open nodes (or of finished items, bottom-up), the number of nodes opened since the last word
+# (or stacked over one span, bottom-up), and where the labels of the open nodes are stored.
 _LAST, DEPTH, _RUN, _LABELS = range(4)
+# The kinds of move.
 _NOTHING, _WORD, _OPENING, _CLOSING = range(4)
 
 
 class Span(NamedTuple):
+    """A node with this `label` over the words from `start` up to, but not including, `end`."""
+
     label: str
     start: int
     end: int
 
 
 class Outlook(NamedTuple):
-    """What a search knows beside each configuration: the words read and to come, and the trees worth looking for.
+    """What a search knows beyond its configurations, by which it rules out hopeless moves.
 
-    `chain` is the most nodes over one span. `run` is the most top-down openings in a row.
+    Attributes:
+        read: [configurations] How many words each has read.
+        to_come: [configurations] How many words each has still to read.
+        chain: The most nodes that may stand over one span.
+        run: The most nodes that a top-down parser may open in a row, if there is such a limit.
     """
 
     read: Ints
@@ -38,7 +50,14 @@ class Outlook(NamedTuple):
 
 
 class TransitionSystem(ABC):
-    """The rules for one list of action names. A configuration is a row of `width` numbers, all 0 at the start."""
+    """The rules by which some actions build trees.
+
+    The state of one partial derivation is a configuration. It is a row of `width` integers, which
+    are all 0 at the start. The methods work on many configurations at once.
+
+    Args:
+        actions: The names of the actions, as `linearise` gives them.
+    """
 
     name: ClassVar[Strategy]
     width: ClassVar[int] = 4
@@ -49,21 +68,31 @@ class TransitionSystem(ABC):
     @classmethod
     @abstractmethod
     def linearise(cls, forest: Forest) -> Actions:
-        """Each tree's words and actions."""
+        """Return the words and actions that build each tree of a simplified `forest`."""
 
     @abstractmethod
     def legal(self, configurations: Ints, outlook: Outlook | None = None) -> Bools:
-        """[configurations, moves]: what can continue a tree. An outlook must leave finitely many, and no dead end."""
+        """Return which moves can continue each derivation.
+
+        Args:
+            configurations: [configurations, width] The derivations so far.
+            outlook: If this is given, the legal moves must allow only finitely many derivations,
+                and must never lead to a dead end.
+
+        Returns:
+            [configurations, moves] Whether each move is legal.
+        """
 
     @abstractmethod
     def after(self, configurations: Ints, moves: Ints) -> Ints:
-        """The configurations after one legal word or action each."""
+        """Return the `configurations` after one of the `moves` each: a legal word or action."""
 
     @abstractmethod
     def spans(self, moves: Iterable[int]) -> list[Span]:
-        """The nodes of a whole derivation over its words, each after its children."""
+        """Return the nodes that the `moves` of a whole derivation build, children first."""
 
     def bracketed(self, moves: Iterable[int], words: Sequence[str]) -> str:
+        """Return the tree that the `moves` build over these `words`, in Penn Treebank brackets."""
         parts = [escaped(word) for word in words]
         for label, start, end in self.spans(moves):
             parts[start] = f"({escaped(label)} {parts[start]}"
@@ -71,88 +100,110 @@ class TransitionSystem(ABC):
         return " ".join(parts)
 
 
-class _Bracketing(TransitionSystem):
-    """NT(X) opens a node. REDUCE(X) closes an open X, and a bare REDUCE any node."""
+def _argument(action: str) -> str:
+    """Return what stands in an action's brackets: `NP` for `NT(NP)`, and nothing for `REDUCE`."""
+    return action.partition("(")[2][:-1]
 
+
+class _Bracketing(TransitionSystem):
+    """A system in which NT(X) opens a node, REDUCE(X) closes an X, and REDUCE closes any node."""
+
+    # Whether a node that opens takes the last finished item as its first child.
     takes_corner: ClassVar[bool]
     # Whether `linearise` leaves out a ROOT that has one phrase under it.
     skips_root: ClassVar[bool] = True
+    # Whether a REDUCE names the label of the node that it closes.
     labels_closings: ClassVar[bool] = True
 
     def __init__(self, actions: Sequence[str]) -> None:
         super().__init__(actions)
-        self._names = ["", "", *(action.partition("(")[2][:-1] for action in actions)]
-        self._kinds = np.array(
-            [_WORD, _NOTHING, *(_OPENING if act.startswith("NT(") else _CLOSING for act in actions)]
-        )
+        # These tables have an entry for each move, so they begin with WORD and FINISH.
+        self._names = ["", "", *map(_argument, actions)]
+        kinds = [_OPENING if action.startswith("NT(") else _CLOSING for action in actions]
+        self._kinds = np.array([_WORD, _NOTHING, *kinds])
         self._deepens = (self._kinds == _OPENING).astype(np.int64) - (self._kinds == _CLOSING)
         names = np.array(self._names)
-        # [the move that opened a node, moves]
+        # [moves, moves] Whether a node that the first move opened can be closed by the second.
         self._closes = (self._kinds == _CLOSING) & ((names[:, None] == names) | (names == ""))
-        # Every opening so far, and the entry of the one around it. Entry 0 stands for none.
-        self._opened, self._entries = np.zeros((1, 2), np.int32), 1
+        # The stacks of open nodes are linked lists that all configurations share. An entry has the
+        # move that opened a node, and the entry of the node around it. Entry 0 is the empty stack.
+        self._opened = np.zeros((1, 2), np.int32)
+        self._entries = 1
 
     @classmethod
     def linearise(cls, forest: Forest) -> Actions:
-        return bracket_actions(
-            forest, "lc" if cls.takes_corner else "td", cls.skips_root, cls.labels_closings
-        )
+        order = "lc" if cls.takes_corner else "td"
+        return bracket_actions(forest, order, cls.skips_root, cls.labels_closings)
 
     def after(self, configurations: Ints, moves: Ints) -> Ints:
-        following, kinds = configurations.copy(), self._kinds[moves]
+        following = configurations.copy()
+        kinds = self._kinds[moves]
         opens = kinds == _OPENING
         following[:, _LAST] = kinds
         following[:, DEPTH] += self._deepens[moves]
         following[:, _RUN] = (configurations[:, _RUN] + opens) * (moves != WORD)
         if self.labels_closings:
-            entries, closes = following[:, _LABELS], kinds == _CLOSING
+            entries = following[:, _LABELS]  # a view, so `following` changes with it
+            closes = kinds == _CLOSING
             entries[closes] = self._opened[entries[closes], 1]
             new = self._entries + np.arange(opens.sum())
             self._entries += len(new)
             if self._entries > len(self._opened):
                 self._opened = np.resize(self._opened, (2 * self._entries, 2))
-            self._opened[new, 0], self._opened[new, 1] = moves[opens], entries[opens]
+            self._opened[new, 0] = moves[opens]
+            self._opened[new, 1] = entries[opens]
             entries[opens] = new
         return following
 
     def spans(self, moves: Iterable[int]) -> list[Span]:
         spans: list[Span] = []
         opened: list[tuple[str, int]] = []
-        read = last_start = 0
+        read = last_start = 0  # `last_start` is where the last finished word or phrase starts
         for move in moves:
             if move == WORD:
-                read, last_start = read + 1, read
+                last_start = read
+                read += 1
             elif self._kinds[move] == _OPENING:
                 opened.append((self._names[move], last_start if self.takes_corner else read))
             else:
                 label, last_start = opened.pop()
                 spans.append(Span(label, last_start, read))
-        has_one_phrase = len(spans) > 1 and spans[-2][1:] == spans[-1][1:]
-        if self.skips_root and spans and (spans[-1].label != ROOT or has_one_phrase):
+        if self.skips_root and spans and _lacks_root(spans):
             spans.append(Span(ROOT, 0, read))
         return spans
 
     def _moves(self, configurations: Ints, reads: Bools, opens: Bools, closes: Bools) -> Bools:
-        closable = self._closes[
-            self._opened[configurations[:, _LABELS], 0] if self.labels_closings else WORD
-        ]
+        """Return the legal moves, given whether each configuration may read, open and close."""
+        if self.labels_closings:
+            closable = self._closes[self._opened[configurations[:, _LABELS], 0]]
+        else:
+            closable = self._closes[WORD]  # every row allows the bare REDUCE
         legal = (opens[:, None] & (self._kinds == _OPENING)) | (closes[:, None] & closable)
         legal[:, WORD] = reads
         legal[:, FINISH] = (configurations[:, _LAST] == _CLOSING) & (configurations[:, DEPTH] == 0)
         return legal
 
 
+def _lacks_root(spans: Sequence[Span]) -> bool:
+    """Return whether `linearise` would have left out a ROOT above the last of these nodes."""
+    top = spans[-1]
+    has_one_phrase = len(spans) > 1 and (spans[-2].start, spans[-2].end) == (top.start, top.end)
+    return top.label != ROOT or has_one_phrase
+
+
 class TopDown(_Bracketing):
-    """A node opens before its children."""
+    """The top-down system, in which a node opens before its children."""
 
     name: ClassVar[Strategy] = "td"
     takes_corner = False
 
     def legal(self, configurations: Ints, outlook: Outlook | None = None) -> Bools:
         last, depth, run, _ = configurations.T
-        opens, closes = (depth > 0) | (last == _NOTHING), (depth > 0) & (last != _OPENING)
+        opens = (depth > 0) | (last == _NOTHING)
+        closes = (depth > 0) & (last != _OPENING)
         if outlook:
-            # Nodes that open together have different ends or stand in a chain, whatever the word order.
+            # Nodes that open together either end at different words or stand over the same span.
+            # So this bound loses no tree, whatever the word order.
             opens &= run < outlook.chain * outlook.to_come
             if outlook.run is not None:
                 opens &= run < outlook.run
@@ -161,42 +212,48 @@ class TopDown(_Bracketing):
 
 
 class LeftCorner(_Bracketing):
-    """A node opens after its first child."""
+    """The left-corner system, in which a node opens after its first child."""
 
     name: ClassVar[Strategy] = "lc"
     takes_corner = True
 
     def legal(self, configurations: Ints, outlook: Outlook | None = None) -> Bools:
         last, depth, run, _ = configurations.T
-        opens, closes = (last == _WORD) | (last == _CLOSING), depth > 0
+        opens = (last == _WORD) | (last == _CLOSING)
+        closes = depth > 0
         if outlook:
-            # Nodes that open together have first children with different starts, or stand in a chain.
+            # Of the nodes that open between two words, the first children either start at
+            # different words or stand over the same span.
             has_room = run <= outlook.chain * outlook.read
             opens &= has_room
-            # The last open node may close early only where another can still take it as a first child.
+            # The last open node may close before the end only if another can open above it.
             closes &= (depth > 1) | (outlook.to_come == 0) | has_room
         return self._moves(configurations, (depth > 0) | (last == _NOTHING), opens, closes)
 
 
 class RNNGTopDown(TopDown):
+    """The top-down system of an RNNG, which keeps the ROOT and has just one, bare, REDUCE."""
+
     name: ClassVar[Strategy] = "rnng-td"
     skips_root = labels_closings = False
 
 
 class RNNGLeftCorner(LeftCorner):
+    """The left-corner system of an RNNG, which keeps the ROOT and has just one, bare, REDUCE."""
+
     name: ClassVar[Strategy] = "rnng-lc"
     skips_root = labels_closings = False
 
 
 class BottomUp(TransitionSystem):
-    """REDUCE(k_X) makes an X of the last k items."""
+    """The bottom-up system, whose `actions`, such as REDUCE(k_X), make an X of the last k items."""
 
     name: ClassVar[Strategy] = "bu"
     width = 3
 
     def __init__(self, actions: Sequence[str]) -> None:
         super().__init__(actions)
-        parts = [action.partition("(")[2][:-1].partition("_") for action in actions]
+        parts = [_argument(action).partition("_") for action in actions]
         self._names = ["", "", *(label for _, _, label in parts)]
         self._children = np.array([0, 0, *(int(count) for count, _, _ in parts)])
 
@@ -209,24 +266,25 @@ class BottomUp(TransitionSystem):
         legal = self._children <= items[:, None]
         if outlook:
             legal &= (self._children != 1) | (chain < outlook.chain)[:, None]
+            # Without a binary action, some numbers of items can never be joined into one tree.
             if 2 not in self._children:
-                left = (
-                    (items + outlook.to_come + 1)[:, None] - self._children[FIRST_ACTION:]
-                ).clip(min=0)
+                left = (items + outlook.to_come + 1)[:, None] - self._children[FIRST_ACTION:]
+                left = left.clip(min=0)
                 legal[:, FIRST_ACTION:] &= self._reducible(int(left.max(initial=1)))[left]
         legal[:, FINISH] = (last == _CLOSING) & (items == 1)
         return legal
 
     def after(self, configurations: Ints, moves: Ints) -> Ints:
-        children, (_, items, chain) = self._children[moves], configurations.T
+        _, items, chain = configurations.T
+        children = self._children[moves]
+        last = np.where(moves == WORD, _WORD, _CLOSING)
+        # A unary node lengthens the chain, any other node starts a new one, and a word has none.
         chain = np.where(children == 1, chain + 1, children > 0)
-        return np.column_stack(
-            [np.where(moves == WORD, _WORD, _CLOSING), items + 1 - children, chain]
-        )
+        return np.column_stack([last, items + 1 - children, chain])
 
     def spans(self, moves: Iterable[int]) -> list[Span]:
         spans: list[Span] = []
-        starts: list[int] = []
+        starts: list[int] = []  # where each item on the stack starts
         read = 0
         for move in moves:
             if move == WORD:
@@ -238,29 +296,29 @@ class BottomUp(TransitionSystem):
         return spans
 
     def _reducible(self, most: int) -> Bools:
-        """Which numbers of items, up to `most`, the actions can make into one."""
-        fewer = {int(count) - 1 for count in self._children if count > 1}
+        """Return, for each number of items up to `most`, whether the actions can join them all."""
+        savings = {int(count) - 1 for count in self._children if count > 1}
         reducible = [False, True]
         for items in range(2, most + 1):
-            reducible.append(any(reducible[items - step] for step in fewer if step < items))
+            reducible.append(any(reducible[items - step] for step in savings if step < items))
         return np.array(reducible)
 
 
 def longest_chain(forest: Forest) -> int:
-    """The most nodes over one span."""
-    is_unary = (
-        (forest.symbols[:-1] >= 0)
-        & (forest.symbols[1:] >= 0)
-        & (forest.sizes[:-1] == forest.sizes[1:] + 1)
-    )
+    """Return the greatest number of nodes that stand over one span, in any tree of `forest`."""
+    is_phrase = forest.symbols >= 0
+    has_one_child = forest.sizes[:-1] == forest.sizes[1:] + 1
+    is_unary = is_phrase[:-1] & is_phrase[1:] & has_one_child
     chain = 1
     while is_unary.any():
-        chain, is_unary = chain + 1, is_unary[:-1] & is_unary[1:]
+        chain += 1
+        is_unary = is_unary[:-1] & is_unary[1:]
     return chain
 
 
 SYSTEMS: dict[str, type[TransitionSystem]] = {
     system.name: system for system in (TopDown, LeftCorner, BottomUp, RNNGTopDown, RNNGLeftCorner)
 }
-# Those that any model can read, as NAME-td and so on. A name with a hyphen belongs to one family.
+# The systems that any model can read, as NAME-td and so on. One with a hyphen in its name belongs
+# to a single family of models.
 SUFFIXES = tuple(name for name in SYSTEMS if "-" not in name)

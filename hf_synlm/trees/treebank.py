@@ -1,8 +1,8 @@
-"""Trees in Penn bracket form."""
+"""Read and write trees in the bracket form of the Penn Treebank."""
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -20,18 +20,24 @@ from hf_synlm.trees.forest import ROOT, Forest
 _TOKEN = re.compile(r"[()]|[^\s()]+")
 _FUNCTION_TAGS = re.compile(r"(?<=[^-=])[-=].*")
 _EMPTY_ELEMENT = "-NONE-"
+# A header above the first tree may have at most this many lines.
 _LINES_ABOVE_TREES = 200
+_EXPECTED_TREES = "expected trees like (S (NP she) (VP sleeps))"
+# A sentence of prose in brackets, such as (She left early.), whose first word is not a label.
 _SENTENCE_IN_BRACKETS = re.compile(r"\s*\((I|A|[A-Z][a-z'’]+,?) .*\w[.?!]+[\"'”’]?\)\s*")
 _TAGGED_WORD_IN_PHRASE = re.compile(r"\([A-Z][^\s()]*\s*\([A-Z][^\s()]*[\s(]")
 
 
 def bracketed(forest: Forest) -> list[str]:
-    """One line a tree. Parentheses in words and labels become -LRB- and -RRB-, as in the Penn Treebank."""
+    """Return each tree of `forest` as one line of brackets.
+
+    Parentheses in words and labels become -LRB- and -RRB-, as in the Penn Treebank.
+    """
     words = [escaped(word) for word in forest.words]
     labels = ["(" + escaped(label) for label in forest.labels]
-    closed_here = np.bincount(
-        (np.arange(len(forest.sizes)) + forest.sizes - 1)[forest.symbols >= 0]
-    )
+    last_nodes = np.arange(len(forest.sizes)) + forest.sizes - 1
+    closed_here = np.bincount(last_nodes[forest.symbols >= 0])
+    # Word i is the symbol ~i, which as an index counts from the end. So the words are reversed.
     spelling = np.array([*labels, *reversed(words)], dtype=object)
     closers = np.array([")" * count for count in range(closed_here.max() + 1)], dtype=object)
     parts = spelling[forest.symbols] + closers[closed_here]
@@ -39,69 +45,82 @@ def bracketed(forest: Forest) -> list[str]:
 
 
 def escaped(text: str) -> str:
+    """Return `text` with -LRB- and -RRB- in place of its parentheses."""
     return text.replace("(", "-LRB-").replace(")", "-RRB-")
 
 
 def read_treebank(path: str | Path) -> Forest:
+    """Read the bracketed trees in the file at `path`, as `parse_trees` does."""
     return parse_trees(read_text(path).split("\n"), path)
 
 
 def read_sentences_or_trees(path: str | Path) -> tuple[Forest, bool]:
-    """The file's trees if it is a treebank, or else its sentences as flat trees; and whether it held trees."""
+    """Read the file at `path`, which may hold bracketed trees, CoNLL-U or plain sentences.
+
+    Returns:
+        Its trees, and whether it held bracketed trees. If it did not, the trees are flat.
+    """
     text = read_text(path)
     lines = text.split("\n")
     if is_conllu(path, lines):
         lines = [" ".join(map(as_token, sentence.forms)) for sentence in parse_conllu(lines, path)]
         note_at(path, None, "this is CoNLL-U; each sentence was read as the forms of its words")
-    elif (trees := trees_if_any(lines, path)) is not None:
-        return trees, True
     else:
+        trees = trees_if_any(lines, path)
+        if trees is not None:
+            return trees, True
         require_prose(path, text)
     return Forest.flat(split_sentences(lines, path)), False
 
 
 def trees_if_any(lines: Sequence[str], source: object) -> Forest | None:
-    """The lines' trees, or None for prose, even if it starts with a bracket. A damaged treebank is refused."""
+    """Return the trees in the `lines` of the file `source`, or None if the lines are prose.
+
+    Prose may begin with a bracket too. A file that is clearly a treebank, but a damaged one, is
+    refused. Where it is not clear that the file holds trees, a note says how it was read.
+    """
     top = [annotations.without_leading_tags(line) for line in lines[:_LINES_ABOVE_TREES]]
-    filled = [line for line in top if line.strip()]
-    first = next((row for row, line in enumerate(top) if annotations.opens_a_tree(line)), None)
-    certain = next(
-        (row for row, line in enumerate(top) if _TAGGED_WORD_IN_PHRASE.search(line)), None
-    )
-    if (
-        certain is not None
-        and (first is None or certain < first)
-        and not annotations.COMMENT.match(top[certain].lstrip())
-    ):
-        raise error_at(
-            source, certain + 1, "something stands in front of the tree on this line; take it out"
-        )
+    # Find the first line that may open a tree, and the first that is certainly not prose.
+    first = _first_row(top, annotations.opens_a_tree)
+    certain = _first_row(top, _TAGGED_WORD_IN_PHRASE.search)
+    if certain is not None and (first is None or certain < first) and not _is_comment(top[certain]):
+        cause = "something stands in front of the tree on this line; take it out"
+        raise error_at(source, certain + 1, cause)
     if first is None:
         _require_no_trees_further_down(lines, source)
-    if first is None or (certain is None and _SENTENCE_IN_BRACKETS.fullmatch(top[first])):
+        return None
+    if certain is None and _SENTENCE_IN_BRACKETS.fullmatch(top[first]):
         return None
     is_nested = bool(annotations.NESTED.search(" ".join(top[first:])))
-    if not is_nested and not all(
-        annotations.COMMENT.match(line.lstrip()) for line in top[:first] if line.strip()
-    ):
+    has_text_above = any(line.strip() and not _is_comment(line) for line in top[:first])
+    if has_text_above and not is_nested:
         return None
+
     try:
+        # The reader's notes are held back until the lines have turned out to be trees.
         with kept_notes(passed_on=False) as notes:
             trees = parse_trees((unicodedata.normalize("NFC", line) for line in lines), source)
     except InputError:
-        if certain is not None or all(
-            line.lstrip().startswith("(") and line.rstrip()[-1] in "()" for line in filled
-        ):
+        filled = [line.strip() for line in top if line.strip()]
+        all_in_brackets = all(line[0] == "(" and line[-1] in "()" for line in filled)
+        if certain is not None or all_in_brackets:
             raise
         return None
     for text in notes:
         note(text)
     root = trees.labels[trees.symbols[0]]
     if certain is None and not (is_nested and root.isupper()):
-        note_at(
-            source, first + 1, f"this was read as a tree, so {root!r} is its label and not a word"
-        )
+        cause = f"this was read as a tree, so {root!r} is its label and not a word"
+        note_at(source, first + 1, cause)
     return trees
+
+
+def _first_row(lines: Sequence[str], matches: Callable[[str], object]) -> int | None:
+    return next((row for row, line in enumerate(lines) if matches(line)), None)
+
+
+def _is_comment(line: str) -> bool:
+    return annotations.COMMENT.match(line.lstrip()) is not None
 
 
 def _require_no_trees_further_down(lines: Sequence[str], source: object) -> None:
@@ -116,21 +135,31 @@ def _require_no_trees_further_down(lines: Sequence[str], source: object) -> None
 
 
 def parse_trees(lines: Iterable[str], source: object) -> Forest:
-    """Read bracketed trees. Tags stay; function tags, leaves that are no words and nodes left empty are dropped.
+    """Read bracketed trees, which may each run over several lines.
 
-    NLTK's reader is recursive and names no line, so it cannot serve here.
+    Part-of-speech tags stay. Function tags, such as the SBJ of NP-SBJ, are dropped. So are the
+    leaves that are not words, such as traces, and any nodes that this leaves empty. NLTK's reader
+    cannot serve here, because it is recursive and its errors name no line.
+
+    Args:
+        lines: The lines of the file.
+        source: The file's name, for messages.
     """
     labels: dict[str, int] = {}
     words: dict[str, int] = {}
     symbols: list[int] = []
+    # A node gets its size when it closes. Until then, 1 marks that it has lost a child.
     sizes: list[int] = []
     offsets = [0]
-    open_nodes: list[tuple[int, str]] = []
+    open_nodes: list[tuple[int, str]] = []  # the index and the label of each
     skipped_lines: list[int] = []
-    dropped_leaves: list[tuple[int, str]] = []
+    dropped_leaves: list[tuple[int, str]] = []  # the line and the text of each
     expects_label = False
+    # Where the present tree starts, its words so far, and how many leaves were dropped before it.
     first_line = length = dropped_before = 0
-    metadata_depth = limits.TREE_DEPTH + 1  # of the open node under which nothing is a word
+    # The depth of the open node under which nothing is a word.
+    no_metadata = limits.TREE_DEPTH + 1
+    metadata_depth = no_metadata
 
     def open_node(label: str) -> None:
         open_nodes.append((len(symbols), label))
@@ -138,9 +167,9 @@ def parse_trees(lines: Iterable[str], source: object) -> Forest:
         sizes.append(0)
 
     for number, line in enumerate(lines, 1):
-        if not (open_nodes or expects_label) and line.strip():
+        if not (open_nodes or expects_label) and line.strip():  # the line is between two trees
             line = annotations.without_leading_tags(line)
-            if not line or annotations.COMMENT.match(line.lstrip()):
+            if not line or _is_comment(line):
                 continue
             if (
                 not first_line
@@ -156,96 +185,77 @@ def parse_trees(lines: Iterable[str], source: object) -> Forest:
                     raise error_at(source, number, "there is an empty pair of brackets")
                 if token != "(":
                     open_node(token)
+                    # The first letter rules out most labels more quickly than the full check.
                     if token[0] in "CM" and annotations.is_metadata(token):
                         metadata_depth = min(metadata_depth, len(open_nodes))
                     continue
                 if open_nodes:
-                    cause = f"the tree that starts here is not closed, or a bracket on line {number} has no label"
-                    raise error_at(source, first_line, cause)
-                open_node("")
-            if token == "(":
-                if not open_nodes:
-                    first_line, length, dropped_before = number, 0, len(dropped_leaves)
-                if len(open_nodes) >= limits.TREE_DEPTH:
                     cause = (
-                        f"the tree is unbalanced, or deeper than the limit of {limits.TREE_DEPTH:,}"
+                        "the tree that starts here is not closed, "
+                        f"or a bracket on line {number} has no label"
                     )
                     raise error_at(source, first_line, cause)
+                open_node("")  # only the outermost bracket may lack a label
+
+            if token == "(":
+                if not open_nodes:
+                    first_line = number
+                    length = 0
+                    dropped_before = len(dropped_leaves)
+                if len(open_nodes) >= limits.TREE_DEPTH:
+                    limit = f"deeper than the limit of {limits.TREE_DEPTH:,}"
+                    raise error_at(source, first_line, f"the tree is unbalanced, or {limit}")
                 expects_label = True
             elif not open_nodes:
-                if annotations.COMMENT.match(token) and not annotations.NESTED.search(
-                    line.rpartition(token)[2]
-                ):
-                    break
-                cause = (
-                    "a ) closes nothing"
-                    if token == ")"
-                    else f"{token[:40]!r} stands outside any tree"
-                )
-                raise error_at(
-                    source, number, f"{cause}; expected trees like (S (NP she) (VP sleeps))"
-                )
+                _require_trailing_comment(token, line, source, number)
+                break
             elif token == ")":
                 if len(open_nodes) == metadata_depth:
-                    metadata_depth = limits.TREE_DEPTH + 1
+                    metadata_depth = no_metadata
                 node, label = open_nodes.pop()
-                if label == _EMPTY_ELEMENT or node + 1 == len(symbols):
-                    if symbols[node + 1 :] == [] and label != _EMPTY_ELEMENT and not sizes[node]:
+                if label == _EMPTY_ELEMENT or node + 1 == len(symbols):  # it has no words
+                    if label != _EMPTY_ELEMENT and not sizes[node]:
                         raise error_at(source, number, f"({label}) has no word or child")
                     del symbols[node:], sizes[node:]
                     if open_nodes:
-                        sizes[open_nodes[-1][0]] = (
-                            1  # marks that it had a child, though an empty one
-                        )
+                        parent_node, _ = open_nodes[-1]
+                        sizes[parent_node] = 1
                 else:
-                    label = (
-                        label if label.startswith("-") else _FUNCTION_TAGS.sub("", label) or ROOT
-                    )
-                    symbols[node], sizes[node] = (
-                        labels.setdefault(label, len(labels)),
-                        len(symbols) - node,
-                    )
+                    if not label.startswith("-"):  # a label such as -LRB- has no function tags
+                        label = _FUNCTION_TAGS.sub("", label) or ROOT
+                    symbols[node] = labels.setdefault(label, len(labels))
+                    sizes[node] = len(symbols) - node
                 if not open_nodes and len(symbols) > offsets[-1]:
                     offsets.append(len(symbols))
                 elif not open_nodes and len(dropped_leaves) == dropped_before:
                     raise error_at(source, first_line, "the tree has no words")
-            elif (parent := open_nodes[-1][1]) == _EMPTY_ELEMENT:
-                continue
-            elif len(open_nodes) >= metadata_depth or (
-                (token[0] in "*0" or parent == "ID")
-                and annotations.is_annotation(token, parent, len(open_nodes), not open_nodes[0][1])
-            ):
-                dropped_leaves.append((number, f"({parent} {token[:40]})"))
-                sizes[open_nodes[-1][0]] = 1
-            else:
+            else:  # a leaf
+                parent_node, parent = open_nodes[-1]
+                if parent == _EMPTY_ELEMENT:
+                    continue
+                is_dropped = len(open_nodes) >= metadata_depth
+                if not is_dropped and (token[0] in "*0" or parent == "ID"):
+                    _, top_label = open_nodes[0]
+                    depth = len(open_nodes)
+                    is_dropped = annotations.is_annotation(token, parent, depth, not top_label)
+                if is_dropped:
+                    dropped_leaves.append((number, f"({parent} {token[:40]})"))
+                    sizes[parent_node] = 1
+                    continue
                 length += 1
                 if length > limits.SENTENCE_WORDS:
-                    cause = f"the tree is unbalanced, or longer than the limit of {limits.SENTENCE_WORDS:,} words"
-                    raise error_at(source, first_line, cause)
+                    limit = f"longer than the limit of {limits.SENTENCE_WORDS:,} words"
+                    raise error_at(source, first_line, f"the tree is unbalanced, or {limit}")
                 symbols.append(~words.setdefault(token, len(words)))
                 sizes.append(1)
+
     if open_nodes or expects_label:
-        raise error_at(
-            source, first_line, "the tree that starts here is not closed: a ) is missing"
-        )
+        cause = "the tree that starts here is not closed: a ) is missing"
+        raise error_at(source, first_line, cause)
     if not symbols:
         place = skipped_lines[0] if skipped_lines else None
-        raise error_at(
-            source, place, "the file has no trees; expected trees like (S (NP she) (VP sleeps))"
-        )
-    if skipped_lines:
-        note_at(
-            source,
-            skipped_lines[0],
-            f"the text above the first tree was skipped, to line {skipped_lines[-1]}",
-        )
-    if dropped_leaves:
-        examples = some(dict.fromkeys(leaf for _, leaf in dropped_leaves), 3)
-        note_at(
-            source,
-            dropped_leaves[0][0],
-            f"identifiers, codes and traces are no words, and were left out: {examples}",
-        )
+        raise error_at(source, place, f"the file has no trees; {_EXPECTED_TREES}")
+    _note_omissions(source, skipped_lines, dropped_leaves)
     return Forest(
         symbols=np.array(symbols, np.int32),
         sizes=np.array(sizes, np.int32),
@@ -254,6 +264,28 @@ def parse_trees(lines: Iterable[str], source: object) -> Forest:
         labels=tuple(labels),
         words=tuple(words),
     )
+
+
+def _require_trailing_comment(token: str, line: str, source: object, number: int) -> None:
+    """Refuse a token outside any tree, unless it starts a comment that hides no further tree."""
+    _, _, rest = line.rpartition(token)
+    if annotations.COMMENT.match(token) and not annotations.NESTED.search(rest):
+        return
+    cause = "a ) closes nothing" if token == ")" else f"{token[:40]!r} stands outside any tree"
+    raise error_at(source, number, f"{cause}; {_EXPECTED_TREES}")
+
+
+def _note_omissions(
+    source: object, skipped_lines: Sequence[int], dropped_leaves: Sequence[tuple[int, str]]
+) -> None:
+    if skipped_lines:
+        cause = f"the text above the first tree was skipped, to line {skipped_lines[-1]}"
+        note_at(source, skipped_lines[0], cause)
+    if dropped_leaves:
+        first_line, _ = dropped_leaves[0]
+        examples = some(dict.fromkeys(leaf for _, leaf in dropped_leaves), 3)
+        cause = f"identifiers, codes and traces are not words, and were left out: {examples}"
+        note_at(source, first_line, cause)
 
 
 def looks_tagged(forest: Forest, phrase_labels: Collection[str] = ()) -> bool:
