@@ -1,1 +1,1 @@
-"""What models read: sources of trees and their folds, typed text and its spans, tokenizers, and datasets."""
+"""What models read: corpora and their folds, text that a user typed, tokenizers, and datasets."""

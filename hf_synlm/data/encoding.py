@@ -1,4 +1,4 @@
-"""From trees to the token ids that a model reads, and the Hugging Face tokenizer that gives the same ids."""
+"""Turn trees into the token ids that a model reads, and build a tokenizer that does the same."""
 
 from dataclasses import dataclass
 from typing import Any, cast
@@ -14,7 +14,7 @@ from tokenizers import (
     processors,
 )
 
-from hf_synlm.arrays import Ints, Sequences
+from hf_synlm.arrays import Array, Ints, Sequences
 from hf_synlm.data.subwords import END, PAD, SPECIAL_TOKENS, START, UNKNOWN, WORD_END, Subwords
 from hf_synlm.io.errors import InputError, some
 from hf_synlm.io.notes import note
@@ -27,27 +27,34 @@ _MEMORY = "mem"
 
 
 def memory_strategy(mem: int) -> Strategy:
-    """What a checkpoint calls reading words and the gold memory tokens of mem_m."""
+    """Return the strategy, such as `mem3`, of reading gold memory tokens whose m is `mem`."""
     return cast(Strategy, f"{_MEMORY}{mem}")
 
 
 def is_own_tokenizer(tokenizer: Any) -> bool:
-    starts_alike = (
-        tuple(tokenizer.convert_ids_to_tokens(range(len(SPECIAL_TOKENS)))) == SPECIAL_TOKENS
-    )
-    normalizer = tokenizer.backend_tokenizer.normalizer if tokenizer.is_fast else None
-    return (
-        starts_alike
-        and normalizer is not None
-        and normalizer.normalize_str("a").endswith("a" + WORD_END)
-    )
+    """Return whether a Hugging Face `tokenizer` is one that `Encoding.hf_tokenizer` made.
+
+    Those begin with our special tokens, and mark the end of each word.
+    """
+    first_tokens = tokenizer.convert_ids_to_tokens(range(len(SPECIAL_TOKENS)))
+    if tuple(first_tokens) != SPECIAL_TOKENS or not tokenizer.is_fast:
+        return False
+    normalizer = tokenizer.backend_tokenizer.normalizer
+    return normalizer is not None and normalizer.normalize_str("a").endswith("a" + WORD_END)
 
 
 @dataclass(frozen=True)
 class Encoding:
-    """Ids are the subwords and then the actions, or in their place the memory tokens.
+    """A model's vocabulary, and the way in which it reads a tree.
 
-    `is_rooted` says that most of the trees that it was made for are under a ROOT.
+    The subwords have the first ids, and the actions follow them.
+
+    Attributes:
+        subwords: The pieces into which words are split.
+        strategy: Whether the model reads just words, or the actions of a transition system too, or
+            memory tokens too.
+        actions: The names of the actions, or of the memory tokens.
+        is_rooted: Whether most of the trees for which it was made have a ROOT at the top.
     """
 
     subwords: Subwords
@@ -57,16 +64,24 @@ class Encoding:
 
     @classmethod
     def covering(cls, subwords: Subwords, strategy: Strategy, *forests: Forest) -> "Encoding":
+        """Return the encoding with these `subwords` and every action that the `forests` need.
+
+        The actions are those of the transition system that `strategy` names.
+        """
         names = {name for forest in forests for name in linearise(forest, strategy).names}
-        tops = np.concatenate(
-            [np.array(forest.labels)[forest.symbols[forest.offsets[:-1]]] for forest in forests]
-        )
-        return cls(subwords, strategy, tuple(sorted(names)), bool(np.mean(tops == ROOT) > 0.5))
+        top_labels = np.concatenate([_top_labels(forest) for forest in forests])
+        is_rooted = bool(np.mean(top_labels == ROOT) > 0.5)
+        return cls(subwords, strategy, tuple(sorted(names)), is_rooted)
 
     @classmethod
     def of_memories(cls, subwords: Subwords, mem: int, *found: Memories) -> "Encoding":
+        """Return the encoding with these `subwords` and the memory tokens that were `found`.
+
+        `mem` is the m with which they were found. One more token stands for any that is new later.
+        """
         names = {OTHER_MEMORY}.union(*(memories.names for memories in found))
-        if clashes := sorted(names.intersection(subwords.pieces)):
+        clashes = sorted(names.intersection(subwords.pieces))
+        if clashes:
             raise InputError(
                 f"{some(clashes)} would be both a memory token and part of a word; keep words whole"
             )
@@ -74,42 +89,55 @@ class Encoding:
 
     @classmethod
     def of_tokenizer(cls, tokenizer: Any, strategy: Strategy) -> "Encoding":
+        """Return the encoding behind a `tokenizer` of our own, for a model with this `strategy`."""
         subwords = Subwords(tokenizer.backend_tokenizer.model)
         actions = tokenizer.convert_ids_to_tokens(range(len(subwords.pieces), len(tokenizer)))
         return cls(subwords, strategy, tuple(actions))
 
     @property
     def tokens(self) -> tuple[str, ...]:
+        """The whole vocabulary, in the order of its ids."""
         return self.subwords.pieces + self.actions
 
     @property
     def mem(self) -> int | None:
-        """The m of a model that reads memory tokens. These name tags too, so its trees are not simplified."""
+        """The m of a model that reads memory tokens, or None for any other model.
+
+        Memory tokens name part-of-speech tags too, so such a model's trees are not simplified.
+        """
         digits = self.strategy.removeprefix(_MEMORY)
         return int(digits) if digits.isdecimal() else None
 
     @property
     def labels(self) -> list[str]:
         """The phrase labels that the actions name."""
-        inside = [action[action.index("(") + 1 : -1] for action in self.actions if "(" in action]
-        return sorted(
-            {label.partition("_")[2] if self.strategy == "bu" else label for label in inside}
-        )
+        labels = [action[action.index("(") + 1 : -1] for action in self.actions if "(" in action]
+        if self.strategy == "bu":  # its actions have a number before the label, as in REDUCE(2_NP)
+            labels = [label.partition("_")[2] for label in labels]
+        return sorted(set(labels))
 
     def encode(self, forest: Forest) -> Sequences:
-        """Each tree's ids, without a start or an end."""
+        """Return the ids of each tree of `forest`, without a token for its start or its end."""
         if self.mem:
             return self.with_memories(forest, memories(forest, self.mem))
         sequences, table = self.steps(forest)
         return sequences.expanded(table)
 
     def with_memories(self, forest: Forest, found: Memories) -> Sequences:
-        """The ids of each sentence's words, with these memory tokens among them."""
+        """Return the ids of the sentences of `forest`, with the memory tokens `found` among them.
+
+        A memory token that the model lacks is read as `OTHER_MEMORY`. If it lacks most of them, the
+        trees are refused.
+        """
         after = found.named_as(self.actions)
-        unknown, placed = after == len(self.actions), int((after != NO_MEMORY).sum())
+        unknown = after == len(self.actions)
         if unknown.any():
+            placed = int((after != NO_MEMORY).sum())
             example = found.names[found.after[unknown][0]]
-            cause = f"{unknown.sum():,} of the {placed:,} memory tokens, such as {example}, are new to the model"
+            cause = (
+                f"{unknown.sum():,} of the {placed:,} memory tokens, such as {example}, "
+                "are new to the model"
+            )
             if 2 * unknown.sum() > placed:
                 raise InputError(
                     f"{cause}; give it trees like those that it learnt from, with their tags"
@@ -120,72 +148,96 @@ class Encoding:
         return sequences.expanded(self._table(forest, np.arange(len(self.actions))))
 
     def steps(self, forest: Forest) -> tuple[Sequences, Sequences]:
-        """Each tree's words and actions, and the ids of every word and action."""
+        """Do the first half of `encode`, in which the words of `forest` are still whole.
+
+        Returns:
+            Each tree's words and actions, numbered as `linearise` numbers them, and a table whose
+            row i has the ids that number i stands for.
+        """
         sequences, names = linearise(forest, self.strategy)
-        if unknown := sorted(set(names) - set(self.actions)):
+        unknown = sorted(set(names) - set(self.actions))
+        if unknown:
             raise InputError(
-                f"the trees need {some(unknown)}, which the model lacks; its labels are {some(self.labels)}"
+                f"the trees need {some(unknown)}, which the model lacks; "
+                f"its labels are {some(self.labels)}"
             )
-        return sequences, self._table(
-            forest, np.array([self.actions.index(name) for name in names])
-        )
+        actions = np.array([self.actions.index(name) for name in names])
+        return sequences, self._table(forest, actions)
 
     def _table(self, forest: Forest, actions: Ints) -> Sequences:
+        """Return a row of ids for each word of the forest, and then for each of these actions."""
         words = self.subwords.split(forest.words)
-        offsets = np.concatenate([words.offsets, words.offsets[-1] + 1 + np.arange(len(actions))])
-        return Sequences(
-            np.concatenate([words.tokens, (len(self.subwords.pieces) + actions).astype(np.int32)]),
-            offsets,
-        )
+        action_ids = (len(self.subwords.pieces) + actions).astype(np.int32)
+        action_ends = words.offsets[-1] + 1 + np.arange(len(actions))
+        tokens = np.concatenate([words.tokens, action_ids])
+        return Sequences(tokens, np.concatenate([words.offsets, action_ends]))
 
     def _respellings(self) -> list[Any]:
-        """Normalisers that let an RNNG read a dataset's `actions`, which label their closings and leave out ROOT."""
+        """Return the normalisers that let an RNNG read the column `actions` of our datasets.
+
+        That column labels each REDUCE and leaves out the ROOT. An RNNG has only a bare REDUCE, and
+        needs the ROOT if its training trees had one.
+        """
         if REDUCE not in self.actions:
             return []
-        opening, unrooted_end = f"NT({ROOT})", rf"(?<!\S)REDUCE\((?!{ROOT}\))\S*\)\s*\z"
+        opening = f"NT({ROOT})"
+        # A last action that closes something other than a ROOT.
+        unrooted_end = rf"(?<!\S)REDUCE\((?!{ROOT}\))\S*\)\s*\z"
         patterns = {}
         if self.is_rooted and issubclass(SYSTEMS[self.strategy], TopDown):
-            first = rf"\A\s*NT\((?=[\s\S]*{unrooted_end})"
-            patterns = {first: f"{opening} NT(", unrooted_end: f"{REDUCE} {REDUCE}"}
-        elif self.is_rooted:
+            unrooted_start = rf"\A\s*NT\((?=[\s\S]*{unrooted_end})"
+            patterns = {unrooted_start: f"{opening} NT(", unrooted_end: f"{REDUCE} {REDUCE}"}
+        elif self.is_rooted:  # a left-corner parser opens the ROOT after its first child
             patterns = {unrooted_end: f"{REDUCE} {opening} {REDUCE}"}
         patterns[r"(?<!\S)REDUCE\(\S*\)(?!\S)"] = REDUCE
         return [normalizers.Replace(Regex(pattern), text) for pattern, text in patterns.items()]
 
-    def hf_tokenizer(self) -> Any:
-        """The Hugging Face tokenizer. It puts `</s>` in front, as fairseq does, so joined texts give the stream."""
-        from transformers import PreTrainedTokenizerFast  # count-based studies never import torch
-
-        end, added = SPECIAL_TOKENS[END], r"\[\S*\]" if self.mem else ACTION_PATTERN
-        tokenizer = Tokenizer(self.subwords.model)
-        respellings, word_start = self._respellings(), self.subwords.word_start
-        # With respellings, actions are found after normalising, so they must get no mark.
+    def _normalizer(self, respellings: list[Any]) -> Any:
+        """Return the normaliser that respells the actions and marks the edges of each word."""
+        # With respellings, the actions are found only after normalising, so they must get no mark.
         before_word = rf"(?<!\S)(?!{ACTION_PATTERN}(?!\S))" if respellings else r"(?<!\S)"
         steps = [*respellings, normalizers.Replace(Regex(rf"{before_word}\S+\K"), WORD_END)]
+        word_start = self.subwords.word_start
         if word_start:  # a mark must replace something, so it goes in with the space before it
             after_space = normalizers.Replace(Regex(rf"\s{before_word}(?=\S)"), f" {word_start}")
             steps += [normalizers.Prepend(" "), after_space, normalizers.Strip()]
-        tokenizer.normalizer = normalizers.Sequence(steps) if len(steps) > 1 else steps[0]
+        return normalizers.Sequence(steps) if len(steps) > 1 else steps[0]
+
+    def _decoder(self) -> Any:
+        """Return the decoder that puts a space after each word and action, and drops the marks."""
+        added = r"\[\S*\]" if self.mem else ACTION_PATTERN
+        steps = [
+            decoders.Replace(Regex(rf"\A(?:{added}|</s>)\z\K"), " "),
+            decoders.Replace(WORD_END, " "),
+        ]
+        if self.subwords.word_start:
+            steps.append(decoders.Replace(self.subwords.word_start, ""))
+        steps += [decoders.Fuse(), decoders.Replace(Regex(r" \z"), "")]
+        return decoders.Sequence(steps)
+
+    def hf_tokenizer(self) -> Any:
+        """Return a Hugging Face tokenizer that gives these ids for a line of words and actions.
+
+        It puts `</s>` in front of each text, as fairseq does. So texts that are joined end to end
+        give the stream on which a model is trained.
+        """
+        from transformers import PreTrainedTokenizerFast  # count-based studies never import torch
+
+        end = SPECIAL_TOKENS[END]
+        respellings = self._respellings()
+        tokenizer = Tokenizer(self.subwords.model)
+        tokenizer.normalizer = self._normalizer(respellings)
         tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
         tokenizer.post_processor = processors.TemplateProcessing(
             single=f"{end} $A", special_tokens=[(end, END)]
         )
-        tokenizer.decoder = decoders.Sequence(
-            [
-                decoders.Replace(Regex(rf"\A(?:{added}|</s>)\z\K"), " "),
-                decoders.Replace(WORD_END, " "),
-                *([decoders.Replace(word_start, "")] if word_start else []),
-                decoders.Fuse(),
-                decoders.Replace(Regex(r" \z"), ""),
-            ]
-        )
+        tokenizer.decoder = self._decoder()
         tokenizer.add_special_tokens(list(SPECIAL_TOKENS))
-        tokenizer.add_tokens(
-            [
-                AddedToken(action, single_word=True, normalized=bool(respellings))
-                for action in self.actions
-            ]
-        )
+        added_tokens = [
+            AddedToken(action, single_word=True, normalized=bool(respellings))
+            for action in self.actions
+        ]
+        tokenizer.add_tokens(added_tokens)
         return PreTrainedTokenizerFast(
             tokenizer_object=tokenizer,
             bos_token=end,
@@ -195,3 +247,7 @@ class Encoding:
             extra_special_tokens=[SPECIAL_TOKENS[START]],
             model_input_names=["input_ids", "attention_mask"],
         )
+
+
+def _top_labels(forest: Forest) -> Array:
+    return np.array(forest.labels)[forest.symbols[forest.offsets[:-1]]]

@@ -1,4 +1,4 @@
-"""Languages that mark a verb's number some way after it (Kallini et al. 2024)."""
+"""The hop languages of Kallini et al. (2024), which mark a verb's number some way after it."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -7,44 +7,61 @@ from typing import NamedTuple
 from hf_synlm.trees.conllu import EMPTY, Sentence, as_token
 
 MARKERS = {"Number=Sing": "🅂", "Number=Plur": "🄿"}
+# How many tokens or words a marker hops.
 DISTANCE = 4
 _FINITE_THIRD_PRESENT = frozenset({"Person=3", "Tense=Pres", "VerbForm=Fin"})
 _CLITIC = re.compile(r"n['’]t|['’](s|ll|re|ve|m|d)", re.IGNORECASE)
 
 Spelling = Callable[[Sequence[str]], list[str]]
-"""From words to the tokens that a language moves."""
+"""A function that splits words into the tokens that a language moves about."""
 
 
 class Verb(NamedTuple):
+    """A verb whose number is to be marked.
+
+    Attributes:
+        place: Its index among the words of its sentence.
+        lemma: What stands in its place once the marker has taken over its inflection.
+        marker: The token for singular or for plural.
+    """
+
     place: int
     lemma: str
     marker: str
 
 
 def marked_verbs(sentence: Sentence) -> tuple[Verb, ...]:
-    """The finite third-person present verbs that are singular or plural."""
+    """Return the finite third-person present verbs of a `sentence` that have a number."""
     verbs = []
     for place, typed in enumerate(sentence.features):
-        if (
-            "Person=3" in typed
-            and (features := set(typed.strip().split("|"))) >= _FINITE_THIRD_PRESENT
-        ):
+        if "Person=3" not in typed:  # this quick check rules out most words
+            continue
+        features = set(typed.strip().split("|"))
+        markers = [marker for number, marker in MARKERS.items() if number in features]
+        if markers and features >= _FINITE_THIRD_PRESENT:
             lemma = sentence.lemmas[place].strip()
             stem = as_token(sentence.forms[place].strip() if lemma in ("", EMPTY) else lemma)
-            verbs += [
-                Verb(place, stem, marker)
-                for number, marker in MARKERS.items()
-                if number in features
-            ][:1]
+            verbs.append(Verb(place, stem, markers[0]))
     return tuple(verbs)
 
 
 def hopped(
     name: str, words: Sequence[str], verbs: Sequence[Verb], spell: Spelling
 ) -> list[str] | None:
-    """The sentence in `no-hop`, `token-hop` or `word-hop`; None if a marker could not go far enough in the last.
+    """Translate a sentence into one of the hop languages.
 
-    Verbs are taken from the right, and a marker that is in place counts as a token and as a word.
+    The verbs are taken from the right, and a marker that is already in place counts as a token and
+    as a word.
+
+    Args:
+        name: The language: `no-hop`, `token-hop` or `word-hop`.
+        words: The sentence.
+        verbs: Its verbs that are to be marked, from left to right.
+        spell: The function that splits words into tokens.
+
+    Returns:
+        The tokens, or None if too few words follow the last verb for `word-hop`. All three
+        languages then leave the sentence out, so that they have the same sentences.
     """
     if not verbs:
         return spell(words)
@@ -55,20 +72,24 @@ def hopped(
         return None
     tokens: list[str] = []
     ends_word: list[bool] = []
-    after = []
+    word_ends = []
     for word in words:
         *inner, last = spell([word])
         tokens += [*inner, last]
-        ends_word += [*[False] * len(inner), _is_word(word)]
-        after.append(len(tokens))
+        ends_word += [False] * len(inner) + [_is_word(word)]
+        word_ends.append(len(tokens))
     for verb in reversed(verbs):
-        place = after[verb.place]
-        for _ in range(0 if name == "no-hop" else DISTANCE):
-            place = (ends_word.index(True, place) if name == "word-hop" else place) + 1
+        place = word_ends[verb.place]
+        if name == "word-hop":
+            for _ in range(DISTANCE):
+                place = ends_word.index(True, place) + 1
+        elif name != "no-hop":
+            place += DISTANCE
         tokens.insert(place, verb.marker)
         ends_word.insert(place, True)
     return tokens
 
 
 def _is_word(token: str) -> bool:
+    """Return whether a token counts towards a hop. Punctuation and clitics do not."""
     return any(map(str.isalnum, token)) and not _CLITIC.fullmatch(token)

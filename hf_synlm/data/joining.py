@@ -1,4 +1,4 @@
-"""Joining the cells of a text into the string that somebody would have written."""
+"""Join the cells of a text, such as its words, into the string that somebody would have written."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,9 @@ import regex
 
 from hf_synlm.data.preparation import CLITIC
 
+# The start and the end of a range of characters.
 Span = tuple[int, int]
+# A character of a script that is written without spaces between its words.
 SPACELESS = regex.compile(
     r"[\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
 )
@@ -64,7 +66,7 @@ def join_cells(cells: Sequence[str], separator: str | None = None) -> tuple[str,
 
 
 def _gaps(cells: Sequence[str]) -> list[str]:
-    """Return what stands before each cell."""
+    """Return what stands before each cell, which is a space or nothing."""
     if len(cells) < 2:
         return [""] * len(cells)
     # Digits and punctuation have no script, so the nearest letter on each side decides.
@@ -113,13 +115,11 @@ def _quotes_that_open(
     opens: dict[int, bool] = {}
     for match in _QUOTE.finditer(cell):
         place, quote = match.start(), match[0]
-        before, after = cell[place - 1 : place] if place else "", cell[place + 1 : place + 2]
-        if (
-            quote in "'’"
-            and after.isalnum()
-            and (before.isalnum() or regex.match(_CLITIC, cell[place:]))
-        ):
-            continue  # an apostrophe
+        before = cell[place - 1] if place else ""
+        after = cell[place + 1 : place + 2]
+        may_be_apostrophe = quote in "'’" and after.isalnum()
+        if may_be_apostrophe and (before.isalnum() or regex.match(_CLITIC, cell[place:])):
+            continue
         partners = [
             depth for depth, opener in enumerate(open_quotes) if quote in _CLOSERS.get(opener, "")
         ]
@@ -128,9 +128,8 @@ def _quotes_that_open(
         if quote in "„‚" or (after.isalnum() and not before.isalnum()):
             opens[place] = True
         else:
-            opens[place] = may_open and not (
-                partners or follows_text or quote in "”’" or is_possessive
-            )
+            seems_to_close = partners or follows_text or quote in "”’" or is_possessive
+            opens[place] = may_open and not seems_to_close
         if opens[place]:
             open_quotes.append(quote)
         elif partners:

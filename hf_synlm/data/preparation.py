@@ -1,6 +1,7 @@
-"""How a model's training text was prepared, and preparing a typed word in the same way.
+"""How a model's training text was prepared, and how to prepare a typed word in the same way.
 
-Preparing is splitting off punctuation and clitics, lower-casing, and dropping punctuation.
+To prepare a text is to split off its punctuation and clitics, to put it in lower case, or to drop
+its punctuation. A model gives misleading surprisals for text that was prepared in another way.
 """
 
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -12,10 +13,13 @@ CLITIC = r"n['’]t|['’](?:s|re|ve|ll|d|m)"
 PENN_ESCAPES = {"-LRB-": "(", "-RRB-": ")", "-LCB-": "{", "-RCB-": "}", "-LSB-": "[", "-RSB-": "]"}
 _BRACKETS = PENN_ESCAPES | {bracket: escape for escape, bracket in PENN_ESCAPES.items()}
 _ESCAPE = regex.compile("|".join(PENN_ESCAPES))
+# The different spellings of each kind of quotation mark.
 _QUOTES = ('"', "``", "“"), ('"', "''", "”"), ("'", "`", "‘"), ("'", "’")
 _ENDS_IN_CLITIC = regex.compile(rf"(.*?\w)({CLITIC})|(can)(not)", regex.IGNORECASE)
 _CLITIC_ALONE = regex.compile(CLITIC, regex.IGNORECASE)
+# A token that is never split further.
 _WHOLE = regex.compile(rf"(?i:{CLITIC}|-[LR][RCS]B-)|``|''")
+# Punctuation that is split off wherever it stands. A comma or a colon between digits is not.
 _MARK = regex.compile(
     r"""(\.{2,}|--+|``|''|[][(){}"“”„«»‘`?!;¿¡…—$£€%、。，！？「」『』（）،؟।]|(?<!\d)[,:]|[,:](?!\d))"""
 )
@@ -36,7 +40,7 @@ _STRAY_WORDS_WITH_CLITIC = 0.002
 
 @dataclass(frozen=True)
 class Preparation:
-    """What is done to text before a model reads it. None means not known, and changes nothing.
+    """What is done to a text before a model reads it. A step is None if it is not known.
 
     Attributes:
         tokenize: Whether punctuation is split off. Where it is False the model learnt from raw
@@ -124,6 +128,7 @@ class Preparation:
 
     @property
     def description(self) -> str:
+        """The steps that are taken, in a few words for a message or a table."""
         steps = {
             "tokenized": self.tokenize,
             "lower-cased": self.lowercase,
@@ -133,6 +138,7 @@ class Preparation:
 
 
 def is_punctuation(word: str) -> bool:
+    """Return whether a `word` is all punctuation. Signs that are read aloud, such as %, are not."""
     return bool(_PUNCTUATION.fullmatch(word))
 
 
@@ -142,7 +148,7 @@ def has_punctuation(words: Iterable[str]) -> bool:
 
 
 def _has_capital(word: str) -> bool:
-    """A bracket's escape is none, even inside a smiley such as `:-RRB-`."""
+    """Return whether a word has a capital. An escape, as in the smiley `:-RRB-`, has none."""
     bare = _ESCAPE.sub("", word)
     return bare != bare.lower()
 
@@ -150,19 +156,28 @@ def _has_capital(word: str) -> bool:
 def split_word(
     word: str, *, is_last: bool, is_quoted: bool, clitics: bool, full_stops: bool
 ) -> list[str]:
-    """A word's parts as in the Penn Treebank, as long in all as it is. A straight quote becomes a curved one.
+    """Split a word into tokens, as the Penn Treebank does.
 
-    `is_quoted` says that a quotation is open before the word.
+    Args:
+        word: The word, with any punctuation that touches it.
+        is_last: Whether it is the last word of its text, where even an abbreviation gives up its
+            full stop.
+        is_quoted: Whether a quotation is open before it.
+        clitics: Whether to split off English clitics, such as `n't`.
+        full_stops: Whether to split off a full stop at its end.
+
+    Returns:
+        The tokens, which together have as many characters as the word. A straight quotation mark
+        becomes a curved one, which shows whether it opens or closes.
     """
-    if word.isalnum() and word.lower() != "cannot" or _WHOLE.fullmatch(word):  # noqa: RUF021
+    if (word.isalnum() and word.lower() != "cannot") or _WHOLE.fullmatch(word):
         return [word]
     parts: list[str] = []
     for part in filter(None, _MARK.split(word)):
         if part == '"':
-            has_begun = not all(map(is_punctuation, parts))
-            parts.append(
-                "”" if has_begun or ((is_last or is_quoted) and is_punctuation(word)) else "“"
-            )
+            follows_letters = not all(map(is_punctuation, parts))
+            closes = follows_letters or ((is_last or is_quoted) and is_punctuation(word))
+            parts.append("”" if closes else "“")
         elif _MARK.fullmatch(part):
             parts.append(part)
         else:
@@ -171,25 +186,34 @@ def split_word(
 
 
 def _split_edges(part: str, is_last: bool, clitics: bool, full_stops: bool) -> list[str]:
-    """Apostrophes, full stops and clitics, which count only at a word's edges."""
-    before = ["‘"] if part[0] == "'" and part[1:] and not _WHOLE.fullmatch(part.rstrip(".")) else []
-    part, after = part[len(before) :], list[str]()
+    """Split off apostrophes, full stops and clitics, which count only at the edges of a word."""
+    before = []
+    if part[0] == "'" and len(part) > 1 and not _WHOLE.fullmatch(part.rstrip(".")):
+        before = ["‘"]
+        part = part[1:]
+    after: list[str] = []
     while len(part) > 1:
-        ends_sentence = (
-            part[-1] == "." and full_stops and (is_last or not ABBREVIATION.fullmatch(part))
-        )
-        if part[-1] in "'’" or ends_sentence:
-            part, after = part[:-1], [part[-1], *after]
-        elif clitics and not _WHOLE.fullmatch(part) and (match := _ENDS_IN_CLITIC.fullmatch(part)):
-            part, clitic = filter(None, match.groups())
-            after.insert(0, clitic)
-        else:
+        has_full_stop = full_stops and part[-1] == "."
+        if part[-1] in "'’" or (has_full_stop and (is_last or not ABBREVIATION.fullmatch(part))):
+            after.insert(0, part[-1])
+            part = part[:-1]
+            continue
+        if not clitics or _WHOLE.fullmatch(part):
             break
+        with_clitic = _ENDS_IN_CLITIC.fullmatch(part)
+        if not with_clitic:
+            break
+        part, clitic = filter(None, with_clitic.groups())
+        after.insert(0, clitic)
     return [*before, part, *after]
 
 
 def spellings(word: str, *, quotes: bool) -> list[str]:
-    """The word, and the other ways in which treebanks spell it if it is a bracket or, with `quotes`, has a quote."""
+    """Return a `word` together with the other ways in which treebanks spell it.
+
+    A bracket has its Penn Treebank escape. If `quotes` is set, a quotation mark or an apostrophe
+    has its straight and curved forms too.
+    """
     if word in _BRACKETS:
         return [word, _BRACKETS[word], _BRACKETS[word].lower()]
     if not quotes or word.isalnum():

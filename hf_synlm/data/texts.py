@@ -1,4 +1,8 @@
-"""What a language model scores. A text is one string, and its words, regions and tokens are spans of it."""
+"""The texts that a language model scores.
+
+A text is one string. Its words, its regions and a model's tokens are all spans of that string, so
+that the costs of tokens can be added up by word or by region, however the model splits the text.
+"""
 
 import re
 from bisect import bisect_right
@@ -24,7 +28,13 @@ _ONE_WAY_QUOTES = {"``": "„", "''": "”"}
 
 @dataclass(frozen=True, eq=False)
 class Spans:
-    """Ranges of characters, in order. Those of text i are `offsets[i]` to `offsets[i + 1]`."""
+    """Ranges of characters in several texts, in the order in which they stand.
+
+    Attributes:
+        starts: [spans] Where each range starts in its own text.
+        ends: [spans] Where it ends.
+        offsets: [texts + 1] Text i has the spans from `offsets[i]` up to `offsets[i + 1]`.
+    """
 
     starts: Ints
     ends: Ints
@@ -32,32 +42,40 @@ class Spans:
 
     @classmethod
     def of(cls, texts: Iterable[Sequence[Span]]) -> "Spans":
+        """Gather the spans of some `texts`, each of which is given as a list of (start, end)."""
         listed = list(texts)
         edges = np.fromiter(chain.from_iterable(chain.from_iterable(listed)), np.int64)
         return cls(edges[::2], edges[1::2], offsets_of([len(spans) for spans in listed]))
 
     @cached_property
     def texts(self) -> Ints:
-        """The text that each span is in."""
+        """The index of the text that each span is in."""
         return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))
 
 
 class Form(NamedTuple):
-    """A word as a treebank has it."""
+    """A word as a treebank would have it, such as `n't` or a comma."""
 
     spelling: str
     is_punctuation: bool
 
 
 def word_spans(string: str) -> list[Span]:
+    """Return the span of each word of a `string`, where words are separated by white space."""
     return [match.span() for match in _WORD.finditer(string)]
 
 
 @dataclass(frozen=True)
 class Text:
-    """A string, its words as the user gave them, and the spans of those words and of the cells that it was joined from.
+    """One string to score, with the places of its words and regions.
 
-    Text from a treebank also has `forms`: the treebank's own words within each of these, as `did` and `n't`.
+    Attributes:
+        string: The text as somebody would have written it.
+        words: Its words, as the user gave them.
+        spans: The span of each word in the string.
+        cells: The spans of the cells from which it was joined, such as the regions of a stimulus.
+        forms: For a text from a treebank, the treebank's own words within each of these words. The
+            word `didn't` has `did` and `n't`.
     """
 
     string: str
@@ -73,82 +91,76 @@ class Text:
         separator: str | None = None,
         split: Callable[[str], list[Span]] = word_spans,
     ) -> "Text":
-        """The text of one line, or of several cells. `split` finds the words of a cell."""
+        """Make a text from one line, or from several cells.
+
+        Args:
+            cells: The line, or the words or regions, in order.
+            separator: What to put between two cells. By default `join_cells` decides.
+            split: The function that finds the spans of the words within a cell.
+        """
         string, cell_spans = join_cells(cells, separator)
-        spans = [
-            (first + start, first + end)
-            for cell, (first, _) in zip(cells, cell_spans, strict=True)
-            for start, end in split(cell)
-        ]
+        spans = []
+        for cell, (shift, _) in zip(cells, cell_spans, strict=True):
+            spans += _shifted(split(cell), shift)
         return cls(string, [string[start:end] for start, end in spans], spans, cell_spans)
 
     @classmethod
     def of_leaves(cls, leaves: Sequence[str], separator: str | None = None) -> "Text":
-        """The text of a tree, whose string has plain brackets and quotes."""
+        """Make a text from the `leaves` of a tree, with `separator` between them if it is given.
+
+        The string has plain brackets and quotation marks in place of the Penn Treebank's spellings.
+        """
         plain = [_PENN_SPELLINGS.get(leaf, leaf.replace("\\/", "/")) for leaf in leaves]
-        # A treebank says which way a quote faces, so the spaces are set around marks that face one way only.
-        joined, spans = join_cells(list(map(_ONE_WAY_QUOTES.get, leaves, plain)), separator)
+        # A treebank says which way a quotation mark faces. So the spaces are set around marks that
+        # can face only that way, and the plain marks are put in afterwards.
+        one_way = [
+            _ONE_WAY_QUOTES.get(leaf, word) for leaf, word in zip(leaves, plain, strict=True)
+        ]
+        joined, spans = join_cells(one_way, separator)
         characters = list(joined)
         for word, (start, end) in zip(plain, spans, strict=True):
             characters[start:end] = word
         string = "".join(characters)
-        return cls(
-            string,
-            leaves,
-            spans,
-            [(0, len(string))],
-            [[Form(leaf, is_punctuation(leaf))] for leaf in leaves],
-        )
+        forms = [[Form(leaf, is_punctuation(leaf))] for leaf in leaves]
+        return cls(string, leaves, spans, [(0, len(string))], forms)
 
     @classmethod
     def of_conllu(cls, sentence: SurfaceSentence) -> "Text":
+        """Make a text from a `sentence` of CoNLL-U. Its words are the written tokens."""
         spans = [(token.start, token.end) for token in sentence.tokens]
-        forms = [
-            [
-                Form(
-                    as_token(form),
-                    is_punctuation(form)
-                    if relation == "_"
-                    else relation.partition(":")[0] == "punct",
-                )
-                for form, relation in zip(token.forms, token.relations, strict=True)
-            ]
-            for token in sentence.tokens
-        ]
         words = [sentence.text[start:end] for start, end in spans]
+        forms = [list(map(_conllu_form, token.forms, token.relations)) for token in sentence.tokens]
         return cls(sentence.text, words, spans, [(0, len(sentence.text))], forms)
 
     @classmethod
     def of_sentences(cls, sentences: Sequence["Text"], separator: str | None = None) -> "Text":
-        """One text, whose cells are these sentences."""
+        """Join `sentences`, with `separator` if it is given, into a text with a cell for each."""
         string, cells = join_cells([sentence.string for sentence in sentences], separator)
-        shifted = zip(sentences, cells, strict=True)
-        spans = [
-            (start + shift, end + shift)
-            for sentence, (shift, _) in shifted
-            for start, end in sentence.spans
-        ]
-        words = [word for sentence in sentences for word in sentence.words]
-        forms = [
-            forms
-            for sentence in sentences
-            for forms in sentence.forms or [()] * len(sentence.words)
-        ]
+        words: list[str] = []
+        spans: list[Span] = []
+        forms: list[Sequence[Form]] = []
+        for sentence, (shift, _) in zip(sentences, cells, strict=True):
+            words += sentence.words
+            spans += _shifted(sentence.spans, shift)
+            forms += sentence.forms or [()] * len(sentence.words)
         return cls(string, words, spans, cells, forms if any(forms) else None)
 
     def as_one_cell(self) -> "Text":
+        """Return this text with the whole string as its only cell."""
         return replace(self, cells=[(0, len(self.string))])
 
     def after(self, prompt: "Text", separator: str | None = None) -> "Text":
-        """This text with the prompt in front, as its first cell."""
+        """Return this text after a `prompt` and a `separator`. The prompt is its first cell."""
         joined = Text.of_sentences([prompt, self], separator)
         opening, (shift, _) = joined.cells
-        return replace(
-            joined, cells=[opening, *((start + shift, end + shift) for start, end in self.cells)]
-        )
+        return replace(joined, cells=[opening, *_shifted(self.cells, shift)])
 
     def with_forms(self, preparation: Preparation) -> "Text":
-        """This text with each word's parts fixed, so that a run of its words is split as the whole is."""
+        """Return this text with the `forms` into which a `preparation` splits its words.
+
+        How a word is split depends on its context. Once its forms are fixed, any run of the words
+        is split just as it is in the whole text.
+        """
         forms: list[list[Form]] = [[] for _ in self.words]
         starts = [start for start, _ in self.spans]
         for form, (start, _) in self._forms(preparation):
@@ -156,9 +168,10 @@ class Text:
         return replace(self, forms=forms)
 
     def prepared(self, preparation: Preparation) -> list[tuple[str, Span]]:
-        """The words that a model reads if its training text was prepared so, each with its span."""
+        """Return the words that a model with this `preparation` reads, each with its span."""
         forms = self._raw_forms() if preparation.tokenize is False else self._forms(preparation)
         if preparation.drop_punctuation:
+            # A text of nothing but punctuation keeps it, so that there is something to score.
             forms = [(form, span) for form, span in forms if not form.is_punctuation] or forms
         words = [(form.spelling, span) for form, span in forms]
         if preparation.lowercase:
@@ -168,52 +181,64 @@ class Text:
         return words
 
     def _forms(self, preparation: Preparation) -> list[tuple[Form, Span]]:
-        # In text that is tokenized already, a full stop on a word marks an abbreviation.
-        options = {
-            "full_stops": not _FREE_STANDING_MARK.search(self.string),
-            "clitics": preparation.clitics,
-        }
-        found, quotes = [], 0
+        """Return the treebank's own forms where there are any, and otherwise split the words."""
+        # In a text that is already tokenized, a full stop on a word marks an abbreviation.
+        full_stops = not _FREE_STANDING_MARK.search(self.string)
+        found = []
+        quotes = 0
         for index, (word, span) in enumerate(zip(self.words, self.spans, strict=True)):
             if self.forms and self.forms[index]:
                 found += [(form, span) for form in self.forms[index]]
             elif preparation.tokenize or preparation.drop_punctuation:
                 parts = split_word(
-                    word, is_last=index == len(self.words) - 1, is_quoted=quotes % 2 == 1, **options
+                    word,
+                    is_last=index == len(self.words) - 1,
+                    is_quoted=quotes % 2 == 1,
+                    clitics=preparation.clitics,
+                    full_stops=full_stops,
                 )
                 quotes += word.count('"')
-                edges = pairwise(accumulate(map(len, parts), initial=span[0]))
-                found += [
-                    (Form(part, is_punctuation(part)), edge)
-                    for part, edge in zip(parts, edges, strict=True)
-                ]
+                part_spans = pairwise(accumulate(map(len, parts), initial=span[0]))
+                for part, part_span in zip(parts, part_spans, strict=True):
+                    found.append((Form(part, is_punctuation(part)), part_span))
             else:
                 found.append((Form(word, False), span))
         return found
 
     def _raw_forms(self) -> list[tuple[Form, Span]]:
-        """Words that touch are one, unless their script has no spaces."""
+        """Return the words as raw text has them. Those that touch are one, in a spaced script."""
         spans: list[Span] = []
         for start, end in self.spans:
-            if (
-                spans
-                and spans[-1][1] == start
-                and not SPACELESS.search(self.string, start - 1, start + 1)
-            ):
-                start = spans.pop()[0]
+            touches_last = bool(spans) and spans[-1][1] == start
+            if touches_last and not SPACELESS.search(self.string, start - 1, start + 1):
+                start, _ = spans.pop()
             spans.append((start, end))
         words = [as_token(self.string[start:end]) for start, end in spans]
-        return [
-            (Form(word, is_punctuation(word)), span)
-            for word, span in zip(words, spans, strict=True)
-        ]
+        forms = [Form(word, is_punctuation(word)) for word in words]
+        return list(zip(forms, spans, strict=True))
+
+
+def _shifted(spans: Iterable[Span], shift: int) -> list[Span]:
+    return [(start + shift, end + shift) for start, end in spans]
+
+
+def _conllu_form(form: str, relation: str) -> Form:
+    """Return a word of CoNLL-U. Its relation, if it has one, says whether it is punctuation."""
+    if relation == "_":
+        return Form(as_token(form), is_punctuation(form))
+    return Form(as_token(form), relation.partition(":")[0] == "punct")
 
 
 class Texts:
-    """Sentences to score, perhaps with their `trees`.
+    """The sentences that a model is asked to score.
 
-    `stories` are the offsets of runs of sentences that are read as one text, with the `separator` between them.
-    A `guide` gives trees that a search keeps: see `models/guides.py`.
+    Args:
+        sentences: The sentences.
+        trees: Their trees, if they have any.
+        stories: [stories + 1] If this is given, the sentences from `stories[i]` up to
+            `stories[i + 1]` are read as one running text.
+        separator: What stands between two sentences of a story.
+        guide: The source of trees that a beam search must keep. `models/guides.py` describes it.
     """
 
     def __init__(
@@ -225,33 +250,48 @@ class Texts:
         separator: str | None = None,
         guide: Any = None,
     ) -> None:
-        self._sentences, self.trees = sentences, trees
-        self.stories, self.separator, self.guide = stories, separator, guide
+        self._sentences = sentences
+        self.trees = trees
+        self.stories = stories
+        self.separator = separator
+        self.guide = guide
 
     def __len__(self) -> int:
         return len(self.sentences)
 
     @property
     def sentences(self) -> Sequence[Text]:
+        """The text of each sentence."""
         return self._sentences
 
     @cached_property
     def words(self) -> Spans:
+        """The spans of the words of all the sentences."""
         return Spans.of(text.spans for text in self.sentences)
 
     @cached_property
     def cells(self) -> Spans:
+        """The spans of the cells of all the sentences."""
         return Spans.of(text.cells for text in self.sentences)
 
     def prepared(self, preparation: Preparation) -> tuple[Forest, Callable[[], Spans]]:
-        """The words that a model reads, as flat trees, and a way to get their spans."""
+        """Return the words that a model with this `preparation` reads.
+
+        Returns:
+            The words as flat trees, and a function that gives their spans. It is a function so that
+            a large corpus need not work out spans for which nobody asks.
+        """
         sentences = [text.prepared(preparation) for text in self.sentences]
         spans = Spans.of([span for _, span in words] for words in sentences)
         return Forest.flat([word for word, _ in words] for words in sentences), lambda: spans
 
 
 class CorpusTexts(Texts):
-    """A study's trees, whose words are as its models learnt them. Their strings are made only if a model reads them."""
+    """A study's own `trees` as texts, perhaps with a `guide` for the search.
+
+    Their words are already as the study's models learnt them, so no preparation changes them. Their
+    strings are made only if some model needs them.
+    """
 
     trees: Forest
 
@@ -269,7 +309,7 @@ class CorpusTexts(Texts):
     def words(self) -> Spans:
         sentences = self.trees.sentences
         lengths = np.array([len(word) for word in self.trees.words])[sentences.tokens]
-        before = offsets_of(lengths + 1)
+        before = offsets_of(lengths + 1)  # each word is followed by one space
         starts = before[:-1] - np.repeat(before[sentences.offsets[:-1]], sentences.lengths)
         return Spans(starts, starts + lengths, sentences.offsets)
 
