@@ -1,25 +1,36 @@
 """The settings of the beam search."""
 
+import math
 from typing import Annotated, Self
 
 from pydantic import Field
 
 from hf_synlm.io.documents import Schema, validated
 
-# Each widening multiplies the sizes and adds to the margin. These bits let in about four times the hypotheses.
+# Each widening multiplies the sizes by 4, and adds 3 bits to the margin. That many bits let in
+# about four times as many hypotheses.
 _GROWTH, _GROWTH_BITS = 4, 3
 _FIXED_SIZE = 100
 
 
 class Beam(Schema):
-    """The sizes of the beam and of the word beam, and how many readers of the next word are fast-tracked.
+    """The sizes of a word-synchronous beam search (Stern, Fried and Klein 2017).
 
-    `max_nt_run` caps the NT actions in a row of a top-down model; the paper's authors used 8.
+    A hypothesis is a partial parse of the words so far.
 
-    `renormalise` shares the probability of actions that the search forbids among the others, as rnng-pytorch does.
-    What is forbidden depends on the words to come, so the totals are then no longer the model's probabilities.
+    Attributes:
+        size: How many hypotheses are kept after each parser action.
+        word_size: How many are kept after each word, or after each subword if words are split.
+        fast_track: How many of those that read the next word are kept at each step, even if they
+            are not among the best `size`.
+        max_nt_run: The most phrases that a top-down model may open in a row. Kuribayashi et al.
+            (2024) used 8.
+        renormalise: Whether the probability of the actions that the search forbids is shared among
+            the other actions, as rnng-pytorch does. What is forbidden depends on the words to come,
+            so the results are then no longer the model's own probabilities.
 
-    >>> Method(beam=Beam(size=400, word_size=400, fast_track=40))
+    Example:
+        >>> Method(beam=Beam(size=400, word_size=400, fast_track=40))
     """
 
     size: Annotated[int, Field(ge=1, le=1_000_000)] = 100
@@ -29,18 +40,25 @@ class Beam(Schema):
     renormalise: bool = False
 
     def narrowed(self) -> Self:
-        """The beam of which this is one widening."""
-        sizes = ("size", "word_size", "fast_track")
-        return self.model_copy(update={name: -(-getattr(self, name) // _GROWTH) for name in sizes})
+        """Return the beam that is one widening narrower than this one."""
+        names = ("size", "word_size", "fast_track")
+        sizes = {name: math.ceil(getattr(self, name) / _GROWTH) for name in names}
+        return self.model_copy(update=sizes)
 
 
 class WideningBeam(Beam):
-    """A beam that is widened until a word's bits move by at most `tolerance`, or `widenings` times.
+    """A beam that starts narrow, and is widened until the surprisal of each word settles.
 
-    Its sizes and its `margin` are those of the widest search. That drops a hypothesis which is more than `margin` bits
-    behind the best one after the last subword.
+    Each widening makes it four times as large. Its sizes and margin are those of the widest search.
 
-    >>> Method(beam=WideningBeam(size=6_400, word_size=6_400, margin=19, widenings=3))
+    Attributes:
+        margin: A hypothesis is dropped if it is more than this many bits behind the one that was
+            best after the last subword.
+        widenings: The most times that the beam is widened.
+        tolerance: A word has settled once a widening changes it by at most this many bits.
+
+    Example:
+        >>> Method(beam=WideningBeam(size=6_400, word_size=6_400, margin=19, widenings=3))
     """
 
     size: Annotated[int, Field(ge=1, le=1_000_000)] = 1_600
@@ -51,14 +69,11 @@ class WideningBeam(Beam):
     tolerance: Annotated[float, Field(ge=0)] = 0.1
 
     def narrowed(self) -> Self:
-        return (
-            super()
-            .narrowed()
-            .model_copy(update={"margin": max(self.margin - _GROWTH_BITS, self.margin / 2)})
-        )
+        margin = max(self.margin - _GROWTH_BITS, self.margin / 2)
+        return super().narrowed().model_copy(update={"margin": margin})
 
     def widths(self) -> list[Self]:
-        """The beams to try, the narrowest first."""
+        """Return the beams to try, from the narrowest to this one."""
         widths = [self]
         for _ in range(self.widenings):
             widths.insert(0, widths[0].narrowed())
@@ -68,9 +83,10 @@ class WideningBeam(Beam):
 def beam_of(
     size: int | None, word_size: int | None, fast_track: int | None, max_nt_run: int | None
 ) -> Beam:
-    """Return the beam that a command's flags ask for. The arguments are the fields of `Beam`.
+    """Return the beam that a command's flags ask for, where None is a flag that was not given.
 
-    Any of the first three fixes the beam. With none of them, it is widened until it settles.
+    Any of `size`, `word_size` and `fast_track` fixes the beam. With none of them, it is widened
+    until it settles. `max_nt_run` applies to both kinds. `Beam` explains all four.
     """
     fields = {"max_nt_run": max_nt_run}
     if size is None and word_size is None and fast_track is None:

@@ -1,4 +1,8 @@
-"""One step of an LSTM or a tanh layer for the hypotheses of a beam, which share many of their inputs and states."""
+"""One step of a recurrent layer, LSTM or tanh, for all the hypotheses of a beam.
+
+Hypotheses share many of their inputs and previous states. So the matrix products are made once for
+each different input or state, and each hypothesis adds up two rows of the results.
+"""
 
 from typing import NamedTuple
 
@@ -14,16 +18,23 @@ from hf_synlm.search.tensor_stepper import TensorStepper
 
 
 class TableRows(NamedTuple):
-    """`table[rows]`, not yet gathered."""
+    """The rows `table[rows]`, before they have been copied out of their table."""
 
     table: Tensor
     rows: Ints
 
 
 def step_cells(carried: TableRows, memories: Tensor, inputs: TableRows) -> Tensor:
-    """[rows, 1 or 2, hidden]: the hidden states, and an LSTM's memories.
+    """Compute a layer's new states. Its gates are the sum of two terms.
 
-    The gates are the sum of the two terms. `memories`, [table rows, 0 or 1, hidden], are those of `carried`.
+    Args:
+        carried: For each new state, the [gates] term that comes from its previous hidden state.
+        memories: [rows of `carried.table`, 1, hidden] The LSTM's previous memories. For a tanh
+            layer, the second axis has length 0.
+        inputs: For each new state, the [gates] term that comes from its input.
+
+    Returns:
+        [new states, 1 or 2, hidden] Each hidden state, and after it an LSTM's memory.
     """
     states = memories.new_empty(len(inputs.rows), 1 + memories.shape[1], memories.shape[2])
     if states.is_cpu and states.dtype == torch.float32:
@@ -31,12 +42,10 @@ def step_cells(carried: TableRows, memories: Tensor, inputs: TableRows) -> Tenso
         terms = carried.table.numpy(), carried.rows, inputs.table.numpy(), inputs.rows
         _step(*terms, memories.contiguous().numpy(), scratch, states.numpy())
         return states
-    carried_rows, input_rows = (
-        torch.from_numpy(rows).to(states.device) for rows in (carried.rows, inputs.rows)
-    )
-    gates = carried.table.index_select(0, carried_rows).add_(
-        inputs.table.index_select(0, input_rows)
-    )
+    carried_rows = torch.from_numpy(carried.rows).to(states.device)
+    input_rows = torch.from_numpy(inputs.rows).to(states.device)
+    gates = carried.table.index_select(0, carried_rows)
+    gates.add_(inputs.table.index_select(0, input_rows))
     if memories.shape[1]:
         states[:, 0], states[:, 1] = lstm_step(gates, memories[carried_rows, 0])
     else:
@@ -47,31 +56,40 @@ def step_cells(carried: TableRows, memories: Tensor, inputs: TableRows) -> Tenso
 def step_layers(
     stepper: TensorStepper, name: str, layers: int, new: Ints, inputs: TableRows
 ) -> Tensor:
-    """Fill in new states from their parents and their inputs' share of the first gates; return the top layer.
+    """Fill in the vectors of new states, by one step of a stack of layers from their parents.
 
-    A state's vectors begin with each layer's hidden state, and after it an LSTM's memory. `name` has {} where
-    PyTorch's layers say `weight_ih_l0` and the like.
+    Args:
+        stepper: The owner of the weights and the states. A state's vectors begin with each layer's
+            hidden state, and in an LSTM each of those is followed by its memory.
+        name: The pattern of the weights' names, with {} where PyTorch has `weight_ih_l0` and so on.
+        layers: The number of layers.
+        new: [states] The states to fill in.
+        inputs: For each of them, its input's term in the gates of the first layer.
+
+    Returns:
+        [states, hidden] The hidden states of the top layer.
     """
-    weights, pool = stepper.weights, stepper.pool
-    first = weights[name.format("weight_hh_l0")]
-    parts = 1 + (first.shape[1] != first.shape[2])
-    # Siblings share their parent, and so its share of the gates.
+    pool = stepper.pool
+
+    def weight(kind: str, layer: int) -> Tensor:
+        return stepper.weights[name.format(f"{kind}_l{layer}")]
+
+    _, gate_count, hidden = weight("weight_hh", 0).shape
+    parts = 1 if gate_count == hidden else 2  # an LSTM has four gates a unit, and a memory
+    # Siblings share their parent, and so its term in the gates.
     firsts, inverse = distinct(pool.parent[new])
     parents = pool.parent[new[firsts]]
     sources, targets = stepper.indices(parents), stepper.indices(new)
     for layer in range(layers):
         vectors = stepper.vectors[:, layer * parts : (layer + 1) * parts]
         before = vectors.index_select(0, sources)
-        bias = weights[name.format(f"bias_ih_l{layer}")] + weights[name.format(f"bias_hh_l{layer}")]
-        carried = stepper.linear(
-            weights[name.format(f"weight_hh_l{layer}")], before[:, 0], pool.member[parents], bias
-        )
+        bias = weight("bias_ih", layer) + weight("bias_hh", layer)
+        recurrent = weight("weight_hh", layer)
+        carried = stepper.linear(recurrent, before[:, 0], pool.member[parents], bias)
         after = step_cells(TableRows(carried, inverse), before[:, 1:], inputs)
         vectors.index_copy_(0, targets, after)
         if layer + 1 < layers:
-            gates = stepper.linear(
-                weights[name.format(f"weight_ih_l{layer + 1}")], after[:, 0], pool.member[new]
-            )
+            gates = stepper.linear(weight("weight_ih", layer + 1), after[:, 0], pool.member[new])
             inputs = TableRows(gates, np.arange(len(new)))
     return after[:, 0]
 
@@ -86,6 +104,7 @@ def _step(
     scratch: Array,
     states: Array,
 ) -> None:
+    """Do the work of `step_cells` on a CPU, without gathering the rows first."""
     for row in range(len(states)):
         gates = scratch if memories.shape[1] else states[row, 0]
         first, second = carried[carried_rows[row]], inputs[input_rows[row]]

@@ -1,4 +1,7 @@
-"""Sentences' probabilities, summed over given trees of each. Any set of distinct trees gives a lower bound."""
+"""The probabilities of sentences, summed over given trees of each.
+
+Any set of different trees gives a lower bound on a sentence's true probability.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,9 +19,16 @@ NO_NODE = -1
 
 
 class PrefixTrie(NamedTuple):
-    """A trie for each sentence. Node i is the empty prefix of sentence i; the others are numbered as they are met.
+    """The prefixes of some derivations, as one trie for each sentence.
 
-    `nodes` has the node of each token and each end of the derivations, and `are_new` marks where it is first met.
+    Node i is the empty prefix of sentence i. The other nodes are numbered as they are first met.
+
+    Attributes:
+        nodes: [tokens] The node that each token of the derivations leads to, with their ends.
+        are_new: [tokens] Whether that token is the first to lead there.
+        token: [nodes] The last token of each node's prefix.
+        first_child: [nodes] One of each node's children, or `NO_NODE`.
+        sibling: [nodes] The next child of the same parent, or `NO_NODE`.
     """
 
     nodes: Ints
@@ -28,7 +38,10 @@ class PrefixTrie(NamedTuple):
     sibling: Ints
 
     def children(self, nodes: Ints, tokens: Ints) -> Ints:
-        """The node that each token leads to from each node, or NO_NODE."""
+        """Return the node to which each of the `tokens` leads from its one of the `nodes`.
+
+        That is `NO_NODE` where no derivation goes on in this way.
+        """
         found = nodes.copy()
         _descend(self.token, self.first_child, self.sibling, tokens, found)
         return found
@@ -36,7 +49,13 @@ class PrefixTrie(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Derivations:
-    """Trees as a model's token ids. Tree i is of sentence `sentence[i]`, and there are `sentences` sentences."""
+    """Some trees of some sentences, written in a model's token ids.
+
+    Attributes:
+        ids: The subwords and actions of each tree.
+        sentence: [trees] The index of each tree's sentence.
+        sentences: The number of sentences, some of which may have no tree.
+    """
 
     ids: Sequences
     sentence: Ints
@@ -44,7 +63,17 @@ class Derivations:
 
     @classmethod
     def of(cls, encoding: Encoding, trees: Forest, offsets: Ints) -> tuple["Derivations", Bools]:
-        """The trees that the model has the actions for, and a mask of them. Sentence i's start at `offsets[i]`."""
+        """Encode those trees for which a model has all the actions.
+
+        Args:
+            encoding: The model's vocabulary.
+            trees: The simplified trees.
+            offsets: [sentences + 1] Where the trees of each sentence begin.
+
+        Returns:
+            The derivations, and [trees] whether each tree is among them.
+        """
+        # The missing actions get ids past the vocabulary, by which their trees are then found.
         lacking = sorted(set(linearise(trees, encoding.strategy).names) - set(encoding.actions))
         ids = replace(encoding, actions=(*encoding.actions, *lacking)).encode(trees)
         lacking_before = offsets_of((ids.tokens >= len(encoding.tokens)).view(np.int8))
@@ -53,34 +82,38 @@ class Derivations:
         return cls(ids, sentence, len(offsets) - 1).take(np.flatnonzero(usable)), usable
 
     def take(self, rows: Ints) -> "Derivations":
+        """Return the derivations whose indices are `rows`. The sentences keep their numbers."""
         return Derivations(self.ids.take(rows), self.sentence[rows], self.sentences)
 
     def of_sentences(self, rows: Ints) -> "Derivations":
-        """Those of some sentences, whose rows ascend, as if there were no others."""
+        """Keep just the sentences in the sorted `rows`, and number them again from 0."""
         kept = np.flatnonzero(np.isin(self.sentence, rows))
-        return Derivations(
-            self.ids.take(kept), np.searchsorted(rows, self.sentence[kept]), len(rows)
-        )
+        renumbered = np.searchsorted(rows, self.sentence[kept])
+        return Derivations(self.ids.take(kept), renumbered, len(rows))
 
     def with_gold(self, gold: Sequences) -> "Derivations":
-        """These derivations after one more of each sentence."""
+        """Return these derivations with the `gold` ones, one for each sentence, in front."""
         offsets = offsets_of(np.concatenate([gold.lengths, self.ids.lengths]))
         ids = Sequences(np.concatenate([gold.tokens, self.ids.tokens]), offsets)
-        return Derivations(
-            ids, np.concatenate([np.arange(len(gold)), self.sentence]), self.sentences
-        )
+        sentence = np.concatenate([np.arange(len(gold)), self.sentence])
+        return Derivations(ids, sentence, self.sentences)
 
     def distinct(self) -> "Derivations":
-        return self.take(np.flatnonzero(self.prefixes.are_new[self.ended.offsets[1:] - 1]))
+        """Return these derivations without any that repeats an earlier one of its sentence."""
+        last_tokens = self.ended.offsets[1:] - 1
+        return self.take(np.flatnonzero(self.prefixes.are_new[last_tokens]))
 
     @cached_property
     def ended(self) -> Sequences:
+        """The ids with `</s>` after each derivation."""
         return self.ids.ended_by(END)
 
     @cached_property
     def prefixes(self) -> PrefixTrie:
+        """The tries of the prefixes of `ended`."""
         tokens = self.ended.tokens.astype(np.int64)
-        nodes, are_new = np.empty(len(tokens), np.int64), np.zeros(len(tokens), bool)
+        nodes = np.empty(len(tokens), np.int64)
+        are_new = np.zeros(len(tokens), bool)
         links = np.full((3, self.sentences + len(tokens)), NO_NODE)
         size = _build_tries(
             tokens, self.ended.offsets, self.sentence, self.sentences, nodes, are_new, *links
@@ -94,16 +127,26 @@ class Derivations:
         subwords: Sequences,
         counted: Bools | None = None,
     ) -> Floats:
-        """For each of the sentences' `subwords` and ends, the log of the sum over the distinct prefixes that end in it.
+        """Sum, for each subword of each sentence, over the different prefixes that end with it.
 
-        `token_nats` is of each token and each end of the derivations. Nodes marked as `counted` are left out.
+        Args:
+            token_nats: [tokens of `ended`] The cost of each token under the model.
+            first_action: The id of the first action. Lower ids are subwords.
+            subwords: The sentences, as subword ids.
+            counted: [nodes of `prefixes`] The prefixes to leave out, because a beam has them.
+
+        Returns:
+            [subwords + sentences] The log of that sum, for each subword and each sentence's end.
         """
         ended, prefixes = self.ended, self.prefixes
         reads = ended.tokens < first_action
+        # Find the place in the result of the subword that each token reads.
         read_before = offsets_of(reads.view(np.int8))
         firsts = subwords.offsets[self.sentence] + self.sentence - read_before[ended.offsets[:-1]]
         places = np.repeat(firsts, ended.lengths) + read_before[:-1]
-        summed = reads & prefixes.are_new & (True if counted is None else ~counted[prefixes.nodes])
+        summed = reads & prefixes.are_new
+        if counted is not None:
+            summed &= ~counted[prefixes.nodes]
         totals = np.full(len(subwords.tokens) + len(subwords), -np.inf)
         prefix_nats = token_nats.copy()
         _accumulate_rows(prefix_nats, ended.offsets)
@@ -113,7 +156,11 @@ class Derivations:
 
 
 def nats_from_prefixes(log_prefixes: Floats, subwords: Sequences) -> Floats:
-    """The nats of each subword and each end. Once a prefix is impossible, all that follows costs infinitely much."""
+    """Return the cost in nats of each of the sentences' `subwords`, and of each sentence's end.
+
+    A cost is the fall in `log_prefixes`, which has one entry for each of those too. Once a prefix
+    is impossible, everything after it costs infinitely much.
+    """
     before = np.roll(log_prefixes, 1)
     before[subwords.offsets[:-1] + np.arange(len(subwords))] = 0
     with np.errstate(invalid="ignore"):
@@ -122,6 +169,7 @@ def nats_from_prefixes(log_prefixes: Floats, subwords: Sequences) -> Floats:
 
 @in_place
 def _descend(token: Ints, first_child: Ints, sibling: Ints, tokens: Ints, nodes: Ints) -> None:
+    """Replace each of the `nodes`, in place, by its child that has the matching one of `tokens`."""
     for row in range(len(nodes)):
         if nodes[row] != NO_NODE:
             node = first_child[nodes[row]]
@@ -142,7 +190,7 @@ def _build_tries(
     first_child: Ints,
     sibling: Ints,
 ) -> int:
-    """Add each row of tokens under its root, in tries that have `size` nodes. Returns their new size."""
+    """Add each row of tokens under its root, to tries of `size` nodes. Return the new size."""
     for row in range(len(roots)):
         parent = roots[row]
         for position in range(offsets[row], offsets[row + 1]):
@@ -150,19 +198,22 @@ def _build_tries(
             while node != NO_NODE and token[node] != tokens[position]:
                 node = sibling[node]
             if node == NO_NODE:
-                node, size, are_new[position] = size, size + 1, True
-                token[node], sibling[node], first_child[parent] = (
-                    tokens[position],
-                    first_child[parent],
-                    node,
-                )
+                node = size
+                size += 1
+                are_new[position] = True
+                token[node] = tokens[position]
+                sibling[node] = first_child[parent]
+                first_child[parent] = node
             nodes[position] = parent = node
     return size
 
 
 @in_place
 def _accumulate_rows(values: Floats, offsets: Ints) -> None:
-    """Running sums within each row. A difference of sums over all rows would spread one infinite cost to the rest."""
+    """Replace the values of each row by their running sums.
+
+    Differences of one running sum over all the rows would spread an infinite cost to later rows.
+    """
     for row in range(len(offsets) - 1):
         for position in range(offsets[row] + 1, offsets[row + 1]):
             values[position] += values[position - 1]

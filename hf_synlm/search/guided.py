@@ -1,7 +1,8 @@
-"""The search of any number of sentences, with or without guides.
+"""Search for the parses of any number of sentences, with or without guides.
 
-A guide is a tree whose prefixes are never pruned. It takes none of the beam's places, so the beam runs as it would
-alone, and the guides' prefixes that it did not hold are added to it. That can only raise a probability.
+A guide is a tree whose prefixes are never pruned. It takes none of the beam's places, so the beam
+runs just as it would alone. Afterwards, those prefixes of the guides that the beam did not hold are
+added to it. That can only raise a probability.
 """
 
 from collections.abc import Sequence
@@ -19,9 +20,12 @@ from hf_synlm.search.rules import Rules
 from hf_synlm.search.stepper import FIRST_ACTION, READ, Stepper
 from hf_synlm.search.wordsync import BeamSearch, Parse
 
-# For a model that does not know the most nodes over one span in its training trees.
+# The most nodes over one span, for a model that does not record that of its training trees.
 DEFAULT_CHAIN = 5
-_SUBWORDS_PER_SENTENCE, _TOKENS_PER_SUBWORD = 32, 3
+# A sentence of more subwords than this takes more than one place in a batch.
+_SUBWORDS_PER_SENTENCE = 32
+# About how many tokens a derivation has for each subword, with its actions.
+_TOKENS_PER_SUBWORD = 3
 # How much of the stepper's memory a guide takes, counted in hypotheses.
 _HYPOTHESES_PER_GUIDE = 16
 
@@ -35,76 +39,100 @@ def search(
     guides: Sequence[Derivations] | None = None,
     peaks: Ints | None = None,
 ) -> list[list[Parse]]:
-    """Search sentences of subword ids. `sentences[i]`, `guides[i]` and item i of the result are member i's.
+    """Run the beam search over some sentences, in batches that fit in memory.
 
-    `peaks` are the most hypotheses that the sentences are expected to hold. More of those with few share a batch.
+    Args:
+        stepper: The model, or a group of models, which are its members.
+        rules: Which tokens may come next in a derivation.
+        sentences: For each member, its sentences as subword ids.
+        beam: The sizes of the beam.
+        chain: The most nodes that may stand over one span.
+        guides: For each member, the guides of its sentences.
+        peaks: [sentences] The most hypotheses that each sentence is expected to hold at once.
+            Sentences that need few can go into larger batches.
+
+    Returns:
+        For each member, what was found for each of its sentences.
     """
     if guides is not None and beam.renormalise:
         raise InputError(
-            "a renormalised beam does not hold the model's probabilities, so guides cannot be added to it"
+            "a renormalised beam does not hold the model's probabilities, "
+            "so guides cannot be added to it"
         )
-    joined, firsts = _joined(sentences), offsets_of([len(part) for part in sentences])
+    joined = _joined(sentences)
+    firsts = offsets_of([len(part) for part in sentences])
     members = np.repeat(np.arange(len(sentences)), np.diff(firsts))
     derivations = Derivations(Sequences.of([]), members[:0], len(joined))
     if guides is not None:
-        owners = np.concatenate(
-            [part.sentence + first for part, first in zip(guides, firsts, strict=False)]
-        )
-        derivations = Derivations(
-            _joined([part.ids for part in guides]), owners, len(joined)
-        ).distinct()
-    counted, room = np.zeros(len(derivations.prefixes.token), bool), stepper.hypotheses_at_once()
-    found: dict[int, Parse] = {}
+        owners = [part.sentence + first for part, first in zip(guides, firsts, strict=False)]
+        ids = _joined([part.ids for part in guides])
+        derivations = Derivations(ids, np.concatenate(owners), len(joined)).distinct()
+    counted = np.zeros(len(derivations.prefixes.token), bool)
+
     width = max(beam.size, beam.word_size)
+    at_once = stepper.hypotheses_at_once() / width
     shares = 1 if peaks is None else np.minimum(peaks / width, 1)
+    found: dict[int, Parse] = {}
     with progress(f"Sentences at beam {beam.size:,}", len(joined)) as advance:
-        for rows in _batches(joined.lengths, members, room / width, shares):
+        for rows in _batches(joined.lengths, members, at_once, shares):
             batch = BeamSearch(stepper, rules, joined.take(rows), beam, chain)
             parses = batch.search(members[rows], derivations.prefixes, rows, counted)
             found.update(zip(rows.tolist(), parses, strict=True))
             advance(len(rows))
     parses = [found[row] for row in range(len(joined))]
+
     if len(derivations.ids):
-        nats = stepped_nats(
-            stepper, derivations.ids, members[derivations.sentence], rules.first_action
-        )
+        guide_members = members[derivations.sentence]
+        nats = stepped_nats(stepper, derivations.ids, guide_members, rules.first_action)
         added = derivations.log_prefixes(nats, rules.first_action, joined, counted)
-        for row, guided in enumerate(np.split(added, np.cumsum(joined.lengths + 1)[:-1])):
-            held = parses[row].log_prefixes
-            with np.errstate(invalid="ignore"):
-                both = np.where(
-                    np.isnan(held) & (guided > -np.inf), guided, np.logaddexp(held, guided)
-                )
-            parses[row] = parses[row]._replace(log_prefixes=both)
-        for row, ids, score in zip(
-            derivations.sentence, derivations.ids, -derivations.ended.totals(nats), strict=True
-        ):
-            if score > parses[row].best_score:
-                parses[row] = parses[row]._replace(best=ids.tolist(), best_score=score)
+        _add_prefixes(parses, np.split(added, np.cumsum(joined.lengths + 1)[:-1]))
+        _take_better_guides(parses, derivations, nats)
     return [parses[first:end] for first, end in pairwise(firsts)]
+
+
+def _add_prefixes(parses: list[Parse], added: Sequence[Floats]) -> None:
+    """Add the guides' prefixes to each parse. They stand alone where the beam found nothing."""
+    for row, guided in enumerate(added):
+        held = parses[row].log_prefixes
+        with np.errstate(invalid="ignore"):
+            both = np.where(np.isnan(held) & (guided > -np.inf), guided, np.logaddexp(held, guided))
+        parses[row] = parses[row]._replace(log_prefixes=both)
+
+
+def _take_better_guides(parses: list[Parse], guides: Derivations, nats: Floats) -> None:
+    """Make a guide its sentence's best derivation wherever it beats the one that was found."""
+    scores = -guides.ended.totals(nats)
+    for row, ids, score in zip(guides.sentence, guides.ids, scores, strict=True):
+        if score > parses[row].best_score:
+            parses[row] = parses[row]._replace(best=ids.tolist(), best_score=score)
 
 
 def stepped_nats(
     stepper: Stepper, derivations: Sequences, members: Ints, first_action: int
 ) -> Floats:
-    """The cost of each token and each end of known derivations, each under its member. Members come in order."""
+    """Return the cost in nats of each token of some known derivations, and of each one's end.
+
+    Args:
+        stepper: The model, or a group of models.
+        derivations: The derivations, as token ids.
+        members: [derivations] The member that reads each, in ascending order.
+        first_action: The id of the first action. Lower ids are subwords.
+    """
     ended = derivations.ended_by(END)
     nats = np.empty(len(ended.tokens))
-    for rows in _batches(
-        ended.lengths // _TOKENS_PER_SUBWORD,
-        members,
-        stepper.hypotheses_at_once() / _HYPOTHESES_PER_GUIDE,
-    ):
-        states, places = stepper.start()[members[rows]], ended.offsets[rows]
+    at_once = stepper.hypotheses_at_once() / _HYPOTHESES_PER_GUIDE
+    for rows in _batches(ended.lengths // _TOKENS_PER_SUBWORD, members, at_once):
+        states = stepper.start()[members[rows]]
+        places = ended.offsets[rows]
         while len(places):
             tokens = ended.tokens[places].astype(np.int64)
-            reads, goes_on = tokens < first_action, tokens != END
-            scores = stepper.scores(
-                states, tokens * reads, first_action, np.where(reads, -np.inf, np.inf)
-            )
-            nats[places] = -scores[
-                np.arange(len(tokens)), np.where(reads, READ, tokens - first_action + FIRST_ACTION)
-            ]
+            reads = tokens < first_action
+            # Where the next token is an action, an infinite floor spares the work for a subword.
+            floors = np.where(reads, -np.inf, np.inf)
+            scores = stepper.scores(states, tokens * reads, first_action, floors)
+            columns = np.where(reads, READ, tokens - first_action + FIRST_ACTION)
+            nats[places] = -scores[np.arange(len(tokens)), columns]
+            goes_on = tokens != END
             places = places[goes_on] + 1
             if len(places):
                 states = stepper.advance(states[goes_on], tokens[goes_on], states[:0])
@@ -119,12 +147,12 @@ def _joined(parts: Sequence[Sequences]) -> Sequences:
 def _batches(
     lengths: Ints, members: Ints, at_once: float, shares: Floats | float = 1
 ) -> list[Ints]:
-    """Batches of about `at_once` rows of similar length, or fewer if they are long. Members take turns.
+    """Split rows into batches of similar length, in which the members take turns.
 
-    A row counts as its share of one.
+    A batch has about `at_once` places. A row takes its share of one place, or more if it is long.
     """
-    by_length = np.lexsort([np.arange(len(members)) - np.searchsorted(members, members), lengths])
-    batch_of = (
-        np.cumsum((shares * np.maximum(lengths / _SUBWORDS_PER_SENTENCE, 1))[by_length]) // at_once
-    )
+    rank_in_member = np.arange(len(members)) - np.searchsorted(members, members)
+    by_length = np.lexsort([rank_in_member, lengths])
+    places = shares * np.maximum(lengths / _SUBWORDS_PER_SENTENCE, 1)
+    batch_of = np.cumsum(places[by_length]) // at_once
     return [by_length[batch] for batch in runs_of(batch_of) if len(batch)]

@@ -1,4 +1,4 @@
-"""What a parser does at each word: over a word beam, or along a given tree."""
+"""Measures of a parser's work at each word, averaged over a word beam or taken along one tree."""
 
 import math
 
@@ -13,22 +13,37 @@ OF_BEAMS = ("beam_entropy", *OF_TREES)
 
 
 def beam_measures(beams: Ints, log_shares: Floats, actions: Ints, depths: Ints) -> Floats:
-    """[beams, OF_BEAMS]. Hypothesis i is in the word beam `beams[i]`, and has that share of its probability."""
+    """Return the [beams, `OF_BEAMS`] measures of some word beams.
+
+    They are the entropy of a beam in bits, and the means of the other two measures, weighted by the
+    probabilities of its hypotheses.
+
+    Args:
+        beams: [hypotheses] The word beam that each hypothesis is in.
+        log_shares: [hypotheses] The log of its share of that beam's probability.
+        actions: [hypotheses] How many actions it has taken since the last word.
+        depths: [hypotheses] The depth of its stack.
+    """
     shares = np.exp(log_shares)
-    values = (np.maximum(-log_shares, 0) / math.log(2), actions, depths)
-    return np.column_stack([np.bincount(beams, shares * value) for value in values])
+    bits = np.maximum(-log_shares, 0) / math.log(2)
+    means = [np.bincount(beams, shares * values) for values in (bits, actions, depths)]
+    return np.column_stack(means)
 
 
 def tree_measures(rules: Rules, derivations: Sequences) -> dict[str, Floats]:
-    """`OF_TREES`, for each token and each end. An action counts 1, so a word sums those that come before it."""
+    """Follow some `derivations` under their `rules`, and return the measures `OF_TREES` by name.
+
+    Each has a value for every token and every end. In `actions` each action counts 1, so the sum
+    over a word's tokens is the number of actions that come before that word.
+    """
     ended = derivations.ended_by(END)
-    depths, places, positions = (
-        np.empty(len(ended.tokens)),
-        ended.offsets[:-1],
-        rules.start(len(ended)),
-    )
+    depths = np.empty(len(ended.tokens))
+    places = ended.offsets[:-1]
+    positions = rules.start(len(ended))
     while len(places):
         tokens = ended.tokens[places]
-        depths[places], goes_on = rules.depths_after(positions, tokens), tokens != END
-        places, positions = places[goes_on] + 1, rules.after(positions[goes_on], tokens[goes_on])
+        depths[places] = rules.depths_after(positions, tokens)
+        goes_on = tokens != END
+        places = places[goes_on] + 1
+        positions = rules.after(positions[goes_on], tokens[goes_on])
     return {"actions": (ended.tokens >= rules.first_action).astype(float), "stack_depth": depths}

@@ -1,4 +1,4 @@
-"""The interface that search and generation need of a model: it reads one token at a time, on many prefixes at once."""
+"""The interface by which search and generation run a model, token by token, on many prefixes."""
 
 from abc import ABC, abstractmethod
 from typing import Any
@@ -13,13 +13,19 @@ LogProbabilities = NDArray[np.floating[Any]]
 # The columns of `Stepper.scores`. The actions follow, in the order of their ids.
 READ, ANY_SUBWORD, FIRST_ACTION = range(3)
 NO_STATE = -1
+# 2 ** 64 over the golden ratio, the usual multiplier for hashing integers.
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Stepper(ABC):
-    """A model, or a group of `members` models, that is run one token at a time.
+    """A model, or a group of models, that is run one token at a time.
 
-    A state is an integer that stands for a prefix under one member. Arguments and results are NumPy arrays.
+    A state is an integer that stands for one prefix under one member of the group. All arguments
+    and results are NumPy arrays.
+
+    Attributes:
+        members: The number of models in the group.
+        logits_at_once: How many logits may be held in memory at a time.
     """
 
     members = 1
@@ -27,50 +33,72 @@ class Stepper(ABC):
 
     @abstractmethod
     def start(self) -> Ints:
-        """Each member's state after the `</s>` that opens a sentence. These stay valid."""
+        """Return each member's state after the `</s>` that opens a sentence. These never expire."""
 
     @abstractmethod
     def advance(self, states: Ints, tokens: Ints, in_use: Ints) -> Ints:
-        """The states after one more token each. Any state but these, `states` and `in_use` may be freed."""
+        """Return the new states after each of the `states` has read its one of the `tokens`.
+
+        The stepper may free any state except for the new ones, `states`, and those `in_use`.
+        """
 
     @abstractmethod
     def log_probabilities(self, states: Ints) -> LogProbabilities:
-        """[states, vocabulary]: the model's distribution of the next token, whatever is legal."""
+        """Return the [states, vocabulary] distribution of the next token after the `states`.
+
+        It is the model's own, and so includes tokens that are not legal.
+        """
 
     def scores(
         self, states: Ints, subwords: Ints, first_action: int, floors: Floats
     ) -> LogProbabilities:
-        """[states, 2 + actions]: the log probability of each state's given subword or end, of any subword at all,
-        and of each id from `first_action` on. Where the first is at most the state's floor, it may be -inf instead.
+        """Return just those log probabilities that a search needs.
+
+        Args:
+            states: [states] The prefixes.
+            subwords: [states] The subword, or `</s>`, that each has to read next.
+            first_action: The id of the first action.
+            floors: [states] A subword whose log probability is at most this will be pruned. So a
+                stepper may give it -inf, if that saves work.
+
+        Returns:
+            [states, 2 + actions] The log probability of the given subword (`READ`), of any subword
+            at all (`ANY_SUBWORD`), and of each action.
         """
         parts = self.parts_of(len(states), first_action)
-        return np.concatenate(
-            [self._picked(states[part], subwords[part], first_action) for part in parts]
-        )
+        picked = [self._picked(states[part], subwords[part], first_action) for part in parts]
+        return np.concatenate(picked)
 
     def parts_of(self, rows: int, vocabulary: int) -> list[slice]:
-        """Runs of rows whose logits fit in memory, as a wide beam's under a large vocabulary would not."""
+        """Split so many `rows` into runs whose logits over this `vocabulary` fit in memory."""
         step = max(1, self.logits_at_once // vocabulary)
         return [slice(start, start + step) for start in range(0, rows, step)]
 
     def _picked(self, states: Ints, subwords: Ints, first_action: int) -> LogProbabilities:
+        """Return `scores` for as many states as fit in memory."""
         rows = self.log_probabilities(states)
+        read = rows[np.arange(len(rows)), subwords]
         mass = np.exp(rows[:, :first_action])
         mass[:, END] = 0
         with np.errstate(divide="ignore"):
-            return np.column_stack(
-                [rows[np.arange(len(rows)), subwords], np.log(mass.sum(1)), rows[:, first_action:]]
-            )
+            any_subword = np.log(mass.sum(1))
+        return np.column_stack([read, any_subword, rows[:, first_action:]])
 
     def hypotheses_at_once(self) -> int:
-        """How many hypotheses, over all beams, there is memory for."""
+        """Return how many hypotheses, over all the beams of a batch, there is memory for."""
         return 12_800
 
 
 class Pool:
-    """The states of a stepper, as linked lists: each state points to its `parent`. Unreachable states are reused.
+    """The states of a stepper that has this many `members`, with garbage collection.
 
-    State m is the start of member m. A stepper indexes its arrays by state, and keeps them `len(pool)` long or longer.
+    The states form linked lists, and those that can no longer be reached are used again. State m is
+    the start of member m. A stepper indexes its arrays by state, and so keeps them at least
+    `len(pool)` long.
+
+    Attributes:
+        member: [states] The member to which each state belongs.
+        parent: [states] The state on which each is built, or `NO_STATE`.
     """
 
     def __init__(self, members: int) -> None:
@@ -83,53 +111,65 @@ class Pool:
         return len(self.member)
 
     def allocate(self, count: int, *in_use: Ints) -> Ints:
-        """New states, whose `member` and `parent` the caller sets before it asks for more."""
+        """Return `count` new states. Any that the states `in_use` do not lead to may be reused.
+
+        The caller must set their `member` and `parent` before it asks for more.
+        """
         if len(self._free) < count:
             reachable = np.zeros(len(self), bool)
-            _mark_reachable(
-                self.parent, np.concatenate([np.arange(self.members), *in_use]), reachable
-            )
+            roots = np.concatenate([np.arange(self.members), *in_use])
+            _mark_reachable(self.parent, roots, reachable)
             # Leave room for several steps, so that collections stay rare.
             missing = 3 * (int(reachable.sum()) + count) // 2 + 2 * count - len(self)
             size = len(self) + (max(missing, len(self) // 2) if missing > 0 else 0)
-            self.member, self.parent = padded_to(self.member, size), padded_to(self.parent, size)
+            self.member = padded_to(self.member, size)
+            self.parent = padded_to(self.parent, size)
             self._free = np.flatnonzero(~padded_to(reachable, size))
-        taken, self._free = self._free[:count], self._free[count:]
+        taken = self._free[:count]
+        self._free = self._free[count:]
         return taken
 
     def push(self, parents: Ints, *in_use: Ints) -> Ints:
-        """A new state on top of each of `parents`."""
+        """Return a new state on top of each of the `parents`, and keep the states `in_use`."""
         new = self.allocate(len(parents), parents, *in_use)
-        self.member[new], self.parent[new] = self.member[parents], parents
+        self.member[new] = self.member[parents]
+        self.parent[new] = parents
         return new
 
     def chains(self, states: Ints) -> Ints:
-        """[states, the longest chain]: each state, its parent, and so on, padded with NO_STATE."""
+        """Return a row for each of the `states`: itself, its parent, and so on, then `NO_STATE`."""
         chains = np.full((len(states), _longest_chain(self.parent, states)), NO_STATE)
         _fill_chains(self.parent, states, chains)
         return chains
 
 
 def padded_to(array: NDArray[Any], size: int) -> NDArray[Any]:
-    """The array, with rows of zeros added to make at least `size` rows."""
+    """Return the `array` with rows of zeros added, so that it has at least `size` rows."""
     if len(array) >= size:
         return array
     return np.concatenate([array, np.zeros((size - len(array), *array.shape[1:]), array.dtype)])
 
 
 def distinct(keys: Ints) -> tuple[Ints, Ints]:
-    """The index and the inverse of `np.unique`, in order of appearance. Hashing the keys is faster than sorting."""
+    """Number the different `keys` in order of appearance. Hashing does this faster than sorting.
+
+    Returns:
+        [different keys] The place where each first occurs, and [keys] the number of each key.
+    """
     bits = (2 * len(keys) + 1).bit_length()
-    firsts, inverse = np.empty(len(keys), np.int64), np.empty(len(keys), np.int64)
-    count = _hash_keys(
-        np.ascontiguousarray(keys, np.int64), bits, np.zeros(1 << bits, np.int32), firsts, inverse
-    )
+    table = np.zeros(1 << bits, np.int32)
+    firsts = np.empty(len(keys), np.int64)
+    inverse = np.empty(len(keys), np.int64)
+    count = _hash_keys(np.ascontiguousarray(keys, np.int64), bits, table, firsts, inverse)
     return firsts[:count], inverse
 
 
 @in_place
 def _hash_keys(keys: Ints, bits: int, table: Ints, firsts: Ints, inverse: Ints) -> int:
-    """A slot of the table holds a key's number plus one, or 0. Returns the number of distinct keys."""
+    """Fill in the results of `distinct`, and return the number of different keys.
+
+    The hash table uses linear probing. A slot holds a key's number plus one, or 0 if it is empty.
+    """
     count = 0
     for row in range(len(keys)):
         slot = np.int64(np.uint64(keys[row]) * _GOLDEN_RATIO >> np.uint64(64 - bits))
@@ -157,7 +197,8 @@ def _longest_chain(parent: Ints, states: Ints) -> int:
     for state in states:
         length = 0
         while state != NO_STATE:
-            state, length = parent[state], length + 1
+            state = parent[state]
+            length += 1
         longest = length if length > longest else longest
     return longest
 
@@ -168,4 +209,5 @@ def _fill_chains(parent: Ints, states: Ints, chains: Ints) -> None:
         state, length = states[row], 0
         while state != NO_STATE:
             chains[row, length] = state
-            state, length = parent[state], length + 1
+            state = parent[state]
+            length += 1

@@ -1,4 +1,7 @@
-"""The base class of neural models' steppers. Links between states are in NumPy, and only vectors are on the device."""
+"""The base class of the steppers of neural models.
+
+The links between states stay in NumPy, and only the states' vectors are on the device.
+"""
 
 from abc import abstractmethod
 from collections.abc import Callable
@@ -15,30 +18,33 @@ from hf_synlm.kernels.products import product
 from hf_synlm.search.stepper import LogProbabilities, Pool, Stepper
 
 _GPU_HYPOTHESES, _GPU_LOGITS = 400_000, 2**28
-# The pool holds about five states a hypothesis, and growing it and stepping need as much again, twice.
+# The pool holds about five states for each hypothesis. Growing it, and taking a step, each double
+# the memory that is needed.
 _STATES_PER_HYPOTHESIS = 20
 
 
 def group_of_one(model: Any) -> Weights:
-    """A model's weights, with a leading axis of one member."""
-    named = (
-        model.named_weights().items()
-        if hasattr(model, "named_weights")
-        else model.named_parameters()
-    )
+    """Return the weights of a `model` as those of a group, with a leading axis of one member."""
+    if hasattr(model, "named_weights"):
+        named = model.named_weights().items()
+    else:
+        named = model.named_parameters()
     return {name: parameter[None] for name, parameter in named}
 
 
 class TensorStepper(Stepper):
-    """A stepper that keeps a tensor of `state_shape` for each state, in `vectors[state]`.
+    """A stepper that keeps one tensor for each state, in `vectors[state]`.
 
-    `weights` have a leading axis of members.
+    Args:
+        weights: The weights, each with a leading axis of members. They decide the device.
+        state_shape: The shape of one state's tensor.
     """
 
     def __init__(self, weights: Weights, *state_shape: int) -> None:
         self.weights = {name: weight.detach() for name, weight in weights.items()}
         weight = next(iter(self.weights.values()))
-        self.members, self.device = len(weight), weight.device
+        self.members = len(weight)
+        self.device = weight.device
         if self.device.type == "cuda":
             self.logits_at_once = _GPU_LOGITS
         self.pool = Pool(self.members)
@@ -46,7 +52,7 @@ class TensorStepper(Stepper):
 
     @abstractmethod
     def logits(self, states: Ints) -> Tensor:
-        """[states, vocabulary], of the next token."""
+        """Return the [states, vocabulary] logits of the next token after each of the `states`."""
 
     def start(self) -> Ints:
         return np.arange(self.members)
@@ -56,69 +62,73 @@ class TensorStepper(Stepper):
 
     def _picked(self, states: Ints, subwords: Ints, first_action: int) -> LogProbabilities:
         rows = self._log_softmax(states)
-        read, actions = rows.gather(1, self.indices(subwords)[:, None]), rows[:, first_action:]
+        read = rows.gather(1, self.indices(subwords)[:, None])
         rows[:, END] = -torch.inf
-        return (
-            torch.cat([read, rows[:, :first_action].exp_().sum(1, keepdim=True).log_(), actions], 1)
-            .cpu()
-            .numpy()
-        )
+        any_subword = rows[:, :first_action].exp_().sum(1, keepdim=True).log_()
+        return torch.cat([read, any_subword, rows[:, first_action:]], 1).cpu().numpy()
 
     def hypotheses_at_once(self) -> int:
         if self.device.type != "cuda":
             return super().hypotheses_at_once()
         torch.cuda.empty_cache()
-        room = torch.cuda.mem_get_info(self.device)[0] // max(
-            1, _STATES_PER_HYPOTHESIS * self.vectors[0].nbytes
-        )
-        return min(_GPU_HYPOTHESES, 1 + room)
+        free_bytes, _ = torch.cuda.mem_get_info(self.device)
+        bytes_each = max(1, _STATES_PER_HYPOTHESIS * self.vectors[0].nbytes)
+        return min(_GPU_HYPOTHESES, 1 + free_bytes // bytes_each)
 
     def push(self, parents: Ints, *in_use: Ints) -> Ints:
-        """`Pool.push`, which also makes room in `vectors`."""
+        """Put new states on the `parents` as `Pool.push` does, and make room for their vectors."""
         new = self.pool.push(parents, *in_use)
         if len(self.pool) > len(self.vectors):
-            held, self.vectors = (
-                self.vectors,
-                self.vectors.new_empty(len(self.pool), *self.vectors.shape[1:]),
-            )
+            held = self.vectors
+            self.vectors = held.new_empty(len(self.pool), *held.shape[1:])
             self.vectors[: len(held)] = held
         return new
 
     def indices(self, array: Ints) -> Tensor:
-        """The array as a tensor on the device."""
+        """Return an `array` of indices as a tensor on the device."""
         return torch.from_numpy(np.ascontiguousarray(array, np.int64)).to(self.device)
 
     def look_up(self, table: Tensor, members: Ints, rows: Ints) -> Tensor:
-        """`table[members, rows]`, for a table of [members, rows, ...]."""
+        """Pick from a [members, rows, ...] `table` the entry of each of `members` and `rows`."""
         return table.flatten(0, 1).index_select(0, self.indices(members * table.shape[1] + rows))
 
     def by_member(
         self, function: Callable[[Tensor], Tensor], rows: Tensor, members: Ints
     ) -> Tensor:
-        """Apply a function of [members, rows, ...] to rows of the given members, in any order."""
+        """Apply a function of the whole group to rows that each belong to one member.
+
+        Args:
+            function: It takes and returns [members, rows, ...], and treats each row on its own.
+            rows: [rows, ...] The inputs, in any order. They are sorted by member and padded.
+            members: [rows] The member of each.
+
+        Returns:
+            [rows, ...] The results, in the order of the inputs.
+        """
         if self.members == 1:
             return function(rows[None])[0]
-        counts, order = (
-            np.bincount(members, minlength=self.members),
-            np.argsort(members, kind="stable"),
-        )
+        counts = np.bincount(members, minlength=self.members)
         widest = int(counts.max())
+        padding_before = np.arange(self.members) * widest - offsets_of(counts)[:-1]
+        order = np.argsort(members, kind="stable")
         places = np.empty(len(members), np.int64)
-        places[order] = np.arange(len(members)) + np.repeat(
-            np.arange(self.members) * widest - offsets_of(counts)[:-1], counts
-        )
+        places[order] = np.arange(len(members)) + np.repeat(padding_before, counts)
         slots = self.indices(places)
         padded = rows.new_zeros(self.members * widest, *rows.shape[1:]).index_copy_(0, slots, rows)
-        return (
-            function(padded.unflatten(0, (self.members, widest)))
-            .flatten(0, 1)
-            .index_select(0, slots)
-        )
+        results = function(padded.unflatten(0, (self.members, widest)))
+        return results.flatten(0, 1).index_select(0, slots)
 
     def linear(
         self, weight: Tensor, rows: Tensor, members: Ints, bias: Tensor | None = None
     ) -> Tensor:
-        """Each row through its member's linear map, [members, out, in]."""
+        """Put each row through its member's linear layer, and return the [rows, out] results.
+
+        Args:
+            weight: [members, out, in] The layers' weights.
+            rows: [rows, in] The inputs.
+            members: [rows] The member of each input.
+            bias: [members, out] The layers' biases, if they have any.
+        """
         return self.by_member(lambda padded: product(padded, weight.mT, bias), rows, members)
 
     def _log_softmax(self, states: Ints) -> Tensor:

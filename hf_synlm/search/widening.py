@@ -1,7 +1,7 @@
-"""Widening the beam until each word's surprisal changes by at most a tolerance.
+"""Widen the beam until the surprisal of each word changes by at most a tolerance.
 
-A word's width is chosen from that word and those before it. A wider search that a later word calls for starts again
-from the first word, but changes no score that has settled.
+The width for a word depends only on that word and those before it. If a later word calls for a
+wider search, that starts again from the first word, but it changes no score that has settled.
 """
 
 import math
@@ -14,15 +14,21 @@ from hf_synlm.arrays import Bools, Floats, Ints
 from hf_synlm.search.beam import Beam, WideningBeam
 from hf_synlm.search.wordsync import Parse
 
-# A sentence's hypotheses grow about fourfold with a widening.
+# A sentence's hypotheses grow about fourfold with a widening. This leaves some room beyond that.
 _EXPECTED_GROWTH = 5
 
 
 @dataclass
 class Settling:
-    """One sentence's `nats`, how far the last widening `moved` them, and its `measures`, for each subword and the end.
+    """The scores of one sentence, as the beam is widened. A place is a subword, or the end.
 
-    `parse` is its widest search so far. The values before the place `settled` are final.
+    Attributes:
+        word_starts: [words + 1] The first place of each word, and the place of the end.
+        parse: The result of the widest search so far.
+        nats: [places] The cost of each place.
+        moved: [places] How much that cost changed at the last widening that could change it.
+        measures: [places, measures] The parser's measures.
+        settled: The values before this place are final.
     """
 
     word_starts: Ints
@@ -34,23 +40,29 @@ class Settling:
 
     @classmethod
     def of(cls, ends_word: Bools, parse: Parse) -> "Settling":
+        """Start from the narrowest `parse`. `ends_word` marks the places that end a word."""
         word_starts = np.flatnonzero(np.append(True, ends_word[:-1]))
-        return cls(
-            word_starts, parse, _nats(parse), np.full(len(ends_word), np.nan), parse.measures
-        )
+        moved = np.full(len(ends_word), np.nan)
+        return cls(word_starts, parse, _nats(parse), moved, parse.measures)
 
     @property
     def word_gaps(self) -> Floats:
-        """The bits by which the last widening moved each word and the end."""
+        """[words + 1] The bits by which the last widening changed each word, and the end."""
         return np.abs(np.add.reduceat(self.moved, self.word_starts)) / math.log(2)
 
     def widen(self, wider: Parse, tolerance: float) -> None:
-        """Take a wider search's values for all unsettled words, and settle them up to the first that it moves."""
-        rest, nats = slice(self.settled, None), _nats(wider)
+        """Take the values of a `wider` search for all the words that have not settled.
+
+        They then settle, up to the first word that has changed by more than `tolerance` bits.
+        """
+        rest = slice(self.settled, None)
+        nats = _nats(wider)
         with np.errstate(invalid="ignore"):
             self.moved[rest] = (nats - self.nats)[rest]
-            moving = self.word_starts[~(self.word_gaps <= tolerance)]
-        self.parse, self.nats[rest], self.measures[rest] = wider, nats[rest], wider.measures[rest]
+            moving = self.word_starts[~(self.word_gaps <= tolerance)]  # NaN counts as moving
+        self.parse = wider
+        self.nats[rest] = nats[rest]
+        self.measures[rest] = wider.measures[rest]
         self.settled = int(moving[0]) if len(moving) else len(nats)
 
 
@@ -59,9 +71,16 @@ def settle(
     ends_word: Sequence[Bools],
     beam: WideningBeam,
 ) -> list[Settling]:
-    """`ends_word` marks words' last subwords, and sentences' ends.
+    """Search each sentence with ever wider beams, until it settles or the widest is reached.
 
-    `search` takes the rows of some sentences, a beam, and how many hypotheses each is expected to need.
+    Args:
+        search: The function that searches. It takes the indices of some sentences, a beam, and the
+            number of hypotheses that each sentence is expected to need, if that is known.
+        ends_word: For each sentence, which of its subwords end a word, and then True for its end.
+        beam: The widest beam, with the tolerance.
+
+    Returns:
+        The final scores of each sentence.
     """
     rows = np.arange(len(ends_word))
     first, *wider = beam.widths()
@@ -70,19 +89,14 @@ def settle(
         peaks = _EXPECTED_GROWTH * np.array([sentences[row].parse.peak for row in rows])
         for row, parse in zip(rows, search(rows, width, peaks), strict=True):
             sentences[row].widen(parse, beam.tolerance)
-        if not len(
-            rows := np.flatnonzero(
-                [sentence.settled < len(sentence.nats) for sentence in sentences]
-            )
-        ):
+        rows = np.flatnonzero([sentence.settled < len(sentence.nats) for sentence in sentences])
+        if not len(rows):
             break
     return sentences
 
 
 def _nats(parse: Parse) -> Floats:
+    """Return the cost of each place, which is infinite once a prefix is impossible."""
     with np.errstate(invalid="ignore"):
-        return np.where(
-            parse.log_prefixes == -np.inf,
-            np.inf,
-            np.maximum(-np.diff(parse.log_prefixes, prepend=0), 0),
-        )
+        falls = np.maximum(-np.diff(parse.log_prefixes, prepend=0), 0)
+    return np.where(parse.log_prefixes == -np.inf, np.inf, falls)

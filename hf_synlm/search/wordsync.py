@@ -1,11 +1,15 @@
-"""Word-synchronous beam search with fast track (Stern, Fried and Klein 2017), over many sentences at once.
+"""Word-synchronous beam search with fast track (Stern, Fried and Klein 2017).
 
-Each step keeps a sentence's best `size` successors. Those that read the next subword, and the best `fast_track`
-such in any case, wait in the word beam. Scores only fall, so a hypothesis below a full word beam is dropped
-without changing the result, and a sentence moves on as soon as it has no hypothesis left.
+A hypothesis is a partial derivation, and its score is its log probability. Each step extends every
+live hypothesis by one token, and keeps the best `size` of a sentence's successors. Those that read
+the next subword wait in the word beam, and so do the best `fast_track` such successors in any case.
 
-A widening beam also drops what is more than its `margin` below the best of the last word beam, so it fills its places
-only where the words are ambiguous.
+Scores only fall. So a hypothesis that is below a full word beam can be dropped without changing the
+result, and a sentence moves on to its next subword as soon as it has no live hypothesis left. Many
+sentences are searched at once, each at its own pace.
+
+A widening beam also drops whatever is more than its `margin` below the best of the last word beam.
+So it fills its places only where the words are ambiguous.
 """
 
 import math
@@ -23,21 +27,30 @@ from hf_synlm.search.rules import Rules
 from hf_synlm.search.stepper import ANY_SUBWORD, FIRST_ACTION, READ, Stepper, distinct
 from hf_synlm.trees.transitions import FINISH, WORD, Outlook, TopDown
 
-# A hypothesis is a row: its sentence, the stepper's state, its entry among the backpointers, its node among the
-# guides' prefixes, its actions since the last word, and then its position under the rules.
+# A hypothesis is a row of integers. It has its sentence, the stepper's state, its entry among the
+# backpointers, its node among the guides' prefixes, and its number of actions since the last word.
+# The rest of the row is its position under the rules.
 _SENTENCE, _STATE, _ENTRY, _NODE, _ACTIONS, _POSITION = range(6)
+# The merge sort begins by sorting runs of this length by insertion.
 _SORTED_RUN = 8
+# A widening top-down search acts as if at least this many words were still to come.
 _LONG_SENTENCE = 40
 
 
 class Parse(NamedTuple):
     """What the search found for one sentence.
 
-    `log_prefixes` is the log probability that the beam held after each subword and after the end. `best` is the best
-    derivation, and `best_score` its log probability. `unguided_best` is the best that the beam found by itself. Where
-    nothing is found, as under weights that are NaN, the prefixes are NaN and the derivation is empty. `measures` has
-    a row for each prefix, and the columns `OF_BEAMS`. A word's actions stand at its last subword. `peak` is the most
-    hypotheses that it held at once.
+    If it found nothing, as when the weights are NaN, the prefixes are NaN and `best` is empty.
+
+    Attributes:
+        log_prefixes: [subwords + 1] The log of the total probability that the beam held after each
+            subword, and after the end.
+        best: The token ids of the best derivation.
+        best_score: The log probability of that derivation.
+        unguided_best: The best derivation that the beam found without the help of any guide.
+        measures: [subwords + 1, `OF_BEAMS`] The parser's measures. A word's actions are counted at
+            its last subword.
+        peak: The most live hypotheses that the sentence had at once.
     """
 
     log_prefixes: Floats
@@ -48,17 +61,50 @@ class Parse(NamedTuple):
     peak: int
 
 
-class BeamSearch:
-    """The search of one batch of sentences of subword ids. `chain` is the most nodes that may cover one span.
+class _Selection(NamedTuple):
+    """The hypotheses that survive a step. A source counts through the live, then the waiting ones.
 
-    `pointer` is the place of each sentence's next subword, and `cutoff` the lowest score in its word beam, once full.
-    `leader` is the best score of its last word beam.
+    Attributes:
+        sources: The source of each successor that goes on.
+        columns: The column of `Stepper.scores` by which it extends its source.
+        scores: Its score.
+        waiting_sources: The source of each hypothesis that waits in a word beam.
+        waiting_scores: Its score, with the subword that it is to read.
+    """
+
+    sources: Ints
+    columns: Ints
+    scores: Floats
+    waiting_sources: Ints
+    waiting_scores: Floats
+
+
+class BeamSearch:
+    """The search of one batch of sentences. A place is one of their subwords, or one's end.
+
+    Args:
+        stepper: The model, or a group of models.
+        rules: Which tokens may come next in a derivation.
+        sentences: The sentences, as subword ids.
+        beam: The sizes of the beam.
+        chain: The most nodes that may stand over one span.
+
+    Attributes:
+        words_read: [places] The number of whole words before each place in its sentence.
+        words_left: [places] The number of words from each place on.
+        pointer: [sentences] The place that each sentence has to read next.
+        cutoff: [sentences] The score that a hypothesis must beat to enter the word beam.
+        leader: [sentences] The best score in the last word beam.
+        backpointers: Arrays with a row for each entry, of the entry before it and its token.
     """
 
     def __init__(
         self, stepper: Stepper, rules: Rules, sentences: Sequences, beam: Beam, chain: int
     ) -> None:
-        self.stepper, self.rules, self.beam, self.chain = stepper, rules, beam, chain
+        self.stepper = stepper
+        self.rules = rules
+        self.beam = beam
+        self.chain = chain
         self.ended = sentences.ended_by(END)
         self.subwords = self.ended.tokens.astype(np.int64)
         ends_word = ~rules.is_inner[self.subwords] & (self.subwords != END)
@@ -67,147 +113,175 @@ class BeamSearch:
         self.words_left = np.repeat(before[self.ended.offsets[1:] - 1], self.ended.lengths) - before
         self.margin = beam.margin * math.log(2) if isinstance(beam, WideningBeam) else math.inf
         if isinstance(beam, WideningBeam) and isinstance(rules.system, TopDown):
-            # The margin ends a run of NT actions, so a word's score need not depend on how many words follow it.
+            # The margin is enough to end a run of NT actions. So the limit on such runs can be
+            # loose, and a word's score need not depend on how many words follow it.
             self.words_left = np.maximum(self.words_left, _LONG_SENTENCE) * (self.words_left > 0)
         self.pointer = self.ended.offsets[:-1].copy()
-        self.cutoff, self.leader = np.full(len(sentences), -np.inf), np.zeros(len(sentences))
+        self.cutoff = np.full(len(sentences), -np.inf)
+        self.leader = np.zeros(len(sentences))
         self.log_prefixes = np.full(len(self.subwords), np.nan)
         self.measures = np.full((len(self.subwords), len(OF_BEAMS)), np.nan)
         self.peak = np.zeros(len(sentences), np.int64)
         self.best_entry = np.full(len(sentences), -1)
         self.best_score = np.full(len(sentences), -np.inf)
-        self.backpointers: list[Ints] = []  # rows of (the entry before, the token)
+        self.backpointers: list[Ints] = []
         self.entries = 0
 
     def search(self, members: Ints, guides: PrefixTrie, roots: Ints, counted: Bools) -> list[Parse]:
-        """Sentence i is read by `members[i]`, and its guides start at the node `roots[i]`.
+        """Run the search, and return what it found for each sentence.
 
-        The guides' prefixes that the beam holds are marked in `counted`.
+        Args:
+            members: [sentences] The member of the stepper's group that reads each sentence.
+            guides: The prefixes of the guides.
+            roots: [sentences] The node at which each sentence's guides start.
+            counted: [nodes] This is set to True for each prefix of a guide that a word beam holds.
         """
         count = len(members)
-        starts = (
-            np.arange(count),
-            self.stepper.start()[members],
-            np.full(count, -1),
-            roots,
-            np.zeros(count, np.int64),
-        )
-        live, scores = np.column_stack([*starts, self.rules.start(count)]), np.zeros(count)
+        live = self._first_hypotheses(members, roots)
+        scores = np.zeros(count)
         waiting, waiting_scores = live[:0], scores[:0]
         while len(live):
             successors = self._successors(live, scores)
-            sources, columns, scores, stays, waiting_scores = self._select(
-                live, successors, waiting, waiting_scores
-            )
+            kept = self._select(live, successors, waiting, waiting_scores)
             both = np.concatenate([live, waiting])
-            live, waiting = both.take(sources, 0), both.take(stays, 0)
+            live, scores = both.take(kept.sources, 0), kept.scores
+            waiting, waiting_scores = both.take(kept.waiting_sources, 0), kept.waiting_scores
             np.maximum(self.peak, np.bincount(live[:, _SENTENCE], minlength=count), out=self.peak)
-            reads = columns == READ
+
+            # Each live hypothesis takes its token. If it reads, the pointer has already moved on.
+            reads = kept.columns == READ
             read = self.subwords[self.pointer[live[:, _SENTENCE]] - 1]
-            tokens = np.where(reads, read, columns - FIRST_ACTION + self.rules.first_action)
+            tokens = np.where(reads, read, kept.columns - FIRST_ACTION + self.rules.first_action)
             nodes = guides.children(live[:, _NODE], tokens)
-            live[:, _NODE], counted[nodes[reads & (nodes >= 0)]] = nodes, True
+            live[:, _NODE] = nodes
+            counted[nodes[reads & (nodes >= 0)]] = True
             if reads.any():
                 self._measure(live[reads], tokens[reads], scores[reads])
-            live[:, _ACTIONS] = np.where(
-                reads, live[:, _ACTIONS] * self.rules.is_inner[tokens], live[:, _ACTIONS] + 1
-            )
-            if (ends := tokens == END).any():
+            # The count of actions starts again after the last subword of a word.
+            actions = live[:, _ACTIONS]
+            live[:, _ACTIONS] = np.where(reads, actions * self.rules.is_inner[tokens], actions + 1)
+
+            ends = tokens == END
+            if ends.any():
                 self._finish(live[ends], scores[ends])
                 live, scores, tokens = live[~ends], scores[~ends], tokens[~ends]
             if len(live):
                 self._advance(live, tokens, waiting[:, _STATE])
         return self._parses()
 
+    def _first_hypotheses(self, members: Ints, roots: Ints) -> Ints:
+        """Return the empty derivation of each sentence."""
+        count = len(members)
+        states = self.stepper.start()[members]
+        entries = np.full(count, -1)
+        actions = np.zeros(count, np.int64)
+        positions = self.rules.start(count)
+        return np.column_stack([np.arange(count), states, entries, roots, actions, positions])
+
     def _successors(self, live: Ints, scores: Floats) -> Floats:
-        """[live, the stepper's columns]: each successor's score, or -inf if it is illegal."""
-        sentences, beam = live[:, _SENTENCE], self.beam
+        """Return the successors' scores in the columns of `Stepper.scores`, or -inf if illegal."""
+        beam = self.beam
+        sentences = live[:, _SENTENCE]
         pointer = self.pointer[sentences]
         subwords = self.subwords[pointer]
-        outlook = Outlook(
-            self.words_read[pointer], self.words_left[pointer], self.chain, beam.max_nt_run
-        )
+        words_read, words_left = self.words_read[pointer], self.words_left[pointer]
+        outlook = Outlook(words_read, words_left, self.chain, beam.max_nt_run)
+        # The moves and the stepper's columns agree on the actions, and differ in the first two.
         legal = self.rules.legal(live[:, _POSITION:], outlook)
-        legal[:, READ], legal[:, ANY_SUBWORD] = (
-            np.where(subwords == END, legal[:, FINISH], legal[:, WORD]),
-            False,
-        )
-        floors = np.where(
-            legal[:, READ], -np.inf if beam.renormalise else self.cutoff[sentences] - scores, np.inf
-        )
-        steps = self.stepper.scores(
-            live[:, _STATE].copy(), subwords, self.rules.first_action, floors
-        )
+        legal[:, READ] = np.where(subwords == END, legal[:, FINISH], legal[:, WORD])
+        legal[:, ANY_SUBWORD] = False
+        needed = -np.inf if beam.renormalise else self.cutoff[sentences] - scores
+        floors = np.where(legal[:, READ], needed, np.inf)
+        states = live[:, _STATE].copy()
+        steps = self.stepper.scores(states, subwords, self.rules.first_action, floors)
         if beam.renormalise:
+            # Where reading is legal, so is every subword, and not just the one that comes next.
             shared = np.where(legal, steps, -np.inf)
-            shared[:, READ] = np.where(
-                legal[:, READ] & (subwords != END), steps[:, ANY_SUBWORD], shared[:, READ]
-            )
+            reads_subword = legal[:, READ] & (subwords != END)
+            shared[:, READ] = np.where(reads_subword, steps[:, ANY_SUBWORD], shared[:, READ])
             scores = scores - np.where(legal.any(1), logsumexp(shared, 1), 0)
         return np.where(legal, scores[:, None] + steps, -np.inf)
 
     def _select(
         self, live: Ints, successors: Floats, waiting: Ints, waiting_scores: Floats
-    ) -> tuple[Ints, Ints, Floats, Ints, Floats]:
-        """Prune the successors of every sentence. One that moves on has its prefix recorded and its `pointer` raised.
+    ) -> _Selection:
+        """Prune the successors of every sentence.
 
-        Returns the source, column and score of those that go on, and the source and score of those that wait in the
-        word beam. A source counts through the live hypotheses and then the waiting ones.
+        If a sentence moves on to its next subword, its prefix is recorded and its pointer raised.
         """
         room = successors.size + len(waiting)
-        integers, floats = np.empty((6, room), np.int64), np.empty((5, room))
-        hypotheses = (
+        integers = np.empty((6, room), np.int64)
+        floats = np.empty((5, room))
+        going, staying = _prune(
             live[:, _SENTENCE].copy(),
             successors,
             waiting[:, _SENTENCE].copy(),
             waiting_scores,
+            self.cutoff,
+            self.leader,
+            self.pointer,
+            self.log_prefixes,
+            self.beam.size,
+            self.beam.word_size,
+            self.beam.fast_track,
+            self.margin,
+            integers,
+            floats,
         )
-        sizes = self.beam.size, self.beam.word_size, self.beam.fast_track, self.margin
-        sentences = self.cutoff, self.leader, self.pointer, self.log_prefixes
-        going, staying = _prune(*hypotheses, *sentences, *sizes, integers, floats)
-        stays, stay_scores = integers[2, :staying], floats[1, :staying]
-        return integers[0, :going], integers[1, :going], floats[0, :going], stays, stay_scores
+        return _Selection(
+            sources=integers[0, :going],
+            columns=integers[1, :going],
+            scores=floats[0, :going],
+            waiting_sources=integers[2, :staying],
+            waiting_scores=floats[1, :staying],
+        )
 
     def _measure(self, readers: Ints, subwords: Ints, scores: Floats) -> None:
         """Record the measures of whole word beams, which are about to read their subwords."""
         places = self.pointer[readers[:, _SENTENCE]] - 1
         firsts, beams = distinct(places)
+        log_shares = scores - self.log_prefixes[places]
         actions = readers[:, _ACTIONS] * ~self.rules.is_inner[subwords]
         depths = self.rules.depths_after(readers[:, _POSITION:], subwords)
-        self.measures[places[firsts]] = beam_measures(
-            beams, scores - self.log_prefixes[places], actions, depths
-        )
+        self.measures[places[firsts]] = beam_measures(beams, log_shares, actions, depths)
 
     def _finish(self, ended: Ints, scores: Floats) -> None:
-        """Record each sentence's best complete hypothesis, which comes first among its others."""
+        """Record each sentence's best complete hypothesis, which stands first among its others."""
         sentences, best = np.unique(ended[:, _SENTENCE], return_index=True)
-        self.best_entry[sentences], self.best_score[sentences] = ended[best, _ENTRY], scores[best]
+        self.best_entry[sentences] = ended[best, _ENTRY]
+        self.best_score[sentences] = scores[best]
 
     def _advance(self, live: Ints, tokens: Ints, in_use: Ints) -> None:
+        """Move each live hypothesis, in place, past its token."""
         self.backpointers.append(np.column_stack([live[:, _ENTRY], tokens]).astype(np.int32))
         live[:, _ENTRY] = self.entries + np.arange(len(live))
         self.entries += len(live)
         live[:, _POSITION:] = self.rules.after(live[:, _POSITION:], tokens)
         # Sentences share their states until their words differ.
         firsts, inverse = distinct(live[:, _STATE] * len(self.rules.moves) + tokens)
-        live[:, _STATE] = self.stepper.advance(live[firsts, _STATE], tokens[firsts], in_use)[
-            inverse
-        ]
+        states = self.stepper.advance(live[firsts, _STATE], tokens[firsts], in_use)
+        live[:, _STATE] = states[inverse]
 
     def _parses(self) -> list[Parse]:
+        """Follow the backpointers from each sentence's best hypothesis, and gather the results."""
         backpointers = np.concatenate([*self.backpointers, np.empty((0, 2), np.int32)])
         parses = []
-        for sentence, (entry, score) in enumerate(
-            zip(self.best_entry, self.best_score.tolist(), strict=True)
-        ):
-            tokens, places = [], slice(*self.ended.offsets[sentence : sentence + 2])
+        for sentence, entry in enumerate(self.best_entry):
+            best = []
             while entry >= 0:
                 entry, token = backpointers[entry].tolist()
-                tokens.append(token)
-            best, peak = tokens[::-1], int(self.peak[sentence])
-            parses.append(
-                Parse(self.log_prefixes[places], best, score, best, self.measures[places], peak)
+                best.append(token)
+            best.reverse()
+            places = slice(self.ended.offsets[sentence], self.ended.offsets[sentence + 1])
+            parse = Parse(
+                log_prefixes=self.log_prefixes[places],
+                best=best,
+                best_score=float(self.best_score[sentence]),
+                unguided_best=best,
+                measures=self.measures[places],
+                peak=int(self.peak[sentence]),
             )
+            parses.append(parse)
         return parses
 
 
@@ -228,79 +302,93 @@ def _prune(
     integers: Ints,
     floats: Floats,
 ) -> tuple[int, int]:
-    """The loop of `BeamSearch._select`. `live` and `waiting` are the hypotheses' sentences, in order.
+    """Do the work of `BeamSearch._select`, and return how many hypotheses go on and how many wait.
 
-    The results fill the first rows of `integers` and `floats`. Returns how many hypotheses go on, and how many wait.
+    `live` and `waiting` have the sentence of each hypothesis, in ascending order. The results go
+    into the first rows of `integers` and `floats`, whose other rows are room to work in.
     """
-    sources, columns, scores, stays, staying_scores = (
-        integers[0],
-        integers[1],
-        floats[0],
-        integers[2],
-        floats[1],
-    )
-    # One sentence's successors above its cutoff, as cells of the table, and the hypotheses that have read its subword.
-    cells, cell_scores, readers, reader_scores = integers[3], floats[2], integers[4], floats[3]
-    spare_items, spare_scores, width = integers[5], floats[4], successors.shape[1]
+    sources, columns, scores = integers[0], integers[1], floats[0]
+    stays, staying_scores = integers[2], floats[1]
+    # For one sentence at a time, these have its successors that are above the cutoff, as cells of
+    # the table `successors`, and the hypotheses that have read its subword.
+    cells, cell_scores = integers[3], floats[2]
+    readers, reader_scores = integers[4], floats[3]
+    spare_items, spare_scores = integers[5], floats[4]
+    width = successors.shape[1]
     zero: Any = np.int64(0)  # a plain 0 would be a type of its own to Numba
     row = waiter = going = staying = zero
     while row < len(live):
-        sentence, first = live[row], going
+        sentence = live[row]
+        first = going
         found = reading = zero
+
+        # Gather the sentence's word beam so far, and its successors that still have a chance.
         while waiter < len(waiting) and waiting[waiter] == sentence:
-            readers[reading], reader_scores[reading] = len(live) + waiter, waiting_scores[waiter]
-            reading, waiter = reading + 1, waiter + 1
-        floor, best_action = leader[sentence] - margin, -np.inf
+            readers[reading] = len(live) + waiter
+            reader_scores[reading] = waiting_scores[waiter]
+            reading += 1
+            waiter += 1
+        floor = leader[sentence] - margin
+        best_action = -np.inf
         while row < len(live) and live[row] == sentence:
             for column in range(width):
                 score = successors[row, column]
                 if score > cutoff[sentence] and (column == READ or score > floor or not reading):
-                    cells[found], cell_scores[found] = row * width + column, score
+                    cells[found] = row * width + column
+                    cell_scores[found] = score
                     found += 1
                     if column != READ and score > best_action:
                         best_action = score
             row += 1
 
+        # The successors that read join the word beam, if they are in the beam or the fast track.
         if found > size:
             _sort_by_score(cells, cell_scores, found, spare_items, spare_scores)
         fast_until = reading + fast_track
         for rank in range(found):
             if cells[rank] % width == READ and (rank < size or reading < fast_until):
-                readers[reading], reader_scores[reading] = cells[rank] // width, cell_scores[rank]
+                readers[reading] = cells[rank] // width
+                reader_scores[reading] = cell_scores[rank]
                 reading += 1
+
+        # Cut the word beam down to its size and its margin.
         _sort_by_score(readers, reader_scores, reading, spare_items, spare_scores)
         if reading >= word_size:
-            reading, cutoff[sentence] = word_size, reader_scores[word_size - 1]
+            reading = word_size
+            cutoff[sentence] = reader_scores[word_size - 1]
         if not reading:  # some hypothesis must go on until one can read
             floor = best_action - margin
         elif reader_scores[0] - margin > cutoff[sentence]:
             cutoff[sentence] = reader_scores[0] - margin
             while reader_scores[reading - 1] < cutoff[sentence]:
                 reading -= 1
+
+        # The successors that take an action go on, if they could still enter the word beam.
         for rank in range(found if found < size else size):
-            if (
-                cells[rank] % width != READ
-                and cell_scores[rank] > cutoff[sentence]
-                and cell_scores[rank] > floor
-            ):
-                sources[going], columns[going] = cells[rank] // width, cells[rank] % width
-                scores[going] = cell_scores[rank]
+            score = cell_scores[rank]
+            if cells[rank] % width != READ and score > cutoff[sentence] and score > floor:
+                sources[going] = cells[rank] // width
+                columns[going] = cells[rank] % width
+                scores[going] = score
                 going += 1
 
+        # While any of those are left, the word beam waits. Otherwise it reads its subword.
         if going > first:
             for rank in range(reading):
-                stays[staying], staying_scores[staying] = readers[rank], reader_scores[rank]
+                stays[staying] = readers[rank]
+                staying_scores[staying] = reader_scores[rank]
                 staying += 1
         elif reading:
-            best, mass = reader_scores[0], 0.0
+            best = reader_scores[0]
+            mass = 0.0
             for rank in range(reading):
-                sources[going], columns[going], scores[going] = (
-                    readers[rank],
-                    READ,
-                    reader_scores[rank],
-                )
-                going, mass = going + 1, mass + np.exp(reader_scores[rank] - best)
-            log_prefixes[pointer[sentence]], cutoff[sentence] = best + np.log(mass), -np.inf
+                sources[going] = readers[rank]
+                columns[going] = READ
+                scores[going] = reader_scores[rank]
+                going += 1
+                mass += np.exp(reader_scores[rank] - best)
+            log_prefixes[pointer[sentence]] = best + np.log(mass)
+            cutoff[sentence] = -np.inf
             leader[sentence] = best
             pointer[sentence] += 1
     return going, staying
@@ -310,7 +398,10 @@ def _prune(
 def _sort_by_score(
     items: Ints, scores: Floats, count: int, spare_items: Ints, spare_scores: Floats
 ) -> None:
-    """A stable merge sort of the first `count` items and scores, best first. Numba's takes seconds to compile."""
+    """Sort the first `count` items and scores, with the best first, by a stable merge sort.
+
+    Numba's own sort takes seconds to compile.
+    """
     for end in range(1, count):
         item, score, place = items[end], scores[end], end
         while place % _SORTED_RUN and scores[place - 1] < score:
