@@ -125,7 +125,7 @@ class ReadingSettings(StudySettings):
         *("response", "missing", "range", "log", "keep_punctuation"),
         *(*_FREQUENCY_SOURCES, "baseline", "spillover"),
     )
-    FILES: ClassVar[tuple[str, ...]] = ("table", "model", "predict")
+    FILES: ClassVar[tuple[str, ...]] = ("table", "model", "predict", "plugins")
 
     table: Annotated[TableSources, _TABLE] = None
     column: Annotated[str, Option("The column of words.", "COLUMN")] = "word"
@@ -186,6 +186,10 @@ class ReadingSettings(StudySettings):
             "NAMES",
             shell=list[str],
         ),
+    ] = None
+    plugins: Annotated[
+        CommaList[File] | None,
+        Option("Python files that register the classes of saved models.", "FILES"),
     ] = None
     predictor: Annotated[
         Several[str] | None,

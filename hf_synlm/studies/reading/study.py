@@ -1,8 +1,10 @@
 """The reading-time study: models score the words, and the regressions use the stored scores."""
 
 import hashlib
+import json
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -16,6 +18,8 @@ from hf_synlm.io.tables import Table, frame_table
 from hf_synlm.models.hub_names import locate, revision_in
 from hf_synlm.models.language_model import LanguageModel
 from hf_synlm.models.loading import load_model
+from hf_synlm.models.user_models import UserClass
+from hf_synlm.studies.comparison.plugins import Plugin
 from hf_synlm.studies.folder import Key, RunFolder
 from hf_synlm.studies.reading.predictors import Predictor, stored_predictors, stored_values
 from hf_synlm.studies.reading.regression import Regression
@@ -87,7 +91,9 @@ class ReadingStudy(Study[ReadingSettings]):
 
         self.fixed_settings = {"words_digest": words.digest} | self.fixed_settings
         self.model_settings = {name: {} for name in [*words.predictors, *scored]}
-        self._versions = {model: _version_of(model, folder) for model in scored}
+        self._plugins = [Plugin.named(name) for name in config.plugins or ()]
+        of_classes = self._load_plugins()
+        self._versions = {model: _version_of(model, folder, of_classes) for model in scored}
         self._forget_notes_on_changed_models(folder)
         self.files = {TABLE_FILE: trials_file(self.trials)}
         if self.stimuli is not None:
@@ -137,6 +143,7 @@ class ReadingStudy(Study[ReadingSettings]):
         if job.task is None:
             return Outcome(results)
         task: Scoring = job.task
+        self._load_plugins()  # this may be a worker's process
         model = load_model(task.model, device=self.config.device, dtype=self.config.dtype)
         possible = self._possible_measures(task, model)
         about = {"commit": model.commit} if model.commit else {}
@@ -175,7 +182,16 @@ class ReadingStudy(Study[ReadingSettings]):
         if not self.models:
             self.ignores(["measures", "context_words"], "it is for a --model")
         if not self.models and config.predict is None:
-            self.ignores(["batch_size", "device"], "it is for a --model")
+            self.ignores(["batch_size", "device", "plugins"], "it is for a --model")
+
+    def _load_plugins(self) -> dict[str, str]:
+        """Run the plugins, and return the version of each class that they register, by its name."""
+        versions = {}
+        for plugin in self._plugins:
+            for architecture in plugin.load().values():
+                if isinstance(architecture, UserClass):
+                    versions[architecture.model_class.__name__] = architecture.version
+        return versions
 
     def _wanted_predictors(self) -> list[Predictor]:
         measures = dict.fromkeys(["surprisal", *(self.config.measures or ())])
@@ -275,8 +291,18 @@ def _model_name(name: str) -> str:
     return Path(name).as_posix() if Path(name).exists() else name
 
 
-def _version_of(model: str, folder: RunFolder) -> str:
+def _saved_class(path: Path) -> str:
+    """Return the class that a model's folder names, or an empty string if it names none."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        return str(json.loads((path / "config.json").read_bytes())["architectures"][0])
+    return ""
+
+
+def _version_of(model: str, folder: RunFolder, of_classes: dict[str, str]) -> str:
     """Return a digest of a local model's files, or the commit that a revision names.
+
+    The digest also covers the version in `of_classes` of a class that comes from a plugin, since
+    other code gives other scores with the same weights.
 
     Raises:
         InputError: If there is no such model or revision. It is better to learn that now than
@@ -289,7 +315,7 @@ def _version_of(model: str, folder: RunFolder) -> str:
         if folder.versions().get(model) != _CHECKPOINT_VERSION:
             locate(model)
         return _CHECKPOINT_VERSION
-    digest = hashlib.sha256()
+    digest = hashlib.sha256(of_classes.get(_saved_class(path), "").encode())
     for file in [path] if path.is_file() else model_files(path):
         with file.open("rb") as content:
             digest.update(hashlib.file_digest(content, "sha256").digest())

@@ -1,0 +1,64 @@
+"""Commands open a saved model whose class comes from a plugin."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import hf_synlm
+from hf_synlm.models import user_models
+
+pytestmark = pytest.mark.filterwarnings("ignore::hf_synlm.InputWarning")
+
+PLUGIN = """
+import hf_synlm, transformers
+
+class Sharpened(transformers.GPT2LMHeadModel):
+    def forward(self, input_ids, **unused):
+        logits = super().forward(input_ids).logits
+        return transformers.modeling_outputs.CausalLMOutput(logits={} * logits)
+
+hf_synlm.register_model("sharp", Sharpened, config=dict(n_embd=4, n_layer=1, n_head=1))
+"""
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    home = tmp_path_factory.mktemp("plugged")
+    plugin = home / "mine.py"
+    plugin.write_text(PLUGIN.format(9))
+    small = {"grammar": "sixorders", "orders": "SOV", "folds": 0, "sentences": 30, "jobs": 1}
+    training = {"epochs": 1, "whole_sentences": True, "save_models": True}
+    hf_synlm.run_study("wordorder", home, models="sharp", plugins=plugin, **small, **training)
+    return home / "models/sharp/fold0/SOV"
+
+
+@pytest.fixture
+def text(saved, synlm, write):
+    user_models.USER_CLASSES.clear()
+    return write("text.txt", synlm("sample", "--grammar", "sixorders", "--order", "SOV", "-n", 60))
+
+
+def test_reading_scores_with_the_plugin_as_it_is_now(saved, text, synlm, write, tmp_path):
+    rows = [
+        (item, zone, word)
+        for item, line in enumerate(text.read_text().splitlines())
+        for zone, word in enumerate(line.split(), 1)
+    ]
+    table = pd.DataFrame(rows, columns=["item", "zone", "word"])
+    random = np.random.RandomState(0)
+    table["rt"] = random.normal(300, 20, len(table))
+    table["frequency"] = random.uniform(2, 6, len(table))
+    table.to_csv(tmp_path / "times.csv", index=False)
+    command = ["reading", tmp_path / "times.csv", "--out", tmp_path / "run", "--model", saved]
+    command += ["--group=item", "--item=item", "--position=zone", "--response=rt"]
+    command += ["--frequency=frequency", "--spillover=0"]
+    assert "add --plugins FILE" in synlm.refuses(*command)
+
+    found = []
+    for sharpness in (9, 2):
+        plugin = write("mine.py", PLUGIN.format(sharpness))
+        synlm(*command, "--plugins", plugin)
+        found.append(pd.read_csv(tmp_path / "run/words.csv")["SOV_surprisal"].to_numpy())
+        words = hf_synlm.surprisal(text, saved, plugins=plugin).query("token != '</s>'")
+        assert found[-1] == pytest.approx(words.surprisal.to_numpy(), abs=1e-4)
+    assert abs(found[0] - found[1]).max() > 0.1
