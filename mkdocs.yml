@@ -89,6 +89,10 @@ nav:
       - findings/real-languages.md
       - findings/significance.md
       - findings/neural.md
+      - findings/impossible.md
+      - findings/memory.md
+      - findings/reading.md
+      - findings/pretrained.md
       - findings/speed.md
   - Reference:
       - reference/commands.md
@@ -99,5 +103,15 @@ nav:
       - reference/methods-scores.md
       - reference/methods-treebanks.md
       - reference/methods-languages.md
+      - reference/grammar-files.md
+      - reference/dataset-options.md
+      - reference/run-folders.md
+      - reference/methods-surprisal.md
+      - reference/methods-suites.md
+      - reference/methods-contrast.md
+      - reference/methods-search.md
+      - reference/methods-reading.md
+      - reference/methods-impossible.md
+      - reference/methods-memory.md
       - reference/architecture.md
       - repository/CHANGELOG.md
