@@ -17,7 +17,13 @@ _VIRTUAL_TOKENS = (
 
 
 class Adapter(NamedTuple):
-    """An adapter's `name` as it was typed, its own `place`, and that of its `base` model."""
+    """A PEFT adapter that has been found, but not yet loaded.
+
+    Attributes:
+        name: The adapter's name, as the user typed it.
+        place: Where the adapter's files are.
+        base: Where its base model is.
+    """
 
     name: str
     place: ModelPlace
@@ -25,7 +31,7 @@ class Adapter(NamedTuple):
 
     @property
     def tokenizer_place(self) -> ModelPlace:
-        """Where its tokenizer is. Most adapters are saved without one."""
+        """The place of the tokenizer, which is the base model's unless the adapter has one."""
         return self.place if _file_of(self.place, "tokenizer_config.json") else self.base
 
     def merged_into(self, model: Any) -> Any:
@@ -36,7 +42,7 @@ class Adapter(NamedTuple):
             name: self.place.keywords.get(name) for name in ("revision", "cache_dir", "token")
         }
         with loading(f"the adapter {self.name}", Exception), warnings.catch_warnings():
-            # PEFT only warns of these, and would leave the base model as it is.
+            # PEFT only warns of missing weights, and would leave the base model unchanged.
             warnings.filterwarnings("error", ".*missing adapter keys")
             adapted = PeftModel.from_pretrained(model, self.place.path, **access)
             merged = adapted.merge_and_unload()

@@ -1,4 +1,8 @@
-"""All that the rest of the package knows of a family of models. No architecture imports torch until it is used."""
+"""The description of a family of models, which is all that other code knows of the family.
+
+Methods import torch and transformers only when they are called, so that listing the families and
+reading a model's name stay fast.
+"""
 
 import math
 from collections.abc import Mapping
@@ -24,89 +28,150 @@ if TYPE_CHECKING:
     from hf_synlm.models.language_model import LanguageModel
     from hf_synlm.search.stepper import Stepper
 
+# Settings by name, such as the fields of a Hugging Face config.
 Fields = dict[str, Any]
 
 
 class Architecture:
-    """`presets` gives the config fields that each name stands for. `actions` are the suffixes that a name may take,
-    with None for plain words. Raise `version` when a correction changes results, so that its rows are redone.
+    """A family of models: its names, what it reads, and how it is fitted and scored.
+
+    A neural family extends `Neural` instead.
+
+    Attributes:
+        learner: The family's `Learner`, written as `MODULE:CLASS` so that it is imported only when
+            a study uses it. None means that only the memory study can use the family.
+        model_type: The `model_type` of its Hugging Face config.
+        version: Raise this when a correction changes the family's results. Run folders then compute
+            those results again.
+        presets: The config fields that each of the family's names stands for.
+        actions: The suffixes that a name may take, such as `td` for top-down actions. None stands
+            for a name without a suffix, whose model reads plain words.
+        whole_sentences: Whether it reads each sentence alone. Otherwise it trains on blocks of
+            tokens, which cross sentence boundaries.
+        searches: Whether its main result comes from a beam search over plain text. The cost of the
+            gold tree is then reported as NAME-joint.
+        is_windowed: Whether it reads whole words and inserts memory tokens by itself.
+        citation: The paper that its model cards cite.
     """
 
-    # The module and class of its `Learner`, by name so that it is imported only when a study uses it.
     learner: str | None = None
     model_type = ""
     version = "1"
     presets: Mapping[str, Fields] = {}
     actions: tuple[str | None, ...] = (None, *SUFFIXES)
-    # Whether it reads each sentence alone, and not blocks that cross sentences.
     whole_sentences = True
-    # Whether its row scores plain text by beam search, with the gold tree's cost in a row NAME-joint.
     searches = False
-    # Whether it reads whole words, and inserts memory tokens itself.
     is_windowed = False
-    citation = ""  # for its model cards
+    citation = ""
 
     def preset(self, name: str) -> tuple[str, Fields] | None:
-        """The spelling and the config fields of a name without suffixes, if it is of this family."""
+        """Look up a model's name in this family.
+
+        Args:
+            name: The name without suffixes, in upper or lower case.
+
+        Returns:
+            The name's usual spelling and its config fields, or None if it is not of this family.
+        """
         for spelling, fields in self.presets.items():
             if spelling.casefold() == name.casefold():
                 return spelling, {"model_type": self.model_type} | fields
         return None
 
     def strategy(self, actions: str | None) -> Strategy:
-        """How trees become the sequences that it reads."""
+        """Return how trees become token sequences for a name with the suffix `actions`."""
         return cast(Strategy, actions or "words")
 
     def strategy_of(self, config: Any) -> Strategy:
-        """The same, of a saved model."""
+        """Return how trees became token sequences for the saved model that has this `config`."""
         return cast(Strategy, getattr(config, "synlm", {}).get("strategy", "words"))
 
     def reads_sentences_alone(self, config: Any) -> bool:
-        """The same as `whole_sentences`, of a saved model."""
+        """Return whether the saved model that has this `config` trained on single sentences."""
         return self.whole_sentences or getattr(config, "synlm", {}).get("block_size", 1) is None
 
     def language_model(self, name: str, model: Any, encoding: Encoding) -> "LanguageModel":
-        """A Hugging Face model of this family, as what scores text."""
+        """Wrap a Hugging Face model of this family, so that it can score text.
+
+        Args:
+            name: What messages and tables call the model.
+            model: The Hugging Face model.
+            encoding: What turns words and trees into the model's ids.
+
+        Returns:
+            The model behind the common scoring interface.
+        """
         from hf_synlm.models.neural.language_model import CheckpointModel
 
         return CheckpointModel(name, model, encoding, self)
 
     def stepper(self, model: Any, weights: "Weights | None" = None) -> "Stepper":
-        """How search reads the model a token at a time. Where it `can_group`, `weights` may hold several members."""
+        """Prepare a model to be run one token at a time, as search and generation need.
+
+        The default works for any model, but is slow, because it reads each prefix again.
+
+        Args:
+            model: A Hugging Face model of this family.
+            weights: The weights of a group of such models, each with a leading axis of members.
+                They are given only if the family `can_group`. None means the model's own.
+
+        Returns:
+            The stepper.
+        """
         from hf_synlm.models.rereading_stepper import RereadingStepper
 
         if weights is not None:
             raise NotImplementedError(
-                "an architecture that can group must say how its members step"
+                "an architecture that can train in groups must override `stepper`"
             )
         return RereadingStepper(model)
 
     def actions_refusal(self, name: str) -> str:
-        return f"write {' or '.join(f'{name}-{suffix}' if suffix else name for suffix in self.actions)}"
+        """Return the error message for the model `name` when it has a suffix it cannot take."""
+        choices = [f"{name}-{suffix}" if suffix else name for suffix in self.actions]
+        return f"write {' or '.join(choices)}"
 
 
 class Neural(Architecture):
-    """Trained by gradient. As it stands, this is any causal language model that transformers knows."""
+    """A family that is trained by gradient descent.
+
+    Without a subclass, it handles any causal language model that transformers knows. A subclass may
+    override `can_group` and `grouped_nats` to train several languages at once, and `stepper` to
+    make search fast.
+
+    Attributes:
+        recipe: The family's training recipe in the paper.
+        recipe_setting: The key of a study's settings that changes this recipe.
+        averages_over: Whether the training loss is a mean over tokens or over sentences.
+        joint_unit: The name of what `joint_units` counts, or None if it counts tokens and ends.
+    """
 
     learner = "hf_synlm.models.neural.learner:NeuralLearner"
     whole_sentences = False
     recipe = Recipe()
-    recipe_setting: ClassVar[str] = (
-        "recipe"  # the key of a study's settings that changes the recipe
-    )
+    recipe_setting: ClassVar[str] = "recipe"
     averages_over: Literal["tokens", "sentences"] = "tokens"
-    joint_unit: ClassVar[str | None] = None  # what `joint_units` counts, if not tokens and ends
+    joint_unit: ClassVar[str | None] = None
 
     def config(self, fields: Fields, **from_data: Any) -> Any:
+        """Return a checked config of the `fields`, which the keywords `from_data` override."""
         return make_config(fields, **from_data)
 
     def build(self, fields: Fields, encoding: Encoding, train: Forest) -> Any:
-        """A new model, initialised from torch's global generator."""
+        """Make a new model, with initial weights from torch's global generator.
+
+        Args:
+            fields: The config fields that the preset and the user give.
+            encoding: What turns trees into ids. It decides the vocabulary.
+            train: The training trees.
+
+        Returns:
+            The Hugging Face model.
+        """
         from transformers import AutoModelForCausalLM
 
-        return AutoModelForCausalLM.from_config(
-            self.config(fields, **self.data_fields(encoding, train))
-        )
+        config = self.config(fields, **self.data_fields(encoding, train))
+        return AutoModelForCausalLM.from_config(config)
 
     def converging_fields(self, fields: Fields, rare_share: float) -> Fields:
         """Complete a config for the converging recipe.
@@ -130,15 +195,15 @@ class Neural(Architecture):
 
         Args:
             model: The model.
-            facts: Those of its training set.
+            facts: The size of its training set, and its share of rare words.
             given: The parts of the recipe that the user has set. They are kept.
         """
         if "batch_size" in given:
             # A batch counts what it counts under the paper's recipe: sentences, or blocks.
-            each = given.get("block_size", self.recipe.block_size)
+            tokens_each = given.get("block_size", self.recipe.block_size)
             if self.averages_over == "sentences":
-                each = facts.tokens / facts.examples
-            given = {"batch_tokens": max(1, round(given["batch_size"] * each))} | given
+                tokens_each = facts.tokens / facts.examples
+            given = {"batch_tokens": max(1, round(given["batch_size"] * tokens_each))} | given
         weights = list(model.parameters())
         widths = [
             module.embedding_dim for module in model.modules() if hasattr(module, "embedding_dim")
@@ -150,7 +215,7 @@ class Neural(Architecture):
         """Draw again those of a new model's weights that would slow the converging recipe."""
 
     def data_fields(self, encoding: Encoding, train: Forest) -> Fields:
-        """The config fields that come from the corpus."""
+        """Return the config fields that follow from the `encoding` and the trees in `train`."""
         return {
             "vocab_size": len(encoding.tokens),
             "pad_token_id": PAD,
@@ -159,26 +224,56 @@ class Neural(Architecture):
         }
 
     def loss(self, nats: "Tensor", tokens: Any, sentences: Any) -> "Tensor":
-        """What an update minimises, from its batch's total cost and size. Studies and the Trainer both use this."""
+        """Compute the loss that an update minimises. Studies and the Trainer both use this.
+
+        Args:
+            nats: The total cost of the batch.
+            tokens: The number of tokens that the batch predicts.
+            sentences: The number of its sentences.
+
+        Returns:
+            The mean cost of a token or of a sentence, as `averages_over` says.
+        """
         return nats / (tokens if self.averages_over == "tokens" else sentences)
 
     def forward_nats(
         self, model: Any, inputs: "Tensor", targets: "Tensor", mask: "Tensor | None" = None
     ) -> "Tensor":
-        """The cost of each of [rows, time] targets, by the model's forward pass. Ignored ones cost 0."""
+        """Compute the cost of each target by the model's own forward pass.
+
+        Args:
+            model: A model of this family.
+            inputs: The ids that it reads, as [rows, time].
+            targets: The id that follows each input. One that is `IGNORED` costs 0.
+            mask: The attention mask, if any input is padding.
+
+        Returns:
+            The costs in nats, as [rows, time].
+        """
         from hf_synlm.kernels.grouped import target_nats
 
-        return target_nats(
-            model(input_ids=inputs, attention_mask=mask, use_cache=False).logits, targets
-        )
+        logits = model(input_ids=inputs, attention_mask=mask, use_cache=False).logits
+        return target_nats(logits, targets)
 
     def total_nats(
         self, model: Any, input_ids: "Tensor", attention_mask: "Tensor", labels: "Tensor"
     ) -> "Tensor":
-        """The cost of a Trainer's batch. Its last position is not read, so that a block may fill the positions."""
-        return self.forward_nats(
-            model, input_ids[:, :-1], labels[:, 1:], attention_mask[:, 1:]
-        ).sum()
+        """Compute the total cost of one of the Trainer's batches.
+
+        The last position is only predicted and never read, so a row may be one token longer than
+        the model's limit.
+
+        Args:
+            model: A model of this family.
+            input_ids: The ids, as [rows, time].
+            attention_mask: 1 for a real token and 0 for padding, in the same shape.
+            labels: The same ids, with `IGNORED` for those that are not scored.
+
+        Returns:
+            The sum of the costs, in nats.
+        """
+        nats = self.forward_nats(model, input_ids[:, :-1], labels[:, 1:], attention_mask[:, 1:])
+        return nats.sum()
 
     def shifted_nats(
         self,
@@ -188,11 +283,21 @@ class Neural(Architecture):
         attention_mask: "Tensor",
         labels: "Tensor",
     ) -> "Tensor":
-        """Compute `total_nats` with `ConvergingRecipe.position_shift`, if the family needs it."""
+        """Compute `total_nats`, with each sentence read from a random starting position.
+
+        Only a family with fixed position embeddings overrides this. Others ignore the shift.
+
+        Args:
+            model: A model of this family.
+            position_shift: The starting positions are below this. See `ConvergingRecipe`.
+            input_ids: As for `total_nats`.
+            attention_mask: As for `total_nats`.
+            labels: As for `total_nats`.
+        """
         return self.total_nats(model, input_ids, attention_mask, labels)
 
     def can_group(self, config: Any) -> bool:
-        """Whether `grouped_nats` covers this config."""
+        """Return whether `grouped_nats` can train models that have this `config`."""
         return False
 
     def grouped_nats(
@@ -219,33 +324,47 @@ class Neural(Architecture):
         Returns:
             The costs in nats, as [members, tokens].
         """
-        raise NotImplementedError("an architecture that can group must say how")
+        raise NotImplementedError("an architecture that can train in groups must define this")
 
     def cpu_group(self, config: Any) -> int:
-        """Return how many models one core should train together.
+        """Return how many models with this `config` one CPU core should train together.
 
-        Only narrow models, which wait on Python, gain from a group; see benchmarks/groups.py.
+        Only narrow models gain from a group, because most of their time goes to Python's overhead.
+        benchmarks/groups.py measures this.
         """
         return 16 if config.hidden_size <= 96 else 1
 
     def is_faster_alone(self, config: Any) -> bool:
-        """Whether a lone model's own forward pass beats `grouped_nats` in float32."""
+        """Return whether one float32 model with this `config` is faster without `grouped_nats`."""
         return False
 
     def examples(self, sentences: Sequences, recipe: Recipe) -> int:
-        """How many a corpus has of what the recipe's `batch_size` counts: sentences, or blocks of tokens."""
+        """Count the training examples in `sentences`, in the unit of the `recipe`'s batch size.
+
+        That unit is a sentence if the loss is a mean over sentences, and otherwise a block.
+        """
         if self.averages_over == "sentences":
             return len(sentences)
         return math.ceil((len(sentences.tokens) + len(sentences)) / recipe.block_size)
 
     def largest_batch(self, recipe: Recipe) -> int:
-        """In tokens, for a first guess at a member's memory."""
+        """Return the most tokens in a batch under the `recipe`, to estimate a model's memory."""
         return recipe.batch_size * recipe.block_size
 
     def sentence_batches(
         self, config: Any, sentences: Sequences, recipe: Recipe, random: np.random.RandomState
     ) -> list[Ints]:
-        """The sentences of each update of one epoch, where it trains on whole sentences."""
+        """Shuffle a training set into the batches of one epoch, keeping each sentence whole.
+
+        Args:
+            config: The model's config.
+            sentences: The encoded training sentences.
+            recipe: The recipe, which gives the size of a batch.
+            random: The generator that shuffles.
+
+        Returns:
+            For each update, the row numbers of its sentences.
+        """
         if self.averages_over == "sentences":
             return shuffled_batches(len(sentences), recipe.batch_size, random)
         tokens = sentences.lengths + 1
@@ -253,5 +372,10 @@ class Neural(Architecture):
         return in_even_parts(random.permutation(len(sentences)), tokens, count)
 
     def joint_units(self, config: Any, derivations: Sequences) -> int:
-        """What the perplexity of the gold sequences is per."""
+        """Count the units by which the cost of the gold sequences is divided for a perplexity.
+
+        Args:
+            config: The model's config.
+            derivations: The encoded test sentences, with their actions if the model reads those.
+        """
         return len(derivations.tokens) + len(derivations)

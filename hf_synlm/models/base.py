@@ -1,4 +1,4 @@
-"""What the package's Hugging Face models share."""
+"""The base classes and shared functions of the package's Hugging Face models."""
 
 from pathlib import Path
 from typing import Any, TypeVar
@@ -23,26 +23,34 @@ from hf_synlm.models.forward import headless, scored_labels, taking_stock_keywor
 
 CHECKPOINT_FORMAT = 1
 LOADER = "import_hf_synlm"
-_LOADER_CODE = """# This model's classes are in the package hf_synlm. After `import hf_synlm` this file is not needed.
-import hf_synlm
-from transformers import CONFIG_MAPPING
-
-Config = CONFIG_MAPPING[{model_type!r}]
-"""
+_LOADER_CODE = (
+    "# This model's classes are in the package hf_synlm. "
+    "After `import hf_synlm` this file is not needed.\n"
+    "import hf_synlm\n"
+    "from transformers import CONFIG_MAPPING\n"
+    "\n"
+    "Config = CONFIG_MAPPING[{model_type!r}]\n"
+)
 ModelT = TypeVar("ModelT", bound=PreTrainedModel)
 
 
 def registered(model_class: type[ModelT]) -> type[ModelT]:
-    """Make the Auto classes find a model, and let its `forward` take the keywords that stock models take.
+    """Register a model class with transformers' Auto classes. Use this as a decorator.
 
-    Its module must also be listed in `registration.MODELS`.
+    The class's `forward` is also made to accept the keywords that transformers' own models take.
+    Its module must be listed in `registration.MODELS`.
+
+    Args:
+        model_class: A causal language model with a `config_class`.
+
+    Returns:
+        The same class.
     """
+    config_class = model_class.config_class
     model_class.forward = taking_stock_keywords(model_class.forward)
-    AutoConfig.register(
-        model_class.config_class.model_type, model_class.config_class, exist_ok=True
-    )
-    AutoModelForCausalLM.register(model_class.config_class, model_class, exist_ok=True)
-    AutoModel.register(model_class.config_class, headless(model_class), exist_ok=True)
+    AutoConfig.register(config_class.model_type, config_class, exist_ok=True)
+    AutoModelForCausalLM.register(config_class, model_class, exist_ok=True)
+    AutoModel.register(config_class, headless(model_class), exist_ok=True)
     return model_class
 
 
@@ -63,22 +71,30 @@ class SynlmConfig(PreTrainedConfig):
                 f"this checkpoint has format {self.format_version}; upgrade hf_synlm to read it"
             )
         self._require_positive("vocab_size")
-        if not (isinstance(rate := getattr(self, "dropout", 0), int | float) and 0 <= rate < 1):
+        rate = getattr(self, "dropout", 0)
+        if not (isinstance(rate, int | float) and 0 <= rate < 1):
             raise InputError(f"dropout must be at least 0 and under 1, not {rate!r}")
 
     def save_pretrained(
         self, save_directory: Any, push_to_hub: bool = False, **kwargs: Any
     ) -> None:
-        """Also save a file that imports the package. Without it, a user who forgets is told to upgrade transformers."""
+        """Save the config, and beside it a small Python file that imports this package.
+
+        Without that file, a user who forgets `import hf_synlm` is wrongly told to upgrade
+        transformers. `save_directory` and `push_to_hub` are as in transformers.
+        """
         self.auto_map = {"AutoConfig": f"{LOADER}.Config"}
-        write_atomically(
-            Path(save_directory) / f"{LOADER}.py", _LOADER_CODE.format(model_type=self.model_type)
-        )
+        code = _LOADER_CODE.format(model_type=self.model_type)
+        write_atomically(Path(save_directory) / f"{LOADER}.py", code)
         super().save_pretrained(save_directory, push_to_hub, **kwargs)
 
     @classmethod
     def register_for_auto_class(cls, auto_class: Any = None) -> None:
-        """Do nothing. Loading through that file calls this, after which saving would copy the package's source."""
+        """Do nothing, whatever the `auto_class`.
+
+        Loading through the file that `save_pretrained` writes calls this. If it had its usual
+        effect, the next save would copy this package's source into the checkpoint.
+        """
 
     def _require_positive(self, *names: str) -> None:
         for name in names:
@@ -92,7 +108,11 @@ class SynlmConfig(PreTrainedConfig):
 
 
 class SynlmModel(PreTrainedModel, GenerationMixin):
-    """The base class of the package's models. `forward` makes the `cache`, such as a `forward.StateCache`."""
+    """The base class of the package's models.
+
+    `generate` does not make a cache for them. Their `forward` makes its own, such as a
+    `forward.StateCache`.
+    """
 
     _is_stateful = True
 
@@ -101,7 +121,10 @@ class SynlmModel(PreTrainedModel, GenerationMixin):
         return False
 
     def named_weights(self) -> dict[str, Tensor]:
-        """The parameters by name, even in the replicas of DataParallel, where `named_parameters` is empty."""
+        """Return the parameters by name.
+
+        Unlike `named_parameters`, this also works in the replicas that DataParallel makes.
+        """
         if not getattr(self, "_is_replica", False):
             return dict(self.named_parameters())
         return {
@@ -111,13 +134,15 @@ class SynlmModel(PreTrainedModel, GenerationMixin):
         }
 
     def _cache(self, cache: Any, use_cache: bool | None, labels: Tensor | None, kind: type) -> Any:
-        """The caller's cache, a new one of this kind if one is wanted, or None."""
+        """Return the caller's cache, or a new one of this `kind` if one is wanted, or None."""
         if cache is not None and not isinstance(cache, kind):
             raise InputError(
-                f"{type(self).__name__} takes only the cache that it returns, not {type(cache).__name__}"
+                f"{type(self).__name__} takes only the cache that it returns, not "
+                f"{type(cache).__name__}"
             )
-        is_wanted = self.config.use_cache and labels is None if use_cache is None else use_cache
-        return kind() if cache is None and is_wanted else cache
+        if use_cache is None:
+            use_cache = self.config.use_cache and labels is None
+        return kind() if cache is None and use_cache else cache
 
 
 class StatelessModel(SynlmModel):
@@ -128,20 +153,29 @@ class StatelessModel(SynlmModel):
     def prepare_inputs_for_generation(
         self, input_ids: Tensor, attention_mask: Tensor | None = None, **kwargs: Any
     ) -> dict[str, Any]:
-        # The default would cut the input to its last token whenever a caller asks for a cache.
+        """Pass all of `input_ids` and `attention_mask` on to the next step of generation.
+
+        transformers would keep only the last token whenever a caller asks for a cache.
+        """
         return {"input_ids": input_ids, "attention_mask": attention_mask}
 
     def _output(
         self, logits: Tensor, labels: Tensor | None, attention_mask: Tensor | None
     ) -> CausalLMOutput:
-        return CausalLMOutput(
-            loss=None if labels is None else causal_loss(logits, labels, attention_mask),
-            logits=logits,
-        )
+        loss = None if labels is None else causal_loss(logits, labels, attention_mask)
+        return CausalLMOutput(loss=loss, logits=logits)
 
 
 def label_model(model: Any, encoding: Encoding, block_size: int | None) -> None:
-    """Note in the config, of any class, what the model reads. One that is trained further keeps its preparation."""
+    """Record what a model reads, in the field `synlm` of its config.
+
+    A model that is trained further keeps the record of how its first text was prepared.
+
+    Args:
+        model: A Hugging Face model of any class.
+        encoding: What turned its training trees into ids.
+        block_size: The tokens in a training block, or None if it read whole sentences.
+    """
     notes: dict[str, Any] = {
         "format_version": CHECKPOINT_FORMAT,
         "strategy": encoding.strategy,
@@ -153,13 +187,22 @@ def label_model(model: Any, encoding: Encoding, block_size: int | None) -> None:
 
 
 def causal_loss(logits: Tensor, labels: Tensor, attention_mask: Tensor | None) -> Tensor:
-    """Mean nats a scored token."""
+    """Compute the mean cost in nats of the tokens that are scored.
+
+    Args:
+        logits: The model's output, as [rows, time, vocabulary].
+        labels: The ids as [rows, time], not yet shifted by one position.
+        attention_mask: 0 for padding, or None if there is none.
+    """
     targets = scored_labels(labels, attention_mask)
     return torch.nn.functional.cross_entropy(logits.flatten(0, 1).float(), targets.flatten())
 
 
 def real_tokens(input_ids: Tensor, attention_mask: Tensor | None) -> Tensor:
-    """Which of the input's positions are not padding."""
+    """Return a mask of [rows, time] that is true where `input_ids` is not padding.
+
+    The `attention_mask` may also cover earlier tokens, which are already in a cache.
+    """
     if attention_mask is None:
         return torch.ones_like(input_ids, dtype=torch.bool)
     return attention_mask[:, -input_ids.shape[1] :].bool()

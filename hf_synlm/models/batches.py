@@ -1,4 +1,4 @@
-"""Cutting a corpus into what one update sees."""
+"""Cutting a corpus into blocks and batches for training."""
 
 import numpy as np
 
@@ -7,18 +7,28 @@ from hf_synlm.data.subwords import END, IGNORED, PAD
 
 
 def blocks(sentences: Sequences, size: int, end: int = END) -> tuple[Ints, Ints]:
-    """Inputs and targets [blocks, size] of the stream of ended sentences. Every token is a target exactly once."""
+    """Join sentences into one stream, and cut that into blocks of equal length.
+
+    Every token is a target exactly once. The last block is padded with ignored targets.
+
+    Args:
+        sentences: The encoded sentences, without their ends.
+        size: The number of tokens in a block.
+        end: The id that ends each sentence, and that also starts the stream.
+
+    Returns:
+        The inputs and the targets, each as [blocks, size].
+    """
     targets = sentences.ended_by(end).tokens.astype(np.int64)
     inputs = np.concatenate([[end], targets[:-1]])
     padding = (0, -len(targets) % size)
-    padded = (
-        np.pad(inputs, padding, constant_values=PAD),
-        np.pad(targets, padding, constant_values=IGNORED),
-    )
-    return padded[0].reshape(-1, size), padded[1].reshape(-1, size)
+    inputs = np.pad(inputs, padding, constant_values=PAD)
+    targets = np.pad(targets, padding, constant_values=IGNORED)
+    return inputs.reshape(-1, size), targets.reshape(-1, size)
 
 
 def shuffled_batches(count: int, size: int, random: np.random.RandomState) -> list[Ints]:
+    """Shuffle `count` row numbers with `random`, and cut them into batches of at most `size`."""
     return np.split(random.permutation(count), range(size, count, size))
 
 

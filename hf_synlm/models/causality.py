@@ -9,38 +9,53 @@ from hf_synlm.io.errors import InputError
 from hf_synlm.models.configs import position_limit
 
 SEES_AHEAD = "it would see the word that it scores"
-_LENGTH, _CUTS = 12, (1, 4, 11)
+# The trial input has this many tokens, and is changed from each of these positions on.
+_LENGTH = 12
+_CUTS = (1, 4, 11)
+# Logits count as different if they differ by more than this many rounding errors.
 _ROUNDINGS = 100
+
+
+def _trial_inputs(vocabulary: int, length: int, cuts: list[int], device: Any) -> torch.Tensor:
+    """Return [1 + cuts, length]: some ids, and copies that differ from each cut on."""
+    # The first ids are special, and a model may recognise padding by its id.
+    first_id = vocabulary // 5
+    usable = vocabulary - first_id
+    inputs = first_id + (torch.arange(length, device=device) * 7) % usable
+    others = first_id + (inputs + 1 - first_id) % usable
+    changed = [torch.cat([inputs[:cut], others[cut:]]) for cut in cuts]
+    return torch.stack([inputs, *changed])
 
 
 @torch.no_grad()
 @whole_float32()
 def require_causal(name: str, model: Any) -> None:
-    """Refuse a model whose scores depend on later tokens. It is tried out, since a config does not always say."""
-    config = model.config.get_text_config()
-    if model.config.model_type.startswith(
-        "synlm_"
-    ):  # ours are tested, and some read only derivations
+    """Refuse a model whose scores depend on later tokens.
+
+    A config does not always say whether its model is causal. So the model reads inputs that differ
+    only in their later tokens, and the logits of the earlier ones are compared.
+
+    Args:
+        name: The model's name, for messages.
+        model: A Hugging Face model with a language modelling head.
+
+    Raises:
+        InputError: The model looks ahead, or does not give one row of logits for each token.
+    """
+    # The package's own models are tested elsewhere, and some of them read only derivations.
+    if model.config.model_type.startswith("synlm_"):
         return
+    config = model.config.get_text_config()
     positions = position_limit(config) or 0
     length = positions if 0 < positions < _LENGTH else _LENGTH
-    # The first ids are special, and a model may mask its padding by id.
-    first_id = config.vocab_size // 5
-    inputs = first_id + torch.arange(length, device=model.device) * 7 % (
-        config.vocab_size - first_id
-    )
-    others = first_id + (inputs + 1 - first_id) % (config.vocab_size - first_id)
     cuts = [cut for cut in _CUTS if cut < length]
-    rows = torch.stack([inputs, *(torch.cat([inputs[:cut], others[cut:]]) for cut in cuts)])
+    rows = _trial_inputs(config.vocab_size, length, cuts, model.device)
     was_training = model.training
     with torch.random.fork_rng([]):
-        for mask in (
-            None,
-            torch.ones_like(rows),
-        ):  # some models are causal only with a mask, or only without
-            logits, *changed = model.eval()(
-                input_ids=rows, attention_mask=mask, use_cache=False
-            ).logits
+        # Some models are causal only with an attention mask, and some only without one.
+        for mask in (None, torch.ones_like(rows)):
+            output = model.eval()(input_ids=rows, attention_mask=mask, use_cache=False)
+            logits, *changed = output.logits
             if len(logits) != length:
                 raise InputError(
                     f"{name} gives {len(logits)} rows of logits for {length} tokens, as a "
@@ -48,11 +63,10 @@ def require_causal(name: str, model: Any) -> None:
                 )
             finite = logits.nan_to_num(0, 0, 0)
             rounding = _ROUNDINGS * torch.finfo(model.dtype).eps * finite.abs().max()
-            if any(
-                (other[:cut] - logits[:cut]).abs().gt(rounding).any()
-                for cut, other in zip(cuts, changed, strict=True)
-            ):
-                raise InputError(
-                    f"{name} attends in both directions, so {SEES_AHEAD}; use a causal model, such as gpt2"
-                )
+            for cut, other in zip(cuts, changed, strict=True):
+                if (other[:cut] - logits[:cut]).abs().gt(rounding).any():
+                    raise InputError(
+                        f"{name} attends in both directions, so {SEES_AHEAD}; use a causal model, "
+                        "such as gpt2"
+                    )
     model.train(was_training)

@@ -1,4 +1,4 @@
-"""The configs of any causal language model that transformers knows."""
+"""Reading, making and checking the config of any causal language model in transformers."""
 
 import re
 from collections.abc import Mapping
@@ -10,7 +10,8 @@ from hf_synlm.io.files import shipped_config
 from hf_synlm.io.notes import note_at
 from hf_synlm.models.hub_names import locate
 
-_OF_STORAGE = {
+# These fields describe how a model was saved, and not its architecture.
+_STORAGE_FIELDS = {
     "transformers_version",
     "architectures",
     "dtype",
@@ -19,9 +20,9 @@ _OF_STORAGE = {
     "synlm",
 }
 _IMPLEMENTATION = re.compile(r"_?(attn|experts)_implementation\w*")
-# Most configs have the first name, perhaps as an alias. MPT has the second, and Whisper the third.
+# Most configs use the first name, at least as an alias. MPT uses the second, and Whisper the third.
 _POSITION_FIELDS = ("max_position_embeddings", "max_seq_len", "max_target_positions")
-# These number their positions from after the padding token's id.
+# These model types number their positions from just after the padding token's id.
 _POSITIONS_AFTER_PADDING = (
     "camembert",
     "data2vec-text",
@@ -34,7 +35,7 @@ _POSITIONS_AFTER_PADDING = (
 
 
 def is_dropout(field: str) -> bool:
-    """Return whether a config field of this name is a dropout rate, as transformers names them."""
+    """Return whether a config `field` is a dropout rate, judging by its name."""
     return field.endswith(("dropout", "pdrop", "dropout_prob", "dropout_rate"))
 
 
@@ -55,39 +56,50 @@ def fields_named(name: str, *, papers_dropout: bool = True, **hub: Any) -> dict[
     from huggingface_hub.errors import StrictDataclassError
     from transformers import AutoConfig
 
-    # Without its suffix, `gpt2` is the model on the Hub.
-    place = name.lower().endswith(".json") and (
-        shipped_config(name) or shipped_config(name.removeprefix("configs/"))
-    )
-    if name.lower().endswith(".json") and not place and not Path(name).exists():
-        raise InputError(
-            f"there is no config file {name}; gpt2.json and llama.json come with the package"
-        )
-    found = locate(name if Path(name).exists() else str(place or name), "config", **hub)
+    shipped = None
+    # Only a name with the suffix can be a file of the package: `gpt2` is the model on the Hub.
+    if name.lower().endswith(".json"):
+        shipped = shipped_config(name) or shipped_config(name.removeprefix("configs/"))
+        if not shipped and not Path(name).exists():
+            raise InputError(
+                f"there is no config file {name}; gpt2.json and llama.json come with the package"
+            )
+    found = locate(name if Path(name).exists() else str(shipped or name), "config", **hub)
     with loading(f"the config {name}", StrictDataclassError):
         config = AutoConfig.from_pretrained(found.path, **found.keywords)
     defaults = type(config)()
-    fields = {key: value for key, value in config.to_diff_dict().items() if key not in _OF_STORAGE}
-    # Published configs are full of fields from older versions, but in a user's file such a field is a slip.
-    if (unknown := [key for key in fields if not hasattr(defaults, key)]) and Path(name).is_file():
-        note_at(
-            name, None, f"left out {some(unknown)}, which {type(config).__name__} does not have"
-        )
+    saved = config.to_diff_dict()
+    fields = {key: value for key, value in saved.items() if key not in _STORAGE_FIELDS}
+    unknown = [key for key in fields if not hasattr(defaults, key)]
+    # Published configs are full of fields from older versions of transformers. In a user's own
+    # file, an unknown field is more likely a mistake.
+    if unknown and Path(name).is_file():
+        message = f"left out {some(unknown)}, which {type(config).__name__} does not have"
+        note_at(name, None, message)
     known = {key: value for key, value in fields.items() if key not in unknown}
-    return without_dropout(known) if place and not papers_dropout else known
+    return without_dropout(known) if shipped and not papers_dropout else known
 
 
 def make_config(architecture: Mapping[str, Any], **from_data: Any) -> Any:
-    """The config of any causal LM type, refusing the misspelt fields that transformers lets pass."""
+    """Make the config of a causal language model.
+
+    Args:
+        architecture: The config's fields, including `model_type`.
+        **from_data: The fields that the corpus decides, which override those.
+
+    Returns:
+        The Hugging Face config.
+
+    Raises:
+        InputError: A field is invalid or misspelt. transformers alone would accept a misspelling.
+    """
     from huggingface_hub.errors import StrictDataclassError
     from transformers import CONFIG_MAPPING, MODEL_FOR_CAUSAL_LM_MAPPING
 
     fields = dict(architecture)
     model_type = fields.pop("model_type", None)
-    if (
-        model_type not in CONFIG_MAPPING
-        or CONFIG_MAPPING[model_type] not in MODEL_FOR_CAUSAL_LM_MAPPING
-    ):
+    is_known = model_type in CONFIG_MAPPING
+    if not is_known or CONFIG_MAPPING[model_type] not in MODEL_FOR_CAUSAL_LM_MAPPING:
         raise InputError(
             f"model_type {model_type!r} is not a causal language model that transformers knows"
         )
@@ -138,7 +150,11 @@ def position_limit(config: Any) -> int | None:
 
 
 def context_size(config: Any) -> int | None:
-    """Return the tokens that a model reads at once: its training block, if it has positions."""
+    """Return how many tokens a model with this `config` should read at once.
+
+    That is the length of its training blocks, if it records one, and otherwise its limit of
+    positions. It is None for a model without such a limit, such as an LSTM.
+    """
     positions = position_limit(config)
     trained_on = getattr(config, "synlm", {}).get("block_size")
     return min(positions, trained_on or positions) if positions else None

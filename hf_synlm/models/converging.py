@@ -49,7 +49,7 @@ class CorpusFacts:
 
 
 def rare_share(words: Sequences) -> float:
-    """Return the share of a text's words that occur only once.
+    """Return the share of a text's `words` that occur only once.
 
     It estimates how often a new word is unseen (Good 1953): about 0 for a grammar's sample, and
     0.05 for 200,000 words of English. Rare words need more epochs, and invite overfitting.
@@ -59,7 +59,7 @@ def rare_share(words: Sequences) -> float:
 
 
 def dropout_for(rare_share: float) -> float:
-    """Return the dropout that suits a corpus with this share of rare words."""
+    """Return the dropout rate for a corpus in which `rare_share` of the words occur only once."""
     return round(min(_MOST_DROPOUT, rare_share), 2)
 
 
@@ -67,11 +67,11 @@ class ConvergingRecipe(Recipe):
     """The converging recipe for one corpus and one model.
 
     Attributes:
-        epochs: It need not be a whole number.
+        epochs: The passes over the training set, which need not be a whole number.
         batch_size: The blocks in a batch, if the model trains on blocks.
         batch_tokens: The tokens in a batch, if the model trains on whole sentences.
         learning_rate: Muon's highest learning rate.
-        adam_learning_rate: That of the embeddings, heads and vectors.
+        adam_learning_rate: Adam's highest learning rate, for the embeddings, heads and vectors.
         weight_decay: Its value at the start. Validation may raise it, and never lowers it.
         decay_for_gap: The weight decay for each unit of the gap between the validation loss and
             the training loss, or None if the user has fixed the weight decay.
@@ -111,7 +111,7 @@ def converging_recipe(
     """Plan a training.
 
     Args:
-        facts: Those of the training set.
+        facts: The size of the training set, and its share of rare words.
         parameters: The model's number of parameters.
         width: The size of the model's embeddings.
         given: The parts of the recipe that the user has set. They are kept.

@@ -1,4 +1,8 @@
-"""Models with a tokenizer of this package. They read words alone, given trees, or the trees that a search finds."""
+"""Scoring with a model whose tokenizer was made by this package.
+
+Such a model reads plain words, or words with the parser actions or memory tokens of a tree. The
+trees are either given with the text or found by a search.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hf_synlm.arrays import Floats, Ints, Sequences, offsets_of, select_rows
+from hf_synlm.arrays import Bools, Floats, Ints, Sequences, offsets_of, select_rows
 from hf_synlm.data.encoding import Encoding
 from hf_synlm.data.preparation import Preparation, is_punctuation
 from hf_synlm.data.subwords import UNKNOWN, WORD_END
@@ -16,6 +20,7 @@ from hf_synlm.io.errors import InputError
 from hf_synlm.io.notes import note
 from hf_synlm.models.language_model import Method
 from hf_synlm.models.scores import Scores, Tokens, ended_offsets
+from hf_synlm.models.syntactic import searched_scores, summed_scores
 from hf_synlm.models.words import WordModel, Words
 from hf_synlm.search.measures import OF_BEAMS, tree_measures
 from hf_synlm.search.rules import Rules
@@ -26,15 +31,23 @@ from hf_synlm.trees.treebank import looks_tagged
 if TYPE_CHECKING:
     from hf_synlm.search.stepper import Stepper
 
-_NEW_ENDING = 100
+# A spelling whose last piece is the bare end-of-word mark counts as this many pieces longer.
+_BARE_END_PENALTY = 100
 
 
 class EncodedModel(WordModel):
-    """A family gives `sequence_scores`, and for search a `stepper`.
+    """A language model that reads the ids of an `Encoding`.
 
-    `recorded` is what its checkpoint says of the training text's preparation. `is_parser` says that it is made for
-    plain text, so that it searches even where it is given trees. `unary_chain` is the most nodes over one span that its
-    search allows for.
+    A family implements `sequence_scores`, and also `stepper` if its models can search for trees.
+
+    Args:
+        name: What messages and tables call the model.
+        encoding: What turns words and trees into the model's ids.
+        recorded: What its checkpoint says about the preparation of the training text, if anything.
+
+    Attributes:
+        is_parser: Whether it is made for plain text, and so searches even when trees are given.
+        unary_chain: The most nodes over one span that its search allows, or None for the default.
     """
 
     is_parser = False
@@ -43,7 +56,8 @@ class EncodedModel(WordModel):
     def __init__(
         self, name: str, encoding: Encoding, recorded: dict[str, Any] | None = None
     ) -> None:
-        self.name, self.encoding = name, encoding
+        self.name = name
+        self.encoding = encoding
         self.abilities = {"search", *OF_BEAMS} if encoding.strategy in SYSTEMS else set()
         if encoding.strategy == "words":
             self.abilities = {"fragments", "entropy", "renyi_entropy"}
@@ -57,27 +71,36 @@ class EncodedModel(WordModel):
     def sequence_scores(
         self, sequences: Sequences, stories: Ints | None, method: Method
     ) -> dict[str, Floats]:
-        """The `nats` of each token and each end of known sequences, and any of the method's measures."""
+        """Score sequences of ids that are known in full, so that no search is needed.
+
+        Args:
+            sequences: The ids of each sentence, without its end.
+            stories: The offsets of the runs of sentences that are read as one text, or None.
+            method: How to score, and which measures are wanted.
+
+        Returns:
+            The costs under the key `nats`, and each measure under its name. Every array has an
+            entry for each token and for each sentence's end.
+        """
         raise NotImplementedError
 
     def stepper(self) -> "Stepper":
+        """Return the model in the form that search needs, which reads one token at a time."""
         raise NotImplementedError
 
     def preparation(self, method: Method) -> Preparation:
-        return (self._trained_on or self.encoding.subwords.preparation).overridden_by(
-            method.preparation
-        )
+        as_trained = self._trained_on or self.encoding.subwords.preparation
+        return as_trained.overridden_by(method.preparation)
 
     def pieces_needed(self, words: Sequence[str]) -> Floats:
         subwords = self.encoding.subwords
         pieces = subwords.split(tuple(words))
         needed = np.array([np.inf if UNKNOWN in ids else len(ids) for ids in pieces], float)
-        if (
-            subwords.word_start
-        ):  # pretrained pieces spell anything, so a spelling that ends as in training must win
-            needed += _NEW_ENDING * np.array(
-                [subwords.pieces[ids[-1]] == WORD_END for ids in pieces]
-            )
+        if subwords.word_start:
+            # A pretrained vocabulary can spell anything, so the number of pieces says little.
+            # Prefer a spelling that ends as the words of the training text did.
+            has_bare_end = np.array([subwords.pieces[ids[-1]] == WORD_END for ids in pieces])
+            needed += _BARE_END_PENALTY * has_bare_end
         return needed
 
     def words_of(self, texts: Texts, method: Method) -> Words:
@@ -87,7 +110,10 @@ class EncodedModel(WordModel):
         return words
 
     def _require_known_preparation(self, words: Words, method: Method) -> None:
-        """Punctuation costs tens of bits under a model that has hardly seen any."""
+        """Refuse or warn if the text has punctuation that the model may not have learnt.
+
+        A punctuation mark costs tens of bits under a model that has hardly seen any.
+        """
         if self.preparation(method).drop_punctuation is not None:
             return
         if not any(map(is_punctuation, words.forest.words)):
@@ -107,56 +133,86 @@ class EncodedModel(WordModel):
     def score_members(self, texts: Sequence[Texts], method: Method) -> list[Scores]:
         words = [self.words_of(member_texts, method) for member_texts in texts]
         if self.encoding.strategy == "words":
-            return self.given_scores(
-                words, texts[0].stories if "context" in self.abilities else None, method
-            )
+            stories = texts[0].stories if "context" in self.abilities else None
+            return self.given_scores(words, stories, method)
         has_trees = texts[0].trees is not None
         if not has_trees and "search" not in self.abilities:
             cause = f"{self.name} reads gold memory tokens, so it scores trees, not text"
             raise InputError(f"{cause}: give it bracketed trees with their tags")
         wants_search = not has_trees or self.is_parser or texts[0].guide is not None
         if method.trees == "search" or (method.trees == "auto" and wants_search):
-            from hf_synlm.models.syntactic import searched_scores
-
             return searched_scores(self, texts, words, method)
+        return self._scores_of_trees(texts, words, method)
+
+    def _scores_of_trees(
+        self, texts: Sequence[Texts], words: Sequence[Words], method: Method
+    ) -> list[Scores]:
+        """Score the trees that come with each member's texts, without a search."""
         if "beam_entropy" in method.measures:
             raise InputError(
-                f"beam_entropy needs a search, and {self.name} scores the trees as given; give their text"
+                f"beam_entropy needs a search, and {self.name} scores the trees as given; give "
+                "their text"
             )
         if method.trees == "sum" and method.measures:
             raise InputError(f"a sum over given trees has no measure {method.measures[0]}")
         trees = [self._given_trees(*pair, method) for pair in zip(texts, words, strict=True)]
         if method.trees == "sum":
-            members = enumerate(zip(texts, trees, strict=True))
-            from hf_synlm.models.syntactic import summed_scores
-
-            return [summed_scores(self.member(index), *pair, method) for index, pair in members]  # type: ignore[arg-type]
+            return [
+                summed_scores(self.member(index), texts[index], trees[index], method)
+                for index in range(len(texts))
+            ]
         found = self.given_scores(trees, None, replace(method, measures=()))
-        for scores, its_trees in zip(found, trees, strict=True) if method.measures else ():
-            values = tree_measures(Rules.of(self.encoding), self.encoding.encode(its_trees.forest))
-            scores.measures = {name: values[name] for name in method.measures}
+        if method.measures:
+            for scores, member_trees in zip(found, trees, strict=True):
+                derivations = self.encoding.encode(member_trees.forest)
+                values = tree_measures(Rules.of(self.encoding), derivations)
+                scores.measures = {name: values[name] for name in method.measures}
         return found
+
+    def member(self, index: int) -> "EncodedModel":
+        return self
 
     def given_scores(
         self, words: Sequence[Words], stories: Ints | None, method: Method
     ) -> list[Scores]:
-        """Of each member's words, with the actions or memory tokens of their trees if the model reads those."""
+        """Score words, with the actions or memory tokens of their trees if the model reads those.
+
+        Args:
+            words: The words of each member of the group. Only a group's class takes several.
+            stories: As for `sequence_scores`.
+            method: How to score.
+
+        Returns:
+            The scores of each member.
+        """
         [found] = words
         sequences = self.encoding.encode(found.forest)
         values = self.sequence_scores(sequences, stories, method)
         return [self.scores_of(found, sequences, values.pop("nats"), measures=values)]
 
     def scores_of(self, words: Words, sequences: Sequences, nats: Any, **others: Any) -> Scores:
-        """The `Scores` of these words' ids."""
-        return Scores(
-            nats,
-            ended_offsets(sequences.offsets),
-            partial(encoded_tokens, self.encoding, words, sequences),
-            **others,
-        )
+        """Make the `Scores` of some words from their costs.
+
+        Args:
+            words: The words that were scored.
+            sequences: Their ids.
+            nats: The cost of each id and of each sentence's end.
+            **others: Further keywords of `Scores`.
+        """
+        tokens = partial(encoded_tokens, self.encoding, words, sequences)
+        return Scores(nats, ended_offsets(sequences.offsets), tokens, **others)
 
     def trees_over(self, texts: Texts, words: Words, method: Method) -> Forest | None:
-        """The texts' trees as the model reads them. None if they have none, or if it does not read all their words."""
+        """Return the texts' trees with the prepared words as their leaves.
+
+        Args:
+            texts: The texts, which may have trees.
+            words: Their words, as the model reads them.
+            method: Its `tags` says whether the trees have part-of-speech tags to drop.
+
+        Returns:
+            The trees, or None if there are none or if preparation changed the number of words.
+        """
         trees = texts.trees
         if trees is None or trees is words.forest:
             return trees
@@ -165,58 +221,75 @@ class EncodedModel(WordModel):
         symbols = trees.symbols.copy()
         symbols[symbols < 0] = ~words.forest.sentences.tokens
         trees = replace(trees, symbols=symbols, words=words.forest.words)
-        is_tagged = (
-            looks_tagged(trees, self.encoding.labels) if method.tags is None else method.tags
-        )
+        is_tagged = method.tags
+        if is_tagged is None:
+            is_tagged = looks_tagged(trees, self.encoding.labels)
         return trees.simplified() if is_tagged and not self.encoding.mem else trees
 
     def _given_trees(self, texts: Texts, words: Words, method: Method) -> Words:
-        if (trees := self.trees_over(texts, words, method)) is None:
+        trees = self.trees_over(texts, words, method)
+        if trees is None:
+            preparation = self.preparation(method).description
             raise InputError(
-                f"{self.name} reads text as it was trained ({self.preparation(method).description}), which would "
-                "change the words of these trees; give their text, or trees like those that it learnt from"
+                f"{self.name} reads text as it was trained ({preparation}), which would change the "
+                "words of these trees; give their text, or trees like those that it learnt from"
             )
         return words._replace(forest=trees)
 
 
 def encoded_tokens(encoding: Encoding, words: Words, sequences: Sequences) -> Tokens:
-    """The tokens of these words' ids."""
-    ids, subwords = sequences.tokens, _subword_spans(encoding, words)
-    spans = subwords
-    if len(ids) > len(
-        subwords.starts
-    ):  # an action stands just before the next subword, or past the text's end
-        is_subword = ids < len(encoding.subwords.pieces)
-        following: Ints = np.cumsum(is_subword) - is_subword
-        last = np.repeat(subwords.offsets[1:] - 1, sequences.lengths)
-        nearest = np.minimum(following, last)
-        starts = np.where(following > last, subwords.ends[nearest], subwords.starts[nearest])
-        spans = Spans(
-            starts, np.where(is_subword, subwords.ends[nearest], starts), sequences.offsets
-        )
+    """Find where each token of some encoded words stands in the text.
+
+    Args:
+        encoding: The encoding that made the ids.
+        words: The words.
+        sequences: Their ids, perhaps with actions among the subwords.
+
+    Returns:
+        The tokens, with their spans and names.
+    """
+    ids = sequences.tokens
+    spans = _subword_spans(encoding, words)
+    if len(ids) > len(spans.starts):
+        spans = _spans_with_actions(spans, sequences, ids < len(encoding.subwords.pieces))
     vocabulary = encoding.tokens
     return Tokens(spans, ids == UNKNOWN, lambda: [vocabulary[index] for index in ids])
 
 
+def _spans_with_actions(subwords: Spans, sequences: Sequences, is_subword: Bools) -> Spans:
+    """Give each action an empty span, before the next subword or else at the text's end."""
+    following: Ints = np.cumsum(is_subword) - is_subword
+    last = np.repeat(subwords.offsets[1:] - 1, sequences.lengths)
+    nearest = np.minimum(following, last)
+    starts = np.where(following > last, subwords.ends[nearest], subwords.starts[nearest])
+    ends = np.where(is_subword, subwords.ends[nearest], starts)
+    return Spans(starts, ends, sequences.offsets)
+
+
 def _subword_spans(encoding: Encoding, words: Words) -> Spans:
-    """Where preparing changed a word's length, each of its pieces spans the whole word."""
-    pieces, sentences, spans = (
-        encoding.subwords.split(words.forest.words),
-        words.forest.sentences,
-        words.spans(),
-    )
+    """Return the characters of the text that each subword covers.
+
+    If preparation changed a word's length, each of its pieces covers the whole word.
+    """
+    sentences = words.forest.sentences
+    word_spans = words.spans()
+
+    # Split each word type once, and count the letters before each of its pieces.
+    pieces = encoding.subwords.split(words.forest.words)
     sizes = np.array([len(letters) for letters in encoding.subwords.letters])
     sizes[UNKNOWN] = 1
-    before = offsets_of(sizes[pieces.tokens])
+    letters_before = offsets_of(sizes[pieces.tokens])
+    type_lengths = np.diff(letters_before[pieces.offsets])
+    keeps_length = type_lengths[sentences.tokens] == word_spans.ends - word_spans.starts
+
+    # From here on, arrays have an entry for each subword of the text.
     places, offsets = select_rows(pieces.offsets, sentences.tokens)
     word = np.repeat(np.arange(len(sentences.tokens)), np.diff(offsets))
-    first, last = spans.starts[word], spans.ends[word]
-    is_exact = (np.diff(before[pieces.offsets])[sentences.tokens] == spans.ends - spans.starts)[
-        word
-    ]
-    shift = first - before[pieces.offsets[sentences.tokens]][word]
-    # The bare mark of a word's end has no letters, and stands on the word's last one.
-    starts = np.where(is_exact, np.minimum(shift + before[places], last - 1), first)
-    return Spans(
-        starts, np.where(is_exact, shift + before[places + 1], last), offsets[sentences.offsets]
-    )
+    word_starts, word_ends = word_spans.starts[word], word_spans.ends[word]
+    is_exact = keeps_length[word]
+    shift = word_starts - letters_before[pieces.offsets[sentences.tokens]][word]
+    # A bare end-of-word mark has no letters, so it starts on the word's last letter.
+    exact_starts = np.minimum(shift + letters_before[places], word_ends - 1)
+    starts = np.where(is_exact, exact_starts, word_starts)
+    ends = np.where(is_exact, shift + letters_before[places + 1], word_ends)
+    return Spans(starts, ends, offsets[sentences.offsets])

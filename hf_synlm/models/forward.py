@@ -1,4 +1,7 @@
-"""The stock interface of `forward` for the package's models: its keywords, cache and outputs."""
+"""What makes the `forward` of the package's models behave like that of transformers' own.
+
+This covers its keywords, its cache and its outputs. "Stock" means built into transformers.
+"""
 
 import inspect
 from collections.abc import Callable
@@ -14,14 +17,19 @@ from transformers.utils import ModelOutput, can_return_tuple
 from hf_synlm.data.subwords import IGNORED
 from hf_synlm.io.errors import InputError
 
+# Versions of transformers differ in what they call the cache.
 _OLD_CACHE = "past_key_values"
-CACHE_NAME = (
-    "cache" if "cache" in {field.name for field in fields(CausalLMOutputWithPast)} else _OLD_CACHE
-)
+_OUTPUT_FIELDS = {field.name for field in fields(CausalLMOutputWithPast)}
+CACHE_NAME = "cache" if "cache" in _OUTPUT_FIELDS else _OLD_CACHE
 
 
 class StateCache:
-    """Each row's state after the `length` positions read so far, padding included. It is changed in place."""
+    """The cache of a model whose state has a fixed size. Reading tokens changes it in place.
+
+    Attributes:
+        states: The tensors of the state, each with the rows on the axis `batch_axis`.
+        length: The number of positions read so far, padding included.
+    """
 
     is_compileable = False
     batch_axis = 0
@@ -31,12 +39,15 @@ class StateCache:
         self.length = 0
 
     def advance(self, states: tuple[Tensor, ...], positions: int) -> None:
+        """Store the `states` that the model reached by reading `positions` more positions."""
         self.states, self.length = states, self.length + positions
 
     def get_seq_length(self, layer_idx: int = 0) -> int:
+        """Return the number of positions read, which is the same for every `layer_idx`."""
         return self.length
 
     def reorder_cache(self, beam_idx: Tensor) -> None:
+        """Keep the rows `beam_idx`, in that order, as the beam search of `generate` asks."""
         self.states = tuple(
             state.index_select(self.batch_axis, beam_idx.to(state.device)) for state in self.states
         )
@@ -45,29 +56,36 @@ class StateCache:
 def causal_output(
     loss: Any, logits: Any, cache: Any = None, hidden_states: Any = None
 ) -> CausalLMOutputWithPast:
-    """A model's output, with the cache under the name that this version of `generate` looks for."""
+    """Make a model's output, with the cache under the name that `generate` looks for.
+
+    `loss`, `logits`, `cache` and `hidden_states` are its fields. All but the logits may be None.
+    """
     return CausalLMOutputWithPast(
         loss=loss, logits=logits, hidden_states=hidden_states, **{CACHE_NAME: cache}
     )
 
 
 def widest_float(device: torch.device) -> torch.dtype:
-    """float64, or float32 on Apple's MPS, which lacks it."""
+    """Return the most precise float type of a `device`: float32 on Apple's MPS, else float64."""
     return torch.float32 if device.type == "mps" else torch.float64
 
 
 def taking_stock_keywords(forward: Callable[..., Any]) -> Callable[..., Any]:
-    """Wrap `forward` so that stock keywords it lacks are honoured, refused, or dropped if they cannot matter."""
+    """Wrap a model's `forward`, so that it accepts the keywords of stock models.
+
+    The wrapper applies `num_items_in_batch` and `logits_to_keep` itself. It refuses keywords that
+    would change the result if they were ignored, and drops the rest.
+    """
     signature = inspect.signature(forward)
 
     @can_return_tuple
     @wraps(forward)
     def lenient(model: Any, *arguments: Any, **keywords: Any) -> Any:
-        if (cache := keywords.pop(_OLD_CACHE, None)) is not None:
+        cache = keywords.pop(_OLD_CACHE, None)
+        if cache is not None:
             keywords["cache"] = cache
-        others = {
-            name: keywords.pop(name) for name in list(keywords) if name not in signature.parameters
-        }
+        unknown = [name for name in keywords if name not in signature.parameters]
+        others = {name: keywords.pop(name) for name in unknown}
         for name in ("inputs_embeds", "cache", "shift_labels", "encoder_hidden_states"):
             if others.get(name) is not None:
                 raise InputError(f"{type(model).__name__} takes no {name}")
@@ -76,15 +94,26 @@ def taking_stock_keywords(forward: Callable[..., Any]) -> Callable[..., Any]:
             given = signature.bind(model, *arguments, **keywords).arguments
             scored = scored_labels(given["labels"], given.get("attention_mask")) != IGNORED
             output.loss = output.loss * scored.sum() / others["num_items_in_batch"]
-        if (kept := others.get("logits_to_keep")) is not None and output.logits is not None:
-            output.logits = output.logits[:, slice(-kept, None) if isinstance(kept, int) else kept]
+        kept = others.get("logits_to_keep")
+        if kept is not None and output.logits is not None:
+            positions = slice(-kept, None) if isinstance(kept, int) else kept
+            output.logits = output.logits[:, positions]
         return output
 
     return lenient
 
 
 def scored_labels(labels: Tensor, attention_mask: Tensor | None) -> Tensor:
-    """Each position's next label, ignoring padding and a first token that only padding precedes."""
+    """Shift the labels, so that each position holds the id that it should predict.
+
+    Args:
+        labels: The ids, as [rows, time].
+        attention_mask: 0 for padding, or None if there is none.
+
+    Returns:
+        The targets, as [rows, time]. A target is `IGNORED` at the last position, and wherever it or
+        the token before it is padding.
+    """
     following = labels[:, 1:]
     if attention_mask is not None:
         real = attention_mask[:, -labels.shape[1] :].bool()
@@ -94,13 +123,18 @@ def scored_labels(labels: Tensor, attention_mask: Tensor | None) -> Tensor:
 
 @dataclass
 class Features(ModelOutput):
+    """The output of one of the package's models when `AutoModel` has loaded it."""
+
     last_hidden_state: Tensor | None = None
     logits: Tensor | None = None
     hidden_states: tuple[Tensor, ...] | None = None
 
 
 def headless(model_class: type) -> type:
-    """The class for `AutoModel`. A model that counts has no hidden state but its log probabilities."""
+    """Make the subclass of a `model_class` that `AutoModel` loads, which returns `Features`.
+
+    A model of counts has no hidden state, so its log probabilities stand in for one.
+    """
 
     @can_return_tuple
     def forward(

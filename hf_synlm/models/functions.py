@@ -1,4 +1,7 @@
-"""A user's function as a model of a study. Its perplexity is per word, with the ends' cost included."""
+"""A user's Python function as a model of a study.
+
+Its perplexity is per word, and includes the cost of the sentences' ends.
+"""
 
 import math
 import sys
@@ -20,15 +23,15 @@ from hf_synlm.models.words import WordModel
 
 
 class FunctionLearner(Learner):
+    """Fits a user's model by calling their function on the training sentences."""
+
     def reads(self) -> set[str]:
         return super().reads() | {"training_seed"}
 
     def fit(self, work: Workload) -> Stages:
-        [corpus], [seed], fit = (
-            work.corpora,
-            work.seeds,
-            cast(Function, self.design.architecture).fit,
-        )
+        [corpus] = work.corpora
+        [seed] = work.seeds
+        fit = cast(Function, self.design.architecture).fit
         for stage in self.stages:
             train = training_share(corpus.train, stage)
             bits = _seeded(seed, lambda train=train: fit(train.word_lists()))  # type: ignore[misc]
@@ -36,7 +39,14 @@ class FunctionLearner(Learner):
 
 
 class FunctionModel(WordModel):
-    """`bits` gives the cost of a list of words, whole or for each word and the end."""
+    """The scoring function that a user's function returned, as a language model.
+
+    Args:
+        name: What messages and tables call the model.
+        bits: The function. From a list of words, it gives either the sentence's cost in bits, or
+            the cost of each word and then of the end.
+        seed: The seed of the global generators, in case the function draws random numbers.
+    """
 
     def __init__(self, name: str, bits: Callable[[list[str]], Any], seed: int) -> None:
         self.name, self._bits, self._seed = name, bits, seed
@@ -49,27 +59,32 @@ class FunctionModel(WordModel):
         answers = _seeded(
             self._seed ^ 1, lambda: [self._bits(sentence) for sentence in words.forest.word_lists()]
         )
-        bits = [
-            np.array(np.nan if answer is None else answer, np.float64).ravel() for answer in answers
-        ]
-        if negative := [costs.min() for costs in bits if costs.size and costs.sum() < -1e-9]:
-            cause = (
-                f"{self.name} gave a sentence {negative[0]:.3g} bits, but a cost is never negative"
+        answers = [np.nan if answer is None else answer for answer in answers]
+        bits = [np.array(answer, np.float64).ravel() for answer in answers]
+        negative = [costs.min() for costs in bits if costs.size and costs.sum() < -1e-9]
+        if negative:
+            raise InputError(
+                f"{self.name} gave a sentence {negative[0]:.3g} bits, but a cost is never "
+                "negative: return minus the log to base 2 of the probability"
             )
-            raise InputError(f"{cause}: return minus the log to base 2 of the probability")
-        sizes, nats = np.array([len(costs) for costs in bits]), math.log(2) * np.concatenate(bits)
-        if not (by_word := np.array_equal(sizes, np.diff(words.offsets))):
+        sizes = np.array([len(costs) for costs in bits])
+        nats = math.log(2) * np.concatenate(bits)
+        by_word = np.array_equal(sizes, np.diff(words.offsets))
+        if not by_word:
             if (sizes != 1).any():
                 raise InputError(
-                    f"{self.name} must give one cost for a sentence, or one for each word and then for the end"
+                    f"{self.name} must give one cost for a sentence, or one for each word and then "
+                    "for the end"
                 )
-            nats = np.bincount(words.offsets[1:] - 1, nats).astype(float)  # the end bears it all
+            # A sentence's whole cost is put on its end, and its words cost nothing.
+            nats = np.bincount(words.offsets[1:] - 1, nats).astype(float)
         return Scores(nats, words.offsets, partial(self.whole_word_tokens, words), by_word=by_word)
 
 
 def _seeded(seed: int, call: Callable[[], Any]) -> Any:
+    """Return the result of `call`, run with the global generators seeded."""
     had_torch = "torch" in sys.modules
     with seeded_globals(seed):
         result = call()
-    # Code that has only now imported torch drew from it unseeded.
+    # If the call itself imported torch, torch's generator was not seeded, so call it again.
     return result if had_torch or "torch" not in sys.modules else _seeded(seed, call)

@@ -1,4 +1,7 @@
-"""The trees that guide a search, from a grammar or from a user's trees."""
+"""The trees that guide a search, which come from a grammar or from the user.
+
+The search keeps the derivation of a guide tree in its beam, however unlikely the model finds it.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -18,34 +21,48 @@ from hf_synlm.trees.actions import linearise
 from hf_synlm.trees.forest import Forest
 from hf_synlm.trees.treebank import escaped, looks_tagged, parse_trees, read_treebank
 
-# A grammar, its name or file (perhaps with :ORDER), a file of trees, or bracketed trees.
+# A guide is a grammar, the name or file of one (perhaps with :ORDER), a file of trees, or trees in
+# brackets.
 Guide = Grammar | str | Path | Sequence[str]
 
 
 def guide_derivations(guide: Guide, encoding: Encoding, sentences: Forest) -> Derivations:
-    """Each sentence's guides that the model has the actions for. Notes say which sentences have none."""
+    """Find the guide trees of each sentence, and encode them as a model's derivations.
+
+    Notes tell the user which sentences have no guide, and which trees were left out because the
+    model lacks one of their actions.
+
+    Args:
+        guide: A grammar that parses the sentences, or trees that are matched with them by words.
+        encoding: The model's encoding.
+        sentences: The sentences, as the model reads them.
+
+    Returns:
+        The derivations, grouped by sentence.
+    """
     source = _opened(guide)
     if isinstance(source, Grammar):
         trees, offsets = _parses(source, sentences)
     else:
-        trees, offsets = _matching(
-            source.simplified() if looks_tagged(source, encoding.labels) else source, sentences
-        )
+        untagged = source.simplified() if looks_tagged(source, encoding.labels) else source
+        trees, offsets = _matching(untagged, sentences)
     derivations, usable = Derivations.of(encoding, trees, offsets)
     if not usable.all():
         lacking = sorted(set(linearise(trees, encoding.strategy).names) - set(encoding.actions))
         note(
-            f"{(~usable).sum():,} of {len(usable):,} guide trees are left out: the model lacks {some(lacking)}"
+            f"{(~usable).sum():,} of {len(usable):,} guide trees are left out: the model lacks "
+            f"{some(lacking)}"
         )
-    if len(unguided := np.flatnonzero(np.diff(offsets) == 0)):
+    unguided = np.flatnonzero(np.diff(offsets) == 0)
+    if len(unguided):
         cause = "the guide has no tree over the same words"
         if isinstance(source, Grammar):
             cause = "it is outside the guide's grammar"
-            cause += f"; to choose a word order, write {source.source}:ORDER" * bool(
-                source.switches
-            )
+            if source.switches:
+                cause += f"; to choose a word order, write {source.source}:ORDER"
         note(
-            f"{len(unguided):,} of {len(sentences):,} sentences have no guide, as sentence {unguided[0] + 1}: {cause}"
+            f"{len(unguided):,} of {len(sentences):,} sentences have no guide, as sentence "
+            f"{unguided[0] + 1}: {cause}"
         )
     return derivations
 
@@ -56,24 +73,28 @@ def _opened(guide: Guide) -> Grammar | Forest:
     if not isinstance(guide, str | Path):
         if not (isinstance(guide, Sequence) and all(isinstance(tree, str) for tree in guide)):
             raise InputError(
-                "a guide is a grammar, the name of one, a file of trees, or a list of bracketed trees"
+                "a guide is a grammar, the name of one, a file of trees, or a list of bracketed "
+                "trees"
             )
         return parse_trees("\n".join(guide).split("\n"), "the guide")
     if isinstance(guide, str) and guide.lstrip().startswith("(") and guide.rstrip().endswith(")"):
         return parse_trees(guide.split("\n"), "the guide")
-    # No line of a grammar starts with a bracket.
-    if Path(guide).is_file() and any(
-        line.lstrip().startswith("(") for line in read_text(guide).split("\n")
-    ):
-        return read_treebank(guide)
+    if Path(guide).is_file():
+        lines = read_text(guide).split("\n")
+        # No line of a grammar starts with a bracket.
+        if any(line.lstrip().startswith("(") for line in lines):
+            return read_treebank(guide)
     return load_grammar(guide)
 
 
 def _parses(grammar: Grammar, sentences: Forest) -> tuple[Forest, Ints]:
+    """Return the grammar's parses of the sentences, and the offset of each sentence's parses."""
     from hf_synlm.trees.parses import grammar_parses
 
     parses = grammar_parses(grammar, sentences)
-    if len(capped := parses.kept[(np.diff(parses.offsets) > 0) & (parses.kept < 0.999)]):
+    has_parses = np.diff(parses.offsets) > 0
+    capped = parses.kept[has_parses & (parses.kept < 0.999)]
+    if len(capped):
         note(
             f"{len(capped):,} sentences have too many parses, so only the likeliest guide them: "
             f"{capped.mean():.1%} of their probability under the grammar"
@@ -82,17 +103,21 @@ def _parses(grammar: Grammar, sentences: Forest) -> tuple[Forest, Ints]:
 
 
 def _matching(trees: Forest, sentences: Forest) -> tuple[Forest, Ints]:
-    """The trees over each sentence's words, wherever they stand in the file, spelt as the sentence is."""
-    rows = defaultdict(list)
+    """Return the trees that have each sentence's words, and the offset of each sentence's trees.
+
+    The trees may stand in any order. Their words are respelt as the sentence spells them.
+    """
+    rows_by_text = defaultdict(list)
     for row, text in enumerate(trees.texts()):
-        rows[escaped(text)].append(row)
-    found = [rows[escaped(text)] for text in sentences.texts()]
+        rows_by_text[escaped(text)].append(row)
+    found = [rows_by_text[escaped(text)] for text in sentences.texts()]
     counts = [len(rows) for rows in found]
     taken = trees.take(np.array([row for rows in found for row in rows], np.int64))
+    sentence_of_tree = np.repeat(np.arange(len(found)), counts)
+    # A leaf's symbol is the bitwise complement of its word's id.
     symbols = taken.symbols.copy()
-    symbols[symbols < 0] = ~sentences.sentences.take(
-        np.repeat(np.arange(len(found)), counts)
-    ).tokens
-    return Forest(
+    symbols[symbols < 0] = ~sentences.sentences.take(sentence_of_tree).tokens
+    respelt = Forest(
         symbols, taken.sizes, taken.switches, taken.offsets, taken.labels, sentences.words
-    ), offsets_of(counts)
+    )
+    return respelt, offsets_of(counts)

@@ -1,4 +1,7 @@
-"""The one interface to every model: `score(texts, method)` gives each token's bits and its span."""
+"""The interface through which every model scores text.
+
+`LanguageModel.score` takes texts and a `Method`, and gives each token's surprisal and its span.
+"""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
@@ -18,25 +21,31 @@ DEFAULT_MASKING: Masking = "word-l2r"
 
 @dataclass(frozen=True, kw_only=True)
 class Method:
-    """How texts are scored. A model uses the parts that apply to it.
+    """The options for scoring texts. A model uses those that apply to it.
 
     Attributes:
-        preparation: Changes to the way in which a model trained here prepares text.
-        start_token: Whether a pretrained model reads its start token first.
+        preparation: Changes to the way in which a model that this package trained prepares text.
+        start_token: Whether a pretrained model reads a start token before the text.
         start_with: That token. By default it is the one that began a document in pretraining.
-        word_ends: Whether a pretrained model's word is charged for ending where it does.
-        masking: What a masked model hides beside a token: the rest of its word (`word-l2r`, the default), or
-            nothing (`original`).
-        ends: Whether the end of a text is wanted. If not, its cost may be NaN.
+        word_ends: Whether a word's surprisal under a pretrained model includes the cost of the word
+            ending there (Pimentel and Meister 2024; Oh and Schuler 2024).
+        masking: What a masked model hides besides the scored token. `word-l2r`, the default, hides
+            the rest of its word, and `original` hides nothing else.
+        ends: Whether the cost of a text's end is wanted. If not, it may be NaN.
         measures: Other values to give for each token, such as `entropy`.
-        trees: What a syntactic model scores: the `given` trees, those that a `search` finds, or the `sum` over the
-            given ones and the guide's. `auto` takes given trees, unless the model is a parser by design.
-        tags: Whether given trees have part-of-speech tags to drop. None guesses.
-        beam: The width of a search. By default it is widened until the scores settle.
-        in_blocks: Whether a model that was trained on blocks that cross sentences reads the texts so too.
-        batch_size: About so many sentences go through the model at once.
+        trees: What a syntactic model scores: the `given` trees, those that a `search` finds, or the
+            `sum` over the given trees and the guide's. `auto` takes given trees, unless the model
+            is a parser by design.
+        tags: Whether given trees have part-of-speech tags, which are dropped. With None, this is
+            judged from the trees' labels.
+        beam: The width of a search. By default it is widened until the scores stop changing.
+        in_blocks: Whether a model that was trained on blocks, which cross sentence boundaries, also
+            reads the texts in such blocks.
+        batch_size: Roughly how many sentences go through the model at once.
 
-    >>> load_model("distilbert/distilgpt2").score(["The owl sleeps."], Method(measures=("entropy",)))
+    Example:
+        >>> model = load_model("distilbert/distilgpt2")
+        >>> model.score(["The owl sleeps."], Method(measures=("entropy",)))
     """
 
     preparation: Preparation = field(default_factory=Preparation)
@@ -62,15 +71,20 @@ class Method:
 
 
 class LanguageModel:
-    """Anything that gives text a cost. A family implements `token_scores`, and lists its `abilities`.
+    """Any model that assigns a cost to text. `load_model` returns one.
+
+    A cost is a negative log probability. A family of models implements `token_scores`, and lists
+    its `abilities`.
 
     Attributes:
-        name: For messages and tables.
+        name: What messages and tables call the model.
         commit: The hash of its commit on the Hub, or None if it was not loaded from there.
-        quantity: What its bits are, as the name of a column.
-        abilities: The measures that it gives, and any of: `context` (it reads a sentence after those before it),
-            `search` (it finds trees), `no_start_token`, `masking`, `fragments` (it reads any run of words), and
-            `prefixes` (cutting a text's end off changes no cost).
+        quantity: What its costs are called in a table: `surprisal` or `pseudo_surprisal`.
+        abilities: The names of the measures that it can give, and any of these: `context` (it can
+            read a sentence after those before it), `search` (it can find trees), `no_start_token`
+            (its start token can be changed or left out), `masking` (it is a masked model),
+            `fragments` (it can read any run of words), and `prefixes` (cutting off the end of a
+            text does not change the earlier costs).
     """
 
     name: str
@@ -79,12 +93,21 @@ class LanguageModel:
     abilities: Collection[str] = ()
 
     def score(self, texts: Texts | Sequence[str], method: Method | None = None) -> Scores:
-        """Give each token's bits and its span.
+        """Compute the surprisal of each token of some texts.
 
-        `texts` are strings, each read alone. `method` says how. Returns their `Scores`.
+        Args:
+            texts: Strings, each of which is read alone.
+            method: The options for scoring. By default it is `Method()`.
 
-        >>> scores = load_model("distilbert/distilgpt2").score(["The owl sleeps."])
-        >>> scores.tokens.names(), scores.bits
+        Returns:
+            The `Scores`, which hold each token's bits and its span in the text.
+
+        Raises:
+            InputError: A text has no words, or the model cannot do what the method asks.
+
+        Example:
+            >>> scores = load_model("distilbert/distilgpt2").score(["The owl sleeps."])
+            >>> scores.tokens.names(), scores.bits
         """
         if not isinstance(texts, Texts):
             strings = [texts] if isinstance(texts, str) else texts
@@ -96,35 +119,52 @@ class LanguageModel:
         return self.token_scores(texts, method)
 
     def token_scores(self, texts: Texts, method: Method) -> Scores:
-        """`score`, of texts and a method that have been checked."""
+        """Return the scores of `texts` under a `method`, both of which `score` has checked."""
         raise NotImplementedError
 
     def score_members(self, texts: Sequence[Texts], method: Method) -> list[Scores]:
-        """The batched form, for models that were trained as a group: member i scores `texts[i]`."""
+        """Score with each member of a group of models that were trained together.
+
+        Args:
+            texts: The texts of each member.
+            method: The options for scoring.
+
+        Returns:
+            The scores of each member.
+        """
         return [
-            self.member(index).token_scores(its_texts, method)
-            for index, its_texts in enumerate(texts)
+            self.member(index).token_scores(member_texts, method)
+            for index, member_texts in enumerate(texts)
         ]
 
     def member(self, index: int) -> "LanguageModel":
-        """One model of a group. A lone model is a group of one."""
+        """Return the model at `index` of a group. A single model is a group of one."""
         return self
 
     def preparation(self, method: Method) -> Preparation:
-        """What is done to a text before the model reads it."""
+        """Return what is done to a text, under this `method`, before the model reads it."""
         return Preparation()
 
     def word_spans(self, string: str) -> list[Span]:
-        """The words of a typed string."""
+        """Return where each word of a `string` starts and ends."""
         return word_spans(string)
 
     def unknown_among(self, words: Sequence[str], method: Method) -> set[str]:
-        """Those of these unknown words that it would not know under another method either."""
+        """Return those of some unknown `words` that would stay unknown under another `method`."""
         return set(words)
 
     def why_impossible(self, words: Sequence[str], first: int) -> str:
-        """Completes "sentence 3 …", where `first` is the place of the first word or end with no probability."""
-        return f"has no probability under {self.name} at {repr(words[first]) if first < len(words) else 'its end'}"
+        """Explain why a sentence has probability zero.
+
+        Args:
+            words: The sentence's words.
+            first: The position of the first impossible word, or `len(words)` for the end.
+
+        Returns:
+            The rest of a message that starts with, for example, "sentence 3".
+        """
+        place = repr(words[first]) if first < len(words) else "its end"
+        return f"has no probability under {self.name} at {place}"
 
     def _require_abilities(self, texts: Texts, method: Method) -> None:
         if method.trees == "search" and "search" not in self.abilities:
@@ -137,7 +177,8 @@ class LanguageModel:
             )
         if not method.start_token and "no_start_token" not in self.abilities:
             raise InputError(
-                f"--no-start-token is for pretrained causal models; {self.name} always starts a sentence"
+                f"--no-start-token is for pretrained causal models; {self.name} always starts a "
+                "sentence"
             )
         if method.start_with is not None and "no_start_token" not in self.abilities:
             raise InputError(
@@ -147,7 +188,8 @@ class LanguageModel:
             raise InputError(
                 f"--masking is for masked language models, such as BERT, and {self.name} is not one"
             )
-        if lacking := [measure for measure in method.measures if measure not in self.abilities]:
+        lacking = [measure for measure in method.measures if measure not in self.abilities]
+        if lacking:
             raise InputError(f"{self.name} cannot give the measure {lacking[0]}")
         if texts.stories is not None and "context" not in self.abilities:
             note(f"{self.name} reads each sentence alone, so the context changes nothing")

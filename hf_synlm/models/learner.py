@@ -1,4 +1,8 @@
-"""All that a study knows of a model: its settings, and how to fit it to corpora, which gives `LanguageModel`s."""
+"""The interface through which a study fits models.
+
+A study gives a `Workload` to a `Learner`. For each stage of training, the learner yields a
+`Fitted`, whose `Line`s hold the language models that the study then scores.
+"""
 
 from collections.abc import Callable, Generator, Hashable, Sequence
 from dataclasses import dataclass, field
@@ -22,10 +26,17 @@ if TYPE_CHECKING:
 
 @dataclass
 class Workload:
-    """Models that share one fitting, and languages of one fold.
+    """One job of a study: some models that are fitted together, on some languages of one fold.
 
-    `seeds` has one for each corpus, and `shared_seed` serves what a group must draw together. `kept` lasts from one
-    job to the next of the same process and kind of learner.
+    Attributes:
+        learners: The models. They all have the same `Learner.fitting`.
+        corpora: The languages. A model is fitted to each, and is called a member of the group.
+        config: The study's settings.
+        device: The device to work on.
+        seeds: The random seed of each corpus.
+        shared_seed: The seed of the draws that all members share, such as the order of batches.
+        kept: A cache that lasts between the jobs of one process and one kind of learner.
+        keeps_words: Whether the study stores each word's cost, and not only the totals.
     """
 
     learners: Sequence["Learner"]
@@ -40,53 +51,66 @@ class Workload:
     _pairs: dict[int, tuple[Any, list[Forest]]] = field(default_factory=dict)
 
     def texts(self, member: int, sentences: Forest, parses: int | None = None) -> CorpusTexts:
-        """Sentences of one corpus, guided by so many of the true grammar's parses. They are made once for all lines."""
-        if (key := (member, sentences, parses)) not in self._texts:
-            self._texts[key] = CorpusTexts(
-                sentences, parses and self._parses(member, sentences, parses)
-            )
+        """Return sentences as texts to score. They are made once, and shared by all lines.
+
+        Args:
+            member: The number of the corpus that they come from.
+            sentences: The sentences, with their gold trees.
+            parses: The most parses of the true grammar that guide a sentence, or None for no guide.
+        """
+        key = (member, sentences, parses)
+        if key not in self._texts:
+            guide = parses and self._parses(member, sentences, parses)
+            self._texts[key] = CorpusTexts(sentences, guide)
         return self._texts[key]
 
     def minimal_pairs(self, member: int, count: int) -> tuple[Any, list[Forest]]:
-        """One corpus's pairs, and their good and their bad sentences. They are made once for all lines.
+        """Return the minimal pairs of a corpus. They are made once, and shared by all lines.
 
-        The two halves are scored apart, so that both of a pair get the same few-shot prompt.
+        Args:
+            member: The number of the corpus.
+            count: The most pairs of each kind.
+
+        Returns:
+            The pairs, and a list of their good sentences and their bad sentences. These two halves
+            are scored separately, so that both sentences of a pair get the same few-shot prompt.
         """
         from hf_synlm.data.pairs import minimal_pairs
 
         if member not in self._pairs:
             pairs = minimal_pairs(self.corpora[member], count)
-            halves = [
-                pairs.sentences.take(rows) for rows in np.split(np.arange(len(pairs.sentences)), 2)
-            ]
-            self._pairs[member] = pairs, halves
+            halves = np.split(np.arange(len(pairs.sentences)), 2)
+            self._pairs[member] = pairs, [pairs.sentences.take(rows) for rows in halves]
         return self._pairs[member]
 
     def _parses(self, member: int, sentences: Forest, most: int) -> Any:
         from hf_synlm.trees.parses import Parses, grammar_parses
 
-        if grammar := self.corpora[member].grammar:
+        grammar = self.corpora[member].grammar
+        if grammar:
             return grammar_parses(grammar, sentences, most)
+        # Without a grammar, a sentence's only parse is its gold tree.
         count = len(sentences)
-        return Parses(
-            sentences, np.arange(count + 1), np.zeros(count), np.ones(count)
-        )  # the gold trees alone
+        return Parses(sentences, np.arange(count + 1), np.zeros(count), np.ones(count))
 
 
 def per_word(scores: Scores, test: Forest) -> float:
-    """Perplexity a word, with the cost of the ends included."""
+    """Return the perplexity per word of `test`, from its `scores`, with the ends' cost included."""
     return perplexity(scores.total_nats, len(test.sentences.tokens))
 
 
 @dataclass(frozen=True)
 class Line:
-    """One line of a study's table: a fitted model, with a member for each corpus, and how its test sets are scored.
+    """One line of a study's table: a fitted model, and the way its test sets are scored.
 
     Attributes:
-        perplexity: In the paper's unit for this model.
-        sentences: A costly model scores only so many of the test set's first sentences.
+        name: The line's name in the table.
+        model: The model, which has a member for each corpus of the workload.
+        method: The options for scoring.
+        perplexity: Computes the perplexity, in the unit that the paper uses for this model.
+        sentences: If set, only this many of the first test sentences are scored, to save time.
         parses: The most parses of the true grammar that guide a sentence, or None for no guide.
-        extras: Gives other figures of each member, from the test sets and their scores.
+        extras: Computes further figures for each member, from the test sets and their scores.
     """
 
     name: str
@@ -100,21 +124,35 @@ class Line:
     def test_scores(
         self, work: Workload, sentences: int | None = None
     ) -> list[tuple[CorpusTexts, Scores]]:
-        """Each corpus's test set, or its first `sentences`, with its scores. Their summaries have the extras."""
+        """Score the test set of each corpus.
+
+        Args:
+            work: The workload that the model was fitted to.
+            sentences: If set, at most this many of the first sentences are scored.
+
+        Returns:
+            The texts and the scores of each corpus. The scores' `summary` includes the extras.
+        """
         tests = [
             work.texts(member, corpus.test.first(self.sentences).first(sentences), self.parses)
             for member, corpus in enumerate(work.corpora)
         ]
         found = self.model.score_members(tests, self.method)
-        for scores, extras in zip(
-            found, self.extras(tests, found) if self.extras else (), strict=False
-        ):
-            scores.summary |= extras
+        if self.extras:
+            for scores, extras in zip(found, self.extras(tests, found), strict=False):
+                scores.summary |= extras
         return list(zip(tests, found, strict=True))
 
 
 class Checkpoint(NamedTuple):
-    """A Hugging Face model to save. `units` says what each of its results is per."""
+    """A fitted model that is ready to be saved.
+
+    Attributes:
+        model: The Hugging Face model.
+        encoding: The encoding, from which its tokenizer is made.
+        recipe: How it was trained, for its model card.
+        units: For each of its results, the unit that the perplexity is per.
+    """
 
     model: Any
     encoding: Encoding
@@ -123,7 +161,13 @@ class Checkpoint(NamedTuple):
 
 
 class Fitted(NamedTuple):
-    """Models after the share `stage` of their training. `checkpoint` gives a learner's model of one corpus."""
+    """The models of a workload at one stage of their training.
+
+    Attributes:
+        stage: The share of the training that is done, up to 1.
+        lines: The lines to score.
+        checkpoint: From a learner and the number of a corpus, this gives the model to save.
+    """
 
     stage: float
     lines: Sequence[Line]
@@ -135,22 +179,31 @@ Stages = Generator[Fitted, None, None]
 
 @dataclass(frozen=True)
 class Learner:
-    """A model that a study names. `settings` are all that decides its results, as run.json keeps them.
+    """A model that a study names, before it is fitted to any corpus.
 
-    Each family has a subclass, which `Architecture.learner` gives. It needs only `fit`.
+    Each family has a subclass, which `Architecture.learner` names. A subclass must implement `fit`.
+    The other methods have defaults that suit a small model on a CPU.
+
+    Attributes:
+        design: What the model's name means.
+        settings: Everything else that decides its results, as run.json stores it.
+        placement: Where its jobs run: one on each of the `cores`, one on each of the
+            `accelerators`, or one at a time on the `whole` machine.
+        saves_models: Whether `fit` can give checkpoints.
+        could_cheat: Whether its results are compared with the true grammar's, to detect a leak.
+            N-grams are not, because the check would take far longer than they do.
     """
 
     design: Design
     settings: Fields = field(default_factory=dict)
 
-    # Where its jobs run: one on each core, one on each GPU, or one at a time on the whole machine.
     placement: ClassVar[Literal["cores", "accelerators", "whole"]] = "cores"
     saves_models: ClassVar[bool] = False
-    # Whether its results are checked against the oracle's, which takes far longer than an n-gram does.
     could_cheat: ClassVar[bool] = True
 
     @property
     def name(self) -> str:
+        """The model's name, with its suffixes."""
         return self.design.name
 
     @property
@@ -165,14 +218,23 @@ class Learner:
 
     @property
     def needs_grammar(self) -> bool:
+        """Whether it can be used only on corpora that a grammar generated."""
         return self.design.is_marginal
 
     def fit(self, work: Workload) -> Stages:
-        """Fit `work.learners`, of which this is the first. Each stage is scored before the next is asked for."""
+        """Fit the models of a workload.
+
+        Args:
+            work: The workload. This learner is the first of `work.learners`.
+
+        Yields:
+            The models at each stage. The study scores one stage before it asks for the next, so
+            training may go on in the same weights.
+        """
         raise NotImplementedError
 
     def reads(self) -> set[str]:
-        """The study's settings that matter to this model, beyond those of its corpus."""
+        """Return the names of the study's settings that matter to this model, beyond its corpus."""
         saving = ["save_models"] if self.saves_models else []
         return {"pairs", "curve", *saving, *self._marginal_settings}
 
@@ -181,37 +243,44 @@ class Learner:
         return ["parses"] if self.design.is_marginal else []
 
     def defaults(self, config: "ComparisonSettings") -> Fields:
-        """Its `settings` where the user says nothing."""
+        """Return its default `settings`, in a study whose settings are `config`."""
         return {"pairs": 0, "curve": [1.0]} | config.defaults(*self._marginal_settings)
 
     def given(self, config: "ComparisonSettings") -> Fields:
-        """Those of its `settings` that the user gave."""
+        """Return those of its `settings` that the user gave in the study's `config`."""
         given = config.given("pairs", "curve", *self._marginal_settings)
-        return given | ({"curve": sorted({*(config.curve or ()), 1.0})} if "curve" in given else {})
+        if "curve" in given:
+            # A learning curve always ends with the fully trained model.
+            return given | {"curve": sorted({*(config.curve or ()), 1.0})}
+        return given
 
     def check(self) -> None:
         """Refuse wrong settings before any work is done."""
 
     def fitting(self) -> Hashable:
-        """Learners that agree in this are fitted together."""
+        """Return a key such that learners with equal keys can be fitted in one workload."""
         return self.name
 
     def device(self, config: "ComparisonSettings") -> str:
+        """Return the name of the device that it asks for under the study's `config`."""
         return "cpu"
 
     def group_size(self, config: "ComparisonSettings") -> int:
-        """How many languages of one fold a job should take."""
+        """Return how many languages of one fold a job should take, under the study's `config`."""
         return 1
 
     def most_at_once(self, config: "ComparisonSettings", device: str) -> int:
-        """How many of those the device has room for now."""
+        """Return how many languages the `device` has room for now, under the study's `config`."""
         return 1
 
     def trial_seconds(self, work: Workload) -> float | None:
-        """The workload's time, judged from a small part of it. None if it is short enough to time whole."""
+        """Estimate the seconds that `work` will take, by running a small part of it.
+
+        None means that the work is short enough to be timed as a whole.
+        """
         return None
 
 
 def training_share(train: Forest, stage: float) -> Forest:
-    """The training set at one stage of a curve over the amount of data."""
+    """Return the first sentences of `train`, which make up the share `stage` of it."""
     return train.first(max(1, round(stage * len(train))))

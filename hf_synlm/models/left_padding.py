@@ -1,6 +1,7 @@
 """Left padding for this package's checkpoints of stock architectures, such as XGLM and GPT-2.
 
-Those classes count positions from the first column, so padding on the left would change every score.
+Those classes count positions from the first column of a batch, so padding on the left would change
+every score.
 """
 
 import inspect
@@ -13,9 +14,13 @@ from hf_synlm.data.subwords import IGNORED
 
 
 class PaddingAwareLoader(wrapt.ObjectProxy):
-    """What the Auto classes get in place of a stock class, for one of our configs. Its models are of that class."""
+    """A proxy for a stock model class, which the Auto classes use for our checkpoints.
+
+    The models that it loads are of the stock class, with `skip_left_padding` applied.
+    """
 
     def from_pretrained(self, *arguments: Any, **keywords: Any) -> Any:
+        """Load a model as the stock class does, and make it skip left padding."""
         loaded = self.__wrapped__.from_pretrained(*arguments, **keywords)
         skip_left_padding(loaded[0] if isinstance(loaded, tuple) else loaded)
         return loaded
@@ -25,21 +30,25 @@ class PaddingAwareLoader(wrapt.ObjectProxy):
 
 
 def skip_left_padding(model: Any) -> Any:
-    """Make this one model, and its base model, count positions from each row's first real token."""
+    """Make a `model` count positions from each row's first real token, and return it.
+
+    This adds hooks to the one model and its base model. The class is not changed.
+    """
     for module in model.modules():
-        if (
-            isinstance(module, PreTrainedModel)
-            and "position_ids" in inspect.signature(module.forward).parameters
-        ):
+        if not isinstance(module, PreTrainedModel):
+            continue
+        if "position_ids" in inspect.signature(module.forward).parameters:
             module.register_forward_pre_hook(_with_positions, with_kwargs=True)
     return model
 
 
 def _with_positions(model: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-    """The arguments of `forward` with `position_ids`, and with no label for a token that only padding precedes."""
-    named = (
-        dict(zip(inspect.signature(model.forward).parameters, arguments, strict=False)) | keywords
-    )
+    """Add `position_ids` to the arguments of `forward`, and ignore each row's first label.
+
+    The first real token has only padding before it, so it must not be scored.
+    """
+    parameters = inspect.signature(model.forward).parameters
+    named = dict(zip(parameters, arguments, strict=False)) | keywords
     mask: Any = named.get("attention_mask")
     inputs = named.get("inputs_embeds") if named.get("input_ids") is None else named["input_ids"]
     if inputs is None or getattr(mask, "ndim", None) != 2:

@@ -23,11 +23,11 @@ from hf_synlm.models.user_models import USER_CLASSES
 if TYPE_CHECKING:
     from hf_synlm.grammar.pcfg import Grammar
 
-# A folder, an ARPA file, a name on the Hub, a model with its tokenizer, or what `load_model` returns.
+# A model is given as a folder, an ARPA file, a name on the Hub, a pair of a model and its
+# tokenizer, or the result of `load_model`.
 Model = str | os.PathLike[str] | tuple[Any, Any] | LanguageModel
-_SENTENCE_HEADS = re.compile(
-    r"pooler\.|seq_relationship|sop_classifier"
-)  # BERT's kind is published with them
+# Models like BERT are published with the weights of these heads, which scoring does not use.
+_SENTENCE_HEADS = re.compile(r"pooler\.|seq_relationship|sop_classifier")
 _ARPA_NAME = re.compile(r".*\.(arpa|lm)(\.gz)?", re.IGNORECASE)
 
 
@@ -37,13 +37,24 @@ def load_model(
     device: str = "auto",
     dtype: Literal["float32", "bfloat16", "float16"] = "float32",
 ) -> LanguageModel:
-    """Open a model once, to score many texts with it.
+    """Open a model once, in order to score many texts with it.
 
-    `model` is a folder, an ARPA file, a name on the Hub, or a model and its tokenizer as a pair.
-    `NAME@REVISION` takes a branch, a tag or a commit, as in `EleutherAI/pythia-70m@step1000`.
-    Returns a `LanguageModel`, which `surprisal`, `suite` and `parse` take as their `model`.
+    Args:
+        model: A folder, an ARPA file, a name on the Hub, or a pair of a model and its tokenizer.
+            `NAME@REVISION` selects a branch, a tag or a commit, as in
+            `EleutherAI/pythia-70m@step1000`.
+        device: Where a neural model runs, such as `cpu` or `cuda`. `auto` takes a GPU if there is
+            one. A model that is already open stays where it is.
+        dtype: The type in which a neural model's weights are loaded.
 
-    >>> load_model("distilbert/distilgpt2").score(["The owl sleeps."]).bits
+    Returns:
+        A `LanguageModel`, which `surprisal`, `suite` and `parse` accept as their `model`.
+
+    Raises:
+        InputError: The model cannot be found, is damaged, or cannot score text.
+
+    Example:
+        >>> load_model("distilbert/distilgpt2").score(["The owl sleeps."]).bits
     """
     if isinstance(model, LanguageModel):
         return model
@@ -60,13 +71,15 @@ def load_model(
     ngram = NgramModel.saved_in(path, open_model=lambda: load_checkpoint(name)[0])
     if ngram:
         return ngram
-    return _language_model(
-        name, *load_checkpoint(name, devices_named(device)[0], dtype, may_be_masked=True)
-    )
+    opened = load_checkpoint(name, devices_named(device)[0], dtype, may_be_masked=True)
+    return _language_model(name, *opened)
 
 
 def grammar_model(grammar: "str | os.PathLike[str] | Grammar") -> LanguageModel:
-    """The exact model of a grammar's name or file, or of what `load_grammar` returns."""
+    """Return the language model that gives the exact probabilities of a `grammar`.
+
+    The grammar is given by its name, its file, or the result of `load_grammar`.
+    """
     from hf_synlm.grammar.loading import load_grammar
     from hf_synlm.models.oracle.language_model import GrammarModel
 
@@ -93,12 +106,13 @@ def _language_model(
 
 @contextmanager
 def without_progress_bars() -> Iterator[None]:
-    """transformers draws one even for a model that loads or saves in a moment."""
+    """Hide the bars that transformers draws even when loading or saving takes only a moment."""
     from transformers.utils import logging
 
-    hook = logging.set_tqdm_hook(
-        lambda factory, arguments, keywords: factory(*arguments, **keywords | {"disable": True})
-    )
+    def hidden_bar(factory: Any, arguments: Any, keywords: Any) -> Any:
+        return factory(*arguments, **(keywords | {"disable": True}))
+
+    hook = logging.set_tqdm_hook(hidden_bar)
     try:
         yield
     finally:
@@ -145,6 +159,7 @@ def load_checkpoint(
 
 
 def _model_at(name: str, place: ModelPlace, dtype: str, to_train: bool, may_be_masked: bool) -> Any:
+    """Load the Hugging Face model at a place, after checking its config, and check its weights."""
     from transformers import (
         AutoConfig,
         AutoModelForCausalLM,
@@ -152,7 +167,7 @@ def _model_at(name: str, place: ModelPlace, dtype: str, to_train: bool, may_be_m
         PreTrainedConfig,
     )
 
-    # Damaged files raise errors of every type, from transformers, safetensors, tokenizers and torch.
+    # The libraries that read these files raise errors of every type when one is damaged.
     with loading(f"the model {name}", Exception):
         fields, _ = PreTrainedConfig.get_config_dict(place.path, **place.keywords)
     if not place.keywords["trust_remote_code"]:
@@ -227,21 +242,33 @@ def _tokenizer_at(name: str, place: ModelPlace) -> Any:
 def checked(
     name: str, model: Any, tokenizer: Any, *, may_be_masked: bool = False
 ) -> tuple[Any, Any, Encoding | None]:
-    """What `load_checkpoint` returns, of a model and a tokenizer that are already open."""
+    """Check that an open model and its tokenizer belong together, and can score text.
+
+    Args:
+        name: The model's name, for messages.
+        model: The Hugging Face model. It is put in evaluation mode.
+        tokenizer: Its tokenizer.
+        may_be_masked: Whether a masked language model is accepted.
+
+    Returns:
+        The model, its tokenizer, and its encoding if this package made the tokenizer.
+    """
     from hf_synlm.models.causality import require_causal
 
     require_no_virtual_tokens(name, model)
     config = model.eval().config
     _require_usable_config(name, config, may_be_masked)
     architecture = architecture_of(config.model_type)
-    encoding = (
-        Encoding.of_tokenizer(tokenizer, architecture.strategy_of(config))
-        if is_own_tokenizer(tokenizer)
-        else None
-    )
+    encoding = None
+    if is_own_tokenizer(tokenizer):
+        encoding = Encoding.of_tokenizer(tokenizer, architecture.strategy_of(config))
     tokens = config.get_text_config().vocab_size
-    is_ours = hasattr(config, "synlm")
-    if (encoding is None or len(tokenizer) != tokens) if is_ours else tokenizer.vocab_size > tokens:
+    if hasattr(config, "synlm"):
+        is_mismatched = encoding is None or len(tokenizer) != tokens
+    else:
+        # Published models often have more embeddings than their tokenizer has tokens.
+        is_mismatched = tokenizer.vocab_size > tokens
+    if is_mismatched:
         cause = f"it has {len(tokenizer):,} tokens, and the model {tokens:,}"
         raise InputError(f"the tokenizer is not the one that {name} was trained with: {cause}")
     if may_be_masked and _has_masked_head(model):
@@ -265,7 +292,10 @@ def _is_decoder(config: Any) -> bool:
 
 
 def _has_masked_head(model: Any) -> bool:
-    """By the name of its class, so that one with code of its own counts too."""
+    """Return whether the model predicts masked tokens.
+
+    This goes by the names of its classes, so that a model with its own code counts too.
+    """
     from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
 
     names = [kind.__name__ for kind in type(model).__mro__]
@@ -289,7 +319,8 @@ def _require_usable_config(name: str, config: Any, may_be_masked: bool) -> None:
         )
     if getattr(config, "is_encoder_decoder", False):
         raise InputError(
-            f"{name} is an encoder-decoder, which scores text only given other text; use a causal model"
+            f"{name} is an encoder-decoder, which scores text only given other text; use a causal "
+            "model"
         )
     if config.model_type == "xlnet" or (_is_masked(config) and not may_be_masked):
         raise InputError(
@@ -298,6 +329,7 @@ def _require_usable_config(name: str, config: Any, may_be_masked: bool) -> None:
 
 
 def _require_weights(name: str, config: Any, found: dict[str, Any], to_train: bool) -> None:
+    """Refuse or report weights that were missing, misshapen or unused when a model was loaded."""
     absent = sorted([*found["missing_keys"], *(key for key, *_ in found["mismatched_keys"])])
     unused = sorted(
         key
@@ -305,12 +337,12 @@ def _require_weights(name: str, config: Any, found: dict[str, Any], to_train: bo
         if not (_is_masked(config) and _SENTENCE_HEADS.search(key))
     )
     if absent:
-        cause = (
-            f"{name} lacks weights of the shapes that its config.json asks for ({some(absent, 3)})"
-        )
+        examples = some(absent, 3)
+        cause = f"{name} lacks weights of the shapes that its config.json asks for ({examples})"
         if not to_train or found["mismatched_keys"]:
             raise InputError(
-                f"{cause}; they would be random, so the checkpoint is damaged or is no language model"
+                f"{cause}; they would be random, so the checkpoint is damaged or is no language "
+                "model"
             )
         note(f"{cause}; they start at random")
     if unused:
@@ -322,7 +354,7 @@ def _require_weights(name: str, config: Any, found: dict[str, Any], to_train: bo
 
 @contextmanager
 def _without_load_report() -> Iterator[None]:
-    """transformers prints a table of the weights that `_require_weights` speaks of."""
+    """Hide transformers' table of faulty weights, since `_require_weights` reports those."""
     from transformers.utils import logging
 
     before = logging.get_verbosity()

@@ -7,9 +7,10 @@ from transformers.pipelines.text_generation import ReturnType, TextGenerationPip
 
 
 class SpacedTextGenerationPipeline(TextGenerationPipeline):
-    """Puts a space after the prompt. Our tokens end with their space, and the stock class decodes only the new ones.
+    """A text-generation pipeline that puts a space between the prompt and the new text.
 
-    Asked for with any other tokenizer, it gives the stock pipeline instead.
+    Our tokens carry the space after them, and the stock pipeline decodes only the new tokens, so it
+    would lose that space. With any other tokenizer, this class makes the stock pipeline.
     """
 
     def __new__(cls, *arguments: Any, **keywords: Any) -> Any:
@@ -18,11 +19,9 @@ class SpacedTextGenerationPipeline(TextGenerationPipeline):
         tokenizer = keywords.get("tokenizer")
         is_ours = getattr(tokenizer, "is_fast", False) and is_own_tokenizer(tokenizer)
         is_copy = not arguments and not keywords  # as `copy` and `pickle` call it
-        return (
-            super().__new__(cls)
-            if is_ours or is_copy
-            else TextGenerationPipeline(*arguments, **keywords)
-        )
+        if is_ours or is_copy:
+            return super().__new__(cls)
+        return TextGenerationPipeline(*arguments, **keywords)
 
     def postprocess(
         self,
@@ -31,12 +30,14 @@ class SpacedTextGenerationPipeline(TextGenerationPipeline):
         *arguments: Any,
         **keywords: Any,
     ) -> Any:
+        """Decode `model_outputs` for the `return_type` as usual, and add the missing space."""
         records = super().postprocess(model_outputs, return_type, *arguments, **keywords)
         prompt = model_outputs["prompt_text"]
         if isinstance(prompt, str) and prompt[-1:].strip():
             start = 0 if return_type == ReturnType.NEW_TEXT else len(prompt)
             for record in records:
-                if (text := record.get("generated_text", ""))[start:]:
+                text = record.get("generated_text", "")
+                if text[start:]:
                     record["generated_text"] = f"{text[:start]} {text[start:]}"
         return records
 

@@ -12,12 +12,27 @@ Precision = Literal["auto", "float32", "bfloat16"]
 RecipeName = Literal["converging", "paper"]
 CONVERGING: RecipeName = "converging"
 PAPER: RecipeName = "paper"
+# The warm-up starts from this learning rate.
 _FIRST_RATE = 1e-7
-_UPDATES_AN_EPOCH = 30  # the paper's RNNGs have 43, and its other models more
+# An epoch should have at least this many updates. The paper's RNNGs have 43, and its other models
+# have more.
+_UPDATES_AN_EPOCH = 30
 
 
 class Recipe(Schema):
-    """`batch_size` counts blocks of `block_size` tokens, or for RNNGs sentences at most."""
+    """The settings of a training run. The defaults are those of the paper's Transformer.
+
+    Attributes:
+        epochs: The number of passes over the training set.
+        batch_size: The blocks in a batch, or for an RNNG the most sentences in one.
+        block_size: The tokens in a block.
+        learning_rate: The highest learning rate, which is reached at the end of the warm-up.
+        warmup_steps: The number of updates over which the learning rate rises.
+        adam_beta2: The decay rate of Adam's mean of squared gradients.
+        weight_decay: The weight decay.
+        max_grad_norm: The norm to which gradients are clipped, or 0 for no clipping.
+        curriculum: The number of first epochs that go from short sentences to long ones, if any.
+    """
 
     epochs: Annotated[int, Field(ge=1)] = 10
     batch_size: Annotated[int, Field(ge=1)] = 16
@@ -27,12 +42,14 @@ class Recipe(Schema):
     adam_beta2: Annotated[float, Field(ge=0, lt=1)] = 0.98
     weight_decay: Annotated[float, Field(ge=0)] = 0.01
     max_grad_norm: Annotated[float, Field(ge=0)] = 0
-    curriculum: Annotated[int, Field(ge=1)] | None = (
-        None  # so many first epochs go from short sentences to long
-    )
+    curriculum: Annotated[int, Field(ge=1)] | None = None
 
     def rate(self, step: int) -> float:
-        """Linear warm-up and then inverse square root; constant when there is no warm-up."""
+        """Return the learning rate of the update `step`, counted from 0.
+
+        It rises linearly during the warm-up, and then falls with the inverse square root of the
+        step. Without a warm-up it is constant.
+        """
         if not self.warmup_steps:
             return self.learning_rate
         if step < self.warmup_steps:
@@ -41,15 +58,22 @@ class Recipe(Schema):
 
 
 def suitable_batch(usual: int, examples: int) -> int:
-    """The usual batch, or a smaller one where that would leave an epoch too few updates to learn from."""
+    """Return the `usual` batch size, or less if so few `examples` would give too few updates."""
     return max(1, min(usual, examples // _UPDATES_AN_EPOCH))
 
 
 def suitable_warm_up(usual: int, updates: int, model: str) -> int:
-    """The usual warm-up, but at most half of the training."""
+    """Return the length of the warm-up, and tell the user if it had to be shortened.
+
+    Args:
+        usual: The usual number of warm-up updates.
+        updates: The number of all updates. The warm-up takes at most half of them.
+        model: The model's name, for the note.
+    """
     if usual <= updates // 2:
         return usual
     note(
-        f"{model} has too few updates for the usual warm-up of {usual}, so it warms up for half of them"
+        f"{model} has too few updates for the usual warm-up of {usual}, so it warms up for half of "
+        "them"
     )
     return updates // 2

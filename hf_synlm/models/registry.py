@@ -1,4 +1,4 @@
-"""The one list of architectures, and the one parser of model names."""
+"""The list of architectures, and the parser of model names such as `lstm-td-marginal`."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -17,30 +17,44 @@ if TYPE_CHECKING:
     from hf_synlm.models.learner import Learner
 
 JOINT, MARGINAL = "-joint", "-marginal"
-# A run folder keeps the measures of its corpora under this name, as if they were a model's results.
+# A run folder stores the measures of its corpora as if they were the results of this model.
 CORPUS_MEASURES = "measures"
 
 
 @cache
 def built_in() -> tuple[Architecture, ...]:
-    """A family is registered by its line in `registration.MODELS`, or here if it has no Hugging Face class."""
+    """Return the architectures that come with the package.
+
+    A family is registered by its line in `registration.MODELS`. The three families that have no
+    Hugging Face class of their own are listed here.
+    """
     folders = [f"hf_synlm.models.{name}" for name in ("oracle", "pretrained", "transformer")]
-    folders += [home.rpartition(".")[0] for home in MODELS.values()]
-    homes = [f"{folder}.architecture" for folder in dict.fromkeys(folders)]
-    return tuple(
-        architecture for home in homes for architecture in import_module(home).ARCHITECTURES
-    )
+    folders += [module.rpartition(".")[0] for module in MODELS.values()]
+    architectures: list[Architecture] = []
+    for folder in dict.fromkeys(folders):
+        architectures += import_module(f"{folder}.architecture").ARCHITECTURES
+    return tuple(architectures)
 
 
 def architecture_of(model_type: str) -> Architecture:
-    return next(
-        (known for known in built_in() if model_type and known.model_type == model_type), Neural()
-    )
+    """Return the built-in architecture of a `model_type`, or the general `Neural` if none is."""
+    for architecture in built_in():
+        if model_type and architecture.model_type == model_type:
+            return architecture
+    return Neural()
 
 
 @dataclass(frozen=True)
 class Design:
-    """What a model's name means. `stem` is the name without suffixes, and `fields` are those of its config."""
+    """What a model's name means.
+
+    Attributes:
+        stem: The name without suffixes, such as `lstm`.
+        architecture: The model's family.
+        fields: The fields of its config.
+        actions: The suffix that says which parser actions it reads, such as `td`, or None.
+        is_marginal: Whether a sentence is scored by the sum over its parses.
+    """
 
     stem: str
     architecture: Architecture
@@ -50,19 +64,21 @@ class Design:
 
     @property
     def trained_as(self) -> str:
-        """Names that agree in this can share one training."""
+        """The name without `-marginal`. Models that agree in this can share one training run."""
         return f"{self.stem}-{self.actions}" if self.actions else self.stem
 
     @property
     def name(self) -> str:
-        return self.trained_as + MARGINAL * self.is_marginal
+        """The whole name, in its usual spelling."""
+        return self.trained_as + MARGINAL if self.is_marginal else self.trained_as
 
     @property
     def strategy(self) -> Strategy:
+        """The way in which trees become the token sequences that the model reads."""
         return self.architecture.strategy(self.actions)
 
     def learner(self, settings: Fields | None = None) -> "Learner":
-        """What fits this model in a study."""
+        """Return the learner that fits this model in a study, with these `settings`."""
         if self.architecture.learner is None:
             raise InputError(f"{self.name} is a model of the memory study, and cannot be used here")
         return resolve_name(self.architecture.learner)(self, settings or {})
@@ -74,7 +90,7 @@ class Registry:
 
     Attributes:
         added: Users' architectures, which come before the built-in ones.
-        configured: By stem, config fields that change a model or define a new one.
+        configured: Config fields that change a model or define a new one, by the model's stem.
         papers_dropout: Whether built-in models have the paper's dropout. If not, their fields
             leave it to the converging recipe.
     """
@@ -84,33 +100,40 @@ class Registry:
     papers_dropout: bool = True
 
     def design(self, typed: str) -> Design:
-        if found := self.find(typed):
+        """Return what the name `typed` means, or raise an `InputError` that lists the choices."""
+        found = self.find(typed)
+        if found:
             return found
-        families = (*self.added, *built_in())
-        stems = [
-            stem for family in families if isinstance(family, Neural) for stem in family.presets
-        ]
+        families = [family for family in (*self.added, *built_in()) if isinstance(family, Neural)]
+        stems = [stem for family in families for stem in family.presets]
         raise InputError(
-            f"unknown model {typed!r}: choose from 3gram (any order), {', '.join(stems)}, with -td, -lc or -bu for "
-            "actions and then perhaps -marginal; fewshot:HUB_ID; oracle; or one that the config or a plugin adds"
+            f"unknown model {typed!r}: choose from 3gram (any order), {', '.join(stems)}, with "
+            "-td, -lc or -bu for actions and then perhaps -marginal; fewshot:HUB_ID; oracle; or "
+            "one that the config or a plugin adds"
         )
 
     def find(self, typed: str) -> Design | None:
-        """STEM, STEM-ACTIONS, and that with -joint or -marginal. A name that is a stem as a whole wins."""
+        """Return what the name `typed` means, or None if it is unknown.
+
+        A name is STEM or STEM-ACTIONS, and either may be followed by -joint or -marginal. If the
+        whole name is itself a stem, that reading wins.
+        """
+        design = self.stem(typed)
+        if design:
+            return _checked(design, "")
+
         view = next((suffix for suffix in (JOINT, MARGINAL) if typed.lower().endswith(suffix)), "")
         name = typed[: len(typed) - len(view)]
         stem, _, actions = name.rpartition("-")
-        if design := self.stem(typed):
-            return _checked(design, "")
-        if (design := self.stem(stem)) and actions.lower() in (
-            *Architecture.actions,
-            *design.architecture.actions,
-        ):
+        design = self.stem(stem)
+        if design and actions.lower() in (*Architecture.actions, *design.architecture.actions):
             return _checked(replace(design, actions=actions.lower()), view)
-        return _checked(design, view) if (design := self.stem(name)) else None
+
+        design = self.stem(name)
+        return _checked(design, view) if design else None
 
     def stem(self, name: str) -> Design | None:
-        """A name without suffixes, whose actions are still to be chosen."""
+        """Return the design of a `name` without suffixes, or None. Its actions are not yet set."""
         given = self.configured.get(name.lower(), {})
         for architecture in (*self.added, *built_in()):
             preset = architecture.preset(name)
@@ -126,7 +149,8 @@ class Registry:
             return None
         if name.lower() == CORPUS_MEASURES:
             raise InputError(
-                f"{CORPUS_MEASURES} cannot name a model, as --measures keeps its results under that name"
+                f"{CORPUS_MEASURES} cannot name a model, as --measures keeps its results under "
+                "that name"
             )
         if "model_type" not in given:
             raise InputError(f"the architecture {name} needs a model_type")
@@ -134,14 +158,15 @@ class Registry:
 
 
 def is_built_in(name: str) -> bool:
-    """Whether a table's reader would take the name for that of one of our models."""
+    """Return whether a `name` is reserved, because it would be taken for a built-in model's."""
     try:
         return name.lower() == CORPUS_MEASURES or Registry().find(name) is not None
-    except InputError:  # ours, with suffixes that it does not take
+    except InputError:  # the stem is built in, but does not take these suffixes
         return True
 
 
 def _checked(design: Design, view: str) -> Design:
+    """Refuse suffixes that the model cannot take. `view` is -joint, -marginal or empty."""
     architecture = design.architecture
     if design.actions not in architecture.actions:
         raise InputError(architecture.actions_refusal(design.stem))

@@ -16,15 +16,27 @@ _TOKENS_AT_ONCE = 8_192
 
 
 def window_starts(lengths: Ints, size: int | None) -> Ints:
-    """The first token that a model sees of prefixes so long. As in scoring, its windows overlap by half."""
+    """Return where the window starts through which a model sees each prefix.
+
+    As in scoring, a text that is too long is read in windows that overlap by half.
+
+    Args:
+        lengths: The length of each prefix.
+        size: The most tokens that the model reads at once, or None if it has no limit.
+    """
     if size is None:
         return np.zeros_like(lengths)
     stride = size - size // 2
-    return -(-np.maximum(lengths - size, 0) // stride) * stride
+    excess = np.maximum(lengths - size, 0)
+    strides = (excess + stride - 1) // stride
+    return strides * stride
 
 
 class RereadingStepper(TensorStepper):
-    """A state is its last token, on top of the state before."""
+    """A stepper for any causal language `model`, which needs no cache.
+
+    A state stores only its last token. Following the states' parents gives the whole prefix.
+    """
 
     def __init__(self, model: Any) -> None:
         super().__init__({"any": next(model.parameters())[None]}, 0)
@@ -45,12 +57,11 @@ class RereadingStepper(TensorStepper):
         # Prefixes of one length need no padding, which not every model can ignore.
         for length in np.unique(lengths).tolist():
             rows = np.flatnonzero(lengths == length)
-            for inputs in self.indices(self.tokens[chains[rows, length - 1 :: -1]]).split(
-                1 + _TOKENS_AT_ONCE // length
-            ):
-                output = self.model(
-                    input_ids=inputs, attention_mask=torch.ones_like(inputs), use_cache=False
-                )
+            # A chain lists the last token first, so it is read backwards.
+            prefixes = self.indices(self.tokens[chains[rows, length - 1 :: -1]])
+            for inputs in prefixes.split(1 + _TOKENS_AT_ONCE // length):
+                mask = torch.ones_like(inputs)
+                output = self.model(input_ids=inputs, attention_mask=mask, use_cache=False)
                 parts.append(output.logits[:, -1].clone())
             order.append(rows)
         return torch.cat(parts)[self.indices(np.concatenate(order).argsort())]

@@ -1,4 +1,4 @@
-"""`generate` for any model that has a stepper, whose states are its cache."""
+"""Support for `generate` in any model that has a stepper, whose states serve as its cache."""
 
 from typing import Any
 
@@ -18,7 +18,18 @@ from hf_synlm.search.stepper import LogProbabilities, Stepper
 
 
 class StepperCache:
-    """Each row's state after the tokens read so far. It is changed in place. With rules, only trees can follow."""
+    """The cache of a `SteppingModel`: each row's state. Reading tokens changes it in place.
+
+    Args:
+        stepper: The model's stepper.
+        rules: The rules of its parser actions, so that only trees are generated, or None.
+        rows: The number of rows in the batch.
+
+    Attributes:
+        states: The stepper's state for each row.
+        positions: Where each row's derivation stands under the rules.
+        length: The number of columns read so far, padding included.
+    """
 
     is_compileable = is_croppable = False
 
@@ -28,40 +39,58 @@ class StepperCache:
         self.positions = rules.start(rows) if rules else np.empty((rows, 0), np.int64)
 
     def get_seq_length(self, layer_idx: int = 0) -> int:
+        """Return the number of columns read, which is the same for every `layer_idx`."""
         return self.length
 
     def reorder_cache(self, beam_idx: Tensor) -> None:
+        """Keep the rows `beam_idx`, in that order, as the beam search of `generate` asks."""
         rows = beam_idx.cpu().numpy()
         self.states, self.positions = self.states[rows], self.positions[rows]
 
     def read(self, tokens: Ints, real: Bools) -> LogProbabilities:
-        """Read one token in each row. Padding leaves a state alone, and `</s>` starts it afresh."""
-        steps, ends = real & (tokens != END), real & (tokens == END)
+        """Read one more token in each row.
+
+        Args:
+            tokens: Each row's token. `</s>` returns the row to the start of a sentence.
+            real: False where the token is padding, which leaves the row's state unchanged.
+
+        Returns:
+            The log probabilities of the next token, as [rows, vocabulary].
+        """
+        steps = real & (tokens != END)
+        ends = real & (tokens == END)
         if self.rules:
             self.positions[real] = self.rules.after_any(self.positions[real], tokens[real])
             steps &= ~self.rules.are_invalid(self.positions)
         if steps.any():
-            self.states[steps] = self.stepper.advance(
-                self.states[steps], tokens[steps], self.states
-            )
+            advanced = self.stepper.advance(self.states[steps], tokens[steps], self.states)
+            self.states[steps] = advanced
         self.states[ends] = self.stepper.start()[0]
         self.length += 1
         return self.stepper.log_probabilities(self.states)
 
 
 def renormalised(log_probabilities: Tensor, legal: Bools) -> Tensor:
-    """The log probabilities, renormalised over the legal tokens. The only legal token is always certain."""
+    """Renormalise `log_probabilities` over the tokens that are `legal`.
+
+    Both have the shape [..., vocabulary]. If only one token is legal, it becomes certain, even if
+    the model gave it no probability.
+    """
     mask = torch.from_numpy(legal).to(log_probabilities.device)
     free = log_probabilities.masked_fill(mask.sum(-1, keepdim=True) == 1, 0)
     return free.masked_fill(~mask, -torch.inf).log_softmax(-1)
 
 
 class SteppingModel(StatelessModel):
-    """A model that generates from its stepper. Given a `cache`, its `forward` must return `stepped(...)`."""
+    """A model that generates with its stepper.
+
+    When the `forward` of a subclass is given a `cache`, it must return the result of `stepped`.
+    """
 
     _is_stateful = True
 
     def stepper(self) -> Stepper:
+        """Return a new stepper for this model, as its architecture makes one."""
         return architecture_of(self.config.model_type).stepper(self)
 
     def rules(self) -> Rules | None:
@@ -71,7 +100,8 @@ class SteppingModel(StatelessModel):
     def prepare_inputs_for_generation(
         self, input_ids: Tensor, attention_mask: Tensor | None = None, **kwargs: Any
     ) -> dict[str, Any]:
-        # Checkpoints of format 1 say `use_cache: false`, which no user chose, so the state is always kept.
+        # Checkpoints of format 1 say `use_cache: false`, which no user chose. So a cache is always
+        # used.
         cache = kwargs.get("cache") or kwargs.get("past_key_values")
         if cache is None:
             cache = StepperCache(self.stepper(), self.rules(), len(input_ids))
@@ -83,18 +113,25 @@ class SteppingModel(StatelessModel):
     def stepped(
         self, input_ids: Tensor, attention_mask: Tensor | None, cache: StepperCache
     ) -> CausalLMOutputWithPast:
-        """The log probabilities of what follows each of the tokens that the cache has not read yet."""
+        """Read new tokens one column at a time, and update the cache.
+
+        Args:
+            input_ids: The tokens that the cache has not read yet, as [rows, time].
+            attention_mask: 0 for padding, or None if there is none.
+            cache: The rows' states.
+
+        Returns:
+            An output whose logits are log probabilities, as [rows, time, vocabulary].
+        """
         self._cache(cache, True, None, StepperCache)
-        is_prompt, columns = not cache.length, []
-        for tokens, real in zip(
-            input_ids.T.cpu(), real_tokens(input_ids, attention_mask).T.cpu(), strict=True
-        ):
+        is_prompt = not cache.length
+        is_real = real_tokens(input_ids, attention_mask)
+        columns = []
+        for tokens, real in zip(input_ids.T.cpu(), is_real.T.cpu(), strict=True):
             column = torch.from_numpy(cache.read(tokens.numpy(), real.numpy()))
-            columns.append(
-                renormalised(column, cache.rules.legal_tokens(cache.positions))
-                if cache.rules
-                else column
-            )
+            if cache.rules:
+                column = renormalised(column, cache.rules.legal_tokens(cache.positions))
+            columns.append(column)
         if is_prompt and cache.rules and cache.rules.are_invalid(cache.positions).any():
             note("a prompt is not the start of any tree's actions, so nothing can follow it")
         logits = torch.stack(columns, 1)

@@ -1,6 +1,7 @@
-"""A syntactic model's costs of plain text: by search, or by summing over known trees.
+"""The costs of plain text under a syntactic model, which gives probabilities to trees.
 
-Both leave some trees out, so a sentence's cost is an upper bound.
+A sentence's probability is the sum over all its trees. It is approximated either by a beam search
+or by a sum over known trees. Both leave some trees out, so a sentence's cost is an upper bound.
 """
 
 import math
@@ -8,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -18,7 +19,6 @@ from hf_synlm.data.subwords import END
 from hf_synlm.data.texts import CorpusTexts, Texts
 from hf_synlm.io.errors import InputError
 from hf_synlm.io.notes import note
-from hf_synlm.models.encoded import EncodedModel
 from hf_synlm.models.guides import guide_derivations
 from hf_synlm.models.language_model import Method
 from hf_synlm.models.scores import SEARCH_GAP, Scores
@@ -28,6 +28,7 @@ from hf_synlm.search.derivations import Derivations, nats_from_prefixes
 from hf_synlm.search.guided import DEFAULT_CHAIN, search
 from hf_synlm.search.measures import OF_BEAMS
 from hf_synlm.search.rules import Rules, bracketed_derivation
+from hf_synlm.search.stepper import Stepper
 from hf_synlm.search.widening import settle
 from hf_synlm.search.wordsync import Parse
 from hf_synlm.trees.actions import linearise
@@ -37,27 +38,51 @@ from hf_synlm.trees.forest import ROOT, Forest
 _UNSETTLED_BITS = 1
 
 
-class _Member(NamedTuple):
-    """The sentences that one member of a model's group reads, and their guides."""
+class SyntacticModel(Protocol):
+    """What this module needs of a model. `EncodedModel` implements it, and explains each part."""
 
-    model: EncodedModel
+    name: str
+    encoding: Encoding
+    unary_chain: int | None
+
+    def member(self, index: int) -> "SyntacticModel":
+        """Return the model at `index` of a group."""
+
+    def stepper(self) -> Stepper:
+        """Return the model in the form that search needs."""
+
+    def sequence_scores(
+        self, sequences: Sequences, stories: Ints | None, method: Method
+    ) -> dict[str, Floats]:
+        """Score the derivations `sequences` by a `method`. This module passes no `stories`."""
+
+    def scores_of(self, words: Words, sequences: Sequences, nats: Any, **others: Any) -> Scores:
+        """Make the `Scores` of `words`, from their ids `sequences` and their costs `nats`."""
+
+    def trees_over(self, texts: Texts, words: Words, method: Method) -> Forest | None:
+        """Return any gold trees of `texts` over the prepared `words`, read as `method` says."""
+
+
+class _Member(NamedTuple):
+    """One member of a group of models, with the sentences that it reads and their guides."""
+
+    model: SyntacticModel
     number: int
     subwords: Sequences
     guides: Derivations | None
 
     def search(self, rows: Ints, beam: Beam, peaks: Ints | None = None) -> list[Parse]:
-        model = cast(EncodedModel, self.model.member(self.number))
-        sentences, guides = (
-            [self.subwords.take(rows)],
-            [self.guides.of_sentences(rows)] if self.guides else None,
-        )
-        return search(
-            model.stepper(), Rules.of(model.encoding), sentences, beam, _chain(model), guides, peaks
-        )[0]
+        """Parse the sentences `rows`. `beam` and `peaks` are as for `search.guided.search`."""
+        model = self.model.member(self.number)
+        sentences = [self.subwords.take(rows)]
+        guides = [self.guides.of_sentences(rows)] if self.guides else None
+        rules = Rules.of(model.encoding)
+        [parses] = search(model.stepper(), rules, sentences, beam, _chain(model), guides, peaks)
+        return parses
 
 
 class _Found(NamedTuple):
-    """Of one member's sentences."""
+    """The result of searching one member's sentences. The measures are computed on demand."""
 
     parses: list[Parse]
     nats: Floats
@@ -65,14 +90,24 @@ class _Found(NamedTuple):
 
 
 def searched_scores(
-    model: EncodedModel, texts: Sequence[Texts], words: Sequence[Words], method: Method
+    model: SyntacticModel, texts: Sequence[Texts], words: Sequence[Words], method: Method
 ) -> list[Scores]:
-    """For each member, each subword's cost from the fall of the probability that the beam holds.
+    """Score plain text by word-synchronous beam search.
 
-    The beam sees only the words. Where the texts have trees, the summary has the `bracket_f1` of the parses that the
-    beam finds without a guide.
+    A subword's cost is the fall in the log of the total probability of the beam's derivations. The
+    beam sees only the words, even if the texts have trees.
+
+    Args:
+        model: The model, or a group of models.
+        texts: The texts of each member.
+        words: Their words, as the model reads them.
+        method: The options for scoring, which include the beam.
+
+    Returns:
+        The scores of each member. If the texts have trees, the summary has `bracket_f1`, which is
+        measured on the parses that the beam finds without a guide.
     """
-    encoding, scores = model.encoding, []
+    encoding = model.encoding
     subwords = [Encoding(encoding.subwords).encode(member.forest) for member in words]
     guides = None
     if texts[0].guide is not None:
@@ -84,30 +119,44 @@ def searched_scores(
     if isinstance(method.beam, WideningBeam):
         found = [_widened(member, method.beam, method.measures) for member in members]
     else:
-        parses = search(
-            model.stepper(), Rules.of(encoding), subwords, method.beam, _chain(model), guides
-        )
+        rules = Rules.of(encoding)
+        parses = search(model.stepper(), rules, subwords, method.beam, _chain(model), guides)
         found = [_fixed(*pair, method) for pair in zip(members, parses, strict=True)]
-    for its_texts, its_words, ids, (its_parses, nats, measures) in zip(
-        texts, words, subwords, found, strict=True
-    ):
-        if not isinstance(its_texts, CorpusTexts):  # a study takes such a model to have diverged
-            _require_parses(its_parses)
-        best_trees = partial(_best_trees, encoding, its_parses, its_words.forest)
-        scores.append(
-            model.scores_of(its_words, ids, nats, measures=measures, best_trees=best_trees)
-        )
-        if (gold := model.trees_over(its_texts, its_words, method)) is not None:
-            scores[-1].summary["bracket_f1"] = bracket_f1(
-                encoding, gold, (parse.unguided_best for parse in its_parses)
-            )
+    return [
+        _scores(member, texts[member.number], words[member.number], found[member.number], method)
+        for member in members
+    ]
+
+
+def _scores(member: _Member, texts: Texts, words: Words, found: _Found, method: Method) -> Scores:
+    """Turn the result of one member's search into its scores."""
+    model = member.model
+    # In a study, a sentence without a parse is no error: the model counts as having diverged.
+    if not isinstance(texts, CorpusTexts):
+        _require_parses(found.parses)
+    best_trees = partial(_best_trees, model.encoding, found.parses, words.forest)
+    scores = model.scores_of(
+        words, member.subwords, found.nats, measures=found.measures, best_trees=best_trees
+    )
+    gold = model.trees_over(texts, words, method)
+    if gold is not None:
+        predicted = (parse.unguided_best for parse in found.parses)
+        scores.summary["bracket_f1"] = bracket_f1(model.encoding, gold, predicted)
     return scores
 
 
-def summed_scores(model: EncodedModel, texts: Texts, words: Words, method: Method) -> Scores:
-    """Each subword's cost under the sum over a sentence's given tree and the true grammar's parses, its guide.
+def summed_scores(model: SyntacticModel, texts: Texts, words: Words, method: Method) -> Scores:
+    """Score each sentence by the sum over its gold tree and its parses under the true grammar.
 
-    `kept_share` is the mean percentage of a sentence's probability under the grammar that the summed parses hold.
+    Args:
+        model: A single model.
+        texts: The texts, whose `guide` holds the grammar's parses.
+        words: Their words, with the gold trees.
+        method: The options for scoring.
+
+    Returns:
+        The cost of each subword and end. The summary has `kept_share`: the mean percentage of a
+        sentence's probability under the grammar that the summed parses hold.
     """
     encoding, parses = model.encoding, texts.guide
     derivations, usable = Derivations.of(encoding, parses.trees, parses.offsets)
@@ -121,57 +170,72 @@ def summed_scores(model: EncodedModel, texts: Texts, words: Words, method: Metho
     np.logaddexp.at(whole, sentence_of, parses.log_probabilities)
     shares = parses.kept[sentence_of] * np.exp(parses.log_probabilities - whole[sentence_of])
     summary = {"kept_share": 100 * float(shares[usable].sum()) / len(texts)}
-    return model.scores_of(
-        words, subwords, nats_from_prefixes(log_prefixes, subwords), summary=summary
-    )
+    subword_nats = nats_from_prefixes(log_prefixes, subwords)
+    return model.scores_of(words, subwords, subword_nats, summary=summary)
 
 
 def bracket_f1(encoding: Encoding, gold: Forest, predicted: Iterable[Iterable[int]]) -> float:
-    """Labelled bracket F1 in percent of the `predicted` derivations, pooled over sentences, without ROOT."""
+    """Compute the labelled bracket F1 of some parses, pooled over the sentences.
+
+    Args:
+        encoding: The model's encoding.
+        gold: The correct trees.
+        predicted: The ids of each sentence's predicted derivation.
+
+    Returns:
+        The F1 score in percent. ROOT's brackets are not counted.
+    """
+    # The gold trees may have labels that the model has never seen.
     lacking = sorted(set(linearise(gold, encoding.strategy).names) - set(encoding.actions))
     encoding = replace(encoding, actions=(*encoding.actions, *lacking))
-    rules, matched, total = Rules.of(encoding), 0, 0
-    for pair in zip(encoding.encode(gold), predicted, strict=True):
-        expected, found = (
-            Counter(span for span in rules.system.spans(rules.moves_of(ids)) if span.label != ROOT)
-            for ids in pair
-        )
+    rules = Rules.of(encoding)
+
+    def brackets(ids: Iterable[int]) -> Counter[Any]:
+        spans = rules.system.spans(rules.moves_of(ids))
+        return Counter(span for span in spans if span.label != ROOT)
+
+    matched = total = 0
+    for gold_ids, predicted_ids in zip(encoding.encode(gold), predicted, strict=True):
+        expected, found = brackets(gold_ids), brackets(predicted_ids)
         matched += (expected & found).total()
         total += expected.total() + found.total()
     return 200 * matched / total if total else 100.0
 
 
-def _chain(model: EncodedModel) -> int:
+def _chain(model: SyntacticModel) -> int:
     return DEFAULT_CHAIN if model.unary_chain is None else model.unary_chain
 
 
 def _widened(member: _Member, beam: WideningBeam, names: Sequence[str]) -> _Found:
+    """Search with wider and wider beams, until each sentence's costs stop changing."""
     ends_word = ~Rules.of(member.model.encoding).is_inner
-    sentences = settle(
-        member.search, [ends_word[ids] for ids in member.subwords.ended_by(END)], beam
-    )
+    word_ends = [ends_word[ids] for ids in member.subwords.ended_by(END)]
+    sentences = settle(member.search, word_ends, beam)
     gaps = np.concatenate([sentence.word_gaps for sentence in sentences])
-    if len(large := gaps[gaps > max(_UNSETTLED_BITS, beam.tolerance)]):
+    large = gaps[gaps > max(_UNSETTLED_BITS, beam.tolerance)]
+    if len(large):
         note(
-            f"the widest search under {member.model.name} still moved {len(large):,} of {len(gaps):,} words and "
-            f"ends by over {_UNSETTLED_BITS} bit, at most {large.max():.1f}; search_gap of `synlm surprisal` says which"
+            f"the widest search under {member.model.name} still moved {len(large):,} of "
+            f"{len(gaps):,} words and ends by over {_UNSETTLED_BITS} bit, at most "
+            f"{large.max():.1f}; the column search_gap of `synlm surprisal` shows which"
         )
-    nats, moved, values = (
-        np.concatenate([getattr(sentence, part) for sentence in sentences])
-        for part in ("nats", "moved", "measures")
-    )
-    return _Found(
-        [sentence.parse for sentence in sentences], nats, partial(_measures, names, values, moved)
-    )
+    parses = [sentence.parse for sentence in sentences]
+    nats = np.concatenate([sentence.nats for sentence in sentences])
+    moved = np.concatenate([sentence.moved for sentence in sentences])
+    values = np.concatenate([sentence.measures for sentence in sentences])
+    return _Found(parses, nats, partial(_measures, names, values, moved))
 
 
 def _fixed(member: _Member, parses: list[Parse], method: Method) -> _Found:
-    """Its gap is from a beam of a quarter of the width, which is run only if the measures are asked for."""
+    """Collect the result of a search with a fixed beam.
+
+    The search gap is measured against a beam of a quarter of the width. That second search runs
+    only if the measures are used.
+    """
 
     def nats_of(parses: list[Parse]) -> Floats:
-        return nats_from_prefixes(
-            np.concatenate([parse.log_prefixes for parse in parses]), member.subwords
-        )
+        log_prefixes = np.concatenate([parse.log_prefixes for parse in parses])
+        return nats_from_prefixes(log_prefixes, member.subwords)
 
     def measures() -> dict[str, Floats]:
         moved = np.full(len(nats), np.nan)
@@ -179,18 +243,17 @@ def _fixed(member: _Member, parses: list[Parse], method: Method) -> _Found:
             narrower = member.search(np.arange(len(parses)), method.beam.narrowed())
             with np.errstate(invalid="ignore"):
                 moved = nats - nats_of(narrower)
-        return _measures(
-            method.measures, np.concatenate([parse.measures for parse in parses]), moved
-        )
+        values = np.concatenate([parse.measures for parse in parses])
+        return _measures(method.measures, values, moved)
 
     nats = nats_of(parses)
     return _Found(parses, nats, measures)
 
 
 def _measures(names: Sequence[str], values: Floats, moved: Floats) -> dict[str, Floats]:
-    return {name: values[:, OF_BEAMS.index(name)] for name in names} | {
-        SEARCH_GAP: moved / math.log(2)
-    }
+    """Name the wanted columns of the beam's `values`, and add the search gap in bits."""
+    measures = {name: values[:, OF_BEAMS.index(name)] for name in names}
+    return measures | {SEARCH_GAP: moved / math.log(2)}
 
 
 def _guides(encoding: Encoding, texts: Texts, words: Words) -> Derivations:
@@ -198,16 +261,19 @@ def _guides(encoding: Encoding, texts: Texts, words: Words) -> Derivations:
         parses = Derivations.of(encoding, texts.guide.trees, texts.guide.offsets)[0]
         return parses.with_gold(encoding.encode(texts.trees))
     note(
-        "guides come from the whole sentence, so word surprisals under them look ahead, and shrink a garden path"
+        "guides come from the whole sentence, so word surprisals under them look ahead, and "
+        "shrink a garden path"
     )
     return guide_derivations(texts.guide, encoding, words.forest)
 
 
 def _require_parses(parses: Sequence[Parse]) -> None:
-    if failed := [number for number, parse in enumerate(parses, 1) if not parse.best]:
+    failed = [number for number, parse in enumerate(parses, 1) if not parse.best]
+    if failed:
         raise InputError(
-            f"the search found no parse of sentence {failed[0]}: the model's weights are not finite, max_nt_run or "
-            "fast_track is too low, or the model's actions make no tree of that many words"
+            f"the search found no parse of sentence {failed[0]}: the model's weights are not "
+            "finite, max_nt_run or fast_track is too low, or the model's actions make no tree of "
+            "that many words"
         )
 
 

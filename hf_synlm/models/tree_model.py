@@ -22,17 +22,24 @@ _SAMPLES_AT_ONCE = 64
 
 
 class TreeModel(SteppingModel):
-    """A model that generates only trees. Its network reads one stream, in which `</s>` starts each sentence."""
+    """A model that generates only well-formed trees, as sequences of subwords and actions.
+
+    Its network reads a whole batch as one stream of tokens without padding, in which `</s>` starts
+    each sentence. A subclass implements `rules`, `_stream_nats` and `_stream_outputs`.
+    """
 
     def rules(self) -> Rules:
         raise NotImplementedError("a model of trees must give the rules of its actions")
 
     def _stream_nats(self, weights: Weights, tokens: Tensor, targets: Tensor) -> Tensor:
-        """The cost of each of [1, positions] targets. Ignored ones cost 0."""
+        """Return the cost of each target, as [1, positions]. An ignored target costs 0."""
         raise NotImplementedError("a model of trees must give the costs of a stream")
 
     def _stream_outputs(self, weights: Weights, tokens: Tensor) -> tuple[Tensor, Tensor]:
-        """After each of [1, positions] tokens, the log probabilities and what they are read from: [positions, ...]."""
+        """Return the log probabilities and the hidden state after each of [1, positions] tokens.
+
+        Their shapes are [positions, vocabulary] and [positions, width].
+        """
         raise NotImplementedError("a model of trees must give the outputs of a stream")
 
     @can_return_tuple
@@ -47,42 +54,53 @@ class TreeModel(SteppingModel):
         output_hidden_states: bool | None = None,
         cache: StepperCache | None = None,
     ) -> CausalLMOutput | CausalLMOutputWithPast:
-        """`loss_only` skips the logits. `legal_only` renormalises over what can continue a tree.
+        """Score derivations, which are sequences of subwords and parser actions.
 
-        The one hidden state is what the output layer sees.
+        Args:
+            input_ids: The derivations, as [rows, time].
+            attention_mask: 0 for padding, which may be on either side.
+            labels: The ids to score, not yet shifted. If given, the output has their mean cost.
+            loss_only: Whether to return only that loss, which saves computing all the logits.
+            legal_only: Whether to renormalise over the tokens that can continue a tree.
+            use_cache: Accepted for compatibility. Only `generate` makes a cache.
+            output_hidden_states: Whether to return the one hidden state, which is the input of the
+                output layer.
+            cache: The state that `generate` keeps between steps.
+
+        Returns:
+            An output whose logits are log probabilities, as [rows, time, vocabulary].
         """
         if cache is not None:
             return self.stepped(input_ids, attention_mask, cache)
-        weights, real = group_of_one(self), real_tokens(input_ids, attention_mask)
+        weights = group_of_one(self)
+        real = real_tokens(input_ids, attention_mask)
         if labels is not None:
             self._require_derivations(input_ids, real, labels)
         # A row that does not open with </s> gets one, so that it starts on an empty stack.
         first = input_ids.gather(1, real.byte().argmax(1, keepdim=True))
         kept = torch.cat([first != END, real], 1)
         tokens = nn.functional.pad(input_ids, (1, 0), value=END)[kept][None]
-        # The kernels choose their types, so a Trainer's autocast is applied to the weights instead.
+        # The kernels choose their own types, so the Trainer's autocast is applied to the weights.
         device = tokens.device.type
         if torch.is_autocast_enabled(device):
-            weights = {
-                name: weight.to(torch.get_autocast_dtype(device))
-                for name, weight in weights.items()
-            }
+            dtype = torch.get_autocast_dtype(device)
+            weights = {name: weight.to(dtype) for name, weight in weights.items()}
         with torch.autocast(device, enabled=False):
             if loss_only and labels is not None:
-                targets = nn.functional.pad(
-                    scored_labels(labels, attention_mask), (1, 0), value=IGNORED
-                )[kept][None]
-                return CausalLMOutput(
-                    loss=self._stream_nats(weights, tokens, targets).sum() / (targets >= 0).sum()
-                )
+                following = scored_labels(labels, attention_mask)
+                targets = nn.functional.pad(following, (1, 0), value=IGNORED)[kept][None]
+                nats = self._stream_nats(weights, tokens, targets)
+                return CausalLMOutput(loss=nats.sum() / (targets >= 0).sum())
             flat, hidden = self._stream_outputs(weights, tokens)
 
         def in_rows(values: Tensor) -> Tensor:
-            return values.new_zeros(*kept.shape, values.shape[-1]).masked_scatter(
-                kept[..., None], values
-            )[:, 1:]
+            """Put the stream's values back in [rows, time, ...], without the added column."""
+            padded = values.new_zeros(*kept.shape, values.shape[-1])
+            return padded.masked_scatter(kept[..., None], values)[:, 1:]
 
-        logits = self._only_legal(in_rows(flat), input_ids, real) if legal_only else in_rows(flat)
+        logits = in_rows(flat)
+        if legal_only:
+            logits = self._only_legal(logits, input_ids, real)
         output = self._output(logits, labels, attention_mask)
         output.hidden_states = (in_rows(hidden),) if output_hidden_states else None
         return output
@@ -104,9 +122,8 @@ class TreeModel(SteppingModel):
         encoding = Encoding.of_tokenizer(tokenizer, self.rules().system.name)
         trees: list[str] = []
         for _ in range(10 + 10 * count // _SAMPLES_AT_ONCE):
-            start = torch.full(
-                (min(count - len(trees), _SAMPLES_AT_ONCE), 1), END, device=self.device
-            )
+            rows = min(count - len(trees), _SAMPLES_AT_ONCE)
+            start = torch.full((rows, 1), END, device=self.device)
             drawn = self.generate(
                 start,
                 attention_mask=torch.ones_like(start),
@@ -119,31 +136,36 @@ class TreeModel(SteppingModel):
             if len(trees) == count:
                 return trees
         raise InputError(
-            f"the model rarely finishes a tree within {max_tokens} tokens; train it or raise max_tokens"
+            f"the model rarely finishes a tree within {max_tokens} tokens; train it or raise "
+            "max_tokens"
         )
 
     def _require_derivations(self, input_ids: Tensor, real: Tensor, labels: Tensor) -> None:
-        """Refuse ids that are no derivation. Their loss is infinite, which the Trainer would log as 0."""
+        """Refuse ids that do not form a derivation.
+
+        Their loss would be infinite, which the Trainer would log as 0.
+        """
         rules = self.rules()
-        positions, has_begun = rules.start(len(input_ids)), np.zeros(len(input_ids), bool)
+        positions = rules.start(len(input_ids))
+        has_begun = np.zeros(len(input_ids), bool)
         columns = (values.T.cpu().numpy() for values in (input_ids, real, labels != IGNORED))
         for place, (tokens, kept, is_scored) in enumerate(zip(*columns, strict=True)):
-            is_legal = rules.legal_tokens(positions)[
-                np.arange(len(tokens)), tokens
-            ] & ~rules.are_invalid(positions)
-            if len(
-                rows := np.flatnonzero(kept & is_scored & ~is_legal & (has_begun | (tokens != END)))
-            ):
+            is_legal = rules.legal_tokens(positions)[np.arange(len(tokens)), tokens]
+            is_legal &= ~rules.are_invalid(positions)
+            is_opening = ~has_begun & (tokens == END)
+            rows = np.flatnonzero(kept & is_scored & ~is_legal & ~is_opening)
+            if len(rows):
                 raise InputError(
-                    f"row {rows[0]} of input_ids is no derivation: no tree goes on with the id {tokens[rows[0]]} at "
-                    f"position {place}. Each row must be sentences' words and {rules.system.name} actions from their "
-                    "start, under this model's own tokenizer"
+                    f"row {rows[0]} of input_ids is no derivation: no tree goes on with the id "
+                    f"{tokens[rows[0]]} at position {place}. Each row must hold the words and "
+                    f"{rules.system.name} actions of sentences from their start, encoded by this "
+                    "model's own tokenizer"
                 )
             positions[kept] = rules.after_any(positions[kept], tokens[kept])
             has_begun |= kept
 
     def _only_legal(self, log_probabilities: Tensor, input_ids: Tensor, real: Tensor) -> Tensor:
-        """[rows, time, vocabulary], renormalised over what can continue a tree."""
+        """Renormalise [rows, time, vocabulary] over the tokens that can continue a tree."""
         rules, legal = self.rules(), []
         positions = rules.start(len(input_ids))
         for tokens, kept in zip(input_ids.T.cpu().numpy(), real.T.cpu().numpy(), strict=True):

@@ -8,13 +8,16 @@ from hf_synlm.io.errors import InputError
 from hf_synlm.models.architecture import Architecture, Fields, Neural
 from hf_synlm.trees.forest import Forest
 
-# From the training sentences to a function that gives a sentence's bits, or those of each word and of the end.
+# A user's function takes the training sentences and returns a scoring function. That takes a
+# sentence, and returns either its bits, or the bits of each word and of the end.
 Fit = Callable[[list[list[str]]], Callable[[list[str]], float | Sequence[float]]]
 # The classes that `register_model` has been given, by the name that their checkpoints record.
 USER_CLASSES: dict[str, Any] = {}
 
 
 class Function(Architecture):
+    """The architecture of a user's function `fit`, which studies know by `name`."""
+
     learner = "hf_synlm.models.functions:FunctionLearner"
     actions = (None,)
 
@@ -23,7 +26,13 @@ class Function(Architecture):
 
 
 class UserClass(Neural):
-    """A user's `PreTrainedModel`, which the Auto classes need not know."""
+    """The architecture of a user's `PreTrainedModel`, which the Auto classes need not know.
+
+    Args:
+        name: The name by which studies know it.
+        model_class: The class, which must have a `config_class`.
+        fields: The config fields that the name stands for.
+    """
 
     def __init__(self, name: str, model_class: Any, fields: Fields) -> None:
         self.presets, self.model_class = {name: fields}, model_class
@@ -33,7 +42,8 @@ class UserClass(Neural):
     def config(self, fields: Fields, **from_data: Any) -> Any:
         config_class = self.model_class.config_class
         given = {name: value for name, value in fields.items() if name != "model_type"}
-        if unknown := [name for name in given if not hasattr(config_class(), name)]:
+        unknown = [name for name in given if not hasattr(config_class(), name)]
+        if unknown:
             raise InputError(f"{config_class.__name__} has no field {unknown[0]!r}")
         return config_class(**(given | from_data))
 

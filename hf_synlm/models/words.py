@@ -16,38 +16,51 @@ from hf_synlm.trees.forest import Forest
 
 
 class Words(NamedTuple):
-    """The words that a model reads, as the leaves of trees, and a way to get their spans in the texts."""
+    """The words of some texts, as a model reads them.
+
+    Attributes:
+        forest: One tree for each text, whose leaves are the words.
+        spans: A function that returns where each word stands in its text.
+    """
 
     forest: Forest
     spans: Callable[[], Spans]
 
     @property
     def offsets(self) -> Ints:
-        """Of each text's words and end."""
+        """The offsets of the texts in an array with an entry for each word and each end."""
         return ended_offsets(self.forest.sentences.offsets)
 
 
 class WordModel(LanguageModel):
-    """A model of a fixed vocabulary. By default it reads the words as typed, unless the method says otherwise."""
+    """A model with a fixed vocabulary, which splits a text into words before it reads them.
+
+    By default it reads the words as they were typed, unless the method says otherwise.
+    """
 
     def pieces_needed(self, words: Sequence[str]) -> Floats:
-        """How many tokens each word takes. Infinite if the model does not know it."""
+        """Return how many tokens each of the `words` takes, or infinity for an unknown word."""
         raise NotImplementedError
 
     def preparation(self, method: Method) -> Preparation:
         return Preparation().overridden_by(method.preparation)
 
     def normalised(self, word: str) -> str:
-        """With its accents composed, as those of training text are."""
+        """Return the `word` with its accents composed (NFC), as they are in training text."""
         return unicodedata.normalize("NFC", word)
 
     def words_of(self, texts: Texts, method: Method) -> Words:
-        """Treebanks spell brackets and quotes in their own ways, so each gets the spelling that it knows best."""
+        """Prepare `texts` as the `method` says, and return their words.
+
+        Treebanks spell brackets and quotes in their own ways, such as -LRB-. Each such word gets
+        the spelling for which the model needs the fewest tokens.
+        """
         preparation = self.preparation(method)
         forest, spans = texts.prepared(preparation)
         if isinstance(texts, CorpusTexts):
             return Words(forest, spans)
-        quotes, words = bool(preparation.tokenize) or texts.trees is not None, []
+        quotes = bool(preparation.tokenize) or texts.trees is not None
+        words = []
         for word in map(self.normalised, forest.words):
             others = spellings(word, quotes=quotes)
             needed = self.pieces_needed(others) if len(others) > 1 else np.array([np.inf])
@@ -60,10 +73,7 @@ class WordModel(LanguageModel):
         return {word for word, pieces in zip(words, needed, strict=True) if pieces == np.inf}
 
     def whole_word_tokens(self, words: Words) -> Tokens:
-        """For a model whose tokens are the words."""
+        """Return the tokens of a model that reads each of the `words` as one token."""
         ids, types = words.forest.sentences.tokens, words.forest.words
-        return Tokens(
-            words.spans(),
-            np.isinf(self.pieces_needed(types))[ids],
-            lambda: [types[index] for index in ids],
-        )
+        is_unknown = np.isinf(self.pieces_needed(types))[ids]
+        return Tokens(words.spans(), is_unknown, lambda: [types[index] for index in ids])

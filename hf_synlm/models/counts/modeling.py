@@ -23,7 +23,12 @@ _ARRAYS = ("key", "probability", "backoff", "choice")
 
 
 class CountedConfig(SynlmConfig):
-    """`nodes` and `unseen`, the probability of a token with no unigram, are set by fitting."""
+    """The config of a model of counts. Fitting sets these fields.
+
+    Attributes:
+        nodes: The number of nodes in the trie.
+        unseen: The probability of a token that has no unigram.
+    """
 
     nodes: int = 0
     unseen: float = 0.0
@@ -31,14 +36,18 @@ class CountedConfig(SynlmConfig):
 
 @dataclass(frozen=True)
 class _LoadedCounts:
+    """The buffers as NumPy arrays, with the `key` tensor that shows when they are out of date."""
+
     key: Tensor
     model: BackoffModel
 
 
 class CountedModel(SteppingModel):
-    """A back-off model over a trie. The logits are float64 log probabilities, and `</s>` starts a new sentence.
+    """A back-off model over a trie, whose sizes are in its `config`.
 
-    Probabilities are stored as the bits of float64 in int64 buffers, so that no `dtype` or `half()` rounds them.
+    The logits are float64 log probabilities, and `</s>` starts a new sentence. Probabilities are
+    stored as the bits of float64 in int64 buffers, so that neither `dtype` nor `half()` can round
+    them.
     """
 
     def __init__(self, config: CountedConfig) -> None:
@@ -49,14 +58,16 @@ class CountedModel(SteppingModel):
         self.post_init()
 
     def _init_weights(self, module: torch.nn.Module) -> None:
-        """There is nothing to draw."""
+        """Do nothing, since the model has no random weights."""
 
     @property
     def device(self) -> torch.device:
+        """The device of the buffers. transformers would look for a parameter, and there is none."""
         return self.key.device
 
     @property
     def dtype(self) -> torch.dtype:
+        """Always float32, because the model has no parameter that could have another type."""
         return torch.float32
 
     @classmethod
@@ -75,17 +86,21 @@ class CountedModel(SteppingModel):
         return model.eval()
 
     def _counts(self) -> BackoffModel:
+        """Return the back-off model in the buffers. It is rebuilt if they have been replaced."""
         if not self.config.nodes:
             raise InputError(
                 f"this model has no counts yet: make one with {type(self).__name__}.fit"
             )
         if self._loaded is None or self._loaded.key is not self.key:
-            key, probability, backoff, choice = (
-                getattr(self, name).cpu().numpy() for name in _ARRAYS
-            )
-            arrays = Trie.of(key), probability.view(np.float64), backoff.view(np.float64)
+            buffers = [getattr(self, name).cpu().numpy() for name in _ARRAYS]
+            key, probability, backoff, choice = buffers
             model = BackoffModel(
-                *arrays, self.config.unseen, self.config.context, choice.astype(np.int32)
+                trie=Trie.of(key),
+                probability=probability.view(np.float64),
+                backoff=backoff.view(np.float64),
+                unseen=self.config.unseen,
+                context=self.config.context,
+                choice=choice.astype(np.int32),
             )
             self._loaded = _LoadedCounts(self.key, model)
         return self._loaded.model
@@ -99,41 +114,57 @@ class CountedModel(SteppingModel):
         use_cache: bool | None = None,
         cache: StepperCache | None = None,
     ) -> CausalLMOutput | CausalLMOutputWithPast:
+        """Compute the distribution of the next token after each position.
+
+        Args:
+            input_ids: The tokens, as [rows, time].
+            attention_mask: 0 for padding, which may be on either side.
+            labels: The ids to score, not yet shifted. If given, the output has their mean cost.
+            use_cache: Accepted for compatibility. Only `generate` makes a cache.
+            cache: The state that `generate` keeps between steps.
+
+        Returns:
+            An output whose logits are log probabilities, as [rows, time, vocabulary].
+        """
         if cache is not None:
             return self.stepped(input_ids, attention_mask, cache)
         real = real_tokens(input_ids, attention_mask).cpu().numpy()
         logits = np.zeros((*input_ids.shape, self.config.vocab_size))
-        for row, (tokens, kept) in enumerate(
-            zip(input_ids.cpu().numpy().astype(np.int32), real, strict=True)
-        ):
+        ids = input_ids.cpu().numpy().astype(np.int32)
+        for row, (tokens, kept) in enumerate(zip(ids, real, strict=True)):
             with np.errstate(divide="ignore"):
                 logits[row, kept] = np.log(self._distributions(tokens[kept]))
-        return self._output(
-            torch.from_numpy(logits).to(input_ids.device, widest_float(input_ids.device)),
-            labels,
-            attention_mask,
-        )
+        on_device = torch.from_numpy(logits).to(input_ids.device, widest_float(input_ids.device))
+        return self._output(on_device, labels, attention_mask)
 
     def stepper(self) -> Stepper:
         return _CountedStepper(self)
 
     def _distributions(self, tokens: Ints) -> Floats:
-        """[tokens, vocabulary]: the distribution of what follows each."""
+        """Return the probabilities of what follows each token, as [tokens, vocabulary]."""
         counted = self._counts()
         states = walk(counted, self.read_as(tokens), END).states
         return self.adjusted(tokens, next_probabilities(counted, states, self.config.vocab_size))
 
     def read_as(self, tokens: Ints) -> Ints:
-        """The tokens that the trie is walked with."""
+        """Return the ids with which to walk the trie for these `tokens`. They are usually equal."""
         return tokens
 
     def adjusted(self, tokens: Ints, rows: Floats) -> Floats:
-        """The model's probabilities after each token, from the trie's [tokens, vocabulary]."""
+        """Turn the trie's probabilities into the model's. By default they are the same.
+
+        Args:
+            tokens: The last token that was read, for each row.
+            rows: The trie's distributions, as [tokens, vocabulary]. They may be changed in place.
+        """
         return rows
 
 
 class _CountedStepper(Stepper):
-    """A state is a node of the trie and the last token, on which a model's adjustments may depend."""
+    """A stepper whose state is `node * vocabulary + token`.
+
+    The node is that of the trie. The last token is kept because `adjusted` may depend on it.
+    """
 
     def __init__(self, model: CountedModel) -> None:
         self.model, self.vocabulary = model, model.config.vocab_size
@@ -143,11 +174,8 @@ class _CountedStepper(Stepper):
         return self.trie.start() * self.vocabulary + END
 
     def advance(self, states: Ints, tokens: Ints, in_use: Ints) -> Ints:
-        return (
-            self.trie.advance(states // self.vocabulary, self.model.read_as(tokens), in_use)
-            * self.vocabulary
-            + tokens
-        )
+        nodes = self.trie.advance(states // self.vocabulary, self.model.read_as(tokens), in_use)
+        return nodes * self.vocabulary + tokens
 
     def log_probabilities(self, states: Ints) -> Floats:
         nodes, tokens = np.divmod(states, self.vocabulary)

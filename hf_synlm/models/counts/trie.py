@@ -1,6 +1,9 @@
-"""A trie of n-grams as sorted arrays, and walking a back-off model over it.
+"""A trie of n-grams that is stored as sorted arrays, and a back-off model over it.
 
-A stream is sentences end to end, each closed by an `end` token, after which the context is the start again.
+A stream is an array of sentences, end to end. Each is closed by an `end` token, after which the
+context is the start of a sentence again.
+
+The kernels cast their indices to unsigned integers. That spares Numba's check for negative indices.
 """
 
 from typing import NamedTuple
@@ -10,17 +13,26 @@ import numpy as np
 from hf_synlm.arrays import Floats, Ints, compiled, inlined
 from hf_synlm.data.subwords import START
 
+# The first two nodes are the empty n-gram and the start of a sentence.
 ROOT, START_NODE = 0, 1
+# A node's key holds its last token in these lowest bits, and its context's node above them.
 TOKEN_BITS = 32
 TOKEN_MASK = (1 << TOKEN_BITS) - 1
+# After a context with this choice, the model inserts no memory token.
 NO_CHOICE = -1
 
 
 class Trie(NamedTuple):
-    """A node is an n-gram. Its key is its context's node and its last token, and its suffix lacks its first token.
+    """A trie in which each node is an n-gram.
 
-    After the root and the start, nodes are in order of key, so shorter n-grams come first. The children of node i
-    are the nodes from `first_child[i]` to `first_child[i + 1]`. The start is only ever a context, and no one's child.
+    After the root and the start, nodes are sorted by key, so shorter n-grams come first. The start
+    is only ever a context, and is not a child of any node.
+
+    Attributes:
+        key: For each node, its context (the n-gram without its last token) and that last token.
+        suffix: For each node, the node of the n-gram without its first token.
+        first_child: The children of node i are those from `first_child[i]` up to
+            `first_child[i + 1]`.
     """
 
     key: Ints
@@ -29,25 +41,36 @@ class Trie(NamedTuple):
 
     @classmethod
     def of(cls, key: Ints) -> "Trie":
+        """Build the trie whose nodes have the sorted keys in `key`."""
         return cls(key, *_links(key))
 
     def nodes_up_to(self, length: int) -> int:
-        """How many n-grams, the empty one included, have at most so many tokens."""
+        """Count the n-grams of at most `length` tokens, including the empty one."""
         end = ROOT + 1
         for _ in range(length):
             end = int(self.first_child[end])
         return end
 
     def up_to(self, length: int) -> "Trie":
+        """Return the trie of only the n-grams that have at most `length` tokens."""
         end = self.nodes_up_to(length)
         return Trie(self.key[:end], self.suffix[:end], self.first_child[: end + 1].clip(max=end))
 
 
 class BackoffModel(NamedTuple):
-    """A back-off n-gram model, as in an ARPA file: each n-gram's probability, and each context's weight.
+    """A back-off n-gram model, in the form that an ARPA file has.
 
-    `unseen` is the probability of a token that has no unigram. `choice`, unless empty, is the memory token that
-    the model inserts after each context.
+    If a token was seen after a context, its probability is stored. Otherwise it is the context's
+    back-off weight times the token's probability after the context's suffix.
+
+    Attributes:
+        trie: The n-grams.
+        probability: For each node, the probability of its last token after its context.
+        backoff: For each node, its back-off weight as a context.
+        unseen: The probability of a token that has no unigram.
+        context: The most tokens in a context, which is the order minus one.
+        choice: For each node, the memory token that the model inserts after it, or `NO_CHOICE`. It
+            is empty for a model without memory tokens.
     """
 
     trie: Trie
@@ -59,7 +82,13 @@ class BackoffModel(NamedTuple):
 
 
 class Walk(NamedTuple):
-    """For each token: its cost, the memory token inserted after it, and the context that follows."""
+    """The result of reading a stream. Each array has an entry for each token.
+
+    Attributes:
+        nats: The token's cost.
+        choices: The memory token that the model inserted after it, or `NO_CHOICE`.
+        states: The node that is the context of the next token.
+    """
 
     nats: Floats
     choices: Ints
@@ -67,7 +96,7 @@ class Walk(NamedTuple):
 
 
 def walk(model: BackoffModel, stream: Ints, end: int) -> Walk:
-    """Score a stream of tokens."""
+    """Score a `stream` of tokens under a back-off `model`. The token `end` closes a sentence."""
     contexts = model.trie.nodes_up_to(model.context)
     found, choices, states = _walk(
         *model.trie,
@@ -80,11 +109,21 @@ def walk(model: BackoffModel, stream: Ints, end: int) -> Walk:
         end,
     )
     with np.errstate(divide="ignore"):
-        return Walk(np.negative(np.log(found, out=found), out=found), choices, states)
+        nats = np.negative(np.log(found, out=found), out=found)
+    return Walk(nats, choices, states)
 
 
 def next_probabilities(model: BackoffModel, states: Ints, vocabulary: int) -> Floats:
-    """[states, vocabulary]: the distribution of the next token."""
+    """Compute the whole distribution of the next token after some contexts.
+
+    Args:
+        model: The back-off model.
+        states: The contexts' nodes.
+        vocabulary: The number of tokens. Memory tokens have higher ids, and are left out.
+
+    Returns:
+        The probabilities, as [states, vocabulary].
+    """
     rows = _distributions(
         *model.trie, model.probability, model.backoff, model.unseen, states, vocabulary
     )
@@ -94,18 +133,25 @@ def next_probabilities(model: BackoffModel, states: Ints, vocabulary: int) -> Fl
 
 @inlined
 def child_of(key: Ints, first_child: Ints, context: int, token: int) -> int:
-    """The node that extends a context by a token, or ROOT. The binary search has no branch to mispredict."""
-    wanted, low = np.int64(context) << TOKEN_BITS | token, np.int64(first_child[np.uint32(context)])
+    """Return the node that extends a `context` by a `token`, or ROOT if there is none.
+
+    `key` and `first_child` are the trie's arrays. The binary search among the context's children
+    uses arithmetic instead of a branch, which the processor would often mispredict.
+    """
+    wanted = (np.int64(context) << TOKEN_BITS) | token
+    low = np.int64(first_child[np.uint32(context)])
     size = first_child[np.uint32(context + 1)] - low
     while size > 1:
         half = size >> 1
         low += half * (key[np.uint32(low + half)] <= wanted)
         size -= half
+    # The size is now 1, or 0 for a context without children. Then the root's key is compared.
     return low * (key[np.uint32(low * size)] == wanted)
 
 
 @compiled
 def _links(key: Ints) -> tuple[Ints, Ints]:
+    """Return the arrays `suffix` and `first_child` of the trie that has these keys."""
     suffix, first_child = np.zeros(len(key), np.int32), np.zeros(len(key) + 1, np.int32)
     for packed in key[START_NODE + 1 :]:
         first_child[np.uint32((packed >> TOKEN_BITS) + 1)] += 1
@@ -113,9 +159,8 @@ def _links(key: Ints) -> tuple[Ints, Ints]:
     for node in range(len(key)):
         first_child[node + 1] += first_child[node]
     for node in range(first_child[START_NODE], len(key)):
-        suffix[node] = child_of(
-            key, first_child, suffix[np.uint32(key[node] >> TOKEN_BITS)], key[node] & TOKEN_MASK
-        )
+        context_suffix = suffix[np.uint32(key[node] >> TOKEN_BITS)]
+        suffix[node] = child_of(key, first_child, context_suffix, key[node] & TOKEN_MASK)
     return suffix, first_child
 
 
@@ -132,21 +177,26 @@ def _walk(
     stream: Ints,
     end: int,
 ) -> tuple[Floats, Ints, Ints]:
-    """Nodes below `contexts` are short enough to be the state."""
+    """Return each token's probability, the memory token inserted after it, and the next state.
+
+    The first `contexts` nodes are short enough to be a state. Any other is replaced by its suffix.
+    """
     found, states = np.empty(len(stream)), np.empty(len(stream), np.int32)
     choices = np.full(len(stream), NO_CHOICE, np.int32)
     state = START_NODE if contexts > START_NODE else ROOT
     for position, token in enumerate(stream):
-        weight, node = 1.0, child_of(key, first_child, state, token)
+        weight = 1.0
+        node = child_of(key, first_child, state, token)
         while not node and state != ROOT:
-            weight, state = weight * backoff[np.uint32(state)], suffix[np.uint32(state)]
+            weight *= backoff[np.uint32(state)]
+            state = suffix[np.uint32(state)]
             node = child_of(key, first_child, state, token)
         found[position] = weight * (probability[np.uint32(node)] if node else unseen)
         if token == end:
             node = START_NODE
         state = node if node < contexts else suffix[np.uint32(node)]
         if len(choice) and choice[np.uint32(state)] != NO_CHOICE:
-            # A context chooses only what it has been seen with.
+            # A context chooses only a memory token that it was seen with, so the child exists.
             choices[position] = choice[np.uint32(state)]
             node = child_of(key, first_child, state, choices[position])
             state = node if node < contexts else suffix[np.uint32(node)]
@@ -165,6 +215,7 @@ def _distributions(
     states: Ints,
     vocabulary: int,
 ) -> Floats:
+    """Fill [states, vocabulary], going from the empty context up to each state's longest."""
     rows = np.full((len(states), vocabulary), unseen)
     for row, state in enumerate(states):
         contexts = [state]

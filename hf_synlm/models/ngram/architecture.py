@@ -1,4 +1,4 @@
-"""N-grams of any order."""
+"""The architecture of n-gram models of any order."""
 
 import re
 from typing import TYPE_CHECKING, Any
@@ -9,6 +9,7 @@ from hf_synlm.io import limits
 from hf_synlm.io.errors import InputError
 from hf_synlm.models.architecture import Architecture, Fields
 from hf_synlm.models.configs import make_config
+from hf_synlm.models.ngram import MODEL_TYPE
 
 if TYPE_CHECKING:
     from hf_synlm.kernels.grouped import Weights
@@ -17,21 +18,28 @@ if TYPE_CHECKING:
 
 
 class Ngram(Architecture):
+    """The family of Kneser-Ney models, whose names are such as `3gram` or `5-gram`."""
+
     learner = "hf_synlm.models.ngram.learner:NgramLearner"
-    model_type = "synlm_ngram"
+    model_type = MODEL_TYPE
 
     def preset(self, name: str) -> tuple[str, Fields] | None:
         match = re.fullmatch(r"([1-9][0-9]{0,8})-?gram", name.lower())
-        if match and int(match[1]) > limits.NGRAM_ORDER:
+        if not match:
+            return None
+        order = int(match[1])
+        if order > limits.NGRAM_ORDER:
             raise InputError(f"{name} is past the limit of order {limits.NGRAM_ORDER}")
-        return (
-            (f"{match[1]}gram", {"model_type": self.model_type, "order": int(match[1])})
-            if match
-            else None
-        )
+        return f"{order}gram", {"model_type": self.model_type, "order": order}
 
     def fitted(self, fields: Fields, encoding: Encoding, sentences: Sequences) -> Any:
-        """The Hugging Face model of these sentences."""
+        """Estimate a model, and return it as a Hugging Face model.
+
+        Args:
+            fields: The config fields, which give the order.
+            encoding: The encoding that made the sentences' ids.
+            sentences: The training sentences, without their ends.
+        """
         from hf_synlm.models.ngram.kneser_ney import fit_kneser_ney
         from hf_synlm.models.ngram.modeling import NgramForCausalLM
 
@@ -41,9 +49,8 @@ class Ngram(Architecture):
     def language_model(self, name: str, model: Any, encoding: Encoding) -> "LanguageModel":
         from hf_synlm.models.ngram.language_model import NgramModel
 
-        return NgramModel(
-            name, encoding, model.table(), getattr(model.config, "synlm", {}), lambda: model
-        )
+        notes = getattr(model.config, "synlm", {})
+        return NgramModel(name, encoding, model.table(), notes, lambda: model)
 
     def stepper(self, model: Any, weights: "Weights | None" = None) -> "Stepper":
         from hf_synlm.models.ngram.stepper import NgramStepper

@@ -1,4 +1,13 @@
-"""Interpolated modified Kneser-Ney estimation (Chen and Goodman 1998), with KenLM's conventions."""
+"""Interpolated modified Kneser-Ney estimation (Chen and Goodman 1998), with KenLM's conventions.
+
+The probability of a token w after a context h is
+
+    p(w | h) = (count(h w) - discount) / count(h) + backoff(h) * p(w | h without its first token)
+
+where `backoff(h)` is the share that the discounts took from all the tokens after h. The highest
+order uses plain counts. The lower orders use continuation counts, which say how many distinct
+tokens precede an n-gram. Every array has an entry for each node of the trie.
+"""
 
 from collections.abc import Sequence
 
@@ -9,40 +18,50 @@ from hf_synlm.data.subwords import END
 from hf_synlm.models.counts.counting import count_ngrams
 from hf_synlm.models.counts.trie import ROOT, START_NODE, TOKEN_BITS, BackoffModel, Trie
 
+# These are used where a corpus is too small or too regular for the discounts to be estimated.
 _FALLBACK_DISCOUNTS = (0.0, 0.5, 1.0, 1.5)
 
 
 def fit_kneser_ney(sentences: Sequences, orders: Sequence[int]) -> list[BackoffModel]:
-    """A model of each order, all from one count. Their lower levels are estimated once."""
-    trie, counts = count_ngrams(sentences.ended_by(END), max(orders))
-    continuations = np.zeros(trie.nodes_up_to(max(orders) - 1), np.int32)
+    """Estimate models of several orders, from one count of the n-grams.
+
+    Args:
+        sentences: The training sentences, without their ends.
+        orders: The orders that are wanted.
+
+    Returns:
+        A model for each of the `orders`. Their shared lower levels are estimated only once.
+    """
+    longest = max(orders)
+    trie, counts = count_ngrams(sentences.ended_by(END), longest)
+    continuations = np.zeros(trie.nodes_up_to(longest - 1), np.int32)
     _count_continuations(trie.suffix, counts, continuations)
     uniform = 1 / (trie.nodes_up_to(1) - START_NODE)  # the seen types and one unknown
     probability, backoff = np.zeros(len(counts)), np.ones(len(counts))
     models = {}
-    for length in range(1, max(orders) + 1):
-        level = max(trie.nodes_up_to(length - 1), START_NODE + 1), trie.nodes_up_to(length)
+    for length in range(1, longest + 1):
+        first = max(trie.nodes_up_to(length - 1), START_NODE + 1)
+        end = trie.nodes_up_to(length)
         if length in orders:
-            is_last = length == max(orders)
-            end = level[1]
-            weights = (
-                (probability, backoff)
-                if is_last
-                else (probability[:end].copy(), backoff[:end].copy())
-            )
-            _estimate(trie, counts, *level, uniform, *weights)
-            unseen = weights[1][ROOT] * uniform
-            models[length] = BackoffModel(
-                trie if is_last else trie.up_to(length), *weights, unseen, length - 1
-            )
-        if length < max(orders):
-            _estimate(trie, continuations, *level, uniform, probability, backoff)
+            if length == longest:
+                model = BackoffModel(trie, probability, backoff, 0.0, length - 1)
+            else:
+                # The longer models need this level from continuation counts, so work on copies.
+                copies = probability[:end].copy(), backoff[:end].copy()
+                model = BackoffModel(trie.up_to(length), *copies, 0.0, length - 1)
+            _estimate(trie, counts, first, end, uniform, model.probability, model.backoff)
+            models[length] = model._replace(unseen=model.backoff[ROOT] * uniform)
+        if length < longest:
+            _estimate(trie, continuations, first, end, uniform, probability, backoff)
     return [models[order] for order in orders]
 
 
 @in_place
 def _count_continuations(suffix: Ints, counts: Ints, continuations: Ints) -> None:
-    """How many tokens precede each of the first n-grams. One that starts with <s> has none, and keeps its count."""
+    """Count the distinct tokens that precede each n-gram below the highest order.
+
+    Nothing precedes an n-gram that starts with <s>, so it keeps its plain count.
+    """
     for node in suffix:
         continuations[np.uint32(node)] += 1
     for node in range(len(continuations)):
@@ -50,7 +69,14 @@ def _count_continuations(suffix: Ints, counts: Ints, continuations: Ints) -> Non
 
 
 def discounts_of(count_of_counts: Sequence[int]) -> tuple[float, float, float, float]:
-    """The discounts of counts 0, 1, 2 and more, from how many n-grams occur once to four times."""
+    """Estimate the discounts of one order, by the formula of Chen and Goodman (1998).
+
+    Args:
+        count_of_counts: How many n-grams occur once, twice, three times and four times.
+
+    Returns:
+        What to subtract from a count of 0, of 1, of 2, and of 3 or more.
+    """
     once, twice, thrice, four_times = count_of_counts
     if not (once and twice and thrice):
         return _FALLBACK_DISCOUNTS
@@ -73,22 +99,15 @@ def _estimate(
     probability: Floats,
     backoff: Floats,
 ) -> None:
-    """Fill in the n-grams of one length, and their contexts' weights, on top of the shorter ones."""
+    """Fill in the probabilities of the nodes from `first` up to `end`, and their contexts' weights.
+
+    These nodes are all the n-grams of one length. The shorter ones must be filled in already.
+    """
     key, suffix, counts = trie.key[first:end], trie.suffix[first:end], counts[first:end]
-    discounts = np.array(
-        discounts_of([int(np.count_nonzero(counts == times)) for times in (1, 2, 3, 4)])
-    )
-    _interpolate_level(
-        key,
-        suffix,
-        counts,
-        first,
-        discounts,
-        uniform,
-        np.empty(first, np.int32),
-        probability,
-        backoff,
-    )
+    count_of_counts = [int(np.count_nonzero(counts == times)) for times in (1, 2, 3, 4)]
+    discounts = np.array(discounts_of(count_of_counts))
+    totals = np.empty(first, np.int32)
+    _interpolate_level(key, suffix, counts, first, discounts, uniform, totals, probability, backoff)
 
 
 @in_place
@@ -103,21 +122,20 @@ def _interpolate_level(
     probability: Floats,
     backoff: Floats,
 ) -> None:
-    # Running sums, which end as a context's totals at its last child. A loop over each one's few children is slower.
+    """Apply the module's formula to one level. `totals` is scratch space for each context."""
+    # These running sums restart at each new context, and are complete at its last child. That is
+    # faster than an inner loop over each context's few children.
     last, total, spare = -1, 0, 0.0
     for place in range(len(counts)):
         context = key[place] >> TOKEN_BITS
         total = total * (context == last) + counts[place]
         spare = spare * (context == last) + discounts[np.uint32(min(counts[place], 3))]
-        totals[np.uint32(context)], backoff[np.uint32(context)], last = (
-            total,
-            spare / total,
-            context,
-        )
+        totals[np.uint32(context)] = total
+        backoff[np.uint32(context)] = spare / total
+        last = context
     for place in range(len(counts)):
         context = key[place] >> TOKEN_BITS
         lower = probability[np.uint32(suffix[place])] if context else uniform
-        kept = (counts[place] - discounts[np.uint32(min(counts[place], 3))]) / totals[
-            np.uint32(context)
-        ]
+        discounted = counts[place] - discounts[np.uint32(min(counts[place], 3))]
+        kept = discounted / totals[np.uint32(context)]
         probability[np.uint32(first + place)] = kept + backoff[np.uint32(context)] * lower

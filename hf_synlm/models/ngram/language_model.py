@@ -1,4 +1,4 @@
-"""A saved n-gram or an ARPA file as a language model, with neither torch nor transformers."""
+"""A saved n-gram model or an ARPA file as a language model, without torch or transformers."""
 
 import json
 import re
@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from safetensors.numpy import load_file
@@ -22,21 +22,29 @@ from hf_synlm.io.overwriting import require_model_not_output
 from hf_synlm.models.counts.trie import START_NODE
 from hf_synlm.models.encoded import EncodedModel
 from hf_synlm.models.language_model import Method
-from hf_synlm.models.ngram.architecture import Ngram
+from hf_synlm.models.ngram import MODEL_TYPE
 from hf_synlm.models.ngram.arpa import read_arpa
+from hf_synlm.models.ngram.stepper import NgramStepper
 from hf_synlm.models.ngram.table import NgramTable
 from hf_synlm.models.scores import Scores
 from hf_synlm.models.words import WordModel
 
-if TYPE_CHECKING:
-    from hf_synlm.search.stepper import Stepper
-
-_FORMATS = (1,)  # those whose files `saved_in` can read
+# `saved_in` can read the files of checkpoints in these formats.
+_FORMATS = (1,)
 _ARPA_WORD = re.compile(r"[^ \t\r\n]+")
 
 
 class NgramModel(EncodedModel):
-    """Only search and entropies need the Hugging Face model, which `open_model` gives."""
+    """An n-gram model that this package trained.
+
+    Args:
+        name: What messages and tables call the model.
+        encoding: What turns words and trees into the model's ids.
+        table: Its n-grams.
+        notes: The field `synlm` of its config.
+        open_model: A function that returns it as a Hugging Face model. That imports torch, so it is
+            called only for search and for entropies.
+    """
 
     def __init__(
         self,
@@ -63,9 +71,7 @@ class NgramModel(EncodedModel):
         try:
             config = json.loads((folder / "config.json").read_bytes())
             notes = config["synlm"]
-            is_known = (
-                config["model_type"] == Ngram.model_type and config["format_version"] in _FORMATS
-            )
+            is_known = config["model_type"] == MODEL_TYPE and config["format_version"] in _FORMATS
         except (OSError, ValueError, KeyError, TypeError):
             return None
         if not (is_known and (folder / "model.safetensors").is_file()):
@@ -75,24 +81,12 @@ class NgramModel(EncodedModel):
             tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
             subwords = Subwords(tokenizer.model)
         with loading(f"the model {folder}", Exception):
-            arrays = load_file(folder / "model.safetensors")
-            key, probability, backoff = (arrays[name] for name in ("key", "probability", "backoff"))
-            values = probability.view(np.float64), backoff.view(np.float64)
-            table = NgramTable(key, *values, float(config["unseen"]), int(config["order"]))
-            if {len(key), *map(len, values)} != {config["nodes"]} or (
-                np.diff(key[START_NODE + 1 :]) <= 0
-            ).any():
-                raise ValueError(
-                    "its counts are damaged, or are not those that config.json describes"
-                )
-            actions = map(
-                tokenizer.id_to_token, range(len(subwords.pieces), tokenizer.get_vocab_size())
-            )
-            encoding = Encoding(subwords, notes["strategy"], tuple(actions))
-        if (
-            len(encoding.tokens) != config["vocab_size"]
-            or encoding.tokens[: END + 1] != SPECIAL_TOKENS
-        ):
+            table = _saved_table(folder, config)
+            action_ids = range(len(subwords.pieces), tokenizer.get_vocab_size())
+            actions = tuple(map(tokenizer.id_to_token, action_ids))
+            encoding = Encoding(subwords, notes["strategy"], actions)
+        has_special_tokens = encoding.tokens[: END + 1] == SPECIAL_TOKENS
+        if len(encoding.tokens) != config["vocab_size"] or not has_special_tokens:
             raise InputError(
                 f"the tokenizer in {folder} is not the one that its model was trained with"
             )
@@ -110,14 +104,34 @@ class NgramModel(EncodedModel):
 
     @property
     def unary_chain(self) -> int | None:  # type: ignore[override]
+        """The most nodes over one span that a search allows, if the config records that."""
         return getattr(self._open_model().config, "unary_chain", None)
 
-    def stepper(self) -> "Stepper":
-        return Ngram().stepper(self._open_model())
+    def stepper(self) -> NgramStepper:
+        return NgramStepper.of(self._open_model())
+
+
+def _saved_table(folder: Path, config: dict[str, Any]) -> NgramTable:
+    """Read the n-grams of a checkpoint, and check them against its config."""
+    arrays = load_file(folder / "model.safetensors")
+    table = NgramTable(
+        key=arrays["key"],
+        probability=arrays["probability"].view(np.float64),
+        backoff=arrays["backoff"].view(np.float64),
+        unseen=float(config["unseen"]),
+        order=int(config["order"]),
+    )
+    sizes = {len(table.key), len(table.probability), len(table.backoff)}
+    if sizes != {config["nodes"]} or (np.diff(table.key[START_NODE + 1 :]) <= 0).any():
+        raise ValueError("its counts are damaged, or are not those that config.json describes")
+    return table
 
 
 class ArpaModel(WordModel):
-    """The file's own probabilities, as KenLM gives them. A word's accents may be composed in either way."""
+    """The model in the ARPA file at `path`, with the probabilities that KenLM would give.
+
+    A typed word matches a word of the file whether its accents are composed or not.
+    """
 
     abilities = ("fragments",)
 
@@ -131,7 +145,7 @@ class ArpaModel(WordModel):
         }
 
     def word_spans(self, string: str) -> list[Span]:
-        """One of the file's words may hold a no-break space."""
+        """Split at white space, but keep a word of the file whole if it holds a no-break space."""
         spans = []
         for match in _ARPA_WORD.finditer(string):
             inner = [(0, len(match[0]))] if match[0] in self._ids else word_spans(match[0])
@@ -147,13 +161,11 @@ class ArpaModel(WordModel):
     def token_scores(self, texts: Texts, method: Method) -> Scores:
         words = self.words_of(texts, method)
         sentences = words.forest.sentences
-        ids = Sequences(
-            self._ids_of(words.forest.words)[sentences.tokens], sentences.offsets
-        ).ended_by(END)
+        type_ids = self._ids_of(words.forest.words)
+        ids = Sequences(type_ids[sentences.tokens], sentences.offsets).ended_by(END)
         nats = self._table.nats(ids.tokens, len(SPECIAL_TOKENS) + len(self._ids))
         return Scores(nats, words.offsets, partial(self.whole_word_tokens, words))
 
     def _ids_of(self, words: Sequence[str]) -> Ints:
-        return np.array(
-            [self._ids.get(word) or self._composed.get(word, UNKNOWN) for word in words], np.int32
-        )
+        ids = [self._ids.get(word) or self._composed.get(word, UNKNOWN) for word in words]
+        return np.array(ids, np.int32)

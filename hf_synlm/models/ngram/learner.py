@@ -1,4 +1,4 @@
-"""N-grams in a study. All orders on one kind of sequence come from one count."""
+"""N-gram models in a study."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
@@ -28,6 +28,8 @@ from hf_synlm.trees.forest import Forest
 
 
 class NgramLearner(Learner):
+    """Fits n-gram models. All the orders that read one kind of sequence share one count."""
+
     saves_models = True
     could_cheat = False
 
@@ -35,7 +37,8 @@ class NgramLearner(Learner):
         return "counts", self.settings["pairs"], tuple(self.stages)
 
     def fit(self, work: Workload) -> Stages:
-        [corpus], by_strategy = work.corpora, defaultdict(list)
+        [corpus] = work.corpora
+        by_strategy = defaultdict(list)
         for learner in work.learners:
             by_strategy[learner.design.strategy].append(learner)
         for stage in self.stages:
@@ -43,9 +46,8 @@ class NgramLearner(Learner):
             for strategy, learners in by_strategy.items():
                 encoding = corpus.fold.encoding(strategy)
                 counts = _Counts(learners, encoding, encoding.encode(train), corpus.test)
-                yield Fitted(
-                    stage, [_line(learner, counts) for learner in learners], counts.checkpoint
-                )
+                lines = [_line(learner, counts) for learner in learners]
+                yield Fitted(stage, lines, counts.checkpoint)
 
 
 def _order(learner: Learner) -> int:
@@ -60,13 +62,17 @@ def _line(learner: Learner, counts: "_Counts") -> Line:
 
 
 def _per_token(scores: Scores, test: Forest) -> float:
-    """The paper trains on the end of sentence but leaves it out of the perplexity."""
+    """Return the perplexity per token without the sentences' ends, as the paper reports it."""
     return perplexity(scores.total_without_ends, int(scores.offsets[-1]) - len(test))
 
 
 @dataclass
 class _Counts:
-    """The n-grams of one training set. The test set is scored straight from them, without building the models."""
+    """The n-grams of one training set, for all the `learners` that read its `encoding`.
+
+    The test set is scored straight from the counts, for the `direct_orders`. Whole models are built
+    only if something else needs them, such as a checkpoint or minimal pairs.
+    """
 
     learners: list[Learner]
     encoding: Encoding
@@ -75,9 +81,8 @@ class _Counts:
 
     def __post_init__(self) -> None:
         orders = [_order(learner) for learner in self.learners if not learner.design.is_marginal]
-        self.direct_orders = [
-            order for order in orders if fits_a_key(len(self.encoding.tokens), order)
-        ]
+        vocabulary = len(self.encoding.tokens)
+        self.direct_orders = [order for order in orders if fits_a_key(vocabulary, order)]
         self.test_tokens = cache(partial(encoded_tokens, self.encoding))
 
     @cached_property
@@ -86,9 +91,8 @@ class _Counts:
 
     @cached_property
     def test_costs(self) -> HeldOut:
-        return held_out(
-            self.train, self.test_sequences, self.direct_orders, len(self.encoding.tokens)
-        )
+        vocabulary = len(self.encoding.tokens)
+        return held_out(self.train, self.test_sequences, self.direct_orders, vocabulary)
 
     @cached_property
     def models(self) -> dict[int, BackoffModel]:
@@ -101,13 +105,15 @@ class _Counts:
 
         model = NgramForCausalLM._of(self.models[_order(learner)], self.encoding)
         recipe = {"smoothing": "modified Kneser-Ney", "order": model.config.order}
-        return Checkpoint(
-            model, self.encoding, recipe, gold_units(self.encoding, None, scores_ends=False)
-        )
+        units = gold_units(self.encoding, None, scores_ends=False)
+        return Checkpoint(model, self.encoding, recipe, units)
 
 
 class _CountedModel(EncodedModel):
-    """Each token that it never saw gets all of the unknown's probability, as in KenLM."""
+    """One order of a study's counts, as a language model.
+
+    As in KenLM, each token that it never saw gets the whole probability of the unknown token.
+    """
 
     def __init__(self, name: str, counts: _Counts, order: int) -> None:
         super().__init__(name, counts.encoding)
@@ -116,19 +122,20 @@ class _CountedModel(EncodedModel):
     def sequence_scores(
         self, sequences: Sequences, stories: Ints | None, method: Method
     ) -> dict[str, Floats]:
-        return {
-            "nats": walk(self._counts.models[self._order], sequences.ended_by(END).tokens, END).nats
-        }
+        model = self._counts.models[self._order]
+        return {"nats": walk(model, sequences.ended_by(END).tokens, END).nats}
 
     def given_scores(
         self, words: Sequence[Words], stories: Ints | None, method: Method
     ) -> list[Scores]:
-        counts, [found] = self._counts, words
+        counts = self._counts
+        [found] = words
         if found.forest is not counts.test or self._order not in counts.direct_orders:
             return super().given_scores(words, stories, method)
-        sequences, nats = counts.test_sequences, partial(counts.test_costs.token_nats, self._order)
-        scores = Scores(
-            nats, ended_offsets(sequences.offsets), partial(counts.test_tokens, found, sequences)
-        )
+        # A study usually needs only the totals, so each token's cost is left until it is asked for.
+        sequences = counts.test_sequences
+        nats = partial(counts.test_costs.token_nats, self._order)
+        tokens = partial(counts.test_tokens, found, sequences)
+        scores = Scores(nats, ended_offsets(sequences.offsets), tokens)
         scores.total_without_ends, scores.total_nats = counts.test_costs.totals(self._order)
         return [scores]

@@ -17,6 +17,7 @@ from hf_synlm.io.notes import note_at
 from hf_synlm.models.base import label_model, registered
 from hf_synlm.models.counts.modeling import CountedConfig, CountedModel
 from hf_synlm.models.counts.trie import BackoffModel, Trie
+from hf_synlm.models.ngram import MODEL_TYPE
 from hf_synlm.models.ngram.arpa import format_arpa, read_arpa
 from hf_synlm.models.ngram.kneser_ney import fit_kneser_ney
 from hf_synlm.models.ngram.table import NgramTable, unseen_tokens
@@ -26,7 +27,9 @@ _ROUNDING = 1e-9
 
 
 class NgramConfig(CountedConfig):
-    model_type = "synlm_ngram"
+    """The config of an n-gram model, whose `order` is the most tokens in an n-gram."""
+
+    model_type = MODEL_TYPE
 
     order: int = 3
 
@@ -38,12 +41,17 @@ class NgramConfig(CountedConfig):
 
     @property
     def context(self) -> int:
+        """The most tokens in a context."""
         return self.order - 1
 
 
 @registered
 class NgramForCausalLM(CountedModel):
-    """An interpolated modified Kneser-Ney n-gram model. Unseen tokens share the mass that KenLM gives to <unk>."""
+    """An interpolated modified Kneser-Ney n-gram model (Chen and Goodman 1998).
+
+    Make one with `fit` or `from_arpa`. The tokens that it never saw share the probability that
+    KenLM gives to `<unk>`.
+    """
 
     config_class = NgramConfig
 
@@ -64,7 +72,8 @@ class NgramForCausalLM(CountedModel):
         Example:
             >>> model, tokenizer = NgramForCausalLM.fit(["the cat sat", "the dog sat"], order=2)
         """
-        train = Forest.flat(words for sentence in sentences if (words := sentence.split()))
+        word_lists = (sentence.split() for sentence in sentences)
+        train = Forest.flat(words for words in word_lists if words)
         if isinstance(sentences, str) or not len(train):
             raise InputError("fit needs a list of sentences, each a string of words")
         encoding = Encoding(train_subwords(tokenizer, train))
@@ -77,7 +86,8 @@ class NgramForCausalLM(CountedModel):
 
         Args:
             path: The file, which may be compressed.
-            tokenizer: The tokenizer that the file was written with. Without one, each of the file's tokens is a word.
+            tokenizer: The tokenizer that the file was written with. Without one, each of the
+                file's tokens is a word.
 
         Returns:
             The model and its tokenizer.
@@ -91,12 +101,10 @@ class NgramForCausalLM(CountedModel):
         listed = {word: word.removesuffix(WORD_END) for word, index in ids.items() if index > END}
         words = [word if bare in listed else bare for word, bare in listed.items()]
         encoding = given or Encoding(Subwords.of_words(words))
-        if not given and (parted := [repr(word) for word in words if len(word.split()) > 1]):
-            note_at(
-                path,
-                None,
-                f"the tokenizer splits {some(parted)} at white space; `surprisal --model FILE` does not",
-            )
+        spaced = [] if given else [repr(word) for word in words if len(word.split()) > 1]
+        if spaced:
+            message = f"the tokenizer splits {some(spaced)} at white space"
+            note_at(path, None, f"{message}; `surprisal --model FILE` does not")
         counted = BackoffModel(
             Trie.of(table.key), table.probability, table.backoff, table.unseen, table.order - 1
         )
@@ -114,10 +122,8 @@ class NgramForCausalLM(CountedModel):
         Example:
             >>> model.write_arpa("model.arpa", tokenizer)  # doctest: +SKIP
         """
-        write_atomically(
-            Path(path),
-            format_arpa(self._counts(), _spellings(Encoding.of_tokenizer(tokenizer, "words"))),
-        )
+        spellings = _spellings(Encoding.of_tokenizer(tokenizer, "words"))
+        write_atomically(Path(path), format_arpa(self._counts(), spellings))
 
     @classmethod
     def _of(cls, counted: BackoffModel, encoding: Encoding) -> Self:
@@ -128,6 +134,7 @@ class NgramForCausalLM(CountedModel):
         return model
 
     def table(self) -> NgramTable:
+        """Return the model as plain arrays, which score text without torch."""
         counted = self._counts()
         return NgramTable(
             counted.trie.key,
@@ -138,19 +145,22 @@ class NgramForCausalLM(CountedModel):
         )
 
     def adjusted(self, tokens: Ints, rows: Floats) -> Floats:
-        # Padding takes the unknown's mass only when no other token is left to.
+        # Unseen tokens share the unknown's probability. Padding gets it only if there is no other.
         unseen = unseen_tokens(self._counts().trie.key, self.config.vocab_size)
         if len(unseen) > 1:
             rows[:, unseen] /= (unseen != PAD).sum()
             rows[:, PAD] = 0
-        # It also takes what pruning left over, so that a softmax gives the file's own probabilities back.
+        # Padding also takes what pruning left over, so that a softmax changes no other probability.
         spare = 1 - rows.sum(1)
         rows[:, PAD] += np.where(spare > _ROUNDING, spare, 0)
         return rows
 
 
 def _spellings(encoding: Encoding) -> list[str]:
-    """Each token in an ARPA file. A whole word loses its end mark, unless it would then look like another token."""
+    """Return the spelling of each token in an ARPA file.
+
+    A whole word loses its end-of-word mark, unless it would then look like another token.
+    """
     if not isinstance(encoding.subwords.model, models.WordLevel):
         return list(encoding.tokens)
     taken = set(encoding.tokens)

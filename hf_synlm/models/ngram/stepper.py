@@ -1,4 +1,4 @@
-"""A back-off model a token at a time, without torch. A state is a node of its trie."""
+"""Running a back-off model one token at a time, without torch."""
 
 from typing import Any
 
@@ -18,81 +18,85 @@ from hf_synlm.search.stepper import Stepper, distinct
 
 
 class NgramStepper(Stepper):
-    """Steps through a back-off model. `shares` scales each token's probability, so that unseen ones divide one mass."""
+    """A stepper for a back-off model. A state is a node of the model's trie.
+
+    Args:
+        counted: The model.
+        vocabulary: The number of tokens.
+        shares: A factor for each token's probability, by which the unseen tokens divide the
+            unknown's probability among them. By default every factor is 1.
+    """
 
     def __init__(
         self, counted: BackoffModel, vocabulary: int, shares: Floats | None = None
     ) -> None:
-        self.counted, self.shares = counted, np.ones(vocabulary) if shares is None else shares
+        self.counted = counted
+        self.shares = np.ones(vocabulary) if shares is None else shares
         self.contexts = counted.trie.nodes_up_to(counted.context)
 
     @classmethod
     def of(cls, model: Any) -> "NgramStepper":
+        """Make the stepper of a `model`, which is an `NgramForCausalLM`."""
         vocabulary = model.config.vocab_size
-        return cls(
-            model._counts(),
-            vocabulary,
-            model.adjusted(np.array([END]), np.ones((1, vocabulary)))[0],
-        )
+        [shares] = model.adjusted(np.array([END]), np.ones((1, vocabulary)))
+        return cls(model._counts(), vocabulary, shares)
 
     def start(self) -> Ints:
         return self._shortened(np.array([START_NODE]))
 
     def advance(self, states: Ints, tokens: Ints, in_use: Ints) -> Ints:
-        states = self._shortened(
-            np.where(tokens == END, START_NODE, self._found(states, tokens)[0])
-        )
+        nodes, _ = self._found(states, tokens)
+        states = self._shortened(np.where(tokens == END, START_NODE, nodes))
         if len(self.counted.choice):
+            # A windowed model also reads the memory token that it chooses.
             chooses = self.counted.choice[states] != NO_CHOICE
-            states[chooses] = self._shortened(
-                self._found(states[chooses], self.counted.choice[states[chooses]])[0]
-            )
+            nodes, _ = self._found(states[chooses], self.counted.choice[states[chooses]])
+            states[chooses] = self._shortened(nodes)
         return states
 
     def probabilities(self, states: Ints) -> Floats:
-        return (
-            next_probabilities(self.counted, states.astype(np.int32), len(self.shares))
-            * self.shares
-        )
+        """Return the next token's probabilities after the `states`, as [states, vocabulary]."""
+        rows = next_probabilities(self.counted, states.astype(np.int32), len(self.shares))
+        return rows * self.shares
 
     def log_probabilities(self, states: Ints) -> Floats:
         with np.errstate(divide="ignore"):
             return np.log(self.probabilities(states))
 
     def scores(self, states: Ints, subwords: Ints, first_action: int, floors: Floats) -> Floats:
-        """Only the tokens that are asked for are looked up, so the vocabulary may be large."""
+        """Look up only the tokens that search needs, so that a large vocabulary costs nothing."""
         firsts, which = distinct(states)
         others = np.array([END, *range(first_action, len(self.shares))])
-        found = self._found(states[firsts].repeat(len(others)), np.tile(others, len(firsts)))[1]
+        _, found = self._found(states[firsts].repeat(len(others)), np.tile(others, len(firsts)))
         rows = found.reshape(-1, len(others)) * self.shares[others]
+        # The subwords together have whatever probability the end and the actions leave.
         rows[:, 0] = np.maximum(1 - rows.sum(1), 0)
+        _, of_subwords = self._found(states, subwords)
         with np.errstate(divide="ignore"):
-            return np.column_stack(
-                [
-                    np.log(self._found(states, subwords)[1] * self.shares[subwords]),
-                    np.log(rows)[which],
-                ]
-            )
+            read = np.log(of_subwords * self.shares[subwords])
+            return np.column_stack([read, np.log(rows)[which]])
 
     def _shortened(self, nodes: Ints) -> Ints:
-        return np.where(nodes < self.contexts, nodes, self.counted.trie.suffix[nodes]).astype(
-            np.int64
-        )
+        """Replace each node that is too long to be a context by its suffix."""
+        states = np.where(nodes < self.contexts, nodes, self.counted.trie.suffix[nodes])
+        return states.astype(np.int64)
 
     def _found(self, states: Ints, tokens: Ints) -> tuple[Ints, Floats]:
-        """The longest n-gram that ends in each token, or ROOT, and the token's probability."""
-        counted, tokens = self.counted, tokens.astype(np.int64)
-        found = np.empty(len(states), np.int64), np.empty(len(states))
+        """Return the longest n-gram that ends in each token (or ROOT), and its probability."""
+        counted = self.counted
+        nodes = np.empty(len(states), np.int64)
+        probabilities = np.empty(len(states))
         _look_up(
             *counted.trie,
             counted.probability,
             counted.backoff,
             counted.unseen,
             states,
-            tokens,
-            *found,
+            tokens.astype(np.int64),
+            nodes,
+            probabilities,
         )
-        return found
+        return nodes, probabilities
 
 
 @in_place
@@ -108,10 +112,14 @@ def _look_up(
     nodes: Ints,
     probabilities: Floats,
 ) -> None:
+    """Fill in `nodes` and `probabilities`, backing off from each state until its token is found."""
     for row in range(len(states)):
         state = states[row]
-        weight, node = 1.0, child_of(key, first_child, state, tokens[row])
+        weight = 1.0
+        node = child_of(key, first_child, state, tokens[row])
         while not node and state != ROOT:
-            weight, state = weight * backoff[state], suffix[state]
+            weight *= backoff[state]
+            state = suffix[state]
             node = child_of(key, first_child, state, tokens[row])
-        nodes[row], probabilities[row] = node, weight * (probability[node] if node else unseen)
+        nodes[row] = node
+        probabilities[row] = weight * (probability[node] if node else unseen)

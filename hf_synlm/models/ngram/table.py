@@ -1,4 +1,4 @@
-"""A back-off n-gram as plain arrays, which score without torch and without compiling anything."""
+"""A back-off n-gram model as plain arrays, which scores text without torch or compiled code."""
 
 from typing import NamedTuple
 
@@ -8,11 +8,20 @@ from hf_synlm.arrays import Floats, Ints
 from hf_synlm.data.subwords import END, PAD
 from hf_synlm.models.counts.trie import ROOT, START_NODE, TOKEN_BITS
 
+# This stands for the node of an n-gram that the model does not have.
 ABSENT = -1
 
 
 class NgramTable(NamedTuple):
-    """The nodes of a `Trie`. `unseen` is the probability that all tokens with no unigram share."""
+    """A back-off model that has only the keys of a `Trie`, and not its links.
+
+    Attributes:
+        key: Each node's context and last token, as in `Trie`.
+        probability: For each node, the probability of its last token after its context.
+        backoff: For each node, its back-off weight as a context.
+        unseen: The probability that all the tokens without a unigram share.
+        order: The most tokens in an n-gram.
+    """
 
     key: Ints
     probability: Floats
@@ -21,19 +30,24 @@ class NgramTable(NamedTuple):
     order: int
 
     def nats(self, tokens: Ints, vocabulary: int) -> Floats:
-        """The cost of each token of sentences that end in `</s>`.
+        """Compute the cost of each token, by looking up all tokens at once for each order in turn.
 
-        `counts.trie.walk` is faster on a corpus, but loading its compiled code takes longer than this does.
+        `counts.trie.walk` is faster on a corpus, but on a few sentences it takes longer to load its
+        compiled code than this takes to run.
+
+        Args:
+            tokens: Sentences, end to end, each of which ends in `</s>`.
+            vocabulary: The number of tokens that the model knows.
         """
         starts = np.roll(tokens == END, 1)
-        found = np.full(
-            len(tokens), self.unseen / max(1, (unseen_tokens(self.key, vocabulary) != PAD).sum())
-        )
+        unseen_count = (unseen_tokens(self.key, vocabulary) != PAD).sum()
+        found = np.full(len(tokens), self.unseen / max(1, unseen_count))
         contexts = np.full(len(tokens), ROOT)
         for length in range(self.order):
             nodes = children(self.key, contexts, tokens)
             weights = np.where(contexts > ROOT, self.backoff[contexts], 1)
             found = np.where(nodes == ABSENT, found * weights, self.probability[nodes])
+            # The n-gram that ends at one token is the next token's context, for the next order.
             contexts = np.roll(nodes, 1)
             contexts[starts] = ABSENT if length else START_NODE
         with np.errstate(divide="ignore"):
@@ -41,15 +55,19 @@ class NgramTable(NamedTuple):
 
 
 def children(key: Ints, contexts: Ints, tokens: Ints) -> Ints:
-    """The node that extends each context by its token, or ABSENT."""
-    wanted = contexts.astype(np.int64) << TOKEN_BITS | tokens
-    nodes = np.minimum(
-        START_NODE + 1 + np.searchsorted(key[START_NODE + 1 :], wanted), len(key) - 1
-    )
+    """Return the node that extends each of the `contexts` by its one of the `tokens`, or ABSENT.
+
+    `key` holds the keys of all the nodes.
+    """
+    wanted = (contexts.astype(np.int64) << TOKEN_BITS) | tokens
+    first_sorted = START_NODE + 1
+    nodes = first_sorted + np.searchsorted(key[first_sorted:], wanted)
+    nodes = np.minimum(nodes, len(key) - 1)
     return np.where(key[nodes] == wanted, nodes, ABSENT)
 
 
 def unseen_tokens(key: Ints, vocabulary: int) -> Ints:
-    """The tokens that have no unigram. A unigram's key is its token, and unigrams come first."""
+    """Return the ids below `vocabulary` that have no unigram among the nodes' keys in `key`."""
+    # Unigrams come first, and a unigram's key is its token.
     first = key[: START_NODE + 1 + vocabulary]
     return np.setdiff1d(np.arange(vocabulary), first[first < vocabulary])

@@ -1,4 +1,4 @@
-"""The name `oracle`."""
+"""The architecture of the model `oracle`."""
 
 from hf_synlm.models.architecture import Architecture
 
@@ -6,6 +6,8 @@ ORACLE = "oracle"
 
 
 class TrueGrammar(Architecture):
+    """The grammar that generated a corpus, as a model that a study can name."""
+
     actions = (None,)
     presets = {ORACLE: {}}  # noqa: RUF012
     learner = "hf_synlm.models.oracle.language_model:OracleLearner"

@@ -18,12 +18,17 @@ from hf_synlm.models.words import WordModel
 
 
 class GrammarModel(WordModel):
-    """Exact costs under a PCFG."""
+    """The exact language model of a probabilistic context-free `grammar`, called `name`.
+
+    A word's probability is a ratio of prefix probabilities, which `grammar.oracle` computes.
+    """
 
     abilities = ("entropy", "renyi_entropy")
 
     def __init__(self, name: str, grammar: Grammar) -> None:
-        self.name, self._grammar, self._oracle = name, grammar, Oracle(grammar)
+        self.name = name
+        self._grammar = grammar
+        self._oracle = Oracle(grammar)
         self._known = frozenset(grammar.words)
 
     def pieces_needed(self, words: Sequence[str]) -> Floats:
@@ -34,23 +39,26 @@ class GrammarModel(WordModel):
         nats = self._oracle.word_nats(words.forest.sentences_over(self._grammar.words))
         scores = Scores(nats, words.offsets, partial(self.whole_word_tokens, words))
         if method.measures:
-            by_sentence = zip(
-                words.forest.word_lists(), np.split(nats, words.offsets[1:-1]), strict=True
-            )
+            sentence_nats = np.split(nats, words.offsets[1:-1])
+            by_sentence = zip(words.forest.word_lists(), sentence_nats, strict=True)
             entropies = np.concatenate([self._entropies(*sentence) for sentence in by_sentence])
             both = {"entropy": entropies[:, 0], "renyi_entropy": entropies[:, 1]}
             scores.measures = {name: both[name] for name in method.measures}
         return scores
 
     def _entropies(self, words: list[str], nats: Floats) -> Floats:
-        """Shannon's and Rényi's, in bits, of each word and the end. NaN after a word that cannot come."""
+        """Return the entropies in bits of the choice of each word and the end, as [words + 1, 2].
+
+        The columns are Shannon's entropy and Rényi's entropy of order 1/2. They are NaN after a
+        word that the grammar does not allow.
+        """
         entropies = np.full((len(nats), 2), np.nan)
         for place, cost in enumerate(nats):
-            following = np.array(list(self._oracle.next_word_probabilities(words[:place]).values()))
-            entropies[place] = (
-                -following @ np.log2(following),
-                2 * math.log2(np.sqrt(following).sum()),
-            )
+            distribution = self._oracle.next_word_probabilities(words[:place])
+            following = np.array(list(distribution.values()))
+            shannon = -following @ np.log2(following)
+            renyi = 2 * math.log2(np.sqrt(following).sum())
+            entropies[place] = shannon, renyi
             if cost == np.inf:
                 break
         return np.maximum(entropies, 0)
@@ -58,16 +66,15 @@ class GrammarModel(WordModel):
     def why_impossible(self, words: Sequence[str], first: int) -> str:
         if first == len(words):
             cause = f"it cannot end after {words[-1]!r}"
+        elif words[first] in self._known:
+            cause = f"word {first + 1}, {words[first]!r}, cannot come there"
         else:
-            fault = (
-                "cannot come there" if words[first] in self._known else "is not one of its words"
-            )
-            cause = f"word {first + 1}, {words[first]!r}, {fault}"
+            cause = f"word {first + 1}, {words[first]!r}, is not one of its words"
         return f"is outside the grammar: {cause}; surprisal is infinite from there"
 
 
 class OracleLearner(Learner):
-    """It learns nothing: its model is the corpus's own grammar."""
+    """A learner that learns nothing, because its model is the corpus's own grammar."""
 
     could_cheat = False
 
@@ -79,6 +86,5 @@ class OracleLearner(Learner):
         return {"pairs"}
 
     def fit(self, work: Workload) -> Stages:
-        yield Fitted(
-            1.0, [Line(self.name, GrammarModel(self.name, cast(Grammar, work.corpora[0].grammar)))]
-        )
+        model = GrammarModel(self.name, cast(Grammar, work.corpora[0].grammar))
+        yield Fitted(1.0, [Line(self.name, model)])

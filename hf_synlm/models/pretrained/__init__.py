@@ -1,1 +1,1 @@
-"""Causal and masked language models from the Hub, which read raw text with their own tokenizers."""
+"""Pretrained causal and masked language models, which read raw text with their own tokenizers."""

@@ -1,4 +1,4 @@
-"""The name `fewshot:HUB_ID`."""
+"""The architecture of the models that are named `fewshot:HUB_ID`."""
 
 from hf_synlm.io.errors import InputError
 from hf_synlm.models.architecture import Architecture, Fields
@@ -7,6 +7,8 @@ _PREFIX = "fewshot:"
 
 
 class Prompted(Architecture):
+    """A pretrained causal model that a study prompts with training sentences, and never trains."""
+
     actions = (None,)
     learner = "hf_synlm.models.pretrained.learner:FewShotLearner"
 
@@ -15,12 +17,10 @@ class Prompted(Architecture):
             raise InputError(
                 f"name a model after {_PREFIX}, as in {_PREFIX}HuggingFaceTB/SmolLM2-135M"
             )
+        if not name.lower().startswith(_PREFIX):
+            return None
         pretrained = name[len(_PREFIX) :]
-        return (
-            (_PREFIX + pretrained, {"pretrained": pretrained})
-            if name.lower().startswith(_PREFIX)
-            else None
-        )
+        return _PREFIX + pretrained, {"pretrained": pretrained}
 
 
 ARCHITECTURES = (Prompted(),)

@@ -1,4 +1,4 @@
-"""Faster CPU forms of a pretrained model's layers, which give the same float32 values up to rounding."""
+"""Faster CPU versions of a pretrained model's layers, whose results differ only by rounding."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,31 +17,28 @@ _LARGE_LAYER = 100_000
 
 
 def _linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`torch.nn.functional.linear`, by oneDNN where it can be."""
+    """Compute `torch.nn.functional.linear`, with oneDNN if that is faster."""
     if not _suits_onednn(weight) or inputs.dtype != weight.dtype:
         return nn.functional.linear(inputs, weight, bias)
     return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
 
 
 def _suits_onednn(weight: Tensor) -> bool:
-    """MKL, torch's default, is slower than oneDNN on AMD's processors, and faster on Intel's."""
-    is_plain = (
-        type(weight) in (Tensor, nn.Parameter) and weight.is_cpu and weight.dtype == torch.float32
-    )
-    return (
-        IS_AMD
-        and is_plain
-        and weight.numel() >= _LARGE_LAYER
-        and torch.backends.mkldnn.is_available()
-    )
+    """Return whether oneDNN multiplies by this weight faster than MKL, torch's default.
+
+    That is so for large layers on AMD's processors. On Intel's, MKL is faster.
+    """
+    is_plain = type(weight) in (Tensor, nn.Parameter)
+    if not (IS_AMD and is_plain and weight.is_cpu and weight.dtype == torch.float32):
+        return False
+    return weight.numel() >= _LARGE_LAYER and torch.backends.mkldnn.is_available()
 
 
 @contextmanager
 def fast_cpu_layers(model: Any) -> Iterator[None]:
-    """For inference only. The model is as it was afterwards."""
-    forwards = {
-        module: forward for module in model.modules() if (forward := _faster_forward(module))
-    }
+    """Use the faster layers in a `model` within the block, which must not compute gradients."""
+    candidates = {module: _faster_forward(module) for module in model.modules()}
+    forwards = {module: forward for module, forward in candidates.items() if forward}
     for module, forward in forwards.items():
         module.forward = forward
     try:
@@ -52,6 +49,7 @@ def fast_cpu_layers(model: Any) -> Iterator[None]:
 
 
 def _faster_forward(module: Any) -> Any:
+    """Return a faster replacement for a module's `forward`, or None if there is none."""
     if "forward" in vars(module):  # another library, such as accelerate, has wrapped it
         return None
     if type(module) is nn.Linear and _suits_onednn(module.weight):

@@ -29,28 +29,46 @@ _LENGTH_RATIO_IN_BATCH = 1.3
 
 
 def prompt_text(shots: Sequence[str]) -> str:
+    """Return the prompt: the instruction, and then each of the example `shots` on its own line."""
     return "".join(f"{line}\n" for line in [INSTRUCTION, *map(as_line, shots)])
 
 
 def as_line(sentence: str) -> str:
+    """Return a `sentence` as the model sees it, with a full stop to mark its end."""
     return f"{sentence} ."
 
 
 def tokenise(
     tokenizer: Any, shots: Sequence[str], sentences: Sequence[str]
 ) -> tuple[list[int], Sequences]:
-    """The prompt's ids and each sentence's. They are tokenised together, since a sentence alone may split otherwise."""
+    """Tokenise a prompt and the test sentences that follow it.
+
+    Each sentence is tokenised together with the prompt, since it might split differently alone.
+
+    Args:
+        tokenizer: The model's tokenizer.
+        shots: The example sentences of the prompt.
+        sentences: The test sentences.
+
+    Returns:
+        The first ids, which all the texts share, and each sentence's remaining ids.
+    """
     prompt = prompt_text(shots)
     texts = [prompt, *(prompt + as_line(sentence) for sentence in sentences)]
     alone, *joined = tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"]
-    shared = len(list(takewhile(lambda ids: len(set(ids)) == 1, zip(alone, *joined, strict=False))))
+    columns = zip(alone, *joined, strict=False)
+    shared = len(list(takewhile(lambda ids: len(set(ids)) == 1, columns)))
     return added_start(tokenizer) + alone[:shared], Sequences.of(ids[shared:] for ids in joined)
 
 
 class FewShotModel(PretrainedModel):
-    """It reads each sentence after a prompt of `shots`. A full stop stands for the sentence's end.
+    """A pretrained model that reads each sentence after a prompt of example sentences.
 
-    The `prompts` are dealt over the sentences in turn.
+    Args:
+        name: What messages and tables call the model.
+        model: The Hugging Face model.
+        tokenizer: Its tokenizer.
+        prompts: The example sentences of each prompt. The test sentences take the prompts in turn.
     """
 
     abilities = ()
@@ -62,7 +80,7 @@ class FewShotModel(PretrainedModel):
         self._prompts = prompts
 
     def token_scores(self, texts: Texts, method: Method) -> Scores:
-        """The full stop's tokens lie past the text, and the end itself costs nothing."""
+        """Score each sentence with a full stop after it, which bears the cost of its end."""
         strings = [text.string for text in texts.sentences]
         prompt_of = np.arange(len(strings)) % len(self._prompts)
         found: dict[int, Any] = {}
@@ -80,20 +98,19 @@ class FewShotModel(PretrainedModel):
     def _after(
         self, shots: Sequence[str], sentences: Sequence[str], method: Method
     ) -> Iterator[tuple[Floats, Ints]]:
-        """Each sentence's costs, and its tokens as `_encoded` gives them."""
+        """Yield each sentence's costs after one prompt, and its tokens as `_encoded` gives them."""
         boundary = self.word_starts if method.word_ends else None
         with fast_cpu_layers(self._model):
             tests, costs = _token_costs(
                 self._model, self._tokenizer, shots, sentences, method.batch_size, boundary
             )
-        nats = (
-            costs.nats
-            if boundary is None
-            else with_word_ends(costs, boundary[tests.tokens], tests.offsets[:-1])
-        )
+        nats = costs.nats
+        if boundary is not None:
+            nats = with_word_ends(costs, boundary[tests.tokens], tests.offsets[:-1])
         prompt = prompt_text(shots)
         encoded = self._encoded([prompt + as_line(sentence) for sentence in sentences])
         for tokens, start, stop in zip(encoded, tests.offsets[:-1], tests.offsets[1:], strict=True):
+            # Count the spans from the prompt's end, and keep only the sentence's own tokens.
             tokens[1:3] = np.maximum(tokens[1:3] - len(prompt), 0)
             yield nats[start:stop], tokens[:, start - stop :]
 
@@ -108,10 +125,12 @@ def _token_costs(
     batch_size: int,
     boundary: Bools | None = None,
 ) -> tuple[Sequences, TokenCosts]:
+    """Return the ids of the sentences and their costs, reading the prompt once if possible."""
     prompt, tests = tokenise(tokenizer, shots, sentences)
     needed = len(prompt) + int(tests.lengths.max())
     _require_fit(model, tokenizer, shots, sentences[int(tests.lengths.argmax())], needed)
-    # The prompt's last token is read again with each batch, so that one pass gives all of a sentence's scores.
+    # The prompt's last token is left out of the cache, because it predicts a sentence's first
+    # token.
     cache = _prompt_cache(model, prompt[:-1])
     if cache is not None and needed <= packable_length(model):
         started = tests.started_by(prompt[-1])
@@ -125,19 +144,22 @@ def _token_costs(
 
 
 def _prompt_cache(model: Any, prompt: list[int]) -> Any:
-    """None unless it holds plain keys and values. Mamba's state, for one, is right only for one token at a time."""
+    """Read a prompt and return its cache, or None unless that holds plain keys and values.
+
+    Other caches cannot be reused here. Mamba's state, for one, is right only if the model goes on
+    one token at a time.
+    """
     from transformers.cache_utils import DynamicCache, DynamicLayer, DynamicSlidingWindowLayer
 
     read = model.base_model(torch.tensor([prompt], device=model.device), use_cache=True)
     cache: Any = getattr(read, CACHE_NAME, None)
-    is_plain = type(cache) is DynamicCache and {*map(type, cache.layers)} <= {
-        DynamicLayer,
-        DynamicSlidingWindowLayer,
-    }
+    plain_layers = {DynamicLayer, DynamicSlidingWindowLayer}
+    is_plain = type(cache) is DynamicCache and set(map(type, cache.layers)) <= plain_layers
     return cache if is_plain and cache.get_seq_length() == len(prompt) else None
 
 
 def _batches(lengths: np.ndarray, size: int) -> list[list[int]]:
+    """Group the rows into batches of at most `size`, whose sentences have similar lengths."""
     batches: list[list[int]] = []
     for row in np.argsort(lengths, kind="stable").tolist():
         if (
@@ -153,19 +175,18 @@ def _batches(lengths: np.ndarray, size: int) -> list[list[int]]:
 def _batch_costs(
     model: Any, cache: Any, prompt: list[int], tests: Sequences, boundary: Bools | None
 ) -> TokenCosts:
+    """Score one padded batch of sentences. Without a cache, every row reads the whole prompt."""
     given = prompt if cache is None else prompt[-1:]
     rows = [torch.tensor([*given, *tokens[:-1].tolist()], device=model.device) for tokens in tests]
     tokens = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=-1)
     mask = torch.nn.functional.pad(tokens >= 0, (len(prompt) - len(given), 0), value=True).long()
     arguments: dict[str, Any] = {"use_cache": cache is not None}
     if cache is not None:
-        arguments[CACHE_NAME] = copy.deepcopy(
-            cache
-        )  # the model would extend the prompt's own in place
+        # The model would extend the prompt's own cache in place, so it gets a copy for each row.
+        arguments[CACHE_NAME] = copy.deepcopy(cache)
         arguments[CACHE_NAME].reorder_cache(tokens.new_zeros(len(rows)))
-    logits = model(input_ids=tokens.clamp(min=0), attention_mask=mask, **arguments).logits[
-        :, len(given) - 1 :
-    ]
+    output = model(input_ids=tokens.clamp(min=0), attention_mask=mask, **arguments)
+    logits = output.logits[:, len(given) - 1 :]
     real = np.flatnonzero(np.arange(logits.shape[1]) < tests.lengths[:, None])
     return costs_at(logits.flatten(0, 1), real, tests.tokens, boundary)
 
@@ -173,6 +194,7 @@ def _batch_costs(
 def _require_fit(
     model: Any, tokenizer: Any, shots: Sequence[str], longest: str, needed: int
 ) -> None:
+    """Refuse a prompt that is too long for the model, and say how many shots would fit."""
     positions = context_size(model.config)
     if positions is None or needed <= positions:
         return
@@ -182,11 +204,10 @@ def _require_fit(
         return len(prompt) + len(test.tokens)
 
     fitting = bisect.bisect_right(range(len(shots)), positions, key=length) - 1
-    advice = (
-        f"at most {fitting} shots would fit"
-        if fitting >= 0
-        else "it would not fit even with 0 shots"
-    )
+    if fitting >= 0:
+        advice = f"at most {fitting} shots would fit"
+    else:
+        advice = "it would not fit even with 0 shots"
     cause = f"{len(shots)} shots and the longest test sentence take {needed} tokens"
     raise InputError(
         f"{cause}, but {model.config.name_or_path} has {positions} positions; {advice}"

@@ -1,4 +1,4 @@
-"""A causal language model with a tokenizer of its own. It reads each text's string unchanged."""
+"""Scoring with a pretrained causal language model, which reads each text exactly as it is typed."""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -30,14 +30,31 @@ _STRINGS_AT_ONCE = 256
 
 
 class Tokenized(NamedTuple):
-    """The ids of each string that the model reads, and the tokens' spans in each sentence. A story is one string."""
+    """Texts as a pretrained tokenizer splits them.
+
+    Attributes:
+        ids: The ids of each string that the model reads. The sentences of a story form one string.
+        spans: Where each token stands in its own sentence.
+        words: For each token, the number of its word, as the tokenizer counts words.
+    """
 
     ids: Sequences
     spans: Spans
-    words: Ints  # for each token, the tokenizer's own number of its word
+    words: Ints
 
 
 class PretrainedModel(LanguageModel):
+    """A causal language model that has a tokenizer of its own, such as GPT-2.
+
+    Args:
+        name: What messages and tables call the model.
+        model: The Hugging Face model.
+        tokenizer: Its tokenizer. It must be a fast one, which gives the tokens' spans.
+
+    Attributes:
+        end_id: The id of the token that ends a text, or None if the tokenizer has none.
+    """
+
     abilities: Collection[str] = (
         "context",
         "no_start_token",
@@ -52,10 +69,12 @@ class PretrainedModel(LanguageModel):
             raise InputError(
                 f"the tokenizer of {name} gives no character offsets, so words cannot be scored"
             )
-        self.name, self._model, self._tokenizer = name, model, tokenizer
-        self.end_id: int | None = (
-            tokenizer.sep_token_id if tokenizer.eos_token_id is None else tokenizer.eos_token_id
-        )
+        self.name = name
+        self._model = model
+        self._tokenizer = tokenizer
+        self.end_id: int | None = tokenizer.eos_token_id
+        if self.end_id is None:
+            self.end_id = tokenizer.sep_token_id
 
     def preparation(self, method: Method) -> Preparation:
         if method.preparation.description != Preparation().description:
@@ -83,12 +102,10 @@ class PretrainedModel(LanguageModel):
                 # One like GPT-2 learnt from windows that begin anywhere in a document.
                 repeated_start=len(start) if added_start(self._tokenizer) else 0,
             )
-        firsts = framed.offsets[:-1] + len(start)
-        nats = (
-            costs.nats
-            if boundary is None
-            else with_word_ends(costs, boundary[framed.tokens], firsts)
-        )
+        nats = costs.nats
+        if boundary is not None:
+            firsts = framed.offsets[:-1] + len(start)
+            nats = with_word_ends(costs, boundary[framed.tokens], firsts)
 
         # Each sentence has a place for its end, which only a story's last sentence fills.
         sentence_offsets = ended_offsets(tokenized.spans.offsets)
@@ -99,6 +116,7 @@ class PretrainedModel(LanguageModel):
         starts = (framed.offsets[:-1, None] + np.arange(len(start))).ravel()
 
         def by_sentence(values: Floats) -> Floats:
+            """Drop the start tokens' values, and put NaN at each end that is not scored."""
             placed = np.full(len(is_scored), np.nan)
             placed[is_scored] = np.delete(values, starts)
             return placed
@@ -114,7 +132,10 @@ class PretrainedModel(LanguageModel):
         )
 
     def tokenize(self, texts: Texts) -> Tokenized:
-        """A word that is spelt like a special token stays a word."""
+        """Split `texts` into the model's tokens, without adding any special token.
+
+        A word that is spelt like a special token, such as `<s>`, is read as ordinary text.
+        """
         strings = [text.string for text in texts.sentences]
         sentence_spans = [[(0, len(string))] for string in strings]
         if texts.stories is not None:
@@ -124,16 +145,17 @@ class PretrainedModel(LanguageModel):
             ]
             strings, sentence_spans = [story for story, _ in joined], [spans for _, spans in joined]
         tokens, counts, lengths = [], [], []
-        for encoded, sentences in zip(
-            self._encoded(strings), map(np.array, sentence_spans), strict=True
-        ):
-            last = np.maximum(encoded[2] - 1, encoded[1])
-            sentence = np.minimum(
-                np.searchsorted(sentences[:, 1], last, "right"), len(sentences) - 1
-            )
-            encoded[1:3] = np.maximum(encoded[1:3] - sentences[sentence, 0], 0)
+        for encoded, spans in zip(self._encoded(strings), sentence_spans, strict=True):
+            sentence_starts, sentence_ends = np.array(spans).T
+            _, starts, ends, _ = encoded
+            # A token belongs to the sentence that holds its last character.
+            last_characters = np.maximum(ends - 1, starts)
+            sentence = np.searchsorted(sentence_ends, last_characters, "right")
+            sentence = np.minimum(sentence, len(spans) - 1)
+            # Count its start and its end from the start of that sentence.
+            encoded[1:3] = np.maximum(encoded[1:3] - sentence_starts[sentence], 0)
             tokens.append(encoded)
-            counts += np.bincount(sentence, minlength=len(sentences)).tolist()
+            counts += np.bincount(sentence, minlength=len(spans)).tolist()
             lengths.append(len(sentence))
         ids, starts, ends, words = np.concatenate(tokens, axis=1)
         return Tokenized(
@@ -141,7 +163,9 @@ class PretrainedModel(LanguageModel):
         )
 
     def tokens(self, tokenized: Tokenized) -> Tokens:
+        """Return the spans and spellings of the tokens in `tokenized`, and which are unknown."""
         ids, unknown = tokenized.ids.tokens, self._tokenizer.unk_token_id
+        # GPT-2 names its end token as the unknown one too, though it can spell any text.
         is_unknown = ids == (-1 if unknown in (None, self._tokenizer.eos_token_id) else unknown)
         return Tokens(
             tokenized.spans, is_unknown, lambda: self._tokenizer.convert_ids_to_tokens(ids.tolist())
@@ -149,7 +173,11 @@ class PretrainedModel(LanguageModel):
 
     @cached_property
     def word_starts(self) -> Bools | None:
-        """The tokens that show the word before to be over. None if words do not carry the space before them."""
+        """For each id, whether that token shows that the word before it has ended.
+
+        Those are the tokens that start with white space, and the end token. This is None if the
+        tokenizer does not attach a space to the word that follows it.
+        """
         vocabulary = self._tokenizer.convert_ids_to_tokens(range(len(self._tokenizer)))
         decoder = self._tokenizer.backend_tokenizer.decoder
         is_byte_level = decoder is not None and decoder.decode(["aĠa"]) == "a a"
@@ -163,36 +191,49 @@ class PretrainedModel(LanguageModel):
         return starts
 
     def _encoded(self, strings: Sequence[str]) -> Iterator[Ints]:
-        """For each string [4, tokens]: the ids, the starts, the ends without white space, and the words' numbers."""
+        """Yield an array of [4, tokens] for each string.
+
+        Its rows are the ids, the starts, the ends without trailing white space, and the numbers of
+        the words.
+        """
         options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
         for first in range(0, len(strings), _STRINGS_AT_ONCE):
             batch = list(strings[first : first + _STRINGS_AT_ONCE])
-            for string, encoded in zip(
-                batch, self._tokenizer(batch, **options).encodings, strict=True
-            ):
+            encodings = self._tokenizer(batch, **options).encodings
+            for string, encoded in zip(batch, encodings, strict=True):
                 spans = encoded.offsets
+                starts = [start for start, _ in spans]
+                # A token of white space alone keeps its whole span.
                 ends = [
                     start + (len(string[start:end].rstrip()) or end - start) for start, end in spans
                 ]
-                yield np.array(
-                    [encoded.ids, [start for start, _ in spans], ends, encoded.word_ids], np.int32
-                )
+                yield np.array([encoded.ids, starts, ends, encoded.word_ids], np.int32)
 
     def _require_embeddings(self, ids: Ints) -> None:
         size = self._model.config.get_text_config().vocab_size
-        if len(beyond := ids[ids >= size]):
+        beyond = ids[ids >= size]
+        if len(beyond):
             token = self._tokenizer.convert_ids_to_tokens(int(beyond[0]))
             raise InputError(
-                f"the tokenizer of {self.name} has the token {token}, for which the model has no embedding"
+                f"the tokenizer of {self.name} has the token {token}, for which the model has no "
+                "embedding"
             )
 
 
 def with_word_ends(costs: TokenCosts, starts_a_word: Bools, firsts: Ints) -> Floats:
-    """Each token's nats, where a word is charged for ending where it does. `firsts` are the texts' first tokens.
+    """Move the cost of each word boundary to the word that it ends.
 
-    Where tokens carry the space before them, a word is only known to be over when the next token starts a word or
-    ends the text. So the cost of that event moves to the word that it closes (Pimentel and Meister 2024; Oh and
-    Schuler 2024), and the sentence's total stays the same.
+    If tokens carry the space before them, a word is known to be over only when the next token
+    starts a word or ends the text. The cost of that event belongs to the word that it closes
+    (Pimentel and Meister 2024; Oh and Schuler 2024). Moving it leaves a sentence's total unchanged.
+
+    Args:
+        costs: Each token's cost, and the cost of a word boundary at its position.
+        starts_a_word: Whether each token starts a word or ends the text.
+        firsts: The position of each text's first token, before which no word ends.
+
+    Returns:
+        The corrected nats of each token.
     """
     moved = np.where(starts_a_word, costs.boundary_nats, 0)
     moved[firsts[firsts < len(moved)]] = 0

@@ -1,4 +1,4 @@
-"""A pretrained causal language model in a study. All that it learns from is a prompt of a few training sentences."""
+"""A pretrained causal language model in a study."""
 
 import time
 from typing import TYPE_CHECKING
@@ -20,21 +20,22 @@ _TRIAL_SENTENCES = 32
 
 
 class FewShotLearner(Learner):
+    """A learner that changes no weights, and only puts a few training sentences in a prompt."""
+
     placement = "whole"
 
     def reads(self) -> set[str]:
         return {"pairs", "fewshot", "device"}
 
     def defaults(self, config: "ComparisonSettings") -> Fields:
-        """The commit is stored with the row, so that a branch that moves cannot mix two models."""
+        """Include the model's commit, so that a moving branch cannot mix two models' results."""
         prompting = type(config.fewshot)().model_dump(exclude={"batch_size"})
         commit = locate(self.design.fields["pretrained"]).commit
         return prompting | {"commit": commit} | super().defaults(config)
 
     def given(self, config: "ComparisonSettings") -> Fields:
-        return config.fewshot.model_dump(
-            exclude={"batch_size"}, exclude_unset=True
-        ) | super().given(config)
+        prompting = config.fewshot.model_dump(exclude={"batch_size"}, exclude_unset=True)
+        return prompting | super().given(config)
 
     def device(self, config: "ComparisonSettings") -> str:
         return "cpu" if config.scheduler and config.device == "auto" else config.device
@@ -44,18 +45,20 @@ class FewShotLearner(Learner):
             yield Fitted(1.0, [self._line(work)])
 
     def trial_seconds(self, work: Workload) -> float:
-        seconds, prompts, line = [], self.settings["prompts"], self._line(work)
+        prompts = self.settings["prompts"]
+        line = self._line(work)
+
+        def seconds_for(sentences: int) -> float:
+            start = time.perf_counter()
+            line.test_scores(work, sentences)
+            return time.perf_counter() - start
+
         with torch_threads(core_count()):
-            for count in (
-                1,
-                prompts,
-                prompts + _TRIAL_SENTENCES,
-            ):  # the first warms up; the second times prompts
-                start = time.perf_counter()
-                line.test_scores(work, count)
-                seconds.append(time.perf_counter() - start)
+            seconds_for(1)  # the first run is slow, so it is not counted
+            for_prompts = seconds_for(prompts)
+            for_sentences = max(seconds_for(prompts + _TRIAL_SENTENCES) - for_prompts, 0)
         sentences = len(work.corpora[0].test.first(line.sentences))
-        return seconds[1] + max(seconds[2] - seconds[1], 0) * max(1, sentences / _TRIAL_SENTENCES)
+        return for_prompts + for_sentences * max(1, sentences / _TRIAL_SENTENCES)
 
     @property
     def _checkpoint(self) -> str:
@@ -67,13 +70,15 @@ class FewShotLearner(Learner):
         from hf_synlm.models.loading import load_checkpoint
         from hf_synlm.models.pretrained.fewshot import FewShotModel
 
-        [corpus], shots, count = work.corpora, self.settings["shots"], self.settings["prompts"]
+        [corpus] = work.corpora
+        shots, count = self.settings["shots"], self.settings["prompts"]
         if shots * count > len(corpus.train):
             raise InputError(
-                f"{count} prompts of {shots} shots is more than the {len(corpus.train)} training sentences"
+                f"{count} prompts of {shots} shots is more than the {len(corpus.train)} training "
+                "sentences"
             )
         if self.name not in work.kept:
-            work.kept.clear()  # two models may not fit
+            work.kept.clear()  # two models may not fit in memory
             work.kept[self.name] = load_checkpoint(
                 self._checkpoint, work.device, self.settings["dtype"]
             )
@@ -86,5 +91,8 @@ class FewShotLearner(Learner):
 
 
 def _per_token(scores: Scores, test: Forest) -> float:
-    """Of the model's own tokenizer. The full stop stands for the end of the sentence."""
+    """Return the perplexity per token of the model's own tokenizer.
+
+    The full stop stands for the end of a sentence, so the end itself is not counted.
+    """
     return perplexity(scores.total_nats, len(scores.nats) - len(test))

@@ -1,7 +1,8 @@
-"""Masked language models, scored by pseudo-log-likelihood: a token's cost is taken with that token hidden.
+"""Scoring with a masked language model, such as BERT, by pseudo-log-likelihood.
 
-`original` hides only the token (Salazar et al. 2020). `word-l2r` also hides the later tokens of its word (Kauf and
-Ivanova 2023).
+A token's cost is its negative log probability when it is hidden and the rest of the text is
+visible. The masking `original` hides only that token (Salazar et al. 2020). `word-l2r` also hides
+the later tokens of its word (Kauf and Ivanova 2023).
 """
 
 from collections.abc import Iterator
@@ -22,11 +23,13 @@ from hf_synlm.models.language_model import DEFAULT_MASKING, Masking, Method
 from hf_synlm.models.neural.costs import costs_at
 from hf_synlm.models.pretrained.cpu_layers import fast_cpu_layers
 from hf_synlm.models.pretrained.language_model import PretrainedModel
-from hf_synlm.models.scores import Scores
+from hf_synlm.models.scores import Scores, ended_offsets
 
+# The special tokens around a text have this in place of a word's number.
 NO_WORD = -1
 
-# The module from which a model treats each position by itself; `{last}` is the number of its last layer.
+# For each model type, the first module after which no position looks at any other. `{last}` is the
+# number of the last layer.
 AFTER_LAST_ATTENTION = {
     "albert": "predictions",  # its layers are one module, used many times
     "bert": "bert.encoder.layer.{last}.attention.output",
@@ -38,17 +41,25 @@ AFTER_LAST_ATTENTION = {
     "roberta": "roberta.encoder.layer.{last}.attention.output",
     "xlm-roberta": "roberta.encoder.layer.{last}.attention.output",
 }
+# `batch_size` counts sentences, which are taken to have this many tokens.
 _TOKENS_PER_SENTENCE = 32
+# If most tokens are in words this long, the tokenizer has probably not found the real words.
 _TOKENS_IN_LONG_WORD = 8
+# Equal inputs are looked for among this many tokens at a time, to bound the memory.
 _TOKENS_COMPARED = 500_000
 _LOGITS_AT_ONCE = 50_000_000
 
-# The tokens that the model reads, the masks among them, and the position that it predicts.
+# An input is the tokens that the model reads, masks included, and the position that it predicts. It
+# is a plain tuple because one is made and hashed for every token.
 _Input = tuple[tuple[int, ...], int]
 
 
 class MaskedModel(PretrainedModel):
-    """It reads a text between the tokenizer's special tokens, which are not scored. So a text's end has no cost."""
+    """A pretrained masked language model. `name`, `model` and `tokenizer` are as for its base.
+
+    It reads a text between the tokenizer's special tokens, which are not scored. So the end of a
+    text has no cost.
+    """
 
     quantity = "pseudo_surprisal"
     abilities = ("context", "masking")
@@ -61,14 +72,13 @@ class MaskedModel(PretrainedModel):
             )
         framed = tokenizer("a", return_special_tokens_mask=True)
         inside = np.flatnonzero(np.equal(framed["special_tokens_mask"], 0))
-        self._before, self._after = (
-            framed["input_ids"][: inside[0]],
-            framed["input_ids"][inside[-1] + 1 :],
-        )
+        self._before = framed["input_ids"][: inside[0]]
+        self._after = framed["input_ids"][inside[-1] + 1 :]
 
     def token_scores(self, texts: Texts, method: Method) -> Scores:
         self.preparation(method)
-        tokenized, mask_token = self.tokenize(texts), self._tokenizer.mask_token_id
+        tokenized = self.tokenize(texts)
+        mask_token = self._tokenizer.mask_token_id
         framed = Sequences.of([*self._before, *ids.tolist(), *self._after] for ids in tokenized.ids)
         self._require_embeddings(np.append(framed.tokens, mask_token))
         words = Sequences(tokenized.words, tokenized.ids.offsets)
@@ -87,17 +97,20 @@ class MaskedModel(PretrainedModel):
         )
         offsets = tokenized.spans.offsets
         with_ends = np.insert(nats[word_of != NO_WORD], offsets[1:], np.nan)
-        return Scores(with_ends, offsets + np.arange(len(offsets)), self.tokens(tokenized))
+        return Scores(with_ends, ended_offsets(offsets), self.tokens(tokenized))
 
     def _note_long_words(self, word_of: Ints) -> None:
-        """A tokenizer that splits only at spaces takes a Japanese or Chinese sentence for one word."""
-        lengths = np.array(
-            [len(run) for run in runs_of(word_of) if len(run) and word_of[run[0]] != NO_WORD]
-        )
+        """Warn if the tokenizer's words are very long.
+
+        A tokenizer that splits only at spaces takes a Japanese or Chinese sentence for one word.
+        """
+        words = [run for run in runs_of(word_of) if len(run) and word_of[run[0]] != NO_WORD]
+        lengths = np.array([len(run) for run in words])
         if 2 * lengths[lengths >= _TOKENS_IN_LONG_WORD].sum() > lengths.sum():
             cause = f"the tokenizer of {self.name} takes long runs of this text for one word"
             note(
-                f"{cause}, so word-l2r hides much of what follows a token; --masking original hides only the token"
+                f"{cause}, so word-l2r hides much of what follows a token; --masking original "
+                "hides only the token"
             )
 
 
@@ -112,24 +125,32 @@ def pseudo_costs(
     masking: Masking = DEFAULT_MASKING,
     batch_size: int = 32,
 ) -> Floats:
-    """The nats of each of `sequences.tokens`.
+    """Compute the cost of each token with that token hidden.
 
-    `words` numbers each token's word. The special tokens around a text have `NO_WORD`, and cost 0. In a text that is
-    longer than the model's positions, each token is read in the window of which it is nearest the middle.
+    If a text is longer than the model can read, each token is read in the window that has it
+    nearest the middle.
+
+    Args:
+        model: A Hugging Face masked language model.
+        sequences: The ids of each text, with the special tokens around it.
+        words: The number of each token's word, or `NO_WORD` for a special token.
+        mask_token: The id that hides a token.
+        masking: Whether the later tokens of the same word are hidden too.
+        batch_size: Roughly how many sentences go through the model at once.
+
+    Returns:
+        The nats of each of `sequences.tokens`. A special token costs 0.
     """
     model.eval()
     nats = np.zeros(len(sequences.tokens))
     shortcut = _after_last_attention(model)
     tokens_at_once = batch_size * _TOKENS_PER_SENTENCE
     if shortcut is None:
-        tokens_at_once = min(
-            tokens_at_once, _LOGITS_AT_ONCE // model.config.get_text_config().vocab_size
-        )
+        vocabulary = model.config.get_text_config().vocab_size
+        tokens_at_once = min(tokens_at_once, _LOGITS_AT_ONCE // vocabulary)
     inputs = _masked_inputs(sequences, words, mask_token, masking, _readable_length(model))
-    with (
-        fast_cpu_layers(model),
-        progress("Masked tokens", int((words != NO_WORD).sum())) as advance,
-    ):
+    scored_count = int((words != NO_WORD).sum())
+    with fast_cpu_layers(model), progress("Masked tokens", scored_count) as advance:
         for batch in _batches(inputs, tokens_at_once):
             logits = _logits_at_masks(model, list(batch), shortcut)
             rows = np.repeat(np.arange(len(batch)), [len(places) for places in batch.values()])
@@ -140,7 +161,10 @@ def pseudo_costs(
 
 
 def _readable_length(model: Any) -> int | None:
-    """How many tokens the model reads at once. RoBERTa's kind numbers its positions from after the padding's."""
+    """Return the most tokens that the model can read, or None if it has no limit.
+
+    Models like RoBERTa number their positions from just after the padding token's id.
+    """
     positions = getattr(model.config.get_text_config(), "max_position_embeddings", None)
     table = getattr(getattr(model.base_model, "embeddings", None), "position_embeddings", None)
     padding = getattr(table, "padding_idx", None)
@@ -150,13 +174,14 @@ def _readable_length(model: Any) -> int | None:
 def _masked_inputs(
     sequences: Sequences, words: Ints, mask_token: int, masking: Masking, longest: int | None
 ) -> Iterator[tuple[_Input, int]]:
-    """The input for each token of a word, and that token's place in `sequences.tokens`. Short texts come first."""
+    """Yield the input that scores each token, with that token's place in `sequences.tokens`.
+
+    Short texts come first, so that inputs of the same length follow each other.
+    """
     for text in np.argsort(sequences.lengths, kind="stable"):
         offset = int(sequences.offsets[text])
-        tokens, word_of = (
-            sequences[text].tolist(),
-            words[offset : sequences.offsets[text + 1]].tolist(),
-        )
+        tokens = sequences[text].tolist()
+        word_of = words[offset : sequences.offsets[text + 1]].tolist()
         scored = [place for place, word in enumerate(word_of) if word != NO_WORD]
         if not scored:
             continue
@@ -165,13 +190,11 @@ def _masked_inputs(
         width = min(len(tokens), longest or len(tokens)) - len(before) - len(after)
         for place in scored:
             start = min(max(first, place - width // 2), end - width)
-            stop, hidden_end = start + width, place + 1
-            while (
-                masking == "word-l2r"
-                and hidden_end < stop
-                and word_of[hidden_end] == word_of[place]
-            ):
-                hidden_end += 1
+            stop = start + width
+            hidden_end = place + 1
+            if masking == "word-l2r":
+                while hidden_end < stop and word_of[hidden_end] == word_of[place]:
+                    hidden_end += 1
             masks = [mask_token] * (hidden_end - place)
             read = (*before, *tokens[start:place], *masks, *tokens[hidden_end:stop], *after)
             yield (read, first + place - start), offset + place
@@ -180,37 +203,47 @@ def _masked_inputs(
 def _batches(
     inputs: Iterator[tuple[_Input, int]], tokens_at_once: int
 ) -> Iterator[dict[_Input, list[int]]]:
-    """Inputs of one length, so that none is padded, each with the places of the tokens that it predicts.
+    """Yield batches that map each input to the places of the tokens that it predicts.
 
-    Texts that differ in one word share the inputs that hide it.
+    A batch's inputs have one length, so none needs padding. Texts that differ in one word share the
+    inputs that hide that word, and each of those is run only once.
     """
     for length, of_length in groupby(inputs, key=lambda pair: len(pair[0][0])):
-        while compared := list(islice(of_length, max(1, _TOKENS_COMPARED // length))):
+        for compared in _chunks(of_length, max(1, _TOKENS_COMPARED // length)):
             places: dict[_Input, list[int]] = {}
             for masked, place in compared:
                 places.setdefault(masked, []).append(place)
-            distinct = iter(places.items())
-            while batch := dict(islice(distinct, max(1, tokens_at_once // length))):
-                yield batch
+            for batch in _chunks(iter(places.items()), max(1, tokens_at_once // length)):
+                yield dict(batch)
+
+
+def _chunks(items: Iterator[Any], size: int) -> Iterator[list[Any]]:
+    """Yield the items in lists of `size`, of which the last may be shorter."""
+    for first in items:
+        yield [first, *islice(items, size - 1)]
 
 
 def _after_last_attention(model: Any) -> torch.nn.Module | None:
-    """None unless the model is transformers' own, and of a kind that is known."""
+    """Return the module from which only the predicted position need be computed, or None.
+
+    It is known only for transformers' own classes of the types in `AFTER_LAST_ATTENTION`.
+    """
     config = model.config
-    is_known = config.model_type in AFTER_LAST_ATTENTION and type(model).__module__.startswith(
-        "transformers.models."
-    )
+    is_stock = type(model).__module__.startswith("transformers.models.")
+    is_known = is_stock and config.model_type in AFTER_LAST_ATTENTION
     if not is_known or config.chunk_size_feed_forward:
         return None
-    return model.get_submodule(
-        AFTER_LAST_ATTENTION[config.model_type].format(last=config.num_hidden_layers - 1)
-    )
+    name = AFTER_LAST_ATTENTION[config.model_type].format(last=config.num_hidden_layers - 1)
+    return model.get_submodule(name)
 
 
 def _logits_at_masks(
     model: Any, inputs: list[_Input], shortcut: torch.nn.Module | None
 ) -> torch.Tensor:
-    """[inputs, vocabulary]. From `shortcut` on, the model computes only the position that is predicted."""
+    """Return the logits of each input's predicted position, as [inputs, vocabulary].
+
+    From the module `shortcut` on, the model computes only that position.
+    """
     tokens = torch.tensor([read for read, _ in inputs], device=model.device)
     rows = torch.arange(len(inputs), device=model.device)
     positions = torch.tensor([position for _, position in inputs], device=model.device)

@@ -58,22 +58,24 @@ def start_ids(name: str, tokenizer: Any, asked: str | None) -> list[int]:
     declared = tokenizer.bos_token or tokenizer.eos_token or tokenizer.cls_token
     if declared is None:
         return []
-    token = (
-        _document_start(name, tokenizer, declared)
-        if _marks_turns(tokenizer, declared)
-        else declared
-    )
+    token = declared
+    if _marks_turns(tokenizer, declared):
+        token = _document_start(name, tokenizer, declared)
     return [tokenizer.convert_tokens_to_ids(token)]
 
 
 def _marks_turns(tokenizer: Any, token: str) -> bool:
-    """The chat template is a program from the checkpoint, so it is searched and never run."""
+    """Return whether a token marks a turn in a chat.
+
+    The chat template is a program from the checkpoint, so its text is searched and it is never run.
+    """
     if token in _DOCUMENT_STARTS:
         return False
     return bool(_TURN_MARKER.fullmatch(token)) or token in str(tokenizer.chat_template or "")
 
 
 def _document_start(name: str, tokenizer: Any, marker: str) -> str:
+    """Return the token that began documents, for a model whose declared start marks a turn."""
     special = _special_tokens(tokenizer)
     candidates = [token for token in _DOCUMENT_STARTS if token in special]
     if len(candidates) != 1:

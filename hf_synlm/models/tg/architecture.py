@@ -1,4 +1,4 @@
-"""The Transformer Grammar, with the Transformer's size and recipe."""
+"""The architecture of the Transformer Grammar."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -18,14 +18,18 @@ if TYPE_CHECKING:
 
 
 class TransformerGrammar(Neural):
+    """The family of the model `tg-td`, which has the Transformer's size and training recipe."""
+
     model_type = "synlm_tg"
     presets = {"tg": {}}  # noqa: RUF012
     citation = (
-        "Laurent Sartran, Samuel Barrett, Adhiguna Kuncoro, Miloš Stanojević, Phil Blunsom and Chris Dyer. 2022. "
-        "Transformer Grammars: Augmenting Transformer Language Models with Syntactic Inductive Biases at Scale. TACL."
+        "Laurent Sartran, Samuel Barrett, Adhiguna Kuncoro, Miloš Stanojević, Phil Blunsom and "
+        "Chris Dyer. 2022. Transformer Grammars: Augmenting Transformer Language Models with "
+        "Syntactic Inductive Biases at Scale. TACL."
     )
     actions = ("td",)
-    whole_sentences = searches = True
+    whole_sentences = True
+    searches = True
 
     def strategy_of(self, config: Any) -> Strategy:
         return "td"
@@ -43,10 +47,10 @@ class TransformerGrammar(Neural):
     def total_nats(
         self, model: Any, input_ids: "Tensor", attention_mask: "Tensor", labels: "Tensor"
     ) -> "Tensor":
-        mean = model(
+        output = model(
             input_ids=input_ids, attention_mask=attention_mask, labels=labels, loss_only=True
-        ).loss
-        return mean * attention_mask[:, 1:].sum()
+        )
+        return output.loss * attention_mask[:, 1:].sum()
 
     def stepper(self, model: Any, weights: "Weights | None" = None) -> "Stepper":
         from hf_synlm.models.tg.stepper import TransformerGrammarStepper
@@ -71,9 +75,8 @@ class TransformerGrammar(Neural):
         return costs(model.config, weights, inputs, targets, dropout)
 
     def largest_batch(self, recipe: Recipe) -> int:
-        return 2 * super().largest_batch(
-            recipe
-        )  # closings stand twice, and a batch ends with a whole sentence
+        # Each closing is read twice, and a batch runs on to the end of its last sentence.
+        return 2 * super().largest_batch(recipe)
 
 
 ARCHITECTURES = (TransformerGrammar(),)

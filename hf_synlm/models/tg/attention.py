@@ -1,4 +1,8 @@
-"""Transformer-XL's relative attention, on differences of depth, over what a layout lets each position see."""
+"""The attention of the Transformer Grammar (Sartran et al. 2022).
+
+It is the relative attention of Transformer-XL, in which the distance between two positions is the
+difference of their depths in the tree. A layout says which positions each one may see.
+"""
 
 import math
 from collections.abc import Callable
@@ -20,7 +24,7 @@ from hf_synlm.models.tg.layout import (
     distance_rows,
 )
 
-# From queries, keys beside values, each distance's addition to a key, and its bias for each head.
+# An attention function takes the last four arguments of `sparse.sparse_attention`.
 Attend = Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]
 _LONGEST_BLOCK = 64
 
@@ -28,27 +32,26 @@ _LONGEST_BLOCK = 64
 def attention_over(
     layout: AttentionLayout, query_positions: Ints | None, kept: Tensor | None, like: Tensor
 ) -> Attend:
-    """The attention function for queries at the [members, rows] positions `query_positions`, or at all.
+    """Return the function that attends as a layout allows.
 
-    `kept` is a dropout mask of [pairs, heads] for every pair that a plain causal mask allows, in order of the query
-    and then nearest key first. How many pairs a stack allows depends on the member, and the masks must not.
+    Args:
+        layout: What each position sees.
+        query_positions: The positions that have a query, as [members, rows], or None for all.
+        kept: A dropout mask of [pairs, heads], or None. It covers every pair that a plain causal
+            mask allows, query by query and with the nearest key first. The pairs that a stack
+            allows differ between members, and the random draws must not.
+        like: A tensor with the device and type of the inputs, which decide the implementation.
     """
     if not sparse.applies_to(like):
         return partial(_banded_attention, layout, query_positions, kept)
     if query_positions is None:
         query_positions = np.indices(layout.depth.shape, np.int32)[1]
+    causal_offsets = offsets_of(layout.places + 1)
     *pairs, causal = _pairs(
-        query_positions,
-        layout.depth,
-        layout.first_seen,
-        layout.last_query,
-        offsets_of(layout.places + 1),
+        query_positions, layout.depth, layout.first_seen, layout.last_query, causal_offsets
     )
-    return partial(
-        sparse.sparse_attention,
-        sparse.Pairs(*pairs),
-        None if kept is None else kept.numpy().take(causal, 0),
-    )
+    mask = None if kept is None else kept.numpy().take(causal, 0)
+    return partial(sparse.sparse_attention, sparse.Pairs(*pairs), mask)
 
 
 def dense_attention(
@@ -60,25 +63,39 @@ def dense_attention(
     visible: Tensor,
     kept: Tensor | None = None,
 ) -> Tensor:
-    """A pair's score is query · (key + relative[distance]) + bias[distance], scaled.
+    """Compute relative attention within blocks of queries and keys.
 
-    The first two are [members, blocks, rows, ...], the next two [members, distances, ...], and the next two [members,
-    blocks, queries, keys]. `kept` is [blocks, heads, queries, keys].
+    In each head, a pair's score is query · (key + relative[distance]) + bias[distance], divided by
+    the square root of the head's width.
+
+    Args:
+        queries: [members, blocks, queries, width].
+        keys_values: Each key beside its value, as [members, blocks, keys, 2 * width].
+        relative: What each distance adds to a key, as [members, distances, width].
+        bias: What each distance adds to a score, as [members, distances, heads].
+        distances: Each pair's row of those two tables, as [members, blocks, queries, keys].
+        visible: Whether the query sees the key, in the same shape.
+        kept: The dropout mask of the weights, as [blocks, heads, queries, keys], or None.
+
+    Returns:
+        Each query's weighted sum of values, in the shape of `queries`.
     """
     heads = bias.shape[-1]
+    # Each of these becomes [members, blocks, heads, rows, head width].
     queries, keys, values, relative = (
         part.unflatten(-1, (heads, -1)).transpose(2, 3)
         for part in (queries, *keys_values.chunk(2, -1), relative[:, None])
     )
-    by_distance = (
-        torch.einsum("mbhqd,mhrd->mbhqr", queries, relative[:, 0]) + bias.mT[:, None, :, None]
-    )
-    scores = queries @ keys.mT + by_distance.gather(
-        -1, distances[:, :, None].expand(-1, -1, heads, -1, -1)
-    )
+    # Score each query against every distance, and then pick the distance of each pair.
+    by_distance = torch.einsum("mbhqd,mhrd->mbhqr", queries, relative[:, 0])
+    by_distance = by_distance + bias.mT[:, None, :, None]
+    distances = distances[:, :, None].expand(-1, -1, heads, -1, -1)
+    scores = queries @ keys.mT + by_distance.gather(-1, distances)
     scores = (scores * queries.shape[-1] ** -0.5).masked_fill(~visible[:, :, None], -math.inf)
     weights = scores.softmax(-1, dtype=widened_type(scores)).to(values.dtype)
-    return ((weights if kept is None else weights * kept) @ values).transpose(2, 3).flatten(3)
+    if kept is not None:
+        weights = weights * kept
+    return (weights @ values).transpose(2, 3).flatten(3)
 
 
 def _banded_attention(
@@ -90,8 +107,14 @@ def _banded_attention(
     relative: Tensor,
     bias: Tensor,
 ) -> Tensor:
-    """Each block of queries meets the block's keys and the longest sentence's worth before them."""
-    device, (members, positions), places = queries.device, layout.depth.shape, layout.places
+    """Attend with dense products, on a device or in a type that the sparse kernels lack.
+
+    No query sees past its own sentence. So each block of queries needs only its own keys and the
+    `reach` keys before them, where `reach` comes from the longest sentence.
+    """
+    device = queries.device
+    members, positions = layout.depth.shape
+    places = layout.places
     reach = int(places.max())
     block = min(reach + 1, _LONGEST_BLOCK)
     starts = torch.arange(0, positions, block, device=device)[:, None]
@@ -99,7 +122,9 @@ def _banded_attention(
     query_at = (starts + torch.arange(block, device=device)).clamp(max=positions - 1)[:, :, None]
     unclamped = (starts + torch.arange(-reach, block, device=device))[:, None]
     key_at = unclamped.clamp(0, positions - 1)
-    depth, first_seen, last_query = (on_device(array, device) for array in layout[1:4])
+    depth = on_device(layout.depth, device)
+    first_seen = on_device(layout.first_seen, device)
+    last_query = on_device(layout.last_query, device)
     visible = (
         (first_seen[:, query_at] <= unclamped)
         & (unclamped <= query_at)
@@ -111,16 +136,15 @@ def _banded_attention(
         kept = kept[causal.clamp(0, len(kept) - 1)].permute(0, 3, 1, 2)
     rows = None if query_positions is None else on_device(query_positions, device).long()
     if rows is not None:
+        # Give every position a query, of zeros where none is wanted.
         spread = queries.new_zeros(members * positions, queries.shape[-1])
-        queries = spread.index_copy(0, flat_rows(rows, positions), queries.flatten(0, 1)).view(
-            members, positions, -1
-        )
+        spread = spread.index_copy(0, flat_rows(rows, positions), queries.flatten(0, 1))
+        queries = spread.view(members, positions, -1)
     beyond = -positions % block
     in_blocks = pad(queries, (0, 0, 0, beyond)).unflatten(1, (-1, block))
     in_reach = pad(keys_values, (0, 0, reach, beyond)).unfold(1, reach + block, block).mT
-    mixed = dense_attention(in_blocks, in_reach, relative, bias, distances, visible, kept).flatten(
-        1, 2
-    )
+    mixed = dense_attention(in_blocks, in_reach, relative, bias, distances, visible, kept)
+    mixed = mixed.flatten(1, 2)
     return mixed[:, :positions] if rows is None else rows_of(mixed, rows)
 
 
@@ -128,7 +152,7 @@ def _banded_attention(
 def _pairs(
     query_positions: Ints, depth: Ints, first_seen: Ints, last_query: Ints, causal_offsets: Ints
 ) -> tuple[Ints, Ints, Ints, Ints]:
-    """The fields of `sparse.Pairs`, and each pair's row in a dropout mask."""
+    """Return the fields of `sparse.Pairs`, and each visible pair's row of a dropout mask."""
     members, positions = depth.shape
     total = 0
     for member in range(members):
@@ -142,14 +166,10 @@ def _pairs(
         for row, query in enumerate(query_positions[member]):
             for key in range(first_seen[member, query], query + 1):
                 if query <= last_query[member, key]:
-                    distance = min(
-                        max(depth[member, query] - depth[member, key], LEAST_DISTANCE),
-                        GREATEST_DISTANCE,
-                    )
-                    keys[pair], causal[pair] = (
-                        member * positions + key,
-                        causal_offsets[query] + query - key,
-                    )
+                    difference = depth[member, query] - depth[member, key]
+                    distance = min(max(difference, LEAST_DISTANCE), GREATEST_DISTANCE)
+                    keys[pair] = member * positions + key
+                    causal[pair] = causal_offsets[query] + query - key
                     distances[pair] = member * DISTANCES + distance - LEAST_DISTANCE
                     pair += 1
             offsets[member * query_positions.shape[1] + row + 1] = pair

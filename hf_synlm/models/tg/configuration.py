@@ -7,11 +7,22 @@ from hf_synlm.models.base import SynlmConfig
 
 
 class TransformerGrammarConfig(SynlmConfig):
-    """The defaults are the size of the paper's Transformer.
+    """The config of a Transformer Grammar. The default sizes are those of the paper's Transformer.
 
-    Ids are `num_subwords` subwords, each label's opening, and each label's closing. `inner_subwords` are those that do
-    not end a word. `unary_chain` is the most nodes over one span in the training trees; it bounds the search.
-    `children_visible` gives the control for composition: the same input and depths under the plain causal mask.
+    The vocabulary lists the subwords, then an opening for each label, then a closing for each.
+
+    Attributes:
+        hidden_size: The width of the embeddings and of each layer.
+        intermediate_size: The width inside each feed-forward block.
+        num_hidden_layers: The number of layers.
+        num_attention_heads: The number of heads, which must divide `hidden_size`.
+        dropout: The dropout rate of the embeddings and of each block's output.
+        attention_dropout: The dropout rate of the attention weights.
+        children_visible: Whether a closed phrase's contents stay visible. This is the control for
+            composition: it has the same input and depths, under a plain causal mask.
+        num_subwords: The number of subwords, including the special tokens.
+        inner_subwords: The ids of the subwords that do not end a word.
+        unary_chain: The most nodes over one span in the training trees, which limits the search.
     """
 
     model_type = "synlm_tg"
@@ -48,4 +59,5 @@ class TransformerGrammarConfig(SynlmConfig):
 
     @property
     def first_closing(self) -> int:
+        """The id of the first label's closing."""
         return (self.num_subwords + self.vocab_size) // 2

@@ -1,7 +1,9 @@
-"""What each position reads and sees, worked out from the ids before any network runs.
+"""What each position of a Transformer Grammar reads and sees, worked out from the ids alone.
 
-A closing stands twice. Its first copy sees the phrase, and replaces it on the stack. Its second sees the stack,
-predicts the next token, and is not pushed. `</s>` starts a new stack.
+This follows Sartran et al. (2022). The positions that are still visible form a stack. Each closing
+is read twice, so there are more positions than tokens. Its first copy sees the phrase that it
+closes, and replaces that phrase on the stack. Its second copy sees the stack, predicts the next
+token, and is not pushed. `</s>` starts a new stack.
 """
 
 from typing import Any, NamedTuple
@@ -12,36 +14,53 @@ from hf_synlm.arrays import Bools, Ints, compiled
 from hf_synlm.data.subwords import END
 from hf_synlm.models.tg.configuration import TransformerGrammarConfig
 
-# The query's depth less the key's is clipped to these, and each value has a row in a table.
+# A distance is the query's depth in the tree minus the key's. It is clipped to this range, and each
+# value has a row in a table.
 LEAST_DISTANCE, GREATEST_DISTANCE = -1, 62
 DISTANCES = GREATEST_DISTANCE - LEAST_DISTANCE + 1
 
 
 class AttentionLayout(NamedTuple):
-    """Position q sees k when `first_seen[q] <= k <= q <= last_query[k]`. All but the last two are of the doubled
-    input, [members, positions]; those are [members, tokens].
+    """The input and the attention mask of a Transformer Grammar.
+
+    Position q sees position k if `first_seen[q] <= k <= q <= last_query[k]`. The first four arrays
+    are [members, positions], and the last two are [members, tokens].
+
+    Attributes:
+        tokens: The id that each position reads, with each closing twice.
+        depth: Each position's depth in the tree.
+        first_seen: The earliest position that each position may see.
+        last_query: The latest position that may see each position.
+        predictors: For each token, the position that predicts what follows it.
+        must_end: Whether each token closes a root, so that only the end can follow.
     """
 
     tokens: Ints
     depth: Ints
     first_seen: Ints
     last_query: Ints
-    predictors: Ints  # the position that predicts what follows each token
-    must_end: Bools  # whether the token closes a root
+    predictors: Ints
+    must_end: Bools
 
     @property
     def places(self) -> Ints:
         """Each position's place in its sentence, which is the same for all members."""
         positions = np.arange(self.tokens.shape[1])
-        return positions - np.maximum.accumulate(np.where(self.tokens[0] == END, positions, 0))
+        sentence_starts = np.maximum.accumulate(np.where(self.tokens[0] == END, positions, 0))
+        return positions - sentence_starts
 
 
 def distance_rows(query_depth: Any, key_depth: Any) -> Any:
+    """Return the row of the table of distances for each `query_depth` and `key_depth`."""
     return (query_depth - key_depth).clip(LEAST_DISTANCE, GREATEST_DISTANCE) - LEAST_DISTANCE
 
 
 def make_layout(config: TransformerGrammarConfig, streams: Ints) -> AttentionLayout:
-    """The layout of [members, tokens] ids. Members must hold the same trees, up to the order of children."""
+    """Work out the layout of the ids in `streams`, for a model with this `config`.
+
+    `streams` is [members, tokens], with sentences end to end. All members must hold the same trees,
+    apart from the order of each node's children.
+    """
     traces = [
         _trace(stream, config.num_subwords, config.first_closing, config.children_visible)
         for stream in streams.astype(np.int32, order="C")
@@ -57,34 +76,37 @@ def make_layout(config: TransformerGrammarConfig, streams: Ints) -> AttentionLay
 def _trace(
     stream: Ints, first_opening: int, first_closing: int, children_visible: bool
 ) -> tuple[Ints, Ints, Ints, Ints, Ints, Bools]:
-    """So that any ids have an answer, a closing ends the last open phrase whatever its label, and with none open
-    it is pushed like a word.
+    """Follow the stack through one member's stream, and return the fields of `AttentionLayout`.
+
+    Even ids that form no tree get a layout. A closing ends the last open phrase, whatever its
+    label, and if no phrase is open it is pushed like a word.
     """
     most = 2 * len(stream)
-    tokens, depth, first_seen = (
-        np.empty(most, np.int32),
-        np.empty(most, np.int32),
-        np.empty(most, np.int32),
-    )
+    tokens = np.empty(most, np.int32)
+    depth = np.empty(most, np.int32)
+    first_seen = np.empty(most, np.int32)
     last_query = np.full(most, most, np.int32)
-    predictors, must_end = np.empty(len(stream), np.int32), np.zeros(len(stream), np.bool_)
+    predictors = np.empty(len(stream), np.int32)
+    must_end = np.zeros(len(stream), np.bool_)
+    # The first `size` entries of `stack` are the visible positions, and the first `opened` of
+    # `openings` are the positions of the open phrases. The sentence began at `start`.
     stack, openings = np.empty(most, np.int32), np.empty(most, np.int32)
     position = start = size = opened = 0
     for index, token in enumerate(stream):
         if token == END:
             start, size, opened = position, 0, 0
-        tokens[position], depth[position], first_seen[position] = (
-            token,
-            0 if token == END else opened + 1,
-            start,
-        )
+        tokens[position] = token
+        depth[position] = 0 if token == END else opened + 1
+        first_seen[position] = start
         closes = token >= first_closing and opened > 0
         if closes:
             opened -= 1
             tokens[position + 1], first_seen[position + 1] = token, start
             depth[position] = depth[position + 1] = opened + 1
             if not children_visible:
-                first_seen[position], last_query[position + 1] = openings[opened], position + 1
+                # The first copy sees only its phrase, and no later position sees the second.
+                first_seen[position] = openings[opened]
+                last_query[position + 1] = position + 1
                 while size and stack[size - 1] >= openings[opened]:
                     size -= 1
                     last_query[stack[size]] = position
@@ -94,7 +116,8 @@ def _trace(
         stack[size] = position
         size += 1
         position += 2 if closes else 1
-        predictors[index], must_end[index] = position - 1, closes and opened == 0
+        predictors[index] = position - 1
+        must_end[index] = closes and opened == 0
     return (
         tokens[:position],
         depth[:position],

@@ -17,7 +17,10 @@ from hf_synlm.search.rules import Rules
 
 
 class _Projection(nn.Linear):
-    """A projection of attention. As in fairseq, it is drawn from Xavier's uniform distribution at this gain."""
+    """A linear map of attention, whose initial weights are uniform within `bound`.
+
+    As in fairseq, that is Xavier's uniform distribution with the given gain.
+    """
 
     def __init__(
         self, width: int, parts: int = 1, bias: bool = False, gain: float = 2**-0.5
@@ -27,10 +30,11 @@ class _Projection(nn.Linear):
 
 
 class _LayerWeights(nn.Module):
-    """One layer's weights, which `network` applies.
+    """The weights of one layer, which `network.Layer` applies.
 
-    The query's bias is Transformer-XL's u, and `relative_query` its v minus u. A bias on keys would change nothing, and
-    one on values is part of the output's.
+    The query's bias is the u of Transformer-XL, and `relative_query` is its v minus u. Keys and
+    values have no bias: one on the keys would change nothing, and one on the values would only add
+    to the output's.
     """
 
     def __init__(self, config: TransformerGrammarConfig) -> None:
@@ -49,10 +53,11 @@ class _LayerWeights(nn.Module):
 
 @registered
 class TransformerGrammarForCausalLM(TreeModel):
-    """A Transformer Grammar (Sartran et al. 2022).
+    """A Transformer Grammar (Sartran et al. 2022), with the sizes in its `config`.
 
-    `input_ids` are top-down actions and subwords in order, each closing once, and the logits are log probabilities
-    over both. `</s>` has all the probability once the root has closed, and none before.
+    Its `input_ids` are a tree's top-down actions and subwords, in order and with each closing once.
+    The logits are log probabilities over both. `</s>` has all the probability once the root has
+    closed, and none before.
     """
 
     config_class = TransformerGrammarConfig
@@ -65,7 +70,7 @@ class TransformerGrammarForCausalLM(TreeModel):
         self.post_init()
 
     def _init_weights(self, module: nn.Module) -> None:
-        """The initialisation of fairseq's Transformer."""
+        """Draw a module's weights as fairseq's Transformer does."""
         for name, parameter in module.named_parameters(recurse=False):
             if isinstance(module, nn.Embedding):
                 initialization.normal_(parameter, std=self.config.hidden_size**-0.5)
@@ -74,30 +79,25 @@ class TransformerGrammarForCausalLM(TreeModel):
             elif isinstance(module, _Projection) and name == "weight":
                 initialization.uniform_(parameter, -module.bound, module.bound)
             elif type(module) is nn.Linear:
-                initialization.uniform_(
-                    parameter, -(module.in_features**-0.5), module.in_features**-0.5
-                )
+                bound = module.in_features**-0.5
+                initialization.uniform_(parameter, -bound, bound)
             else:
                 initialization.zeros_(parameter)
 
     def get_input_embeddings(self) -> nn.Embedding:
+        """Return the embeddings, which are also the weights of the output layer."""
         return self.embedding
 
     def rules(self) -> Rules:
         config = self.config
-        # Only the tokenizer knows the labels' names, and the closings are in the order of the openings.
+        # Only the tokenizer knows the labels' names, so numbers stand in for them.
         labels = range(config.first_closing - config.num_subwords)
         actions = [f"{kind}({label})" for kind in ("NT", "REDUCE") for label in labels]
         return Rules("td", actions, config.num_subwords, config.inner_subwords or [])
 
     def _stream_nats(self, weights: Weights, tokens: Tensor, targets: Tensor) -> Tensor:
-        return network.costs(
-            self.config,
-            weights,
-            tokens.cpu().numpy(),
-            targets.cpu().numpy(),
-            Dropout(self.training),
-        )
+        inputs, following = tokens.cpu().numpy(), targets.cpu().numpy()
+        return network.costs(self.config, weights, inputs, following, Dropout(self.training))
 
     def _stream_outputs(self, weights: Weights, tokens: Tensor) -> tuple[Tensor, Tensor]:
         layout = make_layout(self.config, tokens.cpu().numpy())

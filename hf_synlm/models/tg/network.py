@@ -1,4 +1,8 @@
-"""The Transformer Grammar on known actions, for any number of members. One model is a group of one."""
+"""The network of the Transformer Grammar (Sartran et al. 2022), run on known derivations.
+
+It runs a group of models at once, so all weights and inputs have a leading axis of members. A
+single model is a group of one. Sentences stand end to end, without padding.
+"""
 
 import math
 from functools import cache
@@ -33,19 +37,32 @@ from hf_synlm.models.tg.layout import (
 def predicting_states(
     config: TransformerGrammarConfig, weights: Weights, layout: AttentionLayout, dropout: Dropout
 ) -> Tensor:
-    """The output layer's input after each of [members, tokens]. Sentences lie end to end, with no padding."""
+    """Run all the layers, and return the state that predicts what follows each token.
+
+    Args:
+        config: The models' config.
+        weights: Their parameters by name.
+        layout: What each position reads and sees.
+        dropout: What draws the dropout masks.
+
+    Returns:
+        The input of the output layer, as [members, tokens, width].
+    """
     hidden = dropout(inputs_of(config, weights, ids_beside(weights, layout.tokens)), config.dropout)
     causal_pairs = int((layout.places + 1).sum())
     for index in range(config.num_hidden_layers):
-        layer, query_positions = Layer(config, weights, index), None
+        layer = Layer(config, weights, index)
+        query_positions = None
         normal = layer.normalised(hidden)
         keys_values = layer.keys_values(normal)
-        if layer.is_last:  # a closing's first copy is now needed only as a key and a value
-            query_positions, rows = layout.predictors, ids_beside(weights, layout.predictors)
+        if layer.is_last:
+            # A closing's first copy predicts nothing, so it is now needed only as a key and a
+            # value.
+            query_positions = layout.predictors
+            rows = ids_beside(weights, layout.predictors)
             hidden, normal = rows_of(hidden, rows), rows_of(normal, rows)
-        kept = dropout.mask(
-            (causal_pairs, config.num_attention_heads), config.attention_dropout, hidden
-        )
+        mask_shape = (causal_pairs, config.num_attention_heads)
+        kept = dropout.mask(mask_shape, config.attention_dropout, hidden)
         attend = attention_over(layout, query_positions, kept, hidden)
         mixed = attend(layer.queries(normal), keys_values, *layer.tables())
         hidden = layer.output(hidden, mixed, dropout)
@@ -53,11 +70,18 @@ def predicting_states(
 
 
 def inputs_of(config: TransformerGrammarConfig, weights: Weights, tokens: Tensor) -> Tensor:
+    """Look up [members, rows] `tokens` in the `weights`, scaled for the `config`'s width."""
     return embedded(weights["embedding.weight"] * math.sqrt(config.hidden_size), tokens)
 
 
 class Layer:
-    """One layer's steps on [members, rows, width], between which attention mixes the rows."""
+    """The steps of one layer before and after its attention, on [members, rows, width].
+
+    Args:
+        config: The models' config.
+        weights: All the models' parameters by name.
+        index: The layer's number.
+    """
 
     def __init__(self, config: TransformerGrammarConfig, weights: Weights, index: int) -> None:
         prefix = f"layers.{index}."
@@ -66,34 +90,44 @@ class Layer:
             for name, value in weights.items()
             if name.startswith(prefix)
         }
-        self.config, self.is_last = config, index == config.num_hidden_layers - 1
+        self.config = config
+        self.is_last = index == config.num_hidden_layers - 1
 
     def normalised(self, hidden: Tensor) -> Tensor:
+        """Apply the layer norm that comes before attention to the layer's input, `hidden`."""
         return normalised(hidden, self.weights, "attention_norm")
 
     def queries(self, normal: Tensor) -> Tensor:
+        """Return the queries of the normalised input, `normal`."""
         return linear(normal, self.weights, "query")
 
     def keys_values(self, normal: Tensor) -> Tensor:
+        """Return each key beside its value, from the normalised input, `normal`."""
         return product(normal, self.weights["key_value.weight"].mT)
 
     def tables(self) -> tuple[Tensor, Tensor]:
-        """Each distance's addition to a key, and its bias for each head."""
+        """Return what each distance adds to a key, and what it adds to each head's score.
+
+        Their shapes are [members, distances, width] and [members, distances, heads].
+        """
         projection = self.weights["relative.weight"]
-        relative = (
-            _sinusoids(self.config.hidden_size, projection.device, projection.dtype) @ projection.mT
-        )
+        sinusoids = _sinusoids(self.config.hidden_size, projection.device, projection.dtype)
+        relative = sinusoids @ projection.mT
         terms = relative * self.weights["relative_query"][:, None]
         return relative, terms.unflatten(-1, (self.config.num_attention_heads, -1)).sum(-1)
 
     def output(self, hidden: Tensor, mixed: Tensor, dropout: Dropout) -> Tensor:
+        """Finish the layer: add the attention's output, and then that of the feed-forward block.
+
+        Args:
+            hidden: The layer's input.
+            mixed: The values that attention has mixed.
+            dropout: What draws the dropout masks.
+        """
         hidden = self._added(hidden, linear(mixed, self.weights, "attention_output"), dropout)
-        inner = linear(
-            normalised(hidden, self.weights, "feed_forward_norm"), self.weights, "expand"
-        )
-        return self._added(
-            hidden, linear(nn.functional.gelu(inner), self.weights, "contract"), dropout
-        )
+        normal = normalised(hidden, self.weights, "feed_forward_norm")
+        inner = nn.functional.gelu(linear(normal, self.weights, "expand"))
+        return self._added(hidden, linear(inner, self.weights, "contract"), dropout)
 
     def _added(self, hidden: Tensor, update: Tensor, dropout: Dropout) -> Tensor:
         kept = dropout.mask(update.shape[1:], self.config.dropout, update)
@@ -101,16 +135,19 @@ class Layer:
 
 
 def normalised(hidden: Tensor, weights: Weights, name: str) -> Tensor:
+    """Apply each member's layer norm `name`, from the `weights`, to its rows of `hidden`."""
     gain, bias = weights[f"{name}.weight"], weights[f"{name}.bias"]
     if len(hidden) == 1:
         return nn.functional.layer_norm(hidden, hidden.shape[-1:], gain[0], bias[0])
-    return torch.addcmul(
-        bias[:, None], nn.functional.layer_norm(hidden, hidden.shape[-1:]), gain[:, None]
-    )
+    normal = nn.functional.layer_norm(hidden, hidden.shape[-1:])
+    return torch.addcmul(bias[:, None], normal, gain[:, None])
 
 
 def logits_of(weights: Weights, states: Tensor) -> Tensor:
-    """The logits [members, rows, vocabulary], while the root is open."""
+    """Return the logits of `states` under the `weights`, as [members, rows, vocabulary].
+
+    They hold while the root is open, so the end is impossible. `end_at` corrects the other rows.
+    """
     embedding = weights["embedding.weight"]
     never = embedding.new_zeros(embedding.shape[:2])
     never[:, PAD] = never[:, START] = never[:, END] = -math.inf
@@ -118,7 +155,7 @@ def logits_of(weights: Weights, states: Tensor) -> Tensor:
 
 
 def end_at(logits: Tensor, rows: Tensor) -> Tensor:
-    """Give the end all the probability in these of [rows, vocabulary], in place."""
+    """Make the end certain in these `rows` of [rows, vocabulary] `logits`, in place."""
     logits[rows] = -math.inf
     logits[rows, END] = 0
     return logits
@@ -131,31 +168,40 @@ def costs(
     targets: Ints,
     dropout: Dropout,
 ) -> Tensor:
-    """The nats of each of [members, tokens] next tokens. Ignored ones cost 0."""
+    """Compute the cost of each target for a group of models.
+
+    Args:
+        config: The models' config.
+        weights: Their parameters by name.
+        inputs: The derivations, each started by `</s>`, as [members, tokens].
+        targets: The id that follows each input. One that is `IGNORED` costs 0.
+        dropout: What draws the dropout masks.
+
+    Returns:
+        The costs in nats, as [members, tokens].
+    """
     must_end = make_layout(config, inputs).must_end
-    # A root's closing that ends its sentence is seen by nothing, and what follows is certain, so it is not read.
+    # Nothing sees the closing that ends a sentence, and what follows it is certain. So it is not
+    # read.
     ends_sentence = np.append(inputs[0, 1:] == END, True)
     read = np.flatnonzero(~(ends_sentence & must_end.all(0)))
     states = predicting_states(config, weights, make_layout(config, inputs[:, read]), dropout)
     wanted = ids_beside(weights, np.where(must_end, IGNORED, targets)[:, read])
     nats = target_nats(logits_of(weights, states), wanted)
     impossible = np.where(must_end & (targets != END) & (targets != IGNORED), np.inf, 0)
-    return (
-        on_device(impossible, nats.device)
-        .to(nats.dtype)
-        .index_add(1, ids_beside(weights, read), nats)
-    )
+    all_nats = on_device(impossible, nats.device).to(nats.dtype)
+    return all_nats.index_add(1, ids_beside(weights, read), nats)
 
 
 @cache
 def _sinusoids(width: int, device: torch.device, dtype: torch.dtype) -> Tensor:
-    """[distances, width]: sines, and then cosines less 1. A constant cancels in the softmax, and with it the slow
-    cosines' gradients would be rounding alone, which Adam magnifies.
+    """Return the encoding of each distance, as [distances, width]: sines, then cosines minus 1.
+
+    Subtracting a constant changes nothing after the softmax. Without it, the slowest cosines would
+    be almost constant, and their gradients would be rounding errors, which Adam magnifies.
     """
-    angles = np.outer(
-        np.arange(LEAST_DISTANCE, GREATEST_DISTANCE + 1), 1e-4 ** (np.arange(0, width, 2) / width)
-    )
-    with torch.inference_mode(False):  # it outlives the call, and training may be next
-        return torch.tensor(
-            np.hstack([np.sin(angles), np.cos(angles) - 1])[:, :width], device=device, dtype=dtype
-        )
+    frequencies = 1e-4 ** (np.arange(0, width, 2) / width)
+    angles = np.outer(np.arange(LEAST_DISTANCE, GREATEST_DISTANCE + 1), frequencies)
+    table = np.hstack([np.sin(angles), np.cos(angles) - 1])[:, :width]
+    with torch.inference_mode(False):  # the result is cached, and training may use it next
+        return torch.tensor(table, device=device, dtype=dtype)

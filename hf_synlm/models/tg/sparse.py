@@ -1,4 +1,8 @@
-"""Attention over each query's list of keys, for float32 on a CPU. A stack is much shorter than its sentence."""
+"""Attention over each query's own list of keys, for float32 on a CPU.
+
+A query sees only the stack, which is much shorter than its sentence. So these kernels do far less
+work than a masked product of all queries and keys. They compute `attention.dense_attention`.
+"""
 
 from typing import Any, NamedTuple
 
@@ -14,14 +18,21 @@ _NO_DROPOUT = np.empty((0, 0), np.float32)
 
 
 class Pairs(NamedTuple):
-    """Query i has the pairs `offsets[i]:offsets[i + 1]`. Rows count through all members."""
+    """The pairs of a query and a key that it sees. Row numbers count on through all members.
+
+    Attributes:
+        offsets: Query i has the pairs from `offsets[i]` up to `offsets[i + 1]`.
+        keys: Each pair's row of the keys and values.
+        distances: Each pair's row of the tables of distances.
+    """
 
     offsets: Ints
-    keys: Ints  # rows of the keys and values
-    distances: Ints  # rows of the tables of distances
+    keys: Ints
+    distances: Ints
 
 
 def applies_to(like: Tensor) -> bool:
+    """Return whether these kernels can work on tensors with the device and type of `like`."""
     return like.is_cpu and like.dtype == torch.float32
 
 
@@ -33,43 +44,56 @@ def sparse_attention(
     relative: Tensor,
     bias: Tensor,
 ) -> Tensor:
-    """Relative attention, as in `attention.dense_attention`, with [members, rows, ...] tensors.
+    """Compute relative attention over the listed pairs, with gradients.
 
-    `kept` is a dropout mask of [pairs, heads].
+    Args:
+        pairs: The keys that each query sees.
+        kept: The dropout mask of the attention weights, as [pairs, heads], or None.
+        queries: [members, queries, width].
+        keys_values: Each key beside its value, as [members, keys, 2 * width].
+        relative: What each distance adds to a key, as [members, distances, width].
+        bias: What each distance adds to a score, as [members, distances, heads].
+
+    Returns:
+        Each query's weighted sum of values, in the shape of `queries`.
     """
-    return _Attention.apply(
-        pairs, _NO_DROPOUT if kept is None else kept, queries, keys_values, relative, bias
-    )
+    mask = _NO_DROPOUT if kept is None else kept
+    return _Attention.apply(pairs, mask, queries, keys_values, relative, bias)
 
 
 def _rows(*tensors: Tensor) -> list[Array]:
+    """Return each tensor as a NumPy matrix, with its leading axes flattened into rows."""
     return [tensor.detach().contiguous().flatten(0, -2).numpy() for tensor in tensors]
 
 
 class _Attention(torch.autograd.Function):
+    """Connects the kernels to autograd. `inputs` are the four tensors of `sparse_attention`."""
+
     @staticmethod
     def forward(ctx: Any, pairs: Pairs, kept: Array, *inputs: Tensor) -> Tensor:
-        mixed = inputs[0].new_zeros(inputs[0].shape)
-        weights = np.empty((len(pairs.keys), inputs[-1].shape[-1]), np.float32)
+        queries, _, _, bias = inputs
+        mixed = queries.new_zeros(queries.shape)
+        weights = np.empty((len(pairs.keys), bias.shape[-1]), np.float32)
         _forward(*pairs, kept, weights, *_rows(*inputs, mixed))
-        ctx.arrays = *pairs, kept, weights
+        ctx.arrays = pairs, kept, weights
         ctx.save_for_backward(*inputs)
         return mixed
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, grad_mixed: Tensor) -> tuple[Tensor | None, ...]:
+        pairs, kept, weights = ctx.arrays
         inputs = ctx.saved_tensors
+        queries, keys_values, relative, _ = inputs
         gradients = [tensor.new_zeros(tensor.shape) for tensor in inputs]
-        _backward(
-            *ctx.arrays,
-            *_rows(*inputs[:3], grad_mixed, *gradients),
-            np.empty(len(ctx.arrays[1]), np.float32),
-        )
+        matrices = _rows(queries, keys_values, relative, grad_mixed, *gradients)
+        grad_weights = np.empty(len(pairs.keys), np.float32)
+        _backward(*pairs, kept, weights, *matrices, grad_weights)
         return None, None, *gradients
 
 
-# Columns are unsigned, which spares the check for negative indices that keeps a loop from vectorising.
+# In both kernels the columns are unsigned. That spares Numba's check for negative indices, which
+# would keep the loops from being vectorised.
 @in_any_order
 def _forward(
     offsets: Ints,
@@ -83,19 +107,22 @@ def _forward(
     bias: Array,
     mixed: Array,
 ) -> None:
+    """Fill `weights` with each pair's softmax weight, and add the weighted values to `mixed`."""
     width, heads = np.uint64(queries.shape[1]), bias.shape[1]
     size = np.uint64(queries.shape[1] // heads)
     scale = np.float32(size**-0.5)
     for query in range(len(queries)):
         start, stop = offsets[query], offsets[query + 1]
         for head in range(heads):
-            first, largest, total = np.uint64(head) * size, np.float32(-np.inf), np.float32(0)
+            first = np.uint64(head) * size
+            largest = np.float32(-np.inf)
+            total = np.float32(0)
             for pair in range(start, stop):
-                key, distance, score = keys[pair], distances[pair], np.float32(0)
+                key, distance = keys[pair], distances[pair]
+                score = np.float32(0)
                 for column in range(first, first + size):
-                    score += queries[query, column] * (
-                        keys_values[key, column] + relative[distance, column]
-                    )
+                    shifted_key = keys_values[key, column] + relative[distance, column]
+                    score += queries[query, column] * shifted_key
                 weights[pair, head] = (score + bias[distance, head]) * scale
                 largest = max(largest, weights[pair, head])
             for pair in range(start, stop):
@@ -103,10 +130,10 @@ def _forward(
                 total += weights[pair, head]
             for pair in range(start, stop):
                 weights[pair, head] /= total
-                key, weight = (
-                    keys[pair],
-                    weights[pair, head] * kept[pair, head] if len(kept) else weights[pair, head],
-                )
+                key = keys[pair]
+                weight = weights[pair, head]
+                if len(kept):
+                    weight *= kept[pair, head]
                 for column in range(first, first + size):
                     mixed[query, column] += weight * keys_values[key, width + column]
 
@@ -128,19 +155,23 @@ def _backward(
     grad_bias: Array,
     grad_weights: Array,
 ) -> None:
+    """Add the gradients of the four inputs to their arrays. `grad_weights` is scratch space.
+
+    Through the softmax, a score's gradient is its weight times the difference between that weight's
+    gradient and the weighted `mean` of those gradients.
+    """
     width, heads = np.uint64(queries.shape[1]), weights.shape[1]
     size = np.uint64(queries.shape[1] // heads)
     scale = np.float32(size**-0.5)
     for query in range(len(queries)):
         start, stop = offsets[query], offsets[query + 1]
         for head in range(heads):
-            first, mean = np.uint64(head) * size, np.float32(0)
+            first = np.uint64(head) * size
+            mean = np.float32(0)
             for pair in range(start, stop):
-                key, factor, grad_weight = (
-                    keys[pair],
-                    kept[pair, head] if len(kept) else np.float32(1),
-                    np.float32(0),
-                )
+                key = keys[pair]
+                factor = kept[pair, head] if len(kept) else np.float32(1)
+                grad_weight = np.float32(0)
                 weight = weights[pair, head] * factor
                 for column in range(first, first + size):
                     grad_weight += grad_mixed[query, column] * keys_values[key, width + column]
@@ -152,9 +183,8 @@ def _backward(
                 grad_score = weights[pair, head] * (grad_weights[pair] - mean) * scale
                 grad_bias[distance, head] += grad_score
                 for column in range(first, first + size):
-                    grad_queries[query, column] += grad_score * (
-                        keys_values[key, column] + relative[distance, column]
-                    )
+                    shifted_key = keys_values[key, column] + relative[distance, column]
+                    grad_queries[query, column] += grad_score * shifted_key
                 for column in range(first, first + size):
                     grad_key = grad_score * queries[query, column]
                     grad_keys_values[key, column] += grad_key

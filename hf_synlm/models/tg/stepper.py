@@ -1,4 +1,8 @@
-"""The Transformer Grammar a token at a time. A state is the top of a linked stack of pooled keys and values."""
+"""Running the Transformer Grammar one token at a time.
+
+A state is one position of `layout`. Its parent in the pool is the position below it on the stack,
+so hypotheses that have a prefix in common share the keys and values of that prefix.
+"""
 
 from functools import partial
 
@@ -16,48 +20,60 @@ from hf_synlm.models.tg.layout import DISTANCES, distance_rows
 from hf_synlm.search.stepper import NO_STATE, padded_to
 from hf_synlm.search.tensor_stepper import TensorStepper
 
-# The columns of `places`: a state's depth, how many phrases are open, the innermost one's opening, and what the next
-# token is pushed on. That is the state itself, unless it is a closing's second copy.
+# The columns of `places` hold a state's depth, the number of open phrases, the state that opened
+# the innermost of them, and the state on which the next token is pushed. The last is the state
+# itself, unless it is a closing's second copy.
 _DEPTH, _OPEN, _OPENING, _TOP = range(4)
+# Without the sparse kernels, at most about this many pairs of a query and a key are held at once.
 DENSE_PAIRS_AT_ONCE = 2**20
 
 
 class TransformerGrammarStepper(TensorStepper):
-    """A state's vectors are each layer's key beside its value, and then what the output layer sees."""
+    """The stepper of a group of Transformer Grammars that have this `config` and these `weights`.
+
+    A state's vectors are [layers + 1, 2 * width]. They hold each layer's key beside its value, and
+    then the input of the output layer.
+    """
 
     def __init__(self, config: TransformerGrammarConfig, weights: Weights) -> None:
         super().__init__(weights, config.num_hidden_layers + 1, 2 * config.hidden_size)
         self.config = config
-        self.layers = [
-            network.Layer(config, self.weights, index) for index in range(config.num_hidden_layers)
-        ]
+        layers = range(config.num_hidden_layers)
+        self.layers = [network.Layer(config, self.weights, index) for index in layers]
         self.tables = [layer.tables() for layer in self.layers]
-        # With no linear positions, the first layer's projections depend on the token alone.
+        # There are no position embeddings, so the first layer's projections depend only on the
+        # token.
         vocabulary = torch.arange(config.vocab_size, device=self.device).expand(self.members, -1)
         self.inputs = network.inputs_of(config, self.weights, vocabulary)
         normal = self.layers[0].normalised(self.inputs)
-        self.first_queries, self.first_keys_values = (
-            self.layers[0].queries(normal),
-            self.layers[0].keys_values(normal),
-        )
+        self.first_queries = self.layers[0].queries(normal)
+        self.first_keys_values = self.layers[0].keys_values(normal)
 
-        starts, nothing = self.start(), np.full(self.members, NO_STATE)
-        self.places = np.column_stack([0 * starts, 0 * starts, nothing, starts])
+        starts = self.start()
+        zeros = np.zeros_like(starts)
+        nothing = np.full(self.members, NO_STATE)
+        self.places = np.column_stack([zeros, zeros, nothing, starts])
         self._read(starts, np.full(self.members, END), nothing, nothing, self.members)
 
     def advance(self, states: Ints, tokens: Ints, in_use: Ints) -> Ints:
-        config, (_, open_count, opening, top) = self.config, self.places[states].T
+        config = self.config
+        _, open_count, opening, top = self.places[states].T
         closes = np.flatnonzero(tokens >= config.first_closing)
         opens = (tokens >= config.num_subwords) & (tokens < config.first_closing)
+
+        # Every token gets a new state, and a closing gets another for its second copy.
         pushed = self.push(top, states, in_use)
         seconds = self.push(pushed[closes], pushed, states, in_use)
         self.places = places = padded_to(self.places, len(self.pool))
-        places[pushed] = np.column_stack(
-            [open_count + 1, open_count + opens, np.where(opens, pushed, opening), pushed]
-        )
+        innermost = np.where(opens, pushed, opening)
+        places[pushed] = np.column_stack([open_count + 1, open_count + opens, innermost, pushed])
 
-        firsts, outside = pushed[closes], self.pool.parent[opening[closes]]
-        places[firsts, _DEPTH], places[firsts, _OPEN] = open_count[closes], open_count[closes] - 1
+        # A closing's first copy replaces its phrase, so it comes to lie on the state `outside`
+        # that.
+        firsts = pushed[closes]
+        outside = self.pool.parent[opening[closes]]
+        places[firsts, _DEPTH] = open_count[closes]
+        places[firsts, _OPEN] = open_count[closes] - 1
         places[firsts, _OPENING] = places[outside, _OPENING]
         places[seconds] = places[firsts]
         if config.children_visible:
@@ -65,6 +81,7 @@ class TransformerGrammarStepper(TensorStepper):
         else:
             self.pool.parent[firsts] = outside
 
+        # The states that predict a token are read first, and the closings' first copies after them.
         following, below = pushed.copy(), top.copy()
         following[closes], below[closes] = seconds, firsts
         unseen = np.full(len(states) + len(closes), NO_STATE)
@@ -75,16 +92,16 @@ class TransformerGrammarStepper(TensorStepper):
 
     def logits(self, states: Ints) -> Tensor:
         seen = self.vectors[self.indices(states), -1, : self.config.hidden_size]
-        logits = self.by_member(
-            partial(network.logits_of, self.weights), seen, self.pool.member[states]
-        )
+        output_layer = partial(network.logits_of, self.weights)
+        logits = self.by_member(output_layer, seen, self.pool.member[states])
         ended = np.flatnonzero((self.places[states, _OPEN] == 0) & (states >= self.members))
         return network.end_at(logits, self.indices(ended))
 
     def _read(self, new: Ints, tokens: Ints, below: Ints, unseen: Ints, predicting: int) -> None:
-        """Fill in new states, each of which sees itself and the stack from `below` down to just above `unseen`.
+        """Run the layers on the `new` states, which read the `tokens`, and store their vectors.
 
-        Only the first `predicting` of them predict a token.
+        Each state sees itself, and the stack from `below` down to just above `unseen`. Only the
+        first `predicting` states predict a token, so only they need the last layer's output.
         """
         members, rows = self.pool.member[new], self.indices(new)
         lengths = np.ones(len(new), np.int64)
@@ -106,59 +123,54 @@ class TransformerGrammarStepper(TensorStepper):
                 queries = self.look_up(self.first_queries, members[live], tokens[live])
             self.vectors[:, index].index_copy_(0, rows, keys_values)
             hidden, members = hidden[live], members[live]
-            pairs = sparse.Pairs(
-                offsets[: live.stop + 1],
-                keys[: offsets[live.stop]],
-                distances[: offsets[live.stop]],
-            )
+            end = offsets[live.stop]
+            pairs = sparse.Pairs(offsets[: live.stop + 1], keys[:end], distances[:end])
             mixed = self._attended(index, queries, members, pairs)
-            hidden = self.by_member(
-                partial(_output, layer), torch.stack([hidden, mixed], 1), members
-            )
-        seen = self.by_member(
-            partial(network.normalised, weights=self.weights, name="norm"), hidden, members
-        )
+            hidden_and_mixed = torch.stack([hidden, mixed], 1)
+            hidden = self.by_member(partial(_output, layer), hidden_and_mixed, members)
+        final_norm = partial(network.normalised, weights=self.weights, name="norm")
+        seen = self.by_member(final_norm, hidden, members)
         self.vectors[:, -1, : self.config.hidden_size].index_copy_(0, rows[:predicting], seen)
 
     def _attended(self, layer: int, queries: Tensor, members: Ints, pairs: sparse.Pairs) -> Tensor:
+        """Return one layer's attention over the stored states, as [queries, width]."""
         offsets, lengths = pairs.offsets, np.diff(pairs.offsets)
-        keys, pooled = pairs.keys * self.vectors.shape[1] + layer, self.vectors.flatten(0, 1)
+        keys = pairs.keys * self.vectors.shape[1] + layer
+        pooled = self.vectors.flatten(0, 1)
         if sparse.applies_to(queries):
             distances = pairs.distances + (members * DISTANCES).repeat(lengths)
             pooled_pairs = sparse.Pairs(
                 offsets, keys.astype(np.uint32), distances.astype(np.uint32)
             )
             return sparse.sparse_attention(pooled_pairs, None, queries, pooled, *self.tables[layer])
-        starts, stops, key_rows, distance_ids = map(
-            self.indices, (offsets[:-1], offsets[1:], keys, pairs.distances)
-        )
+        starts, stops = self.indices(offsets[:-1]), self.indices(offsets[1:])
+        key_rows, distance_ids = self.indices(keys), self.indices(pairs.distances)
         ranks = torch.arange(int(lengths.max()), device=self.device)
 
         def padded(rows: Tensor) -> Tensor:
-            """Each query is a separate block."""
+            """Attend with each of these queries as its own block, padded to the longest stack."""
             at, stop = starts[rows, None] + ranks, stops[rows, None]
-            visible, at = (at < stop)[:, :, None], at.minimum(stop - 1)
+            visible = (at < stop)[:, :, None]
+            at = at.minimum(stop - 1)
             seen, distances = pooled[key_rows[at]], distance_ids[at][:, :, None]
-            return dense_attention(
-                queries[rows, None], seen, *self.tables[layer], distances, visible
-            )[:, :, 0]
+            tables = self.tables[layer]
+            return dense_attention(queries[rows, None], seen, *tables, distances, visible)[:, :, 0]
 
-        parts = np.array_split(
-            np.arange(len(queries)),
-            min(len(queries), 1 + len(queries) * len(ranks) // DENSE_PAIRS_AT_ONCE),
-        )
-        return torch.cat(
-            [self.by_member(padded, self.indices(rows), members[rows]) for rows in parts]
-        )
+        part_count = min(len(queries), 1 + len(queries) * len(ranks) // DENSE_PAIRS_AT_ONCE)
+        parts = np.array_split(np.arange(len(queries)), part_count)
+        mixed = [self.by_member(padded, self.indices(rows), members[rows]) for rows in parts]
+        return torch.cat(mixed)
 
 
 def _output(layer: network.Layer, hidden_and_mixed: Tensor) -> Tensor:
+    """Apply `Layer.output` to its two inputs, which are stacked because `by_member` takes one."""
     hidden, mixed = hidden_and_mixed.unbind(2)
     return layer.output(hidden, mixed, Dropout(False))
 
 
 @in_place
 def _count_visible(parent: Ints, below: Ints, unseen: Ints, lengths: Ints) -> None:
+    """Add to each of the `lengths` the number of states from `below` down to `unseen`."""
     for row in range(len(below)):
         state = below[row]
         while state != unseen[row]:
@@ -168,7 +180,10 @@ def _count_visible(parent: Ints, below: Ints, unseen: Ints, lengths: Ints) -> No
 
 @in_place
 def _list_visible(parent: Ints, new: Ints, below: Ints, offsets: Ints, keys: Ints) -> None:
+    """Fill `keys` with each new state, followed by the states that it sees on the stack."""
     for row in range(len(new)):
-        keys[offsets[row]], state = new[row], below[row]
+        keys[offsets[row]] = new[row]
+        state = below[row]
         for place in range(offsets[row] + 1, offsets[row + 1]):
-            keys[place], state = state, parent[state]
+            keys[place] = state
+            state = parent[state]

@@ -1,4 +1,4 @@
-"""The memory study's two models."""
+"""The architectures of the memory study's two models."""
 
 from typing import Any
 
@@ -8,24 +8,42 @@ from hf_synlm.trees.forest import Forest
 
 
 class Windowed(Architecture):
-    """`settings` are the config fields that fitting takes, and `steps` its usual updates, if it makes any."""
+    """A family of windowed models.
+
+    Args:
+        name: The name of its model.
+        *settings: The config fields that its `fit` takes, besides `window` and `mem`.
+        steps: Its usual number of updates, or None if it is fitted by counting.
+    """
 
     is_windowed = True
     actions = (None,)
 
     def __init__(self, name: str, *settings: str, steps: int | None = None) -> None:
-        self.presets, self.model_type = {name: {}, name.replace("_", "-"): {}}, f"synlm_{name}"
-        self.settings, self.steps = ("window", "mem", *settings), steps
+        self.presets = {name: {}, name.replace("_", "-"): {}}
+        self.model_type = f"synlm_{name}"
+        self.settings = ("window", "mem", *settings)
+        self.steps = steps
 
     def fitted(
         self, fields: Fields, trees: Forest, steps: int | None = None
     ) -> tuple[Any, Any, Fields]:
-        """The model of these trees, its tokenizer, and how it was fitted."""
+        """Fit a model of this family.
+
+        Args:
+            fields: The fields of its config.
+            trees: The training trees.
+            steps: The number of updates, if not the usual one. A model of counts ignores it.
+
+        Returns:
+            The Hugging Face model, its tokenizer, and the settings that it was fitted with.
+        """
         from transformers import MODEL_FOR_CAUSAL_LM_MAPPING
 
         config = make_config(fields)
         recipe = {name: getattr(config, name) for name in self.settings}
-        recipe |= {"steps": steps or self.steps} if self.steps else {}
+        if self.steps:
+            recipe["steps"] = steps or self.steps
         model, tokenizer = MODEL_FOR_CAUSAL_LM_MAPPING[type(config)].fit(trees, **recipe)
         return model, tokenizer, recipe
 

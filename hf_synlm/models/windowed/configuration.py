@@ -1,4 +1,8 @@
-"""The config that both windowed models share, and their handling of bos and eos."""
+"""The config that both windowed models share, and their handling of framed sentences.
+
+The sentences of some artificial languages begin with the word `bos` and end with the word `eos`.
+These two words are called the frame. Inside a model, they act as the start and the end.
+"""
 
 from collections.abc import Iterable
 from typing import Any
@@ -16,9 +20,15 @@ from hf_synlm.trees.treebank import parse_trees
 
 
 class WindowConfig(SynlmConfig):
-    """The model sees `window` symbols, and was trained with a memory token every `mem` - 1 words; None is text only.
+    """The settings that both windowed models have.
 
-    `frame` has the ids of bos and eos where sentences have them. `closed` means that <unk> cannot occur.
+    Attributes:
+        window: The number of symbols that the model sees, which is the k of the memory study.
+        mem: The m of the study: in training, a memory token follows every m - 1 words. None means
+            that there are no memory tokens.
+        memory_tokens: The names of the memory tokens. Their ids follow those of the vocabulary.
+        frame: The ids of `bos` and `eos`, if the sentences have them.
+        closed: Whether the vocabulary holds every word, so that `<unk>` cannot occur.
     """
 
     window: int = 4
@@ -38,21 +48,25 @@ class WindowConfig(SynlmConfig):
 
     @property
     def context(self) -> int:
+        """The most symbols in a context, under the name that models of counts use."""
         return self.window
 
 
 def training_trees(trees: Iterable[str] | Forest) -> tuple[Forest, Symbols]:
-    """Sentences framed by bos and eos come from an artificial language, whose words are all taken to be seen."""
-    forest = (
-        trees
-        if isinstance(trees, Forest)
-        else parse_trees([trees] if isinstance(trees, str) else trees, "trees")
-    )
+    """Parse the training `trees` if they are strings, and return them with their vocabulary.
+
+    Framed sentences come from an artificial language, so their vocabulary is taken to be closed.
+    """
+    if isinstance(trees, Forest):
+        forest = trees
+    else:
+        forest = parse_trees([trees] if isinstance(trees, str) else trees, "trees")
     symbols = Symbols.of(forest, closed=False)
     return forest, Symbols(symbols.subwords, symbols.has_frame, closed=symbols.has_frame)
 
 
 def settings_of(symbols: Symbols, names: Iterable[str]) -> dict[str, Any]:
+    """Return the config fields for the vocabulary `symbols` and the memory tokens' `names`."""
     return {
         "vocab_size": symbols.size,
         "frame": symbols.frame,
@@ -62,14 +76,30 @@ def settings_of(symbols: Symbols, names: Iterable[str]) -> dict[str, Any]:
 
 
 def without_frame(config: WindowConfig, tokens: Ints) -> Ints:
-    """bos and eos both leave the model at the start of a sentence, as END does."""
+    """Replace `bos` and `eos` among the `tokens` by END, if the `config` has a frame.
+
+    All three leave the model at the start of a sentence.
+    """
     return np.where(np.isin(tokens, config.frame or []), END, tokens).astype(np.int32)
 
 
 def with_frame(
     config: WindowConfig, tokens: Ints, rows: Any, impossible: float, certain: float
 ) -> Any:
-    """The [tokens, vocabulary] rows, changed in place so that eos ends a sentence, </s> follows, and then bos."""
+    """Change a model's predictions so that it generates the frame, if it has one.
+
+    `eos` takes the probability of the end. After it `</s>` is certain, and after that `bos`.
+
+    Args:
+        config: The model's config.
+        tokens: The last token that was read, for each row.
+        rows: The predictions, as an array or tensor of [tokens, vocabulary].
+        impossible: The value of an impossible token: 0, or minus infinity among logarithms.
+        certain: The value of a certain token: 1, or 0 among logarithms.
+
+    Returns:
+        The same rows, which are changed in place.
+    """
     if config.frame:
         first, last = config.frame
         rows[:, last] = rows[:, END]

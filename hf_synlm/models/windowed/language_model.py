@@ -1,4 +1,4 @@
-"""The memory study's models as language models. They read plain words, and insert memory tokens of their own choice."""
+"""The memory study's models as language models."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
@@ -20,35 +20,52 @@ from hf_synlm.trees.memory import NO_MEMORY
 
 
 class Windows:
-    """Fits windowed models with one m to one training set. `ids` is `symbols.tokens`, which may keep its answers."""
+    """Fits windowed models of several window sizes to one training set.
+
+    Args:
+        symbols: The vocabulary.
+        ids: The function `symbols.tokens`, or a version of it that caches its results.
+        train: The training trees.
+        m: A memory token follows every m - 1 words. None means that there are none.
+    """
 
     def __init__(
         self, symbols: Symbols, ids: Callable[[Any], Sequences], train: Forest, m: int | None
     ) -> None:
-        self.symbols, self._train, self._m = symbols, train, m
-        self.ids, self.memories = ids, cache(lambda trees: symbols.memories(trees, m))
+        self.symbols = symbols
+        self.ids = ids
+        self.memories = cache(lambda trees: symbols.memories(trees, m))
+        self._train = train
+        self._m = m
 
     def counted(self, windows: Sequence[int]) -> Iterator["WindowedModel"]:
+        """Yield a model of counts for each of the sizes in `windows`."""
         gold = self.memories(self._train)
         for counts in fit_windowed(self.symbols, self.ids(self._train), gold, windows):
             yield WindowedModel(self, partial(_walked, counts), gold.names)
 
     def neural(self, windows: Sequence[int], steps: int, seed: int) -> Iterator["WindowedModel"]:
+        """Yield a neural model for each of the `windows`, trained for `steps` from one `seed`."""
         from hf_synlm.models.windowed.neural import run_windowed, train_windowed
 
         ids, gold = self.ids(self._train), self.memories(self._train)
         for window in windows:
             with seeded_torch(seed):
                 model = train_windowed(self.symbols, ids, gold, steps, window=window, mem=self._m)
-            yield WindowedModel(
-                self, partial(run_windowed, model), tuple(model.config.memory_tokens)
-            )
+            names = tuple(model.config.memory_tokens)
+            yield WindowedModel(self, partial(run_windowed, model), names)
 
 
 class WindowedModel(LanguageModel):
-    """`read` gives each token's nats and the model's choice after it, and `memory_tokens` name those choices.
+    """A fitted windowed model, which scores texts that have trees.
 
-    Its texts need trees. The measure `structure_accuracy` is 1 where it chooses their memory token, or rightly none.
+    It reads only the words. The trees serve the measure `structure_accuracy`, which is 1 where the
+    model inserts the gold memory token, or rightly inserts none.
+
+    Args:
+        windows: What fitted the model.
+        read: A function from sentences to each token's nats and the model's choice after it.
+        memory_tokens: The names of the memory tokens that the model can choose.
     """
 
     name = "windowed"
@@ -60,7 +77,9 @@ class WindowedModel(LanguageModel):
         read: Callable[[Sequences], tuple[Floats, Ints]],
         memory_tokens: tuple[str, ...],
     ) -> None:
-        self._windows, self._read, self._memory_tokens = windows, read, memory_tokens
+        self._windows = windows
+        self._read = read
+        self._memory_tokens = memory_tokens
 
     def token_scores(self, texts: Texts, method: Method) -> Scores:
         ids = self._windows.ids(texts.trees)
@@ -68,23 +87,21 @@ class WindowedModel(LanguageModel):
         scores = Scores(nats, ids.offsets, partial(self._tokens, texts, ids))
         if method.measures:
             wanted = self._windows.memories(texts.trees).named_as(self._memory_tokens)
-            # No choice follows the end, so its entry stands for the choice after the start, which is always NOP.
-            is_right = choices == np.where(
-                wanted == NO_MEMORY, NO_CHOICE, self._windows.symbols.size + wanted
-            )
-            scores.measures["structure_accuracy"] = is_right
+            first_memory = self._windows.symbols.size
+            wanted_ids = np.where(wanted == NO_MEMORY, NO_CHOICE, first_memory + wanted)
+            # No choice follows the end. Its entry stands for the choice after the start, which is
+            # always NOP.
+            scores.measures["structure_accuracy"] = choices == wanted_ids
         return scores
 
     def _tokens(self, texts: Texts, ended: Sequences) -> Tokens:
-        words, symbols, ids = (
-            texts.words,
-            self._windows.symbols,
-            np.delete(ended.tokens, ended.offsets[1:] - 1),
-        )
-        # A sentence's own first and last word may be the start and the end.
-        frame: Ints | list[int] = (
-            np.concatenate([words.offsets[:-1], words.offsets[1:] - 1]) if symbols.has_frame else []
-        )
+        words = texts.words
+        symbols = self._windows.symbols
+        ids = np.delete(ended.tokens, ended.offsets[1:] - 1)
+        # In a framed sentence, the first and the last word are the start and the end, not tokens.
+        frame: Ints | list[int] = []
+        if symbols.has_frame:
+            frame = np.concatenate([words.offsets[:-1], words.offsets[1:] - 1])
         offsets = ended.offsets - np.arange(len(ended.offsets))
         spans = Spans(np.delete(words.starts, frame), np.delete(words.ends, frame), offsets)
         return Tokens(

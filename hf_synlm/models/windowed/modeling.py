@@ -20,12 +20,18 @@ from hf_synlm.trees.forest import Forest
 
 
 class WindowedConfig(WindowConfig, CountedConfig):
+    """The config of the windowed model of counts."""
+
     model_type = "synlm_windowed"
 
 
 @registered
 class WindowedForCausalLM(CountedModel):
-    """A count-based model of a window of symbols. It reads plain tokens, and inserts memory tokens by itself."""
+    """A model of counts that sees a window of symbols. Make one with `fit`.
+
+    It reads plain tokens, and inserts memory tokens by itself. Its probabilities are smoothed by
+    the Witten-Bell method.
+    """
 
     config_class = WindowedConfig
 
@@ -38,7 +44,8 @@ class WindowedForCausalLM(CountedModel):
         Args:
             trees: Bracketed trees, or a `Forest`.
             window: How many symbols the model sees.
-            mem: The m of the memory tokens, one of which follows every m - 1 words. None is text only.
+            mem: The m of the memory tokens, one of which follows every m - 1 words. None means
+                that there are no memory tokens.
 
         Returns:
             The model and its tokenizer.
@@ -46,13 +53,12 @@ class WindowedForCausalLM(CountedModel):
         Example:
             >>> model, tokenizer = WindowedForCausalLM.fit(["(S (A a b) (B c d))"], window=3, mem=3)
         """
-        WindowedConfig(window=window, mem=mem)
+        WindowedConfig(window=window, mem=mem)  # this refuses bad settings before any work
         forest, symbols = training_trees(trees)
         gold = symbols.memories(forest, mem)
         [counted] = fit_windowed(symbols, symbols.tokens(forest), gold, [window])
-        model = cls._from_counts(
-            counted, window=window, mem=mem, **settings_of(symbols, gold.names)
-        )
+        settings = settings_of(symbols, gold.names)
+        model = cls._from_counts(counted, window=window, mem=mem, **settings)
         label_model(model, Encoding(symbols.subwords), None)
         return model, Encoding(symbols.subwords).hf_tokenizer()
 
@@ -60,5 +66,6 @@ class WindowedForCausalLM(CountedModel):
         return without_frame(self.config, tokens)
 
     def adjusted(self, tokens: Ints, rows: Floats) -> Floats:
-        rows[:, [PAD, UNKNOWN] if self.config.closed else PAD] = 0
+        never = [PAD, UNKNOWN] if self.config.closed else [PAD]
+        rows[:, never] = 0
         return with_frame(self.config, tokens, rows, impossible=0, certain=1)

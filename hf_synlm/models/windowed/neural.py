@@ -1,8 +1,12 @@
-"""The neural windowed model: one hidden layer over the window, under a token head and a structure head."""
+"""The neural windowed model.
+
+The embeddings of the window's symbols go through one hidden layer. From that, the token head
+predicts the next token, and the structure head chooses a memory token to insert, or none.
+"""
 
 import math
 from collections.abc import Iterable, Iterator
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -29,13 +33,22 @@ from hf_synlm.trees.forest import Forest
 from hf_synlm.trees.memory import OTHER_MEMORY, Memories
 
 _BATCH_SIZE, _LEARNING_RATE = 512, 1e-2
+# This output of the structure head inserts nothing. Output i + 1 inserts memory token i.
 _NOP = 0
-# A recursive grammar has endless memory tokens. Those past the commonest are one symbol, so the head stays small.
+# A recursive grammar has endlessly many memory tokens. All but this many of the commonest become
+# one symbol, so that the structure head stays small.
 _MOST_MEMORY_TOKENS = 1_000
 _SENTENCES_AT_ONCE = 8_192
 
 
 class NeuralWindowedConfig(WindowConfig):
+    """The config of the neural windowed model.
+
+    Attributes:
+        embedding_size: The size of each symbol's embedding.
+        hidden_size: The size of the hidden layer.
+    """
+
     model_type = "synlm_neural_windowed"
 
     embedding_size: int = 32
@@ -46,9 +59,28 @@ class NeuralWindowedConfig(WindowConfig):
         self._require_positive("embedding_size", "hidden_size")
 
 
+class _Step(NamedTuple):
+    """The result of reading one more token in each sentence that has not ended.
+
+    Attributes:
+        positions: Where those tokens stand among all the tokens.
+        windows: The windows after them, as [distinct prefixes, window].
+        which: The row of `windows` that belongs to each token.
+        choices: The memory token that was inserted after each token, or `NO_CHOICE`.
+    """
+
+    positions: Ints
+    windows: Tensor
+    which: Ints
+    choices: Ints
+
+
 @registered
 class NeuralWindowedForCausalLM(SynlmModel):
-    """A neural model of a window of symbols. It reads plain tokens, and inserts memory tokens by itself."""
+    """A neural model that sees a window of symbols, with the sizes in its `config`.
+
+    It reads plain tokens, and inserts memory tokens by itself. Train one with `fit`.
+    """
 
     config_class = NeuralWindowedConfig
 
@@ -75,12 +107,13 @@ class NeuralWindowedForCausalLM(SynlmModel):
         steps: int = 1_000,
         **sizes: int,
     ) -> tuple[Self, Any]:
-        """Train a model, with torch's global generator, from trees.
+        """Train a model on trees, with torch's global generator.
 
         Args:
             trees: Bracketed trees, or a `Forest`.
             window: How many symbols the model sees.
-            mem: The m of the memory tokens, one of which follows every m - 1 words. None is text only.
+            mem: The m of the memory tokens, one of which follows every m - 1 words. None means that
+                there are no memory tokens.
             steps: How many updates to train for.
             **sizes: `embedding_size` and `hidden_size`.
 
@@ -88,19 +121,14 @@ class NeuralWindowedForCausalLM(SynlmModel):
             The model and its tokenizer.
 
         Example:
-            >>> model, tokenizer = NeuralWindowedForCausalLM.fit(["(S (A a b) (B c d))"], window=3, mem=3)
+            >>> trees = ["(S (A a b) (B c d))"]
+            >>> model, tokenizer = NeuralWindowedForCausalLM.fit(trees, window=3, mem=3)
         """
-        NeuralWindowedConfig(window=window, mem=mem)
+        NeuralWindowedConfig(window=window, mem=mem)  # this refuses bad settings before any work
         forest, symbols = training_trees(trees)
-        model = train_windowed(
-            symbols,
-            symbols.tokens(forest),
-            symbols.memories(forest, mem),
-            steps,
-            window=window,
-            mem=mem,
-            **sizes,
-        )
+        tokens = symbols.tokens(forest)
+        gold = symbols.memories(forest, mem)
+        model = train_windowed(symbols, tokens, gold, steps, window=window, mem=mem, **sizes)
         return model, Encoding(symbols.subwords).hf_tokenizer()
 
     @can_return_tuple
@@ -113,53 +141,64 @@ class NeuralWindowedForCausalLM(SynlmModel):
         use_cache: bool | None = None,
         output_hidden_states: bool | None = None,
     ) -> CausalLMOutputWithPast:
-        """The cache holds each row's window. The one hidden state is what both heads see."""
-        cache, real = (
-            self._cache(cache, use_cache, labels, StateCache),
-            real_tokens(input_ids, attention_mask),
-        )
-        tokens, lengths = input_ids[real].cpu().numpy(), real.sum(1)
+        """Compute the distribution of the next token after each position.
+
+        Args:
+            input_ids: Plain tokens without memory tokens, as [rows, time].
+            attention_mask: 0 for padding, which may be on either side.
+            labels: The ids to score, not yet shifted. If given, the output has their mean cost.
+            cache: The window that each row had reached before these tokens.
+            use_cache: Whether to return a cache even if none is given.
+            output_hidden_states: Whether to return the hidden layer, which both heads read.
+
+        Returns:
+            An output whose logits are log probabilities, as [rows, time, vocabulary].
+        """
+        cache = self._cache(cache, use_cache, labels, StateCache)
+        real = real_tokens(input_ids, attention_mask)
+        tokens = input_ids[real].cpu().numpy()
+        lengths = real.sum(1)
         offsets = nn.functional.pad(lengths.cumsum(0), (1, 0))
-        before = (
-            cache.states[0] if cache and cache.states else self._start().expand(len(input_ids), -1)
-        )
+        if cache and cache.states:
+            before = cache.states[0]
+        else:
+            before = self._start().expand(len(input_ids), -1)
         windows = input_ids.new_zeros(len(tokens), self.config.window)
         rows = Sequences(without_frame(self.config, tokens), offsets.cpu().numpy())
-        for positions, distinct, which, _ in self._read(rows, before):
-            windows[positions] = distinct[which]
+        for step in self._read(rows, before):
+            windows[step.positions] = step.windows[step.which]
         if cache:
-            after = before.masked_scatter(
-                (lengths > 0)[:, None], windows[offsets[1:][lengths > 0] - 1]
-            )
+            has_read = lengths > 0
+            after = before.masked_scatter(has_read[:, None], windows[offsets[1:][has_read] - 1])
             cache.advance((after,), input_ids.shape[1])
 
         def in_rows(values: Tensor) -> Tensor:
-            return values.new_zeros(*input_ids.shape, values.shape[1]).masked_scatter(
-                real[..., None], values
-            )
+            """Put the real tokens' values back in [rows, time, ...]."""
+            padded = values.new_zeros(*input_ids.shape, values.shape[1])
+            return padded.masked_scatter(real[..., None], values)
 
         features = self._features(windows)
-        logits = in_rows(
-            with_frame(self.config, tokens, self._token_scores(features).clone(), -math.inf, 0)
-        )
+        scores = self._token_scores(features).clone()
+        logits = in_rows(with_frame(self.config, tokens, scores, impossible=-math.inf, certain=0))
         loss = None if labels is None else causal_loss(logits, labels, attention_mask)
-        return causal_output(
-            loss, logits, cache, (in_rows(features),) if output_hidden_states else None
-        )
+        hidden_states = (in_rows(features),) if output_hidden_states else None
+        return causal_output(loss, logits, cache, hidden_states)
 
     def prepare_inputs_for_generation(
         self, input_ids: Tensor, attention_mask: Tensor | None = None, **kwargs: Any
     ) -> dict[str, Any]:
-        # Checkpoints of format 1 say `use_cache: false`, which no user chose, so the window is always kept.
+        """Pass on the `attention_mask`, a cache, and the `input_ids` that it has not read."""
+        # Checkpoints of format 1 say `use_cache: false`, which no user chose. So a cache is always
+        # used.
         cache = kwargs.get("cache") or kwargs.get("past_key_values") or StateCache()
         new = kwargs.get("next_sequence_length") or input_ids.shape[1] - cache.get_seq_length()
         return {"input_ids": input_ids[:, -new:], "attention_mask": attention_mask, "cache": cache}
 
     def _start(self) -> Tensor:
-        """The first window of a sentence. `self.device` would fail in the replicas that DataParallel runs."""
-        return torch.tensor(
-            [[PAD] * (self.config.window - 1) + [START]], device=self.hidden.weight.device
-        )
+        """Return the first window of a sentence, as [1, window]."""
+        window = [PAD] * (self.config.window - 1) + [START]
+        # `self.device` would fail in the replicas that DataParallel makes.
+        return torch.tensor([window], device=self.hidden.weight.device)
 
     def _features(self, windows: Tensor) -> Tensor:
         return self.hidden(self.embedding(windows).flatten(1)).relu()
@@ -171,64 +210,62 @@ class NeuralWindowedForCausalLM(SynlmModel):
         return self.token_head(features).index_fill(1, never, -math.inf).log_softmax(-1)
 
     @torch.no_grad()
-    def _read(
-        self, sentences: Sequences, before: Tensor | None = None
-    ) -> Iterator[tuple[Ints, Tensor, Ints, Ints]]:
-        """Step by step: the tokens read, the distinct windows after them, each token's window, and the choices made.
+    def _read(self, sentences: Sequences, before: Tensor | None = None) -> Iterator[_Step]:
+        """Read all the sentences in parallel, one token at a time, inserting memory tokens.
 
-        `before` has each row's window, if it does not open a sentence.
+        Sentences that have had the same tokens so far share one window. `before` holds each row's
+        first window, if the rows do not start a sentence.
         """
-        start, positions, ends = self._start(), sentences.offsets[:-1], sentences.offsets[1:]
-        distinct, which = start, np.zeros(len(sentences), np.int64)
+        vocabulary = self.config.vocab_size
+        start = self._start()
+        positions, ends = sentences.offsets[:-1], sentences.offsets[1:]
+        windows, which = start, np.zeros(len(sentences), np.int64)
         if before is not None:
-            distinct, which = before, np.arange(len(sentences))
-        while (going := positions < ends).any():
+            windows, which = before, np.arange(len(sentences))
+        while (positions < ends).any():
+            going = positions < ends
             which, positions, ends = which[going], positions[going], ends[going]
-            prefixes, which = np.unique(
-                which * self.config.vocab_size + sentences.tokens[positions], return_inverse=True
-            )
-            earlier, tokens = torch.from_numpy(
-                np.stack(np.divmod(prefixes, self.config.vocab_size))
-            ).to(start.device)
-            distinct = _pushed(distinct[earlier], tokens)
-            choices = (
-                self.structure_head(self._features(distinct))
-                .argmax(1)
-                .masked_fill(tokens == END, _NOP)
-            )
-            memories = self.config.vocab_size + choices - 1
-            distinct = torch.where(choices[:, None] == _NOP, distinct, _pushed(distinct, memories))
-            distinct[tokens == END] = start
-            yield (
-                positions,
-                distinct,
-                which,
-                memories.masked_fill(choices == _NOP, NO_CHOICE).cpu().numpy()[which],
-            )
+            # A prefix is an earlier window and the next token, packed into one number.
+            packed = which * vocabulary + sentences.tokens[positions]
+            prefixes, which = np.unique(packed, return_inverse=True)
+            unpacked = np.stack(np.divmod(prefixes, vocabulary))
+            earlier, tokens = torch.from_numpy(unpacked).to(start.device)
+            windows = _pushed(windows[earlier], tokens)
+
+            choices = self.structure_head(self._features(windows)).argmax(1)
+            choices = choices.masked_fill(tokens == END, _NOP)
+            memories = vocabulary + choices - 1
+            windows = torch.where(choices[:, None] == _NOP, windows, _pushed(windows, memories))
+            windows[tokens == END] = start
+            inserted = memories.masked_fill(choices == _NOP, NO_CHOICE).cpu().numpy()
+            yield _Step(positions, windows, which, inserted[which])
             positions = positions + 1
 
 
 def _pushed(windows: Tensor, symbols: Tensor) -> Tensor:
+    """Add a symbol to the end of each window, and drop the window's oldest symbol."""
     return torch.cat([windows[:, 1:], symbols[:, None]], 1)
 
 
 @torch.no_grad()
 def run_windowed(model: NeuralWindowedForCausalLM, sentences: Sequences) -> tuple[Floats, Ints]:
-    """Each token's cost and the choice after it, for sentences that end with END."""
+    """Score `sentences`, each of which ends with END, under a `model`.
+
+    Returns:
+        The nats of each token, and the memory token inserted after it or else `NO_CHOICE`.
+    """
     nats, choices = [], []
-    for rows in np.split(
-        np.arange(len(sentences)), range(_SENTENCES_AT_ONCE, len(sentences), _SENTENCES_AT_ONCE)
-    ):
+    cuts = range(_SENTENCES_AT_ONCE, len(sentences), _SENTENCES_AT_ONCE)
+    for rows in np.split(np.arange(len(sentences)), cuts):
         batch = sentences.take(rows).started_by(END)
-        costs, made = np.zeros(len(batch.tokens) + 1), np.zeros(len(batch.tokens), np.int32)
+        costs = np.zeros(len(batch.tokens) + 1)
+        made = np.zeros(len(batch.tokens), np.int32)
         following = np.append(batch.tokens[1:], END).astype(np.int64)
-        for positions, distinct, which, chosen in model._read(batch):
-            costs[positions + 1] = (
-                -model._token_scores(model._features(distinct))
-                .cpu()
-                .numpy()[which, following[positions]]
-            )
-            made[positions] = chosen
+        for step in model._read(batch):
+            scores = model._token_scores(model._features(step.windows)).cpu().numpy()
+            costs[step.positions + 1] = -scores[step.which, following[step.positions]]
+            made[step.positions] = step.choices
+        # Leave out the END that was put before each sentence.
         nats.append(np.delete(costs[:-1], batch.offsets[:-1]))
         choices.append(np.delete(made, batch.offsets[:-1]))
     return np.concatenate(nats), np.concatenate(choices)
@@ -237,11 +274,24 @@ def run_windowed(model: NeuralWindowedForCausalLM, sentences: Sequences) -> tupl
 def train_windowed(
     symbols: Symbols, tokens: Sequences, gold: Memories, steps: int, **settings: Any
 ) -> NeuralWindowedForCausalLM:
-    """Adam on random positions of the gold sequences, with a rate that falls linearly to zero."""
+    """Train a model on windows from random positions of the gold sequences.
+
+    The loss is the sum of both heads' cross-entropies. The optimiser is Adam, with a learning rate
+    that falls linearly to zero. Random numbers come from torch's global generator.
+
+    Args:
+        symbols: The vocabulary.
+        tokens: The training sentences, as `Symbols.tokens` gives them.
+        gold: The memory token after each of those tokens.
+        steps: The number of updates.
+        **settings: Fields of the config, such as `window` and `mem`.
+
+    Returns:
+        The trained model.
+    """
     gold = _commonest(gold)
-    model = NeuralWindowedForCausalLM(
-        NeuralWindowedConfig(**settings, **settings_of(symbols, gold.names))
-    )
+    config = NeuralWindowedConfig(**settings, **settings_of(symbols, gold.names))
+    model = NeuralWindowedForCausalLM(config)
     label_model(model, Encoding(symbols.subwords), None)
     sequences = gold.interleaved(tokens, symbols.size).started_by(START)
     stream = torch.from_numpy(sequences.tokens).long()
@@ -251,17 +301,16 @@ def train_windowed(
     for step in range(steps):
         last = usable[torch.randint(len(usable), (_BATCH_SIZE,))]
         places = last[:, None] + torch.arange(1 - model.config.window, 1)
-        features = model._features(
-            stream[places.clamp(min=0)].masked_fill(places < firsts[last, None], PAD)
-        )
+        # Whatever stands before the sentence's start is hidden by padding.
+        windows = stream[places.clamp(min=0)].masked_fill(places < firsts[last, None], PAD)
+        features = model._features(windows)
         following = stream[last + 1]
         is_memory = following >= symbols.size
-        structure = torch.where(is_memory, following - symbols.size + 1, _NOP).masked_fill(
-            stream[last] >= symbols.size, IGNORED
-        )
-        loss = nn.functional.nll_loss(
-            model._token_scores(features), following.masked_fill(is_memory, IGNORED)
-        )
+        structure = torch.where(is_memory, following - symbols.size + 1, _NOP)
+        # The model makes no choice straight after a memory token.
+        structure = structure.masked_fill(stream[last] >= symbols.size, IGNORED)
+        token_scores = model._token_scores(features)
+        loss = nn.functional.nll_loss(token_scores, following.masked_fill(is_memory, IGNORED))
         loss = loss + nn.functional.cross_entropy(model.structure_head(features), structure)
         optimiser.param_groups[0]["lr"] = _LEARNING_RATE * (1 - step / steps)
         loss.backward()
@@ -271,10 +320,10 @@ def train_windowed(
 
 
 def _commonest(gold: Memories) -> Memories:
+    """Keep the commonest memory tokens, and merge all the others into `OTHER_MEMORY`."""
     if len(gold.names) <= _MOST_MEMORY_TOKENS:
         return gold
-    kept = np.sort(
-        np.argsort(-np.bincount(gold.after[gold.after >= 0]), kind="stable")[:_MOST_MEMORY_TOKENS]
-    )
+    counts = np.bincount(gold.after[gold.after >= 0])
+    kept = np.sort(np.argsort(-counts, kind="stable")[:_MOST_MEMORY_TOKENS])
     names = tuple(gold.names[index] for index in kept)
     return Memories(gold.named_as(names), (*names, OTHER_MEMORY))

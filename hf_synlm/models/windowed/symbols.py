@@ -1,4 +1,4 @@
-"""What a windowed model reads: whole words between a start and an end, and memory tokens among them."""
+"""What a windowed model reads: whole words between a start and an end, and memory tokens."""
 
 from dataclasses import dataclass, replace
 
@@ -13,9 +13,13 @@ from hf_synlm.trees.memory import Memories, framed, is_framed, memories
 
 @dataclass(frozen=True)
 class Symbols:
-    """A windowed model's vocabulary. Where sentences have bos and eos (`has_frame`), those are the start and the end.
+    """The vocabulary of a windowed model.
 
-    A `closed` vocabulary holds every word of the language, so <unk> needs no probability.
+    Attributes:
+        subwords: The ids of the words, each of which is one token.
+        has_frame: Whether sentences have the words `bos` and `eos`, which then act as the start and
+            the end.
+        closed: Whether it holds every word of the language, so that `<unk>` needs no probability.
     """
 
     subwords: Subwords
@@ -24,43 +28,50 @@ class Symbols:
 
     @classmethod
     def of(cls, train: Forest, closed: bool) -> "Symbols":
-        words = (
-            train.words
-            if closed
-            else [train.words[index] for index in np.unique(train.sentences.tokens)]
-        )
+        """Make the vocabulary of the trees in `train`.
+
+        If it is `closed`, it has all the forest's words, even those that no tree uses.
+        """
+        words = list(train.words)
+        if not closed:
+            words = [words[index] for index in np.unique(train.sentences.tokens)]
         return cls(Subwords.of_words(sorted(words)), is_framed(train), closed)
 
     @property
     def size(self) -> int:
-        """Memory token i has the id `size + i`."""
+        """The number of ids without the memory tokens. Memory token i has the id `size + i`."""
         return len(self.subwords.pieces)
 
     @property
     def frame(self) -> list[int] | None:
-        return (
-            self.subwords.split((FIRST_WORD, LAST_WORD)).tokens.tolist() if self.has_frame else None
-        )
+        """The ids of `bos` and `eos`, or None if the sentences do not have them."""
+        if not self.has_frame:
+            return None
+        return self.subwords.split((FIRST_WORD, LAST_WORD)).tokens.tolist()
 
     @property
     def outcomes(self) -> Ints:
-        """The ids that the token head can give."""
-        return np.setdiff1d(
-            [*([] if self.closed else [UNKNOWN]), *range(END, self.size)], self.frame or []
-        )
+        """The ids that the model can predict as the next token."""
+        unknown = [] if self.closed else [UNKNOWN]
+        return np.setdiff1d([*unknown, *range(END, self.size)], self.frame or [])
 
     def tokens(self, forest: Forest) -> Sequences:
-        """Each sentence without its start, which is given, and with END as its last token."""
+        """Return the ids of each sentence of a `forest`, with no start, and with END at its end."""
         ids = forest.sentences.expanded(self.subwords.split(forest.words))
         if self.has_frame:
             ends = np.concatenate([ids.offsets[:-1], ids.offsets[1:] - 1])
-            ids = Sequences(
-                np.delete(ids.tokens, ends), ids.offsets - 2 * np.arange(len(ids.offsets))
-            )
+            offsets = ids.offsets - 2 * np.arange(len(ids.offsets))
+            ids = Sequences(np.delete(ids.tokens, ends), offsets)
         return ids.ended_by(END)
 
     def memories(self, forest: Forest, m: int | None) -> Memories:
-        """The gold memory token after each of `tokens`. The start counts as token 1, and none follows it."""
+        """Return the gold memory token, if any, that follows each id of `tokens(forest)`.
+
+        Args:
+            forest: The trees.
+            m: A memory token follows every m - 1 tokens. The start counts as the first token, but
+                no memory token follows it. None means that there are none at all.
+        """
         forest = forest if self.has_frame else framed(forest)
         found = memories(forest, m)
         return replace(found, after=np.delete(found.after, forest.sentences.offsets[:-1]))

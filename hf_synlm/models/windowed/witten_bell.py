@@ -1,4 +1,13 @@
-"""The windowed model's two heads from counts: Witten-Bell for tokens, the commonest choice for structure."""
+"""Estimating the windowed model from counts.
+
+The next token's probability is interpolated by the Witten-Bell method (see Chen and Goodman 1998):
+
+    p(w | h) = (count(h w) + types(h) * p(w | shorter h)) / (tokens(h) + types(h))
+
+Here `tokens(h)` counts the tokens after the context h, and `types(h)` the distinct ones. Neither
+counts memory tokens. After each context, the model inserts the memory token that most often
+followed it, unless inserting none was at least as common.
+"""
 
 from collections.abc import Iterator, Sequence
 
@@ -21,7 +30,19 @@ from hf_synlm.trees.memory import Memories
 def fit_windowed(
     symbols: Symbols, tokens: Sequences, gold: Memories, windows: Sequence[int]
 ) -> Iterator[BackoffModel]:
-    """A model for each window. They share everything, since a shorter window is a lower level of a longer one."""
+    """Estimate a model for each window size.
+
+    The models share their arrays, since a shorter window is a lower level of the same trie.
+
+    Args:
+        symbols: The vocabulary.
+        tokens: The training sentences, as `Symbols.tokens` gives them.
+        gold: The memory token after each of those tokens.
+        windows: The numbers of symbols that the models see.
+
+    Yields:
+        The models, in the order of `windows`.
+    """
     trie, counts = count_ngrams(gold.interleaved(tokens, symbols.size), max(windows) + 1)
     uniform = 1 / len(symbols.outcomes)
     probability, backoff, choice = _estimate(trie.key, trie.suffix, counts, symbols.size, uniform)
@@ -33,6 +54,10 @@ def fit_windowed(
 def _estimate(
     key: Ints, suffix: Ints, counts: Ints, first_memory: int, uniform: float
 ) -> tuple[Floats, Floats, Ints]:
+    """Return the `probability`, `backoff` and `choice` of a `BackoffModel`, each by node.
+
+    The ids from `first_memory` on are memory tokens.
+    """
     tokens, types, best_count = np.zeros((3, len(key)), np.int64)
     choice = np.full(len(key), NO_CHOICE, np.int32)
     memories = 0
@@ -43,22 +68,22 @@ def _estimate(
             types[context] += 1
             continue
         memories += counts[node] * (context == ROOT)
-        if counts[node] > best_count[context] or (
-            counts[node] == best_count[context] and symbol < choice[context]
-        ):
+        wins_tie = counts[node] == best_count[context] and symbol < choice[context]
+        if counts[node] > best_count[context] or wins_tie:
             best_count[context], choice[context] = counts[node], symbol
 
     probability, backoff = np.zeros(len(key)), np.ones(len(key))
     for node in range(len(key)):
-        # A token straight after a context is a NOP. The empty context also precedes those after a memory token.
-        if tokens[node] - memories * (node == ROOT) >= best_count[node]:
+        # A token straight after a context counts as a NOP. But the empty context also precedes the
+        # tokens that follow a memory token, and those were no choice.
+        nops = tokens[node] - memories * (node == ROOT)
+        if nops >= best_count[node]:
             choice[node] = NO_CHOICE
         if types[node]:
             backoff[node] = types[node] / (tokens[node] + types[node])
         context = key[node] >> TOKEN_BITS
         if node > START_NODE and key[node] & TOKEN_MASK < first_memory:
             lower = probability[suffix[node]] if suffix[node] else uniform
-            probability[node] = (counts[node] + types[context] * lower) / (
-                tokens[context] + types[context]
-            )
+            total = tokens[context] + types[context]
+            probability[node] = (counts[node] + types[context] * lower) / total
     return probability, backoff, choice
