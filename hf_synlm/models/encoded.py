@@ -154,7 +154,9 @@ class EncodedModel(WordModel):
                 "their text"
             )
         if method.trees == "sum" and method.measures:
-            raise InputError(f"a sum over given trees has no measure {method.measures[0]}")
+            raise InputError(
+                f"the measure {method.measures[0]} is not defined for a sum over trees"
+            )
         trees = [self._given_trees(*pair, method) for pair in zip(texts, words, strict=True)]
         if method.trees == "sum":
             return [

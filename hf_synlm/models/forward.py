@@ -40,7 +40,8 @@ class StateCache:
 
     def advance(self, states: tuple[Tensor, ...], positions: int) -> None:
         """Store the `states` that the model reached by reading `positions` more positions."""
-        self.states, self.length = states, self.length + positions
+        self.states = states
+        self.length += positions
 
     def get_seq_length(self, layer_idx: int = 0) -> int:
         """Return the number of positions read, which is the same for every `layer_idx`."""

@@ -49,7 +49,9 @@ class FunctionModel(WordModel):
     """
 
     def __init__(self, name: str, bits: Callable[[list[str]], Any], seed: int) -> None:
-        self.name, self._bits, self._seed = name, bits, seed
+        self.name = name
+        self._bits = bits
+        self._seed = seed
 
     def pieces_needed(self, words: Sequence[str]) -> Floats:
         return np.ones(len(words))

@@ -73,8 +73,8 @@ def _opened(guide: Guide) -> Grammar | Forest:
     if not isinstance(guide, str | Path):
         if not (isinstance(guide, Sequence) and all(isinstance(tree, str) for tree in guide)):
             raise InputError(
-                "a guide is a grammar, the name of one, a file of trees, or a list of bracketed "
-                "trees"
+                "a guide must be a grammar, the name of one, a file of trees, or a list of "
+                "bracketed trees"
             )
         return parse_trees("\n".join(guide).split("\n"), "the guide")
     if isinstance(guide, str) and guide.lstrip().startswith("(") and guide.rstrip().endswith(")"):

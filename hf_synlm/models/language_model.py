@@ -63,11 +63,11 @@ class Method:
 
     def __post_init__(self) -> None:
         if self.batch_size < 1:
-            raise InputError("--batch-size is at least 1")
+            raise InputError("--batch-size must be at least 1")
         if self.start_with is not None and not self.start_token:
             raise InputError("give --start-with or --no-start-token, not both")
         if self.masking not in (None, *get_args(Masking)):
-            raise InputError(f"--masking is word-l2r or original, not {self.masking!r}")
+            raise InputError(f"--masking must be word-l2r or original, not {self.masking!r}")
 
 
 class LanguageModel:
@@ -113,7 +113,7 @@ class LanguageModel:
             strings = [texts] if isinstance(texts, str) else texts
             texts = Texts([Text.of_cells([string], split=self.word_spans) for string in strings])
         if not len(texts) or not all(text.words for text in texts.sentences):
-            raise InputError("a text to score has at least one word")
+            raise InputError("every text to score must have at least one word")
         method = method or Method()
         self._require_abilities(texts, method)
         return self.token_scores(texts, method)
@@ -177,12 +177,12 @@ class LanguageModel:
             )
         if not method.start_token and "no_start_token" not in self.abilities:
             raise InputError(
-                f"--no-start-token is for pretrained causal models; {self.name} always starts a "
-                "sentence"
+                f"--no-start-token is for pretrained causal models; {self.name} always reads a "
+                "start token"
             )
         if method.start_with is not None and "no_start_token" not in self.abilities:
             raise InputError(
-                f"--start-with is for pretrained causal models; {self.name} has its own start"
+                f"--start-with is for pretrained causal models; {self.name} has its own start token"
             )
         if method.masking and "masking" not in self.abilities:
             raise InputError(

@@ -341,7 +341,7 @@ def _require_weights(name: str, config: Any, found: dict[str, Any], to_train: bo
         cause = f"{name} lacks weights of the shapes that its config.json asks for ({examples})"
         if not to_train or found["mismatched_keys"]:
             raise InputError(
-                f"{cause}; they would be random, so the checkpoint is damaged or is no language "
+                f"{cause}; they would be random, so the checkpoint is damaged or is not a language "
                 "model"
             )
         note(f"{cause}; they start at random")

@@ -107,9 +107,10 @@ class Registry:
         families = [family for family in (*self.added, *built_in()) if isinstance(family, Neural)]
         stems = [stem for family in families for stem in family.presets]
         raise InputError(
-            f"unknown model {typed!r}: choose from 3gram (any order), {', '.join(stems)}, with "
-            "-td, -lc or -bu for actions and then perhaps -marginal; fewshot:HUB_ID; oracle; or "
-            "one that the config or a plugin adds"
+            f"unknown model {typed!r}. The built-in models are 3gram (or any other order), "
+            f"{', '.join(stems)}, fewshot:HUB_ID and oracle. To read parser actions, add -td, -lc "
+            "or -bu to a name, and after that -marginal to sum over parses. A config file or a "
+            "plugin can add other models"
         )
 
     def find(self, typed: str) -> Design | None:
@@ -149,8 +150,8 @@ class Registry:
             return None
         if name.lower() == CORPUS_MEASURES:
             raise InputError(
-                f"{CORPUS_MEASURES} cannot name a model, as --measures keeps its results under "
-                "that name"
+                f"{CORPUS_MEASURES} cannot name a model, because --measures stores its results "
+                "under that name; choose another"
             )
         if "model_type" not in given:
             raise InputError(f"the architecture {name} needs a model_type")
@@ -172,10 +173,11 @@ def _checked(design: Design, view: str) -> Design:
         raise InputError(architecture.actions_refusal(design.stem))
     if view == JOINT and not architecture.searches:
         raise InputError(
-            f"{design.name} has no {JOINT} row: its own row is that of the gold sequence"
+            f"{design.name} has no {JOINT} row, because it does not search for trees: its own row "
+            "already scores the gold sequence"
         )
     if view == MARGINAL and not design.actions:
         raise InputError(
-            f"{design.name} reads no trees, so there are none to sum over in a {MARGINAL} row"
+            f"{design.name} reads no trees, so it has no {MARGINAL} row, which sums over trees"
         )
     return replace(design, is_marginal=view == MARGINAL)

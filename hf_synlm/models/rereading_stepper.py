@@ -40,7 +40,8 @@ class RereadingStepper(TensorStepper):
 
     def __init__(self, model: Any) -> None:
         super().__init__({"any": next(model.parameters())[None]}, 0)
-        self.model, self.tokens = model.eval(), np.array([END])
+        self.model = model.eval()
+        self.tokens = np.array([END])
 
     def advance(self, states: Ints, tokens: Ints, in_use: Ints) -> Ints:
         new = self.push(states, in_use)

@@ -34,7 +34,9 @@ class StepperCache:
     is_compileable = is_croppable = False
 
     def __init__(self, stepper: Stepper, rules: Rules | None, rows: int) -> None:
-        self.stepper, self.rules, self.length = stepper, rules, 0
+        self.stepper = stepper
+        self.rules = rules
+        self.length = 0
         self.states = stepper.start().repeat(rows)
         self.positions = rules.start(rows) if rules else np.empty((rows, 0), np.int64)
 

@@ -261,8 +261,8 @@ def _guides(encoding: Encoding, texts: Texts, words: Words) -> Derivations:
         parses = Derivations.of(encoding, texts.guide.trees, texts.guide.offsets)[0]
         return parses.with_gold(encoding.encode(texts.trees))
     note(
-        "guides come from the whole sentence, so word surprisals under them look ahead, and "
-        "shrink a garden path"
+        "guides come from the whole sentence, so word surprisals under them look ahead to later "
+        "words, and garden-path effects come out too small"
     )
     return guide_derivations(texts.guide, encoding, words.forest)
 

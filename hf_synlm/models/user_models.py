@@ -22,7 +22,8 @@ class Function(Architecture):
     actions = (None,)
 
     def __init__(self, name: str, fit: Fit) -> None:
-        self.presets, self.fit = {name: {}}, fit
+        self.presets = {name: {}}
+        self.fit = fit
 
 
 class UserClass(Neural):
@@ -35,7 +36,8 @@ class UserClass(Neural):
     """
 
     def __init__(self, name: str, model_class: Any, fields: Fields) -> None:
-        self.presets, self.model_class = {name: fields}, model_class
+        self.presets = {name: fields}
+        self.model_class = model_class
         USER_CLASSES[model_class.__name__] = model_class
         self.model_type = model_class.config_class.model_type or name
 

@@ -167,7 +167,8 @@ class _CountedStepper(Stepper):
     """
 
     def __init__(self, model: CountedModel) -> None:
-        self.model, self.vocabulary = model, model.config.vocab_size
+        self.model = model
+        self.vocabulary = model.config.vocab_size
         self.trie = NgramStepper(model._counts(), self.vocabulary)
 
     def start(self) -> Ints:

@@ -29,7 +29,7 @@ class Ngram(Architecture):
             return None
         order = int(match[1])
         if order > limits.NGRAM_ORDER:
-            raise InputError(f"{name} is past the limit of order {limits.NGRAM_ORDER}")
+            raise InputError(f"{name}: its order is over the limit of {limits.NGRAM_ORDER}")
         return f"{order}gram", {"model_type": self.model_type, "order": order}
 
     def fitted(self, fields: Fields, encoding: Encoding, sentences: Sequences) -> Any:

@@ -141,10 +141,8 @@ def _add_unigrams(path: str | Path, ids: dict[str, int], line_of: dict[str, int]
             note_at(path, line_of[capitals], message)
         elif spelling not in line_of and special != START:
             what = "an unknown word" if special == UNKNOWN else "the end"
-            message = (
-                f"there is no {spelling} among the 1-grams, so {what} has next to no probability"
-            )
-            note_at(path, None, message)
+            cause = f"there is no {spelling} among the 1-grams"
+            note_at(path, None, f"{cause}, so {what} has almost no probability")
     words = [word for word in line_of if word not in ids]
     ids.update({word: index for index, word in enumerate(words, len(SPECIAL_TOKENS))})
 

@@ -55,7 +55,8 @@ class NgramModel(EncodedModel):
         open_model: Callable[[], Any],
     ) -> None:
         super().__init__(name, encoding, notes.get("preparation"))
-        self._table, self._open_model = table, cache(open_model)
+        self._table = table
+        self._open_model = cache(open_model)
 
     @classmethod
     def saved_in(cls, folder: Path, open_model: Callable[[], Any]) -> Self | None:

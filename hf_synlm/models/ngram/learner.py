@@ -117,7 +117,8 @@ class _CountedModel(EncodedModel):
 
     def __init__(self, name: str, counts: _Counts, order: int) -> None:
         super().__init__(name, counts.encoding)
-        self._counts, self._order = counts, order
+        self._counts = counts
+        self._order = order
 
     def sequence_scores(
         self, sequences: Sequences, stories: Ints | None, method: Method

@@ -37,7 +37,7 @@ class NgramConfig(CountedConfig):
         super().__post_init__(**kwargs)
         self._require_positive("order")
         if self.order > limits.NGRAM_ORDER:
-            raise InputError(f"order {self.order} is past the limit of {limits.NGRAM_ORDER}")
+            raise InputError(f"order {self.order} is over the limit of {limits.NGRAM_ORDER}")
 
     @property
     def context(self) -> int:
