@@ -1,1 +1,1 @@
-"""What all models that learn by gradient share."""
+"""The scoring and the training that all neural models share."""

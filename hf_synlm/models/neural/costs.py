@@ -13,14 +13,22 @@ from hf_synlm.io.progress import progress
 from hf_synlm.models.configs import context_size
 from hf_synlm.models.neural.head_slices import LOGITS_AT_ONCE, logit_slices
 
+# About this many logits fit in a processor's cache.
 _LOGITS_IN_CACHE = 500_000
 
 
 class TokenCosts(NamedTuple):
-    """Aligned with the scored sequences' tokens; a sequence's first token is given, and costs 0.
+    """The scores of some sequences, with an entry in each array for each token.
 
-    `boundary_nats` is the cost, at the same place, of any token of a given set. The entropies, Shannon's and Rényi's
-    with α = ½, are those of the distribution that predicts the token, in bits. They are NaN unless asked for.
+    A sequence's first token is given, and costs 0. The entropies are NaN unless they were asked
+    for.
+
+    Attributes:
+        nats: The token's cost.
+        boundary_nats: The cost, at the same position, of the event that some token of a given set
+            comes. That set is usually the tokens that start a word.
+        entropy: Shannon's entropy, in bits, of the distribution that predicts the token.
+        renyi_entropy: Rényi's entropy of order 1/2, in bits, of the same distribution.
     """
 
     nats: Floats
@@ -30,9 +38,11 @@ class TokenCosts(NamedTuple):
 
     @classmethod
     def zeros(cls, count: int) -> "TokenCosts":
+        """Return arrays of zeros for `count` tokens, to be filled by `put`."""
         return cls(*np.zeros((len(cls._fields), count)))
 
     def put(self, places: Ints | list[int], found: "TokenCosts") -> None:
+        """Copy the scores in `found` to these `places` of each array."""
         for column, values in zip(self, found, strict=True):
             column[places] = values
 
@@ -68,7 +78,7 @@ def token_costs(
         batch_size: The most windows to read at once.
         boundary: For each token of the vocabulary, whether it counts for `boundary_nats`.
         entropies: Whether to compute the entropies too.
-        repeated_start: So many of a sequence's first tokens also start each of its later windows.
+        repeated_start: How many of a sequence's first tokens are repeated before each later window.
 
     Returns:
         The costs, aligned with `sequences.tokens`.
@@ -88,9 +98,8 @@ def token_costs(
             inputs, rows = _batch_of(batch, sequences.tokens, model.device)
             places = np.concatenate([window.scored for window in batch])
             targets = sequences.tokens[places]
-            costs.put(
-                places, pass_costs(model, inputs, rows, targets, boundary, entropies=entropies)
-            )
+            found = pass_costs(model, inputs, rows, targets, boundary, entropies=entropies)
+            costs.put(places, found)
             advance(len(places))
     return costs
 
@@ -138,7 +147,7 @@ def pass_costs(
         here = np.flatnonzero((positions[0] <= rows) & (rows <= positions[-1]))
         rows_here = np.searchsorted(positions, rows[here])
         costs.put(here, costs_at(logits, rows_here, targets[here], boundary, entropies=entropies))
-        del logits  # before the next slice is made
+        del logits  # free the memory before the next slice is made
     return costs
 
 
@@ -150,19 +159,30 @@ def costs_at(
     *,
     entropies: bool = False,
 ) -> TokenCosts:
-    """The costs of the `targets`, each under its row of [positions, vocabulary] logits.
+    """Compute the scores of some tokens from the logits that predict them.
 
-    A token's probability is its weight, exp(logit - largest logit), over the total weight. All else follows from sums
-    of weights, which are taken a few rows at a time so that they stay in the cache.
+    A token's weight is exp(logit - largest logit), and its probability is its share of the total
+    weight. All the scores follow from sums over the weights. Those are taken a few rows at a time,
+    so that the rows stay in the processor's cache.
+
+    Args:
+        logits: [positions, vocabulary].
+        rows: For each target, the row of the logits that predicts it.
+        targets: The ids of the tokens to score.
+        boundary: As for `token_costs`.
+        entropies: As for `token_costs`.
+
+    Returns:
+        The scores, with an entry for each target.
     """
-    wide, vocabulary = torch.promote_types(logits.dtype, torch.float32), logits.shape[1]
+    wide = torch.promote_types(logits.dtype, torch.float32)
+    vocabulary = logits.shape[1]
     is_boundary = torch.zeros(vocabulary, dtype=wide, device=logits.device)
     if boundary is not None:
         is_boundary[: len(boundary)] = torch.from_numpy(boundary[:vocabulary])
     sums = []
-    for block in logits.split(
-        max(1, _LOGITS_IN_CACHE // vocabulary) if logits.is_cpu else len(logits)
-    ):
+    rows_at_once = max(1, _LOGITS_IN_CACHE // vocabulary) if logits.is_cpu else len(logits)
+    for block in logits.split(rows_at_once):
         largest = block.amax(1).to(wide)
         log_weights = block - largest[:, None]
         weights = log_weights.exp() if entropies else log_weights.exp_()
@@ -170,14 +190,12 @@ def costs_at(
         boundary_total = total if boundary is None else (weights * is_boundary).sum(1)
         weighted_logs = square_roots = torch.full_like(total, torch.nan)
         if entropies:
-            weighted_logs = log_weights.mul_(weights).nansum(
-                1
-            )  # an impossible token gives 0 times -inf
+            # An impossible token gives 0 times minus infinity, which is NaN and is skipped.
+            weighted_logs = log_weights.mul_(weights).nansum(1)
             square_roots = weights.sqrt_().sum(1)
         sums.append(torch.stack([largest, total, boundary_total, weighted_logs, square_roots]))
-    largest, total, boundary_total, weighted_logs, square_roots = (
-        torch.cat(sums, 1).cpu().double().numpy()[:, rows]
-    )
+    by_target = torch.cat(sums, 1).cpu().double().numpy()[:, rows]
+    largest, total, boundary_total, weighted_logs, square_roots = by_target
     places = torch.from_numpy(np.stack([rows, targets])).long().to(logits.device)
     chosen = logits[places[0], places[1]].cpu().double().numpy()
     return TokenCosts(
@@ -189,7 +207,10 @@ def costs_at(
 
 
 def _windows(sequences: Sequences, size: int | None, repeated_start: int) -> Iterator[_Window]:
-    """Each window reads at most `size` tokens, and a later one has half of those as context."""
+    """Cut sequences into windows of at most `size` tokens, so that each token is scored once.
+
+    In each window after a sequence's first, half of the tokens are only context.
+    """
     for first, end in pairwise(sequences.offsets.tolist()):
         start = np.arange(0)
         first_read, first_scored = first, first + 1

@@ -18,25 +18,30 @@ from hf_synlm.training.group import Group
 
 
 class GroupModel(EncodedModel):
-    """`block_size` is that of its training, or None if it learnt from whole sentences."""
+    """A group of neural models in a study, with one member for each language.
+
+    Args:
+        name: What messages and tables call the models.
+        group: Their weights.
+        encoding: What turns words and trees into their ids.
+        block_size: The tokens in a training block, or None if they learnt from whole sentences.
+    """
 
     def __init__(
         self, name: str, group: Group, encoding: Encoding, block_size: int | None = None
     ) -> None:
         super().__init__(name, encoding)
-        self.group, self.block_size = group, block_size
-        self.is_parser, self.unary_chain = (
-            group.architecture.searches,
-            getattr(group.config, "unary_chain", None),
-        )
+        self.group = group
+        self.block_size = block_size
+        self.is_parser = group.architecture.searches
+        self.unary_chain = getattr(group.config, "unary_chain", None)
 
     def member(self, index: int) -> "GroupModel":
         return GroupModel(self.name, self.group.alone(index), self.encoding, self.block_size)
 
     def stepper(self) -> Stepper:
-        return self.group.architecture.stepper(
-            self.group.model, None if self.group.stock else self.group.weights
-        )
+        weights = None if self.group.stock else self.group.weights
+        return self.group.architecture.stepper(self.group.model, weights)
 
     def given_scores(
         self, words: Sequence[Words], stories: Ints | None, method: Method

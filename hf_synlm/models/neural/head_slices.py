@@ -22,7 +22,7 @@ _CAN_SLICE: WeakKeyDictionary[Any, bool] = WeakKeyDictionary()
 
 
 class LogitSlice(NamedTuple):
-    """The `logits` [positions, vocabulary] of some rising `positions` in the flattened input."""
+    """The `logits` [positions, vocabulary] of some sorted `positions` in the flattened input."""
 
     positions: Ints
     logits: Tensor
@@ -34,7 +34,7 @@ def logit_slices(model: Any, inputs: dict[str, Any], wanted: Ints) -> Iterator[L
     Args:
         model: The model.
         inputs: The keywords of its forward pass. `input_ids` has the shape [rows, time].
-        wanted: Rising positions in the flattened rows.
+        wanted: Positions in the flattened rows, in increasing order.
 
     Yields:
         The slices. A small input, or a model whose head cannot be reached, gives only one, which

@@ -1,4 +1,4 @@
-"""A Hugging Face model with a tokenizer of this package, scored through its own forward pass."""
+"""Scoring with a Hugging Face model that has a tokenizer of this package."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -20,17 +20,25 @@ if TYPE_CHECKING:
 
 
 class CheckpointModel(EncodedModel):
-    """It reads `</s>` before the first sentence and after each."""
+    """A saved model, which is scored through its own forward pass.
+
+    It reads `</s>` before the first sentence and after each sentence.
+
+    Args:
+        name: What messages and tables call the model.
+        model: The Hugging Face model.
+        encoding: What turns words and trees into the model's ids.
+        architecture: The model's family.
+    """
 
     def __init__(
         self, name: str, model: Any, encoding: Encoding, architecture: "Architecture"
     ) -> None:
         super().__init__(name, encoding, getattr(model.config, "synlm", {}).get("preparation"))
-        self._model, self._architecture = model, architecture
-        self.is_parser, self.unary_chain = (
-            architecture.searches,
-            getattr(model.config, "unary_chain", None),
-        )
+        self._model = model
+        self._architecture = architecture
+        self.is_parser = architecture.searches
+        self.unary_chain = getattr(model.config, "unary_chain", None)
         if encoding.strategy == "words" and not architecture.reads_sentences_alone(model.config):
             self.abilities = {*self.abilities, "context"}
 
@@ -50,16 +58,21 @@ class CheckpointModel(EncodedModel):
 def forward_scores(
     model: Any, sequences: Sequences, stories: Ints | None, method: Method
 ) -> dict[str, Floats]:
-    """What `EncodedModel.sequence_scores` gives, from a model's logits."""
-    ended = sequences.ended_by(END)
-    framed = (
-        ended if stories is None else Sequences(ended.tokens, ended.offsets[stories])
-    ).started_by(END)
-    costs = shared_costs(
-        model, framed, method.batch_size, entropies=bool(method.measures)
-    )._asdict()
-    return {
-        name: np.delete(costs[name], framed.offsets[:-1])
-        for name in ("nats", *method.measures)
-        if name in costs
-    }
+    """Compute `EncodedModel.sequence_scores` from a model's logits.
+
+    Args:
+        model: A causal Hugging Face model.
+        sequences: The ids of each sentence, without its end.
+        stories: The offsets of the runs of sentences that are read as one text, or None.
+        method: The batch size, and the measures that are wanted.
+
+    Returns:
+        The `nats` and any entropies, each with an entry for every token and end.
+    """
+    texts = sequences.ended_by(END)
+    if stories is not None:
+        texts = Sequences(texts.tokens, texts.offsets[stories])
+    framed = texts.started_by(END)
+    costs = shared_costs(model, framed, method.batch_size, entropies=bool(method.measures))
+    wanted = [name for name in ("nats", *method.measures) if name in costs._fields]
+    return {name: np.delete(getattr(costs, name), framed.offsets[:-1]) for name in wanted}

@@ -1,4 +1,7 @@
-"""Neural models in a study, trained a group at a time. torch is imported only once one is named."""
+"""Neural models in a study, which are trained a group of languages at a time.
+
+torch is imported inside the methods, so that a study without neural models never loads it.
+"""
 
 import time
 from collections.abc import Hashable
@@ -98,7 +101,7 @@ class NeuralLearner(Learner):
         recipe = getattr(config, self.architecture.recipe_setting).model_dump(exclude_unset=True)
         if config.epochs and recipe.get("epochs", config.epochs) != config.epochs:
             note(
-                f"the setting epochs ({config.epochs}) wins over the recipe's ({recipe['epochs']})"
+                f"the setting epochs ({config.epochs}) overrides the recipe's ({recipe['epochs']})"
             )
         if "block_size" in recipe and self.architecture.averages_over == "sentences":
             note(
@@ -121,10 +124,14 @@ class NeuralLearner(Learner):
         positions = position_limit(self._config())
         block = self.settings["block_size"] or self.architecture.recipe.block_size
         if 0 < (positions or 0) < block and self.in_blocks:
-            raise InputError(f"{self.name} has {positions} positions, fewer than a block's {block}")
+            raise InputError(
+                f"{self.name} has {positions} positions, fewer than the {block} tokens of a "
+                "training block; lower the recipe's block_size, or give the model more positions"
+            )
         if self.settings.get("guide") and Beam(**self.settings["beam"]).renormalise:
             raise InputError(
-                "guides need the model's own probabilities, so they cannot go with beam.renormalise"
+                "guides need the model's own probabilities, so they cannot be used with "
+                "beam.renormalise; turn one of the two off"
             )
 
     def fitting(self) -> Hashable:
@@ -157,7 +164,11 @@ class NeuralLearner(Learner):
         return max(1, int(free_bytes // (_BYTES_PER_UNIT * units)))
 
     def fit(self, work: Workload) -> Stages:
-        """Train the models. A curve is of one training, or has a whole training for each stage."""
+        """Train the models of a workload.
+
+        A learning curve over updates comes from one training run. A curve over the amount of data
+        needs a whole run for each stage.
+        """
         name = self.design.trained_as
         if work.device != "cpu" and name not in work.kept:
             from hf_synlm.training.check import require_agreement

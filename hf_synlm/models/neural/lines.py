@@ -25,14 +25,20 @@ _AS_TRAINED = Method(trees="given", in_blocks=True)
 # The beam and the gold tree are scored by different kernels, whose sums differ by less than this.
 _ROUNDING_NATS = 1e-3
 _CURVE_DIGITS = 4
-# For each member, what its result holds beside its costs.
+# For each member, the figures that its result holds besides its costs.
 _Figures = list[dict[str, Any]]
 _Extras = Callable[[Sequence[CorpusTexts], Sequence[Scores]], _Figures]
 
 
 @dataclass
 class TrainedGroup:
-    """The models of one workload, and the training that they are in."""
+    """The neural models of one workload, during or after their training.
+
+    Attributes:
+        work: The workload.
+        model: The group of models, as something that scores text.
+        training: The training loop, which changes that group's weights in place.
+    """
 
     work: Workload
     model: GroupModel
@@ -150,7 +156,11 @@ class TrainedGroup:
 
 
 def search_error(searched: Scores, gold: Scores) -> float:
-    """Return the percentage of sentences for which the beam holds less than the gold tree alone."""
+    """Return the percentage of sentences on which the search certainly missed probability.
+
+    Those are the sentences whose cost in the scores `searched` is higher than the cost of their
+    gold tree alone, in the scores `gold`.
+    """
     is_covered = searched.sentence_nats <= gold.sentence_nats + _ROUNDING_NATS
     return 100 * float(np.mean(~is_covered))
 

@@ -1,6 +1,7 @@
-"""The cost of each token, where sequences that share a beginning share its computation.
+"""The cost of each token, computed so that sequences share the work on a common prefix.
 
-Their trie goes through the model as one row with no padding, in which each token attends to its ancestors.
+The sequences are merged into a trie. It goes through the model as one row without padding, in which
+each token attends only to its ancestors and has its depth as its position.
 """
 
 import copy
@@ -19,8 +20,10 @@ from hf_synlm.models.configs import context_size
 from hf_synlm.models.forward import CACHE_NAME
 from hf_synlm.models.neural.costs import TokenCosts, pass_costs, token_costs
 
-# These take any attention mask and positions. Others may have distance biases or a recurrent state.
+# These model types accept any attention mask and any positions. Others may have a bias for
+# distance, or a recurrent state.
 PACKABLE = ("gpt2", "gpt_neox", "llama", "mistral", "olmo2", "opt", "qwen2", "qwen3")
+# `batch_size` counts sentences, each of which is taken to add this many nodes to the trie.
 _NODES_PER_SENTENCE = 16
 # Attention is quadratic in a row's length, and most of a long row is masked.
 _LONGEST_ROW = 1_024
@@ -28,7 +31,15 @@ _LONGEST_ROW = 1_024
 
 @dataclass
 class _Pack:
-    """Nodes in preorder; `ends` closes each one's subtree. Node `predictors[i]` predicts the token at `places[i]`."""
+    """One trie, which the model reads as one row. Its nodes are in preorder.
+
+    Attributes:
+        tokens: Each node's token.
+        depths: Each node's depth, which is its position in its sequences.
+        ends: For each node, the number of the first node after its subtree.
+        predictors: For each token that is scored, the node that predicts it.
+        places: For each token that is scored, its place among all the sequences' tokens.
+    """
 
     tokens: list[int] = field(default_factory=list)
     depths: list[int] = field(default_factory=list)
@@ -57,7 +68,19 @@ def shared_costs(
     entropies: bool = False,
     repeated_start: int = 0,
 ) -> TokenCosts:
-    """Return what `token_costs` gives for the same arguments, up to rounding."""
+    """Compute what `token_costs` does, up to rounding, sharing prefixes where that is possible.
+
+    Args:
+        model: Any causal language model.
+        sequences: Token ids. The first of each sequence is given, and not scored.
+        batch_size: Roughly how many sequences are read at once.
+        boundary: As for `token_costs`.
+        entropies: As for `token_costs`.
+        repeated_start: As for `token_costs`.
+
+    Returns:
+        The costs, aligned with `sequences.tokens`.
+    """
     costs = TokenCosts.zeros(len(sequences.tokens))
     fits = sequences.lengths <= min(packable_length(model), _LONGEST_ROW)
     in_windows = partial(token_costs, repeated_start=repeated_start)
@@ -84,7 +107,19 @@ def packed_costs(
     cache: Any = None,
     entropies: bool = False,
 ) -> TokenCosts:
-    """Every sequence follows the text whose keys and values are in `cache`."""
+    """Score sequences by merging them into tries.
+
+    Args:
+        model: A model whose `packable_length` is enough for every sequence.
+        sequences: Token ids. The first of each sequence is given, and not scored.
+        batch_size: Roughly how many sequences go into one trie.
+        boundary: As for `token_costs`.
+        cache: The keys and values of a prompt that every sequence follows, or None.
+        entropies: As for `token_costs`.
+
+    Returns:
+        The costs, aligned with `sequences.tokens`.
+    """
     model.eval()
     costs = TokenCosts.zeros(len(sequences.tokens))
     with progress("Tokens", len(sequences.tokens) - len(sequences)) as advance:
@@ -98,35 +133,39 @@ def packed_costs(
 
 
 def _inputs_of(model: Any, pack: _Pack, cache: Any) -> dict[str, Any]:
+    """Return the keywords of the forward pass that reads one trie."""
     cached = 0 if cache is None else cache.get_seq_length()
     tokens, depths, ends = torch.tensor([pack.tokens, pack.depths, pack.ends], device=model.device)
     nodes = torch.arange(len(tokens), device=model.device)
-    sees = torch.nn.functional.pad(
-        (nodes <= nodes[:, None]) & (nodes[:, None] < ends), (cached, 0), value=True
-    )
+    is_ancestor = (nodes <= nodes[:, None]) & (nodes[:, None] < ends)
+    sees = torch.nn.functional.pad(is_ancestor, (cached, 0), value=True)
     inputs = {
         "input_ids": tokens[None],
         "attention_mask": torch.where(sees, 0, -torch.inf).to(model.dtype)[None, None],
         "position_ids": cached + depths[None],
     }
-    # The model would extend the cache in place.
-    return inputs | ({"use_cache": False} if cache is None else {CACHE_NAME: copy.deepcopy(cache)})
+    if cache is None:
+        return inputs | {"use_cache": False}
+    # The model would extend the cache in place, so it gets a copy.
+    return inputs | {CACHE_NAME: copy.deepcopy(cache)}
 
 
 def _packs(sequences: Sequences, size: int) -> Iterator[_Pack]:
-    """A last token predicts nothing, and needs no node."""
+    """Merge the sequences into tries of about `size` nodes each.
+
+    The sequences are sorted, so each shares the most with the one before it, whose nodes are in
+    `path`.
+    """
     pack = _Pack()
     path: list[int] = []
     for read, first in sorted(zip(_inputs(sequences), sequences.offsets.tolist(), strict=False)):
-        shared = next(
-            (
-                depth
-                for depth, (node, token) in enumerate(zip(path, read, strict=False))
-                if pack.tokens[node] != token
-            ),
-            min(len(path), len(read)),
-        )
-        if pack.tokens and shared < len(read) and len(pack.tokens) + len(read) - shared > size:
+        shared = 0
+        for node, token in zip(path, read, strict=False):
+            if pack.tokens[node] != token:
+                break
+            shared += 1
+        added = len(read) - shared
+        if pack.tokens and added > 0 and len(pack.tokens) + added > size:
             yield pack
             pack, shared = _Pack(), 0
         path[shared:] = range(len(pack.tokens), len(pack.tokens) + len(read) - shared)
@@ -142,4 +181,5 @@ def _packs(sequences: Sequences, size: int) -> Iterator[_Pack]:
 
 
 def _inputs(sequences: Sequences) -> Iterator[list[int]]:
+    """Yield each sequence without its last token, which predicts nothing and needs no node."""
     return (tokens[:-1].tolist() for tokens in sequences)

@@ -1,4 +1,4 @@
-"""What a neural model's loss is set beside: a trigram's, and the true grammar's."""
+"""The losses that a neural model is compared with: a trigram's, and the true grammar's."""
 
 import math
 
@@ -13,12 +13,12 @@ _TRIGRAM = 3
 
 
 def bits_per_word(nats: float, sentences: Forest) -> float:
-    """Turn the total cost of some sentences into bits for each of their words."""
+    """Turn the total cost of some `sentences`, in `nats`, into bits per word."""
     return nats / math.log(2) / len(sentences.sentences.tokens)
 
 
 def trigram_bits(encoding: Encoding, train: Forest, sentences: Forest) -> float:
-    """Return the bits a word, ends included, of some sentences under a Kneser-Ney trigram.
+    """Return the bits per word, ends included, of some sentences under a Kneser-Ney trigram.
 
     Args:
         encoding: The tokens that the trigram reads.
@@ -33,7 +33,7 @@ def trigram_bits(encoding: Encoding, train: Forest, sentences: Forest) -> float:
 
 
 def oracle_bits(corpus: Corpus, sentences: Forest) -> float | None:
-    """Return the bits a word of some sentences under the true grammar, if the corpus has one."""
+    """Return the bits per word of `sentences` under the `corpus`'s grammar, if it has one."""
     from hf_synlm.models.loading import grammar_model
 
     if corpus.grammar is None:

@@ -1,4 +1,4 @@
-"""New neural models for one workload of a study, with the training that they are to get."""
+"""Building the neural models of one workload, and planning their training."""
 
 import math
 from typing import TYPE_CHECKING, Any

@@ -11,13 +11,20 @@ if TYPE_CHECKING:
     from hf_synlm.kernels.grouped import Dropout, Weights
     from hf_synlm.search.stepper import Stepper
 
+# From this width on, a single model is faster in PyTorch's own recurrent layers.
 _WIDE_LAYER = 256
-EMBEDDING_DEVIATION = 0.3  # under the converging recipe
+# The standard deviation of the initial embeddings under the converging recipe.
+EMBEDDING_DEVIATION = 0.3
 
 
 class Recurrent(Neural):
+    """The family of the LSTM (`lstm`) and the simple recurrent network (`srn`)."""
+
     model_type = "synlm_recurrent"
-    presets = {"lstm": {}, "srn": {"cell": "tanh", "embedding_size": 64, "hidden_size": 64}}  # noqa: RUF012
+    presets = {  # noqa: RUF012
+        "lstm": {},
+        "srn": {"cell": "tanh", "embedding_size": 64, "hidden_size": 64},
+    }
 
     def initialise_to_converge(self, model: Any) -> None:
         # The paper's embeddings are so small that two layers pass almost no signal at first.

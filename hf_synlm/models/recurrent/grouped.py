@@ -1,4 +1,4 @@
-"""RecurrentForCausalLM's forward pass for many members at once."""
+"""The forward pass of `RecurrentForCausalLM`, for a whole group of models at once."""
 
 import numpy as np
 from torch import Tensor

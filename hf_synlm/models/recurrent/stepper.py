@@ -1,4 +1,4 @@
-"""The LSTM and SRN a token at a time."""
+"""Running the LSTM or the simple recurrent network one token at a time."""
 
 from typing import Any
 
@@ -15,18 +15,23 @@ from hf_synlm.search.tensor_stepper import TensorStepper, group_of_one
 
 
 class RecurrentStepper(TensorStepper):
+    """The stepper of a recurrent `model`, or of a group of them that has these `weights`.
+
+    A state's vectors are [layers * parts, hidden]. A layer has one part, its hidden state, and in
+    an LSTM its memory is a second part.
+    """
+
     def __init__(self, model: Any, weights: Weights | None = None) -> None:
         self.config = config = model.config
-        self.parts = 1 + (config.cell == "lstm")
-        super().__init__(
-            weights or group_of_one(model),
-            config.num_hidden_layers * self.parts,
-            config.hidden_size,
-        )
-        self.token_gates = product(
-            self.weights["embedding.weight"], self.weights["layers.weight_ih_l0"].mT
-        )
-        # The start's vectors are still zeros, which is what it is computed from.
+        self.parts = 2 if config.cell == "lstm" else 1
+        vectors = config.num_hidden_layers * self.parts
+        super().__init__(weights or group_of_one(model), vectors, config.hidden_size)
+        # Each token's term in the first layer's gates is computed once:
+        # [members, vocabulary, gates].
+        embedding = self.weights["embedding.weight"]
+        self.token_gates = product(embedding, self.weights["layers.weight_ih_l0"].mT)
+        # The start follows a state of zeros. Its own vectors are still zeros, so it is its own
+        # parent.
         self.pool.parent[:] = self.start()
         self._read(self.start(), np.full(self.members, END))
 
@@ -37,17 +42,15 @@ class RecurrentStepper(TensorStepper):
         weights, members = self.weights, self.pool.member[states]
         hidden = self.vectors[:, -self.parts].index_select(0, self.indices(states))
         if "projection.weight" in weights:
-            hidden = self.linear(
-                weights["projection.weight"], hidden, members, weights["projection.bias"]
-            )
-        return self.linear(
-            weights.get("lm_head.weight", weights["embedding.weight"]), hidden, members
-        )
+            bias = weights["projection.bias"]
+            hidden = self.linear(weights["projection.weight"], hidden, members, bias)
+        head = weights.get("lm_head.weight", weights["embedding.weight"])
+        return self.linear(head, hidden, members)
 
     def _read(self, new: Ints, tokens: Ints) -> Ints:
-        inputs = TableRows(
-            self.token_gates.flatten(0, 1), self.pool.member[new] * self.config.vocab_size + tokens
-        )
+        """Compute the vectors of the `new` states from their parents and the `tokens`."""
+        rows = self.pool.member[new] * self.config.vocab_size + tokens
+        inputs = TableRows(self.token_gates.flatten(0, 1), rows)
         step_layers(self, "layers.{}", self.config.num_hidden_layers, new, inputs)
         self.pool.parent[new] = NO_STATE  # nothing reads the earlier states again
         return new

@@ -1,4 +1,4 @@
-"""The paper's RNNG and SRNNG."""
+"""The architecture of the paper's RNNG and SRNNG."""
 
 from typing import TYPE_CHECKING, Any, cast
 
@@ -19,13 +19,17 @@ if TYPE_CHECKING:
     from hf_synlm.kernels.grouped import Dropout, Weights
     from hf_synlm.search.stepper import Stepper
 
-# rnng-pytorch's limits on a batch, which give the paper's 43 or so updates an epoch.
+# These are rnng-pytorch's limits on a batch, which give the paper's 43 or so updates an epoch: its
+# subwords with padding, the spread of its sentences' lengths, and the sentences that it is drawn
+# from.
 _PADDED_SUBWORDS = 15_000
 _LENGTH_SPREAD = 20
 _SHUFFLED_TOGETHER = 1_024
 
 
 class RNNG(Neural):
+    """The family of `rnng`, which has LSTM cells, and `srnng`, which has simple recurrent cells."""
+
     model_type = "synlm_rnng"
     presets = {"rnng": {}, "srnng": {"cell": "tanh", "hidden_size": 64}}  # noqa: RUF012
     citation = (
@@ -33,7 +37,8 @@ class RNNG(Neural):
         "Recurrent Neural Network Grammars. NAACL."
     )
     actions = ("td", "lc")
-    whole_sentences = searches = True
+    whole_sentences = True
+    searches = True
     recipe = Recipe(
         batch_size=512,
         learning_rate=1e-3,
@@ -67,10 +72,10 @@ class RNNG(Neural):
     def total_nats(
         self, model: Any, input_ids: "Tensor", attention_mask: "Tensor", labels: "Tensor"
     ) -> "Tensor":
-        mean = model(
+        output = model(
             input_ids=input_ids, attention_mask=attention_mask, labels=labels, loss_only=True
-        ).loss
-        return mean * attention_mask[:, 1:].sum()
+        )
+        return output.loss * attention_mask[:, 1:].sum()
 
     def stepper(self, model: Any, weights: "Weights | None" = None) -> "Stepper":
         from hf_synlm.models.rnng.stepper import RNNGStepper
@@ -107,29 +112,28 @@ class RNNG(Neural):
     def sentence_batches(
         self, config: Any, sentences: Sequences, recipe: Recipe, random: np.random.RandomState
     ) -> list[Ints]:
-        """Sentences shuffled among their neighbours in length, cut into batches, and those shuffled."""
-        lengths = sentences.totals((sentences.tokens < config.num_subwords).astype(float)).astype(
-            np.int64
-        )
+        """Make random batches of sentences that have similar lengths, and shuffle the batches."""
+        is_subword = sentences.tokens < config.num_subwords
+        lengths = sentences.totals(is_subword.astype(float)).astype(np.int64)
         by_length = np.argsort(lengths, kind="stable")
         batches = []
         while len(by_length):
-            near = np.searchsorted(
-                lengths[by_length[:_SHUFFLED_TOGETHER]], lengths[by_length[0]] + _LENGTH_SPREAD
-            )
+            shortest = lengths[by_length[:_SHUFFLED_TOGETHER]]
+            near = np.searchsorted(shortest, shortest[0] + _LENGTH_SPREAD)
             group, by_length = by_length[:near], by_length[near:]
             most = max(1, min(recipe.batch_size, _PADDED_SUBWORDS // int(lengths[group[-1]])))
             batches += [group[rows] for rows in shuffled_batches(len(group), most, random)]
         return [batches[index] for index in random.permutation(len(batches))]
 
     def joint_units(self, config: Any, derivations: Sequences) -> int:
-        """The paper counts each action, with a SHIFT for each subword and a left-corner FINISH, and each subword."""
-        subwords = int((derivations.tokens < config.num_subwords).sum())
-        return (
-            len(derivations.tokens)
-            + subwords
-            + (len(derivations) if config.strategy == "lc" else 0)
-        )
+        """Count every action and every subword, as the paper does.
+
+        The actions include a SHIFT for each subword, and in left-corner order a FINISH for each
+        sentence. Neither of those has a token in the derivations.
+        """
+        shifts = int((derivations.tokens < config.num_subwords).sum())
+        finishes = len(derivations) if config.strategy == "lc" else 0
+        return len(derivations.tokens) + shifts + finishes
 
 
 ARCHITECTURES = (RNNG(),)

@@ -1,4 +1,8 @@
-"""The RNNG's composition in a search, where many hypotheses close the same node or nodes that begin alike."""
+"""The RNNG's composition function, as a search runs it.
+
+Many hypotheses of a beam close the same node, or nodes whose first children are the same. Each
+distinct sequence of a label and children is therefore read only once.
+"""
 
 import numpy as np
 import torch
@@ -12,15 +16,27 @@ from hf_synlm.search.tensor_stepper import TensorStepper
 
 
 class GateTable:
-    """Each stack item's term in a layer's gates. Row m * vocabulary + t is member m's token t, computed once."""
+    """The input's term in a recurrent layer's gates, for each item that the layer may read.
+
+    Row `member * vocabulary + token` is that of a token, and is computed once. The rows of composed
+    phrases follow, and are replaced at each step.
+
+    Args:
+        stepper: The stepper, which has the embeddings.
+        weight: The layer's input weights, as [members, gates, hidden].
+
+    Attributes:
+        tokens: The number of rows that belong to tokens.
+    """
 
     def __init__(self, stepper: TensorStepper, weight: Tensor) -> None:
-        self.stepper, self.weight = stepper, weight
+        self.stepper = stepper
+        self.weight = weight
         self.table = product(stepper.weights["embedding.weight"], weight.mT).flatten(0, 1)
         self.tokens = len(self.table)
 
     def followed_by(self, items: Tensor, members: Ints) -> Tensor:
-        """The table, with these items' terms after the tokens'."""
+        """Return the table, with rows added for the phrases `items` of these `members`."""
         end = self.tokens + len(items)
         if end > len(self.table):
             spare = self.table.new_empty(2 * len(items), self.table.shape[1])
@@ -31,64 +47,78 @@ class GateTable:
 
 
 class Composer:
-    """One direction of the composition function. It reads a node's label and then its children."""
+    """One direction of the composition function, which reads a node's label and its children.
+
+    Args:
+        stepper: The stepper, which has the weights.
+        suffix: The ending of this direction's weights' names: empty, or `_reverse`.
+        labels: The ids of the NTs.
+    """
 
     def __init__(self, stepper: TensorStepper, suffix: str, labels: range) -> None:
-        self.stepper, self.labels, weights = stepper, labels, stepper.weights
+        self.stepper = stepper
+        self.labels = labels
+        weights = stepper.weights
         self.gates = GateTable(stepper, weights[f"composition.weight_ih_l0{suffix}"])
         self.weight = weights[f"composition.weight_hh_l0{suffix}"]
-        self.bias = (
-            weights[f"composition.bias_ih_l0{suffix}"] + weights[f"composition.bias_hh_l0{suffix}"]
-        )
-        _, width, size = self.weight.shape
-        members, tokens = np.repeat(stepper.start(), len(labels)), np.tile(labels, stepper.members)
-        inputs = TableRows(
-            self.gates.table, members * (self.gates.tokens // stepper.members) + tokens
-        )
-        zeros = self.bias.new_zeros(stepper.members, int(width != size), size)
-        self.after_labels = self._carried(
-            step_cells(TableRows(self.bias, members), zeros, inputs), members
-        )
+        input_bias = weights[f"composition.bias_ih_l0{suffix}"]
+        self.bias = input_bias + weights[f"composition.bias_hh_l0{suffix}"]
+
+        # The first step depends only on the label, so it is taken once for every label.
+        members = np.repeat(stepper.start(), len(labels))
+        tokens = np.tile(labels, stepper.members)
+        vocabulary = self.gates.tokens // stepper.members
+        inputs = TableRows(self.gates.table, members * vocabulary + tokens)
+        _, gate_count, size = self.weight.shape
+        has_memory = gate_count != size
+        zeros = self.bias.new_zeros(stepper.members, int(has_memory), size)
+        states = step_cells(TableRows(self.bias, members), zeros, inputs)
+        self.after_labels = self._carried(states, members)
 
     def read(
         self, members: Ints, labels: Ints, children: Ints, phrases: Tensor, phrase_members: Ints
     ) -> tuple[Tensor, Ints]:
-        """The distinct last hidden states, and which is each node's.
+        """Read the children of some nodes.
 
-        `children` is [nodes, widest], ended by -1. A child is a token's row of `GateTable`; `phrases` follow those.
+        Args:
+            members: The member that each node belongs to.
+            labels: The id of each node's NT.
+            children: [nodes, most children + 1]: each child's row of the `GateTable`, in the order
+                of reading, and then -1.
+            phrases: The children that are composed phrases, as [phrases, hidden].
+            phrase_members: The member that each of those belongs to.
+
+        Returns:
+            The distinct final hidden states, as [states, hidden], and each node's row of those.
         """
         table = self.gates.followed_by(phrases, phrase_members)
-        (carried, memories), before = (
-            self.after_labels,
-            members * len(self.labels) + labels - self.labels.start,
-        )
-        nodes, results, result_of, count = (
-            np.arange(len(labels)),
-            [],
-            np.empty(len(labels), np.int64),
-            0,
-        )
+        carried, memories = self.after_labels
+        # `nodes` are those that have children left, and `before` is each one's row of `carried`.
+        nodes = np.arange(len(labels))
+        before = members * len(self.labels) + labels - self.labels.start
+        results = []
+        result_of = np.empty(len(labels), np.int64)
+        count = 0
         for place in range(children.shape[1] - 1):
             first, which = distinct(before * len(table) + children[nodes, place])
-            states = step_cells(
-                TableRows(carried, before[first]),
-                memories,
-                TableRows(table, children[nodes[first], place]),
-            )
+            inputs = TableRows(table, children[nodes[first], place])
+            states = step_cells(TableRows(carried, before[first]), memories, inputs)
             is_done = children[nodes, place + 1] < 0
             if is_done.any():
                 done, rows = distinct(which[is_done])
-                results.append(
-                    states[:, 0].index_select(0, self.stepper.indices(which[is_done][done]))
-                )
-                result_of[nodes[is_done]], count = count + rows, count + len(done)
+                final_states = self.stepper.indices(which[is_done][done])
+                results.append(states[:, 0].index_select(0, final_states))
+                result_of[nodes[is_done]] = count + rows
+                count += len(done)
                 if is_done.all():
                     break
                 nodes, left = nodes[~is_done], which[~is_done]
                 first, which = distinct(left)
                 states = states.index_select(0, self.stepper.indices(left[first]))
-            (carried, memories), before = self._carried(states, members[nodes[first]]), which
+            carried, memories = self._carried(states, members[nodes[first]])
+            before = which
         return torch.cat(results), result_of
 
     def _carried(self, states: Tensor, members: Ints) -> tuple[Tensor, Tensor]:
+        """Return the states' term in the next step's gates, and their memories."""
         return self.stepper.linear(self.weight, states[:, 0], members, self.bias), states[:, 1:]

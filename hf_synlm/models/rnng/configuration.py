@@ -8,15 +8,26 @@ from hf_synlm.models.base import SynlmConfig
 from hf_synlm.trees.forest import Forest
 from hf_synlm.trees.transitions import longest_chain
 
-# Columns of the action head; then come the NTs, and REDUCE is last, as in the vocabulary.
+# These are the columns of the action head. The NTs start at FIRST_NT, and REDUCE is last, as in the
+# vocabulary.
 SHIFT, FINISH, FIRST_NT = 0, 1, 2
 
 
 class RNNGConfig(SynlmConfig):
-    """The defaults are the paper's RNNG; its SRNNG has `cell="tanh"` and `hidden_size=64`.
+    """The config of an RNNG.
 
-    Ids are `num_subwords` subwords, the NTs, and REDUCE. `inner_subwords` are those that do not end a word.
-    `unary_chain` is the most nodes over one span in the training trees; it bounds the search.
+    The defaults are the paper's RNNG. Its SRNNG has `cell="tanh"` and `hidden_size=64`. The
+    vocabulary lists the subwords, then an NT for each label, and then REDUCE.
+
+    Attributes:
+        strategy: The order of the actions: `td` for top-down, or `lc` for left-corner.
+        cell: `lstm`, or `tanh` for simple recurrent cells.
+        hidden_size: The size of the embeddings, of the stack's items and of each layer.
+        num_hidden_layers: The number of layers that read the stack.
+        dropout: The dropout rate.
+        num_subwords: The number of subwords, including the special tokens.
+        inner_subwords: The ids of the subwords that do not end a word.
+        unary_chain: The most nodes over one span in the training trees, which limits the search.
     """
 
     model_type = "synlm_rnng"
@@ -42,11 +53,12 @@ class RNNGConfig(SynlmConfig):
 
     @property
     def num_actions(self) -> int:
+        """The number of columns of the action head: SHIFT, FINISH, the NTs and REDUCE."""
         return FIRST_NT + self.vocab_size - self.num_subwords
 
 
 def data_settings(encoding: Encoding, train: Forest) -> dict[str, Any]:
-    """The fields of an RNNGConfig that come from its corpus."""
+    """Return the config fields that follow from the `encoding` and the trees in `train`."""
     return {
         "strategy": encoding.strategy.removeprefix("rnng-"),
         "num_subwords": len(encoding.subwords.pieces),

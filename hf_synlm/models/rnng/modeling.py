@@ -16,9 +16,11 @@ from hf_synlm.trees.actions import REDUCE
 
 @registered
 class RNNGForCausalLM(TreeModel):
-    """`input_ids` are actions and subwords in order, and the logits are log probabilities over both.
+    """A recurrent neural network grammar (Dyer et al. 2016), with the sizes in its `config`.
 
-    A subword's probability includes that of SHIFT, and `</s>` is FINISH.
+    Its `input_ids` are a tree's actions and subwords in order, and the logits are log probabilities
+    over both. SHIFT has no token of its own, so a subword's probability includes that of SHIFT.
+    `</s>` stands for FINISH.
     """
 
     config_class = RNNGConfig
@@ -38,7 +40,7 @@ class RNNGForCausalLM(TreeModel):
         self.post_init()
 
     def _init_weights(self, module: nn.Module) -> None:
-        """PyTorch's defaults."""
+        """Draw a module's weights from PyTorch's default distributions."""
         bound = getattr(module, "in_features", self.config.hidden_size) ** -0.5
         for parameter in module.parameters(recurse=False):
             if isinstance(module, nn.Embedding):
@@ -47,6 +49,7 @@ class RNNGForCausalLM(TreeModel):
                 initialization.uniform_(parameter, -bound, bound)
 
     def get_input_embeddings(self) -> nn.Embedding:
+        """Return the embeddings. Those of the subwords are also the weights of the word head."""
         return self.embedding
 
     def _stream_nats(self, weights: Weights, tokens: Tensor, targets: Tensor) -> Tensor:
@@ -57,9 +60,8 @@ class RNNGForCausalLM(TreeModel):
     def _stream_outputs(self, weights: Weights, tokens: Tensor) -> tuple[Tensor, Tensor]:
         tops, plan = self._tops(weights, tokens)
         log_probabilities = network.token_log_probabilities(self.config, weights, tops)
-        return network.ended_where(network.must_end(self.config, plan), log_probabilities)[0], tops[
-            0
-        ]
+        ended = network.ended_where(network.must_end(self.config, plan), log_probabilities)
+        return ended[0], tops[0]
 
     def _tops(self, weights: Weights, tokens: Tensor) -> tuple[Tensor, Plan]:
         plan = make_plan(self.config, tokens.cpu().numpy(), tokens.device)
@@ -68,10 +70,7 @@ class RNNGForCausalLM(TreeModel):
     def rules(self) -> Rules:
         config = self.config
         # Legality does not depend on the labels, which only the tokenizer knows.
-        actions = [
-            *(f"NT({label})" for label in range(config.vocab_size - config.num_subwords - 1)),
-            REDUCE,
-        ]
-        return Rules(
-            f"rnng-{config.strategy}", actions, config.num_subwords, config.inner_subwords or []
-        )
+        labels = range(config.vocab_size - config.num_subwords - 1)
+        actions = [f"NT({label})" for label in labels] + [REDUCE]
+        inner_subwords = config.inner_subwords or []
+        return Rules(f"rnng-{config.strategy}", actions, config.num_subwords, inner_subwords)

@@ -1,4 +1,9 @@
-"""The RNNG on known actions, for any number of members. One model is a group of one."""
+"""The network of the RNNG (Dyer et al. 2016), run on known derivations.
+
+It runs a group of models at once, so all weights and inputs have a leading axis of members. A
+single model is a group of one. The action head predicts the next action, and after SHIFT the word
+head predicts the subword. Both read the "top": a vector that is computed from the top of the stack.
+"""
 
 import math
 from typing import Any
@@ -27,7 +32,18 @@ from hf_synlm.models.rnng.plan import Plan
 def stack_tops(
     config: RNNGConfig, weights: Weights, tokens: Tensor, plan: Plan, dropout: Dropout
 ) -> Tensor:
-    """The input of the action and word heads after each of [members, positions] tokens."""
+    """Compose all the nodes, run the stack's layers, and return the top after each token.
+
+    Args:
+        config: The models' config.
+        weights: Their parameters by name.
+        tokens: The derivations, as [members, positions].
+        plan: The plan of those derivations.
+        dropout: What draws the dropout masks.
+
+    Returns:
+        The tops, as [members, positions, hidden].
+    """
     items = dropout(embedded(weights["embedding.weight"], tokens), config.dropout)
     buffer = _ItemBuffer(items)
     link = _Write.apply(items, buffer, None, None)
@@ -38,21 +54,22 @@ def stack_tops(
         link = _Write.apply(composed, buffer, tier.nodes, link)
     hidden = _ReadAll.apply(link, buffer)
     for layer in range(config.num_hidden_layers):
-        hidden = dropout(
-            recurrent_layer(hidden, weights, f"stack.{{}}_l{layer}", plan.levels), config.dropout
-        )
+        hidden = recurrent_layer(hidden, weights, f"stack.{{}}_l{layer}", plan.levels)
+        hidden = dropout(hidden, config.dropout)
     return linear(hidden, weights, "top").relu()
 
 
 def direction_weights(config: RNNGConfig, weights: Weights) -> Weights:
-    """The composition's weights with each direction as a separate member."""
+    """Return the composition's `weights`, with each direction as a separate member.
+
+    One call of the recurrent kernel can then run both. A `config` with simple cells has only one.
+    """
     suffixes = ("", "_reverse") if config.cell == "lstm" else ("",)
-    return {
-        name: torch.stack(
-            [weights[f"composition.{name}_l0{suffix}"] for suffix in suffixes], 1
-        ).flatten(0, 1)
-        for name in ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
-    }
+    stacked = {}
+    for name in ("weight_ih", "weight_hh", "bias_ih", "bias_hh"):
+        directions = [weights[f"composition.{name}_l0{suffix}"] for suffix in suffixes]
+        stacked[name] = torch.stack(directions, 1).flatten(0, 1)
+    return stacked
 
 
 def compose(
@@ -64,17 +81,33 @@ def compose(
     last_rows: Tensor,
     dropout: Dropout,
 ) -> Tensor:
-    """Compose nodes from their items: [members, directions, rows, hidden] to [members, nodes, hidden]."""
-    hidden = recurrent_layer(items.flatten(0, 1), directions, "{}", levels).view(
-        len(items), -1, items.shape[-1]
-    )
+    """Compose the nodes of one height, each from its label and its children.
+
+    Args:
+        config: The models' config.
+        weights: Their parameters by name.
+        directions: The result of `direction_weights`.
+        items: The vectors that each direction reads, as [members, directions, rows, hidden].
+        levels: How the rows divide into steps.
+        last_rows: The row of each node's last step, as [members, nodes].
+        dropout: What draws the dropout masks.
+
+    Returns:
+        The nodes' items, as [members, nodes, hidden].
+    """
+    hidden = recurrent_layer(items.flatten(0, 1), directions, "{}", levels)
+    hidden = hidden.view(len(items), -1, items.shape[-1])
     direction_starts = torch.arange(0, hidden.shape[1], items.shape[2], device=items.device)
     joined = rows_of(hidden, last_rows[..., None] + direction_starts).flatten(2)
     return linear(dropout(joined, config.dropout), weights, "composed").relu()
 
 
 def action_log_probabilities(config: RNNGConfig, weights: Weights, tops: Tensor) -> Tensor:
-    """The distribution over SHIFT, FINISH, the NTs and REDUCE. Top-down order ends at its root, with no FINISH."""
+    """Apply the action head of the models with this `config` and these `weights` to `tops`.
+
+    The result is [members, rows, actions], over SHIFT, FINISH, the NTs and REDUCE. FINISH is
+    impossible in top-down order, where a derivation ends when its root closes.
+    """
     table, bias = _action_head(config, weights)
     return _widened(product(tops, table.mT, bias)).log_softmax(-1)
 
@@ -87,6 +120,10 @@ def _action_head(config: RNNGConfig, weights: Weights) -> tuple[Tensor, Tensor]:
 
 
 def word_log_probabilities(config: RNNGConfig, weights: Weights, tops: Tensor) -> Tensor:
+    """Apply the word head of the models with this `config` and these `weights` to `tops`.
+
+    The result is [members, rows, subwords], and holds given that the action is SHIFT.
+    """
     table, bias = _word_head(config, weights)
     return _widened(product(tops, table.mT, bias)).log_softmax(-1)
 
@@ -98,22 +135,19 @@ def _word_head(config: RNNGConfig, weights: Weights) -> tuple[Tensor, Tensor]:
 
 
 def token_log_probabilities(config: RNNGConfig, weights: Weights, tops: Tensor) -> Tensor:
-    """The distribution over the vocabulary. A subword's probability includes SHIFT's, and `</s>` is FINISH."""
+    """Join both heads of the models with this `config` and these `weights`, applied to `tops`.
+
+    The result is [members, rows, vocabulary]. A subword's probability includes that of SHIFT, and
+    `</s>` has that of FINISH.
+    """
     actions = action_log_probabilities(config, weights, tops)
     words = word_log_probabilities(config, weights, tops) + actions[..., SHIFT, None]
-    return torch.cat(
-        [
-            words[..., :END],
-            actions[..., FINISH, None],
-            words[..., END + 1 :],
-            actions[..., FIRST_NT:],
-        ],
-        -1,
-    )
+    finish = actions[..., FINISH, None]
+    return torch.cat([words[..., :END], finish, words[..., END + 1 :], actions[..., FIRST_NT:]], -1)
 
 
 def ended_where(must_end: Tensor, log_probabilities: Tensor) -> Tensor:
-    """The distributions, with all probability given to the end where `must_end` is true."""
+    """Return the `log_probabilities`, but with the end certain wherever `must_end` is true."""
     only_end = log_probabilities.new_full(log_probabilities.shape[-1:], -math.inf)
     only_end[END] = 0
     return torch.where(must_end[..., None], only_end, log_probabilities)
@@ -126,37 +160,50 @@ def _widened(logits: Tensor) -> Tensor:
 def target_nats(
     config: RNNGConfig, weights: Weights, tops: Tensor, targets: Tensor, plan: Plan, subwords: int
 ) -> Tensor:
-    """The cost of each of [members, positions] next tokens, `subwords` of them subwords. Negative ones cost 0."""
+    """Compute the cost of each target, running the word head only where a subword comes.
+
+    Args:
+        config: The models' config.
+        weights: Their parameters by name.
+        tops: The result of `stack_tops`.
+        targets: The next tokens, as [members, positions]. A negative one costs 0.
+        plan: The plan of the derivations.
+        subwords: How many of each member's targets are subwords. The caller counts them, because to
+            count them here the CPU would have to wait for a GPU.
+
+    Returns:
+        The costs in nats, as [members, positions].
+    """
     is_word = is_subword(config, targets)
-    columns = torch.where(
-        targets == END, FINISH, (targets - config.num_subwords + FIRST_NT).clamp(min=0)
-    )
+    action_columns = (targets - config.num_subwords + FIRST_NT).clamp(min=0)
+    columns = torch.where(targets == END, FINISH, action_columns)
     columns = columns.masked_fill(is_word, SHIFT)
     is_free = (targets < 0) | (must_end(config, plan) & (targets == END))
     nats = head_nats(tops, *_action_head(config, weights), columns.masked_fill(is_free, IGNORED))
-    # Members hold the same words, in different places. To count them here, the CPU would have to wait for a GPU.
+    # All members have the same number of subwords, but in different positions.
     word_positions = is_word.byte().argsort(dim=1, descending=True, stable=True)[:, :subwords]
-    words = head_nats(
-        rows_of(tops, word_positions),
-        *_word_head(config, weights),
-        targets.gather(1, word_positions),
-    )
+    word_tops = rows_of(tops, word_positions)
+    words = head_nats(word_tops, *_word_head(config, weights), targets.gather(1, word_positions))
     return nats.scatter_add(1, word_positions, words)
 
 
 def is_subword(config: RNNGConfig, tokens: Any) -> Any:
+    """Return which of the `tokens` are subwords under the `config`. The end is not one."""
     return (tokens >= 0) & (tokens < config.num_subwords) & (tokens != END)
 
 
 def must_end(config: RNNGConfig, plan: Plan) -> Tensor:
+    """Return where in a `plan` the root has closed, which under a top-down `config` is the end."""
     return (plan.open_nodes == 0) & (plan.depth > 0) & (config.strategy == "td")
 
 
 class _ItemBuffer:
-    """The items of a batch, written and read in place.
+    """The stack items of a batch, which are written and read in place.
 
-    Autograd would copy them all, and make a gradient of them all, at every height. A scalar `link`, passed from each
-    write to the reads and the write after it, makes the backward pass visit them in reverse order.
+    Plain autograd would copy all the items, and make a gradient for all of them, at every height.
+    The three functions below share one array of values and one of gradients instead. Each write
+    returns a scalar `link`, which is passed to the reads and the write that follow it. The link has
+    no value, but it makes the backward pass visit them in reverse order.
     """
 
     def __init__(self, items: Tensor) -> None:
@@ -166,16 +213,18 @@ class _ItemBuffer:
 
 
 class _Write(torch.autograd.Function):
-    """Write values at positions; with no positions, stand for the values that the buffer began with."""
+    """Write items at [members, nodes] positions of the buffer.
+
+    With no positions it writes nothing, and stands for the items that the buffer began with, so
+    that they get their gradient.
+    """
 
     @staticmethod
     def forward(
         ctx: Any, values: Tensor, buffer: _ItemBuffer, positions: Tensor | None, link: Tensor | None
     ) -> Tensor:
-        ctx.buffer, ctx.rows = (
-            buffer,
-            None if positions is None else flat_rows(positions, buffer.shape[1]),
-        )
+        ctx.buffer = buffer
+        ctx.rows = None if positions is None else flat_rows(positions, buffer.shape[1])
         if ctx.rows is not None:
             buffer.values.index_copy_(0, ctx.rows, values.flatten(0, 1))
         return values.new_zeros(())
@@ -192,7 +241,7 @@ class _Write(torch.autograd.Function):
 
 
 class _Read(torch.autograd.Function):
-    """Read [members, directions, rows] positions."""
+    """Read the items at [members, directions, rows] positions of the buffer."""
 
     @staticmethod
     def forward(ctx: Any, link: Tensor, buffer: _ItemBuffer, positions: Tensor) -> Tensor:
@@ -208,7 +257,7 @@ class _Read(torch.autograd.Function):
 
 
 class _ReadAll(torch.autograd.Function):
-    """The last read, whose gradient therefore comes first."""
+    """Read the whole buffer. This is the last read, so its backward pass starts the gradient."""
 
     @staticmethod
     def forward(ctx: Any, link: Tensor, buffer: _ItemBuffer) -> Tensor:

@@ -1,8 +1,11 @@
-"""Where everything sits on the stack, worked out from the actions before any network runs.
+"""Where everything lies on an RNNG's stack, worked out before any network runs.
 
-Position p of a token stream stands for the stack after token p, and for the item on its top. `</s>` starts a
-new stack. A state depends only on its item and the state beneath it, and a composed item only on its children,
-so all nodes of one height can be composed together, and all states of one depth advanced together.
+Position p of a stream of tokens stands for the stack after token p, and also for the item on top of
+that stack. `</s>` starts a new stack.
+
+A composed item depends only on its children, so all the nodes of one height can be composed
+together. A state depends only on its item and the state beneath it, so all the states of one depth
+can be computed together. With known trees, the network therefore needs no loop over actions.
 """
 
 from typing import NamedTuple
@@ -19,9 +22,17 @@ from hf_synlm.models.rnng.configuration import RNNGConfig
 
 
 class Trace(NamedTuple):
-    """The stack at each of [members, positions].
+    """The stack after each token. Every array is [members, positions].
 
-    A REDUCE has a height from 1, the position of its NT, and `arity` children.
+    Attributes:
+        beneath: The position of the item beneath the top one.
+        depth: The number of items beneath the top one.
+        open_nodes: The number of nodes that are open.
+        height: For a REDUCE, the height of its node, from 1. It is 0 for any other token.
+        opener: For a REDUCE, the position of its NT.
+        arity: For a REDUCE, the number of its children.
+        first_child: For a REDUCE, the index in `children` at which its own children start.
+        children: The positions of all the nodes' children, one node after another.
     """
 
     beneath: Ints
@@ -35,69 +46,96 @@ class Trace(NamedTuple):
 
 
 class Tier(NamedTuple):
-    """The nodes of one height: their positions, the items that each direction reads, and each one's last row."""
+    """All the nodes of one height, which are composed together.
 
-    nodes: Tensor  # [members, nodes]
-    items: Tensor  # [members, directions, rows]
+    A row is one step of the composition function for one node.
+
+    Attributes:
+        nodes: The nodes' positions, as [members, nodes].
+        items: The position of the item that each row reads, as [members, directions, rows].
+        levels: How the rows divide into steps.
+        last_rows: The row of each node's last step, as [members, nodes].
+    """
+
+    nodes: Tensor
+    items: Tensor
     levels: Levels
-    last_rows: Tensor  # [members, nodes]
+    last_rows: Tensor
 
 
 class Plan(NamedTuple):
+    """The order in which the network computes a batch.
+
+    Attributes:
+        tiers: The nodes to compose, from the lowest to the highest.
+        levels: How the stack's states divide into depths. Its rows are the positions.
+        open_nodes: As in `Trace`, on the device.
+        depth: As in `Trace`, on the device.
+    """
+
     tiers: list[Tier]
-    levels: Levels  # of the stack, whose rows are the positions
-    open_nodes: Tensor  # [members, positions]
-    depth: Tensor  # [members, positions]
+    levels: Levels
+    open_nodes: Tensor
+    depth: Tensor
 
 
 def make_plan(config: RNNGConfig, streams: Ints, device: torch.device) -> Plan:
-    """The plan of [members, positions] ids. Members must hold the same trees, up to the order of children."""
+    """Plan the computation of a batch of derivations.
+
+    Args:
+        config: The models' config.
+        streams: The ids, as [members, positions], with sentences end to end. All members must hold
+            the same trees, apart from the order of each node's children.
+        device: Where the plan's tensors go.
+    """
     is_inner = np.zeros(config.vocab_size, bool)
     is_inner[config.inner_subwords or []] = True
     fields = np.zeros((len(streams), len(Trace._fields), streams.shape[1]), np.int32)
     work = np.empty((3, streams.shape[1] + 1), np.int64)
-    for stream, member_fields in zip(
-        streams.astype(np.int32, order="C", copy=False), fields, strict=True
-    ):
+    streams = streams.astype(np.int32, order="C", copy=False)
+    for stream, member_fields in zip(streams, fields, strict=True):
         _trace(stream, is_inner, config.num_subwords, config.strategy == "lc", member_fields, work)
     trace = Trace(*fields.swapaxes(0, 1))
     levels = stack_levels(trace.beneath, trace.depth, device)
     tiers = _tiers(trace, 2 if config.cell == "lstm" else 1, device)
-    return Plan(
-        tiers,
-        levels,
-        on_device(trace.open_nodes.copy(), device),
-        on_device(trace.depth.copy(), device),
-    )
+    open_nodes = on_device(trace.open_nodes.copy(), device)
+    return Plan(tiers, levels, open_nodes, on_device(trace.depth.copy(), device))
 
 
 def stack_levels(beneath: Ints, depth: Ints, device: torch.device) -> Levels:
-    """The levels of stacks in which each of [members, positions] continues the position `beneath` it."""
+    """Arrange the states of stacks by depth, as the recurrent kernels need them.
+
+    Args:
+        beneath: The position whose state each position continues, as [members, positions].
+        depth: Each position's depth on its stack, in the same shape.
+        device: Where the links between the levels go.
+    """
     beneath, depth = np.ascontiguousarray(beneath), np.ascontiguousarray(depth)
-    counts, slot = (
-        np.zeros((len(depth), depth.max() + 1), np.int64),
-        np.full(depth.shape, -1, np.int32),
-    )
+    counts = np.zeros((len(depth), depth.max() + 1), np.int64)
+    slot = np.full(depth.shape, -1, np.int32)
     _number_slots(beneath, depth, counts, slot)
     sizes = counts.max(0)
-    first_row, next_row = np.full((len(depth), sizes.sum()), -1, np.int32), np.empty_like(slot)
+    first_row = np.full((len(depth), sizes.sum()), -1, np.int32)
+    next_row = np.empty_like(slot)
     _link_rows(beneath, depth, np.cumsum(sizes), slot, first_row, next_row)
-    return Levels(
-        sizes.tolist(), Links(*(on_device(link, device) for link in (first_row, next_row, slot)))
-    )
+    links = Links(*(on_device(link, device) for link in (first_row, next_row, slot)))
+    return Levels(sizes.tolist(), links)
 
 
 def _tiers(trace: Trace, directions: int, device: torch.device) -> list[Tier]:
-    """Each direction reads the label and then the children. Wider nodes come first, so each step is a prefix."""
+    """Group the nodes by height, and list the items that their composition reads.
+
+    Each direction reads a node's label and then its children. Within a tier, nodes with more
+    children come first, so the nodes that are still being read at any step are the first ones.
+    """
     nodes = _sorted_nodes(trace.height, trace.arity)
     heights, arities = trace.height[0, nodes[0]], trace.arity[0, nodes[0]]
     if not len(heights):
         return []
     counts = np.bincount(heights)[1:]
     steps, read_nodes, sizes, last_rows = [], [], [], []
-    for start, arity in zip(
-        offsets_of(counts), np.split(arities, np.cumsum(counts[:-1])), strict=False
-    ):
+    tier_arities = np.split(arities, np.cumsum(counts[:-1]))
+    for start, arity in zip(offsets_of(counts), tier_arities, strict=False):
         step, node = np.nonzero(np.arange(arity[0] + 1)[:, None] <= arity)
         steps.append(step)
         read_nodes.append(start + node)
@@ -105,26 +143,20 @@ def _tiers(trace: Trace, directions: int, device: torch.device) -> list[Tier]:
         last_rows.append(offsets_of(sizes[-1])[arity] + np.arange(len(arity)))
     items = np.empty((len(nodes), directions, sum(map(len, steps))), np.int32)
     _fill_items(trace, nodes, np.concatenate(read_nodes), np.concatenate(steps), items)
-    return list(
-        map(
-            Tier,
-            on_device(nodes, device).long().split(counts.tolist(), 1),
-            on_device(items, device).long().split([len(step) for step in steps], 2),
-            [Levels(size.tolist()) for size in sizes],
-            on_device(np.concatenate(last_rows), device)
-            .expand(len(nodes), -1)
-            .split(counts.tolist(), 1),
-        )
-    )
+    # Each array goes to the device in one copy, and is cut into its tiers there.
+    tier_nodes = on_device(nodes, device).long().split(counts.tolist(), 1)
+    tier_items = on_device(items, device).long().split([len(step) for step in steps], 2)
+    tier_levels = [Levels(size.tolist()) for size in sizes]
+    all_last_rows = on_device(np.concatenate(last_rows), device).expand(len(nodes), -1)
+    tier_last_rows = all_last_rows.split(counts.tolist(), 1)
+    return list(map(Tier, tier_nodes, tier_items, tier_levels, tier_last_rows))
 
 
 def _sorted_nodes(height: Ints, arity: Ints) -> Ints:
-    """The positions of each member's nodes, by height and then widest first."""
+    """Return the positions of each member's nodes, by height and then with the widest first."""
     members, positions = np.nonzero(height)
-    keys = (
-        height[members, positions].astype(np.int64) * (int(arity.max()) + 1)
-        - arity[members, positions]
-    )
+    heights = height[members, positions].astype(np.int64)
+    keys = heights * (int(arity.max()) + 1) - arity[members, positions]
     counts = np.bincount(members, minlength=len(height))
     if (counts == counts[0]).all():
         keys = keys.reshape(len(height), -1)
@@ -138,6 +170,7 @@ def _sorted_nodes(height: Ints, arity: Ints) -> Ints:
 
 @in_place
 def _fill_items(trace: Trace, nodes: Ints, read_nodes: Ints, steps: Ints, items: Ints) -> None:
+    """Write the position of the item that each row reads. Step 0 reads the node's label."""
     for member in range(len(nodes)):
         for row in range(len(steps)):
             node, step = nodes[member, read_nodes[row]], steps[row]
@@ -151,7 +184,11 @@ def _fill_items(trace: Trace, nodes: Ints, read_nodes: Ints, steps: Ints, items:
 
 @in_place
 def _number_slots(beneath: Ints, depth: Ints, counts: Ints, slot: Ints) -> None:
-    """Number the slots within each level, and count them. Each empty stack continues a separate zero state."""
+    """Number the slots within each level, and count them.
+
+    A state gets a slot if some position continues it. Each empty stack continues a state of zeros,
+    which has its own slot in the first level.
+    """
     for member in range(len(depth)):
         for row in range(depth.shape[1]):
             level, parent = depth[member, row], beneath[member, row]
@@ -166,7 +203,7 @@ def _number_slots(beneath: Ints, depth: Ints, counts: Ints, slot: Ints) -> None:
 def _link_rows(
     beneath: Ints, depth: Ints, ends: Ints, slot: Ints, first_row: Ints, next_row: Ints
 ) -> None:
-    """Number the slots through all levels, and list the rows that continue each."""
+    """Renumber the slots through all levels, and make a linked list of each slot's rows."""
     for member in range(len(depth)):
         empty_stacks = 0
         for row in range(depth.shape[1]):
@@ -175,18 +212,24 @@ def _link_rows(
                 slot[member, row] += ends[level]
             continued = slot[member, beneath[member, row]] if level else empty_stacks
             empty_stacks += not level
-            next_row[member, row], first_row[member, continued] = first_row[member, continued], row
+            next_row[member, row] = first_row[member, continued]
+            first_row[member, continued] = row
 
 
 @in_place
 def _trace(
     tokens: Ints, is_inner: Bools, subwords: int, left_corner: bool, fields: Ints, work: Ints
 ) -> None:
-    """Fill in one member's `Trace`. An action that the stack does not allow is pushed like a word, so that any
-    ids have an answer.
+    """Follow the stack through one member's tokens, and write the `fields` of its `Trace`.
+
+    Even ids that form no tree get a trace: an action that the stack does not allow is pushed like a
+    word.
     """
     beneath, depth, open_nodes, height = fields[0], fields[1], fields[2], fields[3]
     opener, arity, first_child, children = fields[4], fields[5], fields[6], fields[7]
+    # `stack` holds the positions of the `size` items. For each of the `opened` nodes, `open_at` is
+    # the place of its NT on the stack, and `open_from` is the place where the node begins. In
+    # left-corner order the node begins earlier than its NT, at its first child.
     stack, open_at, open_from = work[0], work[1], work[2]
     size = opened = used = 0
     constituent_from = 1  # where on the stack the last word or finished node begins
@@ -194,19 +237,18 @@ def _trace(
         token = tokens[position]
         if token == END or not position:
             size, opened, constituent_from = 0, 0, 1
-        elif token < subwords:
+        elif token < subwords:  # a subword
             if not is_inner[tokens[position - 1]]:
                 constituent_from = size
-        elif token < len(is_inner) - 1:
-            open_at[opened], open_from[opened] = (
-                size,
-                min(constituent_from, size) if left_corner else size,
-            )
+        elif token < len(is_inner) - 1:  # an NT
+            open_at[opened] = size
+            open_from[opened] = min(constituent_from, size) if left_corner else size
             opened += 1
             constituent_from = size + 1
-        elif opened and size - open_from[opened - 1] > 1:
+        elif opened and size - open_from[opened - 1] > 1:  # a REDUCE of a node with children
             opened -= 1
-            first_child[position], opener[position] = used, stack[open_at[opened]]
+            first_child[position] = used
+            opener[position] = stack[open_at[opened]]
             for place in range(open_from[opened], size):
                 if place != open_at[opened]:
                     children[used] = stack[place]
@@ -216,5 +258,7 @@ def _trace(
             arity[position] = used - first_child[position]
             size = constituent_from = open_from[opened]
         beneath[position] = stack[size - 1] if size else position
-        depth[position], open_nodes[position], stack[size] = size, opened, position
+        depth[position] = size
+        open_nodes[position] = opened
+        stack[size] = position
         size += 1

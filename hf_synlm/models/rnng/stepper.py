@@ -1,4 +1,8 @@
-"""The RNNG one action at a time. Stacks share their lower states, so a stack is one number."""
+"""Running the RNNG one action at a time.
+
+A state is the top of a stack, and its parent in the pool is the state beneath it. So stacks share
+their lower states, and a whole stack is one number.
+"""
 
 from functools import partial
 from typing import Any
@@ -24,46 +28,48 @@ from hf_synlm.search.stepper import (
 )
 from hf_synlm.search.tensor_stepper import TensorStepper, group_of_one
 
-# A state's links. Its opener is the nearest open NT's state, or the start. Its floor is the state beneath its word or
-# finished node; for an NT, beneath the node that it opens. Equal item numbers mean equal items.
+# These are the columns of `links`, which has a row for each state.
+# - Its opener is the state of the nearest open NT, or the start if none is open.
+# - Its floor is the state beneath its word or its finished node. For an NT, it is the state
+#   beneath the node that the NT opens.
+# - Its token is the one that was read last.
+# - Its item is a number, such that states with equal numbers have equal items.
 _OPENER, _FLOOR, _TOKEN, _ITEM = range(4)
-# After the layers' states, a state's vectors have its item, if that is a phrase.
+# The last of a state's vectors is its item, if that is a composed phrase.
 _PHRASE = -1
 
 
 class RNNGStepper(TensorStepper):
+    """The stepper of an RNNG `model`, or of a group of them that has these `weights`.
+
+    A state's vectors are [layers * parts + 1, hidden]. Each layer has its hidden state, and in an
+    LSTM its memory as a second part. The last vector is the composed phrase, if there is one.
+    """
+
     def __init__(self, model: Any, weights: Weights | None = None) -> None:
         self.config = config = model.config
-        self.parts = 1 + (config.cell == "lstm")
-        super().__init__(
-            weights or group_of_one(model),
-            config.num_hidden_layers * self.parts + 1,
-            config.hidden_size,
-        )
+        self.parts = 2 if config.cell == "lstm" else 1
+        vectors = config.num_hidden_layers * self.parts + 1
+        super().__init__(weights or group_of_one(model), vectors, config.hidden_size)
         self.is_inner = np.isin(np.arange(config.vocab_size), config.inner_subwords or [])
         labels = range(config.num_subwords, config.vocab_size - 1)
-        self.composers = [
-            Composer(self, suffix, labels) for suffix in ("", "_reverse")[: self.parts]
-        ]
+        suffixes = ("", "_reverse") if config.cell == "lstm" else ("",)
+        self.composers = [Composer(self, suffix, labels) for suffix in suffixes]
         self.gates = GateTable(self, self.weights["stack.weight_ih_l0"])
-        self.items = self.gates.tokens
+        self.items = self.gates.tokens  # the number that the next new phrase will get
         starts = self.start()
-        self.links = np.column_stack(
-            [starts, starts, np.full(self.members, END), starts * config.vocab_size + END]
-        )
-        # The start's vectors are still zeros, which is what it is computed from.
+        start_items = starts * config.vocab_size + END
+        self.links = np.column_stack([starts, starts, np.full(self.members, END), start_items])
+        # The start follows a state of zeros. Its own vectors are still zeros, so it is its own
+        # parent.
         self.pool.parent[starts] = starts
-        step_layers(
-            self,
-            "stack.{}",
-            config.num_hidden_layers,
-            starts,
-            TableRows(self.gates.table, self.links[:, _ITEM].copy()),
-        )
+        inputs = TableRows(self.gates.table, start_items)
+        step_layers(self, "stack.{}", config.num_hidden_layers, starts, inputs)
         self.pool.parent[starts] = NO_STATE
 
     def advance(self, states: Ints, tokens: Ints, in_use: Ints) -> Ints:
-        config, new = self.config, self.push(states, in_use)
+        config = self.config
+        new = self.push(states, in_use)
         links = self.links = padded_to(self.links, len(self.pool))
         is_reduce = tokens == config.vocab_size - 1
         is_nt = (tokens >= config.num_subwords) & ~is_reduce
@@ -71,20 +77,20 @@ class RNNGStepper(TensorStepper):
         items, table = rows.copy(), self.gates.table
         if is_reduce.any():
             phrases, members, which = self._composed(states[is_reduce])
-            self.vectors[:, _PHRASE].index_copy_(
-                0, self.indices(new[is_reduce]), phrases[self.indices(which)]
-            )
+            closed = self.indices(new[is_reduce])
+            self.vectors[:, _PHRASE].index_copy_(0, closed, phrases[self.indices(which)])
             table = self.gates.followed_by(phrases, members)
-            rows[is_reduce], items[is_reduce] = self.gates.tokens + which, self.items + which
+            rows[is_reduce] = self.gates.tokens + which
+            items[is_reduce] = self.items + which
             self.items += len(phrases)
-        parents = self.pool.parent[new] = np.where(
-            is_reduce, links[links[states, _OPENER], _FLOOR], states
-        )
+        # REDUCE pops its whole node, so its phrase comes to lie on that node's floor.
+        parents = np.where(is_reduce, links[links[states, _OPENER], _FLOOR], states)
+        self.pool.parent[new] = parents
+        # A later subword of a word keeps the floor, and so does an NT after its left corner.
         keeps_floor = self.is_inner[links[states, _TOKEN]] | (is_nt & (config.strategy == "lc"))
         floors = np.where(keeps_floor, links[states, _FLOOR], parents)
-        links[new] = np.column_stack(
-            [np.where(is_nt, new, links[parents, _OPENER]), floors, tokens, items]
-        )
+        openers = np.where(is_nt, new, links[parents, _OPENER])
+        links[new] = np.column_stack([openers, floors, tokens, items])
         step_layers(self, "stack.{}", config.num_hidden_layers, new, TableRows(table, rows))
         return new
 
@@ -95,87 +101,86 @@ class RNNGStepper(TensorStepper):
     def scores(
         self, states: Ints, subwords: Ints, first_action: int, floors: Floats
     ) -> LogProbabilities:
-        """The word head runs only where the probability of SHIFT leaves a chance."""
+        """Run the costly word head only where the score of SHIFT is above the given floor."""
         firsts, which = distinct(states)
         tops = self._tops(states[firsts])
-        scores = (
-            self._apply_head(network.action_log_probabilities, tops, states[firsts])
-            .cpu()
-            .numpy()
-            .take(which, 0)
-        )
-        shift, finish, must_end = (
-            scores[:, SHIFT].copy(),
-            scores[:, FINISH].copy(),
-            self._must_end(states),
-        )
-        scores[:, READ], scores[:, ANY_SUBWORD] = np.where(subwords == END, finish, -np.inf), shift
+        actions = self._apply_head(network.action_log_probabilities, tops, states[firsts])
+        scores = actions.cpu().numpy().take(which, 0)
+
+        # The columns of SHIFT and FINISH are reused for the two that search wants before the
+        # actions.
+        shift, finish = scores[:, SHIFT].copy(), scores[:, FINISH].copy()
+        scores[:, READ] = np.where(subwords == END, finish, -np.inf)
+        scores[:, ANY_SUBWORD] = shift
         readers = np.flatnonzero((subwords != END) & (shift > floors))
         for part in self.parts_of(len(readers), first_action):
             reading = readers[part]
             rows, row_of = distinct(which[reading])
-            its_tops = tops.index_select(0, self.indices(which[reading[rows]]))
-            words = self._apply_head(
-                network.word_log_probabilities, its_tops, states[reading[rows]]
-            )
-            scores[reading, READ] = (
-                shift[reading]
-                + words[self.indices(row_of), self.indices(subwords[reading])].cpu().numpy()
-            )
+            word_tops = tops.index_select(0, self.indices(which[reading[rows]]))
+            head = network.word_log_probabilities
+            words = self._apply_head(head, word_tops, states[reading[rows]])
+            given_shift = words[self.indices(row_of), self.indices(subwords[reading])]
+            scores[reading, READ] = shift[reading] + given_shift.cpu().numpy()
+
+        must_end = self._must_end(states)
         scores[must_end] = -np.inf
         scores[must_end & (subwords == END), READ] = 0
         return scores
 
     def _must_end(self, states: Ints) -> np.ndarray:
-        return (
-            (self.links[states, _OPENER] < self.members)
-            & (states >= self.members)
-            & (self.config.strategy == "td")
-        )
+        """Return which states have closed their root, and so are complete in top-down order."""
+        # The first states are the members' starts.
+        has_none_open = self.links[states, _OPENER] < self.members
+        has_begun = states >= self.members
+        return has_none_open & has_begun & (self.config.strategy == "td")
 
     def _tops(self, states: Ints) -> Tensor:
-        """The input of the action and word heads."""
+        """Return the input of the action head and the word head, as [states, hidden]."""
         hidden = self.vectors[:, _PHRASE - self.parts].index_select(0, self.indices(states))
-        return self.linear(
-            self.weights["top.weight"], hidden, self.pool.member[states], self.weights["top.bias"]
-        ).relu_()
+        weight, bias = self.weights["top.weight"], self.weights["top.bias"]
+        return self.linear(weight, hidden, self.pool.member[states], bias).relu_()
 
     def _apply_head(self, head: Any, tops: Tensor, states: Ints) -> Tensor:
-        return self.by_member(
-            partial(head, self.config, self.weights), tops, self.pool.member[states]
-        )
+        of_group = partial(head, self.config, self.weights)
+        return self.by_member(of_group, tops, self.pool.member[states])
 
     def _composed(self, tops: Ints) -> tuple[Tensor, Ints, Ints]:
-        """The distinct items that closing each stack's open node makes, their members, and which is each stack's."""
+        """Compose the last open node of each of the stacks `tops`.
+
+        Returns:
+            The distinct phrases as [phrases, hidden], the member of each, and each stack's row
+            among them.
+        """
         openers, members = self.links[tops, _OPENER], self.pool.member[tops]
         counts = np.empty(len(tops), np.int64)
         _count_children(self.pool.parent, tops, self.links[openers, _FLOOR], counts)
         children = np.full((2, len(tops), counts.max() + 1), NO_STATE)
         _list_children(self.pool.parent, tops, openers, counts, children)
         items = np.where(children == NO_STATE, -1, self.links[children, _ITEM])
+        # Give each distinct child phrase a row of the gate tables, and fetch it from a state that
+        # holds it.
         are_phrases = items >= self.gates.tokens
         first, which = distinct(items[are_phrases])
-        items[are_phrases], holders = self.gates.tokens + which, children[are_phrases][first]
-        phrases = (
-            self.vectors[:, _PHRASE].index_select(0, self.indices(holders)),
-            self.pool.member[holders],
-        )
+        items[are_phrases] = self.gates.tokens + which
+        holders = children[are_phrases][first]
+        phrase_vectors = self.vectors[:, _PHRASE].index_select(0, self.indices(holders))
+        phrases = phrase_vectors, self.pool.member[holders]
         labels = self.links[openers, _TOKEN]
         hidden, which = self.composers[0].read(members, labels, items[0], *phrases)
+        # The first direction has found which nodes are equal, so the second reads only one of each.
         nodes = np.empty(len(hidden), np.int64)
         nodes[which] = np.arange(len(which))
         for composer in self.composers[1:]:
             backward, rows = composer.read(members[nodes], labels[nodes], items[1, nodes], *phrases)
             hidden = torch.cat([hidden, backward[self.indices(rows)]], 1)
-        composed = self.linear(
-            self.weights["composed.weight"], hidden, members[nodes], self.weights["composed.bias"]
-        )
+        weight, bias = self.weights["composed.weight"], self.weights["composed.bias"]
+        composed = self.linear(weight, hidden, members[nodes], bias)
         return composed.relu_(), members[nodes], which
 
 
 @in_place
 def _count_children(parent: Ints, tops: Ints, floors: Ints, counts: Ints) -> None:
-    """A node's children are the states above its floor, but for its opener."""
+    """Count each node's children, which are the states above its floor other than its opener."""
     for node in range(len(tops)):
         state, count = tops[node], -1
         while state != floors[node]:
@@ -185,7 +190,7 @@ def _count_children(parent: Ints, tops: Ints, floors: Ints, counts: Ints) -> Non
 
 @in_place
 def _list_children(parent: Ints, tops: Ints, openers: Ints, counts: Ints, children: Ints) -> None:
-    """`children[0]` gets each node's children from the left, and `children[1]` from the right."""
+    """Fill `children[0]` with each node's children from the left, and `[1]` from the right."""
     for node in range(len(tops)):
         state = tops[node]
         for place in range(counts[node]):

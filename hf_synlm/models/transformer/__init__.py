@@ -1,1 +1,1 @@
-"""The paper's Transformer, which is the stock XGLM class."""
+"""The paper's Transformer, which is the XGLM class of transformers."""

@@ -1,4 +1,4 @@
-"""The paper's Transformer."""
+"""The architecture of the paper's Transformer."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +20,8 @@ _MOST_TABLE_DECAY = 0.15
 
 
 class Transformer(Neural):
+    """The family of the model `transformer`: a pre-norm decoder with sinusoidal positions."""
+
     model_type = "xglm"
     presets = {  # noqa: RUF012
         "transformer": {
@@ -48,9 +50,8 @@ class Transformer(Neural):
     def converging_recipe(self, model: Any, facts: CorpusFacts, given: Fields) -> ConvergingRecipe:
         recipe = super().converging_recipe(model, facts, given)
         table_decay = min(recipe.weight_decay, _MOST_TABLE_DECAY)
-        return recipe.model_copy(
-            update={"table_decay": table_decay, "position_shift": _POSITION_SHIFT}
-        )
+        changes = {"table_decay": table_decay, "position_shift": _POSITION_SHIFT}
+        return recipe.model_copy(update=changes)
 
     def initialise_to_converge(self, model: Any) -> None:
         from hf_synlm.models.transformer.initialisation import initialise_to_converge
@@ -85,16 +86,16 @@ class Transformer(Neural):
     def stepper(self, model: Any, weights: "Weights | None" = None) -> "Stepper":
         from hf_synlm.models.transformer.stepper import TransformerStepper
 
-        return (
-            TransformerStepper(model, weights)
-            if self.can_group(model.config)
-            else super().stepper(model, weights)
-        )
+        if self.can_group(model.config):
+            return TransformerStepper(model, weights)
+        return super().stepper(model, weights)
 
     def can_group(self, config: Any) -> bool:
-        unusual = config.activation_dropout or config.layerdrop or config.add_cross_attention
-        unusual = unusual or not (0 <= config.dropout < 1 and 0 <= config.attention_dropout < 1)
-        return config.activation_function == "gelu" and config.tie_word_embeddings and not unusual
+        if config.activation_dropout or config.layerdrop or config.add_cross_attention:
+            return False
+        if not (0 <= config.dropout < 1 and 0 <= config.attention_dropout < 1):
+            return False
+        return config.activation_function == "gelu" and config.tie_word_embeddings
 
     def grouped_nats(
         self,

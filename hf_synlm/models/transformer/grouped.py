@@ -1,4 +1,4 @@
-"""The stock XGLM's forward pass for many members at once."""
+"""The forward pass of XGLM, for a whole group of models at once."""
 
 import math
 from typing import Any, NamedTuple
@@ -145,6 +145,7 @@ def _grid(packing: Packing, like: Tensor, drops_attention: bool) -> _Grid:
 
 
 def _normalised(hidden: Tensor, weights: Weights, name: str) -> Tensor:
+    """Apply each member's layer norm of this `name` to its rows of `hidden`."""
     standard = nn.functional.layer_norm(hidden, hidden.shape[-1:])
     gain, shift = weights[f"{name}.weight"], weights[f"{name}.bias"]
     return torch.addcmul(shift[:, None], standard, gain[:, None])

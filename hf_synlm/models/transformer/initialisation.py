@@ -1,4 +1,4 @@
-"""The first weights of the Transformer, under each recipe."""
+"""The initial weights of the Transformer, under each recipe."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ _EMBEDDING_DEVIATION = 0.2
 
 
 def initialise_like_fairseq(model: Any) -> None:
-    """Draw a new XGLM's weights again, from the distributions of fairseq's Transformer."""
+    """Draw the weights of a new XGLM `model` again, as fairseq's Transformer draws them."""
     nn.init.normal_(model.get_input_embeddings().weight, std=model.config.d_model**-0.5)
     for layer in model.model.layers:
         attention = layer.self_attn
@@ -23,7 +23,7 @@ def initialise_like_fairseq(model: Any) -> None:
 
 @torch.no_grad()
 def initialise_to_converge(model: Any) -> None:
-    """Change a new XGLM's weights so that it soon learns to attend by distance.
+    """Change the weights of a new XGLM `model`, so that it soon learns to attend by distance.
 
     From random weights, a model with sinusoidal positions finds the previous token only late, or
     on a small corpus never. So the first head of the first layer starts by comparing positions,

@@ -1,4 +1,4 @@
-"""Where each sequence lies when a batch's sentences, or blocks, stand end to end with no padding."""
+"""Where each sequence lies when a batch's sentences or blocks stand end to end, unpadded."""
 
 from dataclasses import dataclass
 from functools import cached_property

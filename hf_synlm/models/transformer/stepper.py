@@ -1,4 +1,8 @@
-"""The stock XGLM a token at a time. A state holds one position's keys and values, on top of the position before."""
+"""Running XGLM one token at a time.
+
+A state is one position, and its parent is the position before it. So hypotheses that have a prefix
+in common share the keys and values of that prefix.
+"""
 
 import math
 from typing import Any
@@ -14,63 +18,71 @@ from hf_synlm.models.configs import context_size
 from hf_synlm.search.stepper import NO_STATE, padded_to
 from hf_synlm.search.tensor_stepper import TensorStepper, group_of_one
 
+# These are the columns of `links`, which has a row for each state.
 _TOKEN, _POSITION = range(2)
+# Without the CPU kernel, at most about this many numbers of the keys are gathered at once.
 _GATHERED_AT_ONCE = 2**25
 
 
 class TransformerStepper(TensorStepper):
-    """A state's vectors are each layer's key and value, and then what the head sees.
+    """The stepper of an XGLM `model`, or of a group of them that has these `weights`.
 
-    As in scoring, a prefix that outgrows the training block is read again from the block's second half.
+    A state's vectors are [2 * layers + 1, width]. They hold each layer's key and value, and then
+    the input of the output layer. As in scoring, a prefix that outgrows the model's context is read
+    again from the second half of that context.
     """
 
     def __init__(self, model: Any, weights: Weights | None = None) -> None:
         self.config = config = model.config
         super().__init__(weights or group_of_one(model), 2 * config.num_layers + 1, config.d_model)
         self.size = context_size(config) or config.max_position_embeddings
-        self.positions = model.model.embed_positions(
-            torch.arange(self.size, device=model.device)[None]
-        )[0].to(self.vectors)
+        all_positions = torch.arange(self.size, device=model.device)[None]
+        self.positions = model.model.embed_positions(all_positions)[0].to(self.vectors)
         self.links = np.zeros((self.members, 2), np.int64)
         self._read(self.start(), np.full(self.members, END), np.zeros(self.members, np.int64))
 
     def advance(self, states: Ints, tokens: Ints, in_use: Ints) -> Ints:
-        parents, is_full = states.copy(), self.links[states, _POSITION] == self.size - 1
+        parents = states.copy()
+        is_full = self.links[states, _POSITION] == self.size - 1
         if is_full.any():
             parents[is_full] = self._halved(states[is_full], states, in_use)
         return self._push_tokens(parents, self.pool.member[states], tokens, states, in_use)
 
     def logits(self, states: Ints) -> Tensor:
         hidden = self.vectors[:, -1].index_select(0, self.indices(states))
-        return self.linear(
-            self.weights["model.embed_tokens.weight"], hidden, self.pool.member[states]
-        )
+        embedding = self.weights["model.embed_tokens.weight"]
+        return self.linear(embedding, hidden, self.pool.member[states])
 
     def _halved(self, full: Ints, *in_use: Ints) -> Ints:
-        states, members = np.full(len(full), NO_STATE), self.pool.member[full]
-        for tokens in self.links[self.pool.chains(full)[:, : self.size // 2], _TOKEN].T[::-1]:
-            steps, which = np.unique(
-                np.column_stack([states, members, tokens]), axis=0, return_inverse=True
-            )
+        """Return new states that have read only the second half of each `full` context."""
+        states = np.full(len(full), NO_STATE)
+        members = self.pool.member[full]
+        latest_first = self.pool.chains(full)[:, : self.size // 2]
+        for tokens in self.links[latest_first, _TOKEN].T[::-1]:
+            # Hypotheses that agree so far share one new state.
+            all_steps = np.column_stack([states, members, tokens])
+            steps, which = np.unique(all_steps, axis=0, return_inverse=True)
             states = self._push_tokens(*steps.T, *in_use)[which.ravel()]
         return states
 
     def _push_tokens(self, parents: Ints, members: Ints, tokens: Ints, *in_use: Ints) -> Ints:
-        """The parent of a block's first position is NO_STATE."""
+        """Read one token after each of the `parents`. A parent of NO_STATE starts a new context."""
         is_first = parents == NO_STATE
         new = self.push(np.where(is_first, members, parents), *in_use)
         self.pool.parent[new] = parents
         return self._read(new, tokens, np.where(is_first, 0, self.links[parents, _POSITION] + 1))
 
     def _read(self, new: Ints, tokens: Ints, positions: Ints) -> Ints:
-        config, members, places = self.config, self.pool.member[new], self.indices(new)
+        """Run the layers on the `new` states, store their vectors, and return those states."""
+        config = self.config
+        members = self.pool.member[new]
+        places = self.indices(new)
         self.links = padded_to(self.links, len(self.pool))
         self.links[new, _TOKEN], self.links[new, _POSITION] = tokens, positions
 
         def linear(rows: Tensor, name: str) -> Tensor:
-            return self.linear(
-                self.weights[f"{name}.weight"], rows, members, self.weights[f"{name}.bias"]
-            )
+            weight, bias = self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
+            return self.linear(weight, rows, members, bias)
 
         def normalised(rows: Tensor, name: str) -> Tensor:
             scale, shift = (self.weights[f"{name}.{part}"] for part in ("weight", "bias"))
@@ -79,10 +91,8 @@ class TransformerStepper(TensorStepper):
             return torch.addcmul(shift, nn.functional.layer_norm(rows, rows.shape[1:]), scale)
 
         hidden = self.look_up(self.weights["model.embed_tokens.weight"], members, tokens)
-        hidden = (
-            hidden * (math.sqrt(config.d_model) if config.scale_embedding else 1)
-            + self.positions[self.indices(positions)]
-        )
+        embedding_scale = math.sqrt(config.d_model) if config.scale_embedding else 1
+        hidden = hidden * embedding_scale + self.positions[self.indices(positions)]
         chains = self.pool.chains(new)
         for layer in range(config.num_layers):
             name = f"model.layers.{layer}"
@@ -98,26 +108,26 @@ class TransformerStepper(TensorStepper):
         return new
 
     def _attended(self, queries: Tensor, chains: Ints, keys_at: int) -> Tensor:
-        """[rows, heads, width]. On a CPU the keys and values are read where they lie."""
+        """Attend from scaled `queries` of [rows, heads, head width], and return the same shape.
+
+        `chains` lists the states that each row sees. Their keys are the vector `keys_at`, and their
+        values the next one. On a CPU they are read in place, without being gathered.
+        """
         pool = self.vectors.unflatten(2, queries.shape[1:])
         if queries.is_cpu and queries.dtype == torch.float32:
             attended = torch.zeros_like(queries)
             scratch = np.empty(chains.shape[1], np.float32)
             _attend(queries.numpy(), pool.numpy(), chains, keys_at, scratch, attended.numpy())
             return attended
-        mixed, rows = [], 1 + _GATHERED_AT_ONCE // (chains.shape[1] * self.config.d_model)
+        mixed = []
+        rows = 1 + _GATHERED_AT_ONCE // (chains.shape[1] * self.config.d_model)
         for query, seen in zip(queries.split(rows), self.indices(chains).split(rows), strict=True):
-            keys, values = (pool[:, place][seen] for place in (keys_at, keys_at + 1))
-            scores = torch.einsum("rhw,rthw->rht", query, keys).masked_fill(
-                seen[:, None] == NO_STATE, -math.inf
-            )
-            mixed.append(
-                torch.einsum(
-                    "rht,rthw->rhw",
-                    scores.softmax(2),
-                    values.masked_fill_(seen[..., None, None] < 0, 0),
-                )
-            )
+            keys, values = pool[:, keys_at][seen], pool[:, keys_at + 1][seen]
+            scores = torch.einsum("rhw,rthw->rht", query, keys)
+            scores = scores.masked_fill(seen[:, None] == NO_STATE, -math.inf)
+            # Padding gathers uninitialised memory, and a NaN there would survive a weight of 0.
+            values.masked_fill_(seen[..., None, None] < 0, 0)
+            mixed.append(torch.einsum("rht,rthw->rhw", scores.softmax(2), values))
         return torch.cat(mixed)
 
 
@@ -125,6 +135,10 @@ class TransformerStepper(TensorStepper):
 def _attend(
     queries: Array, pool: Array, chains: Ints, keys_at: int, scores: Array, attended: Array
 ) -> None:
+    """Add each query's softmax-weighted values to `attended`, which starts as zeros.
+
+    `pool` is [states, vectors, heads, head width], and `scores` is scratch space.
+    """
     for row in range(len(chains)):
         chain, length = chains[row], 0
         while length < len(chain) and chain[length] != NO_STATE:
@@ -136,12 +150,11 @@ def _attend(
                 key, score = pool[chain[place], keys_at, head], np.float32(0)
                 for unit in range(len(query)):
                     score += query[unit] * key[unit]
-                scores[place], highest = score, score if score > highest else highest
+                scores[place] = score
+                highest = score if score > highest else highest
             for place in range(length):
-                value, weight = (
-                    pool[chain[place], keys_at + 1, head],
-                    np.exp(scores[place] - highest),
-                )
+                value = pool[chain[place], keys_at + 1, head]
+                weight = np.exp(scores[place] - highest)
                 total += weight
                 for unit in range(len(output)):
                     output[unit] += weight * value[unit]

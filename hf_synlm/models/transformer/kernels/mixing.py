@@ -26,7 +26,7 @@ def activate(inner: Array, mixed: Array) -> None:
 
 @subroutine
 def activate_backward(inner: Array, grad_mixed: Array, mixed: Array, grad_inner: Array) -> None:
-    """Compute `mixed` again as `activate` does, and write the gradient of `inner`."""
+    """Write the GELU of `inner` to `mixed` again, and turn `grad_mixed` into `grad_inner`."""
     for row in range(len(inner)):
         for unit in range(inner.shape[1]):
             mixed[row, unit], slope = gelu(inner[row, unit])
@@ -105,7 +105,18 @@ def attend_backward(
     grad_inner: Array,
     spare: Array,
 ) -> None:
-    """Compute a whole chunk's attention again as `attend` does, and the gradient of `inner`."""
+    """Compute a whole chunk's attention again, and from that the gradient of its inputs.
+
+    Args:
+        inner: As for `attend`.
+        places: As for `attend`.
+        mask: As for `attend`.
+        mask_rows: As for `attend`.
+        grad_mixed: [rows, width]: the gradient of the result.
+        mixed: [rows, width], which receives the result again.
+        grad_inner: [3, rows, width], which receives the gradient of `inner`.
+        spare: Working memory.
+    """
     rows = len(places)
     width = inner.shape[2]
     scale = np.float32(1 / np.sqrt(width))

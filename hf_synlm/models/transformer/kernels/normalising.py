@@ -11,6 +11,16 @@ _EPSILON = np.float32(1e-5)  # torch's
 def normalise(
     hidden: Array, gain: Array, shift: Array, standard: Array, scales: Array, normal: Array
 ) -> None:
+    """Normalise each row to mean 0 and variance 1, and then scale and shift it.
+
+    Args:
+        hidden: The input, as [rows, width].
+        gain: The factor of each unit.
+        shift: The bias of each unit.
+        standard: Receives the rows before the gain and the shift, for the backward pass.
+        scales: Receives the reciprocal of each row's standard deviation, likewise.
+        normal: Receives the result, as [rows, width].
+    """
     width = np.float32(len(gain))
     for row in range(len(hidden)):
         total = squares = np.float32(0)
@@ -36,7 +46,18 @@ def normalise_backward(
     grad_gain: Array,
     grad_shift: Array,
 ) -> None:
-    """`grad_output` reaches `grad_hidden` directly too, along the residual."""
+    """Compute the gradients of `normalise`, and add that of the residual connection.
+
+    Args:
+        grad_normal: The gradient of the normalised rows, as [rows, width].
+        gain: The factor of each unit.
+        standard: What `normalise` wrote there.
+        scales: What `normalise` wrote there.
+        grad_output: The gradient of the sublayer's output, which reaches its input directly too.
+        grad_hidden: Receives the gradient of the input.
+        grad_gain: The gain's gradient, which is added to.
+        grad_shift: The shift's gradient, which is added to.
+    """
     width = np.float32(len(gain))
     for row in range(len(grad_hidden)):
         total = along = np.float32(0)

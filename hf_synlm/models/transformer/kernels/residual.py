@@ -1,10 +1,14 @@
-"""A pre-norm sublayer as one call a member: normalise, project up, mix, project down and add.
+"""A whole pre-norm sublayer of the Transformer, in one kernel call for each member.
 
-A chunk of a few hundred rows goes through all of it while it is in the cache. The inner width is
-cut into panels that do not meet. In attention a panel is one head, with its query, key and value
-as three parts. In the feed-forward sublayer it is a slice of the units, and has one part.
+The sublayer normalises its input, projects it up, mixes it by attention or GELU, projects it down,
+and adds it to the input. A chunk of a few hundred rows goes through all those steps while it is in
+the processor's cache.
 
-Only the projections up are kept for the backward pass, which computes the rest again.
+The inner width is cut into panels, which are independent of each other. In attention a panel is one
+head, and has three parts: its query, key and value. In the feed-forward sublayer a panel is a slice
+of the units, and has one part.
+
+Only the upward projections are kept for the backward pass, which computes the rest again.
 """
 
 import math
@@ -56,7 +60,7 @@ class _Rows(NamedTuple):
 
 
 def has_panels(head_width: int, inner_width: int) -> bool:
-    """Return whether heads and a feed-forward layer of these widths can be cut into panels."""
+    """Return whether the kernels can cut a `head_width` and an `inner_width` into panels."""
     return head_width <= COLUMNS and head_width % NARROWEST == 0 and inner_width % NARROWEST == 0
 
 
@@ -204,6 +208,12 @@ def _forward(
     spare: Array,
     scales: Array,
 ) -> None:
+    """Run one member's sublayer, and write its `output` and its upward projections `inner`.
+
+    `hidden` is [rows, width], `up` is [panels, parts, width, panel width], and `down` is
+    [panels, panel width, width]. After `output` come the fields of `_Rows`, and then the arrays of
+    `_working_memory`.
+    """
     panels, parts, panel_width = up_bias.shape
     standard, normal, update, dropped = wide[0], wide[1], wide[2], wide[3]
     mixed = narrow[0]
@@ -256,6 +266,10 @@ def _backward(
     spare: Array,
     scales: Array,
 ) -> None:
+    """Write one member's `grad_hidden`, and add to the gradients of its weights.
+
+    `up` and `down` are the transposes of those that `_forward` takes.
+    """
     panels, parts, panel_width = grad_up_bias.shape
     standard, normal, grad_normal, grad_update = wide[0], wide[1], wide[2], wide[3]
     mixed, grad_mixed, grad_inner = narrow[0], narrow[1], narrow[2:]
@@ -310,6 +324,7 @@ def _add_bias(rows: Array, values: Array) -> None:
 
 @subroutine
 def _add_rows(sums: Array, rows: Array) -> None:
+    """Add up the `rows`, and add the result to `sums`."""
     for row in range(len(rows)):
         for unit in range(len(sums)):
             sums[unit] += rows[row, unit]
@@ -324,6 +339,7 @@ def _add(result: Array, first: Array, second: Array) -> None:
 
 @subroutine
 def _drop(result: Array, rows: Array, mask: Array) -> None:
+    """Write `rows` times the dropout `mask` to `result`. An empty mask drops nothing."""
     for row in range(len(rows)):
         for unit in range(rows.shape[1]):
             result[row, unit] = rows[row, unit] * (mask[row, unit] if len(mask) else np.float32(1))
