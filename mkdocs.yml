@@ -12,6 +12,9 @@ theme:
     - navigation.sections
     - search.highlight
 
+extra_css:
+  - site.css
+
 hooks:
   - run_scripts/site_hooks.py
 
@@ -28,9 +31,12 @@ plugins:
               warn_unknown_params: false
             docstring_section_style: list
             filters: ["!^_"]
+            group_by_category: false
             heading_level: 2
+            members_order: __all__
             merge_init_into_class: true
             separate_signature: true
+            show_bases: false
             show_root_toc_entry: false
             show_source: false
             unwrap_annotated: true
