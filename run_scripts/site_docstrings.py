@@ -30,6 +30,8 @@ class PublicDocstrings(griffe.Extension):
             if member.docstring is None:  # mkdocstrings would leave this name out
                 text = _missing_docstring(name)
                 member.docstring = griffe.Docstring(text, parent=member, parser="google")
+            if member.is_function and str(member.returns).startswith("Result["):
+                member.returns = member.returns.slice  # `@command` returns the result's value
             for part in [member, *member.members.values()]:
                 if not part.is_alias and part.docstring:
                     part.docstring.value = EXAMPLE.sub(FENCED_EXAMPLE, part.docstring.value)
