@@ -324,7 +324,8 @@ def _with_quotes_as_text(body: _Body, separator: str, width: int, line: int) -> 
         if "".join(cells[width:]).strip() or (has_quoted_cell and not may_have_quoted_words):
             cause = 'a " here does not close its cell, though other cells are in quotes'
             advice = 'take it out, or put the cell in quotes and write each " in it as ""'
-            raise error_at(body.path, line, f"{cause}; {advice}")
+            other_cure = "If the cell is meant to have a line break, replace that with a space"
+            raise error_at(body.path, line, f"{cause}; {advice}. {other_cure}")
         has_open_quote |= any(cell.startswith('"') and cell.count('"') % 2 for cell in cells)
     if has_open_quote or separator != "\t":
         cause = 'a cell opens with a " that does not close it'

@@ -13,6 +13,7 @@ from hf_synlm.io import limits
 from hf_synlm.io.errors import error_at
 from hf_synlm.io.files import read_text
 
+_NO_BREAK_SPACE = "\xa0"
 _DOTTED_THOUSANDS = r"[1-9]\d{0,2}\.000"
 
 
@@ -133,7 +134,11 @@ def _parse_yaml(path: str | Path, text: str, loader: Any) -> Any:
         return yaml.load(text, Loader=loader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else None
-        raise error_at(path, line, f"not valid YAML ({error.problem})") from error
+        cause = f"not valid YAML ({error.problem})"
+        if _NO_BREAK_SPACE in text:  # it looks like a space, and comes with text that is pasted
+            number = text.count("\n", 0, text.index(_NO_BREAK_SPACE)) + 1
+            cause += f"; line {number} has a no-break space, so type a plain space there"
+        raise error_at(path, line, cause) from error
     except yaml.YAMLError as error:
         raise error_at(path, None, f"not valid YAML ({str(error).splitlines()[0]})") from error
 

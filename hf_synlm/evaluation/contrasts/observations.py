@@ -85,7 +85,7 @@ class Observations:
             alike = [other for other in known if _plain(other) == _plain(level)]
             if not alike:
                 cause = f"{self._header(column)} has no level {level!r}"
-                there = some(filter(None, known), _MOST_LISTED)
+                there = some(filter(None, known), _MOST_LISTED) or "only empty cells"
                 raise error_at(self.source, None, f"{cause}; it has {there}")
             if level not in alike and len(alike) > 1:
                 cause = f"the level {level!r} could be {some(map(repr, alike))}"
