@@ -35,7 +35,7 @@ def test_a_run_folder_opens_whole_and_lacks_nothing(folder, synlm, tmp_path):
             pd.read_csv(path),
             pd.read_csv(io.StringIO(frames[path.stem].to_csv(index=False))),
         )
-        if "format3" not in folder.parts:  # these columns were corrected
+        if {"format1", "format2"} & set(folder.parts):  # these columns were corrected
             tests = [
                 "p_corrected",
                 "p_shuffled",
@@ -164,8 +164,9 @@ def test_a_folders_command_and_the_upgrade_steps_give_its_results_afresh(
     steps = flags_of_the_changelog(folder)
     synlm(*shlex.split(command)[1:], *steps, "--out", tmp_path, "--jobs", 1)
     then, now = load_run(folder), load_run(tmp_path)
-    for table in then.keys() & {"perplexities", "curves", "kl"}:
-        then[table] = then[table].drop(columns="learnt", errors="ignore")  # unknown of some
+    for table in then.keys() & {"perplexities", "curves", "learning_curves", "kl"}:
+        if "format4" not in folder.parts:  # the older ones do not know it of every row
+            then[table] = then[table].drop(columns="learnt", errors="ignore")
         is_counted = then[table].model.str.contains("gram|oracle|count")
         for rows, tolerance in ((is_counted, 1e-13), (~is_counted, 1e-4)):
             found = now[table].loc[rows, then[table].columns]

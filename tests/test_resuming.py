@@ -41,6 +41,35 @@ def test_a_training_of_the_last_release_ends_as_it_ended_then(synlm, earlier_rel
     assert (record["recipe"]["seed"], record["recipe"]["warmup_steps"]) == (7, 3)
 
 
+@pytest.fixture
+def recorded(tmp_path, monkeypatch):
+    """Release 0.3 trained `model` by the converging recipe, with the same length and seed."""
+    sample = ROOT / "tests/samples/format4/training"
+    monkeypatch.chdir(shutil.copytree(sample, tmp_path / "copy"))
+    return sample / "model"
+
+
+def test_a_training_with_a_record_ends_as_it_ended_then(synlm, recorded):
+    Path("model/checkpoint-3/README.md").unlink()
+    assert "its seed is 7, and these flags give 8" in synlm.refuses(*RESUMING, "--seed", 8)
+    assert "warning" not in synlm.run(*RESUMING).err
+    then = load_file(recorded / "model.safetensors")
+    torch.testing.assert_close(load_file("model/model.safetensors"), then)
+    early = load_file("model/checkpoint-3/model.safetensors")
+    assert not torch.allclose(early["embedding.weight"], then["embedding.weight"], atol=1e-5)
+    assert not list(Path("model").glob("*.new.*"))
+    stored = json.loads((recorded / "training_record.json").read_text())
+    assert json.loads(Path("model/checkpoint-6/training_record.json").read_text()) == stored
+    assert stored["recipe_name"] == "converging"
+
+
+def test_a_record_of_a_newer_format_is_refused(synlm, recorded):
+    record = Path("model/checkpoint-3/training_record.json")
+    record.write_text(record.read_text().replace('"format_version": 1', '"format_version": 99'))
+    resuming = [*MODEL_AND_DATA, "--resume_from_checkpoint", record.parent, "--output_dir", "new"]
+    assert "format 99" in synlm.refuses(*resuming)
+
+
 def test_a_training_of_the_last_release_refuses_other_flags_and_data(synlm, earlier_release):
     assert "its seed is 7, and these flags give 8" in synlm.refuses(*RESUMING, "--seed", 8)
     lines = Path("text.txt").read_text().splitlines(keepends=True)
