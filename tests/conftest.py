@@ -5,15 +5,20 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pytest
+import typer
+from filelock import FileLock
 from hypothesis import settings
 
-from hf_synlm.cli.main import main
+from hf_synlm.cli.main import app, main
 from hf_synlm.compiler import NOTICE
+from hf_synlm.grammar import loading
+from hf_synlm.grammar.pseudowords import LexiconChanges
+from hf_synlm.io.notes import kept_notes
+from hf_synlm.reporting import figure_files
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # tests run one to a core
-os.environ["PYTHONSAFEPATH"] = (
-    "1"  # or a child process imports the checkout, and compiles every kernel again
-)
+# Without this, a child process imports the checkout, and compiles every kernel again.
+os.environ["PYTHONSAFEPATH"] = "1"
 gc.set_threshold(100_000)  # imports, compiling and figures make many objects, and little garbage
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=150
@@ -21,6 +26,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 ROOT = Path(__file__).parents[1]
+RENDER_FIGURE = figure_files.data_address
 
 
 class Result(NamedTuple):
@@ -40,9 +46,8 @@ class Command:
         with pytest.raises(SystemExit) as stopped:
             main([str(argument) for argument in arguments])
         out, err = self.capsys.readouterr()
-        return Result(
-            stopped.value.code, out, err.replace(NOTICE + "\n", "")
-        )  # any test may be the first to compile
+        err = err.replace(NOTICE + "\n", "")  # any test may be the first to compile
+        return Result(stopped.value.code, out, err)
 
     def __call__(self, *arguments):
         result = self.run(*arguments)
@@ -60,9 +65,56 @@ class Command:
 
 @pytest.fixture(autouse=True)
 def cheap_collections():
-    """Each `Trainer` asks for a full collection, which would otherwise walk every object of every library."""
+    """Each `Trainer` asks for a full collection, which need not walk every library's objects."""
     gc.collect()
     gc.freeze()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def flags_built_once():
+    """Typer builds the flags of all commands at each call, and the tests make thousands."""
+    build, built = typer.main.get_command, typer.main.get_command(app)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(typer.main, "get_command", lambda own: built if own is app else build(own))
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def built_in_grammars_read_once():
+    """Most commands read one, and draw its thousand pseudo-words. A grammar never changes."""
+    read, kept = loading.read_yaml_grammar, {}
+    built_in = Path(loading.__file__).parent / "builtin"
+
+    def read_once(path, source, load_base, changes):
+        if path.parent != built_in or changes != LexiconChanges():
+            return read(path, source, load_base, changes)
+        if source in kept:
+            return kept[source]
+        with kept_notes() as notes:
+            grammar = read(path, source, load_base, changes)
+        if not notes:  # a test must hear them every time
+            kept[source] = grammar
+        return grammar
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(loading, "read_yaml_grammar", read_once)
+        yield
+
+
+@pytest.fixture(scope="module", autouse=True)
+def empty_images():
+    """A report's figures are made but not rendered, which would be most of a small run's time.
+
+    A test gets real images from `real_images`, and a module by overriding this fixture.
+    """
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(figure_files, "data_address", lambda figure: "")
+        yield
+
+
+@pytest.fixture
+def real_images(monkeypatch):
+    monkeypatch.setattr(figure_files, "data_address", RENDER_FIGURE)
 
 
 @pytest.fixture
@@ -114,11 +166,14 @@ def pretrained():
 
 
 @pytest.fixture(scope="session")
-def checkpoints(tmp_path_factory):
+def checkpoints(tmp_path_factory, worker_id):
     """The folder of a small model of any family, trained by run_clm.py when first asked for."""
     from hf_synlm.training.run_clm.main import main as run_clm
 
-    root = tmp_path_factory.mktemp("checkpoints")
+    # Each of xdist's workers has a temporary folder, and they share the one above those.
+    base = tmp_path_factory.getbasetemp()
+    root = (base if worker_id == "master" else base.parent) / "checkpoints"
+    root.mkdir(exist_ok=True)
     overrides = {
         "transformer": "d_model=16,ffn_dim=23",
         "lstm": "hidden_size=19,embedding_size=13",
@@ -130,20 +185,22 @@ def checkpoints(tmp_path_factory):
         "llama": "hidden_size=16,num_hidden_layers=1,num_attention_heads=2,intermediate_size=23",
     }
 
+    def train(name):
+        dataset, language = ("memory", "111") if "windowed" in name else ("wordorder", "LLLLLL")
+        run_clm([
+            "--dataset_name", f"hf_synlm/{dataset}", "--dataset_config_name", language,
+            "--dataset_options", "sentences=200", "--model_type", name,
+            "--config_overrides", overrides.get(name.partition("-")[0], ""),
+            "--do_train", "--do_eval", "--output_dir", str(root / name), "--max_steps", "40",
+            "--warmup_steps", "0", "--learning_rate", "0.02", "--lr_scheduler_type", "constant",
+            "--per_device_train_batch_size", "4", "--max_parsed_samples", "0",
+            "--save_strategy", "no", "--disable_tqdm", "true", "--use_cpu",
+        ])  # fmt: skip
+
     def trained(name):
-        if not (root / name).exists():
-            dataset = (
-                ["hf_synlm/memory", "111"]
-                if "windowed" in name
-                else ["hf_synlm/wordorder", "LLLLLL"]
-            )
-            run_clm([
-                "--dataset_name", dataset[0], "--dataset_config_name", dataset[1], "--dataset_options", "sentences=200",
-                "--model_type", name, "--config_overrides", overrides.get(name.partition("-")[0], ""),
-                "--do_train", "--do_eval", "--output_dir", str(root / name), "--max_steps", "40", "--warmup_steps", "0",
-                "--learning_rate", "0.02", "--lr_scheduler_type", "constant", "--per_device_train_batch_size", "4",
-                "--max_parsed_samples", "0", "--save_strategy", "no", "--disable_tqdm", "true", "--use_cpu",
-            ])  # fmt: skip
+        with FileLock(root / f"{name}.lock"):
+            if not (root / name).exists():
+                train(name)
         return root / name
 
     return trained
@@ -151,7 +208,7 @@ def checkpoints(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def tiny_pretrained():
-    """A small GPT-2 of random weights, with a tokenizer from the Hub. Skips where that cannot be had."""
+    """A small random GPT-2 with a tokenizer from the Hub. It skips where that cannot be had."""
     import torch
     from transformers import AutoTokenizer, GPT2Config, GPT2LMHeadModel
 

@@ -3,6 +3,7 @@
 import inspect
 import io
 import json
+import os
 import runpy
 import subprocess
 import sys
@@ -138,23 +139,25 @@ def test_describe_grammar(synlm):
 
 
 def test_an_editor_completes_every_name_with_its_keywords(tmp_path):
-    def script(code):
-        return jedi.Script(
-            f"import hf_synlm\n{code}", project=jedi.Project(tmp_path, added_sys_path=[PACKAGES])
-        )
+    """One script has a line for each name, since Jedi reads the package anew for each script."""
+    lines = [
+        "import hf_synlm",
+        "hf_synlm.name",
+        'hf_synlm.run_study("wordorder", "out", lex)',
+        *(f"hf_synlm.{name}()" for name in hf_synlm.__all__),
+    ]
+    project = jedi.Project(tmp_path, added_sys_path=[PACKAGES])
+    script = jedi.Script("\n".join(lines), project=project)
 
-    assert {completion.name for completion in script("hf_synlm.").complete()} >= set(
-        hf_synlm.__all__
-    )
-    for name in hf_synlm.__all__:
-        signatures = script(f"hf_synlm.{name}(").get_signatures()
+    after_the_dot = script.complete(2, len("hf_synlm."))
+    assert {completion.name for completion in after_the_dot} >= set(hf_synlm.__all__)
+    assert "lexicon_seed=" in [item.name for item in script.complete(3, len(lines[2]) - 1)]
+    for line, name in enumerate(hf_synlm.__all__, 4):
+        signatures = script.get_signatures(line, len(f"hf_synlm.{name}("))
         assert signatures, name
         if name.islower() and name != "run_study":
             expected = inspect.signature(getattr(hf_synlm, name)).parameters
             assert [parameter.name for parameter in signatures[0].params] == list(expected), name
-    assert "lexicon_seed=" in [
-        item.name for item in script('hf_synlm.run_study("wordorder", "out", lex').complete()
-    ]
 
 
 def test_the_stub_is_that_of_the_settings():
@@ -180,6 +183,7 @@ hf_synlm.impossible("text.txt", out="out", tokens="subwords")
 hf_synlm.wordorder("out", tokenizer="words")
 """
     flags = ["--follow-imports=silent", "--no-site-packages", "--ignore-missing-imports"]
+    flags += ["--cache-dir", os.devnull]
     (tmp_path / "hf_synlm").symlink_to(Path(hf_synlm.__file__).parent)
     command = [sys.executable, "-m", "mypy", *flags, write("program.py", program).name]
     printed = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout

@@ -18,7 +18,8 @@ from hf_synlm import (
 )
 
 pytestmark = pytest.mark.filterwarnings("ignore::hf_synlm.InputWarning")
-# A 2-gram can tell a noun from the word before it, but not from the one before that. Only R puts `of` in between.
+# A 2-gram can tell a noun from the word before it, but not from the one before that. Only R puts
+# `of` in between.
 TOY = """
 variables: {n: [a, b, c, d]}
 switches: {Link: {}, Mark: {}}
@@ -31,8 +32,13 @@ rules:
   - Tail -> Verb Mark @Mark
 words: {Of: [of], Verb: [sleeps], Mark: [ne]}
 """
-EVERY_KIND = "3gram,3gram-bu,2gram-lc-marginal,oracle,srn,srn-td-marginal,srnng-td,srnng-td-marginal,tg-td-marginal,by-word"
-BY_WORD = "import hf_synlm\nhf_synlm.register_model('by-word', lambda train: lambda words: [*map(len, words), 1])"
+EVERY_KIND = (
+    "3gram,3gram-bu,2gram-lc-marginal,oracle,srn,srn-td-marginal,srnng-td,srnng-td-marginal,"
+    "tg-td-marginal,by-word"
+)
+BY_WORD = """import hf_synlm
+hf_synlm.register_model('by-word', lambda train: lambda words: [*map(len, words), 1])
+"""
 
 
 @pytest.fixture(scope="module")
@@ -87,8 +93,12 @@ def every_kind(tmp_path_factory):
     return root / "run"
 
 
-def test_the_words_of_every_kind_of_model_sum_to_its_bits(every_kind):
-    runs = load_run(every_kind)["perplexities"]
+@pytest.fixture(scope="module")
+def runs(every_kind):
+    return load_run(every_kind)["perplexities"]
+
+
+def test_the_words_of_every_kind_of_model_sum_to_its_bits(every_kind, runs):
     assert runs.model.nunique() == 12
     for run in runs.query("comp == 'R'").itertuples():
         words = load_words(every_kind, run.model, run.order, run.comp)
@@ -162,8 +172,8 @@ def test_the_one_harder_category_is_named(toy, contrast, synlm):
 
 
 @pytest.mark.parametrize("by", ["category", "parent", "depth", "position", "length"])
-def test_the_parts_sum_to_the_difference(every_kind, by):
-    bits = load_run(every_kind)["perplexities"].groupby(["model", "order"]).bits_per_sentence.mean()
+def test_the_parts_sum_to_the_difference(every_kind, runs, by):
+    bits = runs.groupby(["model", "order"]).bits_per_sentence.mean()
     parts = explain(every_kind, "LLLLLL", "RLRRRL", model="3gram-bu", by=by)
     assert [parts.bits_a.sum(), parts.bits_b.sum()] == pytest.approx(
         bits["3gram-bu"].tolist(), rel=1e-6
@@ -174,13 +184,8 @@ def test_the_parts_sum_to_the_difference(every_kind, by):
     )
 
 
-def test_a_switch_outside_the_name_and_a_score_are_split_too(every_kind, toy):
-    bits = (
-        load_run(every_kind)["perplexities"]
-        .query("model == '3gram'")
-        .groupby("comp")
-        .bits_per_sentence.mean()
-    )
+def test_a_switch_outside_the_name_and_a_score_are_split_too(every_kind, runs, toy):
+    bits = runs.query("model == '3gram'").groupby("comp").bits_per_sentence.mean()
     assert explain(every_kind, switch="Comp", model="3gram").difference.sum() == pytest.approx(
         bits.R - bits.L, abs=1e-6
     )

@@ -24,7 +24,7 @@ def run(out, **settings):
 
 
 def test_each_language_is_measured_as_printed_and_compared_with_its_own_control(
-    synlm, text, tmp_path
+    synlm, text, tmp_path, real_images
 ):
     flags = [
         "--languages",

@@ -47,7 +47,7 @@ def test_the_written_text_and_its_dependency_length(write):
     assert dependency_length(source.trees, source.places) == sum(abs(a - b) for a, b in arcs)
 
 
-def test_where_every_sentence_crosses_none_stays_as_it_was(write, tmp_path):
+def test_where_every_sentence_crosses_none_stays_as_it_was(write, tmp_path, real_images):
     treebank = write("latin.conllu", "".join(map(crossing, range(100))))
     tables = languages(treebank, out=tmp_path / "run", models="2gram,3gram-td", **QUICK)
     rows = tables["perplexities"].set_index(["model", "grammar"])

@@ -31,7 +31,7 @@ def flags_of(write, **settings):
 
 
 def test_by_default_a_small_network_beats_the_trigram_and_by_the_papers_recipe_it_does_not(
-    tmp_path,
+    tmp_path, real_images
 ):
     settings = {"sentences": 600, "orders": "LLLLLL", "comp": "L", "folds": 0, "jobs": 1}
     learnt = run_study("wordorder", tmp_path / "new", models="srn,3gram", **settings)

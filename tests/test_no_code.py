@@ -107,7 +107,9 @@ def test_pickled_weights_and_tables_are_not_run(checkpoint, synlm, datasets_cach
     assert "reads pickles" in synlm.refuses("train", *flags, "--output_dir", "out")
 
 
-def test_text_in_the_syntax_of_a_template_or_a_formula_stays_text(synlm, write, monkeypatch):
+def test_text_in_the_syntax_of_a_template_or_a_formula_stays_text(
+    synlm, write, monkeypatch, real_images
+):
     names = ["{{6*7}}marked", "${oc.env:HOME}marked", r"$\marked$", "{0.marked}"]
     write("mine.py", "import hf_synlm\n" + "".join(
         f"hf_synlm.register_model({name!r}, lambda _: lambda words: 99 + len(words[0]))\n"

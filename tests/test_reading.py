@@ -205,7 +205,7 @@ def test_an_infinite_predictor_is_named_wherever_the_results_are_read(run, tmp_p
         hf_synlm.load_run(tmp_path / "out")
 
 
-def test_the_report_names_the_best_predictor_first(synlm, tmp_path):
+def test_the_report_names_the_best_predictor_first(synlm, tmp_path, real_images):
     table, out = tmp_path / "t.csv", tmp_path / "out"
     changed("noise", 20, np.inf).rename(columns={"signal": "<b>"}).to_csv(table, index=False)
     printed = synlm("reading", table, *FLAGS, "--predictor", "noise,<b>", "--out", out)

@@ -13,6 +13,11 @@ ODD_NAME = "<script>alert(1)</script>$_&"
 
 
 @pytest.fixture(scope="module")
+def empty_images():
+    """These tests read the images, so this takes the place of conftest.py's fixture."""
+
+
+@pytest.fixture(scope="module")
 def runs(tmp_path_factory):
     root = tmp_path_factory.mktemp("runs")
     (root / "plugin.py").write_text(

@@ -1,4 +1,4 @@
-"""Switches with roles, mixtures and dropped children, against an enumeration of each language's derivations."""
+"""Switches with roles, mixtures and dropped children, against an enumeration of derivations."""
 
 import hashlib
 import json
@@ -40,7 +40,10 @@ words:
 
 
 class RandomGrammar:
-    """A finite grammar with two switches, each with two orders, a value that drops a role, and nested mixtures."""
+    """A finite grammar with two switches.
+
+    Each has two orders, a value that drops a role, and nested mixtures.
+    """
 
     def __init__(self, seed):
         draw = random.Random(seed)
@@ -55,7 +58,7 @@ class RandomGrammar:
             for name in "PQ"
         }
         self.words = {"T": {"t": 2, "u": 1}, "U": {"u": 1}}
-        # Labels repeat once they are cut at the underscore, so dropping a child can merge two nodes.
+        # Labels repeat once they are cut at the underscore, so a dropped child can merge two nodes.
         below = {"ROOT": ["A_1", "A_2", "T"], "A_1": ["A_2", "U", "w"], "A_2": ["T", "U", "w"]}
         self.rules = [
             (
@@ -76,10 +79,10 @@ class RandomGrammar:
 
     @property
     def text(self):
-        rules = [
-            f"{left} -> {' '.join(map(':'.join, zip(roles, right, strict=True)))} [{weight}] @{switch}"
-            for left, right, roles, weight, switch in self.rules
-        ]
+        rules = []
+        for left, right, roles, weight, switch in self.rules:
+            children = " ".join(map(":".join, zip(roles, right, strict=True)))
+            rules.append(f"{left} -> {children} [{weight}] @{switch}")
         switches = {name: {"values": values} for name, values in self.switches.items()}
         return yaml.dump(
             {"switches": switches, "rules": rules, "words": self.words}, sort_keys=False
@@ -104,7 +107,8 @@ class RandomGrammar:
                 (f"({symbol} {word})", word): weight / total
                 for word, weight in self.words[symbol].items()
             }
-        if not (rules := [rule for rule in self.rules if rule[0] == symbol]):
+        rules = [rule for rule in self.rules if rule[0] == symbol]
+        if not rules:
             return {(symbol, symbol): 1}
         found = defaultdict(float)
         for _, right, roles, weight, switch in rules:
@@ -128,14 +132,16 @@ class RandomGrammar:
         return found
 
 
-@pytest.fixture(params=range(10))
-def language(request, write):
-    """A corpus of a random grammar's language, with the probabilities of all its derivations and of its strings."""
+@pytest.fixture(params=range(10), scope="module")
+def language(request, tmp_path_factory):
+    """A corpus of a random grammar, with the probabilities of all its derivations and strings."""
     reference = RandomGrammar(request.param)
     values = list(reference.switches["P"])
     setting = {"P": values[request.param % 5], "Q": values[(2 + request.param * 2 // 3) % 5]}
+    path = tmp_path_factory.mktemp("roles") / "g.yaml"
+    path.write_text(reference.text)
     with kept_notes():
-        grammar = load_grammar(write("g.yaml", reference.text))
+        grammar = load_grammar(path)
     derivations, strings = reference.derivations(setting), defaultdict(float)
     for (_, words), p in derivations.items():
         strings[words] += p

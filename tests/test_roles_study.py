@@ -154,6 +154,7 @@ def test_a_search_of_the_first_sentences_has_their_bits_and_their_distance(write
     grammar = write("g.yaml", CATS)
     options = {"orders": ["SOV-case", "OSV-case", "free-none"], "folds": [0], "epochs": 1, **SMALL}
     options |= {"models": ["srnng-lc", "oracle"], "search_sentences": 10, "group_size": 3}
+    options |= {"architectures": {"srnng": {"hidden_size": 7}}, "beam": {"size": 4, "word_size": 2}}
     runs = hf_synlm.run_study("wordorder", tmp_path / "run", grammar=grammar, **options)[
         "perplexities"
     ]

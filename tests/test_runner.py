@@ -26,7 +26,9 @@ ONE = {"grammar": "sixorders", "sentences": 30, "folds": 0, "orders": "SOV", "jo
 FLAGS = [word for name, value in ONE.items() for word in (f"--{name}", value)]
 ANY_ORDERS = ["--grammar", "sixorders", "--sentences", 30, "--folds", 0, "--orders"]
 TINY_SRN = {"srn": {"hidden_size": 5, "embedding_size": 5}}
-CONSTANT = "import hf_synlm\nhf_synlm.register_model('mine', lambda train: lambda words: {} * len(words))\n"
+CONSTANT = """import hf_synlm
+hf_synlm.register_model('mine', lambda train: lambda words: {} * len(words))
+"""
 pytestmark = pytest.mark.filterwarnings("ignore::hf_synlm.InputWarning")
 
 
@@ -168,9 +170,8 @@ def test_an_edited_plugin_is_computed_again_and_an_unchanged_one_is_not(write, t
     write("mine.py", CONSTANT.format(9))
     run_study("wordorder", out, models="mine", plugins=plugin, **ONE)
     assert perplexities(out) == pytest.approx({("mine", "SOV"): 512})
-    with pytest.raises(
-        InputError, match="unknown model 'mine'"
-    ):  # a file's models are its own study's
+    # The models of a file belong to its own study.
+    with pytest.raises(InputError, match="unknown model 'mine'"):
         run_study("wordorder", tmp_path / "other", models="mine", **ONE)
 
 
@@ -334,7 +335,8 @@ def test_a_foreign_line_in_a_journal_is_named(line, synlm, tmp_path):
 def test_a_killed_worker_gives_one_message(synlm, write, tmp_path):
     plugin = write(
         "fatal.py",
-        "import os, hf_synlm\nhf_synlm.register_model('fatal', lambda train: os.kill(os.getpid(), 9))",
+        "import os, hf_synlm\n"
+        "hf_synlm.register_model('fatal', lambda train: os.kill(os.getpid(), 9))",
     )
     flags = [*ANY_ORDERS, "SOV,OSV", "--jobs", 2, "--plugins", plugin, "--models", "fatal"]
     result = synlm.run("wordorder", "--out", tmp_path / "run", *flags)
@@ -348,8 +350,9 @@ import importlib, numpy, pkgutil
 from numba.core.caching import CacheImpl
 CacheImpl._locator_classes = []
 import hf_synlm
+folders = ("grammar", "trees", "kernels", "search", "models")
 for module in pkgutil.walk_packages(hf_synlm.__path__, "hf_synlm."):
-    if module.name.split(".")[1] in ("grammar", "trees", "kernels", "search", "models") and "triton" not in module.name:
+    if module.name.split(".")[1] in folders and "triton" not in module.name:
         importlib.import_module(module.name)
 assert hf_synlm.kernels.exponentials.sigmoid(numpy.float32(0)) == 0.5
 """
@@ -367,7 +370,8 @@ def fit(train):
 PARENT = os.getpid()
 hf_synlm.register_model("here", fit)
 settings = dict(grammar="sixorders", sentences=20, folds=0, orders="SOV,OSV", models="here", jobs=2)
-print(hf_synlm.run_study("wordorder", sys.argv[1], **settings)["perplexities"].bits_per_word.round(9).tolist())
+rows = hf_synlm.run_study("wordorder", sys.argv[1], **settings)["perplexities"]
+print(rows.bits_per_word.round(9).tolist())
 """
 
 
@@ -453,6 +457,7 @@ def test_a_folders_plugin_runs_only_if_the_command_names_it(synlm, write, tmp_pa
 
 def test_a_new_model_takes_no_batch_from_a_model_that_counts_other_things(tmp_path):
     tiny = {"architectures": TINY_SRN | {"srnng": {"hidden_size": 5}}, "search_sentences": 1} | ONE
+    tiny["beam"] = {"size": 2, "word_size": 1}
     run_study(
         "wordorder", tmp_path, models="srnng-td", epochs=1, rnng_recipe={"batch_size": 256}, **tiny
     )

@@ -122,7 +122,7 @@ def journal_lines(folder):
 def test_a_killed_run_does_only_what_is_missing_and_any_jobs_give_the_same_files(
     synlm, tmp_path, monkeypatch
 ):
-    flags = ["--sentences", "3000", "--folds", "0,1", "--models", "3gram,4gram-lc"]
+    flags = ["--sentences", "3000", "--folds", "0,1", "--models", "3gram,4gram-lc", "--comp", "L"]
     process = subprocess.Popen(
         [
             sys.executable,
@@ -141,7 +141,7 @@ def test_a_killed_run_does_only_what_is_missing_and_any_jobs_give_the_same_files
     process.kill()
     process.wait()
     done = journal_lines(tmp_path / "killed")
-    assert 20 <= done < 512
+    assert 20 <= done < 256
     with (tmp_path / "killed/results.jsonl").open("a") as journal:
         journal.write('{"key": ["3gram", 1, "RRR')
     ran, work = [], WordOrderStudy.work
@@ -151,7 +151,7 @@ def test_a_killed_run_does_only_what_is_missing_and_any_jobs_give_the_same_files
         lambda self, job, device: ran.extend(job.keys) or work(self, job, device),
     )
     synlm("wordorder", "--out", tmp_path / "killed", *flags, "--jobs", 1)
-    assert len(ran) == 512 - done
+    assert len(ran) == 256 - done
     synlm("wordorder", "--out", tmp_path / "whole", *flags, "--jobs", 1)
     assert files(tmp_path / "killed") == files(tmp_path / "whole")
 
