@@ -1,4 +1,4 @@
-"""A pretended CUDA device. Its tensors are on the CPU, but say otherwise, and refuse what a card's would refuse.
+"""A pretended CUDA device. Its tensors say that they are on a card, and refuse what a card would.
 
 Autograd runs beneath this mode, so the backward pass is not watched.
 """
@@ -57,9 +57,8 @@ class FakeCard(TorchFunctionMode):
             return self.placed(function(*arguments, **keywords | {"device": HOST}).clone())
         if not is_there:
             return function(*arguments, **keywords)
-        if name in ("__getitem__", "__setitem__") and self.holds(
-            arguments[0]
-        ):  # a card takes indices from the CPU
+        # A card takes indices from the CPU.
+        if name in ("__getitem__", "__setitem__") and self.holds(arguments[0]):
             tensors = [own for own in arguments[2:] if isinstance(own, Tensor)]
         if name in {*_PACKING, "lstm", "rnn_tanh"}:  # lengths stay on the CPU
             tensors = [own for own in tensors if own.is_floating_point()]

@@ -50,7 +50,8 @@ class DictionaryWindowed:
     def probability(self, window, token):
         probability = self.uniform
         for size in range(len(window) + 1):
-            if counts := self.tokens.get(window[len(window) - size :]):
+            counts = self.tokens.get(window[len(window) - size :])
+            if counts:
                 probability = (counts[token] + len(counts) * probability) / (
                     counts.total() + len(counts)
                 )
@@ -112,7 +113,8 @@ class DictionaryKneserNey:
         probability = 1 / (len(self.after[()]) + 1)
         history = ("<s>", *history)
         for size in range(min(self.order - 1, len(history)) + 1):
-            if counts := self.after.get(history[len(history) - size :]):
+            counts = self.after.get(history[len(history) - size :])
+            if counts:
                 discount, own = self.discounts[size], counts.get(word, 0)
                 spare = sum(discount[min(count, 3)] for count in counts.values())
                 probability = (own - discount[min(own, 3)] + spare * probability) / sum(
@@ -122,7 +124,10 @@ class DictionaryKneserNey:
 
 
 def string_probabilities(rules, start, longest, rounds=200):
-    """Every string of at most `longest` words, by iterating the grammar's equations. Rules are (left, right, p)."""
+    """Every string of at most `longest` words, by iterating the grammar's equations.
+
+    Rules are (left, right, probability).
+    """
     strings = {left: {} for left, _, _ in rules}
     for _ in range(rounds):
         updated = {left: defaultdict(float) for left in strings}

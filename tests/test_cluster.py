@@ -12,6 +12,8 @@ from hf_synlm import InputWarning, run_study
 from hf_synlm.studies import executors
 from hf_synlm.studies.memory.study import MemoryStudy
 
+LOCAL = {"host": "127.0.0.1", "dashboard_address": None, "processes": False, "protocol": "tcp://"}
+
 
 @pytest.fixture
 def cluster(tmp_path):
@@ -82,7 +84,7 @@ def test_a_cluster_survives_a_lost_worker_and_a_lost_client(
     def wait_for(lines):
         while journal_lines(out) < lines:
             assert client.poll() is None
-            time.sleep(0.005)
+            time.sleep(0.02)
 
     client = subprocess.Popen(
         [sys.executable, "-m", "hf_synlm", *flags, "--out", out, "--scheduler", address]
@@ -131,14 +133,8 @@ def test_a_run_says_when_it_has_no_workers_and_goes_on_when_one_comes(tmp_path, 
     import distributed
 
     monkeypatch.setattr(executors, "PATIENCE_SECONDS", 0.05)
-    local = {
-        "host": "127.0.0.1",
-        "dashboard_address": None,
-        "processes": False,
-        "protocol": "tcp://",
-    }
     with (
-        distributed.LocalCluster(n_workers=0, threads_per_worker=1, **local) as idle,
+        distributed.LocalCluster(n_workers=0, threads_per_worker=1, **LOCAL) as idle,
         warnings.catch_warnings(),
     ):
         heard = []
@@ -164,7 +160,8 @@ def test_a_run_says_when_a_job_keeps_outliving_its_workers(
     def outlive_the_first_workers(*arguments):
         time.sleep(0.5)
         if len(retired) < retirements:
-            retired.append(worker := distributed.get_worker())
+            worker = distributed.get_worker()
+            retired.append(worker)
             worker.loop.add_callback(worker.close_gracefully)
             while worker.status not in (distributed.Status.closing, distributed.Status.closed):
                 time.sleep(0.01)
@@ -172,13 +169,7 @@ def test_a_run_says_when_a_job_keeps_outliving_its_workers(
 
     monkeypatch.setattr(executors, "PATIENCE_SECONDS", 0.05)
     monkeypatch.setattr(MemoryStudy, "work", outlive_the_first_workers)
-    local = {
-        "host": "127.0.0.1",
-        "dashboard_address": None,
-        "processes": False,
-        "protocol": "tcp://",
-    }
-    with distributed.LocalCluster(n_workers=4, threads_per_worker=1, **local) as cluster:
+    with distributed.LocalCluster(n_workers=4, threads_per_worker=1, **LOCAL) as cluster:
         settings = {"height": 3, "sentences": 20, "grammars": "000", "windows": 2, "mem": 2}
         assert (
             len(

@@ -198,7 +198,8 @@ rules: ["S -> a T @A", "T -> b c @B"]
 
 
 def test_a_plain_table_as_a_spreadsheet_saves_it(write):
-    text = "\ufeffMy counts\r\n\r\nOrder;Frequency\r\nsov;4,5\r\nSVO;3,5\r\n;\r\nVSO;1\r\nVOS;1\r\nOVS;0\r\nOSV;0\r\n"
+    text = "\ufeffMy counts\r\n\r\nOrder;Frequency\r\nsov;4,5\r\nSVO;3,5\r\n;\r\n"
+    text += "VSO;1\r\nVOS;1\r\nOVS;0\r\nOSV;0\r\n"
     assert list(frequencies(SIX, write("f.csv", text)).values()) == pytest.approx(
         [0.45, 0.35, 0.1, 0.1, 0, 0]
     )

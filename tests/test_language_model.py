@@ -34,7 +34,8 @@ def family(request, checkpoints, tiny_pretrained, tmp_path_factory):
         return load_model(tiny_pretrained("distilbert/distilgpt2")), sentences
     if request.param == "arpa":
         model, tokenizer = hf_synlm.NgramForCausalLM.fit(sentences)
-        model.write_arpa(path := tmp_path_factory.mktemp("arpa") / "lm.arpa", tokenizer)
+        path = tmp_path_factory.mktemp("arpa") / "lm.arpa"
+        model.write_arpa(path, tokenizer)
         return load_model(path), sentences
     if "windowed" in request.param:
         sentences = hf_synlm.sample(n=3, grammar="memory:111")

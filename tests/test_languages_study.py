@@ -157,9 +157,8 @@ def test_a_diverged_run_is_left_out_and_a_missing_fold_gives_no_advantage(home, 
         line["result"][0] |= {"bits_per_word": bits, "perplexity": 2**bits}
     (run / "results.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
     ranks = load_run(run)["ranks"].query("measure == 'counted'")
-    assert ranks[["beaten", "rivals", "p_value"]].drop_duplicates().to_numpy().tolist() == [
-        [18, 19, 0.1]
-    ]  # one tie
+    distinct = ranks[["beaten", "rivals", "p_value"]].drop_duplicates()
+    assert distinct.to_numpy().tolist() == [[18, 19, 0.1]]  # one tie
 
 
 def test_a_planted_pair_of_relations_stands_out_among_hundreds(home, tmp_path):

@@ -1,4 +1,4 @@
-"""No model may see what it is scored on: not ahead in its input, and not as a copy in its training set."""
+"""No model may see what it is scored on, either ahead in its input or in its training set."""
 
 import json
 
@@ -58,8 +58,10 @@ def test_a_row_under_the_oracle_is_an_error_and_the_oracle_itself_is_not(write, 
     plugin = write("peek.py", """
 import math, hf_synlm
 oracle = hf_synlm.Oracle(hf_synlm.load_grammar("sixorders:SOV"))
+def bits(words):
+    return -oracle.sentence_log_probability(" ".join(words)) / math.log(2)
 for name, share in (("true", 1), ("peek", 0.9)):
-    cost = lambda words, share=share: -share * oracle.sentence_log_probability(" ".join(words)) / math.log(2)
+    cost = lambda words, share=share: share * bits(words)
     hf_synlm.register_model(name, lambda train, cost=cost: cost)
 """)  # fmt: skip
     bits = run_study("wordorder", tmp_path / "run", models="true,oracle", plugins=plugin, **ONE)[

@@ -1,4 +1,4 @@
-"""Models whose scores would mean nothing are refused, and an n-gram opens without the heavy libraries."""
+"""Models whose scores would mean nothing are refused, and n-grams open without heavy libraries."""
 
 import json
 import shutil
@@ -83,14 +83,14 @@ def another_tokenizer(folder):
     ],
 )
 def test_a_damaged_checkpoint_gets_one_message(synlm, tmp_path, name, damage, message):
-    damage(folder := shutil.copytree(SAMPLES / "models" / name, tmp_path / name))
+    folder = shutil.copytree(SAMPLES / "models" / name, tmp_path / name)
+    damage(folder)
     assert message in synlm.refuses("surprisal", SAMPLES / "sentence.txt", "--model", folder)
 
 
 def test_missing_weights_may_be_trained(tmp_path):
-    reweigh(without_first)(
-        folder := shutil.copytree(SAMPLES / "models/transformer", tmp_path / "model")
-    )
+    folder = shutil.copytree(SAMPLES / "models/transformer", tmp_path / "model")
+    reweigh(without_first)(folder)
     with pytest.warns(InputWarning, match="start at random"):
         load_checkpoint(str(folder), to_train=True)
 
@@ -148,7 +148,8 @@ for model in sys.argv[1:]:
     with contextlib.suppress(SystemExit):
         main(["surprisal", {str(SAMPLES / "sentence.txt")!r}, "--model", model])
 # numba imports the last when it first runs compiled code, which takes longer than all the rest.
-print(sorted({{"torch", "transformers", "pandas", "datasets", "scipy.sparse", "numba.np.linalg"}} & set(sys.modules)))
+heavy = {{"torch", "transformers", "pandas", "datasets", "scipy.sparse", "numba.np.linalg"}}
+print(sorted(heavy & set(sys.modules)))
 """
     command = [sys.executable, "-c", script, SAMPLES / "models/3gram", arpa]
     printed = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stdout
@@ -158,7 +159,8 @@ print(sorted({{"torch", "transformers", "pandas", "datasets", "scipy.sparse", "n
 
 def test_a_roberta_decoder_is_read_as_it_was_trained(synlm, write, tmp_path):
     text = write("text.txt", synlm("sample", "-n", 30))
-    sizes = "hidden_size=8,num_hidden_layers=1,num_attention_heads=1,intermediate_size=8,initializer_range=1.0"
+    sizes = "hidden_size=8,num_hidden_layers=1,num_attention_heads=1,intermediate_size=8"
+    sizes += ",initializer_range=1.0"
     flags = [
         "--model_type",
         "roberta",

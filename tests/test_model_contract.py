@@ -105,7 +105,8 @@ def test_the_saved_model_is_the_one_that_was_evaluated(folder, model):
     pieces = [
         torch.tensor([END, *ids, END]) for ids in load_checkpoint(str(folder))[2].encode(trees)
     ]
-    if size := model.config.synlm["block_size"]:
+    size = model.config.synlm["block_size"]
+    if size:
         stream = torch.cat([pieces[0][:1], *(piece[1:] for piece in pieces)])
         pieces = [stream[start : start + size + 1] for start in range(0, len(stream) - 1, size)]
     ids, mask = padded(pieces, "right")
@@ -160,12 +161,10 @@ def test_generation_reads_each_token_once_and_scores_as_the_whole_sequence_does(
             0, mask[row].sum() - 1 :
         ]
         for step, token in enumerate(sequence[ids.shape[1] :]):
-            stepped = made.logits[step][made.beam_indices[row, step] if beams > 1 else row].softmax(
-                -1
-            )
-            legal = whole[step] * (
-                stepped > 0
-            )  # a model of trees generates only what can continue one
+            source_row = made.beam_indices[row, step] if beams > 1 else row
+            stepped = made.logits[step][source_row].softmax(-1)
+            # A model of trees generates only what can continue a tree.
+            legal = whole[step] * (stepped > 0)
             torch.testing.assert_close(stepped, (legal / legal.sum()).float())
             if token == END:
                 break
@@ -233,9 +232,8 @@ def test_other_peoples_models_get_stock_transformers(tmp_path):
     assert (type(generator), type(generator.model)) == (TextGenerationPipeline, XGLMForCausalLM)
     assert re.fullmatch("f[a-i]", generator("f", max_new_tokens=1)[0]["generated_text"])
     ids, mask = padded([torch.tensor([END, 5, 6]), torch.tensor([END, 4, 5, 6, 7, 8])], "left")
-    assert torch.equal(
-        generator.model(ids, mask).logits, generator.model.forward(ids, mask).logits
-    )  # no hook
+    # No hook changes the logits.
+    assert torch.equal(generator.model(ids, mask).logits, generator.model.forward(ids, mask).logits)
 
 
 def test_the_card_has_the_results_and_its_snippet_runs(folder, monkeypatch, capsys):

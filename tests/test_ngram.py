@@ -145,7 +145,8 @@ def test_arpa_round_trip_with_words_spelt_like_special_tokens(tmp_path, kind):
 
 
 def test_a_pruned_arpa_file_backs_off(write):
-    text = "\\data\\\nngram 1=4\nngram 2=1\nngram 3=1\n\\1-grams:\n-99 <s> -0.1\n-0.5 a -0.2\n-0.6 b\n-0.7 </s>\n"
+    text = "\\data\\\nngram 1=4\nngram 2=1\nngram 3=1\n"
+    text += "\\1-grams:\n-99 <s> -0.1\n-0.5 a -0.2\n-0.6 b\n-0.7 </s>\n"
     text += "\\2-grams:\n-0.3 <s> a -0.4\n\\3-grams:\n-0.05 <s> a b\n\\end\\\n"
     model, tokenizer = NgramForCausalLM.from_arpa(write("m.arpa", text))
     b = tokenizer.convert_tokens_to_ids("b▁")
@@ -181,7 +182,8 @@ def test_a_lower_precision_does_not_round_the_counts():
     assert torch.equal(next_tokens(model.half(), tokenizer, "a"), before)
 
 
-# Pruned: the 1-grams sum to 0.71, and `a b` is missing under `<s> a b`. A no-break space joins New York.
+# This model is pruned: the 1-grams sum to 0.71, and `a b` is missing under `<s> a b`. A no-break
+# space joins New York.
 ARPA = """\\data\\
 ngram 1=8
 ngram 2=2

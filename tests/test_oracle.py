@@ -16,7 +16,7 @@ from hf_synlm.trees.sampling import sample_trees
 
 
 def random_grammar(seed, recursive=True):
-    """Left recursion, unary cycles, long rules and ambiguity all arise. Weights are probabilities."""
+    """It has left recursion, unary cycles, long rules and ambiguity. Weights are probabilities."""
     generator = random.Random(seed)
     while True:
         rules = []
@@ -52,7 +52,8 @@ def test_sentence_probabilities_equal_enumeration(seed):
         assert math.exp(oracle.sentence_log_probability(words)) == pytest.approx(
             expected.get(words, 0), rel=1e-9
         )
-        if math.isfinite(prefix := oracle.prefix_log_probability(words)):
+        prefix = oracle.prefix_log_probability(words)
+        if math.isfinite(prefix):
             following = oracle.next_word_probabilities(words)
             assert sum(following.values()) == pytest.approx(1, abs=1e-10)
             assert math.exp(oracle.prefix_log_probability([*words, "a"]) - prefix) == pytest.approx(
@@ -126,9 +127,10 @@ def test_right_recursion_takes_linear_work(write, monkeypatch, rules, expected):
 def test_the_shortcuts_for_long_sentences_change_no_surprisal(seed):
     _, grammar = random_grammar(seed)
     oracle, generator, words = Oracle(grammar), random.Random(seed), []
-    while len(words) < 40 and (
-        following := sorted(filter(None, oracle.next_word_probabilities(words)))
-    ):
+    while len(words) < 40:
+        following = sorted(filter(None, oracle.next_word_probabilities(words)))
+        if not following:
+            break
         words.append(generator.choice(following))
     padded = oracle.surprisals([*words, *["unknown"] * LONG_SENTENCE])
     assert padded[: len(words)] == pytest.approx(oracle.surprisals(words)[:-1], abs=1e-9)

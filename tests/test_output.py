@@ -18,7 +18,7 @@ from hf_synlm.reporting.tables import TextTable
 
 @pytest.fixture
 def formulas(write):
-    """The flags of a grammar whose one sentence looks like formulas, and a file of that sentence."""
+    """The flags of a grammar whose one sentence looks like formulas, and a file of it."""
     return ["--grammar", write("g.pcfg", "S -> '=2+3' '-ing' '猫' [1]")], write(
         "s.txt", "=2+3 -ing 猫\n"
     )
@@ -50,7 +50,8 @@ def test_lines_and_a_grammars_summary_become_tables_too(synlm, formulas, tmp_pat
 
 def test_stimuli_come_from_excel_and_go_back(synlm, formulas, tmp_path):
     grammar, _ = formulas
-    synlm("sample", "-n", 1, *grammar, "--out", stimuli := tmp_path / "stimuli.xlsx")
+    stimuli = tmp_path / "stimuli.xlsx"
+    synlm("sample", "-n", 1, *grammar, "--out", stimuli)
     assert "--column" in synlm.refuses("surprisal", stimuli, *grammar)
     synlm(
         "surprisal",

@@ -136,7 +136,8 @@ def test_a_model_card_that_the_user_edited_or_linked_stays(synlm):
     flags = [*TRAIN, "--model_type", "2gram", "--output_dir", "model", "--overwrite_output_dir"]
     synlm(*flags)
     card = Path("model/README.md")
-    card.write_text(edited := card.read_text() + "My findings")
+    edited = card.read_text() + "My findings"
+    card.write_text(edited)
     assert "the card is model_card.md" in synlm.run(*flags).err
     assert card.read_text() == edited
     Path("model/model_card.md").rename("linked.md")

@@ -52,7 +52,11 @@ def test_nltk_accepts_the_good_and_rejects_the_bad_string(name, order, comp):
 def test_distance_is_the_words_between_subject_and_verb(write):
     grammar = write("g.yaml", """
 variables: {x: [S, P]}
-rules: ["S -> NP_{x} VP_{x}", "NP_{x} -> the Noun_{x}", "VP_{x} -> Verb_{x}", "VP_{x} -> often VP_{x}"]
+rules:
+  - S -> NP_{x} VP_{x}
+  - NP_{x} -> the Noun_{x}
+  - VP_{x} -> Verb_{x}
+  - VP_{x} -> often VP_{x}
 words: {Verb_S: [naps], Verb_P: [nap]}
 pseudowords: {noun: {stems: 200, forms: {Noun_S: "", Noun_P: s}}}
 """)  # fmt: skip

@@ -1,4 +1,4 @@
-"""Parsers for real text: a vocabulary of any size, a pretrained tokenizer's pieces, and bracket F1."""
+"""Parsers for real text: any size of vocabulary, a pretrained tokenizer, and bracket F1."""
 
 from collections import Counter
 
@@ -14,7 +14,8 @@ from hf_synlm import InputError
 pytestmark = pytest.mark.filterwarnings("ignore::hf_synlm.InputWarning")
 NOUNS = ["owl", "café", "baker", "thinker", "barns"]
 TREES = [
-    "(S (NP The baker) (VP sees) (NP the thinker) .)",  # held out, and unlike those that are trained on
+    # The first is held out, and is unlike those that are trained on.
+    "(S (NP The baker) (VP sees) (NP the thinker) .)",
     *(
         f"(S (NP The {first}) (VP sees (NP the {second})) .)"
         for first in NOUNS
@@ -70,7 +71,8 @@ def saved_tokenizer(kind, folder):
 
 
 def pieces(tokenizer, word):
-    return [text for piece in tokenizer.tokenize(word) if (text := piece.strip("␣▁Ġ"))]
+    texts = (piece.strip("␣▁Ġ") for piece in tokenizer.tokenize(word))
+    return [text for text in texts if text]
 
 
 def brackets(text):

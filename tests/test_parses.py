@@ -19,7 +19,7 @@ NAMES = ("S", "A_1", "a_2", "B")
 
 
 def random_grammar(seed, cycles):
-    """Two of the symbols have one label. Left recursion, long rules, repeated rules and ambiguity all arise."""
+    """It has left recursion, long and repeated rules, ambiguity, and two symbols of one label."""
     generator = random.Random(seed)
     while True:
         rules = []
@@ -36,7 +36,8 @@ def random_grammar(seed, cycles):
                 Rule(left, tuple(right), generator.random() + 0.1)
                 for right in [*rights, [words[place % 2]]]
             ]
-        if analyse(grammar := Grammar("S", tuple(rules))).spectral_radius < 0.9:
+        grammar = Grammar("S", tuple(rules))
+        if analyse(grammar).spectral_radius < 0.9:
             return grammar
 
 

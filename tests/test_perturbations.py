@@ -50,8 +50,8 @@ def perturbed(name, lines, seed=1):
 
 @pytest.mark.parametrize(
     ("name", "expected"),
-    [("original", "abcdefgh"), ("fixed-21", "faebgdhc"), ("local-3", "cabfdegh"), ("Local_2", "badcfehg"),
-     ("even-odd", "acegbdfh")],
+    [("original", "abcdefgh"), ("fixed-21", "faebgdhc"), ("local-3", "cabfdegh"),
+     ("Local_2", "badcfehg"), ("even-odd", "acegbdfh")],
 )  # fmt: skip
 def test_the_shuffles(synlm, write, name, expected):
     path = write("text.txt.gz", gzip.compress(b"a b c d e f g h\r\n\r\n a b  c d e f g h"))
@@ -171,7 +171,8 @@ def test_a_grammars_sample_and_bracketed_trees_can_be_perturbed(synlm, write):
 
 
 def test_a_user_adds_a_language_with_one_function(synlm, write, text):
-    code = "import hf_synlm\nhf_synlm.register_perturbation('rotate', lambda tokens: tokens[1:] + tokens[:1])"
+    code = "import hf_synlm\n"
+    code += "hf_synlm.register_perturbation('rotate', lambda tokens: tokens[1:] + tokens[:1])"
     printed = synlm(
         "sample", "--text", text, "--perturb", "rotate", "--plugins", write("mine.py", code)
     )
@@ -258,7 +259,8 @@ def test_the_dataset(synlm, write, text, tmp_path):
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [(["--perturb", "no-hop"], "need CoNLL-U"), (["--perturb", "local-1"], "at least 2"),
-     (["--perturb", "mirror"], "unknown language"), (["--as", "td"], "no trees"), (["--order", "LLLLLL"], "--order"),
+     (["--perturb", "mirror"], "unknown language"), (["--as", "td"], "no trees"),
+     (["--order", "LLLLLL"], "--order"),
      (["--max-length", 3], "--max-length"), (["--text", "items.csv"], "a table")],
 )  # fmt: skip
 def test_what_does_not_apply_to_a_text_is_refused(synlm, text, flags, cause):

@@ -165,7 +165,8 @@ def test_tiles_are_right_without_avx512(tmp_path):
         "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma",
         "NUMBA_CACHE_DIR": str(tmp_path),
     }
-    call = f"import runpy; runpy.run_path({__file__!r})['{test_tiles_are_exact_on_whole_numbers.__name__}']()"
+    test = test_tiles_are_exact_on_whole_numbers.__name__
+    call = f"import runpy; runpy.run_path({__file__!r})['{test}']()"
     subprocess.run([sys.executable, "-c", call], env=os.environ | haswell, check=True)
 
 

@@ -1,4 +1,4 @@
-"""These run in fresh interpreters, and fail when the private API that registration.py uses has moved."""
+"""These run in fresh interpreters, and fail when a private API of registration.py has moved."""
 
 import subprocess
 import sys
@@ -7,14 +7,16 @@ import pytest
 
 LIBRARIES = "import datasets, evaluate; from transformers import AutoConfig, AutoModelForCausalLM"
 USE = """
-assert len(datasets.load_dataset("hf_synlm/memory", "111", sentences=10, cache_dir="cache")["train"]) == 10
+ours = datasets.load_dataset("hf_synlm/memory", "111", sentences=10, cache_dir="cache")
+assert len(ours["train"]) == 10
 assert datasets.get_dataset_config_names("hf_synlm/memory")[-1] == "111"
 assert evaluate.load("hf_synlm/typology").name == "typology"
 for model_type in hf_synlm.registration.MODELS:
     config = AutoConfig.for_model(model_type)
     assert AutoModelForCausalLM.from_config(config).config.model_type == model_type
 open("other.csv", "w").write("a\\n1\\n")
-assert datasets.load_dataset("csv", data_files="other.csv", cache_dir="cache")["train"][0] == {"a": 1}
+other = datasets.load_dataset("csv", data_files="other.csv", cache_dir="cache")
+assert other["train"][0] == {"a": 1}
 assert all(getattr(hf_synlm, name) for name in hf_synlm.__all__)
 """
 
@@ -35,7 +37,8 @@ def test_names_resolve_in_either_order_of_import(imports, tmp_path):
 
 
 def test_import_and_help_load_no_heavy_library(tmp_path):
-    script = "import sys, hf_synlm.cli.main; print({'torch', 'numpy', 'datasets', 'transformers'} & set(sys.modules))"
+    heavy = {"torch", "numpy", "datasets", "transformers"}
+    script = f"import sys, hf_synlm.cli.main; print({heavy} & set(sys.modules))"
     assert run(script, tmp_path) == "set()\n"
 
 
@@ -43,8 +46,11 @@ def test_count_studies_never_import_torch(tmp_path):
     script = """
 import sys
 from hf_synlm.cli.main import app
-app("wordorder --out a --models 3gram,oracle --sentences 20 --orders LLLLLL --jobs 1".split(), standalone_mode=False)
-app("memory --out b --height 3 --grammars 000 --windows 2 --sentences 20 --jobs 1".split(), standalone_mode=False)
+for command in (
+    "wordorder --out a --models 3gram,oracle --sentences 20 --orders LLLLLL --jobs 1",
+    "memory --out b --height 3 --grammars 000 --windows 2 --sentences 20 --jobs 1",
+):
+    app(command.split(), standalone_mode=False)
 print("torch" in sys.modules)
 """
     assert run(script, tmp_path).endswith("False\n")

@@ -95,7 +95,7 @@ def test_batched_loss_and_gradients_equal_a_stack_machines(strategy, cell):
 @every_kind
 @pytest.mark.parametrize(("words", "labels"), [(["abc"], "XY"), (["a", "cab"], "X")])
 def test_a_wide_beam_sums_all_trees_within_its_limits(strategy, cell, words, labels):
-    """With a chain of 1, a run of NTs is at most the words to come (td) or the words so far and one more (lc)."""
+    """A chain of 1 bounds a run of NTs by the words to come (td), or those so far and one (lc)."""
     trees = all_trees(words, labels, chain=5 if strategy == "lc" else 2)
     model, encoding, forest = tiny(trees, strategy, cell)
     model.config.unary_chain = 1
@@ -125,7 +125,7 @@ def test_a_wide_beam_sums_all_trees_within_its_limits(strategy, cell, words, lab
 
 
 def plain_search(model, encoding, subwords, beam):
-    """One hypothesis at a time, with no pruning beyond the beams, through the model's forward pass."""
+    """One hypothesis at a time through the model's forward pass, pruned only by the beams."""
     config, words = (
         model.config,
         sum(token not in encoding.subwords.inner_pieces for token in subwords),
@@ -271,11 +271,13 @@ def test_an_rnng_learns_from_a_small_real_treebank(shared, tmp_path, write, synl
     trees = read_treebank(shared / "data/dickens_valid.trees")
     known, new = trees.first(300), trees.take(np.arange(300, 346))
     assert set(new.sentences.tokens) - set(known.sentences.tokens)
+    train_file = write("train.trees", "\n".join(bracketed(known)))
     run_clm([
-        "--model_type", "rnng-td", "--train_file", str(write("train.trees", "\n".join(bracketed(known)))), "--do_train",
-        "--output_dir", str(tmp_path / "model"), "--config_overrides", "hidden_size=64,num_hidden_layers=1,dropout=0.1",
-        "--per_device_train_batch_size", "16", "--learning_rate", "0.01", "--num_train_epochs", "15",
-        "--save_strategy", "no",
+        "--model_type", "rnng-td", "--train_file", str(train_file), "--do_train",
+        "--output_dir", str(tmp_path / "model"),
+        "--config_overrides", "hidden_size=64,num_hidden_layers=1,dropout=0.1",
+        "--per_device_train_batch_size", "16", "--learning_rate", "0.01",
+        "--num_train_epochs", "15", "--save_strategy", "no",
     ])  # fmt: skip
     sentences, narrow = (
         write("new.txt", "\n".join(new.texts())),
@@ -339,7 +341,8 @@ def test_memory_does_not_grow_with_the_number_of_lines(tmp_path, write, hidden_s
         "for path in sys.argv[2:]:\n"
         "    app(['surprisal', path, '--model', sys.argv[1], '--device', "
         "'cpu', '--beam-size', '100', '--out', path + '.tsv'], standalone_mode=False)\n"
-        "    print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == 'darwin' else 1024))"
+        "    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss\n"
+        "    print(peak * (1 if sys.platform == 'darwin' else 1024))"
     )
     files = [write("some.txt", "\n".join(lines)), write("more.txt", "\n".join(lines * 3))]
     printed = subprocess.run(

@@ -1,4 +1,4 @@
-"""The beam, its guides and sums over trees, against enumeration and against models' own forward passes."""
+"""The beam, its guides and sums over trees, against enumeration and models' forward passes."""
 
 import math
 import random
@@ -59,7 +59,8 @@ SMALL = {
 }
 # Shorter than most derivations here, so that models with positions must move their window.
 BLOCK = 7
-# A noun phrase after "p" attaches high or low. NP_1 and NP_2 simplify alike, so derivations outnumber trees.
+# A noun phrase after "p" attaches high or low. NP_1 and NP_2 simplify alike, so there are more
+# derivations than trees.
 AMBIGUOUS = Grammar(
     "ROOT",
     (
@@ -87,7 +88,7 @@ def forest_of(trees):
 
 
 def built(name, forest, seed=0):
-    """An untrained model, with few enough pieces that longer words split, and few enough trees to list."""
+    """An untrained model, with so few pieces that longer words split, and few trees to list."""
     design = Registry(configured=SMALL).design(name)
     encoding = Encoding.covering(train_subwords("bpe", forest, size=10), design.strategy, forest)
     if design.architecture.model_type == "synlm_ngram":
@@ -108,7 +109,10 @@ def forward_nats(model, sequences):
 
 
 def summed_prefixes(model, encoding, forest):
-    """After each subword and the end, the log of the sum over the trees' distinct prefixes; and each tree's own."""
+    """The log of the sum over the trees' distinct prefixes, and each tree's own log probability.
+
+    The first is given after each subword and after the end.
+    """
     sequences = encoding.encode(forest)
     ended, prefixes, totals = sequences.ended_by(END), defaultdict(dict), []
     for ids, nats in zip(
@@ -226,7 +230,7 @@ def test_a_steppers_scores_are_those_of_its_distribution(name):
 
 @pytest.mark.parametrize("name", ["rnng-td", "rnng-lc", "lstm-bu"])
 def test_a_renormalised_beam_leaves_only_the_cost_of_the_words(name):
-    """The legal derivations of a sentence then share probability 1, so equally likely subwords give a closed form."""
+    """A sentence's legal derivations then share probability 1, which gives a closed form."""
     forest = trees_within_limits(name[-2:])
     model, encoding = built(name, forest)
     pieces = len(encoding.subwords.pieces)
@@ -296,9 +300,8 @@ def test_guides_only_add_and_end_search_error(name, corpus):
     [of_gold] = group_scores(group, encoding, [test])
     assert search_error(without, of_gold) == pytest.approx(100 * lost)
     assert search_error(with_guides, of_gold) == 0
-    assert lost > 0 or name.endswith(
-        "bu"
-    )  # where an untrained model's greedy tree is shorter than any gold one
+    # Bottom-up, an untrained model's greedy tree is shorter than any gold one.
+    assert lost > 0 or name.endswith("bu")
     assert with_guides.total_nats == pytest.approx(-sum(parse.log_prefixes[-1] for parse in guided))
     by_word = with_guides.sum_spans(CorpusTexts(test).words)
     assert by_word.sum() * math.log(2) == pytest.approx(with_guides.total_nats)
@@ -384,7 +387,8 @@ def test_the_marginal_always_has_the_given_tree_and_only_parses_that_the_model_c
         texts = CorpusTexts(trees, grammar_parses(AMBIGUOUS, trees, most))
         return language_model(model, encoding).token_scores(texts, Method(trees="sum"))
 
-    # Low attachment has NP -> NP PP (1/4), and high VP -> VP PP (1/4): either is half of the sentence's probability.
+    # Low attachment has NP -> NP PP (1/4), and high attachment has VP -> VP PP (1/4). So each has
+    # half of the sentence's probability.
     assert summed(low, 1).summary["kept_share"] == pytest.approx(50)
     both = np.logaddexp(of_low, of_high)
     assert sorted([-summed(low, 1).total_nats, -summed(high, 1).total_nats])[1] == pytest.approx(
@@ -460,7 +464,8 @@ def test_an_ngram_searches_without_torch():
         trees = parse_trees(["(S (A a b) c)"] * 3, "trees")
         encoding = Encoding.covering(train_subwords("word", trees), "bu", trees)
         stepper = NgramStepper(*fit_kneser_ney(encoding.encode(trees), [3]), len(encoding.tokens))
-        [parses] = search(stepper, Rules.of(encoding), [Encoding(encoding.subwords).encode(trees)], Beam())
+        words = Encoding(encoding.subwords).encode(trees)
+        [parses] = search(stepper, Rules.of(encoding), [words], Beam())
         print(bracketed_derivation(encoding, parses[0].best), "torch" in sys.modules)
     """
     printed = subprocess.run(

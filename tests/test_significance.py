@@ -46,7 +46,8 @@ def test_a_sample_of_the_maps_is_uniform():
     maps = np.concatenate(list(relabellings([Symmetry(size) for size in sizes])))
     assert len(maps) == MOST_MAPS and list(maps[0]) == list(range(240))
     assert (np.sort(maps[::97]) == np.arange(240)).all()
-    # The first order and its neighbour in the last switch go to any order and any neighbour in a switch of two values.
+    # The first order and its neighbour in the last switch go to any order, and to any of its
+    # neighbours in a switch of two values.
     counts = np.unique(maps[:, 0] * 240 + maps[:, 1], return_counts=True)[1]
     assert len(counts) == 240 * 4 and stats.chisquare(counts).pvalue > 0.001
 
@@ -201,7 +202,10 @@ def holm(p_values):
 
 
 def passing_rates(tables, planted, likeness):
-    """How often the step-down and Holm pass some planted model of 12, and some other. `likeness` is a correlation."""
+    """How often the step-down and Holm pass some planted model of 12, and some other model.
+
+    `likeness` is a correlation.
+    """
     pull = (
         0.4 * stats.zscore(VOTES.tally(ORDERS).frequency) * (np.arange(12) < planted)[:, None, None]
     )
@@ -222,9 +226,8 @@ def passing_rates(tables, planted, likeness):
 def test_the_step_down_keeps_its_level_and_finds_more_than_holm(planted, likeness, capsys):
     power, level = passing_rates(2000, planted, likeness)
     with capsys.disabled():
-        print(
-            f"\n{planted} planted, likeness {likeness}, step-down and Holm: power {power}, level {level}"
-        )
+        print(f"\n{planted} planted, likeness {likeness}, step-down and Holm: ", end="")
+        print(f"power {power}, level {level}")
     assert level[0] <= 0.05 + 2.33 * (0.05 * 0.95 / 2000) ** 0.5
     assert power[0] > power[1] + 0.05 or not planted
 

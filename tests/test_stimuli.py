@@ -59,7 +59,8 @@ def test_other_columns_come_through_as_typed(synlm, write, grammar, tmp_path):
 def test_a_region_a_row(synlm, write, grammar):
     path = write(
         "r.tsv",
-        "item\tcond\tn\ttext\trt\n1\tx\t10\te\t5\n1\ty\t1\ta c\t6\n1\tx\t2\ta b\t7\n1\tx\t3\t\t8\n1\ty\t2\te\t9\n",
+        "item\tcond\tn\ttext\trt\n1\tx\t10\te\t5\n1\ty\t1\ta c\t6\n"
+        "1\tx\t2\ta b\t7\n1\tx\t3\t\t8\n1\ty\t2\te\t9\n",
     )
     command = [
         "surprisal",
@@ -110,9 +111,8 @@ def test_a_data_frame_with_a_region_a_column(grammar):
 
 
 def test_python_gives_the_commands_table(synlm, write, grammar):
-    printed = frame(
-        synlm("surprisal", path := write("s.txt", "a b e\n\nd\n"), "--grammar", grammar)
-    )
+    path = write("s.txt", "a b e\n\nd\n")
+    printed = frame(synlm("surprisal", path, "--grammar", grammar))
     for given in (
         path,
         str(path),
@@ -206,7 +206,8 @@ def test_the_way_from_a_treebank_to_a_suites_score(synlm, shared, datasets_cache
     Path("syntaxgym").mkdir()
     Path("syntaxgym/s.json").write_text((shared / "data/syntaxgym/nn-nv-rpl.json").read_text())
     small = {
-        "train": "--max_steps 2 --config_overrides hidden_size=8 --save_strategy no --disable_tqdm true --use_cpu",
+        "train": "--max_steps 2 --config_overrides hidden_size=8 --save_strategy no "
+        "--disable_tqdm true --use_cpu",
         "surprisal": "--beam-size 5 --word-beam-size 2",
         "suite": "--beam-size 5 --word-beam-size 2",
     }

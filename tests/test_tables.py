@@ -186,7 +186,8 @@ def test_a_workbook_is_read_from_the_first_sheet_with_the_header(tmp_path, write
             ["c", "slow"],
         ):
             sheet.append(row)
-    book.save(path := tmp_path / "t.xlsx")
+    path = tmp_path / "t.xlsx"
+    book.save(path)
     table = read_columns(path, "text", "rt")
     assert table.columns == {"text": ["a, b", "c"], "rt": ["301.5", "slow"]}
     assert notes == [f"{path}: only the sheet 'List 1' was read, and not 'List 2'"]

@@ -39,7 +39,7 @@ with_and_without_composition = pytest.mark.parametrize(
 
 
 def tiny(trees, **fields):
-    """Few enough pieces that longer words split, and no weight at 0 or 1, where a fault could hide."""
+    """So few pieces that longer words split, and no weight at 0 or 1, where a fault could hide."""
     forest = parse_trees(
         [tree if isinstance(tree, str) else tree.pformat(margin=10**6) for tree in trees], "test"
     )
@@ -58,7 +58,7 @@ def some_trees(count):
 
 
 def spelt_out(tree, encoding, visible):
-    """Each position's id, its depth, and the positions that it sees; and those that predict. By recursion."""
+    """By recursion: each position's id, depth and visible positions, and those that predict."""
     positions, predicting = [(END, 0, [0])], [0]
 
     def add(token, depth, seen, predicts=True):
@@ -137,8 +137,8 @@ def test_the_mask_and_depths_are_the_published_ones(visible):
     )
     causal = [list(range(position + 1)) for position in range(14)]
     published = [
-        *causal[:6], [2, 3, 4, 5, 6], [0, 1, 6, 7], [0, 1, 6, 8], [0, 1, 6, 8, 9], [8, 9, 10], [0, 1, 6, 10, 11],
-        [1, 6, 10, 12], [0, 12, 13],
+        *causal[:6], [2, 3, 4, 5, 6], [0, 1, 6, 7], [0, 1, 6, 8], [0, 1, 6, 8, 9], [8, 9, 10],
+        [0, 1, 6, 10, 11], [1, 6, 10, 12], [0, 12, 13],
     ]  # fmt: skip
     seen = [
         [key for key in range(first_seen[query], query + 1) if query <= last_query[key]]
@@ -168,7 +168,10 @@ def test_the_mask_and_depths_are_the_published_ones(visible):
 
 @with_and_without_composition
 def test_batched_costs_and_gradients_equal_a_slow_reference(visible):
-    """In float64 by the plain kernel and in float32 by the sparse one, with a kept ROOT and depths past the clip."""
+    """The plain kernel runs in float64, and the sparse one in float32.
+
+    The trees have a kept ROOT, and depths past the clip.
+    """
     trees = [
         *some_trees(5),
         *map(Tree.fromstring, ["(ROOT (X a) b)", "(X " * 65 + "a b" + ")" * 64 + " a)"]),
@@ -255,7 +258,7 @@ def test_each_member_ends_as_it_would_alone(visible):
 )
 @with_and_without_composition
 def test_stepwise_costs_equal_batched_ones(visible, dtype, layers, monkeypatch):
-    """Three members' sentences step together, out of order, while the pool gives spent states out again."""
+    """Three members' sentences step together and out of order, while spent states are reused."""
     monkeypatch.setattr("hf_synlm.models.tg.stepper.DENSE_PAIRS_AT_ONCE", 101)
     group, sentences = started(CORPORA, children_visible=visible, num_hidden_layers=layers)
     group.weights = {
@@ -273,7 +276,8 @@ def test_stepwise_costs_equal_batched_ones(visible, dtype, layers, monkeypatch):
             live, tokens, stepper.log_probabilities(states[live]), strict=True
         ):
             nats[row].append(-scores[token])
-        if len(going := live[tokens != END]):
+        going = live[tokens != END]
+        if len(going):
             states[going] = stepper.advance(states[going], tokens[tokens != END], states[live])
     expected = group.sentence_nats(sentences, Dropout(False))
     stepped = np.array([np.concatenate(nats[member::3]) for member in range(3)])
