@@ -1,4 +1,7 @@
-"""`synlm train`. Its own options are defined in training/run_clm/options.py, and the rest are the Trainer's."""
+"""The command `synlm train`.
+
+Its own options are defined in training/run_clm/options.py, and the rest are the Trainer's.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -15,7 +18,7 @@ Measurements = dict[str, float]
 
 @dataclass(kw_only=True)
 class TrainKeywords(TrainOptions):
-    """The parameters of `train`: our options, the Trainer's usual flags, and `trainer` for its others."""
+    """The parameters of `train`: our options, the Trainer's usual flags, and `trainer`."""
 
     config: str | Path | None = field(default=None, kw_only=False)
     output_dir: str | Path | None = None
@@ -50,7 +53,8 @@ def _with_parameters_of(
     """Give a function a dataclass's parameters, for type checkers and for `help`."""
 
     def decorate(function: Callable[..., Measurements]) -> Callable[Keywords, Measurements]:
-        function.__signature__ = signature(keywords).replace(return_annotation=Measurements)  # type: ignore[attr-defined]
+        typed = signature(keywords).replace(return_annotation=Measurements)
+        function.__signature__ = typed  # type: ignore[attr-defined]
         return function
 
     return decorate
@@ -60,18 +64,18 @@ def _with_parameters_of(
 def train(config: str | Path | None = None, **keywords: Any) -> Measurements:
     """Train and evaluate one model, with the flags of run_clm.py.
 
+    The data is `train_file` or `dataset_name`. The model is a new one of a `model_type`, such as
+    `lstm` or `rnng-td`, or the checkpoint `model_name_or_path`. `synlm train --help` describes the
+    other keywords. `dataset_options` and `config_overrides` may be dictionaries, and `trainer`
+    takes any other flags of transformers' Trainer, as in `{"adam_epsilon": 1e-6}`.
+
     Args:
         config: A JSON or YAML file of flags. Keywords win over it.
-        model_type, model_name_or_path: A new model, such as `lstm` or `rnng-td`, or a checkpoint.
-        train_file, dataset_name: The data. `dataset_options` and `config_overrides` may be dictionaries.
-        trainer: Any other flags of transformers' Trainer, as in `{"adam_epsilon": 1e-6}`.
-
-    `synlm train --help` describes the other keywords.
 
     Returns:
         The measurements that are also written to all_results.json.
 
-    >>> train(model_type="lstm", train_file="text.txt", do_train=True, do_eval=True, output_dir="lstm")["perplexity"]
+    >>> train(model_type="lstm", train_file="text.txt", do_train=True, output_dir="lstm")
     """
     from hf_synlm.training.run_clm import main
     from hf_synlm.training.run_clm.settings import read_keywords

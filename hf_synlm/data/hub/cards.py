@@ -8,16 +8,24 @@ from hf_synlm.reporting.cards import dataset_card
 
 # Only a plain statement of one of these becomes the Hub's identifier. The card quotes any other.
 _HUB_LICENCE = re.compile(
-    r"cc-by-2\.[05]|cc-by(-sa|-nc|-nc-sa|-nc-nd)?-[34]\.0|cc-by-nd-4\.0|cc0-1\.0|mit|apache-2\.0|gpl-[23]\.0|lgpl-lr|unknown"
+    r"cc-by-2\.[05]|cc-by(-sa|-nc|-nc-sa|-nc-nd)?-[34]\.0|cc-by-nd-4\.0"
+    r"|cc0-1\.0|mit|apache-2\.0|gpl-[23]\.0|lgpl-lr|unknown"
 )
 
 
 def licence_of(source: dict[str, Any]) -> str:
-    """The data's licence: the package's for samples of a built-in grammar, and otherwise that of its source."""
+    """Return the licence of a source. A built-in grammar's samples have this package's."""
     return "MIT" if source.get("built_in") else source.get("licence", "unknown")
 
 
 def export_card(rows: DatasetRows, configs: list[dict[str, Any]], form: str) -> str:
+    """Return the text of an export's README.md.
+
+    Args:
+        rows: The dataset.
+        configs: For each language, its name and its files.
+        form: The export's format.
+    """
     source = rows.provenance
     is_synthetic = source["kind"] == "grammar"
     metadata: dict[str, Any] = {"pretty_name": f"hf_synlm {rows.name}"}

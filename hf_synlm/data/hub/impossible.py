@@ -7,6 +7,8 @@ from hf_synlm.data.perturbations import PUBLISHED
 
 
 class ImpossibleBuilder(RowsBuilder):
+    """Builds one impossible language of a text."""
+
     BUILDER_CONFIGS = [datasets.BuilderConfig(name) for name in PUBLISHED]  # noqa: RUF012
 
     @staticmethod

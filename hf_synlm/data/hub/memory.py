@@ -4,6 +4,8 @@ from hf_synlm.data.hub.builders import RowsBuilder, configs_of
 
 
 class MemoryBuilder(RowsBuilder):
+    """Builds the perfect binary trees of the memory study."""
+
     BUILDER_CONFIGS = configs_of("memory")
 
     @staticmethod

@@ -26,9 +26,14 @@ _LINES_LOOKED_AT = 200
 
 @dataclass(frozen=True)
 class CorpusFiles:
-    """A corpus's files, in the order given. A folder stands for its CoNLL-U files, in the order of their names.
+    """The files of a corpus.
 
-    `parts` has TRAIN, VALIDATION or TEST for each file, if the corpus keeps the splits that it came with.
+    Attributes:
+        paths: The files, in the order given. A folder's CoNLL-U files are in the order of their
+            names.
+        name: The corpus's name, for messages and cards.
+        licence: Its licence, if that is known.
+        parts: TRAIN, VALIDATION or TEST for each file, if the corpus keeps its own splits.
     """
 
     paths: tuple[str | Path, ...]
@@ -40,15 +45,21 @@ class CorpusFiles:
     def at(
         cls, paths: Paths, licence: str | None = None, keep_splits: bool = False
     ) -> "CorpusFiles":
+        """Find the files of a corpus.
+
+        Args:
+            paths: Files, folders or patterns such as `*.txt`, perhaps by the names of splits.
+            licence: The licence, if the user has given it. By default it is what the folder says.
+            keep_splits: Whether the files' names say which split each belongs to.
+        """
         by_split = paths if isinstance(paths, Mapping) else {"": paths}
         typed = [(split, path) for split, group in by_split.items() for path in _expanded(group)]
         given = [path for _, path in typed]
         if not given:
             raise InputError("name at least one file")
         found = [(split, file) for split, path in typed for file in _files_at(path)]
-        distinct = list(
-            {(split, os.path.realpath(file)): (split, file) for split, file in found}.values()
-        )
+        by_real_path = {(split, os.path.realpath(file)): (split, file) for split, file in found}
+        distinct = list(by_real_path.values())
         if len(distinct) < len(found):
             note(f"{some(given)}: a file is given twice, and counts once")
         name, licence_found = _name_and_licence(given)
@@ -58,20 +69,25 @@ class CorpusFiles:
         return cls(tuple(file for _, file in distinct), name, licence or licence_found, parts)
 
     def origin(self, kind: str) -> dict[str, str]:
-        return {"kind": kind, "name": self.name} | (
-            {"licence": self.licence} if self.licence else {}
-        )
+        """Return the `kind` of corpus, its `name`, and its `licence` if that is known."""
+        licence = {"licence": self.licence} if self.licence else {}
+        return {"kind": kind, "name": self.name} | licence
 
 
 def peeked_lines(path: str | Path, *, streamed: bool = False) -> tuple[list[str], Iterator[str]]:
-    """A file's first lines, and all of its lines. Standard input can be read only once."""
+    """Return a file's first lines, and then all its lines, from one reading of it.
+
+    Args:
+        path: The file, or `-` for standard input, which can be read only once.
+        streamed: As for `read_lines`.
+    """
     lines = read_lines(path, streamed=streamed)
     first = list(islice(lines, _LINES_LOOKED_AT))
     return first, chain(first, lines)
 
 
 def _expanded(paths: Files) -> list[str | Path]:
-    """The paths with patterns such as `*.txt` filled in, for callers that have no shell."""
+    """Fill in patterns such as `*.txt`, for callers that have no shell."""
     expanded: list[str | Path] = []
     for path in [paths] if isinstance(paths, str | Path) else paths:
         matches = [] if Path(path).exists() else sorted(glob.glob(str(path)))  # noqa: PTH207
@@ -95,24 +111,19 @@ def _files_at(path: str | Path) -> list[str | Path]:
 
 
 def _parts_by_name(name: str, files: Sequence[str | Path]) -> tuple[int, ...]:
-    """Each file's part, by the last word of its name that is train, dev or test."""
+    """Return each file's part, by the last word of its name that is train, dev or test."""
     parts = []
     for file in files:
-        words = [
-            word for word in re.findall("[a-z]+", Path(file).name.lower()) if word in _PART_BY_NAME
-        ]
-        if not words:
-            raise error_at(
-                file,
-                None,
-                "to keep a corpus's own splits, each one's name must hold train, dev or test",
-            )
-        parts.append(_PART_BY_NAME[words[-1]])
+        words = re.findall("[a-z]+", Path(file).name.lower())
+        named = [_PART_BY_NAME[word] for word in words if word in _PART_BY_NAME]
+        if not named:
+            cause = "to keep a corpus's own splits, each one's name must hold train, dev or test"
+            raise error_at(file, None, cause)
+        parts.append(named[-1])
     for split in ("train", "test"):
         if _PART_BY_NAME[split] not in parts:
-            raise error_at(
-                name, None, f"there is no {split} file, so its own splits cannot be kept"
-            )
+            cause = f"there is no {split} file, so its own splits cannot be kept"
+            raise error_at(name, None, cause)
     return tuple(parts)
 
 
@@ -127,7 +138,10 @@ def _name_and_licence(paths: list[str | Path]) -> tuple[str, str | None]:
 
 
 def _corpus_folder(path: str | Path) -> Path | None:
-    """The folder that was named, or that of a UD file. Any other has a README and a licence about something else."""
+    """Return the folder that was named, or that of a UD file.
+
+    The README and the licence of any other folder may be about something else.
+    """
     place = Path(path).resolve()
     if place.is_dir():
         return place
@@ -135,6 +149,8 @@ def _corpus_folder(path: str | Path) -> Path | None:
 
 
 def _licence_in(folder: Path) -> str | None:
+    """Return the licence that a folder's README states, or how its licence file begins."""
+
     def texts(stem: str) -> list[str]:
         found = sorted(
             file for file in folder.glob("*") if file.stem.lower() == stem and file.is_file()

@@ -28,68 +28,79 @@ _RANDOM = re.compile(r"random-(0|[1-9]\d{0,8})")
 
 
 def random_number(name: str) -> int | None:
-    """The N of `random-N`, or None for any other name."""
-    return int(match[1]) if (match := _RANDOM.fullmatch(name)) else None
+    """Return the N of the name `random-N`, or None for any other name."""
+    match = _RANDOM.fullmatch(name)
+    return int(match[1]) if match else None
 
 
 def is_built_in(name: str) -> bool:
+    """Return whether a name is that of an ordering grammar that needs no file."""
     return name in (ATTESTED_ORDER, *FROM_THE_TREES) or random_number(name) is not None
 
 
 def named_orderings(typed: Iterable[str | Path]) -> dict[str, Ordering | None]:
-    """The grammars that a user names, in order. A built-in one is None. A file's is named by its stem.
+    """Open the ordering grammars that a user names.
 
-    An item that is no file may be a comma list.
+    Args:
+        typed: Names and files. An item that is no file may be a comma list.
+
+    Returns:
+        The grammars by name, in the order given. A built-in one is None, and a file's is named by
+        the file's stem.
     """
     named: dict[str, Ordering | None] = {}
-    lists = (
-        [item] if Path(item).exists() else map(str.strip, str(item).strip(", ").split(","))
-        for item in typed
-    )
-    for item in chain.from_iterable(lists):
+    for item in chain.from_iterable(map(_items_of, typed)):
         path, name = Path(item), str(item).strip().lower()
         if is_built_in(name):
             named[name] = None
             continue
         if not path.is_file():
-            raise error_at(
-                item,
-                None,
-                f"an ordering is {some(FROM_THE_TREES)}, random-N, or a file, and this is none",
-            )
-        is_taken = is_built_in(path.stem.lower()) or path.stem.lower() == WRITTEN
-        name, ordering = path.name if is_taken else path.stem, Ordering.read(path)
-        is_taken = is_built_in(name.lower()) or name.lower() == WRITTEN
-        if is_taken or named.setdefault(name, ordering) != ordering:
+            cause = f"an ordering is {some(FROM_THE_TREES)}, random-N, or a file, and this is none"
+            raise error_at(item, None, cause)
+        name = path.name if _is_reserved(path.stem) else path.stem
+        ordering = Ordering.read(path)
+        if _is_reserved(name) or named.setdefault(name, ordering) != ordering:
             raise error_at(path, None, f"another grammar is called {name} too; rename this file")
     return named
 
 
+def _items_of(typed: str | Path) -> list[str | Path]:
+    if Path(typed).exists():
+        return [typed]
+    return [item.strip() for item in str(typed).strip(", ").split(",")]
+
+
+def _is_reserved(name: str) -> bool:
+    return is_built_in(name.lower()) or name.lower() == WRITTEN
+
+
 @dataclass(frozen=True, eq=False)
 class OrderingSource(TreebankSource):
-    """A treebank in which each relation is a role. Its languages are `attested` and its `grammars`.
+    """A treebank in which each relation is a role, so that an ordering grammar can place it.
 
-    `fitted`, `reversed` and `shortest` come from the training part of `fold`, or from all trees if there are no folds.
+    Attributes:
+        grammars: Its languages beside `attested`, as `named_orderings` gives them.
+        fold: The fold from whose training part `fitted`, `reversed` and `shortest` come. If there
+            are no folds, they come from all the trees.
     """
 
     grammars: Mapping[str, Ordering | None] = field(default_factory=dict)
     fold: int = 0
 
     def with_grammars(self, grammars: Mapping[str, Ordering | None]) -> "OrderingSource":
-        """The source with these languages. A user's grammar must place every relation."""
+        """Return the source with these grammars. A user's grammar must place every relation."""
         used = self.dependents
         for name, ordering in grammars.items():
             if ordering is None:
                 continue
             rows = {relation: listed_as(relation, ordering.positions) for relation in used}
-            if unplaced := [
-                relation for relation in used if rows[relation] not in ordering.positions
-            ]:
-                cause = f"the grammar {name} has no position for {some(unplaced)}; add them, or a row * for all others"
-                raise error_at(self.name, None, cause)
-            if unknown := sorted(
-                ordering.positions.keys() - {OTHERS, *rows.values(), *universal_relations()}
-            ):
+            unplaced = [relation for relation in used if rows[relation] not in ordering.positions]
+            if unplaced:
+                cause = f"the grammar {name} has no position for {some(unplaced)}"
+                raise error_at(self.name, None, f"{cause}; add them, or a row * for all others")
+            known = {OTHERS, *rows.values(), *universal_relations()}
+            unknown = sorted(ordering.positions.keys() - known)
+            if unknown:
                 note_at(name, None, f"no word of {self.name} has the relation {some(unknown)}")
         return replace(self, grammars=grammars)
 
@@ -105,6 +116,7 @@ class OrderingSource(TreebankSource):
 
     @property
     def references(self) -> tuple[str, ...]:  # type: ignore[override]
+        """Every language of this source, since none is an order of switches."""
         return tuple(dict.fromkeys([*self.grammars, ATTESTED_ORDER]))
 
     @cached_property
@@ -124,19 +136,19 @@ class OrderingSource(TreebankSource):
         if comp is not None:
             raise InputError("comp does not apply to an ordering grammar, which has no switches")
         names = {name.casefold(): name for name in self.references}
-        if (
-            name := order if order in self.references else names.get(order.strip().casefold())
-        ) is None:
-            raise InputError(
-                f"unknown order {order!r}: with this ordering, choose from {some(self.references)}"
-            )
+        name = order if order in self.references else names.get(order.strip().casefold())
+        if name is None:
+            cure = f"with this ordering, choose from {some(self.references)}"
+            raise InputError(f"unknown order {order!r}: {cure}")
         return name, NO_VARIANT
 
     def ordering(self, name: str) -> Ordering:
-        """One of the source's grammars, or any built-in one but `attested`."""
-        if given := self.grammars.get(name):
+        """Return the grammar `name`: one of the source's, or any built-in one but `attested`."""
+        given = self.grammars.get(name)
+        if given:
             return given
-        if (number := random_number(name)) is not None:
+        number = random_number(name)
+        if number is not None:
             return Ordering.random(number, map(main_type, self.roles))
         if name == SHORTEST:
             return self._shortest
@@ -152,11 +164,9 @@ class OrderingSource(TreebankSource):
 
     @cached_property
     def _counts(self) -> RelationCounts:
-        train = (
-            self.trees.take(self.splits(self.fold, len(self.trees))["train"])
-            if self.partition
-            else self.trees
-        )
+        train = self.trees
+        if self.partition:
+            train = train.take(self.splits(self.fold, len(train))["train"])
         return RelationCounts.of(train, self.roles)
 
     @cached_property

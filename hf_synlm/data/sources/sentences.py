@@ -29,11 +29,16 @@ _OTHER_FORMATS = (".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx")
 def read_text_lines(
     path: str | Path, *, streamed: bool = False, needs_verbs: bool = False
 ) -> Iterator[tuple[bool, Line]]:
-    """Each sentence, and whether it starts a document."""
+    """Yield for each sentence of a file whether it starts a document, and the sentence.
+
+    Args:
+        path: Plain lines, CoNLL-U or bracketed trees.
+        streamed: As for `read_lines`.
+        needs_verbs: Whether to refuse a file that cannot say which words are verbs.
+    """
     if str(path).lower().removesuffix(".gz").endswith(_OTHER_FORMATS):
-        raise error_at(
-            path, None, "this is a table, not running text; give one sentence a line, or CoNLL-U"
-        )
+        cause = "this is a table, not running text"
+        raise error_at(path, None, f"{cause}; give one sentence a line, or CoNLL-U")
     first, lines = peeked_lines(path, streamed=streamed)
     if is_conllu(path, first):
         for sentence in parse_conllu(lines, path):
@@ -50,7 +55,7 @@ def read_text_lines(
 
 
 def _holds_trees(first: list[str], path: object) -> bool:
-    """Whether a file is bracketed trees, judged by those that end within its first lines."""
+    """Return whether a file is bracketed trees, judged by those that end within its first lines."""
     depths = list(accumulate(line.count("(") - line.count(")") for line in first))
     whole = max((row + 1 for row, depth in enumerate(depths) if depth == 0), default=len(first))
     with kept_notes(passed_on=False):
@@ -60,7 +65,8 @@ def _holds_trees(first: list[str], path: object) -> bool:
 def _plain_lines(lines: Iterable[str], path: object) -> Iterator[tuple[bool, Line]]:
     is_empty = True
     for number, line in enumerate(lines, 1):
-        if words := line.split():
+        words = line.split()
+        if words:
             if len(words) > limits.SENTENCE_WORDS:
                 cause = f"{len(words):,} words is past the limit of {limits.SENTENCE_WORDS:,}"
                 raise error_at(path, number, f"{cause}; put one sentence on a line")
@@ -71,7 +77,7 @@ def _plain_lines(lines: Iterable[str], path: object) -> Iterator[tuple[bool, Lin
 
 
 def subword_spelling(lines: Iterable[Line]) -> Spelling:
-    """A function that cuts words into the pieces of a BPE that is trained on these lines."""
+    """Return a function that cuts words into the pieces of a BPE that is trained on these lines."""
     subwords = subwords_for("bpe", Counter(chain.from_iterable(line.words for line in lines)))
 
     @cache

@@ -1,6 +1,7 @@
 """The train, validation and test splits of a corpus that is read from files.
 
-Copies of held-out sentences are kept out of training. A grammar's samples repeat by right, and do not come here.
+Copies of held-out sentences are kept out of training. That does not hold for a grammar's samples,
+which repeat by right, and are not split here.
 """
 
 from collections.abc import Sequence
@@ -26,9 +27,16 @@ _FEWEST_DOCUMENTS = 50
 
 @dataclass(frozen=True, eq=False)
 class Partition:
-    """A corpus's sentences in up to ten parts. Fold i tests on part 2i, validates on 2i + 1, and trains on the rest.
+    """A corpus's sentences in up to ten parts.
 
-    `method` says in words how they were dealt. `first_copies` is None unless some fold has copies to remove.
+    Fold i tests on part 2i, validates on part 2i + 1, and trains on the rest.
+
+    Attributes:
+        part_of_sentence: [sentences] The part that each belongs to.
+        folds: The number of folds that the parts give.
+        method: How the sentences were dealt, in words.
+        first_copies: [sentences] The row of the first sentence with the same words. It is None
+            unless some fold has copies to remove.
     """
 
     part_of_sentence: Ints
@@ -40,15 +48,15 @@ class Partition:
     def dealt(cls, name: str, documents: Ints, is_marked: Bools) -> "Partition":
         """Deal documents in turn, or runs of sentences where few documents are marked.
 
-        For each sentence, `documents` has its document's number, and `is_marked` whether its file marks that document.
+        Args:
+            name: The corpus's name, for messages.
+            documents: [sentences] The number of each one's document.
+            is_marked: [sentences] Whether its file marks that document.
         """
         count = len(documents)
         if count < len(SPLITS):
-            raise error_at(
-                name,
-                None,
-                f"{count} sentences are too few for a train, a validation and a test set",
-            )
+            cause = f"{count} sentences are too few for a train, a validation and a test set"
+            raise error_at(name, None, cause)
         rows = np.arange(count)
         if len(np.unique(documents[is_marked])) >= _FEWEST_DOCUMENTS:
             is_first = np.diff(documents, prepend=-1) != 0
@@ -60,32 +68,34 @@ class Partition:
         else:
             units, unit = rows, "sentences"
         folds = min(int(units[-1]) + 1, _PARTS) // 2
-        return cls(
-            (units % _PARTS).astype(np.int8), folds, f"{unit} dealt in turn into {_PARTS} parts"
-        )
+        method = f"{unit} dealt in turn into {_PARTS} parts"
+        return cls((units % _PARTS).astype(np.int8), folds, method)
 
     @classmethod
     def given(cls, name: str, parts: Ints) -> "Partition":
-        """One fold, with the splits that the corpus came with."""
+        """Return one fold, from the `parts` that the corpus `name` came with."""
         parts = parts.astype(np.int8)
         if VALIDATION not in parts:
             train = np.flatnonzero(parts == TRAIN)
             parts[train[-max(1, len(train) // _PARTS) :]] = VALIDATION
-            note_at(
-                name,
-                None,
-                "there is no dev file, so the last tenth of the training sentences stands in for it",
-            )
+            stand_in = "the last tenth of the training sentences stands in for it"
+            note_at(name, None, f"there is no dev file, so {stand_in}")
         return cls(parts, 1, "the corpus's own splits")
 
     def take(self, rows: Ints | Bools) -> "Partition":
+        """Return the partition of only the sentences in these rows."""
         first_copies = None if self.first_copies is None else self.first_copies[rows]
         return replace(
             self, part_of_sentence=self.part_of_sentence[rows], first_copies=first_copies
         )
 
     def without_copies(self, name: str, trees: Forest) -> "Partition":
-        """The same parts, but no fold trains on a copy of a sentence that it holds out."""
+        """Return the same parts, such that no fold trains on a copy of what it holds out.
+
+        Args:
+            name: The corpus's name, for messages.
+            trees: Its sentences.
+        """
         first_copies = _first_copies(name, trees)
         removed = []
         for fold in range(self.folds):
@@ -98,13 +108,12 @@ class Partition:
         return replace(self, first_copies=first_copies)
 
     def splits(self, name: str, fold: int) -> dict[Split, Ints]:
+        """Return the rows of each split of a `fold`. Messages call the corpus `name`."""
         if fold >= self.folds:
             there = f"only the folds 0 to {self.folds - 1}" if self.folds > 1 else "only fold 0"
             raise error_at(name, None, f"there is no fold {fold}: {self.method} give {there}")
-        is_test, is_validation = (
-            self.part_of_sentence == 2 * fold,
-            self.part_of_sentence == 2 * fold + 1,
-        )
+        is_test = self.part_of_sentence == 2 * fold
+        is_validation = self.part_of_sentence == 2 * fold + 1
         is_left_out = is_test | is_validation
         if self.first_copies is not None:
             is_left_out = _is_copy_of(self.first_copies, is_left_out)
@@ -115,21 +124,25 @@ class Partition:
         }
         for split, rows in splits.items():
             if not len(rows):
-                raise error_at(
-                    name,
-                    None,
-                    f"too few sentences: none is left for the {split} set of fold {fold}",
-                )
+                cause = f"none is left for the {split} set of fold {fold}"
+                raise error_at(name, None, f"too few sentences: {cause}")
         return splits
 
 
 def partitioned(
     files: CorpusFiles, document_starts: Sequence[Sequence[bool]], is_kept: Bools, most: int | None
 ) -> tuple[Ints, Partition]:
-    """The rows to use among the kept sentences, and their partition.
+    """Choose the sentences of a corpus to use, and split them.
 
-    `document_starts` says, for each sentence of each file, whether it starts a document. `most` takes the first so
-    many sentences, or the first so many training sentences if the corpus keeps its splits.
+    Args:
+        files: The corpus.
+        document_starts: For each sentence of each file, whether it starts a document.
+        is_kept: For each sentence of all the files, whether it may be used.
+        most: Take only the first so many sentences. If the corpus keeps its own splits, this
+            counts only the training sentences.
+
+    Returns:
+        The rows to use among the kept sentences, and their partition.
     """
     rows = np.arange(is_kept.sum())
     if most is not None and most > len(rows):
@@ -138,20 +151,21 @@ def partitioned(
         parts = np.repeat(files.parts, [len(starts) for starts in document_starts])[is_kept]
         rows = rows[(parts != TRAIN) | (np.cumsum(parts == TRAIN) <= (most or len(rows)))]
         return rows, Partition.given(files.name, parts[rows])
-    documents = np.cumsum(
-        np.concatenate([np.append(True, starts[1:]) for starts in document_starts])
-    )
+    # Each file starts a document, whether or not it says so.
+    is_start = np.concatenate([np.append(True, starts[1:]) for starts in document_starts])
     is_marked = np.concatenate([np.logical_or.accumulate(starts) for starts in document_starts])
-    return rows[:most], Partition.dealt(
-        files.name, documents[is_kept][:most], is_marked[is_kept][:most]
-    )
+    documents = np.cumsum(is_start)[is_kept][:most]
+    return rows[:most], Partition.dealt(files.name, documents, is_marked[is_kept][:most])
 
 
 @dataclass(frozen=True, eq=False)
 class FixedSource(TreeSource):
-    """A source whose trees are all in memory. Every fold splits the same trees, whatever its size and seed.
+    """A source whose trees are all in memory, and are the same in every fold.
 
-    `origin` has the corpus's `kind` and `name`, and its `licence` where known. Without a `partition` it has no folds.
+    Attributes:
+        trees: The trees, with their tags.
+        origin: The corpus's `kind` and `name`, and its `licence` where that is known.
+        partition: How the trees are split into folds, or None if they are not.
     """
 
     trees: Forest
@@ -160,6 +174,7 @@ class FixedSource(TreeSource):
 
     @property
     def name(self) -> str:
+        """The corpus's name."""
         return str(self.origin["name"])
 
     @property
@@ -189,17 +204,25 @@ class FixedSource(TreeSource):
 
 
 def rows_to_train_on(name: str, trees: Forest, held_out: Ints) -> Ints:
-    """All the rows that are neither held out nor a copy of a held-out sentence."""
+    """Return the rows that are neither held out nor a copy of a held-out sentence.
+
+    Args:
+        name: The corpus's name, for messages.
+        trees: Its sentences.
+        held_out: The rows that are held out.
+    """
     rows = np.flatnonzero(~_is_copy_of(_first_copies(name, trees), held_out))
-    if removed := len(trees) - len(held_out) - len(rows):
+    removed = len(trees) - len(held_out) - len(rows)
+    if removed:
         note_at(name, None, _removal(removed))
     return rows
 
 
 def _first_copies(name: str, trees: Forest) -> Ints:
-    """For each sentence, the row of the first that has the same words.
+    """Return for each sentence the row of the first that has the same words.
 
-    A corpus that is mostly copies is refused: its counts would mislead even with them out of the test set.
+    A corpus that is mostly copies is refused, since its counts would mislead even with the copies
+    out of the test set.
     """
     row_of_words: dict[bytes, int] = {}
     is_long = trees.sentences.lengths >= FEWEST_WORDS
@@ -210,16 +233,20 @@ def _first_copies(name: str, trees: Forest) -> Ints:
     is_repeated = np.bincount(firsts)[firsts] > 1
     if 2 * is_repeated.sum() > is_long.sum():
         example = " ".join(trees.take(np.flatnonzero(is_repeated)[:1]).word_lists()[0][:12])
-        cause = f"{is_repeated.sum():,} of its {is_long.sum():,} sentences of {FEWEST_WORDS} or more words"
-        cure = "take out the copies, of a file perhaps; or if they are a grammar's samples, give the grammar itself"
-        raise error_at(name, None, f"{cause} stand more than once, such as {example!r}; {cure}")
+        cause = (
+            f"{is_repeated.sum():,} of its {is_long.sum():,} sentences of {FEWEST_WORDS} or more "
+            f"words stand more than once, such as {example!r}; take out the copies, of a file "
+            "perhaps; or if they are a grammar's samples, give the grammar itself"
+        )
+        raise error_at(name, None, cause)
     return firsts
 
 
 def _is_copy_of(first_copies: Ints, rows: Ints | Bools) -> Bools:
-    """For each sentence, whether it is one of these rows or a copy of one."""
+    """Return for each sentence whether it is one of these rows or a copy of one."""
     return np.isin(first_copies, first_copies[rows])
 
 
 def _removal(count: int) -> str:
-    return f"{count:,} training sentences of {FEWEST_WORDS} or more words were removed, as copies of held-out ones"
+    sentences = f"{count:,} training sentences of {FEWEST_WORDS} or more words"
+    return f"{sentences} were removed, as copies of held-out ones"

@@ -36,7 +36,7 @@ class SplitData:
     columns: tuple[str, ...] = ()
 
     def take(self, rows: Ints) -> "SplitData":
-        """Return these sentences alone."""
+        """Return only the sentences in these rows."""
         marked = self.with_memory_tokens
         if marked is not None:
             marked = marked.take(rows)
@@ -44,7 +44,7 @@ class SplitData:
 
 
 def read_split(path: str) -> SplitData:
-    """Read a file of sentences or trees: plain lines, a table, JSON or Parquet, by its suffix."""
+    """Read sentences or trees from `path`: lines, a table, JSON or Parquet, by its suffix."""
     suffix = table_suffix(path)
     if suffix in (*TABLE_SUFFIXES, ".xls"):
         table = read_table(path, _has_usual_column, "a column text or tree")

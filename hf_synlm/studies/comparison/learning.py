@@ -54,9 +54,8 @@ class Learning:
         trigram = line.get("trigram_bits_per_word")
         if trigram is None and "test_sentences" not in line:
             # The result is from before results held their trigram, but the run may have that row.
-            trigram = self._final_line(self._trigram_of(model), fold, order, comp).get(
-                "bits_per_word"
-            )
+            of_trigram = self._final_line(self._trigram_of(model), fold, order, comp)
+            trigram = of_trigram.get("bits_per_word")
         costs = line["perplexity"], line["bits_per_word"], trigram
         return model, fold, order, comp, *costs, line.get("learning_curve")
 
@@ -81,9 +80,8 @@ class Learning:
         """
         runs = self.runs.dropna(subset="trigram")
         median = runs.groupby(self._keys)["perplexity"].transform("median")
-        is_sound = np.isfinite(runs["bits_per_word"]) & (
-            runs["perplexity"] <= _DIVERGED_FACTOR * median
-        )
+        is_near_median = runs["perplexity"] <= _DIVERGED_FACTOR * median
+        is_sound = np.isfinite(runs["bits_per_word"]) & is_near_median
         costs = runs[["bits_per_word", "trigram"]].where(is_sound)
         means = costs.groupby([runs[key] for key in self._keys], sort=False).mean().reset_index()
         return means.assign(learnt=means["bits_per_word"] <= means["trigram"])
@@ -117,7 +115,7 @@ class Learning:
 
     @cached_property
     def curves(self) -> pd.DataFrame:
-        """The validation loss at each check of each training, with the trigram's and the oracle's."""
+        """The validation loss at each check of each training, with the trigram's and oracle's."""
         rows = []
         for *place, curve in self.runs.dropna(subset="curve")[[*_COLUMNS[:4], "curve"]].to_numpy():
             for point in zip(curve["epochs"], curve["bits_per_word"], strict=True):
@@ -139,7 +137,7 @@ class Learning:
 
 
 def unlearnt_models(runs: pd.DataFrame) -> list[str]:
-    """Return the models that have not learnt in some fold, from a table with a column `learnt`."""
+    """Return the models that have not learnt in some fold, by the column `learnt` of `runs`."""
     if "learnt" not in runs:
         return []
     return list(runs.loc[runs["learnt"].eq(False).fillna(False), "model"].unique())
@@ -186,7 +184,7 @@ def with_learning(page: Page, runs: pd.DataFrame, learnings: list[Learning]) -> 
 
 
 def marked(table: TextTable, unlearnt: list[str]) -> TextTable:
-    """Return the table with a mark on each row and column of a model that has not learnt."""
+    """Return the table with a mark on each row and column of the `unlearnt` models."""
     return table.with_mark(unlearnt, "‡", "has not learnt: it is worse than a trigram.")
 
 

@@ -18,9 +18,17 @@ from hf_synlm.studies.folder import USER_MARK, ModelRequest, RunFolder, merged
 
 
 class ModelSet:
-    """A study's models by name, built in or the user's, with the settings that the command and the folder give them.
+    """A study's models, built in or the user's, with their settings.
 
-    It can be pickled for a worker process: the plugins run again there, and a notebook's models arrive as code.
+    It can be pickled for a worker process. The plugins then run again there, and a notebook's
+    models arrive as code.
+
+    Args:
+        config: The command's settings.
+        folder: The run folder, whose models keep their settings.
+
+    Attributes:
+        models: The models, by name.
     """
 
     def __init__(self, config: ComparisonSettings, folder: RunFolder) -> None:
@@ -29,20 +37,15 @@ class ModelSet:
         self._of_user = registered_here() | self._from_plugins
         self._papers_dropout = config.training == PAPER
         self._require_plugins(config, folder)
-        designs = {
-            design.name: design
-            for design in (self._design(typed, config, folder) for typed in config.models)
-        }
-        settings = folder.resolve_models(
-            {name: _request(design, config, folder) for name, design in designs.items()}
-        )
+        named = [self._design(typed, config, folder) for typed in config.models]
+        designs = {design.name: design for design in named}
+        requests = {name: _request(design, config, folder) for name, design in designs.items()}
+        settings = folder.resolve_models(requests)
         self.models = {name: design.learner(settings[name]) for name, design in designs.items()}
-        for stem in config.architectures.keys() - {
-            design.stem.lower() for design in designs.values()
-        }:
-            note(
-                f"the architecture {stem} changes nothing here: no model of this run has that name"
-            )
+        used_stems = {design.stem.lower() for design in named}
+        for stem in config.architectures.keys() - used_stems:
+            cause = "no model of this run has that name"
+            note(f"the architecture {stem} changes nothing here: {cause}")
         for model in self.models.values():
             model.check()
 
@@ -68,15 +71,12 @@ class ModelSet:
                 raise error_at(folder.path, None, cause)
 
     def _design(self, typed: str, config: ComparisonSettings, folder: RunFolder) -> Design:
-        """The model that a name stands for. Its config is the folder's, with the command's changes."""
+        """Return the model of a name. Its config is the folder's, with the command's changes."""
         name = typed.lower().removesuffix(JOINT).removesuffix(MARGINAL)
         stem = name if name in config.architectures else re.sub(r"-(td|lc|bu)$", "", name)
-        stored, plain = folder.settings_of(name, name + MARGINAL), self._registry({}).stem(stem)
-        if (
-            not stored
-            or "architecture" not in stored
-            or (plain and _has_changed(plain, folder, name))
-        ):
+        stored = folder.settings_of(name, name + MARGINAL) or {}
+        plain = self._registry({}).stem(stem)
+        if "architecture" not in stored or (plain and _has_changed(plain, folder, name)):
             return self._registry(config.architectures).design(typed)
         given = config.architectures.get(stem, {})
         fields = merged(stored["architecture"], given)
@@ -85,7 +85,7 @@ class ModelSet:
         return self._registry({**config.architectures, stem: fields}).design(typed)
 
     def of_plugins(self) -> dict[str, list[str]]:
-        """By the name of each model that a plugin defines, the plugins that it may need."""
+        """Return for each model that a plugin defines the plugins that it may need."""
         return {
             name: [plugin.name for plugin in self.plugins]
             for name, model in self.models.items()
@@ -116,7 +116,7 @@ def _with_architecture(model: Learner, architecture: Any) -> Learner:
 
 
 def _has_changed(design: Design, folder: RunFolder, trained_as: str) -> bool:
-    """Whether a user has edited the model, whose config is then no longer the folder's."""
+    """Return whether a user has edited the model, whose config is then no longer the folder's."""
     versions = {
         version
         for name, version in folder.versions().items()
@@ -130,12 +130,11 @@ def _request(design: Design, config: ComparisonSettings, folder: RunFolder) -> M
     learner = design.learner()
     # An RNNG's batch counts sentences, and must not become another model's blocks.
     recipe = getattr(design.architecture, "recipe_setting", "")
+    has_changed = _has_changed(design, folder, design.trained_as.lower())
     return ModelRequest(
         defaults=learner.defaults(config),
         given=learner.given(config),
         trained_with=(design.trained_as, design.trained_as + MARGINAL),
-        renewed=("architecture",)
-        if _has_changed(design, folder, design.trained_as.lower())
-        else (),
+        renewed=("architecture",) if has_changed else (),
         scopes=dict.fromkeys(Recipe.model_fields.keys() - {"epochs"}, recipe),
     )

@@ -124,16 +124,13 @@ class ComparisonSettings(StudySettings):
 
     @classmethod
     def defaults(cls, *names: str) -> dict[str, Any]:
-        """The default values of these settings."""
+        """Return the default values of the settings with these names."""
         return cls.model_construct().model_dump(include=set(names))
 
     def stored(self) -> dict[str, Any]:
-        """A recipe's defaults are each architecture's own, so only its given parts are kept."""
-        return (
-            super().stored()
-            | {"recipe": {}, "rnng_recipe": {}}
-            | self.given("recipe", "rnng_recipe")
-        )
+        # A recipe's defaults are each architecture's own, so only its given parts are kept.
+        recipes = {"recipe": {}, "rnng_recipe": {}} | self.given("recipe", "rnng_recipe")
+        return super().stored() | recipes
 
     @field_validator("architectures")
     @classmethod
@@ -145,16 +142,16 @@ class ComparisonSettings(StudySettings):
 
     @classmethod
     def beside(cls, folder: Path, name: str, value: Any) -> Any:
-        if name == "architectures":
-            local = {key: folder / str(fields.get("config_name")) for key, fields in value.items()}
-            return {
-                key: fields | ({"config_name": str(local[key])} if local[key].exists() else {})
-                for key, fields in value.items()
-            }
-        return super().beside(folder, name, value)
+        if name != "architectures":
+            return super().beside(folder, name, value)
+        architectures = {}
+        for key, fields in value.items():
+            file = folder / str(fields.get("config_name"))
+            architectures[key] = fields | ({"config_name": str(file)} if file.exists() else {})
+        return architectures
 
     def with_named_configs_read(self) -> Any:
-        """Replace each `config_name` by its fields, so that no worker or run.json needs the file."""
+        """Replace each `config_name` by its fields, so that no worker or folder needs its file."""
         architectures = {}
         for name, given in self.architectures.items():
             fields = dict(given)

@@ -7,11 +7,17 @@ from hf_synlm.io.errors import some
 
 
 def is_neural(model_settings: Mapping[str, Any]) -> bool:
+    """Return whether some model settings are those of a neural model."""
     return "epochs" in model_settings
 
 
 def what_a_stage_is(settings: Mapping[str, Mapping[str, Any]], models: Collection[str]) -> str:
-    """A sentence for each kind of curve among these models. `settings` has each model's."""
+    """Return a sentence for each kind of curve that some models have.
+
+    Args:
+        settings: The settings of each model, by its name.
+        models: The names of the models that have a curve.
+    """
     over_updates = [
         name
         for name in models
