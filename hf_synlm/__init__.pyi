@@ -10,6 +10,7 @@ from .api.runs import load_run as load_run
 from .api.runs import plot as plot
 from .api.sample import sample as sample
 from .api.score import score as score
+from .api.studies import generalise as generalise
 from .api.studies import impossible as impossible
 from .api.studies import languages as languages
 from .api.studies import memory as memory

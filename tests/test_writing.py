@@ -31,6 +31,10 @@ FOLDER_COMMANDS = {
     "impossible": f"impossible --text text.txt --languages even-odd {ONE_FOLD} --out",
     "reading": f"{READING} --model bigram.arpa --out",
     "languages": f"languages svo.conllu.gz --random 1 --ordering mine.csv {ONE_FOLD} --out",
+    "generalise": (
+        "generalise --grammar roles --withhold /^TVerb/ --sentences 500 --tokenizer word "
+        f"--save-models --curve 0.5 --pairs 1 {ONE_FOLD} --out"
+    ),
     "report": "report earlier --out",
     "export": "export memory --orders 111 --sentences 10 --out",
     "train": f"{TRAIN} {SRN} --max_steps 1 --output_dir",

@@ -1,4 +1,4 @@
-"""`synlm export`"""
+"""The command `synlm export`, which writes a dataset to a folder."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -34,6 +34,14 @@ def export(
     seed: options.Seed = None,
     height: Annotated[int | None, Option("Of memory's trees.  [default: 6]")] = None,
     max_train_length: options.MaxTrainLength = None,
+    withhold: Annotated[
+        str | Sequence[str] | None,
+        Option("Keep what this TGrep2 pattern finds out of training.", "PATTERN", shell=list[str]),
+    ] = None,
+    control: Annotated[
+        bool | None,
+        Option("With --withhold, leave out as much text at random instead.", names="--control"),
+    ] = None,
     pairs: Annotated[
         int | None, Option("The most pairs in a file of --format blimp.  [default: 1000]", "N")
     ] = None,
@@ -53,17 +61,24 @@ def export(
     keep_splits: options.KeepSplits = None,
     licence: options.Licence = None,
 ) -> Result[Path]:
-    """Write a dataset as a repository ready for the Hub, as text for fairseq and KenLM, or as minimal pairs.
+    """Write a dataset as a repository for the Hub, as plain text, or as minimal pairs.
+
+    The keywords that are not listed here are the dataset's options, as in `load_dataset`.
+    `synlm export --help` describes each.
 
     Args:
         dataset: `wordorder`, `memory` or `impossible`.
         out: The folder to write. An earlier export in it is replaced, and any other file is kept.
-        format: `parquet` for the Hub, `text` for one sentence a line, or `blimp` for minimal pairs.
+        format: `parquet` for the Hub, `text` for one sentence a line as fairseq and KenLM read it,
+            or `blimp` for minimal pairs.
         orders: The word orders or impossible languages to write. By default, all.
-        grammar, treebank, text: The source. By default it is the dataset's built-in grammar.
-        ordering: Ordering grammars for the treebank, in place of `orders`: `fitted`, `random-3`, a file and so on.
-
-    The other keywords are the dataset's options, as in `load_dataset`; `synlm export --help` describes each.
+        grammar: The grammar to sample. By default it is the dataset's built-in one.
+        withhold: One or more TGrep2 patterns. The sentences that match are kept out of training,
+            and those of the test part become the split `withheld`.
+        treebank: A treebank to reorder, in place of a grammar.
+        ordering: Ordering grammars for the treebank, in place of `orders`: `fitted`, `random-3`,
+            a file and so on.
+        text: The text of the dataset `impossible`.
 
     Returns:
         The folder `out`.
@@ -95,6 +110,8 @@ def export(
         seed=seed,
         height=height,
         max_train_length=max_train_length,
+        withhold=withhold if isinstance(withhold, str | None) else list(withhold),
+        control=control,
         tokens=tokens,
         keep_splits=keep_splits,
         licence=licence,

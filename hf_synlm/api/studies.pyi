@@ -266,6 +266,65 @@ def languages(
     >>> languages(["UD_Irish-IDT", "UD_Japanese-GSD"], out="results")["ranks"]
     """
 
+def generalise(
+    out: str | Path,
+    *,
+    config: str | Path | None = None,
+    withhold: str | Sequence[str] | None = None,
+    grammar: str | Path | None = None,
+    treebank: str | Path | Sequence[str | Path] | None = None,
+    text: str | Path | Sequence[str | Path] | None = None,
+    relations: str | Path | None = None,
+    keep_splits: bool | None = None,
+    licence: str | None = None,
+    orders: str | Sequence[str] | None = None,
+    comp: str | None = None,
+    suite: str | Path | Sequence[str | Path] | None = None,
+    models: str | Sequence[str] | None = None,
+    sentences: int | None = None,
+    pairs: int | None = None,
+    tokenizer: Literal["bpe", "sentencepiece", "word"] | None = None,
+    max_train_length: int | None = None,
+    training_seed: int | Literal["corpus"] | None = None,
+    folds: int | str | Sequence[int] | None = None,
+    training: Literal["converging", "paper"] | None = None,
+    epochs: int | None = None,
+    recipe: Mapping[str, Any] | None = None,
+    rnng_recipe: Mapping[str, Any] | None = None,
+    architectures: Mapping[str, Any] | None = None,
+    parameters: int | None = None,
+    precision: Literal["auto", "float32", "bfloat16"] | None = None,
+    beam: Mapping[str, Any] | None = None,
+    guide: bool | None = None,
+    parses: int | None = None,
+    search_sentences: int | None = None,
+    fewshot: Mapping[str, Any] | None = None,
+    curve: float | str | Sequence[float] | None = None,
+    curve_over: Literal["updates", "data"] | None = None,
+    whole_sentences: bool | None = None,
+    keep_diverged: bool | None = None,
+    save_models: bool | None = None,
+    plugins: str | Path | Sequence[str | Path] | None = None,
+    device: str | None = None,
+    group_size: int | None = None,
+    seed: int | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    overrides: Sequence[str] | None = None,
+    dry_run: bool = False,
+) -> dict[str, pd.DataFrame]:
+    """Withhold a construction from training, and print how well each model generalises to it.
+
+    Every model is trained once without the construction, and once as a control that loses as much
+    other text. The gap is how much harder the first then finds the construction.
+
+    The keywords are the command's flags and the other keys of its config file, and win over the file `config`.
+    Only what the folder `out` lacks is computed. Returns its tables, as `load_run` does, or with `dry_run` the table
+    `missing`.
+
+    >>> generalise(out="results", grammar="roles", withhold="/^NP_Subj/ << PP")["gaps"]
+    """
+
 @overload
 def run_study(
     study: Literal["wordorder"],
@@ -462,6 +521,55 @@ def run_study(
     precision: Literal["auto", "float32", "bfloat16"] | None = None,
     beam: Mapping[str, Any] | None = None,
     guide: bool | None = None,
+    search_sentences: int | None = None,
+    fewshot: Mapping[str, Any] | None = None,
+    curve: float | str | Sequence[float] | None = None,
+    curve_over: Literal["updates", "data"] | None = None,
+    whole_sentences: bool | None = None,
+    keep_diverged: bool | None = None,
+    save_models: bool | None = None,
+    plugins: str | Path | Sequence[str | Path] | None = None,
+    device: str | None = None,
+    group_size: int | None = None,
+    seed: int | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    overrides: Sequence[str] | None = None,
+    dry_run: bool = False,
+) -> dict[str, pd.DataFrame]: ...
+@overload
+def run_study(
+    study: Literal["generalise"],
+    out: str | Path,
+    *,
+    config: str | Path | None = None,
+    withhold: str | Sequence[str] | None = None,
+    grammar: str | Path | None = None,
+    treebank: str | Path | Sequence[str | Path] | None = None,
+    text: str | Path | Sequence[str | Path] | None = None,
+    relations: str | Path | None = None,
+    keep_splits: bool | None = None,
+    licence: str | None = None,
+    orders: str | Sequence[str] | None = None,
+    comp: str | None = None,
+    suite: str | Path | Sequence[str | Path] | None = None,
+    models: str | Sequence[str] | None = None,
+    sentences: int | None = None,
+    pairs: int | None = None,
+    tokenizer: Literal["bpe", "sentencepiece", "word"] | None = None,
+    max_train_length: int | None = None,
+    training_seed: int | Literal["corpus"] | None = None,
+    folds: int | str | Sequence[int] | None = None,
+    training: Literal["converging", "paper"] | None = None,
+    epochs: int | None = None,
+    recipe: Mapping[str, Any] | None = None,
+    rnng_recipe: Mapping[str, Any] | None = None,
+    architectures: Mapping[str, Any] | None = None,
+    parameters: int | None = None,
+    precision: Literal["auto", "float32", "bfloat16"] | None = None,
+    beam: Mapping[str, Any] | None = None,
+    guide: bool | None = None,
+    parses: int | None = None,
     search_sentences: int | None = None,
     fewshot: Mapping[str, Any] | None = None,
     curve: float | str | Sequence[float] | None = None,

@@ -22,10 +22,19 @@ FEWEST_SENTENCES = 10
 
 @dataclass(unsafe_hash=True)
 class Fold:
-    """The train, validation and test trees that a source gives for one index, and their tokenizer.
+    """The training, validation and test trees that a source gives for one index.
 
-    With `max_train_length`, train and validation keep the sentences of at most that many words, test the others.
-    Words are counted before any is dropped, so every language has the same trees.
+    `withholding.WithheldFold` is a fold from which a construction has been taken out.
+
+    Args:
+        source: Where the trees come from.
+        index: The fold's number, from 0.
+        sentences: The number of trees in all three splits, if they are sampled.
+        seed: The seed of that sample.
+        tokenizer: The kind of tokenizer to train on the training split.
+        max_train_length: If given, training and validation keep only the sentences of at most so
+            many words, and the test split only the longer ones. Words are counted before a
+            language drops any, so every language has the same trees.
     """
 
     source: TreeSource
@@ -56,47 +65,55 @@ class Fold:
 
     @property
     def grammar(self) -> Grammar | None:
+        """The true grammar, if the source has one."""
         return self.source.grammar
 
+    @cached_property
+    def all_derivations(self) -> Forest:
+        """All the trees that the source gives for this fold, with their tags."""
+        return self.source.derivations(self.index, self.sentences, self.seed)
+
     def derivations(self, split: Split) -> Forest:
-        """The split's trees with their tags, in the source's written order."""
-        return self._derivations.take(self.rows(split))
+        """Return a split's trees with their tags, in the source's written order."""
+        return self.all_derivations.take(self.rows(split))
 
     def trees(self, split: Split) -> Forest:
-        """The split's simplified trees, in the source's written order."""
+        """Return a split's simplified trees, in the source's written order."""
         if split not in self._trees:
             self._trees[split] = self.source.simplified(self.derivations(split))
         return self._trees[split]
 
     def rows(self, split: Split) -> Ints:
-        """The split's places among all the trees that the source gives for this fold."""
+        """Return the places of a split's trees in `all_derivations`."""
         rows = self._splits[split]
         if self.max_train_length is None:
             return rows
-        is_long = self._derivations.sentences.lengths[rows] > self.max_train_length
+        is_long = self.all_derivations.sentences.lengths[rows] > self.max_train_length
         rows = rows[is_long if split == "test" else ~is_long]
         if not len(rows):
-            raise InputError(
-                f"max_train_length {self.max_train_length} leaves no {split} sentence in fold {self.index}"
-            )
+            cause = f"max_train_length {self.max_train_length} leaves no {split} sentence"
+            raise InputError(f"{cause} in fold {self.index}")
         return rows
 
     @cached_property
     def subwords(self) -> Subwords:
+        """The tokenizer, which is trained on the training split."""
         subwords = train_subwords(self.tokenizer, self.trees("train"))
         return subwords.prepared_as(self.source.preparation)
 
     def encoding(self, strategy: Strategy) -> Encoding:
-        """One vocabulary for every language and split of the fold."""
+        """Return the one vocabulary of a strategy that serves every language and split."""
         if strategy not in self._encodings:
-            self._encodings[strategy] = Encoding.covering(
-                self.subwords, strategy, *self._every_shape
-            )
+            encoding = Encoding.covering(self.subwords, strategy, *self._every_shape)
+            self._encodings[strategy] = encoding
         return self._encodings[strategy]
 
     @cached_property
     def _every_shape(self) -> list[Forest]:
-        """Simplified trees with all the actions of all the languages. Only dropping words changes those."""
+        """Simplified trees that hold every parser action of every language.
+
+        Only a language that drops words has other actions than the written order has.
+        """
         orders = self.source.orders
         if not orders.differ_in_length:
             return [self.trees(split) for split in SPLITS]
@@ -104,26 +121,28 @@ class Fold:
         return [Corpus(self, *group[0]).trees(split) for group in groups for split in SPLITS]
 
     def unknown_words(self, split: Split) -> int:
-        """How many of the split's words the tokenizer cannot spell. They are the same in every language."""
+        """Count the words of a split that the tokenizer cannot spell, in any language."""
         return int(self._is_unknown[self.trees(split).sentences.tokens].sum())
 
     @cached_property
     def _is_unknown(self) -> Bools:
-        pieces = self.subwords.split(self._derivations.words)
+        pieces = self.subwords.split(self.all_derivations.words)
         return pieces.totals((pieces.tokens == UNKNOWN) * 1.0) > 0
 
     @cached_property
     def _splits(self) -> dict[Split, Ints]:
-        return self.source.splits(self.index, len(self._derivations))
-
-    @cached_property
-    def _derivations(self) -> Forest:
-        return self.source.derivations(self.index, self.sentences, self.seed)
+        return self.source.splits(self.index, len(self.all_derivations))
 
 
 @dataclass(frozen=True)
 class Corpus:
-    """A fold in one language."""
+    """A fold in one language.
+
+    Attributes:
+        fold: The trees, in the source's written order.
+        order: The name of the word order.
+        comp: The values of the switches that are not part of that name.
+    """
 
     fold: Fold
     order: str
@@ -139,33 +158,37 @@ class Corpus:
     def setting(self) -> dict[str, str]:
         """Every switch's value. A reference language has none."""
         source = self.fold.source
-        return (
-            {} if self.order in source.references else source.orders.setting(self.order, self.comp)
-        )
+        if self.order in source.references:
+            return {}
+        return source.orders.setting(self.order, self.comp)
 
     def reorder(self, forest: Forest) -> Forest:
+        """Return a forest of the source's written order in this language."""
         return self.fold.source.arranged(forest, self.order, self.comp)
 
     def trees(self, split: Split) -> Forest:
-        """The split's simplified trees. They are not cached: a group of many languages would hold them all."""
+        """Return a split's simplified trees.
+
+        They are not cached, since a group of many languages would then hold them all.
+        """
         source = self.fold.source
         if source.orders.differ_in_length:  # what is dropped decides which nodes are merged
             return source.simplified(self.derivations(split))
         return self._arranged(self.fold.trees(split), split)
 
     def derivations(self, split: Split) -> Forest:
-        """The split's trees with their tags."""
+        """Return a split's trees with their tags."""
         return self._arranged(self.fold.derivations(split), split)
 
     def word_ids(self, split: Split) -> Sequences:
-        """For each word, in this language's order, its place among the split's words in the written order."""
+        """Return for each word of a split its place among the split's words as they are written."""
         written = self.fold.trees(split)
         is_word = written.symbols < 0
         numbered = np.where(is_word, -np.cumsum(is_word, dtype=np.int32), written.symbols)
         return self._arranged(replace(written, symbols=numbered), split).sentences
 
     def dependency_length(self, split: Split) -> int | None:
-        """The split's total dependency length, or None if the source's trees have no heads."""
+        """Return a split's total dependency length, or None if the trees have no heads."""
         return self.fold.source.dependency_length(self.trees(split))
 
     def _arranged(self, written: Forest, split: Split) -> Forest:
@@ -173,14 +196,17 @@ class Corpus:
 
     @cached_property
     def train(self) -> Forest:
+        """The simplified training trees."""
         return self.trees("train")
 
     @cached_property
     def validation(self) -> Forest:
+        """The simplified validation trees."""
         return self.trees("validation")
 
     @cached_property
     def test(self) -> Forest:
+        """The simplified test trees."""
         return self.trees("test")
 
     @cached_property

@@ -14,6 +14,7 @@ import numpy as np
 
 from hf_synlm.arrays import Floats, Ints, Sequences
 from hf_synlm.data.folds import Corpus, Fold
+from hf_synlm.data.withholding import OTHER, WITHHELD, WithheldFold
 from hf_synlm.grammar.oracle import Oracle
 from hf_synlm.grammar.pcfg import Grammar, Word
 from hf_synlm.grammar.switches import Switch
@@ -39,7 +40,8 @@ class MinimalPairs:
     """The minimal pairs of one language.
 
     Attributes:
-        conditions: Each pair's kind, such as `agreement 3-4` or `switch VP`.
+        conditions: Each pair's kind, such as `agreement 3-4` or `switch VP`. Where a construction
+            is withheld, `withheld` or `other` follows, by the tree of the good sentence.
         sentences: The good tree of each pair and then the bad tree of each, simplified.
         counts: The number of pairs of each kind. It is 0 for a kind whose held-out sentences all
             stand in the training set too.
@@ -73,10 +75,27 @@ class _Kind(NamedTuple):
     spoil: Callable[[Ints], Forest]
 
 
+class _Site(NamedTuple):
+    """Where a held-out tree's main verb agrees with its subject.
+
+    Attributes:
+        row: The tree.
+        subject: The node of the subject's head word.
+        verb: The node of the verb.
+        wrong_verb: The verb's word in the other number.
+    """
+
+    row: int
+    subject: int
+    verb: int
+    wrong_verb: int
+
+
 def minimal_pairs(corpus: Corpus, count: int) -> MinimalPairs:
     """Make up to `count` pairs for agreement at each distance, and for each switch.
 
     No good string stands in the corpus's training set, or twice among the pairs of one kind.
+    Where a construction is withheld, its fold and its control get the same pairs.
 
     Raises:
         InputError: If the corpus has no true grammar.
@@ -86,10 +105,10 @@ def minimal_pairs(corpus: Corpus, count: int) -> MinimalPairs:
         name = corpus.fold.source.description["name"]
         raise InputError(f"minimal pairs need a true grammar to judge them, which {name} lacks")
     oracle = Oracle(grammar)
-    held_out = _held_out(corpus.fold)
+    held_out = _held_out(_whole(corpus.fold)).trees
     good = corpus.reorder(held_out)
     good_sentences = good.sentences_over(grammar.words)
-    trained_on = {words.tobytes() for words in corpus.train.sentences_over(grammar.words)}
+    trained_on = {words.tobytes() for words in _trained_on(corpus).sentences_over(grammar.words)}
 
     def first_pairs(kind: _Kind, rows: Ints, most: int) -> Ints:
         """Return the first rows whose good string the oracle accepts, and whose bad one not."""
@@ -106,7 +125,7 @@ def minimal_pairs(corpus: Corpus, count: int) -> MinimalPairs:
 
     counts, conditions = {}, []
     good_rows, bad_parts = [np.empty(0, int)], []
-    for kind in _kinds(corpus, held_out):
+    for kind in _split_by_pattern(_kinds(corpus, held_out), corpus.fold):
         rows = first_pairs(kind, _unseen(kind.rows, good_sentences, trained_on), count)
         if len(rows) or len(first_pairs(kind, kind.rows, 1)):
             counts[kind.name] = len(rows)
@@ -148,15 +167,44 @@ def _unseen(rows: Ints, sentences: Sequences, trained_on: set[bytes]) -> Ints:
     return np.array(list(first_rows.values()), int)
 
 
+def _whole(fold: Fold) -> Fold:
+    return fold.whole if isinstance(fold, WithheldFold) else fold
+
+
+def _trained_on(corpus: Corpus) -> Forest:
+    if isinstance(corpus.fold, WithheldFold):
+        return corpus.fold.trained_on(corpus.order, corpus.comp)
+    return corpus.train
+
+
+class _HeldOut(NamedTuple):
+    """The trees that pairs are made from, and their rows among all the trees of their fold."""
+
+    trees: Forest
+    rows: Ints
+
+
 @lru_cache(maxsize=1)
-def _held_out(fold: Fold) -> Forest:
-    trees = fold.derivations("test").followed_by(fold.derivations("validation"))
-    return trees.take(np.flatnonzero(trees.sentences.lengths <= _LONGEST_SENTENCE))
+def _held_out(fold: Fold) -> _HeldOut:
+    rows = np.concatenate([fold.rows("test"), fold.rows("validation")])
+    rows = rows[fold.all_derivations.sentences.lengths[rows] <= _LONGEST_SENTENCE]
+    return _HeldOut(fold.all_derivations.take(rows), rows)
+
+
+def _split_by_pattern(kinds: Iterator[_Kind], fold: Fold) -> Iterator[_Kind]:
+    """Yield the kinds, each in two halves if the fold withholds a construction."""
+    if not isinstance(fold, WithheldFold):
+        yield from kinds
+        return
+    is_match = fold.is_match[_held_out(fold.whole).rows]
+    for name, rows, spoil in kinds:
+        yield _Kind(f"{name} {WITHHELD}", rows[is_match[rows]], spoil)
+        yield _Kind(f"{name} {OTHER}", rows[~is_match[rows]], spoil)
 
 
 def _kinds(corpus: Corpus, trees: Forest) -> Iterator[_Kind]:
     """Yield agreement at each distance, and then each switch that has another order."""
-    rows, subjects, verbs, wrong_verbs = _agreement_sites(corpus.fold)
+    rows, subjects, verbs, wrong_verbs = _agreement_sites(_whole(corpus.fold))
     numbered = replace(trees, symbols=np.arange(len(trees.symbols), dtype=np.int32))
     nodes_in_order = corpus.reorder(numbered).symbols
     word_place = np.full(len(trees.symbols), np.nan)  # a dropped word has no place
@@ -185,108 +233,113 @@ def _kinds(corpus: Corpus, trees: Forest) -> Iterator[_Kind]:
 
 
 def _other_order(switch: Switch, value: str) -> str | None:
-    """The next fixed value that keeps the same words in an order that this one never has."""
-    parts, place = switch.mixture(value), switch.values.index(value)
+    """Return the next fixed value that keeps the same words, in an order that `value` never has."""
+    parts = switch.mixture(value)
     dropped = {switch.dropped_roles(part) for part in parts}
-    others = (
-        other
-        for other in switch.values[place:] + switch.values[:place]
-        if other not in (*parts, *switch.mixtures)
-    )
-    return next((other for other in others if {switch.dropped_roles(other)} == dropped), None)
+    place = switch.values.index(value)
+    for other in switch.values[place:] + switch.values[:place]:
+        is_fixed_and_new = other not in (*parts, *switch.mixtures)
+        if is_fixed_and_new and {switch.dropped_roles(other)} == dropped:
+            return other
+    return None
 
 
 @lru_cache(maxsize=1)
 def _agreement_sites(fold: Fold) -> Ints:
-    """For trees with a plain main clause: the row, the subject's word node, the verb's, and its other-number form."""
-    trees, grammar = _held_out(fold), fold.grammar
-    assert grammar is not None
-    numbers = [label.rpartition("_")[2] if "_" in label else "" for label in trees.labels]
-    other_form = _other_forms(grammar)
+    """Return [4, sites]: the fields of a `_Site` for each held-out tree that has one."""
+    assert fold.grammar is not None
+    trees = _held_out(fold).trees
+    finder = _SiteFinder(trees, fold.grammar)
+    sites = filter(None, map(finder.site, range(len(trees))))
+    return np.array(list(sites), np.int64).reshape(-1, len(_Site._fields)).T
 
-    def heads(node: int) -> list[int]:
-        """The preterminals that the phrase's number reaches, nearest first."""
-        found, level = [], [node]
-        while level:
-            found += [item for item in level if trees.sizes[item] == 2]
-            children = (
-                child
-                for item in level
-                for child in trees.children(item)
-                if trees.symbols[child] >= 0
-            )
-            level = [
-                child
-                for child in children
-                if numbers[trees.symbols[child]] == numbers[trees.symbols[node]]
-            ]
-        return found
 
-    def is_subject(head: int) -> bool:
-        return trees.labels[trees.symbols[head]].startswith(grammar.agreement.subjects)
+class _SiteFinder:
+    """Finds agreement by the numbers at the ends of a grammar's labels, as in NP_S and VP_S."""
 
-    sites = []
-    for row, clause in enumerate(trees.offsets[:-1].tolist()):
-        while trees.sizes[clause] > 2 and trees.sizes[clause + 1] + 1 == trees.sizes[clause]:
-            clause += 1
-        phrases = (child for child in trees.children(clause) if trees.symbols[child] >= 0)
-        marked = [
-            child for child in phrases if numbers[trees.symbols[child]] in grammar.agreement.numbers
+    def __init__(self, trees: Forest, grammar: Grammar) -> None:
+        self._trees, self._agreement = trees, grammar.agreement
+        self._other_forms = _other_forms(grammar)
+        parts = [label.rpartition("_") for label in trees.labels]
+        self._categories = [category for category, _, _ in parts]
+        self._numbers = [number if mark else "" for _, mark, number in parts]
+
+    def site(self, row: int) -> _Site | None:
+        """Return the agreement in a tree, if its main clause has one plain subject and one verb."""
+        trees = self._trees
+        phrases = [
+            phrase
+            for phrase in self._phrases_under(self._main_clause(row))
+            if self._number(phrase) in self._agreement.numbers
         ]
-        nouns = [[head for head in heads(child) if is_subject(head)] for child in marked]
-        if sorted(map(len, nouns)) != [0, 1] or _is_coordinated(
-            trees, marked[len(nouns[1])], numbers
-        ):
-            continue
-        [subject], verbs = nouns[0] or nouns[1], heads(marked[len(nouns[0])])
-        if (
-            len(verbs) == 1
-            and (wrong := other_form.get((trees.symbols[verbs[0]], ~trees.symbols[verbs[0] + 1])))
-            is not None
-        ):
-            sites.append((row, subject + 1, verbs[0] + 1, wrong))
-    return np.array(sites, np.int64).reshape(-1, 4).T
+        nouns = [list(filter(self._can_be_subject, self._heads(phrase))) for phrase in phrases]
+        if sorted(map(len, nouns)) != [0, 1]:
+            return None
+        subject, predicate = phrases if nouns[0] else reversed(phrases)
+        verbs = self._heads(predicate)
+        if self._is_coordinated(subject) or len(verbs) != 1:
+            return None
+        # A word's node comes straight after that of its tag.
+        [noun], [verb] = nouns[0] or nouns[1], verbs
+        wrong_verb = self._other_forms.get((trees.symbols[verb], ~trees.symbols[verb + 1]))
+        return None if wrong_verb is None else _Site(row, noun + 1, verb + 1, wrong_verb)
 
+    def _main_clause(self, row: int) -> int:
+        """Return the highest node of a tree that is not just above one other phrase."""
+        sizes, node = self._trees.sizes, int(self._trees.offsets[row])
+        while sizes[node] > 2 and sizes[node + 1] + 1 == sizes[node]:
+            node += 1
+        return node
 
-def _is_coordinated(trees: Forest, phrase: int, numbers: list[str]) -> bool:
-    """Whether the number, on its way down, meets conjuncts: two children of their parent's own category."""
-    category = [label.rpartition("_")[0] for label in trees.labels]
-    level = [phrase]
-    while level:
-        node = level.pop()
-        children = [child for child in trees.children(node) if trees.symbols[child] >= 0]
-        if (
-            sum(
-                category[trees.symbols[child]] == category[trees.symbols[node]]
-                for child in children
-            )
-            > 1
-        ):
-            return True
-        level += [
-            child
-            for child in children
-            if numbers[trees.symbols[child]] == numbers[trees.symbols[node]]
-        ]
-    return False
+    def _heads(self, phrase: int) -> list[int]:
+        """Return the tags that a phrase's number reaches."""
+        return [node for node in self._reached_by_number(phrase) if self._trees.sizes[node] == 2]
+
+    def _is_coordinated(self, phrase: int) -> bool:
+        """Return whether the number, on its way down, meets two children of their parent's kind."""
+        for node in self._reached_by_number(phrase):
+            categories = [self._category(child) for child in self._phrases_under(node)]
+            if categories.count(self._category(node)) > 1:
+                return True
+        return False
+
+    def _reached_by_number(self, phrase: int) -> Iterator[int]:
+        """Yield a phrase, and all the nodes to which it hands down its number."""
+        waiting = [phrase]
+        while waiting:
+            node = waiting.pop()
+            yield node
+            children = self._phrases_under(node)
+            waiting += [child for child in children if self._number(child) == self._number(phrase)]
+
+    def _phrases_under(self, node: int) -> list[int]:
+        return [child for child in self._trees.children(node) if self._trees.symbols[child] >= 0]
+
+    def _can_be_subject(self, tag: int) -> bool:
+        return self._trees.labels[self._trees.symbols[tag]].startswith(self._agreement.subjects)
+
+    def _number(self, node: int) -> str:
+        return self._numbers[self._trees.symbols[node]]
+
+    def _category(self, node: int) -> str:
+        return self._categories[self._trees.symbols[node]]
 
 
 def _other_forms(grammar: Grammar) -> dict[tuple[int, int], int]:
-    """From a category and a word to the word in the same place of the category's other number."""
+    """Map a category and its word to the word in the same place of the category's other number."""
     index = {word: position for position, word in enumerate(grammar.words)}
     members: dict[str, list[int]] = defaultdict(list)
     for rule in grammar.rules:
         if len(rule.right) == 1 and isinstance(rule.right[0], Word):
             members[rule.left].append(index[rule.right[0].text])
+    numbers = grammar.agreement.numbers
     forms = {}
     for category, words in members.items():
         stem, _, number = category.rpartition("_")
-        if number in grammar.agreement.numbers:
-            others = members.get(
-                f"{stem}_{grammar.agreement.numbers[number == grammar.agreement.numbers[0]]}", []
-            )
+        if number in numbers:
+            other_number = numbers[1] if number == numbers[0] else numbers[0]
+            others = members.get(f"{stem}_{other_number}", [])
             symbol = grammar.nonterminals.index(category)
-            forms.update(
-                {(symbol, word): other for word, other in zip(words, others, strict=False)}
-            )
+            for word, other in zip(words, others, strict=False):
+                forms[symbol, word] = other
     return forms

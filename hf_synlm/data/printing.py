@@ -14,34 +14,58 @@ from hf_synlm.trees.forest import Forest
 from hf_synlm.trees.memory import memory_texts
 from hf_synlm.trees.treebank import bracketed
 
-Form = Literal["text", "tree", "td", "lc", "bu"]
+Form = Literal["text", "tree", "derivation", "td", "lc", "bu"]
 
 
 def tree_lines(
     trees: Forest, form: Form, mem: int | None, *, has_tags: bool = True
 ) -> Iterator[str]:
-    """Each tree's words, perhaps with memory tokens, or its brackets or parser actions without the tags."""
+    """Yield a line for each tree.
+
+    Args:
+        trees: The trees.
+        form: `text` for the words, `derivation` for the tree as it is, `tree` for the tree as
+            models see it, or the name of a kind of parser actions.
+        mem: If given, a text gets a memory token after so many words.
+        has_tags: Whether the trees have part-of-speech tags, which models do not see.
+    """
     for batch in trees.batches():
         if form == "text":
             yield from batch.texts() if mem is None else memory_texts(batch, mem)
+        elif form == "derivation":
+            yield from bracketed(batch)
         else:
             simplified = batch.simplified() if has_tags else batch
             yield from bracketed(simplified) if form == "tree" else action_texts(simplified, form)
 
 
+def text_lines(files: CorpusFiles, perturbation: Perturbation) -> Iterator[Line]:
+    """Yield the sentences of some files as they are read, with what a perturbation needs."""
+    for file in files.paths:
+        for _, line in read_text_lines(file, streamed=True, needs_verbs=perturbation.name in HOPS):
+            yield line
+
+
 def perturbed_text(
     paths: Sequence[str], perturbation: Perturbation, count: int | None, seed: int, tokens: Tokens
 ) -> Iterator[str]:
-    """The perturbed lines of some files. They are streamed, so they may have any size; subwords take a first pass."""
-    files, is_hop = CorpusFiles.at(paths), perturbation.name in HOPS
+    """Yield the perturbed lines of some files, which are streamed and so may have any size.
+
+    Args:
+        paths: The files.
+        perturbation: The impossible language.
+        count: The number of lines, or None for all.
+        seed: The seed of a random perturbation.
+        tokens: What it moves. Subwords take a first pass over the files.
+    """
+    files = CorpusFiles.at(paths)
     verbs = 0
 
     def lines() -> Iterator[Line]:
         nonlocal verbs
-        for file in files.paths:
-            for _, line in read_text_lines(file, streamed=True, needs_verbs=is_hop):
-                verbs += len(line.verbs)
-                yield line
+        for line in text_lines(files, perturbation):
+            verbs += len(line.verbs)
+            yield line
 
     if tokens == "subwords" and not all(Path(file).is_file() for file in files.paths):
         kept = list(lines())  # a pipe cannot be read twice
@@ -49,22 +73,23 @@ def perturbed_text(
     else:
         spelling = subword_spelling(lines()) if tokens == "subwords" else list
         yield from _joined(perturbation.applied(lines(), seed, spelling), count)
-    if is_hop and not verbs:
+    if perturbation.name in HOPS and not verbs:
         note_at(files.name, None, f"no sentence that was printed has a verb to mark: {NO_VERBS}")
 
 
 def perturbed_lines(
     lines: Sequence[Line], perturbation: Perturbation, count: int | None, seed: int, tokens: Tokens
 ) -> Iterator[str]:
-    return _joined(
-        perturbation.applied(
-            lines, seed, subword_spelling(lines) if tokens == "subwords" else list
-        ),
-        count,
-    )
+    """Perturb `lines` that are in memory.
+
+    `perturbation`, `count`, `seed` and `tokens` are as for `perturbed_text`.
+    """
+    spelling = subword_spelling(lines) if tokens == "subwords" else list
+    return _joined(perturbation.applied(lines, seed, spelling), count)
 
 
 def _joined(sentences: Iterable[list[str] | None], count: int | None) -> Iterator[str]:
+    """Yield the first `count` sentences as strings. A sentence that is None was dropped."""
     dropped = 0
 
     def kept() -> Iterator[str]:
@@ -78,5 +103,6 @@ def _joined(sentences: Iterable[list[str] | None], count: int | None) -> Iterato
     yield from islice(kept(), count)
     if dropped:
         note(
-            f"left out {dropped:,} sentences in which a marker cannot go four words, as every hop language does"
+            f"left out {dropped:,} sentences in which a marker cannot go four words, as every hop "
+            "language does"
         )

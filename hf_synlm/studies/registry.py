@@ -25,6 +25,7 @@ BUILT_IN = {
     "impossible": "Impossible",
     "reading": "Reading",
     "languages": "Languages",
+    "generalise": "Generalise",
 }
 _REGISTERED: dict[str, "type[Study[Any]]"] = {}
 

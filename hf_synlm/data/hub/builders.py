@@ -1,4 +1,7 @@
-"""The base of the three builders for `datasets`, which finds a builder by its module, so that each needs a file."""
+"""The base of the three builders for `datasets`.
+
+That library finds a builder by its module, so each of the three has a file of its own.
+"""
 
 import inspect
 from abc import abstractmethod
@@ -12,24 +15,28 @@ from datasets.builder import Key
 
 from hf_synlm.data.hub.cards import licence_of
 from hf_synlm.data.hub.rows import open_dataset
-from hf_synlm.data.sources.base import SPLITS, Split
 from hf_synlm.io.errors import InputError
 from hf_synlm.registration import DATASETS
 from hf_synlm.reporting.cards import citations
 
 _ROWS_AT_ONCE = 4_000
-# The library would only put these two in the cache's name, so the rows must use them or refuse them.
-_LIBRARY_ARGUMENTS = set(inspect.signature(datasets.DatasetBuilder.__init__).parameters) - {
-    "data_files",
-    "data_dir",
-}
+# The library would only put these in the cache's name, so our rows must use them or refuse them.
+_OF_DATA = {"data_files", "data_dir"}
+_LIBRARY_ARGUMENTS = set(inspect.signature(datasets.DatasetBuilder.__init__).parameters) - _OF_DATA
 
 
 class RowsBuilder(datasets.ArrowBasedBuilder):
+    """Builds one language of one of our datasets.
+
+    Args:
+        config_name: The word order, or the impossible language.
+        arguments: The dataset's options, and the library's own arguments.
+    """
+
     @staticmethod
     @abstractmethod
     def dataset() -> str:
-        """The dataset's name: `wordorder`, `memory` or `impossible`."""
+        """Return the dataset's name: `wordorder`, `memory` or `impossible`."""
 
     def __init__(self, config_name: str | None = None, **arguments: Any) -> None:
         options = {
@@ -37,7 +44,7 @@ class RowsBuilder(datasets.ArrowBasedBuilder):
         }
         self.rows = open_dataset(self.dataset(), **options)
         self.language = self.rows.language(config_name)
-        # A config made on the spot, since a user's grammar has orders that BUILDER_CONFIGS does not list.
+        # The config is made here, since BUILDER_CONFIGS lacks the orders of a user's grammar.
         arguments |= {
             "dataset_name": f"hf_synlm_{self.dataset()}",
             "config_id": f"{self.language}-{self.rows.digest(self.language)[:32]}",
@@ -60,20 +67,19 @@ class RowsBuilder(datasets.ArrowBasedBuilder):
         )
 
     def _split_generators(self, dl_manager: Any) -> list[datasets.SplitGenerator]:
-        for split in SPLITS:
-            self.rows.derivations(
-                self.language, split
-            )  # the library would bury an error raised while it generates
-        return [datasets.SplitGenerator(split, {"split": split}) for split in SPLITS]
+        # The library would bury an error that is raised while it generates, so try each split now.
+        for split in self.rows.splits:
+            self.rows.derivations(self.language, split)
+        return [datasets.SplitGenerator(split, {"split": split}) for split in self.rows.splits]
 
-    def _generate_tables(self, split: Split) -> Iterator[tuple[Key, pyarrow.Table]]:
-        for index, trees in enumerate(
-            self.rows.derivations(self.language, split).batches(_ROWS_AT_ONCE)
-        ):
+    def _generate_tables(self, split: str) -> Iterator[tuple[Key, pyarrow.Table]]:
+        derivations = self.rows.derivations(self.language, split)
+        for index, trees in enumerate(derivations.batches(_ROWS_AT_ONCE)):
             yield Key(0, index), pyarrow.table(self.rows.columns(trees))
 
 
 def configs_of(dataset: str) -> list[datasets.BuilderConfig]:
+    """Return a config for each language of a dataset's built-in grammar."""
     return [datasets.BuilderConfig(name) for name in open_dataset(dataset).languages]
 
 
@@ -86,15 +92,19 @@ def load_dataset(
     num_proc: int | None = None,
     **options: Any,
 ) -> Any:
-    """Load a dataset as `datasets.load_dataset("hf_synlm/" + dataset, name, ...)` does, by its public API alone.
+    """Load a dataset as `datasets.load_dataset("hf_synlm/" + dataset, name, ...)` does.
+
+    This function uses only the public API of `datasets`.
 
     Args:
         dataset: `wordorder`, `memory` or `impossible`.
         name: The word order, or the impossible language.
-        split: `train`, `validation` or `test`, perhaps sliced as in `test[:10]`. By default, all three.
+        split: `train`, `validation` or `test`, perhaps sliced as in `test[:10]`. With the option
+            `withhold` there is also `withheld`. By default, all the splits are loaded.
         streaming: Make the rows as they are read, without a cache.
         num_proc: The number of processes that fill the cache.
-        options: The dataset's options, such as `sentences`, `fold`, `actions`, `mem`, `grammar` or `treebank`.
+        options: The dataset's options, such as `sentences`, `fold`, `actions`, `mem`, `grammar`,
+            `treebank` or `withhold`.
 
     Returns:
         A `Dataset` for one split, or else a `DatasetDict`. With `streaming`, their iterable forms.

@@ -1,4 +1,4 @@
-"""Writing a dataset as a Hub repository, as plain split files, or as minimal pairs in BLiMP's format."""
+"""Writing a dataset as a Hub repository, as plain split files, or as BLiMP's minimal pairs."""
 
 import hashlib
 import json
@@ -15,7 +15,6 @@ from hf_synlm.data.hub.cards import export_card
 from hf_synlm.data.hub.rows import DatasetRows
 from hf_synlm.data.pairs import MinimalPairs, minimal_pairs, shortage
 from hf_synlm.data.preparation import Preparation
-from hf_synlm.data.sources.base import SPLITS
 from hf_synlm.io.documents import parse_json
 from hf_synlm.io.errors import InputError, error_at
 from hf_synlm.io.files import read_text, write_atomically
@@ -26,13 +25,19 @@ from hf_synlm.io.overwriting import require_not_read
 ExportKind = Literal["parquet", "text", "blimp"]
 EXPORT_FORMAT = 1
 _CARD = "README.md"
+_CURE = "move it, or choose another --out"
 # A card's paths are patterns, a config's name cannot hold these, and hidden folders are skipped.
 _UNSAFE_IN_A_NAME = re.compile(r"[][*?<>:/\\|]|^\.")
 DEFAULT_PAIRS = 1_000  # as in a paradigm of BLiMP
 
 
 class ExportFolder(OutputFolder):
-    """An export's folder. Its manifest, export.json, also says how the data was made. A taken name is refused."""
+    """An export's folder, which refuses to write under a name that one of the user's files has.
+
+    Args:
+        path: The folder.
+        description: How the data was made. It goes into the manifest, export.json.
+    """
 
     manifest_name = "export.json"
 
@@ -42,27 +47,18 @@ class ExportFolder(OutputFolder):
 
     def read_manifest(self) -> Digests:
         stored = parse_json(self.manifest, None, read_text(self.manifest), "files")
-        version, files, digests = (
-            stored.get("format_version"),
-            stored["files"],
-            stored.get("digests", {}),
-        )
+        version, files = stored.get("format_version"), stored["files"]
+        digests = stored.get("digests", {})
         if isinstance(version, int) and version > EXPORT_FORMAT:
             raise error_at(self.manifest, None, f"format {version} needs a newer hf_synlm")
-        if not (
-            version
-            and "dataset" in stored
-            and isinstance(files, list)
-            and isinstance(digests, dict)
-        ):
-            raise error_at(
-                self.manifest, None, "not written by hf_synlm; move it, or choose another --out"
-            )
+        has_lists = isinstance(files, list) and isinstance(digests, dict)
+        if not (version and "dataset" in stored and has_lists):
+            raise error_at(self.manifest, None, f"not written by hf_synlm; {_CURE}")
         names = [name for name in map(str, files) if name == _CARD or _is_data_file(name)]
         return {name: [digests[name]] if name in digests else None for name in names}
 
     def manifest_text(self, digests: Digests) -> str:
-        """Return the content of export.json. It has no digest for a file that is being replaced."""
+        """Return export.json, with the `digests` of the files that are not being replaced."""
         certain = {
             name: found[0] for name, found in digests.items() if found and len(set(found)) == 1
         }
@@ -72,7 +68,7 @@ class ExportFolder(OutputFolder):
 
     def name_instead_of(self, name: str) -> NoReturn:
         cause = f"holds a {name} that no export wrote, or that was changed since"
-        raise error_at(self.path, None, f"{cause}; move it, or choose another --out")
+        raise error_at(self.path, None, f"{cause}; {_CURE}")
 
     def require_free(self, name: str) -> None:
         """Refuse a name as soon as it is known, and not when all the files are made."""
@@ -80,12 +76,9 @@ class ExportFolder(OutputFolder):
             raise error_at(self.path, None, f"{name!r} cannot name a file of an export")
         if self.is_taken(name):
             self.name_instead_of(name)
-        if (parent := (self.path / name).parent).is_file():
-            raise error_at(
-                parent,
-                None,
-                "a file is in the way of this folder; move it, or choose another --out",
-            )
+        parent = (self.path / name).parent
+        if parent.is_file():
+            raise error_at(parent, None, f"a file is in the way of this folder; {_CURE}")
 
 
 class ExportFacts(NamedTuple):
@@ -132,7 +125,7 @@ def facts_of_export(place: Path) -> ExportFacts | None:
 
 
 def _is_data_file(name: str) -> bool:
-    """Whether it names a file in a language's folder."""
+    """Return whether this names a file in a language's folder."""
     parts = PurePosixPath(name).parts
     return len(parts) == 2 and "/".join(parts) == name and is_inside(name)
 
@@ -140,7 +133,18 @@ def _is_data_file(name: str) -> bool:
 def export_dataset(
     rows: DatasetRows, orders: Sequence[str], out: Path, kind: ExportKind, pairs: int | None = None
 ) -> Iterator[str]:
-    """Write these languages, yielding each as it is made. An earlier export is replaced, and other files are kept."""
+    """Write an export. An earlier one in the same folder is replaced, and other files are kept.
+
+    Args:
+        rows: The dataset.
+        orders: The languages to write.
+        out: The folder.
+        kind: The format.
+        pairs: The most minimal pairs in one file of the format `blimp`.
+
+    Yields:
+        Each language, once its files are made.
+    """
     _check(rows, kind, pairs)
     grammar = rows.source.grammar
     description = {
@@ -171,7 +175,7 @@ def export_dataset(
                 data_files.append({"split": Path(name).stem, "path": f"{config_name}/{name}"})
                 digests += hashlib.sha256(content).hexdigest()
             if data_files:
-                # Datasets caches a local folder by its card, not by its files, so the card must change with them.
+                # `datasets` caches a local folder by its card, so that must change with the files.
                 summary = f"content {hashlib.sha256(digests.encode()).hexdigest()}"
                 configs.append(
                     {"config_name": config_name, "description": summary, "data_files": data_files}
@@ -219,14 +223,13 @@ def _check(rows: DatasetRows, kind: ExportKind, pairs: int | None) -> None:
 
 
 def _splits(rows: DatasetRows, order: str, kind: ExportKind) -> Iterator[tuple[str, bytes]]:
-    for split in SPLITS:
+    for split in rows.splits:
         trees = rows.derivations(order, split)
         if kind == "text":
-            column = "actions" if rows.actions else "memory" if rows.mem else "text"
-            yield (
-                f"{split}.txt",
-                "".join(f"{line}\n" for line in rows.column(trees, column)).encode(),
-            )
+            # That is `actions` or `memory` if either is asked for.
+            column = [name for name in rows.column_names if name != "tree"][-1]
+            lines = rows.column(trees, column)
+            yield f"{split}.txt", "".join(f"{line}\n" for line in lines).encode()
         else:
             written = pyarrow.BufferOutputStream()
             parquet.write_table(pyarrow.table(rows.columns(trees)), written)
@@ -234,15 +237,12 @@ def _splits(rows: DatasetRows, order: str, kind: ExportKind) -> Iterator[tuple[s
 
 
 def _paradigms(pairs: MinimalPairs, order: str) -> Iterator[tuple[str, bytes]]:
-    """One file for each condition of the study's minimal pairs."""
+    """Return the name and the content of a file for each condition of the minimal pairs."""
     texts = pairs.sentences.texts() if pairs.conditions else []
+    count = len(pairs.conditions)
     lines: dict[str, list[str]] = defaultdict(list)
-    for condition, good, bad in zip(
-        pairs.conditions, texts, texts[len(pairs.conditions) :], strict=False
-    ):
-        name = "".join(
-            letter if letter.isalnum() else "_" for letter in condition.replace("+", "_or_more")
-        )
+    for condition, good, bad in zip(pairs.conditions, texts[:count], texts[count:], strict=True):
+        name = re.sub(r"\W", "_", condition.replace("+", "_or_more"))
         is_agreement = condition.startswith("agreement")
         pair = {
             "sentence_good": good,

@@ -17,14 +17,33 @@ _Seed = Annotated[int, Field(ge=0, lt=2**32)]
 _FoldIndex = Annotated[int, Field(ge=0, lt=limits.FOLDS)]
 _Length = Annotated[int, Field(ge=1)] | None
 _Files = str | Path | list[str | Path]
+_Patterns = str | Annotated[list[str], Field(min_length=1)]
 _Paths = _Files | dict[str, _Files]
 
 
 class TokenOptions(Schema):
-    """The tokens to put among the words: parser actions, or a memory token after every `mem` - 1 words."""
+    """The tokens to put among the words.
+
+    Attributes:
+        actions: A kind of parser actions.
+        mem: Put a memory token after every `mem` - 1 words.
+    """
 
     actions: Annotated[Literal["td", "lc", "bu"], AnyCase] | None = None
     mem: Annotated[int, Field(ge=2)] | None = None
+
+
+class WithholdOptions(Schema):
+    """The construction to take out of a fold.
+
+    Attributes:
+        withhold: One or more TGrep2 patterns. No matching sentence is in `train`, `validation` or
+            `test`, and the split `withheld` has those of the test part.
+        control: Whether `train` and `validation` lose as many sentences at random instead.
+    """
+
+    withhold: _Patterns | None = None
+    control: bool = False
 
 
 class _TreeOptions(TokenOptions):
@@ -36,21 +55,27 @@ class _GrammarOptions(_TreeOptions):
     grammar: str | Path | None = None
 
 
-class WordOrderOptions(_GrammarOptions):
+class WordOrderOptions(WithholdOptions, _GrammarOptions):
+    """The options of `wordorder` on a grammar."""
+
     sentences: _Size = DEFAULT_SENTENCES
     fold: _FoldIndex = 0
     max_train_length: _Length = None
 
 
 class MemoryOptions(_GrammarOptions):
+    """The options of `memory` on any grammar."""
+
     sentences: _Size = PERFECT_SENTENCES
 
 
 class PerfectTreeOptions(MemoryOptions):
+    """The options of `memory` on its own grammar of perfect binary trees."""
+
     height: int = DEFAULT_HEIGHT
 
 
-class _FileOptions(Schema):
+class _FileOptions(WithholdOptions):
     sentences: _Size | None = None
     fold: _FoldIndex = 0
     max_train_length: _Length = None
@@ -59,12 +84,16 @@ class _FileOptions(Schema):
 
 
 class TreebankOptions(_FileOptions, _TreeOptions):
+    """The options of `wordorder` on a treebank."""
+
     treebank: _Paths
     relations: str | Path | None = None
     ordering: _Files | None = None
 
 
 class TextOptions(_FileOptions):
+    """The options of `impossible`."""
+
     data_files: _Paths | None = None
     grammar: str | Path | None = None
     tokens: Annotated[Tokens, AnyCase] = "words"

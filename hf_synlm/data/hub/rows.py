@@ -1,13 +1,16 @@
-"""The rows of the three datasets. The builders, `export` and `train` all get them from `open_dataset`."""
+"""The rows of the three datasets. The builders, `export` and `train` all use `open_dataset`."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
+
+import numpy as np
 
 from hf_synlm.data.folds import Corpus, Fold
 from hf_synlm.data.hub import options as schemas
 from hf_synlm.data.perturbations import perturbation_named
 from hf_synlm.data.sources.base import (
     DEFAULT_SENTENCES,
+    SPLITS,
     GrammarSource,
     Split,
     TreeSource,
@@ -16,8 +19,17 @@ from hf_synlm.data.sources.base import (
 from hf_synlm.data.sources.loading import SourceOptions, open_source
 from hf_synlm.data.sources.orderings import OrderingSource
 from hf_synlm.data.sources.text import TextSource
+from hf_synlm.data.withholding import (
+    CONTROL,
+    OTHER,
+    WITHHELD,
+    WITHOUT,
+    Construction,
+    WithheldFold,
+)
 from hf_synlm.grammar.loading import is_builtin
 from hf_synlm.grammar.perfect import perfect_grammar
+from hf_synlm.grammar.switches import NO_VARIANT
 from hf_synlm.io.documents import Schema, field_name, validated
 from hf_synlm.io.errors import InputError, error_at
 from hf_synlm.trees.actions import action_texts
@@ -32,7 +44,14 @@ _NOT_SETTINGS = {"grammar", "treebank", "data_files", "relations", "ordering", "
 
 
 class DatasetRows:
-    """One dataset under one set of options, in any of its languages. This class is a fold in any word order."""
+    """One dataset under one set of options, in any of its languages.
+
+    This class is the dataset `wordorder`, which is a fold in any word order.
+
+    Args:
+        source: Where its trees come from.
+        options: Its checked options.
+    """
 
     name = "wordorder"
     has_trees = True
@@ -40,6 +59,14 @@ class DatasetRows:
     def __init__(self, source: TreeSource, options: Any) -> None:
         self.source, self.options = source, options
         self.actions, self.mem = getattr(options, "actions", None), getattr(options, "mem", None)
+        patterns = getattr(options, "withhold", None)
+        self.construction = None if patterns is None else Construction.of(patterns)
+        self._checked: set[str] = set()
+
+    @property
+    def splits(self) -> tuple[str, ...]:
+        """The names of the splits."""
+        return (*SPLITS, WITHHELD) if self.construction else SPLITS
 
     @property
     def languages(self) -> list[str]:
@@ -49,7 +76,7 @@ class DatasetRows:
         return [*self.source.orders.names, *self.source.references]
 
     def language(self, typed: str | None) -> str:
-        """The exact name of the language that the user typed. Only a dataset of one language needs none."""
+        """Return the exact name of the language that was `typed`. A lone language needs none."""
         names = self.languages
         if typed is None and len(names) > 1:
             what = "an order" if self.has_trees else "a language"
@@ -62,13 +89,31 @@ class DatasetRows:
         return self.source.language(typed, self.options.comp)[0]
 
     def comp(self, language: str) -> str | None:
+        """Return a language's values of the switches that are not part of its name."""
         return self.source.language(language, self.options.comp)[1]
 
-    def derivations(self, language: str, split: Split) -> Forest:
-        """A split's trees, with their tags."""
-        return self.corpus(language).derivations(split)
+    def derivations(self, language: str, split: str) -> Forest:
+        """Return the trees of one split of a language, with their tags."""
+        corpus = self.corpus(language)
+        fold = corpus.fold
+        if not (isinstance(fold, WithheldFold) and split in ("test", WITHHELD)):
+            return corpus.derivations(cast(Split, split))
+        is_tested = fold.tested(corpus.order, corpus.comp)[OTHER if split == "test" else WITHHELD]
+        return corpus.derivations("test").take(np.flatnonzero(is_tested))
 
     def corpus(self, language: str) -> Corpus:
+        """Return the fold in one language.
+
+        Raises:
+            InputError: If a withheld construction leaves too little to train on or to test.
+        """
+        corpus = self._corpus(language)
+        if isinstance(corpus.fold, WithheldFold) and language not in self._checked:
+            corpus.fold.check(corpus.order, corpus.comp)
+            self._checked.add(language)
+        return corpus
+
+    def _corpus(self, language: str) -> Corpus:
         return Corpus(self._fold, *self.source.language(language, self.options.comp))
 
     @cached_property
@@ -76,7 +121,7 @@ class DatasetRows:
         return self._fold_of(self.source)
 
     def _fold_of(self, source: TreeSource) -> Fold:
-        return Fold(
+        fold = Fold(
             source,
             self.options.fold,
             sentences=self.options.sentences or DEFAULT_SENTENCES,
@@ -84,28 +129,43 @@ class DatasetRows:
             max_train_length=self.options.max_train_length,
         )
 
+        if self.construction is None:
+            return fold
+        return WithheldFold(fold, self.construction, CONTROL if self.options.control else WITHOUT)
+
     @property
     def settings(self) -> dict[str, Any]:
-        return self.options.model_dump(exclude=_NOT_SETTINGS)
+        """The options that decide the rows, apart from those that name files."""
+        # A dataset that withholds nothing keeps the digest that its cache is stored under.
+        of_withholding = set(schemas.WithholdOptions.model_fields)
+        settings = self.options.model_dump(exclude=_NOT_SETTINGS | of_withholding)
+        if self.construction:
+            settings["withhold"] = list(self.construction.patterns)
+            settings["control"] = self.options.control
+        return settings
 
     @property
     def provenance(self) -> dict[str, Any]:
-        """The source's `kind` (grammar, treebank or text), `name` and `digest`, and where known `licence` and sizes."""
+        """The source's `kind`, `name` and `digest`, and where known its `licence` and sizes."""
         return {"digest": self.source.digest} | self.source.description
 
     def digest(self, language: str) -> str:
-        """A digest of all that decides one language's rows."""
-        return digest_of(GENERATOR_VERSION, self.name, self._source_digest(language), self.settings)
+        """Return a digest of all that decides one language's rows."""
+        source = self._source_of(language)
+        of_source = source.pattern_digest if self.construction else source.digest
+        return digest_of(GENERATOR_VERSION, self.name, of_source, self.settings)
 
-    def _source_digest(self, language: str) -> str:
-        return self.source.digest
+    def _source_of(self, language: str) -> TreeSource:
+        return self.source
 
     @property
     def column_names(self) -> list[str]:
+        """The names of the columns that these options give."""
         wanted = {"text": True, "tree": self.has_trees, "actions": self.actions, "memory": self.mem}
         return [name for name, is_wanted in wanted.items() if is_wanted]
 
     def column(self, derivations: Forest, name: str) -> list[str]:
+        """Return the cells of the column `name` for some derivations."""
         if name == "text":
             return derivations.texts()
         if name == "memory":
@@ -116,22 +176,22 @@ class DatasetRows:
         return bracketed(derivations if self.name == "memory" else derivations.simplified())
 
     def columns(self, derivations: Forest) -> dict[str, list[str]]:
+        """Return all the columns for some derivations, by name."""
         return {name: self.column(derivations, name) for name in self.column_names}
 
 
 class _MemoryRows(DatasetRows):
-    """The memory study trains on all its `sentences`, so the held-out ones come after them in the stream."""
+    """The memory study trains on all its `sentences`, so the held-out ones are sampled later."""
 
     name = "memory"
     source: GrammarSource
 
-    def derivations(self, language: str, split: Split) -> Forest:
-        return self.source.arranged(
-            self._samples[split], *self.source.language(language, self.options.comp)
-        )
+    def derivations(self, language: str, split: str) -> Forest:
+        order, comp = self.source.language(language, self.options.comp)
+        return self.source.arranged(self._samples[split], order, comp)
 
     @cached_property
-    def _samples(self) -> dict[Split, Forest]:
+    def _samples(self) -> dict[str, Forest]:
         size, tenth, seed = self.options.sentences, self.options.sentences // 10, self.options.seed
         return {
             "train": self.source.sample(size, seed),
@@ -161,48 +221,55 @@ class _ImpossibleRows(DatasetRows):
     def comp(self, language: str) -> None:
         return None
 
-    def derivations(self, language: str, split: Split) -> Forest:
-        return self._fold_in(language).derivations(split)
+    def _corpus(self, language: str) -> Corpus:
+        return Corpus(self._fold_in(language), self._exact_name(language), NO_VARIANT)
 
-    def _source_digest(self, language: str) -> str:
-        # That of the perturbed text, since a user's perturbation can change under one name.
-        return self._fold_in(language).source.digest
+    def _source_of(self, language: str) -> TreeSource:
+        # The perturbed text itself counts, since a user's perturbation can change under one name.
+        return self._fold_in(language).source
 
     def _fold_in(self, language: str) -> Fold:
         if language not in self._last_fold:
-            self._last_fold = {
-                language: self._fold_of(self.source.perturbed([language], self.options.seed))
-            }
+            for_patterns = self.construction is not None
+            source = self.source.perturbed([language], self.options.seed, for_patterns=for_patterns)
+            self._last_fold = {language: self._fold_of(source)}
         return self._last_fold[language]
 
 
 def open_dataset(name: str, **given: Any) -> DatasetRows:
-    """The dataset `wordorder`, `memory` or `impossible`. An option that its source would not use is refused."""
+    """Open one of the three datasets.
+
+    Args:
+        name: `wordorder`, `memory` or `impossible`.
+        given: Its options. One that is None is left out.
+
+    Raises:
+        InputError: If an option is wrong, or if the dataset's source would not use it.
+    """
     name = name.lower().removeprefix("hf_synlm/")
     given = {key: value for key, value in given.items() if value is not None}
     values = {field_name(key): value for key, value in given.items()}
     schema, what = _schema_of(name, values)
-    if unused := [
-        key for key in values if key in schemas.EVERY_OPTION and key not in schema.model_fields
-    ]:
-        raise error_at(name, None, f"{unused[0]} does not apply to {what}")
+    for key in values:
+        if key in schemas.EVERY_OPTION and key not in schema.model_fields:
+            raise error_at(name, None, f"{key} does not apply to {what}")
     options: Any = validated(schema, given, name)
+    if getattr(options, "control", False) and options.withhold is None:
+        raise error_at(name, None, "control needs withhold, whose sentences it is a control for")
     source_options = options.model_dump(include=set(SourceOptions.__annotations__))
     if name == "impossible":
-        return _ImpossibleRows(
-            open_source("text", text=options.data_files, **source_options), options
-        )
+        text = open_source("text", text=options.data_files, **source_options)
+        return _ImpossibleRows(text, options)
     if isinstance(options, schemas.PerfectTreeOptions):
         source_options["grammar"] = perfect_grammar(options.height)
-    rows = (_MemoryRows if name == "memory" else DatasetRows)(
-        open_source("orders", **source_options), options
-    )
+    kind = _MemoryRows if name == "memory" else DatasetRows
+    rows = kind(open_source("orders", **source_options), options)
     rows.comp(rows.languages[0])  # refuses an unknown comp at once
     return rows
 
 
 def _schema_of(name: str, values: dict[str, Any]) -> tuple[type[Schema], str]:
-    """The options that apply, and what a message calls this kind of dataset."""
+    """Return the options that apply, and what a message calls this kind of dataset."""
     if name == "impossible":
         return schemas.TextOptions, "perturbed text, which has no trees or switches"
     if name == "wordorder" and "treebank" in values:

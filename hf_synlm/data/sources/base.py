@@ -24,10 +24,11 @@ DEFAULT_SENTENCES = 20_000
 
 
 class TreeSource(ABC):
-    """A source of trees. It gives each fold's trees in one written order, and puts them in any of its languages.
+    """A source of trees, which it gives in one written order and can put in any of its languages.
 
-    A subclass needs `digest`, `orders` and `derivations`. If its nodes' switches cannot express its languages, it also
-    overrides `arranged`. It is pickled for worker processes, so it holds no open file.
+    A subclass needs `digest`, `orders` and `derivations`. If its nodes' switches cannot express
+    its languages, it also overrides `arranged`. It is pickled for worker processes, so it must
+    hold no open file.
 
     >>> run_study("wordorder", "run", source=MySource())
     """
@@ -37,7 +38,7 @@ class TreeSource(ABC):
     references: tuple[str, ...] = ()
     """Languages that are measured beside the orders, but never scored."""
     version = 1
-    """Raised when a correction gives other corpora from the same trees. Stored results are then computed again."""
+    """Raise this when the same trees give corrected corpora, to have results computed again."""
 
     @property
     @abstractmethod
@@ -74,34 +75,67 @@ class TreeSource(ABC):
 
     @abstractmethod
     def derivations(self, fold: int, sentences: int, seed: int) -> Forest:
-        """All the trees of a fold, with their part-of-speech tags."""
+        """Return all the trees of a fold, with their part-of-speech tags.
+
+        Args:
+            fold: The fold's number, from 0.
+            sentences: The number of trees, if the source samples them.
+            seed: The seed of that sample.
+        """
 
     def splits(self, fold: int, trees: int) -> dict[Split, Ints]:
-        """The rows of each split among a fold's trees: 80% train, then 10% test, then 10% validation."""
-        train, test, validation = np.split(
-            np.arange(trees), [trees - 2 * (trees // 10), trees - trees // 10]
-        )
+        """Return the rows of each split: first 80% to train, then 10% to test and 10% to validate.
+
+        Args:
+            fold: The fold's number.
+            trees: The number of its trees.
+        """
+        tenth = trees // 10
+        train, test, validation = np.split(np.arange(trees), [trees - 2 * tenth, trees - tenth])
         return {"train": train, "test": test, "validation": validation}
 
+    def pattern_trees(self, derivations: Forest) -> Forest:
+        """Return all the derivations of a fold as a TGrep2 pattern sees them."""
+        return derivations
+
+    @property
+    def pattern_digest(self) -> str:
+        """A string that changes whenever the `pattern_trees` do."""
+        return self.digest
+
     def simplified(self, derivations: Forest) -> Forest:
-        """The trees as models see them, without tags."""
+        """Return some derivations as models see them, without their tags."""
         return derivations.simplified()
 
     def arranged(self, trees: Forest, order: str, comp: str) -> Forest:
-        """Trees in the written order, simplified or not, put in one language. Nodes move, whatever their symbols."""
+        """Put trees in one language. Their nodes move, whatever their symbols are.
+
+        Args:
+            trees: Trees in the written order, simplified or not.
+            order: The name of the word order.
+            comp: The values of the switches that are not part of that name.
+        """
         return trees.reordered(self.orders.switches, self.orders.setting(order, comp))
 
     def arranged_rows(self, trees: Forest, rows: Ints, order: str, comp: str) -> Forest:
-        """Like `arranged`, for a source that must know which of the fold's trees these are."""
+        """Put `trees` in the language `order` and `comp`, as `arranged` does.
+
+        `rows` are their places among the fold's trees, for a source that must know those.
+        """
         return self.arranged(trees, order, comp)
 
     def dependency_length(self, trees: Forest) -> int | None:
-        """The sum of the distances between each word and its head, or None if the trees have no heads."""
+        """Sum the distances from each word to its head. Return None if the trees have no heads."""
         return None
 
     def language(self, order: str, comp: str | None = None) -> tuple[str, str]:
-        """The exact names of the order and Comp variant that the user typed. A reference language has no variants."""
-        if (reference := order.strip().casefold()) in self.references:
+        """Return the exact names of the `order` and the `comp` that the user typed.
+
+        A reference language has no variants. Without `comp`, each switch that is not part of the
+        order's name copies the one that it follows.
+        """
+        reference = order.strip().casefold()
+        if reference in self.references:
             return reference, NO_VARIANT
         try:
             name = self.orders.order(order)
@@ -111,7 +145,11 @@ class TreeSource(ABC):
 
     @property
     def description(self) -> dict[str, Any]:
-        """Facts for reports and cards: `name`, and where known `kind`, `licence`, `sentences`, `words` and `moved`."""
+        """Facts for reports and cards.
+
+        These are `name`, and where they are known `kind`, `licence`, `sentences`, `words` and
+        `moved`.
+        """
         return {"name": type(self).__name__}
 
     def __eq__(self, other: object) -> bool:
@@ -122,7 +160,12 @@ class TreeSource(ABC):
 
 
 class GrammarSource(TreeSource):
-    """A grammar's samples. Fold i is the trees from `sentences * i` onward in the seed's stream."""
+    """A grammar's samples. Fold i is the trees from `sentences * i` onward in the seed's stream.
+
+    Args:
+        grammar: The grammar.
+        max_length: The most words that a sampled sentence may have.
+    """
 
     grammar: Grammar
 
@@ -131,11 +174,9 @@ class GrammarSource(TreeSource):
 
     @property
     def digest(self) -> str:
-        return (
-            self.grammar.digest
-            if self.max_length is None
-            else digest_of(self.grammar.digest, self.max_length)
-        )
+        if self.max_length is None:
+            return self.grammar.digest
+        return digest_of(self.grammar.digest, self.max_length)
 
     @property
     def orders(self) -> Orders:
@@ -149,7 +190,7 @@ class GrammarSource(TreeSource):
         return self.sample(sentences, seed, skip=fold * sentences)
 
     def sample(self, count: int, seed: int, skip: int = 0) -> Forest:
-        """The trees `skip` to `skip + count` of the seed's stream."""
+        """Return `count` trees of the stream that `seed` gives, after its first `skip`."""
         return sample_trees(self.grammar, count, seed, skip, max_length=self.max_length)
 
     @property
@@ -163,11 +204,12 @@ class GrammarSource(TreeSource):
 
 
 def digest_of(*contents: Any) -> str:
-    """The SHA-256 of some arrays and JSON values."""
+    """Return the SHA-256 digest of some arrays and JSON values."""
     digest = hashlib.sha256()
     for content in contents:
-        written = (
-            content.tobytes() if isinstance(content, np.ndarray) else json.dumps(content).encode()
-        )
+        if isinstance(content, np.ndarray):
+            written = content.tobytes()
+        else:
+            written = json.dumps(content).encode()
         digest.update(hashlib.sha256(written).digest())
     return digest.hexdigest()

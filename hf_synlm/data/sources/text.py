@@ -1,4 +1,7 @@
-"""A text as a source, and its impossible languages. Each sentence is a flat tree: its words under one root."""
+"""A text as a source, and its impossible languages.
+
+Each sentence is a flat tree, with its words under one root.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -30,7 +33,12 @@ from hf_synlm.trees.forest import Forest
 
 @dataclass(frozen=True, eq=False)
 class TextSource(FixedSource):
-    """A text as it is written. `verbs` has, by row, those that the hop languages mark."""
+    """A text as it is written.
+
+    Attributes:
+        verbs: By a sentence's row, its verbs that the hop languages mark.
+        tokens: What a perturbation moves.
+    """
 
     partition: Partition
     verbs: dict[int, Sequence[Verb]]
@@ -38,7 +46,7 @@ class TextSource(FixedSource):
 
     @classmethod
     def read(cls, files: CorpusFiles, sentences: int | None, tokens: Tokens) -> "TextSource":
-        """The first `sentences` of the files, or all."""
+        """Read the first `sentences` of some `files`, or all. A perturbation will move `tokens`."""
         most = limits.SENTENCES + 1 if files.parts or sentences is None else sentences
         document_starts: list[list[bool]] = []
         verbs: dict[int, Sequence[Verb]] = {}
@@ -47,9 +55,8 @@ class TextSource(FixedSource):
             row = 0
             for path in files.paths:
                 document_starts.append([])
-                for starts_document, line in read_text_lines(
-                    path, streamed=most <= limits.SENTENCES
-                ):
+                lines = read_text_lines(path, streamed=most <= limits.SENTENCES)
+                for starts_document, line in lines:
                     document_starts[-1].append(starts_document)
                     if line.verbs:
                         verbs[row] = line.verbs
@@ -58,32 +65,37 @@ class TextSource(FixedSource):
 
         trees = Forest.flat(islice(word_lists(), most))
         if len(trees) > limits.SENTENCES:
-            cause = f"is past the limit of {limits.SENTENCES:,} sentences; take the first so many with `sentences`"
-            raise error_at(files.name, None, cause)
+            cause = f"is past the limit of {limits.SENTENCES:,} sentences"
+            raise error_at(files.name, None, f"{cause}; take the first so many with `sentences`")
         rows, partition = partitioned(files, document_starts, np.ones(len(trees), bool), sentences)
         if len(rows) < len(trees):
             trees = trees.take(rows)
             verbs = {place: verbs[row] for place, row in enumerate(rows.tolist()) if row in verbs}
-        return cls(
-            trees, files.origin("text"), partition.without_copies(files.name, trees), verbs, tokens
-        )
+        partition = partition.without_copies(files.name, trees)
+        return cls(trees, files.origin("text"), partition, verbs, tokens)
 
     @classmethod
     def sampled(
         cls, source: GrammarSource, order: str | None, *, sentences: int, seed: int, tokens: Tokens
     ) -> "TextSource":
-        """The sentences that `synlm sample` prints for a grammar."""
+        """Return as a text the sentences that `synlm sample` prints for a grammar.
+
+        Args:
+            source: The grammar.
+            order: Its word order, or None for the rules as written.
+            sentences: The size of the sample.
+            seed: The seed of the sample.
+            tokens: What a perturbation will move.
+        """
         language = source.language(order or source.default_order)
         derivations = source.arranged(source.sample(sentences, seed), *language)
         origin = source.description | {"grammar_digest": source.digest}
         if order:
             origin["name"] += f":{language[0]}"
-        partition = Partition.dealt(
-            origin["name"], np.zeros(sentences, int), np.zeros(sentences, bool)
-        )
-        return cls(
-            Forest.flat(_word_lists(derivations)), origin, partition, verbs={}, tokens=tokens
-        )
+        documents, is_marked = np.zeros(sentences, int), np.zeros(sentences, bool)
+        partition = Partition.dealt(origin["name"], documents, is_marked)
+        trees = Forest.flat(_word_lists(derivations))
+        return cls(trees, origin, partition, verbs={}, tokens=tokens)
 
     @cached_property
     def digest(self) -> str:
@@ -103,8 +115,16 @@ class TextSource(FixedSource):
         ]
         return [*(name for name in PUBLISHED if self.verbs or name not in HOPS), *added]
 
-    def perturbed(self, names: Sequence[str], seed: int) -> "PerturbedSource":
-        """One family of languages: a control, and then those that hold the same tokens. All split the text alike."""
+    def perturbed(
+        self, names: Sequence[str], seed: int, *, for_patterns: bool = False
+    ) -> "PerturbedSource":
+        """Return one family of impossible languages, which all split the text alike.
+
+        Args:
+            names: A control, and then the languages that hold the same tokens.
+            seed: The seed of the random perturbations.
+            for_patterns: Whether to keep the text as it is written too, for a pattern to see.
+        """
         control, *others = map(perturbation_named, names)
         trees, is_kept = self._language(control, seed)
         moves = {
@@ -112,21 +132,24 @@ class TextSource(FixedSource):
             for other in others
         }
         return PerturbedSource(
-            trees, self.description, self.partition.take(is_kept), (control.name, *moves), moves
+            trees,
+            self.description,
+            self.partition.take(is_kept),
+            names=(control.name, *moves),
+            moves=moves,
+            written=self.trees.take(np.flatnonzero(is_kept)) if for_patterns else None,
         )
 
     def _lines(self) -> Iterator[Line]:
-        return (
-            Line(words, self.verbs.get(row, ()))
-            for row, words in enumerate(_word_lists(self.trees))
-        )
+        for row, words in enumerate(_word_lists(self.trees)):
+            yield Line(words, self.verbs.get(row, ()))
 
     @cached_property
     def _spelling(self) -> Spelling:
         return subword_spelling(self._lines()) if self.tokens == "subwords" else list
 
     def _language(self, perturbation: Perturbation, seed: int) -> tuple[Forest, Bools]:
-        """The perturbed sentences, and for each of the text's whether the language keeps it."""
+        """Return the perturbed sentences, and whether the language keeps each of the text's."""
         if perturbation.name in HOPS and not self.verbs:
             raise error_at(self.name, None, f"has no finite third-person present verb: {NO_VERBS}")
         is_kept = np.zeros(len(self.trees), bool)
@@ -142,29 +165,42 @@ class TextSource(FixedSource):
 
 @dataclass(frozen=True, eq=False)
 class PerturbedSource(FixedSource):
-    """One family of a text's impossible languages. `trees` are the sentences of the first of `names`, the control.
+    """One family of a text's impossible languages.
 
-    For each other language, `moves` says how far from each place the node stands that lands there. With
-    `only_fold`, every fold has that fold's splits.
+    Attributes:
+        trees: The sentences of the control.
+        names: The control, and then the other languages.
+        moves: For each other language, how far from each place the node stands that lands there.
+        only_fold: If given, every fold has the splits of this one.
+        written: The same sentences before any perturbation, if a pattern is to see them.
     """
 
     partition: Partition
     names: tuple[str, ...]
     moves: dict[str, Ints]
     only_fold: int | None = None
+    written: Forest | None = None
 
     @cached_property
     def digest(self) -> str:
         return digest_of([self.digest_of(name) for name in self.names], self.names, self.only_fold)
 
     def digest_of(self, name: str) -> str:
-        """The digest of one language, whichever others are beside it."""
+        """Return the digest of the language `name`, whichever others are beside it."""
         return digest_of(
             self.trees.symbols,
             self.trees.words,
             self.partition.part_of_sentence,
             self.moves.get(name),
         )
+
+    def pattern_trees(self, derivations: Forest) -> Forest:
+        return derivations if self.written is None else self.written
+
+    @cached_property
+    def pattern_digest(self) -> str:
+        seen = self.pattern_trees(self.trees)
+        return digest_of(self.digest, seen.symbols, seen.words)
 
     @cached_property
     def orders(self) -> Orders:
@@ -201,11 +237,13 @@ def _word_lists(trees: Forest) -> Iterator[list[str]]:
 
 
 def _moves(control: Perturbation, written: Forest, language: Perturbation, moved: Forest) -> Ints:
-    """For each place in `moved`, how far off its token stands in `written`. Equal tokens match from left to right."""
+    """Return for each place in `moved` how far off its token stands in `written`.
+
+    Equal tokens of a sentence are paired from left to right.
+    """
     index = {word: place for place, word in enumerate(written.words)}
-    renamed = np.array(
-        [0, *(~index.get(word, len(index)) for word in reversed(moved.words))], np.int32
-    )
+    words = [~index.get(word, len(index)) for word in moved.words]
+    renamed = np.array([0, *reversed(words)], np.int32)  # the root, and word i at place ~i
     if np.array_equal(written.offsets, moved.offsets):
         sentence = np.repeat(np.arange(len(written)) << 32, np.diff(written.offsets))
         keys = sentence - written.symbols, sentence - renamed[moved.symbols]
@@ -214,7 +252,8 @@ def _moves(control: Perturbation, written: Forest, language: Perturbation, moved
             moves = np.empty(len(old), np.min_scalar_type(-int(written.sizes.max())))
             moves[new] = old - new
             return moves
-    cause = f"{language.name} does not hold the same tokens in each sentence as its control {control.name}"
     raise InputError(
-        f"{cause}, so the two cannot be compared; register a control that does, and name it in `control`"
+        f"{language.name} does not hold the same tokens in each sentence as its control "
+        f"{control.name}, so the two cannot be compared; register a control that does, and name it "
+        "in `control`"
     )

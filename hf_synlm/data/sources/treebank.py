@@ -1,4 +1,4 @@
-"""Treebanks as sources: dependency trees, which can take any word order, and bracketed trees, which cannot."""
+"""Treebanks as sources. Dependency trees can take any word order, and bracketed trees cannot."""
 
 import hashlib
 from collections import Counter
@@ -14,6 +14,7 @@ from hf_synlm.arrays import Ints, Sequences
 from hf_synlm.data.preparation import Preparation
 from hf_synlm.data.sources.base import digest_of
 from hf_synlm.data.sources.files import TRAIN, CorpusFiles
+from hf_synlm.data.sources.relation_trees import relation_trees
 from hf_synlm.data.sources.splits import FixedSource, partitioned
 from hf_synlm.grammar.switches import Orders
 from hf_synlm.io.errors import InputError, error_at, some
@@ -28,9 +29,9 @@ from hf_synlm.trees.dependencies import (
 )
 from hf_synlm.trees.forest import Forest
 from hf_synlm.trees.relations import ATTESTED_ORDER, OTHERS, Relations, read_relations
-from hf_synlm.trees.treebank import bracketed
+from hf_synlm.trees.treebank import bracketed, looks_tagged
 
-# The relations of Universal Dependencies 2 that the built-in table leaves to its row for all others.
+# The built-in table leaves these relations of Universal Dependencies 2 to its row for all others.
 _UNLISTED = frozenset(
     {
         "advmod",
@@ -54,7 +55,22 @@ class BracketedSource(FixedSource):
 
     @cached_property
     def digest(self) -> str:
-        return hashlib.sha256("\n".join(bracketed(self.trees)).encode()).hexdigest()
+        of_trees = hashlib.sha256("\n".join(bracketed(self.trees)).encode()).hexdigest()
+        if self.partition is None:
+            return of_trees
+        return digest_of(of_trees, self.partition.part_of_sentence)
+
+    @cached_property
+    def has_tags(self) -> bool:
+        """Whether the lowest labels are part-of-speech tags."""
+        return looks_tagged(self.trees)
+
+    @property
+    def preparation(self) -> Preparation:
+        return Preparation(tokenize=True)  # a leaf is a word
+
+    def simplified(self, derivations: Forest) -> Forest:
+        return derivations.simplified() if self.has_tags else derivations
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,13 +78,16 @@ class TreebankSource(FixedSource):
     """A dependency treebank.
 
     Attributes:
+        relations: The table that says how each relation is placed.
         dropped: The number of its sentences that were only punctuation.
         places: For each word of each tree, its place in the text, as in `Phrases`.
+        dependencies: The sentences as they were read, which patterns see.
     """
 
     relations: Relations
     dropped: int
     places: Sequences
+    dependencies: Dependencies
     references = (ATTESTED_ORDER,)
     version = 2
 
@@ -84,10 +103,16 @@ class TreebankSource(FixedSource):
         words: int | None = None,
         forms: Forms = "word",
     ) -> Self:
-        """Parse CoNLL-U. `contents` are the lines of each file. Without a table, each relation is a role.
+        """Read a treebank from CoNLL-U.
 
-        Only the first `sentences` go into folds, or those that have at most `words` words in all.
-        In folds, `forms` says what stands for a word.
+        Args:
+            files: The files.
+            contents: The lines of each file.
+            relations: The table of relations. Without one, each relation is a role.
+            in_folds: Whether to split the sentences into folds. The next three apply only then.
+            sentences: Take only the first so many sentences.
+            words: Take only the first sentences, with at most so many words in all.
+            forms: What stands for a word.
         """
         dependencies, name = Dependencies(forms), files.name
         document_starts = [
@@ -99,37 +124,31 @@ class TreebankSource(FixedSource):
         trees, is_kept, places = dependencies.phrases(table)
         if not is_kept.any():
             raise error_at(name, None, "the treebank has nothing but punctuation")
-        if dropped := int((~is_kept).sum()):
-            note_at(
-                name,
-                None,
-                f"dropped {dropped:,} of {len(is_kept):,} sentences: they are only punctuation",
-            )
+        dropped = int((~is_kept).sum())
+        if dropped:
+            count = f"{dropped:,} of {len(is_kept):,} sentences"
+            note_at(name, None, f"dropped {count}: they are only punctuation")
         if relations:
             _note_mismatches(name, relations, counts)
-        source = cls(trees, files.origin("treebank"), None, table, dropped, places)
+        source = cls(trees, files.origin("treebank"), None, table, dropped, places, dependencies)
         if not in_folds:
             return source
         if words:
-            parts = np.repeat(
-                files.parts or TRAIN,
-                list(map(len, document_starts)) if files.parts else len(is_kept),
-            )
-            sentences = _sentences_within(
-                words, trees.sentences.lengths[parts[is_kept] == TRAIN], name
-            )
+            lengths = trees.sentences.lengths
+            if files.parts:
+                parts = np.repeat(files.parts, [len(starts) for starts in document_starts])
+                lengths = lengths[parts[is_kept] == TRAIN]
+            sentences = _sentences_within(words, lengths, name)
         rows, partition = partitioned(files, document_starts, is_kept, sentences)
         trees, places = trees.take(rows), places.take(rows)
         # Sentences are copies if their own words agree. Their tags agree far more often.
         partition = partition.without_copies(name, trees)
         trees = dependencies.with_stand_ins(trees, places, name)
         source = replace(source, trees=trees, places=places, partition=partition)
-        if idle := [switch for switch, count in source.moved.items() if not count]:
-            note_at(
-                name,
-                None,
-                f"no dependent is under the switch {some(idle)}, which so changes nothing",
-            )
+        idle = [switch for switch, count in source.moved.items() if not count]
+        if idle:
+            cause = f"no dependent is under the switch {some(idle)}"
+            note_at(name, None, f"{cause}, which so changes nothing")
         return source
 
     @cached_property
@@ -138,6 +157,16 @@ class TreebankSource(FixedSource):
         switches = [switch.name for switch in self.orders.switches]
         arrays = trees.symbols, trees.sizes, trees.switches
         return digest_of(*arrays, trees.labels, trees.words, self.relations.roles, switches, parts)
+
+    def pattern_trees(self, derivations: Forest) -> Forest:
+        first_words = self.places.tokens[self.places.offsets[:-1]]
+        return relation_trees(self.dependencies, first_words)
+
+    @cached_property
+    def pattern_digest(self) -> str:
+        read = self.dependencies
+        names = list(read.forms), list(read.tags), list(read.relations)
+        return digest_of(self.digest, *names, *map(np.array, read.columns))
 
     @property
     def orders(self) -> Orders:
@@ -151,15 +180,13 @@ class TreebankSource(FixedSource):
     def arranged(self, trees: Forest, order: str, comp: str) -> Forest:
         if order == ATTESTED_ORDER:
             return trees
-        return in_word_order(
-            trees, self.relations.layers, self.relations.sides(self.orders.setting(order, comp))
-        )
+        sides = self.relations.sides(self.orders.setting(order, comp))
+        return in_word_order(trees, self.relations.layers, sides)
 
     def language(self, order: str, comp: str | None = None) -> tuple[str, str]:
         if order.strip().lower().startswith(("fitted", "reversed", "shortest", "random-")):
-            raise InputError(
-                f"{order} is an ordering grammar, and no order of switches: give it as the ordering"
-            )
+            cause = f"{order} is an ordering grammar, and no order of switches"
+            raise InputError(f"{cause}: give it as the ordering")
         return super().language(order, comp)
 
     def dependency_length(self, trees: Forest) -> int:
@@ -180,33 +207,35 @@ class TreebankSource(FixedSource):
 
 
 def universal_relations() -> set[str]:
-    """The relations of Universal Dependencies 2."""
+    """Return the relations of Universal Dependencies 2."""
     return (read_relations().by_name.keys() - {OTHERS}) | _UNLISTED
 
 
 def _sentences_within(words: int, lengths: Ints, name: str) -> int:
+    """Return how many of the first sentences have at most so many words in all."""
     if lengths.sum() < words:
-        raise error_at(
-            name,
-            None,
-            f"too small: it has {lengths.sum():,} words, fewer than the {words:,} asked for",
-        )
+        cause = f"it has {lengths.sum():,} words, fewer than the {words:,} asked for"
+        raise error_at(name, None, f"too small: {cause}")
     return max(1, int(np.searchsorted(lengths.cumsum(), words, "right")))
 
 
 def _note_mismatches(name: str, table: Relations, counts: Counter[str]) -> None:
+    """Warn if the treebank's relations and the table's do not fit each other."""
     rows = {relation: table.row_for(relation) for relation in counts}
     if table.path:
-        # Treebanks lack many relations, so only a name that Universal Dependencies lacks too looks like a slip.
-        known = {OTHERS, *universal_relations()}
-        if unused := [
-            row for row in table.by_name if row not in known and row not in rows.values()
-        ]:
+        # Every treebank lacks some relations, so only a name that Universal Dependencies lacks
+        # too looks like a slip.
+        known = {OTHERS, *universal_relations(), *rows.values()}
+        unused = [row for row in table.by_name if row not in known]
+        if unused:
             note_at(table.path, None, f"no word of {name} has the relation {some(unused)}")
-    elif foreign := [
+        return
+    foreign = [
         f"{relation} ({count:,})"
         for relation, count in counts.most_common()
         if rows[relation] == OTHERS and relation.partition(":")[0] not in _UNLISTED
-    ]:
-        cause = f"the relations {some(foreign)} are not those of Universal Dependencies 2, so no switch moves them"
-        note_at(name, None, f"{cause}; give a table of relations that names them")
+    ]
+    if foreign:
+        cause = f"the relations {some(foreign)} are not those of Universal Dependencies 2"
+        cure = "give a table of relations that names them"
+        note_at(name, None, f"{cause}, so no switch moves them; {cure}")

@@ -1,15 +1,55 @@
 """Where a run folder keeps a model's checkpoints and word surprisals, and those files' bytes."""
 
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 import numpy as np
 
 from hf_synlm.arrays import Floats
 from hf_synlm.data.folds import Corpus
+from hf_synlm.data.withholding import CONTROL, WithheldFold
 from hf_synlm.grammar.switches import NO_VARIANT
 from hf_synlm.io.output_folder import draft_folder
 from hf_synlm.models.learner import Checkpoint
+
+
+class Place(NamedTuple):
+    """What tells the corpora of a run folder apart, in its keys and in its paths.
+
+    Attributes:
+        fold: The fold's number.
+        order: The word order.
+        comp: The variant of that order. Where a construction is withheld, it is the training.
+    """
+
+    fold: int
+    order: str
+    comp: str
+
+
+def place_of(corpus: Corpus) -> Place:
+    """Return the place under which a corpus's results and files are stored."""
+    fold = corpus.fold
+    comp = fold.training if isinstance(fold, WithheldFold) else corpus.comp
+    return Place(fold.index, corpus.order, comp)
+
+
+def checkpoint_folder(model: str, fold: int, order: str, comp: str) -> str:
+    """Return the folder of the checkpoint of `model` at the place `fold`, `order` and `comp`."""
+    return f"models/{_safe(model)}/{_language(fold, order, comp)}"
+
+
+def surprisals_file(line: str, fold: int, order: str, comp: str) -> str:
+    """Return the file of the word surprisals of `line` at the place `fold`, `order` and `comp`."""
+    return f"words/{_language(fold, order, comp)}/{_safe(line)}.parquet"
+
+
+def words_file(fold: int, order: str, comp: str) -> str:
+    """Return the file that all the models share at the place `fold`, `order` and `comp`.
+
+    It has the test words, their places in their trees, and the oracle's surprisals.
+    """
+    return f"words/{_language(fold, order, comp)}.parquet"
 
 
 def _safe(name: str) -> str:
@@ -20,20 +60,8 @@ def _language(fold: int, order: str, comp: str) -> str:
     return f"fold{fold}/{order}-{comp}".removesuffix("--")
 
 
-def checkpoint_folder(model: str, fold: int, order: str, comp: str) -> str:
-    return f"models/{_safe(model)}/{_language(fold, order, comp)}"
-
-
-def surprisals_file(line: str, fold: int, order: str, comp: str) -> str:
-    return f"words/{_language(fold, order, comp)}/{_safe(line)}.parquet"
-
-
-def words_file(fold: int, order: str, comp: str) -> str:
-    """What all models of a corpus share: its words, their places in their trees, and the oracle's surprisals."""
-    return f"words/{_language(fold, order, comp)}.parquet"
-
-
 def parquet_bytes(columns: dict[str, Any], **options: Any) -> bytes:
+    """Return a Parquet file of some columns. The options are those of pyarrow's `write_table`."""
     import pyarrow
     from pyarrow import parquet
 
@@ -43,6 +71,7 @@ def parquet_bytes(columns: dict[str, Any], **options: Any) -> bytes:
 
 
 def surprisals_bytes(bits: Floats) -> bytes:
+    """Return the Parquet file of the bits of each test word."""
     return parquet_bytes(
         {"surprisal": bits.astype(np.float32)}, use_dictionary=False, use_byte_stream_split=True
     )
@@ -51,41 +80,56 @@ def surprisals_bytes(bits: Floats) -> bytes:
 def checkpoint_files(
     checkpoint: Checkpoint, model: str, corpus: Corpus, lines: list[dict[str, Any]]
 ) -> dict[str, bytes]:
+    """Return a checkpoint's files, by their paths in the run folder.
+
+    Args:
+        checkpoint: The trained model.
+        model: The name of its training.
+        corpus: What it was trained on.
+        lines: Its results, for its card.
+    """
     from hf_synlm.data.sources.text import PerturbedSource
     from hf_synlm.models.loading import without_progress_bars
     from hf_synlm.training.checkpoints import PER_WORD, Provenance, save_checkpoint
 
     fold = corpus.fold
-    unused = () if fold.grammar else ("sentences",)
-    names = [
-        name
-        for name in ("sentences", "seed", "tokenizer", "max_train_length")
-        if name not in unused
-    ]
-    has_comp = corpus.comp != NO_VARIANT and corpus.comp in fold.source.orders.variants
-    settings = {"comp": corpus.comp if has_comp else None, "fold": fold.index}
     source = {"digest": fold.source.digest} | fold.source.description
-    results = {
-        f"{line['row'].removeprefix(model)}_{measure}".lstrip("-_"): value
-        for line in lines
-        for measure, value in line.items()
-        if isinstance(value, float) and measure != "stage"
-    }
-    summed = {
-        f"marginal_{name}": f"{PER_WORD}, summed over parses"
-        for name in ("perplexity", "bits_per_word")
-    }
+    summed = f"{PER_WORD}, summed over parses"
     provenance = Provenance(
         "hf_synlm/impossible" if isinstance(fold.source, PerturbedSource) else "hf_synlm/wordorder",
         corpus.order,
         fold.grammar.digest if fold.grammar else source.get("grammar_digest"),
-        settings | {name: getattr(fold, name) for name in names},
+        _data_settings(corpus),
         checkpoint.recipe,
-        results=results,
+        results=_card_results(model, lines),
         source=source,
-        units=checkpoint.units | summed,
+        units=checkpoint.units | {"marginal_perplexity": summed, "marginal_bits_per_word": summed},
     )
-    target = checkpoint_folder(model, fold.index, corpus.order, corpus.comp)
+    target = checkpoint_folder(model, *place_of(corpus))
     with draft_folder() as draft, without_progress_bars():
         save_checkpoint(checkpoint.model, checkpoint.encoding.hf_tokenizer(), provenance, draft)
         return {f"{target}/{path.name}": path.read_bytes() for path in draft.iterdir()}
+
+
+def _data_settings(corpus: Corpus) -> dict[str, Any]:
+    fold = corpus.fold
+    has_comp = corpus.comp != NO_VARIANT and corpus.comp in fold.source.orders.variants
+    settings: dict[str, Any] = {"comp": corpus.comp if has_comp else None, "fold": fold.index}
+    if fold.grammar:
+        settings["sentences"] = fold.sentences
+    settings |= {name: getattr(fold, name) for name in ("seed", "tokenizer", "max_train_length")}
+    if isinstance(fold, WithheldFold):
+        settings["withhold"] = list(fold.construction.patterns)
+        settings["control"] = fold.training == CONTROL
+    return settings
+
+
+def _card_results(model: str, lines: list[dict[str, Any]]) -> dict[str, float]:
+    """Return the lines' numbers under names such as `perplexity` and `joint_perplexity`."""
+    results = {}
+    for line in lines:
+        view = line["row"].removeprefix(model)
+        for measure, value in line.items():
+            if isinstance(value, float) and measure != "stage":
+                results[f"{view}_{measure}".lstrip("-_")] = value
+    return results

@@ -2,13 +2,13 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from hf_synlm.arrays import Floats
 from hf_synlm.data.folds import Corpus
 from hf_synlm.data.texts import CorpusTexts
 from hf_synlm.io.errors import InputError
@@ -20,101 +20,136 @@ from hf_synlm.studies.comparison import files
 from hf_synlm.studies.study import Outcome
 from hf_synlm.trees.forest import Forest
 
-# A model that is no cheat beats the true grammar by so many bits in all with a probability under 2^-40.
+# Beating the true grammar by 40 bits almost certainly means a leak: the chance is under 2^-40.
 _LUCKY_BITS = 40
+_Result = dict[str, Any]
 
 
-def fit_and_score(work: Workload, saves_models: bool) -> Outcome:
-    """Fit the workload's models, and score every stage of them."""
-    outcome, learner = Outcome(defaultdict(list)), work.learners[0]
+class Scored(NamedTuple):
+    """One model that has just scored its test set.
+
+    Attributes:
+        work: The workload that it is part of.
+        line: Its line of the table.
+        member: The place of its corpus in the workload.
+        stage: The share of its training that is done.
+        test: The test sentences that it scored.
+        scores: Their scores.
+    """
+
+    work: Workload
+    line: Line
+    member: int
+    stage: float
+    test: CorpusTexts
+    scores: Scores
+
+    @property
+    def corpus(self) -> Corpus:
+        """The corpus that the model was trained on."""
+        return self.work.corpora[self.member]
+
+
+def fit_and_score(
+    work: Workload, saves_models: bool, measure: Callable[[Scored], _Result]
+) -> Outcome:
+    """Fit a workload's models, and score every stage of them.
+
+    Args:
+        work: The models and the corpora.
+        saves_models: Whether the outcome should have the final models' checkpoints.
+        measure: Gives what a result holds beside the costs of the whole test set.
+    """
+    outcome = Outcome()
     floors = [_Floor(corpus) for corpus in work.corpora]
-    with closing(learner.fit(work)) as stages:
+    with closing(work.learners[0].fit(work)) as stages:
         for fitted in stages:
-            by_line = {
-                line.name: _score_line(work, line, fitted.stage, floors, outcome)
-                for line in fitted.lines
-            }
-            scored = [other for other in work.learners if other.name in by_line]
+            # For each corpus, the results by the names of their lines.
+            results: list[dict[str, _Result]] = [{} for _ in work.corpora]
+            for line in fitted.lines:
+                for member, (test, scores) in enumerate(line.test_scores(work)):
+                    scored = Scored(work, line, member, fitted.stage, test, scores)
+                    if work.learners[0].could_cheat:
+                        floors[member].require_above(line.name, test.trees, scores)
+                    results[member][line.name] = _costs(scored, floors[member]) | measure(scored)
+                    if fitted.stage == 1 and work.keeps_words:
+                        file = files.surprisals_file(line.name, *files.place_of(scored.corpus))
+                        outcome.files[file] = _word_bits(scored)
+
+            learners = [learner for learner in work.learners if learner.name in results[0]]
             for member, corpus in enumerate(work.corpora):
-                results = {name: of_members[member] for name, of_members in by_line.items()}
-                for other in scored:
-                    outcome.results[other.name, *_place(corpus)] += [
-                        results[name] for name in other.lines
-                    ]
+                for learner in learners:
+                    stored = outcome.results.setdefault((learner.name, *files.place_of(corpus)), [])
+                    stored += [results[member][name] for name in learner.lines]
                 if fitted.stage == 1 and saves_models:
-                    outcome.files |= _checkpoints(fitted, scored, member, corpus, results)
-    return Outcome(dict(outcome.results), outcome.files)
+                    outcome.files |= _checkpoints(fitted, learners, member, corpus, results[member])
+    return outcome
 
 
-def _score_line(
-    work: Workload, line: Line, stage: float, floors: list["_Floor"], outcome: Outcome
-) -> list[dict[str, Any]]:
-    """One line's result on each corpus. The last stage also scores minimal pairs, and adds the words' files."""
-    learner, results = work.learners[0], []
-    for member, (test, scores) in enumerate(line.test_scores(work)):
-        result = _result(line, stage, floors[member], test.trees, scores)
-        if learner.could_cheat:
-            floors[member].require_above(line.name, test.trees, scores)
-        if stage == 1 and learner.settings["pairs"]:
-            pairs, halves = work.minimal_pairs(member, learner.settings["pairs"])
-            nats = _pair_nats(work, line, member, halves) if pairs.conditions else np.zeros(0)
-            result["pairs"] = pairs.tally(nats)
-        if stage == 1 and work.keeps_words:
-            file = files.surprisals_file(line.name, *_place(work.corpora[member]))
-            outcome.files[file] = _word_bits(line, test, scores)
-        results.append(result)
-    return results
+def pair_results(scored: Scored) -> _Result:
+    """Test a `scored` model on minimal pairs, if its settings ask for any.
+
+    Returns:
+        Under `pairs`, the number that are right and the number of all, for each kind.
+    """
+    work, line, member = scored.work, scored.line, scored.member
+    count = work.learners[0].settings["pairs"]
+    if not count:
+        return {}
+    pairs, halves = work.minimal_pairs(member, count)
+    if not pairs.conditions:
+        return {"pairs": pairs.tally(np.zeros(0))}
+    model, method = line.model.member(member), replace(line.method, in_blocks=False)
+    scores = [model.token_scores(work.texts(member, half, line.parses), method) for half in halves]
+    return {"pairs": pairs.tally(np.concatenate([half.sentence_nats for half in scores]))}
 
 
 class _Floor:
     """The true grammar's bits for a corpus's test sentences, which no model can beat by much."""
 
     def __init__(self, corpus: Corpus) -> None:
-        self.corpus, self._bits = corpus, np.zeros(0)
+        self._corpus, self._bits = corpus, np.zeros(0)
 
     def bits(self, test: Forest) -> float:
-        """Of the test set's first sentences."""
+        """Return the total bits of `test`, which is the first sentences of the test set."""
         from hf_synlm.models.loading import grammar_model
 
+        assert self._corpus.grammar is not None
         if len(test) > len(self._bits):
-            scores = grammar_model(self.corpus.grammar).token_scores(CorpusTexts(test), Method())  # type: ignore[arg-type]
+            scores = grammar_model(self._corpus.grammar).token_scores(CorpusTexts(test), Method())
             self._bits = scores.sentence_nats / math.log(2)
         return float(self._bits[: len(test)].sum())
 
     def require_above(self, name: str, test: Forest, scores: Scores) -> None:
-        """On the grammar's own samples, any model saves k bits in all with a probability of at most 2^-k."""
-        if (
-            self.corpus.grammar is None or self.corpus.fold.max_train_length
-        ):  # the long sentences are no such sample
+        """Refuse a model that beats the grammar on the grammar's own sample.
+
+        Any model saves k bits in all with a probability of at most 2^-k. The long sentences that
+        `max_train_length` tests on are no such sample.
+        """
+        corpus = self._corpus
+        if corpus.grammar is None or corpus.fold.max_train_length:
             return
-        bits, floor, words = (
-            scores.total_nats / math.log(2),
-            self.bits(test),
-            len(test.sentences.tokens),
-        )
+        bits, floor = scores.total_nats / math.log(2), self.bits(test)
+        words = len(test.sentences.tokens)
         if math.isfinite(floor) and bits < floor - _LUCKY_BITS:
             raise InputError(
-                f"{name} takes {bits / words:.2f} bits a word on {self.corpus.order}, where the true grammar takes "
-                f"{floor / words:.2f}. No model can: it sees the words that it scores, or its costs are not minus "
-                "the logs to base 2 of probabilities that sum to 1"
+                f"{name} takes {bits / words:.2f} bits a word on {corpus.order}, where the true "
+                f"grammar takes {floor / words:.2f}. No model can: it sees the words that it "
+                "scores, or its costs are not minus the logs to base 2 of probabilities that sum "
+                "to 1"
             )
 
 
-def _place(corpus: Corpus) -> tuple[int, str, str]:
-    return corpus.fold.index, corpus.order, corpus.comp
-
-
-def _result(
-    line: Line, stage: float, floor: _Floor, test: Forest, scores: Scores
-) -> dict[str, Any]:
-    corpus, words = floor.corpus, len(test.sentences.tokens)
-    values: dict[str, Any] = {
-        "row": line.name,
-        "stage": stage,
-        "perplexity": line.perplexity(scores, test),
+def _costs(scored: Scored, floor: _Floor) -> _Result:
+    corpus, test, scores = scored.corpus, scored.test.trees, scored.scores
+    bits, words = scores.total_nats / math.log(2), len(test.sentences.tokens)
+    values: _Result = {
+        "row": scored.line.name,
+        "stage": scored.stage,
+        "perplexity": scored.line.perplexity(scores, test),
+        "bits_per_word": bits / words,
+        "bits_per_sentence": bits / len(test),
     }
-    values["bits_per_word"] = scores.total_nats / math.log(2) / words
-    values["bits_per_sentence"] = scores.total_nats / math.log(2) / len(test)
     if len(test) < len(corpus.test):
         values["test_sentences"] = len(test)
         if corpus.grammar:  # the oracle's own line covers the whole test set
@@ -124,33 +159,30 @@ def _result(
     return values | scores.summary
 
 
-def _pair_nats(work: Workload, line: Line, member: int, halves: list[Forest]) -> Floats:
-    model, method = line.model.member(member), replace(line.method, in_blocks=False)
-    scores = [model.token_scores(work.texts(member, half, line.parses), method) for half in halves]
-    return np.concatenate([half.sentence_nats for half in scores])
-
-
-def _word_bits(line: Line, test: CorpusTexts, scores: Scores) -> bytes:
-    if scores.by_word:
-        return files.surprisals_bytes(scores.sum_spans(test.words))
-    note(f"{line.name} gives one cost for a whole sentence, so --words has nothing to keep of it")
+def _word_bits(scored: Scored) -> bytes:
+    if scored.scores.by_word:
+        return files.surprisals_bytes(scored.scores.sum_spans(scored.test.words))
+    name = scored.line.name
+    note(f"{name} gives one cost for a whole sentence, so --words has nothing to keep of it")
     return files.parquet_bytes({"surprisal": []})
 
 
 def _checkpoints(
-    fitted: Fitted, learners: list[Learner], member: int, corpus: Corpus, lines: dict[str, Any]
+    fitted: Fitted,
+    learners: list[Learner],
+    member: int,
+    corpus: Corpus,
+    results: dict[str, _Result],
 ) -> dict[str, bytes]:
-    written: dict[str, bytes] = {}
+    """Return the files of a checkpoint for each training, which several learners may share."""
+    if fitted.checkpoint is None:
+        return {}
     trainings = defaultdict(list)
     for learner in learners:
         trainings[learner.design.trained_as].append(learner)
+    written: dict[str, bytes] = {}
     for name, sharing in trainings.items():
-        if fitted.checkpoint:
-            results = [
-                lines[line]
-                for line in dict.fromkeys(line for learner in sharing for line in learner.lines)
-            ]
-            written |= files.checkpoint_files(
-                fitted.checkpoint(sharing[0], member), name, corpus, results
-            )
+        lines = {line: results[line] for learner in sharing for line in learner.lines}
+        checkpoint = fitted.checkpoint(sharing[0], member)
+        written |= files.checkpoint_files(checkpoint, name, corpus, list(lines.values()))
     return written

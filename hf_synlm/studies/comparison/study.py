@@ -16,7 +16,7 @@ from hf_synlm.io.notes import note
 from hf_synlm.models.learner import Learner, Workload
 from hf_synlm.models.registry import Registry
 from hf_synlm.studies.comparison import files
-from hf_synlm.studies.comparison.measuring import fit_and_score
+from hf_synlm.studies.comparison.measuring import Scored, fit_and_score, pair_results
 from hf_synlm.studies.comparison.model_set import ModelSet
 from hf_synlm.studies.comparison.settings import ComparisonSettings
 from hf_synlm.studies.comparison.stages import is_neural
@@ -25,18 +25,23 @@ from hf_synlm.studies.study import Job, Outcome, Study, counted
 
 Language = tuple[str, str]  # order and comp
 ComparisonSettingsT = TypeVar("ComparisonSettingsT", bound=ComparisonSettings)
-_OF_SOME_MODELS = ComparisonSettings.model_fields.keys() - {
-    *ComparisonSettings.FIXED,
-    "jobs",
-    "scheduler",
-    "models",
-    "folds",
-}
+_OF_EVERY_RUN = {*ComparisonSettings.FIXED, "jobs", "scheduler", "models", "folds"}
+_OF_SOME_MODELS = ComparisonSettings.model_fields.keys() - _OF_EVERY_RUN
+# No note says that these are unused, although no learner lists them among those that it reads.
+_READ_ELSEWHERE = {"plugins", "architectures", "device", "keep_diverged"}
 _FOLD_STRIDE = 1_000_003
 
 
 class Task(NamedTuple):
-    """One job's work: models that are fitted together, on some languages of one fold."""
+    """One job's work: models that are fitted together, on some languages of one fold.
+
+    Attributes:
+        models: The models' names.
+        fold: The fold's number.
+        languages: The languages.
+        saves_models: Whether to keep the models as checkpoints.
+        keeps_words: Whether to keep each test word's surprisal.
+    """
 
     models: tuple[str, ...]
     fold: int
@@ -45,8 +50,37 @@ class Task(NamedTuple):
     keeps_words: bool
 
 
+class _Cell(NamedTuple):
+    """One result that a study wants."""
+
+    model: Learner
+    fold: int
+    language: Language
+
+    @property
+    def key(self) -> Key:
+        return self.model.name, self.fold, *self.language
+
+    def has_checkpoint(self, folder: RunFolder) -> bool:
+        place = files.checkpoint_folder(self.model.design.trained_as, self.fold, *self.language)
+        return (folder.path / place / "config.json").exists()
+
+    def has_words(self, folder: RunFolder) -> bool:
+        file = files.surprisals_file(self.model.name, self.fold, *self.language)
+        return (folder.path / file).exists()
+
+
 class ComparisonStudy(Study[ComparisonSettingsT]):
-    """Its results are keyed by model, fold, order and comp. `cohorts` are languages that can train as one group."""
+    """A study whose results are keyed by model, fold, order and comp.
+
+    Args:
+        config: The command's settings.
+        folder: The run folder.
+
+    Attributes:
+        cohorts: The languages, in lists that can train as one group. A subclass sets them.
+        keeps_words: Whether the folder keeps each test word's surprisal.
+    """
 
     cohorts: list[list[Language]]
     keeps_words = False
@@ -58,15 +92,10 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
             devices_named(config.device)
         self.model_set, self.folds = ModelSet(self.config, folder), config.folds
         self.model_settings = {name: model.settings for name, model in self.models.items()}
-        self.description["plugins"] = (
-            folder.description.get("plugins", {}) | self.model_set.of_plugins()
-        )
+        plugins = folder.description.get("plugins", {})
+        self.description["plugins"] = plugins | self.model_set.of_plugins()
         read = {name for model in self.models.values() for name in model.reads()}
-        unread = (
-            {*_OF_SOME_MODELS, "training_seed"}
-            - read
-            - {"plugins", "architectures", "device", "keep_diverged"}
-        )
+        unread = {*_OF_SOME_MODELS, "training_seed"} - read - _READ_ELSEWHERE
         if folder.has_results:  # these are the folder's, whichever models are named
             unread -= {"training_seed", "training"}
         self.ignores(sorted(unread), "no model of this run has a use for it")
@@ -74,12 +103,23 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
 
     @property
     def models(self) -> dict[str, Learner]:
+        """The models that this command trains, by name."""
         return self.model_set.models
 
     @abstractmethod
-    def source(self, fold: int, language: Language) -> TreeSource: ...
+    def source(self, fold: int, language: Language) -> TreeSource:
+        """Return the source of the trees of one fold and language."""
+
+    def use_folds_of(self, source: TreeSource) -> None:
+        """Keep to the folds that a source has, and refuse any other that the user names."""
+        if "folds" not in self.config.model_fields_set:
+            self.folds = self.folds[: source.folds]
+        elif max(self.folds) >= source.folds:
+            cause = f"these trees give {source.folds}, counted from 0"
+            raise InputError(f"there is no fold {max(self.folds)}: {cause}")
 
     def leave_out_models_that_need_a_grammar(self, why: str) -> None:
+        """Drop the oracle and its like. `why` says why there is no true grammar."""
         absent = [name for name, model in self.models.items() if model.needs_grammar]
         if len(absent) == len(self.models):
             raise InputError(f"{some(absent)} cannot be computed without a true grammar, and {why}")
@@ -90,14 +130,12 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
             del self.models[name], self.model_settings[name]
 
     def plan(self) -> str:
-        languages, models = (
-            counted(sum(map(len, self.cohorts)), "language"),
-            counted(len(self.models), "model"),
-        )
+        languages = counted(sum(map(len, self.cohorts)), "language")
+        models = counted(len(self.models), "model")
         return f"This run trains {models} on {languages}, {self.replicates()}."
 
     def replicates(self) -> str:
-        """How often each model is trained on each language, in words."""
+        """Say in words how often each model is trained on each language."""
         return f"in {counted(len(self.folds), 'fold')}"
 
     def __getstate__(self) -> dict[str, Any]:
@@ -114,18 +152,18 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
         return design.architecture.version if design else None
 
     def jobs(self, folder: RunFolder, is_done: Callable[[Key], bool]) -> Iterator[Job]:
-        """Groups are cut before finished work is taken out, so a restart forms the groups of an unbroken run."""
         together: dict[Hashable, list[Learner]] = defaultdict(list)
         for model in self.models.values():
             together[model.fitting()].append(model)
-        sizes = {
-            fitting: first.group_size(self.config) for fitting, (first, *_) in together.items()
-        }
+        sizes = {fitting: models[0].group_size(self.config) for fitting, models in together.items()}
         for fold, fitting, cohort in product(self.folds, together, self.cohorts):
+            # Groups are cut before finished work is taken out, so that a restart forms the groups
+            # of an unbroken run.
             for start in range(0, len(cohort), sizes[fitting]):
-                cells = product(together[fitting], [fold], cohort[start : start + sizes[fitting]])
-                wanted = [cell for cell in cells if self.can_learn(cell[0], cell[2])]
-                lacking = [cell for cell in wanted if not self._has(folder, is_done, *cell)]
+                group = cohort[start : start + sizes[fitting]]
+                cells = [_Cell(*parts) for parts in product(together[fitting], [fold], group)]
+                wanted = [cell for cell in cells if self.can_learn(cell.model, cell.language)]
+                lacking = [cell for cell in wanted if not self._has(folder, is_done, cell)]
                 if lacking:
                     yield self._job(folder, lacking)
 
@@ -133,80 +171,78 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
         """Return whether this model is to be trained on this language."""
         return True
 
-    def _has(
-        self,
-        folder: RunFolder,
-        is_done: Callable[[Key], bool],
-        model: Learner,
-        fold: int,
-        language: Language,
-    ) -> bool:
-        if not is_done((model.name, fold, *language)):
-            return False
-        wanted = self.config.save_models and model.saves_models, self.keeps_words
-        return not any(wanted) or all(
-            there or not needed
-            for there, needed in zip(
-                _files_there(folder, model, fold, language), wanted, strict=True
-            )
-        )
+    def is_complete(self, result: list[dict[str, Any]]) -> bool:
+        """Return whether a stored result has all that this command asks of it."""
+        return True
 
-    def _job(self, folder: RunFolder, cells: list[tuple[Learner, int, Language]]) -> Job:
+    def _has(self, folder: RunFolder, is_done: Callable[[Key], bool], cell: _Cell) -> bool:
+        if not (is_done(cell.key) and self.is_complete(folder.entries[cell.key].result)):
+            return False
+        if self.config.save_models and cell.model.saves_models and not cell.has_checkpoint(folder):
+            return False
+        return not self.keeps_words or cell.has_words(folder)
+
+    def _job(self, folder: RunFolder, cells: list[_Cell]) -> Job:
         model, fold, _ = cells[0]
-        names = tuple(dict.fromkeys(cell[0].name for cell in cells))
-        languages = tuple(dict.fromkeys(cell[2] for cell in cells))
+        names = tuple(dict.fromkeys(cell.model.name for cell in cells))
+        languages = tuple(dict.fromkeys(cell.language for cell in cells))
         # A result that is computed again takes its files with it.
-        again = [
-            _files_there(folder, *cell)
-            for cell in cells
-            if (cell[0].name, fold, *cell[2]) in folder.entries
-        ]
-        saves = model.saves_models and (self.config.save_models or any(there[0] for there in again))
-        task = Task(
-            names, fold, languages, saves, self.keeps_words or any(there[1] for there in again)
-        )
+        again = [cell for cell in cells if cell.key in folder.entries]
+        saves = self.config.save_models or any(cell.has_checkpoint(folder) for cell in again)
+        keeps_words = self.keeps_words or any(cell.has_words(folder) for cell in again)
+        task = Task(names, fold, languages, saves and model.saves_models, keeps_words)
         keys = tuple((name, fold, *language) for name in names for language in languages)
         label = f"fold {fold}, {', '.join(map(' '.join, languages))}"
         return Job(keys, task, ",".join(names), label, model.placement, model.device(self.config))
 
-    def corpus(self, fold: int, language: Language) -> Corpus:
-        """Jobs come sorted by fold, so a process samples and tokenises each fold once."""
+    def fold(self, index: int, source: TreeSource) -> Fold:
+        """Return the fold `index` of a `source`.
+
+        The last one is kept. Jobs come sorted by fold, so a process samples and tokenises each
+        fold once.
+        """
         config = self.config
-        wanted = Fold(
-            self.source(fold, language),
-            fold,
-            config.sentences,
-            config.seed,
-            config.tokenizer,
-            config.max_train_length,
-        )
-        if (kept := self._kept.get("fold")) != wanted:
+        settings = config.sentences, config.seed, config.tokenizer, config.max_train_length
+        wanted = Fold(source, index, *settings)
+        kept = self._kept.get("fold")  # read once, since a cluster's threads share the study
+        if kept != wanted:
             kept = self._kept["fold"] = wanted
-        return Corpus(kept, *language)
+        return kept
+
+    def corpus(self, fold: int, language: Language) -> Corpus:
+        """Return one fold in one language."""
+        return Corpus(self.fold(fold, self.source(fold, language)), *language)
+
+    def seed_name(self, language: Language) -> str:
+        """Return the text from which a language gets a training seed of its own."""
+        return " ".join(language)
 
     def workload(self, task: Task, languages: Sequence[Language], device: str) -> Workload:
-        """Return the corpora and the seeds of some of a task's languages."""
-        models, chosen = [self.models[name] for name in task.models], self.config.training_seed
-        shared = (
-            (chosen if isinstance(chosen, int) else self.config.seed) + _FOLD_STRIDE * task.fold
-        ) % 2**32
-        seeds = [
-            zlib.crc32(f"{shared} {order} {comp}".encode()) if chosen == "corpus" else shared
-            for order, comp in languages
-        ]
+        """Return the corpora and the seeds of some `languages` of a `task`, to run on `device`."""
+        models = [self.models[name] for name in task.models]
+        chosen = self.config.training_seed
+        first_seed = chosen if isinstance(chosen, int) else self.config.seed
+        shared_seed = (first_seed + _FOLD_STRIDE * task.fold) % 2**32
+        seeds = [shared_seed] * len(languages)
+        if chosen == "corpus":
+            names = [f"{shared_seed} {self.seed_name(language)}" for language in languages]
+            seeds = [zlib.crc32(name.encode()) for name in names]
         if self._kept.get("kind") is not type(models[0]):
             self._kept |= {"kind": type(models[0]), "models": {}}
-        corpora = [self.corpus(task.fold, language) for language in languages]
         return Workload(
             models,
-            corpora,
+            [self.corpus(task.fold, language) for language in languages],
             self.config,
             device,
             seeds,
-            shared,
+            shared_seed,
             self._kept["models"],
             task.keeps_words,
         )
+
+    def measure(self, scored: Scored) -> dict[str, Any]:
+        """Return what the result of a `scored` model holds beside the costs of the test set."""
+        return pair_results(scored) if scored.stage == 1 else {}
 
     def work(self, job: Job, device: str) -> Outcome:
         """Train in groups that fit the device's memory, and halve them whenever it runs out.
@@ -219,16 +255,15 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
         while remaining:
             workload = self.workload(task, remaining[:size], device)
             try:
-                part = fit_and_score(workload, task.saves_models)
+                part = fit_and_score(workload, task.saves_models, self.measure)
             except Exception as error:
                 if not _is_out_of_memory(error):
                     raise
                 if size > 1:
                     size //= 2
                     continue
-                outcome.failures.append(
-                    f"{some(task.models)} ran out of memory on {workload.corpora[0].name}"
-                )
+                name = workload.corpora[0].name
+                outcome.failures.append(f"{some(task.models)} ran out of memory on {name}")
             else:
                 outcome.results |= part.results
                 outcome.files |= part.files
@@ -253,20 +288,6 @@ def _with_the_folders_recipe(config: ComparisonSettingsT, folder: RunFolder) -> 
         raise error_at(folder.path, None, f"{cause}; choose another --out")
     folder.note_taken({"training": stored})
     return config.model_copy(update={"training": stored})
-
-
-def _files_there(
-    folder: RunFolder, model: Learner, fold: int, language: Language
-) -> tuple[bool, bool]:
-    """Whether the folder has the model's checkpoint, and its words' surprisals."""
-    checkpoint = (
-        folder.path
-        / files.checkpoint_folder(model.design.trained_as, fold, *language)
-        / "config.json"
-    )
-    return checkpoint.exists(), (
-        folder.path / files.surprisals_file(model.name, fold, *language)
-    ).exists()
 
 
 def _is_out_of_memory(error: Exception) -> bool:

@@ -1,4 +1,4 @@
-"""The corpus that the flags of `train` name: one of our datasets, any other dataset, or the user's files."""
+"""The corpus that the flags of `train` name: one of our datasets, any other dataset, or files."""
 
 import math
 import re
@@ -11,12 +11,13 @@ from typing import Any, cast
 import numpy as np
 
 from hf_synlm.data.hub.export import ExportFacts, facts_of_export
-from hf_synlm.data.hub.options import TokenOptions
+from hf_synlm.data.hub.options import TokenOptions, WithholdOptions
 from hf_synlm.data.hub.rows import open_dataset
 from hf_synlm.data.preparation import Preparation
 from hf_synlm.data.sources.base import Split
 from hf_synlm.data.sources.splits import FEWEST_WORDS, rows_to_train_on
 from hf_synlm.data.sources.tables import SplitData, read_split, split_of_columns
+from hf_synlm.data.withholding import Construction
 from hf_synlm.io.documents import field_name, validated
 from hf_synlm.io.errors import InputError, error_at, loading
 from hf_synlm.io.notes import note_at
@@ -54,20 +55,26 @@ class TrainingCorpus:
 
     @property
     def name(self) -> str:
+        """The data's name, for messages."""
         return str(self.provenance.source["name"])
 
     @property
     def has_trees(self) -> bool:
+        """Whether every split has trees, and not only text."""
         return all(split.has_trees for split in self.splits.values())
 
     def require_trees(self) -> None:
+        """Refuse plain text, for a model that learns from trees."""
         if not self.has_trees:
-            raise InputError(
-                f"this model learns from trees, but {self.name} has plain text; give it bracketed trees"
-            )
+            cause = f"this model learns from trees, but {self.name} has plain text"
+            raise InputError(f"{cause}; give it bracketed trees")
 
     def with_memories(self, split: str, mem: int) -> tuple[Forest, Memories]:
-        """A split's sentences and memory tokens. Stored tokens win: an export's trees have lost the tags they name."""
+        """Return the sentences of a `split`, and the memory tokens that `mem` puts among them.
+
+        Tokens that the data stores are preferred, since an export's trees have lost the tags that
+        the tokens name.
+        """
         data = self.splits[split]
         if data.with_memory_tokens is None:
             self.require_trees()
@@ -75,15 +82,13 @@ class TrainingCorpus:
         plain, found = parse_memory_texts(data.with_memory_tokens)
         lengths = plain.sentences.lengths
         places = np.arange(len(found.after)) - np.repeat(plain.sentences.offsets[:-1], lengths)
-        expected = (
-            (places > 0) & (places % (mem - 1) == 0) & (places < np.repeat(lengths - 1, lengths))
-        )
-        if not np.array_equal(found.after != NO_MEMORY, expected):
-            first = places[found.after != NO_MEMORY][:1] + 1
+        is_inner = (places > 0) & (places < np.repeat(lengths - 1, lengths))
+        has_token = found.after != NO_MEMORY
+        if not np.array_equal(has_token, is_inner & (places % (mem - 1) == 0)):
+            first = places[has_token][:1] + 1
             where = f"the first follows word {first[0]}" if len(first) else "none follows a word"
-            raise InputError(
-                f"the memory tokens in {self.name} are not those of mem={mem}: {where}"
-            )
+            cause = f"the memory tokens in {self.name} are not those of mem={mem}"
+            raise InputError(f"{cause}: {where}")
         return plain, found
 
     def note_unread_tokens(self) -> None:
@@ -91,53 +96,53 @@ class TrainingCorpus:
         data = next(iter(self.splits.values()))
         for column, option in (("memory", "mem=M"), ("actions", "actions=td, lc or bu")):
             if column in data.columns:
-                note_at(
-                    self.name,
-                    None,
-                    f"the column {column} was not read; to train on it give {_FLAG} {option}",
-                )
+                cure = f"to train on it give {_FLAG} {option}"
+                note_at(self.name, None, f"the column {column} was not read; {cure}")
         words = data.trees.words
-        if data.with_memory_tokens is not None and any(
-            "," in word and word[0] + word[-1] == "[]" for word in words
-        ):
-            note_at(
-                self.name,
-                None,
-                f"its memory tokens were read as words; to keep them whole give {_FLAG} mem=M",
-            )
+        looks_like_memory = any("," in word and word[0] + word[-1] == "[]" for word in words)
+        if data.with_memory_tokens is not None and looks_like_memory:
+            cure = f"to keep them whole give {_FLAG} mem=M"
+            note_at(self.name, None, f"its memory tokens were read as words; {cure}")
         if any("(" in word and re.fullmatch(ACTION_PATTERN, word) for word in words):
-            note_at(
-                self.name,
-                None,
-                "its parser actions were read as words; to train on them give trees and --actions",
-            )
+            cure = "to train on them give trees and --actions"
+            note_at(self.name, None, f"its parser actions were read as words; {cure}")
 
 
 def load_corpus(options: TrainOptions, *, needs_validation: bool) -> TrainingCorpus:
-    given = {
-        field_name(name): value
-        for name, value in cast(Mapping[str, Any], options.dataset_options).items()
-    }
-    tokens = validated(
-        TokenOptions, {name: given.pop(name, None) for name in TokenOptions.model_fields}, _FLAG
-    )
+    """Read the data of one run.
+
+    Args:
+        options: The flags that name the data.
+        needs_validation: Whether to hold some sentences out if the data has no validation split.
+    """
+    typed = cast(Mapping[str, Any], options.dataset_options)
+    given = {field_name(name): value for name, value in typed.items()}
+    of_tokens = {name: given.pop(name, None) for name in TokenOptions.model_fields}
+    tokens = validated(TokenOptions, of_tokens, _FLAG)
     if options.actions and tokens.actions not in (None, options.actions):
-        raise InputError(
-            f"--actions {options.actions} disagrees with {_FLAG} actions={tokens.actions}"
-        )
+        other = f"{_FLAG} actions={tokens.actions}"
+        raise InputError(f"--actions {options.actions} disagrees with {other}")
     tokens = tokens.model_copy(update={"actions": options.actions or tokens.actions})
+    if options.withhold and "withhold" in given:
+        raise InputError(f"withhold is given twice, as a flag and in {_FLAG}; keep one of them")
+    patterns = given.pop("withhold", options.withhold)
     if options.dataset_name in DATASETS:
+        given["withhold"] = patterns
         return _our_dataset(str(options.dataset_name), options.dataset_config_name, given, tokens)
     if given:
-        raise InputError(
-            f"{_FLAG} {min(given)} is for {', '.join(DATASETS)}; other data takes only mem and actions"
-        )
+        cause = f"{_FLAG} {min(given)} is for {', '.join(DATASETS)}"
+        raise InputError(f"{cause}; other data takes only mem and actions")
+    patterns = validated(WithholdOptions, {"withhold": patterns}, _FLAG).withhold
+    construction = None if patterns is None else Construction.of(patterns)
+
     export = _export_behind(options)
     if options.dataset_name:
         splits, provenance = _other_dataset(options, export)
     else:
         splits, provenance = _files(options)
     settings = dict(provenance.data_settings)
+    if construction:
+        settings |= _withhold(splits, construction, provenance.dataset)
     if needs_validation and "validation" not in splits:
         settings |= _hold_out(splits, provenance.dataset, options.validation_split_percentage)
     elif needs_validation and "train" in splits:
@@ -162,8 +167,28 @@ def _export_behind(options: TrainOptions) -> ExportFacts | None:
     return facts_of_export(place) if place.exists() else None
 
 
+def _withhold(
+    splits: dict[str, SplitData], construction: Construction, name: str
+) -> dict[str, Any]:
+    """Take the sentences that match out of each split, and return the card's rows."""
+    counts = []
+    for split, data in splits.items():
+        # A small validation split may lack a construction that the training data has.
+        is_main = split == next(iter(splits))
+        is_match = construction.matches(data.trees, may_be_absent=not is_main)
+        if is_main or is_match.all():
+            construction.require_a_minority(is_match, f"{split} sentences of {name}")
+        splits[split] = data.take(np.flatnonzero(~is_match))
+        counts.append(f"{is_match.sum():,} of {len(is_match):,} {split} sentences")
+    return {"withhold": list(construction.patterns), "withheld": " and ".join(counts)}
+
+
 def _hold_out(splits: dict[str, SplitData], name: str, percentage: int) -> dict[str, str]:
-    """Move the first training sentences to a validation split, as the stock script does. Returns the card's row."""
+    """Make a validation split of the first training sentences, as the stock script does.
+
+    Returns:
+        The card's row about that.
+    """
     whole = splits["train"]
     count = len(whole.trees)
     held_out = np.arange(max(1, round(count * percentage / 100)))
@@ -175,30 +200,31 @@ def _hold_out(splits: dict[str, SplitData], name: str, percentage: int) -> dict[
 
 
 def _check_overlap(splits: dict[str, SplitData], name: str) -> dict[str, str]:
-    """Refuse validation sentences that are in the training data more often than by chance. Returns the card's row.
+    """Refuse validation sentences that are in the training data more often than by chance.
 
-    The user's splits may be a grammar's samples, which repeat by right, so nothing is removed. But a fresh sample is
-    in the training data about as often as a training sentence is in the rest of it (Good 1953).
+    The user's splits may be a grammar's samples, which repeat by right, so nothing is removed. But
+    a fresh sample is in the training data about as often as a training sentence is in the rest of
+    it (Good 1953).
+
+    Returns:
+        The card's row about the overlap, if there is any.
     """
     train, held_out = (
         [text for text in splits[split].trees.texts() if text.count(" ") + 1 >= FEWEST_WORDS]
         for split in _SPLITS
     )
     counts = Counter(train)
-    if not (copies := sum(text in counts for text in held_out)):
+    copies = sum(text in counts for text in held_out)
+    if not copies:
         return {}
-    found = (
-        f"{copies:,} of the {len(held_out):,} validation sentences of {FEWEST_WORDS} or more words"
-    )
+    sentences = f"validation sentences of {FEWEST_WORDS} or more words"
+    found = f"{copies:,} of the {len(held_out):,} {sentences}"
     expected = sum(count for count in counts.values() if count > 1) / len(train)
-    if copies / len(held_out) > expected + 0.1 + 1.5 / math.sqrt(
-        len(held_out)
-    ):  # three deviations at the most
-        raise error_at(
-            name,
-            None,
-            f"{found} are in the training data, far more than by chance; take them out of it",
-        )
+    # The standard deviation of a share of n sentences is at most 0.5 / sqrt(n).
+    three_deviations = 1.5 / math.sqrt(len(held_out))
+    if copies / len(held_out) > expected + 0.1 + three_deviations:
+        cause = f"{found} are in the training data, far more than by chance"
+        raise error_at(name, None, f"{cause}; take them out of it")
     note_at(name, None, f"{found} are in the training data too")
     return {"evaluated on sentences that are also trained on": found}
 
@@ -267,5 +293,5 @@ def _other_dataset(
 
 
 def public_name(place: str | Path) -> str:
-    """A name for a card: a Hub name as it is, and a path without the user's folders."""
+    """Return a place's name for a card: a Hub name as it is, and a path without its folders."""
     return Path(place).resolve().name if Path(place).exists() else str(place)

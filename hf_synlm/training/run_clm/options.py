@@ -1,7 +1,7 @@
 """The options of `train` that are not the Trainer's: the stock run_clm.py's and ours.
 
-The flags, their help, the keys of a file and the Python keywords all come from `TrainOptions`. This file imports no
-library, so that --help is instant.
+The flags, their help, the keys of a file and the Python keywords all come from `TrainOptions`. This
+file imports no library, so that --help is instant.
 """
 
 import textwrap
@@ -40,8 +40,8 @@ class TrainOptions:
     ] = None
     model_type: Annotated[
         str | None,
-        "A new model: transformer, lstm, srn, 3gram or a stock type such as gpt2, each also with -td, -lc or -bu; "
-        "rnng-td, rnng-lc, srnng-td, srnng-lc, tg-td; windowed, neural_windowed.",
+        "A new model: transformer, lstm, srn, 3gram or a stock type such as gpt2, each also with "
+        "-td, -lc or -bu; rnng-td, rnng-lc, srnng-td, srnng-lc, tg-td; windowed, neural_windowed.",
     ] = None
     config_name: Annotated[
         str | Path | None,
@@ -70,7 +70,12 @@ class TrainOptions:
     dataset_config_name: Annotated[str | None, "The order, or the impossible language."] = None
     dataset_options: Annotated[
         Assignments,
-        "As in fold=1,comp=R. With any data that has trees, mem=4 or actions=lc trains on those tokens.",
+        "As in fold=1,comp=R. With any data that has trees, mem=4 or actions=lc trains on those "
+        "tokens.",
+    ] = None
+    withhold: Annotated[
+        list[str] | str | None,
+        "A TGrep2 pattern. No sentence that matches is trained or evaluated on. Repeatable.",
     ] = None
     train_file: Annotated[
         str | Path | None,
@@ -130,25 +135,25 @@ class TrainOptions:
 
 
 def choices_of(python_type: Any) -> tuple[str, ...]:
-    """The values of a `Literal`, which may be optional. Any other type has none."""
-    return next(
-        (
-            get_args(kind)
-            for kind in (python_type, *get_args(python_type))
-            if get_origin(kind) is Literal
-        ),
-        (),
-    )
+    """Return the values of a Python type that is a `Literal`, optional or not. Others have none."""
+    for kind in (python_type, *get_args(python_type)):
+        if get_origin(kind) is Literal:
+            return get_args(kind)
+    return ()
 
 
 def short_help(program: str) -> str:
+    """Return the text of --help for the command `program`."""
     lines = []
     for option in fields(TrainOptions):
         python_type, text = get_args(option.type)
-        if text != UNUSED:
-            text += f" One of {', '.join(choices)}." if (choices := choices_of(python_type)) else ""
-            text += f" Default: {option.default}." if option.default else ""
-            lines += textwrap.wrap(
-                text, 100, initial_indent=f"  --{option.name:<29}", subsequent_indent=" " * 33
-            )
+        if text == UNUSED:
+            continue
+        choices = choices_of(python_type)
+        if choices:
+            text += f" One of {', '.join(choices)}."
+        if option.default:
+            text += f" Default: {option.default}."
+        flag = f"  --{option.name:<29}"
+        lines += textwrap.wrap(text, 100, initial_indent=flag, subsequent_indent=" " * len(flag))
     return _HELP.format(program=program, flags="\n".join(lines))

@@ -147,7 +147,8 @@ class _FlagParser(argparse.ArgumentParser):
         text = re.sub("%+", "%%", definition.help)
         if isinstance(definition.default, str | int | float):
             text += f" (default: {definition.default})"
-        self.add_argument(*_spellings(name), action=_StoreOnce, help=text, **reading)
+        action = "extend" if name == "withhold" else _StoreOnce
+        self.add_argument(*_spellings(name), action=action, help=text, **reading)
         if definition.default is True or name == "tags":
             reading = {"dest": name, "nargs": 0, "const": False, "help": argparse.SUPPRESS}
             self.add_argument(*_spellings(f"no_{name}"), action=_StoreOnce, **reading)
@@ -246,9 +247,12 @@ def _assignments(given: Any, place: str) -> Settings:
         if not (name and equals and value):
             raise InputError(f"{place}: expected NAME=VALUE between the commas, not {part!r}")
         try:
-            pairs.append((name, None if value == "None" else parse_value(value)))
+            parsed = None if value == "None" else parse_value(value)
         except InputError:
-            pairs.append((name, value))
+            parsed = value
+        # YAML would read the pattern `NP <: Noun` as a mapping.
+        is_pattern = field_name(name) == "withhold" and isinstance(parsed, dict)
+        pairs.append((name, value if is_pattern else parsed))
     return _once_each(pairs, place)
 
 

@@ -1,0 +1,235 @@
+"""The report of the study that withholds a construction."""
+
+import re
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+from hf_synlm.data.withholding import CONTROL, OTHER, WITHHELD, WITHOUT
+from hf_synlm.intervals import CONFIDENCE, SIGNIFICANT, p_text
+from hf_synlm.io.errors import listed, some
+from hf_synlm.reporting.page import Page, Section
+from hf_synlm.reporting.tables import TextTable, number
+from hf_synlm.studies.comparison.learning import unlearnt_models, with_learning
+from hf_synlm.studies.comparison.stages import what_a_stage_is
+from hf_synlm.studies.generalise.results import SUITE, GeneraliseRun, at_the_end
+from hf_synlm.studies.study import counted
+
+_ORDERS_IN_WORDS = 3
+_LONGEST_MATCH = 130
+_READS_TREES = re.compile(r"-(td|lc|bu)(-|$)")
+_GAP = (
+    "Each model is trained twice from the same seed: without the construction, and as a control "
+    "that loses as much text at random. The gap is how many more bits per word the first needs for "
+    "the withheld test sentences, minus the same for the other test sentences. It is 0 for a "
+    "learner that generalises perfectly. It also counts the surprise that the construction occurs "
+    "at all, so minimal pairs are the stricter test of which rule was learnt."
+)
+_KINDS = {"agreement": "Agreement", "switch": "Word order"}
+
+
+def generalise_page(run: GeneraliseRun) -> Page:
+    """Return the report of a run."""
+    gaps, accuracies = run.frames["gaps"], at_the_end(run.accuracies)
+    tables = {"": _gap_table(run, gaps)}
+    sections = [Section("The gap", _GAP, [tables[""]]), _withheld_section(run)]
+    if len(gaps):
+        sections[0].figures["gaps"] = _figure("gaps", run, gaps)
+
+    pairs = accuracies[accuracies["test"] != SUITE]
+    for kind, title in _KINDS.items():
+        if (pairs["condition"] == kind).any():
+            sections.append(_pairs_section(run, pairs, kind, title))
+            tables[f"{title} in minimal pairs"] = sections[-1].tables[0]
+    suites = accuracies[accuracies["test"] == SUITE]
+    if len(suites):
+        tables["Your suites"] = _accuracy_table(suites, "condition", "suite")
+        sections.append(Section("Your suites", tables=[tables["Your suites"]]))
+    if (run.gaps["stage"] < 1).any():
+        sections.append(_curves_section(run))
+
+    findings = _findings(run, gaps, pairs)
+    title = "Generalising to a withheld construction"
+    page = Page(title, _warnings(run), tables, sections, run.description, findings)
+    return with_learning(page, run.costs, [run.learning])
+
+
+def _findings(run: GeneraliseRun, gaps: pd.DataFrame, pairs: pd.DataFrame) -> list[str]:
+    agreement = pairs[(pairs["condition"] == "agreement") & (pairs["test"] == WITHHELD)]
+    orders = list(gaps["order"].unique())
+    findings = []
+    for order in orders[:_ORDERS_IN_WORDS]:
+        rows = gaps[gaps["order"] == order]
+        is_harder = (rows["gap"] > 0) & (rows["p_corrected"] < SIGNIFICANT)
+        if is_harder.any():
+            models = listed(list(rows.loc[is_harder, "model"]))
+            answer = f"never seeing the construction makes it harder for {models}."
+        elif rows["p_value"].notna().any() and rows["folds"].min() > 1:
+            answer = "the folds do not show that any model needs to see the construction."
+        else:
+            answer = "the gaps cannot be tested, since that takes two folds or more."
+        findings.append(f"In {order}, {answer}" if orders[1:] else answer[0].upper() + answer[1:])
+        sizes = [f"{row.gap:z.2f} for {row.model}" for row in rows.itertuples()]
+        findings.append(f"The gap in bits per word is {listed(sizes)}.")
+        scores = [
+            f"{row.without:.0%} for {row.model} (control {row.control:.0%})"
+            for row in agreement[agreement["order"] == order].itertuples()
+        ]
+        if scores:
+            findings.append(f"On withheld agreement pairs, accuracy is {listed(scores)}.")
+    if len(orders) > _ORDERS_IN_WORDS:
+        findings.append(f"The tables have all {len(orders)} orders.")
+    return findings
+
+
+def _gap_table(run: GeneraliseRun, gaps: pd.DataFrame) -> TextTable:
+    rows = [
+        [
+            row.model,
+            row.order,
+            number(row.gap, ".3f"),
+            _interval(row.low, row.high, ".3f"),
+            p_text(row.p_corrected),
+            number(row.withheld, ".3f"),
+            number(row.other, ".3f"),
+        ]
+        for row in gaps.itertuples()
+    ]
+    folds = sorted(set(gaps["folds"])) or [0]
+    over = counted(folds[-1], "fold")
+    if len(folds) > 1:
+        over = f"{folds[0]} to {over}"
+    if run.description["test_over_train"]:
+        over += ", widened for the text that folds share"
+    caption = (
+        "Bits per word that training without the construction costs more than the control does.\n"
+        f"The gap is withheld minus other. Its interval is over {over}; p is Holm-corrected."
+    )
+    header = ["model", "order", "gap", f"{CONFIDENCE:.0%} interval", "p", WITHHELD, OTHER]
+    return TextTable(header, rows, caption)
+
+
+def _withheld_section(run: GeneraliseRun) -> Section:
+    description = run.description
+    source, patterns = description["source"], description["settings"]["withhold"]
+    folds = list(description["withheld"].values())
+    means = {part: pd.DataFrame([fold[part] for fold in folds]).mean() for part in folds[0]}
+    share = means["whole"]["matching"] / means["whole"]["sentences"]
+    text = (
+        f"{share:.1%} of the training sentences of the {source['kind']} {source['name']} match "
+        f"{listed([f'“{pattern}”' for pattern in patterns], 'or')}."
+    )
+    if source["kind"] != "grammar":
+        text += f" Its licence is {source.get('licence', 'not known')}."
+
+    examples = TextTable(["example", "order"], [], "Withheld test sentences, and what matched.")
+    for order, of_order in description["examples"].items():
+        for example in of_order:
+            match = example["match"]
+            if len(match) > _LONGEST_MATCH:
+                match = match[:_LONGEST_MATCH] + " …"
+            examples.asides[len(examples.rows), 0] = match
+            examples.rows.append([example["sentence"], order])
+
+    names = {"whole": "before withholding", WITHOUT: WITHOUT, CONTROL: CONTROL}
+    amounts = pd.DataFrame({names[part]: mean for part, mean in means.items()}).T
+    tested = run.costs.groupby("test")["sentences"].mean()
+    caption = (
+        f"Means of a fold. The test part has {tested[WITHHELD]:,.0f} withheld and "
+        f"{tested[OTHER]:,.0f} other sentences that stand in neither training set."
+    )
+    table = TextTable.of(amounts.rename_axis("training set"), ",.0f", caption)
+    return Section("What was withheld", text, [examples, table])
+
+
+def _pairs_section(run: GeneraliseRun, pairs: pd.DataFrame, kind: str, title: str) -> Section:
+    text = (
+        "A pair is withheld if its good sentence matches the pattern anywhere. No good sentence "
+        "stands in either training set. Chance is 50%."
+    )
+    readers = [model for model in pairs["model"].unique() if _READS_TREES.search(model)]
+    if readers:
+        text += f" Models of parser actions ({some(readers)}) are given the trees of both strings."
+    pooled = pairs[pairs["condition"] == kind]
+    section = Section(f"{title} in minimal pairs", text, [_accuracy_table(pooled, "test", "pairs")])
+
+    withheld = pairs[(pairs["test"] == WITHHELD) & pairs["condition"].str.startswith(f"{kind} ")]
+    if len(withheld):
+        section.figures[kind] = _figure("accuracies", run, pooled[pooled["test"] == WITHHELD])
+        conditions = sorted(withheld["condition"].unique())
+        rows = []
+        for (model, order), of_model in withheld.groupby(["model", "order"], sort=False):
+            cells = {
+                row.condition: f"{100 * row.without:.0f} / {100 * row.control:.0f} ({row.items:,})"
+                for row in of_model.itertuples()
+            }
+            rows.append([model, order, *(cells.get(name, "–") for name in conditions)])
+        by = "the words between subject and verb" if kind == "agreement" else "the flipped switch"
+        caption = f"The withheld pairs by {by}: percent correct without / as the control (pairs)."
+        header = ["model", "order", *(name.removeprefix(f"{kind} ") for name in conditions)]
+        section.tables.append(TextTable(header, rows, caption))
+    return section
+
+
+def _accuracy_table(accuracies: pd.DataFrame, column: str, heading: str) -> TextTable:
+    rows = [
+        [
+            row.model,
+            row.order,
+            getattr(row, column),
+            f"{row.items:,}",
+            number(100 * row.without, ".1f"),
+            number(100 * row.control, ".1f"),
+            number(100 * row.difference, ".1f"),
+            _interval(100 * row.low, 100 * row.high, ".1f"),
+        ]
+        for row in accuracies.itertuples()
+    ]
+    header = ["model", "order", heading, "items", WITHOUT, CONTROL, "difference"]
+    caption = "Percent correct, as the mean of the folds. The interval is that of the difference."
+    return TextTable([*header, f"{CONFIDENCE:.0%} interval"], rows, caption)
+
+
+def _curves_section(run: GeneraliseRun) -> Section:
+    settings = run.description["model_settings"]
+    stages = run.gaps.groupby("model")["stage"].nunique()
+    staged = [model for model in settings if stages.get(model, 0) > 1]
+    section = Section("Over the course of training", what_a_stage_is(settings, staged))
+    gaps = run.gaps[run.gaps["model"].isin(staged)]
+    if len(gaps):
+        section.figures["gap_curves"] = _figure("gap_curves", run, gaps)
+    pairs = run.accuracies
+    is_shown = (pairs["condition"] == "agreement") & (pairs["test"] == WITHHELD)
+    pairs = pairs[is_shown & pairs["model"].isin(staged)]
+    if len(pairs):
+        section.figures["agreement_curves"] = _figure("accuracy_curves", run, pairs)
+    return section
+
+
+def _warnings(run: GeneraliseRun) -> list[str]:
+    failed = at_the_end(run.left_out)
+    if not len(failed):
+        return []
+    names = [f"{row.model} on {row.order} in fold {row.fold}" for row in failed.itertuples()]
+    return [
+        "These trainings have diverged or give some sentence no probability, so their folds are "
+        f"left out: {some(dict.fromkeys(names))}."
+    ]
+
+
+def _interval(low: float, high: float, spec: str) -> str:
+    return "–" if pd.isna(low) else f"{number(low, spec)} to {number(high, spec)}"
+
+
+def _figure(name: str, run: GeneraliseRun, frame: pd.DataFrame) -> Callable[[], Any]:
+    """Return a function that draws a figure, in which a model that has not learnt is marked."""
+    marks = {model: f"{model} ‡" for model in unlearnt_models(run.costs)}
+    return partial(_drawn, name, frame.assign(model=frame["model"].replace(marks)))
+
+
+def _drawn(name: str, frame: pd.DataFrame) -> Any:
+    from hf_synlm.studies.generalise import figures  # slow to import
+
+    return getattr(figures, name)(frame)

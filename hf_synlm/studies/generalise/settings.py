@@ -1,0 +1,79 @@
+"""The settings of the study that withholds a construction."""
+
+import shlex
+from typing import Annotated, ClassVar
+
+from pydantic import BeforeValidator, Field
+
+from hf_synlm import flags
+from hf_synlm.flags import Option
+from hf_synlm.studies.comparison.settings import ComparisonSettings, PairCount, Sentences
+from hf_synlm.studies.settings import CommaList, File
+
+OF_FILES = ("keep_splits", "licence")
+# A comma is an operator of TGrep2, so patterns cannot be a comma list.
+Patterns = Annotated[
+    list[str],
+    BeforeValidator(lambda given: [given] if isinstance(given, str) else given),
+    Field(min_length=1),
+]
+
+
+class GeneraliseSettings(ComparisonSettings):
+    """The source, the construction and the tests, beside the settings of the models."""
+
+    FIXED: ClassVar[tuple[str, ...]] = (*ComparisonSettings.FIXED, "withhold", "comp")
+    SOURCES: ClassVar[tuple[str, ...]] = ("grammar", "treebank", "text")
+    REMEMBERED: ClassVar[tuple[str, ...]] = (
+        *ComparisonSettings.REMEMBERED,
+        *OF_FILES,
+        "relations",
+        "orders",
+        "suite",
+    )
+    FILES: ClassVar[tuple[str, ...]] = (*ComparisonSettings.FILES, *SOURCES, "relations", "suite")
+
+    withhold: Annotated[
+        Patterns | None,
+        Option("A TGrep2 pattern for the construction. Repeatable.", "PATTERN", shell=list[str]),
+    ] = None
+    grammar: Annotated[File, flags.GRAMMAR] = "wordorder"
+    treebank: Annotated[
+        CommaList[File] | None,
+        Option("CoNLL-U files, a UD folder or bracketed trees.", "FILE...", shell=list[str]),
+    ] = None
+    text: Annotated[
+        CommaList[File] | None,
+        Option("Plain text, with one sentence a line.", "FILE...", shell=list[str]),
+    ] = None
+    relations: Annotated[
+        File | None, Option("Your own table of a treebank's relations and layers.", "FILE")
+    ] = None
+    keep_splits: Annotated[bool, flags.KEEP_SPLITS] = False
+    licence: Annotated[str | None, flags.LICENCE] = None
+    orders: Annotated[
+        CommaList[str] | None,
+        Option("The word orders, as a comma list.  [default: as written, or attested]", "NAMES"),
+    ] = None
+    comp: Annotated[
+        str | None, Option("The value of Comp.  [default: it follows the VP switch]", "L|R")
+    ] = None
+    suite: Annotated[
+        CommaList[File] | None,
+        Option("Also test on your own pairs or SyntaxGym suite.", "FILE", shell=list[str]),
+    ] = None
+    models: Annotated[
+        CommaList[str], Option("Comma list. An n-gram and the oracle are added.", "NAMES")
+    ] = ["3gram"]
+    sentences: Annotated[
+        Sentences, Option("Sentences a fold.  [default: 20000, or all of a file]", "N")
+    ] = 20_000
+    pairs: Annotated[
+        PairCount, Option("Minimal pairs of each kind, with the construction and without it.", "N")
+    ] = 0
+
+    def flags(self) -> str:
+        """Return the flags that give these settings, with one --withhold for each pattern."""
+        others = {name: getattr(self, name) for name in self.model_fields_set - {"withhold"}}
+        words = [word for pattern in self.withhold or () for word in ("--withhold", pattern)]
+        return f"{shlex.join(words)} {ComparisonSettings.flags(self.model_construct(**others))}"

@@ -1,0 +1,208 @@
+"""The study that trains each model without a construction, and as a control that keeps it."""
+
+import math
+import re
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from hf_synlm.data.folds import Corpus
+from hf_synlm.data.perturbations import ORIGINAL
+from hf_synlm.data.sources.base import TreeSource
+from hf_synlm.data.sources.loading import open_source
+from hf_synlm.data.withholding import TRAININGS, WITHOUT, Construction, WithheldFold
+from hf_synlm.io.errors import InputError, listed
+from hf_synlm.models.oracle.architecture import ORACLE
+from hf_synlm.studies.comparison.measuring import Scored, pair_results
+from hf_synlm.studies.comparison.study import ComparisonStudy, Language
+from hf_synlm.studies.folder import Key, RunFolder
+from hf_synlm.studies.generalise import withheld
+from hf_synlm.studies.generalise.settings import OF_FILES, GeneraliseSettings
+from hf_synlm.studies.generalise.suites import UserSuites
+from hf_synlm.studies.study import Job, Results, counted
+
+_WORD_NGRAM = re.compile(r"\d+gram", re.IGNORECASE)
+_ORDERS_WITH_EXAMPLES = 3
+
+
+class GeneraliseStudy(ComparisonStudy[GeneraliseSettings]):
+    """The study of generalisation. Each of its languages is a word order and one of two trainings.
+
+    Args:
+        config: The command's settings.
+        folder: The run folder.
+    """
+
+    name = "generalise"
+    schema = GeneraliseSettings
+
+    def __init__(self, config: GeneraliseSettings, folder: RunFolder) -> None:
+        if not config.withhold:
+            raise InputError("name the construction with --withhold, as in --withhold 'NP < PP'")
+        self._construction = Construction.of(config.withhold)
+        super().__init__(_with_references(config, folder), folder)
+        with self.reading("source"):
+            self._source = source = self._open_source()
+        with self.reading("suites"):
+            self._suites = UserSuites(config.suite)
+        self.use_folds_of(source)
+        if source.grammar is None:
+            self.leave_out_models_that_need_a_grammar("these sentences come from none")
+            if any(settings["pairs"] for settings in self.model_settings.values()):
+                cause = "--pairs needs a true grammar, and these sentences come from none"
+                raise InputError(f"{cause}; give your own pairs with --suite")
+
+        typed = config.orders or [source.default_order]
+        self._comps = dict(source.language(order, config.comp) for order in typed)
+        self.cohorts = [
+            [(order, training) for order, _ in group]
+            for group in self._same_length_groups()
+            for training in TRAININGS
+        ]
+        self.corpus_version = source.version
+        self.fixed_settings |= {
+            "source_digest": source.pattern_digest,
+            "withhold": sorted(self._construction.patterns),
+        }
+        if source.grammar is None:
+            self.fixed_settings["sentences"] = source.description["sentences"]
+        folder.require_same(self.schema, self.fixed_settings)  # before the slow matching
+        self.description |= {
+            "source": source.description,
+            "test_over_train": source.test_over_train,
+            "suites": folder.description.get("suites", {}) | self._suites.digests,
+        }
+        self._check_folds(folder)
+
+    def _open_source(self) -> TreeSource:
+        config = self.config
+        named = [name for name in config.SOURCES if config.given(name).get(name)]
+        if len(named) > 1:
+            raise InputError(f"give only one of {listed([f'--{name}' for name in named])}")
+        if not config.treebank:
+            self.ignores(["relations"], "it is for a treebank")
+        if not (config.treebank or config.text):
+            self.ignores(OF_FILES, "it is for a treebank or a text")
+            is_named = "grammar" in config.model_fields_set
+            return open_source("folds", grammar=config.grammar if is_named else None)
+        options = config.model_dump(include={"relations", *OF_FILES}) | config.given("sentences")
+        if config.treebank:
+            return open_source("folds", treebank=config.treebank, **options)
+        return open_source("text", text=config.text, **options).perturbed([ORIGINAL], config.seed)
+
+    def _same_length_groups(self) -> list[list[Language]]:
+        languages = list(self._comps.items())
+        orders = self._source.orders
+        return orders.same_length_groups(languages) if orders.differ_in_length else [languages]
+
+    def _check_folds(self, folder: RunFolder) -> None:
+        """Refuse a construction that some fold cannot test, and describe what each fold loses."""
+        known = folder.description if folder.has_results else {}
+        amounts, examples = dict(known.get("withheld", {})), dict(known.get("examples", {}))
+        scored_sentences = self._fewest_scored_sentences()
+        for index in self.folds:
+            is_checked = all(
+                (model, index, order, WITHOUT) in folder.results
+                for model in self.models
+                for order in self._comps
+            )
+            if is_checked:
+                continue
+            fold = self._withheld_fold(index, WITHOUT)
+            with self.reading(f"fold {index}"):
+                for order, comp in self._comps.items():
+                    fold.check(order, comp, scored_sentences)
+                    if order not in examples and len(examples) < _ORDERS_WITH_EXAMPLES:
+                        examples[order] = withheld.examples(fold, order, comp)
+            amounts[str(index)] = withheld.amounts(fold)
+        orders = list(dict.fromkeys([*known.get("orders", ()), *self._comps]))
+        self.description |= {"withheld": amounts, "examples": examples, "orders": orders}
+
+    def _fewest_scored_sentences(self) -> int | None:
+        """Return how many test sentences the costliest model scores, or None if all score all."""
+        limits = [
+            settings.get("search_sentences") or settings.get("sentences")
+            for settings in self.model_settings.values()
+        ]
+        return min(filter(None, limits), default=None)
+
+    def plan(self) -> str:
+        models, orders = counted(len(self.models), "model"), counted(len(self._comps), "order")
+        return (
+            f"This run trains {models} on {orders}, {self.replicates()}. Each is trained twice: "
+            "without the construction, and as a control."
+        )
+
+    def source(self, fold: int, language: Language) -> TreeSource:
+        return self._source
+
+    def corpus(self, fold: int, language: Language) -> Corpus:
+        order, training = language
+        return Corpus(self._withheld_fold(fold, training), order, self._comps[order])
+
+    def _withheld_fold(self, index: int, training: Any) -> WithheldFold:
+        whole = self.fold(index, self._source)
+        kept = self._kept.get(training)
+        if kept is None or kept.whole is not whole:
+            kept = self._kept[training] = WithheldFold(whole, self._construction, training)
+        return kept
+
+    def seed_name(self, language: Language) -> str:
+        order, _ = language  # both trainings start from the same weights
+        return super().seed_name((order, self._comps[order]))
+
+    def jobs(self, folder: RunFolder, is_done: Callable[[Key], bool]) -> Iterator[Job]:
+        searched = set()
+        for job in super().jobs(folder, is_done):
+            if job.task.fold not in searched:
+                # Workers get the matches with the study, so none has to search again.
+                self._construction.matches_in(self.fold(job.task.fold, self._source))
+                searched.add(job.task.fold)
+            yield job
+
+    def is_complete(self, result: list[dict[str, Any]]) -> bool:
+        return self._suites.are_in(result)
+
+    def measure(self, scored: Scored) -> dict[str, Any]:
+        corpus = scored.corpus
+        assert isinstance(corpus.fold, WithheldFold)
+        bits = scored.scores.sentence_nats / math.log(2)
+        lengths = scored.test.trees.sentences.lengths
+        tests = {}
+        for test, is_tested in corpus.fold.tested(corpus.order, corpus.comp).items():
+            rows = np.flatnonzero(is_tested[: len(bits)])  # a costly model scores only the first
+            words = int(lengths[rows].sum())
+            bits_per_word = float(bits[rows].sum()) / words
+            tests[test] = {"sentences": len(rows), "words": words, "bits_per_word": bits_per_word}
+        is_first = (corpus.fold.index, corpus.fold.training) == (self.folds[0], WITHOUT)
+        return {"tests": tests} | pair_results(scored) | self._suites.results(scored, is_first)
+
+    @classmethod
+    def results(cls, folder: RunFolder) -> Results:
+        from hf_synlm.studies.generalise.page import generalise_page
+        from hf_synlm.studies.generalise.results import GeneraliseRun
+
+        run = GeneraliseRun(folder)
+        return Results(lambda: run.frames, partial(generalise_page, run))
+
+
+def _with_references(config: GeneraliseSettings, folder: RunFolder) -> GeneraliseSettings:
+    """Add the models that a gap is read beside: an n-gram, and the oracle if there is a grammar."""
+    stored = folder.stored_settings()
+    named = [model.lower() for model in config.models]
+    references = []
+    if not any(map(_WORD_NGRAM.fullmatch, named)):
+        references.append(next(filter(_WORD_NGRAM.fullmatch, stored), "3gram"))
+    if not (config.treebank or config.text or ORACLE in named):
+        references.append(ORACLE)
+
+    # The user may ask a new model for other pairs or another curve than a stored reference has.
+    asked = config.given("pairs")
+    if "curve" in config.model_fields_set:
+        asked["curve"] = sorted({*(config.curve or ()), 1.0})
+    added = [
+        name for name in references if name not in stored or asked.items() <= stored[name].items()
+    ]
+    return config.model_copy(update={"models": [*config.models, *added]}) if added else config
