@@ -1,6 +1,7 @@
 import csv
 import io
 import math
+from copy import deepcopy
 
 import pytest
 import torch
@@ -142,27 +143,24 @@ def test_a_words_score_accounts_for_the_boundary_after_it(pretrained, surprisal)
     )
 
 
-@pytest.mark.parametrize(
-    ("name", "packed"), [(GPT2, True), (GPT2, False), (SMOL, True), (SMOL, False)]
-)
-def test_few_shot_scores_equal_a_plain_forward_pass(pretrained, name, packed, monkeypatch):
-    if not packed:
-        monkeypatch.setattr("hf_synlm.models.neural.prefixes.PACKABLE", ())
+@pytest.mark.parametrize("name", [GPT2, SMOL])
+def test_few_shot_scores_equal_a_plain_forward_pass(pretrained, name, monkeypatch):
+    """In float32, rounding alone moves a sentence's cost by more than the tolerance."""
     model, tokenizer = pretrained(name)
+    model = deepcopy(model).double()
     short = sorted(TREES.texts(), key=len)
     shots, tests = short[:3], short[3:9]
-    nats, count = fewshot_nats(model, tokenizer, shots, tests, batch_size=2)
     prompt = len(tokenizer(prompt_text(shots)).input_ids)
-    expected = [
-        token_bits(model, tokenizer(f"{prompt_text(shots)}{test} .").input_ids)[
-            prompt - 1 :
-        ].double()
-        for test in tests
-    ]
-    assert list(nats) == pytest.approx(
-        [math.log(2) * own.sum().item() for own in expected], abs=1e-4
-    )
-    assert count == sum(map(len, expected))
+    wholes = [tokenizer(f"{prompt_text(shots)}{test} .").input_ids for test in tests]
+    expected = [token_bits(model, ids)[prompt - 1 :] for ids in wholes]
+    expected_nats = [math.log(2) * bits.sum().item() for bits in expected]
+
+    packed = fewshot_nats(model, tokenizer, shots, tests, batch_size=2)
+    monkeypatch.setattr("hf_synlm.models.neural.prefixes.PACKABLE", ())
+    unpacked = fewshot_nats(model, tokenizer, shots, tests, batch_size=2)
+    for nats, count in (packed, unpacked):
+        assert list(nats) == pytest.approx(expected_nats, abs=1e-4)
+        assert count == sum(map(len, expected))
 
 
 @pytest.mark.parametrize("model_type", ["mamba", "falcon_mamba", "jamba"])
@@ -224,7 +222,7 @@ def test_the_few_shot_row(pretrained, synlm, tmp_path):
         "--set",
         "fewshot={shots: 2, sentences: 3}",
     ]
-    synlm("wordorder", "--out", tmp_path, "--models", f"fewshot:{GPT2}", *flags)
+    synlm("wordorder", "--out", tmp_path, "--models", f"fewshot:{GPT2}", "--jobs", 1, *flags)
     runs = load_run(tmp_path)["perplexities"]
     assert list(runs.test_sentences) == [3, 3]
     assert (runs.oracle_distance > 5).all()
