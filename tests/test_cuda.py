@@ -1,4 +1,4 @@
-"""The CUDA code, as far as it can be tested without a card. The tests that need Triton skip where it is absent."""
+"""The CUDA code, on a pretended card and, where there is one, on a real card."""
 
 import os
 import subprocess
@@ -35,6 +35,29 @@ def card(monkeypatch):
     devices.can_compile.cache_clear()
 
 
+class RealCard:
+    """A GPU, with the count that a pretended card keeps of its use."""
+
+    def __init__(self):
+        torch.cuda.init()
+        torch.cuda.reset_accumulated_memory_stats()
+
+    @property
+    def calls(self):
+        return torch.cuda.memory_stats().get("allocation.all.allocated", 0)
+
+
+@pytest.fixture
+def real_card():
+    return RealCard()
+
+
+needs_gpu = test_recurrence.needs_gpu
+on_both_cards = pytest.mark.parametrize(
+    "kind", ["card", pytest.param("real_card", marks=needs_gpu)]
+)
+
+
 def test_the_pretended_card_refuses_what_a_real_one_would(card):
     there = torch.ones(3, device="cuda")
     assert (there * torch.tensor(2))[torch.tensor([0])].is_cuda
@@ -60,8 +83,17 @@ def test_the_check_passes_on_a_pretended_card(card, synlm):
     assert "a pretended card" in lines[-1]
 
 
-def test_a_study_leaves_no_tensor_behind(card, synlm, write, tmp_path):
+@needs_gpu
+def test_the_check_passes_on_a_real_card(synlm):
+    lines = synlm("check", "--device", "cuda").splitlines()
+    assert {line.split()[3] for line in lines[1:-2]} == {"yes"}
+    assert torch.cuda.get_device_name() in lines[-1]
+
+
+@on_both_cards
+def test_a_study_leaves_no_tensor_behind(kind, request, synlm, write, tmp_path):
     """Without dropout, whose masks differ, a card must give the CPU's numbers."""
+    card = request.getfixturevalue(kind)
     small = {name: fields | {"dropout": 0.0} for name, fields in test_groups.SMALL.items()}
     small["tg"] = {"hidden_size": 16, "intermediate_size": 23, "dropout": 0.0}
     settings = {
@@ -96,9 +128,12 @@ def test_a_study_leaves_no_tensor_behind(card, synlm, write, tmp_path):
     "3gram", "3gram-td", "lstm", "lstm-lc", "srn-bu", "transformer", "transformer-td", "transformer-lc",
     "transformer-bu", "rnng-td", "srnng-lc", "tg-td", "gpt2", "gpt2-td",
 ])  # fmt: skip
-def test_a_saved_model_reads_on_a_card_as_on_the_cpu(name, checkpoints, request, synlm, write):
+@on_both_cards
+def test_a_saved_model_reads_on_a_card_as_on_the_cpu(
+    kind, name, checkpoints, request, synlm, write
+):
     stimuli, model = write("stimuli.txt", "ba da\nda ba ba\n"), checkpoints(name)
-    card = request.getfixturevalue("card")
+    card = request.getfixturevalue(kind)
     flags = [stimuli, "--model", model, "--beam-size", 6, "--word-beam-size", 3, "--device"]
     found, expected = (synlm("surprisal", *flags, device) for device in ("cuda", "cpu"))
     assert card.calls or "gram" in name
@@ -118,6 +153,18 @@ def test_an_update_never_waits_for_the_card(card, name, monkeypatch):
     card.waits.clear()
     assert len(list(islice(updates, 2))) == 2
     assert card.waits == []
+
+
+@needs_gpu
+@pytest.mark.parametrize("name", ["transformer", "lstm", "rnng-td", "srnng-lc"])
+def test_an_update_never_waits_for_a_real_card(name):
+    *_, updates = test_groups.started(name, test_groups.CORPORA, 0.3, device="cuda")
+    next(updates)
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        assert len(list(islice(updates, 2))) == 2
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
 
 
 def in_new_process(function, **environment):
