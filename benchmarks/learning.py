@@ -6,7 +6,6 @@ stock      The time to reach a loss, beside the stock Trainer with a GPT-2 of th
 sentences  The cost of training on whole sentences, beside that of training on blocks.
 """
 
-import math
 import tempfile
 import time
 from itertools import islice
@@ -17,15 +16,18 @@ from common import compare, parser_for, planned_study, started_training
 from transformers import GPT2Config, GPT2LMHeadModel, Trainer, TrainingArguments
 from transformers.trainer_callback import PrinterCallback
 
+from hf_synlm.data.perturbations import ORIGINAL
 from hf_synlm.data.subwords import END
 from hf_synlm.devices import keep_freed_memory
 from hf_synlm.models.batches import blocks
+from hf_synlm.models.neural.references import bits_per_word
 from hf_synlm.training.group import Group
 
 GRAMMAR_MODELS = "srn,lstm,transformer,srnng-td-marginal,rnng-td-marginal,tg-td-marginal"
 TEXT_MODELS = "lstm,transformer"
 TARGET_BITS = 5.40
 STOCK_RATES = (1e-3, 3e-3, 1e-2)
+MOST_EPOCHS = 8
 BLOCK = 128
 TIMED_SHARE = 0.03
 
@@ -37,7 +39,7 @@ def of_order(order):
 
 def of_treebank(folder):
     """Return the study and the settings that give a treebank's text as it was written."""
-    settings = {"name": "impossible", "text": [str(folder)], "languages": "natural", "curve": [1]}
+    settings = {"name": "impossible", "text": [str(folder)], "languages": ORIGINAL, "curve": [1]}
     # Without a training file of its own, the treebank is cut into folds.
     return settings | {"keep_splits": any(folder.glob("*train*"))}
 
@@ -106,29 +108,29 @@ def stock_training(corpus, rate, epochs):
         trainer.train()
         seconds = time.process_time() - start
     nats = Group(model).scored_nats([encoding.encode(corpus.test)], BLOCK).sum()
-    return nats / math.log(2) / len(corpus.test.sentences.tokens), seconds
+    bits = bits_per_word(nats, corpus.test)
+    print(f"stock, {epochs} epochs at {rate}: {bits:.3f} bits in {seconds:.0f} s", flush=True)
+    return bits, seconds
 
 
 def race_with_stock(order):
     """Give each side ever longer trainings, and compare the shortest that reach the target."""
     language = of_order(order)
     next(started_training(**language, models="transformer", device="cpu").training.updates())
-    for epochs in (1, 2, 4):
+    for epochs in range(1, MOST_EPOCHS + 1):
         bits, ours = measured(language, "transformer", epochs=epochs)
         print(f"ours, {epochs} epochs: {bits:.3f} bits in {ours:.0f} s", flush=True)
         if bits <= TARGET_BITS:
             break
+
     study, job = planned_study(**language, models="transformer")
     corpus = study.corpus(0, job.task.languages[0])
-    for epochs in (2, 3, 4, 6, 8):
-        trainings = [stock_training(corpus, rate, epochs) for rate in STOCK_RATES]
-        for rate, (bits, seconds) in zip(STOCK_RATES, trainings, strict=True):
-            print(
-                f"stock, {epochs} epochs at {rate}: {bits:.3f} bits in {seconds:.0f} s", flush=True
-            )
-        bits, theirs = min(trainings)
-        if bits <= TARGET_BITS:
-            break
+    by_rate = {rate: stock_training(corpus, rate, epochs=2) for rate in STOCK_RATES}
+    best_rate = min(by_rate, key=by_rate.get)
+    bits, theirs = by_rate[best_rate]
+    for epochs in range(3, MOST_EPOCHS + 1):
+        if bits > TARGET_BITS:
+            bits, theirs = stock_training(corpus, best_rate, epochs)
     peer = "stock" if bits <= TARGET_BITS else "stock, which has not reached it, over"
     compare(f"to {TARGET_BITS} bits a word", ours, peer, theirs)
 

@@ -16,6 +16,7 @@ from fake_card import fake_card
 
 from hf_synlm import devices, load_run
 from hf_synlm.kernels.recurrence import layer
+from hf_synlm.models.tg import network
 
 needs_triton = pytest.mark.skipif(not find_spec("triton"), reason="needs Triton")
 LAYERS = list(
@@ -29,6 +30,8 @@ LAYERS = list(
 def card(monkeypatch):
     monkeypatch.setenv(devices.PLAIN_PATH, "1")
     monkeypatch.setattr(layer, "cells_for", layer.cells_for.__wrapped__)
+    # A real card's tensors and the pretended card's must not meet in this cache.
+    monkeypatch.setattr(network, "_sinusoids", network._sinusoids.__wrapped__)
     devices.can_compile.cache_clear()
     with fake_card() as pretended:
         yield pretended

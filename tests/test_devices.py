@@ -23,7 +23,7 @@ def test_the_check_passes_here_and_finds_a_wrong_kernel(synlm, monkeypatch):
     assert [line.split()[1:4:2] for line in lines[1:-2]] == [
         [path, "yes"] for path in ["loss", "gradients"] * 2 + ["search"]
     ]
-    assert torch.__version__ in lines[-1]
+    assert f"torch {torch.__version__.partition('+')[0]}" in lines[-1]
     # Which of the two runs depends on the CPU.
     monkeypatch.setattr(numba_cells, "backward_level", partial(spoilt, numba_cells.backward_level))
     backward = tiled.TiledLayer.backward

@@ -517,7 +517,7 @@ def test_a_windowed_model_takes_the_datasets_mem(tmp_path):
 def test_an_export_trains_as_the_dataset_that_it_came_from(synlm, tmp_path, datasets_cache):
     """Its trees have lost the tags that its memory tokens name."""
     model, expected = (
-        ["--model_type", "3gram", "--do_train", "--do_eval", "--overwrite_output_dir"],
+        ["--model_type", "3gram", "--do_train", "--do_eval", "--overwrite_output_dir", "--use_cpu"],
         {},
     )
     export = ["export", "wordorder", "--orders", "LLLLLL", "--sentences", 50, "--mem", 3]
