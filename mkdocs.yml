@@ -104,6 +104,7 @@ nav:
       - reference/commands.md
       - reference/python.md
       - reference/models.md
+      - reference/training.md
       - reference/formats.md
       - reference/methods-word-order.md
       - reference/methods-scores.md

@@ -166,8 +166,9 @@ def test_every_setting_is_a_flag_or_on_the_page_of_models(study):
             assert [part for part in parts if f"`{part}:" not in models] == []
 
 
-def test_the_stored_neural_run_has_the_scores_in_the_manual(tmp_path):
-    stored = ROOT / "docs/runs/neural"
+@pytest.mark.parametrize("name", ["neural", "gpu"])
+def test_a_stored_neural_run_has_the_scores_in_the_manual(name, tmp_path):
+    stored = ROOT / "docs/runs" / name
     assert {path.name for path in stored.iterdir()} == {
         "run.json",
         "results.jsonl",
@@ -182,3 +183,19 @@ def test_the_stored_neural_run_has_the_scores_in_the_manual(tmp_path):
             f"| {model} | ours | {' | '.join(f'{score:.1f}' for score in values)} |"
             in manual.replace("−", "-")
         )
+
+
+def test_the_matched_run_has_the_figures_in_the_manual(tmp_path):
+    tables = hf_synlm.load_run(shutil.copytree(ROOT / "docs/runs/matched", tmp_path / "matched"))
+    scores = tables["scores"].pivot(index="model", columns="metric", values="mean")
+    runs = tables["perplexities"].dropna(subset="parameters")
+    runs = runs[~runs.model.str.endswith("-joint")]
+    manual = (ROOT / "docs/findings/neural.md").read_text().replace("−", "-")
+    assert runs.model.nunique() == 7
+    assert runs.learnt.all()
+    for model, rows in runs.groupby("model"):
+        losses, own = rows.bits_per_word, scores.loc[model]
+        assert (
+            f"| {model} | {rows.parameters.max():,.0f} | {losses.mean():.2f} | {losses.std():.3f} "
+            f"| {own['global']:.1f} | {own['local']:.1f} |"
+        ) in manual

@@ -146,6 +146,6 @@ def _epochs(facts: CorpusFacts, parameters: int, updates_an_epoch: float) -> flo
     """Choose the length. Every rule is continuous, so similar corpora get similar lengths."""
     # A small model learns more slowly, and its epochs are cheap.
     for_size = float(np.interp(parameters, [100_000, 400_000], [3, 2]))
-    for_rare_words = 34 * math.sqrt(facts.rare_share)
+    for_rare_words = 28 * math.sqrt(facts.rare_share)
     epochs = max(for_size + for_rare_words, _FEWEST_UPDATES / updates_an_epoch)
     return round(min(epochs, _MOST_EPOCHS), 2)
