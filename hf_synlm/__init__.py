@@ -1,7 +1,8 @@
 """What language models find easy to learn, on artificial languages whose true grammar is known.
 
-Importing this package registers its datasets, its metric and its models with the Hugging Face libraries, each as
-soon as that library is imported. `__init__.pyi` lists the whole public API, whose names load on first use.
+Importing this package registers its datasets, its metric and its models with the Hugging Face
+libraries, each as soon as that library is imported. `__init__.pyi` lists the whole public API,
+whose names load on first use.
 """
 
 import lazy_loader

@@ -1,4 +1,4 @@
-"""`python -m hf_synlm` is `synlm`."""
+"""Running `python -m hf_synlm` does the same as running `synlm`."""
 
 from hf_synlm.cli.main import main
 

@@ -1,4 +1,4 @@
-"""How Numba compiles this package's kernels: once for all processes, and with a notice on standard error."""
+"""How Numba compiles this package's kernels: once for all processes, and with a notice."""
 
 import gc
 import hashlib
@@ -16,14 +16,24 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 
 NOTICE = "Compiling kernels for this machine. Later runs will reuse them."
-NOTICE_WITHOUT_CACHE = "Compiling kernels. No folder can keep them for later runs: set NUMBA_CACHE_DIR to one that can."
+NOTICE_WITHOUT_CACHE = (
+    "Compiling kernels. No folder can keep them for later runs: "
+    "set NUMBA_CACHE_DIR to one that can."
+)
 _LONGEST_WAIT_SECONDS = 120
 
 
 class Kernel(CPUDispatcher):
     """A function that is compiled at its first call, as by `numba.njit(cache=True, **options)`.
 
-    With a `signature` it is compiled for those types alone, and other arguments are converted to them.
+    Args:
+        py_func: The Python function.
+        locals: Numba types for its local variables.
+        targetoptions: The options of `numba.njit`.
+
+    Attributes:
+        signature: If this is set, the function is compiled for these types alone, and other
+            arguments are converted to them.
     """
 
     signature: str | None = None
@@ -37,6 +47,7 @@ class Kernel(CPUDispatcher):
             self._cache = _SharedCache(py_func, self._cleanup)
 
     def compile(self, signature: Any) -> Any:
+        """Compile the function for the types in `signature`, or load it from the cache."""
         with global_compiler_lock, self._cleanup:
             # Numba makes many objects, and each full collection would walk all of torch's as well.
             if gc.isenabled():
@@ -51,27 +62,27 @@ class Kernel(CPUDispatcher):
 
 
 class Subroutine(Kernel):
-    """A kernel for other kernels to call. It has no entry from Python to compile, so there it runs uncompiled."""
+    """A kernel that only other kernels call. When Python calls it, it runs uncompiled."""
 
     def __call__(self, *arguments: Any) -> Any:
         return self.py_func(*arguments)
 
 
 class _SharedCache(FunctionCache):
-    """Numba's cache on disk. On a miss, one process compiles while the others wait for its result."""
+    """Numba's cache on disk. On a miss, one process compiles while the others wait for it."""
 
     def __init__(self, function: Callable[..., Any], cleanup: ExitStack) -> None:
         super().__init__(function)
-        self.lock_name, self.cleanup = f"{function.__module__}.{function.__name__}.lock", cleanup
+        self.lock_name = f"{function.__module__}.{function.__name__}.lock"
+        self.cleanup = cleanup
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
-            if (cached := super().load_overload(signature, context)) is not None:
+            cached = super().load_overload(signature, context)
+            if cached is not None:
                 return cached
-        except (
-            ImportError,
-            AttributeError,
-        ):  # another version's index names a class that has since moved
+        except (ImportError, AttributeError):
+            # The index of another version names a class that has since moved.
             self.flush()
         import filelock
 
@@ -84,12 +95,12 @@ class _SharedCache(FunctionCache):
 
 @cache
 def _announce() -> None:
-    """Print the notice, unless another process of this run has. Workers inherit their parent's key."""
+    """Print the notice, unless another process of this run has printed it."""
+    # Workers inherit their parent's key, so it identifies the run.
     run = hashlib.sha256(multiprocessing.current_process().authkey).hexdigest()[:16]
     try:
-        Path(FunctionCache(_announce.__wrapped__).cache_path, f"announced-{run}").touch(
-            exist_ok=False
-        )
+        cache_folder = Path(FunctionCache(_announce.__wrapped__).cache_path)
+        (cache_folder / f"announced-{run}").touch(exist_ok=False)
     except FileExistsError:
         return
     except (RuntimeError, OSError):

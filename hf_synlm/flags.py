@@ -1,4 +1,4 @@
-"""What makes a function's parameter, or a study's setting, a flag of the command line. And the flags that both use."""
+"""Annotations that make a parameter or a setting a flag, and the flags that both kinds share."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,11 +6,15 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Option:
-    """A flag, as the second part of `Annotated[type, Option(...)]`.
+    """A flag of the command line. It is the second part of `Annotated[type, Option(...)]`.
 
-    `names` are its spellings, with spaces between them; by default it has the parameter's name. `shell` is its type on
-    the command line, if Python also takes what nobody can type. With `shell=list[str]` it can be repeated, and if its
-    `metavar` also ends in dots it takes several values at once, as in `--treebank *.conllu`.
+    Attributes:
+        help: What `--help` says about the flag.
+        metavar: What `--help` shows in place of its value.
+        names: Its spellings, with spaces between them. By default it has the parameter's name.
+        shell: Its type on the command line, if Python also takes objects that nobody can type.
+            With `list[str]` the flag can be repeated. If its `metavar` also ends in dots, it takes
+            several values at once, as in `--treebank *.conllu`.
     """
 
     help: str
@@ -21,36 +25,47 @@ class Option:
 
 @dataclass(frozen=True)
 class Argument(Option):
-    """A positional argument of the command. If it has `names`, it can be given by that flag instead."""
+    """A positional argument of a command. If it has `names`, that flag can give it instead."""
 
 
 GRAMMAR_HELP = (
-    "A .gr, NLTK or YAML file, or a built-in name: wordorder, unmarked, sixorders, roles, "
-    "nounphrase, memory."
+    "A grammar file (.gr, NLTK or YAML), or the name of a built-in grammar: wordorder, unmarked, "
+    "sixorders, roles, nounphrase or memory."
 )
 
 GRAMMAR = Option(GRAMMAR_HELP, "FILE", shell=str)
 MAX_TRAIN_LENGTH = Option("Train on sentences of at most N words, and test on longer ones.", "N")
 START_WITH = Option(
-    "A pretrained model's start token.  [default: what began a document in pretraining]", "TOKEN"
+    "The token that a pretrained model reads first.  "
+    "[default: the one that began a document in pretraining]",
+    "TOKEN",
 )
-TOKENS = Option("What a perturbation moves.  [default: words]")
-KEEP_SPLITS = Option("Split as the files' names say: train, dev and test.", names="--keep-splits")
+TOKENS = Option("Whether a perturbation moves words or subwords.  [default: words]")
+KEEP_SPLITS = Option(
+    "Keep the corpus's own splits, which are the files with train, dev and test in their names.",
+    names="--keep-splits",
+)
 LICENCE = Option(
-    "The corpus's licence.  [default: what its folder says]", "TEXT", "--licence --license"
+    "The licence of the corpus.  [default: the one stated in its folder]",
+    "TEXT",
+    "--licence --license",
 )
 FREQUENCIES = Option(
-    "A CLDF folder, a WALS table, or a table of order and frequency.", "PATH", shell=str
+    "Your own data on how common each order is: a CLDF folder, a WALS table, or a table with the "
+    "columns order and frequency.",
+    "PATH",
+    shell=str,
 )
 WEIGHTING = Option(
-    "Who has one vote: each language, or each value of a column, such as genus or family.  [default: language]",
+    "What counts once in the frequency of an order: each language, or each value of a column such "
+    "as genus or family.  [default: language]",
     "COLUMN",
 )
 UNIT = Option(
-    "Score bits a sentence, ends included, or each model's perplexity as in the paper.  "
-    "[default: bits]"
+    "What is scored: bits per sentence, including the sentence's end, or each model's perplexity "
+    "as in the paper.  [default: bits]"
 )
 KEEP_DIVERGED = Option(
-    "Score diverged runs too, as the paper does.  [default: no]",
+    "Also score runs whose training diverged, as the paper does.  [default: no]",
     names="--keep-diverged/--exclude-diverged",
 )

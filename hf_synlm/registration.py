@@ -1,8 +1,10 @@
 """Making the Hugging Face libraries find our datasets, metric and models by name.
 
-None of them has a hook for it that works without importing it, which takes seconds. So each is patched just after
-the user imports it. Only lookups are patched, and for any name, config or tokenizer but ours they give what they
-always gave. Every use of their private API is here; tests/test_registration.py fails when it moves.
+None of these libraries has a hook for this that works without importing it, which takes seconds.
+So each is patched just after the user imports it. Only lookups are patched, and for any name,
+config or tokenizer but ours they give what they always gave.
+
+Every use of their private API is here, and tests/test_registration.py fails when that API moves.
 """
 
 from collections import UserDict
@@ -29,6 +31,7 @@ MODELS = {
 
 
 def register_on_import() -> None:
+    """Arrange for each library to be patched once it is imported, or now if it already is."""
     wrapt.register_post_import_hook(_patch_datasets, "datasets")
     wrapt.register_post_import_hook(_patch_evaluate, "evaluate")
     wrapt.register_post_import_hook(_patch_configs, "transformers.models.auto.configuration_auto")
@@ -37,7 +40,7 @@ def register_on_import() -> None:
 
 
 def _lookup_wrapper(names: dict[str, str], answer: Callable[[str, str], Any]) -> Callable[..., Any]:
-    """A wrapper of a lookup by name, which calls `answer(name, module)` for our names."""
+    """Return a wrapper of a lookup by name, which calls `answer(name, module)` for our names."""
 
     def wrapper(
         wrapped: Callable[..., Any], instance: None, args: tuple[Any, ...], kwargs: dict[str, Any]
@@ -50,26 +53,24 @@ def _lookup_wrapper(names: dict[str, str], answer: Callable[[str, str], Any]) ->
 
 def _patch_datasets(datasets: Any) -> None:
     def module(name: str, module_name: str) -> Any:
-        # The cache key comes from the builder, and covers the generator's version and the grammar's content.
+        # The builder gives the cache key, from the generator's version and the grammar's content.
         return datasets.load.DatasetModule(module_name, None, {})
 
+    wrapper = _lookup_wrapper(DATASETS, module)
     for place in (datasets.load, datasets.inspect):
-        wrapt.wrap_function_wrapper(
-            place, "dataset_module_factory", _lookup_wrapper(DATASETS, module)
-        )
+        wrapt.wrap_function_wrapper(place, "dataset_module_factory", wrapper)
 
 
 def _patch_evaluate(evaluate: Any) -> None:
     def module(name: str, module_name: str) -> Any:
         return evaluate.loading.ImportableModule(module_name, name)
 
-    wrapt.wrap_function_wrapper(
-        evaluate.loading, "evaluation_module_factory", _lookup_wrapper(METRICS, module)
-    )
+    wrapper = _lookup_wrapper(METRICS, module)
+    wrapt.wrap_function_wrapper(evaluate.loading, "evaluation_module_factory", wrapper)
 
 
 class _LazyConfigs(UserDict[str, Any]):
-    """Model types whose classes load when first asked for."""
+    """The config class of each model type. Ours are imported when they are first asked for."""
 
     def __getitem__(self, model_type: str) -> Any:
         if self.data[model_type] is None:
@@ -83,10 +84,13 @@ def _patch_configs(configuration_auto: Any) -> None:
 
 
 def _patch_model_classes(auto_factory: Any) -> None:
+    """Make a stock architecture that was trained here load as one that allows left padding."""
+
     def model_class(
         wrapped: Callable[..., Any], instance: None, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Any:
-        found, config = wrapped(*args, **kwargs), args[0] if args else kwargs["config"]
+        found = wrapped(*args, **kwargs)
+        config = args[0] if args else kwargs["config"]
         if hasattr(config, "synlm") and found.__module__.startswith("transformers."):
             return import_module("hf_synlm.models.left_padding").PaddingAwareLoader(found)
         return found
@@ -95,4 +99,4 @@ def _patch_model_classes(auto_factory: Any) -> None:
 
 
 def _patch_pipelines(pipelines: Any) -> None:
-    import_module("hf_synlm.models.pipeline")  # which registers its class as it loads
+    import_module("hf_synlm.models.pipeline")  # the module registers its class as it loads

@@ -1,1 +1,4 @@
-"""Running studies into run folders, and one folder for each study. registry.py says how to add one."""
+"""The studies, each in a folder of its own, and the code that runs any of them into a run folder.
+
+`registry.py` says how to add a study.
+"""

@@ -28,7 +28,19 @@ def contrast_of(
     by: Names,
     where: Names,
 ) -> Contrast:
-    """Compute a contrast. The arguments are those of `hf_synlm.contrast`."""
+    """Compute a contrast between the conditions of a table or a run folder.
+
+    Args:
+        source: A data frame, a table's file, or a run folder of the word-order study.
+        comparisons: One comparison such as `VP: R vs L`, or two for their interaction.
+        value: The column of numbers. A run folder has a default.
+        over: The columns of the independent units. For a run folder it is the fold by default.
+        by: The columns whose values each get a row. By default each model gets one.
+        where: Choices of rows, each like `region: 3,4`.
+
+    Returns:
+        The contrast, from which its table and figure are made.
+    """
     parsed = tuple(map(parse_comparison, comparisons))
     factors = [comparison.factor for comparison in parsed]
     selections = _selections(where)
@@ -41,8 +53,10 @@ def contrast_of(
         from hf_synlm.studies.wordorder.contrasts import run_table
 
         run = run_table(Path(source), factors)
-        table, matched = replace(frame_table(run.frame), path=source), run.matched
-        value, units = value or run.value, units or ("fold",)
+        table = replace(frame_table(run.frame), path=source)
+        matched = run.matched
+        value = value or run.value
+        units = units or ("fold",)
         overlap = _overlap_of_folds(Path(source))
     else:
         table = _read(Path(source), [*factors, *units, *filter(None, [value])])
@@ -64,7 +78,10 @@ def contrast_of(
 
 
 def _read(path: Path, columns: list[str]) -> Table:
-    """Read a table. One known column marks the header, so that a misspelt one gets a list."""
+    """Read a table whose header is the first row that has any of the expected columns.
+
+    One is enough, so that a user who misspells another is shown the columns that there are.
+    """
     wanted = {*map(column_name, columns), "model", "item"}
     return read_table(path, lambda names: not wanted.isdisjoint(names), some(columns))
 

@@ -16,7 +16,7 @@ from hf_synlm.io.errors import InputError
 from hf_synlm.io.notes import kept_notes, note
 from hf_synlm.studies.study import Job, Outcome, Study
 
-# One process a core: libraries must not start a thread a core in each.
+# There is one process for each core, so libraries must not start their own threads in each.
 _ONE_THREAD = ("OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS")
 _CONNECT_SECONDS = 15
 # How long a cluster may give no result before the run looks for the cause.
@@ -24,15 +24,16 @@ PATIENCE_SECONDS = 30.0
 _MANY_STARTS = 4
 _QUEUED_BYTES = 50_000_000
 _RESUME = "Finished results are kept, and the same command goes on from them"
-# In a local worker process: the study that it was started for.
+# In a local worker process, this holds the study that the process was started for.
 _worker_study: list[Study[Any]] = []
 
 
 @runtime_checkable
 class LoadsJobs(Protocol):
-    """A study whose jobs' data would not all fit in memory. Each job gets its data just before it is sent off."""
+    """A study whose jobs get their data just before they run, as not all of it fits in memory."""
 
-    def loaded(self, job: Job) -> Job: ...
+    def loaded(self, job: Job) -> Job:
+        """Return the job with its data."""
 
 
 def _loaded(study: Study[Any], job: Job) -> Job:
@@ -47,19 +48,25 @@ def _work(study: Study[Any], job: Job, device: str) -> Outcome:
 
 
 def _packed(study: Study[Any]) -> bytes:
-    """The pickled study. What a notebook defined is pickled as code, since a worker cannot import it."""
+    """Pickle the study. What a notebook defined goes as code, since a worker cannot import it."""
     import cloudpickle
 
     try:
         return bytes(cloudpickle.dumps(study))
     except (pickle.PicklingError, TypeError) as error:
         raise InputError(
-            f"a model of yours cannot be sent to other processes ({error}); put it in a plugin file, or give jobs=1"
+            f"a model of yours cannot be sent to other processes ({error}); "
+            "put it in a plugin file, or give jobs=1"
         ) from error
 
 
 def worker_pool(workers: int, **options: Any) -> Any:
-    """A pool of processes that, unlike multiprocessing's, do not run the user's script again."""
+    """Start a pool of processes that, unlike multiprocessing's, do not run the user's script again.
+
+    Args:
+        workers: The number of processes.
+        **options: Further arguments of loky's `ProcessPoolExecutor`.
+    """
     from joblib.externals.loky import ProcessPoolExecutor
 
     environment = {name: os.environ.get(name, "1") for name in _ONE_THREAD}
@@ -71,7 +78,16 @@ def worker_pool(workers: int, **options: Any) -> Any:
 def run_locally(
     study: Study[Any], jobs: Sequence[Job], devices: Sequence[str]
 ) -> Iterator[Outcome]:
-    """Run the jobs in one process for each entry of `devices`, and yield each outcome as it ends."""
+    """Run jobs on this machine.
+
+    Args:
+        study: The study that the jobs belong to.
+        jobs: The jobs, in the order in which they are started.
+        devices: One entry for each worker process. With only one, this process does the work.
+
+    Yields:
+        Each job's outcome, as soon as the job ends.
+    """
     devices = devices[: len(jobs)]
     if len(devices) == 1:
         yield from (_work(study, _loaded(study, job), devices[0]) for job in jobs)
@@ -90,8 +106,10 @@ def run_locally(
             future.add_done_callback(lambda done: finished.put((device, done)))
 
     try:
-        # Workers that share a pool always find a job in its queue. One with a GPU of its own takes them one by one.
-        for device in [*devices] * (3 if len(pools) == 1 else 1):
+        # Workers that share a pool get several jobs each, so that its queue is never empty.
+        # A worker with a GPU of its own takes its jobs one by one.
+        jobs_ahead = 3 if len(pools) == 1 else 1
+        for device in [*devices] * jobs_ahead:
             submit(device)
         for _ in jobs:
             device, future = finished.get()
@@ -99,9 +117,8 @@ def run_locally(
             submit(device)
     except BrokenExecutor as error:
         cause = "a worker process was killed, perhaps for lack of memory"
-        raise ChildProcessError(
-            f"{cause}. {_RESUME}; fewer --jobs or a smaller --group-size need less"
-        ) from error
+        advice = "fewer --jobs or a smaller --group-size need less memory"
+        raise ChildProcessError(f"{cause}. {_RESUME}; {advice}") from error
     finally:
         for pool in pools.values():
             pool.shutdown(kill_workers=True)
@@ -114,6 +131,7 @@ def _start_worker(study: bytes, parent: int) -> None:
 
 
 def _exit_with(parent: int) -> None:
+    """End this worker as soon as its parent process is gone."""
     while os.getppid() == parent:
         time.sleep(0.5)
     os._exit(1)
@@ -124,7 +142,16 @@ def _work_in_worker(job: Job, device: str) -> Outcome:
 
 
 def run_on_cluster(study: Study[Any], jobs: Sequence[Job], address: str) -> Iterator[Outcome]:
-    """Run the jobs on a Dask cluster, and yield each outcome as it ends. The workers need no shared files."""
+    """Run jobs on a Dask cluster, whose workers need no shared files.
+
+    Args:
+        study: The study that the jobs belong to.
+        jobs: The jobs, in the order in which they are submitted.
+        address: The address of the Dask scheduler.
+
+    Yields:
+        Each job's outcome, as soon as the job ends.
+    """
     try:
         import distributed
     except ImportError as error:
@@ -135,42 +162,56 @@ def run_on_cluster(study: Study[Any], jobs: Sequence[Job], address: str) -> Iter
         raise InputError(f"cannot reach a Dask scheduler at {address} ({error})") from error
     with client:
         finished: SimpleQueue[Any] = SimpleQueue()
-        # As a task's result, unlike scattered data, this can be made again when its worker dies. As bytes, nothing
-        # is searched for tasks and rebuilt.
+        # The study is a task's result, which Dask can make again when its worker dies, unlike
+        # scattered data. It travels as bytes, so that Dask does not search it for tasks.
         common = client.submit(pickle.loads, _packed(study), pure=False)
         topic = f"starts of {client.id}"
-        waiting, running = (
-            list(reversed(jobs)),
-            dict[Any, int](),
-        )  # each running job's size in bytes
+        waiting = list(reversed(jobs))
+        running: dict[Any, int] = {}  # the size of each running job, in bytes
+
+        def has_room(queued_bytes: int) -> bool:
+            return queued_bytes < _QUEUED_BYTES or len(running) < 2 * _thread_count(client)
+
         while waiting or running:
             # Jobs that bring their own data wait here, or the scheduler would hold all of it.
             queued = sum(running.values())
-            while waiting and (
-                queued < _QUEUED_BYTES or len(running) < 2 * sum(client.nthreads().values())
-            ):
+            while waiting and has_room(queued):
                 packed = pickle.dumps(_loaded(study, waiting.pop()))
                 with warnings.catch_warnings():
                     warnings.filterwarnings("ignore", "Sending large graph")
                     future = client.submit(_work_on_cluster, common, packed, topic, pure=False)
                 future.add_done_callback(finished.put)
-                running[future], queued = len(packed), queued + len(packed)
+                running[future] = len(packed)
+                queued += len(packed)
             try:
-                del running[future := finished.get(timeout=PATIENCE_SECONDS)]
+                future = finished.get(timeout=PATIENCE_SECONDS)
+                del running[future]
                 yield future.result()
             except Empty:
-                if not client.nthreads():
-                    note(f"the scheduler at {address} has no workers; the run waits for some")
-                # The scheduler counts a worker that dies against its job, but not one that retires.
-                starts = Counter(key for _, key in client.get_events(topic))
-                if any(starts[task.key] >= _MANY_STARTS for task in running):
-                    note(
-                        f"a job has been started {_MANY_STARTS} times, on workers that left before it ended; "
-                        "if it never ends, give a longer wall time or a smaller --group-size"
-                    )
+                _explain_delay(client, address, topic, list(running))
             except distributed.KilledWorker as error:
-                cause = "one job was on several workers as they died: it may need more memory or a longer wall time"
+                cause = (
+                    "one job was on several workers as they died: "
+                    "it may need more memory or a longer wall time"
+                )
                 raise ChildProcessError(f"{cause}. {_RESUME}") from error
+
+
+def _thread_count(client: Any) -> int:
+    return sum(client.nthreads().values())
+
+
+def _explain_delay(client: Any, address: str, topic: str, running: list[Any]) -> None:
+    """Tell the user why a cluster gives no results, if the cause can be seen from here."""
+    if not client.nthreads():
+        note(f"the scheduler at {address} has no workers; the run waits for some")
+    # The scheduler counts a worker that dies against its job, but not one that retires.
+    starts = Counter(key for _, key in client.get_events(topic))
+    if any(starts[task.key] >= _MANY_STARTS for task in running):
+        note(
+            f"a job has been started {_MANY_STARTS} times, on workers that left before it ended; "
+            "if it never ends, give a longer wall time or a smaller --group-size"
+        )
 
 
 def _work_on_cluster(study: Study[Any], packed_job: bytes, topic: str) -> Outcome:

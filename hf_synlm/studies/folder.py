@@ -1,6 +1,7 @@
-"""A run folder: its settings in run.json, and one line of results.jsonl for each finished piece of work.
+"""A run folder, which keeps its settings in run.json and each finished result in results.jsonl.
 
-A folder can grow. What a later command leaves out comes from the folder, and what it contradicts is refused.
+A folder can grow. A later command takes the settings that it leaves out from the folder, and is
+refused if it contradicts them.
 """
 
 import json
@@ -27,10 +28,10 @@ RUN_FORMAT = 4
 USER_MARK = "+"
 # This starts the version of a user's model that has none. A random number follows it.
 NO_VERSION = f"none{USER_MARK}"
-# A model's name, and then what its study needs to tell its results apart.
+# A result's key is its model's name, followed by whatever its study needs to tell results apart.
 Key = tuple[Any, ...]
 _REQUIRED = ("study", "commands", "settings", "model_settings", "config")
-# By a setting's scope and name: its default, and the value that a model took from the folder instead.
+# This maps a setting's scope and name to its default and to the folder's value that replaced it.
 _PassedOn = dict[tuple[str, str], tuple[Any, Any]]
 # A new model is scored as the folder's other models are.
 _OF_SCORING = ("beam", "guide", "prompts")
@@ -38,20 +39,34 @@ SettingsT = TypeVar("SettingsT", bound=StudySettings)
 
 
 class Entry(NamedTuple):
-    """One stored result, with the `version` of its model's code, and that of the code that made its `corpus`."""
+    """One stored result, which is one line of results.jsonl.
+
+    Attributes:
+        result: What the study's job gave. It can be anything that JSON can hold.
+        version: The version of the model's code that computed it.
+        corpus: The version of the code that made its corpus.
+    """
 
     result: Any
     version: str
     corpus: int = 1
+
+    def has_versions(self, version: str, corpus: int) -> bool:
+        """Return whether this `version` of the model computed the result, on this `corpus`."""
+        return self.version == version and self.corpus == corpus
 
 
 @dataclass(frozen=True)
 class ModelRequest:
     """A model that a command names, with the settings that decide its results.
 
-    `given` are those that the user set. `trained_with` names the models that come from the same training, and so share
-    its settings. `renewed` are settings that the folder's results no longer bind. `scopes` says under which key the
-    user gives a setting, where its meaning differs between models, as that of a batch size does.
+    Attributes:
+        defaults: Every setting of the model, with its default value.
+        given: The settings that the user gave.
+        trained_with: The models that come from the same training, and so share its settings.
+        renewed: The settings whose stored values no longer have to be kept.
+        scopes: For a setting whose meaning differs between models, such as the batch size, the
+            key under which the user gives it.
     """
 
     defaults: Fields
@@ -62,9 +77,12 @@ class ModelRequest:
 
 
 class RunFolder:
-    """A study's folder. Reading it changes nothing, and `locked` makes this process its only writer.
+    """The folder of one study. Reading it changes nothing; to write, enter `locked` first.
 
-    `description` is the content of run.json, and `entries` that of results.jsonl, both in today's format.
+    Attributes:
+        path: Where the folder is. It need not exist yet.
+        description: The content of run.json in today's format, or nothing for a new folder.
+        entries: The content of results.jsonl in today's format, by each result's key.
     """
 
     def __init__(self, path: Path) -> None:
@@ -75,101 +93,111 @@ class RunFolder:
 
     @classmethod
     def existing(cls, path: Path) -> "RunFolder":
+        """Open the folder at `path`, and refuse it if it has no results."""
         folder = cls(path)
         if not folder.has_results:
-            raise error_at(
-                path,
-                None,
-                "this is not a run folder with results: it needs run.json and results.jsonl",
-            )
+            cause = "this is not a run folder with results: it needs run.json and results.jsonl"
+            raise error_at(path, None, cause)
         return folder
 
     @property
     def has_results(self) -> bool:
+        """Whether any result is stored."""
         return bool(self.entries)
 
     @property
     def corpus_version(self) -> int:
-        """The latest version of the corpora that has results. All `results` are of it."""
+        """The latest version of the corpora that has results. All `results` have this version."""
         return max((entry.corpus for entry in self.entries.values()), default=1)
 
     @property
     def results(self) -> dict[Key, Any]:
-        """The results that count: for each model, those of the latest version of its code that has any."""
+        """The results that go into tables. Of each model they are those of one version only."""
         if self._results is None:
             versions, corpus = self.versions(), self.corpus_version
             self._results = {
                 key: entry.result
                 for key, entry in self.entries.items()
-                if (entry.version, entry.corpus) == (versions[key[0]], corpus)
+                if entry.has_versions(versions[key[0]], corpus)
             }
         return self._results
 
     def versions(self) -> dict[str, str]:
-        """The version of each model's `results`."""
+        """Return the version of each model's `results`.
+
+        This is the version that was run last, if it has any results, and else the commonest.
+        """
         counts = Counter((key[0], entry.version) for key, entry in self.entries.items())
         latest = self.description.get("code_versions", {})
-        by_preference = sorted(
-            counts, key=lambda pair: (pair[1] == latest.get(pair[0]), counts[pair])
-        )
-        return dict(
-            by_preference
-        )  # a model's last pair wins: its latest version, or else its commonest
+
+        def preference(pair: tuple[str, str]) -> tuple[bool, int]:
+            model, version = pair
+            return version == latest.get(model), counts[pair]
+
+        # The dictionary keeps each model's last pair, which is the preferred one.
+        return dict(sorted(counts, key=preference))
 
     def is_user_model(self, model: str) -> bool:
         """Return whether the results of `model` come from a user's own code."""
         return USER_MARK in self.versions()[model]
 
     def stored_settings(self) -> dict[str, Fields]:
-        """The settings of each model that has results."""
+        """Return the settings of each model that has results."""
         finished = self.versions()
         stored = self.description.get("model_settings", {})
         return {model: settings for model, settings in stored.items() if model in finished}
 
     def settings_of(self, *models: str) -> Fields | None:
-        """The joined settings of those of these models that have results, or None if none has."""
+        """Return the stored settings of these models, joined, or None if none has results."""
         names = {model.lower() for model in models}
-        found = [
-            settings for model, settings in self.stored_settings().items() if model.lower() in names
-        ]
-        return (
-            {name: value for settings in found for name, value in settings.items()}
-            if found
-            else None
-        )
+        stored = self.stored_settings()
+        found = [stored[model] for model in stored if model.lower() in names]
+        if not found:
+            return None
+        return {name: value for settings in found for name, value in settings.items()}
 
     def resolve(self, settings: SettingsT) -> SettingsT:
-        """A command's settings, with the folder's values for the fixed and remembered ones that it left out."""
+        """Complete a command's settings with the folder's, and tell the user what was taken.
+
+        Returns:
+            The settings, with the folder's values for the source, the fixed settings and the
+            remembered settings that the command left out.
+        """
         if not self.has_results:
             return settings
         stored, given = self.description["config"], settings.model_fields_set
         names = [*settings.FIXED, *settings.remembered(stored, self.stored_settings())]
-        if not any(getattr(settings, name) for name in given.intersection(settings.SOURCES)):
+        names_a_source = any(getattr(settings, name) for name in settings.SOURCES if name in given)
+        if not names_a_source:
             # A file that is gone may have held the default. If not, the digests will differ.
-            names = [
-                name for name in settings.SOURCES if stored.get(name) and _exists(stored[name])
-            ] + names
+            sources = [name for name in settings.SOURCES if stored.get(name)]
+            names = [name for name in sources if _exists(stored[name])] + names
         defaults = type(settings)().stored()
-        taken = {
-            name: stored[name]
-            for name in names
-            if name in stored.keys() - given and stored[name] != defaults[name]
-        }
+        left_out = [name for name in names if name in stored and name not in given]
+        taken = {name: stored[name] for name in left_out if stored[name] != defaults[name]}
         self.note_taken(taken)
         return settings.inheriting(taken)
 
     def resolve_models(self, requests: Mapping[str, ModelRequest]) -> dict[str, Fields]:
-        """Each model's settings: the given ones, over those of its results here, over its defaults.
+        """Decide the settings of each model that a command names.
 
-        A model that is new here takes after the models that the command names with it, and is scored as the folder's.
+        A given setting wins over a stored one, and a stored one over the default. A model that is
+        new to the folder copies what the other models of the command took from it, and is scored
+        in the same way as the folder's models.
+
+        Args:
+            requests: What the command asks for, by the model's name.
+
+        Returns:
+            Each model's complete settings.
+
+        Raises:
+            InputError: If a given setting differs from that of the model's stored results.
         """
         finished = self.stored_settings()
-        scoring = {
-            name: settings[name]
-            for settings in finished.values()
-            for name in _OF_SCORING
-            if name in settings
-        }
+        scoring: Fields = {}
+        for settings in finished.values():
+            scoring |= {name: settings[name] for name in _OF_SCORING if name in settings}
         stored = {
             model: self.settings_of(model, *request.trained_with)
             for model, request in requests.items()
@@ -178,20 +206,16 @@ class RunFolder:
         resolved = {}
         for model in sorted(requests, key=lambda model: stored[model] is None):  # new models last
             request = requests[model]
+            is_scored = model in finished
             given = request.given
-            if model not in finished:
-                given = merged(
-                    {name: value for name, value in scoring.items() if name in request.defaults},
-                    given,
-                )
-            if (old := stored[model]) is None:
-                resolved[model] = merged(
-                    request.defaults, merged(_inherited(request, passed_on), given)
-                )
+            if not is_scored:
+                given = merged(_known_to(request, scoring), given)
+            old = stored[model]
+            if old is None:
+                chosen = merged(_inherited(request, passed_on), given)
+                resolved[model] = merged(request.defaults, chosen)
             else:
-                resolved[model] = self._resolve_stored(
-                    model, request, given, old, is_scored=model in finished
-                )
+                resolved[model] = self._resolve_stored(model, request, given, old, is_scored)
 
             asked = merged(request.defaults, request.given)
             taken = {name: value for name, value in resolved[model].items() if value != asked[name]}
@@ -201,51 +225,47 @@ class RunFolder:
         return {model: resolved[model] for model in requests}
 
     def _resolve_stored(
-        self, model: str, request: ModelRequest, given: Fields, stored: Fields, *, is_scored: bool
+        self, model: str, request: ModelRequest, given: Fields, stored: Fields, is_scored: bool
     ) -> Fields:
-        """The settings of a model whose training is here. Given ones that differ from the stored are refused."""
+        """Return the settings of a model that was trained here, and refuse any that differ."""
         stored = {name: value for name, value in stored.items() if name not in request.renewed}
         if not is_scored:  # it shares another's training, and is still free in how it is scored
             stored = given | stored
-        before = merged(
-            request.defaults,
-            {name: value for name, value in stored.items() if name in request.defaults},
-        )
+        before = merged(request.defaults, _known_to(request, stored))
         after = merged(before, given)
         self._refuse_differences(before, after, prefix=f"{model}: ")
         return after
 
     def require_same(self, schema: type[StudySettings], settings: Fields) -> None:
-        """Refuse a study whose `settings` are not those of the results here. A missing one counts as its default."""
-        if self.has_results:
-            defaults = {name: schema.model_fields[name].default for name in schema.FIXED}
-            config = self.description["config"]
-            source = "".join(
-                f", on {name} {config[name]}" for name in schema.SOURCES if config.get(name)
-            )
-            self._refuse_differences(
-                defaults | self.description["settings"], settings, source=source
-            )
+        """Refuse a study whose fixed settings differ from those of the stored results.
+
+        Args:
+            schema: The study's settings class. A setting that is not stored counts as its default.
+            settings: The study's `fixed_settings`.
+        """
+        if not self.has_results:
+            return
+        defaults = {name: schema.model_fields[name].default for name in schema.FIXED}
+        config = self.description["config"]
+        sources = [f", on {name} {config[name]}" for name in schema.SOURCES if config.get(name)]
+        stored = defaults | self.description["settings"]
+        self._refuse_differences(stored, settings, source="".join(sources))
 
     def note_taken(self, taken: Fields, model: str = "") -> None:
-        """Tell the user which settings came from the folder."""
-        if taken:
-            values = some(
-                (
-                    f"{name} {json.dumps(value, ensure_ascii=False)}"
-                    for name, value in taken.items()
-                ),
-                10,
-            )
-            whose = f"{model}'s " if model else ""
-            note_at(
-                self.path, None, f"took what the command left out from this folder: {whose}{values}"
-            )
+        """Tell the user which settings were `taken` from the folder, perhaps for one `model`."""
+        if not taken:
+            return
+        values = [f"{name} {json.dumps(taken[name], ensure_ascii=False)}" for name in taken]
+        whose = f"{model}'s " if model else ""
+        text = f"took what the command left out from this folder: {whose}{some(values, 10)}"
+        note_at(self.path, None, text)
 
     def _refuse_differences(
         self, old: Fields, new: Fields, prefix: str = "", source: str = ""
     ) -> None:
-        if found := list(_differences(prefix, old, json.loads(json.dumps(new)))):
+        as_stored = json.loads(json.dumps(new))
+        found = list(_differences(prefix, old, as_stored))
+        if found:
             cause = f"made with other settings ({'; '.join(found[:5])}){source}"
             raise error_at(self.path, None, f"{cause}; choose another --out")
 
@@ -258,44 +278,46 @@ class RunFolder:
         if not description.is_file():
             return
         self.description = parse_json(description, None, read_text(description), "format_version")
-        if self.description["format_version"] not in range(RUN_FORMAT + 1):
-            raise error_at(
-                description,
-                None,
-                f"format {self.description['format_version']} needs a newer hf_synlm",
-            )
-        if missing := [name for name in _REQUIRED if name not in self.description]:
+        version = self.description["format_version"]
+        if version not in range(RUN_FORMAT + 1):
+            raise error_at(description, None, f"format {version} needs a newer hf_synlm")
+        missing = [name for name in _REQUIRED if name not in self.description]
+        if missing:
             raise error_at(description, None, f"damaged: it has no {missing[0]}")
-        lines = []
-        for number, text in self._lines():
-            lines.append(line := parse_json(self._results_file, number, text, "key"))
-            model = line["key"][0] if isinstance(line["key"], list) and line["key"] else None
-            if "result" not in line or model not in self.description["model_settings"]:
-                raise error_at(
-                    self._results_file, number, "this is no result of a model that run.json lists"
-                )
+        lines = [self._parsed(number, text) for number, text in self._lines()]
         try:
             upgrade(self.path, self.description, lines)
-            self.entries = {
-                tuple(line["key"]): Entry(*map(line.__getitem__, Entry._fields)) for line in lines
-            }
+            for line in lines:
+                entry = Entry(line["result"], line["version"], line["corpus"])
+                self.entries[tuple(line["key"])] = entry
         except KeyError as error:
-            raise error_at(
-                self.path, None, f"damaged: run.json or results.jsonl has no {error}"
-            ) from error
+            cause = f"damaged: run.json or results.jsonl has no {error}"
+            raise error_at(self.path, None, cause) from error
+
+    def _parsed(self, number: int, text: str) -> dict[str, Any]:
+        """Parse and check one line of results.jsonl."""
+        line = parse_json(self._results_file, number, text, "key")
+        key = line["key"]
+        model = key[0] if isinstance(key, list) and key else None
+        if "result" not in line or model not in self.description["model_settings"]:
+            cause = "this line is not a result of any model that run.json lists"
+            raise error_at(self._results_file, number, cause)
+        return line
 
     def _lines(self) -> Iterator[tuple[int, str]]:
-        """The whole lines of results.jsonl. A kill or a power cut can leave the last one short, or NUL bytes."""
+        """Yield the whole lines of results.jsonl, with their numbers.
+
+        A kill or a power cut can cut the last line short, or leave NUL bytes in a line.
+        """
         require_not_output(self._results_file)
         for stored in ("words", "models"):
             require_no_output_in(self.path / stored)
-        text = (
-            self._results_file.read_text("utf-8-sig", "replace")
-            if self._results_file.exists()
-            else ""
-        )
-        *lines, last = text.split("\n")
-        for number, line in enumerate([*lines, last] if _is_json(last) else lines, 1):
+        if not self._results_file.exists():
+            return
+        lines = self._results_file.read_text("utf-8-sig", "replace").split("\n")
+        if not _is_json(lines[-1]):
+            lines.pop()
+        for number, line in enumerate(lines, 1):
             if "\0" not in line and line.strip():
                 yield number, line
 
@@ -318,40 +340,44 @@ class RunFolder:
         return self._files
 
     def describe(self, **fields: Any) -> None:
-        """Change run.json, under the lock."""
-        text = json.dumps(
-            self.description | {"format_version": RUN_FORMAT} | fields, indent=1, ensure_ascii=False
-        )
+        """Set some `fields` of run.json. Call this only under the lock."""
+        description = self.description | {"format_version": RUN_FORMAT} | fields
+        text = json.dumps(description, indent=1, ensure_ascii=False)
         replace_file(self.path / "run.json", text + "\n")
-        self.description, self._results = json.loads(text), None
+        self.description = json.loads(text)
+        self._results = None
 
     def add(self, entries: Mapping[Key, Entry]) -> None:
-        """Store results. Those of older code that they replace move to superseded.jsonl."""
-        known = entries.keys() & self.entries.keys()
-        if older := {
-            key: self.entries[key] for key in known if self.entries[key][1:] != entries[key][1:]
-        }:
+        """Store new `entries`. Results of older code that they replace go to superseded.jsonl."""
+        older = {}
+        for key, entry in entries.items():
+            stored = self.entries.get(key)
+            if stored is not None and not stored.has_versions(entry.version, entry.corpus):
+                older[key] = stored
+        if older:
             append_durably(self.path / "superseded.jsonl", _as_lines(older))
         append_durably(self._results_file, _as_lines(entries))
         self.entries.update(entries)
         self._results = None
 
     def tidy(self) -> None:
-        """Rewrite the results in order, so that the file does not depend on which job ended first."""
+        """Sort results.jsonl, so that the file does not depend on which job ended first."""
         replace_file(self._results_file, _as_lines(self.entries))
         self.files.tidy()
 
 
 def merged(below: Mapping[str, Any], above: Mapping[str, Any]) -> Fields:
-    """Nested settings, one over the other. A model's config, known by its `model_type`, replaces the one below."""
+    """Merge nested settings, in which those `above` win over those `below`.
+
+    A model's config, which is known by its `model_type`, replaces the one below as a whole.
+    """
     if "model_type" in above:
         return dict(above)
-    nested = {
-        name
-        for name, value in above.items()
-        if isinstance(value, dict) and isinstance(below.get(name), dict)
-    }
-    return {**below, **above} | {name: merged(below[name], above[name]) for name in nested}
+    settings = {**below, **above}
+    for name, value in above.items():
+        if isinstance(value, dict) and isinstance(below.get(name), dict):
+            settings[name] = merged(below[name], value)
+    return settings
 
 
 def _differences(prefix: str, old: Fields, new: Fields) -> Iterator[str]:
@@ -376,13 +402,17 @@ def _is_json(line: str) -> bool:
 
 
 def _as_lines(entries: Mapping[Key, Entry]) -> str:
-    return "".join(
-        sorted(json.dumps({"key": key, **entry._asdict()}) + "\n" for key, entry in entries.items())
-    )
+    lines = [json.dumps({"key": key, **entry._asdict()}) + "\n" for key, entry in entries.items()]
+    return "".join(sorted(lines))
+
+
+def _known_to(request: ModelRequest, settings: Fields) -> Fields:
+    """Return those of the settings that the requested model has."""
+    return {name: value for name, value in settings.items() if name in request.defaults}
 
 
 def _inherited(request: ModelRequest, passed_on: _PassedOn) -> Fields:
-    """The folder's values that a new model takes: those of settings with the same scope and default as its own."""
+    """Return the values that a new model copies, which need the same scope and default as its."""
     return {
         name: value
         for (scope, name), (default, value) in passed_on.items()

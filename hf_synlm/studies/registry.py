@@ -2,11 +2,13 @@
 
 A built-in study is a folder here with the name of its command:
 
-- `__init__.py` has only a docstring. It is the Python function's, and its first line is the command's help.
-- `settings.py` has a `StudySettings` class, from which the flags, YAML keys and Python keywords all come.
+- `__init__.py` has only a docstring. It becomes the Python function's docstring, and its first
+  line becomes the command's help.
+- `settings.py` has a `StudySettings` class, which defines the flags, YAML keys and Python keywords.
 - `study.py` has a `Study` class.
 
-Add a line to `BUILT_IN` and one to hf_synlm/__init__.pyi, and run `python run_scripts/write_stub.py`.
+To add one, add a line to `BUILT_IN` and one to hf_synlm/__init__.pyi. Then run
+`python run_scripts/write_stub.py`.
 """
 
 from importlib import import_module
@@ -18,7 +20,7 @@ if TYPE_CHECKING:
     from hf_synlm.studies.settings import StudySettings
     from hf_synlm.studies.study import Study
 
-# The folder, and how the names of its two classes begin: WordOrderSettings and WordOrderStudy.
+# Each study's folder, and how its two classes' names begin, as in WordOrderSettings.
 BUILT_IN = {
     "wordorder": "WordOrder",
     "memory": "Memory",
@@ -31,11 +33,16 @@ _REGISTERED: dict[str, "type[Study[Any]]"] = {}
 
 
 def register_study(study: "type[Study[Any]]") -> None:
-    """Let `run_study` and `report` find a study from outside the package."""
+    """Let `run_study` and `report` find a study from outside the package.
+
+    Args:
+        study: A subclass of `Study`. It is found by its attribute `name`.
+    """
     _REGISTERED[study.name] = study
 
 
 def study_named(name: str) -> "type[Study[Any]]":
+    """Return the class of the built-in or registered study with this `name`, in any letter case."""
     key = name.strip().lower()
     if key in _REGISTERED:
         return _REGISTERED[key]
@@ -45,10 +52,10 @@ def study_named(name: str) -> "type[Study[Any]]":
 
 
 def settings_class(name: str) -> "type[StudySettings]":
-    """A built-in study's settings, without the slow imports of the study itself."""
+    """Return the settings class of the built-in study `name`, without importing the study."""
     return getattr(import_module(f"{__package__}.{name}.settings"), f"{BUILT_IN[name]}Settings")
 
 
 def docstring(name: str) -> str:
-    """What a built-in study does. This imports no library."""
+    """Return the docstring of the built-in study `name`, without importing any library."""
     return import_module(f"{__package__}.{name}").__doc__ or ""

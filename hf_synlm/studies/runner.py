@@ -1,4 +1,4 @@
-"""Running any study into a folder: only what is missing, and each result stored as it ends."""
+"""Running any study into a folder. Only what is missing is computed, and is stored at once."""
 
 import sys
 from collections import defaultdict
@@ -39,7 +39,14 @@ SECONDS_WORTH_KEEPING = 30.0
 
 @dataclass(frozen=True)
 class Estimate:
-    """Missing jobs that are alike, and how long they should take here."""
+    """How long the missing jobs of one kind should take on this machine.
+
+    Attributes:
+        name: The jobs' kind.
+        jobs: The number of jobs.
+        models: The number of results that they give.
+        seconds: Their estimated wall time, with all workers running.
+    """
 
     name: str
     jobs: int
@@ -48,12 +55,22 @@ class Estimate:
 
 
 class Runner:
-    """One command of a study, in one folder. Building it checks the settings against the folder, and writes nothing."""
+    """One command of a study, in one folder.
+
+    Building it checks the settings against the folder, and writes nothing.
+
+    Args:
+        kind: The study's class.
+        out: The run folder, which need not exist yet.
+        config: A YAML file of settings, or the name of one that comes with hf_synlm.
+        flags: Settings that win over those of the file.
+    """
 
     def __init__(
         self, kind: type[Study[Any]], out: Path, config: str | Path | None, flags: Mapping[str, Any]
     ) -> None:
-        self.folder, self._kind = RunFolder(out), kind
+        self.folder = RunFolder(out)
+        self._kind = kind
         self._given = validated(kind.schema, given_values(kind.schema, config, flags), "options")
         self.study = self._checked_study()
         self._new_results = 0
@@ -61,14 +78,13 @@ class Runner:
 
     def _checked_study(self) -> Study[Any]:
         folder, kind = self.folder, self._kind
-        if not folder.description and (
-            foreign := [name for name in _RUN_FILES if (folder.path / name).exists()]
-        ):
-            raise error_at(
-                folder.path, None, f"holds {foreign[0]} but no run.json; choose another --out"
-            )
+        foreign = [name for name in _RUN_FILES if (folder.path / name).exists()]
+        if foreign and not folder.description:
+            cause = f"holds {foreign[0]} but no run.json"
+            raise error_at(folder.path, None, f"{cause}; choose another --out")
         if folder.has_results and folder.description["study"] != kind.name:
-            cause = f"made with other settings (study was {folder.description['study']}, is now {kind.name})"
+            difference = f"study was {folder.description['study']}, is now {kind.name}"
+            cause = f"made with other settings ({difference})"
             raise error_at(folder.path, None, f"{cause}; choose another --out")
         config = folder.resolve(self._given)
         study = kind(config, folder)
@@ -89,6 +105,7 @@ class Runner:
         seen = self.folder.description, len(self.folder.entries)
         with self.folder.locked() as changes:
             try:
+                # Another command may have written to the folder before this one got the lock.
                 if (self.folder.description, len(self.folder.entries)) != seen:
                     self.study = self._checked_study()
                 failures = self._compute_missing()
@@ -124,7 +141,7 @@ class Runner:
 
     def _stop_after(self, failures: list[str]) -> None:
         """Write the report of what was computed, and then fail for what was not."""
-        message = f"{some(sorted(failures), 3)}. A smaller model or batch needs less"
+        message = f"{some(sorted(failures), 3)}. A smaller model or batch needs less memory"
         if self._new_results:
             write_outputs(self._kind, self.folder)
             message += ". All other results are stored, and the same command tries these again"
@@ -148,35 +165,39 @@ class Runner:
         note_at(self.folder.path, None, text)
 
     def estimates(self) -> Iterator[Estimate]:
-        """The missing work. One job of each kind is tried, and nothing is written."""
-        self._announce(missing := self._missing())
+        """Estimate the missing work by trying one job of each kind. Nothing is written."""
+        missing = self._missing()
+        self._announce(missing)
         for jobs in missing:
-            devices = (
-                devices_named("auto")[:1] if self.study.config.scheduler else self._devices(jobs[0])
-            )
+            if self.study.config.scheduler:
+                devices = devices_named("auto")[:1]
+            else:
+                devices = self._devices(jobs[0])
+            workers = min(len(devices), len(jobs))
             alike = defaultdict(list)
             for job in jobs:
                 alike[job.kind].append(job)
             for kind, similar in alike.items():
-                first, models = similar[0], sum(len(job.keys) for job in similar)
-                seconds = self._seconds(first, devices[0]) * (
-                    models / len(first.keys) if first.keys else len(similar)
-                )
-                yield Estimate(kind, len(similar), models, seconds / min(len(devices), len(jobs)))
+                first = similar[0]
+                models = sum(len(job.keys) for job in similar)
+                repeats = models / len(first.keys) if first.keys else len(similar)
+                seconds = self._seconds(first, devices[0]) * repeats
+                yield Estimate(kind, len(similar), models, seconds / workers)
 
     def _announce(self, missing: list[list[Job]]) -> None:
         sentences = [self.study.plan()]
         if self.folder.has_results:
             sentences.append(f"The folder lacks {counted(_count(missing), 'result')}.")
-        if text := " ".join(filter(None, sentences)):
+        text = " ".join(filter(None, sentences))
+        if text:
             print(text, file=sys.stderr)
 
     def _seconds(self, job: Job, device: str) -> float:
-        if seconds := self.study.trial_seconds(job, device):
+        seconds = self.study.trial_seconds(job, device)
+        if seconds:
             return seconds
-        self.study.work(
-            job, device
-        )  # samples the corpus and compiles the kernels, which later jobs need not do
+        # The first run samples the corpus and compiles the kernels, which later jobs need not do.
+        self.study.work(job, device)
         start = perf_counter()
         self.study.work(job, device)
         return perf_counter() - start
@@ -187,34 +208,21 @@ class Runner:
         folder.files.tidy()  # an older format has no list of them yet
         if not folder.has_results:
             folder.description = {}
-        old, command = folder.description, f"synlm {study.name} {study.config.flags()}".strip()
+        old = folder.description
+        command = f"synlm {study.name} {study.config.flags()}".strip()
         commands = old.get("commands", [])
+        if commands[-1:] != [command]:
+            commands = [*commands, command]
         versions = {model: study.version(model) for model in study.model_settings}
-        older = {
-            key[0]
-            for key, entry in folder.entries.items()
-            if entry.version != versions.get(key[0], entry.version)
-        }
-        for model in sorted(older):
-            cause = f"the code of {model} has changed"
-            if versions[model].startswith(NO_VERSION):
-                cause = f"{model} was registered without a version"
-            note_at(folder.path, None, f"{cause}, so its results are computed again")
-        if any(entry.corpus != study.corpus_version for entry in folder.entries.values()):
-            note_at(
-                folder.path,
-                None,
-                "its corpora have been corrected, so their results are computed again",
-            )
-        libraries = {"hf_synlm": hf_synlm.__version__} | {
-            name: metadata.version(name) for name in _LIBRARIES
-        }
-        # results.jsonl is rewritten first, since reading it depends on the run.json that is about to be replaced.
+        self._note_renewals(versions)
+        libraries = {"hf_synlm": hf_synlm.__version__}
+        libraries |= {name: metadata.version(name) for name in _LIBRARIES}
+        # results.jsonl is rewritten first, since only the old run.json says how to read it.
         if old:
             folder.tidy()
         folder.describe(
             study=study.name,
-            commands=commands if commands[-1:] == [command] else [*commands, command],
+            commands=commands,
             settings=study.fixed_settings,
             model_settings=old.get("model_settings", {}) | study.model_settings,
             code_versions=old.get("code_versions", {}) | versions,
@@ -227,57 +235,70 @@ class Runner:
             folder.tidy()
         folder.files.add(study.files)
 
+    def _note_renewals(self, versions: dict[str, str]) -> None:
+        """Tell the user which stored results are computed again, given each model's version."""
+        folder = self.folder
+        changed = set()
+        for (model, *_), entry in folder.entries.items():
+            if model in versions and entry.version != versions[model]:
+                changed.add(model)
+        for model in sorted(changed):
+            cause = f"the code of {model} has changed"
+            if versions[model].startswith(NO_VERSION):
+                cause = f"{model} was registered without a version"
+            note_at(folder.path, None, f"{cause}, so its results are computed again")
+        if any(entry.corpus != self.study.corpus_version for entry in folder.entries.values()):
+            text = "its corpora have been corrected, so their results are computed again"
+            note_at(folder.path, None, text)
+
     def _is_current(self, key: Key) -> bool:
+        model = key[0]
         entry = self.folder.entries.get(key)
-        if entry is None or key[0] not in self.study.model_settings:
+        if entry is None or model not in self.study.model_settings:
             return False
-        return (entry.version, entry.corpus) == (
-            self.study.version(key[0]),
-            self.study.corpus_version,
-        )
+        return entry.has_versions(self.study.version(model), self.study.corpus_version)
 
     def _missing(self) -> list[list[Job]]:
-        """The jobs that are left to do, in lists that run on the same processes."""
-        jobs = defaultdict(list)
+        """Return the jobs that are left to do, in lists that run on the same processes."""
+        alike = defaultdict(list)
         for job in self.study.jobs(self.folder, self._is_current):
-            jobs[job.placement, job.device].append(job)
-        # Pretrained models go first, since a wrong name or a missing licence shows only when they load.
+            alike[job.placement, job.device].append(job)
+        # Pretrained models go first: a wrong name or a missing licence shows only when they load.
         first_to_last = ("whole", "cores", "accelerators")
-        return [
-            jobs[place] for place in sorted(jobs, key=lambda place: first_to_last.index(place[0]))
-        ]
+        return sorted(alike.values(), key=lambda jobs: first_to_last.index(jobs[0].placement))
 
     def _devices(self, job: Job) -> list[str]:
-        devices, most = devices_named(job.device), self.study.config.jobs
+        """Return the device of each worker process that runs jobs like this one."""
+        devices = devices_named(job.device)
+        most = self.study.config.jobs
         if devices != ["cpu"]:
             return devices[:most]
-        return devices if job.placement == "whole" else devices * (most or core_count())
+        if job.placement == "whole":
+            return devices
+        return devices * (most or core_count())
 
     def _outcomes(self, missing: list[list[Job]]) -> Iterator[Outcome]:
-        if self.study.config.scheduler and missing:
-            yield from run_on_cluster(
-                self.study, [job for jobs in missing for job in jobs], self.study.config.scheduler
-            )
+        scheduler = self.study.config.scheduler
+        if scheduler and missing:
+            all_jobs = [job for jobs in missing for job in jobs]
+            yield from run_on_cluster(self.study, all_jobs, scheduler)
         else:
             for jobs in missing:
                 yield from run_locally(self.study, jobs, self._devices(jobs[0]))
 
     def _store(self, outcome: Outcome) -> None:
-        notes = self.folder.description["notes"]
         for text in outcome.notes:
-            if text not in notes.get("jobs", []):
+            notes = self.folder.description["notes"]
+            of_jobs = notes.get("jobs", [])
+            if text not in of_jobs:
                 note(text)
-                self.folder.describe(
-                    notes=(notes := notes | {"jobs": sorted([*notes.get("jobs", []), text])})
-                )
+                self.folder.describe(notes=notes | {"jobs": sorted([*of_jobs, text])})
         self.folder.files.add(outcome.files)
-        study, results = self.study, outcome.results.items()
-        self.folder.add(
-            {
-                key: Entry(result, study.version(key[0]), study.corpus_version)
-                for key, result in results
-            }
-        )
+        entries = {
+            key: Entry(result, self.study.version(key[0]), self.study.corpus_version)
+            for key, result in outcome.results.items()
+        }
+        self.folder.add(entries)
 
 
 def _count(missing: list[list[Job]]) -> int:

@@ -1,6 +1,7 @@
-"""The base class of a study's settings, which is the one definition of its flags, YAML keys and Python keywords.
+"""The base class of a study's settings, which define its flags, YAML keys and Python keywords.
 
-`synlm STUDY --help` imports this and the study's own settings.py, so they import heavy libraries inside functions.
+`synlm STUDY --help` imports this module and the study's own settings.py. To keep that quick, both
+import heavy libraries only inside functions.
 """
 
 import json
@@ -26,12 +27,12 @@ Fields = dict[str, Any]
 
 
 def listed(value: Any) -> Any:
-    """A comma list, a collection or a single value, as a list."""
+    """Return `value` as a list. It may be a comma list, a collection or a single item."""
     if isinstance(value, str):
         return [part.strip() for part in value.split(",") if part.strip()]
-    return (
-        list(value) if isinstance(value, Iterable) and not isinstance(value, Mapping) else [value]
-    )
+    if isinstance(value, Iterable) and not isinstance(value, Mapping):
+        return list(value)
+    return [value]
 
 
 ItemT = TypeVar("ItemT")
@@ -50,13 +51,20 @@ File = Annotated[
 
 
 class StudySettings(Schema):
-    """Each field is a key of the config file and a keyword in Python. One that is annotated with an `Option` is also
-    a flag, and with an `Argument` also the command's positional argument. Every field has a default.
+    """The settings that every study has. A study's own settings are a subclass of this.
 
-    When a command adds to a run folder, what it leaves out of these three groups comes from the folder:
-    `FIXED` settings decide all results, so a folder has one value of each. Of the `SOURCES` of text or trees, a run
-    has one. `REMEMBERED` settings stay as they were until a command changes them.
-    `FILES` are the settings that hold paths, which in a config file are relative to that file.
+    Each field is a key of the config file and a keyword in Python, and must have a default. A field
+    that is annotated with an `Option` is also a flag, and one with an `Argument` is the command's
+    positional argument.
+
+    When a command adds to a run folder, the settings in `FIXED`, `SOURCES` and `REMEMBERED` that
+    it leaves out come from the folder.
+
+    Attributes:
+        FIXED: The settings that decide all results, so that a folder has one value of each.
+        SOURCES: The settings that can name the text or trees. A run uses one of them.
+        REMEMBERED: The settings that stay as they were until a command changes them.
+        FILES: The settings that hold paths. In a config file, a path is relative to that file.
     """
 
     FIXED: ClassVar[tuple[str, ...]] = ("seed",)
@@ -66,108 +74,113 @@ class StudySettings(Schema):
 
     seed: Annotated[Seed, Option("The seed of all that is drawn at random.", "N")] = 1
     jobs: Annotated[
-        Positive | None, Option("Processes at once.  [default: one a core, or one a GPU]", "N")
+        Positive | None,
+        Option("The number of processes.  [default: one for each core, or for each GPU]", "N"),
     ] = None
-    scheduler: Annotated[str | None, Option("Run the jobs on this Dask scheduler.", "ADDRESS")] = (
-        None
-    )
+    scheduler: Annotated[
+        str | None, Option("Run the jobs on the Dask scheduler at this address.", "ADDRESS")
+    ] = None
 
     _inherited: frozenset[str] = PrivateAttr(frozenset())
 
     @classmethod
     def option(cls, name: str) -> Option | None:
-        """The setting's flag, if it has one."""
-        return next(
-            (item for item in cls.model_fields[name].metadata if isinstance(item, Option)), None
-        )
+        """Return the flag of the setting `name`, or None if it has no flag."""
+        annotations = cls.model_fields[name].metadata
+        return next((item for item in annotations if isinstance(item, Option)), None)
 
     def remembered(self, stored: Fields, stored_models: Collection[str]) -> tuple[str, ...]:
-        """`REMEMBERED`. A study overrides this where that depends on the folder's settings or models."""
+        """Return `REMEMBERED`. A study overrides this if the answer depends on the folder.
+
+        Args:
+            stored: The settings of the folder's last command.
+            stored_models: The models that have results in the folder.
+        """
         return self.REMEMBERED
 
     def inheriting(self, values: Fields) -> Self:
-        """These settings, with `values` from a run folder in place of their defaults."""
-        settings = validated(
-            type(self),
-            values | {name: getattr(self, name) for name in self.model_fields_set},
-            "options",
-        )
+        """Return these settings, with `values` from a run folder in place of their defaults."""
+        given = {name: getattr(self, name) for name in self.model_fields_set}
+        settings = validated(type(self), values | given, "options")
         settings._inherited = frozenset(values)
         return settings
 
     def is_from_command(self, name: str) -> bool:
-        """Whether the user gave this setting now. `model_fields_set` also has those that came from the folder."""
+        """Return whether the user gave the setting `name` in this command.
+
+        Pydantic's `model_fields_set` cannot tell, as it also has those that came from the folder.
+        """
         return name in self.model_fields_set - self._inherited
 
     def stored(self) -> Fields:
-        """What run.json keeps."""
+        """Return the settings as run.json keeps them."""
         return self.model_dump(mode="json", exclude=_PLACEMENT)
 
     def given(self, *names: str) -> Fields:
-        """Those of these settings, and of their parts, that were not left to their defaults."""
+        """Return those of the named settings, and of their parts, that were given a value."""
         return self.model_dump(mode="json", include=set(names), exclude_unset=True)
 
     def flags(self) -> str:
-        """The flags that give these settings."""
+        """Return the flags that give these settings, quoted for a shell."""
         words = []
-        for name, value in self.model_dump(
-            mode="json", exclude=_PLACEMENT, exclude_unset=True
-        ).items():
-            option = self.option(name)
-            flag = (
-                re.split("[ /]", option.names)[0]
-                if option and option.names
-                else "--" + name.replace("_", "-")
-            )
-            has_commas = isinstance(value, list) and any("," in str(item) for item in value)
-            if (
-                option is None
-                or has_commas
-                or value is None
-                or value is False
-                or isinstance(value, dict)
-            ):
-                words += ["--set", f"{name}={json.dumps(value)}"]
-            elif value is True:
-                words.append(flag)
-            else:
-                words += [
-                    flag,
-                    ",".join(map(str, value)) if isinstance(value, list) else str(value),
-                ]
+        given = self.model_dump(mode="json", exclude=_PLACEMENT, exclude_unset=True)
+        for name, value in given.items():
+            words += _flag_words(name, self.option(name), value)
         return shlex.join(words)
 
     @classmethod
     def beside(cls, folder: Path, name: str, value: Any) -> Any:
-        """A setting of a config file in that folder. The files that it names are relative to it."""
+        """Make the paths in a config file's setting independent of where that file is.
+
+        Args:
+            folder: The folder that holds the config file.
+            name: The setting's name.
+            value: Its value in the file.
+
+        Returns:
+            The value, with the folder in front of each path. A built-in grammar's name stays.
+        """
         from hf_synlm.grammar.loading import is_builtin, split_order
 
         if name not in cls.FILES or not value:
             return value
         if isinstance(value, list):
             return [cls.beside(folder, name, item) for item in value]
-        return value if is_builtin(split_order(value, folder)[0], folder) else str(folder / value)
+        without_order, _ = split_order(value, folder)
+        return value if is_builtin(without_order, folder) else str(folder / value)
+
+
+def _flag_words(name: str, option: Option | None, value: Any) -> list[str]:
+    """Return the words that give one setting on the command line, by its flag or else by --set."""
+    has_commas = isinstance(value, list) and any("," in str(item) for item in value)
+    needs_yaml = has_commas or value is None or value is False or isinstance(value, dict)
+    if option is None or needs_yaml:
+        return ["--set", f"{name}={json.dumps(value)}"]
+    if option.names:
+        flag = re.split("[ /]", option.names)[0]
+    else:
+        flag = "--" + name.replace("_", "-")
+    if value is True:
+        return [flag]
+    if isinstance(value, list):
+        return [flag, ",".join(map(str, value))]
+    return [flag, str(value)]
 
 
 def given_values(
     schema: type[StudySettings], config: str | Path | None, flags: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """The config file's settings with the flags on top. A flag may be dotted, as in `beam.size`."""
-    values: dict[str, Any] = {}
-    if config is not None:
-        path = shipped_config(config) or Path(config)
-        if not path.suffix and not path.is_file():
-            names = some(sorted(known.stem for known in shipped_configs().glob("*.yaml")), 20)
-            raise error_at(
-                config, None, f"no such file, and the configs that come with hf_synlm are {names}"
-            )
-        written = read_yaml(path)
-        validated(schema, written, path)
-        _require_no_code(path, written, flags)
-        values = {
-            field_name(key): schema.beside(path.parent, field_name(key), value)
-            for key, value in written.items()
-        }
+    """Combine a config file's settings with a command's flags, which win.
+
+    Args:
+        schema: The study's settings class.
+        config: A YAML file, the name of one that comes with hf_synlm, or None.
+        flags: Settings by name. A dotted name, such as `beam.size`, sets one part of a setting.
+
+    Returns:
+        The settings that were given, which are not yet validated as a whole.
+    """
+    values = {} if config is None else _config_values(schema, config, flags)
     for name, value in flags.items():
         first, *parts = name.split(".")
         *parents, last = field_name(first), *parts
@@ -175,14 +188,34 @@ def given_values(
         for parent in parents:
             if not isinstance(target.setdefault(parent, {}), dict):
                 raise InputError(f"the setting {parent} has no parts, so {name} cannot be set")
-            target[parent] = target = dict(target[parent])
+            # The dictionary may be the caller's own, so only a copy is changed.
+            target[parent] = dict(target[parent])
+            target = target[parent]
         target[last] = value
     fields = schema.model_fields
-    # None is a value only where it is the default. Elsewhere it stands for a setting that was left out.
+    # None is a value only where it is the default. Elsewhere it means that a setting was left out.
     return {
         name: value
         for name, value in values.items()
         if value is not None or name not in fields or fields[name].default is None
+    }
+
+
+def _config_values(
+    schema: type[StudySettings], config: str | Path, flags: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Read and check a config file."""
+    path = shipped_config(config) or Path(config)
+    if not path.suffix and not path.is_file():
+        names = some(sorted(known.stem for known in shipped_configs().glob("*.yaml")), 20)
+        cause = f"no such file, and the configs that come with hf_synlm are {names}"
+        raise error_at(config, None, cause)
+    written = read_yaml(path)
+    validated(schema, written, path)
+    _require_no_code(path, written, flags)
+    return {
+        field_name(key): schema.beside(path.parent, field_name(key), value)
+        for key, value in written.items()
     }
 
 

@@ -35,7 +35,8 @@ class StoredFiles(OutputFolder):
                 entry = json.loads(line)
                 digests[entry["name"]] = entry["digests"]
             except (ValueError, KeyError, TypeError) as error:
-                raise error_at(self.manifest, number, "not written by hf_synlm; move it") from error
+                cause = "this file was not written by hf_synlm; move it"
+                raise error_at(self.manifest, number, cause) from error
         return digests
 
     def manifest_text(self, digests: Digests) -> str:
@@ -44,7 +45,7 @@ class StoredFiles(OutputFolder):
         return "".join(json.dumps(entry) + "\n" for entry in entries)
 
     def name_instead_of(self, name: str) -> str:
-        """Return another name for a table or a card. Any other file is read by its `name`."""
+        """Return another `name` for a table or a card. The run needs other files' own names."""
         if PurePosixPath(name).suffix in _FOR_PEOPLE:
             return super().name_instead_of(name)
         cause = "the run needs this name, but hf_synlm did not write this file or it has changed"

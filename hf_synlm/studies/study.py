@@ -1,4 +1,4 @@
-"""The base class of a study: all that the runner knows of one."""
+"""The base class of a study, which is all that the runner knows about one."""
 
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -17,16 +17,23 @@ if TYPE_CHECKING:
 
     from hf_synlm.reporting.page import Page
 
-# One process a core; one a GPU, or else a core; one a GPU, or else one for the whole machine.
+# How many processes run a job's kind. With "cores" there is one for each core. The others have one
+# for each GPU; without a GPU, "accelerators" has one for each core and "whole" has only one.
 Placement = Literal["cores", "accelerators", "whole"]
 SettingsT = TypeVar("SettingsT", bound=StudySettings)
 
 
 @dataclass(frozen=True)
 class Job:
-    """A piece of work that needs no other's result. `keys` name the results that it gives, and `task` is the study's.
+    """A piece of work that needs no other job's result.
 
-    Jobs of one `kind` cost about the same for each key, so a dry run times only one of them.
+    Attributes:
+        keys: The keys of the results that it gives. Each starts with a model's name.
+        task: Whatever the study's `work` needs to do the job.
+        kind: Jobs of one kind cost about the same for each key, so a dry run times only one.
+        label: A name for the job in messages.
+        placement: How many processes run such jobs at once.
+        device: The name of the device, as in `--device`.
     """
 
     keys: tuple[Key, ...]
@@ -55,19 +62,36 @@ class Outcome:
 
 
 class Results(NamedTuple):
-    """A folder's tables, by the names of their CSV files, and its report. Each is made when it is asked for."""
+    """A folder's tables and report, each of which is made only when it is asked for.
+
+    Attributes:
+        frames: Returns the tables, by the names of their CSV files.
+        page: Returns the report.
+    """
 
     frames: "Callable[[], dict[str, pd.DataFrame]]"
     page: "Callable[[], Page]"
 
 
 class Study(ABC, Generic[SettingsT]):
-    """One command of a study. Building it checks every setting and file, and writes nothing. Workers get it pickled.
+    """One command of a study. Subclass it, and implement `jobs`, `work` and `results`.
 
-    `config` is the command's settings, with what `RunFolder.resolve` took from the folder. `fixed_settings` are
-    the values that decide all results, and `model_settings` those that decide each model's. `description` is more for
-    run.json, and `files` are what the folder needs beside its results. `corpus_version` is raised where a correction
-    changes the corpora, so that all their results are computed again.
+    Building a study checks every setting and file, and writes nothing. Workers get it pickled.
+
+    Args:
+        config: The command's settings, with what `RunFolder.resolve` took from the folder.
+        folder: The run folder, which may already hold results.
+
+    Attributes:
+        name: The study's name in run.json and in `run_study`.
+        schema: The class of its settings.
+        fixed_settings: The values that decide all results. A folder refuses a change of them.
+        model_settings: For each model, the values that decide its results.
+        corpus_version: Raise this when a correction changes the corpora, so that all their
+            results are computed again.
+        description: Further fields for run.json.
+        files: Files that the folder needs beside its results, by their paths in it.
+        notes: Warnings for the report, by what was being read when they arose.
     """
 
     name: ClassVar[str]
@@ -83,83 +107,91 @@ class Study(ABC, Generic[SettingsT]):
         self.notes: dict[str, list[str]] = {}
 
     def plan(self) -> str:
-        """A sentence that the user reads first: how many languages will be trained, and which are averaged."""
+        """Return a sentence to print before the work, such as how many languages are trained."""
         return ""
 
     @abstractmethod
     def jobs(self, folder: RunFolder, is_done: Callable[[Key], bool]) -> Iterable[Job]:
-        """The work that is missing, with jobs that share data next to each other."""
+        """Return the jobs that are missing, with those that share data next to each other.
+
+        Args:
+            folder: The run folder.
+            is_done: Says whether the folder has a current result for a key.
+        """
 
     @abstractmethod
     def work(self, job: Job, device: str) -> Outcome:
-        """Do one job. This may run on another machine, so it reads no file."""
+        """Do one `job` on a `device`. This may run on another machine, so it must read no file."""
 
     @classmethod
     @abstractmethod
     def results(cls, folder: RunFolder) -> Results:
-        """The tables and report of a folder's stored results."""
+        """Return the tables and the report of the results that are stored in a `folder`."""
 
     def version(self, model: str) -> str:
-        """The version of the code that computes a model's results. Those of another version are computed again."""
+        """Return the version of a `model`'s code. Results of other versions are computed again."""
         return "1"
 
     @classmethod
     def installed_version(cls, folder: RunFolder, model: str) -> str | None:
-        """The installed code's version for this model, or None if it depends on the settings."""
+        """Return the installed version of a `model` in a `folder`, or None if it is not known."""
         return None
 
     def trial_seconds(self, job: Job, device: str) -> float | None:
-        """A job's time, judged from a small part of it; None if the job is short enough to time whole."""
+        """Estimate a `job`'s seconds on a `device` from a small part of it.
+
+        Return None if the job is short enough for a dry run to time all of it.
+        """
         return None
 
     @contextmanager
     def reading(self, what: str) -> Iterator[None]:
-        """A context whose notes stay in the report until a later command reads `what` again."""
+        """Keep the notes given in this context in the report, until `what` is read again."""
         with kept_notes() as self.notes[what]:
             yield
 
     def ignores(self, names: Iterable[str], why: str) -> None:
-        """Tell the user that these settings, if given, change nothing in this run."""
+        """Tell the user that some settings, if the command gave them, change nothing in this run.
+
+        Args:
+            names: The settings.
+            why: The reason, which ends the note.
+        """
         fields = type(self.config).model_fields
-        for name in names:
-            if (
-                self.config.is_from_command(name)
-                and getattr(self.config, name) != fields[name].default
-            ):
+        for name in filter(self.config.is_from_command, names):
+            if getattr(self.config, name) != fields[name].default:
                 note(f"the setting {name} changes nothing here: {why}")
 
     @classmethod
     def outdated(cls, folder: RunFolder) -> list[str]:
-        """Notes on the folder's results that older code computed."""
-        versions = folder.versions()
+        """Return a warning for each group of results in a `folder` that older code computed."""
         notes = [*folder.description.get("faults", ()), *folder.description.get("corrections", ())]
         corpus = folder.corpus_version
         uncorrected = [key for key, entry in folder.entries.items() if entry.corpus < corpus]
         if uncorrected:
+            models = some(dict.fromkeys(key[0] for key in uncorrected))
             notes.append(
-                f"{len(uncorrected):,} results of {some(dict.fromkeys(key[0] for key in uncorrected))} are from before "
-                "a correction of the corpora, and are left out. Run their models, folds and languages to renew them."
+                f"{len(uncorrected):,} results of {models} are from before a correction of the "
+                "corpora, and are left out. Run their models, folds and languages to renew them."
             )
-        left_out = Counter(
-            key[0] for key in folder.entries.keys() - folder.results.keys() - set(uncorrected)
-        )
-        for model, version in versions.items():
-            current = cls.installed_version(folder, model) or folder.description.get(
-                "code_versions", {}
-            ).get(model)
+        of_other_code = folder.entries.keys() - folder.results.keys() - set(uncorrected)
+        left_out = Counter(key[0] for key in of_other_code)
+        last_run = folder.description.get("code_versions", {})
+        for model, version in folder.versions().items():
+            current = cls.installed_version(folder, model) or last_run.get(model)
             if current not in (None, version):
                 notes.append(
-                    f"{model} was computed by version {version} of its code, which is now {current}. "
-                    "Run the study again to renew it."
+                    f"{model} was computed by version {version} of its code, which is now "
+                    f"{current}. Run the study again to renew it."
                 )
             if left_out[model]:
                 notes.append(
-                    f"{left_out[model]} results of {model} are from another version of its code, and are left out. "
-                    "Run their folds and languages again to renew them."
+                    f"{left_out[model]} results of {model} are from another version of its code, "
+                    "and are left out. Run their folds and languages again to renew them."
                 )
         return notes
 
 
 def counted(count: int, noun: str) -> str:
-    """As in "1 fold" and "1,024 languages"."""
+    """Return a `count` with its `noun`, as in "1 fold" and "1,024 languages"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

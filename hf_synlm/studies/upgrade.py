@@ -1,4 +1,4 @@
-"""Bringing a run folder of an older format to today's, as it loads. No other code knows of older formats."""
+"""Converting a run folder of an older format as it loads. No other code knows of those formats."""
 
 import hashlib
 import re
@@ -23,7 +23,9 @@ _FORMAT_1_FILES = {
     "effects.csv": rb"\Amodel,term,kind,effect,std,percent\n",
     "curves.csv": rb"\Amodel,fold,order,comp,stage,perplexity,bits_per_word\n",
     "pairs.csv": rb"\Amodel,fold,order,comp,condition,correct,pairs,accuracy\n",
-    "kl.csv": rb"\Agrammar,k,m,kl,kl_corpus,structure_accuracy,model,exact,standard_error,cross_entropy\n",
+    "kl.csv": (
+        rb"\Agrammar,k,m,kl,kl_corpus,structure_accuracy,model,exact,standard_error,cross_entropy\n"
+    ),
     "report.html": rb"<h2>Reproduce this run</h2>",
     "table.tex": rb"% Needs \\usepackage\{booktabs\}\.",
     "table.md": rb"\| --- \| --: \|",
@@ -32,17 +34,22 @@ _FORMAT_1_FIGURES = re.compile(
     r"scores|frequencies|heat_map|against_frequency|effects|curves|minimal_pairs|chains|kl_.*"
 )
 _WRONG_ORDERS = (
-    "Results that hf_synlm 0.1 computed on this treebank are wrong: it misplaced dependents, most of all in "
-    "verb-initial languages, and could train on copies of test sentences. Run the study again to renew them."
+    "Results that hf_synlm 0.1 computed on this treebank are wrong: it misplaced dependents, most "
+    "of all in verb-initial languages, and could train on copies of test sentences. Run the study "
+    "again to renew them."
 )
-# Unless they are decoders, these attend in both directions, and format 2 took them.
+# Unless they are decoders, these models attend in both directions. Format 2 accepted them.
 _SEEING_AHEAD = re.compile(
-    r"bert(-generation)?|big_bird|(camem|megatron-|rem|roc_)bert|cpmant|data2vec-text|electra|ernie|roformer|xlm|xlnet"
-    r"|(xlm-)?roberta.*"
+    r"bert(-generation)?|big_bird|(camem|megatron-|rem|roc_)bert|cpmant|data2vec-text|electra"
+    r"|ernie|roformer|xlm|xlnet|(xlm-)?roberta.*"
+)
+_SAW_AHEAD = (
+    "The results of {model} are wrong: it attends in both directions, and saw the words that it "
+    "scored."
 )
 _COPIES = (
-    "Results that hf_synlm 0.1 computed on this text are too good if it repeats sentences, since copies of test "
-    "sentences were trained on. Run the study again: it renews them if so."
+    "Results that hf_synlm 0.1 computed on this text are too good if it repeats sentences, since "
+    "copies of test sentences were trained on. Run the study again: it renews them if so."
 )
 _OLDER_BASE = (
     "This run was made when wordorder was the grammar that is now called unmarked. If your grammar "
@@ -73,7 +80,15 @@ _UNLISTED_FILES = {
 
 
 def upgrade(folder: Path, description: Json, lines: list[Json]) -> None:
-    """Fill in what an older format's defaults were, in the contents of run.json and results.jsonl. No file changes."""
+    """Bring what was read from a run folder to today's format, in place. No file changes.
+
+    Most steps write out a default of the older release, so that the run keeps its meaning.
+
+    Args:
+        folder: The run folder.
+        description: The content of its run.json.
+        lines: The parsed lines of its results.jsonl.
+    """
     if description["format_version"] < 2:
         _from_format_1(folder, description, lines)
     if description["format_version"] < 3:
@@ -83,34 +98,32 @@ def upgrade(folder: Path, description: Json, lines: list[Json]) -> None:
 
 
 def _from_format_1(folder: Path, description: Json, lines: list[Json]) -> None:
-    # Only users' models had versions, and those lack the digest that would tell whether the code is the same.
-    models = description["model_settings"]
-    versions = {
-        name: f"{models[name].pop('version')}+unknown"
-        for name in models
-        if "version" in models[name]
-    }
+    # Only users' models had versions, and those lack the digest that identifies their code.
+    versions = {}
+    for model, settings in description["model_settings"].items():
+        if "version" in settings:
+            versions[model] = f"{settings.pop('version')}+unknown"
     for line in lines:
         line.setdefault("version", versions.get(line["key"][0], "1"))
-    description["plugins"] = dict.fromkeys(versions, description["config"].get("plugins") or [])
+    config = description["config"]
+    description["plugins"] = dict.fromkeys(versions, config.get("plugins") or [])
     if description["study"] == "wordorder":
-        description.setdefault(
-            "source", {"kind": "grammar", "name": Path(description["config"]["grammar"]).name}
-        )
-    found = [
-        path
-        for name, looks in _FORMAT_1_FILES.items()
-        for path in folder.glob(name)
-        if _has(path, looks)
-    ]
-    figures = (
-        path for path in folder.glob("figures/*.pdf") if _FORMAT_1_FIGURES.fullmatch(path.stem)
-    )
-    found += [path for path in figures if _has(path, rb"/Creator \(Matplotlib")]
+        description.setdefault("source", {"kind": "grammar", "name": Path(config["grammar"]).name})
     description["files"] = {
         path.relative_to(folder).as_posix(): [hashlib.sha256(path.read_bytes()).hexdigest()]
-        for path in found
+        for path in _files_of_format_1(folder)
     }
+
+
+def _files_of_format_1(folder: Path) -> list[Path]:
+    """Return the tables, report and figures that look as format 1 wrote them."""
+    found = []
+    for name, looks in _FORMAT_1_FILES.items():
+        found += [path for path in folder.glob(name) if _has(path, looks)]
+    for path in folder.glob("figures/*.pdf"):
+        if _FORMAT_1_FIGURES.fullmatch(path.stem) and _has(path, rb"/Creator \(Matplotlib"):
+            found.append(path)
+    return found
 
 
 def _has(path: Path, pattern: bytes) -> bool:
@@ -119,17 +132,15 @@ def _has(path: Path, pattern: bytes) -> bool:
 
 def _from_format_2(description: Json, lines: list[Json]) -> None:
     study, config, settings = description["study"], description["config"], description["settings"]
+    models = description["model_settings"]
     for line in lines:
         line.setdefault("version", "1")
         line.setdefault("corpus", 1)
-        if line["key"][0] == "measures" and isinstance(
-            line["result"], list
-        ):  # a user's model of that name
+        # A user's model could be called measures, which now names the measures of a corpus.
+        if line["key"][0] == "measures" and isinstance(line["result"], list):
             line["key"][0] = "measures-model"
             line["result"] = [row | {"row": "measures-model"} for row in line["result"]]
-            description["model_settings"].setdefault(
-                "measures-model", description["model_settings"]["measures"]
-            )
+            models.setdefault("measures-model", models["measures"])
     if config.get("treebank") or config.get("text"):
         description["corrections"] = [_WRONG_ORDERS if study == "wordorder" else _COPIES]
     _keep_grammar(description)
@@ -137,13 +148,9 @@ def _from_format_2(description: Json, lines: list[Json]) -> None:
         if settings.get("training_seed") is None:
             settings["training_seed"] = config["training_seed"] = settings["seed"]
         config["keep_diverged"] = not config.pop("exclude_diverged", False)
-        for name, model in description["model_settings"].items():
-            fields = model.get("architecture", {})
-            if _SEEING_AHEAD.fullmatch(fields.get("model_type", "")) and not (
-                fields.get("is_decoder") or fields.get("causal")
-            ):
-                fault = f"The results of {name} are wrong: it attends in both directions, and saw the words that it scored."
-                description.setdefault("faults", []).append(fault)
+        for name, model in models.items():
+            if _sees_ahead(model.get("architecture", {})):
+                description.setdefault("faults", []).append(_SAW_AHEAD.format(model=name))
             if "beam" in model:
                 model.setdefault("guide", False)
             if "shots" in model:
@@ -152,8 +159,13 @@ def _from_format_2(description: Json, lines: list[Json]) -> None:
         description["test_over_train"] = 1 / 8
 
 
+def _sees_ahead(architecture: Json) -> bool:
+    is_causal = architecture.get("is_decoder") or architecture.get("causal")
+    return bool(_SEEING_AHEAD.fullmatch(architecture.get("model_type", ""))) and not is_causal
+
+
 def _keep_grammar(description: Json) -> None:
-    """The name `wordorder` meant today's `unmarked`, in a setting and as the `base` of a user's file."""
+    """The name `wordorder` meant today's `unmarked`, in a setting and as a grammar's `base`."""
     config = description["config"]
     name, colon, order = (config.get("grammar") or "").partition(":")
     source = description.get("source") or {"kind": "grammar", "name": name}
@@ -280,7 +292,7 @@ def unlisted_files(folder: Path, description: Json) -> dict[str, list[str] | Non
 
 
 def older_reading_trials(folder: Path) -> "Trials":
-    """Open the table of a reading run of format 3, which kept each word's means as JSON."""
+    """Open the table in a reading run's `folder` of format 3, which kept words' means as JSON."""
     import numpy as np
     import pandas as pd
 
