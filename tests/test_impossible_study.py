@@ -168,7 +168,7 @@ def test_the_stock_gpt2_on_subwords_and_rows_that_need_trees_or_a_grammar(synlm,
     assert result.out.split()[:4] == ["language", "gpt2", "‡", "2gram-td"]
     assert all(
         fact in result.out + result.err
-        for fact in ("No row for oracle", "one flat phrase", "bits a subword")
+        for fact in ("No row for oracle", "one flat phrase", "bits per subword")
     )
     description = json.loads((tmp_path / "run/run.json").read_text())
     assert {"model_type": "gpt2", "n_layer": 1}.items() <= description["model_settings"]["gpt2"][

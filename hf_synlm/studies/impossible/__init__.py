@@ -1,6 +1,7 @@
-"""Run the impossible-language study on a text, and print each language beside its control.
+"""Test whether models learn a real text more easily than impossible versions of it.
 
-Every model learns the text as it is, and shuffled, reversed or otherwise perturbed.
+Every model learns the text as it is, and also shuffled, reversed or otherwise perturbed, as in
+Kallini et al. (2024). Each perturbed language is then compared with its control.
 
 >>> impossible("text.txt", out="results", languages=["shuffle", "local-3"])["differences"]
 """

@@ -1,6 +1,7 @@
 """The report of the impossible-language study."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,101 +13,96 @@ from hf_synlm.reporting.tables import TextTable, number
 from hf_synlm.studies.comparison.learning import with_learning
 from hf_synlm.studies.comparison.stages import what_a_stage_is
 from hf_synlm.studies.impossible.results import ImpossibleRun
+from hf_synlm.studies.study import counted
 
 _PUBLISHED = (
-    "Kallini et al. (2024) report, for GPT-2 on 100 million words: shuffle is hardest, then the fixed shuffles, then "
-    "the local ones from wide to narrow, with local-3 and even-odd nearest to the original; full-reverse is a little "
-    "harder than partial-reverse; the hops are barely harder than their control."
+    "Kallini et al. (2024) trained GPT-2 on 100 million words. They found shuffle hardest, then "
+    "the fixed shuffles, and then the local ones from wide to narrow. local-3 and even-odd were "
+    "nearest to the original. full-reverse was a little harder than partial-reverse, and the hops "
+    "were barely harder than their control."
 )
 
 
 def impossible_page(run: ImpossibleRun) -> Page:
+    """Return the report of a `run`."""
+    # Matplotlib is slow to import, and the tables do not need it.
     from hf_synlm.studies.impossible import figures
 
     differences = run.frames["differences"]
     table = _main_table(run, differences)
-    sections = [Section("Each language against its control", _PUBLISHED, [table])]
+    main = Section("Each language against its control", _PUBLISHED, [table])
     if (differences["language"] != differences["control"]).any():
-        sections[0].figures["differences"] = partial(figures.differences, differences, run.unit)
+        main.figures["differences"] = partial(figures.differences, differences, run.unit)
+    sections = [main]
     if "curves" in run.frames and len(run.curves):
         settings = run.description["model_settings"]
-        text = what_a_stage_is(
-            settings, [model for model in settings if len(settings[model].get("curve", ())) > 1]
-        )
-        sections.append(
-            Section(
-                "Learning curves",
-                text,
-                figures={"curves": partial(figures.curves, run.curves, run.unit)},
-            )
-        )
+        with_curves = [model for model in settings if len(settings[model].get("curve", ())) > 1]
+        text = what_a_stage_is(settings, with_curves)
+        figure = partial(figures.curves, run.curves, run.unit)
+        sections.append(Section("Learning curves", text, figures={"curves": figure}))
     sections.append(_corpus_section(run))
     page = Page("Impossible languages", _warnings(run), {"": table}, sections, run.description)
     return with_learning(page, run.rows, [run.learning])
 
 
 def _main_table(run: ImpossibleRun, differences: pd.DataFrame) -> TextTable:
-    cells = {}
-    for row in differences.itertuples():
-        margin = "" if np.isnan(row.low) else f" ± {row.high - row.difference:.3f}"
-        is_control = row.language == row.control
-        cells[row.language, row.model] = (
-            number(row.bits_per_word, ".3f") if is_control else f"{row.difference:+z.3f}{margin}"
-        )
+    cells = {(row.language, row.model): _cell(row) for row in differences.itertuples()}
     models = list(run.rows["model"].unique())
-    rows = [
-        [
-            f"{name} (control)" if name == language["control"] else name,
-            *(cells.get((name, model), "–") for model in models),
-        ]
-        for name, language in run.languages.items()
-    ]
-    counts = sorted(set(differences["replicates"])) or [0]
-    kind = ("fold" if run.split is None else "seed") + ("" if counts == [1] else "s")
-    over = f"{counts[0]} to {counts[-1]} {kind}" if len(counts) > 1 else f"{counts[0]} {kind}"
-    scope = (
-        "widened for the text that folds share"
-        if run.split is None
-        else "on this one split of the text"
-    )
+    rows = []
+    for name, language in run.languages.items():
+        label = f"{name} (control)" if name == language["control"] else name
+        rows.append([label, *(cells.get((name, model), "–") for model in models)])
+    return TextTable(["language", *models], rows, _main_caption(run, differences))
+
+
+def _cell(row: Any) -> str:
+    """Return a control's own bits, or another language's difference from its control."""
+    if row.language == row.control:
+        return number(row.bits_per_word, ".3f")
+    margin = "" if np.isnan(row.low) else f" ± {row.high - row.difference:.3f}"
+    return f"{row.difference:+z.3f}{margin}"
+
+
+def _main_caption(run: ImpossibleRun, differences: pd.DataFrame) -> str:
+    if run.split is None:
+        replicate, scope = "fold", "widened for the text that folds share"
+    else:
+        replicate, scope = "seed", "on this one split of the text"
+    fewest = min(differences["replicates"], default=0)
+    most = max(differences["replicates"], default=0)
+    over = counted(most, replicate)
+    if fewest < most:
+        over = f"{fewest} to {over}"
     interval = ""
     if differences["low"].notna().any():
         interval = f", ± the {CONFIDENCE:.0%} interval of the paired differences, {scope}"
-    caption = (
-        f"A control's bits a {run.unit}, and how many more each language of its family takes; "
-        f"a marker counts as a {run.unit}. Mean of {over}{interval}."
+    return (
+        f"A control's row gives its bits per {run.unit}. The other rows give how many more bits "
+        f"each language of its family takes. A marker counts as a {run.unit}. "
+        f"Mean of {over}{interval}."
     )
-    return TextTable(["language", *models], rows, caption)
 
 
 def _corpus_section(run: ImpossibleRun) -> Section:
-    source, final = run.description["source"], run.frames["perplexities"]
-    licence = (
-        "" if source["kind"] == "grammar" else f" Licence: {source.get('licence', 'not known')}."
-    )
+    source = run.description["source"]
     text = (
-        f"The {source['kind']} {source['name']}: {source['sentences']:,} sentences and {source['words']:,} words, "
-        f"split by {source['splits']}.{licence}"
+        f"The {source['kind']} {source['name']}: {source['sentences']:,} sentences and "
+        f"{source['words']:,} words, split by {source['splits']}."
     )
-    unknown = (
-        final.reindex(columns=["control", "unknown_words"])
-        .groupby("control")["unknown_words"]
-        .mean()
-    )
-    rows = [
-        [
-            name,
-            f"{language['sentences']:,}",
-            f"{source['sentences'] - language['sentences']:,}",
-            f"{language['words']:,}",
-            number(np.nan_to_num(unknown.get(name, 0)), ",.0f"),
-        ]
-        for name, language in run.languages.items()
-        if name == language["control"]
-    ]
+    if source["kind"] != "grammar":
+        text += f" Licence: {source.get('licence', 'not known')}."
+    counts = run.frames["perplexities"].reindex(columns=["control", "unknown_words"])
+    unknown = counts.groupby("control")["unknown_words"].mean()
+    rows = []
+    for name, language in run.languages.items():
+        if name == language["control"]:
+            left_out = source["sentences"] - language["sentences"]
+            sizes = [f"{size:,}" for size in (language["sentences"], left_out, language["words"])]
+            rows.append([name, *sizes, number(np.nan_to_num(unknown.get(name, 0)), ",.0f")])
     caption = (
-        "The languages of a family hold the same tokens, and so the same unknown ones, here the mean of a test set. "
-        "Families differ in their tokens, and cannot be compared with each other."
+        "The languages of a family hold the same tokens, and so the same unknown ones. The column "
+        "unknown gives their mean number in a test set. Families differ in their tokens, and "
+        "cannot be compared with each other."
     )
     header = ["family", "sentences", "left out", "tokens", "unknown"]
     return Section("The corpus", text, [TextTable(header, rows, caption)])
@@ -114,9 +110,10 @@ def _corpus_section(run: ImpossibleRun) -> Section:
 
 def _warnings(run: ImpossibleRun) -> list[str]:
     failed = run.rows[run.is_left_out & (run.rows["stage"] == 1)]
-    if not len(failed):
+    if failed.empty:
         return []
     names = some(f"{row.model} on {row.language}" for row in failed.itertuples())
     return [
-        f"{len(failed)} runs have diverged, and are left out with what is compared to them: {names}."
+        f"{len(failed)} runs have diverged, and are left out together with the comparisons that "
+        f"need them: {names}."
     ]

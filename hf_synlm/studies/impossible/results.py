@@ -9,93 +9,94 @@ import pandas as pd
 from hf_synlm.data.perturbations import PUBLISHED
 from hf_synlm.intervals import student_mean
 from hf_synlm.studies.comparison.learning import Learning
-from hf_synlm.studies.folder import RunFolder
+from hf_synlm.studies.folder import Key, RunFolder
 
-_COLUMNS = [
-    "model",
-    "fold",
-    "replicate",
-    "language",
-    "control",
-    "stage",
-    "perplexity",
-    "bits_per_word",
-]
-_SUMMARY = [
-    "model",
-    "stage",
-    "language",
-    "control",
-    "bits_per_word",
-    "difference",
-    "low",
-    "high",
-    "replicates",
-]
+_NUMBERS = ["stage", "perplexity", "bits_per_word"]
+_COLUMNS = ["model", "fold", "replicate", "language", "control", *_NUMBERS]
+_SUMMARISED_BY = ["model", "stage", "language", "control"]
+_SUMMARY = [*_SUMMARISED_BY, "bits_per_word", "difference", "low", "high", "replicates"]
 
 
 class ImpossibleRun:
-    """A run folder of this study. `rows` has one for each model, replicate, language and stage of training."""
+    """The results of one run of the impossible-language study.
+
+    Args:
+        folder: The run folder.
+
+    Attributes:
+        split: If the replicates are seeds, the one fold that they share. Otherwise None.
+        unit: What the bits are counted by, which is `word` or `subword`.
+        languages: What run.json says of each language, with each control before its family.
+        rows: A row for each model, replicate, language and stage of training.
+    """
 
     def __init__(self, folder: RunFolder) -> None:
         self.description = folder.description
         self.split: int | None = self.description["settings"]["seeds_on_fold"]
         self.unit = "subword" if self.description["settings"]["tokens"] == "subwords" else "word"
-        known = self.description["languages"]
+        known: dict[str, dict[str, Any]] = self.description["languages"]
+        models = list(self.description["model_settings"])
 
-        def place(name: str) -> tuple[Any, ...]:
+        def language_place(name: str) -> tuple[Any, ...]:
             control = known[name]["control"]
             return _rank(control), name != control, _rank(name)
 
-        self.languages: dict[str, dict[str, Any]] = {
-            name: known[name] for name in sorted(known, key=place)
-        }
-        models = list(self.description["model_settings"])
-        keys = sorted(folder.results, key=lambda key: (models.index(key[0]), place(key[2]), key[1]))
-        rows = [self._row(key[1], key[2], line) for key in keys for line in folder.results[key]]
-        extras = list(dict.fromkeys(name for row in rows for name in row if name not in _COLUMNS))
-        self.rows = pd.DataFrame(rows, columns=_COLUMNS + extras).astype(
-            dict.fromkeys(_COLUMNS[-3:], float)
-        )
-        self.learning = Learning(folder)
-        self.rows = self.learning.added_to(self.rows, fold="replicate")
+        def result_place(key: Key) -> tuple[Any, ...]:
+            model, replicate, language, _ = key
+            return models.index(model), language_place(language), replicate
 
-    def _row(self, replicate: int, language: str, line: dict[str, Any]) -> dict[str, Any]:
-        fold = replicate if self.split is None else self.split
-        place = {"model": line["row"], "fold": fold, "replicate": replicate, "language": language}
-        return (
-            place
-            | {"control": self.languages[language]["control"]}
-            | {name: line[name] for name in line if name != "row"}
-        )
+        self.languages = {name: known[name] for name in sorted(known, key=language_place)}
+        keys = sorted(folder.results, key=result_place)
+        rows = [self._row(key, line) for key in keys for line in folder.results[key]]
+        columns = dict.fromkeys([*_COLUMNS, *(name for row in rows for name in row)])
+        frame = pd.DataFrame(rows, columns=list(columns)).astype(dict.fromkeys(_NUMBERS, float))
+        self.learning = Learning(folder)
+        self.rows = self.learning.added_to(frame, fold="replicate")
+
+    def _row(self, key: Key, line: dict[str, Any]) -> dict[str, Any]:
+        _, replicate, language, _ = key
+        place = {
+            "model": line["row"],
+            "fold": replicate if self.split is None else self.split,
+            "replicate": replicate,
+            "language": language,
+            "control": self.languages[language]["control"],
+        }
+        return place | {name: line[name] for name in line if name != "row"}
 
     @cached_property
     def is_left_out(self) -> pd.Series:
-        """Whether each run diverged. Languages may differ manyfold, so the test is twice its replicates' median."""
+        """Whether each of the `rows` has diverged, and does not count.
+
+        Languages may differ manyfold, so a run is compared only with its own replicates. It has
+        diverged if its perplexity is over twice their median. A run whose cost is not finite is
+        left out even if the folder keeps diverged runs.
+        """
         perplexity = self.rows["perplexity"].where(np.isfinite(self.rows["bits_per_word"]))
-        replicates = perplexity.groupby(
-            [self.rows[name] for name in ("model", "language", "stage")]
-        )
-        medians = replicates.transform(
-            "quantile", 0.5, interpolation="lower"
-        )  # or one of two could never stand out
-        return perplexity.isna() | (
-            (perplexity > 2 * medians) & (not self.description["config"]["keep_diverged"])
-        )
+        if self.description["config"]["keep_diverged"]:
+            return perplexity.isna()
+        keys = [self.rows[name] for name in ("model", "language", "stage")]
+        # This is the lower median, or else one of two replicates could never stand out.
+        medians = perplexity.groupby(keys).transform("quantile", 0.5, interpolation="lower")
+        return perplexity.isna() | (perplexity > 2 * medians)
 
     @cached_property
     def curves(self) -> pd.DataFrame:
-        """Means over the replicates in which neither a language nor its control is left out."""
+        """Each language's mean difference from its control, at each stage of training.
+
+        It is over the replicates in which neither of the two is left out. `low` and `high` are
+        the ends of the confidence interval of those paired differences.
+        """
         finite = self.rows[~self.is_left_out]
-        # Folds share most of their training text (Nadeau and Bengio 2003). Seeds share all, and say nothing of text.
+        # Folds share most of their training text, which widens the interval (Nadeau and Bengio
+        # 2003). Seeds share all of it, so their interval holds only for that one text.
         overlap = self.description["test_over_train"] if self.split is None else 0
         paired_by = ["model", "replicate", "stage", "control"]
-        controls = finite.loc[
-            finite["language"] == finite["control"], [*paired_by, "bits_per_word"]
-        ]
+        is_control = finite["language"] == finite["control"]
+        controls = finite.loc[is_control, [*paired_by, "bits_per_word"]]
         pairs = finite.merge(controls, on=paired_by, suffixes=("", "_of_control"))
         summaries = []
-        for key, rows in pairs.groupby(_SUMMARY[:4], sort=False):
+        for key, rows in pairs.groupby(_SUMMARISED_BY, sort=False):
             differences = (rows["bits_per_word"] - rows["bits_per_word_of_control"]).to_numpy()
             found = student_mean(differences, overlap, rounding=1e-12)
             # Replicates that cannot differ, such as an n-gram's seeds, give no interval.
@@ -106,17 +107,23 @@ class ImpossibleRun:
 
     @cached_property
     def frames(self) -> dict[str, pd.DataFrame]:
-        def final(frame: pd.DataFrame) -> pd.DataFrame:
-            return frame[frame["stage"] == 1].drop(columns="stage").reset_index(drop=True)
-
-        curves = {"curves": self.curves} if (self.rows["stage"] < 1).any() else {}
+        """The run's tables, by the names of their CSV files."""
+        frames = {"perplexities": _final(self.rows), "differences": _final(self.curves)}
+        if (self.rows["stage"] < 1).any():
+            frames["curves"] = self.curves
         if len(self.learning.curves):
-            renamed = {"fold": "replicate", "order": "language"}
-            curves["learning_curves"] = self.learning.curves.drop(columns="comp").rename(
-                columns=renamed
-            )
-        return {"perplexities": final(self.rows), "differences": final(self.curves)} | curves
+            names = {"fold": "replicate", "order": "language"}
+            curves = self.learning.curves.drop(columns="comp")
+            frames["learning_curves"] = curves.rename(columns=names)
+        return frames
+
+
+def _final(frame: pd.DataFrame) -> pd.DataFrame:
+    """Return the rows at the end of training."""
+    return frame[frame["stage"] == 1].drop(columns="stage").reset_index(drop=True)
 
 
 def _rank(name: str) -> tuple[int, str]:
-    return PUBLISHED.index(name) if name in PUBLISHED else len(PUBLISHED), name
+    """Sort the paper's languages in its order, and any others after them by name."""
+    place = PUBLISHED.index(name) if name in PUBLISHED else len(PUBLISHED)
+    return place, name

@@ -22,6 +22,8 @@ SeedCount = Annotated[int, Field(ge=1, le=limits.FOLDS)]
 
 
 class ImpossibleSettings(ComparisonSettings):
+    """The flags and config keys of `synlm impossible`."""
+
     FIXED: ClassVar[tuple[str, ...]] = (*ComparisonSettings.FIXED, "tokens", "keep_splits")
     SOURCES: ClassVar[tuple[str, ...]] = ("text", "grammar")
     REMEMBERED: ClassVar[tuple[str, ...]] = (*ComparisonSettings.REMEMBERED, "seeds", "licence")
@@ -29,36 +31,58 @@ class ImpossibleSettings(ComparisonSettings):
 
     text: Annotated[
         CommaList[File] | None,
-        Argument("One sentence a line, CoNLL-U, or a UD folder.", "FILE...", shell=list[str]),
+        Argument(
+            "The text: a file with one sentence on each line, CoNLL-U, or a Universal "
+            "Dependencies folder.",
+            "FILE...",
+            shell=list[str],
+        ),
     ] = None
     grammar: Annotated[
-        File | None, Option("Perturb a sample of this grammar, as in wordorder:LRRRRL.", "FILE")
+        File | None,
+        Option(
+            "Perturb a sample of this grammar in place of a text, as in wordorder:LRRRRL.", "FILE"
+        ),
     ] = None
     keep_splits: Annotated[bool, flags.KEEP_SPLITS] = False
     licence: Annotated[str | None, flags.LICENCE] = None
     tokens: Annotated[Literal["words", "subwords"], AnyCase, flags.TOKENS] = "words"
     languages: Annotated[
-        CommaList[str] | None, Option("Comma list; controls are added.  [default: all]", "NAMES")
+        CommaList[str] | None,
+        Option(
+            "The perturbed languages, with commas between them. Their controls are added.  "
+            "[default: all]",
+            "NAMES",
+        ),
     ] = None
-    models: Annotated[CommaList[str], Option("Comma list; gpt2 is the stock one.", "NAMES")] = [
-        "3gram",
-        "5gram",
-    ]
+    models: Annotated[
+        CommaList[str],
+        Option(
+            "The models to train, with commas between them. gpt2 is the stock architecture.",
+            "NAMES",
+        ),
+    ] = ["3gram", "5gram"]
     seeds: Annotated[
-        SeedCount | None, Option("Train N times on one fold, in place of several folds.", "N")
+        SeedCount | None,
+        Option("Train with N seeds on one fold, in place of once on each of several folds.", "N"),
     ] = None
     sentences: Annotated[
-        Sentences, Option("The first N.  [default: all, or 20000 of a grammar]", "N")
+        Sentences,
+        Option("Use the first N sentences.  [default: all of a text, or 20000 of a grammar]", "N"),
     ] = 20_000
     curve: Annotated[
-        Shares | None, Option("Also score at these shares.  [default: 0.1,0.25,0.5]", "SHARES")
+        Shares | None,
+        Option(
+            "Also score each model after these shares of its training.  [default: 0.1,0.25,0.5]",
+            "SHARES",
+        ),
     ] = None
     # These need a true grammar, so they have no flags here.
     pairs: PairCount = 0
     parses: ParseCount = 100
 
     def remembered(self, stored: Fields, stored_models: Collection[str]) -> tuple[str, ...]:
-        """Seeds stay on their fold. A command with only new models gives them the folder's curve."""
+        """Also remember the fold of a run with seeds, and the curve if all models are new."""
         names = self.REMEMBERED
         if stored.get("seeds"):
             names += ("folds",)

@@ -1,8 +1,9 @@
-"""The impossible-language study: every model on perturbed versions of one text, each beside its control."""
+"""The impossible-language study, which trains every model on perturbed versions of one text."""
 
 from collections import defaultdict
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from typing import Any
 
 from hf_synlm.data.perturbations import perturbation_named, separate_registrations
@@ -23,43 +24,49 @@ _STOCK = ("gpt2", "llama")
 
 
 class ImpossibleStudy(ComparisonStudy[ImpossibleSettings]):
-    """With `seeds`, the place of a fold is taken by another training on one and the same split."""
+    """The study of Kallini et al. (2024), on any text.
+
+    A family is a control language and the languages that are compared with it. With the setting
+    `seeds`, the replicates that the base class calls folds are trainings on one and the same split.
+
+    Args:
+        config: The command's settings.
+        folder: The run folder.
+    """
 
     name = "impossible"
     schema = ImpossibleSettings
 
     def __init__(self, config: ImpossibleSettings, folder: RunFolder) -> None:
         config = _completed(config, folder)
-        for module in (name for name in config.plugins or () if not name.endswith(".py")):
-            Plugin.named(module).load()  # a module runs only once, so what it registers must last
+        for plugin in config.plugins or ():
+            # A module runs only once, so what it registers must outlast the context below.
+            if not plugin.endswith(".py"):
+                Plugin.named(plugin).load()
         with separate_registrations():
             super().__init__(config, folder)
             self._check_models()
             for name in config.languages or ():
-                perturbation_named(name)  # a refusal should not wait for the reading
+                perturbation_named(name)  # refuses an unknown name before the text is read
             with self.reading("source"):
                 text = self._open_text()
-                families = [
-                    text.perturbed(names, config.seed)
-                    for names in _families(config.languages or text.languages)
-                ]
+                names_by_family = _families(config.languages or text.languages)
+                families = [text.perturbed(names, config.seed) for names in names_by_family]
         split = self._choose_replicates(text)
         self._sources = {
             name: replace(family, only_fold=split) for family in families for name in family.names
         }
-        for family in families:
-            for fold in self.folds if split is None else [split]:
-                family.splits(
-                    fold, len(family.trees)
-                )  # the hops can leave a small text's split empty
+        folds = self.folds if split is None else [split]
+        for family, fold in product(families, folds):
+            # This refuses an empty split, which the hops can leave in a small text.
+            family.splits(fold, len(family.trees))
         self.cohorts = [[(name, NO_VARIANT) for name in family.names] for family in families]
-        # A text without copies has the corpora that it had before copies were kept out of training.
+        # Version 1 trained on copies of test sentences. Without any copies, its results still hold.
         self.corpus_version = 1 if text.partition.first_copies is None else 2
         self.fixed_settings = {"text_digest": text.digest} | self.fixed_settings
         self.fixed_settings |= {"sentences": len(text.trees), "seeds_on_fold": split}
-        folder.require_same(
-            self.schema, self.fixed_settings
-        )  # another text or seed also changes every language
+        # Another text or seed changes every language too, so name that cause before the next check.
+        folder.require_same(self.schema, self.fixed_settings)
         self.description |= {
             "source": text.description,
             "test_over_train": text.test_over_train,
@@ -67,14 +74,16 @@ class ImpossibleStudy(ComparisonStudy[ImpossibleSettings]):
         }
 
     def plan(self) -> str:
-        return f"{super().plan()} Each language is compared with its control, and none is averaged with another."
+        return (
+            f"{super().plan()} Each language is compared with its control, and none is averaged "
+            "with another."
+        )
 
     def replicates(self) -> str:
-        return (
-            f"with {counted(self.config.seeds, 'seed')}"
-            if self.config.seeds
-            else super().replicates()
-        )
+        """Return the phrase of the plan that says how many seeds or folds are trained."""
+        if self.config.seeds:
+            return f"with {counted(self.config.seeds, 'seed')}"
+        return super().replicates()
 
     def _check_models(self) -> None:
         if any(settings["pairs"] for settings in self.model_settings.values()):
@@ -82,36 +91,39 @@ class ImpossibleStudy(ComparisonStudy[ImpossibleSettings]):
                 "minimal pairs are checked against a true grammar, and a perturbed text has none"
             )
         self.leave_out_models_that_need_a_grammar("a perturbed text has none")
-        if syntactic := [
-            name for name, model in self.models.items() if model.design.strategy != "words"
-        ]:
+        syntactic = [name for name in self.models if self.models[name].design.strategy != "words"]
+        if syntactic:
             with self.reading(f"trees for {syntactic[0]}"):
                 note(
-                    f"Perturbed text has no trees, so each sentence is one flat phrase to {some(syntactic)}."
+                    "Perturbed text has no trees, so each sentence is one flat phrase to "
+                    f"{some(syntactic)}."
                 )
 
     def _open_text(self) -> TextSource:
         config = self.config
         first = config.sentences if "sentences" in config.model_fields_set else None
-        given = config.model_dump(include={"keep_splits", "seed", "tokens", "licence"})
-        return open_source(
-            "text", text=config.text, grammar=config.grammar, sentences=first, **given
-        )
+        options = config.model_dump(include={"keep_splits", "seed", "tokens", "licence"})
+        options |= {"text": config.text, "grammar": config.grammar, "sentences": first}
+        return open_source("text", **options)
 
     def _choose_replicates(self, text: TextSource) -> int | None:
-        """Sets `folds`. Returns the one fold whose split all seeds share, if there are seeds."""
-        config, is_named = self.config, "folds" in self.config.model_fields_set
-        if not is_named:
-            self.folds = self.folds[: 1 if config.seeds else text.folds]
+        """Set `folds` to the replicates. If those are seeds, return the fold that they share."""
+        config = self.config
+        if "folds" not in config.model_fields_set:
+            count = 1 if config.seeds else text.folds
+            self.folds = self.folds[:count]
         if config.seeds is None:
             return None
         if len(self.folds) > 1:
             raise InputError("seeds repeat the training on one fold, so name at most one with them")
-        [split], self.folds = self.folds, list(range(config.seeds))
+        [split] = self.folds
+        self.folds = list(range(config.seeds))
         return split
 
     def source(self, fold: int, language: Language) -> TreeSource:
-        return self._sources[language[0]]
+        """Return the text of a `language`'s family, which serves every `fold`."""
+        name, _ = language
+        return self._sources[name]
 
     @classmethod
     def results(cls, folder: RunFolder) -> Results:
@@ -123,7 +135,7 @@ class ImpossibleStudy(ComparisonStudy[ImpossibleSettings]):
 
 
 def _completed(config: ImpossibleSettings, folder: RunFolder) -> ImpossibleSettings:
-    """The settings, with the defaults that depend on other settings."""
+    """Return the settings, with the defaults that depend on other settings filled in."""
     given = config.model_fields_set
     follows: dict[str, Any] = {}
     if "curve" not in given and folder.settings_of(*config.models) is None:
@@ -134,11 +146,11 @@ def _completed(config: ImpossibleSettings, folder: RunFolder) -> ImpossibleSetti
                 "the subwords that a language moves are the models' tokens, so no tokenizer applies"
             )
         follows["tokenizer"] = "word"
-    named = {
-        model.lower().partition("-")[0] for model in config.models
-    } - folder.stored_settings().keys()
+    # A stock architecture that is new to the folder gets the config that comes with hf_synlm.
+    named = {model.lower().partition("-")[0] for model in config.models}
+    new = named - folder.stored_settings().keys()
     architectures = dict(config.architectures)
-    for name in named.intersection(_STOCK):
+    for name in new.intersection(_STOCK):
         if "model_type" not in architectures.get(name, {}):
             architectures[name] = {"config_name": f"{name}.json"} | architectures.get(name, {})
             follows["architectures"] = architectures
@@ -146,7 +158,7 @@ def _completed(config: ImpossibleSettings, folder: RunFolder) -> ImpossibleSetti
 
 
 def _families(typed: list[str]) -> list[list[str]]:
-    """Each control, and then the languages that are compared with it."""
+    """Sort languages into families. Each starts with its control, even if that was not named."""
     families: dict[str, list[str]] = defaultdict(list)
     for language in map(perturbation_named, typed):
         control = perturbation_named(language.control)
@@ -158,21 +170,17 @@ def _families(typed: list[str]) -> list[list[str]]:
 
 
 def _languages(families: list[PerturbedSource], folder: RunFolder) -> dict[str, dict[str, Any]]:
-    """What run.json says of each language. A folder never mixes two under one name."""
-    finished = {key[2] for key in folder.entries}
-    languages = {
-        name: known
-        for name, known in folder.description.get("languages", {}).items()
-        if name in finished
-    }
+    """Return what run.json says of each language, and refuse one that has changed."""
+    finished = {name for _, _, name, _ in folder.entries}
+    stored = folder.description.get("languages", {})
+    languages = {name: stored[name] for name in stored if name in finished}
     for family in families:
         sizes = {key: family.description[key] for key in ("sentences", "words")}
         for name in family.names:
             current = {"control": family.names[0], "digest": family.digest_of(name), **sizes}
             if languages.get(name, current) != current:
                 cause = f"the language {name} has changed since it was run here"
-                raise error_at(
-                    folder.path, None, f"{cause}; give it another name, or choose another --out"
-                )
+                cure = "give it another name, or choose another --out"
+                raise error_at(folder.path, None, f"{cause}; {cure}")
             languages[name] = current
     return languages

@@ -40,22 +40,26 @@ _MOST_TICKS = 25
 
 
 def bits_against_length(bits: pd.DataFrame, lengths: pd.DataFrame) -> Figure:
-    """A panel for each language. Both frames are [languages, grammars]."""
+    """Plot each grammar's bits against its dependency length, in a panel for each language.
+
+    Args:
+        bits: [languages, grammars] one model's bits per word.
+        lengths: [languages, grammars] the dependency length per word.
+    """
     random = [name for name in bits if random_number(name) is not None]
     users = [name for name in bits if name not in random and name not in _NAMED]
-    styles = {name: style for name, style in _NAMED.items() if name in bits} | {
-        name: {"marker": marker, "color": colour, "markersize": 4.5}
-        for name, (colour, marker) in zip(users, cycle(_USERS))
-    }
+    styles = {name: style for name, style in _NAMED.items() if name in bits}
+    for name, (colour, marker) in zip(users, cycle(_USERS)):
+        styles[name] = {"marker": marker, "color": colour, "markersize": 4.5}
     figure, all_axes = panels(len(bits), 3, 2.3, 1.35 if drawing.is_narrow() else 2.1)
+    titles = shortened(list(bits.index))
     keys = {}
-    for axes, language, title in zip(
-        all_axes, bits.index, shortened(list(bits.index)), strict=True
-    ):
+    for axes, language, title in zip(all_axes, bits.index, titles, strict=True):
         x, y = lengths.loc[language], bits.loc[language]
         [cloud] = axes.plot(x[random], y[random], linestyle="", **_RANDOM)
         for name, label in zip(styles, shortened(list(styles)), strict=True):
-            [keys[label]] = axes.plot(x[name], y[name], linestyle="", **styles[name])
+            [point] = axes.plot(x[name], y[name], linestyle="", **styles[name])
+            keys[label] = point
         keys["random"] = cloud
         axes.margins(0.08)
         axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10], min_n_ticks=3))
@@ -63,25 +67,24 @@ def bits_against_length(bits: pd.DataFrame, lengths: pd.DataFrame) -> Figure:
         axes.ticklabel_format(useOffset=False)
         axes.set_title(title)
     add_legend(figure, keys, "outside upper center", handletextpad=0.1)
-    figure.supxlabel("dependency length a word", size=10)
-    figure.supylabel("bits a word", size=10)
+    figure.supxlabel("dependency length per word", size=10)
+    figure.supylabel("bits per word", size=10)
     return figure
 
 
 def agreement(z_scores: pd.DataFrame, measure: str) -> Figure:
-    """Languages by random grammars, with the easiest grammar on the left."""
+    """Draw a heat map of languages by random grammars, with the easiest grammar on the left.
+
+    Args:
+        z_scores: [languages, random grammars] a measure, standardised within each language.
+        measure: That measure's name.
+    """
     z_scores = z_scores[z_scores.mean().sort_values(kind="stable").index]
     names, count = list(z_scores.index), z_scores.shape[1]
     margins = Margins(left=text_inches(shortened(names)) + 0.2, bottom=0.6, top=0.8)
     figure, [axes] = fixed_panels(1, 1, (4.4, 0.17 * max(len(names), 3)), margins)
-    heat_map(
-        figure,
-        axes,
-        z_scores.to_numpy(),
-        names,
-        _Z_LIMIT,
-        f"{measure}: z-score within the language",
-    )
+    label = f"{measure}: z-score within the language"
+    heat_map(figure, axes, z_scores.to_numpy(), names, _Z_LIMIT, label)
     numbers = [str(random_number(name)) for name in z_scores] if count <= _MOST_TICKS else []
     axes.set_xticks(range(len(numbers)), numbers, rotation=90 if drawing.is_narrow() else 0)
     axes.set_xlabel("random grammar, the best first")
@@ -89,15 +92,23 @@ def agreement(z_scores: pd.DataFrame, measure: str) -> Figure:
 
 
 def sides(pairs: pd.DataFrame, relations: list[str]) -> Figure:
-    """Relations by relations: how much harder the grammars are that put both on one side."""
+    """Draw how much harder the grammars are that put two relations on one side of the head.
+
+    Args:
+        pairs: The rows of sides.csv for one measure.
+        relations: The relations, in the order of the heat map's rows and columns.
+    """
     grid = pairs.pivot(index="other", columns="relation", values="difference")
     values = grid.reindex(index=relations[1:], columns=relations[:-1]).to_numpy()
-    room, side = text_inches(shortened(relations)) + 0.2, max(0.2 * len(values), 2.4)
-    figure, [axes] = fixed_panels(
-        1, 1, (side + 0.6, side), Margins(left=room, bottom=room, top=0.8)
-    )
-    limit = max(round(float(np.nanmax(np.abs(values), initial=0)) + 0.05, 1), 0.1)
+    room = text_inches(shortened(relations)) + 0.2
+    side = max(0.2 * len(values), 2.4)
+    margins = Margins(left=room, bottom=room, top=0.8)
+    figure, [axes] = fixed_panels(1, 1, (side + 0.6, side), margins)
+    largest = float(np.nanmax(np.abs(values), initial=0))
+    limit = max(round(largest + 0.05, 1), 0.1)
     heat_map(figure, axes, values, relations[1:], limit, "z-score, one side minus opposite sides")
-    axes.images[0].set_cmap(axes.images[0].get_cmap().with_extremes(bad="white"))
+    # Each pair is drawn once, so the upper triangle is empty.
+    [image] = axes.images
+    image.set_cmap(image.get_cmap().with_extremes(bad="white"))
     axes.set_xticks(range(len(values)), shortened(relations[:-1]), rotation=90)
     return figure

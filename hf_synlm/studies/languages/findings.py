@@ -19,7 +19,7 @@ def measure_name(measure: str) -> str:
 
 
 def findings(run: LanguagesRun) -> list[str]:
-    """Return the report's findings, for one measure after another."""
+    """Return the findings of a `run`, for one measure after another."""
     sentences = []
     for overall in run.overall.itertuples():
         ranks = run.ranks[run.ranks["measure"] == overall.measure].set_index("language")

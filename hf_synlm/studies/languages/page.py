@@ -24,7 +24,10 @@ _MOST_PAIRS = 8
 
 
 class _PanelsSection(Section):
-    """A section that keeps no figure once it is written. A panel takes a megabyte, for each language and model."""
+    """A section that keeps no figure once it is written.
+
+    A panel takes a megabyte, and there is one for each language and model.
+    """
 
     def figure(self, name: str, width: float | None = None) -> Figure:
         gc.collect()  # only this frees the last figure, whose parts refer to each other
@@ -32,13 +35,15 @@ class _PanelsSection(Section):
 
 
 def languages_page(run: LanguagesRun) -> Page:
+    """Return the report of a `run`."""
     overall = {"": _overall_table(run)} if len(run.overall) else {}
     by_measure = {_title(measure): _main_table(run, measure) for measure in run.means}
     text = (
         "The fitted grammar is the fixed order that comes nearest to a language's own. Only it is "
         "tested, since the random grammars are fixed orders too, and a real language's order is "
-        "partly free. written is the text itself, and attested is that text with its crossing "
-        "arcs undone. Bits cannot be compared between languages, whose texts and words differ."
+        "partly free. The order called written is the text itself, and attested is that text with "
+        "its crossing arcs undone. Bits cannot be compared between languages, whose texts and "
+        "words differ."
     )
     sections = [
         Section("The fitted grammar against the random ones", text, list(overall.values())),
@@ -55,7 +60,7 @@ def languages_page(run: LanguagesRun) -> Page:
 
 
 def _title(measure: str) -> str:
-    return "Dependency length a word" if measure == LENGTH else f"{measure}: bits a word"
+    return "Dependency length per word" if measure == LENGTH else f"{measure}: bits per word"
 
 
 def _overall_table(run: LanguagesRun) -> TextTable:
@@ -69,21 +74,15 @@ def _overall_table(run: LanguagesRun) -> TextTable:
         ]
         for row in run.overall.itertuples()
     ]
-    return TextTable(
-        header,
-        rows,
-        "The fitted grammar against the random ones. p tests its mean rank over languages.",
-    )
+    caption = "The fitted grammar against the random ones. p tests its mean rank over languages."
+    return TextTable(header, rows, caption)
 
 
 def _main_table(run: LanguagesRun, measure: str) -> TextTable:
     means, random = run.means[measure], run.random(measure)
     shown = means.drop(columns=random.columns).assign(**{"random, mean": random.mean(axis=1)})
-    table = TextTable.of(
-        shown,
-        ".3f",
-        "Means over the folds' test sentences. p tests fitted against the random grammars.",
-    )
+    caption = "Means over the folds' test sentences. p tests fitted against the random grammars."
+    table = TextTable.of(shown, ".3f", caption)
     ranks = run.ranks[run.ranks["measure"] == measure].set_index("language")
     table.header += ["fitted beats", "p", "attested beats", "reversed beats"]
     for language, row in zip(shown.index, table.rows, strict=True):
@@ -102,14 +101,21 @@ def _main_table(run: LanguagesRun, measure: str) -> TextTable:
 
 
 def _length_sections(run: LanguagesRun) -> Iterator[Section]:
-    for model in (model for model in run.models if model in run.means):
-        bits, drawings = run.means[model], {}
+    text = (
+        "Each point is a grammar, and one that is lower and further left is better. Each language "
+        "has its own scales."
+    )
+    for model in run.models:
+        if model not in run.means:
+            continue
+        bits = run.means[model]
+        section = _PanelsSection(f"Bits against dependency length: {model}", text)
         for page, first in enumerate(range(0, len(bits), _LANGUAGES_A_FIGURE), 1):
-            name = f"bits_against_length_{model}" + (f"_{page}" if page > 1 else "")
+            suffix = f"_{page}" if page > 1 else ""
             shown = bits.iloc[first : first + _LANGUAGES_A_FIGURE]
-            drawings[name] = partial(figures.bits_against_length, shown, run.means[LENGTH])
-        text = "A point is a grammar, and lower and further left is better. Each language has its own scales."
-        yield _PanelsSection(f"Bits against dependency length: {model}", text, figures={**drawings})
+            figure = partial(figures.bits_against_length, shown, run.means[LENGTH])
+            section.figures[f"bits_against_length_{model}{suffix}"] = figure
+        yield section
 
 
 def _agreement(run: LanguagesRun) -> Iterator[Section]:
@@ -120,105 +126,113 @@ def _agreement(run: LanguagesRun) -> Iterator[Section]:
         [measure_name(row.measure), number(row.agreement, ".2f"), p_text(row.agreement_p_value)]
         for row in tested.itertuples()
     ]
-    caption = "The mean of Spearman's correlations between languages over the random grammars, with Friedman's test."
-    drawings = {
-        f"agreement_{measure}": partial(
-            figures.agreement, run.z_scores(measure), measure_name(measure)
-        )
-        for measure in tested["measure"]
-    }
-    text = (
-        "All languages get the same random grammars. Blue is better, and where a column has one colour, they agree. "
-        "Related languages, and treebanks of one language, are not independent evidence of a universal."
+    caption = (
+        "Agreement is the mean of Spearman's correlations between two languages over the random "
+        "grammars. p is from Friedman's test."
     )
     table = TextTable(["measure", "agreement", "p"], rows, caption)
-    yield Section("Do languages find the same grammars easy?", text, [table], {**drawings})
+    text = (
+        "All languages get the same random grammars. Blue is better, and where a column has one "
+        "colour, the languages agree. Related languages, and treebanks of one language, are not "
+        "independent evidence of a universal."
+    )
+    section = Section("Do languages find the same grammars easy?", text, [table])
+    for measure in tested["measure"]:
+        figure = partial(figures.agreement, run.z_scores(measure), measure_name(measure))
+        section.figures[f"agreement_{measure}"] = figure
+    yield section
 
 
 def _sides(run: LanguagesRun) -> Iterator[Section]:
-    for measure, pairs in run.sides.groupby("measure", sort=False) if len(run.sides) else ():
+    if run.sides.empty:
+        return
+    for measure, pairs in run.sides.groupby("measure", sort=False):
         strongest = pairs.dropna().sort_values(["p_value", "difference"], kind="stable")
-        found = strongest[strongest["p_corrected"] < SIGNIFICANT]
-        claims = [
-            f"{row.relation} and {row.other} on {'one side' if row.difference < 0 else 'opposite sides'}"
-            for row in found.head(_MOST_PAIRS).itertuples()
-        ]
+        title = f"Which relations stand together: {measure_name(measure)}"
+        text = _sides_text(run, measure, strongest)
+        figure = partial(figures.sides, pairs, list(run.usual_sides.columns))
+        yield Section(title, text, [_sides_table(run, strongest)], {f"sides_{measure}": figure})
+
+
+def _sides_text(run: LanguagesRun, measure: str, strongest: pd.DataFrame) -> str:
+    significant = strongest[strongest["p_corrected"] < SIGNIFICANT]
+    if significant.empty:
         grammars = run.shared_random(measure).shape[1]
-        text = (
-            f"Random grammars are {'shorter' if measure == LENGTH else 'easier'} when they put "
-            f"{listed(claims)} (shuffling test, corrected p < {SIGNIFICANT})."
-            if claims
-            else f"With {grammars} random grammars, no pair stands out from chance in a shuffling "
+        return (
+            f"With {grammars} random grammars, no pair stands out from chance in a shuffling "
             "test. A larger --random may show some."
         )
-        rows = [
-            [
-                f"{row.relation}, {row.other}",
-                f"{row.difference:+.2f}",
-                p_text(row.p_corrected),
-                f"{row.languages_together} of {len(run.usual_sides[[row.relation, row.other]].dropna())}",
-            ]
-            for row in strongest.head(_MOST_PAIRS).itertuples()
-        ]
-        caption = (
-            "The strongest pairs. The difference is the mean z-score of the grammars that put both on one side of the "
-            f"head, minus that of the others, so below 0 one side is better. p is corrected over all {len(strongest)} "
-            f"pairs of the relations that have at least {COMMON_SHARE:.0%} of the dependents."
-        )
-        table = TextTable(
-            ["relations", "difference", "p", "on one side in the treebanks"], rows, caption
-        )
-        figure = partial(figures.sides, pairs, list(run.usual_sides.columns))
-        yield Section(
-            f"Which relations stand together: {measure_name(measure)}",
-            text,
-            [table],
-            {f"sides_{measure}": figure},
-        )
+    claims = []
+    for row in significant.head(_MOST_PAIRS).itertuples():
+        where = "one side" if row.difference < 0 else "opposite sides"
+        claims.append(f"{row.relation} and {row.other} on {where}")
+    better = "shorter" if measure == LENGTH else "easier"
+    return (
+        f"Random grammars are {better} when they put {listed(claims)} "
+        f"(shuffling test, corrected p < {SIGNIFICANT})."
+    )
+
+
+def _sides_table(run: LanguagesRun, strongest: pd.DataFrame) -> TextTable:
+    rows = []
+    for row in strongest.head(_MOST_PAIRS).itertuples():
+        with_both = len(run.usual_sides[[row.relation, row.other]].dropna())
+        relations = f"{row.relation}, {row.other}"
+        together = f"{row.languages_together} of {with_both}"
+        rows.append([relations, f"{row.difference:+.2f}", p_text(row.p_corrected), together])
+    caption = (
+        "These are the strongest pairs. The difference is the mean z-score of the grammars that "
+        "put both on one side of the head, minus that of the others. So if it is below 0, one "
+        f"side is better. p is corrected over all {len(strongest)} pairs of the relations that "
+        f"have at least {COMMON_SHARE:.0%} of the dependents."
+    )
+    header = ["relations", "difference", "p", "on one side in the treebanks"]
+    return TextTable(header, rows, caption)
 
 
 def _treebanks(run: LanguagesRun) -> Section:
     runs = run.perplexities
     fitted = runs[runs["grammar"] == FITTED].drop_duplicates(["language", "fold"])
-    totals = (
-        fitted.reindex(columns=["language", "words", "unknown_words"]).groupby("language").sum()
-    )
-    unknown, as_attested = (
-        totals["unknown_words"] / totals["words"],
-        fitted.groupby("language")["as_attested"].mean(),
-    )
+    counts = fitted.reindex(columns=["language", "words", "unknown_words"])
+    totals = counts.groupby("language").sum()
+    unknown = totals["unknown_words"] / totals["words"]
+    as_attested = fitted.groupby("language")["as_attested"].mean()
+    folds = runs.groupby("language")["fold"].nunique()
     rows = [
         [
             name,
             f"{facts['sentences']:,}",
             f"{facts['words']:,}",
-            str(runs.loc[runs["language"] == name, "fold"].nunique()),
-            *(number(shares.get(name, np.nan), ".0%") for shares in (unknown, as_attested)),
+            str(folds.get(name, 0)),
+            number(unknown.get(name, np.nan), ".0%"),
+            number(as_attested.get(name, np.nan), ".0%"),
             number(facts.get("crossing", np.nan), ".1%"),
             facts.get("licence", "not known"),
         ]
         for name, facts in run.languages.items()
     ]
     caption = (
-        "Words are in lower case and without punctuation. Unknown are the test words that the "
-        "tokenizer cannot spell. Word for word are the test sentences that the fitted grammar "
-        "leaves as they were written. Crossing are the sentences whose arcs cross, which neither "
-        "attested nor any grammar leaves as they were."
+        "Words are in lower case and without punctuation. “Unknown” is the share of test words "
+        "that the tokenizer cannot spell. “Word for word” is the share of test sentences that the "
+        "fitted grammar leaves as they were written. “Crossing” is the share of sentences whose "
+        "arcs cross, which neither attested nor any grammar leaves as they were."
     )
     forms = run.description["settings"].get("forms", "word")
     if forms != "word":
         caption = f"Each word is replaced by its {forms}. {caption}"
-    header = ["language", "sentences", "words", "folds", "unknown", "word for word", "crossing"]
-    header.append("licence")
+    sizes = ["sentences", "words", "folds"]
+    header = ["language", *sizes, "unknown", "word for word", "crossing", "licence"]
     tables = [TextTable(header, rows, caption)]
-    if notes := [[name, text] for name, facts in run.languages.items() for text in facts["notes"]]:
+    notes = [[name, text] for name, facts in run.languages.items() for text in facts["notes"]]
+    if notes:
         tables.append(TextTable(["language", "note"], notes))
     return Section("The treebanks", tables=tables)
 
 
 def _warnings(run: LanguagesRun) -> list[str]:
     warnings = []
-    if len(failed := run.perplexities[run.is_left_out]):
+    failed = run.perplexities[run.is_left_out]
+    if len(failed):
         names = some(
             f"{row.model} on {row.language}, {row.grammar}, fold {row.fold}"
             for row in failed.itertuples()
@@ -226,12 +240,17 @@ def _warnings(run: LanguagesRun) -> list[str]:
         warnings.append(f"{counted(len(failed), 'run')} left out as diverged: {names}.")
     for model in run.models:
         tested = set(run.ranks.loc[run.ranks["measure"] == model, "language"])
-        if untested := [name for name in run.languages if name not in tested]:
+        untested = [name for name in run.languages if name not in tested]
+        if untested:
             warnings.append(
-                f"{model} has no test for {some(untested)}, which it has not learned under enough grammars."
+                f"{model} has no test for {some(untested)}, which it has not learned under enough "
+                "grammars."
             )
-    if len(run.ranks) and 1 / (1 + (fewest := run.ranks["rivals"].min())) >= SIGNIFICANT:
-        warnings.append(
-            f"With {counted(fewest, 'random grammar')}, no p can be below {SIGNIFICANT}; that takes 20."
-        )
+    if len(run.ranks):
+        fewest = run.ranks["rivals"].min()
+        if 1 / (1 + fewest) >= SIGNIFICANT:
+            grammars = counted(fewest, "random grammar")
+            warnings.append(
+                f"With {grammars}, no p can be below {SIGNIFICANT}. That takes at least 20 of them."
+            )
     return warnings

@@ -1,4 +1,8 @@
-"""A run's tables. Every comparison is made within a language, and only ranks and z-scores are joined across them."""
+"""The tables of the study of many languages.
+
+Bits cannot be compared between languages. So every comparison is made within one language, and
+only ranks and z-scores are joined across them.
+"""
 
 from functools import cached_property
 from itertools import combinations
@@ -11,7 +15,7 @@ from scipy import special
 from hf_synlm.arrays import Bools, Floats
 from hf_synlm.data.sources.orderings import FITTED, FROM_THE_TREES, REVERSED, WRITTEN, random_number
 from hf_synlm.studies.comparison.learning import Learning
-from hf_synlm.studies.folder import RunFolder
+from hf_synlm.studies.folder import Key, RunFolder
 from hf_synlm.trees.orderings import Ordering
 from hf_synlm.trees.relations import ATTESTED_ORDER
 from hf_synlm.typology.divergence import has_diverged
@@ -20,7 +24,7 @@ LENGTH = "dependency_length"
 NAMED_GRAMMARS = (WRITTEN, ATTESTED_ORDER, *FROM_THE_TREES)
 # These are ranked among the random grammars too, but not tested.
 BESIDE_FITTED = (WRITTEN, ATTESTED_ORDER, REVERSED)
-COMMON_SHARE = 0.01
+COMMON_SHARE = 0.01  # of the dependents, from which a relation counts as common
 FEWEST_GRAMMARS = 4  # for a correlation over the random ones
 _COLUMNS = [
     "model",
@@ -34,59 +38,60 @@ _COLUMNS = [
     "perplexity",
 ]
 _SHUFFLES = 5_000
-_DECIMALS = 10  # so that the order of a sum breaks no tie
+_DECIMALS = 10  # values are rounded to this, so that the order of a sum breaks no tie
 
 
 class LanguagesRun:
-    """The results of one run folder. A measure is a model's bits a word, or the dependency length a word."""
+    """The results of one run of the study of many languages.
+
+    A measure is either a model's name, which stands for its bits per word, or `dependency_length`.
+
+    Args:
+        folder: The run folder.
+
+    Attributes:
+        rows: A row for each model, language, grammar, fold and stage of training.
+        perplexities: The rows at the end of training.
+        models: The models' names.
+        languages: What run.json says of each language that has results.
+    """
 
     def __init__(self, folder: RunFolder) -> None:
         self.description = folder.description
-        models = list(self.description["model_settings"])
-        keys = sorted(
-            folder.results, key=lambda key: (models.index(key[0]), key[3], _rank(key[2]), key[1])
-        )
-        rows = pd.DataFrame(
-            {"language": language, "grammar": grammar, "fold": fold} | line
-            for model, fold, grammar, language in keys
-            for line in folder.results[model, fold, grammar, language]
-        ).rename(columns={"row": "model"})
-        self.rows = rows[[*_COLUMNS, *rows.columns.drop(_COLUMNS)]].astype(
-            {"bits_per_word": float, "perplexity": float}
-        )
         self.learning = Learning(folder, by_comp=True)
-        self.rows = self.learning.added_to(self.rows, comp="language")
-        self.perplexities = (
-            self.rows[self.rows["stage"] == 1].drop(columns="stage").reset_index(drop=True)
-        )
+        self.rows = self.learning.added_to(_stored_rows(folder), comp="language")
+        final = self.rows[self.rows["stage"] == 1]
+        self.perplexities = final.drop(columns="stage").reset_index(drop=True)
         self.models: list[str] = list(self.perplexities["model"].unique())
+        names = sorted(set(self.rows["language"]))
         self.languages: dict[str, dict[str, Any]] = {
-            name: self.description["languages"][name] for name in sorted(set(rows["language"]))
+            name: self.description["languages"][name] for name in names
         }
 
     @cached_property
     def is_left_out(self) -> pd.Series:
-        """Whether each run has diverged, judged within its language, and is not to be kept."""
+        """Whether each of the `perplexities` has diverged, and does not count."""
         runs = self.perplexities
-        within_language = runs[["fold", "perplexity"]].assign(
-            model=runs.groupby(["model", "language"]).ngroup(), order=runs["grammar"]
-        )
-        is_high = has_diverged(within_language) & (not self.description["config"]["keep_diverged"])
+        # `has_diverged` compares a model's runs, so each model and language poses as one model.
+        model_on_language = runs.groupby(["model", "language"]).ngroup()
+        posing = runs[["fold", "perplexity"]].assign(model=model_on_language, order=runs["grammar"])
+        is_high = has_diverged(posing) & (not self.description["config"]["keep_diverged"])
         return is_high | ~np.isfinite(runs["bits_per_word"])
 
     @cached_property
     def means(self) -> dict[str, pd.DataFrame]:
         """For each measure, [languages, grammars] means over folds.
 
-        Folds differ far more than grammars do. So a grammar's mean is that of `fitted` plus its mean difference from
-        `fitted`, which is the same if it has all folds, and still fair if it lacks some.
+        Folds differ far more than grammars do. So a grammar's mean is that of `fitted` plus its
+        mean difference from `fitted`. That is the plain mean if the grammar has all folds, and it
+        is still fair if it lacks some.
         """
         runs = self.perplexities
-        lengths = runs.drop_duplicates(["language", "grammar", "fold"])
-        by_measure = {
-            model: rows.assign(value=rows["bits_per_word"])
-            for model, rows in runs[~self.is_left_out].groupby("model", sort=False)
-        } | {LENGTH: lengths.assign(value=lengths[LENGTH] / lengths["words"])}
+        by_measure = {}
+        for model, rows in runs[~self.is_left_out].groupby("model", sort=False):
+            by_measure[model] = rows.assign(value=rows["bits_per_word"])
+        corpora = runs.drop_duplicates(["language", "grammar", "fold"])
+        by_measure[LENGTH] = corpora.assign(value=corpora[LENGTH] / corpora["words"])
         means = {}
         for measure, rows in by_measure.items():
             grid = rows.pivot(index=["language", "fold"], columns="grammar", values="value")
@@ -98,38 +103,37 @@ class LanguagesRun:
         return means
 
     def random(self, measure: str) -> pd.DataFrame:
-        """The random grammars' columns of `means`, for the languages that have any."""
+        """Return a `measure`'s means under the random grammars, in the languages that have any."""
         means = self.means[measure]
         return means[[name for name in means if random_number(name) is not None]].dropna(how="all")
 
     def shared_random(self, measure: str) -> pd.DataFrame:
-        """The columns of `random` that all its languages have."""
+        """Return a `measure`'s means under the random grammars that all those languages have."""
         return self.random(measure).dropna(axis=1)
 
     @cached_property
     def ranks(self) -> pd.DataFrame:
-        """How many random grammars the fitted one beats in each language, and the test of that.
+        """How many random grammars the fitted one beats in each language, and the p-value of that.
 
-        Beside it stands how many the text, the attested order and the mirror image beat.
+        Further columns say how many the text, the attested order and the mirror image beat.
         """
         rows = []
         for measure, means in self.means.items():
             for language, random in self.random(measure).iterrows():
                 values, rivals = means.loc[language], random.dropna()
                 others = values.reindex(BESIDE_FITTED)
-                beaten = others.map(lambda value, rivals=rivals: (rivals > value).sum())
-                test = _beaten(values[FITTED], rivals)
-                rows.append((language, measure, *test, *beaten.where(others.notna())))
+                beaten = [np.nan if pd.isna(value) else (rivals > value).sum() for value in others]
+                rows.append((language, measure, *_beaten(values[FITTED], rivals), *beaten))
         beside = [f"{grammar}_beaten" for grammar in BESIDE_FITTED]
         columns = ["language", "measure", "beaten", "rivals", "p_value", *beside]
         return pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(beside, "Int64"))
 
     @cached_property
     def overall(self) -> pd.DataFrame:
-        """For each measure, the languages in which `fitted` beats every random grammar, and one test for all of them.
+        """For each measure, how often `fitted` beats every random grammar, and one overall test.
 
-        Languages share the random grammars, so their tests are not independent. This test compares each grammar's
-        mean rank over the languages.
+        Languages share the random grammars, so their own tests are not independent. This test
+        compares each grammar's mean rank over the languages.
         """
         rows = []
         for measure, ranks in self.ranks.groupby("measure", sort=False):
@@ -138,16 +142,8 @@ class LanguagesRun:
             wins = int((ranks["beaten"] == ranks["rivals"]).sum())
             test = _beaten(mean_ranks[FITTED], mean_ranks.drop(FITTED))
             rows.append((measure, len(ranks), wins, *test, *_concordance(shared)))
-        columns = [
-            "measure",
-            "languages",
-            "wins",
-            "beaten",
-            "rivals",
-            "p_value",
-            "agreement",
-            "agreement_p_value",
-        ]
+        of_fitted = ["wins", "beaten", "rivals", "p_value"]
+        columns = ["measure", "languages", *of_fitted, "agreement", "agreement_p_value"]
         return pd.DataFrame(rows, columns=columns)
 
     @cached_property
@@ -159,108 +155,123 @@ class LanguagesRun:
         return runs.pivot_table("context_words", "language", "model", sort=False)
 
     def z_scores(self, measure: str) -> pd.DataFrame:
-        """[languages, grammars]: the shared random grammars' values, standardised within each language."""
+        """Return `shared_random` of a `measure`, standardised within each language.
+
+        A language in which all grammars have the same value gets NaN.
+        """
         shared = self.shared_random(measure)
-        deviations = shared.std(axis=1)
-        return shared.sub(shared.mean(axis=1), axis=0).div(
-            deviations.where(shared.nunique(axis=1) > 1), axis=0
-        )
+        deviations = shared.std(axis=1).where(shared.nunique(axis=1) > 1)
+        return shared.sub(shared.mean(axis=1), axis=0).div(deviations, axis=0)
 
     @cached_property
     def agreement(self) -> pd.DataFrame:
         """Spearman's correlation over the shared random grammars, for each pair of languages."""
         rows = []
         for measure in self.means:
-            if (shared := self.shared_random(measure)).shape[1] >= FEWEST_GRAMMARS:
-                matrix, names = shared.T.corr("spearman").to_numpy(), list(shared.index)
-                pairs = combinations(range(len(names)), 2)
-                rows += [
-                    (measure, names[one], names[other], matrix[one, other]) for one, other in pairs
-                ]
+            shared = self.shared_random(measure)
+            if shared.shape[1] < FEWEST_GRAMMARS:
+                continue
+            names = list(shared.index)
+            matrix = shared.T.corr("spearman").to_numpy()
+            for one, other in combinations(range(len(names)), 2):
+                rows.append((measure, names[one], names[other], matrix[one, other]))
         return pd.DataFrame(rows, columns=["measure", "language", "other", "correlation"])
 
     @cached_property
     def usual_sides(self) -> pd.DataFrame:
-        """[languages, common relations]: 1 if most such dependents follow their head, -1 if not, NaN if none."""
-        sides = {name: facts["sides"] for name, facts in self.languages.items()}
-        before, after = (
-            pd.DataFrame(
-                {
-                    name: {key: pair[side] for key, pair in found.items()}
-                    for name, found in sides.items()
-                }
-            ).T
-            for side in (0, 1)
-        )
+        """[languages, common relations]: the side of the head on which a relation mostly stands.
+
+        It is 1 if at least half of such dependents follow their head, -1 if fewer do, and NaN if
+        the language has none. The commonest relation comes first.
+        """
+        before, after = self._dependents(side=0), self._dependents(side=1)
         counts = (before + after).fillna(0)
-        shares = (
-            counts.div(counts.sum(axis=1), axis=0)
-            .mean()
-            .sort_values(ascending=False, kind="stable")
-        )
+        shares = counts.div(counts.sum(axis=1), axis=0).mean()
+        shares = shares.sort_values(ascending=False, kind="stable")
         return np.sign(after - before + 0.5)[shares.index[shares >= COMMON_SHARE]]
+
+    def _dependents(self, side: int) -> pd.DataFrame:
+        """Return [languages, relations] counts of the dependents before (0) or after (1) a head."""
+        counts = {}
+        for name, facts in self.languages.items():
+            counts[name] = {relation: both[side] for relation, both in facts["sides"].items()}
+        return pd.DataFrame(counts).T
 
     @cached_property
     def sides(self) -> pd.DataFrame:
-        """For each pair of common relations, how much harder the random grammars are that put both on one side."""
-        frames = [self._sides(measure) for measure in self.means]
-        return pd.concat(
-            [frame for frame in frames if len(frame)] or [pd.DataFrame()], ignore_index=True
-        )
+        """For each two common relations, how much harder it is to have both on one side.
+
+        The comparison is between the random grammars that put both on one side, and the others.
+        """
+        frames = [frame for frame in map(self._sides, self.means) if len(frame)]
+        return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
 
     def _sides(self, measure: str) -> pd.DataFrame:
-        usual, hardness = self.usual_sides, self.z_scores(measure).mean().dropna()
+        usual = self.usual_sides
+        hardness = self.z_scores(measure).mean().dropna()  # of each random grammar
         pairs = list(combinations(usual.columns, 2))
         if len(hardness) < FEWEST_GRAMMARS or not pairs:
             return pd.DataFrame()
-        grammars = [
-            Ordering.random(random_number(name) or 0, usual.columns).positions
-            for name in hardness.index
-        ]
+        numbers = [random_number(name) or 0 for name in hardness.index]
+        grammars = [Ordering.random(number, usual.columns).positions for number in numbers]
         is_after = {
             relation: np.array([grammar[relation] >= 0 for grammar in grammars])
             for relation in usual
         }
         together = np.array([is_after[one] == is_after[other] for one, other in pairs])
         differences, p_values, p_corrected = _differences(hardness.to_numpy(), together)
-        return pd.DataFrame(
-            {
-                "measure": measure,
-                "relation": [one for one, _ in pairs],
-                "other": [other for _, other in pairs],
-                "grammars_together": together.sum(1),
-                "difference": differences,
-                "p_value": p_values,
-                "p_corrected": p_corrected,
-                "languages_together": [
-                    int((usual[one] == usual[other]).sum()) for one, other in pairs
-                ],
-            }
-        )
+        languages_together = [int((usual[one] == usual[other]).sum()) for one, other in pairs]
+        columns = {
+            "measure": measure,
+            "relation": [one for one, _ in pairs],
+            "other": [other for _, other in pairs],
+            "grammars_together": together.sum(1),
+            "difference": differences,
+            "p_value": p_values,
+            "p_corrected": p_corrected,
+            "languages_together": languages_together,
+        }
+        return pd.DataFrame(columns)
 
     @cached_property
     def frames(self) -> dict[str, pd.DataFrame]:
         """The tables that have rows, by the names of their CSV files."""
         languages = pd.DataFrame(self.languages.values(), self.languages).rename_axis("language")
+        shown = ["sentences", "words", "folds", "licence", "crossing"]
+        own_names = {"order": "grammar", "comp": "language"}
         frames = {
             "perplexities": self.perplexities,
             "ranks": self.ranks,
             "overall": self.overall,
             "agreement": self.agreement,
             "sides": self.sides,
-            "languages": languages.reindex(
-                columns=["sentences", "words", "folds", "licence", "crossing"]
-            ).reset_index(),
-            "learning_curves": self.learning.curves.rename(
-                columns={"order": "grammar", "comp": "language"}
-            ),
+            "languages": languages.reindex(columns=shown).reset_index(),
+            "learning_curves": self.learning.curves.rename(columns=own_names),
             "curves": self.rows if (self.rows["stage"] < 1).any() else pd.DataFrame(),
         }
         return {name: frame for name, frame in frames.items() if len(frame)}
 
 
+def _stored_rows(folder: RunFolder) -> pd.DataFrame:
+    """Return every stored line, sorted by model, language, grammar and fold."""
+    models = list(folder.description["model_settings"])
+
+    def place(key: Key) -> tuple[Any, ...]:
+        model, fold, grammar, language = key
+        return models.index(model), language, _rank(grammar), fold
+
+    rows = []
+    for key in sorted(folder.results, key=place):
+        _, fold, grammar, language = key
+        corpus = {"language": language, "grammar": grammar, "fold": fold}
+        rows += [corpus | line for line in folder.results[key]]
+    frame = pd.DataFrame(rows).rename(columns={"row": "model"})
+    frame = frame[[*_COLUMNS, *frame.columns.drop(_COLUMNS)]]
+    return frame.astype({"bits_per_word": float, "perplexity": float})
+
+
 def _rank(grammar: str) -> tuple[int, int, str]:
-    """The order of grammars in tables: the named ones, the user's, and the random ones."""
+    """Sort grammars for tables: first the named ones, then the user's, and then the random ones."""
     if grammar in NAMED_GRAMMARS:
         return 0, NAMED_GRAMMARS.index(grammar), ""
     number = random_number(grammar)
@@ -268,37 +279,61 @@ def _rank(grammar: str) -> tuple[int, int, str]:
 
 
 def _beaten(value: float, rivals: pd.Series) -> tuple[int, int, float]:
-    """The rivals that are higher, all rivals, and p = (1 + those at least as low) / (1 + all)."""
+    """Test whether a value is lower than random rivals, by a Monte Carlo test.
+
+    Returns:
+        The number of rivals that are higher, the number of all rivals, and the p-value, which is
+        (1 + the rivals that are at least as low) / (1 + all rivals).
+    """
     beaten = int((rivals > value).sum())
     return beaten, len(rivals), (1 + len(rivals) - beaten) / (1 + len(rivals))
 
 
 def _differences(values: Floats, is_member: Bools) -> tuple[Floats, Floats, Floats]:
-    """For each row of `is_member`: the mean of its members' values minus that of the others, p, and the corrected p.
+    """Test whether the members of each group have other values than the rest, by permutation.
 
-    The test shuffles the values, and its statistic is their correlation with membership. The correction steps down
-    over the greatest statistic. One over the least p could not go below the rows' number over that of the shuffles.
+    The test shuffles the values, and its statistic is their absolute correlation with membership.
+    The correction is Westfall and Young's step-down over the greatest statistic. One over the
+    least p-value could not go below the number of groups divided by the number of shuffles.
+
+    Args:
+        values: [items] numbers.
+        is_member: [groups, items] whether each item is in each group.
+
+    Returns:
+        [groups] the mean of the members minus that of the rest, [groups] its p-value, and
+        [groups] that p-value corrected over the groups. All are NaN for a full or empty group.
     """
     shares = is_member.mean(1)
     variances = np.where((shares > 0) & (shares < 1), shares * (1 - shares), np.nan)
     shuffles = np.random.RandomState(0).rand(_SHUFFLES - 1, len(values)).argsort(1)
-    covariances = (
-        np.vstack([values, values[shuffles]]) @ (is_member - shares[:, None]).T / len(values)
-    )
-    strengths = (np.abs(covariances) / np.sqrt(variances)).round(
-        _DECIMALS
-    )  # the first row is not shuffled
-    p_values, p_corrected = np.full((2, len(is_member)), np.nan)
-    weakest_first = strengths[0].argsort(kind="stable")[: np.isfinite(variances).sum()]
+    samples = np.vstack([values, values[shuffles]])  # [shuffles, items]; the first is the real one
+    covariances = samples @ (is_member - shares[:, None]).T / len(values)  # [shuffles, groups]
+    strengths = (np.abs(covariances) / np.sqrt(variances)).round(_DECIMALS)
+
+    testable_count = np.isfinite(variances).sum()
+    weakest_first = strengths[0].argsort(kind="stable")[:testable_count]  # NaN sorts last
     strengths = strengths[:, weakest_first]
-    p_values[weakest_first] = (strengths >= strengths[0]).mean(0)
-    steps = (np.maximum.accumulate(strengths, axis=1) >= strengths[0]).mean(0)
+    observed = strengths[0]
+    p_values, p_corrected = np.full((2, len(is_member)), np.nan)
+    p_values[weakest_first] = (strengths >= observed).mean(0)
+    # Each group is compared with a shuffle's greatest statistic among the groups no stronger.
+    steps = (np.maximum.accumulate(strengths, axis=1) >= observed).mean(0)
+    # A weaker group never gets a smaller corrected p-value than a stronger one.
     p_corrected[weakest_first[::-1]] = np.maximum.accumulate(steps[::-1])
     return covariances[0] / variances, p_values, p_corrected
 
 
 def _concordance(values: pd.DataFrame) -> tuple[float, float]:
-    """The mean of Spearman's correlations between the rows, and the p of Friedman's test that they do not agree."""
+    """Measure how well languages agree on the ranking of grammars.
+
+    Args:
+        values: [languages, grammars] a measure. A language whose grammars all tie is left out.
+
+    Returns:
+        The mean of Spearman's correlations between two languages, and the p-value of Friedman's
+        test with the correction for ties. Both are NaN if there are too few languages or grammars.
+    """
     ranks = values.rank(axis=1)
     ranks = ranks[ranks.nunique(axis=1) > 1]
     languages, grammars = ranks.shape

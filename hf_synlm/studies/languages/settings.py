@@ -20,6 +20,8 @@ RandomCount = Annotated[int, Field(ge=1, le=1_000)]
 
 
 class LanguagesSettings(ComparisonSettings):
+    """The flags and config keys of `synlm languages`."""
+
     FIXED: ClassVar[tuple[str, ...]] = (
         *ComparisonSettings.FIXED,
         "words_each",
@@ -37,16 +39,20 @@ class LanguagesSettings(ComparisonSettings):
     treebanks: Annotated[
         CommaList[File] | None,
         Argument(
-            "One for each language: a CoNLL-U file or a UD folder, perhaps as NAME=PATH. Or the folder of a release.",
+            "One treebank for each language: a CoNLL-U file or a Universal Dependencies folder, "
+            "which NAME=PATH gives a name. You can also give the folder of a whole release.",
             "TREEBANK...",
             shell=list[str],
         ),
     ] = None
-    random: Annotated[RandomCount, Option("The number of random grammars.", "N")] = 20
+    random: Annotated[RandomCount, Option("The number of random ordering grammars.", "N")] = 20
     ordering: Annotated[
         CommaList[File] | None,
         Option(
-            "One more grammar, as relations and positions. Repeatable.", "FILE", shell=list[str]
+            "An ordering grammar of your own, as a table of relations and positions. Repeat the "
+            "flag for several.",
+            "FILE",
+            shell=list[str],
         ),
     ] = None
     words_each: Annotated[
@@ -55,10 +61,15 @@ class LanguagesSettings(ComparisonSettings):
     forms: Annotated[
         Literal["word", "lemma", "upos"],
         AnyCase,
-        Option("What stands for a word. Lemmas and tags are not split into subwords."),
+        Option(
+            "Whether a model reads each word, its lemma or its part of speech. Lemmas and parts "
+            "of speech are not split into subwords."
+        ),
     ] = "word"
     keep_splits: Annotated[bool, flags.KEEP_SPLITS] = False
-    models: Annotated[CommaList[str], Option("Comma list.", "NAMES")] = ["3gram"]
+    models: Annotated[
+        CommaList[str], Option("The models to train, with commas between them.", "NAMES")
+    ] = ["3gram"]
     # These are for a grammar's samples, so they have no flags here.
     sentences: Sentences = 20_000
     pairs: PairCount = 0
@@ -67,19 +78,27 @@ class LanguagesSettings(ComparisonSettings):
     @classmethod
     def beside(cls, folder: Path, name: str, value: Any) -> Any:
         if name == "treebanks" and value:
-            named = (name_and_path(item, folder) for item in listed(value))
-            return [
-                f"{language}={folder / path}" if language else str(folder / path)
-                for language, path in named
-            ]
+            return [_treebank_beside(folder, item) for item in listed(value)]
         if name == "ordering" and value:
-            return [
-                str(folder / item) if (folder / item).exists() else item for item in listed(value)
-            ]
+            return [_ordering_beside(folder, item) for item in listed(value)]
         return super().beside(folder, name, value)
 
 
+def _treebank_beside(folder: Path, argument: str) -> str:
+    language, path = name_and_path(argument, folder)
+    return f"{language}={folder / path}" if language else str(folder / path)
+
+
+def _ordering_beside(folder: Path, name: str) -> str:
+    return str(folder / name) if (folder / name).exists() else name
+
+
 def name_and_path(argument: str, folder: Path = Path()) -> tuple[str, str]:
-    """The two parts of NAME=PATH. The name is empty if the argument is only a path, relative to `folder`."""
+    """Split an `argument` of the form NAME=PATH. The name is empty if it is only a path.
+
+    An argument that names a file in `folder` is only a path, even if it has an equals sign.
+    """
     name, _, path = argument.partition("=")
-    return (name.strip(), path) if path and not (folder / argument).exists() else ("", argument)
+    if path and not (folder / argument).exists():
+        return name.strip(), path
+    return "", argument

@@ -46,7 +46,14 @@ if TYPE_CHECKING:
 
 
 class TreebankTask(NamedTuple):
-    """A task on one language. `saves` are the grammars whose files it must write. `loaded` adds the treebank."""
+    """The work of one job, which is on one language.
+
+    Attributes:
+        task: The models, fold and grammars, as the base class takes them.
+        language: The language's name.
+        saves: The grammars that come from the trees, and whose files this job must write.
+        treebank: The language's trees. It is None until `LanguagesStudy.loaded` adds them.
+    """
 
     task: Task
     language: str
@@ -55,9 +62,20 @@ class TreebankTask(NamedTuple):
 
 
 class LanguagesStudy(ComparisonStudy[LanguagesSettings]):
-    """Its results are keyed by model, fold, grammar and language.
+    """The study of many languages. Its results are keyed by model, fold, grammar and language.
 
-    Each treebank is read once to check it, and again when its jobs start, so memory holds one at a time.
+    What the base class calls a language is here a pair of a grammar and a language's name. Each
+    treebank is read once to check it, and again when its jobs start, so that memory holds only one
+    at a time.
+
+    Args:
+        config: The command's settings.
+        folder: The run folder.
+
+    Attributes:
+        grammars: The ordering grammars by name. A built-in one is None, as its name defines it.
+        names: The languages that this command names and can use.
+        languages: What run.json says of each language, including those of earlier commands.
     """
 
     name = "languages"
@@ -70,7 +88,8 @@ class LanguagesStudy(ComparisonStudy[LanguagesSettings]):
                 "sentences differ in length between languages, so give words_each instead"
             )
         if config.forms != "word" and "tokenizer" not in config.model_fields_set:
-            config = config.model_copy(update={"tokenizer": "word"})  # or spelling would count
+            # Subwords would make the spelling of a lemma or a tag count.
+            config = config.model_copy(update={"tokenizer": "word"})
         super().__init__(config, folder)
         if any(settings["pairs"] for settings in self.model_settings.values()):
             raise InputError(
@@ -79,8 +98,9 @@ class LanguagesStudy(ComparisonStudy[LanguagesSettings]):
         self.leave_out_models_that_need_a_grammar("a treebank has none")
         folder.require_same(self.schema, self.fixed_settings)  # before the long reading
         self.grammars = _grammars(config, folder)
-        self.names: list[str] = []  # of this command's usable languages
-        self.languages = self.description["languages"] = self._read_languages(folder)
+        self.names: list[str] = []
+        self.languages = self._read_languages(folder)
+        self.description["languages"] = self.languages
         shares = [self.languages[name]["test_over_train"] for name in self.names]
         self.description["test_over_train"] = max(shares)
         orders = [WRITTEN, ATTESTED_ORDER, *self.grammars]
@@ -89,92 +109,96 @@ class LanguagesStudy(ComparisonStudy[LanguagesSettings]):
         self._add_shared_grammars(folder)
 
     def _read_languages(self, folder: RunFolder) -> dict[str, dict[str, Any]]:
-        """Read the named treebanks, or else the folder's. Returns what run.json says of every language here."""
-        finished = {key[3] for key in folder.entries}
-        stored = {
-            name: facts
-            for name, facts in folder.description.get("languages", {}).items()
-            if name in finished
-        }
-        arguments = self.config.treebanks or [
-            f"{name}={facts['path']}" for name, facts in stored.items()
-        ]
-        if not arguments:
-            raise InputError(
-                "name at least one treebank: a CoNLL-U file, a UD folder, or the folder of a release"
-            )
-        paths, languages, reasons = named_treebanks(arguments), dict(stored), {}
+        """Read and check the named treebanks, or else the folder's, and fill in `names`.
+
+        Returns:
+            What run.json is to say of every language in the folder.
+        """
+        finished = {name for _, _, _, name in folder.entries}
+        described = folder.description.get("languages", {})
+        stored = {name: described[name] for name in described if name in finished}
+        paths = self._treebank_paths(stored)
+        languages = dict(stored)
+        reasons = {}  # why a language cannot be used
         with progress("Treebanks", len(paths)) as advance:
             for name, path in paths.items():
+                others = {other: languages[other] for other in languages if other != name}
                 try:
                     with kept_notes() as notes:
                         source = read_language(path, self.config, self.grammars)
-                        require_usable(
-                            source,
-                            self.config,
-                            {key: languages[key] for key in languages if key != name},
-                        )
+                        require_usable(source, self.config, others)
                 except InputError as error:
                     reasons[name] = str(error)
                 else:
                     if name in stored and stored[name]["digest"] != source.trees_digest:
                         cause = f"the language {name} has changed since it was run here"
-                        raise error_at(
-                            folder.path, None, f"{cause}; give it another name, as in NAME={path}"
-                        )
+                        cure = f"give it another name, as in NAME={path}"
+                        raise error_at(folder.path, None, f"{cause}; {cure}")
                     languages[name] = facts_of(source, path, notes)
                     self.names.append(name)
                 advance()
         if not self.names:
             raise InputError("no treebank can be used: " + "; ".join(list(reasons.values())[:5]))
         for name in paths:
-            with self.reading(
-                f"language {name}"
-            ):  # with no note, this takes back an earlier command's reason
+            # For a usable language this stores no note, which takes back any earlier one.
+            with self.reading(f"language {name}"):
                 if name in reasons:
-                    note(
-                        f"{name} is left out{' of this command' if name in stored else ''}: {reasons[name]}"
-                    )
+                    scope = " of this command" if name in stored else ""
+                    note(f"{name} is left out{scope}: {reasons[name]}")
         return languages
 
+    def _treebank_paths(self, stored: dict[str, dict[str, Any]]) -> dict[str, Path]:
+        of_folder = [f"{name}={facts['path']}" for name, facts in stored.items()]
+        arguments = self.config.treebanks or of_folder
+        if not arguments:
+            raise InputError(
+                "name at least one treebank: a CoNLL-U file, a UD folder, or the folder of a "
+                "release"
+            )
+        return named_treebanks(arguments)
+
     def _add_shared_grammars(self, folder: RunFolder) -> None:
-        """Save the grammars that all languages share. A random one's file lists every relation in the folder."""
+        """Store the files of the random grammars and the user's, which all languages share."""
         given = {name: ordering.positions for name, ordering in self.grammars.items() if ordering}
-        relations = sorted(
-            universal_relations().union(*(facts["sides"] for facts in self.languages.values()))
-        )
+        of_languages = [facts["sides"] for facts in self.languages.values()]
+        relations = sorted(universal_relations().union(*of_languages))
         self.description |= {"orderings": given, "relations": relations}
         has_grown = relations != folder.description.get("relations")
         for name, ordering in self.grammars.items():
-            file, number = f"orderings/{name}.csv", random_number(name)
+            file = f"orderings/{name}.csv"
+            is_needed = not (folder.path / file).exists()
+            number = random_number(name)
             if number is not None:
+                # Its file lists every relation in the folder, so a new language can add to it.
                 ordering = Ordering.random(number, relations)
-            if ordering and (
-                not (folder.path / file).exists() or (has_grown and number is not None)
-            ):
+                is_needed = is_needed or has_grown
+            if ordering and is_needed:
                 self.files[file] = ordering.csv().encode()
         require_not_read(folder.path / file for file in self.files)
 
     def plan(self) -> str:
-        languages, models = (
-            counted(len(self.cohorts), "language"),
-            counted(len(self.models), "model"),
-        )
-        folds = max(
-            sum(fold < self.languages[name]["folds"] for fold in self.folds) for name in self.names
-        )
+        models = counted(len(self.models), "model")
+        languages = counted(len(self.cohorts), "language")
         orders = counted(len(self.cohorts[0]), "order")
-        return f"This run trains {models} on {languages}, each in {orders} and {counted(folds, 'fold')}."
+        most_folds = max(self.languages[name]["folds"] for name in self.names)
+        folds = counted(sum(fold < most_folds for fold in self.folds), "fold")
+        return f"This run trains {models} on {languages}, each in {orders} and {folds}."
 
     def __getstate__(self) -> dict[str, Any]:
+        # Workers do not need these, which are large in a run on many languages.
         return super().__getstate__() | {"cohorts": [], "languages": {}, "description": {}}
 
     def can_learn(self, model: Learner, language: Language) -> bool:
-        """The text as it was written has no trees for a syntactic model to read."""
-        return language[0] != WRITTEN or model.design.strategy == "words"
+        # The text as it was written has no trees for a syntactic model to read.
+        grammar, _ = language
+        return grammar != WRITTEN or model.design.strategy == "words"
 
     def jobs(self, folder: RunFolder, is_done: Callable[[Key], bool]) -> Iterator[Job]:
-        """By language. Models that run on one core take all grammars of a fold in one job, which shares their fit."""
+        """Yield the missing jobs, one language after another.
+
+        A model that runs on one core takes all grammars of a fold in one job, so that the grammars
+        that come from the trees are fitted only once.
+        """
         place = {name: index for index, name in enumerate(self.names)}
         jobs = sorted(super().jobs(folder, is_done), key=lambda job: place[_language_of(job)])
         fitted = {(fold, name) for _, fold, grammar, name in folder.results if grammar == FITTED}
@@ -182,48 +206,44 @@ class LanguagesStudy(ComparisonStudy[LanguagesSettings]):
             if task.fold >= self.languages[name]["folds"]:
                 continue
             together = list(alike)
-            task = task._replace(
-                languages=tuple(language for job in together for language in job.task.languages)
-            )
-            # Files that are there may have been edited since, and stay.
-            saves = tuple(
-                grammar
-                for grammar in FROM_THE_TREES
-                if (task.fold, name) not in fitted
-                or not (folder.path / _file(grammar, name, task.fold)).exists()
-            )
+            languages = tuple(language for job in together for language in job.task.languages)
+            saves = tuple(FROM_THE_TREES)
+            if (task.fold, name) in fitted:
+                saves = _unsaved_grammars(folder, name, task.fold)
             yield replace(
                 together[0],
                 keys=tuple(key for job in together for key in job.keys),
-                task=TreebankTask(task, name, saves),
+                task=TreebankTask(task._replace(languages=languages), name, saves),
                 label=f"{name}, fold {task.fold}" if len(together) > 1 else together[0].label,
             )
 
     def loaded(self, job: Job) -> Job:
-        """The job with its treebank. Jobs come by language, so the last treebank is kept."""
+        """Return the job with its treebank. Jobs come by language, so the last one is kept."""
         facts = self.languages[job.task.language]
         if "treebank" not in self._kept or self._kept["treebank"].trees_digest != facts["digest"]:
-            with kept_notes(passed_on=False):  # the first reading gave them
-                self._kept["treebank"] = read_language(
-                    Path(facts["path"]), self.config, self.grammars
-                )
+            path = Path(facts["path"])
+            with kept_notes(passed_on=False):  # the first reading gave these notes already
+                self._kept["treebank"] = read_language(path, self.config, self.grammars)
             if self._kept["treebank"].trees_digest != facts["digest"]:
                 raise error_at(facts["path"], None, "the treebank has changed while the study ran")
         treebank = replace(self._kept["treebank"], fold=job.task.task.fold)
         return replace(job, task=job.task._replace(treebank=treebank))
 
     def source(self, fold: int, language: Language) -> OrderingSource:
+        """Return the current job's treebank, which already fits its `fold` and `language`."""
         return self._source
 
     def _on_treebank(self, job: Job) -> tuple[Self, Job]:
-        """The study with a loaded job's treebank as its source, and the job as the base class takes it."""
+        """Return a study whose source is a loaded job's treebank, and the base class's job."""
         study = copy.copy(self)  # the threads of a cluster's worker share one study
-        study._source, study._kept = job.task.treebank, self._kept
+        study._source = job.task.treebank
+        study._kept = self._kept
         return study, replace(job, task=job.task.task)
 
     def work(self, job: Job, device: str) -> Outcome:
         study, plain_job = self._on_treebank(job)
-        outcome, task = ComparisonStudy.work(study, plain_job, device), plain_job.task
+        task = plain_job.task
+        outcome = ComparisonStudy.work(study, plain_job, device)
         first = study.corpus(task.fold, task.languages[0])
         measures = {
             language: _measures(study.corpus(task.fold, language)) for language in task.languages
@@ -235,19 +255,20 @@ class LanguagesStudy(ComparisonStudy[LanguagesSettings]):
         source = first.fold.source  # this one has its grammars fitted already
         assert isinstance(source, OrderingSource)
         for grammar in job.task.saves:
-            outcome.files[_file(grammar, job.task.language, task.fold)] = (
-                source.ordering(grammar).csv().encode()
-            )
+            file = _file(grammar, job.task.language, task.fold)
+            outcome.files[file] = source.ordering(grammar).csv().encode()
         return outcome
 
     def trial_seconds(self, job: Job, device: str) -> float:
-        """The time of such a job on a language of the mean size."""
+        """Estimate the time of such a job on a language of the mean size."""
         job = self.loaded(job)
-        seconds = ComparisonStudy.trial_seconds(*self._on_treebank(job), device)
+        study, plain_job = self._on_treebank(job)
+        seconds = ComparisonStudy.trial_seconds(study, plain_job, device)
         if seconds is None:
             self.work(job, device)  # compiles the kernels
             self._kept.pop("fold")  # so that the fold is fitted and tokenised again, as in each job
-            job, start = self.loaded(job), perf_counter()
+            job = self.loaded(job)
+            start = perf_counter()
             self.work(job, device)
             seconds = perf_counter() - start
         words = {name: self.languages[name]["words"] for name in self.names}
@@ -260,9 +281,8 @@ class LanguagesStudy(ComparisonStudy[LanguagesSettings]):
         run = LanguagesRun(folder)
 
         def page() -> "Page":
-            from hf_synlm.studies.languages.page import (
-                languages_page,
-            )  # Matplotlib is slow to import
+            # Matplotlib is slow to import, and the tables do not need it.
+            from hf_synlm.studies.languages.page import languages_page
 
             return languages_page(run)
 
@@ -270,32 +290,36 @@ class LanguagesStudy(ComparisonStudy[LanguagesSettings]):
 
 
 def _grammars(config: LanguagesSettings, folder: RunFolder) -> dict[str, Ordering | None]:
-    """The built-in grammars, the user's that the folder has results of, and those that the command names."""
-    finished = {key[2] for key in folder.entries}
+    """Return the built-in grammars, the user's that the folder has results of, and new ones."""
+    finished = {grammar for _, _, grammar, _ in folder.entries}
     stored = folder.description.get("orderings", {})
     earlier = {name: Ordering(positions) for name, positions in stored.items() if name in finished}
     named = named_orderings(config.ordering or ())
     for name in named.keys() & earlier.keys():
         if named[name] != earlier[name]:
-            raise error_at(
-                folder.path,
-                None,
-                f"the grammar {name} has changed since it was run here; rename its file",
-            )
+            cause = f"the grammar {name} has changed since it was run here"
+            raise error_at(folder.path, None, f"{cause}; rename its file")
     built_in = [*FROM_THE_TREES, *(f"random-{number}" for number in range(1, config.random + 1))]
     grammars = dict.fromkeys(built_in) | earlier | named
     return {name: ordering for name, ordering in grammars.items() if name != ATTESTED_ORDER}
 
 
 def _language_of(job: Job) -> str:
-    """Of a job of the base class, whose languages are pairs of a grammar and a language's name."""
-    return str(job.task.languages[0][1])
+    """Return the name of the language that a job of the base class is on."""
+    _, name = job.task.languages[0]
+    return str(name)
 
 
 def _shared_work(job: Job) -> tuple[str, Task, object]:
-    """A key that is the same for the jobs that become one."""
+    """Return a key that is the same for the jobs that are joined into one."""
     apart = None if job.placement == "cores" else job.keys
     return _language_of(job), job.task._replace(languages=()), apart
+
+
+def _unsaved_grammars(folder: RunFolder, language: str, fold: int) -> tuple[str, ...]:
+    """Return a fold's grammars whose files are missing. Others may have been edited, and stay."""
+    paths = {name: folder.path / _file(name, language, fold) for name in FROM_THE_TREES}
+    return tuple(name for name, path in paths.items() if not path.exists())
 
 
 def _file(grammar: str, language: str, fold: int) -> str:
@@ -318,7 +342,7 @@ def _measures(corpus: Corpus) -> dict[str, Any]:
 
 
 def _context(model: Learner, corpus: Corpus) -> dict[str, float]:
-    """Return an n-gram's tokens a word, and the number of words that its context spans."""
+    """Return an n-gram's tokens per word, and the number of words that its context spans."""
     design, test = model.design, corpus.fold.trees("test")
     if design.architecture.model_type != Ngram.model_type:
         return {}

@@ -1,7 +1,8 @@
 """Finding the treebanks that a command names, and reading each as one language."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -24,59 +25,60 @@ from hf_synlm.trees.orderings import Ordering
 FEWEST_SENTENCES = 50
 _FEWEST_RELATIONS = 2
 _SPLIT_NAMES = ("train", "dev", "test")
-_UD_FILE = re.compile(
-    r"([a-z]{2,3})_\w+-ud-"
-)  # as in en_ewt-ud-dev.conllu, which starts with its language's code
+# A Universal Dependencies file starts with its language's code, as en_ewt-ud-dev.conllu does.
+_UD_FILE = re.compile(r"([a-z]{2,3})_\w+-ud-")
+_LANGUAGE_NAME = re.compile(r"[^/\\\x00-\x1f]{1,100}")
 
 
 def named_treebanks(arguments: Iterable[str]) -> dict[str, Path]:
-    """Each language's file or folder, by its name. The folder of a release stands for the treebanks in it."""
+    """Find the treebanks that a command names.
+
+    Args:
+        arguments: Files or folders, perhaps as NAME=PATH. The folder of a release stands for all
+            the treebanks in it.
+
+    Returns:
+        Each language's file or folder, by the language's name.
+    """
     named: dict[str, Path] = {}
-    for name, path in (found for argument in arguments for found in _treebanks_at(argument)):
-        if not re.fullmatch(r"[^/\\\x00-\x1f]{1,100}", name):
-            raise error_at(
-                path,
-                None,
-                f"{name!r} cannot be a language's name, which is part of its files' names",
-            )
+    for name, path in chain.from_iterable(map(_treebanks_at, arguments)):
+        if not _LANGUAGE_NAME.fullmatch(name):
+            cause = f"{name!r} cannot be a language's name, which is part of its files' names"
+            raise error_at(path, None, cause)
         if not named.setdefault(name, path).samefile(path):
-            raise error_at(
-                path,
-                None,
-                f"{named[name]} is called {name} too; name one of them, as in NAME={path}",
-            )
+            cause = f"{named[name]} is called {name} too; name one of them, as in NAME={path}"
+            raise error_at(path, None, cause)
         for file in [path, *_conllu_files(path)]:
             require_not_output(file)
-    parts = [path for path in named.values() if path.is_file() and "-ud-" in path.name]
-    if len({path.resolve().parent for path in parts}) < len(parts):
-        note_at(
-            parts[0],
-            None,
-            "each file counts as a language; to join a treebank's files, name their folder",
-        )
+    ud_files = [path for path in named.values() if path.is_file() and "-ud-" in path.name]
+    if len({path.resolve().parent for path in ud_files}) < len(ud_files):
+        text = "each file counts as a language; to join a treebank's files, name their folder"
+        note_at(ud_files[0], None, text)
     return named
 
 
-def _treebanks_at(argument: str) -> Iterator[tuple[str, Path]]:
+def _treebanks_at(argument: str) -> list[tuple[str, Path]]:
+    """Return the name and path of each treebank that one argument stands for."""
     name, typed = name_and_path(argument)
     path = Path(typed)
     if not path.exists():
         raise error_at(path, None, "there is no such file or folder")
-    if path.is_dir() and not _conllu_files(path):
-        folders = sorted(folder for folder in path.iterdir() if folder.is_dir())
-        if treebanks := [
-            folder for folder in folders if folder.name.startswith("UD_") or _conllu_files(folder)
-        ]:
-            if name:
-                raise error_at(
-                    path,
-                    None,
-                    f"this is a folder of treebanks, so it cannot be one language, {name}",
-                )
-            require_not_output(path)
-            yield from ((folder.name, folder) for folder in treebanks)
-            return
-    yield name or _usual_name(path), path
+    treebanks = _treebanks_of_release(path)
+    if not treebanks:
+        return [(name or _usual_name(path), path)]
+    if name:
+        cause = f"this is a folder of treebanks, so it cannot be one language, {name}"
+        raise error_at(path, None, cause)
+    require_not_output(path)
+    return [(folder.name, folder) for folder in treebanks]
+
+
+def _treebanks_of_release(path: Path) -> list[Path]:
+    """Return the treebanks' folders inside a path, unless it is a treebank itself."""
+    if not path.is_dir() or _conllu_files(path):
+        return []
+    folders = sorted(folder for folder in path.iterdir() if folder.is_dir())
+    return [folder for folder in folders if folder.name.startswith("UD_") or _conllu_files(folder)]
 
 
 def _conllu_files(path: Path) -> list[Path]:
@@ -84,26 +86,34 @@ def _conllu_files(path: Path) -> list[Path]:
 
 
 def _usual_name(path: Path) -> str:
-    """A folder's name, or a file's stem. `dev.conllu` alone would name no language, so its folder's name goes first."""
+    """Return a language's default name, which is its folder's name or its file's stem."""
     path = path.resolve() if path.name in ("", "..") else path.absolute()
     if path.is_dir():
         return path.name
     stem = Path(path.name.removesuffix(".gz")).stem
+    # A file such as dev.conllu names no language, so its folder's name goes first.
     return f"{path.parent.name}-{stem}" if stem.lower() in _SPLIT_NAMES else stem
 
 
 def read_language(
     path: Path, config: LanguagesSettings, grammars: Mapping[str, Ordering | None]
 ) -> OrderingSource:
-    """One language, under these grammars."""
+    """Read one language's treebank.
+
+    Args:
+        path: Its file or folder.
+        config: The study's settings.
+        grammars: The ordering grammars by name. A built-in one is None, as its name defines it.
+
+    Returns:
+        The trees, which can be arranged under each of the grammars.
+    """
     files = CorpusFiles.at(path, keep_splits=config.keep_splits)
-    codes = sorted({match[1] for file in files.paths if (match := _UD_FILE.match(Path(file).name))})
+    matches = [_UD_FILE.match(Path(file).name) for file in files.paths]
+    codes = sorted({match[1] for match in matches if match})
     if len(codes) > 1:
-        raise error_at(
-            path,
-            None,
-            f"its files are of the languages {some(codes)}; give each a folder of its own",
-        )
+        cause = f"its files are of the languages {some(codes)}; give each a folder of its own"
+        raise error_at(path, None, cause)
     contents = map(read_lines, files.paths)
     source = OrderingSource.read(
         files, contents, relations=None, in_folds=True, words=config.words_each, forms=config.forms
@@ -114,34 +124,48 @@ def read_language(
 def require_usable(
     source: OrderingSource, config: LanguagesSettings, others: Mapping[str, Mapping[str, Any]]
 ) -> None:
-    """Raise an `InputError` for whatever would stop a language's jobs. `others` has the other languages' facts."""
+    """Raise an `InputError` now for whatever would stop a language's jobs later.
+
+    Args:
+        source: The language's treebank.
+        config: The study's settings.
+        others: What `facts_of` gave for each other language, by name.
+    """
     if len(source.trees) < FEWEST_SENTENCES:
-        cause = f"too small: {counted(len(source.trees), 'sentence')}, where a language needs {FEWEST_SENTENCES}"
+        size = counted(len(source.trees), "sentence")
+        cause = f"too small: {size}, where a language needs {FEWEST_SENTENCES}"
         raise error_at(source.name, None, cause)
     if len(source.dependents) < _FEWEST_RELATIONS:
-        raise error_at(
-            source.name,
-            None,
-            "its dependents all have one relation, so a grammar has nothing to order",
-        )
+        cause = "its dependents all have one relation, so a grammar has nothing to order"
+        raise error_at(source.name, None, cause)
     for name, facts in others.items():
         if facts["digest"] == source.trees_digest:
-            raise error_at(
-                source.name, None, f"it has the same trees as {name}, which would count twice"
-            )
+            cause = f"it has the same trees as {name}, which would count twice"
+            raise error_at(source.name, None, cause)
     train_subwords("word", source.trees)  # refuses words that no tokenizer can take
-    for index in [fold for fold in config.folds if fold < source.folds] or config.folds:
+    # A language may lack some of the folds. If it lacks all, `Fold` refuses the first.
+    present = [fold for fold in config.folds if fold < source.folds]
+    for index in present or config.folds:
         fold = Fold(source, index, max_train_length=config.max_train_length)
         for split in SPLITS:
             fold.rows(split)  # refuses an empty split
 
 
 def facts_of(source: OrderingSource, path: Path, notes: list[str]) -> dict[str, Any]:
-    """What run.json says of a language. `sides` counts each relation's dependents before and after their heads."""
+    """Return what run.json says of a language.
+
+    Args:
+        source: The language's treebank.
+        path: Where it was read from.
+        notes: The warnings that reading it gave.
+
+    Returns:
+        The source's description, and more. `crossing` is the share of sentences whose arcs cross,
+        and `sides` counts each relation's dependents before and after their heads.
+    """
     counts = RelationCounts.of(source.trees, source.roles)
-    facts = {
-        key: value for key, value in source.description.items() if key not in ("kind", "orderings")
-    }
+    description = source.description
+    facts = {key: description[key] for key in description if key not in ("kind", "orderings")}
     return facts | {
         "path": str(path),
         "digest": source.trees_digest,

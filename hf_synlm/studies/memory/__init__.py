@@ -1,6 +1,7 @@
-"""Run the memory study and print its grid.
+"""Test whether syntactic structure can make up for a short memory.
 
-Models that see the last k tokens get a memory token every m words. The grid gives their KL.
+Each model sees only the last k tokens, and gets a memory token about every m words. The result is
+a grid, by k and m, of the models' KL divergence from the true grammar.
 
 >>> memory("results", grammars=["000", "111"], windows=[2, 3])["kl"]
 """

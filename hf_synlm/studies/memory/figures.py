@@ -1,14 +1,17 @@
 """The figures of the memory report."""
 
 from collections.abc import Mapping
+from itertools import pairwise
+from typing import NamedTuple
 
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter
 
 from hf_synlm.reporting.drawing import BLUE, GREY, ORANGE, add_legend, panels, required_width
-from hf_synlm.studies.memory.results import intervals, kl_measure
+from hf_synlm.studies.memory.results import intervals, main_column
 from hf_synlm.studies.memory.settings import TEXT_ONLY
 from hf_synlm.trees.memory import is_memory_token
 
@@ -17,87 +20,105 @@ _SMALLEST_KL = 1e-4
 _CHAIN_WORDS = 12
 
 
+class _Chain(NamedTuple):
+    """The first words of a sentence, and the roots in the memory token after some of them."""
+
+    words: list[str]
+    memories: dict[int, list[str]]
+
+    @property
+    def height(self) -> float:
+        """The room that it takes, in lines of text."""
+        return 1.5 + max(map(len, self.memories.values()), default=0)
+
+    @property
+    def letters(self) -> int:
+        """The length of its longest word or root."""
+        roots = [root for memory in self.memories.values() for root in memory]
+        return max(map(len, self.words + roots))
+
+
 def kl_panels(kl: pd.DataFrame) -> Figure:
-    """One model on one grammar: a panel for each k."""
-    column, _ = kl_measure(kl)
+    """Draw one model's results `kl` on one grammar: a panel for each k, with a bar for each m."""
+    column = main_column(kl)
     names, windows = intervals(kl), sorted(kl["k"].unique())
     figure, all_axes = panels(len(windows), 4, 2.2 if len(windows) > 1 else 4, 1.9, sharey=True)
     for axes, window in zip(all_axes, windows, strict=True):
         panel = kl[kl["k"] == window]
-        colours = [
-            GREY if m == TEXT_ONLY else BLUE if int(m) <= window else ORANGE for m in panel["m"]
-        ]
+        colours = [_colour(m, window) for m in panel["m"]]
         errors = None if panel["exact"].all() else panel["standard_error"]
         axes.bar([names.index(m) for m in panel["m"]], panel[column], color=colours, yerr=errors)
         axes.set_xticks(range(len(names)), names)
         axes.set_title(f"k = {window}")
     if column == "kl":
-        all_axes[0].set_yscale("log")
-        all_axes[0].set_ylim(_SMALLEST_KL, max(1_000, 2 * kl[column].max()))
-        all_axes[0].set_yticks([1e-3, 1e-2, 1e-1, 1, 10, 100])
-        all_axes[0].yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-        all_axes[0].minorticks_off()
-    add_legend(
-        figure,
-        {kind: Patch(color=colour) for kind, colour in _KINDS.items()},
-        "outside upper right",
-    )
+        shared = all_axes[0]
+        shared.set_yscale("log")
+        shared.set_ylim(_SMALLEST_KL, max(1_000, 2 * kl[column].max()))
+        shared.set_yticks([1e-3, 1e-2, 1e-1, 1, 10, 100])
+        shared.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+        shared.minorticks_off()
+    keys = {kind: Patch(color=colour) for kind, colour in _KINDS.items()}
+    add_legend(figure, keys, "outside upper right")
     figure.supxlabel("m", size=10)
-    figure.supylabel(
-        "KL, nats a string" if column == "kl" else "cross-entropy, nats a sentence", size=10
-    )
+    y_label = "KL, nats per string" if column == "kl" else "cross-entropy, nats per sentence"
+    figure.supylabel(y_label, size=10)
     return figure
+
+
+def _colour(m: str, window: int) -> str:
+    if m == TEXT_ONLY:
+        return GREY
+    return BLUE if int(m) <= window else ORANGE
 
 
 def chains(sequences: Mapping[str, str]) -> Figure:
-    """The first words of one sentence. Each memory token hangs under its word, and leads on to the next."""
-    read = {m: _words_and_memories(sequence, _CHAIN_WORDS) for m, sequence in sequences.items()}
-    letters = max(
-        len(text)
-        for words, memories in read.values()
-        for texts in (words, *memories.values())
-        for text in texts
-    )
-    width, shown = _CHAIN_WORDS * max(0.7, 0.3 + 0.07 * letters), _CHAIN_WORDS
-    if required := required_width():
-        width, shown = required, min(shown, max(2, int(required / (0.15 + 0.065 * letters))))
-        read = {m: _words_and_memories(sequence, shown) for m, sequence in sequences.items()}
-    heights = [1.5 + max(map(len, memories.values()), default=0) for _, memories in read.values()]
-    figure = Figure(figsize=(width, 0.17 * sum(heights) + 0.6 * len(read)), layout="constrained")
-    for axes, height, (m, (words, memories)) in zip(
-        figure.subplots(len(read), height_ratios=heights), heights, read.items(), strict=True
-    ):
-        axes.set(xlim=(-0.6, shown - 0.4), ylim=(height + 0.5, -0.8))
+    """Draw the first words of one sentence, with each memory token in a box under its word.
+
+    Args:
+        sequences: The sentence with its memory tokens, for each of a few values of m.
+    """
+    letters = max(_chain(sequence, _CHAIN_WORDS).letters for sequence in sequences.values())
+    width = required_width()
+    if width:
+        fitting = int(width / (0.15 + 0.065 * letters))
+        shown = min(_CHAIN_WORDS, max(2, fitting))
+    else:
+        shown = _CHAIN_WORDS
+        width = shown * max(0.7, 0.3 + 0.07 * letters)
+    by_m = {m: _chain(sequence, shown) for m, sequence in sequences.items()}
+    heights = [chain.height for chain in by_m.values()]
+    figure = Figure(figsize=(width, 0.17 * sum(heights) + 0.6 * len(by_m)), layout="constrained")
+    all_axes = figure.subplots(len(by_m), height_ratios=heights)
+    for axes, (m, chain) in zip(all_axes, by_m.items(), strict=True):
+        axes.set(xlim=(-0.6, shown - 0.4), ylim=(chain.height + 0.5, -0.8))
         axes.set_title(f"m = {m}", loc="left", weight="bold")
         axes.axis("off")
-        for place, word in enumerate(words):
-            axes.text(place, 0, word, ha="center", va="center", style="italic")
-        previous = None
-        for place, roots in memories.items():
-            frame = {"boxstyle": "round,pad=0.25", "facecolor": "#DCEEF8", "edgecolor": BLUE}
-            box = axes.text(place, 1.1, "\n".join(roots), ha="center", va="top", size=8, bbox=frame)
-            if previous is not None:
-                arrow = {
-                    "arrowstyle": "->",
-                    "color": GREY,
-                    "patchA": previous[1].get_bbox_patch(),
-                    "patchB": box.get_bbox_patch(),
-                }
-                axes.annotate("", (place, 1.5), (previous[0], 1.5), arrowprops=arrow, zorder=4)
-            previous = place, box
+        _draw_chain(axes, chain)
     return figure
 
 
-def _words_and_memories(sequence: str, most: int) -> tuple[list[str], dict[int, list[str]]]:
-    words: list[str] = []
-    memories = {}
+def _draw_chain(axes: Axes, chain: _Chain) -> None:
+    for place, word in enumerate(chain.words):
+        axes.text(place, 0, word, ha="center", va="center", style="italic")
+    frame = {"boxstyle": "round,pad=0.25", "facecolor": "#DCEEF8", "edgecolor": BLUE}
+    boxes = {}
+    for place, roots in chain.memories.items():
+        text = axes.text(place, 1.1, "\n".join(roots), ha="center", va="top", size=8, bbox=frame)
+        boxes[place] = text.get_bbox_patch()
+    for start, end in pairwise(boxes):
+        arrow = {"arrowstyle": "->", "color": GREY, "patchA": boxes[start], "patchB": boxes[end]}
+        axes.annotate("", (end, 1.5), (start, 1.5), arrowprops=arrow, zorder=4)
+
+
+def _chain(sequence: str, most_words: int) -> _Chain:
+    chain = _Chain([], {})
     for token in sequence.split():
         if is_memory_token(token):
-            memories[len(words) - 1] = [
-                root or "," for root in token[1:-1].replace(",,", ",").split(",")
-            ]
-        elif len(words) == most:
+            # Commas separate the roots, but a root may itself be a comma, as in a treebank.
+            roots = token[1:-1].replace(",,", ",").split(",")
+            chain.memories[len(chain.words) - 1] = [root or "," for root in roots]
+        elif len(chain.words) == most_words:
             break
         else:
-            words.append(token)
-    return words, memories
+            chain.words.append(token)
+    return chain

@@ -1,4 +1,4 @@
-"""One job of the memory study: fit windowed models to one language with one m, and score them."""
+"""One job of the memory study, which fits and scores windowed models on one language and one m."""
 
 import math
 from dataclasses import dataclass
@@ -19,22 +19,32 @@ from hf_synlm.studies.folder import Key
 from hf_synlm.studies.memory.settings import TEXT_ONLY, MemorySettings
 from hf_synlm.trees.enumeration import all_perfect_trees
 
-# The next height has 2^31 strings.
+# One level higher, the language would have 2^31 strings, which are too many to sum over.
 HIGHEST_EXACT = 6
 
 
 def is_perfect(config: MemorySettings) -> bool:
-    """Whether the trees are the paper's perfect binary ones."""
+    """Return whether `config` asks for the paper's perfect binary trees."""
     return not (config.grammar or config.treebank)
 
 
 def is_exact(config: MemorySettings) -> bool:
-    """Whether the test set is every string of the language."""
+    """Return whether the test set under `config` is every string of the language."""
     return is_perfect(config) and config.height <= HIGHEST_EXACT
 
 
 @dataclass(frozen=True)
 class Task:
+    """The models that one job fits.
+
+    Attributes:
+        model: `count` or `neural`.
+        language: The language's name in the results.
+        order: Its word order.
+        m: The interval between memory tokens, or `T` for none.
+        windows: The values of k, each of which gives one result.
+    """
+
     model: str
     language: str
     order: str
@@ -43,7 +53,14 @@ class Task:
 
 
 class Language:
-    """The training and the test trees, with their costs under the grammar."""
+    """The training and the test trees of one language, with their costs under its grammar.
+
+    Args:
+        source: The grammar or treebank.
+        order: The word order.
+        config: The study's settings.
+        treebank_rows: For a treebank, the numbers of its training and its test trees.
+    """
 
     def __init__(
         self,
@@ -52,11 +69,12 @@ class Language:
         config: MemorySettings,
         treebank_rows: tuple[Ints, Ints] | None,
     ) -> None:
-        """`treebank_rows` are a treebank's training and test trees."""
-        self.order, self.config, language = order, config, source.language(order)
-        self.grammar = source.grammar and source.grammar.with_setting(
-            source.orders.setting(*language)
-        )
+        self.order = order
+        self.config = config
+        language = source.language(order)
+        self.grammar = None
+        if source.grammar:
+            self.grammar = source.grammar.with_setting(source.orders.setting(*language))
         trees = source.arranged(source.derivations(0, config.sentences, config.seed), *language)
         if not isinstance(source, GrammarSource):
             self.train, self.test = map(trees.take, treebank_rows or ())
@@ -70,45 +88,55 @@ class Language:
 
     @cached_property
     def true_nats(self) -> tuple[Any, Any]:
-        """Of each training and each test sentence. A perfect grammar's strings are all equally likely."""
+        """The grammar's costs of the training and of the test sentences, or NaN without a grammar.
+
+        Each is an array over the sentences, or one number if all sentences cost the same.
+        """
         if self.grammar is None:
             return math.nan, math.nan
         if is_perfect(self.config):
-            return (analyse(self.grammar).entropy_bits * math.log(2),) * 2
+            # All strings of a perfect grammar are equally likely, so each costs the entropy.
+            nats = analyse(self.grammar).entropy_bits * math.log(2)
+            return nats, nats
         oracle = grammar_model(self.grammar)
-        train, test = (
-            oracle.token_scores(CorpusTexts(trees), Method()) for trees in (self.train, self.test)
-        )
+        train = oracle.token_scores(CorpusTexts(self.train), Method())
+        test = oracle.token_scores(CorpusTexts(self.test), Method())
         return train.sentence_nats, test.sentence_nats
 
 
 def run_task(language: Language, task: Task) -> dict[Key, dict[str, float]]:
-    """The results of each of the task's windows."""
-    config, results = language.config, {}
-    windows = Windows(
-        language.symbols, language.ids, language.train, None if task.m == TEXT_ONLY else int(task.m)
-    )
-    is_counted = task.model == "count"
-    models = (
-        windows.counted(task.windows)
-        if is_counted
-        else windows.neural(task.windows, config.steps, config.seed)
-    )
+    """Fit and score a `task`'s models on a `language`, as in the study of Ishii and Miyao.
+
+    KL(grammar ‖ model) is the mean over the test sentences of the model's cost minus the
+    grammar's. It is exact if the test set is the whole language, whose strings are equally likely.
+    Otherwise the test set is a sample, and the mean is an estimate.
+
+    Returns:
+        The numbers of a row of kl.csv for each of the task's windows, by the result's key.
+    """
+    config = language.config
+    interval = None if task.m == TEXT_ONLY else int(task.m)
+    windows = Windows(language.symbols, language.ids, language.train, interval)
+    if task.model == "count":
+        models = windows.counted(task.windows)
+    else:
+        models = windows.neural(task.windows, config.steps, config.seed)
     true_train, true_test = language.true_nats
+    with_accuracy = Method(measures=("structure_accuracy",))
+    results = {}
     for window, model in zip(task.windows, models, strict=True):
         train = model.token_scores(CorpusTexts(language.train), Method())
-        test = model.token_scores(
-            CorpusTexts(language.test), Method(measures=("structure_accuracy",))
-        )
+        test = model.token_scores(CorpusTexts(language.test), with_accuracy)
         costs = test.sentence_nats
-        varying = costs if language.grammar is None else costs - true_test
+        standard_error = 0.0
+        if not is_exact(config):
+            averaged = costs if language.grammar is None else costs - true_test
+            standard_error = float(np.std(averaged, ddof=1) / math.sqrt(len(costs)))
         results[task.model, task.language, window, task.m] = {
             "kl": float(np.mean(costs - true_test)),
             "kl_corpus": float(train.total_nats / len(language.train) - np.mean(true_train)),
             "structure_accuracy": float(test.measures["structure_accuracy"].mean()),
-            "standard_error": 0.0
-            if is_exact(config)
-            else float(np.std(varying, ddof=1) / math.sqrt(len(costs))),
+            "standard_error": standard_error,
             "cross_entropy": float(costs.mean()),
         }
     return results

@@ -14,6 +14,7 @@ TEXT_ONLY = "T"
 
 
 def _memory_interval(value: Any) -> Any:
+    """Read one value of m, which is a whole number or the letter T."""
     if str(value).strip().upper() == TEXT_ONLY:
         return TEXT_ONLY
     if not str(value).strip().isdecimal() or int(value) < 2:
@@ -30,42 +31,63 @@ ModelName = Annotated[Literal["count", "neural"], AnyCase]
 
 
 class MemorySettings(StudySettings):
+    """The flags and config keys of `synlm memory`."""
+
     FIXED: ClassVar[tuple[str, ...]] = ("seed", "height", "sentences", "held_out")
     SOURCES: ClassVar[tuple[str, ...]] = ("grammar", "treebank")
     FILES: ClassVar[tuple[str, ...]] = SOURCES
 
     grammars: Annotated[
-        CommaList[OrderName] | None, Option("Comma list of orders.  [default: 000 to 111]", "NAMES")
+        CommaList[OrderName] | None,
+        Option("The word orders, with commas between them.  [default: 000 to 111]", "NAMES"),
     ] = None
     grammar: Annotated[
-        File | None, Option("Any PCFG instead, as FILE or wordorder:LLLLLL.", "FILE")
+        File | None,
+        Option(
+            "Use this grammar in place of the perfect binary trees. Give a file, or a name such "
+            "as wordorder:LLLLLL.",
+            "FILE",
+        ),
     ] = None
     treebank: Annotated[
-        File | None, Option("Bracketed trees instead; gives held-out cross-entropy.", "FILE")
+        File | None,
+        Option(
+            "Use these bracketed trees in place of a grammar. The result is then the "
+            "cross-entropy of held-out sentences.",
+            "FILE",
+        ),
     ] = None
-    height: Annotated[int, Option("Of the perfect trees; above 6, KL is estimated.", "N")] = (
-        DEFAULT_HEIGHT
-    )
-    windows: Annotated[CommaList[Window], Option("Comma list of k.", "NUMBERS")] = [
-        2,
-        3,
-        4,
-        5,
-        6,
-        7,
-        8,
-    ]
+    height: Annotated[
+        int,
+        Option(
+            "The height of the perfect binary trees. Above 6, the KL divergence is estimated "
+            "from a sample.",
+            "N",
+        ),
+    ] = DEFAULT_HEIGHT
+    windows: Annotated[
+        CommaList[Window],
+        Option("The values of k, which is how many tokens a model sees.", "NUMBERS"),
+    ] = list(range(2, 9))
     mem: Annotated[
-        CommaList[Interval], Option("Comma list of m, and T for text only.", "NUMBERS")
-    ] = [
-        *range(2, 9),
-        TEXT_ONLY,
-    ]
+        CommaList[Interval],
+        Option(
+            "The values of m. A memory token comes after word m, and then after every m - 1 "
+            "words. T stands for text without memory tokens.",
+            "NUMBERS",
+        ),
+    ] = [*range(2, 9), TEXT_ONLY]
     sentences: Annotated[
-        int, Field(ge=10, le=limits.SENTENCES), Option("Training sentences.", "N")
+        int, Field(ge=10, le=limits.SENTENCES), Option("The number of training sentences.", "N")
     ] = PERFECT_SENTENCES
     held_out: Annotated[
-        int, Field(ge=2, le=limits.SENTENCES), Option("Sentences for an estimate.", "N")
+        int,
+        Field(ge=2, le=limits.SENTENCES),
+        Option("The number of held-out sentences, where a result is estimated from them.", "N"),
     ] = 2_000
-    models: Annotated[CommaList[ModelName], Option("Comma list.", "count,neural")] = ["count"]
-    steps: Annotated[Positive, Option("Updates of the neural model.", "N")] = 1_000
+    models: Annotated[
+        CommaList[ModelName], Option("The models to train: one of these, or both.", "count,neural")
+    ] = ["count"]
+    steps: Annotated[
+        Positive, Option("The number of training updates of the neural model.", "N")
+    ] = 1_000

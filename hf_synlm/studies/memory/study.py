@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from itertools import product
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,13 +19,27 @@ from hf_synlm.studies.memory.settings import MemorySettings
 from hf_synlm.studies.study import Job, Outcome, Results, Study
 from hf_synlm.trees.memory import framed, is_framed, memory_texts
 
+if TYPE_CHECKING:
+    from hf_synlm.reporting.page import Page
+
 _ARCHITECTURES = {"count": COUNTED, "neural": NEURAL}
 _FEWEST_TREES = 10
-_CHAIN_INTERVALS, _CHAIN_WORDS = (2, 3, 4), 12
+# The report shows a sentence of about this many words, with memory tokens at these intervals.
+_CHAIN_WORDS = 12
+_CHAIN_INTERVALS = (2, 3, 4)
 
 
 class MemoryStudy(Study[MemorySettings]):
-    """Its results are keyed by model, language, k and m. `languages` maps a language's name to its order."""
+    """The study of Ishii and Miyao. Its results are keyed by model, language, k and m.
+
+    Args:
+        config: The command's settings.
+        folder: The run folder.
+
+    Attributes:
+        source: The grammar or treebank.
+        languages: The word order of each language, by the language's name.
+    """
 
     name = "memory"
     schema = MemorySettings
@@ -34,9 +48,8 @@ class MemoryStudy(Study[MemorySettings]):
         super().__init__(config, folder)
         self.model_settings = {model: {} for model in config.models}
         if "neural" in config.models:
-            request = ModelRequest(
-                MemorySettings().model_dump(include={"steps"}), config.given("steps")
-            )
+            defaults = MemorySettings().model_dump(include={"steps"})
+            request = ModelRequest(defaults, config.given("steps"))
             self.model_settings |= folder.resolve_models({"neural": request})
             if self.model_settings["neural"]["steps"] != config.steps:
                 self.config = config.model_copy(update=self.model_settings["neural"])
@@ -52,14 +65,10 @@ class MemoryStudy(Study[MemorySettings]):
         if is_exact(config):
             self.ignores(["held_out"], "KL is summed over all strings")
         elif not is_perfect(config):
-            self.ignores(
-                ["height", "sentences"] if config.treebank else ["height"],
-                "it is for sampled perfect trees",
-            )
-        self.fixed_settings = {
-            "grammar_digest": self.source.digest,
-            "exact": is_exact(config),
-        } | self.fixed_settings
+            unused = ["height", "sentences"] if config.treebank else ["height"]
+            self.ignores(unused, "it is for sampled perfect trees")
+        of_source = {"grammar_digest": self.source.digest, "exact": is_exact(config)}
+        self.fixed_settings = of_source | self.fixed_settings
         chains = folder.description["chains"] if folder.has_results else self._chains()
         self.description = {"grammar_digest": self.source.digest, "chains": chains}
         self._language: Language | None = None
@@ -70,13 +79,12 @@ class MemoryStudy(Study[MemorySettings]):
         self.source = open_source("trees", treebank=path)
         trees = self.source.derivations(0, self.config.sentences, self.config.seed)
         if len(trees) < _FEWEST_TREES:
-            raise error_at(
-                path,
-                None,
-                f"has {len(trees)} trees; holding some out needs at least {_FEWEST_TREES}",
-            )
-        test = np.arange(len(trees))[-min(self.config.held_out, max(2, len(trees) // 10)) :]
+            cause = f"has {len(trees)} trees; holding some out needs at least {_FEWEST_TREES}"
+            raise error_at(path, None, cause)
+        test_size = min(self.config.held_out, max(2, len(trees) // 10))
+        test = np.arange(len(trees))[-test_size:]
         train = rows_to_train_on(path, trees, test)
+        # Version 1 trained on copies of test sentences. Without any copies, its results still hold.
         if len(train) + len(test) < len(trees):
             self.corpus_version = 2
         self._treebank_rows = train, test
@@ -85,14 +93,13 @@ class MemoryStudy(Study[MemorySettings]):
     def _open_grammar(self, folder: RunFolder) -> None:
         config = self.config
         name, order = split_order(config.grammar or "")
-        is_folders = config.grammar == folder.description.get("config", {}).get("grammar")
-        if order and config.grammars and not is_folders:
+        is_from_folder = config.grammar == folder.description.get("config", {}).get("grammar")
+        if order and config.grammars and not is_from_folder:
             raise InputError(f"give the order after {name}: or in --grammars, not in both")
         self.source = open_source("trees", grammar=name or perfect_grammar(config.height))
         orders = self.source.orders
-        default = (
-            orders.names[:1] if name else orders.names
-        )  # the paper's perfect grammars are all studied
+        # By default, all orders of the paper's perfect grammar are studied, and one of any other.
+        default = orders.names[:1] if name else orders.names
         typed = config.grammars or ([order] if order else default)
         self.languages = {order: order for order in map(orders.order, typed)}
 
@@ -107,47 +114,52 @@ class MemoryStudy(Study[MemorySettings]):
         return _ARCHITECTURES[model].version
 
     def jobs(self, folder: RunFolder, is_done: Callable[[Key], bool]) -> Iterator[Job]:
-        """One count serves every window. A neural model is a job by itself."""
-        for (language, order), model, m in product(
-            self.languages.items(), self.config.models, self.config.mem
-        ):
+        """Yield the missing jobs. One count serves every k, but each neural model is a job."""
+        cells = product(self.languages.items(), self.config.models, self.config.mem)
+        for (language, order), model, m in cells:
             lacking = tuple(k for k in self.config.windows if not is_done((model, language, k, m)))
-            for windows in filter(None, [lacking] if model == "count" else [(k,) for k in lacking]):
-                keys, label = (
-                    [(model, language, k, m) for k in windows],
-                    ",".join(map(str, windows)),
-                )
+            if not lacking:
+                continue
+            groups = [lacking] if model == "count" else [(k,) for k in lacking]
+            for windows in groups:
                 yield Job(
-                    tuple(keys),
-                    Task(model, language, order, m, windows),
-                    model,
-                    f"{language}, m {m}, k {label}",
+                    keys=tuple((model, language, k, m) for k in windows),
+                    task=Task(model, language, order, m, windows),
+                    kind=model,
+                    label=f"{language}, m {m}, k {','.join(map(str, windows))}",
                 )
 
     def work(self, job: Job, device: str) -> Outcome:
-        """Jobs come sorted by language, so a process samples each once."""
-        if (language := self._language) is None or language.order != job.task.order:
-            language = self._language = Language(
-                self.source, job.task.order, self.config, self._treebank_rows
-            )
+        # Jobs come sorted by language, so keeping the last one samples each only once. A cluster's
+        # threads share the study, so this thread holds on to its own language.
+        language = self._language
+        if language is None or language.order != job.task.order:
+            language = Language(self.source, job.task.order, self.config, self._treebank_rows)
+            self._language = language
         return Outcome(run_task(language, job.task))
 
     @classmethod
     def results(cls, folder: RunFolder) -> Results:
-        from hf_synlm.studies.memory.results import kl_frame, memory_page
+        from hf_synlm.studies.memory.results import kl_frame
 
         kl = kl_frame(folder)
-        return Results(lambda: {"kl": kl}, lambda: memory_page(folder, kl))
+
+        def page() -> "Page":
+            # Matplotlib is slow to import, and the table does not need it.
+            from hf_synlm.studies.memory.page import memory_page
+
+            return memory_page(folder, kl)
+
+        return Results(lambda: {"kl": kl}, page)
 
     def _chains(self) -> dict[str, object]:
-        """One sentence with its memory tokens, for the report: of the last language, and not too short to show them."""
+        """Return one sentence of the last language with its memory tokens, for the report."""
         language, order = list(self.languages.items())[-1]
-        trees = self.source.arranged(
-            self.source.derivations(0, 100, self.config.seed), *self.source.language(order)
-        )
-        tree = trees.take(abs(trees.sentences.lengths - _CHAIN_WORDS).argsort(kind="stable")[:1])
-        tree = tree if is_framed(tree) else framed(tree)
-        return {
-            "language": language,
-            "sequences": {str(m): memory_texts(tree, m)[0] for m in _CHAIN_INTERVALS},
-        }
+        sample = self.source.derivations(0, 100, self.config.seed)
+        trees = self.source.arranged(sample, *self.source.language(order))
+        best_length_first = abs(trees.sentences.lengths - _CHAIN_WORDS).argsort(kind="stable")
+        tree = trees.take(best_length_first[:1])
+        if not is_framed(tree):
+            tree = framed(tree)
+        sequences = {str(m): memory_texts(tree, m)[0] for m in _CHAIN_INTERVALS}
+        return {"language": language, "sequences": sequences}

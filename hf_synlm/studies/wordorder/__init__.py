@@ -1,6 +1,7 @@
-"""Run the word-order study and print its table.
+"""Test whether models find the word orders that are common in the world easier to learn.
 
-Every model learns every order of one grammar or treebank, and is scored on whether it finds the common orders easy.
+Every model learns every word order of one grammar or treebank, as in Kuribayashi et al. (2024).
+Its costs are then scored against how common each order is.
 
 >>> wordorder("results", models=["3gram", "3gram-lc"], folds=[0, 1])["scores"]
 """

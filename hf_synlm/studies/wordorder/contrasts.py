@@ -33,7 +33,14 @@ class RunTable(NamedTuple):
 
 
 def run_table(path: Path, factors: Sequence[str]) -> RunTable:
-    """Read a run folder for a contrast of these factors.
+    """Read a run folder as a table for a contrast.
+
+    Args:
+        path: A run folder of the word-order study.
+        factors: The columns whose levels are compared.
+
+    Returns:
+        The table, and what the contrast must hold equal.
 
     Raises:
         InputError: If the folder is of another study, or has no order's results.

@@ -1,60 +1,72 @@
-"""Where the bits between orders go.
+"""Splitting a difference between orders over groups of words, for `synlm explain`.
 
 Each group's bits are divided by the number of test sentences, so the groups' figures add up to a
-difference in bits a sentence.
+difference in bits per sentence.
 """
 
-from collections.abc import Iterator, Sequence, Set
-from itertools import compress
+from collections.abc import Iterable, Sequence, Set
+from itertools import compress, pairwise, product
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 import pandas as pd
 
+from hf_synlm.arrays import Floats, Ints
+from hf_synlm.grammar.switches import NO_VARIANT, Orders, Switch
 from hf_synlm.io.errors import InputError, error_at, some
 from hf_synlm.io.notes import note
 from hf_synlm.reporting.tables import TextTable
 from hf_synlm.studies.folder import RunFolder
 from hf_synlm.studies.wordorder.results import Language, complete_languages
-from hf_synlm.studies.wordorder.words import END_WORD, KeptWords
+from hf_synlm.studies.wordorder.word_table import END_WORD
+from hf_synlm.studies.wordorder.words import KeptWords, Place
 from hf_synlm.typology.scores import Targets
 
 Grouping = Literal["category", "parent", "depth", "position", "length"]
-# Past 10, a group is a range that starts at one of these.
+# The two corpora of one comparison. Differences are the second minus the first.
+Pair = tuple[Place, Place]
+# Words that are grouped by a number fall into the ranges that start at these.
 _RANGES = np.array([*range(11), 11, 16, 21, 31, 51, 101])
+_END_GROUP = -1
+_BY_LABEL = ("category", "parent")
 _CORRELATIONS = ("global", "local", "harmony", "left")
 
 
 class Explanation(NamedTuple):
-    """A difference or a score, split over groups of words. `column` of `frame` holds the parts."""
+    """A difference or a score, split over groups of words.
+
+    Attributes:
+        frame: A row for each group.
+        title: What was split, and how.
+        column: The column of `frame` that holds the parts: `difference` or `score`.
+    """
 
     frame: pd.DataFrame
     title: str
     column: str = "difference"
 
     def table(self) -> TextTable:
+        """Return the table to print, which ends with a row of totals."""
         frame = self.frame.set_index("group")
         frame.loc["all"] = frame.sum(min_count=1)
         is_bits = self.column == "difference"
-        unit = "Bits a sentence" if is_bits else "Points of the score"
-        caption = f"{self.title}. {unit}; oracle is the true grammar's share, and excess the rest."
-        table = TextTable.of(
-            frame.dropna(axis=1, how="all").rename(columns=_heading),
-            ".4f" if is_bits else ".1f",
-            caption,
+        unit = "bits per sentence" if is_bits else "points of the score"
+        caption = (
+            f"{self.title}. The numbers are in {unit}. The column oracle gives the same part under "
+            "the true grammar, and excess gives the rest."
         )
+        shown = frame.dropna(axis=1, how="all").rename(columns=_heading)
+        table = TextTable.of(shown, ".4f" if is_bits else ".1f", caption)
         for row, count in zip(table.rows, frame["words"], strict=True):
             row[1] = f"{count:,.0f}"
         return table
 
 
 def _heading(column: str) -> str:
-    return (
-        column.partition("_")[0]
-        if column.startswith(("oracle", "excess"))
-        else column.replace("_", " ")
-    )
+    if column.startswith(("oracle", "excess")):
+        return column.partition("_")[0]
+    return column.replace("_", " ")
 
 
 def explanation(
@@ -67,250 +79,292 @@ def explanation(
     switch: str | None,
     score: str | None,
 ) -> Explanation:
+    """Check what the user asks to have explained, and split it.
+
+    Args:
+        folder: A run of the word-order study that kept its words.
+        first: An order, or a value of `switch`.
+        second: Another order or value, from whose bits the first's are subtracted.
+        model: The model. It may be None if only one has words.
+        by: One of the names in `Grouping`.
+        switch: A switch whose values are compared, in place of two orders.
+        score: A typology score to split, in place of a difference.
+
+    Returns:
+        Each group's part.
+    """
     if by not in get_args(Grouping):
         raise InputError(f"words are grouped by {', '.join(get_args(Grouping))}, not by {by!r}")
-    if (
-        (first is None) != (second is None)
-        or (not (first or switch or score))
-        or (score and (first or switch))
-    ):
+    is_half_a_pair = (first is None) != (second is None)
+    asks_for_difference = bool(first or switch)
+    if is_half_a_pair or asks_for_difference == bool(score):
         raise InputError("give two orders, or a switch and perhaps two of its values, or a score")
     kept = KeptWords(RunFolder.existing(Path(folder)), model)
     if score:
         return _of_score(kept, kept.model, by, score.lower())
     if switch:
-        return _across(kept, kept.model, by, switch, first, second)
+        return _across(kept, kept.model, by, switch, [value for value in (first, second) if value])
     return between_orders(kept, kept.model, by, kept.order(str(first)), kept.order(str(second)))
 
 
 def _across(
-    kept: KeptWords, model: str, by: str, typed: str, first: str | None, second: str | None
+    kept: KeptWords, model: str, by: str, switch_name: str, typed_values: list[str]
 ) -> Explanation:
+    """Split the mean difference between all pairs of languages that differ only in one switch."""
     orders = kept.run.orders
-    switch = next(
-        (known for known in orders.switches if known.name.casefold() == typed.casefold()), None
-    )
-    if switch is None:
-        raise InputError(
-            f"unknown switch {typed!r}: choose from {', '.join(known.name for known in orders.switches)}"
-        )
-    spellings = {value.casefold(): value for value in switch.values}
-    values = [spellings.get(value.casefold()) for value in (first, second) if value] or list(
-        switch.values
-    )
-    if len(values) != 2 or None in values:
-        raise InputError(f"name two values of {switch.name}, from {', '.join(switch.values)}")
-    title = f"{switch.name}={values[1]} minus {switch.name}={values[0]}"
-    languages = {
-        tuple(orders.setting(order, comp).items()): (order, comp)
-        for order in orders.names
-        for comp in orders.variants
+    switch = _switch_named(orders, switch_name)
+    first, second = _two_values(switch, typed_values)
+    title = f"{switch.name}={second} minus {switch.name}={first}"
+    settings = {
+        language: orders.setting(*language) for language in product(orders.names, orders.variants)
     }
-    pairs = [
-        (language, languages[tuple((dict(setting) | {switch.name: str(values[1])}).items())])
-        for setting, language in languages.items()
-        if dict(setting)[switch.name] == values[0]
-    ]
-    places = _stored_pairs(kept, model, pairs)
-    if not places and switch.in_name:
-        places = _following_pairs(
-            kept, model, {(one, other) for (one, _), (other, _) in pairs}, title
-        )
-    return _contrast(kept, model, by, places, title)
+    language_of = {tuple(setting.items()): language for language, setting in settings.items()}
+    languages = []
+    for items, language in language_of.items():
+        setting = dict(items)
+        if setting[switch.name] == first:
+            setting[switch.name] = second
+            languages.append((language, language_of[tuple(setting.items())]))
+    pairs = _stored_pairs(kept, model, languages)
+    if not pairs and switch.in_name:
+        of_orders = {(one, other) for (one, _), (other, _) in languages}
+        pairs = _following_pairs(kept, model, of_orders, title)
+    return _contrast(kept, model, by, pairs, title)
+
+
+def _switch_named(orders: Orders, typed: str) -> Switch:
+    for switch in orders.switches:
+        if switch.name.casefold() == typed.casefold():
+            return switch
+    names = ", ".join(switch.name for switch in orders.switches)
+    raise InputError(f"unknown switch {typed!r}: choose from {names}")
+
+
+def _two_values(switch: Switch, typed: list[str]) -> list[str]:
+    """Return the two values that the user typed, or else the switch's only two."""
+    spellings = {value.casefold(): value for value in switch.values}
+    values = [spellings.get(value.casefold(), "") for value in typed] or list(switch.values)
+    if len(values) != 2 or not all(values):
+        raise InputError(f"name two values of {switch.name}, from {', '.join(switch.values)}")
+    return values
 
 
 def _stored_pairs(
-    kept: KeptWords, model: str, pairs: Sequence[tuple[Language, Language]]
-) -> list[tuple[Any, Any]]:
-    """The pairs of languages in each fold that has the model's words of both."""
-    there = set(kept.corpora_of[model])
-    folds = sorted({fold for fold, _, _ in there})
-    places = [((fold, *one), (fold, *other)) for fold in folds for one, other in pairs]
-    return [pair for pair in places if there.issuperset(pair)]
+    kept: KeptWords, model: str, languages: Sequence[tuple[Language, Language]]
+) -> list[Pair]:
+    """Return the pairs of languages in each fold that has the model's words of both."""
+    stored = set(kept.corpora_of[model])
+    folds = sorted({place.fold for place in stored})
+    pairs = [(Place(fold, *one), Place(fold, *other)) for fold in folds for one, other in languages]
+    return [pair for pair in pairs if stored.issuperset(pair)]
 
 
 def _following_pairs(
-    kept: KeptWords, model: str, pairs: Set[tuple[str, str]], title: str
-) -> list[tuple[Any, Any]]:
-    """The pairs of orders as `--comp follows` trains them, for a run in which they share no comp."""
+    kept: KeptWords, model: str, of_orders: Set[tuple[str, str]], title: str
+) -> list[Pair]:
+    """Pair orders that share no comp, each with the comp that `--comp follows` gives it."""
     orders = kept.run.orders
     comps = {order: orders.variant(None, order) for order in orders.names}
     languages = [
         ((one, comps[one]), (other, comps[other]))
-        for one, other in sorted(pairs)
-        if {one, other} <= {*comps}
+        for one, other in sorted(of_orders)
+        if one in comps and other in comps
     ]
-    if places := _stored_pairs(kept, model, languages):
-        note(
-            f"{model}: the two sides of {title} also differ in {some(switch.name for switch in orders.unnamed)}"
-        )
-    return places
+    pairs = _stored_pairs(kept, model, languages)
+    if pairs:
+        unnamed = some(switch.name for switch in orders.unnamed)
+        note(f"{model}: the two sides of {title} also differ in {unnamed}")
+    return pairs
 
 
 def between_orders(kept: KeptWords, model: str, by: str, first: str, second: str) -> Explanation:
-    """Over the folds and comps that both orders have. A reference order has no comp, and so serves each."""
-    there, title = kept.corpora_of[model], f"{second} minus {first}"
-    ones, others = ([place for place in there if place[1] == order] for order in (first, second))
-    places = [
-        (one, other)
-        for one in ones
-        for other in others
-        if one[0] == other[0] and len({one[2], other[2]} - {"-"}) < 2
-    ]
-    if places and len({place for pair in places for place in pair}) < len({*ones, *others}):
+    """Split the difference between two orders, over the folds and comps that both have.
+
+    Args:
+        kept: The run's words.
+        model: One of the models that have words.
+        by: One of the names in `Grouping`.
+        first: An order, as the run spells it.
+        second: The order from whose bits the first's are subtracted.
+
+    Returns:
+        Each group's part of the difference.
+    """
+    title = f"{second} minus {first}"
+    ones = [place for place in kept.corpora_of[model] if place.order == first]
+    others = [place for place in kept.corpora_of[model] if place.order == second]
+    pairs = [(one, other) for one, other in product(ones, others) if _are_comparable(one, other)]
+    paired = {place for pair in pairs for place in pair}
+    if not pairs:
+        pairs = _following_pairs(kept, model, {(first, second)}, title)
+    elif len(paired) < len({*ones, *others}):
         note(f"{model}: the folds and comps that only one of {first} and {second} has are left out")
-    return _contrast(
-        kept, model, by, places or _following_pairs(kept, model, {(first, second)}, title), title
-    )
+    return _contrast(kept, model, by, pairs, title)
 
 
-def _contrast(
-    kept: KeptWords, model: str, by: str, pairs: Sequence[tuple[Any, Any]], title: str
-) -> Explanation:
-    usable = [
-        pair for pair in pairs if not any((model, *place[:2]) in kept.left_out for place in pair)
-    ]
+def _are_comparable(one: Place, other: Place) -> bool:
+    """A reference order, such as `attested`, has no comp, and so goes with any."""
+    comps_agree = one.comp == other.comp or NO_VARIANT in (one.comp, other.comp)
+    return one.fold == other.fold and comps_agree
+
+
+def _contrast(kept: KeptWords, model: str, by: str, pairs: list[Pair], title: str) -> Explanation:
+    """Split the mean difference between the two sides of some pairs of corpora."""
+
+    def has_diverged(pair: Pair) -> bool:
+        return any(kept.is_left_out(model, place.fold, place.order) for place in pair)
+
+    usable = [pair for pair in pairs if not has_diverged(pair)]
     if len(usable) < len(pairs):
-        note(
-            f"{model}: {len(pairs) - len(usable)} of the {len(pairs)} pairs of corpora are left out, as a run diverged"
-        )
-    if not (pairs := usable):
-        raise error_at(
-            kept.folder.path,
-            None,
-            f"{model} has no fold and comp with the words of both sides of {title}",
-        )
-    first, second = (
-        _mean(_totals(kept, model, place, by) for place in side)
-        for side in zip(*pairs, strict=True)
-    )
+        share = f"{len(pairs) - len(usable)} of the {len(pairs)} pairs of corpora"
+        note(f"{model}: {share} are left out, as a run diverged")
+    if not usable:
+        cause = f"{model} has no fold and comp with the words of both sides of {title}"
+        raise error_at(kept.folder.path, None, cause)
+    first = _mean(_totals(kept, model, place, by) for place, _ in usable)
+    second = _mean(_totals(kept, model, place, by) for _, place in usable)
     first, second = first.align(second, fill_value=0)
-    frame = pd.DataFrame(
-        {
-            "words": (first["words"] + second["words"]) / 2,
-            "bits_a": first["bits"],
-            "bits_b": second["bits"],
-        }
-    )
-    parts = _with_excess(
-        "difference", second["bits"] - first["bits"], second["oracle"] - first["oracle"]
-    )
-    return Explanation(_named(frame.join(parts), by), f"{_labelled(kept, model)}, {title}, by {by}")
+    words = (first["words"] + second["words"]) / 2
+    frame = pd.DataFrame({"words": words, "bits_a": first["bits"], "bits_b": second["bits"]})
+    frame = frame.join(_with_excess("difference", second - first))
+    heading = f"{_labelled(kept, model)}, {title}, by {by}"
+    return Explanation(_named(frame, by, "difference"), heading)
 
 
 def _of_score(kept: KeptWords, model: str, by: str, metric: str) -> Explanation:
-    """A correlation is a weighted sum of the orders' bits once their spread is fixed, and so a sum over groups."""
-    orders, targets = kept.run.orders, Targets.of(kept.run.orders, kept.run.votes)
+    """Split a typology score over groups of words.
+
+    Once the spread of the orders' bits is taken as given, a correlation is a weighted sum of those
+    bits. Each order's bits are a sum over the groups, and so the score is one too.
+    """
+    orders = kept.run.orders
+    targets = Targets.of(orders, kept.run.votes)
     if metric not in _CORRELATIONS or metric not in targets.values:
         why = targets.omitted.get(metric, f"choose from {', '.join(_CORRELATIONS)}")
         raise InputError(f"the score {metric} cannot be split: {why}")
-    [target], [blocks], there = (
-        targets.values[metric],
-        targets.groups(metric),
-        set(kept.corpora_of[model]),
-    )
-    complete = {
-        fold: sorted(
-            complete_languages(orders, {(order, comp) for at, order, comp in there if at == fold})
-        )
-        for fold in sorted({fold for fold, _, _ in there})
-    }
-    if not (whole := {fold: languages for fold, languages in complete.items() if languages}):
-        raise error_at(
-            kept.folder.path,
-            None,
-            f"{model} has no fold with the words of every order, which a score needs",
-        )
+    [target] = targets.values[metric]
+    [blocks] = targets.groups(metric)
+    whole_folds = _whole_folds(kept, model)
 
     def of_fold(fold: int) -> pd.DataFrame:
-        is_scored = np.array([(model, fold, order) not in kept.left_out for order in orders.names])
+        is_scored = np.array([not kept.is_left_out(model, fold, order) for order in orders.names])
         if not is_scored.all():
             note(
-                f"{model}: the orders whose runs diverged are left out of their folds, as they are of its scores"
+                f"{model}: the orders whose runs diverged are left out of their folds, as they "
+                "are of its scores"
             )
-        totals = [
-            _mean(
-                _totals(kept, model, (fold, order, comp), by)
-                for name, comp in whole[fold]
-                if name == order
-            )
-            for order in compress(orders.names, is_scored)
-        ]
-        bits, weights = np.array([total["bits"].sum() for total in totals]), np.zeros(len(totals))
-        for block in np.unique(blocks):
-            inside = blocks[is_scored] == block
-            common, cost = (
-                values[inside] - values[inside].mean() for values in (target[is_scored], bits)
-            )
-            weights[inside] = (
-                -100 * common / np.sqrt(common @ common * (cost @ cost)) / (blocks.max() + 1)
-            )
-        shares = _mean(
-            total * weight * len(totals) for total, weight in zip(totals, weights, strict=True)
-        )
-        return shares.assign(words=_mean(iter(totals))["words"])
+        totals = []
+        for order in compress(orders.names, is_scored):
+            places = [place for place in whole_folds[fold] if place.order == order]
+            totals.append(_mean(_totals(kept, model, place, by) for place in places))
+        bits = np.array([total["bits"].sum() for total in totals])
+        weights = _score_weights(bits, target[is_scored], blocks[is_scored]) / (blocks.max() + 1)
+        weighted = (total * weight for total, weight in zip(totals, weights, strict=True))
+        shares = _mean(share * len(totals) for share in weighted)
+        return shares.assign(words=_mean(totals)["words"])
 
-    shares = _mean(map(of_fold, whole))
-    frame = shares[["words"]].join(_with_excess("score", shares["bits"], shares["oracle"]))
-    return Explanation(
-        _named(frame, by),
-        f"{_labelled(kept, model)}, the {metric} score, by {by}",
-        "score",
-    )
+    shares = _mean(map(of_fold, whole_folds))
+    frame = shares[["words"]].join(_with_excess("score", shares))
+    heading = f"{_labelled(kept, model)}, the {metric} score, by {by}"
+    return Explanation(_named(frame, by, "score"), heading, "score")
+
+
+def _whole_folds(kept: KeptWords, model: str) -> dict[int, list[Place]]:
+    """Return the corpora to score, for each fold that has the model's words of every order."""
+    stored = kept.corpora_of[model]
+    folds = {}
+    for fold in sorted({place.fold for place in stored}):
+        present = {(place.order, place.comp) for place in stored if place.fold == fold}
+        languages = complete_languages(kept.run.orders, present)
+        if languages:
+            folds[fold] = [Place(fold, *language) for language in sorted(languages)]
+    if not folds:
+        cause = f"{model} has no fold with the words of every order, which a score needs"
+        raise error_at(kept.folder.path, None, cause)
+    return folds
+
+
+def _score_weights(bits: Floats, target: Floats, blocks: Ints) -> Floats:
+    """Return weights that turn a block's bits into -100 times Pearson's r with the target.
+
+    Args:
+        bits: [orders] each order's cost.
+        target: [orders] what the costs are correlated with, such as each order's frequency.
+        blocks: [orders] the block of each order. Each block has a correlation of its own.
+
+    Returns:
+        [orders] weights.
+    """
+    weights = np.zeros(len(bits))
+    for block in np.unique(blocks):
+        inside = blocks == block
+        common = target[inside] - target[inside].mean()
+        cost = bits[inside] - bits[inside].mean()
+        weights[inside] = -100 * common / np.sqrt((common @ common) * (cost @ cost))
+    return weights
 
 
 def _labelled(kept: KeptWords, model: str) -> str:
-    return model + " (looks ahead)" * kept.looks_ahead(model)
+    return f"{model} (looks ahead)" if kept.looks_ahead(model) else model
 
 
-def _with_excess(name: str, whole: pd.Series, oracle: pd.Series) -> pd.DataFrame:
-    oracle = oracle if oracle.notna().all() else oracle * np.nan
+def _with_excess(name: str, parts: pd.DataFrame) -> pd.DataFrame:
+    """Return the model's parts under `name`, the true grammar's, and the excess over those."""
+    whole, oracle = parts["bits"], parts["oracle"]
+    if oracle.isna().any():
+        oracle = oracle * np.nan
     return pd.DataFrame({name: whole, f"oracle_{name}": oracle, f"excess_{name}": whole - oracle})
 
 
-def _totals(kept: KeptWords, model: str, place: tuple[int, str, str], by: str) -> pd.DataFrame:
-    """Return each group's words in one corpus, and its bits a test sentence."""
-    source = {"position": "token_id", "length": "sentence_id"}.get(by, by)
-    numbering = ["word_id"] if by == "length" else []
-    rows = kept.read(
-        model, place, list(dict.fromkeys([source, "sentence_id", "oracle", *numbering]))
-    )
-    sentences, values = rows["sentence_id"].to_numpy(), rows[source]
+def _totals(kept: KeptWords, model: str, place: Place, by: str) -> pd.DataFrame:
+    """Return each group's `words` in one corpus, and its `bits` and `oracle` per test sentence."""
+    source = {"position": "token_id", "length": "word_id"}.get(by, by)
+    rows = kept.read(model, place, [source, "sentence_id", "oracle"])
+    sentences = rows["sentence_id"].to_numpy()
     is_end = np.append(np.diff(sentences) > 0, True)
-    if (
-        by == "length"
-    ):  # before any word is dropped, so that a sentence is in one group in every language
-        values = np.diff(rows["word_id"].to_numpy()[is_end], prepend=0)[sentences - 1] - 1
-    if by not in ("category", "parent"):
-        ranges = _RANGES[np.searchsorted(_RANGES, values, "right") - 1]
-        values = ranges if by == "length" else np.where(is_end, -1, ranges)
+    values = rows[source]
+    if by == "length":
+        # The ids count dropped words too, so a sentence is in the same group in every language.
+        lengths = np.diff(values.to_numpy()[is_end], prepend=0) - 1
+        values = _range_starts(lengths[sentences - 1])
+    elif by not in _BY_LABEL:
+        values = np.where(is_end, _END_GROUP, _range_starts(values))
     codes, groups = pd.factorize(values)
     bits = np.bincount(codes, rows["surprisal"]) / is_end.sum()
     oracle = np.bincount(codes, rows["oracle"]) / is_end.sum()
     return pd.DataFrame({"words": np.bincount(codes), "bits": bits, "oracle": oracle}, groups)
 
 
-def _mean(frames: Iterator[pd.DataFrame]) -> pd.DataFrame:
-    """One frame at a time. A group that a corpus lacks has no bits in it."""
-    total, count = next(frames), 1
-    for frame in frames:
-        total, count = pd.DataFrame.add(*total.align(frame, fill_value=0)), count + 1
+def _range_starts(numbers: Ints) -> Ints:
+    return _RANGES[np.searchsorted(_RANGES, numbers, "right") - 1]
+
+
+def _mean(frames: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    """Average frames, holding one at a time. A group that a corpus lacks counts as 0 there."""
+    remaining = iter(frames)
+    total = next(remaining)
+    count = 1
+    for frame in remaining:
+        total, aligned = total.align(frame, fill_value=0)
+        total = total + aligned
+        count += 1
     return total / count
 
 
-def _named(frame: pd.DataFrame, by: str) -> pd.DataFrame:
-    """Categories come largest change first, and numbers in order."""
-    if by in ("category", "parent"):
-        frame = frame.sort_index().sort_values(
-            frame.columns[-3], key=abs, ascending=False, kind="stable"
-        )
+def _named(frame: pd.DataFrame, by: str, column: str) -> pd.DataFrame:
+    """Sort and name the groups. Labels come with the largest part first, and numbers in order."""
+    if by in _BY_LABEL:
+        frame = frame.sort_index().sort_values(column, key=abs, ascending=False, kind="stable")
     else:
-        ends = dict(zip(_RANGES.tolist(), [*(_RANGES[1:] - 1).tolist(), None], strict=True))
-        names = {
-            start: str(start) if end == start else f"{start}–{end}" if end else f"{start}+"
-            for start, end in ends.items()
-        }
-        frame = frame.sort_index(key=lambda starts: starts % (_RANGES[-1] + 2)).rename(
-            index=names | {-1: END_WORD}
-        )
+        names = _range_names()
+        frame = frame.loc[[group for group in names if group in frame.index]].rename(index=names)
     return frame.rename_axis("group").reset_index()
+
+
+def _range_names() -> dict[int, str]:
+    """Return the name of each numbered group, such as `3`, `11–15` or `101+`, in table order."""
+    starts = _RANGES.tolist()
+    names = {}
+    for start, following in pairwise(starts):
+        names[start] = str(start) if following == start + 1 else f"{start}–{following - 1}"
+    return names | {starts[-1]: f"{starts[-1]}+", _END_GROUP: END_WORD}

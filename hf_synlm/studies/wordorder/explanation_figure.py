@@ -25,24 +25,22 @@ from hf_synlm.studies.wordorder.words import KeptWords
 
 
 def explanation_figure(explanations: Sequence[Explanation]) -> Figure:
+    """Draw a panel for each of the `explanations`, with a bar for each group of words."""
     groups = [shortened(explanation.frame["group"].tolist()) for explanation in explanations]
-    left, height = 0.3 + max(map(text_inches, groups)), 0.2 * max(map(len, groups)) + 0.2
-    width = max(
-        2.6, text_inches([explanation.title for explanation in explanations], 8) - left + 0.2
-    )
-    figure, panels = fixed_panels(
-        len(groups), 3, (width, height), Margins(left, 0.55, 0.3, 0.6), (left + 0.1, 0.85)
-    )
+    titles = [explanation.title for explanation in explanations]
+    left = 0.3 + max(map(text_inches, groups))
+    height = 0.2 * max(map(len, groups)) + 0.2
+    width = max(2.6, text_inches(titles, 8) - left + 0.2)
+    margins = Margins(left, bottom=0.55, right=0.3, top=0.6)
+    figure, panels = fixed_panels(len(groups), 3, (width, height), margins, (left + 0.1, 0.85))
     for axes, explanation, names in zip(panels, explanations, groups, strict=True):
-        places, oracle = np.arange(len(names)), explanation.frame[f"oracle_{explanation.column}"]
-        axes.barh(
-            places - 0.18 * oracle.notna().all(),
-            explanation.frame[explanation.column],
-            0.42,
-            color=BLUE,
-            label="model",
-        )
-        if oracle.notna().all():
+        places = np.arange(len(names))
+        parts = explanation.frame[explanation.column]
+        oracle = explanation.frame[f"oracle_{explanation.column}"]
+        has_oracle = oracle.notna().all()
+        shift = 0.18 if has_oracle else 0
+        axes.barh(places - shift, parts, 0.42, color=BLUE, label="model")
+        if has_oracle:
             axes.barh(places + 0.22, oracle, 0.36, color=ORANGE, label="true grammar")
         axes.axvline(0, color=GREY, linewidth=0.6)
         axes.set_yticks(places, names)
@@ -50,29 +48,30 @@ def explanation_figure(explanations: Sequence[Explanation]) -> Figure:
         axes.locator_params("x", nbins=5)
         axes.set_title(explanation.title, size=8, loc="right", wrap=True)
         is_bits = explanation.column == "difference"
-        axes.set_xlabel("bits a sentence" if is_bits else "points of the score")
+        axes.set_xlabel("bits per sentence" if is_bits else "points of the score")
     add_legend(figure, {bars.get_label(): bars for bars in panels[0].containers}, "upper right")
     return figure
 
 
 def explanation_sections(run: WordOrderRun) -> list[Section]:
-    """What sets each model's hardest order apart from its easiest."""
-    kept, found = KeptWords(run.folder, None), []
+    """Return the section that shows what sets each model's hardest order in a `run` apart.
+
+    The list is empty if no model has the words of its hardest and its easiest order.
+    """
+    kept = KeptWords(run.folder, None)
+    found = []
     for model, runs in run.without_diverged(run.replicates).groupby("model", sort=False):
         bits = runs.groupby("order")[run.bits_column].mean().dropna()
         if model in kept.corpora_of and bits.nunique() > 1:
+            easiest, hardest = str(bits.idxmin()), str(bits.idxmax())
             with suppress(InputError):  # the model has no words of those two orders
-                found.append(
-                    between_orders(
-                        kept, str(model), "category", str(bits.idxmin()), str(bits.idxmax())
-                    )
-                )
+                found.append(between_orders(kept, str(model), "category", easiest, hardest))
     if not found:
         return []
     text = (
-        "Each model's hardest order minus its easiest, split by the category of the word that "
-        "bears the cost. A model's bars add up to the difference in bits a sentence. The command "
-        "synlm explain compares any two orders."
+        "The bars show each model's hardest order minus its easiest, split by the category of the "
+        "word that bears the cost. A model's bars add up to the difference in bits per sentence. "
+        "The command synlm explain compares any two orders."
     )
-    figures = {"explanation": partial(explanation_figure, found)}
-    return [Section("Where the bits go", text, [], {**figures})]
+    figure = partial(explanation_figure, found)
+    return [Section("Where the bits go", text, figures={"explanation": figure})]

@@ -1,15 +1,17 @@
 """The figures of the word-order report."""
 
+import math
 from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, NullFormatter, PercentFormatter
 
-from hf_synlm.arrays import Floats
+from hf_synlm.arrays import Floats, Ints
 from hf_synlm.grammar.switches import Orders
 from hf_synlm.intervals import SIGNIFICANT, p_text
 from hf_synlm.reporting.drawing import (
@@ -36,11 +38,15 @@ from hf_synlm.typology.scores import standardised
 from hf_synlm.typology.votes import POSSIBLE_FROM
 
 _MOST_NAMED_ORDERS = 80
-_MOST_LABELS, _MOST_LABELS_IN_A_PANEL = 20, 8
+_MOST_LABELS = 20
+_MOST_LABELS_IN_A_PANEL = 8
 _LETTERS_A_LABEL = 9  # longer names leave room for fewer
 _MONOSPACE_INCHES = 0.067  # of a letter of 8 points
 _P_INCHES = 0.45
 _WITHIN_CHANCE = "#dddddd"
+_UNATTESTED = "#b0b0b0"
+_CHANCE_LINE: dict[str, Any] = {"color": GREY, "linewidth": 0.7, "linestyle": ":"}
+_STAGE_LABEL = "share of the updates or of the corpus"
 _STYLES = ((BLUE, "o"), (ORANGE, "s"), (GREEN, "^"), (VERMILION, "D"), (PURPLE, "v"))
 _COLOURS = (BLUE, ORANGE, GREEN, VERMILION, PURPLE, "#56B4E9", "black")
 _SHAPES = "ox^+s"
@@ -48,64 +54,87 @@ _METRIC_STYLES = dict(zip(("global", "local", "mrr", "harmony", "left"), _STYLES
 
 
 def scores(assessment: Assessment, frame: pd.DataFrame) -> Figure:
-    """A panel for each score, and in it a row for each model: the score, what chance reaches, and the corrected p."""
+    """Draw a panel for each score, with a row for each model.
+
+    A row shows the score, the range that chance can reach, and the corrected p-value.
+
+    Args:
+        assessment: The scored run, which knows the mean score of chance.
+        frame: The rows of scores.csv.
+    """
     models, metrics = list(frame["model"].unique()), list(frame["metric"].unique())
-    names, chance = shortened(models), assessment.references()["chance"][0]
+    names = shortened(models)
+    chance, _ = assessment.references()["chance"]
     margins = Margins(text_inches(names) + 0.2, 0.75, right=_P_INCHES, top=0.3)
     size = (max(1.0, 4.6 / len(metrics)), 0.2 * len(models) + 0.2)
     figure, all_axes = fixed_panels(len(metrics), len(metrics), size, margins, (_P_INCHES, 0.55))
     for axes, metric in zip(all_axes, metrics, strict=True):
         panel = frame[frame["metric"] == metric]
-        rows, means = panel["model"].map(models.index).to_numpy(), panel["mean"].to_numpy()
-        axes.axvline(chance[metric], color=GREY, linewidth=0.7, linestyle=":")
+        is_tested = panel["testable"].any()
+        rows = panel["model"].map(models.index).to_numpy()
+        axes.axvline(chance[metric], **_CHANCE_LINE)
+        means = panel["mean"].to_numpy()
         faces = np.where(panel["p_corrected"] < SIGNIFICANT, BLUE, "white")
         axes.scatter(means, rows, 14, faces, edgecolors=BLUE, linewidths=0.9, zorder=3)
-        axes.set(
-            ylim=(len(models) - 0.4, -0.6),
-            title=metric if panel["testable"].any() else f"{metric} (no test)",
-        )
+        title = metric if is_tested else f"{metric} (no test)"
+        axes.set(ylim=(len(models) - 0.4, -0.6), title=title)
         starts_row = axes.get_position().x0 == all_axes[0].get_position().x0
-        axes.set_yticks(*((range(len(models)), names) if starts_row else ([],)))
+        if starts_row:
+            axes.set_yticks(range(len(models)), names)
+        else:
+            axes.set_yticks([])
         axes.xaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 2.5, 5]))
         axes.margins(x=0.1)
-        if panel["testable"].any():
-            lowest = min(means.min(), chance[metric])
-            start = lowest - 0.1 * (max(means.max(), panel["threshold"].max()) - lowest)
-            axes.barh(rows, panel["threshold"] - start, 0.6, start, color=_WITHIN_CHANCE, zorder=0)
-            beside = {"size": 7, "va": "center", "transform": axes.get_yaxis_transform()}
-            axes.text(1.02, -1, "p", style="italic", **beside)
-            for row, p_value in zip(rows, panel["p_corrected"], strict=True):
-                axes.text(1.02, row, p_text(p_value), **beside)
+        if is_tested:
+            _add_tests(axes, panel, rows, chance[metric])
     keys = {"score": _marker(BLUE, markerfacecolor="white")}
     if frame["testable"].any():
         keys[f"corrected p < {SIGNIFICANT}"] = _marker(BLUE)
         keys["within reach of chance"] = Line2D([], [], color=_WITHIN_CHANCE, linewidth=7)
-    keys["mean of chance"] = Line2D([], [], color=GREY, linewidth=0.7, linestyle=":")
+    keys["mean of chance"] = Line2D([], [], **_CHANCE_LINE)
     add_legend(figure, keys, "lower center")
     return figure
 
 
+def _add_tests(axes: Axes, panel: pd.DataFrame, rows: Ints, chance: float) -> None:
+    """Add a grey bar up to each model's threshold of significance, and its p-value."""
+    means = panel["mean"].to_numpy()
+    lowest = min(means.min(), chance)
+    highest = max(means.max(), panel["threshold"].max())
+    start = lowest - 0.1 * (highest - lowest)
+    axes.barh(rows, panel["threshold"] - start, 0.6, start, color=_WITHIN_CHANCE, zorder=0)
+    beside: dict[str, Any] = {"size": 7, "va": "center", "transform": axes.get_yaxis_transform()}
+    axes.text(1.02, -1, "p", style="italic", **beside)
+    for row, p_value in zip(rows, panel["p_corrected"], strict=True):
+        axes.text(1.02, row, p_text(p_value), **beside)
+
+
 def frequencies(assessment: Assessment, frequency: Floats) -> Figure:
+    """Draw a bar for each order of an `assessment`, as high as its `frequency`."""
+    count = len(frequency)
     figure, strips = _by_order(assessment.orders.names, 0.9 if is_narrow() else 1.8, 0.75, 0.4)
-    possible = assessment.targets.values.get("mrr", np.ones((1, len(frequency))))[0] > 0
+    possible = assessment.targets.values.get("mrr", np.ones((1, count)))[0] > 0
     label = f"possible: {POSSIBLE_FROM} or more languages match in full"
-    edges, keys = (np.arange(len(frequency))[:, None] + [-0.4, 0.4]).ravel(), {}
+    edges = (np.arange(count)[:, None] + [-0.4, 0.4]).ravel()
+    keys = {}
     for axes in strips:
         for chosen, colour, name in ((possible, BLUE, label), (~possible, ORANGE, "other")):
-            # One outline for all bars draws much faster than a patch for each.
-            heights = np.c_[np.where(chosen, frequency, 0), np.zeros(len(frequency))].ravel()[:-1]
+            # One outline for all bars draws much faster than a patch for each. Every other step
+            # of it is the gap between two bars.
+            heights = np.zeros(len(edges) - 1)
+            heights[::2] = np.where(chosen, frequency, 0)
             keys[name] = axes.stairs(heights, edges, fill=True, color=colour)
         axes.yaxis.set_major_formatter(PercentFormatter(1))
     if not possible.all():
         add_legend(figure, keys, "upper right")
     votes = assessment.votes
-    strips[len(strips) // 2].set_ylabel(
-        f"share of votes, by {votes.weighting}" if votes.ballots else "frequency"
-    )
+    y_label = f"share of votes, by {votes.weighting}" if votes.ballots else "frequency"
+    strips[len(strips) // 2].set_ylabel(y_label)
     return figure
 
 
 def orders_by_models(assessment: Assessment) -> Figure:
+    """Draw a heat map of an `assessment`'s costs, as z-scores within each model."""
     models = list(assessment.profiles)
     left = text_inches(shortened(models)) + 0.2
     figure, strips = _by_order(assessment.orders.names, 0.2 + 0.2 * len(models), left, 0.65)
@@ -117,34 +146,38 @@ def orders_by_models(assessment: Assessment) -> Figure:
 
 
 def against_frequency(assessment: Assessment, frequency: Floats, models: Sequence[str]) -> Figure:
-    """Attested orders are marked, and the most common of them are labelled: in a large panel, up to twenty."""
+    """Plot each order's cost against its frequency, and label the best attested orders.
+
+    Args:
+        assessment: The scored run.
+        frequency: [orders] the share of each order.
+        models: The models to draw, each in a panel. A single one gets a large panel.
+    """
+    names = assessment.orders.names
     matches = assessment.tally.exact_matches if assessment.tally else None
     weight = frequency if matches is None else matches.sum(0)
-    attested, is_single = weight > 0, len(models) == 1
+    attested = weight > 0
+    is_single = len(models) == 1
     most = _MOST_LABELS if is_single else _MOST_LABELS_IN_A_PANEL
-    most = min(most, max(1, most * _LETTERS_A_LABEL // max(map(len, assessment.orders.names))))
-    labelled = [order for order in np.lexsort((-frequency, -weight))[:most] if attested[order]]
-    size, columns = ((4.6, 3.2), 1) if is_single else ((2.15, 1.6), 2 if len(models) == 4 else 3)
+    with_room = most * _LETTERS_A_LABEL // max(map(len, names))
+    most = min(most, max(1, with_room))
+    best_attested = np.lexsort((-frequency, -weight))[:most]
+    labelled = [order for order in best_attested if attested[order]]
+
     profiles = [assessment.mean_profile(model) for model in models]
     figure, all_axes = _model_panels(
         models,
-        columns,
-        size,
-        "frequency of the order",
-        cost_name(assessment.column),
-        _tick_inches(profiles),
+        columns=2 if len(models) == 4 else 3,
+        size=(4.6, 3.2) if is_single else (2.15, 1.6),
+        x_label="frequency of the order",
+        y_label=cost_name(assessment.column),
+        tick_inches=_tick_inches(profiles),
     )
+    faint = {"color": _UNATTESTED, "markersize": 2.5, "markeredgewidth": 0}
     for axes, values in zip(all_axes, profiles, strict=True):
         known = np.isfinite(values)
         on_line = np.empty((0, 2))
-        axes.plot(
-            frequency[~attested],
-            values[~attested],
-            "o",
-            color="#b0b0b0",
-            markersize=2.5,
-            markeredgewidth=0,
-        )
+        axes.plot(frequency[~attested], values[~attested], "o", **faint)
         axes.plot(frequency[attested], values[attested], "o", color=BLUE, markersize=3)
         if np.ptp(frequency[known]) > 0:
             line = np.polynomial.Polynomial.fit(frequency[known], values[known], 1).linspace(40)
@@ -152,53 +185,47 @@ def against_frequency(assessment: Assessment, frequency: Floats, models: Sequenc
             axes.plot(*line, color=VERMILION, linewidth=1, zorder=1)
         axes.margins(0.08, 0.14)
         axes.ticklabel_format(axis="y", useOffset=False, scilimits=(-5, 9))
-        axes.xaxis.set(
-            major_formatter=lambda share, _: f"{100 * share:zg}%",
-            major_locator=MaxNLocator(5, steps=[1, 2, 5]),
-        )
+        axes.xaxis.set_major_formatter(lambda share, _: f"{100 * share:zg}%")
+        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5]))
         axes.yaxis.set_major_locator(MaxNLocator(7 if is_single else 4, steps=[1, 2, 5]))
-        labels = {order: assessment.orders.names[order] for order in labelled if known[order]}
+        labels = {order: names[order] for order in labelled if known[order]}
         label_points(axes, np.c_[frequency, values], labels, 7.5 if is_single else 6, on_line)
-    keys = {
-        "attested": _marker(BLUE),
-        "not attested": _marker("#b0b0b0"),
-        "least squares": Line2D([], [], color=VERMILION),
-    }
-    if attested.all():
-        del keys["not attested"]
+    keys = {"attested": _marker(BLUE)}
+    if not attested.all():
+        keys["not attested"] = _marker(_UNATTESTED)
+    keys["least squares"] = Line2D([], [], color=VERMILION)
     add_legend(figure, keys, "upper center")
     return figure
 
 
 def effects(frame: pd.DataFrame, cost: str) -> Figure:
-    """Draw models by terms. The numbers and the colours are both the percent change in `cost`."""
+    """Draw a heat map of models by switch effects, in percent.
+
+    Args:
+        frame: The rows of effects.csv.
+        cost: The name of the cost that the effects change.
+    """
     grid = model_grid(frame, "term", "percent")
-    margins = Margins(
-        text_inches(shortened(list(grid.index))) + 0.2, text_inches(grid.columns) + 0.2, top=0.65
-    )
-    is_tight = (required_width() or np.inf) < margins.left + margins.right + 0.33 * grid.shape[1]
-    size = max(4.2, 0.38 * grid.shape[1]), 0.1 + (0.36 if is_tight else 0.23) * len(grid)
+    models, term_count = list(grid.index), grid.shape[1]
+    left = text_inches(shortened(models)) + 0.2
+    margins = Margins(left, text_inches(grid.columns) + 0.2, top=0.65)
+    # Where the cells are too narrow for their numbers, those are turned on their side.
+    is_tight = (required_width() or np.inf) < margins.left + margins.right + 0.33 * term_count
+    size = max(4.2, 0.38 * term_count), 0.1 + (0.36 if is_tight else 0.23) * len(models)
     figure, [axes] = fixed_panels(1, 1, size, margins)
     values = grid.to_numpy()
     limit = _round_limit(np.nanmax(np.abs(values), initial=0))
     label = f"change in {cost}, % (blue is easier)"
-    heat_map(figure, axes, values, list(grid.index), limit, label)
+    heat_map(figure, axes, values, models, limit, label)
+    style = {"ha": "center", "va": "center", "size": 7, "rotation": 90 if is_tight else 0}
     for (row, column), value in np.ndenumerate(values):
         colour = "white" if abs(value) > 0.6 * limit else "black"
         text = number(value, ".2f" if abs(value) < 10 else ".0f")
-        axes.text(
-            column,
-            row,
-            text,
-            ha="center",
-            va="center",
-            size=7,
-            color=colour,
-            rotation=90 * is_tight,
-        )
-    axes.set_xticks(range(grid.shape[1]), grid.columns, rotation=90)
-    if (mains := frame.loc[frame["kind"] == "main", "term"].nunique()) < grid.shape[1]:
-        axes.axvline(mains - 0.5, color="black")
+        axes.text(column, row, text, color=colour, **style)
+    axes.set_xticks(range(term_count), grid.columns, rotation=90)
+    main_count = frame.loc[frame["kind"] == "main", "term"].nunique()
+    if main_count < term_count:  # a line sets the interactions apart
+        axes.axvline(main_count - 0.5, color="black")
     return figure
 
 
@@ -210,90 +237,80 @@ def _round_limit(largest: float) -> float:
 
 
 def curves(frame: pd.DataFrame) -> Figure:
+    """Draw each model's scores during training, from the `frame` of curve_scores.csv."""
     models = list(frame["model"].unique())
     lines: dict[str, Line2D] = {}
     size = (4.6, 2.4) if len(models) == 1 else (2.1, 1.4)
-    figure, all_axes = _model_panels(
-        models, 3, size, "share of the updates or of the corpus", "score", 0.4
-    )
+    figure, all_axes = _model_panels(models, 3, size, _STAGE_LABEL, "score", 0.4)
     low, high = min(frame["mean"].min(), 0), max(frame["mean"].max(), 0)
+    room = 0.06 * (high - low)
     for axes, model in zip(all_axes, models, strict=True):
         axes.axhline(0, color=GREY, linewidth=0.6)
-        for metric, line in frame[frame["model"] == model].groupby("metric", sort=False):
+        for metric, rows in frame[frame["model"] == model].groupby("metric", sort=False):
             colour, marker = _METRIC_STYLES[str(metric)]
-            [lines[str(metric)]] = axes.plot(
-                line["stage"], line["mean"], color=colour, marker=marker, markersize=4
+            [line] = axes.plot(
+                rows["stage"], rows["mean"], color=colour, marker=marker, markersize=4
             )
-        axes.set(
-            xlim=(0, 1.05),
-            xticks=[0, 0.5, 1],
-            ylim=(low - 0.06 * (high - low) - 1, high + 0.06 * (high - low) + 1),
-        )
+            lines[str(metric)] = line
+        axes.set(xlim=(0, 1.05), xticks=[0, 0.5, 1], ylim=(low - room - 1, high + room + 1))
         axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     add_legend(figure, lines, "upper center")
     return figure
 
 
 def order_curves(means: pd.DataFrame, unit: str) -> Figure:
-    """A panel for each model, and in it a line for each order. `means` has model, order, stage and mean."""
+    """Draw a panel for each model, with a learning curve for each order.
+
+    Args:
+        means: The columns `model`, `order`, `stage` and `mean`.
+        unit: The name of the cost.
+    """
     models, orders = list(means["model"].unique()), list(means["order"].unique())
     size = (4.6, 2.6) if len(models) == 1 else (2.3, 1.8)
-    x_label = "share of the updates or of the corpus"
-    figure, all_axes = _model_panels(models, 3, size, x_label, unit, 0.4, _legend_inches(orders))
+    legend_inches = _legend_inches(orders)
+    figure, all_axes = _model_panels(models, 3, size, _STAGE_LABEL, unit, 0.4, legend_inches)
     lines: dict[str, Any] = dict.fromkeys(orders)
-    stages = np.unique(means["stage"])
     for axes, model in zip(all_axes, models, strict=True):
-        for order, line in means[means["model"] == model].sort_values("stage").groupby("order"):
+        for order, rows in means[means["model"] == model].sort_values("stage").groupby("order"):
             repeat, colour = divmod(orders.index(order), len(_COLOURS))
             style = {
                 "color": _COLOURS[colour],
                 "linestyle": ("-", "--")[repeat],
                 "marker": "os^Dv<>"[colour],
             }
-            [lines[str(order)]] = axes.plot(
-                line["stage"], line["mean"], markersize=3, linewidth=1, **style
-            )
-        if stages[0] < 0.1:
+            [line] = axes.plot(rows["stage"], rows["mean"], markersize=3, linewidth=1, **style)
+            lines[str(order)] = line
+        if means["stage"].min() < 0.1:
             axes.set_xscale("log")
-        axes.xaxis.set(
-            major_formatter=lambda share, _: f"{100 * share:g}%", minor_formatter=NullFormatter()
-        )
+        axes.xaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
+        axes.xaxis.set_minor_formatter(NullFormatter())
     add_legend(figure, lines, "upper center")
     return figure
 
 
 def against_ambiguity(points: pd.DataFrame, orders: Orders, unit: str) -> Figure:
-    """`points` has model, order, ambiguity and bits. Colours show the first switch, and shapes the second."""
-    models, keys = list(points["model"].unique()), {}
-    indices = pd.DataFrame(orders.indices, orders.names).reindex(columns=[0, 1], fill_value=0)
-    indices = indices.loc[points["order"].unique()]
-    for place, (switch, styles) in enumerate(zip(orders.named, (_COLOURS, _SHAPES), strict=False)):
-        if len(switch.values) > len(styles):
-            indices[place] = 0
-            continue
-        for index in sorted(set(indices[place])):
-            style = styles[index]
-            key = (
-                Line2D([], [], color=GREY, marker=style, markersize=4, linestyle="")
-                if place
-                else _marker(style)
-            )
-            keys[f"{switch.name}={switch.values[index]}"] = key
-    size = (4.6, 3.2) if len(models) == 1 else (2.15, 1.6)
+    """Plot each order's cost against its ambiguity, in a panel for each model.
+
+    Args:
+        points: The columns `model`, `order`, `ambiguity` and `bits`.
+        orders: The run's orders. Colours show their first switch, and shapes their second.
+        unit: The name of the cost.
+    """
+    models = list(points["model"].unique())
+    styles, keys = _switch_styles(orders, list(points["order"].unique()))
     profiles = points.pivot(index="model", columns="order", values="bits").to_numpy()
     figure, all_axes = _model_panels(
         models,
-        3,
-        size,
-        "ambiguity, in bits a sentence",
-        unit,
-        _tick_inches(list(profiles)),
-        _legend_inches(keys),
+        columns=3,
+        size=(4.6, 3.2) if len(models) == 1 else (2.15, 1.6),
+        x_label="ambiguity, in bits per sentence",
+        y_label=unit,
+        tick_inches=_tick_inches(list(profiles)),
+        legend_inches=_legend_inches(keys),
     )
     for axes, model in zip(all_axes, models, strict=True):
-        for (colour, shape), group in (
-            points[points["model"] == model].join(indices, on="order").groupby([0, 1])
-        ):
+        styled = points[points["model"] == model].join(styles, on="order")
+        for (colour, shape), group in styled.groupby(["colour", "shape"]):
             style = {"color": _COLOURS[colour], "marker": _SHAPES[shape], "markersize": 3.5}
             axes.plot(group["ambiguity"], group["bits"], linestyle="", **style)
         axes.margins(0.08, 0.1)
@@ -304,70 +321,90 @@ def against_ambiguity(points: pd.DataFrame, orders: Orders, unit: str) -> Figure
     return figure
 
 
+def _switch_styles(orders: Orders, shown: list[str]) -> tuple[pd.DataFrame, dict[str, Line2D]]:
+    """Return the numbers of each shown order's `colour` and `shape`, and the legend's keys."""
+    indices = pd.DataFrame(orders.indices, orders.names).reindex(columns=[0, 1], fill_value=0)
+    styles = indices.loc[shown].set_axis(["colour", "shape"], axis=1)
+    markers = {
+        "colour": [_marker(colour) for colour in _COLOURS],
+        "shape": [_marker(GREY, shape) for shape in _SHAPES],
+    }
+    keys = {}
+    for switch, kind in zip(orders.named, markers, strict=False):
+        if len(switch.values) > len(markers[kind]):  # too many values to tell apart
+            styles[kind] = 0
+            continue
+        for index in sorted(set(styles[kind])):
+            keys[f"{switch.name}={switch.values[index]}"] = markers[kind][index]
+    return styles, keys
+
+
 def _legend_inches(labels: Collection[str]) -> float:
-    """The height of a legend's rows after the first, in a figure as narrow as one large panel."""
-    in_a_row = max(1, int((required_width() or 5.4) / (text_inches([*labels, ""]) + 0.55)))
-    return 0.19 * max(0, -(-len(labels) // in_a_row) - 1)
+    """Return the height of a legend's rows after the first, in a figure of one large panel."""
+    key_inches = text_inches([*labels, ""]) + 0.55
+    in_a_row = max(1, int((required_width() or 5.4) / key_inches))
+    rows = math.ceil(len(labels) / in_a_row)
+    return 0.19 * max(0, rows - 1)
 
 
 def pairs_by_distance(accuracy: pd.DataFrame, errors: pd.DataFrame) -> Figure:
-    """Both are models by distances, in percent."""
+    """Draw each model's accuracy on agreement, by the distance between subject and verb.
+
+    Args:
+        accuracy: [models, distances] the percent correct.
+        errors: [models, distances] its standard deviation over folds, or NaN.
+    """
     models = list(accuracy.index)
     size = (4.6, 2.4) if len(models) == 1 else (2.1, 1.2)
-    figure, all_axes = _model_panels(
-        models, 3, size, "words between subject and verb", "agreement accuracy, %", 0.4
-    )
-    places, low = np.arange(accuracy.shape[1]), min(40, np.nanmin(accuracy - errors.fillna(0)) - 3)
+    x_label, y_label = "words between subject and verb", "agreement accuracy, %"
+    figure, all_axes = _model_panels(models, 3, size, x_label, y_label, 0.4)
+    places = np.arange(accuracy.shape[1])
+    low = min(40, np.nanmin(accuracy - errors.fillna(0)) - 3)
+    ticks = [tick for tick in range(0, 101, 25) if tick > low]
+    style = {"color": BLUE, "marker": "o", "markersize": 3, "capsize": 2}
     for axes, model in zip(all_axes, models, strict=True):
-        chance = axes.axhline(50, color=GREY, linewidth=0.7, linestyle=":")
-        bars = errors.loc[model].fillna(0)
-        line = axes.errorbar(
-            places, accuracy.loc[model], bars, color=BLUE, marker="o", markersize=3, capsize=2
-        )
+        chance = axes.axhline(50, **_CHANCE_LINE)
+        line = axes.errorbar(places, accuracy.loc[model], errors.loc[model].fillna(0), **style)
         axes.set_xticks(places, [name.replace("-", "–") for name in accuracy.columns])
-        axes.set(
-            xlim=(-0.4, len(places) - 0.6),
-            ylim=(low, 104),
-            yticks=[tick for tick in range(0, 101, 25) if tick > low],
-        )
+        axes.set(xlim=(-0.4, len(places) - 0.6), ylim=(low, 104), yticks=ticks)
     mean = "mean ± deviation over folds" if errors.count().any() else "mean"
     add_legend(figure, {mean: line, "chance": chance}, "upper center")
     return figure
 
 
-def _marker(colour: str, **style: Any) -> Line2D:
-    return Line2D([], [], color=colour, marker="o", markersize=4, linestyle="", **style)
+def _marker(colour: str, shape: str = "o", **style: Any) -> Line2D:
+    return Line2D([], [], color=colour, marker=shape, markersize=4, linestyle="", **style)
 
 
 def _tick_inches(profiles: list[Floats]) -> float:
-    """Room for as many digits as tell a profile's values apart."""
-    whole = np.log10(np.nanmax(profiles, axis=1).clip(1, 1e9)) // 1 + 1
-    decimals = -(
-        np.log10((np.nanmax(profiles, axis=1) - np.nanmin(profiles, axis=1)).clip(1e-12) / 6) // 1
-    )
-    return 0.16 + 0.07 * float(np.max(whole + decimals.clip(0)))
+    """Return the room for as many digits as it takes to tell each profile's values apart."""
+    highest, lowest = np.nanmax(profiles, axis=1), np.nanmin(profiles, axis=1)
+    whole_digits = np.floor(np.log10(highest.clip(1, 1e9))) + 1
+    tick_step = (highest - lowest).clip(1e-12) / 6
+    decimals = -np.floor(np.log10(tick_step))
+    return 0.16 + 0.07 * float(np.max(whole_digits + decimals.clip(0)))
 
 
 def _by_order(names: list[str], height: float, left: float, top: float) -> tuple[Figure, list[Any]]:
-    """Axes with the orders along them. Where the width is given, they go on in further strips: draw all in each."""
-    step, letters = -(-len(names) // _MOST_NAMED_ORDERS), _MONOSPACE_INCHES * max(map(len, names))
-    named, required = len(names[::step]), required_width()
-    width = max(required - left - 0.15, 0.3) if required else max(4.6, 0.13 * named)
-    count = int(np.ceil(0.1 * named / width))
-    in_strip = -(-len(names) // count)
-    is_upright = (letters + 0.1) * in_strip < width
-    below = 0.35 if is_upright else letters + 0.2
-    figure, strips = fixed_panels(
-        count, 1, (width, height), Margins(left, below, top=top), (0, below)
-    )
+    """Make a figure whose x axis has the orders.
+
+    If the figure must be narrow, the axis goes on in further strips. The caller draws everything
+    in each strip, which shows only its own part.
+    """
+    step = math.ceil(len(names) / _MOST_NAMED_ORDERS)
+    labels = names[::step]
+    label_inches = _MONOSPACE_INCHES * max(map(len, names))
+    required = required_width()
+    width = max(required - left - 0.15, 0.3) if required else max(4.6, 0.13 * len(labels))
+    count = math.ceil(0.1 * len(labels) / width)
+    in_strip = math.ceil(len(names) / count)
+    is_upright = (label_inches + 0.1) * in_strip < width
+    below = 0.35 if is_upright else label_inches + 0.2
+    margins = Margins(left, below, top=top)
+    figure, strips = fixed_panels(count, 1, (width, height), margins, (0, below))
+    style = {"rotation": 0 if is_upright else 90, "family": "monospace", "size": 8}
     for strip, axes in enumerate(strips):
-        axes.set_xticks(
-            range(0, len(names), step),
-            names[::step],
-            rotation=90 * (not is_upright),
-            family="monospace",
-            size=8,
-        )
+        axes.set_xticks(range(0, len(names), step), labels, **style)
         axes.set_xlim(strip * in_strip - 0.5, (strip + 1) * in_strip - 0.5)
     return figure, strips
 
@@ -381,7 +418,7 @@ def _model_panels(
     tick_inches: float,
     legend_inches: float = 0,
 ) -> tuple[Figure, list[Any]]:
-    """A titled panel for each model, with room above for a legend."""
+    """Make a titled panel for each model, with room above them for a legend."""
     margins = Margins(0.3 + tick_inches, 0.55, top=0.6 + legend_inches)
     figure, all_axes = fixed_panels(len(models), columns, size, margins, (tick_inches + 0.08, 0.55))
     for axes, title in zip(all_axes, shortened(models), strict=True):

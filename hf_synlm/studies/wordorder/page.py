@@ -1,10 +1,12 @@
 """The report of the word-order study. Figures are drawn only when they are asked for."""
 
 from collections.abc import Iterator
+from functools import partial
 from urllib.parse import quote
 
 import pandas as pd
 
+from hf_synlm.arrays import Floats
 from hf_synlm.models.registry import MARGINAL
 from hf_synlm.reporting.page import Page, Section
 from hf_synlm.reporting.tables import TextTable, model_grid, number
@@ -16,29 +18,26 @@ from hf_synlm.studies.wordorder.by_order import (
     order_curves,
     order_measures,
     order_table,
+    stage_grid,
 )
 from hf_synlm.studies.wordorder.pairs import pairs_section
 from hf_synlm.studies.wordorder.published import published_section
 from hf_synlm.studies.wordorder.results import WordOrderRun
 from hf_synlm.studies.wordorder.summary import findings, warnings
-from hf_synlm.typology.perplexities import (
-    RUN_COLUMNS,
-    by_replicate,
-    corpus_name,
-    cost_name,
-)
+from hf_synlm.typology.perplexities import RUN_COLUMNS, by_replicate, corpus_name, cost_name
 from hf_synlm.typology.tables import family_table, score_table, spread_table
 
 _LONGEST_IN_A_FILE_NAME = 200
 
 
 def wordorder_page(run: WordOrderRun) -> Page:
-    frames, tables, sections = run.frames, {}, []
-    means = mean_table(
-        run.without_diverged(
-            run.replicates if len(run.replicates) else by_replicate(run.perplexities)
-        )
-    )
+    """Return the report of a `run`. Each section is there only if the run has its results."""
+    frames = run.frames
+    tables: dict[str, TextTable] = {}
+    sections = []
+    # A run of only the attested order has no replicates of the grammar's orders.
+    runs = run.replicates if len(run.replicates) else by_replicate(run.perplexities)
+    means = mean_table(run.without_diverged(runs))
     if "scores" in frames:
         tables[""] = score_table(run.assessment, frames["scores"])
         sections.append(_scores(run, tables[""]))
@@ -52,15 +51,15 @@ def wordorder_page(run: WordOrderRun) -> Page:
     if "measure_scores" in frames:
         scores = frames["measure_scores"].rename(columns={"measure": "model"})
         tables["Measures"] = score_table(run.measure_assessment, scores, "measure")
-    if by_order := order_table(run):
+    by_order = order_table(run)
+    if by_order:
         tables["By order"] = by_order
-        sections.append(
-            Section("Each order", "Means over folds and comps.", [by_order, *order_measures(run)])
-        )
+        text = "The numbers are means over folds and comps."
+        sections.append(Section("Each order", text, [by_order, *order_measures(run)]))
     if means.rows:
         text = (
-            "Bits count the end of the sentence, and are one unit for all models. Perplexity is in "
-            "the paper's unit, which differs between models."
+            "Bits include the end of the sentence, and can be compared between all models. "
+            "Perplexity is in the paper's unit, which differs between models."
         )
         sections.append(Section("Costs", text, [means]))
     sections += [
@@ -77,17 +76,18 @@ def wordorder_page(run: WordOrderRun) -> Page:
 
 
 def _mean(values: pd.Series) -> float:
-    """A diverged run that is kept must show. Before pandas 3, a group's own `mean` always skips NaN."""
+    """Return the mean, or NaN if any value is NaN, so that a diverged run that is kept shows."""
+    # Before pandas 3, a group's own `mean` always skips NaN.
     return float(values.mean(skipna=False))
 
 
 def mean_table(runs: pd.DataFrame) -> TextTable:
+    """Return each model's number of `runs`, and the means of their numeric columns."""
     numbers = runs.drop(columns=["fold", "order", "comp", "learnt"], errors="ignore")
     means = numbers.groupby("model", sort=False).agg(_mean)
     means.insert(0, "runs", runs.groupby("model").size())
-    table = TextTable.of(
-        means.rename(columns=lambda name: name.replace("_", " ")), ".5g", "Means over runs."
-    )
+    shown = means.rename(columns=lambda name: name.replace("_", " "))
+    table = TextTable.of(shown, ".5g", "Means over runs.")
     if "parameters" in means:
         for row, count in zip(table.rows, means["parameters"], strict=True):
             row[table.header.index("parameters")] = number(count, ",.0f")
@@ -104,83 +104,78 @@ def _scores(run: WordOrderRun, table: TextTable) -> Section:
     )
     if run.is_pooled:
         text += f" Each fold of each of the {len(run.stored)} runs is one replicate."
-    return Section(
-        "Scores",
-        text,
-        [table],
-        {"scores": lazy_figure("scores", run.assessment, run.frames["scores"])},
-    )
+    figure = lazy_figure("scores", run.assessment, run.frames["scores"])
+    return Section("Scores", text, [table], {"scores": figure})
 
 
 def _robustness(run: WordOrderRun) -> Iterator[Section]:
     if run.frames["scores"]["ci_low"].notna().any():
         text = (
-            "Would a score be the same with another sample of the world's language families? These ranges answer "
-            "that alone. They do not test a score against chance: an arbitrary model's range often leaves out 0 too."
+            "Would a score be the same with another sample of the world's language families? "
+            "These ranges answer only that question. They do not test a score against chance: an "
+            "arbitrary model's range often leaves out 0 too."
         )
         yield Section("With other language families", text, [family_table(run.frames["scores"])])
     if "spread" in run.frames:
-        text = "From the pairs of replicates that differ in one source. Sources that never change alone stand together."
+        text = (
+            "Each source of variation is estimated from the pairs of replicates that differ only "
+            "in it. Sources that never change alone are listed together."
+        )
         yield Section("Where the spread comes from", text, [spread_table(run.frames["spread"])])
 
 
 def _pictures(run: WordOrderRun) -> Iterator[Section]:
-    assessment, models = run.assessment, list(run.assessment.profiles)
-    cost = cost_name(assessment.column)
-    frequency = None if assessment.tally is None else assessment.tally.frequency
-    if frequency is not None:
+    tally = run.assessment.tally
+    if tally is not None:
         switches = ", ".join(switch.name for switch in run.orders.named)
         text = f"An order's name gives the switches {switches}. The source is {run.votes.credit}."
-        yield Section(
-            "How common each order is",
-            text,
-            [],
-            {"frequencies": lazy_figure("frequencies", assessment, frequency)},
-        )
-    yield Section(
-        "Models by orders",
-        "Means over folds and comps.",
-        [],
-        {"heat_map": lazy_figure("orders_by_models", assessment)},
+        figure = lazy_figure("frequencies", run.assessment, tally.frequency)
+        yield Section("How common each order is", text, figures={"frequencies": figure})
+    text = "The colours show means over folds and comps."
+    figure = lazy_figure("orders_by_models", run.assessment)
+    yield Section("Models by orders", text, figures={"heat_map": figure})
+    if tally is not None:
+        yield _against_frequency(run, tally.frequency)
+    yield _effects(run)
+
+
+def _against_frequency(run: WordOrderRun, frequency: Floats) -> Section:
+    """The page shows all models in one figure, and each model also gets a file of its own."""
+    text = (
+        "Each point is an order. A line that falls means that common orders are easier. An order "
+        "is attested if a language matches it in every switch, and the best attested are labelled."
     )
-    if frequency is not None:
-        text = (
-            "A point is an order. A line that falls means that common orders are easier. An order is attested if a "
-            "language matches it in every switch, and the best attested are labelled."
-        )
-        drawn = {
-            "against_frequency": lazy_figure("against_frequency", assessment, frequency, models)
-        }
-        single = {
-            f"against_frequency_{model}": lazy_figure(
-                "against_frequency", assessment, frequency, [model]
-            )
-            for model in models
-            if len(quote(model, safe="")) <= _LONGEST_IN_A_FILE_NAME
-        }
-        yield Section(
-            f"{cost.capitalize()} against frequency",
-            text,
-            [],
-            {**drawn, **single},
-            files_only=single,
-        )
+    models = list(run.assessment.profiles)
+    draw = partial(lazy_figure, "against_frequency", run.assessment, frequency)
+    single = {
+        f"against_frequency_{model}": draw([model])
+        for model in models
+        if len(quote(model, safe="")) <= _LONGEST_IN_A_FILE_NAME
+    }
+    title = f"{cost_name(run.assessment.column).capitalize()} against frequency"
+    return Section(title, text, [], {"against_frequency": draw(models), **single}, single)
+
+
+def _effects(run: WordOrderRun) -> Section:
+    cost = cost_name(run.assessment.column)
     text = (
         f"Each number is the change in {cost}, in percent, when a switch leaves its first value, "
         "averaged over the other switches. An interaction is how much the second change adds to "
         "the effect of the first. For two switches of L and R, a negative one means that agreeing "
         "is easier. The command synlm contrast gives any effect with its confidence interval."
     )
-    yield Section(
-        "Switch effects", text, [], {"effects": lazy_figure("effects", run.frames["effects"], cost)}
-    )
+    figure = lazy_figure("effects", run.frames["effects"], cost)
+    return Section("Switch effects", text, figures={"effects": figure})
 
 
 def _other_scales(run: WordOrderRun) -> Iterator[Section]:
     frames, cost = run.frames, cost_name(run.assessment.column)
     metric = frames["links"]["metric"].iloc[0]
     links = model_grid(frames["links"][frames["links"]["metric"] == metric], "link", "mean")
-    text = f"The {metric} score of the log of {cost}, and of its powers. links.csv has the other scores."
+    text = (
+        f"The table gives the {metric} score of the log of {cost}, and of its powers. links.csv "
+        "has the other scores."
+    )
     yield Section("Linking functions", text, [TextTable.of(links, ".1f")])
     if "distance_scores" in frames:
         raw = frames["scores"].set_index(["model", "metric"])["mean"].to_dict()
@@ -189,168 +184,168 @@ def _other_scales(run: WordOrderRun) -> Iterator[Section]:
         for row, model in enumerate(grid.index):
             for column, name in enumerate(grid.columns, 1):
                 table.asides[row, column] = number(raw.get((model, name), float("nan")), ".1f")
-        unit = cost_name(run.bits_column)
-        text = f"Scores of {unit} minus the true grammar's, which takes out what ambiguity alone explains."
+        text = (
+            f"These are the scores of each model's {cost_name(run.bits_column)} minus the true "
+            "grammar's. The subtraction takes out what ambiguity alone explains."
+        )
         yield Section("Distance from the oracle", text, [table])
 
 
 def _sums_over_trees(run: WordOrderRun) -> Iterator[Section]:
-    runs, rows = run.without_diverged(run.replicates), {}
-    for model in (
-        runs.dropna(subset="search_error")["model"].unique() if "search_error" in runs else ()
-    ):
-        pair = runs[runs["model"].isin([model, model + MARGINAL])]
-        bits = pair.pivot(
-            index=["fold", "order", "comp"], columns="model", values=run.bits_column
-        ).dropna()
-        if model + MARGINAL in bits and len(bits):
-            gaps = (bits[model] - bits[model + MARGINAL]).groupby("order").mean()
-            is_partial = (
-                "test_sentences" in pair
-                and pair.groupby("model")["test_sentences"].min().nunique(False) > 1
-            )
-            rows[model + " †" * is_partial] = [
-                bits[model].mean(),
-                bits[model + MARGINAL].mean(),
-                gaps.min(),
-                gaps.max(),
-            ]
-    if rows:
-        text = (
-            f"A model's result sums the trees that its search holds, and its {MARGINAL} result the true grammar's "
-            "parses. Both are upper bounds on its cost. A gap above 0 is what a search without guides has lost, and "
-            "one below 0 what it found outside the grammar."
-        )
-        columns = ["beam", "marginal", "least gap", "greatest gap"]
-        frame = pd.DataFrame(rows.values(), pd.Index(rows, name="model"), columns)
-        unit = cost_name(run.bits_column).capitalize()
-        caption = (
-            f"{unit}, on the corpora that both have. A gap is beam minus marginal, in one order."
-        )
-        if any(name.endswith("†") for name in rows):
-            caption += (
-                " † The two are of different numbers of test sentences, which shifts the gaps."
-            )
-        yield Section(
-            "Beam search against the sum over parses", text, [TextTable.of(frame, ".3f", caption)]
-        )
+    """Compare each model's beam search with its sum over the true grammar's parses."""
+    runs = run.without_diverged(run.replicates)
+    if "search_error" not in runs:
+        return
+    rows = {}
+    for model in runs.dropna(subset="search_error")["model"].unique():
+        marginal = model + MARGINAL
+        pair = runs[runs["model"].isin([model, marginal])]
+        bits = pair.pivot(index=RUN_COLUMNS[1:], columns="model", values=run.bits_column).dropna()
+        if marginal in bits and len(bits):
+            gaps = (bits[model] - bits[marginal]).groupby("order").mean()
+            name = f"{model} †" if _differ_in_test_sentences(pair) else model
+            rows[name] = [bits[model].mean(), bits[marginal].mean(), gaps.min(), gaps.max()]
+    if not rows:
+        return
+    text = (
+        f"A model's result sums over the trees that its search holds, and its {MARGINAL} result "
+        "sums over the true grammar's parses. Both are upper bounds on its cost. A gap above 0 is "
+        "what a search without guides has lost, and a gap below 0 is what it found outside the "
+        "grammar."
+    )
+    columns = ["beam", "marginal", "least gap", "greatest gap"]
+    frame = pd.DataFrame(rows.values(), pd.Index(rows, name="model"), columns)
+    unit = cost_name(run.bits_column).capitalize()
+    caption = f"{unit}, on the corpora that both have. A gap is beam minus marginal, in one order."
+    if any(name.endswith("†") for name in rows):
+        caption += " † The two are of different numbers of test sentences, which shifts the gaps."
+    table = TextTable.of(frame, ".3f", caption)
+    yield Section("Beam search against the sum over parses", text, [table])
+
+
+def _differ_in_test_sentences(runs: pd.DataFrame) -> bool:
+    if "test_sentences" not in runs:
+        return False
+    return bool(runs.groupby("model")["test_sentences"].min().nunique(dropna=False) > 1)
 
 
 def _references(run: WordOrderRun) -> Iterator[Section]:
-    """A real order has one Comp, so it stands beside single corpora, and not beside means over Comp."""
+    """Set each reference order, such as `attested`, beside the easiest and the hardest corpus.
+
+    A real order has one Comp, so it is compared with single corpora, and not with means over Comp.
+    """
     runs = run.without_diverged(by_replicate(run.perplexities))
     is_order = runs["order"].isin(run.orders.names)
     for name, reference in runs[~is_order].groupby("order"):
         rows = []
         for model, attested in reference.groupby("model", sort=False):
-            others = runs[is_order & (runs["model"] == model) & runs["fold"].isin(attested["fold"])]
-            by_corpus = others.pivot(
-                index=["order", "comp"], columns="fold", values=run.bits_column
-            )
-            bits = by_corpus.reindex(columns=attested["fold"]).dropna().mean(axis=1).sort_values()
-            cells = [f"{value:.3f} ({corpus_name(*corpus)})" for corpus, value in bits.items()] or [
-                "–"
-            ]
+            own_bits = number(_mean(attested[run.bits_column]), ".3f")
+            others = runs[is_order & (runs["model"] == model)]
             rows.append(
-                [str(model), number(_mean(attested[run.bits_column]), ".3f"), cells[0], cells[-1]]
+                [str(model), own_bits, *_extremes(others, attested["fold"], run.bits_column)]
             )
-        text = f"The order {name} is a reference, and is not scored: no fixed order is quite the real one."
+        text = (
+            f"The order {name} is only a reference, and is not scored, since no fixed order is "
+            "quite the real one."
+        )
         header = ["model", str(name), "easiest corpus", "hardest corpus"]
         unit = cost_name(run.bits_column).capitalize()
         caption = f"{unit}, on the same folds. A corpus is one order with one comp."
         yield Section(f"The {name} order", text, [TextTable(header, rows, caption)])
 
 
+def _extremes(runs: pd.DataFrame, folds: pd.Series, column: str) -> list[str]:
+    """Return cells for one model's easiest and hardest corpus, of those that have all `folds`."""
+    runs = runs[runs["fold"].isin(folds)]
+    by_corpus = runs.pivot(index=["order", "comp"], columns="fold", values=column)
+    bits = by_corpus.reindex(columns=folds).dropna().mean(axis=1).sort_values()
+    cells = [f"{value:.3f} ({corpus_name(*corpus)})" for corpus, value in bits.items()]
+    return [cells[0], cells[-1]] if cells else ["–", "–"]
+
+
 def _measures(run: WordOrderRun, main: dict[str, TextTable]) -> Iterator[Section]:
     if "measures" not in run.frames:
         return
-    text = "Each measure is scored as a model's cost is: higher means that it is low in the common orders."
-    notes = [
-        f"{name} has no scores: {fault}." for name, fault in run.measure_assessment.faults.items()
-    ]
+    faults = run.measure_assessment.faults
+    sentences = [f"{name} has no scores: {fault}." for name, fault in faults.items()]
     if "Measures" in main:
-        yield Section("Measures of the corpora", " ".join([text, *notes]), [main["Measures"]])
+        table = main["Measures"]
+        meaning = (
+            "Each measure is scored as if it were a model's cost. A higher score means that the "
+            "measure is low in the common orders."
+        )
+        sentences.insert(0, meaning)
     else:
         means = run.measures.groupby("measure", sort=False)["value"].agg(["mean", "min", "max"])
-        yield Section(
-            "Measures of the corpora",
-            " ".join(notes),
-            [TextTable.of(means, ".4g", "Over all corpora.")],
-        )
+        table = TextTable.of(means, ".4g", "Over all corpora.")
+    yield Section("Measures of the corpora", " ".join(sentences), [table])
     if "partial_scores" in run.frames:
-        both = pd.concat(
-            [run.frames["scores"].assign(measure="nothing"), run.frames["partial_scores"]]
-        )
-        tables = [
-            TextTable.of(
-                model_grid(both[both["metric"] == metric], "measure", "mean"),
-                ".1f",
-                f"The {metric} score.",
-            )
-            for metric in both["metric"].unique()[:2]
-        ]
-        text = (
-            "Partial correlations: each model's score once what is linear in a measure is taken "
-            "out of both its costs and the frequencies. Where a score falls to 0, the measure is "
-            "enough to account for it. These scores are not tested. partial_scores.csv has all."
-        )
-        yield Section("Scores with a measure partialled out", text, tables)
+        yield _partial_scores(run)
+
+
+def _partial_scores(run: WordOrderRun) -> Section:
+    plain = run.frames["scores"].assign(measure="nothing")
+    both = pd.concat([plain, run.frames["partial_scores"]])
+    tables = []
+    for metric in both["metric"].unique()[:2]:
+        grid = model_grid(both[both["metric"] == metric], "measure", "mean")
+        tables.append(TextTable.of(grid, ".1f", f"The {metric} score."))
+    text = (
+        "These are partial correlations. Each is a model's score after a measure has been "
+        "regressed out of both its costs and the frequencies. Where a score falls to 0, the "
+        "measure is enough to account for it. These scores are not tested. partial_scores.csv "
+        "has all of them."
+    )
+    return Section("Scores with a measure partialled out", text, tables)
 
 
 def _generalisation(run: WordOrderRun) -> Iterator[Section]:
-    frames = run.frames
-    if longest := run.description["settings"].get("max_train_length"):
-        text = f"Models were trained on sentences of at most {longest} words. Every figure here is of longer ones."
+    longest = run.description["settings"].get("max_train_length")
+    if longest:
+        text = (
+            f"Models were trained on sentences of at most {longest} words. Every number in this "
+            "report is measured on longer ones."
+        )
         yield Section("Length generalisation", text)
-    if "curves" in frames:
-        stages = (
-            run.without_diverged(stage)
-            for _, stage in by_replicate(frames["curves"]).groupby("stage")
-        )
-        cost = run.assessment.column
-        means = (
-            pd.concat(stages).groupby(["model", "stage"], sort=False)[cost].agg(_mean).reset_index()
-        )
-        grid = (
-            model_grid(means, "stage", cost)
-            .sort_index(axis=1)
-            .rename(columns=lambda stage: f"{100 * stage:g}%")
-        )
-        drawn = (
-            {"curves": lazy_figure("curves", frames["curve_scores"])}
-            if "curve_scores" in frames
-            else {}
-        )
-        table = TextTable.of(grid, ".4g", f"Mean {cost_name(cost)}.")
-        yield Section("Scores during training", _what_a_stage_is(run), [table], {**drawn})
+    if "curves" in run.frames:
+        yield _during_training(run)
         yield from order_curves(run)
-    if "pairs" in frames:
+    if "pairs" in run.frames:
         scored = run.without_diverged(by_replicate(run.perplexities))[RUN_COLUMNS]
-        yield pairs_section(run, by_replicate(frames["pairs"]).merge(scored))
+        yield pairs_section(run, by_replicate(run.frames["pairs"]).merge(scored))
 
 
-def _what_a_stage_is(run: WordOrderRun) -> str:
-    return what_a_stage_is(run.model_settings, run.frames["curves"]["model"].unique())
+def _during_training(run: WordOrderRun) -> Section:
+    curves, cost = run.frames["curves"], run.assessment.column
+    stages = [run.without_diverged(stage) for _, stage in by_replicate(curves).groupby("stage")]
+    means = pd.concat(stages).groupby(["model", "stage"], sort=False)[cost].agg(_mean)
+    table = TextTable.of(stage_grid(means.reset_index(), cost), ".4g", f"Mean {cost_name(cost)}.")
+    text = what_a_stage_is(run.model_settings, curves["model"].unique())
+    section = Section("Scores during training", text, [table])
+    if "curve_scores" in run.frames:
+        section.figures["curves"] = lazy_figure("curves", run.frames["curve_scores"])
+    return section
 
 
 def _source(run: WordOrderRun) -> Iterator[Section]:
+    """Describe the trees, unless they come from a grammar. A user's source may say little."""
     source = run.description.get("source") or {}
     if source.get("kind") == "grammar":
         return
-    sizes = " and ".join(
-        f"{source[unit]:,} {unit}" for unit in ("sentences", "words") if source.get(unit)
-    )
-    facts = [
-        source.get("name") and f"The text is from {source['name']}.",
-        sizes and f"It has {sizes}.",
-    ]
-    facts.append(source.get("licence") and f"Its licence is {source['licence']}.")
-    facts.append(source.get("dropped") and f"Another {source['dropped']:,} sentences were dropped.")
-    moved = [[switch, f"{count:,}"] for switch, count in (source.get("moved") or {}).items()]
-    if any(facts) or moved:
-        table = TextTable(
-            ["switch", "dependents"],
-            moved,
-            "How many each switch moves. One that moves few matters little.",
-        )
-        yield Section("The corpus", " ".join(filter(None, facts)), [table] * bool(moved))
+    facts = []
+    if source.get("name"):
+        facts.append(f"The text is from {source['name']}.")
+    sizes = [f"{source[unit]:,} {unit}" for unit in ("sentences", "words") if source.get(unit)]
+    if sizes:
+        facts.append(f"It has {' and '.join(sizes)}.")
+    if source.get("licence"):
+        facts.append(f"Its licence is {source['licence']}.")
+    if source.get("dropped"):
+        facts.append(f"Another {source['dropped']:,} sentences were dropped.")
+    tables = []
+    if source.get("moved"):
+        rows = [[switch, f"{count:,}"] for switch, count in source["moved"].items()]
+        caption = "How many dependents each switch moves. A switch that moves few matters little."
+        tables.append(TextTable(["switch", "dependents"], rows, caption))
+    if facts or tables:
+        yield Section("The corpus", " ".join(facts), tables)

@@ -20,10 +20,15 @@ _CAPTIONS = {
 
 
 def pairs_section(run: WordOrderRun, pairs: pd.DataFrame) -> Section:
-    """Return the section for some rows of pairs.csv, in which each replicate is a fold."""
+    """Return the report's section on minimal pairs.
+
+    Args:
+        run: The run.
+        pairs: The rows of pairs.csv that are scored, with each replicate as a fold.
+    """
     text = (
-        "How often, in percent, the string in the language costs less than the one outside it. "
-        "Chance is 50."
+        "The tables show how often, in percent, a model gives the grammatical sentence of a pair "
+        "a lower cost than the ungrammatical one. Chance is 50."
     )
     section = Section("Minimal pairs", text)
     accuracy = _accuracy(pairs, ["model", "condition"])
@@ -46,7 +51,7 @@ def pairs_section(run: WordOrderRun, pairs: pd.DataFrame) -> Section:
 
 
 def too_few_pairs(run: WordOrderRun) -> Iterator[str]:
-    """Yield a warning if some kinds have fewer pairs than were asked for."""
+    """Yield a warning if the run has fewer pairs of some kinds than were asked for."""
     if "pairs" not in run.frames:
         return
     pairs = run.frames["pairs"]

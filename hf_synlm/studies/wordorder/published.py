@@ -30,7 +30,7 @@ def beside_published(scores: pd.DataFrame) -> pd.DataFrame:
 
 
 def published_section(scores: pd.DataFrame) -> Section:
-    """Return the report's section for the rows of paper_scores.csv."""
+    """Return the report's section for `scores`, which are the rows of paper_scores.csv."""
     metrics = list(scores["metric"].unique())
     header = ["model"]
     for metric in metrics:
@@ -48,8 +48,8 @@ def published_section(scores: pd.DataFrame) -> Section:
         "look easier than they are. So use this table only to compare this run with the paper."
     )
     caption = (
-        "Mean ± deviation over folds. The published figures are from Kuribayashi et al. (2024), "
-        "Table 2, with their lexicon, their training recipe and one vote a language."
+        "Mean ± standard deviation over folds. The published figures are from Kuribayashi et al. "
+        "(2024), Table 2, with their lexicon, their training recipe and each language counted once."
     )
     return Section("Beside the published scores", text, [TextTable(header, rows, caption)])
 

@@ -1,6 +1,6 @@
 """A word-order run's results as data frames. Each frame is also the CSV file of its name."""
 
-from collections.abc import Set
+from collections.abc import Callable, Iterator, Set
 from functools import cached_property
 from typing import Any
 
@@ -38,32 +38,50 @@ Language = tuple[str, str]  # order and comp
 
 
 class WordOrderRun:
-    """One run folder, or several that are pooled.
+    """The results of one run folder, or of several that are pooled.
 
-    Each fold of each pooled folder is a replicate, and their rows have a column `run`. Scoring
-    follows the first folder's settings.
+    Each fold of each pooled folder is one replicate, and the rows then have a column `run`.
+
+    Args:
+        folder: The first folder. Its settings decide how all results are scored.
+        *others: Further folders to pool with it.
+
+    Attributes:
+        stored: What each folder holds, by a short name for the folder.
+        description: The first folder's run.json, with the models and commands of all.
+        orders: The word orders and their switches.
+        votes: How common each order is.
+        unit: `bits` or `paper`.
+        measures: A row for each measure of each corpus.
     """
 
     def __init__(self, folder: RunFolder, *others: RunFolder) -> None:
         self.stored = stored_runs.named_runs([StoredRun(each) for each in (folder, *others)])
         first = next(iter(self.stored.values()))
-        self.folder, self.description = folder, stored_runs.pooled_description(self.stored)
-        self.orders, self.votes = first.orders, first.votes
-        self.keep_diverged, self.unit = first.keep_diverged, first.unit
+        self.folder = folder
+        self.description = stored_runs.pooled_description(self.stored)
+        self.orders = first.orders
+        self.votes = first.votes
+        self.keep_diverged = first.keep_diverged
+        self.unit = first.unit
         self._chosen: set[str] = set()
         self.is_pooled = len(self.stored) > 1
         self._run_column = ["run"] if self.is_pooled else []
-        results = self._joined({name: stored.results for name, stored in self.stored.items()})
-        self._results = stored_runs.with_whole_columns(results)
+        self._results = stored_runs.with_whole_columns(self._joined(lambda run: run.results))
         self._cost_columns = [name for name in _COST_COLUMNS if name in self._results]
-        self.measures = self._joined(
-            {name: stored.measures for name, stored in self.stored.items()}
-        )
+        self.measures = self._joined(lambda run: run.measures)
 
     def choose(
         self, orders: Orders, votes: Votes | None, keep_diverged: bool | None, unit: str | None
     ) -> None:
-        """Score by other settings than the stored ones, before any result is asked for."""
+        """Score by other settings than the stored ones. Call this before asking for any result.
+
+        Args:
+            orders: The run's orders, whose switches may stand for other features of a database.
+            votes: How common each order is. None keeps the stored value, here and below.
+            keep_diverged: Whether diverged runs are scored.
+            unit: `bits` or `paper`.
+        """
         self.orders = orders
         if votes is not None:
             self.votes = votes
@@ -77,12 +95,12 @@ class WordOrderRun:
 
     @property
     def stored_bits(self) -> str:
-        """The column of bits a sentence, or of bits a word if the results lack that."""
+        """The column of bits per sentence, or of bits per word if the results lack that."""
         return self._cost_columns[-1]
 
     @property
     def bits_column(self) -> str:
-        """The unit that all models share. Beside the paper's perplexities it is bits a word."""
+        """The column of bits to show. Beside the paper's perplexities it is bits per word."""
         return "bits_per_word" if self.unit == "paper" else self.stored_bits
 
     @property
@@ -93,46 +111,55 @@ class WordOrderRun:
     @cached_property
     def model_settings(self) -> dict[str, dict[str, Any]]:
         """The settings of each model that has results."""
-        return {
-            model: settings
-            for stored in self.stored.values()
-            for model, settings in stored.model_settings().items()
-        }
+        settings: dict[str, dict[str, Any]] = {}
+        for stored in self.stored.values():
+            settings |= stored.model_settings()
+        return settings
 
-    def _joined(self, frames: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    def _joined(self, frame_of: Callable[[StoredRun], pd.DataFrame]) -> pd.DataFrame:
+        """Return one kind of table for all folders together."""
         if not self.is_pooled:
-            return next(iter(frames.values()))
-        parts = [frame.assign(run=name) for name, frame in frames.items()]
+            [only] = self.stored.values()
+            return frame_of(only)
+        parts = [frame_of(stored).assign(run=name) for name, stored in self.stored.items()]
         return pd.concat([part for part in parts if len(part)] or parts, ignore_index=True)
 
     @cached_property
     def perplexities(self) -> pd.DataFrame:
+        """A row for each model, fold and language, with its costs at the end of training."""
         runs = self._results[self._results["stage"] == 1].reset_index(drop=True)
-        language = [*RUN_COLUMNS[1:], *self._run_column]
-        oracle = runs[runs["model"] == ORACLE].set_index(language)[self.bits_column].rename("floor")
-        floor = runs.join(oracle, on=language)["floor"]
-        if "oracle_bits_per_word" in runs:
-            floor = (
-                runs["oracle_bits_per_word"] * (runs[self.bits_column] / runs["bits_per_word"])
-            ).fillna(floor)
-        runs["oracle_distance"] = runs[self.bits_column] - floor
+        runs["oracle_distance"] = runs[self.bits_column] - self._true_bits(runs)
         extras = [name for name in _OPTIONAL_COLUMNS if name in runs and runs[name].notna().any()]
         return runs[[*RUN_COLUMNS, *self._cost_columns, *extras, *self._run_column]]
 
+    def _true_bits(self, runs: pd.DataFrame) -> pd.Series:
+        """Return the true grammar's cost of each run's test sentences, or NaN if it is unknown."""
+        corpus = [*RUN_COLUMNS[1:], *self._run_column]
+        oracle = runs[runs["model"] == ORACLE].set_index(corpus)[self.bits_column].rename("floor")
+        of_corpus = runs.join(oracle, on=corpus)["floor"]
+        if "oracle_bits_per_word" not in runs:
+            return of_corpus
+        # A run that stored the true cost of its own sentences uses that.
+        words = runs[self.bits_column] / runs["bits_per_word"]
+        return (runs["oracle_bits_per_word"] * words).fillna(of_corpus)
+
     @cached_property
     def replicates(self) -> pd.DataFrame:
-        """The perplexities of the grammar's orders, without the attested one, and with each replicate as a fold."""
+        """The `perplexities` without any reference order, and with each replicate as a fold."""
         return self._of_orders(self.perplexities)
 
     @cached_property
     def assessment(self) -> Assessment:
+        """The models' costs, scored against typology."""
         return self.assessed(self.perplexities)
 
     @cached_property
     def measure_assessment(self) -> Assessment:
+        """The measures of the corpora, each scored as if it were a model's cost."""
         return self.assessed(self.measures.rename(columns={"measure": "model"}), "value")
 
     def spread(self, link: str = "1") -> pd.DataFrame:
+        """Return how much the scores vary with folds and seeds, under a linking function `link`."""
         return spread(self.assessment, stored_runs.replicate_designs(self.stored), link)
 
     @cached_property
@@ -143,48 +170,49 @@ class WordOrderRun:
     @cached_property
     def data_notes(self) -> list[str]:
         """The notes on what is pooled, and on the runs that are not scored."""
-        runs, whole = self.replicates, self.assessment.runs
-        unscored = [
-            model
-            for model in self.perplexities["model"].unique()
-            if model not in self.assessment.models
-        ]
-        partial = [
-            model for model in runs["model"].drop(whole.index).unique() if model not in unscored
-        ]
         notes = list(stored_runs.setting_differences(self.stored))
         if self.unit == "paper" and "unit" not in self._chosen and self.assessment.profiles:
             notes.append(
                 "This run is scored in the paper's unit. For n-grams that leaves out the end of "
                 "the sentence, which makes some orders look easier. --unit bits counts it."
             )
-        notes += [
-            text
-            for setting, text in stored_runs.scoring_differences(self.stored)
-            if setting not in self._chosen
-        ]
-        profiles = self.assessment.profiles.items() if self.is_pooled else ()
-        if repeated := [
-            model for model, profile in profiles if pd.DataFrame(profile).duplicated().any()
-        ]:
-            notes.append(
-                f"Some replicates of {some(repeated)} are identical, as their runs differ in no seed that matters "
-                "to them. The deviations are therefore too small."
+        for setting, text in stored_runs.scoring_differences(self.stored):
+            if setting not in self._chosen:
+                notes.append(text)
+        return [*notes, *self._identical_replicates(), *self._unscored_runs()]
+
+    def _identical_replicates(self) -> Iterator[str]:
+        if not self.is_pooled:
+            return
+        profiles = self.assessment.profiles
+        repeated = [model for model in profiles if pd.DataFrame(profiles[model]).duplicated().any()]
+        if repeated:
+            yield (
+                f"Some replicates of {some(repeated)} are identical, as their runs differ in no "
+                "seed that matters to them. The standard deviations are therefore too small."
             )
+
+    def _unscored_runs(self) -> Iterator[str]:
+        runs, scored = self.replicates, self.assessment.runs
+        models = self.perplexities["model"].unique()
+        unscored = [model for model in models if model not in self.assessment.models]
         if unscored:
-            notes.append(
+            yield (
                 f"No scores for {some(unscored)}: scores compare all "
                 f"{len(self.orders.names)} orders, and no fold has them all."
             )
-        if partial:
-            notes.append(
-                f"The scores of {some(partial)} leave out runs of a fold that lacks some orders or comps."
+        with_unscored_runs = runs["model"].drop(scored.index).unique()
+        partly_scored = [model for model in with_unscored_runs if model not in unscored]
+        if partly_scored:
+            yield (
+                f"The scores of {some(partly_scored)} leave out runs of a fold that lacks some "
+                "orders or comps."
             )
-        outside_scores = runs[has_diverged(runs)].drop(whole.index, errors="ignore")
+        # The assessment has its own notes on the diverged runs of the folds that it scores.
+        outside_scores = runs[has_diverged(runs)].drop(scored.index, errors="ignore")
         for model, diverged in outside_scores.groupby("model", sort=False):
             fate = "kept" if self.keep_diverged else "left out"
-            notes.append(f"{model} has diverged runs: {described(diverged)}. They are {fate}.")
-        return notes
+            yield f"{model} has diverged runs: {described(diverged)}. They are {fate}."
 
     @cached_property
     def frames(self) -> dict[str, pd.DataFrame]:
@@ -201,9 +229,7 @@ class WordOrderRun:
             "links": pd.concat(links, ignore_index=True),
             "distance_scores": self._distance_scores(),
             **self._curves(),
-            "learning_curves": self._joined(
-                {name: stored.learning.curves for name, stored in self.stored.items()}
-            ),
+            "learning_curves": self._joined(lambda run: run.learning.curves),
             "pairs": self._pairs(),
             **self._measures(),
             "spread": self.spread() if self.is_pooled else pd.DataFrame(),
@@ -215,21 +241,29 @@ class WordOrderRun:
         }
 
     def assessed(self, runs: pd.DataFrame, column: str | None = None) -> Assessment:
-        """The typology scores of a column, on the folds that have every order."""
+        """Score one column of some runs against typology, on the folds that have every order.
+
+        Args:
+            runs: Rows like those of `perplexities`.
+            column: The column to score. By default it is `scored_column`.
+        """
         column = column or self.scored_column
-        return Assessment(
-            self.whole_folds(runs), self.orders, self.votes, self.keep_diverged, column
-        )
+        whole = self.whole_folds(runs)
+        return Assessment(whole, self.orders, self.votes, self.keep_diverged, column)
 
     def without_diverged(self, runs: pd.DataFrame) -> pd.DataFrame:
-        """The runs that are scored, from a frame that has each replicate as a fold."""
+        """Drop the diverged `runs`, unless they are kept. Each replicate must be one fold."""
         return runs if self.keep_diverged else runs[~has_diverged(runs)]
 
     def _of_orders(self, runs: pd.DataFrame) -> pd.DataFrame:
         return by_replicate(runs[runs["order"].isin(self.orders.names)])
 
     def whole_folds(self, runs: pd.DataFrame) -> pd.DataFrame:
-        """Of each model, the replicates that have every order in the same comps, and in as many as any has."""
+        """Return those of the `runs` that can be scored, with each replicate as a fold.
+
+        A model's fullest replicate decides which languages count. The model keeps the replicates
+        whose complete languages are just those, so that all its scores are of the same languages.
+        """
         runs = self._of_orders(runs)
         present: dict[str, dict[object, set[Language]]] = {}
         keys = list(zip(*(runs[name].tolist() for name in RUN_COLUMNS), strict=True))
@@ -237,21 +271,15 @@ class WordOrderRun:
             present.setdefault(model, {}).setdefault(fold, set()).add((order, comp))
         kept = set()
         for model, folds in present.items():
-            complete = {
-                fold: complete_languages(self.orders, languages)
-                for fold, languages in folds.items()
-            }
-            most = max(complete.values(), key=len)
-            kept |= {
-                (model, fold, *language)
-                for fold in folds
-                if complete[fold] == most
-                for language in most
-            }
+            complete = {fold: complete_languages(self.orders, folds[fold]) for fold in folds}
+            fullest = max(complete.values(), key=len)
+            for fold in folds:
+                if complete[fold] == fullest:
+                    kept |= {(model, fold, *language) for language in fullest}
         return runs[np.array([key in kept for key in keys], bool)]
 
     def _paper_scores(self) -> pd.DataFrame:
-        """The scores of the paper's perplexities beside the published ones, on its own orders."""
+        """Score the paper's perplexities beside the published scores, if the orders are its own."""
         if self.orders.switches != PAPER_SWITCHES:
             return pd.DataFrame()
         runs = self.assessment.runs
@@ -259,17 +287,14 @@ class WordOrderRun:
         return beside_published(assessment.scores(tests=False))
 
     def _fold_scores(self) -> pd.DataFrame:
-        """The scores whose means and deviations are in scores.csv."""
-        assessment = self.assessment
-        rows = [
-            (model, replicate, metric, score)
-            for model, scores in assessment.fold_scores().items()
-            for metric, values in scores.items()
-            for replicate, score in zip(assessment.folds[model], values, strict=True)
-        ]
-        return self._with_runs(
-            pd.DataFrame(rows, columns=["model", "fold", "metric", "score"]).dropna(subset="score")
-        )
+        """Return each fold's scores, whose means and standard deviations are in scores.csv."""
+        rows = []
+        for model, scores in self.assessment.fold_scores().items():
+            for metric, values in scores.items():
+                for replicate, score in zip(self.assessment.folds[model], values, strict=True):
+                    rows.append((model, replicate, metric, score))
+        frame = pd.DataFrame(rows, columns=["model", "fold", "metric", "score"])
+        return self._with_runs(frame.dropna(subset="score"))
 
     @property
     def switch_columns(self) -> list[str]:
@@ -280,55 +305,60 @@ class WordOrderRun:
 
     @cached_property
     def by_order(self) -> pd.DataFrame:
-        """Each order's mean over its `comps`, as it is scored, with its switches and frequency, for a regression.
+        """A row for each model, fold and order, with its switches, frequency and mean costs.
 
-        A fold that has no scores is here too, with whichever orders and comps it has. A diverged run gives no mean.
+        The means are over the `comps` that are scored, and are NaN if one of those runs diverged.
+        A fold that has no scores is here too, with whichever orders and comps it has.
         """
-        runs, scored = self.replicates, self.assessment.runs
-        if runs.empty:
+        if self.replicates.empty:
             return pd.DataFrame()
-        is_scored = pd.Series(runs.index.isin(scored.index), runs.index)
-        is_in_scored_fold = is_scored.groupby([runs["model"], runs["fold"]]).transform("any")
-        is_diverged = has_diverged(runs).where(
-            ~is_scored, runs.index.isin(self.assessment.diverged.index)
-        )
-        values = runs.filter([*self._cost_columns, "oracle_distance"]).copy()
-        values[is_diverged & (not self.keep_diverged)] = np.nan
-        runs = runs[is_scored | ~is_in_scored_fold]
-        keys = [runs["model"], runs["fold"], runs["order"]]
-        groups = values.loc[runs.index].groupby(keys, sort=False)
-        means = groups.mean().where(groups.count().eq(groups.size(), axis=0))
-        comps = (runs["comp"].astype(object) + " ").groupby(keys, sort=False).sum().str.strip()
-        frame = means.assign(comps=comps).reset_index()
+        means = self._means_over_comps()
         names = self.switch_columns
         orders = pd.DataFrame(list(self.orders.values.values()), self.orders.names, names)
         tally = self.votes.tally(self.orders)
-        frame = frame.join(
-            orders.assign(frequency=np.nan if tally is None else tally.frequency), on="order"
-        )
-        return self._with_runs(
-            frame[["model", "fold", "order", *names, "frequency", *means.columns, "comps"]]
-        )
+        orders["frequency"] = np.nan if tally is None else tally.frequency
+        frame = means.reset_index().join(orders, on="order")
+        columns = ["model", "fold", "order", *names, "frequency", *means.columns]
+        return self._with_runs(frame[columns])
+
+    def _means_over_comps(self) -> pd.DataFrame:
+        """Return the mean costs by model, fold and order, and the `comps` that they are over."""
+        runs = self.replicates
+        is_scored = pd.Series(runs.index.isin(self.assessment.runs.index), runs.index)
+        is_in_scored_fold = is_scored.groupby([runs["model"], runs["fold"]]).transform("any")
+        # Of a scored run the assessment's verdict counts, so that this table fits the scores.
+        is_diverged_in_scores = runs.index.isin(self.assessment.diverged.index)
+        is_diverged = has_diverged(runs).where(~is_scored, is_diverged_in_scores)
+        values = runs.filter([*self._cost_columns, "oracle_distance"]).copy()
+        values[is_diverged & (not self.keep_diverged)] = np.nan
+
+        runs = runs[is_scored | ~is_in_scored_fold]
+        keys = [runs["model"], runs["fold"], runs["order"]]
+        groups = values.loc[runs.index].groupby(keys, sort=False)
+        has_no_nan = groups.count().eq(groups.size(), axis=0)
+        # Summing strings joins them, and is far faster than a join for each group.
+        comps = (runs["comp"].astype(object) + " ").groupby(keys, sort=False).sum().str.strip()
+        return groups.mean().where(has_no_nan).assign(comps=comps)
 
     def _with_runs(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """A frame that has each replicate as a fold, with the columns `fold` and `run` of perplexities.csv instead."""
+        """Turn a frame's replicates back into the columns `fold` and `run` of perplexities.csv."""
         places = self.perplexities.loc[self.replicates.index, ["fold", *self._run_column]]
         places = places.set_index(self.replicates["fold"].to_numpy()).drop_duplicates()
-        return frame.assign(
-            **{name: frame["fold"].map(places[name]) for name in places}
-        ).reset_index(drop=True)
+        columns = {name: frame["fold"].map(places[name]) for name in places}
+        return frame.assign(**columns).reset_index(drop=True)
 
     def _distance_scores(self) -> pd.DataFrame:
         runs = self.perplexities
         if "oracle_distance" not in runs:
             return pd.DataFrame()
+        # A run that diverged has no distance, but stays so that its fold is still whole.
         has_floor = runs["oracle_distance"].notna() | runs["bits_per_word"].isna()
-        return self.assessed(
-            runs[has_floor & (runs["model"] != ORACLE)], "oracle_distance"
-        ).scores()
+        learners = runs[has_floor & (runs["model"] != ORACLE)]
+        return self.assessed(learners, "oracle_distance").scores()
 
     def _curves(self) -> dict[str, pd.DataFrame]:
-        rows = self._results[self._results.groupby("model")["stage"].transform("min") < 1]
+        has_curve = self._results.groupby("model")["stage"].transform("min") < 1
+        rows = self._results[has_curve]
         if rows.empty:
             return {}
         rows = rows[[*RUN_COLUMNS, "stage", *self._cost_columns, *self._run_column]]
@@ -344,17 +374,13 @@ class WordOrderRun:
     def _pairs(self) -> pd.DataFrame:
         if "pairs" not in self._results:
             return pd.DataFrame()
-        rows = [
-            (*run, condition, correct, count, correct / count if count else np.nan)
-            for *run, tallies in self._results[[*RUN_COLUMNS, *self._run_column, "pairs"]]
-            .dropna()
-            .itertuples(index=False)
-            for condition, (correct, count) in tallies.items()
-        ]
-        return pd.DataFrame(
-            rows,
-            columns=[*RUN_COLUMNS, *self._run_column, "condition", "correct", "pairs", "accuracy"],
-        )
+        place = [*RUN_COLUMNS, *self._run_column]
+        rows = []
+        for *run, tallies in self._results[[*place, "pairs"]].dropna().itertuples(index=False):
+            for condition, (correct, count) in tallies.items():
+                accuracy = correct / count if count else np.nan
+                rows.append((*run, condition, correct, count, accuracy))
+        return pd.DataFrame(rows, columns=[*place, "condition", "correct", "pairs", "accuracy"])
 
     def _measures(self) -> dict[str, pd.DataFrame]:
         if self.measures.empty:
@@ -365,16 +391,22 @@ class WordOrderRun:
 
 
 def complete_languages(orders: Orders, present: Set[Language]) -> set[Language]:
-    """The languages of one fold that can be scored: those of each comp that has every order.
+    """Return the languages of one fold that can be scored.
 
-    If no comp has, those of `--comp follows`, provided that they are all there.
+    Args:
+        orders: All orders, each of which a score needs.
+        present: The languages that the fold has.
+
+    Returns:
+        The languages of each comp that has every order. If no comp has, they are the languages of
+        `--comp follows`, provided that those are all there. Otherwise there are none.
     """
-    comps = [
-        comp
-        for comp in {comp for _, comp in present}
-        if all((order, comp) in present for order in orders.names)
-    ]
-    if comps:
-        return {(order, comp) for order in orders.names for comp in comps}
+    complete: set[Language] = set()
+    for comp in {comp for _, comp in present}:
+        languages = {(order, comp) for order in orders.names}
+        if languages <= present:
+            complete |= languages
+    if complete:
+        return complete
     following = {(order, orders.variant(None, order)) for order in orders.names}
     return following if following <= present else set()

@@ -1,4 +1,4 @@
-"""Scoring tables of perplexities, or run folders, against typology: the work of `synlm score` and `compare`."""
+"""Scoring tables of perplexities or run folders against typology, for `score` and `compare`."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -33,7 +33,10 @@ Source: TypeAlias = str | Path | pd.DataFrame
 
 @dataclass(frozen=True)
 class ScoringOptions:
-    """How to score. None stands for a run folder's own setting, or else the default."""
+    """How to score. None stands for a run folder's own setting, or else for the default.
+
+    The fields are the arguments of `hf_synlm.score` that have the same names.
+    """
 
     grammar: str | Path | None = None
     frequencies: str | Path | None = None
@@ -44,7 +47,15 @@ class ScoringOptions:
 
 @dataclass(frozen=True)
 class Scoring:
-    """The assessment of the input `name`, with the notes on which of its runs are scored."""
+    """An input that has been scored, with the notes on which of its runs count.
+
+    Attributes:
+        name: What messages call the input.
+        assessment: Its scores.
+        data_notes: Warnings about the input itself, such as runs that are not scored.
+        is_pooled: Whether some model has replicates from several tables or folders.
+        spread: Takes a linking function, and returns how much the scores vary.
+    """
 
     name: str
     assessment: Assessment
@@ -60,9 +71,11 @@ class Scoring:
 
     @property
     def notes(self) -> list[str]:
+        """Everything that the user should be told, with the warnings first."""
         return unlearnt_warning(self.unlearnt) + self.data_notes + self.assessment.notes
 
     def give_notes(self, warnings_only: bool = False) -> None:
+        """Show the notes, or with `warnings_only` just those that are warnings."""
         warnings = unlearnt_warning(self.unlearnt) + self.data_notes + self.assessment.warnings
         for text in self.notes:
             if text in warnings:
@@ -74,7 +87,19 @@ class Scoring:
 def assess(
     source: Source | Sequence[Source], options: ScoringOptions, models: list[str] | None = None
 ) -> Scoring:
-    """Score all models, or only `models`. One that cannot be scored is an error in a table, and a note in a folder."""
+    """Read and score the input of `synlm score` or `synlm compare`.
+
+    A model that cannot be scored is an error in a table. In a run folder it only gets a note,
+    unless it is asked for by name or no model can be scored.
+
+    Args:
+        source: A table, a data frame or a run folder, or a list of them to pool.
+        options: How to score.
+        models: The models to score. By default all are.
+
+    Returns:
+        The scores, and the notes on them.
+    """
     sources: list[Any] = list(source) if isinstance(source, list | tuple) else [source]
     if not sources or not all(isinstance(item, Source) for item in sources):
         raise InputError(
@@ -82,37 +107,45 @@ def assess(
         )
     if options.unit is not None:
         options = replace(options, unit=checked_unit(options.unit))
-    named = {}
+    named = _by_name(sources)
+    name = some(named, 3)
+    has_folders = any(map(_is_folder, sources))
+    scoring = _of_folders(name, named, options) if has_folders else _of_tables(name, named, options)
+    if models:
+        scoring = replace(scoring, assessment=_only(scoring.assessment, models, name))
+    if models or not has_folders or not scoring.assessment.profiles:
+        scoring.assessment.require_scores(name)
+    return scoring
+
+
+def _by_name(sources: list[Source]) -> dict[str, Source]:
+    """Return the sources by what messages call them, with each path only once."""
+    named: dict[str, Source] = {}
     for place, item in enumerate(sources, 1):
         if isinstance(item, pd.DataFrame):
             label = f"data frame {place}" if len(sources) > 1 else "the data frame"
-        elif (label := str(item)) in named:
-            note_at(label, None, "this is given twice, and counts once")
+        else:
+            label = str(item)
+            if label in named:
+                note_at(label, None, "this is given twice, and counts once")
         named[label] = item
-    name = some(named, 3)
-    folders = [
-        label
-        for label, item in named.items()
-        if not isinstance(item, pd.DataFrame) and Path(item).is_dir()
-    ]
-    if not folders:
-        scoring = _of_tables(name, named, options)
-    elif other := next((label for label in named if label not in folders), None):
-        raise error_at(
-            other, None, "this is no run folder, so it cannot be pooled with run folders"
-        )
-    else:
-        run = _open_run([Path(folder) for folder in folders], options)
-        if not run.assessment.models:
-            raise error_at(name, None, "there is no fold of the word-order study with every order")
-        scoring = Scoring(
-            name, run.assessment, run.data_notes + outdated(run), run.is_pooled, run.spread
-        )
-    if models:
-        scoring = replace(scoring, assessment=_only(scoring.assessment, models, name))
-    if models or not (folders and scoring.assessment.profiles):
-        scoring.assessment.require_scores(name)
-    return scoring
+    return named
+
+
+def _is_folder(source: Source) -> bool:
+    return not isinstance(source, pd.DataFrame) and Path(source).is_dir()
+
+
+def _of_folders(name: str, sources: dict[str, Source], options: ScoringOptions) -> Scoring:
+    for label, source in sources.items():
+        if not _is_folder(source):
+            cause = "this is not a run folder, so it cannot be pooled with run folders"
+            raise error_at(label, None, cause)
+    run = _open_run([Path(folder) for folder in sources], options)
+    if not run.assessment.models:
+        raise error_at(name, None, "there is no fold of the word-order study with every order")
+    notes = run.data_notes + outdated(run)
+    return Scoring(name, run.assessment, notes, run.is_pooled, run.spread)
 
 
 def _of_tables(name: str, sources: dict[str, Source], options: ScoringOptions) -> Scoring:
@@ -148,13 +181,14 @@ def _cost_column(tables: list[Table], unit: str | None) -> str:
 
 
 def _orders_of(tables: list[Table]) -> Orders:
-    """The orders of the runs that wrote the tables. Else a treebank's or the default grammar's, as the names show."""
+    """Return the orders of tables whose grammar the user did not name.
+
+    A run folder's own table has that run's orders. Other tables have a treebank's orders if most
+    of their names are of that form, and else those of the default grammar.
+    """
     paths = [Path(table.path) for table in tables]
-    folders = [
-        path.parent
-        for path in paths
-        if path.name == "perplexities.csv" and (path.parent / "run.json").exists()
-    ]
+    beside = [path.parent for path in paths if path.name == "perplexities.csv"]
+    folders = [folder for folder in beside if (folder / "run.json").exists()]
     if folders:
         run = WordOrderRun(*map(RunFolder, folders))
         for text in outdated(run):
@@ -166,38 +200,41 @@ def _orders_of(tables: list[Table]) -> Orders:
 
 
 def outdated(run: WordOrderRun) -> list[str]:
-    """Notes on the results that older code computed."""
-    from hf_synlm.studies.wordorder.study import (
-        WordOrderStudy,
-    )  # a table needs none of what this imports
+    """Return a warning for each group of results in a `run` that older code computed."""
+    # This is slow to import, and scoring a table does not need it.
+    from hf_synlm.studies.comparison.study import ComparisonStudy
 
-    return [
-        f"{name}: {text}" if run.is_pooled else text
-        for name, stored in run.stored.items()
-        for text in WordOrderStudy.outdated(stored.folder)
-    ]
+    notes = []
+    for name, stored in run.stored.items():
+        prefix = f"{name}: " if run.is_pooled else ""
+        notes += [prefix + text for text in ComparisonStudy.outdated(stored.folder)]
+    return notes
 
 
 def _only(assessment: Assessment, models: list[str], name: str) -> Assessment:
-    if unknown := [model for model in models if model not in assessment.models]:
-        raise error_at(
-            name, None, f"there is no model {unknown[0]!r}; there are {some(assessment.models, 30)}"
-        )
+    for model in models:
+        if model not in assessment.models:
+            cause = f"there is no model {model!r}; there are {some(assessment.models, 30)}"
+            raise error_at(name, None, cause)
     return assessment.only(models)
 
 
 def _open_run(folders: list[Path], options: ScoringOptions) -> WordOrderRun:
-    """Another grammar can give the run's switches other database features, but no other names or values."""
+    """Open run folders, to be scored by the given options.
+
+    Another grammar may link the run's switches to other features of a database. It must have the
+    same switches with the same values.
+    """
     grammar, frequencies, weighting = options.grammar, options.frequencies, options.weighting
     run = WordOrderRun(*map(RunFolder.existing, folders))
     orders = load_grammar(grammar).orders if grammar else run.orders
     if named_switches(orders) != named_switches(run.orders):
-        found, wanted = (
-            some((switch.name for switch in each.named), 16) or "none"
-            for each in (orders, run.orders)
+        raise error_at(
+            grammar,
+            None,
+            f"its switches ({_switch_names(orders)}) or their values are not those of "
+            f"{folders[0]} ({_switch_names(run.orders)}); leave out --grammar",
         )
-        cause = f"its switches ({found}) or their values are not those of {folders[0]} ({wanted}); leave out --grammar"
-        raise error_at(grammar, None, cause)
     votes = None
     features = [switch.database for switch in orders.named]
     if frequencies or weighting or features != [switch.database for switch in run.orders.named]:
@@ -207,3 +244,7 @@ def _open_run(folders: list[Path], options: ScoringOptions) -> WordOrderRun:
         note(f"--grammar has no effect: {grammar} has the switches that {folders[0]} was run with")
     run.choose(orders, votes, options.keep_diverged, options.unit)
     return run
+
+
+def _switch_names(orders: Orders) -> str:
+    return some((switch.name for switch in orders.named), 16) or "none"

@@ -10,10 +10,13 @@ from hf_synlm.io.documents import AnyCase
 from hf_synlm.studies.comparison.settings import ComparisonSettings
 from hf_synlm.studies.settings import CommaList, File, Seed
 
+# The settings that apply only to a treebank.
 OF_TREEBANKS = ("relations", "keep_splits", "licence")
 
 
 class WordOrderSettings(ComparisonSettings):
+    """The flags and config keys of `synlm wordorder`."""
+
     FIXED: ClassVar[tuple[str, ...]] = (*ComparisonSettings.FIXED, "lexicon_seed")
     SOURCES: ClassVar[tuple[str, ...]] = ("grammar", "treebank", "source")
     REMEMBERED: ClassVar[tuple[str, ...]] = (
@@ -35,11 +38,18 @@ class WordOrderSettings(ComparisonSettings):
     lexicon_seed: Annotated[
         Seed | Literal["fold"] | None,
         AnyCase,
-        Option("Other pseudo-words, or others in each fold.", "N|fold"),
+        Option(
+            "Draw other pseudo-words with this seed. With fold, each fold gets its own.", "N|fold"
+        ),
     ] = None
     treebank: Annotated[
         CommaList[File] | None,
-        Option("CoNLL-U files or a UD folder, in place of a grammar.", "FILE...", shell=list[str]),
+        Option(
+            "Reorder a real treebank in place of a grammar's trees. Give CoNLL-U files or a "
+            "Universal Dependencies folder.",
+            "FILE...",
+            shell=list[str],
+        ),
     ] = None
     relations: Annotated[
         File | None, Option("Your own table of a treebank's relations and layers.", "FILE")
@@ -47,17 +57,25 @@ class WordOrderSettings(ComparisonSettings):
     keep_splits: Annotated[bool, flags.KEEP_SPLITS] = False
     licence: Annotated[str | None, flags.LICENCE] = None
     source: Annotated[Any, Field(exclude=True)] = None  # a TreeSource, which only Python can give
-    orders: Annotated[CommaList[str] | None, Option("Comma list.  [default: all]", "NAMES")] = None
+    orders: Annotated[
+        CommaList[str] | None,
+        Option("The word orders to train on, with commas between them.  [default: all]", "NAMES"),
+    ] = None
     comp: Annotated[
         str,
         Option(
-            "The values of the switches outside the names, such as Comp: all, one, or those of the switches that they "
-            "follow, as in the datasets.",
+            "The values to train for a switch that is not in an order's name, such as Comp. "
+            "both trains every value and averages them. follows gives it the value of the switch "
+            "that it follows, as the datasets do.",
             "both|follows|L|R",
         ),
     ] = "both"
-    words: Annotated[bool, Option("Keep each test word's surprisal, for explain.")] = False
-    measures: Annotated[bool, Option("Also measure each corpus itself.")] = False
+    words: Annotated[
+        bool, Option("Keep the surprisal of each test word, which synlm explain needs.")
+    ] = False
+    measures: Annotated[
+        bool, Option("Also measure properties of each corpus, such as its ambiguity.")
+    ] = False
     frequencies: Annotated[File | None, flags.FREQUENCIES] = None
     weighting: Annotated[str, AnyCase, flags.WEIGHTING] = "language"
     unit: Annotated[Literal["bits", "paper"], AnyCase, flags.UNIT] = "bits"

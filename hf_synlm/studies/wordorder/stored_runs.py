@@ -1,4 +1,4 @@
-"""Reading run folders of the word-order study, and checking whether several are replicates of one experiment."""
+"""Reading run folders of the word-order study, and checking whether several can be pooled."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -32,85 +32,84 @@ _ADDITIONS = ("pairs", "curve", "words")
 class StoredRun:
     """What one run folder holds, as data frames in a fixed order.
 
-    `results` has a row for each model, fold, language and stage of training. Its column `owner` is the model that the
-    user named: `rnng-td` for `rnng-td-joint`. `measures` has a row for each measure, fold and language.
+    Args:
+        folder: A run folder of the word-order study.
+
+    Attributes:
+        results: A row for each model, fold, language and stage of training. Its column `owner`
+            is the model that the user named, which is `rnng-td` for the row `rnng-td-joint`.
+        measures: A row for each measure, fold and language.
+        orders: The word orders and their switches.
+        votes: How common each order is, from the folder's typology.json.
+        settings: The fixed settings, which decide all results.
     """
 
     def __init__(self, folder: RunFolder) -> None:
-        self.folder, self.description = folder, folder.description
-        if (study := self.description["study"]) != "wordorder":
-            raise error_at(
-                folder.path,
-                None,
-                f"this is a run of the {study} study, and not of the word-order study",
-            )
+        self.folder = folder
+        self.description = folder.description
+        study = self.description["study"]
+        if study != "wordorder":
+            cause = f"this is a run of the {study} study, and not of the word-order study"
+            raise error_at(folder.path, None, cause)
         self.orders = Orders(tuple(Switch(**switch) for switch in self.description["switches"]))
         typology = folder.path / "typology.json"
-        self.votes = validated(
-            Votes, parse_json(typology, None, read_text(typology), "weighting"), typology
-        )
+        stored_votes = parse_json(typology, None, read_text(typology), "weighting")
+        self.votes = validated(Votes, stored_votes, typology)
         self.settings: dict[str, Any] = self.description["settings"]
         self.keep_diverged: bool = self.description["config"]["keep_diverged"]
         self.unit: str = self.description["config"]["unit"]
-        places = {name: place for place, name in enumerate(self.orders.names)}
-        entries = sorted(
-            folder.results.items(),
-            key=lambda item: (item[0][1], places.get(item[0][2], -1), item[0][3]),
-        )
-        self.results = self._results(
-            [(key, lines) for key, lines in entries if key[0] != CORPUS_MEASURES]
-        )
-        self.learning = Learning(folder)
-        self.results = self.learning.added_to(self.results)
-        self.measures = _measures(
-            [(key, values) for key, values in entries if key[0] == CORPUS_MEASURES]
-        )
 
-    def _results(self, entries: list[tuple[Key, list[dict[str, Any]]]]) -> pd.DataFrame:
-        """A `-marginal` model stands beside the plain one, and a `-joint` result that both stored counts once."""
+        of_models: dict[Key, Any] = {}
+        of_corpora: dict[Key, Any] = {}
+        for key in self._sorted_keys():
+            target = of_corpora if key[0] == CORPUS_MEASURES else of_models
+            target[key] = folder.results[key]
+        self.learning = Learning(folder)
+        self.results = self.learning.added_to(self._results(of_models))
+        self.measures = _measures(of_corpora)
+
+    def _sorted_keys(self) -> list[Key]:
+        """Return the results' keys by fold, order and comp. A reference order comes first."""
+        places = {name: place for place, name in enumerate(self.orders.names)}
+
+        def corpus_place(key: Key) -> tuple[int, int, str]:
+            _, fold, order, comp = key
+            return fold, places.get(order, -1), comp
+
+        return sorted(self.folder.results, key=corpus_place)
+
+    def _results(self, entries: dict[Key, list[dict[str, Any]]]) -> pd.DataFrame:
+        """Return a row for each stored line, with a `-marginal` model next to its plain one."""
         rows: dict[Key, dict[str, Any]] = {}
-        for (owner, fold, order, comp), lines in entries:
+        for (owner, fold, order, comp), lines in entries.items():
+            source = {"owner": owner, "fold": fold, "order": order, "comp": comp}
             for line in lines:
                 key = (line["row"], fold, order, comp, line["stage"])
-                row = {
-                    "model": line["row"],
-                    "owner": owner,
-                    "fold": fold,
-                    "order": order,
-                    "comp": comp,
-                } | line
-                rows[key] = (
-                    row | rows.get(key, {}) if owner.endswith(MARGINAL) else rows.get(key, {}) | row
-                )
-        models = list(
-            dict.fromkeys(
-                name.removesuffix(MARGINAL) for name in self.description["model_settings"]
-            )
-        )
-        places = {model: place for place, model in enumerate(models)}
-
-        def place(row: dict[str, Any]) -> tuple[Any, ...]:
-            return (
-                places[row["owner"].removesuffix(MARGINAL)],
-                row["model"].endswith(JOINT),
-                row["model"],
-                row["stage"],
-            )
-
+                row = {"model": line["row"]} | source | line
+                # Both of those models store the same `-joint` row. The plain one's copy wins.
+                earlier = rows.get(key, {})
+                rows[key] = row | earlier if owner.endswith(MARGINAL) else earlier | row
         if not rows:
             return pd.DataFrame(columns=list(_COLUMN_TYPES)).astype(_COLUMN_TYPES)
-        return with_whole_columns(pd.DataFrame(sorted(rows.values(), key=place)))
+        plain_names = [name.removesuffix(MARGINAL) for name in self.description["model_settings"]]
+        places = {model: place for place, model in enumerate(dict.fromkeys(plain_names))}
+
+        def model_place(row: dict[str, Any]) -> tuple[Any, ...]:
+            owner = row["owner"].removesuffix(MARGINAL)
+            return places[owner], row["model"].endswith(JOINT), row["model"], row["stage"]
+
+        return with_whole_columns(pd.DataFrame(sorted(rows.values(), key=model_place)))
 
     def model_settings(self) -> dict[str, dict[str, Any]]:
-        """The settings of each model in `results`."""
+        """Return the settings of each model in `results`."""
         owners = self.results[["model", "owner"]].drop_duplicates("model").itertuples(index=False)
         return {model: self.description["model_settings"].get(owner, {}) for model, owner in owners}
 
 
 def with_whole_columns(results: pd.DataFrame) -> pd.DataFrame:
-    """Return the results without their bits a sentence, unless every row has them.
+    """Return the results without their bits per sentence, unless every row has them.
 
-    Results that were stored without them are of languages of one length. Bits a word then rank
+    Results that were stored without them are of languages of one length. Bits per word then rank
     a fold's orders in just the same way.
     """
     if BITS_PER_SENTENCE not in results:
@@ -120,7 +119,7 @@ def with_whole_columns(results: pd.DataFrame) -> pd.DataFrame:
 
 
 def checked_unit(typed: str) -> str:
-    """Return `bits` or `paper`, from any letter case.
+    """Return the `typed` unit as `bits` or `paper`, from any letter case.
 
     Raises:
         InputError: For any other unit.
@@ -131,22 +130,28 @@ def checked_unit(typed: str) -> str:
     return unit
 
 
-def _measures(entries: list[tuple[Key, dict[str, float]]]) -> pd.DataFrame:
-    rows = [(name, *key[1:], value) for key, values in entries for name, value in values.items()]
-    places = {name: place for place, name in enumerate(dict.fromkeys(row[0] for row in rows))}
-    rows.sort(key=lambda row: places[row[0]])
-    return pd.DataFrame(rows, columns=["measure", *RUN_COLUMNS[1:], "value"]).astype(
-        {"value": float}
-    )
+def _measures(entries: dict[Key, dict[str, float]]) -> pd.DataFrame:
+    by_measure = defaultdict(list)
+    for (_, fold, order, comp), values in entries.items():
+        for name, value in values.items():
+            by_measure[name].append((name, fold, order, comp, value))
+    rows = [row for of_measure in by_measure.values() for row in of_measure]
+    frame = pd.DataFrame(rows, columns=["measure", *RUN_COLUMNS[1:], "value"])
+    return frame.astype({"value": float})
 
 
 def named_runs(runs: Sequence[StoredRun]) -> dict[str, StoredRun]:
-    """Runs that can be pooled, each named by the shortest end of its path that tells it from the others."""
+    """Check that some `runs` can be pooled, and name each.
+
+    Returns:
+        The runs, each by the shortest end of its path that tells it from the others.
+    """
     by_path: dict[tuple[str, ...], StoredRun] = {}
     for run in runs:
         if by_path.setdefault(run.folder.path.resolve().parts, run) is not run:
             note_at(run.folder.path, None, "this folder is given twice, and counts once")
-        if cause := _mismatch(runs[0], run):
+        cause = _mismatch(runs[0], run)
+        if cause:
             raise error_at(run.folder.path, None, f"{cause}, so the two cannot be pooled")
     length = 1
     while len({parts[-length:] for parts in by_path}) < len(by_path):
@@ -155,49 +160,54 @@ def named_runs(runs: Sequence[StoredRun]) -> dict[str, StoredRun]:
 
 
 def _mismatch(first: StoredRun, other: StoredRun) -> str | None:
-    """Why two runs cannot be pooled, or None. Grammars may differ, but two real texts have no common scale."""
+    """Return why two runs cannot be pooled, or None if they can."""
+    path = first.folder.path
     if named_switches(other.orders) != named_switches(first.orders):
-        return f"its switches are not those of {first.folder.path}"
-    sources = first.description["source"], other.description["source"]
-    is_real = any(source.get("kind") != "grammar" for source in sources)
+        return f"its switches are not those of {path}"
+    # Grammars may differ, but two real texts have no common scale.
+    first_source, source = first.description["source"], other.description["source"]
+    is_real = first_source.get("kind") != "grammar" or source.get("kind") != "grammar"
     if is_real and first.settings["grammar_digest"] != other.settings["grammar_digest"]:
-        return f"its text ({sources[1].get('name')}) is not that of {first.folder.path} ({sources[0].get('name')})"
+        return f"its text ({source.get('name')}) is not that of {path} ({first_source.get('name')})"
     if first.folder.corpus_version != other.folder.corpus_version:
-        return f"it and {first.folder.path} are from before and after a correction of their corpora"
+        return f"it and {path} are from before and after a correction of their corpora"
     return None
 
 
 def named_switches(orders: Orders) -> list[tuple[str, tuple[str, ...]]]:
-    """The switches and values that make up an order's name."""
+    """Return the switches that make up the names of these `orders`, each with its values."""
     return [(switch.name, switch.values) for switch in orders.named]
 
 
 def pooled_description(runs: Mapping[str, StoredRun]) -> dict[str, Any]:
-    """The first run's run.json, with every run's models, and under `runs` each one's commands."""
+    """Return the first run's run.json, with the models and the commands of all `runs`."""
     first, *others = (run.description for run in runs.values())
     if not others:
         return first
-    models = {
-        name: settings
-        for each in (first, *others)
-        for name, settings in each["model_settings"].items()
-    }
+    models: dict[str, Any] = {}
+    for description in (first, *others):
+        models |= description["model_settings"]
     commands = {name: run.description["commands"] for name, run in runs.items()}
     return first | {"model_settings": models, "runs": commands}
 
 
 def replicate_designs(runs: Mapping[str, StoredRun]) -> dict[str, dict[object, Design]]:
-    """For each model and replicate: its fold, its seeds and its other settings, which are the sources of spread."""
+    """Return what can make the replicates of some `runs` differ.
+
+    Returns:
+        For each model and replicate, its fold, its two seeds and its other settings. Those other
+        settings are given as the name of the first run that has them.
+    """
     found: dict[str, dict[object, Design]] = defaultdict(dict)
-    unlike = {
-        frozenset(pair) for pair in combinations(runs, 2) if _changed(runs[pair[0]], runs[pair[1]])
-    }
+    pairs = combinations(runs, 2)
+    unlike = {frozenset((one, other)) for one, other in pairs if _changed(runs[one], runs[other])}
     for name, run in runs.items():
         lexicon, training = run.settings.get("lexicon_seed"), run.settings.get("training_seed")
         first_alike = next(other for other in runs if frozenset((name, other)) not in unlike)
         for model in run.results["model"].unique():
             for fold in run.results.loc[run.results["model"] == model, "fold"].unique():
-                found[model][f"{fold} of {name}" if len(runs) > 1 else fold] = {
+                replicate = f"{fold} of {name}" if len(runs) > 1 else fold
+                found[model][replicate] = {
                     "fold": (run.settings.get("seed"), fold),
                     "lexicon seed": fold + 1 if lexicon == "fold" else lexicon,
                     "training seed": training,
@@ -207,56 +217,50 @@ def replicate_designs(runs: Mapping[str, StoredRun]) -> dict[str, dict[object, D
 
 
 def setting_differences(runs: Mapping[str, StoredRun]) -> Iterator[str]:
-    """Notes on pooled runs that are not replicates of one experiment."""
+    """Yield a note for each of the pooled `runs` that is not a true replicate of the first."""
     (first_name, first), *others = runs.items()
     for name, run in others:
-        if changed := _changed(first, run):
-            yield f"{name} is pooled with {first_name}, but they differ in more than seeds: {some(changed)}."
+        changed = _changed(first, run)
+        if changed:
+            yield (
+                f"{name} is pooled with {first_name}, but they differ in more than seeds: "
+                f"{some(changed)}."
+            )
 
 
 def scoring_differences(runs: Mapping[str, StoredRun]) -> Iterator[tuple[str, str]]:
-    """The settings of scoring in which a run differs from the first, each with a note."""
+    """Yield each scoring setting in which one of the `runs` differs from the first, with a note."""
     (first_name, first), *others = runs.items()
     for name, run in others:
+        which = f"as in {first_name} and unlike in {name}"
         if run.votes.model_dump(exclude={"credit"}) != first.votes.model_dump(exclude={"credit"}):
-            yield (
-                "votes",
-                f"{name} has other frequencies or another weighting; those of {first_name} are used.",
-            )
+            difference = f"{name} has other frequencies or another weighting"
+            yield "votes", f"{difference}; those of {first_name} are used."
         if run.unit != first.unit:
-            yield "unit", f"The unit is {first.unit}, as in {first_name} and unlike in {name}."
+            yield "unit", f"The unit is {first.unit}, {which}."
         if run.keep_diverged != first.keep_diverged:
             fate = "kept" if first.keep_diverged else "left out"
-            yield (
-                "keep_diverged",
-                f"Diverged runs are {fate}, as in {first_name} and unlike in {name}.",
-            )
+            yield "keep_diverged", f"Diverged runs are {fate}, {which}."
 
 
 def _changed(one: StoredRun, other: StoredRun) -> list[str]:
-    """The settings, other than seeds, in which two runs differ."""
-    same_words = one.settings.get("lexicon_seed") == other.settings.get("lexicon_seed")
-    ignored = (*_SEEDS, *_ADDITIONS, *(() if same_words else ("grammar_digest",)))
+    """Return the settings, other than seeds, in which two runs differ."""
+    ignored = {*_SEEDS, *_ADDITIONS}
+    if one.settings.get("lexicon_seed") != other.settings.get("lexicon_seed"):
+        ignored.add("grammar_digest")  # which covers the words too
 
-    def keys(first: Mapping[str, Any], second: Mapping[str, Any]) -> list[str]:
-        differing = (
-            key
-            for key in {**first, **second}
-            if (first.get(key) or None) != (second.get(key) or None)
-        )
-        return [key for key in differing if key not in ignored]
+    def differing(first: Mapping[str, Any], second: Mapping[str, Any]) -> list[str]:
+        keys = [key for key in {**first, **second} if key not in ignored]
+        # A setting that is missing is the same as one that is off or empty.
+        return [key for key in keys if (first.get(key) or None) != (second.get(key) or None)]
 
-    models, others = one.description["model_settings"], other.description["model_settings"]
-    changed = [
-        f"{model}'s {key}"
-        for model in models
-        if model in others
-        for key in keys(models[model], others[model])
-    ]
-    versions, later = one.folder.versions(), other.folder.versions()
-    changed += [
-        f"the version of {model}'s code"
-        for model, version in versions.items()
-        if later.get(model, version) != version
-    ]
-    return keys(one.settings, other.settings) + changed
+    changed = differing(one.settings, other.settings)
+    other_models = other.description["model_settings"]
+    for model, settings in one.description["model_settings"].items():
+        if model in other_models:
+            changed += [f"{model}'s {key}" for key in differing(settings, other_models[model])]
+    other_versions = other.folder.versions()
+    for model, version in one.folder.versions().items():
+        if other_versions.get(model, version) != version:
+            changed.append(f"the version of {model}'s code")
+    return changed

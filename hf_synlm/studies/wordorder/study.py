@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class _CorpusTask(NamedTuple):
-    """What is asked of a corpus itself, and of no model."""
+    """A job that measures a corpus or stores its words, and trains no model."""
 
     fold: int
     language: Language
@@ -29,6 +29,13 @@ class _CorpusTask(NamedTuple):
 
 
 class WordOrderStudy(ComparisonStudy[WordOrderSettings]):
+    """The study of Kuribayashi et al. (2024), on the trees of a grammar or a treebank.
+
+    Args:
+        config: The command's settings.
+        folder: The run folder.
+    """
+
     name = "wordorder"
     schema = WordOrderSettings
 
@@ -37,15 +44,15 @@ class WordOrderStudy(ComparisonStudy[WordOrderSettings]):
         with self.reading("source"):
             self._source = self._open_source()
         source, orders = self._source, self._source.orders
-        self._lexicons = {
-            fold: self._with_lexicon(fold) for fold in self.folds if config.lexicon_seed is not None
-        }
-        self._languages, self.keeps_words = self._chosen_languages(), config.words
+        self._lexicons: dict[int, TreeSource] = {}
+        if config.lexicon_seed is not None:
+            self._lexicons = {fold: self._with_lexicon(fold) for fold in self.folds}
+        self._languages = self._chosen_languages()
+        self.keeps_words = config.words
         self.cohorts = orders.same_length_groups(self._languages)
         self.corpus_version = source.version
-        self._renews_words = any(
-            entry.corpus != source.version for entry in folder.entries.values()
-        )
+        stored_versions = {entry.corpus for entry in folder.entries.values()}
+        self._renews_words = bool(stored_versions - {source.version})
         self.fixed_settings = {"grammar_digest": source.digest} | self.fixed_settings
         self.description |= {
             "grammar_digest": source.digest,
@@ -57,12 +64,14 @@ class WordOrderStudy(ComparisonStudy[WordOrderSettings]):
             self.leave_out_models_that_need_a_grammar("these trees come from none")
             if any(settings["pairs"] for settings in self.model_settings.values()):
                 raise InputError(
-                    "minimal pairs are checked against a true grammar, and these trees come from none"
+                    "minimal pairs are checked against a true grammar, and these trees come from "
+                    "none"
                 )
         if config.measures:
             self.model_settings[CORPUS_MEASURES] = {}
         has_new_votes = config.is_from_command("frequencies") or config.is_from_command("weighting")
-        if has_new_votes or not (folder.has_results and (folder.path / "typology.json").exists()):
+        has_stored_votes = folder.has_results and (folder.path / "typology.json").exists()
+        if has_new_votes or not has_stored_votes:
             from hf_synlm.typology.sources import votes_for
 
             with self.reading("frequencies"):
@@ -70,17 +79,16 @@ class WordOrderStudy(ComparisonStudy[WordOrderSettings]):
             self.files["typology.json"] = (votes.model_dump_json() + "\n").encode()
 
     def _open_source(self) -> TreeSource:
+        """Open the grammar or treebank, and fit the default folds to those that it has."""
         config = self.config
-        named = [
-            name
-            for name in config.SOURCES
-            if name in config.model_fields_set and getattr(config, name)
-        ]
+        given = [name for name in config.SOURCES if name in config.model_fields_set]
+        named = [name for name in given if getattr(config, name)]
         if len(named) > 1:
             raise InputError(f"give {' or '.join(named)}, not both")
         if config.lexicon_seed is not None and (config.treebank or config.source):
             raise InputError(
-                "lexicon_seed draws a grammar's pseudo-words, and these trees have words of their own"
+                "lexicon_seed draws a grammar's pseudo-words, and these trees have words of their "
+                "own"
             )
         source: TreeSource
         if config.treebank:
@@ -96,9 +104,8 @@ class WordOrderStudy(ComparisonStudy[WordOrderSettings]):
         if "folds" not in config.model_fields_set:
             self.folds = self.folds[: source.folds]
         elif max(self.folds) >= source.folds:
-            raise InputError(
-                f"there is no fold {max(self.folds)}: these trees give {source.folds}, counted from 0"
-            )
+            cause = f"these trees give {source.folds}, counted from 0"
+            raise InputError(f"there is no fold {max(self.folds)}: {cause}")
         return source
 
     @property
@@ -107,59 +114,63 @@ class WordOrderStudy(ComparisonStudy[WordOrderSettings]):
 
     def _with_lexicon(self, fold: int) -> TreeSource:
         seed = self.config.lexicon_seed
-        return open_source(
-            "orders", grammar=self._grammar_name, lexicon_seed=fold + 1 if seed == "fold" else seed
-        )
+        if seed == "fold":
+            seed = fold + 1
+        return open_source("orders", grammar=self._grammar_name, lexicon_seed=seed)
 
     def _chosen_languages(self) -> list[Language]:
         source, config = self._source, self.config
         every = [*source.orders.names, *source.references]
-        names = sorted(
-            {source.language(order)[0] for order in config.orders or every}, key=every.index
-        )
+        chosen = {source.language(typed)[0] for typed in config.orders or every}
+        names = sorted(chosen, key=every.index)
         comps: list[str | None] = [config.comp]
         if config.comp.lower() == "both":
             comps = [*source.orders.variants]
         elif config.comp.lower() == "follows":
             comps = [None]
-        return list(
-            dict.fromkeys(source.language(name, comp) for name, comp in product(names, comps))
-        )
+        # A reference order has no comp, so it would come once for each.
+        languages = [source.language(name, comp) for name, comp in product(names, comps)]
+        return list(dict.fromkeys(languages))
 
     def plan(self) -> str:
         orders = self._source.orders
-        scored = [language for language in self._languages if language[0] in orders.values]
-        count = len({order for order, _ in scored})
+        scored = [order for order, _ in self._languages if order in orders.values]
+        count = len(set(scored))
         if len(scored) == count:
             return f"{super().plan()} Each order is one language."
+        unnamed = some(switch.name for switch in orders.unnamed)
         return (
-            f"{super().plan()} Each of its {counted(count, 'order')} is the mean of {len(scored) // count} languages, "
-            f"which differ in {some(switch.name for switch in orders.unnamed)}. --comp follows trains only one."
+            f"{super().plan()} Each of its {counted(count, 'order')} is the mean of "
+            f"{len(scored) // count} languages, which differ in {unnamed}. "
+            "--comp follows trains only one."
         )
 
     def source(self, fold: int, language: Language) -> TreeSource:
+        """Return the trees of a `fold`. Each `language` reorders the same ones."""
         return self._lexicons.get(fold, self._source)
 
     def jobs(self, folder: RunFolder, is_done: Callable[[Key], bool]) -> Iterator[Job]:
         yield from super().jobs(folder, is_done)
         for fold, language in product(self.folds, self._languages):
-            measures = self.config.measures and not is_done((CORPUS_MEASURES, fold, *language))
+            key = (CORPUS_MEASURES, fold, *language)
+            measures = self.config.measures and not is_done(key)
             words = self.keeps_words and not (folder.path / words_file(fold, *language)).exists()
             if measures or words:
-                keys = ((CORPUS_MEASURES, fold, *language),) * measures
-                task = _CorpusTask(fold, language, measures, words)
                 yield Job(
-                    keys,
-                    task,
-                    CORPUS_MEASURES if measures else "words",
-                    f"fold {fold}, {' '.join(language)}",
+                    keys=(key,) if measures else (),
+                    task=_CorpusTask(fold, language, measures, words),
+                    kind=CORPUS_MEASURES if measures else "words",
+                    label=f"fold {fold}, {' '.join(language)}",
                 )
 
     def work(self, job: Job, device: str) -> Outcome:
-        if not isinstance(task := job.task, _CorpusTask):
+        task = job.task
+        if not isinstance(task, _CorpusTask):
             outcome = super().work(job, device)
-            for language in task.languages if task.keeps_words and self._renews_words else ():
-                outcome.files |= self._words(task.fold, language)
+            # After a correction of the corpora, the stored words no longer fit the surprisals.
+            if task.keeps_words and self._renews_words:
+                for language in task.languages:
+                    outcome.files |= self._words(task.fold, language)
             return outcome
         outcome = Outcome(files=self._words(task.fold, task.language) if task.words else {})
         if task.measures:
@@ -169,7 +180,7 @@ class WordOrderStudy(ComparisonStudy[WordOrderSettings]):
         return outcome
 
     def _words(self, fold: int, language: Language) -> dict[str, bytes]:
-        from hf_synlm.studies.wordorder.words import words_bytes
+        from hf_synlm.studies.wordorder.word_table import words_bytes
 
         return {words_file(fold, *language): words_bytes(self.corpus(fold, language))}
 
@@ -178,6 +189,7 @@ class WordOrderStudy(ComparisonStudy[WordOrderSettings]):
 
     @classmethod
     def results(cls, folder: RunFolder, *pooled: RunFolder) -> Results:
+        """Return the results of a `folder`, together with those of any `pooled` folders."""
         from hf_synlm.studies.wordorder.page import wordorder_page
         from hf_synlm.studies.wordorder.results import WordOrderRun
 

@@ -1,4 +1,4 @@
-"""The sentences at the top of a word-order report: its findings, and the warnings to read before trusting them."""
+"""The sentences at the top of a word-order report, which are its findings and its warnings."""
 
 from collections.abc import Iterator
 
@@ -14,10 +14,11 @@ from hf_synlm.studies.wordorder.stored_runs import ORACLE, replicate_designs
 from hf_synlm.typology.perplexities import cost_name
 from hf_synlm.typology.tables import untestable
 
-_FEW_SENTENCES, _FEW_TEST_SENTENCES = 5_000, 200
-_NOTABLE_SEARCH_ERROR = 1
-_MOST_OF_THE_PARSES = 99
-_FAR_UNDER_THE_ORACLE = 0.5
+_FEW_SENTENCES = 5_000
+_FEW_TEST_SENTENCES = 200
+_NOTABLE_SEARCH_ERROR = 1  # in percent of the sentences
+_MOST_OF_THE_PARSES = 99  # in percent of the grammar's probability
+_FAR_UNDER_THE_ORACLE = 0.5  # in bits per word
 # What a high score says of the orders that a model finds easy.
 _MEANINGS = {
     "global": "are the common ones",
@@ -29,7 +30,7 @@ _MEANINGS = {
 
 
 def findings(run: WordOrderRun) -> list[str]:
-    """Return the sentences that open the report. Each says what was tested or measured."""
+    """Return the sentences that open a `run`'s report. Each says what was tested or measured."""
     if "scores" not in run.frames:
         return []
     scores = run.frames["scores"]
@@ -132,25 +133,31 @@ def _strongest_switch(run: WordOrderRun) -> Iterator[str]:
 
 def _measure(run: WordOrderRun, metric: str) -> Iterator[str]:
     scores = run.frames.get("measure_scores")
-    if scores is not None and len(scores := scores[scores["metric"] == metric]):
+    if scores is None:
+        return
+    scores = scores[scores["metric"] == metric]
+    if len(scores):
         best = scores.nlargest(1, "mean").iloc[0]
-        figure = f"{best['mean']:z.1f}{_p_of(best)}"
-        yield f"Of the measures of the corpora, {best['measure']} has the highest {metric} score, {figure}."
+        yield (
+            f"Of the measures of the corpora, {best['measure']} has the highest {metric} score, "
+            f"{best['mean']:z.1f}{_p_of(best)}."
+        )
 
 
 def _spread(run: WordOrderRun, metric: str) -> Iterator[str]:
-    if (spread := run.frames.get("spread")) is None:
+    spread = run.frames.get("spread")
+    if spread is None:
         return
     spread = spread[(spread["metric"] == metric) & (spread["std"] > 0)]
     if spread["source"].nunique() > 1:
-        deviations = (spread["std"] ** 2).groupby(spread["source"]).mean().sort_values(
-            ascending=False
-        ) ** 0.5
+        variances = (spread["std"] ** 2).groupby(spread["source"]).mean()
+        deviations = variances.sort_values(ascending=False) ** 0.5
         parts = [f"{deviation:.1f} with the {source}" for source, deviation in deviations.items()]
         yield f"Over the pooled runs, a {metric} score varies by about {listed(parts)}."
 
 
 def warnings(run: WordOrderRun) -> list[str]:
+    """Return what a reader must know before trusting a `run`, with the gravest first."""
     return [
         *_under_the_oracle(run),
         *_too_small(run),
@@ -166,12 +173,10 @@ def _too_small(run: WordOrderRun) -> Iterator[str]:
     runs = run.perplexities
     descriptions = [stored.description for stored in run.stored.values()]
     sentences = min(description["settings"]["sentences"] for description in descriptions)
-    models = [
-        settings
-        for description in descriptions
-        for settings in description["model_settings"].values()
-    ]
-    by_the_paper = [settings for settings in models if settings.get("training") == PAPER]
+    by_the_paper = []
+    for description in descriptions:
+        models = description["model_settings"].values()
+        by_the_paper += [settings for settings in models if settings.get("training") == PAPER]
     epochs = min((settings["epochs"] for settings in by_the_paper), default=None)
     causes = []
     if sentences < _FEW_SENTENCES:
@@ -179,30 +184,32 @@ def _too_small(run: WordOrderRun) -> Iterator[str]:
     if epochs and epochs < Recipe().epochs:
         causes.append(f"{epochs} of the paper's {Recipe().epochs} epochs")
     if "test_sentences" in runs and runs["test_sentences"].min() < _FEW_TEST_SENTENCES:
-        causes.append(
-            f"as few as {runs['test_sentences'].min():.0f} test sentences for some models"
-        )
+        fewest = runs["test_sentences"].min()
+        causes.append(f"as few as {fewest:.0f} test sentences for some models")
     if causes:
         yield f"This run is too small to conclude from: it has {', '.join(causes)}."
 
 
 def _one_seed(run: WordOrderRun) -> Iterator[str]:
-    neural = {
-        model
-        for stored in run.stored.values()
-        for model, settings in stored.model_settings().items()
-        if is_neural(settings)
-    }
+    """Warn of neural models that have one fold, in which all orders start from the same weights."""
+    neural = set()
+    for stored in run.stored.values():
+        settings = stored.model_settings()
+        neural |= {model for model in settings if is_neural(settings[model])}
+    if not neural:
+        return
     models = []
-    for model, designs in replicate_designs(run.stored).items() if neural else ():
-        folds = run.assessment.folds.get(model, designs)
-        seeds = {(designs[fold]["fold"], designs[fold]["training seed"]) for fold in folds}
-        if model in neural and len(seeds) == 1 and seeds.pop()[1] != "corpus":
+    for model, designs in replicate_designs(run.stored).items():
+        scored = [designs[fold] for fold in run.assessment.folds.get(model, designs)]
+        folds = {design["fold"] for design in scored}
+        seeds = {design["training seed"] for design in scored}
+        if model in neural and len(folds) == len(seeds) == 1 and "corpus" not in seeds:
             models.append(model)
     if models:
         yield (
-            f"The results of {some(models)} rest on one seed, which all orders share, so another seed may rank the "
-            "orders otherwise. Add folds, or run a new folder without --training-seed."
+            f"The results of {some(models)} rest on one seed, which all orders share, so another "
+            "seed may rank the orders differently. Add folds, or run a new folder without "
+            "--training-seed."
         )
 
 
@@ -213,30 +220,39 @@ def _search_errors(run: WordOrderRun) -> Iterator[str]:
     for model, searched in runs.dropna(subset="search_error").groupby("model", sort=False):
         by_order = searched.groupby("order")["search_error"].mean()
         if by_order.max() >= _NOTABLE_SEARCH_ERROR:
+            least = f"{by_order.min():.1f}% ({by_order.idxmin()})"
+            most = f"{by_order.max():.1f}% ({by_order.idxmax()})"
             yield (
-                f"{model} was searched without guides, as in the paper. Its beam holds less than the gold tree in "
-                f"{by_order.min():.1f}% ({by_order.idxmin()}) to {by_order.max():.1f}% ({by_order.idxmax()}) of "
-                f"sentences, which can reverse the orders' ranks. {model}-joint is free of that."
+                f"{model} was searched without guides, as in the paper. Its beam holds less "
+                f"probability than the gold tree in {least} to {most} of sentences, which can "
+                f"reverse the orders' ranks. {model}-joint does not have this problem."
             )
 
 
 def _under_the_oracle(run: WordOrderRun) -> Iterator[str]:
-    """A study stops at such a result, but a folder may hold one from a release that did not."""
-    if "oracle_distance" in run.perplexities:
-        runs = run.perplexities
-        words = runs[run.bits_column] / runs["bits_per_word"]  # 1, or a sentence's
-        distances = (runs["oracle_distance"] / words).groupby(runs["model"], sort=False).mean()
-        for model, distance in distances[distances < -_FAR_UNDER_THE_ORACLE].items():
-            yield f"{model} is {-distance:.2f} bits a word under the true grammar, so its results are wrong."
+    """Warn of a model that beats the true grammar by far, which means that it saw the answers.
+
+    A study stops at such a result, but a folder may hold one from a release that did not.
+    """
+    runs = run.perplexities
+    if "oracle_distance" not in runs:
+        return
+    # This is 1 if the unit is bits per word, and else the number of words in a sentence.
+    words = runs[run.bits_column] / runs["bits_per_word"]
+    distances = (runs["oracle_distance"] / words).groupby(runs["model"], sort=False).mean()
+    for model, distance in distances[distances < -_FAR_UNDER_THE_ORACLE].items():
+        yield (
+            f"{model} is {-distance:.2f} bits per word under the true grammar, so its results are "
+            "wrong."
+        )
 
 
 def _lost_parses(run: WordOrderRun) -> Iterator[str]:
-    if "kept_share" in run.perplexities:
-        for model, share in (
-            run.perplexities.groupby("model", sort=False)["kept_share"].min().items()
-        ):
-            if share < _MOST_OF_THE_PARSES:
-                yield (
-                    f"{model} sums parses that hold as little as {share:.1f}% of the grammar's probability, "
-                    "so its perplexities may be loose upper bounds."
-                )
+    if "kept_share" not in run.perplexities:
+        return
+    shares = run.perplexities.groupby("model", sort=False)["kept_share"].min()
+    for model, share in shares[shares < _MOST_OF_THE_PARSES].items():
+        yield (
+            f"{model} sums parses that hold as little as {share:.1f}% of the grammar's "
+            "probability, so its perplexities may be loose upper bounds."
+        )
