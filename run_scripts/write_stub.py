@@ -25,10 +25,10 @@ import pandas as pd
 
 
 def declared(parameter: inspect.Parameter) -> str:
-    annotation = parameter.annotation
-    python_type = (
-        annotation if isinstance(annotation, str) else get_args(annotation)[0].__forward_arg__
-    )
+    """Return a `parameter` as it stands in a definition, with its type and default."""
+    python_type = parameter.annotation
+    if not isinstance(python_type, str):
+        python_type = get_args(python_type)[0].__forward_arg__
     default = "" if parameter.default is parameter.empty else f" = {parameter.default}"
     return f"{parameter.name}: {python_type}{default}".replace("'", '"')
 
@@ -36,26 +36,34 @@ def declared(parameter: inspect.Parameter) -> str:
 def definition(
     name: str, positional: list[str], keyword_only: list[inspect.Parameter], doc: str | None = None
 ) -> str:
+    """Return the stub of one function.
+
+    Args:
+        name: The function's name.
+        positional: Its positional parameters, as source code.
+        keyword_only: Its other parameters.
+        doc: Its docstring, if it has one.
+    """
     lines = "".join(f"    {text},\n" for text in [*positional, "*", *map(declared, keyword_only)])
-    body = "\n" + textwrap.indent(f'"""{doc}\n"""', "    ") + "\n" if doc else " ..."
+    body = " ..."
+    if doc:
+        body = "\n" + textwrap.indent(f'"""{doc}\n"""', "    ") + "\n"
     return f"def {name}(\n{lines}) -> {RETURNS}:{body}\n"
 
 
 def stub() -> str:
+    """Return the content of studies.pyi."""
     parts = []
     for name in BUILT_IN:
         function = getattr(studies, name)
         first, *others = inspect.signature(function).parameters.values()
         parts.append(definition(name, [declared(first)], others, inspect.getdoc(function)))
-    # Of a study whose name is not spelt out, a checker knows only the settings that all studies have.
-    schemas = {f'Literal["{name}"]': settings_class(name) for name in BUILT_IN} | {
-        "str": StudySettings
-    }
+    schemas = {f'Literal["{name}"]': settings_class(name) for name in BUILT_IN}
+    # If the study's name is not a literal, a checker knows only the settings that all studies have.
+    schemas["str"] = StudySettings
     for name_type, schema in schemas.items():
-        parts.append(
-            "@overload\n"
-            + definition("run_study", [f"study: {name_type}", declared(OUT)], keywords(schema))
-        )
+        overload = definition("run_study", [f"study: {name_type}", declared(OUT)], keywords(schema))
+        parts.append(f"@overload\n{overload}")
     return f"{HEADER}\n{''.join(parts)}"
 
 

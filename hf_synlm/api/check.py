@@ -1,4 +1,4 @@
-"""`synlm check`"""
+"""The command `synlm check`, which tests the fast code on the user's own device."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
@@ -9,6 +9,8 @@ from hf_synlm.api.command import Option, Result, command
 if TYPE_CHECKING:
     import pandas as pd
 
+    from hf_synlm.training.check import Finding
+
 
 @command
 def check(
@@ -16,14 +18,27 @@ def check(
     device: options.Device = "auto",
     models: Annotated[
         str | Sequence[str] | None,
-        Option("Comma list.  [default: one of each family and cell]", "NAMES", shell=str),
+        Option(
+            "The models to check, with commas between them.  "
+            "[default: one of each family and recurrent cell]",
+            "NAMES",
+            shell=str,
+        ),
     ] = None,
 ) -> "Result[pd.DataFrame]":
-    """Run each fast path against the plain one, and say what agrees and how fast it is.
-
-    Returns a data frame with one row for each model, path and precision.
+    """Check that the fast code gives the same numbers as the plain code, and time both.
 
     >>> check(device="cuda")["agrees"].all()
+
+    Args:
+        device: Where to run the check: `auto`, `cpu` or `cuda:N`.
+        models: The names of the models to check. By default there is one of each family and of
+            each recurrent cell.
+
+    Returns:
+        A data frame with one row for each model, fast path and precision. `agrees` says whether
+        the relative `difference` is small enough for that precision. `seconds` and
+        `plain_seconds` are the times of the fast and the plain code.
     """
     import pandas as pd
 
@@ -32,26 +47,26 @@ def check(
     from hf_synlm.studies.settings import listed
     from hf_synlm.training.check import MODELS, check_device, versions
 
-    [where, *_] = devices_named(device.lower())
+    where = devices_named(device.lower())[0]
     findings = list(check_device(where, listed(models or MODELS)))
     frame = pd.DataFrame(findings).assign(agrees=[finding.agrees for finding in findings])
-    rows = [
-        [
-            *(finding.model, finding.path, finding.precision, "yes" if finding.agrees else "NO"),
-            *(
-                f"{finding.difference:.1e}",
-                f"{1000 * finding.seconds:.0f}",
-                f"{1000 * finding.plain_seconds:.0f}",
-            ),
-        ]
-        for finding in findings
-    ]
     header = ["model", "path", "precision", "agrees", "difference", "ms", "plain ms"]
     caption = (
-        f"Two models on a few sentences; differences are relative to float64.\n{versions(where)}"
+        "Each row runs two models on a few sentences. The difference is relative to the plain code "
+        "in float64."
     )
-    return Result(
-        lambda: frame,
-        lambda style: TextTable(header, rows, caption).text(),
-        int(not frame["agrees"].all()),
-    )
+    table = TextTable(header, list(map(_row, findings)), f"{caption}\n{versions(where)}")
+    exit_status = 0 if frame["agrees"].all() else 1
+    return Result(lambda: frame, lambda style: table.text(), exit_status)
+
+
+def _row(finding: "Finding") -> list[str]:
+    return [
+        finding.model,
+        finding.path,
+        finding.precision,
+        "yes" if finding.agrees else "NO",
+        f"{finding.difference:.1e}",
+        f"{1000 * finding.seconds:.0f}",
+        f"{1000 * finding.plain_seconds:.0f}",
+    ]

@@ -1,4 +1,4 @@
-"""What makes one function both a Python call and a command of the shell."""
+"""The decorator and result type that make one function serve both Python and the shell."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -19,14 +19,18 @@ if TYPE_CHECKING:
 
 Value = TypeVar("Value")
 Parameters = ParamSpec("Parameters")
+# The parameters that name a file or folder that a command writes.
 _OUTPUTS = ("out", "plot", "regions", "comparisons", "save")
 
 
 @dataclass(frozen=True)
 class Result(Generic[Value]):
-    """What a command returns. `value` gives what Python gets.
+    """What a command returns. Only the form that the caller asks for is computed.
 
-    `text` gives what the shell prints in a `--format`, whole or as lines.
+    Attributes:
+        value: Returns what a Python caller gets.
+        text: Takes the value of `--format`, and returns what the shell prints, whole or as lines.
+        exit_status: The status with which the shell command ends.
     """
 
     value: Callable[[], Value]
@@ -35,10 +39,18 @@ class Result(Generic[Value]):
 
 
 def table_result(frame: "pd.DataFrame", table: Callable[[], "TextTable"]) -> "Result[pd.DataFrame]":
+    """Return a result that gives Python the `frame`, and prints what `table` returns."""
     return Result(lambda: frame, lambda style: table_text(frame, [table()], style))
 
 
 def table_text(frame: "pd.DataFrame", tables: Sequence["TextTable"], style: str) -> str:
+    """Return a command's output as text.
+
+    Args:
+        frame: The numbers with all their digits, which are printed as `csv`.
+        tables: The rounded tables, which are printed in any other style.
+        style: `csv`, `table`, `markdown` or `latex`.
+    """
     if style == "csv":
         return delimited_text(*frame_rows(frame), ",")
     if style == "table":
@@ -47,16 +59,19 @@ def table_text(frame: "pd.DataFrame", tables: Sequence["TextTable"], style: str)
 
 
 def sparing_inputs(arguments: Mapping[str, Any]) -> Any:
-    """A context in which reading one of these arguments' output files is refused."""
-    return writing_to(
-        {f"--{name}": Path(arguments[name]) for name in _OUTPUTS if arguments.get(name)}
-    )
+    """Return a context that refuses to read any file that a command's `arguments` name as output.
+
+    This keeps a command from overwriting its own input.
+    """
+    outputs = {f"--{name}": Path(arguments[name]) for name in _OUTPUTS if arguments.get(name)}
+    return writing_to(outputs)
 
 
 def command(function: Callable[Parameters, Result[Value]]) -> Callable[Parameters, Value]:
-    """Make a function that returns a `Result` return its value instead. The shell calls `__wrapped__`, for its text.
+    """Make a `function` that returns a `Result` return the result's value instead.
 
-    Each parameter that is annotated with an `Option` or an `Argument` becomes a flag; see cli/shell.py.
+    The shell calls the undecorated function, for the result's text. There, each parameter that is
+    annotated with an `Option` or an `Argument` becomes a flag; see cli/shell.py.
     """
 
     @wraps(function)

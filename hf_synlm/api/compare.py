@@ -1,4 +1,4 @@
-"""`synlm compare`"""
+"""The command `synlm compare`, which tests the difference between two models' scores."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,8 +13,8 @@ if TYPE_CHECKING:
 @command
 def compare(
     runs: options.Perplexities,
-    a: Annotated[str, Argument("A model's name.")],
-    b: Annotated[str, Argument("Another model's name.")],
+    a: Annotated[str, Argument("The name of a model.")],
+    b: Annotated[str, Argument("The name of another model. Differences are A minus B.")],
     *,
     grammar: options.GrammarName = None,
     frequencies: options.Frequencies = None,
@@ -23,17 +23,26 @@ def compare(
     link: options.Link = "1",
     keep_diverged: options.KeepDiverged = None,
 ) -> "Result[pd.DataFrame]":
-    """Test whether two models' scores differ.
+    """Test whether two models' typology scores differ.
 
     >>> compare("results", "3gram-lc", "3gram")
 
     Args:
-        runs: What `score` takes as its source. The keywords are as in `score` too.
-        a: A model's name.
-        b: Another model's name.
+        runs: A run folder, a table or a data frame, or a list of them, as for `score`.
+        a: The name of a model.
+        b: The name of another model.
+        grammar: The grammar whose orders these are.
+        frequencies: A CLDF folder or a table that says how common each order is, in place of the
+            built-in counts.
+        weighting: What counts once in those frequencies: each `language`, `genus` or `family`, or
+            each value of another column.
+        unit: `bits` scores bits per sentence, and `paper` scores the column `perplexity`.
+        link: `log`, or a power to which the costs are raised before they are scored.
+        keep_diverged: Whether runs whose training diverged are scored too.
 
     Returns:
-        A data frame with one row for each score: `a` minus `b`, and the p-value of that.
+        A data frame with one row for each score. It gives `a`'s score minus `b`'s, and the
+        p-value of that difference.
     """
     from hf_synlm.studies.wordorder.scoring import ScoringOptions, assess
     from hf_synlm.typology.tables import comparison_table

@@ -1,11 +1,11 @@
-"""`synlm contrast`"""
+"""The command `synlm contrast`, which estimates a planned difference between conditions."""
 
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from hf_synlm.api.command import Argument, Option, Result, command, table_result
-from hf_synlm.api.options import File
+from hf_synlm.api.options import FigureWidth, File, Plot
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -15,10 +15,13 @@ if TYPE_CHECKING:
 def contrast(
     source: Annotated[
         "File | pd.DataFrame",
-        Argument("Any table, or a run folder of wordorder.", "TABLE|RUN", shell=Path),
+        Argument("Any table, or a run folder of the word-order study.", "TABLE|RUN", shell=Path),
     ],
     comparison: Annotated[
-        str, Argument('A column and its levels, as in "Clause: OVS,VOS vs SOV,SVO".', "COMPARISON")
+        str,
+        Argument(
+            'A column and the levels to compare, as in "Clause: OVS,VOS vs SOV,SVO".', "COMPARISON"
+        ),
     ],
     second: Annotated[
         str | None, Argument("A second comparison, for the interaction of the two.", "[SECOND]")
@@ -31,8 +34,8 @@ def contrast(
     over: Annotated[
         str | Sequence[str] | None,
         Option(
-            "The column of independent units, such as item; or two, as in reader,item.  "
-            "[default for a run: fold]",
+            "The column of independent units, such as item, or two such columns, as in "
+            "reader,item.  [default for a run: fold]",
             "UNIT[,UNIT]",
             shell=str,
         ),
@@ -40,21 +43,22 @@ def contrast(
     by: Annotated[
         str | Sequence[str] | None,
         Option(
-            "Give a row for each value of these columns, or none.  [default: model]",
+            "Give a separate result for each value of these columns. Write none for a single "
+            "result.  [default: model]",
             "COLUMNS",
             shell=str,
         ),
     ] = None,
     where: Annotated[
         str | Sequence[str] | None,
-        Option('Use only these rows, as in "region: 3,4". Repeatable.', "ROWS", shell=list[str]),
+        Option(
+            'Use only these rows, as in "region: 3,4". Repeat the flag for several columns.',
+            "ROWS",
+            shell=list[str],
+        ),
     ] = None,
-    plot: Annotated[
-        File | None, Option("Also draw it, as .pdf, .png or .svg.", "FILE", shell=Path)
-    ] = None,
-    figure_width: Annotated[
-        float | None, Option("The plot's width; 3.3 fits a column.", "INCHES")
-    ] = None,
+    plot: Plot = None,
+    figure_width: FigureWidth = None,
 ) -> "Result[pd.DataFrame]":
     """Estimate how much higher a value is in some conditions than in others.
 
@@ -69,7 +73,7 @@ def contrast(
         comparison: `COLUMN: a,b vs c` is the mean of the levels a and b, minus that of c.
         second: A second comparison. The result is then the first comparison's difference in
             this one's first levels, minus that in its second levels.
-        value: The column of numbers. For a run folder it is bits a sentence by default.
+        value: The column of numbers. For a run folder it is bits per sentence by default.
         over: The column of the independent units. For a run folder it is the fold by default.
             With two, such as readers and items, there is a row for each and one for min F′.
         by: The columns whose values each get a row, or "none". By default this is `model`.

@@ -1,10 +1,10 @@
-"""`synlm explain`"""
+"""The command `synlm explain`, which shows which words make one order harder than another."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from hf_synlm.api.command import Argument, Option, Result, command, table_result
-from hf_synlm.api.options import File
+from hf_synlm.api.options import FigureWidth, File, Plot
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -12,47 +12,56 @@ if TYPE_CHECKING:
 
 @command
 def explain(
-    folder: Annotated[File, Argument("A run of wordorder with --words.", "DIR", shell=Path)],
+    folder: Annotated[
+        File, Argument("A run folder of wordorder that was made with --words.", "DIR", shell=Path)
+    ],
     first: Annotated[str | None, Argument("An order, or a value of --switch.", "[A]")] = None,
-    second: Annotated[str | None, Argument("Another. Differences are B minus A.", "[B]")] = None,
+    second: Annotated[
+        str | None, Argument("Another order or value. Differences are B minus A.", "[B]")
+    ] = None,
     *,
     model: Annotated[
-        str | None, Option("One of the run's models.  [default: the only one]", "NAME")
+        str | None, Option("The model to explain. It is needed if the run has several.", "NAME")
     ] = None,
     by: Annotated[
         Literal["category", "parent", "depth", "position", "length"],
         Option("How to group the words."),
     ] = "category",
     switch: Annotated[
-        str | None, Option("Compare this switch's values, over all other switches.", "NAME")
+        str | None,
+        Option("Compare two values of this switch, averaged over all other switches.", "NAME"),
     ] = None,
     score: Annotated[
-        str | None, Option("Split this score instead.", "global|local|harmony|left")
+        str | None,
+        Option("Split this typology score, in place of a difference.", "global|local|harmony|left"),
     ] = None,
-    plot: Annotated[
-        File | None, Option("Also draw it, as .pdf, .png or .svg.", "FILE", shell=Path)
-    ] = None,
-    figure_width: Annotated[
-        float | None, Option("The plot's width; 3.3 fits a column.", "INCHES")
-    ] = None,
+    plot: Plot = None,
+    figure_width: FigureWidth = None,
 ) -> "Result[pd.DataFrame]":
-    """Split the difference between two orders, or across a switch, over groups of words.
+    """Show which kinds of words make one order harder than another.
+
+    The difference between two orders, or between two values of a switch, is split over groups of
+    words. The groups' parts add up to the whole difference in bits per sentence.
 
     >>> explain("results", "LRRRRL", "LRRRRR", model="3gram")
 
     Args:
         folder: A run of the word-order study with `words=True`.
         first: An order, or a value of `switch`.
-        second: Another. The difference is this one's bits a sentence minus the first's.
-        model: One of the run's models.
-        by: How to group the words.
-        switch: Compare two values of this switch, as a mean over all other switches.
-        score: Split this correlation with typology instead.
+        second: Another order or value. The difference is this one's bits minus the first's.
+        model: The model to explain. It is needed if the run has several.
+        by: What groups the words: their `category`, the label of their `parent`, their `depth` in
+            the tree, their `position` in the sentence, or the sentence's `length`.
+        switch: Compare two values of this switch, averaged over all other switches.
+        score: Split this typology score, in place of a difference: `global`, `local`, `harmony`
+            or `left`.
         plot: A .pdf, .png or .svg file for a figure.
         figure_width: The figure's width in inches.
 
     Returns:
-        A data frame with one row for each group.
+        A data frame with one row for each `group`. It has the group's number of `words`, and its
+        part of the `difference` or `score`. The column that starts with `oracle_` is the same
+        part under the true grammar, and the one that starts with `excess_` is the rest.
     """
     from hf_synlm.studies.wordorder.explanation import explanation
 

@@ -1,4 +1,4 @@
-"""`synlm grammar`"""
+"""The command `synlm grammar`, which checks a grammar and describes it."""
 
 import json
 from pathlib import Path
@@ -16,14 +16,22 @@ def describe_grammar(
     grammar: Annotated["File | Grammar", Argument(ORDERED_GRAMMAR_HELP, "FILE", shell=str)],
     *,
     save: Annotated[
-        File | None, Option("Also write one order's grammar, as .gr or .pcfg.", "FILE", shell=Path)
+        File | None,
+        Option("Also write the grammar of one order to a .gr or .pcfg file.", "FILE", shell=Path),
     ] = None,
 ) -> Result[dict[str, Any]]:
     """Check a grammar and describe it.
 
-    Returns what `--format json` prints: its sizes, expected length, entropy, digest, and a sample for each switch.
-
     >>> describe_grammar("wordorder")["expected_length"]
+
+    Args:
+        grammar: A grammar's file, the name of a built-in grammar, or what `load_grammar` returns.
+            `FILE:ORDER` chooses one of its word orders.
+        save: A .gr or .pcfg file to which the grammar of that one order is written.
+
+    Returns:
+        What `synlm grammar --format json` prints: the grammar's sizes, the expected length of a
+        sentence, its entropy, its digest, and a sample for each switch.
     """
     from hf_synlm.evaluation.grammar_summary import summarise, summary_text
     from hf_synlm.grammar.loading import load_grammar, save_grammar
@@ -32,11 +40,10 @@ def describe_grammar(
     summary = summarise(loaded)
     if save:
         save_grammar(loaded, Path(save))
-    return Result(
-        lambda: summary,
-        lambda style: (
-            json.dumps(summary, indent=1, ensure_ascii=False)
-            if style == "json"
-            else summary_text(summary)
-        ),
-    )
+
+    def text(style: str) -> str:
+        if style == "json":
+            return json.dumps(summary, indent=1, ensure_ascii=False)
+        return summary_text(summary)
+
+    return Result(lambda: summary, text)

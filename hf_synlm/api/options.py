@@ -10,29 +10,42 @@ from hf_synlm.flags import GRAMMAR_HELP, Argument, Option
 if TYPE_CHECKING:
     import pandas as pd
 
-ORDERED_GRAMMAR_HELP = GRAMMAR_HELP + " FILE:ORDER sets the switches."
-MODEL_HELP = "A saved model's folder, an ARPA file, or a causal or masked LM on the Hub."
+ORDERED_GRAMMAR_HELP = GRAMMAR_HELP + " FILE:ORDER chooses one of its word orders."
+MODEL_HELP = "A saved model's folder, an ARPA file, or a causal or masked model on the Hub."
 SENTENCES = Argument(
-    "One sentence a line, bracketed trees or CoNLL-U; - is standard input.", "FILE", shell=Path
+    "A file with one sentence on each line, bracketed trees or CoNLL-U. "
+    "Write - for standard input.",
+    "FILE",
+    shell=Path,
 )
 
 File = str | Path
 Files = File | Sequence[File]
 
+# Output
 OutFolder = Annotated[File, Option("The folder to write.", "DIR", shell=Path)]
+Plot = Annotated[
+    File | None, Option("Also draw a figure in this .pdf, .png or .svg file.", "FILE", shell=Path)
+]
+FigureWidth = Annotated[
+    float | None, Option("The width of the figure. A journal's column is about 3.3.", "INCHES")
+]
 
 # Corpora
 GrammarName = Annotated[File | None, flags.GRAMMAR]
-Seed = Annotated[int | None, Option("The seed of the sampled trees.  [default: 1]")]
-Comp = Annotated[str | None, Option("[default: it follows the VP switch]", "L|R")]
+Seed = Annotated[int | None, Option("The random seed for sampling the trees.  [default: 1]")]
+Comp = Annotated[
+    str | None, Option("The value of the Comp switch.  [default: that of the VP switch]", "L|R")
+]
 Memory = Annotated[
-    int | None, Option("Insert a memory token after word M and then after every M - 1.", "M")
+    int | None, Option("Insert a memory token after word M, and then after every M - 1 words.", "M")
 ]
 MaxTrainLength = Annotated[int | None, flags.MAX_TRAIN_LENGTH]
 Tags = Annotated[
     bool | None,
     Option(
-        "Whether the trees have part-of-speech tags to drop.  [default: a guess]",
+        "Whether the trees have part-of-speech tags, which are then dropped.  "
+        "[default: guessed from the trees]",
         names="--tags/--no-tags",
     ),
 ]
@@ -42,12 +55,20 @@ Relations = Annotated[
 ]
 Text = Annotated[
     Files | None,
-    Option("Text to perturb: one sentence a line, or CoNLL-U.", "FILE...", shell=list[str]),
+    Option(
+        "The text to perturb, with one sentence on each line or as CoNLL-U.",
+        "FILE...",
+        shell=list[str],
+    ),
 ]
 Tokens = Annotated[Literal["words", "subwords"] | None, flags.TOKENS]
 Plugins = Annotated[
     Files | None,
-    Option("A Python file that registers perturbations. Repeatable.", "FILE", shell=list[str]),
+    Option(
+        "A Python file that registers perturbations. Repeat the flag for several.",
+        "FILE",
+        shell=list[str],
+    ),
 ]
 KeepSplits = Annotated[bool | None, flags.KEEP_SPLITS]
 Licence = Annotated[str | None, flags.LICENCE]
@@ -65,17 +86,28 @@ Perplexities = Annotated[
 Frequencies = Annotated[File | None, flags.FREQUENCIES]
 Weighting = Annotated[str | None, flags.WEIGHTING]
 Link = Annotated[
-    str | float, Option("Score the log of the cost, or this power of it.", "log|POWER", shell=str)
+    str | float,
+    Option(
+        "The linking function. Score the log of each cost, or this power of it.",
+        "log|POWER",
+        shell=str,
+    ),
 ]
 Unit = Annotated[Literal["bits", "paper"] | None, flags.UNIT]
 KeepDiverged = Annotated[bool | None, flags.KEEP_DIVERGED]
 
 # Applying a model to sentences
 Device = Annotated[str, Option("Where the model runs.", "auto|cpu|cuda:N")]
-Dtype = Annotated[Literal["float32", "bfloat16", "float16"], Option("Of the model's weights.")]
-BatchSize = Annotated[int, Option("About so many sentences at once.")]
+Dtype = Annotated[
+    Literal["float32", "bfloat16", "float16"], Option("The number type of the model's weights.")
+]
+BatchSize = Annotated[int, Option("Score about this many sentences at once.")]
 StartToken = Annotated[
-    bool, Option("Without it, a pretrained model's first token costs 0, as in Hu et al. (2020).")
+    bool,
+    Option(
+        "Whether a pretrained model reads a start token first. Without one, the first token "
+        "costs 0 bits, as in Hu et al. (2020)."
+    ),
 ]
 StartWith = Annotated[str | None, flags.START_WITH]
 ModelPlugins = Annotated[
@@ -85,7 +117,8 @@ ModelPlugins = Annotated[
 Masking = Annotated[
     Literal["word-l2r", "original"] | None,
     Option(
-        "A masked model hides a token and the rest of its word, or the token alone.  [default: word-l2r]"
+        "What a masked model hides: a token and the rest of its word (word-l2r), or the token "
+        "alone (original).  [default: word-l2r]"
     ),
 ]
 Tokenize = Annotated[
@@ -95,35 +128,51 @@ Tokenize = Annotated[
     ),
 ]
 Lowercase = Annotated[
-    bool | None, Option("The model reads the text in lower case.  [default: as in training]")
+    bool | None, Option("Give the model the text in lower case.  [default: as in training]")
 ]
 DropPunctuation = Annotated[
-    bool | None, Option("Tokenize, and leave the punctuation out.  [default: as in training]")
+    bool | None,
+    Option("Tokenize the text, and leave the punctuation out.  [default: as in training]"),
 ]
 
-# Without a size the beam is widened until it settles. With one, any other is that of the usual fixed beam.
+# The beam search. If none of the three sizes is given, the beam widens until the scores settle.
 BeamSize = Annotated[
     int | None,
-    Option("Fix the hypotheses kept at each action.  [default: widened until it settles]", "N"),
+    Option(
+        "Keep N hypotheses at each parser action.  "
+        "[default: the beam is widened until the scores settle]",
+        "N",
+    ),
 ]
 WordBeamSize = Annotated[
-    int | None, Option("Fix those at each subword. If only one is fixed, the other is 100.", "N")
+    int | None,
+    Option(
+        "Keep N hypotheses at each subword. If you give only one of the two sizes, the other "
+        "is 100.",
+        "N",
+    ),
 ]
 FastTrack = Annotated[
     int | None,
     Option(
-        "In a fixed beam, those that read on whatever their rank.  [default: a tenth of the word beam]",
+        "In a beam of fixed size, keep N hypotheses that read the next word, whatever their "
+        "rank.  [default: a tenth of the word beam]",
         "N",
     ),
 ]
 MaxRun = Annotated[
-    int | None, Option("At most N top-down NT actions in a row; the paper's authors used 8.", "N")
+    int | None,
+    Option(
+        "Let a top-down model open at most N phrases in a row. The paper's authors used 8.", "N"
+    ),
 ]
 
 
 def file_names(files: Files | None) -> list[str]:
-    """One file or several, as a list."""
-    return [str(file) for file in ([files] if isinstance(files, str | Path) else files or ())]
+    """Return the names of no, one or several `files` as a list."""
+    if isinstance(files, str | Path):
+        return [str(files)]
+    return [str(file) for file in files or ()]
 
 
 def load_plugins(plugins: Files | None) -> None:

@@ -1,4 +1,4 @@
-"""`synlm parse`"""
+"""The command `synlm parse`, which prints a syntactic model's best trees."""
 
 import sys
 from typing import TYPE_CHECKING, Annotated
@@ -13,7 +13,11 @@ if TYPE_CHECKING:
 
 
 class Trees(list[str]):
-    """Trees in brackets. `bracket_f1` is their labelled F1 in percent against the trees that were given, if any."""
+    """A list of trees in brackets.
+
+    Attributes:
+        bracket_f1: Their labelled F1 in percent against the gold trees, if those were given.
+    """
 
     bracket_f1: float | None = None
 
@@ -24,14 +28,19 @@ def parse(
     model: Annotated[
         "Model",
         Option(
-            "A saved model of parser actions, such as rnng-td or 5gram-lc.",
+            "A saved model that predicts parser actions, such as an rnng-td or a 5gram-lc.",
             "NAME_OR_DIR",
             shell=str,
         ),
     ],
     *,
     guide: Annotated[
-        "Guide | None", Option("Trees that the search never prunes.", "GRAMMAR_OR_TREES", shell=str)
+        "Guide | None",
+        Option(
+            "A grammar or a file of trees. The search never prunes these trees.",
+            "GRAMMAR_OR_TREES",
+            shell=str,
+        ),
     ] = None,
     tokenize: options.Tokenize = None,
     lowercase: options.Lowercase = None,
@@ -46,13 +55,31 @@ def parse(
 ) -> Result[Trees]:
     """Give a syntactic model's best tree for each sentence.
 
-    `sentences` is a file, or strings or lists of words. `model` reads parser actions. `guide` is a grammar or trees.
-
-    Returns the likeliest trees among those that the beam and the guides hold, in brackets, over the words as the model
-    reads them. If the sentences are gold trees, the list also has their `bracket_f1`, without the guides' help.
-
     >>> parse(["The owl sleeps."], model="my-parser")
     >>> parse("test.trees", model="my-parser").bracket_f1
+
+    Args:
+        sentences: A file, or a list of sentences, each a string or a list of words. They may also
+            be gold trees.
+        model: A saved model that predicts parser actions, or what `load_model` returns for one.
+        guide: A grammar or some trees. The search never prunes these trees.
+        tokenize: Whether punctuation and English clitics are split off. By default this and the
+            next two are as in the model's training text.
+        lowercase: Whether the model reads the text in lower case.
+        drop_punctuation: Whether punctuation is left out.
+        tags: Whether given trees have part-of-speech tags to drop. By default this is guessed.
+        plugins: Python files that register the class of a saved model.
+        device: Where the model runs: `auto`, `cpu` or `cuda:N`.
+        beam_size: The number of hypotheses kept at each action. If none of the three sizes is
+            given, the beam is widened until the scores settle.
+        word_beam_size: The number of hypotheses kept at each subword.
+        fast_track: The number of hypotheses that read the next word whatever their rank.
+        max_nt_run: The most phrases that a top-down model may open in a row.
+
+    Returns:
+        A list with each sentence's likeliest tree among those that the beam and the guide hold.
+        A tree is in brackets, over the words as the model reads them. If the sentences are gold
+        trees, the list also has the attribute `bracket_f1`, measured without the guide's help.
     """
     from hf_synlm.data.preparation import Preparation
     from hf_synlm.evaluation.parsing import parse_stimuli
@@ -62,10 +89,11 @@ def parse(
     from hf_synlm.search.beam import beam_of
 
     options.load_plugins(plugins)
+    preparation = Preparation(
+        tokenize=tokenize, lowercase=lowercase, drop_punctuation=drop_punctuation
+    )
     method = Method(
-        preparation=Preparation(
-            tokenize=tokenize, lowercase=lowercase, drop_punctuation=drop_punctuation
-        ),
+        preparation=preparation,
         trees="search",
         tags=tags,
         beam=beam_of(beam_size, word_beam_size, fast_track, max_nt_run),

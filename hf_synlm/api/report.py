@@ -1,4 +1,4 @@
-"""`synlm report`"""
+"""The command `synlm report`, which writes a run's report again, with files for a paper."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -20,10 +20,11 @@ def report(
         Files, Argument("A run folder. Several are pooled.", "DIR...", shell=list[str])
     ],
     out: Annotated[
-        File | None, Option("Where the report of pooled runs goes.", "DIR", shell=Path)
+        File | None, Option("The folder for the report of pooled runs.", "DIR", shell=Path)
     ] = None,
     figure_width: Annotated[
-        float | None, Option("The PDF figures' width; 3.3 fits a column.", "INCHES")
+        float | None,
+        Option("The width of the PDF figures. A journal's column is about 3.3.", "INCHES"),
     ] = None,
     unit: Unit = None,
 ) -> "Result[dict[str, pd.DataFrame]]":
@@ -60,12 +61,8 @@ def _report(path: Path, figure_width: float | None, unit: str | None) -> "tuple[
     folder = RunFolder.existing(path)
     with folder.locked():
         _use_unit(folder, unit)
-        return write_outputs(
-            study_named(folder.description["study"]),
-            folder,
-            for_paper=True,
-            figure_width=figure_width,
-        )
+        study = study_named(folder.description["study"])
+        return write_outputs(study, folder, for_paper=True, figure_width=figure_width)
 
 
 def _pooled_report(
@@ -76,9 +73,8 @@ def _pooled_report(
     from hf_synlm.studies.wordorder.study import WordOrderStudy
 
     if (out / "run.json").exists():
-        raise error_at(
-            out, None, "this is a run folder, whose report is its own; choose another --out"
-        )
+        cause = "this is a run folder, whose report is its own"
+        raise error_at(out, None, f"{cause}; choose another --out")
     opened = [RunFolder.existing(Path(folder)) for folder in folders]
     for folder in opened:
         _use_unit(folder, unit)

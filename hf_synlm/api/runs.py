@@ -17,9 +17,13 @@ if TYPE_CHECKING:
 def load_run(folder: str | Path) -> dict[str, "pd.DataFrame"]:
     """Read the tables of a finished or interrupted run. Nothing in the folder changes.
 
-    Returns data frames by the names of the run's CSV files: `perplexities`, `scores`, `kl` and so on.
-
     >>> load_run("results")["perplexities"]
+
+    Args:
+        folder: The run folder of any study.
+
+    Returns:
+        Data frames by the names of the run's CSV files, such as `perplexities`, `scores` or `kl`.
     """
     return _results(folder).frames()
 
@@ -27,20 +31,26 @@ def load_run(folder: str | Path) -> dict[str, "pd.DataFrame"]:
 def plot(folder: str | Path, name: str, figure_width: float | None = None) -> "Figure":
     """Draw one figure of a run's report.
 
-    `name` is that of its PDF file; a wrong one lists the right ones. `figure_width` is in inches: 3.3 fits a
-    journal's column. Returns a matplotlib figure.
-
     >>> plot("results", "heat_map").savefig("heat_map.png")
+
+    Args:
+        folder: The run folder of any study.
+        name: The figure's name, which is that of its PDF file without `.pdf`.
+        figure_width: The width in inches. A journal's column is about 3.3.
+
+    Returns:
+        A matplotlib figure, which you can change and save.
+
+    Raises:
+        InputError: If the run has no such figure. The message lists those that it has.
     """
-    sections = {
-        known: section for section in _results(folder).page().sections for known in section.figures
-    }
+    page = _results(folder).page()
+    sections = {known: section for section in page.sections for known in section.figures}
     if name not in sections:
-        known = (
-            f"it has {', '.join(sections)}"
-            if sections
-            else "it has none, as no fold has every language"
-        )
+        if sections:
+            known = f"it has {', '.join(sections)}"
+        else:
+            known = "it has none, as no fold has every language"
         raise error_at(folder, None, f"this run has no figure {name!r}; {known}")
     return sections[name].figure(name, figure_width)
 

@@ -1,4 +1,4 @@
-"""`synlm score`"""
+"""The command `synlm score`, which scores a table or a run folder against typology."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -25,29 +25,32 @@ def score(
     link: options.Link = "1",
     keep_diverged: options.KeepDiverged = None,
     effects: Annotated[
-        bool, Option("Give the switches' effects instead of the scores.", names="--effects")
+        bool, Option("Give the effect of each switch, in place of the scores.", names="--effects")
     ] = False,
     spread: Annotated[
-        bool, Option("Give only where the scores' spread comes from.", names="--spread")
+        bool,
+        Option("Give only how much the scores vary with folds and seeds.", names="--spread"),
     ] = False,
 ) -> "Result[pd.DataFrame]":
-    """Score anyone's perplexities against how common each order is.
+    """Score how well the orders that a model finds easy match those that are common.
 
     >>> score("results", weighting="genus")
 
     Args:
         source: A run folder, or a table or data frame with the columns `order` and `perplexity`
             (or `bits_per_sentence`), and perhaps `model`, `fold` and `comp`. A list of them is
-            pooled, with each fold of each as one replicate. A folder's own settings hold where
-            none is given.
+            pooled, with each fold of each as one replicate. For a run folder, the arguments that
+            you leave out are the folder's own settings.
         grammar: The grammar whose orders these are.
-        frequencies: A CLDF folder or a table, in place of the built-in counts.
-        weighting: Who has one vote: each `language`, `genus` or `family`, or another column.
-        unit: `bits` scores bits a sentence, and `paper` scores the column `perplexity`.
+        frequencies: A CLDF folder or a table that says how common each order is, in place of the
+            built-in counts.
+        weighting: What counts once in those frequencies: each `language`, `genus` or `family`, or
+            each value of another column.
+        unit: `bits` scores bits per sentence, and `paper` scores the column `perplexity`.
         link: `log`, or a power to which the costs are raised before they are scored.
-        keep_diverged: Whether diverged runs are scored too.
-        effects: Return the switches' effects instead of the scores.
-        spread: Return where the scores' spread comes from instead.
+        keep_diverged: Whether runs whose training diverged are scored too.
+        effects: Return the effect of each switch, in place of the scores.
+        spread: Return how much the scores vary with folds and seeds, in place of the scores.
 
     Returns:
         A data frame with the columns of scores.csv, effects.csv or spread.csv.
@@ -58,29 +61,41 @@ def score(
     from hf_synlm.typology.tables import effect_table, score_table, spread_table
 
     chosen = ScoringOptions(grammar, frequencies, weighting, keep_diverged, unit)
-    scoring, link = assess(source, chosen), str(link)
+    scoring = assess(source, chosen)
+    link = str(link)
     if effects:
         if frequencies or weighting:
             note("--frequencies and --weighting have no effect on --effects")
         frame = scoring.assessment.effects(link)
         return scored_result(scoring, link, frame, [effect_table(frame, scoring.assessment.column)])
     if spread:
-        if (frame := scoring.spread(link)).empty:
-            raise InputError(
-                f"{scoring.name}: --spread needs a model with two or more replicates that differ"
-            )
+        frame = scoring.spread(link)
+        if frame.empty:
+            cause = "--spread needs a model with two or more replicates that differ"
+            raise InputError(f"{scoring.name}: {cause}")
         return scored_result(scoring, link, frame, [spread_table(frame)])
     frame = scoring.assessment.scores(link)
     tables = [score_table(scoring.assessment, frame)]
-    if scoring.is_pooled and len(sources := scoring.spread(link)):
-        tables.append(spread_table(sources))
+    if scoring.is_pooled:
+        sources = scoring.spread(link)
+        if len(sources):
+            tables.append(spread_table(sources))
     return scored_result(scoring, link, frame, tables)
 
 
 def scored_result(
     scoring: "Scoring", link: str, frame: "pd.DataFrame", tables: list["TextTable"]
 ) -> "Result[pd.DataFrame]":
-    """The result of `score` or `compare`. Its notes stand under a printed table, and are warnings elsewhere."""
+    """Return the result of `score` or `compare`.
+
+    Its notes are printed under a plain table. In any other format they are warnings.
+
+    Args:
+        scoring: The scored input, which has the notes.
+        link: The linking function, which the first table's caption names unless it is `1`.
+        frame: What Python and `--format csv` get.
+        tables: What the other formats print.
+    """
     from hf_synlm.studies.comparison.learning import marked
 
     tables = [marked(table, scoring.unlearnt) for table in tables]
@@ -94,11 +109,10 @@ def scored_result(
         return frame
 
     def text(style: str) -> str:
-        scoring.give_notes(
-            warnings_only=style == "table"
-        )  # nobody may be reading what stands under the table
-        return "\n".join(
-            [table_text(frame, tables, style), *(scoring.notes if style == "table" else ())]
-        )
+        has_notes_below = style == "table"
+        # Warnings go to standard error even so, since the table may be going to a file.
+        scoring.give_notes(warnings_only=has_notes_below)
+        below = scoring.notes if has_notes_below else []
+        return "\n".join([table_text(frame, tables, style), *below])
 
     return Result(value, text)

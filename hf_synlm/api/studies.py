@@ -1,4 +1,7 @@
-"""`synlm wordorder` and the other studies, as Python functions. Their types are in studies.pyi, which is generated."""
+"""`synlm wordorder` and the other studies, as Python functions.
+
+The functions are made when they are first used. Their types are in the generated studies.pyi.
+"""
 
 from collections.abc import Callable
 from functools import cache
@@ -15,12 +18,18 @@ if TYPE_CHECKING:
 def run_study(
     study: str, out: str | Path, *, config: str | Path | None = None, **settings: Any
 ) -> dict[str, "pd.DataFrame"]:
-    """Run a study by the name of its command, into the folder `out`.
-
-    `settings` are the keys of the study's config file, and win over the file `config`. Only what the folder lacks is
-    computed. Returns its tables, as `load_run` does.
+    """Run a study by its name. Only the results that the folder lacks are computed.
 
     >>> run_study("wordorder", "results", models=["3gram", "3gram-lc"], folds=[0, 1])["scores"]
+
+    Args:
+        study: The name of the study's command, or of a study given to `register_study`.
+        out: The run folder. It may be new, or hold earlier results of the same study.
+        config: A YAML file of settings, or the name of one that comes with hf_synlm.
+        **settings: Any keys of the study's config file. They win over those in `config`.
+
+    Returns:
+        The run's tables, as `load_run` gives them.
     """
     return study_result(study, out, config, **settings).value()
 

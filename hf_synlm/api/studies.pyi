@@ -56,13 +56,16 @@ def wordorder(
     overrides: Sequence[str] | None = None,
     dry_run: bool = False,
 ) -> dict[str, pd.DataFrame]:
-    """Run the word-order study and print its table.
+    """Test whether models find the word orders that are common in the world easier to learn.
 
-    Every model learns every order of one grammar or treebank, and is scored on whether it finds the common orders easy.
+    Every model learns every word order of one grammar or treebank, as in Kuribayashi et al. (2024).
+    Its costs are then scored against how common each order is.
 
-    The keywords are the command's flags and the other keys of its config file, and win over the file `config`.
-    Only what the folder `out` lacks is computed. Returns its tables, as `load_run` does, or with `dry_run` the table
-    `missing`.
+    The keywords are the command's flags and the other keys of its config file. They win over the
+    settings in the file `config`. Only the results that the folder `out` lacks are computed.
+
+    The result is the run's tables, as `load_run` gives them. With `dry_run=True` nothing is written,
+    and the only table is `missing`, which lists the work that is left to do.
 
     >>> wordorder("results", models=["3gram", "3gram-lc"], folds=[0, 1])["scores"]
     """
@@ -87,13 +90,16 @@ def memory(
     overrides: Sequence[str] | None = None,
     dry_run: bool = False,
 ) -> dict[str, pd.DataFrame]:
-    """Run the memory study and print its grid.
+    """Test whether syntactic structure can make up for a short memory.
 
-    Models that see the last k tokens get a memory token every m words. The grid gives their KL.
+    Each model sees only the last k tokens, and gets a memory token about every m words. The result is
+    a grid, by k and m, of the models' KL divergence from the true grammar.
 
-    The keywords are the command's flags and the other keys of its config file, and win over the file `config`.
-    Only what the folder `out` lacks is computed. Returns its tables, as `load_run` does, or with `dry_run` the table
-    `missing`.
+    The keywords are the command's flags and the other keys of its config file. They win over the
+    settings in the file `config`. Only the results that the folder `out` lacks are computed.
+
+    The result is the run's tables, as `load_run` gives them. With `dry_run=True` nothing is written,
+    and the only table is `missing`, which lists the work that is left to do.
 
     >>> memory("results", grammars=["000", "111"], windows=[2, 3])["kl"]
     """
@@ -142,13 +148,16 @@ def impossible(
     overrides: Sequence[str] | None = None,
     dry_run: bool = False,
 ) -> dict[str, pd.DataFrame]:
-    """Run the impossible-language study on a text, and print each language beside its control.
+    """Test whether models learn a real text more easily than impossible versions of it.
 
-    Every model learns the text as it is, and shuffled, reversed or otherwise perturbed.
+    Every model learns the text as it is, and also shuffled, reversed or otherwise perturbed, as in
+    Kallini et al. (2024). Each perturbed language is then compared with its control.
 
-    The keywords are the command's flags and the other keys of its config file, and win over the file `config`.
-    Only what the folder `out` lacks is computed. Returns its tables, as `load_run` does, or with `dry_run` the table
-    `missing`.
+    The keywords are the command's flags and the other keys of its config file. They win over the
+    settings in the file `config`. Only the results that the folder `out` lacks are computed.
+
+    The result is the run's tables, as `load_run` gives them. With `dry_run=True` nothing is written,
+    and the only table is `missing`, which lists the work that is left to do.
 
     >>> impossible("text.txt", out="results", languages=["shuffle", "local-3"])["differences"]
     """
@@ -203,9 +212,11 @@ def reading(
     word. Each `model` is scored, and each `predictor` column is taken as it is. The table `fits` has
     their gains over a baseline, on held-out words.
 
-    The keywords are the command's flags and the other keys of its config file, and win over the file `config`.
-    Only what the folder `out` lacks is computed. Returns its tables, as `load_run` does, or with `dry_run` the table
-    `missing`.
+    The keywords are the command's flags and the other keys of its config file. They win over the
+    settings in the file `config`. Only the results that the folder `out` lacks are computed.
+
+    The result is the run's tables, as `load_run` gives them. With `dry_run=True` nothing is written,
+    and the only table is `missing`, which lists the work that is left to do.
 
     >>> reading("times.csv", out="results", group="story", position="zone", response="rt",
     ...         model="distilbert/distilgpt2", language="en")["fits"]
@@ -254,14 +265,16 @@ def languages(
     overrides: Sequence[str] | None = None,
     dry_run: bool = False,
 ) -> dict[str, pd.DataFrame]:
-    """Ask whether each treebank's word order is easier to learn than the orders that it could have had.
+    """Test whether each treebank's word order is easier to learn than the orders it could have had.
 
-    Every model learns each language in its attested order, and under fitted, reversed, shortest and random ordering
-    grammars.
+    Every model learns each language in its attested order, and also rearranged by fitted, reversed,
+    shortest and random ordering grammars.
 
-    The keywords are the command's flags and the other keys of its config file, and win over the file `config`.
-    Only what the folder `out` lacks is computed. Returns its tables, as `load_run` does, or with `dry_run` the table
-    `missing`.
+    The keywords are the command's flags and the other keys of its config file. They win over the
+    settings in the file `config`. Only the results that the folder `out` lacks are computed.
+
+    The result is the run's tables, as `load_run` gives them. With `dry_run=True` nothing is written,
+    and the only table is `missing`, which lists the work that is left to do.
 
     >>> languages(["UD_Irish-IDT", "UD_Japanese-GSD"], out="results")["ranks"]
     """

@@ -17,14 +17,16 @@ from hf_synlm.studies import registry
 if TYPE_CHECKING:
     import pandas as pd
 
-    from hf_synlm.studies.runner import Runner
+    from hf_synlm.studies.runner import Estimate, Runner
     from hf_synlm.studies.settings import StudySettings
 
 RETURNS = "dict[str, pd.DataFrame]"
 _SHARED_DOCS = """
-The keywords are the command's flags and the other keys of its config file, and win over the file `config`.
-Only what the folder `out` lacks is computed. Returns its tables, as `load_run` does, or with `dry_run` the table
-`missing`.
+The keywords are the command's flags and the other keys of its config file. They win over the
+settings in the file `config`. Only the results that the folder `out` lacks are computed.
+
+The result is the run's tables, as `load_run` gives them. With `dry_run=True` nothing is written,
+and the only table is `missing`, which lists the work that is left to do.
 """
 
 
@@ -39,40 +41,46 @@ OUT = _keyword(
 _CONFIG = _keyword(
     "config",
     "str | Path | None",
-    Option("A YAML file of settings, or a name such as paper; flags win.", "FILE", shell=Path),
+    Option(
+        "A YAML file of settings, or the name of a built-in one, such as paper. Flags win over it.",
+        "FILE",
+        shell=Path,
+    ),
 )
 _OVERRIDES = _keyword(
     "overrides",
     "Sequence[str] | None",
     Option(
-        "Any setting of the YAML file, as in beam.size=50.", "KEY=VALUE", "--set", shell=list[str]
+        "Set any key of the YAML file, as in beam.size=50.", "KEY=VALUE", "--set", shell=list[str]
     ),
 )
 _DRY_RUN = _keyword(
     "dry_run",
     "bool",
     Option(
-        "Summarise the missing work and its time; write nothing.", names="--dry-run", shell=bool
+        "Only list the missing work and estimate its time. Nothing is written.",
+        names="--dry-run",
+        shell=bool,
     ),
     False,
 )
 
 
 def study_command(name: str) -> Callable[..., Any]:
-    """A built-in study as a `@command` function. A keyword that is None is left out."""
+    """Return the built-in study `name` as a function. A keyword that is None counts as left out."""
     settings = keywords(registry.settings_class(name))
     arguments = [item for item in settings if _is_argument(item)]
-    parameters = [*arguments, OUT, *(item for item in settings if item not in arguments)]
+    flags = [item for item in settings if not _is_argument(item)]
+    # The first parameter is the study's own argument if it has one, and else the folder.
+    parameters = [*arguments, OUT, *flags]
     first, *others = parameters
-    signature = Signature(
-        [first.replace(kind=Parameter.POSITIONAL_OR_KEYWORD), *others], return_annotation=RETURNS
-    )
+    first = first.replace(kind=Parameter.POSITIONAL_OR_KEYWORD)
+    signature = Signature([first, *others], return_annotation=RETURNS)
 
-    def function(*positional: Any, **given: Any) -> "Result[dict[str, pd.DataFrame]]":
-        bound = signature.bind(*positional, **given).arguments
-        return study_result(
-            name, **{key: value for key, value in bound.items() if value is not None}
-        )
+    def function(*positional: Any, **named: Any) -> "Result[dict[str, pd.DataFrame]]":
+        bound = signature.bind(*positional, **named).arguments
+        given = {key: value for key, value in bound.items() if value is not None}
+        return study_result(name, **given)
 
     function.__name__ = function.__qualname__ = name
     function.__doc__ = registry.docstring(name).replace("\n>>>", f"{_SHARED_DOCS}\n>>>", 1)
@@ -89,7 +97,16 @@ def study_result(
     dry_run: bool = False,
     **settings: Any,
 ) -> "Result[dict[str, pd.DataFrame]]":
-    """The study runs when its value or its text is asked for."""
+    """Return a result that runs a study when its value or its text is asked for.
+
+    Args:
+        study: The study's name.
+        out: The run folder.
+        config: A YAML file of settings.
+        overrides: The values of `--set`, each of the form `KEY=VALUE`.
+        dry_run: Only estimate the missing work.
+        **settings: The study's settings.
+    """
     from hf_synlm.devices import keep_freed_memory
     from hf_synlm.studies.runner import Runner
 
@@ -100,16 +117,19 @@ def study_result(
     def value() -> "dict[str, pd.DataFrame]":
         import pandas as pd
 
-        with kept_notes():  # each is given once
-            return (
-                {"missing": pd.DataFrame(runner().estimates())}
-                if dry_run
-                else runner().run()[0].frames()
-            )
+        with kept_notes():  # so that each note is given only once
+            if dry_run:
+                return {"missing": pd.DataFrame(runner().estimates())}
+            results, _ = runner().run()
+            return results.frames()
 
     def text(style: str) -> str:
-        keep_freed_memory()  # it changes the whole process, which only the command line owns
-        return _missing_work(runner()) if dry_run else runner().run()[1]
+        # This changes the whole process, which is ours only on the command line.
+        keep_freed_memory()
+        if dry_run:
+            return _missing_work(runner())
+        _, table = runner().run()
+        return table
 
     return Result(value, text)
 
@@ -131,29 +151,34 @@ def _with_overrides(settings: Mapping[str, Any], overrides: Sequence[str]) -> di
 
 
 def _missing_work(runner: "Runner") -> str:
+    """Return the table that a dry run prints."""
     from hf_synlm.io.errors import some
     from hf_synlm.reporting.tables import TextTable
 
-    if not (estimates := list(runner.estimates())):
+    estimates = list(runner.estimates())
+    if not estimates:
         return "Nothing is missing."
-    rows = [
-        (some(work.name.split(","), 3), work.jobs, work.models, work.seconds) for work in estimates
-    ]
-    _, jobs, models, seconds = zip(*rows, strict=True)
-    rows.append(("all", sum(jobs), sum(models), sum(seconds)))
-    cells = [
-        [name, str(jobs), str(models), str(timedelta(seconds=round(time)))]
-        for name, jobs, models, time in rows
-    ]
+
+    def row(name: str, works: "list[Estimate]") -> list[str]:
+        jobs = sum(work.jobs for work in works)
+        models = sum(work.models for work in works)
+        seconds = round(sum(work.seconds for work in works))
+        return [name, str(jobs), str(models), str(timedelta(seconds=seconds))]
+
+    rows = [row(some(work.name.split(","), 3), [work]) for work in estimates]
+    rows.append(row("all", estimates))
     caption = "Times are estimated from a short trial on this machine."
-    return TextTable(["missing", "jobs", "models", "time"], cells, caption).text()
+    return TextTable(["missing", "jobs", "models", "time"], rows, caption).text()
 
 
 def keywords(schema: "type[StudySettings]") -> list[Parameter]:
-    """A study's keyword parameters: its own settings, then those that it inherits, and what every study takes."""
-    names = dict.fromkeys(
-        name for base in schema.__mro__ for name in vars(base).get("__annotations__", ())
-    )
+    """Return the keyword parameters of the study whose settings class is `schema`.
+
+    The study's own settings come before those that it inherits, as they do in `--help`.
+    """
+    names: dict[str, Any] = {}
+    for base in schema.__mro__:
+        names |= vars(base).get("__annotations__", {})
     settings = [_setting(schema, name) for name in names if name in schema.model_fields]
     return [_CONFIG, *settings, _OVERRIDES, _DRY_RUN]
 
@@ -171,28 +196,31 @@ def _setting(schema: "type[StudySettings]", name: str) -> Parameter:
 
 
 def _completed(option: Option, name: str, types: list[Any], default: Any) -> Option:
-    """The option, with what follows from its setting's name, type and default."""
-    flag, names, help, metavar = name.replace("_", "-"), option.names, option.help, option.metavar
+    """Return the option, with what follows from its setting's name, types and default."""
+    flag = name.replace("_", "-")
+    names, help, metavar = option.names, option.help, option.metavar
     if not names:
         names = f"--{flag}/--no-{flag}" if default is True else f"--{flag}"
     if default and "[default:" not in help:
-        shown = (
-            "yes"
-            if default is True
-            else ",".join(map(str, default))
-            if isinstance(default, list)
-            else default
-        )
-        help += f"  [default: {shown}]"
+        help += f"  [default: {_as_typed(default)}]"
     if not metavar and get_origin(types[0]) is Literal:
         metavar = "|".join(get_args(types[0]))
-    # Anything else goes to the settings class as text, which reads it as it reads a config file.
-    shell = option.shell or (types[0] if types in ([bool], [int], [float]) else str)
+    # Any other type goes to the settings class as text, which reads it as it reads a config file.
+    is_simple = types in ([bool], [int], [float])
+    shell = option.shell or (types[0] if is_simple else str)
     return replace(option, names=names, help=help, metavar=metavar, shell=shell)
 
 
+def _as_typed(default: Any) -> str:
+    if default is True:
+        return "yes"
+    if isinstance(default, list):
+        return ",".join(map(str, default))
+    return str(default)
+
+
 def _alternatives(annotation: Any) -> list[Any]:
-    """The members of a union, without None and without their constraints."""
+    """Return the members of a union, without None and without their constraints."""
     if get_origin(annotation) is Annotated:
         return _alternatives(get_args(annotation)[0])
     if get_origin(annotation) in (Union, UnionType):
@@ -201,13 +229,12 @@ def _alternatives(annotation: Any) -> list[Any]:
 
 
 def _python_types(kind: Any, is_path: bool) -> list[str]:
-    """What a caller may give for a setting of this type, as source code. A list may be one item, or a comma list."""
+    """Return, as source code, the types that a caller may give for a setting of this kind."""
     if get_origin(kind) is list:
-        items = [
-            text
-            for item in _alternatives(get_args(kind)[0])
-            for text in _python_types(item, is_path)
-        ]
+        items = []
+        for item in _alternatives(get_args(kind)[0]):
+            items += _python_types(item, is_path)
+        # A list may also be given as one item, or as a string with commas.
         return [*items, "str", f"Sequence[{' | '.join(items)}]"]
     if get_origin(kind) is Literal:
         return [f"Literal[{', '.join(map(repr, get_args(kind)))}]"]

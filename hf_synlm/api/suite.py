@@ -1,4 +1,4 @@
-"""`synlm suite`"""
+"""The command `synlm suite`, which tests models on minimal pairs and SyntaxGym suites."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from hf_synlm.grammar.pcfg import Grammar
     from hf_synlm.models.loading import Model
 
-_SEVERAL = " Repeat it for several."
+_SEVERAL = " Repeat the flag for several."
 
 
 @command
@@ -40,10 +40,15 @@ def suite(
         Option(options.ORDERED_GRAMMAR_HELP + _SEVERAL, "FILE", shell=list[str]),
     ] = None,
     good: Annotated[
-        str | None, Option("The column or key of a pair's good sentence.", "COLUMN")
+        str | None, Option("The column or key of a pair's acceptable sentence.", "COLUMN")
     ] = None,
     bad: Annotated[
-        str | None, Option("That of its bad sentence.  [default: the usual names]", "COLUMN")
+        str | None,
+        Option(
+            "The column or key of its unacceptable sentence.  "
+            "[default: both are found by their usual names]",
+            "COLUMN",
+        ),
     ] = None,
     prefix: Annotated[
         str | None, Option("The column of words that come before both sentences.", "COLUMN")
@@ -54,37 +59,46 @@ def suite(
     ] = None,
     label: Annotated[
         str | None,
-        Option("The column that says which of those rows is good.  [default: label]", "COLUMN"),
+        Option("The column that says which of the two rows is good.  [default: label]", "COLUMN"),
     ] = None,
     rows: Annotated[
         str | Sequence[str] | None,
-        Option("The order of such rows, if they have no labels.", "good,bad|bad,good", shell=str),
+        Option(
+            "The order of a pair's two rows, if they have no labels.",
+            "good,bad|bad,good",
+            shell=str,
+        ),
     ] = None,
     group: Annotated[
         str | None,
         Option(
-            "Pairs make a suite for each value of this.  [default: UID, or else the file]", "COLUMN"
+            "Make one suite of pairs for each value of this column.  "
+            "[default: UID, or else one suite for each file]",
+            "COLUMN",
         ),
     ] = None,
     normalise: Annotated[
         Literal["tokens"] | None,
-        Option("Compare a pair's sentences by bits a token.", names="--normalise --normalize"),
+        Option("Compare a pair's sentences by bits per token.", names="--normalise --normalize"),
     ] = None,
     comparisons: Annotated[
         File | None,
-        Option("Also write the tests of each two models: .csv, .tsv or .xlsx.", "FILE", shell=Path),
+        Option(
+            "Also write the tests between each two models to this .csv, .tsv or .xlsx file.",
+            "FILE",
+            shell=Path,
+        ),
     ] = None,
     regions: Annotated[
         File | None,
-        Option("Also write each item's regions: .csv, .tsv or .xlsx.", "FILE", shell=Path),
+        Option(
+            "Also write the surprisal of each item's regions to this .csv, .tsv or .xlsx file.",
+            "FILE",
+            shell=Path,
+        ),
     ] = None,
-    plot: Annotated[
-        File | None,
-        Option("Also draw the pairs or regions: .pdf, .svg or .png.", "FILE", shell=Path),
-    ] = None,
-    figure_width: Annotated[
-        float | None, Option("The plot's width; 3.3 fits a column.", "INCHES")
-    ] = None,
+    plot: options.Plot = None,
+    figure_width: options.FigureWidth = None,
     start_token: options.StartToken = True,
     start_with: options.StartWith = None,
     masking: options.Masking = None,
@@ -108,7 +122,38 @@ def suite(
     Args:
         paths: A file, a folder or a data frame of minimal pairs, or a list of them.
         model: One model as for `surprisal`, or a list. Each two are then compared as well.
-        grammar: One grammar, or a list. The other arguments are the command's flags.
+        grammar: A grammar to test as if it were a model, or a list of grammars.
+        good: The column or key of a pair's acceptable sentence.
+        bad: The column or key of its unacceptable sentence. By default, both are found by their
+            usual names.
+        prefix: The column of words that come before both sentences.
+        column: The column of sentences, if a pair is two rows.
+        label: The column that says which of the two rows is good.
+        rows: The order of two rows that have no labels: `good,bad` or `bad,good`.
+        group: The column whose values each make one suite of pairs.
+        normalise: With `tokens`, a pair's sentences are compared by bits per token.
+        comparisons: A .csv, .tsv or .xlsx file for the tests between each two models.
+        regions: A .csv, .tsv or .xlsx file for the surprisal of each item's regions.
+        plot: A .pdf, .png or .svg file for a figure of the pairs or regions.
+        figure_width: The figure's width in inches.
+        start_token: Whether a pretrained model reads a start token first. Without one, the first
+            token costs 0 bits, as in Hu et al. (2020).
+        start_with: That token. By default it is the one that began a document in pretraining.
+        masking: What a masked model hides: a token and the rest of its word (`word-l2r`, the
+            default), or the token alone (`original`).
+        tokenize: Whether punctuation and English clitics are split off. By default this and the
+            next two are as in the model's training text.
+        lowercase: Whether the model reads the text in lower case.
+        drop_punctuation: Whether punctuation is left out.
+        batch_size: About this many sentences are scored at once.
+        dtype: The number type of the model's weights.
+        plugins: Python files that register the class of a saved model.
+        device: Where the model runs: `auto`, `cpu` or `cuda:N`.
+        beam_size: The number of hypotheses that a syntactic model keeps at each action. If none
+            of the three sizes is given, the beam is widened until the scores settle.
+        word_beam_size: The number of hypotheses kept at each subword.
+        fast_track: The number of hypotheses that read the next word whatever their rank.
+        max_nt_run: The most phrases that a top-down model may open in a row.
 
     Returns:
         A data frame with one row for each model, suite and prediction, and the totals. With

@@ -1,6 +1,6 @@
-"""`synlm surprisal`"""
+"""The command `synlm surprisal`, which scores a user's own sentences word by word."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -26,7 +26,9 @@ def surprisal(
     sentences: Annotated["Sentences | pd.DataFrame", options.SENTENCES],
     model: Annotated[
         "Model | Sequence[Model] | None",
-        Option(options.MODEL_HELP + " Repeat it for several.", "NAME_OR_DIR", shell=list[str]),
+        Option(
+            options.MODEL_HELP + " Repeat the flag for several.", "NAME_OR_DIR", shell=list[str]
+        ),
     ] = None,
     *,
     grammar: Annotated[
@@ -35,43 +37,59 @@ def surprisal(
     column: Annotated[
         "Names",
         Option(
-            "A table's column of text, by name or number; several are regions.", "NAME", shell=str
+            "The column of a table that holds the text, by name or number. Several columns are "
+            "the regions of one sentence.",
+            "NAME",
+            shell=str,
         ),
     ] = None,
     group: Annotated[
         "Names", Option("Rows that agree in these columns are one sentence.", "NAMES", shell=str)
     ] = None,
     position: Annotated[
-        str | None, Option("The column that orders such rows.  [default: the file]", "NAME")
+        str | None,
+        Option(
+            "The column that orders the rows of a sentence.  [default: the order of the file]",
+            "NAME",
+        ),
     ] = None,
     separator: Annotated[
         str | None,
         Option(
-            "Join a text's cells with exactly this.  [default: a space, where one is written]",
+            "Join the cells of a sentence with exactly this text.  "
+            "[default: a space, except where writing has none, as before a comma]",
             "TEXT",
         ),
     ] = None,
     by: Annotated[
-        Literal["token", "word", "region", "sentence"], Option("What each printed row sums.")
+        Literal["token", "word", "region", "sentence"], Option("What each row of the output is.")
     ] = "word",
     measures: Annotated[
         str | Sequence[str],
-        Option(f"More columns: {', '.join(MEASURES)}.", "NAMES", shell=str),
+        Option(f"Add columns for these measures: {', '.join(MEASURES)}.", "NAMES", shell=str),
     ] = "",
     unigram: Annotated[
         "Model | None",
         Option(
-            "With --by sentence, add slor against this unigram model.", "NAME_OR_DIR", shell=str
+            "With --by sentence, add the syntactic log-odds ratio (slor) against this unigram "
+            "model.",
+            "NAME_OR_DIR",
+            shell=str,
         ),
     ] = None,
     context: Annotated[
         bool, Option("Read each sentence after all those before it.", names="--context")
     ] = False,
     story: Annotated[
-        "Names", Option("The same, among rows that agree in these columns.", "NAMES", shell=str)
+        "Names",
+        Option(
+            "Read each sentence after the earlier ones that agree with it in these columns.",
+            "NAMES",
+            shell=str,
+        ),
     ] = None,
     context_words: Annotated[
-        int | None, Option("The model sees only the K words before each one.", "K")
+        int | None, Option("Let the model see only the K words before each word.", "K")
     ] = None,
     prompt: Annotated[
         str, Option("Words that come before every sentence, and are not scored.", "TEXT")
@@ -80,18 +98,30 @@ def surprisal(
     lowercase: options.Lowercase = None,
     drop_punctuation: options.DropPunctuation = None,
     mark_unknown: Annotated[
-        bool, Option("Add the column unknown to plain output.", names="--mark-unknown")
+        bool,
+        Option(
+            "Add the column unknown, which marks words that the model does not know.",
+            names="--mark-unknown",
+        ),
     ] = False,
     start_token: options.StartToken = True,
     start_with: options.StartWith = None,
     word_ends: Annotated[
-        bool, Option("Charge a word for ending where it does (pretrained models).")
+        bool,
+        Option(
+            "Under a pretrained model, include in a word's surprisal the cost of its ending there."
+        ),
     ] = True,
     masking: options.Masking = None,
     tags: options.Tags = None,
     guide: Annotated[
         "Guide | None",
-        Option("Trees that search keeps; scores look ahead.", "GRAMMAR_OR_TREES", shell=str),
+        Option(
+            "A grammar or a file of trees. The search never prunes these trees, so the scores "
+            "depend on later words too.",
+            "GRAMMAR_OR_TREES",
+            shell=str,
+        ),
     ] = None,
     batch_size: options.BatchSize = 32,
     dtype: options.Dtype = "float32",
@@ -112,7 +142,45 @@ def surprisal(
             holds them.
         model: A folder, an ARPA file, a name on the Hub such as `NAME@REVISION`, a model and its
             tokenizer as a pair, or what `load_model` returns. With a list of them, the result
-            gains the column `model`. The other arguments are the command's flags.
+            gains the column `model`.
+        grammar: A grammar whose exact surprisals are wanted, in place of a model's. `FILE:ORDER`
+            chooses one of its word orders.
+        column: The column of a table that holds the text, by name or number. Several columns are
+            the regions of one sentence.
+        group: Rows that agree in these columns are one sentence.
+        position: The column that orders the rows of a sentence, if they are not in order.
+        separator: The text that joins the cells of a sentence. By default it is a space, except
+            where writing has none, as before a comma.
+        by: What each row of the result is: a `token`, `word`, `region` or `sentence`.
+        measures: Further values to give, such as `entropy`.
+        unigram: With `by="sentence"`, a unigram model for the syntactic log-odds ratio, `slor`.
+        context: Whether each sentence is read after all those before it.
+        story: Each sentence is read after the earlier ones that agree with it in these columns.
+        context_words: The model sees only this many words before each word.
+        prompt: Words that come before every sentence, and are not scored.
+        tokenize: Whether punctuation and English clitics are split off. By default this and the
+            next two are as in the model's training text.
+        lowercase: Whether the model reads the text in lower case.
+        drop_punctuation: Whether punctuation is left out.
+        mark_unknown: Add the column `unknown` for plain sentences too. A table always gets it.
+        start_token: Whether a pretrained model reads a start token first.
+        start_with: That token. By default it is the one that began a document in pretraining.
+        word_ends: Whether a word's surprisal under a pretrained model includes the cost of its
+            ending there, as in Pimentel and Meister (2024) and Oh and Schuler (2024).
+        masking: What a masked model hides: a token and the rest of its word (`word-l2r`, the
+            default), or the token alone (`original`).
+        tags: Whether given trees have part-of-speech tags to drop. By default this is guessed.
+        guide: A grammar or some trees, which a syntactic model's search never prunes. A word's
+            score then depends on later words too.
+        batch_size: About this many sentences are scored at once.
+        dtype: The number type of the model's weights.
+        plugins: Python files that register the class of a saved model.
+        device: Where the model runs: `auto`, `cpu` or `cuda:N`.
+        beam_size: The number of hypotheses that a syntactic model keeps at each action. If none
+            of the three sizes is given, the beam is widened until the scores settle.
+        word_beam_size: The number of hypotheses kept at each subword.
+        fast_track: The number of hypotheses that read the next word whatever their rank.
+        max_nt_run: The most phrases that a top-down model may open in a row.
 
     Returns:
         A data frame with one row for each word and each sentence's end, or for what `by` names.
@@ -187,7 +255,8 @@ def surprisal(
         is_marked = mark_unknown or tokenize or lowercase or drop_punctuation
         left_out = ["sentence"] if is_marked else ["sentence", "unknown"]
     table = surprisal_table(stimuli, models, by, left_out)
-    return Result(
-        partial(table.frame, sentences),
-        lambda style: delimited_text(table.header, table.rows, "," if style == "csv" else "\t"),
-    )
+
+    def text(style: str) -> str | Iterable[str]:
+        return delimited_text(table.header, table.rows, "," if style == "csv" else "\t")
+
+    return Result(partial(table.frame, sentences), text)

@@ -17,7 +17,7 @@ from hf_synlm.studies import registry
 
 
 class _Command(TyperCommand):
-    """A command that refuses a second value for a flag, of which the parser would keep the last."""
+    """A command that refuses a flag's second value. The parser would silently keep the last."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         *_, given = self.make_parser(ctx).parse_args(list(args))
@@ -40,7 +40,7 @@ def _refuse_repetition(option: Any, words: list[str]) -> None:
 
 
 class _Commands(TyperGroup):
-    """A study gets its flags only when it is called, since its settings class is slow to import."""
+    """The commands. A study gets its flags only when it is called, as they are slow to import."""
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         if args[0] in registry.BUILT_IN:
@@ -52,7 +52,10 @@ class _Commands(TyperGroup):
 
 app = typer.Typer(
     cls=_Commands,
-    help="What language models find easy to learn, on artificial languages whose true grammar is known.",
+    help=(
+        "Find out what language models learn easily, on artificial languages whose true grammar "
+        "is known."
+    ),
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -74,22 +77,24 @@ _COMMANDS = {
     "parse": shell_command(hf_synlm.parse, to_file=True),
     "check": shell_command(hf_synlm.check),
 }
+# These only stand in the list of commands. `_Commands` replaces the one that is called.
 for name in registry.BUILT_IN:
     app.command(name, help=registry.docstring(name))(lambda: None)
 for name, function in _COMMANDS.items():
     app.command(name, cls=_Command)(function)
 
 
-# Its flags are the Trainer's too, so it has a parser of its own.
+# This command also takes the flags of the Trainer, so it has a parser of its own.
 @app.command(
+    help="Train and evaluate one model, with the flags of run_clm.py.",
     context_settings={
         "allow_extra_args": True,
         "ignore_unknown_options": True,
         "help_option_names": [],
-    }
+    },
 )
 def train(context: typer.Context) -> None:
-    """Train and evaluate one model, with the flags of run_clm.py."""
+    """Run `synlm train` with the words that typer left unparsed in its `context`."""
     if {"-h", "--help"} & set(context.args):
         from hf_synlm.training.run_clm.options import short_help
 
@@ -107,9 +112,8 @@ def main(arguments: list[str] | None = None) -> None:
     # folder, which may be somebody else's run folder.
     os.environ.setdefault("PYTHONSAFEPATH", "1")
     for stream in (sys.stdout, sys.stderr):
-        if isinstance(
-            stream, io.TextIOWrapper
-        ):  # Windows would give redirected output a code page that lacks 猫
+        # Windows would give redirected output a code page that lacks letters such as 猫.
+        if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors=stream.errors)
     try:
         with printed_notes():

@@ -24,49 +24,54 @@ from hf_synlm.io.table_formats import (
 _LINES_AT_ONCE = 10_000
 _OUT = Annotated[
     Path | None,
-    Option("Write here instead of printing; a .csv, .tsv or .xlsx gets a table.", "FILE"),
+    Option(
+        "Write to this file instead of printing. A .csv, .tsv or .xlsx file gets a table.", "FILE"
+    ),
 ]
 
 
 def shell_command(
     function: Callable[..., Any], styles: tuple[str, ...] = (), to_file: bool = False
 ) -> Any:
-    """The function as typer takes it. `styles` are the choices of --format, the default first; `to_file` adds --out."""
+    """Wrap a function of `api/` so that typer can run it as a command.
+
+    Args:
+        function: A function with the decorator `command`. Its annotated parameters become flags,
+            and the first paragraph of its docstring becomes the help.
+        styles: The choices of `--format`, with the default first.
+        to_file: Whether the command gets `--out`, which writes its output to a file.
+
+    Returns:
+        A function that prints the result, and exits with its status.
+    """
     function = unwrap(function)
-    parameters = [
-        item
-        for item in signature(function).parameters.values()
-        if get_origin(item.annotation) is Annotated
-    ]
+    all_parameters = signature(function).parameters.values()
+    parameters = [item for item in all_parameters if get_origin(item.annotation) is Annotated]
     names = [parameter.name for parameter in parameters]
     if styles:
         choices = Annotated[
             Literal[styles] | None,  # type: ignore[valid-type]
-            Option(f"How to print.  [default: {styles[0]}]", names="--format"),
+            Option(f"The format of the output.  [default: {styles[0]}]", names="--format"),
         ]
-        parameters.append(
-            Parameter("style", Parameter.KEYWORD_ONLY, default=None, annotation=choices)
-        )
+        parameters.append(_optional("style", choices))
     if to_file:
-        parameters.append(Parameter("out", Parameter.KEYWORD_ONLY, default=None, annotation=_OUT))
+        parameters.append(_optional("out", _OUT))
     flags = [_flag(parameter) for parameter in parameters]
-    options = {parameter.name: get_args(parameter.annotation)[1] for parameter in parameters}
-    either_way = {
-        name: option
-        for name, option in options.items()
-        if isinstance(option, Argument) and option.names
-    }
+
+    either_way = {}  # the arguments that can also be given by a flag
+    lists = []  # the flags that take several values at once
+    for parameter in parameters:
+        option = get_args(parameter.annotation)[1]
+        if isinstance(option, Argument) and option.names:
+            either_way[parameter.name] = option
+        elif type(option) is Option and str(option.metavar).endswith("..."):
+            lists.append(parameter.name)
     for name, option in either_way.items():
-        flags.append(_hidden(f"{name}_flag", str | None, typer.Option(option.names, hidden=True)))
-    lists = [
-        name
-        for name, option in options.items()
-        if type(option) is Option and str(option.metavar).endswith("...")
-    ]
+        hidden = typer.Option(option.names, hidden=True)
+        flags.append(_optional(f"{name}_flag", Annotated[str | None, hidden]))
     if lists:
-        flags.append(
-            _hidden("more_values", list[str] | None, typer.Argument(hidden=True, metavar=""))
-        )
+        hidden = typer.Argument(hidden=True, metavar="")
+        flags.append(_optional("more_values", Annotated[list[str] | None, hidden]))
 
     def run(**arguments: Any) -> None:
         _add_more_values(arguments, lists)
@@ -92,6 +97,7 @@ def shell_command(
 
 
 def _flag(parameter: Parameter) -> Parameter:
+    """Return the parameter with typer's annotation in place of ours."""
     python_type, option = get_args(parameter.annotation)
     if isinstance(option, Argument):
         info = typer.Argument(help=option.help, metavar=option.metavar)
@@ -99,28 +105,30 @@ def _flag(parameter: Parameter) -> Parameter:
         info = typer.Option(
             *option.names.split(), help=option.help, metavar=option.metavar, case_sensitive=False
         )
-    return parameter.replace(
-        kind=Parameter.KEYWORD_ONLY, annotation=Annotated[option.shell or python_type, info]
-    )
+    annotation = Annotated[option.shell or python_type, info]  # type: ignore[valid-type]
+    return parameter.replace(kind=Parameter.KEYWORD_ONLY, annotation=annotation)
 
 
-def _hidden(name: str, shell_type: Any, info: Any) -> Parameter:
-    return Parameter(
-        name, Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[shell_type, info]
-    )
+def _optional(name: str, annotation: Any) -> Parameter:
+    return Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
 
 def _add_more_values(arguments: dict[str, Any], lists: list[str]) -> None:
-    """A shell's `--treebank *.conllu` leaves all but the first file as arguments."""
-    if more := arguments.pop("more_values", None):
-        if len(given := [name for name in lists if arguments[name]]) != 1:
-            cause = "a file follows its flag, such as --grammar, and lists take commas, as in --models 3gram,4gram"
-            raise InputError(f"unexpected argument {more[0]!r}; {cause}")
-        arguments[given[0]] = [*arguments[given[0]], *more]
+    """Give a flag its further values. Of `--treebank *.conllu`, the parser gives it one file."""
+    more = arguments.pop("more_values", None)
+    if not more:
+        return
+    given = [name for name in lists if arguments[name]]
+    if len(given) != 1:
+        raise InputError(
+            f"unexpected argument {more[0]!r}; a file follows its flag, such as --grammar, and "
+            "lists take commas, as in --models 3gram,4gram"
+        )
+    arguments[given[0]] = [*arguments[given[0]], *more]
 
 
 def _gets_table(out: Path, style: str | None) -> bool:
-    """Whether `write_table` writes this file. A file's name must not contradict --format."""
+    """Return whether `write_table` writes this file. Refuse a name that contradicts --format."""
     require_writable_format(out)
     suffix = table_suffix(out)
     if suffix in TABLE_SUFFIXES and style not in (None, suffix[1:]):
@@ -131,7 +139,7 @@ def _gets_table(out: Path, style: str | None) -> bool:
 
 
 def _header_and_rows(value: Any) -> tuple[list[Any], Iterable[Sequence[Any]]]:
-    """What a command returns, as a table. It is a data frame, a list of lines, or named values."""
+    """Turn a command's value into a table. It is a data frame, a list of lines or a dictionary."""
     if isinstance(value, list):
         return ["text"], ([line] for line in value)
     if isinstance(value, dict):
@@ -144,13 +152,22 @@ def _header_and_rows(value: Any) -> tuple[list[Any], Iterable[Sequence[Any]]]:
 
 
 def emit(text: str | Iterable[str], out: Path | None = None) -> None:
-    """A whole text, or lines without their ends."""
+    """Print a command's output, or write it to a file.
+
+    Args:
+        text: A whole text, or lines without their line breaks. Lines may come lazily.
+        out: The file to write, or None for standard output.
+    """
 
     def chunks(lines: Iterator[str]) -> Iterator[bytes]:
-        while batch := list(islice(lines, _LINES_AT_ONCE)):
+        while True:
+            batch = list(islice(lines, _LINES_AT_ONCE))
+            if not batch:
+                return
             yield "\n".join([*batch, ""]).encode()
 
-    content = chunks(iter([text.removesuffix("\n")] if isinstance(text, str) else text))
+    lines = [text.removesuffix("\n")] if isinstance(text, str) else text
+    content = chunks(iter(lines))
     if out is not None:
         write_output(out, content)
         return

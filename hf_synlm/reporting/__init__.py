@@ -1,1 +1,1 @@
-"""Pages, tables, figures and cards in general."""
+"""Building blocks for reports, tables, figures and cards. Nothing here knows of any one study."""

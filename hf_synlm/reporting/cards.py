@@ -17,10 +17,13 @@ _ORDERS = {"td": "top-down", "lc": "arc-standard left-corner", "bu": "bottom-up"
 
 
 def markdown_code(value: object) -> str:
-    """A code span that keeps any text as text, in a table cell too."""
+    """Return `value` as a Markdown code span, which keeps any text as text, in a table too."""
     text = " ".join(str(value).split()).replace("|", r"\|")
-    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
-    return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
+    if "`" not in text:
+        return f"`{text}`"
+    longest_run = max(map(len, re.findall("`+", text)))
+    fence = "`" * (longest_run + 1)
+    return f"{fence} {text} {fence}"
 
 
 def _render(template: str, metadata: Mapping[str, Any], **values: Any) -> str:
@@ -30,13 +33,18 @@ def _render(template: str, metadata: Mapping[str, Any], **values: Any) -> str:
     )
     environment.filters["code"] = markdown_code
     body = environment.get_template(template).render(**values)
-    return (
-        f"---\n{yaml.safe_dump(dict(metadata), sort_keys=False, allow_unicode=True)}---\n\n{body}\n"
-    )
+    header = yaml.safe_dump(dict(metadata), sort_keys=False, allow_unicode=True)
+    return f"---\n{header}---\n\n{body}\n"
 
 
 def model_card(model: Any, provenance: Mapping[str, Any], citation: str) -> str:
-    """The README.md of a trained model, with its results as Hub metadata."""
+    """Return the README.md of a model, with its results as Hub metadata.
+
+    Args:
+        model: The model, which gives its config and its class.
+        provenance: Its data, recipe and results, by the names in templates/model_card.md.
+        citation: The paper behind the architecture, or an empty string.
+    """
     config, source = model.config, provenance["source"]
     metadata: dict[str, Any] = {
         "library_name": "transformers",
@@ -47,36 +55,38 @@ def model_card(model: Any, provenance: Mapping[str, Any], citation: str) -> str:
     if kind == "grammar":
         metadata["language"] = ["art"]  # ISO 639 for artificial languages
     # Results on a user's own grammar or treebank must not be filed with those on the built-in one.
-    data = (
-        provenance["dataset"]
-        if source.get("built_in")
-        else source.get("name", provenance["dataset"])
-    )
-    results = {
-        name: float(value) for name, value in provenance["results"].items() if math.isfinite(value)
-    }
-    if results:
-        evaluated_on = source.get("evaluated_on", data)
-        dataset = {"type": _slug(evaluated_on), "name": evaluated_on, "split": provenance["split"]}
-        result = {
-            "task": {"type": "text-generation"},
-            "dataset": dataset
-            | ({"config": provenance["language"]} if provenance["language"] else {}),
-            "metrics": [{"type": name, "value": value} for name, value in results.items()],
-        }
+    data = provenance["dataset"]
+    if not source.get("built_in"):
+        data = source.get("name", data)
+    result = _hub_result(provenance, source.get("evaluated_on", data))
+    if result["metrics"]:
         metadata["model-index"] = [{"name": config.model_type, "results": [result]}]
-    values = {"model_type": config.model_type, "data": data, "kind": kind, "citation": citation}
-    home = type(model).__module__.partition(".")[0]
-    is_known_class = home in ("transformers", "transformers_modules", "hf_synlm")
-    reads = _reads(getattr(config, "synlm", {}).get("strategy", "words"))
-    return _render(
-        "model_card.md",
-        metadata,
-        reads=reads,
-        samples=hasattr(model, "sample"),
-        users_class=None if is_known_class else type(model).__name__,
-        **{**provenance, **values},
-    )
+    package = type(model).__module__.partition(".")[0]
+    is_known_class = package in ("transformers", "transformers_modules", "hf_synlm")
+    values = {
+        **provenance,
+        "model_type": config.model_type,
+        "data": data,
+        "kind": kind,
+        "citation": citation,
+        "reads": _reads(getattr(config, "synlm", {}).get("strategy", "words")),
+        "samples": hasattr(model, "sample"),
+        "users_class": None if is_known_class else type(model).__name__,
+    }
+    return _render("model_card.md", metadata, **values)
+
+
+def _hub_result(provenance: Mapping[str, Any], evaluated_on: str) -> dict[str, Any]:
+    """Return a model's finite results as an entry of the Hub's `model-index`."""
+    dataset = {"type": _slug(evaluated_on), "name": evaluated_on, "split": provenance["split"]}
+    if provenance["language"]:
+        dataset["config"] = provenance["language"]
+    metrics = [
+        {"type": name, "value": float(value)}
+        for name, value in provenance["results"].items()
+        if math.isfinite(value)
+    ]
+    return {"task": {"type": "text-generation"}, "dataset": dataset, "metrics": metrics}
 
 
 def _slug(name: str) -> str:
@@ -87,25 +97,29 @@ def _slug(name: str) -> str:
 
 
 def citations(dataset: str = "wordorder") -> str:
-    """BibTeX for the papers behind a dataset."""
+    """Return the papers behind a `dataset`, as a Markdown list."""
     name = "kallini.md" if dataset == "impossible" else "citations.md"
-    return (
-        (resources.files(__package__) / "templates" / name)
-        .read_text(encoding="utf-8")
-        .removeprefix("## Citations")
-        .strip()
-    )
+    text = (resources.files(__package__) / "templates" / name).read_text(encoding="utf-8")
+    return text.removeprefix("## Citations").strip()
 
 
 def _reads(strategy: str) -> str:
-    """What a model of this strategy reads, in words."""
+    """Return a phrase that says what a model of this strategy reads."""
     if strategy == "words":
         return "plain sentences"
-    if memory := re.fullmatch(r"mem(\d+)", strategy):
-        return f"words and gold memory tokens, one after word {memory[1]} and then after every {int(memory[1]) - 1}"
-    return f"words and {_ORDERS.get(strategy.rpartition('-')[2], markdown_code(strategy))} parser actions"
+    memory = re.fullmatch(r"mem(\d+)", strategy)
+    if memory:
+        places = f"one after word {memory[1]} and then after every {int(memory[1]) - 1}"
+        return f"words and gold memory tokens, {places}"
+    order = _ORDERS.get(strategy.rpartition("-")[2], markdown_code(strategy))
+    return f"words and {order} parser actions"
 
 
 def dataset_card(metadata: Mapping[str, Any], **values: Any) -> str:
-    """The README.md of an exported dataset."""
+    """Return the README.md of an exported dataset.
+
+    Args:
+        metadata: The card's YAML header.
+        **values: The variables of templates/dataset_card.md.
+    """
     return _render("dataset_card.md", metadata, **values)

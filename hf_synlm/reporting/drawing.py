@@ -1,5 +1,6 @@
-"""What all figures share: a style that colour-blind readers can read, and panels that fit a given width."""
+"""What all figures share: a style for colour-blind readers, and panels that fit a given width."""
 
+import math
 import textwrap
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,17 +15,17 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
 
-# From Okabe and Ito's palette.
-BLUE, ORANGE, GREEN, VERMILION, PURPLE, GREY = (
-    "#0072B2",
-    "#E69F00",
-    "#009E73",
-    "#D55E00",
-    "#CC79A7",
-    "#666666",
-)
+# These colours are from Okabe and Ito's palette.
+BLUE = "#0072B2"
+ORANGE = "#E69F00"
+GREEN = "#009E73"
+VERMILION = "#D55E00"
+PURPLE = "#CC79A7"
+GREY = "#666666"
 DIVERGING = "RdBu_r"
-_LONGEST_LABEL, _LONGEST_NARROW_LABEL = 36, 26
+_LONGEST_LABEL = 36
+_LONGEST_NARROW_LABEL = 26
+_POINTS_AN_INCH = 72
 _STYLE: Any = {
     "font.size": 9,
     "axes.titlesize": 9,
@@ -34,12 +35,13 @@ _STYLE: Any = {
     "text.usetex": False,  # a matplotlibrc in the working folder must not hand our texts to LaTeX
     "svg.hashsalt": "hf_synlm",
     "svg.fonttype": "none",
-    "axes.titley": 1.0,  # finding a title's place measures every tick
+    "axes.titley": 1.0,  # finding a title's place automatically would measure every tick
     "pdf.fonttype": 42,
 }
 SMALL_POINTS = 7  # the largest letters in a figure that is narrower than a page
 _PAGE_INCHES = 5.0
-_LEAST_PANEL_SHARE = 0.55  # of its usual width, below which a panel moves to the next row
+# A panel that would get less than this share of its usual width moves to the next row.
+_LEAST_PANEL_SHARE = 0.55
 _LABEL_DIRECTIONS = 24
 _LABEL_DISTANCES = (0.04, 0.07, 0.11, 0.16, 0.22, 0.3, 0.4, 0.52, 0.66, 0.82, 1.0)  # in inches
 _MARKER_INCHES = 0.03  # a point's radius, with its edge
@@ -57,40 +59,55 @@ class Margins(NamedTuple):
 
 @contextmanager
 def styled(width: float | None = None) -> Iterator[None]:
-    """Figures are drawn and saved inside this. With a `width` in inches, each is exactly so wide."""
+    """Set the common style. Figures are drawn and saved inside this context.
+
+    Args:
+        width: If this is given, each figure is exactly this many inches wide.
+    """
     token = _width.set(width)
     sizes = {"font.size": SMALL_POINTS, "axes.titlesize": SMALL_POINTS} if is_narrow() else {}
     try:
         with matplotlib.rc_context(_STYLE | sizes), warnings.catch_warnings():
-            warnings.filterwarnings(
-                "ignore", "Glyph .* missing"
-            )  # `figure_files` finds a font, or gives one note
+            # `figure_files` finds another font for a missing letter, or else gives one note.
+            warnings.filterwarnings("ignore", "Glyph .* missing")
             yield
     finally:
         _width.reset(token)
 
 
 def required_width() -> float | None:
-    """The width in inches that `styled` was given."""
+    """Return the width in inches that `styled` was given, if any."""
     return _width.get()
 
 
 def is_narrow() -> bool:
-    """Whether figures are being drawn for a column of a page."""
+    """Return whether figures are being drawn for one column of a page."""
     return (required_width() or _PAGE_INCHES) < _PAGE_INCHES
 
 
 def panels(
     count: int, columns: int, width: float, height: float, **shared: Any
 ) -> tuple[Figure, list[Any]]:
-    """A figure and its `count` axes, of about `width` by `height` inches each, in rows of at most `columns`."""
+    """Make a figure with a grid of panels, whose margins matplotlib works out.
+
+    Args:
+        count: The number of panels.
+        columns: The most panels in a row. A narrow figure has fewer.
+        width: The approximate width of a panel, in inches.
+        height: Its approximate height.
+        **shared: Options of `Figure.subplots`, such as `sharex`.
+
+    Returns:
+        The figure, and the axes of its panels, row by row.
+    """
     columns = min(columns, count)
-    if required := required_width():
-        columns = max(1, min(columns, int((required - 0.5) / (_LEAST_PANEL_SHARE * width))))
-    rows = -(-count // columns)
-    figure = Figure(
-        figsize=(required or columns * width + 0.5, rows * height + 0.6), layout="constrained"
-    )
+    required = required_width()
+    if required:
+        fitting = int((required - 0.5) / (_LEAST_PANEL_SHARE * width))
+        columns = max(1, min(columns, fitting))
+    rows = math.ceil(count / columns)
+    size = (required or columns * width + 0.5, rows * height + 0.6)
+    figure = Figure(figsize=size, layout="constrained")
     axes = list(figure.subplots(rows, columns, squeeze=False, **shared).flat)
     for unused in axes[count:]:
         unused.remove()
@@ -106,60 +123,80 @@ def fixed_panels(
     margins: Margins,
     gaps: tuple[float, float] = (0, 0),
 ) -> tuple[Figure, list[Any]]:
-    """As `panels`, with axes of exactly `size` inches. Given margins spare the drawing that would measure them."""
+    """Make a figure with a grid of panels and given margins.
+
+    This is faster than `panels`, which has to draw the figure in order to measure its margins.
+
+    Args:
+        count: The number of panels.
+        columns: The most panels in a row. A narrow figure has fewer.
+        size: The width and height of a panel, in inches. If the figure's width is required, the
+            panels are made as wide as it allows.
+        margins: The room around all panels.
+        gaps: The room between two columns and between two rows, in inches.
+
+    Returns:
+        The figure, and the axes of its panels, row by row.
+    """
+    panel_width, panel_height = size
+    column_gap, row_gap = gaps
     columns = min(columns, count)
-    if required := required_width():
-        room = required - margins.left - margins.right + gaps[0]
-        columns = max(1, min(columns, int(room / (_LEAST_PANEL_SHARE * size[0] + gaps[0]))))
-        size = max(room / columns - gaps[0], 0.3), size[1]
-    rows, steps = -(-count // columns), np.add(size, gaps)
-    width = required or margins.left + columns * steps[0] - gaps[0] + margins.right
-    height = margins.top + rows * steps[1] - gaps[1] + margins.bottom
+    required = required_width()
+    if required:
+        room = required - margins.left - margins.right + column_gap
+        fitting = int(room / (_LEAST_PANEL_SHARE * panel_width + column_gap))
+        columns = max(1, min(columns, fitting))
+        panel_width = max(room / columns - column_gap, 0.3)
+    rows = math.ceil(count / columns)
+    column_step = panel_width + column_gap
+    row_step = panel_height + row_gap
+    width = required or margins.left + columns * column_step - column_gap + margins.right
+    height = margins.top + rows * row_step - row_gap + margins.bottom
     figure = Figure(figsize=(width, height))
     figure.set_layout_engine("none")  # whatever the user's matplotlibrc says
-    corners = (
-        (
-            margins.left + place % columns * steps[0],
-            height - margins.top - size[1] - place // columns * steps[1],
-        )
-        for place in range(count)
-    )
-    return figure, [
-        figure.add_axes((x / width, y / height, size[0] / width, size[1] / height))
-        for x, y in corners
-    ]
+    all_axes = []
+    for place in range(count):
+        row, column = divmod(place, columns)
+        left = margins.left + column * column_step
+        bottom = height - margins.top - panel_height - row * row_step
+        box = (left / width, bottom / height, panel_width / width, panel_height / height)
+        all_axes.append(figure.add_axes(box))
+    return figure, all_axes
 
 
 def add_legend(figure: Figure, keys: Mapping[str, Any], place: str, **style: Any) -> None:
-    """Add a legend of artists by their labels, in as few rows as the figure's width allows."""
-    widths = [text_inches([label]) + 4 * matplotlib.rcParams["font.size"] / 72 for label in keys]
+    """Add a legend, in as few rows as the figure's width allows.
+
+    Args:
+        figure: The figure.
+        keys: The artist to show for each label.
+        place: A location that matplotlib knows, such as `upper center`.
+        **style: Further options of `Figure.legend`.
+    """
+    key_inches = 4 * matplotlib.rcParams["font.size"] / _POINTS_AN_INCH
+    widths = np.array([text_inches([label]) + key_inches for label in keys])
 
     def inches(columns: int) -> float:
-        return sum(max(column) for column in np.array_split(np.array(widths), columns))
+        return sum(max(column) for column in np.array_split(widths, columns))
 
-    fitting = (
-        columns for columns in range(len(keys), 1, -1) if inches(columns) < figure.get_figwidth()
-    )
-    columns = next(fitting, 1)
+    columns = max(len(keys), 1)
+    while columns > 1 and inches(columns) >= figure.get_figwidth():
+        columns -= 1
     style |= {"loc": place, "ncols": columns, "frameon": False, "columnspacing": 1}
     figure.legend(list(keys.values()), list(keys), **style)
 
 
 def text_inches(texts: Sequence[str], points: float = 9) -> float:
-    """The width of the widest text."""
+    """Return the width in inches of the widest of some `texts`, in letters of so many `points`."""
     font = FontProperties(size=min(points, SMALL_POINTS) if is_narrow() else points)
-    # Chinese and Japanese letters, which the usual font lacks, are as wide as its W.
-    lines = [
-        "".join("W" if east_asian_width(letter) in "WF" else letter for letter in text)
-        for text in texts
-    ]
-    return (
-        max(
-            text_to_path.get_text_width_height_descent(" ".join(line.split()), font, False)[0]
-            for line in lines
-        )
-        / 72
-    )
+    widths = []
+    for text in texts:
+        # Chinese and Japanese letters, which the usual font lacks, are as wide as its W.
+        latin = "".join("W" if east_asian_width(letter) in "WF" else letter for letter in text)
+        line = " ".join(latin.split())
+        width, _, _ = text_to_path.get_text_width_height_descent(line, font, False)
+        widths.append(width)
+    return max(widths) / _POINTS_AN_INCH
 
 
 def label_points(
@@ -167,6 +204,7 @@ def label_points(
 ) -> None:
     """Label some points. No label covers a point or another label: one with no room is left out.
 
+    Each label in turn takes the best free place on a few rings around its point. The library
     adjustText takes 40 times as long over this, and covers points.
 
     Args:
@@ -198,6 +236,7 @@ def label_points(
         if not is_free.any():
             continue
 
+        # The best place is near, off the line, and has no leader that meets another label.
         centres, edges = centres[is_free], edges[is_free]
         paths = np.linspace(spots[index], edges, 8, axis=1)  # [places, steps, 2]
         crossings = _overlaps(paths.reshape(-1, 2), placed[:, :2], placed[:, 2:])
@@ -219,7 +258,7 @@ def _overlaps(centres: np.ndarray, others: np.ndarray, reach: np.ndarray) -> np.
 
 
 def shortened(names: Sequence[str]) -> list[str]:
-    """The names, with long ones cut at the front."""
+    """Return the `names` as labels, with long ones cut at the front."""
     most = _LONGEST_NARROW_LABEL if is_narrow() else _LONGEST_LABEL
     return [name if len(name) <= most else "…" + name[1 - most :] for name in names]
 
@@ -234,7 +273,17 @@ def short_model_names(names: list[str]) -> list[str]:
 def heat_map(
     figure: Figure, axes: Any, values: np.ndarray, rows: Sequence[str], limit: float, label: str
 ) -> None:
-    """Draw `values` from -`limit` to `limit`. With a `label`, a colour bar takes 0.65 inches above the axes."""
+    """Draw a grid of values in blue and red, with grey for NaN.
+
+    Args:
+        figure: The figure that holds the axes.
+        axes: Where to draw.
+        values: [rows, columns] numbers.
+        rows: The label of each row.
+        limit: The colours run from minus this to this.
+        label: The label of a colour bar, which takes 0.65 inches above the axes. If it is empty,
+            there is no bar.
+    """
     colours = matplotlib.colormaps[DIVERGING].with_extremes(bad="#999999")
     image = axes.imshow(
         values, cmap=colours, vmin=-limit, vmax=limit, aspect="auto", interpolation="none"
@@ -244,17 +293,10 @@ def heat_map(
         return
     is_clipped = np.nanmax(np.abs(values), initial=0) > limit
     box, height = axes.get_position(), figure.get_figheight()
-    bar = figure.add_axes(
-        (box.x0 + 0.2 * box.width, box.y1 + 0.1 / height, 0.6 * box.width, 0.09 / height)
-    )
+    bar_box = (box.x0 + 0.2 * box.width, box.y1 + 0.1 / height, 0.6 * box.width, 0.09 / height)
+    bar = figure.add_axes(bar_box)
     if is_narrow():  # the label is centred over the bar, and must not pass the figure's edge
         label = "\n".join(textwrap.wrap(label, int(16 * box.width * figure.get_figwidth())))
     extend = "both" if is_clipped else "neither"
-    figure.colorbar(
-        image,
-        cax=bar,
-        label=label,
-        location="top",
-        extend=extend,
-        ticks=np.linspace(-limit, limit, 3),
-    )
+    ticks = np.linspace(-limit, limit, 3)
+    figure.colorbar(image, cax=bar, label=label, location="top", extend=extend, ticks=ticks)

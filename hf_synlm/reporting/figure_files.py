@@ -1,4 +1,4 @@
-"""Figures as files that repeat byte for byte, in fonts that have their letters."""
+"""Saving figures as files that repeat byte for byte, in fonts that have all their letters."""
 
 import base64
 import io
@@ -19,31 +19,39 @@ from hf_synlm.io.files import write_atomically
 from hf_synlm.io.notes import note
 from hf_synlm.reporting.drawing import SMALL_POINTS, is_narrow, styled
 
-_WIDTHS = (2.5, 20)
+_LEAST_WIDTH = 2.5
+_GREATEST_WIDTH = 20
 _PNG_DOTS_AN_INCH = 200
 
 
 def write_figure(draw: Callable[[], Figure], path: Path, width: float | None = None) -> None:
-    """Write what `draw` gives as PDF, PNG or SVG, by the file's name. `width` is in inches."""
+    """Draw a figure in the common style, and write it to a file.
+
+    Args:
+        draw: A function that returns the figure.
+        path: The file, whose name ends in .pdf, .png or .svg.
+        width: The figure's width in inches, or None for its natural width.
+    """
     require_figure(path, width)
-    write_atomically(path, saved(drawn(draw, width), path.suffix.lower().removeprefix(".")))
+    kind = path.suffix.lower().removeprefix(".")
+    write_atomically(path, saved(drawn(draw, width), kind))
 
 
 def require_figure(path: Path, width: float | None) -> None:
-    """Refuse a name or a width that no figure can have. Call it before long work."""
+    """Refuse a `path` or a `width` that no figure can have. Call this before any long work."""
     if path.suffix.lower() not in (".pdf", ".png", ".svg"):
         raise error_at(path, None, "a plot's name must end in .pdf, .svg or .png")
     _require_width(width)
 
 
 def _require_width(width: float | None) -> None:
-    if width is not None and not _WIDTHS[0] <= width <= _WIDTHS[1]:
-        cause = f"--figure-width is in inches, from {_WIDTHS[0]} to {_WIDTHS[1]}"
+    if width is not None and not _LEAST_WIDTH <= width <= _GREATEST_WIDTH:
+        cause = f"--figure-width is in inches, from {_LEAST_WIDTH} to {_GREATEST_WIDTH}"
         raise InputError(f"{cause}, not {width:g}; a journal's column is about 3.3")
 
 
 def drawn(draw: Callable[[], Figure], width: float | None = None) -> Figure:
-    """What `draw` gives in the common style, exactly `width` inches wide if that is given."""
+    """Call `draw` in the common style, for a figure of exactly `width` inches if that is given."""
     _require_width(width)
     with styled(width):
         figure = draw()
@@ -54,39 +62,40 @@ def drawn(draw: Callable[[], Figure], width: float | None = None) -> Figure:
 
 
 def saved(figure: Figure, kind: str) -> bytes:
-    """The content of a figure's `pdf`, `png` or `svg` file."""
+    """Return the content of a `figure`'s file. Its `kind` is `pdf`, `png` or `svg`."""
     written = io.BytesIO()
     metadata = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(kind)
-    # An SVG file holds text, for which the browser finds fonts.
-    with styled(), matplotlib.rc_context({} if kind == "svg" else _add_fonts(figure)):
-        figure.savefig(
-            written,
-            format=kind,
-            metadata=metadata,
-            dpi=_PNG_DOTS_AN_INCH if kind == "png" else None,
-        )
+    dots = _PNG_DOTS_AN_INCH if kind == "png" else None
+    with styled():
+        # An SVG file holds text, for which the browser finds fonts.
+        font_settings = {} if kind == "svg" else _add_fonts(figure)
+        with matplotlib.rc_context(font_settings):
+            figure.savefig(written, format=kind, metadata=metadata, dpi=dots)
     return written.getvalue()
 
 
 def data_address(figure: Figure) -> str:
-    """The figure as the `src` of an HTML image."""
+    """Return the `figure` as an address that can be the `src` of an HTML image."""
     return "data:image/svg+xml;base64," + base64.b64encode(saved(figure, "svg")).decode()
 
 
 def _add_fonts(figure: Figure) -> Any:
-    """Let the figure's texts fall back on installed fonts that have their letters. Returns settings for saving."""
+    """Let the figure's texts fall back on installed fonts that have their letters.
+
+    Returns:
+        The matplotlib settings with which those fonts can be saved.
+    """
     texts = [text for text in figure.findobj(Text) if not text.get_text().isascii()]
     letters = {letter for text in texts for letter in text.get_text() if letter.isprintable()}
     lacking = letters - _letters_in(font_manager.findfont(font_manager.FontProperties()), letters)
     families = []
     while lacking:
         path = max(_font_files(), key=lambda path: len(_letters_in(path, lacking)))
-        if not (found := _letters_in(path, lacking)):
-            cause = (
-                f"no installed font has {some(sorted(lacking))}, so the figure shows boxes there"
-            )
+        found = _letters_in(path, lacking)
+        if not found:
             note(
-                f"{cause}; install a font such as Noto Sans for that script, or write an .svg file"
+                f"no installed font has {some(sorted(lacking))}, so the figure shows boxes there; "
+                "install a font such as Noto Sans for that script, or write an .svg file"
             )
             break
         font_manager.fontManager.addfont(path)
@@ -94,28 +103,28 @@ def _add_fonts(figure: Figure) -> Any:
         lacking -= found
     for text in texts:
         text.set_fontfamily([*text.get_fontfamily(), *families])
-    # Only TrueType outlines can be embedded as type 42, and many fonts for Chinese and Japanese have others.
+    # Only TrueType outlines can be embedded as type 42. Many Chinese and Japanese fonts lack them.
     return {"pdf.fonttype": 3} if families else {}
 
 
 @cache
 def _font_files() -> list[str]:
-    """Upright sans-serif fonts come first. matplotlib's own list lacks those installed since it was made."""
-    paths = {
-        *font_manager.findSystemFonts(),
-        *(font.fname for font in font_manager.fontManager.ttflist),
-    }
-    names = {
-        path: Path(path).name.lower() for path in paths if "lastresort" not in path.lower()
-    }  # it draws the boxes
-    return sorted(
-        names,
-        key=lambda path: ("sans" not in names[path], "regular" not in names[path], names[path]),
-    )
+    """Return the installed fonts, with upright sans-serif ones first."""
+    # Matplotlib's own list lacks the fonts that were installed after it was made.
+    paths = set(font_manager.findSystemFonts())
+    paths.update(font.fname for font in font_manager.fontManager.ttflist)
+
+    def preference(path: str) -> tuple[bool, bool, str]:
+        name = Path(path).name.lower()
+        return "sans" not in name, "regular" not in name, name
+
+    # The font Last Resort claims every letter, and draws a box for each.
+    return sorted((path for path in paths if "lastresort" not in path.lower()), key=preference)
 
 
 def _letters_in(font_file: str, letters: set[str]) -> set[str]:
     with suppress(OSError, RuntimeError):  # a damaged font
-        if (font := FT2Font(font_file)).scalable:
+        font = FT2Font(font_file)
+        if font.scalable:
             return {letter for letter in letters if font.get_char_index(ord(letter))}
     return set()

@@ -15,9 +15,14 @@ if TYPE_CHECKING:
 
 @dataclass
 class Section:
-    """A part of a report: a heading, a paragraph, figures and tables.
+    """A part of a report.
 
-    `figures` are functions that draw, by the names of their PDF files. Those in `files_only` are not in the page.
+    Attributes:
+        title: Its heading.
+        text: The paragraph under the heading.
+        tables: Its tables, which come after its figures.
+        figures: Functions that draw a figure each, by the names of their PDF files.
+        files_only: The names of figures that are written as files, but are not in the page.
     """
 
     title: str
@@ -30,7 +35,7 @@ class Section:
     )
 
     def figure(self, name: str, width: float | None = None) -> "Figure":
-        """One figure, drawn when it is first asked for. `width` is in inches."""
+        """Return the figure `name`, `width` inches wide. It is drawn when it is first asked for."""
         from hf_synlm.reporting.figure_files import drawn
 
         if (name, width) not in self._drawn:
@@ -41,9 +46,16 @@ class Section:
 
 @dataclass
 class Page:
-    """A study's report. It opens with the sentences of `findings`.
+    """A study's report.
 
-    `tables` are the main ones, by title: those that are printed, and written as LaTeX and Markdown.
+    Attributes:
+        title: Its heading.
+        warnings: What a reader must know before trusting the results.
+        tables: The main tables by title. They are printed, and written as LaTeX and Markdown.
+            To be in the HTML page, a table must be in a section too.
+        sections: The parts of the page, in order.
+        description: The content of run.json, from which the page says how to repeat the run.
+        findings: The sentences with which the page opens.
     """
 
     title: str
@@ -54,6 +66,7 @@ class Page:
     findings: list[str] = field(default_factory=list)
 
     def html(self) -> str:
+        """Return the report as one HTML file, with its figures inside it."""
         from hf_synlm.reporting.figure_files import data_address
 
         loader = jinja2.PackageLoader("hf_synlm.reporting")
@@ -61,21 +74,20 @@ class Page:
             loader=loader, autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined
         )
         environment.filters["data_address"] = data_address
-        return (
-            environment.get_template("report.html").render(vars(self), commands=self._commands())
-            + "\n"
-        )
+        template = environment.get_template("report.html")
+        return template.render(vars(self), commands=self._commands()) + "\n"
 
     def _commands(self) -> list[str]:
-        """The commands that repeat the run. A pooled description has each folder's commands under `runs`."""
+        """Return the commands that repeat the run, or each of the pooled runs."""
         runs = self.description.get("runs") or {"results": self.description["commands"]}
-        commands = [
-            f"{command} --out {shlex.quote(name)}"
-            for name, lines in runs.items()
-            for command in lines
-        ]
-        return commands + [f"synlm report {shlex.join(runs)} --out pooled"] * (len(runs) > 1)
+        commands = []
+        for name, of_run in runs.items():
+            commands += [f"{command} --out {shlex.quote(name)}" for command in of_run]
+        if len(runs) > 1:
+            commands.append(f"synlm report {shlex.join(runs)} --out pooled")
+        return commands
 
     def text(self) -> str:
+        """Return what the command prints, which is the main tables and then the warnings."""
         tables = [f"{title}\n{table.text()}".strip() for title, table in self.tables.items()]
         return "\n\n".join(filter(None, [*tables, "\n".join(self.warnings)]))

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field, replace
 import pandas as pd
 from tabulate import tabulate
 
-# What tabulate does not escape. At the start of a row, `[` and `*` would belong to the line break before it.
+# Tabulate does not escape these. At the start of a row, LaTeX would take `[` and `*` to belong to
+# the line break before it.
 _LATEX = str.maketrans(
     {
         "|": r"\textbar{}",
@@ -24,7 +25,14 @@ _LATEX = str.maketrans(
 
 @dataclass
 class TextTable:
-    """A table whose cells are already text. `asides` stand under their cells, by row and column, in HTML only."""
+    """A table whose cells are already text. The first column is aligned left, and the others right.
+
+    Attributes:
+        header: The names of the columns.
+        rows: The cells of each row.
+        caption: The sentences under the table.
+        asides: Small text under some cells, by row and column. Only HTML shows it.
+    """
 
     header: list[str]
     rows: list[list[str]]
@@ -33,7 +41,13 @@ class TextTable:
 
     @classmethod
     def of(cls, frame: pd.DataFrame, spec: str, caption: str = "") -> "TextTable":
-        """A frame of numbers, each in the format `spec`, with its index as the first column."""
+        """Make a table from a data frame of numbers.
+
+        Args:
+            frame: The numbers. Its index becomes the first column.
+            spec: The format of each number, such as `.2f`.
+            caption: The sentences under the table.
+        """
         rows = [
             [str(name), *(number(value, spec) for value in values)]
             for name, *values in frame.itertuples()
@@ -60,31 +74,30 @@ class TextTable:
         return replace(self, header=header, rows=rows, caption=caption)
 
     def text(self) -> str:
-        # As a row, the header gets no padding.
-        table = tabulate(
-            [self.header, *self.rows],
-            tablefmt="plain",
-            colalign=self._sides(),
-            disable_numparse=True,
-        )
+        """Return the table and its caption for a terminal."""
+        # Tabulate would pad a header, so it is passed as a row.
+        rows = [self.header, *self.rows]
+        table = tabulate(rows, tablefmt="plain", colalign=self._sides(), disable_numparse=True)
         return f"{table}\n{self.caption}".rstrip()
 
     def markdown(self, title: str = "") -> str:
+        """Return the table and its caption as Markdown, under a `title` if one is given."""
         heading = f"{_markdown_text(title)}\n\n" if title else ""
-        return f"{heading}{self._formatted('pipe', _markdown_text)}\n\n{_markdown_text(self.caption)}\n"
+        table = self._formatted("pipe", _markdown_text)
+        return f"{heading}{table}\n\n{_markdown_text(self.caption)}\n"
 
     def latex(self, title: str = "") -> str:
+        """Return the table as a LaTeX tabular, with its `title` and caption as comments."""
         heading = f"% {_one_line(title)}\n" if title else ""
-        table = re.sub(
-            r"(?<= )-(?=\d)", "$-$", self._formatted("latex_booktabs", _one_line).translate(_LATEX)
-        )
+        table = self._formatted("latex_booktabs", _one_line).translate(_LATEX)
+        table = re.sub(r"(?<= )-(?=\d)", "$-$", table)  # a true minus sign
         return f"{heading}% Needs \\usepackage{{booktabs}}. {_one_line(self.caption)}\n{table}\n"
 
     def _formatted(self, style: str, escaped: Callable[[str], str]) -> str:
-        header, *rows = ([escaped(cell) for cell in row] for row in [self.header, *self.rows])
-        return tabulate(
-            rows, header, style, colalign=self._sides() if rows else None, disable_numparse=True
-        )
+        header = [escaped(cell) for cell in self.header]
+        rows = [[escaped(cell) for cell in row] for row in self.rows]
+        sides = self._sides() if rows else None
+        return tabulate(rows, header, style, colalign=sides, disable_numparse=True)
 
     def _sides(self) -> list[str]:
         return ["left", *["right"] * (len(self.header) - 1)]
@@ -99,11 +112,20 @@ def _markdown_text(text: str) -> str:
 
 
 def number(value: float, spec: str) -> str:
-    """The value in a format such as `.2f`: a dash for NaN, and never a negative zero."""
+    """Format a `value` by a `spec` such as `.2f`. NaN is a dash, and 0 has no minus sign."""
     return "–" if math.isnan(value) else format(value, "z" + spec)
 
 
 def model_grid(frame: pd.DataFrame, columns: str, values: str) -> pd.DataFrame:
-    """A grid of `values`: models by `columns`, both in order of first appearance."""
+    """Turn a long table into a grid with a row for each model.
+
+    Args:
+        frame: The table, which has a column `model`.
+        columns: The column whose values become the grid's columns.
+        values: The column that fills the grid.
+
+    Returns:
+        The grid, with its rows and columns in order of first appearance.
+    """
     grid = frame.pivot(index="model", columns=columns, values=values)
     return grid.loc[frame["model"].unique(), frame[columns].unique()].rename_axis("model")
