@@ -1,4 +1,7 @@
-"""Build the Hub repository of hf_synlm/impossible: python dataset_scripts/impossible.py --text FILE --out DIR"""
+"""Build the Hub repository of the dataset hf_synlm/impossible.
+
+python dataset_scripts/impossible.py --text FILE --out DIR
+"""
 
 import sys
 

@@ -1,4 +1,7 @@
-"""Build the Hub repository of hf_synlm/memory: python dataset_scripts/memory.py --out DIR"""
+"""Build the Hub repository of the dataset hf_synlm/memory.
+
+python dataset_scripts/memory.py --out DIR
+"""
 
 import sys
 

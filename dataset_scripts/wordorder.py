@@ -1,4 +1,7 @@
-"""Build the Hub repository of hf_synlm/wordorder: python dataset_scripts/wordorder.py --out DIR"""
+"""Build the Hub repository of the dataset hf_synlm/wordorder.
+
+python dataset_scripts/wordorder.py --out DIR
+"""
 
 import sys
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The memory paper's grid and figures.
+# Compute the memory paper's grid, and draw its figures.
 # Usage: reproduce_memory.sh OUT [more flags of synlm memory]
 set -euo pipefail
 synlm memory --config "$(dirname "$0")/../configs/memory.yaml" --out "${1:?a folder}" "${@:2}"

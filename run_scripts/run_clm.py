@@ -1,4 +1,7 @@
-"""Train and evaluate one causal language model. docs/guides/training.md describes the flags, and --help lists them."""
+"""Train and evaluate one causal language model.
+
+docs/guides/training.md describes the flags, and --help lists them.
+"""
 
 from hf_synlm.training.run_clm.main import main
 

@@ -1,7 +1,8 @@
-"""A plugin that adds `srn-seed-one`: the SRN, from the initial weights that fairseq draws with its default seed.
+"""A plugin that adds `srn-seed-one`, an SRN with the initial weights of fairseq's default seed.
 
-The word-order paper's script gives fairseq no seed, so all its SRNs start from these, in every order and fold.
-Use it with the authors' grammar and --tokenizer sentencepiece, whose pieces then have fairseq's ids.
+The word-order paper's script gives fairseq no seed, so all its SRNs start from these weights, in
+every order and fold. Use this with the authors' grammar and --tokenizer sentencepiece, whose pieces
+then have fairseq's ids.
 """
 
 from typing import Any
@@ -18,18 +19,19 @@ START, PAD, END, UNKNOWN = range(4)  # fairseq's ids
 
 
 class SeedOneSRN(Recurrent):
+    """The paper's SRN, whose weights are drawn in the same sequence as fairseq draws them."""
+
     presets = {"srn-seed-one": Recurrent.presets["srn"]}  # noqa: RUF012
 
     def build(self, *arguments: Any) -> Any:
         model = super().build(*arguments)
         with seeded_torch(1, "cpu"), torch.no_grad():
-            # Each layer draws its usual weights before they are replaced, which moves the generator on.
+            # As in fairseq, each layer first draws its usual weights, which moves the generator on.
             table = nn.Embedding(PIECES, WIDTH).weight.uniform_(-0.1, 0.1)
             table[PAD] = 0
             rare_letters = [UNKNOWN] * (model.config.vocab_size - PIECES)
-            model.embedding.weight.copy_(
-                table[[PAD, UNKNOWN, START, END, *range(4, PIECES), *rare_letters]]
-            )
+            fairseq_ids = [PAD, UNKNOWN, START, END, *range(4, PIECES), *rare_letters]
+            model.embedding.weight.copy_(table[fairseq_ids])
             for layer in range(2):
                 for name, weight in nn.RNNCell(WIDTH, WIDTH).named_parameters():
                     getattr(model.layers, f"{name}_l{layer}").copy_(weight.uniform_(-0.1, 0.1))

@@ -3,7 +3,8 @@
     python run_scripts/slurm.py --workers 16 --interface ib0 --queue cpu -- \\
         wordorder --config configs/paper.yaml --out results
 
-Dask has no authentication: anyone who can reach the interface can run code as you. Use the cluster's own network.
+Dask has no authentication: anyone who can reach the interface can run code as you. So use the
+cluster's own network.
 """
 
 import argparse
@@ -14,41 +15,30 @@ from hf_synlm.cli.main import main as synlm
 
 
 def seconds_of(walltime: str) -> int:
-    """Slurm's forms: M, M:S, H:M:S, D-H, D-H:M and D-H:M:S."""
+    """Return the seconds of a `walltime` in Slurm's forms M, M:S, H:M:S, D-H, D-H:M or D-H:M:S."""
     days, _, rest = walltime.rpartition("-")
     parts = [int(part) for part in rest.split(":")]
     units = (3600, 60, 1) if days or len(parts) == 3 else (60, 1)
-    return 86_400 * int(days or 0) + sum(
-        part * unit for part, unit in zip(parts, units, strict=False)
-    )
+    seconds = sum(part * unit for part, unit in zip(parts, units, strict=False))
+    return 86_400 * int(days or 0) + seconds
 
 
 def main() -> None:
+    """Start the cluster, run the study on it, and close it."""
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument(
-        "--interface", required=True, help="the network interface that compute nodes can reach"
-    )
-    parser.add_argument("--workers", type=int, default=8, help="Slurm jobs")
-    parser.add_argument(
-        "--cores", type=int, default=1, help="cores of a job; each runs one worker process"
-    )
-    parser.add_argument("--memory", default="4GB", help="memory of a job, which its cores share")
-    parser.add_argument(
-        "--walltime",
-        default="04:00:00",
-        help="of a job, as [D-]HH:MM:SS; others then take its place",
-    )
-    parser.add_argument("--queue")
-    parser.add_argument("--account")
-    parser.add_argument(
-        "--gpu", action="store_true", help="ask for one GPU a job, and train groups on it"
-    )
-    parser.add_argument(
-        "--show", action="store_true", help="print the job script and submit nothing"
-    )
-    parser.add_argument("study", nargs="+", help="after --, the arguments of synlm")
+    add = parser.add_argument
+    add("--interface", required=True, help="the network interface that compute nodes can reach")
+    add("--workers", type=int, default=8, help="the number of Slurm jobs")
+    add("--cores", type=int, default=1, help="the cores of a job; each runs one worker process")
+    add("--memory", default="4GB", help="the memory of a job, which its cores share")
+    add("--walltime", default="04:00:00", help="a job's [D-]HH:MM:SS, after which it is replaced")
+    add("--queue", help="the Slurm partition")
+    add("--account", help="the Slurm account to charge")
+    add("--gpu", action="store_true", help="ask for one GPU for each job, and train on it")
+    add("--show", action="store_true", help="print the job script and submit nothing")
+    add("study", nargs="+", help="after --, the arguments of synlm")
     options = parser.parse_args()
     if options.gpu and options.study[0] == "memory":
         parser.error("the memory study runs on CPUs, so leave out --gpu")
@@ -63,7 +53,7 @@ def main() -> None:
         queue=options.queue,
         account=options.account,
         interface=options.interface,
-        job_extra_directives=["--gres=gpu:1"] * options.gpu,
+        job_extra_directives=["--gres=gpu:1"] if options.gpu else [],
         worker_extra_args=["--nthreads", "1", "--no-dashboard", "--lifetime", f"{lifetime}s"],
         scheduler_options={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
     ) as cluster:
@@ -72,14 +62,8 @@ def main() -> None:
             return
         # `scale` would never replace a job that reached its wall time.
         cluster.adapt(minimum_jobs=options.workers, maximum_jobs=options.workers)
-        synlm(
-            [
-                *options.study,
-                "--scheduler",
-                cluster.scheduler_address,
-                *["--device", "cuda"] * options.gpu,
-            ]
-        )
+        device = ["--device", "cuda"] if options.gpu else []
+        synlm([*options.study, "--scheduler", cluster.scheduler_address, *device])
 
 
 if __name__ == "__main__":
