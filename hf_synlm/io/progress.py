@@ -20,6 +20,7 @@ _ERASE_LINE = "\x1b[K"
 class _Task:
     name: str
     total: int | None
+    is_steady: bool
     done: int = 0
     started: float = field(default_factory=time.monotonic)
 
@@ -33,7 +34,7 @@ class _Task:
     def times(self) -> str:
         seconds = time.monotonic() - self.started
         text = f"{timedelta(seconds=round(seconds))} so far"
-        if self.total and 0 < self.done < self.total:
+        if self.is_steady and self.total and 0 < self.done < self.total:
             seconds_left = seconds * (self.total / self.done - 1)
             text += f", about {timedelta(seconds=round(seconds_left))} left"
         return text
@@ -43,7 +44,9 @@ _open_tasks: ContextVar[list[_Task] | None] = ContextVar("open_tasks", default=N
 
 
 @contextmanager
-def progress(name: str, total: int | None = None) -> Iterator[Callable[..., None]]:
+def progress(
+    name: str, total: int | None = None, is_steady: bool = True
+) -> Iterator[Callable[..., None]]:
     """Give a context that shows how far the work inside it has come.
 
     A terminal gets one line that renews itself, and a log or a notebook an occasional plain line.
@@ -52,6 +55,8 @@ def progress(name: str, total: int | None = None) -> Iterator[Callable[..., None
     Args:
         name: What is counted, such as `Sentences`.
         total: How many there will be, if that is known.
+        is_steady: Whether the steps so far tell how long the rest will take. If not, the line
+            gives no estimate of the time left.
 
     Yields:
         The function `advance(steps=1)`, which costs one addition and so may be called often.
@@ -60,7 +65,7 @@ def progress(name: str, total: int | None = None) -> Iterator[Callable[..., None
     ...     for batch in batches:
     ...         advance(len(batch))
     """
-    task = _Task(name, total)
+    task = _Task(name, total, is_steady)
     tasks = _open_tasks.get()
     if multiprocessing.parent_process() is not None or total == 0:
         yield task.advance

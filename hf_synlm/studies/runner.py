@@ -127,7 +127,7 @@ class Runner:
         self._announce(missing)
         start = perf_counter()
         failures = []
-        with progress("Models", _count(missing)) as advance:
+        with progress("Models", _count(missing), _is_steady(missing)) as advance:
             for outcome in self._outcomes(missing):
                 self._store(outcome)
                 failures += outcome.failures
@@ -299,6 +299,16 @@ class Runner:
             for key, result in outcome.results.items()
         }
         self.folder.add(entries)
+
+
+def _is_steady(missing: list[list[Job]]) -> bool:
+    """Return whether the first results tell how long the others will take.
+
+    A neural model can take far longer than an n-gram, or than another neural model.
+    """
+    jobs = [job for jobs in missing for job in jobs]
+    is_one_kind = len({job.kind for job in jobs}) == 1
+    return is_one_kind or all(job.placement == "cores" for job in jobs)
 
 
 def _count(missing: list[list[Job]]) -> int:
