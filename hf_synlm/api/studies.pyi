@@ -331,9 +331,11 @@ def generalise(
     Every model is trained once without the construction, and once as a control that loses as much
     other text. The gap is how much harder the first then finds the construction.
 
-    The keywords are the command's flags and the other keys of its config file, and win over the file `config`.
-    Only what the folder `out` lacks is computed. Returns its tables, as `load_run` does, or with `dry_run` the table
-    `missing`.
+    The keywords are the command's flags and the other keys of its config file. They win over the
+    settings in the file `config`. Only the results that the folder `out` lacks are computed.
+
+    The result is the run's tables, as `load_run` gives them. With `dry_run=True` nothing is written,
+    and the only table is `missing`, which lists the work that is left to do.
 
     >>> generalise(out="results", grammar="roles", withhold="/^NP_Subj/ << PP")["gaps"]
     """
