@@ -114,7 +114,7 @@ def test_a_prompted_models_words_sum_to_its_bits(pretrained, tmp_path):
         "folds": 0,
         "orders": "LLLLLL",
         "comp": "L",
-        "fewshot": {"shots": 2},
+        "fewshot": {"shots": 2, "prompts": 2},
         "words": True,
     }
     sample = run_study("wordorder", tmp_path, models="fewshot:distilbert/distilgpt2", **settings)[

@@ -220,7 +220,7 @@ def test_the_few_shot_row(pretrained, synlm, tmp_path):
         "--orders",
         "LLLLLL",
         "--set",
-        "fewshot={shots: 2, sentences: 3}",
+        "fewshot={shots: 2, sentences: 3, prompts: 1}",
     ]
     synlm("wordorder", "--out", tmp_path, "--models", f"fewshot:{GPT2}", "--jobs", 1, *flags)
     runs = load_run(tmp_path)["perplexities"]
