@@ -101,10 +101,11 @@ def test_a_study_leaves_no_tensor_behind(kind, request, synlm, write, tmp_path):
     small["tg"] = {"hidden_size": 16, "intermediate_size": 23, "dropout": 0.0}
     settings = {
         "models": "transformer,lstm,srn-lc-marginal,rnng-td,srnng-lc,srnng-lc-marginal,tg-td",
-        "architectures": small, "orders": "LLLLLL,RRRRRR", "comp": "L", "folds": "0", "sentences": 30, "epochs": 1,
-        "recipe": {"warmup_steps": 0, "block_size": 29, "batch_size": 16}, "rnng_recipe": {"batch_size": 16},
-        "beam": {"size": 4, "word_size": 2}, "search_sentences": 1,
-        "precision": "float32", "training_seed": "corpus", "save_models": True, "words": True, "jobs": 1,
+        "architectures": small, "orders": "LLLLLL,RRRRRR", "comp": "L", "folds": "0",
+        "sentences": 30, "epochs": 1, "rnng_recipe": {"batch_size": 16},
+        "recipe": {"warmup_steps": 0, "block_size": 29, "batch_size": 16},
+        "beam": {"size": 4, "word_size": 2}, "search_sentences": 1, "jobs": 1,
+        "precision": "float32", "training_seed": "corpus", "save_models": True, "words": True,
     }  # fmt: skip
     found = {}
     for device in ("cpu", "cuda"):
@@ -128,8 +129,8 @@ def test_a_study_leaves_no_tensor_behind(kind, request, synlm, write, tmp_path):
 
 
 @pytest.mark.parametrize("name", [
-    "3gram", "3gram-td", "lstm", "lstm-lc", "srn-bu", "transformer", "transformer-td", "transformer-lc",
-    "transformer-bu", "rnng-td", "srnng-lc", "tg-td", "gpt2", "gpt2-td",
+    "3gram", "3gram-td", "lstm", "lstm-lc", "srn-bu", "transformer", "transformer-td",
+    "transformer-lc", "transformer-bu", "rnng-td", "srnng-lc", "tg-td", "gpt2", "gpt2-td",
 ])  # fmt: skip
 @on_both_cards
 def test_a_saved_model_reads_on_a_card_as_on_the_cpu(
@@ -230,12 +231,15 @@ def test_every_launch_of_the_cells_compiles_for_a_card(capability, dtype, monkey
     assert all(
         f".target sm_{capability}" in binary.asm["ptx"] and binary.asm["cubin"] for binary in built
     )
-    # For each layer and direction, the level at one end and all the others. Any more would stall a first update.
+    # For each layer and direction, the level at one end and all the others. Any more would stall a
+    # first update.
     assert len(built) == 4 * len(LAYERS)
 
 
 def test_inductor_trains_the_transformer_alike_in_one_graph(monkeypatch, tmp_path):
     """The last batch of the epoch is short."""
+    from torch._inductor import config
+
     from hf_synlm.kernels import grouped
     from hf_synlm.training import feeds
 
@@ -249,5 +253,7 @@ def test_inductor_trains_the_transformer_alike_in_one_graph(monkeypatch, tmp_pat
         monkeypatch.setattr(module, "can_compile", lambda kind: True)
     torch.compiler.reset()
     counters.clear()
-    torch.testing.assert_close(weights(), expected, atol=2e-5, rtol=0)
+    # A card never runs vectorised C++, and trying out each instruction set takes long.
+    with config.patch({"cpp.vec_isa_ok": False, "compile_threads": 1}):
+        torch.testing.assert_close(weights(), expected, atol=2e-5, rtol=0)
     assert (counters["stats"]["unique_graphs"], dict(counters["graph_break"])) == (1, {})
