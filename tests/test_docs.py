@@ -123,6 +123,14 @@ def test_the_notebook_runs_in_a_fresh_kernel(tmp_path, monkeypatch):
     assert [base64.b64decode(picture)[:4] for picture in pictures] == [b"\x89PNG"]
 
 
+def test_a_notebook_can_show_a_figure_without_pyplot(tmp_path):
+    from IPython.core.formatters import DisplayFormatter
+
+    folder = shutil.copytree(ROOT / "docs/runs/neural", tmp_path / "neural")
+    data, _ = DisplayFormatter().format(hf_synlm.plot(folder, "frequencies"))
+    assert data["image/png"].startswith(b"\x89PNG")
+
+
 def anchors_of(page):
     """Return the anchors that GitHub gives to a page's headings."""
     titles = re.findall(r"^#+ (.*)", BLOCK.sub("", page.read_text()), re.MULTILINE)

@@ -4,7 +4,7 @@ import base64
 import io
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -58,7 +58,14 @@ def drawn(draw: Callable[[], Figure], width: float | None = None) -> Figure:
         if is_narrow():
             for text in figure.findobj(Text):
                 text.set_fontsize(min(float(text.get_fontsize()), SMALL_POINTS))
+    # Jupyter draws matplotlib's figures only once pyplot is in use, but it always looks for this.
+    figure._repr_png_ = partial(_for_a_notebook, figure)  # type: ignore[attr-defined]
     return figure
+
+
+def _for_a_notebook(figure: Figure) -> tuple[bytes, dict[str, int]]:
+    """Return a figure's PNG file, and the width in pixels at which a notebook should show it."""
+    return saved(figure, "png"), {"width": round(figure.get_figwidth() * figure.dpi)}
 
 
 def saved(figure: Figure, kind: str) -> bytes:
