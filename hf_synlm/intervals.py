@@ -143,7 +143,7 @@ def holm(p_values: Floats) -> Floats:
 
 
 def p_text(p_value: float) -> str:
-    """Return a p-value as a table's cell: `0.042`, `<0.001`, or a dash for NaN."""
+    """Return a `p_value` as a table's cell: `0.042`, `<0.001`, or a dash for NaN."""
     if math.isnan(p_value):
         return "–"
     if p_value < _SMALLEST_PRINTED_P:
@@ -152,7 +152,7 @@ def p_text(p_value: float) -> str:
 
 
 def p_phrase(p_value: float) -> str:
-    """Return a p-value as it stands in a sentence: `p = 0.042` or `p < 0.001`."""
+    """Return a `p_value` as it stands in a sentence: `p = 0.042` or `p < 0.001`."""
     if p_value < _SMALLEST_PRINTED_P:
         return f"p < {_SMALLEST_PRINTED_P}"
     return f"p = {p_text(p_value)}"
