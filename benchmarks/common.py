@@ -27,7 +27,7 @@ def timed(function, *arguments):
 
 
 def now(device):
-    """The time, once a GPU has done all that it was given."""
+    """Return the time, once a GPU has done all that it was given."""
     if device != "cpu":
         import torch
 
@@ -36,7 +36,7 @@ def now(device):
 
 
 def run_command(*arguments):
-    """The seconds of a whole `synlm` command, and the peak of its processes' memory together, in bytes."""
+    """Run a `synlm` command, and return its seconds and the most bytes that its processes held."""
     start, peak = time.perf_counter(), 0
     process = psutil.Popen(
         [sys.executable, "-m", "hf_synlm", *map(str, arguments)], stdout=subprocess.DEVNULL

@@ -1,7 +1,9 @@
-"""Training many models as a group beside training them one at a time, in seconds of a model's full training.
+"""Training many models as a group, beside training them one at a time.
 
-On a CPU, one at a time is one process a core, and a group gets either one core or all of them. On a GPU, it is the
-stock class (XGLM, cuDNN's LSTM) or rnng-pytorch, and each group's share of the card's measured peak is given too.
+Each figure is the seconds of one model's whole training, estimated from a few updates. On a CPU,
+one at a time means one process on each core, and a group gets either one core or all of them. On a
+GPU, it means the stock class (XGLM, or cuDNN's LSTM) or rnng-pytorch. Each group's share of the
+card's measured peak is given too.
 """
 
 import os
@@ -37,7 +39,7 @@ def planned(name, device):
 
 
 def training_of(name, size, device, stock=False, **settings):
-    """Return the training that a study gives a group of this size. With `stock`, it has one member."""
+    """Return the training that a study gives a group of this size, or one stock model."""
     training = started_training(
         "wordorder", models=name, device=device, group_size=size, **settings
     ).training
@@ -55,7 +57,10 @@ def seconds_of(steps, device):
 
 
 def model_seconds(name, size, device, threads, count, **options):
-    """Every way of training sees the same batches, so their times compare even where batches differ in size."""
+    """Time `count` updates, and return the seconds of one member's whole training.
+
+    Every way of training sees the same batches, so their times can be compared.
+    """
     keep_freed_memory()
     torch.set_num_threads(threads)
     training = training_of(name, size, device, **options)
@@ -69,7 +74,7 @@ def warm_up(device):
 
 
 def best_of(checkout, name):
-    """Another version's own benchmark, at the fastest of its three ways."""
+    """Run another version's own benchmark, and return the fastest of its three ways."""
     command = [sys.executable, checkout / "benchmarks" / "groups.py", "--models", name]
     environment = os.environ | {"PYTHONPATH": str(checkout)}
     printed = subprocess.run(

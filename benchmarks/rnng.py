@@ -2,8 +2,8 @@
 
 The search is timed with the paper's beam on both sides, and again with our default, which widens.
 
-The peer needs tensorboard, and two one-line changes: shuffle the ragged list of batches in data.py without NumPy,
-and pass weights_only=False to torch.load in beam_search.py.
+The peer needs tensorboard, and two changes of one line each. In data.py, shuffle the ragged list of
+batches without NumPy. In beam_search.py, pass weights_only=False to torch.load.
 """
 
 import tempfile
@@ -29,7 +29,7 @@ QUICK_RECIPE = RNNG.recipe.model_copy(update={"epochs": 1, "batch_size": 32, "le
 
 
 def trained(encoding, trees, recipe, device):
-    """The group, and the seconds of its last epoch."""
+    """Train an RNNG, and return its group and the seconds of its last epoch."""
     torch.manual_seed(0)
     group = Group(
         RNNG().build({"model_type": RNNG.model_type}, encoding, trees),
@@ -60,7 +60,7 @@ def main():
     corpus = Corpus(Fold(load_grammar()), options.order, options.order[1])
     trees, test = corpus.train.first(options.train), corpus.test.first(options.test)
     encoding = corpus.fold.encoding(f"rnng-{options.strategy}")
-    # The second epoch is timed. The first also pays for starting CUDA or claiming memory, which a training does once.
+    # The second epoch is timed, because the first also pays for starting CUDA or claiming memory.
     recipe = RNNG.recipe.model_copy(update={"epochs": 2})
 
     with tempfile.TemporaryDirectory() as folder:

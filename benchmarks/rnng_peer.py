@@ -33,21 +33,23 @@ class Peer:
         return finished.stderr
 
     def train(self, strategy, recipe):
-        """Sentences a second in the last epoch."""
+        """Train the peer, and return its sentences per second in the last epoch."""
+        name = "top_down" if strategy == "td" else "in_order"
         log = self._run(
-            "train.py --train_file data-train.json --val_file data-val.json --fixed_stack --sp_model data-spm.model "
-            f"--strategy {'top_down' if strategy == 'td' else 'in_order'} --device {self.device} "
-            f"--batch_size {recipe.batch_size} --lr {recipe.learning_rate} --num_epochs {recipe.epochs}"
+            "train.py --train_file data-train.json --val_file data-val.json --fixed_stack "
+            f"--sp_model data-spm.model --strategy {name} --device {self.device} "
+            f"--batch_size {recipe.batch_size} --lr {recipe.learning_rate} "
+            f"--num_epochs {recipe.epochs}"
         )
         return float(re.findall(r"Throughput: (\S+)", log)[-1])
 
     def search(self, test, beam, batch_size):
-        """The seconds, and the perplexity a word."""
+        """Run the peer's search, and return its seconds and its perplexity per word."""
         (self.folder / "test.txt").write_text("\n".join(test.texts()) + "\n")
         self._run(
-            f"beam_search.py --test_file test.txt --beam_size {beam.size} --word_beam_size {beam.word_size} "
-            f"--shift_size {beam.fast_track} --batch_size {batch_size} --batch_token_size {30 * batch_size} "
-            f"--device {self.device}"
+            f"beam_search.py --test_file test.txt --device {self.device} --beam_size {beam.size} "
+            f"--word_beam_size {beam.word_size} --shift_size {beam.fast_track} "
+            f"--batch_size {batch_size} --batch_token_size {30 * batch_size}"
         )
         found = re.search(
             r"perplexity: (\S+) Time: (\S+)", (self.folder / "surprisals.txt").read_text()

@@ -33,6 +33,7 @@ from .models.language_model import Method as Method
 from .models.loading import load_model as load_model
 from .models.ngram.modeling import NgramConfig as NgramConfig
 from .models.ngram.modeling import NgramForCausalLM as NgramForCausalLM
+from .models.plugins import register_model as register_model
 from .models.recurrent.modeling import RecurrentConfig as RecurrentConfig
 from .models.recurrent.modeling import RecurrentForCausalLM as RecurrentForCausalLM
 from .models.rnng.modeling import RNNGConfig as RNNGConfig
@@ -45,7 +46,6 @@ from .models.windowed.neural import NeuralWindowedConfig as NeuralWindowedConfig
 from .models.windowed.neural import NeuralWindowedForCausalLM as NeuralWindowedForCausalLM
 from .search.beam import Beam as Beam
 from .search.beam import WideningBeam as WideningBeam
-from .studies.comparison.plugins import register_model as register_model
 from .studies.wordorder.words import load_words as load_words
 
 __version__: str

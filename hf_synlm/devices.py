@@ -21,7 +21,8 @@ import numpy as np
 from hf_synlm.io.errors import InputError
 from hf_synlm.io.notes import note
 
-# Initialisation and stock dropout use torch's global generator, which a Dask worker's threads would share.
+# Initialisation and stock dropout use torch's global generator. The threads of a Dask worker would
+# share it, so only one of them may use torch at a time.
 _ONE_AT_A_TIME = threading.RLock()
 PLAIN_PATH = "HF_SYNLM_PLAIN"
 _TRITONS_CAPABILITY = 7
@@ -29,7 +30,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from malloc.h
 
 
 def core_count() -> int:
-    """How many cores this process may use."""
+    """Return the number of cores that this process may use."""
     import joblib
 
     return int(joblib.cpu_count())
@@ -37,7 +38,7 @@ def core_count() -> int:
 
 @contextmanager
 def torch_threads(count: int) -> Iterator[None]:
-    """Run torch on this many threads."""
+    """Run torch on `count` threads inside a `with` block."""
     import torch
 
     with _ONE_AT_A_TIME:
@@ -51,11 +52,14 @@ def torch_threads(count: int) -> Iterator[None]:
 
 @contextmanager
 def whole_float32() -> Iterator[None]:
-    """Keep float32 exact. cuDNN's recurrent layers would round it to TF32, and so would products if a user allows."""
+    """Keep the full precision of float32 inside a `with` block.
+
+    cuDNN's recurrent layers would round it to TF32, and so would products if a user allows that.
+    """
     import torch
 
     backends: Any = torch.backends
-    # One that is set by itself does not follow the general setting, which comes first.
+    # The general setting comes first. A backend that has its own setting does not follow it.
     settings = (
         backends,
         backends.cuda.matmul,
@@ -65,7 +69,8 @@ def whole_float32() -> Iterator[None]:
     )
     with ExitStack() as restoring:
         for setting in settings:
-            if (before := setting.fp32_precision) != "ieee":
+            before = setting.fp32_precision
+            if before != "ieee":
                 restoring.callback(setattr, setting, "fp32_precision", before)
                 setting.fp32_precision = "ieee"
         yield
@@ -73,15 +78,17 @@ def whole_float32() -> Iterator[None]:
 
 @contextmanager
 def seeded_torch(seed: int, device: str = "cpu") -> Iterator[None]:
-    """Run torch reproducibly, on one thread and from a seed, and restore the caller's generators afterwards."""
+    """Run torch reproducibly inside a `with` block, and then restore the caller's generators.
+
+    Args:
+        seed: The seed of torch's generators.
+        device: The device whose generator is seeded, as well as the CPU's.
+    """
     import torch
 
     gpus = [torch.device(device)] if device.startswith("cuda") else []
-    with (
-        torch_threads(1),
-        torch.random.fork_rng(gpus),
-        whole_float32(),
-    ):  # one thread sums in a fixed order
+    # One thread adds up its sums in a fixed order.
+    with torch_threads(1), torch.random.fork_rng(gpus), whole_float32():
         torch.default_generator.manual_seed(seed)
         for gpu in gpus:
             with torch.cuda.device(gpu):
@@ -91,7 +98,10 @@ def seeded_torch(seed: int, device: str = "cpu") -> Iterator[None]:
 
 @contextmanager
 def seeded_globals(seed: int) -> Iterator[None]:
-    """Seed the generators that a user's code may draw from (Python's, NumPy's and torch's), and then restore them."""
+    """Give `seed` to the generators that a user's code may draw from, and then restore them.
+
+    These are the global generators of Python, NumPy and torch.
+    """
     with _ONE_AT_A_TIME, seeded_torch(seed) if "torch" in sys.modules else nullcontext():
         before = random.getstate(), np.random.get_state()
         random.seed(seed)
@@ -104,9 +114,10 @@ def seeded_globals(seed: int) -> Iterator[None]:
 
 
 def keep_freed_memory() -> None:
-    """Stop glibc from returning large arrays to the system, only to fault their pages in again at the next step.
+    """Stop glibc from returning the memory of large arrays to the system.
 
-    This cannot be undone, so it is only for processes that are ours: the command's and its workers.
+    The next update would need the same memory, and would have to wait for every page again. This
+    cannot be undone, so it is only for our own processes: the command and its workers.
     """
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
@@ -115,7 +126,10 @@ def keep_freed_memory() -> None:
 
 
 def devices_named(name: str) -> list[str]:
-    """The devices that a name means. `auto` and `cuda` mean every GPU; `auto` falls back to the CPU."""
+    """Return the devices that a name means.
+
+    The names `auto` and `cuda` mean every GPU. Where there is none, `auto` means the CPU.
+    """
     if name == "cpu":
         return ["cpu"]
     if not re.fullmatch(r"auto|cuda(:\d+)?", name):
@@ -140,19 +154,18 @@ def devices_named(name: str) -> list[str]:
 
 
 def usual_precision(device: str) -> Literal["float32", "bfloat16"]:
-    """The default precision of training. `is_bf16_supported` is true of a T4 or V100 too, which emulate it slowly."""
+    """Return the default precision of training on a device."""
     import torch
 
-    return (
-        "bfloat16"
-        if device.startswith("cuda") and torch.cuda.get_device_capability(device)[0] >= 8
-        else "float32"
-    )
+    # `is_bf16_supported` is true of a T4 or a V100 too, which only emulate it slowly.
+    if device.startswith("cuda") and torch.cuda.get_device_capability(device)[0] >= 8:
+        return "bfloat16"
+    return "float32"
 
 
 @cache
 def can_compile(device_type: str) -> bool:
-    """Whether Triton can fuse kernels on this device, where many small ones would each cost a trip to memory."""
+    """Return whether Triton can join small kernels into one on this device type, such as `cuda`."""
     if device_type != "cuda" or os.environ.get(PLAIN_PATH):
         return False
     missing = _missing_for_triton()

@@ -17,8 +17,8 @@ from conftest import ROOT
 
 import hf_synlm
 from hf_synlm import InputError, InputWarning, load_run, run_study
+from hf_synlm.models import plugins
 from hf_synlm.models.ngram.architecture import Ngram
-from hf_synlm.studies.comparison import plugins
 from hf_synlm.studies.folder import RunFolder
 
 # One order has no scores, and so no figures to draw.

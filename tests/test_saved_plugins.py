@@ -1,4 +1,6 @@
-"""Commands open a saved model whose class comes from a plugin."""
+"""`reading` and `train` open a model whose class comes from a plugin."""
+
+import json
 
 import numpy as np
 import pandas as pd
@@ -62,3 +64,24 @@ def test_reading_scores_with_the_plugin_as_it_is_now(saved, text, synlm, write, 
         words = hf_synlm.surprisal(text, saved, plugins=plugin).query("token != '</s>'")
         assert found[-1] == pytest.approx(words.surprisal.to_numpy(), abs=1e-4)
     assert abs(found[0] - found[1]).max() > 0.1
+
+
+def test_train_evaluates_and_goes_on_training(saved, text, synlm, write, tmp_path):
+    plugin = write("mine.py", PLUGIN.format(9))
+    lines = text.read_text().splitlines(keepends=True)
+    train, validation = write("a.txt", "".join(lines[:40])), write("b.txt", "".join(lines[40:]))
+    command = ["train", "--model_name_or_path", saved, "--validation_file", validation, "--do_eval"]
+    assert "add --plugins FILE" in synlm.refuses(*command, "--output_dir", tmp_path / "before")
+
+    def perplexity(out, *flags):
+        synlm(*command, "--plugins", plugin, "--output_dir", tmp_path / out, *flags)
+        return json.loads((tmp_path / out / "eval_results.json").read_text())["perplexity"]
+
+    training = ["--do_train", "--train_file", train, "--max_steps", 5, "--learning_rate", 0.01]
+    assert perplexity("after", *training) < perplexity("before")
+
+
+def test_a_file_of_flags_cannot_name_a_plugin(synlm, write, tmp_path):
+    write("theirs.py", "raise SystemExit('it ran')")
+    flags = write("flags.yaml", "plugins: theirs.py\nmodel_name_or_path: model\ndo_eval: true")
+    assert "add --plugins theirs.py" in synlm.refuses("train", flags, "--output_dir", tmp_path)

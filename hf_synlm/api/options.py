@@ -179,7 +179,7 @@ def load_plugins(plugins: Files | None) -> None:
     """Run the `plugins` that a command names, which register models or perturbations."""
     if not plugins:
         return
-    from hf_synlm.studies.comparison.plugins import Plugin
+    from hf_synlm.models.plugins import Plugin
 
     for name in file_names(plugins):
         Plugin.named(name).load()

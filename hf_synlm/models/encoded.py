@@ -107,7 +107,21 @@ class EncodedModel(WordModel):
         words = super().words_of(texts, method)
         if not isinstance(texts, CorpusTexts):
             self._require_known_preparation(words, method)
+            self._note_judged_preparation(texts, method)
         return words
+
+    def _note_judged_preparation(self, texts: Texts, method: Method) -> None:
+        """Say how the text is split, if only the model's vocabulary has decided that."""
+        is_judged = self._trained_on is None and self.encoding.subwords.counts is None
+        if not is_judged or method.preparation.tokenize is not None:
+            return
+        if all(word.isalnum() for sentence in texts.sentences for word in sentence.words):
+            return
+        note(
+            f"{self.name} has no record of how its training text was split into words. To suit "
+            f"its vocabulary, your text is read as follows: {self.preparation(method).description}"
+            ". To choose for yourself, give --tokenize or --no-tokenize"
+        )
 
     def _require_known_preparation(self, words: Words, method: Method) -> None:
         """Refuse or warn if the text has punctuation that the model may not have learnt.

@@ -19,15 +19,12 @@ from hf_synlm.io.files import read_text
 from hf_synlm.io.notes import note_at
 from hf_synlm.io.overwriting import require_no_output_in, require_not_output
 from hf_synlm.io.writing import Changes, append_durably, locked, replace_file
+from hf_synlm.models.user_versions import USER_MARK
 from hf_synlm.studies.settings import Fields, StudySettings
 from hf_synlm.studies.stored_files import StoredFiles
 from hf_synlm.studies.upgrade import unlisted_files, upgrade
 
 RUN_FORMAT = 4
-# The version of a user's model has this mark, and then a digest of its plugin and its config.
-USER_MARK = "+"
-# This starts the version of a user's model that has none. A random number follows it.
-NO_VERSION = f"none{USER_MARK}"
 # A result's key is its model's name, followed by whatever its study needs to tell results apart.
 Key = tuple[Any, ...]
 _REQUIRED = ("study", "commands", "settings", "model_settings", "config")

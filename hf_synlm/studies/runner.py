@@ -16,8 +16,9 @@ from hf_synlm.io.errors import REFUSALS, error_at, some
 from hf_synlm.io.notes import note, note_at
 from hf_synlm.io.progress import progress
 from hf_synlm.io.writing import Changes, copy_beside
+from hf_synlm.models.user_versions import NO_VERSION
 from hf_synlm.studies.executors import run_locally, run_on_cluster
-from hf_synlm.studies.folder import NO_VERSION, Entry, Key, RunFolder
+from hf_synlm.studies.folder import Entry, Key, RunFolder
 from hf_synlm.studies.outputs import write_outputs
 from hf_synlm.studies.settings import given_values
 from hf_synlm.studies.study import Job, Outcome, Results, Study, counted

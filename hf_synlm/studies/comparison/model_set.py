@@ -10,11 +10,12 @@ from hf_synlm.io.errors import error_at
 from hf_synlm.io.notes import note
 from hf_synlm.models.architecture import Architecture, Fields
 from hf_synlm.models.learner import Learner
+from hf_synlm.models.plugins import Plugin, registered_here
 from hf_synlm.models.recipe import PAPER, Recipe
 from hf_synlm.models.registry import JOINT, MARGINAL, Design, Registry
-from hf_synlm.studies.comparison.plugins import Plugin, registered_here
+from hf_synlm.models.user_versions import USER_MARK
 from hf_synlm.studies.comparison.settings import ComparisonSettings
-from hf_synlm.studies.folder import USER_MARK, ModelRequest, RunFolder, merged
+from hf_synlm.studies.folder import ModelRequest, RunFolder, merged
 
 
 class ModelSet:

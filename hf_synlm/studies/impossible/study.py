@@ -13,7 +13,7 @@ from hf_synlm.data.sources.text import PerturbedSource, TextSource
 from hf_synlm.grammar.switches import NO_VARIANT
 from hf_synlm.io.errors import InputError, error_at, some
 from hf_synlm.io.notes import note
-from hf_synlm.studies.comparison.plugins import Plugin
+from hf_synlm.models.plugins import Plugin
 from hf_synlm.studies.comparison.study import ComparisonStudy, Language
 from hf_synlm.studies.folder import RunFolder
 from hf_synlm.studies.impossible.settings import ImpossibleSettings

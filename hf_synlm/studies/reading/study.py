@@ -18,8 +18,8 @@ from hf_synlm.io.tables import Table, frame_table
 from hf_synlm.models.hub_names import locate, revision_in
 from hf_synlm.models.language_model import LanguageModel
 from hf_synlm.models.loading import load_model
+from hf_synlm.models.plugins import Plugin
 from hf_synlm.models.user_models import UserClass
-from hf_synlm.studies.comparison.plugins import Plugin
 from hf_synlm.studies.folder import Key, RunFolder
 from hf_synlm.studies.reading.predictors import Predictor, stored_predictors, stored_values
 from hf_synlm.studies.reading.regression import Regression

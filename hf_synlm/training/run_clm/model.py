@@ -26,6 +26,7 @@ from hf_synlm.models.configs import (
 from hf_synlm.models.converging import rare_share
 from hf_synlm.models.language_model import Method
 from hf_synlm.models.loading import commit_of, load_checkpoint, load_tokenizer
+from hf_synlm.models.plugins import Plugin
 from hf_synlm.models.recipe import Recipe
 from hf_synlm.models.registry import Design, Registry, architecture_of, built_in
 from hf_synlm.search.beam import Beam
@@ -164,6 +165,8 @@ def _from_checkpoint(
     """Open a saved model, and refuse flags that do not fit it."""
     name = str(options.model_name_or_path)
     tokenizer_name = str(options.tokenizer_name) if options.tokenizer_name else None
+    if options.plugins:
+        Plugin.named(str(options.plugins)).load()
     model, tokenizer, encoding = load_checkpoint(
         name, "cpu", options.dtype, tokenizer_name, to_train=to_train, **options.hub
     )

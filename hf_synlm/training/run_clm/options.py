@@ -108,6 +108,9 @@ class TrainOptions:
     cache_dir: Annotated[str | Path | None, "Where downloads go."] = None
     model_revision: Annotated[str | None, "The version of a Hub model, like NAME@REVISION."] = None
     token: Annotated[str | None, "A Hub token, for downloads."] = None
+    plugins: Annotated[
+        str | Path | None, "A Python file that registers the class of a saved model."
+    ] = None
     trust_remote_code: Annotated[
         bool, "Run a Hub model's own code. A file cannot ask for this."
     ] = False

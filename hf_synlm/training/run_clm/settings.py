@@ -8,6 +8,7 @@ import argparse
 import json
 import os
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import Field, fields
 from functools import cache, partial
@@ -93,6 +94,8 @@ def read_keywords(file: str | Path | None, keywords: Mapping[str, Any]) -> Reque
     in_file = _converted(_read_file(Path(file)), source=file)
     if in_file.get("trust_remote_code") and "trust_remote_code" not in settings:
         refuse_code_in_file(file, "trust_remote_code", "--trust_remote_code")
+    if in_file.get("plugins") and "plugins" not in settings:
+        refuse_code_in_file(file, "plugins", shlex.join(["--plugins", str(in_file["plugins"])]))
     return Request(in_file | settings, Path(file))
 
 

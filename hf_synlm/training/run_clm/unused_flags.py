@@ -68,6 +68,8 @@ def _note_model_flags(flags: Flags, setup: ModelSetup) -> None:
     is_opened = bool(options.model_name_or_path)
     if is_opened and options.model_type and not _is_of_type(setup, options.model_type):
         _unused(flags, ["model_type"], f"the model is that of {options.model_name_or_path}")
+    if not is_opened:
+        _unused(flags, ["plugins"], "it is for the saved model of --model_name_or_path")
     if not is_opened and options.dtype != "float32":
         _unused(flags, ["dtype"], "a new model is float32; see --bf16")
     if is_opened or options.tokenizer_name:

@@ -23,7 +23,7 @@ from hf_synlm.io.files import read_text
 from hf_synlm.models.architecture import Architecture
 from hf_synlm.models.registry import is_built_in
 from hf_synlm.models.user_models import Fit, Function, UserClass
-from hf_synlm.studies.folder import NO_VERSION, USER_MARK
+from hf_synlm.models.user_versions import NO_VERSION, USER_MARK
 
 _DIGEST_LETTERS = 12
 
