@@ -339,3 +339,10 @@ def test_an_escaped_bracket_is_no_capital(word, lowercase):
 )
 def test_a_trees_quotes_face_the_way_that_the_treebank_says(leaves, string):
     assert Text.of_leaves(leaves.split()).string == string
+
+
+def test_a_checkpoint_without_a_record_says_how_it_splits_text():
+    model, tokenizer = NgramForCausalLM.fit(["The dog , it ran ."])
+    del model.config.synlm["preparation"]
+    with pytest.warns(InputWarning, match="no record.*as follows: tokenized.*--no-tokenize"):
+        surprisal(["The dog, it ran."], (model, tokenizer))

@@ -64,8 +64,8 @@ def wordorder(
     The keywords are the command's flags and the other keys of its config file. They win over the
     settings in the file `config`. Only the results that the folder `out` lacks are computed.
 
-    The result is the run's tables, as `load_run` gives them. With `dry_run=True` nothing is written,
-    and the only table is `missing`, which lists the work that is left to do.
+    The result is the run's tables, as `load_run` gives them. With `dry_run=True` nothing is
+    written, and the only table is `missing`, which lists the work that is left to do.
 
     >>> wordorder("results", models=["3gram", "3gram-lc"], folds=[0, 1])["scores"]
     """
@@ -92,14 +92,14 @@ def memory(
 ) -> dict[str, pd.DataFrame]:
     """Test whether syntactic structure can make up for a short memory.
 
-    Each model sees only the last k tokens, and gets a memory token about every m words. The result is
-    a grid, by k and m, of the models' KL divergence from the true grammar.
+    Each model sees only the last k tokens, and gets a memory token about every m words. The result
+    is a grid, by k and m, of the models' KL divergence from the true grammar.
 
     The keywords are the command's flags and the other keys of its config file. They win over the
     settings in the file `config`. Only the results that the folder `out` lacks are computed.
 
-    The result is the run's tables, as `load_run` gives them. With `dry_run=True` nothing is written,
-    and the only table is `missing`, which lists the work that is left to do.
+    The result is the run's tables, as `load_run` gives them. With `dry_run=True` nothing is
+    written, and the only table is `missing`, which lists the work that is left to do.
 
     >>> memory("results", grammars=["000", "111"], windows=[2, 3])["kl"]
     """
@@ -156,8 +156,8 @@ def impossible(
     The keywords are the command's flags and the other keys of its config file. They win over the
     settings in the file `config`. Only the results that the folder `out` lacks are computed.
 
-    The result is the run's tables, as `load_run` gives them. With `dry_run=True` nothing is written,
-    and the only table is `missing`, which lists the work that is left to do.
+    The result is the run's tables, as `load_run` gives them. With `dry_run=True` nothing is
+    written, and the only table is `missing`, which lists the work that is left to do.
 
     >>> impossible("text.txt", out="results", languages=["shuffle", "local-3"])["differences"]
     """
@@ -208,15 +208,15 @@ def reading(
 ) -> dict[str, pd.DataFrame]:
     """Find how well models predict people's reading times.
 
-    `table` is a file, several files or a data frame, with a row for each word or for each reader and
-    word. Each `model` is scored, and each `predictor` column is taken as it is. The table `fits` has
-    their gains over a baseline, on held-out words.
+    `table` is a file, several files or a data frame, with a row for each word or for each reader
+    and word. Each `model` is scored, and each `predictor` column is taken as it is. The table
+    `fits` has their gains over a baseline, on held-out words.
 
     The keywords are the command's flags and the other keys of its config file. They win over the
     settings in the file `config`. Only the results that the folder `out` lacks are computed.
 
-    The result is the run's tables, as `load_run` gives them. With `dry_run=True` nothing is written,
-    and the only table is `missing`, which lists the work that is left to do.
+    The result is the run's tables, as `load_run` gives them. With `dry_run=True` nothing is
+    written, and the only table is `missing`, which lists the work that is left to do.
 
     >>> reading("times.csv", out="results", group="story", position="zone", response="rt",
     ...         model="distilbert/distilgpt2", language="en")["fits"]
@@ -273,8 +273,8 @@ def languages(
     The keywords are the command's flags and the other keys of its config file. They win over the
     settings in the file `config`. Only the results that the folder `out` lacks are computed.
 
-    The result is the run's tables, as `load_run` gives them. With `dry_run=True` nothing is written,
-    and the only table is `missing`, which lists the work that is left to do.
+    The result is the run's tables, as `load_run` gives them. With `dry_run=True` nothing is
+    written, and the only table is `missing`, which lists the work that is left to do.
 
     >>> languages(["UD_Irish-IDT", "UD_Japanese-GSD"], out="results")["ranks"]
     """
@@ -334,8 +334,8 @@ def generalise(
     The keywords are the command's flags and the other keys of its config file. They win over the
     settings in the file `config`. Only the results that the folder `out` lacks are computed.
 
-    The result is the run's tables, as `load_run` gives them. With `dry_run=True` nothing is written,
-    and the only table is `missing`, which lists the work that is left to do.
+    The result is the run's tables, as `load_run` gives them. With `dry_run=True` nothing is
+    written, and the only table is `missing`, which lists the work that is left to do.
 
     >>> generalise(out="results", grammar="roles", withhold="/^NP_Subj/ << PP")["gaps"]
     """

@@ -25,8 +25,8 @@ _SHARED_DOCS = """
 The keywords are the command's flags and the other keys of its config file. They win over the
 settings in the file `config`. Only the results that the folder `out` lacks are computed.
 
-The result is the run's tables, as `load_run` gives them. With `dry_run=True` nothing is written,
-and the only table is `missing`, which lists the work that is left to do.
+The result is the run's tables, as `load_run` gives them. With `dry_run=True` nothing is
+written, and the only table is `missing`, which lists the work that is left to do.
 """
 
 
