@@ -13,6 +13,7 @@ import hf_synlm
 from hf_synlm import InputError, InputWarning, NgramForCausalLM
 from hf_synlm.data.preparation import Preparation
 from hf_synlm.data.texts import Text
+from hf_synlm.io.files import read_text
 
 # `a` costs 1 bit. After it b costs log2(4/3), and c 2 bits.
 GRAMMAR = "3 ROOT a b e\n1 ROOT a c e\n4 ROOT d\n"
@@ -222,3 +223,8 @@ def test_the_way_from_a_treebank_to_a_suites_score(synlm, shared, datasets_cache
     assert scored.surprisal.between(1, 500).all()
     assert printed.split()[:4] == ["suite", "items", "rnng", "trigram"]
     assert Path("regions.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_a_folder_in_place_of_a_file_is_refused_with_the_cure(tmp_path):
+    with pytest.raises(InputError, match="this is a folder; name one of the files in it"):
+        read_text(tmp_path)

@@ -36,6 +36,8 @@ def read_text(path: str | Path, *, composed: bool = True) -> str:
         raise error_at(path, None, f"{cause}; name its column of text with --column")
     try:
         text = io.TextIOWrapper(io.BytesIO(_content(path)), "utf-8-sig").read()
+    except IsADirectoryError as error:
+        raise error_at(path, None, "this is a folder; name one of the files in it") from error
     except (OSError, EOFError, zlib.error) as error:
         reason = getattr(error, "strerror", None) or error
         raise error_at(path, None, f"cannot be read ({reason})") from error
