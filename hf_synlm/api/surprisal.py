@@ -250,10 +250,12 @@ def surprisal(
         models = [scores_of(opener()) for opener in openers]
     else:
         models = [scores_of(grammar_model(grammar))]
+    # Plain sentences get a short table. It lacks the column that repeats the sentence, and marks
+    # unknown words only if the user asks for that or has the words changed.
     left_out = []
     if column is None and by in ("word", "token"):
-        is_marked = mark_unknown or tokenize or lowercase or drop_punctuation
-        left_out = ["sentence"] if is_marked else ["sentence", "unknown"]
+        marks_unknown = mark_unknown or tokenize or lowercase or drop_punctuation
+        left_out = ["sentence"] if marks_unknown else ["sentence", "unknown"]
     table = surprisal_table(stimuli, models, by, left_out)
 
     def text(style: str) -> str | Iterable[str]:

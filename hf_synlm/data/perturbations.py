@@ -14,6 +14,7 @@ from hf_synlm.data.hops import Spelling, Verb, hopped
 from hf_synlm.io.errors import InputError
 
 ORIGINAL, NO_REVERSE, NO_HOP = "original", "no-reverse", "no-hop"
+# These mark a verb's number at the verb, or four tokens or words later. `hops.py` makes them.
 HOPS = (NO_HOP, "token-hop", "word-hop")
 # The fifteen languages of the paper.
 PUBLISHED = (
@@ -32,7 +33,7 @@ PUBLISHED = (
     *HOPS,
 )
 REVERSE_MARKER = "🅁"
-_LENGTHS_KEPT = 1_024
+_LENGTHS_KEPT = 1_024  # how many permutations are cached
 _NUMBERED = re.compile(r"(fixed|local)-?(\d{1,18})")
 _USERS_NAME = re.compile(r"\w[\w-]{0,63}")
 

@@ -25,8 +25,9 @@ def tree_lines(
     Args:
         trees: The trees.
         form: `text` for the words, `derivation` for the tree as it is, `tree` for the tree as
-            models see it, or the name of a kind of parser actions.
-        mem: If given, a text gets a memory token after so many words.
+            models see it, or `td`, `lc` or `bu` for the actions of a top-down, left-corner or
+            bottom-up parser.
+        mem: If given, a text gets a memory token after word `mem`, and then every `mem - 1` words.
         has_tags: Whether the trees have part-of-speech tags, which models do not see.
     """
     for batch in trees.batches():
@@ -40,7 +41,7 @@ def tree_lines(
 
 
 def text_lines(files: CorpusFiles, perturbation: Perturbation) -> Iterator[Line]:
-    """Yield the sentences of some files as they are read, with what a perturbation needs."""
+    """Stream the sentences of some `files`. A hop `perturbation` needs CoNLL-U, for its verbs."""
     for file in files.paths:
         for _, line in read_text_lines(file, streamed=True, needs_verbs=perturbation.name in HOPS):
             yield line
@@ -56,7 +57,8 @@ def perturbed_text(
         perturbation: The impossible language.
         count: The number of lines, or None for all.
         seed: The seed of a random perturbation.
-        tokens: What it moves. Subwords take a first pass over the files.
+        tokens: Whether it moves `words` or `subwords`. Subwords are learnt in a first pass over
+            the files.
     """
     files = CorpusFiles.at(paths)
     verbs = 0

@@ -25,6 +25,7 @@ Training = Literal["without", "control"]
 WITHOUT: Training = "without"
 CONTROL: Training = "control"
 TRAININGS = (WITHOUT, CONTROL)
+# The two tests: the test sentences that have the construction, and those that do not.
 WITHHELD, OTHER = TESTS = "withheld", "other"
 FEWEST_TESTED = 10
 MOST_WITHHELD = 0.9
@@ -75,7 +76,7 @@ class Construction:
         return np.any(found, axis=0)
 
     def matches_in(self, fold: Fold) -> Bools:
-        """Return whether each of all the trees of a fold matches."""
+        """Return whether each tree of a `fold` matches, in the order of its `all_derivations`."""
         trees = fold.all_derivations
         key = digest_of(fold.source.pattern_digest, trees.symbols, trees.sizes)
         if key not in self._found:
@@ -133,7 +134,7 @@ class WithheldFold(Fold):
 
     @cached_property
     def is_match(self) -> Bools:
-        """Whether each of all the fold's trees has the construction."""
+        """Whether each tree of `all_derivations` has the construction."""
         return self.construction.matches_in(self.whole)
 
     def rows(self, split: Split) -> Ints:
@@ -222,9 +223,10 @@ def lost_by_control(lengths: Ints, is_match: Bools, random: np.random.Generator)
     """Choose at random as many sentences as match, with about as many words.
 
     Of each length, it takes as many sentences as match. Both trainings then have the same lengths,
-    so a model that only finds long sentences rare has no gap. But where nearly all sentences of a
-    length match, the control would lose the construction too. So it loses at most half of the
-    matching sentences, or their share of the corpus if that is more.
+    so a model that only finds long sentences rare does equally well after either. But where nearly
+    all sentences of a length match, the control would lose the construction too. So it loses at
+    most half of the matching sentences, or as many as a blind choice would if that is more. Any
+    others are put back, and sentences of similar lengths that do not match are lost instead.
 
     Args:
         lengths: [sentences] The number of words of each.
@@ -252,6 +254,7 @@ def _of_similar_lengths(lengths: Ints, replaced: Ints, spare: Ints) -> list[int]
     by_length: dict[int, list[int]] = {}
     for row in spare.tolist():
         by_length.setdefault(int(lengths[row]), []).append(row)
+    # `owed` is the words replaced so far minus the words chosen. Each choice tries to make it 0.
     chosen, owed = [], 0
     for wanted in lengths[replaced].tolist():
         owed += wanted

@@ -93,12 +93,15 @@ def generate_lexicon(
     taken: Iterable[str],
     endings: Mapping[str, Endings],
 ) -> dict[str, list[tuple[str, float]]]:
-    """Draw the pseudo-words of a grammar. No two stems have a form in common.
+    """Draw the pseudo-words of a grammar.
+
+    A newly drawn stem has no form in common with any earlier one. A stem that is shared from an
+    earlier class is not checked again, so one of its new forms may by chance equal another word.
 
     Args:
         classes: The classes of words, by name, in the order in which they are drawn.
         seed: The seed of the random draws.
-        taken: Words that the grammar already has, and that no new form may equal.
+        taken: Words that the grammar already has, and that no drawn stem's form may equal.
         endings: The endings of the classes that have any, by class.
 
     Returns:
@@ -165,6 +168,7 @@ def _new_stem(
 
 
 def _inflect(stem: str, suffix: str) -> str:
+    """Add a `suffix` to a `stem`. As in English, `s` becomes `es` after s, sh and ch."""
     if suffix == "s" and stem.endswith(("s", "sh", "ch")):
         return stem + "es"
     return stem + suffix

@@ -27,7 +27,7 @@ class OutputFolder:
 
     Args:
         path: The folder, which need not exist yet.
-        known: Our files in a folder that has no manifest.
+        known: The files to count as ours if the folder has no manifest.
 
     >>> with OutputFolder(Path("run")).replacing() as draft:
     ...     write_atomically(draft / "scores.csv", "model,score")
@@ -60,7 +60,8 @@ class OutputFolder:
             return False
         digests = self.digests[name]
         if digests is None:
-            # The folder may be somebody else's, with a link to a folder of the user's.
+            # No digest vouches for this file, and its path may pass through a linked folder. It
+            # is ours only if it really lies inside this folder.
             return path.resolve().is_relative_to(self.path.resolve())
         return file_digest(path) in digests
 
@@ -112,6 +113,7 @@ class OutputFolder:
             self._move_in(draft, keeps)
 
     def _move_in(self, draft: Path, keeps: Callable[[str], bool]) -> None:
+        """Move the draft's files here, and remove our others unless `keeps` says that they stay."""
         drafts: dict[str, Path] = {}
         new: Digests = {}
         files = [path for path in draft.rglob("*") if path.is_file()]

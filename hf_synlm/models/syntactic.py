@@ -64,7 +64,14 @@ class SyntacticModel(Protocol):
 
 
 class _Member(NamedTuple):
-    """One member of a group of models, with the sentences that it reads and their guides."""
+    """One member of a group of models, with the sentences that it reads.
+
+    Attributes:
+        model: The whole group.
+        number: The member's index in it.
+        subwords: The ids of each sentence's subwords.
+        guides: The derivations that the search must never prune, if there are any.
+    """
 
     model: SyntacticModel
     number: int
@@ -165,6 +172,8 @@ def summed_scores(model: SyntacticModel, texts: Texts, words: Words, method: Met
     nats = np.asarray(model.sequence_scores(summed.ids, None, method)["nats"], float)
     log_prefixes = summed.log_prefixes(nats, len(encoding.subwords.pieces), subwords)
 
+    # A parse's share of its sentence is its share of the given parses, times the share that those
+    # hold together. Only the `usable` parses, which the model can encode, were summed.
     sentence_of = np.repeat(np.arange(len(texts)), np.diff(parses.offsets))
     whole = np.full(len(texts), -np.inf)
     np.logaddexp.at(whole, sentence_of, parses.log_probabilities)
@@ -203,6 +212,7 @@ def bracket_f1(encoding: Encoding, gold: Forest, predicted: Iterable[Iterable[in
 
 
 def _chain(model: SyntacticModel) -> int:
+    """Return the most nodes that the search may stack over one span of words."""
     return DEFAULT_CHAIN if model.unary_chain is None else model.unary_chain
 
 
@@ -229,8 +239,8 @@ def _widened(member: _Member, beam: WideningBeam, names: Sequence[str]) -> _Foun
 def _fixed(member: _Member, parses: list[Parse], method: Method) -> _Found:
     """Collect the result of a search with a fixed beam.
 
-    The search gap is measured against a beam of a quarter of the width. That second search runs
-    only if the measures are used.
+    The search gap is how far each cost differs from that under a beam of a quarter of the width.
+    That second search runs only if the measures are used.
     """
 
     def nats_of(parses: list[Parse]) -> Floats:
@@ -257,6 +267,7 @@ def _measures(names: Sequence[str], values: Floats, moved: Floats) -> dict[str, 
 
 
 def _guides(encoding: Encoding, texts: Texts, words: Words) -> Derivations:
+    """Return the derivations never to prune: a study's parses and gold trees, or the user's."""
     if isinstance(texts, CorpusTexts):
         parses = Derivations.of(encoding, texts.guide.trees, texts.guide.offsets)[0]
         return parses.with_gold(encoding.encode(texts.trees))

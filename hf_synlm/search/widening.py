@@ -25,9 +25,10 @@ class Settling:
     Attributes:
         word_starts: [words + 1] The first place of each word, and the place of the end.
         parse: The result of the widest search so far.
-        nats: [places] The cost of each place.
-        moved: [places] How much that cost changed at the last widening that could change it.
-        measures: [places, measures] The parser's measures.
+        nats: [places] The cost of each place, in nats.
+        moved: [places] How much that cost changed at the last widening before it settled. It is NaN
+            until the first widening.
+        measures: [places, measures] The parser's measures, which `measures.OF_BEAMS` names.
         settled: The values before this place are final.
     """
 

@@ -23,8 +23,9 @@ class Ordering:
 
     Attributes:
         positions: A number from -1 to 1 for each relation, and under `*` for all other relations. A
-            negative position is before the head, and the closer it is to 0, the nearer the head it
-            is. Siblings with the same position keep their order of nearness from the treebank.
+            negative position is before the head, and any other is after it. The closer it is to 0,
+            the nearer the head it is. Siblings with the same position keep their order of nearness
+            from the treebank.
     """
 
     positions: dict[str, float]
@@ -71,7 +72,7 @@ class Ordering:
         return self.positions[listed_as(relation, self.positions)]
 
     def mirrored(self) -> "Ordering":
-        """Return the grammar that puts every relation on the other side of its head."""
+        """Return the grammar that puts every relation not at 0 on the other side of its head."""
         return Ordering({relation: -position for relation, position in self.positions.items()})
 
     def applied(self, trees: Forest, relations: Sequence[str]) -> Forest:
@@ -79,11 +80,12 @@ class Ordering:
 
         Args:
             trees: The trees, in their attested order.
-            relations: The relation that each role of their nodes stands for. One that no node has
-                needs no position.
+            relations: The names of the relations. Each node's role, in `trees.switches`, is an
+                index into these. A relation that no node has needs no position.
         """
         rows = [listed_as(name, self.positions) for name in relations]
         positions = np.array([self.positions.get(row, 0.0) for row in rows])
+        # A relation's layer is its rank in nearness to the head.
         _, layers = np.unique(np.abs(positions), return_inverse=True)
         return in_word_order(trees, layers, np.where(positions < 0, BEFORE, AFTER))
 

@@ -67,6 +67,7 @@ def grammar_parses(grammar: Grammar, sentences: Forest, most: int = 100) -> Pars
         raise grammar.error(
             f"a sentence of {longest:,} words is past the limit of {limits.SENTENCE_WORDS:,}"
         )
+    # A running count of unknown words, taken at the bounds of the sentences, gives those in each.
     unknown = np.diff(offsets_of(words.tokens == NO_WORD)[words.offsets])
     parsable = np.flatnonzero((words.lengths > 0) & (unknown == 0))
     leaves = sentences.sentences.take(parsable)
@@ -83,6 +84,7 @@ def grammar_parses(grammar: Grammar, sentences: Forest, most: int = 100) -> Pars
         most=most,
         max_nodes=limits.CHART_ITEMS,
     )
+    # `found` counts each sentence's trees, and is -1 where the chart grew too large.
     if (found < 0).any():
         length = leaves.lengths[found.argmin()]
         raise grammar.error(
@@ -119,6 +121,8 @@ def _simplified_labels(grammar: Grammar) -> tuple[Ints, tuple[str, ...]]:
 def _tables(grammar: Grammar, labels: Ints) -> tuple[RuleStates, SparseRows]:
     """Return the rule states and the left corners that `best_trees` needs.
 
+    The left corners of a nonterminal are the nonterminals that begin its rules.
+
     Simplifying merges a chain of unary rules whose symbols have the same label. So each such chain
     is summed into the rule below it, and the parser never sees it.
     """
@@ -135,6 +139,7 @@ def _tables(grammar: Grammar, labels: Ints) -> tuple[RuleStates, SparseRows]:
     rules = (chains @ below).tocoo()  # each entry is a new left side, an old rule, a probability
     states = rule_states(rules.row, right.take(rules.col), rules.data, symbols)
 
+    # These states have read just one symbol of their rules, and it is a nonterminal.
     begun = np.flatnonzero((states.before < 0) & (states.last_symbol < nonterminals))
     ones = np.ones(len(begun))
     corners = sparse_rows(states.left[begun], states.last_symbol[begun], ones, nonterminals)

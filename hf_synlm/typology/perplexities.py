@@ -15,7 +15,8 @@ from hf_synlm.io.notes import note_at
 from hf_synlm.io.tables import Table, frame_table, read_table
 from hf_synlm.trees.relations import ATTESTED_ORDER
 
-# The columns that together identify a run.
+# A run is one model trained on one fold of one language, and these columns together identify it.
+# `comp` is the variant of an order: the value of a switch, such as Comp, that its name leaves out.
 RUN_COLUMNS = ["model", "fold", "order", "comp"]
 # What the model is called in a table that has no column `model`.
 UNNAMED_MODEL = "model"
@@ -64,7 +65,8 @@ def read_perplexities(table: Table, orders: Orders, cost: str = "perplexity") ->
 
     Returns:
         A row for each run, with the `RUN_COLUMNS` and the cost. The column `failed` marks the runs
-        whose cost is empty.
+        whose cost is empty. The columns `perplexity`, `parameters` and `learnt` are kept if the
+        table has them. A fold in which most of a model's orders failed is left out.
     """
     values = table.optional_numbers(table.find(cost))
     runs = pd.DataFrame(
@@ -104,7 +106,7 @@ def _has_replicates(table: Table, runs: pd.DataFrame) -> bool:
     """Return whether the table's column `run` tells apart several studies that were pooled.
 
     Such a column may just as well give each row a name. So it counts only if the rows need it in
-    order to differ, and if its values repeat.
+    order to differ, and if its values have more than two rows each on average.
     """
     if "run" not in table.columns or not runs.duplicated(RUN_COLUMNS).any():
         return False
@@ -192,6 +194,7 @@ def _check_values(table: Table, runs: pd.DataFrame) -> None:
 
 
 def _require_every_order(source: object, runs: pd.DataFrame, orders: Orders) -> None:
+    """Refuse a model's fold that lacks an order, or has fewer comps of one than of another."""
     counts = runs.groupby(["model", "fold", "order"], sort=False).size().unstack(fill_value=0)
     counts = counts.reindex(columns=orders.names, fill_value=0)
     for (model, fold), by_order in zip(counts.index, counts.to_numpy(), strict=True):

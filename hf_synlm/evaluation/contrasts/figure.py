@@ -28,7 +28,7 @@ from hf_synlm.reporting.drawing import (
 )
 
 MOST_PANELS = 36
-_WIDTHS = (4.5, 7.4)  # in inches, unless the user gives one
+_WIDTHS = (4.5, 7.4)  # the narrowest and widest figure in inches, unless the user gives a width
 _PANEL_INCHES = 1.7
 _TICK_INCHES = 0.6  # beside a panel
 _LEVEL_INCHES = 0.13  # across a level's name, when it is turned
@@ -54,9 +54,9 @@ def contrast_figure(contrast: Contrast) -> Figure:
         cause = f"a figure holds {MOST_PANELS} groups, and --by gives {len(by_group):,}"
         raise InputError(f"{cause}; choose some with --where")
     levels = shortened(design.comparisons[0].levels)
-    wanted = max(_PANEL_INCHES, _TICK_INCHES + _LEVEL_INCHES * len(levels))
-    width = required_width() or float(np.clip(0.6 + wanted * len(by_group), *_WIDTHS))
-    columns = max(1, min(len(by_group), int(width / wanted + 0.1)))
+    panel_width = max(_PANEL_INCHES, _TICK_INCHES + _LEVEL_INCHES * len(levels))
+    width = required_width() or float(np.clip(0.6 + panel_width * len(by_group), *_WIDTHS))
+    columns = max(1, min(len(by_group), int(width / panel_width + 0.1)))
     rows = math.ceil(len(by_group) / columns)
     room = width / columns - _TICK_INCHES
     panel_height = _PANEL_INCHES + (0 if _fit_upright(levels, room) else text_inches(levels))
@@ -108,14 +108,23 @@ def _group_name(columns: Sequence[str], values: Sequence[str]) -> str:
 
 
 def _fit_upright(labels: Sequence[str], inches: float) -> bool:
+    """Return whether the `labels` fit side by side in so many `inches` without being turned."""
     return (text_inches(labels) + 0.05) * len(labels) <= inches
 
 
 def _draw_means(axes: Any, design: Design, means: Floats, inches: float) -> None:
-    """Draw the first factor's levels from left to right, with a line for each side of a second."""
+    """Draw the first factor's levels from left to right, with a line for each side of a second.
+
+    Args:
+        axes: The panel.
+        design: What is compared.
+        means: [units, conditions] The mean of each unit in each condition.
+        inches: The width that the levels' names may take.
+    """
     comparison = design.comparisons[0]
     levels = shortened(comparison.levels)
     if _LEVEL_INCHES * len(levels) > 1.2 * inches:
+        # Even turned, the levels' names would overlap, so only the two sides are labelled.
         middles = (len(comparison.first) - 1) / 2, (len(comparison.first) + len(levels) - 1) / 2
         axes.set_xticks(middles, ["first", "second"])
     else:
@@ -150,10 +159,11 @@ def _draw_means(axes: Any, design: Design, means: Floats, inches: float) -> None
 
 
 def _draw_differences(axes: Any, contrast: Contrast) -> None:
+    """Draw each row of the contrast's table as a point with its interval, the first at the top."""
     design, frame = contrast.design, contrast.frame
     named = list(design.by)
     if len(design.units) == 2 or not named:
-        named.append("over")
+        named.append("over")  # this column names the unit, such as the item
     labels = shortened([_group_name(named, cells) for cells in frame[named].to_numpy()])
     places = np.arange(len(frame))
     axes.axvline(0, color=GREY, linewidth=0.8)

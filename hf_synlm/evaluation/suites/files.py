@@ -76,7 +76,10 @@ def read_suites(
 
 
 def _files_under(folder: Path) -> Iterator[Path]:
-    """Give a folder's files, but not hidden ones or the lock files of an open spreadsheet."""
+    """Yield the files in a folder and its subfolders whose suffixes a suite may have.
+
+    Hidden files, the lock files of an open spreadsheet, READMEs and licences are left out.
+    """
     for path in sorted(folder.rglob("*")):
         is_hidden = any(part.startswith((".", "~$")) for part in path.relative_to(folder).parts)
         is_about_folder = re.match(r"readme|licen[cs]e", path.name, re.IGNORECASE)
@@ -86,8 +89,11 @@ def _files_under(folder: Path) -> Iterator[Path]:
 
 
 def _read_or_skip(path: str | Path, layout: PairLayout) -> list[Suite]:
+    """Read a file that was found in a folder, or skip it with a note if it holds no suite."""
     try:
-        with writing_to({}):  # last time's results may lie in the folder, and may be written again
+        # The command's output from an earlier run may lie in the folder. So the file is first read
+        # as if there were no outputs, and is refused as an output only if it does hold a suite.
+        with writing_to({}):
             suites = _read(path, layout)
     except NoHeaderError as error:
         note(f"{error}; it was skipped")
@@ -97,6 +103,7 @@ def _read_or_skip(path: str | Path, layout: PairLayout) -> list[Suite]:
 
 
 def _read(path: str | Path, layout: PairLayout) -> list[Suite]:
+    """Read a file's suites, or raise `NoHeaderError` if it is in none of their formats."""
     name = Path(str(path).removesuffix(".gz")).stem
     if is_workbook(path):
         table = read_table(path, layout.is_header, layout.description, composed=False)

@@ -23,8 +23,9 @@ class NgramStepper(Stepper):
     Args:
         counted: The model.
         vocabulary: The number of tokens.
-        shares: A factor for each token's probability, by which the unseen tokens divide the
-            unknown's probability among them. By default every factor is 1.
+        shares: A factor for each token's probability. The trie gives every token that it has not
+            seen the whole probability of the unknown token, so n such tokens each need the factor
+            1 / n. By default every factor is 1.
     """
 
     def __init__(
@@ -32,12 +33,14 @@ class NgramStepper(Stepper):
     ) -> None:
         self.counted = counted
         self.shares = np.ones(vocabulary) if shares is None else shares
+        # The nodes below this number are short enough to be states.
         self.contexts = counted.trie.nodes_up_to(counted.context)
 
     @classmethod
     def of(cls, model: Any) -> "NgramStepper":
         """Make the stepper of a `model`, which is an `NgramForCausalLM`."""
         vocabulary = model.config.vocab_size
+        # Adjusting a row of ones leaves just the factors.
         [shares] = model.adjusted(np.array([END]), np.ones((1, vocabulary)))
         return cls(model._counts(), vocabulary, shares)
 
@@ -66,10 +69,12 @@ class NgramStepper(Stepper):
     def scores(self, states: Ints, subwords: Ints, first_action: int, floors: Floats) -> Floats:
         """Look up only the tokens that search needs, so that a large vocabulary costs nothing."""
         firsts, which = distinct(states)
+        # The end and the actions depend only on the state, so each state looks them up once.
         others = np.array([END, *range(first_action, len(self.shares))])
         _, found = self._found(states[firsts].repeat(len(others)), np.tile(others, len(firsts)))
         rows = found.reshape(-1, len(others)) * self.shares[others]
-        # The subwords together have whatever probability the end and the actions leave.
+        # The end's column becomes `ANY_SUBWORD`: the subwords together have whatever probability
+        # the end and the actions leave.
         rows[:, 0] = np.maximum(1 - rows.sum(1), 0)
         _, of_subwords = self._found(states, subwords)
         with np.errstate(divide="ignore"):

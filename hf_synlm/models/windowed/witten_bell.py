@@ -56,7 +56,9 @@ def _estimate(
 ) -> tuple[Floats, Floats, Ints]:
     """Return the `probability`, `backoff` and `choice` of a `BackoffModel`, each by node.
 
-    The ids from `first_memory` on are memory tokens.
+    `key` and `suffix` are the trie's arrays, and `counts` says how often each node's n-gram occurs.
+    The ids from `first_memory` on are memory tokens. The empty context backs off to the
+    probability `uniform`.
     """
     tokens, types, best_count = np.zeros((3, len(key)), np.int64)
     choice = np.full(len(key), NO_CHOICE, np.int32)
@@ -67,15 +69,16 @@ def _estimate(
             tokens[context] += counts[node]
             types[context] += 1
             continue
-        memories += counts[node] * (context == ROOT)
+        memories += counts[node] * (context == ROOT)  # the unigrams count each one once
         wins_tie = counts[node] == best_count[context] and symbol < choice[context]
         if counts[node] > best_count[context] or wins_tie:
             best_count[context], choice[context] = counts[node], symbol
 
     probability, backoff = np.zeros(len(key)), np.ones(len(key))
     for node in range(len(key)):
-        # A token straight after a context counts as a NOP. But the empty context also precedes the
-        # tokens that follow a memory token, and those were no choice.
+        # A NOP is the choice to insert no memory token, so each token straight after a context
+        # counts as one. But the empty context also precedes the tokens that follow a memory token,
+        # and there the choice had already been made.
         nops = tokens[node] - memories * (node == ROOT)
         if nops >= best_count[node]:
             choice[node] = NO_CHOICE

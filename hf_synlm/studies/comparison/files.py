@@ -1,4 +1,8 @@
-"""Where a run folder keeps a model's checkpoints and word surprisals, and those files' bytes."""
+"""Where a run folder keeps a model's checkpoints and word surprisals, and those files' bytes.
+
+A line is one line of a study's table: a trained model with one way of scoring it. Several lines may
+share a checkpoint.
+"""
 
 from typing import Any, NamedTuple
 from urllib.parse import quote
@@ -19,7 +23,8 @@ class Place(NamedTuple):
     Attributes:
         fold: The fold's number.
         order: The word order.
-        comp: The variant of that order. Where a construction is withheld, it is the training.
+        comp: The variant of that order. Where a construction is withheld, it names the training
+            instead, and is `without` or `control`.
     """
 
     fold: int
@@ -57,6 +62,7 @@ def _safe(name: str) -> str:
 
 
 def _language(fold: int, order: str, comp: str) -> str:
+    """Return a path such as `fold0/ORDER-L`, or `fold0/ORDER` if `comp` is `NO_VARIANT`."""
     return f"fold{fold}/{order}-{comp}".removesuffix("--")
 
 
@@ -84,9 +90,9 @@ def checkpoint_files(
 
     Args:
         checkpoint: The trained model.
-        model: The name of its training.
+        model: The name under which it was trained.
         corpus: What it was trained on.
-        lines: Its results, for its card.
+        lines: The results of each line that uses it, for its model card.
     """
     from hf_synlm.data.sources.text import PerturbedSource
     from hf_synlm.models.loading import without_progress_bars
@@ -128,6 +134,7 @@ def _card_results(model: str, lines: list[dict[str, Any]]) -> dict[str, float]:
     """Return the lines' numbers under names such as `perplexity` and `joint_perplexity`."""
     results = {}
     for line in lines:
+        # What the line's name adds to the model's, such as `-joint`, goes before each measure.
         view = line["row"].removeprefix(model)
         for measure, value in line.items():
             if isinstance(value, float) and measure != "stage":

@@ -27,7 +27,13 @@ _STOPS = ".?!。？！।؟"
 class Columns(NamedTuple):
     """The names of the columns that say which word a row is.
 
-    The first four are flags of `reading`. `distance` is the column that `--critical` adds.
+    Attributes:
+        column: The column of the words themselves.
+        group: The columns whose cells together name a text.
+        position: The column that numbers the words of each text.
+        sentence: The column that labels the sentences, if the user named one.
+        distance: The column that `--critical` adds, with each word's distance from the critical
+            word.
     """
 
     column: str
@@ -109,8 +115,8 @@ class WordRows:
         Args:
             name: The column.
             may_be_infinite: Whether an infinite number is allowed. If not, it is refused.
-            no_value: Texts that count as empty cells. A column is read only once, so only the first
-                call's count.
+            no_value: Texts that count as empty cells. A column's numbers are kept once they are
+                read, so a later call cannot change these texts.
         """
         column = self.table.find(name)
         if column not in self._numbers:
@@ -170,7 +176,12 @@ class WordRows:
         return np.r_[0, np.cumsum(is_last | (np.diff(self.texts) != 0))]
 
     def check_gaps(self, *, is_scored: bool) -> None:
-        """Point out words that the table lacks. With `is_scored`, a model needs them all."""
+        """Note any words that the table lacks, or refuse them if a model must read the texts.
+
+        Args:
+            is_scored: Whether a model scores the texts. If not, a gap only costs the next words
+                their lag, which is a predictor taken from an earlier word.
+        """
         rows, gap = self.positions.gaps()
         if not is_scored:
             self.table.note(rows, f"{gap}, so the next words lack a lag and are left out")
@@ -197,6 +208,10 @@ class WordRows:
         return pd.DataFrame(columns, copy=False).set_axis(table.header, axis=1)
 
     def _typed_column(self, column: int, *, is_label: bool) -> pd.Series:
+        """Return a column of typed cells as integers or floats if it can be, or else as text.
+
+        A column that `is_label` names texts. It becomes numbers only if all are plain integers.
+        """
         numbers = None if is_label else self._numbers.get(column)
         if numbers is not None and not (numbers == numbers.round()).all():
             return pd.Series(numbers, copy=False)
@@ -229,6 +244,7 @@ def _sentence_ends(forms: list[str]) -> Bools:
     A closing quote in a row of its own stays with the sentence before it.
     """
     is_only_quotes = of_each_form(forms, lambda form: not form.rstrip(_QUOTES))
+    # For each form, this is the index of the latest one so far that is more than quotes.
     last_word = np.maximum.accumulate(np.where(is_only_quotes, 0, np.arange(len(forms))))
     follows_stop = of_each_form(forms, _has_stop)[last_word]
     has_capitals = any(form[0].isupper() for form in set(forms))

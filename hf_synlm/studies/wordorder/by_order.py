@@ -12,6 +12,7 @@ from hf_synlm.studies.wordorder.results import WordOrderRun
 from hf_synlm.typology.divergence import has_diverged
 from hf_synlm.typology.perplexities import RUN_COLUMNS, by_replicate, cost_name
 
+# A report shows single orders only if there are few. One without scores may list more in a table.
 _MAX_IN_A_TABLE = 64
 _FEW_ORDERS = 14
 
@@ -27,7 +28,8 @@ def lazy_figure(name: str, *arguments: Any) -> Callable[[], Any]:
 def order_table(run: WordOrderRun) -> TextTable | None:
     """Return each model's bits on each order, if the run has few enough orders for a table.
 
-    A run without scores may have more of them, since nothing else sums its results up.
+    A run that has no scores against typology may list more orders, since nothing else sums its
+    results up.
     """
     count = run.perplexities["order"].nunique()
     most = _FEW_ORDERS if "scores" in run.frames else _MAX_IN_A_TABLE
@@ -99,8 +101,10 @@ def against_ambiguity(run: WordOrderRun) -> Iterator[Section]:
 def _order_means(run: WordOrderRun, runs: pd.DataFrame) -> tuple[pd.DataFrame, str]:
     """Return the `mean` and `std` over folds of each model, order and stage, and a caption.
 
+    A stage is the share of the training that is done, so final results have the stage 1.
+
     Folds differ more than orders do, so a model keeps only the folds that all its orders have.
-    If there is no such fold, it keeps them all, and its name is marked with †.
+    If it has several folds and none is such, it keeps them all, and its name is marked with †.
     """
     means = _fold_means(run, by_replicate(runs))
     of_model = means.groupby("model")
@@ -120,7 +124,10 @@ def _order_means(run: WordOrderRun, runs: pd.DataFrame) -> tuple[pd.DataFrame, s
 
 
 def _fold_means(run: WordOrderRun, runs: pd.DataFrame) -> pd.DataFrame:
-    """Return the mean `bits` over comps, which is NaN if one of the runs is left out."""
+    """Return the mean `bits` of each model, order, stage and fold, over the order's variants.
+
+    It is NaN if a variant's run failed, or if it diverged and such runs are not kept.
+    """
     is_diverged = pd.concat(has_diverged(stage) for _, stage in runs.groupby("stage"))
     bits = runs[run.bits_column].mask(is_diverged & (not run.keep_diverged))
     groups = bits.groupby([runs[key] for key in ("model", "order", "stage", "fold")], sort=False)
