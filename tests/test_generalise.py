@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import planted
 import pytest
+from conftest import ROOT
 from planted import ATTRACTORS, has_attractor
 from scipy import stats
 from test_patterns import OWL, conllu
@@ -17,8 +18,9 @@ from hf_synlm.data.folds import Corpus, Fold
 from hf_synlm.data.hub.rows import open_dataset
 from hf_synlm.data.pairs import minimal_pairs
 from hf_synlm.data.withholding import TRAININGS, Construction, WithheldFold, lost_by_control
+from hf_synlm.grammar.pcfg import Word
+from hf_synlm.models import plugins
 from hf_synlm.reporting.page import Page
-from hf_synlm.studies.comparison import plugins
 
 pytestmark = pytest.mark.filterwarnings("ignore::hf_synlm.InputWarning")
 WITHHOLD = [word for pattern in ATTRACTORS for word in ("--withhold", pattern)]
@@ -288,3 +290,11 @@ def test_train_never_sees_what_is_withheld(data, grammar, write):
         assert not any(map(has_attractor, forest.word_lists()))
     assert 5 in corpus.trees["train"].sentences.lengths
     assert ATTRACTORS[0] in corpus.provenance.data_settings["withhold"][0]
+
+
+def test_the_examples_small_grammar_has_the_rules_of_roles():
+    def phrase_rules(grammar):
+        return [rule for rule in grammar.rules if not isinstance(rule.right[0], Word)]
+
+    small = load_grammar(ROOT / "configs/grammars/few-words.yaml")
+    assert phrase_rules(small) == phrase_rules(load_grammar("roles"))

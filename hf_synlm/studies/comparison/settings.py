@@ -129,8 +129,8 @@ class ComparisonSettings(StudySettings):
 
     def stored(self) -> dict[str, Any]:
         # A recipe's defaults are each architecture's own, so only its given parts are kept.
-        recipes = {"recipe": {}, "rnng_recipe": {}} | self.given("recipe", "rnng_recipe")
-        return super().stored() | recipes
+        recipes: dict[str, Any] = {"recipe": {}, "rnng_recipe": {}}
+        return super().stored() | recipes | self.given(*recipes)
 
     @field_validator("architectures")
     @classmethod

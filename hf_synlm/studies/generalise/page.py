@@ -42,7 +42,8 @@ def generalise_page(run: GeneraliseRun) -> Page:
     for kind, title in _KINDS.items():
         if (pairs["condition"] == kind).any():
             sections.append(_pairs_section(run, pairs, kind, title))
-            tables[f"{title} in minimal pairs"] = sections[-1].tables[0]
+            if len(tables) == 1:  # the terminal gets only the first kind that there is
+                tables[sections[-1].title] = sections[-1].tables[0]
     suites = accuracies[accuracies["test"] == SUITE]
     if len(suites):
         tables["Your suites"] = _accuracy_table(suites, "condition", "suite")
@@ -65,7 +66,8 @@ def _findings(run: GeneraliseRun, gaps: pd.DataFrame, pairs: pd.DataFrame) -> li
         is_harder = (rows["gap"] > 0) & (rows["p_corrected"] < SIGNIFICANT)
         if is_harder.any():
             models = listed(list(rows.loc[is_harder, "model"]))
-            answer = f"never seeing the construction makes it harder for {models}."
+            effect = f"never seeing the construction makes it harder for {models}"
+            answer = f"the folds show that {effect}."
         elif rows["p_value"].notna().any() and rows["folds"].min() > 1:
             answer = "the folds do not show that any model needs to see the construction."
         else:

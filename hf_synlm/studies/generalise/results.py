@@ -9,6 +9,7 @@ import pandas as pd
 
 from hf_synlm.data.withholding import CONTROL, OTHER, TRAININGS, WITHHELD, WITHOUT
 from hf_synlm.intervals import Estimate, holm, student_mean
+from hf_synlm.models.registry import JOINT
 from hf_synlm.studies.comparison.learning import Learning, unlearnt_models
 from hf_synlm.studies.folder import RunFolder
 
@@ -48,13 +49,13 @@ class GeneraliseRun:
         for key in sorted(folder.results, key=rank):
             _, fold, order, training = key
             for line in folder.results[key]:
+                if line["row"].endswith(JOINT):
+                    continue  # a parser's own row, of words alone, compares with the other models
                 run = line["row"], order, fold, training, line["stage"]
                 costs += [(*run, test, *cost.values()) for test, cost in line["tests"].items()]
                 tallies += [(*run, *tally) for tally in self._tallies_of(line)]
-        # A model and its marginal twin both write the row of their one training's joint costs.
-        self.costs = pd.DataFrame(costs, columns=_COSTS).drop_duplicates([*_RUN, "test"])
-        self.tallies = pd.DataFrame(tallies, columns=_TALLIES).drop_duplicates(_TALLIES[:-2])
-        self.costs = self.learning.added_to(self.costs)
+        self.costs = self.learning.added_to(pd.DataFrame(costs, columns=_COSTS))
+        self.tallies = pd.DataFrame(tallies, columns=_TALLIES)
 
     def _tallies_of(self, line: dict[str, Any]) -> Iterator[tuple[Any, ...]]:
         for name, counts in line.get("pairs", {}).items():

@@ -15,6 +15,7 @@ from hf_synlm.data.sources.loading import open_source
 from hf_synlm.data.withholding import TRAININGS, WITHOUT, Construction, WithheldFold
 from hf_synlm.io.errors import InputError, listed
 from hf_synlm.models.oracle.architecture import ORACLE
+from hf_synlm.models.registry import JOINT
 from hf_synlm.studies.comparison.measuring import Scored, pair_results
 from hf_synlm.studies.comparison.study import ComparisonStudy, Language
 from hf_synlm.studies.folder import Key, RunFolder
@@ -166,6 +167,8 @@ class GeneraliseStudy(ComparisonStudy[GeneraliseSettings]):
         return self._suites.are_in(result)
 
     def measure(self, scored: Scored) -> dict[str, Any]:
+        if scored.line.name.endswith(JOINT):
+            return {}
         corpus = scored.corpus
         assert isinstance(corpus.fold, WithheldFold)
         bits = scored.scores.sentence_nats / math.log(2)

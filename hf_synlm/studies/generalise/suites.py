@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 from hf_synlm.data.sources.base import digest_of
 from hf_synlm.io.notes import kept_notes, note
 from hf_synlm.models.language_model import Method
-from hf_synlm.models.registry import JOINT
 from hf_synlm.studies.comparison.measuring import Scored
 
 if TYPE_CHECKING:
@@ -52,7 +51,7 @@ class UserSuites:
             Under `suites`, the number of items that are right and the number of all, by digest.
             A model that cannot be tested has None.
         """
-        if not self._suites or scored.stage < 1 or scored.line.name.endswith(JOINT):
+        if not self._suites or scored.stage < 1:
             return {}
         from hf_synlm.evaluation.suites.outcomes import outcomes_of
 
