@@ -74,6 +74,7 @@ nav:
       - guides/languages.md
   - Guides to other studies:
       - guides/impossible.md
+      - guides/generalise.md
       - guides/memory.md
       - guides/reading.md
       - guides/garden-paths.md
@@ -96,6 +97,7 @@ nav:
       - findings/significance.md
       - findings/neural.md
       - findings/impossible.md
+      - findings/generalise.md
       - findings/memory.md
       - findings/reading.md
       - findings/pretrained.md
@@ -119,6 +121,7 @@ nav:
       - reference/methods-search.md
       - reference/methods-reading.md
       - reference/methods-impossible.md
+      - reference/methods-generalise.md
       - reference/methods-memory.md
       - reference/architecture.md
       - repository/CHANGELOG.md
