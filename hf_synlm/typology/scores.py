@@ -229,7 +229,8 @@ def _why_no_mrr(tally: Tally) -> str | None:
         return "the frequencies do not say which orders are possible; add a column exact_matches"
     is_possible = tally.exact_matches.sum(0) > _POSSIBLE
     if is_possible.all():
-        return f"every order has {POSSIBLE_FROM} or more matching languages"
+        cause = f"every order has {POSSIBLE_FROM} or more matching languages"
+        return f"{cause}, so there is no rare order to rank the common ones against"
     if not is_possible.any():
         return f"no order has {POSSIBLE_FROM} or more matching languages"
     return None

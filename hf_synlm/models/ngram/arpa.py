@@ -210,7 +210,7 @@ def _sections(path: str | Path) -> Iterator[_SectionText]:
     # The parts are a heading's number and the text under it, in turn. The number of \end\ is None.
     if not parts or None not in parts[2::2]:
         cause = "not a whole ARPA file: it needs \\1-grams: and ends with \\end\\"
-        raise error_at(path, None, cause)
+        raise error_at(path, None, f"{cause}. If it is a grammar, give it as --grammar")
     if header.lstrip().startswith(("iARPA", "qARPA")):
         cause = "this is IRSTLM's own format, whose numbers mean something else"
         raise error_at(path, 1, f"{cause}; run compile-lm --text")
