@@ -127,6 +127,8 @@ def test_the_report_opens_with_the_answer_and_shows_what_was_withheld(run):
         assert has_attractor(example["sentence"].split())
         assert example["match"].startswith("(NP_")
         assert example["sentence"] in page
+    tested = load_run(run)["costs"].query("test == 'withheld'")["sentences"].mean()
+    assert f"A fold has {tested:,.0f} withheld test sentences" in page
     assert shlex.split(description["commands"][0])[2:6] == WITHHOLD
 
 

@@ -217,8 +217,8 @@ class SwitchReader:
                 raise self._error(name, cause, value)
             for role in order:
                 if not (by_position or role.isidentifier()):
-                    cause = f"has {role!r}, which is not a role; put commas between roles: [S, V]"
-                    raise self._error(name, cause, value)
+                    cure = "list the roles, and put commas between them, as in [S, V]"
+                    raise self._error(name, f"has {role!r}, which is not a role; {cure}", value)
                 if order.count(role) > 1:
                     raise self._error(name, f"has the role {role} twice", value)
         permutations = [[roles.index(role) for role in orders.get(value, ())] for value in values]

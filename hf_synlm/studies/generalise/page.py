@@ -105,9 +105,14 @@ def _gap_table(run: GeneraliseRun, gaps: pd.DataFrame) -> TextTable:
         over = f"{folds[0]} to {over}"
     if run.description["test_over_train"]:
         over += ", widened for the text that folds share"
+    interval = f"Its interval is over {over}; p is Holm-corrected."
+    if folds[-1] < 2:
+        interval = "With under two folds it has no interval, and may be mere chance."
+    tested = run.costs.loc[run.costs["test"] == WITHHELD, "sentences"].mean()
     caption = (
         "Bits per word that training without the construction costs more than the control does.\n"
-        f"The gap is withheld minus other. Its interval is over {over}; p is Holm-corrected."
+        f"The gap is withheld minus other. {interval}\n"
+        f"A fold has {tested:,.0f} withheld test sentences on average."
     )
     header = ["model", "order", "gap", f"{CONFIDENCE:.0%} interval", "p", WITHHELD, OTHER]
     return TextTable(header, rows, caption)

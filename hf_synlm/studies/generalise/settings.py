@@ -35,7 +35,11 @@ class GeneraliseSettings(ComparisonSettings):
 
     withhold: Annotated[
         Patterns | None,
-        Option("A TGrep2 pattern for the construction. Repeatable.", "PATTERN", shell=list[str]),
+        Option(
+            "A TGrep2 pattern for the construction, such as 'nsubj < acl'. Repeatable.",
+            "PATTERN",
+            shell=list[str],
+        ),
     ] = None
     grammar: Annotated[File, flags.GRAMMAR] = "wordorder"
     treebank: Annotated[
