@@ -1,6 +1,6 @@
 """How well and how fast the neural models learn by the default recipe, on one core.
 
-losses     Each model's test bits a word and CPU seconds, beside the n-grams and the true grammar.
+losses     Each model's test bits per word and CPU seconds, beside the n-grams and the true grammar.
            The time of the paper's recipe is estimated from a few of its updates.
 stock      The time to reach a loss, beside the stock Trainer with a GPT-2 of the same size.
 sentences  The cost of training on whole sentences, beside that of training on blocks.
@@ -45,7 +45,7 @@ def of_treebank(folder):
 
 
 def measured(corpus, model, device="cpu", **settings):
-    """Train and score one model, and return its test bits a word and the CPU seconds."""
+    """Train and score one model, and return its test bits per word and the CPU seconds."""
     study, job = planned_study(**corpus, models=model, device=device, **settings)
     start = time.process_time()
     outcome = study.work(job, device)
@@ -68,19 +68,19 @@ def estimated_seconds(corpus, model, **settings):
 def losses(title, corpus, references, models, device):
     print(title)
     for model in references:
-        print(f"  {model}: {measured(corpus, model)[0]:.3f} bits a word", flush=True)
+        print(f"  {model}: {measured(corpus, model)[0]:.3f} bits per word", flush=True)
     for model in models.split(","):
         if device != "cpu":
-            print(f"  {model}: {measured(corpus, model, device)[0]:.3f} bits a word", flush=True)
+            print(f"  {model}: {measured(corpus, model, device)[0]:.3f} bits per word", flush=True)
             continue
         next(started_training(**corpus, models=model, device="cpu").training.updates())
         papers = estimated_seconds(corpus, model, training="paper")
         bits, seconds = measured(corpus, model)
-        compare(f"  {model}: {bits:.3f} bits a word", seconds, "the paper's recipe", papers)
+        compare(f"  {model}: {bits:.3f} bits per word", seconds, "the paper's recipe", papers)
 
 
 def stock_training(corpus, rate, epochs):
-    """Train a GPT-2 with the stock Trainer, and return its test bits a word and the CPU seconds.
+    """Train a GPT-2 with the stock Trainer, and return its test bits per word and the CPU seconds.
 
     It has the size of our Transformer. It gets no dropout and a short warm-up, which both help it.
     """
@@ -132,13 +132,14 @@ def race_with_stock(order):
         if bits > TARGET_BITS:
             bits, theirs = stock_training(corpus, best_rate, epochs)
     peer = "stock" if bits <= TARGET_BITS else "stock, which has not reached it, over"
-    compare(f"to {TARGET_BITS} bits a word", ours, peer, theirs)
+    compare(f"to {TARGET_BITS} bits per word", ours, peer, theirs)
 
 
 def sentences_beside_blocks(order):
-    for model in ("srn", "lstm", "transformer", "gpt2"):
+    stock = {"architectures": {"gpt2": {"config_name": "gpt2.json"}}}
+    for model, settings in (("srn", {}), ("lstm", {}), ("transformer", {}), ("gpt2", stock)):
         whole, in_blocks = (
-            estimated_seconds(of_order(order), model, whole_sentences=choice)
+            estimated_seconds(of_order(order), model, whole_sentences=choice, **settings)
             for choice in (True, False)
         )
         print(f"{model}: whole sentences cost {whole / in_blocks:.2f} times as much as blocks")
