@@ -12,7 +12,7 @@ from hf_synlm.io.errors import some
 from hf_synlm.typology.perplexities import BITS_PER_SENTENCE, corpus_name, cost_column
 
 # A run is far from its fold's median if it is this many times as high, or as low.
-_FAR = 2
+DIVERGED_FACTOR = 2
 # A table without perplexities is taken to have 3 bits per token, and 3 or more tokens per sentence.
 _USUAL_BITS, _FEWEST_TOKENS = 3, 3
 
@@ -20,7 +20,7 @@ _USUAL_BITS, _FEWEST_TOKENS = 3, 3
 def has_diverged(runs: pd.DataFrame) -> pd.Series:
     """Return whether each run has diverged. `runs` has the columns of perplexities.csv."""
     perplexities = _comparable_perplexities(runs)
-    is_high = perplexities > _FAR * _fold_medians(perplexities, runs)
+    is_high = perplexities > DIVERGED_FACTOR * _fold_medians(perplexities, runs)
     same_order = [runs["model"], runs["order"]]
     folds = runs["fold"].groupby(same_order).transform("nunique")
     high_folds = runs["fold"].where(is_high).groupby(same_order).transform("nunique")
@@ -34,9 +34,9 @@ def divergence_warnings(runs: pd.DataFrame) -> list[str]:
     perplexities = _comparable_perplexities(runs)
     medians = _fold_medians(perplexities, runs)
     folds = [runs["model"], runs["fold"]]
-    is_split = medians > _FAR * perplexities.groupby(folds).transform("quantile", 0.1)
-    is_hard = (perplexities > _FAR * medians) & ~has_diverged(runs)
-    is_low = ~is_split & (_FAR * perplexities < medians)
+    is_split = medians > DIVERGED_FACTOR * perplexities.groupby(folds).transform("quantile", 0.1)
+    is_hard = (perplexities > DIVERGED_FACTOR * medians) & ~has_diverged(runs)
+    is_low = ~is_split & (DIVERGED_FACTOR * perplexities < medians)
 
     warnings = []
     for model, split in runs[is_split].groupby("model", sort=False):

@@ -18,11 +18,11 @@ from hf_synlm.reporting.page import Page, Section
 from hf_synlm.reporting.tables import TextTable, number
 from hf_synlm.studies.comparison.stages import is_neural
 from hf_synlm.studies.folder import RunFolder
+from hf_synlm.typology.divergence import DIVERGED_FACTOR
 
 _STORED_FOR_LEARNING = ["learning_curve", "trigram_bits_per_word"]
 _COLUMNS = ["model", "fold", "order", "comp", "perplexity", "bits_per_word", "trigram", "curve"]
 _CURVE_COLUMNS = ["model", "fold", "order", "comp", "epochs", "bits_per_word", "trigram", "oracle"]
-_DIVERGED_FACTOR = 2
 
 
 class Learning:
@@ -80,7 +80,7 @@ class Learning:
         """
         runs = self.runs.dropna(subset="trigram")
         median = runs.groupby(self._keys)["perplexity"].transform("median")
-        is_near_median = runs["perplexity"] <= _DIVERGED_FACTOR * median
+        is_near_median = runs["perplexity"] <= DIVERGED_FACTOR * median
         is_sound = np.isfinite(runs["bits_per_word"]) & is_near_median
         costs = runs[["bits_per_word", "trigram"]].where(is_sound)
         means = costs.groupby([runs[key] for key in self._keys], sort=False).mean().reset_index()

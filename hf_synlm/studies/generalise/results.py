@@ -12,6 +12,7 @@ from hf_synlm.intervals import Estimate, holm, student_mean
 from hf_synlm.models.registry import JOINT
 from hf_synlm.studies.comparison.learning import Learning, unlearnt_models
 from hf_synlm.studies.folder import RunFolder
+from hf_synlm.typology.divergence import DIVERGED_FACTOR
 
 SUITE = "suite"  # in the column `test`: a user's items, which have no tree for a pattern to see
 _RUN = ["model", "order", "fold", "training", "stage"]
@@ -21,7 +22,6 @@ _GAPS = ["model", "order", "stage", "gap", "low", "high", "p_value", WITHHELD, O
 _TESTED = ["model", "order", "stage", "condition", "test"]
 _ACCURACIES = [*_TESTED, "items", WITHOUT, "without_low", "without_high", CONTROL]
 _DIFFERENCE = ["difference", "low", "high", "p_value"]
-_DIVERGED_FACTOR = 2
 
 
 class GeneraliseRun:
@@ -75,7 +75,7 @@ class GeneraliseRun:
             alike = costs.groupby(["model", "order", "training", "stage", "test"])["bits_per_word"]
             medians = alike.transform("quantile", 0.5, interpolation="lower")
             # The withheld sentences are few, and their cost may vary much by right.
-            is_high = costs["bits_per_word"] > medians + np.log2(_DIVERGED_FACTOR)
+            is_high = costs["bits_per_word"] > medians + np.log2(DIVERGED_FACTOR)
             is_unsound |= is_high & (costs["test"] == OTHER)
         return costs.loc[is_unsound, _RUN].drop_duplicates()
 
