@@ -135,13 +135,15 @@ def parse_words(
         for symbol in awaited_list[:awaited_count]:
             awaited[symbol] = zero
         for origin in spans[:span_count]:
-            inside[origin] = zero
+            for symbol in range(nonterminals + 1):
+                inside[origin, symbol] = zero
         awaited_count = span_count = 0
 
         # Look one word ahead, so as to make only the items that it can continue.
         following = words[column + 1] if column + 1 < length else after
         if following == ANY_WORD:
-            can_begin_at[:] = column
+            for symbol in range(symbols):
+                can_begin_at[symbol] = column
         elif following != NO_WORD:
             can_begin_at[nonterminals + following] = column
             for entry in range(above_word.offsets[following], above_word.offsets[following + 1]):

@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from hf_synlm.arrays import Bools, Ints, Sequences, compiled, offsets_of
+from hf_synlm.arrays import Bools, Ints, Sequences, compiled, in_place, offsets_of
 from hf_synlm.io import limits
 from hf_synlm.io.errors import error_at
 from hf_synlm.trees.conllu import EMPTY, Sentence, as_token, lower_case
@@ -121,13 +121,7 @@ class Dependencies:
         offsets = offsets_of(self.lengths)
         # The leaves are at first the words' places, which shows where each word has gone.
         symbols, sizes, node_roles, node_offsets = _phrases(
-            np.arange(len(forms), dtype=np.int32),
-            label_of[tags],
-            roles,
-            heads,
-            _depths(heads, offsets),
-            is_dropped,
-            offsets,
+            label_of[tags], roles, heads, is_dropped, offsets
         )
         tree_offsets = np.unique(node_offsets)  # a sentence of mere punctuation has no nodes
         numbered = Forest(symbols, sizes, node_roles, tree_offsets, tuple(labels), tuple(words))
@@ -222,7 +216,10 @@ def in_word_order(trees: Forest, layers: Ints, sides: Ints) -> Forest:
         layers: [roles] How near the head each role stands. The lowest layer is the nearest.
         sides: [roles] `BEFORE` the head, `AFTER` it, or on the side that is `ATTESTED`.
     """
-    return trees.gathered(_arrange(trees.sizes, trees.switches, trees.offsets, layers, sides))
+    source = np.empty(len(trees.sizes), np.int64)
+    work = np.empty((3, len(trees.sizes)), np.int64)
+    _arrange(trees.sizes, trees.switches, trees.offsets, layers, sides, work, source)
+    return trees.gathered(source)
 
 
 def dependency_length(trees: Forest, places: Sequences | None = None) -> int:
@@ -262,52 +259,87 @@ def _depths(heads: Ints, offsets: Ints) -> Ints:
     return depths
 
 
-@compiled
 def _phrases(
-    words: Ints,
+    tags: Ints, roles: Ints, heads: Ints, is_dropped: Bools, offsets: Ints
+) -> tuple[Ints, Ints, Ints, Ints]:
+    """Turn dependency trees into phrases, and return a forest's symbols, sizes, roles and offsets.
+
+    All arguments but `offsets` have an entry for each word, and a leaf is its word's index there. A
+    word takes two nodes, its tag and itself, and a third for its phrase if it has dependents. A
+    sentence whose words are all dropped has no nodes. A ROOT, which is label 0, stands only over
+    several roots or over a lone word.
+    """
+    most = 3 * len(tags)
+    symbols = np.zeros(most, np.int32)
+    sizes = np.empty(most, np.int32)
+    node_roles = np.full(most, -1, np.int8)
+    node_offsets = np.zeros(len(offsets), np.int64)
+    work = np.empty((7, np.diff(offsets).max(initial=0) + 1), np.int64)
+    depths = _depths(heads, offsets)
+    outputs = symbols, sizes, node_roles, node_offsets
+    _fill_phrases(tags, roles, heads, depths, is_dropped, offsets, work, *outputs)
+    total = node_offsets[-1]
+    return symbols[:total].copy(), sizes[:total].copy(), node_roles[:total].copy(), node_offsets
+
+
+@in_place
+def _fill_phrases(
     tags: Ints,
     roles: Ints,
     heads: Ints,
     depths: Ints,
     is_dropped: Bools,
     offsets: Ints,
-) -> tuple[Ints, Ints, Ints, Ints]:
-    """Turn dependency trees into phrases, and return a forest's symbols, sizes, roles and offsets.
-
-    All arguments but `offsets` have an entry for each word. A word takes two nodes, its tag and
-    itself, and a third for its phrase if it has dependents. A sentence whose words are all dropped
-    has no nodes. A ROOT, which is label 0, stands only over several roots or over a lone word.
-    """
-    most = 3 * len(words)
-    symbols = np.zeros(most, np.int32)
-    sizes = np.empty(most, np.int32)
-    node_roles = np.full(most, -1, np.int8)
-    node_offsets = np.zeros(len(offsets), np.int64)
+    work: Ints,
+    symbols: Ints,
+    sizes: Ints,
+    node_roles: Ints,
+    node_offsets: Ints,
+) -> None:
+    """Fill the four arrays of `_phrases`. `work` has seven rows, longer than any sentence."""
+    # These are indexed by a word's ID, and 0 is the sentence. `below` counts the nodes of a word's
+    # dependents, and `used` counts the nodes that its phrase has been given so far.
+    head, below, start, tag_offset, used = work[0], work[1], work[2], work[3], work[4]
+    downward, next_at_depth = work[5], work[6]
     for sentence in range(len(offsets) - 1):
         before = offsets[sentence] - 1
         length = offsets[sentence + 1] - offsets[sentence]
-        # These are indexed by a word's ID, and 0 is the sentence. `below` counts the nodes of a
-        # word's dependents, and `used` counts the nodes that its phrase has been given so far.
-        head, below, start, tag_offset, used = np.zeros((5, length + 1), np.int64)
 
-        # The dependents of a dropped word go to that word's head.
-        downward = np.argsort(depths[before + 1 : before + 1 + length]) + 1
-        for word in downward:
+        # Sort the words by depth, by counting.
+        for index in range(length + 1):
+            below[index] = next_at_depth[index] = 0
+        for word in range(1, length + 1):
+            next_at_depth[depths[before + word] + 1] += 1
+        for depth in range(length):
+            next_at_depth[depth + 1] += next_at_depth[depth]
+        for word in range(1, length + 1):
+            downward[next_at_depth[depths[before + word]]] = word
+            next_at_depth[depths[before + word]] += 1
+
+        # The dependents of a dropped word go to that word's head, and it leaves `downward`.
+        kept = roots = 0
+        for rank in range(length):
+            word = downward[rank]
             typed = heads[before + word]
             head[word] = head[typed] if typed and is_dropped[before + typed] else typed
-        downward = downward[~is_dropped[before + downward]]
-        for word in downward[::-1]:
-            below[head[word]] += 2 + below[word] + (below[word] > 0)
+            if not is_dropped[before + word]:
+                downward[kept] = word
+                kept += 1
+                roots += head[word] == 0
+        for rank in range(kept - 1, -1, -1):
+            word = downward[rank]
+            used[word] = below[word] > 0
+            below[head[word]] += 2 + below[word] + used[word]
 
         # From left to right, place each word within its own phrase, and that within its head's.
-        has_root = len(downward) == 1 or (head[downward] == 0).sum() > 1
-        used[:] = below > 0
+        has_root = kept == 1 or roots > 1
         used[0] = has_root
-        for word in np.sort(downward):
-            tag_offset[word] = used[word]
-            start[word] = used[head[word]]
-            used[word] += 2
-            used[head[word]] += 2 + below[word] + (below[word] > 0)
+        for word in range(1, length + 1):
+            if not is_dropped[before + word]:
+                tag_offset[word] = used[word]
+                start[word] = used[head[word]]
+                used[word] += 2
+                used[head[word]] += 2 + below[word] + (below[word] > 0)
 
         # From the top down, make those places absolute and write the nodes. The tag of a word
         # without dependents overwrites its phrase.
@@ -315,30 +347,32 @@ def _phrases(
         node_offsets[sentence + 1] = start[0] + used[0]
         if has_root:
             sizes[start[0]] = used[0]
-        for word in downward:
+        for rank in range(kept):
+            word = downward[rank]
             start[word] += start[head[word]]
             phrase = start[word]
             tag = phrase + tag_offset[word]
             symbols[phrase], sizes[phrase] = tags[before + word], used[word]
             symbols[tag], sizes[tag] = tags[before + word], 2
-            symbols[tag + 1], sizes[tag + 1] = ~words[before + word], 1
+            symbols[tag + 1], sizes[tag + 1] = ~(before + word), 1
             if head[word]:
+                node_roles[phrase] = roles[before + word]
                 # A lone word carries its role too, and so keeps it when its tag is dropped.
-                node_roles[phrase : phrase + (1 if below[word] else 2)] = roles[before + word]
-    total = node_offsets[-1]
-    return symbols[:total].copy(), sizes[:total].copy(), node_roles[:total].copy(), node_offsets
+                if not below[word]:
+                    node_roles[phrase + 1] = roles[before + word]
 
 
-@compiled
-def _arrange(sizes: Ints, roles: Ints, offsets: Ints, layers: Ints, sides: Ints) -> Ints:
-    """Return the old node that lands in each place, when every phrase is put into the new order.
+@in_place
+def _arrange(
+    sizes: Ints, roles: Ints, offsets: Ints, layers: Ints, sides: Ints, work: Ints, source: Ints
+) -> None:
+    """Fill `source` with the old node that lands in each place, when every phrase is reordered.
 
     A phrase grows outward from its head. It takes its dependents by layer. Within a layer, the one
     with fewer siblings between it and the head comes first, and at a tie the left one does.
+    `work` has three rows as long as `source`.
     """
-    place = np.empty(len(sizes), np.int64)
-    source = np.empty(len(sizes), np.int64)
-    children, ranks = np.empty((2, len(sizes)), np.int64)
+    place, children, outward = work[0], work[1], work[2]
     for tree in range(len(offsets) - 1):
         place[offsets[tree]] = offsets[tree]
     for node in range(len(sizes)):
@@ -355,18 +389,26 @@ def _arrange(sizes: Ints, roles: Ints, offsets: Ints, layers: Ints, sides: Ints)
             child += sizes[child]
         if heads != 1:  # a word, or a ROOT over several roots, keeps its order
             continue
-        for index in range(count):
-            if index == head:
-                ranks[index] = -1
-            else:
-                nearness = 2 * abs(index - head) + (index > head)
-                ranks[index] = layers[roles[children[index]]] * 2 * count + nearness
+
+        # Take the dependents from the nearest on, and sort them by layer as they come.
+        dependents = 0
+        for nearness in range(2, 2 * count):
+            index = head + nearness // 2 if nearness % 2 else head - nearness // 2
+            if 0 <= index < count:
+                layer = layers[roles[children[index]]]
+                rank = dependents
+                while rank and layers[roles[outward[rank - 1]]] > layer:
+                    outward[rank] = outward[rank - 1]
+                    rank -= 1
+                outward[rank] = children[index]
+                dependents += 1
+
         # The phrase so far runs from `low` to `high`, counted from the start of its head.
         low, high = 0, np.int64(sizes[children[head]])
         place[children[head]] = 0
-        for index in np.argsort(ranks[:count])[1:]:
-            child = children[index]
-            side = BEFORE if index < head else AFTER
+        for rank in range(dependents):
+            child = outward[rank]
+            side = BEFORE if child < children[head] else AFTER
             if sides[roles[child]] != ATTESTED:
                 side = sides[roles[child]]
             if side == BEFORE:
@@ -377,7 +419,6 @@ def _arrange(sizes: Ints, roles: Ints, offsets: Ints, layers: Ints, sides: Ints)
                 high += sizes[child]
         for index in range(count):
             place[children[index]] += place[node] + 1 - low
-    return source
 
 
 @compiled
