@@ -56,7 +56,8 @@ def _float_cells(values: np.ndarray) -> Iterator[pyarrow.Array]:
 def _other_cells(column: pd.Series) -> pyarrow.Array:
     if _kind(column) in "iu":
         return pyarrow.array(column).cast(pyarrow.string())
-    values = column.astype(object).where(column.notna(), "")
+    values = column.astype(object).to_numpy()
+    values = np.where(pd.isna(values), "", values)
     return pyarrow.array([_cell(value) for value in values.tolist()], pyarrow.string())
 
 

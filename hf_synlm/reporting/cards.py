@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Mapping
+from functools import cache
 from importlib import resources
 from typing import Any
 
@@ -26,13 +27,18 @@ def markdown_code(value: object) -> str:
     return f"{fence} {text} {fence}"
 
 
-def _render(template: str, metadata: Mapping[str, Any], **values: Any) -> str:
+@cache
+def _template(name: str) -> jinja2.Template:
     loader = jinja2.PackageLoader("hf_synlm.reporting")
     environment = jinja2.Environment(
         loader=loader, trim_blocks=True, undefined=jinja2.StrictUndefined
     )
     environment.filters["code"] = markdown_code
-    body = environment.get_template(template).render(**values)
+    return environment.get_template(name)
+
+
+def _render(template: str, metadata: Mapping[str, Any], **values: Any) -> str:
+    body = _template(template).render(**values)
     header = yaml.safe_dump(dict(metadata), sort_keys=False, allow_unicode=True)
     return f"---\n{header}---\n\n{body}\n"
 

@@ -5,9 +5,15 @@ of its model's fold. An order that is as high in most other folds too is simply 
 have not diverged.
 """
 
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
+from hf_synlm.arrays import Floats, Ints
 from hf_synlm.io.errors import some
 from hf_synlm.typology.perplexities import BITS_PER_SENTENCE, corpus_name, cost_column
 
@@ -19,24 +25,30 @@ _USUAL_BITS, _FEWEST_TOKENS = 3, 3
 
 def has_diverged(runs: pd.DataFrame) -> pd.Series:
     """Return whether each run has diverged. `runs` has the columns of perplexities.csv."""
-    perplexities = _comparable_perplexities(runs)
-    is_high = perplexities > DIVERGED_FACTOR * _fold_medians(perplexities, runs)
-    same_order = [runs["model"], runs["order"]]
-    folds = runs["fold"].groupby(same_order).transform("nunique")
-    high_folds = runs["fold"].where(is_high).groupby(same_order).transform("nunique")
-    is_hard = 2 * (high_folds - 1) > folds - 1  # it is high in over half of the other folds
-    is_missing = runs.get("failed", pd.Series(False, runs.index))
-    return (perplexities.isna() | (is_high & ~is_hard)) & ~is_missing
+    folds = _rows_of_folds(runs)
+    perplexities = _comparable_perplexities(runs, folds)
+    is_high = perplexities > DIVERGED_FACTOR * _fold_medians(perplexities, folds)
+    if is_high.any():
+        same_order = [runs["model"], runs["order"]]
+        all_folds = runs["fold"].groupby(same_order).transform("nunique")
+        high_folds = runs["fold"].where(is_high).groupby(same_order).transform("nunique")
+        is_hard = 2 * (high_folds - 1) > all_folds - 1  # it is high in over half of the other folds
+        is_high &= ~is_hard.to_numpy()
+    is_diverged = pd.Series(np.isnan(perplexities) | is_high, runs.index)
+    return is_diverged & ~runs["failed"] if "failed" in runs else is_diverged
 
 
 def divergence_warnings(runs: pd.DataFrame) -> list[str]:
     """Return warnings about the doubtful `runs` that `has_diverged` lets pass."""
-    perplexities = _comparable_perplexities(runs)
-    medians = _fold_medians(perplexities, runs)
-    folds = [runs["model"], runs["fold"]]
-    is_split = medians > DIVERGED_FACTOR * perplexities.groupby(folds).transform("quantile", 0.1)
-    is_hard = (perplexities > DIVERGED_FACTOR * medians) & ~has_diverged(runs)
+    folds = _rows_of_folds(runs)
+    perplexities = _comparable_perplexities(runs, folds)
+    medians = _fold_medians(perplexities, folds)
+    lowest_tenths = _by_fold(partial(np.quantile, q=0.1), perplexities, folds)
+    is_split = medians > DIVERGED_FACTOR * lowest_tenths
+    is_hard = (perplexities > DIVERGED_FACTOR * medians) & ~has_diverged(runs).to_numpy()
     is_low = ~is_split & (DIVERGED_FACTOR * perplexities < medians)
+    if not (is_split | is_hard | is_low).any():
+        return []
 
     warnings = []
     for model, split in runs[is_split].groupby("model", sort=False):
@@ -73,23 +85,52 @@ def described(runs: pd.DataFrame) -> str:
     )
 
 
-def _comparable_perplexities(runs: pd.DataFrame) -> pd.Series:
+def _comparable_perplexities(runs: pd.DataFrame, folds: list[Ints]) -> Floats:
     """Return each run's perplexity as if it had as many tokens as its fold's median run.
 
     Otherwise a language that spreads the same bits over fewer tokens would seem to have diverged.
     The result is NaN where the run's cost is not finite.
     """
-    costs = runs[cost_column(runs)].astype(float).where(np.isfinite)
+    costs = _finite(runs[cost_column(runs)])
     if cost_column(runs) != BITS_PER_SENTENCE:
         return costs
-    perplexities = runs.get("perplexity", pd.Series(np.nan, runs.index)).astype(float)
-    medians = _fold_medians(costs, runs)
-    assumed = 2 ** (medians / _FEWEST_TOKENS).clip(upper=_USUAL_BITS)
-    usual = _fold_medians(perplexities.where(np.isfinite), runs).fillna(assumed)
-    times_the_median = (costs / medians).fillna(1)  # a cost and its median may both be 0
-    with np.errstate(over="ignore"):
-        return (usual**times_the_median).where(costs.notna())
+    medians = _fold_medians(costs, folds)
+    usual = 2 ** np.minimum(medians / _FEWEST_TOKENS, _USUAL_BITS)
+    if "perplexity" in runs:
+        given = _fold_medians(_finite(runs["perplexity"]), folds)
+        usual = np.where(np.isnan(given), usual, given)
+    with np.errstate(all="ignore"):
+        times_the_median = np.where(costs == medians, 1, costs / medians)  # both may be 0
+        return np.where(np.isnan(costs), np.nan, usual**times_the_median)
 
 
-def _fold_medians(values: pd.Series, runs: pd.DataFrame) -> pd.Series:
-    return values.groupby([runs["model"], runs["fold"]]).transform("median")
+def _finite(column: pd.Series) -> Floats:
+    """Return a column's numbers, with NaN for those that are not finite."""
+    values = column.astype(float).to_numpy()
+    return np.where(np.isfinite(values), values, np.nan)
+
+
+def _rows_of_folds(runs: pd.DataFrame) -> list[Ints]:
+    """Return the positions of the rows of each model's each fold.
+
+    A report asks many times which runs have diverged, and pandas is slow to group small tables.
+    """
+    rows = defaultdict(list)
+    for row, key in enumerate(zip(runs["model"].tolist(), runs["fold"].tolist(), strict=True)):
+        rows[key].append(row)
+    return [np.array(of_fold) for of_fold in rows.values()]
+
+
+def _fold_medians(values: Floats, folds: list[Ints]) -> Floats:
+    return _by_fold(np.median, values, folds)
+
+
+def _by_fold(statistic: Callable[[Floats], Any], values: Floats, folds: list[Ints]) -> Floats:
+    """Give each run a statistic of those `values` of its fold that are not NaN."""
+    result = np.full(len(values), np.nan)
+    for rows in folds:
+        known = values[rows][~np.isnan(values[rows])]
+        if len(known):
+            with np.errstate(invalid="ignore"):  # a quantile between two infinities is NaN
+                result[rows] = statistic(known)
+    return result

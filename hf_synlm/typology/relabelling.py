@@ -8,6 +8,7 @@ preferences, and points them at other orders.
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import compress, permutations, product
 
 import numpy as np
@@ -20,6 +21,8 @@ from hf_synlm.typology.symmetries import Symmetry
 MOST_MAPS = 50_000
 _SEED = 0
 _CELLS_AT_ONCE = 100_000
+# The maps are kept for the next test if each order's index fits a byte. That is at most 13 MB.
+_MOST_KEPT_ORDERS = 256
 
 
 def map_count(symmetries: Sequence[Symmetry]) -> int:
@@ -38,6 +41,18 @@ def relabellings(symmetries: Sequence[Symmetry]) -> Iterator[Ints]:
         [maps, orders] arrays that say where each order goes. The maps of one array send the same
         switches to the first two places, so they all group the orders alike for the local score.
     """
+    if math.prod(symmetry.size for symmetry in symmetries) > _MOST_KEPT_ORDERS:
+        yield from _new_relabellings(symmetries)
+    else:
+        yield from (maps.astype(np.int64) for maps in _kept_relabellings(tuple(symmetries)))
+
+
+@lru_cache(maxsize=2)
+def _kept_relabellings(symmetries: tuple[Symmetry, ...]) -> list[Ints]:
+    return [maps.astype(np.uint8) for maps in _new_relabellings(symmetries)]
+
+
+def _new_relabellings(symmetries: Sequence[Symmetry]) -> Iterator[Ints]:
     sizes = [symmetry.size for symmetry in symmetries]
     random = np.random.RandomState(_SEED)
     is_sampled = map_count(symmetries) > MOST_MAPS

@@ -6,6 +6,7 @@ So each relabelling or resample applies to all folds alike, and its statistic is
 
 import warnings
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -130,10 +131,16 @@ def bootstrap(targets: Targets, tally: Tally, profiles: Sequence[Floats]) -> dic
     Returns:
         For each metric that depends on the languages, the [resamples, profiles] scores.
     """
-    families = len(tally.votes)
+    return targets.resampled(tally, _family_counts(len(tally.votes))).mean_scores(profiles)
+
+
+@lru_cache(maxsize=2)
+def _family_counts(families: int) -> Floats:
+    """Return how often each family is drawn, as [resamples, families]. All tests share these."""
     random = np.random.RandomState(_SEED)
-    counts = random.multinomial(families, np.full(families, 1 / families), RESAMPLES)
-    return targets.resampled(tally, counts.astype(float)).mean_scores(profiles)
+    counts = random.multinomial(families, np.full(families, 1 / families), RESAMPLES).astype(float)
+    counts.flags.writeable = False
+    return counts
 
 
 def interval(draws: Floats) -> Floats:

@@ -1,5 +1,6 @@
 """How common each word order is, as the votes of languages or as a table of frequencies."""
 
+from functools import lru_cache
 from itertools import compress
 from typing import NamedTuple
 
@@ -101,27 +102,8 @@ class Votes(Schema):
             return self._tally_of_frequencies(orders)
         if not self.ballots:
             return None
-        families, groups, values, languages = map(np.array, zip(*self.ballots, strict=True))
-        # [ballots, orders] Whether the order agrees with every value that the ballot has.
-        fits = ((values[:, None] == orders.indices) | (values[:, None] == UNKNOWN)).all(-1)
-        weights = languages
-        if self.weighting != "language":
-            groups = families if self.weighting == "family" else groups
-            group_sizes = np.bincount(groups + 1, languages)[groups + 1]  # UNKNOWN is -1
-            weights = languages / group_sizes * (groups != UNKNOWN)
-        split = fits * (weights / fits.sum(1))[:, None]
-        fully_known = languages * (values != UNKNOWN).all(1)
-        votes, exact = np.zeros((2, families.max() + 1, len(orders.names)))
-        np.add.at(votes, families, split)
-        np.add.at(exact, families, fits * fully_known[:, None])
-
-        shared = []
-        if self.weighting not in WEIGHTINGS:
-            for group in range(groups.max() + 1):
-                rows = groups == group
-                if np.ptp(families[rows]):
-                    shared.append((families[rows], split[rows]))
-        return Tally(votes, exact, tuple(shared))
+        value_counts = tuple(len(switch.values) for switch in orders.named)
+        return _tally_of_ballots(self.ballots, self.weighting, value_counts)
 
     def _tally_of_frequencies(self, orders: Orders) -> Tally:
         votes = np.array([[self.frequencies[name] for name in orders.names]])
@@ -160,3 +142,33 @@ class Votes(Schema):
             for name, values in orders.values.items()
         }
         return known, self.model_copy(update={"ballots": ballots}), names
+
+
+@lru_cache(maxsize=4)
+def _tally_of_ballots(
+    ballots: tuple[Ballot, ...], weighting: Weighting, value_counts: tuple[int, ...]
+) -> Tally:
+    """Count the ballots over switches that have so many values. One report asks a dozen times."""
+    families, groups, values, languages = map(np.array, zip(*ballots, strict=True))
+    orders = np.array(list(np.ndindex(value_counts)))  # [orders, switches], as `Orders.indices`
+    # [ballots, orders] Whether the order agrees with every value that the ballot has.
+    fits = ((values[:, None] == orders) | (values[:, None] == UNKNOWN)).all(-1)
+    weights = languages
+    if weighting != "language":
+        groups = families if weighting == "family" else groups
+        group_sizes = np.bincount(groups + 1, languages)[groups + 1]  # UNKNOWN is -1
+        weights = languages / group_sizes * (groups != UNKNOWN)
+    split = fits * (weights / fits.sum(1))[:, None]
+    fully_known = languages * (values != UNKNOWN).all(1)
+    votes, exact = np.zeros((2, families.max() + 1, len(orders)))
+    np.add.at(votes, families, split)
+    np.add.at(exact, families, fits * fully_known[:, None])
+    votes.flags.writeable = exact.flags.writeable = False  # all callers share them
+
+    shared = []
+    if weighting not in WEIGHTINGS:
+        for group in range(groups.max() + 1):
+            rows = groups == group
+            if np.ptp(families[rows]):
+                shared.append((families[rows], split[rows]))
+    return Tally(votes, exact, tuple(shared))

@@ -78,6 +78,8 @@ class Learning:
 
         A diverged run is left out. A fold that lacks its trigram has no row.
         """
+        if self.runs.empty:
+            return pd.DataFrame(columns=[*self._keys, "bits_per_word", "trigram", "learnt"])
         runs = self.runs.dropna(subset="trigram")
         median = runs.groupby(self._keys)["perplexity"].transform("median")
         is_near_median = runs["perplexity"] <= DIVERGED_FACTOR * median
