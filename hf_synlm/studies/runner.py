@@ -4,6 +4,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from time import perf_counter
@@ -217,7 +218,7 @@ class Runner:
         versions = {model: study.version(model) for model in study.model_settings}
         self._note_renewals(versions)
         libraries = {"hf_synlm": hf_synlm.__version__}
-        libraries |= {name: metadata.version(name) for name in _LIBRARIES}
+        libraries |= {name: _installed_version(name) for name in _LIBRARIES}
         # results.jsonl is rewritten first, since only the old run.json says how to read it.
         if old:
             folder.tidy()
@@ -300,6 +301,11 @@ class Runner:
             for key, result in outcome.results.items()
         }
         self.folder.add(entries)
+
+
+@cache
+def _installed_version(library: str) -> str:
+    return metadata.version(library)
 
 
 def _is_steady(missing: list[list[Job]]) -> bool:

@@ -4,6 +4,7 @@ The plain path is a model's own forward pass, in float64 on the CPU.
 """
 
 import copy
+import math
 import platform
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -97,7 +98,7 @@ def require_agreement(
     `design`, `corpora` and `device` are as `check_model` takes them, and `precision` is that of the
     training.
     """
-    for found in check_model(design, corpora, device, [precision]):
+    for found in check_model(design, corpora, device, [precision], is_timed=False):
         if not found.agrees:
             raise InputError(
                 f"on {device}, {design.name}'s {found.path} in {found.precision} and those of the "
@@ -108,7 +109,11 @@ def require_agreement(
 
 
 def check_model(
-    design: Design, corpora: Sequence[Corpus], device: str, precisions: Sequence[Precision]
+    design: Design,
+    corpora: Sequence[Corpus],
+    device: str,
+    precisions: Sequence[Precision],
+    is_timed: bool = True,
 ) -> list[Finding]:
     """Compare a group's loss, gradients and search with the plain path, on a few sentences.
 
@@ -117,6 +122,7 @@ def check_model(
         corpora: One fold in several word orders. Each gets a member of the group.
         device: Where the fast paths run.
         precisions: The precisions in which the loss and the gradients are checked.
+        is_timed: Whether to measure the seconds, which takes twice as long. Otherwise they are NaN.
 
     Returns:
         The findings, of which there are none for a model that cannot train in a group.
@@ -132,6 +138,7 @@ def check_model(
     trees = [corpus.trees("train").take(rows) for corpus in corpora]
     streams = [encoding.encode(member) for member in trees]
     findings = []
+    timed = _timed if is_timed else _untimed
     with seeded_torch(0, device):
         no_dropout = {name: 0.0 for name in vars(config) if name.endswith("dropout")}
         model = architecture.build(design.fields | no_dropout, encoding, fold.trees("train"))
@@ -151,11 +158,13 @@ def check_model(
         with _float64():
             of_members = [_step(exact, [stream]) for stream in streams]
         wanted = [np.stack(values) for values in zip(*of_members, strict=True)]
-        stock = group(1, device, stock=True)
-        _, plain = _timed(lambda: [_step(stock, [stream]) for stream in streams])
+        plain = math.nan
+        if is_timed:
+            stock = group(1, device, stock=True)
+            _, plain = _timed(lambda: [_step(stock, [stream]) for stream in streams])
         for precision in precisions:
             fast = group(len(streams), device, precision)
-            found, seconds = _timed(partial(_step, fast, streams))
+            found, seconds = timed(partial(_step, fast, streams))
             for path, value, expected in zip(("loss", "gradients"), found, wanted, strict=True):
                 difference = _difference(value, expected)
                 findings.append(Finding(design.name, path, precision, difference, seconds, plain))
@@ -163,8 +172,8 @@ def check_model(
             few = [member.first(2) for member in trees]
             fast = group(len(few), device)
             exact = group(1, "cpu", dtype=torch.float64)
-            found, seconds = _timed(lambda: _searched(fast, encoding, few))
-            wanted, plain = _timed(lambda: [_searched(exact, encoding, [member]) for member in few])
+            found, seconds = timed(lambda: _searched(fast, encoding, few))
+            wanted, plain = timed(lambda: [_searched(exact, encoding, [member]) for member in few])
             difference = _difference(found, np.array(wanted))
             findings.append(Finding(design.name, "search", "float32", difference, seconds, plain))
     return findings
@@ -209,6 +218,10 @@ def _timed(call: Callable[[], Any]) -> tuple[Any, float]:
     call()
     start = time.perf_counter()
     return call(), time.perf_counter() - start
+
+
+def _untimed(call: Callable[[], Any]) -> tuple[Any, float]:
+    return call(), math.nan
 
 
 def _difference(found: Floats, expected: Floats) -> float:
