@@ -3,6 +3,7 @@ import os
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
+from unittest import mock
 
 import pytest
 import typer
@@ -15,6 +16,8 @@ from hf_synlm.grammar import loading
 from hf_synlm.grammar.pseudowords import LexiconChanges
 from hf_synlm.io.notes import kept_notes
 from hf_synlm.reporting import figure_files
+from hf_synlm.studies import runner
+from hf_synlm.typology import sources
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # tests run one to a core
 # Without this, a child process imports the checkout, and compiles every kernel again.
@@ -63,11 +66,18 @@ class Command:
         return message
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture(scope="module", autouse=True)
 def cheap_collections():
     """Each `Trainer` asks for a full collection, which need not walk every library's objects."""
     gc.collect()
     gc.freeze()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_job_by_default():
+    """Tests run one to a core, so a study starts workers only where its test gives `jobs`."""
+    with mock.patch.object(runner, "core_count", lambda: 1):
+        yield
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -101,6 +111,22 @@ def built_in_grammars_read_once():
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def built_in_votes_counted_once():
+    """Every study of word order counts the same thousands of languages."""
+    count, kept = sources._built_in, {}
+
+    def count_once(orders, weighting):
+        if weighting != "language":  # the others can give notes, which a test must hear
+            return count(orders, weighting)
+        if repr(orders) not in kept:
+            kept[repr(orders)] = count(orders, weighting)
+        return kept[repr(orders)]
+
+    with mock.patch.object(sources, "_built_in", count_once):
+        yield
+
+
 @pytest.fixture(scope="module", autouse=True)
 def empty_images():
     """A report's figures are made but not rendered, which would be most of a small run's time.
@@ -115,6 +141,17 @@ def empty_images():
 @pytest.fixture
 def real_images(monkeypatch):
     monkeypatch.setattr(figure_files, "data_address", RENDER_FIGURE)
+
+
+@pytest.fixture
+def quick_pdfs(monkeypatch):
+    """For a test of which files are written: a figure's file holds only the figure's texts."""
+    from matplotlib.text import Text
+
+    def texts(figure, kind):
+        return "\n".join(text.get_text() for text in figure.findobj(Text)).encode()
+
+    monkeypatch.setattr(figure_files, "saved", texts)
 
 
 @pytest.fixture
@@ -153,16 +190,28 @@ def datasets_cache(tmp_path, monkeypatch):
 def pretrained():
     """Loads a model from the Hub, or skips where it cannot be had."""
     from hf_synlm import InputError
+    from hf_synlm.models import causality
     from hf_synlm.models.loading import load_checkpoint
+
+    require_causal, causal_commits = causality.require_causal, set()
 
     @cache
     def load(name):
         try:
-            return load_checkpoint(name)[:2]
+            model, tokenizer, _ = load_checkpoint(name)
         except InputError as error:
             pytest.skip(str(error))
+        causal_commits.add(model.hub_commit)
+        return model, tokenizer
 
-    return load
+    def require_causal_once(name, model):
+        """The trial takes half a second, and commands load the same weights dozens of times."""
+        commit = getattr(model, "hub_commit", None)
+        if commit is None or commit not in causal_commits:
+            require_causal(name, model)
+
+    with mock.patch.object(causality, "require_causal", require_causal_once):
+        yield load
 
 
 @pytest.fixture(scope="session")
@@ -185,6 +234,8 @@ def checkpoints(tmp_path_factory, worker_id):
         "llama": "hidden_size=16,num_hidden_layers=1,num_attention_heads=2,intermediate_size=23",
     }
 
+    # The checks of the loss would read the whole corpus ten times, and take longer than training.
+    @mock.patch("hf_synlm.training.supervisor._FEWEST_CHECKED_TOKENS", 100)
     def train(name):
         dataset, language = ("memory", "111") if "windowed" in name else ("wordorder", "LLLLLL")
         run_clm([

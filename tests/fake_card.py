@@ -3,14 +3,12 @@
 Autograd runs beneath this mode, so the backward pass is not watched.
 """
 
-import weakref
 from contextlib import contextmanager, nullcontext
 from unittest import mock
 
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_leaves
 
 CARD, HOST = torch.device("cuda", 0), torch.device("cpu")
 _ANSWERS = {"device": CARD, "is_cuda": True, "is_cpu": False}
@@ -18,7 +16,17 @@ _MAY_MIX = {"copy_", "_has_compatible_shallow_copy_type", "__set__"}
 _PACKING = {"_pack_padded_sequence", "_pad_packed_sequence"}
 _WAITS = {"item", "tolist", "cpu", "nonzero", "__bool__", "__int__", "__float__", "__index__"}
 _Generator = torch.Generator
-_storages = weakref.WeakSet()  # of all pretended cards, since cached tensors outlive a test
+
+
+def tensors_in(values):
+    """The tensors among some values and in their lists. Torch's `tree_leaves` is far slower."""
+    found = []
+    for value in values:
+        if isinstance(value, Tensor):
+            found.append(value)
+        elif isinstance(value, (tuple, list)):
+            found += tensors_in(value)
+    return found
 
 
 class FakeCard(TorchFunctionMode):
@@ -29,18 +37,18 @@ class FakeCard(TorchFunctionMode):
         self.waits, self.calls = [], 0
 
     def holds(self, value):
-        return isinstance(value, Tensor) and value.untyped_storage() in _storages
+        return isinstance(value, Tensor) and hasattr(value.untyped_storage(), "is_on_card")
 
     def placed(self, result):
-        _storages.update(
-            own.untyped_storage() for own in tree_leaves(result) if isinstance(own, Tensor)
-        )
+        for tensor in tensors_in([result]):
+            tensor.untyped_storage().is_on_card = True
         return result
 
     def __torch_function__(self, function, types, arguments=(), keywords=None):
         name, keywords = function.__name__, dict(keywords or {})
-        tensors = [own for own in tree_leaves((arguments, keywords)) if isinstance(own, Tensor)]
-        is_there = any(map(self.holds, tensors))
+        tensors = tensors_in([*arguments, *keywords.values()])
+        on_the_cpu = [own for own in tensors if not self.holds(own)]
+        is_there = len(on_the_cpu) < len(tensors)
         self.calls += is_there
         if is_there and name == "__get__" and function.__self__.__name__ in _ANSWERS:
             return _ANSWERS[function.__self__.__name__]
@@ -59,10 +67,10 @@ class FakeCard(TorchFunctionMode):
             return function(*arguments, **keywords)
         # A card takes indices from the CPU.
         if name in ("__getitem__", "__setitem__") and self.holds(arguments[0]):
-            tensors = [own for own in arguments[2:] if isinstance(own, Tensor)]
+            on_the_cpu = [own for own in tensors_in(arguments[2:]) if not self.holds(own)]
         if name in {*_PACKING, "lstm", "rnn_tanh"}:  # lengths stay on the CPU
-            tensors = [own for own in tensors if own.is_floating_point()]
-        if name not in _MAY_MIX and any(own.dim() and not self.holds(own) for own in tensors):
+            on_the_cpu = [own for own in on_the_cpu if own.is_floating_point()]
+        if name not in _MAY_MIX and any(own.dim() for own in on_the_cpu):
             raise RuntimeError(f"{name} of tensors on the card and on the CPU")
         result = function(*arguments, **keywords)
         self.placed(None if name == "copy_" else result[0] if name in _PACKING else result)

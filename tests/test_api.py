@@ -68,7 +68,7 @@ def test_compare_and_effects(synlm, write):
     )
 
 
-def test_report(tmp_path):
+def test_report(tmp_path, quick_pdfs):
     tables = hf_synlm.run_study(
         "memory", tmp_path, grammars="111", height=3, windows=2, mem="T", sentences=20, jobs=1
     )

@@ -69,7 +69,9 @@ def test_a_cluster_survives_a_lost_worker_and_a_lost_client(
         "--models",
         "3gram,slow",
         "--sentences",
-        "200",
+        "50",
+        "--comp",
+        "L",
         "--folds",
         "0",
     ]
@@ -97,9 +99,9 @@ def test_a_cluster_survives_a_lost_worker_and_a_lost_client(
         client.kill()
         client.wait()
     kept = journal_lines(out)
-    assert 40 <= kept < 256
+    assert 40 <= kept < 128
     assert (
-        f"lacks {256 - kept} results" in synlm.run(*flags, "--out", out, "--scheduler", address).err
+        f"lacks {128 - kept} results" in synlm.run(*flags, "--out", out, "--scheduler", address).err
     )
     assert files(out) == files(tmp_path / "local")
     assert synlm(*memory, "--out", "m1", "--scheduler", address) == local_memory

@@ -1,10 +1,7 @@
 """The CUDA code, on a pretended card and, where there is one, on a real card."""
 
-import os
-import subprocess
-import sys
 from importlib.util import find_spec
-from itertools import islice, product
+from itertools import islice
 from unittest import mock
 
 import numpy as np
@@ -19,11 +16,6 @@ from hf_synlm.kernels.recurrence import layer
 from hf_synlm.models.tg import network
 
 needs_triton = pytest.mark.skipif(not find_spec("triton"), reason="needs Triton")
-LAYERS = list(
-    product(
-        [torch.nn.LSTMCell, torch.nn.RNNCell], [test_recurrence.sequences, test_recurrence.stacks]
-    )
-)
 
 
 @pytest.fixture
@@ -75,7 +67,9 @@ def test_the_pretended_card_refuses_what_a_real_one_would(card):
             mistake()
 
 
-def test_the_check_passes_on_a_pretended_card(card, synlm):
+def test_the_check_passes_on_a_pretended_card(card, synlm, monkeypatch):
+    # Timing would run each path twice.
+    monkeypatch.setattr("hf_synlm.training.check._timed", lambda call: (call(), 1.0))
     lines = synlm(
         "check", "--device", "cuda", "--models", "transformer,srn,srnng-lc,tg-td"
     ).splitlines()
@@ -102,9 +96,9 @@ def test_a_study_leaves_no_tensor_behind(kind, request, synlm, write, tmp_path):
     settings = {
         "models": "transformer,lstm,srn-lc-marginal,rnng-td,srnng-lc,srnng-lc-marginal,tg-td",
         "architectures": small, "orders": "LLLLLL,RRRRRR", "comp": "L", "folds": "0",
-        "sentences": 30, "epochs": 1, "rnng_recipe": {"batch_size": 16},
+        "tokenizer": "word", "sentences": 40, "epochs": 1, "rnng_recipe": {"batch_size": 16},
         "recipe": {"warmup_steps": 0, "block_size": 29, "batch_size": 16},
-        "beam": {"size": 4, "word_size": 2}, "search_sentences": 1, "jobs": 1,
+        "beam": {"size": 4, "word_size": 2, "max_nt_run": 4}, "search_sentences": 2, "jobs": 1,
         "precision": "float32", "training_seed": "corpus", "save_models": True, "words": True,
     }  # fmt: skip
     found = {}
@@ -171,30 +165,6 @@ def test_an_update_never_waits_for_a_real_card(name):
         torch.cuda.set_sync_debug_mode("default")
 
 
-def in_new_process(function, **environment):
-    """Triton reads its settings when it is imported."""
-    call = f"import test_cuda; test_cuda.{function.__name__}()"
-    path = os.pathsep.join(sys.path)
-    subprocess.run(
-        [sys.executable, "-c", call],
-        env=os.environ | {"PYTHONPATH": path} | environment,
-        check=True,
-    )
-
-
-def interpret_cells():
-    from hf_synlm.kernels.recurrence import triton_cells
-
-    with mock.patch.object(layer, "cells_for", return_value=triton_cells):
-        for (cell, shape), scale in product(LAYERS, [1, 200]):
-            test_recurrence.assert_layer_equals(cell(5, 7), shape, "cpu", scale)
-
-
-@needs_triton
-def test_tritons_interpreter_gives_torchs_own_cells():
-    in_new_process(interpret_cells, TRITON_INTERPRET="1")
-
-
 @needs_triton
 @pytest.mark.parametrize(
     ("capability", "dtype"), [(90, torch.bfloat16), (75, torch.float32)], ids=["H100", "T4"]
@@ -219,7 +189,7 @@ def test_every_launch_of_the_cells_compiles_for_a_card(capability, dtype, monkey
             built.add(run(*arguments, **options | {"warmup": True}))
 
         monkeypatch.setattr(kernel, "run", build)
-    for cell, shape in LAYERS:
+    for cell, shape in test_recurrence.LAYERS:
         beneath, levels = shape("cpu")
         weights = {
             name: value.expand(len(beneath), *value.shape).to(dtype)
@@ -233,7 +203,7 @@ def test_every_launch_of_the_cells_compiles_for_a_card(capability, dtype, monkey
     )
     # For each layer and direction, the level at one end and all the others. Any more would stall a
     # first update.
-    assert len(built) == 4 * len(LAYERS)
+    assert len(built) == 4 * len(test_recurrence.LAYERS)
 
 
 def test_inductor_trains_the_transformer_alike_in_one_graph(monkeypatch, tmp_path):

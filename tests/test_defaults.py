@@ -55,7 +55,7 @@ def test_a_studys_search_is_guided_and_the_papers_is_not(tmp_path):
         tokenizer="bpe",
         search_sentences=1,
         **SRNNG,
-        **SMALL,
+        **SMALL | {"sentences": 40},
     )
     stored = RunFolder(tmp_path / "paper").description
     search = stored["model_settings"]["srnng-td"]
@@ -146,7 +146,7 @@ def test_the_papers_batch_suits_a_small_corpus(synlm, write, tmp_path):
             training="paper",
             search_sentences=1,
             **SRNNG,
-            **SMALL,
+            **SMALL | {"sentences": 40},
         )["perplexities"].validation_loss[0]
 
     assert loss("default") == loss("one", batch_size=1) < loss("paper", batch_size=512)

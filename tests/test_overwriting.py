@@ -89,7 +89,7 @@ def test_an_earlier_output_is_replaced_and_a_runs_own_results_are_not(synlm):
         assert "would be overwritten" in synlm.refuses("score", "run", "--out", f"run/{name}")
 
 
-def test_files_that_look_like_ours_stay_in_a_new_folder(synlm):
+def test_files_that_look_like_ours_stay_in_a_new_folder(synlm, quick_pdfs):
     study = [*STUDY, "--grammar", "sixorders"]
     synlm(*study, "--out", "first")
     synlm("report", "first")
@@ -151,7 +151,7 @@ def test_a_model_card_that_the_user_edited_or_linked_stays(synlm):
     assert "model-index" in Path("model/model_card.new.md").read_text()
 
 
-def test_a_format_1_folders_own_files_are_renewed(synlm):
+def test_a_format_1_folders_own_files_are_renewed(synlm, quick_pdfs):
     folder = Path(shutil.copytree(ROOT / "tests/samples/format1/runs/wordorder", "old"))
     synlm("report", folder)
     assert "threshold" in (folder / "scores.csv").read_text()

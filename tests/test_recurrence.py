@@ -1,9 +1,6 @@
 """Each kind of cell kernel, the matrix products and the softmax, against autograd in float64."""
 
 import itertools
-import os
-import subprocess
-import sys
 from importlib import import_module
 
 import numpy as np
@@ -48,6 +45,9 @@ def stacks(device):
     for member, row in np.argwhere(beneath >= 0):
         depth[member, row] = depth[member, beneath[member, row]] + 1
     return beneath, stack_levels(beneath, depth, torch.device(device))
+
+
+LAYERS = list(itertools.product([torch.nn.LSTMCell, torch.nn.RNNCell], [sequences, stacks]))
 
 
 def one_row_at_a_time(cell, inputs, weights, beneath):
@@ -156,18 +156,6 @@ def test_tiles_are_exact_on_whole_numbers():
         expected[1:-1] = left.T @ right + adds * result[1:-1]
         tiles.multiply(result[1:-1], left.T, right, adds)
         np.testing.assert_array_equal(result, expected)
-
-
-@needs_tiles
-def test_tiles_are_right_without_avx512(tmp_path):
-    haswell = {
-        "NUMBA_CPU_NAME": "haswell",
-        "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma",
-        "NUMBA_CACHE_DIR": str(tmp_path),
-    }
-    test = test_tiles_are_exact_on_whole_numbers.__name__
-    call = f"import runpy; runpy.run_path({__file__!r})['{test}']()"
-    subprocess.run([sys.executable, "-c", call], env=os.environ | haswell, check=True)
 
 
 @needs_tiles

@@ -22,6 +22,7 @@ assert all(getattr(hf_synlm, name) for name in hf_synlm.__all__)
 
 
 def run(script, folder):
+    script = "import gc; gc.disable()\n" + script  # collections would only slow the imports
     finished = subprocess.run(
         [sys.executable, "-c", script], cwd=folder, capture_output=True, text=True
     )

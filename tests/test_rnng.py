@@ -204,7 +204,7 @@ def test_extreme_trees_train_and_parse(strategy):
     Training(group, [derivations], RNNG.recipe.model_copy(update={"epochs": 1}), seed=0).run()
     assert np.isfinite(group_scores(group, encoding, [forest])[0].nats).all()
     for parse, words in zip(
-        searched(group.member(0), encoding, forest, size=10, word_size=3),
+        searched(group.member(0), encoding, forest, size=3, word_size=1),
         forest.word_lists(),
         strict=True,
     ):

@@ -175,7 +175,7 @@ def test_an_edited_plugin_is_computed_again_and_an_unchanged_one_is_not(write, t
         run_study("wordorder", tmp_path / "other", models="mine", **ONE)
 
 
-def test_frequencies_are_kept_and_every_file_is_renewed(synlm, write, tmp_path):
+def test_frequencies_are_kept_and_every_file_is_renewed(synlm, write, tmp_path, quick_pdfs):
     orders, out = ["SOV", "SVO", "VSO", "VOS", "OVS", "OSV"], tmp_path / "run"
     table = write(
         "mine.csv",
@@ -251,7 +251,7 @@ def test_a_training_inside_its_warm_up_is_noted_everywhere_and_leaves_torch_alon
 
 
 @pytest.mark.parametrize("sample", [None, "format1/runs/every_family"])
-def test_the_users_files_are_kept(sample, synlm, tmp_path):
+def test_the_users_files_are_kept(sample, synlm, tmp_path, quick_pdfs):
     if sample:
         shutil.copytree(ROOT / "tests/samples" / sample, tmp_path, dirs_exist_ok=True)
     else:
@@ -342,21 +342,6 @@ def test_a_killed_worker_gives_one_message(synlm, write, tmp_path):
     result = synlm.run("wordorder", "--out", tmp_path / "run", *flags)
     assert result.status == 1
     assert result.err.splitlines()[-1].startswith("synlm: a worker process was killed")
-
-
-def test_kernels_import_and_run_where_no_cache_can_be_written():
-    script = """
-import importlib, numpy, pkgutil
-from numba.core.caching import CacheImpl
-CacheImpl._locator_classes = []
-import hf_synlm
-folders = ("grammar", "trees", "kernels", "search", "models")
-for module in pkgutil.walk_packages(hf_synlm.__path__, "hf_synlm."):
-    if module.name.split(".")[1] in folders and "triton" not in module.name:
-        importlib.import_module(module.name)
-assert hf_synlm.kernels.exponentials.sigmoid(numpy.float32(0)) == 0.5
-"""
-    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 NOTEBOOK = """

@@ -145,22 +145,28 @@ def test_a_words_score_accounts_for_the_boundary_after_it(pretrained, surprisal)
 
 @pytest.mark.parametrize("name", [GPT2, SMOL])
 def test_few_shot_scores_equal_a_plain_forward_pass(pretrained, name, monkeypatch):
-    """In float32, rounding alone moves a sentence's cost by more than the tolerance."""
     model, tokenizer = pretrained(name)
-    model = deepcopy(model).double()
+    exact = deepcopy(model).double()
     short = sorted(TREES.texts(), key=len)
-    shots, tests = short[:3], short[3:9]
+    shots, tests = short[:2], short[2:9:3]  # of unequal lengths, in two batches
     prompt = len(tokenizer(prompt_text(shots)).input_ids)
     wholes = [tokenizer(f"{prompt_text(shots)}{test} .").input_ids for test in tests]
-    expected = [token_bits(model, ids)[prompt - 1 :] for ids in wholes]
+    expected = [token_bits(exact, ids)[prompt - 1 :] for ids in wholes]
     expected_nats = [math.log(2) * bits.sum().item() for bits in expected]
+    with torch.no_grad():
+        largest_logit = model(torch.tensor([wholes[-1]])).logits.abs().max().item()
+    # A token's cost is the difference of two numbers of that size. Each is a sum over the model's
+    # width, in which float32's rounding errors add up like a random walk.
+    token_error = 2 * largest_logit * torch.finfo(torch.float32).eps * model.config.hidden_size**0.5
+    float32_error = token_error * max(map(len, expected)) ** 0.5
 
-    packed = fewshot_nats(model, tokenizer, shots, tests, batch_size=2)
-    monkeypatch.setattr("hf_synlm.models.neural.prefixes.PACKABLE", ())
-    unpacked = fewshot_nats(model, tokenizer, shots, tests, batch_size=2)
-    for nats, count in (packed, unpacked):
-        assert list(nats) == pytest.approx(expected_nats, abs=1e-4)
-        assert count == sum(map(len, expected))
+    for is_packed in (True, False):
+        if not is_packed:
+            monkeypatch.setattr("hf_synlm.models.neural.prefixes.PACKABLE", ())
+        for scorer, tolerance in ((exact, 1e-4), (model, float32_error)):
+            nats, count = fewshot_nats(scorer, tokenizer, shots, tests, batch_size=2)
+            assert list(nats) == pytest.approx(expected_nats, abs=tolerance)
+            assert count == sum(map(len, expected))
 
 
 @pytest.mark.parametrize("model_type", ["mamba", "falcon_mamba", "jamba"])

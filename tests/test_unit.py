@@ -76,7 +76,7 @@ def test_the_report_has_the_papers_unit_beside_the_published_scores(run):
     assert results.frames()["scores"]["mean"][0] == pytest.approx(global_score(OTHER_ROW))
 
 
-def test_an_older_folder_keeps_its_unit_and_can_be_scored_in_bits(tmp_path):
+def test_an_older_folder_keeps_its_unit_and_can_be_scored_in_bits(tmp_path, quick_pdfs):
     run = shutil.copytree(ROOT / "tests/samples/format1/runs/wordorder", tmp_path / "run")
     stored = pd.read_csv(run / "scores.csv")
     with pytest.warns(InputWarning) as heard:

@@ -22,7 +22,7 @@ from hf_synlm.studies.folder import RunFolder
 from hf_synlm.studies.runner import Runner
 from hf_synlm.studies.wordorder.study import WordOrderStudy
 
-TWO_ORDERS = ["--sentences", 100, "--orders", "LLLLLL,RRLRRL"]
+TWO_ORDERS = ["--sentences", 40, "--orders", "LLLLLL,RRLRRL"]
 SMALL = [*TWO_ORDERS, "--folds", 0, "--jobs", 1]
 TINY_MODELS = [
     "--epochs", 1, "--search-sentences", 3, "--set", "beam={size: 5, word_size: 2}", "--set",
@@ -80,7 +80,7 @@ def test_units_curves_and_distance_from_the_oracle(synlm, tmp_path):
     )
     assert "No scores for 2gram, oracle: scores compare all 64 orders" in printed
     assert not (tmp_path / "scores.csv").exists()
-    corpus = Corpus(Fold(load_grammar(), sentences=100), "RRLRRL", "R")
+    corpus = Corpus(Fold(load_grammar(), sentences=40), "RRLRRL", "R")
     train = [words for words in corpus.train.word_lists() if len(words) <= 6]
     test = [words for words in corpus.test.word_lists() if len(words) > 6]
     count = sum(map(len, test))
@@ -122,7 +122,7 @@ def journal_lines(folder):
 def test_a_killed_run_does_only_what_is_missing_and_any_jobs_give_the_same_files(
     synlm, tmp_path, monkeypatch
 ):
-    flags = ["--sentences", "3000", "--folds", "0,1", "--models", "3gram,4gram-lc", "--comp", "L"]
+    flags = ["--sentences", "1000", "--folds", "0,1", "--models", "3gram,4gram-lc", "--comp", "L"]
     process = subprocess.Popen(
         [
             sys.executable,
@@ -263,7 +263,7 @@ def test_every_neural_family_is_a_row_and_saves_its_members(synlm, tmp_path, wri
     assert np.isfinite(runs.perplexity).all()
     assert runs.loc["rnng-td", ["bracket_f1", "search_error"]].between(0, 100).all()
     assert set(frames["pairs"].model) == set(frames["curves"].model) == set(runs.index)
-    test = Corpus(Fold(load_grammar(), sentences=100), "RRLRRL", "L").test.first(3)
+    test = Corpus(Fold(load_grammar(), sentences=40), "RRLRRL", "L").test.first(3)
     beam = ["--beam-size", 5, "--word-beam-size", 2]
     printed = synlm(
         "surprisal",
@@ -290,7 +290,10 @@ def test_neural_results_are_identical_for_any_jobs(synlm, tmp_path):
             tmp_path / str(jobs),
             "--config",
             ROOT / "configs/stock.yaml",
-            *TWO_ORDERS,
+            "--sentences",
+            20,
+            "--orders",
+            "LLLLLL,RRLRRL",
             "--folds",
             0,
             "--comp",
@@ -348,6 +351,8 @@ hf_synlm.register_model("broken", fit)
         0,
         "--jobs",
         1,
+        "--comp",
+        "L",
         "--plugins",
         plugin,
         "--models",
@@ -413,7 +418,7 @@ def test_wrong_settings_get_one_message_and_write_nothing(synlm, tmp_path, flags
 
 
 def test_rows_of_different_comps_are_marked(synlm, tmp_path):
-    flags = ["--out", tmp_path, "--sentences", 50, "--folds", 0, "--jobs", 1]
+    flags = ["--out", tmp_path, "--sentences", 20, "--folds", 0, "--jobs", 1]
     synlm("wordorder", *flags, "--models", "3gram", "--comp", "L")
     assert "(3gram: fold 0, comp L; 4gram: fold 0, comp L and R)" in synlm(
         "wordorder", *flags, "--models", "4gram"
