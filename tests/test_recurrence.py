@@ -9,7 +9,7 @@ import torch
 from llvmlite.binding import get_host_cpu_name
 
 from hf_synlm.devices import torch_threads
-from hf_synlm.kernels import head, products, tiles
+from hf_synlm.kernels import head, panels, products, tiles
 from hf_synlm.kernels.recurrence import layer
 from hf_synlm.kernels.recurrence.levels import Levels
 from hf_synlm.models.rnng.plan import stack_levels
@@ -86,6 +86,14 @@ def test_cells_and_their_gradients_equal_torchs_own(
 def test_a_tiled_layer_equals_torchs_own(one_thread, monkeypatch, widths, cell_class, shape):
     monkeypatch.delattr(layer, "cells_for")
     assert_layer_equals(cell_class(*widths), shape, "cpu", 1)
+
+
+@needs_tiles
+@pytest.mark.parametrize("shape", [sequences, stacks])
+@pytest.mark.parametrize("cell_class", [torch.nn.LSTMCell, torch.nn.RNNCell])
+def test_a_wide_layer_in_panels_equals_torchs_own(one_thread, monkeypatch, cell_class, shape):
+    monkeypatch.delattr(panels, "product")
+    assert_layer_equals(cell_class(INPUTS, 192), shape, "cpu", 1)
 
 
 def assert_layer_equals(cell, shape, device, scale):

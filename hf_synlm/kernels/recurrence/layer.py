@@ -14,6 +14,7 @@ from torch import Tensor
 
 from hf_synlm.devices import can_compile
 from hf_synlm.kernels.grouped import Weights, widened_type
+from hf_synlm.kernels.panels import multiplier
 from hf_synlm.kernels.products import product
 from hf_synlm.kernels.recurrence.levels import Levels
 from hf_synlm.kernels.recurrence.tiled import TiledLayer
@@ -66,13 +67,11 @@ class _Recurrence(torch.autograd.Function):
         hiddens = gates.new_zeros(members, sum(levels.sizes), hidden_size)
         memories = torch.zeros_like(hiddens, dtype=widened_type(gates)) if is_lstm else None
         cells = cells_for(gates.device.type, gates.dtype)
-        transposed = weight.detach().mT
-        if gates.is_cpu:  # a product with few rows takes twice as long on a transposed view
-            transposed = transposed.contiguous()
+        times_weight = multiplier(weight.detach().mT)
         hiddens_of_levels = hiddens.split(list(levels.sizes), 1)
         with torch.cuda.device_of(gates):
             for level, previous in zip(levels.each(), hiddens_of_levels, strict=True):
-                carried = product(previous, transposed) if level.start else None
+                carried = times_weight(previous) if level.start else None
                 cells.forward(gates, bias, carried, output, hiddens, memories, levels.links, level)
         ctx.levels = levels
         ctx.save_for_backward(weight, gates, hiddens, memories)
@@ -91,6 +90,7 @@ class _Recurrence(torch.autograd.Function):
         if levels.links is not None:
             grad_carried = gates.new_empty(*hiddens.shape[:2], gates.shape[2])
         grad_levels = grad_carried.split(list(levels.sizes), 1)
+        times_weight = multiplier(weight)
         grad_hidden = grad_memory = None
         for level, grad_level in zip(levels.each()[::-1], grad_levels[::-1], strict=True):
             grad_memory = cells.backward(
@@ -104,7 +104,7 @@ class _Recurrence(torch.autograd.Function):
                 levels.links,
                 level,
             )
-            grad_hidden = product(grad_level, weight) if level.start else None
+            grad_hidden = times_weight(grad_level) if level.start else None
         grad_bias = grad_carried.sum(1)
         first = levels.sizes[0]  # the first level's states are 0, and add nothing
         grad_weight = product(grad_carried[:, first:].mT, hiddens[:, first:])
