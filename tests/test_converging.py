@@ -1,6 +1,7 @@
 """The converging recipe: its optimiser, its batches, its plan and its use of validation."""
 
 import json
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from hf_synlm import load_grammar
+from hf_synlm import InputWarning, load_grammar, surprisal, train
 from hf_synlm.arrays import Sequences
 from hf_synlm.data.folds import Corpus, Fold
 from hf_synlm.data.subwords import END
@@ -18,7 +19,7 @@ from hf_synlm.models.registry import Registry
 from hf_synlm.training.feeds import SentenceFeed
 from hf_synlm.training.group import Group
 from hf_synlm.training.loop import Training
-from hf_synlm.training.muon import MOMENTUM, Muon, orthogonalised
+from hf_synlm.training.muon import MOMENTUM, Muon, orthogonalised_in_strips
 from hf_synlm.training.supervisor import Losses, Supervisor
 
 FOLD = Fold(load_grammar(), sentences=40)
@@ -48,31 +49,46 @@ def recipe_of(**given):
     return converging_recipe(FACTS, 1_000, 16, given)
 
 
-@pytest.mark.parametrize("shape", [(9, 9), (5, 31), (31, 5)])
-def test_orthogonalising_maps_each_singular_value_and_keeps_the_vectors(shape):
-    matrices = torch.randn(2, *shape, generator=torch.Generator().manual_seed(0))
+def by_singular_values(matrices):
     left, values, right = torch.linalg.svd(matrices.double(), full_matrices=False)
     values = values / values.norm(dim=1, keepdim=True)
     for _ in range(5):
         values = 3.4445 * values - 4.775 * values**3 + 2.0315 * values**5
-    expected = left * values[:, None] @ right
-    torch.testing.assert_close(orthogonalised(matrices).double(), expected, atol=2e-3, rtol=0)
+    return left * values[:, None] @ right
+
+
+@pytest.mark.parametrize("shape", [(9, 9), (5, 31), (31, 5), (300, 256)])
+def test_orthogonalising_maps_each_singular_value_and_keeps_the_vectors(shape):
+    matrices = torch.randn(2, *shape, generator=torch.Generator().manual_seed(0))
+    found = orthogonalised_in_strips(matrices).double()
+    torch.testing.assert_close(found, by_singular_values(matrices), atol=2e-3, rtol=0)
+
+
+def test_a_large_matrix_is_orthogonalised_in_strips_that_cut_its_shorter_side():
+    tall = torch.randn(1, 400, 270, generator=torch.Generator().manual_seed(0))
+    strips = tall[..., :128], tall[..., 128:256], tall[..., 256:]
+    expected = torch.cat([by_singular_values(strip) for strip in strips], 2)
+    for found in (orthogonalised_in_strips(tall), orthogonalised_in_strips(tall.mT).mT):
+        torch.testing.assert_close(found.double(), expected, atol=2e-3, rtol=0)
 
 
 def test_each_member_is_updated_as_by_torchs_muon_and_adam():
     """Torch's Muon computes in bfloat16, so the matrices' steps agree only to a few percent."""
     group, _ = built("lstm", 2)
-    recipe = recipe_of(weight_decay=3.0)
+    recipe = recipe_of(weight_decay=3.0, table_decay=0.7, table_epsilon=0.2)
     ours = Muon(group.model, group.weights, recipe, members=2)
     ours.weight_decay[1] = 0.5
     start = {name: weight[1].detach().clone() for name, weight in group.weights.items()}
     alone = {name: weight.clone().requires_grad_() for name, weight in start.items()}
     matrices = [name for name in alone if alone[name].ndim == 2 and "embedding" not in name]
+    table = "embedding.weight"
+    vectors = alone.keys() - {table, *matrices}
     theirs = [
         torch.optim.Muon(
             [alone[name] for name in matrices], lr=0.02, weight_decay=0.5, momentum=MOMENTUM
         ),
-        torch.optim.Adam([alone[name] for name in alone.keys() - matrices], 0.02, (0.9, 0.98)),
+        torch.optim.AdamW([alone[table]], 0.02, (0.9, 0.98), eps=0.2, weight_decay=0.7),
+        torch.optim.Adam([alone[name] for name in vectors], 0.02, (0.9, 0.98)),
     ]
     for _ in range(4):
         for name, weight in group.weights.items():
@@ -114,11 +130,11 @@ def test_each_member_ends_as_it_would_alone(name):
         group, encoding = built(name, len(corpora))
         given = {"epochs": 1.5, "batch_tokens": 200}
         recipe = group.architecture.converging_recipe(group.model, FACTS, given)
-        train, validation = (
+        to_learn, validation = (
             [encoding.encode(corpus.trees(split)) for corpus in corpora]
             for split in ("train", "validation")
         )
-        training = Training(group, train, recipe, 1, validation=validation, in_blocks=False)
+        training = Training(group, to_learn, recipe, 1, validation=validation, in_blocks=False)
         training.run()
         return group.scored_nats(validation).mean(1), training.curve[-1].nats
 
@@ -156,10 +172,37 @@ def test_the_plan_follows_the_corpus_and_keeps_what_the_user_gives():
     assert few.weight_decay < many.weight_decay / 3
     assert converging_recipe(CorpusFacts(100, 2_000, 0), 460_000, 128, {}).epochs > 20
 
+    characters = CorpusFacts(12_500, 470_000, 0.05, rare_token_share=0.02)
+    sparse = converging_recipe(characters, 460_000, 128, {})
+    assert few.epochs < sparse.epochs < many.epochs
+    assert (many.table_decay, many.table_epsilon) == (0, 0)
+    assert sparse.table_decay > 0 and sparse.table_epsilon > 0
+
     given = converging_recipe(english, 460_000, 256, {"epochs": 1, "weight_decay": 0.3})
     assert (given.epochs, given.weight_decay, given.decay_for_gap) == (1, 0.3, None)
     factors = [recipe_of(warmup_steps=2).rate_factor(step, 10) for step in range(10)]
     assert factors == pytest.approx([0.5, 1, 1, 1, 6 / 7, 5 / 7, 4 / 7, 3 / 7, 2 / 7, 1 / 7])
+
+
+def test_a_character_that_training_never_showed_costs_about_what_one_seen_once_does(write):
+    """Plain Adam makes it less probable at every update, so its cost shows only their number."""
+    random = np.random.RandomState(0)
+    characters = [chr(0x4E00 + rank) for rank in range(600)]
+    zipf = 1 / np.arange(1, 601)
+    lines = [" ".join(random.choice(characters, 12, p=zipf / zipf.sum())) for _ in range(100)]
+    text = write("text.txt", "\n".join(lines))
+    folder = text.parent / "model"
+    sizes = "hidden_size=16,embedding_size=16,num_hidden_layers=1"
+    with pytest.warns(InputWarning, match="no validation data"):
+        train(
+            train_file=text, model_type="srn", config_overrides=sizes, block_size=16,
+            max_steps=200, do_train=True, use_cpu=True, disable_tqdm=True, output_dir=folder,
+        )  # fmt: skip
+
+    seen_once = [word for word, count in Counter(" ".join(lines).split()).items() if count == 1]
+    with pytest.warns(InputWarning):
+        bits = surprisal(["ꀀ", *seen_once], folder, by="sentence").surprisal
+    assert 0 < bits[0] - bits[1:].mean() < 4
 
 
 def test_the_supervisor_judges_each_member_by_its_own_losses():

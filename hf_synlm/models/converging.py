@@ -15,7 +15,7 @@ import numpy as np
 from hf_synlm.arrays import Sequences
 from hf_synlm.models.recipe import Recipe
 
-# These values were chosen on the validation sets of the order LRLRLR, of English and of Irish.
+# These values were chosen on the order LRLRLR, and on English, Irish and Chinese.
 _LEARNING_RATE = 0.02
 # A batch holds this many times the square root of the corpus's tokens.
 _BATCH_FACTOR = 2
@@ -31,6 +31,8 @@ _MOST_DECAY = 0.025
 # A training loss of 10% under the validation loss asks for 0.4 of `once_an_epoch` below.
 _DECAY_FOR_GAP = 4
 _MOST_DROPOUT = 0.3
+# Once this share of the tokens occur only once, a text gets all the care for a large vocabulary.
+_MANY_RARE_TOKENS = 0.01
 
 
 @dataclass(frozen=True)
@@ -40,12 +42,20 @@ class CorpusFacts:
     Attributes:
         examples: The number of sentences, or of blocks if it is already cut into those.
         tokens: The number of tokens that the model predicts, ends included.
-        rare_share: See the function of that name.
+        rare_share: The share of the words that occur only once. See the function of that name.
+        rare_token_share: The same share of the tokens. It is about 0 for the subwords of a small
+            alphabet, and 0.01 for 20,000 words in Chinese characters.
     """
 
     examples: int
     tokens: int
     rare_share: float
+    rare_token_share: float = 0
+
+    @property
+    def sparseness(self) -> float:
+        """How much of the vocabulary the text is too short to teach, on a scale from 0 to 1."""
+        return min(1, self.rare_token_share / _MANY_RARE_TOKENS)
 
 
 def rare_share(words: Sequences) -> float:
@@ -76,6 +86,7 @@ class ConvergingRecipe(Recipe):
         decay_for_gap: The weight decay for each unit of the gap between the validation loss and
             the training loss, or None if the user has fixed the weight decay.
         table_decay: The weight decay of the embeddings and heads.
+        table_epsilon: What is added to Adam's epsilon for the embeddings and heads.
         position_shift: In training, a model with fixed position embeddings reads each sentence
             from a random position below this. It must then attend by distance, and cannot
             memorise where each word stood (Kiyono et al. 2021).
@@ -86,6 +97,7 @@ class ConvergingRecipe(Recipe):
     adam_learning_rate: float
     decay_for_gap: float | None
     table_decay: float = 0
+    table_epsilon: float = 0
     position_shift: int = 0
 
     def rate_factor(self, step: int, updates: int) -> float:
@@ -128,6 +140,12 @@ def converging_recipe(
     # A weight decay of this size shrinks the weights by a factor of e in one epoch.
     once_an_epoch = 1 / (rate * updates_an_epoch)
     least_decay = (0.1 + 2 * math.sqrt(facts.rare_share)) * once_an_epoch
+    weight_decay = given.get("weight_decay", min(least_decay, _MOST_DECAY / rate))
+
+    # Adam takes a full step however small a gradient is. It would so memorise each rare token's
+    # context, and make an unseen token less probable without end. An epsilon as large as the
+    # gradient of a token that occurs once makes those steps short.
+    rare_gradient = 0.5 / math.sqrt(batch_tokens * facts.tokens)
     planned = {
         "epochs": epochs,
         "batch_tokens": batch_tokens,
@@ -135,7 +153,9 @@ def converging_recipe(
         "learning_rate": rate,
         "adam_learning_rate": rate * min(1, _USUAL_WIDTH / width),
         "warmup_steps": min(_WARM_UP, int(epochs * updates_an_epoch) // 5),
-        "weight_decay": min(least_decay, _MOST_DECAY / rate),
+        "weight_decay": weight_decay,
+        "table_decay": facts.sparseness * weight_decay / 2,
+        "table_epsilon": facts.sparseness * rare_gradient,
         "decay_for_gap": None if "weight_decay" in given else _DECAY_FOR_GAP * once_an_epoch,
         "max_grad_norm": 1,
     }
@@ -146,6 +166,9 @@ def _epochs(facts: CorpusFacts, parameters: int, updates_an_epoch: float) -> flo
     """Choose the length. Every rule is continuous, so similar corpora get similar lengths."""
     # A small model learns more slowly, and its epochs are cheap.
     for_size = float(np.interp(parameters, [100_000, 400_000], [3, 2]))
-    for_rare_words = 28 * math.sqrt(facts.rare_share)
+    # Rare words take long to learn to spell. But a text with many rare tokens is soon overfitted,
+    # above all by a large model.
+    saving = facts.sparseness * float(np.interp(parameters, [1_000_000, 3_000_000], [10, 18]))
+    for_rare_words = (28 - saving) * math.sqrt(facts.rare_share)
     epochs = max(for_size + for_rare_words, _FEWEST_UPDATES / updates_an_epoch)
     return round(min(epochs, _MOST_EPOCHS), 2)

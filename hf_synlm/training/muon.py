@@ -22,6 +22,10 @@ MOMENTUM = 0.95
 _A, _B, _C = 3.4445, -4.7750, 2.0315
 _NEWTON_SCHULZ_STEPS = 5
 _SMALLEST_NORM = 1e-7
+# The cost of orthogonalising grows as the cube of a matrix's shorter side. Above this size it
+# would take longer than the rest of an update, so the matrix is cut into strips.
+_WIDEST_WHOLE = 256
+_STRIP = 128
 
 
 def orthogonalised(matrices: Tensor) -> Tensor:
@@ -51,6 +55,19 @@ def orthogonalised(matrices: Tensor) -> Tensor:
     return scaled @ product.mT if is_tall else product @ scaled
 
 
+def orthogonalised_in_strips(matrices: Tensor) -> Tensor:
+    """Orthogonalise [count, rows, columns] `matrices`: small ones whole, and large ones in strips.
+
+    A strip has the whole of the longer side, and a part of the shorter one.
+    """
+    _, rows, columns = matrices.shape
+    if min(rows, columns) <= _WIDEST_WHOLE:
+        return orthogonalised(matrices)
+    shorter_axis = 1 if rows < columns else 2
+    strips = matrices.split(_STRIP, shorter_axis)
+    return torch.cat([orthogonalised(strip.contiguous()) for strip in strips], shorter_axis)
+
+
 class Muon(torch.optim.Optimizer):
     """Muon for the matrices inside a model, and AdamW for its embeddings, heads and vectors.
 
@@ -72,7 +89,12 @@ class Muon(torch.optim.Optimizer):
         kinds = _kinds_of_weight(model)
         groups: list[dict[str, Any]] = [
             {"kind": "matrix", "lr": recipe.learning_rate},
-            {"kind": "table", "lr": recipe.adam_learning_rate, "weight_decay": recipe.table_decay},
+            {
+                "kind": "table",
+                "lr": recipe.adam_learning_rate,
+                "weight_decay": recipe.table_decay,
+                "added_eps": recipe.table_epsilon,
+            },
             {"kind": "vector", "lr": recipe.adam_learning_rate, "weight_decay": 0},
         ]
         for group in groups:
@@ -108,7 +130,7 @@ class Muon(torch.optim.Optimizer):
             directions = torch.stack([self._nesterov_direction(weight) for weight in alike])
             # A GPU's TF32 products would be too coarse for steps on the Gram matrix.
             with whole_float32():
-                updates = orthogonalised(directions.float().view(-1, rows, columns))
+                updates = orthogonalised_in_strips(directions.float().view(-1, rows, columns))
             scale = rate * math.sqrt(max(1, rows / columns))
             for weight, update in zip(alike, updates.view(directions.shape), strict=True):
                 weight.add_(update, alpha=-scale)
@@ -141,7 +163,7 @@ class Muon(torch.optim.Optimizer):
             beta2=group["betas"][1],
             lr=group["lr"],
             weight_decay=group["weight_decay"],
-            eps=group["eps"],
+            eps=group["eps"] + group.get("added_eps", 0),
             maximize=False,
         )
 

@@ -37,7 +37,8 @@ def start_training(learner: "NeuralLearner", work: Workload, share: float) -> Tr
     # A group's trees differ only in order, so the first corpus can stand for all.
     trees = work.corpora[0].trees("train")
     sentences, words = streams[0], training_share(trees, share).sentences
-    facts = CorpusFacts(len(sentences), len(sentences.tokens) + len(sentences), rare_share(words))
+    tokens = len(sentences.tokens) + len(sentences)
+    facts = CorpusFacts(len(sentences), tokens, rare_share(words), rare_share(sentences))
 
     fields = learner.design.fields
     if learner.converges:

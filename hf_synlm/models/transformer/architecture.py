@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 _POSITION_SHIFT = 128
 # Weight decay keeps the embeddings from growing far larger than the fixed positions.
-_MOST_TABLE_DECAY = 0.15
+_USUAL_TABLE_DECAY = 0.15
 
 
 class Transformer(Neural):
@@ -49,7 +49,7 @@ class Transformer(Neural):
 
     def converging_recipe(self, model: Any, facts: CorpusFacts, given: Fields) -> ConvergingRecipe:
         recipe = super().converging_recipe(model, facts, given)
-        table_decay = min(recipe.weight_decay, _MOST_TABLE_DECAY)
+        table_decay = max(recipe.table_decay, min(recipe.weight_decay, _USUAL_TABLE_DECAY))
         changes = {"table_decay": table_decay, "position_shift": _POSITION_SHIFT}
         return recipe.model_copy(update=changes)
 

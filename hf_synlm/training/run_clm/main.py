@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from transformers import set_seed
 
+from hf_synlm.arrays import Sequences
 from hf_synlm.data.sources.base import digest_of
 from hf_synlm.io.errors import InputError
 from hf_synlm.io.notes import kept_notes, note, printed_notes
@@ -149,7 +150,8 @@ class _TrainingRun:
     def _converging_recipe(self) -> ConvergingRecipe:
         tokens = sum(len(example["input_ids"]) - 1 for example in self.train_set)
         words = self.corpus.trees["train"].sentences
-        facts = CorpusFacts(len(self.train_set), tokens, rare_share(words))
+        ids = Sequences.of(example["input_ids"] for example in self.train_set)
+        facts = CorpusFacts(len(self.train_set), tokens, rare_share(words), rare_share(ids))
         return plan_to_converge(self.training, self.setup, facts, self.flags.chosen)
 
     def _validation_for_checks(self) -> list[Example]:
