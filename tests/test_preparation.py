@@ -7,7 +7,7 @@ import pytest
 from treebanks import conllu
 
 from hf_synlm import InputError, surprisal
-from hf_synlm.data.preparation import Preparation
+from hf_synlm.data.preparation import Preparation, split_word
 
 TYPED, AS_IN_TRAINING = "The city grew, they said.", "the city grew they said"
 TRAIN = ["train", "--do_train", "--output_dir", "model", "--model_type"]
@@ -33,6 +33,22 @@ def treebank(write, datasets_cache):
         ]
         sentences.append(conllu(*words))
     write("bank.conllu", "".join(sentences))
+
+
+@pytest.mark.parametrize(
+    ("typed", "tokens"),
+    [
+        ('She said,"Hi there"', "She said , “ Hi there ”"),
+        ('"Hi there,"she said', "“ Hi there , ” she said"),
+        ('"Hi,"she said', "“ Hi , ” she said"),
+    ],
+)
+def test_a_quote_between_a_mark_and_a_letter_opens_unless_one_is_open(typed, tokens):
+    found = []
+    for word in typed.split():
+        is_quoted = found.count("“") > found.count("”")
+        found += split_word(word, is_last=False, is_quoted=is_quoted, clitics=True, full_stops=True)
+    assert found == tokens.split()
 
 
 def bits(text, model, **flags):

@@ -43,8 +43,9 @@ class Preparation:
     """What is done to a text before a model reads it. A step is None if it is not known.
 
     Attributes:
-        tokenize: Whether punctuation is split off. Where it is False the model learnt from raw
-            text, so punctuation that has a cell of its own is put back on its word.
+        tokenize: True splits punctuation off. False is for a model that learnt from raw text, and
+            puts punctuation that has a cell of its own back on its word. None does neither, so
+            the words stay as they were typed.
         lowercase: Whether capitals become small letters.
         drop_punctuation: Whether punctuation is left out.
         clitics: Whether tokenizing splits off English clitics too.
@@ -112,14 +113,14 @@ class Preparation:
         return cls(tokenize, lowercase, drops, clitics)
 
     def overridden_by(self, flags: "Preparation") -> "Preparation":
-        """Return this with what a user's `flags` ask for. A step that is off changes nothing."""
+        """Return this with what a user's `flags` ask for. A flag that is None changes nothing."""
         result = self
         if flags.drop_punctuation and self.tokenize is False:
             result = replace(result, tokenize=True)
         if flags.tokenize:
             result = replace(result, tokenize=True, clitics=True)
         elif flags.tokenize is False:
-            result = replace(result, tokenize=None)
+            result = replace(result, tokenize=None)  # --no-tokenize means "as typed"
         if flags.lowercase is not None:
             result = replace(result, lowercase=flags.lowercase)
         if flags.drop_punctuation is not None:
@@ -167,21 +168,29 @@ def split_word(
         full_stops: Whether to split off a full stop at its end.
 
     Returns:
-        The tokens, which together have as many characters as the word. A straight quotation mark
-        becomes a curved one, which shows whether it opens or closes.
+        The tokens, which together have as many characters as the word. A straight double quote
+        becomes a curved one, which shows whether it opens or closes. So does a single one that
+        opens.
     """
     if (word.isalnum() and word.lower() != "cannot") or _WHOLE.fullmatch(word):
         return [word]
     parts: list[str] = []
-    for part in filter(None, _MARK.split(word)):
-        if part == '"':
-            follows_letters = not all(map(is_punctuation, parts))
-            closes = follows_letters or ((is_last or is_quoted) and is_punctuation(word))
+    pieces = list(filter(None, _MARK.split(word)))
+    for piece, following in zip(pieces, [*pieces[1:], ""], strict=True):
+        if piece == '"':
+            if is_punctuation(word):
+                closes = is_last or is_quoted
+            elif all(map(is_punctuation, parts)):
+                closes = False
+            else:
+                # Between a mark and a letter, as in said,"Hi, it closes only what is open.
+                is_before_word = is_punctuation(parts[-1]) and following[:1].isalnum()
+                closes = not is_before_word or is_quoted or "“" in parts
             parts.append("”" if closes else "“")
-        elif _MARK.fullmatch(part):
-            parts.append(part)
+        elif _MARK.fullmatch(piece):
+            parts.append(piece)
         else:
-            parts += _split_edges(part, is_last, clitics, full_stops)
+            parts += _split_edges(piece, is_last, clitics, full_stops)
     return parts
 
 
