@@ -51,7 +51,8 @@ def partialled(targets: Targets, profile: Floats, control: Floats) -> dict[str, 
     this within each group of orders, and `mrr` ranks what is left of the costs.
 
     Args:
-        targets: What the costs are compared with.
+        targets: What the costs are compared with. `Targets` can hold many relabelled versions of
+            these along its first axis, but here that axis has only the real one.
         profile: [folds, orders] A model's costs. NaN is an order that is left out.
         control: [folds, orders] The measure to partial out.
 
@@ -78,6 +79,7 @@ def partialled(targets: Targets, profile: Floats, control: Floats) -> dict[str, 
             products = _sums(cost_residuals * target_residuals, groups)
             correlations = products / np.sqrt(cost_squares * target_squares)
             is_defined = np.minimum(cost_squares, target_squares) > NO_VARIANCE
+            # The sign is turned, so that a score is positive if common orders cost less.
             scores[metric] = -100 * np.where(is_defined, correlations, np.nan).mean(1)
     return scores
 

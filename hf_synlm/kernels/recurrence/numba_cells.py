@@ -3,7 +3,7 @@
 import numpy as np
 from torch import Tensor
 
-from hf_synlm.arrays import Array, subroutine, vectorised
+from hf_synlm.arrays import Array, inlined, subroutine, vectorised
 from hf_synlm.kernels.exponentials import sigmoid, tanh
 from hf_synlm.kernels.recurrence.levels import Level, Links
 
@@ -137,8 +137,8 @@ def _lstm_gradients(
     size = len(memory)
     input_gate, forget_gate = gates[:size], gates[size : 2 * size]
     cell_gate, output_gate = gates[2 * size : 3 * size], gates[3 * size :]
-    grad_forget_gate, grad_cell_gate = grad_gates[size:], grad_gates[2 * size :]
-    grad_output_gate = grad_gates[3 * size :]
+    grad_input_gate, grad_forget_gate = grad_gates[:size], grad_gates[size : 2 * size]
+    grad_cell_gate, grad_output_gate = grad_gates[2 * size : 3 * size], grad_gates[3 * size :]
     # A loop over too many arrays is not vectorised, since each pair must be checked for overlap.
     for unit in range(size):
         squashed = tanh(forget_gate[unit] * memory[unit] + input_gate[unit] * cell_gate[unit])
@@ -147,11 +147,20 @@ def _lstm_gradients(
         grad_cell[unit] += grad_squashed * (_ONE - squashed * squashed)
     for unit in range(size):
         grad_candidate = grad_cell[unit] * input_gate[unit]
-        grad_gates[unit] = grad_candidate * cell_gate[unit] * (_ONE - input_gate[unit])
+        grad_input_gate[unit] = grad_candidate * cell_gate[unit] * (_ONE - input_gate[unit])
         grad_cell_gate[unit] = grad_candidate * (_ONE - cell_gate[unit] * cell_gate[unit])
     for unit in range(size):
         grad_cell[unit] *= forget_gate[unit]
         grad_forget_gate[unit] = grad_cell[unit] * memory[unit] * (_ONE - forget_gate[unit])
+
+
+@inlined
+def _slot_filled_by(slots: Array, member: int, row: int, size: int, is_continued: bool) -> int:
+    """Return the slot that gets a row's new state, or -1 if no later row needs that state."""
+    if len(slots):
+        return slots[member, row]
+    # Without links, a sequence has the same place in every level that it reaches.
+    return row + size if is_continued else -1
 
 
 @vectorised
@@ -181,11 +190,12 @@ def forward_level(
         for place in range(size):
             row = first_row[member, start + place] if is_linked else start + place
             while row >= 0:
-                slot = slots[member, row] if is_linked else row + size if place < following else -1
+                slot = _slot_filled_by(slots, member, row, size, place < following)
                 for unit in range(gates.shape[2]):
                     gates[member, row, unit] += bias[member, unit]
-                for unit in range(carried.shape[2] if len(carried) else 0):
-                    gates[member, row, unit] += carried[member, place, unit]
+                if len(carried):
+                    for unit in range(carried.shape[2]):
+                        gates[member, row, unit] += carried[member, place, unit]
                 if len(memories):
                     new_memory = memories[member, slot] if slot >= 0 else spare[0]
                     lstm(
@@ -194,11 +204,12 @@ def forward_level(
                         output[member, row],
                         new_memory,
                     )
-                else:
+                else:  # `output` is `gates` here
                     for unit in range(width):
                         gates[member, row, unit] = tanh(gates[member, row, unit])
-                for unit in range(width if slot >= 0 else 0):
-                    hiddens[member, slot, unit] = output[member, row, unit]
+                if slot >= 0:
+                    for unit in range(width):
+                        hiddens[member, slot, unit] = output[member, row, unit]
                 row = next_row[member, row] if is_linked else -1
 
 
@@ -237,11 +248,12 @@ def backward_level(
                 _clear(grad_memory[member, place])
             row = first_row[member, start + place] if is_linked else start + place
             while row >= 0:
-                slot = slots[member, row] if is_linked else row + size if place < following else -1
+                slot = _slot_filled_by(slots, member, row, size, place < following)
                 for unit in range(width):
                     grad_hidden[unit] = grad_output[member, row, unit]
-                for unit in range(width if slot >= 0 else 0):
-                    grad_hidden[unit] += grad_next_hidden[member, slot - stop, unit]
+                if slot >= 0:
+                    for unit in range(width):
+                        grad_hidden[unit] += grad_next_hidden[member, slot - stop, unit]
                 if len(memories):
                     _clear(grad_cell)
                     if slot >= 0:
@@ -255,6 +267,7 @@ def backward_level(
                     for unit in range(width):
                         hidden = gates[member, row, unit]
                         grad_gates[member, row, unit] = grad_hidden[unit] * (_ONE - hidden * hidden)
-                for unit in range(gates.shape[2] if is_linked else 0):
-                    grad_carried[member, start + place, unit] += grad_gates[member, row, unit]
+                if is_linked:
+                    for unit in range(gates.shape[2]):
+                        grad_carried[member, start + place, unit] += grad_gates[member, row, unit]
                 row = next_row[member, row] if is_linked else -1

@@ -48,7 +48,8 @@ def forward(
         bias: [members, gates].
         carried: [members, level's slots, gates]: the level's hidden states times their weights. It
             is None for the first level, whose states are 0.
-        output: [members, rows, hidden], which gets these rows' hidden states.
+        output: [members, rows, hidden], which gets these rows' hidden states. For a tanh layer it
+            must be `gates` itself, since the activated gate is the hidden state.
         hiddens: [members, slots, hidden]: the hidden states of all slots.
         memories: [members, slots, hidden]: their memories, or None for a tanh layer.
         links: Which rows continue and fill which slots, as in `Levels`.

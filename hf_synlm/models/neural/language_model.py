@@ -74,5 +74,5 @@ def forward_scores(
         texts = Sequences(texts.tokens, texts.offsets[stories])
     framed = texts.started_by(END)
     costs = shared_costs(model, framed, method.batch_size, entropies=bool(method.measures))
-    wanted = [name for name in ("nats", *method.measures) if name in costs._fields]
+    wanted = ("nats", *method.measures)
     return {name: np.delete(getattr(costs, name), framed.offsets[:-1]) for name in wanted}

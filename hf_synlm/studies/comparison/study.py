@@ -23,7 +23,8 @@ from hf_synlm.studies.comparison.stages import is_neural
 from hf_synlm.studies.folder import Key, RunFolder
 from hf_synlm.studies.study import Job, Outcome, Study, counted
 
-Language = tuple[str, str]  # order and comp
+# An order and its variant, which is its value of Comp unless a study says otherwise.
+Language = tuple[str, str]
 ComparisonSettingsT = TypeVar("ComparisonSettingsT", bound=ComparisonSettings)
 _OF_EVERY_RUN = {*ComparisonSettings.FIXED, "jobs", "scheduler", "models", "folds"}
 _OF_SOME_MODELS = ComparisonSettings.model_fields.keys() - _OF_EVERY_RUN
@@ -99,7 +100,7 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
         if folder.has_results:  # these are the folder's, whichever models are named
             unread -= {"training_seed", "training"}
         self.ignores(sorted(unread), "no model of this run has a use for it")
-        self._kept: dict[str, Any] = {}
+        self._cache: dict[str, Any] = {}
 
     @property
     def models(self) -> dict[str, Learner]:
@@ -139,7 +140,7 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
         return f"in {counted(len(self.folds), 'fold')}"
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_kept": {}}
+        return vars(self) | {"_cache": {}}
 
     def version(self, model: str) -> str:
         return self.models[model].design.architecture.version if model in self.models else "1"
@@ -204,9 +205,9 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
         config = self.config
         settings = config.sentences, config.seed, config.tokenizer, config.max_train_length
         wanted = Fold(source, index, *settings)
-        kept = self._kept.get("fold")  # read once, since a cluster's threads share the study
+        kept = self._cache.get("fold")  # read once, since a cluster's threads share the study
         if kept != wanted:
-            kept = self._kept["fold"] = wanted
+            kept = self._cache["fold"] = wanted
         return kept
 
     def corpus(self, fold: int, language: Language) -> Corpus:
@@ -227,8 +228,8 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
         if chosen == "corpus":
             names = [f"{shared_seed} {self.seed_name(language)}" for language in languages]
             seeds = [zlib.crc32(name.encode()) for name in names]
-        if self._kept.get("kind") is not type(models[0]):
-            self._kept |= {"kind": type(models[0]), "models": {}}
+        if self._cache.get("kind") is not type(models[0]):
+            self._cache |= {"kind": type(models[0]), "models": {}}
         return Workload(
             models,
             [self.corpus(task.fold, language) for language in languages],
@@ -236,7 +237,7 @@ class ComparisonStudy(Study[ComparisonSettingsT]):
             device,
             seeds,
             shared_seed,
-            self._kept["models"],
+            self._cache["models"],
             task.keeps_words,
         )
 

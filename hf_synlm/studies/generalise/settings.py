@@ -10,7 +10,7 @@ from hf_synlm.flags import Option
 from hf_synlm.studies.comparison.settings import ComparisonSettings, PairCount, Sentences
 from hf_synlm.studies.settings import CommaList, File
 
-OF_FILES = ("keep_splits", "licence")
+FILE_OPTIONS = ("keep_splits", "licence")
 # A comma is an operator of TGrep2, so patterns cannot be a comma list.
 Patterns = Annotated[
     list[str],
@@ -26,7 +26,7 @@ class GeneraliseSettings(ComparisonSettings):
     SOURCES: ClassVar[tuple[str, ...]] = ("grammar", "treebank", "text")
     REMEMBERED: ClassVar[tuple[str, ...]] = (
         *ComparisonSettings.REMEMBERED,
-        *OF_FILES,
+        *FILE_OPTIONS,
         "relations",
         "orders",
         "suite",
@@ -36,7 +36,8 @@ class GeneraliseSettings(ComparisonSettings):
     withhold: Annotated[
         Patterns | None,
         Option(
-            "A TGrep2 pattern for the construction, such as 'nsubj < acl'. Repeatable.",
+            "A TGrep2 pattern for the construction, such as 'nsubj < acl'. Repeat the flag "
+            "for several.",
             "PATTERN",
             shell=list[str],
         ),
@@ -67,13 +68,22 @@ class GeneraliseSettings(ComparisonSettings):
         Option("Also test on your own pairs or SyntaxGym suite.", "FILE", shell=list[str]),
     ] = None
     models: Annotated[
-        CommaList[str], Option("Comma list. An n-gram and the oracle are added.", "NAMES")
+        CommaList[str],
+        Option(
+            "The models to train, with commas between them. An n-gram and the oracle are added.",
+            "NAMES",
+        ),
     ] = ["3gram"]
     sentences: Annotated[
-        Sentences, Option("Sentences a fold.  [default: 20000, or all of a file]", "N")
+        Sentences,
+        Option("The number of sentences in each fold.  [default: 20000, or all of a file]", "N"),
     ] = 20_000
     pairs: Annotated[
-        PairCount, Option("Minimal pairs of each kind, with the construction and without it.", "N")
+        PairCount,
+        Option(
+            "Also test on N minimal pairs of each kind, both with the construction and without it.",
+            "N",
+        ),
     ] = 0
 
     def flags(self) -> str:

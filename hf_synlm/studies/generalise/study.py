@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from hf_synlm.data.folds import Corpus
 from hf_synlm.data.perturbations import ORIGINAL
 from hf_synlm.data.sources.base import TreeSource
 from hf_synlm.data.sources.loading import open_source
-from hf_synlm.data.withholding import TRAININGS, WITHOUT, Construction, WithheldFold
+from hf_synlm.data.withholding import TRAININGS, WITHOUT, Construction, Training, WithheldFold
 from hf_synlm.io.errors import InputError, listed
 from hf_synlm.models.oracle.architecture import ORACLE
 from hf_synlm.models.registry import JOINT
@@ -20,7 +20,7 @@ from hf_synlm.studies.comparison.measuring import Scored, pair_results
 from hf_synlm.studies.comparison.study import ComparisonStudy, Language
 from hf_synlm.studies.folder import Key, RunFolder
 from hf_synlm.studies.generalise import withheld
-from hf_synlm.studies.generalise.settings import OF_FILES, GeneraliseSettings
+from hf_synlm.studies.generalise.settings import FILE_OPTIONS, GeneraliseSettings
 from hf_synlm.studies.generalise.suites import UserSuites
 from hf_synlm.studies.study import Job, Results, counted
 
@@ -30,6 +30,9 @@ _ORDERS_WITH_EXAMPLES = 3
 
 class GeneraliseStudy(ComparisonStudy[GeneraliseSettings]):
     """The study of generalisation. Each of its languages is a word order and one of two trainings.
+
+    So a `Language`, such as ("LLLLLL", "control"), names the training where the word-order study
+    names the value of Comp. An order has only one value of Comp here.
 
     Args:
         config: The command's settings.
@@ -79,21 +82,24 @@ class GeneraliseStudy(ComparisonStudy[GeneraliseSettings]):
 
     def _open_source(self) -> TreeSource:
         config = self.config
-        named = [name for name in config.SOURCES if config.given(name).get(name)]
+        named = [name for name, value in config.given(*config.SOURCES).items() if value]
         if len(named) > 1:
             raise InputError(f"give only one of {listed([f'--{name}' for name in named])}")
         if not config.treebank:
             self.ignores(["relations"], "it is for a treebank")
         if not (config.treebank or config.text):
-            self.ignores(OF_FILES, "it is for a treebank or a text")
+            self.ignores(FILE_OPTIONS, "it is for a treebank or a text")
             is_named = "grammar" in config.model_fields_set
             return open_source("folds", grammar=config.grammar if is_named else None)
-        options = config.model_dump(include={"relations", *OF_FILES}) | config.given("sentences")
+        options = config.model_dump(include={"relations", *FILE_OPTIONS}) | config.given(
+            "sentences"
+        )
         if config.treebank:
             return open_source("folds", treebank=config.treebank, **options)
         return open_source("text", text=config.text, **options).perturbed([ORIGINAL], config.seed)
 
-    def _same_length_groups(self) -> list[list[Language]]:
+    def _same_length_groups(self) -> list[list[tuple[str, str]]]:
+        """Group the pairs of an order and its Comp whose sentences are equally long."""
         languages = list(self._comps.items())
         orders = self._source.orders
         return orders.same_length_groups(languages) if orders.differ_in_length else [languages]
@@ -141,14 +147,15 @@ class GeneraliseStudy(ComparisonStudy[GeneraliseSettings]):
 
     def corpus(self, fold: int, language: Language) -> Corpus:
         order, training = language
-        return Corpus(self._withheld_fold(fold, training), order, self._comps[order])
+        withheld_fold = self._withheld_fold(fold, cast(Training, training))
+        return Corpus(withheld_fold, order, self._comps[order])
 
-    def _withheld_fold(self, index: int, training: Any) -> WithheldFold:
+    def _withheld_fold(self, index: int, training: Training) -> WithheldFold:
         whole = self.fold(index, self._source)
-        kept = self._kept.get(training)
-        if kept is None or kept.whole is not whole:
-            kept = self._kept[training] = WithheldFold(whole, self._construction, training)
-        return kept
+        fold = self._cache.get(training)
+        if fold is None or fold.whole is not whole:
+            fold = self._cache[training] = WithheldFold(whole, self._construction, training)
+        return fold
 
     def seed_name(self, language: Language) -> str:
         order, _ = language  # both trainings start from the same weights
@@ -201,11 +208,14 @@ def _with_references(config: GeneraliseSettings, folder: RunFolder) -> Generalis
     if not (config.treebank or config.text or ORACLE in named):
         references.append(ORACLE)
 
-    # The user may ask a new model for other pairs or another curve than a stored reference has.
     asked = config.given("pairs")
     if "curve" in config.model_fields_set:
         asked["curve"] = sorted({*(config.curve or ()), 1.0})
-    added = [
-        name for name in references if name not in stored or asked.items() <= stored[name].items()
-    ]
+
+    def clashes(name: str) -> bool:
+        """Say whether the folder has this model with other pairs or another curve than asked."""
+        return name in stored and any(stored[name].get(key) != asked[key] for key in asked)
+
+    # A model that clashes would make the whole command be refused, though the user never named it.
+    added = [name for name in references if not clashes(name)]
     return config.model_copy(update={"models": [*config.models, *added]}) if added else config

@@ -220,13 +220,13 @@ class LanguagesStudy(ComparisonStudy[LanguagesSettings]):
     def loaded(self, job: Job) -> Job:
         """Return the job with its treebank. Jobs come by language, so the last one is kept."""
         facts = self.languages[job.task.language]
-        if "treebank" not in self._kept or self._kept["treebank"].trees_digest != facts["digest"]:
+        if "treebank" not in self._cache or self._cache["treebank"].trees_digest != facts["digest"]:
             path = Path(facts["path"])
             with kept_notes(passed_on=False):  # the first reading gave these notes already
-                self._kept["treebank"] = read_language(path, self.config, self.grammars)
-            if self._kept["treebank"].trees_digest != facts["digest"]:
+                self._cache["treebank"] = read_language(path, self.config, self.grammars)
+            if self._cache["treebank"].trees_digest != facts["digest"]:
                 raise error_at(facts["path"], None, "the treebank has changed while the study ran")
-        treebank = replace(self._kept["treebank"], fold=job.task.task.fold)
+        treebank = replace(self._cache["treebank"], fold=job.task.task.fold)
         return replace(job, task=job.task._replace(treebank=treebank))
 
     def source(self, fold: int, language: Language) -> OrderingSource:
@@ -237,7 +237,7 @@ class LanguagesStudy(ComparisonStudy[LanguagesSettings]):
         """Return a study whose source is a loaded job's treebank, and the base class's job."""
         study = copy.copy(self)  # the threads of a cluster's worker share one study
         study._source = job.task.treebank
-        study._kept = self._kept
+        study._cache = self._cache
         return study, replace(job, task=job.task.task)
 
     def work(self, job: Job, device: str) -> Outcome:
@@ -266,7 +266,9 @@ class LanguagesStudy(ComparisonStudy[LanguagesSettings]):
         seconds = ComparisonStudy.trial_seconds(study, plain_job, device)
         if seconds is None:
             self.work(job, device)  # compiles the kernels
-            self._kept.pop("fold")  # so that the fold is fitted and tokenised again, as in each job
+            self._cache.pop(
+                "fold"
+            )  # so that the fold is fitted and tokenised again, as in each job
             job = self.loaded(job)
             start = perf_counter()
             self.work(job, device)
