@@ -179,7 +179,8 @@ def test_a_suite_says_that_it_used_pseudo_log_likelihood(bert, synlm, write, tmp
         "original",
     ]
     printed = synlm("suite", pairs, *flags, "--regions", tmp_path / "r.csv")
-    assert f"{bert[2]}: text as typed, by pseudo-log-likelihood (original)" in printed
+    method = "was given the text as typed, and scored it by pseudo-log-likelihood (original)"
+    assert f"{bert[2]} {method}" in printed
     regions = pd.read_csv(tmp_path / "r.csv")
     assert regions.pseudo_surprisal[0] == pytest.approx(
         plain_bits(bert[0], "original").sum(), abs=1e-4

@@ -33,7 +33,11 @@ def explain(
     ] = None,
     score: Annotated[
         str | None,
-        Option("Split this typology score, in place of a difference.", "global|local|harmony|left"),
+        Option(
+            "Show what each group of words adds to this typology score, in place of a "
+            "difference between orders.",
+            "global|local|harmony|left",
+        ),
     ] = None,
     plot: Plot = None,
     figure_width: FigureWidth = None,

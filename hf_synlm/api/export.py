@@ -17,26 +17,51 @@ def export(
     *,
     format: Annotated[
         Literal["parquet", "text", "blimp"],
-        Option("A Hub repository, plain split files, or minimal pairs as in BLiMP."),
+        Option(
+            "What to write: a repository for the Hub (parquet), a text file for each split "
+            "(text), or minimal pairs (blimp)."
+        ),
     ] = "parquet",
     orders: Annotated[
         str | Sequence[str] | None,
-        Option("Comma list.  [default: all]", "NAMES", "--orders --languages", shell=str),
+        Option(
+            "The word orders or impossible languages to write, with commas between them.  "
+            "[default: all]",
+            "NAMES",
+            "--orders --languages",
+            shell=str,
+        ),
     ] = None,
-    actions: Annotated[str | None, Option("Add action sequences.", "td|lc|bu")] = None,
+    actions: Annotated[
+        str | None,
+        Option(
+            "Also write each tree as the actions of a top-down (td), left-corner (lc) or "
+            "bottom-up (bu) parser.",
+            "td|lc|bu",
+        ),
+    ] = None,
     mem: options.Memory = None,
-    fold: Annotated[int | None, Option("Of wordorder or impossible.  [default: 0]")] = None,
+    fold: Annotated[
+        int | None, Option("The fold to write, for wordorder and impossible.  [default: 0]")
+    ] = None,
     comp: options.Comp = None,
     grammar: options.GrammarName = None,
     sentences: Annotated[
-        int | None, Option("[default: 20000 a fold; 30000 for memory; all of a file]")
+        int | None,
+        Option("The number of sentences.  [default: 20000, or 30000 for memory, or all of a file]"),
     ] = None,
     seed: options.Seed = None,
-    height: Annotated[int | None, Option("Of memory's trees.  [default: 6]")] = None,
+    height: Annotated[
+        int | None, Option("The height of the trees, for the dataset memory.  [default: 6]")
+    ] = None,
     max_train_length: options.MaxTrainLength = None,
     withhold: Annotated[
         str | Sequence[str] | None,
-        Option("Keep what this TGrep2 pattern finds out of training.", "PATTERN", shell=list[str]),
+        Option(
+            "Keep the sentences that match this TGrep2 pattern out of the training set.",
+            "PATTERN",
+            shell=list[str],
+        ),
     ] = None,
     control: Annotated[
         bool | None,
@@ -52,7 +77,9 @@ def export(
     ordering: Annotated[
         Files | None,
         Option(
-            "A treebank's ordering grammars, as in fitted,random-3,FILE.", "NAMES", shell=list[str]
+            "Reorder the treebank by each of these ordering grammars, as in fitted,random-3,FILE.",
+            "NAMES",
+            shell=list[str],
         ),
     ] = None,
     text: options.Text = None,
@@ -120,4 +147,5 @@ def export(
     with progress("Orders", len(names)) as advance:
         for _ in export_dataset(rows, names, Path(out), format, pairs):
             advance()
-    return Result(lambda: Path(out), lambda style: [])
+    written = names[0] if len(names) == 1 else f"{len(names)} languages"
+    return Result(lambda: Path(out), lambda style: f"Wrote {written} to the folder {out}.")

@@ -32,12 +32,20 @@ def sample(
         int | None, Option("The seed of the sample, and of a random perturbation.  [default: 1]")
     ] = None,
     form: Annotated[
-        _Form, Option("What to print. A derivation is the tree that a pattern sees.", names="--as")
+        _Form,
+        Option(
+            "What to print: the text, its simplified tree, its derivation, or a parser's "
+            "actions. A derivation keeps all labels and the written order, and is what "
+            "--matching searches.",
+            names="--as",
+        ),
     ] = "text",
     matching: Annotated[
         str | Sequence[str] | None,
         Option(
-            "Print only what this TGrep2 pattern finds. Repeatable.", "PATTERN", shell=list[str]
+            "Print only the sentences that match this TGrep2 pattern. Repeat the flag for several.",
+            "PATTERN",
+            shell=list[str],
         ),
     ] = None,
     mem: options.Memory = None,
@@ -55,7 +63,9 @@ def sample(
     ordering: Annotated[
         File | None,
         Option(
-            "A treebank's ordering grammar.", "fitted|reversed|shortest|random-N|FILE", shell=str
+            "Reorder the treebank by this ordering grammar.",
+            "fitted|reversed|shortest|random-N|FILE",
+            shell=str,
         ),
     ] = None,
     tags: options.Tags = None,
@@ -74,7 +84,7 @@ def sample(
         n: The number of sentences. By default, 10 of a grammar, or all of a file.
         order: The word order, such as `LRRRRL`.
         form: `text`, `tree`, `derivation`, or the parser actions `td`, `lc` or `bu`. A derivation
-            is the tree that a pattern sees. In the shell this is `--as`.
+            keeps all labels and the written order. In the shell this is `--as`.
         matching: One or more TGrep2 patterns. Only sentences that match one of them are given.
         grammar: The grammar to sample. By default it is `wordorder`.
         treebank: A treebank to print, in place of a grammar's sample.

@@ -26,6 +26,14 @@ class _Command(TyperCommand):
                 _refuse_repetition(option, args)
         return super().parse_args(ctx, args)
 
+    def get_short_help_str(self, limit: int = 45) -> str:
+        """Describe the command in the list of commands, which would cut the sentence short."""
+        return " ".join((self.help or "").partition("\n\n")[0].split())
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        """List the parts of the usage line, without the hidden argument that takes more files."""
+        return [piece for piece in super().collect_usage_pieces(ctx) if piece != "[]..."]
+
 
 def _refuse_repetition(option: Any, words: list[str]) -> None:
     flag = option.opts[0]
@@ -79,7 +87,7 @@ _COMMANDS = {
 }
 # These only stand in the list of commands. `_Commands` replaces the one that is called.
 for name in registry.BUILT_IN:
-    app.command(name, help=registry.docstring(name))(lambda: None)
+    app.command(name, cls=_Command, help=registry.docstring(name))(lambda: None)
 for name, function in _COMMANDS.items():
     app.command(name, cls=_Command)(function)
 

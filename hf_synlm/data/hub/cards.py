@@ -44,6 +44,7 @@ def export_card(rows: DatasetRows, configs: list[dict[str, Any]], form: str) -> 
         name=rows.name,
         source=source,
         form=form,
+        first_config=configs[0]["config_name"],
         switches=rows.source.orders.named,
         settings=rows.settings,
         columns=rows.column_names,

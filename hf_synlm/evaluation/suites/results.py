@@ -161,7 +161,7 @@ def _method(overall: pd.Series) -> str:
     scoring = _START_TOKEN[overall["start_token"]]
     if pd.notna(overall.get("masking")):
         scoring = f"by pseudo-log-likelihood ({overall['masking']})"
-    return f"{name}: text {overall['text']}, {scoring}."
+    return f"{name} was given the text {overall['text']}, and scored it {scoring}."
 
 
 def _region_rows(outcome: Outcome) -> Iterator[dict[str, Any]]:

@@ -48,24 +48,36 @@ class ComparisonSettings(StudySettings):
     FILES: ClassVar[tuple[str, ...]] = ("plugins",)
 
     tokenizer: Annotated[
-        Literal["bpe", "sentencepiece", "word"], AnyCase, Option("How words are split.")
+        Literal["bpe", "sentencepiece", "word"],
+        AnyCase,
+        Option(
+            "How words are split into the tokens that a model reads. With word, they stay whole."
+        ),
     ] = "bpe"
-    sentences: Annotated[Sentences, Option("Sentences a fold, 80% of them for training.", "N")] = (
-        20_000
-    )
+    sentences: Annotated[
+        Sentences,
+        Option("The number of sentences in each fold, of which 80% are for training.", "N"),
+    ] = 20_000
     max_train_length: Annotated[Positive | None, flags.MAX_TRAIN_LENGTH] = None
     training_seed: Annotated[
         Seed | Literal["corpus"],
         AnyCase,
         Option(
-            "One seed of weights and batches for all corpora.  [default: corpus, one for each]",
+            "Draw the first weights and the batches of all corpora from this one seed.  "
+            "[default: corpus, which gives each its own seed]",
             "N|corpus",
         ),
     ] = "corpus"
     models: Annotated[
-        CommaList[str], Option("Comma list.  [default: the 12 n-gram models]", "NAMES")
+        CommaList[str],
+        Option(
+            "The models to train, with commas between them.  [default: the 12 n-gram models]",
+            "NAMES",
+        ),
     ] = NGRAM_MODELS
-    folds: Annotated[CommaList[FoldIndex], Option("Comma list.", "NUMBERS")] = [0, 1, 2, 3, 4]
+    folds: Annotated[
+        CommaList[FoldIndex], Option("The folds to run, with commas between them.", "NUMBERS")
+    ] = [0, 1, 2, 3, 4]
     training: Annotated[
         RecipeName,
         AnyCase,
@@ -73,34 +85,56 @@ class ComparisonSettings(StudySettings):
     ] = "converging"
     epochs: Annotated[
         Positive | None,
-        Option("Epochs of neural models.  [default: chosen from the corpus; 10 in the paper]", "N"),
+        Option(
+            "How many times a neural model reads its training set.  [default: chosen from the "
+            "corpus, or 10 with --training paper]",
+            "N",
+        ),
     ] = None
     recipe: Recipe = Recipe()
     rnng_recipe: Recipe = Recipe()
     architectures: dict[str, dict[str, Any]] = {}
     parameters: Annotated[
-        Positive | None, Option("Widen or narrow neural models to this count.", "N")
+        Positive | None,
+        Option("Make each neural model wider or narrower, until it has about N parameters.", "N"),
     ] = None
-    precision: Annotated[Precision, AnyCase, Option("Of training; auto is bfloat16 on a GPU.")] = (
-        "auto"
-    )
+    precision: Annotated[
+        Precision,
+        AnyCase,
+        Option("The number type of the training. auto is bfloat16 on a recent GPU, else float32."),
+    ] = "auto"
     beam: Beam = Beam()
-    guide: Annotated[bool, Option("Keep the true parses in the beam.")] = True
+    guide: Annotated[
+        bool, Option("Whether a parser's search always keeps the true grammar's parses.")
+    ] = True
     parses: Annotated[
-        ParseCount, Option("The most parses of a sentence, for -marginal and --guide.", "N")
+        ParseCount,
+        Option(
+            "Use at most N parses of a sentence, for the -marginal models and for --guide.", "N"
+        ),
     ] = 100
     search_sentences: Annotated[
-        Positive | None, Option("Test sentences of a beam search.  [default: all]", "N")
+        Positive | None,
+        Option(
+            "Score only the first N test sentences under a model that searches for trees.  "
+            "[default: all]",
+            "N",
+        ),
     ] = None
     fewshot: FewShot = FewShot()
-    pairs: Annotated[PairCount, Option("Minimal pairs of each kind for each language.", "N")] = 0
+    pairs: Annotated[
+        PairCount, Option("Also test on N minimal pairs of each kind, in each language.", "N")
+    ] = 0
     curve: Annotated[
         Shares | None, Option("Also score at these shares of training, as in 0.1,0.3.", "SHARES")
     ] = None
     curve_over: Annotated[
         Literal["updates", "data"],
         AnyCase,
-        Option("Of a neural model's curve; data trains anew on each share."),
+        Option(
+            "What the shares of --curve count for a neural model: the updates of one "
+            "training, or the data, with a new training for each share."
+        ),
     ] = "updates"
     whole_sentences: Annotated[
         bool | None,
@@ -116,10 +150,21 @@ class ComparisonSettings(StudySettings):
         Option("Python files or modules that register models or perturbations.", "NAMES"),
     ] = None
     device: Annotated[
-        str, AnyCase, Option("[default: auto, every GPU or else the CPU]", "auto|cpu|cuda|cuda:N")
+        str,
+        AnyCase,
+        Option(
+            "Where neural models are trained.  [default: auto, which is every GPU, or else "
+            "the CPU]",
+            "auto|cpu|cuda|cuda:N",
+        ),
     ] = "auto"
     group_size: Annotated[
-        Positive | None, Option("Neural models to train together.  [default: by device]", "N")
+        Positive | None,
+        Option(
+            "How many neural models are trained together, as one group.  [default: chosen for "
+            "the device]",
+            "N",
+        ),
     ] = None
 
     @classmethod

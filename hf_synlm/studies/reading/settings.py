@@ -182,7 +182,7 @@ class ReadingSettings(StudySettings):
     model: Annotated[
         Several[File] | None,
         Option(
-            "The models that score the words, named as for surprisal. Repeatable.",
+            "The models that score the words, named as for surprisal. Repeat the flag for several.",
             "NAMES",
             shell=list[str],
         ),

@@ -56,6 +56,8 @@ class Explanation(NamedTuple):
             f"{self.title}. The numbers are in {unit}. The column oracle gives the same part under "
             "the true grammar, and excess gives the rest."
         )
+        if is_bits:
+            caption += " The column bits a is for the side that is subtracted, and b for the other."
         shown = frame.dropna(axis=1, how="all").rename(columns=_heading)
         table = TextTable.of(shown, ".4f" if is_bits else ".1f", caption)
         for row, count in zip(table.rows, frame["words"], strict=True):

@@ -75,7 +75,8 @@ class TrainOptions:
     ] = None
     withhold: Annotated[
         list[str] | str | None,
-        "A TGrep2 pattern. No sentence that matches is trained or evaluated on. Repeatable.",
+        "A TGrep2 pattern. No sentence that matches is trained or evaluated on. Repeat "
+        "the flag for several.",
     ] = None
     train_file: Annotated[
         str | Path | None,
