@@ -176,6 +176,7 @@ def test_the_plan_follows_the_corpus_and_keeps_what_the_user_gives():
     sparse = converging_recipe(characters, 460_000, 128, {})
     assert few.epochs < sparse.epochs < many.epochs
     assert (many.table_decay, many.table_epsilon) == (0, 0)
+    assert CorpusFacts(120, 2_000, 0.2, rare_token_share=0.02).sparseness == 0
     assert sparse.table_decay > 0 and sparse.table_epsilon > 0
 
     given = converging_recipe(english, 460_000, 256, {"epochs": 1, "weight_decay": 0.3})
@@ -187,8 +188,8 @@ def test_the_plan_follows_the_corpus_and_keeps_what_the_user_gives():
 def test_a_character_that_training_never_showed_costs_about_what_one_seen_once_does(write):
     """Plain Adam makes it less probable at every update, so its cost shows only their number."""
     random = np.random.RandomState(0)
-    characters = [chr(0x4E00 + rank) for rank in range(600)]
-    zipf = 1 / np.arange(1, 601)
+    characters = [chr(0x4E00 + rank) for rank in range(2_000)]
+    zipf = 1 / np.arange(1, 2_001)
     lines = [" ".join(random.choice(characters, 12, p=zipf / zipf.sum())) for _ in range(100)]
     text = write("text.txt", "\n".join(lines))
     folder = text.parent / "model"

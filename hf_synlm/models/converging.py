@@ -31,8 +31,7 @@ _MOST_DECAY = 0.025
 # A training loss of 10% under the validation loss asks for 0.4 of `once_an_epoch` below.
 _DECAY_FOR_GAP = 4
 _MOST_DROPOUT = 0.3
-# Once this share of the tokens occur only once, a text gets all the care for a large vocabulary.
-_MANY_RARE_TOKENS = 0.01
+_MOST_TABLE_DECAY = 0.25
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,10 @@ class CorpusFacts:
     @property
     def sparseness(self) -> float:
         """How much of the vocabulary the text is too short to teach, on a scale from 0 to 1."""
-        return min(1, self.rare_token_share / _MANY_RARE_TOKENS)
+        by_share = np.interp(self.rare_token_share, [0, 0.01], [0, 1])
+        # A tiny text has a few dozen rare subwords in any alphabet. They do no harm.
+        by_number = np.interp(self.rare_token_share * self.tokens, [150, 300], [0, 1])
+        return float(min(by_share, by_number))
 
 
 def rare_share(words: Sequences) -> float:
@@ -154,7 +156,7 @@ def converging_recipe(
         "adam_learning_rate": rate * min(1, _USUAL_WIDTH / width),
         "warmup_steps": min(_WARM_UP, int(epochs * updates_an_epoch) // 5),
         "weight_decay": weight_decay,
-        "table_decay": facts.sparseness * weight_decay / 2,
+        "table_decay": facts.sparseness * min(weight_decay / 2, _MOST_TABLE_DECAY),
         "table_epsilon": facts.sparseness * rare_gradient,
         "decay_for_gap": None if "weight_decay" in given else _DECAY_FOR_GAP * once_an_epoch,
         "max_grad_norm": 1,
