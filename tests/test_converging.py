@@ -203,7 +203,7 @@ def test_a_character_that_training_never_showed_costs_about_what_one_seen_once_d
     seen_once = [word for word, count in Counter(" ".join(lines).split()).items() if count == 1]
     with pytest.warns(InputWarning):
         bits = surprisal(["ꀀ", *seen_once], folder, by="sentence").surprisal
-    assert 0 < bits[0] - bits[1:].mean() < 4
+    assert 0 < bits[0] - bits[1:].mean() < 2
 
 
 def test_the_supervisor_judges_each_member_by_its_own_losses():
