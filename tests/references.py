@@ -107,7 +107,7 @@ class DictionaryKneserNey:
                     count - (count + 1) * n[1] / (n[1] + 2 * n[2]) * n[count + 1] / n[count]
                     for count in (1, 2, 3)
                 ]
-            self.discounts[size] = [0, *(found if min(found) >= 0 else (0.5, 1, 1.5))]
+            self.discounts[size] = [0, *(found if min(found) > 1e-12 else (0.5, 1, 1.5))]
 
     def probability(self, history, word):
         probability = 1 / (len(self.after[()]) + 1)

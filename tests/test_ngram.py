@@ -51,6 +51,13 @@ def test_every_order_from_one_count_equals_a_dictionary_model(seed):
         )
 
 
+def test_a_discount_of_zero_leaves_no_word_impossible():
+    """Two bigrams occur once, two twice and four three times, so the second discount is 0."""
+    sentences = [[4], [5], [5], [6], [6], [6], [7], [7], [7]]
+    [model] = fit_kneser_ney(Sequences.of(sentences), [2])
+    assert walk(model, Sequences.of([[5, 4]]).ended_by(END).tokens, END).nats.max() < 10
+
+
 @pytest.mark.parametrize(
     ("seed", "orders"), list(enumerate([[1], [2], [1, 2, 3, 5], [3, 4, 5], [9, 2], [4]]))
 )

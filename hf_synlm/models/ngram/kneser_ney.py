@@ -20,6 +20,7 @@ from hf_synlm.models.counts.trie import ROOT, START_NODE, TOKEN_BITS, BackoffMod
 
 # These are used where a corpus is too small or too regular for the discounts to be estimated.
 _FALLBACK_DISCOUNTS = (0.0, 0.5, 1.0, 1.5)
+_ROUNDING = 1e-12
 
 
 def fit_kneser_ney(sentences: Sequences, orders: Sequence[int]) -> list[BackoffModel]:
@@ -36,7 +37,8 @@ def fit_kneser_ney(sentences: Sequences, orders: Sequence[int]) -> list[BackoffM
     trie, counts = count_ngrams(sentences.ended_by(END), longest)
     continuations = np.zeros(trie.nodes_up_to(longest - 1), np.int32)
     _count_continuations(trie.suffix, counts, continuations)
-    uniform = 1 / (trie.nodes_up_to(1) - START_NODE)  # the seen types and one unknown
+    seen_types = trie.nodes_up_to(1) - 2  # the root and <s> are nodes too
+    uniform = 1 / (seen_types + 1)  # one more type stands for all unknown ones
     probability, backoff = np.zeros(len(counts)), np.ones(len(counts))
     models = {}
     for length in range(1, longest + 1):
@@ -87,7 +89,8 @@ def discounts_of(count_of_counts: Sequence[int]) -> tuple[float, float, float, f
         2 - 3 * scale * thrice / twice,
         3 - 4 * scale * four_times / thrice,
     )
-    return found if min(found) >= 0 else _FALLBACK_DISCOUNTS
+    # KenLM accepts a discount of exactly 0, which can leave a context no probability to pass on.
+    return found if min(found[1:]) > _ROUNDING else _FALLBACK_DISCOUNTS
 
 
 def _estimate(
@@ -135,7 +138,7 @@ def _interpolate_level(
         last = context
     for place in range(len(counts)):
         context = key[place] >> TOKEN_BITS
-        lower = probability[np.uint32(suffix[place])] if context else uniform
+        lower = probability[np.uint32(suffix[place])] if context != ROOT else uniform
         discounted = counts[place] - discounts[np.uint32(min(counts[place], 3))]
         kept = discounted / totals[np.uint32(context)]
         probability[np.uint32(first + place)] = kept + backoff[np.uint32(context)] * lower
