@@ -27,7 +27,7 @@ def head_nats(hidden: Tensor, table: Tensor, bias: Tensor | None, targets: Tenso
         targets: [members, rows] token ids.
 
     Returns:
-        [members, rows] costs in nats. A target that is ignored costs 0.
+        [members, rows] costs in nats. A target of `IGNORED` (-100) costs 0.
     """
     if not suits_tiles(hidden, hidden.shape[2]):
         return target_nats(product(hidden, table.mT, bias), targets)
@@ -75,7 +75,8 @@ def _run(
 ) -> list[Tensor]:
     """Return the costs, and the gradients of `hidden`, `table` and `bias`.
 
-    Without `grad_nats`, the costs' own gradient, those three have no rows and are not computed.
+    `grad_nats` is the gradient of the loss with respect to the costs. If it is None, the three
+    gradients are not computed, and have no rows.
     """
     nats = hidden.new_empty(targets.shape)
     learns = grad_nats is not None
@@ -84,7 +85,8 @@ def _run(
         for like in (hidden, table, bias)
     )
     results = [nats, grad_hidden, grad_table.zero_(), grad_bias.zero_()]
-    arguments = [hidden, table, bias, targets.long(), nats if grad_nats is None else grad_nats]
+    grad_or_placeholder = nats if grad_nats is None else grad_nats  # the kernel needs an array
+    arguments = [hidden, table, bias, targets.long(), grad_or_placeholder]
     width, vocabulary = hidden.shape[2], table.shape[1]
     work = scratch(width, COLUMNS), scratch(COLUMNS, width), scratch(vocabulary + 3, COLUMNS)
     for member in range(len(hidden)):
@@ -120,6 +122,7 @@ def _costs(
     for start in range(0, len(hidden), COLUMNS):
         count = min(COLUMNS, len(hidden) - start)
         transpose(transposed, hidden[start : start + count])
+        # Until `exponentiate`, `exps` holds the logits, and `nats` the logit of each target.
         multiply(exps, table, transposed, False)
         for word in range(len(table)):
             word_bias = bias[word]

@@ -58,7 +58,10 @@ class ExportFolder(OutputFolder):
         return {name: [digests[name]] if name in digests else None for name in names}
 
     def manifest_text(self, digests: Digests) -> str:
-        """Return export.json, with the `digests` of the files that are not being replaced."""
+        """Return export.json, which lists every file in `digests`.
+
+        A file that may hold either its old or its new content is listed without a digest.
+        """
         certain = {
             name: found[0] for name, found in digests.items() if found and len(set(found)) == 1
         }
@@ -86,7 +89,7 @@ class ExportFacts(NamedTuple):
 
     Attributes:
         settings: The options of its dataset.
-        grammar_digest: That of its grammar, if it has one.
+        grammar_digest: The digest of its grammar, if it has one.
         preparation: How its words were prepared.
         has_tags: Whether its trees have tags, which a model of parser actions does not read.
     """
@@ -226,7 +229,7 @@ def _splits(rows: DatasetRows, order: str, kind: ExportKind) -> Iterator[tuple[s
     for split in rows.splits:
         trees = rows.derivations(order, split)
         if kind == "text":
-            # That is `actions` or `memory` if either is asked for.
+            # A line holds the actions or memory tokens if they were asked for, else the words.
             column = [name for name in rows.column_names if name != "tree"][-1]
             lines = rows.column(trees, column)
             yield f"{split}.txt", "".join(f"{line}\n" for line in lines).encode()

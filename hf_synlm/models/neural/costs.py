@@ -1,6 +1,6 @@
 """The cost of each token under any causal language model."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -67,7 +67,7 @@ def token_costs(
     batch_size: int = 32,
     boundary: Bools | None = None,
     *,
-    entropies: bool = False,
+    measures: Collection[str] = (),
     repeated_start: int = 0,
 ) -> TokenCosts:
     """Score sequences. One that is longer than the context is read in windows that overlap by half.
@@ -77,7 +77,7 @@ def token_costs(
         sequences: Token ids. The first of each sequence is given, and not scored.
         batch_size: The most windows to read at once.
         boundary: For each token of the vocabulary, whether it counts for `boundary_nats`.
-        entropies: Whether to compute the entropies too.
+        measures: The names of the other fields of `TokenCosts` that are wanted.
         repeated_start: How many of a sequence's first tokens are repeated before each later window.
 
     Returns:
@@ -98,7 +98,7 @@ def token_costs(
             inputs, rows = _batch_of(batch, sequences.tokens, model.device)
             places = np.concatenate([window.scored for window in batch])
             targets = sequences.tokens[places]
-            found = pass_costs(model, inputs, rows, targets, boundary, entropies=entropies)
+            found = pass_costs(model, inputs, rows, targets, boundary, measures=measures)
             costs.put(places, found)
             advance(len(places))
     return costs
@@ -130,7 +130,7 @@ def pass_costs(
     targets: Ints,
     boundary: Bools | None = None,
     *,
-    entropies: bool = False,
+    measures: Collection[str] = (),
 ) -> TokenCosts:
     """Run the model once, and return the costs of some tokens, without making all logits at once.
 
@@ -140,13 +140,13 @@ def pass_costs(
         rows: For each target, the position in the flattened input that predicts it.
         targets: The ids of the tokens to score.
         boundary: As for `token_costs`.
-        entropies: As for `token_costs`.
+        measures: As for `token_costs`.
     """
     costs = TokenCosts.zeros(len(targets))
     for positions, logits in logit_slices(model, inputs, np.unique(rows)):
         here = np.flatnonzero((positions[0] <= rows) & (rows <= positions[-1]))
         rows_here = np.searchsorted(positions, rows[here])
-        costs.put(here, costs_at(logits, rows_here, targets[here], boundary, entropies=entropies))
+        costs.put(here, costs_at(logits, rows_here, targets[here], boundary, measures=measures))
         del logits  # free the memory before the next slice is made
     return costs
 
@@ -157,7 +157,7 @@ def costs_at(
     targets: Ints,
     boundary: Bools | None = None,
     *,
-    entropies: bool = False,
+    measures: Collection[str] = (),
 ) -> TokenCosts:
     """Compute the scores of some tokens from the logits that predict them.
 
@@ -170,7 +170,7 @@ def costs_at(
         rows: For each target, the row of the logits that predicts it.
         targets: The ids of the tokens to score.
         boundary: As for `token_costs`.
-        entropies: As for `token_costs`.
+        measures: As for `token_costs`.
 
     Returns:
         The scores, with an entry for each target.
@@ -180,16 +180,17 @@ def costs_at(
     is_boundary = torch.zeros(vocabulary, dtype=wide, device=logits.device)
     if boundary is not None:
         is_boundary[: len(boundary)] = torch.from_numpy(boundary[:vocabulary])
+    wants_entropies = "entropy" in measures or "renyi_entropy" in measures
     sums = []
     rows_at_once = max(1, _LOGITS_IN_CACHE // vocabulary) if logits.is_cpu else len(logits)
     for block in logits.split(rows_at_once):
         largest = block.amax(1).to(wide)
         log_weights = block - largest[:, None]
-        weights = log_weights.exp() if entropies else log_weights.exp_()
+        weights = log_weights.exp() if wants_entropies else log_weights.exp_()
         total = weights.sum(1)
         boundary_total = total if boundary is None else (weights * is_boundary).sum(1)
         weighted_logs = square_roots = torch.full_like(total, torch.nan)
-        if entropies:
+        if wants_entropies:
             # An impossible token gives 0 times minus infinity, which is NaN and is skipped.
             weighted_logs = log_weights.mul_(weights).nansum(1)
             square_roots = weights.sqrt_().sum(1)

@@ -73,6 +73,6 @@ def forward_scores(
     if stories is not None:
         texts = Sequences(texts.tokens, texts.offsets[stories])
     framed = texts.started_by(END)
-    costs = shared_costs(model, framed, method.batch_size, entropies=bool(method.measures))
+    costs = shared_costs(model, framed, method.batch_size, measures=method.measures)
     wanted = ("nats", *method.measures)
     return {name: np.delete(getattr(costs, name), framed.offsets[:-1]) for name in wanted}

@@ -5,7 +5,7 @@ each token attends only to its ancestors and has its depth as its position.
 """
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -65,7 +65,7 @@ def shared_costs(
     batch_size: int = 32,
     boundary: Bools | None = None,
     *,
-    entropies: bool = False,
+    measures: Collection[str] = (),
     repeated_start: int = 0,
 ) -> TokenCosts:
     """Compute what `token_costs` does, up to rounding, sharing prefixes where that is possible.
@@ -75,7 +75,7 @@ def shared_costs(
         sequences: Token ids. The first of each sequence is given, and not scored.
         batch_size: Roughly how many sequences are read at once.
         boundary: As for `token_costs`.
-        entropies: As for `token_costs`.
+        measures: As for `token_costs`.
         repeated_start: As for `token_costs`.
 
     Returns:
@@ -91,7 +91,7 @@ def shared_costs(
     for is_chosen, score in ways:
         rows = np.flatnonzero(is_chosen)
         places, _ = select_rows(sequences.offsets, rows)
-        found = score(model, sequences.take(rows), batch_size, boundary, entropies=entropies)
+        found = score(model, sequences.take(rows), batch_size, boundary, measures=measures)
         costs.put(places, found)
     return costs
 
@@ -105,7 +105,7 @@ def packed_costs(
     boundary: Bools | None = None,
     *,
     cache: Any = None,
-    entropies: bool = False,
+    measures: Collection[str] = (),
 ) -> TokenCosts:
     """Score sequences by merging them into tries.
 
@@ -115,7 +115,7 @@ def packed_costs(
         batch_size: Roughly how many sequences go into one trie.
         boundary: As for `token_costs`.
         cache: The keys and values of a prompt that every sequence follows, or None.
-        entropies: As for `token_costs`.
+        measures: As for `token_costs`.
 
     Returns:
         The costs, aligned with `sequences.tokens`.
@@ -126,7 +126,7 @@ def packed_costs(
         for pack in _packs(sequences, min(batch_size * _NODES_PER_SENTENCE, _LONGEST_ROW)):
             rows, targets = np.array(pack.predictors), sequences.tokens[pack.places]
             inputs = _inputs_of(model, pack, cache)
-            found = pass_costs(model, inputs, rows, targets, boundary, entropies=entropies)
+            found = pass_costs(model, inputs, rows, targets, boundary, measures=measures)
             costs.put(pack.places, found)
             advance(len(pack.places))
     return costs

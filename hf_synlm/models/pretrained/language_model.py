@@ -97,7 +97,7 @@ class PretrainedModel(LanguageModel):
                 framed,
                 method.batch_size,
                 boundary,
-                entropies=bool(method.measures),
+                measures=method.measures,
                 # A model whose tokenizer always adds a start has never read a window without one.
                 # One like GPT-2 learnt from windows that begin anywhere in a document.
                 repeated_start=len(start) if added_start(self._tokenizer) else 0,

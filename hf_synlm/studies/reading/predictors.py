@@ -42,7 +42,7 @@ class Predictor(NamedTuple):
 
     @property
     def column(self) -> str:
-        """A name that R takes in a formula, such as `gpt2_entropy_k2`."""
+        """A name that R takes in a formula, such as `gpt2_entropy_k2`, or the user's own name."""
         if self.measure is None:
             return self.source
         name = f"{self.source.rpartition('/')[2]}_{self.measure}"
@@ -65,9 +65,16 @@ def stored_predictors(folder: RunFolder) -> list[Predictor]:
     """
     found = []
     for key, result in folder.results.items():
-        if len(key) == 1 or (len(key) == len(Predictor._fields) and "values" in result):
+        is_column = len(key) == 1
+        is_of_fitted_table = len(key) == len(Predictor._fields)
+        if is_column or (is_of_fitted_table and "values" in result):
             found.append(Predictor(*key))
-    return sorted(found, key=lambda each: (each.source, str(each.context).zfill(12), each.measure))
+    return sorted(found, key=_sorting_key)
+
+
+def _sorting_key(predictor: Predictor) -> tuple[str, str, str | None]:
+    """Pad a context with zeros, so that 2 words sort before 10, and numbers before names."""
+    return predictor.source, str(predictor.context).zfill(12), predictor.measure
 
 
 def stored_values(

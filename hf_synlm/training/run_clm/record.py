@@ -43,9 +43,11 @@ def read_record(folder: Path) -> TrainingRecord | None:
         return None
     fields = parse_json(path, None, read_text(path), "format_version")
     version = fields.pop("format_version")
-    if version != RECORD_FORMAT:
+    if isinstance(version, int) and version > RECORD_FORMAT:
         raise error_at(path, None, f"format {version} needs a newer hf_synlm")
     has_tables = all(isinstance(fields.get(name), dict) for name in ("recipe", "data"))
-    if not has_tables or fields.keys() != TrainingRecord.__dataclass_fields__.keys():
-        raise error_at(path, None, "damaged: it lacks a part; name an earlier checkpoint")
+    has_all_fields = fields.keys() == TrainingRecord.__dataclass_fields__.keys()
+    if not (version == RECORD_FORMAT and has_tables and has_all_fields):
+        cause = "damaged: its fields are not those of a training record; name an earlier checkpoint"
+        raise error_at(path, None, cause)
     return TrainingRecord(**fields)
