@@ -100,7 +100,8 @@ def surprisal(
     mark_unknown: Annotated[
         bool,
         Option(
-            "Add the column unknown, which marks words that the model does not know.",
+            "Add the column unknown, which marks the words that the model reads as <unk>. A "
+            "subword model spells a new word from pieces, so it marks almost none.",
             names="--mark-unknown",
         ),
     ] = False,

@@ -27,7 +27,7 @@ _COMPARISON_COLUMNS += ["ci_low", "ci_high", "testable"]
 _ROUNDING = 1e-12
 # The scores that no weighting of the votes can change, each with the reason.
 _UNWEIGHTED = {
-    "mrr": "the possible orders are counted in languages",
+    "mrr": "mrr always counts each language once",
     "harmony": "harmony and left use no frequencies",
     "left": "harmony and left use no frequencies",
 }
@@ -336,7 +336,8 @@ class Assessment:
             known = listed([switch.name for switch in self.orders.named])
             notes.append(
                 f"The frequencies have no feature for {listed(unknown)}, so the scores average "
-                f"over {pronoun}, and compare the {len(self.orders.names)} orders of {known}."
+                f"over {pronoun}, and compare the {len(self.orders.names)} orders of {known}. "
+                "To compare all orders, give --frequencies that have every switch."
             )
         if self.column == "perplexity" and self._given_orders.differ_in_length:
             notes.append(
@@ -347,8 +348,8 @@ class Assessment:
         for model, runs in self.diverged.groupby("model", sort=False):
             if model not in self.faults:
                 notes.append(
-                    f"{model} has diverged runs, above twice their fold's median perplexity "
-                    f"or not finite: {described(runs)}. They are {fate}."
+                    f"{model} has diverged runs: {described(runs)}. They are {fate}. A training "
+                    "has diverged, or failed, if its perplexity is over twice its fold's median."
                 )
         if self._is_of_models:
             notes += divergence_warnings(self.runs)

@@ -69,7 +69,7 @@ def untestable(scores: pd.DataFrame) -> str:
     subject = f"The {listed(metrics)} {'scores' if len(metrics) > 1 else 'score'}"
     text = f" {subject} cannot be tested: too few relabellings differ to reach {SIGNIFICANT}"
     if (untested["p_value"] < SIGNIFICANT).any():
-        return f"{text} after the correction. The column p_value has each row's uncorrected p."
+        return f"{text} after the correction. --format csv also gives the uncorrected p."
     return f"{text}."
 
 

@@ -60,7 +60,7 @@ def kl_panels(kl: pd.DataFrame) -> Figure:
     keys = {kind: Patch(color=colour) for kind, colour in _KINDS.items()}
     add_legend(figure, keys, "outside upper right")
     figure.supxlabel("m", size=10)
-    y_label = "KL, nats per string" if column == "kl" else "cross-entropy, nats per sentence"
+    y_label = "KL, nats per sentence" if column == "kl" else "cross-entropy, nats per sentence"
     figure.supylabel(y_label, size=10)
     return figure
 

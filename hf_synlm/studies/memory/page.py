@@ -56,8 +56,8 @@ def _caption(kl: pd.DataFrame) -> str:
             "A treebank has no true distribution, so there is no KL divergence."
         )
     if kl["exact"].all():
-        return "Exact KL(grammar ‖ model) in nats per string. T is text only."
+        return "Exact KL(grammar ‖ model) in nats per sentence. T is text only."
     return (
-        "KL(grammar ‖ model) in nats per string, ± standard error. This is an estimate "
-        "on held-out samples, as there are too many strings to sum over."
+        "KL(grammar ‖ model) in nats per sentence, ± standard error. This is an estimate "
+        "on held-out samples, as there are too many sentences to sum over."
     )
