@@ -84,7 +84,7 @@ def test_a_folder_of_the_first_release_grows_as_a_new_one_would(
 ):
     folder = SAMPLES / "format1/runs" / name
     description, old = RunFolder(folder).description, load_run(folder)[table]
-    with pytest.warns(InputWarning, match="took what the command left out"):
+    with pytest.warns(InputWarning, match="the command left out some settings"):
         grown = run_study(
             description["study"], shutil.copytree(folder, tmp_path / "old"), jobs=1, **more
         )[table]

@@ -95,7 +95,7 @@ def test_left_out_settings_come_from_the_folder_but_not_what_to_run(tmp_path):
         "recipe": {"warmup_steps": 0},
     }
     run_study("wordorder", tmp_path / "grown", models="srn,2gram", **ONE, **first)
-    with pytest.warns(InputWarning, match='took what the command left out.*tokenizer "word"'):
+    with pytest.warns(InputWarning, match='the command left out some settings.*tokenizer "word"'):
         run_study("wordorder", tmp_path / "grown", models="srn", folds=0, orders="OSV", jobs=1)
     whole = ONE | first | {"orders": "SOV,OSV"}
     run_study("wordorder", tmp_path / "whole", models="srn,2gram", **whole)

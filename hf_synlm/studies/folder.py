@@ -254,8 +254,8 @@ class RunFolder:
             return
         values = [f"{name} {json.dumps(taken[name], ensure_ascii=False)}" for name in taken]
         whose = f"{model}'s " if model else ""
-        text = f"took what the command left out from this folder: {whose}{some(values, 10)}"
-        note_at(self.path, None, text)
+        cause = "the command left out some settings, so this folder's own are used"
+        note_at(self.path, None, f"{cause}: {whose}{some(values, 10)}")
 
     def _refuse_differences(
         self, old: Fields, new: Fields, prefix: str = "", source: str = ""

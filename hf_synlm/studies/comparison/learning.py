@@ -199,7 +199,7 @@ def _curves_section(learnings: list[Learning]) -> list[Section]:
         means = [number(folds[name].mean(), ".3f") for name in ("bits_per_word", "trigram")]
         rows.append([str(model), *means, "yes" if folds["learnt"].all() else "no"])
     caption = (
-        "Test bits a word. A model has learnt if it beats the trigram in every fold. Where a "
+        "Test bits per word. A model has learnt if it beats the trigram in every fold. Where a "
         "model's row is the cost of one tree, its trigram reads that tree's actions too."
     )
     table = TextTable(["model", "its loss", "trigram", "learnt"], rows, caption)

@@ -28,7 +28,7 @@ def learning_curves(curves: pd.DataFrame) -> Figure:
     for axes, model, title in zip(all_axes, models, shortened(models), strict=True):
         _draw_model(axes, curves[curves["model"] == model])
         axes.set(title=title, xlabel="epochs")
-    figure.supylabel("validation bits a word", size="medium")
+    figure.supylabel("validation bits per word", size="medium")
     keys = {"one training": Line2D([], [], color=BLUE, linewidth=1)}
     for name, (label, style) in _REFERENCES.items():
         if curves[name].notna().any():

@@ -133,7 +133,7 @@ class _Floor:
         words = len(test.sentences.tokens)
         if math.isfinite(floor) and bits < floor - _LUCKY_BITS:
             raise InputError(
-                f"{name} takes {bits / words:.2f} bits a word on {corpus.order}, where the true "
+                f"{name} takes {bits / words:.2f} bits per word on {corpus.order}, where the true "
                 f"grammar takes {floor / words:.2f}. No model can: it sees the words that it "
                 "scores, or its costs are not minus the logs to base 2 of probabilities that sum "
                 "to 1"
