@@ -265,3 +265,11 @@ def test_the_dataset(synlm, write, text, tmp_path):
 )  # fmt: skip
 def test_what_does_not_apply_to_a_text_is_refused(synlm, text, flags, cause):
     assert cause in synlm.refuses("sample", "--text", text, *flags)
+
+
+@pytest.mark.parametrize("above", ["", "\n", "A title\n\n"])
+def test_a_text_whose_first_tree_has_hundreds_of_lines_is_read_as_trees(synlm, write, above):
+    text = write("long.txt", above + "(S\n" + "(NP (N dog))\n" * 220 + ")\n")
+    assert synlm("sample", "--text", text).split() == ["dog"] * 220
+    prose = write("prose.txt", above + "(see the dog\n" + "a dog runs\n" * 220)
+    assert synlm("sample", "--text", prose).count("a dog runs\n") == 220

@@ -3,6 +3,7 @@
 import csv
 import math
 import re
+import warnings
 
 import pandas as pd
 import pytest
@@ -173,6 +174,10 @@ def test_a_line_without_spaces_and_a_cell_without_a_token_are_pointed_out(tiny_p
     model = load_model(tiny_pretrained(GPT2))
     with pytest.warns(InputWarning, match="script without spaces.*--by token"):
         surprisal(["我昨天在图书馆看了一本书。"], model)
+    with pytest.warns(InputWarning, match="'を買った.* is in a script without spaces"):
+        surprisal(["iPhone を買ったのは私の友達の田中さんです"], model)
+    with warnings.catch_warnings(action="error", category=InputWarning):
+        surprisal(["นักเรียน กำลัง อ่าน หนังสือ"], model)
     with pytest.warns(
         InputWarning, match=r"1 regions cost 0, as no token .* ends in them \('ca'\)"
     ):

@@ -105,6 +105,6 @@ def _joined(sentences: Iterable[list[str] | None], count: int | None) -> Iterato
     yield from islice(kept(), count)
     if dropped:
         note(
-            f"left out {dropped:,} sentences in which a marker cannot go four words, as every hop "
-            "language does"
+            f"left out {dropped:,} sentences with fewer than four words after a marked verb; "
+            "all three hop languages leave these out"
         )

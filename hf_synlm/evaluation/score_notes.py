@@ -21,7 +21,7 @@ _LETTERS_IN_SPACELESS_WORD = 5
 
 
 def require_numbers(scores: Scores, model: LanguageModel) -> None:
-    """Refuse the scores of a model if any token's cost is NaN. An end may have no cost."""
+    """Refuse scores in which a token's cost is NaN. A sentence's end may be, if it is unscored."""
     if np.isnan(np.delete(scores.nats, scores.ends)).any():
         raise InputError(
             f"{model.name} gives no numbers: its weights are damaged, or overflow in this --dtype"
@@ -119,7 +119,7 @@ def _note_empty_spans(
     for place in empty:
         sentence = texts.sentences[spans.texts[place]]
         strings.append(sentence.string[spans.starts[place] : spans.ends[place]])
-    cause = "a token runs on into the next, which gets its bits"
+    cause = f"a token continues into the next {by}, which gets its surprisal"
     if model.preparation(method).drop_punctuation:
         cause = "it was trained without punctuation"
     examples = some(map(repr, dict.fromkeys(strings)))
@@ -131,7 +131,7 @@ def _note_unsplit(texts: Texts) -> None:
     """Point out the first sentence in Chinese, Japanese or the like that has no spaces."""
     unsplit = next(filter(_is_unsplit, texts.sentences), None)
     if unsplit:
-        start = unsplit.words[0][:30]
+        start = max(unsplit.words, key=_spaceless_letters)[:30]
         cause = f"{start!r} is in a script without spaces, and was taken for one word"
         note(f"{cause}; put each word or region in its own cell, or use --by token")
 
@@ -139,5 +139,9 @@ def _note_unsplit(texts: Texts) -> None:
 def _is_unsplit(text: Text) -> bool:
     if len(text.cells) != 1 or text.forms is not None:
         return False
-    letters = len(SPACELESS.findall(text.string))
-    return letters >= _LETTERS_IN_SPACELESS_WORD * len(text.words)
+    return _spaceless_letters(text.string) >= _LETTERS_IN_SPACELESS_WORD * len(text.words)
+
+
+def _spaceless_letters(string: str) -> int:
+    """Count the letters of scripts without spaces. Thai's vowel and tone marks are not letters."""
+    return sum(character.isalpha() for character in SPACELESS.findall(string))

@@ -8,7 +8,6 @@ that matrix is under 1.
 import heapq
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
@@ -31,8 +30,8 @@ class Analysis:
     Attributes:
         expected_length: The mean number of words in a sentence. It is infinite if there is a
             `fault`.
-        entropy_bits: The entropy of a sentence's derivation. It too is infinite after a `fault`.
-        spectral_radius: That of the expectation matrix of the reachable symbols.
+        entropy_bits: The entropy of a sentence's derivation. It too is infinite if there is one.
+        spectral_radius: The largest absolute eigenvalue of the reachable symbols' matrix.
         unreachable: The nonterminals that no derivation from the start symbol uses.
         unproductive: The nonterminals that can never be rewritten to words alone.
         shortest: [nonterminals] The fewest words that each nonterminal can derive.
@@ -57,17 +56,18 @@ def analyse(grammar: Grammar) -> Analysis:
     names = np.array(grammar.nonterminals, dtype=object)
     rule_of = np.repeat(np.arange(len(left)), right.lengths)
     is_word = right.tokens < 0
-    # These two have an entry for each nonterminal on a right side.
-    rules = rule_of[~is_word]
+    # These three have an entry for each nonterminal on a right side.
     children = right.tokens[~is_word]
-    reachable = _reachable(left[rules], children, len(names))
-    shortest = _shortest(grammar, rules, children)
+    rule_of_child = rule_of[~is_word]
+    parents = left[rule_of_child]
+    reachable = _reachable(parents, children, len(names))
+    shortest = _shortest(grammar, rule_of_child, children)
 
     # The expectation matrix has rows for the reachable symbols only.
     row_of = np.cumsum(reachable) - 1
-    live = reachable[left[rules]]
+    live = reachable[parents]
     radii, visits = _radii_and_visits(
-        row_of[left[rules[live]]], row_of[children[live]], probability[rules[live]]
+        row_of[parents[live]], row_of[children[live]], probability[rule_of_child[live]]
     )
 
     fault = None
@@ -191,30 +191,50 @@ def _radii_and_visits(
         symbol is expected in a tree. The second is None if it would be infinite.
     """
     size = int(children.max(initial=0)) + 1
-    if size <= _FEW_SYMBOLS:
-        matrix: Any = np.zeros((size, size))
-        np.add.at(matrix, (parents, children), probability)
-        # Repeated squaring finds which symbols lead to which.
-        linked = np.eye(size) + matrix > 0
-        for _ in range(size.bit_length()):
-            linked = linked @ linked
-        component = (linked & linked.T).argmax(axis=1)
-    else:
-        from hf_synlm.grammar import sparse_algebra
+    analysis = _with_dense_matrix if size <= _FEW_SYMBOLS else _with_sparse_matrix
+    return analysis(parents, children, probability, size)
 
-        matrix = sparse_algebra.matrix_of(parents, children, probability, size)
-        component = sparse_algebra.strong_components(matrix)
+
+def _with_dense_matrix(
+    parents: Ints, children: Ints, probability: Floats, size: int
+) -> tuple[Floats, Floats | None]:
+    matrix = np.zeros((size, size))
+    np.add.at(matrix, (parents, children), probability)
+    # Repeated squaring finds which symbols lead to which.
+    linked = np.eye(size) + matrix > 0
+    for _ in range(size.bit_length()):
+        linked = linked @ linked
+    component = (linked & linked.T).argmax(axis=1)  # each is labelled by its first symbol
+
     radii = matrix.diagonal().copy()
-    for label in np.flatnonzero(np.bincount(component) > 1):
-        members = np.flatnonzero(component == label)
-        block = matrix[members][:, members]
-        if len(members) > _FEW_SYMBOLS:
-            radii[members] = sparse_algebra.perron_root(block)
-        else:
-            dense_block = block if size <= _FEW_SYMBOLS else block.toarray()
-            radii[members] = np.abs(np.linalg.eigvals(dense_block)).max()
+    for members in _components_of_several(component):
+        radii[members] = _radius(matrix[members][:, members])
     if radii.max() >= _CRITICAL_RADIUS:
         return radii, None
-    if size > _FEW_SYMBOLS:
-        return radii, sparse_algebra.expected_visits(matrix)
     return radii, np.linalg.solve(np.eye(size) - matrix.T, np.eye(size)[0])
+
+
+def _with_sparse_matrix(
+    parents: Ints, children: Ints, probability: Floats, size: int
+) -> tuple[Floats, Floats | None]:
+    from hf_synlm.grammar import sparse_algebra
+
+    matrix = sparse_algebra.matrix_of(parents, children, probability, size)
+    radii = matrix.diagonal().copy()
+    for members in _components_of_several(sparse_algebra.strong_components(matrix)):
+        block = matrix[members][:, members]
+        is_large = len(members) > _FEW_SYMBOLS
+        radii[members] = sparse_algebra.perron_root(block) if is_large else _radius(block.toarray())
+    if radii.max() >= _CRITICAL_RADIUS:
+        return radii, None
+    return radii, sparse_algebra.expected_visits(matrix)
+
+
+def _components_of_several(component: Ints) -> list[Ints]:
+    """Given each symbol's component, return the symbols of each component with more than one."""
+    labels = np.flatnonzero(np.bincount(component) > 1)
+    return [np.flatnonzero(component == label) for label in labels]
+
+
+def _radius(matrix: Floats) -> float:
+    return float(np.abs(np.linalg.eigvals(matrix)).max())

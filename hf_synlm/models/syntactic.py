@@ -221,7 +221,7 @@ def _widened(member: _Member, beam: WideningBeam, names: Sequence[str]) -> _Foun
     ends_word = ~Rules.of(member.model.encoding).is_inner
     word_ends = [ends_word[ids] for ids in member.subwords.ended_by(END)]
     sentences = settle(member.search, word_ends, beam)
-    gaps = np.concatenate([sentence.word_gaps for sentence in sentences])
+    gaps = np.concatenate([sentence.word_changes for sentence in sentences])
     large = gaps[gaps > max(_UNSETTLED_BITS, beam.tolerance)]
     if len(large):
         note(
@@ -231,7 +231,7 @@ def _widened(member: _Member, beam: WideningBeam, names: Sequence[str]) -> _Foun
         )
     parses = [sentence.parse for sentence in sentences]
     nats = np.concatenate([sentence.nats for sentence in sentences])
-    moved = np.concatenate([sentence.moved for sentence in sentences])
+    moved = np.concatenate([sentence.changes for sentence in sentences])
     values = np.concatenate([sentence.measures for sentence in sentences])
     return _Found(parses, nats, partial(_measures, names, values, moved))
 

@@ -26,8 +26,8 @@ class Settling:
         word_starts: [words + 1] The first place of each word, and the place of the end.
         parse: The result of the widest search so far.
         nats: [places] The cost of each place, in nats.
-        moved: [places] How much that cost changed at the last widening before it settled. It is NaN
-            until the first widening.
+        changes: [places] How much that cost changed at the last widening before it settled. It is
+            NaN until the first widening.
         measures: [places, measures] The parser's measures, which `measures.OF_BEAMS` names.
         settled: The values before this place are final.
     """
@@ -35,7 +35,7 @@ class Settling:
     word_starts: Ints
     parse: Parse
     nats: Floats
-    moved: Floats
+    changes: Floats
     measures: Floats
     settled: int = 0
 
@@ -43,13 +43,13 @@ class Settling:
     def of(cls, ends_word: Bools, parse: Parse) -> "Settling":
         """Start from the narrowest `parse`. `ends_word` marks the places that end a word."""
         word_starts = np.flatnonzero(np.append(True, ends_word[:-1]))
-        moved = np.full(len(ends_word), np.nan)
-        return cls(word_starts, parse, _nats(parse), moved, parse.measures)
+        changes = np.full(len(ends_word), np.nan)
+        return cls(word_starts, parse, _nats(parse), changes, parse.measures)
 
     @property
-    def word_gaps(self) -> Floats:
+    def word_changes(self) -> Floats:
         """[words + 1] The bits by which the last widening changed each word, and the end."""
-        return np.abs(np.add.reduceat(self.moved, self.word_starts)) / math.log(2)
+        return np.abs(np.add.reduceat(self.changes, self.word_starts)) / math.log(2)
 
     def widen(self, wider: Parse, tolerance: float) -> None:
         """Take the values of a `wider` search for all the words that have not settled.
@@ -59,12 +59,12 @@ class Settling:
         rest = slice(self.settled, None)
         nats = _nats(wider)
         with np.errstate(invalid="ignore"):
-            self.moved[rest] = (nats - self.nats)[rest]
-            moving = self.word_starts[~(self.word_gaps <= tolerance)]  # NaN counts as moving
+            self.changes[rest] = (nats - self.nats)[rest]
+            unsettled = self.word_starts[~(self.word_changes <= tolerance)]  # NaN is unsettled too
         self.parse = wider
         self.nats[rest] = nats[rest]
         self.measures[rest] = wider.measures[rest]
-        self.settled = int(moving[0]) if len(moving) else len(nats)
+        self.settled = int(unsettled[0]) if len(unsettled) else len(nats)
 
 
 def settle(
@@ -87,8 +87,8 @@ def settle(
     first, *wider = beam.widths()
     sentences = list(map(Settling.of, ends_word, search(rows, first, None)))
     for width in wider:
-        peaks = _EXPECTED_GROWTH * np.array([sentences[row].parse.peak for row in rows])
-        for row, parse in zip(rows, search(rows, width, peaks), strict=True):
+        expected = _EXPECTED_GROWTH * np.array([sentences[row].parse.peak for row in rows])
+        for row, parse in zip(rows, search(rows, width, expected), strict=True):
             sentences[row].widen(parse, beam.tolerance)
         rows = np.flatnonzero([sentence.settled < len(sentence.nats) for sentence in sentences])
         if not len(rows):

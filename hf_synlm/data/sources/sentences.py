@@ -37,7 +37,7 @@ def read_text_lines(
         needs_verbs: Whether to refuse a file that cannot say which words are verbs.
     """
     if str(path).lower().removesuffix(".gz").endswith(_OTHER_FORMATS):
-        cause = "this is a table, not running text"
+        cause = "this kind of file is not running text"
         raise error_at(path, None, f"{cause}; give one sentence a line, or CoNLL-U")
     first, lines = peeked_lines(path, streamed=streamed)
     if is_conllu(path, first):
@@ -55,11 +55,18 @@ def read_text_lines(
 
 
 def _holds_trees(first: list[str], path: object) -> bool:
-    """Return whether a file is bracketed trees, judged by those that end within its first lines."""
-    depths = list(accumulate(line.count("(") - line.count(")") for line in first))
-    whole = max((row + 1 for row, depth in enumerate(depths) if depth == 0), default=len(first))
+    """Return whether a file is bracketed trees, judged by its first lines."""
+    lines = [line.rstrip("\n") for line in first]
+    depths = list(accumulate(line.count("(") - line.count(")") for line in lines))
+    # The lines may end inside a tree. That tree is left out, or closed if it is the only one.
+    complete = max((row + 1 for row, depth in enumerate(depths) if depth == 0), default=0)
+    rest = [line.lstrip() for line in lines[complete:] if line.strip()]
+    if "(" in "".join(lines[:complete]):
+        lines = lines[:complete]
+    elif len(rest) > 1 and all(line[0] in "()" for line in rest):
+        lines.append(")" * depths[-1])
     with kept_notes(passed_on=False):
-        return trees_if_any([line.rstrip("\n") for line in first[:whole]], path) is not None
+        return trees_if_any(lines, path) is not None
 
 
 def _plain_lines(lines: Iterable[str], path: object) -> Iterator[tuple[bool, Line]]:

@@ -191,6 +191,7 @@ def costs_at(
         boundary_total = total if boundary is None else (weights * is_boundary).sum(1)
         weighted_logs = square_roots = torch.full_like(total, torch.nan)
         if wants_entropies:
+            # These lines overwrite `log_weights` and `weights`, so take other sums before them.
             # An impossible token gives 0 times minus infinity, which is NaN and is skipped.
             weighted_logs = log_weights.mul_(weights).nansum(1)
             square_roots = weights.sqrt_().sum(1)
