@@ -96,6 +96,9 @@ def test_planted_learners_have_the_known_gaps(run):
     # A shape that it saw about 40 times, or never, costs log2(40 / 0.01) more, over five words.
     assert gaps.gap["memory"] == pytest.approx(np.log2(40 / 0.01) / 5, abs=0.25)
     assert gaps.p_corrected["memory"] < 0.001
+    best = gaps.p_value.idxmin()
+    assert gaps.p_corrected[best] / gaps.p_value[best] == pytest.approx(len(gaps) - 1)
+    assert np.isnan(gaps.p_corrected["oracle"])
 
 
 def test_withheld_pairs_show_which_rule_was_learnt(run):

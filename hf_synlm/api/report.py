@@ -50,7 +50,8 @@ def report(
         results, table = _pooled_report(folders, Path(out), figure_width, unit)
     else:
         results, table = _report(Path(folders[0]), figure_width, unit)
-    return Result(results.frames, lambda style: table)
+    written = f"Wrote report.html, table.tex, table.md and the PDF figures to {out or folders[0]}."
+    return Result(results.frames, lambda style: f"{table.rstrip()}\n\n{written}")
 
 
 def _report(path: Path, figure_width: float | None, unit: str | None) -> "tuple[Results, str]":

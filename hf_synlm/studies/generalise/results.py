@@ -9,6 +9,7 @@ import pandas as pd
 
 from hf_synlm.data.withholding import CONTROL, OTHER, TRAININGS, WITHHELD, WITHOUT
 from hf_synlm.intervals import Estimate, holm, student_mean
+from hf_synlm.models.oracle.architecture import ORACLE
 from hf_synlm.models.registry import JOINT
 from hf_synlm.studies.comparison.learning import Learning, unlearnt_models
 from hf_synlm.studies.folder import RunFolder
@@ -143,7 +144,9 @@ class GeneraliseRun:
     def frames(self) -> dict[str, pd.DataFrame]:
         """The tables, by the names of their CSV files."""
         gaps = at_the_end(self.gaps)
-        gaps.insert(6, "p_corrected", holm(gaps["p_value"].to_numpy(float)))
+        # The oracle is never trained, so its gap is always 0. It is no test, and costs no power.
+        tested = gaps["p_value"].where(gaps["model"] != ORACLE)
+        gaps.insert(6, "p_corrected", holm(tested.to_numpy(float)))
         frames = {"costs": at_the_end(self.costs), "gaps": gaps}
         tallies = at_the_end(self.learning.added_to(self.tallies))
         is_suite = tallies["test"] == SUITE

@@ -58,7 +58,11 @@ class GeneraliseSettings(ComparisonSettings):
     licence: Annotated[str | None, flags.LICENCE] = None
     orders: Annotated[
         CommaList[str] | None,
-        Option("The word orders, as a comma list.  [default: as written, or attested]", "NAMES"),
+        Option(
+            "The word orders, with commas between them.  [default: the order in which the "
+            "grammar's rules are written, or a treebank's attested order]",
+            "NAMES",
+        ),
     ] = None
     comp: Annotated[
         str | None, Option("The value of Comp.  [default: it follows the VP switch]", "L|R")

@@ -137,9 +137,10 @@ class GeneraliseStudy(ComparisonStudy[GeneraliseSettings]):
 
     def plan(self) -> str:
         models, orders = counted(len(self.models), "model"), counted(len(self._comps), "order")
+        oracle = " The oracle counts as one, but is only scored." if ORACLE in self.models else ""
         return (
             f"This run trains {models} on {orders}, {self.replicates()}. Each is trained twice: "
-            "without the construction, and as a control."
+            f"without the construction, and as a control.{oracle}"
         )
 
     def source(self, fold: int, language: Language) -> TreeSource:

@@ -64,7 +64,12 @@ def _title(measure: str) -> str:
 
 
 def _overall_table(run: LanguagesRun) -> TextTable:
-    header = ["measure", "languages where fitted is best", "by mean rank it beats", "p"]
+    header = [
+        "measure",
+        "languages where fitted is best",
+        "random orders beaten on average rank",
+        "p",
+    ]
     rows = [
         [
             measure_name(row.measure),
