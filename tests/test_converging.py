@@ -172,11 +172,11 @@ def test_the_plan_follows_the_corpus_and_keeps_what_the_user_gives():
     assert few.weight_decay < many.weight_decay / 3
     assert converging_recipe(CorpusFacts(100, 2_000, 0), 460_000, 128, {}).epochs > 20
 
-    characters = CorpusFacts(12_500, 470_000, 0.05, rare_token_share=0.02)
+    characters = CorpusFacts(12_500, 470_000, 0.05, words=200_000, rare_tokens=6_000)
     sparse = converging_recipe(characters, 460_000, 128, {})
     assert few.epochs < sparse.epochs < many.epochs
     assert (many.table_decay, many.table_epsilon) == (0, 0)
-    assert CorpusFacts(120, 2_000, 0.2, rare_token_share=0.02).sparseness == 0
+    assert CorpusFacts(120, 2_000, 0.2, words=1_200, rare_tokens=40).sparseness == 0
     assert sparse.table_decay > 0 and sparse.table_epsilon > 0
 
     given = converging_recipe(english, 460_000, 256, {"epochs": 1, "weight_decay": 0.3})

@@ -41,6 +41,7 @@ def treebank(write, datasets_cache):
         ('She said,"Hi there"', "She said , “ Hi there ”"),
         ('"Hi there,"she said', "“ Hi there , ” she said"),
         ('"Hi,"she said', "“ Hi , ” she said"),
+        ('"yes","no"', "“ yes ” , “ no ”"),
     ],
 )
 def test_a_quote_between_a_mark_and_a_letter_opens_unless_one_is_open(typed, tokens):

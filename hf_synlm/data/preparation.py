@@ -185,7 +185,8 @@ def split_word(
             else:
                 # Between a mark and a letter, as in said,"Hi, it closes only what is open.
                 is_before_word = is_punctuation(parts[-1]) and following[:1].isalnum()
-                closes = not is_before_word or is_quoted or "“" in parts
+                quotes_so_far = is_quoted + parts.count("“") + parts.count("”")
+                closes = not is_before_word or quotes_so_far % 2 == 1
             parts.append("”" if closes else "“")
         elif _MARK.fullmatch(piece):
             parts.append(piece)

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from hf_synlm.arrays import Sequences
+from hf_synlm.arrays import Ints, Sequences
 from hf_synlm.models.recipe import Recipe
 
 # These values were chosen on the order LRLRLR, and on English, Irish and Chinese.
@@ -42,22 +42,30 @@ class CorpusFacts:
         examples: The number of sentences, or of blocks if it is already cut into those.
         tokens: The number of tokens that the model predicts, ends included.
         rare_share: The share of the words that occur only once. See the function of that name.
-        rare_token_share: The same share of the tokens. It is about 0 for the subwords of a small
-            alphabet, and 0.01 for 20,000 words in Chinese characters.
+        words: The number of words.
+        rare_tokens: The number of tokens that occur only once. There are hundreds or more in a
+            text in Chinese characters, or where the tokens are whole words.
     """
 
     examples: int
     tokens: int
     rare_share: float
-    rare_token_share: float = 0
+    words: int = 1
+    rare_tokens: int = 0
 
     @property
     def sparseness(self) -> float:
         """How much of the vocabulary the text is too short to teach, on a scale from 0 to 1."""
-        by_share = np.interp(self.rare_token_share, [0, 0.01], [0, 1])
-        # A tiny text has a few dozen rare subwords in any alphabet. They do no harm.
-        by_number = np.interp(self.rare_token_share * self.tokens, [150, 300], [0, 1])
+        # This is a share of the words, so that a parser's actions do not dilute it.
+        by_share = np.interp(self.rare_tokens / self.words, [0, 0.025], [0, 1])
+        # A few dozen rare subwords, as any short text has, do no harm.
+        by_number = np.interp(self.rare_tokens, [150, 300], [0, 1])
         return float(min(by_share, by_number))
+
+
+def count_rare(ids: Ints) -> int:
+    """Count the `ids` that occur only once."""
+    return int((np.bincount(ids) == 1).sum())
 
 
 def rare_share(words: Sequences) -> float:
@@ -66,8 +74,7 @@ def rare_share(words: Sequences) -> float:
     It estimates how often a new word is unseen (Good 1953): about 0 for a grammar's sample, and
     0.05 for 200,000 words of English. Rare words need more epochs, and invite overfitting.
     """
-    counts = np.bincount(words.tokens)
-    return float((counts == 1).sum() / counts.sum())
+    return count_rare(words.tokens) / len(words.tokens)
 
 
 def dropout_for(rare_share: float) -> float:

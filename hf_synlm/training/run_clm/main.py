@@ -13,12 +13,11 @@ from typing import Any
 import numpy as np
 from transformers import set_seed
 
-from hf_synlm.arrays import Sequences
 from hf_synlm.data.sources.base import digest_of
 from hf_synlm.io.errors import InputError
 from hf_synlm.io.notes import kept_notes, note, printed_notes
 from hf_synlm.io.overwriting import writing_to
-from hf_synlm.models.converging import ConvergingRecipe, CorpusFacts, rare_share
+from hf_synlm.models.converging import ConvergingRecipe, CorpusFacts, count_rare, rare_share
 from hf_synlm.training.checkpoints import Provenance, card_of, gold_units
 from hf_synlm.training.run_clm.converging_trainer import ConvergingTrainer
 from hf_synlm.training.run_clm.corpus import TrainingCorpus, load_corpus, public_name
@@ -148,10 +147,16 @@ class _TrainingRun:
         return measured
 
     def _converging_recipe(self) -> ConvergingRecipe:
-        tokens = sum(len(example["input_ids"]) - 1 for example in self.train_set)
+        # An example's first id is only read. In a block, it repeats the last id of the one before.
+        predicted = np.concatenate([example["input_ids"][1:] for example in self.train_set])
         words = self.corpus.trees["train"].sentences
-        ids = Sequences.of(example["input_ids"] for example in self.train_set)
-        facts = CorpusFacts(len(self.train_set), tokens, rare_share(words), rare_share(ids))
+        facts = CorpusFacts(
+            examples=len(self.train_set),
+            tokens=len(predicted),
+            rare_share=rare_share(words),
+            words=len(words.tokens),
+            rare_tokens=count_rare(predicted),
+        )
         return plan_to_converge(self.training, self.setup, facts, self.flags.chosen)
 
     def _validation_for_checks(self) -> list[Example]:
