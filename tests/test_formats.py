@@ -55,7 +55,7 @@ def test_a_run_folder_opens_whole_and_lacks_nothing(folder, synlm, tmp_path):
         line
         for line in said.err.splitlines()
         if "warning" in line
-        and not re.search("took|keeps that|warm-up|hold training sentences", line)
+        and not re.search("own are used|keeps that|warm-up|hold training sentences", line)
     ] == []
     assert RunFolder(copy).results == RunFolder(folder).results
     assert {path.name for path in copy.glob("*.csv")} == {f"{name}.csv" for name in frames}

@@ -92,7 +92,7 @@ def test_a_folder_keeps_its_recipe(synlm, tmp_path):
     command += ["--models", "srn-lc", "--epochs", 1, "--jobs", 1]
     refusal = synlm.refuses(*command, "--training", "converging")
     assert "training was paper, is now converging" in refusal
-    assert 'from this folder: training "paper"' in synlm.run(*command).err
+    assert 'own are used: training "paper"' in synlm.run(*command).err
     settings = RunFolder(folder).description["model_settings"]["srn-lc"]
     assert (settings["learning_rate"], settings["whole_sentences"]) == (5e-4, False)
 

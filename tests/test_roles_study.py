@@ -201,7 +201,7 @@ def test_free_order_has_not_diverged_but_half_as_many_bits_again_has():
     bits["SVO-none-NRel-Prep"] = 46
     with pytest.warns(
         InputWarning,
-        match=r"above twice .* SVO-none-NRel-Prep in fold 0 \(46 bits\)\. They are left out",
+        match=r"SVO-none-NRel-Prep in fold 0 \(46 bits\)\. They are left out\. .* over twice",
     ):
         scores = hf_synlm.score(
             bits.rename_axis("order").reset_index(name="bits_per_sentence"), grammar="roles"

@@ -66,7 +66,7 @@ def test_the_published_perplexities(shared, synlm):
     )
     assert by_family["mean"]["transformer", "global"] == pytest.approx(22.59, abs=0.005)
     flagged = assess(path, ScoringOptions()).notes
-    assert [(line.split()[0], line.split("finite: ")[1][:16]) for line in flagged] == [
+    assert [(line.split()[0], line.split("diverged runs: ")[1][:16]) for line in flagged] == [
         ("lstm", "LLLLRL in fold 0"),
         ("srn", "LLLLLR in fold 0"),
     ]

@@ -31,7 +31,7 @@ def test_mirror_images_cost_the_same_unless_the_end_is_left_out(write, tmp_path)
     in_paper = hf_synlm.wordorder(unit="paper", **options)
     assert list(in_paper["orders"]["perplexity"]) == pytest.approx([2.51, 2.00], abs=0.03)
     assert in_paper["effects"]["percent"].item() == pytest.approx(-22.5, abs=1)
-    with pytest.warns(InputWarning, match='took .* unit "paper"'):
+    with pytest.warns(InputWarning, match='own are used: unit "paper"'):
         assert hf_synlm.wordorder(**options)["effects"].equals(in_paper["effects"])
 
 

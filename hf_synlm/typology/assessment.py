@@ -349,7 +349,7 @@ class Assessment:
             if model not in self.faults:
                 notes.append(
                     f"{model} has diverged runs: {described(runs)}. They are {fate}. A training "
-                    "has diverged, or failed, if its perplexity is over twice its fold's median."
+                    "has diverged if its perplexity is over twice its fold's median, or not finite."
                 )
         if self._is_of_models:
             notes += divergence_warnings(self.runs)

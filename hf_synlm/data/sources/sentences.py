@@ -37,7 +37,7 @@ def read_text_lines(
         needs_verbs: Whether to refuse a file that cannot say which words are verbs.
     """
     if str(path).lower().removesuffix(".gz").endswith(_OTHER_FORMATS):
-        cause = "this kind of file is not running text"
+        cause = "this is a table or a file of records, not running text"
         raise error_at(path, None, f"{cause}; give one sentence a line, or CoNLL-U")
     first, lines = peeked_lines(path, streamed=streamed)
     if is_conllu(path, first):
