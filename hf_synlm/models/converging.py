@@ -53,6 +53,18 @@ class CorpusFacts:
     words: int = 1
     rare_tokens: int = 0
 
+    @classmethod
+    def of(cls, examples: int, predicted: Ints, words: Sequences) -> "CorpusFacts":
+        """Count the facts of a training set.
+
+        Args:
+            examples: The number of its sentences or blocks.
+            predicted: The ids of all the tokens that the model predicts, ends included.
+            words: The words of its sentences.
+        """
+        rare_tokens = _count_rare(predicted)
+        return cls(examples, len(predicted), rare_share(words), len(words.tokens), rare_tokens)
+
     @property
     def sparseness(self) -> float:
         """How much of the vocabulary the text is too short to teach, on a scale from 0 to 1."""
@@ -63,7 +75,7 @@ class CorpusFacts:
         return float(min(by_share, by_number))
 
 
-def count_rare(ids: Ints) -> int:
+def _count_rare(ids: Ints) -> int:
     """Count the `ids` that occur only once."""
     return int((np.bincount(ids) == 1).sum())
 
@@ -74,7 +86,7 @@ def rare_share(words: Sequences) -> float:
     It estimates how often a new word is unseen (Good 1953): about 0 for a grammar's sample, and
     0.05 for 200,000 words of English. Rare words need more epochs, and invite overfitting.
     """
-    return count_rare(words.tokens) / len(words.tokens)
+    return _count_rare(words.tokens) / len(words.tokens)
 
 
 def dropout_for(rare_share: float) -> float:

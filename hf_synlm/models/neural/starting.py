@@ -4,11 +4,12 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from hf_synlm.arrays import Sequences
+from hf_synlm.data.subwords import END
 from hf_synlm.devices import seeded_torch
 from hf_synlm.models.architecture import Fields
 from hf_synlm.models.base import label_model
 from hf_synlm.models.causality import require_causal
-from hf_synlm.models.converging import CorpusFacts, count_rare, rare_share
+from hf_synlm.models.converging import CorpusFacts
 from hf_synlm.models.learner import Workload, training_share
 from hf_synlm.models.neural.group_model import GroupModel
 from hf_synlm.models.neural.lines import TrainedGroup
@@ -37,13 +38,7 @@ def start_training(learner: "NeuralLearner", work: Workload, share: float) -> Tr
     # A group's trees differ only in order, so the first corpus can stand for all.
     trees = work.corpora[0].trees("train")
     sentences, words = streams[0], training_share(trees, share).sentences
-    facts = CorpusFacts(
-        examples=len(sentences),
-        tokens=len(sentences.tokens) + len(sentences),
-        rare_share=rare_share(words),
-        words=len(words.tokens),
-        rare_tokens=count_rare(sentences.tokens),
-    )
+    facts = CorpusFacts.of(len(sentences), sentences.ended_by(END).tokens, words)
 
     fields = learner.design.fields
     if learner.converges:

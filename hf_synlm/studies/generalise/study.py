@@ -91,9 +91,8 @@ class GeneraliseStudy(ComparisonStudy[GeneraliseSettings]):
             self.ignores(FILE_OPTIONS, "it is for a treebank or a text")
             is_named = "grammar" in config.model_fields_set
             return open_source("folds", grammar=config.grammar if is_named else None)
-        options = config.model_dump(include={"relations", *FILE_OPTIONS}) | config.given(
-            "sentences"
-        )
+        options = config.model_dump(include={"relations", *FILE_OPTIONS})
+        options |= config.given("sentences")
         if config.treebank:
             return open_source("folds", treebank=config.treebank, **options)
         return open_source("text", text=config.text, **options).perturbed([ORIGINAL], config.seed)

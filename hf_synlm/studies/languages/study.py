@@ -266,9 +266,8 @@ class LanguagesStudy(ComparisonStudy[LanguagesSettings]):
         seconds = ComparisonStudy.trial_seconds(study, plain_job, device)
         if seconds is None:
             self.work(job, device)  # compiles the kernels
-            self._cache.pop(
-                "fold"
-            )  # so that the fold is fitted and tokenised again, as in each job
+            # The fold must be fitted and tokenised again, as it is in each job.
+            self._cache.pop("fold")
             job = self.loaded(job)
             start = perf_counter()
             self.work(job, device)

@@ -17,7 +17,7 @@ from hf_synlm.data.sources.base import digest_of
 from hf_synlm.io.errors import InputError
 from hf_synlm.io.notes import kept_notes, note, printed_notes
 from hf_synlm.io.overwriting import writing_to
-from hf_synlm.models.converging import ConvergingRecipe, CorpusFacts, count_rare, rare_share
+from hf_synlm.models.converging import ConvergingRecipe, CorpusFacts
 from hf_synlm.training.checkpoints import Provenance, card_of, gold_units
 from hf_synlm.training.run_clm.converging_trainer import ConvergingTrainer
 from hf_synlm.training.run_clm.corpus import TrainingCorpus, load_corpus, public_name
@@ -150,13 +150,7 @@ class _TrainingRun:
         # An example's first id is only read. In a block, it repeats the last id of the one before.
         predicted = np.concatenate([example["input_ids"][1:] for example in self.train_set])
         words = self.corpus.trees["train"].sentences
-        facts = CorpusFacts(
-            examples=len(self.train_set),
-            tokens=len(predicted),
-            rare_share=rare_share(words),
-            words=len(words.tokens),
-            rare_tokens=count_rare(predicted),
-        )
+        facts = CorpusFacts.of(len(self.train_set), predicted, words)
         return plan_to_converge(self.training, self.setup, facts, self.flags.chosen)
 
     def _validation_for_checks(self) -> list[Example]:
