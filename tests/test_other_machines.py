@@ -41,9 +41,8 @@ def interpret_tritons_cells():
 
     layer.cells_for = lambda *arguments: triton_cells
     for cell, shape in test_recurrence.LAYERS:
-        test_recurrence.assert_layer_equals(cell(5, 7), shape, "cpu", 1)
-        if shape is test_recurrence.sequences:  # saturated gates, which both shapes compute alike
-            test_recurrence.assert_layer_equals(cell(5, 7), shape, "cpu", 200)
+        for scale in (1, 200):  # the second saturates the gates
+            test_recurrence.assert_layer_equals(cell(5, 7), shape, "cpu", scale)
 
 
 def test_kernels_are_right_without_a_cache_without_avx512_and_in_tritons_interpreter():
