@@ -201,3 +201,13 @@ def test_the_screen_says_how_many_words_lack_a_frequency(synlm, run, tmp_path):
     assert f"left out: no frequency {lost}" in " ".join(printed.split())
     assert f"{lost} rows, 1" in printed
     assert pd.read_csv(tmp_path / "out/left_out.csv").rows.iloc[-1] == lost
+
+
+def test_a_label_that_no_fitted_row_has_is_pointed_out(run):
+    with pytest.warns(InputWarning, match="kind has no label 'n'.*it has A, N, V"):
+        run(predictor="signal", baseline="I(kind == 'n')")
+    # Stimuli need not have every label, and an accent may be typed in either way.
+    table = TIMES.assign(kind=TIMES.kind.replace("N", "\u00d1"))
+    stimuli = table.assign(kind="V")
+    frames = run(table, predictor="signal", baseline="I(kind == 'N\u0303')", predict=stimuli)
+    assert numbers(frames) == expected_numbers(TIMES, "signal", more=" + I(kind == 'N')")

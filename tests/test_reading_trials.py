@@ -335,3 +335,14 @@ def test_a_responses_name_stays_text_in_latex_and_markdown(run, tmp_path):
     lines = (tmp_path / "out/table.tex").read_text().splitlines()
     assert {line[0] for line in lines if "\\input{" in line} == {"%"}
     assert "<b>" not in (tmp_path / "out/table.md").read_text()
+
+
+def test_a_long_code_is_suggested_with_all_its_digits(run):
+    with pytest.raises(InputError, match=r"is -9999999 in .* give --missing -9999999 to"):
+        run(changed("rt", TIMES.index % 20 == 7, -9999999))
+
+
+def test_responses_with_nearly_the_same_name_are_both_predicted(run):
+    table = TIMES.assign(**{"rt%": TIMES.rt / 100})
+    found = run(table, response="rt,rt%", predictor="signal", predict=STIMULI)["predicted"]
+    np.testing.assert_allclose(found.predicted_rt, 100 * found.synlm_predicted_rt)

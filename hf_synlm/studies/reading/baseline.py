@@ -1,4 +1,7 @@
-"""The terms that `--baseline` adds, computed from a table's columns."""
+"""The terms that `--baseline` adds to every regression, computed from a table's columns.
+
+This file decides whether a column holds numbers or labels (a factor). `terms.py` computes with it.
+"""
 
 import re
 
@@ -92,10 +95,11 @@ class TableVariables:
             return self._words.lagged(rows.of_words(values), lag)[rows.word_of_row]
         if self._reader is None:
             raise InputError("the lag of a value that differs between readers needs --reader")
-        readers = self._labels(self._reader).codes * len(self._words)
-        by_reader_and_word = pd.Series(values, index=readers + rows.word_of_row)
+        # Each reader's words get their own range of keys.
+        first_keys = self._labels(self._reader).codes * len(self._words)
+        by_reader_and_word = pd.Series(values, index=first_keys + rows.word_of_row)
         earlier = self._words.earlier(lag)[rows.word_of_row]
-        found = by_reader_and_word.reindex(readers + earlier).to_numpy()
+        found = by_reader_and_word.reindex(first_keys + earlier).to_numpy()
         return np.where(earlier == NO_WORD, np.nan, found)
 
     def error(self, row: int, cause: str) -> InputError:
@@ -108,7 +112,7 @@ class TableVariables:
         return any(self._rows.differs_within_word(part).any() for part in (term.values, codes))
 
     def _same_within_words(self, values: Floats) -> Floats:
-        """Fill a word's empty cells from its other rows, if the column is about words."""
+        """Fill a word's empty cells from its other rows, unless any word's rows disagree."""
         rows = self._rows
         if rows.differs_within_word(values).any():
             return values
@@ -157,7 +161,8 @@ class Baseline:
         self._maker = TermMaker()
         self._fitted = variables
         try:
-            self._parsed = [parts for parts in _parsed(self._text, rows) if not self._has(parts)]
+            parsed = _parsed(self._text, rows)
+            self._parsed = [parts for parts in parsed if not self._is_built_in(parts)]
             self.terms = [self._maker.term(parts, variables) for parts in self._parsed]
         except InputError as error:
             raise InputError(f"the baseline {self._text[:200]!r}: {error}") from error
@@ -186,13 +191,14 @@ class Baseline:
                 raise InputError(f"{cause}, which has labels in only one of the two tables")
         return terms
 
-    def _has(self, parts: TermParts) -> bool:
+    def _is_built_in(self, parts: TermParts) -> bool:
         """Say whether every baseline has this term already, as it has `length` of `length*pos`."""
         is_one_column = len(parts) == 1 and parts[0].kind == "name"
         return is_one_column and self._fitted.is_built_in(parts[0].head)
 
 
 def _parsed(text: str, rows: WordRows) -> list[TermParts]:
+    """Read the text as a comma list of columns if it can be one, and else as a formula."""
     if not text.strip():
         return []
     names = [name.strip() for name in text.split(",")]

@@ -1,4 +1,8 @@
-"""The figures of the reading report. Each has a panel for each response and spillover."""
+"""The figures of the reading report, which `page.py` calls by name.
+
+Each has a panel for each `Analysis`, which is one response with one spillover. A gain is the
+held-out log-likelihood that a predictor adds to the baseline regression.
+"""
 
 from collections.abc import Iterator, Sequence
 from itertools import cycle, product
@@ -28,7 +32,8 @@ from hf_synlm.studies.reading.settings import SENTENCE_CONTEXT, WHOLE_CONTEXT
 _COLOURS = (BLUE, ORANGE, GREEN, VERMILION, PURPLE, "black")
 _MARKERS = "osD^v"
 _BINS = 10
-_SIDE_BY_SIDE = 0.4  # of the distance between two contexts
+# The models' points are spread over this share of the distance between two ticks.
+_SIDE_BY_SIDE = 0.4
 
 
 def gains(analyses: Sequence[Analysis]) -> Figure:

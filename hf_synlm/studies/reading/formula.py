@@ -39,7 +39,8 @@ class Expression:
 
     Attributes:
         kind: `name`, `number`, `label` (a text in quotes), `call` or `operator`.
-        head: The name, number or label itself, or the function or operator.
+        head: The name, number or label itself, or the function or operator. A minus sign with one
+            argument is the operator `negative`.
         parts: The arguments of the function or operator.
         text: This part as the user wrote it.
     """
@@ -83,7 +84,7 @@ def parse_terms(formula: str) -> list[TermParts]:
 
 
 class _Parser:
-    """A parser that climbs by precedence (Pratt 1973)."""
+    """Turns a formula's text into an `Expression`, by operator precedence (Pratt 1973)."""
 
     def __init__(self, text: str) -> None:
         self._text = text

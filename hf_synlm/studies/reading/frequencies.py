@@ -13,7 +13,7 @@ from hf_synlm.studies.reading.words import of_each_form
 
 # Even in bits, and in a corpus of a trillion words, no two log frequencies are further apart.
 _WIDEST_LOGS = 40
-# Proportions stay below this, and logs never do unless they are negative.
+# If no value is above this, the column holds proportions, or else logs that are negative.
 _LARGEST_PROPORTION = 0.2
 # Raw frequencies are so skewed that their median is under this share of their largest.
 _RAW_MEDIAN_SHARE = 0.1
@@ -38,6 +38,7 @@ class FrequencyReader:
                 "--counts COLUMN for counts or rates, or --language, such as en"
             )
         self._settings = settings
+        # The first table decides this, so that a count has the same log in any later one.
         self._added_to_counts: float | None = None
 
     def log_frequencies(self, rows: WordRows) -> Floats:
@@ -61,7 +62,7 @@ class FrequencyReader:
                 added = f"{self._added_to_counts:g} was added to each before its log was taken"
                 note_at(rows.table.path, None, f"some of {name} are 0, so {added}")
         if not self._added_to_counts:
-            cause = "has no log, and no word of the fitted table has it; give the smallest count"
+            cause = "has no log, and no fitted word has it; write the smallest count in its place"
             rows.refuse(rows.numbers(name) == 0, column, cause)
         return np.log10(counts + self._added_to_counts)
 
@@ -102,7 +103,7 @@ def _looked_up(forms: list[str], language: str) -> Floats:
             known = some(sorted([*wordfreq.available_languages(), *_LISTED_AS]), 60)
             advice = f"give --frequency or --counts, or one of {known}"
             raise InputError(f"wordfreq has no language {language!r}; {advice}")
-        # Its list has the words in steps of a hundredth of a Zipf unit, from the commonest down.
+        # Its list has a bin for each hundredth of a Zipf unit, from a frequency of 1 downwards.
         floor = _ZIPF_OF_CERTAINTY - (len(wordfreq.get_frequency_list(code)) - 1) / 100
         zipf = {
             form: wordfreq.zipf_frequency(form.translate(_APOSTROPHES), code)

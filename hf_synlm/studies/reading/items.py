@@ -1,4 +1,8 @@
-"""The items of an experiment. An item's versions share most words, so they must share a fold."""
+"""Finding the items of an experiment, each of which has a version in every condition.
+
+An item's versions share most words. Cross-validation must hold them out together, or it would test
+on words that it was fitted to. So this file also looks for versions that the user has not declared.
+"""
 
 from difflib import SequenceMatcher
 from itertools import pairwise
@@ -15,9 +19,9 @@ from hf_synlm.studies.reading.word_rows import WordRows
 
 # Two texts are near copies if they have this share of their words in common, in the same order.
 _SHARED_WORDS = 0.7
-_FEWEST_WORDS = 4
-_MANY_TEXTS = 0.2
-# The search looks at so many texts, and at so many words of each.
+_FEWEST_WORDS = 4  # shorter texts may be alike by chance
+_MANY_TEXTS = 0.2  # the share of texts with a near copy at which the items are in doubt
+# To stay quick, the search looks at no more than this many texts, and this many words of each.
 _TEXTS_SEEN = 200
 _WORDS_SEEN = 100
 
@@ -48,7 +52,8 @@ def read_items(rows: WordRows, settings: ReadingSettings) -> Ints:
     seen = np.unique(np.linspace(0, len(texts) - 1, _TEXTS_SEEN).astype(int))
     copies = _near_copies(texts, item_of_text, seen)
     if len(copies) >= _MANY_TEXTS * len(seen):
-        examples = " and ".join(repr(" ".join(texts[text][:12])) for text in copies[0])
+        openings = [" ".join(texts[text][:12]) for text in copies[0]]
+        examples = " and ".join(map(repr, openings))
         share = f"{len(copies) / len(seen):.0%} of the texts"
         cause = f"{share} have a near copy under another {','.join(names)}, such as {examples}"
         if not settings.item:
@@ -60,9 +65,9 @@ def read_items(rows: WordRows, settings: ReadingSettings) -> Ints:
 
 
 def _near_copies(texts: list[list[str]], items: Ints, seen: Ints) -> list[tuple[int, int]]:
-    """Return those of the texts `seen` that have a near copy under another item, each with it.
+    """Return a pair (text, copy) for each of the texts `seen` with a near copy in another item.
 
-    Each is compared word by word only with the text that shares most of its pairs of neighbours.
+    Aligning two texts is slow, so each is aligned only with the one whose bigrams are most alike.
     """
     bigrams = _bigrams(texts)
     sizes = bigrams.sum(axis=1)
@@ -80,7 +85,7 @@ def _near_copies(texts: list[list[str]], items: Ints, seen: Ints) -> list[tuple[
 
 
 def _bigrams(texts: list[list[str]]) -> csr_array:
-    """Return a [texts, pairs of words] matrix, with 1 where a text has the two side by side."""
+    """Return a [texts, bigrams] matrix, with 1 where a text has the bigram."""
     words, different = pd.factorize(np.array([word for text in texts for word in text], object))
     text_of_word = np.repeat(np.arange(len(texts)), [len(text) for text in texts])
     is_within = text_of_word[:-1] == text_of_word[1:]

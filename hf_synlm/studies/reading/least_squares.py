@@ -20,7 +20,7 @@ _NOTHING_LEFT = 1e-8
 # smallest of the equally good fits, and it is too small to change any other.
 _RIDGE = 1e-10
 
-# [rows, columns], as a dense array or a sparse one.
+# Some columns of the design: [rows, columns], as a dense array or a sparse one.
 Part = Any
 
 
@@ -50,9 +50,11 @@ class Moments(NamedTuple):
         return Moments(self.rows - others.rows, sums, self.products - others.products)
 
     def correlations(self) -> tuple[Floats, Floats]:
-        """Return the columns' correlations, and the root of each one's centred sum of squares.
+        """Return the columns' correlations and spreads.
 
-        A constant column has an infinite root, and so a correlation of 0 even with itself.
+        A spread is the root of a column's centred sum of squares. Equations in correlations stay
+        well conditioned whatever the columns' units, and the spreads bring those units back. A
+        constant column has an infinite spread, and so a correlation of 0 even with itself.
         """
         centred = self.products - np.outer(self.sums, self.sums / self.rows)
         squares = np.diag(centred)
@@ -68,6 +70,12 @@ class LeastSquares:
         parts: The [rows, columns] design in parts, which stand side by side. The dense ones
             should be centred, so that their products lose no digits.
         response: [rows] The values to fit.
+
+    Attributes:
+        mean: The response's mean.
+        column_means: [columns] The mean of each column as it was given.
+        is_kept: [columns] Those that earlier columns do not determine. Only they get coefficients.
+        fits_exactly: Whether the columns determine the response.
     """
 
     def __init__(self, parts: Sequence[Part], response: Floats) -> None:
@@ -77,7 +85,6 @@ class LeastSquares:
         self._moments = Moments.of([*self._parts, self._response[:, None]])
         self._correlations, self._spreads = self._moments.correlations()
         is_independent = _independent(self._correlations)
-        # [columns] Those that earlier columns do not determine. Only they get coefficients.
         self.is_kept: Bools = is_independent[:-1]
         self.fits_exactly = not is_independent[-1]
         self.column_means: Floats = self._moments.sums[:-1] / self._moments.rows
@@ -98,10 +105,11 @@ class LeastSquares:
         return errors - errors.mean()
 
     def held_out_densities(self, folds: Ints) -> Floats:
-        """Return each row's log density under the fit to the other folds.
+        """Return each row's log density under a fit to the rows of the other `folds`.
 
         The errors are taken as normal, with the training rows' mean squared error as variance. A
-        level that the training rows lack gets the mean effect of the other levels.
+        factor's level that the training rows lack gets the mean effect of the other levels. A fold
+        is cheap, since its training moments are those of all rows less its own.
         """
         densities = np.empty(len(folds))
         for fold in np.unique(folds):
@@ -129,17 +137,19 @@ class LeastSquares:
         rows = len(clusters)
         weighted = csr_array((self.residuals, (clusters, np.arange(rows))))
         totals = weighted.sum(axis=1)
+        # [clusters, columns] Each cluster's sum of residual times centred column.
         scores = np.hstack([_dense(weighted @ part) for part in self._parts])
         scores -= np.outer(totals, self.column_means)
 
         kept = np.flatnonzero(self.is_kept)
         spreads = self._spreads[kept]
         standardised = np.linalg.solve(self._kept_correlations, (scores[:, kept] / spreads).T)
-        scores[:] = 0
-        scores[:, kept] = standardised.T / spreads
+        influences = scores  # reused, as it may be large
+        influences[:] = 0
+        influences[:, kept] = standardised.T / spreads
         count = len(totals)
         correction = count / (count - 1) * (rows - 1) / (rows - len(kept) - 1)
-        return ClusteredErrors(self, scores, totals / rows, correction)
+        return ClusteredErrors(self, influences, totals / rows, correction)
 
     @property
     def _kept_correlations(self) -> Floats:

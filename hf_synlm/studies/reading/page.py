@@ -38,6 +38,7 @@ def _finding(analysis: Analysis) -> str:
         text = f"{best.model} gains {gain}, on {analysis.title}"
     if not best.p_corrected < SIGNIFICANT:
         return f"{text}, but is not reliably better than the baseline."
+    # In each pair `a` is the better, so these are all the best predictor's pairs.
     rivals = analysis.pairs[analysis.pairs["a"] == best.model]
     beaten = rivals.loc[rivals["p_corrected"] < SIGNIFICANT, "b"].tolist()
     if len(beaten) == len(rivals):
@@ -96,7 +97,7 @@ def _row_table(analysis: Analysis) -> TextTable:
 
 
 def _stimulus_table(run: ReadingRun, stimuli: Trials) -> TextTable:
-    """Describe the stimuli. Their first critical words show whether the column counts from 1."""
+    """Describe the stimuli. It quotes critical words, so that a `--critical` off by one shows."""
     words = stimuli.words
     rows = [["texts", f"{words.texts[-1] + 1:,}"], ["words", f"{len(words):,}"]]
     caption = "predicted.csv has the time that each predictor's fit gives for each word."
@@ -196,7 +197,7 @@ def _titled(table: TextTable, analysis: Analysis) -> TextTable:
 
 
 def _figure(name: str, analyses: list[Analysis]) -> Callable[[], Any]:
-    """Return a function that draws. Matplotlib is slow to import, and tables do not need it."""
+    """Return a deferred call of `name` in `figures.py`, since Matplotlib is slow to import."""
     return lambda: getattr(import_module(f"{__package__}.figures"), name)(analyses)
 
 

@@ -15,8 +15,8 @@ from hf_synlm.studies.study import counted
 class Predictor(NamedTuple):
     """One thing whose power to predict is measured: a model's measure, or a table's column.
 
-    A column's result is stored under its name alone. A model's is stored under all three fields,
-    and its scores of the stimuli under their digest as well.
+    A column's result is stored under its name alone, and a model's under all three fields. For the
+    stimuli of `--predict`, the key also has their digest, so that other stimuli are scored anew.
 
     Attributes:
         source: The name of the model or of the column.

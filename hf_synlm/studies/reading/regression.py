@@ -1,4 +1,9 @@
-"""How much a predictor adds to the baseline, on blocks of words that are held out in turn."""
+"""How much a predictor, such as a model's surprisal, helps to predict reading times.
+
+The baseline is a regression on each word's place, length and frequency, and on any terms of the
+user's. A predictor's gain is the log-likelihood that it adds to that, in cross-validation over
+blocks of neighbouring words. docs/reference/methods-reading.md has the whole method.
+"""
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -17,7 +22,8 @@ from hf_synlm.studies.reading.words import BLOCK_WORDS, FOLDS, Trials
 
 MOST_COLUMNS = 5_000
 INTERCEPT = "intercept"
-_ROWS_A_COEFFICIENT = 5  # at least, in every training set
+# Every training set must have at least this many observations for each coefficient.
+_ROWS_A_COEFFICIENT = 5
 
 
 class Fit(NamedTuple):
@@ -25,8 +31,8 @@ class Fit(NamedTuple):
 
     Attributes:
         gains: [observations] Each one's held-out log density, less that under the baseline.
-        in_sample: The summed gain of one fit to all observations.
-        lags: The predictor's coefficient at each lag, in that fit.
+        in_sample: The summed gain when nothing is held out, so in one fit to all observations.
+        lags: In that fit, the predictor's coefficient at the word itself and at each word before.
         slope: Their sum.
         coefficients: That fit's coefficients by name, without those that others determine.
     """
@@ -59,7 +65,8 @@ class _Design(NamedTuple):
 class Regression:
     """One response and one spillover, on the rows for which every predictor has a value.
 
-    An observation is a word with the mean of its rows, or a row if the trials have single rows.
+    An observation is a word with the mean of its readers' rows. If the baseline differs between
+    those rows (`Trials.has_single_rows`), each row is an observation.
 
     Args:
         trials: The table.
@@ -141,7 +148,7 @@ class Regression:
         errors = fit.clustered(self.clusters)
         coefficients = {INTERCEPT: errors.intercept(design.centres + fit.column_means)}
         for column in np.flatnonzero(fit.is_kept).tolist():
-            # A column of the user's may be called as one of ours is.
+            # A user's column may have a name that is taken, such as `length`. It becomes `length'`.
             label = design.names[column]
             while label in coefficients:
                 label += "'"
@@ -162,11 +169,13 @@ class Regression:
         These are the partial residuals of the predictor `name` at the word itself.
         """
         design, fit = self._with_predictor(name, name)
+        # The predictor is the design's last part, and the word itself is its first column.
         own_values = design.parts[-1][:, 0]
-        return fit.mean + fit.residuals + fit.coefficients[len(self._baseline.names)] * own_values
+        own_coefficient = fit.coefficients[len(self._baseline.names)]
+        return fit.mean + fit.residuals + own_coefficient * own_values
 
     def predicted(self, stimuli: Trials, name: str | None, values: Floats | None) -> Floats:
-        """Apply the fit to all observations to another table.
+        """Predict the times of another table, from one fit to all observations.
 
         Args:
             stimuli: That table. If it lacks a factor of the baseline, it gets its mean effect.
@@ -192,8 +201,10 @@ class Regression:
             for lagged in words.with_lags(name, finite, self.spillover).values():
                 lags.append(lagged[stimuli.word_of_row])
 
+        # The coefficients are in the design's order: numbers, factors, and the predictor's lags.
         means = design.centres + fit.column_means
-        times = np.full(len(stimuli.rows), fit.mean - means @ fit.coefficients)
+        intercept = fit.mean - means @ fit.coefficients
+        times = np.full(len(stimuli.rows), intercept)
         times += np.column_stack(columns) @ fit.coefficients[: len(columns)]
         start = len(columns)
         for term in filter(lambda term: term.has_factor, self._terms):
@@ -214,6 +225,7 @@ class Regression:
             largest = max(self._terms, key=lambda term: len(term.levels))
             cause = f"the baseline's {largest.name} has {len(largest.levels):,} levels"
             raise InputError(f"{cause}, which is past the limit of {MOST_COLUMNS:,} coefficients")
+        # A factor's reference level has no coefficient.
         coefficients = columns - sum(term.has_factor for term in self._terms)
         blocks = len(np.unique(self.clusters))
         trained_on = len(self.times) - np.bincount(self._folds, minlength=FOLDS).max()

@@ -1,4 +1,8 @@
-"""Reading a column of times: its codes for no value, its lapses and its logs."""
+"""Reading a column of times, without its codes and lapses.
+
+A code is a value such as 0 or -99 that a lab writes where there is no time. A lapse is a time so
+extreme that the reader cannot have been reading.
+"""
 
 import re
 from collections.abc import Sequence
@@ -12,8 +16,9 @@ from hf_synlm.studies.reading.settings import NONE, ReadingSettings
 from hf_synlm.studies.reading.word_rows import WordRows
 from hf_synlm.studies.reading.words import Response, Status
 
-LAPSE_RANGES = 20  # interquartile ranges, beyond a quartile
-# A value looks like a code if it occurs so many times as often as any of its nearest neighbours.
+# A lapse lies more than this many interquartile ranges beyond the nearer quartile.
+LAPSE_RANGES = 20
+# A code is at least this many times as common as each of the values next to it in size.
 _TIMES_AS_OFTEN = 5
 _NEIGHBOURS = 3  # on each side
 _ALL_NINES = re.compile(r"9+(\.9+)?")
@@ -37,12 +42,12 @@ def read_response(rows: WordRows, name: str, settings: ReadingSettings) -> Respo
     column = table.find(name)
     name = table.title(column)
     codes = [str(code) for code in settings.missing or () if code != NONE]
-    words = [code for code in codes if not is_number(code)]
-    values = rows.numbers(name, no_value=words)
+    text_codes = [code for code in codes if not is_number(code)]
+    values = rows.numbers(name, no_value=text_codes)
 
-    is_code = np.isin(values, [float(code) for code in codes if code not in words])
-    if words:
-        is_code |= np.isin(table.texts(column), words)
+    is_code = np.isin(values, [float(code) for code in codes if code not in text_codes])
+    if text_codes:
+        is_code |= np.isin(table.texts(column), text_codes)
     statuses = np.where(np.isnan(values), Status.EMPTY, Status.KEPT).astype(np.int8)
     statuses[is_code] = Status.CODE
     values = np.where(is_code, np.nan, values)
@@ -105,16 +110,17 @@ def _check_for_codes(rows: WordRows, column: int, values: Floats, named: Sequenc
     suspects = _likely_codes(values)
     if not suspects:
         return
-    has_first = np.flatnonzero(values == suspects[0])
+    spellings = [f"{value:.15g}" for value in suspects]
+    coded_rows = np.flatnonzero(values == suspects[0])
     name = rows.table.title(column)
-    count = f"{len(has_first):,} of the {len(values):,} rows"
-    cause = f"the {name} is {suspects[0]:g} in {count}, which looks like a code for no value"
-    flag = "--missing " + ",".join([*named, *(f"{value:g}" for value in suspects)])
+    count = f"{len(coded_rows):,} of the {len(values):,} rows"
+    cause = f"the {name} is {spellings[0]} in {count}, which looks like a code for no value"
+    flag = "--missing " + ",".join([*named, *spellings])
     if named:
-        rows.table.note(has_first[:1], f"{cause}, but was fitted; {flag} leaves it out")
+        rows.table.note(coded_rows[:1], f"{cause}, but was fitted; {flag} leaves it out")
         return
     choices = f"give {flag} to leave such rows out, or --missing {NONE} to fit them as they are"
-    raise rows.table.error(has_first[0], f"{cause}; {choices}")
+    raise rows.table.error(coded_rows[0], f"{cause}; {choices}")
 
 
 def _likely_codes(values: Floats) -> list[float]:

@@ -1,4 +1,8 @@
-"""A reading run's tables: gains, their differences, coefficients, and predicted times."""
+"""A reading run's tables: gains, their differences, coefficients, and predicted times.
+
+A predictor's gain is the held-out log-likelihood that it adds to the baseline regression. No fit
+is stored: `ReadingRun` computes them all anew from the folder's table and scores.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -26,7 +30,8 @@ from hf_synlm.studies.reading.words import Trials
 from hf_synlm.studies.upgrade import older_reading_trials
 
 _PAIR_COLUMNS = ["response", "spillover", "a", "b", "difference", "low", "high", "p_value"]
-_MUCH_MISSING = 0.05  # of the rows that are used
+# The user is warned if one column's gaps cost more rows than this share of those that are used.
+_MUCH_MISSING = 0.05
 
 
 @dataclass
@@ -65,8 +70,8 @@ class Analysis:
         rows = []
         for a, b in combinations(self.gains["model"], 2):
             difference = clustered_mean(gains[a] - gains[b], regression.clusters)
-            interval = [difference.mean, difference.low, difference.high, difference.p_value]
-            rows.append([regression.response, regression.spillover, a, b, *interval])
+            numbers = [difference.mean, difference.low, difference.high, difference.p_value]
+            rows.append([regression.response, regression.spillover, a, b, *numbers])
         frame = pd.DataFrame(rows, columns=_PAIR_COLUMNS)
         return frame.assign(p_corrected=holm(frame["p_value"].to_numpy(float)))
 
@@ -103,7 +108,7 @@ class Analysis:
             "low": gain.low,
             "high": gain.high,
             "in_sample": fit.in_sample,
-            # A useless predictor loses a little on held-out words, which is no finding.
+            # One-sided, since a useless predictor reliably loses a little on held-out words.
             "p_value": gain.p_above_zero,
             "p_corrected": np.nan,
             "slope": fit.slope.mean,
@@ -207,6 +212,7 @@ class ReadingRun:
         return Analysis(regression, fits, f"{title}, spillover {spillover}", suffix)
 
     def _stacked(self, table: str) -> pd.DataFrame:
+        """Join the rows that each analysis has in its property named `table`."""
         frames = [getattr(analysis, table) for analysis in self.analyses]
         return pd.concat(frames, ignore_index=True)
 
@@ -218,7 +224,6 @@ class ReadingRun:
             return np.exp(fitted) if self.is_log else fitted
 
         by_baseline = [times(analysis, None, None) for analysis in self.analyses]
-        taken = {name.strip().lower() for name in stimuli.rows.columns}
         frames = []
         for predictor in self.predictors:
             values = stored_values(self._folder, predictor, stimuli.words, are_stimuli=True)
@@ -231,8 +236,7 @@ class ReadingRun:
             for name, response in stimuli.responses.items():
                 observed = np.exp(response.values) if self.is_log else response.values
                 added[f"observed_{name}"] = observed
-            renamed = {_free_name(name, taken): cells for name, cells in added.items()}
-            frames.append(stimuli.rows.assign(**renamed))
+            frames.append(_with_columns(stimuli.rows, added))
         return pd.concat(frames, ignore_index=True) if frames else stimuli.rows
 
     def _infinite_values(self) -> list[str]:
@@ -275,8 +279,14 @@ def stored_stimuli(folder: RunFolder) -> Trials | None:
     return read_trials(folder.path / STIMULI_FILE)
 
 
-def _free_name(name: str, taken: set[str]) -> str:
-    name = identifier(name)
-    while name.lower() in taken:
-        name = f"synlm_{name}"
-    return name
+def _with_columns(rows: pd.DataFrame, added: dict[str, Any]) -> pd.DataFrame:
+    """Add columns under names that R takes. A name that is taken gets `synlm_` before it."""
+    taken = {name.strip().lower() for name in rows.columns}
+    renamed = {}
+    for name, cells in added.items():
+        free_name = identifier(name)
+        while free_name.lower() in taken:
+            free_name = f"synlm_{free_name}"
+        taken.add(free_name.lower())
+        renamed[free_name] = cells
+    return rows.assign(**renamed)

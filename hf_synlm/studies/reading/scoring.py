@@ -36,7 +36,8 @@ def score_words(
         Each measure's value for each word.
     """
     sees_text = "context" in model.abilities and context != SENTENCE_CONTEXT
-    if words.sentences[-1] > words.texts[-1] and not (sees_text or settings.sentence):
+    texts_are_cut = words.sentences[-1] > words.texts[-1]  # there are more sentences than texts
+    if texts_are_cut and not (sees_text or settings.sentence):
         how = "They were cut at . ? and !; --sentence names a column for that"
         note(f"{model.name} read each sentence alone. {how}")
     method = Method(
@@ -59,7 +60,7 @@ def score_words(
 def _stimuli(words: Words, separator: str | None, *, as_stories: bool) -> Stimuli:
     """Return the sentences with a cell for each word. With `as_stories`, a text is read as one."""
     sentences = _runs(words.sentences)
-    cells = [[Cell(word, 0) for word in sentence] for sentence in sentences]
+    cells = [[Cell(row=word, column=0) for word in sentence] for sentence in sentences]
     contents = [[words.forms[word] for word in sentence] for sentence in sentences]
     text_of_sentence = words.texts[[sentence[0] for sentence in sentences]]
     stories = _runs(text_of_sentence) if as_stories else None
@@ -68,6 +69,6 @@ def _stimuli(words: Words, separator: str | None, *, as_stories: bool) -> Stimul
 
 
 def _runs(numbers: np.ndarray) -> list[list[int]]:
-    """Return the places of each run of equal numbers."""
+    """Return the places of each run of equal numbers: [7, 7, 8] gives [[0, 1], [2]]."""
     starts = np.flatnonzero(np.diff(numbers)) + 1
     return [run.tolist() for run in np.split(np.arange(len(numbers)), starts)]

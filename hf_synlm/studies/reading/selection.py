@@ -40,9 +40,9 @@ class Selection:
         self.lost_to: dict[str, int] = {}
         words = trials.words
 
-        values = trials.responses[response]
+        times = trials.responses[response]
         for status in (Status.EMPTY, Status.CODE, Status.OUT_OF_RANGE):
-            self._leave_out(values.reasons[status], values.statuses == status)
+            self._leave_out(times.reasons[status], times.statuses == status)
         first_words = f"one of a text's first {spillover} words"
         if spillover < 2:
             first_words = "the first word of a text"
@@ -80,6 +80,7 @@ class Selection:
         self._leave_out(reason, holds[self._trials.word_of_row])
 
     def _leave_out_lacking(self, reason: str, lacking: Mapping[str, Bools]) -> None:
+        # Count first, so that a row which lacks several predictors counts against each.
         for name, lacks in lacking.items():
             self.lost_to[name] = int(np.count_nonzero(self.is_used & lacks))
         for lacks in lacking.values():

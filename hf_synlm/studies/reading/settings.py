@@ -22,6 +22,7 @@ _FREQUENCY_SOURCES = ("frequency", "counts", "language")
 
 
 def _table(value: Any) -> Any:
+    """Return a data frame as it is, and one file as its name."""
     if value is None or hasattr(value, "columns"):
         return value
     if not isinstance(value, str | os.PathLike):
@@ -40,12 +41,12 @@ def _tables(value: Any) -> Any:
 
 
 def _stored_table(table: Any) -> Any:
-    """Return what a stored command says for a table. A data frame has no name to say."""
+    """Return a table as the run folder records it. A data frame has no name, so it gets one."""
     return "DATA_FRAME.csv" if hasattr(table, "columns") else table
 
 
 def _without_commas(value: Any) -> list[Any]:
-    """Return all the values of a flag that is repeated, and may have a comma list each time."""
+    """Flatten the values of a repeated flag, each of which may be a comma list or a file's name."""
     values: list[Any] = []
     for item in [value] if isinstance(value, str) else listed(value):
         has_comma = isinstance(item, str) and "," in item
@@ -275,7 +276,7 @@ class ReadingSettings(StudySettings):
     ] = "auto"
 
     def remembered(self, stored: Fields, stored_models: Collection[str]) -> tuple[str, ...]:
-        """Return `REMEMBERED`. A new source of frequencies replaces the folder's, of any kind."""
+        """Return the settings to inherit. A new source of frequencies replaces the folder's."""
         if any(getattr(self, name) for name in _FREQUENCY_SOURCES):
             return tuple(name for name in self.REMEMBERED if name not in _FREQUENCY_SOURCES)
         return self.REMEMBERED

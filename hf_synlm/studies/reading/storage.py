@@ -1,4 +1,4 @@
-"""A table of trials as one Parquet file, so that a run folder needs none of the user's files.
+"""A study's `Trials` as one Parquet file, so that a run folder needs none of the user's files.
 
 The file has a row for each row of the user's table. The columns `given/0`, `given/1` and so on
 are the user's own, and the others are what was computed from them. Their names, which a user's

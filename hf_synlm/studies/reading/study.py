@@ -1,4 +1,8 @@
-"""The reading-time study: models score the words, and the regressions use the stored scores."""
+"""The reading-time study: models score the words, and the regressions use the stored scores.
+
+The fitted table is the one with the times. The stimuli are the table of `--predict`, whose times
+the regressions predict. This file does the scoring, and `results.py` the regressions.
+"""
 
 import hashlib
 import json
@@ -32,6 +36,7 @@ from hf_synlm.studies.reading.word_rows import Columns
 from hf_synlm.studies.reading.words import Trials
 from hf_synlm.studies.study import Job, Outcome, Results, Study
 
+# Raise a version after a correction, and run folders compute its results again.
 _VERSION = "1"
 # The scores of Hugging Face models have their own version, so that after a correction to them the
 # scores of ARPA files are kept.
@@ -44,8 +49,8 @@ class Scoring(NamedTuple):
     Attributes:
         model: The model's name.
         context: How many earlier words it sees.
-        measures: What is missing for the fitted table.
-        of_stimuli: What is missing for the table whose times are predicted.
+        measures: The measures, such as `surprisal`, that the folder lacks for the fitted table.
+        of_stimuli: Those that it lacks for the stimuli.
     """
 
     model: str
@@ -74,17 +79,18 @@ class ReadingStudy(Study[ReadingSettings]):
         self.models = list(dict.fromkeys(_model_name(model) for model in config.model or ()))
         self._check_flags(folder)
         stored = stored_predictors(folder)
+        of_stored_models = [predictor for predictor in stored if predictor.measure]
         self._wanted = self._wanted_predictors()
         self.trials, self.stimuli = self._read_tables(folder, stored)
         words = self.trials.words
         if self.stimuli is not None:
             # Every model that has been fitted predicts, whether this command names it or not.
-            for predictor in filter(lambda predictor: predictor.measure, stored):
+            for predictor in of_stored_models:
                 lacks_stimuli = predictor.key(self.stimuli.words) not in folder.results
                 if lacks_stimuli and predictor not in self._wanted:
                     self._wanted.append(predictor)
         scored = list(dict.fromkeys(predictor.source for predictor in self._wanted))
-        all_models = {*scored, *(predictor.source for predictor in stored if predictor.measure)}
+        all_models = {*scored, *(predictor.source for predictor in of_stored_models)}
         clashing = words.predictors.keys() & all_models
         if clashing:
             raise InputError(f"{min(clashing)} names both a column and a model; rename the column")
@@ -92,21 +98,22 @@ class ReadingStudy(Study[ReadingSettings]):
         self.fixed_settings = {"words_digest": words.digest} | self.fixed_settings
         self.model_settings = {name: {} for name in [*words.predictors, *scored]}
         self._plugins = [Plugin.named(name) for name in config.plugins or ()]
-        of_classes = self._load_plugins()
-        self._versions = {model: _version_of(model, folder, of_classes) for model in scored}
+        class_versions = self._load_plugins()
+        self._versions = {model: _version_of(model, folder, class_versions) for model in scored}
         self._forget_notes_on_changed_models(folder)
         self.files = {TABLE_FILE: trials_file(self.trials)}
         if self.stimuli is not None:
             self.files[STIMULI_FILE] = trials_file(self.stimuli)
 
+        # The values that need no scoring: the table's columns, and the scores that the folder has.
         self._known = dict(words.predictors)
-        # With other words the runner refuses the folder.
+        # If the folder's scores are of other words, the runner is about to refuse the command.
         if folder.has_results and folder.description["settings"]["words_digest"] == words.digest:
             for predictor in stored:
                 values = stored_values(folder, predictor, words)
                 if values is not None and predictor.source not in scored:
                     self._known[predictor.name] = values
-        self._check({})
+        self._require_fittable({})
         self._columns = list(words.predictors)
         if not self._wanted:
             # The results are made from the stored copy, and a large table need not be held twice.
@@ -121,10 +128,11 @@ class ReadingStudy(Study[ReadingSettings]):
         columns = [(name,) for name in self._columns if not is_done((name,))]
         if columns:
             yield Job(tuple(columns), None, "columns", placement="whole")
-        alike = defaultdict(list)
+        # One pass of a model gives all its measures.
+        by_pass = defaultdict(list)
         for predictor in self._wanted:
-            alike[predictor.source, predictor.context].append(predictor)
-        for (model, context), predictors in alike.items():
+            by_pass[predictor.source, predictor.context].append(predictor)
+        for (model, context), predictors in by_pass.items():
             missing = [each for each in predictors if not is_done(each.key())]
             keys = [each.key() for each in missing]
             for_stimuli = []
@@ -140,7 +148,7 @@ class ReadingStudy(Study[ReadingSettings]):
     def work(self, job: Job, device: str) -> Outcome:
         """Score the fitted words, and the stimuli, with one model."""
         results: dict[Key, Any] = {key: {} for key in job.keys}
-        if job.task is None:
+        if job.task is None:  # columns need no scoring
             return Outcome(results)
         task: Scoring = job.task
         self._load_plugins()  # this may be a worker's process
@@ -154,7 +162,7 @@ class ReadingStudy(Study[ReadingSettings]):
             scores = score_words(trials.words, model, task.context, measures, self.config)
             found = {Predictor(task.model, task.context, name): scores[name] for name in scores}
             if trials is self.trials:
-                self._check({predictor.name: values for predictor, values in found.items()})
+                self._require_fittable({each.name: values for each, values in found.items()})
             for predictor, values in found.items():
                 key = predictor.key(None if trials is self.trials else trials.words)
                 results[key] = {"values": values.tolist()} | about
@@ -213,8 +221,12 @@ class ReadingStudy(Study[ReadingSettings]):
             reader = TrialReader(table, config, columns, is_scored=is_scored)
         with self.reading("stimuli"):
             opened = self._open_stimuli(folder, reader.columns)
-            stimuli = reader.stimuli(*opened, is_scored=is_scored) if opened else None
-        self.description = {"table_file": TABLE_FILE, "stimuli": opened and opened[1]._asdict()}
+            stimuli = None
+            self.description = {"table_file": TABLE_FILE, "stimuli": None}
+            if opened:
+                stimulus_table, stimulus_columns = opened
+                stimuli = reader.stimuli(stimulus_table, stimulus_columns, is_scored=is_scored)
+                self.description["stimuli"] = stimulus_columns._asdict()
         return reader.trials, stimuli
 
     def _open_stimuli(self, folder: RunFolder, fitted: Columns) -> tuple[Table, Columns] | None:
@@ -239,8 +251,8 @@ class ReadingStudy(Study[ReadingSettings]):
                 text for text in said if not any(f" {model} " in f" {text}" for model in changed)
             ]
 
-    def _check(self, new: dict[str, Floats]) -> None:
-        """Refuse what cannot be fitted as soon as it is known, since scoring may take hours."""
+    def _require_fittable(self, new: dict[str, Floats]) -> None:
+        """Try the regressions with any `new` scores, to refuse bad input before hours of work."""
         config = self.config
         predictors = self._known | new
         for response, spillover in product(self.trials.responses, config.spillover):
@@ -256,7 +268,10 @@ class ReadingStudy(Study[ReadingSettings]):
                 regression.predicted(self.stimuli, None, None)  # refuses an unknown level
 
     def _possible_measures(self, task: Scoring, model: LanguageModel) -> list[str]:
-        """Return what a model is asked for. Among several models, each gives what it can."""
+        """Return the task's measures, without those that this model cannot give.
+
+        A command's only model is asked for them all, so that scoring refuses what it lacks.
+        """
         if model.quantity != "surprisal":
             cause = "is a masked model, which sees words that a reader has not reached"
             advice = "add its column with synlm surprisal, and give that as a --predictor"
@@ -281,9 +296,9 @@ def _measures(predictors: list[Predictor]) -> tuple[str, ...]:
 
 
 def _stored_table(trials: Trials, name: str | Path) -> Table:
-    """Return the user's rows again, for other settings. Messages give a row's number from 1."""
+    """Return the user's stored rows as a table, so that they can be read with other settings."""
     table = frame_table(trials.rows)
-    return replace(table, path=name, lines=0 * table.lines)
+    return replace(table, path=name, lines=0 * table.lines)  # with no line, messages name the row
 
 
 def _model_name(name: str) -> str:
@@ -298,11 +313,11 @@ def _saved_class(path: Path) -> str:
     return ""
 
 
-def _version_of(model: str, folder: RunFolder, of_classes: dict[str, str]) -> str:
+def _version_of(model: str, folder: RunFolder, class_versions: dict[str, str]) -> str:
     """Return a digest of a local model's files, or the commit that a revision names.
 
-    The digest also covers the version in `of_classes` of a class that comes from a plugin, since
-    other code gives other scores with the same weights.
+    If the model's class comes from a plugin, the digest also covers its entry in `class_versions`,
+    since other code gives other scores with the same weights.
 
     Raises:
         InputError: If there is no such model or revision. It is better to learn that now than
@@ -313,9 +328,9 @@ def _version_of(model: str, folder: RunFolder, of_classes: dict[str, str]) -> st
         return f"{_CHECKPOINT_VERSION}-{locate(model).commit}"
     if not path.exists():
         if folder.versions().get(model) != _CHECKPOINT_VERSION:
-            locate(model)
+            locate(model)  # refuses a name that the Hub lacks
         return _CHECKPOINT_VERSION
-    digest = hashlib.sha256(of_classes.get(_saved_class(path), "").encode())
+    digest = hashlib.sha256(class_versions.get(_saved_class(path), "").encode())
     for file in [path] if path.is_file() else model_files(path):
         with file.open("rb") as content:
             digest.update(hashlib.file_digest(content, "sha256").digest())

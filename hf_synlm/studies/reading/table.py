@@ -44,7 +44,8 @@ class TrialReader:
         is_scored: Whether a model reads the words, so that none may be missing.
 
     Attributes:
-        trials: The table, read.
+        columns: The columns that say which word a row is.
+        trials: The table's words, responses and baseline terms.
 
     Raises:
         InputError: If the table does not fit the settings.
@@ -66,14 +67,15 @@ class TrialReader:
         _require_different_readers(rows, settings.reader)
         rows.check_gaps(is_scored=is_scored)
 
-        names = {table.find(name): name for name in stored}
+        predictor_names = {table.find(name): name for name in stored}
         for column in map(table.find, settings.predictor or ()):
-            names.setdefault(column, table.title(column))
-        words = self._words(rows, read_items(rows, settings), list(names.values()))
+            predictor_names.setdefault(column, table.title(column))
+        words = self._words(rows, read_items(rows, settings), list(predictor_names.values()))
         responses = self._responses(rows, settings.response)
         variables = self._variables(rows, words, responses)
         self._baseline = Baseline(settings.baseline, rows, variables)
         terms = self._baseline.terms
+        # A word's rows can be averaged only if they agree in every term of the baseline.
         has_single_rows = any(map(variables.differs_within_words, terms))
         if rows.has_repeated_words and not (has_single_rows or settings.reader):
             averaged = f"{len(table):,} rows were averaged into {len(words):,} words"
@@ -118,7 +120,7 @@ class TrialReader:
             reader_term = next((name for name in names if column_name(name) in spellings), None)
         if reader_term:
             note(f"{table.path} has no {settings.reader}, so its times are the average reader's")
-        # The experiment's own times lose their codes and lapses, as the fitted ones did.
+        # If the stimuli have times of their own, those are cleaned as the fitted ones were.
         responses = self._responses(rows, list(filter(table.has, self.trials.responses)))
         variables = self._variables(rows, words, responses)
         terms = self._baseline.terms_of(variables, left_out=reader_term)
@@ -131,7 +133,7 @@ class TrialReader:
     def _variables(
         self, rows: WordRows, words: Words, responses: dict[str, Response]
     ) -> TableVariables:
-        """Return the columns for a formula. It gets a time itself, and not its log."""
+        """Return the columns for a formula, in which a response is never logged by `--log`."""
         times = {}
         for name, response in responses.items():
             values = np.exp(response.values) if self._settings.log else response.values
@@ -156,7 +158,8 @@ def _require_different_readers(rows: WordRows, reader: str | None) -> None:
     """Refuse several rows for one word, unless they are different readers'."""
     table = rows.table
     readers = rows.numbered([reader] if reader else [])
-    is_repeat = pd.Series(readers * len(rows.forms) + rows.word_of_row).duplicated().to_numpy()
+    reader_and_word = readers * len(rows.forms) + rows.word_of_row
+    is_repeat = pd.Series(reader_and_word).duplicated().to_numpy()
     if not is_repeat.any():
         return
     row = int(is_repeat.argmax())
@@ -231,14 +234,17 @@ def _split_into_words(sentences: Table, name: str) -> tuple[Table, Columns]:
 
 
 def _distances(table: Table, columns: Columns, critical: str) -> np.ndarray:
-    """Return a cell for each row: 0 at a text's critical word, 1 at the next word, and so on."""
+    """Return a cell for each row: 0 at a text's critical word, 1 at the next word, and so on.
+
+    `critical` is the column of the critical words' positions, with `+1` if it counts from 0.
+    """
     name = critical if table.has(critical) else re.sub(r"\s*\+\s*1$", "", critical)
     shift = 0 if name == critical else 1
     rows = WordRows(table, columns)
     positions = rows.positions.numbers[rows.word_of_row]
     distances = positions - (rows.numbers(name) + shift)
     texts = rows.texts[rows.word_of_row]
-    # A filler has no critical word.
+    # A filler has no critical word. Its cell is empty, and so its distances are NaN.
     lacks_word = ~np.isnan(distances) & ~np.isin(texts, texts[distances == 0])
     advice = f"write --critical {name}+1 if it counts from 0"
     rows.refuse(lacks_word, table.find(name), f"is the position of no word of this text; {advice}")

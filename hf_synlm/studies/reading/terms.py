@@ -1,4 +1,4 @@
-"""The values of a baseline formula's terms, for each row of a table."""
+"""The values of a baseline formula's terms, for each row of a table. `baseline.py` calls this."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -7,11 +7,13 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from hf_synlm.arrays import Floats, Ints
-from hf_synlm.io.errors import InputError
+from hf_synlm.io.cells import composed
+from hf_synlm.io.errors import InputError, some
+from hf_synlm.io.notes import note
 from hf_synlm.studies.reading.formula import Expression, TermParts
 from hf_synlm.studies.reading.settings import MOST_SPILLOVER
 
-NO_LEVEL = -1
+NO_LEVEL = -1  # the code of a row that has no label
 
 _OF_NUMBERS: dict[str, Callable[..., Floats]] = {
     "+": np.add,
@@ -109,6 +111,7 @@ class TermMaker:
 
     def __init__(self) -> None:
         self._moments: dict[Expression, tuple[float, float]] = {}
+        self._checked_comparisons: set[Expression] = set()
 
     def term(self, parts: TermParts, variables: Variables) -> Term:
         """Compute one term.
@@ -134,8 +137,8 @@ class TermMaker:
         name = ":".join(part.head if part.kind == "name" else part.text for part in parts)
         if not factors:
             return Term.of_numbers(name, values)
-        cells = _crossed(factors)
-        return Term(name, values, cells.codes, cells.levels)
+        crossed = _crossed(factors)
+        return Term(name, values, crossed.codes, crossed.levels)
 
     def _value(self, expression: Expression, variables: Variables) -> Floats | Factor:
         head, parts = expression.head, expression.parts
@@ -213,10 +216,17 @@ class TermMaker:
         return Factor(np.nan_to_num(codes, nan=NO_LEVEL).astype(int), value.levels)
 
     def _label_comparison(self, expression: Expression, variables: Variables) -> Floats:
-        compared, label = sorted(expression.parts, key=lambda part: part.kind == "label")
+        """Compute `pos == "NOUN"` or the like as 1 and 0. The label may be on either side."""
+        compared, quoted = sorted(expression.parts, key=lambda part: part.kind == "label")
+        label = composed(quoted.head)
         factor = self._factor(compared, variables)
+        # Only the first table is checked, since stimuli need not have every label.
+        if label not in factor.levels and expression not in self._checked_comparisons:
+            cause = f"{compared.text} has no label {label!r}, so {expression.text} is constant"
+            note(f"in the baseline, {cause}; it has {some(factor.levels)}")
+        self._checked_comparisons.add(expression)
         # The last place is for NO_LEVEL, which is -1.
-        has_label = np.array([level == label.head for level in factor.levels] + [False])
+        has_label = np.array([level == label for level in factor.levels] + [False])
         holds = has_label[factor.codes] == (expression.head == "==")
         return np.where(factor.codes == NO_LEVEL, np.nan, holds)
 
@@ -230,6 +240,7 @@ def _crossed(factors: Sequence[Factor]) -> Factor:
     is_known = np.all([factor.codes != NO_LEVEL for factor in factors], axis=0)
     codes = np.zeros(int(is_known.sum()), np.int64)
     combinations: list[tuple[int, ...]] = [()]
+    # Take in one factor at a time, and renumber the combinations so that the codes stay small.
     for factor in factors:
         count = len(factor.levels)
         keys, codes = np.unique(codes * count + factor.codes[is_known], return_inverse=True)

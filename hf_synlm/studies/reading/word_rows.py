@@ -1,4 +1,8 @@
-"""A table's rows, sorted into the words of its texts."""
+"""A table's rows, sorted into the words of its texts.
+
+A word is one place in one text, and may have a row for each reader. So an array has an entry for
+each of the [rows] or for each of the [words], and `WordRows` converts between the two.
+"""
 
 import re
 from collections.abc import Sequence
@@ -15,11 +19,12 @@ from hf_synlm.io.groups import Positions, group_rows
 from hf_synlm.io.table import Table
 from hf_synlm.studies.reading.words import of_each_form
 
+# The cells that may become numbers. A label such as 007, or one of over 15 digits, stays text.
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,14}")
 _DECIMAL = re.compile(r"(-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][-+]?[0-9]+)?)?")
 _LAST_POSITION = 10**9
 # A word's value may be printed with fewer digits in one reader's file than in another's.
-_SAME_NUMBER = 1e-4
+_SAME_NUMBER = 1e-4  # a relative tolerance
 _QUOTES = "\"'”’“»«()[]」』）"
 _STOPS = ".?!。？！।؟"
 
@@ -51,6 +56,7 @@ class WordRows:
         columns: The columns that say which word a row is.
 
     Attributes:
+        positions: The position numbers as the table has them, and each word's first row.
         word_of_row: [rows] Each row's word, from 0.
         texts: [words] Each word's text, from 0.
         places: [words] Each word's place in its text, from 1.
@@ -156,6 +162,7 @@ class WordRows:
         """Return each word's text in the column `name`, and refuse a word whose rows disagree."""
         codes, labels = pd.factorize(np.array(self.table.filled(self.table.find(name)), object))
         of_words = codes[self.positions.first_rows]
+        # Labels that differ only in how Unicode encodes an accent get the same number.
         alike, _ = pd.factorize(np.array([composed(label) for label in labels], object))
         differs = alike[codes] != alike[of_words][self.word_of_row]
         if differs.any():
@@ -233,7 +240,7 @@ def natural_order(cells: tuple[str, ...]) -> list[Any]:
     keys = []
     for cell in cells:
         parts: list[Any] = re.split(r"([0-9]{1,100})", cell)
-        parts[1::2] = map(int, parts[1::2])
+        parts[1::2] = map(int, parts[1::2])  # the digits are at the odd places
         keys.append(parts)
     return [keys, cells]
 
@@ -241,7 +248,8 @@ def natural_order(cells: tuple[str, ...]) -> list[Any]:
 def _sentence_ends(forms: list[str]) -> Bools:
     """Say for each word but the last whether a sentence ends after it.
 
-    A closing quote in a row of its own stays with the sentence before it.
+    It ends at a stop such as `.` or `?`, unless that is an abbreviation's or the next word starts
+    in lower case. A closing quote in a row of its own stays with the sentence before it.
     """
     is_only_quotes = of_each_form(forms, lambda form: not form.rstrip(_QUOTES))
     # For each form, this is the index of the latest one so far that is more than quotes.

@@ -55,8 +55,8 @@ class WordTable:
             lags = words.with_lags(predictor.column, values, spillover)
             if predictor.measure is None:  # the user's rows have it already
                 del lags[predictor.column]
-            first = self._add_of_words(lags)
-            self.columns[predictor] = first if predictor.measure else predictor.column
+            first_name = self._add_of_words(lags)
+            self.columns[predictor] = first_name if predictor.measure else predictor.column
         self._add_of_words({"sentence_id": words.sentences + 1})
         self._add_of_words({"block": words.blocks, "fold": words.blocks % FOLDS})
         for name, is_used in used.items():
@@ -83,6 +83,7 @@ class WordTable:
                 self._add({name: term.values, f"{name} level": labels})
 
     def _add_of_words(self, columns: Mapping[str, Any]) -> str:
+        """Add [words] columns as `_add` does, with a word's value on each of its rows."""
         rows = self._trials.word_of_row
         if np.array_equal(rows, np.arange(len(rows))):
             return self._add(columns)
@@ -109,12 +110,13 @@ def _our_old_columns(
     bare = {name: re.sub(f"^({_PREFIX})*", "", name) for name in header}
     has_used = any(name.startswith("used_") for name in bare.values())
     if not (has_used and {"place", "block", "fold"} <= set(bare.values())):
-        return set()
+        return set()  # this table is no words.csv
     stale = set()
     for stem in (*_ALWAYS_ADDED, *(each.column for each in predictors if each.measure)):
         # Of `length` and `synlm_length`, the first is the user's.
         ours = max((name for name in header if bare[name] == stem), key=len, default=None)
-        stale |= {name for name in header if ours and re.fullmatch(rf"{ours}(_lag\d+)?", name)}
+        if ours:
+            stale |= {name for name in header if re.fullmatch(rf"{ours}(_lag\d+)?", name)}
     for predictor in predictors:
         lags = [identifier(f"{predictor.column}_lag{lag + 1}") for lag in range(spillover)]
         stale |= {name for name in header if bare[name] in lags}

@@ -1,4 +1,8 @@
-"""The words of a reading study in order, and the table that they came from."""
+"""The words of a reading study in order, and the table that they came from.
+
+A row is one line of the user's table. A word is one place in one text, so it has a row for each
+reader. A lag is a value taken from an earlier word, and the spillover is the largest lag.
+"""
 
 import hashlib
 import json
@@ -15,6 +19,8 @@ import pandas as pd
 from hf_synlm.arrays import Bools, Floats, Ints
 from hf_synlm.studies.reading.terms import Term
 
+# Neighbouring words are not independent, so cross-validation holds them out in blocks. Block b is
+# in fold b mod FOLDS.
 BLOCK_WORDS = 50
 FOLDS = 10
 NO_WORD = -1
@@ -66,7 +72,7 @@ class Words:
 
     @cached_property
     def digest(self) -> str:
-        """A digest of all that a model reads."""
+        """A hash of all that a model reads, which shows whether stored scores fit these words."""
         read = [self.forms, self.texts.tolist(), self.places.tolist(), self.sentences.tolist()]
         return hashlib.sha256(json.dumps(read).encode()).hexdigest()[:16]
 
@@ -110,7 +116,7 @@ class Status(IntEnum):
 
     KEPT = 0
     EMPTY = 1
-    CODE = 2
+    CODE = 2  # a value that `--missing` names, such as -99
     OUT_OF_RANGE = 3
 
 
@@ -121,7 +127,7 @@ class Response:
     Attributes:
         values: [rows] What is fitted, so the logs with `--log`. NaN for a row that is left out.
         statuses: [rows] Each row's `Status`.
-        reasons: For each `Status`, what the tables call the rows that have it.
+        reasons: For each `Status`, the reason that left_out.csv gives, such as `no rt`.
     """
 
     values: Floats
