@@ -250,3 +250,9 @@ def test_ready_differences_are_compared_with_0(synlm, write):
     assert_is_paired_test(row, np.array([2, 4, 9]), np.zeros(3))
     printed = synlm("contrast", path, "effect: a=0", *FLAGS).splitlines()
     assert printed[1].split() == ["item", "3", "5.0", "-4.0", "to", "14.0", "0.138"]
+
+
+def test_a_level_named_like_a_printed_column_hides_nothing(synlm, write):
+    path = write("t.csv", "item,effect,rt\n1,difference,2\n2,difference,4\n3,difference,9\n")
+    printed = synlm("contrast", path, "effect: difference = 0", *FLAGS).splitlines()
+    assert printed[1].split() == ["item", "3", "5.0", "-4.0", "to", "14.0", "0.138"]

@@ -12,6 +12,7 @@ from scipy.stats import binomtest
 import hf_synlm
 from hf_synlm import InputError
 from hf_synlm.arrays import Sequences
+from hf_synlm.evaluation.suites.files import read_suites
 from hf_synlm.evaluation.suites.formulas import Formula
 from hf_synlm.evaluation.suites.proportions import mean_interval
 from hf_synlm.models.loading import load_model
@@ -510,3 +511,8 @@ def test_a_mean_is_over_a_models_tokens_and_not_over_words(gpt2, write, tmp_path
     assert pd.read_csv(tmp_path / "regions.csv").surprisal[1] == pytest.approx(
         nats.mean().item() / math.log(2), abs=1e-3
     )
+
+
+def test_suites_of_one_name_in_one_file_are_kept_apart(write):
+    path = write("two.jsonl", f"{suite_text()}\n{suite_text()}\n")
+    assert [suite.name for suite in read_suites(path)] == [f"toy ({path})", f"toy ({path}) (2)"]

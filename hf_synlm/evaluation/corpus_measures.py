@@ -15,15 +15,15 @@ from hf_synlm.trees.actions import mean_stack_depth
 from hf_synlm.trees.derivations import derivation_nats
 from hf_synlm.trees.forest import Forest
 
-_WINDOWS = (2, 3, 4, 5)
-_LONGEST_MEMORY = 5
-_ROUNDING_NATS = 1e-9
+_WINDOWS = (2, 3, 4, 5)  # the m of m-local entropy, which is the order of an n-gram model
+_LONGEST_MEMORY = 5  # the most words of context that excess entropy counts
+_ROUNDING_NATS = 1e-9  # a smaller ambiguity is only rounding
 
 
 def corpus_measures(corpus: Corpus) -> dict[str, float]:
     """Measure the training set of a corpus, in whole words.
 
-    docs/guides/explain.md defines the measures.
+    docs/reference/methods-word-order.md defines the measures.
 
     Returns:
         Each measure by its name. One that is undefined for this corpus is left out.
@@ -52,8 +52,8 @@ def corpus_measures(corpus: Corpus) -> dict[str, float]:
 def _measures_of_words(corpus: Corpus, true_nats: Floats | None) -> dict[str, float | None]:
     """Return the measures that rest on the cost of each word.
 
-    `true_nats` are the oracle's costs on the training set. Without a grammar, a 5-gram model's
-    costs stand in for them.
+    `true_nats` are the costs of the training set's words under the grammar that made them. Without
+    a grammar, a 5-gram model's costs stand in for them.
     """
     train, test = _tokens(corpus.train), _tokens(corpus.test)
     models = dict(zip(_WINDOWS, fit_kneser_ney(train, _WINDOWS), strict=True))
@@ -85,7 +85,7 @@ def memory_and_surprisal(sentences: Sequences, longest: int) -> tuple[Floats, Fl
     """
     ended = sentences.ended_by(END)
     trie, counts = count_ngrams(ended, longest + 1)
-    context = trie.key >> TOKEN_BITS
+    context = trie.key >> TOKEN_BITS  # for each n-gram, the node of all but its last token
     from_start = np.arange(len(counts)) == START_NODE
     entropies = np.empty(longest + 1)
     cut_short = 0.0  # the cost of the tokens that have fewer than `size` tokens before them

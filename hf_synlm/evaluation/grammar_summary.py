@@ -1,4 +1,4 @@
-"""What `synlm grammar` says of a grammar."""
+"""What `synlm grammar` says of a grammar, and of the switches that reorder its rules."""
 
 from contextlib import suppress
 from typing import Any
@@ -84,8 +84,8 @@ def _samples(grammar: Grammar, trees: Forest | None, index: int) -> dict[str, st
 def _clearest_tree(trees: Forest, index: int, has_roles: bool) -> Forest | None:
     """Choose the tree that best shows what the switch with this index does.
 
-    A tree with more of the switch's roles comes first, then one that repeats no word, and then a
-    shorter one.
+    A switch may order roles, such as subject, object and verb. A tree that has more of them under
+    one node then comes first, and next one that repeats no word. Among equals, the shortest wins.
     """
     rows = trees.rows_with_switch(index)
     if not len(rows):

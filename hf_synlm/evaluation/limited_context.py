@@ -1,4 +1,4 @@
-"""Scores under a model that sees only the few words before each one."""
+"""Scores under a model that sees only the few words before each one, for `--context-words`."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -38,7 +38,7 @@ def limited_scores(
 
     Args:
         model: A model that can read any run of words, and not only whole sentences.
-        texts: The sentences. In a story, the context reaches back into earlier sentences.
+        texts: The sentences. If several are read as one text, a story, the context may span them.
         method: How the model scores.
         context_words: The number of words that the model sees before each one.
 
@@ -54,12 +54,10 @@ def limited_scores(
     preparation = model.preparation(method)
     sentences = [sentence.with_forms(preparation) for sentence in texts.sentences]
     reads_stories = texts.stories is not None and "context" in model.abilities
-    stories = np.asarray(texts.stories).tolist() if reads_stories else range(len(texts) + 1)
-    windows = [
-        window
-        for first, stop in pairwise(stories)
-        for window in _windows(sentences[first:stop], texts.separator, context_words)
-    ]
+    story_offsets = np.asarray(texts.stories).tolist() if reads_stories else range(len(texts) + 1)
+    windows: list[_Window] = []
+    for first, stop in pairwise(story_offsets):
+        windows += _windows(sentences[first:stop], texts.separator, context_words)
     window_texts = Texts([window.text for window in windows if window.text])
     return _gathered(model.score(window_texts, method), window_texts, windows, texts)
 
@@ -87,7 +85,7 @@ def _window(story: Text, place: int, context_words: int, sentence_start: int) ->
         first = min(first, place - 1)  # a text has at least one word
     elif stop < len(story.words) and story.spans[stop][0] == story.spans[place][1]:
         stop += 1  # with no space after it the word has not ended, and a token may run on
-    start = story.spans[first - 1][1] if first else 0
+    start = story.spans[first - 1][1] if first else 0  # so the first word keeps its space
     spans = [(begin - start, end - start) for begin, end in story.spans[first:stop]]
     string = story.string[start : story.spans[stop - 1][1]]
     forms = story.forms and story.forms[first:stop]
@@ -111,6 +109,7 @@ def _gathered(scores: Scores, window_texts: Texts, windows: list[_Window], texts
     firsts[ends] = scores.ends[text_of[ends]]
     counts[ends] = 1
     offsets = offsets_of(counts)
+    # For each cost of the result, its place among the windows' costs.
     places = np.repeat(firsts - offsets[:-1], counts) + np.arange(offsets[-1])
     is_scored = np.repeat(has_text, counts)
 

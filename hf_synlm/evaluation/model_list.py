@@ -33,7 +33,7 @@ def model_openers(models: Any, grammars: Any, **loading: Any) -> list[Opener]:
 
 
 def distinct_names(names: Sequence[str]) -> list[str]:
-    """Return the models' names, with a number after any that an earlier model has too."""
+    """Return the names of some models or suites, with a number after each repeated one."""
     distinct = []
     for place, name in enumerate(names):
         earlier = names[:place].count(name)
@@ -42,7 +42,7 @@ def distinct_names(names: Sequence[str]) -> list[str]:
 
 
 def _each_once(given: Any) -> list[Any]:
-    """Return the arguments as a list without duplicates. A model and its tokenizer are one."""
+    """Return the arguments as a list without duplicates. A (model, tokenizer) pair is one."""
     if given is None:
         return []
     is_pair = isinstance(given, tuple) and len(given) == 2 and hasattr(given[0], "config")

@@ -17,6 +17,7 @@ from hf_synlm.models.language_model import LanguageModel, Method
 from hf_synlm.models.scores import Scores, ended_offsets
 
 _EXPLAINED = 10  # the number of impossible sentences that get a note of their own
+# Chinese or the like has not been split into words, if they average this many letters or more.
 _LETTERS_IN_SPACELESS_WORD = 5
 
 
@@ -29,7 +30,7 @@ def require_numbers(scores: Scores, model: LanguageModel) -> None:
 
 
 def unknown_words(texts: Texts, scores: Scores) -> Bools:
-    """Return [words]: whether the scores have an unknown token in each word of the texts."""
+    """Return, for each word of all the texts, whether any of its tokens is the unknown token."""
     tokens = scores.tokens
     with_ends = np.insert(tokens.unknown.astype(float), tokens.spans.offsets[1:], 0)
     return _without_ends(scores.sum_spans(texts.words, with_ends), texts.words) > 0

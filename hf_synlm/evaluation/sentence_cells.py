@@ -1,4 +1,9 @@
-"""Which cells of a table make each sentence, and the usual slips in saying so."""
+"""Which cells of a table make each sentence, as `--column`, `--group` and `--position` say.
+
+A mistake in those flags still gives plausible surprisals. So most of this file looks for signs of
+the usual ones, such as several readers' rows joined into one sentence. A sign gets a note, and only
+a clear case is refused.
+"""
 
 import re
 from collections import Counter, defaultdict
@@ -14,7 +19,8 @@ from hf_synlm.io.groups import Positions, group_rows
 from hf_synlm.io.notes import note_at
 from hf_synlm.io.table import DATA_FRAME, Table
 
-_LONGEST_SPACELESS_WORD = 6
+_LONGEST_SPACELESS_WORD = 6  # characters, in a script such as Chinese
+# What R or a spreadsheet writes for no value, or for a formula that failed.
 _NO_VALUE = re.compile(r"NA|NaN|NULL|N/A|#N/A|#[A-Z/0]+[!?]|Err:\d+")
 # A column with such a name usually tells sentences apart.
 _PARTS_SENTENCES = re.compile(
@@ -111,7 +117,11 @@ def _check_groups(
 
 
 def _repeats_itself(texts: Sequence[_RowText]) -> bool:
-    """Say whether a third of the rows repeat the one before, or a quarter of all runs recur."""
+    """Say whether a sentence's rows look like several copies of one text.
+
+    With rows sorted by word, a third or more repeat the row before. With rows sorted by reader, a
+    quarter or more of the runs of up to four rows have occurred before.
+    """
     if len(texts) < 4:
         return False
     doubled = sum(text == after for text, after in pairwise(texts))

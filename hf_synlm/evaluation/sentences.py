@@ -15,6 +15,7 @@ from hf_synlm.trees.treebank import trees_if_any
 
 # A file, or sentences, each a string, a list of words or a bracketed tree.
 Sentences = str | PathLike[str] | Iterable[str | Sequence[str]]
+# `-` for standard input, a name with a suffix, or a path that starts with `.`, `/` or `~`.
 _FILE_NAME = re.compile(r"-|\S*\.[a-z][a-z0-9]{1,5}|[./~]\S*/\S+", re.IGNORECASE)
 
 
@@ -35,8 +36,8 @@ def read_sentences(sentences: Sentences) -> Forest | list[SurfaceSentence] | lis
     """Read a file, a string or a list of sentences.
 
     Returns:
-        Trees, or CoNLL-U's sentences, or else the cells of each line. Those are the line itself,
-        or the words that were listed.
+        Trees, or CoNLL-U's sentences, or else a list of strings for each sentence. That list holds
+        the whole line, or the separate words if the user listed them.
 
     Raises:
         InputError: If the input is a table, or in another format.

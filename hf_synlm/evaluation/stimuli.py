@@ -1,4 +1,8 @@
-"""From a user's file, list or table to the texts that a model scores."""
+"""From a user's file, list or table to the texts that a model scores.
+
+A sentence may be spread over several cells of a table, which are then its regions. A story is a
+run of sentences that a model reads as one text, so that each has the earlier ones as context.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -91,6 +95,7 @@ class Stimuli:
             if len(text.words) > limits.SENTENCE_WORDS:
                 cause = f"{len(text.words):,} words is past the limit of {limits.SENTENCE_WORDS:,}"
                 raise self.table.error(cells[0].row, f"{cause}; put one sentence on a line")
+            # A tree or a list of words comes in several parts, but fills one cell of the table.
             texts.append(text if len(text.cells) == len(cells) else text.as_one_cell())
         return texts
 
@@ -161,11 +166,13 @@ def _of_table(sentences: Any, layout: Layout) -> Stimuli:
         )
     text_columns = table.find_all(layout.column)
     typed = {column: table.stimuli(column) for column in text_columns}
+    # Sentences may be numbered anew in each story, so the story's columns help to tell them apart.
     group = [*table.find_all(layout.story), *table.find_all(layout.group)] if layout.group else []
     position = table.find(str(layout.position)) if layout.position else None
     cells = sentence_cells(table, text_columns, group, position)
     contents = [[typed[cell.column][cell.row] for cell in members] for members in cells]
-    if not all(len(strings) == 1 and strings[0].lstrip().startswith("(") for strings in contents):
+    may_be_trees = (len(strings) == 1 and strings[0].lstrip()[:1] == "(" for strings in contents)
+    if not all(may_be_trees):
         return Stimuli(table, cells, contents)
 
     source = f"the column {layout.column} of {table.path}"

@@ -1,4 +1,8 @@
-"""The surprisal of each token, word, region or sentence of a user's stimuli, under any model."""
+"""The surprisal of each token, word, region or sentence of a user's stimuli, under any model.
+
+A region is one cell of the user's table. A story is a run of sentences that a model reads as one
+text. A sentence's end is the model's cost of stopping there, and always follows its other values.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -77,6 +81,8 @@ def score_stimuli(
             "--measures are of tokens, words and regions, and cannot go with --by sentence"
         )
     typed = stimuli.texts(model.word_spans)
+    # A model reads the sentences story by story, without the empty ones. `numbers` has the place
+    # of each among those that the user typed.
     stories = []
     for story in stimuli.stories or [list(range(len(typed)))]:
         filled = [number for number in story if typed[number].words]
@@ -170,6 +176,7 @@ def _by_span(
     unknown = _unknown_typed_words(texts, scores, typed)
     span_of_token = scores.tokens.places_among(spans)
     for number, text in enumerate(typed):
+        # Count back from the text's end, since any prompt's spans come first.
         stop = offsets[number + 1]
         start = stop - 1 - len(text.cells if by == "region" else text.words)
         _require_possible_prompt(columns[model.quantity][offsets[number] : start], model)
@@ -179,9 +186,10 @@ def _by_span(
 
 
 def _unpredicted_words(texts: Texts, scores: Scores, spans: Spans) -> Ints:
-    """Return the spans that are one first word with nothing before it.
+    """Return the spans that get no score, as they hold only a word that nothing predicts.
 
-    A span of more words is not among them, since it counts its later tokens.
+    That is a text's first word, if the model reads no start token. A span with more words than
+    that one keeps the sum of its later tokens.
     """
     span_of_token = scores.tokens.places_among(spans)
     _, first_tokens = np.unique(scores.tokens.places_among(texts.words), return_index=True)
@@ -224,6 +232,7 @@ def _by_token(
 
 
 def _unknown_typed_words(texts: Texts, scores: Scores, typed: Sequence[Text]) -> list[Bools]:
+    """Return, for each text, which of its words are unknown, without those of any prompt."""
     unknown = unknown_words(texts, scores)
     stops = texts.words.offsets[1:]
     return [unknown[stop - len(text.words) : stop] for text, stop in zip(typed, stops, strict=True)]

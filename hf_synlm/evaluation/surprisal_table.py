@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 END_TOKEN = "</s>"
-_NO_COLUMN = -1
+_NO_COLUMN = -1  # the column of a sentence's end, which stands in no cell
 # A longer cell is not repeated on each of its words' rows, or the table would grow with the
 # square of the cell's length.
 _LONGEST_REPEATED_CELL = 1_000
@@ -91,6 +91,7 @@ class SurprisalTable:
         for place, cells in enumerate(zip(*self.rows, strict=True)):
             if place < len(types):
                 column = pd.Series(cells, dtype=object)
+                # Integers, booleans and NumPy's strings have no missing value.
                 can_be_missing = pd.api.types.pandas_dtype(types[place]).kind not in "iubU"
                 keeps_type = can_be_missing or column.notna().all()
                 columns.append(column.astype(types[place]) if keeps_type else column)
@@ -112,7 +113,7 @@ def surprisal_table(
     Args:
         stimuli: The input.
         models: Each model's scores.
-        by: What a row of the result sums. A row of the input stands once for each that it holds.
+        by: The unit that gets a row. A row of the input is repeated for each such unit in it.
         left_out: The names of columns to leave out, the input's or new ones.
     """
     table = stimuli.table
@@ -131,6 +132,7 @@ def surprisal_table(
     elif len(text_columns) > 1:
         added.insert(added.index("sentence_id") + 1, "region")
 
+    # A sentence's end belongs to no one row, so it shows only the cells that all its rows share.
     given = {place: table.values(place) for place in kept}
     rows = []
     sources = []
@@ -217,6 +219,7 @@ def _scored_rows(stimuli: Stimuli, model: ModelScores, by: Unit) -> list[_Scored
             values["sentence_id"] = number
             if cell.column != _NO_COLUMN:
                 values["region"] = stimuli.table.header[cell.column]
+            # The gap kept its sign only so that it could be summed over tokens.
             if values.get(SEARCH_GAP):
                 values[SEARCH_GAP] = abs(values[SEARCH_GAP])
             rows.append(_ScoredRow(cell, values))
@@ -232,6 +235,7 @@ def _values(sentence: ScoredText) -> list[dict[str, float | None]]:
 
 
 def _cell_of_words(sentence: ScoredText) -> list[int]:
+    """Return, for each word, the place among the sentence's cells of the one in which it ends."""
     cell_ends = [end for _, end in sentence.text.cells]
     word_ends = [end for _, end in sentence.text.spans]
     return np.searchsorted(cell_ends, word_ends).tolist()
@@ -273,7 +277,8 @@ def _with_end(
     empty = {cell.row: cell for cell in cells if cell.row not in filled}
     for cell in empty.values():
         yield _ScoredRow(cell, {"unknown": 0})
-    if next(iter(end.values()), None) is not None:
+    end_bits = next(iter(end.values()), None)
+    if end_bits is not None:
         about = {
             "token_id": len(units) + 1,
             "token": END_TOKEN,

@@ -45,9 +45,11 @@ class Design:
         units: The one or two columns whose values are the independent units, such as the item.
         by: The columns whose values each get a contrast of their own.
         where: For some columns, the levels whose rows are used.
-        matched: The columns in which the compared rows must agree. In a run folder these are
-            the other switches, so that a missing order cannot pass for an effect.
-        overlaps: For units that share training data, the `overlap` of `student_mean`.
+        matched: A row counts only if every condition has one that agrees with it in these columns.
+            For a study of word orders they are the grammar's other switches, so that a missing
+            order cannot pass for an effect.
+        overlaps: For a unit such as the fold, whose values share training data, the `overlap` by
+            which `student_mean` widens the interval.
     """
 
     comparisons: tuple[Comparison, ...]

@@ -1,4 +1,8 @@
-"""The estimate, confidence interval and test of a planned contrast."""
+"""The estimate, confidence interval and test of a planned contrast.
+
+A unit is what was sampled, such as an item or a reader. A condition is one combination of the
+compared levels. A group is the rows that agree in the columns of `--by`, and is tested by itself.
+"""
 
 import math
 from typing import Any, NamedTuple
@@ -164,6 +168,7 @@ def min_f(one: Estimate, other: Estimate) -> Estimate:
         min F′. Estimates of opposite signs support no effect in common, and give no test.
     """
     mean = (one.mean + other.mean) / 2
+    # A NaN fails these comparisons too.
     if not (one.mean * other.mean >= 0 and one.error >= 0 and other.error >= 0):
         return Estimate(mean, math.nan, 0)
     f_one, f_other = one.t**2, other.t**2
@@ -177,7 +182,7 @@ def min_f(one: Estimate, other: Estimate) -> Estimate:
 
 def _unit_means(rows: pd.DataFrame, design: Design, unit: str) -> dict[Group, UnitMeans]:
     """Average the value within each group, unit and condition. Groups keep the table's order."""
-    condition = np.zeros(len(rows), int)
+    condition = np.zeros(len(rows), int)  # each row's place among `design.conditions`
     for comparison in design.comparisons:
         level = rows[comparison.factor].cat.set_categories(comparison.levels).cat.codes
         condition = condition * len(comparison.levels) + level.to_numpy()
@@ -192,6 +197,7 @@ def _unit_means(rows: pd.DataFrame, design: Design, unit: str) -> dict[Group, Un
 
     keys = [group, rows[unit].cat.codes.to_numpy(), condition]
     means = rows[design.value].groupby(keys).mean()  # sorted by group, unit and condition
+    # Keep the units that have every condition, and fold their means into a row for each unit.
     known = means.notna().groupby(level=[0, 1])
     complete = means[known.transform("sum") == len(design.conditions)]
     grid = complete.to_numpy().reshape(-1, len(design.conditions))

@@ -30,9 +30,9 @@ from hf_synlm.reporting.drawing import (
 MOST_PANELS = 36
 _WIDTHS = (4.5, 7.4)  # the narrowest and widest figure in inches, unless the user gives a width
 _PANEL_INCHES = 1.7
-_TICK_INCHES = 0.6  # beside a panel
-_LEVEL_INCHES = 0.13  # across a level's name, when it is turned
-_ROW_INCHES = 0.2
+_TICK_INCHES = 0.6  # the width of the numbers on a panel's vertical axis
+_LEVEL_INCHES = 0.13  # the width of a level's name, when it is turned on its side
+_ROW_INCHES = 0.2  # the height that each difference takes
 _LETTERS_AN_INCH = 14
 _SERIES: list[dict[str, Any]] = [
     {"color": BLUE, "marker": "o"},

@@ -13,7 +13,7 @@ from hf_synlm.io.errors import error_at, some
 from hf_synlm.io.notes import note_at
 from hf_synlm.io.tables import Table
 
-_MOST_LISTED = 70
+_MOST_LISTED = 70  # levels in a message, which is enough for all 64 word orders
 _TRUTH_VALUES = {"true": 1.0, "false": 0.0}
 
 
@@ -147,6 +147,7 @@ class Observations:
 
 def _numbers(table: Table, column: int) -> Floats:
     """Return a column's numbers. A column of true and false counts as 1 and 0."""
+    # Look at the first rows alone, so that a long column of numbers is not turned into text.
     top = table.take(range(min(len(table), 1000))).texts(column)
     if any(folded(cell) in _TRUTH_VALUES for cell in top):
         cells = table.texts(column)

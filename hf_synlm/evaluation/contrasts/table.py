@@ -25,18 +25,20 @@ def contrast_table(contrast: Contrast) -> TextTable:
         first, second = f"in {first}", f"in {second}"
     ends = zip(numbers("low"), numbers("high"), frame["low"].notna(), strict=True)
     intervals = [f"{low} to {high}" if is_known else "–" for low, high, is_known in ends]
+    # Against 0, the first side's mean would only repeat the difference.
+    sides = [[first, *numbers("first")], [second, *numbers("second")]]
+    if not design.comparisons[0].second:
+        sides = []
+    # Each column is its heading and then its cells.
     columns = [
         *([name, *frame[name]] for name in design.by),
         ["over", *frame["over"]],
         ["units", *("–" if pd.isna(count) else f"{count:,}" for count in frame["units"])],
-        [first, *numbers("first")],
-        [second, *numbers("second")],
+        *sides,
         ["difference", *numbers("difference")],
         [f"{CONFIDENCE:.0%} interval", *intervals],
         ["p", *map(p_text, frame["p_value"])],
     ]
-    if not design.comparisons[0].second:  # the mean and the difference are the same
-        columns = [column for column in columns if column[0] not in (first, second)]
     groups = len(contrast.means[design.units[0]])
     if groups > 1:
         columns.append(["corrected p", *map(p_text, frame["p_corrected"])])
@@ -71,7 +73,7 @@ def _caption(design: Design, groups: int) -> str:
 
 
 def _decimals(frame: pd.DataFrame) -> int:
-    """Return enough decimals for two digits of a typical interval, or three if some are narrow."""
+    """Return decimals for two digits of the median interval's width, or three if one is narrow."""
     widths = frame["high"] - frame["low"]
     widths = widths[widths > 0]
     if widths.empty:

@@ -61,6 +61,7 @@ def with_p_values(accuracies: pd.DataFrame, comparisons: pd.DataFrame) -> pd.Dat
 def comparison_table(comparisons: pd.DataFrame) -> TextTable:
     """Return the comparisons as they are printed. Three or more models get only overall rows."""
     is_overall = comparisons["suite"] == OVERALL
+    # Each two models have a row for each suite, and one overall row.
     has_one_suite = 2 * is_overall.sum() == len(comparisons)
     has_two_models = is_overall.sum() == 1
     shown = comparisons if has_two_models and not has_one_suite else comparisons[is_overall]
@@ -86,7 +87,7 @@ def _mcnemar(first: Bools, second: Bools) -> dict[str, Any]:
     """Test whether an item on which two models disagree is as likely to favour either."""
     only_first = int((first & ~second).sum())
     only_second = int((second & ~first).sum())
-    lower_tail = bdtr(min(only_first, only_second), only_first + only_second, 0.5)
+    lower_tail = bdtr(min(only_first, only_second), only_first + only_second, 0.5)  # binomial
     return {
         "items": len(first),
         "only_a": only_first,

@@ -29,7 +29,8 @@ from hf_synlm.reporting.drawing import (
 
 _COLOURS = (BLUE, ORANGE, GREEN, VERMILION, PURPLE, GREY)
 _MARKERS = "osD^vPX"
-_SIDE_BY_SIDE = 0.4  # of the distance between two regions
+# The conditions' points are spread over this share of the distance between two regions.
+_SIDE_BY_SIDE = 0.4
 _LETTERS_AN_INCH = 14
 _PAIRS_CAPTION = (
     "Each dot is a pair, and is right if it is above 0. Black: the mean, with its 95% interval."
@@ -105,6 +106,7 @@ def _draw_pairs(axes: Any, outcomes: Sequence[Outcome]) -> None:
 
 
 def _draw_regions(axes: Any, outcome: Outcome) -> None:
+    """Draw a line for each condition, through the mean bits of its regions that are not empty."""
     suite = outcome.suite
     frame = pd.DataFrame(outcome.regions, columns=RegionScore._fields)
     places = {region: place for place, region in enumerate(sorted(set(frame.region)))}

@@ -9,6 +9,7 @@ from typing import TypeAlias
 
 import pandas as pd
 
+from hf_synlm.evaluation.model_list import distinct_names
 from hf_synlm.evaluation.suites.items import Suite
 from hf_synlm.evaluation.suites.pairs import PairLayout, pair_suites
 from hf_synlm.evaluation.suites.syntaxgym import syntaxgym_suite
@@ -68,11 +69,17 @@ def read_suites(
     if not found:
         cause = f"found no SyntaxGym suite and no minimal pairs in files named {some(_SUFFIXES, 9)}"
         raise InputError(f"{some(sources)}: {cause}")
+    return _named_apart(found)
+
+
+def _named_apart(found: list[tuple[object, Suite]]) -> list[Suite]:
+    """Add its source to a name that several suites have, and a number if they share that too."""
     counts = Counter(suite.name for _, suite in found)
-    return [
-        suite if counts[suite.name] == 1 else replace(suite, name=f"{suite.name} ({source})")
-        for source, suite in found
-    ]
+    names = []
+    for source, suite in found:
+        names.append(suite.name if counts[suite.name] == 1 else f"{suite.name} ({source})")
+    named = zip(found, distinct_names(names), strict=True)
+    return [replace(suite, name=name) for (_, suite), name in named]
 
 
 def _files_under(folder: Path) -> Iterator[Path]:
@@ -125,7 +132,7 @@ def _read(path: str | Path, layout: PairLayout) -> list[Suite]:
 
 
 def _clams_table(path: str | Path, text: str) -> Table:
-    """Read CLAMS' lines, each of which is `True` or `False`, a tab and a sentence."""
+    """Read the format of the benchmark CLAMS: `True` or `False`, a tab and a sentence."""
     table = text_table(path, text, None)
     if len(table.header) > 2:
         rows = [row for row, cell in enumerate(table.texts(2)) if cell]
@@ -136,7 +143,7 @@ def _clams_table(path: str | Path, text: str) -> Table:
 
 
 def _table_of_lines(path: str | Path, text: str, layout: PairLayout) -> Table:
-    """Read a file with one sentence on each line, as Zorro has them."""
+    """Read a file with one sentence on each line, as the benchmark Zorro has them."""
     try:
         require_prose(path, text)
     except InputError as error:

@@ -1,4 +1,8 @@
-"""SyntaxGym's predictions, such as `(5;%a%) > (5;%b%)`, which are parsed and never run as code."""
+"""SyntaxGym's predictions, which are parsed and never run as code.
+
+`(5;%a%) > (5;%b%)` says that region 5 has a higher surprisal in the condition `a` than in `b`. The
+region `*` is the whole sentence.
+"""
 
 import re
 from collections.abc import Callable, Iterator
@@ -69,8 +73,8 @@ class Formula:
             bits: A function that gives a region's [items] values.
 
         Returns:
-            [items] whether it holds, which it does not in a tie, and [items] whether it is so
-            near a tie that rounding could have decided it.
+            Two [items] arrays. The first says whether it holds, which it does not in a tie. The
+            second says whether it is so near a tie that rounding could have decided it.
         """
         holds = self._value(bits, _TIE_BITS)
         holds_clearly = self._value(bits, _NEAR_TIE_BITS)
@@ -114,15 +118,16 @@ def _postfix(text: str) -> Iterator[Reference | float | str]:
         if expects_value and not mark:
             yield _operand(token)
             expects_value = False
-        elif expects_value and mark != "+":
+        elif expects_value and mark == "+":  # a plus sign changes nothing
+            continue
+        elif expects_value:
             if mark not in "([-":
                 raise InputError(
                     f"expected a number or a region such as (5;%name%) {place}, not {mark!r}"
                 )
             waiting.append(_NEGATION if mark == "-" else mark)
-        elif expects_value:  # a plus sign changes nothing
-            continue
         elif mark in _PRECEDENCE or mark in _CLOSERS.values():
+            # A closing bracket (0) releases all operators back to an opening one (-1).
             while waiting and _PRECEDENCE.get(waiting[-1], -1) >= _PRECEDENCE.get(mark, 0):
                 yield waiting.pop()
             expects_value = mark in _PRECEDENCE

@@ -1,4 +1,4 @@
-"""Scoring suites' items under one model."""
+"""Scoring suites' items under one model, and testing the suites' predictions on those scores."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -74,7 +74,8 @@ class _Tally:
     def sentences(self, may_cut: bool) -> Iterator["_Sentence"]:
         """Give the sentences to score.
 
-        With `may_cut`, each stops at the last of its regions that a prediction names.
+        With `may_cut`, each stops at the last of its regions that a prediction names. That saves
+        time, and changes nothing under a model that does not look ahead.
         """
         last: dict[str, float] = {}
         for region, condition in self.bits:
@@ -92,7 +93,7 @@ class _Tally:
 
     def add(self, score: RegionScore) -> None:
         """Count a region's bits towards that region, and towards its whole sentence."""
-        for region in (score.region, None):
+        for region in (score.region, None):  # None stands for the whole sentence
             reference = Reference(region, score.condition)
             if reference in self.bits:
                 self.bits[reference][score.item] += score.bits
@@ -105,6 +106,8 @@ class _Tally:
 
 
 class _Sentence(NamedTuple):
+    """One item in one condition, with the tally that gets its scores."""
+
     tally: _Tally
     item: int
     condition: str
@@ -125,8 +128,8 @@ def outcomes_of(
 ) -> list[Outcome]:
     """Score all suites under one model.
 
-    A region's value is of plain token surprisals, with no end token and no correction for a
-    word's end.
+    A region's value comes from its tokens' plain surprisals. Unlike `synlm surprisal`, it does not
+    count the probability that a word or the sentence ends there.
 
     Args:
         model: The model.
@@ -141,6 +144,7 @@ def outcomes_of(
         predictions = tally.suite.predictions
         verdicts = [formula.holds(tally.bits.__getitem__) for formula in predictions]
         holds, is_tied = zip(*verdicts, strict=True)
+        # The notes are about the first prediction alone, which gives the suite's accuracy.
         tied += tally.labels(is_tied[0])
         is_infinite = np.isinf([tally.bits[reference] for reference in predictions[0].references])
         impossible += tally.labels(np.logical_and.reduce(is_infinite))

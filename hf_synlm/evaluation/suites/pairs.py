@@ -13,6 +13,7 @@ from hf_synlm.io.groups import group_rows
 from hf_synlm.io.table import Table, name_list
 
 GOOD, BAD = "good", "bad"
+# A pair is right if its good sentence has fewer bits. This is SyntaxGym's notation for that.
 _GOOD_IS_LIKELIER = Formula.parse(f"(*;%{GOOD}%) < (*;%{BAD}%)")
 
 # The good column, the bad one, and any other that must be there.
@@ -33,7 +34,7 @@ _GOOD_LABELS = ("1", "1.0", "true", "yes", "good", "grammatical", "acceptable", 
 _BAD_LABELS = ("0", "0.0", "false", "no", "bad", "ungrammatical", "unacceptable", "incorrect")
 _PREFIX_COLUMNS = ("prefix", "preamble", "context")
 _ID_COLUMNS = ("pairid", "pair_id", "id", "item")
-_PARADIGM_COLUMN = "uid"
+_PARADIGM_COLUMN = "uid"  # BLiMP names each pair's suite here
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,8 @@ class PairLayout:
 
     def sentence_and_label(self, names: Sequence[str]) -> tuple[str | None, str | None]:
         """Return the column of sentences and that of their labels, as far as `names` has them."""
-        is_our_result = "suite" in names and "accuracy" in names  # it has a column `text`
+        # Our own table of accuracies has a column `text`, but holds no sentences.
+        is_our_result = "suite" in names and "accuracy" in names
         if self.good or is_our_result:
             return None, None
         is_climp = list(names) == _CLIMP_HEADER
@@ -150,6 +152,7 @@ def pair_suites(table: Table, layout: PairLayout, default_name: str) -> list[Sui
     good = _sentences(table, columns[0], layout.prefix)
     bad = _sentences(table, columns[1], layout.prefix)
     suite_names = _suite_names(table, layout.group, default_name)
+    # A column that the table lacks gives empty cells.
     ids = table.texts(_first_among(table.names, None, _ID_COLUMNS) or "")
     groups: dict[str, list[Item]] = {}
     for number, (good_row, bad_row) in enumerate(pairs):

@@ -8,7 +8,7 @@ from scipy.special import ndtri
 from hf_synlm.arrays import Floats, Ints
 from hf_synlm.intervals import CONFIDENCE
 
-_Z = float(ndtri((1 + CONFIDENCE) / 2))
+_Z = float(ndtri((1 + CONFIDENCE) / 2))  # the normal quantile, 1.96
 
 
 class Interval(NamedTuple):

@@ -16,8 +16,8 @@ from hf_synlm.io.notes import note
 from hf_synlm.models.language_model import Method
 from hf_synlm.reporting.tables import TextTable
 
-OVERALL = "overall"
-MEAN = "mean of suites"
+OVERALL = "overall"  # the row in which every item weighs the same
+MEAN = "mean of suites"  # the row in which every suite does, if their sizes differ
 _START_TOKEN = {
     "yes": "after the start token",
     "no": "with no start token",
