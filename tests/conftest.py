@@ -16,6 +16,7 @@ from hf_synlm.grammar import loading
 from hf_synlm.grammar.pseudowords import LexiconChanges
 from hf_synlm.io.notes import kept_notes
 from hf_synlm.reporting import figure_files
+from hf_synlm.reporting.page import Section
 from hf_synlm.studies import runner
 from hf_synlm.typology import sources
 
@@ -81,6 +82,13 @@ def one_job_by_default():
 
 
 @pytest.fixture(scope="session", autouse=True)
+def no_waiting_for_the_disk():
+    """No test can cut the power, and the studies would wait for thousands of small files."""
+    with mock.patch.object(os, "fsync", lambda descriptor: None):
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
 def flags_built_once():
     """Typer builds the flags of all commands at each call, and the tests make thousands."""
     build, built = typer.main.get_command, typer.main.get_command(app)
@@ -136,6 +144,18 @@ def empty_images():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(figure_files, "data_address", lambda figure: "")
         yield
+
+
+@pytest.fixture
+def no_figures(monkeypatch):
+    """For a test of a run's files or numbers: its report's figures are not even made."""
+    monkeypatch.setattr(Section, "figure", lambda self, name, width=None: None)
+
+
+@pytest.fixture
+def short_checks(monkeypatch):
+    """For a tiny training, whose checks of the loss would cost more than its updates."""
+    monkeypatch.setattr("hf_synlm.training.supervisor._FEWEST_CHECKED_TOKENS", 100)
 
 
 @pytest.fixture
